@@ -1,0 +1,70 @@
+package record
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+)
+
+// Every file begins with:
+//
+//	+----------------+-------------+------------------------------+
+//	| magic, 8 bytes | version u32 | CRC-32C of the 12 bytes, u32 |
+//	+----------------+-------------+------------------------------+
+//
+// The checksum tells a newer version from a flipped bit.
+
+// FileHeaderSize is the length of a file's header.
+const FileHeaderSize = 16
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Checksum extends a CRC-32C, which starts at zero, over data.
+func Checksum(sum uint32, data []byte) uint32 { return crc32.Update(sum, castagnoli, data) }
+
+// Format names a kind of file, and the newest version of it that this release knows.
+type Format struct {
+	Magic   string // eight bytes
+	Version uint32
+}
+
+// AppendHeader appends the header of a new file.
+func (f Format) AppendHeader(b []byte) []byte {
+	start := len(b)
+	b = binary.LittleEndian.AppendUint32(append(b, f.Magic...), f.Version)
+	return binary.LittleEndian.AppendUint32(b, Checksum(0, b[start:]))
+}
+
+// CheckHeader verifies the first bytes of the file at path.
+func (f Format) CheckHeader(path string, head []byte) error {
+	if len(head) < FileHeaderSize || string(head[:8]) != f.Magic ||
+		binary.LittleEndian.Uint32(head[12:]) != Checksum(0, head[:12]) {
+		return &DamageError{Path: path, Cause: "it does not begin with a valid " + f.Magic + " header"}
+	}
+	if version := binary.LittleEndian.Uint32(head[8:]); version > f.Version {
+		return &NewerFormatError{Path: path, Version: version, Known: f.Version}
+	}
+	return nil
+}
+
+// DamageError says that a file no longer holds what was written and synced.
+type DamageError struct {
+	Path   string
+	Offset int64
+	Cause  string
+}
+
+func (e *DamageError) Error() string {
+	return fmt.Sprintf("%s is damaged at offset %d: %s", e.Path, e.Offset, e.Cause)
+}
+
+// NewerFormatError says that a file was written by a later release.
+type NewerFormatError struct {
+	Path           string
+	Version, Known uint32
+}
+
+func (e *NewerFormatError) Error() string {
+	return fmt.Sprintf("%s has format version %d, but this usagi reads up to version %d: run the newer usagi that wrote it",
+		e.Path, e.Version, e.Known)
+}

@@ -1,0 +1,42 @@
+// Package refusal is how the core says no to a client.
+//
+// A refusal has a kind, which each door turns into its protocol's code, and a text for the
+// client. Where RabbitMQ refuses the same request the text is RabbitMQ's, since applications
+// match on it. Any other error from the core is a fault of the node, not of the request.
+package refusal
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Kind says why a request was refused.
+type Kind uint8
+
+// The kinds of refusal.
+const (
+	NotFound     Kind = iota + 1 // the object does not exist
+	Denied                       // the user may not do this, or nobody may
+	Locked                       // the object belongs to another connection
+	Precondition                 // the request is invalid, or contradicts what exists
+	NotAllowed                   // the connection cannot go on: no such vhost, no access to it
+)
+
+// Error is a refused request. Nothing was changed.
+type Error struct {
+	Kind Kind
+	Text string
+}
+
+func (e *Error) Error() string { return e.Text }
+
+// New returns a refusal with a formatted text.
+func New(kind Kind, format string, args ...any) error {
+	return &Error{Kind: kind, Text: fmt.Sprintf(format, args...)}
+}
+
+// Is reports whether err is a refusal of the given kind.
+func Is(err error, kind Kind) bool {
+	refused, ok := errors.AsType[*Error](err)
+	return ok && refused.Kind == kind
+}
