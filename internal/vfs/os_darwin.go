@@ -1,0 +1,10 @@
+package vfs
+
+import "golang.org/x/sys/unix"
+
+func blockSize(stat *unix.Statfs_t) int64 { return int64(stat.Bsize) }
+
+// syncData relies on os.File.Sync being F_FULLFSYNC: fsync alone stops at the drive's cache.
+func (f *osFile) syncData() error { return f.File.Sync() }
+
+func (f *osFile) Allocate(size int64) error { return f.fillZeros(size) }
