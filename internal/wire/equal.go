@@ -9,9 +9,9 @@ import (
 
 // Equal says whether two values mean the same, however a client's language chose to encode them.
 //
-// Integers, floats and timestamps compare by exact value, and NaN equals itself. A longstr equals a
-// byte array of the same bytes. Tables compare as their Canonical does, arrays item by item, and
-// decimals as written. Only tables and arrays cost an allocation.
+// Integers and floats compare by exact value, and NaN equals itself. A longstr equals a byte array
+// of the same bytes. Tables compare as their Canonical does, and arrays item by item. A decimal or
+// a timestamp equals only the same one. Only tables and arrays cost an allocation.
 func Equal(a, b Value) bool {
 	switch {
 	case a.Type == b.Type && bytes.Equal(a.Data, b.Data):
@@ -43,8 +43,6 @@ func meaningOf(v Value) meaning {
 		return meaningOfFloat(f)
 	}
 	switch v.Type {
-	case TypeTimestamp:
-		return meaningOfUnsigned(binary.BigEndian.Uint64(v.Data))
 	case TypeBool:
 		return meaning{kind: TypeBool, bits: uint64(bit(v.Data[0] != 0))}
 	case TypeBytes:
@@ -55,23 +53,13 @@ func meaningOf(v Value) meaning {
 
 // meaningOfFloat turns whole floats into integers. The other way round would lose digits.
 func meaningOfFloat(f float64) meaning {
-	switch {
-	case math.IsNaN(f):
-		f = math.NaN()
-	case f != math.Trunc(f) || f < math.MinInt64 || f >= 1<<64:
-	case f < 0:
+	if f == math.Trunc(f) && f >= -1<<63 && f < 1<<63 {
 		return meaning{kind: TypeInt64, bits: uint64(int64(f))}
-	default:
-		return meaningOfUnsigned(uint64(f))
+	}
+	if math.IsNaN(f) {
+		f = math.NaN()
 	}
 	return meaning{kind: TypeFloat64, bits: math.Float64bits(f)}
-}
-
-func meaningOfUnsigned(n uint64) meaning {
-	if n > math.MaxInt64 {
-		return meaning{kind: TypeTimestamp, bits: n}
-	}
-	return meaning{kind: TypeInt64, bits: n}
 }
 
 // endOfKey closes a table or an array in a key. It is no type, so no item begins with it.
@@ -83,8 +71,7 @@ func appendCanonical(key []byte, v Value) []byte {
 		return append(appendCanonicalFields(append(key, TypeTable), v.Data), endOfKey)
 	case TypeArray:
 		key = append(key, TypeArray)
-		items, _ := v.Array()
-		for item := range items {
+		for item := range v.Items() {
 			key = appendCanonical(key, item)
 		}
 		return append(key, endOfKey)

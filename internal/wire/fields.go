@@ -60,13 +60,21 @@ func (d *decoder) number(width uint32) []byte {
 	return zeros[:]
 }
 
-func (d *decoder) u8() uint8        { return d.number(1)[0] }
-func (d *decoder) u16() uint16      { return binary.BigEndian.Uint16(d.number(2)) }
-func (d *decoder) u32() uint32      { return binary.BigEndian.Uint32(d.number(4)) }
-func (d *decoder) u64() uint64      { return binary.BigEndian.Uint64(d.number(8)) }
-func (d *decoder) code() Code       { return Code(d.u16()) }
-func (d *decoder) shortstr() string { return string(d.take(uint32(d.u8()))) }
-func (d *decoder) longstr() string  { return string(d.take(d.u32())) }
+func (d *decoder) u8() uint8       { return d.number(1)[0] }
+func (d *decoder) u16() uint16     { return binary.BigEndian.Uint16(d.number(2)) }
+func (d *decoder) u32() uint32     { return binary.BigEndian.Uint32(d.number(4)) }
+func (d *decoder) u64() uint64     { return binary.BigEndian.Uint64(d.number(8)) }
+func (d *decoder) code() Code      { return Code(d.u16()) }
+func (d *decoder) rawstr() string  { return string(d.take(uint32(d.u8()))) }
+func (d *decoder) longstr() string { return string(d.take(d.u32())) }
+
+func (d *decoder) shortstr() string {
+	text := d.rawstr()
+	if !utf8.ValidString(text) {
+		d.fail(fmt.Errorf("shortstr %q is not UTF-8", text))
+	}
+	return text
+}
 
 func (d *decoder) table() Table {
 	table, err := ParseTable(d.take(d.u32()))

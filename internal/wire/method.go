@@ -31,6 +31,7 @@ type Method interface {
 	// ID says which method this is.
 	ID() MethodID
 	// Decode sets every field from the payload of a method frame, and keeps no reference to it.
+	// A shortstr must be UTF-8, except in the methods that carry content.
 	Decode(payload []byte) error
 	// Append appends the method as a whole frame. A shortstr is cut to 255 bytes, between
 	// characters, since a reply text may quote names that are that long themselves.

@@ -1573,8 +1573,8 @@ func (m *BasicPublish) Decode(payload []byte) error {
 	d := decoder{rest: payload}
 	d.begin(IDBasicPublish)
 	d.u16()
-	m.Exchange = d.shortstr()
-	m.RoutingKey = d.shortstr()
+	m.Exchange = d.rawstr()
+	m.RoutingKey = d.rawstr()
 	bits := d.u8()
 	m.Mandatory = bits&1 != 0
 	m.Immediate = bits&2 != 0
@@ -1608,9 +1608,9 @@ func (m *BasicReturn) Decode(payload []byte) error {
 	d := decoder{rest: payload}
 	d.begin(IDBasicReturn)
 	m.ReplyCode = d.code()
-	m.ReplyText = d.shortstr()
-	m.Exchange = d.shortstr()
-	m.RoutingKey = d.shortstr()
+	m.ReplyText = d.rawstr()
+	m.Exchange = d.rawstr()
+	m.RoutingKey = d.rawstr()
 	return d.end(IDBasicReturn)
 }
 
@@ -1641,12 +1641,12 @@ func (*BasicDeliver) ID() MethodID { return IDBasicDeliver }
 func (m *BasicDeliver) Decode(payload []byte) error {
 	d := decoder{rest: payload}
 	d.begin(IDBasicDeliver)
-	m.ConsumerTag = d.shortstr()
+	m.ConsumerTag = d.rawstr()
 	m.DeliveryTag = d.u64()
 	bits := d.u8()
 	m.Redelivered = bits&1 != 0
-	m.Exchange = d.shortstr()
-	m.RoutingKey = d.shortstr()
+	m.Exchange = d.rawstr()
+	m.RoutingKey = d.rawstr()
 	return d.end(IDBasicDeliver)
 }
 
@@ -1711,8 +1711,8 @@ func (m *BasicGetOk) Decode(payload []byte) error {
 	m.DeliveryTag = d.u64()
 	bits := d.u8()
 	m.Redelivered = bits&1 != 0
-	m.Exchange = d.shortstr()
-	m.RoutingKey = d.shortstr()
+	m.Exchange = d.rawstr()
+	m.RoutingKey = d.rawstr()
 	m.MessageCount = d.u32()
 	return d.end(IDBasicGetOk)
 }

@@ -1,12 +1,14 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // String is what RabbitMQ puts between the quotes of an "inequivalent arg" error: a string's own
@@ -43,8 +45,7 @@ func appendTerm(buf []byte, v Value) []byte {
 		return append(buf, ']')
 	case TypeArray:
 		buf = append(buf, '[')
-		items, _ := v.Array()
-		for item := range items {
+		for item := range v.Items() {
 			buf = appendTypedTerm(openTuple(buf), item)
 		}
 		return append(buf, ']')
@@ -67,8 +68,12 @@ func appendTypedTerm(buf []byte, v Value) []byte {
 
 func appendBinaryTerm(buf, data []byte) []byte {
 	buf = append(buf, "<<"...)
-	if len(data) > 0 && !slices.ContainsFunc(data, func(c byte) bool { return c < ' ' || c > '~' }) {
-		return append(strconv.AppendQuote(buf, string(data)), ">>"...)
+	if len(data) > 0 && !bytes.ContainsFunc(data, unprintable) {
+		buf = strconv.AppendQuote(buf, string(data))
+		if utf8.RuneCount(data) < len(data) {
+			buf = append(buf, "/utf8"...)
+		}
+		return append(buf, ">>"...)
 	}
 	for i, c := range data {
 		if i > 0 {
@@ -77,6 +82,11 @@ func appendBinaryTerm(buf, data []byte) []byte {
 		buf = strconv.AppendUint(buf, uint64(c), 10)
 	}
 	return append(buf, ">>"...)
+}
+
+// unprintable follows Erlang, which shows only Latin-1 characters as text.
+func unprintable(c rune) bool {
+	return c > unicode.MaxLatin1 || !unicode.IsPrint(c) && !unicode.IsSpace(c)
 }
 
 // floatTerm always has a fraction, and uses an exponent where that is shorter or where a float no

@@ -143,8 +143,12 @@ func (v Value) Table() (Table, bool) {
 	return v.Data, true
 }
 
-// Array reads an array. For any other value the sequence is empty.
-func (v Value) Array() (iter.Seq[Value], bool) {
+// Array reads an array.
+func (v Value) Array() (iter.Seq[Value], bool) { return v.Items(), v.Type == TypeArray }
+
+// Items yields the items of an array, and nothing for any other value. Unlike Array's result, the
+// compiler can see through it, so a loop over it allocates nothing.
+func (v Value) Items() iter.Seq[Value] {
 	return func(yield func(Value) bool) {
 		for rest := v.Data; v.Type == TypeArray; {
 			item, size := nextValue(rest)
@@ -153,7 +157,7 @@ func (v Value) Array() (iter.Seq[Value], bool) {
 			}
 			rest = rest[size:]
 		}
-	}, v.Type == TypeArray
+	}
 }
 
 // IsVoid says whether this is the value that stands for no value.

@@ -27,6 +27,7 @@ var fieldTypes = map[string]struct{ goType, appender, zero string }{
 	"u64":      {"uint64", "appendU64", "0"},
 	"code":     {"Code", "appendCode", "0"},
 	"shortstr": {"string", "AppendShortstr", `""`},
+	"rawstr":   {"string", "AppendShortstr", `""`},
 	"longstr":  {"string", "appendSized", `""`},
 	"table":    {"Table", "appendSized", `""`},
 }
