@@ -28,6 +28,12 @@ func End(batch []byte, start int) []byte {
 	return batch
 }
 
+// AppendNumbers appends a whole record whose fields are all numbers.
+func AppendNumbers(batch []byte, kind Kind, numbers ...uint64) []byte {
+	batch, start := Begin(batch, kind)
+	return End(AppendUints(batch, numbers...), start)
+}
+
 // Next splits the first record off a batch.
 func Next(batch []byte) (kind Kind, payload, rest []byte, err error) {
 	if len(batch) >= headerSize {

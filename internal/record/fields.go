@@ -11,6 +11,14 @@ var ErrMalformed = errors.New("malformed record")
 // AppendUint appends a number as an unsigned varint.
 func AppendUint(b []byte, n uint64) []byte { return binary.AppendUvarint(b, n) }
 
+// AppendUints appends several numbers.
+func AppendUints(b []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
+		b = AppendUint(b, n)
+	}
+	return b
+}
+
 // AppendBool appends a flag as the number 0 or 1.
 func AppendBool(b []byte, flag bool) []byte {
 	if flag {

@@ -1,0 +1,145 @@
+package pack
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/usagi-mq/usagi/internal/record"
+	"github.com/usagi-mq/usagi/internal/vfs"
+)
+
+const (
+	suffix = ".pack"
+	// maxOpen bounds a directory's descriptors, however many queues and packs there are.
+	maxOpen = 32
+)
+
+// Dir is the packs of one shard.
+type Dir struct {
+	fs      vfs.FS
+	path    string
+	durable bool
+
+	mu   sync.Mutex
+	open []*descriptor // least recently used first
+}
+
+type descriptor struct {
+	vfs.File
+	id    uint64
+	users int // readers, and one for being in Dir.open
+}
+
+// OpenDir opens a directory of packs, creating it if need be, and lists the ids of those in it.
+// Packs are synced only in a durable directory.
+func OpenDir(fs vfs.FS, path string, durable bool) (*Dir, []uint64, error) {
+	if err := fs.MkdirAll(path); err != nil {
+		return nil, nil, err
+	}
+	names, err := fs.List(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	var ids []uint64
+	for _, name := range names {
+		stem, isPack := strings.CutSuffix(name, suffix)
+		if id, err := strconv.ParseUint(stem, 10, 64); isPack && err == nil {
+			ids = append(ids, id)
+		}
+	}
+	return &Dir{fs: fs, path: path, durable: durable}, ids, nil
+}
+
+// Path is the name of a pack's file.
+func (d *Dir) Path(id uint64) string {
+	return filepath.Join(d.path, fmt.Sprintf("%012d%s", id, suffix))
+}
+
+// Check verifies that a pack is there, at its full size and in a known format.
+func (d *Dir) Check(id uint64, size int64) error {
+	file, err := d.acquire(id)
+	if err != nil {
+		return err
+	}
+	defer d.release(file)
+	actual, err := file.Size()
+	if err == nil && actual < size {
+		err = d.damage(Location{Pack: id, Offset: actual}, fmt.Sprintf("the file should have %d bytes", size))
+	}
+	return err
+}
+
+// Remove deletes a pack. Reads under way are not disturbed.
+func (d *Dir) Remove(id uint64) error {
+	// The name goes first, so that no reader can cache a descriptor that would pin the space.
+	err := d.fs.Remove(d.Path(id))
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if i := d.find(id); i >= 0 {
+		d.evict(i)
+	}
+	return err
+}
+
+// Close lets go of the cached descriptors.
+func (d *Dir) Close() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for len(d.open) > 0 {
+		d.evict(0)
+	}
+}
+
+func (d *Dir) acquire(id uint64) (*descriptor, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if i := d.find(id); i >= 0 {
+		cached := d.open[i]
+		d.open = append(slices.Delete(d.open, i, i+1), cached)
+		cached.users++
+		return cached, nil
+	}
+	if len(d.open) == maxOpen {
+		d.evict(0)
+	}
+	file, err := d.fs.Open(d.Path(id))
+	if err != nil {
+		return nil, err
+	}
+	head := make([]byte, record.FileHeaderSize)
+	if err = d.readAt(file, head, Location{Pack: id}); err == nil {
+		err = format.CheckHeader(d.Path(id), head)
+	}
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	opened := &descriptor{File: file, id: id, users: 2}
+	d.open = append(d.open, opened)
+	return opened, nil
+}
+
+func (d *Dir) find(id uint64) int {
+	return slices.IndexFunc(d.open, func(f *descriptor) bool { return f.id == id })
+}
+
+func (d *Dir) evict(i int) {
+	d.open[i].unuse()
+	d.open = slices.Delete(d.open, i, i+1)
+}
+
+func (d *Dir) release(f *descriptor) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	f.unuse()
+}
+
+func (f *descriptor) unuse() {
+	if f.users--; f.users == 0 {
+		f.Close()
+	}
+}

@@ -1,0 +1,82 @@
+package pack
+
+import (
+	"errors"
+	"io"
+
+	"github.com/usagi-mq/usagi/internal/record"
+)
+
+// Read loads the block at a location, with its shared messages.
+func (d *Dir) Read(at Location, span Span) (*Block, error) {
+	file, err := d.acquire(at.Pack)
+	if err != nil {
+		return nil, err
+	}
+	defer d.release(file)
+
+	b := NewBlock(at.Length)
+	if err := d.readBlock(file, b, at, span); err != nil {
+		b.Recycle()
+		return nil, err
+	}
+	return b, nil
+}
+
+func (d *Dir) readBlock(file io.ReaderAt, b *Block, at Location, span Span) error {
+	piece := b.data[:at.Length]
+	if err := d.readAt(file, piece, at); err != nil {
+		return err
+	}
+	content, ok := verify(at, piece)
+	if !ok {
+		return d.damage(at, "a block fails its checksum")
+	}
+	b.data = b.data[:len(content)]
+	if b.decode(at, span) != nil {
+		return d.damage(at, "a block is not the one that the manifest describes")
+	}
+	// Shared messages were written in their queue's order, so one read mostly brings them all.
+	for rest := b.shared; len(rest) > 0; {
+		run := 1
+		for run < len(rest) && rest[run].origin.Offset == rest[run-1].origin.end() {
+			run++
+		}
+		if err := d.readShared(file, rest[:run]); err != nil {
+			return err
+		}
+		rest = rest[run:]
+	}
+	return nil
+}
+
+func (d *Dir) readShared(file io.ReaderAt, run []*Shared) error {
+	start := run[0].origin
+	pieces := make([]byte, run[len(run)-1].origin.end()-start.Offset)
+	if err := d.readAt(file, pieces, start); err != nil {
+		return err
+	}
+	for _, message := range run {
+		var ok bool
+		if message.Data, ok = verify(message.origin, pieces[:message.origin.Length]); !ok {
+			return d.damage(message.origin, "a message fails its checksum")
+		}
+		pieces = pieces[message.origin.Length:]
+	}
+	return nil
+}
+
+func (d *Dir) readAt(file io.ReaderAt, into []byte, at Location) error {
+	n, err := file.ReadAt(into, at.Offset)
+	switch {
+	case n == len(into):
+		return nil
+	case errors.Is(err, io.EOF):
+		return d.damage(at, "the file is cut short")
+	}
+	return err
+}
+
+func (d *Dir) damage(at Location, cause string) error {
+	return &record.DamageError{Path: d.Path(at.Pack), Offset: at.Offset, Cause: cause}
+}

@@ -1,0 +1,15 @@
+// Package queue stores the backlogs of one shard: which messages each queue has, in what order,
+// and whether they lie in memory or in a pack.
+//
+// A message has a position in its queue, which never changes and is never given to another. A
+// queue is a list of extents, each a run of positions with a bitmap of the settled ones, plus a
+// cursor and the requeued positions behind it. Whatever is behind the cursor, unsettled and not
+// requeued is with a consumer. So memory grows with extents and requeues, not with messages.
+//
+// An extent is born dirty, in memory only. A [Job] moves extents into a pack, and a [Load] brings
+// one back into a bounded cache.
+//
+// The shard's lock guards everything here, and nothing here does I/O under it: a Job or a Load is
+// planned under the lock, run without it and installed under it again. Only one Job exists at a
+// time.
+package queue

@@ -1,0 +1,47 @@
+package queue
+
+import "github.com/usagi-mq/usagi/internal/pack"
+
+// Load brings the block at the head of a queue back from its pack.
+type Load struct {
+	store  *Store
+	extent *extent
+	at     pack.Location
+	span   pack.Span
+	block  *pack.Block
+	err    error
+}
+
+// PlanLoad is for a queue whose Head has no Message.
+func (q *Queue) PlanLoad() *Load {
+	e := q.head(new(Item))
+	return &Load{store: q.store, extent: e, at: e.location(), span: e.span(q)}
+}
+
+// Run reads the block. It needs no lock.
+func (l *Load) Run() { l.block, l.err = l.store.dir.Read(l.at, l.span) }
+
+// Install caches the block, if it is still wanted. Look at the queue's Head again afterwards.
+func (l *Load) Install() error {
+	s, e := l.store, l.extent
+	if e.live == 0 || e.block != nil {
+		// Settled, rewritten or loaded meanwhile. Its pack may be gone, so an error means nothing.
+		if l.block != nil {
+			l.block.Recycle()
+		}
+		return nil
+	}
+	if l.err != nil {
+		return l.err
+	}
+	size := l.block.Memory()
+	for _, shared := range l.block.Shared() {
+		size += hold(shared)
+	}
+	for s.cached+size > s.cacheSize && s.cache.Len() > 0 {
+		s.unload(s.cache.Front().Value.(*extent))
+	}
+	e.block, e.cached = l.block, s.cache.PushBack(e)
+	s.cached += size
+	return nil
+}

@@ -1,0 +1,224 @@
+package queue
+
+import (
+	"sort"
+
+	"github.com/google/btree"
+
+	"github.com/usagi-mq/usagi/internal/pack"
+)
+
+// Queue is one backlog.
+type Queue struct {
+	ID uint64
+	// Mark bounds the positions that may have been delivered. It is saved in the manifest.
+	Mark uint64
+
+	store   *Store
+	extents []*extent // in order, none without a live message; the dirty ones come last
+	next    uint64    // the position of the next message to arrive
+
+	cursor   uint64  // positions from here on have not been taken since Rewind
+	reading  *extent // a guess at the extent that holds the cursor
+	fresh    int     // live positions from the cursor on
+	seen     uint64  // positions below this may have been delivered before Rewind
+	requeued *btree.BTreeG[returned]
+}
+
+type returned struct {
+	position uint64
+	returns  uint32
+}
+
+// Range is the positions from From up to, but without, To.
+type Range struct{ From, To uint64 }
+
+// Item is the message at the head of a queue.
+type Item struct {
+	Position    uint64
+	Message     []byte // nil if it is on disk only; valid until the queue next changes
+	Returns     uint32 // how often it was requeued
+	Redelivered bool
+	Transient   bool
+}
+
+// Next is the position that the next message will get.
+func (q *Queue) Next() uint64 { return q.next }
+
+// Advance skips the positions below next, whose messages were never logged.
+func (q *Queue) Advance(next uint64) { q.next = max(q.next, next) }
+
+// Ready counts the messages that wait for a consumer.
+func (q *Queue) Ready() int {
+	if q.requeued == nil {
+		return q.fresh
+	}
+	return q.fresh + q.requeued.Len()
+}
+
+// Taken bounds the positions that have been taken, before or since Rewind.
+func (q *Queue) Taken() uint64 { return max(q.cursor, q.seen) }
+
+// Append adds a message at the tail: by reference if shared is set, and otherwise as a copy.
+func (q *Queue) Append(message []byte, shared *pack.Shared, transient bool) {
+	e := q.tail(len(message), shared != nil)
+	before := e.block.Memory()
+	for ; e.end() < q.next; e.count++ {
+		e.block.AppendHole()
+		e.dead.add(int(e.count), int(e.count)+1)
+	}
+	if shared != nil {
+		e.block.AppendShared(shared)
+		q.store.dirty += hold(shared)
+	} else {
+		e.block.Append(message)
+	}
+	q.store.dirty += e.block.Memory() - before
+	if transient && q.store.durable {
+		e.transient.add(int(e.count), int(e.count)+1)
+	}
+	e.count++
+	e.live++
+	e.stored++
+	e.weight += int32(len(message))
+	q.next++
+	q.fresh++
+}
+
+// tail returns the extent that takes the next message.
+func (q *Queue) tail(size int, shared bool) *extent {
+	room := size
+	if n := len(q.extents); n > 0 && !q.extents[n-1].sealed {
+		last := q.extents[n-1]
+		if q.next-last.first < maxPositions && int(last.weight)+size <= q.store.blockSize {
+			return last
+		}
+		last.sealed = true
+		room = max(size, int(last.weight)) // a queue that filled one block is likely to fill another
+	}
+	if shared {
+		room = 0
+	}
+	e := &extent{first: q.next, block: pack.NewBlock(min(room, max(size, q.store.blockSize)))}
+	q.extents = append(q.extents, e)
+	q.store.dirty += e.block.Memory()
+	return e
+}
+
+// Head describes the first ready message, of which there must be one, without taking it.
+func (q *Queue) Head(item *Item) {
+	e := q.head(item)
+	index := int(item.Position - e.first)
+	item.Transient = !q.store.durable || e.transient.has(index)
+	item.Message = nil
+	if e.block != nil {
+		item.Message, _ = e.block.At(index)
+	}
+}
+
+func (q *Queue) head(item *Item) *extent {
+	if q.requeued != nil {
+		first, _ := q.requeued.Min()
+		item.Position, item.Returns, item.Redelivered = first.position, first.returns, true
+		return q.extents[q.search(first.position)]
+	}
+	for e := q.reading; ; q.cursor++ {
+		if e == nil || e.live == 0 || q.cursor >= e.end() {
+			e = q.extents[q.search(q.cursor)]
+			q.reading, q.cursor = e, max(q.cursor, e.first)
+		}
+		if !e.dead.has(int(q.cursor - e.first)) {
+			item.Position, item.Returns, item.Redelivered = q.cursor, 0, q.cursor < q.seen
+			return e
+		}
+	}
+}
+
+// search returns the index of the first extent that ends after a position.
+func (q *Queue) search(position uint64) int {
+	if len(q.extents) == 0 || q.extents[0].end() > position {
+		return 0
+	}
+	return sort.Search(len(q.extents), func(i int) bool { return q.extents[i].end() > position })
+}
+
+// Take hands out the message that Head just described. It stays stored until it is settled.
+func (q *Queue) Take() {
+	if q.requeued == nil {
+		q.cursor++
+		q.fresh--
+	} else if q.requeued.DeleteMin(); q.requeued.Len() == 0 {
+		q.requeued = nil
+	}
+}
+
+// Requeue makes a taken message ready again, in its old place.
+func (q *Queue) Requeue(position uint64, returns uint32) {
+	if q.requeued == nil {
+		q.requeued = btree.NewG(16, func(a, b returned) bool { return a.position < b.position })
+	}
+	q.requeued.ReplaceOrInsert(returned{position, returns})
+}
+
+// TakeAll takes every ready message, for the caller to settle.
+func (q *Queue) TakeAll() (taken []Range) {
+	if q.requeued != nil {
+		q.requeued.Ascend(func(r returned) bool {
+			taken = Extend(taken, r.position)
+			return true
+		})
+	}
+	if q.fresh > 0 {
+		taken = append(taken, Range{q.cursor, q.next})
+	}
+	q.requeued, q.cursor, q.fresh = nil, q.next, 0
+	return taken
+}
+
+// Extend adds a position to a list of ranges, growing the last one where it can.
+func Extend(ranges []Range, position uint64) []Range {
+	if last := len(ranges) - 1; last >= 0 && ranges[last].To == position {
+		ranges[last].To++
+		return ranges
+	}
+	return append(ranges, Range{position, position + 1})
+}
+
+// Settle removes messages for good. They must have been taken, unless Rewind is still to come.
+// Positions that hold no message are passed over.
+func (q *Queue) Settle(r Range) {
+	lo := q.search(r.From)
+	hi, emptied := lo, 0
+	for ; hi < len(q.extents) && q.extents[hi].first < r.To; hi++ {
+		e := q.extents[hi]
+		if e.settle(r); e.live == 0 {
+			q.store.discard(e)
+			emptied++
+		}
+	}
+	if emptied == 0 {
+		return
+	}
+	// Close the gap from the front, where only the extents of unsettled deliveries are.
+	for from, to := hi-1, hi; from >= 0; from-- {
+		if e := q.extents[from]; e.live > 0 {
+			to--
+			q.extents[to] = e
+		}
+	}
+	clear(q.extents[:emptied])
+	if len(q.extents) == emptied && cap(q.extents) <= 8 {
+		q.extents = q.extents[:0] // a queue that keeps emptying keeps its small array
+	} else {
+		q.extents = q.extents[emptied:]
+	}
+}
+
+// Rewind makes every stored message ready, as is due when nobody holds any: after a restart.
+func (q *Queue) Rewind() {
+	q.cursor, q.reading, q.requeued, q.fresh = 0, nil, nil, 0
+	q.seen = min(q.Mark, q.next)
+	for _, e := range q.extents {
+		q.fresh += int(e.live)
+	}
+}

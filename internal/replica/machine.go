@@ -1,0 +1,33 @@
+package replica
+
+// Machine is the state of one group.
+type Machine interface {
+	// Restore loads the state of the last checkpoint. It is called first, and once.
+	Restore(state []byte) error
+	// Proposals appends, in order, the batches that wait to be committed.
+	Proposals(to []Proposal) []Proposal
+	// Apply takes the next committed entry. An error stops the node.
+	Apply(Entry) error
+	// Checkpoint passes the machine's state to save, with the last entry that it includes. It may
+	// leave save uncalled only if nothing has been applied since save last succeeded.
+	Checkpoint(save Save) error
+}
+
+// Save makes a machine's state durable.
+type Save func(applied Position, state []byte) error
+
+// Proposal is a batch of records to commit as a whole.
+type Proposal struct {
+	Data    []byte // never changed again
+	Context any    // comes back in the Entry
+}
+
+// Position names an entry of a group's log.
+type Position struct{ Index, Term uint64 }
+
+// Entry is a committed batch. Raft's own entries have no Data.
+type Entry struct {
+	Position
+	Data    []byte // may be kept
+	Context any    // nil unless this process proposed it
+}

@@ -1,0 +1,91 @@
+package shard
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// Budget bounds the memory that a node's messages take, over all its shards, by making
+// publishers wait for the disk.
+type Budget struct {
+	flushAt     int64
+	dirty       gauge // in queues, and in no pack
+	uncommitted gauge // on their way to the log
+	pressure    chan struct{}
+}
+
+// NewBudget returns a budget that asks for a flush at so many dirty bytes. Publishers go on while
+// the flush runs, up to as much again, and may have half as much waiting for the log.
+func NewBudget(flushAt int64) *Budget {
+	b := &Budget{flushAt: flushAt, pressure: make(chan struct{}, 1)}
+	b.dirty.limit, b.uncommitted.limit = 2*flushAt, flushAt/2
+	return b
+}
+
+// Pressure is signalled when a flush may have fallen due.
+func (b *Budget) Pressure() <-chan struct{} { return b.pressure }
+
+// FlushIsDue says that there are enough dirty bytes for a pack.
+func (b *Budget) FlushIsDue() bool { return b.dirty.used.Load() >= b.flushAt }
+
+// Exhausted says that publishers must wait for a flush.
+func (b *Budget) Exhausted() bool { return b.dirty.full() }
+
+// Wait holds a publisher back until there is room. It returns false if cancel was closed first.
+func (b *Budget) Wait(cancel <-chan struct{}) bool {
+	return b.uncommitted.wait(cancel) && b.dirty.wait(cancel)
+}
+
+func (b *Budget) addDirty(bytes int) {
+	if b.dirty.add(bytes); bytes > 0 && b.FlushIsDue() {
+		select {
+		case b.pressure <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// A gauge is a count that may pass its limit, and can be waited on to fall back. Unlike a
+// semaphore it never blocks the one who adds, who holds a shard's lock.
+type gauge struct {
+	limit int64
+	used  atomic.Int64
+
+	mu   sync.Mutex
+	room chan struct{} // closed when used falls within limit
+}
+
+func (g *gauge) full() bool { return g.used.Load() > g.limit }
+
+func (g *gauge) add(n int) {
+	if now := g.used.Add(int64(n)); now <= g.limit && now-int64(n) > g.limit {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if g.room != nil {
+			close(g.room)
+			g.room = nil
+		}
+	}
+}
+
+func (g *gauge) wait(cancel <-chan struct{}) bool {
+	if !g.full() {
+		return true
+	}
+	g.mu.Lock()
+	if !g.full() {
+		g.mu.Unlock()
+		return true
+	}
+	if g.room == nil {
+		g.room = make(chan struct{})
+	}
+	room := g.room
+	g.mu.Unlock()
+	select {
+	case <-room:
+		return true
+	case <-cancel:
+		return false
+	}
+}

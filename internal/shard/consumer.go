@@ -1,0 +1,166 @@
+package shard
+
+import "container/list"
+
+// Sink is where a consumer's messages go. Its methods run under the shard's lock.
+//
+// A sink that answers false, because its client is slow or has enough, is passed over until
+// [Consumer.Resume], and holds up nobody else.
+type Sink interface {
+	// Started comes first, before any delivery.
+	Started(*Consumer)
+	// Ready says whether Deliver would succeed. It is asked before reading from disk.
+	Ready() bool
+	// Deliver offers a message, and says whether it was taken.
+	Deliver(*Delivery) bool
+	// Cancelled says that the queue was deleted.
+	Cancelled()
+	// Flush follows a run of the other calls.
+	Flush()
+}
+
+// Delivery is a message on offer. It is valid only during the call that offers it, but Message
+// may be kept if it has at least [LargeMessage] bytes.
+type Delivery struct {
+	Receipt     Receipt
+	Message     []byte
+	Redelivered bool
+	// Earlier is the number of earlier deliveries, if the queue counts them.
+	Earlier int
+}
+
+// Receipt stands for a delivery until it is settled, which must happen exactly once.
+type Receipt struct {
+	consumer  *Consumer
+	position  uint64
+	returns   uint32
+	transient bool
+}
+
+// Shard is the one that the receipt must go back to.
+func (r Receipt) Shard() *Shard { return r.consumer.shard }
+
+// Subscription says how a consumer is to be served.
+type Subscription struct {
+	AutoAck   bool
+	Exclusive bool
+	Prefetch  int // the most unsettled deliveries; zero for no limit
+	Priority  int64
+}
+
+// Consumer is a subscription to a queue.
+type Consumer struct {
+	Subscription
+	shard *Shard
+	queue *liveQueue
+	sink  Sink
+
+	element    *list.Element // in the queue's consumers; nil once cancelled
+	prev, next *Consumer     // in the queue's turns; nil while it cannot take a message
+	held       int
+	stalled    bool
+	served     bool
+}
+
+// Consume subscribes a sink to a queue.
+func (s *Shard) Consume(id uint64, subscription Subscription, sink Sink) (*Consumer, error) {
+	s.lock()
+	defer s.unlock()
+	q, err := s.open(id)
+	if err != nil {
+		return nil, err
+	}
+	if q.exclusive || subscription.Exclusive && (q.consumers.Len() > 0 || q.settings.SingleActive) {
+		return nil, ErrExclusive
+	}
+	c := &Consumer{Subscription: subscription, shard: s, queue: q, sink: sink}
+	c.element, q.exclusive = q.consumers.PushBack(c), c.Exclusive
+	sink.Started(c)
+	s.serve(c)
+	if q.settings.SingleActive && (q.active == nil || c.Priority > q.active.Priority) {
+		q.elect()
+	}
+	q.review(c)
+	s.wake(q)
+	return c, nil
+}
+
+// Cancel ends the subscription; its unsettled deliveries stay with it. It says whether that left
+// the queue without consumers.
+func (c *Consumer) Cancel() (last bool) {
+	s, q := c.shard, c.queue
+	s.lock()
+	defer s.unlock()
+	if c.element == nil {
+		return false
+	}
+	q.remove(c)
+	if q.consumers.Len() == 0 {
+		s.returnLease(q)
+		return true
+	}
+	s.wake(q)
+	return false
+}
+
+// Resume says that the consumer's sink can take messages again.
+func (c *Consumer) Resume() {
+	c.shard.lock()
+	defer c.shard.unlock()
+	c.stalled = false
+	c.queue.review(c)
+	c.shard.wake(c.queue)
+}
+
+func (q *liveQueue) remove(c *Consumer) {
+	q.consumers.Remove(c.element)
+	c.element, q.exclusive = nil, false
+	q.review(c)
+	if q.active == c {
+		q.active = nil
+	}
+	if q.settings.SingleActive && !q.closed && (q.active == nil || q.yielding) {
+		q.elect()
+	}
+}
+
+// credit notes that a consumer has settled some deliveries.
+func (q *liveQueue) credit(c *Consumer, settled int) {
+	if c.held -= settled; q.yielding && q.active == c && c.held == 0 {
+		q.elect()
+	}
+	q.review(c)
+}
+
+// review gives a consumer its turns exactly when it can take a message.
+func (q *liveQueue) review(c *Consumer) {
+	able := c.element != nil && !c.stalled && (c.Prefetch == 0 || c.held < c.Prefetch) &&
+		(!q.settings.SingleActive || q.active == c && !q.yielding)
+	if listed := c.next != nil; able && !listed {
+		q.turns.add(c)
+	} else if listed && !able {
+		q.turns.remove(c)
+	}
+}
+
+// elect picks the active consumer of a single-active queue: the one that came first, or where
+// priorities preempt, the first of the highest. A displaced consumer finishes what it holds
+// first, so that messages are still handled in order.
+func (q *liveQueue) elect() {
+	old := q.active
+	best := old
+	for e := q.consumers.Front(); e != nil && (best == nil || q.settings.Preempt); e = e.Next() {
+		if c := e.Value.(*Consumer); best == nil || c.Priority > best.Priority {
+			best = c
+		}
+	}
+	if q.yielding = old != nil && best != old && old.held > 0; !q.yielding {
+		q.active = best
+	}
+	if old != nil {
+		q.review(old)
+	}
+	if q.active != nil {
+		q.review(q.active)
+	}
+}

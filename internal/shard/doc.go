@@ -1,0 +1,16 @@
+// Package shard is the state machine of messages: it keeps many queues and hands their messages
+// to consumers. A queue costs it no goroutine, timer or descriptor.
+//
+// In a durable shard, a change that must outlive a crash is a record that is proposed to the log,
+// and takes effect in [Shard.Apply], the same way live and in recovery. The local shard has no
+// log, and applies the same records at once. Consumers, their credit, who holds which message, and
+// whatever happens to a transient message are in memory only.
+//
+// It promises that a persistent message is confirmed and delivered only once committed, that a
+// batch is committed whole or not at all, and that a message which may have been delivered before
+// says so.
+//
+// One mutex guards a shard, and is never held across I/O. Callers bring work in batches, and
+// everything that a batch made ready is dispatched as the lock is released. [Sink] methods and
+// completion callbacks run under it, so they must neither block nor call the shard.
+package shard

@@ -1,0 +1,104 @@
+package shard
+
+import "github.com/usagi-mq/usagi/internal/replica"
+
+// ownEntry is the size from which records become an entry by themselves, rather than be copied
+// into the open one under the lock.
+const ownEntry = 32 << 10
+
+// proposals are the records of a durable shard that are on their way to the log.
+type proposals struct {
+	pending   []*proposal // not yet taken by the commit loop
+	newest    *proposal   // nil if everything is committed
+	committed uint64      // the number of the last proposal applied
+	urgency   urgency     // of what this locked section proposed
+	scratch   [64]byte
+}
+
+type proposal struct {
+	number  uint64
+	records []byte
+	open    bool // takes more records
+	weight  int  // charged to the budget
+	waiters []func()
+}
+
+type urgency uint8
+
+const (
+	nothingNew urgency = iota
+	background
+	awaited
+)
+
+// propose copies records into the open proposal.
+func (s *Shard) propose(records []byte, urgency urgency) {
+	if s.newest == nil || !s.newest.open || len(s.newest.records) >= 8*ownEntry {
+		s.proposeEntry(nil)
+		s.newest.open = true
+	}
+	s.newest.records = append(s.newest.records, records...)
+	s.urgency = max(s.urgency, urgency)
+}
+
+// proposeEntry makes a proposal of records that nobody will change again.
+func (s *Shard) proposeEntry(records []byte) {
+	number := s.committed + 1
+	if s.newest != nil {
+		number, s.newest.open = s.newest.number+1, false
+	}
+	s.newest = &proposal{number: number, records: records}
+	s.pending = append(s.pending, s.newest)
+}
+
+// Proposals hands the commit loop what has been proposed since it last asked.
+func (s *Shard) Proposals(to []replica.Proposal) []replica.Proposal {
+	s.lock()
+	defer s.unlock()
+	for _, p := range s.pending {
+		p.open = false
+		to = append(to, replica.Proposal{Data: p.records, Context: p})
+	}
+	clear(s.pending)
+	s.pending = s.pending[:0]
+	return to
+}
+
+// await calls done once the newest proposal is committed.
+func (s *Shard) await(done func()) {
+	s.newest.waiters = append(s.newest.waiters, done)
+	s.urgency = awaited
+}
+
+func (s *Shard) complete(p *proposal) {
+	s.committed = p.number
+	if s.newest == p {
+		s.newest = nil
+	}
+	s.options.Budget.uncommitted.add(-p.weight)
+	for _, done := range p.waiters {
+		done()
+	}
+}
+
+// Sync returns once everything proposed so far is committed.
+func (s *Shard) Sync() error {
+	s.lock()
+	return s.unlockAndSync()
+}
+
+func (s *Shard) unlockAndSync() error {
+	if s.newest == nil {
+		s.unlock()
+		return nil
+	}
+	committed := make(chan struct{})
+	s.await(func() { close(committed) })
+	s.unlock()
+	select {
+	case <-committed:
+		return nil
+	case <-s.options.Stopped:
+		return ErrStopped
+	}
+}

@@ -1,0 +1,50 @@
+package shard
+
+import (
+	"cmp"
+	"slices"
+)
+
+// turns holds the consumers that can take a message: a ring for each priority, highest first.
+// Each element is the consumer of its ring whose turn is next. Consumers that are full or stalled
+// are in no ring, so they cost dispatch nothing.
+type turns []*Consumer
+
+// first returns the consumer that gets the next message, or nil.
+func (t turns) first() *Consumer {
+	if len(t) == 0 {
+		return nil
+	}
+	return t[0]
+}
+
+// pass moves the turn on from the first consumer.
+func (t turns) pass() { t[0] = t[0].next }
+
+func (t turns) ring(priority int64) (index int, found bool) {
+	return slices.BinarySearchFunc(t, priority, func(c *Consumer, p int64) int { return cmp.Compare(p, c.Priority) })
+}
+
+// add puts a consumer last among those of its priority.
+func (t *turns) add(c *Consumer) {
+	i, found := t.ring(c.Priority)
+	if !found {
+		c.prev, c.next = c, c
+		*t = slices.Insert(*t, i, c)
+		return
+	}
+	c.next = (*t)[i]
+	c.prev = c.next.prev
+	c.prev.next, c.next.prev = c, c
+}
+
+func (t *turns) remove(c *Consumer) {
+	i, _ := t.ring(c.Priority)
+	if c.next == c {
+		*t = slices.Delete(*t, i, i+1)
+	} else if (*t)[i] == c {
+		(*t)[i] = c.next
+	}
+	c.prev.next, c.next.prev = c.next, c.prev
+	c.prev, c.next = nil, nil
+}

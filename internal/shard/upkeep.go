@@ -1,0 +1,97 @@
+package shard
+
+import (
+	"github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/replica"
+)
+
+// The methods in this file do a shard's disk work, beside its traffic. One goroutine calls them.
+
+// Dirty is the memory that Flush would free.
+func (s *Shard) Dirty() int {
+	s.lock()
+	defer s.unlock()
+	return s.store.Dirty()
+}
+
+// Flush moves the messages that are in memory only into a pack.
+func (s *Shard) Flush() error {
+	s.lock()
+	job := s.store.PlanFlush()
+	s.unlock()
+	return s.run(job)
+}
+
+// Compact does one piece of compaction, and says whether there was any to do.
+func (s *Shard) Compact() (worked bool, err error) {
+	s.lock()
+	job := s.store.PlanCompaction()
+	s.unlock()
+	return !job.Empty(), s.run(job)
+}
+
+func (s *Shard) run(job *queue.Job) error {
+	err := job.Run()
+	s.lock()
+	defer s.unlock()
+	if err != nil {
+		job.Cancel()
+	} else {
+		job.Install()
+	}
+	return err
+}
+
+// Tick does what depends on the passing of time, and says whether any pack is garbage. A durable
+// shard's garbage goes at its next Checkpoint, and the local shard's by Sweep.
+func (s *Shard) Tick() (garbage bool) {
+	s.lock()
+	defer s.unlock()
+	s.store.Age()
+	s.retryLoads()
+	return len(s.store.Garbage()) > 0
+}
+
+// Sweep removes the local shard's garbage.
+func (s *Shard) Sweep() error {
+	s.lock()
+	garbage := s.store.Garbage()
+	s.unlock()
+	return s.remove(garbage)
+}
+
+// Checkpoint flushes a durable shard, saves where everything then is, and removes the packs that
+// the saved state no longer needs.
+func (s *Shard) Checkpoint(save replica.Save) error {
+	s.lock()
+	applied, garbage := s.applied, s.store.Garbage()
+	if applied == s.saved && len(garbage) == 0 {
+		s.unlock()
+		return nil
+	}
+	image, job := s.store.Image(), s.store.PlanFlush()
+	s.unlock()
+
+	if err := s.run(job); err != nil {
+		return err
+	}
+	if err := save(applied, job.AppendImage(image)); err != nil {
+		return err
+	}
+	s.lock()
+	s.saved = applied
+	s.unlock()
+	return s.remove(garbage)
+}
+
+func (s *Shard) remove(packs []uint64) error {
+	for _, id := range packs {
+		if err := s.store.Remove(id); err != nil {
+			return err
+		}
+		s.lock()
+		s.store.Forget(id)
+		s.unlock()
+	}
+	return nil
+}
