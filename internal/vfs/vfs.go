@@ -62,7 +62,7 @@ func (e *SyncError) Unwrap() error { return e.Err }
 // IsTransient reports whether err is a lack of space, quota or descriptors, after which it is
 // safe to try again. A failed sync never is, whatever its cause.
 func IsTransient(err error) bool {
-	if errors.As(err, new(*SyncError)) {
+	if _, failedSync := errors.AsType[*SyncError](err); failedSync {
 		return false
 	}
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) ||
