@@ -1,0 +1,95 @@
+package bench
+
+import (
+	"context"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for end := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(end) {
+			t.Errorf("gave up waiting until %s", what)
+			return
+		}
+	}
+}
+
+func TestAProcessIsItsWholeGroup(t *testing.T) {
+	dir := t.TempDir()
+	p, err := startProcess("sleep 120 & sleep 120 & wait", dir, filepath.Join(dir, "output"), func(err error) { t.Error(err) })
+	if err != nil {
+		t.Fatal(err)
+	}
+	count := func() int {
+		members, err := p.members()
+		wantError(t, err, "")
+		return len(members)
+	}
+	eventually(t, "the shell has two children", func() bool { return count() == 3 })
+	wantError(t, p.resetPeak(), "")
+	for _, field := range []string{residentNow, residentPeak} {
+		if size, err := p.memory(field); err != nil || size < 64*kib || size > 64*mib {
+			t.Errorf("%s is %v bytes: %v", field, size, err)
+		}
+	}
+	wantError(t, p.stop(), "")
+	if left := count(); left > 0 {
+		t.Errorf("%d processes outlived stop", left)
+	}
+}
+
+// runStarted runs a scenario with --start, and checks that no directory is left.
+func runStarted(ctx context.Context, t *testing.T, command string, occupied bool) error {
+	t.Helper()
+	scratch := t.TempDir()
+	t.Setenv("TMPDIR", scratch)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	if !occupied {
+		listener.Close()
+	}
+	plan := Plan{Scenarios: []string{"memory-idle"}, URLs: []string{"amqp://" + listener.Addr().String()}, Starts: []string{command}, Runs: 1}
+	_, err = plan.Run(ctx, io.Discard)
+	if left, _ := os.ReadDir(scratch); len(left) > 0 {
+		t.Errorf("%v is left behind", left)
+	}
+	return err
+}
+
+func TestABrokerThatEndsIsReportedWithItsOutput(t *testing.T) {
+	err := runStarted(t.Context(), t, `test -d "$BENCH_DIR" && echo no licence; exit 3`, false)
+	wantError(t, err, "exit status 3")
+	wantError(t, err, "no licence")
+}
+
+func TestStartRefusesAnAddressInUse(t *testing.T) {
+	wantError(t, runStarted(t.Context(), t, "exit 3", true), "something listens there already")
+}
+
+func TestAnInterruptStopsTheBroker(t *testing.T) {
+	pidFile := filepath.Join(t.TempDir(), "pid")
+	t.Setenv("PID_FILE", pidFile)
+	ctx, interrupt := context.WithCancel(t.Context())
+	go func() {
+		defer interrupt()
+		eventually(t, "the broker runs", func() bool {
+			pid, _ := os.ReadFile(pidFile)
+			return len(pid) > 0
+		})
+	}()
+	wantError(t, runStarted(ctx, t, `printf $$ >"$PID_FILE"; exec sleep 120`, false), context.Canceled.Error())
+	pid, err := os.ReadFile(pidFile)
+	wantError(t, err, "")
+	if _, err := os.Stat("/proc/" + string(pid)); err == nil {
+		t.Errorf("process %s is still there", pid)
+	}
+}

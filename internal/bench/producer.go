@@ -1,0 +1,95 @@
+package bench
+
+import (
+	"context"
+	"time"
+)
+
+// batchBytes bounds the bodies and frames of one write.
+const batchBytes = 256 << 10
+
+// A sender is a producer's connection: the package's own, or the stock client's.
+type sender interface {
+	// send publishes count messages, numbered from first.
+	send(first, count uint64) error
+	// awaitConfirms waits for one confirm, and takes any others that have arrived.
+	awaitConfirms(*confirms) error
+	close() error
+}
+
+// A producer publishes as fast as its limits allow.
+type producer struct {
+	sender
+	confirms
+	batch  uint64  // the most messages in one send
+	window uint64  // the most unconfirmed messages; zero for no confirms
+	flight *flight // nil for a fill
+}
+
+func newProducer(s sender, l load, f *flight) *producer {
+	const framing = 100 // about, for each message
+	return &producer{sender: s, batch: uint64(batchBytes / (l.size + framing)), window: l.unconfirmed, flight: f}
+}
+
+// A stint of publishing ends when it has both lasted its time and sent its messages.
+type stint struct {
+	lasting  time.Duration
+	messages uint64
+}
+
+// run publishes for a stint, at least one message, and waits until all are confirmed.
+func (p *producer) run(ctx context.Context, s stint) error {
+	end, goal := time.Now().Add(s.lasting), p.sent+s.messages
+	for last := false; !last; {
+		count, err := p.awaitRoom(ctx)
+		if err != nil {
+			return err
+		}
+		if left := max(goal, p.sent+1) - p.sent; count >= left && !time.Now().Before(end) {
+			count, last = left, true
+		}
+		if err := p.publish(count, last); err != nil {
+			return err
+		}
+	}
+	for p.window > 0 && p.unconfirmed() > 0 {
+		if err := p.awaitConfirms(&p.confirms); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *producer) publish(count uint64, last bool) error {
+	first := p.sent
+	p.sent += count
+	if last && p.flight != nil {
+		p.flight.total.Store(p.sent)
+	}
+	return p.send(first, count)
+}
+
+// awaitRoom returns how many messages may be sent, once any may.
+func (p *producer) awaitRoom(ctx context.Context) (uint64, error) {
+	for {
+		room := p.batch
+		if p.window > 0 {
+			room = min(room, p.window-p.unconfirmed())
+		}
+		if p.flight != nil {
+			room = min(room, p.flight.room(p.sent))
+		}
+		var err error
+		switch {
+		case room > 0:
+			return room, nil
+		case p.window > 0 && p.unconfirmed() > 0:
+			err = p.awaitConfirms(&p.confirms)
+		default:
+			err = p.flight.wait(ctx)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+}

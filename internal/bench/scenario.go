@@ -1,0 +1,159 @@
+package bench
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// A Scenario is one workload, and the figure that it gives.
+type Scenario struct {
+	Name, About string
+	// NeedsStart says that it measures or kills the broker's process.
+	NeedsStart bool
+
+	unit    unit
+	sizes   Sizes // the defaults; zero for those that it has no use for
+	measure func(*trial) (float64, error)
+}
+
+// Sizes scale the scenarios. Zero leaves each its default.
+type Sizes struct {
+	Duration                                time.Duration
+	Messages, Queues, Bindings, Connections int
+}
+
+// DefaultDuration is how long a scenario is timed, or a broker left to settle.
+const DefaultDuration = 5 * time.Second
+
+const (
+	fanoutQueues = 20
+	manyQueues   = 10_000
+	backlogSize  = 1_000_000
+)
+
+var (
+	timed       = Sizes{Duration: DefaultDuration}
+	durableLoad = load{size: 1024, unconfirmed: 1000}
+	singleLoad  = load{size: 1024, unconfirmed: 1}
+)
+
+// Scenarios lists them all, in the order in which "all" runs them.
+func Scenarios() []Scenario {
+	return []Scenario{{
+		Name: "transient", About: "non-durable queue, 1 producer, 1 consumer, auto-ack, 16 B",
+		unit: messageRate, sizes: timed,
+		measure: func(t *trial) (float64, error) {
+			return t.tripRate(directTopology(transientQueue, 1), load{size: 16}, ownClient)
+		},
+	}, {
+		Name: "transient-1k", About: "the same, 1 KiB",
+		unit: messageRate, sizes: timed,
+		measure: func(t *trial) (float64, error) {
+			return t.tripRate(directTopology(transientQueue, 1), load{size: 1024}, ownClient)
+		},
+	}, {
+		Name: "durable", About: "quorum queue, 1 KiB, 1,000 unconfirmed, prefetch 1,000, ack per 100",
+		unit: messageRate, sizes: timed,
+		measure: func(t *trial) (float64, error) {
+			return t.tripRate(directTopology(quorumQueue, 1), durableLoad, ownClient)
+		},
+	}, {
+		Name: "stock", About: "the same through amqp091-go",
+		unit: messageRate, sizes: timed,
+		measure: func(t *trial) (float64, error) {
+			return t.tripRate(directTopology(quorumQueue, 1), durableLoad, stockClient)
+		},
+	}, {
+		Name: "confirm1", About: "quorum queue, one unconfirmed 1 KiB message at a time",
+		unit: messageRate, sizes: timed,
+		measure: func(t *trial) (float64, error) { return t.fillRate(directTopology(quorumQueue, 1), singleLoad, 1) },
+	}, {
+		Name: "confirm1-50", About: "the same on 50 connections",
+		unit: messageRate, sizes: timed,
+		measure: func(t *trial) (float64, error) { return t.fillRate(directTopology(quorumQueue, 1), singleLoad, 50) },
+	}, {
+		Name: "fanout", About: "as durable, to 20 queues; counts deliveries",
+		unit: deliveryRate, sizes: timed,
+		measure: func(t *trial) (float64, error) {
+			rate, err := t.tripRate(fanoutTopology(quorumQueue, fanoutQueues), durableLoad, ownClient)
+			return rate * fanoutQueues, err
+		},
+	}, {
+		Name: "topic", About: "10,000 wildcard bindings, 100 queues, 100,000 keys, transient 16 B",
+		unit: messageRate, sizes: Sizes{Duration: DefaultDuration, Bindings: topicBindings},
+		measure: func(t *trial) (float64, error) {
+			return t.tripRate(topicTopology(t.Bindings), load{size: 16}, ownClient)
+		},
+	}, {
+		Name: "latency", About: "transient at 10,000 a second; p99 from the intended send time",
+		unit: milliseconds, sizes: timed,
+		measure: (*trial).latency,
+	}, {
+		Name: "manyqueues", About: "confirmed persistent 128 B spread over 10,000 durable queues",
+		unit: messageRate, sizes: Sizes{Duration: DefaultDuration, Queues: manyQueues},
+		measure: func(t *trial) (float64, error) {
+			return t.fillRate(directTopology(durableQueue, t.Queues), backlogLoad, 1)
+		},
+	}, {
+		Name: "backlog", About: "fill one durable queue with 1M confirmed persistent 128 B",
+		unit: messageRate, sizes: Sizes{Messages: backlogSize},
+		measure: (*trial).backlog,
+	}, {
+		Name: "recover", About: "kill -9 after backlog, until the queue is whole", NeedsStart: true,
+		unit: seconds, sizes: Sizes{Messages: backlogSize},
+		measure: (*trial).recovery,
+	}, {
+		Name: "memory-idle", About: "resident memory with nothing to do", NeedsStart: true,
+		unit: mebibytes, sizes: timed,
+		measure: (*trial).idleMemory,
+	}, {
+		Name: "memory-connections", About: "what each of 5,000 idle connections adds to it", NeedsStart: true,
+		unit: kibibytes, sizes: Sizes{Duration: DefaultDuration, Connections: 5000},
+		measure: (*trial).connectionMemory,
+	}, {
+		Name: "memory-queues", About: "resident memory with 10,000 idle durable queues", NeedsStart: true,
+		unit: mebibytes, sizes: Sizes{Duration: DefaultDuration, Queues: manyQueues},
+		measure: (*trial).queueMemory,
+	}, {
+		Name: "memory-backlog", About: "its peak while filling and draining 10M messages of 128 B", NeedsStart: true,
+		unit: mebibytes, sizes: Sizes{Messages: 10_000_000},
+		measure: (*trial).backlogMemory,
+	}}
+}
+
+// scale applies to a scenario's defaults those of asked that it uses, and names the ones that differ.
+func (s Sizes) scale(asked Sizes) (_ Sizes, changed []string) {
+	changed = slices.Concat(
+		replace(&s.Duration, asked.Duration, "duration"),
+		replace(&s.Messages, asked.Messages, "messages"),
+		replace(&s.Queues, asked.Queues, "queues"),
+		replace(&s.Bindings, asked.Bindings, "bindings"),
+		replace(&s.Connections, asked.Connections, "connections"),
+	)
+	return s, changed
+}
+
+func replace[T int | time.Duration](size *T, asked T, flag string) []string {
+	if *size == 0 || asked == 0 || asked == *size {
+		return nil
+	}
+	*size = asked
+	return []string{fmt.Sprintf("--%s %v", flag, asked)}
+}
+
+func (s Sizes) validate() error {
+	switch {
+	case s.Duration < 0:
+		return fmt.Errorf("--duration is %v, but must be positive", s.Duration)
+	case s.Messages < 0:
+		return fmt.Errorf("--messages is %d, but must be positive", s.Messages)
+	case s.Queues < 0:
+		return fmt.Errorf("--queues is %d, but must be positive", s.Queues)
+	case s.Connections < 0:
+		return fmt.Errorf("--connections is %d, but must be positive", s.Connections)
+	case s.Bindings < 0 || s.Bindings > topicBindings:
+		return fmt.Errorf("--bindings is %d, but must be from 1 to %d", s.Bindings, topicBindings)
+	}
+	return nil
+}
