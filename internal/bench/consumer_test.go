@@ -48,11 +48,11 @@ func body(size, producer int, sequence uint64) []byte {
 	return b.append(nil, producer, sequence)
 }
 
-func deliveries(channel uint16, frameSize int, bodies ...[]byte) (frames []byte) {
+func deliveries(frameSize int, bodies ...[]byte) (frames []byte) {
 	for i, b := range bodies {
-		frames = (&wire.BasicDeliver{ConsumerTag: consumerTag, DeliveryTag: uint64(i + 1)}).Append(frames, channel)
-		frames = wire.AppendContentHeader(frames, channel, len(b), []byte{0, 0})
-		frames = wire.AppendBody(frames, channel, b, frameSize)
+		frames = (&wire.BasicDeliver{ConsumerTag: consumerTag, DeliveryTag: uint64(i + 1)}).Append(frames, 1)
+		frames = wire.AppendContentHeader(frames, 1, len(b), []byte{0, 0})
+		frames = wire.AppendBody(frames, 1, b, frameSize)
 	}
 	return frames
 }
@@ -74,14 +74,14 @@ func wantError(t *testing.T, err error, part string) {
 func TestDrainAcceptsOnlyWhatWasSent(t *testing.T) {
 	const size = 128
 	m := inOrder(size, 3)
-	of := func(bodies ...[]byte) []byte { return deliveries(1, frameMax, bodies...) }
+	of := func(bodies ...[]byte) []byte { return deliveries(frameMax, bodies...) }
 	holding := func(count uint32) []byte { return (&wire.QueueDeclareOk{MessageCount: count}).Append(nil, 1) }
 	for name, c := range map[string]struct {
 		draining, closing []byte
 		want              string
 	}{
 		"sound":            {of(m...), holding(0), ""},
-		"split bodies":     {deliveries(1, 50, m...), holding(0), ""},
+		"split bodies":     {deliveries(50, m...), holding(0), ""},
 		"lost":             {of(m[0], m[2]), nil, "message 1 of producer 0 was lost or reordered: 2 came"},
 		"last one lost":    {of(m[0], m[1]), nil, "message 2 of producer 0 was lost or is held back"},
 		"reordered":        {of(m[1], m[0], m[2]), nil, "message 0 of producer 0 was lost or reordered: 1 came"},
@@ -154,7 +154,7 @@ func TestAMessageIsConsumedWhenItsSlowestQueueHasGivenIt(t *testing.T) {
 }
 
 func TestConsumerAcksEveryHundred(t *testing.T) {
-	broker := newScript(deliveries(1, frameMax, inOrder(16, 250)...), 1000)
+	broker := newScript(deliveries(frameMax, inOrder(16, 250)...), 1000)
 	r := newConsumer(newConn(broker, smallBuffer), newChecker(directTopology(quorumQueue, 1), 16, 1), 0, 1)
 	wantError(t, r.drain([]uint64{250}), "")
 	want := (&wire.BasicAck{DeliveryTag: 100, Multiple: true}).Append(nil, 1)
@@ -167,7 +167,7 @@ func TestConsumerAcksEveryHundred(t *testing.T) {
 // generate returns a function that sends count messages and receives as many, with no broker.
 func generate(t testing.TB, size, count int) func() {
 	objects := directTopology(quorumQueue, 1)
-	frames := deliveries(1, frameMax, inOrder(size, count)...)
+	frames := deliveries(frameMax, inOrder(size, count)...)
 	broker, check := newScript(nil, largeBuffer), newChecker(objects, size, 1)
 	c := newConn(broker, largeBuffer)
 	p, r, sent := newPublisher(c, objects, size, 0), newConsumer(c, check, 0, 1), []uint64{uint64(count)}

@@ -88,10 +88,11 @@ func (p Plan) compare(ctx context.Context, s Scenario, brokers []broker, progres
 
 func (p Plan) scenarios() (chosen []Scenario, _ error) {
 	all := Scenarios()
-	choices := "all"
+	names := []string{"all"}
 	for _, s := range all {
-		choices += ", " + s.Name
+		names = append(names, s.Name)
 	}
+	choices := strings.Join(names, ", ")
 	for _, name := range p.Scenarios {
 		switch i := slices.IndexFunc(all, func(s Scenario) bool { return s.Name == name }); {
 		case name == "all":

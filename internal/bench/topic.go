@@ -39,7 +39,7 @@ func topicWildcards() []wildcard {
 			all = append(all, wildcard{"#", key, 1, 2}) // a9.b1.c4.#, 100 of them
 		}
 		if key < 900*11 && key%11 == 0 {
-			all = append(all, wildcard{"#", key, 10_000, 1}) // #.b1.c4.d1.e5, 900 of them
+			all = append(all, wildcard{"*", key, 10_000, 1}) // *.b1.c4.d1.e5, 900 of them
 		}
 	}
 	return all
