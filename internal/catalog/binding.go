@@ -1,0 +1,139 @@
+package catalog
+
+import (
+	"cmp"
+
+	"github.com/usagi-mq/usagi/internal/route"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// Binding leads from an exchange to a queue, or to another exchange. All of its fields make up its
+// identity, the arguments by value and in any order.
+type Binding struct {
+	Source, Destination string
+	ToExchange          bool
+	Key                 string
+	Arguments           wire.Table
+}
+
+// destination is a queue or else an exchange.
+type destination struct {
+	queue    *Queue
+	exchange *exchange
+}
+
+func (d destination) incoming() *[]*binding {
+	if d.queue != nil {
+		return &d.queue.incoming
+	}
+	return &d.exchange.incoming
+}
+
+func (d destination) durable() bool {
+	if d.queue != nil {
+		return d.queue.Durable
+	}
+	return d.exchange.Durable
+}
+
+// binding is known to both of its ends, so that either can be deleted without a search.
+type binding struct {
+	route.Binding[destination]
+	source *exchange
+	place  int // among its destination's incoming bindings
+}
+
+// bindingKey tells apart the bindings of one source.
+type bindingKey struct {
+	destination    destination
+	key, arguments string
+}
+
+func (b *binding) durable() bool { return b.source.Durable && b.Destination.durable() }
+
+func (b *binding) spec() Binding {
+	spec := Binding{Source: b.source.Name, Key: b.Key, Arguments: b.Arguments}
+	if q := b.Destination.queue; q != nil {
+		spec.Destination = q.Name
+	} else {
+		spec.Destination, spec.ToExchange = b.Destination.exchange.Name, true
+	}
+	return spec
+}
+
+func (v *vhost) destinationOf(b Binding) resource {
+	if b.ToExchange {
+		return v.exchangeNamed(b.Destination)
+	}
+	return v.queueNamed(b.Destination)
+}
+
+// resolve finds the ends of a binding, which need not exist itself.
+func (v *vhost) resolve(b Binding) (source *exchange, key bindingKey, err error) {
+	if source = v.exchanges[b.Source]; source == nil {
+		return nil, key, v.exchangeNamed(b.Source).notFound()
+	}
+	var to destination
+	if b.ToExchange {
+		to.exchange = v.exchanges[b.Destination]
+	} else {
+		to.queue = v.queues[b.Destination]
+	}
+	if to == (destination{}) {
+		return nil, key, v.destinationOf(b).notFound()
+	}
+	return source, bindingKey{to, b.Key, b.Arguments.Canonical()}, nil
+}
+
+func (v *vhost) findBinding(b Binding) *binding {
+	if source, key, err := v.resolve(b); err == nil {
+		return source.outgoing[key]
+	}
+	return nil
+}
+
+// Bind adds a binding, unless it exists.
+func (cl *Client) Bind(b Binding) error {
+	if err := cmp.Or(cl.admitBinding(&b), checkLength("binding key", b.Key, maxName)); err != nil {
+		return err
+	}
+	b.Arguments = keep(b.Arguments)
+	return cl.catalog.mutate(func(p *plan) error {
+		source, key, err := cl.vhost.resolve(b)
+		if err != nil {
+			return err
+		}
+		if source.outgoing[key] == nil {
+			p.add(source.Durable && key.destination.durable(), &addBinding{cl.vhost.name, b})
+		}
+		return cmp.Or(source.kind.CheckBinding(b.Arguments), cl.checkOwner(key.destination.queue))
+	})
+}
+
+// Unbind removes a binding, if it exists.
+func (cl *Client) Unbind(b Binding) error {
+	if err := cl.admitBinding(&b); err != nil {
+		return err
+	}
+	return cl.catalog.mutate(func(p *plan) error {
+		bound := cl.vhost.findBinding(b)
+		if bound == nil {
+			return nil
+		}
+		p.add(bound.durable(), &deleteBinding{cl.vhost.name, bound.spec()})
+		p.loseBinding(bound.source)
+		return cl.checkOwner(bound.Destination.queue)
+	})
+}
+
+// admitBinding cleans the names in b, and checks that the client may add or remove it.
+func (cl *Client) admitBinding(b *Binding) error {
+	b.Source, b.Destination = withoutLineBreaks(b.Source), withoutLineBreaks(b.Destination)
+	if err := cl.check(write, cl.vhost.destinationOf(*b)); err != nil {
+		return err
+	}
+	if b.Source == "" || b.ToExchange && b.Destination == "" {
+		return checkNotDefault("")
+	}
+	return cl.check(read, cl.vhost.exchangeNamed(b.Source))
+}

@@ -1,0 +1,63 @@
+package catalog
+
+import (
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/refusal"
+)
+
+// Client is one connection's identity. Its methods check the user's permissions as they are at the
+// time, and who owns an exclusive queue. One goroutine uses it at a time.
+type Client struct {
+	guard
+	exclusive map[*Queue]struct{} // the queues that it owns; guarded by the state lock
+}
+
+// Connect lets an authenticated user into a vhost.
+func (c *Catalog) Connect(user, vhost string) (cl *Client, err error) {
+	c.read(func() {
+		switch v := c.state.vhosts[vhost]; {
+		case v == nil:
+			err = noVhost(refusal.NotAllowed, vhost)
+		case v.grants[user] == nil:
+			err = refusal.New(refusal.NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, user)
+		default:
+			cl = &Client{guard{catalog: c, user: user, vhost: v}, map[*Queue]struct{}{}}
+		}
+	})
+	return cl, err
+}
+
+// User is the name of the client's user.
+func (cl *Client) User() string { return cl.user }
+
+// Vhost is the name of the client's vhost.
+func (cl *Client) Vhost() string { return cl.vhost.name }
+
+// MayImpersonate reports whether the user may publish with another's user_id.
+func (cl *Client) MayImpersonate() (may bool) {
+	cl.catalog.read(func() {
+		u := cl.catalog.state.users[cl.user]
+		may = u != nil && slices.Contains(u.tags, impersonatorTag)
+	})
+	return may
+}
+
+// Close deletes the client's exclusive queues.
+func (cl *Client) Close() error {
+	return cl.catalog.mutate(func(p *plan) error {
+		for q := range cl.exclusive {
+			p.deleteQueue(q)
+		}
+		return nil
+	})
+}
+
+// checkVhost needs the state lock. It stops a client whose vhost was deleted after its permissions
+// were checked from creating something in a new vhost of the same name.
+func (cl *Client) checkVhost() error {
+	if cl.catalog.state.vhosts[cl.vhost.name] != cl.vhost {
+		return noVhost(refusal.NotAllowed, cl.vhost.name)
+	}
+	return nil
+}

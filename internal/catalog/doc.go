@@ -1,0 +1,17 @@
+// Package catalog is the state machine of definitions: vhosts, users, permissions, exchanges,
+// queues and bindings. It authorises requests and routes messages, but holds none and does no I/O.
+//
+// An operation validates its request and plans a list of changes. The durable ones go to the Log
+// as one atomic batch and take effect when the log hands them to Apply, as they do in a replay;
+// nothing else changes durable state. The others are applied straight after. Whatever depends on
+// non-durable state, such as whether an auto-delete exchange has lost its last binding, is decided
+// by the plan, so that Apply gives the same durable state on every run. A binding is durable when
+// both of its ends are. The records are described in records.go.
+//
+// Two locks guard a Catalog. The mutation mutex is held from a plan to its last effect, and so
+// across a disk sync; a request that changes nothing does not take it, unless it redeclares a queue
+// that is being deleted. The state lock is held only to read or write memory, and has stripes so
+// that readers do not contend. No permission pattern is evaluated under either.
+//
+// A refused request gives a *refusal.Error and changes nothing. Any other error is the Log's.
+package catalog

@@ -1,0 +1,137 @@
+package catalog
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/route"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+const alternateExchange = "alternate-exchange"
+
+// ExchangeSpec is a request to declare an exchange.
+type ExchangeSpec struct {
+	Name, Type                             string
+	Passive, Durable, AutoDelete, Internal bool
+	Arguments                              wire.Table
+}
+
+type exchange struct {
+	ExchangeSpec
+	id        uint64 // tells exchanges apart while a message is routed
+	vhost     string
+	kind      route.Type[destination]
+	alternate string // where unmatched messages go, if such an exchange exists at the time
+
+	matcher  route.Matcher[destination]
+	outgoing map[bindingKey]*binding
+	incoming []*binding
+}
+
+func newExchange(id uint64, vhost string, spec ExchangeSpec) *exchange {
+	kind, _ := route.TypeNamed[destination](spec.Type)
+	value, _ := spec.Arguments.Get(alternateExchange)
+	alternate, _ := value.Text()
+	return &exchange{
+		ExchangeSpec: spec, id: id, vhost: vhost, kind: kind, alternate: string(alternate),
+		matcher: kind.New(), outgoing: map[bindingKey]*binding{},
+	}
+}
+
+// DeclareExchange creates an exchange, or checks that the one of that name is equivalent. A passive
+// declare only checks that there is one, and needs no permission.
+func (cl *Client) DeclareExchange(spec ExchangeSpec) error {
+	spec.Name = withoutLineBreaks(spec.Name)
+	if _, known := route.TypeNamed[destination](spec.Type); !known && !spec.Passive {
+		return refusal.New(refusal.Precondition, "unknown exchange type '%s'", spec.Type)
+	}
+	if err := checkNotDefault(spec.Name); err != nil {
+		return err
+	}
+	subject := cl.vhost.exchangeNamed(spec.Name)
+	var existing *exchange
+	cl.catalog.read(func() { existing = cl.vhost.exchanges[spec.Name] })
+	if spec.Passive {
+		if existing == nil {
+			return subject.notFound()
+		}
+		return nil
+	}
+	if err := cl.check(configure, subject); err != nil {
+		return err
+	}
+	if existing != nil {
+		return existing.checkEquivalent(subject, spec)
+	}
+
+	if err := cmp.Or(checkName(subject.kind, spec.Name), subject.checkNotReserved()); err != nil {
+		return err
+	}
+	if err := cl.checkForwarding(subject, spec.Arguments, alternateExchange); err != nil {
+		return err
+	}
+	spec.Arguments = keep(spec.Arguments)
+	return cl.catalog.mutate(func(p *plan) error {
+		if x := cl.vhost.exchanges[spec.Name]; x != nil {
+			return x.checkEquivalent(subject, spec)
+		}
+		p.add(spec.Durable, &addExchange{cl.vhost.name, spec})
+		return cl.checkVhost()
+	})
+}
+
+func (x *exchange) checkEquivalent(subject resource, spec ExchangeSpec) error {
+	return cmp.Or(
+		sameProperty(subject, "type", spec.Type, x.Type),
+		sameProperty(subject, "durable", spec.Durable, x.Durable),
+		sameProperty(subject, "auto_delete", spec.AutoDelete, x.AutoDelete),
+		sameProperty(subject, "internal", spec.Internal, x.Internal),
+		sameArgument(subject, alternateExchange, spec.Arguments, x.Arguments),
+	)
+}
+
+// checkForwarding checks an argument that names an exchange for the subject to pass messages to.
+// That amounts to a binding, so it takes the same permissions.
+func (cl *Client) checkForwarding(subject resource, arguments wire.Table, name string) error {
+	value, given := arguments.Get(name)
+	if !given {
+		return nil
+	}
+	target, isText := value.Text()
+	if !isText {
+		return refusal.New(refusal.Precondition, "invalid type '%s' for arg '%s' in %s", value.TypeName(), name, subject)
+	}
+	if err := cl.check(read, subject); err != nil {
+		return err
+	}
+	return cl.check(write, cl.vhost.exchangeNamed(string(target)))
+}
+
+// DeleteExchange deletes an exchange, if there is one, and its bindings. With ifUnused it refuses
+// one that is the source of any.
+func (cl *Client) DeleteExchange(name string, ifUnused bool) error {
+	name = withoutLineBreaks(name)
+	subject := cl.vhost.exchangeNamed(name)
+	if err := checkNotDefault(name); err != nil {
+		return err
+	}
+	if strings.HasPrefix(name, reservedPrefix) {
+		return refusal.New(refusal.Denied, "deletion of system %s not allowed", subject)
+	}
+	if err := cl.check(configure, subject); err != nil {
+		return err
+	}
+	return cl.catalog.mutate(func(p *plan) error {
+		x := cl.vhost.exchanges[name]
+		if x == nil {
+			return nil
+		}
+		if ifUnused && len(x.outgoing) > 0 {
+			return refusal.New(refusal.Precondition, "%s in use", subject)
+		}
+		p.deleteExchange(x)
+		return nil
+	})
+}

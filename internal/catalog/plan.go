@@ -1,0 +1,88 @@
+package catalog
+
+// plan is what one operation is going to change. Making a plan only reads the state.
+type plan struct {
+	durable, local []change
+	dropped        []*Queue
+
+	// These two follow a cascade of auto-deletions through a state that has not changed yet.
+	deleted map[*exchange]bool
+	unbound map[*exchange]int // how many of its bindings an auto-delete exchange loses
+}
+
+func (p *plan) add(durable bool, changes ...change) {
+	if durable {
+		p.durable = append(p.durable, changes...)
+	} else {
+		p.local = append(p.local, changes...)
+	}
+}
+
+func (p *plan) empty() bool { return len(p.durable)+len(p.local) == 0 }
+
+func (p *plan) deleteQueue(q *Queue) {
+	p.add(q.Durable, &deleteQueue{q.Vhost, q.Name})
+	p.dropped = append(p.dropped, q)
+	for _, b := range q.incoming {
+		p.loseBinding(b.source)
+	}
+}
+
+func (p *plan) deleteExchange(x *exchange) {
+	if p.deleted == nil {
+		p.deleted = map[*exchange]bool{}
+	}
+	p.deleted[x] = true
+	p.add(x.Durable, &deleteExchange{x.vhost, x.Name})
+	for _, b := range x.incoming {
+		p.loseBinding(b.source)
+	}
+}
+
+// loseBinding deletes an auto-delete exchange along with the last binding that it is the source of.
+func (p *plan) loseBinding(source *exchange) {
+	if !source.AutoDelete || p.deleted[source] {
+		return
+	}
+	if p.unbound == nil {
+		p.unbound = map[*exchange]int{}
+	}
+	if p.unbound[source]++; p.unbound[source] == len(source.outgoing) {
+		p.deleteExchange(source)
+	}
+}
+
+// mutate carries out what prepare plans. It plans once without the mutation mutex, so that a
+// request that is refused or changes nothing waits for nobody's disk sync, and then again with it.
+func (c *Catalog) mutate(prepare func(*plan) error) error {
+	if p, err := c.plan(prepare); err != nil || p.empty() {
+		return err
+	}
+	c.mutation.Lock()
+	defer c.mutation.Unlock()
+	p, err := c.plan(prepare)
+	if err != nil {
+		return err
+	}
+	return c.commit(p)
+}
+
+func (c *Catalog) plan(prepare func(*plan) error) (p *plan, err error) {
+	p = new(plan)
+	c.read(func() { err = prepare(p) })
+	return p, err
+}
+
+// commit needs the mutation mutex. The durable changes go first, since only they can fail.
+func (c *Catalog) commit(p *plan) error {
+	if len(p.durable) > 0 {
+		if err := c.log.Commit(encode(p.durable)); err != nil {
+			return err
+		}
+	}
+	c.apply(p.local)
+	for _, q := range p.dropped {
+		c.queues.Drop(q)
+	}
+	return nil
+}

@@ -1,0 +1,251 @@
+package catalog
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/base64"
+	"sync/atomic"
+
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+const (
+	// LocalShard holds the queues that are never logged: the non-durable and the exclusive.
+	LocalShard = 0
+	// dataShard holds all the others.
+	dataShard = 1
+)
+
+// QueueSpec is a request to declare a queue.
+type QueueSpec struct {
+	Name                                    string
+	Passive, Durable, Exclusive, AutoDelete bool
+	Arguments                               wire.Table
+}
+
+// Queue is the definition of a queue. Its exported fields never change.
+type Queue struct {
+	ID          uint64 // no other queue has it, and none ever will if this one is durable
+	Shard       uint32
+	Vhost, Name string
+	Durable     bool // false for an exclusive queue, whatever was asked: it ends with its connection
+	AutoDelete  bool
+	Arguments   wire.Table
+	Settings    Settings
+
+	owner    *Client     // of an exclusive queue
+	closing  atomic.Bool // a deletion has begun
+	incoming []*binding  // guarded by the state lock
+}
+
+func (q *Queue) String() string { return q.resource().String() }
+
+func (q *Queue) resource() resource { return resource{"queue", q.Vhost, q.Name} }
+
+// DeclareQueue creates a queue, or checks that the one of that name is equivalent. An empty name
+// gets a random one. A passive declare only checks that there is one, and needs no permission.
+func (cl *Client) DeclareQueue(spec QueueSpec) (*Queue, error) {
+	spec.Name = withoutLineBreaks(spec.Name)
+	if spec.Passive {
+		return cl.useQueue(spec.Name)
+	}
+	spec.Durable = spec.Durable && !spec.Exclusive
+	serverNamed := spec.Name == ""
+	if serverNamed {
+		spec.Name = randomQueueName()
+	} else if err := cl.vhost.queueNamed(spec.Name).checkNotReserved(); err != nil {
+		return nil, err
+	}
+	subject := cl.vhost.queueNamed(spec.Name)
+	if err := cl.check(configure, subject); err != nil {
+		return nil, err
+	}
+	// Consumers hear of a deletion before it is committed, and many redeclare at once. They must
+	// wait and get a new queue, not be told that the old one is still there.
+	if q := cl.findQueue(spec.Name); q != nil && !q.closing.Load() {
+		return cl.redeclare(q, spec)
+	}
+
+	if err := cl.checkForwarding(subject, spec.Arguments, deadLetterExchange); err != nil {
+		return nil, err
+	}
+	settings := settingsOf(spec.Arguments)
+	err := cmp.Or(checkName(subject.kind, spec.Name), checkArguments(subject, spec.Arguments))
+	if err == nil && settings.Quorum {
+		err = checkQuorum(subject, spec, serverNamed)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return cl.createQueue(spec, settings)
+}
+
+func randomQueueName() string {
+	random := make([]byte, 16)
+	rand.Read(random)
+	return "amq.gen-" + base64.RawURLEncoding.EncodeToString(random)
+}
+
+func checkQuorum(subject resource, spec QueueSpec, serverNamed bool) error {
+	var property string
+	switch {
+	case serverNamed:
+		return refusal.New(refusal.Precondition, "Cannot declare a server-named queue for type rabbit_quorum_queue")
+	case spec.AutoDelete:
+		property = "auto-delete"
+	case spec.Exclusive:
+		property = "exclusive-owner"
+	case !spec.Durable:
+		property = "non-durable"
+	default:
+		return nil
+	}
+	return refusal.New(refusal.Precondition, "invalid property '%s' for %s", property, subject)
+}
+
+func (cl *Client) redeclare(q *Queue, spec QueueSpec) (*Queue, error) {
+	if spec.Exclusive != (q.owner != nil) {
+		return nil, q.locked()
+	}
+	subject := q.resource()
+	if err := cmp.Or(
+		cl.checkOwner(q),
+		sameProperty(subject, "durable", spec.Durable, q.Durable),
+		sameProperty(subject, "auto_delete", spec.AutoDelete, q.AutoDelete),
+		sameQueueArguments(subject, spec.Arguments, q.Arguments),
+	); err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+func (cl *Client) createQueue(spec QueueSpec, settings Settings) (*Queue, error) {
+	c := cl.catalog
+	c.mutation.Lock()
+	defer c.mutation.Unlock()
+	if q := cl.findQueue(spec.Name); q != nil {
+		return cl.redeclare(q, spec)
+	}
+
+	q := &Queue{
+		Shard: LocalShard, Vhost: cl.vhost.name, Name: spec.Name, Durable: spec.Durable,
+		AutoDelete: spec.AutoDelete, Arguments: keep(spec.Arguments), Settings: settings,
+	}
+	if spec.Durable {
+		q.Shard = dataShard
+	}
+	if spec.Exclusive {
+		q.owner = cl
+	}
+	p, err := c.plan(func(p *plan) error {
+		q.ID = max(c.issuedID, c.state.lastQueueID) + 1
+		p.add(q.Durable, &addQueue{q})
+		return cl.checkVhost()
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.issuedID = q.ID
+
+	c.queues.Create(q)
+	c.creating.Store(q)
+	defer c.creating.Store(nil)
+	if err := c.commit(p); err != nil {
+		c.queues.Drop(q)
+		return nil, err
+	}
+	if inert := inertArguments(q.Arguments); len(inert) > 0 {
+		c.logger.Warn("queue has arguments that this release stores but does not act on",
+			"vhost", q.Vhost, "queue", q.Name, "arguments", inert)
+	}
+	return q, nil
+}
+
+// ReadQueue finds a queue for the client to get from, consume from or purge.
+func (cl *Client) ReadQueue(name string) (*Queue, error) {
+	if err := cl.check(read, cl.vhost.queueNamed(name)); err != nil {
+		return nil, err
+	}
+	return cl.useQueue(name)
+}
+
+func (cl *Client) useQueue(name string) (*Queue, error) {
+	q := cl.findQueue(name)
+	if q == nil {
+		return nil, cl.vhost.queueNamed(name).notFound()
+	}
+	if err := cl.checkOwner(q); err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+func (cl *Client) findQueue(name string) (q *Queue) {
+	cl.catalog.read(func() { q = cl.vhost.queues[name] })
+	return q
+}
+
+// checkOwner refuses another connection's exclusive queue. q may be nil.
+func (cl *Client) checkOwner(q *Queue) error {
+	if q != nil && q.owner != nil && q.owner != cl {
+		return q.locked()
+	}
+	return nil
+}
+
+func (q *Queue) locked() error {
+	return refusal.New(refusal.Locked, "cannot obtain exclusive access to locked %s. It could be originally declared "+
+		"on another connection or the exclusive property value does not match that of the original declaration.", q)
+}
+
+// DeleteQueue deletes a queue, if there is one, and its bindings. First it calls closeQueue, under
+// the mutation mutex; if that gives an error, the queue stays and the error is returned.
+func (cl *Client) DeleteQueue(name string, closeQueue func(*Queue) error) error {
+	name = withoutLineBreaks(name)
+	if err := cl.check(configure, cl.vhost.queueNamed(name)); err != nil {
+		return err
+	}
+	if q := cl.findQueue(name); q == nil || cl.checkOwner(q) != nil {
+		return cl.checkOwner(q)
+	}
+	cl.catalog.mutation.Lock()
+	defer cl.catalog.mutation.Unlock()
+	q := cl.findQueue(name)
+	err := cl.checkOwner(q)
+	if q == nil || err != nil {
+		return err
+	}
+	failure := cl.catalog.deleteQueue(q, func(q *Queue) bool {
+		err = closeQueue(q)
+		return err == nil
+	})
+	return cmp.Or(err, failure)
+}
+
+// DeleteQueueIf deletes q on the broker's own account, as when an auto-delete queue loses its last
+// consumer. Unless q is gone already it calls closeQueue, under the mutation mutex, to decide.
+func (c *Catalog) DeleteQueueIf(q *Queue, closeQueue func(*Queue) bool) error {
+	c.mutation.Lock()
+	defer c.mutation.Unlock()
+	return c.deleteQueue(q, closeQueue)
+}
+
+// deleteQueue needs the mutation mutex.
+func (c *Catalog) deleteQueue(q *Queue, closeQueue func(*Queue) bool) error {
+	var p plan
+	c.read(func() {
+		if v := c.state.vhosts[q.Vhost]; v != nil && v.queues[q.Name] == q {
+			p.deleteQueue(q)
+		}
+	})
+	q.closing.Store(true)
+	if p.empty() {
+		return nil
+	}
+	if !closeQueue(q) {
+		q.closing.Store(false)
+		return nil
+	}
+	return c.commit(&p)
+}

@@ -1,0 +1,174 @@
+package catalog
+
+import (
+	"bytes"
+	"sync"
+
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/route"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// Router finds the queues for one publisher's messages. One goroutine uses it at a time, which need
+// not be the one that uses its Client. Once its buffers have grown it allocates nothing.
+type Router struct {
+	guard  guard
+	stripe *sync.RWMutex
+
+	// The exchange last published to, which holds for as long as the catalog has this version.
+	version uint64
+	name    []byte
+	entry   *exchange // nil for the default exchange
+
+	// The last result, and what it depended on.
+	queues   []*Queue
+	key      []byte
+	readsKey bool
+	reusable bool // headers played no part
+
+	keys          [][]byte // the message's own, then those of CC and BCC
+	exchanges     []*exchange
+	found         []destination
+	seenQueues    route.Set
+	seenExchanges route.Set
+	scratch       route.Scratch[destination]
+}
+
+// NewRouter returns a router that publishes as this client.
+func (cl *Client) NewRouter() *Router {
+	return &Router{
+		guard:  guard{catalog: cl.catalog, user: cl.user, vhost: cl.vhost},
+		stripe: cl.catalog.lock.pick(),
+	}
+}
+
+// Route returns each queue that a message goes to, once. The result is read-only, and valid until
+// the next call.
+func (r *Router) Route(exchange, key []byte, headers wire.Table) ([]*Queue, error) {
+	// Loaded before the state is read, the version can only make a result seem older than it is.
+	version := r.guard.catalog.version.Load()
+	if version != r.version || !bytes.Equal(exchange, r.name) {
+		if err := r.enter(exchange); err != nil {
+			return nil, err
+		}
+		r.version, r.name, r.reusable = version, append(r.name[:0], exchange...), false
+	}
+
+	r.keys = append(r.keys[:0], key)
+	if len(headers) > 0 {
+		if err := r.addCopies(headers); err != nil {
+			return nil, err
+		}
+	}
+	if r.reusable && (!r.readsKey || len(r.keys) == 1 && bytes.Equal(key, r.key)) {
+		return r.queues, nil
+	}
+
+	r.queues, r.key, r.reusable = r.queues[:0], append(r.key[:0], key...), len(r.keys) == 1
+	r.seenQueues.Reset()
+	r.stripe.RLock()
+	if r.entry == nil {
+		r.routeByName()
+	} else {
+		r.routeByBindings(headers)
+	}
+	r.stripe.RUnlock()
+	return r.queues, nil
+}
+
+// enter finds an exchange, and checks that the client may publish to it.
+func (r *Router) enter(name []byte) error {
+	v := r.guard.vhost
+	if !r.guard.knowsWritable(name) {
+		if err := r.guard.check(write, v.exchangeNamed(string(name))); err != nil {
+			return err
+		}
+	}
+	var x *exchange
+	if len(name) > 0 {
+		r.stripe.RLock()
+		x = v.exchanges[string(name)]
+		r.stripe.RUnlock()
+		if x == nil {
+			return v.exchangeNamed(string(name)).notFound()
+		}
+		if x.Internal {
+			return refusal.New(refusal.Denied, "cannot publish to internal %s", v.exchangeNamed(x.Name))
+		}
+	}
+	r.entry = x
+	return nil
+}
+
+// addCopies adds the routing keys in the CC and BCC headers, passing over items that are not text.
+func (r *Router) addCopies(headers wire.Table) error {
+	for name, value := range headers.All() {
+		if string(name) != "CC" && string(name) != "BCC" {
+			continue
+		}
+		if value.Type != wire.TypeArray {
+			return refusal.New(refusal.Precondition,
+				`invalid message: {unacceptable_type_in_header,"%s",%s}`, string(name), value.TypeName())
+		}
+		for item := range value.Items() {
+			if key, ok := item.Text(); ok {
+				r.keys = append(r.keys, key)
+			}
+		}
+	}
+	return nil
+}
+
+// routeByName is the default exchange.
+func (r *Router) routeByName() {
+	r.readsKey = true
+	for _, key := range r.keys {
+		if q := r.guard.vhost.queues[string(key)]; q != nil {
+			r.reach(destination{queue: q})
+		}
+	}
+}
+
+// routeByBindings visits each exchange that the message reaches, once. An exchange turns to its
+// alternate when none of its own bindings match, whatever becomes of the message elsewhere.
+func (r *Router) routeByBindings(headers wire.Table) {
+	r.exchanges, r.readsKey = r.exchanges[:0], false
+	r.seenExchanges.Reset()
+	r.reach(destination{exchange: r.entry})
+	for i := 0; i < len(r.exchanges); i++ {
+		x := r.exchanges[i]
+		if !r.match(x, headers) && x.alternate != "" {
+			if alternate := r.guard.vhost.exchanges[x.alternate]; alternate != nil {
+				r.reach(destination{exchange: alternate})
+			}
+		}
+	}
+}
+
+func (r *Router) match(x *exchange, headers wire.Table) (matched bool) {
+	keys := r.keys[:1]
+	if x.kind.ReadsKey {
+		keys, r.readsKey = r.keys, true
+	}
+	if x.kind.ReadsHeaders {
+		r.reusable = false
+	}
+	for _, key := range keys {
+		r.found = x.matcher.Match(r.found[:0], key, headers, &r.scratch)
+		matched = matched || len(r.found) > 0
+		for _, d := range r.found {
+			r.reach(d)
+		}
+	}
+	return matched
+}
+
+func (r *Router) reach(d destination) {
+	if d.queue != nil {
+		if r.seenQueues.Add(d.queue.ID) {
+			r.queues = append(r.queues, d.queue)
+		}
+	} else if r.seenExchanges.Add(d.exchange.id) {
+		r.exchanges = append(r.exchanges, d.exchange)
+	}
+}
