@@ -1,0 +1,217 @@
+package amqp
+
+import (
+	"errors"
+
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+type channel struct {
+	*connection
+	id uint16
+
+	closing   bool   // we have sent channel.close, and drop everything until it is answered
+	lastQueue string // the one last declared, which an empty name stands for
+	prefetch  int    // for consumers yet to come
+	incoming  incoming
+	tx        *transaction // nil unless the channel is transactional
+
+	confirmMode  bool
+	publishes    uint64 // numbered since confirm.select
+	inBatch      bool   // is in the connection's confirming
+	replyAddress string // of its direct reply-to consumer
+
+	// Guarded by the connection's output.
+	confirmable, confirmed uint64
+	consumers              map[string]*consumer
+	lastTag                uint64
+	unsettled              ledger
+	shared                 sharedPrefetch
+}
+
+var errNotMethod = raise(wire.UnexpectedFrame, "expected method frame, got non method frame instead")
+
+func (ch *channel) handle(frame wire.Frame) error {
+	switch {
+	case ch.closing:
+		return ch.handleClosing(frame)
+	case ch.incoming.expects != 0:
+		if err := ch.content(frame); err != nil {
+			return during(wire.IDBasicPublish, err)
+		}
+		return nil
+	case frame.Type != wire.FrameMethod:
+		return errNotMethod
+	}
+	// The two methods that come with every message are decoded in place.
+	var err error
+	id, _ := wire.PeekMethod(frame.Payload)
+	switch id {
+	case wire.IDBasicPublish:
+		err = ch.beginPublish(frame.Payload)
+	case wire.IDBasicAck:
+		var ack wire.BasicAck
+		if err = ack.Decode(frame.Payload); err != nil {
+			err = raise(wire.FrameError, "%v", err)
+		} else {
+			err = ch.settle(ack.DeliveryTag, ack.Multiple, false)
+		}
+	default:
+		err = ch.call(frame.Payload)
+	}
+	if err != nil {
+		return during(id, err)
+	}
+	return nil
+}
+
+func (ch *channel) call(payload []byte) error {
+	m, err := decode(payload)
+	if err != nil {
+		return err
+	}
+	switch m := m.(type) {
+	case *wire.BasicNack:
+		return ch.settle(m.DeliveryTag, m.Multiple, m.Requeue)
+	case *wire.BasicReject:
+		return ch.settle(m.DeliveryTag, false, m.Requeue)
+	}
+	if err := ch.barrier(); err != nil {
+		return err
+	}
+	answer, noWait, err := ch.perform(m)
+	switch {
+	case err != nil:
+		return err
+	case answer == nil || noWait:
+		return ch.flushReplies()
+	}
+	return ch.reply(ch.id, answer)
+}
+
+// perform carries out a method and returns its answer, unless it has sent that itself.
+func (ch *channel) perform(m wire.Method) (answer wire.Method, noWait bool, err error) {
+	switch m := m.(type) {
+	case *wire.ChannelOpen:
+		return nil, false, errSecondOpen
+	case *wire.ChannelClose:
+		return &wire.ChannelCloseOk{}, false, ch.closeByClient()
+	case *wire.ChannelFlow:
+		if !m.Active {
+			return nil, false, raise(wire.NotImplemented, "active=false")
+		}
+		return &wire.ChannelFlowOk{Active: true}, false, nil
+	case *wire.AccessRequest:
+		return &wire.AccessRequestOk{Ticket: 1}, false, nil
+
+	case *wire.ExchangeDeclare:
+		return &wire.ExchangeDeclareOk{}, m.NoWait, ch.declareExchange(m)
+	case *wire.ExchangeDelete:
+		return &wire.ExchangeDeleteOk{}, m.NoWait, ch.client.DeleteExchange(m.Exchange, m.IfUnused)
+	case *wire.ExchangeBind:
+		return &wire.ExchangeBindOk{}, m.NoWait, ch.client.Bind(exchangeBinding(m.Source, m.Destination, m.RoutingKey, m.Arguments))
+	case *wire.ExchangeUnbind:
+		return &wire.ExchangeUnbindOk{}, m.NoWait, ch.client.Unbind(exchangeBinding(m.Source, m.Destination, m.RoutingKey, m.Arguments))
+
+	case *wire.QueueDeclare:
+		answer, err = ch.declareQueue(m)
+		return answer, m.NoWait, err
+	case *wire.QueueBind:
+		return &wire.QueueBindOk{}, m.NoWait, ch.bindQueue(ch.client.Bind, m.Exchange, m.Queue, m.RoutingKey, m.Arguments)
+	case *wire.QueueUnbind:
+		return &wire.QueueUnbindOk{}, false, ch.bindQueue(ch.client.Unbind, m.Exchange, m.Queue, m.RoutingKey, m.Arguments)
+	case *wire.QueuePurge:
+		answer, err = ch.purgeQueue(m)
+		return answer, m.NoWait, err
+	case *wire.QueueDelete:
+		answer, err = ch.deleteQueue(m)
+		return answer, m.NoWait, err
+
+	case *wire.BasicQos:
+		return &wire.BasicQosOk{}, false, ch.qos(m)
+	case *wire.BasicConsume:
+		return nil, false, ch.consume(m)
+	case *wire.BasicCancel:
+		return &wire.BasicCancelOk{ConsumerTag: m.ConsumerTag}, m.NoWait, ch.cancel(m.ConsumerTag)
+	case *wire.BasicCancelOk:
+		return nil, false, nil // some clients answer our basic.cancel, though it asks for no answer
+	case *wire.BasicGet:
+		answer, err = ch.get(m)
+		return answer, false, err
+	case *wire.BasicRecover:
+		return &wire.BasicRecoverOk{}, false, ch.recover(m.Requeue)
+	case *wire.BasicRecoverAsync:
+		return nil, false, ch.recover(m.Requeue)
+
+	case *wire.ConfirmSelect:
+		return &wire.ConfirmSelectOk{}, m.NoWait, ch.selectConfirms()
+	case *wire.TxSelect:
+		return &wire.TxSelectOk{}, false, ch.selectTransactions()
+	case *wire.TxCommit:
+		return &wire.TxCommitOk{}, false, ch.commit()
+	case *wire.TxRollback:
+		return &wire.TxRollbackOk{}, false, ch.rollback()
+	}
+	return nil, false, raise(wire.CommandInvalid, "unimplemented method")
+}
+
+var errSecondOpen = raise(wire.ChannelError, "second 'channel.open' seen")
+
+// closeByClient returns once the channel's acks are on disk, so that close-ok confirms them.
+func (ch *channel) closeByClient() error {
+	err := ch.shutDown()
+	ch.forget()
+	if ch.lastTag > 0 {
+		err = errors.Join(err, ch.client.Sync())
+	}
+	return err
+}
+
+// fail closes the channel over an error. The connection lives on.
+func (ch *channel) fail(e *exception) error {
+	ch.server.logger.Warn("channel closed with an error", "peer", ch.peer(), "channel", ch.id, "cause", e.cause())
+	// What was published before the error is still confirmed.
+	if err := errors.Join(ch.barrier(), ch.shutDown()); err != nil {
+		return err
+	}
+	ch.closing = true
+	return ch.reply(ch.id, &wire.ChannelClose{
+		ReplyCode: e.code, ReplyText: e.replyText(), ClassID: e.method.Class(), MethodID: e.method.Index(),
+	})
+}
+
+func (ch *channel) handleClosing(frame wire.Frame) error {
+	if frame.Type != wire.FrameMethod {
+		return nil
+	}
+	switch id, _ := wire.PeekMethod(frame.Payload); id {
+	case wire.IDChannelCloseOk:
+		ch.forget()
+	case wire.IDChannelClose: // it crossed ours, which the client has still to answer
+		return ch.reply(ch.id, &wire.ChannelCloseOk{})
+	case wire.IDChannelOpen:
+		return during(id, errSecondOpen)
+	}
+	return nil
+}
+
+func (ch *channel) shutDown() error {
+	err := ch.cancelConsumers()
+	ch.giveBack()
+	ch.submit()
+	return err
+}
+
+// giveBack abandons whatever the channel had begun, and requeues what it had not settled.
+func (ch *channel) giveBack() {
+	ch.dropIncoming()
+	if ch.tx != nil {
+		ch.abandonTransaction()
+	}
+	ch.requeueAll()
+}
+
+func (ch *channel) forget() {
+	delete(ch.channels, ch.id)
+	ch.recent = nil
+}

@@ -1,0 +1,163 @@
+package amqp
+
+import (
+	"context"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+type connection struct {
+	server *Server
+	socket net.Conn
+	client *broker.Client // nil until the handshake is over
+
+	// life is cancelled, with the reason, by whoever wants the reader to stop.
+	life  context.Context
+	end   context.CancelCauseFunc
+	pulse pulse
+
+	in          input
+	hasDeadline bool
+
+	greeted                   bool
+	hearsCancel, hearsBlocked bool
+	frameMax, channelMax      int
+
+	channels map[uint16]*channel
+	recent   *channel // the one last used
+
+	batch      broker.Batch
+	published  bool       // since the last submit
+	confirming []*channel // those with publishes in batch
+	relieved   []*channel // those whose shared prefetch has room again
+	held       int        // bytes of unfinished messages and open transactions
+
+	out        output
+	confirms   []confirm   // guarded by out
+	heartbeats *time.Timer // guarded by out
+}
+
+func newConnection(s *Server, socket net.Conn) *connection {
+	c := &connection{server: s, socket: socket, frameMax: handshakeFrameMax, channels: map[uint16]*channel{}}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	c.out.socket, c.out.failed = socket, c.interrupt
+	return c
+}
+
+func (c *connection) peer() string { return c.socket.RemoteAddr().String() }
+
+// interrupt makes the reader end the connection, whatever it is waiting for.
+func (c *connection) interrupt(cause error) {
+	c.end(cause)
+	_ = c.socket.SetReadDeadline(time.Unix(1, 0)) // it fails only on a closed socket
+}
+
+func (c *connection) serve() {
+	err := c.handshake()
+	if err == nil {
+		err = c.run()
+	}
+	c.close(err)
+}
+
+// run handles frames until the connection must end, and says why.
+func (c *connection) run() error {
+	for {
+		frame, ok, err := c.in.next(c.frameMax)
+		if ok {
+			err = c.handle(frame)
+		} else if err == nil {
+			if err = c.catchUp(); err == nil {
+				err = c.fill()
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *connection) handle(frame wire.Frame) error {
+	ch := c.recent
+	if ch == nil || ch.id != frame.Channel {
+		if ch = c.channels[frame.Channel]; ch == nil {
+			return c.handleUnowned(frame)
+		}
+		c.recent = ch
+	}
+	err := ch.handle(frame)
+	if e, ok := err.(*exception); ok && e.closesChannelOnly() { //nolint:errorlint // exceptions are never wrapped
+		return ch.fail(e)
+	}
+	return err
+}
+
+// handleUnowned takes a frame for the connection itself, or for a channel that is not open.
+func (c *connection) handleUnowned(frame wire.Frame) error {
+	switch {
+	case frame.Channel != 0 && frame.Type == wire.FrameMethod:
+		return c.openChannel(frame)
+	case frame.Channel != 0:
+		return errNotMethod
+	case frame.Type == wire.FrameHeartbeat && len(frame.Payload) > 0:
+		return raise(wire.FrameError, "a heartbeat frame has no payload, but this one has %d bytes", len(frame.Payload))
+	case frame.Type == wire.FrameHeartbeat:
+		return nil
+	}
+	m, err := connectionMethod(frame)
+	if err != nil {
+		return err
+	}
+	switch m.(type) {
+	case *wire.ConnectionClose:
+		return errGoodbye
+	case *wire.ConnectionUpdateSecret:
+		// Secrets that expire are for token backends. A password holds for the connection's life.
+		return c.reply(0, &wire.ConnectionUpdateSecretOk{})
+	}
+	return unexpected(m, "running")
+}
+
+func connectionMethod(frame wire.Frame) (wire.Method, error) {
+	if frame.Channel != 0 || frame.Type != wire.FrameMethod {
+		return nil, raise(wire.UnexpectedFrame, "expected a method on channel 0, got a frame of type %d on channel %d",
+			frame.Type, frame.Channel)
+	}
+	return decode(frame.Payload)
+}
+
+func decode(payload []byte) (wire.Method, error) {
+	m, err := wire.DecodeMethod(payload)
+	if err == nil {
+		return m, nil
+	}
+	code := wire.FrameError
+	if errors.Is(err, wire.ErrUnknownMethod) {
+		code = wire.CommandInvalid
+	}
+	id, _ := wire.PeekMethod(payload)
+	return nil, during(id, raise(code, "%v", err))
+}
+
+func unexpected(m wire.Method, state string) error {
+	return during(m.ID(), raise(wire.ChannelError, "unexpected method in connection state %s", state))
+}
+
+func (c *connection) openChannel(frame wire.Frame) error {
+	m, err := decode(frame.Payload)
+	switch {
+	case err != nil:
+		return err
+	case m.ID() != wire.IDChannelOpen:
+		return during(m.ID(), raise(wire.ChannelError, "expected 'channel.open'"))
+	case len(c.channels) >= c.channelMax:
+		return raise(wire.NotAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)",
+			len(c.channels), c.channelMax)
+	}
+	c.channels[frame.Channel] = &channel{connection: c, id: frame.Channel}
+	return c.reply(frame.Channel, &wire.ChannelOpenOk{})
+}

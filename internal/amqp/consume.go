@@ -1,0 +1,115 @@
+package amqp
+
+import (
+	"crypto/rand"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+func (ch *channel) consume(m *wire.BasicConsume) error {
+	c := &consumer{channel: ch, tag: m.ConsumerTag, autoAck: m.NoAck, noWait: m.NoWait}
+	if c.tag == "" {
+		c.tag = "amq.ctag-" + rand.Text()
+	}
+	if ch.consumer(c.tag) != nil {
+		return raise(wire.NotAllowed, "attempt to reuse consumer tag '%s'", c.tag)
+	}
+	if m.Queue == broker.ReplyQueue {
+		return ch.consumeReplies(c)
+	}
+	name, err := ch.queueName(m.Queue)
+	if err != nil {
+		return err
+	}
+	subscription := shard.Subscription{AutoAck: m.NoAck, Exclusive: m.Exclusive}
+	if !m.NoAck {
+		subscription.Prefetch = ch.prefetch
+	}
+	if value, given := m.Arguments.Get("x-priority"); given {
+		var ok bool
+		if subscription.Priority, ok = value.Int(); !ok {
+			return raise(wire.PreconditionFailed, `invalid arg 'x-priority' for queue '%s' in vhost '%s': "expected integer, got %s"`,
+				name, ch.client.Vhost(), value.TypeName())
+		}
+	}
+	c.unsubscribe, err = ch.client.Consume(name, subscription, c)
+	return err
+}
+
+func (ch *channel) consumeReplies(c *consumer) error {
+	if !c.autoAck {
+		return raise(wire.PreconditionFailed, "reply consumer cannot acknowledge")
+	}
+	if ch.replyAddress != "" {
+		return raise(wire.PreconditionFailed, "reply consumer already set")
+	}
+	address, closeAddress := ch.client.OpenReplyAddress(c.deliverReply)
+	ch.replyAddress = address
+	c.unsubscribe = func() error {
+		ch.replyAddress = ""
+		closeAddress()
+		return nil
+	}
+	c.Started(nil)
+	return nil
+}
+
+func (ch *channel) consumer(tag string) *consumer {
+	ch.out.Lock()
+	defer ch.out.Unlock()
+	return ch.consumers[tag]
+}
+
+// cancel ends a consumer, if there is one with that tag. Nothing is delivered to it afterwards.
+func (ch *channel) cancel(tag string) error {
+	c := ch.consumer(tag)
+	if c == nil {
+		return nil
+	}
+	err := c.unsubscribe()
+	ch.out.Lock()
+	defer ch.out.Unlock()
+	c.leave()
+	return err
+}
+
+func (ch *channel) cancelConsumers() (err error) {
+	ch.out.Lock()
+	tags := slices.Collect(maps.Keys(ch.consumers))
+	ch.shared.waiting = nil
+	ch.out.Unlock()
+	for _, tag := range tags {
+		err = errors.Join(err, ch.cancel(tag))
+	}
+	return err
+}
+
+// get returns get-empty, or nothing if it has sent a message.
+func (ch *channel) get(m *wire.BasicGet) (wire.Method, error) {
+	name, err := ch.queueName(m.Queue)
+	if err != nil {
+		return nil, err
+	}
+	found, err := ch.client.Get(name, m.NoAck, func(d *shard.Delivery, remaining int) {
+		stored := message.Stored(d.Message).Message()
+		ch.out.Lock()
+		defer ch.out.Unlock()
+		if ch.lastTag++; !m.NoAck {
+			ch.unsettled.add(unsettled{tag: ch.lastTag, receipt: d.Receipt})
+		}
+		ch.out.answer(ch.id, &wire.BasicGetOk{
+			DeliveryTag: ch.lastTag, Redelivered: d.Redelivered, MessageCount: count(remaining),
+			Exchange: string(stored.Exchange), RoutingKey: string(stored.Key),
+		}, withDeliveryCount(stored.Properties, d.Earlier), stored.Body, ch.frameMax, true)
+	})
+	if found {
+		return nil, err
+	}
+	return &wire.BasicGetEmpty{}, err
+}

@@ -1,0 +1,124 @@
+package amqp
+
+import (
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// A consumer is the [shard.Sink] that turns a queue's messages into basic.deliver.
+type consumer struct {
+	channel         *channel
+	tag             string
+	autoAck, noWait bool
+	handle          *shard.Consumer
+	unsubscribe     func() error
+}
+
+func (c *consumer) Started(handle *shard.Consumer) {
+	ch := c.channel
+	ch.out.Lock()
+	defer ch.out.Unlock()
+	if ch.consumers == nil {
+		ch.consumers = map[string]*consumer{}
+	}
+	ch.consumers[c.tag], c.handle = c, handle
+	if !c.noWait {
+		ch.out.method(ch.id, &wire.BasicConsumeOk{ConsumerTag: c.tag})
+	}
+}
+
+func (c *consumer) Ready() bool {
+	c.channel.out.Lock()
+	defer c.channel.out.Unlock()
+	return c.admit()
+}
+
+// admit says whether there is room for a delivery, and if not, gets in line for it.
+func (c *consumer) admit() bool {
+	ch, out := c.channel, &c.channel.out
+	switch {
+	case out.size() >= deliveryWindow || out.dead:
+		out.stalled = append(out.stalled, c)
+		out.flush()
+	case !c.autoAck && ch.shared.full():
+		ch.shared.waiting = append(ch.shared.waiting, c)
+	default:
+		return true
+	}
+	return false
+}
+
+func (c *consumer) Deliver(d *shard.Delivery) bool {
+	ch := c.channel
+	ch.out.Lock()
+	admitted := c.admit()
+	if admitted {
+		c.write(d)
+		if !c.autoAck {
+			ch.unsettled.add(unsettled{tag: ch.lastTag, receipt: d.Receipt, pushed: true})
+			ch.shared.held++
+		}
+	}
+	ch.out.Unlock()
+	return admitted
+}
+
+func (c *consumer) write(d *shard.Delivery) {
+	ch, out := c.channel, &c.channel.out
+	route, properties, body := message.Stored(d.Message).Parts()
+	ch.lastTag++
+	out.reserve(methodRoom)
+	out.tail = wire.AppendDeliver(out.tail, ch.id, c.tag, ch.lastTag, d.Redelivered, route)
+	out.content(ch.id, withDeliveryCount(properties, d.Earlier), body, ch.frameMax, true)
+}
+
+func withDeliveryCount(properties []byte, earlier int) []byte {
+	if earlier == 0 {
+		return properties
+	}
+	var parsed message.Properties
+	_ = parsed.Parse(properties) // they were checked when they were published
+	return message.WithHeaders(properties, parsed.Headers.With("x-delivery-count", wire.Int64(int64(earlier))))
+}
+
+func (c *consumer) deliverReply(reply message.Stored) {
+	ch := c.channel
+	ch.out.Lock()
+	defer ch.out.Unlock()
+	switch {
+	case ch.consumers[c.tag] != c:
+	case ch.out.size() >= directReplyWindow:
+		ch.server.complaints.Do(func() {
+			ch.server.logger.Warn("dropping direct replies to a client that does not read them", "peer", ch.peer())
+		})
+	default:
+		c.write(&shard.Delivery{Message: reply})
+		ch.out.flush()
+	}
+}
+
+func (c *consumer) Cancelled() {
+	ch := c.channel
+	ch.out.Lock()
+	defer ch.out.Unlock()
+	c.leave()
+	if ch.hearsCancel {
+		ch.out.method(ch.id, &wire.BasicCancel{ConsumerTag: c.tag, NoWait: true})
+	}
+}
+
+// leave takes the consumer off its channel. It needs the output's lock.
+func (c *consumer) leave() {
+	ch := c.channel
+	delete(ch.consumers, c.tag)
+	ch.shared.waiting = slices.DeleteFunc(ch.shared.waiting, func(other *consumer) bool { return other == c })
+}
+
+func (c *consumer) Flush() {
+	c.channel.out.Lock()
+	defer c.channel.out.Unlock()
+	c.channel.out.flush()
+}

@@ -1,0 +1,82 @@
+package amqp
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// An exception closes a channel or the connection, with a code and a text for the client.
+type exception struct {
+	code   wire.Code
+	text   string
+	method wire.MethodID // that caused it, if any did
+	secret string        // the cause for the log, where the client is told less
+}
+
+// A hangup ends a connection with no more words, because nobody is there to hear them.
+type hangup struct{ error }
+
+var (
+	errShutdown = raise(wire.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
+	errGoodbye  = hangup{errors.New("closed by the client")}
+)
+
+func raise(code wire.Code, format string, args ...any) *exception {
+	return &exception{code: code, text: fmt.Sprintf(format, args...)}
+}
+
+func (e *exception) Error() string { return e.code.String() + " - " + e.text }
+
+var refusalCodes = map[refusal.Kind]wire.Code{
+	refusal.NotFound:     wire.NotFound,
+	refusal.Denied:       wire.AccessRefused,
+	refusal.Locked:       wire.ResourceLocked,
+	refusal.Precondition: wire.PreconditionFailed,
+	refusal.NotAllowed:   wire.NotAllowed,
+}
+
+// asException gives any error of the core its AMQP code.
+func asException(err error) *exception {
+	if e, ok := errors.AsType[*exception](err); ok {
+		return e
+	}
+	if refused, ok := errors.AsType[*refusal.Error](err); ok {
+		return &exception{code: refusalCodes[refused.Kind], text: refused.Text}
+	}
+	return &exception{code: wire.InternalError, text: "see the broker's log", secret: err.Error()}
+}
+
+// during says which method an error came from.
+func during(method wire.MethodID, err error) error {
+	if _, silent := errors.AsType[hangup](err); silent || err == nil || errors.Is(err, errShutdown) {
+		return err
+	}
+	e := *asException(err)
+	e.method = method
+	return &e
+}
+
+// closesChannelOnly is true of what the specification calls soft errors.
+func (e *exception) closesChannelOnly() bool {
+	return e.code >= wire.AccessRefused && e.code <= wire.PreconditionFailed
+}
+
+// replyText fits the text into a short string, as RabbitMQ does.
+func (e *exception) replyText() string {
+	text := strings.ToValidUTF8(e.Error(), "\uFFFD")
+	if len(text) > 255 {
+		text = strings.ToValidUTF8(text[:252], "") + "..."
+	}
+	return text
+}
+
+func (e *exception) cause() string {
+	if e.secret != "" {
+		return e.code.String() + " - " + e.secret
+	}
+	return e.Error()
+}

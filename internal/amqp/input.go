@@ -1,0 +1,93 @@
+package amqp
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	pool "github.com/libp2p/go-buffer-pool"
+
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// input is what has been read from a socket. The buffer grows only when real bytes have filled
+// it, never on the size that a frame claims, and shrinks when the client goes quiet.
+type input struct {
+	buffer []byte
+	unread []byte // within buffer
+	filled bool   // the last read left no room
+}
+
+// next returns a frame that has arrived whole, which is valid until the next fill.
+func (in *input) next(limit int) (frame wire.Frame, ok bool, err error) {
+	// RabbitMQ tolerates clients that forget to count a frame's overhead, so some do.
+	frame, size, err := wire.ParseFrame(in.unread, limit+wire.FrameOverhead)
+	if err != nil {
+		return frame, false, raise(wire.FrameError, "%v", err)
+	}
+	if size > len(in.unread) {
+		return frame, false, nil
+	}
+	in.unread = in.unread[size:]
+	return frame, true, nil
+}
+
+// read waits for more bytes.
+func (in *input) read(from io.Reader) error {
+	if in.filled || in.buffer == nil {
+		in.resize(min(max(8*len(in.buffer), minBuffer), maxBuffer))
+	}
+	kept := copy(in.buffer, in.unread)
+	n, err := from.Read(in.buffer[kept:])
+	in.unread, in.filled = in.buffer[:kept+n], kept+n == len(in.buffer)
+	if n > 0 {
+		return nil
+	}
+	return err
+}
+
+func (in *input) resize(size int) {
+	if size != len(in.buffer) {
+		buffer := pool.Get(size)
+		in.unread = buffer[:copy(buffer, in.unread)]
+		pool.Put(in.buffer)
+		in.buffer = buffer
+	}
+}
+
+func (in *input) release() {
+	pool.Put(in.buffer)
+	*in = input{}
+}
+
+// fill waits for more bytes from the client, or for the connection to be interrupted.
+func (c *connection) fill() error {
+	c.pulse.listen()
+	defer c.pulse.pause()
+	for shrink := len(c.in.buffer) > minBuffer || c.in.filled; ; shrink = false {
+		if shrink || c.hasDeadline {
+			var deadline time.Time
+			if shrink {
+				deadline = time.Now().Add(bufferIdle)
+			}
+			_ = c.socket.SetReadDeadline(deadline) // it fails only on a closed socket, as the read will
+			c.hasDeadline = shrink
+		}
+		// After the deadline is set, or that could undo the one by which interrupt ends a read.
+		if c.life.Err() != nil {
+			return context.Cause(c.life)
+		}
+		err := c.in.read(c.socket)
+		if err == nil {
+			return nil
+		}
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return hangup{err}
+		}
+		if len(c.in.unread) < minBuffer {
+			c.in.resize(minBuffer)
+		}
+	}
+}

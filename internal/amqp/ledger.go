@@ -1,0 +1,88 @@
+package amqp
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// unsettled is a delivery that awaits its ack.
+type unsettled struct {
+	tag     uint64
+	receipt shard.Receipt
+	pushed  bool // to a consumer, and so counts against the channel's prefetch
+	gone    bool
+}
+
+// A ledger holds a channel's unsettled deliveries in the order of their tags. One that is settled
+// out of turn leaves a gap, and the gaps are closed when they are half of the list, so every
+// operation is cheap on average even while one old delivery stays.
+type ledger struct {
+	entries []unsettled
+	first   int // entries before this are gone
+	gone    int
+}
+
+func (l *ledger) add(u unsettled) { l.entries = append(l.entries, u) }
+
+// take removes a delivery, with multiple all earlier ones too, and passes each to visit. It does
+// nothing and returns false if the tag is not in the ledger. With multiple, zero stands for all.
+func (l *ledger) take(tag uint64, multiple bool, visit func(*unsettled)) bool {
+	last := len(l.entries) - 1
+	if tag != 0 || !multiple {
+		if last = l.find(tag); last < 0 {
+			return false
+		}
+	}
+	from := last
+	if multiple {
+		from = l.first
+	}
+	for i := from; i <= last; i++ {
+		if u := &l.entries[i]; !u.gone {
+			visit(u)
+			u.receipt, u.gone = shard.Receipt{}, true
+			l.gone++
+		}
+	}
+	if from == l.first {
+		l.first = last + 1
+	}
+	if 2*l.gone >= len(l.entries) {
+		l.compact()
+	}
+	return true
+}
+
+func (l *ledger) find(tag uint64) int {
+	live := l.entries[l.first:]
+	if len(live) == 0 || tag < live[0].tag {
+		return -1
+	}
+	// Tags are usually consecutive, which gives the index at once.
+	i := int(min(tag-live[0].tag, uint64(len(live)-1)))
+	if live[i].tag != tag {
+		i, _ = slices.BinarySearchFunc(live[:i], tag, func(u unsettled, tag uint64) int { return cmp.Compare(u.tag, tag) })
+	}
+	if live[i].tag != tag || live[i].gone {
+		return -1
+	}
+	return l.first + i
+}
+
+func (l *ledger) compact() {
+	l.entries, l.first, l.gone = slices.DeleteFunc(l.entries, func(u unsettled) bool { return u.gone }), 0, 0
+	if len(l.entries) == 0 && cap(l.entries) > 4096 {
+		l.entries = nil
+	}
+}
+
+// restore puts back deliveries that take removed.
+func (l *ledger) restore(taken []unsettled) {
+	if len(taken) > 0 {
+		l.compact()
+		l.entries = append(l.entries, taken...)
+		slices.SortFunc(l.entries, func(a, b unsettled) int { return cmp.Compare(a.tag, b.tag) })
+	}
+}

@@ -1,0 +1,41 @@
+package amqp
+
+import "time"
+
+// What a client may ask of us. docs/limits.md lists these for users.
+const (
+	maxMessageSize = 128 << 20
+	// maxHeld bounds a connection's unfinished messages and open transactions together.
+	maxHeld = 512 << 20
+
+	frameMax          = 128 << 10
+	frameMin          = 4096
+	handshakeFrameMax = 8192
+	channelMax        = 2047
+
+	heartbeatSeconds = 60
+	handshakeTimeout = 10 * time.Second
+	// closeTimeout is how long a client has to take our last words and answer them.
+	closeTimeout = time.Second
+
+	// spareDescriptors are kept from connections, so that the storage can always open its files.
+	spareDescriptors = 100
+)
+
+// The sizes of a connection's buffers.
+const (
+	minBuffer = 4 << 10
+	maxBuffer = 256 << 10 // holds the largest frame
+	// A read buffer shrinks back to minBuffer after this long with nothing to read.
+	bufferIdle = time.Second
+	// maxBatch is the weight at which a batch is submitted even though frames remain.
+	maxBatch = 512 << 10
+
+	// deliveryWindow is the unwritten output at which consumers are passed over.
+	deliveryWindow = 256 << 10
+	// replyWindow is the unwritten answers at which a client is no longer read.
+	replyWindow = 1 << 20
+	// directReplyWindow is the unwritten output at which direct replies, having no queue to wait
+	// in, are dropped.
+	directReplyWindow = 32 << 20
+)

@@ -1,0 +1,195 @@
+package amqp
+
+import (
+	"net"
+	"sync"
+
+	pool "github.com/libp2p/go-buffer-pool"
+
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// output collects a connection's frames and writes them in as few system calls as it can. Its
+// lock also guards the parts of the connection and its channels that deliveries and confirms use.
+type output struct {
+	sync.Mutex
+	socket net.Conn
+	failed func(error)
+
+	tail    []byte // frames are appended here
+	pending chunks // what comes before tail
+	spare   chunks // the emptied lists of the last write
+	nextCap int    // for the next buffer
+
+	replies int // bytes of answers, not yet written or being written
+	stalled []*consumer
+	writing bool // the writer is running
+	wrote   bool // more than a heartbeat, since the last was due
+	dead    bool
+	drained chan struct{} // closed after the next write, for a reader that waits
+}
+
+type chunks struct {
+	pieces  net.Buffers
+	size    int
+	buffers [][]byte // that go back to the pool once the pieces are written
+}
+
+// The methods from here to send need the lock.
+
+func (o *output) size() int { return o.pending.size + len(o.tail) }
+
+// reserve makes room in tail for n bytes. Earlier bytes stay where they are.
+func (o *output) reserve(n int) {
+	if cap(o.tail)-len(o.tail) >= n {
+		return
+	}
+	o.cut()
+	buffer := pool.Get(max(n, o.nextCap, minBuffer))
+	o.pending.buffers = append(o.pending.buffers, buffer)
+	o.tail, o.nextCap = buffer[:0], min(4*cap(buffer), maxBuffer)
+}
+
+func (o *output) cut() {
+	if len(o.tail) > 0 {
+		o.pending.add(o.tail)
+		o.tail = o.tail[len(o.tail):]
+	}
+}
+
+func (c *chunks) add(piece []byte) {
+	c.pieces = append(c.pieces, piece)
+	c.size += len(piece)
+}
+
+// methodRoom holds any method but for the few of the handshake, which grow tail by themselves.
+const methodRoom = 1024
+
+// method appends an answer, or a notice of our own.
+func (o *output) method(channel uint16, m wire.Method) {
+	o.reserve(methodRoom)
+	before := len(o.tail)
+	o.tail = m.Append(o.tail, channel)
+	o.replies += len(o.tail) - before
+}
+
+// content appends a message's header and body. With keep, a large body is not copied.
+func (o *output) content(channel uint16, properties, body []byte, frameMax int, keep bool) {
+	step := frameMax - wire.FrameOverhead
+	framing := 32 + len(properties)
+	if !keep || len(body) < shard.LargeMessage {
+		if framing += wire.FrameOverhead; len(body) > step {
+			framing += len(body) / step * wire.FrameOverhead
+		}
+		o.reserve(framing + len(body))
+		o.tail = wire.AppendBody(wire.AppendContentHeader(o.tail, channel, len(body), properties), channel, body, frameMax)
+		return
+	}
+	o.reserve(framing + (len(body)/step+1)*wire.FrameOverhead)
+	o.tail = wire.AppendContentHeader(o.tail, channel, len(body), properties)
+	for ; len(body) > 0; body = body[min(step, len(body)):] {
+		piece := body[:min(step, len(body))]
+		o.tail = wire.AppendFrameStart(o.tail, wire.FrameBody, channel, len(piece))
+		o.cut()
+		o.pending.add(piece)
+		o.tail = append(o.tail, wire.FrameEnd)
+	}
+}
+
+// answer appends a method with content that the client asked for.
+func (o *output) answer(channel uint16, m wire.Method, properties, body []byte, frameMax int, keep bool) {
+	o.method(channel, m)
+	o.content(channel, properties, body, frameMax, keep)
+	o.replies += len(properties) + len(body)
+}
+
+// flush has what was appended written.
+func (o *output) flush() {
+	if !o.writing && o.size() > 0 {
+		o.writing = true
+		go o.write()
+	}
+}
+
+// send appends a method and has it written.
+func (o *output) send(channel uint16, m wire.Method) {
+	o.Lock()
+	defer o.Unlock()
+	o.method(channel, m)
+	o.flush()
+}
+
+// write is the writer. Between writes it refills the output from the consumers that found it full.
+func (o *output) write() {
+	o.Lock()
+	defer o.Unlock()
+	for o.size() > 0 {
+		o.writeOnce()
+		// One at a time: those that find no room keep their place in the line.
+		for len(o.stalled) > 0 && o.size() < deliveryWindow && !o.dead {
+			next := o.stalled[0]
+			o.stalled[0], o.stalled = nil, o.stalled[1:]
+			o.Unlock()
+			next.handle.Resume()
+			o.Lock()
+		}
+	}
+	o.writing = false
+	o.signalDrained()
+}
+
+func (o *output) writeOnce() {
+	o.cut()
+	batch, replies, dead := o.pending, o.replies, o.dead
+	o.pending, o.spare, o.tail, o.nextCap = o.spare, chunks{}, nil, min(batch.size, maxBuffer)
+	o.Unlock()
+
+	var err error
+	if pieces := batch.pieces; !dead {
+		_, err = pieces.WriteTo(o.socket)
+	}
+	if err != nil {
+		o.failed(hangup{err})
+	}
+	for _, buffer := range batch.buffers {
+		pool.Put(buffer)
+	}
+	clear(batch.pieces)
+	clear(batch.buffers)
+
+	o.Lock()
+	if cap(batch.pieces) <= 64 {
+		o.spare = chunks{pieces: batch.pieces[:0], buffers: batch.buffers[:0]}
+	}
+	o.replies -= replies
+	o.wrote, o.dead = o.wrote || batch.size > wire.FrameOverhead, dead || err != nil
+	o.signalDrained()
+}
+
+func (o *output) signalDrained() {
+	if o.drained != nil {
+		close(o.drained)
+		o.drained = nil
+	}
+}
+
+// waitFor flushes, and waits until done holds. It returns false if cancel is closed first.
+func (o *output) waitFor(done func() bool, cancel <-chan struct{}) bool {
+	o.Lock()
+	for o.flush(); !done(); o.Lock() {
+		o.drained = make(chan struct{})
+		drained := o.drained
+		o.Unlock()
+		select {
+		case <-drained:
+		case <-cancel:
+			return false
+		}
+	}
+	o.Unlock()
+	return true
+}
+
+// finish waits for the writer to end, which the socket's write deadline ensures.
+func (o *output) finish() { o.waitFor(func() bool { return !o.writing }, nil) }

@@ -1,0 +1,58 @@
+package amqp
+
+import "github.com/usagi-mq/usagi/internal/wire"
+
+// sharedPrefetch is the limit that a channel's consumers share. They may be in different shards, so
+// it is kept here; a consumer's own limit is kept by its shard.
+type sharedPrefetch struct {
+	limit, held int
+	waiting     []*consumer
+	relieved    bool // is in the connection's relieved
+}
+
+func (p *sharedPrefetch) full() bool { return p.limit > 0 && p.held >= p.limit }
+
+func (ch *channel) qos(m *wire.BasicQos) error {
+	if m.PrefetchSize != 0 {
+		return raise(wire.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchSize)
+	}
+	ch.out.Lock()
+	defer ch.out.Unlock()
+	if m.Global {
+		ch.shared.limit = int(m.PrefetchCount)
+	} else {
+		ch.shared.limit, ch.prefetch = 0, int(m.PrefetchCount) // as in RabbitMQ, it lifts the shared limit
+	}
+	ch.noteRelief()
+	return nil
+}
+
+// relieve gives back the room that a settled delivery took. It needs the output's lock.
+func (ch *channel) relieve(u *unsettled) {
+	if u.pushed {
+		ch.shared.held--
+		ch.noteRelief()
+	}
+}
+
+// noteRelief has waiting consumers resumed after the next submit, when what was requeued is back
+// in its place. It needs the output's lock.
+func (ch *channel) noteRelief() {
+	if len(ch.shared.waiting) > 0 && !ch.shared.relieved {
+		ch.shared.relieved = true
+		ch.relieved = append(ch.relieved, ch)
+	}
+}
+
+// resumeLimited serves waiting consumers in turn, while there is room.
+func (ch *channel) resumeLimited() {
+	p := &ch.shared
+	ch.out.Lock()
+	defer ch.out.Unlock()
+	for p.relieved = false; len(p.waiting) > 0 && !p.full(); ch.out.Lock() {
+		next := p.waiting[0]
+		p.waiting[0], p.waiting = nil, p.waiting[1:]
+		ch.out.Unlock()
+		next.handle.Resume()
+	}
+}

@@ -1,0 +1,154 @@
+package amqp
+
+import (
+	"encoding/binary"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// incoming is a publish whose frames are arriving.
+type incoming struct {
+	expects   byte // the type of the next frame; zero between publishes
+	mandatory bool
+	// head holds the exchange, the key and the properties, since a read may come between frames.
+	head                []byte
+	exchangeEnd, keyEnd int
+	properties          message.Properties
+	size                int
+	body                []byte // so far; unused if it all comes in one frame
+}
+
+func (ch *channel) beginPublish(payload []byte) error {
+	publish, err := wire.ParsePublish(payload)
+	if err != nil {
+		return raise(wire.FrameError, "%v", err)
+	}
+	if publish.Immediate {
+		return raise(wire.NotImplemented, "immediate=true")
+	}
+	in := &ch.incoming
+	in.head = append(append(in.head[:0], publish.Exchange...), publish.Key...)
+	in.exchangeEnd, in.keyEnd = len(publish.Exchange), len(in.head)
+	in.expects, in.mandatory = wire.FrameHeader, publish.Mandatory
+	if alarm := ch.server.broker.Alarm(); alarm != nil {
+		return ch.block(alarm)
+	}
+	return nil
+}
+
+func (ch *channel) content(frame wire.Frame) error {
+	switch expected := ch.incoming.expects; {
+	case frame.Type == expected && expected == wire.FrameHeader:
+		return ch.contentHeader(frame.Payload)
+	case frame.Type == expected:
+		return ch.contentBody(frame.Payload)
+	case expected == wire.FrameHeader:
+		return raise(wire.UnexpectedFrame, "expected content header for class 60, got non content header frame instead")
+	}
+	return raise(wire.UnexpectedFrame, "expected content body, got non content body frame instead")
+}
+
+func (ch *channel) contentHeader(payload []byte) error {
+	size, properties, err := wire.ParseContentHeader(payload)
+	if err != nil {
+		return badHeader(payload, err)
+	}
+	if size > maxMessageSize {
+		return raise(wire.PreconditionFailed, "message size %d is larger than configured max size %d", size, maxMessageSize)
+	}
+	in := &ch.incoming
+	in.head = append(in.head, properties...)
+	if err := in.properties.Parse(in.head[in.keyEnd:]); err != nil {
+		return raise(wire.FrameError, "%v", err)
+	}
+	if size == 0 {
+		return ch.publish(nil)
+	}
+	in.expects, in.size = wire.FrameBody, int(size)
+	return nil
+}
+
+func badHeader(payload []byte, err error) error {
+	if len(payload) >= 14 { // whole, so it is the class that is wrong
+		return raise(wire.UnexpectedFrame, "expected content header for class 60, got one for class %d instead",
+			binary.BigEndian.Uint16(payload))
+	}
+	return raise(wire.FrameError, "%v", err)
+}
+
+func (ch *channel) contentBody(piece []byte) error {
+	in := &ch.incoming
+	arrived := len(in.body) + len(piece)
+	switch {
+	case arrived > in.size:
+		return raise(wire.UnexpectedFrame, "the body is longer than the %d bytes that its header declared", in.size)
+	case len(piece) == in.size:
+		return ch.publish(piece)
+	case arrived > cap(in.body):
+		// Room is made for a multiple of what has come, never for what was merely declared.
+		in.body = append(make([]byte, 0, min(4*arrived, in.size)), in.body...)
+	}
+	in.body = append(in.body, piece...)
+	if err := ch.hold(len(piece)); err != nil || arrived < in.size {
+		return err
+	}
+	return ch.publish(in.body)
+}
+
+func (ch *channel) dropIncoming() {
+	in := &ch.incoming
+	in.expects = 0
+	if in.body != nil || cap(in.head) > minBuffer {
+		ch.held -= len(in.body)
+		*in = incoming{}
+	}
+}
+
+func (ch *channel) publish(body []byte) error {
+	in := &ch.incoming
+	m := message.Message{
+		Exchange: in.head[:in.exchangeEnd], Key: in.head[in.exchangeEnd:in.keyEnd], Properties: in.head[in.keyEnd:], Body: body,
+	}
+	if string(in.properties.ReplyTo) == broker.ReplyQueue {
+		if ch.replyAddress == "" {
+			return raise(wire.PreconditionFailed, "fast reply consumer does not exist")
+		}
+		m.Properties = message.WithReplyTo(m.Properties, ch.replyAddress)
+	}
+	batch := &ch.batch
+	if ch.tx != nil {
+		batch = &ch.tx.batch
+	}
+	routed, err := ch.client.Publish(batch, &m, &in.properties)
+	if err != nil {
+		return err
+	}
+	returned := !routed && in.mandatory
+	ch.dropIncoming()
+	ch.published = true
+	if ch.tx != nil {
+		return ch.stage(&m, returned)
+	}
+	if returned {
+		ch.giveReturn(&m)
+	}
+	if ch.confirmMode {
+		ch.number()
+	}
+	if batch.Weight() >= maxBatch {
+		return ch.catchUp()
+	}
+	return nil
+}
+
+// giveReturn sends back a message that went nowhere. Its confirm can only come later.
+func (ch *channel) giveReturn(m *message.Message) {
+	method := &wire.BasicReturn{
+		ReplyCode: wire.NoRoute, ReplyText: wire.NoRoute.String(), Exchange: string(m.Exchange), RoutingKey: string(m.Key),
+	}
+	ch.out.Lock()
+	defer ch.out.Unlock()
+	ch.out.answer(ch.id, method, m.Properties, m.Body, ch.frameMax, false)
+}

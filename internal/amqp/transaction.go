@@ -1,0 +1,84 @@
+package amqp
+
+import (
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// A transaction is what a channel has published and settled since its last commit or rollback.
+// Messages are routed as they are published, as in RabbitMQ.
+type transaction struct {
+	batch       broker.Batch
+	settled     []unsettled      // taken out of the ledger, to be put back by a rollback
+	returns     []message.Stored // sent at the commit
+	returnBytes int
+	held        int
+}
+
+var errNotTransactional = raise(wire.PreconditionFailed, "channel is not transactional")
+
+func (ch *channel) selectTransactions() error {
+	if ch.confirmMode {
+		return raise(wire.PreconditionFailed, "cannot switch from confirm to tx mode")
+	}
+	if ch.tx == nil {
+		ch.tx = new(transaction)
+	}
+	return nil
+}
+
+// stage accounts for a message that was published in the transaction.
+func (ch *channel) stage(m *message.Message, returned bool) error {
+	tx := ch.tx
+	if returned {
+		tx.returns = append(tx.returns, m.Append(nil))
+		tx.returnBytes += m.Size()
+	}
+	before := tx.held
+	tx.held = tx.batch.Weight() + tx.returnBytes
+	return ch.hold(tx.held - before)
+}
+
+func (ch *channel) commit() error {
+	tx := ch.tx
+	if tx == nil {
+		return errNotTransactional
+	}
+	settled := tx.settled
+	tx.settled = nil // from here on they are the shard's, whatever happens
+	if err := ch.client.Commit(&tx.batch); err != nil {
+		return err
+	}
+	ch.out.Lock()
+	for i := range settled {
+		ch.relieve(&settled[i])
+	}
+	ch.out.Unlock()
+	for _, stored := range tx.returns {
+		m := stored.Message()
+		ch.giveReturn(&m)
+	}
+	ch.abandonTransaction()
+	ch.published = true
+	return nil
+}
+
+func (ch *channel) rollback() error {
+	if ch.tx == nil {
+		return errNotTransactional
+	}
+	ch.abandonTransaction()
+	return nil
+}
+
+// abandonTransaction forgets what is not committed, and so begins the next transaction.
+func (ch *channel) abandonTransaction() {
+	tx := ch.tx
+	ch.out.Lock()
+	ch.unsettled.restore(tx.settled)
+	ch.out.Unlock()
+	ch.held -= tx.held
+	tx.batch.Reset()
+	tx.settled, tx.returns, tx.returnBytes, tx.held = nil, nil, 0, 0
+}

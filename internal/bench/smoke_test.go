@@ -1,0 +1,34 @@
+package bench_test
+
+import (
+	"io"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/usagi-mq/usagi"
+	"github.com/usagi-mq/usagi/internal/bench"
+)
+
+func TestScenariosRunAgainstUsagi(t *testing.T) {
+	node, err := usagi.Start(usagi.Config{DataDir: t.TempDir(), AMQPAddr: "127.0.0.1:0"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer node.Close()
+	report, err := bench.Plan{
+		Scenarios: []string{"all"},
+		URLs:      []string{node.AMQPURL()},
+		Runs:      1,
+		Sizes:     bench.Sizes{Duration: 20 * time.Millisecond, Messages: 2500, Queues: 120, Bindings: 150},
+	}.Run(t.Context(), io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, s := range bench.Scenarios() {
+		measured := slices.ContainsFunc(report.Results, func(r bench.Result) bool { return r.Scenario == s.Name && r.Medians[0] > 0 })
+		if skipped := slices.Contains(report.Skipped, s.Name); skipped != s.NeedsStart || measured == skipped {
+			t.Errorf("%s: measured %v, skipped %v", s.Name, measured, skipped)
+		}
+	}
+}

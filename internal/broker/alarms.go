@@ -1,0 +1,137 @@
+package broker
+
+import (
+	"log/slog"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/vfs"
+)
+
+const (
+	// checkEvery is short enough that the fastest disk cannot eat the free-space limit unseen.
+	checkEvery = 100 * time.Millisecond
+	// collectEvery spaces the collections that decide whether memory is really in use.
+	collectEvery = time.Second
+)
+
+// Alarm is a shortage during which publishers must wait. Consumers go on, and so end it.
+type Alarm struct {
+	Reason  string
+	Cleared <-chan struct{} // closed when there is no shortage of any kind
+}
+
+// Alarm returns the alarm that is in force, or nil.
+func (b *Broker) Alarm() *Alarm { return b.alarms.current.Load() }
+
+// SetLimits changes the thresholds of the alarms, with effect at once.
+func (b *Broker) SetLimits(memoryWatermark, diskFreeLimit int64) {
+	b.alarms.mu.Lock()
+	b.alarms.watermark, b.alarms.diskLimit = memoryWatermark, diskFreeLimit
+	b.alarms.mu.Unlock()
+	b.alarms.check()
+}
+
+type alarms struct {
+	fs     vfs.FS
+	dir    string
+	logger *slog.Logger
+
+	current   atomic.Pointer[Alarm]
+	memory    atomic.Bool
+	spareDisk atomic.Int64 // free bytes above the limit
+
+	mu                   sync.Mutex
+	watermark, diskLimit int64
+	disk                 bool
+	cleared              chan struct{}
+	collected            time.Time
+	samples              [2]metrics.Sample
+}
+
+func newAlarms(options Options) *alarms {
+	return &alarms{
+		fs: options.FS, dir: options.DataDir, logger: options.Logger,
+		watermark: options.MemoryWatermark, diskLimit: options.DiskFreeLimit,
+		samples: [2]metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}},
+	}
+}
+
+func (a *alarms) watch(stop <-chan struct{}) {
+	ticker := time.NewTicker(checkEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			a.check()
+		case <-stop:
+			return
+		}
+	}
+}
+
+func (a *alarms) check() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.checkMemory()
+	a.checkDisk()
+	var reason string
+	switch memory := a.memory.Load(); {
+	case memory && a.disk:
+		reason = "low on disk & memory"
+	case memory:
+		reason = "low on memory"
+	case a.disk:
+		reason = "low on disk"
+	}
+	switch current := a.current.Load(); {
+	case reason == "" && current != nil:
+		a.current.Store(nil)
+		close(a.cleared)
+	case reason != "" && current == nil:
+		a.cleared = make(chan struct{})
+		fallthrough
+	case reason != "" && reason != current.Reason:
+		a.current.Store(&Alarm{Reason: reason, Cleared: a.cleared})
+	}
+}
+
+func (a *alarms) checkMemory() {
+	used := a.memoryInUse()
+	if used > a.watermark && time.Since(a.collected) >= collectEvery {
+		// Much of it may be garbage, and with publishers blocked nothing else would collect it.
+		debug.FreeOSMemory()
+		used, a.collected = a.memoryInUse(), time.Now()
+	}
+	if high := used > a.watermark; a.memory.Swap(high) != high {
+		a.report("memory", high, "used", used, "watermark", a.watermark)
+	}
+}
+
+func (a *alarms) memoryInUse() int64 {
+	metrics.Read(a.samples[:])
+	return int64(a.samples[0].Value.Uint64() - a.samples[1].Value.Uint64())
+}
+
+func (a *alarms) checkDisk() {
+	free, err := a.fs.FreeSpace(a.dir)
+	if err != nil {
+		return // a directory that cannot be asked will soon fail a write, which says more
+	}
+	a.spareDisk.Store(free - a.diskLimit)
+	if low := free < a.diskLimit; low != a.disk {
+		a.disk = low
+		a.report("disk", low, "free", free, "limit", a.diskLimit)
+	}
+}
+
+func (a *alarms) report(resource string, raised bool, figures ...any) {
+	if raised {
+		a.logger.Warn(resource+" alarm raised: publishers are blocked", figures...)
+	} else {
+		a.logger.Info(resource+" alarm cleared", figures...)
+	}
+}

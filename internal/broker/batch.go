@@ -1,0 +1,98 @@
+package broker
+
+import (
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// Batch is publishes and settlements that have not yet reached their shards. A door fills one with
+// all that a read from its socket brought, so that locks and wake-ups are paid once for the lot.
+// A transaction is a Batch too. The zero Batch is empty.
+type Batch struct {
+	shards  [shardCount]shard.Batch
+	replies []reply
+	weight  int   // of the replies
+	time    int64 // of its first publish
+}
+
+// Weight is the memory that the batch's messages will take.
+func (b *Batch) Weight() int {
+	weight := b.weight
+	for i := range b.shards {
+		weight += b.shards[i].Weight()
+	}
+	return weight
+}
+
+// Reset empties the batch.
+func (b *Batch) Reset() {
+	for i := range b.shards {
+		b.shards[i].Reset()
+	}
+	b.replies, b.weight, b.time = nil, 0, 0
+}
+
+// Settle adds the end of a delivery to a batch: its message is removed, or made ready again.
+func (c *Client) Settle(batch *Batch, receipt shard.Receipt, requeue bool) {
+	home := catalog.LocalShard
+	if receipt.Shard() == c.broker.shards[dataShard] {
+		home = dataShard
+	}
+	batch.shards[home].Settle(receipt, requeue)
+}
+
+// A Ticket stands for a client's publishes up to some moment. Later ones have higher tickets.
+type Ticket uint64
+
+// Submit carries out a batch and resets it. Its messages may be confirmed, with all that the client
+// published earlier, once Committed has reached the ticket.
+func (c *Client) Submit(batch *Batch) Ticket {
+	for i, s := range c.broker.shards {
+		if s.Submit(&batch.shards[i], c.onCommit) {
+			c.submitted++
+		}
+	}
+	for _, r := range batch.replies {
+		r.deliver(r.message)
+	}
+	batch.Reset()
+	return c.submitted
+}
+
+// Committed is the highest ticket whose messages are in their queues, the persistent ones on disk.
+func (c *Client) Committed() Ticket { return Ticket(c.committed.Load()) }
+
+// Await returns once everything that the client has submitted is in its queues.
+func (c *Client) Await() error {
+	for c.Committed() < c.submitted {
+		select {
+		case <-c.progress:
+		case <-c.broker.stopped:
+			return shard.ErrStopped
+		}
+	}
+	return nil
+}
+
+// Sync returns once the settlements that the client has submitted are on disk too.
+func (c *Client) Sync() error { return c.broker.shards[dataShard].Sync() }
+
+// Commit carries out a batch as a transaction. All that it changes durably is one entry of the
+// log, and nobody sees any of its messages before that is on disk.
+func (c *Client) Commit(batch *Batch) error {
+	if durable := &batch.shards[dataShard]; !durable.Empty() {
+		durable.Atomic = true
+		if c.broker.shards[dataShard].Submit(durable, c.onCommit) {
+			c.submitted++
+		}
+		if err := c.Await(); err != nil {
+			return err
+		}
+	}
+	c.Submit(batch)
+	return nil
+}
+
+// Throttle holds a publisher back while the disk catches up. It returns false if cancel was closed
+// first.
+func (c *Client) Throttle(cancel <-chan struct{}) bool { return c.broker.budget.Wait(cancel) }

@@ -1,0 +1,161 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/replica"
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// The ids of the Raft groups. A data shard's is its number in the catalog.
+const (
+	catalogGroup = 0
+	dataShard    = 1
+	shardCount   = 2 // with catalog.LocalShard
+)
+
+// What a new node starts with.
+const (
+	DefaultVhost    = "/"
+	DefaultUser     = "guest"
+	DefaultPassword = "guest"
+)
+
+// Broker is a running node, without its listeners.
+type Broker struct {
+	options Options
+	logger  *slog.Logger
+	dir     *dataDir
+	host    *replica.Host
+	catalog *catalog.Catalog
+	shards  shardSet
+	budget  *shard.Budget
+	alarms  *alarms
+	replies replies
+
+	complaints rate.Sometimes
+	draining   atomic.Bool
+
+	// life ends with errClosed, or with the fault that stops the node.
+	life    context.Context
+	end     context.CancelCauseFunc
+	workers sync.WaitGroup
+	stopped chan struct{} // closed once nothing more will be committed
+}
+
+var errClosed = errors.New("the broker was closed")
+
+// Open recovers the node in a data directory, or makes a new one there.
+func Open(options Options) (*Broker, error) {
+	options = options.withDefaults()
+	dir, err := openDataDir(options.FS, options.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	b := &Broker{
+		options: options, logger: options.Logger, dir: dir,
+		budget: shard.NewBudget(options.Sizes.Flush), stopped: make(chan struct{}),
+		complaints: rate.Sometimes{Interval: 10 * time.Second},
+	}
+	b.life, b.end = context.WithCancelCause(context.Background())
+	b.alarms = newAlarms(options)
+	b.host = replica.NewHost(replica.Options{
+		FS: options.FS, LogDir: dir.path(logDir), Logger: b.logger, Stalled: b.starved,
+		SegmentSize: options.Sizes.Segment, CheckpointEvery: options.Sizes.Checkpoint,
+	})
+	if err = b.recover(); err == nil {
+		err = b.start()
+	}
+	if err != nil {
+		b.end(err)
+		return nil, b.Close()
+	}
+	return b, nil
+}
+
+func (b *Broker) recover() (err error) {
+	if err := b.dir.wipeSpill(); err != nil {
+		return err
+	}
+	if b.shards[catalog.LocalShard], err = b.newShard(spillDir, nil); err != nil {
+		return err
+	}
+	if b.shards[dataShard], err = b.newShard(shardDir, b.host); err != nil {
+		return err
+	}
+	definitions := &definitions{host: b.host, stopped: b.stopped}
+	b.catalog = catalog.New(definitions, &b.shards, b.logger)
+	definitions.catalog = b.catalog
+	return b.host.Recover(
+		replica.Group{ID: catalogGroup, Manifest: b.dir.path(catalogDir, manifest), Machine: definitions},
+		replica.Group{ID: dataShard, Manifest: b.dir.path(shardDir, manifest), Machine: b.shards[dataShard]},
+	)
+}
+
+func (b *Broker) newShard(dir string, log shard.Log) (*shard.Shard, error) {
+	return shard.New(shard.Options{
+		FS: b.options.FS, Dir: b.dir.path(dir), Log: log,
+		Budget: b.budget, BlockSize: b.options.Sizes.Block, CacheSize: b.options.Sizes.Cache / shardCount,
+		Logger: b.logger, Fail: b.end, Stopped: b.stopped,
+	})
+}
+
+func (b *Broker) start() error {
+	b.workers.Go(func() {
+		defer close(b.stopped)
+		if err := b.host.Run(b.life.Done()); err != nil {
+			b.end(err)
+		}
+	})
+	b.shards.start(b.catalog.Queues())
+	// A queue that only the shard knew is gone before its id can be given out again.
+	if err := b.shards[dataShard].Sync(); err != nil {
+		return err
+	}
+	if err := b.catalog.Seed(DefaultVhost, DefaultUser, DefaultPassword); err != nil {
+		return err
+	}
+	b.alarms.check()
+	b.workers.Go(func() { b.alarms.watch(b.life.Done()) })
+	b.workers.Go(b.upkeep)
+	return nil
+}
+
+// Catalog gives the definitions, for administration.
+func (b *Broker) Catalog() *catalog.Catalog { return b.catalog }
+
+// Done is closed when the broker is being closed, or has met a fault that it cannot safely outlive,
+// such as a failed sync. Close then returns the fault.
+func (b *Broker) Done() <-chan struct{} { return b.life.Done() }
+
+// Drain says that consumers are about to be cut off because the node is stopping. They have not
+// left of their own accord, so their auto-delete queues are kept.
+func (b *Broker) Drain() { b.draining.Store(true) }
+
+// Close stops a broker whose clients are gone. After a clean stop there is no log to replay.
+func (b *Broker) Close() error {
+	b.end(errClosed)
+	b.workers.Wait()
+	err := context.Cause(b.life)
+	if errors.Is(err, errClosed) {
+		err = b.finalCheckpoint()
+	}
+	for _, s := range b.shards {
+		if s != nil {
+			s.Close()
+		}
+	}
+	closing := errors.Join(b.host.Close(), b.dir.wipeSpill(), b.dir.lock.Close())
+	if err == nil {
+		err = closing
+	}
+	return err
+}

@@ -1,0 +1,133 @@
+package broker
+
+import (
+	"errors"
+	"sync/atomic"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// Authenticate checks a login. The text of a refusal is for the log, not for the peer.
+func (b *Broker) Authenticate(user, password string, loopback bool) error {
+	if user == DefaultUser && !loopback {
+		return refusal.New(refusal.Denied, "user '%s' can only connect via localhost", user)
+	}
+	return b.catalog.Authenticate(user, password)
+}
+
+// Client is one connection's use of a vhost. Exchanges and bindings are the catalog's alone, so
+// their methods are promoted from it.
+type Client struct {
+	*catalog.Client
+	broker  *Broker
+	router  *catalog.Router
+	targets [shardCount][]shard.Target // scratch
+
+	submitted Ticket
+	committed atomic.Uint64
+	progress  chan struct{}
+	onCommit  func()
+}
+
+// Connect opens a vhost for an authenticated user. committed is called, under a shard's lock,
+// whenever [Client.Committed] has grown; it must not block.
+func (b *Broker) Connect(user, vhost string, committed func()) (*Client, error) {
+	identity, err := b.catalog.Connect(user, vhost)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{Client: identity, broker: b, progress: make(chan struct{}, 1)}
+	c.onCommit = func() {
+		c.committed.Add(1)
+		committed()
+		select {
+		case c.progress <- struct{}{}:
+		default:
+		}
+	}
+	return c, nil
+}
+
+// DeclareQueue makes sure of a queue, and returns its name and its counts.
+func (c *Client) DeclareQueue(spec catalog.QueueSpec) (string, shard.Counts, error) {
+	if isReplyAddress(spec.Name) {
+		return spec.Name, shard.Counts{Consumers: 1}, c.checkReplyAddress(spec.Name)
+	}
+	for {
+		q, err := c.Client.DeclareQueue(spec)
+		if err != nil {
+			return "", shard.Counts{}, err
+		}
+		counts, err := c.broker.shards.of(q).Counts(q.ID)
+		if err == nil || spec.Passive {
+			return q.Name, counts, explain(q, err)
+		}
+		// Its deletion began just now. The catalog will let that finish, and make a new one.
+	}
+}
+
+// DeleteQueue deletes a queue, if there is one, and says how many ready messages it had.
+func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int, err error) {
+	err = c.Client.DeleteQueue(name, func(q *catalog.Queue) (err error) {
+		messages, err = c.broker.shards.of(q).CloseQueue(q.ID, ifUnused, ifEmpty)
+		return explain(q, err)
+	})
+	return messages, err
+}
+
+// Purge removes a queue's ready messages, and says how many there were.
+func (c *Client) Purge(name string) (int, error) {
+	q, err := c.ReadQueue(name)
+	if err != nil {
+		return 0, err
+	}
+	purged, err := c.broker.shards.of(q).Purge(q.ID)
+	return purged, explain(q, err)
+}
+
+// Get takes one message from a queue; see [shard.Shard.Get].
+func (c *Client) Get(name string, autoAck bool, deliver func(d *shard.Delivery, remaining int)) (found bool, err error) {
+	q, err := c.ReadQueue(name)
+	if err != nil {
+		return false, err
+	}
+	found, err = c.broker.shards.of(q).Get(q.ID, autoAck, deliver)
+	return found, explain(q, err)
+}
+
+// Consume subscribes a sink to a queue, and returns the function that ends the subscription.
+func (c *Client) Consume(name string, subscription shard.Subscription, sink shard.Sink) (cancel func() error, err error) {
+	q, err := c.ReadQueue(name)
+	if err != nil {
+		return nil, err
+	}
+	s := c.broker.shards.of(q)
+	consumer, err := s.Consume(q.ID, subscription, sink)
+	if err != nil {
+		return nil, explain(q, err)
+	}
+	return func() error {
+		if last := consumer.Cancel(); !last || !q.AutoDelete || c.broker.draining.Load() {
+			return nil
+		}
+		return c.broker.catalog.DeleteQueueIf(q, func(*catalog.Queue) bool {
+			_, err := s.CloseQueue(q.ID, true, false) // unless another consumer has come meanwhile
+			return err == nil
+		})
+	}, nil
+}
+
+// explain turns a shard's reason into a refusal that names the queue.
+func explain(q *catalog.Queue, err error) error {
+	switch {
+	case errors.Is(err, shard.ErrNoQueue):
+		return refusal.New(refusal.NotFound, "no %s", q)
+	case errors.Is(err, shard.ErrInUse), errors.Is(err, shard.ErrNotEmpty):
+		return refusal.New(refusal.Precondition, "%s %s", q, err)
+	case errors.Is(err, shard.ErrExclusive):
+		return refusal.New(refusal.Denied, "%s %s", q, err)
+	}
+	return err
+}

@@ -1,0 +1,145 @@
+package broker
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+)
+
+var crashSeeds = flag.Int("crash.seeds", 60, "seeds for TestPowerCuts; each makes 12 cuts")
+
+// phases name where a cut may be aimed, by a function that is then on the stack.
+var phases = map[string]string{
+	"anywhere":   "",
+	"commit":     "replica.(*Host).Run",
+	"checkpoint": "replica.(*Host).Checkpoint",
+	"compaction": "shard.(*Shard).Compact",
+	"flush":      "shard.(*Shard).Flush",
+	"recovery":   "broker.Open",
+}
+
+var aims = []string{"anywhere", "anywhere", "commit", "checkpoint", "checkpoint", "compaction", "compaction", "flush", "recovery"}
+
+// Nothing confirmed is lost, nothing durably acked returns, order holds, transactions are whole and
+// redelivered is never wrongly false, wherever the power is cut. A seed fixes the operations, the
+// aim of each cut and what the disk keeps, but not the scheduling of the broker's goroutines.
+func TestPowerCuts(t *testing.T) {
+	hits := map[string]int{}
+	for seed := range uint64(*crashSeeds) {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				m := &model{t: t, rng: rand.New(rand.NewPCG(seed, 0)), queues: map[string]*modelQueue{}}
+				disk := crashfs.New()
+				for range 12 {
+					var phase string
+					disk, phase = live(m, disk)
+					hits[phase]++
+				}
+			})
+		})
+	}
+	t.Log("cuts by phase:", hits)
+	for phase := range phases {
+		if hits[phase] == 0 && hits["anywhere"] > 50 {
+			t.Errorf("no cut came during %s", phase)
+		}
+	}
+}
+
+// live runs a broker until its power is cut, checks what is left, and returns that disk.
+func live(m *model, disk *crashfs.FS) (_ *crashfs.FS, phase string) {
+	phase = aims[m.rng.IntN(len(aims))]
+	reach := map[string]int{"anywhere": 1500, "commit": 400, "checkpoint": 80}[phase]
+	cut := &cut{disk: disk, within: phases[phase], countdown: 1 + m.rng.IntN(max(reach, 25)), seed: m.rng.Uint64()}
+	disk.SetHook(cut.hook)
+
+	b, err := Open(testOptions(disk, tiny))
+	if err == nil {
+		var u *user
+		if u, err = connect(b); err == nil {
+			err = m.resume(u)
+		}
+		for i := 0; i < 400 && err == nil; i++ {
+			err = m.step()
+		}
+		if err == nil && m.rng.IntN(2) == 0 {
+			err = b.Close() // the cut may come during a clean stop too
+		} else {
+			if err == nil {
+				cut.now()
+				phase = "anywhere"
+			}
+			err = errors.Join(err, b.Close())
+		}
+	}
+	if cut.now() {
+		must(m.t, err) // nothing but a cut may make anything fail
+		phase = "none"
+	}
+
+	witness := openRig(m.t, testOptions(cut.outcome(), tiny))
+	defer witness.close()
+	m.verify(witness.user)
+	return cut.outcome(), phase
+}
+
+type cut struct {
+	disk   *crashfs.FS
+	within string
+	seed   uint64
+
+	mu        sync.Mutex
+	countdown int
+	made      bool
+}
+
+func (c *cut) hook(op crashfs.Op) error {
+	if op.Path == dataPath || !onStack(c.within) { // the alarms keep asking for free space
+		return nil
+	}
+	c.mu.Lock()
+	c.countdown--
+	due := c.countdown == 0
+	c.mu.Unlock()
+	if due {
+		c.now()
+	}
+	return nil
+}
+
+// now cuts the power, and says whether it was still on.
+func (c *cut) now() (wasOn bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if wasOn = !c.made; wasOn {
+		c.outcome()
+	}
+	c.made = true
+	return wasOn
+}
+
+// outcome is the same disk each time.
+func (c *cut) outcome() *crashfs.FS { return c.disk.Crash(rand.New(rand.NewPCG(c.seed, 1))) }
+
+func onStack(function string) bool {
+	if function == "" {
+		return true
+	}
+	var callers [32]uintptr
+	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])])
+	for more := true; more; {
+		var frame runtime.Frame
+		if frame, more = frames.Next(); strings.HasSuffix(frame.Function, function) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,74 @@
+package broker
+
+import (
+	"sync"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/replica"
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// definitions joins the catalog to its Raft group: it is the catalog's log and the group's machine.
+type definitions struct {
+	catalog *catalog.Catalog
+	host    *replica.Host
+	stopped <-chan struct{}
+
+	proposing sync.Mutex
+	pending   []replica.Proposal
+
+	applying       sync.Mutex // keeps a snapshot and its position together
+	applied, saved replica.Position
+}
+
+func (d *definitions) Commit(batch []byte) error {
+	applied := make(chan struct{})
+	d.proposing.Lock()
+	d.pending = append(d.pending, replica.Proposal{Data: batch, Context: applied})
+	d.proposing.Unlock()
+	d.host.Wake()
+	select {
+	case <-applied:
+		return nil
+	case <-d.stopped:
+		return shard.ErrStopped
+	}
+}
+
+func (d *definitions) Proposals(to []replica.Proposal) []replica.Proposal {
+	d.proposing.Lock()
+	defer d.proposing.Unlock()
+	to, d.pending = append(to, d.pending...), nil
+	return to
+}
+
+func (d *definitions) Restore(snapshot []byte) error { return d.catalog.Apply(snapshot) }
+
+func (d *definitions) Apply(entry replica.Entry) error {
+	d.applying.Lock()
+	defer d.applying.Unlock()
+	if err := d.catalog.Apply(entry.Data); err != nil {
+		return err
+	}
+	d.applied = entry.Position
+	if applied, ours := entry.Context.(chan struct{}); ours {
+		close(applied)
+	}
+	return nil
+}
+
+func (d *definitions) Checkpoint(save replica.Save) error {
+	d.applying.Lock()
+	applied := d.applied
+	if applied == d.saved {
+		d.applying.Unlock()
+		return nil
+	}
+	snapshot := d.catalog.Snapshot()
+	d.applying.Unlock()
+	err := save(applied, snapshot)
+	if err == nil {
+		d.saved = applied
+	}
+	return err
+}

@@ -1,0 +1,70 @@
+package broker
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/pbnjay/memory"
+
+	"github.com/usagi-mq/usagi/internal/vfs"
+)
+
+// Options configure a Broker. But for the first three, a zero field takes its default.
+type Options struct {
+	FS      vfs.FS
+	DataDir string
+	Logger  *slog.Logger
+
+	// MemoryWatermark is the bytes of process memory above which publishers are blocked.
+	MemoryWatermark int64
+	// DiskFreeLimit is the bytes of free disk below which publishers are blocked.
+	DiskFreeLimit int64
+
+	Sizes Sizes
+}
+
+// Sizes set the rhythm of the storage. Tests shrink them to meet every transition quickly.
+type Sizes struct {
+	Segment    int64         // a file of the log
+	Checkpoint int64         // the growth of the log between checkpoints, and so what a restart replays
+	Flush      int64         // the memory for messages that are in no pack yet
+	Cache      int           // the memory for blocks read back from packs
+	Block      int           // the unit of reading a backlog
+	Reserve    int64         // the disk kept for a checkpoint
+	Tick       time.Duration // the pace of giving disk back
+}
+
+const (
+	mib = 1 << 20
+
+	defaultWatermark     = 0.4
+	defaultDiskFreeLimit = 256 * mib
+)
+
+func (o Options) withDefaults() Options {
+	if o.MemoryWatermark == 0 {
+		o.MemoryWatermark = int64(defaultWatermark * float64(usableMemory()))
+	}
+	o.DiskFreeLimit = cmp.Or(o.DiskFreeLimit, defaultDiskFreeLimit)
+	o.Sizes = Sizes{
+		Segment:    cmp.Or(o.Sizes.Segment, 16*mib),
+		Checkpoint: cmp.Or(o.Sizes.Checkpoint, 64*mib),
+		Flush:      cmp.Or(o.Sizes.Flush, 16*mib),
+		Cache:      cmp.Or(o.Sizes.Cache, 32*mib),
+		Block:      cmp.Or(o.Sizes.Block, 256<<10),
+		Reserve:    cmp.Or(o.Sizes.Reserve, 40*mib),
+		Tick:       cmp.Or(o.Sizes.Tick, time.Second),
+	}
+	return o
+}
+
+// usableMemory is the machine's memory, or the container's limit if that is lower.
+func usableMemory() uint64 {
+	total := memory.TotalMemory()
+	if limit, err := memlimit.FromCgroup(); err == nil && limit < total {
+		return limit
+	}
+	return total
+}

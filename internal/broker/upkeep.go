@@ -1,0 +1,157 @@
+package broker
+
+import (
+	"errors"
+	"syscall"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/vfs"
+)
+
+const (
+	// quietTicks without traffic make a node idle, and it gives back the disk that its log holds.
+	quietTicks = 5
+	// manifestRate is the bytes of manifest per tick that checkpoints may spend on giving back disk.
+	manifestRate = 4 * mib
+)
+
+// upkeep does the node's disk work, one piece at a time and the most urgent first: publishers may
+// be waiting for a flush or a checkpoint, but nobody waits for a compaction.
+func (b *Broker) upkeep() {
+	ticker := time.NewTicker(b.options.Sizes.Tick)
+	defer ticker.Stop()
+	var pace pace
+	for b.life.Err() == nil {
+		worked, err := b.work()
+		if err == nil {
+			var more chan struct{}
+			if worked {
+				more = closed
+			}
+			select {
+			case <-ticker.C:
+				err = b.tick(&pace)
+			case <-more:
+			case <-b.budget.Pressure():
+			case <-b.host.Due():
+			case <-b.life.Done():
+			}
+		}
+		if vfs.IsTransient(err) {
+			b.starved(err)
+			select {
+			case <-ticker.C:
+				err = b.tick(&pace) // which may free what the next attempt needs
+			case <-b.life.Done():
+			}
+		}
+		if err != nil && !vfs.IsTransient(err) {
+			b.end(err)
+		}
+	}
+}
+
+var closed = func() chan struct{} {
+	c := make(chan struct{})
+	close(c)
+	return c
+}()
+
+func (b *Broker) work() (worked bool, err error) {
+	switch {
+	case b.host.CheckpointIsDue():
+		worked, err = true, b.host.Checkpoint()
+	case b.budget.FlushIsDue():
+		worked, err = true, b.flushLargest()
+	}
+	// Compaction gets a turn after each, or a steady flood would leave ever more small extents.
+	for _, s := range b.shards {
+		if err == nil {
+			var compacted bool
+			compacted, err = s.Compact()
+			worked = worked || compacted
+		}
+	}
+	return worked, err
+}
+
+func (b *Broker) flushLargest() error {
+	largest := b.shards[0]
+	for _, s := range b.shards[1:] {
+		if s.Dirty() > largest.Dirty() {
+			largest = s
+		}
+	}
+	return largest.Flush()
+}
+
+// pace is what tick remembers.
+type pace struct {
+	logged int64 // Uncheckpointed at the last tick
+	quiet  int   // ticks for which that has not changed
+	waited int64 // ticks for which garbage has been waiting
+}
+
+// tick gives back what is no longer needed.
+func (b *Broker) tick(p *pace) error {
+	local := b.shards[catalog.LocalShard]
+	local.Tick()
+	if err := local.Sweep(); err != nil {
+		return err
+	}
+	if b.shards[dataShard].Tick() {
+		p.waited++
+	} else {
+		p.waited = 0
+	}
+	if p.quiet++; b.host.Uncheckpointed() != p.logged {
+		p.quiet = 0
+	}
+	idle := p.quiet == quietTicks
+	if p.waited > b.host.ManifestBytes()/manifestRate || idle && p.logged >= b.options.Sizes.Segment/16 {
+		if err := b.host.Checkpoint(); err != nil {
+			return err
+		}
+		p.waited = 0
+	}
+	p.logged = b.host.Uncheckpointed()
+	if idle {
+		if err := b.host.Trim(); err != nil {
+			return err
+		}
+	}
+	if b.alarms.memory.Load() {
+		if err := b.flushLargest(); err != nil {
+			return err
+		}
+	}
+	if b.alarms.spareDisk.Load() >= b.options.Sizes.Reserve {
+		return b.dir.keepReserve(b.options.Sizes.Reserve)
+	}
+	return nil
+}
+
+// starved is told of a write that failed for lack of disk or descriptors, and will be tried again.
+func (b *Broker) starved(cause error) {
+	b.complaints.Do(func() { b.logger.Warn("cannot write just now; will keep trying", "error", cause) })
+	if errors.Is(cause, syscall.ENOSPC) || errors.Is(cause, syscall.EDQUOT) {
+		if err := b.dir.spendReserve(); err != nil {
+			b.end(err)
+		}
+	}
+}
+
+// finalCheckpoint ends a clean stop. It is a courtesy: without room for it, the log still has it all.
+func (b *Broker) finalCheckpoint() error {
+	b.shards[dataShard].Quiesce()
+	err := errors.Join(b.dir.spendReserve(), b.host.Checkpoint())
+	if vfs.IsTransient(err) {
+		b.logger.Warn("stopping without a checkpoint; the next start will replay the log", "error", err)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return b.host.Trim()
+}

@@ -1,0 +1,46 @@
+package blackbox
+
+import (
+	"errors"
+	"flag"
+	"log"
+	"log/slog"
+	"os"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/usagi-mq/usagi"
+)
+
+func TestMain(m *testing.M) {
+	if err := run(m); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(m *testing.M) error {
+	// The tests mostly wait, so more of them than there are cores can run. -parallel still wins.
+	if err := flag.Set("test.parallel", "16"); err != nil {
+		return err
+	}
+	if brokerURL != "" {
+		m.Run()
+		return goleak.Find()
+	}
+
+	dir, err := os.MkdirTemp("", "usagi-blackbox-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	brokerLog = new(logLines)
+	logger := slog.New(slog.NewTextHandler(brokerLog, nil))
+	broker, err := usagi.Start(usagi.Config{DataDir: dir, AMQPAddr: "127.0.0.1:0", Logger: logger})
+	if err != nil {
+		return err
+	}
+	brokerURL = broker.AMQPURL()
+	m.Run()
+	return errors.Join(broker.Close(), goleak.Find())
+}
