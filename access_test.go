@@ -1,0 +1,65 @@
+package usagi
+
+import (
+	"testing"
+
+	amqp091 "github.com/rabbitmq/amqp091-go"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/refusal"
+)
+
+func TestUsersVhostsAndPermissionsAreEnforcedAndSurviveARestart(t *testing.T) {
+	dir := t.TempDir()
+	b := startIn(t, dir)
+	definitions := b.core.Catalog()
+	must(t, definitions.AddVhost("shop"))
+	must(t, definitions.PutUser("orders", "secret", nil))
+	must(t, definitions.SetPermissions("orders", "shop", catalog.Permissions{
+		Configure: `^orders\.(?!audit)`, Write: `^amq\.default$`, Read: "",
+	}))
+	must(t, b.Close())
+	b = startIn(t, dir)
+	at := "@" + b.AMQPAddr()
+
+	for _, login := range []string{"orders:wrong", "nobody:secret"} {
+		_, err := amqp091.Dial("amqp://" + login + at + "/shop")
+		expectCode(t, err, amqp091.AccessRefused, "Login was refused")
+	}
+	for login, text := range map[string]string{
+		"orders:secret" + at + "/":      "access to vhost '/' refused for user 'orders'",
+		"orders:secret" + at + "/other": "vhost other not found",
+		"guest:guest" + at + "/shop":    "access to vhost 'shop' refused for user 'guest'",
+	} {
+		_, err := amqp091.Dial("amqp://" + login)
+		expectCode(t, err, amqp091.NotAllowed, text)
+	}
+
+	url := "amqp://orders:secret" + at + "/shop"
+	s := dial(t, url)
+	s.declare("orders.new", true, nil)
+	s.put("", "orders.new", "m", amqp091.Persistent)
+	_, err := dial(t, url).QueueDeclare("orders.audit", true, false, false, false, nil)
+	expectCode(t, err, amqp091.AccessRefused, "configure access to queue 'orders.audit' in vhost 'shop' refused for user 'orders'")
+	_, _, err = dial(t, url).Get("orders.new", true)
+	expectCode(t, err, amqp091.AccessRefused, "read access to queue 'orders.new'")
+	_, err = dial(t, b.AMQPURL()).QueueDeclarePassive("orders.new", true, false, false, false, nil)
+	expectCode(t, err, amqp091.NotFound, "in vhost '/'")
+
+	// A change bites on a connection that is open.
+	must(t, b.core.Catalog().SetPermissions("orders", "shop", catalog.Permissions{Read: ".*"}))
+	s.expect("orders.new", "m")
+	closed := s.NotifyClose(make(chan *amqp091.Error, 1))
+	s.send("", "orders.new", "refused", amqp091.Persistent)
+	expectCode(t, receive(t, closed), amqp091.AccessRefused, "write access to exchange 'amq.default'")
+}
+
+func TestGuestMayConnectFromLoopbackOnly(t *testing.T) {
+	core := startIn(t, t.TempDir()).core
+	must(t, core.Authenticate("guest", "guest", true))
+	if err := core.Authenticate("guest", "guest", false); !refusal.Is(err, refusal.Denied) {
+		t.Errorf("guest from elsewhere: %v", err)
+	}
+	must(t, core.Catalog().PutUser("app", "secret", nil))
+	must(t, core.Authenticate("app", "secret", false))
+}

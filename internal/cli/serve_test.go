@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	amqp091 "github.com/rabbitmq/amqp091-go"
+)
+
+const asBinary = "USAGI_TEST_AS_BINARY"
+
+// The test binary stands in for usagi, so that tests can signal and kill a real process.
+func TestMain(m *testing.M) {
+	if os.Getenv(asBinary) != "" {
+		os.Exit(Main())
+	}
+	os.Exit(m.Run())
+}
+
+func usagiCommand(t *testing.T, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), os.Args[0], args...)
+	cmd.Env = append(os.Environ(), asBinary+"=1")
+	return cmd
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func startServer(t *testing.T, dir string) (server *exec.Cmd, addr string) {
+	t.Helper()
+	server = usagiCommand(t, "serve", "--data-dir", dir, "--amqp", "127.0.0.1:0")
+	out, err := server.StdoutPipe()
+	check(t, err)
+	check(t, server.Start())
+	t.Cleanup(func() { _ = server.Wait() })
+	line, _ := bufio.NewReader(out).ReadString('\n')
+	ready := regexp.MustCompile(`^usagi is ready: AMQP on (\S+), data in "(.*)"\n$`).FindStringSubmatch(line)
+	if ready == nil || ready[2] != dir {
+		t.Fatalf("it printed %q", line)
+	}
+	return server, ready[1]
+}
+
+func openChannel(t *testing.T, addr string) (*amqp091.Connection, *amqp091.Channel) {
+	t.Helper()
+	conn, err := amqp091.Dial("amqp://guest:guest@" + addr)
+	check(t, err)
+	t.Cleanup(func() { conn.Close() })
+	ch, err := conn.Channel()
+	check(t, err)
+	return conn, ch
+}
+
+func TestServeSurvivesAKillAndStopsCleanly(t *testing.T) {
+	const messages = 500
+	dir := t.TempDir()
+	server, addr := startServer(t, dir)
+	_, ch := openChannel(t, addr)
+	check(t, ch.Confirm(false))
+	_, err := ch.QueueDeclare("q", true, false, false, false, nil)
+	check(t, err)
+	var last *amqp091.DeferredConfirmation
+	for i := range messages {
+		last, err = ch.PublishWithDeferredConfirm("", "q", false, false,
+			amqp091.Publishing{Body: fmt.Append(nil, i), DeliveryMode: amqp091.Persistent})
+		check(t, err)
+	}
+	if !last.Wait() {
+		t.Fatal("no confirm")
+	}
+	check(t, server.Process.Kill())
+	_ = server.Wait()
+
+	server, addr = startServer(t, dir)
+	conn, ch := openChannel(t, addr)
+	for i := range messages {
+		if d, _, err := ch.Get("q", true); err != nil || string(d.Body) != fmt.Sprint(i) {
+			t.Fatalf("message %d is %q: %v", i, d.Body, err)
+		}
+	}
+	closed := conn.NotifyClose(make(chan *amqp091.Error, 1))
+	check(t, server.Process.Signal(syscall.SIGTERM))
+	if reason := <-closed; reason == nil || reason.Code != amqp091.ConnectionForced {
+		t.Errorf("the connection ended with %v", reason)
+	}
+	check(t, server.Wait())
+}
+
+func TestServeSaysWhyItCannotStart(t *testing.T) {
+	dir := t.TempDir()
+	_, addr := startServer(t, dir)
+	for want, args := range map[string][]string{
+		"is in use by another usagi":       {"--data-dir", dir, "--amqp", "127.0.0.1:0"},
+		"address already in use":           {"--data-dir", t.TempDir(), "--amqp", addr},
+		"missing port in address":          {"--data-dir", t.TempDir(), "--amqp", "127.0.0.1"},
+		"cannot create the data directory": {"--data-dir", os.Args[0] + "/data", "--amqp", "127.0.0.1:0"},
+		"unknown flag: --datadir":          {"--datadir", dir},
+	} {
+		output, err := usagiCommand(t, append([]string{"serve"}, args...)...).CombinedOutput()
+		if err == nil || !strings.Contains(string(output), want) {
+			t.Errorf("%v: %v, %q; want %q", args, err, output, want)
+		}
+	}
+}

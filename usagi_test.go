@@ -1,0 +1,276 @@
+package usagi
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	amqp091 "github.com/rabbitmq/amqp091-go"
+	"go.uber.org/goleak"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/record"
+	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+)
+
+func TestMain(m *testing.M) {
+	// The clock of regexp2's time limit stops by itself, a second after its last use.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/dlclark/regexp2/v2.runClock"))
+}
+
+const anyPort = "127.0.0.1:0"
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func startIn(t *testing.T, dir string) *Broker {
+	t.Helper()
+	b, err := Start(Config{DataDir: dir, AMQPAddr: anyPort})
+	must(t, err)
+	t.Cleanup(func() { must(t, b.Close()) })
+	return b
+}
+
+// A session is a connection with one channel, in confirm mode.
+type session struct {
+	*amqp091.Channel
+	conn *amqp091.Connection
+	t    *testing.T
+}
+
+func dial(t *testing.T, url string) *session {
+	t.Helper()
+	conn, err := amqp091.Dial(url)
+	must(t, err)
+	t.Cleanup(func() { conn.Close() })
+	ch, err := conn.Channel()
+	must(t, err)
+	must(t, ch.Confirm(false))
+	return &session{ch, conn, t}
+}
+
+func (s *session) declare(name string, durable bool, arguments amqp091.Table) {
+	s.t.Helper()
+	_, err := s.QueueDeclare(name, durable, false, false, false, arguments)
+	must(s.t, err)
+}
+
+func (s *session) send(exchange, key, body string, mode uint8) *amqp091.DeferredConfirmation {
+	s.t.Helper()
+	confirm, err := s.PublishWithDeferredConfirm(exchange, key, false, false, amqp091.Publishing{Body: []byte(body), DeliveryMode: mode})
+	must(s.t, err)
+	return confirm
+}
+
+func (s *session) put(exchange, key, body string, mode uint8) {
+	s.t.Helper()
+	if !s.send(exchange, key, body, mode).Wait() {
+		s.t.Fatalf("%q was not confirmed", body)
+	}
+}
+
+func (s *session) expect(queue string, want ...string) {
+	s.t.Helper()
+	var got []string
+	for {
+		d, ok, err := s.Get(queue, true)
+		must(s.t, err)
+		if !ok {
+			break
+		}
+		got = append(got, string(d.Body))
+	}
+	if !slices.Equal(got, want) {
+		s.t.Errorf("%s held %q, want %q", queue, got, want)
+	}
+}
+
+func receive[T any](t *testing.T, from <-chan T) T {
+	t.Helper()
+	select {
+	case v := <-from:
+		return v
+	case <-time.After(30 * time.Second):
+		t.Fatal("nothing came")
+		panic("unreachable")
+	}
+}
+
+func expectCode(t *testing.T, err error, code int, text string) {
+	t.Helper()
+	if e, ok := errors.AsType[*amqp091.Error](err); !ok || e == nil || e.Code != code || !strings.Contains(e.Reason, text) {
+		t.Errorf("got %v, want %d with %q", err, code, text)
+	}
+}
+
+func TestARestartKeepsWhatIsDurableAndNothingElse(t *testing.T) {
+	dir := t.TempDir()
+	b := startIn(t, dir)
+	s := dial(t, b.AMQPURL())
+	must(t, s.ExchangeDeclare("kept", "topic", true, false, false, false, nil))
+	must(t, s.ExchangeDeclare("passing", "fanout", false, false, false, false, nil))
+	s.declare("classic", true, nil)
+	s.declare("quorum", true, amqp091.Table{"x-queue-type": "quorum"})
+	s.declare("volatile", false, nil)
+	_, err := s.QueueDeclare("exclusive", true, false, true, false, nil)
+	must(t, err)
+	_, err = s.QueueDeclare("auto-delete", true, true, false, false, nil)
+	must(t, err)
+	_, err = s.Consume("auto-delete", "", false, false, false, false, nil)
+	must(t, err)
+	for _, queue := range []string{"classic", "quorum", "volatile", "auto-delete"} {
+		must(t, s.QueueBind(queue, "order.#", "kept", false, nil))
+	}
+	s.put("kept", "order.1", "persistent", amqp091.Persistent)
+	s.put("kept", "order.2", "transient", amqp091.Transient)
+	closed := s.conn.NotifyClose(make(chan *amqp091.Error, 1))
+	must(t, b.Close())
+	expectCode(t, receive(t, closed), amqp091.ConnectionForced, "shutdown")
+
+	url := startIn(t, dir).AMQPURL()
+	s = dial(t, url)
+	s.put("kept", "order.3", "later", amqp091.Transient)
+	s.expect("classic", "persistent", "later")
+	s.expect("auto-delete", "persistent", "later")
+	s.expect("quorum", "persistent", "transient", "later")
+	expectCode(t, dial(t, url).ExchangeDeclarePassive("passing", "fanout", false, false, false, false, nil), amqp091.NotFound, "passing")
+	for _, queue := range []string{"volatile", "exclusive"} {
+		_, err := dial(t, url).QueueDeclarePassive(queue, false, false, false, false, nil)
+		expectCode(t, err, amqp091.NotFound, queue)
+	}
+}
+
+func TestASecondBrokerIsRefusedTheDirectoryAndThePort(t *testing.T) {
+	dir, other := t.TempDir(), t.TempDir()
+	first := startIn(t, dir)
+	if _, err := Start(Config{DataDir: dir, AMQPAddr: anyPort}); err == nil || !strings.Contains(err.Error(), dir+" is in use") {
+		t.Errorf("the same directory: %v", err)
+	}
+	_, err := Start(Config{DataDir: other, AMQPAddr: first.AMQPAddr()})
+	if !errors.Is(err, syscall.EADDRINUSE) || !strings.Contains(err.Error(), first.AMQPAddr()) {
+		t.Errorf("the same port: %v", err)
+	}
+	dial(t, first.AMQPURL()).declare("unharmed", true, nil)
+	startIn(t, other) // the refused start let go of its directory
+}
+
+func TestANewerFileFormatIsRefused(t *testing.T) {
+	for _, pattern := range []string{"catalog/manifest", "shard-1/manifest", "shard-1/*.pack", "log/*.wal"} {
+		dir := t.TempDir()
+		b := startIn(t, dir)
+		s := dial(t, b.AMQPURL())
+		s.declare("q", true, nil)
+		s.put("", "q", "m", amqp091.Persistent)
+		must(t, b.Close())
+
+		paths, err := filepath.Glob(filepath.Join(dir, pattern))
+		must(t, err)
+		data, err := os.ReadFile(paths[0])
+		must(t, err)
+		record.Format{Magic: string(data[:8]), Version: binary.LittleEndian.Uint32(data[8:]) + 1}.AppendHeader(data[:0])
+		must(t, os.WriteFile(paths[0], data, 0o600))
+
+		_, err = Start(Config{DataDir: dir, AMQPAddr: anyPort})
+		if newer, ok := errors.AsType[*record.NewerFormatError](err); !ok || newer.Path != paths[0] {
+			t.Errorf("%s: %v", pattern, err)
+		}
+	}
+}
+
+func TestAFailedSyncConfirmsNothingAndStopsTheBroker(t *testing.T) {
+	disk := crashfs.New()
+	b, err := start(Config{DataDir: "/data", AMQPAddr: anyPort}, broker.Options{FS: disk})
+	must(t, err)
+	s := dial(t, b.AMQPURL())
+	s.declare("q", true, nil)
+	disk.SetHook(func(op crashfs.Op) error {
+		if op.Kind == crashfs.Sync {
+			return syscall.EIO
+		}
+		return nil
+	})
+	if s.send("", "q", "m", amqp091.Persistent).Wait() {
+		t.Error("the message was confirmed")
+	}
+	receive(t, b.Done())
+	if err := b.Close(); !errors.Is(err, syscall.EIO) {
+		t.Errorf("the broker stopped with %v", err)
+	}
+}
+
+func TestAlarmsBlockPublishersWhileConsumersGoOn(t *testing.T) {
+	const plenty = 1 << 60
+	for reason, limits := range map[string][2]int64{"low on memory": {1, 1}, "low on disk": {plenty, plenty}} {
+		t.Run(reason, func(t *testing.T) {
+			b := startIn(t, t.TempDir())
+			publisher, consumer := dial(t, b.AMQPURL()), dial(t, b.AMQPURL())
+			notices := publisher.conn.NotifyBlocked(make(chan amqp091.Blocking, 2))
+			publisher.declare("q", true, nil)
+			publisher.put("", "q", "before", amqp091.Persistent)
+
+			b.core.SetLimits(limits[0], limits[1])
+			waiting := publisher.send("", "q", "during", amqp091.Persistent)
+			if notice := receive(t, notices); !notice.Active || notice.Reason != reason {
+				t.Errorf("the notice is %+v", notice)
+			}
+			consumer.expect("q", "before")
+			dial(t, b.AMQPURL()).declare("new connections are served", true, nil)
+
+			b.core.SetLimits(plenty, 1)
+			if notice := receive(t, notices); notice.Active || !waiting.Wait() {
+				t.Errorf("after the alarm: %+v, confirmed: %v", notice, waiting.Acked())
+			}
+			consumer.expect("q", "during")
+		})
+	}
+}
+
+func TestABlockedPublisherDoesNotHoldUpAStop(t *testing.T) {
+	b := startIn(t, t.TempDir())
+	s := dial(t, b.AMQPURL())
+	notices := s.conn.NotifyBlocked(make(chan amqp091.Blocking, 1))
+	closed := s.conn.NotifyClose(make(chan *amqp091.Error, 1))
+	b.core.SetLimits(1, 1)
+	s.send("", "nowhere", "m", amqp091.Transient)
+	receive(t, notices)
+	must(t, b.Close())
+	expectCode(t, receive(t, closed), amqp091.ConnectionForced, "shutdown")
+}
+
+func TestAMQPURLIsLoopbackWhenListeningEverywhere(t *testing.T) {
+	b := &Broker{addr: &net.TCPAddr{IP: net.IPv6unspecified, Port: 5672}}
+	if got := b.AMQPURL(); got != "amqp://guest:guest@127.0.0.1:5672/" {
+		t.Error(got)
+	}
+}
+
+func Example() {
+	dir, _ := os.MkdirTemp("", "usagi")
+	defer os.RemoveAll(dir)
+	broker, err := Start(Config{DataDir: dir, AMQPAddr: "127.0.0.1:0"})
+	if err != nil {
+		panic(err)
+	}
+	defer broker.Close()
+
+	conn, _ := amqp091.Dial(broker.AMQPURL())
+	defer conn.Close()
+	ch, _ := conn.Channel()
+	queue, _ := ch.QueueDeclare("orders", true, false, false, false, nil)
+	_ = ch.Publish("", queue.Name, false, false, amqp091.Publishing{Body: []byte("one rabbit"), DeliveryMode: amqp091.Persistent})
+	order, _, _ := ch.Get(queue.Name, true)
+	fmt.Println(string(order.Body))
+	// Output: one rabbit
+}
