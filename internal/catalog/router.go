@@ -26,8 +26,8 @@ type Router struct {
 	readsKey bool
 	reusable bool // headers played no part
 
-	keys          [][]byte // the message's own, then those of CC and BCC
-	exchanges     []*exchange
+	keys          [][]byte    // the message's own, then those of CC and BCC
+	exchanges     []*exchange // reached, but not yet matched
 	found         []destination
 	seenQueues    route.Set
 	seenExchanges route.Set
@@ -54,26 +54,39 @@ func (r *Router) Route(exchange, key []byte, headers wire.Table) ([]*Queue, erro
 		r.version, r.name, r.reusable = version, append(r.name[:0], exchange...), false
 	}
 
-	r.keys = append(r.keys[:0], key)
-	if len(headers) > 0 {
-		if err := r.addCopies(headers); err != nil {
-			return nil, err
-		}
-	}
-	if r.reusable && (!r.readsKey || len(r.keys) == 1 && bytes.Equal(key, r.key)) {
+	repeats := r.reusable && (!r.readsKey || bytes.Equal(key, r.key))
+	if repeats && len(headers) == 0 {
 		return r.queues, nil
 	}
+	r.keys = append(r.keys[:0], key)
+	if err := r.addCopies(headers); err != nil {
+		return nil, err
+	}
+	if repeats && len(r.keys) == 1 {
+		return r.queues, nil
+	}
+	if !r.walk(headers) {
+		return r.Route(exchange, key, headers)
+	}
+	return r.queues, nil
+}
 
-	r.queues, r.key, r.reusable = r.queues[:0], append(r.key[:0], key...), len(r.keys) == 1
-	r.seenQueues.Reset()
+// walk works out a new result. It gives up if the exchange has been deleted since enter found it,
+// as a message must not be taken for unroutable when it is the exchange that is missing.
+func (r *Router) walk(headers wire.Table) bool {
 	r.stripe.RLock()
+	defer r.stripe.RUnlock()
+	if r.guard.catalog.version.Load() != r.version && r.entry != nil && r.guard.vhost.exchanges[r.entry.Name] != r.entry {
+		return false
+	}
+	r.queues, r.key, r.reusable = r.queues[:0], append(r.key[:0], r.keys[0]...), len(r.keys) == 1
+	r.seenQueues.Reset()
 	if r.entry == nil {
 		r.routeByName()
 	} else {
 		r.routeByBindings(headers)
 	}
-	r.stripe.RUnlock()
-	return r.queues, nil
+	return true
 }
 
 // enter finds an exchange, and checks that the client may publish to it.
@@ -132,11 +145,13 @@ func (r *Router) routeByName() {
 // routeByBindings visits each exchange that the message reaches, once. An exchange turns to its
 // alternate when none of its own bindings match, whatever becomes of the message elsewhere.
 func (r *Router) routeByBindings(headers wire.Table) {
-	r.exchanges, r.readsKey = r.exchanges[:0], false
+	r.readsKey = false
 	r.seenExchanges.Reset()
 	r.reach(destination{exchange: r.entry})
-	for i := 0; i < len(r.exchanges); i++ {
-		x := r.exchanges[i]
+	for len(r.exchanges) > 0 {
+		last := len(r.exchanges) - 1
+		x := r.exchanges[last]
+		r.exchanges = r.exchanges[:last]
 		if !r.match(x, headers) && x.alternate != "" {
 			if alternate := r.guard.vhost.exchanges[x.alternate]; alternate != nil {
 				r.reach(destination{exchange: alternate})

@@ -2,6 +2,9 @@ package route
 
 import "math/bits"
 
+// goldenRatio is that ratio's fraction times 2⁶⁴. Multiplying by it scatters neighbouring numbers.
+const goldenRatio = 0x9e3779b97f4a7c15
+
 // Set is a set of ids for use within one match. Unlike a map it empties in constant time, so one
 // message with many destinations does not slow those after it. The zero value is empty.
 type Set struct {
@@ -26,9 +29,8 @@ func (s *Set) Add(id uint64) bool {
 	if 2*s.size >= len(s.slots) {
 		s.grow()
 	}
-	const spread = 0x9e3779b97f4a7c15 // 2⁶⁴ over the golden ratio, which scatters consecutive ids
 	mask := uint64(len(s.slots) - 1)
-	for i := id * spread >> bits.LeadingZeros64(mask); ; i = (i + 1) & mask {
+	for i := id * goldenRatio >> bits.LeadingZeros64(mask); ; i = (i + 1) & mask {
 		switch at := &s.slots[i]; {
 		case at.until <= s.round:
 			*at = slot{id, s.round + 1}

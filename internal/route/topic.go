@@ -19,14 +19,13 @@ type topic[D any] struct {
 
 // node is a pattern's prefix. Every node but the root has a binding at or below it.
 type node[D any] struct {
-	word       string
 	star, hash *node[D]
-	// Most nodes have at most one literal child. It is then in only, which spares them a map.
-	only     *node[D]
-	literals map[string]*node[D]
-	id       uint64
-	bound    list[D, D]
-	parent   *node[D]
+	literals   literals[D]
+	bound      list[D, D]
+	first      [1]D // backs the list while it has one binding, which saves a match a cache miss
+	word       string
+	id         uint64
+	parent     *node[D]
 }
 
 func newTopic[D any]() Matcher[D] { return new(topic[D]) }
@@ -45,11 +44,14 @@ func (t *topic[D]) Bind(b *Binding[D]) {
 		if child == nil {
 			t.lastID++
 			child = &node[D]{word: word, id: t.lastID, parent: n}
+			child.bound.values = child.first[:0]
 			n.adopt(child)
 		}
 		n = child
 	}
-	n.bound.add(b, b.Destination)
+	if n.bound.add(b, b.Destination); cap(n.bound.values) > len(n.first) {
+		clear(n.first[:])
+	}
 }
 
 func (t *topic[D]) Unbind(b *Binding[D]) {
@@ -68,30 +70,25 @@ func (t *topic[D]) Match(found []D, key []byte, _ wire.Table, s *Scratch[D]) []D
 	s.entered.Reset()
 	s.enterHashes()
 	for start := 0; start <= len(key) && len(key) > 0; {
-		end := start
-		for end < len(key) && key[end] != '.' {
-			end++
-		}
+		word, t := firstWord(key[start:])
 		s.reached, s.next = s.next, s.reached[:0]
-		s.step(s.reached, key[start:end])
-		s.step(s.hashes, key[start:end])
+		s.step(s.reached, word, t)
+		if len(s.hashes) > 0 {
+			s.step(s.hashes, word, t)
+		}
 		s.enterHashes()
-		start = end + 1
+		start += len(word) + 1
 	}
 	return collect(collect(found, s.next), s.hashes)
 }
 
 // step adds to s.next the children of nodes that take exactly this word.
-func (s *Scratch[D]) step(nodes []*node[D], word []byte) {
+func (s *Scratch[D]) step(nodes []*node[D], word []byte, t tag) {
 	for _, n := range nodes {
 		if n.star != nil {
 			s.next = append(s.next, n.star)
 		}
-		if n.only != nil {
-			if n.only.word == string(word) {
-				s.next = append(s.next, n.only)
-			}
-		} else if child := n.literals[string(word)]; child != nil {
+		if child := n.literals.find(word, t); child != nil {
 			s.next = append(s.next, child)
 		}
 	}
@@ -118,29 +115,23 @@ func collect[D any](found []D, nodes []*node[D]) []D {
 
 // child finds the child for a word of a pattern.
 func (n *node[D]) child(word string) *node[D] {
-	switch {
-	case word == "*":
+	switch word {
+	case "*":
 		return n.star
-	case word == "#":
+	case "#":
 		return n.hash
-	case n.only != nil && n.only.word == word:
-		return n.only
 	}
-	return n.literals[word]
+	return n.literals.find(firstWord([]byte(word)))
 }
 
 func (n *node[D]) adopt(child *node[D]) {
-	switch {
-	case child.word == "*":
+	switch child.word {
+	case "*":
 		n.star = child
-	case child.word == "#":
+	case "#":
 		n.hash = child
-	case n.literals != nil:
-		n.literals[child.word] = child
-	case n.only != nil:
-		n.literals, n.only = map[string]*node[D]{n.only.word: n.only, child.word: child}, nil
 	default:
-		n.only = child
+		n.literals.add(child)
 	}
 }
 
@@ -150,15 +141,11 @@ func (n *node[D]) disown(child *node[D]) {
 		n.star = nil
 	case n.hash:
 		n.hash = nil
-	case n.only:
-		n.only = nil
 	default:
-		if delete(n.literals, child.word); len(n.literals) == 0 {
-			n.literals = nil
-		}
+		n.literals.remove(child)
 	}
 }
 
 func (n *node[D]) unused() bool {
-	return n.bound.empty() && n.star == nil && n.hash == nil && n.only == nil && n.literals == nil
+	return n.bound.empty() && n.star == nil && n.hash == nil && n.literals.count == 0
 }

@@ -1,0 +1,100 @@
+package catalog
+
+import (
+	"bytes"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/usagi-mq/usagi/internal/record"
+)
+
+const goldenTable = "\x04\x01kt\x01"
+
+// golden is the format on disk. An entry may be added, but never changed.
+var golden = []struct {
+	change change
+	bytes  string
+}{
+	{&markSeeded{}, "\x01\x00\x00\x00\x00"},
+	{&reserveQueueIDs{300}, "\x02\x02\x00\x00\x00\xac\x02"},
+	{&addVhost{"v"}, "\x03\x02\x00\x00\x00\x01v"},
+	{&putUser{user{"u", "sha256", "h", []string{"s", "t"}}}, "\x05\x10\x00\x00\x00\x01u\x06sha256\x01h\x02\x01s\x01t"},
+	{&setPermissions{"v", "u", Permissions{"c", "w", "r"}}, "\x07\x0a\x00\x00\x00\x01v\x01u\x01c\x01w\x01r"},
+	{&addExchange{"v", ExchangeSpec{Name: "x", Type: "topic", Durable: true, AutoDelete: true, Arguments: table("k", true)}},
+		"\x09\x11\x00\x00\x00\x01v\x01x\x05topic\x01\x00" + goldenTable},
+	{&addQueue{&Queue{ID: 7, Shard: 2, Vhost: "v", Name: "q", Durable: true, AutoDelete: true, Arguments: table("k", true)}},
+		"\x0b\x0c\x00\x00\x00\x01v\x01q\x07\x02\x01" + goldenTable},
+	{&addBinding{"v", Binding{"x", "q", false, "#", table("k", true)}}, "\x0d\x0e\x00\x00\x00\x01v\x01x\x01q\x00\x01#" + goldenTable},
+	{&deleteBinding{"v", Binding{"x", "y", true, "", nil}}, "\x0e\x09\x00\x00\x00\x01v\x01x\x01y\x01\x00\x00"},
+	{&deleteQueue{"v", "q"}, "\x0c\x04\x00\x00\x00\x01v\x01q"},
+	{&deleteExchange{"v", "x"}, "\x0a\x04\x00\x00\x00\x01v\x01x"},
+	{&clearPermissions{"v", "u"}, "\x08\x04\x00\x00\x00\x01v\x01u"},
+	{&deleteUser{"u"}, "\x06\x02\x00\x00\x00\x01u"},
+	{&deleteVhost{"v"}, "\x04\x02\x00\x00\x00\x01v"},
+}
+
+func TestRecordFormat(t *testing.T) {
+	if len(golden) != len(kinds)-1 {
+		t.Errorf("%d of %d kinds are pinned", len(golden), len(kinds)-1)
+	}
+	for _, g := range golden {
+		if got := encode([]change{g.change}); string(got) != g.bytes {
+			t.Errorf("%T is written as %q, want %q", g.change, got, g.bytes)
+		}
+		if got, err := decode([]byte(g.bytes)); err != nil || !reflect.DeepEqual(got, []change{g.change}) {
+			t.Errorf("%T is read as %+v: %v", g.change, got, err)
+		}
+	}
+}
+
+func TestUnreadableBatchChangesNothing(t *testing.T) {
+	n := newNode(t)
+	before, sound := n.Snapshot(), encode([]change{&deleteVhost{"/"}})
+	for bad, want := range map[string]string{
+		"\xc8\x00\x00\x00\x00":     record.UnknownKind(200).Error(),
+		"\x00\x00\x00\x00\x00":     record.UnknownKind(0).Error(),
+		"\x03\x09\x00":             "malformed record",
+		"\x01\x01\x00\x00\x00\x00": "catalog record of kind 1: malformed record",
+		string(encode([]change{&addQueue{&Queue{Arguments: []byte("\x01k?")}}})):        "catalog record of kind 11: malformed record",
+		string(encode([]change{&addExchange{"/", ExchangeSpec{Name: "x", Type: "z"}}})): `exchange "x" has the unknown type "z"`,
+	} {
+		err := n.Apply(slices.Concat(sound, []byte(bad)))
+		if err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(want, "malformed") != errors.Is(err, record.ErrMalformed) {
+			t.Errorf("%q gave %v, want %s", bad, err, want)
+		}
+	}
+	if !bytes.Equal(n.Snapshot(), before) {
+		t.Error("the sound record was applied")
+	}
+}
+
+func FuzzApply(f *testing.F) {
+	var batch []byte
+	for _, g := range golden {
+		batch = append(batch, g.bytes...)
+		f.Add(slices.Clone(batch))
+	}
+	f.Fuzz(func(t *testing.T, batch []byte) {
+		// Things that are not durable stand in the way, and must make no difference.
+		n := emptyNode(t)
+		n.ok(n.Seed("v", "u", ""))
+		cl, err := n.Connect("u", "v")
+		n.ok(err)
+		n.ok(cl.DeclareExchange(ExchangeSpec{Name: "x", Type: "direct"}))
+		n.ok(errOf(cl.DeclareQueue(QueueSpec{Name: "q", Exclusive: true})))
+		n.ok(cl.Bind(Binding{Source: "x", Destination: "q"}))
+
+		if n.Apply(batch) == nil {
+			n.batches = append(n.batches, batch)
+		}
+		want := describe(n, true)
+		for _, rebuilt := range []*node{replay(t, n.batches...), replay(t, n.Snapshot())} {
+			if got := describe(rebuilt, false); !slices.Equal(got, want) {
+				t.Fatalf("rebuilt\n%v\nwant\n%v", got, want)
+			}
+		}
+	})
+}

@@ -1,0 +1,141 @@
+package catalog
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/usagi-mq/usagi/internal/refusal"
+)
+
+// describe lists a node's state by another way than Snapshot does, with or without what is not
+// durable. It reads bindings from their destinations, so that it also shows both ends to agree.
+func describe(n *node, durableOnly bool) (lines []string) {
+	add := func(durable bool, fields ...any) {
+		if durable || !durableOnly {
+			lines = append(lines, fmt.Sprintln(fields...))
+		}
+	}
+	add(true, n.state.seeded, n.state.lastQueueID)
+	for _, u := range n.state.users {
+		add(true, *u)
+	}
+	for _, v := range n.state.vhosts {
+		add(true, v.name)
+		for user, g := range v.grants {
+			add(true, v.name, user, g.permissions)
+		}
+		unmatched := 0
+		bindings := func(durable bool, kind, name string, incoming []*binding) {
+			for _, b := range incoming {
+				add(durable && b.source.Durable, v.name, b.source.Name, kind, name, b.Key, b.Arguments)
+			}
+			unmatched -= len(incoming)
+		}
+		for _, x := range v.exchanges {
+			add(x.Durable, v.name, x.ExchangeSpec, x.alternate)
+			bindings(x.Durable, "exchange", x.Name, x.incoming)
+			unmatched += len(x.outgoing)
+		}
+		for _, q := range v.queues {
+			add(q.Durable, q, q.ID, q.Shard, q.AutoDelete, q.Arguments, q.Settings)
+			bindings(q.Durable, "queue", q.Name, q.incoming)
+		}
+		if unmatched != 0 {
+			n.t.Fatalf("%d bindings are known to only one end", unmatched)
+		}
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+func oneFrom[T any](t *rapid.T, choices ...T) T { return rapid.SampledFrom(choices).Draw(t, "choice") }
+
+// randomOperation draws from few names, so that operations meet.
+func randomOperation(t *rapid.T, n *node, cl *Client, bindings *[]Binding) error {
+	name, flag := func() string { return oneFrom(t, "a", "b", "c") }, func() bool { return oneFrom(t, true, false) }
+	switch oneFrom(t, "bind", "exchange", "queue", "bind", "bind", "unbind", "delete", "administer") {
+	case "exchange":
+		return cl.DeclareExchange(ExchangeSpec{
+			Name: name(), Type: oneFrom(t, "direct", "fanout", "topic", "headers"), Durable: flag(), AutoDelete: flag(),
+			Internal: flag(), Arguments: oneFrom(t, nil, table("alternate-exchange", "a")),
+		})
+	case "queue":
+		return errOf(cl.DeclareQueue(QueueSpec{
+			Name: name(), Durable: flag(), Exclusive: !flag() && flag(), AutoDelete: flag(),
+			Arguments: oneFrom(t, nil, table("x-queue-type", "quorum"), table("x-single-active-consumer", true)),
+		}))
+	case "bind":
+		b := Binding{oneFrom(t, "a", "b", "c", "amq.topic"), name(), flag(), oneFrom(t, "", "#"), oneFrom(t, nil, table("n", 1), table("n", int64(1)))}
+		err := cl.Bind(b)
+		if err == nil {
+			*bindings = append(*bindings, b)
+		}
+		return err
+	case "unbind":
+		if len(*bindings) == 0 {
+			return nil
+		}
+		return cl.Unbind(oneFrom(t, *bindings...))
+	case "delete":
+		return oneFrom(t,
+			func() error { return cl.DeleteQueue(name(), always) },
+			func() error { return cl.DeleteExchange(name(), flag()) },
+			cl.Close,
+		)()
+	}
+	return oneFrom(t,
+		func() error { return n.PutUser(name(), name(), []string{name()}) },
+		func() error {
+			return n.SetPermissions(name(), oneFrom(t, "/", "v"), Permissions{name(), name(), name()})
+		},
+		func() error { return n.ClearPermissions(name(), "/") },
+		func() error { return n.DeleteUser(name()) },
+		func() error { return n.DeleteVhost("v") },
+	)()
+}
+
+func TestLogAndSnapshotRebuildTheDurableState(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		n := newNode(t)
+		n.ok(n.AddVhost("v"))
+		n.ok(n.SetPermissions("guest", "v", Permissions{".*", ".*", ".*"}))
+		other, err := n.Connect("guest", "v")
+		n.ok(err)
+		clients := []*Client{n.client, n.connect(), other}
+
+		var bindings []Binding
+		checkpoint, covered := []byte(nil), 0
+		for step := range 120 {
+			commits := len(n.batches)
+			err := randomOperation(t, n, clients[oneFrom(t, 0, 0, 1, 2)], &bindings)
+			if _, refused := errors.AsType[*refusal.Error](err); !refused {
+				n.ok(err)
+			}
+			if took := len(n.batches) - commits; took > 1 || took == 1 && err != nil {
+				t.Fatalf("%d commits, and error %v", took, err)
+			}
+			if step%30 != 29 {
+				continue
+			}
+			want, snapshot := describe(n, true), n.Snapshot()
+			for how, rebuilt := range map[string]*node{
+				"log":              replay(t, n.batches...),
+				"snapshot":         replay(t, snapshot),
+				"snapshot and log": replay(t, append([][]byte{checkpoint}, n.batches[covered:]...)...),
+			} {
+				if got := describe(rebuilt, false); !slices.Equal(got, want) || !bytes.Equal(rebuilt.Snapshot(), snapshot) {
+					t.Fatalf("the %s gave\n%v\nwant\n%v", how, got, want)
+				}
+			}
+			checkpoint, covered = snapshot, len(n.batches)
+			if queues := n.Queues(); len(queues) != len(n.live) || slices.ContainsFunc(queues, func(q *Queue) bool { return !n.live[q] }) {
+				t.Fatalf("the catalog has %v, and the broker %v", queues, n.live)
+			}
+		}
+	})
+}
