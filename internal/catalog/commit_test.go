@@ -64,7 +64,13 @@ func TestRedeclareDuringADeletionMakesANewQueue(t *testing.T) {
 		var again *Queue
 		var redeclaring sync.WaitGroup
 		n.ok(n.client.DeleteQueue("q", func(*Queue) error {
-			redeclaring.Go(func() { again, _ = consumer.DeclareQueue(spec) })
+			// Wait for the redeclare to start, so that it runs while the queue is still there.
+			started := make(chan struct{})
+			redeclaring.Go(func() {
+				close(started)
+				again, _ = consumer.DeclareQueue(spec)
+			})
+			<-started
 			return nil
 		}))
 		if redeclaring.Wait(); again == old || !n.live[again] {
