@@ -1,0 +1,102 @@
+package shard
+
+import (
+	"bytes"
+	"encoding/hex"
+	"log/slog"
+	"testing"
+
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/record"
+	"github.com/usagi-mq/usagi/internal/replica"
+	"github.com/usagi-mq/usagi/internal/vfs"
+	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+)
+
+type idleLog struct{}
+
+func (idleLog) Wake()     {}
+func (idleLog) WakeSoon() {}
+
+func newDurable(t testing.TB, disk vfs.FS) *Shard {
+	s, err := New(Options{
+		FS: disk, Dir: "/shard", Log: idleLog{}, Budget: NewBudget(1 << 20), BlockSize: 64, CacheSize: 256,
+		Logger: slog.New(slog.DiscardHandler), Fail: func(err error) { t.Error(err) },
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func sampleLog() (log []byte) {
+	m := &message.Message{Time: 1, Key: []byte("k"), Properties: []byte{0, 0}, Body: []byte("m")}
+	log = record.AppendNumbers(log, kindCreate, 5)
+	log = record.AppendNumbers(log, kindCreate, 6)
+	log = appendEnqueue(log, m, []Target{NewTarget(5, true), NewTarget(6, false)})
+	log = record.AppendNumbers(log, kindAdvance, 5, 300)
+	log = appendEnqueue(log, m, []Target{NewTarget(5, true)})
+	log = appendSettle(log, 5, []queue.Range{{From: 0, To: 1}})
+	log = record.AppendNumbers(log, kindMark, 5, 400)
+	return record.AppendNumbers(log, kindDrop, 6)
+}
+
+func checkpoint(t testing.TB, s *Shard) (image []byte) {
+	if err := s.Checkpoint(func(_ replica.Position, state []byte) error { image = state; return nil }); err != nil {
+		t.Fatal(err)
+	}
+	return image
+}
+
+func TestTheRecordsOnDiskDoNotChange(t *testing.T) {
+	const stored = "00" + "010000000000" + "00" + "016b" + "020000" + "6d"
+	want, _ := hex.DecodeString("010100000005" + "010100000006" +
+		"0311000000" + "020a0d" + stored + "0503000000" + "05ac02" + "0310000000" + "010a" + stored +
+		"0403000000" + "050001" + "0603000000" + "059003" + "020100000006")
+	if got := sampleLog(); !bytes.Equal(got, want) {
+		t.Errorf("got  %x\nwant %x", got, want)
+	}
+}
+
+// Whatever Apply accepts must make a state that can be saved and restored.
+func FuzzApply(f *testing.F) {
+	f.Add(sampleLog())
+	f.Fuzz(func(t *testing.T, batch []byte) {
+		disk := crashfs.New()
+		s := newDurable(t, disk)
+		if s.Apply(replica.Entry{Position: replica.Position{Index: 2}, Data: batch}) != nil {
+			return
+		}
+		image := checkpoint(t, s)
+		if restored := newDurable(t, disk); restored.Restore(image) != nil || len(restored.queues) != len(s.queues) {
+			t.Fatalf("%d queues were saved as %x, and %d restored", len(s.queues), image, len(restored.queues))
+		}
+	})
+}
+
+// Whatever Restore accepts must be a state that can be started and dropped.
+func FuzzRestore(f *testing.F) {
+	disk := crashfs.New()
+	s := newDurable(f, disk)
+	if err := s.Apply(replica.Entry{Position: replica.Position{Index: 2}, Data: sampleLog()}); err != nil {
+		f.Fatal(err)
+	}
+	f.Add(checkpoint(f, s))
+	f.Fuzz(func(t *testing.T, image []byte) {
+		s := newDurable(t, disk)
+		defer s.Close()
+		if s.Restore(image) != nil {
+			return
+		}
+		s.Start(nil)
+		for _, p := range s.Proposals(nil) {
+			if err := s.Apply(replica.Entry{Data: p.Data, Context: p.Context}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if len(s.queues) > 0 {
+			t.Fatalf("%d queues are left", len(s.queues))
+		}
+	})
+}
