@@ -249,6 +249,69 @@ func TestABlockedPublisherDoesNotHoldUpAStop(t *testing.T) {
 	expectCode(t, receive(t, closed), amqp091.ConnectionForced, "shutdown")
 }
 
+func TestAMessageThatDoesNotFitTheDiskBlocksOnlyItsPublisher(t *testing.T) {
+	disk := crashfs.New()
+	disk.SetCapacity(12 << 20)
+	b, err := start(Config{DataDir: "/data", AMQPAddr: anyPort}, broker.Options{FS: disk, DiskFreeLimit: 1 << 20})
+	must(t, err)
+	defer func() { must(t, b.Close()) }()
+	large, bystander := dial(t, b.AMQPURL()), dial(t, b.AMQPURL())
+	notices := large.conn.NotifyBlocked(make(chan amqp091.Blocking, 2))
+	large.declare("q", true, nil)
+	waiting := large.send("", "q", strings.Repeat("x", 11<<20), amqp091.Persistent)
+	if notice := receive(t, notices); notice.Reason != "low on disk" {
+		t.Errorf("the notice is %+v", notice)
+	}
+	bystander.put("", "q", "small", amqp091.Persistent)
+	bystander.expect("q", "small")
+	disk.SetCapacity(1 << 30)
+	if !waiting.Wait() {
+		t.Error("the message was not confirmed once there was room")
+	}
+}
+
+func TestAStopDoesNotWaitForALogWithNoSpace(t *testing.T) {
+	disk := crashfs.New()
+	b, err := start(Config{DataDir: "/data", AMQPAddr: anyPort}, broker.Options{FS: disk})
+	must(t, err)
+	s := dial(t, b.AMQPURL())
+	s.declare("q", true, nil)
+	stalled := make(chan struct{}, 1)
+	disk.SetHook(func(op crashfs.Op) error {
+		if op.Kind != crashfs.Write {
+			return nil
+		}
+		select {
+		case stalled <- struct{}{}:
+		default:
+		}
+		return syscall.ENOSPC
+	})
+	waiting := s.send("", "q", "m", amqp091.Persistent)
+	receive(t, stalled)
+	if err := b.Close(); !errors.Is(err, syscall.ENOSPC) || waiting.Wait() {
+		t.Errorf("it stopped with %v; confirmed: %v", err, waiting.Acked())
+	}
+}
+
+func TestATransactionCannotHoldTheMemoryAlarm(t *testing.T) {
+	b := startIn(t, t.TempDir())
+	ch, err := dial(t, b.AMQPURL()).conn.Channel()
+	must(t, err)
+	closed := ch.NotifyClose(make(chan *amqp091.Error, 1))
+	must(t, ch.Tx())
+	m := amqp091.Publishing{Body: make([]byte, 100<<10)}
+	must(t, ch.Publish("", "nowhere", true, false, m))
+	must(t, ch.Qos(1, 0, false)) // a round trip
+
+	// The transaction goes on in spite of the alarm, as far as half of the watermark.
+	b.core.SetLimits(1<<20, 1)
+	for range 6 {
+		_ = ch.Publish("", "nowhere", true, false, m)
+	}
+	expectCode(t, receive(t, closed), amqp091.PreconditionFailed, "half of the memory watermark")
+}
+
 func TestAMQPURLIsLoopbackWhenListeningEverywhere(t *testing.T) {
 	b := &Broker{addr: &net.TCPAddr{IP: net.IPv6unspecified, Port: 5672}}
 	if got := b.AMQPURL(); got != "amqp://guest:guest@127.0.0.1:5672/" {

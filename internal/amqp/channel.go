@@ -209,6 +209,7 @@ func (ch *channel) giveBack() {
 		ch.abandonTransaction()
 	}
 	ch.requeueAll()
+	ch.delivered = ch.delivered || ch.lastTag > 0
 }
 
 func (ch *channel) forget() {

@@ -50,13 +50,11 @@ func (c *connection) release() error {
 	for _, ch := range c.channels {
 		err = errors.Join(err, ch.cancelConsumers())
 	}
-	delivered := false
 	for _, ch := range c.channels {
 		ch.giveBack()
-		delivered = delivered || ch.lastTag > 0
 	}
 	c.submit()
-	if delivered {
+	if c.delivered {
 		err = errors.Join(err, c.client.Sync())
 	}
 	return errors.Join(err, c.client.Close())

@@ -34,6 +34,7 @@ type connection struct {
 	published  bool       // since the last submit
 	confirming []*channel // those with publishes in batch
 	relieved   []*channel // those whose shared prefetch has room again
+	delivered  bool       // to a channel that has been shut down
 	held       int        // bytes of unfinished messages and open transactions
 
 	out        output
@@ -44,7 +45,7 @@ type connection struct {
 func newConnection(s *Server, socket net.Conn) *connection {
 	c := &connection{server: s, socket: socket, frameMax: handshakeFrameMax, channels: map[uint16]*channel{}}
 	c.life, c.end = context.WithCancelCause(context.Background())
-	c.out.socket, c.out.failed = socket, c.interrupt
+	c.out.socket, c.out.pulse, c.out.failed = socket, &c.pulse, c.interrupt
 	return c
 }
 

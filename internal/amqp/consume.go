@@ -82,7 +82,6 @@ func (ch *channel) cancel(tag string) error {
 func (ch *channel) cancelConsumers() (err error) {
 	ch.out.Lock()
 	tags := slices.Collect(maps.Keys(ch.consumers))
-	ch.shared.waiting = nil
 	ch.out.Unlock()
 	for _, tag := range tags {
 		err = errors.Join(err, ch.cancel(tag))

@@ -1,7 +1,7 @@
 package amqp
 
 import (
-	"slices"
+	"container/list"
 
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/shard"
@@ -15,6 +15,9 @@ type consumer struct {
 	autoAck, noWait bool
 	handle          *shard.Consumer
 	unsubscribe     func() error
+
+	line  *line // in which it waits for room, if it does
+	place *list.Element
 }
 
 func (c *consumer) Started(handle *shard.Consumer) {
@@ -41,10 +44,10 @@ func (c *consumer) admit() bool {
 	ch, out := c.channel, &c.channel.out
 	switch {
 	case out.size() >= deliveryWindow || out.dead:
-		out.stalled = append(out.stalled, c)
+		out.stalled.join(c)
 		out.flush()
 	case !c.autoAck && ch.shared.full():
-		ch.shared.waiting = append(ch.shared.waiting, c)
+		ch.shared.waiting.join(c)
 	default:
 		return true
 	}
@@ -112,9 +115,8 @@ func (c *consumer) Cancelled() {
 
 // leave takes the consumer off its channel. It needs the output's lock.
 func (c *consumer) leave() {
-	ch := c.channel
-	delete(ch.consumers, c.tag)
-	ch.shared.waiting = slices.DeleteFunc(ch.shared.waiting, func(other *consumer) bool { return other == c })
+	delete(c.channel.consumers, c.tag)
+	c.leaveLine()
 }
 
 func (c *consumer) Flush() {

@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"context"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/wire"
@@ -23,10 +24,12 @@ func (c *connection) submit() {
 	c.relieved = c.relieved[:0]
 }
 
-// barrier waits until all that the client has sent so far has taken effect.
+// barrier waits until all that the client has sent so far has taken effect, and is confirmed.
 func (c *connection) barrier() error {
 	c.submit()
-	return c.client.Await()
+	err := c.client.Await()
+	c.committed() // Await may return before the shard has called this
+	return err
 }
 
 // catchUp submits the batch, and waits if the disk or the client has fallen behind.
@@ -52,22 +55,25 @@ func (c *connection) reply(channel uint16, m wire.Method) error {
 // flushReplies has the output written, and waits while too many answers lie unread. Deliveries do
 // not count: a client may well finish a long write before it reads them.
 func (c *connection) flushReplies() error {
+	// Its heartbeats go unread meanwhile, so it shows that it is alive by reading.
+	c.pulse.listen()
+	defer c.pulse.pause()
 	if !c.out.waitFor(func() bool { return c.out.replies <= replyWindow }, c.life.Done()) {
 		return context.Cause(c.life)
 	}
 	return nil
 }
 
-// block holds a publisher back until an alarm is over.
-func (c *connection) block(alarm *broker.Alarm) error {
-	c.submit() // the acks in it may be what ends the alarm
+// block holds a publisher back until wait returns true, or the connection ends.
+func (c *connection) block(reason string, wait func() bool) error {
+	c.submit() // the acks in it may be what ends the shortage
 	if c.hearsBlocked {
-		c.out.send(0, &wire.ConnectionBlocked{Reason: alarm.Reason})
+		c.out.send(0, &wire.ConnectionBlocked{Reason: reason})
 	}
-	select {
-	case <-alarm.Cleared:
-	case <-c.life.Done():
-		return context.Cause(c.life)
+	for !wait() {
+		if c.life.Err() != nil {
+			return context.Cause(c.life)
+		}
 	}
 	if c.hearsBlocked {
 		c.out.send(0, &wire.ConnectionUnblocked{})
@@ -75,11 +81,43 @@ func (c *connection) block(alarm *broker.Alarm) error {
 	return nil
 }
 
-// hold accounts for memory that only the client can free, by finishing what it began.
-func (c *connection) hold(bytes int) error {
-	if c.held += bytes; c.held > maxHeld {
-		return raise(wire.PreconditionFailed,
-			"this connection's open transactions and unfinished messages exceed %d bytes", maxHeld)
+func (c *connection) awaitAlarm(alarm *broker.Alarm) error {
+	return c.block(alarm.Reason, func() bool {
+		select {
+		case <-alarm.Cleared:
+			return true
+		case <-c.life.Done():
+			return false
+		}
+	})
+}
+
+// reserveDisk waits until the disk has room for something large. Call release once it is submitted.
+func (c *connection) reserveDisk(bytes int) (release func(), err error) {
+	release, ok := c.client.ReserveDisk(bytes)
+	if !ok {
+		c.server.logger.Warn("publisher blocked: the disk has no room for its message or transaction", "peer", c.peer(), "bytes", bytes)
+		err = c.block(broker.LowOnDisk, func() bool {
+			select {
+			case <-time.After(100 * time.Millisecond):
+				release, ok = c.client.ReserveDisk(bytes)
+			case <-c.life.Done():
+			}
+			return ok
+		})
 	}
-	return nil
+	return release, err
+}
+
+// hold changes the memory that one of the client's unfinished messages or transactions ties up.
+func (c *connection) hold(account *int, bytes int) error {
+	more := bytes - *account
+	if *account = bytes; more == 0 {
+		return nil
+	}
+	c.held += more
+	if err := c.client.Hold(more); err != nil || more < 0 || c.held <= maxHeld {
+		return err
+	}
+	return raise(wire.PreconditionFailed, "this connection's open transactions and unfinished messages exceed %d bytes", maxHeld)
 }

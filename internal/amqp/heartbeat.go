@@ -20,6 +20,12 @@ const (
 func (p *pulse) listen() { p.silent.Store(0) }
 func (p *pulse) pause()  { p.silent.Store(notListening) }
 
+func (p *pulse) beat() {
+	if n := p.silent.Load(); n > 0 {
+		p.silent.CompareAndSwap(n, 0)
+	}
+}
+
 func (p *pulse) missed() bool {
 	n := p.silent.Load()
 	return n != notListening && p.silent.CompareAndSwap(n, n+1) && n >= maxSilent

@@ -22,13 +22,15 @@ type ledger struct {
 	entries []unsettled
 	first   int // entries before this are gone
 	gone    int
+	staged  []int // the indexes of those that an open transaction has taken
 }
 
 func (l *ledger) add(u unsettled) { l.entries = append(l.entries, u) }
 
 // take removes a delivery, with multiple all earlier ones too, and passes each to visit. It does
 // nothing and returns false if the tag is not in the ledger. With multiple, zero stands for all.
-func (l *ledger) take(tag uint64, multiple bool, visit func(*unsettled)) bool {
+// With stage, the removal can be undone until commit.
+func (l *ledger) take(tag uint64, multiple, stage bool, visit func(*unsettled)) bool {
 	last := len(l.entries) - 1
 	if tag != 0 || !multiple {
 		if last = l.find(tag); last < 0 {
@@ -42,16 +44,17 @@ func (l *ledger) take(tag uint64, multiple bool, visit func(*unsettled)) bool {
 	for i := from; i <= last; i++ {
 		if u := &l.entries[i]; !u.gone {
 			visit(u)
-			u.receipt, u.gone = shard.Receipt{}, true
+			u.gone = true
 			l.gone++
+			if stage {
+				l.staged = append(l.staged, i)
+			}
 		}
 	}
 	if from == l.first {
 		l.first = last + 1
 	}
-	if 2*l.gone >= len(l.entries) {
-		l.compact()
-	}
+	l.compact()
 	return true
 }
 
@@ -72,17 +75,30 @@ func (l *ledger) find(tag uint64) int {
 }
 
 func (l *ledger) compact() {
+	if 2*l.gone < len(l.entries) || len(l.staged) > 0 {
+		return
+	}
 	l.entries, l.first, l.gone = slices.DeleteFunc(l.entries, func(u unsettled) bool { return u.gone }), 0, 0
 	if len(l.entries) == 0 && cap(l.entries) > 4096 {
 		l.entries = nil
 	}
 }
 
-// restore puts back deliveries that take removed.
-func (l *ledger) restore(taken []unsettled) {
-	if len(taken) > 0 {
-		l.compact()
-		l.entries = append(l.entries, taken...)
-		slices.SortFunc(l.entries, func(a, b unsettled) int { return cmp.Compare(a.tag, b.tag) })
+// commit passes each staged delivery to visit, and forgets it.
+func (l *ledger) commit(visit func(*unsettled)) {
+	for _, i := range l.staged {
+		visit(&l.entries[i])
 	}
+	l.staged = nil
+	l.compact()
+}
+
+// rollBack makes the staged deliveries unsettled again.
+func (l *ledger) rollBack() {
+	for _, i := range l.staged {
+		l.entries[i].gone, l.first = false, min(l.first, i)
+	}
+	l.gone -= len(l.staged)
+	l.staged = nil
+	l.compact()
 }

@@ -30,15 +30,16 @@ func TestLedgerAgreesWithAList(t *testing.T) {
 					kept = append(kept, held)
 				}
 			}
-			var taken []unsettled
-			ok := l.take(tag, multiple, func(u *unsettled) { got, taken = append(got, u.tag), append(taken, *u) })
+			stage := rng.IntN(2) == 0
+			ok := l.take(tag, multiple, stage, func(u *unsettled) { got = append(got, u.tag) })
 			if ok != known || !slices.Equal(got, want) {
 				t.Fatalf("seed %d: take(%d, %v) of %v gave %v, %v", seed, tag, multiple, model, got, ok)
 			}
-			if rng.IntN(5) == 0 {
-				l.restore(taken)
+			if stage && rng.IntN(2) == 0 {
+				l.rollBack()
 			} else {
 				model = kept
+				l.commit(func(*unsettled) {})
 			}
 			if len(l.entries) > 2*len(model) {
 				t.Fatalf("seed %d: %d entries hold %d deliveries", seed, len(l.entries), len(model))

@@ -15,6 +15,7 @@ import (
 type output struct {
 	sync.Mutex
 	socket net.Conn
+	pulse  *pulse
 	failed func(error)
 
 	tail    []byte // frames are appended here
@@ -23,7 +24,7 @@ type output struct {
 	nextCap int    // for the next buffer
 
 	replies int // bytes of answers, not yet written or being written
-	stalled []*consumer
+	stalled line
 	writing bool // the writer is running
 	wrote   bool // more than a heartbeat, since the last was due
 	dead    bool
@@ -126,14 +127,7 @@ func (o *output) write() {
 	defer o.Unlock()
 	for o.size() > 0 {
 		o.writeOnce()
-		// One at a time: those that find no room keep their place in the line.
-		for len(o.stalled) > 0 && o.size() < deliveryWindow && !o.dead {
-			next := o.stalled[0]
-			o.stalled[0], o.stalled = nil, o.stalled[1:]
-			o.Unlock()
-			next.handle.Resume()
-			o.Lock()
-		}
+		o.stalled.resume(o, func() bool { return o.size() < deliveryWindow && !o.dead })
 	}
 	o.writing = false
 	o.signalDrained()
@@ -146,8 +140,8 @@ func (o *output) writeOnce() {
 	o.Unlock()
 
 	var err error
-	if pieces := batch.pieces; !dead {
-		_, err = pieces.WriteTo(o.socket)
+	if !dead {
+		err = o.transmit(batch.pieces, batch.size > replyWindow)
 	}
 	if err != nil {
 		o.failed(hangup{err})
@@ -165,6 +159,26 @@ func (o *output) writeOnce() {
 	o.replies -= replies
 	o.wrote, o.dead = o.wrote || batch.size > wire.FrameOverhead, dead || err != nil
 	o.signalDrained()
+}
+
+// transmit writes pieces. A long write, for which the reader may be waiting, goes in steps that
+// each count as a heartbeat.
+func (o *output) transmit(pieces net.Buffers, long bool) error {
+	for len(pieces) > 0 {
+		n := len(pieces)
+		if long {
+			n = min(n, 4)
+		}
+		step := pieces[:n]
+		if _, err := step.WriteTo(o.socket); err != nil {
+			return err
+		}
+		pieces = pieces[n:]
+		if long {
+			o.pulse.beat()
+		}
+	}
+	return nil
 }
 
 func (o *output) signalDrained() {

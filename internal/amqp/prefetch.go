@@ -6,7 +6,7 @@ import "github.com/usagi-mq/usagi/internal/wire"
 // it is kept here; a consumer's own limit is kept by its shard.
 type sharedPrefetch struct {
 	limit, held int
-	waiting     []*consumer
+	waiting     line
 	relieved    bool // is in the connection's relieved
 }
 
@@ -38,7 +38,7 @@ func (ch *channel) relieve(u *unsettled) {
 // noteRelief has waiting consumers resumed after the next submit, when what was requeued is back
 // in its place. It needs the output's lock.
 func (ch *channel) noteRelief() {
-	if len(ch.shared.waiting) > 0 && !ch.shared.relieved {
+	if !ch.shared.waiting.empty() && !ch.shared.relieved {
 		ch.shared.relieved = true
 		ch.relieved = append(ch.relieved, ch)
 	}
@@ -49,10 +49,6 @@ func (ch *channel) resumeLimited() {
 	p := &ch.shared
 	ch.out.Lock()
 	defer ch.out.Unlock()
-	for p.relieved = false; len(p.waiting) > 0 && !p.full(); ch.out.Lock() {
-		next := p.waiting[0]
-		p.waiting[0], p.waiting = nil, p.waiting[1:]
-		ch.out.Unlock()
-		next.handle.Resume()
-	}
+	p.relieved = false
+	p.waiting.resume(&ch.out, func() bool { return !p.full() })
 }

@@ -18,6 +18,7 @@ type incoming struct {
 	properties          message.Properties
 	size                int
 	body                []byte // so far; unused if it all comes in one frame
+	held                int
 }
 
 func (ch *channel) beginPublish(payload []byte) error {
@@ -32,8 +33,9 @@ func (ch *channel) beginPublish(payload []byte) error {
 	in.head = append(append(in.head[:0], publish.Exchange...), publish.Key...)
 	in.exchangeEnd, in.keyEnd = len(publish.Exchange), len(in.head)
 	in.expects, in.mandatory = wire.FrameHeader, publish.Mandatory
-	if alarm := ch.server.broker.Alarm(); alarm != nil {
-		return ch.block(alarm)
+	// A transaction that has begun may finish, since only that frees what it holds.
+	if alarm := ch.server.broker.Alarm(); alarm != nil && (ch.tx == nil || ch.tx.held == 0) {
+		return ch.awaitAlarm(alarm)
 	}
 	return nil
 }
@@ -67,6 +69,9 @@ func (ch *channel) contentHeader(payload []byte) error {
 		return ch.publish(nil)
 	}
 	in.expects, in.size = wire.FrameBody, int(size)
+	if cap(in.head) > minBuffer {
+		return ch.hold(&in.held, cap(in.head))
+	}
 	return nil
 }
 
@@ -88,11 +93,21 @@ func (ch *channel) contentBody(piece []byte) error {
 		return ch.publish(piece)
 	case arrived > cap(in.body):
 		// Room is made for a multiple of what has come, never for what was merely declared.
-		in.body = append(make([]byte, 0, min(4*arrived, in.size)), in.body...)
+		room := min(4*arrived, in.size)
+		if err := ch.hold(&in.held, cap(in.head)+room); err != nil {
+			return err
+		}
+		in.body = append(make([]byte, 0, room), in.body...)
 	}
-	in.body = append(in.body, piece...)
-	if err := ch.hold(len(piece)); err != nil || arrived < in.size {
-		return err
+	if in.body = append(in.body, piece...); arrived < in.size {
+		return nil
+	}
+	if in.size >= maxBatch && ch.tx == nil {
+		release, err := ch.reserveDisk(in.size)
+		if err != nil {
+			return err
+		}
+		defer release()
 	}
 	return ch.publish(in.body)
 }
@@ -100,8 +115,8 @@ func (ch *channel) contentBody(piece []byte) error {
 func (ch *channel) dropIncoming() {
 	in := &ch.incoming
 	in.expects = 0
-	if in.body != nil || cap(in.head) > minBuffer {
-		ch.held -= len(in.body)
+	if in.held > 0 || cap(in.head) > minBuffer {
+		_ = ch.hold(&in.held, 0) // letting go is never refused
 		*in = incoming{}
 	}
 }

@@ -6,13 +6,12 @@ import "github.com/usagi-mq/usagi/internal/wire"
 func (ch *channel) settle(tag uint64, multiple, requeue bool) error {
 	ch.out.Lock()
 	defer ch.out.Unlock()
-	known := ch.unsettled.take(tag, multiple, func(u *unsettled) {
+	known := ch.unsettled.take(tag, multiple, ch.tx != nil, func(u *unsettled) {
 		if ch.tx == nil {
 			ch.finishDelivery(u, requeue)
-			return
+		} else {
+			ch.client.Settle(&ch.tx.batch, u.receipt, requeue)
 		}
-		ch.client.Settle(&ch.tx.batch, u.receipt, requeue)
-		ch.tx.settled = append(ch.tx.settled, *u)
 	})
 	if !known {
 		return raise(wire.PreconditionFailed, "unknown delivery tag %d", tag)
@@ -36,5 +35,5 @@ func (ch *channel) recover(requeue bool) error {
 func (ch *channel) requeueAll() {
 	ch.out.Lock()
 	defer ch.out.Unlock()
-	ch.unsettled.take(0, true, func(u *unsettled) { ch.finishDelivery(u, true) })
+	ch.unsettled.take(0, true, false, func(u *unsettled) { ch.finishDelivery(u, true) })
 }

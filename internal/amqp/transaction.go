@@ -10,7 +10,6 @@ import (
 // Messages are routed as they are published, as in RabbitMQ.
 type transaction struct {
 	batch       broker.Batch
-	settled     []unsettled      // taken out of the ledger, to be put back by a rollback
 	returns     []message.Stored // sent at the commit
 	returnBytes int
 	held        int
@@ -35,9 +34,7 @@ func (ch *channel) stage(m *message.Message, returned bool) error {
 		tx.returns = append(tx.returns, m.Append(nil))
 		tx.returnBytes += m.Size()
 	}
-	before := tx.held
-	tx.held = tx.batch.Weight() + tx.returnBytes
-	return ch.hold(tx.held - before)
+	return ch.hold(&tx.held, tx.batch.Weight()+tx.returnBytes)
 }
 
 func (ch *channel) commit() error {
@@ -45,16 +42,20 @@ func (ch *channel) commit() error {
 	if tx == nil {
 		return errNotTransactional
 	}
-	settled := tx.settled
-	tx.settled = nil // from here on they are the shard's, whatever happens
-	if err := ch.client.Commit(&tx.batch); err != nil {
+	if weight := tx.batch.Weight(); weight >= maxBatch {
+		release, err := ch.reserveDisk(weight)
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
+	err := ch.client.Commit(&tx.batch)
+	ch.out.Lock()
+	ch.unsettled.commit(ch.relieve) // they are the shard's now, whatever became of it
+	ch.out.Unlock()
+	if err != nil {
 		return err
 	}
-	ch.out.Lock()
-	for i := range settled {
-		ch.relieve(&settled[i])
-	}
-	ch.out.Unlock()
 	for _, stored := range tx.returns {
 		m := stored.Message()
 		ch.giveReturn(&m)
@@ -76,9 +77,9 @@ func (ch *channel) rollback() error {
 func (ch *channel) abandonTransaction() {
 	tx := ch.tx
 	ch.out.Lock()
-	ch.unsettled.restore(tx.settled)
+	ch.unsettled.rollBack()
 	ch.out.Unlock()
-	ch.held -= tx.held
+	_ = ch.hold(&tx.held, 0) // letting go is never refused
 	tx.batch.Reset()
-	tx.settled, tx.returns, tx.returnBytes, tx.held = nil, nil, 0, 0
+	tx.returns, tx.returnBytes = nil, 0
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
@@ -17,6 +18,9 @@ const (
 	// collectEvery spaces the collections that decide whether memory is really in use.
 	collectEvery = time.Second
 )
+
+// LowOnDisk is the reason of a disk alarm.
+const LowOnDisk = "low on disk"
 
 // Alarm is a shortage during which publishers must wait. Consumers go on, and so end it.
 type Alarm struct {
@@ -30,7 +34,8 @@ func (b *Broker) Alarm() *Alarm { return b.alarms.current.Load() }
 // SetLimits changes the thresholds of the alarms, with effect at once.
 func (b *Broker) SetLimits(memoryWatermark, diskFreeLimit int64) {
 	b.alarms.mu.Lock()
-	b.alarms.watermark, b.alarms.diskLimit = memoryWatermark, diskFreeLimit
+	b.alarms.watermark.Store(memoryWatermark)
+	b.alarms.diskLimit = diskFreeLimit
 	b.alarms.mu.Unlock()
 	b.alarms.check()
 }
@@ -39,25 +44,29 @@ type alarms struct {
 	fs     vfs.FS
 	dir    string
 	logger *slog.Logger
+	budget *shard.Budget
 
 	current   atomic.Pointer[Alarm]
 	memory    atomic.Bool
-	spareDisk atomic.Int64 // free bytes above the limit
+	watermark atomic.Int64
+	spareDisk atomic.Int64 // free bytes above the limit, less those that are spoken for
+	promised  atomic.Int64 // by ReserveDisk
 
-	mu                   sync.Mutex
-	watermark, diskLimit int64
-	disk                 bool
-	cleared              chan struct{}
-	collected            time.Time
-	samples              [2]metrics.Sample
+	mu        sync.Mutex
+	diskLimit int64
+	disk      bool
+	cleared   chan struct{}
+	collected time.Time
+	samples   [2]metrics.Sample
 }
 
-func newAlarms(options Options) *alarms {
-	return &alarms{
-		fs: options.FS, dir: options.DataDir, logger: options.Logger,
-		watermark: options.MemoryWatermark, diskLimit: options.DiskFreeLimit,
+func newAlarms(options Options, budget *shard.Budget) *alarms {
+	a := &alarms{
+		fs: options.FS, dir: options.DataDir, logger: options.Logger, budget: budget, diskLimit: options.DiskFreeLimit,
 		samples: [2]metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}},
 	}
+	a.watermark.Store(options.MemoryWatermark)
+	return a
 }
 
 func (a *alarms) watch(stop <-chan struct{}) {
@@ -85,7 +94,7 @@ func (a *alarms) check() {
 	case memory:
 		reason = "low on memory"
 	case a.disk:
-		reason = "low on disk"
+		reason = LowOnDisk
 	}
 	switch current := a.current.Load(); {
 	case reason == "" && current != nil:
@@ -100,14 +109,14 @@ func (a *alarms) check() {
 }
 
 func (a *alarms) checkMemory() {
-	used := a.memoryInUse()
-	if used > a.watermark && time.Since(a.collected) >= collectEvery {
+	used, watermark := a.memoryInUse(), a.watermark.Load()
+	if used > watermark && time.Since(a.collected) >= collectEvery {
 		// Much of it may be garbage, and with publishers blocked nothing else would collect it.
 		debug.FreeOSMemory()
 		used, a.collected = a.memoryInUse(), time.Now()
 	}
-	if high := used > a.watermark; a.memory.Swap(high) != high {
-		a.report("memory", high, "used", used, "watermark", a.watermark)
+	if high := used > watermark; a.memory.Swap(high) != high {
+		a.report("memory", high, "used", used, "watermark", watermark)
 	}
 }
 
@@ -121,8 +130,9 @@ func (a *alarms) checkDisk() {
 	if err != nil {
 		return // a directory that cannot be asked will soon fail a write, which says more
 	}
-	a.spareDisk.Store(free - a.diskLimit)
-	if low := free < a.diskLimit; low != a.disk {
+	spare := free - a.diskLimit - a.budget.Unwritten() - a.promised.Load()
+	a.spareDisk.Store(spare)
+	if low := spare < 0; low != a.disk {
 		a.disk = low
 		a.report("disk", low, "free", free, "limit", a.diskLimit)
 	}

@@ -47,6 +47,9 @@ type Ticket uint64
 // Submit carries out a batch and resets it. Its messages may be confirmed, with all that the client
 // published earlier, once Committed has reached the ticket.
 func (c *Client) Submit(batch *Batch) Ticket {
+	if weight := batch.Weight(); weight > 0 {
+		defer c.broker.alarms.spendDisk(weight)
+	}
 	for i, s := range c.broker.shards {
 		if s.Submit(&batch.shards[i], c.onCommit) {
 			c.submitted++
@@ -82,6 +85,7 @@ func (c *Client) Sync() error { return c.broker.shards[dataShard].Sync() }
 func (c *Client) Commit(batch *Batch) error {
 	if durable := &batch.shards[dataShard]; !durable.Empty() {
 		durable.Atomic = true
+		defer c.broker.alarms.spendDisk(durable.Weight())
 		if c.broker.shards[dataShard].Submit(durable, c.onCommit) {
 			c.submitted++
 		}

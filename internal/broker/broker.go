@@ -42,6 +42,7 @@ type Broker struct {
 	replies replies
 
 	complaints rate.Sometimes
+	held       atomic.Int64 // see Client.Hold
 	draining   atomic.Bool
 
 	// life ends with errClosed, or with the fault that stops the node.
@@ -66,7 +67,7 @@ func Open(options Options) (*Broker, error) {
 		complaints: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	b.life, b.end = context.WithCancelCause(context.Background())
-	b.alarms = newAlarms(options)
+	b.alarms = newAlarms(options, b.budget)
 	b.host = replica.NewHost(replica.Options{
 		FS: options.FS, LogDir: dir.path(logDir), Logger: b.logger, Stalled: b.starved,
 		SegmentSize: options.Sizes.Segment, CheckpointEvery: options.Sizes.Checkpoint,
@@ -137,7 +138,8 @@ func (b *Broker) Catalog() *catalog.Catalog { return b.catalog }
 func (b *Broker) Done() <-chan struct{} { return b.life.Done() }
 
 // Drain says that consumers are about to be cut off because the node is stopping. They have not
-// left of their own accord, so their auto-delete queues are kept.
+// left of their own accord, so their auto-delete queues are kept. And a log that has no space is no
+// longer waited for.
 func (b *Broker) Drain() { b.draining.Store(true) }
 
 // Close stops a broker whose clients are gone. After a clean stop there is no log to replay.

@@ -346,3 +346,57 @@ func TestAMissingFileIsNotTakenForAnEmptyNode(t *testing.T) {
 		})
 	}
 }
+
+func TestManyBacklogsReadInTurnShareTheCache(t *testing.T) {
+	onDisk(t, func(t *testing.T, disk *crashfs.FS) {
+		const queues, messages = 40, 200
+		sizes := tiny
+		sizes.Block, sizes.Flush, sizes.Cache = 64<<10, 8<<20, 1<<20 // room for a fifth of the blocks
+		r := openRig(t, testOptions(disk, sizes))
+		for i := range queues {
+			r.declare(fmt.Sprint(i), true)
+			r.fill("", fmt.Sprint(i), 0, messages, 200)
+		}
+		r.close()
+		r = openRig(t, testOptions(disk, sizes))
+		defer r.close()
+		var reads atomic.Int64
+		disk.SetHook(func(op crashfs.Op) error {
+			if op.Kind == crashfs.Read && strings.HasSuffix(op.Path, ".pack") {
+				reads.Add(1)
+			}
+			return nil
+		})
+		for id := range uint64(messages) {
+			for i := range queues {
+				if d, _, err := r.get(fmt.Sprint(i), true); err != nil || d.id != id || !d.intact {
+					t.Fatalf("queue %d gave %+v, %v; want message %d", i, d, err, id)
+				}
+			}
+		}
+		if reads.Load() > queues*messages/10 {
+			t.Errorf("%d messages took %d reads", queues*messages, reads.Load())
+		}
+	})
+}
+
+func TestALargeMessageIsReadOnceForAllItsQueues(t *testing.T) {
+	onDisk(t, func(t *testing.T, disk *crashfs.FS) {
+		r := openRig(t, testOptions(disk, tiny))
+		defer r.close()
+		for _, name := range []string{"a", "b"} {
+			r.declare(name, true)
+			must(t, r.Bind(catalog.Binding{Source: everywhere, Destination: name}))
+		}
+		r.fill(everywhere, "", 0, 1, 1<<20)
+		rest()
+		copies := map[*byte]bool{}
+		for _, name := range []string{"a", "b"} {
+			_, err := r.Get(name, false, func(d *shard.Delivery, _ int) { copies[&d.Message[0]] = true })
+			must(t, err)
+		}
+		if len(copies) != 1 {
+			t.Errorf("there are %d copies", len(copies))
+		}
+	})
+}

@@ -132,14 +132,16 @@ func (b *Broker) tick(p *pace) error {
 	return nil
 }
 
-// starved is told of a write that failed for lack of disk or descriptors, and will be tried again.
-func (b *Broker) starved(cause error) {
+// starved is told of a write that failed for lack of disk or descriptors, and says whether to try
+// it again.
+func (b *Broker) starved(cause error) (retry bool) {
 	b.complaints.Do(func() { b.logger.Warn("cannot write just now; will keep trying", "error", cause) })
 	if errors.Is(cause, syscall.ENOSPC) || errors.Is(cause, syscall.EDQUOT) {
 		if err := b.dir.spendReserve(); err != nil {
 			b.end(err)
 		}
 	}
+	return !b.draining.Load()
 }
 
 // finalCheckpoint ends a clean stop. It is a courtesy: without room for it, the log still has it all.

@@ -1,6 +1,7 @@
 package pack
 
 import (
+	"slices"
 	"sync"
 
 	pool "github.com/libp2p/go-buffer-pool"
@@ -21,6 +22,7 @@ type Block struct {
 	data   []byte // from the buffer pool
 	slots  []slot
 	shared []*Shared
+	base   int // the index of the first slot
 }
 
 // A slot is a range of data, an index into shared, or, when zero, a hole.
@@ -71,13 +73,41 @@ func (b *Block) AppendShared(message *Shared) {
 // AppendHole leaves the next index empty.
 func (b *Block) AppendHole() { b.slots = append(b.slots, slot{}) }
 
-// At returns the message at an index, and its reference if it is shared. A hole is empty.
+// At returns the message at an index, and its reference if it is shared. A hole is empty, and
+// an index outside an Excerpt gives nil.
 func (b *Block) At(index int) ([]byte, *Shared) {
-	s := b.slots[index]
+	if uint(index-b.base) >= uint(len(b.slots)) {
+		return nil, nil
+	}
+	s := b.slots[index-b.base]
 	if s.length == byReference {
 		return b.shared[s.start].Data, b.shared[s.start]
 	}
 	return b.data[s.start : s.start+s.length], nil
+}
+
+// Excerpt returns a copy of the messages from an index on, as far as they fit in size bytes, or nil
+// if none does.
+func (b *Block) Excerpt(from, size int) *Block {
+	excerpt := NewBlock(0)
+	excerpt.base = from
+	for index := from; index >= b.base && index < b.base+len(b.slots); index++ {
+		message, shared := b.At(index)
+		if size -= len(message) + slotSize; size < 0 {
+			break
+		}
+		if shared != nil {
+			excerpt.AppendShared(shared)
+		} else {
+			excerpt.Append(message)
+		}
+	}
+	if len(excerpt.slots) == 0 {
+		excerpt.Recycle()
+		return nil
+	}
+	excerpt.slots = slices.Clone(excerpt.slots) // a recycled block may bring a long array
+	return excerpt
 }
 
 // Shared lists the messages that the block holds by reference.

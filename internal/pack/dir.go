@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"weak"
 
 	"github.com/usagi-mq/usagi/internal/record"
 	"github.com/usagi-mq/usagi/internal/vfs"
@@ -24,8 +25,9 @@ type Dir struct {
 	path    string
 	durable bool
 
-	mu   sync.Mutex
-	open []*descriptor // least recently used first
+	mu    sync.Mutex
+	open  []*descriptor            // least recently used first
+	large [16]weak.Pointer[Shared] // the large messages last read
 }
 
 type descriptor struct {

@@ -3,6 +3,7 @@ package pack
 import (
 	"errors"
 	"io"
+	"weak"
 
 	"github.com/usagi-mq/usagi/internal/record"
 )
@@ -36,6 +37,9 @@ func (d *Dir) readBlock(file io.ReaderAt, b *Block, at Location, span Span) erro
 	if b.decode(at, span) != nil {
 		return d.damage(at, "a block is not the one that the manifest describes")
 	}
+	if len(b.shared) == 1 && b.shared[0].origin.Length >= reuseFrom {
+		return d.readLarge(file, &b.shared[0])
+	}
 	// Shared messages were written in their queue's order, so one read mostly brings them all.
 	for rest := b.shared; len(rest) > 0; {
 		run := 1
@@ -47,6 +51,32 @@ func (d *Dir) readBlock(file io.ReaderAt, b *Block, at Location, span Span) erro
 		}
 		rest = rest[run:]
 	}
+	return nil
+}
+
+// reuseFrom is the size from which a message that is still in memory is not read again. Were it read
+// for each of its queues, their slow consumers would pin a copy each.
+const reuseFrom = 128 << 10
+
+func (d *Dir) readLarge(file io.ReaderAt, message **Shared) error {
+	origin := (*message).origin
+	d.mu.Lock()
+	for _, known := range d.large {
+		if alive := known.Value(); alive != nil && alive.origin == origin {
+			*message = alive
+		}
+	}
+	d.mu.Unlock()
+	if (*message).Data != nil {
+		return nil
+	}
+	if err := d.readShared(file, []*Shared{*message}); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	copy(d.large[1:], d.large[:])
+	d.large[0] = weak.Make(*message)
 	return nil
 }
 

@@ -21,8 +21,10 @@ const (
 	blockFraming = 32  // bytes that a block costs beyond its messages, at most
 )
 
-// Age notes which packs are mostly dead. Call it at a steady pace.
+// Age notes which packs are mostly dead, and empties the cache of what is not in use. Call it at a
+// steady pace.
 func (s *Store) Age() {
+	s.ageCache()
 	for _, file := range s.files {
 		needed := file.live + int64(file.extents)*blockFraming
 		if file.extents > 0 && needed < (file.size-int64(s.blockSize))/2 {

@@ -24,8 +24,10 @@ type extent struct {
 	file   *packFile     // nil while dirty
 	offset int64
 	length int32
-	sealed bool // takes no more messages
-	pinned bool // a Job is reading the block, so it must not be recycled
+	wanted int32 // the index last asked for
+	stale  bool  // cached, and not read lately
+	sealed bool  // takes no more messages
+	pinned bool  // a Job is reading the dirty block, so it must not be recycled
 }
 
 func (e *extent) end() uint64 { return e.first + uint64(e.count) }

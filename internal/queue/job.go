@@ -52,7 +52,7 @@ func (j *Job) add(q *Queue, run []*extent) {
 	}
 	sources := make([]source, len(run))
 	for i, e := range run {
-		e.sealed, e.pinned = true, true
+		e.sealed, e.pinned = true, e.file == nil
 		sources[i] = source{e, *e}
 		sources[i].then.dead = slices.Clone(e.dead)
 	}
@@ -88,7 +88,7 @@ func (j *Job) Run() error {
 
 func (p *part) copyLive(w *pack.Writer, e *extent) error {
 	block := e.block
-	if block == nil {
+	if e.file != nil {
 		var err error
 		if block, err = p.queue.store.dir.Read(e.location(), e.span(p.queue)); err != nil {
 			return err

@@ -14,7 +14,9 @@ type Load struct {
 
 // PlanLoad is for a queue whose Head has no Message.
 func (q *Queue) PlanLoad() *Load {
-	e := q.head(new(Item))
+	var item Item
+	e := q.head(&item)
+	e.wanted = int32(item.Position - e.first)
 	return &Load{store: q.store, extent: e, at: e.location(), span: e.span(q)}
 }
 
@@ -24,8 +26,8 @@ func (l *Load) Run() { l.block, l.err = l.store.dir.Read(l.at, l.span) }
 // Install caches the block, if it is still wanted. Look at the queue's Head again afterwards.
 func (l *Load) Install() error {
 	s, e := l.store, l.extent
-	if e.live == 0 || e.block != nil {
-		// Settled, rewritten or loaded meanwhile. Its pack may be gone, so an error means nothing.
+	if e.live == 0 {
+		// Settled or rewritten meanwhile. Its pack may be gone, so an error means nothing.
 		if l.block != nil {
 			l.block.Recycle()
 		}
@@ -34,14 +36,8 @@ func (l *Load) Install() error {
 	if l.err != nil {
 		return l.err
 	}
-	size := l.block.Memory()
-	for _, shared := range l.block.Shared() {
-		size += hold(shared)
-	}
-	for s.cached+size > s.cacheSize && s.cache.Len() > 0 {
-		s.unload(s.cache.Front().Value.(*extent))
-	}
-	e.block, e.cached = l.block, s.cache.PushBack(e)
-	s.cached += size
+	s.unload(e)
+	s.addToCache(e, l.block)
+	s.trimCache()
 	return nil
 }

@@ -113,6 +113,7 @@ func (q *Queue) Head(item *Item) {
 	item.Message = nil
 	if e.block != nil {
 		item.Message, _ = e.block.At(index)
+		e.wanted, e.stale = int32(index), false
 	}
 }
 

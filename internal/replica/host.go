@@ -26,8 +26,8 @@ type Options struct {
 	CheckpointEvery int64
 	Logger          *slog.Logger
 	// Stalled is told when the log cannot be written for lack of space or descriptors. The host
-	// keeps trying.
-	Stalled func(error)
+	// keeps trying for as long as it returns true.
+	Stalled func(error) bool
 }
 
 // Host runs the groups of a node.
@@ -143,10 +143,9 @@ func (h *Host) commit(stop <-chan struct{}) error {
 func (h *Host) sync(stop <-chan struct{}) error {
 	for {
 		err := h.log.Sync()
-		if !vfs.IsTransient(err) {
+		if !vfs.IsTransient(err) || !h.options.Stalled(err) {
 			return err
 		}
-		h.options.Stalled(err)
 		select {
 		case <-time.After(retryEvery):
 		case <-stop:

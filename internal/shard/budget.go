@@ -31,6 +31,9 @@ func (b *Budget) FlushIsDue() bool { return b.dirty.used.Load() >= b.flushAt }
 // Exhausted says that publishers must wait for a flush.
 func (b *Budget) Exhausted() bool { return b.dirty.full() }
 
+// Unwritten is the disk that the messages in memory have yet to take, in the log and in packs.
+func (b *Budget) Unwritten() int64 { return b.dirty.used.Load() + 2*b.uncommitted.used.Load() }
+
 // Wait holds a publisher back until there is room. It returns false if cancel was closed first.
 func (b *Budget) Wait(cancel <-chan struct{}) bool {
 	return b.uncommitted.wait(cancel) && b.dirty.wait(cancel)

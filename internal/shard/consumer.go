@@ -1,6 +1,6 @@
 package shard
 
-import "container/list"
+import "github.com/google/btree"
 
 // Sink is where a consumer's messages go. Its methods run under the shard's lock.
 //
@@ -55,8 +55,8 @@ type Consumer struct {
 	queue *liveQueue
 	sink  Sink
 
-	element    *list.Element // in the queue's consumers; nil once cancelled
-	prev, next *Consumer     // in the queue's turns; nil while it cannot take a message
+	arrival    uint64    // zero once cancelled
+	prev, next *Consumer // in the queue's turns; nil while it cannot take a message
 	held       int
 	stalled    bool
 	served     bool
@@ -70,16 +70,19 @@ func (s *Shard) Consume(id uint64, subscription Subscription, sink Sink) (*Consu
 	if err != nil {
 		return nil, err
 	}
-	if q.exclusive || subscription.Exclusive && (q.consumers.Len() > 0 || q.settings.SingleActive) {
+	if q.exclusive || subscription.Exclusive && (q.consumers != nil || q.settings.SingleActive) {
 		return nil, ErrExclusive
 	}
-	c := &Consumer{Subscription: subscription, shard: s, queue: q, sink: sink}
-	c.element, q.exclusive = q.consumers.PushBack(c), c.Exclusive
+	s.arrivals++
+	c := &Consumer{Subscription: subscription, shard: s, queue: q, sink: sink, arrival: s.arrivals}
+	if q.consumers == nil {
+		q.consumers = btree.NewWithFreeListG(16, precedes, consumerNodes)
+	}
+	q.consumers.ReplaceOrInsert(c)
+	q.exclusive = c.Exclusive
 	sink.Started(c)
 	s.serve(c)
-	if q.settings.SingleActive && (q.active == nil || c.Priority > q.active.Priority) {
-		q.elect()
-	}
+	q.elect()
 	q.review(c)
 	s.wake(q)
 	return c, nil
@@ -91,11 +94,11 @@ func (c *Consumer) Cancel() (last bool) {
 	s, q := c.shard, c.queue
 	s.lock()
 	defer s.unlock()
-	if c.element == nil {
+	if c.arrival == 0 {
 		return false
 	}
 	q.remove(c)
-	if q.consumers.Len() == 0 {
+	if q.consumers == nil {
 		s.returnLease(q)
 		return true
 	}
@@ -113,15 +116,15 @@ func (c *Consumer) Resume() {
 }
 
 func (q *liveQueue) remove(c *Consumer) {
-	q.consumers.Remove(c.element)
-	c.element, q.exclusive = nil, false
+	if q.consumers.Delete(c); q.consumers.Len() == 0 {
+		q.consumers = nil
+	}
+	c.arrival, q.exclusive = 0, false
 	q.review(c)
 	if q.active == c {
 		q.active = nil
 	}
-	if q.settings.SingleActive && !q.closed && (q.active == nil || q.yielding) {
-		q.elect()
-	}
+	q.elect()
 }
 
 // credit notes that a consumer has settled some deliveries.
@@ -134,7 +137,7 @@ func (q *liveQueue) credit(c *Consumer, settled int) {
 
 // review gives a consumer its turns exactly when it can take a message.
 func (q *liveQueue) review(c *Consumer) {
-	able := c.element != nil && !c.stalled && (c.Prefetch == 0 || c.held < c.Prefetch) &&
+	able := c.arrival != 0 && !c.stalled && (c.Prefetch == 0 || c.held < c.Prefetch) &&
 		(!q.settings.SingleActive || q.active == c && !q.yielding)
 	if listed := c.next != nil; able && !listed {
 		q.turns.add(c)
@@ -143,17 +146,25 @@ func (q *liveQueue) review(c *Consumer) {
 	}
 }
 
-// elect picks the active consumer of a single-active queue: the one that came first, or where
-// priorities preempt, the first of the highest. A displaced consumer finishes what it holds
+var consumerNodes = btree.NewFreeListG[*Consumer](btree.DefaultFreeListSize)
+
+// precedes puts first the consumer that came first, or where priorities preempt, the first of the
+// highest.
+func precedes(a, b *Consumer) bool {
+	if a.queue.settings.Preempt && a.Priority != b.Priority {
+		return a.Priority > b.Priority
+	}
+	return a.arrival < b.arrival
+}
+
+// elect picks the active consumer of a single-active queue. A displaced one finishes what it holds
 // first, so that messages are still handled in order.
 func (q *liveQueue) elect() {
-	old := q.active
-	best := old
-	for e := q.consumers.Front(); e != nil && (best == nil || q.settings.Preempt); e = e.Next() {
-		if c := e.Value.(*Consumer); best == nil || c.Priority > best.Priority {
-			best = c
-		}
+	if !q.settings.SingleActive || q.consumers == nil {
+		return
 	}
+	old := q.active
+	best, _ := q.consumers.Min()
 	if q.yielding = old != nil && best != old && old.held > 0; !q.yielding {
 		q.active = best
 	}

@@ -1,7 +1,7 @@
 package shard
 
 import (
-	"container/list"
+	"github.com/google/btree"
 
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/record"
@@ -22,10 +22,10 @@ type liveQueue struct {
 	backlog  *queue.Queue
 	settings Settings
 
-	consumers list.List // of *Consumer, in order of arrival
-	turns     turns     // those that can take a message now
-	active    *Consumer // of a single-active queue
-	yielding  bool      // active is to be displaced once it holds nothing
+	consumers *btree.BTreeG[*Consumer] // in order of their claim to be active; nil if none
+	turns     turns                    // those that can take a message now
+	active    *Consumer                // of a single-active queue
+	yielding  bool                     // active is to be displaced once it holds nothing
 	exclusive bool
 
 	closed  bool // deleted, though its records may still be on their way
@@ -97,7 +97,7 @@ func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (int, error) {
 		return 0, err
 	case ifEmpty && q.backlog.Ready() > 0:
 		return 0, ErrNotEmpty
-	case ifUnused && q.consumers.Len() > 0:
+	case ifUnused && q.consumers != nil:
 		return 0, ErrInUse
 	}
 	s.closeQueue(q)
@@ -106,8 +106,8 @@ func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (int, error) {
 
 func (s *Shard) closeQueue(q *liveQueue) {
 	q.closed = true
-	for q.consumers.Len() > 0 {
-		c := q.consumers.Front().Value.(*Consumer)
+	for q.consumers != nil {
+		c, _ := q.consumers.Min()
 		q.remove(c)
 		c.sink.Cancelled()
 		s.serve(c)
@@ -140,7 +140,11 @@ func (s *Shard) Counts(id uint64) (Counts, error) {
 	if err != nil {
 		return Counts{}, err
 	}
-	return Counts{Ready: q.backlog.Ready(), Consumers: q.consumers.Len()}, nil
+	counts := Counts{Ready: q.backlog.Ready()}
+	if q.consumers != nil {
+		counts.Consumers = q.consumers.Len()
+	}
+	return counts, nil
 }
 
 // Purge durably removes a queue's ready messages, and says how many there were.

@@ -44,15 +44,16 @@ type Shard struct {
 	options Options
 	loaders sync.WaitGroup
 
-	mu      sync.Mutex
-	store   *queue.Store
-	queues  map[uint64]*liveQueue
-	recent  *liveQueue // the one last looked up
-	started bool       // recovery is over
-	closed  bool
-	applied replica.Position
-	saved   replica.Position // by the last checkpoint
-	charged int              // the dirty bytes that the budget knows of
+	mu       sync.Mutex
+	store    *queue.Store
+	queues   map[uint64]*liveQueue
+	recent   *liveQueue // the one last looked up
+	started  bool       // recovery is over
+	closed   bool
+	applied  replica.Position
+	saved    replica.Position // by the last checkpoint
+	arrivals uint64           // counts consumers
+	charged  int              // the dirty bytes that the budget knows of
 
 	proposals
 	loads

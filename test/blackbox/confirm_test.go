@@ -82,3 +82,17 @@ func TestConfirmedMessageIsThereForOthersAtOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestConfirmComesAheadOfCloseOk(t *testing.T) {
+	t.Parallel()
+	onlyUsagi(t, "RabbitMQ drops the confirms of a closing channel")
+	queue := connect(t).queue(quorum, "")
+	s := open(t)
+	for range 200 {
+		s.call(2, &wire.ChannelOpen{})
+		s.call(2, &wire.ConfirmSelect{})
+		s.write(s.message(2, queue, []byte{0, 0}, []byte("m")), method(2, &wire.ChannelClose{}))
+		expect[*wire.BasicAck](s, 2)
+		expect[*wire.ChannelCloseOk](s, 2)
+	}
+}

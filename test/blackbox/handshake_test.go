@@ -203,3 +203,14 @@ func TestSilentConsumerLosesItsMessages(t *testing.T) {
 	s.delivery()
 	ch.consume(queue, nil).expect("job'")
 }
+
+func TestFrozenClientLosesALargeMessageThatItAskedFor(t *testing.T) {
+	t.Parallel()
+	ch := connect(t)
+	queue := ch.queue(durable, "")
+	ch.publish("", queue, persistent(strings.Repeat("x", 12<<20)))
+	s := openWithHeartbeat(t)
+	s.send(1, &wire.BasicGet{Queue: queue})
+	expect[*wire.BasicGetOk](s, 1)
+	equal(t, "redelivered", ch.consume(queue, nil).next().Redelivered, true)
+}

@@ -1,0 +1,30 @@
+package amqp
+
+import "container/list"
+
+// A line is consumers that wait for room, first come first served. A consumer is in at most one.
+// The output's lock guards every line of a connection.
+type line struct{ waiting list.List }
+
+func (l *line) empty() bool { return l.waiting.Len() == 0 }
+
+func (l *line) join(c *consumer) { c.line, c.place = l, l.waiting.PushBack(c) }
+
+func (c *consumer) leaveLine() {
+	if c.line != nil {
+		c.line.waiting.Remove(c.place)
+		c.line, c.place = nil, nil
+	}
+}
+
+// resume serves the line while there is room, one at a time, so that those who find none keep their
+// places. It lets go of the output's lock meanwhile.
+func (l *line) resume(out *output, room func() bool) {
+	for !l.empty() && room() {
+		next := l.waiting.Front().Value.(*consumer)
+		next.leaveLine()
+		out.Unlock()
+		next.handle.Resume()
+		out.Lock()
+	}
+}

@@ -1,0 +1,41 @@
+package broker
+
+import "github.com/usagi-mq/usagi/internal/refusal"
+
+// The alarms look at what is already used. This file looks at what is about to be, where a single
+// step is large enough to overshoot them.
+
+// Hold accounts for memory that a client ties up in something unfinished, such as a transaction.
+// Only that client can free it, so all of them together may have only half of the watermark: they
+// can then never keep the alarm up against everybody else. A refused Hold counts too, until it is
+// undone with a negative one.
+func (c *Client) Hold(bytes int) error {
+	limit := c.broker.alarms.watermark.Load() / 2
+	if c.broker.held.Add(int64(bytes)) > limit && bytes > 0 {
+		return refusal.New(refusal.Precondition,
+			"open transactions and unfinished messages would take more than %d bytes, half of the memory watermark", limit)
+	}
+	return nil
+}
+
+// ReserveDisk sets aside the space for so many bytes of messages, in the log and in a pack, unless
+// that would pass the free-space limit. An entry that did not fit would hold up the log, and with
+// it the acks that could free the disk. Call release once the messages are submitted.
+func (c *Client) ReserveDisk(bytes int) (release func(), ok bool) {
+	a, needed := c.broker.alarms, 2*int64(bytes)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.checkDisk(); a.spareDisk.Load() < needed {
+		return nil, false
+	}
+	a.promised.Add(needed)
+	return func() { a.promised.Add(-needed) }, true
+}
+
+// spendDisk notes bytes on their way to the disk, so that a crowd of publishers meets the alarm
+// without waiting for its next check.
+func (a *alarms) spendDisk(bytes int) {
+	if spent := 2 * int64(bytes); a.spareDisk.Add(-spent) < 0 && a.current.Load() == nil {
+		a.check()
+	}
+}

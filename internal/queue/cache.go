@@ -1,0 +1,54 @@
+package queue
+
+import "github.com/usagi-mq/usagi/internal/pack"
+
+// minShare is the least of the cache that is worth keeping for an extent.
+const minShare = 2 << 10
+
+func (s *Store) addToCache(e *extent, block *pack.Block) {
+	e.block, e.cached, e.stale = block, s.cache.PushBack(e), false
+	s.cached += block.Memory()
+	for _, shared := range block.Shared() {
+		s.cached += hold(shared)
+	}
+}
+
+// trimCache brings the cache within its size, sparing the block that was read last. When more
+// backlogs are being read than blocks fit, each keeps an equal share, of what its reader will want
+// next. Dropping whole blocks would then cost a read for every message.
+func (s *Store) trimCache() {
+	newest := s.cache.Back()
+	share := s.cacheSize / s.cache.Len()
+	for next := newest.Prev(); next != nil && s.cached > s.cacheSize && share >= minShare; {
+		e := next.Value.(*extent)
+		if next = next.Prev(); cachedSize(e.block) > share {
+			excerpt := e.block.Excerpt(int(e.wanted), share/2)
+			if s.unload(e); excerpt != nil {
+				s.addToCache(e, excerpt)
+				s.cache.MoveBefore(e.cached, newest)
+			}
+		}
+	}
+	for s.cached > s.cacheSize && s.cache.Len() > 1 {
+		s.unload(s.cache.Front().Value.(*extent))
+	}
+}
+
+func cachedSize(block *pack.Block) int {
+	size := block.Memory()
+	for _, shared := range block.Shared() {
+		size += len(shared.Data)
+	}
+	return size
+}
+
+// ageCache drops the blocks that nobody has read since it last ran.
+func (s *Store) ageCache() {
+	for next := s.cache.Front(); next != nil; {
+		e := next.Value.(*extent)
+		if next = next.Next(); e.stale {
+			s.unload(e)
+		}
+		e.stale = true
+	}
+}
