@@ -36,6 +36,14 @@ func (d destination) durable() bool {
 	return d.exchange.Durable
 }
 
+// seed depends on the name alone, so that a queue that is declared again gets its old keys back.
+func (d destination) seed() uint64 {
+	if d.queue != nil {
+		return route.Hash([]byte("q" + d.queue.Name))
+	}
+	return route.Hash([]byte("x" + d.exchange.Name))
+}
+
 // binding is known to both of its ends, so that either can be deleted without a search.
 type binding struct {
 	route.Binding[destination]
@@ -106,7 +114,7 @@ func (cl *Client) Bind(b Binding) error {
 		if source.outgoing[key] == nil {
 			p.add(source.Durable && key.destination.durable(), &addBinding{cl.vhost.name, b})
 		}
-		return cmp.Or(source.kind.CheckBinding(b.Arguments), cl.checkOwner(key.destination.queue))
+		return cmp.Or(source.kind.CheckBinding(b.Key, b.Arguments), cl.checkOwner(key.destination.queue))
 	})
 }
 

@@ -3,7 +3,6 @@ package catalog
 import (
 	"cmp"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -58,12 +57,25 @@ func (c *Catalog) Apply(batch []byte) error {
 	}
 	if creating := c.creating.Load(); creating != nil {
 		for _, ch := range changes {
-			if add, ok := ch.(*addQueue); ok && add.queue.ID == creating.ID {
-				add.queue = creating
+			if added := queueAddedBy(ch); added != nil && (*added).ID == creating.ID {
+				*added = creating
 			}
 		}
 	}
 	c.apply(changes)
+	return nil
+}
+
+// queueAddedBy points to where a change keeps the queue that it adds, if it adds one.
+func queueAddedBy(ch change) **Queue {
+	switch ch := ch.(type) {
+	case *addQueue:
+		return &ch.queue
+	case *addExchange:
+		if ch.delayed != nil {
+			return &ch.delayed
+		}
+	}
 	return nil
 }
 
@@ -87,12 +99,12 @@ func (c *Catalog) read(look func()) {
 	look()
 }
 
-// Queues lists the queues of all vhosts, oldest first.
+// Queues lists the queues of all vhosts, oldest first, with the hidden ones of exchanges that delay.
 func (c *Catalog) Queues() []*Queue {
 	var all []*Queue
 	c.read(func() {
 		for _, v := range c.state.vhosts {
-			all = slices.AppendSeq(all, maps.Values(v.queues))
+			all = v.appendQueues(all)
 		}
 	})
 	slices.SortFunc(all, func(a, b *Queue) int { return cmp.Compare(a.ID, b.ID) })

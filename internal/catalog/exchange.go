@@ -24,18 +24,19 @@ type exchange struct {
 	vhost     string
 	kind      route.Type[destination]
 	alternate string // where unmatched messages go, if such an exchange exists at the time
+	delayed   *Queue // where messages wait until they are due, if the type is route.Delayed
 
 	matcher  route.Matcher[destination]
 	outgoing map[bindingKey]*binding
 	incoming []*binding
 }
 
-func newExchange(id uint64, vhost string, spec ExchangeSpec) *exchange {
-	kind, _ := route.TypeNamed[destination](spec.Type)
-	value, _ := spec.Arguments.Get(alternateExchange)
+func newExchange(id uint64, ch *addExchange) *exchange {
+	kind, _ := route.TypeOf[destination](ch.Type, ch.Arguments)
+	value, _ := ch.Arguments.Get(alternateExchange)
 	alternate, _ := value.Text()
 	return &exchange{
-		ExchangeSpec: spec, id: id, vhost: vhost, kind: kind, alternate: string(alternate),
+		ExchangeSpec: ch.ExchangeSpec, id: id, vhost: ch.vhost, kind: kind, alternate: string(alternate), delayed: ch.delayed,
 		matcher: kind.New(), outgoing: map[bindingKey]*binding{},
 	}
 }
@@ -44,8 +45,8 @@ func newExchange(id uint64, vhost string, spec ExchangeSpec) *exchange {
 // declare only checks that there is one, and needs no permission.
 func (cl *Client) DeclareExchange(spec ExchangeSpec) error {
 	spec.Name = withoutLineBreaks(spec.Name)
-	if _, known := route.TypeNamed[destination](spec.Type); !known && !spec.Passive {
-		return refusal.New(refusal.Precondition, "unknown exchange type '%s'", spec.Type)
+	if err := route.CheckType(spec.Type); err != nil && !spec.Passive {
+		return err
 	}
 	if err := checkNotDefault(spec.Name); err != nil {
 		return err
@@ -72,24 +73,43 @@ func (cl *Client) DeclareExchange(spec ExchangeSpec) error {
 	if err := cl.checkForwarding(subject, spec.Arguments, alternateExchange); err != nil {
 		return err
 	}
+	if _, err := route.TypeOf[destination](spec.Type, spec.Arguments); err != nil {
+		return err
+	}
+	return cl.createExchange(subject, spec)
+}
+
+func (cl *Client) createExchange(subject resource, spec ExchangeSpec) error {
 	spec.Arguments = keep(spec.Arguments)
-	return cl.catalog.mutate(func(p *plan) error {
-		if x := cl.vhost.exchanges[spec.Name]; x != nil {
-			return x.checkEquivalent(subject, spec)
+	var rival *exchange
+	err := cl.catalog.mutate(func(p *plan) error {
+		if rival = cl.vhost.exchanges[spec.Name]; rival != nil {
+			return rival.checkEquivalent(subject, spec)
 		}
-		p.add(spec.Durable, &addExchange{cl.vhost.name, spec})
+		if spec.Type == route.Delayed {
+			p.created = newDelayQueue(cl.vhost.name, spec)
+		}
+		p.add(spec.Durable, &addExchange{cl.vhost.name, spec, p.created})
 		return cl.checkVhost()
 	})
+	if err == nil && rival == nil {
+		cl.catalog.warnOfNearMisses(subject, spec.Arguments, exchangeVocabulary)
+	}
+	return err
 }
 
 func (x *exchange) checkEquivalent(subject resource, spec ExchangeSpec) error {
-	return cmp.Or(
+	err := cmp.Or(
 		sameProperty(subject, "type", spec.Type, x.Type),
 		sameProperty(subject, "durable", spec.Durable, x.Durable),
 		sameProperty(subject, "auto_delete", spec.AutoDelete, x.AutoDelete),
 		sameProperty(subject, "internal", spec.Internal, x.Internal),
 		sameArgument(subject, alternateExchange, spec.Arguments, x.Arguments),
 	)
+	if err == nil && x.delayed != nil {
+		return sameArgument(subject, route.DelayedType, spec.Arguments, x.Arguments)
+	}
+	return err
 }
 
 // checkForwarding checks an argument that names an exchange for the subject to pass messages to.
@@ -100,8 +120,11 @@ func (cl *Client) checkForwarding(subject resource, arguments wire.Table, name s
 		return nil
 	}
 	target, isText := value.Text()
-	if !isText {
-		return refusal.New(refusal.Precondition, "invalid type '%s' for arg '%s' in %s", value.TypeName(), name, subject)
+	switch problem := checkShortText(value); {
+	case !isText:
+		return refusal.New(refusal.Precondition, "invalid type '%s' for arg '%s' in %s: %s", value.TypeName(), name, subject, problem)
+	case problem != "":
+		return invalidArgument(subject, name, problem)
 	}
 	if err := cl.check(read, subject); err != nil {
 		return err

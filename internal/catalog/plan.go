@@ -3,6 +3,7 @@ package catalog
 // plan is what one operation is going to change. Making a plan only reads the state.
 type plan struct {
 	durable, local []change
+	created        *Queue // which gets its id when the plan is committed
 	dropped        []*Queue
 
 	// These two follow a cascade of auto-deletions through a state that has not changed yet.
@@ -34,6 +35,9 @@ func (p *plan) deleteExchange(x *exchange) {
 	}
 	p.deleted[x] = true
 	p.add(x.Durable, &deleteExchange{x.vhost, x.Name})
+	if x.delayed != nil {
+		p.dropped = append(p.dropped, x.delayed)
+	}
 	for _, b := range x.incoming {
 		p.loseBinding(b.source)
 	}
@@ -75,8 +79,18 @@ func (c *Catalog) plan(prepare func(*plan) error) (p *plan, err error) {
 
 // commit needs the mutation mutex. The durable changes go first, since only they can fail.
 func (c *Catalog) commit(p *plan) error {
+	if q := p.created; q != nil {
+		c.read(func() { q.ID = max(c.issuedID, c.state.lastQueueID) + 1 })
+		c.issuedID = q.ID
+		c.queues.Create(q)
+		c.creating.Store(q)
+		defer c.creating.Store(nil)
+	}
 	if len(p.durable) > 0 {
 		if err := c.log.Commit(encode(p.durable)); err != nil {
+			if p.created != nil {
+				c.queues.Drop(p.created)
+			}
 			return err
 		}
 	}

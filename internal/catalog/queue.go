@@ -17,6 +17,13 @@ const (
 	dataShard = 1
 )
 
+func shardFor(durable bool) uint32 {
+	if durable {
+		return dataShard
+	}
+	return LocalShard
+}
+
 // QueueSpec is a request to declare a queue.
 type QueueSpec struct {
 	Name                                    string
@@ -31,8 +38,11 @@ type Queue struct {
 	Vhost, Name string
 	Durable     bool // false for an exclusive queue, whatever was asked: it ends with its connection
 	AutoDelete  bool
-	Arguments   wire.Table
-	Settings    Settings
+	// Delays marks the hidden queue of the x-delayed-message exchange called Name, which holds that
+	// exchange's messages until they are due. No request can name it.
+	Delays    bool
+	Arguments wire.Table
+	Settings  Settings
 
 	owner    *Client     // of an exclusive queue
 	closing  atomic.Bool // a deletion has begun
@@ -41,7 +51,12 @@ type Queue struct {
 
 func (q *Queue) String() string { return q.resource().String() }
 
-func (q *Queue) resource() resource { return resource{"queue", q.Vhost, q.Name} }
+func (q *Queue) resource() resource {
+	if q.Delays {
+		return resource{"exchange", q.Vhost, q.Name}
+	}
+	return resource{"queue", q.Vhost, q.Name}
+}
 
 // DeclareQueue creates a queue, or checks that the one of that name is equivalent. An empty name
 // gets a random one. A passive declare only checks that there is one, and needs no permission.
@@ -129,36 +144,24 @@ func (cl *Client) createQueue(spec QueueSpec, settings Settings) (*Queue, error)
 	}
 
 	q := &Queue{
-		Shard: LocalShard, Vhost: cl.vhost.name, Name: spec.Name, Durable: spec.Durable,
+		Shard: shardFor(spec.Durable), Vhost: cl.vhost.name, Name: spec.Name, Durable: spec.Durable,
 		AutoDelete: spec.AutoDelete, Arguments: keep(spec.Arguments), Settings: settings,
-	}
-	if spec.Durable {
-		q.Shard = dataShard
 	}
 	if spec.Exclusive {
 		q.owner = cl
 	}
 	p, err := c.plan(func(p *plan) error {
-		q.ID = max(c.issuedID, c.state.lastQueueID) + 1
+		p.created = q
 		p.add(q.Durable, &addQueue{q})
 		return cl.checkVhost()
 	})
 	if err != nil {
 		return nil, err
 	}
-	c.issuedID = q.ID
-
-	c.queues.Create(q)
-	c.creating.Store(q)
-	defer c.creating.Store(nil)
 	if err := c.commit(p); err != nil {
-		c.queues.Drop(q)
 		return nil, err
 	}
-	if inert := inertArguments(q.Arguments); len(inert) > 0 {
-		c.logger.Warn("queue has arguments that this release stores but does not act on",
-			"vhost", q.Vhost, "queue", q.Name, "arguments", inert)
-	}
+	c.warnOfNearMisses(q.resource(), q.Arguments, queueVocabulary)
 	return q, nil
 }
 

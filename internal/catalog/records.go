@@ -21,7 +21,8 @@ import (
 //	 6 deleteUser        name
 //	 7 setPermissions    vhost, user, configure, write, read
 //	 8 clearPermissions  vhost, user
-//	 9 addExchange       vhost, name, type, auto-delete?, internal?, arguments
+//	 9 addExchange       vhost, name, type, auto-delete?, internal?, arguments;
+//	                     then, if the type is x-delayed-message, its hidden queue's id#, shard#
 //	10 deleteExchange    vhost, name
 //	11 addQueue          vhost, name, id#, shard#, auto-delete?, arguments
 //	12 deleteQueue       vhost, name
@@ -70,6 +71,7 @@ type (
 	addExchange      struct {
 		vhost string
 		ExchangeSpec
+		delayed *Queue // if its type delays messages
 	}
 	deleteExchange struct{ vhost, name string }
 	addQueue       struct{ queue *Queue }
@@ -119,13 +121,18 @@ func (ch *addExchange) fields(c *codec) {
 	c.texts(&ch.vhost, &ch.Name, &ch.Type)
 	c.flags(&ch.AutoDelete, &ch.Internal)
 	c.table(&ch.Arguments)
+	if ch.Type == route.Delayed {
+		if c.in != nil {
+			ch.delayed = newDelayQueue(ch.vhost, ch.ExchangeSpec)
+		}
+		c.placement(ch.delayed)
+	}
 }
 
 func (ch *addQueue) fields(c *codec) {
 	q := ch.queue
 	c.texts(&q.Vhost, &q.Name)
-	number(c, &q.ID, math.MaxInt64)
-	number(c, &q.Shard, math.MaxUint32)
+	c.placement(q)
 	c.flags(&q.AutoDelete)
 	c.table(&q.Arguments)
 }
@@ -170,8 +177,9 @@ func decode(batch []byte) ([]change, error) {
 func interpret(ch change) error {
 	switch ch := ch.(type) {
 	case *addExchange:
-		if _, known := route.TypeNamed[destination](ch.Type); !known {
-			return fmt.Errorf("exchange %q has the unknown type %q: was it written by a newer usagi?", ch.Name, ch.Type)
+		if _, err := route.TypeOf[destination](ch.Type, ch.Arguments); err != nil {
+			// Not wrapped: this is a fault of the node, and must not pass for a refusal.
+			return fmt.Errorf("exchange %q: %s: was it written by a newer usagi?", ch.Name, err.Error())
 		}
 	case *addQueue:
 		ch.queue.Settings = settingsOf(ch.queue.Arguments)
@@ -227,6 +235,11 @@ func (c *codec) table(field *wire.Table) {
 		c.in.Fail()
 	}
 	*field = keep(table)
+}
+
+func (c *codec) placement(q *Queue) {
+	number(c, &q.ID, math.MaxInt64)
+	number(c, &q.Shard, math.MaxUint32)
 }
 
 func number[N uint32 | uint64](c *codec, field *N, limit uint64) {

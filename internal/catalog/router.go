@@ -14,6 +14,7 @@ import (
 type Router struct {
 	guard  guard
 	stripe *sync.RWMutex
+	home   string // the vhost's name if the router is the broker's own, and else empty
 
 	// The exchange last published to, which holds for as long as the catalog has this version.
 	version uint64
@@ -24,9 +25,10 @@ type Router struct {
 	queues   []*Queue
 	key      []byte
 	readsKey bool
-	reusable bool // headers played no part
+	reusable bool // properties played no part
 
 	keys          [][]byte    // the message's own, then those of CC and BCC
+	soleKey       [1][]byte   // what stands in for them at an exchange that hashes
 	exchanges     []*exchange // reached, but not yet matched
 	found         []destination
 	seenQueues    route.Set
@@ -42,9 +44,16 @@ func (cl *Client) NewRouter() *Router {
 	}
 }
 
-// Route returns each queue that a message goes to, once. The result is read-only, and valid until
-// the next call.
-func (r *Router) Route(exchange, key []byte, headers wire.Table) ([]*Queue, error) {
+// RouterFor returns a router for the messages that the broker itself moves in q's vhost. It needs no
+// permission, and may publish to an internal exchange. It follows the vhost's name: while there is
+// no such vhost every exchange is missing, and if one is added again it routes there.
+func (c *Catalog) RouterFor(q *Queue) *Router {
+	return &Router{guard: guard{catalog: c}, stripe: c.lock.pick(), home: q.Vhost}
+}
+
+// Route returns each queue that a message goes to, once. properties are the message's, as on the
+// wire. The result is read-only, and valid until the next call.
+func (r *Router) Route(exchange, key []byte, headers wire.Table, properties []byte) ([]*Queue, error) {
 	// Loaded before the state is read, the version can only make a result seem older than it is.
 	version := r.guard.catalog.version.Load()
 	if version != r.version || !bytes.Equal(exchange, r.name) {
@@ -65,15 +74,15 @@ func (r *Router) Route(exchange, key []byte, headers wire.Table) ([]*Queue, erro
 	if repeats && len(r.keys) == 1 {
 		return r.queues, nil
 	}
-	if !r.walk(headers) {
-		return r.Route(exchange, key, headers)
+	if !r.walk(headers, properties) {
+		return r.Route(exchange, key, headers, properties)
 	}
 	return r.queues, nil
 }
 
 // walk works out a new result. It gives up if the exchange has been deleted since enter found it,
 // as a message must not be taken for unroutable when it is the exchange that is missing.
-func (r *Router) walk(headers wire.Table) bool {
+func (r *Router) walk(headers wire.Table, properties []byte) bool {
 	r.stripe.RLock()
 	defer r.stripe.RUnlock()
 	if r.guard.catalog.version.Load() != r.version && r.entry != nil && r.guard.vhost.exchanges[r.entry.Name] != r.entry {
@@ -84,13 +93,16 @@ func (r *Router) walk(headers wire.Table) bool {
 	if r.entry == nil {
 		r.routeByName()
 	} else {
-		r.routeByBindings(headers)
+		r.routeByBindings(headers, properties)
 	}
 	return true
 }
 
 // enter finds an exchange, and checks that the client may publish to it.
 func (r *Router) enter(name []byte) error {
+	if r.home != "" {
+		return r.enterAsBroker(name)
+	}
 	v := r.guard.vhost
 	if !r.guard.knowsWritable(name) {
 		if err := r.guard.check(write, v.exchangeNamed(string(name))); err != nil {
@@ -111,6 +123,18 @@ func (r *Router) enter(name []byte) error {
 	}
 	r.entry = x
 	return nil
+}
+
+func (r *Router) enterAsBroker(name []byte) error {
+	r.stripe.RLock()
+	defer r.stripe.RUnlock()
+	if v := r.guard.catalog.state.vhosts[r.home]; v != nil {
+		if x := v.exchanges[string(name)]; x != nil || len(name) == 0 {
+			r.guard.vhost, r.entry = v, x
+			return nil
+		}
+	}
+	return resource{"exchange", r.home, string(name)}.notFound()
 }
 
 // addCopies adds the routing keys in the CC and BCC headers, passing over items that are not text.
@@ -144,7 +168,7 @@ func (r *Router) routeByName() {
 
 // routeByBindings visits each exchange that the message reaches, once. An exchange turns to its
 // alternate when none of its own bindings match, whatever becomes of the message elsewhere.
-func (r *Router) routeByBindings(headers wire.Table) {
+func (r *Router) routeByBindings(headers wire.Table, properties []byte) {
 	r.readsKey = false
 	r.seenExchanges.Reset()
 	r.reach(destination{exchange: r.entry})
@@ -152,7 +176,7 @@ func (r *Router) routeByBindings(headers wire.Table) {
 		last := len(r.exchanges) - 1
 		x := r.exchanges[last]
 		r.exchanges = r.exchanges[:last]
-		if !r.match(x, headers) && x.alternate != "" {
+		if !r.match(x, headers, properties) && x.alternate != "" {
 			if alternate := r.guard.vhost.exchanges[x.alternate]; alternate != nil {
 				r.reach(destination{exchange: alternate})
 			}
@@ -160,13 +184,23 @@ func (r *Router) routeByBindings(headers wire.Table) {
 	}
 }
 
-func (r *Router) match(x *exchange, headers wire.Table) (matched bool) {
+func (r *Router) match(x *exchange, headers wire.Table, properties []byte) (matched bool) {
+	if x.delayed != nil {
+		if r.reusable = false; Delay(headers) > 0 {
+			r.reach(destination{queue: x.delayed})
+			return true
+		}
+	}
 	keys := r.keys[:1]
 	if x.kind.ReadsKey {
 		keys, r.readsKey = r.keys, true
 	}
-	if x.kind.ReadsHeaders {
+	if x.kind.ReadsProperties {
 		r.reusable = false
+	}
+	if x.kind.SoleKey != nil {
+		r.soleKey[0] = x.kind.SoleKey(keys[0], headers, properties, &r.scratch)
+		keys = r.soleKey[:]
 	}
 	for _, key := range keys {
 		r.found = x.matcher.Match(r.found[:0], key, headers, &r.scratch)

@@ -47,7 +47,7 @@ func (v *vhost) appendDurable(changes []change) []change {
 	}
 	for _, x := range v.exchanges {
 		if x.Durable {
-			changes = append(changes, &addExchange{v.name, x.ExchangeSpec})
+			changes = append(changes, &addExchange{v.name, x.ExchangeSpec, x.delayed})
 		}
 		for _, b := range x.outgoing {
 			if b.durable() {

@@ -64,7 +64,14 @@ func (ch *clearPermissions) apply(s *state) {
 	}
 }
 
+func (s *state) reserveID(q *Queue) {
+	if q != nil && q.Durable {
+		s.lastQueueID = max(s.lastQueueID, q.ID)
+	}
+}
+
 func (ch *addExchange) apply(s *state) {
+	s.reserveID(ch.delayed)
 	v := s.vhosts[ch.vhost]
 	if v == nil {
 		return
@@ -76,7 +83,7 @@ func (ch *addExchange) apply(s *state) {
 		v.removeExchange(old)
 	}
 	s.lastExchangeID++
-	v.exchanges[ch.Name] = newExchange(s.lastExchangeID, ch.vhost, ch.ExchangeSpec)
+	v.exchanges[ch.Name] = newExchange(s.lastExchangeID, ch)
 }
 
 func (ch *deleteExchange) apply(s *state) {
@@ -87,9 +94,7 @@ func (ch *deleteExchange) apply(s *state) {
 
 func (ch *addQueue) apply(s *state) {
 	q := ch.queue
-	if q.Durable {
-		s.lastQueueID = max(s.lastQueueID, q.ID)
-	}
+	s.reserveID(q)
 	v := s.vhosts[q.Vhost]
 	if v == nil {
 		return
@@ -123,9 +128,11 @@ func (ch *addBinding) apply(s *state) {
 	}
 	incoming := key.destination.incoming()
 	b := &binding{
-		Binding: route.Binding[destination]{Key: ch.Key, Arguments: ch.Arguments, Destination: key.destination},
-		source:  source,
-		place:   len(*incoming),
+		Binding: route.Binding[destination]{
+			Key: ch.Key, Arguments: ch.Arguments, Destination: key.destination, Seed: key.destination.seed(),
+		},
+		source: source,
+		place:  len(*incoming),
 	}
 	*incoming = append(*incoming, b)
 	source.outgoing[key] = b

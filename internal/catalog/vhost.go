@@ -16,6 +16,16 @@ type vhost struct {
 	grants    map[string]*grant // by user
 }
 
+// appendQueues adds the vhost's queues to a list, the hidden ones too.
+func (v *vhost) appendQueues(all []*Queue) []*Queue {
+	for _, x := range v.exchanges {
+		if x.delayed != nil {
+			all = append(all, x.delayed)
+		}
+	}
+	return slices.AppendSeq(all, maps.Values(v.queues))
+}
+
 var standardExchanges = []ExchangeSpec{
 	{Name: "amq.direct", Type: "direct", Durable: true},
 	{Name: "amq.fanout", Type: "fanout", Durable: true},
@@ -61,7 +71,7 @@ func (c *Catalog) AddVhost(name string) error {
 func (p *plan) addVhost(name string) {
 	p.add(true, &addVhost{name})
 	for _, spec := range standardExchanges {
-		p.add(true, &addExchange{name, spec})
+		p.add(true, &addExchange{vhost: name, ExchangeSpec: spec})
 	}
 }
 
@@ -74,7 +84,7 @@ func (c *Catalog) DeleteVhost(name string) error {
 			return noVhost(refusal.NotFound, name)
 		}
 		p.add(true, &deleteVhost{name})
-		p.dropped = slices.Collect(maps.Values(v.queues))
+		p.dropped = v.appendQueues(nil)
 		return nil
 	})
 }

@@ -5,6 +5,7 @@
 //
 // Bind and Unbind cost as much as that one binding, however many others there are. Match changes
 // only the caller's Scratch and allocates nothing once that has grown, unless a headers binding
-// compares nested tables or arrays. Any number of goroutines may match at once; the caller keeps
-// Bind and Unbind apart from them and from each other.
+// compares nested tables or arrays. A headers or consistent-hash match visits every binding.
+// Any number of goroutines may match at once; the caller keeps Bind and Unbind apart from them and
+// from each other.
 package route

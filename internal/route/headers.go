@@ -22,7 +22,7 @@ var matchModes = map[string]matchMode{
 	"any-with-x": {any: true, withX: true},
 }
 
-func checkMatchMode(arguments wire.Table) error {
+func checkMatchMode(_ string, arguments wire.Table) error {
 	value, given := arguments.Get(matchArgument)
 	if !given {
 		return nil

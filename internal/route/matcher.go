@@ -8,6 +8,9 @@ type Binding[D any] struct {
 	Key         string
 	Arguments   wire.Table
 	Destination D
+	// Seed stands for the destination in a consistent hash. It is the Hash of something that
+	// outlasts a restart, such as a name.
+	Seed uint64
 
 	slot int // its place in the list that holds it
 }
@@ -27,6 +30,7 @@ type Scratch[D any] struct {
 	reached, next []*node[D] // the nodes that the words so far lead to, but for those of a #
 	hashes        []*node[D] // the # nodes reached so far, which no further word can leave behind
 	entered       Set
+	digits        [20]byte // an integer header that is to be hashed, as text
 }
 
 // list holds a value for each of some bindings. The values lie side by side, so that a match reads

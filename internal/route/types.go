@@ -1,16 +1,34 @@
 package route
 
-import "github.com/usagi-mq/usagi/internal/wire"
+import (
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+const (
+	// Delayed is the type of exchange that matches as another does, which its argument DelayedType
+	// names. Holding messages back is the caller's business.
+	Delayed = "x-delayed-message"
+	// DelayedType is that argument.
+	DelayedType = "x-delayed-type"
+)
+
+// Arguments lists the arguments of an exchange that some type reads.
+var Arguments = []string{DelayedType, hashHeader, hashProperty}
 
 // Type is a type of exchange.
 type Type[D any] struct {
 	Name string
-	// ReadsKey and ReadsHeaders say which parts of a message can change the result of a match.
-	ReadsKey, ReadsHeaders bool
+	// ReadsKey and ReadsProperties say which parts of a message can change the result of a match.
+	// Headers are among the properties.
+	ReadsKey, ReadsProperties bool
+	// SoleKey, unless nil, picks the one key to match a message by, whatever its CC and BCC say.
+	SoleKey func(key []byte, headers wire.Table, properties []byte, scratch *Scratch[D]) []byte
 	// New makes a matcher with no bindings.
 	New func() Matcher[D]
 
-	checkBinding func(arguments wire.Table) error
+	configure    func(t *Type[D], arguments wire.Table) error
+	checkBinding func(key string, arguments wire.Table) error
 }
 
 func types[D any]() []Type[D] {
@@ -18,24 +36,53 @@ func types[D any]() []Type[D] {
 		{Name: "direct", ReadsKey: true, New: newDirect[D]},
 		{Name: "fanout", New: newFanout[D]},
 		{Name: "topic", ReadsKey: true, New: newTopic[D]},
-		{Name: "headers", ReadsHeaders: true, New: newHeaders[D], checkBinding: checkMatchMode},
+		{Name: "headers", ReadsProperties: true, New: newHeaders[D], checkBinding: checkMatchMode},
+		{Name: "x-consistent-hash", New: newConsistentHash[D], configure: configureHash[D], checkBinding: checkWeight},
+		{Name: Delayed, configure: configureDelayed[D]},
 	}
 }
 
-// TypeNamed finds a type of exchange by the name that clients declare it with.
-func TypeNamed[D any](name string) (Type[D], bool) {
+// CheckType refuses a name that is no type of exchange.
+func CheckType(name string) error {
+	_, err := typeNamed[struct{}](name)
+	return err
+}
+
+// TypeOf says how an exchange of that type and those arguments matches, or refuses them.
+func TypeOf[D any](name string, arguments wire.Table) (Type[D], error) {
+	t, err := typeNamed[D](name)
+	if err == nil && t.configure != nil {
+		err = t.configure(&t, arguments)
+	}
+	return t, err
+}
+
+func typeNamed[D any](name string) (Type[D], error) {
 	for _, t := range types[D]() {
 		if t.Name == name {
-			return t, true
+			return t, nil
 		}
 	}
-	return Type[D]{}, false
+	return Type[D]{}, refusal.New(refusal.Precondition, "unknown exchange type '%.255s'", name)
 }
 
-// CheckBinding refuses binding arguments that make no sense for this type.
-func (t *Type[D]) CheckBinding(arguments wire.Table) error {
+func configureDelayed[D any](t *Type[D], arguments wire.Table) (err error) {
+	value, _ := arguments.Get(DelayedType)
+	switch inner, isText := value.Text(); {
+	case !isText:
+		return refusal.New(refusal.Precondition, "Invalid argument, '%s' must be an existing exchange type", DelayedType)
+	case string(inner) == Delayed:
+		return refusal.New(refusal.Precondition, "Invalid argument, '%s' can't be used for '%s'", Delayed, DelayedType)
+	default:
+		*t, err = TypeOf[D](string(inner), arguments)
+		return err
+	}
+}
+
+// CheckBinding refuses a binding's key or arguments if they make no sense for this type.
+func (t *Type[D]) CheckBinding(key string, arguments wire.Table) error {
 	if t.checkBinding == nil {
 		return nil
 	}
-	return t.checkBinding(arguments)
+	return t.checkBinding(key, arguments)
 }
