@@ -3,6 +3,7 @@ package amqp
 import (
 	"errors"
 
+	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -54,7 +55,7 @@ func (ch *channel) handle(frame wire.Frame) error {
 		if err = ack.Decode(frame.Payload); err != nil {
 			err = raise(wire.FrameError, "%v", err)
 		} else {
-			err = ch.settle(ack.DeliveryTag, ack.Multiple, false)
+			err = ch.settle(ack.DeliveryTag, ack.Multiple, shard.Acked)
 		}
 	default:
 		err = ch.call(frame.Payload)
@@ -72,9 +73,9 @@ func (ch *channel) call(payload []byte) error {
 	}
 	switch m := m.(type) {
 	case *wire.BasicNack:
-		return ch.settle(m.DeliveryTag, m.Multiple, m.Requeue)
+		return ch.settle(m.DeliveryTag, m.Multiple, declined(m.Requeue, shard.Returned))
 	case *wire.BasicReject:
-		return ch.settle(m.DeliveryTag, false, m.Requeue)
+		return ch.settle(m.DeliveryTag, false, declined(m.Requeue, shard.Failed))
 	}
 	if err := ch.barrier(); err != nil {
 		return err
@@ -208,7 +209,7 @@ func (ch *channel) giveBack() {
 	if ch.tx != nil {
 		ch.abandonTransaction()
 	}
-	ch.requeueAll()
+	ch.requeueAll(shard.Failed)
 	ch.delivered = ch.delivered || ch.lastTag > 0
 }
 

@@ -17,7 +17,7 @@ func (c *connection) close(reason error) {
 			reason = err // close-ok would promise that everything is on disk
 		}
 	}
-	c.stopHeartbeats()
+	c.stopTimers()
 	c.log(reason)
 
 	deadline := time.Now().Add(closeTimeout)

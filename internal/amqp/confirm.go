@@ -13,6 +13,7 @@ type confirm struct {
 	ticket  broker.Ticket
 	channel *channel
 	upTo    uint64
+	refused bool // the last of them gets a nack
 }
 
 func (ch *channel) selectConfirms() error {
@@ -23,6 +24,11 @@ func (ch *channel) selectConfirms() error {
 	return nil
 }
 
+// A token names a publish to the broker: the channel's id, and below it the publish's number.
+const numberBits = 48
+
+func (ch *channel) nextToken() uint64 { return uint64(ch.id)<<numberBits | (ch.publishes + 1) }
+
 // number counts a publish that has joined the connection's batch.
 func (ch *channel) number() {
 	if ch.publishes++; !ch.inBatch {
@@ -31,12 +37,17 @@ func (ch *channel) number() {
 	}
 }
 
-// confirmAt notes the ticket of the batch that was just submitted.
-func (c *connection) confirmAt(ticket broker.Ticket) {
+// confirmAt notes the ticket of the batch that was just submitted, and which publishes were refused.
+func (c *connection) confirmAt(ticket broker.Ticket, refused []uint64) {
 	c.out.Lock()
 	defer c.out.Unlock()
+	for _, token := range refused {
+		if ch := c.channels[uint16(token>>numberBits)]; ch.confirmMode {
+			c.confirms = append(c.confirms, confirm{ticket, ch, token & (1<<numberBits - 1), true})
+		}
+	}
 	for i, ch := range c.confirming {
-		c.confirms = append(c.confirms, confirm{ticket, ch, ch.publishes})
+		c.confirms = append(c.confirms, confirm{ticket, ch, ch.publishes, false})
 		ch.inBatch, c.confirming[i] = false, nil
 	}
 	c.confirming = c.confirming[:0]
@@ -53,16 +64,29 @@ func (c *connection) committed() {
 func (c *connection) sendConfirms() {
 	committed, due := c.client.Committed(), 0
 	for ; due < len(c.confirms) && c.confirms[due].ticket <= committed; due++ {
-		c.confirms[due].channel.confirmable = c.confirms[due].upTo
+		next := &c.confirms[due]
+		if ch := next.channel; next.refused {
+			// In order, since clients take a multiple ack to cover even what was nacked ahead of it.
+			ch.confirmable = next.upTo - 1
+			ch.sendAck()
+			c.out.method(ch.id, &wire.BasicNack{DeliveryTag: next.upTo})
+			ch.confirmed = next.upTo
+		} else {
+			ch.confirmable = next.upTo
+		}
 	}
 	for _, confirm := range c.confirms[:due] {
-		if ch := confirm.channel; ch.confirmable > ch.confirmed {
-			c.out.method(ch.id, &wire.BasicAck{DeliveryTag: ch.confirmable, Multiple: ch.confirmable > ch.confirmed+1})
-			ch.confirmed = ch.confirmable
-		}
+		confirm.channel.sendAck()
 	}
 	if due > 0 {
 		c.confirms = slices.Delete(c.confirms, 0, due)
 		c.out.flush()
+	}
+}
+
+func (ch *channel) sendAck() {
+	if ch.confirmable > ch.confirmed {
+		ch.out.method(ch.id, &wire.BasicAck{DeliveryTag: ch.confirmable, Multiple: ch.confirmable > ch.confirmed+1})
+		ch.confirmed = ch.confirmable
 	}
 }

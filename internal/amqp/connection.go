@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
@@ -16,9 +17,11 @@ type connection struct {
 	client *broker.Client // nil until the handshake is over
 
 	// life is cancelled, with the reason, by whoever wants the reader to stop.
-	life  context.Context
-	end   context.CancelCauseFunc
-	pulse pulse
+	life   context.Context
+	end    context.CancelCauseFunc
+	pulse  pulse
+	nudged atomic.Bool
+	opened time.Time
 
 	in          input
 	hasDeadline bool
@@ -37,13 +40,16 @@ type connection struct {
 	delivered  bool       // to a channel that has been shut down
 	held       int        // bytes of unfinished messages and open transactions
 
-	out        output
-	confirms   []confirm   // guarded by out
-	heartbeats *time.Timer // guarded by out
+	out output
+	// Guarded by out.
+	confirms   []confirm
+	heartbeats *time.Timer
+	check      *time.Timer // for the consumer timeout
+	nextCheck  time.Duration
 }
 
 func newConnection(s *Server, socket net.Conn) *connection {
-	c := &connection{server: s, socket: socket, frameMax: handshakeFrameMax, channels: map[uint16]*channel{}}
+	c := &connection{server: s, socket: socket, opened: time.Now(), frameMax: handshakeFrameMax, channels: map[uint16]*channel{}}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.out.socket, c.out.pulse, c.out.failed = socket, &c.pulse, c.interrupt
 	return c
@@ -54,6 +60,12 @@ func (c *connection) peer() string { return c.socket.RemoteAddr().String() }
 // interrupt makes the reader end the connection, whatever it is waiting for.
 func (c *connection) interrupt(cause error) {
 	c.end(cause)
+	c.nudge()
+}
+
+// nudge brings the reader back from waiting for the client, to look at its deadlines.
+func (c *connection) nudge() {
+	c.nudged.Store(true)
 	_ = c.socket.SetReadDeadline(time.Unix(1, 0)) // it fails only on a closed socket
 }
 
@@ -72,14 +84,24 @@ func (c *connection) run() error {
 		if ok {
 			err = c.handle(frame)
 		} else if err == nil {
-			if err = c.catchUp(); err == nil {
-				err = c.fill()
-			}
+			err = c.awaitFrames()
 		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+func (c *connection) awaitFrames() error {
+	if c.nudged.Swap(false) {
+		if err := c.closeOverdue(); err != nil {
+			return err
+		}
+	}
+	if err := c.catchUp(); err != nil {
+		return err
+	}
+	return c.fill()
 }
 
 func (c *connection) handle(frame wire.Frame) error {

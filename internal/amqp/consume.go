@@ -5,9 +5,9 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
@@ -37,6 +37,14 @@ func (ch *channel) consume(m *wire.BasicConsume) error {
 			return raise(wire.PreconditionFailed, `invalid arg 'x-priority' for queue '%s' in vhost '%s': "expected integer, got %s"`,
 				name, ch.client.Vhost(), value.TypeName())
 		}
+	}
+	if value, given := m.Arguments.Get("x-consumer-timeout"); given {
+		timeout, _ := value.Int()
+		if timeout < 1 || timeout > maxTimeout {
+			return raise(wire.PreconditionFailed, "invalid arg 'x-consumer-timeout' for queue '%s' in vhost '%s': got '%.40s' of type %s, "+
+				"but it must be a whole number of milliseconds from 1 to %d", name, ch.client.Vhost(), value, value.TypeName(), maxTimeout)
+		}
+		subscription.Timeout = time.Duration(timeout) * time.Millisecond
 	}
 	c.unsubscribe, err = ch.client.Consume(name, subscription, c)
 	return err
@@ -96,16 +104,16 @@ func (ch *channel) get(m *wire.BasicGet) (wire.Method, error) {
 		return nil, err
 	}
 	found, err := ch.client.Get(name, m.NoAck, func(d *shard.Delivery, remaining int) {
-		stored := message.Stored(d.Message).Message()
+		keyAt := 1 + int(d.Route[0])
 		ch.out.Lock()
 		defer ch.out.Unlock()
 		if ch.lastTag++; !m.NoAck {
-			ch.unsettled.add(unsettled{tag: ch.lastTag, receipt: d.Receipt})
+			ch.track(d, false)
 		}
 		ch.out.answer(ch.id, &wire.BasicGetOk{
 			DeliveryTag: ch.lastTag, Redelivered: d.Redelivered, MessageCount: count(remaining),
-			Exchange: string(stored.Exchange), RoutingKey: string(stored.Key),
-		}, withDeliveryCount(stored.Properties, d.Earlier), stored.Body, ch.frameMax, true)
+			Exchange: string(d.Route[1:keyAt]), RoutingKey: string(d.Route[keyAt+1:]),
+		}, withDeliveryCount(d.Properties, d.Earlier), d.Body, ch.frameMax, true)
 	})
 	if found {
 		return nil, err

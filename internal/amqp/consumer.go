@@ -61,7 +61,7 @@ func (c *consumer) Deliver(d *shard.Delivery) bool {
 	if admitted {
 		c.write(d)
 		if !c.autoAck {
-			ch.unsettled.add(unsettled{tag: ch.lastTag, receipt: d.Receipt, pushed: true})
+			ch.track(d, true)
 			ch.shared.held++
 		}
 	}
@@ -71,11 +71,10 @@ func (c *consumer) Deliver(d *shard.Delivery) bool {
 
 func (c *consumer) write(d *shard.Delivery) {
 	ch, out := c.channel, &c.channel.out
-	route, properties, body := message.Stored(d.Message).Parts()
 	ch.lastTag++
 	out.reserve(methodRoom)
-	out.tail = wire.AppendDeliver(out.tail, ch.id, c.tag, ch.lastTag, d.Redelivered, route)
-	out.content(ch.id, withDeliveryCount(properties, d.Earlier), body, ch.frameMax, true)
+	out.tail = wire.AppendDeliver(out.tail, ch.id, c.tag, ch.lastTag, d.Redelivered, d.Route)
+	out.content(ch.id, withDeliveryCount(d.Properties, d.Earlier), d.Body, ch.frameMax, true)
 }
 
 func withDeliveryCount(properties []byte, earlier int) []byte {
@@ -98,7 +97,9 @@ func (c *consumer) deliverReply(reply message.Stored) {
 			ch.server.logger.Warn("dropping direct replies to a client that does not read them", "peer", ch.peer())
 		})
 	default:
-		c.write(&shard.Delivery{Message: reply})
+		var d shard.Delivery
+		d.Route, d.Properties, d.Body = reply.Parts()
+		c.write(&d)
 		ch.out.flush()
 	}
 }

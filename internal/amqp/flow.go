@@ -13,9 +13,9 @@ import (
 
 // submit hands the batch to the broker.
 func (c *connection) submit() {
-	ticket := c.client.Submit(&c.batch)
+	ticket, refused := c.client.Submit(&c.batch)
 	if len(c.confirming) > 0 {
-		c.confirmAt(ticket)
+		c.confirmAt(ticket, refused)
 	}
 	for i, ch := range c.relieved {
 		ch.resumeLimited()

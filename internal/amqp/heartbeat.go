@@ -53,11 +53,14 @@ func (c *connection) startHeartbeats(interval time.Duration) {
 	})
 }
 
-func (c *connection) stopHeartbeats() {
+func (c *connection) stopTimers() {
 	c.out.Lock()
 	defer c.out.Unlock()
 	if c.heartbeats != nil {
 		c.heartbeats.Stop()
 		c.heartbeats = nil
+	}
+	if c.check != nil {
+		c.check.Stop()
 	}
 }

@@ -62,7 +62,7 @@ func (in *input) release() {
 	*in = input{}
 }
 
-// fill waits for more bytes from the client, or for the connection to be interrupted.
+// fill waits for more bytes from the client, or for a nudge or an interrupt.
 func (c *connection) fill() error {
 	c.pulse.listen()
 	defer c.pulse.pause()
@@ -75,8 +75,8 @@ func (c *connection) fill() error {
 			_ = c.socket.SetReadDeadline(deadline) // it fails only on a closed socket, as the read will
 			c.hasDeadline = shrink
 		}
-		// After the deadline is set, or that could undo the one by which interrupt ends a read.
-		if c.life.Err() != nil {
+		// After the deadline is set, or that could undo the one by which a nudge ends a read.
+		if c.life.Err() != nil || c.nudged.Load() {
 			return context.Cause(c.life)
 		}
 		err := c.in.read(c.socket)
@@ -86,7 +86,7 @@ func (c *connection) fill() error {
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return hangup{err}
 		}
-		if len(c.in.unread) < minBuffer {
+		if c.hasDeadline = true; len(c.in.unread) < minBuffer {
 			c.in.resize(minBuffer)
 		}
 	}

@@ -3,6 +3,7 @@ package amqp
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/shard"
 )
@@ -11,8 +12,10 @@ import (
 type unsettled struct {
 	tag     uint64
 	receipt shard.Receipt
-	pushed  bool // to a consumer, and so counts against the channel's prefetch
-	gone    bool
+	// deadline is when its timeout, if it has one, runs out, counted from the connection's opening.
+	deadline, timeout time.Duration
+	pushed            bool // to a consumer, and so counts against the channel's prefetch
+	gone              bool
 }
 
 // A ledger holds a channel's unsettled deliveries in the order of their tags. One that is settled
@@ -72,6 +75,16 @@ func (l *ledger) find(tag uint64) int {
 		return -1
 	}
 	return l.first + i
+}
+
+// firstDue returns the delivery with the earliest deadline, or nil.
+func (l *ledger) firstDue() (first *unsettled) {
+	for i := l.first; i < len(l.entries); i++ {
+		if u := &l.entries[i]; !u.gone && u.timeout > 0 && (first == nil || u.deadline < first.deadline) {
+			first = u
+		}
+	}
+	return first
 }
 
 func (l *ledger) compact() {

@@ -13,6 +13,8 @@ const (
 	handshakeFrameMax = 8192
 	channelMax        = 2047
 
+	maxTimeout = 315_360_000_000 // milliseconds: ten years, as for a queue's arguments
+
 	heartbeatSeconds = 60
 	handshakeTimeout = 10 * time.Second
 	// closeTimeout is how long a client has to take our last words and answer them.

@@ -136,7 +136,7 @@ func (ch *channel) publish(body []byte) error {
 	if ch.tx != nil {
 		batch = &ch.tx.batch
 	}
-	routed, err := ch.client.Publish(batch, &m, &in.properties)
+	routed, err := ch.client.Publish(batch, &m, &in.properties, ch.nextToken())
 	if err != nil {
 		return err
 	}

@@ -1,16 +1,19 @@
 package amqp
 
-import "github.com/usagi-mq/usagi/internal/wire"
+import (
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
 
 // settle takes an ack, a nack or a reject.
-func (ch *channel) settle(tag uint64, multiple, requeue bool) error {
+func (ch *channel) settle(tag uint64, multiple bool, outcome shard.Outcome) error {
 	ch.out.Lock()
 	defer ch.out.Unlock()
 	known := ch.unsettled.take(tag, multiple, ch.tx != nil, func(u *unsettled) {
 		if ch.tx == nil {
-			ch.finishDelivery(u, requeue)
+			ch.finishDelivery(u, outcome)
 		} else {
-			ch.client.Settle(&ch.tx.batch, u.receipt, requeue)
+			ch.client.Settle(&ch.tx.batch, u.receipt, outcome)
 		}
 	})
 	if !known {
@@ -19,8 +22,16 @@ func (ch *channel) settle(tag uint64, multiple, requeue bool) error {
 	return nil
 }
 
-func (ch *channel) finishDelivery(u *unsettled, requeue bool) {
-	ch.client.Settle(&ch.batch, u.receipt, requeue)
+// declined is the outcome of a nack or a reject.
+func declined(requeue bool, requeued shard.Outcome) shard.Outcome {
+	if requeue {
+		return requeued
+	}
+	return shard.Rejected
+}
+
+func (ch *channel) finishDelivery(u *unsettled, outcome shard.Outcome) {
+	ch.client.Settle(&ch.batch, u.receipt, outcome)
 	ch.relieve(u)
 }
 
@@ -28,12 +39,12 @@ func (ch *channel) recover(requeue bool) error {
 	if !requeue {
 		return raise(wire.NotImplemented, "requeue=false")
 	}
-	ch.requeueAll()
+	ch.requeueAll(shard.Returned)
 	return nil
 }
 
-func (ch *channel) requeueAll() {
+func (ch *channel) requeueAll(outcome shard.Outcome) {
 	ch.out.Lock()
 	defer ch.out.Unlock()
-	ch.unsettled.take(0, true, false, func(u *unsettled) { ch.finishDelivery(u, true) })
+	ch.unsettled.take(0, true, false, func(u *unsettled) { ch.finishDelivery(u, outcome) })
 }

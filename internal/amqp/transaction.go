@@ -22,7 +22,7 @@ func (ch *channel) selectTransactions() error {
 		return raise(wire.PreconditionFailed, "cannot switch from confirm to tx mode")
 	}
 	if ch.tx == nil {
-		ch.tx = new(transaction)
+		ch.tx = &transaction{batch: broker.Batch{Transaction: true}}
 	}
 	return nil
 }
@@ -49,7 +49,10 @@ func (ch *channel) commit() error {
 		}
 		defer release()
 	}
-	err := ch.client.Commit(&tx.batch)
+	taken, err := ch.client.Commit(&tx.batch)
+	if !taken {
+		return raise(wire.PreconditionFailed, "a full queue refused a message, so nothing in the transaction took effect")
+	}
 	ch.out.Lock()
 	ch.unsettled.commit(ch.relieve) // they are the shard's now, whatever became of it
 	ch.out.Unlock()

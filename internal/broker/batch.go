@@ -3,12 +3,16 @@ package broker
 import (
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/shard"
+	"slices"
 )
 
 // Batch is publishes and settlements that have not yet reached their shards. A door fills one with
 // all that a read from its socket brought, so that locks and wake-ups are paid once for the lot.
 // A transaction is a Batch too. The zero Batch is empty.
 type Batch struct {
+	// Transaction says that the batch is filled over time, not from a single read.
+	Transaction bool
+
 	shards  [shardCount]shard.Batch
 	replies []reply
 	weight  int   // of the replies
@@ -32,34 +36,43 @@ func (b *Batch) Reset() {
 	b.replies, b.weight, b.time = nil, 0, 0
 }
 
-// Settle adds the end of a delivery to a batch: its message is removed, or made ready again.
-func (c *Client) Settle(batch *Batch, receipt shard.Receipt, requeue bool) {
+// Settle adds the end of a delivery to a batch.
+func (c *Client) Settle(batch *Batch, receipt shard.Receipt, outcome shard.Outcome) {
 	home := catalog.LocalShard
 	if receipt.Shard() == c.broker.shards[dataShard] {
 		home = dataShard
 	}
-	batch.shards[home].Settle(receipt, requeue)
+	batch.shards[home].Settle(receipt, outcome)
 }
 
 // A Ticket stands for a client's publishes up to some moment. Later ones have higher tickets.
 type Ticket uint64
 
 // Submit carries out a batch and resets it. Its messages may be confirmed, with all that the client
-// published earlier, once Committed has reached the ticket.
-func (c *Client) Submit(batch *Batch) Ticket {
-	if weight := batch.Weight(); weight > 0 {
-		defer c.broker.alarms.spendDisk(weight)
+// published earlier, once Committed has reached the ticket. refused is the tokens, sorted, of those
+// that some queue was too full to take.
+func (c *Client) Submit(batch *Batch) (_ Ticket, refused []uint64) {
+	for i := range batch.shards {
+		refused = append(refused, c.submitTo(i, batch)...)
 	}
-	for i, s := range c.broker.shards {
-		if s.Submit(&batch.shards[i], c.onCommit) {
-			c.submitted++
-		}
-	}
+	slices.Sort(refused)
 	for _, r := range batch.replies {
 		r.deliver(r.message)
 	}
 	batch.Reset()
-	return c.submitted
+	return c.submitted, slices.Compact(refused)
+}
+
+func (c *Client) submitTo(i int, batch *Batch) (refused []uint64) {
+	weight := batch.shards[i].Weight()
+	waiting, refused := c.broker.shards[i].Submit(&batch.shards[i], c.onCommit)
+	if waiting {
+		c.submitted++
+	}
+	if weight > 0 {
+		c.broker.alarms.spendDisk(weight)
+	}
+	return refused
 }
 
 // Committed is the highest ticket whose messages are in their queues, the persistent ones on disk.
@@ -80,21 +93,21 @@ func (c *Client) Await() error {
 // Sync returns once the settlements that the client has submitted are on disk too.
 func (c *Client) Sync() error { return c.broker.shards[dataShard].Sync() }
 
-// Commit carries out a batch as a transaction. All that it changes durably is one entry of the
-// log, and nobody sees any of its messages before that is on disk.
-func (c *Client) Commit(batch *Batch) error {
-	if durable := &batch.shards[dataShard]; !durable.Empty() {
-		durable.Atomic = true
-		defer c.broker.alarms.spendDisk(durable.Weight())
-		if c.broker.shards[dataShard].Submit(durable, c.onCommit) {
-			c.submitted++
-		}
-		if err := c.Await(); err != nil {
-			return err
-		}
+// Commit carries out a batch as a transaction, and resets it. All that it changes durably is one
+// entry of the log, and nobody sees any of its messages before that is on disk. If a queue is too
+// full for any of them, nothing happens, and its receipts are still to be settled.
+func (c *Client) Commit(batch *Batch) (taken bool, err error) {
+	defer batch.Reset()
+	local, durable := &batch.shards[catalog.LocalShard], &batch.shards[dataShard]
+	local.Mode, durable.Mode = shard.Forced, shard.Atomic
+	if c.broker.shards[catalog.LocalShard].Refuses(local) || c.submitTo(dataShard, batch) != nil {
+		return false, nil
+	}
+	if err := c.Await(); err != nil {
+		return true, err
 	}
 	c.Submit(batch)
-	return nil
+	return true, nil
 }
 
 // Throttle holds a publisher back while the disk catches up. It returns false if cancel was closed

@@ -40,6 +40,9 @@ type Broker struct {
 	budget  *shard.Budget
 	alarms  *alarms
 	replies replies
+	drops   [dropCauses]atomic.Int64
+
+	posted, idle chan struct{} // see shard.Options
 
 	complaints rate.Sometimes
 	held       atomic.Int64 // see Client.Hold
@@ -64,6 +67,7 @@ func Open(options Options) (*Broker, error) {
 	b := &Broker{
 		options: options, logger: options.Logger, dir: dir,
 		budget: shard.NewBudget(options.Sizes.Flush), stopped: make(chan struct{}),
+		posted: make(chan struct{}, 1), idle: make(chan struct{}, 1),
 		complaints: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	b.life, b.end = context.WithCancelCause(context.Background())
@@ -105,7 +109,7 @@ func (b *Broker) newShard(dir string, log shard.Log) (*shard.Shard, error) {
 	return shard.New(shard.Options{
 		FS: b.options.FS, Dir: b.dir.path(dir), Log: log,
 		Budget: b.budget, BlockSize: b.options.Sizes.Block, CacheSize: b.options.Sizes.Cache / shardCount,
-		Logger: b.logger, Fail: b.end, Stopped: b.stopped,
+		Posted: b.posted, Idle: b.idle, Logger: b.logger, Fail: b.end, Stopped: b.stopped,
 	})
 }
 
@@ -127,6 +131,8 @@ func (b *Broker) start() error {
 	b.alarms.check()
 	b.workers.Go(func() { b.alarms.watch(b.life.Done()) })
 	b.workers.Go(b.upkeep)
+	b.workers.Go(b.runCourier)
+	b.workers.Go(b.deleteIdle)
 	return nil
 }
 

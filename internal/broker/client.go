@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
@@ -24,6 +25,7 @@ type Client struct {
 	broker  *Broker
 	router  *catalog.Router
 	targets [shardCount][]shard.Target // scratch
+	extras  message.Extras             // scratch
 
 	submitted Ticket
 	committed atomic.Uint64
@@ -38,6 +40,10 @@ func (b *Broker) Connect(user, vhost string, committed func()) (*Client, error) 
 	if err != nil {
 		return nil, err
 	}
+	return b.newClient(identity, committed), nil
+}
+
+func (b *Broker) newClient(identity *catalog.Client, committed func()) *Client {
 	c := &Client{Client: identity, broker: b, progress: make(chan struct{}, 1)}
 	c.onCommit = func() {
 		c.committed.Add(1)
@@ -47,7 +53,7 @@ func (b *Broker) Connect(user, vhost string, committed func()) (*Client, error) 
 		default:
 		}
 	}
-	return c, nil
+	return c
 }
 
 // DeclareQueue makes sure of a queue, and returns its name and its counts.
@@ -68,7 +74,7 @@ func (c *Client) DeclareQueue(spec catalog.QueueSpec) (string, shard.Counts, err
 	}
 }
 
-// DeleteQueue deletes a queue, if there is one, and says how many ready messages it had.
+// DeleteQueue deletes a queue, if there is one, and says how many messages waited in it.
 func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int, err error) {
 	err = c.Client.DeleteQueue(name, func(q *catalog.Queue) (err error) {
 		messages, err = c.broker.shards.of(q).CloseQueue(q.ID, ifUnused, ifEmpty)
@@ -77,7 +83,7 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int,
 	return messages, err
 }
 
-// Purge removes a queue's ready messages, and says how many there were.
+// Purge removes the messages that wait in a queue, and says how many there were.
 func (c *Client) Purge(name string) (int, error) {
 	q, err := c.ReadQueue(name)
 	if err != nil {

@@ -43,7 +43,7 @@ func connect(b *Broker) (*user, error) {
 
 func (u *user) publish(exchange, key string, body []byte, persistent bool) error {
 	m := message.Message{Exchange: []byte(exchange), Key: []byte(key), Properties: []byte{0, 0}, Body: body}
-	_, err := u.Publish(&u.batch, &m, &message.Properties{Persistent: persistent})
+	_, err := u.Publish(&u.batch, &m, &message.Properties{Persistent: persistent}, 0)
 	return err
 }
 
@@ -67,7 +67,7 @@ func bodyOf(id uint64, size int) []byte {
 }
 
 func received(d *shard.Delivery) delivery {
-	body := message.Stored(d.Message).Message().Body
+	body := d.Body
 	id := binary.BigEndian.Uint64(body)
 	return delivery{id, bytes.Equal(body, bodyOf(id, len(body))), d.Redelivered, d.Receipt}
 }

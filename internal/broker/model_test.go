@@ -96,7 +96,7 @@ func (m *model) step() error {
 func (m *model) declare(name string) error {
 	q := &modelQueue{spec: catalog.QueueSpec{Name: name, Durable: name != "volatile"}, quorum: name == "quorum", doubtful: true}
 	if q.quorum {
-		q.spec.Arguments = wire.Table(nil).With("x-queue-type", wire.Text("quorum"))
+		q.spec.Arguments = wire.Table(nil).With("x-queue-type", wire.Text("quorum")).With("x-delivery-limit", wire.Int32(-1))
 	}
 	m.queues[name] = q
 	if _, _, err := m.user.DeclareQueue(q.spec); err != nil {
@@ -242,7 +242,7 @@ func (m *model) settle(q *modelQueue) (acked []*copyOf) {
 			continue
 		}
 		requeue := m.rng.IntN(8) == 0
-		m.user.Settle(&m.user.batch, *c.held, requeue)
+		m.user.Settle(&m.user.batch, *c.held, map[bool]shard.Outcome{true: shard.Returned}[requeue])
 		if c.held = nil; !requeue {
 			m.ack(c)
 			acked = append(acked, c)
@@ -262,7 +262,7 @@ func (m *model) transact(q *modelQueue) error {
 	for _, c := range acked {
 		m.openTx = append(m.openTx, txEffect{c, false})
 	}
-	if err := m.user.Commit(&m.user.batch); err != nil {
+	if _, err := m.user.Commit(&m.user.batch); err != nil {
 		return err
 	}
 	for _, c := range added {

@@ -6,60 +6,93 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
-// maxExpiration is ten years in milliseconds, as in RabbitMQ.
-const maxExpiration = 315_360_000_000
+const (
+	year          = 365 * 24 * 60 * 60 * 1000 // in milliseconds, like the two below
+	maxExpiration = 10 * year                 // as in RabbitMQ
+	maxDelay      = 100 * year
+)
 
 // Publish checks and routes a message, adds a copy of it to a batch, and says whether it has
-// anywhere to go. It sets the message's time, and takes the BCC header out of it.
-func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.Properties) (routed bool, err error) {
+// anywhere to go. It sets the message's time and extras, and takes the BCC header out of it.
+// If a full queue refuses the message, Submit will name it by token.
+func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.Properties, token uint64) (routed bool, err error) {
 	if c.router == nil {
 		c.router = c.NewRouter()
 	}
-	queues, err := c.router.Route(m.Exchange, m.Key, properties.Headers)
+	queues, err := c.router.Route(m.Exchange, m.Key, properties.Headers, m.Properties)
 	if err != nil {
 		return false, err
 	}
-	if properties.UserID != nil || properties.Expiration != nil {
-		if err := c.checkProperties(properties); err != nil {
-			return false, err
-		}
-	}
-	if len(properties.Headers) > 0 {
-		if _, hidden := properties.Headers.Get("BCC"); hidden {
-			m.Properties = message.WithHeaders(m.Properties, properties.Headers.Without("BCC"))
-		}
-	}
-	if batch.time == 0 {
+	if batch.time == 0 || batch.Transaction {
 		batch.time = time.Now().UnixMilli()
 	}
 	m.Time = batch.time
-
-	for _, q := range queues {
-		persistent := q.Settings.Quorum || properties.Persistent && q.Shard == dataShard
-		c.targets[q.Shard] = append(c.targets[q.Shard], shard.NewTarget(q.ID, persistent))
+	if properties.UserID != nil && string(properties.UserID) != c.User() && !c.MayImpersonate() {
+		return false, refusal.New(refusal.Precondition, "user_id property set to '%s' but authenticated user was '%s'",
+			properties.UserID, c.User())
 	}
-	for i, targets := range &c.targets {
-		if len(targets) > 0 {
-			batch.shards[i].Enqueue(m, targets)
-			c.targets[i] = targets[:0]
+	if len(properties.Headers) > 0 || properties.Expiration != nil {
+		if err := c.readExtras(m, properties); err != nil {
+			return false, err
 		}
 	}
+	c.place(batch, m, properties, queues, placement{persistent: properties.Persistent, deduplicate: true, token: token})
 	replied := len(m.Exchange) == 0 && c.broker.replies.any() && c.addReplies(batch, m, properties.Headers)
 	return replied || len(queues) > 0, nil
 }
 
-func (c *Client) checkProperties(p *message.Properties) error {
-	if p.UserID != nil && string(p.UserID) != c.User() && !c.MayImpersonate() {
-		return refusal.New(refusal.Precondition, "user_id property set to '%s' but authenticated user was '%s'", p.UserID, c.User())
-	}
+// readExtras picks out of a message's properties what the shards need to know.
+func (c *Client) readExtras(m *message.Message, p *message.Properties) (err error) {
+	extras := &c.extras
+	*extras = message.Extras{}
 	if p.Expiration != nil {
-		if ttl, err := strconv.ParseInt(string(p.Expiration), 10, 64); err != nil || ttl < 0 || ttl > maxExpiration {
+		if extras.TTL, err = strconv.ParseInt(string(p.Expiration), 10, 64); err != nil || extras.TTL < 0 || extras.TTL > maxExpiration {
 			return refusal.New(refusal.Precondition,
 				"invalid expiration '%s': it must be a whole number of milliseconds from 0 to %d", p.Expiration, maxExpiration)
 		}
+		extras.Mortal = true
+	}
+	if extras.Due, err = dueTime(p.Headers, m.Time, m.Time); err != nil {
+		return err
+	}
+	if hidden, found := p.Headers.Get("BCC"); found {
+		m.Properties, extras.BCC = message.WithHeaders(m.Properties, p.Headers.Without("BCC")), hidden.Data
+	}
+	if extras.Any() {
+		m.Extras = extras
 	}
 	return nil
+}
+
+// dueTime is until when the headers of a message, published at a time, ask for it to be held in its
+// queues. It is zero if that is not after now.
+func dueTime(headers wire.Table, published, now int64) (due int64, err error) {
+	const after, at = "x-deliver-after", "x-deliver-at"
+	given := false
+	for name, value := range headers.All() {
+		if string(name) != after && string(name) != at {
+			continue
+		}
+		if given {
+			return 0, refusal.New(refusal.Precondition, "invalid message: it may have header '%s' or '%s', but only one", after, at)
+		}
+		n, isNumber := value.Number()
+		base := int64(0)
+		if string(name) == after {
+			base = published
+		}
+		if !isNumber || n > published+maxDelay-base {
+			return 0, refusal.New(refusal.Precondition,
+				"invalid header '%s': got '%.40s' of type %s, but it must be a number of milliseconds, at most 100 years ahead",
+				name, value, value.TypeName())
+		}
+		given, due = true, base+max(n, 0)
+	}
+	if due <= now {
+		return 0, nil
+	}
+	return due, nil
 }

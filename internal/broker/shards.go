@@ -11,27 +11,42 @@ type shardSet [shardCount]*shard.Shard
 func (set *shardSet) of(q *catalog.Queue) *shard.Shard { return set[q.Shard] }
 
 // Create gives a new queue its backlog.
-func (set *shardSet) Create(q *catalog.Queue) { set.of(q).CreateQueue(q.ID, settingsOf(q)) }
+func (set *shardSet) Create(q *catalog.Queue) { set.of(q).CreateQueue(q.ID, definitionOf(q)) }
 
 // Drop removes a deleted queue's backlog.
 func (set *shardSet) Drop(q *catalog.Queue) { set.of(q).DropQueue(q.ID) }
 
 func (set *shardSet) start(queues []*catalog.Queue) {
 	for _, s := range set {
-		wanted := map[uint64]shard.Settings{}
+		wanted := map[uint64]shard.Definition{}
 		for _, q := range queues {
 			if set.of(q) == s {
-				wanted[q.ID] = settingsOf(q)
+				wanted[q.ID] = definitionOf(q)
 			}
 		}
 		s.Start(wanted)
 	}
 }
 
-func settingsOf(q *catalog.Queue) shard.Settings {
-	return shard.Settings{
-		SingleActive:    q.Settings.SingleActiveConsumer,
-		Preempt:         q.Settings.Quorum,
-		CountDeliveries: q.Settings.Quorum,
+func definitionOf(q *catalog.Queue) shard.Definition {
+	return shard.Definition{Settings: q.Settings, Owner: &tenant{Queue: q}}
+}
+
+// deleteIdle deletes the queues that x-expires has caught up with, until the broker stops.
+func (b *Broker) deleteIdle() {
+	for {
+		select {
+		case <-b.idle:
+		case <-b.life.Done():
+			return
+		}
+		for _, s := range b.shards {
+			for _, owner := range s.Idle() {
+				closeIdle := func(q *catalog.Queue) bool { return s.CloseIdle(q.ID) }
+				if b.catalog.DeleteQueueIf(owner.(*tenant).Queue, closeIdle) != nil {
+					return // the log has stopped
+				}
+			}
+		}
 	}
 }

@@ -70,7 +70,7 @@ func TestDiskComesBackWhileOldMessagesStayUnacked(t *testing.T) {
 				t.Errorf("the idle log takes %d bytes", log)
 			}
 			for _, d := range stuck {
-				r.Settle(&r.batch, d.receipt, true)
+				r.Settle(&r.batch, d.receipt, shard.Returned)
 			}
 			must(t, r.flush())
 			for _, d := range stuck {
@@ -176,7 +176,7 @@ func TestNothingPersistentIsConfirmedOrDeliveredBeforeTheSync(t *testing.T) {
 			return nil
 		})
 		must(t, r.publish("", "mixed", bodyOf(0, 8), true))
-		ticket := r.Submit(&r.batch)
+		ticket, _ := r.Submit(&r.batch)
 		must(t, r.publish("", "mixed", bodyOf(1, 8), false))
 		r.Submit(&r.batch)
 		must(t, r.publish("", "other", bodyOf(2, 8), false))
@@ -392,7 +392,7 @@ func TestALargeMessageIsReadOnceForAllItsQueues(t *testing.T) {
 		rest()
 		copies := map[*byte]bool{}
 		for _, name := range []string{"a", "b"} {
-			_, err := r.Get(name, false, func(d *shard.Delivery, _ int) { copies[&d.Message[0]] = true })
+			_, err := r.Get(name, false, func(d *shard.Delivery, _ int) { copies[&d.Body[0]] = true })
 			must(t, err)
 		}
 		if len(copies) != 1 {

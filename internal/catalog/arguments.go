@@ -3,6 +3,7 @@ package catalog
 import (
 	"math"
 
+	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -51,7 +52,7 @@ var queueArguments = []queueArgument{
 	{name: "x-queue-leader-locator", check: oneOf("client-local", "balanced", "random", "least-leaders")},
 	{name: "x-queue-master-locator"},
 	{name: "x-delivery-limit", check: integer(math.MinInt64, math.MaxInt64, "a whole number, negative for no limit"),
-		set: func(d *draft, v wire.Value) { d.DeliveryLimit = max(integerOf(v), Unlimited) }},
+		set: func(d *draft, v wire.Value) { d.DeliveryLimit = max(integerOf(v), queue.Unlimited) }},
 	// Applications give a huge timeout to mean none, so it is cut down rather than refused.
 	{name: "x-consumer-timeout", check: atLeast(1, "milliseconds"), same: neverCompared,
 		set: func(d *draft, v wire.Value) { d.ConsumerTimeout = min(integerOf(v), maxMilliseconds) }},

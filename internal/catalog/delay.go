@@ -1,10 +1,6 @@
 package catalog
 
 import (
-	"encoding/binary"
-	"math"
-	"strconv"
-
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -21,27 +17,6 @@ func newDelayQueue(vhost string, x ExchangeSpec) *Queue {
 // The result may be as large as math.MaxInt64, so adding it to a time can overflow.
 func Delay(headers wire.Table) int64 {
 	value, _ := headers.Get("x-delay")
-	var delay int64
-	switch value.Type {
-	case wire.TypeText, wire.TypeBytes:
-		delay, _ = strconv.ParseInt(string(value.Data), 10, 64) // 0 if no number, the limit if past it
-	case wire.TypeFloat32:
-		delay = truncate(float64(math.Float32frombits(binary.BigEndian.Uint32(value.Data))))
-	case wire.TypeFloat64:
-		delay = truncate(math.Float64frombits(binary.BigEndian.Uint64(value.Data)))
-	default:
-		delay = integerOf(value)
-	}
+	delay, _ := value.Number()
 	return max(delay, 0)
-}
-
-// truncate spells out the cases in which Go leaves the conversion to the processor.
-func truncate(delay float64) int64 {
-	switch {
-	case delay >= math.MaxInt64:
-		return math.MaxInt64
-	case delay > 0:
-		return int64(delay)
-	}
-	return 0
 }

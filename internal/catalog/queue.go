@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"sync/atomic"
 
+	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
@@ -42,7 +43,7 @@ type Queue struct {
 	// exchange's messages until they are due. No request can name it.
 	Delays    bool
 	Arguments wire.Table
-	Settings  Settings
+	Settings  queue.Settings
 
 	owner    *Client     // of an exclusive queue
 	closing  atomic.Bool // a deletion has begun
@@ -135,7 +136,7 @@ func (cl *Client) redeclare(q *Queue, spec QueueSpec) (*Queue, error) {
 	return q, nil
 }
 
-func (cl *Client) createQueue(spec QueueSpec, settings Settings) (*Queue, error) {
+func (cl *Client) createQueue(spec QueueSpec, settings queue.Settings) (*Queue, error) {
 	c := cl.catalog
 	c.mutation.Lock()
 	defer c.mutation.Unlock()

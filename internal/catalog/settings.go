@@ -1,9 +1,9 @@
 package catalog
 
-import "github.com/usagi-mq/usagi/internal/wire"
-
-// Unlimited stands for a limit that is not set.
-const Unlimited = -1
+import (
+	"github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
 
 const (
 	minute = 60 * 1000
@@ -18,56 +18,23 @@ const (
 	maxCacheSize     = 10_000_000
 )
 
-// Settings are what a queue's arguments ask of the broker. Times are in milliseconds, and none is
-// longer than ten years.
-type Settings struct {
-	Quorum               bool // every message is persistent
-	SingleActiveConsumer bool
-
-	// Each of these may be Unlimited.
-	MessageTTL, Expires, MaxLength, MaxBytes, DeliveryLimit, ConsumerTimeout int64
-
-	RejectPublish      bool // a full queue refuses a new message, and does not drop its oldest
-	DeadLetterRejected bool // and it dead-letters the one that it refuses
-	MaxPriority        uint8
-	DeadLetter         *DeadLetter    // nil if there is no dead-letter exchange
-	Retry              Retry          // zero if returned messages do not wait
-	Deduplication      *Deduplication // nil if duplicates are let in
-}
-
-// DeadLetter says where a queue's dead messages go. Exchange and Key are at most 255 bytes long.
-type DeadLetter struct {
-	Exchange, Key string
-	HasKey        bool // Key, even if empty, replaces the message's routing keys
-	AtLeastOnce   bool
-}
-
-// Retry says which kinds of requeued message wait before their next delivery, and for how long.
-type Retry struct {
-	Failed, Returned bool
-	Min, Max         int64
-}
-
-// Deduplication says for how long a queue remembers the ids of its messages, and how many.
-type Deduplication struct{ TTL, Size int64 }
-
 // draft is Settings in the making. Its optional parts are there from the start, so that an argument
 // can be taken in before or without the one that turns its feature on.
 type draft struct {
-	Settings
-	deadLetter    DeadLetter
-	deduplication Deduplication
+	queue.Settings
+	deadLetter    queue.DeadLetter
+	deduplication queue.Deduplication
 
 	deadLetters, deduplicates bool
 }
 
-func settingsOf(arguments wire.Table) Settings {
+func settingsOf(arguments wire.Table) queue.Settings {
 	d := draft{
-		Settings: Settings{
-			MessageTTL: Unlimited, Expires: Unlimited, MaxLength: Unlimited, MaxBytes: Unlimited,
-			DeliveryLimit: Unlimited, ConsumerTimeout: Unlimited, Retry: Retry{Max: maxMilliseconds},
+		Settings: queue.Settings{
+			MessageTTL: queue.Unlimited, Expires: queue.Unlimited, MaxLength: queue.Unlimited, MaxBytes: queue.Unlimited,
+			DeliveryLimit: queue.Unlimited, ConsumerTimeout: queue.Unlimited, Retry: queue.Retry{Max: maxMilliseconds},
 		},
-		deduplication: Deduplication{TTL: defaultCacheTTL, Size: defaultCacheSize},
+		deduplication: queue.Deduplication{TTL: defaultCacheTTL, Size: defaultCacheSize},
 	}
 	for _, a := range queueArguments {
 		if value, given := arguments.Get(a.name); given && a.set != nil {
@@ -81,7 +48,7 @@ func settingsOf(arguments wire.Table) Settings {
 		d.Deduplication = new(d.deduplication)
 	}
 	if !d.Retry.Failed && !d.Retry.Returned {
-		d.Retry = Retry{}
+		d.Retry = queue.Retry{}
 	}
 	return d.Settings
 }

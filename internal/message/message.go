@@ -12,41 +12,57 @@ type Message struct {
 	Exchange, Key []byte // as published, so at most 255 bytes each
 	Properties    []byte // raw, beginning with the flags
 	Body          []byte
+	Extras        *Extras // may be nil
 }
 
 // Stored is a message as logs and packs hold it. This is an on-disk format:
 //
-//	+----------+----------+----------+----------+---------------+------------+------+
-//	| flags u8 | time u48 | exchange | key      | length of the | properties | body |
-//	|          |          | shortstr | shortstr | next, uvarint |            |      |
-//	+----------+----------+----------+----------+---------------+------------+------+
-//	                      |<------ route ------>|
+//	+----------+----------+----------------+----------+----------+---------------+------------+------+
+//	| flags u8 | time u48 | extras, behind | exchange | key      | length of the | properties | body |
+//	|          |          | their length   | shortstr | shortstr | next, uvarint |            |      |
+//	+----------+----------+----------------+----------+----------+---------------+------------+------+
+//	                                       |<------ route ------>|
 //
-// No flag is defined, so the first byte is zero. The time is little-endian and lasts until the year
-// 10889. The route and the properties are as a delivery needs them on the wire. The body runs to
-// the end: the container knows the length, and holds the checksum and the format's version.
+// Flag 1 says that there are extras, and flag 2 that they have a time to live. The time is
+// little-endian and lasts until the year 10889. The route and the properties are as a delivery
+// needs them on the wire. The body runs to the end: the container knows the length, and holds the
+// checksum and the format's version.
 //
 // The methods trust these bytes to be what Append wrote, and may panic on any others.
 type Stored []byte
 
 const (
-	routeAt = 7
-	maxTime = 1<<48 - 1
+	hasExtras = 1
+	isMortal  = 2
+
+	extrasAt = 7
+	maxTime  = 1<<48 - 1
 )
 
-// Size is the number of bytes that Append adds.
-func (m Message) Size() int {
+// Size is the number of bytes that Append adds, or with extras a few more.
+func (m *Message) Size() int {
 	lengthSize := (bits.Len(uint(len(m.Properties))|1) + 6) / 7
-	return routeAt + 1 + len(short(m.Exchange)) + 1 + len(short(m.Key)) + lengthSize + len(m.Properties) + len(m.Body)
+	size := extrasAt + 1 + len(short(m.Exchange)) + 1 + len(short(m.Key)) + lengthSize + len(m.Properties) + len(m.Body)
+	if m.Extras != nil {
+		size += extrasRoom + len(m.Extras.BCC)
+	}
+	return size
 }
 
 // Append appends the stored form. It is well formed for any message: a time out of range becomes
 // the nearest one in range, and a name is cut at 255 bytes.
-func (m Message) Append(buf []byte) []byte {
+func (m *Message) Append(buf []byte) []byte {
 	exchange, key := short(m.Exchange), short(m.Key)
 	time := uint64(min(max(m.Time, 0), maxTime))
 	// The flags, the time and the exchange's length make one word.
 	buf = binary.LittleEndian.AppendUint64(buf, time<<8|uint64(len(exchange))<<56)
+	if m.Extras != nil && m.Extras.Any() {
+		flags := &buf[len(buf)-8]
+		if *flags = hasExtras; m.Extras.Mortal {
+			*flags |= isMortal
+		}
+		buf = append(m.Extras.append(buf[:len(buf)-1]), byte(len(exchange)))
+	}
 	buf = append(buf, exchange...)
 	buf = append(append(buf, byte(len(key))), key...)
 	buf = append(binary.AppendUvarint(buf, uint64(len(m.Properties))), m.Properties...)
@@ -58,6 +74,11 @@ func short(name []byte) []byte { return name[:min(len(name), math.MaxUint8)] }
 // Parts gives what a delivery sends: the route for wire.AppendDeliver, the raw properties and the
 // body. They point into s.
 func (s Stored) Parts() (route, properties, body []byte) {
+	routeAt := extrasAt
+	if s[0]&hasExtras != 0 {
+		length, width := binary.Uvarint(s[extrasAt:])
+		routeAt += width + int(length)
+	}
 	keyAt := routeAt + 1 + int(s[routeAt])
 	routeEnd := keyAt + 1 + int(s[keyAt])
 	length, width := binary.Uvarint(s[routeEnd:])
@@ -65,12 +86,15 @@ func (s Stored) Parts() (route, properties, body []byte) {
 	return s[routeAt:routeEnd:routeEnd], s[routeEnd+width : bodyAt : bodyAt], s[bodyAt:len(s):len(s)]
 }
 
-// Message gives every part. The slices point into s.
+// Time is when the message arrived.
+func (s Stored) Time() int64 { return int64(binary.LittleEndian.Uint64(s) >> 8 & maxTime) }
+
+// Message gives every part but the extras. The slices point into s.
 func (s Stored) Message() Message {
 	route, properties, body := s.Parts()
 	keyAt := 1 + int(route[0])
 	return Message{
-		Time:       int64(binary.LittleEndian.Uint64(s) >> 8 & maxTime),
+		Time:       s.Time(),
 		Exchange:   route[1:keyAt:keyAt],
 		Key:        route[keyAt+1:],
 		Properties: properties,

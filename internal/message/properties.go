@@ -63,6 +63,7 @@ var errNoFlags = errors.New("properties end before their flags")
 type Properties struct {
 	Headers                     wire.Table
 	Persistent                  bool
+	Priority                    uint8
 	Expiration, ReplyTo, UserID []byte
 }
 
@@ -104,6 +105,8 @@ func (p *Properties) parseList(raw []byte) error {
 			}
 		case deliveryMode:
 			p.Persistent = value[0] == persistentMode
+		case priority:
+			p.Priority = value[0]
 		case replyTo:
 			p.ReplyTo = value
 		case expiration:
@@ -140,6 +143,13 @@ func WithHeaders(raw []byte, table wire.Table) []byte {
 func WithReplyTo(raw []byte, address string) []byte {
 	before, after := cut(raw, replyTo, len(address))
 	return append(wire.AppendShortstr(before, address), after...)
+}
+
+// WithoutExpiration returns a copy of raw, which Parse has accepted, that has no expiration.
+func WithoutExpiration(raw []byte) []byte {
+	before, after := cut(raw, expiration, 0)
+	binary.BigEndian.PutUint16(before, binary.BigEndian.Uint16(raw)&^(firstFlag>>expiration))
+	return append(before, after...)
 }
 
 // cut splits raw around the place of a property, and drops its old value. before is a copy, with

@@ -55,6 +55,9 @@ func TestEverySetOfPropertiesIsRead(t *testing.T) {
 			return []byte(l[i][prefix:])
 		}
 		want := Properties{Headers: value(2, 4), Persistent: l[3] != "", ReplyTo: value(6, 1), Expiration: value(7, 1), UserID: value(11, 1)}
+		if l[4] != "" {
+			want.Priority = l[4][0]
+		}
 		if err := got.Parse(l.raw()); err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("%q gives %+v, %v", l.raw(), got, err)
 		}

@@ -9,7 +9,7 @@ import (
 // A pack is a file header and then pieces, end to end. A piece is a block or a shared message:
 //
 //	piece   | content | CRC-32C u32 |     the sum covers the pack's id, the offset, the content
-//	block   | queue id | first position | entry ... |
+//	block   | queue id | lane | first position | entry ... |
 //	entry   | holes before it | length<<1     | message         |     held in the block
 //	        | holes before it | length<<1 + 1 | offset of piece |     shared, earlier in the pack
 //
@@ -27,10 +27,10 @@ type Location struct {
 
 func (at Location) end() int64 { return at.Offset + int64(at.Length) }
 
-// Span says which positions of which queue a block covers.
+// Span says which positions of which lane of a queue a block covers.
 type Span struct {
-	Queue, First uint64
-	Count        int
+	Queue, Lane, First uint64
+	Count              int
 }
 
 func checksum(at Location, content []byte) uint32 {
@@ -51,7 +51,7 @@ func verify(at Location, piece []byte) (content []byte, ok bool) {
 // decode indexes the block whose content is b.data. Shared messages get an origin but no data yet.
 func (b *Block) decode(at Location, span Span) error {
 	fields := record.NewReader(b.data)
-	if fields.Uint() != span.Queue || fields.Uint() != span.First {
+	if fields.Uint() != span.Queue || fields.Uint() != span.Lane || fields.Uint() != span.First {
 		return record.ErrMalformed
 	}
 	for fields.Len() > 0 {

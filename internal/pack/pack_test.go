@@ -20,7 +20,7 @@ func writeSample(t testing.TB, dir *Dir, id uint64) (at Location, size int64) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w.BeginBlock(sampleSpan.Queue, sampleSpan.First)
+	w.BeginBlock(sampleSpan.Queue, sampleSpan.Lane, sampleSpan.First)
 	w.Add(301, []byte("first"), nil)
 	w.Add(303, []byte("shared"), &Shared{})
 	w.Add(304, []byte("last"), nil)
@@ -96,7 +96,7 @@ func TestABlockOfAnotherQueueOrPackIsDamage(t *testing.T) {
 }
 
 func FuzzBlock(f *testing.F) {
-	f.Add([]byte("\x07\xac\x02\x01\x0afirst\x01\x0d\x10\x00\x08last"))
+	f.Add([]byte("\x07\x00\xac\x02\x01\x0afirst\x01\x0d\x10\x00\x08last"))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		b := &Block{data: content}
 		if b.decode(Location{Pack: 1, Offset: 100}, sampleSpan) != nil {

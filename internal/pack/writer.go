@@ -41,9 +41,9 @@ func (d *Dir) Create(id uint64) (*Writer, error) {
 	return w, nil
 }
 
-// BeginBlock starts a block of a queue's messages from position first onwards.
-func (w *Writer) BeginBlock(queue, first uint64) {
-	w.block = record.AppendUint(record.AppendUint(w.block[:0], queue), first)
+// BeginBlock starts a block of a lane's messages from position first onwards.
+func (w *Writer) BeginBlock(queue, lane, first uint64) {
+	w.block = record.AppendUints(w.block[:0], queue, lane, first)
 	w.next = first
 }
 

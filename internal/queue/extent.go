@@ -37,7 +37,7 @@ func (e *extent) location() pack.Location {
 }
 
 func (e *extent) span(q *Queue) pack.Span {
-	return pack.Span{Queue: q.ID, First: e.first, Count: int(e.count)}
+	return pack.Span{Queue: q.Queue, Lane: q.Lane, First: e.first, Count: int(e.count)}
 }
 
 // liveWeight estimates the bytes of the unsettled messages, whose own sizes are on disk.

@@ -73,7 +73,7 @@ func (j *Job) Run() error {
 	}
 	for i := range j.parts {
 		p := &j.parts[i]
-		w.BeginBlock(p.queue.ID, p.sources[0].then.first)
+		w.BeginBlock(p.queue.Queue, p.queue.Lane, p.sources[0].then.first)
 		for k := range p.sources {
 			if err := p.copyLive(w, &p.sources[k].then); err != nil {
 				w.Abandon()

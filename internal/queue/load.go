@@ -2,7 +2,7 @@ package queue
 
 import "github.com/usagi-mq/usagi/internal/pack"
 
-// Load brings the block at the head of a queue back from its pack.
+// Load brings a block back from its pack.
 type Load struct {
 	store  *Store
 	extent *extent
@@ -12,18 +12,17 @@ type Load struct {
 	err    error
 }
 
-// PlanLoad is for a queue whose Head has no Message.
-func (q *Queue) PlanLoad() *Load {
-	var item Item
-	e := q.head(&item)
-	e.wanted = int32(item.Position - e.first)
+// PlanLoad is for a position whose Item has no Message.
+func (q *Queue) PlanLoad(position uint64) *Load {
+	e := q.extents[q.search(position)]
+	e.wanted = int32(position - e.first)
 	return &Load{store: q.store, extent: e, at: e.location(), span: e.span(q)}
 }
 
 // Run reads the block. It needs no lock.
 func (l *Load) Run() { l.block, l.err = l.store.dir.Read(l.at, l.span) }
 
-// Install caches the block, if it is still wanted. Look at the queue's Head again afterwards.
+// Install caches the block, if it is still wanted. Ask for the Item again afterwards.
 func (l *Load) Install() error {
 	s, e := l.store, l.extent
 	if e.live == 0 {

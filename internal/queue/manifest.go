@@ -11,39 +11,57 @@ import (
 // A store's state in a manifest is a batch of these records, whose fields are varints:
 //
 //	pack     id | size
-//	queue    id | next position | delivery mark
-//	extent   queue | first | count | stored | weight | pack | offset | length | words | word ...
+//	backlog  queue | lane | next position | delivery mark | bytes | mortal
+//	extent   queue | lane | first | count | stored | weight | pack | offset | length | words | word ...
+//	note     queue | lane | position | returns | fate | size
 //
-// An extent follows its queue, its pack and the queue's earlier extents. Its words are a bitmap of
-// the positions that are dead after a restart: settled, never used, or transient.
+// An extent follows its backlog, its pack and the backlog's earlier extents. Its words are a bitmap
+// of the positions that are dead after a restart: settled, never used, or transient. Notes follow
+// all extents. Kinds from 16 up are left to the shard.
 const (
 	kindPack record.Kind = iota + 1
-	kindQueue
+	kindBacklog
 	kindExtent
+	kindNote
 )
 
-// Image encodes the store, but for its dirty extents. Plan a flush in the same breath, and once
-// that has run, its AppendImage supplies them.
-func (s *Store) Image() []byte {
-	var image []byte
+// Image is the state of a store at one moment, for a manifest.
+type Image struct {
+	// Flush moves the extents that were dirty to disk. Once it has run, Bytes may be called.
+	Flush          *Job
+	records, notes []byte
+}
+
+// Capture takes an image of the store.
+func (s *Store) Capture() *Image {
+	var image, notes []byte
 	for _, file := range s.files {
 		if file.extents > 0 {
 			image = record.AppendNumbers(image, kindPack, file.id, uint64(file.size))
 		}
 	}
 	for _, q := range s.queues {
-		image = record.AppendNumbers(image, kindQueue, q.ID, q.next, q.Mark)
+		start := len(image)
+		image = record.AppendNumbers(image, kindBacklog, q.Queue, q.Lane, q.next, q.Mark, uint64(q.Bytes))
+		image = record.End(record.AppendBool(image, q.Mortal), start)
+		if q.notes != nil {
+			q.notes.Ascend(func(note Note) bool {
+				notes = AppendNote(notes, kindNote, q.Key, note)
+				return true
+			})
+		}
 		for _, e := range q.extents {
 			if e.file != nil {
 				image = appendExtent(image, q, e, e.location())
 			}
 		}
 	}
-	return image
+	return &Image{Flush: s.PlanFlush(), records: image, notes: notes}
 }
 
-// AppendImage completes the Image that was taken when this flush was planned. It needs no lock.
-func (j *Job) AppendImage(image []byte) []byte {
+// Bytes returns the image's records. It needs no lock.
+func (i *Image) Bytes() []byte {
+	image, j := i.records, i.Flush
 	if !j.Empty() {
 		image = record.AppendNumbers(image, kindPack, j.id, uint64(j.size))
 	}
@@ -52,8 +70,20 @@ func (j *Job) AppendImage(image []byte) []byte {
 		e.stored, e.weight = p.stored, p.weight
 		image = appendExtent(image, p.queue, &e, p.at)
 	}
-	return image
+	return append(image, i.notes...)
 }
+
+// AppendNote appends a note's record, which has the same fields in a manifest and in the log.
+func AppendNote(b []byte, kind record.Kind, key Key, note Note) []byte {
+	return record.AppendNumbers(b, kind, key.Queue, key.Lane, note.Position, uint64(note.Returns), uint64(note.Fate), uint64(note.Size))
+}
+
+// ReadNote reads the fields of a note's record that follow its key.
+func ReadNote(fields *record.Reader) Note {
+	return Note{fields.Uint(), uint32(fields.UpTo(math.MaxUint32)), uint8(fields.UpTo(math.MaxUint8)), fields.UpTo(math.MaxInt32)}
+}
+
+func readKey(fields *record.Reader) Key { return Key{fields.Uint(), fields.Uint()} }
 
 func appendExtent(image []byte, q *Queue, e *extent, at pack.Location) []byte {
 	dead := e.dead
@@ -63,38 +93,51 @@ func appendExtent(image []byte, q *Queue, e *extent, at pack.Location) []byte {
 		}
 	}
 	start := len(image)
-	image = record.AppendNumbers(image, kindExtent, q.ID, e.first, uint64(e.count), uint64(e.stored), uint64(e.weight),
+	image = record.AppendNumbers(image, kindExtent, q.Queue, q.Lane, e.first, uint64(e.count), uint64(e.stored), uint64(e.weight),
 		at.Pack, uint64(at.Offset), uint64(at.Length))
 	return record.End(dead.appendTo(image), start)
 }
 
-// Restore fills an empty store from an image, and checks that the packs which it names are there.
-func (s *Store) Restore(image []byte) error {
-	return record.Each(image, func(kind record.Kind, fields *record.Reader) error {
-		switch kind {
-		case kindPack:
-			id, size := fields.Uint(), int64(fields.UpTo(math.MaxInt))
-			if err := fields.Done(); err != nil {
-				return err
-			}
-			if s.files[id] == nil {
-				return fmt.Errorf("%s is missing", s.dir.Path(id))
-			}
-			s.files[id].size = size
-			return s.dir.Check(id, size)
-		case kindQueue:
-			q := s.Create(fields.Uint())
-			q.next, q.Mark = fields.Uint(), fields.Uint()
-			return fields.Done()
-		case kindExtent:
-			return s.restoreExtent(fields)
+// Restore takes the next record of an image. It checks that the packs which are named are there.
+func (s *Store) Restore(kind record.Kind, fields *record.Reader) error {
+	switch kind {
+	case kindPack:
+		return s.restorePack(fields)
+	case kindBacklog:
+		key := readKey(fields)
+		if s.queues[key] != nil {
+			return record.ErrMalformed
 		}
+		q := s.Create(key)
+		q.next, q.Mark, q.Bytes, q.Mortal = fields.Uint(), fields.Uint(), int64(fields.Uint()), fields.Bool()
+	case kindExtent:
+		return s.restoreExtent(fields)
+	case kindNote:
+		q := s.queues[readKey(fields)]
+		if q == nil {
+			return record.ErrMalformed
+		}
+		q.Annotate(ReadNote(fields))
+	default:
 		return record.UnknownKind(kind)
-	})
+	}
+	return fields.Done()
+}
+
+func (s *Store) restorePack(fields *record.Reader) error {
+	id, size := fields.Uint(), int64(fields.UpTo(math.MaxInt))
+	if err := fields.Done(); err != nil {
+		return err
+	}
+	if s.files[id] == nil {
+		return fmt.Errorf("%s is missing", s.dir.Path(id))
+	}
+	s.files[id].size = size
+	return s.dir.Check(id, size)
 }
 
 func (s *Store) restoreExtent(fields *record.Reader) error {
-	q := s.queues[fields.Uint()]
+	q := s.queues[readKey(fields)]
 	e := &extent{first: fields.Uint(), count: int32(fields.UpTo(maxPositions))}
 	e.stored, e.weight = int32(fields.UpTo(int(e.count))), int32(fields.UpTo(math.MaxInt32))
 	at := pack.Location{Pack: fields.Uint(), Offset: int64(fields.UpTo(math.MaxInt)), Length: fields.UpTo(math.MaxInt32)}

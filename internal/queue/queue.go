@@ -8,11 +8,16 @@ import (
 	"github.com/usagi-mq/usagi/internal/pack"
 )
 
+// Key names a backlog. A broker's queue has one for each of its lanes.
+type Key struct{ Queue, Lane uint64 }
+
 // Queue is one backlog.
 type Queue struct {
-	ID uint64
-	// Mark bounds the positions that may have been delivered. It is saved in the manifest.
-	Mark uint64
+	Key
+	// These three are the shard's to keep, and are saved in the manifest.
+	Mark   uint64 // bounds the positions that may have been delivered
+	Bytes  int64  // in the bodies of its persistent messages
+	Mortal bool   // some message may have a time to live of its own
 
 	store   *Store
 	extents []*extent // in order, none without a live message; the dirty ones come last
@@ -23,6 +28,7 @@ type Queue struct {
 	fresh    int     // live positions from the cursor on
 	seen     uint64  // positions below this may have been delivered before Rewind
 	requeued *btree.BTreeG[returned]
+	notes    *btree.BTreeG[Note]
 }
 
 type returned struct {
@@ -33,7 +39,7 @@ type returned struct {
 // Range is the positions from From up to, but without, To.
 type Range struct{ From, To uint64 }
 
-// Item is the message at the head of a queue.
+// Item is a message in a queue.
 type Item struct {
 	Position    uint64
 	Message     []byte // nil if it is on disk only; valid until the queue next changes
@@ -55,6 +61,9 @@ func (q *Queue) Ready() int {
 	}
 	return q.fresh + q.requeued.Len()
 }
+
+// Empty says that no message is stored, ready or not.
+func (q *Queue) Empty() bool { return len(q.extents) == 0 }
 
 // Taken bounds the positions that have been taken, before or since Rewind.
 func (q *Queue) Taken() uint64 { return max(q.cursor, q.seen) }
@@ -106,8 +115,15 @@ func (q *Queue) tail(size int, shared bool) *extent {
 }
 
 // Head describes the first ready message, of which there must be one, without taking it.
-func (q *Queue) Head(item *Item) {
-	e := q.head(item)
+func (q *Queue) Head(item *Item) { q.read(q.head(item), item) }
+
+// At describes a message that has been taken and is not settled.
+func (q *Queue) At(position uint64, item *Item) {
+	*item = Item{Position: position}
+	q.read(q.extents[q.search(position)], item)
+}
+
+func (q *Queue) read(e *extent, item *Item) {
 	index := int(item.Position - e.first)
 	item.Transient = !q.store.durable || e.transient.has(index)
 	item.Message = nil
@@ -188,6 +204,9 @@ func Extend(ranges []Range, position uint64) []Range {
 // Settle removes messages for good. They must have been taken, unless Rewind is still to come.
 // Positions that hold no message are passed over.
 func (q *Queue) Settle(r Range) {
+	if q.notes != nil {
+		q.forgetNotes(r)
+	}
 	lo := q.search(r.From)
 	hi, emptied := lo, 0
 	for ; hi < len(q.extents) && q.extents[hi].first < r.To; hi++ {
@@ -212,14 +231,5 @@ func (q *Queue) Settle(r Range) {
 		q.extents = q.extents[:0] // a queue that keeps emptying keeps its small array
 	} else {
 		q.extents = q.extents[emptied:]
-	}
-}
-
-// Rewind makes every stored message ready, as is due when nobody holds any: after a restart.
-func (q *Queue) Rewind() {
-	q.cursor, q.reading, q.requeued, q.fresh = 0, nil, nil, 0
-	q.seen = min(q.Mark, q.next)
-	for _, e := range q.extents {
-		q.fresh += int(e.live)
 	}
 }

@@ -26,7 +26,7 @@ type Store struct {
 	blockSize int
 	cacheSize int
 
-	queues     map[uint64]*Queue
+	queues     map[Key]*Queue
 	files      map[uint64]*packFile
 	lastPack   uint64
 	fragmented map[*Queue]struct{} // those whose last extents are worth merging
@@ -53,7 +53,7 @@ func Open(fs vfs.FS, path string, options Options) (*Store, error) {
 	}
 	s := &Store{
 		dir: dir, durable: options.Durable, blockSize: options.BlockSize, cacheSize: options.CacheSize,
-		queues: map[uint64]*Queue{}, files: map[uint64]*packFile{}, fragmented: map[*Queue]struct{}{},
+		queues: map[Key]*Queue{}, files: map[uint64]*packFile{}, fragmented: map[*Queue]struct{}{},
 	}
 	for _, id := range ids {
 		s.files[id] = &packFile{id: id}
@@ -65,12 +65,12 @@ func Open(fs vfs.FS, path string, options Options) (*Store, error) {
 // Close lets go of the store's descriptors.
 func (s *Store) Close() { s.dir.Close() }
 
-// Create returns the queue with an id, making it if need be.
-func (s *Store) Create(id uint64) *Queue {
-	q := s.queues[id]
+// Create returns the queue with a key, making it if need be.
+func (s *Store) Create(key Key) *Queue {
+	q := s.queues[key]
 	if q == nil {
-		q = &Queue{ID: id, store: s}
-		s.queues[id] = q
+		q = &Queue{Key: key, store: s}
+		s.queues[key] = q
 	}
 	return q
 }
@@ -79,7 +79,7 @@ func (s *Store) Create(id uint64) *Queue {
 func (s *Store) Drop(q *Queue) {
 	q.TakeAll()
 	q.Settle(Range{0, q.next})
-	delete(s.queues, q.ID)
+	delete(s.queues, q.Key)
 	delete(s.fragmented, q)
 }
 

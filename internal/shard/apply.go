@@ -2,7 +2,9 @@ package shard
 
 import (
 	"bytes"
+	"math"
 
+	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/pack"
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/record"
@@ -10,7 +12,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
-// A message is copied into its queue's block, where it costs the collector nothing and pins no
+// A message is copied into its lane's block, where it costs the collector nothing and pins no
 // batch, unless it is large, or goes to several queues and is large enough to be worth sharing.
 const (
 	// LargeMessage is the size from which a delivered message is immutable, and may be kept.
@@ -19,7 +21,7 @@ const (
 )
 
 type target struct {
-	queue     *liveQueue
+	lane      *lane
 	transient bool
 }
 
@@ -27,13 +29,17 @@ type target struct {
 func (s *Shard) Restore(image []byte) error {
 	s.lock()
 	defer s.unlock()
-	if err := s.store.Restore(image); err != nil {
-		return err
-	}
+	err := record.Each(image, func(kind record.Kind, fields *record.Reader) error {
+		if kind == kindRemember {
+			return s.applyRemember(s.ensure(fields.Uint()), fields)
+		}
+		return s.store.Restore(kind, fields)
+	})
 	for backlog := range s.store.Queues() {
-		s.ensure(backlog.ID)
+		s.ensure(backlog.Queue)
+		s.lane(backlog.Key)
 	}
-	return nil
+	return err
 }
 
 // Apply takes a committed entry.
@@ -66,11 +72,17 @@ func (s *Shard) apply(batch []byte, immutable bool) error {
 		if err != nil {
 			return err
 		}
-		fields := record.NewReader(payload)
-		if kind == kindEnqueue {
+		switch fields := record.NewReader(payload); kind {
+		case kindEnqueue:
 			err = s.applyEnqueue(&fields, keepFrom)
-		} else {
+		case kindCreate, kindDrop:
 			err = s.applyToQueue(kind, &fields)
+		case kindSettle, kindAdvance, kindMark, kindNote:
+			err = s.applyToLane(kind, &fields)
+		case kindRemember:
+			err = s.applyRemember(s.lookup(fields.Uint()), &fields)
+		default:
+			err = record.UnknownKind(kind)
 		}
 		if err != nil {
 			return err
@@ -83,13 +95,15 @@ func (s *Shard) apply(batch []byte, immutable bool) error {
 func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int) error {
 	s.targets = s.targets[:0]
 	for range fields.Count() {
-		t := Target(fields.Uint())
-		if q := s.lookup(t.queue()); q != nil {
-			s.targets = append(s.targets, target{q, t.transient()})
+		if key, flags := readTarget(fields); flags&flagVoid == 0 {
+			if l := s.lane(key); l != nil {
+				s.targets = append(s.targets, target{l, flags&flagTransient != 0})
+			}
 		}
 	}
+	size := fields.UpTo(math.MaxInt32)
 	stored := fields.Take(fields.Len())
-	if len(stored) == 0 {
+	if len(stored) <= size {
 		return record.ErrMalformed
 	}
 	var shared *pack.Shared
@@ -100,52 +114,63 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int) error {
 		shared = &pack.Shared{Data: stored}
 	}
 	for _, t := range s.targets {
-		if backlog := t.queue.backlog; t.transient && !s.started {
-			backlog.Advance(backlog.Next() + 1) // it did not survive the restart
-		} else {
-			backlog.Append(stored, shared, t.transient)
-			s.wake(t.queue)
+		l, q := t.lane, t.lane.owner
+		if t.transient && !s.started {
+			l.Advance(l.Next() + 1) // it did not survive the restart
+			continue
 		}
+		l.Append(stored, shared, t.transient)
+		if l.count(1, size, t.transient); !t.transient {
+			l.Bytes += int64(size)
+		}
+		if l.held() || message.Stored(stored).Mortal() {
+			s.watch(l)
+		}
+		s.wake(q)
 	}
 	return nil
 }
 
 func (s *Shard) applyToQueue(kind record.Kind, fields *record.Reader) error {
 	id := fields.Uint()
-	q := s.lookup(id)
-	switch kind {
-	case kindCreate:
+	if kind == kindCreate {
 		s.ensure(id)
-	case kindDrop:
-		if q != nil {
-			s.applyDrop(q)
-		}
-	case kindSettle:
-		for fields.Len() > 0 {
-			from, count := fields.Uint(), fields.Uint()
-			if from+count <= from {
-				return record.ErrMalformed
-			}
-			if q != nil {
-				q.backlog.Settle(queue.Range{From: from, To: from + count})
-			}
-		}
-	case kindAdvance:
-		if next := fields.Uint(); q != nil {
-			q.backlog.Advance(next)
-		}
-	case kindMark:
-		if mark := fields.Uint(); q != nil {
-			s.applyMark(q, mark)
-		}
-	default:
-		return record.UnknownKind(kind)
+	} else if q := s.lookup(id); q != nil {
+		s.applyDrop(q)
 	}
 	return fields.Done()
 }
 
 func (s *Shard) applyDrop(q *liveQueue) {
-	s.store.Drop(q.backlog)
-	delete(s.queues, q.backlog.ID)
+	for _, l := range q.allLanes() {
+		s.store.Drop(l.Queue)
+	}
+	delete(s.queues, q.id)
 	s.recent = nil
+}
+
+func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {
+	l := s.lane(queue.Key{Queue: fields.Uint(), Lane: fields.Uint()})
+	if l == nil {
+		return nil
+	}
+	switch kind {
+	case kindSettle:
+		l.Bytes -= int64(fields.Uint())
+		for fields.Len() > 0 {
+			from, count := fields.Uint(), fields.Uint()
+			if from+count <= from {
+				return record.ErrMalformed
+			}
+			l.Settle(queue.Range{From: from, To: from + count})
+		}
+		s.retire(l)
+	case kindAdvance:
+		l.Advance(fields.Uint())
+	case kindMark:
+		s.applyMark(l, fields.Uint())
+	case kindNote:
+		l.Annotate(queue.ReadNote(fields))
+	}
+	return fields.Done()
 }

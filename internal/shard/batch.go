@@ -1,14 +1,11 @@
 package shard
 
 import (
-	"bytes"
 	"slices"
 
 	pool "github.com/libp2p/go-buffer-pool"
 
 	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/queue"
-	"github.com/usagi-mq/usagi/internal/record"
 )
 
 const (
@@ -22,29 +19,48 @@ const (
 // Batch collects one client's publishes and settlements for a shard, away from the shard's lock.
 // The zero Batch is empty.
 type Batch struct {
-	// Atomic has the batch's settlements awaited, and its transient messages wait with them.
-	Atomic bool
+	Mode Mode
 
 	records    []byte
 	targets    []Target // of its messages, without immediate repeats
+	guards     []guard
 	persistent bool
 	weight     int
 
 	settlements []settlement
-	ranges      []queue.Range // scratch
-	settles     []byte        // scratch
 }
 
-type settlement struct {
-	Receipt
-	requeue bool
+// Mode says how a batch meets queues that are full.
+type Mode uint8
+
+// The modes.
+const (
+	// Each message is taken or refused by itself.
+	Each Mode = iota
+	// Atomic takes the batch whole or not at all. Its settlements are awaited, and its transient
+	// messages wait with them.
+	Atomic
+	// Forced takes every message.
+	Forced
+)
+
+// Check is what a message shows to a guarded queue.
+type Check struct {
+	Token uint64 // names the message if it is refused
+	ID    *ID    // for de-duplication, or nil
 }
 
-// Enqueue adds a copy of a message, for the given queues.
-func (b *Batch) Enqueue(m *message.Message, targets []Target) {
+// Enqueue adds a copy of a message, for the given lanes.
+func (b *Batch) Enqueue(m *message.Message, targets []Target, check Check) {
 	size := m.Size()
-	b.reserve(size + 10*len(targets) + 16)
-	b.records = appendEnqueue(b.records, m, targets)
+	b.reserve(size + 20*len(targets) + 32)
+	b.records = appendEnqueue(b.records, m, targets, func(t Target, offset int) {
+		g := guard{target: t, offset: offset, size: len(m.Body), token: check.Token, hasID: check.ID != nil}
+		if g.hasID {
+			g.id = *check.ID
+		}
+		b.guards = append(b.guards, g)
+	})
 	if size >= sharedMessage {
 		b.weight += size + messageCost*len(targets)
 	} else {
@@ -52,7 +68,7 @@ func (b *Batch) Enqueue(m *message.Message, targets []Target) {
 	}
 	if seen := len(b.targets) - len(targets); seen < 0 || !slices.Equal(b.targets[seen:], targets) {
 		b.targets = append(b.targets, targets...)
-		b.persistent = b.persistent || slices.ContainsFunc(targets, func(t Target) bool { return !t.transient() })
+		b.persistent = b.persistent || slices.ContainsFunc(targets, func(t Target) bool { return t.Persistent })
 	}
 }
 
@@ -65,7 +81,7 @@ func (b *Batch) reserve(more int) {
 	if size <= pooledBatch {
 		b.records = append(pool.Get(min(max(size, 8*cap(old), 4<<10), pooledBatch))[:0], old...)
 	} else {
-		b.records = append(make([]byte, 0, max(size+256, len(old)*3/2)), old...)
+		b.records = append(make([]byte, 0, max(size+entrySlack, len(old)*3/2)), old...)
 	}
 	recycle(old)
 }
@@ -76,9 +92,9 @@ func recycle(records []byte) {
 	}
 }
 
-// Settle adds the end of a delivery: its message is removed, or with requeue made ready again.
-func (b *Batch) Settle(receipt Receipt, requeue bool) {
-	b.settlements = append(b.settlements, settlement{receipt, requeue})
+// Settle adds the end of a delivery.
+func (b *Batch) Settle(receipt Receipt, outcome Outcome) {
+	b.settlements = append(b.settlements, settlement{receipt, outcome})
 }
 
 // Empty says that the batch has nothing to carry out.
@@ -93,142 +109,24 @@ func (b *Batch) Reset() {
 		recycle(b.records)
 	}
 	clear(b.settlements)
-	b.records, b.targets, b.settlements, b.persistent, b.weight = nil, b.targets[:0], b.settlements[:0], false, 0
-	if cap(b.targets)+cap(b.settlements) > 16<<10 {
-		*b = Batch{Atomic: b.Atomic}
+	if cap(b.targets)+cap(b.guards)+cap(b.settlements) > 16<<10 {
+		*b = Batch{}
 	}
+	*b = Batch{targets: b.targets[:0], guards: b.guards[:0], settlements: b.settlements[:0]}
 }
 
-// encodeSettles returns the records that remove the batch's settled persistent messages.
-func (b *Batch) encodeSettles() []byte {
-	b.settles = b.settles[:0]
-	for rest := b.settlements; len(rest) > 0; {
-		q := rest[0].consumer.queue
-		for b.ranges = b.ranges[:0]; len(rest) > 0 && rest[0].consumer.queue == q; rest = rest[1:] {
-			if !rest[0].requeue && !rest[0].transient {
-				b.ranges = queue.Extend(b.ranges, rest[0].position)
-			}
-		}
-		if len(b.ranges) > 0 {
-			b.settles = appendSettle(b.settles, q.backlog.ID, b.ranges)
-		}
-	}
-	return b.settles
-}
+// entrySlack is room in an entry for the settlements that join it.
+const entrySlack = 256
 
-// entry returns the batch's records followed by more, in a buffer that is the caller's to keep
-// if owned is set.
-func (b *Batch) entry(more []byte) (records []byte, owned bool) {
-	b.reserve(len(more))
-	b.records = append(b.records, more...)
+// entry returns the batch's records in a buffer that the caller may keep, or nil if they are too
+// few to be an entry by themselves.
+func (b *Batch) entry() []byte {
 	switch {
 	case cap(b.records) > pooledBatch:
-		return b.records, true
+		return b.records
 	case len(b.records) >= ownEntry:
-		return bytes.Clone(b.records), true
+		// Growing a full slice copies it without first clearing the new one.
+		return slices.Grow(slices.Clip(b.records), entrySlack)
 	}
-	return b.records, false
-}
-
-// Submit carries out a batch and resets it. What it changes durably is one entry of the log. If
-// its messages must wait for that, Submit returns true, and done is called once they are in their
-// queues; such calls come in the order of submission. Nobody waits for a settlement: use Sync.
-func (s *Shard) Submit(b *Batch, done func()) (waiting bool) {
-	if b.Empty() {
-		return false
-	}
-	defer b.Reset()
-	settles := b.encodeSettles()
-	var entry []byte
-	var owned bool
-	logged := b.persistent || b.Atomic && len(settles) > 0
-	if logged {
-		entry, owned = b.entry(settles)
-	}
-
-	s.lock()
-	defer s.unlock()
-	s.release(b.settlements)
-	if !logged {
-		if s.enqueueUnlogged(b) {
-			if len(settles) > 0 {
-				s.propose(settles, background)
-			}
-			return false
-		}
-		entry, owned = b.entry(settles)
-	}
-	s.proposeEnqueues(b, entry, owned)
-	s.await(done)
-	return true
-}
-
-// enqueueUnlogged applies a batch of transient messages at once, unless that would put them ahead
-// of messages that are waiting for the log.
-func (s *Shard) enqueueUnlogged(b *Batch) bool {
-	if s.durable() {
-		for _, t := range b.targets {
-			if q := s.lookup(t.queue()); q != nil && q.lastProposal > s.committed {
-				return false
-			}
-		}
-		for _, t := range b.targets {
-			if q := s.lookup(t.queue()); q != nil {
-				q.unlogged = true
-			}
-		}
-	}
-	if err := s.apply(b.records, cap(b.records) > pooledBatch); err != nil {
-		s.options.Fail(err)
-	}
-	return true
-}
-
-func (s *Shard) proposeEnqueues(b *Batch, entry []byte, owned bool) {
-	s.targets = s.targets[:0]
-	for _, t := range b.targets {
-		q := s.lookup(t.queue())
-		if q == nil {
-			continue
-		}
-		if q.unlogged {
-			q.unlogged = false
-			s.propose(record.AppendNumbers(s.scratch[:0], kindAdvance, t.queue(), q.backlog.Next()), awaited)
-		}
-		s.targets = append(s.targets, target{queue: q})
-	}
-	if owned {
-		s.proposeEntry(entry)
-	} else {
-		s.propose(entry, awaited)
-	}
-	for _, t := range s.targets {
-		t.queue.lastProposal = s.newest.number
-	}
-	s.newest.weight += b.weight
-	s.options.Budget.uncommitted.add(b.weight)
-}
-
-// release takes deliveries back from their consumers. Persistent messages that were settled stay
-// stored, out of reach, until their record is applied.
-func (s *Shard) release(settlements []settlement) {
-	for len(settlements) > 0 {
-		c, n := settlements[0].consumer, 0
-		q := c.queue
-		for s.ranges = s.ranges[:0]; n < len(settlements) && settlements[n].consumer == c; n++ {
-			switch done := &settlements[n]; {
-			case q.closed:
-			case done.requeue:
-				q.backlog.Requeue(done.position, done.returns+1)
-			case done.transient:
-				s.ranges = queue.Extend(s.ranges, done.position)
-			}
-		}
-		for _, r := range s.ranges {
-			q.backlog.Settle(r)
-		}
-		q.credit(c, n)
-		s.wake(q)
-		settlements = settlements[n:]
-	}
+	return nil
 }

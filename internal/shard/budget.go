@@ -41,10 +41,7 @@ func (b *Budget) Wait(cancel <-chan struct{}) bool {
 
 func (b *Budget) addDirty(bytes int) {
 	if b.dirty.add(bytes); bytes > 0 && b.FlushIsDue() {
-		select {
-		case b.pressure <- struct{}{}:
-		default:
-		}
+		signal(b.pressure)
 	}
 }
 

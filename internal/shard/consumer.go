@@ -1,6 +1,9 @@
 package shard
 
-import "github.com/google/btree"
+import (
+	"github.com/google/btree"
+	"time"
+)
 
 // Sink is where a consumer's messages go. Its methods run under the shard's lock.
 //
@@ -19,20 +22,26 @@ type Sink interface {
 	Flush()
 }
 
-// Delivery is a message on offer. It is valid only during the call that offers it, but Message
-// may be kept if it has at least [LargeMessage] bytes.
+// Delivery is a message on offer. It is valid only during the call that offers it, but a Body of at
+// least [LargeMessage] bytes may be kept.
 type Delivery struct {
-	Receipt     Receipt
-	Message     []byte
-	Redelivered bool
+	Receipt Receipt
+	// Route is the exchange and the routing key, as two short strings.
+	Route, Properties, Body []byte
+	Redelivered             bool
 	// Earlier is the number of earlier deliveries, if the queue counts them.
 	Earlier int
+	// Timeout, if not zero, is how long from Time the consumer has to settle it.
+	Timeout time.Duration
+	Time    time.Time
 }
 
 // Receipt stands for a delivery until it is settled, which must happen exactly once.
 type Receipt struct {
 	consumer  *Consumer
+	lane      *lane
 	position  uint64
+	size      uint32 // of the body
 	returns   uint32
 	transient bool
 }
@@ -46,6 +55,7 @@ type Subscription struct {
 	Exclusive bool
 	Prefetch  int // the most unsettled deliveries; zero for no limit
 	Priority  int64
+	Timeout   time.Duration // in place of the queue's consumer timeout, if not zero
 }
 
 // Consumer is a subscription to a queue.
@@ -70,7 +80,7 @@ func (s *Shard) Consume(id uint64, subscription Subscription, sink Sink) (*Consu
 	if err != nil {
 		return nil, err
 	}
-	if q.exclusive || subscription.Exclusive && (q.consumers != nil || q.settings.SingleActive) {
+	if q.exclusive || subscription.Exclusive && (q.consumers != nil || q.SingleActiveConsumer) {
 		return nil, ErrExclusive
 	}
 	s.arrivals++
@@ -98,12 +108,15 @@ func (c *Consumer) Cancel() (last bool) {
 		return false
 	}
 	q.remove(c)
-	if q.consumers == nil {
-		s.returnLease(q)
-		return true
-	}
 	s.wake(q)
-	return false
+	if q.consumers != nil {
+		return false
+	}
+	q.used = s.now()
+	for _, l := range q.lanes {
+		s.returnLease(l)
+	}
+	return true
 }
 
 // Resume says that the consumer's sink can take messages again.
@@ -138,8 +151,13 @@ func (q *liveQueue) credit(c *Consumer, settled int) {
 // review gives a consumer its turns exactly when it can take a message.
 func (q *liveQueue) review(c *Consumer) {
 	able := c.arrival != 0 && !c.stalled && (c.Prefetch == 0 || c.held < c.Prefetch) &&
-		(!q.settings.SingleActive || q.active == c && !q.yielding)
+		(!q.SingleActiveConsumer || q.active == c && !q.yielding)
 	if listed := c.next != nil; able && !listed {
+		if len(q.turns) == 0 {
+			for _, l := range q.lanes {
+				l.waited = l.Next()
+			}
+		}
 		q.turns.add(c)
 	} else if listed && !able {
 		q.turns.remove(c)
@@ -148,10 +166,10 @@ func (q *liveQueue) review(c *Consumer) {
 
 var consumerNodes = btree.NewFreeListG[*Consumer](btree.DefaultFreeListSize)
 
-// precedes puts first the consumer that came first, or where priorities preempt, the first of the
-// highest.
+// precedes puts first the consumer that came first, or in a quorum queue, the first of the highest
+// priority.
 func precedes(a, b *Consumer) bool {
-	if a.queue.settings.Preempt && a.Priority != b.Priority {
+	if a.queue.Quorum && a.Priority != b.Priority {
 		return a.Priority > b.Priority
 	}
 	return a.arrival < b.arrival
@@ -160,7 +178,7 @@ func precedes(a, b *Consumer) bool {
 // elect picks the active consumer of a single-active queue. A displaced one finishes what it holds
 // first, so that messages are still handled in order.
 func (q *liveQueue) elect() {
-	if !q.settings.SingleActive || q.consumers == nil {
+	if !q.SingleActiveConsumer || q.consumers == nil {
 		return
 	}
 	old := q.active

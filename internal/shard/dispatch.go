@@ -1,10 +1,16 @@
 package shard
 
-import "github.com/usagi-mq/usagi/internal/queue"
+import (
+	"cmp"
+	"time"
 
-// wake has a queue dispatched when the lock is released, if anyone could take a message.
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/queue"
+)
+
+// wake has a queue dispatched and tended when the lock is released, if there can be any use in it.
 func (s *Shard) wake(q *liveQueue) {
-	if !q.woken && len(q.turns) > 0 {
+	if !q.woken && (len(q.turns) > 0 || q.watched) {
 		q.woken = true
 		s.woken = append(s.woken, q)
 	}
@@ -21,48 +27,49 @@ func (s *Shard) serve(c *Consumer) {
 func (s *Shard) dispatchWoken() {
 	for i, q := range s.woken {
 		q.woken, s.woken[i] = false, nil
-		s.dispatch(q)
+		if s.dispatch(q); q.watched {
+			s.tend(q)
+		}
 	}
 	for i, c := range s.served {
 		c.served, s.served[i] = false, nil
 		c.sink.Flush()
 	}
 	s.woken, s.served = s.woken[:0], s.served[:0]
+	s.delivery = Delivery{}
 }
 
 // dispatch hands out a queue's messages in turn until it runs out of them or of takers, or has to
 // wait for the disk. Sinks are bounded, so that is soon.
 func (s *Shard) dispatch(q *liveQueue) {
 	var item queue.Item
-	var acked autoAcked
-	for len(q.turns) > 0 && q.backlog.Ready() > 0 {
-		c := q.turns.first()
-		q.backlog.Head(&item)
-		if !s.leased(q, &item, c) {
+	for len(q.turns) > 0 && q.ready.count > 0 {
+		c, l := q.turns.first(), q.first()
+		l.Head(&item)
+		if !s.leased(l, &item, c) {
 			break
 		}
 		if item.Message == nil {
-			s.requestLoad(q)
+			s.requestLoad(l)
 			break
 		}
-		if !c.sink.Deliver(s.offer(c, &item)) {
+		if q.watched && s.expiry(l, &item) <= s.now() {
+			s.takeOut(l, &item, message.Expired)
+			continue
+		}
+		if !c.sink.Deliver(s.offer(c, l, &item)) {
 			q.stall(c)
 			continue
 		}
-		q.backlog.Take()
 		s.serve(c)
 		if c.next != c {
 			q.turns.pass()
 		}
-		if c.AutoAck {
-			acked.add(s, q, &item)
-		} else if c.held++; c.held == c.Prefetch {
-			q.review(c)
-		}
+		s.handedOver(c, l, &item)
 	}
-	acked.settle(s, q)
-	s.delivery = Delivery{}
-	s.renewLease(q)
+	for _, l := range q.lanes {
+		s.renewLease(l)
+	}
 }
 
 func (q *liveQueue) stall(c *Consumer) {
@@ -70,37 +77,41 @@ func (q *liveQueue) stall(c *Consumer) {
 	q.review(c)
 }
 
-func (s *Shard) offer(c *Consumer, item *queue.Item) *Delivery {
-	d := &s.delivery
-	d.Receipt = Receipt{consumer: c, position: item.Position, returns: item.Returns, transient: item.Transient}
-	d.Message, d.Redelivered, d.Earlier = item.Message, item.Redelivered, 0
-	if c.queue.settings.CountDeliveries {
-		d.Earlier = int(item.Returns)
+// describe fills in the receipt for a message that is in memory, and returns its parts.
+func describe(r *Receipt, l *lane, item *queue.Item) (route, properties, body []byte) {
+	route, properties, body = message.Stored(item.Message).Parts()
+	r.lane, r.position, r.size, r.returns, r.transient = l, item.Position, uint32(len(body)), item.Returns, item.Transient
+	if l.Lane&1 == 1 && item.Returns == 0 {
+		r.returns = message.Stored(item.Message).Extras().Returns
+	}
+	return route, properties, body
+}
+
+func (s *Shard) offer(c *Consumer, l *lane, item *queue.Item) *Delivery {
+	d, q := &s.delivery, c.queue
+	d.Receipt.consumer = c
+	d.Route, d.Properties, d.Body = describe(&d.Receipt, l, item)
+	d.Redelivered, d.Earlier = item.Redelivered || d.Receipt.returns > 0, 0
+	if d.Redelivered && q.countsDeliveries() {
+		d.Earlier = int(d.Receipt.returns)
+	}
+	if d.Timeout = cmp.Or(c.Timeout, time.Duration(max(q.ConsumerTimeout, 0))*time.Millisecond); d.Timeout > 0 {
+		d.Time = s.clock()
 	}
 	return d
 }
 
-// autoAcked is a run of messages that were settled by being delivered.
-type autoAcked struct {
-	queue.Range
-	transient bool
-}
-
-func (a *autoAcked) add(s *Shard, q *liveQueue, item *queue.Item) {
-	if a.To != item.Position || a.transient != item.Transient {
-		a.settle(s, q)
-		a.From, a.transient = item.Position, item.Transient
+// handedOver takes the message that was just offered.
+func (s *Shard) handedOver(c *Consumer, l *lane, item *queue.Item) {
+	q := c.queue
+	l.take(item, int(s.delivery.Receipt.size))
+	if q.streak++; l.Lane < 1<<1 {
+		q.streak = 0
 	}
-	a.To = item.Position + 1
-}
-
-func (a *autoAcked) settle(s *Shard, q *liveQueue) {
-	switch {
-	case a.From == a.To:
-	case a.transient:
-		q.backlog.Settle(a.Range)
-	default:
-		s.settle(q, []queue.Range{a.Range})
+	if c.AutoAck {
+		s.remove(&s.delivery.Receipt)
+	} else if c.held++; c.held == c.Prefetch {
+		q.review(c)
 	}
 }
 
@@ -108,43 +119,34 @@ func (a *autoAcked) settle(s *Shard, q *liveQueue) {
 // shard's lock, with the number that remain.
 func (s *Shard) Get(id uint64, autoAck bool, deliver func(d *Delivery, remaining int)) (found bool, err error) {
 	c := &Consumer{Subscription: Subscription{AutoAck: autoAck, Prefetch: 1}, shard: s}
-	var item queue.Item
-	for {
+	for again := true; again && err == nil; {
 		s.lock()
-		q, err := s.open(id)
-		if err != nil || q.backlog.Ready() == 0 {
+		if c.queue, err = s.open(id); err != nil {
 			s.unlock()
-			return false, err
+			break
 		}
-		c.queue = q
-		switch q.backlog.Head(&item); {
-		case !s.leased(q, &item, c):
-			err = s.unlockAndSync()
-		case item.Message == nil:
-			err = s.load(q)
-			s.unlock()
-		default:
-			s.handOver(c, &item, deliver)
-			s.unlock()
-			return true, nil
-		}
-		if err != nil {
-			return false, err
-		}
+		found, again, err = s.getAndUnlock(c, deliver)
 	}
+	return found, err
 }
 
-func (s *Shard) handOver(c *Consumer, item *queue.Item, deliver func(*Delivery, int)) {
+func (s *Shard) getAndUnlock(c *Consumer, deliver func(*Delivery, int)) (found, again bool, err error) {
 	q := c.queue
-	deliver(s.offer(c, item), q.backlog.Ready()-1)
-	s.delivery = Delivery{}
-	q.backlog.Take()
-	if c.AutoAck {
-		var acked autoAcked
-		acked.add(s, q, item)
-		acked.settle(s, q)
-	} else {
-		c.held++
+	if q.used = s.now(); q.ready.count == 0 {
+		s.unlock()
+		return false, false, nil
 	}
+	var item queue.Item
+	l := q.first()
+	if l.Head(&item); !s.leased(l, &item, c) {
+		return false, true, s.unlockAndSync()
+	}
+	defer s.unlock()
+	if item.Message == nil {
+		return false, true, s.load(l, item.Position)
+	}
+	deliver(s.offer(c, l, &item), q.ready.count-1)
+	s.handedOver(c, l, &item)
 	s.wake(q) // its consumers may have been waiting behind this message
+	return true, false, nil
 }

@@ -6,6 +6,11 @@
 // log, and applies the same records at once. Consumers, their credit, who holds which message, and
 // whatever happens to a transient message are in memory only.
 //
+// A queue is made of lanes, for its priorities and for the messages that it holds until they are
+// due (lanes.go, schedule.go). Expiry and length limits act on their heads (tend.go), refusal and
+// de-duplication act before the log (admit.go), and whatever must go elsewhere is posted for the
+// broker to move (post.go).
+//
 // It promises that a persistent message is confirmed and delivered only once committed, that a
 // batch is committed whole or not at all, and that a message which may have been delivered before
 // says so.

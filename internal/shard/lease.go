@@ -6,8 +6,8 @@ import (
 )
 
 // After a crash, redelivered must not be false on a message that a consumer has seen, and yet a
-// delivery should not cost a sync. So the log holds a mark for each queue that runs ahead of its
-// deliveries: a persistent message goes out only below the committed mark, the queue's lease, and
+// delivery should not cost a sync. So the log holds a mark for each lane that runs ahead of its
+// deliveries: a persistent message goes out only below the committed mark, the lane's lease, and
 // recovery flags everything below it. The mark moves in strides and is renewed in the background
 // when half used. A stride doubles whenever a delivery had to wait, so it settles near the number
 // of messages that go out during one sync, and few are flagged without cause.
@@ -17,50 +17,50 @@ const (
 	openWindow = 512
 )
 
-// leased says whether an item may go to a consumer now. If not, the queue is woken when it may.
-func (s *Shard) leased(q *liveQueue, item *queue.Item, c *Consumer) bool {
-	if item.Transient || item.Position < q.lease {
+// leased says whether an item may go to a consumer now. If not, its queue is woken when it may.
+func (s *Shard) leased(l *lane, item *queue.Item, c *Consumer) bool {
+	if item.Transient || item.Position < l.lease {
 		return true
 	}
-	if !q.starved {
+	if !l.starved {
 		window := uint32(c.Prefetch)
 		if window == 0 {
 			window = openWindow
 		}
-		q.starved, q.stride = true, min(2*max(q.stride, window), maxStride)
+		l.starved, l.stride = true, min(2*max(l.stride, window), maxStride)
 	}
-	if !q.marking {
-		s.proposeMark(q, max(q.backlog.Taken(), item.Position)+uint64(q.stride))
+	if !l.marking {
+		s.proposeMark(l, max(l.Taken(), item.Position)+uint64(l.stride))
 	}
 	s.urgency = awaited
 	return false
 }
 
-func (s *Shard) renewLease(q *liveQueue) {
-	if taken := q.backlog.Taken(); q.stride > 0 && !q.marking && taken+uint64(q.stride/2) > q.lease {
-		s.proposeMark(q, taken+uint64(q.stride))
+func (s *Shard) renewLease(l *lane) {
+	if taken := l.Taken(); l.stride > 0 && !l.marking && taken+uint64(l.stride/2) > l.lease {
+		s.proposeMark(l, taken+uint64(l.stride))
 	}
 }
 
 // returnLease pulls the mark back when the last consumer leaves, so that a crash does not flag
 // the messages that then pile up.
-func (s *Shard) returnLease(q *liveQueue) {
-	if q.stride, q.starved = 0, false; !q.marking && q.backlog.Taken() < q.lease {
-		q.lease = q.backlog.Taken()
-		s.proposeMark(q, q.lease)
+func (s *Shard) returnLease(l *lane) {
+	if l.stride, l.starved = 0, false; !l.marking && l.Taken() < l.lease {
+		l.lease = l.Taken()
+		s.proposeMark(l, l.lease)
 	}
 }
 
-// proposeMark is for a queue with no other mark under way: were there two, a lower one could
+// proposeMark is for a lane with no other mark under way: were there two, a lower one could
 // commit after deliveries had been made under a higher.
-func (s *Shard) proposeMark(q *liveQueue, mark uint64) {
-	q.marking = true
-	s.propose(record.AppendNumbers(s.scratch[:0], kindMark, q.backlog.ID, mark), background)
+func (s *Shard) proposeMark(l *lane, mark uint64) {
+	l.marking = true
+	s.records = record.AppendNumbers(s.records, kindMark, l.Key.Queue, l.Lane, mark)
 }
 
-func (s *Shard) applyMark(q *liveQueue, mark uint64) {
-	q.backlog.Mark, q.lease, q.marking, q.starved = mark, mark, false, false
-	s.wake(q)
+func (s *Shard) applyMark(l *lane, mark uint64) {
+	l.Mark, l.lease, l.marking, l.starved = mark, mark, false, false
+	s.wake(l.owner)
 }
 
 // Quiesce makes every mark exact, for the checkpoint that ends a clean stop. Nothing may be
@@ -69,7 +69,9 @@ func (s *Shard) Quiesce() {
 	s.lock()
 	defer s.unlock()
 	for _, q := range s.queues {
-		q.backlog.Mark = q.backlog.Taken()
+		for _, l := range q.lanes {
+			l.Mark = l.Taken()
+		}
 	}
 	s.saved.Index = 0
 }

@@ -5,7 +5,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
-// loads are the queues whose consumers wait for a block from disk. One goroutine serves them in
+// loads are the queues that wait for a block from disk. One goroutine serves them in
 // turn, and lives only while there are any.
 type loads struct {
 	wanted   []*liveQueue
@@ -13,8 +13,10 @@ type loads struct {
 	loader   bool
 }
 
-func (s *Shard) requestLoad(q *liveQueue) {
-	if q.loading || s.closed {
+// requestLoad has a lane's head read, and its queue woken then.
+func (s *Shard) requestLoad(l *lane) {
+	q := l.owner
+	if q.unread = l; q.loading || s.closed {
 		return
 	}
 	q.loading = true
@@ -31,7 +33,7 @@ func (s *Shard) runLoads() {
 	for len(s.wanted) > 0 && !s.closed {
 		q := s.wanted[0]
 		s.wanted[0], s.wanted = nil, s.wanted[1:]
-		if q.stillWantsLoad() && s.load(q) != nil {
+		if q.stillWantsLoad() && s.loadHead(q.unread) != nil {
 			s.deferred = append(s.deferred, q)
 			continue
 		}
@@ -47,17 +49,20 @@ func (q *liveQueue) stillWantsLoad() bool {
 	for len(q.turns) > 0 && !q.turns.first().sink.Ready() {
 		q.stall(q.turns.first())
 	}
-	if len(q.turns) == 0 || q.backlog.Ready() == 0 {
-		return false
-	}
-	var item queue.Item
-	q.backlog.Head(&item)
-	return item.Message == nil
+	return (len(q.turns) > 0 || q.watched) && q.unread.Ready() > 0
 }
 
-// load caches the block at a queue's head. It lets go of the lock meanwhile.
-func (s *Shard) load(q *liveQueue) error {
-	load := q.backlog.PlanLoad()
+func (s *Shard) loadHead(l *lane) error {
+	var item queue.Item
+	if l.Head(&item); item.Message != nil {
+		return nil
+	}
+	return s.load(l, item.Position)
+}
+
+// load caches the block of a position. It lets go of the lock meanwhile.
+func (s *Shard) load(l *lane, position uint64) error {
+	load := l.PlanLoad(position)
 	s.unlock()
 	load.Run()
 	s.lock()

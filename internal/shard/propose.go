@@ -21,6 +21,9 @@ type proposal struct {
 	open    bool // takes more records
 	weight  int  // charged to the budget
 	waiters []func()
+
+	admitted []admission
+	held     []*lane // the lanes of held messages that it adds to
 }
 
 type urgency uint8
@@ -31,14 +34,26 @@ const (
 	awaited
 )
 
-// propose copies records into the open proposal.
-func (s *Shard) propose(records []byte, urgency urgency) {
+// propose copies records into the open proposal, all into the same one.
+func (s *Shard) propose(records ...[]byte) {
 	if s.newest == nil || !s.newest.open || len(s.newest.records) >= 8*ownEntry {
 		s.proposeEntry(nil)
 		s.newest.open = true
 	}
-	s.newest.records = append(s.newest.records, records...)
-	s.urgency = max(s.urgency, urgency)
+	for _, some := range records {
+		s.newest.records = append(s.newest.records, some...)
+	}
+	s.urgency = max(s.urgency, background)
+}
+
+// proposeGathered proposes the records that the locked section has made so far.
+func (s *Shard) proposeGathered() {
+	if s.finishSettling(); len(s.records) > 0 {
+		s.propose(s.records)
+	}
+	if s.records = s.records[:0]; cap(s.records) > pooledBatch {
+		s.records = nil
+	}
 }
 
 // proposeEntry makes a proposal of records that nobody will change again.
@@ -76,6 +91,10 @@ func (s *Shard) complete(p *proposal) {
 		s.newest = nil
 	}
 	s.options.Budget.uncommitted.add(-p.weight)
+	arrive(p.admitted)
+	for _, l := range p.held {
+		s.retire(l) // in case all that came for it was void
+	}
 	for _, done := range p.waiters {
 		done()
 	}
@@ -88,7 +107,7 @@ func (s *Shard) Sync() error {
 }
 
 func (s *Shard) unlockAndSync() error {
-	if s.newest == nil {
+	if s.proposeGathered(); s.newest == nil {
 		s.unlock()
 		return nil
 	}

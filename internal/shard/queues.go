@@ -7,20 +7,24 @@ import (
 	"github.com/usagi-mq/usagi/internal/record"
 )
 
-// Settings are what a shard needs to know of a queue's definition.
-type Settings struct {
-	// SingleActive serves one consumer at a time.
-	SingleActive bool
-	// Preempt lets a consumer of higher priority displace the single active one.
-	Preempt bool
-	// CountDeliveries reports, with each redelivery, how many came before it.
-	CountDeliveries bool
+// Definition is what a shard is told about a queue.
+type Definition struct {
+	queue.Settings
+	// Owner comes back with whatever the shard needs done for the queue.
+	Owner any
 }
 
-// A liveQueue is a backlog with the state of its dispatch.
+// A liveQueue is a queue's lanes with the state of their dispatch.
 type liveQueue struct {
-	backlog  *queue.Queue
-	settings Settings
+	id uint64
+	*Definition
+
+	lanes    []*lane   // of ready messages, in the order of service; the last is lane 0
+	ready    tally     // in lanes
+	schedule *schedule // nil until a message is held
+	admitted tally     // let in under a limit, and on their way through the log
+	window   *window   // of a queue that de-duplicates
+	streak   int       // deliveries of high priority in a row
 
 	consumers *btree.BTreeG[*Consumer] // in order of their claim to be active; nil if none
 	turns     turns                    // those that can take a message now
@@ -28,84 +32,107 @@ type liveQueue struct {
 	yielding  bool                     // active is to be displaced once it holds nothing
 	exclusive bool
 
+	leaving []departure // wait for Collect
+	courier *Consumer   // holds what Collect has taken
+	unread  *lane       // whose head the loader is to read
+	used    int64       // when a client last showed interest
+	timer   int64       // when it needs tending, or zero
+
+	watched bool // time or length may call for more than dispatch; see tend
 	closed  bool // deleted, though its records may still be on their way
-	woken   bool
+	woken   bool // these four say that it is in the shard's list of that name
 	loading bool
-
-	// lastProposal is the newest proposal that enqueues here. While that is pending, transient
-	// messages follow it through the log, so as not to overtake it.
-	lastProposal uint64
-	// unlogged says that transient messages have taken positions of which the log knows nothing.
-	unlogged bool
-
-	lease   uint64 // see lease.go
-	stride  uint32
-	marking bool // a mark is on its way to the log
-	starved bool // a delivery waits for it
+	posted  bool
+	idle    bool
 }
 
 // Counts describe a queue at one moment.
-type Counts struct{ Ready, Consumers int }
+type Counts struct{ Ready, Scheduled, Consumers int }
+
+// recovering stands in for a queue's definition until Start.
+var recovering = &Definition{}
 
 func (s *Shard) lookup(id uint64) *liveQueue {
-	if s.recent == nil || s.recent.backlog.ID != id {
+	if s.recent == nil || s.recent.id != id {
 		s.recent = s.queues[id]
 	}
 	return s.recent
 }
 
-// open returns a queue that clients may use.
+// open returns a queue that clients may use, rid of the messages that they may no longer see. It
+// may let go of the lock meanwhile.
 func (s *Shard) open(id uint64) (*liveQueue, error) {
-	if q := s.lookup(id); q != nil && !q.closed {
-		return q, nil
+	for {
+		q := s.lookup(id)
+		if q == nil || q.closed {
+			return nil, ErrNoQueue
+		}
+		if !q.watched {
+			return q, nil
+		}
+		s.wake(q)
+		unread, _ := s.groom(q)
+		if unread == nil {
+			return q, nil
+		}
+		if err := s.loadHead(unread); err != nil {
+			return nil, err
+		}
 	}
-	return nil, ErrNoQueue
 }
 
 func (s *Shard) ensure(id uint64) *liveQueue {
 	q := s.queues[id]
 	if q == nil {
-		q = &liveQueue{backlog: s.store.Create(id)}
+		q = &liveQueue{id: id, Definition: recovering}
 		s.queues[id] = q
+		s.newLane(q, 0)
 	}
 	return q
 }
 
 // CreateQueue makes a queue usable at once. Its record need not be awaited: it precedes all else
 // about the queue in the log, and an empty queue that a crash loses is made again by Start.
-func (s *Shard) CreateQueue(id uint64, settings Settings) {
+func (s *Shard) CreateQueue(id uint64, definition Definition) {
 	s.lock()
 	defer s.unlock()
-	s.createQueue(id, settings)
+	s.createQueue(id, definition)
 }
 
-func (s *Shard) createQueue(id uint64, settings Settings) {
+func (s *Shard) createQueue(id uint64, definition Definition) *liveQueue {
 	if s.queues[id] == nil && s.durable() {
-		s.propose(record.AppendNumbers(s.scratch[:0], kindCreate, id), background)
+		s.records = record.AppendNumbers(s.records, kindCreate, id)
 	}
-	s.ensure(id).settings = settings
+	q := s.ensure(id)
+	q.Definition, q.used = &definition, s.now()
+	q.watched = q.needsWatching()
+	s.wake(q)
+	return q
 }
 
 // CloseQueue is the first step of a deletion. If the conditions hold, it cancels the queue's
-// consumers, turns away new ones, and returns the number of ready messages.
+// consumers, turns away new ones, and returns the number of messages that no consumer holds.
 func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (int, error) {
 	s.lock()
 	defer s.unlock()
 	q, err := s.open(id)
-	switch {
-	case err != nil:
+	if err != nil {
 		return 0, err
-	case ifEmpty && q.backlog.Ready() > 0:
+	}
+	messages := q.waiting().count
+	switch {
+	case ifEmpty && messages > 0:
 		return 0, ErrNotEmpty
 	case ifUnused && q.consumers != nil:
 		return 0, ErrInUse
 	}
 	s.closeQueue(q)
-	return q.backlog.Ready(), nil
+	return messages, nil
 }
 
 func (s *Shard) closeQueue(q *liveQueue) {
-	q.closed = true
+	q.closed, q.watched, q.leaving = true, false, nil
+	s.setTimer(q, 0)
 	for q.consumers != nil {
 		c, _ := q.consumers.Min()
 		q.remove(c)
@@ -126,13 +153,13 @@ func (s *Shard) DropQueue(id uint64) {
 func (s *Shard) dropQueue(q *liveQueue) {
 	s.closeQueue(q)
 	if s.durable() {
-		s.propose(record.AppendNumbers(s.scratch[:0], kindDrop, q.backlog.ID), background)
+		s.records = record.AppendNumbers(s.records, kindDrop, q.id)
 	} else {
 		s.applyDrop(q)
 	}
 }
 
-// Counts describes a queue.
+// Counts describes a queue, and counts as a use of it.
 func (s *Shard) Counts(id uint64) (Counts, error) {
 	s.lock()
 	defer s.unlock()
@@ -140,14 +167,15 @@ func (s *Shard) Counts(id uint64) (Counts, error) {
 	if err != nil {
 		return Counts{}, err
 	}
-	counts := Counts{Ready: q.backlog.Ready()}
+	q.used = s.now()
+	counts := Counts{Ready: q.ready.count, Scheduled: q.waiting().count - q.ready.count}
 	if q.consumers != nil {
 		counts.Consumers = q.consumers.Len()
 	}
 	return counts, nil
 }
 
-// Purge durably removes a queue's ready messages, and says how many there were.
+// Purge durably removes the messages that no consumer holds, and says how many there were.
 func (s *Shard) Purge(id uint64) (int, error) {
 	s.lock()
 	q, err := s.open(id)
@@ -155,18 +183,12 @@ func (s *Shard) Purge(id uint64) (int, error) {
 		s.unlock()
 		return 0, err
 	}
-	purged := q.backlog.Ready()
-	s.settle(q, q.backlog.TakeAll())
+	purged := q.waiting().count
+	for _, l := range q.allLanes() {
+		if l.Ready() > 0 {
+			bytes := l.bytes.persistent
+			s.settle(l, l.takeAll(), bytes)
+		}
+	}
 	return purged, s.unlockAndSync()
-}
-
-// settle removes taken messages, through the log if there is one.
-func (s *Shard) settle(q *liveQueue, ranges []queue.Range) {
-	if len(ranges) > 0 && s.durable() {
-		s.propose(appendSettle(s.scratch[:0], q.backlog.ID, ranges), background)
-		return
-	}
-	for _, r := range ranges {
-		q.backlog.Settle(r)
-	}
 }

@@ -7,14 +7,19 @@ import (
 )
 
 // The records of a shard's log. Fields are varints. One that names a queue which is not there is
-// passed over, since a queue can be deleted while records for it are on their way.
+// passed over, since a queue can be deleted while records for it are on their way. Whatever depends
+// on the time, a limit or a route was decided before the record was written.
 //
 //	create    queue
 //	drop      queue
-//	enqueue   n | n times (queue<<1 + transient) | the stored message ...
-//	settle    queue | (first position | count) ...
-//	advance   queue | next position       skips positions that unlogged messages took
-//	mark      queue | position            nothing from here on has been delivered
+//	enqueue   n | n targets | size of the body | the stored message ...
+//	settle    queue | lane | bytes of persistent bodies | (first position | count) ...
+//	advance   queue | lane | next position      skips positions that unlogged messages took
+//	mark      queue | lane | position           nothing from here on has been delivered
+//	note      queue | lane | position | returns | fate | size of the body
+//	remember  queue | time | id, 16 bytes       for de-duplication; in the manifest too
+//
+//	target    queue<<4 + flags | lane, unless it is 0
 const (
 	kindCreate record.Kind = iota + 1
 	kindDrop
@@ -22,36 +27,72 @@ const (
 	kindSettle
 	kindAdvance
 	kindMark
+	kindNote
+
+	kindRemember record.Kind = 16
 )
 
-// Target is a queue that a message goes to.
-type Target uint64
+// The flags of a target. They lie in its first byte, so that a verdict can be set in place.
+const (
+	flagTransient = 1 << iota
+	flagLane
+	flagVoid    // the message was a duplicate, or was refused
+	flagRefused // it was refused, and goes to the refused lane
+	flagBits    = iota
+)
 
-// NewTarget names a queue, and says whether the message is to outlive a restart there.
-func NewTarget(queueID uint64, persistent bool) Target {
-	if persistent {
-		return Target(queueID << 1)
-	}
-	return Target(queueID<<1 | 1)
+// Target is a lane that a message goes to.
+type Target struct {
+	queue.Key
+	Persistent bool // the message is to outlive a restart there
+	Guarded    bool // the queue may refuse it, or know it for a duplicate
 }
 
-func (t Target) queue() uint64   { return uint64(t >> 1) }
-func (t Target) transient() bool { return t&1 == 1 }
+func appendTarget(b []byte, t Target) []byte {
+	word := t.Queue << flagBits
+	if !t.Persistent {
+		word |= flagTransient
+	}
+	if t.Lane == 0 {
+		return record.AppendUint(b, word)
+	}
+	return record.AppendUints(b, word|flagLane, t.Lane)
+}
 
-func appendEnqueue(b []byte, m *message.Message, targets []Target) []byte {
+func readTarget(fields *record.Reader) (key queue.Key, flags uint64) {
+	word := fields.Uint()
+	if key.Queue = word >> flagBits; word&flagLane != 0 {
+		key.Lane = fields.Uint()
+	}
+	if word&flagRefused != 0 {
+		key.Lane = refusedLane
+	}
+	return key, word
+}
+
+// appendEnqueue tells placed where each guarded target's flags lie.
+func appendEnqueue(b []byte, m *message.Message, targets []Target, placed func(t Target, offset int)) []byte {
 	b, start := record.Begin(b, kindEnqueue)
 	b = record.AppendUint(b, uint64(len(targets)))
 	for _, t := range targets {
-		b = record.AppendUint(b, uint64(t))
+		if t.Guarded {
+			placed(t, len(b))
+		}
+		b = appendTarget(b, t)
 	}
-	return record.End(m.Append(b), start)
+	return record.End(m.Append(record.AppendUint(b, uint64(len(m.Body)))), start)
 }
 
-func appendSettle(b []byte, queueID uint64, ranges []queue.Range) []byte {
+func appendSettle(b []byte, key queue.Key, ranges []queue.Range, bytes int64) []byte {
 	b, start := record.Begin(b, kindSettle)
-	b = record.AppendUint(b, queueID)
+	b = record.AppendUints(b, key.Queue, key.Lane, uint64(bytes))
 	for _, r := range ranges {
-		b = record.AppendUint(record.AppendUint(b, r.From), r.To-r.From)
+		b = record.AppendUints(b, r.From, r.To-r.From)
 	}
 	return record.End(b, start)
+}
+
+func appendRemember(b []byte, queueID uint64, seen sighting) []byte {
+	start := len(b)
+	return record.End(append(record.AppendNumbers(b, kindRemember, queueID, uint64(seen.time)), seen.id[:]...), start)
 }

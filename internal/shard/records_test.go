@@ -32,13 +32,17 @@ func newDurable(t testing.TB, disk vfs.FS) *Shard {
 
 func sampleLog() (log []byte) {
 	m := &message.Message{Time: 1, Key: []byte("k"), Properties: []byte{0, 0}, Body: []byte("m")}
+	plain, urgent := queue.Key{Queue: 5}, queue.Key{Queue: 6, Lane: 4}
 	log = record.AppendNumbers(log, kindCreate, 5)
 	log = record.AppendNumbers(log, kindCreate, 6)
-	log = appendEnqueue(log, m, []Target{NewTarget(5, true), NewTarget(6, false)})
-	log = record.AppendNumbers(log, kindAdvance, 5, 300)
-	log = appendEnqueue(log, m, []Target{NewTarget(5, true)})
-	log = appendSettle(log, 5, []queue.Range{{From: 0, To: 1}})
-	log = record.AppendNumbers(log, kindMark, 5, 400)
+	log = appendEnqueue(log, m, []Target{{Key: plain, Persistent: true}, {Key: urgent}}, nil)
+	log = record.AppendNumbers(log, kindAdvance, 5, 0, 300)
+	m.Extras = &message.Extras{Mortal: true, TTL: 9, Due: 10, Returns: 2, Fate: message.Expired, Died: true, BCC: []byte("V")}
+	log = appendEnqueue(log, m, []Target{{Key: plain, Persistent: true}}, nil)
+	log = appendSettle(log, plain, []queue.Range{{From: 0, To: 1}}, 1)
+	log = record.AppendNumbers(log, kindMark, 5, 0, 400)
+	log = queue.AppendNote(log, kindNote, plain, queue.Note{Position: 300, Returns: 3, Fate: 1, Size: 1})
+	log = appendRemember(log, 5, sighting{id: ID{0: 0xaa, 15: 0xbb}, time: 7})
 	return record.AppendNumbers(log, kindDrop, 6)
 }
 
@@ -50,10 +54,16 @@ func checkpoint(t testing.TB, s *Shard) (image []byte) {
 }
 
 func TestTheRecordsOnDiskDoNotChange(t *testing.T) {
-	const stored = "00" + "010000000000" + "00" + "016b" + "020000" + "6d"
+	const time, parts = "010000000000", "00" + "016b" + "020000" + "6d"
 	want, _ := hex.DecodeString("010100000005" + "010100000006" +
-		"0311000000" + "020a0d" + stored + "0503000000" + "05ac02" + "0310000000" + "010a" + stored +
-		"0403000000" + "050001" + "0603000000" + "059003" + "020100000006")
+		"0313000000" + "02" + "50" + "6304" + "01" + "00" + time + parts +
+		"0504000000" + "0500ac02" +
+		"0319000000" + "01" + "50" + "01" + "03" + time + "07" + "01090a02020156" + parts +
+		"0405000000" + "0500010001" +
+		"0604000000" + "05009003" +
+		"0707000000" + "0500ac02030101" +
+		"1012000000" + "0507" + "aa0000000000000000000000000000bb" +
+		"020100000006")
 	if got := sampleLog(); !bytes.Equal(got, want) {
 		t.Errorf("got  %x\nwant %x", got, want)
 	}

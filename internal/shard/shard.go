@@ -4,7 +4,9 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
+	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/replica"
 	"github.com/usagi-mq/usagi/internal/vfs"
@@ -34,6 +36,9 @@ type Options struct {
 	Budget               *Budget
 	BlockSize, CacheSize int
 
+	// Posted and Idle are signalled, without waiting, when Collect and Idle have something to give.
+	Posted, Idle chan<- struct{}
+
 	Logger  *slog.Logger
 	Fail    func(error)     // is told of damage, and must stop the node
 	Stopped <-chan struct{} // is closed once nothing more will be committed
@@ -55,13 +60,25 @@ type Shard struct {
 	arrivals uint64           // counts consumers
 	charged  int              // the dirty bytes that the budget knows of
 
+	retired uint64 // see retire
+
 	proposals
 	loads
+	timers timers
+	posted []*liveQueue
+	idle   []any
 
-	woken    []*liveQueue // to dispatch at unlock
-	served   []*Consumer  // to flush at unlock
-	targets  []target     // scratch for apply
-	ranges   []queue.Range
+	// What a locked section has gathered, for unlock to finish.
+	woken    []*liveQueue // to dispatch
+	served   []*Consumer  // to flush
+	settling settling
+	records  []byte // to propose
+	time     time.Time
+	millis   int64
+
+	// Scratch.
+	targets  []target
+	touched  []*lane
 	delivery Delivery
 }
 
@@ -73,31 +90,57 @@ func New(options Options) (*Shard, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Shard{options: options, store: store, queues: map[uint64]*liveQueue{}}, nil
+	return &Shard{options: options, store: store, queues: map[uint64]*liveQueue{}, timers: newTimers()}, nil
 }
 
-// Start ends recovery. The queues that should exist are given with their settings. A crash may
+// Start ends recovery. The queues that should exist are given with their definitions. A crash may
 // have come between the catalog's record of a queue and the shard's, and the catalog is right.
-func (s *Shard) Start(wanted map[uint64]Settings) {
+func (s *Shard) Start(wanted map[uint64]Definition) {
 	s.lock()
 	defer s.unlock()
 	s.started = true
 	for id, q := range s.queues {
-		q.backlog.Rewind()
-		q.lease = q.backlog.Taken()
-		if _, ok := wanted[id]; !ok {
+		if definition, ok := wanted[id]; ok {
+			q.Definition = &definition
+			s.rewind(q)
+		} else {
 			s.dropQueue(q)
 		}
 	}
-	for id, settings := range wanted {
-		s.createQueue(id, settings)
+	for id, definition := range wanted {
+		s.createQueue(id, definition)
+	}
+}
+
+// rewind works out a recovered queue's counts, and resumes the moves that were under way.
+func (s *Shard) rewind(q *liveQueue) {
+	q.ready = tally{}
+	if q.schedule != nil {
+		q.schedule.total = tally{}
+		q.schedule.filled.Clear(false)
+	}
+	for _, l := range q.allLanes() {
+		leaving := l.Rewind()
+		l.lease, l.waited = l.Taken(), l.Next()
+		l.bytes.persistent, l.bytes.transient = l.Bytes, 0
+		for _, note := range leaving {
+			l.bytes.persistent -= int64(note.Size)
+			s.depart(&Receipt{lane: l, position: note.Position, size: uint32(note.Size), returns: note.Returns}, message.Fate(note.Fate))
+		}
+		l.total.add(l.Ready(), l.bytes.persistent)
+		if l.held() && l.Ready() > 0 {
+			q.schedule.filled.ReplaceOrInsert(l)
+		}
+		s.retire(l)
 	}
 }
 
 // Close waits for reads under way and lets go of the shard's files.
 func (s *Shard) Close() {
 	s.lock()
-	s.closed = true
+	if s.closed = true; s.timers.timer != nil {
+		s.timers.timer.Stop()
+	}
 	s.unlock()
 	s.loaders.Wait()
 	s.store.Close()
@@ -110,17 +153,25 @@ func (s *Shard) lock() { s.mu.Lock() }
 // unlock finishes what the locked section began, so that each party is woken once for all of it.
 func (s *Shard) unlock() {
 	s.dispatchWoken()
+	s.proposeGathered()
 	if dirty := s.store.Dirty(); dirty != s.charged {
 		s.options.Budget.addDirty(dirty - s.charged)
 		s.charged = dirty
 	}
 	urgency := s.urgency
-	s.urgency = nothingNew
+	s.urgency, s.millis = nothingNew, 0
 	s.mu.Unlock()
 	switch urgency {
 	case awaited:
 		s.options.Log.Wake()
 	case background:
 		s.options.Log.WakeSoon()
+	}
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }

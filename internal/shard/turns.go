@@ -21,6 +21,22 @@ func (t turns) first() *Consumer {
 // pass moves the turn on from the first consumer.
 func (t turns) pass() { t[0] = t[0].next }
 
+// credit is how many messages the consumers would take now, counted no further than enough.
+func (t turns) credit(enough int) (credit int) {
+	for _, first := range t {
+		for c := first; credit < enough; {
+			if c.Prefetch == 0 {
+				return enough
+			}
+			credit += c.Prefetch - c.held
+			if c = c.next; c == first {
+				break
+			}
+		}
+	}
+	return credit
+}
+
 func (t turns) ring(priority int64) (index int, found bool) {
 	return slices.BinarySearchFunc(t, priority, func(c *Consumer, p int64) int { return cmp.Compare(p, c.Priority) })
 }

@@ -49,6 +49,7 @@ func (s *Shard) Tick() (garbage bool) {
 	defer s.unlock()
 	s.store.Age()
 	s.retryLoads()
+	s.fireTimers()
 	return len(s.store.Garbage()) > 0
 }
 
@@ -57,7 +58,7 @@ func (s *Shard) Sweep() error {
 	s.lock()
 	garbage := s.store.Garbage()
 	s.unlock()
-	return s.remove(garbage)
+	return s.removePacks(garbage)
 }
 
 // Checkpoint flushes a durable shard, saves where everything then is, and removes the packs that
@@ -69,22 +70,22 @@ func (s *Shard) Checkpoint(save replica.Save) error {
 		s.unlock()
 		return nil
 	}
-	image, job := s.store.Image(), s.store.PlanFlush()
+	image, windows := s.store.Capture(), s.appendWindows(nil)
 	s.unlock()
 
-	if err := s.run(job); err != nil {
+	if err := s.run(image.Flush); err != nil {
 		return err
 	}
-	if err := save(applied, job.AppendImage(image)); err != nil {
+	if err := save(applied, append(image.Bytes(), windows...)); err != nil {
 		return err
 	}
 	s.lock()
 	s.saved = applied
 	s.unlock()
-	return s.remove(garbage)
+	return s.removePacks(garbage)
 }
 
-func (s *Shard) remove(packs []uint64) error {
+func (s *Shard) removePacks(packs []uint64) error {
 	for _, id := range packs {
 		if err := s.store.Remove(id); err != nil {
 			return err

@@ -2,8 +2,10 @@ package wire
 
 import (
 	"encoding/binary"
+	"errors"
 	"iter"
 	"math"
+	"strconv"
 )
 
 // The type octets are RabbitMQ's, which clients follow. The specification's differ for s, l and L,
@@ -109,6 +111,26 @@ func (v Value) Int() (int64, bool) {
 		return int64(binary.BigEndian.Uint64(v.Data)), true
 	}
 	return 0, false
+}
+
+// Number reads a whole number from whatever a client's language makes of one: an integer, a float,
+// which is truncated, or decimal text. One out of range becomes the nearest in range.
+func (v Value) Number() (int64, bool) {
+	if n, ok := v.Int(); ok {
+		return n, true
+	}
+	if v.Type == TypeText || v.Type == TypeBytes {
+		n, err := strconv.ParseInt(string(v.Data), 10, 64)
+		return n, err == nil || errors.Is(err, strconv.ErrRange)
+	}
+	switch f, ok := v.float(); {
+	case !ok || math.IsNaN(f):
+		return 0, false
+	case f >= math.MaxInt64: // Go leaves such conversions to the processor
+		return math.MaxInt64, true
+	default:
+		return int64(max(f, math.MinInt64)), true
+	}
 }
 
 func (v Value) float() (float64, bool) {

@@ -1,0 +1,185 @@
+package broker
+
+import (
+	"errors"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/vfs"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// The courier makes the moves that the shards post: dead letters, retries, and held messages whose
+// time has come. It is a client like any other, on one goroutine. Each move is a publish and an ack
+// in one batch, so it is atomic.
+type courier struct {
+	*Client
+	batch      Batch
+	collection shard.Collection
+	routers    map[string]*catalog.Router // by vhost
+	now        int64
+
+	reached []*catalog.Queue // scratch
+}
+
+// A move is a parcel, unpacked.
+type move struct {
+	*shard.Parcel
+	token      uint64 // its index in the collection
+	from       *tenant
+	message    message.Message
+	extras     message.Extras
+	properties message.Properties
+}
+
+func (b *Broker) runCourier() {
+	c := &courier{Client: b.newClient(nil, func() {}), routers: map[string]*catalog.Router{}}
+	for {
+		moved, err := c.round()
+		if err != nil && !vfs.IsTransient(err) {
+			return // the node has been stopped, by whatever met the fault
+		}
+		var again <-chan time.Time
+		switch {
+		case err != nil:
+			again = time.After(b.options.Sizes.Tick)
+		case moved && b.life.Err() == nil:
+			continue
+		}
+		select {
+		case <-again:
+		case <-b.posted:
+		case <-b.life.Done():
+			return
+		}
+	}
+}
+
+// round moves one collection from each shard. It waits for each to be committed, so that however
+// much is due, publishers find little of it ahead of them in the log.
+func (c *courier) round() (moved bool, err error) {
+	for _, s := range c.broker.shards {
+		unread := s.Collect(&c.collection)
+		c.now = time.Now().UnixMilli()
+		for i := range c.collection.Parcels {
+			if err := c.carry(i); err != nil {
+				return false, err
+			}
+		}
+		c.submit()
+		if !c.Throttle(c.broker.life.Done()) {
+			return false, shard.ErrStopped
+		}
+		if err := errors.Join(unread, c.Await()); err != nil {
+			return false, err
+		}
+		moved = moved || len(c.collection.Parcels) > 0
+	}
+	return moved, nil
+}
+
+func (c *courier) submit() {
+	_, refused := c.Submit(&c.batch)
+	for _, token := range refused {
+		c.broker.drop(c.collection.Parcels[token].Owner.(*tenant), QueueFull)
+	}
+}
+
+func (c *courier) carry(index int) (err error) {
+	p := &c.collection.Parcels[index]
+	m := &move{Parcel: p, token: uint64(index), from: p.Owner.(*tenant), message: p.Message.Message(), extras: p.Message.Extras()}
+	m.message.Extras = &m.extras
+	if p.Finer != 0 {
+		c.stay(m, p.Finer)
+		return nil
+	}
+	_ = m.properties.Parse(m.message.Properties) // they were checked when they were published
+	switch {
+	case p.Fate == message.Retried:
+		retry := m.from.Settings.Retry
+		attempts := min(int64(p.Returns), retry.Max/retry.Min+1) // more would make no difference, but could overflow
+		m.extras.Returns = p.Returns
+		c.hold(m, min(retry.Min*attempts, retry.Max))
+	case p.Fate != 0:
+		err = c.deadLetter(m, p.Fate)
+	case m.extras.Fate != 0:
+		err = c.deadLetter(m, m.extras.Fate)
+	case m.from.Delays:
+		c.routeDue(m)
+	default:
+		retried := m.extras.Returns > 0
+		if m.extras.Due = 0; !retried {
+			m.message.Time = c.now // its time to live begins
+		}
+		c.stay(m, shard.ReadyLane(&m.from.Settings, m.properties.Priority, retried))
+	}
+	if c.batch.Weight() >= mib {
+		c.submit() // a dead-letter exchange can multiply what was collected
+		c.Throttle(c.broker.life.Done())
+	}
+	return err
+}
+
+// stay moves a message to another lane of its queue.
+func (c *courier) stay(m *move, lane uint64) {
+	enqueue(&c.batch, m.from.Queue, lane, &m.message, m.Persistent())
+	c.Settle(&c.batch, m.Receipt, shard.Acked)
+}
+
+func (c *courier) hold(m *move, delay int64) {
+	m.extras.Due = c.now + delay
+	c.stay(m, shard.HeldLane(m.extras.Due, c.now))
+}
+
+func (c *courier) discard(m *move, cause DropCause) {
+	c.broker.drop(m.from, cause)
+	c.Settle(&c.batch, m.Receipt, shard.Acked)
+}
+
+// route finds the queues for a message as its publisher's headers and keys would have.
+func (c *courier) route(m *move, exchange []byte) ([]*catalog.Queue, DropCause) {
+	router := c.routers[m.from.Vhost]
+	if router == nil {
+		router = c.broker.catalog.RouterFor(m.from.Queue)
+		c.routers[m.from.Vhost] = router
+	}
+	headers := m.properties.Headers
+	if m.extras.SoleKey {
+		headers = headers.Without("CC")
+	} else if m.extras.BCC != nil {
+		headers = headers.With("BCC", wire.Value{Type: wire.TypeArray, Data: m.extras.BCC})
+	}
+	queues, err := router.Route(exchange, m.message.Key, headers, m.message.Properties)
+	switch {
+	case refusal.Is(err, refusal.NotFound):
+		return nil, NoExchange
+	case len(queues) == 0:
+		return nil, NoRoute
+	}
+	return queues, 0
+}
+
+func (m *move) setHeaders(headers wire.Table) {
+	m.message.Properties, m.properties.Headers = message.WithHeaders(m.message.Properties, headers), headers
+}
+
+// routeDue routes a message that a delaying exchange has held. As in RabbitMQ's plugin its delay is
+// negated, which also keeps it from being delayed again.
+func (c *courier) routeDue(m *move) {
+	m.setHeaders(m.properties.Headers.With("x-delay", wire.Int64(-catalog.Delay(m.properties.Headers))))
+	queues, cause := c.route(m, []byte(m.from.Name))
+	if cause != 0 {
+		c.discard(m, cause)
+		return
+	}
+	if m.extras.Due = 0; !m.extras.Died {
+		m.extras.Due, _ = dueTime(m.properties.Headers, m.message.Time, c.now) // checked when it was published
+	}
+	m.message.Time = c.now
+	how := placement{persistent: m.properties.Persistent, deduplicate: !m.extras.Died, token: m.token}
+	c.place(&c.batch, &m.message, &m.properties, queues, how)
+	c.Settle(&c.batch, m.Receipt, shard.Acked)
+}

@@ -1,0 +1,68 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// deadLetter moves a message to its queue's dead-letter exchange. If that cannot take it, it is
+// dropped, or under at-least-once held for another try.
+func (c *courier) deadLetter(m *move, fate message.Fate) error {
+	to := m.from.Settings.DeadLetter
+	if to == nil {
+		c.discard(m, NoDeadLetterExchange)
+		return nil
+	}
+	dead := m.died(fate, c.now)
+	queues, cause := c.route(dead, dead.message.Exchange)
+	c.reached = slices.DeleteFunc(append(c.reached[:0], queues...), func(q *catalog.Queue) bool {
+		return !q.Delays && message.Cycles(dead.properties.Headers, q.Name)
+	})
+	if len(c.reached) < len(queues) {
+		c.broker.drop(m.from, Cycle)
+	}
+	if cause == 0 {
+		// A retry loop brings a message back to a queue that has seen it, so it is no duplicate.
+		how := placement{persistent: m.Persistent() || m.properties.Persistent, token: m.token}
+		mayWait := to.AtLeastOnce && slices.ContainsFunc(c.reached, func(q *catalog.Queue) bool { return q.Settings.RejectPublish })
+		if mayWait {
+			c.submit() // so that this move can be refused alone
+		}
+		c.place(&c.batch, &dead.message, &dead.properties, c.reached, how)
+		c.Settle(&c.batch, m.Receipt, shard.Acked)
+		if !mayWait {
+			return nil
+		}
+		if taken, err := c.Commit(&c.batch); taken || err != nil {
+			return err
+		}
+		cause = QueueFull
+	}
+	if !to.AtLeastOnce {
+		c.discard(m, cause)
+		return nil
+	}
+	// Each try rewrites the message, so the more that wait, the longer they do: 10,000 tries a second.
+	c.broker.reportWaiting(m.from, cause)
+	m.extras.Fate = fate
+	c.hold(m, 1000+int64(m.Held)/10)
+	return nil
+}
+
+// died returns the move of the dead letter that a message becomes.
+func (m *move) died(fate message.Fate, now int64) *move {
+	to, dead := m.from.Settings.DeadLetter, *m
+	dead.setHeaders(message.Death{Queue: m.from.Name, Fate: fate, Time: now}.Record(&m.message, &m.properties, &m.extras))
+	if m.properties.Expiration != nil {
+		dead.message.Properties = message.WithoutExpiration(dead.message.Properties)
+	}
+	dead.extras = message.Extras{Died: true, SoleKey: m.extras.SoleKey, BCC: m.extras.BCC}
+	dead.message.Time, dead.message.Exchange, dead.message.Extras = now, []byte(to.Exchange), &dead.extras
+	if to.HasKey {
+		dead.message.Key, dead.extras.SoleKey, dead.extras.BCC = []byte(to.Key), true, nil
+	}
+	return &dead
+}

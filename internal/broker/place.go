@@ -1,0 +1,78 @@
+package broker
+
+import (
+	"crypto/sha256"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// A placement says how a routed message enters its queues.
+type placement struct {
+	persistent  bool
+	deduplicate bool
+	token       uint64
+}
+
+// place adds a message to a batch, for the right lane of each of its queues.
+func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, queues []*catalog.Queue, how placement) {
+	check := shard.Check{Token: how.token}
+	for _, q := range queues {
+		if q.Delays {
+			c.delay(batch, q, *m, catalog.Delay(p.Headers))
+			continue
+		}
+		settings := &q.Settings
+		t := shard.Target{
+			Key:        queue.Key{Queue: q.ID, Lane: shard.ReadyLane(settings, p.Priority, false)},
+			Persistent: settings.Quorum || how.persistent && q.Durable,
+			Guarded:    settings.RejectPublish,
+		}
+		if m.Extras != nil && m.Extras.Due != 0 {
+			t.Lane = shard.HeldLane(m.Extras.Due, m.Time)
+		}
+		if settings.Deduplication != nil && how.deduplicate {
+			if check.ID == nil {
+				check.ID = deduplicationID(p.Headers)
+			}
+			t.Guarded = t.Guarded || check.ID != nil
+		}
+		c.targets[q.Shard] = append(c.targets[q.Shard], t)
+	}
+	for i, targets := range &c.targets {
+		if len(targets) > 0 {
+			batch.shards[i].Enqueue(m, targets, check)
+			c.targets[i] = targets[:0]
+		}
+	}
+}
+
+// delay puts a message in the hidden queue of a delaying exchange. It is kept through a restart
+// whatever its mode, since nobody knows yet which queues it will reach.
+func (c *Client) delay(batch *Batch, q *catalog.Queue, m message.Message, delay int64) {
+	var extras message.Extras
+	if m.Extras != nil {
+		extras = *m.Extras
+	}
+	extras.Due, m.Extras = m.Time+min(delay, maxDelay), &extras
+	enqueue(batch, q, shard.HeldLane(extras.Due, m.Time), &m, q.Durable)
+}
+
+// enqueue adds a message for one lane, where it cannot be refused.
+func enqueue(batch *Batch, q *catalog.Queue, lane uint64, m *message.Message, persistent bool) {
+	target := shard.Target{Key: queue.Key{Queue: q.ID, Lane: lane}, Persistent: persistent}
+	batch.shards[q.Shard].Enqueue(m, []shard.Target{target}, shard.Check{})
+}
+
+// deduplicationID is equal for equal values, whatever their wire types, and nil if there is none.
+func deduplicationID(headers wire.Table) *shard.ID {
+	value, found := headers.Get("x-deduplication-header")
+	if !found || value.IsVoid() {
+		return nil
+	}
+	digest := sha256.Sum256([]byte(wire.Table(nil).With("", value).Canonical()))
+	return (*shard.ID)(digest[:len(shard.ID{})])
+}

@@ -1,0 +1,36 @@
+package queue
+
+// Unlimited stands in a setting that has no bound.
+const Unlimited = -1
+
+// Settings are what a queue's arguments ask of the broker. The catalog reads them from the
+// arguments, and the shard and the broker act on them. Times are in milliseconds.
+type Settings struct {
+	Quorum               bool // every message is persistent
+	SingleActiveConsumer bool
+
+	// Each of these may be Unlimited.
+	MessageTTL, Expires, MaxLength, MaxBytes, DeliveryLimit, ConsumerTimeout int64
+
+	RejectPublish      bool // when full, rather than drop the head
+	DeadLetterRejected bool // and dead-letter what is rejected so
+	MaxPriority        uint8
+	DeadLetter         *DeadLetter
+	Retry              Retry
+	Deduplication      *Deduplication
+}
+
+// DeadLetter says where a queue's dead letters go.
+type DeadLetter struct {
+	Exchange, Key       string
+	HasKey, AtLeastOnce bool
+}
+
+// Retry says which returned messages are held back, and for how long.
+type Retry struct {
+	Failed, Returned bool
+	Min, Max         int64
+}
+
+// Deduplication says for how long, and for how many more ids, an id is remembered.
+type Deduplication struct{ TTL, Size int64 }

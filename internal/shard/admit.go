@@ -1,0 +1,138 @@
+package shard
+
+import (
+	"math"
+
+	"github.com/usagi-mq/usagi/internal/queue"
+)
+
+// A guard is a message at the gate of a queue that may refuse it, or know it for a duplicate. The
+// verdict is given before the message is logged, and is written into its record.
+type guard struct {
+	target Target
+	offset int // of the target's flags in the batch's records
+	size   int
+	token  uint64
+	id     ID
+	hasID  bool
+}
+
+type verdict struct {
+	refused  []uint64
+	admitted []admission
+	// followsLog says that a duplicate must not be confirmed before its original is committed.
+	followsLog bool
+}
+
+// An admission counts against its queue's limit until its messages have arrived there.
+type admission struct {
+	queue *liveQueue
+	tally
+}
+
+func arrive(admitted []admission) {
+	for _, a := range admitted {
+		a.queue.admitted.add(-a.count, -a.bytes)
+	}
+}
+
+func (v *verdict) let(q *liveQueue, size int) {
+	if last := len(v.admitted) - 1; last < 0 || v.admitted[last].queue != q {
+		v.admitted = append(v.admitted, admission{queue: q})
+	}
+	v.admitted[len(v.admitted)-1].add(1, int64(size))
+	q.admitted.add(1, int64(size))
+}
+
+func (s *Shard) admit(b *Batch) (v verdict) {
+	for i := range b.guards {
+		g := &b.guards[i]
+		q := s.lookup(g.target.Queue)
+		if q == nil || q.closed {
+			continue
+		}
+		if original := s.original(q, g); original != nil {
+			b.records[g.offset] |= flagVoid
+			v.followsLog = v.followsLog || !original.logged && s.newest != nil
+			continue
+		}
+		if q.RejectPublish && b.Mode == Each && !q.hasRoom(g.size) {
+			v.refused = append(v.refused, g.token)
+			if !q.DeadLetterRejected || q.DeadLetter == nil {
+				b.records[g.offset] |= flagVoid
+				continue
+			}
+			b.records[g.offset] |= flagRefused
+			b.targets = append(b.targets, Target{Key: queue.Key{Queue: q.id, Lane: refusedLane}})
+			continue
+		}
+		if q.RejectPublish {
+			v.let(q, g.size)
+		}
+		if g.hasID && q.Deduplication != nil {
+			s.remember(q, g.id, g.target.Persistent)
+		}
+	}
+	return v
+}
+
+// Refuses says whether a queue would refuse any message of a batch now.
+func (s *Shard) Refuses(b *Batch) bool {
+	if len(b.guards) == 0 {
+		return false
+	}
+	s.lock()
+	defer s.unlock()
+	return s.wouldRefuse(b) != nil
+}
+
+// wouldRefuse returns the token of the first message that would be refused, and changes nothing.
+func (s *Shard) wouldRefuse(b *Batch) []uint64 {
+	var trial verdict
+	defer func() { arrive(trial.admitted) }()
+	type sighted struct {
+		queue *liveQueue
+		id    ID
+	}
+	repeated := map[sighted]bool{}
+	for i := range b.guards {
+		g := &b.guards[i]
+		q := s.lookup(g.target.Queue)
+		if q == nil || q.closed || !q.RejectPublish || s.original(q, g) != nil || repeated[sighted{q, g.id}] && g.hasID {
+			continue
+		}
+		if !q.hasRoom(g.size) {
+			return []uint64{g.token}
+		}
+		if trial.let(q, g.size); g.hasID && q.Deduplication != nil {
+			repeated[sighted{q, g.id}] = true
+		}
+	}
+	return nil
+}
+
+// hasRoom says whether one more message keeps a queue within its limits. Held messages count, since
+// they cannot be refused when they fall due. Those that a waiting consumer will take at once do not.
+func (q *liveQueue) hasRoom(size int) bool {
+	after := q.waiting()
+	after.add(q.admitted.count+1, q.admitted.bytes+int64(size))
+	if !q.exceeds(after) {
+		return true
+	}
+	if q.waiting().count > 0 || q.exceeds(tally{1, int64(size)}) {
+		return false
+	}
+	credit := q.turns.credit(after.count)
+	return credit >= after.count || !q.exceeds(tally{after.count - credit, after.bytes})
+}
+
+func (q *liveQueue) exceeds(t tally) bool {
+	return t.count > int(limit(q.MaxLength)) || t.bytes > limit(q.MaxBytes)
+}
+
+func limit(setting int64) int64 {
+	if setting == queue.Unlimited {
+		return math.MaxInt64
+	}
+	return setting
+}

@@ -1,0 +1,173 @@
+package shard
+
+import (
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/queue"
+)
+
+// Dead-lettering, retrying and releasing a held message are all one thing: a move. The shard does
+// not route, so it posts the message for the broker's courier, who collects it as a consumer would,
+// and submits one batch that enqueues it in its new place and acks it in the old. A batch is
+// atomic, so after a crash the message is in one place or the other.
+
+// A turn is what one source of a queue may put in a collection, which keeps a flood from one from
+// delaying the others. A collection is a few turns.
+const (
+	turnMessages = 512
+	turnBytes    = 128 << 10
+)
+
+// A departure is a run of taken messages that wait for the courier.
+type departure struct {
+	lane *lane
+	queue.Range
+	fate    message.Fate
+	returns uint32
+}
+
+// depart sends a taken message to its fate, and says whether that takes a move.
+func (s *Shard) depart(r *Receipt, fate message.Fate) bool {
+	q := r.lane.owner
+	// An over-delivered message goes to the courier even to be dropped, so that it is reported.
+	if q.DeadLetter == nil && fate != message.Retried && fate != message.OverDelivered {
+		s.remove(r)
+		return false
+	}
+	next := departure{r.lane, queue.Range{From: r.position, To: r.position + 1}, fate, r.returns}
+	if n := len(q.leaving); n > 0 {
+		if last := &q.leaving[n-1]; last.lane == next.lane && last.To == next.From && last.fate == fate && last.returns == next.returns {
+			last.To++
+			return true
+		}
+	}
+	q.leaving = append(q.leaving, next)
+	s.post(q)
+	return true
+}
+
+func (s *Shard) post(q *liveQueue) {
+	if !q.posted {
+		q.posted = true
+		s.posted = append(s.posted, q)
+		signal(s.options.Posted)
+	}
+}
+
+// Parcel is a message that is to be moved. Its receipt must be acked in the batch that moves it.
+type Parcel struct {
+	Receipt Receipt
+	Owner   any
+	Message message.Stored
+	// Fate is why it left the ready messages, or zero if it was held and its lane has opened.
+	Fate    message.Fate
+	Returns uint32
+	// Finer, if not zero, is the lane in which a held message is to go on waiting.
+	Finer uint64
+	// Held is how many messages its queue holds.
+	Held int
+}
+
+// Persistent says whether the message would have outlived a restart where it was.
+func (p *Parcel) Persistent() bool { return !p.Receipt.transient }
+
+// Collection is the parcels of one call of Collect, which reuses its memory.
+type Collection struct {
+	Parcels []Parcel
+	copies  []byte
+	bytes   int
+}
+
+// Collect takes some of what is posted, from each queue in turn. It returns nothing only when there
+// is nothing more, or with an error.
+func (s *Shard) Collect(into *Collection) (err error) {
+	clear(into.Parcels)
+	into.Parcels, into.copies, into.bytes = into.Parcels[:0], into.copies[:0], 0
+	s.lock()
+	defer s.unlock()
+	for len(s.posted) > 0 && len(into.Parcels) < 4*turnMessages && into.bytes < 4*turnBytes && err == nil {
+		q := s.posted[0]
+		s.posted[0], s.posted, q.posted = nil, s.posted[1:], false
+		if q.courier == nil {
+			q.courier = &Consumer{shard: s, queue: q}
+		}
+		err = s.collectLeaving(q, into)
+		for level := 0; level <= levels && q.schedule != nil && err == nil; level++ {
+			err = s.collectOpen(q, level, into)
+		}
+		if len(q.leaving) > 0 {
+			s.post(q)
+		}
+		s.wake(q) // tending posts it again if more is due
+	}
+	return err
+}
+
+func (s *Shard) collectLeaving(q *liveQueue, into *Collection) error {
+	var item queue.Item
+	for t := into.turn(); len(q.leaving) > 0 && t.lasts(); {
+		d := &q.leaving[0]
+		if d.lane.At(d.From, &item); item.Message == nil {
+			if err := s.load(d.lane, item.Position); err != nil {
+				return err
+			}
+			continue
+		}
+		p := into.add(d.lane, &item)
+		p.Fate, p.Returns = d.fate, d.returns
+		if d.From++; d.From == d.To {
+			q.leaving[0], q.leaving = departure{}, q.leaving[1:]
+		}
+	}
+	return nil
+}
+
+func (s *Shard) collectOpen(q *liveQueue, level int, into *Collection) error {
+	var item queue.Item
+	var l *lane
+	for t := into.turn(); !q.closed && t.lasts(); {
+		if l == nil || l.Ready() == 0 {
+			if l = q.schedule.earliest(level); l == nil || opening(l.Lane) > s.now() {
+				return nil
+			}
+		}
+		if l.Head(&item); item.Message == nil {
+			if err := s.load(l, item.Position); err != nil {
+				return err
+			}
+			continue
+		}
+		p := into.add(l, &item)
+		if l.take(&item, int(p.Receipt.size)); l.Ready() == 0 {
+			q.schedule.filled.Delete(l)
+		}
+		if l.Lane == refusedLane {
+			p.Fate = message.Overflowed
+		} else if level > 0 {
+			p.Finer = bucketLane(level-1, p.Message.Extras().Due)
+		}
+	}
+	return nil
+}
+
+func (c *Collection) add(l *lane, item *queue.Item) *Parcel {
+	q := l.owner
+	p := Parcel{Owner: q.Owner, Message: item.Message, Held: q.waiting().count - q.ready.count}
+	p.Receipt.consumer = q.courier
+	q.courier.held++
+	describe(&p.Receipt, l, item)
+	if len(p.Message) < LargeMessage {
+		c.copies = append(c.copies, p.Message...)
+		p.Message = c.copies[len(c.copies)-len(p.Message):]
+	}
+	c.Parcels, c.bytes = append(c.Parcels, p), c.bytes+len(p.Message)
+	return &c.Parcels[len(c.Parcels)-1]
+}
+
+type turn struct {
+	*Collection
+	endParcels, endBytes int
+}
+
+func (c *Collection) turn() turn { return turn{c, len(c.Parcels) + turnMessages, c.bytes + turnBytes} }
+
+func (t turn) lasts() bool { return len(t.Parcels) < t.endParcels && t.bytes < t.endBytes }

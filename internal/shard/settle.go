@@ -1,0 +1,120 @@
+package shard
+
+import (
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/queue"
+)
+
+// Outcome is how a delivery ends.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Acked    Outcome = iota
+	Rejected         // for good, and so dead-lettered
+	Returned         // to be delivered again
+	Failed           // the same, but the consumer rejected it or was lost
+)
+
+type settlement struct {
+	Receipt
+	outcome Outcome
+}
+
+// release takes deliveries back from their consumers.
+func (s *Shard) release(settlements []settlement) {
+	for len(settlements) > 0 {
+		c, n := settlements[0].consumer, 0
+		for ; n < len(settlements) && settlements[n].consumer == c; n++ {
+			switch done := &settlements[n]; {
+			case c.queue.closed:
+			case done.outcome == Acked:
+				s.remove(&done.Receipt)
+			default:
+				s.takeBack(done.Receipt, done.outcome)
+			}
+		}
+		c.queue.credit(c, n)
+		s.wake(c.queue)
+		settlements = settlements[n:]
+	}
+}
+
+func (s *Shard) takeBack(r Receipt, outcome Outcome) {
+	l, q := r.lane, r.lane.owner
+	var fate message.Fate
+	switch r.returns++; {
+	case outcome == Rejected:
+		fate = message.Rejected
+	case int64(r.returns) > limit(q.DeliveryLimit):
+		fate = message.OverDelivered
+	case outcome == Failed && q.Retry.Failed, outcome == Returned && q.Retry.Returned:
+		fate = message.Retried
+	}
+	if fate == 0 {
+		l.Requeue(r.position, r.returns)
+		l.count(1, int(r.size), r.transient)
+	} else if !s.depart(&r, fate) {
+		return
+	}
+	// The note is in the same entry as the rest of a transaction, which the move cannot be.
+	if !r.transient && (fate != 0 || q.countsDeliveries()) {
+		note := queue.Note{Position: r.position, Returns: r.returns, Fate: uint8(fate), Size: int(r.size)}
+		s.records = queue.AppendNote(s.records, kindNote, l.Key, note)
+	}
+}
+
+func (q *liveQueue) countsDeliveries() bool {
+	return q.Quorum || q.DeliveryLimit != queue.Unlimited || q.Retry.Failed || q.Retry.Returned
+}
+
+// settling gathers the messages of one lane that are being removed, so that a run of them costs
+// one range.
+type settling struct {
+	lane                  *lane
+	persistent, transient []queue.Range
+	bytes                 int64
+}
+
+// remove removes a taken message for good. A persistent one stays stored, out of reach, until its
+// record is applied.
+func (s *Shard) remove(r *Receipt) {
+	run := &s.settling
+	if run.lane != r.lane {
+		s.finishSettling()
+		run.lane = r.lane
+	}
+	if r.transient {
+		run.transient = queue.Extend(run.transient, r.position)
+	} else {
+		run.persistent = queue.Extend(run.persistent, r.position)
+		run.bytes += int64(r.size)
+	}
+}
+
+func (s *Shard) finishSettling() {
+	run := &s.settling
+	if run.lane == nil {
+		return
+	}
+	if len(run.persistent) > 0 {
+		s.settle(run.lane, run.persistent, run.bytes)
+	}
+	for _, r := range run.transient {
+		run.lane.Settle(r)
+	}
+	s.retire(run.lane)
+	*run = settling{persistent: run.persistent[:0], transient: run.transient[:0]}
+}
+
+// settle removes taken messages, through the log if there is one.
+func (s *Shard) settle(l *lane, ranges []queue.Range, persistentBytes int64) {
+	if s.durable() {
+		s.records = appendSettle(s.records, l.Key, ranges, persistentBytes)
+		return
+	}
+	for _, r := range ranges {
+		l.Settle(r)
+	}
+	s.retire(l)
+}

@@ -1,0 +1,177 @@
+package shard
+
+import (
+	"math"
+
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/queue"
+)
+
+// A watched queue is tended after everything that happens to it, and when its timer fires. tend
+// works out all that is to be done, and when to come back, from the queue's state alone. So there
+// is no event after which a timer could be left unarmed. A plain queue is never tended.
+
+const never = math.MaxInt64
+
+func (q *liveQueue) needsWatching() bool {
+	if q.MessageTTL != queue.Unlimited || q.Expires != queue.Unlimited || q.dropsHead() ||
+		q.schedule != nil && q.schedule.total.count > 0 {
+		return true
+	}
+	for _, l := range q.lanes {
+		if l.Mortal = l.Mortal && !l.Empty(); l.Mortal {
+			return true
+		}
+	}
+	return false
+}
+
+func (q *liveQueue) dropsHead() bool {
+	return !q.RejectPublish && (q.MaxLength != queue.Unlimited || q.MaxBytes != queue.Unlimited)
+}
+
+// watch notes that a lane has gained a message that is held, or has a time to live.
+func (s *Shard) watch(l *lane) {
+	if !l.held() {
+		l.Mortal = true
+	} else if l.Ready() == 1 {
+		l.owner.schedule.filled.ReplaceOrInsert(l)
+	}
+	l.owner.watched = s.started && !l.owner.closed
+}
+
+func (s *Shard) tend(q *liveQueue) {
+	unread, next := s.groom(q)
+	if unread != nil {
+		s.requestLoad(unread)
+	}
+	if q.schedule != nil {
+		if opens := q.schedule.next(); opens <= s.now() {
+			s.post(q)
+		} else {
+			next = min(next, opens)
+		}
+	}
+	if unused := q.unusedUntil(); unused <= s.now() {
+		s.reportIdle(q)
+	} else {
+		next = min(next, unused)
+	}
+	// A timer that fires early costs less than moving it for every message.
+	if next != never && (q.timer == 0 || next < q.timer) {
+		s.setTimer(q, next)
+	}
+	q.watched = q.needsWatching()
+}
+
+// groom takes out the heads that have expired or are over the queue's limit. It returns a lane
+// whose head must be read before it can go on, or else when the next head expires.
+func (s *Shard) groom(q *liveQueue) (unread *lane, next int64) {
+	var item queue.Item
+	for trimmed := true; trimmed; {
+		next = never
+		for _, l := range q.lanes {
+			expires, read := s.expire(l)
+			if !read {
+				return l, never
+			}
+			next = min(next, expires)
+		}
+		// While a consumer has room, the excess is about to be its.
+		for trimmed = false; len(q.turns) == 0 && q.dropsHead() && q.exceeds(q.ready); trimmed = true {
+			l := q.first()
+			if l.Head(&item); item.Message == nil {
+				return l, never
+			}
+			s.takeOut(l, &item, message.Overflowed)
+		}
+	}
+	return nil, next
+}
+
+// expire takes out a lane's expired heads, and says when the next is due.
+func (s *Shard) expire(l *lane) (next int64, read bool) {
+	var item queue.Item
+	for l.Ready() > 0 && (l.Mortal || l.owner.MessageTTL != queue.Unlimited) {
+		if l.Head(&item); item.Message == nil && l.known != item.Position+1 {
+			return never, false
+		}
+		if expires := s.expiry(l, &item); expires > s.now() {
+			return expires, true
+		}
+		if item.Message == nil {
+			return never, false
+		}
+		s.takeOut(l, &item, message.Expired)
+	}
+	return never, true
+}
+
+// expiry is when a lane's head expires. That is remembered, so that its block need not stay in
+// memory. A message that has had a consumer waiting ever since it came is delivered however short
+// its life, which is what a time to live of zero is for.
+func (s *Shard) expiry(l *lane, item *queue.Item) int64 {
+	q := l.owner
+	if len(q.turns) > 0 && item.Position >= l.waited && !item.Redelivered && l.Lane&1 == 0 {
+		return never
+	}
+	if l.known != item.Position+1 {
+		stored, ttl := message.Stored(item.Message), limit(q.MessageTTL)
+		if stored.Mortal() {
+			ttl = min(ttl, stored.Extras().TTL)
+		}
+		l.known, l.expires = item.Position+1, ttl // zero is always past, and no limit is never
+		if ttl != 0 && ttl != never {
+			l.expires = stored.Time() + ttl + 1 // both times are rounded down
+		}
+	}
+	return l.expires
+}
+
+// takeOut sends a lane's head, which is in memory, to its fate.
+func (s *Shard) takeOut(l *lane, item *queue.Item, fate message.Fate) {
+	var r Receipt
+	describe(&r, l, item)
+	l.take(item, int(r.size))
+	s.depart(&r, fate)
+}
+
+// unusedUntil is when x-expires has a queue deleted, if nobody uses it before.
+func (q *liveQueue) unusedUntil() int64 {
+	if q.Expires == queue.Unlimited || q.consumers != nil {
+		return never
+	}
+	return q.used + q.Expires + 1
+}
+
+func (s *Shard) reportIdle(q *liveQueue) {
+	if !q.idle {
+		q.idle = true
+		s.idle = append(s.idle, q.Owner)
+		signal(s.options.Idle)
+	}
+}
+
+// Idle returns the owners of the queues that have gone unused for too long since it was last called.
+func (s *Shard) Idle() (owners []any) {
+	s.lock()
+	defer s.unlock()
+	owners, s.idle = s.idle, nil
+	return owners
+}
+
+// CloseIdle is CloseQueue for a queue that Idle returned, unless it has been used since.
+func (s *Shard) CloseIdle(id uint64) bool {
+	s.lock()
+	defer s.unlock()
+	q := s.lookup(id)
+	if q == nil || q.closed {
+		return false
+	}
+	if q.idle = false; q.unusedUntil() > s.now() {
+		s.wake(q)
+		return false
+	}
+	s.closeQueue(q)
+	return true
+}
