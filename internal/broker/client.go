@@ -67,7 +67,7 @@ func (c *Client) DeclareQueue(spec catalog.QueueSpec) (string, shard.Counts, err
 			return "", shard.Counts{}, err
 		}
 		counts, err := c.broker.shards.of(q).Counts(q.ID)
-		if err == nil || spec.Passive {
+		if !errors.Is(err, shard.ErrNoQueue) || spec.Passive {
 			return q.Name, counts, explain(q, err)
 		}
 		// Its deletion began just now. The catalog will let that finish, and make a new one.

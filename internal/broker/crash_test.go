@@ -14,7 +14,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
 )
 
-var crashSeeds = flag.Int("crash.seeds", 60, "seeds for TestPowerCuts; each makes 12 cuts")
+var crashSeeds = flag.Int("crash.seeds", 40, "seeds for the power-cut tests; each makes 12 cuts")
 
 // phases name where a cut may be aimed, by a function that is then on the stack.
 var phases = map[string]string{
@@ -32,16 +32,43 @@ var aims = []string{"anywhere", "anywhere", "commit", "checkpoint", "checkpoint"
 // redelivered is never wrongly false, wherever the power is cut. A seed fixes the operations, the
 // aim of each cut and what the disk keeps, but not the scheduling of the broker's goroutines.
 func TestPowerCuts(t *testing.T) {
+	cutPower(t, func(t *testing.T, rng *rand.Rand) workload {
+		return &model{t: t, rng: rng, queues: map[string]*modelQueue{}}
+	})
+}
+
+// With expiry, limits, priorities, delays, retries and de-duplication all at work, every message
+// still ends up in exactly one place, and none comes early.
+func TestPowerCutsWithEveryFeature(t *testing.T) { cutPower(t, newCensus) }
+
+// A workload uses a broker through one life after another, and checks what it sees.
+type workload interface {
+	resume(*user) error
+	step() error
+	// inspect is given a broker on a copy of the disk that each cut left.
+	inspect(witness *rig, last bool)
+}
+
+func cutPower(t *testing.T, start func(*testing.T, *rand.Rand) workload) {
+	const lives = 12
 	hits := map[string]int{}
 	for seed := range uint64(*crashSeeds) {
+		if testing.Short() && seed == 5 {
+			break
+		}
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				m := &model{t: t, rng: rand.New(rand.NewPCG(seed, 0)), queues: map[string]*modelQueue{}}
-				disk := crashfs.New()
-				for range 12 {
-					var phase string
-					disk, phase = live(m, disk)
+				rng := rand.New(rand.NewPCG(seed, 0))
+				w, disk := start(t, rng), crashfs.New()
+				for life := range lives {
+					cut, phase := live(t, rng, w, disk)
 					hits[phase]++
+					func() {
+						witness := openRig(t, testOptions(cut.outcome(), tiny))
+						defer witness.close()
+						w.inspect(witness, life == lives-1)
+					}()
+					disk = cut.outcome()
 				}
 			})
 		})
@@ -54,23 +81,24 @@ func TestPowerCuts(t *testing.T) {
 	}
 }
 
-// live runs a broker until its power is cut, checks what is left, and returns that disk.
-func live(m *model, disk *crashfs.FS) (_ *crashfs.FS, phase string) {
-	phase = aims[m.rng.IntN(len(aims))]
+// live runs a broker until its power is cut.
+func live(t *testing.T, rng *rand.Rand, w workload, disk *crashfs.FS) (_ *cut, phase string) {
+	phase = aims[rng.IntN(len(aims))]
 	reach := map[string]int{"anywhere": 1500, "commit": 400, "checkpoint": 80}[phase]
-	cut := &cut{disk: disk, within: phases[phase], countdown: 1 + m.rng.IntN(max(reach, 25)), seed: m.rng.Uint64()}
+	cut := &cut{disk: disk, within: phases[phase], countdown: 1 + rng.IntN(max(reach, 25)), seed: rng.Uint64()}
 	disk.SetHook(cut.hook)
 
 	b, err := Open(testOptions(disk, tiny))
 	if err == nil {
+		defer b.end(errClosed) // should a check fail
 		var u *user
 		if u, err = connect(b); err == nil {
-			err = m.resume(u)
+			err = w.resume(u)
 		}
 		for i := 0; i < 400 && err == nil; i++ {
-			err = m.step()
+			err = w.step()
 		}
-		if err == nil && m.rng.IntN(2) == 0 {
+		if err == nil && rng.IntN(2) == 0 {
 			err = b.Close() // the cut may come during a clean stop too
 		} else {
 			if err == nil {
@@ -81,14 +109,10 @@ func live(m *model, disk *crashfs.FS) (_ *crashfs.FS, phase string) {
 		}
 	}
 	if cut.now() {
-		must(m.t, err) // nothing but a cut may make anything fail
+		must(t, err) // nothing but a cut may make anything fail
 		phase = "none"
 	}
-
-	witness := openRig(m.t, testOptions(cut.outcome(), tiny))
-	defer witness.close()
-	m.verify(witness.user)
-	return cut.outcome(), phase
+	return cut, phase
 }
 
 type cut struct {

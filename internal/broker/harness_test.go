@@ -58,6 +58,8 @@ type delivery struct {
 	id          uint64
 	intact      bool
 	redelivered bool
+	earlier     int
+	size        int
 	receipt     shard.Receipt
 }
 
@@ -69,7 +71,7 @@ func bodyOf(id uint64, size int) []byte {
 func received(d *shard.Delivery) delivery {
 	body := d.Body
 	id := binary.BigEndian.Uint64(body)
-	return delivery{id, bytes.Equal(body, bodyOf(id, len(body))), d.Redelivered, d.Receipt}
+	return delivery{id, bytes.Equal(body, bodyOf(id, len(body))), d.Redelivered, d.Earlier, len(body), d.Receipt}
 }
 
 func (u *user) get(queue string, autoAck bool) (got delivery, found bool, err error) {

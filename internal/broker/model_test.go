@@ -290,9 +290,9 @@ func (m *model) purge(q *modelQueue) error {
 	return err
 }
 
-// verify holds a recovered broker to the model, and then makes the model what was recovered.
+// inspect holds a recovered broker to the model, and then makes the model what was recovered.
 // It reads a copy of the disk, since reading changes what is flagged as redelivered.
-func (m *model) verify(recovered *user) {
+func (m *model) inspect(recovered *rig, _ bool) {
 	for _, q := range m.queues {
 		for _, c := range q.messages {
 			c.survived = false
@@ -357,7 +357,7 @@ func (q *modelQueue) recover(got []delivery) error {
 	return nil
 }
 
-// resume goes on with a broker that was recovered from the disk that verify saw.
+// resume goes on with a broker that was recovered from the disk that inspect saw.
 func (m *model) resume(u *user) error {
 	m.user = u
 	for name, q := range m.queues {

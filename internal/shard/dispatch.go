@@ -53,7 +53,7 @@ func (s *Shard) dispatch(q *liveQueue) {
 			s.requestLoad(l)
 			break
 		}
-		if q.watched && s.expiry(l, &item) <= s.now() {
+		if q.watched && l.expiry(&item) <= s.now() {
 			s.takeOut(l, &item, message.Expired)
 			continue
 		}

@@ -47,7 +47,10 @@ type liveQueue struct {
 }
 
 // Counts describe a queue at one moment.
-type Counts struct{ Ready, Scheduled, Consumers int }
+type Counts struct {
+	Ready, Held, Consumers int
+	Bytes                  int64 // in the bodies of those that are ready or held
+}
 
 // recovering stands in for a queue's definition until Start.
 var recovering = &Definition{}
@@ -168,7 +171,7 @@ func (s *Shard) Counts(id uint64) (Counts, error) {
 		return Counts{}, err
 	}
 	q.used = s.now()
-	counts := Counts{Ready: q.ready.count, Scheduled: q.waiting().count - q.ready.count}
+	counts := Counts{Ready: q.ready.count, Held: q.waiting().count - q.ready.count, Bytes: q.waiting().bytes}
 	if q.consumers != nil {
 		counts.Consumers = q.consumers.Len()
 	}

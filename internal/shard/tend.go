@@ -93,10 +93,10 @@ func (s *Shard) groom(q *liveQueue) (unread *lane, next int64) {
 func (s *Shard) expire(l *lane) (next int64, read bool) {
 	var item queue.Item
 	for l.Ready() > 0 && (l.Mortal || l.owner.MessageTTL != queue.Unlimited) {
-		if l.Head(&item); item.Message == nil && l.known != item.Position+1 {
+		if l.Head(&item); item.Message == nil && l.known != item.Position+1 && !l.awaited(&item) {
 			return never, false
 		}
-		if expires := s.expiry(l, &item); expires > s.now() {
+		if expires := l.expiry(&item); expires > s.now() {
 			return expires, true
 		}
 		if item.Message == nil {
@@ -107,16 +107,20 @@ func (s *Shard) expire(l *lane) (next int64, read bool) {
 	return never, true
 }
 
+// awaited says that a consumer has been waiting ever since a lane's head came. It is then delivered
+// however short its life, which is what a time to live of zero is for.
+func (l *lane) awaited(item *queue.Item) bool {
+	return len(l.owner.turns) > 0 && item.Position >= l.waited && !item.Redelivered && l.Lane&1 == 0
+}
+
 // expiry is when a lane's head expires. That is remembered, so that its block need not stay in
-// memory. A message that has had a consumer waiting ever since it came is delivered however short
-// its life, which is what a time to live of zero is for.
-func (s *Shard) expiry(l *lane, item *queue.Item) int64 {
-	q := l.owner
-	if len(q.turns) > 0 && item.Position >= l.waited && !item.Redelivered && l.Lane&1 == 0 {
+// memory.
+func (l *lane) expiry(item *queue.Item) int64 {
+	if l.awaited(item) {
 		return never
 	}
 	if l.known != item.Position+1 {
-		stored, ttl := message.Stored(item.Message), limit(q.MessageTTL)
+		stored, ttl := message.Stored(item.Message), limit(l.owner.MessageTTL)
 		if stored.Mortal() {
 			ttl = min(ttl, stored.Extras().TTL)
 		}
