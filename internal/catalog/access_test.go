@@ -20,7 +20,7 @@ func TestPermissionAgainstOperation(t *testing.T) {
 		return func(cl *Client) error { return cl.DeclareExchange(spec) }
 	}
 	publish := func(name string) func(*Client) error {
-		return func(cl *Client) error { return errOf(cl.NewRouter().Route([]byte(name), nil, nil)) }
+		return func(cl *Client) error { return errOf(cl.NewRouter().Route([]byte(name), nil, nil, nil)) }
 	}
 	toQueue, toExchange := Binding{Source: "x", Destination: "q"}, Binding{Source: "x", Destination: "amq.topic", ToExchange: true}
 	forQueue := []need{{"write", "queue", "q"}, {"read", "exchange", "x"}}
@@ -134,7 +134,7 @@ func TestLossOfAccessBitesOnOpenConnections(t *testing.T) {
 			n.ok(errOf(n.client.ReadQueue("q")))
 
 			n.ok(revoke(n))
-			n.refused(errOf(r.Route(nil, []byte("q"), nil)), refusal.Denied, "write access to exchange 'amq.default' IV refused for user 'guest'")
+			n.refused(errOf(r.Route(nil, []byte("q"), nil, nil)), refusal.Denied, "write access to exchange 'amq.default' IV refused for user 'guest'")
 			n.refused(errOf(n.client.ReadQueue("q")), refusal.Denied, "read access to queue 'q' IV refused for user 'guest'")
 			if n.ok(n.client.Close()); len(n.live) > 0 {
 				t.Error("the exclusive queue was left behind")

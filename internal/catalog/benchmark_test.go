@@ -30,7 +30,7 @@ func BenchmarkRoute(b *testing.B) {
 			r, exchange, i := n.client.NewRouter(), []byte(c.exchange), 0
 			b.ReportAllocs()
 			for b.Loop() {
-				if queues, err := r.Route(exchange, c.keys[i], nil); len(queues) == 0 {
+				if queues, err := r.Route(exchange, c.keys[i], nil, nil); len(queues) == 0 {
 					b.Fatal("unrouted", err)
 				}
 				if i++; i == len(c.keys) {

@@ -42,6 +42,7 @@ func TestFailedCommitChangesNothing(t *testing.T) {
 	n.beforeCommit = func() error { return broken }
 	for _, err := range []error{
 		errOf(n.client.DeclareQueue(QueueSpec{Name: "new", Durable: true})),
+		n.client.DeclareExchange(delaying("new", "direct")),
 		n.client.DeleteQueue("q", always),
 		n.client.Bind(Binding{Source: "amq.fanout", Destination: "q"}),
 		n.DeleteVhost("/"),
@@ -111,7 +112,7 @@ func TestRoutingWhileDefinitionsChange(t *testing.T) {
 					return
 				default:
 				}
-				queues, err := r.Route([]byte("amq.topic"), []byte{byte(i % 2)}, nil)
+				queues, err := r.Route([]byte("amq.topic"), []byte{byte(i % 2)}, nil, nil)
 				if got := namesOf(queues); got != "steady" && got != "passing steady" {
 					t.Errorf("reached %q: %v", got, err)
 					return

@@ -36,7 +36,7 @@ func TestExchangeRefusals(t *testing.T) {
 		"exchange 'x' IV in use":                              cl.DeleteExchange("x", true),
 		"unknown exchange type 'zz'":                          declare(ExchangeSpec{Name: "x", Type: "zz"}),
 		"binding key is 256 bytes long, and the limit is 255": cl.Bind(Binding{Source: "x", Destination: "q", Key: strings.Repeat("k", 256)}),
-		"invalid type 'void' for arg 'alternate-exchange' in exchange 'y' IV": declare(
+		"invalid type 'void' for arg 'alternate-exchange' in exchange 'y' IV: got no value (type void), but it must be a string of at most 255 bytes": declare(
 			ExchangeSpec{Name: "y", Type: "direct", Arguments: table("alternate-exchange", nil)}),
 		"Invalid x-match field type bool (value true); expected longstr": cl.Bind(
 			Binding{Source: "amq.match", Destination: "q", Arguments: table("x-match", true)}),

@@ -159,17 +159,22 @@ func (n *node) hasExchange(name string) bool {
 // routes checks which queues a message reaches. want has their names in order, between spaces.
 func (n *node) routes(r *Router, want, exchange, key string, headers ...any) {
 	n.t.Helper()
-	queues, err := r.Route([]byte(exchange), []byte(key), table(headers...))
+	queues, err := r.Route([]byte(exchange), []byte(key), table(headers...), nil)
 	n.ok(err)
 	if got := namesOf(queues); got != want {
 		n.t.Fatalf("%q to %q reached %q, want %q", key, exchange, got, want)
 	}
 }
 
+// namesOf puts the name of a hidden queue in brackets.
 func namesOf(queues []*Queue) string {
 	var names []string
 	for _, q := range queues {
-		names = append(names, q.Name)
+		if q.Delays {
+			names = append(names, "("+q.Name+")")
+		} else {
+			names = append(names, q.Name)
+		}
 	}
 	slices.Sort(names)
 	return strings.Join(names, " ")
@@ -185,6 +190,8 @@ func table(pairs ...any) (t wire.Table) {
 
 func valueOf(v any) wire.Value {
 	switch v := v.(type) {
+	case wire.Value:
+		return v
 	case string:
 		return wire.Text(v)
 	case int:

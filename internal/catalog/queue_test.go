@@ -84,66 +84,6 @@ func TestQueueEquivalence(t *testing.T) {
 	}
 }
 
-func TestInvalidQueueArguments(t *testing.T) {
-	n := newNode(t)
-	for _, c := range []struct {
-		name    string
-		value   any
-		problem string
-	}{
-		{"x-expires", 0, "{value_zero,0}"},
-		{"x-message-ttl", -1, "{value_negative,-1}"},
-		{"x-message-ttl", int64(315360000001), "{value_too_large,315360000001}"},
-		{"x-message-ttl", "1000", `"expected integer, got longstr"`},
-		{"x-max-length", nil, `"expected integer, got void"`},
-		{"x-max-length-bytes", -2, "{value_negative,-2}"},
-		{"x-max-priority", 256, "{max_value_exceeded,256}"},
-		{"x-overflow", "zz", "invalid_overflow"},
-		{"x-overflow", 1, "{unacceptable_type,signedint}"},
-		{"x-dead-letter-routing-key", "k", "routing_key_but_no_dlx_defined"},
-		{"x-dead-letter-routing-key", true, "{unacceptable_type,bool}"},
-		{"x-dead-letter-strategy", "zz", "invalid_dlx_strategy"},
-		{"x-delivery-limit", "3", `"expected integer, got longstr"`},
-		{"x-queue-mode", "zz", `"unsupported queue mode 'zz'"`},
-		{"x-queue-version", 3, `"unsupported queue version '3'"`},
-		{"x-queue-type", "Quorum", `"unsupported queue type 'Quorum'"`},
-		{"x-queue-type", nil, "{unacceptable_type,void}"},
-		{"x-queue-type", "stream", "this release has no streams; use 'classic' or 'quorum'"},
-		{"x-max-age", "1D", "it applies only to streams"},
-		{"x-single-active-consumer", "true", "{unacceptable_type,longstr}"},
-		{"x-quorum-initial-group-size", 0, "{value_zero,0}"},
-		{"x-queue-leader-locator", "zz", "invalid_queue_locator_arg"},
-	} {
-		n.refused(errOf(n.client.DeclareQueue(QueueSpec{Name: "q", Durable: true, Arguments: table(c.name, c.value)})),
-			refusal.Precondition, "invalid arg '"+c.name+"' for queue 'q' IV: "+c.problem)
-	}
-	n.refused(errOf(n.client.DeclareQueue(QueueSpec{Name: "q", Arguments: table("x-dead-letter-exchange", 1)})),
-		refusal.Precondition, "invalid type 'signedint' for arg 'x-dead-letter-exchange' in queue 'q' IV")
-	if len(n.Queues())+len(n.live) > 0 {
-		t.Error("a refused declare made a queue")
-	}
-}
-
-func TestArgumentsBecomeSettingsOrOneWarning(t *testing.T) {
-	n := newNode(t)
-	plain := n.declare(QueueSpec{Name: "plain", Arguments: table("x-queue-mode", "lazy", "x-single-active-consumer", false)})
-	if plain.Settings != (Settings{}) || n.logged.Len() > 0 {
-		t.Errorf("settings %+v, log %q", plain.Settings, &n.logged)
-	}
-	spec := QueueSpec{Name: "q", Durable: true, Arguments: table(
-		"x-queue-type", "quorum", "x-single-active-consumer", true, "x-message-ttl", 0, "x-delivery-limit", -1)}
-	n.declare(spec)
-	n.declare(spec)
-	if log := n.logged.String(); strings.Count(log, "WARN") != 1 || !strings.Contains(log, "[x-message-ttl x-delivery-limit]") {
-		t.Errorf("log %q", log)
-	}
-	for _, n := range []*node{n, n.restart()} {
-		if got := n.declare(spec).Settings; got != (Settings{Quorum: true, SingleActiveConsumer: true}) {
-			t.Errorf("settings %+v", got)
-		}
-	}
-}
-
 func TestQuorumQueuesAreDurableSharedAndNamed(t *testing.T) {
 	n := newNode(t)
 	for text, spec := range map[string]QueueSpec{

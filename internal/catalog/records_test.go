@@ -23,10 +23,13 @@ var golden = []struct {
 	{&addVhost{"v"}, "\x03\x02\x00\x00\x00\x01v"},
 	{&putUser{user{"u", "sha256", "h", []string{"s", "t"}}}, "\x05\x10\x00\x00\x00\x01u\x06sha256\x01h\x02\x01s\x01t"},
 	{&setPermissions{"v", "u", Permissions{"c", "w", "r"}}, "\x07\x0a\x00\x00\x00\x01v\x01u\x01c\x01w\x01r"},
-	{&addExchange{"v", ExchangeSpec{Name: "x", Type: "topic", Durable: true, AutoDelete: true, Arguments: table("k", true)}},
+	{&addExchange{"v", ExchangeSpec{Name: "x", Type: "topic", Durable: true, AutoDelete: true, Arguments: table("k", true)}, nil},
 		"\x09\x11\x00\x00\x00\x01v\x01x\x05topic\x01\x00" + goldenTable},
-	{&addQueue{&Queue{ID: 7, Shard: 2, Vhost: "v", Name: "q", Durable: true, AutoDelete: true, Arguments: table("k", true)}},
+	{&addQueue{&Queue{ID: 7, Shard: 2, Vhost: "v", Name: "q", Durable: true, AutoDelete: true, Arguments: table("k", true), Settings: settingsOf(nil)}},
 		"\x0b\x0c\x00\x00\x00\x01v\x01q\x07\x02\x01" + goldenTable},
+	{&addExchange{"v", ExchangeSpec{Name: "d", Type: "x-delayed-message", Durable: true, Arguments: table("x-delayed-type", "topic")},
+		&Queue{ID: 8, Shard: 2, Vhost: "v", Name: "d", Durable: true, Delays: true, Settings: settingsOf(nil)}},
+		"\x09\x34\x00\x00\x00\x01v\x01d\x11x-delayed-message\x00\x00\x19\x0ex-delayed-typeS\x00\x00\x00\x05topic\x08\x02"},
 	{&addBinding{"v", Binding{"x", "q", false, "#", table("k", true)}}, "\x0d\x0e\x00\x00\x00\x01v\x01x\x01q\x00\x01#" + goldenTable},
 	{&deleteBinding{"v", Binding{"x", "y", true, "", nil}}, "\x0e\x09\x00\x00\x00\x01v\x01x\x01y\x01\x00\x00"},
 	{&deleteQueue{"v", "q"}, "\x0c\x04\x00\x00\x00\x01v\x01q"},
@@ -37,16 +40,18 @@ var golden = []struct {
 }
 
 func TestRecordFormat(t *testing.T) {
-	if len(golden) != len(kinds)-1 {
-		t.Errorf("%d of %d kinds are pinned", len(golden), len(kinds)-1)
-	}
+	pinned := map[record.Kind]bool{}
 	for _, g := range golden {
+		pinned[g.change.kind()] = true
 		if got := encode([]change{g.change}); string(got) != g.bytes {
 			t.Errorf("%T is written as %q, want %q", g.change, got, g.bytes)
 		}
 		if got, err := decode([]byte(g.bytes)); err != nil || !reflect.DeepEqual(got, []change{g.change}) {
 			t.Errorf("%T is read as %+v: %v", g.change, got, err)
 		}
+	}
+	if len(pinned) != len(kinds)-1 {
+		t.Errorf("%d of %d kinds are pinned", len(pinned), len(kinds)-1)
 	}
 }
 
@@ -58,8 +63,8 @@ func TestUnreadableBatchChangesNothing(t *testing.T) {
 		"\x00\x00\x00\x00\x00":     record.UnknownKind(0).Error(),
 		"\x03\x09\x00":             "malformed record",
 		"\x01\x01\x00\x00\x00\x00": "catalog record of kind 1: malformed record",
-		string(encode([]change{&addQueue{&Queue{Arguments: []byte("\x01k?")}}})):        "catalog record of kind 11: malformed record",
-		string(encode([]change{&addExchange{"/", ExchangeSpec{Name: "x", Type: "z"}}})): `exchange "x" has the unknown type "z"`,
+		string(encode([]change{&addQueue{&Queue{Arguments: []byte("\x01k?")}}})):             "catalog record of kind 11: malformed record",
+		string(encode([]change{&addExchange{"/", ExchangeSpec{Name: "x", Type: "z"}, nil}})): `exchange "x": unknown exchange type 'z'`,
 	} {
 		err := n.Apply(slices.Concat(sound, []byte(bad)))
 		if err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(want, "malformed") != errors.Is(err, record.ErrMalformed) {

@@ -39,10 +39,13 @@ func describe(n *node, durableOnly bool) (lines []string) {
 		for _, x := range v.exchanges {
 			add(x.Durable, v.name, x.ExchangeSpec, x.alternate)
 			bindings(x.Durable, "exchange", x.Name, x.incoming)
+			if q := x.delayed; q != nil {
+				add(x.Durable, q, q.ID, q.Shard, q.Durable, q.Delays, q.Settings)
+			}
 			unmatched += len(x.outgoing)
 		}
 		for _, q := range v.queues {
-			add(q.Durable, q, q.ID, q.Shard, q.AutoDelete, q.Arguments, q.Settings)
+			add(q.Durable, q, q.ID, q.Shard, q.AutoDelete, q.Arguments, spelt(q.Settings))
 			bindings(q.Durable, "queue", q.Name, q.incoming)
 		}
 		if unmatched != 0 {
@@ -61,16 +64,19 @@ func randomOperation(t *rapid.T, n *node, cl *Client, bindings *[]Binding) error
 	switch oneFrom(t, "bind", "exchange", "queue", "bind", "bind", "unbind", "delete", "administer") {
 	case "exchange":
 		return cl.DeclareExchange(ExchangeSpec{
-			Name: name(), Type: oneFrom(t, "direct", "fanout", "topic", "headers"), Durable: flag(), AutoDelete: flag(),
-			Internal: flag(), Arguments: oneFrom(t, nil, table("alternate-exchange", "a")),
+			Name: name(), Type: oneFrom(t, "x-delayed-message", "direct", "fanout", "topic", "headers", "x-consistent-hash"),
+			Durable: flag(), AutoDelete: flag(), Internal: flag(),
+			Arguments: oneFrom(t, table("x-delayed-type", "topic"), nil, table("alternate-exchange", "a"),
+				table("x-delayed-type", "x-consistent-hash", "hash-header", "h")),
 		})
 	case "queue":
 		return errOf(cl.DeclareQueue(QueueSpec{
 			Name: name(), Durable: flag(), Exclusive: !flag() && flag(), AutoDelete: flag(),
-			Arguments: oneFrom(t, nil, table("x-queue-type", "quorum"), table("x-single-active-consumer", true)),
+			Arguments: oneFrom(t, nil, table("x-queue-type", "quorum"), table("x-single-active-consumer", true),
+				table("x-dead-letter-exchange", "a", "x-message-deduplication", true, "x-delayed-retry-min", 5)),
 		}))
 	case "bind":
-		b := Binding{oneFrom(t, "a", "b", "c", "amq.topic"), name(), flag(), oneFrom(t, "", "#"), oneFrom(t, nil, table("n", 1), table("n", int64(1)))}
+		b := Binding{oneFrom(t, "a", "b", "c", "amq.topic"), name(), flag(), oneFrom(t, "", "#", "2"), oneFrom(t, nil, table("n", 1), table("n", int64(1)))}
 		err := cl.Bind(b)
 		if err == nil {
 			*bindings = append(*bindings, b)

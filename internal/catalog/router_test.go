@@ -14,10 +14,10 @@ func TestRouteRefusals(t *testing.T) {
 	n.bound("q", "amq.fanout", "")
 	for range 2 {
 		n.routes(r, "q", "amq.fanout", "")
-		n.refused(errOf(r.Route([]byte("amq.fanout"), nil, table("BCC", "q"))), refusal.Precondition,
+		n.refused(errOf(r.Route([]byte("amq.fanout"), nil, table("BCC", "q"), nil)), refusal.Precondition,
 			`invalid message: {unacceptable_type_in_header,"BCC",longstr}`)
-		n.refused(errOf(r.Route([]byte("x"), nil, table("CC", 1))), refusal.NotFound, "no exchange 'x' IV")
-		n.refused(errOf(r.Route([]byte("amq.rabbitmq.trace"), nil, nil)), refusal.Denied,
+		n.refused(errOf(r.Route([]byte("x"), nil, table("CC", 1), nil)), refusal.NotFound, "no exchange 'x' IV")
+		n.refused(errOf(r.Route([]byte("amq.rabbitmq.trace"), nil, nil, nil)), refusal.Denied,
 			"cannot publish to internal exchange 'amq.rabbitmq.trace' IV")
 	}
 }
@@ -101,7 +101,28 @@ func TestRouterKeepsNoStaleResult(t *testing.T) {
 	n.routes(r, "all", "x", "b")
 
 	n.ok(n.client.DeleteExchange("x", false))
-	n.refused(errOf(r.Route([]byte("x"), []byte("b"), nil)), refusal.NotFound, "no exchange 'x' IV")
+	n.refused(errOf(r.Route([]byte("x"), []byte("b"), nil, nil)), refusal.NotFound, "no exchange 'x' IV")
+}
+
+func TestTheBrokersRouter(t *testing.T) {
+	n := newNode(t)
+	n.bound("q", "amq.rabbitmq.trace", "#")
+	r := n.RouterFor(n.Queues()[0])
+	n.ok(n.DeleteUser("guest"))
+	n.routes(r, "q", "amq.rabbitmq.trace", "k")
+	n.refused(errOf(r.Route([]byte("x"), nil, nil, nil)), refusal.NotFound, "no exchange 'x' IV")
+	n.routes(r, "q", "", "q")
+
+	n.ok(n.DeleteVhost("/"))
+	n.refused(errOf(r.Route(nil, []byte("q"), nil, nil)), refusal.NotFound, "no exchange '' IV")
+	n.ok(n.AddVhost("/"))
+	n.routes(r, "", "", "q")
+
+	n.ok(n.PutUser("guest", "guest", nil))
+	n.ok(n.SetPermissions("guest", "/", Permissions{".*", ".*", ".*"}))
+	n.client = n.connect()
+	n.bound("new", "amq.fanout", "")
+	n.routes(r, "new", "amq.fanout", "")
 }
 
 func TestRouteAllocatesNothing(t *testing.T) {
@@ -109,13 +130,15 @@ func TestRouteAllocatesNothing(t *testing.T) {
 	long := strings.Repeat("x", 100)
 	n.exchange(long, "direct", "alternate-exchange", "amq.topic")
 	n.link("amq.topic", "amq.headers", "#")
-	n.bound("q", "amq.headers", "", "h", 1)
+	n.exchange("hash", "x-delayed-message", "x-delayed-type", "x-consistent-hash", "hash-header", "h")
+	n.ok(n.client.Bind(Binding{Source: "amq.headers", Destination: "hash", ToExchange: true, Arguments: table("h", 1)}))
+	n.bound("q", "hash", "1")
 	n.ok(n.SetPermissions("guest", "/", Permissions{Write: "^(x+|amq.default)$"}))
-	r, key, headers := n.client.NewRouter(), []byte("q"), table("h", int64(1), "CC", []any{"a.b"})
+	r, key, headers := n.client.NewRouter(), []byte("q"), table("h", int64(1), "x-delay", "-5", "CC", []any{"a.b"})
 	exchanges := [][]byte{[]byte(long), nil}
 	if allocations := testing.AllocsPerRun(10, func() {
 		for _, exchange := range exchanges {
-			if queues, err := r.Route(exchange, key, headers); len(queues) != 1 {
+			if queues, err := r.Route(exchange, key, headers, nil); len(queues) != 1 {
 				t.Fatal(queues, err)
 			}
 		}

@@ -2,8 +2,8 @@ package message
 
 import "encoding/binary"
 
-// MessageID reads that property from raw, which Parse has accepted. It is nil if absent.
-func MessageID(raw []byte) []byte { return lookUp(raw, messageID) }
+// ID reads the message-id property from raw, which Parse has accepted. It is nil if absent.
+func ID(raw []byte) []byte { return lookUp(raw, messageID) }
 
 // CorrelationID reads that property from raw, which Parse has accepted. It is nil if absent.
 func CorrelationID(raw []byte) []byte { return lookUp(raw, correlationID) }

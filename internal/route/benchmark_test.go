@@ -93,3 +93,19 @@ func BenchmarkHeaders(b *testing.B) {
 	}
 	benchmarkMatch(b, m, []string{"ignored"}, table("kind", "order", "tenant", wire.Int64(7)))
 }
+
+func BenchmarkConsistentHash(b *testing.B) {
+	var keys []string
+	for n := range 10_000 {
+		keys = append(keys, fmt.Sprintf("key-%04d", n))
+	}
+	for _, bindings := range []int{10, 100, 1000} {
+		b.Run(fmt.Sprint(bindings), func(b *testing.B) {
+			m := matcherOf(b, "x-consistent-hash")
+			for n := range bindings {
+				m.Bind(weighted(n, 1+n%3))
+			}
+			benchmarkMatch(b, m, keys, nil)
+		})
+	}
+}

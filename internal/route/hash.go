@@ -18,7 +18,7 @@ const (
 )
 
 var hashableProperties = map[string]func(properties []byte) []byte{
-	"message_id":     message.MessageID,
+	"message_id":     message.ID,
 	"correlation_id": message.CorrelationID,
 	"timestamp":      message.Timestamp,
 }

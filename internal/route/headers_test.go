@@ -60,7 +60,7 @@ func TestOnlyHeadersExchangesCheckXMatch(t *testing.T) {
 		`Invalid x-match field type signedint (value 1); expected longstr`:                     table("x-match", wire.Int32(1)),
 	} {
 		for _, kind := range types[int]() {
-			err := kind.CheckBinding(arguments)
+			err := kind.CheckBinding("1", arguments)
 			if kind.Name != "headers" && err != nil {
 				t.Errorf("%s: %v", kind.Name, err)
 			}

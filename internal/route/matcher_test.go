@@ -14,9 +14,9 @@ import (
 )
 
 func matcherOf(t interface{ Fatalf(string, ...any) }, name string) Matcher[int] {
-	kind, ok := TypeNamed[int](name)
-	if !ok {
-		t.Fatalf("no exchange type %q", name)
+	kind, err := TypeOf[int](name, nil)
+	if err != nil {
+		t.Fatalf("%v", err)
 	}
 	return kind.New()
 }
@@ -145,6 +145,10 @@ func TestMatchAllocatesNothing(t *testing.T) {
 	long := strings.Repeat("w", 100)
 	key, fields := []byte("a."+long+".c"), table("n", wire.Int64(1))
 	for _, kind := range types[int]() {
+		kind, err := TypeOf[int](kind.Name, table(DelayedType, "topic"))
+		if err != nil {
+			t.Fatal(err)
+		}
 		m := kind.New()
 		for _, pattern := range []string{string(key), "a.x.c", "#.c", "a.*.#"} {
 			m.Bind(&Binding[int]{Key: pattern, Arguments: table("n", wire.Int32(1))})
