@@ -63,10 +63,12 @@ func dialTCP(t *testing.T) net.Conn {
 // onlyUsagi skips the test on another broker, giving what that broker does instead.
 func onlyUsagi(t *testing.T, instead string) {
 	t.Helper()
-	if _, ok := connect(t).conn.Properties["usagi_version"]; !ok {
+	if !isUsagi(connect(t)) {
 		t.Skip(instead)
 	}
 }
+
+func isUsagi(c *channel) bool { return c.conn.Properties["usagi_version"] != nil }
 
 func onlyInProcess(t *testing.T) {
 	t.Helper()

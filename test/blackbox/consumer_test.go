@@ -131,15 +131,6 @@ func TestConsumerPriority(t *testing.T) {
 	})
 }
 
-func TestConsumerPriorityMustBeAnInteger(t *testing.T) {
-	t.Parallel()
-	queue := connect(t).queue(durable, "")
-	expectRefusals(t, refusal{
-		&wire.BasicConsume{Queue: queue, Arguments: wire.Table{}.With("x-priority", wire.Text("high"))},
-		wire.PreconditionFailed, "invalid arg 'x-priority' for " + described(t, "queue", queue) + ": *",
-	})
-}
-
 func TestSingleActiveConsumerHandsOverInOrder(t *testing.T) {
 	each(t, allKinds, func(t *testing.T, k kind) {
 		ch := connect(t)

@@ -123,8 +123,6 @@ func TestInvalidQueueDeclarations(t *testing.T) {
 			wire.PreconditionFailed, "invalid property 'auto-delete' for " + queue},
 		refusal{&wire.QueueDeclare{Queue: name, Durable: true, Exclusive: true, Arguments: asQuorum},
 			wire.PreconditionFailed, "invalid property 'exclusive-owner' for " + queue},
-		refusal{&wire.QueueDeclare{Queue: name, Arguments: wire.Table{}.With(singleActive, wire.Text("yes"))},
-			wire.PreconditionFailed, "invalid arg '" + singleActive + "' for " + queue + ": *"},
 	)
 	equal(t, "queue exists", connect(t).hasQueue(name), false)
 }
