@@ -55,6 +55,9 @@ type checker struct {
 	bodies    bodies
 	producers int
 	cursors   []cursor // by queue, then by producer
+
+	// anyOrder, if set, judges the sequence number of each intact message in place of the cursors.
+	anyOrder func(sequence uint64) error
 }
 
 // A cursor walks the sequence numbers that reach one queue.
@@ -85,6 +88,9 @@ func (c *checker) check(queue int, body []byte) error {
 	producer, sequence := int(id>>sequenceBits), id&(1<<sequenceBits-1)
 	if producer >= c.producers || !bytes.Equal(body[idSize:], c.bodies.filler(id)) {
 		return c.fault(queue, "a message was altered: no producer sent the body that begins %x", body[:idSize])
+	}
+	if c.anyOrder != nil {
+		return c.anyOrder(sequence)
 	}
 	at := &c.cursors[queue*c.producers+producer]
 	if sequence != at.next {

@@ -41,12 +41,18 @@ func (t *trial) queueMemory() (float64, error) {
 }
 
 func (t *trial) backlogMemory() (float64, error) {
+	_, peak, err := t.peakDuring((*trial).backlog)
+	return peak, err
+}
+
+// peakDuring gives, beside measure's figure, the most mebibytes that were resident meanwhile.
+func (t *trial) peakDuring(measure func(*trial) (float64, error)) (figure, peak float64, err error) {
 	if err := t.process.resetPeak(); err != nil {
-		return 0, err
+		return 0, 0, err
 	}
-	if _, err := t.backlog(); err != nil {
-		return 0, err
+	if figure, err = measure(t); err != nil {
+		return 0, 0, err
 	}
-	peak, err := t.process.memory(residentPeak)
-	return peak / mib, err
+	peak, err = t.process.memory(residentPeak)
+	return figure, peak / mib, err
 }

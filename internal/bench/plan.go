@@ -58,32 +58,44 @@ func (p Plan) Run(ctx context.Context, progress io.Writer) (Report, error) {
 			report.Skipped = append(report.Skipped, s.Name)
 			continue
 		}
-		result, err := p.compare(ctx, s, brokers, progress)
+		results, err := p.compare(ctx, s, brokers, progress)
 		if err != nil {
 			return report, err
 		}
-		report.Results = append(report.Results, result)
+		report.Results = append(report.Results, results...)
 	}
 	return report, nil
 }
 
 // compare has the brokers take turns, so that a change in the machine's mood falls on both.
-func (p Plan) compare(ctx context.Context, s Scenario, brokers []broker, progress io.Writer) (Result, error) {
+func (p Plan) compare(ctx context.Context, s Scenario, brokers []broker, progress io.Writer) ([]Result, error) {
 	sizes, changed := s.sizes.scale(p.Sizes)
-	figures := make([][]float64, len(brokers))
+	rows := s.rows()
+	figures := make([][][]float64, len(rows)) // by row, then broker, then run
+	for row := range rows {
+		figures[row] = make([][]float64, len(brokers))
+	}
 	for run := range p.Runs {
 		for i, b := range brokers {
 			fmt.Fprintf(progress, "%s on %s, run %d of %d: ", s.Name, b.address(), run+1, p.Runs)
-			figure, err := runTrial(ctx, s, b, sizes)
+			measured, err := runTrial(ctx, s, b, sizes)
 			if err != nil {
 				fmt.Fprintln(progress, "failed")
-				return Result{}, fmt.Errorf("%s on %s: %w", s.Name, b.address(), err)
+				return nil, fmt.Errorf("%s on %s: %w", s.Name, b.address(), err)
 			}
-			fmt.Fprintln(progress, s.unit.format(figure))
-			figures[i] = append(figures[i], figure)
+			var shown []string
+			for row, figure := range measured {
+				shown = append(shown, rows[row].unit.format(figure))
+				figures[row][i] = append(figures[row][i], figure)
+			}
+			fmt.Fprintln(progress, strings.Join(shown, ", "))
 		}
 	}
-	return newResult(s, figures, changed), nil
+	var results []Result
+	for row := range rows {
+		results = append(results, newResult(rows[row], figures[row], changed))
+	}
+	return results, nil
 }
 
 func (p Plan) scenarios() (chosen []Scenario, _ error) {
@@ -96,7 +108,7 @@ func (p Plan) scenarios() (chosen []Scenario, _ error) {
 	for _, name := range p.Scenarios {
 		switch i := slices.IndexFunc(all, func(s Scenario) bool { return s.Name == name }); {
 		case name == "all":
-			chosen = append(chosen, all...)
+			chosen = append(chosen, slices.DeleteFunc(Scenarios(), func(s Scenario) bool { return s.OnlyByName })...)
 		case i < 0:
 			return nil, fmt.Errorf("there is no scenario %q: choose from %s", name, choices)
 		case all[i].NeedsStart && len(p.Starts) == 0:

@@ -12,12 +12,12 @@ func TestBrokersTakeTurns(t *testing.T) {
 	wantError(t, err, "")
 	var turns []int
 	// The scenario connects to nothing.
-	result, err := plan.compare(t.Context(), Scenario{unit: messageRate, measure: func(t *trial) (float64, error) {
+	results, err := plan.compare(t.Context(), Scenario{unit: messageRate, measure: func(t *trial) (float64, error) {
 		turns = append(turns, t.broker.uri.Port)
 		return float64(len(turns)), nil
 	}}, brokers, io.Discard)
 	wantError(t, err, "")
-	if !slices.Equal(turns, []int{1, 2, 1, 2, 1, 2}) || !slices.Equal(result.Medians, []float64{3, 4}) {
-		t.Errorf("turns %v gave medians %v", turns, result.Medians)
+	if !slices.Equal(turns, []int{1, 2, 1, 2, 1, 2}) || !slices.Equal(results[0].Medians, []float64{3, 4}) {
+		t.Errorf("turns %v gave medians %v", turns, results[0].Medians)
 	}
 }

@@ -11,20 +11,36 @@ type Scenario struct {
 	Name, About string
 	// NeedsStart says that it measures or kills the broker's process.
 	NeedsStart bool
+	// OnlyByName keeps it out of "all", since it needs more of a broker than AMQP.
+	OnlyByName bool
 
 	unit    unit
 	sizes   Sizes // the defaults; zero for those that it has no use for
 	measure func(*trial) (float64, error)
+	// withPeak adds a second figure: the broker's peak resident memory while it was measured.
+	withPeak bool
+}
+
+// rows names the figures that a run gives, with their units.
+func (s Scenario) rows() []Scenario {
+	if s.withPeak {
+		return []Scenario{s, {Name: s.Name + "-memory", unit: mebibytes}}
+	}
+	return []Scenario{s}
 }
 
 // Sizes scale the scenarios. Zero leaves each its default.
 type Sizes struct {
-	Duration                                time.Duration
+	Duration, Stretch                       time.Duration
 	Messages, Queues, Bindings, Connections int
 }
 
 // DefaultDuration is how long a scenario is timed, or a broker left to settle.
 const DefaultDuration = 5 * time.Second
+
+// DefaultStretch is how long delayed messages are watched as they fall due. It is long, so as to take
+// in the work that a broker does now and then to bring distant messages nearer.
+const DefaultStretch = 150 * time.Second
 
 const (
 	fanoutQueues = 20
@@ -119,6 +135,11 @@ func Scenarios() []Scenario {
 		Name: "memory-backlog", About: "its peak while filling and draining 10M messages of 128 B", NeedsStart: true,
 		unit: mebibytes, sizes: Sizes{Messages: 10_000_000},
 		measure: (*trial).backlogMemory,
+	}, {
+		Name: "delayed", About: "10M held by x-deliver-at, 10,000 due a second; p99 lateness, peak memory",
+		NeedsStart: true, OnlyByName: true,
+		unit: milliseconds, sizes: Sizes{Messages: 10_000_000, Stretch: DefaultStretch},
+		measure: (*trial).lateness, withPeak: true,
 	}}
 }
 
@@ -126,6 +147,7 @@ func Scenarios() []Scenario {
 func (s Sizes) scale(asked Sizes) (_ Sizes, changed []string) {
 	changed = slices.Concat(
 		replace(&s.Duration, asked.Duration, "duration"),
+		replace(&s.Stretch, asked.Stretch, "stretch"),
 		replace(&s.Messages, asked.Messages, "messages"),
 		replace(&s.Queues, asked.Queues, "queues"),
 		replace(&s.Bindings, asked.Bindings, "bindings"),
@@ -146,6 +168,8 @@ func (s Sizes) validate() error {
 	switch {
 	case s.Duration < 0:
 		return fmt.Errorf("--duration is %v, but must be positive", s.Duration)
+	case s.Stretch < 0:
+		return fmt.Errorf("--stretch is %v, but must be positive", s.Stretch)
 	case s.Messages < 0:
 		return fmt.Errorf("--messages is %d, but must be positive", s.Messages)
 	case s.Queues < 0:

@@ -27,7 +27,8 @@ func TestScenariosRunAgainstUsagi(t *testing.T) {
 	}
 	for _, s := range bench.Scenarios() {
 		measured := slices.ContainsFunc(report.Results, func(r bench.Result) bool { return r.Scenario == s.Name && r.Medians[0] > 0 })
-		if skipped := slices.Contains(report.Skipped, s.Name); skipped != s.NeedsStart || measured == skipped {
+		skipped, inAll := slices.Contains(report.Skipped, s.Name), !s.OnlyByName
+		if skipped != (inAll && s.NeedsStart) || measured != (inAll && !s.NeedsStart) {
 			t.Errorf("%s: measured %v, skipped %v", s.Name, measured, skipped)
 		}
 	}

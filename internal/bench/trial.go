@@ -41,8 +41,8 @@ type trial struct {
 	process  *process
 }
 
-// runTrial leaves nothing behind, even when ctx is cancelled.
-func runTrial(ctx context.Context, s Scenario, b broker, sizes Sizes) (figure float64, err error) {
+// runTrial gives a figure for each of the scenario's rows. It leaves nothing behind, even when ctx is cancelled.
+func runTrial(ctx context.Context, s Scenario, b broker, sizes Sizes) (figures []float64, err error) {
 	t := &trial{Sizes: sizes, broker: b}
 	t.ctx, t.abort = context.WithCancelCause(ctx)
 	defer func() {
@@ -55,13 +55,18 @@ func runTrial(ctx context.Context, s Scenario, b broker, sizes Sizes) (figure fl
 	}()
 	if b.start != "" {
 		if t.dir, err = os.MkdirTemp("", "usagi-bench-"); err != nil {
-			return 0, err
+			return nil, err
 		}
 		if err := t.startBroker(); err != nil {
-			return 0, err
+			return nil, err
 		}
 	}
-	return s.measure(t)
+	if s.withPeak {
+		figure, peak, err := t.peakDuring(s.measure)
+		return []float64{figure, peak}, err
+	}
+	figure, err := s.measure(t)
+	return []float64{figure}, err
 }
 
 func (t *trial) cleanUp() error {

@@ -41,7 +41,7 @@ func benchCommand() *cobra.Command {
 		Short:   "Measure an AMQP broker, or compare two",
 		Example: benchExamples,
 		RunE: func(cmd *cobra.Command, scenarios []string) error {
-			for _, size := range []string{"duration", "messages", "queues", "bindings", "connections"} {
+			for _, size := range []string{"duration", "stretch", "messages", "queues", "bindings", "connections"} {
 				// A plan would take zero to mean the default.
 				if flag := cmd.Flag(size); flag.Changed && strings.TrimSuffix(flag.Value.String(), "s") == "0" {
 					return fmt.Errorf("--%s is 0, but must be positive", size)
@@ -63,7 +63,7 @@ func benchCommand() *cobra.Command {
 			list(s.Name, "", s.About)
 		}
 	}
-	list("all", "", "every one that can run")
+	list("all", "", "every one that can run, but for delayed")
 	cmd.Long = benchHelp + help.String()
 
 	flags := cmd.Flags()
@@ -72,7 +72,8 @@ func benchCommand() *cobra.Command {
 	flags.StringArrayVar(&plan.Starts, "start", nil, "shell `COMMAND` that runs a broker; one for each --amqp, in order")
 	flags.IntVar(&plan.Runs, "runs", 3, "take the median of `N` runs")
 	flags.DurationVar(&plan.Sizes.Duration, "duration", bench.DefaultDuration, "`TIME` to measure, after a fifth as long to warm up, or to let memory settle")
-	flags.IntVar(&plan.Sizes.Messages, "messages", 0, "`N` messages in backlog, recover and memory-backlog")
+	flags.DurationVar(&plan.Sizes.Stretch, "stretch", bench.DefaultStretch, "`TIME` for which delayed watches messages fall due")
+	flags.IntVar(&plan.Sizes.Messages, "messages", 0, "`N` messages in backlog, recover, memory-backlog and delayed")
 	flags.IntVar(&plan.Sizes.Queues, "queues", 0, "`N` queues in manyqueues and memory-queues")
 	flags.IntVar(&plan.Sizes.Bindings, "bindings", 0, "`N` bindings in topic, with only the keys that they match")
 	flags.IntVar(&plan.Sizes.Connections, "connections", 0, "`N` connections in memory-connections")

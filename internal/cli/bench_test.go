@@ -36,6 +36,8 @@ func TestBenchRefusesBadArguments(t *testing.T) {
 		"all --runs 0" + broker:                   "--runs is 0",
 		"all --duration 0" + broker:               "--duration is 0",
 		"all --duration -1s" + broker:             "--duration is -1s",
+		"all --stretch 0" + broker:                "--stretch is 0",
+		"all --stretch -1s" + broker:              "--stretch is -1s",
 		"all --messages 0" + broker:               "--messages is 0",
 		"all --queues -2" + broker:                "--queues is -2",
 		"all --bindings 10001" + broker:           "from 1 to 10000",
