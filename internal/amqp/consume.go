@@ -34,20 +34,23 @@ func (ch *channel) consume(m *wire.BasicConsume) error {
 	if value, given := m.Arguments.Get("x-priority"); given {
 		var ok bool
 		if subscription.Priority, ok = value.Int(); !ok {
-			return raise(wire.PreconditionFailed, `invalid arg 'x-priority' for queue '%s' in vhost '%s': "expected integer, got %s"`,
-				name, ch.client.Vhost(), value.TypeName())
+			return ch.invalidArgument(name, "x-priority", value, "a whole number")
 		}
 	}
 	if value, given := m.Arguments.Get("x-consumer-timeout"); given {
 		timeout, _ := value.Int()
-		if timeout < 1 || timeout > maxTimeout {
-			return raise(wire.PreconditionFailed, "invalid arg 'x-consumer-timeout' for queue '%s' in vhost '%s': got '%.40s' of type %s, "+
-				"but it must be a whole number of milliseconds from 1 to %d", name, ch.client.Vhost(), value, value.TypeName(), maxTimeout)
+		if timeout < 1 {
+			return ch.invalidArgument(name, "x-consumer-timeout", value, "a whole number of milliseconds, 1 or more")
 		}
-		subscription.Timeout = time.Duration(timeout) * time.Millisecond
+		subscription.Timeout = time.Duration(min(timeout, maxTimeout)) * time.Millisecond
 	}
 	c.unsubscribe, err = ch.client.Consume(name, subscription, c)
 	return err
+}
+
+func (ch *channel) invalidArgument(queue, name string, value wire.Value, allowed string) error {
+	return raise(wire.PreconditionFailed, "invalid arg '%s' for queue '%s' in vhost '%s': got '%.32s' (type %s), but it must be %s",
+		name, queue, ch.client.Vhost(), value, value.TypeName(), allowed)
 }
 
 func (ch *channel) consumeReplies(c *consumer) error {

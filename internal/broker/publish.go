@@ -86,7 +86,7 @@ func dueTime(headers wire.Table, published, now int64) (due int64, err error) {
 		}
 		if !isNumber || n > published+maxDelay-base {
 			return 0, refusal.New(refusal.Precondition,
-				"invalid header '%s': got '%.40s' of type %s, but it must be a number of milliseconds, at most 100 years ahead",
+				"invalid header '%s': got '%.32s' (type %s), but it must be a number of milliseconds, at most 100 years ahead",
 				name, value, value.TypeName())
 		}
 		given, due = true, base+max(n, 0)

@@ -7,12 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 // spelt shows what the pointers in settings point to.
-func spelt(s Settings) string {
+func spelt(s queue.Settings) string {
 	text, _ := json.Marshal(s)
 	return string(text)
 }
@@ -22,32 +23,32 @@ func TestArgumentsBecomeSettings(t *testing.T) {
 	n := newNode(t)
 	for i, c := range []struct {
 		arguments wire.Table
-		change    func(*Settings)
+		change    func(*queue.Settings)
 	}{
 		{table("x-queue-mode", "lazy", "x-queue-type", "undefined", "x-single-active-consumer", false, "x-overflow", "drop-head",
 			"x-dead-letter-strategy", "at-least-once", "x-cache-ttl", 5, "x-message-deduplication", false,
-			"x-delayed-retry-type", "disabled", "x-delayed-retry-min", 5), func(*Settings) {}},
+			"x-delayed-retry-type", "disabled", "x-delayed-retry-min", 5), func(*queue.Settings) {}},
 		{table("x-message-ttl", 0, "x-expires", 2, "x-max-length", 3, "x-max-length-bytes", 4, "x-delivery-limit", 0,
-			"x-consumer-timeout", 6, "x-max-priority", 255, "x-single-active-consumer", true), func(s *Settings) {
-			*s = Settings{Expires: 2, MaxLength: 3, MaxBytes: 4, ConsumerTimeout: 6, MaxPriority: 255, SingleActiveConsumer: true}
+			"x-consumer-timeout", 6, "x-max-priority", 255, "x-single-active-consumer", true), func(s *queue.Settings) {
+			*s = queue.Settings{Expires: 2, MaxLength: 3, MaxBytes: 4, ConsumerTimeout: 6, MaxPriority: 255, SingleActiveConsumer: true}
 		}},
-		{table("x-queue-type", "quorum"), func(s *Settings) { s.Quorum, s.DeliveryLimit, s.ConsumerTimeout = true, 20, 1_800_000 }},
+		{table("x-queue-type", "quorum"), func(s *queue.Settings) { s.Quorum, s.DeliveryLimit, s.ConsumerTimeout = true, 20, 1_800_000 }},
 		{table("x-delivery-limit", -2, "x-consumer-timeout", int64(math.MaxInt64), "x-queue-type", "quorum"),
-			func(s *Settings) { s.Quorum, s.ConsumerTimeout = true, tenYears }},
-		{table("x-overflow", "reject-publish"), func(s *Settings) { s.RejectPublish = true }},
-		{table("x-overflow", "reject-publish-dlx"), func(s *Settings) { s.RejectPublish, s.DeadLetterRejected = true, true }},
-		{table("x-dead-letter-exchange", "x", "x-dead-letter-strategy", "at-most-once"), func(s *Settings) { s.DeadLetter = &DeadLetter{Exchange: "x"} }},
-		{table("x-dead-letter-exchange", "", "x-dead-letter-routing-key", ""), func(s *Settings) { s.DeadLetter = &DeadLetter{HasKey: true} }},
+			func(s *queue.Settings) { s.Quorum, s.ConsumerTimeout = true, tenYears }},
+		{table("x-overflow", "reject-publish"), func(s *queue.Settings) { s.RejectPublish = true }},
+		{table("x-overflow", "reject-publish-dlx"), func(s *queue.Settings) { s.RejectPublish, s.DeadLetterRejected = true, true }},
+		{table("x-dead-letter-exchange", "x", "x-dead-letter-strategy", "at-most-once"), func(s *queue.Settings) { s.DeadLetter = &queue.DeadLetter{Exchange: "x"} }},
+		{table("x-dead-letter-exchange", "", "x-dead-letter-routing-key", ""), func(s *queue.Settings) { s.DeadLetter = &queue.DeadLetter{HasKey: true} }},
 		{table("x-dead-letter-strategy", "at-least-once", "x-dead-letter-routing-key", "k", "x-dead-letter-exchange", "x"),
-			func(s *Settings) { s.DeadLetter = &DeadLetter{"x", "k", true, true} }},
-		{table("x-delayed-retry-min", 5), func(s *Settings) { s.Retry = Retry{true, true, 5, tenYears} }},
-		{table("x-delayed-retry-type", "all", "x-delayed-retry-min", 5, "x-delayed-retry-max", 5), func(s *Settings) { s.Retry = Retry{true, true, 5, 5} }},
-		{table("x-delayed-retry-type", "failed", "x-delayed-retry-min", 5), func(s *Settings) { s.Retry = Retry{true, false, 5, tenYears} }},
-		{table("x-delayed-retry-type", "returned", "x-delayed-retry-min", 5), func(s *Settings) { s.Retry = Retry{false, true, 5, tenYears} }},
-		{table("x-message-deduplication", true), func(s *Settings) { s.Deduplication = &Deduplication{3_600_000, 100_000} }},
-		{table("x-message-deduplication", true, "x-cache-ttl", 1, "x-cache-size", 2), func(s *Settings) { s.Deduplication = &Deduplication{1, 2} }},
+			func(s *queue.Settings) { s.DeadLetter = &queue.DeadLetter{Exchange: "x", Key: "k", HasKey: true, AtLeastOnce: true} }},
+		{table("x-delayed-retry-min", 5), func(s *queue.Settings) { s.Retry = queue.Retry{Failed: true, Returned: true, Min: 5, Max: tenYears} }},
+		{table("x-delayed-retry-type", "all", "x-delayed-retry-min", 5, "x-delayed-retry-max", 5), func(s *queue.Settings) { s.Retry = queue.Retry{Failed: true, Returned: true, Min: 5, Max: 5} }},
+		{table("x-delayed-retry-type", "failed", "x-delayed-retry-min", 5), func(s *queue.Settings) { s.Retry = queue.Retry{Failed: true, Returned: false, Min: 5, Max: tenYears} }},
+		{table("x-delayed-retry-type", "returned", "x-delayed-retry-min", 5), func(s *queue.Settings) { s.Retry = queue.Retry{Failed: false, Returned: true, Min: 5, Max: tenYears} }},
+		{table("x-message-deduplication", true), func(s *queue.Settings) { s.Deduplication = &queue.Deduplication{TTL: 3_600_000, Size: 100_000} }},
+		{table("x-message-deduplication", true, "x-cache-ttl", 1, "x-cache-size", 2), func(s *queue.Settings) { s.Deduplication = &queue.Deduplication{TTL: 1, Size: 2} }},
 	} {
-		want := Settings{MessageTTL: -1, Expires: -1, MaxLength: -1, MaxBytes: -1, DeliveryLimit: -1, ConsumerTimeout: -1}
+		want := queue.Settings{MessageTTL: -1, Expires: -1, MaxLength: -1, MaxBytes: -1, DeliveryLimit: -1, ConsumerTimeout: -1}
 		c.change(&want)
 		spec := QueueSpec{Name: fmt.Sprint(i), Durable: true, Arguments: c.arguments}
 		for _, q := range []*Queue{n.declare(spec), n.restart().declare(spec)} {
