@@ -100,7 +100,7 @@ func TestInvalidQueueArguments(t *testing.T) {
 		{[]any{"x-delayed-retry-min", 0}, "0, but it must be a whole number of milliseconds from 1 to 315360000000"},
 		{[]any{"x-delayed-retry-max", 5}, "5, but it needs x-delayed-retry-min as well"},
 		{[]any{"x-delayed-retry-max", 5, "x-delayed-retry-min", 6}, "5, but it must be at least x-delayed-retry-min, which is 6"},
-		{[]any{"x-message-deduplication", "true"}, "'true' (type longstr), but it must be a boolean"},
+		{[]any{"x-message-deduplication", "true"}, "'true' (type longstr), but it must be a boolean, true or false"},
 		{[]any{"x-cache-ttl", 0}, "0, but it must be a whole number of milliseconds from 1 to 315360000000"},
 		{[]any{"x-cache-size", 10_000_001}, "10000001, but it must be a whole number of ids from 1 to 10000000"},
 	} {

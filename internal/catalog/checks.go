@@ -55,7 +55,7 @@ func needs(other string, value wire.Value, all wire.Table) string {
 
 func checkBool(value wire.Value, _ wire.Table) string {
 	if _, ok := value.Bool(); !ok {
-		return wrongType(value, "a boolean")
+		return wrongType(value, "a boolean, true or false")
 	}
 	return ""
 }

@@ -22,6 +22,9 @@ func (i invalid) expectRefused(t *testing.T, ch *channel, queue string, err erro
 	equal(t, "accepted", err == nil, false)
 	refusal := receive(t, "channel.close", ch.closed)
 	prefix := fmt.Sprintf("%v - invalid arg '%s' for %s", wire.PreconditionFailed, i.name, described(t, "queue", queue))
+	if i.name == deadLetterExchange { // RabbitMQ checks it elsewhere, in other words
+		prefix = fmt.Sprintf("%v - invalid type 'signedint' for arg '%s' in %s", wire.PreconditionFailed, i.name, described(t, "queue", queue))
+	}
 	checkText(t, refusal.Reason, prefix+"*")
 	if detail := refusal.Reason[len(prefix):]; isUsagi(ch) && !containsAll(detail, []string{fmt.Sprint(i.value), i.allowed}) {
 		t.Errorf("%q does not name both the value %v and %q", refusal.Reason, i.value, i.allowed)
@@ -42,11 +45,11 @@ func expectInvalid(t *testing.T, rabbit differences, cases ...invalid) {
 
 func TestInvalidQueueArguments(t *testing.T) {
 	expectInvalid(t, nil,
-		invalid{messageTTL, -7, "integer"},
-		invalid{messageTTL, "soon", "integer"},
-		invalid{"x-expires", 0, "integer"},
-		invalid{"x-max-length", -7, "integer"},
-		invalid{"x-max-length-bytes", 1.5, "integer"},
+		invalid{messageTTL, -7, "whole number"},
+		invalid{messageTTL, "soon", "whole number"},
+		invalid{"x-expires", 0, "whole number"},
+		invalid{"x-max-length", -7, "whole number"},
+		invalid{"x-max-length-bytes", 1.5, "whole number"},
 		invalid{"x-overflow", "drop-tail", "reject-publish-dlx"},
 		invalid{maxPriority, 256, "255"},
 		invalid{"x-dead-letter-routing-key", "orphan", deadLetterExchange},
@@ -58,23 +61,23 @@ func TestInvalidQueueArguments(t *testing.T) {
 func TestInvalidQueueArgumentsWhereRabbitMQDiffers(t *testing.T) {
 	expectInvalid(t, onAll("RabbitMQ 4.2 lets them pass, or words its refusal otherwise"),
 		invalid{deadLetterExchange, 42, "string"},
-		invalid{deliveryLimit, "few", "integer"},
-		invalid{consumerTimeout, 0, "integer"},
-		invalid{consumerTimeout, "soon", "integer"},
+		invalid{deliveryLimit, "few", "whole number"},
+		invalid{consumerTimeout, 0, "whole number"},
+		invalid{consumerTimeout, "soon", "whole number"},
 		invalid{retryType, "sometimes", "returned"},
-		invalid{retryMin, -7, "integer"},
-		invalid{retryMax, "long", "integer"},
+		invalid{retryMin, -7, "whole number"},
+		invalid{retryMax, "long", "whole number"},
 		invalid{"x-message-deduplication", "perhaps", "true"},
-		invalid{"x-cache-size", -7, "integer"},
-		invalid{"x-cache-ttl", "long", "integer"},
+		invalid{"x-cache-size", -7, "whole number"},
+		invalid{"x-cache-ttl", "long", "whole number"},
 	)
 }
 
 func TestInvalidConsumerArguments(t *testing.T) {
 	each(t, map[string]invalid{
-		"priority":         {"x-priority", "high", "integer"},
-		"negative timeout": {consumerTimeout, -7, "integer"},
-		"timeout in words": {consumerTimeout, "soon", "integer"},
+		"priority":         {"x-priority", "high", "whole number"},
+		"negative timeout": {consumerTimeout, -7, "whole number"},
+		"timeout in words": {consumerTimeout, "soon", "whole number"},
 	}, func(t *testing.T, c invalid) {
 		if c.name == consumerTimeout {
 			onlyUsagi(t, "RabbitMQ 4.2 ignores it")
