@@ -26,12 +26,12 @@ func (c *connection) close(reason error) {
 	case errors.Is(reason, errGoodbye):
 		// It waits for the answer, so it is reading, however slowly.
 		deadline = time.Now().Add(handshakeTimeout)
-		c.out.send(0, &wire.ConnectionCloseOk{})
+		c.out.send(&wire.ConnectionCloseOk{})
 	case silent || !c.greeted:
 		deadline = time.Now()
 	default:
 		e := asException(reason)
-		c.out.send(0, &wire.ConnectionClose{
+		c.out.send(&wire.ConnectionClose{
 			ReplyCode: e.code, ReplyText: e.replyText(), ClassID: e.method.Class(), MethodID: e.method.Index(),
 		})
 	}
@@ -74,7 +74,7 @@ func (c *connection) awaitCloseOk() {
 		}
 		if id, _ := wire.PeekMethod(frame.Payload); frame.Type == wire.FrameMethod && frame.Channel == 0 {
 			if id == wire.IDConnectionClose {
-				c.out.send(0, &wire.ConnectionCloseOk{})
+				c.out.send(&wire.ConnectionCloseOk{})
 			}
 			if id == wire.IDConnectionClose || id == wire.IDConnectionCloseOk {
 				return

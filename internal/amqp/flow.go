@@ -68,7 +68,7 @@ func (c *connection) flushReplies() error {
 func (c *connection) block(reason string, wait func() bool) error {
 	c.submit() // the acks in it may be what ends the shortage
 	if c.hearsBlocked {
-		c.out.send(0, &wire.ConnectionBlocked{Reason: reason})
+		c.out.send(&wire.ConnectionBlocked{Reason: reason})
 	}
 	for !wait() {
 		if c.life.Err() != nil {
@@ -76,7 +76,7 @@ func (c *connection) block(reason string, wait func() bool) error {
 		}
 	}
 	if c.hearsBlocked {
-		c.out.send(0, &wire.ConnectionUnblocked{})
+		c.out.send(&wire.ConnectionUnblocked{})
 	}
 	return nil
 }

@@ -53,7 +53,7 @@ func (c *connection) handshake() error {
 	if c.client, err = c.server.broker.Connect(user, open.VirtualHost, c.committed); err != nil {
 		return during(wire.IDConnectionOpen, err)
 	}
-	c.out.send(0, &wire.ConnectionOpenOk{})
+	c.out.send(&wire.ConnectionOpenOk{})
 	c.server.logger.Info("connection opened", "peer", c.peer(), "user", user, "vhost", open.VirtualHost)
 	return nil
 }
@@ -71,7 +71,7 @@ func (c *connection) greet() error {
 		_, _ = c.socket.Write([]byte(wire.ProtocolHeader)) // the specification's way of saying no
 		return hangup{fmt.Errorf("it began with %q, which is not AMQP 0-9-1", header)}
 	}
-	c.out.send(0, &wire.ConnectionStart{
+	c.out.send(&wire.ConnectionStart{
 		VersionMinor: 9, ServerProperties: c.server.properties, Mechanisms: "PLAIN AMQPLAIN", Locales: "en_US",
 	})
 	return nil
@@ -129,7 +129,7 @@ func credentials(mechanism, response string) (user, password string, err error) 
 }
 
 func (c *connection) tune() error {
-	c.out.send(0, &wire.ConnectionTune{ChannelMax: channelMax, FrameMax: frameMax, Heartbeat: heartbeatSeconds})
+	c.out.send(&wire.ConnectionTune{ChannelMax: channelMax, FrameMax: frameMax, Heartbeat: heartbeatSeconds})
 	ok, err := expect[*wire.ConnectionTuneOk](c, "tuning")
 	if err != nil {
 		return err

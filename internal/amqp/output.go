@@ -113,11 +113,11 @@ func (o *output) flush() {
 	}
 }
 
-// send appends a method and has it written.
-func (o *output) send(channel uint16, m wire.Method) {
+// send appends a method of the connection, and has it written.
+func (o *output) send(m wire.Method) {
 	o.Lock()
 	defer o.Unlock()
-	o.method(channel, m)
+	o.method(0, m)
 	o.flush()
 }
 

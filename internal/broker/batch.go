@@ -1,9 +1,10 @@
 package broker
 
 import (
+	"slices"
+
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/shard"
-	"slices"
 )
 
 // Batch is publishes and settlements that have not yet reached their shards. A door fills one with

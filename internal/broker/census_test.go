@@ -68,7 +68,7 @@ type txClaim func() bool
 
 const (
 	deliveryLimit = 2
-	retryMin      = 20 * time.Millisecond
+	firstRetry    = 20 * time.Millisecond
 	queueTTL      = 60 * time.Millisecond
 	maxLength     = 6
 	maxBytes      = 3000
@@ -105,7 +105,7 @@ var censusQueues = []catalog.QueueSpec{
 	{Name: "light", Arguments: dying("x-max-length-bytes", maxBytes)},
 	{Name: "strict", Arguments: dying("x-max-length", 40, "x-overflow", "reject-publish-dlx")},
 	{Name: "unique", Arguments: dying("x-message-deduplication", true, "x-cache-ttl", 24*time.Hour, "x-max-length", 60, "x-overflow", "reject-publish")},
-	{Name: "retrying", Arguments: dying("x-queue-type", "quorum", "x-delivery-limit", deliveryLimit, "x-delayed-retry-min", retryMin)},
+	{Name: "retrying", Arguments: dying("x-queue-type", "quorum", "x-delivery-limit", deliveryLimit, "x-delayed-retry-min", firstRetry)},
 	{Name: "counting", Arguments: dying("x-delivery-limit", deliveryLimit)},
 	{Name: "patient", Arguments: args("x-dead-letter-exchange", "amq.fanout", "x-dead-letter-strategy", "at-least-once")},
 }
@@ -344,7 +344,7 @@ func (c *census) settle() (claims []txClaim) {
 			s.buried = maybe
 		case !h.dead:
 			s.attempts++
-			attempts, due := s.attempts, time.Now().Add(time.Duration(s.attempts)*retryMin)
+			attempts, due := s.attempts, time.Now().Add(time.Duration(s.attempts)*firstRetry)
 			c.unsynced = append(c.unsynced, func() {
 				if s.returns = attempts; s.queue == "retrying" && attempts <= deliveryLimit && s.sights == sights {
 					s.due = due

@@ -40,7 +40,9 @@ func TestArgumentsBecomeSettings(t *testing.T) {
 		{table("x-dead-letter-exchange", "x", "x-dead-letter-strategy", "at-most-once"), func(s *queue.Settings) { s.DeadLetter = &queue.DeadLetter{Exchange: "x"} }},
 		{table("x-dead-letter-exchange", "", "x-dead-letter-routing-key", ""), func(s *queue.Settings) { s.DeadLetter = &queue.DeadLetter{HasKey: true} }},
 		{table("x-dead-letter-strategy", "at-least-once", "x-dead-letter-routing-key", "k", "x-dead-letter-exchange", "x"),
-			func(s *queue.Settings) { s.DeadLetter = &queue.DeadLetter{Exchange: "x", Key: "k", HasKey: true, AtLeastOnce: true} }},
+			func(s *queue.Settings) {
+				s.DeadLetter = &queue.DeadLetter{Exchange: "x", Key: "k", HasKey: true, AtLeastOnce: true}
+			}},
 		{table("x-delayed-retry-min", 5), func(s *queue.Settings) { s.Retry = queue.Retry{Failed: true, Returned: true, Min: 5, Max: tenYears} }},
 		{table("x-delayed-retry-type", "all", "x-delayed-retry-min", 5, "x-delayed-retry-max", 5), func(s *queue.Settings) { s.Retry = queue.Retry{Failed: true, Returned: true, Min: 5, Max: 5} }},
 		{table("x-delayed-retry-type", "failed", "x-delayed-retry-min", 5), func(s *queue.Settings) { s.Retry = queue.Retry{Failed: true, Returned: false, Min: 5, Max: tenYears} }},

@@ -79,10 +79,11 @@ func (b *Batch) reserve(more int) {
 	}
 	old := b.records
 	if size <= pooledBatch {
-		b.records = append(pool.Get(min(max(size, 8*cap(old), 4<<10), pooledBatch))[:0], old...)
+		b.records = pool.Get(min(max(size, 8*cap(old), 4<<10), pooledBatch))[:0]
 	} else {
-		b.records = append(make([]byte, 0, max(size+entrySlack, len(old)*3/2)), old...)
+		b.records = make([]byte, 0, max(size+entrySlack, len(old)*3/2))
 	}
+	b.records = append(b.records, old...)
 	recycle(old)
 }
 

@@ -1,8 +1,9 @@
 package shard
 
 import (
-	"github.com/google/btree"
 	"time"
+
+	"github.com/google/btree"
 )
 
 // Sink is where a consumer's messages go. Its methods run under the shard's lock.

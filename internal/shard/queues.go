@@ -102,7 +102,7 @@ func (s *Shard) CreateQueue(id uint64, definition Definition) {
 	s.createQueue(id, definition)
 }
 
-func (s *Shard) createQueue(id uint64, definition Definition) *liveQueue {
+func (s *Shard) createQueue(id uint64, definition Definition) {
 	if s.queues[id] == nil && s.durable() {
 		s.records = record.AppendNumbers(s.records, kindCreate, id)
 	}
@@ -110,7 +110,6 @@ func (s *Shard) createQueue(id uint64, definition Definition) *liveQueue {
 	q.Definition, q.used = &definition, s.now()
 	q.watched = q.needsWatching()
 	s.wake(q)
-	return q
 }
 
 // CloseQueue is the first step of a deletion. If the conditions hold, it cancels the queue's
