@@ -9,14 +9,20 @@ import (
 	"github.com/usagi-mq/usagi/internal/refusal"
 )
 
+func user(name, password string) []catalog.User {
+	return []catalog.User{{Name: name, Credential: &catalog.Credential{Password: password}}}
+}
+
+func grant(p catalog.Permissions) []catalog.Grant {
+	return []catalog.Grant{{User: "orders", Vhost: "shop", Permissions: p}}
+}
+
 func TestUsersVhostsAndPermissionsAreEnforcedAndSurviveARestart(t *testing.T) {
 	dir := t.TempDir()
 	b := startIn(t, dir)
-	definitions := b.core.Catalog()
-	must(t, definitions.AddVhost("shop"))
-	must(t, definitions.PutUser("orders", "secret", nil))
-	must(t, definitions.SetPermissions("orders", "shop", catalog.Permissions{
-		Configure: `^orders\.(?!audit)`, Write: `^amq\.default$`, Read: "",
+	must(t, b.core.Catalog().Define(catalog.Definitions{
+		Vhosts: []catalog.Vhost{{Name: "shop"}}, Users: user("orders", "secret"),
+		Grants: grant(catalog.Permissions{Configure: `^orders\.(?!audit)`, Write: `^amq\.default$`}),
 	}))
 	must(t, b.Close())
 	b = startIn(t, dir)
@@ -47,7 +53,7 @@ func TestUsersVhostsAndPermissionsAreEnforcedAndSurviveARestart(t *testing.T) {
 	expectCode(t, err, amqp091.NotFound, "in vhost '/'")
 
 	// A change bites on a connection that is open.
-	must(t, b.core.Catalog().SetPermissions("orders", "shop", catalog.Permissions{Read: ".*"}))
+	must(t, b.core.Catalog().Define(catalog.Definitions{Grants: grant(catalog.Permissions{Read: ".*"})}))
 	s.expect("orders.new", "m")
 	closed := s.NotifyClose(make(chan *amqp091.Error, 1))
 	s.send("", "orders.new", "refused", amqp091.Persistent)
@@ -60,6 +66,6 @@ func TestGuestMayConnectFromLoopbackOnly(t *testing.T) {
 	if err := core.Authenticate("guest", "guest", false); !refusal.Is(err, refusal.Denied) {
 		t.Errorf("guest from elsewhere: %v", err)
 	}
-	must(t, core.Catalog().PutUser("app", "secret", nil))
+	must(t, core.Catalog().Define(catalog.Definitions{Users: user("app", "secret")}))
 	must(t, core.Authenticate("app", "secret", false))
 }

@@ -13,13 +13,17 @@ import (
 var rows = []string{
 	"cmd/usagi",
 	"internal/cli",
+	"internal/ctl",
+	"internal/client",
 	". internal/bench",
-	"internal/amqp",
-	"internal/broker",
+	"internal/node",
+	"internal/amqp internal/api",
+	"internal/metrics",
+	"internal/broker internal/definitions",
 	"internal/catalog internal/shard",
 	"internal/route internal/queue internal/replica",
 	"internal/wal internal/pack internal/message",
-	"internal/record internal/wire internal/vfs internal/refusal",
+	"internal/record internal/wire internal/vfs internal/refusal internal/traffic internal/config",
 }
 
 func rowOf(pkg string) (row int, listedAs string) {

@@ -67,7 +67,8 @@ func start(config Config, options broker.Options) (*Broker, error) {
 		return nil, errors.Join(err, core.Close())
 	}
 	b := &Broker{core: core, addr: listener.Addr().(*net.TCPAddr), closing: make(chan struct{}, 1), done: make(chan struct{})}
-	door := amqp.Serve(listener, core, options.Logger, Version)
+	door := amqp.NewServer(core, amqp.DefaultOptions(options.Logger, Version))
+	door.Serve(listener)
 	go func() {
 		defer close(b.done)
 		select {

@@ -43,6 +43,11 @@ func startIn(t *testing.T, dir string) *Broker {
 	return b
 }
 
+func setLimits(b *Broker, memory, disk int64) {
+	b.core.SetMemoryWatermark(memory)
+	b.core.SetDiskFreeLimit(disk)
+}
+
 // A session is a connection with one channel, in confirm mode.
 type session struct {
 	*amqp091.Channel
@@ -220,7 +225,7 @@ func TestAlarmsBlockPublishersWhileConsumersGoOn(t *testing.T) {
 			publisher.declare("q", true, nil)
 			publisher.put("", "q", "before", amqp091.Persistent)
 
-			b.core.SetLimits(limits[0], limits[1])
+			setLimits(b, limits[0], limits[1])
 			waiting := publisher.send("", "q", "during", amqp091.Persistent)
 			if notice := receive(t, notices); !notice.Active || notice.Reason != reason {
 				t.Errorf("the notice is %+v", notice)
@@ -228,7 +233,7 @@ func TestAlarmsBlockPublishersWhileConsumersGoOn(t *testing.T) {
 			consumer.expect("q", "before")
 			dial(t, b.AMQPURL()).declare("new connections are served", true, nil)
 
-			b.core.SetLimits(plenty, 1)
+			setLimits(b, plenty, 1)
 			if notice := receive(t, notices); notice.Active || !waiting.Wait() {
 				t.Errorf("after the alarm: %+v, confirmed: %v", notice, waiting.Acked())
 			}
@@ -242,7 +247,7 @@ func TestABlockedPublisherDoesNotHoldUpAStop(t *testing.T) {
 	s := dial(t, b.AMQPURL())
 	notices := s.conn.NotifyBlocked(make(chan amqp091.Blocking, 1))
 	closed := s.conn.NotifyClose(make(chan *amqp091.Error, 1))
-	b.core.SetLimits(1, 1)
+	setLimits(b, 1, 1)
 	s.send("", "nowhere", "m", amqp091.Transient)
 	receive(t, notices)
 	must(t, b.Close())
@@ -305,7 +310,7 @@ func TestATransactionCannotHoldTheMemoryAlarm(t *testing.T) {
 	must(t, ch.Qos(1, 0, false)) // a round trip
 
 	// The transaction goes on in spite of the alarm, as far as half of the watermark.
-	b.core.SetLimits(1<<20, 1)
+	setLimits(b, 1<<20, 1)
 	for range 6 {
 		_ = ch.Publish("", "nowhere", true, false, m)
 	}

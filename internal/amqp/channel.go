@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/traffic"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -11,6 +12,7 @@ type channel struct {
 	*connection
 	id uint16
 
+	// The reader's own. It sets prefetch, tx and confirmMode under the output's lock.
 	closing   bool   // we have sent channel.close, and drop everything until it is answered
 	lastQueue string // the one last declared, which an empty name stands for
 	prefetch  int    // for consumers yet to come
@@ -18,9 +20,9 @@ type channel struct {
 	tx        *transaction // nil unless the channel is transactional
 
 	confirmMode  bool
-	publishes    uint64 // numbered since confirm.select
-	inBatch      bool   // is in the connection's confirming
-	replyAddress string // of its direct reply-to consumer
+	publishes    uint64                                        // numbered since confirm.select
+	uncounted    struct{ publishes, returned, dropped uint64 } // since the last submit
+	replyAddress string                                        // of its direct reply-to consumer
 
 	// Guarded by the connection's output.
 	confirmable, confirmed uint64
@@ -28,6 +30,9 @@ type channel struct {
 	lastTag                uint64
 	unsettled              ledger
 	shared                 sharedPrefetch
+	traffic                traffic.Counts
+	numbered               uint64 // publishes, as of the last submit
+	uncommitted            int    // likewise, in its transaction
 }
 
 var errNotMethod = raise(wire.UnexpectedFrame, "expected method frame, got non method frame instead")
@@ -214,6 +219,10 @@ func (ch *channel) giveBack() {
 }
 
 func (ch *channel) forget() {
+	ch.out.Lock()
 	delete(ch.channels, ch.id)
+	ch.past.Add(&ch.traffic)
+	ch.out.Unlock()
 	ch.recent = nil
+	ch.client.CloseChannel()
 }

@@ -25,7 +25,7 @@ func (c *connection) close(reason error) {
 	switch {
 	case errors.Is(reason, errGoodbye):
 		// It waits for the answer, so it is reading, however slowly.
-		deadline = time.Now().Add(handshakeTimeout)
+		deadline = time.Now().Add(farewellTimeout)
 		c.out.send(&wire.ConnectionCloseOk{})
 	case silent || !c.greeted:
 		deadline = time.Now()
@@ -88,7 +88,7 @@ func (c *connection) log(reason error) {
 	logger := c.server.logger
 	gone, silent := errors.AsType[hangup](reason)
 	switch {
-	case errors.Is(reason, errGoodbye) || errors.Is(reason, errShutdown):
+	case errors.Is(reason, errGoodbye) || isForced(reason):
 		logger.Info("connection closed", "peer", c.peer(), "cause", reason.Error())
 	case silent && errors.Is(gone.error, io.EOF) && !c.greeted:
 		logger.Debug("connection closed before it said anything", "peer", c.peer()) // a health check, usually

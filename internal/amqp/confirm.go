@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/traffic"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -20,6 +21,8 @@ func (ch *channel) selectConfirms() error {
 	if ch.tx != nil {
 		return raise(wire.PreconditionFailed, "cannot switch from tx to confirm mode")
 	}
+	ch.out.Lock()
+	defer ch.out.Unlock()
 	ch.confirmMode = true
 	return nil
 }
@@ -29,12 +32,30 @@ const numberBits = 48
 
 func (ch *channel) nextToken() uint64 { return uint64(ch.id)<<numberBits | (ch.publishes + 1) }
 
-// number counts a publish that has joined the connection's batch.
-func (ch *channel) number() {
-	if ch.publishes++; !ch.inBatch {
-		ch.inBatch = true
-		ch.confirming = append(ch.confirming, ch)
+// countPublish counts a publish that has joined the connection's batch, or a transaction.
+func (ch *channel) countPublish(routed, returned bool) {
+	if ch.uncounted.publishes++; ch.uncounted.publishes == 1 {
+		ch.publishing = append(ch.publishing, ch)
 	}
+	if ch.confirmMode {
+		ch.publishes++
+	}
+	if returned {
+		ch.uncounted.returned++
+	} else if !routed {
+		ch.uncounted.dropped++
+	}
+}
+
+// showPublishes lets other goroutines see what countPublish has counted. It needs the output's lock.
+func (ch *channel) showPublishes() {
+	ch.traffic[traffic.Publish] += ch.uncounted.publishes
+	ch.traffic[traffic.Return] += ch.uncounted.returned
+	ch.traffic[traffic.Drop] += ch.uncounted.dropped
+	if ch.numbered = ch.publishes; ch.tx != nil {
+		ch.uncommitted = ch.tx.messages
+	}
+	ch.uncounted.publishes, ch.uncounted.returned, ch.uncounted.dropped = 0, 0, 0
 }
 
 // confirmAt notes the ticket of the batch that was just submitted, and which publishes were refused.
@@ -46,11 +67,13 @@ func (c *connection) confirmAt(ticket broker.Ticket, refused []uint64) {
 			c.confirms = append(c.confirms, confirm{ticket, ch, token & (1<<numberBits - 1), true})
 		}
 	}
-	for i, ch := range c.confirming {
-		c.confirms = append(c.confirms, confirm{ticket, ch, ch.publishes, false})
-		ch.inBatch, c.confirming[i] = false, nil
+	for _, ch := range c.publishing {
+		if ch.showPublishes(); ch.confirmMode {
+			c.confirms = append(c.confirms, confirm{ticket, ch, ch.publishes, false})
+		}
 	}
-	c.confirming = c.confirming[:0]
+	clear(c.publishing)
+	c.publishing = c.publishing[:0]
 	c.sendConfirms() // it may be committed already, or have needed no commit
 }
 
@@ -87,6 +110,7 @@ func (c *connection) sendConfirms() {
 func (ch *channel) sendAck() {
 	if ch.confirmable > ch.confirmed {
 		ch.out.method(ch.id, &wire.BasicAck{DeliveryTag: ch.confirmable, Multiple: ch.confirmable > ch.confirmed+1})
+		ch.traffic[traffic.Confirm] += ch.confirmable - ch.confirmed
 		ch.confirmed = ch.confirmable
 	}
 }

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"net"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/traffic"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -15,13 +17,18 @@ type connection struct {
 	server *Server
 	socket net.Conn
 	client *broker.Client // nil until the handshake is over
+	name   string
+	// vouchedFor is the user, if another door has authenticated one.
+	vouchedFor *string
 
 	// life is cancelled, with the reason, by whoever wants the reader to stop.
-	life   context.Context
-	end    context.CancelCauseFunc
-	pulse  pulse
-	nudged atomic.Bool
-	opened time.Time
+	life    context.Context
+	end     context.CancelCauseFunc
+	pulse   pulse
+	nudged  atomic.Bool
+	doubted atomic.Bool // its consumers' permissions are to be checked again
+	blocked atomic.Bool
+	opened  time.Time
 
 	in          input
 	hasDeadline bool
@@ -29,13 +36,16 @@ type connection struct {
 	greeted                   bool
 	hearsCancel, hearsBlocked bool
 	frameMax, channelMax      int
+	heartbeat                 time.Duration
+	mechanism                 string
+	clientProperties          wire.Table
 
-	channels map[uint16]*channel
-	recent   *channel // the one last used
+	channels map[uint16]*channel // changed only under the output's lock, so that others can read it
+	recent   *channel            // the one last used
 
 	batch      broker.Batch
 	published  bool       // since the last submit
-	confirming []*channel // those with publishes in batch
+	publishing []*channel // those with publishes in batch
 	relieved   []*channel // those whose shared prefetch has room again
 	delivered  bool       // to a channel that has been shut down
 	held       int        // bytes of unfinished messages and open transactions
@@ -43,6 +53,7 @@ type connection struct {
 	out output
 	// Guarded by out.
 	confirms   []confirm
+	past       traffic.Counts // of its closed channels
 	heartbeats *time.Timer
 	check      *time.Timer // for the consumer timeout
 	nextCheck  time.Duration
@@ -50,12 +61,16 @@ type connection struct {
 
 func newConnection(s *Server, socket net.Conn) *connection {
 	c := &connection{server: s, socket: socket, opened: time.Now(), frameMax: handshakeFrameMax, channels: map[uint16]*channel{}}
+	c.name = socket.RemoteAddr().String() + " -> " + socket.LocalAddr().String()
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.out.socket, c.out.pulse, c.out.failed = socket, &c.pulse, c.interrupt
 	return c
 }
 
-func (c *connection) peer() string { return c.socket.RemoteAddr().String() }
+func (c *connection) peer() string {
+	peer, _, _ := strings.Cut(c.name, " -> ")
+	return peer
+}
 
 // interrupt makes the reader end the connection, whatever it is waiting for.
 func (c *connection) interrupt(cause error) {
@@ -94,7 +109,7 @@ func (c *connection) run() error {
 
 func (c *connection) awaitFrames() error {
 	if c.nudged.Swap(false) {
-		if err := c.closeOverdue(); err != nil {
+		if err := errors.Join(c.closeOverdue(), c.closeForbidden()); err != nil {
 			return err
 		}
 	}
@@ -181,6 +196,11 @@ func (c *connection) openChannel(frame wire.Frame) error {
 		return raise(wire.NotAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)",
 			len(c.channels), c.channelMax)
 	}
+	if err := c.client.OpenChannel(); err != nil {
+		return during(m.ID(), err)
+	}
+	c.out.Lock()
 	c.channels[frame.Channel] = &channel{connection: c, id: frame.Channel}
+	c.out.Unlock()
 	return c.reply(frame.Channel, &wire.ChannelOpenOk{})
 }

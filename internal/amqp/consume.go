@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"maps"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/traffic"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -19,6 +21,9 @@ func (ch *channel) consume(m *wire.BasicConsume) error {
 	}
 	if ch.consumer(c.tag) != nil {
 		return raise(wire.NotAllowed, "attempt to reuse consumer tag '%s'", c.tag)
+	}
+	if limit := ch.server.options.ConsumerMax; limit > 0 && len(ch.listConsumers()) >= limit {
+		return raise(wire.NotAllowed, "reached maximum (%d) of consumers per channel", limit)
 	}
 	if m.Queue == broker.ReplyQueue {
 		return ch.consumeReplies(c)
@@ -44,6 +49,7 @@ func (ch *channel) consume(m *wire.BasicConsume) error {
 		}
 		subscription.Timeout = time.Duration(min(timeout, maxTimeout)) * time.Millisecond
 	}
+	c.queue, c.arguments = name, bytes.Clone(m.Arguments)
 	c.unsubscribe, err = ch.client.Consume(name, subscription, c)
 	return err
 }
@@ -90,12 +96,34 @@ func (ch *channel) cancel(tag string) error {
 	return err
 }
 
-func (ch *channel) cancelConsumers() (err error) {
+func (ch *channel) listConsumers() []*consumer {
 	ch.out.Lock()
-	tags := slices.Collect(maps.Keys(ch.consumers))
-	ch.out.Unlock()
-	for _, tag := range tags {
-		err = errors.Join(err, ch.cancel(tag))
+	defer ch.out.Unlock()
+	return slices.Collect(maps.Values(ch.consumers))
+}
+
+func (ch *channel) cancelConsumers() (err error) {
+	for _, c := range ch.listConsumers() {
+		err = errors.Join(err, ch.cancel(c.tag))
+	}
+	return err
+}
+
+// closeForbidden closes each channel with a consumer that has lost the right to read its queue.
+func (c *connection) closeForbidden() (err error) {
+	if !c.doubted.Swap(false) {
+		return nil
+	}
+	for _, ch := range c.channels {
+		for _, consumer := range ch.listConsumers() {
+			if consumer.handle == nil {
+				continue // it takes direct replies
+			}
+			if refused := c.client.CheckRead(consumer.queue); refused != nil && c.client.Standing() == nil {
+				err = errors.Join(err, ch.fail(asException(refused)))
+				break
+			}
+		}
 	}
 	return err
 }
@@ -110,6 +138,7 @@ func (ch *channel) get(m *wire.BasicGet) (wire.Method, error) {
 		keyAt := 1 + int(d.Route[0])
 		ch.out.Lock()
 		defer ch.out.Unlock()
+		ch.traffic.CountDelivery(false, m.NoAck, d.Redelivered)
 		if ch.lastTag++; !m.NoAck {
 			ch.track(d, false)
 		}
@@ -118,8 +147,11 @@ func (ch *channel) get(m *wire.BasicGet) (wire.Method, error) {
 			Exchange: string(d.Route[1:keyAt]), RoutingKey: string(d.Route[keyAt+1:]),
 		}, withDeliveryCount(d.Properties, d.Earlier), d.Body, ch.frameMax, true)
 	})
-	if found {
+	if found || err != nil {
 		return nil, err
 	}
-	return &wire.BasicGetEmpty{}, err
+	ch.out.Lock()
+	defer ch.out.Unlock()
+	ch.traffic[traffic.GetEmpty]++
+	return &wire.BasicGetEmpty{}, nil
 }

@@ -12,6 +12,8 @@ import (
 type consumer struct {
 	channel         *channel
 	tag             string
+	queue           string
+	arguments       wire.Table
 	autoAck, noWait bool
 	handle          *shard.Consumer
 	unsubscribe     func() error
@@ -72,6 +74,7 @@ func (c *consumer) Deliver(d *shard.Delivery) bool {
 func (c *consumer) write(d *shard.Delivery) {
 	ch, out := c.channel, &c.channel.out
 	ch.lastTag++
+	ch.traffic.CountDelivery(true, c.autoAck, d.Redelivered)
 	out.reserve(methodRoom)
 	out.tail = wire.AppendDeliver(out.tail, ch.id, c.tag, ch.lastTag, d.Redelivered, d.Route)
 	out.content(ch.id, withDeliveryCount(d.Properties, d.Earlier), d.Body, ch.frameMax, true)

@@ -52,12 +52,18 @@ func asException(err error) *exception {
 
 // during says which method an error came from.
 func during(method wire.MethodID, err error) error {
-	if _, silent := errors.AsType[hangup](err); silent || err == nil || errors.Is(err, errShutdown) {
+	if _, silent := errors.AsType[hangup](err); silent || err == nil || isForced(err) {
 		return err
 	}
 	e := *asException(err)
 	e.method = method
 	return &e
+}
+
+// isForced is true of a close that the broker or an operator wanted, and no method caused.
+func isForced(err error) bool {
+	e, ok := errors.AsType[*exception](err)
+	return ok && e.code == wire.ConnectionForced
 }
 
 // closesChannelOnly is true of what the specification calls soft errors.

@@ -14,7 +14,7 @@ import (
 // submit hands the batch to the broker.
 func (c *connection) submit() {
 	ticket, refused := c.client.Submit(&c.batch)
-	if len(c.confirming) > 0 {
+	if len(c.publishing) > 0 {
 		c.confirmAt(ticket, refused)
 	}
 	for i, ch := range c.relieved {
@@ -67,6 +67,8 @@ func (c *connection) flushReplies() error {
 // block holds a publisher back until wait returns true, or the connection ends.
 func (c *connection) block(reason string, wait func() bool) error {
 	c.submit() // the acks in it may be what ends the shortage
+	c.blocked.Store(true)
+	defer c.blocked.Store(false)
 	if c.hearsBlocked {
 		c.out.send(&wire.ConnectionBlocked{Reason: reason})
 	}

@@ -3,12 +3,11 @@ package amqp
 import (
 	"cmp"
 	"fmt"
-	"net"
-	"os"
 	"runtime"
 	"strings"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -20,21 +19,17 @@ func serverProperties(version string) wire.Table {
 	} {
 		capabilities = capabilities.With(name, wire.Bool(true))
 	}
-	host, _ := os.Hostname() // only a label
-	// Clients switch on the product and version, so those give the level of compatibility.
 	return wire.Table(nil).
 		With("capabilities", wire.Nested(capabilities)).
-		With("cluster_name", wire.Text("usagi@"+host)).
 		With("platform", wire.Text("usagi "+version+", "+runtime.Version())).
-		With("product", wire.Text("RabbitMQ")).
+		With("product", wire.Text(broker.CompatibleProduct)).
 		With("usagi_version", wire.Text(version)).
-		With("version", wire.Text("4.2.0"))
+		With("version", wire.Text(broker.CompatibleVersion))
 }
 
 func (c *connection) handshake() error {
-	timeout := time.AfterFunc(handshakeTimeout, func() {
-		c.interrupt(hangup{fmt.Errorf("the handshake took more than %v", handshakeTimeout)})
-	})
+	limit := c.server.options.HandshakeTimeout
+	timeout := time.AfterFunc(limit, func() { c.interrupt(hangup{fmt.Errorf("the handshake took more than %v", limit)}) })
 	defer timeout.Stop()
 	if err := c.greet(); err != nil {
 		return err
@@ -50,7 +45,10 @@ func (c *connection) handshake() error {
 	if err != nil {
 		return err
 	}
-	if c.client, err = c.server.broker.Connect(user, open.VirtualHost, c.committed); err != nil {
+	if c.client, err = c.server.broker.Connect(user, open.VirtualHost, c.committed); err == nil {
+		err = c.client.Register(link{c})
+	}
+	if err != nil {
 		return during(wire.IDConnectionOpen, err)
 	}
 	c.out.send(&wire.ConnectionOpenOk{})
@@ -72,82 +70,33 @@ func (c *connection) greet() error {
 		return hangup{fmt.Errorf("it began with %q, which is not AMQP 0-9-1", header)}
 	}
 	c.out.send(&wire.ConnectionStart{
-		VersionMinor: 9, ServerProperties: c.server.properties, Mechanisms: "PLAIN AMQPLAIN", Locales: "en_US",
+		VersionMinor: 9, Mechanisms: strings.Join(c.mechanisms(), " "), Locales: "en_US",
+		ServerProperties: c.server.properties.With("cluster_name", wire.Text(c.server.broker.ClusterName())),
 	})
 	return nil
 }
 
-func (c *connection) logIn() (user string, err error) {
-	start, err := expect[*wire.ConnectionStartOk](c, "starting")
-	if err != nil {
-		return "", err
-	}
-	value, _ := start.ClientProperties.Get("capabilities")
-	capabilities, _ := value.Table()
-	c.hearsCancel, c.hearsBlocked = isSet(capabilities, "consumer_cancel_notify"), isSet(capabilities, "connection.blocked")
-
-	user, password, err := credentials(start.Mechanism, start.Response)
-	if err != nil {
-		return "", during(start.ID(), err)
-	}
-	address, isTCP := c.socket.RemoteAddr().(*net.TCPAddr)
-	if err := c.server.broker.Authenticate(user, password, isTCP && address.IP.IsLoopback()); err != nil {
-		refused := raise(wire.AccessRefused,
-			"Login was refused using authentication mechanism %s. For details see the broker logfile.", start.Mechanism)
-		refused.secret = err.Error()
-		return "", refused
-	}
-	return user, nil
-}
-
-func isSet(table wire.Table, name string) bool {
-	value, _ := table.Get(name)
-	set, _ := value.Bool()
-	return set
-}
-
-// credentials reads a SASL response. Its errors never quote it, since they are logged.
-func credentials(mechanism, response string) (user, password string, err error) {
-	switch mechanism {
-	case "PLAIN":
-		// Nobody may act as another, so an identity to act as can only be the user's own.
-		if parts := strings.Split(response, "\x00"); len(parts) == 3 && (parts[0] == "" || parts[0] == parts[1]) {
-			return parts[1], parts[2], nil
-		}
-	case "AMQPLAIN":
-		table, _ := wire.ParseTable([]byte(response))
-		login, _ := table.Get("LOGIN")
-		secret, _ := table.Get("PASSWORD")
-		user, hasUser := login.Text()
-		if password, hasPassword := secret.Text(); hasUser && hasPassword {
-			return string(user), string(password), nil
-		}
-	default:
-		return "", "", raise(wire.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
-	}
-	return "", "", raise(wire.SyntaxError, "the response is not well formed for the mechanism %s", mechanism)
-}
-
 func (c *connection) tune() error {
-	c.out.send(&wire.ConnectionTune{ChannelMax: channelMax, FrameMax: frameMax, Heartbeat: heartbeatSeconds})
+	channelMax, frameMax := c.server.options.ChannelMax, c.server.options.FrameMax
+	c.out.send(&wire.ConnectionTune{ChannelMax: channelMax, FrameMax: frameMax, Heartbeat: c.server.options.Heartbeat})
 	ok, err := expect[*wire.ConnectionTuneOk](c, "tuning")
 	if err != nil {
 		return err
 	}
 	// Zero leaves the choice to us.
-	channels, frames := int(cmp.Or(ok.ChannelMax, channelMax)), int(cmp.Or(ok.FrameMax, frameMax))
+	channels, frames := cmp.Or(ok.ChannelMax, channelMax), cmp.Or(ok.FrameMax, frameMax)
 	const tooHigh = "negotiated %s = %d is higher than the maximum allowed value (%d)"
 	switch {
 	case channels > channelMax:
 		return raise(wire.NotAllowed, tooHigh, "channel_max", channels, channelMax)
 	case frames > frameMax:
 		return raise(wire.NotAllowed, tooHigh, "frame_max", frames, frameMax)
-	case frames < frameMin:
-		return raise(wire.NotAllowed, "negotiated frame_max = %d is lower than the minimum allowed value (%d)", frames, frameMin)
+	case frames < SmallestFrame:
+		return raise(wire.NotAllowed, "negotiated frame_max = %d is lower than the minimum allowed value (%d)", frames, SmallestFrame)
 	}
-	c.channelMax, c.frameMax = channels, frames
-	if ok.Heartbeat > 0 {
-		c.startHeartbeats(time.Duration(ok.Heartbeat) * time.Second)
+	c.channelMax, c.frameMax, c.heartbeat = int(channels), int(frames), time.Duration(ok.Heartbeat)*time.Second
+	if c.heartbeat > 0 {
+		c.startHeartbeats(c.heartbeat)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync/atomic"
 	"time"
 
 	pool "github.com/libp2p/go-buffer-pool"
@@ -16,8 +17,9 @@ import (
 // it, never on the size that a frame claims, and shrinks when the client goes quiet.
 type input struct {
 	buffer []byte
-	unread []byte // within buffer
-	filled bool   // the last read left no room
+	unread []byte        // within buffer
+	filled bool          // the last read left no room
+	total  atomic.Uint64 // bytes ever read
 }
 
 // next returns a frame that has arrived whole, which is valid until the next fill.
@@ -43,6 +45,7 @@ func (in *input) read(from io.Reader) error {
 	n, err := from.Read(in.buffer[kept:])
 	in.unread, in.filled = in.buffer[:kept+n], kept+n == len(in.buffer)
 	if n > 0 {
+		in.total.Add(uint64(n))
 		return nil
 	}
 	return err
@@ -59,7 +62,7 @@ func (in *input) resize(size int) {
 
 func (in *input) release() {
 	pool.Put(in.buffer)
-	*in = input{}
+	in.buffer, in.unread = nil, nil
 }
 
 // fill waits for more bytes from the client, or for a nudge or an interrupt.

@@ -30,6 +30,9 @@ type ledger struct {
 
 func (l *ledger) add(u unsettled) { l.entries = append(l.entries, u) }
 
+// count includes those that are staged.
+func (l *ledger) count() int { return len(l.entries) - l.gone + len(l.staged) }
+
 // take removes a delivery, with multiple all earlier ones too, and passes each to visit. It does
 // nothing and returns false if the tag is not in the ledger. With multiple, zero stands for all.
 // With stage, the removal can be undone until commit.

@@ -4,19 +4,18 @@ import "time"
 
 // What a client may ask of us. docs/limits.md lists these for users.
 const (
-	maxMessageSize = 128 << 20
 	// maxHeld bounds a connection's unfinished messages and open transactions together.
 	maxHeld = 512 << 20
 
-	frameMax          = 128 << 10
-	frameMin          = 4096
+	// LargestFrame and SmallestFrame bound Options.FrameMax.
+	LargestFrame      = 128 << 10
+	SmallestFrame     = 4096
 	handshakeFrameMax = 8192
-	channelMax        = 2047
 
 	maxTimeout = 315_360_000_000 // milliseconds: ten years, as for a queue's arguments
 
-	heartbeatSeconds = 60
-	handshakeTimeout = 10 * time.Second
+	// farewellTimeout is how long a client that has asked to close has to read the answer.
+	farewellTimeout = 10 * time.Second
 	// closeTimeout is how long a client has to take our last words and answer them.
 	closeTimeout = time.Second
 

@@ -23,7 +23,8 @@ type output struct {
 	spare   chunks // the emptied lists of the last write
 	nextCap int    // for the next buffer
 
-	replies int // bytes of answers, not yet written or being written
+	replies int    // bytes of answers, not yet written or being written
+	total   uint64 // bytes ever written
 	stalled line
 	writing bool // the writer is running
 	wrote   bool // more than a heartbeat, since the last was due
@@ -157,6 +158,7 @@ func (o *output) writeOnce() {
 		o.spare = chunks{pieces: batch.pieces[:0], buffers: batch.buffers[:0]}
 	}
 	o.replies -= replies
+	o.total += uint64(batch.size)
 	o.wrote, o.dead = o.wrote || batch.size > wire.FrameOverhead, dead || err != nil
 	o.signalDrained()
 }

@@ -57,8 +57,8 @@ func (ch *channel) contentHeader(payload []byte) error {
 	if err != nil {
 		return badHeader(payload, err)
 	}
-	if size > maxMessageSize {
-		return raise(wire.PreconditionFailed, "message size %d is larger than configured max size %d", size, maxMessageSize)
+	if err := ch.client.CheckSize(size); err != nil {
+		return err
 	}
 	in := &ch.incoming
 	in.head = append(in.head, properties...)
@@ -143,14 +143,12 @@ func (ch *channel) publish(body []byte) error {
 	returned := !routed && in.mandatory
 	ch.dropIncoming()
 	ch.published = true
+	ch.countPublish(routed, returned)
 	if ch.tx != nil {
 		return ch.stage(&m, returned)
 	}
 	if returned {
 		ch.giveReturn(&m)
-	}
-	if ch.confirmMode {
-		ch.number()
 	}
 	if batch.Weight() >= maxBatch {
 		return ch.catchUp()

@@ -2,10 +2,12 @@ package amqp
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"math"
 	"net"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -15,31 +17,48 @@ import (
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
-// Server serves AMQP on one listener.
+// Server serves AMQP on any number of listeners, with or without TLS.
 type Server struct {
-	listener   net.Listener
 	broker     *broker.Broker
+	options    Options
 	logger     *slog.Logger
 	properties wire.Table
 	capacity   int
 	complaints rate.Sometimes
 
-	accepting chan struct{} // closed when accept has returned
-	serving   sync.WaitGroup
+	running sync.WaitGroup
+	adopted atomic.Uint64
 
 	mu          sync.Mutex
-	connections map[*connection]struct{}
+	listeners   []net.Listener
+	connections map[*connection]struct{} // nil once closed
 }
 
-// Serve accepts clients until Close. version is the release that they are told about.
-func Serve(listener net.Listener, b *broker.Broker, logger *slog.Logger, version string) *Server {
-	s := &Server{
-		listener: listener, broker: b, logger: logger, properties: serverProperties(version),
+// NewServer returns a server that has no listener yet.
+func NewServer(b *broker.Broker, options Options) *Server {
+	return &Server{
+		broker: b, options: options, logger: options.Logger, properties: serverProperties(options.Version),
 		capacity: connectionCapacity(), complaints: rate.Sometimes{Interval: 10 * time.Second},
-		accepting: make(chan struct{}), connections: map[*connection]struct{}{},
+		connections: map[*connection]struct{}{},
 	}
-	go s.accept()
-	return s
+}
+
+// Serve accepts clients from a listener until Close.
+func (s *Server) Serve(listener net.Listener) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listeners = append(s.listeners, listener)
+	s.running.Go(func() { s.accept(listener) })
+}
+
+// Adopt serves a socket on which another door has already authenticated a user, who may be the
+// catalog's Owner. The client logs in with External.
+func (s *Server) Adopt(socket net.Conn, user string) {
+	c := newConnection(s, socket)
+	if c.vouchedFor = &user; socket.RemoteAddr().Network() == "unix" {
+		c.name = fmt.Sprintf("local:%d -> %s", s.adopted.Add(1), s.broker.Options().Name) // such a peer has no address
+	}
+	s.admit(c)
 }
 
 func connectionCapacity() int {
@@ -51,13 +70,12 @@ func connectionCapacity() int {
 	return max(descriptors-spareDescriptors, descriptors/2)
 }
 
-func (s *Server) accept() {
-	defer close(s.accepting)
+func (s *Server) accept(listener net.Listener) {
 	for {
-		socket, err := s.listener.Accept()
+		socket, err := listener.Accept()
 		switch {
 		case err == nil:
-			s.admit(socket)
+			s.admit(newConnection(s, socket))
 		case errors.Is(err, net.ErrClosed):
 			return
 		default:
@@ -67,20 +85,23 @@ func (s *Server) accept() {
 	}
 }
 
-func (s *Server) admit(socket net.Conn) {
+func (s *Server) admit(c *connection) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.connections == nil {
+		c.socket.Close()
+		return
+	}
 	if len(s.connections) >= s.capacity {
 		s.complaints.Do(func() {
 			s.logger.Error("turning connections away: raise the limit on open files (ulimit -n)",
-				"peer", socket.RemoteAddr().String(), "connections", len(s.connections))
+				"peer", c.peer(), "connections", len(s.connections))
 		})
-		socket.Close()
+		c.socket.Close()
 		return
 	}
-	c := newConnection(s, socket)
 	s.connections[c] = struct{}{}
-	s.serving.Go(func() {
+	s.running.Go(func() {
 		c.serve()
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -89,14 +110,16 @@ func (s *Server) admit(socket net.Conn) {
 }
 
 // Close stops accepting, closes every connection with 320, and waits for them to end.
-func (s *Server) Close() error {
-	err := s.listener.Close()
-	<-s.accepting
+func (s *Server) Close() (err error) {
 	s.mu.Lock()
+	for _, listener := range s.listeners {
+		err = errors.Join(err, listener.Close())
+	}
 	for c := range s.connections {
 		c.interrupt(errShutdown)
 	}
+	s.listeners, s.connections = nil, nil
 	s.mu.Unlock()
-	s.serving.Wait()
+	s.running.Wait()
 	return err
 }

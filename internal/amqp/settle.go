@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/traffic"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -10,6 +11,9 @@ func (ch *channel) settle(tag uint64, multiple bool, outcome shard.Outcome) erro
 	ch.out.Lock()
 	defer ch.out.Unlock()
 	known := ch.unsettled.take(tag, multiple, ch.tx != nil, func(u *unsettled) {
+		if outcome == shard.Acked {
+			ch.traffic[traffic.Ack]++
+		}
 		if ch.tx == nil {
 			ch.finishDelivery(u, outcome)
 		} else {

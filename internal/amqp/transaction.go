@@ -12,6 +12,7 @@ type transaction struct {
 	batch       broker.Batch
 	returns     []message.Stored // sent at the commit
 	returnBytes int
+	messages    int
 	held        int
 }
 
@@ -21,6 +22,8 @@ func (ch *channel) selectTransactions() error {
 	if ch.confirmMode {
 		return raise(wire.PreconditionFailed, "cannot switch from confirm to tx mode")
 	}
+	ch.out.Lock()
+	defer ch.out.Unlock()
 	if ch.tx == nil {
 		ch.tx = &transaction{batch: broker.Batch{Transaction: true}}
 	}
@@ -30,7 +33,7 @@ func (ch *channel) selectTransactions() error {
 // stage accounts for a message that was published in the transaction.
 func (ch *channel) stage(m *message.Message, returned bool) error {
 	tx := ch.tx
-	if returned {
+	if tx.messages++; returned {
 		tx.returns = append(tx.returns, m.Append(nil))
 		tx.returnBytes += m.Size()
 	}
@@ -81,8 +84,9 @@ func (ch *channel) abandonTransaction() {
 	tx := ch.tx
 	ch.out.Lock()
 	ch.unsettled.rollBack()
+	ch.uncommitted = 0
 	ch.out.Unlock()
 	_ = ch.hold(&tx.held, 0) // letting go is never refused
 	tx.batch.Reset()
-	tx.returns, tx.returnBytes = nil, 0
+	tx.returns, tx.returnBytes, tx.messages = nil, 0, 0
 }

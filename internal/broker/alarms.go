@@ -31,13 +31,33 @@ type Alarm struct {
 // Alarm returns the alarm that is in force, or nil.
 func (b *Broker) Alarm() *Alarm { return b.alarms.current.Load() }
 
-// SetLimits changes the thresholds of the alarms, with effect at once.
-func (b *Broker) SetLimits(memoryWatermark, diskFreeLimit int64) {
+// SetMemoryWatermark changes the threshold of the memory alarm, with effect at once.
+func (b *Broker) SetMemoryWatermark(bytes int64) {
+	b.alarms.watermark.Store(bytes)
+	b.alarms.check()
+}
+
+// SetDiskFreeLimit changes the threshold of the disk alarm, with effect at once.
+func (b *Broker) SetDiskFreeLimit(bytes int64) {
 	b.alarms.mu.Lock()
-	b.alarms.watermark.Store(memoryWatermark)
-	b.alarms.diskLimit = diskFreeLimit
+	b.alarms.diskLimit = bytes
 	b.alarms.mu.Unlock()
 	b.alarms.check()
+}
+
+// Resources are what the alarms watch, in bytes.
+type Resources struct {
+	Memory, MemoryWatermark int64
+	DiskFree, DiskFreeLimit int64
+	MemoryAlarm, DiskAlarm  bool
+}
+
+// Resources gives the figures of the last check, which is at most 100 ms old.
+func (b *Broker) Resources() Resources {
+	a := b.alarms
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return Resources{a.memoryInUse(), a.watermark.Load(), a.diskFree, a.diskLimit, a.memory.Load(), a.disk}
 }
 
 type alarms struct {
@@ -54,6 +74,7 @@ type alarms struct {
 
 	mu        sync.Mutex
 	diskLimit int64
+	diskFree  int64
 	disk      bool
 	cleared   chan struct{}
 	collected time.Time
@@ -131,6 +152,7 @@ func (a *alarms) checkDisk() {
 		return // a directory that cannot be asked will soon fail a write, which says more
 	}
 	spare := free - a.diskLimit - a.budget.Unwritten() - a.promised.Load()
+	a.diskFree = free
 	a.spareDisk.Store(spare)
 	if low := spare < 0; low != a.disk {
 		a.disk = low

@@ -56,6 +56,9 @@ func (c *Client) Submit(batch *Batch) (_ Ticket, refused []uint64) {
 	for i := range batch.shards {
 		refused = append(refused, c.submitTo(i, batch)...)
 	}
+	if c.router != nil {
+		c.router.Count()
+	}
 	slices.Sort(refused)
 	for _, r := range batch.replies {
 		r.deliver(r.message)

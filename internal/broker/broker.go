@@ -2,7 +2,9 @@ package broker
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -22,25 +24,32 @@ const (
 	shardCount   = 2 // with catalog.LocalShard
 )
 
+// Clients switch on the server's product and version, so those give the level of compatibility.
+const (
+	CompatibleProduct = "RabbitMQ"
+	CompatibleVersion = "4.2.0"
+)
+
 // What a new node starts with.
 const (
 	DefaultVhost    = "/"
 	DefaultUser     = "guest"
-	DefaultPassword = "guest"
+	DefaultPassword = catalog.PublicPassword
 )
 
 // Broker is a running node, without its listeners.
 type Broker struct {
-	options Options
-	logger  *slog.Logger
-	dir     *dataDir
-	host    *replica.Host
-	catalog *catalog.Catalog
-	shards  shardSet
-	budget  *shard.Budget
-	alarms  *alarms
-	replies replies
-	drops   [dropCauses]atomic.Int64
+	options  Options
+	logger   *slog.Logger
+	dir      *dataDir
+	host     *replica.Host
+	catalog  *catalog.Catalog
+	shards   shardSet
+	budget   *shard.Budget
+	alarms   *alarms
+	replies  replies
+	sessions sessions
+	drops    [dropCauses]atomic.Int64
 
 	posted, idle chan struct{} // see shard.Options
 
@@ -97,7 +106,10 @@ func (b *Broker) recover() (err error) {
 		return err
 	}
 	definitions := &definitions{host: b.host, stopped: b.stopped}
-	b.catalog = catalog.New(definitions, &b.shards, b.logger)
+	b.catalog = catalog.New(definitions, &b.shards, catalog.Options{
+		Logger: b.logger, AccessChanged: b.reviewSessions,
+		QueueType: b.options.QueueType, ConsumerTimeout: b.options.ConsumerTimeout.Milliseconds(), Hashing: b.options.Hashing,
+	})
 	definitions.catalog = b.catalog
 	return b.host.Recover(
 		replica.Group{ID: catalogGroup, Manifest: b.dir.path(catalogDir, manifest), Machine: definitions},
@@ -120,12 +132,13 @@ func (b *Broker) start() error {
 			b.end(err)
 		}
 	})
+	b.catalog.Start()
 	b.shards.start(b.catalog.Queues())
 	// A queue that only the shard knew is gone before its id can be given out again.
 	if err := b.shards[dataShard].Sync(); err != nil {
 		return err
 	}
-	if err := b.catalog.Seed(DefaultVhost, DefaultUser, DefaultPassword); err != nil {
+	if err := b.seed(); err != nil {
 		return err
 	}
 	b.alarms.check()
@@ -134,6 +147,30 @@ func (b *Broker) start() error {
 	b.workers.Go(b.runCourier)
 	b.workers.Go(b.deleteIdle)
 	return nil
+}
+
+func (b *Broker) seed() error {
+	if b.options.Definitions == nil {
+		return b.catalog.Seed(*b.options.Seed)
+	}
+	if err := b.catalog.Define(*b.options.Definitions); err != nil {
+		return fmt.Errorf("cannot load the definitions: %w", err)
+	}
+	return b.catalog.Seed(catalog.Definitions{})
+}
+
+// Options are those that the broker was opened with, and the defaults for the rest.
+func (b *Broker) Options() *Options { return &b.options }
+
+// ClusterNameParameter is the global parameter that holds the ClusterName.
+const ClusterNameParameter = "cluster_name"
+
+// ClusterName is what an operator has called the broker, or else the node's name.
+func (b *Broker) ClusterName() (name string) {
+	if value, _ := b.catalog.Parameter(ClusterNameParameter); json.Unmarshal(value, &name) != nil {
+		return b.options.Name
+	}
+	return name
 }
 
 // Catalog gives the definitions, for administration.

@@ -82,6 +82,9 @@ func (c *courier) round() (moved bool, err error) {
 }
 
 func (c *courier) submit() {
+	for _, router := range c.routers {
+		router.Count()
+	}
 	_, refused := c.Submit(&c.batch)
 	for _, token := range refused {
 		c.broker.drop(c.collection.Parcels[token].Owner.(*tenant), QueueFull)
@@ -99,8 +102,8 @@ func (c *courier) carry(index int) (err error) {
 	_ = m.properties.Parse(m.message.Properties) // they were checked when they were published
 	switch {
 	case p.Fate == message.Retried:
-		retry := m.from.Settings.Retry
-		attempts := min(int64(p.Returns), retry.Max/retry.Min+1) // more would make no difference, but could overflow
+		retry := m.from.Settings().Retry                                 // zero, if its policy has gone meanwhile
+		attempts := min(int64(p.Returns), retry.Max/max(retry.Min, 1)+1) // more would make no difference, but could overflow
 		m.extras.Returns = p.Returns
 		c.hold(m, min(retry.Min*attempts, retry.Max))
 	case p.Fate != 0:
@@ -114,7 +117,7 @@ func (c *courier) carry(index int) (err error) {
 		if m.extras.Due = 0; !retried {
 			m.message.Time = c.now // its time to live begins
 		}
-		c.stay(m, shard.ReadyLane(&m.from.Settings, m.properties.Priority, retried))
+		c.stay(m, shard.ReadyLane(m.from.Settings(), m.properties.Priority, retried))
 	}
 	if c.batch.Weight() >= mib {
 		c.submit() // a dead-letter exchange can multiply what was collected

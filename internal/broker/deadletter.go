@@ -5,18 +5,19 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
 
 // deadLetter moves a message to its queue's dead-letter exchange. If that cannot take it, it is
 // dropped, or under at-least-once held for another try.
 func (c *courier) deadLetter(m *move, fate message.Fate) error {
-	to := m.from.Settings.DeadLetter
+	to := m.from.Settings().DeadLetter
 	if to == nil {
 		c.discard(m, NoDeadLetterExchange)
 		return nil
 	}
-	dead := m.died(fate, c.now)
+	dead := m.died(fate, to, c.now)
 	queues, cause := c.route(dead, dead.message.Exchange)
 	c.reached = slices.DeleteFunc(append(c.reached[:0], queues...), func(q *catalog.Queue) bool {
 		return !q.Delays && message.Cycles(dead.properties.Headers, q.Name)
@@ -27,7 +28,7 @@ func (c *courier) deadLetter(m *move, fate message.Fate) error {
 	if cause == 0 {
 		// A retry loop brings a message back to a queue that has seen it, so it is no duplicate.
 		how := placement{persistent: m.Persistent() || m.properties.Persistent, token: m.token}
-		mayWait := to.AtLeastOnce && slices.ContainsFunc(c.reached, func(q *catalog.Queue) bool { return q.Settings.RejectPublish })
+		mayWait := to.AtLeastOnce && slices.ContainsFunc(c.reached, func(q *catalog.Queue) bool { return q.Settings().RejectPublish })
 		if mayWait {
 			c.submit() // so that this move can be refused alone
 		}
@@ -53,8 +54,8 @@ func (c *courier) deadLetter(m *move, fate message.Fate) error {
 }
 
 // died returns the move of the dead letter that a message becomes.
-func (m *move) died(fate message.Fate, now int64) *move {
-	to, dead := m.from.Settings.DeadLetter, *m
+func (m *move) died(fate message.Fate, to *queue.DeadLetter, now int64) *move {
+	dead := *m
 	dead.setHeaders(message.Death{Queue: m.from.Name, Fate: fate, Time: now}.Record(&m.message, &m.properties, &m.extras))
 	if m.properties.Expiration != nil {
 		dead.message.Properties = message.WithoutExpiration(dead.message.Properties)

@@ -70,7 +70,7 @@ func (b *Broker) report(what string, from *tenant, cause DropCause, m *mishap) {
 	about := []any{"vhost", from.Vhost, "queue", from.Name, "cause", cause.String(), "times", m.count}
 	if from.Delays {
 		about[2] = "exchange"
-	} else if to := from.Settings.DeadLetter; to != nil {
+	} else if to := from.Settings().DeadLetter; to != nil {
 		about = append(about, "dead_letter_exchange", to.Exchange)
 	}
 	b.logger.Warn(what, about...)

@@ -5,6 +5,14 @@ import "github.com/usagi-mq/usagi/internal/refusal"
 // The alarms look at what is already used. This file looks at what is about to be, where a single
 // step is large enough to overshoot them.
 
+// CheckSize refuses a body that is too large.
+func (c *Client) CheckSize(bytes uint64) error {
+	if limit := c.broker.options.MaxMessageSize; bytes > uint64(limit) {
+		return refusal.New(refusal.Precondition, "message size %d is larger than configured max size %d", bytes, limit)
+	}
+	return nil
+}
+
 // Hold accounts for memory that a client ties up in something unfinished, such as a transaction.
 // Only that client can free it, so all of them together may have only half of the watermark: they
 // can then never keep the alarm up against everybody else. A refused Hold counts too, until it is

@@ -3,11 +3,14 @@ package broker
 import (
 	"cmp"
 	"log/slog"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/pbnjay/memory"
 
+	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
@@ -16,6 +19,24 @@ type Options struct {
 	FS      vfs.FS
 	DataDir string
 	Logger  *slog.Logger
+
+	// Name is the node's: rabbit@ and the host's short name by default, since scripts build it so.
+	Name string
+	// Seed is what a new node starts with: by default the vhost / and the user guest.
+	Seed *catalog.Definitions
+	// Definitions are put in the catalog at every start. A new node then has no Seed.
+	Definitions *catalog.Definitions
+	// LoopbackUsers may log in from this machine only. Nil means guest; an empty list, nobody.
+	LoopbackUsers []string
+	// QueueType, ConsumerTimeout and Hashing are as in [catalog.Options].
+	QueueType       string
+	ConsumerTimeout time.Duration
+	Hashing         string
+
+	// MaxMessageSize bounds a body, and may not exceed LargestMessage.
+	MaxMessageSize int
+	// MaxConnections and MaxChannels bound those of the whole node. There is no default.
+	MaxConnections, MaxChannels int
 
 	// MemoryWatermark is the bytes of process memory above which publishers are blocked.
 	MemoryWatermark int64
@@ -39,13 +60,28 @@ type Sizes struct {
 const (
 	mib = 1 << 20
 
+	// LargestMessage is the most bytes that a body can have.
+	LargestMessage = 128 * mib
+
 	defaultWatermark     = 0.4
 	defaultDiskFreeLimit = 256 * mib
 )
 
 func (o Options) withDefaults() Options {
+	if o.Name == "" {
+		host, _ := os.Hostname() // only a label
+		host, _, _ = strings.Cut(host, ".")
+		o.Name = "rabbit@" + host
+	}
+	if o.Seed == nil {
+		o.Seed = new(catalog.Founding(DefaultVhost, DefaultUser, DefaultPassword))
+	}
+	if o.LoopbackUsers == nil {
+		o.LoopbackUsers = []string{DefaultUser}
+	}
+	o.MaxMessageSize = cmp.Or(o.MaxMessageSize, LargestMessage)
 	if o.MemoryWatermark == 0 {
-		o.MemoryWatermark = int64(defaultWatermark * float64(usableMemory()))
+		o.MemoryWatermark = int64(defaultWatermark * float64(UsableMemory()))
 	}
 	o.DiskFreeLimit = cmp.Or(o.DiskFreeLimit, defaultDiskFreeLimit)
 	o.Sizes = Sizes{
@@ -60,8 +96,8 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-// usableMemory is the machine's memory, or the container's limit if that is lower.
-func usableMemory() uint64 {
+// UsableMemory is the machine's memory, or the container's limit if that is lower.
+func UsableMemory() uint64 {
 	total := memory.TotalMemory()
 	if limit, err := memlimit.FromCgroup(); err == nil && limit < total {
 		return limit

@@ -25,10 +25,10 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 			c.delay(batch, q, *m, catalog.Delay(p.Headers))
 			continue
 		}
-		settings := &q.Settings
+		settings := q.Settings()
 		t := shard.Target{
 			Key:        queue.Key{Queue: q.ID, Lane: shard.ReadyLane(settings, p.Priority, false)},
-			Persistent: settings.Quorum || how.persistent && q.Durable,
+			Persistent: settings.Quorum || settings.Stream != nil || how.persistent && q.Durable,
 			Guarded:    settings.RejectPublish,
 		}
 		if m.Extras != nil && m.Extras.Due != 0 {

@@ -13,6 +13,9 @@ func (set *shardSet) of(q *catalog.Queue) *shard.Shard { return set[q.Shard] }
 // Create gives a new queue its backlog.
 func (set *shardSet) Create(q *catalog.Queue) { set.of(q).CreateQueue(q.ID, definitionOf(q)) }
 
+// Update passes on what a policy has changed.
+func (set *shardSet) Update(q *catalog.Queue) { set.of(q).Redefine(q.ID, *q.Settings()) }
+
 // Drop removes a deleted queue's backlog.
 func (set *shardSet) Drop(q *catalog.Queue) { set.of(q).DropQueue(q.ID) }
 
@@ -29,7 +32,12 @@ func (set *shardSet) start(queues []*catalog.Queue) {
 }
 
 func definitionOf(q *catalog.Queue) shard.Definition {
-	return shard.Definition{Settings: q.Settings, Owner: &tenant{Queue: q}}
+	return shard.Definition{Settings: *q.Settings(), Owner: &tenant{Queue: q}}
+}
+
+// Inspect describes a queue, unless it has been deleted.
+func (b *Broker) Inspect(q *catalog.Queue) (_ shard.State, found bool) {
+	return b.shards.of(q).Inspect(q.ID)
 }
 
 // deleteIdle deletes the queues that x-expires has caught up with, until the broker stops.

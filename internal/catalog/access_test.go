@@ -175,7 +175,7 @@ func TestUsersAndVhosts(t *testing.T) {
 
 // The hash is the worked example in RabbitMQ's documentation of passwords.
 func TestHashIsRabbitMQs(t *testing.T) {
-	got := base64.StdEncoding.EncodeToString(hashPassword("\x90\x8d\xc6\x0a", "test12"))
+	got := base64.StdEncoding.EncodeToString([]byte(hashPassword(SHA256, "\x90\x8d\xc6\x0a", "test12")))
 	if want := "kI3GCqW5JLMJa4iX1lo7X4D6XbYqlLgxIs30+P6tENUV2POR"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
@@ -189,6 +189,6 @@ func TestSeedHappensOnce(t *testing.T) {
 	n.ok(n.DeleteUser("guest"))
 	n.ok(n.DeleteVhost("/"))
 	n = replay(t, n.Snapshot())
-	n.ok(n.Seed("/", "guest", "guest"))
+	n.ok(n.Seed(Founding("/", "guest", "guest")))
 	n.refused(n.Authenticate("guest", "guest"), refusal.Denied, "user 'guest' not found")
 }

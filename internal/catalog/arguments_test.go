@@ -54,7 +54,7 @@ func TestArgumentsBecomeSettings(t *testing.T) {
 		c.change(&want)
 		spec := QueueSpec{Name: fmt.Sprint(i), Durable: true, Arguments: c.arguments}
 		for _, q := range []*Queue{n.declare(spec), n.restart().declare(spec)} {
-			if got := spelt(q.Settings); got != spelt(want) {
+			if got := spelt(*q.Settings()); got != spelt(want) {
 				t.Errorf("case %d:\n got %s\nwant %s", i, got, spelt(want))
 			}
 		}
@@ -94,7 +94,7 @@ func TestInvalidQueueArguments(t *testing.T) {
 		{[]any{"x-queue-version", 3}, "3, but it must be 1 or 2"},
 		{[]any{"x-queue-type", "Quorum"}, "'Quorum', but it must be 'classic' or 'quorum'"},
 		{[]any{"x-queue-type", nil}, "no value (type void), but it must be 'classic' or 'quorum'"},
-		{[]any{"x-queue-type", "stream"}, "'stream', but it must be 'classic' or 'quorum': this release has no streams"},
+		{[]any{"x-queue-type", "log"}, "'log', but it must be 'classic', 'quorum' or 'stream'"},
 		{[]any{"x-max-age", "1D"}, "'1D', but it must be left out: it applies only to streams"},
 		{[]any{"x-quorum-initial-group-size", 0}, "0, but it must be a whole number of replicas, 1 or more"},
 		{[]any{"x-delayed-retry-type", "zz"}, "'zz', but it must be 'disabled', 'failed', 'returned' or 'all'"},

@@ -143,5 +143,10 @@ func (cl *Client) admitBinding(b *Binding) error {
 	if b.Source == "" || b.ToExchange && b.Destination == "" {
 		return checkNotDefault("")
 	}
-	return cl.check(read, cl.vhost.exchangeNamed(b.Source))
+	if err := cl.check(read, cl.vhost.exchangeNamed(b.Source)); err != nil {
+		return err
+	}
+	var source *exchange
+	cl.catalog.read(func() { source = cl.vhost.exchanges[b.Source] })
+	return cl.checkTopic(cl.topicGuard(source), read, []byte(b.Key))
 }

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"bytes"
 	"cmp"
 	"log/slog"
 	"slices"
@@ -15,68 +16,80 @@ type Log interface {
 }
 
 // Queues keeps the messages of the queues that the catalog defines. Its methods are called under
-// the mutation mutex, so they must not change the catalog. A replay calls neither.
+// the mutation mutex, so they must not change the catalog. A replay calls none.
 type Queues interface {
 	// Create is called before a new queue is committed or becomes visible.
 	Create(q *Queue)
+	// Update is called after a policy has changed a queue's settings.
+	Update(q *Queue)
 	// Drop is called after a queue's deletion has taken effect, or after its creation has failed.
 	Drop(q *Queue)
 }
 
+// Options are the node's settings that bear on definitions. Only Logger is required.
+type Options struct {
+	Logger *slog.Logger
+	// QueueType is for a declare that names none, in a vhost that has no default of its own.
+	QueueType string
+	// ConsumerTimeout, in milliseconds, is for every queue that has none of its own. Zero leaves
+	// only quorum queues with one.
+	ConsumerTimeout int64
+	// Hashing is the algorithm for new passwords, PBKDF2 if empty.
+	Hashing string
+	// AccessChanged is called, under the mutation mutex, when somebody may have lost a right.
+	AccessChanged func()
+}
+
 // Catalog holds a node's definitions. It is safe for concurrent use.
 type Catalog struct {
-	log    Log
-	queues Queues
-	logger *slog.Logger
+	log     Log
+	queues  Queues
+	logger  *slog.Logger
+	options Options
 
 	mutation sync.Mutex
 	issuedID uint64 // the last queue id handed out, durable or not; guarded by mutation
-	// creating is the queue whose record is on its way through the log. Apply installs it in place
-	// of its decoded twin, so that a queue is one pointer from Create to Drop.
-	creating atomic.Pointer[Queue]
+	// proposed is on its way through the log. Apply takes its changes in place of their decoded
+	// twins, so that a queue is one pointer from Create to Drop.
+	proposed atomic.Pointer[proposal]
 
 	lock    stripedLock
 	state   state         // guarded by lock
 	version atomic.Uint64 // advances with each change of state, so that readers can keep results
 }
 
-// New returns an empty catalog. Apply a snapshot and the log's batches to it before using it.
-func New(log Log, queues Queues, logger *slog.Logger) *Catalog {
-	c := &Catalog{log: log, queues: queues, logger: logger}
-	c.state.vhosts, c.state.users = map[string]*vhost{}, map[string]*user{}
+type proposal struct {
+	batch   []byte
+	changes []change
+}
+
+// New returns an empty catalog. Apply a snapshot and the log's batches to it, and then Start it.
+func New(log Log, queues Queues, options Options) *Catalog {
+	c := &Catalog{log: log, queues: queues, logger: options.Logger, options: options}
+	c.state.vhosts, c.state.users, c.state.parameters = map[string]*vhost{}, map[string]*user{}, map[string]string{}
 	c.version.Store(1) // leaves zero to mean that a reader has kept nothing
 	return c
+}
+
+// Start ends a replay, by working out what the policies mean for each queue and exchange.
+func (c *Catalog) Start() {
+	for _, v := range c.Vhosts() {
+		c.governVhost(v.Name)
+	}
 }
 
 // Apply carries out a committed batch, and keeps no reference to it. If any of its records cannot
 // be read, nothing changes.
 func (c *Catalog) Apply(batch []byte) error {
+	if own := c.proposed.Load(); own != nil && bytes.Equal(own.batch, batch) {
+		c.apply(own.changes)
+		return nil
+	}
 	changes, err := decode(batch)
-	if err != nil {
-		return err
+	if err == nil {
+		c.apply(changes)
 	}
-	if creating := c.creating.Load(); creating != nil {
-		for _, ch := range changes {
-			if added := queueAddedBy(ch); added != nil && (*added).ID == creating.ID {
-				*added = creating
-			}
-		}
-	}
-	c.apply(changes)
-	return nil
-}
-
-// queueAddedBy points to where a change keeps the queue that it adds, if it adds one.
-func queueAddedBy(ch change) **Queue {
-	switch ch := ch.(type) {
-	case *addQueue:
-		return &ch.queue
-	case *addExchange:
-		if ch.delayed != nil {
-			return &ch.delayed
-		}
-	}
-	return nil
+	return err
 }
 
 func (c *Catalog) apply(changes []change) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
@@ -97,7 +98,7 @@ func oneOf(choices ...string) check {
 }
 
 // checkShortText accepts what could be a name or a routing key.
-func checkShortText(value wire.Value) string {
+func checkShortText(value wire.Value, _ wire.Table) string {
 	allowed := fmt.Sprintf("a string of at most %d bytes", maxName)
 	switch text, ok := value.Text(); {
 	case !ok:
@@ -109,21 +110,26 @@ func checkShortText(value wire.Value) string {
 }
 
 func checkDeadLetterKey(value wire.Value, all wire.Table) string {
-	return cmp.Or(checkShortText(value), needs(deadLetterExchange, value, all))
+	return cmp.Or(checkShortText(value, all), needs(deadLetterExchange, value, all))
 }
 
 func checkQueueType(value wire.Value, all wire.Table) string {
-	switch {
-	case is(value, "undefined"):
+	if is(value, "undefined") {
 		return ""
-	case is(value, "stream"):
-		return wrongValue(value, "'classic' or 'quorum': this release has no streams")
 	}
-	return oneOf("classic", "quorum")(value, all)
+	return oneOf("classic", "quorum", "stream")(value, all)
 }
 
-func streamsOnly(value wire.Value, _ wire.Table) string {
-	return wrongValue(value, "left out: it applies only to streams")
+func checkAge(value wire.Value, _ wire.Table) string {
+	const allowed = "a positive number and a unit, one of Y, M, D, h, m and s, such as '7D'"
+	text, isText := value.Text()
+	if !isText {
+		return wrongType(value, allowed)
+	}
+	if age, ok := queue.ParseInterval(string(text)); !ok || age == 0 {
+		return wrongValue(value, allowed)
+	}
+	return ""
 }
 
 func checkRetryMax(value wire.Value, all wire.Table) string {

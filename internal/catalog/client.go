@@ -13,13 +13,16 @@ type Client struct {
 	exclusive map[*Queue]struct{} // the queues that it owns; guarded by the state lock
 }
 
+// Owner stands in for a user's name where the owner of the data directory acts, who may do anything.
+const Owner = ""
+
 // Connect lets an authenticated user into a vhost.
 func (c *Catalog) Connect(user, vhost string) (cl *Client, err error) {
 	c.read(func() {
 		switch v := c.state.vhosts[vhost]; {
 		case v == nil:
 			err = noVhost(refusal.NotAllowed, vhost)
-		case v.grants[user] == nil:
+		case v.grantOf(user) == nil:
 			err = refusal.New(refusal.NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, user)
 		default:
 			cl = &Client{guard{catalog: c, user: user, vhost: v}, map[*Queue]struct{}{}}
@@ -38,10 +41,26 @@ func (cl *Client) Vhost() string { return cl.vhost.name }
 func (cl *Client) MayImpersonate() (may bool) {
 	cl.catalog.read(func() {
 		u := cl.catalog.state.users[cl.user]
-		may = u != nil && slices.Contains(u.tags, impersonatorTag)
+		may = cl.user == Owner || u != nil && slices.Contains(u.tags, impersonatorTag)
 	})
 	return may
 }
+
+// Standing says why the client may no longer be connected, if so. Any goroutine may call it.
+func (cl *Client) Standing() (err error) {
+	cl.catalog.read(func() {
+		switch {
+		case cl.checkVhost() != nil:
+			err = refusal.New(refusal.NotAllowed, "vhost '%s' is deleted", cl.vhost.name)
+		case cl.user != Owner && cl.catalog.state.users[cl.user] == nil:
+			err = refusal.New(refusal.NotAllowed, "user '%s' is deleted", cl.user)
+		}
+	})
+	return err
+}
+
+// CheckRead says whether the user may read from a queue of that name.
+func (cl *Client) CheckRead(queue string) error { return cl.check(read, cl.vhost.queueNamed(queue)) }
 
 // Close deletes the client's exclusive queues.
 func (cl *Client) Close() error {

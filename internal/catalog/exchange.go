@@ -26,6 +26,9 @@ type exchange struct {
 	alternate string // where unmatched messages go, if such an exchange exists at the time
 	delayed   *Queue // where messages wait until they are due, if the type is route.Delayed
 
+	governance Governance
+	traffic    *ExchangeTraffic
+
 	matcher  route.Matcher[destination]
 	outgoing map[bindingKey]*binding
 	incoming []*binding
@@ -33,12 +36,22 @@ type exchange struct {
 
 func newExchange(id uint64, ch *addExchange) *exchange {
 	kind, _ := route.TypeOf[destination](ch.Type, ch.Arguments)
-	value, _ := ch.Arguments.Get(alternateExchange)
-	alternate, _ := value.Text()
-	return &exchange{
-		ExchangeSpec: ch.ExchangeSpec, id: id, vhost: ch.vhost, kind: kind, alternate: string(alternate), delayed: ch.delayed,
+	x := &exchange{
+		ExchangeSpec: ch.ExchangeSpec, id: id, vhost: ch.vhost, kind: kind, delayed: ch.delayed, traffic: new(ExchangeTraffic),
 		matcher: kind.New(), outgoing: map[bindingKey]*binding{},
 	}
+	x.setGovernance(ch.governance)
+	return x
+}
+
+// setGovernance needs the state lock. An argument comes before a policy.
+func (x *exchange) setGovernance(g Governance) {
+	value, given := x.Arguments.Get(alternateExchange)
+	if !given {
+		value, _ = g.Definition.Get(alternateExchange)
+	}
+	alternate, _ := value.Text()
+	x.governance, x.alternate = g, string(alternate)
 }
 
 // DeclareExchange creates an exchange, or checks that the one of that name is equivalent. A passive
@@ -67,29 +80,24 @@ func (cl *Client) DeclareExchange(spec ExchangeSpec) error {
 		return existing.checkEquivalent(subject, spec)
 	}
 
-	if err := cmp.Or(checkName(subject.kind, spec.Name), subject.checkNotReserved()); err != nil {
-		return err
-	}
-	if err := cl.checkForwarding(subject, spec.Arguments, alternateExchange); err != nil {
-		return err
-	}
-	if _, err := route.TypeOf[destination](spec.Type, spec.Arguments); err != nil {
+	if err := cmp.Or(checkNewExchange(subject, spec), cl.checkForwarding(subject, spec.Arguments, alternateExchange)); err != nil {
 		return err
 	}
 	return cl.createExchange(subject, spec)
 }
 
+func checkNewExchange(subject resource, spec ExchangeSpec) error {
+	_, err := route.TypeOf[destination](spec.Type, spec.Arguments)
+	return cmp.Or(checkName(subject.kind, spec.Name), subject.checkNotReserved(), checkTarget(subject, spec.Arguments, alternateExchange), err)
+}
+
 func (cl *Client) createExchange(subject resource, spec ExchangeSpec) error {
-	spec.Arguments = keep(spec.Arguments)
 	var rival *exchange
 	err := cl.catalog.mutate(func(p *plan) error {
 		if rival = cl.vhost.exchanges[spec.Name]; rival != nil {
 			return rival.checkEquivalent(subject, spec)
 		}
-		if spec.Type == route.Delayed {
-			p.created = newDelayQueue(cl.vhost.name, spec)
-		}
-		p.add(spec.Durable, &addExchange{cl.vhost.name, spec, p.created})
+		p.addExchange(cl.vhost.name, spec)
 		return cl.checkVhost()
 	})
 	if err == nil && rival == nil {
@@ -98,7 +106,7 @@ func (cl *Client) createExchange(subject resource, spec ExchangeSpec) error {
 	return err
 }
 
-func (x *exchange) checkEquivalent(subject resource, spec ExchangeSpec) error {
+func (x ExchangeSpec) checkEquivalent(subject resource, spec ExchangeSpec) error {
 	err := cmp.Or(
 		sameProperty(subject, "type", spec.Type, x.Type),
 		sameProperty(subject, "durable", spec.Durable, x.Durable),
@@ -106,30 +114,34 @@ func (x *exchange) checkEquivalent(subject resource, spec ExchangeSpec) error {
 		sameProperty(subject, "internal", spec.Internal, x.Internal),
 		sameArgument(subject, alternateExchange, spec.Arguments, x.Arguments),
 	)
-	if err == nil && x.delayed != nil {
+	if err == nil && x.Type == route.Delayed {
 		return sameArgument(subject, route.DelayedType, spec.Arguments, x.Arguments)
 	}
 	return err
 }
 
-// checkForwarding checks an argument that names an exchange for the subject to pass messages to.
-// That amounts to a binding, so it takes the same permissions.
-func (cl *Client) checkForwarding(subject resource, arguments wire.Table, name string) error {
+// checkTarget checks an argument that names an exchange for the subject to pass messages to.
+func checkTarget(subject resource, arguments wire.Table, name string) error {
 	value, given := arguments.Get(name)
+	_, isText := value.Text()
+	switch problem := checkShortText(value, arguments); {
+	case !given || problem == "":
+		return nil
+	case !isText:
+		return refusal.New(refusal.Precondition, "invalid type '%s' for arg '%s' in %s: %s", value.TypeName(), name, subject, problem)
+	default:
+		return invalidArgument(subject, name, problem)
+	}
+}
+
+// checkForwarding asks for the permissions of a binding, which such an argument amounts to.
+func (cl *Client) checkForwarding(subject resource, arguments wire.Table, name string) error {
+	value, _ := arguments.Get(name)
+	target, given := value.Text()
 	if !given {
 		return nil
 	}
-	target, isText := value.Text()
-	switch problem := checkShortText(value); {
-	case !isText:
-		return refusal.New(refusal.Precondition, "invalid type '%s' for arg '%s' in %s: %s", value.TypeName(), name, subject, problem)
-	case problem != "":
-		return invalidArgument(subject, name, problem)
-	}
-	if err := cl.check(read, subject); err != nil {
-		return err
-	}
-	return cl.check(write, cl.vhost.exchangeNamed(string(target)))
+	return cmp.Or(cl.check(read, subject), cl.check(write, cl.vhost.exchangeNamed(string(target))))
 }
 
 // DeleteExchange deletes an exchange, if there is one, and its bindings. With ifUnused it refuses

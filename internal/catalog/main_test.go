@@ -2,6 +2,8 @@ package catalog
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"flag"
 	"log"
 	"log/slog"
@@ -42,18 +44,19 @@ type node struct {
 	batches      [][]byte
 	beforeCommit func() error
 	live         map[*Queue]bool
+	updated      []string
 	logged       bytes.Buffer
 }
 
 func emptyNode(t tester) *node {
 	n := &node{t: t, live: map[*Queue]bool{}}
-	n.Catalog = New(n, n, slog.New(slog.NewTextHandler(&n.logged, nil)))
+	n.Catalog = New(n, n, Options{Logger: slog.New(slog.NewTextHandler(&n.logged, nil)), Hashing: SHA256})
 	return n
 }
 
 func newNode(t tester) *node {
 	n := emptyNode(t)
-	n.ok(n.Seed("/", "guest", "guest"))
+	n.ok(n.Seed(Founding("/", "guest", "guest")))
 	n.client = n.connect()
 	return n
 }
@@ -77,6 +80,8 @@ func (n *node) Commit(batch []byte) (err error) {
 
 func (n *node) Create(q *Queue) { n.live[q] = true }
 
+func (n *node) Update(q *Queue) { n.updated = append(n.updated, q.Name) }
+
 func (n *node) Drop(q *Queue) {
 	if !n.live[q] {
 		n.t.Fatalf("dropped %s, which is not live", q)
@@ -90,6 +95,7 @@ func replay(t tester, batches ...[]byte) *node {
 	for _, batch := range batches {
 		n.ok(n.Apply(batch))
 	}
+	n.Start()
 	if n.batches = slices.Clone(batches); len(n.live) > 0 {
 		t.Fatalf("a replay called Create")
 	}
@@ -119,6 +125,22 @@ func (n *node) refused(err error, kind refusal.Kind, text string) {
 	if !refusal.Is(err, kind) || err.Error() != text {
 		n.t.Fatalf("\n got %#v\nwant kind %d, %q", err, kind, text)
 	}
+}
+
+// put defines one thing, and gives the cause of a refusal without the name of the entry.
+func (n *node) put(d Definitions) error {
+	err := n.Define(d)
+	return cmp.Or(errors.Unwrap(err), err)
+}
+
+func (n *node) AddVhost(name string) error { return n.put(Definitions{Vhosts: []Vhost{{Name: name}}}) }
+
+func (n *node) PutUser(name, password string, tags []string) error {
+	return n.put(Definitions{Users: []User{{name, tags, &Credential{Password: password}}}})
+}
+
+func (n *node) SetPermissions(user, vhost string, p Permissions) error {
+	return n.put(Definitions{Grants: []Grant{{user, vhost, p}}})
 }
 
 func (n *node) connect() *Client {

@@ -1,10 +1,7 @@
 package catalog
 
 import (
-	"sync"
-	"time"
-
-	"github.com/dlclark/regexp2/v2"
+	"cmp"
 
 	"github.com/usagi-mq/usagi/internal/refusal"
 )
@@ -13,15 +10,14 @@ import (
 // Perl-style pattern that must match somewhere in the name. An empty one matches nothing.
 type Permissions struct{ Configure, Write, Read string }
 
-const (
-	everything = ".*"
-	maxPattern = 64 << 10
-	// matchLimit is long enough that a busy machine does not fail a sound pattern. To enforce it,
-	// regexp2 runs one goroutine, which ends by itself within two seconds of the last match.
-	matchLimit = 500 * time.Millisecond
-	// maxRemembered bounds the names that a guard remembers for each permission.
-	maxRemembered = 1024
-)
+// Grant lets a user into a vhost.
+type Grant struct {
+	User, Vhost string
+	Permissions
+}
+
+// maxRemembered bounds the names that a guard remembers for each permission.
+const maxRemembered = 1024
 
 type permission int
 
@@ -33,56 +29,21 @@ const (
 
 func (p permission) String() string { return [...]string{"configure", "write", "read"}[p] }
 
-// grant is one user's permissions in one vhost. It never changes: SetPermissions replaces it.
+// grant is one user's permissions in one vhost. It never changes: a new one replaces it.
 type grant struct {
 	permissions Permissions
 	patterns    [3]pattern
 }
 
-// pattern compiles on first use, which keeps that work out of Apply and away from the state lock.
-type pattern struct {
-	source  string
-	compile func() (*regexp2.Regexp, error)
-}
-
 func newGrant(p Permissions) *grant {
-	g := &grant{permissions: p}
-	for i, source := range [...]string{configure: p.Configure, write: p.Write, read: p.Read} {
-		g.patterns[i] = pattern{source, sync.OnceValues(func() (*regexp2.Regexp, error) {
-			// The RE2 option brings the syntax nearer to Perl's: [[:alpha:]], (?P<name>), ASCII \w.
-			re, err := regexp2.Compile(source, regexp2.RE2)
-			if err == nil {
-				re.MatchTimeout = matchLimit
-			}
-			return re, err
-		})}
-	}
-	return g
+	return &grant{p, [...]pattern{configure: newPattern(p.Configure), write: newPattern(p.Write), read: newPattern(p.Read)}}
 }
 
-func (p pattern) matches(name string) (bool, error) {
-	if p.source == "" {
-		return false, nil
-	}
-	re, err := p.compile()
-	if err != nil {
-		return false, err
-	}
-	return re.MatchString(name)
-}
+// ownersGrant is what the Owner has in every vhost.
+var ownersGrant = newGrant(Permissions{everything, everything, everything})
 
-// SetPermissions lets a user into a vhost. It takes effect on open connections too.
-func (c *Catalog) SetPermissions(user, vhost string, permissions Permissions) error {
-	for i, p := range newGrant(permissions).patterns {
-		what := permission(i).String() + " pattern"
-		if err := checkLength(what, p.source, maxPattern); err != nil {
-			return err
-		}
-		if _, err := p.compile(); err != nil {
-			return refusal.New(refusal.Precondition, "invalid %s: %v", what, err)
-		}
-	}
-	return c.changePermissions(user, vhost, &setPermissions{vhost, user, permissions})
+func (p Permissions) check() error {
+	return cmp.Or(newPattern(p.Configure).check("configure pattern"), newPattern(p.Write).check("write pattern"), newPattern(p.Read).check("read pattern"))
 }
 
 // ClearPermissions shuts a user out of a vhost. It takes effect on open connections too.
@@ -99,6 +60,7 @@ func (c *Catalog) changePermissions(user, vhost string, ch change) error {
 			return noVhost(refusal.NotFound, vhost)
 		}
 		p.add(true, ch)
+		p.access = true
 		return nil
 	})
 }
@@ -112,7 +74,8 @@ type guard struct {
 
 	version uint64 // of the catalog when grant was looked up
 	grant   *grant // nil if the user has none
-	allowed [3]map[string]struct{}
+	allowed [3]names
+	topics  map[string]*topicGuard // by exchange
 }
 
 func (g *guard) check(need permission, r resource) error {
@@ -152,25 +115,38 @@ func (g *guard) refresh() {
 		return
 	}
 	old := g.grant
-	g.catalog.read(func() { g.grant = g.vhost.grants[g.user] })
+	g.catalog.read(func() { g.grant = g.vhost.grantOf(g.user) })
 	if g.version = version; g.grant != old {
 		clear(g.allowed[:])
 	}
 }
 
 func (g *guard) evaluate(need permission, r resource) bool {
-	p := g.grant.patterns[need]
+	allowed := g.permits(g.grant.patterns[need], need, r)
+	if allowed {
+		g.allowed[need].remember(r.name)
+	}
+	return allowed
+}
+
+func (g *guard) permits(p pattern, need permission, r resource) bool {
+	if p.source == "" {
+		return false
+	}
 	matches, err := p.matches(r.name)
 	if err != nil {
 		g.catalog.logger.Warn("access refused because a permission pattern failed; simplify the pattern",
 			"user", g.user, "vhost", r.vhost, "permission", need.String(), "pattern", p.source, r.kind, r.name, "error", err)
-		return false
-	}
-	if matches {
-		if g.allowed[need] == nil || len(g.allowed[need]) >= maxRemembered {
-			g.allowed[need] = map[string]struct{}{}
-		}
-		g.allowed[need][r.name] = struct{}{}
 	}
 	return matches
+}
+
+// names is a bounded set.
+type names map[string]struct{}
+
+func (n *names) remember(name string) {
+	if *n == nil || len(*n) >= maxRemembered {
+		*n = names{}
+	}
+	(*n)[name] = struct{}{}
 }

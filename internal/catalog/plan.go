@@ -1,10 +1,18 @@
 package catalog
 
+import (
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/route"
+)
+
 // plan is what one operation is going to change. Making a plan only reads the state.
 type plan struct {
 	durable, local []change
-	created        *Queue // which gets its id when the plan is committed
+	created        []*Queue // which get their ids when the plan is committed
 	dropped        []*Queue
+	governed       []string // the vhosts whose policies change
+	access         bool     // somebody may lose a right
 
 	// These two follow a cascade of auto-deletions through a state that has not changed yet.
 	deleted map[*exchange]bool
@@ -20,6 +28,21 @@ func (p *plan) add(durable bool, changes ...change) {
 }
 
 func (p *plan) empty() bool { return len(p.durable)+len(p.local) == 0 }
+
+func (p *plan) addQueue(q *Queue) {
+	p.add(q.Durable, &addQueue{q})
+	p.created = append(p.created, q)
+}
+
+func (p *plan) addExchange(vhost string, spec ExchangeSpec) {
+	spec.Arguments = keep(spec.Arguments)
+	ch := &addExchange{vhost: vhost, ExchangeSpec: spec}
+	if spec.Type == route.Delayed {
+		ch.delayed = newDelayQueue(vhost, spec)
+		p.created = append(p.created, ch.delayed)
+	}
+	p.add(spec.Durable, ch)
+}
 
 func (p *plan) deleteQueue(q *Queue) {
 	p.add(q.Durable, &deleteQueue{q.Vhost, q.Name})
@@ -79,24 +102,48 @@ func (c *Catalog) plan(prepare func(*plan) error) (p *plan, err error) {
 
 // commit needs the mutation mutex. The durable changes go first, since only they can fail.
 func (c *Catalog) commit(p *plan) error {
-	if q := p.created; q != nil {
+	for _, q := range p.created {
 		c.read(func() { q.ID = max(c.issuedID, c.state.lastQueueID) + 1 })
 		c.issuedID = q.ID
+		c.governQueue(q, c.policiesOf(q.Vhost))
 		c.queues.Create(q)
-		c.creating.Store(q)
-		defer c.creating.Store(nil)
 	}
-	if len(p.durable) > 0 {
-		if err := c.log.Commit(encode(p.durable)); err != nil {
-			if p.created != nil {
-				c.queues.Drop(p.created)
-			}
-			return err
+	for _, ch := range slices.Concat(p.durable, p.local) {
+		if x, adds := ch.(*addExchange); adds {
+			x.governance = c.govern(c.policiesOf(x.vhost), x.Name, toExchanges)
 		}
 	}
+	if err := c.commitDurable(p.durable); err != nil {
+		c.drop(p.created)
+		return err
+	}
 	c.apply(p.local)
-	for _, q := range p.dropped {
-		c.queues.Drop(q)
+	c.drop(p.dropped)
+
+	slices.Sort(p.governed)
+	for _, vhost := range slices.Compact(p.governed) {
+		for _, q := range c.governVhost(vhost) {
+			c.queues.Update(q)
+		}
+	}
+	if p.access && c.options.AccessChanged != nil {
+		c.options.AccessChanged()
 	}
 	return nil
+}
+
+func (c *Catalog) commitDurable(changes []change) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	batch := encode(changes)
+	c.proposed.Store(&proposal{batch, changes})
+	defer c.proposed.Store(nil)
+	return c.log.Commit(batch)
+}
+
+func (c *Catalog) drop(queues []*Queue) {
+	for _, q := range queues {
+		c.queues.Drop(q)
+	}
 }

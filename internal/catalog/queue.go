@@ -43,12 +43,24 @@ type Queue struct {
 	// exchange's messages until they are due. No request can name it.
 	Delays    bool
 	Arguments wire.Table
-	Settings  queue.Settings
 
+	regime   atomic.Pointer[regime]
 	owner    *Client     // of an exclusive queue
 	closing  atomic.Bool // a deletion has begun
 	incoming []*binding  // guarded by the state lock
 }
+
+// Settings are those in force. They are read-only, and a change of policy replaces them.
+func (q *Queue) Settings() *queue.Settings { return &q.regime.Load().settings }
+
+// Governance names the policies in force.
+func (q *Queue) Governance() Governance { return q.regime.Load().governance }
+
+// Type is Classic, Quorum or Stream.
+func (q *Queue) Type() string { return typeOf(q.Arguments) }
+
+// Owner is the client whose exclusive queue this is, or nil.
+func (q *Queue) Owner() *Client { return q.owner }
 
 func (q *Queue) String() string { return q.resource().String() }
 
@@ -77,24 +89,40 @@ func (cl *Client) DeclareQueue(spec QueueSpec) (*Queue, error) {
 	if err := cl.check(configure, subject); err != nil {
 		return nil, err
 	}
+	cl.catalog.read(func() { spec = spec.withType(cmp.Or(cl.vhost.metadata.QueueType, cl.catalog.options.QueueType)) })
 	// Consumers hear of a deletion before it is committed, and many redeclare at once. They must
 	// wait and get a new queue, not be told that the old one is still there.
 	if q := cl.findQueue(spec.Name); q != nil && !q.closing.Load() {
 		return cl.redeclare(q, spec)
 	}
 
-	if err := cl.checkForwarding(subject, spec.Arguments, deadLetterExchange); err != nil {
+	if err := cmp.Or(cl.checkForwarding(subject, spec.Arguments, deadLetterExchange), checkNewQueue(subject, spec, serverNamed)); err != nil {
 		return nil, err
 	}
-	settings := settingsOf(spec.Arguments)
-	err := cmp.Or(checkName(subject.kind, spec.Name), checkArguments(subject, spec.Arguments))
-	if err == nil && settings.Quorum {
-		err = checkQuorum(subject, spec, serverNamed)
+	return cl.createQueue(spec)
+}
+
+// withType gives a declare that names no type the default one, if the queue can be of that type.
+func (spec QueueSpec) withType(name string) QueueSpec {
+	if _, given := namedType(spec.Arguments); !given && name != "" && name != Classic && spec.Durable && !spec.AutoDelete {
+		spec.Arguments = spec.Arguments.With(queueTypeArgument, wire.Text(name))
 	}
-	if err != nil {
-		return nil, err
+	return spec
+}
+
+func checkNewQueue(subject resource, spec QueueSpec, serverNamed bool) error {
+	err := cmp.Or(checkTarget(subject, spec.Arguments, deadLetterExchange), checkName(subject.kind, spec.Name), checkArguments(subject, spec.Arguments))
+	if err == nil && typeOf(spec.Arguments) != Classic {
+		err = checkLasting(subject, spec, serverNamed)
 	}
-	return cl.createQueue(spec, settings)
+	return err
+}
+
+func newQueue(vhost string, spec QueueSpec) *Queue {
+	return &Queue{
+		Shard: shardFor(spec.Durable), Vhost: vhost, Name: spec.Name, Durable: spec.Durable,
+		AutoDelete: spec.AutoDelete, Arguments: keep(spec.Arguments),
+	}
 }
 
 func randomQueueName() string {
@@ -103,11 +131,12 @@ func randomQueueName() string {
 	return "amq.gen-" + base64.RawURLEncoding.EncodeToString(random)
 }
 
-func checkQuorum(subject resource, spec QueueSpec, serverNamed bool) error {
+// checkLasting refuses what would make a quorum queue or a stream short-lived.
+func checkLasting(subject resource, spec QueueSpec, serverNamed bool) error {
 	var property string
 	switch {
 	case serverNamed:
-		return refusal.New(refusal.Precondition, "Cannot declare a server-named queue for type rabbit_quorum_queue")
+		return refusal.New(refusal.Precondition, "Cannot declare a server-named queue for type rabbit_%s_queue", typeOf(spec.Arguments))
 	case spec.AutoDelete:
 		property = "auto-delete"
 	case spec.Exclusive:
@@ -124,19 +153,22 @@ func (cl *Client) redeclare(q *Queue, spec QueueSpec) (*Queue, error) {
 	if spec.Exclusive != (q.owner != nil) {
 		return nil, q.locked()
 	}
-	subject := q.resource()
-	if err := cmp.Or(
-		cl.checkOwner(q),
-		sameProperty(subject, "durable", spec.Durable, q.Durable),
-		sameProperty(subject, "auto_delete", spec.AutoDelete, q.AutoDelete),
-		sameQueueArguments(subject, spec.Arguments, q.Arguments),
-	); err != nil {
+	if err := cmp.Or(cl.checkOwner(q), q.checkEquivalent(spec)); err != nil {
 		return nil, err
 	}
 	return q, nil
 }
 
-func (cl *Client) createQueue(spec QueueSpec, settings queue.Settings) (*Queue, error) {
+func (q *Queue) checkEquivalent(spec QueueSpec) error {
+	subject := q.resource()
+	return cmp.Or(
+		sameProperty(subject, "durable", spec.Durable, q.Durable),
+		sameProperty(subject, "auto_delete", spec.AutoDelete, q.AutoDelete),
+		sameQueueArguments(subject, spec.Arguments, q.Arguments),
+	)
+}
+
+func (cl *Client) createQueue(spec QueueSpec) (*Queue, error) {
 	c := cl.catalog
 	c.mutation.Lock()
 	defer c.mutation.Unlock()
@@ -144,17 +176,13 @@ func (cl *Client) createQueue(spec QueueSpec, settings queue.Settings) (*Queue, 
 		return cl.redeclare(q, spec)
 	}
 
-	q := &Queue{
-		Shard: shardFor(spec.Durable), Vhost: cl.vhost.name, Name: spec.Name, Durable: spec.Durable,
-		AutoDelete: spec.AutoDelete, Arguments: keep(spec.Arguments), Settings: settings,
-	}
+	q := newQueue(cl.vhost.name, spec)
 	if spec.Exclusive {
 		q.owner = cl
 	}
 	p, err := c.plan(func(p *plan) error {
-		p.created = q
-		p.add(q.Durable, &addQueue{q})
-		return cl.checkVhost()
+		p.addQueue(q)
+		return cmp.Or(cl.checkVhost(), cl.vhost.limits.checkQueues(q, len(cl.vhost.queues)))
 	})
 	if err != nil {
 		return nil, err
@@ -168,7 +196,7 @@ func (cl *Client) createQueue(spec QueueSpec, settings queue.Settings) (*Queue, 
 
 // ReadQueue finds a queue for the client to get from, consume from or purge.
 func (cl *Client) ReadQueue(name string) (*Queue, error) {
-	if err := cl.check(read, cl.vhost.queueNamed(name)); err != nil {
+	if err := cl.CheckRead(name); err != nil {
 		return nil, err
 	}
 	return cl.useQueue(name)

@@ -1,12 +1,10 @@
 package catalog
 
 import (
-	"fmt"
 	"math"
 
 	"github.com/usagi-mq/usagi/internal/record"
 	"github.com/usagi-mq/usagi/internal/route"
-	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 // A change is one step in the state, and a record if it is durable. These are the kinds and their
@@ -28,6 +26,15 @@ import (
 //	12 deleteQueue       vhost, name
 //	13 addBinding        vhost, source, destination, to-exchange?, key, arguments
 //	14 deleteBinding     vhost, source, destination, to-exchange?, key, arguments
+//	15 describeVhost     name, description, count#, that many tags, queue type, protected?
+//	16 limitVhost        name, count#, that many of: name, value# in two's complement
+//	17 limitUser         the same
+//	18 setTopicPermissions    vhost, user, exchange, write, read
+//	19 clearTopicPermissions  vhost, user, count#, that many exchanges; none means all
+//	20 putPolicy         vhost, name, operator?, pattern, apply-to, priority# likewise, definition
+//	21 deletePolicy      vhost, name, operator?
+//	22 putParameter      name, value in JSON
+//	23 deleteParameter   name
 //
 // A deletion takes with it whatever cannot exist without its subject: a vhost's contents, a user's
 // permissions, the bindings of a queue or an exchange. Auto-deletions have records of their own.
@@ -54,6 +61,15 @@ var kinds = [...]func() change{
 	12: func() change { return new(deleteQueue) },
 	13: func() change { return new(addBinding) },
 	14: func() change { return new(deleteBinding) },
+	15: func() change { return new(describeVhost) },
+	16: func() change { return new(limitVhost) },
+	17: func() change { return new(limitUser) },
+	18: func() change { return new(setTopicPermissions) },
+	19: func() change { return new(clearTopicPermissions) },
+	20: func() change { return new(putPolicy) },
+	21: func() change { return new(deletePolicy) },
+	22: func() change { return new(putParameter) },
+	23: func() change { return new(deleteParameter) },
 }
 
 type (
@@ -71,7 +87,8 @@ type (
 	addExchange      struct {
 		vhost string
 		ExchangeSpec
-		delayed *Queue // if its type delays messages
+		delayed    *Queue     // if its type delays messages
+		governance Governance // not stored
 	}
 	deleteExchange struct{ vhost, name string }
 	addQueue       struct{ queue *Queue }
@@ -81,22 +98,49 @@ type (
 		Binding
 	}
 	deleteBinding addBinding
+	describeVhost struct {
+		name string
+		VhostMetadata
+	}
+	limitVhost            LimitsOf
+	limitUser             LimitsOf
+	setTopicPermissions   struct{ TopicGrant }
+	clearTopicPermissions struct {
+		vhost, user string
+		exchanges   []string
+	}
+	putPolicy    struct{ policy Policy }
+	deletePolicy struct {
+		vhost, name string
+		operator    bool
+	}
+	putParameter    struct{ name, value string }
+	deleteParameter struct{ name string }
 )
 
-func (*markSeeded) kind() record.Kind       { return 1 }
-func (*reserveQueueIDs) kind() record.Kind  { return 2 }
-func (*addVhost) kind() record.Kind         { return 3 }
-func (*deleteVhost) kind() record.Kind      { return 4 }
-func (*putUser) kind() record.Kind          { return 5 }
-func (*deleteUser) kind() record.Kind       { return 6 }
-func (*setPermissions) kind() record.Kind   { return 7 }
-func (*clearPermissions) kind() record.Kind { return 8 }
-func (*addExchange) kind() record.Kind      { return 9 }
-func (*deleteExchange) kind() record.Kind   { return 10 }
-func (*addQueue) kind() record.Kind         { return 11 }
-func (*deleteQueue) kind() record.Kind      { return 12 }
-func (*addBinding) kind() record.Kind       { return 13 }
-func (*deleteBinding) kind() record.Kind    { return 14 }
+func (*markSeeded) kind() record.Kind            { return 1 }
+func (*reserveQueueIDs) kind() record.Kind       { return 2 }
+func (*addVhost) kind() record.Kind              { return 3 }
+func (*deleteVhost) kind() record.Kind           { return 4 }
+func (*putUser) kind() record.Kind               { return 5 }
+func (*deleteUser) kind() record.Kind            { return 6 }
+func (*setPermissions) kind() record.Kind        { return 7 }
+func (*clearPermissions) kind() record.Kind      { return 8 }
+func (*addExchange) kind() record.Kind           { return 9 }
+func (*deleteExchange) kind() record.Kind        { return 10 }
+func (*addQueue) kind() record.Kind              { return 11 }
+func (*deleteQueue) kind() record.Kind           { return 12 }
+func (*addBinding) kind() record.Kind            { return 13 }
+func (*deleteBinding) kind() record.Kind         { return 14 }
+func (*describeVhost) kind() record.Kind         { return 15 }
+func (*limitVhost) kind() record.Kind            { return 16 }
+func (*limitUser) kind() record.Kind             { return 17 }
+func (*setTopicPermissions) kind() record.Kind   { return 18 }
+func (*clearTopicPermissions) kind() record.Kind { return 19 }
+func (*putPolicy) kind() record.Kind             { return 20 }
+func (*deletePolicy) kind() record.Kind          { return 21 }
+func (*putParameter) kind() record.Kind          { return 22 }
+func (*deleteParameter) kind() record.Kind       { return 23 }
 
 func (*markSeeded) fields(*codec)            {}
 func (ch *reserveQueueIDs) fields(c *codec)  { number(c, &ch.last, math.MaxInt64) }
@@ -107,6 +151,45 @@ func (ch *clearPermissions) fields(c *codec) { c.texts(&ch.vhost, &ch.user) }
 func (ch *deleteExchange) fields(c *codec)   { c.texts(&ch.vhost, &ch.name) }
 func (ch *deleteQueue) fields(c *codec)      { c.texts(&ch.vhost, &ch.name) }
 func (ch *deleteBinding) fields(c *codec)    { (*addBinding)(ch).fields(c) }
+
+func (ch *putParameter) fields(c *codec)    { c.texts(&ch.name, &ch.value) }
+func (ch *deleteParameter) fields(c *codec) { c.texts(&ch.name) }
+func (ch *limitUser) fields(c *codec)       { (*limitVhost)(ch).fields(c) }
+
+func (ch *limitVhost) fields(c *codec) {
+	c.texts(&ch.Name)
+	c.limits(&ch.Limits)
+}
+
+func (ch *describeVhost) fields(c *codec) {
+	c.texts(&ch.name, &ch.Description)
+	c.list(&ch.Tags)
+	c.texts(&ch.QueueType)
+	c.flags(&ch.Protected)
+}
+
+func (ch *setTopicPermissions) fields(c *codec) {
+	c.texts(&ch.Vhost, &ch.User, &ch.Exchange, &ch.Write, &ch.Read)
+}
+
+func (ch *clearTopicPermissions) fields(c *codec) {
+	c.texts(&ch.vhost, &ch.user)
+	c.list(&ch.exchanges)
+}
+
+func (ch *putPolicy) fields(c *codec) {
+	p := &ch.policy
+	c.texts(&p.Vhost, &p.Name)
+	c.flags(&p.Operator)
+	c.texts(&p.Pattern, &p.ApplyTo)
+	c.signed(&p.Priority)
+	c.table(&p.Definition)
+}
+
+func (ch *deletePolicy) fields(c *codec) {
+	c.texts(&ch.vhost, &ch.name)
+	c.flags(&ch.operator)
+}
 
 func (ch *putUser) fields(c *codec) {
 	c.texts(&ch.name, &ch.algorithm, &ch.hash)
@@ -143,114 +226,3 @@ func (ch *addBinding) fields(c *codec) {
 	c.texts(&ch.Key)
 	c.table(&ch.Arguments)
 }
-
-func encode(changes []change) []byte {
-	var c codec
-	for _, ch := range changes {
-		var start int
-		c.out, start = record.Begin(c.out, ch.kind())
-		ch.fields(&c)
-		c.out = record.End(c.out, start)
-	}
-	return c.out
-}
-
-func decode(batch []byte) ([]change, error) {
-	var changes []change
-	err := record.Each(batch, func(kind record.Kind, in *record.Reader) error {
-		if int(kind) >= len(kinds) || kinds[kind] == nil {
-			return record.UnknownKind(kind)
-		}
-		ch := kinds[kind]()
-		ch.fields(&codec{in: in})
-		if err := in.Done(); err != nil {
-			return fmt.Errorf("catalog record of kind %d: %w", kind, err)
-		}
-		changes = append(changes, ch)
-		return interpret(ch)
-	})
-	return changes, err
-}
-
-// interpret works out what a record's fields imply. It does not validate them again: what one
-// release accepted, a stricter one must still load.
-func interpret(ch change) error {
-	switch ch := ch.(type) {
-	case *addExchange:
-		if _, err := route.TypeOf[destination](ch.Type, ch.Arguments); err != nil {
-			// Not wrapped: this is a fault of the node, and must not pass for a refusal.
-			return fmt.Errorf("exchange %q: %s: was it written by a newer usagi?", ch.Name, err.Error())
-		}
-	case *addQueue:
-		ch.queue.Settings = settingsOf(ch.queue.Arguments)
-	}
-	return nil
-}
-
-// codec reads fields if it has an input, and writes them if not, so that one list of a record's
-// fields serves both ways.
-type codec struct {
-	in  *record.Reader
-	out []byte
-}
-
-func (c *codec) texts(fields ...*string) {
-	for _, field := range fields {
-		if c.in != nil {
-			*field = c.in.Text()
-		} else {
-			c.out = record.AppendBytes(c.out, *field)
-		}
-	}
-}
-
-func (c *codec) flags(fields ...*bool) {
-	for _, field := range fields {
-		if c.in != nil {
-			*field = c.in.Bool()
-		} else {
-			c.out = record.AppendBool(c.out, *field)
-		}
-	}
-}
-
-func (c *codec) list(field *[]string) {
-	if c.in != nil {
-		*field = make([]string, c.in.Count())
-	} else {
-		c.out = record.AppendUint(c.out, uint64(len(*field)))
-	}
-	for i := range *field {
-		c.texts(&(*field)[i])
-	}
-}
-
-func (c *codec) table(field *wire.Table) {
-	if c.in == nil {
-		c.out = record.AppendBytes(c.out, *field)
-		return
-	}
-	table, err := wire.ParseTable(c.in.Bytes())
-	if err != nil {
-		c.in.Fail()
-	}
-	*field = keep(table)
-}
-
-func (c *codec) placement(q *Queue) {
-	number(c, &q.ID, math.MaxInt64)
-	number(c, &q.Shard, math.MaxUint32)
-}
-
-func number[N uint32 | uint64](c *codec, field *N, limit uint64) {
-	if c.in == nil {
-		c.out = record.AppendUint(c.out, uint64(*field))
-	} else if n := c.in.Uint(); n <= limit {
-		*field = N(n)
-	} else {
-		c.in.Fail()
-	}
-}
-
-// keep copies a table out of a buffer that belongs to the caller.
-func keep(table wire.Table) wire.Table { return append(wire.Table(nil), table...) }

@@ -21,16 +21,25 @@ var golden = []struct {
 	{&markSeeded{}, "\x01\x00\x00\x00\x00"},
 	{&reserveQueueIDs{300}, "\x02\x02\x00\x00\x00\xac\x02"},
 	{&addVhost{"v"}, "\x03\x02\x00\x00\x00\x01v"},
-	{&putUser{user{"u", "sha256", "h", []string{"s", "t"}}}, "\x05\x10\x00\x00\x00\x01u\x06sha256\x01h\x02\x01s\x01t"},
+	{&putUser{user{"u", secret{algorithm: "sha256", hash: "h"}, []string{"s", "t"}, nil}}, "\x05\x10\x00\x00\x00\x01u\x06sha256\x01h\x02\x01s\x01t"},
 	{&setPermissions{"v", "u", Permissions{"c", "w", "r"}}, "\x07\x0a\x00\x00\x00\x01v\x01u\x01c\x01w\x01r"},
-	{&addExchange{"v", ExchangeSpec{Name: "x", Type: "topic", Durable: true, AutoDelete: true, Arguments: table("k", true)}, nil},
+	{&addExchange{"v", ExchangeSpec{Name: "x", Type: "topic", Durable: true, AutoDelete: true, Arguments: table("k", true)}, nil, Governance{}},
 		"\x09\x11\x00\x00\x00\x01v\x01x\x05topic\x01\x00" + goldenTable},
-	{&addQueue{&Queue{ID: 7, Shard: 2, Vhost: "v", Name: "q", Durable: true, AutoDelete: true, Arguments: table("k", true), Settings: settingsOf(nil)}},
+	{&addQueue{&Queue{ID: 7, Shard: 2, Vhost: "v", Name: "q", Durable: true, AutoDelete: true, Arguments: table("k", true)}},
 		"\x0b\x0c\x00\x00\x00\x01v\x01q\x07\x02\x01" + goldenTable},
 	{&addExchange{"v", ExchangeSpec{Name: "d", Type: "x-delayed-message", Durable: true, Arguments: table("x-delayed-type", "topic")},
-		&Queue{ID: 8, Shard: 2, Vhost: "v", Name: "d", Durable: true, Delays: true, Settings: settingsOf(nil)}},
+		&Queue{ID: 8, Shard: 2, Vhost: "v", Name: "d", Durable: true, Delays: true}, Governance{}},
 		"\x09\x34\x00\x00\x00\x01v\x01d\x11x-delayed-message\x00\x00\x19\x0ex-delayed-typeS\x00\x00\x00\x05topic\x08\x02"},
 	{&addBinding{"v", Binding{"x", "q", false, "#", table("k", true)}}, "\x0d\x0e\x00\x00\x00\x01v\x01x\x01q\x00\x01#" + goldenTable},
+	{&describeVhost{"v", VhostMetadata{"d", []string{"t"}, "quorum", true}}, "\x0f\x0f\x00\x00\x00\x01v\x01d\x01\x01t\x06quorum\x01"},
+	{&limitVhost{"v", Limits{"b": 2, "a": 1}}, "\x10\x09\x00\x00\x00\x01v\x02\x01a\x01\x01b\x02"},
+	{&limitUser{"u", Limits{"a": -1}}, "\x11\x0f\x00\x00\x00\x01u\x01\x01a\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"},
+	{&setTopicPermissions{TopicGrant{"u", "v", "x", "w", "r"}}, "\x12\x0a\x00\x00\x00\x01v\x01u\x01x\x01w\x01r"},
+	{&putPolicy{Policy{"v", "p", "q", "all", 3, table("k", true), true}}, "\x14\x11\x00\x00\x00\x01v\x01p\x01\x01q\x03all\x03" + goldenTable},
+	{&putParameter{"g", "1"}, "\x16\x04\x00\x00\x00\x01g\x011"},
+	{&deleteParameter{"g"}, "\x17\x02\x00\x00\x00\x01g"},
+	{&deletePolicy{"v", "p", true}, "\x15\x05\x00\x00\x00\x01v\x01p\x01"},
+	{&clearTopicPermissions{"v", "u", []string{"x"}}, "\x13\x07\x00\x00\x00\x01v\x01u\x01\x01x"},
 	{&deleteBinding{"v", Binding{"x", "y", true, "", nil}}, "\x0e\x09\x00\x00\x00\x01v\x01x\x01y\x01\x00\x00"},
 	{&deleteQueue{"v", "q"}, "\x0c\x04\x00\x00\x00\x01v\x01q"},
 	{&deleteExchange{"v", "x"}, "\x0a\x04\x00\x00\x00\x01v\x01x"},
@@ -63,8 +72,8 @@ func TestUnreadableBatchChangesNothing(t *testing.T) {
 		"\x00\x00\x00\x00\x00":     record.UnknownKind(0).Error(),
 		"\x03\x09\x00":             "malformed record",
 		"\x01\x01\x00\x00\x00\x00": "catalog record of kind 1: malformed record",
-		string(encode([]change{&addQueue{&Queue{Arguments: []byte("\x01k?")}}})):             "catalog record of kind 11: malformed record",
-		string(encode([]change{&addExchange{"/", ExchangeSpec{Name: "x", Type: "z"}, nil}})): `exchange "x": unknown exchange type 'z'`,
+		string(encode([]change{&addQueue{&Queue{Arguments: []byte("\x01k?")}}})):                           "catalog record of kind 11: malformed record",
+		string(encode([]change{&addExchange{"/", ExchangeSpec{Name: "x", Type: "z"}, nil, Governance{}}})): `exchange "x": unknown exchange type 'z'`,
 	} {
 		err := n.Apply(slices.Concat(sound, []byte(bad)))
 		if err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(want, "malformed") != errors.Is(err, record.ErrMalformed) {
@@ -85,7 +94,7 @@ func FuzzApply(f *testing.F) {
 	f.Fuzz(func(t *testing.T, batch []byte) {
 		// Things that are not durable stand in the way, and must make no difference.
 		n := emptyNode(t)
-		n.ok(n.Seed("v", "u", ""))
+		n.ok(n.Seed(Founding("v", "u", "")))
 		cl, err := n.Connect("u", "v")
 		n.ok(err)
 		n.ok(cl.DeclareExchange(ExchangeSpec{Name: "x", Type: "direct"}))
@@ -94,6 +103,7 @@ func FuzzApply(f *testing.F) {
 
 		if n.Apply(batch) == nil {
 			n.batches = append(n.batches, batch)
+			n.Start()
 		}
 		want := describe(n, true)
 		for _, rebuilt := range []*node{replay(t, n.batches...), replay(t, n.Snapshot())} {

@@ -20,6 +20,11 @@ type Router struct {
 	version uint64
 	name    []byte
 	entry   *exchange // nil for the default exchange
+	topics  *topicGuard
+
+	// What has passed through it since the last Count.
+	traffic *ExchangeTraffic
+	in, out uint64
 
 	// The last result, and what it depended on.
 	queues   []*Queue
@@ -65,19 +70,57 @@ func (r *Router) Route(exchange, key []byte, headers wire.Table, properties []by
 
 	repeats := r.reusable && (!r.readsKey || bytes.Equal(key, r.key))
 	if repeats && len(headers) == 0 {
-		return r.queues, nil
+		return r.result(), nil
 	}
 	r.keys = append(r.keys[:0], key)
 	if err := r.addCopies(headers); err != nil {
 		return nil, err
 	}
 	if repeats && len(r.keys) == 1 {
-		return r.queues, nil
+		return r.result(), nil
+	}
+	if err := r.checkTopics(); err != nil {
+		return nil, err
 	}
 	if !r.walk(headers, properties) {
 		return r.Route(exchange, key, headers, properties)
 	}
-	return r.queues, nil
+	return r.result(), nil
+}
+
+func (r *Router) result() []*Queue {
+	r.in++
+	r.out += uint64(len(r.queues))
+	return r.queues
+}
+
+// Count adds what has been routed to its exchange's traffic, which is too dear to do for each message.
+func (r *Router) Count() {
+	if r.in > 0 {
+		r.traffic.In.Add(r.in)
+		r.traffic.Out.Add(r.out)
+		r.in, r.out = 0, 0
+	}
+}
+
+// checkTopics need not be repeated with a result, since a topic exchange reads the key.
+func (r *Router) checkTopics() error {
+	if r.topics == nil {
+		return nil
+	}
+	for _, key := range r.keys {
+		if err := r.guard.checkTopic(r.topics, write, key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Router) setEntry(x *exchange) {
+	r.Count()
+	if r.entry, r.traffic = x, &r.guard.vhost.traffic; x != nil {
+		r.traffic = x.traffic
+	}
 }
 
 // walk works out a new result. It gives up if the exchange has been deleted since enter found it,
@@ -121,7 +164,8 @@ func (r *Router) enter(name []byte) error {
 			return refusal.New(refusal.Denied, "cannot publish to internal %s", v.exchangeNamed(x.Name))
 		}
 	}
-	r.entry = x
+	r.setEntry(x)
+	r.topics = r.guard.topicGuard(x)
 	return nil
 }
 
@@ -130,7 +174,8 @@ func (r *Router) enterAsBroker(name []byte) error {
 	defer r.stripe.RUnlock()
 	if v := r.guard.catalog.state.vhosts[r.home]; v != nil {
 		if x := v.exchanges[string(name)]; x != nil || len(name) == 0 {
-			r.guard.vhost, r.entry = v, x
+			r.guard.vhost = v
+			r.setEntry(x)
 			return nil
 		}
 	}

@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"cmp"
+
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
@@ -16,6 +18,9 @@ const (
 	defaultCacheTTL  = 60 * minute
 	defaultCacheSize = 100_000
 	maxCacheSize     = 10_000_000
+
+	defaultSegmentBytes = 500_000_000
+	maxSegmentBytes     = 3_000_000_000
 )
 
 // draft is Settings in the making. Its optional parts are there from the start, so that an argument
@@ -24,22 +29,32 @@ type draft struct {
 	queue.Settings
 	deadLetter    queue.DeadLetter
 	deduplication queue.Deduplication
+	retention     queue.Retention
 
 	deadLetters, deduplicates bool
 }
 
-func settingsOf(arguments wire.Table) queue.Settings {
+// settingsOf takes a queue's arguments, the definition of its policies, and the node's consumer timeout.
+func settingsOf(arguments, policy wire.Table, consumerTimeout int64) queue.Settings {
 	d := draft{
 		Settings: queue.Settings{
 			MessageTTL: queue.Unlimited, Expires: queue.Unlimited, MaxLength: queue.Unlimited, MaxBytes: queue.Unlimited,
-			DeliveryLimit: queue.Unlimited, ConsumerTimeout: queue.Unlimited, Retry: queue.Retry{Max: maxMilliseconds},
+			DeliveryLimit: queue.Unlimited, ConsumerTimeout: cmp.Or(consumerTimeout, queue.Unlimited),
+			Retry: queue.Retry{Max: maxMilliseconds},
 		},
 		deduplication: queue.Deduplication{TTL: defaultCacheTTL, Size: defaultCacheSize},
+		retention:     queue.Retention{MaxAge: queue.Unlimited, SegmentBytes: defaultSegmentBytes},
 	}
-	for _, a := range queueArguments {
-		if value, given := arguments.Get(a.name); given && a.set != nil {
+	stream := typeOf(arguments) == Stream
+	for i := range queueArguments {
+		a := &queueArguments[i]
+		if value, given := a.choose(arguments, policy); given && a.set != nil && a.suits.fits(stream) {
 			a.set(&d, value)
 		}
+	}
+	if stream {
+		d.retention.MaxBytes, d.MaxBytes = d.MaxBytes, queue.Unlimited
+		d.Stream = new(d.retention)
 	}
 	if d.deadLetters {
 		d.DeadLetter = new(d.deadLetter)
@@ -51,6 +66,27 @@ func settingsOf(arguments wire.Table) queue.Settings {
 		d.Retry = queue.Retry{}
 	}
 	return d.Settings
+}
+
+// choose picks between a queue's own value for an argument and its policy's.
+func (a *queueArgument) choose(arguments, policy wire.Table) (_ wire.Value, given bool) {
+	own, hasOwn := arguments.Get(a.name)
+	imposed, hasImposed := policy.Get(a.policyKey())
+	switch {
+	case !hasImposed || a.policy == noPolicy || hasOwn && a.policy == argumentWins:
+		return own, hasOwn
+	case hasOwn && a.policy == lowerWins:
+		return lower(own, imposed), true
+	}
+	return imposed, true
+}
+
+// lower is the stricter of two limits. A negative one is none.
+func lower(a, b wire.Value) wire.Value {
+	if uint64(integerOf(a)) <= uint64(integerOf(b)) {
+		return a
+	}
+	return b
 }
 
 func (d *draft) setDeadLetterExchange(v wire.Value) {
@@ -67,8 +103,11 @@ func (d *draft) setOverflow(v wire.Value) {
 }
 
 func (d *draft) setQueueType(v wire.Value) {
-	if d.Quorum = is(v, "quorum"); d.Quorum {
-		d.DeliveryLimit, d.ConsumerTimeout = quorumDeliveryLimit, quorumConsumerTimeout
+	if d.Quorum = is(v, Quorum); d.Quorum {
+		d.DeliveryLimit = quorumDeliveryLimit
+		if d.ConsumerTimeout == queue.Unlimited {
+			d.ConsumerTimeout = quorumConsumerTimeout
+		}
 	}
 }
 

@@ -27,7 +27,12 @@ func (s *state) durable() []change {
 		changes = append(changes, new(markSeeded))
 	}
 	for _, u := range s.users {
-		changes = append(changes, &putUser{*u})
+		if changes = append(changes, &putUser{*u}); len(u.limits) > 0 {
+			changes = append(changes, &limitUser{u.name, u.limits})
+		}
+	}
+	for name, value := range s.parameters {
+		changes = append(changes, &putParameter{name, value})
 	}
 	for _, v := range s.vhosts {
 		changes = v.appendDurable(changes)
@@ -36,7 +41,13 @@ func (s *state) durable() []change {
 }
 
 func (v *vhost) appendDurable(changes []change) []change {
-	changes = append(changes, &addVhost{v.name})
+	changes = append(changes, &addVhost{v.name}, &describeVhost{v.name, v.metadata}, &limitVhost{v.name, v.limits})
+	for _, t := range v.topics {
+		changes = append(changes, &setTopicPermissions{*t})
+	}
+	for _, p := range v.policies {
+		changes = append(changes, &putPolicy{p.Policy})
+	}
 	for name, g := range v.grants {
 		changes = append(changes, &setPermissions{v.name, name, g.permissions})
 	}
@@ -47,7 +58,7 @@ func (v *vhost) appendDurable(changes []change) []change {
 	}
 	for _, x := range v.exchanges {
 		if x.Durable {
-			changes = append(changes, &addExchange{v.name, x.ExchangeSpec, x.delayed})
+			changes = append(changes, &addExchange{vhost: v.name, ExchangeSpec: x.ExchangeSpec, delayed: x.delayed})
 		}
 		for _, b := range x.outgoing {
 			if b.durable() {

@@ -1,6 +1,11 @@
 package catalog
 
-import "github.com/usagi-mq/usagi/internal/route"
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/usagi-mq/usagi/internal/route"
+)
 
 // state is all the definitions, durable or not. Only the apply methods in this file change it.
 //
@@ -10,6 +15,7 @@ import "github.com/usagi-mq/usagi/internal/route"
 type state struct {
 	vhosts         map[string]*vhost
 	users          map[string]*user
+	parameters     map[string]string
 	seeded         bool
 	lastQueueID    uint64 // the highest that a durable queue ever had
 	lastExchangeID uint64 // not durable
@@ -26,6 +32,7 @@ func (ch *addVhost) apply(s *state) {
 			exchanges: map[string]*exchange{},
 			queues:    map[string]*Queue{},
 			grants:    map[string]*grant{},
+			topics:    map[topicKey]*TopicGrant{},
 		}
 	}
 }
@@ -39,16 +46,45 @@ func (ch *deleteVhost) apply(s *state) {
 		v.removeQueue(q)
 	}
 	// Its clients still point to it, and must find nothing there.
-	v.exchanges, v.queues, v.grants = nil, nil, nil
+	v.exchanges, v.queues, v.grants, v.topics = nil, nil, nil, nil
 	delete(s.vhosts, ch.name)
 }
 
-func (ch *putUser) apply(s *state) { s.users[ch.name] = &ch.user }
+func (ch *describeVhost) apply(s *state) {
+	if v := s.vhosts[ch.name]; v != nil {
+		v.metadata = ch.VhostMetadata
+	}
+}
+
+func (ch *limitVhost) apply(s *state) {
+	if v := s.vhosts[ch.Name]; v != nil {
+		v.limits = ch.Limits
+	}
+}
+
+func (ch *putUser) apply(s *state) {
+	u := ch.user
+	if old := s.users[u.name]; old != nil {
+		u.limits = old.limits
+	}
+	if u.proof == nil {
+		u.proof = new(atomic.Pointer[[]byte])
+	}
+	s.users[u.name] = &u
+}
+
+func (ch *limitUser) apply(s *state) {
+	if old := s.users[ch.Name]; old != nil {
+		u := *old
+		u.limits, s.users[ch.Name] = ch.Limits, &u
+	}
+}
 
 func (ch *deleteUser) apply(s *state) {
 	delete(s.users, ch.name)
 	for _, v := range s.vhosts {
 		delete(v.grants, ch.name)
+		v.clearTopics(ch.name)
 	}
 }
 
@@ -63,6 +99,44 @@ func (ch *clearPermissions) apply(s *state) {
 		delete(v.grants, ch.user)
 	}
 }
+
+func (ch *setTopicPermissions) apply(s *state) {
+	if v := s.vhosts[ch.Vhost]; v != nil && s.users[ch.User] != nil {
+		v.topics[topicKey{ch.User, ch.Exchange}] = &ch.TopicGrant
+	}
+}
+
+func (ch *clearTopicPermissions) apply(s *state) {
+	v := s.vhosts[ch.vhost]
+	if v == nil {
+		return
+	}
+	if len(ch.exchanges) == 0 {
+		v.clearTopics(ch.user)
+	}
+	for _, exchange := range ch.exchanges {
+		delete(v.topics, topicKey{ch.user, exchange})
+	}
+}
+
+func (ch *putPolicy) apply(s *state) {
+	if v := s.vhosts[ch.policy.Vhost]; v != nil {
+		p := &policy{Policy: ch.policy, pattern: newPattern(ch.policy.Pattern)}
+		others := v.withoutPolicy(p.Name, p.Operator)
+		i, _ := slices.BinarySearchFunc(others, p, byPrecedence)
+		v.policies = slices.Insert(others, i, p)
+	}
+}
+
+func (ch *deletePolicy) apply(s *state) {
+	if v := s.vhosts[ch.vhost]; v != nil {
+		v.policies = v.withoutPolicy(ch.name, ch.operator)
+	}
+}
+
+func (ch *putParameter) apply(s *state) { s.parameters[ch.name] = ch.value }
+
+func (ch *deleteParameter) apply(s *state) { delete(s.parameters, ch.name) }
 
 func (s *state) reserveID(q *Queue) {
 	if q != nil && q.Durable {

@@ -7,6 +7,20 @@ import (
 	"github.com/usagi-mq/usagi/internal/refusal"
 )
 
+// Vhost is a namespace. In a definition, nil Metadata keeps what it has.
+type Vhost struct {
+	Name     string
+	Metadata *VhostMetadata
+}
+
+// VhostMetadata describes a vhost.
+type VhostMetadata struct {
+	Description string
+	Tags        []string
+	QueueType   string // for a declare that names none; if empty, the node's default
+	Protected   bool   // from deletion
+}
+
 // vhost is a namespace of exchanges and queues. The default exchange is not among its exchanges:
 // it has no definition and no bindings, and the Router stands in for it.
 type vhost struct {
@@ -14,6 +28,18 @@ type vhost struct {
 	exchanges map[string]*exchange
 	queues    map[string]*Queue
 	grants    map[string]*grant // by user
+	topics    map[topicKey]*TopicGrant
+	policies  []*policy // by precedence
+	metadata  VhostMetadata
+	limits    Limits
+	traffic   ExchangeTraffic // of the default exchange
+}
+
+func (v *vhost) grantOf(user string) *grant {
+	if user == Owner && v.grants != nil {
+		return ownersGrant
+	}
+	return v.grants[user]
 }
 
 // appendQueues adds the vhost's queues to a list, the hidden ones too.
@@ -35,43 +61,10 @@ var standardExchanges = []ExchangeSpec{
 	{Name: "amq.rabbitmq.trace", Type: "topic", Durable: true, Internal: true},
 }
 
-// Seed gives a new node a vhost, and an administrator who may do anything in it. It does so once
-// in the node's life, so that what an operator deletes stays deleted.
-func (c *Catalog) Seed(vhost, user, password string) error {
-	if err := checkName("vhost", vhost); err != nil {
-		return err
-	}
-	u, err := newUser(user, password, []string{administratorTag})
-	if err != nil {
-		return err
-	}
-	return c.mutate(func(p *plan) error {
-		if !c.state.seeded {
-			p.addVhost(vhost)
-			all := Permissions{Configure: everything, Write: everything, Read: everything}
-			p.add(true, &putUser{u}, &setPermissions{vhost, user, all}, new(markSeeded))
-		}
-		return nil
-	})
-}
-
-// AddVhost creates a vhost with the standard exchanges, unless it exists.
-func (c *Catalog) AddVhost(name string) error {
-	if err := checkName("vhost", name); err != nil {
-		return err
-	}
-	return c.mutate(func(p *plan) error {
-		if c.state.vhosts[name] == nil {
-			p.addVhost(name)
-		}
-		return nil
-	})
-}
-
 func (p *plan) addVhost(name string) {
 	p.add(true, &addVhost{name})
 	for _, spec := range standardExchanges {
-		p.add(true, &addExchange{vhost: name, ExchangeSpec: spec})
+		p.addExchange(name, spec)
 	}
 }
 
@@ -83,8 +76,11 @@ func (c *Catalog) DeleteVhost(name string) error {
 		if v == nil {
 			return noVhost(refusal.NotFound, name)
 		}
+		if v.metadata.Protected {
+			return refusal.New(refusal.Precondition, "vhost '%s' is protected from deletion", name)
+		}
 		p.add(true, &deleteVhost{name})
-		p.dropped = v.appendQueues(nil)
+		p.dropped, p.access = v.appendQueues(nil), true
 		return nil
 	})
 }

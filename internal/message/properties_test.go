@@ -7,8 +7,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/usagi-mq/usagi/internal/wire"
 	"pgregory.net/rapid"
+
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 // propertyList holds each property's encoding, in the order of the specification; "" is absent.

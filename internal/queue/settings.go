@@ -3,8 +3,8 @@ package queue
 // Unlimited stands in a setting that has no bound.
 const Unlimited = -1
 
-// Settings are what a queue's arguments ask of the broker. The catalog reads them from the
-// arguments, and the shard and the broker act on them. Times are in milliseconds.
+// Settings are what a queue's arguments and policies ask of the broker. The catalog works them
+// out, and the shard and the broker act on them. Times are in milliseconds.
 type Settings struct {
 	Quorum               bool // every message is persistent
 	SingleActiveConsumer bool
@@ -18,6 +18,15 @@ type Settings struct {
 	DeadLetter         *DeadLetter
 	Retry              Retry
 	Deduplication      *Deduplication
+
+	// Stream is set if the queue is one. Of the settings above only ConsumerTimeout then applies.
+	Stream *Retention
+}
+
+// Retention says how much of a stream is kept.
+type Retention struct {
+	MaxAge, MaxBytes int64 // each may be Unlimited
+	SegmentBytes     int64 // the most that is dropped at once
 }
 
 // DeadLetter says where a queue's dead letters go.

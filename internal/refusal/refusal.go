@@ -20,6 +20,7 @@ const (
 	Locked                       // the object belongs to another connection
 	Precondition                 // the request is invalid, or contradicts what exists
 	NotAllowed                   // the connection cannot go on: no such vhost, no access to it
+	Unavailable                  // it may succeed later, and this client cannot be made to wait
 )
 
 // Error is a refused request. Nothing was changed.

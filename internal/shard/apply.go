@@ -9,6 +9,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/record"
 	"github.com/usagi-mq/usagi/internal/replica"
+	"github.com/usagi-mq/usagi/internal/traffic"
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
@@ -122,6 +123,9 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int) error {
 		l.Append(stored, shared, t.transient)
 		if l.count(1, size, t.transient); !t.transient {
 			l.Bytes += int64(size)
+		}
+		if s.started && !l.held() && l.Lane&1 == 0 { // not when it is held, or back from a retry
+			q.traffic[traffic.Publish]++
 		}
 		if l.held() || message.Stored(stored).Mortal() {
 			s.watch(l)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/traffic"
 )
 
 // wake has a queue dispatched and tended when the lock is released, if there can be any use in it.
@@ -108,9 +109,13 @@ func (s *Shard) handedOver(c *Consumer, l *lane, item *queue.Item) {
 	if q.streak++; l.Lane < 1<<1 {
 		q.streak = 0
 	}
+	q.traffic.CountDelivery(c.sink != nil, c.AutoAck, s.delivery.Redelivered)
 	if c.AutoAck {
 		s.remove(&s.delivery.Receipt)
-	} else if c.held++; c.held == c.Prefetch {
+		return
+	}
+	q.unacked.add(1, int64(s.delivery.Receipt.size))
+	if c.held++; c.held == c.Prefetch {
 		q.review(c)
 	}
 }
@@ -133,6 +138,7 @@ func (s *Shard) Get(id uint64, autoAck bool, deliver func(d *Delivery, remaining
 func (s *Shard) getAndUnlock(c *Consumer, deliver func(*Delivery, int)) (found, again bool, err error) {
 	q := c.queue
 	if q.used = s.now(); q.ready.count == 0 {
+		q.traffic[traffic.GetEmpty]++
 		s.unlock()
 		return false, false, nil
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/record"
+	"github.com/usagi-mq/usagi/internal/traffic"
 )
 
 // Definition is what a shard is told about a queue.
@@ -24,7 +25,9 @@ type liveQueue struct {
 	schedule *schedule // nil until a message is held
 	admitted tally     // let in under a limit, and on their way through the log
 	window   *window   // of a queue that de-duplicates
-	streak   int       // deliveries of high priority in a row
+	unacked  tally     // with clients
+	traffic  traffic.Counts
+	streak   int // deliveries of high priority in a row
 
 	consumers *btree.BTreeG[*Consumer] // in order of their claim to be active; nil if none
 	turns     turns                    // those that can take a message now
@@ -44,12 +47,6 @@ type liveQueue struct {
 	loading bool
 	posted  bool
 	idle    bool
-}
-
-// Counts describe a queue at one moment.
-type Counts struct {
-	Ready, Held, Consumers int
-	Bytes                  int64 // in the bodies of those that are ready or held
 }
 
 // recovering stands in for a queue's definition until Start.
@@ -106,10 +103,25 @@ func (s *Shard) createQueue(id uint64, definition Definition) {
 	if s.queues[id] == nil && s.durable() {
 		s.records = record.AppendNumbers(s.records, kindCreate, id)
 	}
-	q := s.ensure(id)
+	s.define(s.ensure(id), definition)
+}
+
+func (s *Shard) define(q *liveQueue, definition Definition) {
 	q.Definition, q.used = &definition, s.now()
 	q.watched = q.needsWatching()
 	s.wake(q)
+}
+
+// Redefine changes a queue's settings. New limits apply at once, to the messages that it has too.
+func (s *Shard) Redefine(id uint64, settings queue.Settings) {
+	s.lock()
+	defer s.unlock()
+	if q := s.lookup(id); q != nil && !q.closed {
+		for _, l := range q.lanes {
+			l.known = 0
+		}
+		s.define(q, Definition{settings, q.Owner})
+	}
 }
 
 // CloseQueue is the first step of a deletion. If the conditions hold, it cancels the queue's
@@ -170,11 +182,7 @@ func (s *Shard) Counts(id uint64) (Counts, error) {
 		return Counts{}, err
 	}
 	q.used = s.now()
-	counts := Counts{Ready: q.ready.count, Held: q.waiting().count - q.ready.count, Bytes: q.waiting().bytes}
-	if q.consumers != nil {
-		counts.Consumers = q.consumers.Len()
-	}
-	return counts, nil
+	return q.counts(), nil
 }
 
 // Purge durably removes the messages that no consumer holds, and says how many there were.

@@ -3,6 +3,7 @@ package shard
 import (
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/traffic"
 )
 
 // Outcome is how a delivery ends.
@@ -26,7 +27,11 @@ func (s *Shard) release(settlements []settlement) {
 	for len(settlements) > 0 {
 		c, n := settlements[0].consumer, 0
 		for ; n < len(settlements) && settlements[n].consumer == c; n++ {
-			switch done := &settlements[n]; {
+			done := &settlements[n]
+			if c != c.queue.courier {
+				c.queue.countSettled(done)
+			}
+			switch {
 			case c.queue.closed:
 			case done.outcome == Acked:
 				s.remove(&done.Receipt)
@@ -37,6 +42,12 @@ func (s *Shard) release(settlements []settlement) {
 		c.queue.credit(c, n)
 		s.wake(c.queue)
 		settlements = settlements[n:]
+	}
+}
+
+func (q *liveQueue) countSettled(done *settlement) {
+	if q.unacked.add(-1, -int64(done.size)); done.outcome == Acked {
+		q.traffic[traffic.Ack]++
 	}
 }
 

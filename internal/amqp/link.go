@@ -1,0 +1,70 @@
+package amqp
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/traffic"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// A link is a connection as operators see it. It reads only what is fixed by the handshake, atomic,
+// or guarded by the output's lock.
+type link struct{ c *connection }
+
+func (l link) Close(reason string) { l.c.interrupt(raise(wire.ConnectionForced, "%s", reason)) }
+
+func (l link) Review() {
+	l.c.doubted.Store(true)
+	l.c.nudge()
+}
+
+func (l link) Traffic() traffic.Counts {
+	c := l.c
+	c.out.Lock()
+	defer c.out.Unlock()
+	counts := c.past
+	for _, ch := range c.channels {
+		counts.Add(&ch.traffic)
+	}
+	counts[traffic.BytesIn], counts[traffic.BytesOut] = c.in.total.Load(), c.out.total
+	return counts
+}
+
+func (l link) Describe() broker.Connection {
+	c := l.c
+	described := broker.Connection{
+		Name: c.name, Protocol: "AMQP 0-9-1", Mechanism: c.mechanism, Peer: c.socket.RemoteAddr(), Local: c.socket.LocalAddr(),
+		TLS: c.tlsState(), Opened: c.opened, ClientProperties: c.clientProperties,
+		Heartbeat: c.heartbeat, FrameMax: c.frameMax, ChannelMax: c.channelMax, Blocked: c.blocked.Load(), Traffic: l.Traffic(),
+	}
+	c.out.Lock()
+	channels := slices.Collect(maps.Values(c.channels))
+	c.out.Unlock()
+	for _, ch := range channels {
+		described.Channels = append(described.Channels, ch.describe())
+	}
+	slices.SortFunc(described.Channels, func(a, b broker.Channel) int { return cmp.Compare(a.Number, b.Number) })
+	return described
+}
+
+func (ch *channel) describe() broker.Channel {
+	var consumers []broker.Consumer
+	for _, c := range ch.listConsumers() {
+		if c.handle != nil { // direct replies come from no queue
+			consumers = append(consumers, broker.Consumer{
+				Tag: c.tag, Queue: c.queue, Subscription: c.handle.Subscription, Arguments: c.arguments, Active: c.handle.Active(),
+			})
+		}
+	}
+	slices.SortFunc(consumers, func(a, b broker.Consumer) int { return cmp.Compare(a.Tag, b.Tag) })
+	ch.out.Lock()
+	defer ch.out.Unlock()
+	return broker.Channel{
+		Number: int(ch.id), Confirms: ch.confirmMode, Transactional: ch.tx != nil, Prefetch: ch.prefetch, GlobalPrefetch: ch.shared.limit,
+		Unacked: ch.unsettled.count(), Unconfirmed: int(ch.numbered - ch.confirmed),
+		Uncommitted: ch.uncommitted, UncommittedAcks: len(ch.unsettled.staged), Traffic: ch.traffic, Consumers: consumers,
+	}
+}

@@ -1,0 +1,99 @@
+package amqp
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+func (c *connection) logIn() (user string, err error) {
+	start, err := expect[*wire.ConnectionStartOk](c, "starting")
+	if err != nil {
+		return "", err
+	}
+	value, _ := start.ClientProperties.Get("capabilities")
+	capabilities, _ := value.Table()
+	c.hearsCancel, c.hearsBlocked = isSet(capabilities, "consumer_cancel_notify"), isSet(capabilities, "connection.blocked")
+
+	c.mechanism, c.clientProperties = start.Mechanism, bytes.Clone(start.ClientProperties)
+	if !slices.Contains(c.mechanisms(), c.mechanism) {
+		return "", during(start.ID(), raise(wire.CommandInvalid, "unknown authentication mechanism '%s'", c.mechanism))
+	}
+	address, isTCP := c.socket.RemoteAddr().(*net.TCPAddr)
+	loopback := isTCP && address.IP.IsLoopback()
+	switch {
+	case c.vouchedFor != nil:
+		return *c.vouchedFor, nil
+	case c.mechanism == External:
+		user = c.server.options.CertificateUser(c.certificate())
+		err = c.server.broker.Recognise(user, loopback)
+	default:
+		var password string
+		if user, password, err = credentials(c.mechanism, start.Response); err != nil {
+			return "", during(start.ID(), err)
+		}
+		err = c.server.broker.Authenticate(user, password, loopback)
+	}
+	if err != nil {
+		refused := raise(wire.AccessRefused,
+			"Login was refused using authentication mechanism %s. For details see the broker logfile.", c.mechanism)
+		refused.secret = err.Error()
+		return "", refused
+	}
+	return user, nil
+}
+
+// mechanisms are those that this client may use.
+func (c *connection) mechanisms() []string {
+	if c.vouchedFor != nil {
+		return []string{External}
+	}
+	return slices.DeleteFunc(slices.Clone(c.server.options.Mechanisms), func(m string) bool { return m == External && c.certificate() == nil })
+}
+
+// tlsState is nil without TLS. The handshake of TLS is part of the first read.
+func (c *connection) tlsState() *tls.ConnectionState {
+	if secure, ok := c.socket.(*tls.Conn); ok {
+		return new(secure.ConnectionState())
+	}
+	return nil
+}
+
+// certificate is the client's, if it has one that was verified.
+func (c *connection) certificate() *x509.Certificate {
+	if state := c.tlsState(); state != nil && len(state.VerifiedChains) > 0 {
+		return state.PeerCertificates[0]
+	}
+	return nil
+}
+
+func isSet(table wire.Table, name string) bool {
+	value, _ := table.Get(name)
+	set, _ := value.Bool()
+	return set
+}
+
+// credentials reads a SASL response. Its errors never quote it, since they are logged.
+func credentials(mechanism, response string) (user, password string, err error) {
+	switch mechanism {
+	case Plain:
+		// Nobody may act as another, so an identity to act as can only be the user's own.
+		if parts := strings.Split(response, "\x00"); len(parts) == 3 && (parts[0] == "" || parts[0] == parts[1]) {
+			return parts[1], parts[2], nil
+		}
+	case AMQPlain:
+		table, _ := wire.ParseTable([]byte(response))
+		login, _ := table.Get("LOGIN")
+		secret, _ := table.Get("PASSWORD")
+		user, hasUser := login.Text()
+		if password, hasPassword := secret.Text(); hasUser && hasPassword {
+			return string(user), string(password), nil
+		}
+	}
+	return "", "", raise(wire.SyntaxError, "the response is not well formed for the mechanism %s", mechanism)
+}

@@ -1,0 +1,52 @@
+package amqp
+
+import (
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
+	"log/slog"
+	"time"
+)
+
+// The SASL mechanisms.
+const (
+	Plain    = "PLAIN"
+	AMQPlain = "AMQPLAIN"
+	External = "EXTERNAL"
+)
+
+// Options configure a Server. Start from DefaultOptions.
+type Options struct {
+	Logger  *slog.Logger
+	Version string // the release that clients are told about
+
+	// These three are offered to clients, who may ask for less.
+	Heartbeat  uint16 // in seconds; zero proposes none
+	FrameMax   uint32 // from SmallestFrame to LargestFrame
+	ChannelMax uint16 // at least 1
+
+	HandshakeTimeout time.Duration // covers TLS and the login too
+	ConsumerMax      int           // on a channel; zero for no limit
+
+	// Mechanisms are offered in this order, but External only to a client with a verified certificate.
+	Mechanisms []string
+	// CertificateUser names the user whom such a certificate stands for, or nobody.
+	CertificateUser func(*x509.Certificate) string
+}
+
+// DefaultOptions are RabbitMQ's defaults.
+func DefaultOptions(logger *slog.Logger, version string) Options {
+	return Options{
+		Logger: logger, Version: version, Heartbeat: 60, FrameMax: LargestFrame, ChannelMax: 2047,
+		HandshakeTimeout: 10 * time.Second, Mechanisms: []string{Plain, AMQPlain}, CertificateUser: DistinguishedName,
+	}
+}
+
+// DistinguishedName is a certificate's subject as RFC 4514 writes it: last part first.
+func DistinguishedName(certificate *x509.Certificate) string {
+	var subject pkix.RDNSequence // Subject would put the parts in an order of its own
+	if _, err := asn1.Unmarshal(certificate.RawSubject, &subject); err != nil {
+		return ""
+	}
+	return subject.String()
+}

@@ -1,0 +1,61 @@
+package broker
+
+import (
+	"crypto/tls"
+	"net"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/traffic"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// A Link is a door's end of a client's connection. Any goroutine may call its methods.
+type Link interface {
+	// Describe gives the connection as it is now.
+	Describe() Connection
+	// Traffic is the Traffic of Describe, and cheaper.
+	Traffic() traffic.Counts
+	// Close begins to close the connection, and tells the client why.
+	Close(reason string)
+	// Review has it check that its consumers may still read their queues.
+	Review()
+}
+
+// Connection describes a client's connection.
+type Connection struct {
+	Name                string // unique among those that are open
+	Protocol, Mechanism string
+	Peer, Local         net.Addr
+	TLS                 *tls.ConnectionState // nil without TLS
+	Opened              time.Time
+	ClientProperties    wire.Table
+
+	Heartbeat            time.Duration
+	FrameMax, ChannelMax int
+	Blocked              bool // by an alarm
+
+	Traffic  traffic.Counts // of its closed channels too
+	Channels []Channel      // by number
+}
+
+// Channel describes one of a connection's channels.
+type Channel struct {
+	Number                   int
+	Confirms, Transactional  bool
+	Prefetch, GlobalPrefetch int
+
+	Unacked, Unconfirmed         int
+	Uncommitted, UncommittedAcks int
+
+	Traffic   traffic.Counts
+	Consumers []Consumer // by tag
+}
+
+// Consumer describes a subscription.
+type Consumer struct {
+	Tag, Queue string
+	shard.Subscription
+	Arguments wire.Table
+	Active    bool // it is not waiting behind a single active one
+}

@@ -1,0 +1,77 @@
+package broker
+
+import (
+	"cmp"
+
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/traffic"
+)
+
+// An errand is a publish or a get by a client that holds no connection open, as over HTTP.
+
+// Send publishes one message, and returns when it could be confirmed. During an alarm it is refused,
+// since there is no connection to block.
+func (c *Client) Send(m *message.Message) (routed bool, err error) {
+	var properties message.Properties
+	if err := properties.Parse(m.Properties); err != nil {
+		return false, refusal.New(refusal.Precondition, "%v", err)
+	}
+	if err := c.CheckSize(uint64(len(m.Body))); err != nil {
+		return false, err
+	}
+	if alarm := c.broker.Alarm(); alarm != nil {
+		return false, refusal.New(refusal.Unavailable, "publishers are blocked: the node is %s", alarm.Reason)
+	}
+	release, fits := c.ReserveDisk(m.Size())
+	if !fits {
+		return false, refusal.New(refusal.Unavailable, "the disk has no room for the message")
+	}
+	defer release()
+	var batch Batch
+	if routed, err = c.Publish(&batch, m, &properties, 0); err != nil {
+		return false, err
+	}
+	_, refused := c.Submit(&batch)
+	counts := traffic.Counts{traffic.Publish: 1}
+	if !routed {
+		counts[traffic.Return]++
+	}
+	c.count(counts)
+	c.Throttle(c.broker.Done())
+	if err = c.Await(); err == nil && len(refused) > 0 {
+		err = refusal.New(refusal.Precondition, "a full queue refused the message")
+	}
+	return routed, err
+}
+
+// Fetch takes messages from a queue for as long as there are any and visit asks for more, and then
+// settles them all with an outcome, durably. visit runs under a shard's lock: it should only copy.
+func (c *Client) Fetch(queue string, outcome shard.Outcome, visit func(d *shard.Delivery, remaining int) (more bool)) (err error) {
+	var taken []shard.Receipt
+	var counts traffic.Counts
+	for more, found := true, true; more && found && err == nil; {
+		found, err = c.Get(queue, false, func(d *shard.Delivery, remaining int) {
+			counts.CountDelivery(false, outcome == shard.Acked, d.Redelivered)
+			taken = append(taken, d.Receipt)
+			more = visit(d, remaining)
+		})
+	}
+	if err != nil {
+		outcome = shard.Returned // nobody will see them
+	}
+	var batch Batch
+	for _, receipt := range taken {
+		c.Settle(&batch, receipt, outcome)
+	}
+	c.Submit(&batch)
+	c.count(counts)
+	return cmp.Or(err, c.Sync())
+}
+
+func (c *Client) count(counts traffic.Counts) {
+	c.broker.sessions.mu.Lock()
+	defer c.broker.sessions.mu.Unlock()
+	c.broker.sessions.addPast(c.Vhost(), counts)
+}

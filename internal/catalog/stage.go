@@ -1,0 +1,243 @@
+package catalog
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/route"
+)
+
+// A stage plans a set of definitions. It sees the state as it will be once the entries before the
+// present one have been applied. Its methods need the state lock.
+type stage struct {
+	plan     plan
+	catalog  *Catalog
+	secrets  map[*Credential]secret
+	warnings []func()
+
+	vhosts    map[string]*stagedVhost
+	users     map[string]*user
+	exchanges map[resource]ExchangeSpec
+	queues    map[resource]*Queue
+}
+
+type stagedVhost struct {
+	current   *vhost // an empty one, if it is new
+	queueType string
+	limits    Limits
+	queues    int
+}
+
+func newStage(c *Catalog, secrets map[*Credential]secret) *stage {
+	return &stage{
+		catalog: c, secrets: secrets, vhosts: map[string]*stagedVhost{}, users: map[string]*user{},
+		exchanges: map[resource]ExchangeSpec{}, queues: map[resource]*Queue{},
+	}
+}
+
+// add goes through every section even after a refusal, which is harmless, and gives the first.
+func (s *stage) add(d Definitions) error {
+	for _, p := range d.Parameters {
+		s.plan.add(true, &putParameter{p.Name, string(p.Value)})
+	}
+	return cmp.Or(
+		each(d.Vhosts, Vhost.String, s.addVhost),
+		each(d.Users, User.String, s.addUser),
+		each(d.VhostLimits, LimitsOf.String, s.limitVhost),
+		each(d.UserLimits, LimitsOf.String, s.limitUser),
+		each(d.Grants, Grant.String, func(g Grant) error {
+			return s.grant(g.User, g.Vhost, &setPermissions{g.Vhost, g.User, g.Permissions})
+		}),
+		each(d.TopicGrants, TopicGrant.String, func(t TopicGrant) error { return s.grant(t.User, t.Vhost, &setTopicPermissions{t}) }),
+		each(d.Policies, Policy.String, s.addPolicy),
+		each(d.Exchanges, describeExchange, s.addExchange),
+		each(d.Queues, describeQueue, s.addQueue),
+		each(d.Bindings, describeBinding, s.addBinding),
+	)
+}
+
+func (s *stage) vhost(name string) (*stagedVhost, error) {
+	if s.vhosts[name] == nil {
+		v := s.catalog.state.vhosts[name]
+		if v == nil {
+			return nil, noVhost(refusal.NotFound, name)
+		}
+		s.vhosts[name] = &stagedVhost{v, v.metadata.QueueType, v.limits, len(v.queues)}
+	}
+	return s.vhosts[name], nil
+}
+
+func (s *stage) user(name string) (*user, error) {
+	if u := cmp.Or(s.users[name], s.catalog.state.users[name]); u != nil {
+		return u, nil
+	}
+	return nil, noUser(refusal.NotFound, name)
+}
+
+func (s *stage) exchange(v *stagedVhost, r resource) (_ ExchangeSpec, found bool) {
+	if x := v.current.exchanges[r.name]; x != nil {
+		return x.ExchangeSpec, true
+	}
+	spec, found := s.exchanges[r]
+	return spec, found
+}
+
+func (s *stage) queue(v *stagedVhost, r resource) *Queue {
+	return cmp.Or(v.current.queues[r.name], s.queues[r])
+}
+
+func (s *stage) addVhost(given Vhost) error {
+	if _, err := s.vhost(given.Name); err != nil {
+		s.plan.addVhost(given.Name)
+		s.vhosts[given.Name] = &stagedVhost{current: &vhost{name: given.Name}}
+		for _, spec := range standardExchanges {
+			s.exchanges[resource{"exchange", given.Name, spec.Name}] = spec
+		}
+	}
+	if given.Metadata != nil {
+		metadata := *given.Metadata
+		metadata.Tags = slices.Clone(metadata.Tags)
+		s.plan.add(true, &describeVhost{given.Name, metadata})
+		s.vhosts[given.Name].queueType = metadata.QueueType
+	}
+	return nil
+}
+
+func (s *stage) addUser(given User) error {
+	u := user{name: given.Name, secret: secret{algorithm: SHA256}}
+	if old, err := s.user(given.Name); err == nil {
+		u = *old
+	}
+	if given.Credential != nil {
+		u.secret = s.secrets[given.Credential]
+	}
+	if given.Tags != nil {
+		u.tags = slices.Clone(given.Tags)
+	}
+	s.users[u.name] = &u
+	s.plan.add(true, &putUser{u})
+	return nil
+}
+
+func (s *stage) limitVhost(l LimitsOf) error {
+	v, err := s.vhost(l.Name)
+	if err == nil {
+		v.limits = v.limits.updated(l.Limits)
+		s.plan.add(true, &limitVhost{l.Name, v.limits})
+	}
+	return err
+}
+
+func (s *stage) limitUser(l LimitsOf) error {
+	old, err := s.user(l.Name)
+	if err == nil {
+		u := *old
+		u.limits, s.users[l.Name] = u.limits.updated(l.Limits), &u
+		s.plan.add(true, &limitUser{l.Name, u.limits})
+	}
+	return err
+}
+
+func (s *stage) grant(user, vhost string, ch change) error {
+	_, noUser := s.user(user)
+	_, noVhost := s.vhost(vhost)
+	s.plan.add(true, ch)
+	s.plan.access = true
+	return cmp.Or(noUser, noVhost)
+}
+
+func (s *stage) addPolicy(p Policy) error {
+	_, err := s.vhost(p.Vhost)
+	p.Definition = keep(p.Definition)
+	s.plan.add(true, &putPolicy{p})
+	s.plan.governed = append(s.plan.governed, p.Vhost)
+	return err
+}
+
+func (s *stage) addExchange(x In[ExchangeSpec]) error {
+	v, err := s.vhost(x.Vhost)
+	if err != nil || x.Spec.Name == "" { // old exports list the default exchange
+		return err
+	}
+	subject := exchangeOf(x)
+	if old, found := s.exchange(v, subject); found {
+		s.warnIfDiffers(old.checkEquivalent(subject, x.Spec))
+		return nil
+	}
+	if err := checkNewExchange(subject, x.Spec); err != nil {
+		return err
+	}
+	s.exchanges[subject] = x.Spec
+	s.plan.addExchange(x.Vhost, x.Spec)
+	s.warnings = append(s.warnings, func() { s.catalog.warnOfNearMisses(subject, x.Spec.Arguments, exchangeVocabulary) })
+	return nil
+}
+
+func (s *stage) addQueue(given In[QueueSpec]) error {
+	v, err := s.vhost(given.Vhost)
+	if err != nil {
+		return err
+	}
+	subject, spec := queueOf(given), given.Spec.withType(cmp.Or(v.queueType, s.catalog.options.QueueType))
+	if old := s.queue(v, subject); old != nil {
+		s.warnIfDiffers(old.checkEquivalent(spec))
+		return nil
+	}
+	// A name that the server gave is no fault in an export.
+	q := newQueue(given.Vhost, spec)
+	if err := cmp.Or(checkNewQueue(subject, spec, false), v.limits.checkQueues(q, v.queues)); err != nil {
+		return err
+	}
+	s.queues[subject] = q
+	v.queues++
+	s.plan.addQueue(q)
+	s.warnings = append(s.warnings, func() { s.catalog.warnOfNearMisses(subject, q.Arguments, queueVocabulary) })
+	return nil
+}
+
+func (s *stage) warnIfDiffers(difference error) {
+	if difference != nil {
+		s.warnings = append(s.warnings, func() {
+			s.catalog.logger.Warn("a definition was passed over, since its object exists and differs", "difference", difference)
+		})
+	}
+}
+
+func (s *stage) addBinding(given In[Binding]) error {
+	b := given.Spec
+	v, err := s.vhost(given.Vhost)
+	if err != nil {
+		return err
+	}
+	if b.Source == "" && !b.ToExchange && b.Key == b.Destination {
+		return nil // every queue has it, and some tools list it
+	}
+	if b.Source == "" || b.ToExchange && b.Destination == "" {
+		return checkNotDefault("")
+	}
+	source, found := s.exchange(v, v.current.exchangeNamed(b.Source))
+	if !found {
+		return v.current.exchangeNamed(b.Source).notFound()
+	}
+	durable, err := s.destination(v, b)
+	kind, _ := route.TypeOf[destination](source.Type, source.Arguments)
+	b.Arguments = keep(b.Arguments)
+	s.plan.add(source.Durable && durable, &addBinding{given.Vhost, b})
+	return cmp.Or(err, checkLength("binding key", b.Key, maxName), kind.CheckBinding(b.Key, b.Arguments))
+}
+
+func (s *stage) destination(v *stagedVhost, b Binding) (durable bool, err error) {
+	to := v.current.destinationOf(b)
+	if x, found := s.exchange(v, to); b.ToExchange && found {
+		return x.Durable, nil
+	}
+	switch q := s.queue(v, to); {
+	case b.ToExchange || q == nil:
+		return false, to.notFound()
+	case q.owner != nil:
+		return false, q.locked()
+	default:
+		return q.Durable, nil
+	}
+}
