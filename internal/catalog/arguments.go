@@ -49,6 +49,7 @@ const (
 	argumentWins
 	lowerWins
 	policyWins
+	policyWinsOnQuorum // and the argument elsewhere
 )
 
 // queueArguments is in the order in which RabbitMQ reports faults, and an argument that implies
@@ -72,7 +73,7 @@ var queueArguments = []queueArgument{
 	{name: "x-max-in-memory-bytes", check: atLeast(0, "bytes"), policy: lowerWins, operator: true},
 	{name: "x-max-priority", check: integer(0, math.MaxUint8, "a whole number from 0 to 255"),
 		set: func(d *draft, v wire.Value) { d.MaxPriority = uint8(integerOf(v)) }},
-	{name: "x-overflow", check: oneOf("drop-head", "reject-publish", "reject-publish-dlx"), policy: argumentWins, operator: true,
+	{name: "x-overflow", check: oneOf("drop-head", "reject-publish", "reject-publish-dlx"), policy: policyWinsOnQuorum, operator: true,
 		set: (*draft).setOverflow},
 	{name: "x-queue-mode", check: oneOf("default", "lazy"), policy: argumentWins},
 	{name: "x-queue-version", check: integer(1, 2, "1 or 2"), policy: argumentWins, operator: true},

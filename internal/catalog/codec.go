@@ -80,7 +80,7 @@ func (c *codec) flags(fields ...*bool) {
 
 func (c *codec) list(field *[]string) {
 	if c.in != nil {
-		*field = make([]string, c.in.Count())
+		*field = append([]string(nil), make([]string, c.in.Count())...) // nil if it is empty
 	} else {
 		c.out = record.AppendUint(c.out, uint64(len(*field)))
 	}

@@ -56,6 +56,17 @@ func TestArgumentsPoliciesAndOperatorPoliciesTogether(t *testing.T) {
 	}
 }
 
+func TestAPolicysOverflowBeatsTheArgumentOnQuorumQueuesOnly(t *testing.T) {
+	n := newNode(t)
+	n.ok(n.policy(Policy{Name: "p", Definition: table("overflow", "reject-publish")}))
+	for _, kind := range []string{Classic, Quorum} {
+		q := n.declare(QueueSpec{Name: kind, Durable: true, Arguments: table("x-queue-type", kind, "x-overflow", "drop-head")})
+		if q.Settings().RejectPublish != (kind == Quorum) {
+			t.Errorf("%s has %s", q, spelt(*q.Settings()))
+		}
+	}
+}
+
 func TestOnlyTheHighestPolicyThatFitsCounts(t *testing.T) {
 	n := newNode(t)
 	classic := n.declare(QueueSpec{Name: "a.classic"})

@@ -21,14 +21,16 @@ func describe(n *node, durableOnly bool) (lines []string) {
 		}
 	}
 	add(true, n.state.seeded, n.state.lastQueueID)
-	for _, u := range n.state.users {
-		add(true, *u)
+	d := n.state.administration()
+	for _, u := range d.Users {
+		add(true, u.Name, u.Tags, *u.Credential)
 	}
+	for _, v := range d.Vhosts {
+		add(true, v.Name, *v.Metadata)
+	}
+	d.Users, d.Vhosts = nil, nil
+	add(true, fmt.Sprintf("%#v", d))
 	for _, v := range n.state.vhosts {
-		add(true, v.name)
-		for user, g := range v.grants {
-			add(true, v.name, user, g.permissions)
-		}
 		unmatched := 0
 		bindings := func(durable bool, kind, name string, incoming []*binding) {
 			for _, b := range incoming {
@@ -100,6 +102,16 @@ func randomOperation(t *rapid.T, n *node, cl *Client, bindings *[]Binding) error
 			return n.SetPermissions(name(), oneFrom(t, "/", "v"), Permissions{name(), name(), name()})
 		},
 		func() error { return n.ClearPermissions(name(), "/") },
+		func() error {
+			definition := oneFrom(t, table("max-length", 3), table("alternate-exchange", "b"), table("dead-letter-exchange", "c"))
+			return n.Define(Definitions{Policies: []Policy{{"/", name(), name(), oneFrom(t, "all", "queues"), 0, definition, flag()}}})
+		},
+		func() error { return n.DeletePolicy("/", name(), flag()) },
+		func() error { return n.Define(Definitions{TopicGrants: []TopicGrant{{name(), "/", name(), name(), name()}}}) },
+		func() error { return n.ClearTopicPermissions(name(), "/") },
+		func() error {
+			return n.Define(Definitions{UserLimits: []LimitsOf{{name(), Limits{MaxChannels: oneFrom[int64](t, 1, Unset)}}}})
+		},
 		func() error { return n.DeleteUser(name()) },
 		func() error { return n.DeleteVhost("v") },
 	)()

@@ -72,8 +72,9 @@ func settingsOf(arguments, policy wire.Table, consumerTimeout int64) queue.Setti
 func (a *queueArgument) choose(arguments, policy wire.Table) (_ wire.Value, given bool) {
 	own, hasOwn := arguments.Get(a.name)
 	imposed, hasImposed := policy.Get(a.policyKey())
+	ownWins := a.policy == argumentWins || a.policy == policyWinsOnQuorum && typeOf(arguments) != Quorum
 	switch {
-	case !hasImposed || a.policy == noPolicy || hasOwn && a.policy == argumentWins:
+	case !hasImposed || a.policy == noPolicy || hasOwn && ownWins:
 		return own, hasOwn
 	case hasOwn && a.policy == lowerWins:
 		return lower(own, imposed), true
