@@ -1,0 +1,130 @@
+package api
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/refusal"
+)
+
+type (
+	// A status is a reply with no body.
+	status int
+	// written says that the handler has answered by itself.
+	written struct{}
+	// An object is JSON that has no Go type of its own.
+	object = map[string]any
+	// A stream is an array that is encoded an item at a time, so that a long one takes no memory.
+	stream iter.Seq[any]
+)
+
+const noContent = status(http.StatusNoContent)
+
+// A failure is an error in RabbitMQ's terms.
+type failure struct {
+	status       int
+	code, reason string
+}
+
+func (f *failure) Error() string { return f.reason }
+
+var errNotFound = &failure{http.StatusNotFound, "Object Not Found", "Not Found"}
+
+func badRequest(format string, args ...any) error {
+	return refusal.New(refusal.Precondition, format, args...)
+}
+
+// failures says how each of the core's refusals is sent.
+var failures = map[refusal.Kind]failure{
+	refusal.NotFound:     {status: http.StatusNotFound, code: "not_found"},
+	refusal.Denied:       {status: http.StatusUnauthorized, code: "not_authorised"},
+	refusal.NotAllowed:   {status: http.StatusUnauthorized, code: "not_authorised"},
+	refusal.Locked:       {status: http.StatusBadRequest, code: "bad_request"},
+	refusal.Precondition: {status: http.StatusBadRequest, code: "bad_request"},
+	refusal.Unavailable:  {status: http.StatusServiceUnavailable, code: "service_unavailable"},
+}
+
+func (r *request) failureOf(err error) failure {
+	if known, ok := errors.AsType[*failure](err); ok {
+		return *known
+	}
+	if refused, ok := errors.AsType[*refusal.Error](err); ok {
+		known := failures[refused.Kind]
+		known.reason = err.Error()
+		return known
+	}
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return failure{http.StatusRequestEntityTooLarge, "bad_request", fmt.Sprintf("the body is larger than the limit of %d bytes", tooLarge.Limit)}
+	}
+	r.server.logger.Error("an HTTP request failed", "route", r.Method+" "+r.Pattern, "error", err)
+	return failure{http.StatusInternalServerError, "Internal Server Error", err.Error()}
+}
+
+func (r *request) reply(result any, err error) {
+	if err != nil {
+		f := r.failureOf(err)
+		r.send(f.status, object{"error": f.code, "reason": f.reason})
+		return
+	}
+	switch result := result.(type) {
+	case written:
+	case status:
+		r.w.WriteHeader(int(result))
+	default:
+		r.send(http.StatusOK, result)
+	}
+}
+
+func (r *request) send(code int, value any) {
+	header := r.w.Header()
+	header.Set("Content-Type", "application/json")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Cache-Control", "no-cache")
+	r.w.WriteHeader(code)
+	out := bufio.NewWriter(pacedWriter{r.w})
+	if encode(out, value) != nil || out.Flush() != nil {
+		panic(http.ErrAbortHandler) // so that half a reply is not taken for the whole
+	}
+}
+
+func encode(out *bufio.Writer, value any) error {
+	items, streamed := value.(stream)
+	if !streamed {
+		text, err := json.Marshal(value)
+		if err == nil {
+			_, err = out.Write(text)
+		}
+		return err
+	}
+	out.WriteByte('[')
+	var separator string
+	for item := range items {
+		out.WriteString(separator)
+		if err := encode(out, item); err != nil {
+			return err
+		}
+		separator = ","
+	}
+	return out.WriteByte(']')
+}
+
+// A pacedWriter gives up on a client that has stopped reading.
+type pacedWriter struct{ http.ResponseWriter }
+
+func (w pacedWriter) Write(text []byte) (total int, err error) {
+	control := http.NewResponseController(w.ResponseWriter)
+	for part := range slices.Chunk(text, stallUnit) {
+		_ = control.SetWriteDeadline(time.Now().Add(stallTimeout)) // if the socket is closed, the write says so
+		n, err := w.ResponseWriter.Write(part)
+		if total += n; err != nil {
+			return total, err
+		}
+	}
+	return total, nil
+}

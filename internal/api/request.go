@@ -1,0 +1,83 @@
+package api
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"maps"
+	"mime"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/definitions"
+)
+
+// A request is one call, with all that a handler needs to answer it.
+type request struct {
+	*http.Request
+	w       http.ResponseWriter
+	server  *Server
+	broker  *broker.Broker
+	catalog *catalog.Catalog
+	query   url.Values
+	caller  caller
+}
+
+func newRequest(s *Server, w http.ResponseWriter, raw *http.Request) *request {
+	maps.Copy(w.Header(), s.options.Headers)
+	if raw.ContentLength != 0 { // the server reads a body that the handler leaves
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(stallTimeout))
+	}
+	return &request{Request: raw, w: w, server: s, broker: s.broker, catalog: s.broker.Catalog(), query: raw.URL.Query()}
+}
+
+func (r *request) vhost() string { return r.PathValue("vhost") }
+
+func (r *request) mediaType() string {
+	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	return mediaType
+}
+
+// body reads the request's JSON object.
+func (r *request) body() (*definitions.Entry, error) {
+	text, err := r.read(r.server.options.MaxBody)
+	if err != nil {
+		return nil, err
+	}
+	return definitions.Parse(text)
+}
+
+func (r *request) read(limit int64) ([]byte, error) {
+	if r.ContentLength > limit {
+		return nil, &http.MaxBytesError{Limit: limit}
+	}
+	control := http.NewResponseController(r.w)
+	source := http.MaxBytesReader(r.w, r.Body, limit)
+	var text bytes.Buffer
+	for {
+		_ = control.SetReadDeadline(time.Now().Add(stallTimeout)) // if the socket is closed, the read says so
+		switch _, err := io.CopyN(&text, source, stallUnit); {
+		case errors.Is(err, io.EOF):
+			return text.Bytes(), control.SetReadDeadline(time.Time{})
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			return nil, &failure{http.StatusRequestTimeout, "request_timeout", "the body came too slowly"}
+		case errors.As(err, new(*http.MaxBytesError)):
+			return nil, err
+		case err != nil:
+			return nil, badRequest("the body could not be read: %v", err)
+		}
+	}
+}
+
+// asClient runs do as the caller in the path's vhost, so that the core checks their permissions.
+func (r *request) asClient(do func(*broker.Client) error) error {
+	client, err := r.broker.Connect(r.caller.name, r.vhost(), func() {})
+	if err != nil {
+		return err
+	}
+	return do(client) // it declares nothing exclusive and has no session, so there is nothing to close
+}

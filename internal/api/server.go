@@ -1,0 +1,136 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+)
+
+// Server serves the API on any number of listeners, with or without TLS.
+type Server struct {
+	broker  *broker.Broker
+	options Options
+	logger  *slog.Logger
+	routes  router
+	started time.Time
+
+	closing context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu    sync.Mutex
+	ports []*http.Server
+}
+
+// A door is the kind of listener by which a request came.
+type door uint8
+
+const (
+	publicDoor  door = iota
+	ownersDoor       // needs no login, since only the owner can open it
+	metricsDoor      // needs no login, and leads only to the metrics
+)
+
+// NewServer returns a server that has no listener yet.
+func NewServer(b *broker.Broker, options Options) *Server {
+	options.MaxBody = cmp.Or(options.MaxBody, defaultMaxBody)
+	if options.PathPrefix = strings.Trim(options.PathPrefix, "/"); options.PathPrefix != "" {
+		options.PathPrefix = "/" + options.PathPrefix
+	}
+	s := &Server{broker: b, options: options, logger: options.Logger, routes: newRouter(routes, controlRoutes), started: time.Now()}
+	s.closing, s.stop = context.WithCancel(context.Background())
+	return s
+}
+
+// Serve accepts clients, who must log in, from a listener until Close.
+func (s *Server) Serve(listener net.Listener) { s.serve(listener, publicDoor) }
+
+// ServeOwner is Serve for the data directory's socket. Whoever can open it acts as catalog.Owner.
+func (s *Server) ServeOwner(listener net.Listener) { s.serve(listener, ownersDoor) }
+
+// ServeMetrics is Serve for a port that has only the metrics, and asks for no login.
+func (s *Server) ServeMetrics(listener net.Listener) { s.serve(listener, metricsDoor) }
+
+func (s *Server) serve(listener net.Listener, by door) {
+	port := &http.Server{
+		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.handle(w, r, by) }),
+		BaseContext:       func(net.Listener) context.Context { return s.closing },
+		ErrorLog:          slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader,
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ports = append(s.ports, port)
+	s.running.Go(func() {
+		if err := port.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			s.logger.Error("no longer accepting HTTP clients", "address", listener.Addr(), "error", err)
+		}
+	})
+}
+
+// Close stops accepting, lets the replies that are under way finish, and closes every connection
+// but those that were handed to Tunnel.
+func (s *Server) Close() (err error) {
+	s.stop()
+	s.mu.Lock()
+	ports := s.ports
+	s.ports = nil
+	s.mu.Unlock()
+	patience, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	for _, port := range ports {
+		if port.Shutdown(patience) != nil {
+			err = errors.Join(err, port.Close())
+		}
+	}
+	s.running.Wait()
+	return err
+}
+
+func (s *Server) handle(w http.ResponseWriter, raw *http.Request, by door) {
+	r := newRequest(s, w, raw)
+	r.reply(r.dispatch(by))
+}
+
+func (r *request) dispatch(by door) (any, error) {
+	path := r.URL.EscapedPath()
+	if by == publicDoor {
+		var prefixed bool
+		if path, prefixed = strings.CutPrefix(path, r.server.options.PathPrefix+"/"); !prefixed {
+			return nil, errNotFound
+		}
+	}
+	found, allowed := r.server.routes.find(r.Request, path)
+	if allowed == nil || by == metricsDoor && !strings.HasPrefix(path, "/metrics") {
+		return nil, errNotFound
+	}
+	if err := r.checkOrigin(allowed); err != nil {
+		return nil, err
+	}
+	if found == nil {
+		r.w.Header().Set("Allow", strings.Join(allowed, ", "))
+		if r.Method == http.MethodOptions {
+			return status(http.StatusOK), nil
+		}
+		return nil, &failure{http.StatusMethodNotAllowed, "method_not_allowed", "this path takes " + strings.Join(allowed, ", ")}
+	}
+	if by != publicDoor {
+		r.caller = owner
+	} else if found.needs != anyone {
+		if err := r.logIn(); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.authorise(found.needs); err != nil {
+		return nil, err
+	}
+	return found.handle(r)
+}

@@ -1,0 +1,44 @@
+package definitions
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/usagi-mq/usagi/internal/refusal"
+)
+
+// Parse reads a JSON object, in UTF-8 or else with a byte-order mark. No text at all is an empty one.
+func Parse(saved []byte) (*Entry, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), saved)
+	if err != nil {
+		return nil, refusal.New(refusal.Precondition, "the text cannot be decoded: %v", err)
+	}
+	if _, valid, err := transform.Bytes(encoding.UTF8Validator, text); err != nil { // JSON would alter names silently
+		return nil, faultAt(text, valid, "the text is not UTF-8: save it as that")
+	}
+	e := &Entry{err: new(error)}
+	if len(text) == 0 {
+		return e, nil
+	}
+	err = json.Unmarshal(text, &e.fields)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, faultAt(text, max(int(syntax.Offset)-1, 0), "not JSON: "+syntax.Error())
+	}
+	if e.fields == nil {
+		return nil, refusal.New(refusal.Precondition, "the JSON must be an object")
+	}
+	return e, nil
+}
+
+func faultAt(text []byte, offset int, cause string) error {
+	before := text[:offset]
+	line := bytes.Count(before, []byte{'\n'}) + 1
+	column := utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]) + 1
+	return refusal.New(refusal.Precondition, "line %d, column %d: %s", line, column, cause)
+}
