@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/replica"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
@@ -49,7 +50,9 @@ type Broker struct {
 	alarms   *alarms
 	replies  replies
 	sessions sessions
+	logins   logins
 	drops    [dropCauses]atomic.Int64
+	deaths   [message.Retried]atomic.Int64
 
 	posted, idle chan struct{} // see shard.Options
 

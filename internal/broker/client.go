@@ -2,7 +2,6 @@ package broker
 
 import (
 	"errors"
-	"slices"
 	"sync/atomic"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
@@ -10,25 +9,6 @@ import (
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
-
-// Authenticate checks a login. The text of a refusal is for the log, not for the peer.
-func (b *Broker) Authenticate(user, password string, loopback bool) error {
-	if err := b.Recognise(user, loopback); err != nil {
-		return err
-	}
-	return b.catalog.Authenticate(user, password)
-}
-
-// Recognise is Authenticate for a user who has proved who they are in another way.
-func (b *Broker) Recognise(user string, loopback bool) error {
-	if !loopback && slices.Contains(b.options.LoopbackUsers, user) {
-		return refusal.New(refusal.Denied, "user '%s' can only connect via localhost", user)
-	}
-	if _, found := b.catalog.User(user); !found {
-		return refusal.New(refusal.Denied, "user '%s' not found", user)
-	}
-	return nil
-}
 
 // Client is one connection's use of a vhost. Exchanges and bindings are the catalog's alone, so
 // their methods are promoted from it.

@@ -107,6 +107,7 @@ func (c *courier) carry(index int) (err error) {
 		m.extras.Returns = p.Returns
 		c.hold(m, min(retry.Min*attempts, retry.Max))
 	case p.Fate != 0:
+		c.broker.deaths[p.Fate].Add(1)
 		err = c.deadLetter(m, p.Fate)
 	case m.extras.Fate != 0:
 		err = c.deadLetter(m, m.extras.Fate)

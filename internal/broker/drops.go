@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/message"
 )
 
 // DropCause is why a message that the broker was moving did not arrive.
@@ -31,6 +32,10 @@ func (c DropCause) String() string {
 
 // Drops counts the messages dropped for a cause since the broker started.
 func (b *Broker) Drops(cause DropCause) int64 { return b.drops[cause].Load() }
+
+// Deaths counts the messages that have set out for a dead-letter exchange since the broker started,
+// for a reason other than [message.Retried].
+func (b *Broker) Deaths(fate message.Fate) int64 { return b.deaths[fate].Load() }
 
 // A tenant is a queue as the shards hand it back, with what the courier remembers about it.
 type tenant struct {

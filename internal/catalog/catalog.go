@@ -56,6 +56,8 @@ type Catalog struct {
 	lock    stripedLock
 	state   state         // guarded by lock
 	version atomic.Uint64 // advances with each change of state, so that readers can keep results
+
+	activity Activity
 }
 
 type proposal struct {

@@ -119,6 +119,7 @@ func (c *Catalog) commit(p *plan) error {
 	}
 	c.apply(p.local)
 	c.drop(p.dropped)
+	c.activity.count(p)
 
 	slices.Sort(p.governed)
 	for _, vhost := range slices.Compact(p.governed) {

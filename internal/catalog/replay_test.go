@@ -107,7 +107,9 @@ func randomOperation(t *rapid.T, n *node, cl *Client, bindings *[]Binding) error
 			return n.Define(Definitions{Policies: []Policy{{"/", name(), name(), oneFrom(t, "all", "queues"), 0, definition, flag()}}})
 		},
 		func() error { return n.DeletePolicy("/", name(), flag()) },
-		func() error { return n.Define(Definitions{TopicGrants: []TopicGrant{{name(), "/", name(), name(), name()}}}) },
+		func() error {
+			return n.Define(Definitions{TopicGrants: []TopicGrant{{name(), "/", name(), name(), name()}}})
+		},
 		func() error { return n.ClearTopicPermissions(name(), "/") },
 		func() error {
 			return n.Define(Definitions{UserLimits: []LimitsOf{{name(), Limits{MaxChannels: oneFrom[int64](t, 1, Unset)}}}})

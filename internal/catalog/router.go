@@ -99,6 +99,7 @@ func (r *Router) Count() {
 	if r.in > 0 {
 		r.traffic.In.Add(r.in)
 		r.traffic.Out.Add(r.out)
+		r.guard.catalog.activity.Routed.Add(r.out)
 		r.in, r.out = 0, 0
 	}
 }

@@ -1,0 +1,95 @@
+package metrics
+
+import (
+	"slices"
+	"strings"
+
+	dto "github.com/prometheus/client_model/go"
+)
+
+// A family is some metrics about one kind of object.
+type family[T any] struct {
+	name    string // by which /metrics/detailed is asked for it, if it can be
+	objects func(*scrape) []object[T]
+	metrics []metric[T]
+
+	// The aggregated endpoint sums over the objects, unless one of these says otherwise.
+	apart    bool            // they are few, and always keep their labels
+	unsummed bool            // a sum would mean nothing
+	whole    func(*scrape) T // stands for all that there have ever been, so that no counter falls
+}
+
+type object[T any] struct {
+	labels []*dto.LabelPair // shared by all of its metrics
+	state  T
+}
+
+// A metric is a counter if its name ends in _total, and else a gauge.
+type metric[T any] struct {
+	name, help string
+	read       func(*T) float64
+}
+
+// A source is a family of any kind.
+type source interface {
+	familyName() string
+	appendTo(all []*dto.MetricFamily, s *scrape) []*dto.MetricFamily
+}
+
+func (f family[T]) familyName() string { return f.name }
+
+func (f family[T]) appendTo(all []*dto.MetricFamily, s *scrape) []*dto.MetricFamily {
+	summed := s.endpoint == aggregated && !f.apart
+	var objects []object[T]
+	switch {
+	case summed && f.unsummed:
+		return all
+	case summed && f.whole != nil:
+		objects = []object[T]{{state: f.whole(s)}}
+	default:
+		objects = f.objects(s)
+	}
+	for _, m := range f.metrics {
+		out := &dto.MetricFamily{Name: new(m.name), Help: &m.help, Type: dto.MetricType_GAUGE.Enum()}
+		if rest, rabbits := strings.CutPrefix(m.name, "rabbitmq_"); rabbits && s.endpoint == detailed && f.name != "" && !strings.HasPrefix(rest, "cluster_") {
+			*out.Name = "rabbitmq_detailed_" + rest
+		}
+		if strings.HasSuffix(m.name, "_total") {
+			*out.Type = dto.MetricType_COUNTER
+		}
+		var sum float64
+		for i := range objects {
+			if value := m.read(&objects[i].state); summed {
+				sum += value
+			} else {
+				addSample(out, objects[i].labels, value)
+			}
+		}
+		if summed {
+			addSample(out, nil, sum)
+		}
+		if len(out.Metric) > 0 {
+			all = append(all, out)
+		}
+	}
+	return all
+}
+
+func addSample(to *dto.MetricFamily, labels []*dto.LabelPair, value float64) {
+	sample := &dto.Metric{Label: labels}
+	if to.GetType() == dto.MetricType_COUNTER {
+		sample.Counter = &dto.Counter{Value: &value}
+	} else {
+		sample.Gauge = &dto.Gauge{Value: &value}
+	}
+	to.Metric = append(to.Metric, sample)
+}
+
+// labelled takes names and values in turn.
+func labelled[T any](state T, labels ...string) object[T] {
+	o := object[T]{state: state}
+	for pair := range slices.Chunk(labels, 2) {
+		o.labels = append(o.labels, &dto.LabelPair{Name: &pair[0], Value: &pair[1]})
+	}
+	return o
+}
