@@ -16,7 +16,7 @@ const (
 	MaxChannels    = "max-channels"    // of a user
 )
 
-// Unset, as the value of a limit in a definition, removes it.
+// Unset removes a limit, when it is its value in a definition.
 const Unset = math.MinInt64
 
 // Limits bound what a vhost or a user may have, by name. A negative one is no bound. A change

@@ -119,7 +119,7 @@ func TestAPolicyGivesAnAlternateExchange(t *testing.T) {
 func TestInvalidPolicies(t *testing.T) {
 	n := newNode(t)
 	for want, p := range map[string]Policy{
-		"'max-lenght' is not a recognised policy setting; did you mean 'max-length'?": {Definition: table("max-lenght", 1)},
+		"'max-lngth' is not a recognised policy setting; did you mean 'max-length'?": {Definition: table("max-lngth", 1)},
 		"'x-expires' is not a recognised policy setting; did you mean 'expires'?":     {Definition: table("x-expires", 1)},
 		"'max-priority' is not a recognised policy setting":                           {Definition: table("max-priority", 1)},
 		"'max-age' is not a recognised policy setting for an operator policy":         {Definition: table("max-age", "1D"), Operator: true},
