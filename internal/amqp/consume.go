@@ -32,7 +32,14 @@ func (ch *channel) consume(m *wire.BasicConsume) error {
 	if err != nil {
 		return err
 	}
+	q, err := ch.client.ReadQueue(name)
+	if err != nil {
+		return err
+	}
 	subscription := shard.Subscription{AutoAck: m.NoAck, Exclusive: m.Exclusive}
+	if subscription.Cursor, err = ch.cursorFor(q, m); err != nil {
+		return err
+	}
 	if !m.NoAck {
 		subscription.Prefetch = ch.prefetch
 	}

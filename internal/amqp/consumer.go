@@ -77,6 +77,10 @@ func (c *consumer) write(d *shard.Delivery) {
 	ch.traffic.CountDelivery(true, c.autoAck, d.Redelivered)
 	out.reserve(methodRoom)
 	out.tail = wire.AppendDeliver(out.tail, ch.id, c.tag, ch.lastTag, d.Redelivered, d.Route)
+	if d.InStream {
+		ch.writeWithOffset(d)
+		return
+	}
 	out.content(ch.id, withDeliveryCount(d.Properties, d.Earlier), d.Body, ch.frameMax, true)
 }
 

@@ -37,6 +37,7 @@ var refusalCodes = map[refusal.Kind]wire.Code{
 	refusal.Locked:       wire.ResourceLocked,
 	refusal.Precondition: wire.PreconditionFailed,
 	refusal.NotAllowed:   wire.NotAllowed,
+	refusal.Unsupported:  wire.NotImplemented,
 }
 
 // asException gives any error of the core its AMQP code.

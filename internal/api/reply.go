@@ -48,6 +48,7 @@ var failures = map[refusal.Kind]failure{
 	refusal.Locked:       {status: http.StatusBadRequest, code: "bad_request"},
 	refusal.Precondition: {status: http.StatusBadRequest, code: "bad_request"},
 	refusal.Unavailable:  {status: http.StatusServiceUnavailable, code: "service_unavailable"},
+	refusal.Unsupported:  {status: http.StatusBadRequest, code: "bad_request"},
 }
 
 func (r *request) failureOf(err error) failure {

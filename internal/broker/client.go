@@ -83,7 +83,7 @@ func (c *Client) Purge(name string) (int, error) {
 		return 0, err
 	}
 	purged, err := c.broker.shards.of(q).Purge(q.ID)
-	return purged, explain(q, err)
+	return purged, explainTaking("queue.purge", q, err)
 }
 
 // Get takes one message from a queue; see [shard.Shard.Get].
@@ -93,7 +93,7 @@ func (c *Client) Get(name string, autoAck bool, deliver func(d *shard.Delivery, 
 		return false, err
 	}
 	found, err = c.broker.shards.of(q).Get(q.ID, autoAck, deliver)
-	return found, explain(q, err)
+	return found, explainTaking("basic.get", q, err)
 }
 
 // Consume subscribes a sink to a queue, and returns the function that ends the subscription.
@@ -116,6 +116,14 @@ func (c *Client) Consume(name string, subscription shard.Subscription, sink shar
 			return err == nil
 		})
 	}, nil
+}
+
+// explainTaking is explain for a method that removes messages.
+func explainTaking(method string, q *catalog.Queue, err error) error {
+	if errors.Is(err, shard.ErrStream) {
+		return refusal.New(refusal.Unsupported, "%s %s %s", method, err, q)
+	}
+	return explain(q, err)
 }
 
 // explain turns a shard's reason into a refusal that names the queue.

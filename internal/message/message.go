@@ -31,6 +31,9 @@ type Message struct {
 // The methods trust these bytes to be what Append wrote, and may panic on any others.
 type Stored []byte
 
+// MinOverhead is the fewest bytes that a stored message has besides its body.
+const MinOverhead = extrasAt + 3
+
 const (
 	hasExtras = 1
 	isMortal  = 2

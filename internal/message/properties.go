@@ -156,15 +156,22 @@ func WithoutExpiration(raw []byte) []byte {
 // the property's flag set and with room for a value of valueSize and for after.
 func cut(raw []byte, property, valueSize int) (before, after []byte) {
 	flags := binary.BigEndian.Uint16(raw)
-	start, end := flagsSize, flagsSize
+	start, end := bounds(raw, property)
+	after = raw[end:]
+	before = make([]byte, 0, start+layouts[property].prefix+valueSize+len(after))
+	before = binary.BigEndian.AppendUint16(before, flags|firstFlag>>property)
+	return append(before, raw[flagsSize:start]...), after
+}
+
+// bounds says where in raw a property lies, or would.
+func bounds(raw []byte, property int) (start, end int) {
+	flags := binary.BigEndian.Uint16(raw)
+	end = flagsSize
 	for p := range property + 1 {
 		start = end
 		if flags&(firstFlag>>p) != 0 {
 			end += int(encodedSize(p, raw[end:]))
 		}
 	}
-	after = raw[end:]
-	before = make([]byte, 0, start+layouts[property].prefix+valueSize+len(after))
-	before = binary.BigEndian.AppendUint16(before, flags|firstFlag>>property)
-	return append(before, raw[flagsSize:start]...), after
+	return start, end
 }

@@ -65,7 +65,7 @@ func (s *Store) planSurvivors(job *Job) {
 		for lo := 0; lo < len(q.extents); {
 			hi, weight := lo, int64(0)
 			for ; hi < len(q.extents) && chosen[q.extents[hi].file]; hi++ {
-				if weight += q.extents[hi].liveWeight(); hi > lo && !s.fits(q.extents[lo:hi+1], weight) {
+				if weight += q.extents[hi].liveWeight(); hi > lo && !q.fits(q.extents[lo:hi+1], weight) {
 					break
 				}
 			}
@@ -94,8 +94,10 @@ func (s *Store) planMerges(job *Job) {
 }
 
 // fits says whether a run of extents, with so many live bytes, can become one.
-func (s *Store) fits(run []*extent, weight int64) bool {
-	return weight <= int64(s.blockSize) && run[len(run)-1].end()-run[0].first <= maxPositions
+func (q *Queue) fits(run []*extent, weight int64) bool {
+	first, last := run[0], run[len(run)-1]
+	return weight <= int64(q.store.blockSize) && last.end()-first.first <= maxPositions &&
+		(!q.IsStream() || q.withinGrain(weight, first.newest, last.newest))
 }
 
 // fragments returns the last extents on disk, if they are worth merging.
@@ -108,7 +110,7 @@ func (q *Queue) fragments() []*extent {
 	var weight int64
 	for lo := hi - 1; lo >= 0; lo-- {
 		oldest := q.extents[lo].liveWeight()
-		if weight += oldest; !q.store.fits(q.extents[lo:hi], weight) {
+		if weight += oldest; !q.fits(q.extents[lo:hi], weight) {
 			break
 		}
 		if hi-lo >= mergeRun && oldest <= weight/4 {

@@ -18,6 +18,7 @@ type extent struct {
 	weight    int32 // their bytes
 	dead      bitmap
 	transient bitmap
+	newest    int64 // in a stream, the latest time of any message up to its end
 
 	block  *pack.Block   // nil unless dirty or cached
 	cached *list.Element // its place in the cache
@@ -26,6 +27,7 @@ type extent struct {
 	length int32
 	wanted int32 // the index last asked for
 	stale  bool  // cached, and not read lately
+	spent  bool  // cached, and a stream's reader has come to its end
 	sealed bool  // takes no more messages
 	pinned bool  // a Job is reading the dirty block, so it must not be recycled
 }

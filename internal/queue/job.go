@@ -129,8 +129,8 @@ func (j *Job) Install() {
 
 func (p *part) install() {
 	q, first := p.queue, p.sources[0].then.first
-	end := p.sources[len(p.sources)-1].then.end()
-	merged := &extent{first: first, count: int32(end - first), stored: p.stored, weight: p.weight}
+	last := &p.sources[len(p.sources)-1].then
+	merged := &extent{first: first, count: int32(last.end() - first), stored: p.stored, weight: p.weight, newest: last.newest}
 	survivors := 0
 	for _, s := range p.sources {
 		if s.now.live > 0 {
@@ -147,8 +147,13 @@ func (p *part) install() {
 		p.mergeBitmaps(merged)
 	}
 	lo := q.search(first)
+	gained := int64(merged.weight)
 	for _, old := range q.extents[lo : lo+survivors] {
+		gained -= int64(old.weight)
 		q.store.discard(old)
+	}
+	if q.IsStream() {
+		q.Bytes += gained
 	}
 	q.store.place(merged, p.at)
 	q.extents = slices.Replace(q.extents, lo, lo+survivors, merged)

@@ -12,10 +12,11 @@ import (
 //
 //	pack     id | size
 //	backlog  queue | lane | next position | delivery mark | bytes | mortal
-//	extent   queue | lane | first | count | stored | weight | pack | offset | length | words | word ...
+//	extent   queue | lane | first | count | stored | weight | pack | offset | length | words | word ... | newest time, in a stream
+//	grain    queue | lane | bits of size | bits of time      makes the backlog a stream, whose bytes are summed afresh
 //	note     queue | lane | position | returns | fate | size
 //
-// An extent follows its backlog, its pack and the backlog's earlier extents. Its words are a bitmap
+// An extent follows its backlog and its grain, its pack and the backlog's earlier extents. Its words are a bitmap
 // of the positions that are dead after a restart: settled, never used, or transient. Notes follow
 // all extents. Kinds from 16 up are left to the shard.
 const (
@@ -23,6 +24,7 @@ const (
 	kindBacklog
 	kindExtent
 	kindNote
+	kindGrain
 )
 
 // Image is the state of a store at one moment, for a manifest.
@@ -44,6 +46,9 @@ func (s *Store) Capture() *Image {
 		start := len(image)
 		image = record.AppendNumbers(image, kindBacklog, q.Queue, q.Lane, q.next, q.Mark, uint64(q.Bytes))
 		image = record.End(record.AppendBool(image, q.Mortal), start)
+		if q.IsStream() {
+			image = AppendGrain(image, kindGrain, q.Key, q.Grain)
+		}
 		if q.notes != nil {
 			q.notes.Ascend(func(note Note) bool {
 				notes = AppendNote(notes, kindNote, q.Key, note)
@@ -83,6 +88,16 @@ func ReadNote(fields *record.Reader) Note {
 	return Note{fields.Uint(), uint32(fields.UpTo(math.MaxUint32)), uint8(fields.UpTo(math.MaxUint8)), fields.UpTo(math.MaxInt32)}
 }
 
+// AppendGrain appends a grain's record, which has the same fields in a manifest and in the log.
+func AppendGrain(b []byte, kind record.Kind, key Key, grain Grain) []byte {
+	return record.AppendNumbers(b, kind, key.Queue, key.Lane, uint64(grain.SizeBits), uint64(grain.TimeBits))
+}
+
+// ReadGrain reads the fields of a grain's record that follow its key.
+func ReadGrain(fields *record.Reader) Grain {
+	return Grain{uint8(fields.UpTo(coarsest)), uint8(fields.UpTo(coarsest))}
+}
+
 func readKey(fields *record.Reader) Key { return Key{fields.Uint(), fields.Uint()} }
 
 func appendExtent(image []byte, q *Queue, e *extent, at pack.Location) []byte {
@@ -95,7 +110,10 @@ func appendExtent(image []byte, q *Queue, e *extent, at pack.Location) []byte {
 	start := len(image)
 	image = record.AppendNumbers(image, kindExtent, q.Queue, q.Lane, e.first, uint64(e.count), uint64(e.stored), uint64(e.weight),
 		at.Pack, uint64(at.Offset), uint64(at.Length))
-	return record.End(dead.appendTo(image), start)
+	if image = dead.appendTo(image); e.newest != 0 {
+		image = record.AppendUint(image, uint64(e.newest))
+	}
+	return record.End(image, start)
 }
 
 // Restore takes the next record of an image. It checks that the packs which are named are there.
@@ -118,6 +136,12 @@ func (s *Store) Restore(kind record.Kind, fields *record.Reader) error {
 			return record.ErrMalformed
 		}
 		q.Annotate(ReadNote(fields))
+	case kindGrain:
+		q := s.queues[readKey(fields)]
+		if q == nil {
+			return record.ErrMalformed
+		}
+		q.Grain, q.Bytes = ReadGrain(fields), 0
 	default:
 		return record.UnknownKind(kind)
 	}
@@ -144,6 +168,9 @@ func (s *Store) restoreExtent(fields *record.Reader) error {
 	for range fields.UpTo(maxPositions / 64) {
 		e.dead = append(e.dead, fields.Uint())
 	}
+	if fields.Len() > 0 {
+		e.newest = int64(fields.UpTo(math.MaxInt))
+	}
 	e.live = e.count - int32(e.dead.count())
 
 	file := s.files[at.Pack]
@@ -153,6 +180,8 @@ func (s *Store) restoreExtent(fields *record.Reader) error {
 		return record.ErrMalformed
 	}
 	s.place(e, at)
-	q.extents = append(q.extents, e)
+	if q.extents = append(q.extents, e); q.IsStream() {
+		q.Bytes += int64(e.weight)
+	}
 	return nil
 }

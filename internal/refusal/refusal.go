@@ -21,6 +21,7 @@ const (
 	Precondition                 // the request is invalid, or contradicts what exists
 	NotAllowed                   // the connection cannot go on: no such vhost, no access to it
 	Unavailable                  // it may succeed later, and this client cannot be made to wait
+	Unsupported                  // an object of this type cannot do that
 )
 
 // Error is a refused request. Nothing was changed.

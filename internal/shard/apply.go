@@ -78,7 +78,7 @@ func (s *Shard) apply(batch []byte, immutable bool) error {
 			err = s.applyEnqueue(&fields, keepFrom)
 		case kindCreate, kindDrop:
 			err = s.applyToQueue(kind, &fields)
-		case kindSettle, kindAdvance, kindMark, kindNote:
+		case kindSettle, kindAdvance, kindMark, kindNote, kindGrain, kindTrim:
 			err = s.applyToLane(kind, &fields)
 		case kindRemember:
 			err = s.applyRemember(s.lookup(fields.Uint()), &fields)
@@ -104,7 +104,7 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int) error {
 	}
 	size := fields.UpTo(math.MaxInt32)
 	stored := fields.Take(fields.Len())
-	if len(stored) <= size {
+	if len(stored)-size < message.MinOverhead {
 		return record.ErrMalformed
 	}
 	var shared *pack.Shared
@@ -120,15 +120,19 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int) error {
 			l.Advance(l.Next() + 1) // it did not survive the restart
 			continue
 		}
-		l.Append(stored, shared, t.transient)
-		if l.count(1, size, t.transient); !t.transient {
-			l.Bytes += int64(size)
+		if l.IsStream() {
+			l.record(stored, shared)
+		} else {
+			l.Append(stored, shared, t.transient)
+			if l.count(1, size, t.transient); !t.transient {
+				l.Bytes += int64(size)
+			}
+			if l.held() || message.Stored(stored).Mortal() {
+				s.watch(l)
+			}
 		}
 		if s.started && !l.held() && l.Lane&1 == 0 { // not when it is held, or back from a retry
 			q.traffic[traffic.Publish]++
-		}
-		if l.held() || message.Stored(stored).Mortal() {
-			s.watch(l)
 		}
 		s.wake(q)
 	}
@@ -175,6 +179,10 @@ func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {
 		s.applyMark(l, fields.Uint())
 	case kindNote:
 		l.Annotate(queue.ReadNote(fields))
+	case kindGrain:
+		l.Grain = queue.ReadGrain(fields)
+	case kindTrim:
+		s.applyTrim(l, fields.Uint())
 	}
 	return fields.Done()
 }

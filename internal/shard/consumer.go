@@ -30,6 +30,9 @@ type Delivery struct {
 	// Route is the exchange and the routing key, as two short strings.
 	Route, Properties, Body []byte
 	Redelivered             bool
+	// InStream says that the message stays where it is, at Offset.
+	InStream bool
+	Offset   uint64
 	// Earlier is the number of earlier deliveries, if the queue counts them.
 	Earlier int
 	// Timeout, if not zero, is how long from Time the consumer has to settle it.
@@ -57,6 +60,7 @@ type Subscription struct {
 	Prefetch  int // the most unsettled deliveries; zero for no limit
 	Priority  int64
 	Timeout   time.Duration // in place of the queue's consumer timeout, if not zero
+	Cursor    *Cursor       // for a stream; nil is the zero Cursor
 }
 
 // Consumer is a subscription to a queue.
@@ -80,6 +84,12 @@ func (s *Shard) Consume(id uint64, subscription Subscription, sink Sink) (*Consu
 	q, err := s.open(id)
 	if err != nil {
 		return nil, err
+	}
+	if q.Stream != nil {
+		// Its consumers do not compete, so none can shut out another.
+		subscription.Cursor, subscription.Exclusive = q.history().place(subscription.Cursor), false
+	} else {
+		subscription.Cursor = nil
 	}
 	if q.exclusive || subscription.Exclusive && (q.consumers != nil || q.SingleActiveConsumer) {
 		return nil, ErrExclusive
@@ -153,6 +163,16 @@ func (q *liveQueue) credit(c *Consumer, settled int) {
 func (q *liveQueue) review(c *Consumer) {
 	able := c.arrival != 0 && !c.stalled && (c.Prefetch == 0 || c.held < c.Prefetch) &&
 		(!q.SingleActiveConsumer || q.active == c && !q.yielding)
+	if cursor := c.Cursor; cursor != nil {
+		if cursor.caughtUp && !able {
+			q.caughtUp.remove(c)
+			cursor.caughtUp = false
+		}
+		if cursor.caughtUp {
+			return
+		}
+		able = able && !cursor.loading
+	}
 	if listed := c.next != nil; able && !listed {
 		if len(q.turns) == 0 {
 			for _, l := range q.lanes {

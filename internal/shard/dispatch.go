@@ -43,6 +43,10 @@ func (s *Shard) dispatchWoken() {
 // dispatch hands out a queue's messages in turn until it runs out of them or of takers, or has to
 // wait for the disk. Sinks are bounded, so that is soon.
 func (s *Shard) dispatch(q *liveQueue) {
+	if q.Stream != nil {
+		s.dispatchStream(q)
+		return
+	}
 	var item queue.Item
 	for len(q.turns) > 0 && q.ready.count > 0 {
 		c, l := q.turns.first(), q.first()
@@ -96,10 +100,14 @@ func (s *Shard) offer(c *Consumer, l *lane, item *queue.Item) *Delivery {
 	if d.Redelivered && q.countsDeliveries() {
 		d.Earlier = int(d.Receipt.returns)
 	}
-	if d.Timeout = cmp.Or(c.Timeout, time.Duration(max(q.ConsumerTimeout, 0))*time.Millisecond); d.Timeout > 0 {
+	if d.InStream, d.Timeout = false, c.timeout(); d.Timeout > 0 {
 		d.Time = s.clock()
 	}
 	return d
+}
+
+func (c *Consumer) timeout() time.Duration {
+	return cmp.Or(c.Timeout, time.Duration(max(c.queue.ConsumerTimeout, 0))*time.Millisecond)
 }
 
 // handedOver takes the message that was just offered.
@@ -114,9 +122,14 @@ func (s *Shard) handedOver(c *Consumer, l *lane, item *queue.Item) {
 		s.remove(&s.delivery.Receipt)
 		return
 	}
-	q.unacked.add(1, int64(s.delivery.Receipt.size))
+	c.hold(s.delivery.Receipt.size)
+}
+
+// hold notes a delivery that the consumer is to settle.
+func (c *Consumer) hold(size uint32) {
+	c.queue.unacked.add(1, int64(size))
 	if c.held++; c.held == c.Prefetch {
-		q.review(c)
+		c.queue.review(c)
 	}
 }
 
@@ -126,7 +139,7 @@ func (s *Shard) Get(id uint64, autoAck bool, deliver func(d *Delivery, remaining
 	c := &Consumer{Subscription: Subscription{AutoAck: autoAck, Prefetch: 1}, shard: s}
 	for again := true; again && err == nil; {
 		s.lock()
-		if c.queue, err = s.open(id); err != nil {
+		if c.queue, err = s.openToTake(id); err != nil {
 			s.unlock()
 			break
 		}

@@ -5,7 +5,7 @@ import "github.com/usagi-mq/usagi/internal/traffic"
 // Counts describe a queue at one moment.
 type Counts struct {
 	Ready, Held, Consumers int
-	Bytes                  int64 // in the bodies of those that are ready or held
+	Bytes                  int64 // in the bodies of those that are ready or held; of a stream, as they are stored
 }
 
 // State is all that an operator may want to know about a queue.
@@ -16,10 +16,15 @@ type State struct {
 	Traffic      traffic.Counts
 	// Starved says that messages are ready, and no consumer has room for one.
 	Starved bool
+	// A stream has the offsets from FirstOffset up to, but without, NextOffset. All count as ready.
+	FirstOffset, NextOffset uint64
 }
 
 func (q *liveQueue) counts() Counts {
 	counts := Counts{Ready: q.ready.count, Held: q.waiting().count - q.ready.count, Bytes: q.waiting().bytes}
+	if l := q.history(); q.Stream != nil {
+		counts.Ready, counts.Bytes = int(l.Next()-l.First()), counts.Bytes+l.Bytes
+	}
 	if q.consumers != nil {
 		counts.Consumers = q.consumers.Len()
 	}
@@ -34,7 +39,14 @@ func (s *Shard) Inspect(id uint64) (_ State, found bool) {
 	if q == nil || q.closed {
 		return State{}, false
 	}
-	return State{q.counts(), q.unacked.count, q.unacked.bytes, q.traffic, q.ready.count > 0 && len(q.turns) == 0}, true
+	state := State{
+		Counts: q.counts(), Unacked: q.unacked.count, UnackedBytes: q.unacked.bytes, Traffic: q.traffic,
+		Starved: q.ready.count > 0 && len(q.turns) == 0,
+	}
+	if l := q.history(); q.Stream != nil {
+		state.FirstOffset, state.NextOffset = l.First(), l.Next()
+	}
+	return state, true
 }
 
 // Active says that the consumer is not waiting behind a single active one.

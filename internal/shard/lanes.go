@@ -61,6 +61,8 @@ type lane struct {
 	marking bool // a mark is on its way to the log
 	starved bool // a delivery waits for it
 
+	trimming bool // a stream's trim is on its way to the log
+
 	waited  uint64 // positions below this have been here while no consumer could take them
 	known   uint64 // one more than the position whose expiry is remembered
 	expires int64

@@ -5,22 +5,36 @@ import (
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
-// loads are the queues that wait for a block from disk. One goroutine serves them in
-// turn, and lives only while there are any.
+// loads are those who wait for a block from disk. One goroutine serves them in turn, and lives only
+// while there are any.
 type loads struct {
-	wanted   []*liveQueue
-	deferred []*liveQueue // could not be read for lack of descriptors; Tick tries again
+	wanted   []borrower
+	deferred []borrower // could not be read for lack of descriptors; Tick tries again
 	loader   bool
+}
+
+// A borrower is a queue, or a consumer of a stream.
+type borrower interface {
+	// fetch reads its block, if that is still wanted. It may let go of the lock meanwhile.
+	fetch(*Shard) error
+	// fetched ends its wait.
+	fetched(*Shard)
 }
 
 // requestLoad has a lane's head read, and its queue woken then.
 func (s *Shard) requestLoad(l *lane) {
 	q := l.owner
-	if q.unread = l; q.loading || s.closed {
+	if q.unread = l; !q.loading {
+		q.loading = true
+		s.borrow(q)
+	}
+}
+
+func (s *Shard) borrow(b borrower) {
+	if s.closed {
 		return
 	}
-	q.loading = true
-	s.wanted = append(s.wanted, q)
+	s.wanted = append(s.wanted, b)
 	if !s.loader {
 		s.loader = true
 		s.loaders.Go(s.runLoads)
@@ -31,17 +45,28 @@ func (s *Shard) runLoads() {
 	s.lock()
 	defer s.unlock()
 	for len(s.wanted) > 0 && !s.closed {
-		q := s.wanted[0]
+		b := s.wanted[0]
 		s.wanted[0], s.wanted = nil, s.wanted[1:]
-		if q.stillWantsLoad() && s.loadHead(q.unread) != nil {
-			s.deferred = append(s.deferred, q)
+		if b.fetch(s) != nil {
+			s.deferred = append(s.deferred, b)
 			continue
 		}
-		q.loading = false
-		s.wake(q)
+		b.fetched(s)
 		s.dispatchWoken() // before the next load can evict this one
 	}
 	s.loader = false
+}
+
+func (q *liveQueue) fetch(s *Shard) error {
+	if !q.stillWantsLoad() {
+		return nil
+	}
+	return s.loadHead(q.unread)
+}
+
+func (q *liveQueue) fetched(s *Shard) {
+	q.loading = false
+	s.wake(q)
 }
 
 // stillWantsLoad keeps many queues with one slow client from churning the cache for nothing.
@@ -76,9 +101,8 @@ func (s *Shard) load(l *lane, position uint64) error {
 }
 
 func (s *Shard) retryLoads() {
-	for _, q := range s.deferred {
-		q.loading = false
-		s.wake(q)
+	for _, b := range s.deferred {
+		b.fetched(s)
 	}
 	s.deferred = nil
 }

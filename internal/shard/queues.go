@@ -31,6 +31,7 @@ type liveQueue struct {
 
 	consumers *btree.BTreeG[*Consumer] // in order of their claim to be active; nil if none
 	turns     turns                    // those that can take a message now
+	caughtUp  turns                    // those of a stream that could, were there one
 	active    *Consumer                // of a single-active queue
 	yielding  bool                     // active is to be displaced once it holds nothing
 	exclusive bool
@@ -81,6 +82,15 @@ func (s *Shard) open(id uint64) (*liveQueue, error) {
 	}
 }
 
+// openToTake is open for a request that removes messages.
+func (s *Shard) openToTake(id uint64) (*liveQueue, error) {
+	q, err := s.open(id)
+	if err == nil && q.Stream != nil {
+		return nil, ErrStream
+	}
+	return q, err
+}
+
 func (s *Shard) ensure(id uint64) *liveQueue {
 	q := s.queues[id]
 	if q == nil {
@@ -108,6 +118,9 @@ func (s *Shard) createQueue(id uint64, definition Definition) {
 
 func (s *Shard) define(q *liveQueue, definition Definition) {
 	q.Definition, q.used = &definition, s.now()
+	if q.Stream != nil {
+		s.proposeGrain(q)
+	}
 	q.watched = q.needsWatching()
 	s.wake(q)
 }
@@ -133,7 +146,8 @@ func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	messages := q.waiting().count
+	counts := q.counts()
+	messages := counts.Ready + counts.Held
 	switch {
 	case ifEmpty && messages > 0:
 		return 0, ErrNotEmpty
@@ -188,7 +202,7 @@ func (s *Shard) Counts(id uint64) (Counts, error) {
 // Purge durably removes the messages that no consumer holds, and says how many there were.
 func (s *Shard) Purge(id uint64) (int, error) {
 	s.lock()
-	q, err := s.open(id)
+	q, err := s.openToTake(id)
 	if err != nil {
 		s.unlock()
 		return 0, err

@@ -17,6 +17,8 @@ import (
 //	advance   queue | lane | next position      skips positions that unlogged messages took
 //	mark      queue | lane | position           nothing from here on has been delivered
 //	note      queue | lane | position | returns | fate | size of the body
+//	grain     queue | lane | bits of size | bits of time      makes the lane a stream
+//	trim      queue | lane | position           a stream's messages below it are dropped
 //	remember  queue | time | id, 16 bytes       for de-duplication; in the manifest too
 //
 //	target    queue<<4 + flags | lane, unless it is 0
@@ -28,6 +30,8 @@ const (
 	kindAdvance
 	kindMark
 	kindNote
+	kindGrain
+	kindTrim
 
 	kindRemember record.Kind = 16
 )

@@ -32,7 +32,7 @@ func (s *Shard) release(settlements []settlement) {
 				c.queue.countSettled(done)
 			}
 			switch {
-			case c.queue.closed:
+			case c.queue.closed, c.Cursor != nil: // however it ends, a delivery from a stream only gives credit
 			case done.outcome == Acked:
 				s.remove(&done.Receipt)
 			default:

@@ -18,6 +18,7 @@ var (
 	ErrInUse     = errors.New("in use")
 	ErrNotEmpty  = errors.New("not empty")
 	ErrExclusive = errors.New("in exclusive use")
+	ErrStream    = errors.New("not supported by stream queues")
 	ErrStopped   = errors.New("the node has stopped")
 )
 
@@ -120,6 +121,9 @@ func (s *Shard) rewind(q *liveQueue) {
 		q.schedule.filled.Clear(false)
 	}
 	for _, l := range q.allLanes() {
+		if l.IsStream() {
+			continue
+		}
 		leaving := l.Rewind()
 		l.lease, l.waited = l.Taken(), l.Next()
 		l.bytes.persistent, l.bytes.transient = l.Bytes, 0

@@ -15,6 +15,7 @@ const never = math.MaxInt64
 
 func (q *liveQueue) needsWatching() bool {
 	if q.MessageTTL != queue.Unlimited || q.Expires != queue.Unlimited || q.dropsHead() ||
+		q.Stream != nil && (q.Stream.MaxAge != queue.Unlimited || q.Stream.MaxBytes != queue.Unlimited) ||
 		q.schedule != nil && q.schedule.total.count > 0 {
 		return true
 	}
@@ -44,6 +45,9 @@ func (s *Shard) tend(q *liveQueue) {
 	unread, next := s.groom(q)
 	if unread != nil {
 		s.requestLoad(unread)
+	}
+	if q.Stream != nil {
+		next = min(next, s.retain(q))
 	}
 	if q.schedule != nil {
 		if opens := q.schedule.next(); opens <= s.now() {

@@ -1,0 +1,26 @@
+package message
+
+import (
+	"encoding/binary"
+
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// Headers reads that property from raw, which Parse has accepted. It is nil if absent.
+func Headers(raw []byte) wire.Table { return lookUp(raw, headers) }
+
+// AppendWithNumber appends a copy of raw, which Parse has accepted, whose last header is a number
+// under a name that no other has. It allocates nothing unless raw has that header already.
+func AppendWithNumber(buf, raw []byte, name string, n int64) []byte {
+	table := Headers(raw)
+	if _, found := table.Get(name); found {
+		table = table.Without(name)
+	}
+	start, end := bounds(raw, headers)
+	buf = binary.BigEndian.AppendUint16(buf, binary.BigEndian.Uint16(raw)|firstFlag>>headers)
+	buf = append(buf, raw[flagsSize:start]...)
+	const fieldSize = 1 + 1 + 8 // the name's length, the type and the number
+	buf = append(binary.BigEndian.AppendUint32(buf, uint32(len(table)+len(name)+fieldSize)), table...)
+	buf = binary.BigEndian.AppendUint64(append(wire.AppendShortstr(buf, name), wire.TypeInt64), uint64(n))
+	return append(buf, raw[end:]...)
+}

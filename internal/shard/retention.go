@@ -1,0 +1,54 @@
+package shard
+
+import (
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/pack"
+	"github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/record"
+)
+
+// A stream is a queue whose lane 0 is read by cursors (cursor.go) and emptied by retention. Its
+// messages never count as ready, so nothing that takes from a queue can take from it. Held messages
+// wait in lanes as for any queue, and get their offsets when they fall due.
+
+// history is the lane that holds a stream's messages.
+func (q *liveQueue) history() *lane { return q.lanes[len(q.lanes)-1] }
+
+// proposeGrain tells the log that a queue is a stream, and how to cut it, since a replay has no
+// definitions to go by.
+func (s *Shard) proposeGrain(q *liveQueue) {
+	s.records = queue.AppendGrain(s.records, kindGrain, q.history().Key, q.Stream.Grain())
+}
+
+// record adds a message to a stream, and gives those who were waiting for one their turns.
+func (l *lane) record(stored message.Stored, shared *pack.Shared) {
+	q := l.owner
+	l.Record(stored, shared, stored.Time())
+	for c := q.caughtUp.first(); c != nil; c = q.caughtUp.first() {
+		q.caughtUp.remove(c)
+		c.Cursor.caughtUp = false
+		q.review(c)
+	}
+}
+
+// retain has a stream's surplus dropped, and says when age will next call for that.
+func (s *Shard) retain(q *liveQueue) (next int64) {
+	l := q.history()
+	if l.trimming || l.Empty() {
+		return never
+	}
+	below, oldest := l.Surplus(q.Stream, s.now())
+	if l.trimming = below > l.First(); l.trimming {
+		s.records = record.AppendNumbers(s.records, kindTrim, q.id, l.Lane, below)
+	}
+	if l.trimming || q.Stream.MaxAge == queue.Unlimited {
+		return never
+	}
+	return oldest + q.Stream.MaxAge + 1
+}
+
+func (s *Shard) applyTrim(l *lane, below uint64) {
+	l.Trim(below)
+	l.trimming = false
+	s.wake(l.owner)
+}
