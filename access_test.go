@@ -20,7 +20,7 @@ func grant(p catalog.Permissions) []catalog.Grant {
 func TestUsersVhostsAndPermissionsAreEnforcedAndSurviveARestart(t *testing.T) {
 	dir := t.TempDir()
 	b := startIn(t, dir)
-	must(t, b.core.Catalog().Define(catalog.Definitions{
+	must(t, b.node.Broker().Catalog().Define(catalog.Definitions{
 		Vhosts: []catalog.Vhost{{Name: "shop"}}, Users: user("orders", "secret"),
 		Grants: grant(catalog.Permissions{Configure: `^orders\.(?!audit)`, Write: `^amq\.default$`}),
 	}))
@@ -53,7 +53,7 @@ func TestUsersVhostsAndPermissionsAreEnforcedAndSurviveARestart(t *testing.T) {
 	expectCode(t, err, amqp091.NotFound, "in vhost '/'")
 
 	// A change bites on a connection that is open.
-	must(t, b.core.Catalog().Define(catalog.Definitions{Grants: grant(catalog.Permissions{Read: ".*"})}))
+	must(t, b.node.Broker().Catalog().Define(catalog.Definitions{Grants: grant(catalog.Permissions{Read: ".*"})}))
 	s.expect("orders.new", "m")
 	closed := s.NotifyClose(make(chan *amqp091.Error, 1))
 	s.send("", "orders.new", "refused", amqp091.Persistent)
@@ -61,7 +61,7 @@ func TestUsersVhostsAndPermissionsAreEnforcedAndSurviveARestart(t *testing.T) {
 }
 
 func TestGuestMayConnectFromLoopbackOnly(t *testing.T) {
-	core := startIn(t, t.TempDir()).core
+	core := startIn(t, t.TempDir()).node.Broker()
 	must(t, core.Authenticate("guest", "guest", true))
 	if err := core.Authenticate("guest", "guest", false); !refusal.Is(err, refusal.Denied) {
 		t.Errorf("guest from elsewhere: %v", err)

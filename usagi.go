@@ -12,14 +12,13 @@ package usagi
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/url"
-	"syscall"
 
-	"github.com/usagi-mq/usagi/internal/amqp"
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/config"
+	"github.com/usagi-mq/usagi/internal/node"
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
@@ -29,12 +28,18 @@ const Version = "0.1.0"
 // DefaultAMQPAddr is AMQP's port on every interface.
 const DefaultAMQPAddr = ":5672"
 
-// Config says where a broker keeps its data and where it listens.
+// Config says where a broker keeps its data and where it listens. Nothing is taken from the
+// environment, or from /etc.
 type Config struct {
 	// DataDir is required. It is created if need be, and only one broker at a time can use it.
 	DataDir string
-	// AMQPAddr is a host and port, [DefaultAMQPAddr] if empty. Port 0 picks a free one.
+	// AMQPAddr is a host and port. Port 0 picks a free one. If it is empty, the ConfigFile's
+	// listeners hold, or else [DefaultAMQPAddr].
 	AMQPAddr string
+	// HTTPAddr is the same for the management API. If it is empty, there is none without TLS.
+	HTTPAddr string
+	// ConfigFile, if it is set, is read as a rabbitmq.conf. Its log goes to Logger all the same.
+	ConfigFile string
 	// Logger gets the broker's log. If it is nil, there is none.
 	Logger *slog.Logger
 }
@@ -42,80 +47,75 @@ type Config struct {
 // Broker is a running broker. A new one has the vhost "/" and the user guest, with the password
 // guest, who may connect from loopback only.
 type Broker struct {
-	core *broker.Broker
-	addr *net.TCPAddr
-
-	closing chan struct{} // takes one request to stop
-	done    chan struct{}
-	err     error
+	node     *node.Node
+	settings config.Config
 }
 
 // Start recovers the data in the directory and returns once clients can connect.
-func Start(config Config) (*Broker, error) { return start(config, broker.Options{FS: vfs.OS}) }
+func Start(c Config) (*Broker, error) { return start(c, vfs.OS) }
 
-func start(config Config, options broker.Options) (*Broker, error) {
-	if config.DataDir == "" {
+func start(c Config, files vfs.FS) (*Broker, error) {
+	if c.DataDir == "" {
 		return nil, errors.New("usagi: Config.DataDir is empty")
 	}
-	options.DataDir, options.Logger = config.DataDir, cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	core, err := broker.Open(options)
+	bare := config.Machine{Getenv: func(string) string { return "" }}
+	settings, err := config.Load(bare, config.Flags{Config: c.ConfigFile, DataDir: c.DataDir, AMQP: c.AMQPAddr, HTTP: cmp.Or(c.HTTPAddr, config.None)})
 	if err != nil {
 		return nil, err
 	}
-	listener, err := listen(cmp.Or(config.AMQPAddr, DefaultAMQPAddr))
+	n, err := node.Start(settings, node.Options{FS: files, Logger: cmp.Or(c.Logger, slog.New(slog.DiscardHandler)), Version: Version})
 	if err != nil {
-		return nil, errors.Join(err, core.Close())
+		return nil, err
 	}
-	b := &Broker{core: core, addr: listener.Addr().(*net.TCPAddr), closing: make(chan struct{}, 1), done: make(chan struct{})}
-	door := amqp.NewServer(core, amqp.DefaultOptions(options.Logger, Version))
-	door.Serve(listener)
-	go func() {
-		defer close(b.done)
-		select {
-		case <-b.closing:
-		case <-core.Done():
-		}
-		core.Drain()
-		b.err = errors.Join(door.Close(), core.Close())
-	}()
-	return b, nil
-}
-
-func listen(addr string) (net.Listener, error) {
-	listener, err := net.Listen("tcp", addr)
-	switch {
-	case errors.Is(err, syscall.EADDRINUSE):
-		return nil, fmt.Errorf("cannot listen for AMQP on %s: %w; stop the program that has it, or choose another", addr, syscall.EADDRINUSE)
-	case err != nil:
-		return nil, fmt.Errorf("cannot listen for AMQP on %s: %w", addr, err)
-	}
-	return listener, nil
+	return &Broker{n, settings}, nil
 }
 
 // AMQPAddr is the host and port on which the broker listens.
-func (b *Broker) AMQPAddr() string { return b.addr.String() }
+func (b *Broker) AMQPAddr() string { return b.addr(config.AMQP) }
 
-// AMQPURL is where a client on this machine logs in as guest.
+// HTTPAddr is the host and port of the management API, or empty.
+func (b *Broker) HTTPAddr() string { return b.addr(config.API) }
+
+// AMQPURL is where a client on this machine logs in as the default user.
 func (b *Broker) AMQPURL() string {
-	addr := *b.addr
+	return b.url(config.AMQP, "amqp", "/"+url.PathEscape(b.settings.Seed.Vhost))
+}
+
+// HTTPURL is the same for the management API, which is under /api there, or empty.
+func (b *Broker) HTTPURL() string { return b.url(config.API, "http", b.settings.HTTP.PathPrefix) }
+
+func (b *Broker) addr(protocol config.Protocol) string {
+	if addr, _ := b.node.Addr(protocol); addr != nil {
+		return addr.String()
+	}
+	return ""
+}
+
+func (b *Broker) url(protocol config.Protocol, scheme, path string) string {
+	listening, secure := b.node.Addr(protocol)
+	if listening == nil {
+		return ""
+	}
+	if secure {
+		scheme += "s"
+	}
+	seed := b.settings.Seed
+	user := url.UserPassword(cmp.Or(seed.User, broker.DefaultUser), cmp.Or(seed.Password, broker.DefaultPassword))
+	return (&url.URL{Scheme: scheme, User: user, Host: reachable(*listening)}).String() + path
+}
+
+func reachable(addr net.TCPAddr) string {
 	if addr.IP.IsUnspecified() {
 		addr.IP = net.IPv4(127, 0, 0, 1)
 	}
-	u := url.URL{Scheme: "amqp", User: url.UserPassword(broker.DefaultUser, broker.DefaultPassword), Host: addr.String(), Path: "/"}
-	return u.String()
+	return addr.String()
 }
 
-// Done is closed once the broker has stopped. It stops by itself only on a fault that it cannot
-// safely outlive, such as a failed sync or a damaged file, and Close then returns that fault.
-func (b *Broker) Done() <-chan struct{} { return b.done }
+// Done is closed once the broker has stopped. It stops by itself only at an operator's command, or
+// on a fault that it cannot safely outlive, such as a failed sync or a damaged file. Close then
+// returns that fault.
+func (b *Broker) Done() <-chan struct{} { return b.node.Done() }
 
 // Close closes every connection with the reply code 320, saves the broker's state and frees its
 // directory. It may be called more than once.
-func (b *Broker) Close() error {
-	select {
-	case b.closing <- struct{}{}:
-	default:
-	}
-	<-b.done
-	return b.err
-}
+func (b *Broker) Close() error { return b.node.Close() }

@@ -16,7 +16,6 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/goleak"
 
-	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/record"
 	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
 )
@@ -44,8 +43,8 @@ func startIn(t *testing.T, dir string) *Broker {
 }
 
 func setLimits(b *Broker, memory, disk int64) {
-	b.core.SetMemoryWatermark(memory)
-	b.core.SetDiskFreeLimit(disk)
+	b.node.Broker().SetMemoryWatermark(memory)
+	b.node.Broker().SetDiskFreeLimit(disk)
 }
 
 // A session is a connection with one channel, in confirm mode.
@@ -196,7 +195,7 @@ func TestANewerFileFormatIsRefused(t *testing.T) {
 
 func TestAFailedSyncConfirmsNothingAndStopsTheBroker(t *testing.T) {
 	disk := crashfs.New()
-	b, err := start(Config{DataDir: "/data", AMQPAddr: anyPort}, broker.Options{FS: disk})
+	b, err := start(Config{DataDir: "/data", AMQPAddr: anyPort}, disk)
 	must(t, err)
 	s := dial(t, b.AMQPURL())
 	s.declare("q", true, nil)
@@ -257,8 +256,9 @@ func TestABlockedPublisherDoesNotHoldUpAStop(t *testing.T) {
 func TestAMessageThatDoesNotFitTheDiskBlocksOnlyItsPublisher(t *testing.T) {
 	disk := crashfs.New()
 	disk.SetCapacity(12 << 20)
-	b, err := start(Config{DataDir: "/data", AMQPAddr: anyPort}, broker.Options{FS: disk, DiskFreeLimit: 1 << 20})
+	b, err := start(Config{DataDir: "/data", AMQPAddr: anyPort}, disk)
 	must(t, err)
+	b.node.Broker().SetDiskFreeLimit(1 << 20)
 	defer func() { must(t, b.Close()) }()
 	large, bystander := dial(t, b.AMQPURL()), dial(t, b.AMQPURL())
 	notices := large.conn.NotifyBlocked(make(chan amqp091.Blocking, 2))
@@ -277,7 +277,7 @@ func TestAMessageThatDoesNotFitTheDiskBlocksOnlyItsPublisher(t *testing.T) {
 
 func TestAStopDoesNotWaitForALogWithNoSpace(t *testing.T) {
 	disk := crashfs.New()
-	b, err := start(Config{DataDir: "/data", AMQPAddr: anyPort}, broker.Options{FS: disk})
+	b, err := start(Config{DataDir: "/data", AMQPAddr: anyPort}, disk)
 	must(t, err)
 	s := dial(t, b.AMQPURL())
 	s.declare("q", true, nil)
@@ -318,8 +318,7 @@ func TestATransactionCannotHoldTheMemoryAlarm(t *testing.T) {
 }
 
 func TestAMQPURLIsLoopbackWhenListeningEverywhere(t *testing.T) {
-	b := &Broker{addr: &net.TCPAddr{IP: net.IPv6unspecified, Port: 5672}}
-	if got := b.AMQPURL(); got != "amqp://guest:guest@127.0.0.1:5672/" {
+	if got := reachable(net.TCPAddr{IP: net.IPv6unspecified, Port: 5672}); got != "127.0.0.1:5672" {
 		t.Error(got)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"net"
 	"slices"
 	"strings"
@@ -30,8 +31,11 @@ func (c *connection) logIn() (user string, err error) {
 	case c.vouchedFor != nil:
 		return *c.vouchedFor, nil
 	case c.mechanism == External:
-		user = c.server.options.CertificateUser(c.certificate())
-		err = c.server.broker.Recognise(user, loopback)
+		if user = c.server.options.CertificateUser(c.certificate()); user == "" {
+			err = errors.New("the certificate lacks the name that ssl_cert_login_from asks for")
+		} else {
+			err = c.server.broker.Recognise(user, loopback)
+		}
 	default:
 		var password string
 		if user, password, err = credentials(c.mechanism, start.Response); err != nil {

@@ -2,8 +2,6 @@ package amqp
 
 import (
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/asn1"
 	"log/slog"
 	"time"
 )
@@ -40,13 +38,4 @@ func DefaultOptions(logger *slog.Logger, version string) Options {
 		Logger: logger, Version: version, Heartbeat: 60, FrameMax: LargestFrame, ChannelMax: 2047,
 		HandshakeTimeout: 10 * time.Second, Mechanisms: []string{Plain, AMQPlain}, CertificateUser: DistinguishedName,
 	}
-}
-
-// DistinguishedName is a certificate's subject as RFC 4514 writes it: last part first.
-func DistinguishedName(certificate *x509.Certificate) string {
-	var subject pkix.RDNSequence // Subject would put the parts in an order of its own
-	if _, err := asn1.Unmarshal(certificate.RawSubject, &subject); err != nil {
-		return ""
-	}
-	return subject.String()
 }

@@ -38,6 +38,8 @@ type Options struct {
 	// MaxConnections and MaxChannels bound those of the whole node. There is no default.
 	MaxConnections, MaxChannels int
 
+	// TotalMemory is what a relative limit is a share of: UsableMemory by default.
+	TotalMemory int64
 	// MemoryWatermark is the bytes of process memory above which publishers are blocked.
 	MemoryWatermark int64
 	// DiskFreeLimit is the bytes of free disk below which publishers are blocked.
@@ -80,9 +82,8 @@ func (o Options) withDefaults() Options {
 		o.LoopbackUsers = []string{DefaultUser}
 	}
 	o.MaxMessageSize = cmp.Or(o.MaxMessageSize, LargestMessage)
-	if o.MemoryWatermark == 0 {
-		o.MemoryWatermark = int64(defaultWatermark * float64(UsableMemory()))
-	}
+	o.TotalMemory = cmp.Or(o.TotalMemory, int64(UsableMemory()))
+	o.MemoryWatermark = cmp.Or(o.MemoryWatermark, int64(defaultWatermark*float64(o.TotalMemory)))
 	o.DiskFreeLimit = cmp.Or(o.DiskFreeLimit, defaultDiskFreeLimit)
 	o.Sizes = Sizes{
 		Segment:    cmp.Or(o.Sizes.Segment, 16*mib),

@@ -1,54 +1,113 @@
 package cli
 
 import (
-	"errors"
+	"context"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 
-	"github.com/adrg/xdg"
+	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 
 	"github.com/usagi-mq/usagi"
+	"github.com/usagi-mq/usagi/internal/config"
+	"github.com/usagi-mq/usagi/internal/node"
+	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
 func serveCommand() *cobra.Command {
-	var config usagi.Config
+	var flags config.Flags
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the broker",
-		Long: `Run the broker until it gets SIGTERM or SIGINT.
+		Long: `Run the broker until it gets SIGTERM or SIGINT. SIGHUP reloads certificates and
+reopens the log file.
+
+Flags beat the environment (RABBITMQ_DEFAULT_USER and the like), which beats the
+files, in rabbitmq.conf's syntax, in /etc/rabbitmq and /etc/usagi.
 
 A new data directory starts with the vhost "/" and the user guest, with the
 password guest, who may connect from loopback only.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return serve(cmd, config) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			// An unset variable in a script must not start a node with other data, or open to all.
+			for _, name := range []string{"data-dir", "config", "amqp", "http", "name"} {
+				if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+					return fmt.Errorf("--%s is empty", name)
+				}
+			}
+			settings, err := config.Load(config.ThisMachine(), flags)
+			if err != nil {
+				return err
+			}
+			return serve(cmd, settings)
+		},
 	}
-	cmd.Flags().StringVar(&config.DataDir, "data-dir", filepath.Join(xdg.DataHome, "usagi"), "keep definitions and messages in `DIR`")
-	cmd.Flags().StringVar(&config.AMQPAddr, "amqp", usagi.DefaultAMQPAddr, "listen for AMQP 0-9-1 on `ADDR`, as host:port")
+	f := cmd.Flags()
+	f.StringVar(&flags.DataDir, "data-dir", "", "keep definitions and messages in `DIR` (default "+config.ThisMachine().OwnDataDir+")")
+	f.StringVar(&flags.Config, "config", "", "read settings from `FILE`, or a directory, and not from /etc")
+	f.StringVar(&flags.AMQP, "amqp", "", "listen for AMQP 0-9-1 on `ADDR`, as host:port, or none (default :5672)")
+	f.StringVar(&flags.HTTP, "http", "", "serve the management API on `ADDR`, as host:port, or none (default :15672)")
+	f.StringVar(&flags.Name, "name", "", "call this node `NAME` (default rabbit@ and the host's name)")
 	return cmd
 }
 
-func serve(cmd *cobra.Command, config usagi.Config) error {
-	if config.DataDir == "" {
-		return errors.New("--data-dir is empty")
-	}
+func serve(cmd *cobra.Command, settings config.Config) error {
 	signalled, restore := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
 	defer restore()
-	config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-	broker, err := usagi.Start(config)
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+
+	log, err := node.OpenLog(settings.Log, cmd.OutOrStdout(), cmd.ErrOrStderr())
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(cmd.OutOrStdout(), "usagi is ready: AMQP on %s, data in %q\n", broker.AMQPAddr(), config.DataDir)
-	select {
-	case <-signalled.Done():
+	defer log.Release()
+	n, err := node.Start(settings, node.Options{FS: vfs.OS, Logger: log.Logger, Version: usagi.Version})
+	if err == nil {
+		fmt.Fprintf(cmd.OutOrStdout(), "usagi is ready: %sdata in %q\n", addresses(n), settings.DataDir)
+		tellSystemd(log, daemon.SdNotifyReady)
+		reloadUntilStopped(signalled, hangups, n, log)
 		restore() // a second signal ends the process at once, which loses nothing that was confirmed
-		config.Logger.Info("stopping")
-	case <-broker.Done():
+		log.Info("stopping")
+		tellSystemd(log, daemon.SdNotifyStopping)
+		err = n.Close()
 	}
-	return broker.Close()
+	if err != nil && settings.Log.Path != "" { // whoever reads the file may not see standard error
+		log.Error("stopped", "cause", err.Error())
+	}
+	return err
+}
+
+func addresses(n *node.Node) (text string) {
+	for _, protocol := range []config.Protocol{config.AMQP, config.API} {
+		if addr, _ := n.Addr(protocol); addr != nil {
+			text += fmt.Sprintf("%s on %s, ", protocol, addr)
+		}
+	}
+	return text
+}
+
+func reloadUntilStopped(signalled context.Context, hangups <-chan os.Signal, n *node.Node, log *node.Log) {
+	for {
+		select {
+		case <-hangups:
+			log.Release()
+			n.Reload()
+			log.Info("reloaded the certificates and the log file; other settings need a restart")
+		case <-signalled.Done():
+			return
+		case <-n.Stopping():
+			return
+		}
+	}
+}
+
+// tellSystemd does nothing unless systemd has asked to be told.
+func tellSystemd(log *node.Log, state string) {
+	if _, err := daemon.SdNotify(false, state); err != nil {
+		log.Warn("cannot notify systemd", "cause", err.Error())
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -25,7 +26,10 @@ func TestMain(m *testing.M) {
 
 func usagiCommand(t *testing.T, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), os.Args[0], args...)
-	cmd.Env = append(os.Environ(), asBinary+"=1")
+	foreign := func(v string) bool {
+		return strings.HasPrefix(v, "RABBITMQ_") || strings.HasPrefix(v, "NOTIFY_SOCKET=")
+	}
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), foreign), asBinary+"=1", "USAGI_CONFIG="+os.DevNull)
 	return cmd
 }
 
@@ -38,13 +42,13 @@ func check(t *testing.T, err error) {
 
 func startServer(t *testing.T, dir string) (server *exec.Cmd, addr string) {
 	t.Helper()
-	server = usagiCommand(t, "serve", "--data-dir", dir, "--amqp", "127.0.0.1:0")
+	server = usagiCommand(t, "serve", "--data-dir", dir, "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0")
 	out, err := server.StdoutPipe()
 	check(t, err)
 	check(t, server.Start())
 	t.Cleanup(func() { _ = server.Wait() })
 	line, _ := bufio.NewReader(out).ReadString('\n')
-	ready := regexp.MustCompile(`^usagi is ready: AMQP on (\S+), data in "(.*)"\n$`).FindStringSubmatch(line)
+	ready := regexp.MustCompile(`^usagi is ready: AMQP on (\S+), HTTP on \S+, data in "(.*)"\n$`).FindStringSubmatch(line)
 	if ready == nil || ready[2] != dir {
 		t.Fatalf("it printed %q", line)
 	}
@@ -106,7 +110,7 @@ func TestServeSaysWhyItCannotStart(t *testing.T) {
 		"cannot create the data directory": {"--data-dir", os.Args[0] + "/data", "--amqp", "127.0.0.1:0"},
 		"unknown flag: --datadir":          {"--datadir", dir},
 	} {
-		output, err := usagiCommand(t, append([]string{"serve"}, args...)...).CombinedOutput()
+		output, err := usagiCommand(t, append([]string{"serve", "--http", "127.0.0.1:0"}, args...)...).CombinedOutput()
 		if err == nil || !strings.Contains(string(output), want) {
 			t.Errorf("%v: %v, %q; want %q", args, err, output, want)
 		}

@@ -1,26 +1,69 @@
 package config
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
-
-	"github.com/adrg/xdg"
 )
-
-// serviceDataDir is a packaged node's.
-const serviceDataDir = "/var/lib/usagi"
 
 // FindDataDir gives the data directory of the local node: the one that usagi serve would use with
 // no flags or, for root on a packaged node, the service's.
-func FindDataDir() (string, error) {
-	if dir := os.Getenv("USAGI_DATA_DIR"); dir != "" {
+func FindDataDir() (string, error) { return ThisMachine().findDataDir() }
+
+func (m Machine) findDataDir() (string, error) {
+	if dir := m.Getenv("USAGI_DATA_DIR"); dir != "" {
 		return dir, nil
 	}
-	own := filepath.Join(xdg.DataHome, "usagi")
-	info, err := os.Stat(serviceDataDir)
-	if err == nil && (os.Geteuid() == 0 || int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()) {
-		return serviceDataDir, nil
+	d := newDraft(m)
+	l, err := m.layout("")
+	if err == nil {
+		err = d.readEnvironment(l)
 	}
-	return own, nil
+	if err != nil && !errors.Is(err, fs.ErrPermission) { // those are the settings of somebody else's node
+		return "", err
+	}
+	dir := d.dataDir(m)
+	onlyOwnRuns := exists(SocketPath(dir)) && !exists(SocketPath(m.ServiceDataDir))
+	if dir == m.OwnDataDir && m.UID == 0 && exists(m.ServiceDataDir) && !onlyOwnRuns {
+		return m.ServiceDataDir, nil
+	}
+	return dir, nil
+}
+
+func (d *draft) dataDir(m Machine) string {
+	dir, base := cmp.Or(d.env.lookup("USAGI_DATA_DIR"), d.env.get("MNESIA_DIR")), d.env.get("MNESIA_BASE")
+	switch info, err := os.Stat(m.ServiceDataDir); {
+	case dir != "":
+		return dir
+	case base != "":
+		if CheckDataDir(base) != nil {
+			d.notice(d.env.find("MNESIA_BASE"), "holds RabbitMQ's data, which usagi does not read: it keeps its own in the directory usagi there")
+		}
+		return filepath.Join(base, "usagi") // beside RabbitMQ's, which bears the node's name
+	case err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == m.UID:
+		return m.ServiceDataDir
+	}
+	return m.OwnDataDir
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// CheckDataDir refuses a directory that holds RabbitMQ's data: a node's own, or one of the two above it.
+func CheckDataDir(dir string) error {
+	for _, within := range []string{"", "*@*/", "mnesia/*@*/"} {
+		for _, name := range []string{"msg_stores", "schema.DAT"} {
+			if found, _ := fs.Glob(os.DirFS(dir), within+name); len(found) > 0 { // the patterns are sound
+				return fmt.Errorf("%s holds RabbitMQ's data (%s), which usagi cannot read and has not touched: "+
+					"choose another data directory, and import the definitions that RabbitMQ exports", dir, found[0])
+			}
+		}
+	}
+	return nil
 }

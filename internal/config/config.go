@@ -1,0 +1,127 @@
+package config
+
+import (
+	"log/slog"
+	"math"
+	"net/http"
+	"time"
+)
+
+// Config is a node's settings. A zero field leaves the node its default, so the zero Config is a
+// node with no listeners.
+type Config struct {
+	Name, ClusterName string
+	DataDir           string
+	Listeners         []Listener // by protocol, those without TLS first
+
+	Seed Seed
+	// Definitions is a file, or a directory of them, to import at every start or, with
+	// SkipUnchanged, only when it has changed.
+	Definitions   string
+	SkipUnchanged bool
+
+	LoopbackUsers   []string // nil is the default; an empty list, nobody
+	Mechanisms      []string
+	CertificateUser CertificateUser
+	Hashing         string
+
+	Heartbeat                   *int // seconds
+	FrameMax, ChannelMax        int
+	HandshakeTimeout            time.Duration
+	ConsumerMax                 int
+	MaxConnections, MaxChannels int
+	MaxMessageSize              int
+	ConsumerTimeout             time.Duration
+	QueueType                   string
+
+	TotalMemory                    int64
+	MemoryWatermark, DiskFreeLimit *Amount
+
+	HTTP HTTP
+	Log  Log
+
+	Files   []string // those that were read, in order
+	Notices []Notice
+}
+
+// Protocol is what a listener speaks.
+type Protocol string
+
+// The protocols.
+const (
+	AMQP    Protocol = "AMQP"
+	API     Protocol = "HTTP"
+	Metrics Protocol = "metrics"
+)
+
+// Listener is an address to listen on.
+type Listener struct {
+	Protocol Protocol
+	Addr     string
+	TLS      *TLS // shared by the listeners of one protocol
+}
+
+// Seed is what a new node starts with.
+type Seed struct {
+	Vhost, User, Password string
+	Tags                  []string // nil is the default; an empty list, none
+	// An empty pattern permits nothing, so here the default is nil.
+	Configure, Write, Read *string
+}
+
+// CertificateUser says which part of a client's certificate names its user.
+type CertificateUser struct {
+	From  string // one of the parts below; the distinguished name if empty
+	Index int    // among the alternative names of that type
+}
+
+// The parts of a certificate.
+const (
+	CommonName = "common_name"
+	DNSName    = "dns"
+	IPAddress  = "ip"
+	Email      = "email"
+	URI        = "uri"
+)
+
+// Amount is so many bytes, or else a multiple of the machine's memory.
+type Amount struct {
+	Bytes    int64
+	Relative float64
+}
+
+// Of gives the bytes on a machine with so much memory.
+func (a Amount) Of(memory int64) int64 {
+	return a.Bytes + int64(min(a.Relative*float64(memory), math.MaxInt64/2))
+}
+
+// HTTP is the settings of the management API.
+type HTTP struct {
+	PathPrefix  string
+	CORSOrigins []string
+	CORSMaxAge  time.Duration
+	Headers     http.Header // for every reply
+	MaxBody     int64
+}
+
+// Log says where the log goes. The zero Log is text on standard error, from the level info up.
+type Log struct {
+	Console, File Sink
+	Stdout        bool       // the console is standard output
+	Path          string     // of the file, if there is one
+	RotateAt      int64      // the file's size; zero for never
+	Keep          int        // so many rotated files; zero for all
+	Connections   slog.Level // the least level of what is said about connections
+}
+
+// Sink is the form of the log in one place.
+type Sink struct {
+	Level slog.Level
+	JSON  bool
+}
+
+// Silent is the level at which nothing is logged.
+const Silent = slog.Level(math.MaxInt8)
+
+// Notice tells of a setting that does less than it does in RabbitMQ.
+type Notice struct{ Where, Setting, Text string }

@@ -1,0 +1,143 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// RabbitMQ also takes settings as Erlang terms. None is applied, but they are looked through, so
+// that none which might restrict access is dropped.
+
+// erlangToken is a comment, a string, an atom, or a bracket.
+var erlangToken = regexp.MustCompile(`%.*|"(?:[^"\\]|\\.)*"|'[^']*'|[\w@]+|[\[\]{}]|\n`)
+
+// Applications that only tune Erlang or RabbitMQ's storage, and settings that do no more, or that
+// bound how long a consumer may take.
+var (
+	harmlessApplications = strings.Fields("kernel sasl lager mnesia ra aten osiris khepri sysmon_handler os_mon syslog")
+	harmlessTerms        = strings.Fields(`consumer_timeout log log_levels cluster_nodes tcp_listen_options credit_flow_default_credit
+		msg_store_credit_disc_bound msg_store_file_size_limit msg_store_io_batch_size queue_index_max_journal_entries
+		lazy_queue_explicit_gc_run_operation_threshold fhc_read_buffering fhc_write_buffering sample_retention_policies rates_mode`)
+)
+
+// builtInPlugins are RabbitMQ's plugins whose work usagi does.
+var builtInPlugins = strings.Fields(`rabbitmq_management rabbitmq_management_agent rabbitmq_web_dispatch rabbitmq_prometheus
+	rabbitmq_auth_mechanism_ssl rabbitmq_consistent_hash_exchange rabbitmq_delayed_message_exchange`)
+
+// atoms visits a file's atoms, each with the brackets that are open around it and whether it comes
+// straight after a brace, as a name does.
+func atoms(path, text string, visit func(e entry, depth int, isName bool)) {
+	line, depth, previous := 1, 0, ""
+	for _, token := range erlangToken.FindAllString(text, -1) {
+		line += strings.Count(token, "\n")
+		switch token[0] {
+		case '%', '\n':
+			continue
+		case '[', '{':
+			depth++
+		case ']', '}':
+			depth--
+		case '"':
+		default:
+			visit(entry{where: fmt.Sprintf("%s:%d", path, line), key: strings.Trim(token, "'")}, depth, previous == "{")
+		}
+		previous = token
+	}
+}
+
+func (d *draft) vetErlang(l layout) error {
+	paths := l.present(erlangFiles...)
+	if path := d.env.get("ADVANCED_CONFIG_FILE"); path != "" {
+		paths = append(l.present(erlangFiles[0]), ifPresent(withExtension(path, ".config"))...)
+	}
+	for _, path := range paths {
+		text, err := d.read(path)
+		if err != nil {
+			return err
+		}
+		d.vetTerms(path, text)
+	}
+	for _, name := range []string{"SERVER_ADDITIONAL_ERL_ARGS", "SERVER_START_ARGS", "SERVER_ERL_ARGS"} {
+		if e := d.env.find(name); e.value != "" {
+			d.vetArguments(e)
+		}
+	}
+	return d.vetPlugins(l)
+}
+
+// vetTerms reads [{application, [{setting, value}]}].
+func (d *draft) vetTerms(path, text string) {
+	var application string
+	var stray bool
+	atoms(path, text, func(e entry, depth int, isName bool) {
+		switch {
+		case isName && depth == 2:
+			application = e.key
+		case isName && depth == 4:
+			d.vetTerm(e, application)
+		case depth < 4 && !stray:
+			stray = true
+			d.fail(fmt.Errorf("%s: this is not of the form [{application, [{setting, value}]}]", e.where))
+		}
+	})
+}
+
+// vetArguments reads -application setting value.
+func (d *draft) vetArguments(e entry) {
+	words, found := strings.Fields(e.value), false
+	for i, word := range words {
+		if (strings.HasPrefix(word, "-rabbit") || word == "-config" || word == "-ssl") && i+1 < len(words) {
+			found = true
+			d.vetTerm(entry{where: e.where + ": " + e.key, key: words[i+1]}, word[1:])
+		}
+	}
+	if !found {
+		d.notice(e, noEffect)
+	}
+}
+
+func (d *draft) vetTerm(e entry, application string) {
+	k := index.find(e.key)
+	harmless := slices.Contains(harmlessApplications, application) || slices.Contains(harmlessTerms, e.key) ||
+		application == "rabbit" && k != nil && k.set == nil
+	if e.key = application + "." + e.key; harmless {
+		d.notice(e, "has no effect, since usagi applies no Erlang terms")
+	} else {
+		d.fail(e.errorf("usagi applies no Erlang terms, and this one may restrict access: move it to rabbitmq.conf, or remove it"))
+	}
+}
+
+func (d *draft) vetPlugins(l layout) error {
+	if e := d.env.find("ENABLED_PLUGINS"); e.value != "" {
+		for name := range strings.SplitSeq(e.value, ",") {
+			d.vetPlugin(entry{where: e.where, key: trim(name)})
+		}
+		return nil
+	}
+	paths := l.present(pluginsFile)
+	if path := d.env.get("ENABLED_PLUGINS_FILE"); path != "" {
+		paths = ifPresent(path)
+	}
+	for _, path := range paths {
+		text, err := d.read(path)
+		if err != nil {
+			return err
+		}
+		atoms(path, text, func(e entry, _ int, _ bool) { d.vetPlugin(e) })
+	}
+	return nil
+}
+
+// vetPlugin lets an auth backend by, since one acts only if auth_backends names it.
+func (d *draft) vetPlugin(e entry) {
+	switch {
+	case e.key == "rabbitmq_trust_store":
+		d.fail(e.errorf("usagi lacks this plugin, which restricts access: " + noTrustStore))
+	case e.key == "rabbitmq_prometheus" && !d.metrics.plain.given() && !d.metrics.secure.given():
+		d.notice(e, "opens no port of its own: set prometheus.tcp.port = 15692, or scrape /metrics on the HTTP port")
+	case !slices.Contains(builtInPlugins, e.key):
+		d.notice(e, "is a plugin that usagi lacks")
+	}
+}

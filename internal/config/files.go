@@ -1,0 +1,196 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// maxFiles bounds the files that includes can draw in, and so ends a loop of them.
+const maxFiles = 256
+
+// The files of a directory of settings.
+var (
+	mainFiles   = []string{"rabbitmq.conf", "usagi.conf"}
+	erlangFiles = []string{"rabbitmq.config", "advanced.config"}
+)
+
+const (
+	dropInDir   = "conf.d"
+	envFile     = "rabbitmq-env.conf"
+	pluginsFile = "enabled_plugins"
+)
+
+// A layout is where the settings are: the directories whose usual files are read if they exist, and
+// a file that was asked for in place of their main ones.
+type layout struct {
+	dirs []string
+	main string
+}
+
+// layout heeds a path that was given as the whole of the settings. A directory, or a file with one
+// of the usual names, brings the usual files that are with it.
+func (m Machine) layout(given string) (layout, error) {
+	if given = cmp.Or(given, m.Getenv("USAGI_CONFIG")); given == "" {
+		return layout{dirs: m.Dirs}, nil
+	}
+	switch info, err := os.Stat(given); {
+	case err != nil:
+		return layout{}, fmt.Errorf("cannot read the settings: %w", err)
+	case info.IsDir():
+		return layout{dirs: []string{given}}, nil
+	case slices.Contains(mainFiles, filepath.Base(given)):
+		return layout{dirs: []string{filepath.Dir(given)}, main: given}, nil
+	}
+	return layout{main: given}, nil
+}
+
+// present lists those of the usual files that exist.
+func (l layout) present(names ...string) (paths []string) {
+	for _, dir := range l.dirs {
+		for _, name := range names {
+			paths = append(paths, ifPresent(filepath.Join(dir, name))...)
+		}
+	}
+	return paths
+}
+
+// ifPresent keeps a file that cannot be looked for, so that reading it fails: it might restrict access.
+func ifPresent(path string) []string {
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return []string{path}
+}
+
+// readFiles gathers the entries of each directory in turn: its main file, then its conf.d.
+func (d *draft) readFiles(l layout) error {
+	var paths []string
+	if l.main = cmp.Or(l.main, withExtension(d.env.get("CONFIG_FILE"), ".conf")); l.main != "" {
+		paths = append(paths, l.main)
+		for _, unread := range l.present(mainFiles...) {
+			if !sameFile(unread, l.main) {
+				d.notice(entry{where: unread, key: filepath.Base(unread)}, "is not read, since "+l.main+" was asked for")
+			}
+		}
+	}
+	for _, dir := range l.dirs {
+		here := layout{dirs: []string{dir}}
+		if l.main == "" {
+			paths = append(paths, here.present(mainFiles...)...)
+		}
+		paths = append(paths, here.present(dropInDir)...)
+	}
+	if dropIns := d.env.get("CONFIG_FILES"); dropIns != "" {
+		matches, err := glob(dropIns)
+		if err != nil {
+			return fmt.Errorf("RABBITMQ_CONFIG_FILES: %w", err)
+		}
+		paths = append(paths, matches...)
+	}
+	return d.readAll(paths)
+}
+
+// withExtension completes a name, since RabbitMQ's variables may leave the extension out.
+func withExtension(path, extension string) string {
+	if info, err := os.Stat(path); path == "" || filepath.Ext(path) != "" || err == nil && !info.IsDir() {
+		return path
+	}
+	return path + extension
+}
+
+func sameFile(a, b string) bool {
+	first, _ := os.Stat(a) // nil is the same as nothing
+	second, _ := os.Stat(b)
+	return os.SameFile(first, second)
+}
+
+// glob leaves a plain name as it is, so that a missing file is an error.
+func glob(pattern string) ([]string, error) {
+	if !strings.ContainsAny(pattern, "*?[") {
+		return []string{pattern}, nil
+	}
+	return filepath.Glob(pattern)
+}
+
+// FilesIn gives a file itself or, for a directory, its files with an extension, by name.
+func FilesIn(path, extension string) (paths []string, err error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return []string{path}, err
+	}
+	listing, err := os.ReadDir(path)
+	for _, file := range listing {
+		if name := file.Name(); !file.IsDir() && name[0] != '.' && filepath.Ext(name) == extension {
+			paths = append(paths, filepath.Join(path, name))
+		}
+	}
+	return paths, err
+}
+
+func (d *draft) readAll(paths []string) error {
+	for _, path := range paths {
+		files, err := FilesIn(path, ".conf")
+		if err != nil {
+			return fmt.Errorf("cannot read the settings: %w", err)
+		}
+		for _, file := range files {
+			if err := d.readFile(file); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (d *draft) read(path string) (string, error) {
+	text, err := ReadText(path)
+	if err != nil {
+		return "", fmt.Errorf("cannot read the settings: %w", err)
+	}
+	d.Files = append(d.Files, path)
+	return text, nil
+}
+
+func (d *draft) readFile(path string) error {
+	if len(d.Files) >= maxFiles {
+		return fmt.Errorf("%s: more than %d files of settings have been read; does one include itself?", path, maxFiles)
+	}
+	text, err := d.read(path)
+	if err != nil {
+		return err
+	}
+	entries, err := parse(path, text)
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if e.key != include {
+			d.entries[e.key] = numbered{e, d.count}
+			d.count++
+			continue
+		}
+		paths, err := glob(beside(path, e.value))
+		if err != nil {
+			return e.errorf("%w", err)
+		}
+		if err := d.readAll(paths); errors.Is(err, fs.ErrNotExist) {
+			return e.errorf("%w", err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// beside resolves a path that a file names.
+func beside(file, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(file), path)
+}

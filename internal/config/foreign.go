@@ -1,0 +1,78 @@
+package config
+
+import (
+	"errors"
+	"strings"
+)
+
+const noTrustStore = "trust a CA of your own in ssl_options.cacertfile, and remove this"
+
+var internalBackend = only("it has only the backend internal, whose users are in its definitions", "internal", "rabbit_auth_backend_internal")
+
+// refusedKeys stop the start, but for the values that ask for what usagi does anyway.
+var refusedKeys = []key{
+	{name: "auth_backends.*", set: internalBackend},
+	{name: "auth_backends.*.authn", set: internalBackend},
+	{name: "auth_backends.*.authz", set: internalBackend},
+	{name: "http_dispatch.auth_backends.*", set: internalBackend},
+	{name: "http_dispatch.auth_backends.*.authn", set: internalBackend},
+	{name: "http_dispatch.auth_backends.*.authz", set: internalBackend},
+	{name: "credential_validator.validation_backend",
+		set: only("check passwords where they are made, and remove this", "rabbit_credential_validator_accept_everything")},
+	{name: "proxy_protocol", set: only("turn the PROXY header off in the proxy, and remove this", "false")},
+	{name: "trust_store.**", set: only(noTrustStore)},
+	{name: "management.disable_basic_auth", set: only("remove this, or open no HTTP port with --http none", "false")},
+	{name: "management.restrictions.operator_policy_changes.disabled", set: only("any administrator may change operator policies", "false")},
+	{name: "prometheus.authentication.enabled",
+		set: only("remove the prometheus keys and scrape /metrics on the HTTP port, which needs a login", "false")},
+	// Without the definitions, the node would start with guest in place of their users.
+	{name: "definitions.import_backend", set: func(_ *draft, e entry) error {
+		if e.value == "local" || strings.HasSuffix(e.value, "local_filesystem") {
+			return nil
+		}
+		return errors.New("usagi fetches no definitions: download them, and set local_filesystem and definitions.local.path")
+	}},
+}
+
+// unusedKeys are the rest of those that RabbitMQ 4.2 and its plugins know, with some that 3.x knew.
+// They tune Erlang, its storage or its cluster, or belong to a feature that usagi lacks. The settings
+// of an auth backend are here, since they act only if auth_backends names it.
+const unusedKeys = `
+{mqtt,stomp,web_mqtt,web_stomp,stream,shovel,federation,event_exchange,tracing,aws,amqp1_0}.**
+{auth_ldap,auth_http,auth_oauth2,auth_cache,credentials_obfuscation,cluster_formation,sysmon_handler,raft,distribution}.**
+{quorum_queue,message_interceptors,metadata_store,default_users,default_policies,default_limits}.**
+{cluster_tags,node_tags,deprecated_features.permit,runtime_parameters.limits}.*
+
+num_acceptors.{tcp,ssl} socket_writer.gc_threshold reverse_dns_lookups erlang.K initial_frame_max ranch_connection_max
+session_max_per_connection link_max_per_session vhost_max cluster_{exchange,queue}_limit anonymous_login_{user,pass}
+ssl_options ssl_allow_poodle_attack ssl_handshake_timeout credential_validator.{min_length,regexp}
+tcp_listen_options tcp_listen_options.{backlog,nodelay,buffer,delay_send,dontroute,exit_on_close,fd,keepalive,port,priority}
+tcp_listen_options.{high,low}_{msgq_,}watermark tcp_listen_options.{recbuf,sndbuf,send_timeout,send_timeout_close,tos,linger.on,linger.timeout}
+definitions.{hashing.algorithm,https.url,tls.**}
+
+vm_memory_{high_watermark_paging_ratio,calculation_strategy} memory_monitor_interval background_gc_{enabled,target_interval}
+default_worker_pool_size delegate_count hipe_compile net_ticktime cluster_keepalive_interval vhost_restart_strategy
+cluster_partition_handling cluster_partition_handling.pause_if_all_down.{recover,nodes.*} mirroring_sync_{batch_size,max_throughput}
+queue_{master,leader}_locator queue_index_embed_msgs_below classic_queue.default_version lazy_queue_explicit_gc_run_operation_threshold
+queue_explicit_gc_run_operation_threshold mnesia_table_loading_retry_{timeout,limit} message_store_shutdown_timeout
+queue_types.{classic,quorum,stream}.enabled exchange_types.local_random.enabled prevent_startup_if_node_was_reset
+collect_statistics collect_statistics_interval product.{name,version} motd_file
+
+log.{summarize_process_state,error_logger_format_depth} log.{exchange,journald,syslog} log.{exchange,journald,syslog}.**
+log.console.{use_colors,color_esc_seqs.*} log.{console,file}.formatter.** log.file.rotation.{date,compress}
+log.{channel,mirroring,queue,federation,upgrade,ra}.level log.{connection,channel,mirroring,queue,federation,upgrade,ra}.file
+log.{connection,channel,mirroring,queue,federation,upgrade,ra,default}.rotation.{date,compress,size,count}
+
+management.{http_log_dir,delegate_count,login_session_timeout,db_cache_multiplier,disable_stats,enable_queue_totals}
+management.{rates_mode,sample_retention_policies.*.*,require_auth_for_api_reference,restrictions.quorum_queue_replica_operations.disabled}
+management.oauth_{enabled,disable_basic_auth,provider_url,client_id,client_secret,response_type,metadata_url,scopes,initiated_logon_type}
+management.oauth_{authorization_endpoint_params,token_endpoint_params,resource_servers}.**
+management.listener.ssl_opts management_agent.disable_metrics_collector
+{management.tcp,management.ssl,management.listener.server,prometheus.tcp,prometheus.ssl}.{compress,max_keepalive}
+{management.tcp,management.ssl,management.listener.server,prometheus.tcp,prometheus.ssl}.{idle,inactivity,request,shutdown}_timeout
+{management,prometheus}.ssl.backlog prometheus.{path,return_per_object_metrics,filter_aggregated_queue_metrics_pattern}
+
+{ssl_options,management.ssl,management.listener.ssl_opts,prometheus.ssl}.{honor_cipher_order,honor_ecc_order,reuse_sessions}
+{ssl_options,management.ssl,management.listener.ssl_opts,prometheus.ssl}.{secure_renegotiate,client_renegotiation}
+{ssl_options,management.listener.ssl_opts}.{cert,key.*,dh,dhfile,log_level,log_alert,psk_identity,bypass_pem_cache,crl_sources.**}
+`

@@ -1,0 +1,218 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// None, in place of an address, asks for no listener.
+const None = "none"
+
+// An address is one to listen on. Either part may be missing.
+type address struct {
+	host, port string
+	where      entry
+}
+
+func (a address) given() bool { return a.host != "" || a.port != "" }
+
+func (a address) or(port string) string { return net.JoinHostPort(a.host, cmp.Or(a.port, port)) }
+
+type amqpDoor struct {
+	plain, secure     []address
+	noPlain, noSecure bool
+	tls               tlsDraft
+}
+
+type httpDoor struct {
+	plain, secure address
+	noPlain       bool
+	tls           tlsDraft
+}
+
+// legacyDoor is management.listener, which is one listener with TLS or without.
+type legacyDoor struct {
+	address
+	secure bool
+	tls    tlsDraft
+}
+
+var (
+	port = convert(integer(0, math.MaxUint16), strconv.Itoa)
+	none = convert(oneOf(None), func(string) bool { return true })
+)
+
+func ip(s string) (string, error) {
+	addr, err := netip.ParseAddr(strings.Trim(s, "[]"))
+	switch {
+	case s == "localhost":
+		return s, nil
+	case err != nil:
+		return "", isNot(s, "an IP address, such as 127.0.0.1 or ::")
+	}
+	return addr.String(), nil
+}
+
+// readAddress takes a port, or an IP address and a port. IPv6 needs no brackets.
+func readAddress(e entry) (a address, err error) {
+	a.where = e
+	colon := strings.LastIndexByte(e.value, ':')
+	if a.port, err = port(e.value[colon+1:]); err == nil && colon > 0 {
+		a.host, err = ip(e.value[:colon])
+	}
+	if err != nil {
+		return a, isNot(e.value, "a port, or an IP address and a port, such as 5672 or 127.0.0.1:5672")
+	}
+	return a, nil
+}
+
+func addTo(at func(*draft) *[]address) setter {
+	return func(d *draft, e entry) error {
+		a, err := readAddress(e)
+		*at(d) = append(*at(d), a)
+		return err
+	}
+}
+
+// addressKeys are the two keys, port and ip, of an HTTP listener.
+func addressKeys(name, usual, about string, at func(*draft) *address) []key {
+	keys := []key{
+		{name: name + ".port", usual: usual, about: about, set: func(d *draft, e entry) (err error) {
+			at(d).where = e
+			at(d).port, err = port(e.value)
+			return err
+		}},
+		{name: name + ".ip", usual: "all", about: "its address", set: func(d *draft, e entry) (err error) {
+			at(d).where = e
+			at(d).host, err = ip(e.value)
+			return err
+		}},
+	}
+	if about == "" {
+		return undocumented(keys)
+	}
+	return keys
+}
+
+var listenerKeys = slices.Concat(
+	[]key{
+		{name: "listeners.tcp.*", usual: "5672", about: "AMQP, on a port or `IP:port`", set: addTo(func(d *draft) *[]address { return &d.amqp.plain })},
+		{name: "listeners.tcp", about: "`none` for no AMQP without TLS", set: into(none, func(d *draft) *bool { return &d.amqp.noPlain })},
+		{name: "listeners.ssl.*", about: "AMQP with [TLS](tls.md)", set: addTo(func(d *draft) *[]address { return &d.amqp.secure })},
+		{name: "listeners.ssl", set: into(none, func(d *draft) *bool { return &d.amqp.noSecure })},
+		{name: "management.listener.ssl", set: into(boolean, func(d *draft) *bool { return &d.legacy.secure })},
+		{name: "prometheus.tcp.listener", set: func(d *draft, e entry) (err error) {
+			if d.metrics.noPlain = e.value == None; !d.metrics.noPlain {
+				d.metrics.plain, err = readAddress(e)
+			}
+			return err
+		}},
+	},
+	addressKeys("management.tcp", "15672", "HTTP", func(d *draft) *address { return &d.http.plain }),
+	addressKeys("management.ssl", "", "HTTPS, which replaces HTTP unless that is set too", func(d *draft) *address { return &d.http.secure }),
+	addressKeys("management.listener", "", "", func(d *draft) *address { return &d.legacy.address }),
+	addressKeys("prometheus.tcp", "", "metrics, with no login", func(d *draft) *address { return &d.metrics.plain }),
+	addressKeys("prometheus.ssl", "", "the same with TLS", func(d *draft) *address { return &d.metrics.secure }),
+)
+
+// moveAMQP puts one listener in place of those without TLS. It keeps whichever of the first one's
+// address and port is not given, so that a new port does not open a loopback node to the network.
+func (d *draft) moveAMQP(host, number entry) {
+	if host.value == "" && number.value == "" {
+		return
+	}
+	var a address
+	if len(d.amqp.plain) > 0 {
+		a = d.amqp.plain[0]
+	}
+	var err error
+	if host.value == "auto" {
+		a.host = ""
+	} else if host.value != "" {
+		if a.host, err = ip(host.value); err != nil {
+			d.fail(host.errorf("%w", err))
+		}
+	}
+	if number.value != "" {
+		if a.port, err = port(number.value); err != nil {
+			d.fail(number.errorf("%w", err))
+		}
+	}
+	d.amqp.plain, d.amqp.noPlain = []address{a}, false
+}
+
+// listen works out the listeners. A flag takes the place of those of its protocol that have no TLS.
+func (d *draft) listen(flags Flags) {
+	switch {
+	case flags.AMQP != "":
+		d.addFlag(AMQP, "--amqp", flags.AMQP)
+	case d.amqp.noPlain:
+	case len(d.amqp.plain) == 0:
+		d.add(AMQP, "5672", nil, address{})
+	default:
+		d.add(AMQP, "5672", nil, d.amqp.plain...)
+	}
+	if !d.amqp.noSecure {
+		d.add(AMQP, "5671", &d.amqp.tls, d.amqp.secure...)
+	}
+
+	// The older keys stand for whichever of the newer are missing.
+	secure, tls := d.http.secure, &d.http.tls
+	switch legacy := d.legacy.address; {
+	case d.legacy.secure && !secure.given():
+		legacy.port, legacy.where = cmp.Or(legacy.port, "15672"), d.entries["management.listener.ssl"].entry
+		secure, tls = legacy, &d.legacy.tls
+	case !d.legacy.secure && !d.http.plain.given():
+		d.http.plain = legacy
+	case legacy.given():
+		d.notice(legacy.where, "has no effect, since management.tcp or management.ssl takes its place")
+	}
+	if !secure.given() && tls.CertFile != "" {
+		secure = address{port: "15671", where: tls.where}
+	}
+	switch {
+	case flags.HTTP != "":
+		d.addFlag(API, "--http", flags.HTTP)
+	case d.http.plain.given() || !secure.given():
+		d.add(API, "15672", nil, d.http.plain)
+	}
+	if secure.given() {
+		d.add(API, "15671", tls, secure)
+	}
+
+	if d.metrics.plain.given() && !d.metrics.noPlain {
+		d.add(Metrics, "15692", nil, d.metrics.plain)
+	}
+	if d.metrics.secure.given() {
+		d.add(Metrics, "15691", &d.metrics.tls, d.metrics.secure)
+	}
+}
+
+func (d *draft) add(protocol Protocol, usualPort string, tls *tlsDraft, addresses ...address) {
+	var settings *TLS
+	if tls != nil && len(addresses) > 0 {
+		settings = d.finishTLS(tls, addresses[0].where)
+	}
+	for _, a := range addresses {
+		d.Listeners = append(d.Listeners, Listener{protocol, a.or(usualPort), settings})
+	}
+}
+
+func (d *draft) addFlag(protocol Protocol, flag, addr string) {
+	if addr == None {
+		return
+	}
+	if _, err := port(addr); err == nil {
+		addr = ":" + addr
+	}
+	if _, _, err := net.SplitHostPort(addr); err != nil {
+		d.fail(fmt.Errorf("%s takes host:port, a port or none: %w", flag, err))
+	}
+	d.Listeners = append(d.Listeners, Listener{Protocol: protocol, Addr: addr})
+}

@@ -1,0 +1,178 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/adrg/xdg"
+)
+
+// maxFaults is how many wrong settings are reported at once.
+const maxFaults = 10
+
+const noEffect = "has no effect in usagi"
+
+// Machine is what surrounds a node.
+type Machine struct {
+	Getenv func(string) string
+	Dirs   []string // of settings; a later one overrides an earlier
+	// Where the data of a packaged node is, and that of this user's.
+	ServiceDataDir, OwnDataDir string
+	UID                        int
+}
+
+// ThisMachine is what surrounds the process.
+func ThisMachine() Machine {
+	return Machine{
+		Getenv: os.Getenv, Dirs: []string{"/etc/rabbitmq", "/etc/usagi"},
+		ServiceDataDir: "/var/lib/usagi", OwnDataDir: filepath.Join(xdg.DataHome, "usagi"), UID: os.Geteuid(),
+	}
+}
+
+// Flags override everything else, unless they are empty. An address may be "none".
+type Flags struct{ Config, DataDir, Name, AMQP, HTTP string }
+
+// A draft is a Config in the making, with the settings that mean something only together.
+type draft struct {
+	Config
+	env     environment
+	entries map[string]numbered // the last for each key
+	count   int
+	faults  []error
+
+	amqp                amqpDoor
+	http, metrics       httpDoor
+	legacy              legacyDoor
+	loopback            map[string]bool
+	mechanisms          []entry
+	loginFrom, sanType  string
+	watermark, diskFree threshold
+	log                 logDraft
+}
+
+type numbered struct {
+	entry
+	number int
+}
+
+// A threshold has two keys, of which the absolute one wins.
+type threshold struct{ absolute, relative *Amount }
+
+func newDraft(m Machine) *draft {
+	return &draft{
+		env:     environment{process: m.Getenv, file: map[string]entry{}, asked: map[string]bool{}},
+		entries: map[string]numbered{}, loopback: map[string]bool{"guest": true},
+	}
+}
+
+// Load reads the settings. Flags beat the environment, which beats the files.
+func Load(m Machine, flags Flags) (Config, error) {
+	d := newDraft(m)
+	l, err := m.layout(flags.Config)
+	if err != nil {
+		return Config{}, err
+	}
+	if err := d.readEnvironment(l); err != nil {
+		return Config{}, err
+	}
+	if err := d.readFiles(l); err != nil {
+		return Config{}, err
+	}
+	d.applyEntries()
+	d.applyVariables()
+	if err := d.vetErlang(l); err != nil {
+		return Config{}, err
+	}
+	d.Name = cmp.Or(flags.Name, d.Name)
+	d.DataDir = cmp.Or(flags.DataDir, d.dataDir(m))
+	if len(d.faults) == 0 { // or else one mistake would show as several
+		d.finish(flags)
+	}
+	d.noticeUnusedVariables()
+	if more := len(d.faults) - maxFaults; more > 0 {
+		d.faults = append(d.faults[:maxFaults], fmt.Errorf("and %d more", more))
+	}
+	return d.Config, errors.Join(d.faults...)
+}
+
+func (d *draft) fail(err error) { d.faults = append(d.faults, err) }
+
+func (d *draft) notice(e entry, text string) {
+	d.Notices = append(d.Notices, Notice{Where: e.where, Setting: e.key, Text: text})
+}
+
+func (d *draft) applyEntries() {
+	for _, line := range slices.SortedFunc(maps.Values(d.entries), func(a, b numbered) int { return a.number - b.number }) {
+		e := line.entry
+		var err error
+		switch k := index.find(e.key); {
+		case k == nil && len(d.faults) >= maxFaults:
+			d.fail(e.errorf("there is no such key")) // it will only be counted, and a suggestion is dear
+		case k == nil:
+			d.fail(e.errorf("there is no such key; %s", index.suggest(e.key)))
+		case k.set == nil:
+			d.notice(e, noEffect)
+		case k.secret && e.doubt != nil:
+			d.fail(e.errorf("%w", e.doubt))
+		default:
+			if e.value, err = d.substitute(e, new(maxSubstitutions)); err != nil {
+				d.fail(e.errorf("%w", err))
+			} else {
+				d.set(k, e)
+			}
+		}
+	}
+}
+
+func (d *draft) set(k *key, e entry) {
+	if err := k.set(d, e); err != nil {
+		d.fail(e.errorf("%w", err))
+	}
+}
+
+func (d *draft) finish(flags Flags) {
+	d.listen(flags)
+	d.finishLog()
+	d.MemoryWatermark = cmp.Or(d.watermark.absolute, d.watermark.relative)
+	d.DiskFreeLimit = cmp.Or(d.diskFree.absolute, d.diskFree.relative)
+
+	d.LoopbackUsers = []string{}
+	for _, user := range slices.Sorted(maps.Keys(d.loopback)) {
+		if d.loopback[user] {
+			d.LoopbackUsers = append(d.LoopbackUsers, user)
+		}
+	}
+	d.finishMechanisms()
+	if strings.HasPrefix(d.loginFrom, "subject_alt") {
+		d.CertificateUser.From = cmp.Or(d.sanType, DNSName)
+	} else if d.loginFrom == CommonName {
+		d.CertificateUser.From = CommonName
+	}
+	if e := cmp.Or(d.env.find("DEFAULT_USER"), d.entries["default_user"].entry); e.value != "" && d.Definitions != "" {
+		d.notice(e, "has no effect, since a node that loads definitions takes its users from them")
+	}
+}
+
+func (d *draft) finishMechanisms() {
+	slices.SortFunc(d.mechanisms, func(a, b entry) int { return strings.Compare(a.key, b.key) })
+	for _, e := range d.mechanisms {
+		switch {
+		case e.value == "ANONYMOUS" || e.value == "RABBIT-CR-DEMO":
+			d.notice(e, "names a mechanism that usagi does not offer")
+		case !slices.Contains(d.Mechanisms, e.value):
+			d.Mechanisms = append(d.Mechanisms, e.value)
+		}
+		if e.value == "EXTERNAL" && (!d.amqp.tls.VerifyPeer || len(d.amqp.secure) == 0) {
+			d.notice(e, "is offered to nobody without listeners.ssl and ssl_options.verify = verify_peer")
+		}
+	}
+	if len(d.mechanisms) > 0 && len(d.Mechanisms) == 0 {
+		d.fail(d.mechanisms[0].errorf("usagi offers none of the mechanisms that are listed: add PLAIN, AMQPLAIN or EXTERNAL"))
+	}
+}

@@ -1,0 +1,141 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	maxFileSize = 1 << 20
+	maxKeySize  = 256
+
+	include = "include" // stands as the key of a line that names other files
+)
+
+// An entry is one line of a file, or one variable.
+type entry struct {
+	where      string // file:line
+	key, value string
+	// doubt is how the line might be read otherwise. That matters for a secret, since a wrong guess
+	// at one shows only when somebody cannot log in, or somebody else can.
+	doubt error
+}
+
+func (e entry) errorf(format string, args ...any) error {
+	return fmt.Errorf("%s: %s: %w", e.where, e.key, fmt.Errorf(format, args...))
+}
+
+var (
+	// A dot divides a key, unless a backslash comes before it.
+	keyForm     = regexp.MustCompile(`^(?:[\w@-]|\\\.)+(?:\.(?:[\w@-]|\\\.)+)*$`)
+	includeForm = regexp.MustCompile(`^include\s+([^=\s].*)$`)
+	lineEnds    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+	errHash = errors.New("a # begins a comment, which would cut this value short: " +
+		"put the value in single quotes, or a space before the comment")
+	errDoubleQuotes = errors.New(`RabbitMQ takes double quotes as part of the value: write 'text' to leave them out, or '"text"' to keep them`)
+)
+
+// ReadText gives a file as UTF-8, with a newline between its lines.
+func ReadText(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, encoding.BOMOverride(transform.Nop)), maxFileSize+1))
+	switch {
+	case err != nil:
+		return "", err
+	case len(text) > maxFileSize:
+		return "", fmt.Errorf("%s is larger than 1 MiB, which is the limit", path)
+	case strings.Contains(string(text), "\x00"):
+		return "", fmt.Errorf("%s holds NUL bytes, so it is binary, or UTF-16 with no byte order mark: save it as UTF-8 text", path)
+	}
+	return lineEnds.Replace(string(text)), nil
+}
+
+// isBlank covers the no-break and zero-width spaces that come with text pasted from a page.
+func isBlank(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
+
+func trim(s string) string { return strings.TrimFunc(s, isBlank) }
+
+// parse reads rabbitmq.conf's syntax. Its errors quote no line, since any may hold a secret.
+func parse(path, text string) (entries []entry, err error) {
+	for i, line := range strings.Split(text, "\n") {
+		if line = trim(line); line == "" || line[0] == '#' {
+			continue
+		}
+		e := entry{where: fmt.Sprintf("%s:%d", path, i+1)}
+		var rest string
+		if named := includeForm.FindStringSubmatch(line); named != nil {
+			e.key, rest = include, named[1]
+		} else if e.key, rest, err = cutKey(line); err != nil {
+			return nil, fmt.Errorf("%s: %w", e.where, err)
+		}
+		if err := e.readValue(trim(rest)); err != nil {
+			return nil, e.errorf("%w", err)
+		}
+		entries = append(entries, e)
+	}
+	return entries, nil
+}
+
+func cutKey(line string) (key, rest string, err error) {
+	key, rest, found := strings.Cut(line, "=")
+	key = trim(key)
+	switch odd := strings.IndexFunc(key, func(r rune) bool { return r >= utf8.RuneSelf }); {
+	case line[0] == ';' || strings.HasPrefix(line, "//"):
+		err = errors.New("a comment begins with #")
+	case strings.ContainsAny(line[:1], "[{%"):
+		err = errors.New("this looks like Erlang terms or a section; usagi reads only lines of the form key = value")
+	case !found:
+		err = errors.New("the line has no =; write key = value, or begin a comment with #")
+	case odd >= 0:
+		r, _ := utf8.DecodeRuneInString(key[odd:])
+		err = fmt.Errorf("the key holds the character %U: type it again, in ASCII", r)
+	case len(key) > maxKeySize || !keyForm.MatchString(key):
+		err = errors.New("what comes before the = is not a key, which is letters, digits, _ and - with dots between")
+	}
+	return key, rest, err
+}
+
+func (e *entry) readValue(text string) error {
+	first, _ := utf8.DecodeRuneInString(text)
+	switch first {
+	case '\'', '"':
+		value, after, closed := strings.Cut(text[1:], text[:1])
+		if !closed {
+			return fmt.Errorf("the value lacks its closing %c", first)
+		}
+		if after = trim(after); after != "" && after[0] != '#' {
+			return fmt.Errorf("there is more after the closing %c; a value cannot hold the quote that encloses it", first)
+		}
+		if e.value = value; first == '"' {
+			e.doubt = errDoubleQuotes
+		}
+	case '‘', '’', '“', '”', '„', '«':
+		return fmt.Errorf("the value begins with the typographic quote %c: use ' or no quotes", first)
+	default:
+		value, _, commented := strings.Cut(text, "#")
+		if e.value = trim(value); e.value == "" {
+			return errors.New("there is no value: give one, in single quotes if it begins with #, or remove the line")
+		}
+		if commented && e.value == value {
+			e.doubt = errHash
+		}
+	}
+	if !utf8.ValidString(e.value) {
+		return errors.New("the value is not UTF-8: save the file as UTF-8")
+	}
+	return nil
+}

@@ -1,0 +1,101 @@
+package node
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/config"
+	"github.com/usagi-mq/usagi/internal/vfs"
+)
+
+// open starts the broker, and puts in its catalog what the settings ask for.
+func open(settings config.Config, options Options) (*broker.Broker, error) {
+	if options.FS == vfs.OS {
+		if err := config.CheckDataDir(settings.DataDir); err != nil {
+			return nil, err
+		}
+	}
+	core := coreOptions(settings, options)
+	boot, err := readDefinitions(settings.Definitions)
+	if err != nil {
+		return nil, err
+	}
+	if boot != nil {
+		core.Seed = &boot.Definitions
+		if settings.SkipUnchanged {
+			boot.Parameters = append(boot.Parameters, boot.fingerprint)
+		} else {
+			core.Definitions = &boot.Definitions
+		}
+	}
+	b, err := broker.Open(core)
+	if err != nil {
+		return nil, boot.blame(err)
+	}
+	if boot != nil && settings.SkipUnchanged && !holds(b, boot.fingerprint) {
+		err = boot.blame(b.Catalog().Define(boot.Definitions))
+	}
+	if name := textParameter(broker.ClusterNameParameter, settings.ClusterName); err == nil && settings.ClusterName != "" && !holds(b, name) {
+		if err = b.Catalog().Define(catalog.Definitions{Parameters: []catalog.Parameter{name}}); err != nil {
+			err = fmt.Errorf("cannot set cluster_name: %w", err)
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
+	warnOfPublicPassword(b, options.Logger, broker.DefaultUser, settings.Seed.User)
+	return b, nil
+}
+
+func coreOptions(settings config.Config, options Options) broker.Options {
+	memory := cmp.Or(settings.TotalMemory, int64(broker.UsableMemory()))
+	threshold := func(amount *config.Amount) int64 {
+		if amount == nil {
+			return 0
+		}
+		return max(amount.Of(memory), 1) // zero would ask for the default
+	}
+	return broker.Options{
+		FS: options.FS, DataDir: settings.DataDir, Logger: options.Logger, Name: settings.Name,
+		Seed: new(founding(settings.Seed)), LoopbackUsers: settings.LoopbackUsers, Hashing: settings.Hashing,
+		QueueType: settings.QueueType, ConsumerTimeout: settings.ConsumerTimeout,
+		MaxMessageSize: settings.MaxMessageSize, MaxConnections: settings.MaxConnections, MaxChannels: settings.MaxChannels,
+		TotalMemory: memory, MemoryWatermark: threshold(settings.MemoryWatermark), DiskFreeLimit: threshold(settings.DiskFreeLimit),
+	}
+}
+
+func founding(seed config.Seed) catalog.Definitions {
+	d := catalog.Founding(cmp.Or(seed.Vhost, broker.DefaultVhost), cmp.Or(seed.User, broker.DefaultUser), cmp.Or(seed.Password, broker.DefaultPassword))
+	if seed.Tags != nil {
+		d.Users[0].Tags = seed.Tags
+	}
+	p := &d.Grants[0].Permissions
+	p.Configure, p.Write, p.Read = *cmp.Or(seed.Configure, &p.Configure), *cmp.Or(seed.Write, &p.Write), *cmp.Or(seed.Read, &p.Read)
+	return d
+}
+
+func textParameter(name, text string) catalog.Parameter {
+	value, _ := json.Marshal(text) // any string has a form in JSON
+	return catalog.Parameter{Name: name, Value: value}
+}
+
+func holds(b *broker.Broker, p catalog.Parameter) bool {
+	value, _ := b.Catalog().Parameter(p.Name)
+	return bytes.Equal(value, p.Value)
+}
+
+// warnOfPublicPassword looks only at the users that a new node may have, since each costs a slow hash.
+func warnOfPublicPassword(b *broker.Broker, logger *slog.Logger, users ...string) {
+	for _, user := range slices.Compact(users) {
+		if b.Authenticate(user, broker.DefaultPassword, false) == nil {
+			logger.Warn("a user who may log in from the network still has the default password: change it", "user", user)
+		}
+	}
+}

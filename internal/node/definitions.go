@@ -1,0 +1,74 @@
+package node
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/config"
+	"github.com/usagi-mq/usagi/internal/definitions"
+	"github.com/usagi-mq/usagi/internal/refusal"
+)
+
+// fingerprintParameter holds a digest of the definitions that were last imported at a start.
+const fingerprintParameter = "imported_definition_hash"
+
+// bootDefinitions are those of one file or several, which are imported as one.
+type bootDefinitions struct {
+	catalog.Definitions
+	path        string
+	fingerprint catalog.Parameter
+}
+
+// readDefinitions gives nil if there is no path.
+func readDefinitions(path string) (*bootDefinitions, error) {
+	if path == "" {
+		return nil, nil
+	}
+	files, err := config.FilesIn(path, ".json")
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the definitions: %w", err)
+	}
+	if len(files) == 0 {
+		return nil, fmt.Errorf("cannot read the definitions: the directory %s has no *.json file", path)
+	}
+	all, digest := &bootDefinitions{path: path}, sha256.New()
+	for _, name := range files {
+		if err := all.read(name, digest); err != nil {
+			return nil, fmt.Errorf("cannot read the definitions in %s: %w", name, err)
+		}
+	}
+	all.fingerprint = textParameter(fingerprintParameter, hex.EncodeToString(digest.Sum(nil)))
+	return all, nil
+}
+
+func (all *bootDefinitions) read(name string, digest io.Writer) error {
+	file, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	d, err := definitions.Read(io.TeeReader(file, digest))
+	all.Vhosts, all.Users = append(all.Vhosts, d.Vhosts...), append(all.Users, d.Users...)
+	all.VhostLimits, all.UserLimits = append(all.VhostLimits, d.VhostLimits...), append(all.UserLimits, d.UserLimits...)
+	all.Grants, all.TopicGrants = append(all.Grants, d.Grants...), append(all.TopicGrants, d.TopicGrants...)
+	all.Parameters, all.Policies = append(all.Parameters, d.Parameters...), append(all.Policies, d.Policies...)
+	all.Exchanges, all.Queues = append(all.Exchanges, d.Exchanges...), append(all.Queues, d.Queues...)
+	all.Bindings = append(all.Bindings, d.Bindings...)
+	return err
+}
+
+// blame names the source of what the catalog has refused at a start.
+func (all *bootDefinitions) blame(err error) error {
+	switch _, refused := errors.AsType[*refusal.Error](err); {
+	case !refused:
+		return err
+	case all == nil:
+		return fmt.Errorf("the default user, vhost or permissions cannot be used: %w", err)
+	}
+	return fmt.Errorf("%s: %w", all.path, err)
+}

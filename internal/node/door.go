@@ -1,0 +1,51 @@
+package node
+
+import (
+	"cmp"
+	"crypto/x509"
+	"fmt"
+	"log/slog"
+
+	"github.com/usagi-mq/usagi/internal/amqp"
+	"github.com/usagi-mq/usagi/internal/config"
+)
+
+func amqpOptions(settings config.Config, options Options) amqp.Options {
+	o := amqp.DefaultOptions(options.Logger, options.Version)
+	if least := settings.Log.Connections; least > slog.LevelInfo {
+		o.Logger = slog.New(atLeast{options.Logger.Handler(), least})
+	}
+	if settings.Heartbeat != nil {
+		o.Heartbeat = uint16(*settings.Heartbeat)
+	}
+	o.FrameMax, o.ChannelMax = cmp.Or(uint32(settings.FrameMax), o.FrameMax), cmp.Or(uint16(settings.ChannelMax), o.ChannelMax)
+	o.HandshakeTimeout, o.ConsumerMax = cmp.Or(settings.HandshakeTimeout, o.HandshakeTimeout), settings.ConsumerMax
+	if settings.Mechanisms != nil {
+		o.Mechanisms = settings.Mechanisms
+	}
+	o.CertificateUser = func(c *x509.Certificate) string { return userOf(c, settings.CertificateUser) }
+	return o
+}
+
+func userOf(c *x509.Certificate, rule config.CertificateUser) string {
+	switch rule.From {
+	case config.CommonName:
+		return amqp.CommonName(c)
+	case config.DNSName:
+		return nth(c.DNSNames, rule.Index)
+	case config.Email:
+		return nth(c.EmailAddresses, rule.Index)
+	case config.URI:
+		return nth(c.URIs, rule.Index)
+	case config.IPAddress:
+		return nth(c.IPAddresses, rule.Index)
+	}
+	return amqp.DistinguishedName(c)
+}
+
+func nth[T any](names []T, i int) string {
+	if i >= len(names) {
+		return ""
+	}
+	return fmt.Sprint(names[i])
+}
