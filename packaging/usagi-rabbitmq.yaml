@@ -1,0 +1,24 @@
+name: usagi-rabbitmq
+version: ${VERSION}
+arch: all
+section: net
+maintainer: The usagi project
+description: |
+  usagi under RabbitMQ's names
+  The commands rabbitmqctl, rabbitmq-diagnostics and rabbitmq-plugins, the
+  service rabbitmq-server, and configuration in /etc/rabbitmq.
+conflicts: [rabbitmq-server]
+umask: 0o022
+contents:
+  - {src: ../bin/usagi, dst: /usr/sbin/rabbitmqctl, type: symlink}
+  - {src: ../bin/usagi, dst: /usr/sbin/rabbitmq-diagnostics, type: symlink}
+  - {src: ../bin/usagi, dst: /usr/sbin/rabbitmq-plugins, type: symlink}
+  - {src: usagi.service, dst: /usr/lib/systemd/system/rabbitmq-server.service, type: symlink}
+  - {src: rabbitmq/unit.conf, dst: /usr/lib/systemd/system/usagi.service.d/rabbitmq.conf}
+scripts:
+  preinstall: rabbitmq/preinstall
+  postinstall: rabbitmq/postinstall
+  postremove: service/postremove
+overrides:
+  deb: {depends: ["usagi (= ${VERSION})"]}
+  rpm: {depends: ["usagi = ${VERSION}"]}
