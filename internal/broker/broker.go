@@ -65,6 +65,10 @@ type Broker struct {
 	end     context.CancelCauseFunc
 	workers sync.WaitGroup
 	stopped chan struct{} // closed once nothing more will be committed
+
+	// tenure ends when Close has given up the data directory.
+	tenure context.Context
+	leave  context.CancelFunc
 }
 
 var errClosed = errors.New("the broker was closed")
@@ -83,6 +87,7 @@ func Open(options Options) (*Broker, error) {
 		complaints: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	b.life, b.end = context.WithCancelCause(context.Background())
+	b.tenure, b.leave = context.WithCancel(context.Background())
 	b.alarms = newAlarms(options, b.budget)
 	b.host = replica.NewHost(replica.Options{
 		FS: options.FS, LogDir: dir.path(logDir), Logger: b.logger, Stalled: b.starved,
@@ -190,6 +195,7 @@ func (b *Broker) Drain() { b.draining.Store(true) }
 
 // Close stops a broker whose clients are gone. After a clean stop there is no log to replay.
 func (b *Broker) Close() error {
+	defer b.leave()
 	b.end(errClosed)
 	b.workers.Wait()
 	err := context.Cause(b.life)
@@ -207,3 +213,6 @@ func (b *Broker) Close() error {
 	}
 	return err
 }
+
+// AfterClose arranges for f to be called once another node could start in the data directory.
+func (b *Broker) AfterClose(f func()) { context.AfterFunc(b.tenure, f) }

@@ -1,0 +1,55 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"time"
+
+	amqp091 "github.com/rabbitmq/amqp091-go"
+)
+
+// AMQP opens a connection to a vhost through the HTTP API, as the same user. The node lists it under
+// name. ctx bounds only the opening.
+func (c *Client) AMQP(ctx context.Context, vhost, name string) (*amqp091.Connection, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	socket, err := c.tunnel(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { socket.Close() })()
+	conn, err := amqp091.Open(socket, amqp091.Config{
+		SASL: []amqp091.Authentication{&amqp091.ExternalAuth{}}, Vhost: vhost, Locale: "en_US", Heartbeat: 30 * time.Second,
+		Properties: amqp091.Table{"product": "usagi", "connection_name": name},
+	})
+	if err == nil {
+		return conn, nil
+	}
+	socket.Close()
+	if errors.Is(err, amqp091.ErrVhost) { // the library drops the node's reason
+		return nil, fmt.Errorf("cannot open vhost %q: it does not exist, the user has no permissions in it, or a limit of connections is reached", vhost)
+	}
+	return nil, fmt.Errorf("cannot open an AMQP connection to %s: %w", c, err)
+}
+
+// tunnel gives the socket and not the response's body, which has no deadlines for heartbeats. Nothing
+// is left in that body's buffer, since in AMQP the client speaks first.
+func (c *Client) tunnel(ctx context.Context) (socket net.Conn, err error) {
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { socket = got.Conn }})
+	response, err := c.send(ctx, Request{
+		Method: http.MethodGet, Path: Path("usagi", "amqp"), Header: http.Header{"Connection": {"Upgrade"}, "Upgrade": {"amqp"}},
+	})
+	switch {
+	case err == nil && response.StatusCode == http.StatusSwitchingProtocols:
+		return socket, nil
+	case err == nil:
+		response.Body.Close()
+	case !IsNotFound(err):
+		return nil, err
+	}
+	return nil, fmt.Errorf("%s does not carry AMQP: it is not usagi, or the URL has the wrong path", c)
+}
