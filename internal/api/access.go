@@ -4,9 +4,9 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/refusal"
 )
 
 // A tag is what a route demands of its caller.
@@ -63,7 +63,7 @@ func (r *request) logIn() error {
 	return &failure{http.StatusUnauthorized, "not_authorized", "Not_Authorized"}
 }
 
-// authorise checks the caller's tags, and then the vhost in the path.
+// authorise checks the caller's tags, and then the node and the vhost in the path.
 func (r *request) authorise(needed tag) error {
 	switch {
 	case needed == anyone:
@@ -72,10 +72,14 @@ func (r *request) authorise(needed tag) error {
 		return r.refuse(demands[management].refusal)
 	case needed > onlooker && !r.caller.has(needed):
 		return r.refuse(demands[needed].refusal)
-	case !r.inVhost():
+	case !r.fits("node", r.node()):
+		return errNotFound
+	case !r.names("vhost"):
 		return nil
 	}
 	switch _, found := r.catalog.Vhost(r.vhost()); {
+	case !found && (r.Method == http.MethodPut || r.Method == http.MethodPost):
+		return refusal.New(refusal.NotFound, "vhost_not_found")
 	case !found:
 		return errNotFound
 	case r.mayEnter(r.vhost()), needed == onlooker && r.caller.has(monitoring):
@@ -85,8 +89,6 @@ func (r *request) authorise(needed tag) error {
 	}
 	return r.refuse("User not authorised to access virtual host")
 }
-
-func (r *request) inVhost() bool { return strings.Contains(r.Pattern, "{vhost}") }
 
 // mayEnter says whether the caller may see what is in a vhost.
 func (r *request) mayEnter(vhost string) bool {

@@ -2,10 +2,8 @@ package api
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
 	"net/http"
 	"slices"
 	"time"
@@ -18,13 +16,23 @@ type (
 	status int
 	// written says that the handler has answered by itself.
 	written struct{}
-	// An object is JSON that has no Go type of its own.
-	object = map[string]any
-	// A stream is an array that is encoded an item at a time, so that a long one takes no memory.
-	stream iter.Seq[any]
 )
 
 const noContent = status(http.StatusNoContent)
+
+func afterPut(existed bool) status {
+	if existed {
+		return noContent
+	}
+	return http.StatusCreated
+}
+
+func afterDelete(err error) (any, error) {
+	if refusal.Is(err, refusal.NotFound) {
+		return nil, errNotFound
+	}
+	return noContent, err
+}
 
 // A failure is an error in RabbitMQ's terms.
 type failure struct {
@@ -76,6 +84,7 @@ func (r *request) reply(result any, err error) {
 	switch result := result.(type) {
 	case written:
 	case status:
+		_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(stallTimeout))
 		r.w.WriteHeader(int(result))
 	default:
 		r.send(http.StatusOK, result)
@@ -92,27 +101,6 @@ func (r *request) send(code int, value any) {
 	if encode(out, value) != nil || out.Flush() != nil {
 		panic(http.ErrAbortHandler) // so that half a reply is not taken for the whole
 	}
-}
-
-func encode(out *bufio.Writer, value any) error {
-	items, streamed := value.(stream)
-	if !streamed {
-		text, err := json.Marshal(value)
-		if err == nil {
-			_, err = out.Write(text)
-		}
-		return err
-	}
-	out.WriteByte('[')
-	var separator string
-	for item := range items {
-		out.WriteString(separator)
-		if err := encode(out, item); err != nil {
-			return err
-		}
-		separator = ","
-	}
-	return out.WriteByte(']')
 }
 
 // A pacedWriter gives up on a client that has stopped reading.

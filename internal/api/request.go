@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
@@ -25,6 +26,13 @@ type request struct {
 	catalog *catalog.Catalog
 	query   url.Values
 	caller  caller
+	spans   [groups]span
+
+	// These are worked out when they are first needed.
+	connections []*connection
+	owners      map[*catalog.Client]*connection
+	consumers   map[*catalog.Queue][]consumer
+	samples     recalled
 }
 
 func newRequest(s *Server, w http.ResponseWriter, raw *http.Request) *request {
@@ -36,6 +44,28 @@ func newRequest(s *Server, w http.ResponseWriter, raw *http.Request) *request {
 }
 
 func (r *request) vhost() string { return r.PathValue("vhost") }
+
+// names says whether the route's pattern has a wildcard.
+func (r *request) names(wildcard string) bool { return strings.Contains(r.Pattern, "{"+wildcard+"}") }
+
+// fits says whether the path has that value for a wildcard, or has no such wildcard.
+func (r *request) fits(wildcard, value string) bool {
+	return !r.names(wildcard) || r.PathValue(wildcard) == value
+}
+
+func (r *request) flag(parameter string) bool { return r.query.Get(parameter) == "true" }
+
+func (r *request) meterOf(subject any, now reading) meter {
+	return meter{r, &r.server.objects, []any{subject}, now}
+}
+
+// withStats picks the full shape, unless the caller has asked for no statistics.
+func withStats[T any](r *request, bare, full shape[T]) shape[T] {
+	if r.flag("disable_stats") {
+		return bare
+	}
+	return full
+}
 
 func (r *request) mediaType() string {
 	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))

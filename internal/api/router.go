@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// A route is one thing that the API does. In its pattern, {name} stands for one segment. A {vhost}
-// must exist and be open to the caller, and a {new_vhost} need not.
+// A route is one thing that the API does. In its pattern, {name} stands for one segment. Before the
+// handler runs, a {node} must be this one, and a {vhost} must exist and be open to the caller.
 type route struct {
 	method, pattern string
 	needs           tag

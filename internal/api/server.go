@@ -9,7 +9,10 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/usagi-mq/usagi/internal/broker"
 )
@@ -21,6 +24,8 @@ type Server struct {
 	logger  *slog.Logger
 	routes  router
 	started time.Time
+	// The node and the vhosts have a history apart, so that many busy queues do not shorten it.
+	totals, objects history
 
 	closing context.Context
 	stop    context.CancelFunc
@@ -47,6 +52,7 @@ func NewServer(b *broker.Broker, options Options) *Server {
 	}
 	s := &Server{broker: b, options: options, logger: options.Logger, routes: newRouter(routes, controlRoutes), started: time.Now()}
 	s.closing, s.stop = context.WithCancel(context.Background())
+	s.running.Go(s.sampleUntilClosed)
 	return s
 }
 
@@ -65,6 +71,7 @@ func (s *Server) serve(listener net.Listener, by door) {
 		BaseContext:       func(net.Listener) context.Context { return s.closing },
 		ErrorLog:          slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader,
+		ConnState: s.limitConnections(),
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -74,6 +81,23 @@ func (s *Server) serve(listener net.Listener, by door) {
 			s.logger.Error("no longer accepting HTTP clients", "address", listener.Addr(), "error", err)
 		}
 	})
+}
+
+// limitConnections closes those that come while a listener has all that it may.
+func (s *Server) limitConnections() func(net.Conn, http.ConnState) {
+	var open atomic.Int64
+	complaints := rate.Sometimes{Interval: 10 * time.Second}
+	return func(socket net.Conn, state http.ConnState) {
+		switch {
+		case state == http.StateClosed || state == http.StateHijacked:
+			open.Add(-1)
+		case state == http.StateNew && open.Add(1) > maxConnections:
+			complaints.Do(func() {
+				s.logger.Warn("turning HTTP connections away", "peer", socket.RemoteAddr(), "limit", maxConnections)
+			})
+			socket.Close()
+		}
+	}
 }
 
 // Close stops accepting, lets the replies that are under way finish, and closes every connection
@@ -130,6 +154,9 @@ func (r *request) dispatch(by door) (any, error) {
 		}
 	}
 	if err := r.authorise(found.needs); err != nil {
+		return nil, err
+	}
+	if err := r.readSpans(); err != nil {
 		return nil, err
 	}
 	return found.handle(r)

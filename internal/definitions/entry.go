@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,9 +30,6 @@ func (e *Entry) Fail(name, format string, args ...any) {
 		*e.err = refusal.New(refusal.Precondition, "%s%.255s %s", e.path, name, fmt.Sprintf(format, args...))
 	}
 }
-
-// Names lists the fields, sorted.
-func (e *Entry) Names() []string { return slices.Sorted(maps.Keys(e.fields)) }
 
 // Has says whether a field is there, and not null.
 func (e *Entry) Has(name string) bool {

@@ -3,11 +3,15 @@ package definitions
 import (
 	"cmp"
 	"crypto/md5"
+	"crypto/sha256"
+	"crypto/sha512"
 	"encoding/base64"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 // The components of RabbitMQ's runtime parameters that usagi has.
@@ -19,6 +23,9 @@ const (
 
 // hashingPrefix makes the name of an algorithm into that of RabbitMQ's module for it.
 const hashingPrefix = "rabbit_password_hashing_"
+
+// algorithmsBySize tells a salted hash that comes with no name, as all did before RabbitMQ 3.6.
+var algorithmsBySize = map[int]string{4 + md5.Size: catalog.MD5, 4 + sha256.Size: catalog.SHA256, 4 + sha512.Size: catalog.SHA512}
 
 // Vhost reads changes to a vhost's metadata, which are at the top or under "metadata".
 func (e *Entry) Vhost(old catalog.Vhost) catalog.Vhost {
@@ -45,28 +52,21 @@ func (e *Entry) Vhost(old catalog.Vhost) catalog.Vhost {
 	return old
 }
 
-// User reads a user. One with neither a password nor a hash keeps what it has.
+// User reads a user. One with neither a password nor a hash can log in by none.
 func (e *Entry) User(name string) catalog.User {
-	u := catalog.User{Name: name, Tags: e.Words("tags")}
+	u := catalog.User{Name: name, Tags: e.Words("tags"), Credential: &catalog.Credential{Password: e.Text("password")}}
 	if u.Tags == nil && e.Flag("administrator", false) { // from before there were tags
 		u.Tags = []string{"administrator"}
 	}
-	if !e.Has("password") && !e.Has("password_hash") {
-		return u
-	}
 	hash, err := base64.StdEncoding.DecodeString(e.Text("password_hash"))
-	if err != nil {
-		e.Fail("password_hash", "is not base64")
-	}
-	u.Credential = &catalog.Credential{Password: e.Text("password"), Hash: hash}
 	switch {
-	case u.Credential.Password != "" && len(hash) > 0:
+	case err != nil:
+		e.Fail("password_hash", "is not base64")
+	case u.Credential.Password == "":
+		named := strings.TrimPrefix(strings.ToLower(e.Text("hashing_algorithm")), hashingPrefix)
+		u.Credential.Hash, u.Credential.Algorithm = hash, cmp.Or(named, algorithmsBySize[len(hash)])
+	case len(hash) > 0:
 		e.Fail("password", "and password_hash are both given: leave one out")
-	case u.Credential.Password != "":
-	case e.Text("hashing_algorithm") != "":
-		u.Credential.Algorithm = strings.TrimPrefix(strings.ToLower(e.Text("hashing_algorithm")), hashingPrefix)
-	case len(hash) == 4+md5.Size: // before 3.6 there was no other, and so no name
-		u.Credential.Algorithm = catalog.MD5
 	}
 	return u
 }
@@ -83,10 +83,17 @@ func (e *Entry) TopicGrant(vhost, user string) catalog.TopicGrant {
 	return catalog.TopicGrant{User: user, Vhost: vhost, Exchange: e.Text("exchange"), Write: e.Text("write"), Read: e.Text("read")}
 }
 
-// Limits reads an object whose every field is a limit.
-func (e *Entry) Limits() catalog.Limits {
+// AppendLimits adds the limits of a user or a vhost to a list, if it has any.
+func (e *Entry) AppendLimits(all []catalog.LimitsOf, name string) []catalog.LimitsOf {
+	if limits := e.Entry("limits").limits(); len(limits) > 0 {
+		return append(all, catalog.LimitsOf{Name: name, Limits: limits})
+	}
+	return all
+}
+
+func (e *Entry) limits() catalog.Limits {
 	limits := catalog.Limits{}
-	for _, name := range e.Names() {
+	for _, name := range slices.Sorted(maps.Keys(e.fields)) {
 		e.Require(name)
 		limits[name] = e.Int(name)
 	}
@@ -97,6 +104,8 @@ func (e *Entry) Limits() catalog.Limits {
 func (e *Entry) GlobalParameter(name string) catalog.Parameter {
 	if e.fields["value"] == nil {
 		e.Fail("value", "is missing")
+	} else if tooDeep(e.fields["value"], wire.MaxDepth) >= 0 { // its export must fit in maxDepth
+		e.Fail("value", "is nested more than %d levels deep", wire.MaxDepth)
 	}
 	return catalog.Parameter{Name: name, Value: e.Raw("value")}
 }
@@ -109,8 +118,8 @@ func (e *Entry) AddParameter(d *catalog.Definitions, component, vhost, name stri
 		d.Policies = append(d.Policies, e.Entry("value").Policy(vhost, name, component == OperatorPolicyComponent))
 	case LimitsComponent:
 		e.Require("value")
-		limits := catalog.Limits{catalog.MaxConnections: catalog.Unset, catalog.MaxQueues: catalog.Unset} // it replaces them all
-		maps.Copy(limits, e.Entry("value").Limits())
+		limits := NoVhostLimits() // it replaces them all
+		maps.Copy(limits, e.Entry("value").limits())
 		d.VhostLimits = append(d.VhostLimits, catalog.LimitsOf{Name: vhost, Limits: limits})
 	default:
 		e.Fail("component", "'%.64s', of the parameter '%.255s', is not one that usagi has: those are %s, %s and %s",
@@ -118,31 +127,31 @@ func (e *Entry) AddParameter(d *catalog.Definitions, component, vhost, name stri
 	}
 }
 
+// NoVhostLimits removes every limit that a vhost can have.
+func NoVhostLimits() catalog.Limits {
+	return catalog.Limits{catalog.MaxConnections: catalog.Unset, catalog.MaxQueues: catalog.Unset}
+}
+
 // Policy reads a policy, or an operator policy.
 func (e *Entry) Policy(vhost, name string, operator bool) catalog.Policy {
 	e.Require("pattern", "definition")
-	applyTo := cmp.Or(e.Text("apply-to"), "all")
-	if operator && applyTo == "all" { // all that an operator policy can govern
-		applyTo = "queues"
-	}
 	return catalog.Policy{
-		Vhost: vhost, Name: name, Pattern: e.Text("pattern"), ApplyTo: applyTo,
+		Vhost: vhost, Name: name, Pattern: e.Text("pattern"), ApplyTo: cmp.Or(e.Text("apply-to"), "all"),
 		Priority: e.Int("priority"), Definition: e.Table("definition"), Operator: operator,
 	}
 }
 
-// Exchange reads an exchange.
-func (e *Entry) Exchange(name string) catalog.ExchangeSpec {
-	e.Require("type")
+// Exchange reads an exchange. durable is for one that does not say.
+func (e *Entry) Exchange(name string, durable bool) catalog.ExchangeSpec {
 	return catalog.ExchangeSpec{
-		Name: name, Type: e.Text("type"), Durable: e.Flag("durable", true), AutoDelete: e.Flag("auto_delete", false),
+		Name: name, Type: cmp.Or(e.Text("type"), "direct"), Durable: e.Flag("durable", durable), AutoDelete: e.Flag("auto_delete", false),
 		Internal: e.Flag("internal", false), Arguments: e.Table("arguments"),
 	}
 }
 
-// Queue reads a queue.
-func (e *Entry) Queue(name string) catalog.QueueSpec {
-	return catalog.QueueSpec{Name: name, Durable: e.Flag("durable", true), AutoDelete: e.Flag("auto_delete", false), Arguments: e.Table("arguments")}
+// Queue reads a queue. durable is for one that does not say.
+func (e *Entry) Queue(name string, durable bool) catalog.QueueSpec {
+	return catalog.QueueSpec{Name: name, Durable: e.Flag("durable", durable), AutoDelete: e.Flag("auto_delete", false), Arguments: e.Table("arguments")}
 }
 
 // Binding reads a binding's key and arguments.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
@@ -13,6 +14,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/refusal"
 )
 
+// maxDepth leaves room for a file's own levels around the deepest arguments.
+const maxDepth = 100
+
 // Parse reads a JSON object, in UTF-8 or else with a byte-order mark. No text at all is an empty one.
 func Parse(saved []byte) (*Entry, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), saved)
@@ -21,6 +25,9 @@ func Parse(saved []byte) (*Entry, error) {
 	}
 	if _, valid, err := transform.Bytes(encoding.UTF8Validator, text); err != nil { // JSON would alter names silently
 		return nil, faultAt(text, valid, "the text is not UTF-8: save it as that")
+	}
+	if at := tooDeep(text, maxDepth); at >= 0 {
+		return nil, faultAt(text, at, fmt.Sprintf("the JSON is nested more than %d levels deep", maxDepth))
 	}
 	e := &Entry{err: new(error)}
 	if len(text) == 0 {
@@ -41,4 +48,24 @@ func faultAt(text []byte, offset int, cause string) error {
 	line := bytes.Count(before, []byte{'\n'}) + 1
 	column := utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]) + 1
 	return refusal.New(refusal.Precondition, "line %d, column %d: %s", line, column, cause)
+}
+
+// tooDeep gives the offset of the first bracket that opens more levels than limit, or -1.
+func tooDeep(text []byte, limit int) int {
+	for i, depth, quoted := 0, 0, false; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '"':
+			quoted = !quoted
+		case quoted && c == '\\':
+			i++
+		case quoted:
+		case c == ']' || c == '}':
+			depth--
+		case c == '[' || c == '{':
+			if depth++; depth > limit {
+				return i
+			}
+		}
+	}
+	return -1
 }

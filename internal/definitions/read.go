@@ -29,11 +29,11 @@ type section struct {
 var sections = []section{
 	{"vhosts", false, []string{"name"}, func(d *catalog.Definitions, e *Entry, _ string) {
 		d.Vhosts = append(d.Vhosts, e.Vhost(catalog.Vhost{Name: e.Text("name")}))
-		d.VhostLimits = appendLimits(d.VhostLimits, e.Text("name"), e)
+		d.VhostLimits = e.AppendLimits(d.VhostLimits, e.Text("name"))
 	}},
 	{"users", false, []string{"name"}, func(d *catalog.Definitions, e *Entry, _ string) {
 		d.Users = append(d.Users, e.User(e.Text("name")))
-		d.UserLimits = appendLimits(d.UserLimits, e.Text("name"), e)
+		d.UserLimits = e.AppendLimits(d.UserLimits, e.Text("name"))
 	}},
 	{"permissions", false, []string{"vhost", "user"}, func(d *catalog.Definitions, e *Entry, vhost string) {
 		d.Grants = append(d.Grants, e.Grant(vhost, e.Text("user")))
@@ -52,11 +52,11 @@ var sections = []section{
 	{"policies", true, []string{"name"}, func(d *catalog.Definitions, e *Entry, vhost string) {
 		d.Policies = append(d.Policies, e.Policy(vhost, e.Text("name"), false))
 	}},
-	{"exchanges", true, []string{"name"}, func(d *catalog.Definitions, e *Entry, vhost string) {
-		d.Exchanges = append(d.Exchanges, catalog.In[catalog.ExchangeSpec]{Vhost: vhost, Spec: e.Exchange(e.Text("name"))})
+	{"exchanges", true, []string{"name", "type"}, func(d *catalog.Definitions, e *Entry, vhost string) {
+		d.Exchanges = append(d.Exchanges, catalog.In[catalog.ExchangeSpec]{Vhost: vhost, Spec: e.Exchange(e.Text("name"), true)})
 	}},
 	{"queues", true, []string{"name"}, func(d *catalog.Definitions, e *Entry, vhost string) {
-		d.Queues = append(d.Queues, catalog.In[catalog.QueueSpec]{Vhost: vhost, Spec: e.Queue(e.Text("name"))})
+		d.Queues = append(d.Queues, catalog.In[catalog.QueueSpec]{Vhost: vhost, Spec: e.Queue(e.Text("name"), true)})
 	}},
 	{"bindings", true, []string{"source", "destination", "destination_type"}, func(d *catalog.Definitions, e *Entry, vhost string) {
 		kind := e.Text("destination_type")
@@ -95,11 +95,4 @@ func Decode(text []byte, vhost string) (d catalog.Definitions, err error) {
 		return catalog.Definitions{}, err
 	}
 	return d, nil
-}
-
-func appendLimits(all []catalog.LimitsOf, name string, e *Entry) []catalog.LimitsOf {
-	if limits := e.Entry("limits").Limits(); len(limits) > 0 {
-		return append(all, catalog.LimitsOf{Name: name, Limits: limits})
-	}
-	return all
 }

@@ -1,0 +1,80 @@
+package api
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+)
+
+type channel struct {
+	connection *connection
+	*broker.Channel
+	meter
+}
+
+func (ch *channel) name() any { return fmt.Sprintf("%s (%d)", ch.connection.Name, ch.Number) }
+
+var (
+	channelIdentity = shape[*channel]{
+		{"name", (*channel).name},
+		{"number", func(ch *channel) any { return ch.Number }},
+		{"user", func(ch *channel) any { return ch.connection.session.User }},
+		{"node", func(ch *channel) any { return ch.request.node() }},
+	}
+	channelDetails = slices.Concat(channelIdentity, shape[*channel]{
+		{"connection_name", func(ch *channel) any { return ch.connection.Name }},
+		{"peer_host", func(ch *channel) any { return hostOf(ch.connection.Peer) }},
+		{"peer_port", func(ch *channel) any { return portOf(ch.connection.Peer) }},
+	})
+	channelShape = slices.Concat(channelIdentity, shape[*channel]{
+		{"vhost", func(ch *channel) any { return ch.connection.session.Vhost }},
+		{"connection_details", func(ch *channel) any { return connectionDetails.of(ch.connection) }},
+		{"user_who_performed_action", func(ch *channel) any { return ch.connection.session.User }},
+		{"state", func(*channel) any { return "running" }},
+		{"confirm", func(ch *channel) any { return ch.Confirms }},
+		{"transactional", func(ch *channel) any { return ch.Transactional }},
+		{"prefetch_count", func(ch *channel) any { return ch.Prefetch }},
+		{"global_prefetch_count", func(ch *channel) any { return ch.GlobalPrefetch }},
+		{"consumer_count", func(ch *channel) any { return len(ch.Consumers) }},
+		{"messages_unacknowledged", func(ch *channel) any { return ch.Unacked }},
+		{"messages_unconfirmed", func(ch *channel) any { return ch.Unconfirmed }},
+		{"messages_uncommitted", func(ch *channel) any { return ch.Uncommitted }},
+		{"acks_uncommitted", func(ch *channel) any { return ch.UncommittedAcks }},
+		messageStats[*channel](clientTraffic),
+	})
+	channelInFull = slices.Concat(channelShape, shape[*channel]{
+		{"consumer_details", func(ch *channel) any { return consumerShape.all(consumersOf(ch)) }},
+	})
+)
+
+func channelsOf(connections []*connection) (channels []*channel) {
+	for _, c := range connections {
+		for i := range c.Channels {
+			ch := &c.Channels[i]
+			channels = append(channels, &channel{c, ch, c.request.meterOf(channelSubject{c.session.ID, ch.Number}, readingOf(&ch.Traffic))})
+		}
+	}
+	return channels
+}
+
+func listChannels(r *request) (any, error) {
+	found, err := r.namedConnections()
+	if err != nil {
+		return nil, err
+	}
+	return r.list(channelShape.all(channelsOf(found)))
+}
+
+func showChannel(r *request) (any, error) {
+	for _, ch := range channelsOf(r.allConnections()) {
+		switch {
+		case ch.name() != r.PathValue("channel"):
+		case r.mayHandle(ch.connection.session.User):
+			return r.show(channelInFull.of(ch))
+		default:
+			return nil, r.refuse(notYours)
+		}
+	}
+	return nil, errNotFound
+}

@@ -1,0 +1,88 @@
+package api
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"maps"
+	"mime"
+	"mime/multipart"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/definitions"
+	"github.com/usagi-mq/usagi/internal/refusal"
+)
+
+// define puts what was read from a body in the catalog, unless the body was at fault.
+func (r *request) define(body *definitions.Entry, d catalog.Definitions) error {
+	if err := body.Err(); err != nil {
+		return err
+	}
+	return r.catalog.Define(d)
+}
+
+func exportDefinitions(r *request) (any, error) {
+	file := object{
+		"rabbit_version": broker.CompatibleVersion, "rabbitmq_version": broker.CompatibleVersion, "usagi_version": r.server.options.Version,
+		"product_name": broker.CompatibleProduct, "product_version": broker.CompatibleVersion,
+	}
+	d := r.catalog.Export()
+	if r.names("vhost") {
+		v, found := r.catalog.Vhost(r.vhost())
+		if !found {
+			return nil, errNotFound
+		}
+		limits := catalog.Limits{}
+		for _, l := range d.VhostLimits {
+			if l.Name == v.Name {
+				limits = l.Limits
+			}
+		}
+		maps.Copy(file, definitions.VhostFile(d, v.Name))
+		maps.Copy(file, object{
+			"rabbitmq_definition_format": "single_virtual_host", "original_vhost_name": v.Name,
+			"explanation": "Definitions of virtual host '" + v.Name + "'",
+			"description": v.Metadata.Description, "metadata": definitions.Vhost(v)["metadata"], "limits": limits,
+		})
+	} else {
+		name := r.broker.ClusterName()
+		maps.Copy(file, definitions.File(d))
+		maps.Copy(file, object{"rabbitmq_definition_format": "cluster", "original_cluster_name": name, "explanation": "Definitions of cluster '" + name + "'"})
+	}
+	if name := r.query.Get("download"); name != "" {
+		r.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
+	}
+	return file, nil
+}
+
+func importDefinitions(r *request) (any, error) {
+	text, err := r.read(max(maxDefinitions, r.server.options.MaxBody))
+	if mediaType, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); err == nil && mediaType == "multipart/form-data" {
+		text, err = uploadedFile(multipart.NewReader(bytes.NewReader(text), parameters["boundary"]))
+	}
+	if err != nil {
+		return nil, err
+	}
+	d, err := definitions.Decode(text, r.vhost())
+	if err != nil {
+		return nil, err
+	}
+	// Whatever an entry is refused for, it is the file that is wrong.
+	if err = r.catalog.Define(d); errors.As(err, new(*refusal.Error)) {
+		err = badRequest("%v", err)
+	}
+	return noContent, err
+}
+
+func uploadedFile(form *multipart.Reader) (text []byte, err error) {
+	for err == nil {
+		var part *multipart.Part
+		if part, err = form.NextPart(); err == nil && part.FormName() == "file" {
+			if text, err = io.ReadAll(part); err == nil {
+				return text, nil
+			}
+		}
+	}
+	return nil, badRequest(`the form has no whole field "file": %v`, err)
+}

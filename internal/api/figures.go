@@ -1,0 +1,198 @@
+package api
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/traffic"
+)
+
+// maxSamples bounds the history of one figure in a reply.
+const maxSamples = 1000
+
+// A group is figures whose history one pair of parameters asks for: its name with _age and _incr.
+type group uint8
+
+const (
+	messageRates group = iota
+	dataRates
+	churnRates
+	lengths // this and the next are levels, which may fall
+	nodeStats
+	groups
+)
+
+var groupNames = [groups]string{"msg_rates", "data_rates", "churn_rates", "lengths", "node_stats"}
+
+// A span is how much history a caller wants, and how fine, in milliseconds.
+type span struct{ age, step int64 }
+
+func (r *request) readSpans() error {
+	for g, name := range groupNames {
+		if r.query.Get(name+"_age") == "" || r.query.Get(name+"_incr") == "" {
+			continue
+		}
+		age, ageErr := strconv.ParseUint(r.query.Get(name+"_age"), 10, 32)
+		step, stepErr := strconv.ParseUint(r.query.Get(name+"_incr"), 10, 32)
+		if ageErr != nil || stepErr != nil || step == 0 || age/step > maxSamples {
+			return badRequest("%[1]s_age and %[1]s_incr must be whole seconds, and ask for at most %[2]d samples", name, maxSamples)
+		}
+		r.spans[g] = span{int64(age) * second, int64(step) * second}
+	}
+	return nil
+}
+
+// A figure is the sum of some slots of a reading.
+type figure struct {
+	name  string
+	group group
+	slots []int
+}
+
+func counted(name string, g group, kinds ...traffic.Kind) figure {
+	f := figure{name: name, group: g}
+	for _, kind := range kinds {
+		f.slots = append(f.slots, int(kind))
+	}
+	return f
+}
+
+var (
+	queueTraffic = []figure{
+		counted("publish", messageRates, traffic.Publish),
+		counted("deliver", messageRates, traffic.Deliver),
+		counted("deliver_no_ack", messageRates, traffic.DeliverNoAck),
+		counted("get", messageRates, traffic.Get),
+		counted("get_no_ack", messageRates, traffic.GetNoAck),
+		counted("get_empty", messageRates, traffic.GetEmpty),
+		counted("deliver_get", messageRates, traffic.Deliver, traffic.DeliverNoAck, traffic.Get, traffic.GetNoAck),
+		counted("redeliver", messageRates, traffic.Redeliver),
+		counted("ack", messageRates, traffic.Ack),
+	}
+	clientTraffic = slices.Concat(queueTraffic, []figure{
+		counted("confirm", messageRates, traffic.Confirm),
+		counted("return_unroutable", messageRates, traffic.Return),
+		counted("drop_unroutable", messageRates, traffic.Drop),
+	})
+	exchangeTraffic = []figure{counted("publish_in", messageRates, traffic.Publish), counted("publish_out", messageRates, traffic.Deliver)}
+	byteTraffic     = []figure{counted("recv_oct", dataRates, traffic.BytesIn), counted("send_oct", dataRates, traffic.BytesOut)}
+	queueLengths    = []figure{
+		{"messages", lengths, []int{readySlot, unackedSlot, heldSlot}},
+		{"messages_ready", lengths, []int{readySlot}},
+		{"messages_unacknowledged", lengths, []int{unackedSlot}},
+	}
+	churn = []figure{
+		{"connection_created", churnRates, []int{connectionsOpenedSlot}},
+		{"connection_closed", churnRates, []int{connectionsClosedSlot}},
+		{"channel_created", churnRates, []int{channelsOpenedSlot}},
+		{"channel_closed", churnRates, []int{channelsClosedSlot}},
+	}
+	resources = []figure{{"mem_used", nodeStats, []int{memorySlot}}, {"disk_free", nodeStats, []int{diskFreeSlot}}}
+)
+
+func (f *figure) of(r *reading) (sum int64) {
+	for _, slot := range f.slots {
+		sum += r[slot]
+	}
+	return sum
+}
+
+// rate is the change in a second. A count falls only when its channel's number is used again.
+func (f *figure) rate(from, to *sample) float64 {
+	change := f.of(&to.reading) - f.of(&from.reading)
+	if from.time == to.time || change < 0 && f.group < lengths {
+		return 0
+	}
+	return float64(change) * second / float64(to.time-from.time)
+}
+
+// A meter is the figures of one thing: as they are now, and the subjects whose sum is their past.
+type meter struct {
+	request  *request
+	history  *history
+	subjects []any
+	now      reading
+}
+
+func (m *meter) metered() *meter { return m }
+
+type metered interface{ metered() *meter }
+
+// fieldsOf gives two fields for each figure: its value, and its details.
+func fieldsOf[T metered](figures []figure) (fields shape[T]) {
+	for _, f := range figures {
+		fields = append(fields,
+			field[T]{f.name, func(item T) any { return f.of(&item.metered().now) }},
+			field[T]{f.name + "_details", func(item T) any { return detailsShape.of(details{item.metered(), &f}) }})
+	}
+	return fields
+}
+
+// messageStats gives the field of that name, which RabbitMQ leaves out until something has happened.
+func messageStats[T metered](figures []figure) field[T] {
+	stats := fieldsOf[*meter](figures)
+	return field[T]{"message_stats", func(item T) any {
+		if m := item.metered(); slices.ContainsFunc(figures, func(f figure) bool { return f.of(&m.now) != 0 }) {
+			return stats.of(m)
+		}
+		return nil
+	}}
+}
+
+type details struct {
+	*meter
+	*figure
+}
+
+var detailsShape = shape[details]{
+	{"rate", func(d details) any {
+		before, last := d.history.latest(d.subjects)
+		return d.rate(&before, &last)
+	}},
+	{"samples", fromSamples(func(f *figure, samples []sample) any {
+		type point struct {
+			Sample    int64 `json:"sample"`
+			Timestamp int64 `json:"timestamp"`
+		}
+		points := make([]point, len(samples))
+		for i := range samples {
+			points[i] = point{f.of(&samples[i].reading), samples[i].time}
+		}
+		return points
+	})},
+	{"avg", fromSamples(func(f *figure, samples []sample) any {
+		var sum float64
+		for i := range samples {
+			sum += float64(f.of(&samples[i].reading))
+		}
+		return sum / float64(len(samples))
+	})},
+	{"avg_rate", fromSamples(func(f *figure, samples []sample) any { return f.rate(&samples[len(samples)-1], &samples[0]) })},
+}
+
+// fromSamples makes a member that is there only if the caller has asked for a history. One that is
+// too young to have any step has the present instead.
+func fromSamples(get func(*figure, []sample) any) func(details) any {
+	return func(d details) any {
+		wanted := d.request.spans[d.group]
+		if wanted.step == 0 {
+			return nil
+		}
+		// A reply gives one thing's figures together, so the request need remember only the last.
+		memo := &d.request.samples
+		if memo.meter != d.meter || memo.group != d.group {
+			*memo = recalled{d.meter, d.group, d.history.over(d.subjects, wanted)}
+			if memo.samples == nil {
+				memo.samples = []sample{{time.Now().UnixMilli(), d.now}}
+			}
+		}
+		return get(d.figure, memo.samples)
+	}
+}
+
+type recalled struct {
+	meter   *meter
+	group   group
+	samples []sample
+}

@@ -1,0 +1,166 @@
+package api
+
+import (
+	"bytes"
+	"encoding/base64"
+	"math"
+	"unicode/utf8"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// A get ends early, with the rest left in the queue, once it has taken this much.
+const (
+	maxFetched      = 10_000
+	maxFetchedBytes = 64 << 20
+)
+
+func publish(r *request) (any, error) {
+	x, found := r.exchange()
+	if !found {
+		return nil, refusal.New(refusal.NotFound, "exchange_not_found")
+	}
+	body, err := r.body()
+	if err != nil {
+		return nil, err
+	}
+	body.Require("routing_key", "properties", "payload", "payload_encoding")
+	m := message.Message{Exchange: []byte(x.Name), Key: []byte(body.Text("routing_key")), Body: []byte(body.Text("payload"))}
+	if len(m.Key) > math.MaxUint8 {
+		body.Fail("routing_key", "is longer than 255 bytes")
+	}
+	if m.Properties, err = message.FromNamed(body.Table("properties")); err != nil {
+		body.Fail("properties", "are invalid: %v", err)
+	} else if len(m.Properties) > maxProperties {
+		body.Fail("properties", "take more than %d bytes", maxProperties)
+	}
+	switch body.Text("payload_encoding") {
+	case "string":
+	case "base64":
+		if m.Body, err = base64.StdEncoding.AppendDecode(nil, m.Body); err != nil {
+			body.Fail("payload", "is not base64: %v", err)
+		}
+	default:
+		body.Fail("payload_encoding", "must be string or base64")
+	}
+	if err := body.Err(); err != nil {
+		return nil, err
+	}
+	var routed bool
+	err = r.asClient(func(c *broker.Client) (err error) {
+		routed, err = c.Send(&m)
+		return asChannelError(err)
+	})
+	return object{"routed": routed}, err
+}
+
+// maxProperties is what fits in a content header at the usual frame size, so that a consumer can
+// be sent it.
+const maxProperties = 128<<10 - 20
+
+// asChannelError words a refused publish as RabbitMQ does, which sends it over a channel.
+func asChannelError(err error) error {
+	switch {
+	case refusal.Is(err, refusal.Denied):
+		return badRequest("403 ACCESS_REFUSED - %v", err)
+	case refusal.Is(err, refusal.Precondition):
+		return badRequest("406 PRECONDITION_FAILED - %v", err)
+	}
+	return err
+}
+
+var ackModes = map[string]shard.Outcome{
+	"ack_requeue_true": shard.Returned, "ack_requeue_false": shard.Acked,
+	"reject_requeue_true": shard.Failed, "reject_requeue_false": shard.Rejected,
+}
+
+// fetched is a copy of a delivery.
+type fetched struct {
+	route, properties, payload []byte
+	size, remaining, earlier   int
+	redelivered, asText        bool
+}
+
+var fetchedShape = shape[*fetched]{
+	{"payload_bytes", func(f *fetched) any { return f.size }},
+	{"redelivered", func(f *fetched) any { return f.redelivered }},
+	{"exchange", func(f *fetched) any { return string(f.route[1 : 1+int(f.route[0])]) }},
+	{"routing_key", func(f *fetched) any { return string(f.route[2+int(f.route[0]):]) }},
+	{"message_count", func(f *fetched) any { return f.remaining }},
+	{"properties", (*fetched).namedProperties},
+	{"payload", func(f *fetched) any {
+		if f.asText {
+			return string(f.payload)
+		}
+		return base64.StdEncoding.EncodeToString(f.payload)
+	}},
+	{"payload_encoding", func(f *fetched) any {
+		if f.asText {
+			return "string"
+		}
+		return "base64"
+	}},
+}
+
+func (f *fetched) namedProperties() any {
+	named := message.Named(f.properties)
+	if f.earlier == 0 {
+		return named
+	}
+	headers, _ := named.Get("headers")
+	return named.With("headers", wire.Nested(wire.Table(headers.Data).With("x-delivery-count", wire.Int64(int64(f.earlier)))))
+}
+
+func getMessages(r *request) (any, error) {
+	q := r.queue()
+	if q == nil {
+		return nil, refusal.New(refusal.NotFound, "queue_not_found")
+	}
+	body, err := r.body()
+	if err != nil {
+		return nil, err
+	}
+	body.Require("count", "ackmode", "encoding")
+	count, encoding, truncate := body.Int("count"), body.Text("encoding"), int64(math.MaxInt64)
+	if body.Has("truncate") {
+		truncate = body.Int("truncate")
+	}
+	outcome, known := ackModes[body.Text("ackmode")]
+	switch {
+	case !known:
+		body.Fail("ackmode", "must be ack_requeue_true, ack_requeue_false, reject_requeue_true or reject_requeue_false")
+	case encoding != "auto" && encoding != "base64":
+		body.Fail("encoding", "must be auto or base64")
+	case count < 0:
+		body.Fail("count", "must not be negative")
+	case truncate < 0:
+		body.Fail("truncate", "must not be negative")
+	}
+	if err := body.Err(); err != nil {
+		return nil, err
+	}
+	var taken []*fetched
+	var weight int
+	err = r.asClient(func(c *broker.Client) error {
+		if count == 0 {
+			return c.CheckRead(q.Name)
+		}
+		return c.Fetch(q.Name, outcome, func(d *shard.Delivery, remaining int) bool {
+			payload := d.Body[:min(int64(len(d.Body)), truncate)]
+			taken = append(taken, &fetched{
+				route: bytes.Clone(d.Route), properties: bytes.Clone(d.Properties), payload: bytes.Clone(payload),
+				size: len(d.Body), remaining: remaining, earlier: d.Earlier, redelivered: d.Redelivered,
+			})
+			weight += len(d.Properties) + len(payload)
+			return int64(len(taken)) < min(count, maxFetched) && weight < maxFetchedBytes
+		})
+	})
+	for _, f := range taken {
+		f.asText = encoding == "auto" && utf8.Valid(f.payload)
+	}
+	return fetchedShape.all(taken), err
+}

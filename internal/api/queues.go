@@ -1,0 +1,173 @@
+package api
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/catalog"
+)
+
+type queue struct {
+	*catalog.Queue
+	meter
+	consumers                int
+	waitingBytes, takenBytes int64
+}
+
+var (
+	queueDefinition = shape[*queue]{
+		{"name", func(q *queue) any { return q.Name }},
+		{"vhost", func(q *queue) any { return q.Vhost }},
+		{"type", func(q *queue) any { return q.Type() }},
+		{"durable", func(q *queue) any { return q.Durable }},
+		{"auto_delete", func(q *queue) any { return q.AutoDelete }},
+		{"exclusive", func(q *queue) any { return q.Owner() != nil }},
+		{"arguments", func(q *queue) any { return q.Arguments }},
+		{"node", func(q *queue) any { return q.request.node() }},
+		{"state", func(*queue) any { return "running" }},
+		{"policy", func(q *queue) any { return orNull(q.Governance().Policy) }},
+		{"operator_policy", func(q *queue) any { return orNull(q.Governance().OperatorPolicy) }},
+		{"effective_policy_definition", func(q *queue) any { return q.Governance().Definition }},
+		{"leader", replicated(func(node string) any { return node })},
+		{"members", replicated(func(node string) any { return []string{node} })},
+		{"online", replicated(func(node string) any { return []string{node} })},
+		{"delivery_limit", (*queue).deliveryLimit},
+		{"owner_pid_details", (*queue).owner},
+	}
+	queueWithTotals = slices.Concat(queueDefinition, slices.DeleteFunc(fieldsOf[*queue](queueLengths), func(f field[*queue]) bool {
+		return strings.HasSuffix(f.name, "_details")
+	}))
+	queueWithStats = slices.Concat(queueDefinition, fieldsOf[*queue](queueLengths), shape[*queue]{
+		{"messages_delayed", func(q *queue) any { return q.now[heldSlot] }},
+		{"consumers", func(q *queue) any { return q.consumers }},
+		{"message_bytes", func(q *queue) any { return q.waitingBytes + q.takenBytes }},
+		{"message_bytes_ready", func(q *queue) any { return q.waitingBytes }},
+		{"message_bytes_unacknowledged", func(q *queue) any { return q.takenBytes }},
+		{"exclusive_consumer_tag", consumerTag(func(_ *queue, c consumer) bool { return c.Exclusive })},
+		{"single_active_consumer_tag", consumerTag(func(q *queue, c consumer) bool { return c.Active && q.Settings().SingleActiveConsumer })},
+		messageStats[*queue](queueTraffic),
+	})
+	queueInFull = slices.Concat(queueWithStats, shape[*queue]{
+		{"consumer_details", func(q *queue) any { return consumerShape.all(q.subscribers()) }},
+	})
+)
+
+// replicated makes a member that a classic queue lacks.
+func replicated(get func(node string) any) func(*queue) any {
+	return func(q *queue) any {
+		if q.Type() == catalog.Classic {
+			return nil
+		}
+		return get(q.request.node())
+	}
+}
+
+func consumerTag(fits func(*queue, consumer) bool) func(*queue) any {
+	return func(q *queue) any {
+		for _, c := range q.subscribers() {
+			if fits(q, c) {
+				return c.Tag
+			}
+		}
+		return null
+	}
+}
+
+func (q *queue) subscribers() []consumer {
+	if q.consumers == 0 {
+		return nil
+	}
+	return q.request.consumersByQueue()[q.Queue]
+}
+
+func (q *queue) deliveryLimit() any {
+	if limit := q.Settings().DeliveryLimit; limit >= 0 {
+		return limit
+	}
+	return nil
+}
+
+func (q *queue) owner() any {
+	if q.Owner() != nil {
+		if c := q.request.ownerOf(q.Queue); c != nil {
+			return connectionDetails.of(c)
+		}
+	}
+	return nil
+}
+
+// describeQueues leaves out those that have been deleted meanwhile.
+func (r *request) describeQueues(full shape[*queue], found ...*catalog.Queue) []view {
+	fields := full
+	if r.flag("disable_stats") {
+		if fields = queueDefinition; r.flag("enable_queue_totals") {
+			fields = queueWithTotals
+		}
+	}
+	views := make([]view, 0, len(found))
+	for _, q := range found {
+		if state, exists := r.broker.Inspect(q); exists {
+			views = append(views, fields.of(&queue{q, r.meterOf(q, queueReading(&state)), state.Consumers, state.Bytes, state.UnackedBytes}))
+		}
+	}
+	return views
+}
+
+func listQueues(r *request) (any, error) {
+	var found []*catalog.Queue
+	for _, vhost := range r.vhosts() {
+		found = append(found, r.catalog.QueuesIn(vhost)...)
+	}
+	return r.list(r.describeQueues(queueWithStats, found...))
+}
+
+func (r *request) queue() *catalog.Queue { return r.catalog.Queue(r.vhost(), r.PathValue("queue")) }
+
+func showQueue(r *request) (any, error) {
+	q := r.queue()
+	if q == nil {
+		return nil, errNotFound
+	}
+	return r.showFirst(r.describeQueues(queueInFull, q))
+}
+
+func putQueue(r *request) (any, error) {
+	body, err := r.body()
+	if err != nil {
+		return nil, err
+	}
+	spec, existed := body.Queue(r.PathValue("queue"), false), r.queue() != nil
+	if body.Flag("exclusive", false) {
+		body.Fail("exclusive", "needs a connection to own the queue, which a request does not have")
+	}
+	if spec.Name == "" {
+		return nil, badRequest("the queue's name is empty")
+	}
+	if err := body.Err(); err != nil {
+		return nil, err
+	}
+	return afterPut(existed), r.asClient(func(c *broker.Client) error {
+		_, _, err := c.DeclareQueue(spec)
+		return err
+	})
+}
+
+func deleteQueue(r *request) (any, error) {
+	return r.changeQueue(func(c *broker.Client, name string) (int, error) {
+		return c.DeleteQueue(name, r.flag("if-unused"), r.flag("if-empty"))
+	})
+}
+
+func purgeQueue(r *request) (any, error) { return r.changeQueue((*broker.Client).Purge) }
+
+func (r *request) changeQueue(change func(c *broker.Client, name string) (int, error)) (any, error) {
+	q := r.queue()
+	if q == nil {
+		return nil, errNotFound
+	}
+	return noContent, r.asClient(func(c *broker.Client) error {
+		_, err := change(c, q.Name)
+		return err
+	})
+}

@@ -1,0 +1,117 @@
+package api
+
+import (
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/traffic"
+)
+
+// The subjects of the histories are these, a vhost's name, a *catalog.Queue, a
+// *catalog.ExchangeTraffic, and a session's id.
+type (
+	nodeSubject    struct{}
+	channelSubject struct {
+		session uint64
+		number  int
+	}
+)
+
+// The slots of the node's reading.
+const (
+	connectionsOpenedSlot = iota
+	connectionsClosedSlot
+	channelsOpenedSlot
+	channelsClosedSlot
+	memorySlot
+	diskFreeSlot
+)
+
+// sampleUntilClosed samples at whole multiples of the period, which are the times that callers ask for.
+func (s *Server) sampleUntilClosed() {
+	for now := time.Now().UnixMilli(); ; {
+		s.sample(now)
+		next := time.Now().UnixMilli()/samplePeriod*samplePeriod + samplePeriod
+		select {
+		case <-time.After(time.Until(time.UnixMilli(next))):
+			now = next
+		case <-s.closing.Done():
+			return
+		}
+	}
+}
+
+func (s *Server) sample(now int64) {
+	var vhosts map[string]*reading
+	s.objects.record(now, func(yield func(any, reading) bool) {
+		// record takes every reading, so yield never says stop.
+		vhosts = readVhosts(s.broker, func(q *catalog.Queue, state *shard.State) { yield(q, queueReading(state)) })
+		for _, v := range s.broker.Catalog().Vhosts() {
+			for _, x := range s.broker.Catalog().ExchangesIn(v.Name) {
+				yield(x.Traffic, exchangeReading(x.Traffic))
+			}
+		}
+		for _, session := range s.broker.Sessions() {
+			connection := session.Describe()
+			yield(session.ID, readingOf(&connection.Traffic))
+			for _, ch := range connection.Channels {
+				yield(channelSubject{session.ID, ch.Number}, readingOf(&ch.Traffic))
+			}
+		}
+	})
+	s.totals.record(now, func(yield func(any, reading) bool) {
+		yield(nodeSubject{}, nodeReading(s.broker))
+		for name, total := range vhosts {
+			yield(name, *total)
+		}
+	})
+}
+
+// readVhosts sums the traffic and the queues of every vhost, and shows each queue to visit.
+func readVhosts(b *broker.Broker, visit func(*catalog.Queue, *shard.State)) map[string]*reading {
+	vhosts := map[string]*reading{}
+	totals, _ := b.Totals()
+	for name, counts := range totals {
+		vhosts[name] = new(readingOf(&counts))
+	}
+	var state shard.State
+	for _, q := range b.Catalog().Queues() {
+		var found bool
+		if state, found = b.Inspect(q); found && !q.Delays {
+			if vhosts[q.Vhost] == nil {
+				vhosts[q.Vhost] = new(reading)
+			}
+			vhosts[q.Vhost].addLengths(&state)
+			visit(q, &state)
+		}
+	}
+	return vhosts
+}
+
+func (r *reading) addLengths(state *shard.State) {
+	r[readySlot] += int64(state.Ready)
+	r[unackedSlot] += int64(state.Unacked)
+	r[heldSlot] += int64(state.Held)
+}
+
+func queueReading(state *shard.State) reading {
+	r := readingOf(&state.Traffic)
+	r.addLengths(state)
+	return r
+}
+
+func exchangeReading(counts *catalog.ExchangeTraffic) reading {
+	return reading{traffic.Publish: int64(counts.In.Load()), traffic.Deliver: int64(counts.Out.Load())}
+}
+
+func nodeReading(b *broker.Broker) reading {
+	_, churn := b.Totals()
+	resources := b.Resources()
+	return reading{
+		connectionsOpenedSlot: int64(churn.ConnectionsOpened), connectionsClosedSlot: int64(churn.ConnectionsClosed),
+		channelsOpenedSlot: int64(churn.ChannelsOpened), channelsClosedSlot: int64(churn.ChannelsClosed),
+		memorySlot: resources.Memory, diskFreeSlot: resources.DiskFree,
+	}
+}
