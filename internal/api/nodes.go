@@ -74,6 +74,11 @@ func showMemory(r *request) (any, error) {
 	return object{"memory": object{"strategy": "rss", "total": object{"rss": r.broker.Resources().Memory}}}, nil
 }
 
+func scrape(r *request) (any, error) {
+	r.server.metrics.ServeHTTP(pacedWriter{r.w}, r.Request)
+	return written{}, nil
+}
+
 // alreadySo answers a request to start a vhost or to spread queues evenly. On one node, whose
 // vhosts cannot stop, there is never anything left to do.
 func alreadySo(*request) (any, error) { return noContent, nil }

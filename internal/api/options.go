@@ -36,6 +36,9 @@ type Options struct {
 	// Shutdown begins to stop the node.
 	Shutdown func()
 
+	// MetricsPerObject makes /metrics the same as /metrics/per-object.
+	MetricsPerObject bool
+
 	// PathPrefix comes before every path, except on the owner's socket and the metrics port.
 	PathPrefix string
 	// CORSOrigins are the sites whose pages may call the API. "*" is any site, but then only with a

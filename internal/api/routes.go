@@ -12,6 +12,9 @@ var routes = []route{
 	{"GET", "/api/nodes", monitoring, listNodes},
 	{"GET", "/api/nodes/{node}", monitoring, showNode},
 	{"GET", "/api/nodes/{node}/memory", monitoring, showMemory},
+	{"GET", "/metrics", monitoring, scrape},
+	{"GET", "/metrics/per-object", monitoring, scrape},
+	{"GET", "/metrics/detailed", monitoring, scrape},
 
 	{"GET", "/api/definitions", administrator, exportDefinitions},
 	{"POST", "/api/definitions", administrator, importDefinitions},

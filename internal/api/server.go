@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/metrics"
 )
 
 // Server serves the API on any number of listeners, with or without TLS.
@@ -23,6 +24,7 @@ type Server struct {
 	options Options
 	logger  *slog.Logger
 	routes  router
+	metrics http.Handler
 	started time.Time
 	// The node and the vhosts have a history apart, so that many busy queues do not shorten it.
 	totals, objects history
@@ -51,6 +53,7 @@ func NewServer(b *broker.Broker, options Options) *Server {
 		options.PathPrefix = "/" + options.PathPrefix
 	}
 	s := &Server{broker: b, options: options, logger: options.Logger, routes: newRouter(routes, controlRoutes), started: time.Now()}
+	s.metrics = metrics.Handler(b, metrics.Options{Version: options.Version, PerObject: options.MetricsPerObject})
 	s.closing, s.stop = context.WithCancel(context.Background())
 	s.running.Go(s.sampleUntilClosed)
 	return s

@@ -44,7 +44,7 @@ func (c *Catalog) govern(policies []*policy, name, kind string) (g Governance) {
 	if p := c.firstMatch(policies, name, kind, false); p != nil {
 		g.Policy, g.Definition = p.Name, p.Definition
 	}
-	if p := c.firstMatch(policies, name, kind, true); p != nil {
+	if p := c.firstMatch(policies, name, kind, true); p != nil && kind != toExchanges {
 		g.OperatorPolicy = p.Name
 		for key, value := range p.Definition.All() {
 			own, _ := g.Definition.Get(string(key))

@@ -73,8 +73,8 @@ func (p Policy) check() error {
 		return err
 	}
 	switch {
-	case p.Operator && (p.ApplyTo == "all" || p.ApplyTo == toExchanges || scopes[p.ApplyTo] == nil):
-		return refusal.New(refusal.Precondition, "apply-to is '%.32s', but it must be queues, classic_queues, quorum_queues or streams", p.ApplyTo)
+	case p.Operator && (p.ApplyTo == toExchanges || scopes[p.ApplyTo] == nil):
+		return refusal.New(refusal.Precondition, "apply-to is '%.32s', but it must be all, queues, classic_queues, quorum_queues or streams", p.ApplyTo)
 	case scopes[p.ApplyTo] == nil:
 		return refusal.New(refusal.Precondition,
 			"apply-to is '%.32s', but it must be all, exchanges, queues, classic_queues, quorum_queues or streams", p.ApplyTo)

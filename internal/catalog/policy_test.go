@@ -120,15 +120,15 @@ func TestInvalidPolicies(t *testing.T) {
 	n := newNode(t)
 	for want, p := range map[string]Policy{
 		"'max-lngth' is not a recognised policy setting; did you mean 'max-length'?": {Definition: table("max-lngth", 1)},
-		"'x-expires' is not a recognised policy setting; did you mean 'expires'?":     {Definition: table("x-expires", 1)},
-		"'max-priority' is not a recognised policy setting":                           {Definition: table("max-priority", 1)},
-		"'max-age' is not a recognised policy setting for an operator policy":         {Definition: table("max-age", "1D"), Operator: true},
-		"invalid policy setting 'max-length': got -1, but it must be":                 {Definition: table("max-length", -1)},
-		"invalid policy setting 'alternate-exchange': got 1 (type signedint)":         {Definition: table(alternateExchange, 1)},
-		"no policy provided":  {},
-		"apply-to is 'queue'": {ApplyTo: "queue"},
-		"apply-to is 'all'":   {ApplyTo: "all", Operator: true},
-		"invalid pattern":     {Pattern: "("},
+		"'x-expires' is not a recognised policy setting; did you mean 'expires'?":    {Definition: table("x-expires", 1)},
+		"'max-priority' is not a recognised policy setting":                          {Definition: table("max-priority", 1)},
+		"'max-age' is not a recognised policy setting for an operator policy":        {Definition: table("max-age", "1D"), Operator: true},
+		"invalid policy setting 'max-length': got -1, but it must be":                {Definition: table("max-length", -1)},
+		"invalid policy setting 'alternate-exchange': got 1 (type signedint)":        {Definition: table(alternateExchange, 1)},
+		"no policy provided":      {},
+		"apply-to is 'queue'":     {ApplyTo: "queue"},
+		"apply-to is 'exchanges'": {ApplyTo: "exchanges", Operator: true},
+		"invalid pattern":         {Pattern: "("},
 	} {
 		p.Name = "p"
 		if err := n.policy(p); !refusal.Is(err, refusal.Precondition) || !strings.HasPrefix(err.Error(), want) {
