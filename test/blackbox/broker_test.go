@@ -21,6 +21,7 @@ const patience = 15 * time.Second
 
 var (
 	brokerURL = os.Getenv("USAGI_TEST_URL")
+	apiURL    = os.Getenv("USAGI_TEST_HTTP_URL")
 	// brokerLog is nil unless the broker runs in this process.
 	brokerLog *logLines
 )

@@ -47,14 +47,23 @@ type channel struct {
 // connect gives a channel in confirm mode, on a connection of its own.
 func connect(t *testing.T) *channel {
 	t.Helper()
+	ch, err := connectTo(t, brokerURL)
+	must(t, err)
+	return ch
+}
+
+func connectTo(t *testing.T, url string) (*channel, error) {
+	t.Helper()
 	tcp := dialTCP(t)
 	// The library waits for ever on a broker that does not answer.
 	watchdog := time.AfterFunc(4*patience, func() { tcp.Close() })
 	t.Cleanup(func() { watchdog.Stop() })
-	conn, err := amqp.DialConfig(brokerURL, amqp.Config{Dial: func(string, string) (net.Conn, error) { return tcp, nil }})
-	must(t, err)
+	conn, err := amqp.DialConfig(url, amqp.Config{Dial: func(string, string) (net.Conn, error) { return tcp, nil }})
+	if err != nil {
+		return nil, err
+	}
 	t.Cleanup(func() { conn.Close() })
-	return (&channel{t: t, conn: conn, tcp: tcp}).sibling()
+	return (&channel{t: t, conn: conn, tcp: tcp}).sibling(), nil
 }
 
 // sibling is another channel in confirm mode on the same connection.

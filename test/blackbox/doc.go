@@ -5,6 +5,8 @@
 //
 //	USAGI_TEST_URL=amqp://guest:guest@127.0.0.1:5672/ go test ./test/blackbox
 //
+// Those that set up users and policies need USAGI_TEST_HTTP_URL too: http://guest:guest@127.0.0.1:15672.
+//
 // They all pass on RabbitMQ 4.2, but for those where usagi promises more, which skip there and say
 // why. Tests share the broker and nothing else: each has its own connections and unique names, and
 // deletes what it declares.

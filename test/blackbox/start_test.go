@@ -36,11 +36,11 @@ func run(m *testing.M) error {
 	defer os.RemoveAll(dir)
 	brokerLog = new(logLines)
 	logger := slog.New(slog.NewTextHandler(brokerLog, nil))
-	broker, err := usagi.Start(usagi.Config{DataDir: dir, AMQPAddr: "127.0.0.1:0", Logger: logger})
+	broker, err := usagi.Start(usagi.Config{DataDir: dir, AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0", Logger: logger})
 	if err != nil {
 		return err
 	}
-	brokerURL = broker.AMQPURL()
+	brokerURL, apiURL = broker.AMQPURL(), broker.HTTPURL()
 	m.Run()
 	return errors.Join(broker.Close(), goleak.Find())
 }
