@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -69,8 +70,11 @@ func (d *draft) readEnvironment(l layout) error {
 // assign reads a shell script that only sets variables. Nothing is run.
 func (v *environment) assign(path, text string) error {
 	script, err := syntax.NewParser().Parse(strings.NewReader(text), path)
-	if err != nil {
-		return err
+	if err != nil { // which may quote a password
+		if fault, located := errors.AsType[syntax.ParseError](err); located {
+			path = fmt.Sprintf("%s:%d", path, fault.Pos.Line())
+		}
+		return fmt.Errorf("%s: a shell could not read this: close any quote, put single quotes around a value with punctuation, and save it as UTF-8", path)
 	}
 	scope := &expand.Config{Env: expand.FuncEnviron(func(name string) string {
 		v.asked[name] = true
@@ -78,8 +82,7 @@ func (v *environment) assign(path, text string) error {
 			return e.value
 		}
 		if name == "HOSTNAME" && v.process(name) == "" { // a shell would have set it
-			host, _ := os.Hostname() // only a label
-			return host
+			return hostname()
 		}
 		return v.process(name)
 	})}
@@ -94,16 +97,24 @@ func (v *environment) assign(path, text string) error {
 				continue
 			}
 			e := entry{where: where, key: a.Name.Value}
-			if e.value, err = expand.Literal(scope, a.Value); err != nil {
-				return e.errorf("usagi runs no shell, so it cannot work this value out: write the result")
-			}
-			if strings.IndexAny(e.value, "‘’“”„«") == 0 {
-				return e.errorf("the value begins with a typographic quote: use ' or no quotes")
+			scope.NoUnset = strings.HasSuffix(e.key, "_PASS") // or pa$sword would lose its end in silence
+			switch e.value, err = expand.Literal(scope, a.Value); {
+			case err != nil:
+				return e.errorf("usagi runs no shell, and cannot work this value out: write the result, in single quotes if it has a $")
+			case len(e.value) > maxValueSize:
+				return e.errorf("%w", errTooLong)
+			case strings.IndexAny(e.value, typographicQuotes) == 0:
+				return e.errorf("%w", errTypographic)
 			}
 			v.file[e.key] = e
 		}
 	}
 	return nil
+}
+
+func hostname() string {
+	host, _ := os.Hostname() // only a label
+	return host
 }
 
 func assignmentsOf(statement *syntax.Stmt) (assignments []*syntax.Assign, ok bool) {
@@ -144,7 +155,10 @@ func (d *draft) applyVariables() {
 			d.set(index.find(pair[1]), e)
 		}
 	}
-	d.Name = d.env.get("NODENAME")
+	if d.Name = d.env.get("NODENAME"); d.Name != "" && !strings.Contains(d.Name, "@") {
+		short, _, _ := strings.Cut(hostname(), ".")
+		d.Name += "@" + short
+	}
 	switch logs := d.env.get("LOGS"); logs {
 	case "":
 	case "-", "-stderr":

@@ -17,7 +17,7 @@ var erlangToken = regexp.MustCompile(`%.*|"(?:[^"\\]|\\.)*"|'[^']*'|[\w@]+|[\[\]
 // bound how long a consumer may take.
 var (
 	harmlessApplications = strings.Fields("kernel sasl lager mnesia ra aten osiris khepri sysmon_handler os_mon syslog")
-	harmlessTerms        = strings.Fields(`consumer_timeout log log_levels cluster_nodes tcp_listen_options credit_flow_default_credit
+	harmlessTerms        = strings.Fields(`consumer_timeout log log_levels cluster_nodes credit_flow_default_credit
 		msg_store_credit_disc_bound msg_store_file_size_limit msg_store_io_batch_size queue_index_max_journal_entries
 		lazy_queue_explicit_gc_run_operation_threshold fhc_read_buffering fhc_write_buffering sample_retention_policies rates_mode`)
 )
@@ -26,12 +26,13 @@ var (
 var builtInPlugins = strings.Fields(`rabbitmq_management rabbitmq_management_agent rabbitmq_web_dispatch rabbitmq_prometheus
 	rabbitmq_auth_mechanism_ssl rabbitmq_consistent_hash_exchange rabbitmq_delayed_message_exchange`)
 
-// atoms visits a file's atoms, each with the brackets that are open around it and whether it comes
-// straight after a brace, as a name does.
+// atoms visits a file's atoms and strings, each with the brackets that are open around it and whether
+// it comes straight after a brace, as a name does. A string is left out of its entry: it may be a secret.
 func atoms(path, text string, visit func(e entry, depth int, isName bool)) {
 	line, depth, previous := 1, 0, ""
 	for _, token := range erlangToken.FindAllString(text, -1) {
 		line += strings.Count(token, "\n")
+		e := entry{where: fmt.Sprintf("%s:%d", path, line)}
 		switch token[0] {
 		case '%', '\n':
 			continue
@@ -40,8 +41,10 @@ func atoms(path, text string, visit func(e entry, depth int, isName bool)) {
 		case ']', '}':
 			depth--
 		case '"':
+			visit(e, depth, false)
 		default:
-			visit(entry{where: fmt.Sprintf("%s:%d", path, line), key: strings.Trim(token, "'")}, depth, previous == "{")
+			e.key = strings.Trim(token, "'")
+			visit(e, depth, previous == "{")
 		}
 		previous = token
 	}
@@ -101,7 +104,7 @@ func (d *draft) vetArguments(e entry) {
 func (d *draft) vetTerm(e entry, application string) {
 	k := index.find(e.key)
 	harmless := slices.Contains(harmlessApplications, application) || slices.Contains(harmlessTerms, e.key) ||
-		application == "rabbit" && k != nil && k.set == nil
+		application == "rabbit" && k != nil && k.set == nil && !strings.HasSuffix(e.key, "_options") // those hold more as terms
 	if e.key = application + "." + e.key; harmless {
 		d.notice(e, "has no effect, since usagi applies no Erlang terms")
 	} else {
@@ -137,7 +140,7 @@ func (d *draft) vetPlugin(e entry) {
 		d.fail(e.errorf("usagi lacks this plugin, which restricts access: " + noTrustStore))
 	case e.key == "rabbitmq_prometheus" && !d.metrics.plain.given() && !d.metrics.secure.given():
 		d.notice(e, "opens no port of its own: set prometheus.tcp.port = 15692, or scrape /metrics on the HTTP port")
-	case !slices.Contains(builtInPlugins, e.key):
-		d.notice(e, "is a plugin that usagi lacks")
+	case e.key != "" && !slices.Contains(builtInPlugins, e.key):
+		d.notice(e, "names a plugin that usagi lacks")
 	}
 }

@@ -41,7 +41,7 @@ func (m Machine) layout(given string) (layout, error) {
 	}
 	switch info, err := os.Stat(given); {
 	case err != nil:
-		return layout{}, fmt.Errorf("cannot read the settings: %w", err)
+		return layout{}, unreadable(err)
 	case info.IsDir():
 		return layout{dirs: []string{given}}, nil
 	case slices.Contains(mainFiles, filepath.Base(given)):
@@ -70,21 +70,21 @@ func ifPresent(path string) []string {
 
 // readFiles gathers the entries of each directory in turn: its main file, then its conf.d.
 func (d *draft) readFiles(l layout) error {
-	var paths []string
-	if l.main = cmp.Or(l.main, withExtension(d.env.get("CONFIG_FILE"), ".conf")); l.main != "" {
-		paths = append(paths, l.main)
-		for _, unread := range l.present(mainFiles...) {
-			if !sameFile(unread, l.main) {
-				d.notice(entry{where: unread, key: filepath.Base(unread)}, "is not read, since "+l.main+" was asked for")
-			}
-		}
+	main, replaced := l.main, mainFiles
+	if main == "" {
+		main, replaced = withExtension(d.env.get("CONFIG_FILE"), ".conf"), mainFiles[:1]
 	}
-	for _, dir := range l.dirs {
-		here := layout{dirs: []string{dir}}
-		if l.main == "" {
-			paths = append(paths, here.present(mainFiles...)...)
+	var paths []string
+	if main != "" {
+		paths = append(paths, main)
+	}
+	for _, path := range l.present(append(slices.Clone(mainFiles), dropInDir)...) {
+		switch name := filepath.Base(path); {
+		case main == "" || !slices.Contains(replaced, name):
+			paths = append(paths, path)
+		case !sameFile(path, main):
+			d.notice(entry{where: path, key: name}, "file is not read, since another was asked for in its place")
 		}
-		paths = append(paths, here.present(dropInDir)...)
 	}
 	if dropIns := d.env.get("CONFIG_FILES"); dropIns != "" {
 		matches, err := glob(dropIns)
@@ -136,7 +136,7 @@ func (d *draft) readAll(paths []string) error {
 	for _, path := range paths {
 		files, err := FilesIn(path, ".conf")
 		if err != nil {
-			return fmt.Errorf("cannot read the settings: %w", err)
+			return unreadable(err)
 		}
 		for _, file := range files {
 			if err := d.readFile(file); err != nil {
@@ -147,10 +147,17 @@ func (d *draft) readAll(paths []string) error {
 	return nil
 }
 
+func unreadable(err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("cannot read the settings: %w; let this user read them, or name others with --config", err)
+	}
+	return fmt.Errorf("cannot read the settings: %w", err)
+}
+
 func (d *draft) read(path string) (string, error) {
 	text, err := ReadText(path)
 	if err != nil {
-		return "", fmt.Errorf("cannot read the settings: %w", err)
+		return "", unreadable(err)
 	}
 	d.Files = append(d.Files, path)
 	return text, nil
@@ -170,7 +177,11 @@ func (d *draft) readFile(path string) error {
 	}
 	for _, e := range entries {
 		if e.key != include {
-			d.entries[e.key] = numbered{e, d.count}
+			// One file may be meant to override another, but hardly itself.
+			if old := d.entries[e.key]; old.file == path && old.value != e.value {
+				d.notice(old.entry, "has no effect, since a later line sets it again")
+			}
+			d.entries[e.key] = numbered{e, path, d.count}
 			d.count++
 			continue
 		}

@@ -67,7 +67,7 @@ management.{http_log_dir,delegate_count,login_session_timeout,db_cache_multiplie
 management.{rates_mode,sample_retention_policies.*.*,require_auth_for_api_reference,restrictions.quorum_queue_replica_operations.disabled}
 management.oauth_{enabled,disable_basic_auth,provider_url,client_id,client_secret,response_type,metadata_url,scopes,initiated_logon_type}
 management.oauth_{authorization_endpoint_params,token_endpoint_params,resource_servers}.**
-management.listener.ssl_opts management_agent.disable_metrics_collector
+management.listener.ssl_opts management_agent.{disable_metrics_collector,filter_aggregated_queue_metrics_pattern}
 {management.tcp,management.ssl,management.listener.server,prometheus.tcp,prometheus.ssl}.{compress,max_keepalive}
 {management.tcp,management.ssl,management.listener.server,prometheus.tcp,prometheus.ssl}.{idle,inactivity,request,shutdown}_timeout
 {management,prometheus}.ssl.backlog prometheus.{path,return_per_object_metrics,filter_aggregated_queue_metrics_pattern}

@@ -17,8 +17,7 @@ const (
 )
 
 // keys are those that usagi honours. The tables in docs/configuration.md and docs/tls.md follow from them.
-var keys = slices.Concat(listenerKeys, accessKeys, limitKeys, httpKeys, logKeys,
-	tlsKeys("ssl_options", func(d *draft) *tlsDraft { return &d.amqp.tls }),
+var keys = slices.Concat(listenerKeys, accessKeys, limitKeys, httpKeys, logKeys, amqpTLSKeys, certificateKeys,
 	undocumented(tlsKeys("management.ssl", func(d *draft) *tlsDraft { return &d.http.tls })),
 	undocumented(tlsKeys("management.listener.ssl_opts", func(d *draft) *tlsDraft { return &d.legacy.tls })),
 	undocumented(tlsKeys("prometheus.ssl", func(d *draft) *tlsDraft { return &d.metrics.tls })),
@@ -32,7 +31,7 @@ func undocumented(keys []key) []key {
 }
 
 var (
-	definitionsPath = into(text, func(d *draft) *string { return &d.Definitions })
+	definitionsPath = into(readable, func(d *draft) *string { return &d.Definitions })
 	hashingModule   = convert(oneOf(hashingPrefix+"sha256", hashingPrefix+"sha512", hashingPrefix+"md5"),
 		func(module string) string { return strings.TrimPrefix(module, hashingPrefix) })
 )
@@ -57,11 +56,11 @@ var accessKeys = []key{
 			return err
 		}},
 	{name: "default_permissions.configure", usual: "`.*`", about: "what that user may declare and delete",
-		set: into(optional(anyText), func(d *draft) **string { return &d.Seed.Configure })},
+		set: into(optional(pattern), func(d *draft) **string { return &d.Seed.Configure })},
 	{name: "default_permissions.write", usual: "`.*`", about: "and publish to",
-		set: into(optional(anyText), func(d *draft) **string { return &d.Seed.Write })},
+		set: into(optional(pattern), func(d *draft) **string { return &d.Seed.Write })},
 	{name: "default_permissions.read", usual: "`.*`", about: "and read from",
-		set: into(optional(anyText), func(d *draft) **string { return &d.Seed.Read })},
+		set: into(optional(pattern), func(d *draft) **string { return &d.Seed.Read })},
 	{name: "definitions.local.path", about: "a file of definitions, or a directory of `*.json`, to import at every start", set: definitionsPath},
 	{name: "load_definitions", about: "the same", set: definitionsPath},
 	{name: "management.load_definitions", set: definitionsPath},
@@ -86,12 +85,6 @@ var accessKeys = []key{
 		}},
 	{name: "password_hashing_module", usual: "PBKDF2", about: "for new passwords: `rabbit_password_hashing_sha256`, `_sha512` or `_md5`",
 		set: into(hashingModule, func(d *draft) *string { return &d.Hashing })},
-	{name: "ssl_cert_login_from", usual: "`distinguished_name`", about: "the user of a certificate; or `common_name`, `subject_alternative_name`",
-		set: into(oneOf("distinguished_name", CommonName, "subject_alternative_name", "subject_alt_name"), func(d *draft) *string { return &d.loginFrom })},
-	{name: "ssl_cert_login_san_type", usual: "`dns`", about: "the type of that alternative name; or `email`, `uri`, `ip`",
-		set: into(oneOf(DNSName, Email, URI, IPAddress), func(d *draft) *string { return &d.sanType })},
-	{name: "ssl_cert_login_san_index", usual: "0", about: "which of that type",
-		set: into(integer(0, math.MaxInt32), func(d *draft) *int { return &d.CertificateUser.Index })},
 }
 
 var channelMax = convert(integer(0, math.MaxUint16), func(n int) int {
@@ -148,7 +141,7 @@ func header(name string) setter {
 	}
 }
 
-var pathPrefix = convert(anyText, func(s string) string { return strings.TrimSuffix(path.Join("/", s), "/") })
+func pathPrefix(s string) (string, error) { return strings.TrimSuffix(path.Join("/", s), "/"), nil }
 
 var seconds = convert(integer(0, math.MaxInt32), func(n int) time.Duration { return time.Duration(n) * time.Second })
 

@@ -149,19 +149,46 @@ func (d *draft) moveAMQP(host, number entry) {
 
 // listen works out the listeners. A flag takes the place of those of its protocol that have no TLS.
 func (d *draft) listen(flags Flags) {
+	d.listenAMQP(flags.AMQP)
+	d.listenHTTP(flags.HTTP)
+	if d.metrics.plain.given() && !d.metrics.noPlain {
+		d.add(Metrics, "15692", nil, d.metrics.plain)
+	}
+	if d.metrics.secure.given() {
+		d.add(Metrics, "15691", &d.metrics.tls, d.metrics.secure)
+	}
+	for _, tls := range []*tlsDraft{&d.amqp.tls, &d.legacy.tls, &d.metrics.tls} {
+		if tls.prefix != "" && !tls.used {
+			d.notice(entry{where: tls.where.where, key: tls.prefix}, "has no effect, since no listener with TLS uses it")
+		}
+	}
+}
+
+func (d *draft) shut(addresses []address) {
+	for _, a := range addresses {
+		d.notice(a.where, "has no effect, since another line asks for none")
+	}
+}
+
+func (d *draft) listenAMQP(flag string) {
 	switch {
-	case flags.AMQP != "":
-		d.addFlag(AMQP, "--amqp", flags.AMQP)
+	case flag != "":
+		d.addFlag(AMQP, "--amqp", flag)
 	case d.amqp.noPlain:
+		d.shut(d.amqp.plain)
 	case len(d.amqp.plain) == 0:
 		d.add(AMQP, "5672", nil, address{})
 	default:
 		d.add(AMQP, "5672", nil, d.amqp.plain...)
 	}
-	if !d.amqp.noSecure {
+	if d.amqp.noSecure {
+		d.shut(d.amqp.secure)
+	} else {
 		d.add(AMQP, "5671", &d.amqp.tls, d.amqp.secure...)
 	}
+}
 
+func (d *draft) listenHTTP(flag string) {
 	// The older keys stand for whichever of the newer are missing.
 	secure, tls := d.http.secure, &d.http.tls
 	switch legacy := d.legacy.address; {
@@ -173,24 +200,17 @@ func (d *draft) listen(flags Flags) {
 	case legacy.given():
 		d.notice(legacy.where, "has no effect, since management.tcp or management.ssl takes its place")
 	}
-	if !secure.given() && tls.CertFile != "" {
+	if !secure.given() && tls.prefix != "" {
 		secure = address{port: "15671", where: tls.where}
 	}
 	switch {
-	case flags.HTTP != "":
-		d.addFlag(API, "--http", flags.HTTP)
+	case flag != "":
+		d.addFlag(API, "--http", flag)
 	case d.http.plain.given() || !secure.given():
 		d.add(API, "15672", nil, d.http.plain)
 	}
 	if secure.given() {
 		d.add(API, "15671", tls, secure)
-	}
-
-	if d.metrics.plain.given() && !d.metrics.noPlain {
-		d.add(Metrics, "15692", nil, d.metrics.plain)
-	}
-	if d.metrics.secure.given() {
-		d.add(Metrics, "15691", &d.metrics.tls, d.metrics.secure)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/adrg/xdg"
 )
@@ -58,6 +59,7 @@ type draft struct {
 
 type numbered struct {
 	entry
+	file   string
 	number int
 }
 
@@ -66,6 +68,7 @@ type threshold struct{ absolute, relative *Amount }
 
 func newDraft(m Machine) *draft {
 	return &draft{
+		Config:  Config{HTTP: HTTP{CORSMaxAge: 30 * time.Minute}},
 		env:     environment{process: m.Getenv, file: map[string]entry{}, asked: map[string]bool{}},
 		entries: map[string]numbered{}, loopback: map[string]bool{"guest": true},
 	}
@@ -139,8 +142,8 @@ func (d *draft) set(k *key, e entry) {
 func (d *draft) finish(flags Flags) {
 	d.listen(flags)
 	d.finishLog()
-	d.MemoryWatermark = cmp.Or(d.watermark.absolute, d.watermark.relative)
-	d.DiskFreeLimit = cmp.Or(d.diskFree.absolute, d.diskFree.relative)
+	d.MemoryWatermark = d.choose(d.watermark, "vm_memory_high_watermark")
+	d.DiskFreeLimit = d.choose(d.diskFree, "disk_free_limit")
 
 	d.LoopbackUsers = []string{}
 	for _, user := range slices.Sorted(maps.Keys(d.loopback)) {
@@ -157,6 +160,13 @@ func (d *draft) finish(flags Flags) {
 	if e := cmp.Or(d.env.find("DEFAULT_USER"), d.entries["default_user"].entry); e.value != "" && d.Definitions != "" {
 		d.notice(e, "has no effect, since a node that loads definitions takes its users from them")
 	}
+}
+
+func (d *draft) choose(t threshold, name string) *Amount {
+	if t.absolute != nil && t.relative != nil {
+		d.notice(d.entries[name+".relative"].entry, "has no effect, since the absolute one wins")
+	}
+	return cmp.Or(t.absolute, t.relative)
 }
 
 func (d *draft) finishMechanisms() {

@@ -8,10 +8,7 @@ import (
 )
 
 // maxSubstitutions bounds the work for one value, and so ends a loop of keys.
-const (
-	maxSubstitutions = 32
-	maxValueSize     = 64 << 10
-)
+const maxSubstitutions = 32
 
 var substitution = regexp.MustCompile(`\$\(([^()]+)\)`)
 
@@ -44,7 +41,7 @@ func (d *draft) substitute(e entry, budget *int) (value string, err error) {
 		return text
 	})
 	if err == nil && len(value) > maxValueSize {
-		err = errors.New("the value is longer than 64 KiB")
+		err = errTooLong
 	}
 	return value, err
 }

@@ -15,8 +15,11 @@ import (
 )
 
 const (
-	maxFileSize = 1 << 20
-	maxKeySize  = 256
+	maxFileSize  = 1 << 20
+	maxKeySize   = 256
+	maxValueSize = 16 << 10
+
+	typographicQuotes = "‘’“”„«"
 
 	include = "include" // stands as the key of a line that names other files
 )
@@ -40,7 +43,9 @@ var (
 	includeForm = regexp.MustCompile(`^include\s+([^=\s].*)$`)
 	lineEnds    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-	errHash = errors.New("a # begins a comment, which would cut this value short: " +
+	errTooLong     = errors.New("the value is longer than 16 KiB")
+	errTypographic = errors.New("the value begins with a typographic quote: use ' or no quotes")
+	errHash        = errors.New("a # begins a comment, which would cut this value short: " +
 		"put the value in single quotes, or a space before the comment")
 	errDoubleQuotes = errors.New(`RabbitMQ takes double quotes as part of the value: write 'text' to leave them out, or '"text"' to keep them`)
 )
@@ -111,8 +116,8 @@ func cutKey(line string) (key, rest string, err error) {
 
 func (e *entry) readValue(text string) error {
 	first, _ := utf8.DecodeRuneInString(text)
-	switch first {
-	case '\'', '"':
+	switch {
+	case first == '\'' || first == '"':
 		value, after, closed := strings.Cut(text[1:], text[:1])
 		if !closed {
 			return fmt.Errorf("the value lacks its closing %c", first)
@@ -123,8 +128,8 @@ func (e *entry) readValue(text string) error {
 		if e.value = value; first == '"' {
 			e.doubt = errDoubleQuotes
 		}
-	case '‘', '’', '“', '”', '„', '«':
-		return fmt.Errorf("the value begins with the typographic quote %c: use ' or no quotes", first)
+	case strings.ContainsRune(typographicQuotes, first):
+		return errTypographic
 	default:
 		value, _, commented := strings.Cut(text, "#")
 		if e.value = trim(value); e.value == "" {

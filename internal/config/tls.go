@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"crypto/tls"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -25,20 +26,32 @@ type tlsDraft struct {
 	TLS
 	where             entry // any of its keys
 	prefix            string
+	used              bool
 	requirePeer       *bool
 	versions, ciphers []entry
+}
+
+var amqpTLSKeys = tlsKeys("ssl_options", func(d *draft) *tlsDraft { return &d.amqp.tls })
+
+var certificateKeys = []key{
+	{name: "ssl_cert_login_from", usual: "`distinguished_name`", about: "the user of a certificate; or `common_name`, `subject_alternative_name`",
+		set: into(oneOf("distinguished_name", CommonName, "subject_alternative_name", "subject_alt_name"), func(d *draft) *string { return &d.loginFrom })},
+	{name: "ssl_cert_login_san_type", usual: "`dns`", about: "the type of that alternative name; or `email`, `uri`, `ip`",
+		set: into(oneOf(DNSName, Email, URI, IPAddress), func(d *draft) *string { return &d.sanType })},
+	{name: "ssl_cert_login_san_index", usual: "0", about: "which of that type",
+		set: into(integer(0, math.MaxInt32), func(d *draft) *int { return &d.CertificateUser.Index })},
 }
 
 func tlsKeys(prefix string, of func(*draft) *tlsDraft) []key {
 	keys := []key{
 		{name: "certfile", about: "the server's certificate, and any intermediates after it",
-			set: into(text, func(d *draft) *string { return &of(d).CertFile })},
+			set: into(readable, func(d *draft) *string { return &of(d).CertFile })},
 		{name: "keyfile", usual: "`certfile`", about: "its private key",
-			set: into(text, func(d *draft) *string { return &of(d).KeyFile })},
+			set: into(readable, func(d *draft) *string { return &of(d).KeyFile })},
 		{name: "password", about: "of that key, if it is encrypted", secret: true,
 			set: into(secret, func(d *draft) *string { return &of(d).Password })},
 		{name: "cacertfile", about: "the CAs of clients; the server's intermediates may be here too",
-			set: into(text, func(d *draft) *string { return &of(d).CAFile })},
+			set: into(readable, func(d *draft) *string { return &of(d).CAFile })},
 		{name: "verify", usual: "`verify_none`", about: "`verify_peer` asks clients for a certificate, and checks it",
 			set: into(either("verify_peer", "verify_none"), func(d *draft) *bool { return &of(d).VerifyPeer })},
 		{name: "fail_if_no_peer_cert", usual: "`true` with `verify_peer`", about: "`false` lets in a client that has none",
@@ -77,6 +90,7 @@ func (d *draft) finishTLS(t *tlsDraft, listener entry) *TLS {
 	case !t.VerifyPeer && t.requirePeer != nil && *t.requirePeer:
 		d.fail(at("fail_if_no_peer_cert").errorf("no client is asked for a certificate: set %s.verify = verify_peer, or remove this", t.prefix))
 	}
+	t.used = true
 	t.KeyFile = cmp.Or(t.KeyFile, t.CertFile)
 	t.OptionalPeer = t.requirePeer != nil && !*t.requirePeer
 	d.finishVersions(t)

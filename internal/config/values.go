@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/dlclark/regexp2/v2"
 	"github.com/dustin/go-humanize"
 )
 
@@ -42,11 +44,25 @@ func optional[T any](read reader[T]) reader[*T] {
 
 func isNot(value, wanted string) error { return fmt.Errorf("%.64q is not %s", value, wanted) }
 
-func anyText(s string) (string, error) { return s, nil }
-
 func text(s string) (string, error) {
 	if s == "" {
 		return "", errors.New("the value is empty: give one, or remove the line")
+	}
+	return s, nil
+}
+
+// readable is the path of something that can be opened.
+func readable(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", fmt.Errorf("cannot open %.200q: %w", path, withoutPath(err))
+	}
+	return path, file.Close()
+}
+
+func pattern(s string) (string, error) {
+	if _, err := regexp2.Compile(s, regexp2.RE2); err != nil {
+		return "", isNot(s, "a regular expression, such as .* for everything")
 	}
 	return s, nil
 }

@@ -1,0 +1,52 @@
+package config
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var update = flag.Bool("update", false, "write the tables of keys into the manual")
+
+func TestTheManualListsTheKeys(t *testing.T) {
+	table := regexp.MustCompile(`(?m)^\| Key \| Default \| Meaning \|\n(\|.*\n)*`)
+	for page, groups := range map[string][][]key{
+		"../../docs/configuration.md": {listenerKeys, accessKeys, limitKeys, httpKeys, logKeys},
+		"../../docs/tls.md":           {amqpTLSKeys, certificateKeys},
+	} {
+		text, err := os.ReadFile(page)
+		must(t, err)
+		if tables := len(table.FindAll(text, -1)); tables != len(groups) {
+			t.Fatalf("%s has %d tables of keys, not %d", page, tables, len(groups))
+		}
+		want := table.ReplaceAllStringFunc(string(text), func(string) string {
+			var rows strings.Builder
+			rows.WriteString("| Key | Default | Meaning |\n| --- | --- | --- |\n")
+			for _, k := range groups[0] {
+				if k.about != "" {
+					fmt.Fprintf(&rows, "| `%s` | %s | %s |\n", k.name, k.usual, k.about)
+				}
+			}
+			groups = groups[1:]
+			return rows.String()
+		})
+		if *update {
+			must(t, os.WriteFile(page, []byte(want), 0o644))
+		} else if want != string(text) {
+			t.Errorf("%s is out of step: run go test ./internal/config -update", page)
+		}
+	}
+}
+
+func TestNoKeyHidesAnother(t *testing.T) {
+	for _, family := range index {
+		for _, k := range family {
+			if name := strings.Join(k.fill(nil), "."); index.find(name) != k.key {
+				t.Errorf("%s is hidden by %s", k.name, index.find(name).name)
+			}
+		}
+	}
+}
