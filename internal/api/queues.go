@@ -6,6 +6,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 type queue struct {
@@ -23,7 +24,7 @@ var (
 		{"durable", func(q *queue) any { return q.Durable }},
 		{"auto_delete", func(q *queue) any { return q.AutoDelete }},
 		{"exclusive", func(q *queue) any { return q.Owner() != nil }},
-		{"arguments", func(q *queue) any { return q.Arguments }},
+		{"arguments", func(q *queue) any { return q.Arguments.With("x-queue-type", wire.Text(q.Type())) }},
 		{"node", func(q *queue) any { return q.request.node() }},
 		{"state", func(*queue) any { return "running" }},
 		{"policy", func(q *queue) any { return orNull(q.Governance().Policy) }},

@@ -48,11 +48,11 @@ func badRequest(format string, args ...any) error {
 	return refusal.New(refusal.Precondition, format, args...)
 }
 
-// failures says how each of the core's refusals is sent.
+// failures says how each of the core's refusals is sent. Its text goes after the reason.
 var failures = map[refusal.Kind]failure{
 	refusal.NotFound:     {status: http.StatusNotFound, code: "not_found"},
-	refusal.Denied:       {status: http.StatusUnauthorized, code: "not_authorised"},
-	refusal.NotAllowed:   {status: http.StatusUnauthorized, code: "not_authorised"},
+	refusal.Denied:       {status: http.StatusUnauthorized, code: "not_authorised", reason: "Access refused. "},
+	refusal.NotAllowed:   {status: http.StatusUnauthorized, code: "not_authorised", reason: "Access refused. "},
 	refusal.Locked:       {status: http.StatusBadRequest, code: "bad_request"},
 	refusal.Precondition: {status: http.StatusBadRequest, code: "bad_request"},
 	refusal.Unavailable:  {status: http.StatusServiceUnavailable, code: "service_unavailable"},
@@ -65,7 +65,7 @@ func (r *request) failureOf(err error) failure {
 	}
 	if refused, ok := errors.AsType[*refusal.Error](err); ok {
 		known := failures[refused.Kind]
-		known.reason = err.Error()
+		known.reason += err.Error()
 		return known
 	}
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {

@@ -34,7 +34,7 @@ var routes = []route{
 	{"GET", "/api/channels", management, listChannels},
 	{"GET", "/api/channels/{channel}", management, showChannel},
 	{"GET", "/api/consumers", management, listConsumers},
-	{"GET", "/api/consumers/{vhost}", management, listConsumers},
+	{"GET", "/api/consumers/{vhost}", onlooker, listConsumers},
 
 	{"GET", "/api/exchanges", management, listExchanges},
 	{"GET", "/api/exchanges/{vhost}", management, listExchanges},
