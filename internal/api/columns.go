@@ -7,19 +7,24 @@ import (
 	"strings"
 )
 
+const maxColumns = 500
+
 // columns are the members that a caller wants, as a tree. A nil branch is the whole of its member.
 type columns map[string]columns
 
-// columns reads a list such as name,message_stats.publish_details.rate. It is nil if there is none.
-func (r *request) columns() columns {
-	if r.query.Get("columns") == "" {
-		return nil
+// readColumns reads a list such as name,message_stats.publish_details.rate.
+func (r *request) readColumns() error {
+	list := r.query.Get("columns")
+	if strings.Count(list, ",")+strings.Count(list, ".") >= maxColumns {
+		return badRequest("columns has more than %d names", maxColumns)
 	}
-	wanted := columns{}
-	for path := range strings.SplitSeq(r.query.Get("columns"), ",") {
-		wanted.add(strings.TrimSpace(path))
+	if list != "" {
+		r.columns = columns{}
+		for path := range strings.SplitSeq(list, ",") {
+			r.columns.add(strings.TrimSpace(path))
+		}
 	}
-	return wanted
+	return nil
 }
 
 func (c columns) add(path string) {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"iter"
+	"maps"
 	"slices"
 	"sort"
 	"sync"
@@ -16,10 +17,10 @@ const (
 	hour   = 60 * minute
 
 	samplePeriod = 5 * second
-	// sampleBudget is shared by a history's subjects that have changed. A sample takes 128 bytes.
+	// sampleBudget is for all of a history's subjects together. A sample takes 136 bytes.
 	sampleBudget = 50_000
-	// leastSamples are enough for a rate.
-	leastSamples = 2
+	// leastSamples are enough for a rate, and longestSeries for the whole of the retention.
+	leastSamples, longestSeries = 2, 256
 )
 
 // retention says how far apart the samples are that are kept up to some age.
@@ -81,17 +82,26 @@ func (h *history) record(now int64, readings iter.Seq2[any, reading]) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.previous, h.last = h.last, now
-	changing := 1
-	for subject, s := range h.series {
-		if s.seen != now {
-			delete(h.series, subject)
-		} else if len(s.samples) > 1 {
-			changing++
+	maps.DeleteFunc(h.series, func(_ any, s *series) bool { return s.seen != now })
+	most := h.share()
+	for _, s := range h.series {
+		s.thin(now, most)
+	}
+}
+
+// share is the most samples that a subject may keep, so that the longest series give way first.
+func (h *history) share() int {
+	most := longestSeries
+	for ; most > leastSamples; most /= 2 {
+		var total int
+		for _, s := range h.series {
+			total += min(len(s.samples), most)
+		}
+		if total <= sampleBudget {
+			break
 		}
 	}
-	for _, s := range h.series {
-		s.thin(now, max(sampleBudget/changing, leastSamples))
-	}
+	return most
 }
 
 func (h *history) note(subject any, latest sample) {

@@ -42,7 +42,7 @@ func changeLimit(r *request) (any, error) {
 		limits[r.PathValue("name")] = body.Int("value")
 	}
 	if r.names("vhost") {
-		return noContent, r.define(body, catalog.Definitions{VhostLimits: []catalog.LimitsOf{{Name: r.vhost(), Limits: limits}}})
+		return noContent, validated(r.define(body, catalog.Definitions{VhostLimits: []catalog.LimitsOf{{Name: r.vhost(), Limits: limits}}}))
 	}
 	err = r.define(body, catalog.Definitions{UserLimits: []catalog.LimitsOf{{Name: r.PathValue("user"), Limits: limits}}})
 	if refusal.Is(err, refusal.NotFound) && r.Method == http.MethodPut {

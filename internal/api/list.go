@@ -24,7 +24,7 @@ const (
 )
 
 // show answers with one thing, in the columns that the caller wants.
-func (r *request) show(item view) (any, error) { return r.columns().pick(item), nil }
+func (r *request) show(item view) (any, error) { return r.columns.pick(item), nil }
 
 // showFirst shows the first of a list, which may be empty.
 func (r *request) showFirst(items []view) (any, error) {
@@ -38,7 +38,7 @@ func (r *request) showFirst(items []view) (any, error) {
 // wants. As in RabbitMQ, only a page is filtered.
 func (r *request) list(items []view) (any, error) {
 	if !r.query.Has("page") {
-		return r.columns().pick(r.sorted(items)), nil
+		return r.columns.pick(r.sorted(items)), nil
 	}
 	page, pageErr := strconv.Atoi(r.query.Get("page"))
 	size, sizeErr := strconv.Atoi(cmp.Or(r.query.Get("page_size"), strconv.Itoa(defaultPageSize)))
@@ -57,7 +57,7 @@ func (r *request) list(items []view) (any, error) {
 	}
 	shown := r.sorted(items)[(page-1)*size : min(page*size, len(items))]
 	return object{
-		"items": r.columns().pick(shown), "item_count": len(shown), "filtered_count": len(items), "total_count": total,
+		"items": r.columns.pick(shown), "item_count": len(shown), "filtered_count": len(items), "total_count": total,
 		"page": page, "page_count": pages, "page_size": size,
 	}, nil
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/definitions"
+	"github.com/usagi-mq/usagi/internal/refusal"
 )
 
 // parameters has the policies only if the path asks for their component.
@@ -39,7 +40,15 @@ func putParameter(r *request) (any, error) {
 	var d catalog.Definitions
 	body.AddParameter(&d, r.PathValue("component"), r.vhost(), r.PathValue("name"))
 	existed := r.parameters() != nil
-	return afterPut(existed), r.define(body, d)
+	return afterPut(existed), validated(r.define(body, d))
+}
+
+// validated begins the refusal of a parameter's value as RabbitMQ does, since clients match on that.
+func validated(err error) error {
+	if refusal.Is(err, refusal.Precondition) {
+		return badRequest("Validation failed\n\n%v\n", err)
+	}
+	return err
 }
 
 func deleteParameter(r *request) (any, error) {

@@ -24,7 +24,7 @@ func putPolicy(r *request) (any, error) {
 		return nil, err
 	}
 	policy, existed := body.Policy(r.vhost(), r.PathValue("name"), r.byOperator()), r.policies() != nil
-	return afterPut(existed), r.define(body, catalog.Definitions{Policies: []catalog.Policy{policy}})
+	return afterPut(existed), validated(r.define(body, catalog.Definitions{Policies: []catalog.Policy{policy}}))
 }
 
 func deletePolicy(r *request) (any, error) {

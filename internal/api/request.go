@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"maps"
@@ -9,8 +10,10 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
@@ -24,8 +27,10 @@ type request struct {
 	server  *Server
 	broker  *broker.Broker
 	catalog *catalog.Catalog
-	query   url.Values
 	caller  caller
+
+	query   url.Values
+	columns columns
 	spans   [groups]span
 
 	// These are worked out when they are first needed.
@@ -40,7 +45,22 @@ func newRequest(s *Server, w http.ResponseWriter, raw *http.Request) *request {
 	if raw.ContentLength != 0 { // the server reads a body that the handler leaves
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(stallTimeout))
 	}
-	return &request{Request: raw, w: w, server: s, broker: s.broker, catalog: s.broker.Catalog(), query: raw.URL.Query()}
+	return &request{Request: raw, w: w, server: s, broker: s.broker, catalog: s.broker.Catalog()}
+}
+
+func (r *request) readURL() (err error) {
+	if r.Method == http.MethodPut && !utf8.ValidString(r.URL.Path) {
+		return badRequest("a name in the path is not UTF-8")
+	}
+	if r.query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
+		return badRequest("the query is malformed: %v", err)
+	}
+	for _, guard := range []string{"if-empty", "if-unused"} { // taken for false, one would cost messages
+		if _, err := strconv.ParseBool(r.query.Get(guard)); err != nil && r.query.Has(guard) {
+			return badRequest("%s must be true or false", guard)
+		}
+	}
+	return cmp.Or(r.readColumns(), r.readSpans())
 }
 
 func (r *request) vhost() string { return r.PathValue("vhost") }
@@ -53,7 +73,10 @@ func (r *request) fits(wildcard, value string) bool {
 	return !r.names(wildcard) || r.PathValue(wildcard) == value
 }
 
-func (r *request) flag(parameter string) bool { return r.query.Get(parameter) == "true" }
+func (r *request) flag(parameter string) bool {
+	set, _ := strconv.ParseBool(r.query.Get(parameter))
+	return set
+}
 
 func (r *request) meterOf(subject any, now reading) meter {
 	return meter{r, &r.server.objects, []any{subject}, now}

@@ -128,7 +128,8 @@ func (s *Server) handle(w http.ResponseWriter, raw *http.Request, by door) {
 }
 
 func (r *request) dispatch(by door) (any, error) {
-	path := r.URL.EscapedPath()
+	// EscapedPath alone would turn %2F into a slash if any other byte were left unescaped.
+	path := cmp.Or(r.URL.RawPath, r.URL.EscapedPath())
 	if by == publicDoor {
 		var prefixed bool
 		if path, prefixed = strings.CutPrefix(path, r.server.options.PathPrefix+"/"); !prefixed {
@@ -159,7 +160,7 @@ func (r *request) dispatch(by door) (any, error) {
 	if err := r.authorise(found.needs); err != nil {
 		return nil, err
 	}
-	if err := r.readSpans(); err != nil {
+	if err := r.readURL(); err != nil {
 		return nil, err
 	}
 	return found.handle(r)

@@ -19,6 +19,14 @@ const maxDepth = 100
 
 // Parse reads a JSON object, in UTF-8 or else with a byte-order mark. No text at all is an empty one.
 func Parse(saved []byte) (*Entry, error) {
+	text, err := decodeText(saved)
+	if err != nil {
+		return nil, err
+	}
+	return parseText(text)
+}
+
+func decodeText(saved []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), saved)
 	if err != nil {
 		return nil, refusal.New(refusal.Precondition, "the text cannot be decoded: %v", err)
@@ -26,6 +34,10 @@ func Parse(saved []byte) (*Entry, error) {
 	if _, valid, err := transform.Bytes(encoding.UTF8Validator, text); err != nil { // JSON would alter names silently
 		return nil, faultAt(text, valid, "the text is not UTF-8: save it as that")
 	}
+	return text, nil
+}
+
+func parseText(text []byte) (*Entry, error) {
 	if at := tooDeep(text, maxDepth); at >= 0 {
 		return nil, faultAt(text, at, fmt.Sprintf("the JSON is nested more than %d levels deep", maxDepth))
 	}
@@ -33,7 +45,7 @@ func Parse(saved []byte) (*Entry, error) {
 	if len(text) == 0 {
 		return e, nil
 	}
-	err = json.Unmarshal(text, &e.fields)
+	err := json.Unmarshal(text, &e.fields)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return nil, faultAt(text, max(int(syntax.Offset)-1, 0), "not JSON: "+syntax.Error())
 	}
@@ -41,6 +53,20 @@ func Parse(saved []byte) (*Entry, error) {
 		return nil, refusal.New(refusal.Precondition, "the JSON must be an object")
 	}
 	return e, nil
+}
+
+// repeatedList finds in a valid object the first list whose name comes again.
+func repeatedList(text []byte) string {
+	decoder, lists := json.NewDecoder(bytes.NewReader(text)), map[json.Token]bool{}
+	for _, _ = decoder.Token(); decoder.More(); {
+		name, _ := decoder.Token()
+		var value json.RawMessage
+		if decoder.Decode(&value) != nil || lists[name] {
+			return fmt.Sprint(name)
+		}
+		lists[name] = value[0] == '['
+	}
+	return ""
 }
 
 func faultAt(text []byte, offset int, cause string) error {

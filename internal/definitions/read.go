@@ -69,8 +69,12 @@ var sections = []section{
 
 // Decode is Read for a file in memory. If a vhost is given, only what can be in one is read, and all
 // of it goes there.
-func Decode(text []byte, vhost string) (d catalog.Definitions, err error) {
-	file, err := Parse(text)
+func Decode(saved []byte, vhost string) (d catalog.Definitions, err error) {
+	text, err := decodeText(saved)
+	if err != nil {
+		return d, err
+	}
+	file, err := parseText(text)
 	if err != nil {
 		return d, err
 	}
@@ -79,6 +83,9 @@ func Decode(text []byte, vhost string) (d catalog.Definitions, err error) {
 	}
 	if len(file.fields) > 0 && !slices.ContainsFunc(sections, func(s section) bool { return file.Has(s.name) }) {
 		return d, refusal.New(refusal.Precondition, "these are not definitions: there is no list such as users, vhosts or queues")
+	}
+	if name := repeatedList(text); name != "" {
+		file.Fail(name, "is there twice: make one list of the two")
 	}
 	for _, s := range sections {
 		if vhost != "" && !s.ofVhost {
