@@ -1,0 +1,33 @@
+package usagi
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func TestAnEmbeddedBrokerHeedsOnlyItsConfig(t *testing.T) {
+	t.Setenv("RABBITMQ_DEFAULT_USER", "other")
+	t.Setenv("USAGI_CONFIG", "missing")
+	plain := startIn(t, t.TempDir())
+	dial(t, "amqp://guest:guest@"+plain.AMQPAddr())
+	if plain.HTTPAddr() != "" || plain.HTTPURL() != "" {
+		t.Errorf("it serves HTTP on %s", plain.HTTPAddr())
+	}
+
+	file := filepath.Join(t.TempDir(), "test.conf")
+	must(t, os.WriteFile(file, []byte("default_user = ada\ndefault_pass = p@ss/word\ndefault_vhost = a/b\nmanagement.path_prefix = mq"), 0o600))
+	b, err := Start(Config{DataDir: t.TempDir(), AMQPAddr: anyPort, HTTPAddr: anyPort, ConfigFile: file})
+	must(t, err)
+	defer b.Close()
+	if vhost := dial(t, b.AMQPURL()).conn.Config.Vhost; vhost != "a/b" {
+		t.Errorf("the vhost is %q", vhost)
+	}
+	reply, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get(b.HTTPURL() + "/api/whoami")
+	must(t, err)
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusOK {
+		t.Error(reply.Status)
+	}
+}
