@@ -1,0 +1,70 @@
+package ctl
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+
+	"github.com/usagi-mq/usagi/internal/client"
+)
+
+func exportDefinitions(c *call) error {
+	file := c.args[0]
+	if file != "-" {
+		if _, err := os.Stat(filepath.Dir(file)); errors.Is(err, fs.ErrNotExist) {
+			return badArgument("Directory %s does not exist", filepath.Dir(file))
+		}
+		c.inform(`Exporting definitions in JSON to a file at "%s" ...`, file)
+	}
+	var text json.RawMessage
+	if err := c.get(&text, "definitions"); err != nil {
+		return err
+	}
+	if file == "-" {
+		return c.printJSON(text)
+	}
+	// It holds the hashes of passwords, so a new file is for its owner alone.
+	if err := os.WriteFile(file, append(text, '\n'), 0o600); err != nil {
+		return fail(exitData, "Could not write the definitions: %v", err)
+	}
+	return nil
+}
+
+func importDefinitions(c *call) error {
+	text, err := c.readDefinitions()
+	if err != nil {
+		return err
+	}
+	if len(bytes.TrimSpace(text)) == 0 {
+		return fail(exitData, "The input is empty")
+	}
+	err = c.post(text, "definitions")
+	if refused, ok := errors.AsType[*client.Refusal](err); ok && refused.Status != http.StatusUnauthorized {
+		return fail(exitData, "Nothing was imported: %v", err)
+	}
+	if err == nil {
+		c.inform("Successfully imported the definitions.")
+	}
+	return err
+}
+
+func (c *call) readDefinitions() ([]byte, error) {
+	if len(c.args) == 0 || c.args[0] == "-" {
+		c.inform("Importing definitions in JSON from standard input ...")
+		return io.ReadAll(c.in)
+	}
+	text, err := os.ReadFile(c.args[0])
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, badArgument("File %s does not exist", c.args[0])
+	case err != nil:
+		return nil, badArgument("%v", err)
+	}
+	c.inform(`Importing definitions in JSON from a file at "%s" ...`, c.args[0])
+	return text, nil
+}

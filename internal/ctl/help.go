@@ -1,0 +1,92 @@
+package ctl
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/spf13/pflag"
+
+	"github.com/usagi-mq/usagi/internal/client"
+)
+
+// lacking are the verbs of RabbitMQ's tools that usagi does not have, so that none is taken for a typo.
+var lacking = strings.Fields(`activate_free_disk_space_monitoring autocomplete certificates change_cluster_node_type
+	check_certificate_expiration check_if_any_deprecated_features_are_used cipher_suites command_line_arguments consume_event_stream
+	deactivate_free_disk_space_monitoring decode decrypt_conf_value delete_shovel directories discover_peers encode encrypt_conf_value
+	environment erlang_cookie_hash erlang_cookie_sources erlang_version eval eval_file exec federation_status force_boot force_gc
+	force_reset force_standalone_khepri_boot forget_cluster_node has_reached_target_cluster_size is_booting join_cluster list_ciphers
+	list_deprecated_features list_hashes list_network_interfaces list_node_auth_attempt_stats list_unresponsive_queues log_location
+	log_tail log_tail_stream maybe_stuck memory_breakdown observer os_env reconcile_vhosts remote_shell
+	remove_classic_queue_mirroring_from_policies rename_cluster_node report reset reset_stats_db resolve_hostname resolver_info
+	restart_shovel restart_vhost resume_listeners rotate_logs runtime_thread_stats schema_info set_log_level shovel_status stop_app
+	suspend_listeners tls_versions trace_off trace_on update_cluster_nodes`)
+
+func (t *Tool) unknown(name string) error {
+	if slices.Contains(lacking, name) {
+		return failBare(exitUsage, "Command '%s' is one of RabbitMQ's that usagi does not have. See '%s help'.", name, t.name)
+	}
+	hint, least := fmt.Sprintf("See '%s help'.", t.name), 4
+	name = fmt.Sprintf("%.64s", loginOfURL.ReplaceAllString(name, "://"))
+	for v := range t.verbs() {
+		if distance := levenshtein.ComputeDistance(name, v.name()); distance < least {
+			hint, least = fmt.Sprintf("Did you mean '%s'?", v.name()), distance
+		}
+	}
+	return failBare(exitUsage, "Command '%s' not found.\n%s", name, hint)
+}
+
+func help(c *call) error {
+	c.answered = true
+	var v *verb
+	if len(c.args) > 0 {
+		if v = c.tool.find(c.args[0]); v == nil {
+			return c.tool.unknown(c.args[0])
+		}
+	}
+	c.out.WriteString(c.tool.usage(v) + "\nGeneral options:\n\n" + describe(generalOptions))
+	reaching := pflag.NewFlagSet("", pflag.ContinueOnError)
+	new(client.Target).AddFlags(reaching)
+	c.out.WriteString("\nWithout these, the local node is meant:\n\n" + reaching.FlagUsages())
+	return nil
+}
+
+// usage describes a verb, or with nil lists them all.
+func (t *Tool) usage(v *verb) string {
+	var text strings.Builder
+	if v != nil {
+		fmt.Fprintf(&text, "\nUsage\n\n%s [<option>...] %s\n\n%s.\n", t.name, v.usage, v.about)
+		if v.options != nil {
+			fmt.Fprintf(&text, "\nOptions:\n\n%s", describe(v.options))
+		}
+		if v.parameter(0) == "column" {
+			fmt.Fprintf(&text, "\nColumns: %s\n", strings.Join(v.list.names(), ", "))
+		}
+		return text.String()
+	}
+	fmt.Fprintf(&text, "\nUsage\n\n%s [<option>...] <command> [<argument>...]\n", t.name)
+	for _, topic := range t.topics {
+		fmt.Fprintf(&text, "\n%s:\n\n", topic.title)
+		for _, v := range topic.verbs {
+			fmt.Fprintf(&text, "   %-35s%s\n", v.name(), v.about)
+		}
+	}
+	fmt.Fprintf(&text, "\nUse '%s help <command>' to learn more about one.\n", t.name)
+	return text.String()
+}
+
+func describe(options []*option) string {
+	var text strings.Builder
+	for _, o := range options {
+		form := "    --" + o.name
+		if o.short != "" {
+			form = "-" + o.short + ", --" + o.name
+		}
+		if o.placeholder != "" {
+			form += " <" + o.placeholder + ">"
+		}
+		fmt.Fprintf(&text, "  %-36s%s\n", form, o.about)
+	}
+	return text.String()
+}

@@ -1,0 +1,30 @@
+package ctl
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/client"
+)
+
+func purgeQueue(c *call) error {
+	return explain(c.delete("queues", c.vhost(), c.args[0], "contents"), failBare(exitData, "Object (queue, stream, exchange, etc) was not found"))
+}
+
+func deleteQueue(c *call) error {
+	var conditions []string
+	if c.on(ifEmptyOption) {
+		conditions = append(conditions, "if queue is empty ")
+	}
+	if c.on(ifUnusedOption) {
+		conditions = append(conditions, "if queue is unused ")
+	}
+	c.inform("Deleting queue '%s' on vhost '%s' %s...", c.args[0], c.vhost(), strings.Join(conditions, "and "))
+	query := fmt.Sprintf("?if-empty=%t&if-unused=%t", c.on(ifEmptyOption), c.on(ifUnusedOption))
+	var deleted struct{ Messages int }
+	if err := c.do(client.Request{Method: http.MethodDelete, Path: client.Path("usagi", "queues", c.vhost(), c.args[0]) + query}, &deleted); err != nil {
+		return explain(err, fail(exitUsage, "No such queue was found"))
+	}
+	return c.answer("Queue was successfully deleted with %d ready messages", deleted.Messages)
+}

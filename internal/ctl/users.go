@@ -1,0 +1,171 @@
+package ctl
+
+import (
+	"bufio"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+
+	"github.com/usagi-mq/usagi/internal/client"
+)
+
+// password is the argument at that index or else a line of standard input, trimmed as RabbitMQ does.
+func (c *call) password(index int) (password string, err error) {
+	if index < len(c.args) {
+		password = c.args[index]
+	} else if password, err = c.promptForPassword(); err != nil {
+		return "", err
+	} else if password = strings.TrimSpace(strings.TrimPrefix(password, "\ufeff")); password == "" {
+		return "", fail(exitData, "Password is not provided via argument or stdin")
+	}
+	if !utf8.ValidString(password) { // JSON would change it
+		return "", fail(exitData, "The password is not in UTF-8")
+	}
+	return password, nil
+}
+
+func (c *call) promptForPassword() (string, error) {
+	c.inform("Password: ")
+	if file, ok := c.in.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		if c.quiet() {
+			fmt.Fprintln(c.errs, "Password: ")
+		}
+		typed, err := term.ReadPassword(int(file.Fd()))
+		return string(typed), err
+	}
+	lines := bufio.NewScanner(c.in)
+	lines.Scan()
+	return lines.Text(), lines.Err()
+}
+
+// credential is the member of a user that sets a password. The empty hash accepts none.
+func credential(password string) object {
+	if password == "" {
+		return object{"password_hash": ""}
+	}
+	return object{"password": password}
+}
+
+type user struct {
+	Name string
+	Tags []string
+}
+
+// findUser reads the whole list, since /api/users/NAME is another route for some names.
+func (c *call) findUser(name string, missing error) (user, error) {
+	var users []user
+	if err := c.get(&users, "users"); err != nil {
+		return user{}, err
+	}
+	if i := slices.IndexFunc(users, func(u user) bool { return u.Name == name }); i >= 0 {
+		return users[i], nil
+	}
+	return user{}, missing
+}
+
+// changeUser changes the user that the first argument names, whom a bare PUT would create.
+func (c *call) changeUser(changes object, missing error) error {
+	u, err := c.findUser(c.args[0], missing)
+	if err != nil {
+		return err
+	}
+	body := object{"tags": append([]string{}, u.Tags...)}
+	maps.Copy(body, changes)
+	return c.put(body, "users", u.Name)
+}
+
+func noUser(name string) error { return fail(exitNoUser, `User "%s" does not exist`, name) }
+
+func addUser(c *call) error {
+	name := c.args[0]
+	if name == "" {
+		return badArgument("user cannot be an empty string")
+	}
+	password, err := c.password(1)
+	if err != nil {
+		return err
+	}
+	body := credential(password)
+	if c.on(hashedOption) {
+		if _, err := base64.StdEncoding.DecodeString(password); err != nil {
+			return badArgument("Could not Base64 decode provided password hash value")
+		}
+		body = object{"password_hash": password}
+	}
+	absent := noUser(name)
+	switch _, err := c.findUser(name, absent); {
+	case err == nil && c.wantsJSON():
+		return fail(exitUnavailable, "User %s already exists", name)
+	case err == nil:
+		return fail(exitSoftware, `User "%s" already exists`, name)
+	case !errors.Is(err, absent):
+		return err
+	}
+	body["tags"] = []string{}
+	if err := c.put(body, "users", name); err != nil {
+		return err
+	}
+	const done = "Done. Don't forget to grant the user permissions to some virtual hosts! See 'rabbitmqctl help set_permissions' to learn more."
+	if c.wantsJSON() {
+		return c.printJSON(object{"message": done, "node": c.nodeName(), "status": "ok"})
+	}
+	c.inform(done)
+	return nil
+}
+
+func deleteUser(c *call) error { return explain(c.delete("users", c.args[0]), nil) }
+
+func changePassword(c *call) error {
+	password, err := c.password(1)
+	if err != nil {
+		return err
+	}
+	return c.changeUser(credential(password), noUser(c.args[0]))
+}
+
+func clearPassword(c *call) error { return c.changeUser(credential(""), noUserTerm(c.args[0])) }
+
+func setUserTags(c *call) error { return c.changeUser(object{"tags": c.args[1:]}, noUser(c.args[0])) }
+
+func authenticateUser(c *call) error {
+	password, err := c.password(1)
+	if err != nil {
+		return err
+	}
+	var reply struct{ Authenticated bool }
+	err = c.do(client.Request{
+		Method: http.MethodPost, Path: client.Path("usagi", "authenticate"), Body: object{"username": c.args[0], "password": password},
+	}, &reply)
+	switch {
+	case err != nil:
+		return err
+	case !reply.Authenticated:
+		return fail(exitData, "Error: failed to authenticate user \"%s\"\nuser '%[1]s' - invalid credentials", c.args[0])
+	}
+	return c.answer("Success")
+}
+
+// hashPassword gives RabbitMQ's salted SHA-256, which is what a hash that names no algorithm is taken for.
+func hashPassword(c *call) error {
+	password, err := c.password(0)
+	if err != nil {
+		return err
+	}
+	if password == "" {
+		return badArgument("password cannot be an empty string")
+	}
+	salt := make([]byte, 4)
+	rand.Read(salt)
+	digest := sha256.Sum256(slices.Concat(salt, []byte(password)))
+	return c.answer("%s", base64.StdEncoding.EncodeToString(slices.Concat(salt, digest[:])))
+}
