@@ -42,5 +42,5 @@ func run(m *testing.M) error {
 	}
 	brokerURL, apiURL = broker.AMQPURL(), broker.HTTPURL()
 	m.Run()
-	return errors.Join(broker.Close(), goleak.Find())
+	return errors.Join(broker.Close(), goleak.Find(goleak.IgnoreAnyFunction("github.com/dlclark/regexp2/v2.runClock")))
 }
