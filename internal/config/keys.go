@@ -50,7 +50,10 @@ var accessKeys = []key{
 	{name: "default_user_tags.*", usual: "`administrator`", about: "`true` gives that user the tag; any such key drops the default",
 		set: func(d *draft, e entry) error {
 			tagged, err := boolean(e.value)
-			if d.Seed.Tags = append([]string{}, d.Seed.Tags...); tagged {
+			if d.Seed.Tags == nil {
+				d.Seed.Tags = []string{}
+			}
+			if tagged {
 				d.Seed.Tags = append(d.Seed.Tags, e.last())
 			}
 			return err

@@ -67,6 +67,7 @@ func FuzzSettings(f *testing.F) {
 	for _, seed := range []string{
 		"listeners.ssl.1 = ::1:1\nssl_options.ciphers.1 = 'x' # y", "a\\.b = $(a\\.b)", "management.listener.ssl = true", "log.file = \"x\"",
 		"A=${B:-'c'}; export D=\"$A\"", "[{rabbit,[{'a',\"b\"}]}].", "disk_free_limit.absolute = 1.5 GB",
+		"A=ab B=${A@Q}${A:1:-1}${A/a/b}${#A}${!A}${A^^}$((1<<2))", "A=${!B*}${C@P}${C@a}${C[@]}~ D=$'\\n' E=@(a)", "A=${B@K}", "A=${B@k}", "A=${B:=c}", "A=$((B=1))", "A=${#@}${@:1}",
 	} {
 		f.Add(seed)
 	}

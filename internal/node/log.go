@@ -6,6 +6,8 @@ import (
 	"io"
 	"log/slog"
 	"math"
+	"os"
+	"path/filepath"
 
 	"gopkg.in/natefinch/lumberjack.v2"
 
@@ -26,18 +28,36 @@ func OpenLog(settings config.Log, stdout, stderr io.Writer) (*Log, error) {
 	}
 	l, handler := &Log{}, handlerFor(settings.Console, console)
 	if settings.Path != "" {
-		mebibytes := math.MaxInt32
-		if settings.RotateAt > 0 {
-			mebibytes = int(min((settings.RotateAt-1)>>20+1, math.MaxInt32))
+		out, err := l.open(settings)
+		if err != nil {
+			return nil, fmt.Errorf("cannot write the log: %w", err)
 		}
-		l.file = &lumberjack.Logger{Filename: settings.Path, MaxSize: mebibytes, MaxBackups: settings.Keep}
-		if _, err := l.file.Write(nil); err != nil {
-			return nil, fmt.Errorf("cannot write the log %s: %w", settings.Path, err)
-		}
-		handler = slog.NewMultiHandler(handler, handlerFor(settings.File, l.file))
+		handler = slog.NewMultiHandler(handler, handlerFor(settings.File, out))
 	}
 	l.Logger = slog.New(handler)
 	return l, nil
+}
+
+// open gives lumberjack only a plain file that can be written, since it moves aside whatever else
+// is at its path, be that a directory or /dev/stdout.
+func (l *Log) open(settings config.Log) (io.Writer, error) {
+	if err := os.MkdirAll(filepath.Dir(settings.Path), 0o755); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(settings.Path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return file, err
+	}
+	defer file.Close()
+	l.file = &lumberjack.Logger{MaxSize: math.MaxInt32, MaxBackups: settings.Keep}
+	if settings.RotateAt > 0 {
+		l.file.MaxSize = int(min((settings.RotateAt-1)>>20+1, math.MaxInt32)) // in MiB
+	}
+	l.file.Filename, err = filepath.EvalSymlinks(settings.Path)
+	return l.file, err
 }
 
 func handlerFor(sink config.Sink, out io.Writer) slog.Handler {

@@ -34,7 +34,7 @@ func TestEachPlaceOfTheLogHasItsOwnForm(t *testing.T) {
 	if _, line, _ := strings.Cut(stdout.String(), " "); line != `level=WARN msg=second user="a\n\x1b"`+"\n" || stderr.Len() > 0 {
 		t.Errorf("the console has %q and %q", &stdout, &stderr)
 	}
-	_, err = OpenLog(config.Log{Path: filepath.Join(path, "x")}, &stdout, &stderr)
+	_, err = OpenLog(config.Log{Path: filepath.Dir(path)}, &stdout, &stderr)
 	fails(t, err, "cannot write the log")
 }
 
