@@ -55,6 +55,7 @@ func TestNoShellIsRun(t *testing.T) {
 		"if true; then A=1; fi":    "runs no shell",
 		"DEFAULT_PASS = s3cret":    "no space around the =",
 		"DEFAULT_PASS=pa$s3cret":   "single quotes",
+		"DEFAULT_PASS=pa$$s3cret":  "single quotes",
 		"DEFAULT_PASS=a s3cret(":   "single quotes",
 		"DEFAULT_PASS='s3cret":     "close any quote",
 		"DEFAULT_PASS=“s3cret”":    "typographic",

@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// None, in place of an address, asks for no listener.
+// None in place of an address asks for no listener.
 const None = "none"
 
 // An address is one to listen on. Either part may be missing.
