@@ -2,6 +2,7 @@ package broker
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -108,7 +109,12 @@ var censusQueues = []catalog.QueueSpec{
 	{Name: "retrying", Arguments: dying("x-queue-type", "quorum", "x-delivery-limit", deliveryLimit, "x-delayed-retry-min", firstRetry)},
 	{Name: "counting", Arguments: dying("x-delivery-limit", deliveryLimit)},
 	{Name: "patient", Arguments: args("x-dead-letter-exchange", "amq.fanout", "x-dead-letter-strategy", "at-least-once")},
+	{Name: "recorded", Arguments: args("x-dead-letter-exchange", "", "x-dead-letter-routing-key", chronicle, "x-max-length", maxLength)},
+	{Name: chronicle, Arguments: streamArgs()},
 }
+
+// The chronicle is a stream, which takes held messages and dead letters. It is read only at the end.
+const chronicle = "chronicle"
 
 var toNarrowGraveyard = catalog.Binding{Source: "amq.fanout", Destination: "narrow-graveyard"}
 
@@ -145,7 +151,7 @@ func (c *census) step() error {
 	case roll < 36:
 		return c.confirm()
 	case roll < 62:
-		return c.consume(censusQueues[c.rng.IntN(len(censusQueues))].Name)
+		return c.consume(censusQueues[c.rng.IntN(len(censusQueues)-1)].Name)
 	case roll < 76:
 		c.settle()
 		c.submit()
@@ -168,7 +174,7 @@ func (c *census) step() error {
 func (c *census) publish(queue string, mayBeTransient bool) {
 	for range 1 + c.rng.IntN(6) {
 		s := &soul{id: uint64(len(c.souls)), queue: queue, size: 8 + c.rng.IntN([]int{30, 300, 900}[c.rng.IntN(3)]), exists: maybe}
-		s.persistent = !mayBeTransient || queue == "retrying" || c.rng.IntN(5) > 0
+		s.persistent = !mayBeTransient || queue == "retrying" || queue == "recorded" || queue == chronicle || c.rng.IntN(5) > 0
 		c.souls = append(c.souls, s)
 		delay := time.Duration(1+c.rng.IntN([]int{50, 50, 5000, 300_000}[c.rng.IntN(4)])) * time.Millisecond
 		exchange := ""
@@ -200,7 +206,7 @@ func (c *census) send(exchange string, s *soul) {
 		raw[0] |= 1
 		raw = wire.AppendShortstr(raw, fmt.Sprint(ttl.Milliseconds()))
 	}
-	if ttl >= 0 && s.due.IsZero() {
+	if ttl >= 0 && s.due.IsZero() && s.queue != chronicle {
 		s.expires = time.Now().Add(ttl + time.Millisecond)
 	}
 	m := message.Message{Exchange: []byte(exchange), Key: []byte(s.queue), Properties: message.WithHeaders(raw, s.headers), Body: bodyOf(s.id, s.size)}
@@ -410,7 +416,7 @@ func (c *census) inspect(witness *rig, last bool) {
 	must(c.t, witness.Bind(toNarrowGraveyard))
 	for remaining, deadline := 1, time.Now().Add(time.Hour); remaining > 0; time.Sleep(2 * time.Second) {
 		remaining = 0
-		for _, spec := range censusQueues {
+		for _, spec := range censusQueues[:len(censusQueues)-1] {
 			for d, found, err := witness.get(spec.Name, true); found; d, found, err = witness.get(spec.Name, true) {
 				must(c.t, err)
 				c.see(spec.Name, d)
@@ -426,6 +432,11 @@ func (c *census) inspect(witness *rig, last bool) {
 		if slices.ContainsFunc(c.souls, func(s *soul) bool { return time.Since(s.due) < 3*time.Second }) {
 			remaining++
 		}
+	}
+	recorded, err := witness.read(chronicle, oldest, math.MaxInt)
+	must(c.t, err)
+	for _, d := range recorded {
+		c.see(chronicle, d)
 	}
 	for _, s := range c.souls {
 		if s.exists == yes && !s.holding {

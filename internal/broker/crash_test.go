@@ -33,7 +33,14 @@ var aims = []string{"anywhere", "anywhere", "commit", "checkpoint", "checkpoint"
 // aim of each cut and what the disk keeps, but not the scheduling of the broker's goroutines.
 func TestPowerCuts(t *testing.T) {
 	cutPower(t, func(t *testing.T, rng *rand.Rand) workload {
-		return &model{t: t, rng: rng, queues: map[string]*modelQueue{}}
+		return newModel(t, rng, "classic-1", "classic-2", "classic-3", "quorum", "volatile")
+	})
+}
+
+// A stream's offsets never change, repeat or skip, and retention takes only what it may.
+func TestPowerCutsWithStreams(t *testing.T) {
+	cutPower(t, func(t *testing.T, rng *rand.Rand) workload {
+		return newModel(t, rng, "classic", "endless", "short", "brief")
 	})
 }
 

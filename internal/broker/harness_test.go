@@ -60,6 +60,7 @@ type delivery struct {
 	redelivered bool
 	earlier     int
 	size        int
+	offset      uint64
 	receipt     shard.Receipt
 }
 
@@ -71,7 +72,7 @@ func bodyOf(id uint64, size int) []byte {
 func received(d *shard.Delivery) delivery {
 	body := d.Body
 	id := binary.BigEndian.Uint64(body)
-	return delivery{id, bytes.Equal(body, bodyOf(id, len(body))), d.Redelivered, d.Earlier, len(body), d.Receipt}
+	return delivery{id, bytes.Equal(body, bodyOf(id, len(body))), d.Redelivered, d.Earlier, len(body), d.Offset, d.Receipt}
 }
 
 func (u *user) get(queue string, autoAck bool) (got delivery, found bool, err error) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/wire"
@@ -21,6 +22,7 @@ type model struct {
 	t      *testing.T
 	rng    *rand.Rand
 	user   *user
+	names  []string
 	queues map[string]*modelQueue
 	lastID uint64
 
@@ -32,7 +34,9 @@ type model struct {
 type modelQueue struct {
 	spec     catalog.QueueSpec
 	quorum   bool
-	doubtful bool // a declare or a delete was not answered
+	stream   bool
+	first    uint64 // a stream's first offset, as last seen
+	doubtful bool   // a declare or a delete was not answered
 	gone     bool
 	messages []*copyOf
 }
@@ -40,6 +44,8 @@ type modelQueue struct {
 // copyOf is one message in one queue.
 type copyOf struct {
 	id         uint64
+	time       int64
+	weight     int64 // as it is stored
 	persistent bool
 	confirmed  bool
 	delivered  bool
@@ -57,10 +63,12 @@ type txEffect struct {
 
 const everywhere = "amq.fanout"
 
-var queueNames = []string{"classic-1", "classic-2", "classic-3", "quorum", "volatile"}
+func newModel(t *testing.T, rng *rand.Rand, names ...string) *model {
+	return &model{t: t, rng: rng, names: names, queues: map[string]*modelQueue{}}
+}
 
 func (m *model) step() error {
-	name := queueNames[m.rng.IntN(len(queueNames))]
+	name := m.names[m.rng.IntN(len(m.names))]
 	q := m.queues[name]
 	if q == nil || q.gone {
 		return m.declare(name)
@@ -72,6 +80,11 @@ func (m *model) step() error {
 		return nil
 	case roll < 44:
 		return m.confirm()
+	case q.stream && roll < 63:
+		return m.replay(q)
+	case q.stream && roll == 98:
+		time.Sleep(time.Duration(m.rng.IntN(1200)) * time.Millisecond) // which may be long enough to empty one
+		return m.user.broker.life.Err()
 	case roll < 58:
 		return m.consume(q)
 	case roll < 63:
@@ -98,6 +111,9 @@ func (m *model) declare(name string) error {
 	if q.quorum {
 		q.spec.Arguments = wire.Table(nil).With("x-queue-type", wire.Text("quorum")).With("x-delivery-limit", wire.Int32(-1))
 	}
+	if arguments, ok := modelStreams[name]; ok {
+		q.spec.Arguments, q.stream = arguments, true
+	}
 	m.queues[name] = q
 	if _, _, err := m.user.DeclareQueue(q.spec); err != nil {
 		return err
@@ -116,7 +132,9 @@ func (m *model) delete(q *modelQueue) error {
 	if err != nil {
 		return err
 	}
-	m.expectCount("delete", count, q)
+	if !q.stream {
+		m.expectCount("delete", count, q)
+	}
 	*q = modelQueue{spec: q.spec, gone: true}
 	return nil
 }
@@ -142,9 +160,11 @@ func (m *model) publish(name string) (added []*copyOf) {
 		m.lastID++
 		persistent := m.rng.IntN(100) >= transients
 		must(m.t, m.user.publish(exchange, name, bodyOf(m.lastID, size), persistent))
+		weight := int64(message.MinOverhead + len(exchange) + len(name) + len("\x00\x00") + size)
 		for _, q := range targets {
 			if !q.gone {
-				c := &copyOf{id: m.lastID, persistent: q.spec.Durable && (persistent || q.quorum)}
+				c := &copyOf{id: m.lastID, time: time.Now().UnixMilli(), weight: weight}
+				c.persistent = q.spec.Durable && (persistent || q.quorum || q.stream)
 				q.messages, added = append(q.messages, c), append(added, c)
 			}
 		}
@@ -308,6 +328,9 @@ func (m *model) inspect(recovered *rig, _ bool) {
 			m.t.Fatalf("queue %s came back", q.spec.Name)
 		case missing:
 			*q = modelQueue{spec: q.spec, gone: true}
+			continue
+		case q.stream:
+			must(m.t, q.recoverStream(recovered))
 			continue
 		}
 		got, err := recovered.take(q.spec.Name, counts.Ready, shard.Subscription{AutoAck: true})

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"log/slog"
+	"strings"
 	"testing"
 
 	"github.com/usagi-mq/usagi/internal/message"
@@ -32,7 +33,7 @@ func newDurable(t testing.TB, disk vfs.FS) *Shard {
 
 func sampleLog() (log []byte) {
 	m := &message.Message{Time: 1, Key: []byte("k"), Properties: []byte{0, 0}, Body: []byte("m")}
-	plain, urgent := queue.Key{Queue: 5}, queue.Key{Queue: 6, Lane: 4}
+	plain, urgent, stream := queue.Key{Queue: 5}, queue.Key{Queue: 6, Lane: 4}, queue.Key{Queue: 7}
 	log = record.AppendNumbers(log, kindCreate, 5)
 	log = record.AppendNumbers(log, kindCreate, 6)
 	log = appendEnqueue(log, m, []Target{{Key: plain, Persistent: true}, {Key: urgent}}, nil)
@@ -43,6 +44,13 @@ func sampleLog() (log []byte) {
 	log = record.AppendNumbers(log, kindMark, 5, 0, 400)
 	log = queue.AppendNote(log, kindNote, plain, queue.Note{Position: 300, Returns: 3, Fate: 1, Size: 1})
 	log = appendRemember(log, 5, sighting{id: ID{0: 0xaa, 15: 0xbb}, time: 7})
+	log = record.AppendNumbers(log, kindCreate, 7)
+	log = queue.AppendGrain(log, kindGrain, stream, queue.Grain{SizeBits: 20, TimeBits: 62})
+	m.Extras = nil
+	for range 2 {
+		log = appendEnqueue(log, m, []Target{{Key: stream, Persistent: true}}, nil)
+	}
+	log = record.AppendNumbers(log, kindTrim, 7, 0, 1)
 	return record.AppendNumbers(log, kindDrop, 6)
 }
 
@@ -63,6 +71,9 @@ func TestTheRecordsOnDiskDoNotChange(t *testing.T) {
 		"0604000000" + "05009003" +
 		"0707000000" + "0500ac02030101" +
 		"1012000000" + "0507" + "aa0000000000000000000000000000bb" +
+		"010100000007" + "0804000000" + "0700143e" +
+		strings.Repeat("0311000000"+"01"+"70"+"01"+"00"+time+parts, 2) +
+		"0903000000" + "070001" +
 		"020100000006")
 	if got := sampleLog(); !bytes.Equal(got, want) {
 		t.Errorf("got  %x\nwant %x", got, want)
