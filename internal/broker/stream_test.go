@@ -15,9 +15,10 @@ import (
 	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
 )
 
-func (r *rig) declareStream(name string, pairs ...any) {
+// declareStream declares the one that these tests use, which is named s.
+func (r *rig) declareStream(pairs ...any) {
 	r.t.Helper()
-	r.declareWith(name, streamArgs(pairs...))
+	r.declareWith("s", streamArgs(pairs...))
 }
 
 // impose replaces the policy of every stream.
@@ -28,9 +29,9 @@ func (r *rig) impose(pairs ...any) {
 }
 
 // expectStream wants a cursor to give the offsets from first up to next, each with its own id.
-func (r *rig) expectStream(name string, cursor shard.Cursor, first, next uint64) {
+func (r *rig) expectStream(cursor shard.Cursor, first, next uint64) {
 	r.t.Helper()
-	got, err := r.read(name, cursor, math.MaxInt)
+	got, err := r.read("s", cursor, math.MaxInt)
 	must(r.t, err)
 	expectOffsets(r.t, got, first, next)
 }
@@ -64,13 +65,13 @@ func TestAgeEmptiesAnIdleStreamAndItsDiskButKeepsItsOffsets(t *testing.T) {
 	onDisk(t, func(t *testing.T, disk *crashfs.FS) {
 		const messages, size = 1000, 200
 		r := openRig(t, testOptions(disk, tiny))
-		r.declareStream("s", "x-max-age", "10s")
+		r.declareStream("x-max-age", "10s")
 		r.fill("", "s", 0, messages, size)
 		r.close()
 
 		r = openRig(t, testOptions(disk, tiny))
 		time.Sleep(9 * time.Second)
-		r.expectStream("s", oldest, 0, messages)
+		r.expectStream(oldest, 0, messages)
 		time.Sleep(2 * time.Second)
 		if packs, _ := filesIn(t, disk, shardDir, ".pack"); len(packs) > 0 {
 			t.Errorf("an empty stream has left %v", packs)
@@ -83,7 +84,7 @@ func TestAgeEmptiesAnIdleStreamAndItsDiskButKeepsItsOffsets(t *testing.T) {
 			t.Errorf("the empty stream is %+v", state)
 		}
 		r.fill("", "s", messages, 1, size)
-		r.expectStream("s", oldest, messages, messages+1)
+		r.expectStream(oldest, messages, messages+1)
 	})
 }
 
@@ -94,7 +95,7 @@ func TestATrickleKeepsToItsAge(t *testing.T) {
 		r := openRig(t, testOptions(disk, sizes))
 		defer r.close()
 		const age = 600
-		r.declareStream("s", "x-max-age", fmt.Sprint(age, "s"))
+		r.declareStream("x-max-age", fmt.Sprint(age, "s"))
 		for id := range uint64(3 * age) {
 			r.fill("", "s", id, 1, 200)
 			time.Sleep(time.Second)
@@ -110,7 +111,7 @@ func TestASizeLimitBoundsTheDiskBesideAQueueThatKeepsItsOwn(t *testing.T) {
 		const limit, size, rounds, each = 50_000, 200, 100, 50
 		r := openRig(t, testOptions(disk, tiny))
 		defer r.close()
-		r.declareStream("s", "x-max-length-bytes", limit)
+		r.declareStream("x-max-length-bytes", limit)
 		r.declare("q", true)
 		for round := range uint64(rounds) {
 			r.fill("", "s", round*each, each, size)
@@ -124,7 +125,7 @@ func TestASizeLimitBoundsTheDiskBesideAQueueThatKeepsItsOwn(t *testing.T) {
 		if _, packed := filesIn(t, disk, shardDir, ".pack"); packed > 2*(limit+rounds*size) {
 			t.Errorf("the packs take %d bytes", packed)
 		}
-		r.expectStream("s", oldest, state.FirstOffset, rounds*each)
+		r.expectStream(oldest, state.FirstOffset, rounds*each)
 		r.drain("q", 0, rounds)
 	})
 }
@@ -134,7 +135,7 @@ func TestAPolicyTrimsALiveStreamAndAConsumerBehindItGoesOn(t *testing.T) {
 		const messages, size, limit, segment = 1000, 100, 10_000, 500
 		r := openRig(t, testOptions(disk, tiny))
 		defer r.close()
-		r.declareStream("s", "x-stream-max-segment-size-bytes", segment)
+		r.declareStream("x-stream-max-segment-size-bytes", segment)
 		r.fill("", "s", 0, messages, size)
 		slow := &inbox{room: math.MaxInt}
 		_, err := r.Consume("s", shard.Subscription{Cursor: &oldest, Prefetch: 1}, slow)
@@ -153,12 +154,12 @@ func TestAPolicyTrimsALiveStreamAndAConsumerBehindItGoesOn(t *testing.T) {
 
 		r.impose("max-age", "1s")
 		time.Sleep(time.Second)
-		r.expectStream("s", oldest, messages, messages)
+		r.expectStream(oldest, messages, messages)
 
 		r.impose("stream-max-segment-size-bytes", segment) // and no limit
 		r.fill("", "s", messages, messages, size)
 		time.Sleep(2 * time.Second)
-		r.expectStream("s", oldest, messages, 2*messages)
+		r.expectStream(oldest, messages, 2*messages)
 	})
 }
 
@@ -166,7 +167,7 @@ func TestAnOffsetOrATimeIsFoundWithOneRead(t *testing.T) {
 	onDisk(t, func(t *testing.T, disk *crashfs.FS) {
 		const messages, step = 2000, 3
 		r := openRig(t, testOptions(disk, tiny))
-		r.declareStream("s")
+		r.declareStream()
 		began := time.Now().UnixMilli()
 		for id := range uint64(messages) {
 			r.fill("", "s", id, 1, 50)
@@ -196,7 +197,7 @@ func TestTinySegmentsDoNotCostAnExtentPerMessage(t *testing.T) {
 	onDisk(t, func(t *testing.T, disk *crashfs.FS) {
 		const messages, extentRecord = 100_000, 24
 		r := openRig(t, testOptions(disk, Sizes{Segment: 1 << 20, Reserve: tiny.Reserve}))
-		r.declareStream("s", "x-stream-max-segment-size-bytes", 1)
+		r.declareStream("x-stream-max-segment-size-bytes", 1)
 		r.fill("", "s", 0, messages, 8)
 		r.close()
 		if _, size := filesIn(t, disk, shardDir, manifest); size > messages*extentRecord/10 {
@@ -212,10 +213,10 @@ func TestAFilterCrossesALongStretchWithNoMatch(t *testing.T) {
 		r := openRig(t, testOptions(disk, sizes))
 		defer r.close()
 		const messages = 10_000
-		r.declareStream("s")
+		r.declareStream()
 		r.fill("", "s", 0, messages, 8)
 		r.put("s", messages, args("x-stream-filter-value", "wanted"), "")
-		r.expectStream("s", shard.Cursor{Start: shard.AtOffset, Filter: map[string]bool{"wanted": true}}, messages, messages+1)
+		r.expectStream(shard.Cursor{Start: shard.AtOffset, Filter: map[string]bool{"wanted": true}}, messages, messages+1)
 	})
 }
 
@@ -223,7 +224,7 @@ func TestAReaderThatWaitsForTheDiskHoldsUpNobody(t *testing.T) {
 	onDisk(t, func(t *testing.T, disk *crashfs.FS) {
 		r := openRig(t, testOptions(disk, tiny))
 		defer r.close()
-		r.declareStream("s")
+		r.declareStream()
 		r.fill("", "s", 0, 500, 100)
 		rest()
 		var failures atomic.Int64
@@ -257,7 +258,7 @@ func TestBlocksThatAStreamIsDoneWithLeaveTheCacheFirst(t *testing.T) {
 		sizes := tiny
 		sizes.Block, sizes.Flush, sizes.Cache, sizes.Tick = 16<<10, 8<<20, 128<<10, time.Hour
 		r := openRig(t, testOptions(disk, sizes))
-		r.declareStream("s")
+		r.declareStream()
 		r.declare("q", true)
 		r.fill("", "q", 0, 50, 200)
 		r.fill("", "s", 0, 3000, 200)
@@ -265,7 +266,7 @@ func TestBlocksThatAStreamIsDoneWithLeaveTheCacheFirst(t *testing.T) {
 		r = openRig(t, testOptions(disk, sizes))
 		defer r.close()
 		r.drain("q", 0, 1)
-		r.expectStream("s", oldest, 0, 3000)
+		r.expectStream(oldest, 0, 3000)
 		reads := countPackReads(disk)
 		if r.drain("q", 1, 49); reads.Load() > 0 {
 			t.Errorf("a replay cost the queue beside it %d reads", reads.Load())

@@ -5,6 +5,7 @@
 // queue is a list of extents, each a run of positions with a bitmap of the settled ones, plus a
 // cursor and the requeued positions behind it. Whatever is behind the cursor, unsettled and not
 // requeued is with a consumer. So memory grows with extents and requeues, not with messages.
+// A stream is a queue that is read anywhere and settled only from the front (stream.go).
 //
 // An extent is born dirty, in memory only. A [Job] moves extents into a pack, and a [Load] brings
 // one back into a bounded cache.
