@@ -256,7 +256,8 @@ func TestAReaderThatWaitsForTheDiskHoldsUpNobody(t *testing.T) {
 func TestBlocksThatAStreamIsDoneWithLeaveTheCacheFirst(t *testing.T) {
 	onDisk(t, func(t *testing.T, disk *crashfs.FS) {
 		sizes := tiny
-		sizes.Block, sizes.Flush, sizes.Cache, sizes.Tick = 16<<10, 8<<20, 128<<10, time.Hour
+		// The shard's half of the cache holds a few blocks, even recycled ones that bring long indexes.
+		sizes.Block, sizes.Flush, sizes.Cache, sizes.Tick = 16<<10, 8<<20, 512<<10, time.Hour
 		r := openRig(t, testOptions(disk, sizes))
 		r.declareStream()
 		r.declare("q", true)
@@ -265,6 +266,7 @@ func TestBlocksThatAStreamIsDoneWithLeaveTheCacheFirst(t *testing.T) {
 		r.close()
 		r = openRig(t, testOptions(disk, sizes))
 		defer r.close()
+		r.expectStream(oldest, 0, 3000) // fills the cache
 		r.drain("q", 0, 1)
 		r.expectStream(oldest, 0, 3000)
 		reads := countPackReads(disk)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/record"
 	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
 )
 
@@ -60,6 +61,21 @@ func TestATimeIsFoundAmongTimesOutOfOrder(t *testing.T) {
 		if len(got.offsets) != len(times)-first {
 			t.Errorf("since %d came %v, want all from %d on", since, got.offsets, first)
 		}
+	}
+}
+
+// A replay may cut extents elsewhere than the run that logged the trim.
+func TestATrimWithinAnExtentIsExactAndLeavesTheBytesRight(t *testing.T) {
+	disk, settings := crashfs.New(), streamSettings(queue.Unlimited)
+	s := startFrom(t, disk, nil, settings)
+	for range 3 {
+		publish(s, "a", nil)
+	}
+	s.propose(record.AppendNumbers(nil, kindTrim, queueID, 0, 2))
+	commit(t, s)
+	restored := startFrom(t, disk, checkpoint(t, s), settings)
+	for _, s := range []*Shard{s, restored} {
+		expectCounts(t, s, Counts{Ready: 1, Bytes: message.MinOverhead + int64(len("\x00\x00"+"a"))})
 	}
 }
 
