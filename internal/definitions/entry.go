@@ -80,8 +80,9 @@ func (e *Entry) Flag(name string, otherwise bool) bool {
 
 // Int gives a whole number.
 func (e *Entry) Int(name string) int64 {
-	n, err := strconv.ParseInt(e.unquoted(name), 10, 64)
-	if err != nil && e.Has(name) {
+	whole, fraction, _ := strings.Cut(e.unquoted(name), ".")
+	n, err := strconv.ParseInt(whole, 10, 64)
+	if e.Has(name) && (err != nil || strings.Trim(fraction, "0") != "") {
 		e.Fail(name, "must be a whole number of at most 64 bits")
 		return 0
 	}
