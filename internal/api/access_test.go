@@ -94,7 +94,7 @@ func TestListingsShowOnlyTheCallersVhosts(t *testing.T) {
 		_, err := ch.Consume("q", "", false, false, false, false, nil)
 		must(t, err)
 	}
-	for _, path := range strings.Fields("vhosts queues exchanges bindings consumers connections channels policies operator-policies parameters vhost-limits") {
+	for path := range strings.FieldsSeq("vhosts queues exchanges bindings consumers connections channels policies operator-policies parameters vhost-limits") {
 		admin.call("GET " + path).says(`"secret"`)
 		if a := user.call("GET " + path).says(`"ours"`); strings.Contains(a.text, "secret") {
 			t.Errorf("%s: got %s", a.to, a.text)
@@ -238,7 +238,7 @@ func TestAListedSiteMayCall(t *testing.T) {
 		s = s.with("Origin", friend, "Sec-Fetch-Site", "cross-site", "Access-Control-Request-Headers", "authorization")
 		header := s.as("").call("OPTIONS queues/%2F/q").is(200).Header
 		var got []string
-		for _, name := range strings.Fields("Allow-Origin Allow-Credentials Allow-Headers Max-Age Allow-Methods") {
+		for name := range strings.FieldsSeq("Allow-Origin Allow-Credentials Allow-Headers Max-Age Allow-Methods") {
 			got = append(got, header.Get("Access-Control-"+name))
 		}
 		if wanted := granted + " authorization 60 DELETE, GET, HEAD, OPTIONS, PUT"; strings.Join(got, " ") != wanted {

@@ -164,7 +164,7 @@ func deleteAndCount(r *request) (any, error) {
 	}
 	var messages int
 	err := r.asClient(func(client *broker.Client) (err error) {
-		messages, err = client.DeleteQueue(name, r.query.Get("if-unused") == "true", r.query.Get("if-empty") == "true")
+		messages, err = client.DeleteQueue(name, r.flag("if-unused"), r.flag("if-empty"))
 		return err
 	})
 	return object{"messages": messages}, err

@@ -2,7 +2,7 @@
 //
 // Every route is one entry of the table in routes.go, which says who may call it. The server logs
 // the caller in, checks that entry's tag and the caller's access to the vhost in the path, and only
-// then runs the handler. A handler returns a value or an error, and reply.go alone turns those into
+// then runs the handler. A handler returns a value or an error, and reply.go turns those into
 // HTTP. Whatever touches messages, queues, exchanges or bindings goes through a broker.Client, so
 // that the core's permissions decide.
 //

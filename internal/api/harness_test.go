@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"log/slog"
 	"math"
@@ -218,7 +219,7 @@ func (a answer) equals(wanted string) {
 }
 
 // lists wants a list, or a page, of things with these names.
-func (a answer) lists(names ...string) answer {
+func (a answer) lists(names ...string) {
 	a.Helper()
 	items := make([]object, len(names))
 	for i, name := range names {
@@ -227,9 +228,9 @@ func (a answer) lists(names ...string) answer {
 	wanted, err := json.Marshal(items)
 	must(a, err)
 	if strings.HasPrefix(a.text, "{") {
-		return a.has(`{"items":` + string(wanted) + `}`)
+		wanted = fmt.Appendf(nil, `{"items":%s}`, wanted)
 	}
-	return a.has(string(wanted))
+	a.has(string(wanted))
 }
 
 func parse(t testing.TB, text string) (value any) {

@@ -97,8 +97,8 @@ func (r *request) send(code int, value any) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Cache-Control", "no-cache")
 	r.w.WriteHeader(code)
-	out := bufio.NewWriter(pacedWriter{r.w})
-	if encode(out, value) != nil || out.Flush() != nil {
+	e := encoder{out: bufio.NewWriter(pacedWriter{r.w})}
+	if e.encode(value); e.err != nil || e.out.Flush() != nil {
 		panic(http.ErrAbortHandler) // so that half a reply is not taken for the whole
 	}
 }

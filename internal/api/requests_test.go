@@ -42,7 +42,7 @@ func TestABadRequestNamesTheFieldAndChangesNothing(t *testing.T) {
 		`PUT topic-permissions/%2F/guest {"exchange":"x","write":"(","read":""}`:                      "write pattern",
 		`PUT vhost-limits/%2F/max-queues {"value":1.5}`:                                               "value must be a whole number",
 		`PUT user-limits/guest/max-channels {}`:                                                       "value is missing",
-		`PUT policies/%2F/p {"pattern":"","definition":{"max-lenght":1}}`:                             "max-lenght",
+		`PUT policies/%2F/p {"pattern":"","definition":{"max-size":1}}`:                               "max-size",
 		`PUT policies/%2F/p {"pattern":"","definition":{"expires":1},"priority":"high"}`:              "priority must be",
 		`PUT parameters/shovel/%2F/s {"value":{}}`:                                                    "'shovel'",
 		`PUT global-parameters/g {}`:                                                                  "value is missing",
@@ -91,7 +91,7 @@ func TestABadRequestNamesTheFieldAndChangesNothing(t *testing.T) {
 
 func TestUnknownPathsAndMethods(t *testing.T) {
 	s := start(t)
-	for _, path := range strings.Fields("/ nothing queues/%2F/q exchanges/%2F/x users/u users/u/permissions nodes/n connections/c channels/c policies/%2F/p definitions//") {
+	for path := range strings.FieldsSeq("/ nothing queues/%2F/q exchanges/%2F/x users/u users/u/permissions nodes/n connections/c channels/c policies/%2F/p definitions//") {
 		s.call("GET " + path).is(404).equals(`{"error":"Object Not Found","reason":"Not Found"}`)
 	}
 	if allowed := s.call("POST overview").is(405).Header.Get("Allow"); allowed != "GET, HEAD, OPTIONS" {

@@ -3,7 +3,11 @@ package api
 import (
 	"bytes"
 	"cmp"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"fmt"
 	"mime/multipart"
 	"net"
@@ -13,6 +17,7 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
+	"github.com/usagi-mq/usagi/internal/amqp"
 	"github.com/usagi-mq/usagi/internal/broker"
 )
 
@@ -131,9 +136,9 @@ func TestAMessageKeepsItsPropertiesThroughBothDoors(t *testing.T) {
 	_, ch := s.dial("/")
 	d, _, err := ch.Get("q", true)
 	must(t, err)
-	got := fmt.Sprint(d.ContentType+d.ContentEncoding+d.CorrelationId+d.ReplyTo+d.MessageId+d.Type+d.AppId, d.Headers, d.DeliveryMode, d.Priority, d.Timestamp.Unix(), d.Body)
-	if wanted := "abcdefgmap[h:[1 map[i:1.5]]] 2 3 1700000000 [255 0]"; got != wanted {
-		t.Errorf("got %s, want %s", got, wanted)
+	got := fmt.Sprint(d.ContentType+d.ContentEncoding+d.CorrelationId+d.ReplyTo+d.MessageId+d.Type+d.AppId, d.Headers, d.DeliveryMode, d.Priority, d.Timestamp.Unix())
+	if wanted := "abcdefgmap[h:[1 map[i:1.5]]] 2 3 1700000000"; got != wanted || string(d.Body) != "\xff\x00" {
+		t.Errorf("got %s and %q, want %s", got, d.Body, wanted)
 	}
 }
 
@@ -197,6 +202,31 @@ func TestCountsAreExactAtOnce(t *testing.T) {
 	must(t, err)
 	receive(t, deliveries)
 	s.call("GET queues/%2F/stream").has(`{"messages":1,"messages_ready":1}`)
+}
+
+func TestDelayedMessagesAreCountedWhereTheyWait(t *testing.T) {
+	const later = `/publish {"routing_key":"q","payload":"","payload_encoding":"string","properties":{"headers":{"x-delay":3600000}}}`
+	s := start(t)
+	s.prepare("PUT queues/%2F/q", `PUT exchanges/%2F/x {"type":"x-delayed-message","arguments":{"x-delayed-type":"direct"}}`, "POST exchanges/%2F/x"+later)
+	s.call("GET exchanges/%2F/x").has(`{"messages_delayed":1}`)
+	s.call("GET overview").has(`{"object_totals":{"queues":1},"queue_totals":{"messages":0}}`)
+}
+
+func TestAConnectionShowsItsCertificate(t *testing.T) {
+	s := start(t)
+	public, private, err := ed25519.GenerateKey(nil)
+	must(t, err)
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: "app", Organization: []string{"shop"}}, NotAfter: time.Now().Add(time.Hour)}
+	signed, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	must(t, err)
+	both := &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{signed}, PrivateKey: private}}, ClientAuth: tls.RequireAnyClientCert, InsecureSkipVerify: true}
+	listener, door := listen(t), amqp.NewServer(s.broker, amqp.DefaultOptions(s.server.logger, ""))
+	door.Serve(tls.NewListener(listener, both))
+	defer door.Close()
+	conn, err := amqp091.DialTLS("amqps://"+listener.Addr().String(), both)
+	must(t, err)
+	defer conn.Close()
+	s.call("GET connections").has(`[{"ssl":true,"ssl_protocol":"tlsv1.3","peer_cert_subject":"CN=app,O=shop"}]`)
 }
 
 func TestHealthChecksCanFail(t *testing.T) {

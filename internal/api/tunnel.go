@@ -1,6 +1,7 @@
 package api
 
 import (
+	"io"
 	"net/http"
 	"strings"
 	"time"
@@ -21,8 +22,8 @@ func tunnel(r *request) (any, error) {
 		return nil, err
 	}
 	_ = socket.SetDeadline(time.Now().Add(stallTimeout))
-	buffered.WriteString("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: amqp\r\n\r\n")
-	if buffered.Reader.Buffered() > 0 || buffered.Flush() != nil || socket.SetDeadline(time.Time{}) != nil {
+	_, err = io.WriteString(socket, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: amqp\r\n\r\n")
+	if err != nil || buffered.Reader.Buffered() > 0 || socket.SetDeadline(time.Time{}) != nil {
 		socket.Close()
 	} else {
 		r.server.options.Tunnel(socket, r.caller.name)

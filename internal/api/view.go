@@ -1,8 +1,6 @@
 package api
 
 import (
-	"bufio"
-	"cmp"
 	"encoding/json"
 	"iter"
 	"maps"
@@ -104,40 +102,4 @@ func memberOf(value any, name string) any {
 		return memberOf(table, name)
 	}
 	return nil
-}
-
-// encode writes a view a member at a time, so that a long list takes little memory.
-func encode(out *bufio.Writer, value any) error {
-	var separator string
-	switch value := value.(type) {
-	case []view:
-		out.WriteByte('[')
-		for _, item := range value {
-			out.WriteString(separator)
-			if err := encode(out, item); err != nil {
-				return err
-			}
-			separator = ","
-		}
-		return out.WriteByte(']')
-	case view:
-		out.WriteByte('{')
-		for name := range value.names() {
-			member := value.member(name)
-			if member == nil {
-				continue
-			}
-			out.WriteString(separator)
-			if err := cmp.Or(encode(out, name), out.WriteByte(':'), encode(out, member)); err != nil {
-				return err
-			}
-			separator = ","
-		}
-		return out.WriteByte('}')
-	}
-	text, err := json.Marshal(value)
-	if err == nil {
-		_, err = out.Write(text)
-	}
-	return err
 }

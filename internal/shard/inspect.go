@@ -45,6 +45,7 @@ func (s *Shard) Inspect(id uint64) (_ State, found bool) {
 	}
 	if l := q.history(); q.Stream != nil {
 		state.FirstOffset, state.NextOffset = l.First(), l.Next()
+		state.Unacked, state.UnackedBytes = 0, 0 // they are among the ready ones, and would count twice
 	}
 	return state, true
 }
