@@ -1,15 +1,13 @@
 package api
 
 import (
+	"cmp"
 	"io"
-	"net"
 	"net/http"
-	"os"
-	"runtime"
 	"strconv"
-	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/refusal"
 )
@@ -20,96 +18,9 @@ var controlRoutes = []route{
 	{"PUT", "/api/usagi/memory-watermark", administrator, setThreshold("memory watermark", 1, (*broker.Broker).SetMemoryWatermark)},
 	{"PUT", "/api/usagi/disk-free-limit", administrator, setThreshold("disk free limit", 1e6, (*broker.Broker).SetDiskFreeLimit)},
 	{"POST", "/api/usagi/authenticate", administrator, tryPassword},
+	{"PATCH", "/api/usagi/users/{name}", administrator, amendUser},
 	{"DELETE", "/api/usagi/queues/{vhost}/{name}", administrator, deleteAndCount},
 	{"POST", "/api/usagi/shutdown", administrator, shutDown},
-}
-
-// NodeStatus is the reply to /api/usagi/status. Its fields have the names of `rabbitmqctl status`.
-type NodeStatus struct {
-	Node              string `json:"node"`
-	ClusterName       string `json:"cluster_name"`
-	PID               int    `json:"pid"`
-	OS                string `json:"os"`
-	Cores             int    `json:"cpu_cores"`
-	Uptime            int64  `json:"uptime"` // in seconds
-	CompatibleVersion string `json:"rabbitmq_version"`
-	Product           string `json:"product_name"`
-	Version           string `json:"product_version"`
-	DataDir           string `json:"data_directory"`
-
-	Alarms []StatusAlarm `json:"alarms"`
-	Memory struct {
-		Total struct {
-			Used int64 `json:"rss"`
-		} `json:"total"`
-	} `json:"memory"`
-	MemoryWatermark int64 `json:"vm_memory_high_watermark_limit"`
-	DiskFree        int64 `json:"disk_free"`
-	DiskFreeLimit   int64 `json:"disk_free_limit"`
-
-	Totals struct {
-		Vhosts      int `json:"virtual_host_count"`
-		Connections int `json:"connection_count"`
-		Queues      int `json:"queue_count"`
-	} `json:"totals"`
-	Listeners []StatusListener `json:"listeners"`
-}
-
-// StatusAlarm is an alarm in force. Its Resource is memory or disk.
-type StatusAlarm struct {
-	Node     string `json:"node"`
-	Type     string `json:"type"`
-	Resource string `json:"resource"`
-}
-
-// StatusListener is one of the node's ports.
-type StatusListener struct {
-	Node      string `json:"node"`
-	Port      int    `json:"port"`
-	Protocol  string `json:"protocol"`
-	Interface string `json:"interface"`
-	Purpose   string `json:"purpose"`
-}
-
-// purposes gives each protocol's name under TLS, and what it is for.
-var purposes = map[string]struct{ secure, purpose string }{
-	"amqp":            {"amqp/ssl", "AMQP 0-9-1"},
-	"http":            {"https", "HTTP API"},
-	"http/prometheus": {"https/prometheus", "Prometheus exporter API over HTTP"},
-}
-
-func reportStatus(r *request) (any, error) {
-	node, resources := r.broker.Options(), r.broker.Resources()
-	s := NodeStatus{
-		Node: node.Name, ClusterName: r.broker.ClusterName(), PID: os.Getpid(), OS: runtime.GOOS, Cores: runtime.GOMAXPROCS(0),
-		Uptime: int64(time.Since(r.server.started).Seconds()), DataDir: node.DataDir,
-		CompatibleVersion: broker.CompatibleVersion, Product: "usagi", Version: r.server.options.Version,
-		MemoryWatermark: resources.MemoryWatermark, DiskFree: resources.DiskFree, DiskFreeLimit: resources.DiskFreeLimit,
-		Alarms: []StatusAlarm{}, Listeners: []StatusListener{},
-	}
-	s.Memory.Total.Used = resources.Memory
-	if resources.MemoryAlarm {
-		s.Alarms = append(s.Alarms, StatusAlarm{s.Node, "resource_limit", "memory"})
-	}
-	if resources.DiskAlarm {
-		s.Alarms = append(s.Alarms, StatusAlarm{s.Node, "resource_limit", "disk"})
-	}
-	s.Totals.Vhosts, s.Totals.Connections = len(r.catalog.Vhosts()), len(r.broker.Sessions())
-	for _, q := range r.catalog.Queues() {
-		if !q.Delays {
-			s.Totals.Queues++
-		}
-	}
-	for _, l := range r.server.options.Listeners {
-		host, port, _ := net.SplitHostPort(l.Addr.String()) // all of them are TCP
-		number, _ := strconv.Atoi(port)
-		listed := StatusListener{s.Node, number, l.Protocol, host, purposes[l.Protocol].purpose}
-		if l.TLS {
-			listed.Protocol, listed.Purpose = purposes[l.Protocol].secure, listed.Purpose+" over TLS"
-		}
-		s.Listeners = append(s.Listeners, listed)
-	}
-	return s, nil
 }
 
 // setThreshold takes {"absolute": BYTES}, or {"relative": MULTIPLE} of the node's memory. The
@@ -154,6 +65,24 @@ func tryPassword(r *request) (any, error) {
 		return nil, err
 	}
 	return object{"authenticated": r.catalog.Authenticate(user, password) == nil}, nil
+}
+
+// amendUser changes only what the body has. RabbitMQ's PUT would add a user who is missing, and
+// clear a password that is left out.
+func amendUser(r *request) (any, error) {
+	name := r.PathValue("name")
+	body, err := r.body()
+	if err := cmp.Or(err, r.checkUnprotected(name)); err != nil {
+		return nil, err
+	}
+	if _, found := r.catalog.User(name); !found {
+		return nil, errNotFound
+	}
+	user := body.User(name)
+	if !body.Has("password") && !body.Has("password_hash") {
+		user.Credential = nil
+	}
+	return noContent, r.define(body, catalog.Definitions{Users: []catalog.User{user}, UserLimits: body.AppendLimits(nil, name)})
 }
 
 // deleteAndCount deletes a queue and, unlike RabbitMQ's route, says how many messages went with it.

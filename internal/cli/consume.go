@@ -13,6 +13,7 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 	"github.com/spf13/cobra"
 
+	"github.com/usagi-mq/usagi/internal/client"
 	"github.com/usagi-mq/usagi/internal/printable"
 )
 
@@ -69,7 +70,12 @@ func (f *consumeFlags) run(cmd *cobra.Command, args []string) error {
 	case f.null:
 		f.delimiter = "\x00"
 	}
-	s, err := f.open(cmd)
+	node, err := client.New(f.target)
+	if err != nil {
+		return err
+	}
+	defer node.Close()
+	s, err := f.open(cmd, node)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,9 @@ import (
 	"time"
 )
 
+// longestPause bounds the wait between two looks into a pipe.
+const longestPause = 10 * time.Millisecond
+
 // An outlet is standard output, for what must not be acknowledged before it is safely out.
 type outlet struct {
 	to            io.Writer
@@ -33,12 +36,13 @@ func (o outlet) write(ctx context.Context, text []byte) error {
 	if err := o.put(ctx, text); err != nil || o.pipe == nil {
 		return err
 	}
-	for pause := time.Microsecond; unread(o.pipe); pause = min(2*pause, 10*time.Millisecond) {
+	for pause := time.Microsecond; unread(o.pipe); pause = min(2*pause, longestPause) {
 		// A reader may take the text and leave between the two checks.
 		if readerLeft(o.pipe, pause) && unread(o.pipe) {
 			return syscall.EPIPE
 		}
-		if ctx.Err() != nil && unread(o.pipe) {
+		// Even after an interrupt a live reader gets its moment, or it would see this message twice.
+		if ctx.Err() != nil && pause == longestPause && unread(o.pipe) {
 			return ctx.Err()
 		}
 	}

@@ -48,12 +48,7 @@ type session struct {
 	closed chan *amqp091.Error
 }
 
-func (p *place) open(cmd *cobra.Command) (*session, error) {
-	node, err := client.New(p.target)
-	if err != nil {
-		return nil, err
-	}
-	defer node.Close()
+func (p *place) open(cmd *cobra.Command, node *client.Client) (*session, error) {
 	conn, err := node.AMQP(cmd.Context(), p.vhost, cmd.CommandPath())
 	if err != nil {
 		return nil, err

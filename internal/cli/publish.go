@@ -1,13 +1,10 @@
 package cli
 
 import (
-	"bufio"
-	"bytes"
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
-	"io"
-	"iter"
+	"net/http"
 	"strconv"
 	"strings"
 	"time"
@@ -15,7 +12,7 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 	"github.com/spf13/cobra"
 
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/client"
 )
 
 const publishHelp = `Publish a message, and wait until the node has confirmed it. Without BODY, the body is all of
@@ -81,7 +78,15 @@ func (f *publishFlags) run(cmd *cobra.Command, args []string) error {
 	if m.Headers, err = parseHeaders(f.headers); err != nil {
 		return err
 	}
-	s, err := f.open(cmd)
+	node, err := client.New(f.target)
+	if err != nil {
+		return err
+	}
+	defer node.Close()
+	if err := checkAlarms(cmd.Context(), node); err != nil {
+		return err
+	}
+	s, err := f.open(cmd, node)
 	if err != nil {
 		return err
 	}
@@ -101,92 +106,14 @@ func (f *publishFlags) run(cmd *cobra.Command, args []string) error {
 	return err
 }
 
-// A body is a message's, or else the error that ended the input.
-type body struct {
-	data []byte
-	line int // from 1, or 0 for the whole input
-	err  error
-}
-
-var errTooLarge = fmt.Errorf("a message can have at most %d bytes", broker.LargestMessage)
-
-func whole(input io.Reader) iter.Seq[body] {
-	return func(yield func(body) bool) {
-		data, err := io.ReadAll(io.LimitReader(input, broker.LargestMessage+1))
-		if len(data) > broker.LargestMessage {
-			err = errTooLarge
-		}
-		yield(body{data: data, err: err})
+// checkAlarms asks first, since a message that an alarm has blocked still arrives when that clears,
+// and so would be doubled by a retry. Whatever else is wrong is left for the connection to meet.
+func checkAlarms(ctx context.Context, node *client.Client) error {
+	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
+	defer cancel()
+	err := node.Get(ctx, client.Path("health", "checks", "local-alarms"), nil)
+	if refused, ok := errors.AsType[*client.Refusal](err); ok && refused.Status == http.StatusServiceUnavailable {
+		return errors.New("nothing was published: the node is short of memory or disk, and an alarm blocks publishers; see 'usagi ctl alarms'")
 	}
-}
-
-// byLine reads a file as the same lines however it was saved: with CRLF, or a byte-order mark.
-func byLine(input io.Reader) iter.Seq[body] {
-	return func(yield func(body) bool) {
-		lines, number := bufio.NewScanner(input), 1
-		for lines.Buffer(nil, broker.LargestMessage+len("\r\n")); lines.Scan() && lines.Err() == nil; number++ {
-			line := lines.Bytes()
-			if number == 1 {
-				line = bytes.TrimPrefix(line, []byte("\ufeff"))
-			}
-			if len(line) > 0 && !yield(body{data: bytes.Clone(line), line: number}) {
-				return
-			}
-		}
-		if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
-			yield(body{line: number, err: errTooLarge})
-		} else if err != nil {
-			yield(body{line: number, err: err})
-		}
-	}
-}
-
-func parseHeaders(given []string) (headers amqp091.Table, err error) {
-	for _, header := range given {
-		name, text, found := strings.Cut(header, "=")
-		name, isJSON := strings.CutSuffix(name, ":")
-		if !found || name == "" {
-			return nil, fmt.Errorf("the header %q is neither NAME=TEXT nor NAME:=JSON", header)
-		}
-		if err := checkNames("the name of a header", name); err != nil {
-			return nil, err
-		}
-		var value any = text
-		if isJSON {
-			decoder := json.NewDecoder(strings.NewReader(text))
-			if decoder.UseNumber(); !json.Valid([]byte(text)) || decoder.Decode(&value) != nil {
-				return nil, fmt.Errorf("the header %q has := but no JSON after it; for text, use =", name)
-			}
-		}
-		if headers == nil {
-			headers = amqp091.Table{}
-		}
-		if headers[name], err = fieldOf(value); err != nil {
-			return nil, fmt.Errorf("the header %q: %w", name, err)
-		}
-	}
-	return headers, nil
-}
-
-// fieldOf gives decoded JSON the types of AMQP.
-func fieldOf(value any) (_ any, err error) {
-	switch value := value.(type) {
-	case json.Number:
-		if strings.ContainsAny(value.String(), ".eE") {
-			return value.Float64()
-		}
-		return value.Int64()
-	case []any:
-		for i := 0; i < len(value) && err == nil; i++ {
-			value[i], err = fieldOf(value[i])
-		}
-	case map[string]any:
-		for name := range value {
-			if value[name], err = fieldOf(value[name]); err != nil {
-				break
-			}
-		}
-		return amqp091.Table(value), err
-	}
-	return value, err
+	return nil
 }

@@ -30,8 +30,8 @@ func (c *Client) AMQP(ctx context.Context, vhost, name string) (*amqp091.Connect
 		return conn, nil
 	}
 	socket.Close()
-	if errors.Is(err, amqp091.ErrVhost) { // the library drops the node's reason
-		return nil, fmt.Errorf("cannot open vhost %q: it does not exist, the user has no permissions in it, or a limit of connections is reached", vhost)
+	if exception, ok := errors.AsType[*amqp091.Error](err); ok {
+		return nil, fmt.Errorf("cannot open vhost %q: %s", vhost, exception.Reason)
 	}
 	return nil, fmt.Errorf("cannot open an AMQP connection to %s: %w", c, err)
 }

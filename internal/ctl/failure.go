@@ -102,6 +102,9 @@ func (c *call) report(err error) int {
 	case c.wantsJSON():
 		text, _ := printable.JSON(object{"message": f.text, "node": c.nodeName(), "result": "error"}) // they are all strings
 		fmt.Fprintln(c.errs, text)
+		if f.code == exitNoUser || f.code == exitSoftware { // RabbitMQ tells these apart only in text
+			return exitUnavailable
+		}
 	default:
 		fmt.Fprintln(c.errs, "Error:\n"+f.text)
 	}

@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"math"
@@ -96,7 +97,7 @@ func invalidOption(err error) error {
 	} else if bare, ok := errors.AsType[*pflag.ValueRequiredError](err); ok {
 		name = bare.GetFlag().Name + " : needs a value"
 	} else if wrong, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
-		name = wrong.GetFlag().Name + " : " + wrong.GetValue()
+		name = wrong.GetFlag().Name + " : " + cmp.Or(wrong.GetValue(), "needs a value")
 	}
 	if len(name) == 1 {
 		return misuse("Invalid options for this command:\n-%s (put -- before an argument that begins with a dash)", name)

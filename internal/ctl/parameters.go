@@ -1,9 +1,6 @@
 package ctl
 
-import (
-	"cmp"
-	"encoding/json"
-)
+import "encoding/json"
 
 // document checks an argument that holds JSON.
 func document(text string) (parsed json.RawMessage, err error) {
@@ -13,15 +10,13 @@ func document(text string) (parsed json.RawMessage, err error) {
 	return parsed, nil
 }
 
-func setPolicy(kind, usuallyFor string) func(*call) error {
+func setPolicy(kind string) func(*call) error {
 	return func(c *call) error {
 		definition, err := document(c.args[2])
 		if err != nil {
 			return err
 		}
-		policy := object{
-			"pattern": c.args[1], "definition": definition, "priority": c.number(priorityOption), "apply-to": cmp.Or(c.value(applyToOption), usuallyFor),
-		}
+		policy := object{"pattern": c.args[1], "definition": definition, "priority": c.number(priorityOption), "apply-to": c.value(applyToOption)}
 		return explain(c.put(policy, kind, c.vhost(), c.args[0]), noVhost(c.vhost()))
 	}
 }

@@ -20,7 +20,10 @@ func (c *call) grant(kind string, body object) error {
 }
 
 func (c *call) checkGrantee() error {
-	_, err := c.findUser(c.args[0], fail(exitNoUser, "User %s does not exist", c.args[0]))
+	exists, err := c.hasUser(c.args[0])
+	if err == nil && !exists {
+		return fail(exitNoUser, "User %s does not exist", c.args[0])
+	}
 	return err
 }
 

@@ -5,9 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
-	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"os"
 	"slices"
@@ -56,32 +54,15 @@ func credential(password string) object {
 	return object{"password": password}
 }
 
-type user struct {
-	Name string
-	Tags []string
+// hasUser reads the whole list, since /api/users/NAME is another route for some names.
+func (c *call) hasUser(name string) (bool, error) {
+	users, err := userList.fetch(c, plain("name"))
+	return slices.ContainsFunc(users, func(user object) bool { return user["name"] == name }), err
 }
 
-// findUser reads the whole list, since /api/users/NAME is another route for some names.
-func (c *call) findUser(name string, missing error) (user, error) {
-	var users []user
-	if err := c.get(&users, "users"); err != nil {
-		return user{}, err
-	}
-	if i := slices.IndexFunc(users, func(u user) bool { return u.Name == name }); i >= 0 {
-		return users[i], nil
-	}
-	return user{}, missing
-}
-
-// changeUser changes the user that the first argument names, whom a bare PUT would create.
+// changeUser changes the user that the first argument names.
 func (c *call) changeUser(changes object, missing error) error {
-	u, err := c.findUser(c.args[0], missing)
-	if err != nil {
-		return err
-	}
-	body := object{"tags": append([]string{}, u.Tags...)}
-	maps.Copy(body, changes)
-	return c.put(body, "users", u.Name)
+	return explain(c.do(client.Request{Method: http.MethodPatch, Path: client.Path("usagi", "users", c.args[0]), Body: changes}, nil), missing)
 }
 
 func noUser(name string) error { return fail(exitNoUser, `User "%s" does not exist`, name) }
@@ -102,14 +83,13 @@ func addUser(c *call) error {
 		}
 		body = object{"password_hash": password}
 	}
-	absent := noUser(name)
-	switch _, err := c.findUser(name, absent); {
-	case err == nil && c.wantsJSON():
-		return fail(exitUnavailable, "User %s already exists", name)
-	case err == nil:
-		return fail(exitSoftware, `User "%s" already exists`, name)
-	case !errors.Is(err, absent):
+	switch exists, err := c.hasUser(name); {
+	case err != nil:
 		return err
+	case exists && c.wantsJSON():
+		return fail(exitSoftware, "User %s already exists", name)
+	case exists:
+		return fail(exitSoftware, `User "%s" already exists`, name)
 	}
 	body["tags"] = []string{}
 	if err := c.put(body, "users", name); err != nil {

@@ -10,7 +10,7 @@ var (
 	hashedOption      = &option{name: "pre-hashed-password", about: "the password is a hash, as from hash_password"}
 	priorityOption    = &option{name: "priority", placeholder: "number", otherwise: "0", whole: true, about: "of the policies that match, the highest counts"}
 	applyToOption     = &option{
-		name: "apply-to", placeholder: "kind", about: "all, exchanges, queues, classic_queues, quorum_queues or streams",
+		name: "apply-to", placeholder: "kind", otherwise: "all", about: "all, exchanges, queues, classic_queues, quorum_queues or streams",
 	}
 	globalOption     = &option{name: "global", about: "all of them, in the whole node"}
 	userOption       = &option{name: "user", placeholder: "user", otherwise: "guest", about: "whose limits"}
@@ -152,13 +152,13 @@ var controlTopics = []topic{
 			banner: "Closing connections of user {1}, reason: {2}..."},
 	}},
 	{"Policies", []verb{
-		{usage: "set_policy <policy> <pattern> <definition>", about: "Add or replace a policy", options: policyOptions, run: setPolicy("policies", "all"),
+		{usage: "set_policy <policy> <pattern> <definition>", about: "Add or replace a policy", options: policyOptions, run: setPolicy("policies"),
 			banner: `Setting policy "{1}" for pattern "{2}" to "{3}" with priority "{priority}" for vhost "{vhost}" ...`},
 		{usage: "clear_policy <policy>", about: "Delete a policy", banner: `Clearing policy "{1}" on vhost "{vhost}" ...`, run: clearPolicy("policies")},
 		{usage: "list_policies", about: "List a vhost's policies", banner: `Listing policies for vhost "{vhost}" ...`, list: policyList},
 		{usage: "set_operator_policy <name> <pattern> <definition>", about: "Add or replace an operator policy", options: policyOptions,
 			banner: `Setting operator policy override "{1}" for pattern "{2}" to "{3}" with priority "{priority}" for vhost "{vhost}" ...`,
-			run:    setPolicy("operator-policies", "queues")},
+			run:    setPolicy("operator-policies")},
 		{usage: "clear_operator_policy <name>", about: "Delete an operator policy", run: clearPolicy("operator-policies"),
 			banner: `Clearing operator policy "{1}" on vhost "{vhost}" ...`},
 		{usage: "list_operator_policies", about: "List a vhost's operator policies", list: operatorPolicyList,

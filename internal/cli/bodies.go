@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+)
+
+// A body is a message's, or else the error that ended the input.
+type body struct {
+	data []byte
+	line int // from 1, or 0 for the whole input
+	err  error
+}
+
+var errTooLarge = fmt.Errorf("a message can have at most %d bytes", broker.LargestMessage)
+
+func whole(input io.Reader) iter.Seq[body] {
+	return func(yield func(body) bool) {
+		data, err := io.ReadAll(io.LimitReader(input, broker.LargestMessage+1))
+		if len(data) > broker.LargestMessage {
+			err = errTooLarge
+		}
+		yield(body{data: data, err: err})
+	}
+}
+
+// byLine reads a file as the same lines however it was saved: with CRLF, or a byte-order mark.
+func byLine(input io.Reader) iter.Seq[body] {
+	return func(yield func(body) bool) {
+		lines, number := bufio.NewScanner(input), 1
+		for lines.Buffer(nil, broker.LargestMessage+len("\r\n")); lines.Scan() && lines.Err() == nil; number++ {
+			line := lines.Bytes()
+			if number == 1 {
+				line = bytes.TrimPrefix(line, []byte("\ufeff"))
+			}
+			if len(line) > 0 && !yield(body{data: bytes.Clone(line), line: number}) {
+				return
+			}
+		}
+		if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+			yield(body{line: number, err: errTooLarge})
+		} else if err != nil {
+			yield(body{line: number, err: err})
+		}
+	}
+}
