@@ -31,7 +31,7 @@ type consumer struct {
 
 // consume closes the session, which gives back what was not written.
 func (c *consumer) consume(ctx context.Context, queue string, arguments amqp091.Table) error {
-	defer c.close(closeTimeout) //nolint:errcheck // closing the channel has shown that the acks arrived
+	defer c.close(closeTimeout) // if it fails, closing the channel has shown that the acks arrived
 	if c.count > 0 {
 		c.prefetch = min(c.prefetch, c.count)
 	}

@@ -72,9 +72,9 @@ func numbers(from, to int) (lines string) {
 	return lines
 }
 
-func depthOf(t *testing.T, queue string) string {
+func depthOfQ(t *testing.T) string {
 	t.Helper()
-	_, after, _ := strings.Cut("\n"+succeed(t, "", "ctl", "list_queues", "-s"), "\n"+queue+"\t")
+	_, after, _ := strings.Cut("\n"+succeed(t, "", "ctl", "list_queues", "-s"), "\nq\t")
 	depth, _, _ := strings.Cut(after, "\n")
 	return depth
 }
@@ -133,7 +133,7 @@ func TestAFailureNamesItsCause(t *testing.T) {
 		failsWith(t, execute(t.Context(), strings.NewReader(numbers(1, 3)), io.Discard, args...), want)
 	}
 	succeed(t, "", "publish", "", "nope", "x", "--allow-unroutable")
-	same(t, depthOf(t, "q"), "0")
+	same(t, depthOfQ(t), "0")
 }
 
 // A readerFunc is input that does something when it is first read, and is then at its end.
@@ -154,7 +154,7 @@ func TestAnAlarmFailsAPublish(t *testing.T) {
 	setWatermark("0")
 	failsWith(t, execute(t.Context(), nil, io.Discard, "publish", "", "q", "x"), "nothing was published")
 	setWatermark("1")
-	same(t, depthOf(t, "q"), "0")
+	same(t, depthOfQ(t), "0")
 	failsWith(t, execute(t.Context(), readerFunc(func() { setWatermark("0") }), io.Discard, "publish", "", "q"), "being low on memory")
 	setWatermark("1")
 }
@@ -167,7 +167,7 @@ func TestACountFetchesNoMoreThanItself(t *testing.T) {
 	if next := succeed(t, "", "consume", "q", "-n", "1", "--json"); !strings.Contains(next, `"1508"`) || !strings.Contains(next, `"redelivered":false`) {
 		t.Errorf("the next is %s", next)
 	}
-	same(t, depthOf(t, "q"), "492")
+	same(t, depthOfQ(t), "492")
 }
 
 func TestAStreamIsReadFromAnOffset(t *testing.T) {
@@ -234,7 +234,7 @@ func TestAPipeThatClosesOrASignalLosesNothing(t *testing.T) {
 	check(t, errors.Join(execute(t.Context(), nil, file, "consume", "q", "-n", "98"), file.Close()))
 	rest, err := os.ReadFile(file.Name())
 	check(t, err)
-	same(t, string(rest)+depthOf(t, "q"), numbers(3, 100)+"0")
+	same(t, string(rest)+depthOfQ(t), numbers(3, 100)+"0")
 }
 
 func TestLinksAnswerAsRabbitMQsTools(t *testing.T) {

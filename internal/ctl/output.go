@@ -30,7 +30,7 @@ func sprintf(format string, args ...any) string {
 
 func (c *call) println(format string, args ...any) {
 	c.announce()
-	c.out.WriteString(sprintf(format, args...) + "\n")
+	fmt.Fprintln(c.out, sprintf(format, args...))
 }
 
 // inform prints a line that --quiet leaves out. It is shown at once, since a wait may follow.
@@ -53,7 +53,7 @@ func (c *call) answer(format string, args ...any) error {
 func (c *call) printJSON(value any) error {
 	text, err := printable.JSON(value)
 	if c.answered = true; err == nil {
-		c.out.WriteString(text + "\n")
+		fmt.Fprintln(c.out, text)
 	}
 	return err
 }
@@ -73,7 +73,7 @@ func (c *call) announce() {
 
 // announceUnless leaves the banner out if the verb never began.
 func (c *call) announceUnless(err error) {
-	if f, ok := errors.AsType[*failure](err); !(ok && f.style == asUsage) && !errors.As(err, new(*client.Unreachable)) {
+	if f, ok := errors.AsType[*failure](err); (!ok || f.style != asUsage) && !errors.As(err, new(*client.Unreachable)) {
 		c.announce()
 	}
 }
