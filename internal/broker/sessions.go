@@ -23,8 +23,8 @@ type Session struct {
 	channels int
 }
 
-// Owns says whether a queue is one of the session's exclusive ones.
-func (s *Session) Owns(q *catalog.Queue) bool { return q.Owner() == s.client }
+// Identity is what the session's exclusive queues give as their Owner. It is only for comparing.
+func (s *Session) Identity() *catalog.Client { return s.client }
 
 // Churn counts what has been opened and closed since the node started.
 type Churn struct{ ConnectionsOpened, ConnectionsClosed, ChannelsOpened, ChannelsClosed uint64 }

@@ -102,6 +102,8 @@ type HTTP struct {
 	CORSMaxAge  time.Duration
 	Headers     http.Header // for every reply
 	MaxBody     int64
+
+	MetricsPerObject bool
 }
 
 // Log says where the log goes. The zero Log is text on standard error, from the level info up.

@@ -70,7 +70,7 @@ management.oauth_{authorization_endpoint_params,token_endpoint_params,resource_s
 management.listener.ssl_opts management_agent.{disable_metrics_collector,filter_aggregated_queue_metrics_pattern}
 {management.tcp,management.ssl,management.listener.server,prometheus.tcp,prometheus.ssl}.{compress,max_keepalive}
 {management.tcp,management.ssl,management.listener.server,prometheus.tcp,prometheus.ssl}.{idle,inactivity,request,shutdown}_timeout
-{management,prometheus}.ssl.backlog prometheus.{path,return_per_object_metrics,filter_aggregated_queue_metrics_pattern}
+{management,prometheus}.ssl.backlog prometheus.{path,filter_aggregated_queue_metrics_pattern}
 
 {ssl_options,management.ssl,management.listener.ssl_opts,prometheus.ssl}.{honor_cipher_order,honor_ecc_order,reuse_sessions}
 {ssl_options,management.ssl,management.listener.ssl_opts,prometheus.ssl}.{secure_renegotiate,client_renegotiation}

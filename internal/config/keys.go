@@ -170,4 +170,6 @@ var httpKeys = []key{
 	{name: "management.headers.frame_options", about: "`X-Frame-Options`", set: header("X-Frame-Options")},
 	{name: "management.headers.content_type_options", about: "`X-Content-Type-Options`", set: header("X-Content-Type-Options")},
 	{name: "management.headers.xss_protection", about: "`X-XSS-Protection`", set: header("X-XSS-Protection")},
+	{name: "prometheus.return_per_object_metrics", usual: "`false`", about: "`/metrics` gives what `/metrics/per-object` does",
+		set: into(boolean, func(d *draft) *bool { return &d.HTTP.MetricsPerObject })},
 }

@@ -57,7 +57,7 @@ func Start(settings config.Config, options Options) (_ *Node, err error) {
 	httpDoor := api.NewServer(n.core, api.Options{
 		Logger: n.logger, Version: options.Version, Listeners: n.describe(), Tunnel: amqpDoor.Adopt, Shutdown: stop,
 		PathPrefix: settings.HTTP.PathPrefix, Headers: settings.HTTP.Headers, MaxBody: settings.HTTP.MaxBody,
-		CORSOrigins: settings.HTTP.CORSOrigins, CORSMaxAge: settings.HTTP.CORSMaxAge,
+		CORSOrigins: settings.HTTP.CORSOrigins, CORSMaxAge: settings.HTTP.CORSMaxAge, MetricsPerObject: settings.HTTP.MetricsPerObject,
 	})
 	serve := map[config.Protocol]func(net.Listener){config.AMQP: amqpDoor.Serve, config.API: httpDoor.Serve, config.Metrics: httpDoor.ServeMetrics}
 	for _, l := range n.listeners {

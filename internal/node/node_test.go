@@ -227,6 +227,14 @@ func TestAWatermarkOfZeroBlocksPublishers(t *testing.T) {
 	}
 }
 
+func TestMetricsCanBePerObjectByDefault(t *testing.T) {
+	s := newSite(t).start("prometheus.return_per_object_metrics = true")
+	_, body, err := s.get(config.API, nil, "guest:guest@", "/metrics")
+	if must(t, err); !strings.Contains(body, `rabbitmq_exchange_messages_published_total{exchange="amq.topic",vhost="/"} 0`) {
+		t.Errorf("no exchange is listed in\n%s", body)
+	}
+}
+
 func TestEachPortOfHTTPHasItsOwnAccess(t *testing.T) {
 	s := newSite(t).start("prometheus.tcp.ip = 127.0.0.1", "prometheus.tcp.port = 0", "management.path_prefix = /mq", "management.hsts.policy = max-age=1")
 	for _, c := range []struct {
