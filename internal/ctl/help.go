@@ -45,10 +45,10 @@ func help(c *call) error {
 			return c.tool.unknown(c.args[0])
 		}
 	}
-	fmt.Fprint(c.out, c.tool.usage(v) + "\nGeneral options:\n\n" + describe(generalOptions))
+	fmt.Fprint(c.out, c.tool.usage(v)+"\nGeneral options:\n\n"+describe(generalOptions))
 	reaching := pflag.NewFlagSet("", pflag.ContinueOnError)
 	new(client.Target).AddFlags(reaching)
-	fmt.Fprint(c.out, "\nWithout these, the local node is meant:\n\n" + reaching.FlagUsages())
+	fmt.Fprint(c.out, "\nWithout these, the local node is meant:\n\n"+reaching.FlagUsages())
 	return nil
 }
 
