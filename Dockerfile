@@ -13,6 +13,7 @@ RUN adduser -S -H -u 999 -h /var/lib/usagi usagi \
  && mkdir -p /etc/usagi/conf.d \
  && for name in rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins; do ln -s usagi "/usr/bin/$name"; done
 USER 999
+ENV USAGI_DATA_DIR=/var/lib/usagi
 VOLUME /var/lib/usagi
 EXPOSE 5672 15672
 HEALTHCHECK --interval=10s CMD ["usagi", "ctl", "-q", "ping"]
