@@ -2,6 +2,7 @@ package broker
 
 import (
 	"slices"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/shard"
@@ -102,9 +103,11 @@ func (c *Client) Sync() error { return c.broker.shards[dataShard].Sync() }
 // full for any of them, nothing happens, and its receipts are still to be settled.
 func (c *Client) Commit(batch *Batch) (taken bool, err error) {
 	defer batch.Reset()
-	local, durable := &batch.shards[catalog.LocalShard], &batch.shards[dataShard]
-	local.Mode, durable.Mode = shard.Forced, shard.Atomic
-	if c.broker.shards[catalog.LocalShard].Refuses(local) || c.submitTo(dataShard, batch) != nil {
+	now := time.Now().UnixMilli()
+	for i := range batch.shards {
+		batch.shards[i].Stamp(now) // a time to live must not run out before its message is in a queue
+	}
+	if !c.submitWhole(batch) {
 		return false, nil
 	}
 	if err := c.Await(); err != nil {
@@ -112,6 +115,14 @@ func (c *Client) Commit(batch *Batch) (taken bool, err error) {
 	}
 	c.Submit(batch)
 	return true, nil
+}
+
+// submitWhole submits a batch's durable part, unless a queue is too full for any of its messages.
+// The rest can then no longer be refused, and is left for Submit.
+func (c *Client) submitWhole(batch *Batch) (taken bool) {
+	local, durable := &batch.shards[catalog.LocalShard], &batch.shards[dataShard]
+	local.Mode, durable.Mode = shard.Forced, shard.Atomic
+	return !c.broker.shards[catalog.LocalShard].Refuses(local) && c.submitTo(dataShard, batch) == nil
 }
 
 // Throttle holds a publisher back while the disk catches up. It returns false if cancel was closed

@@ -11,6 +11,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
@@ -108,9 +109,25 @@ var censusQueues = []catalog.QueueSpec{
 	{Name: "unique", Arguments: dying("x-message-deduplication", true, "x-cache-ttl", 24*time.Hour, "x-max-length", 60, "x-overflow", "reject-publish")},
 	{Name: "retrying", Arguments: dying("x-queue-type", "quorum", "x-delivery-limit", deliveryLimit, "x-delayed-retry-min", firstRetry)},
 	{Name: "counting", Arguments: dying("x-delivery-limit", deliveryLimit)},
+	{Name: "governed", Arguments: dying("x-max-priority", 2)},
+	{Name: "drained"},
 	{Name: "patient", Arguments: args("x-dead-letter-exchange", "amq.fanout", "x-dead-letter-strategy", "at-least-once")},
 	{Name: "recorded", Arguments: args("x-dead-letter-exchange", "", "x-dead-letter-routing-key", chronicle, "x-max-length", maxLength)},
 	{Name: chronicle, Arguments: streamArgs()},
+}
+
+// censusPolicies come and go. The drained queue has a graveyard only while it has a policy, so the
+// client neither rejects its messages nor lets them expire.
+var censusPolicies = map[string][]wire.Table{
+	"governed": {
+		nil,
+		args("message-ttl", queueTTL),
+		args("max-length", maxLength, "delayed-retry-min", firstRetry),
+		args("max-length-bytes", maxBytes, "overflow", "reject-publish-dlx"),
+		args("delivery-limit", deliveryLimit, "delayed-retry-min", 10*firstRetry, "message-ttl", 10*queueTTL),
+		args("delivery-limit", 0),
+	},
+	"drained": {nil, nil, burying("max-length", 0), burying("max-length", maxLength), burying("message-ttl", queueTTL)},
 }
 
 // The chronicle is a stream, which takes held messages and dead letters. It is read only at the end.
@@ -166,9 +183,22 @@ func (c *census) step() error {
 		return []func(catalog.Binding) error{c.user.Bind, c.user.Unbind}[c.rng.IntN(2)](toNarrowGraveyard)
 	case roll < 89:
 		return c.purge()
+	case roll < 92:
+		return c.govern([]string{"governed", "drained"}[c.rng.IntN(2)])
 	}
 	time.Sleep(time.Duration(c.rng.IntN([]int{30, 30, 30, 300}[c.rng.IntN(4)])) * time.Millisecond)
 	return c.user.broker.life.Err()
+}
+
+// govern changes a queue's policy a few times in a row, while the last one's work is under way.
+func (c *census) govern(queue string) error {
+	for range 1 + c.rng.IntN(3) {
+		choices := censusPolicies[queue]
+		if err := c.user.govern(queue, choices[c.rng.IntN(len(choices))]); err != nil && !refusal.Is(err, refusal.NotFound) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *census) publish(queue string, mayBeTransient bool) {
@@ -201,7 +231,7 @@ func (c *census) send(exchange string, s *soul) {
 	if s.queue == "brief" {
 		ttl = queueTTL
 	}
-	if s.queue != "plain" && s.queue != "unique" && c.rng.IntN(5) == 0 {
+	if s.queue != "plain" && s.queue != "unique" && s.queue != "drained" && c.rng.IntN(5) == 0 {
 		ttl = time.Duration(c.rng.IntN(50)) * time.Millisecond
 		raw[0] |= 1
 		raw = wire.AppendShortstr(raw, fmt.Sprint(ttl.Milliseconds()))
@@ -334,7 +364,7 @@ func (c *census) settle() (claims []txClaim) {
 	c.held = slices.DeleteFunc(c.held, func(h heldSoul) bool {
 		s, sights := h.soul, h.sights
 		outcome := []shard.Outcome{shard.Acked, shard.Acked, shard.Rejected, shard.Returned, shard.Failed}[c.rng.IntN(5)]
-		if c.rng.IntN(5) == 0 || h.dead && outcome == shard.Rejected {
+		if c.rng.IntN(5) == 0 || (h.dead || s.queue == "drained") && outcome == shard.Rejected {
 			return false
 		}
 		c.user.Settle(&c.user.batch, h.receipt, outcome)
@@ -395,7 +425,6 @@ func (c *census) purge() error {
 	if err := c.sync(); err != nil {
 		return err
 	}
-	synctest.Wait() // so that nothing is on its way from one lane to another
 	_, err := c.user.Purge("plain")
 	for _, s := range c.souls {
 		if s.queue == "plain" && s.exists != no && !s.holding && s.buried != yes {

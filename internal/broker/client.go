@@ -69,6 +69,9 @@ func (c *Client) DeclareQueue(spec catalog.QueueSpec) (string, shard.Counts, err
 
 // DeleteQueue deletes a queue, if there is one, and says how many messages waited in it.
 func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int, err error) {
+	if q, err := c.Client.DeclareQueue(catalog.QueueSpec{Name: name, Passive: true}); err == nil {
+		c.broker.shards.finishMoves(q)
+	}
 	err = c.Client.DeleteQueue(name, func(q *catalog.Queue) (err error) {
 		messages, err = c.broker.shards.of(q).CloseQueue(q.ID, ifUnused, ifEmpty)
 		return explain(q, err)
@@ -111,6 +114,7 @@ func (c *Client) Consume(name string, subscription shard.Subscription, sink shar
 		if last := consumer.Cancel(); !last || !q.AutoDelete || c.broker.draining.Load() {
 			return nil
 		}
+		c.broker.shards.finishMoves(q)
 		return c.broker.catalog.DeleteQueueIf(q, func(*catalog.Queue) bool {
 			_, err := s.CloseQueue(q.ID, true, false) // unless another consumer has come meanwhile
 			return err == nil

@@ -65,9 +65,7 @@ func (c *courier) round() (moved bool, err error) {
 		unread := s.Collect(&c.collection)
 		c.now = time.Now().UnixMilli()
 		for i := range c.collection.Parcels {
-			if err := c.carry(i); err != nil {
-				return false, err
-			}
+			c.carry(i)
 		}
 		c.submit()
 		if !c.Throttle(c.broker.life.Done()) {
@@ -91,26 +89,31 @@ func (c *courier) submit() {
 	}
 }
 
-func (c *courier) carry(index int) (err error) {
+func (c *courier) submitAndThrottle() {
+	c.submit()
+	c.Throttle(c.broker.life.Done())
+}
+
+func (c *courier) carry(index int) {
 	p := &c.collection.Parcels[index]
 	m := &move{Parcel: p, token: uint64(index), from: p.Owner.(*tenant), message: p.Message.Message(), extras: p.Message.Extras()}
 	m.message.Extras = &m.extras
 	if p.Finer != 0 {
 		c.stay(m, p.Finer)
-		return nil
+		return
 	}
 	_ = m.properties.Parse(m.message.Properties) // they were checked when they were published
 	switch {
 	case p.Fate == message.Retried:
-		retry := m.from.Settings().Retry                                 // zero, if its policy has gone meanwhile
+		retry := p.Settings.Retry                                        // zero, if a restart finds its policy gone
 		attempts := min(int64(p.Returns), retry.Max/max(retry.Min, 1)+1) // more would make no difference, but could overflow
 		m.extras.Returns = p.Returns
 		c.hold(m, min(retry.Min*attempts, retry.Max))
 	case p.Fate != 0:
 		c.broker.deaths[p.Fate].Add(1)
-		err = c.deadLetter(m, p.Fate)
+		c.deadLetter(m, p.Fate)
 	case m.extras.Fate != 0:
-		err = c.deadLetter(m, m.extras.Fate)
+		c.deadLetter(m, m.extras.Fate)
 	case m.from.Delays:
 		c.routeDue(m)
 	default:
@@ -118,13 +121,11 @@ func (c *courier) carry(index int) (err error) {
 		if m.extras.Due = 0; !retried {
 			m.message.Time = c.now // its time to live begins
 		}
-		c.stay(m, shard.ReadyLane(m.from.Settings(), m.properties.Priority, retried))
+		c.stay(m, shard.ReadyLane(p.Settings, m.properties.Priority, retried))
 	}
 	if c.batch.Weight() >= mib {
-		c.submit() // a dead-letter exchange can multiply what was collected
-		c.Throttle(c.broker.life.Done())
+		c.submitAndThrottle() // a dead-letter exchange can multiply what was collected
 	}
-	return err
 }
 
 // stay moves a message to another lane of its queue.

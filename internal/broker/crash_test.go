@@ -40,12 +40,12 @@ func TestPowerCuts(t *testing.T) {
 // A stream's offsets never change, repeat or skip, and retention takes only what it may.
 func TestPowerCutsWithStreams(t *testing.T) {
 	cutPower(t, func(t *testing.T, rng *rand.Rand) workload {
-		return newModel(t, rng, "classic", "endless", "short", "brief")
+		return newModel(t, rng, "classic", "endless", "short", "brief", "fickle")
 	})
 }
 
-// With expiry, limits, priorities, delays, retries and de-duplication all at work, every message
-// still ends up in exactly one place, and none comes early.
+// With expiry, limits, priorities, delays, retries and de-duplication all at work, and policies
+// coming and going, every message still ends up in exactly one place, and none comes early.
 func TestPowerCutsWithEveryFeature(t *testing.T) { cutPower(t, newCensus) }
 
 // A workload uses a broker through one life after another, and checks what it sees.

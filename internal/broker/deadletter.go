@@ -11,11 +11,15 @@ import (
 
 // deadLetter moves a message to its queue's dead-letter exchange. If that cannot take it, it is
 // dropped, or under at-least-once held for another try.
-func (c *courier) deadLetter(m *move, fate message.Fate) error {
-	to := m.from.Settings().DeadLetter
+func (c *courier) deadLetter(m *move, fate message.Fate) {
+	to := m.Settings.DeadLetter
 	if to == nil {
-		c.discard(m, NoDeadLetterExchange)
-		return nil
+		cause := NoExchange // a policy has taken it away since the message died
+		if fate == message.OverDelivered {
+			cause = NoDeadLetterExchange
+		}
+		c.discard(m, cause)
+		return
 	}
 	dead := m.died(fate, to, c.now)
 	queues, cause := c.route(dead, dead.message.Exchange)
@@ -35,22 +39,23 @@ func (c *courier) deadLetter(m *move, fate message.Fate) error {
 		c.place(&c.batch, &dead.message, &dead.properties, c.reached, how)
 		c.Settle(&c.batch, m.Receipt, shard.Acked)
 		if !mayWait {
-			return nil
+			return
 		}
-		if taken, err := c.Commit(&c.batch); taken || err != nil {
-			return err
+		if c.submitWhole(&c.batch) {
+			c.submitAndThrottle()
+			return
 		}
+		c.batch.Reset()
 		cause = QueueFull
 	}
 	if !to.AtLeastOnce {
 		c.discard(m, cause)
-		return nil
+		return
 	}
 	// Each try rewrites the message, so the more that wait, the longer they do: 10,000 tries a second.
 	c.broker.reportWaiting(m.from, cause)
 	m.extras.Fate = fate
 	c.hold(m, 1000+int64(m.Held)/10)
-	return nil
 }
 
 // died returns the move of the dead letter that a message becomes.

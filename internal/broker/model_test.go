@@ -36,6 +36,7 @@ type modelQueue struct {
 	quorum   bool
 	stream   bool
 	first    uint64 // a stream's first offset, as last seen
+	governed uint64 // and the offset below which an earlier policy may have taken anything
 	doubtful bool   // a declare or a delete was not answered
 	gone     bool
 	messages []*copyOf
@@ -80,6 +81,8 @@ func (m *model) step() error {
 		return nil
 	case roll < 44:
 		return m.confirm()
+	case name == "fickle" && roll < 48:
+		return m.retain(q)
 	case q.stream && roll < 63:
 		return m.replay(q)
 	case q.stream && roll == 98:

@@ -82,6 +82,9 @@ func (c *Client) Register(link Link) error {
 
 // Close deletes the client's exclusive queues, and ends its session if it has one.
 func (c *Client) Close() error {
+	for _, q := range c.ExclusiveQueues() {
+		c.broker.shards.finishMoves(q)
+	}
 	err := c.Client.Close()
 	if s, ended := &c.broker.sessions, c.session; ended != nil {
 		s.mu.Lock()

@@ -19,6 +19,10 @@ func (set *shardSet) Update(q *catalog.Queue) { set.of(q).Redefine(q.ID, *q.Sett
 // Drop removes a deleted queue's backlog.
 func (set *shardSet) Drop(q *catalog.Queue) { set.of(q).DropQueue(q.ID) }
 
+// finishMoves sees a queue's dead letters off before it is deleted. That may take long, so it is
+// done before the catalog is locked. Whatever makes it fail, the deletion meets as well.
+func (set *shardSet) finishMoves(q *catalog.Queue) { _ = set.of(q).FinishMoves(q.ID) }
+
 func (set *shardSet) start(queues []*catalog.Queue) {
 	for _, s := range set {
 		wanted := map[uint64]shard.Definition{}
@@ -51,7 +55,8 @@ func (b *Broker) deleteIdle() {
 		for _, s := range b.shards {
 			for _, owner := range s.Idle() {
 				closeIdle := func(q *catalog.Queue) bool { return s.CloseIdle(q.ID) }
-				if b.catalog.DeleteQueueIf(owner.(*tenant).Queue, closeIdle) != nil {
+				q := owner.(*tenant).Queue
+				if b.shards.finishMoves(q); b.catalog.DeleteQueueIf(q, closeIdle) != nil {
 					return // the log has stopped
 				}
 			}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
@@ -20,6 +21,21 @@ var modelStreams = map[string]wire.Table{
 	"endless": streamArgs(),
 	"short":   streamArgs("x-max-length-bytes", 20_000),
 	"brief":   streamArgs("x-max-age", "1s", "x-stream-max-segment-size-bytes", 600),
+	"fickle":  streamArgs(),
+}
+
+var fickleRetentions = []wire.Table{
+	nil, args("max-length-bytes", 3000), args("max-age", "1s"), args("max-length-bytes", 20_000, "stream-max-segment-size-bytes", 200),
+}
+
+// retain changes a stream's retention by policy.
+func (m *model) retain(q *modelQueue) error {
+	q.governed = uint64(len(q.messages))
+	err := m.user.govern(q.spec.Name, fickleRetentions[m.rng.IntN(len(fickleRetentions))])
+	if refusal.Is(err, refusal.NotFound) {
+		return nil
+	}
+	return err
 }
 
 // read gives what a consumer of a stream is sent before everything comes to rest.
@@ -95,7 +111,7 @@ func (q *modelQueue) checkRetention(state shard.State, r *queue.Retention) error
 		return fmt.Errorf("the first offset of %s went back from %d to %d", q.spec.Name, q.first, first)
 	case state.Bytes < weight || state.Bytes > weight+int64(tiny.Block):
 		return fmt.Errorf("%s counts %d bytes, and has %d", q.spec.Name, state.Bytes, weight)
-	case first == 0,
+	case first <= q.governed,
 		r.MaxBytes != queue.Unlimited && weight >= r.MaxBytes,
 		r.MaxAge != queue.Unlimited && time.Now().UnixMilli()-q.messages[first-1].time > r.MaxAge:
 		return nil

@@ -92,6 +92,12 @@ func (s Stored) Parts() (route, properties, body []byte) {
 // Time is when the message arrived.
 func (s Stored) Time() int64 { return int64(binary.LittleEndian.Uint64(s) >> 8 & maxTime) }
 
+// SetTime changes the time in place.
+func (s Stored) SetTime(time int64) {
+	word := binary.LittleEndian.Uint64(s) &^ (maxTime << 8)
+	binary.LittleEndian.PutUint64(s, word|uint64(min(max(time, 0), maxTime))<<8)
+}
+
 // Message gives every part but the extras. The slices point into s.
 func (s Stored) Message() Message {
 	route, properties, body := s.Parts()

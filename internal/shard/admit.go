@@ -24,24 +24,29 @@ type verdict struct {
 	followsLog bool
 }
 
-// An admission counts against its queue's limit until its messages have arrived there.
+// An admission is part of a count, and so of its queue's length, until its batch is applied.
 type admission struct {
-	queue *liveQueue
+	of *tally
 	tally
+}
+
+func expect(admitted []admission, of *tally, t tally) []admission {
+	if last := len(admitted) - 1; last >= 0 && admitted[last].of == of {
+		admitted[last].add(t.count, t.bytes)
+		return admitted
+	}
+	return append(admitted, admission{of, t})
 }
 
 func arrive(admitted []admission) {
 	for _, a := range admitted {
-		a.queue.admitted.add(-a.count, -a.bytes)
+		a.of.add(-a.count, -a.bytes)
 	}
 }
 
-func (v *verdict) let(q *liveQueue, size int) {
-	if last := len(v.admitted) - 1; last < 0 || v.admitted[last].queue != q {
-		v.admitted = append(v.admitted, admission{queue: q})
-	}
-	v.admitted[len(v.admitted)-1].add(1, int64(size))
-	q.admitted.add(1, int64(size))
+func (v *verdict) let(q *liveQueue, t tally) {
+	v.admitted = expect(v.admitted, &q.admitted, t)
+	q.admitted.add(t.count, t.bytes)
 }
 
 func (s *Shard) admit(b *Batch) (v verdict) {
@@ -67,7 +72,7 @@ func (s *Shard) admit(b *Batch) (v verdict) {
 			continue
 		}
 		if q.RejectPublish {
-			v.let(q, g.size)
+			v.let(q, tally{1, int64(g.size)})
 		}
 		if g.hasID && q.Deduplication != nil {
 			s.remember(q, g.id, g.target.Persistent)
@@ -90,6 +95,11 @@ func (s *Shard) Refuses(b *Batch) bool {
 func (s *Shard) wouldRefuse(b *Batch) []uint64 {
 	var trial verdict
 	defer func() { arrive(trial.admitted) }()
+	for i := range b.settlements {
+		if r := &b.settlements[i]; r.between { // a dead letter that comes back takes its own place
+			trial.let(r.lane.owner, tally{-1, -int64(r.size)})
+		}
+	}
 	type sighted struct {
 		queue *liveQueue
 		id    ID
@@ -104,7 +114,7 @@ func (s *Shard) wouldRefuse(b *Batch) []uint64 {
 		if !q.hasRoom(g.size) {
 			return []uint64{g.token}
 		}
-		if trial.let(q, g.size); g.hasID && q.Deduplication != nil {
+		if trial.let(q, tally{1, int64(g.size)}); g.hasID && q.Deduplication != nil {
 			repeated[sighted{q, g.id}] = true
 		}
 	}

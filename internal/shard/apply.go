@@ -120,9 +120,17 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int) error {
 			l.Advance(l.Next() + 1) // it did not survive the restart
 			continue
 		}
-		if l.IsStream() {
+		switch {
+		case l.IsStream():
 			l.record(stored, shared)
-		} else {
+		case l.Lane == refusedLane:
+			if l.Append(stored, shared, t.transient); !t.transient {
+				l.Bytes += int64(size)
+			}
+			if s.started && !q.closed {
+				s.turnAway(l)
+			}
+		default:
 			l.Append(stored, shared, t.transient)
 			if l.count(1, size, t.transient); !t.transient {
 				l.Bytes += int64(size)

@@ -6,6 +6,7 @@ import (
 	pool "github.com/libp2p/go-buffer-pool"
 
 	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/record"
 )
 
 const (
@@ -96,6 +97,15 @@ func recycle(records []byte) {
 // Settle adds the end of a delivery.
 func (b *Batch) Settle(receipt Receipt, outcome Outcome) {
 	b.settlements = append(b.settlements, settlement{receipt, outcome})
+}
+
+// Stamp gives all of the batch's messages a new time of arrival.
+func (b *Batch) Stamp(time int64) {
+	for rest := b.records; len(rest) > 0; {
+		var payload []byte
+		_, payload, rest, _ = record.Next(rest) // Enqueue wrote them
+		enqueued(payload).SetTime(time)
+	}
 }
 
 // Empty says that the batch has nothing to carry out.

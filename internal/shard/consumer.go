@@ -48,6 +48,7 @@ type Receipt struct {
 	size      uint32 // of the body
 	returns   uint32
 	transient bool
+	between   bool // see moves
 }
 
 // Shard is the one that the receipt must go back to.

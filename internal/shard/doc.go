@@ -9,7 +9,7 @@
 // A queue is made of lanes, for its priorities and for the messages that it holds until they are
 // due (lanes.go, schedule.go). Expiry and length limits act on their heads (tend.go), refusal and
 // de-duplication act before the log (admit.go), and whatever must go elsewhere is posted for the
-// broker to move (post.go). A stream is a queue that is read by cursors (cursor.go) and emptied by
+// broker to move (post.go, moves.go). A stream is a queue that is read by cursors (cursor.go) and emptied by
 // retention (retention.go).
 //
 // It promises that a persistent message is confirmed and delivered only once committed, that a

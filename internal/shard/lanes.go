@@ -117,6 +117,7 @@ func (q *liveQueue) first() *lane {
 // waiting counts the messages that are ready or held.
 func (q *liveQueue) waiting() tally {
 	all := q.ready
+	all.add(q.moves.between.count, q.moves.between.bytes)
 	if q.schedule != nil {
 		all.add(q.schedule.total.count, q.schedule.total.bytes)
 	}

@@ -23,6 +23,8 @@ type departure struct {
 	queue.Range
 	fate    message.Fate
 	returns uint32
+	// The definition under which they left decides where they go, whatever policy comes next.
+	definition *Definition
 }
 
 // depart sends a taken message to its fate, and says whether that takes a move.
@@ -33,16 +35,35 @@ func (s *Shard) depart(r *Receipt, fate message.Fate) bool {
 		s.remove(r)
 		return false
 	}
-	next := departure{r.lane, queue.Range{From: r.position, To: r.position + 1}, fate, r.returns}
+	s.dispose(r, fate)
+	return true
+}
+
+// dispose posts a taken message for the courier. Only for a retry must the receipt have its size.
+func (s *Shard) dispose(r *Receipt, fate message.Fate) {
+	q := r.lane.owner
+	if q.moves.begun++; fate == message.Retried {
+		q.moves.between.add(1, int64(r.size))
+	}
 	if n := len(q.leaving); n > 0 {
-		if last := &q.leaving[n-1]; last.lane == next.lane && last.To == next.From && last.fate == fate && last.returns == next.returns {
+		last := &q.leaving[n-1]
+		if last.lane == r.lane && last.To == r.position && last.fate == fate && last.returns == r.returns && last.definition == q.Definition {
 			last.To++
-			return true
+			return
 		}
 	}
-	q.leaving = append(q.leaving, next)
+	q.leaving = append(q.leaving, departure{r.lane, queue.Range{From: r.position, To: r.position + 1}, fate, r.returns, q.Definition})
 	s.post(q)
-	return true
+}
+
+// turnAway posts the messages of a refused lane, which are never part of their queue.
+func (s *Shard) turnAway(l *lane) {
+	var item queue.Item
+	for l.Ready() > 0 {
+		l.Head(&item)
+		l.Take()
+		s.dispose(&Receipt{lane: l, position: item.Position}, message.Overflowed)
+	}
 }
 
 func (s *Shard) post(q *liveQueue) {
@@ -58,6 +79,8 @@ type Parcel struct {
 	Receipt Receipt
 	Owner   any
 	Message message.Stored
+	// Settings are its queue's, as they were when the move began.
+	Settings *queue.Settings
 	// Fate is why it left the ready messages, or zero if it was held and its lane has opened.
 	Fate    message.Fate
 	Returns uint32
@@ -91,7 +114,7 @@ func (s *Shard) Collect(into *Collection) (err error) {
 			q.courier = &Consumer{shard: s, queue: q}
 		}
 		err = s.collectLeaving(q, into)
-		for level := 0; level <= levels && q.schedule != nil && err == nil; level++ {
+		for level := 0; level < levels && q.schedule != nil && err == nil; level++ {
 			err = s.collectOpen(q, level, into)
 		}
 		if len(q.leaving) > 0 {
@@ -113,7 +136,8 @@ func (s *Shard) collectLeaving(q *liveQueue, into *Collection) error {
 			continue
 		}
 		p := into.add(d.lane, &item)
-		p.Fate, p.Returns = d.fate, d.returns
+		p.Fate, p.Returns, p.Settings = d.fate, d.returns, &d.definition.Settings
+		p.Receipt.between = d.fate == message.Retried
 		if d.From++; d.From == d.To {
 			q.leaving[0], q.leaving = departure{}, q.leaving[1:]
 		}
@@ -124,7 +148,7 @@ func (s *Shard) collectLeaving(q *liveQueue, into *Collection) error {
 func (s *Shard) collectOpen(q *liveQueue, level int, into *Collection) error {
 	var item queue.Item
 	var l *lane
-	for t := into.turn(); !q.closed && t.lasts(); {
+	for t := into.turn(); !q.closed && q.moves.awaiting == 0 && t.lasts(); {
 		if l == nil || l.Ready() == 0 {
 			if l = q.schedule.earliest(level); l == nil || opening(l.Lane) > s.now() {
 				return nil
@@ -140,9 +164,9 @@ func (s *Shard) collectOpen(q *liveQueue, level int, into *Collection) error {
 		if l.take(&item, int(p.Receipt.size)); l.Ready() == 0 {
 			q.schedule.filled.Delete(l)
 		}
-		if l.Lane == refusedLane {
-			p.Fate = message.Overflowed
-		} else if level > 0 {
+		q.moves.begun++
+		q.moves.between.add(1, int64(p.Receipt.size))
+		if p.Receipt.between = true; level > 0 {
 			p.Finer = bucketLane(level-1, p.Message.Extras().Due)
 		}
 	}
@@ -151,7 +175,7 @@ func (s *Shard) collectOpen(q *liveQueue, level int, into *Collection) error {
 
 func (c *Collection) add(l *lane, item *queue.Item) *Parcel {
 	q := l.owner
-	p := Parcel{Owner: q.Owner, Message: item.Message, Held: q.waiting().count - q.ready.count}
+	p := Parcel{Owner: q.Owner, Message: item.Message, Settings: &q.Settings, Held: q.waiting().count - q.ready.count}
 	p.Receipt.consumer = q.courier
 	q.courier.held++
 	describe(&p.Receipt, l, item)

@@ -38,9 +38,10 @@ type liveQueue struct {
 
 	leaving []departure // wait for Collect
 	courier *Consumer   // holds what Collect has taken
-	unread  *lane       // whose head the loader is to read
-	used    int64       // when a client last showed interest
-	timer   int64       // when it needs tending, or zero
+	moves   moves
+	unread  *lane // whose head the loader is to read
+	used    int64 // when a client last showed interest
+	timer   int64 // when it needs tending, or zero
 
 	watched bool // time or length may call for more than dispatch; see tend
 	closed  bool // deleted, though its records may still be on their way
@@ -121,6 +122,7 @@ func (s *Shard) define(q *liveQueue, definition Definition) {
 	if q.Stream != nil {
 		s.proposeGrain(q)
 	}
+	q.slideWindow(s.now())
 	q.watched = q.needsWatching()
 	s.wake(q)
 }
@@ -137,7 +139,7 @@ func (s *Shard) Redefine(id uint64, settings queue.Settings) {
 	}
 }
 
-// CloseQueue is the first step of a deletion. If the conditions hold, it cancels the queue's
+// CloseQueue begins a deletion, after FinishMoves. If the conditions hold, it cancels the queue's
 // consumers, turns away new ones, and returns the number of messages that no consumer holds.
 func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (int, error) {
 	s.lock()
@@ -160,6 +162,7 @@ func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (int, error) {
 
 func (s *Shard) closeQueue(q *liveQueue) {
 	q.closed, q.watched, q.leaving = true, false, nil
+	q.moves.announce()
 	s.setTimer(q, 0)
 	for q.consumers != nil {
 		c, _ := q.consumers.Min()
@@ -203,13 +206,17 @@ func (s *Shard) Counts(id uint64) (Counts, error) {
 func (s *Shard) Purge(id uint64) (int, error) {
 	s.lock()
 	q, err := s.openToTake(id)
+	if err == nil {
+		err = s.awaitMoves(q)
+	}
 	if err != nil {
 		s.unlock()
 		return 0, err
 	}
-	purged := q.waiting().count
+	purged := 0
 	for _, l := range q.allLanes() {
 		if l.Ready() > 0 {
+			purged += l.Ready()
 			bytes := l.bytes.persistent
 			s.settle(l, l.takeAll(), bytes)
 		}

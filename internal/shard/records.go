@@ -87,6 +87,16 @@ func appendEnqueue(b []byte, m *message.Message, targets []Target, placed func(t
 	return record.End(m.Append(record.AppendUint(b, uint64(len(m.Body)))), start)
 }
 
+// enqueued returns the message within the fields that appendEnqueue wrote.
+func enqueued(payload []byte) message.Stored {
+	fields := record.NewReader(payload)
+	for range fields.Count() {
+		readTarget(&fields)
+	}
+	fields.Uint()
+	return fields.Take(fields.Len())
+}
+
 func appendSettle(b []byte, key queue.Key, ranges []queue.Range, bytes int64) []byte {
 	b, start := record.Begin(b, kindSettle)
 	b = record.AppendUints(b, key.Queue, key.Lane, uint64(bytes))

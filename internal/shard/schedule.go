@@ -35,7 +35,6 @@ func bucketLane(level int, due int64) uint64 {
 	return uint64(due>>shiftOf(level))<<12 | uint64(level+1)<<9
 }
 
-// levelOf gives the refused lane the level above the last.
 func levelOf(lane uint64) int { return int(lane>>9&7) - 1 }
 
 // opening is when a held lane's messages are to move on.
@@ -76,7 +75,7 @@ func (s *schedule) earliest(level int) (first *lane) {
 }
 
 // levelStarts are the keys from which to search filled.
-var levelStarts = func() (starts [levels + 1]*lane) {
+var levelStarts = func() (starts [levels]*lane) {
 	for level := range starts {
 		starts[level] = &lane{Queue: &queue.Queue{Key: queue.Key{Lane: bucketLane(level, 0)}}}
 	}

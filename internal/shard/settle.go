@@ -23,13 +23,15 @@ type settlement struct {
 }
 
 // release takes deliveries back from their consumers.
-func (s *Shard) release(settlements []settlement) {
+func (s *Shard) release(settlements []settlement, v *verdict) {
 	for len(settlements) > 0 {
 		c, n := settlements[0].consumer, 0
 		for ; n < len(settlements) && settlements[n].consumer == c; n++ {
 			done := &settlements[n]
 			if c != c.queue.courier {
 				c.queue.countSettled(done)
+			} else {
+				v.admitted = c.queue.moves.end(&done.Receipt, v.admitted)
 			}
 			switch {
 			case c.queue.closed, c.Cursor != nil: // however it ends, a delivery from a stream only gives credit

@@ -125,11 +125,16 @@ func (s *Shard) rewind(q *liveQueue) {
 			continue
 		}
 		leaving := l.Rewind()
+		if l.Lane == refusedLane {
+			s.turnAway(l)
+			s.retire(l)
+			continue
+		}
 		l.lease, l.waited = l.Taken(), l.Next()
 		l.bytes.persistent, l.bytes.transient = l.Bytes, 0
 		for _, note := range leaving {
 			l.bytes.persistent -= int64(note.Size)
-			s.depart(&Receipt{lane: l, position: note.Position, size: uint32(note.Size), returns: note.Returns}, message.Fate(note.Fate))
+			s.dispose(&Receipt{lane: l, position: note.Position, size: uint32(note.Size), returns: note.Returns}, message.Fate(note.Fate))
 		}
 		l.total.add(l.Ready(), l.bytes.persistent)
 		if l.held() && l.Ready() > 0 {

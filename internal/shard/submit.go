@@ -28,7 +28,7 @@ func (s *Shard) Submit(b *Batch, done func()) (waiting bool, refused []uint64) {
 		}
 		v = s.admit(b)
 	}
-	s.release(b.settlements)
+	s.release(b.settlements, &v)
 	s.finishSettling()
 
 	s.touched = s.touched[:0]

@@ -49,7 +49,7 @@ func (s *Shard) tend(q *liveQueue) {
 	if q.Stream != nil {
 		next = min(next, s.retain(q))
 	}
-	if q.schedule != nil {
+	if q.schedule != nil && q.moves.awaiting == 0 {
 		if opens := q.schedule.next(); opens <= s.now() {
 			s.post(q)
 		} else {

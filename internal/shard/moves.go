@@ -1,0 +1,93 @@
+package shard
+
+import "time"
+
+// A message that is being moved is in no lane, where a purge would miss it and a deletion would lose
+// it. So both first let the moves that have begun finish. The courier ends a queue's moves in the
+// order in which they began, so long as no held message is collected meanwhile.
+type moves struct {
+	begun, ended uint64
+	// between is the messages that were held or are to be retried, until their moves are applied.
+	// They still count as held.
+	between tally
+
+	awaiting int           // while there are callers of awaitMoves, held messages stay where they are
+	progress chan struct{} // is closed when a move next ends; nil unless somebody waits for that
+}
+
+// patience is how long a purge or a deletion waits for a courier who is waiting for a flush. The
+// disk may be full, and they may be what would free it.
+const patience = 5 * time.Second
+
+// end notes that the courier has given back a receipt. It adds to arrivals what is to count until
+// the courier's batch is applied.
+func (m *moves) end(r *Receipt, arrivals []admission) []admission {
+	m.ended++
+	m.announce()
+	if r.between {
+		return expect(arrivals, &m.between, tally{1, int64(r.size)})
+	}
+	return arrivals
+}
+
+func (m *moves) announce() {
+	if m.progress != nil {
+		close(m.progress)
+		m.progress = nil
+	}
+}
+
+// FinishMoves returns once the messages that have left a queue so far, or should have, are where
+// they were going. It comes before a deletion, and does not count as a use.
+func (s *Shard) FinishMoves(id uint64) error {
+	s.lock()
+	defer s.unlock()
+	q, err := s.open(id)
+	if err != nil {
+		return err
+	}
+	return s.awaitMoves(q)
+}
+
+// awaitMoves returns once the moves that have begun are committed. It lets go of the lock meanwhile.
+func (s *Shard) awaitMoves(q *liveQueue) error {
+	m := &q.moves
+	if m.begun == 0 {
+		return nil
+	}
+	m.awaiting++
+	defer func() {
+		m.awaiting--
+		s.wake(q)
+	}()
+	for last := m.begun; m.ended < last && !q.closed; {
+		if stuck, err := s.awaitProgress(m); err != nil {
+			return err
+		} else if stuck {
+			s.options.Logger.Warn("a purge or a deletion goes ahead of messages that cannot be moved just now", "messages", last-min(m.ended, last))
+			break
+		}
+	}
+	err := s.unlockAndSync()
+	if s.lock(); q.closed {
+		return ErrNoQueue
+	}
+	return err
+}
+
+func (s *Shard) awaitProgress(m *moves) (stuck bool, err error) {
+	if m.progress == nil {
+		m.progress = make(chan struct{})
+	}
+	progress := m.progress
+	s.unlock()
+	defer s.lock()
+	select {
+	case <-progress:
+		return false, nil
+	case <-time.After(patience):
+		return s.options.Budget.Exhausted(), nil
+	case <-s.options.Stopped:
+		return false, ErrStopped
+	}
+}
