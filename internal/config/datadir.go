@@ -11,7 +11,8 @@ import (
 )
 
 // FindDataDir gives the data directory of the local node: the one that usagi serve would use with
-// no flags or, for root on a packaged node, the service's.
+// no flags or, on a packaged node, the service's. Root prefers the service's; anybody else gets it
+// only if they have none of their own, and is then told why they cannot open it.
 func FindDataDir() (string, error) { return ThisMachine().findDataDir() }
 
 func (m Machine) findDataDir() (string, error) {
@@ -27,8 +28,11 @@ func (m Machine) findDataDir() (string, error) {
 		return "", err
 	}
 	dir := d.dataDir(m)
-	onlyOwnRuns := exists(SocketPath(dir)) && !exists(SocketPath(m.ServiceDataDir))
-	if dir == m.OwnDataDir && m.UID == 0 && exists(m.ServiceDataDir) && !onlyOwnRuns {
+	meansOwn := exists(dir)
+	if m.UID == 0 {
+		meansOwn = exists(SocketPath(dir)) && !exists(SocketPath(m.ServiceDataDir))
+	}
+	if dir == m.OwnDataDir && exists(m.ServiceDataDir) && !meansOwn {
 		return m.ServiceDataDir, nil
 	}
 	return dir, nil

@@ -80,7 +80,8 @@ func TestTheDataDirectory(t *testing.T) {
 	}{
 		{site{}, 0, "own", "own"},
 		{site{"service/lock": ""}, os.Geteuid(), "service", "service"},
-		{site{"service/lock": ""}, stranger, "own", "own"},
+		{site{"service/lock": ""}, stranger, "own", "service"},
+		{site{"service/lock": "", "own/lock": ""}, stranger, "own", "own"},
 		{site{"service/lock": "", env: "MNESIA_BASE=/base"}, 0, "/base/usagi", "/base/usagi"},
 		{site{env: "MNESIA_BASE=/base", "$RABBITMQ_MNESIA_DIR": "/dir"}, 0, "/dir", "/dir"},
 		{site{"$RABBITMQ_MNESIA_DIR": "/dir", "$USAGI_DATA_DIR": "/ours"}, 0, "/ours", "/ours"},
