@@ -147,6 +147,10 @@ func TestAPolicymakerCannotLiftWhatAnAdministratorSet(t *testing.T) {
 		maker.call("PUT " + path + ` {"value":{}}`).is(401)
 		maker.call("GET " + path).is(200)
 	}
+	s.prepare(`PUT cluster-name {"name":"shop"}`)
+	maker.call(`PUT global-parameters/cluster_name {"value":"mine"}`).is(401)
+	maker.call("DELETE global-parameters/cluster_name").is(401)
+	s.call("GET cluster-name").equals(`{"name":"shop"}`)
 }
 
 func TestOnlyItsUserOrAnAdministratorClosesAConnection(t *testing.T) {

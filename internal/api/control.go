@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"net/http"
 	"strconv"
@@ -18,6 +19,7 @@ var controlRoutes = []route{
 	{"PUT", "/api/usagi/memory-watermark", administrator, setThreshold("memory watermark", 1, (*broker.Broker).SetMemoryWatermark)},
 	{"PUT", "/api/usagi/disk-free-limit", administrator, setThreshold("disk free limit", 1e6, (*broker.Broker).SetDiskFreeLimit)},
 	{"POST", "/api/usagi/authenticate", administrator, tryPassword},
+	{"POST", "/api/usagi/users/{name}", administrator, addUser},
 	{"PATCH", "/api/usagi/users/{name}", administrator, amendUser},
 	{"DELETE", "/api/usagi/queues/{vhost}/{name}", administrator, deleteAndCount},
 	{"POST", "/api/usagi/shutdown", administrator, shutDown},
@@ -67,6 +69,20 @@ func tryPassword(r *request) (any, error) {
 	return object{"authenticated": r.catalog.Authenticate(user, password) == nil}, nil
 }
 
+// addUser gives 409 for a user who exists, whose password and tags RabbitMQ's PUT would replace.
+func addUser(r *request) (any, error) {
+	body, err := r.body()
+	if err != nil {
+		return nil, err
+	}
+	user := body.User(r.PathValue("name"))
+	user.Only = catalog.IfNew
+	if err = r.define(body, catalog.Definitions{Users: []catalog.User{user}}); errors.Is(err, catalog.ErrUserExists) {
+		err = &failure{http.StatusConflict, "conflict", err.Error()}
+	}
+	return status(http.StatusCreated), err
+}
+
 // amendUser changes only what the body has. RabbitMQ's PUT would add a user who is missing, and
 // clear a password that is left out.
 func amendUser(r *request) (any, error) {
@@ -75,10 +91,8 @@ func amendUser(r *request) (any, error) {
 	if err := cmp.Or(err, r.checkUnprotected(name)); err != nil {
 		return nil, err
 	}
-	if _, found := r.catalog.User(name); !found {
-		return nil, errNotFound
-	}
 	user := body.User(name)
+	user.Only = catalog.IfKnown
 	if !body.Has("password") && !body.Has("password_hash") {
 		user.Credential = nil
 	}

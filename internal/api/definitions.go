@@ -14,6 +14,11 @@ import (
 	"github.com/usagi-mq/usagi/internal/refusal"
 )
 
+// administration gives the definitions of the path's {vhost} and {user}, or all if it has neither.
+func (r *request) administration() catalog.Definitions {
+	return r.catalog.Administration(catalog.Scope{Vhost: r.vhost(), User: r.PathValue("user")})
+}
+
 // define puts what was read from a body in the catalog, unless the body was at fault.
 func (r *request) define(body *definitions.Entry, d catalog.Definitions) error {
 	if err := body.Err(); err != nil {
@@ -27,17 +32,14 @@ func exportDefinitions(r *request) (any, error) {
 		"rabbit_version": broker.CompatibleVersion, "rabbitmq_version": broker.CompatibleVersion, "usagi_version": r.server.options.Version,
 		"product_name": broker.CompatibleProduct, "product_version": broker.CompatibleVersion,
 	}
-	d := r.catalog.Export()
 	if r.names("vhost") {
-		v, found := r.catalog.Vhost(r.vhost())
-		if !found {
+		d := r.catalog.ExportVhost(r.vhost())
+		if d.Vhosts == nil {
 			return nil, errNotFound
 		}
-		limits := catalog.Limits{}
-		for _, l := range d.VhostLimits {
-			if l.Name == v.Name {
-				limits = l.Limits
-			}
+		v, limits := d.Vhosts[0], catalog.Limits{}
+		if d.VhostLimits != nil {
+			limits = d.VhostLimits[0].Limits
 		}
 		maps.Copy(file, definitions.VhostFile(d, v.Name))
 		maps.Copy(file, object{
@@ -47,7 +49,7 @@ func exportDefinitions(r *request) (any, error) {
 		})
 	} else {
 		name := r.broker.ClusterName()
-		maps.Copy(file, definitions.File(d))
+		maps.Copy(file, definitions.File(r.catalog.Export()))
 		maps.Copy(file, object{"rabbitmq_definition_format": "cluster", "original_cluster_name": name, "explanation": "Definitions of cluster '" + name + "'"})
 	}
 	if name := r.query.Get("download"); name != "" {

@@ -87,6 +87,8 @@ var (
 		{"connection_closed", churnRates, []int{connectionsClosedSlot}},
 		{"channel_created", churnRates, []int{channelsOpenedSlot}},
 		{"channel_closed", churnRates, []int{channelsClosedSlot}},
+		{"queue_created", churnRates, []int{queuesCreatedSlot}},
+		{"queue_deleted", churnRates, []int{queuesDeletedSlot}},
 	}
 	resources = []figure{{"mem_used", nodeStats, []int{memorySlot}}, {"disk_free", nodeStats, []int{diskFreeSlot}}}
 )

@@ -9,7 +9,7 @@ import (
 
 func listVhostLimits(r *request) (any, error) {
 	var items []view
-	for _, l := range r.catalog.Administration().VhostLimits {
+	for _, l := range r.administration().VhostLimits {
 		if r.fits("vhost", l.Name) && r.mayWatch(l.Name) {
 			items = append(items, object{"vhost": l.Name, "value": l.Limits})
 		}
@@ -22,7 +22,7 @@ func listUserLimits(r *request) (any, error) {
 		return nil, r.refuse(notYours)
 	}
 	var items []view
-	for _, l := range r.catalog.Administration().UserLimits {
+	for _, l := range r.catalog.Accounts(r.PathValue("user")).UserLimits {
 		if r.fits("user", l.Name) && r.mayHandle(l.Name) {
 			items = append(items, object{"user": l.Name, "value": l.Limits})
 		}

@@ -15,7 +15,7 @@ func (r *request) parameters() []view {
 	if r.names("component") {
 		components = []string{r.PathValue("component")}
 	}
-	return r.matching(definitions.Parameters(r.catalog.Administration(), components...))
+	return r.matching(definitions.Parameters(r.administration(), components...))
 }
 
 func listParameters(r *request) (any, error) { return r.list(r.parameters()) }
@@ -66,16 +66,24 @@ func deleteParameter(r *request) (any, error) {
 }
 
 func (r *request) globalParameters() []view {
-	return r.matching(each(r.catalog.Administration().Parameters, definitions.GlobalParameter))
+	return r.matching(each(r.administration().Parameters, definitions.GlobalParameter))
 }
 
 func listGlobalParameters(r *request) (any, error) { return r.list(r.globalParameters()) }
 
 func showGlobalParameter(r *request) (any, error) { return r.showFirst(r.globalParameters()) }
 
+// checkGlobal keeps the cluster's name for administrators, as /api/cluster-name does.
+func (r *request) checkGlobal() error {
+	if r.PathValue("name") == broker.ClusterNameParameter {
+		return r.authorise(administrator)
+	}
+	return nil
+}
+
 func putGlobalParameter(r *request) (any, error) {
 	body, err := r.body()
-	if err != nil {
+	if err := cmp.Or(r.checkGlobal(), err); err != nil {
 		return nil, err
 	}
 	_, existed := r.catalog.Parameter(r.PathValue("name"))
@@ -83,6 +91,9 @@ func putGlobalParameter(r *request) (any, error) {
 }
 
 func deleteGlobalParameter(r *request) (any, error) {
+	if err := r.checkGlobal(); err != nil {
+		return nil, err
+	}
 	return afterDelete(r.catalog.DeleteParameter(r.PathValue("name")))
 }
 

@@ -1,19 +1,17 @@
 package api
 
 import (
-	"slices"
-
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/definitions"
 	"github.com/usagi-mq/usagi/internal/refusal"
 )
 
 func (r *request) grants() []view {
-	return r.matching(each(r.catalog.Administration().Grants, definitions.Grant))
+	return r.matching(each(r.administration().Grants, definitions.Grant))
 }
 
 func (r *request) topicGrants() []view {
-	return r.matching(each(r.catalog.Administration().TopicGrants, definitions.TopicGrant))
+	return r.matching(each(r.administration().TopicGrants, definitions.TopicGrant))
 }
 
 // listOfUser is list, unless the path has a {user} who does not exist.
@@ -49,7 +47,7 @@ func putPermissions(r *request) (any, error) {
 func putTopicPermissions(r *request) (any, error) {
 	return r.putGrant(func(d *catalog.Definitions, body *definitions.Entry, vhost, user string) bool {
 		d.TopicGrants = append(d.TopicGrants, body.TopicGrant(vhost, user))
-		return slices.ContainsFunc(r.catalog.Administration().TopicGrants, func(t catalog.TopicGrant) bool { return t.Vhost == vhost && t.User == user })
+		return r.catalog.Administration(catalog.Scope{Vhost: vhost, User: user}).TopicGrants != nil
 	})
 }
 

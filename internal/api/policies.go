@@ -11,7 +11,7 @@ import (
 func (r *request) byOperator() bool { return strings.HasPrefix(r.Pattern, "/api/operator-policies") }
 
 func (r *request) policies() []view {
-	return r.matching(definitions.Policies(r.catalog.Administration(), r.byOperator()))
+	return r.matching(definitions.Policies(r.administration(), r.byOperator()))
 }
 
 func listPolicies(r *request) (any, error) { return r.list(r.policies()) }

@@ -76,6 +76,12 @@ func TestUsers(t *testing.T) {
 	s.call("GET users").lists("guest", "hashed")
 }
 
+func TestQueueChurn(t *testing.T) {
+	s := start(t)
+	s.prepare("PUT queues/%2F/a {}", "PUT queues/%2F/a {}", "PUT queues/%2F/b {}", "DELETE queues/%2F/a")
+	s.call("GET overview").has(`{"churn_rates":{"queue_created":2,"queue_deleted":1}}`)
+}
+
 func TestTopicPermissionsAndLimits(t *testing.T) {
 	s := start(t)
 	s.call(`PUT topic-permissions/%2F/guest {"exchange":"amq.topic","write":"^a","read":""}`).is(201)

@@ -25,6 +25,8 @@ const (
 	connectionsClosedSlot
 	channelsOpenedSlot
 	channelsClosedSlot
+	queuesCreatedSlot
+	queuesDeletedSlot
 	memorySlot
 	diskFreeSlot
 )
@@ -108,10 +110,11 @@ func exchangeReading(counts *catalog.ExchangeTraffic) reading {
 
 func nodeReading(b *broker.Broker) reading {
 	_, churn := b.Totals()
-	resources := b.Resources()
+	resources, activity := b.Resources(), b.Catalog().Activity()
 	return reading{
 		connectionsOpenedSlot: int64(churn.ConnectionsOpened), connectionsClosedSlot: int64(churn.ConnectionsClosed),
 		channelsOpenedSlot: int64(churn.ChannelsOpened), channelsClosedSlot: int64(churn.ChannelsClosed),
+		queuesCreatedSlot: int64(activity.QueuesCreated.Load()), queuesDeletedSlot: int64(activity.QueuesDeleted.Load()),
 		memorySlot: resources.Memory, diskFreeSlot: resources.DiskFree,
 	}
 }

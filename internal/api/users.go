@@ -2,28 +2,26 @@ package api
 
 import (
 	"cmp"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/base64"
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/definitions"
-	"github.com/usagi-mq/usagi/internal/refusal"
 )
 
 func whoami(r *request) (any, error) {
 	return r.show(object{"name": r.caller.name, "tags": r.caller.tags, "is_internal_user": true})
 }
 
-func (r *request) users() []view { return r.matching(definitions.Users(r.catalog.Administration())) }
+func (r *request) users() []view {
+	return r.matching(definitions.Users(r.catalog.Accounts(r.PathValue("name"))))
+}
 
 func listUsers(r *request) (any, error) { return r.list(r.users()) }
 
 func showUser(r *request) (any, error) { return r.showFirst(r.users()) }
 
 func listUsersWithoutPermissions(r *request) (any, error) {
-	d, permitted := r.catalog.Administration(), map[string]bool{}
+	d, permitted := r.administration(), map[string]bool{}
 	for _, g := range d.Grants {
 		permitted[g.User] = true
 	}
@@ -71,18 +69,9 @@ func deleteUsers(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range names {
-		if err := r.catalog.DeleteUser(name); err != nil && !refusal.Is(err, refusal.NotFound) {
-			return nil, err
-		}
-	}
-	return noContent, nil
+	return noContent, r.catalog.DeleteUsers(names)
 }
 
-// hashPassword gives RabbitMQ's salted SHA-256, which serves as a password_hash in either broker.
 func hashPassword(r *request) (any, error) {
-	salt := make([]byte, 4)
-	rand.Read(salt)
-	digest := sha256.Sum256(slices.Concat(salt, []byte(r.PathValue("password"))))
-	return object{"ok": base64.StdEncoding.EncodeToString(slices.Concat(salt, digest[:]))}, nil
+	return object{"ok": catalog.PortableHash(r.PathValue("password"))}, nil
 }

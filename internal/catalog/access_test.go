@@ -192,3 +192,22 @@ func TestSeedHappensOnce(t *testing.T) {
 	n.ok(n.Seed(Founding("/", "guest", "guest")))
 	n.refused(n.Authenticate("guest", "guest"), refusal.Denied, "user 'guest' not found")
 }
+
+func TestAChangeOfPasswordDoesNotBringBackADeletedUser(t *testing.T) {
+	n := newNode(t)
+	n.ok(n.DeleteUser("guest"))
+	n.refused(n.put(Definitions{Users: []User{{Name: "guest", Credential: &Credential{Password: "guest"}, Only: IfKnown}}}), refusal.NotFound, "user 'guest' not found")
+	if _, found := n.User("guest"); found {
+		t.Error("the user is back")
+	}
+}
+
+func TestManyUsersGoInOneEntryOfTheLog(t *testing.T) {
+	n := newNode(t)
+	n.ok(n.put(Definitions{Users: []User{{Name: "a"}, {Name: "b"}}}))
+	before := len(n.batches)
+	n.ok(n.DeleteUsers([]string{"a", "missing", "b", "a"}))
+	if left := n.restart().Accounts("").Users; len(n.batches) != before+1 || len(left) != 1 {
+		t.Errorf("%d entries left %v", len(n.batches)-before, left)
+	}
+}

@@ -76,7 +76,7 @@ func New(log Log, queues Queues, options Options) *Catalog {
 // Start ends a replay, by working out what the policies mean for each queue and exchange.
 func (c *Catalog) Start() {
 	for _, v := range c.Vhosts() {
-		c.governVhost(v.Name)
+		c.governVhost(v.Name, nil)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 func site() Definitions {
 	return Definitions{
 		Vhosts:      []Vhost{{"shop", &VhostMetadata{Description: "d", Tags: []string{"eu"}, QueueType: Quorum}}},
-		Users:       []User{{"ann", []string{"management"}, &Credential{Password: "secret"}}},
+		Users:       []User{{Name: "ann", Tags: []string{"management"}, Credential: &Credential{Password: "secret"}}},
 		VhostLimits: []LimitsOf{{"shop", Limits{MaxQueues: 3}}},
 		UserLimits:  []LimitsOf{{"ann", Limits{MaxChannels: 1}}},
 		Grants:      []Grant{{"ann", "shop", Permissions{".*", ".*", ".*"}}},
@@ -52,7 +52,7 @@ func TestASiteIsDefinedInOneEntryAndExportedWhole(t *testing.T) {
 	}
 
 	again := replay(t, n.Snapshot())
-	if !reflect.DeepEqual(again.Administration(), n.Administration()) || len(again.Export().Queues) != 1 || len(again.Export().Bindings) != 2 {
+	if !reflect.DeepEqual(again.Administration(Scope{}), n.Administration(Scope{})) || len(again.Export().Queues) != 1 || len(again.Export().Bindings) != 2 {
 		t.Errorf("after a restart there is %+v", again.Export())
 	}
 	again.ok(again.Authenticate("ann", "secret"))
@@ -96,7 +96,7 @@ func TestADefinitionKeepsWhatItLeavesOut(t *testing.T) {
 		Queues: []In[QueueSpec]{{"shop", QueueSpec{Name: "new", Durable: true, Arguments: table("x-expires", 1)}}},
 	}))
 	n.ok(n.Authenticate("ann", "secret"))
-	d := n.Administration()
+	d := n.Administration(Scope{})
 	if d.Users[0].Tags[0] != "management" || d.Vhosts[1].Metadata.Description != "d" || d.UserLimits != nil ||
 		!reflect.DeepEqual(d.VhostLimits[0].Limits, Limits{MaxConnections: 2, MaxQueues: 3}) {
 		t.Errorf("there is %+v", d)
@@ -147,7 +147,7 @@ func TestTopicPermissions(t *testing.T) {
 	n.ok(n.ClearTopicPermissions("a.b", "/", "amq.topic"))
 	n.routes(r, "q", "amq.topic", "other")
 	n.ok(n.DeleteUser("a.b"))
-	if left := n.Administration().TopicGrants; left != nil {
+	if left := n.Administration(Scope{}).TopicGrants; left != nil {
 		t.Errorf("%v outlived its user", left)
 	}
 }
@@ -173,4 +173,19 @@ func TestPasswords(t *testing.T) {
 	}
 	other.ok(other.PutUser("u", "changed", nil))
 	other.refused(other.Authenticate("u", "秘密"), refusal.Denied, "wrong password for user 'u'")
+}
+
+func TestAScopeLeavesOutOtherVhostsAndUsers(t *testing.T) {
+	n := newNode(t)
+	n.ok(n.put(Founding("shop", "ada", "guest")))
+	n.ok(n.SetPermissions("guest", "shop", Permissions{}))
+	n.declare(QueueSpec{Name: "q", Durable: true})
+	for scope, grants := range map[Scope]int{{}: 3, {Vhost: "shop"}: 2, {User: "guest"}: 2, {"shop", "ada"}: 1, {"/", "ada"}: 0, {Vhost: "none"}: 0} {
+		if got := n.Administration(scope).Grants; len(got) != grants {
+			t.Errorf("%+v has %v", scope, got)
+		}
+	}
+	if d := n.ExportVhost("shop"); len(d.Vhosts) != 1 || d.Queues != nil || d.Users != nil {
+		t.Errorf("the export of one vhost is %v", d)
+	}
 }

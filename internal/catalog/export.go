@@ -10,19 +10,45 @@ import (
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
-// Administration gives all definitions but the exchanges, queues and bindings, sorted.
-func (c *Catalog) Administration() (d Definitions) {
-	c.read(func() { d = c.state.administration() })
+// A Scope leaves out what belongs to any other vhost or user, so that asking after one of thousands
+// does not cost them all. An empty field leaves out nothing. Only the zero Scope has the users
+// themselves and the global parameters.
+type Scope struct{ Vhost, User string }
+
+// namesIn gives the one name, if the map has it, or with none all of its names in order.
+func namesIn[V any](m map[string]V, only string) []string {
+	if _, found := m[only]; found {
+		return []string{only}
+	} else if only != "" {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(m))
+}
+
+// Administration gives the definitions in a scope but the exchanges, queues and bindings, sorted.
+func (c *Catalog) Administration(scope Scope) (d Definitions) {
+	c.read(func() { d = c.state.administration(scope) })
+	return d
+}
+
+// Accounts gives the users and their limits: all of them, unless one is named.
+func (c *Catalog) Accounts(only string) (d Definitions) {
+	c.read(func() { d = c.state.accounts(only) })
 	return d
 }
 
 // Export gives the definitions that would set up another node as this one is now. It leaves out
 // what every vhost has, and exclusive queues.
-func (c *Catalog) Export() (d Definitions) {
+func (c *Catalog) Export() Definitions { return c.export(Scope{}) }
+
+// ExportVhost is Export for what is in one vhost.
+func (c *Catalog) ExportVhost(name string) Definitions { return c.export(Scope{Vhost: name}) }
+
+func (c *Catalog) export(scope Scope) (d Definitions) {
 	c.read(func() {
-		d = c.state.administration()
-		for _, v := range sortedValues(c.state.vhosts) {
-			v.exportTopology(&d)
+		d = c.state.administration(scope)
+		for _, v := range d.Vhosts {
+			c.state.vhosts[v.Name].exportTopology(&d)
 		}
 	})
 	slices.SortFunc(d.Bindings, func(a, b In[Binding]) int {
@@ -31,24 +57,35 @@ func (c *Catalog) Export() (d Definitions) {
 	return d
 }
 
-func (s *state) administration() (d Definitions) {
-	for _, u := range sortedValues(s.users) {
+func (s *state) accounts(only string) (d Definitions) {
+	for _, name := range namesIn(s.users, only) {
+		u := s.users[name]
 		if d.Users = append(d.Users, u.public()); len(u.limits) > 0 {
 			d.UserLimits = append(d.UserLimits, LimitsOf{u.name, u.limits})
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.parameters)) {
-		d.Parameters = append(d.Parameters, Parameter{name, json.RawMessage(s.parameters[name])})
+	return d
+}
+
+func (s *state) administration(scope Scope) (d Definitions) {
+	if scope == (Scope{}) {
+		d = s.accounts("")
+		for _, name := range slices.Sorted(maps.Keys(s.parameters)) {
+			d.Parameters = append(d.Parameters, Parameter{name, json.RawMessage(s.parameters[name])})
+		}
 	}
-	for _, v := range sortedValues(s.vhosts) {
+	for _, name := range namesIn(s.vhosts, scope.Vhost) {
+		v := s.vhosts[name]
 		if d.Vhosts = append(d.Vhosts, v.public()); len(v.limits) > 0 {
 			d.VhostLimits = append(d.VhostLimits, LimitsOf{v.name, v.limits})
 		}
-		for _, name := range slices.Sorted(maps.Keys(v.grants)) {
+		for _, name := range namesIn(v.grants, scope.User) {
 			d.Grants = append(d.Grants, Grant{name, v.name, v.grants[name].permissions})
 		}
 		for _, t := range v.topics {
-			d.TopicGrants = append(d.TopicGrants, *t)
+			if scope.User == "" || scope.User == t.User {
+				d.TopicGrants = append(d.TopicGrants, *t)
+			}
 		}
 		for _, p := range v.policies {
 			d.Policies = append(d.Policies, p.Policy)

@@ -86,12 +86,26 @@ func (c *Catalog) governQueue(q *Queue, policies []*policy) (changed bool) {
 	return true
 }
 
-// governVhost brings a vhost into line with its policies, and returns the queues that changed.
-func (c *Catalog) governVhost(name string) (changed []*Queue) {
+// A revision is the names of the policies that have been set or deleted in a vhost.
+type revision map[string]bool
+
+// governVhost brings a vhost into line with its policies, and returns the queues that changed. With
+// a revision it looks only at what those policies governed or match, so that one policy among a
+// thousand does not cost a thousand matches for every queue.
+func (c *Catalog) governVhost(name string, revised revision) (changed []*Queue) {
 	var queues []*Queue
 	var exchanges []*exchange
 	c.inVhost(name, func(v *vhost) { queues, exchanges = v.appendQueues(nil), slices.Collect(maps.Values(v.exchanges)) })
 	policies := c.policiesOf(name)
+	fresh := slices.DeleteFunc(slices.Clone(policies), func(p *policy) bool { return !revised[p.Name] })
+	touches := func(g Governance, name, kind string) bool {
+		return revised[g.Policy] || revised[g.OperatorPolicy] ||
+			c.firstMatch(fresh, name, kind, false) != nil || c.firstMatch(fresh, name, kind, true) != nil
+	}
+	if revised != nil {
+		exchanges = slices.DeleteFunc(exchanges, func(x *exchange) bool { return !touches(x.governance, x.Name, toExchanges) })
+		queues = slices.DeleteFunc(queues, func(q *Queue) bool { return !touches(q.Governance(), q.Name, q.Type()) })
+	}
 	governance := make([]Governance, len(exchanges))
 	for i, x := range exchanges {
 		governance[i] = c.govern(policies, x.Name, toExchanges)

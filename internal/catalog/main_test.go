@@ -136,7 +136,7 @@ func (n *node) put(d Definitions) error {
 func (n *node) AddVhost(name string) error { return n.put(Definitions{Vhosts: []Vhost{{Name: name}}}) }
 
 func (n *node) PutUser(name, password string, tags []string) error {
-	return n.put(Definitions{Users: []User{{name, tags, &Credential{Password: password}}}})
+	return n.put(Definitions{Users: []User{{Name: name, Tags: tags, Credential: &Credential{Password: password}}}})
 }
 
 func (n *node) SetPermissions(user, vhost string, p Permissions) error {

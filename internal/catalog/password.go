@@ -10,6 +10,7 @@ import (
 	"crypto/sha256"
 	"crypto/sha512"
 	"crypto/subtle"
+	"encoding/base64"
 	"encoding/binary"
 	"sync/atomic"
 
@@ -76,6 +77,13 @@ func hashPassword(algorithm, salt, password string) string {
 	h := digests[algorithm].New()
 	h.Write([]byte(salt + password))
 	return string(h.Sum([]byte(salt)))
+}
+
+// PortableHash gives RabbitMQ's salted SHA-256 in base64, which serves as a password_hash in either broker.
+func PortableHash(password string) string {
+	salt := make([]byte, digestSalt)
+	rand.Read(salt)
+	return base64.StdEncoding.EncodeToString([]byte(hashPassword(SHA256, string(salt), password)))
 }
 
 func (c *Catalog) newSecret(given Credential) (secret, error) {

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/route"
@@ -11,8 +12,8 @@ type plan struct {
 	durable, local []change
 	created        []*Queue // which get their ids when the plan is committed
 	dropped        []*Queue
-	governed       []string // the vhosts whose policies change
-	access         bool     // somebody may lose a right
+	governed       map[string]revision // by vhost
+	access         bool                // somebody may lose a right
 
 	// These two follow a cascade of auto-deletions through a state that has not changed yet.
 	deleted map[*exchange]bool
@@ -28,6 +29,16 @@ func (p *plan) add(durable bool, changes ...change) {
 }
 
 func (p *plan) empty() bool { return len(p.durable)+len(p.local) == 0 }
+
+func (p *plan) revise(vhost, policy string) {
+	if p.governed == nil {
+		p.governed = map[string]revision{}
+	}
+	if p.governed[vhost] == nil {
+		p.governed[vhost] = revision{}
+	}
+	p.governed[vhost][policy] = true
+}
 
 func (p *plan) addQueue(q *Queue) {
 	p.add(q.Durable, &addQueue{q})
@@ -121,9 +132,8 @@ func (c *Catalog) commit(p *plan) error {
 	c.drop(p.dropped)
 	c.activity.count(p)
 
-	slices.Sort(p.governed)
-	for _, vhost := range slices.Compact(p.governed) {
-		for _, q := range c.governVhost(vhost) {
+	for _, vhost := range slices.Sorted(maps.Keys(p.governed)) {
+		for _, q := range c.governVhost(vhost, p.governed[vhost]) {
 			c.queues.Update(q)
 		}
 	}

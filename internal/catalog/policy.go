@@ -128,7 +128,7 @@ func (c *Catalog) DeletePolicy(vhost, name string, operator bool) error {
 			return resource{Policy{Operator: operator}.kind(), vhost, name}.notFound()
 		}
 		p.add(true, &deletePolicy{vhost, name, operator})
-		p.governed = append(p.governed, vhost)
+		p.revise(vhost, name)
 		return nil
 	})
 }

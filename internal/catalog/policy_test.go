@@ -1,9 +1,12 @@
 package catalog
 
 import (
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/dlclark/regexp2/v2"
 
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/refusal"
@@ -153,5 +156,46 @@ func TestAPolicyWhosePatternRunsOutOfTimeIsSetAside(t *testing.T) {
 	n.ok(n.policy(Policy{Name: "slow", Pattern: `^(a|aa|a?a)+\1$`, Definition: table("max-length", 1)}))
 	if got := strings.Count(n.logged.String(), "set aside"); got != 1 || len(n.updated) > 0 {
 		t.Errorf("it was reported %d times, and governs %v", got, n.updated)
+	}
+}
+
+func TestAChangeOfPolicyDoesNotMatchTheOthersAgain(t *testing.T) {
+	n := newNode(t)
+	n.declare(QueueSpec{Name: "orders", Durable: true})
+	n.ok(n.policy(Policy{Name: "old", Pattern: "^orders$", Definition: table("max-length", 1)}))
+	old, matches := n.policiesOf("/")[0], 0
+	compile := old.pattern.compile
+	old.pattern.compile = func() (*regexp2.Regexp, error) { matches++; return compile() }
+	n.ok(n.policy(Policy{Name: "new", Pattern: "^jobs$", Definition: table("max-length", 2)}))
+	n.ok(n.DeletePolicy("/", "new", false))
+	if matches != 0 {
+		t.Errorf("the old pattern was matched %d times", matches)
+	}
+}
+
+func TestPoliciesChangedOneByOneGovernAsAfterARestart(t *testing.T) {
+	n, rng := newNode(t), rand.New(rand.NewPCG(1, 2))
+	names := []string{"a", "ab", "b", "c"}
+	pick := func(from ...string) string { return from[rng.IntN(len(from))] }
+	for _, name := range names {
+		n.declare(QueueSpec{Name: name, Durable: true})
+		n.ok(n.put(Definitions{Exchanges: []In[ExchangeSpec]{{"/", ExchangeSpec{Name: name, Type: "direct", Durable: true}}}}))
+	}
+	for step := range 300 {
+		p := Policy{
+			Name: pick(names...), Pattern: pick(names...), ApplyTo: pick("all", "queues", "streams"),
+			Priority: rng.Int64N(3), Operator: rng.IntN(3) == 0, Definition: table("max-length", step),
+		}
+		if rng.IntN(2) == 0 || n.DeletePolicy("/", p.Name, p.Operator) != nil {
+			n.ok(n.policy(p))
+		}
+		afresh := replay(t, n.Snapshot())
+		for _, name := range names {
+			x, _ := n.Exchange("/", name)
+			wanted, _ := afresh.Exchange("/", name)
+			if !x.Governance.equal(wanted.Governance) || !n.Queue("/", name).Governance().equal(afresh.Queue("/", name).Governance()) {
+				t.Fatalf("step %d: %s is governed otherwise than after a restart", step, name)
+			}
+		}
 	}
 }

@@ -21,7 +21,7 @@ func describe(n *node, durableOnly bool) (lines []string) {
 		}
 	}
 	add(true, n.state.seeded, n.state.lastQueueID)
-	d := n.state.administration()
+	d := n.state.administration(Scope{})
 	for _, u := range d.Users {
 		add(true, u.Name, u.Tags, *u.Credential)
 	}

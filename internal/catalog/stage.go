@@ -106,8 +106,13 @@ func (s *stage) addVhost(given Vhost) error {
 
 func (s *stage) addUser(given User) error {
 	u := user{name: given.Name, secret: secret{algorithm: SHA256}}
-	if old, err := s.user(given.Name); err == nil {
+	switch old, err := s.user(given.Name); {
+	case err == nil && given.Only == IfNew:
+		return ErrUserExists
+	case err == nil:
 		u = *old
+	case given.Only == IfKnown:
+		return err
 	}
 	if given.Credential != nil {
 		u.secret = s.secrets[given.Credential]
@@ -151,7 +156,7 @@ func (s *stage) addPolicy(p Policy) error {
 	_, err := s.vhost(p.Vhost)
 	p.Definition = keep(p.Definition)
 	s.plan.add(true, &putPolicy{p})
-	s.plan.governed = append(s.plan.governed, p.Vhost)
+	s.plan.revise(p.Vhost, p.Name)
 	return err
 }
 

@@ -12,7 +12,21 @@ type User struct {
 	Name       string
 	Tags       []string
 	Credential *Credential
+	Only       Condition
 }
+
+// A Condition makes a definition depend on whether its user exists as it is committed.
+type Condition uint8
+
+// A user's definition is refused, with [ErrUserExists] or as not found, unless its condition holds.
+const (
+	Always Condition = iota
+	IfNew
+	IfKnown
+)
+
+// ErrUserExists refuses a user who had to be new.
+var ErrUserExists = refusal.New(refusal.Precondition, "the user exists already")
 
 // user never changes: a new one replaces it.
 type user struct {
@@ -23,7 +37,7 @@ type user struct {
 }
 
 func (u *user) public() User {
-	return User{u.name, append([]string{}, u.tags...), &Credential{Algorithm: u.algorithm, Hash: []byte(u.hash)}}
+	return User{Name: u.name, Tags: append([]string{}, u.tags...), Credential: &Credential{Algorithm: u.algorithm, Hash: []byte(u.hash)}}
 }
 
 func (c *Catalog) findUser(name string) (u *user) {
@@ -46,6 +60,19 @@ func (c *Catalog) DeleteUser(name string) error {
 			return noUser(refusal.NotFound, name)
 		}
 		p.add(true, &deleteUser{name})
+		p.access = true
+		return nil
+	})
+}
+
+// DeleteUsers deletes those of the users that exist, as one entry of the log.
+func (c *Catalog) DeleteUsers(names []string) error {
+	return c.mutate(func(p *plan) error {
+		for _, name := range names {
+			if c.state.users[name] != nil {
+				p.add(true, &deleteUser{name})
+			}
+		}
 		p.access = true
 		return nil
 	})

@@ -22,9 +22,14 @@ type Refusal struct {
 func (r *Refusal) Error() string { return r.Reason }
 
 // IsNotFound says whether a call named something that does not exist.
-func IsNotFound(err error) bool {
+func IsNotFound(err error) bool { return refusedWith(err, http.StatusNotFound) }
+
+// IsConflict says whether a call tried to add something that exists.
+func IsConflict(err error) bool { return refusedWith(err, http.StatusConflict) }
+
+func refusedWith(err error, status int) bool {
 	refused, ok := errors.AsType[*Refusal](err)
-	return ok && refused.Status == http.StatusNotFound
+	return ok && refused.Status == status
 }
 
 func (c *Client) refusal(response *http.Response) error {

@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"encoding/json"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
@@ -229,4 +231,21 @@ func TestEveryVerbIsTestedAndDocumented(t *testing.T) {
 		}
 		expect(t, "\nUsage\n\nrabbitmqctl [<option>...] "+v.usage+"\n⋮\n", v.name(), "--help")
 	}
+}
+
+func TestOfManyWhoAddOneUserAtOnceOneSucceeds(t *testing.T) {
+	startNode(t)
+	var added [4]bool
+	var all sync.WaitGroup
+	for i := range added {
+		all.Go(func() {
+			added[i] = transcribe(t, Control("rabbitmqctl"), "", "-q", "add_user", "ada", fmt.Sprint("secret", i)) == ""
+		})
+	}
+	all.Wait()
+	winner := slices.Index(added[:], true)
+	if winner < 0 || slices.Contains(added[winner+1:], true) {
+		t.Fatalf("these succeeded: %v", added)
+	}
+	expect(t, "Success\n", "-q", "authenticate_user", "ada", fmt.Sprint("secret", winner))
 }

@@ -2,8 +2,6 @@ package ctl
 
 import (
 	"bufio"
-	"crypto/rand"
-	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
 	"net/http"
@@ -14,6 +12,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/client"
 )
 
@@ -83,16 +82,13 @@ func addUser(c *call) error {
 		}
 		body = object{"password_hash": password}
 	}
-	switch exists, err := c.hasUser(name); {
-	case err != nil:
-		return err
+	err = c.post(body, "usagi", "users", name)
+	switch exists := client.IsConflict(err); {
 	case exists && c.wantsJSON():
 		return fail(exitSoftware, "User %s already exists", name)
 	case exists:
 		return fail(exitSoftware, `User "%s" already exists`, name)
-	}
-	body["tags"] = []string{}
-	if err := c.put(body, "users", name); err != nil {
+	case err != nil:
 		return err
 	}
 	const done = "Done. Don't forget to grant the user permissions to some virtual hosts! See 'rabbitmqctl help set_permissions' to learn more."
@@ -135,7 +131,6 @@ func authenticateUser(c *call) error {
 	return c.answer("Success")
 }
 
-// hashPassword gives RabbitMQ's salted SHA-256, which is what a hash that names no algorithm is taken for.
 func hashPassword(c *call) error {
 	password, err := c.password(0)
 	if err != nil {
@@ -144,8 +139,5 @@ func hashPassword(c *call) error {
 	if password == "" {
 		return badArgument("password cannot be an empty string")
 	}
-	salt := make([]byte, 4)
-	rand.Read(salt)
-	digest := sha256.Sum256(slices.Concat(salt, []byte(password)))
-	return c.answer("%s", base64.StdEncoding.EncodeToString(slices.Concat(salt, digest[:])))
+	return c.answer("%s", catalog.PortableHash(password))
 }
