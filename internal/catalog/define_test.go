@@ -72,7 +72,7 @@ func TestOneWrongEntryChangesNothing(t *testing.T) {
 		"policy 'cap' in vhost 'shoe': vhost shoe not":                   func(d *Definitions) { d.Policies[0].Vhost = "shoe" },
 		"exchange 'orders' in vhost 'shop': unknown exch":                func(d *Definitions) { d.Exchanges[0].Spec.Type = "x-random" },
 		"queue 'new' in vhost 'shop': invalid arg":                       func(d *Definitions) { d.Queues[0].Spec.Arguments = table("x-expires", 0) },
-		"queue 'scratch' in vhost 'shop': cannot declare":                func(d *Definitions) { d.VhostLimits[0].Limits[MaxQueues] = 1 },
+		"queue 'scratch' in vhost 'shop': invalid arg":                   func(d *Definitions) { d.Queues[1].Spec.Arguments = table("x-max-length", -1) },
 		"binding from 'orders' to 'old' in vhost 'shop': no queue 'old'": func(d *Definitions) { d.Bindings[1].Spec.Destination = "old" },
 	} {
 		n, d := newNode(t), site()
@@ -187,5 +187,31 @@ func TestAScopeLeavesOutOtherVhostsAndUsers(t *testing.T) {
 	}
 	if d := n.ExportVhost("shop"); len(d.Vhosts) != 1 || d.Queues != nil || d.Users != nil {
 		t.Errorf("the export of one vhost is %v", d)
+	}
+}
+
+func TestAnImportPassesOverRabbitMQsOwnExchanges(t *testing.T) {
+	n := newNode(t)
+	const log = "amq.rabbitmq.log"
+	d := Definitions{Exchanges: []In[ExchangeSpec]{
+		{"/", ExchangeSpec{Name: log, Type: "topic", Durable: true, Internal: true}}, {"/", ExchangeSpec{Name: "orders", Type: "topic"}},
+	}}
+	if n.ok(n.Define(d)); n.hasExchange(log) || !n.hasExchange("orders") {
+		t.Errorf("there are %v", n.ExchangesIn("/"))
+	}
+	d.Bindings = []In[Binding]{{"/", Binding{Source: log, Destination: "orders", ToExchange: true}}}
+	if err := n.Define(d); !refusal.Is(err, refusal.NotFound) {
+		t.Errorf("a binding from it gave %v", err)
+	}
+}
+
+func TestAVhostThatIsOverItsLimitCanBeCopied(t *testing.T) {
+	n, again := newNode(t), newNode(t)
+	n.declare(QueueSpec{Name: "a", Durable: true})
+	n.declare(QueueSpec{Name: "b", Durable: true})
+	n.ok(n.Define(Definitions{VhostLimits: []LimitsOf{{"/", Limits{MaxQueues: 1}}}}))
+	again.ok(again.Define(n.Export()))
+	if err := again.Define(Definitions{Queues: []In[QueueSpec]{{"/", QueueSpec{Name: "c"}}}}); !refusal.Is(err, refusal.Precondition) {
+		t.Errorf("one more queue gave %v", err)
 	}
 }

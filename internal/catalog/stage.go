@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/route"
@@ -170,6 +171,12 @@ func (s *stage) addExchange(x In[ExchangeSpec]) error {
 		s.warnIfDiffers(old.checkEquivalent(subject, x.Spec))
 		return nil
 	}
+	if strings.HasPrefix(x.Spec.Name, reservedPrefix) { // rabbitmqctl exports amq.rabbitmq.log, and RabbitMQ passes over it too
+		s.warnings = append(s.warnings, func() {
+			s.catalog.logger.Warn("an exchange was passed over, since its name is reserved", "vhost", x.Vhost, "exchange", x.Spec.Name)
+		})
+		return nil
+	}
 	if err := checkNewExchange(subject, x.Spec); err != nil {
 		return err
 	}
@@ -191,7 +198,11 @@ func (s *stage) addQueue(given In[QueueSpec]) error {
 	}
 	// A name that the server gave is no fault in an export.
 	q := newQueue(given.Vhost, spec)
-	if err := cmp.Or(checkNewQueue(subject, spec, false), v.limits.checkQueues(q, v.queues)); err != nil {
+	if err := checkNewQueue(subject, spec, false); err != nil {
+		return err
+	}
+	// Nor is a limit that was lowered after the queues were made, so one that comes with them spares them.
+	if err := v.limits.checkQueues(q, v.queues); err != nil && v.current.limits.checkQueues(q, v.queues) != nil {
 		return err
 	}
 	s.queues[subject] = q

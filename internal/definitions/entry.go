@@ -125,6 +125,26 @@ func (e *Entry) Entry(name string) *Entry {
 	return inner
 }
 
+// entryOrPairs is Entry, but also takes [["name", value], …], as rabbitmqctl exports a vhost's limits.
+func (e *Entry) entryOrPairs(name string) *Entry {
+	if !e.Has(name) || e.fields[name][0] != '[' {
+		return e.Entry(name)
+	}
+	const expected = "an object, or a list of pairs of a name and a value"
+	inner := &Entry{path: e.path + name + ".", fields: map[string]json.RawMessage{}, err: e.err}
+	var pairs [][]json.RawMessage
+	e.decode(name, &pairs, expected)
+	for _, pair := range pairs {
+		var key string
+		if len(pair) != 2 || json.Unmarshal(pair[0], &key) != nil {
+			e.Fail(name, "must be %s", expected)
+			break
+		}
+		inner.fields[key] = pair[1]
+	}
+	return inner
+}
+
 // Entries gives a list of objects.
 func (e *Entry) Entries(name string) []*Entry {
 	var items []json.RawMessage

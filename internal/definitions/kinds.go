@@ -85,7 +85,7 @@ func (e *Entry) TopicGrant(vhost, user string) catalog.TopicGrant {
 
 // AppendLimits adds the limits of a user or a vhost to a list, if it has any.
 func (e *Entry) AppendLimits(all []catalog.LimitsOf, name string) []catalog.LimitsOf {
-	if limits := e.Entry("limits").limits(); len(limits) > 0 {
+	if limits := e.entryOrPairs("limits").limits(); len(limits) > 0 {
 		return append(all, catalog.LimitsOf{Name: name, Limits: limits})
 	}
 	return all

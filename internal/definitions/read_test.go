@@ -54,6 +54,13 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+func TestLimitsAsRabbitmqctlExportsThem(t *testing.T) {
+	d, err := Read(strings.NewReader(`{"vhosts":[{"name":"v","limits":[["max-connections",30],["max-queues",7]]},{"name":"w","limits":[]}]}`))
+	if wanted := []catalog.LimitsOf{{Name: "v", Limits: catalog.Limits{"max-connections": 30, "max-queues": 7}}}; err != nil || !reflect.DeepEqual(d.VhostLimits, wanted) {
+		t.Errorf("got %v, %v", d.VhostLimits, err)
+	}
+}
+
 func TestAFaultIsNamedWithItsPlace(t *testing.T) {
 	for saved, wanted := range map[string]string{
 		"":                            "the definitions are empty",
@@ -61,13 +68,14 @@ func TestAFaultIsNamedWithItsPlace(t *testing.T) {
 		`{"error":"not_authorised"}`:  "these are not definitions",
 		"{\r\n \"vhosts\": [\"é\",]}": "line 2, column 17: not JSON",
 		`{"vhosts":[{"name":"v"}`:     "unexpected end",
-		"{\n\"vhosts\":[{\"name\":\"caf\xe9\"}]}":                   "line 2, column 23: the text is not UTF-8",
-		`{"queues":[],"users":[],"queues":[]}`:                      "queues is there twice",
-		`{"users":{}}`:                                              "users must be a list",
-		`{"users":["u"]}`:                                           "users[0] must be an object",
-		`{"users":[{"name":"u"},{}]}`:                               "users[1].name is missing",
-		`{"users":[{"name":"u","limits":{"max-channels":"many"}}]}`: "users[0].limits.max-channels must be a whole number",
-		`{"queues":[{"name":"q"}]}`:                                 "queues[0].vhost is missing",
+		"{\n\"vhosts\":[{\"name\":\"caf\xe9\"}]}":                                            "line 2, column 23: the text is not UTF-8",
+		`{"queues":[],"users":[],"queues":[]}`:                                               "queues is there twice",
+		`{"users":{}}`:                                                                       "users must be a list",
+		`{"users":["u"]}`:                                                                    "users[0] must be an object",
+		`{"users":[{"name":"u"},{}]}`:                                                        "users[1].name is missing",
+		`{"users":[{"name":"u","limits":{"max-channels":"many"}}]}`:                          "users[0].limits.max-channels must be a whole number",
+		`{"vhosts":[{"name":"v","limits":[["max-queues"]]}]}`:                                "vhosts[0].limits must be an object, or a list of pairs",
+		`{"queues":[{"name":"q"}]}`:                                                          "queues[0].vhost is missing",
 		`{"parameters":[{"vhost":"/","component":"federation-upstream","name":"f"}]}`:        "parameters[0].component 'federation-upstream', of the parameter 'f', is not",
 		`{"bindings":[{"vhost":"/","source":"a","destination":"b","destination_type":"q"}]}`: "bindings[0].destination_type must be queue or exchange",
 		`{"users":` + strings.Repeat("[", maxDepth):                                          "line 1, column 109: the JSON is nested more than 100",
