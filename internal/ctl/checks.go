@@ -19,18 +19,30 @@ func passes(verdict string) func(*call) error {
 	}
 }
 
+// isRunning differs from checkRunning in JSON, where its result is a flag.
+func isRunning(c *call) error {
+	if !c.wantsJSON() {
+		return checkRunning(c)
+	}
+	s, err := c.status()
+	if err != nil {
+		return err
+	}
+	return c.printJSON(object{"message": strings.ReplaceAll(running, "{node}", s.Node), "result": true})
+}
+
 func checkAlarms(kind string, fatal bool) func(*call) error {
 	return func(c *call) error {
 		s, err := c.status()
 		switch {
 		case err != nil:
 			return err
+		case c.wantsJSON() && !fatal:
+			return c.printJSON(object{"alarms": s.Alarms, "node": s.Node, "result": "ok"})
 		case len(s.Alarms) == 0:
 			return c.answer("Node %s reported no %s", s.Node, kind)
 		case fatal:
 			return &failure{exitUnavailable, asError, strings.Join(alarmLines(s), "\n")}
-		case c.wantsJSON():
-			return c.printJSON(object{"alarms": s.Alarms, "node": s.Node, "result": "ok"})
 		}
 		for _, line := range alarmLines(s) {
 			c.println("%s", line)
@@ -113,8 +125,10 @@ func checkProtocolListener(c *call) error {
 	return c.answer("A listener for protocol %s is running on node %s.", wanted, s.Node)
 }
 
+const running = "RabbitMQ on node {node} is fully booted and running"
+
 var (
 	ping         = passes("Ping succeeded")
-	checkRunning = passes("RabbitMQ on node {node} is fully booted and running")
+	checkRunning = passes(running)
 	checkVhosts  = passes("Node {node} reported all vhosts as running")
 )

@@ -46,9 +46,9 @@ var (
 
 	valueColumn         = column{name: "value", as: asDocument}
 	globalParameterList = &listing{path: "global-parameters", columns: append(plain("name"), valueColumn)}
-	// The limits are the only parameter of a vhost that usagi has, beside its policies.
-	parameterList = &listing{
-		path: "parameters/" + definitions.LimitsComponent + "/{vhost}", missing: missingVhost, columns: append(plain("component name"), valueColumn),
+	parameterList       = &listing{
+		path:    "parameters/" + definitions.LimitsComponent + "/{vhost} parameters/" + definitions.OperatorPolicyComponent + "/{vhost}",
+		missing: missingVhost, columns: append(plain("component name"), valueColumn),
 	}
 
 	vhostLimitList = &listing{path: "vhost-limits", columns: append(plain("vhost"), column{"limits", "value", asDocument})}

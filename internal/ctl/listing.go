@@ -16,7 +16,7 @@ import (
 
 // A listing is a table made from a list in the API.
 type listing struct {
-	// path is under /api, with placeholders as in a banner.
+	// path is under /api, with placeholders as in a banner. Spaces part several, whose lists are joined.
 	path string
 	// missing explains a path that is not found. If it gives nil, the table is empty.
 	missing func(*call) error
@@ -96,21 +96,31 @@ func (l *listing) choose(c *call) (chosen []column, err error) {
 
 // fetch asks only for the members that are shown, and the vhost, by which items are picked.
 func (l *listing) fetch(c *call, columns []column) (items []object, err error) {
-	path := strings.Split(l.path, "/")
-	for i, segment := range path {
-		if placeholder.MatchString(segment) {
-			path[i] = c.fill(strings.Trim(segment, "{}"))
-		}
-	}
 	members := []string{"vhost"}
 	for _, col := range columns {
 		members = append(members, col.member())
 	}
-	err = c.do(client.Request{Method: http.MethodGet, Path: client.Path(path...) + "?columns=" + strings.Join(members, ",")}, &items)
+	for pattern := range strings.FieldsSeq(l.path) {
+		var more []object
+		if err = c.do(client.Request{Method: http.MethodGet, Path: c.pathOf(pattern) + "?columns=" + strings.Join(members, ",")}, &more); err != nil {
+			break
+		}
+		items = append(items, more...)
+	}
 	if client.IsNotFound(err) && l.missing != nil {
 		err = l.missing(c)
 	}
 	return slices.DeleteFunc(items, func(item object) bool { return l.keep != nil && !l.keep(c, item) }), err
+}
+
+func (c *call) pathOf(pattern string) string {
+	segments := strings.Split(pattern, "/")
+	for i, segment := range segments {
+		if placeholder.MatchString(segment) {
+			segments[i] = c.fill(strings.Trim(segment, "{}"))
+		}
+	}
+	return client.Path(segments...)
 }
 
 func (l *listing) print(c *call) error {

@@ -60,6 +60,9 @@ func (c *call) printJSON(value any) error {
 
 var placeholder = regexp.MustCompile(`\{[a-z0-9.-]+\}`)
 
+// loginInJSON finds the passwords in such a value as a shovel's.
+var loginInJSON = regexp.MustCompile(`://[^"]*@`)
+
 // announce prints the verb's banner before whatever else it prints.
 func (c *call) announce() {
 	if c.announced || c.verb.banner == "" || c.quiet() {
@@ -67,7 +70,8 @@ func (c *call) announce() {
 	}
 	c.announced = true
 	for line := range strings.SplitSeq(c.verb.banner, "\n") {
-		c.println("%s", placeholder.ReplaceAllStringFunc(line, func(braced string) string { return c.fill(strings.Trim(braced, "{}")) }))
+		line = placeholder.ReplaceAllStringFunc(line, func(braced string) string { return c.fill(strings.Trim(braced, "{}")) })
+		c.println("%s", loginInJSON.ReplaceAllString(line, "://"))
 	}
 }
 

@@ -11,9 +11,15 @@ import (
 
 // This file is rabbitmq-plugins. What usagi has is built in, so no verb needs a node.
 
+// explicitPlugin is the only one that is listed as explicitly enabled, since it alone opens a port.
+// Ansible disables every such plugin that its task does not name, and that would fail.
+const explicitPlugin = "rabbitmq_management"
+
 var (
-	minimalOption = &option{name: "minimal", short: "m", about: "show only the names"}
-	allOption     = &option{name: "all", about: "all that are built in"}
+	minimalOption  = &option{name: "minimal", short: "m", about: "show only the names"}
+	explicitOption = &option{name: "enabled", short: "E", about: "only " + explicitPlugin}
+	implicitOption = &option{name: "implicitly-enabled", short: "e", about: "all, even with -E"}
+	allOption      = &option{name: "all", about: "all that are built in"}
 
 	anyState   = []*option{{name: "online", about: "has no effect"}, {name: "offline", about: "has no effect"}}
 	anyPlugins = append([]*option{allOption}, anyState...)
@@ -24,7 +30,7 @@ var pluginTopics = []topic{
 	{"Plugins", []verb{
 		{usage: "list [<pattern>]", about: "List the plugins whose work usagi does", run: listPlugins, options: []*option{
 			minimalOption, {name: "verbose", short: "v", about: "has no effect"},
-			{name: "enabled", short: "E", about: "has no effect"}, {name: "implicitly-enabled", short: "e", about: "has no effect"},
+			explicitOption, implicitOption,
 		}},
 		{usage: "enable [<plugin>...]", about: "Succeed if the plugins are built in", options: anyPlugins, run: enablePlugins},
 		{usage: "set [<plugin>...]", about: "Succeed if the plugins are built in", options: anyState, run: checkPlugins},
@@ -39,12 +45,15 @@ func listPlugins(c *call) error {
 	if err != nil {
 		return badArgument("%v", err)
 	}
-	names := slices.DeleteFunc(config.BuiltInPlugins(), func(name string) bool { return !matcher.MatchString(name) })
+	names := slices.DeleteFunc(config.BuiltInPlugins(), func(name string) bool {
+		return !matcher.MatchString(name) || c.on(explicitOption) && !c.on(implicitOption) && name != explicitPlugin
+	})
 	const version = broker.CompatibleVersion
 	if c.wantsJSON() {
 		plugins := []object{}
 		for _, name := range names {
-			plugins = append(plugins, object{"name": name, "enabled": "enabled", "running": true, "version": version, "running_version": version})
+			_, state := pluginState(name)
+			plugins = append(plugins, object{"name": name, "enabled": state, "running": true, "version": version, "running_version": version})
 		}
 		return c.printJSON(object{"status": "running", "format": "normal", "plugins": plugins})
 	}
@@ -60,10 +69,18 @@ func listPlugins(c *call) error {
 		if c.on(minimalOption) {
 			c.println("%s", name)
 		} else {
-			c.println("[E*] %-*s %s", width, name, version)
+			mark, _ := pluginState(name)
+			c.println("[%s*] %-*s %s", mark, width, name, version)
 		}
 	}
 	return nil
+}
+
+func pluginState(name string) (mark, word string) {
+	if name == explicitPlugin {
+		return "E", "enabled"
+	}
+	return "e", "implicit"
 }
 
 // plugins sorts those that the arguments name, or with --all every one.

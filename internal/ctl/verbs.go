@@ -69,7 +69,7 @@ var controlTopics = []topic{
 		{usage: "ping", about: "Fail unless the node answers", run: ping,
 			banner: "Will ping {node}. This only checks if the OS process is running and registered with epmd. Timeout: {timeout-ms} ms."},
 		{usage: "check_running", about: "Fail unless the node accepts clients", banner: "Checking if RabbitMQ is running on node {node} ...", run: checkRunning},
-		{usage: "is_running", about: "Say that the node accepts clients", banner: "Asking node {node} for its status ...", run: checkRunning},
+		{usage: "is_running", about: "Say that the node accepts clients", banner: "Asking node {node} for its status ...", run: isRunning},
 		{usage: "node_health_check", about: "The old name of check_running", run: checkRunning},
 		{usage: "check_local_alarms", about: "Fail if memory or disk is short", run: checkAlarms("local alarms", true),
 			banner: "Asking node {node} to report any local resource alarms ..."},
