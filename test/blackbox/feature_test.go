@@ -143,10 +143,12 @@ func inTime(attempt func(delay time.Duration)) {
 	}
 }
 
-// expectLogged wants one line that has all the words. The log of a broker in another process is out of sight.
+// expectLogged waits for one line that has all the words. The log of a broker in another process is
+// out of sight, so that one is only given time.
 func expectLogged(t *testing.T, words ...string) {
 	t.Helper()
 	if brokerLog == nil {
+		time.Sleep(brief)
 		return
 	}
 	eventually(t, "log lines with "+strings.Join(words, " and "), func() int {

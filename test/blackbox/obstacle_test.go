@@ -44,11 +44,11 @@ func TestObstructedDeadLetterIsDroppedAndLogged(t *testing.T) {
 			unblock := obstruct(ch, exchange, target)
 			queue := ch.queue(durable.with(deadLetterExchange, exchange), "dropped kept")
 			ch.discard(queue, "dropped")
+			expectLogged(t, queue, cause) // nothing else says that the move has been tried
 			ch.expectReady(queue, 1)
 			unblock()
 			ch.discard(queue, "kept")
 			ch.expectQueue(target, "kept")
-			expectLogged(t, queue, cause)
 		})
 	}
 }
