@@ -9,27 +9,19 @@ import (
 )
 
 // A pulse counts the half intervals for which the reader has waited for the client in vain. While
-// the reader is busy or held back, the client's silence proves nothing and is not counted.
-type pulse struct{ silent atomic.Int32 }
-
-const (
-	notListening = -1
-	maxSilent    = 4 // two whole intervals
-)
-
-func (p *pulse) listen() { p.silent.Store(0) }
-func (p *pulse) pause()  { p.silent.Store(notListening) }
-
-func (p *pulse) beat() {
-	if n := p.silent.Load(); n > 0 {
-		p.silent.CompareAndSwap(n, 0)
-	}
+// the reader is busy or held back, the client's silence proves nothing and is not counted. Only the
+// client can reset the count: the reader may break off its wait any number of times.
+type pulse struct {
+	listening atomic.Bool
+	silent    atomic.Int32
 }
 
-func (p *pulse) missed() bool {
-	n := p.silent.Load()
-	return n != notListening && p.silent.CompareAndSwap(n, n+1) && n >= maxSilent
-}
+const maxSilent = 4 // two whole intervals
+
+func (p *pulse) listen()      { p.listening.Store(true) }
+func (p *pulse) pause()       { p.listening.Store(false) }
+func (p *pulse) beat()        { p.silent.Store(0) }
+func (p *pulse) missed() bool { return p.listening.Load() && p.silent.Add(1) > maxSilent }
 
 func (c *connection) startHeartbeats(interval time.Duration) {
 	c.out.Lock()

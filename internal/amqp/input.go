@@ -84,6 +84,7 @@ func (c *connection) fill() error {
 		}
 		err := c.in.read(c.socket)
 		if err == nil {
+			c.pulse.beat()
 			return nil
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) {

@@ -185,6 +185,7 @@ func (o *output) transmit(pieces net.Buffers, long bool) error {
 
 func (o *output) signalDrained() {
 	if o.drained != nil {
+		o.pulse.beat() // the reader is waiting for the client to read, and it has
 		close(o.drained)
 		o.drained = nil
 	}

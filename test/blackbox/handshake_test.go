@@ -204,6 +204,19 @@ func TestSilentConsumerLosesItsMessages(t *testing.T) {
 	ch.consume(queue, nil).expect("job'")
 }
 
+func TestChangesOfAccessDoNotKeepASilentConsumerAlive(t *testing.T) {
+	t.Parallel()
+	n, ch := newTenant(t), connect(t)
+	queue := ch.queue(durable, "")
+	openWithHeartbeat(t).call(1, &wire.BasicConsume{Queue: queue})
+	eventually(t, "consumers", func() int {
+		n.deny("read")
+		n.deny("write")
+		time.Sleep(brief)
+		return ch.inspect(queue).Consumers
+	}, 0)
+}
+
 func TestFrozenClientLosesALargeMessageThatItAskedFor(t *testing.T) {
 	t.Parallel()
 	ch := connect(t)
