@@ -95,9 +95,12 @@ func TestMessagesConsumedInTimeReachNoPack(t *testing.T) {
 		})
 		sizes := tiny
 		sizes.Checkpoint, sizes.Tick = math.MaxInt64, time.Hour
+		// A round fills one block. That alone must not call for a flush, even if it is a recycled one
+		// with room for thousands of messages, while all the rounds together would.
+		sizes.Block, sizes.Flush = 8<<10, 256<<10
 		r := openRig(t, testOptions(disk, sizes))
 		r.declare("q", true)
-		for id := range uint64(100) {
+		for id := range uint64(200) {
 			r.fill("", "q", 10*id, 10, 200)
 			r.drain("q", 10*id, 10)
 		}
