@@ -21,7 +21,7 @@ var controlRoutes = []route{
 	{"POST", "/api/usagi/authenticate", administrator, tryPassword},
 	{"POST", "/api/usagi/users/{name}", administrator, addUser},
 	{"PATCH", "/api/usagi/users/{name}", administrator, amendUser},
-	{"DELETE", "/api/usagi/queues/{vhost}/{name}", administrator, deleteAndCount},
+	{"DELETE", "/api/usagi/queues/{vhost}/{queue}", administrator, deleteAndCount},
 	{"POST", "/api/usagi/shutdown", administrator, shutDown},
 }
 
@@ -101,15 +101,7 @@ func amendUser(r *request) (any, error) {
 
 // deleteAndCount deletes a queue and, unlike RabbitMQ's route, says how many messages went with it.
 func deleteAndCount(r *request) (any, error) {
-	name := r.PathValue("name")
-	if r.catalog.Queue(r.vhost(), name) == nil {
-		return nil, errNotFound
-	}
-	var messages int
-	err := r.asClient(func(client *broker.Client) (err error) {
-		messages, err = client.DeleteQueue(name, r.flag("if-unused"), r.flag("if-empty"))
-		return err
-	})
+	messages, err := r.changeQueue(r.deleteIfAllowed)
 	return object{"messages": messages}, err
 }
 

@@ -158,11 +158,3 @@ next:
 	}
 	return items
 }
-
-func each[T any](items []T, write func(T) definitions.Object) []definitions.Object {
-	objects := make([]definitions.Object, len(items))
-	for i, item := range items {
-		objects[i] = write(item)
-	}
-	return objects
-}

@@ -66,7 +66,7 @@ func deleteParameter(r *request) (any, error) {
 }
 
 func (r *request) globalParameters() []view {
-	return r.matching(each(r.administration().Parameters, definitions.GlobalParameter))
+	return r.matching(definitions.Each(r.administration().Parameters, definitions.GlobalParameter))
 }
 
 func listGlobalParameters(r *request) (any, error) { return r.list(r.globalParameters()) }

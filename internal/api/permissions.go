@@ -7,11 +7,11 @@ import (
 )
 
 func (r *request) grants() []view {
-	return r.matching(each(r.administration().Grants, definitions.Grant))
+	return r.matching(definitions.Each(r.administration().Grants, definitions.Grant))
 }
 
 func (r *request) topicGrants() []view {
-	return r.matching(each(r.administration().TopicGrants, definitions.TopicGrant))
+	return r.matching(definitions.Each(r.administration().TopicGrants, definitions.TopicGrant))
 }
 
 // listOfUser is list, unless the path has a {user} who does not exist.

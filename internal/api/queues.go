@@ -155,20 +155,29 @@ func putQueue(r *request) (any, error) {
 }
 
 func deleteQueue(r *request) (any, error) {
-	return r.changeQueue(func(c *broker.Client, name string) (int, error) {
-		return c.DeleteQueue(name, r.flag("if-unused"), r.flag("if-empty"))
-	})
+	_, err := r.changeQueue(r.deleteIfAllowed)
+	return noContent, err
 }
 
-func purgeQueue(r *request) (any, error) { return r.changeQueue((*broker.Client).Purge) }
+// deleteIfAllowed heeds the query's conditions.
+func (r *request) deleteIfAllowed(c *broker.Client, name string) (messages int, err error) {
+	return c.DeleteQueue(name, r.flag("if-unused"), r.flag("if-empty"))
+}
 
-func (r *request) changeQueue(change func(c *broker.Client, name string) (int, error)) (any, error) {
+func purgeQueue(r *request) (any, error) {
+	_, err := r.changeQueue((*broker.Client).Purge)
+	return noContent, err
+}
+
+// changeQueue acts on the path's {queue}, and says how many messages that removed.
+func (r *request) changeQueue(change func(c *broker.Client, name string) (int, error)) (messages int, err error) {
 	q := r.queue()
 	if q == nil {
-		return nil, errNotFound
+		return 0, errNotFound
 	}
-	return noContent, r.asClient(func(c *broker.Client) error {
-		_, err := change(c, q.Name)
+	err = r.asClient(func(c *broker.Client) (err error) {
+		messages, err = change(c, q.Name)
 		return err
 	})
+	return messages, err
 }

@@ -13,10 +13,10 @@ type Object = map[string]any
 // File gives the lists of a file that holds all of d.
 func File(d catalog.Definitions) Object {
 	return Object{
-		"users": Users(d), "vhosts": each(d.Vhosts, Vhost), "permissions": each(d.Grants, Grant),
-		"topic_permissions": each(d.TopicGrants, TopicGrant), "global_parameters": each(d.Parameters, GlobalParameter),
+		"users": Users(d), "vhosts": Each(d.Vhosts, Vhost), "permissions": Each(d.Grants, Grant),
+		"topic_permissions": Each(d.TopicGrants, TopicGrant), "global_parameters": Each(d.Parameters, GlobalParameter),
 		"parameters": Parameters(d, OperatorPolicyComponent, LimitsComponent), "policies": Policies(d, false),
-		"exchanges": each(d.Exchanges, exchange), "queues": each(d.Queues, queue), "bindings": each(d.Bindings, binding),
+		"exchanges": Each(d.Exchanges, exchange), "queues": Each(d.Queues, queue), "bindings": Each(d.Bindings, binding),
 	}
 }
 
@@ -35,7 +35,8 @@ func VhostFile(d catalog.Definitions, vhost string) Object {
 	return file
 }
 
-func each[T any](items []T, write func(T) Object) []Object {
+// Each writes every item of a list.
+func Each[T any](items []T, write func(T) Object) []Object {
 	objects := make([]Object, len(items))
 	for i, item := range items {
 		objects[i] = write(item)
@@ -49,7 +50,7 @@ func Users(d catalog.Definitions) []Object {
 	for _, l := range d.UserLimits {
 		limits[l.Name] = l.Limits
 	}
-	return each(d.Users, func(u catalog.User) Object {
+	return Each(d.Users, func(u catalog.User) Object {
 		own := limits[u.Name]
 		if own == nil {
 			own = catalog.Limits{}
