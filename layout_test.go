@@ -17,13 +17,13 @@ var rows = []string{
 	"internal/client",
 	". internal/bench",
 	"internal/node",
-	"internal/amqp internal/api",
-	"internal/metrics",
+	"internal/amqp internal/api internal/console",
+	"internal/metrics internal/doctor",
 	"internal/broker internal/definitions",
 	"internal/catalog internal/shard",
-	"internal/route internal/queue internal/replica",
+	"internal/route internal/queue internal/replica internal/drops",
 	"internal/wal internal/pack internal/message",
-	"internal/record internal/wire internal/vfs internal/refusal internal/traffic internal/config internal/printable",
+	"internal/record internal/wire internal/vfs internal/refusal internal/traffic internal/config internal/printable internal/answer",
 }
 
 func rowOf(pkg string) (row int, listedAs string) {
@@ -43,7 +43,7 @@ func TestPackagesImportOnlyRowsBelowThem(t *testing.T) {
 		if err != nil || !entry.IsDir() {
 			return err
 		}
-		if name := entry.Name(); dir == "test" || name == "testdata" || dir != "." && name[0] == '.' {
+		if name := entry.Name(); dir == "test" || name == "testdata" || name == "node_modules" || dir != "." && name[0] == '.' {
 			return fs.SkipDir
 		}
 		if sources, _ := filepath.Glob(filepath.Join(dir, "*.go")); len(sources) == 0 {

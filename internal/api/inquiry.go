@@ -1,0 +1,4 @@
+package api
+
+// inquiryRoutes answer "what is wrong?" and "where did my message go?".
+var inquiryRoutes = []route{}
