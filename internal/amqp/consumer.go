@@ -93,7 +93,7 @@ func withDeliveryCount(properties []byte, earlier int) []byte {
 	return message.WithHeaders(properties, parsed.Headers.With("x-delivery-count", wire.Int64(int64(earlier))))
 }
 
-func (c *consumer) deliverReply(reply message.Stored) {
+func (c *consumer) deliverReply(reply message.Stored) (hadRoom bool) {
 	ch := c.channel
 	ch.out.Lock()
 	defer ch.out.Unlock()
@@ -103,12 +103,14 @@ func (c *consumer) deliverReply(reply message.Stored) {
 		ch.server.complaints.Do(func() {
 			ch.server.logger.Warn("dropping direct replies to a client that does not read them", "peer", ch.peer())
 		})
+		return false
 	default:
 		var d shard.Delivery
 		d.Route, d.Properties, d.Body = reply.Parts()
 		c.write(&d)
 		ch.out.flush()
 	}
+	return true
 }
 
 func (c *consumer) Cancelled() {

@@ -12,11 +12,13 @@ import (
 type unsettled struct {
 	tag     uint64
 	receipt shard.Receipt
-	// deadline is when its timeout, if it has one, runs out, counted from the connection's opening.
-	deadline, timeout time.Duration
+	// sent is counted from the connection's opening, and timeout, if it has one, from then.
+	sent, timeout     time.Duration
 	pushed            bool // to a consumer, and so counts against the channel's prefetch
-	gone              bool
+	redelivered, gone bool
 }
+
+func (u *unsettled) deadline() time.Duration { return u.sent + u.timeout }
 
 // A ledger holds a channel's unsettled deliveries in the order of their tags. One that is settled
 // out of turn leaves a gap, and the gaps are closed when they are half of the list, so every
@@ -83,11 +85,25 @@ func (l *ledger) find(tag uint64) int {
 // firstDue returns the delivery with the earliest deadline, or nil.
 func (l *ledger) firstDue() (first *unsettled) {
 	for i := l.first; i < len(l.entries); i++ {
-		if u := &l.entries[i]; !u.gone && u.timeout > 0 && (first == nil || u.deadline < first.deadline) {
+		if u := &l.entries[i]; !u.gone && u.timeout > 0 && (first == nil || u.deadline() < first.deadline()) {
 			first = u
 		}
 	}
 	return first
+}
+
+// sentBy visits the deliveries up to a time, those too that an open transaction has taken.
+func (l *ledger) sentBy(time time.Duration, visit func(*unsettled)) {
+	for _, i := range l.staged {
+		if u := &l.entries[i]; u.sent <= time {
+			visit(u)
+		}
+	}
+	for i := l.first; i < len(l.entries) && l.entries[i].sent <= time; i++ {
+		if u := &l.entries[i]; !u.gone {
+			visit(u)
+		}
+	}
 }
 
 func (l *ledger) compact() {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/traffic"
@@ -31,6 +32,21 @@ func (l link) Traffic() traffic.Counts {
 	}
 	counts[traffic.BytesIn], counts[traffic.BytesOut] = c.in.total.Load(), c.out.total
 	return counts
+}
+
+func (l link) Unsettled(heldFor time.Duration, visit func(broker.Unsettled)) {
+	c := l.c
+	c.out.Lock()
+	defer c.out.Unlock()
+	for _, ch := range c.channels {
+		ch.unsettled.sentBy(time.Since(c.opened)-heldFor, func(u *unsettled) {
+			described := broker.Unsettled{Receipt: u.receipt, Channel: int(ch.id), Since: c.opened.Add(u.sent), Redelivered: u.redelivered}
+			if holder, pushed := u.receipt.Consumer().Sink().(*consumer); pushed {
+				described.Consumer = holder.tag
+			}
+			visit(described)
+		})
+	}
 }
 
 func (l link) Describe() broker.Connection {

@@ -16,10 +16,9 @@ const minRecheck = 100 * time.Millisecond
 
 // track enters the delivery that was just sent in the ledger. It needs the output's lock.
 func (ch *channel) track(d *shard.Delivery, pushed bool) {
-	u := unsettled{tag: ch.lastTag, receipt: d.Receipt, pushed: pushed, timeout: d.Timeout}
+	u := unsettled{tag: ch.lastTag, receipt: d.Receipt, sent: d.Time.Sub(ch.opened), timeout: d.Timeout, pushed: pushed, redelivered: d.Redelivered}
 	if d.Timeout > 0 {
-		u.deadline = d.Time.Sub(ch.opened) + d.Timeout
-		ch.checkAt(u.deadline)
+		ch.checkAt(u.deadline())
 	}
 	ch.unsettled.add(u)
 }
@@ -46,10 +45,10 @@ func (c *connection) closeOverdue() error {
 	for _, ch := range c.channels {
 		switch first := ch.unsettled.firstDue(); {
 		case first == nil:
-		case first.deadline <= now:
+		case first.deadline() <= now:
 			overdue[ch] = first.timeout
 		default:
-			c.checkAt(max(first.deadline, now+minRecheck))
+			c.checkAt(max(first.deadline(), now+minRecheck))
 		}
 	}
 	c.out.Unlock()

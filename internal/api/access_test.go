@@ -257,7 +257,7 @@ func TestNoSecretIsLoggedOrQuoted(t *testing.T) {
 	user := s.addUser("user", "management")
 	wrong := &http.Request{Header: http.Header{}}
 	wrong.SetBasicAuth("guest", "s3cret")
-	said := []answer{
+	said := []reply{
 		s.as("").with("Authorization", wrong.Header.Get("Authorization")).call("GET whoami").is(401),
 		user.call("GET auth/hash_password/s3cret").is(401),
 		s.call(`PUT users/u {"tags":"","password":"s3cret"}`).is(201),

@@ -137,7 +137,7 @@ func nameOf(conn *amqp091.Connection) string {
 	return url.PathEscape(conn.LocalAddr().String() + " -> " + conn.RemoteAddr().String())
 }
 
-type answer struct {
+type reply struct {
 	testing.TB
 	*http.Response
 	to, text string
@@ -145,7 +145,7 @@ type answer struct {
 
 // call takes "METHOD PATH BODY". The path is under /api/ unless it begins with a slash, and is sent
 // as it is.
-func (s site) call(line string) answer {
+func (s site) call(line string) reply {
 	s.Helper()
 	method, rest, _ := strings.Cut(line, " ")
 	target, body, _ := strings.Cut(rest, " ")
@@ -166,7 +166,7 @@ func (s site) call(line string) answer {
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	must(s, err)
-	return answer{s.TB, response, line[:min(len(line), 200)] + " as '" + s.user + "'", string(text)}
+	return reply{s.TB, response, line[:min(len(line), 200)] + " as '" + s.user + "'", string(text)}
 }
 
 // prepare makes calls that must succeed.
@@ -186,7 +186,7 @@ func (s site) publish(queue string, payloads ...string) {
 	}
 }
 
-func (a answer) is(status int) answer {
+func (a reply) is(status int) reply {
 	a.Helper()
 	if a.StatusCode != status {
 		a.Errorf("%s: got %d %s, want %d", a.to, a.StatusCode, a.text, status)
@@ -194,7 +194,7 @@ func (a answer) is(status int) answer {
 	return a
 }
 
-func (a answer) says(part string) answer {
+func (a reply) says(part string) reply {
 	a.Helper()
 	if !strings.Contains(a.text, part) {
 		a.Errorf("%s: got %d %s, want it to say %s", a.to, a.StatusCode, a.text, part)
@@ -203,7 +203,7 @@ func (a answer) says(part string) answer {
 }
 
 // has wants some JSON, in whose objects the answer may have more members.
-func (a answer) has(wanted string) answer {
+func (a reply) has(wanted string) reply {
 	a.Helper()
 	if !covers(parse(a, a.text), parse(a, wanted)) {
 		a.Errorf("%s: got %d %s, want %s", a.to, a.StatusCode, a.text, wanted)
@@ -211,7 +211,7 @@ func (a answer) has(wanted string) answer {
 	return a
 }
 
-func (a answer) equals(wanted string) {
+func (a reply) equals(wanted string) {
 	a.Helper()
 	if !reflect.DeepEqual(parse(a, a.text), parse(a, wanted)) {
 		a.Errorf("%s: got %d %s, want exactly %s", a.to, a.StatusCode, a.text, wanted)
@@ -219,7 +219,7 @@ func (a answer) equals(wanted string) {
 }
 
 // lists wants a list, or a page, of things with these names.
-func (a answer) lists(names ...string) {
+func (a reply) lists(names ...string) {
 	a.Helper()
 	items := make([]object, len(names))
 	for i, name := range names {

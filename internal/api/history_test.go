@@ -69,10 +69,10 @@ func TestRatesAndSamples(t *testing.T) {
 	s.prepare("PUT queues/%2F/q")
 	// This server has no sampler but the test.
 	server := &Server{broker: s.broker, routes: s.server.routes}
-	get := func(path string) answer {
+	get := func(path string) reply {
 		recorder := httptest.NewRecorder()
 		server.handle(recorder, httptest.NewRequest("GET", "/api/"+path, nil), ownersDoor)
-		return answer{t, recorder.Result(), path, recorder.Body.String()}
+		return reply{t, recorder.Result(), path, recorder.Body.String()}
 	}
 	server.sample(epoch)
 	s.publish("q", "1", "2", "3", "4", "5")

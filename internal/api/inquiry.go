@@ -1,4 +1,121 @@
 package api
 
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/doctor"
+	"github.com/usagi-mq/usagi/internal/drops"
+	"github.com/usagi-mq/usagi/internal/message"
+)
+
 // inquiryRoutes answer "what is wrong?" and "where did my message go?".
-var inquiryRoutes = []route{}
+var inquiryRoutes = []route{
+	{"POST", "/api/usagi/explain/{vhost}/{exchange}", management, explain},
+	{"GET", "/api/usagi/drops", management, listDrops},
+	{"GET", "/api/usagi/drops/{vhost}", management, listDrops},
+	{"GET", "/api/usagi/doctor", management, examine},
+	{"GET", "/api/usagi/doctor/{vhost}", management, examine},
+	{"GET", "/api/usagi/queues/{vhost}/{queue}/messages", management, peek},
+	{"GET", "/api/usagi/exchanges/{vhost}/{exchange}/messages", management, peek},
+	{"POST", "/api/usagi/queues/{vhost}/{queue}/replay", management, transfer(broker.Replay)},
+	{"POST", "/api/usagi/queues/{vhost}/{queue}/move", management, transfer(broker.Move)},
+	{"POST", "/api/usagi/queues/{vhost}/{queue}/delete", management, transfer(broker.Delete)},
+}
+
+const (
+	defaultPeek, maxPeek = 50, 1000
+	defaultTruncate      = 16 << 10
+)
+
+func explain(r *request) (any, error) {
+	body, err := r.body()
+	if err != nil {
+		return nil, err
+	}
+	key, properties := readEnvelope(body)
+	if err := body.Err(); err != nil {
+		return nil, err
+	}
+	return r.catalog.Explain(catalog.Probe{
+		Vhost: r.vhost(), Exchange: r.exchangeName("exchange"), Key: key, Headers: message.Headers(properties), Properties: properties,
+	})
+}
+
+// number reads a parameter of the query that may be left out.
+func (r *request) number(name string, otherwise, least, most int) (int, error) {
+	if r.query.Get(name) == "" {
+		return otherwise, nil
+	}
+	n, err := strconv.Atoi(r.query.Get(name))
+	switch {
+	case err == nil && n >= least && n <= most:
+		return n, nil
+	case most == math.MaxInt:
+		return 0, badRequest("%s must be a whole number, %d or more", name, least)
+	}
+	return 0, badRequest("%s must be a whole number from %d to %d", name, least, most)
+}
+
+func listDrops(r *request) (any, error) {
+	cause, kind, name, named := r.query.Get("cause"), r.query.Get("kind"), r.query.Get("name"), r.query.Has("name")
+	offset, offsetErr := r.number("offset", 0, 0, math.MaxInt)
+	limit, limitErr := r.number("limit", math.MaxInt, 1, math.MaxInt)
+	switch err := cmp.Or(offsetErr, limitErr); {
+	case err != nil:
+		return nil, err
+	case cause != "" && !slices.Contains(drops.Names(), cause):
+		return nil, badRequest("cause must be one of %s", strings.Join(drops.Names(), ", "))
+	case kind != "" && kind != answer.Queue && kind != answer.Exchange:
+		return nil, badRequest("kind must be queue or exchange")
+	}
+	found := r.broker.Discarded().Tallies(r.vhosts(), func(t *drops.Tally) bool {
+		return (cause == "" || t.Cause.String() == cause) && (kind == "" || broker.KindOf(t) == kind) && (!named || t.Name == name && !t.Forgotten)
+	})
+	found = found[min(offset, len(found)):]
+	described := make([]answer.Drops, min(limit, len(found)))
+	for i := range described {
+		described[i] = r.broker.DescribeDrops(&found[i])
+	}
+	return described, nil
+}
+
+func examine(r *request) (any, error) {
+	const day = 24 * 60 * 60
+	seconds, err := r.number("patience", 0, 1, day)
+	if err != nil {
+		return nil, err
+	}
+	return doctor.Examine(r.broker, doctor.Scope{Vhosts: r.vhosts(), Users: r.caller.has(administrator), Patience: time.Duration(seconds) * time.Second}), nil
+}
+
+func peek(r *request) (page any, err error) {
+	limit, limitErr := r.number("limit", defaultPeek, 1, maxPeek)
+	truncate, truncateErr := r.number("truncate", defaultTruncate, 0, math.MaxInt)
+	offset, offsetErr := r.number("offset", -1, 0, math.MaxInt)
+	if err := cmp.Or(limitErr, truncateErr, offsetErr); err != nil {
+		return nil, err
+	}
+	g := broker.Glance{
+		State: r.query.Get("state"), Grep: r.query.Get("grep"), After: r.query.Get("after"), ID: r.query.Get("id"), Limit: limit, Truncate: truncate,
+	}
+	if offset >= 0 {
+		g.Offset = new(uint64(offset))
+	}
+	err = r.asClient(func(c *broker.Client) (err error) {
+		if r.names("exchange") {
+			page, err = c.PeekDelayed(r.exchangeName("exchange"), g)
+		} else {
+			page, err = c.Peek(r.PathValue("queue"), g)
+		}
+		return err
+	})
+	return page, err
+}

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/definitions"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
@@ -29,15 +30,8 @@ func publish(r *request) (any, error) {
 		return nil, err
 	}
 	body.Require("routing_key", "properties", "payload", "payload_encoding")
-	m := message.Message{Exchange: []byte(x.Name), Key: []byte(body.Text("routing_key")), Body: []byte(body.Text("payload"))}
-	if len(m.Key) > math.MaxUint8 {
-		body.Fail("routing_key", "is longer than 255 bytes")
-	}
-	if m.Properties, err = message.FromNamed(body.Table("properties")); err != nil {
-		body.Fail("properties", "are invalid: %v", err)
-	} else if len(m.Properties) > maxProperties {
-		body.Fail("properties", "take more than %d bytes", maxProperties)
-	}
+	key, properties := readEnvelope(body)
+	m := message.Message{Exchange: []byte(x.Name), Key: []byte(key), Properties: properties, Body: []byte(body.Text("payload"))}
 	switch body.Text("payload_encoding") {
 	case "string":
 	case "base64":
@@ -56,6 +50,20 @@ func publish(r *request) (any, error) {
 		return asChannelError(err)
 	})
 	return object{"routed": routed}, err
+}
+
+// readEnvelope gives a message's routing key, and its properties as on the wire.
+func readEnvelope(body *definitions.Entry) (key string, properties []byte) {
+	if key = body.Text("routing_key"); len(key) > math.MaxUint8 {
+		body.Fail("routing_key", "is longer than 255 bytes")
+	}
+	properties, err := message.FromNamed(body.Table("properties"))
+	if err != nil {
+		body.Fail("properties", "are invalid: %v", err)
+	} else if len(properties) > maxProperties {
+		body.Fail("properties", "take more than %d bytes", maxProperties)
+	}
+	return key, properties
 }
 
 // maxProperties is what fits in a content header at the usual frame size, so that a consumer can

@@ -41,6 +41,7 @@ var (
 	}))
 	queueWithStats = slices.Concat(queueDefinition, fieldsOf[*queue](queueLengths), shape[*queue]{
 		{"messages_delayed", func(q *queue) any { return q.now[heldSlot] }},
+		{"oldest_ready_at", (*queue).oldest},
 		{"consumers", func(q *queue) any { return q.consumers }},
 		{"message_bytes", func(q *queue) any { return q.waitingBytes + q.takenBytes }},
 		{"message_bytes_ready", func(q *queue) any { return q.waitingBytes }},
@@ -80,6 +81,16 @@ func (q *queue) subscribers() []consumer {
 		return nil
 	}
 	return q.request.consumersByQueue()[q.Queue]
+}
+
+// oldest may read the disk, so a list has it only if it is asked for.
+func (q *queue) oldest() any {
+	if q.now[readySlot] > 0 && (q.request.names("queue") || q.request.flag("oldest")) {
+		if arrived := q.request.broker.Oldest(q.Queue); arrived != 0 {
+			return arrived
+		}
+	}
+	return nil
 }
 
 func (q *queue) deliveryLimit() any {

@@ -129,7 +129,7 @@ func TestABodyHasALimit(t *testing.T) {
 	response, err := s.client.Do(unsized)
 	must(t, err)
 	response.Body.Close()
-	answer{TB: t, Response: response, to: "a chunked body"}.is(413)
+	reply{TB: t, Response: response, to: "a chunked body"}.is(413)
 }
 
 // A pipeListener has no sockets, so that a test can have a clock of its own.

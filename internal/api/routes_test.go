@@ -150,7 +150,7 @@ func TestAMessageKeepsItsPropertiesThroughBothDoors(t *testing.T) {
 
 func TestGetAndPurge(t *testing.T) {
 	s := start(t)
-	get := func(queue, fields string) answer {
+	get := func(queue, fields string) reply {
 		return s.call("POST queues/%2F/" + queue + `/get {"count":1,"encoding":"auto","ackmode":` + fields + "}")
 	}
 	s.prepare("PUT queues/%2F/dead", `PUT queues/%2F/q {"durable":true,"arguments":{"x-queue-type":"quorum","x-dead-letter-exchange":"amq.fanout"}}`, "POST bindings/%2F/e/amq.fanout/q/dead")
@@ -242,7 +242,7 @@ func TestHealthChecksCanFail(t *testing.T) {
 		o.Listeners[0].Certificates = func() []*x509.Certificate { return []*x509.Certificate{{NotAfter: time.Now().AddDate(0, 0, 10)}} }
 	})
 	_, port, _ := net.SplitHostPort(s.amqp)
-	check := func(path string) answer { return s.call("GET health/checks/" + path) }
+	check := func(path string) reply { return s.call("GET health/checks/" + path) }
 	for _, path := range []string{"alarms", "port-listener/" + port, "protocol-listener/amqps,HTTP", "certificate-expiration/1/weeks", "ready-to-serve-clients"} {
 		check(path).is(200).has(`{"status":"ok"}`)
 	}

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/drops"
+	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
 
@@ -17,8 +19,10 @@ type Batch struct {
 
 	shards  [shardCount]shard.Batch
 	replies []reply
-	weight  int   // of the replies
-	time    int64 // of its first publish
+	// unroutable are samples of the messages that a transaction is to drop.
+	unroutable []message.Stored
+	weight     int   // of those two
+	time       int64 // of its first publish
 }
 
 // Weight is the memory that the batch's messages will take.
@@ -35,7 +39,7 @@ func (b *Batch) Reset() {
 	for i := range b.shards {
 		b.shards[i].Reset()
 	}
-	b.replies, b.weight, b.time = nil, 0, 0
+	b.replies, b.unroutable, b.weight, b.time = nil, nil, 0, 0
 }
 
 // Settle adds the end of a delivery to a batch.
@@ -62,7 +66,13 @@ func (c *Client) Submit(batch *Batch) (_ Ticket, refused []uint64) {
 	}
 	slices.Sort(refused)
 	for _, r := range batch.replies {
-		r.deliver(r.message)
+		if !r.deliver(r.message) {
+			m := r.message.Message()
+			c.broker.discarded.Note(r.vhost, drops.Place{Name: ReplyQueue}, drops.Overflow, 1, &m, m.Time)
+		}
+	}
+	for _, sample := range batch.unroutable {
+		c.noteUnroutable(new(sample.Message()))
 	}
 	batch.Reset()
 	return c.submitted, slices.Compact(refused)

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/replica"
 	"github.com/usagi-mq/usagi/internal/shard"
@@ -51,8 +52,11 @@ type Broker struct {
 	replies  replies
 	sessions sessions
 	logins   logins
-	drops    [dropCauses]atomic.Int64
+	mishaps  [dropCauses]atomic.Int64
 	deaths   [message.Retried]atomic.Int64
+
+	discarded  drops.Ledger
+	publishers publishers
 
 	posted, idle chan struct{} // see shard.Options
 
@@ -88,6 +92,7 @@ func Open(options Options) (*Broker, error) {
 	}
 	b.life, b.end = context.WithCancelCause(context.Background())
 	b.tenure, b.leave = context.WithCancel(context.Background())
+	b.publishers.init()
 	b.alarms = newAlarms(options, b.budget)
 	b.host = replica.NewHost(replica.Options{
 		FS: options.FS, LogDir: dir.path(logDir), Logger: b.logger, Stalled: b.starved,
@@ -115,7 +120,7 @@ func (b *Broker) recover() (err error) {
 	}
 	definitions := &definitions{host: b.host, stopped: b.stopped}
 	b.catalog = catalog.New(definitions, &b.shards, catalog.Options{
-		Logger: b.logger, AccessChanged: b.reviewSessions,
+		Logger: b.logger, AccessChanged: b.accessChanged,
 		QueueType: b.options.QueueType, ConsumerTimeout: b.options.ConsumerTimeout.Milliseconds(), Hashing: b.options.Hashing,
 	})
 	definitions.catalog = b.catalog
@@ -129,7 +134,7 @@ func (b *Broker) newShard(dir string, log shard.Log) (*shard.Shard, error) {
 	return shard.New(shard.Options{
 		FS: b.options.FS, Dir: b.dir.path(dir), Log: log,
 		Budget: b.budget, BlockSize: b.options.Sizes.Block, CacheSize: b.options.Sizes.Cache / shardCount,
-		Posted: b.posted, Idle: b.idle, Logger: b.logger, Fail: b.end, Stopped: b.stopped,
+		Posted: b.posted, Idle: b.idle, Dropped: b.droppedInShard, Logger: b.logger, Fail: b.end, Stopped: b.stopped,
 	})
 }
 
@@ -165,6 +170,14 @@ func (b *Broker) seed() error {
 		return fmt.Errorf("cannot load the definitions: %w", err)
 	}
 	return b.catalog.Seed(catalog.Definitions{})
+}
+
+func (b *Broker) accessChanged() {
+	b.reviewSessions()
+	b.discarded.Keep(func(vhost string) bool {
+		_, exists := b.catalog.Vhost(vhost)
+		return exists
+	})
 }
 
 // Options are those that the broker was opened with, and the defaults for the rest.

@@ -20,6 +20,9 @@ type Client struct {
 	targets [shardCount][]shard.Target // scratch
 	extras  message.Extras             // scratch
 
+	publisher uint32 // see publishers; zero until it publishes
+	deadEnd   string // the exchange at which a message last went nowhere
+
 	submitted Ticket
 	committed atomic.Uint64
 	progress  chan struct{}

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"crypto/tls"
+	"math"
 	"net"
 	"time"
 
@@ -16,6 +17,9 @@ type Link interface {
 	Describe() Connection
 	// Traffic is the Traffic of Describe, and cheaper.
 	Traffic() traffic.Counts
+	// Unsettled visits the deliveries that it has held for so long or longer. visit runs under the
+	// connection's lock, so it must be quick, and take no other.
+	Unsettled(heldFor time.Duration, visit func(Unsettled))
 	// Close begins to close the connection, and tells the client why.
 	Close(reason string)
 	// Review has it check that its consumers may still read their queues.
@@ -37,6 +41,22 @@ type Connection struct {
 
 	Traffic  traffic.Counts // of its closed channels too
 	Channels []Channel      // by number
+}
+
+// ClientName is what the client calls its connection, if anything.
+func (c *Connection) ClientName() string {
+	value, _ := c.ClientProperties.Get("connection_name")
+	name, _ := value.Text()
+	return string(name[:min(len(name), math.MaxUint8)])
+}
+
+// Unsettled is a delivery that awaits its ack.
+type Unsettled struct {
+	Receipt     shard.Receipt
+	Channel     int
+	Consumer    string // its tag, or nothing after a get
+	Since       time.Time
+	Redelivered bool
 }
 
 // Channel describes one of a connection's channels.

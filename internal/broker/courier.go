@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
@@ -109,6 +110,8 @@ func (c *courier) carry(index int) {
 		attempts := min(int64(p.Returns), retry.Max/max(retry.Min, 1)+1) // more would make no difference, but could overflow
 		m.extras.Returns = p.Returns
 		c.hold(m, min(retry.Min*attempts, retry.Max))
+	case p.Fate != 0 && p.Fate != message.OverDelivered && p.Settings.DeadLetter == nil:
+		c.discard(m, shard.CauseOf(p.Fate))
 	case p.Fate != 0:
 		c.broker.deaths[p.Fate].Add(1)
 		c.deadLetter(m, p.Fate)
@@ -139,8 +142,8 @@ func (c *courier) hold(m *move, delay int64) {
 	c.stay(m, shard.HeldLane(m.extras.Due, c.now))
 }
 
-func (c *courier) discard(m *move, cause DropCause) {
-	c.broker.drop(m.from, cause)
+func (c *courier) discard(m *move, cause drops.Cause) {
+	c.broker.noteDrop(m.from, cause, 1, &m.message, c.now)
 	c.Settle(&c.batch, m.Receipt, shard.Acked)
 }
 
@@ -171,13 +174,13 @@ func (m *move) setHeaders(headers wire.Table) {
 	m.message.Properties, m.properties.Headers = message.WithHeaders(m.message.Properties, headers), headers
 }
 
-// routeDue routes a message that a delaying exchange has held. As in RabbitMQ's plugin its delay is
-// negated, which also keeps it from being delayed again.
+// routeDue routes a message that a delaying exchange has held.
 func (c *courier) routeDue(m *move) {
-	m.setHeaders(m.properties.Headers.With("x-delay", wire.Int64(-catalog.Delay(m.properties.Headers))))
+	m.setHeaders(catalog.AfterDelay(m.properties.Headers))
 	queues, cause := c.route(m, []byte(m.from.Name))
 	if cause != 0 {
-		c.discard(m, cause)
+		c.broker.drop(m.from, cause)
+		c.discard(m, drops.Unroutable)
 		return
 	}
 	if m.extras.Due = 0; !m.extras.Died {

@@ -28,9 +28,10 @@ var phases = map[string]string{
 
 var aims = []string{"anywhere", "anywhere", "commit", "checkpoint", "checkpoint", "compaction", "compaction", "flush", "recovery"}
 
-// Nothing confirmed is lost, nothing durably acked returns, order holds, transactions are whole and
-// redelivered is never wrongly false, wherever the power is cut. A seed fixes the operations, the
-// aim of each cut and what the disk keeps, but not the scheduling of the broker's goroutines.
+// Nothing confirmed is lost, nothing durably acked returns, order holds, transactions and moves are
+// whole, a peek changes nothing and redelivered is never wrongly false, wherever the power is cut.
+// A seed fixes the operations, the aim of each cut and what the disk keeps, but not the scheduling of
+// the broker's goroutines.
 func TestPowerCuts(t *testing.T) {
 	cutPower(t, func(t *testing.T, rng *rand.Rand) workload {
 		return newModel(t, rng, "classic-1", "classic-2", "classic-3", "quorum", "volatile")

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/shard"
@@ -18,7 +19,8 @@ func (c *courier) deadLetter(m *move, fate message.Fate) {
 		if fate == message.OverDelivered {
 			cause = NoDeadLetterExchange
 		}
-		c.discard(m, cause)
+		c.broker.drop(m.from, cause)
+		c.discard(m, shard.CauseOf(fate))
 		return
 	}
 	dead := m.died(fate, to, c.now)
@@ -28,6 +30,7 @@ func (c *courier) deadLetter(m *move, fate message.Fate) {
 	})
 	if len(c.reached) < len(queues) {
 		c.broker.drop(m.from, Cycle)
+		c.broker.noteDrop(m.from, drops.Cycle, 1, &m.message, c.now)
 	}
 	if cause == 0 {
 		// A retry loop brings a message back to a queue that has seen it, so it is no duplicate.
@@ -49,7 +52,8 @@ func (c *courier) deadLetter(m *move, fate message.Fate) {
 		cause = QueueFull
 	}
 	if !to.AtLeastOnce {
-		c.discard(m, cause)
+		c.broker.drop(m.from, cause)
+		c.discard(m, drops.TargetMissing)
 		return
 	}
 	// Each try rewrites the message, so the more that wait, the longer they do: 10,000 tries a second.

@@ -1,82 +1,67 @@
 package broker
 
 import (
-	"time"
-
-	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/message"
 )
 
-// DropCause is why a message that the broker was moving did not arrive.
-type DropCause uint8
+// Discarded has every message that the node has discarded since it started.
+func (b *Broker) Discarded() *drops.Ledger { return &b.discarded }
 
-// The causes.
-const (
-	NoExchange DropCause = iota + 1
-	NoRoute
-	QueueFull
-	Cycle
-	NoDeadLetterExchange
-	dropCauses
-)
-
-func (c DropCause) String() string {
-	return [...]string{
-		NoExchange:           "dead-letter exchange does not exist",
-		NoRoute:              "no route",
-		QueueFull:            "queue is full",
-		Cycle:                "cycle",
-		NoDeadLetterExchange: "delivery limit reached, and no dead-letter exchange",
-	}[c]
-}
-
-// Drops counts the messages dropped for a cause since the broker started.
-func (b *Broker) Drops(cause DropCause) int64 { return b.drops[cause].Load() }
-
-// Deaths counts the messages that have set out for a dead-letter exchange since the broker started,
-// for a reason other than [message.Retried].
-func (b *Broker) Deaths(fate message.Fate) int64 { return b.deaths[fate].Load() }
-
-// A tenant is a queue as the shards hand it back, with what the courier remembers about it.
-type tenant struct {
-	*catalog.Queue
-	mishaps *[dropCauses]struct{ dropped, waiting mishap }
-}
-
-// A mishap is logged when it first happens, and then with its count at most once in mishapPause.
-type mishap struct {
-	count  int64
-	logged time.Time
-}
-
-const mishapPause = 10 * time.Second
-
-func (b *Broker) drop(from *tenant, cause DropCause) {
-	b.drops[cause].Add(1)
-	b.report("message dropped", from, cause, &from.ledger()[cause].dropped)
-}
-
-func (b *Broker) reportWaiting(from *tenant, cause DropCause) {
-	b.report("dead letter waits", from, cause, &from.ledger()[cause].waiting)
-}
-
-func (t *tenant) ledger() *[dropCauses]struct{ dropped, waiting mishap } {
-	if t.mishaps == nil {
-		t.mishaps = new([dropCauses]struct{ dropped, waiting mishap })
+// DescribeDrops gives a tally as an answer.
+func (b *Broker) DescribeDrops(t *drops.Tally) answer.Drops {
+	described := answer.Drops{
+		Vhost: t.Vhost, Name: t.Name, Cause: t.Cause.String(), Meaning: t.Cause.Meaning(), Count: t.Count, Last: t.Last,
+		Kind: KindOf(t), Recent: make([]answer.Drop, len(t.Recent)),
 	}
-	return t.mishaps
+	for i, s := range t.Recent {
+		described.Recent[i] = answer.Drop{
+			Time: s.Time, Exchange: string(s.Exchange), Key: string(s.Key), Publisher: b.publishers.find(t.Vhost, s.Publisher),
+		}
+	}
+	return described
 }
 
-func (b *Broker) report(what string, from *tenant, cause DropCause, m *mishap) {
-	if m.count++; time.Since(m.logged) < mishapPause {
+// KindOf is the kind of object that a tally is for, if any.
+func KindOf(t *drops.Tally) string {
+	switch {
+	case t.Forgotten:
+		return ""
+	case t.Exchange:
+		return answer.Exchange
+	}
+	return answer.Queue
+}
+
+// droppedInShard is for [shard.Options].
+func (b *Broker) droppedInShard(owner any, cause drops.Cause, n int, sample message.Stored, now int64) {
+	if sample == nil {
+		b.noteDrop(owner.(*tenant), cause, n, nil, now)
 		return
 	}
-	m.logged = time.Now()
-	about := []any{"vhost", from.Vhost, "queue", from.Name, "cause", cause.String(), "times", m.count}
-	if from.Delays {
-		about[2] = "exchange"
-	} else if to := from.Settings().DeadLetter; to != nil {
-		about = append(about, "dead_letter_exchange", to.Exchange)
+	m := sample.Message()
+	b.noteDrop(owner.(*tenant), cause, n, &m, now)
+}
+
+func (b *Broker) noteDrop(from *tenant, cause drops.Cause, n int, m *message.Message, now int64) {
+	b.discarded.Note(from.Vhost, drops.Place{Name: from.Name, Exchange: from.Delays}, cause, n, m, now)
+}
+
+// unroutable counts a message that went nowhere: in a transaction, only once that is committed.
+func (c *Client) unroutable(batch *Batch, m *message.Message) {
+	if !batch.Transaction {
+		c.noteUnroutable(m)
+		return
 	}
-	b.logger.Warn(what, about...)
+	sample := message.Message{Time: m.Time, Exchange: m.Exchange, Key: m.Key, Publisher: m.Publisher}
+	batch.unroutable = append(batch.unroutable, sample.Append(nil))
+	batch.weight += sample.Size()
+}
+
+func (c *Client) noteUnroutable(m *message.Message) {
+	if c.deadEnd != string(m.Exchange) {
+		c.deadEnd = string(m.Exchange)
+	}
+	c.broker.discarded.Note(c.Vhost(), drops.Place{Name: c.deadEnd, Exchange: true}, drops.Unroutable, 1, m, m.Time)
 }

@@ -21,12 +21,9 @@ func (c *Client) Send(m *message.Message) (routed bool, err error) {
 	if err := c.CheckSize(uint64(len(m.Body))); err != nil {
 		return false, err
 	}
-	if alarm := c.broker.Alarm(); alarm != nil {
-		return false, refusal.New(refusal.Unavailable, "publishers are blocked: the node is %s", alarm.Reason)
-	}
-	release, fits := c.ReserveDisk(m.Size())
-	if !fits {
-		return false, refusal.New(refusal.Unavailable, "the disk has no room for the message")
+	release, err := c.reserveForErrand(m.Size())
+	if err != nil {
+		return false, err
 	}
 	defer release()
 	var batch Batch
@@ -44,6 +41,24 @@ func (c *Client) Send(m *message.Message) (routed bool, err error) {
 		err = refusal.New(refusal.Precondition, "a full queue refused the message")
 	}
 	return routed, err
+}
+
+func (b *Broker) checkAlarm() error {
+	if alarm := b.Alarm(); alarm != nil {
+		return refusal.New(refusal.Unavailable, "publishers are blocked: the node is %s", alarm.Reason)
+	}
+	return nil
+}
+
+func (c *Client) reserveForErrand(bytes int) (release func(), err error) {
+	if err := c.broker.checkAlarm(); err != nil {
+		return nil, err
+	}
+	release, fits := c.ReserveDisk(bytes)
+	if !fits {
+		return nil, refusal.New(refusal.Unavailable, "the disk has no room for the message")
+	}
+	return release, nil
 }
 
 // Fetch takes messages from a queue for as long as there are any and visit asks for more, and then

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/wire"
@@ -29,6 +28,7 @@ type model struct {
 	unconfirmed []*copyOf
 	unsynced    []*copyOf // acked
 	openTx      []txEffect
+	openMoves   [][]txEffect
 }
 
 type modelQueue struct {
@@ -56,7 +56,7 @@ type copyOf struct {
 	survived   bool // the last restart
 }
 
-// A txEffect is a message that an unanswered commit would have added or removed.
+// A txEffect is a message that an unanswered commit, or move, would have added or removed.
 type txEffect struct {
 	message *copyOf
 	adds    bool
@@ -88,7 +88,11 @@ func (m *model) step() error {
 	case q.stream && roll == 98:
 		time.Sleep(time.Duration(m.rng.IntN(1200)) * time.Millisecond) // which may be long enough to empty one
 		return m.user.broker.life.Err()
-	case roll < 58:
+	case roll < 47:
+		return m.peek(q)
+	case roll < 51:
+		return m.transfer(q)
+	case roll < 60:
 		return m.consume(q)
 	case roll < 63:
 		return m.get(q)
@@ -163,7 +167,7 @@ func (m *model) publish(name string) (added []*copyOf) {
 		m.lastID++
 		persistent := m.rng.IntN(100) >= transients
 		must(m.t, m.user.publish(exchange, name, bodyOf(m.lastID, size), persistent))
-		weight := int64(message.MinOverhead + len(exchange) + len(name) + len("\x00\x00") + size)
+		weight := int64(21 + len(exchange) + len(name) + len("\x00\x00") + size) // as docs/streams.md says
 		for _, q := range targets {
 			if !q.gone {
 				c := &copyOf{id: m.lastID, time: time.Now().UnixMilli(), weight: weight}
@@ -339,16 +343,18 @@ func (m *model) inspect(recovered *rig, _ bool) {
 		got, err := recovered.take(q.spec.Name, counts.Ready, shard.Subscription{AutoAck: true})
 		must(m.t, errors.Join(err, q.recover(got)))
 	}
-	outcomes := map[bool]int{}
-	for _, effect := range m.openTx {
-		if effect.message.persistent {
-			outcomes[effect.message.survived == effect.adds]++
+	for _, effects := range append(m.openMoves, m.openTx) {
+		outcomes := map[bool]int{}
+		for _, effect := range effects {
+			if effect.message.persistent {
+				outcomes[effect.message.survived == effect.adds]++
+			}
+		}
+		if len(outcomes) > 1 {
+			m.t.Fatalf("of the effects of a transaction or a move, %d survived and %d did not", outcomes[true], outcomes[false])
 		}
 	}
-	if len(outcomes) > 1 {
-		m.t.Fatalf("of a transaction's effects, %d survived and %d did not", outcomes[true], outcomes[false])
-	}
-	m.unconfirmed, m.unsynced, m.openTx = nil, nil, nil
+	m.unconfirmed, m.unsynced, m.openTx, m.openMoves = nil, nil, nil, nil
 }
 
 func (q *modelQueue) recover(got []delivery) error {

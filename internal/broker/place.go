@@ -26,14 +26,8 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 			continue
 		}
 		settings := q.Settings()
-		t := shard.Target{
-			Key:        queue.Key{Queue: q.ID, Lane: shard.ReadyLane(settings, p.Priority, false)},
-			Persistent: settings.Quorum || settings.Stream != nil || how.persistent && q.Durable,
-			Guarded:    settings.RejectPublish,
-		}
-		if m.Extras != nil && m.Extras.Due != 0 {
-			t.Lane = shard.HeldLane(m.Extras.Due, m.Time)
-		}
+		t := targetIn(q, settings, m, p.Priority, how.persistent)
+		t.Downgraded = p.Persistent && !q.Durable
 		if settings.Deduplication != nil && how.deduplicate {
 			if check.ID == nil {
 				check.ID = deduplicationID(p.Headers)
@@ -47,6 +41,17 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 			batch.shards[i].Enqueue(m, targets, check)
 			c.targets[i] = targets[:0]
 		}
+	}
+}
+
+func targetIn(q *catalog.Queue, settings *queue.Settings, m *message.Message, priority uint8, persistent bool) shard.Target {
+	lane := shard.ReadyLane(settings, priority, false)
+	if m.Extras != nil && m.Extras.Due != 0 {
+		lane = shard.HeldLane(m.Extras.Due, m.Time)
+	}
+	return shard.Target{
+		Key:        queue.Key{Queue: q.ID, Lane: lane},
+		Persistent: settings.Quorum || settings.Stream != nil || persistent && q.Durable, Guarded: settings.RejectPublish,
 	}
 }
 

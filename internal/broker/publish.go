@@ -16,11 +16,12 @@ const (
 )
 
 // Publish checks and routes a message, adds a copy of it to a batch, and says whether it has
-// anywhere to go. It sets the message's time and extras, and takes the BCC header out of it.
+// anywhere to go. It sets the message's time, publisher and extras, and takes the BCC header out of it.
 // If a full queue refuses the message, Submit will name it by token.
 func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.Properties, token uint64) (routed bool, err error) {
 	if c.router == nil {
 		c.router = c.NewRouter()
+		c.enrol()
 	}
 	queues, err := c.router.Route(m.Exchange, m.Key, properties.Headers, m.Properties)
 	if err != nil {
@@ -29,7 +30,7 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 	if batch.time == 0 || batch.Transaction {
 		batch.time = time.Now().UnixMilli()
 	}
-	m.Time = batch.time
+	m.Time, m.Publisher = batch.time, c.publisher
 	if properties.UserID != nil && string(properties.UserID) != c.User() && !c.MayImpersonate() {
 		return false, refusal.New(refusal.Precondition, "user_id property set to '%s' but authenticated user was '%s'",
 			properties.UserID, c.User())
@@ -41,7 +42,10 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 	}
 	c.place(batch, m, properties, queues, placement{persistent: properties.Persistent, deduplicate: true, token: token})
 	replied := len(m.Exchange) == 0 && c.broker.replies.any() && c.addReplies(batch, m, properties.Headers)
-	return replied || len(queues) > 0, nil
+	if routed = replied || len(queues) > 0; !routed {
+		c.unroutable(batch, m)
+	}
+	return routed, nil
 }
 
 // readExtras picks out of a message's properties what the shards need to know.

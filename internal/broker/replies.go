@@ -24,7 +24,7 @@ type replies struct {
 
 type replyAddress struct {
 	vhost   string
-	deliver func(message.Stored)
+	deliver func(message.Stored) (hadRoom bool)
 }
 
 type reply struct {
@@ -53,7 +53,7 @@ func (r *replies) find(vhost string, address []byte) *replyAddress {
 // OpenReplyAddress returns an address that nobody can guess, and the function that closes it.
 // deliver is called on publishers' goroutines, possibly just after that, and must not block. It may
 // keep the message.
-func (c *Client) OpenReplyAddress(deliver func(message.Stored)) (address string, closeAddress func()) {
+func (c *Client) OpenReplyAddress(deliver func(message.Stored) (hadRoom bool)) (address string, closeAddress func()) {
 	r := &c.broker.replies
 	address = ReplyQueue + "." + rand.Text()
 	r.mu.Lock()

@@ -87,6 +87,7 @@ func (c *Client) Close() error {
 	}
 	err := c.Client.Close()
 	if s, ended := &c.broker.sessions, c.session; ended != nil {
+		c.broker.publishers.retire(c.publisher)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.open, ended)

@@ -62,6 +62,9 @@ func (cl *Client) Standing() (err error) {
 // CheckRead says whether the user may read from a queue of that name.
 func (cl *Client) CheckRead(queue string) error { return cl.check(read, cl.vhost.queueNamed(queue)) }
 
+// CheckWrite says whether the user may put messages straight into a queue of that name.
+func (cl *Client) CheckWrite(queue string) error { return cl.check(write, cl.vhost.queueNamed(queue)) }
+
 // Close deletes the client's exclusive queues.
 func (cl *Client) Close() error {
 	return cl.catalog.mutate(func(p *plan) error {

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -18,4 +19,26 @@ func Delay(headers wire.Table) int64 {
 	value, _ := headers.Get("x-delay")
 	delay, _ := value.Number()
 	return max(delay, 0)
+}
+
+// AfterDelay gives the headers with which a message that has been held is routed on. As in RabbitMQ's
+// plugin its delay is negated, which also keeps it from being delayed again.
+func AfterDelay(headers wire.Table) wire.Table {
+	return headers.With("x-delay", wire.Int64(-Delay(headers)))
+}
+
+// ReadDelayed finds the hidden queue of an exchange, for a client that may read the exchange.
+func (cl *Client) ReadDelayed(name string) (*Queue, error) {
+	subject := cl.vhost.exchangeNamed(name)
+	if err := cl.check(read, subject); err != nil {
+		return nil, err
+	}
+	switch x, found := cl.catalog.Exchange(cl.vhost.name, name); {
+	case !found:
+		return nil, subject.notFound()
+	case x.Delayed == nil:
+		return nil, refusal.New(refusal.Unsupported, "%s holds no messages: only one of the type x-delayed-message does", subject)
+	default:
+		return x.Delayed, nil
+	}
 }

@@ -101,7 +101,7 @@ func (cl *Client) createExchange(subject resource, spec ExchangeSpec) error {
 		return cl.checkVhost()
 	})
 	if err == nil && rival == nil {
-		cl.catalog.warnOfNearMisses(subject, spec.Arguments, exchangeVocabulary)
+		cl.catalog.warnOfSlips(subject, spec.Slips())
 	}
 	return err
 }

@@ -16,6 +16,16 @@ import (
 type Governance struct {
 	Policy, OperatorPolicy string
 	Definition             wire.Table
+	// Hidden is a policy that matches too, but of whose settings some are not in force, because only
+	// the first policy counts. It is nil if there is none.
+	Hidden *HiddenPolicy
+}
+
+// HiddenPolicy is a policy whose Keys are lost to the one that it is hidden By.
+type HiddenPolicy struct {
+	Name, By string
+	Operator bool
+	Keys     []string
 }
 
 func (g Governance) equal(other Governance) bool {
@@ -54,24 +64,67 @@ func (c *Catalog) govern(policies []*policy, name, kind string) (g Governance) {
 			g.Definition = g.Definition.With(string(key), value)
 		}
 	}
+	g.Hidden = c.findHidden(policies, name, kind, g)
 	return g
 }
 
 func (c *Catalog) firstMatch(policies []*policy, name, kind string, operator bool) *policy {
 	for _, p := range policies {
-		if p.Operator != operator || p.failed || !slices.Contains(scopes[p.ApplyTo], kind) {
-			continue
-		}
-		matches, err := p.pattern.matches(name)
-		if p.failed = err != nil; p.failed {
-			c.logger.Error("a policy is set aside because its pattern failed; simplify the pattern",
-				"vhost", p.Vhost, "policy", p.Name, "pattern", p.Pattern, "name", name, "error", err)
-		}
-		if matches {
+		if p.Operator == operator && c.applies(p, name, kind) {
 			return p
 		}
 	}
 	return nil
+}
+
+func (c *Catalog) applies(p *policy, name, kind string) bool {
+	if p.failed || !slices.Contains(scopes[p.ApplyTo], kind) {
+		return false
+	}
+	matches, err := p.pattern.matches(name)
+	if p.failed = err != nil; p.failed {
+		c.logger.Error("a policy is set aside because its pattern failed; simplify the pattern",
+			"vhost", p.Vhost, "policy", p.Name, "pattern", p.Pattern, "name", name, "error", err)
+	}
+	return matches
+}
+
+// findHidden passes over a policy that is overridden in all that it sets, since that is what
+// priorities are for.
+func (c *Catalog) findHidden(policies []*policy, name, kind string, g Governance) *HiddenPolicy {
+	var by [2]string // the policy and the operator policy in force, once they have been passed
+	for _, p := range policies {
+		rank, inForce := 0, g.Policy
+		if p.Operator {
+			rank, inForce = 1, g.OperatorPolicy
+		}
+		if by[rank] == "" {
+			if p.Name == inForce {
+				by[rank] = inForce
+			}
+		} else if lost := p.keysBeyond(g.Definition, kind); lost != nil && c.applies(p, name, kind) {
+			return &HiddenPolicy{Name: p.Name, By: inForce, Operator: p.Operator, Keys: lost}
+		}
+	}
+	return nil
+}
+
+// keysBeyond lists what the policy would set on a kind of object, and a definition does not.
+func (p *policy) keysBeyond(definition wire.Table, kind string) (keys []string) {
+	for key := range p.Definition.All() {
+		if _, set := definition.Get(string(key)); set {
+			continue
+		}
+		acts := string(key) == alternateExchange
+		if kind != toExchanges {
+			a := argumentFor(string(key))
+			acts = a != nil && a.set != nil && a.suits.fits(kind == Stream)
+		}
+		if acts {
+			keys = append(keys, string(key))
+		}
+	}
+	return keys
 }
 
 func (c *Catalog) governQueue(q *Queue, policies []*policy) (changed bool) {
@@ -79,11 +132,11 @@ func (c *Catalog) governQueue(q *Queue, policies []*policy) (changed bool) {
 	if !q.Delays {
 		g = c.govern(policies, q.Name, q.Type())
 	}
-	if old := q.regime.Load(); old != nil && old.governance.equal(g) {
-		return false
+	old := q.regime.Load()
+	if changed = old == nil || !old.governance.equal(g); changed || old.governance.Hidden != g.Hidden {
+		q.regime.Store(&regime{settingsOf(q.Arguments, g.Definition, c.options.ConsumerTimeout), g})
 	}
-	q.regime.Store(&regime{settingsOf(q.Arguments, g.Definition, c.options.ConsumerTimeout), g})
-	return true
+	return changed
 }
 
 // A revision is the names of the policies that have been set or deleted in a vhost.
@@ -99,7 +152,7 @@ func (c *Catalog) governVhost(name string, revised revision) (changed []*Queue) 
 	policies := c.policiesOf(name)
 	fresh := slices.DeleteFunc(slices.Clone(policies), func(p *policy) bool { return !revised[p.Name] })
 	touches := func(g Governance, name, kind string) bool {
-		return revised[g.Policy] || revised[g.OperatorPolicy] ||
+		return revised[g.Policy] || revised[g.OperatorPolicy] || g.Hidden != nil && revised[g.Hidden.Name] ||
 			c.firstMatch(fresh, name, kind, false) != nil || c.firstMatch(fresh, name, kind, true) != nil
 	}
 	if revised != nil {

@@ -19,6 +19,8 @@ type Exchange struct {
 	Governance Governance
 	Traffic    *ExchangeTraffic
 	Delayed    *Queue // where its messages wait, if it delays them
+	Alternate  string // where unmatched messages go, if such an exchange exists
+	Bindings   int    // that lead from it
 }
 
 // ExchangeTraffic counts the messages published to an exchange since the node started, and the
@@ -26,7 +28,7 @@ type Exchange struct {
 type ExchangeTraffic struct{ In, Out atomic.Uint64 }
 
 func (x *exchange) public() Exchange {
-	return Exchange{x.vhost, x.ExchangeSpec, x.governance, x.traffic, x.delayed}
+	return Exchange{x.vhost, x.ExchangeSpec, x.governance, x.traffic, x.delayed, x.alternate, len(x.outgoing)}
 }
 
 func (v *vhost) defaultExchange() Exchange {

@@ -190,7 +190,7 @@ func (cl *Client) createQueue(spec QueueSpec) (*Queue, error) {
 	if err := c.commit(p); err != nil {
 		return nil, err
 	}
-	c.warnOfNearMisses(q.resource(), q.Arguments, queueVocabulary)
+	c.warnOfSlips(q.resource(), q.Slips())
 	return q, nil
 }
 

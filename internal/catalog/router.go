@@ -39,6 +39,9 @@ type Router struct {
 	seenQueues    route.Set
 	seenExchanges route.Set
 	scratch       route.Scratch[destination]
+
+	// witness, if set, is shown each exchange that matches a message, and by which keys.
+	witness func(x *exchange, keys [][]byte)
 }
 
 // NewRouter returns a router that publishes as this client.
@@ -52,8 +55,10 @@ func (cl *Client) NewRouter() *Router {
 // RouterFor returns a router for the messages that the broker itself moves in q's vhost. It needs no
 // permission, and may publish to an internal exchange. It follows the vhost's name: while there is
 // no such vhost every exchange is missing, and if one is added again it routes there.
-func (c *Catalog) RouterFor(q *Queue) *Router {
-	return &Router{guard: guard{catalog: c}, stripe: c.lock.pick(), home: q.Vhost}
+func (c *Catalog) RouterFor(q *Queue) *Router { return c.brokersRouter(q.Vhost) }
+
+func (c *Catalog) brokersRouter(vhost string) *Router {
+	return &Router{guard: guard{catalog: c}, stripe: c.lock.pick(), home: vhost}
 }
 
 // Route returns each queue that a message goes to, once. properties are the message's, as on the
@@ -247,6 +252,9 @@ func (r *Router) match(x *exchange, headers wire.Table, properties []byte) (matc
 	if x.kind.SoleKey != nil {
 		r.soleKey[0] = x.kind.SoleKey(keys[0], headers, properties, &r.scratch)
 		keys = r.soleKey[:]
+	}
+	if r.witness != nil {
+		r.witness(x, keys)
 	}
 	for _, key := range keys {
 		r.found = x.matcher.Match(r.found[:0], key, headers, &r.scratch)

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -31,23 +32,46 @@ var (
 	}()
 )
 
-// warnOfNearMisses logs the arguments that look like slips. Clients expect an unknown argument to
-// be accepted, so nothing else would tell a user that a limit is not in force.
-func (c *Catalog) warnOfNearMisses(subject resource, arguments wire.Table, known vocabulary) {
-	var unknown, likely []string
+// A Slip is an argument that has no effect, and the one that was probably meant. Clients expect an
+// unknown argument to be accepted, so no error tells a user that a limit is not in force.
+type Slip struct{ Given, Meant string }
+
+// Slips lists the queue's arguments that look misspelt.
+func (q *Queue) Slips() []Slip { return queueVocabulary.slips(q.Arguments) }
+
+// Slips lists the exchange's arguments that look misspelt.
+func (x ExchangeSpec) Slips() []Slip { return exchangeVocabulary.slips(x.Arguments) }
+
+func (v vocabulary) slips(arguments wire.Table) (found []Slip) {
 	checked := 0
 	for name := range arguments.All() {
 		if checked++; checked > maxSpellChecked {
 			break
 		}
-		if meant := known.correct(string(name)); meant != "" {
-			unknown, likely = append(unknown, string(name)), append(likely, meant)
+		if meant := v.correct(string(name)); meant != "" {
+			found = append(found, Slip{string(name), meant})
 		}
 	}
-	if len(unknown) > 0 {
+	return found
+}
+
+func (c *Catalog) warnOfSlips(subject resource, slips []Slip) {
+	var unknown, likely []string
+	for _, slip := range slips {
+		unknown, likely = append(unknown, slip.Given), append(likely, slip.Meant)
+	}
+	if len(slips) > 0 {
 		c.logger.Warn("an unknown argument has no effect, and may be misspelt", "vhost", subject.vhost, subject.kind, subject.name,
 			"argument", strings.Join(unknown, ", "), "likely", strings.Join(likely, ", "))
 	}
+}
+
+// ExchangeLike gives the exchange that a name may be a slip for, if there is one.
+func (c *Catalog) ExchangeLike(vhostName, name string) string {
+	var known vocabulary
+	c.inVhost(vhostName, func(v *vhost) { known = slices.Collect(maps.Keys(v.exchanges)) })
+	slices.Sort(known)
+	return known.correct(name)
 }
 
 // correct gives the known name that an unknown one is near to, if there is one.

@@ -182,7 +182,7 @@ func (s *stage) addExchange(x In[ExchangeSpec]) error {
 	}
 	s.exchanges[subject] = x.Spec
 	s.plan.addExchange(x.Vhost, x.Spec)
-	s.warnings = append(s.warnings, func() { s.catalog.warnOfNearMisses(subject, x.Spec.Arguments, exchangeVocabulary) })
+	s.warnings = append(s.warnings, func() { s.catalog.warnOfSlips(subject, x.Spec.Slips()) })
 	return nil
 }
 
@@ -208,7 +208,7 @@ func (s *stage) addQueue(given In[QueueSpec]) error {
 	s.queues[subject] = q
 	v.queues++
 	s.plan.addQueue(q)
-	s.warnings = append(s.warnings, func() { s.catalog.warnOfNearMisses(subject, q.Arguments, queueVocabulary) })
+	s.warnings = append(s.warnings, func() { s.catalog.warnOfSlips(subject, q.Slips()) })
 	return nil
 }
 

@@ -95,3 +95,16 @@ func (c *Catalog) Authenticate(name, password string) error {
 func noUser(kind refusal.Kind, name string) error {
 	return refusal.New(kind, "user '%s' not found", name)
 }
+
+// UsersWithPublicPassword lists those whose password everybody knows. That is never given a slow
+// hash, so those who have one are passed over.
+func (c *Catalog) UsersWithPublicPassword() (names []string) {
+	var users []*user
+	c.read(func() { users = sortedValues(c.state.users) })
+	for _, u := range users {
+		if (u.algorithm != PBKDF2 || u.proof.Load() != nil) && u.accepts(PublicPassword) {
+			names = append(names, u.name)
+		}
+	}
+	return names
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,6 +42,15 @@ func (e *Entry) Require(names ...string) {
 	for _, name := range names {
 		if !e.Has(name) {
 			e.Fail(name, "is missing")
+		}
+	}
+}
+
+// Only fails if there is a field with none of the names.
+func (e *Entry) Only(names ...string) {
+	for _, name := range slices.Sorted(maps.Keys(e.fields)) {
+		if !slices.Contains(names, name) {
+			e.Fail(name, "is unknown: the fields are %s", strings.Join(names, ", "))
 		}
 	}
 }

@@ -31,12 +31,13 @@ type Death struct {
 }
 
 // Record returns m's headers with this death in them, in RabbitMQ's form. p is m's properties. A
-// history that came from a publisher is replaced, since cycles are judged by it.
+// history that came from a publisher is replaced, since cycles are judged by it, and so is one from
+// before a move.
 func (d Death) Record(m *Message, p *Properties, extras *Extras) wire.Table {
 	queue, reason, exchange := wire.Text(d.Queue), wire.Text(d.Fate.String()), wire.Text(string(m.Exchange))
 	history := []wire.Value{{}}
 	var entry wire.Table
-	if extras.Died {
+	if extras.Died && !extras.Moved {
 		earlier, _ := p.Headers.Get("x-death")
 		for item := range earlier.Items() {
 			if fields, _ := item.Table(); has(fields, "queue", d.Queue) && has(fields, "reason", d.Fate.String()) {
@@ -75,6 +76,33 @@ func routingKeys(m *Message, p *Properties, extras *Extras) wire.Value {
 		}
 	}
 	return wire.Array(keys...)
+}
+
+// Obituary is the latest entry of a message's x-death.
+type Obituary struct {
+	Queue, Reason string
+	Count         int64
+	Exchange, Key []byte // by which it had come to the queue
+}
+
+// LastDeath reads the headers of a message whose extras say that it has Died.
+func LastDeath(headers wire.Table) (o Obituary) {
+	history, _ := headers.Get("x-death")
+	for item := range history.Items() {
+		fields, _ := item.Table()
+		get := func(name string) wire.Value {
+			value, _ := fields.Get(name)
+			return value
+		}
+		o.Queue, o.Reason, o.Exchange = string(get("queue").Data), string(get("reason").Data), get("exchange").Data
+		o.Count, _ = get("count").Int()
+		for key := range get("routing-keys").Items() {
+			o.Key = key.Data
+			break
+		}
+		break
+	}
+	return o
 }
 
 // Cycles says whether a message with these headers, as Record returned them, has died in a queue

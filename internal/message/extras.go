@@ -1,11 +1,15 @@
 package message
 
-import "github.com/usagi-mq/usagi/internal/record"
+import (
+	"encoding/binary"
 
-// Extras are what the broker knows about a message beyond its parts. Most messages have none.
+	"github.com/usagi-mq/usagi/internal/record"
+)
+
+// Extras are what the broker knows about a message beyond its parts. Most messages have only their publisher.
 // They are stored as varints, in this order, and a later release may add more at the end:
 //
-//	| flags: 1 Died, 2 SoleKey | TTL | Due | Returns | Fate | length of BCC | BCC |
+//	| flags: 1 Died, 2 SoleKey, 4 Moved | TTL | Due | Returns | Fate | length of BCC | BCC | publisher u32, if known |
 type Extras struct {
 	// TTL is the message's own time to live in milliseconds, if Mortal is set.
 	TTL    int64
@@ -18,6 +22,9 @@ type Extras struct {
 	Fate Fate
 	// Died says that its x-death header is the broker's own, and not a publisher's copy.
 	Died bool
+	// Moved says that an operator has moved it since it last died, so that going back to a queue in
+	// which it has died is no cycle.
+	Moved bool
 	// SoleKey says that its key was replaced at a death, so that CC no longer routes it.
 	SoleKey bool
 	// BCC is the content of that header's array, for when the message is routed again.
@@ -30,9 +37,15 @@ func (e *Extras) Any() bool {
 }
 
 // extrasRoom is the most that extras take, with their length and without their BCC.
-const extrasRoom = 48
+const extrasRoom = 48 + publisherSize
 
-func (e *Extras) append(buf []byte) []byte {
+const (
+	publisherSize = 4
+	// onlyPublisher is the length and the fields of empty extras, up to the publisher.
+	onlyPublisher = "\x0a\x00\x00\x00\x00\x00\x00"
+)
+
+func (e *Extras) append(buf []byte, publisher uint32) []byte {
 	var flags uint64
 	if e.Died {
 		flags |= 1
@@ -40,26 +53,58 @@ func (e *Extras) append(buf []byte) []byte {
 	if e.SoleKey {
 		flags |= 2
 	}
+	if e.Moved {
+		flags |= 4
+	}
 	var scratch [extrasRoom]byte
 	fixed := record.AppendUints(scratch[:0], flags, uint64(e.TTL), uint64(e.Due), uint64(e.Returns), uint64(e.Fate), uint64(len(e.BCC)))
-	return append(append(record.AppendUint(buf, uint64(len(fixed)+len(e.BCC))), fixed...), e.BCC...)
+	var last []byte
+	if publisher != 0 {
+		last = binary.LittleEndian.AppendUint32(fixed[len(fixed):], publisher)
+	}
+	buf = record.AppendUint(buf, uint64(len(fixed)+len(e.BCC)+len(last)))
+	return append(append(append(buf, fixed...), e.BCC...), last...)
 }
 
 // Extras gives the message's extras, which are zero if it has none.
-func (s Stored) Extras() (e Extras) {
+func (s Stored) Extras() Extras {
+	e, _ := s.readExtras()
+	return e
+}
+
+func (s Stored) publisher() uint32 {
+	if _, rest := s.readExtras(); len(rest) >= publisherSize {
+		return binary.LittleEndian.Uint32(rest)
+	}
+	return 0
+}
+
+func (s Stored) readExtras() (e Extras, rest []byte) {
 	if s[0]&hasExtras == 0 {
-		return e
+		return e, nil
 	}
 	outer := record.NewReader(s[extrasAt:])
 	fields := record.NewReader(outer.Bytes())
 	flags := fields.Uint()
-	e.Mortal, e.Died, e.SoleKey = s.Mortal(), flags&1 != 0, flags&2 != 0
+	e.Mortal, e.Died, e.SoleKey, e.Moved = s.Mortal(), flags&1 != 0, flags&2 != 0, flags&4 != 0
 	e.TTL, e.Due, e.Returns, e.Fate = int64(fields.Uint()), int64(fields.Uint()), uint32(fields.Uint()), Fate(fields.Uint())
 	if bcc := fields.Bytes(); len(bcc) > 0 {
 		e.BCC = bcc
 	}
-	return e
+	return e, fields.Take(fields.Len())
 }
 
 // Mortal says, from the first byte alone, whether the message has a time to live of its own.
 func (s Stored) Mortal() bool { return s[0]&isMortal != 0 }
+
+// Died is that of the Extras, and cheaper.
+func (s Stored) Died() bool {
+	if s[0]&hasExtras == 0 {
+		return false
+	}
+	at := extrasAt
+	for s[at] >= 0x80 { // past the length
+		at++
+	}
+	return s[at+1]&1 != 0
+}

@@ -13,6 +13,9 @@ type Message struct {
 	Properties    []byte // raw, beginning with the flags
 	Body          []byte
 	Extras        *Extras // may be nil
+	// Publisher, unless it is zero, is a number by which the running node knows who sent it. It is
+	// stored with the extras.
+	Publisher uint32
 }
 
 // Stored is a message as logs and packs hold it. This is an on-disk format:
@@ -48,6 +51,8 @@ func (m *Message) Size() int {
 	size := extrasAt + 1 + len(short(m.Exchange)) + 1 + len(short(m.Key)) + lengthSize + len(m.Properties) + len(m.Body)
 	if m.Extras != nil {
 		size += extrasRoom + len(m.Extras.BCC)
+	} else if m.Publisher != 0 {
+		size += len(onlyPublisher) + publisherSize
 	}
 	return size
 }
@@ -64,7 +69,11 @@ func (m *Message) Append(buf []byte) []byte {
 		if *flags = hasExtras; m.Extras.Mortal {
 			*flags |= isMortal
 		}
-		buf = append(m.Extras.append(buf[:len(buf)-1]), byte(len(exchange)))
+		buf = append(m.Extras.append(buf[:len(buf)-1], m.Publisher), byte(len(exchange)))
+	} else if m.Publisher != 0 {
+		buf[len(buf)-8] = hasExtras
+		buf = binary.LittleEndian.AppendUint32(append(buf[:len(buf)-1], onlyPublisher...), m.Publisher)
+		buf = append(buf, byte(len(exchange)))
 	}
 	buf = append(buf, exchange...)
 	buf = append(append(buf, byte(len(key))), key...)
@@ -108,5 +117,6 @@ func (s Stored) Message() Message {
 		Key:        route[keyAt+1:],
 		Properties: properties,
 		Body:       body,
+		Publisher:  s.publisher(),
 	}
 }

@@ -99,6 +99,9 @@ var nodeFamilies = []source{
 	family[int64]{objects: (*scrape).drops, apart: true, metrics: []metric[int64]{
 		{"usagi_messages_dropped_total", "Dead letters and delayed messages that reached no queue.", asFloat},
 	}},
+	family[int64]{objects: (*scrape).discards, apart: true, metrics: []metric[int64]{
+		{"usagi_messages_discarded_total", "Messages discarded, for any cause.", asFloat},
+	}},
 	family[string]{name: "vhost_status", objects: (*scrape).vhostNames, unsummed: true, metrics: []metric[string]{
 		{"rabbitmq_cluster_vhost_status", "1 for each vhost.", one[string]},
 	}},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/traffic"
 )
@@ -152,6 +153,13 @@ func (s *scrape) drops() (list []object[int64]) {
 		if label != "" {
 			list = append(list, labelled(s.broker.Drops(broker.DropCause(cause)), "cause", label))
 		}
+	}
+	return list
+}
+
+func (s *scrape) discards() (list []object[int64]) {
+	for cause := range drops.Causes {
+		list = append(list, labelled(s.broker.Discarded().Total(cause), "cause", cause.String()))
 	}
 	return list
 }

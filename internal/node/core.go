@@ -50,7 +50,7 @@ func open(settings config.Config, options Options) (*broker.Broker, error) {
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
-	warnOfPublicPassword(b, options.Logger, broker.DefaultUser, settings.Seed.User)
+	warnOfPublicPasswords(b, options.Logger)
 	return b, nil
 }
 
@@ -91,10 +91,9 @@ func holds(b *broker.Broker, p catalog.Parameter) bool {
 	return bytes.Equal(value, p.Value)
 }
 
-// warnOfPublicPassword looks only at the users that a new node may have, since each costs a slow hash.
-func warnOfPublicPassword(b *broker.Broker, logger *slog.Logger, users ...string) {
-	for _, user := range slices.Compact(users) {
-		if b.Authenticate(user, broker.DefaultPassword, false) == nil {
+func warnOfPublicPasswords(b *broker.Broker, logger *slog.Logger) {
+	for _, user := range b.Catalog().UsersWithPublicPassword() {
+		if !slices.Contains(b.Options().LoopbackUsers, user) {
 			logger.Warn("a user who may log in from the network still has the default password: change it", "user", user)
 		}
 	}

@@ -89,25 +89,33 @@ func (b *Block) At(index int) ([]byte, *Shared) {
 // Excerpt returns a copy of the messages from an index on, as far as they fit in size bytes, or nil
 // if none does.
 func (b *Block) Excerpt(from, size int) *Block {
-	excerpt := NewBlock(0)
-	excerpt.base = from
-	for index := from; index >= b.base && index < b.base+len(b.slots); index++ {
-		message, shared := b.At(index)
+	to := from
+	for ; to >= b.base && to < b.base+len(b.slots); to++ {
+		message, _ := b.At(to)
 		if size -= len(message) + slotSize; size < 0 {
 			break
 		}
-		if shared != nil {
-			excerpt.AppendShared(shared)
-		} else {
-			excerpt.Append(message)
-		}
 	}
-	if len(excerpt.slots) == 0 {
-		excerpt.Recycle()
+	if to == from {
 		return nil
 	}
+	excerpt := b.Copy(from, to)
 	excerpt.slots = slices.Clone(excerpt.slots) // a recycled block may bring a long array
 	return excerpt
+}
+
+// Copy returns a block with the messages from one index up to another, at the same indexes.
+func (b *Block) Copy(from, to int) *Block {
+	copied := NewBlock(0)
+	copied.base = from
+	for index := from; index < to; index++ {
+		if message, shared := b.At(index); shared != nil {
+			copied.AppendShared(shared)
+		} else {
+			copied.Append(message)
+		}
+	}
+	return copied
 }
 
 // Shared lists the messages that the block holds by reference.

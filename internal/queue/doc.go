@@ -8,7 +8,8 @@
 // A stream is a queue that is read anywhere and settled only from the front (stream.go).
 //
 // An extent is born dirty, in memory only. A [Job] moves extents into a pack, and a [Load] brings
-// one back into a bounded cache.
+// one back into a bounded cache. An operator reads through a [Look], and may take a message out of
+// turn (withdraw.go).
 //
 // The shard's lock guards everything here, and nothing here does I/O under it: a Job or a Load is
 // planned under the lock, run without it and installed under it again. Only one Job exists at a

@@ -18,8 +18,7 @@ type Note struct {
 
 // Annotate keeps a note in place of any earlier one, if its message is there.
 func (q *Queue) Annotate(note Note) {
-	i := q.search(note.Position)
-	if i == len(q.extents) || note.Position < q.extents[i].first || q.extents[i].dead.has(int(note.Position-q.extents[i].first)) {
+	if q.holding(note.Position) == nil {
 		return
 	}
 	if q.notes == nil {

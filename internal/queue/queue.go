@@ -26,15 +26,18 @@ type Queue struct {
 
 	cursor   uint64  // positions from here on have not been taken since Rewind
 	reading  *extent // a guess at the extent that holds the cursor
-	fresh    int     // live positions from the cursor on
+	fresh    int     // live positions from the cursor on, but for those withdrawn
 	seen     uint64  // positions below this may have been delivered before Rewind
 	requeued *btree.BTreeG[returned]
 	notes    *btree.BTreeG[Note]
+
+	withdrawn *btree.BTreeG[uint64] // see withdraw.go
 }
 
 type returned struct {
 	position uint64
 	returns  uint32
+	unseen   bool // it was only withdrawn
 }
 
 // Range is the positions from From up to, but without, To.
@@ -126,7 +129,7 @@ func (q *Queue) At(position uint64, item *Item) {
 
 func (q *Queue) read(e *extent, item *Item) {
 	index := int(item.Position - e.first)
-	item.Transient = !q.store.durable || e.transient.has(index)
+	item.Transient = q.isTransient(e, item.Position)
 	item.Message = nil
 	if e.block != nil {
 		item.Message, _ = e.block.At(index)
@@ -134,10 +137,23 @@ func (q *Queue) read(e *extent, item *Item) {
 	}
 }
 
+func (q *Queue) isTransient(e *extent, position uint64) bool {
+	return !q.store.durable || e.transient.has(int(position-e.first))
+}
+
+// holding returns the extent of a live message, or nil.
+func (q *Queue) holding(position uint64) *extent {
+	i := q.search(position)
+	if i == len(q.extents) || position < q.extents[i].first || q.extents[i].dead.has(int(position-q.extents[i].first)) {
+		return nil
+	}
+	return q.extents[i]
+}
+
 func (q *Queue) head(item *Item) *extent {
 	if q.requeued != nil {
 		first, _ := q.requeued.Min()
-		item.Position, item.Returns, item.Redelivered = first.position, first.returns, true
+		item.Position, item.Returns, item.Redelivered = first.position, first.returns, !first.unseen
 		return q.extents[q.search(first.position)]
 	}
 	for e := q.reading; ; q.cursor++ {
@@ -145,7 +161,7 @@ func (q *Queue) head(item *Item) *extent {
 			e = q.extents[q.search(q.cursor)]
 			q.reading, q.cursor = e, max(q.cursor, e.first)
 		}
-		if !e.dead.has(int(q.cursor - e.first)) {
+		if !e.dead.has(int(q.cursor-e.first)) && (q.withdrawn == nil || !q.withdrawn.Has(q.cursor)) {
 			item.Position, item.Returns, item.Redelivered = q.cursor, 0, q.cursor < q.seen
 			return e
 		}
@@ -172,10 +188,14 @@ func (q *Queue) Take() {
 
 // Requeue makes a taken message ready again, in its old place.
 func (q *Queue) Requeue(position uint64, returns uint32) {
+	q.requeue(returned{position: position, returns: returns})
+}
+
+func (q *Queue) requeue(r returned) {
 	if q.requeued == nil {
 		q.requeued = btree.NewG(16, func(a, b returned) bool { return a.position < b.position })
 	}
-	q.requeued.ReplaceOrInsert(returned{position, returns})
+	q.requeued.ReplaceOrInsert(r)
 }
 
 // TakeAll takes every ready message, for the caller to settle.
@@ -186,8 +206,13 @@ func (q *Queue) TakeAll() (taken []Range) {
 			return true
 		})
 	}
-	if q.fresh > 0 {
-		taken = append(taken, Range{q.cursor, q.next})
+	if from := q.cursor; q.fresh > 0 {
+		for _, to := range append(q.withdrawnIn(Range{from, q.next}), q.next) {
+			if from < to {
+				taken = append(taken, Range{from, to})
+			}
+			from = to + 1
+		}
 	}
 	q.requeued, q.cursor, q.fresh = nil, q.next, 0
 	return taken
@@ -207,6 +232,9 @@ func Extend(ranges []Range, position uint64) []Range {
 func (q *Queue) Settle(r Range) {
 	if q.notes != nil {
 		q.forgetNotes(r)
+	}
+	if q.withdrawn != nil {
+		q.forgetWithdrawn(r)
 	}
 	lo := q.search(r.From)
 	hi, emptied := lo, 0

@@ -57,16 +57,22 @@ type condition struct {
 func newHeaders[D any]() Matcher[D] { return new(headers[D]) }
 
 func (h *headers[D]) Bind(b *Binding[D]) {
-	modeName, _ := b.Arguments.Get(matchArgument)
+	r := newRule[D](b.Arguments)
+	r.destination = b.Destination
+	h.bound.add(b, r)
+}
+
+func newRule[D any](arguments wire.Table) rule[D] {
+	modeName, _ := arguments.Get(matchArgument)
 	mode := matchModes[modeName.String()]
-	r := rule[D]{any: mode.any, destination: b.Destination}
-	for field, value := range b.Arguments.All() {
+	r := rule[D]{any: mode.any}
+	for field, value := range arguments.All() {
 		name := string(field)
 		if name != matchArgument && (mode.withX || !strings.HasPrefix(name, "x-")) {
 			r.conditions = append(r.conditions, condition{name, value})
 		}
 	}
-	h.bound.add(b, r)
+	return r
 }
 
 func (h *headers[D]) Unbind(b *Binding[D]) { h.bound.remove(b) }

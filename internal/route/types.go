@@ -26,6 +26,9 @@ type Type[D any] struct {
 	SoleKey func(key []byte, headers wire.Table, properties []byte, scratch *Scratch[D]) []byte
 	// New makes a matcher with no bindings.
 	New func() Matcher[D]
+	// Miss says why a binding, of a key and arguments, does not match. It is nil for a type that
+	// matches whenever it has a binding.
+	Miss func(bound string, arguments wire.Table, key string, headers wire.Table) Miss
 
 	configure    func(t *Type[D], arguments wire.Table) error
 	checkBinding func(key string, arguments wire.Table) error
@@ -33,10 +36,10 @@ type Type[D any] struct {
 
 func types[D any]() []Type[D] {
 	return []Type[D]{
-		{Name: "direct", ReadsKey: true, New: newDirect[D]},
+		{Name: "direct", ReadsKey: true, New: newDirect[D], Miss: missDirect},
 		{Name: "fanout", New: newFanout[D]},
-		{Name: "topic", ReadsKey: true, New: newTopic[D]},
-		{Name: "headers", ReadsProperties: true, New: newHeaders[D], checkBinding: checkMatchMode},
+		{Name: "topic", ReadsKey: true, New: newTopic[D], Miss: missTopic},
+		{Name: "headers", ReadsProperties: true, New: newHeaders[D], Miss: missHeaders, checkBinding: checkMatchMode},
 		{Name: "x-consistent-hash", New: newConsistentHash[D], configure: configureHash[D], checkBinding: checkWeight},
 		{Name: Delayed, configure: configureDelayed[D]},
 	}

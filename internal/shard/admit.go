@@ -3,6 +3,7 @@ package shard
 import (
 	"math"
 
+	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/queue"
 )
 
@@ -10,7 +11,8 @@ import (
 // verdict is given before the message is logged, and is written into its record.
 type guard struct {
 	target Target
-	offset int // of the target's flags in the batch's records
+	record int // where the message's record begins in the batch's
+	offset int // of the target's flags there
 	size   int
 	token  uint64
 	id     ID
@@ -58,6 +60,7 @@ func (s *Shard) admit(b *Batch) (v verdict) {
 		}
 		if original := s.original(q, g); original != nil {
 			b.records[g.offset] |= flagVoid
+			s.dropped(q, drops.Duplicate, 1, b.message(g))
 			v.followsLog = v.followsLog || !original.logged && s.newest != nil
 			continue
 		}
@@ -65,13 +68,14 @@ func (s *Shard) admit(b *Batch) (v verdict) {
 			v.refused = append(v.refused, g.token)
 			if !q.DeadLetterRejected || q.DeadLetter == nil {
 				b.records[g.offset] |= flagVoid
+				s.dropped(q, drops.Overflow, 1, b.message(g))
 				continue
 			}
 			b.records[g.offset] |= flagRefused
 			b.targets = append(b.targets, Target{Key: queue.Key{Queue: q.id, Lane: refusedLane}})
 			continue
 		}
-		if q.RejectPublish {
+		if q.RejectPublish || g.target.Gentle {
 			v.let(q, tally{1, int64(g.size)})
 		}
 		if g.hasID && q.Deduplication != nil {
@@ -108,7 +112,7 @@ func (s *Shard) wouldRefuse(b *Batch) []uint64 {
 	for i := range b.guards {
 		g := &b.guards[i]
 		q := s.lookup(g.target.Queue)
-		if q == nil || q.closed || !q.RejectPublish || s.original(q, g) != nil || repeated[sighted{q, g.id}] && g.hasID {
+		if q == nil || q.closed || !q.RejectPublish && !g.target.Gentle || s.original(q, g) != nil || repeated[sighted{q, g.id}] && g.hasID {
 			continue
 		}
 		if !q.hasRoom(g.size) {

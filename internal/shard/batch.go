@@ -55,8 +55,9 @@ type Check struct {
 func (b *Batch) Enqueue(m *message.Message, targets []Target, check Check) {
 	size := m.Size()
 	b.reserve(size + 20*len(targets) + 32)
+	start := len(b.records)
 	b.records = appendEnqueue(b.records, m, targets, func(t Target, offset int) {
-		g := guard{target: t, offset: offset, size: len(m.Body), token: check.Token, hasID: check.ID != nil}
+		g := guard{target: t, record: start, offset: offset, size: len(m.Body), token: check.Token, hasID: check.ID != nil}
 		if g.hasID {
 			g.id = *check.ID
 		}
@@ -92,6 +93,12 @@ func recycle(records []byte) {
 	if cap(records) <= pooledBatch {
 		pool.Put(records)
 	}
+}
+
+// message is the one that a guard is for.
+func (b *Batch) message(g *guard) message.Stored {
+	_, payload, _, _ := record.Next(b.records[g.record:]) // Enqueue wrote it
+	return enqueued(payload)
 }
 
 // Settle adds the end of a delivery.

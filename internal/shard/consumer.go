@@ -37,7 +37,7 @@ type Delivery struct {
 	Earlier int
 	// Timeout, if not zero, is how long from Time the consumer has to settle it.
 	Timeout time.Duration
-	Time    time.Time
+	Time    time.Time // of the delivery, unless it needs no ack
 }
 
 // Receipt stands for a delivery until it is settled, which must happen exactly once.
@@ -49,6 +49,8 @@ type Receipt struct {
 	returns   uint32
 	transient bool
 	between   bool // see moves
+	// redelivered is for putting back a message that was withdrawn.
+	redelivered bool
 }
 
 // Shard is the one that the receipt must go back to.
@@ -76,6 +78,8 @@ type Consumer struct {
 	held       int
 	stalled    bool
 	served     bool
+	operator   bool  // it holds what Withdraw has taken
+	settled    int64 // when it last settled a delivery
 }
 
 // Consume subscribes a sink to a queue.

@@ -111,7 +111,7 @@ func (s *Shard) show(c *Consumer, stored message.Stored) (taken bool) {
 	*d = Delivery{InStream: true, Offset: c.Cursor.Offset}
 	d.Route, d.Properties, d.Body = stored.Parts()
 	d.Receipt = Receipt{consumer: c, size: uint32(len(d.Body))}
-	if d.Timeout = c.timeout(); d.Timeout > 0 {
+	if d.Timeout = c.timeout(); !c.AutoAck {
 		d.Time = s.clock()
 	}
 	if !c.sink.Deliver(d) {

@@ -86,10 +86,18 @@ func (q *liveQueue) stall(c *Consumer) {
 func describe(r *Receipt, l *lane, item *queue.Item) (route, properties, body []byte) {
 	route, properties, body = message.Stored(item.Message).Parts()
 	r.lane, r.position, r.size, r.returns, r.transient = l, item.Position, uint32(len(body)), item.Returns, item.Transient
-	if l.Lane&1 == 1 && item.Returns == 0 {
-		r.returns = message.Stored(item.Message).Extras().Returns
+	if l.Lane&1 == 1 {
+		r.returns = returnsOf(l, item)
 	}
 	return route, properties, body
+}
+
+// returnsOf includes those from before a retry, which the message itself carries.
+func returnsOf(l *lane, item *queue.Item) uint32 {
+	if item.Returns == 0 && (l.Lane&1 == 1 || l.held()) {
+		return message.Stored(item.Message).Extras().Returns
+	}
+	return item.Returns
 }
 
 func (s *Shard) offer(c *Consumer, l *lane, item *queue.Item) *Delivery {
@@ -100,7 +108,7 @@ func (s *Shard) offer(c *Consumer, l *lane, item *queue.Item) *Delivery {
 	if d.Redelivered && q.countsDeliveries() {
 		d.Earlier = int(d.Receipt.returns)
 	}
-	if d.InStream, d.Timeout = false, c.timeout(); d.Timeout > 0 {
+	if d.InStream, d.Timeout = false, c.timeout(); !c.AutoAck {
 		d.Time = s.clock()
 	}
 	return d
@@ -150,7 +158,7 @@ func (s *Shard) Get(id uint64, autoAck bool, deliver func(d *Delivery, remaining
 
 func (s *Shard) getAndUnlock(c *Consumer, deliver func(*Delivery, int)) (found, again bool, err error) {
 	q := c.queue
-	if q.used = s.now(); q.ready.count == 0 {
+	if q.used, q.symptoms.Fetched = s.now(), s.now(); q.ready.count == 0 {
 		q.traffic[traffic.GetEmpty]++
 		s.unlock()
 		return false, false, nil

@@ -1,6 +1,10 @@
 package shard
 
-import "github.com/usagi-mq/usagi/internal/traffic"
+import (
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/traffic"
+)
 
 // Counts describe a queue at one moment.
 type Counts struct {
@@ -16,9 +20,27 @@ type State struct {
 	Traffic      traffic.Counts
 	// Starved says that messages are ready, and no consumer has room for one.
 	Starved bool
+	// Mortal says that some ready message may have a time to live of its own.
+	Mortal bool
 	// A stream has the offsets from FirstOffset up to, but without, NextOffset. All count as ready.
 	FirstOffset, NextOffset uint64
+	Symptoms
 }
+
+// Symptoms are when things last happened to a queue that may be signs of trouble, in Unix
+// milliseconds, or zero if they have not since the node started.
+type Symptoms struct {
+	Arrived int64 // a message came
+	// DeadLetters says that the last one to come was a dead letter.
+	DeadLetters bool
+	Fetched     int64 // a client asked for one with a get
+	Downgraded  int64 // a persistent message came, which it cannot keep through a restart
+	// Looped is when a message was requeued that had by then come back Returns times, loopReturns or more.
+	Looped  int64
+	Returns int
+}
+
+const loopReturns = 5
 
 func (q *liveQueue) counts() Counts {
 	counts := Counts{Ready: q.ready.count, Held: q.waiting().count - q.ready.count, Bytes: q.waiting().bytes}
@@ -39,15 +61,20 @@ func (s *Shard) Inspect(id uint64) (_ State, found bool) {
 	if q == nil || q.closed {
 		return State{}, false
 	}
+	return q.state(), true
+}
+
+func (q *liveQueue) state() State {
 	state := State{
 		Counts: q.counts(), Unacked: q.unacked.count, UnackedBytes: q.unacked.bytes, Traffic: q.traffic,
-		Starved: q.ready.count > 0 && len(q.turns) == 0,
+		Starved: q.ready.count > 0 && len(q.turns) == 0, Symptoms: q.symptoms,
+		Mortal: slices.ContainsFunc(q.lanes, func(l *lane) bool { return l.Mortal }),
 	}
 	if l := q.history(); q.Stream != nil {
 		state.FirstOffset, state.NextOffset = l.First(), l.Next()
 		state.Unacked, state.UnackedBytes = 0, 0 // they are among the ready ones, and would count twice
 	}
-	return state, true
+	return state
 }
 
 // Active says that the consumer is not waiting behind a single active one.
@@ -56,3 +83,27 @@ func (c *Consumer) Active() bool {
 	defer c.shard.unlock()
 	return !c.queue.SingleActiveConsumer || c.queue.active == c
 }
+
+// Settled is when the consumer last settled a delivery, in Unix milliseconds, or zero.
+func (c *Consumer) Settled() int64 {
+	c.shard.lock()
+	defer c.shard.unlock()
+	return c.settled
+}
+
+// Spot is where the delivery's message lies.
+func (r Receipt) Spot() (queue uint64, _ Spot) {
+	if r.lane == nil { // it is from a stream
+		return r.consumer.queue.id, Spot{}
+	}
+	return r.lane.Key.Queue, Spot{r.lane.Lane, r.position}
+}
+
+// Consumer is the one that was given the delivery. Each Get has its own, with no Sink.
+func (r Receipt) Consumer() *Consumer { return r.consumer }
+
+// Sink is where the consumer's messages go.
+func (c *Consumer) Sink() Sink { return c.sink }
+
+// Returns is how often the delivery's message had come back before.
+func (r Receipt) Returns() int { return int(r.returns) }

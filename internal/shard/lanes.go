@@ -66,6 +66,10 @@ type lane struct {
 	waited  uint64 // positions below this have been here while no consumer could take them
 	known   uint64 // one more than the position whose expiry is remembered
 	expires int64
+	head    struct { // as Oldest last found it
+		position uint64
+		time     int64
+	}
 }
 
 func (l *lane) held() bool { return l.Lane >= firstHeldLane }

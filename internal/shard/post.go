@@ -30,10 +30,15 @@ type departure struct {
 // depart sends a taken message to its fate, and says whether that takes a move.
 func (s *Shard) depart(r *Receipt, fate message.Fate) bool {
 	q := r.lane.owner
-	// An over-delivered message goes to the courier even to be dropped, so that it is reported.
+	// A message goes to the courier even to be dropped if that is to be logged, or if it must be read
+	// for the sample.
 	if q.DeadLetter == nil && fate != message.Retried && fate != message.OverDelivered {
-		s.remove(r)
-		return false
+		var item queue.Item
+		if r.lane.At(r.position, &item); item.Message != nil {
+			s.dropped(q, CauseOf(fate), 1, item.Message)
+			s.remove(r)
+			return false
+		}
 	}
 	s.dispose(r, fate)
 	return true

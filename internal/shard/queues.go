@@ -3,6 +3,7 @@ package shard
 import (
 	"github.com/google/btree"
 
+	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/record"
 	"github.com/usagi-mq/usagi/internal/traffic"
@@ -27,6 +28,7 @@ type liveQueue struct {
 	window   *window   // of a queue that de-duplicates
 	unacked  tally     // with clients
 	traffic  traffic.Counts
+	symptoms Symptoms
 	streak   int // deliveries of high priority in a row
 
 	consumers *btree.BTreeG[*Consumer] // in order of their claim to be active; nil if none
@@ -182,6 +184,8 @@ func (s *Shard) DropQueue(id uint64) {
 }
 
 func (s *Shard) dropQueue(q *liveQueue) {
+	state := q.state()
+	s.dropped(q, drops.QueueDeleted, state.Ready+state.Held+state.Unacked, nil)
 	s.closeQueue(q)
 	if s.durable() {
 		s.records = record.AppendNumbers(s.records, kindDrop, q.id)
@@ -221,5 +225,6 @@ func (s *Shard) Purge(id uint64) (int, error) {
 			s.settle(l, l.takeAll(), bytes)
 		}
 	}
+	s.dropped(q, drops.Purged, purged, nil)
 	return purged, s.unlockAndSync()
 }

@@ -50,6 +50,10 @@ type Target struct {
 	queue.Key
 	Persistent bool // the message is to outlive a restart there
 	Guarded    bool // the queue may refuse it, or know it for a duplicate
+	// Gentle says that a full queue is to refuse it, even one that would make room. It needs Guarded.
+	Gentle bool
+	// Downgraded says that the publisher asked for Persistent, which the queue cannot give.
+	Downgraded bool
 }
 
 func appendTarget(b []byte, t Target) []byte {

@@ -11,10 +11,11 @@ type Outcome uint8
 
 // The outcomes.
 const (
-	Acked    Outcome = iota
-	Rejected         // for good, and so dead-lettered
-	Returned         // to be delivered again
-	Failed           // the same, but the consumer rejected it or was lost
+	Acked     Outcome = iota
+	Rejected          // for good, and so dead-lettered
+	Returned          // to be delivered again
+	Failed            // the same, but the consumer rejected it or was lost
+	Untouched         // it was only withdrawn, and is as it was
 )
 
 type settlement struct {
@@ -28,19 +29,22 @@ func (s *Shard) release(settlements []settlement, v *verdict) {
 		c, n := settlements[0].consumer, 0
 		for ; n < len(settlements) && settlements[n].consumer == c; n++ {
 			done := &settlements[n]
-			if c != c.queue.courier {
-				c.queue.countSettled(done)
-			} else {
+			if c == c.queue.courier {
 				v.admitted = c.queue.moves.end(&done.Receipt, v.admitted)
+			} else if !c.operator {
+				c.queue.countSettled(done)
 			}
 			switch {
 			case c.queue.closed, c.Cursor != nil: // however it ends, a delivery from a stream only gives credit
 			case done.outcome == Acked:
 				s.remove(&done.Receipt)
+			case done.outcome == Untouched:
+				s.putBack(&done.Receipt)
 			default:
 				s.takeBack(done.Receipt, done.outcome)
 			}
 		}
+		c.settled = s.now()
 		c.queue.credit(c, n)
 		s.wake(c.queue)
 		settlements = settlements[n:]
@@ -66,7 +70,9 @@ func (s *Shard) takeBack(r Receipt, outcome Outcome) {
 	}
 	if fate == 0 {
 		l.Requeue(r.position, r.returns)
-		l.count(1, int(r.size), r.transient)
+		if l.count(1, int(r.size), r.transient); r.returns >= loopReturns {
+			q.symptoms.Looped, q.symptoms.Returns = s.now(), int(r.returns)
+		}
 	} else if !s.depart(&r, fate) {
 		return
 	}

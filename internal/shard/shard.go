@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/replica"
@@ -39,6 +40,10 @@ type Options struct {
 
 	// Posted and Idle are signalled, without waiting, when Collect and Idle have something to give.
 	Posted, Idle chan<- struct{}
+
+	// Dropped, if set, is told under the lock of n messages that a queue has discarded, and given one
+	// of them unless they went in bulk.
+	Dropped func(owner any, cause drops.Cause, n int, sample message.Stored, now int64)
 
 	Logger  *slog.Logger
 	Fail    func(error)     // is told of damage, and must stop the node

@@ -36,7 +36,9 @@ func (s *Shard) Submit(b *Batch, done func()) (waiting bool, refused []uint64) {
 	for _, t := range b.targets {
 		if l := s.lane(t.Key); l != nil {
 			s.touched = append(s.touched, l)
-			logged = logged || l.lastProposal > s.committed
+			if logged = logged || l.lastProposal > s.committed; t.Downgraded {
+				l.owner.symptoms.Downgraded = s.now()
+			}
 		}
 	}
 	if !logged {

@@ -1,0 +1,82 @@
+package api
+
+import (
+	"encoding/json"
+	"net/http"
+	"strconv"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/broker"
+)
+
+// transfer replays, moves or deletes messages. With ?progress=true it sends a report a line.
+func transfer(action broker.Action) func(*request) (any, error) {
+	return func(r *request) (reply any, err error) {
+		chosen, err := r.selection()
+		if err != nil {
+			return nil, err
+		}
+		err = r.asClient(func(c *broker.Client) error {
+			t, err := c.PlanTransfer(action, r.PathValue("queue"), chosen)
+			if err == nil {
+				reply, err = r.runTransfer(action, t)
+			}
+			return err
+		})
+		return reply, err
+	}
+}
+
+// selection refuses whatever it does not know, since a misspelt dry_run or grep would cost messages.
+func (r *request) selection() (s answer.Selection, _ error) {
+	for name := range r.query {
+		if _, err := strconv.ParseBool(r.query.Get(name)); name != "progress" || err != nil {
+			return s, badRequest("the query may have only progress=true; all else goes in the body")
+		}
+	}
+	body, err := r.body()
+	if err != nil {
+		return s, err
+	}
+	body.Only("all", "ids", "grep", "state", "limit", "before", "to", "dry_run")
+	s = answer.Selection{
+		All: body.Flag("all", false), IDs: body.Words("ids"), Grep: body.Text("grep"), State: body.Text("state"),
+		Limit: int(body.Int("limit")), Before: body.Int("before"), To: body.Text("to"), DryRun: body.Flag("dry_run", false),
+	}
+	if body.Has("ids") && len(s.IDs) == 0 {
+		body.Fail("ids", "is empty")
+	}
+	if body.Has("limit") && s.Limit < 1 {
+		body.Fail("limit", "must be 1 or more")
+	}
+	return s, body.Err()
+}
+
+func (r *request) runTransfer(action broker.Action, t *broker.Transfer) (any, error) {
+	show := func(answer.Transfer) {}
+	if r.flag("progress") {
+		r.w.Header().Set("Content-Type", "application/x-ndjson")
+		r.w.Header().Set("X-Content-Type-Options", "nosniff")
+		show = func(report answer.Transfer) {
+			// If the client has gone, the request's context ends the transfer.
+			if json.NewEncoder(pacedWriter{r.w}).Encode(report) == nil {
+				_ = http.NewResponseController(r.w).Flush()
+			}
+		}
+	}
+	report, err := t.Run(r.Context(), show)
+	if !report.DryRun {
+		r.server.logger.Info("messages transferred by an operator", "action", string(action), "vhost", r.vhost(), "queue", r.PathValue("queue"),
+			"messages", report.Count, "user", r.caller.name, "finished", err == nil)
+	}
+	switch {
+	case r.flag("progress"):
+		show(report)
+		return written{}, nil
+	case err != nil:
+		f := r.failureOf(err)
+		f.reason += "; by then " + strconv.Itoa(report.Count) + " of the messages had gone"
+		return nil, &f
+	}
+	return report, nil
+}

@@ -1,0 +1,74 @@
+package broker
+
+import (
+	"math/rand/v2"
+	"sync"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+)
+
+// pastPublishers is how many are remembered after their connections have closed.
+const pastPublishers = 10_000
+
+// publishers tells who sent a message, from a number that the message carries. The numbers begin at
+// random, so that one from before a restart is next to certain to mean nobody.
+type publishers struct {
+	mu      sync.Mutex
+	last    uint32
+	present map[uint32]publisher
+	past    *simplelru.LRU[uint32, publisher]
+	errands map[publisher]uint32 // each user's in each vhost, which has no connection to end it
+}
+
+type publisher struct {
+	vhost string
+	answer.Publisher
+}
+
+func (p *publishers) init() {
+	p.last, p.present, p.errands = rand.Uint32(), map[uint32]publisher{}, map[publisher]uint32{}
+	p.past, _ = simplelru.NewLRU[uint32, publisher](pastPublishers, nil) // it fails only for a size of zero
+}
+
+// enrol gives the client its number, as it first publishes.
+func (c *Client) enrol() {
+	who := publisher{c.Vhost(), answer.Publisher{User: c.User()}}
+	if c.session != nil {
+		connection := c.session.Describe()
+		who.Connection, who.Client = connection.Name, connection.ClientName()
+	}
+	p := &c.broker.publishers
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c.publisher = p.errands[who]; c.publisher != 0 {
+		return
+	}
+	p.last = max(p.last+1, 1)
+	if c.publisher, p.present[p.last] = p.last, who; c.session == nil {
+		p.errands[who] = p.last
+	}
+}
+
+func (p *publishers) retire(number uint32) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if who, found := p.present[number]; found {
+		delete(p.present, number)
+		p.past.Add(number, who)
+	}
+}
+
+func (p *publishers) find(vhost string, number uint32) *answer.Publisher {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	who, found := p.present[number]
+	if !found {
+		who, found = p.past.Get(number)
+	}
+	if !found || who.vhost != vhost {
+		return nil
+	}
+	return &who.Publisher
+}

@@ -1,0 +1,182 @@
+package broker
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/drops"
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// A destination is a queue that a [Transfer] sends messages to.
+type destination struct {
+	name    string
+	queue   *catalog.Queue
+	refusal error
+	checked bool
+	// full lasts for the rest of the transfer, so that no message overtakes one that was turned away.
+	full bool
+
+	count int
+	bytes int64
+}
+
+func (t *Transfer) findTarget(name string) (*catalog.Queue, error) {
+	if err := t.CheckWrite(name); err != nil {
+		return nil, err
+	}
+	switch q := t.broker.catalog.Queue(t.Vhost(), name); q {
+	case nil:
+		return nil, refusal.New(refusal.NotFound, "no queue '%s' in vhost '%s'", name, t.Vhost())
+	case t.from:
+		return nil, refusal.New(refusal.Precondition, "%s is where they are already", q)
+	default:
+		return q, nil
+	}
+}
+
+// destinationOf gives nil for a deletion. If the message must stay, it counts it as skipped.
+func (t *Transfer) destinationOf(seen *shard.Seen) (_ *destination, ok bool) {
+	name := t.chosen.To
+	switch {
+	case t.action == Delete:
+		return nil, true
+	case t.action == Move:
+	case !seen.Message.Died(): // a publisher's own x-death could name any queue
+		t.skip("", noDeadLetter, 1)
+		return nil, false
+	default:
+		_, properties, _ := seen.Message.Parts()
+		name = message.LastDeath(message.Headers(properties)).Queue
+	}
+	d := t.destinations[name]
+	if d == nil {
+		d = &destination{name: name}
+		t.destinations[name] = d
+	}
+	if !d.checked {
+		d.queue, d.refusal = t.findTarget(name)
+		d.checked = true
+	}
+	if d.refusal != nil {
+		t.skip(name, d.refusal.Error(), 1)
+	} else if d.full {
+		t.turnAway(d)
+	}
+	return d, d.refusal == nil && !d.full
+}
+
+func (t *Transfer) turnAway(d *destination) {
+	d.full = true
+	t.skip(d.name, fmt.Sprintf("%s is full", d.queue), 1)
+}
+
+func (t *Transfer) count(d *destination, size int) {
+	if t.report.Count++; d != nil {
+		d.count, d.bytes = d.count+1, d.bytes+int64(size)
+	}
+}
+
+func limited(settings *queue.Settings) bool {
+	return settings.MaxLength != queue.Unlimited || settings.MaxBytes != queue.Unlimited
+}
+
+// rehearse counts what carry would do, if no consumer made room meanwhile.
+func (t *Transfer) rehearse(going []shard.Seen, to []*destination) {
+	for i, d := range to {
+		_, _, body := going[i].Message.Parts()
+		if d != nil && limited(d.queue.Settings()) {
+			limits := d.queue.Settings()
+			state, _ := t.broker.Inspect(d.queue)
+			length, bytes := state.Ready+state.Held+d.count+1, state.Bytes+d.bytes+int64(len(body))
+			if d.full || uint64(length) > uint64(limits.MaxLength) || uint64(bytes) > uint64(limits.MaxBytes) { // Unlimited is the largest
+				t.turnAway(d)
+				continue
+			}
+		}
+		t.count(d, len(body))
+	}
+}
+
+// carry takes messages out of the queue and puts each in its destination.
+func (t *Transfer) carry(browser *shard.Browser, going []shard.Seen, to []*destination) error {
+	if len(going) == 0 {
+		return nil
+	}
+	release, err := t.makeRoom(going)
+	if err != nil {
+		return err
+	}
+	defer release()
+	now := time.Now().UnixMilli()
+	for i, receipt := range browser.Withdraw(going) {
+		switch m, d := going[i].Message.Message(), to[i]; {
+		case receipt == shard.Receipt{}:
+			t.skip("", gone, 1)
+		case d == nil:
+			t.Settle(&t.batch, receipt, shard.Acked)
+			t.broker.discarded.Note(t.Vhost(), drops.Place{Name: t.from.Name}, drops.Deleted, 1, &m, now)
+			t.count(nil, 0)
+		case !d.full && t.resend(&going[i], receipt, d.queue, now):
+			t.count(d, len(m.Body))
+		default:
+			t.Settle(&t.batch, receipt, shard.Untouched)
+			t.turnAway(d)
+		}
+	}
+	if t.Submit(&t.batch); t.action != Delete && !t.Throttle(t.broker.Done()) { // a deletion may be what frees the disk
+		return shard.ErrStopped
+	}
+	return nil
+}
+
+func (t *Transfer) makeRoom(going []shard.Seen) (release func(), err error) {
+	weight := 0
+	for i := range going {
+		weight += len(going[i].Message)
+	}
+	if t.action == Delete || weight < mib {
+		return func() {}, t.checkAlarm()
+	}
+	return t.reserveForErrand(weight)
+}
+
+// resend adds a message's publish and its ack to the batch, unless the queue is full: a transfer
+// never makes one drop its head.
+func (t *Transfer) resend(seen *shard.Seen, receipt shard.Receipt, q *catalog.Queue, now int64) (taken bool) {
+	m, extras := seen.Message.Message(), seen.Message.Extras()
+	var properties message.Properties
+	_ = properties.Parse(m.Properties) // they were checked when they were published
+	if t.action == Replay {
+		death := message.LastDeath(properties.Headers)
+		m.Exchange, m.Key, extras.SoleKey = death.Exchange, death.Key, false
+	} else {
+		extras.Moved = extras.Died
+	}
+	// It starts afresh, but for a delay that its publisher asked for.
+	if extras.Due <= now || extras.Returns > 0 || extras.Fate != 0 {
+		extras.Due = 0
+	}
+	extras.Returns, extras.Fate, m.Time, m.Extras = 0, 0, now, &extras
+
+	settings := q.Settings()
+	target := targetIn(q, settings, &m, properties.Priority, !seen.Transient || properties.Persistent)
+	target.Guarded, target.Gentle = limited(settings), limited(settings)
+	if target.Guarded {
+		t.Submit(&t.batch) // so that this message can be refused alone
+	}
+	t.batch.shards[q.Shard].Enqueue(&m, []shard.Target{target}, shard.Check{})
+	t.Settle(&t.batch, receipt, shard.Acked)
+	if !target.Guarded {
+		return true
+	}
+	if taken = t.submitWhole(&t.batch); taken {
+		t.Submit(&t.batch)
+	}
+	t.batch.Reset()
+	return taken
+}

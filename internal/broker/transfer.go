@@ -1,0 +1,236 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// Action is what a transfer does with each message.
+type Action string
+
+// The actions.
+const (
+	// Replay sends a dead letter back to the queue that it last died in, with the exchange and the
+	// routing key that it had there.
+	Replay Action = "replay"
+	// Move puts a message in another queue, as it is.
+	Move   Action = "move"
+	Delete Action = "delete"
+)
+
+const (
+	// MaxChosen bounds the ids of a selection, since each may cost the reading of a block.
+	MaxChosen   = 1000
+	reportEvery = 100 * time.Millisecond
+)
+
+// A Transfer replays, moves or deletes some of a queue's messages, a block at a time. It is a client
+// like the courier: each message is published and acked in one batch, so a crash leaves it in one
+// queue or the other. It keeps to those that were there at its start, so it ends even if what it
+// replays keeps dying.
+type Transfer struct {
+	*Client
+	action   Action
+	chosen   answer.Selection
+	ids      map[messageID]bool // those not yet met; nil unless messages are chosen by id
+	from     *catalog.Queue
+	browsers []*shard.Browser
+
+	report       answer.Transfer
+	destinations map[string]*destination
+	skipped      map[answer.Share]int
+	batch        Batch
+}
+
+// PlanTransfer checks a transfer, and changes nothing.
+func (c *Client) PlanTransfer(action Action, queue string, chosen answer.Selection) (_ *Transfer, err error) {
+	t := &Transfer{
+		Client: c, action: action, chosen: chosen, report: answer.Transfer{DryRun: chosen.DryRun, Started: time.Now().UnixMilli()},
+		destinations: map[string]*destination{}, skipped: map[answer.Share]int{},
+	}
+	if t.from, err = c.ReadQueue(queue); err != nil {
+		return nil, err
+	}
+	if err := t.check(); err != nil {
+		return nil, err
+	}
+	if len(chosen.IDs) > 0 {
+		return t, t.browseIDs()
+	}
+	standing, _ := standingOf(chosen.State)
+	browser, err := t.browse(standing)
+	if err == nil {
+		t.report.Total = browser.Total
+	}
+	return t, err
+}
+
+func (t *Transfer) check() error {
+	invalid := func(format string, args ...any) error { return refusal.New(refusal.Precondition, format, args...) }
+	switch s := &t.chosen; {
+	case t.from.Settings().Stream != nil:
+		return refusal.New(refusal.Unsupported, "%s is a stream, which only retention takes messages from", t.from)
+	case !s.All && len(s.IDs) == 0 && s.Grep == "":
+		return invalid("no message is chosen: give ids, or grep, or all")
+	case len(s.IDs) > MaxChosen:
+		return invalid("%d ids are given, and at most %d may be", len(s.IDs), MaxChosen)
+	case s.State != "" && s.State != answer.Ready && s.State != answer.Scheduled:
+		return invalid("the state is '%.32s', but it must be ready or scheduled: an unacked message is its consumer's", s.State)
+	case s.Limit < 0:
+		return invalid("the limit is %d, but must not be negative", s.Limit)
+	case t.action != Move && s.To != "":
+		return invalid("only a move takes a queue to go to")
+	case t.action == Move && s.To == "":
+		return invalid("a move needs the queue to go to")
+	case t.action == Move:
+		if _, err := t.findTarget(s.To); err != nil {
+			return err
+		}
+	}
+	return t.checkAlarm()
+}
+
+func (t *Transfer) checkAlarm() error {
+	if t.action == Delete || t.chosen.DryRun {
+		return nil
+	}
+	return t.broker.checkAlarm()
+}
+
+func (t *Transfer) browse(standing shard.Standing) (*shard.Browser, error) {
+	browser, err := t.broker.shards.of(t.from).Browse(t.from.ID, standing, nil)
+	t.browsers = append(t.browsers, browser)
+	return browser, explain(t.from, err)
+}
+
+func (t *Transfer) browseIDs() error {
+	t.ids = map[messageID]bool{}
+	var spots []shard.Spot
+	for _, text := range t.chosen.IDs {
+		id, err := parseID(text)
+		if err != nil {
+			return err
+		}
+		t.ids[id], spots = true, append(spots, id.Spot)
+	}
+	t.report.Total = len(t.ids)
+	for _, standing := range []shard.Standing{shard.Ready, shard.Held} {
+		browser, err := t.browse(standing)
+		if err != nil {
+			return err
+		}
+		browser.Only(spots)
+	}
+	return nil
+}
+
+// Run carries the transfer out, or as much of it as comes before an error or the end of ctx. Whatever
+// a report counts, whether it is passed to progress or returned, is on disk.
+func (t *Transfer) Run(ctx context.Context, progress func(answer.Transfer)) (answer.Transfer, error) {
+	var err error
+	reported := time.Now()
+	for _, browser := range t.browsers {
+		var block []shard.Seen
+		for more := true; more && err == nil && !t.satisfied(0); {
+			if block, more, err = browser.Next(block[:0]); err == nil {
+				err = cmp.Or(t.handle(browser, block), ctx.Err())
+			}
+			if err == nil && time.Since(reported) >= reportEvery {
+				if err = t.await(); err == nil {
+					progress(t.summary())
+				}
+				reported = time.Now()
+			}
+		}
+		browser.Close()
+	}
+	if err == nil && !t.satisfied(0) {
+		t.skip("", gone, len(t.ids))
+	}
+	err = cmp.Or(explain(t.from, err), t.await())
+	if t.report.Done = true; err != nil {
+		t.report.Error = err.Error()
+	}
+	return t.summary(), err
+}
+
+func (t *Transfer) await() error { return cmp.Or(t.Await(), t.Sync()) }
+
+// satisfied says whether the limit would be reached with so many more.
+func (t *Transfer) satisfied(more int) bool {
+	return t.chosen.Limit > 0 && t.report.Count+more >= t.chosen.Limit
+}
+
+// handle transfers those of a block's messages that are chosen and have somewhere to go.
+func (t *Transfer) handle(browser *shard.Browser, block []shard.Seen) error {
+	for _, d := range t.destinations {
+		d.checked = false // queues and permissions may have changed
+	}
+	text := []byte(t.chosen.Grep)
+	for len(block) > 0 && !t.satisfied(0) {
+		var going []shard.Seen
+		var to []*destination
+		for ; len(block) > 0 && !t.satisfied(len(going)); block = block[1:] {
+			if t.report.Scanned++; !t.chooses(&block[0], text) {
+				continue
+			}
+			if d, ok := t.destinationOf(&block[0]); ok {
+				going, to = append(going, block[0]), append(to, d)
+			}
+		}
+		if t.chosen.DryRun {
+			t.rehearse(going, to)
+		} else if err := t.carry(browser, going, to); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Transfer) chooses(seen *shard.Seen, text []byte) bool {
+	if t.ids != nil {
+		if !t.ids[idOf(seen)] {
+			return false
+		}
+		delete(t.ids, idOf(seen))
+	}
+	return (t.chosen.Before == 0 || seen.Message.Time() <= t.chosen.Before) && mentions(seen.Message, text)
+}
+
+// The reasons for skipping a message that name no queue.
+const (
+	gone         = "no longer waiting in the queue"
+	noDeadLetter = "not dead-lettered by this broker, so there is no queue to go back to"
+)
+
+func (t *Transfer) skip(queue, reason string, n int) {
+	if n > 0 {
+		t.skipped[answer.Share{Queue: queue, Reason: reason}] += n
+	}
+}
+
+func (t *Transfer) summary() answer.Transfer {
+	report := t.report
+	report.Targets, report.Skipped = []answer.Share{}, []answer.Share{}
+	report.Total = max(report.Total, report.Scanned) // consumers may have given some back
+	for _, name := range slices.Sorted(maps.Keys(t.destinations)) {
+		if d := t.destinations[name]; d.count > 0 {
+			report.Targets = append(report.Targets, answer.Share{Queue: name, Count: d.count})
+		}
+	}
+	for share, count := range t.skipped {
+		share.Count = count
+		report.Skipped = append(report.Skipped, share)
+	}
+	slices.SortFunc(report.Skipped, func(a, b answer.Share) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.Reason, b.Reason)) })
+	return report
+}

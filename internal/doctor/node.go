@@ -1,0 +1,43 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+)
+
+func (e *exam) alarms() {
+	r, node := e.broker.Resources(), e.broker.Options().Name
+	size := func(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
+	if r.MemoryAlarm {
+		e.report(answer.Critical, "", answer.Node, node, func() (string, string) {
+			return fmt.Sprintf("Node '%s' uses %s of memory, above its watermark of %s, so all publishers are blocked.", node, size(r.Memory), size(r.MemoryWatermark)),
+				"Look for consumers with very many unacked messages, or raise the watermark with 'usagi ctl set_vm_memory_high_watermark'."
+		})
+	}
+	if r.DiskAlarm {
+		e.report(answer.Critical, "", answer.Node, node, func() (string, string) {
+			return fmt.Sprintf("Node '%s' has %s of free disk, and must keep %s, so all publishers are blocked.", node, size(r.DiskFree), size(r.DiskFreeLimit)),
+				"Free some disk, drain or purge the longest queues, or lower the limit with 'usagi ctl set_disk_free_limit'."
+		})
+	}
+}
+
+func (e *exam) defaultPasswords() {
+	if !e.Users {
+		return
+	}
+	for _, user := range e.catalog.UsersWithPublicPassword() {
+		severity, reach := answer.Critical, "and may log in from the network"
+		if slices.Contains(e.broker.Options().LoopbackUsers, user) {
+			severity, reach = answer.Notice, "so anyone on this machine, or behind a proxy on it, can log in"
+		}
+		e.report(severity, "", answer.User, user, func() (string, string) {
+			return fmt.Sprintf("User '%s' has the default password, %s.", user, reach),
+				"Give it another with 'usagi ctl change_password', or delete the user."
+		})
+	}
+}

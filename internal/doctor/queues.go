@@ -1,0 +1,58 @@
+package doctor
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	backlog "github.com/usagi-mq/usagi/internal/queue"
+)
+
+// A loop is fast, and a client that polls is no consumer, so these two count for less long than the rest.
+const justNow = time.Minute
+
+func (e *exam) redeliveryLoops() {
+	for _, q := range e.queues {
+		if e.within(justNow, q.Looped) && q.Ready+q.Unacked > 0 {
+			e.reportQueue(answer.Warning, q, func() (string, string) {
+				return fmt.Sprintf("A message in queue '%s' has been given back %d times, and is delivered again at once each time.", q.Name, q.Returns),
+					"Reject a message that cannot be handled without requeueing it, or give the queue a delivery-limit and a " +
+						"dead-letter-exchange by a policy. With delayed-retry-min the tries are spaced out."
+			})
+		}
+	}
+}
+
+// unattendedQueues passes over those that empty or bound themselves, such as a queue in which messages
+// wait for their time to live.
+func (e *exam) unattendedQueues() {
+	for _, q := range e.queues {
+		s := q.Settings()
+		waits := s.DeadLetter != nil && (s.MessageTTL != backlog.Unlimited || q.Mortal)
+		atLimit := !s.RejectPublish && s.MaxLength != backlog.Unlimited && int64(q.Ready) >= s.MaxLength
+		if q.Consumers > 0 || q.Ready == 0 || s.Stream != nil || waits || atLimit ||
+			!e.within(lately, q.Arrived) || e.within(justNow, q.Fetched) {
+			continue
+		}
+		e.reportQueue(answer.Warning, q, func() (string, string) {
+			fix := "Start its consumer. If nobody needs these messages, unbind or delete the queue, or bound it with a max-length policy."
+			if q.DeadLetters {
+				fix = "They are dead letters: see why they died with 'usagi peek', mend that, and send them back with 'usagi replay'."
+			}
+			return fmt.Sprintf("Queue '%s' is growing and has no consumer: it has %s ready.", q.Name, messages(int64(q.Ready))), fix
+		})
+	}
+}
+
+// downgradedMessages passes over the queues that end with their client, which nobody expects to last.
+func (e *exam) downgradedMessages() {
+	for _, q := range e.queues {
+		holds := q.Downgraded != 0 && q.Ready+q.Held+q.Unacked > 0
+		if (holds || e.within(lately, q.Downgraded)) && !q.AutoDelete && q.Owner() == nil {
+			e.reportQueue(answer.Warning, q, func() (string, string) {
+				return fmt.Sprintf("Queue '%s' is not durable, but is sent persistent messages: a restart will lose them, although they were confirmed.", q.Name),
+					"Delete the queue once it is empty and declare it as durable, or publish its messages as transient."
+			})
+		}
+	}
+}

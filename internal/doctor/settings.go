@@ -1,0 +1,65 @@
+package doctor
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/catalog"
+)
+
+func (e *exam) misspeltArguments() {
+	report := func(vhost, kind, name string, slips []catalog.Slip) {
+		for _, slip := range slips {
+			e.report(answer.Warning, vhost, kind, name, func() (string, string) {
+				return fmt.Sprintf("The argument '%s' of %s '%s' has no effect. Did you mean '%s'?", slip.Given, kind, name, slip.Meant),
+					fmt.Sprintf("Correct it where the %s is declared. Arguments cannot be changed, so delete the %[1]s and declare it again; "+
+						"until then, a policy can set most of them.", kind)
+			})
+		}
+	}
+	for _, q := range e.queues {
+		report(q.Vhost, answer.Queue, q.Name, q.Slips())
+	}
+	for _, x := range e.exchanges {
+		report(x.Vhost, answer.Exchange, x.Name, x.Slips())
+	}
+}
+
+// hiddenPolicies gives one finding for a pair of policies, however many objects they both match.
+func (e *exam) hiddenPolicies() {
+	type pair struct {
+		vhost, hidden, by string
+		operator          bool
+	}
+	others := map[pair]int{}
+	note := func(vhost, kind, name string, h *catalog.HiddenPolicy) {
+		if h == nil {
+			return
+		}
+		p := pair{vhost, h.Name, h.By, h.Operator}
+		if _, seen := others[p]; seen {
+			others[p]++
+			return
+		}
+		others[p] = 0
+		e.report(answer.Warning, vhost, answer.Policy, h.Name, func() (string, string) {
+			what, where := "Policy", fmt.Sprintf("%s '%s'", kind, name)
+			if h.Operator {
+				what = "Operator policy"
+			}
+			if others[p] > 0 {
+				where += fmt.Sprintf(" and %d more", others[p])
+			}
+			keys := strings.Join(h.Keys, ", ")
+			return fmt.Sprintf("%s '%s' hides '%s' on %s. Only one applies at a time, so this is not in force there: %s.", what, h.By, h.Name, where, keys),
+				fmt.Sprintf("Add %s to '%s', or narrow one of the two patterns.", keys, h.By)
+		})
+	}
+	for _, q := range e.queues {
+		note(q.Vhost, answer.Queue, q.Name, q.Governance().Hidden)
+	}
+	for _, x := range e.exchanges {
+		note(x.Vhost, answer.Exchange, x.Name, x.Governance.Hidden)
+	}
+}

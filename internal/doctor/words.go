@@ -1,0 +1,32 @@
+package doctor
+
+import (
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/broker"
+)
+
+func messages(n int64) string {
+	return humanize.Comma(n) + " " + english.PluralWord(int(n), "message", "")
+}
+
+func exchangeNamed(name string) string {
+	if name == "" {
+		return "the default exchange"
+	}
+	return fmt.Sprintf("the exchange '%s'", name)
+}
+
+// consumerNamed begins a sentence. The tag is empty for a client that uses basic.get.
+func consumerNamed(s *broker.Session, channel int, tag string) string {
+	connection := s.Describe()
+	client := &answer.Publisher{User: s.User, Connection: connection.Name, Client: connection.ClientName()}
+	if tag == "" {
+		return fmt.Sprintf("Channel %d of %s", channel, client)
+	}
+	return fmt.Sprintf("Consumer '%s' on channel %d of %s", tag, channel, client)
+}

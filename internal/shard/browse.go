@@ -1,0 +1,179 @@
+package shard
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/vfs"
+)
+
+// Standing is the state of a message in its queue.
+type Standing uint8
+
+// The standings.
+const (
+	Ready Standing = iota
+	Held
+	// Taken is with a consumer, or on its way out of the queue.
+	Taken
+)
+
+// Spot is where a message lies in its queue.
+type Spot struct{ Lane, Position uint64 }
+
+// Standing is that of a message at the spot, unless it is Taken.
+func (s Spot) Standing() Standing {
+	if s.Lane >= firstHeldLane {
+		return Held
+	}
+	return Ready
+}
+
+// A Browser reads the messages of one standing, a block at a time, and changes nothing. It ends
+// where the queue did when it began. Ready messages come in the order of service, and held ones by
+// their buckets of time.
+type Browser struct {
+	// Total is how many messages had that standing at the start.
+	Total int
+	// Stream says that positions are offsets.
+	Stream bool
+
+	shard   *Shard
+	queue   *liveQueue
+	taken   bool
+	stretch []stretch // the first is being read
+	look    *queue.Look
+}
+
+type stretch struct {
+	lane *lane
+	queue.Range
+}
+
+// Seen is a message that a Browser has read. It is valid until the browser's next call of Next.
+type Seen struct {
+	Spot
+	Message                message.Stored
+	Returns                uint32
+	Redelivered, Transient bool
+}
+
+// Browse begins at a spot, or with nil at the start. It does not count as a use of the queue.
+func (s *Shard) Browse(id uint64, standing Standing, from *Spot) (*Browser, error) {
+	s.lock()
+	defer s.unlock()
+	q := s.lookup(id)
+	if q == nil || q.closed {
+		return nil, ErrNoQueue
+	}
+	counts := q.counts()
+	b := &Browser{shard: s, queue: q, taken: standing == Taken, Stream: q.Stream != nil}
+	if b.Total = [...]int{Ready: counts.Ready, Held: counts.Held, Taken: q.unacked.count}[standing]; b.Stream && b.taken {
+		b.Total = 0
+		return b, nil
+	}
+	for _, l := range q.allLanes() {
+		if l.held() != (standing == Held) || l.Lane == refusedLane || from != nil && compareLanes(l.Lane, from.Lane) < 0 {
+			continue
+		}
+		whole := queue.Range{To: l.Next()}
+		if from != nil && l.Lane == from.Lane {
+			whole.From = from.Position
+		}
+		b.stretch = append(b.stretch, stretch{l, whole})
+	}
+	slices.SortFunc(b.stretch, func(a, b stretch) int { return compareLanes(a.lane.Lane, b.lane.Lane) })
+	return b, nil
+}
+
+// compareLanes is for two ready lanes, or two held ones.
+func compareLanes(a, b uint64) int {
+	if a < firstHeldLane || b < firstHeldLane {
+		return cmp.Compare(b, a)
+	}
+	begins := func(lane uint64) uint64 { return lane >> 12 << shiftOf(max(levelOf(lane), 0)) }
+	return cmp.Or(cmp.Compare(begins(a), begins(b)), cmp.Compare(a, b))
+}
+
+// Only narrows a new browser to some spots, and puts them in their order.
+func (b *Browser) Only(spots []Spot) {
+	lanes := map[uint64]stretch{}
+	for _, whole := range b.stretch {
+		lanes[whole.lane.Lane] = whole
+	}
+	slices.SortFunc(spots, func(a, b Spot) int { return cmp.Or(compareLanes(a.Lane, b.Lane), cmp.Compare(a.Position, b.Position)) })
+	b.stretch = nil
+	for _, spot := range spots {
+		whole, last := lanes[spot.Lane], len(b.stretch)-1
+		switch {
+		case spot.Position >= whole.To:
+		case last >= 0 && b.stretch[last].lane == whole.lane && spot.Position <= b.stretch[last].To:
+			b.stretch[last].To = spot.Position + 1
+		default:
+			b.stretch = append(b.stretch, stretch{whole.lane, queue.Range{From: spot.Position, To: spot.Position + 1}})
+		}
+	}
+}
+
+// Next appends the messages of the next block, which may be none. more is false once it has no block.
+func (b *Browser) Next(seen []Seen) (_ []Seen, more bool, err error) {
+	s := b.shard
+	b.Close()
+	s.lock()
+	for b.look == nil && len(b.stretch) > 0 && !b.queue.closed {
+		if b.look = b.stretch[0].lane.PlanLook(b.stretch[0].Range, b.taken); b.look == nil {
+			b.stretch = b.stretch[1:]
+		}
+	}
+	closed := b.queue.closed
+	if s.unlock(); closed {
+		return seen, false, ErrNoQueue
+	}
+	if b.look == nil {
+		return seen, false, nil
+	}
+	if err := b.look.Run(); err != nil {
+		return seen, true, b.judge(err)
+	}
+	at := &b.stretch[0]
+	at.From = b.look.Next
+	for _, item := range b.look.Items {
+		returns := returnsOf(at.lane, &item)
+		seen = append(seen, Seen{Spot{at.lane.Lane, item.Position}, item.Message, returns, item.Redelivered || returns > 0, item.Transient})
+	}
+	return seen, true, nil
+}
+
+// judge says what a failed read means: nothing, if the block has only moved.
+func (b *Browser) judge(err error) error {
+	b.shard.lock()
+	defer b.shard.unlock()
+	switch {
+	case b.shard.closed:
+		return ErrStopped
+	case b.look.Outdated():
+		return nil
+	case !vfs.IsTransient(err):
+		b.shard.options.Fail(err)
+	}
+	return err
+}
+
+// Rest is where the blocks that have not been read begin.
+func (b *Browser) Rest() (_ Spot, more bool) {
+	if len(b.stretch) == 0 {
+		return Spot{}, false
+	}
+	at := b.stretch[0]
+	return Spot{at.lane.Lane, at.From}, at.From < at.To || len(b.stretch) > 1
+}
+
+// Close gives up the block last read.
+func (b *Browser) Close() {
+	if b.look != nil {
+		b.look.Close()
+		b.look = nil
+	}
+}
