@@ -1,5 +1,10 @@
 package answer
 
+import (
+	"cmp"
+	"strings"
+)
+
 // Drops counts the messages that were discarded at one place for one cause since the node started.
 type Drops struct {
 	Vhost string `json:"vhost"`
@@ -34,20 +39,18 @@ type Publisher struct {
 }
 
 func (p *Publisher) String() string {
-	switch {
-	case p == nil:
-		return "unknown"
+	if p == nil {
+		return "an unknown publisher"
+	}
+	who := cmp.Or(p.User, "the node's owner")
+	switch peer, _, _ := strings.Cut(p.Connection, " -> "); {
 	case p.Connection == "":
-		return p.user() + " over HTTP"
-	case p.Client == "":
-		return p.user() + " at " + peerOf(p.Connection)
+		who += " over HTTP"
+	case p.User != "": // the owner comes by a socket that has no address
+		who += " at " + peer
 	}
-	return p.Client + " (" + p.user() + " at " + peerOf(p.Connection) + ")"
-}
-
-func (p *Publisher) user() string {
-	if p.User == "" {
-		return "the node's owner"
+	if p.Client == "" {
+		return who
 	}
-	return p.User
+	return p.Client + " (" + who + ")"
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"strings"
 )
 
@@ -82,6 +83,14 @@ type Holder struct {
 	Since    int64  `json:"since"`
 }
 
+func (h *Holder) String() string {
+	where := fmt.Sprintf("channel %d of %s", h.Channel, &Publisher{h.User, h.Connection, h.Client})
+	if h.Consumer == "" {
+		return where
+	}
+	return fmt.Sprintf("consumer '%s' on %s", h.Consumer, where)
+}
+
 // Death is the last time that a message was dead-lettered.
 type Death struct {
 	Queue  string `json:"queue"`
@@ -130,10 +139,4 @@ func depthOf(text string) (deepest int) {
 		}
 	}
 	return deepest
-}
-
-// peerOf is the client's end of a connection's name.
-func peerOf(connection string) string {
-	peer, _, _ := strings.Cut(connection, " -> ")
-	return peer
 }

@@ -21,7 +21,7 @@ func (c *Client) describeMessage(seen *shard.Seen, state string, inStream bool, 
 		ID: idOf(seen).String(), State: state, Exchange: string(m.Exchange), Key: string(m.Key), Arrived: m.Time,
 		Publisher:  c.broker.publishers.find(c.Vhost(), m.Publisher),
 		Persistent: !seen.Transient, Redelivered: seen.Redelivered, Returns: int(seen.Returns),
-		Readable: readable(named), Size: len(m.Body),
+		Readable: readable(named, extras.Died), Size: len(m.Body),
 	}
 	described.Properties, _ = json.Marshal(named) // every table has a form in JSON
 	described.Payload, described.Encoding, described.Truncated = payloadOf(m.Body, truncate)
@@ -61,7 +61,8 @@ func payloadOf(body []byte, truncate int) (payload, encoding string, truncated b
 	return base64.StdEncoding.EncodeToString(body[:end]), "base64", end < len(body)
 }
 
-func readable(named wire.Table) []answer.Field {
+// readable leaves out the headers of a dead letter that only repeat its x-death.
+func readable(named wire.Table, died bool) []answer.Field {
 	fields := []answer.Field{}
 	for name, value := range named.All() {
 		if value.Type != wire.TypeTable {
@@ -70,6 +71,9 @@ func readable(named wire.Table) []answer.Field {
 	}
 	headers, _ := named.Get("headers")
 	for name, value := range wire.Table(headers.Data).All() {
+		if died && (bytes.HasPrefix(name, []byte("x-first-death-")) || bytes.HasPrefix(name, []byte("x-last-death-"))) {
+			continue
+		}
 		field := answer.Field{Name: string(name), Value: value.Readable(), Header: true}
 		if millis, isNumber := value.Number(); isNumber && (field.Name == "x-deliver-at" || field.Name == "timestamp_in_ms") {
 			field.Value = wire.ReadableTime(millis)

@@ -8,6 +8,8 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 )
 
+const headerUsage = "add a header: `NAME=TEXT`, or NAME:=JSON for a number, a boolean, a list or a table"
+
 // parseHeaders reads the values of --header.
 func parseHeaders(given []string) (headers amqp091.Table, err error) {
 	for _, header := range given {

@@ -41,7 +41,7 @@ func publishCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.BoolVarP(&f.lines, "lines", "l", false, "publish each line of standard input that is not empty")
-	flags.StringArrayVarP(&f.headers, "header", "H", nil, "add a header: `NAME=TEXT`, or NAME:=JSON for a number, a boolean, a list or a table")
+	flags.StringArrayVarP(&f.headers, "header", "H", nil, headerUsage)
 	flags.StringVar(&f.message.ContentType, "content-type", "", "the body's media `TYPE`")
 	flags.StringVar(&f.message.ContentEncoding, "content-encoding", "", "the body's `ENCODING`")
 	flags.StringVar(&f.message.MessageId, "message-id", "", "the message's `ID`")

@@ -44,5 +44,9 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	root.AddCommand(serveCommand(), ctlCommand(), publishCommand(), consumeCommand(), benchCommand())
+	root.AddCommand(doctorCommand(), explainCommand(), dropsCommand(), peekCommand())
+	for _, verb := range transferVerbs {
+		root.AddCommand(transferCommand(verb))
+	}
 	return root
 }

@@ -3,25 +3,42 @@ package cli
 import (
 	"bufio"
 	"fmt"
+	"io"
 	"os"
 	"testing"
 
 	"golang.org/x/sys/unix"
 )
 
-func TestATerminalIsShownEscapes(t *testing.T) {
+func openTerminal(t *testing.T) (screen, terminal *os.File) {
 	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	if err != nil {
 		t.Skip("there are no terminals here:", err)
 	}
-	defer screen.Close()
+	t.Cleanup(func() { screen.Close() })
 	check(t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetUint32(int(screen.Fd()), unix.TIOCGPTN)
 	check(t, err)
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	terminal, err = os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
 	check(t, err)
-	defer terminal.Close()
+	t.Cleanup(func() { terminal.Close() })
+	return screen, terminal
+}
 
+func TestATerminalIsAskedBeforeADeletion(t *testing.T) {
+	keyboard, terminal := openTerminal(t)
+	startLocalNode(t)
+	succeed(t, "", "publish", "", "q", "m")
+	fmt.Fprintln(keyboard)
+	failsWith(t, execute(t.Context(), terminal, io.Discard, "delete", "q", "--all"), "nothing was deleted")
+	same(t, depthOfQ(t), "1")
+	fmt.Fprintln(keyboard, "y")
+	check(t, execute(t.Context(), terminal, io.Discard, "delete", "q", "--all"))
+	same(t, depthOfQ(t), "0")
+}
+
+func TestATerminalIsShownEscapes(t *testing.T) {
+	screen, terminal := openTerminal(t)
 	startLocalNode(t)
 	succeed(t, "é\x1b[2J\x9b", "publish", "", "q")
 	check(t, execute(t.Context(), nil, terminal, "consume", "q", "-n", "1"))

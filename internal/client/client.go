@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -68,6 +69,24 @@ func (c *Client) Do(ctx context.Context, r Request, reply any) error {
 		return fmt.Errorf("the reply from %s is not that of a broker's HTTP API: %w", c, err)
 	}
 	return nil
+}
+
+// Follow makes a call whose reply is one JSON value after another, and passes each on as it comes.
+func Follow[T any](ctx context.Context, c *Client, r Request, each func(T)) error {
+	response, err := c.send(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	for decoder := json.NewDecoder(response.Body); ; {
+		var value T
+		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return &Unreachable{c, err}
+		}
+		each(value)
+	}
 }
 
 // send follows no redirect, so the login goes only where the user said.

@@ -17,7 +17,7 @@ func (e *exam) exists(vhost, exchange string) bool {
 // declareOrCorrect is the fix for an exchange that is named by a setting, and does not exist.
 func (e *exam) declareOrCorrect(vhost, exchange, setting string) string {
 	if meant := e.catalog.ExchangeLike(vhost, exchange); meant != "" {
-		return fmt.Sprintf("Did you mean '%s'? Correct %s, or declare '%s' and bind it to '%[1]s'.", meant, setting, exchange)
+		return fmt.Sprintf("Did you mean '%s'? Correct %s, or declare '%s' and bind a queue to it.", meant, setting, exchange)
 	}
 	return fmt.Sprintf("Declare the exchange '%s' and bind a queue to it, or correct %s.", exchange, setting)
 }

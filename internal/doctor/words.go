@@ -24,9 +24,6 @@ func exchangeNamed(name string) string {
 // consumerNamed begins a sentence. The tag is empty for a client that uses basic.get.
 func consumerNamed(s *broker.Session, channel int, tag string) string {
 	connection := s.Describe()
-	client := &answer.Publisher{User: s.User, Connection: connection.Name, Client: connection.ClientName()}
-	if tag == "" {
-		return fmt.Sprintf("Channel %d of %s", channel, client)
-	}
-	return fmt.Sprintf("Consumer '%s' on channel %d of %s", tag, channel, client)
+	holder := answer.Holder{User: s.User, Connection: connection.Name, Client: connection.ClientName(), Channel: channel, Consumer: tag}
+	return "The " + holder.String()
 }

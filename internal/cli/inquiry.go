@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/usagi-mq/usagi/internal/client"
+	"github.com/usagi-mq/usagi/internal/printable"
+)
+
+// An inquiry is a command that asks the node a question, and prints the answer for people or as JSON.
+type inquiry struct {
+	place
+	asJSON bool
+}
+
+func (i *inquiry) addFlags(cmd *cobra.Command) {
+	cmd.Flags().SortFlags = false
+	cmd.Flags().BoolVar(&i.asJSON, "json", false, "print JSON, as the HTTP API gives it")
+	i.place.addFlags(cmd)
+}
+
+// addFlagsForAll is addFlags for a command that covers every vhost unless one is named.
+func (i *inquiry) addFlagsForAll(cmd *cobra.Command) {
+	i.addFlags(cmd)
+	flag := cmd.Flags().Lookup("vhost")
+	i.vhost, flag.DefValue, flag.Usage = "", "", "only in `VHOST`"
+}
+
+// inVhosts is the path of an answer for the named vhost, or for all.
+func (i *inquiry) inVhosts(answer string) string {
+	if i.vhost == "" {
+		return client.Path("usagi", answer)
+	}
+	return client.Path("usagi", answer, i.vhost)
+}
+
+// ask makes one call, and prints its answer.
+func ask[T any](cmd *cobra.Command, i *inquiry, r client.Request, show func(screen, T)) (reply T, err error) {
+	node, err := client.New(i.target)
+	if err != nil {
+		return reply, err
+	}
+	defer node.Close()
+	if err := node.Do(cmd.Context(), r, &reply); err != nil {
+		return reply, i.reword(err)
+	}
+	return reply, present(cmd, i, reply, show)
+}
+
+func present[T any](cmd *cobra.Command, i *inquiry, reply T, show func(screen, T)) error {
+	s := newScreen(cmd)
+	if i.asJSON {
+		s.json(reply, "\n")
+	} else {
+		show(s, reply)
+	}
+	return *s.err
+}
+
+// reword replaces RabbitMQ's two ways of saying that there is no such vhost.
+func (i *inquiry) reword(err error) error {
+	if client.IsNotFound(err) && i.vhost != "" && (err.Error() == "Not Found" || err.Error() == "vhost_not_found") {
+		return fmt.Errorf("no vhost '%s'", i.vhost)
+	}
+	return err
+}
+
+// A screen prints whatever clients have named or sent as text alone. It remembers the first failure.
+type screen struct {
+	out io.Writer
+	err *error
+}
+
+func newScreen(cmd *cobra.Command) screen { return screen{cmd.OutOrStdout(), new(error)} }
+
+func (s screen) raw(text string) {
+	if *s.err == nil {
+		_, *s.err = io.WriteString(s.out, text)
+	}
+}
+
+func (s screen) line(format string, args ...any) {
+	s.raw(printable.Line(fmt.Sprintf(format, args...)) + "\n")
+}
+
+func (s screen) json(value any, after string) {
+	text, err := printable.JSON(value)
+	if err != nil {
+		*s.err = err
+	}
+	s.raw(text + after)
+}
+
+func exchangeName(name string) string {
+	if name == "" {
+		return "amq.default"
+	}
+	return name
+}
+
+func counted(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return humanize.Comma(int64(n)) + " " + many
+}
+
+func clock(millis int64) string { return time.UnixMilli(millis).Format(time.DateTime) }
+
+func moment(millis int64) string {
+	return fmt.Sprintf("%s (%s)", clock(millis), humanize.Time(time.UnixMilli(millis)))
+}

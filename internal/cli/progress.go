@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"io"
+	"time"
+
+	"github.com/jedib0t/go-pretty/v6/progress"
+)
+
+// A progressBar draws only on a terminal, and only for work that is not done at once.
+type progressBar struct {
+	out      io.Writer
+	tracker  progress.Tracker
+	rendered chan struct{} // nil until it is drawn
+}
+
+func newProgressBar(out io.Writer, label string) *progressBar {
+	return &progressBar{out: out, tracker: progress.Tracker{Message: label}}
+}
+
+func (b *progressBar) show(done, total int) {
+	b.tracker.UpdateTotal(int64(total))
+	b.tracker.SetValue(int64(done))
+	if b.rendered != nil || done >= total || !isTerminal(b.out) {
+		return
+	}
+	writer := progress.NewWriter()
+	writer.SetOutputWriter(b.out)
+	writer.SetAutoStop(true)
+	writer.SetUpdateFrequency(100 * time.Millisecond)
+	writer.SetTrackerPosition(progress.PositionRight)
+	writer.Style().Visibility.ETA = true
+	writer.AppendTracker(&b.tracker)
+	b.rendered = make(chan struct{})
+	go func() {
+		defer close(b.rendered)
+		writer.Render()
+	}()
+}
+
+func (b *progressBar) close() {
+	if b.tracker.MarkAsDone(); b.rendered != nil {
+		<-b.rendered
+	}
+}
