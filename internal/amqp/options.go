@@ -4,6 +4,8 @@ import (
 	"crypto/x509"
 	"log/slog"
 	"time"
+
+	"github.com/usagi-mq/usagi/internal/certname"
 )
 
 // The SASL mechanisms.
@@ -36,6 +38,6 @@ type Options struct {
 func DefaultOptions(logger *slog.Logger, version string) Options {
 	return Options{
 		Logger: logger, Version: version, Heartbeat: 60, FrameMax: LargestFrame, ChannelMax: 2047,
-		HandshakeTimeout: 10 * time.Second, Mechanisms: []string{Plain, AMQPlain}, CertificateUser: DistinguishedName,
+		HandshakeTimeout: 10 * time.Second, Mechanisms: []string{Plain, AMQPlain}, CertificateUser: certname.Subject,
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/asn1"
 	"net"
 	"net/http"
 	"slices"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/certname"
 )
 
 // closeWait is how long a request waits for the connections that it has closed to be gone.
@@ -58,8 +57,8 @@ var (
 			return strings.Replace(tls.VersionName(s.Version), "TLS ", "tlsv", 1)
 		})},
 		{"ssl_cipher", ofTLS(func(s *tls.ConnectionState) any { return tls.CipherSuiteName(s.CipherSuite) })},
-		{"peer_cert_subject", ofCertificate(func(c *x509.Certificate) string { return distinguishedName(c.RawSubject) })},
-		{"peer_cert_issuer", ofCertificate(func(c *x509.Certificate) string { return distinguishedName(c.RawIssuer) })},
+		{"peer_cert_subject", ofCertificate(certname.Subject)},
+		{"peer_cert_issuer", ofCertificate(certname.Issuer)},
 		{"peer_cert_validity", ofCertificate(func(c *x509.Certificate) string {
 			return c.NotBefore.Format(time.RFC3339) + " - " + c.NotAfter.Format(time.RFC3339)
 		})},
@@ -97,13 +96,6 @@ func ofCertificate(get func(*x509.Certificate) string) func(*connection) any {
 		}
 		return get(s.PeerCertificates[0])
 	})
-}
-
-// distinguishedName keeps the certificate's own order of the parts, which its Subject does not.
-func distinguishedName(raw []byte) string {
-	var name pkix.RDNSequence
-	_, _ = asn1.Unmarshal(raw, &name) // the handshake has parsed it
-	return name.String()
 }
 
 func (c *connection) state() any {

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"net/http"
 	"slices"
 	"strconv"
@@ -9,6 +8,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/config"
 )
 
 // verdict answers a health check, with its findings: 200, or 503 if there is a reason to fail.
@@ -91,12 +91,6 @@ func checkPort(r *request) (any, error) {
 	return r.verdict("", object{"port": wanted})
 }
 
-// protocolAliases are other names by which a check may ask for a protocol.
-var protocolAliases = map[string]string{
-	"amqp091": "amqp", "amqp0.9.1": "amqp", "amqp0-9-1": "amqp", "amqp0_9_1": "amqp", "amqps": "amqp/ssl",
-	"http_api": "http", "management": "http", "management_ui": "http", "ui": "http", "prometheus": "http/prometheus",
-}
-
 func checkProtocols(r *request) (any, error) {
 	active := []string{}
 	for _, l := range r.server.options.Listeners {
@@ -106,7 +100,7 @@ func checkProtocols(r *request) (any, error) {
 	findings := object{"protocols": slices.Compact(slices.Clone(active))}
 	var missing []string
 	for name := range strings.SplitSeq(strings.ToLower(r.PathValue("protocols")), ",") {
-		if !slices.Contains(active, cmp.Or(protocolAliases[name], name)) {
+		if !slices.Contains(active, config.ListedProtocol(name)) {
 			missing = append(missing, name)
 		}
 	}

@@ -79,7 +79,9 @@ func BenchmarkTenThousandQueues(b *testing.B) {
 		{"page", "queues?page=50"},
 		{"sorted page", "queues?page=1&sort=message_stats.publish_details.rate&sort_reverse=true"},
 		{"filtered page", "queues?page=1&name=7.*7$&use_regex=true"},
+		{"page by age", "queues?page=1&oldest=true&sort=oldest_ready_at"},
 		{"overview", "overview"},
+		{"doctor", "usagi/doctor"},
 		{"all", "queues"},
 	} {
 		b.Run(c.name, func(b *testing.B) {

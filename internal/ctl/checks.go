@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/usagi-mq/usagi/internal/config"
 )
 
 // passes makes a check that only a node that does not answer can fail.
@@ -103,17 +105,13 @@ func checkPortListener(c *call) error {
 	return c.answer("A listener for port %d is running on node %s.", port, s.Node)
 }
 
-var protocolAliases = map[string]string{
-	"amqp091": "amqp", "amqp0-9-1": "amqp", "amqp0.9.1": "amqp", "amqps": "amqp/ssl", "management": "http", "prometheus": "http/prometheus",
-}
-
 func checkProtocolListener(c *call) error {
 	s, err := c.status()
 	if err != nil {
 		return err
 	}
 	wanted := strings.ToLower(c.args[0])
-	wanted = cmp.Or(protocolAliases[wanted], wanted)
+	wanted = config.ListedProtocol(wanted)
 	var protocols []string
 	for _, l := range s.Listeners {
 		protocols = append(protocols, l.Protocol)

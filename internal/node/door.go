@@ -7,6 +7,7 @@ import (
 	"log/slog"
 
 	"github.com/usagi-mq/usagi/internal/amqp"
+	"github.com/usagi-mq/usagi/internal/certname"
 	"github.com/usagi-mq/usagi/internal/config"
 )
 
@@ -30,7 +31,7 @@ func amqpOptions(settings config.Config, options Options) amqp.Options {
 func userOf(c *x509.Certificate, rule config.CertificateUser) string {
 	switch rule.From {
 	case config.CommonName:
-		return amqp.CommonName(c)
+		return certname.CommonName(c)
 	case config.DNSName:
 		return nth(c.DNSNames, rule.Index)
 	case config.Email:
@@ -40,7 +41,7 @@ func userOf(c *x509.Certificate, rule config.CertificateUser) string {
 	case config.IPAddress:
 		return nth(c.IPAddresses, rule.Index)
 	}
-	return amqp.DistinguishedName(c)
+	return certname.Subject(c)
 }
 
 func nth[T any](names []T, i int) string {

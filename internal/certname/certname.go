@@ -1,4 +1,5 @@
-package amqp
+// Package certname spells the names in a certificate as RabbitMQ does. It has no state.
+package certname
 
 import (
 	"crypto/x509"
@@ -18,10 +19,15 @@ var attributeNames = map[string]string{
 	"0.9.2342.19200300.100.1.1": "UID", "0.9.2342.19200300.100.1.25": "DC",
 }
 
-// DistinguishedName is a certificate's subject as RabbitMQ writes it, after RFC 4514: last part first.
-func DistinguishedName(certificate *x509.Certificate) string {
-	var subject pkix.RDNSequence // Subject would put the parts in an order of its own
-	if _, err := asn1.Unmarshal(certificate.RawSubject, &subject); err != nil {
+// Subject is the certificate's distinguished name, after RFC 4514: last part first.
+func Subject(certificate *x509.Certificate) string { return distinguishedName(certificate.RawSubject) }
+
+// Issuer is the distinguished name of whoever signed it.
+func Issuer(certificate *x509.Certificate) string { return distinguishedName(certificate.RawIssuer) }
+
+func distinguishedName(raw []byte) string {
+	var subject pkix.RDNSequence // a pkix.Name would put the parts in an order of its own
+	if _, err := asn1.Unmarshal(raw, &subject); err != nil {
 		return ""
 	}
 	var parts []string

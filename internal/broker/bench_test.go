@@ -1,0 +1,69 @@
+package broker
+
+import (
+	"context"
+	"testing"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/vfs"
+)
+
+// BenchmarkTenMillionBacklog uses about 3 GB of real disk.
+func BenchmarkTenMillionBacklog(b *testing.B) {
+	const backlog, size = 10_000_000, 128
+	check := func(err error) {
+		if err != nil {
+			b.Fatal(err)
+		}
+	}
+	options := testOptions(vfs.OS, Sizes{})
+	options.DataDir = b.TempDir()
+	node, err := Open(options)
+	check(err)
+	defer func() { check(node.Close()) }()
+	u, err := connect(node)
+	check(err)
+	from, to := "a", "b"
+	for _, name := range []string{from, to} {
+		_, _, err = u.DeclareQueue(catalog.QueueSpec{Name: name, Durable: true})
+		check(err)
+	}
+	for id := range uint64(backlog) {
+		if check(u.publish("", from, bodyOf(id, size), true)); u.batch.Weight() > mib {
+			check(u.flush())
+		}
+	}
+	check(u.flush())
+
+	b.Run("first page", func(b *testing.B) {
+		for b.Loop() {
+			if page, err := u.Peek(from, Glance{Limit: 50, Truncate: size}); err != nil || len(page.Messages) != 50 {
+				b.Fatal(page, err)
+			}
+		}
+	})
+	b.Run("search all", func(b *testing.B) {
+		for b.Loop() {
+			scanned := 0
+			for g, more := (Glance{Limit: 50, Grep: "in no message"}), true; more; more = g.After != "" {
+				page, err := u.Peek(from, g)
+				check(err)
+				g.After, scanned = page.Next, scanned+page.Scanned
+			}
+			if scanned != backlog {
+				b.Fatal("it scanned", scanned)
+			}
+		}
+	})
+	b.Run("move all", func(b *testing.B) {
+		for b.Loop() {
+			t, err := u.PlanTransfer(Move, from, answer.Selection{All: true, To: to})
+			check(err)
+			if report, err := t.Run(context.Background(), func(answer.Transfer) {}); err != nil || report.Count != backlog {
+				b.Fatal(report, err)
+			}
+			from, to = to, from
+		}
+	})
+}
