@@ -102,7 +102,7 @@ func TestEveryDiscardedMessageIsCountedOnce(t *testing.T) {
 		s.queue(name, arguments)
 	}
 	s.prepare(`PUT exchanges/%2F/later {"type":"x-delayed-message","arguments":{"x-delayed-type":"direct"}}`)
-	for _, key := range strings.Fields("brief short strict plain once unique unique doomed typo unbound round feeder saved nowhere") {
+	for key := range strings.FieldsSeq("brief short strict plain once unique unique doomed typo unbound round feeder saved nowhere") {
 		send(t, ch, "", key, amqp091.Publishing{Headers: amqp091.Table{"x-deduplication-header": "same"}})
 	}
 	send(t, ch, "later", "late", amqp091.Publishing{Headers: amqp091.Table{"x-delay": 1}})

@@ -130,7 +130,8 @@ func TestOnlyTheChosenMessagesGo(t *testing.T) {
 	s.prepare("DELETE queues/%2F/q")
 	s.queue("q", "")
 	s.publish("q", "stranger")
-	stale := "1" + ready[0].ID[strings.Index(ready[0].ID, "-"):] // the same position, at another time
+	_, position, _ := strings.Cut(ready[0].ID, "-")
+	stale := "1-" + position // at another time
 	s.call(`POST usagi/queues/%2F/q/delete {"ids":["` + stale + `"]}`).has(`{"count":0}`)
 }
 

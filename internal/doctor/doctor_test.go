@@ -87,9 +87,9 @@ func (w *ward) consume(queue string, prefetch int) <-chan amqp091.Delivery {
 	return deliveries
 }
 
-func (w *ward) policy(name, pattern string, priority int64, keys ...string) {
+func (w *ward) policy(name string, priority int64, keys ...string) {
 	w.Helper()
-	p := catalog.Policy{Vhost: "/", Name: name, Pattern: pattern, ApplyTo: "all", Priority: priority}
+	p := catalog.Policy{Vhost: "/", Name: name, Pattern: "^q", ApplyTo: "all", Priority: priority}
 	for _, key := range keys {
 		p.Definition = p.Definition.With(key, wire.Int64(1e9))
 	}
@@ -234,13 +234,13 @@ func TestSettingsThatDoLessThanTheySay(t *testing.T) {
 		}
 		w.queue("q1", amqp091.Table{"x-mesage-ttl": 1, "x-team": "ours"})
 		w.queue("q2", nil)
-		w.policy("low", "^q", 0, "max-length", "message-ttl")
-		w.policy("high", "^q", 1, "max-length")
+		w.policy("low", 0, "max-length", "message-ttl")
+		w.policy("high", 1, "max-length")
 		const first, second = "persistent_in_non_durable_queue volatile: a restart will lose", "misspelt_argument q1: Did you mean 'x-message-ttl'?"
 		w.finds(first, second, "hidden_policy low: 'high' hides 'low' on queue 'q1' and 1 more. Only one applies at a time, so this is not in force there: message-ttl.")
-		w.policy("high", "^q", 1, "max-length", "message-ttl")
+		w.policy("high", 1, "max-length", "message-ttl")
 		w.finds(first, second)
-		w.policy("low", "^q", 0, "expires")
+		w.policy("low", 0, "expires")
 		w.finds(first, second, "hidden_policy low: Add expires to 'high'")
 		w.must(w.broker.Catalog().DeletePolicy("/", "low", false))
 		w.finds(first, second)
