@@ -26,15 +26,16 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 			continue
 		}
 		settings := q.Settings()
-		t := targetIn(q, settings, m, p.Priority, how.persistent)
-		t.Downgraded = p.Persistent && !q.Durable
+		c.targets[q.Shard] = append(c.targets[q.Shard], shard.Target{})
+		t := &c.targets[q.Shard][len(c.targets[q.Shard])-1]
+		t.Queue, t.Lane = q.ID, laneFor(settings, m, p.Priority)
+		t.Persistent, t.Guarded, t.Downgraded = keeps(q, settings, how.persistent), settings.RejectPublish, p.Persistent && !q.Durable
 		if settings.Deduplication != nil && how.deduplicate {
 			if check.ID == nil {
 				check.ID = deduplicationID(p.Headers)
 			}
 			t.Guarded = t.Guarded || check.ID != nil
 		}
-		c.targets[q.Shard] = append(c.targets[q.Shard], t)
 	}
 	for i, targets := range &c.targets {
 		if len(targets) > 0 {
@@ -44,15 +45,16 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 	}
 }
 
-func targetIn(q *catalog.Queue, settings *queue.Settings, m *message.Message, priority uint8, persistent bool) shard.Target {
-	lane := shard.ReadyLane(settings, priority, false)
+func laneFor(settings *queue.Settings, m *message.Message, priority uint8) uint64 {
 	if m.Extras != nil && m.Extras.Due != 0 {
-		lane = shard.HeldLane(m.Extras.Due, m.Time)
+		return shard.HeldLane(m.Extras.Due, m.Time)
 	}
-	return shard.Target{
-		Key:        queue.Key{Queue: q.ID, Lane: lane},
-		Persistent: settings.Quorum || settings.Stream != nil || persistent && q.Durable, Guarded: settings.RejectPublish,
-	}
+	return shard.ReadyLane(settings, priority, false)
+}
+
+// keeps says whether a queue would keep a message through a restart.
+func keeps(q *catalog.Queue, settings *queue.Settings, persistent bool) bool {
+	return settings.Quorum || settings.Stream != nil || persistent && q.Durable
 }
 
 // delay puts a message in the hidden queue of a delaying exchange. It is kept through a restart

@@ -164,8 +164,10 @@ func (t *Transfer) resend(seen *shard.Seen, receipt shard.Receipt, q *catalog.Qu
 	extras.Returns, extras.Fate, m.Time, m.Extras = 0, 0, now, &extras
 
 	settings := q.Settings()
-	target := targetIn(q, settings, &m, properties.Priority, !seen.Transient || properties.Persistent)
-	target.Guarded, target.Gentle = limited(settings), limited(settings)
+	target := shard.Target{
+		Key:        queue.Key{Queue: q.ID, Lane: laneFor(settings, &m, properties.Priority)},
+		Persistent: keeps(q, settings, !seen.Transient || properties.Persistent), Guarded: limited(settings), Gentle: true,
+	}
 	if target.Guarded {
 		t.Submit(&t.batch) // so that this message can be refused alone
 	}

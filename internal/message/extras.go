@@ -41,8 +41,8 @@ const extrasRoom = 48 + publisherSize
 
 const (
 	publisherSize = 4
-	// onlyPublisher is the length and the fields of empty extras, up to the publisher.
-	onlyPublisher = "\x0a\x00\x00\x00\x00\x00\x00"
+	// onlyPublisher is the length of extras whose six other fields are zero.
+	onlyPublisher = 6 + publisherSize
 )
 
 func (e *Extras) append(buf []byte, publisher uint32) []byte {
@@ -102,9 +102,6 @@ func (s Stored) Died() bool {
 	if s[0]&hasExtras == 0 {
 		return false
 	}
-	at := extrasAt
-	for s[at] >= 0x80 { // past the length
-		at++
-	}
-	return s[at+1]&1 != 0
+	_, width := s.lengthAt(extrasAt)
+	return s[extrasAt+width]&1 != 0
 }

@@ -52,7 +52,7 @@ func (m *Message) Size() int {
 	if m.Extras != nil {
 		size += extrasRoom + len(m.Extras.BCC)
 	} else if m.Publisher != 0 {
-		size += len(onlyPublisher) + publisherSize
+		size += 1 + onlyPublisher
 	}
 	return size
 }
@@ -62,18 +62,22 @@ func (m *Message) Size() int {
 func (m *Message) Append(buf []byte) []byte {
 	exchange, key := short(m.Exchange), short(m.Key)
 	time := uint64(min(max(m.Time, 0), maxTime))
-	// The flags, the time and the exchange's length make one word.
-	buf = binary.LittleEndian.AppendUint64(buf, time<<8|uint64(len(exchange))<<56)
-	if m.Extras != nil && m.Extras.Any() {
-		flags := &buf[len(buf)-8]
-		if *flags = hasExtras; m.Extras.Mortal {
-			*flags |= isMortal
+	// The flags, the time and the length that follows them make one word.
+	switch word := time << 8; {
+	case m.Extras != nil && m.Extras.Any():
+		if m.Extras.Mortal {
+			word |= isMortal
 		}
+		buf = binary.LittleEndian.AppendUint64(buf, word|hasExtras)
 		buf = append(m.Extras.append(buf[:len(buf)-1], m.Publisher), byte(len(exchange)))
-	} else if m.Publisher != 0 {
-		buf[len(buf)-8] = hasExtras
-		buf = binary.LittleEndian.AppendUint32(append(buf[:len(buf)-1], onlyPublisher...), m.Publisher)
-		buf = append(buf, byte(len(exchange)))
+	case m.Publisher != 0:
+		var head [extrasAt + 1 + onlyPublisher + 1]byte
+		binary.LittleEndian.PutUint64(head[:], word|hasExtras|onlyPublisher<<56)
+		binary.LittleEndian.PutUint32(head[len(head)-1-publisherSize:], m.Publisher)
+		head[len(head)-1] = byte(len(exchange))
+		buf = append(buf, head[:]...)
+	default:
+		buf = binary.LittleEndian.AppendUint64(buf, word|uint64(len(exchange))<<56)
 	}
 	buf = append(buf, exchange...)
 	buf = append(append(buf, byte(len(key))), key...)
@@ -88,14 +92,24 @@ func short(name []byte) []byte { return name[:min(len(name), math.MaxUint8)] }
 func (s Stored) Parts() (route, properties, body []byte) {
 	routeAt := extrasAt
 	if s[0]&hasExtras != 0 {
-		length, width := binary.Uvarint(s[extrasAt:])
-		routeAt += width + int(length)
+		length, width := s.lengthAt(extrasAt)
+		routeAt += width + length
 	}
 	keyAt := routeAt + 1 + int(s[routeAt])
 	routeEnd := keyAt + 1 + int(s[keyAt])
-	length, width := binary.Uvarint(s[routeEnd:])
-	bodyAt := routeEnd + width + int(length)
+	length, width := s.lengthAt(routeEnd)
+	bodyAt := routeEnd + width + length
 	return s[routeAt:routeEnd:routeEnd], s[routeEnd+width : bodyAt : bodyAt], s[bodyAt:len(s):len(s)]
+}
+
+// lengthAt reads a varint, which Append has written and is mostly one byte.
+func (s Stored) lengthAt(at int) (length, width int) {
+	for shift := 0; ; shift += 7 {
+		b := s[at+width]
+		if length, width = length|int(b&0x7f)<<(shift&63), width+1; b < 0x80 {
+			return length, width
+		}
+	}
 }
 
 // Time is when the message arrived.

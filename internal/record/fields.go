@@ -44,6 +44,11 @@ func NewReader(payload []byte) Reader { return Reader{rest: payload} }
 
 // Uint reads a number.
 func (r *Reader) Uint() uint64 {
+	if len(r.rest) > 0 && r.rest[0] < 0x80 { // as most are
+		n := r.rest[0]
+		r.rest = r.rest[1:]
+		return uint64(n)
+	}
 	n, width := binary.Uvarint(r.rest)
 	if width <= 0 {
 		r.Fail()

@@ -141,7 +141,9 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int) error {
 		}
 		if s.started && !l.held() && l.Lane&1 == 0 { // not when it is held, or back from a retry
 			q.traffic[traffic.Publish]++
-			q.symptoms.Arrived, q.symptoms.DeadLetters = message.Stored(stored).Time(), message.Stored(stored).Died()
+			if arrived := message.Stored(stored).Time(); arrived != q.symptoms.Arrived {
+				q.symptoms.Arrived, q.symptoms.DeadLetters = arrived, message.Stored(stored).Died()
+			}
 		}
 		s.wake(q)
 	}
