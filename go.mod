@@ -2,6 +2,8 @@ module github.com/usagi-mq/usagi
 
 go 1.26.0
 
+ignore ./node_modules
+
 require (
 	github.com/KimMachineGun/automemlimit v1.0.2
 	github.com/adrg/xdg v0.5.3

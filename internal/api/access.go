@@ -48,10 +48,12 @@ func (c caller) has(needed tag) bool {
 }
 
 func (r *request) logIn() error {
+	if r.proven != nil {
+		return r.resume()
+	}
 	name, password, given := r.BasicAuth()
 	if given {
-		peer, _ := netip.ParseAddrPort(r.RemoteAddr)
-		err := r.broker.Authenticate(name, password, peer.Addr().Unmap().IsLoopback())
+		err := r.broker.Authenticate(name, password, isLoopback(r.RemoteAddr))
 		if err == nil {
 			user, _ := r.catalog.User(name)
 			r.caller = caller{name, user.Tags}
@@ -61,6 +63,11 @@ func (r *request) logIn() error {
 	}
 	r.w.Header().Set("WWW-Authenticate", `Basic realm="RabbitMQ Management"`)
 	return &failure{http.StatusUnauthorized, "not_authorized", "Not_Authorized"}
+}
+
+func isLoopback(peer string) bool {
+	address, _ := netip.ParseAddrPort(peer)
+	return address.Addr().Unmap().IsLoopback()
 }
 
 // authorise checks the caller's tags, and then the node and the vhost in the path.
@@ -105,5 +112,9 @@ func (r *request) refuse(reason string) error {
 
 // logRefusal gives the pattern and not the path, which may hold a password.
 func (r *request) logRefusal(cause string) {
-	r.server.logger.Warn("HTTP access denied", "peer", r.RemoteAddr, "route", r.Method+" "+r.Pattern, "cause", cause[:min(len(cause), 512)])
+	r.server.logRefusal(r.RemoteAddr, r.Method+" "+r.Pattern, cause)
+}
+
+func (s *Server) logRefusal(peer, route, cause string) {
+	s.logger.Warn("HTTP access denied", "peer", peer, "route", route, "cause", cause[:min(len(cause), 512)])
 }

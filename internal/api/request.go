@@ -28,6 +28,7 @@ type request struct {
 	broker  *broker.Broker
 	catalog *catalog.Catalog
 	caller  caller
+	proven  *catalog.User // as they were when they logged in to the console, if it is that which asks
 
 	query   url.Values
 	columns columns

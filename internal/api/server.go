@@ -25,6 +25,7 @@ type Server struct {
 	logger  *slog.Logger
 	routes  router
 	metrics http.Handler
+	console http.Handler
 	started time.Time
 	// The node and the vhosts have a history apart, so that many busy queues do not shorten it.
 	totals, objects history
@@ -44,6 +45,7 @@ const (
 	publicDoor  door = iota
 	ownersDoor       // needs no login, since only the owner can open it
 	metricsDoor      // needs no login, and leads only to the metrics
+	consoleDoor      // no listener: the console, for a user who has logged in
 )
 
 // NewServer returns a server that has no listener yet.
@@ -124,7 +126,9 @@ func (s *Server) Close() (err error) {
 
 func (s *Server) handle(w http.ResponseWriter, raw *http.Request, by door) {
 	r := newRequest(s, w, raw)
-	r.reply(r.dispatch(by))
+	if by != publicDoor || !r.servePage() {
+		r.reply(r.dispatch(by))
+	}
 }
 
 func (r *request) dispatch(by door) (any, error) {
@@ -150,7 +154,7 @@ func (r *request) dispatch(by door) (any, error) {
 		}
 		return nil, &failure{http.StatusMethodNotAllowed, "method_not_allowed", "this path takes " + strings.Join(allowed, ", ")}
 	}
-	if by != publicDoor {
+	if by == ownersDoor || by == metricsDoor {
 		r.caller = owner
 	} else if found.needs != anyone {
 		if err := r.logIn(); err != nil {

@@ -95,13 +95,15 @@ func (a Amount) Of(memory int64) int64 {
 	return a.Bytes + int64(min(a.Relative*float64(memory), math.MaxInt64/2))
 }
 
-// HTTP is the settings of the management API.
+// HTTP is the settings of the management API and the console.
 type HTTP struct {
 	PathPrefix  string
 	CORSOrigins []string
 	CORSMaxAge  time.Duration
 	Headers     http.Header // for every reply
 	MaxBody     int64
+	// SessionTimeout is how long a login to the console lasts.
+	SessionTimeout time.Duration
 
 	MetricsPerObject bool
 }

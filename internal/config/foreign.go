@@ -63,7 +63,7 @@ log.console.{use_colors,color_esc_seqs.*} log.{console,file}.formatter.** log.fi
 log.{channel,mirroring,queue,federation,upgrade,ra}.level log.{connection,channel,mirroring,queue,federation,upgrade,ra}.file
 log.{connection,channel,mirroring,queue,federation,upgrade,ra,default}.rotation.{date,compress,size,count}
 
-management.{http_log_dir,delegate_count,login_session_timeout,db_cache_multiplier,disable_stats,enable_queue_totals}
+management.{http_log_dir,delegate_count,db_cache_multiplier,disable_stats,enable_queue_totals}
 management.{rates_mode,sample_retention_policies.*.*,require_auth_for_api_reference,restrictions.quorum_queue_replica_operations.disabled}
 management.oauth_{enabled,disable_basic_auth,provider_url,client_id,client_secret,response_type,metadata_url,scopes,initiated_logon_type}
 management.oauth_{authorization_endpoint_params,token_endpoint_params,resource_servers}.**

@@ -146,7 +146,13 @@ func header(name string) setter {
 
 func pathPrefix(s string) (string, error) { return strings.TrimSuffix(path.Join("/", s), "/"), nil }
 
-var seconds = convert(integer(0, math.MaxInt32), func(n int) time.Duration { return time.Duration(n) * time.Second })
+const minutesInAYear = 366 * 24 * 60
+
+var (
+	seconds = convert(integer(0, math.MaxInt32), func(n int) time.Duration { return time.Duration(n) * time.Second })
+	// A longer time, which is how RabbitMQ is told "never", is taken for a year.
+	minutes = convert(integer(1, math.MaxInt32), func(n int) time.Duration { return time.Duration(min(n, minutesInAYear)) * time.Minute })
+)
 
 var httpKeys = []key{
 	{name: "management.path_prefix", about: "a path under which all of HTTP is served",
@@ -165,8 +171,10 @@ var httpKeys = []key{
 		set: into(seconds, func(d *draft) *time.Duration { return &d.HTTP.CORSMaxAge })},
 	{name: "management.http.max_body_size", usual: "20MiB", about: "the largest request, but for an import of definitions",
 		set: into(size, func(d *draft) *int64 { return &d.HTTP.MaxBody })},
+	{name: "management.login_session_timeout", usual: "480", about: "the minutes for which a login to the [console](console.md) lasts, up to a year",
+		set: into(minutes, func(d *draft) *time.Duration { return &d.HTTP.SessionTimeout })},
 	{name: "management.hsts.policy", about: "the header `Strict-Transport-Security`", set: header("Strict-Transport-Security")},
-	{name: "management.csp.policy", about: "`Content-Security-Policy`", set: header("Content-Security-Policy")},
+	{name: "management.csp.policy", about: "`Content-Security-Policy`, which holds beside the console's own", set: header("Content-Security-Policy")},
 	{name: "management.headers.frame_options", about: "`X-Frame-Options`", set: header("X-Frame-Options")},
 	{name: "management.headers.content_type_options", about: "`X-Content-Type-Options`", set: header("X-Content-Type-Options")},
 	{name: "management.headers.xss_protection", about: "`X-XSS-Protection`", set: header("X-XSS-Protection")},

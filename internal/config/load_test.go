@@ -106,6 +106,7 @@ total_memory_available_override_value = 4GiB
 management.path_prefix = mq/
 management.cors.allow_origins.1 = https://a.example
 management.hsts.policy = max-age=60; includeSubDomains
+management.login_session_timeout = 90
 management.http.max_body_size = 500
 log.dir = /logs
 log.console = true
@@ -125,7 +126,7 @@ log.connection.level = warning
 		MaxMessageSize: 1000, ConsumerTimeout: 366 * 24 * time.Hour, QueueType: "quorum",
 		TotalMemory: 4 << 30, MemoryWatermark: &Amount{Relative: 0.6}, DiskFreeLimit: &Amount{Bytes: 2e9},
 		HTTP: HTTP{
-			PathPrefix: "/mq", CORSOrigins: []string{"https://a.example"}, CORSMaxAge: 30 * time.Minute, MaxBody: 500,
+			PathPrefix: "/mq", CORSOrigins: []string{"https://a.example"}, CORSMaxAge: 30 * time.Minute, MaxBody: 500, SessionTimeout: 90 * time.Minute,
 			Headers: http.Header{"Strict-Transport-Security": {"max-age=60; includeSubDomains"}},
 		},
 		Log: Log{

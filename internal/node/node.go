@@ -11,6 +11,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/api"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/config"
+	"github.com/usagi-mq/usagi/internal/console"
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
@@ -59,6 +60,10 @@ func Start(settings config.Config, options Options) (_ *Node, err error) {
 		PathPrefix: settings.HTTP.PathPrefix, Headers: settings.HTTP.Headers, MaxBody: settings.HTTP.MaxBody,
 		CORSOrigins: settings.HTTP.CORSOrigins, CORSMaxAge: settings.HTTP.CORSMaxAge, MetricsPerObject: settings.HTTP.MetricsPerObject,
 	})
+	httpDoor.Mount(console.New(console.Options{
+		LogIn: httpDoor.LogIn, Logger: n.logger, Version: options.Version,
+		PathPrefix: settings.HTTP.PathPrefix, SessionTimeout: settings.HTTP.SessionTimeout,
+	}))
 	serve := map[config.Protocol]func(net.Listener){config.AMQP: amqpDoor.Serve, config.API: httpDoor.Serve, config.Metrics: httpDoor.ServeMetrics}
 	for _, l := range n.listeners {
 		serve[l.protocol](l.Listener)

@@ -1,0 +1,66 @@
+package api
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// Mount gives the console every path of the public door but /api and /metrics, without the path
+// prefix. It must come before Serve.
+func (s *Server) Mount(console http.Handler) { s.console = console }
+
+// servePage passes a request on to the console, and says whether it was the console's.
+func (r *request) servePage() bool {
+	prefix := r.server.options.PathPrefix
+	path, prefixed := strings.CutPrefix(r.URL.Path, prefix+"/")
+	switch first, _, _ := strings.Cut(path, "/"); {
+	case r.server.console == nil:
+		return false
+	case prefix != "" && r.URL.Path == prefix:
+		http.Redirect(r.w, r.Request, prefix+"/", http.StatusFound)
+	case !prefixed || first == "api" || first == "metrics":
+		return false
+	default:
+		r.Body = http.MaxBytesReader(r.w, r.Body, r.server.options.MaxBody)
+		http.StripPrefix(prefix, r.server.console).ServeHTTP(pageWriter{pacedWriter{r.w}}, r.Request)
+	}
+	return true
+}
+
+// A pageWriter is a pacedWriter that can be flushed.
+type pageWriter struct{ pacedWriter }
+
+func (w pageWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+// LogIn checks the password of somebody at an address, and gives the API as that user, with no path
+// prefix. The handler looks at the user afresh for each request, and answers 401 once they are gone
+// or have another password, or if they may not come from the request's address.
+func (s *Server) LogIn(name, password, peer string) (_ http.Handler, accepted bool) {
+	user, _ := s.broker.Catalog().User(name) // first, so that a change during the check is not adopted
+	if err := s.broker.Authenticate(name, password, isLoopback(peer)); err != nil || user.Credential == nil {
+		s.logRefusal(peer, "the console's login", fmt.Sprint(err))
+		return nil, false
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, raw *http.Request) {
+		r := newRequest(s, w, raw)
+		r.proven = &user
+		r.reply(r.dispatch(consoleDoor))
+	}), true
+}
+
+// resume makes the caller a user who has given their password before.
+func (r *request) resume() error {
+	user, found := r.catalog.User(r.proven.Name)
+	r.caller.name = r.proven.Name
+	switch {
+	case !found || !bytes.Equal(user.Credential.Hash, r.proven.Credential.Hash):
+		return r.refuse("the user is gone, or has another password")
+	case !isLoopback(r.RemoteAddr) && slices.Contains(r.broker.Options().LoopbackUsers, user.Name):
+		return r.refuse("the user can only connect via localhost")
+	}
+	r.caller.tags = user.Tags
+	return nil
+}

@@ -1,0 +1,141 @@
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+)
+
+// maxNames is the most that a menu or a list of suggestions has: the API's largest page.
+const maxNames = "500"
+
+// A reply is what the API has written.
+type reply struct {
+	bytes.Buffer
+	header http.Header
+	status int
+	// flushed, if set, is called with each part of a reply that comes in parts.
+	flushed func()
+}
+
+func (r *reply) Header() http.Header    { return r.header }
+func (r *reply) WriteHeader(status int) { r.status = status }
+
+func (r *reply) Flush() {
+	if r.flushed != nil && r.status < http.StatusBadRequest {
+		r.flushed()
+	}
+}
+
+// send makes a request of the API as the session's user, and gives its refusal as a problem.
+func (v *visit) send(method, target string, body any, answer *reply) error {
+	if path, _, _ := strings.Cut(target, "?"); strings.Contains(path+"/", "//") { // it might fit a wider route
+		return invalid("A name is missing.")
+	}
+	text, err := json.Marshal(body)
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(v.r.Context(), method, "/api/"+target, bytes.NewReader(text))
+	if err != nil {
+		return err
+	}
+	request.RemoteAddr, answer.header = v.r.RemoteAddr, http.Header{}
+	if v.api.ServeHTTP(answer, request); answer.status < http.StatusBadRequest {
+		return nil
+	}
+	var refusal struct{ Reason string }
+	if err := json.Unmarshal(answer.Bytes(), &refusal); err != nil {
+		return err
+	}
+	if answer.status == http.StatusUnauthorized { // to a browser, that would ask for another login
+		answer.status = http.StatusForbidden
+	}
+	return &problem{answer.status, cmp.Or(plainReasons[refusal.Reason], strings.TrimSpace(refusal.Reason))}
+}
+
+// plainReasons put into words those that the API gives as RabbitMQ does.
+var plainReasons = map[string]string{
+	"Not Found":               "It does not exist, or no longer does.",
+	"exchange_not_found":      "There is no such exchange.",
+	"queue_not_found":         "There is no such queue.",
+	"vhost_not_found":         "There is no such vhost.",
+	"vhost_or_user_not_found": "There is no such vhost, or no such user.",
+	"Not administrator user":  "This needs the tag administrator.",
+
+	"User not authorised to access virtual host": "You have no permissions in this vhost.",
+	"User not authorised to access object":       "Your tags or your permissions do not allow this.",
+}
+
+// call decodes the reply into a value, unless that is nil.
+func (v *visit) call(method, target string, body, into any) error {
+	var answer reply
+	if err := v.send(method, target, body, &answer); err != nil || into == nil {
+		return err
+	}
+	return decode(answer.Bytes(), into)
+}
+
+func (v *visit) change(method, target string, body object) error {
+	return v.call(method, target, body, nil)
+}
+
+// read leaves a failure in the visit.
+func (v *visit) read(target string, into any) {
+	if v.err == nil {
+		v.err = v.call(http.MethodGet, target, nil, into)
+	}
+}
+
+// lookUp gives nil for what does not exist.
+func (v *visit) lookUp(target string) (found object) {
+	if err := v.call(http.MethodGet, target, nil, &found); statusOf(err) != http.StatusNotFound {
+		v.fail(err)
+	}
+	return found
+}
+
+// find reads the thing that the page is about, which must exist.
+func (v *visit) find(kind, target string) object {
+	found := v.lookUp(target)
+	if found == nil {
+		v.fail(&problem{http.StatusNotFound, fmt.Sprintf("The %s %s does not exist, or no longer does.", kind, quote(v.name()))})
+	}
+	return found
+}
+
+func statusOf(err error) int {
+	if known, ok := errors.AsType[*problem](err); ok {
+		return known.status
+	}
+	return http.StatusInternalServerError
+}
+
+// A sheet is one page of a list.
+type sheet struct {
+	Items   []object
+	Page    int
+	Pages   int `json:"page_count"`
+	Matches int `json:"filtered_count"`
+	Total   int `json:"total_count"`
+}
+
+// firstOf reads the beginning of a list, and how long it is.
+func (v *visit) firstOf(list, most string, pairs ...string) (s sheet) {
+	v.read(address(list, append(pairs, "page", "1", "page_size", most)...), &s)
+	return s
+}
+
+func (v *visit) countOf(list string) int { return v.firstOf(list, "1", "columns", "name").Total }
+
+// names gives the first of a list's names.
+func (v *visit) names(list string) (names []string) {
+	for _, item := range v.firstOf(list, maxNames, "columns", "name").Items {
+		names = append(names, exchangeName(item.text("name"))) // nothing else can lack a name
+	}
+	return names
+}

@@ -1,0 +1,83 @@
+package console
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+)
+
+var (
+	stateField = field{"State", "state", "", func(c object) cell {
+		return cell{Text: c.text("state"), Class: when(c.text("state") != "running", "critical")}
+	}}
+	receivedField = numberField("From client", "recv_oct_details.rate", formatByteRate)
+	sentField     = numberField("To client", "send_oct_details.rate", formatByteRate)
+
+	connectionListing = listing{
+		noun: "connections", empty: "No client is connected.", also: "user_provided_name ssl", filterBy: []string{"name", "user_provided_name", "user"},
+		fields: []field{
+			field{"Client", "name", "name", func(c object) cell {
+				shown := linkField("", "name", "connection").show(c)
+				shown.Text, shown.Note = cmp.Or(c.text("user_provided_name"), peerOf(shown.Text)), when(c.text("user_provided_name") != "", peerOf(shown.Text))
+				return shown
+			}}.badged(func(c object) []string { return []string{when(c.flag("ssl"), "TLS")} }),
+			textField("User", "user"), stateField, countField("Channels", "channels").spare(),
+			receivedField.spare(), sentField.spare(), ageField("Open for", "connected_at").spare(),
+		},
+	}
+	trafficPlot = plot{"Traffic", formatByteRate, true, []figure{{"From client", "recv_oct"}, {"To client", "send_oct"}}}
+)
+
+// peerOf is the client's end of a connection's name.
+func peerOf(connection string) string {
+	peer, _, _ := strings.Cut(connection, " -> ")
+	return peer
+}
+
+// ofClients narrows the list of connections or of channels to the scope.
+func (v *visit) ofClients(list string) string {
+	return when(v.scope() != "", at("vhosts", v.scope())+"/") + list
+}
+
+func listConnections(v *visit) *view {
+	return listView("Connections", v.table(v.acrossVhosts(connectionListing, "vhost"), v.ofClients("connections")))
+}
+
+func showConnection(v *visit) *view {
+	path := at("connections", v.name())
+	c := v.find(answer.Connection, v.withHistory(path))
+	facts := cellsOf(c, codeField("Name", "name"), textField("User", "user"), textField("Protocol", "protocol"), textField("Login", "auth_mechanism"),
+		numberField("Heartbeat", "timeout", func(seconds float64) string { return cmp.Or(when(seconds == 0, "none"), formatSpan(seconds*1000)) }),
+		numberField("Largest frame", "frame_max", formatBytes), flagField("TLS", "ssl"))
+	if c.flag("ssl") {
+		facts = append(facts, cellsOf(c, textField("Cipher", "ssl_cipher"), textField("Certificate", "peer_cert_subject"), textField("Issuer", "peer_cert_issuer"))...)
+	}
+	return &view{
+		template: "report", Kind: "Connection to " + c.text("vhost"), Title: cmp.Or(c.text("user_provided_name"), peerOf(v.name())), Live: true,
+		Actions: []link{{Label: "Close", Address: addressOf("close-connection", v.scope(), v.name()), Class: "wary"}},
+		Body: report{
+			Verdict: v.findingsAbout(answer.Connection), Charts: v.charts(c, trafficPlot),
+			Tiles:  cellsOf(c, stateField, countField("Channels", "channels"), ageField("Open for", "connected_at"), receivedField, sentField),
+			Tables: []*table{v.table(channelListing.within("channels", "Channels", "It has no channel open."), path+"/channels")},
+			Panels: []panel{{Title: "Connection", Facts: facts}, {Title: "What the client says of itself", Empty: "Nothing.", Facts: entriesOf(c.inner("client_properties"))}},
+		},
+	}
+}
+
+func closeConnection(v *visit) *view {
+	path := at("connections", v.name())
+	v.find(answer.Connection, path)
+	var channels []object
+	v.read(address(path+"/channels", "columns", "messages_unacknowledged"), &channels)
+	var unacked int
+	for _, ch := range channels {
+		unacked += ch.count("messages_unacknowledged")
+	}
+	return v.confirm(removal{
+		verb: "Close", done: "Closed", what: "the connection from " + peerOf(v.name()), target: path,
+		back: addressOf("connection", v.scope(), v.name()), next: address("connections", "vhost", v.scope()),
+		consequence: "This closes " + plural(len(channels), "channel") + " and requeues " + plural(unacked, "unacked message") +
+			". Its exclusive queues are deleted, with their messages. Most clients then connect again.",
+	})
+}

@@ -1,0 +1,101 @@
+package console
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+)
+
+const defaultSessionTimeout = 8 * time.Hour
+
+// contentPolicy allows only the console's own files, and no inline script or style.
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+// Options configure a Console. LogIn and Logger are required.
+type Options struct {
+	// LogIn checks the password of somebody at an address, and gives the HTTP API as that user.
+	LogIn   func(name, password, peer string) (api http.Handler, accepted bool)
+	Logger  *slog.Logger
+	Version string
+	// PathPrefix is where browsers find the console. Requests come with it taken off.
+	PathPrefix string
+	// SessionTimeout is how long a login lasts: eight hours if zero.
+	SessionTimeout time.Duration
+}
+
+// Console serves the pages.
+type Console struct {
+	options  Options
+	sessions sessions
+}
+
+// New returns a console to which nobody has logged in.
+func New(options Options) *Console {
+	return &Console{options: options, sessions: sessions{lifetime: cmp.Or(options.SessionTimeout, defaultSessionTimeout)}}
+}
+
+// sameOrigin guards the login as well, which has no session and so no token.
+var sameOrigin = http.NewCrossOriginProtection()
+
+func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	// A browser enforces each of several policies, so one that is configured can only add to this.
+	header["Content-Security-Policy"] = append([]string{contentPolicy}, header["Content-Security-Policy"]...)
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Referrer-Policy", "same-origin")
+	header.Set("Cache-Control", "no-store")
+
+	name := strings.TrimPrefix(r.URL.Path, "/")
+	if strings.Contains(name, "/") {
+		serveAsset(w, r, name)
+		return
+	}
+	v := &visit{console: c, w: w, r: r, path: name, query: r.URL.Query()}
+	v.respond(v.dispatch())
+}
+
+// dispatch gives nil if it has failed or redirected.
+func (v *visit) dispatch() *view {
+	page, known := pages[v.path]
+	switch {
+	case !known && v.path != loginPage:
+		return v.fail(&problem{http.StatusNotFound, "There is no such page."})
+	case v.posted() && (page.takesPosts || v.path == loginPage):
+		if sameOrigin.Check(v.r) != nil {
+			return v.fail(&problem{http.StatusForbidden, "This form was sent by another site's page, so nothing was changed."})
+		}
+	case v.r.Method != http.MethodGet && v.r.Method != http.MethodHead:
+		v.w.Header().Set("Allow", page.methods())
+		return v.fail(&problem{http.StatusMethodNotAllowed, "This page can only be read."})
+	}
+	switch {
+	case v.path == loginPage:
+		return logIn(v)
+	case !v.resume():
+		return v.redirect(v.loginAddress())
+	case v.query.Has(keptField):
+		return v.redirect(v.searched())
+	}
+	v.section, v.vhosts = page.section, v.names("vhosts")
+	if v.posted() {
+		if err := cmp.Or(v.readForm(), v.checkToken()); err != nil {
+			return v.fail(err)
+		}
+	}
+	return page.show(v)
+}
+
+func (v *visit) readForm() error {
+	err := v.r.ParseForm()
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return &problem{http.StatusRequestEntityTooLarge, fmt.Sprintf("The form is larger than the limit of %s.", formatBytes(float64(tooLarge.Limit)))}
+	} else if err != nil {
+		return invalid("The form could not be read: %v.", err)
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package console
+
+import (
+	"cmp"
+	"net/http"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+)
+
+var exchangeListing = listing{
+	noun: "exchanges", empty: "There is no vhost in which you have permissions.", also: "durable auto_delete internal",
+	fields: []field{
+		exchangeField("Name", "name").badged(func(x object) []string { return append(lifetimeBadges(x), when(x.flag("internal"), "internal")) }),
+		textField("Type", "type"), textField("Policy", "policy").spare(), rateField("In", "publish_in"), rateField("Out", "publish_out").spare(),
+	},
+}
+
+func exchangeField(label, member string) field {
+	return field{label, member, "name", func(o object) cell {
+		name := exchangeName(o.text(member))
+		return cell{Text: name, Address: addressOf("exchange", o.text("vhost"), name)}
+	}}
+}
+
+func listExchanges(v *visit) *view {
+	return listView("Exchanges", v.table(v.acrossVhosts(exchangeListing, "vhost"), v.scoped("exchanges")),
+		link{Label: "Declare an exchange", Address: address("declare-exchange", "vhost", v.scope()), Class: "primary"})
+}
+
+func (v *visit) exchangePath(name string) string { return at("exchanges", v.vhost(), name) }
+
+var exchangePlot = plot{"Message rates", formatRate, true, []figure{{"In", "message_stats.publish_in"}, {"Out", "message_stats.publish_out"}}}
+
+func showExchange(v *visit) *view {
+	path := v.exchangePath(v.name())
+	x := v.find(answer.Exchange, v.withHistory(path))
+	facts := cellsOf(x, textField("Type", "type"), flagField("Durable", "durable"), flagField("Auto-delete", "auto_delete"), flagField("Internal", "internal"))
+	if x.member("messages_delayed") != nil {
+		facts = append(facts, countField("Messages held", "messages_delayed").of(x))
+	}
+	body := report{
+		Verdict: v.findingsAbout(answer.Exchange), Charts: v.charts(x, exchangePlot), Tables: []*table{v.bindingsFrom(path + "/bindings/source")},
+		Panels: []panel{
+			{Title: "Declared as", Facts: append(facts, entriesOf(x.inner("arguments"))...)},
+			v.policyPanel(x, v.policyOf(x)), v.dropsPanel(answer.Exchange),
+		},
+	}
+	from := func(page string) string { return address(page, "vhost", v.vhost(), "exchange", v.name()) }
+	shown := &view{
+		template: "report", Kind: "Exchange in " + v.vhost(), Title: v.name(), Live: true,
+		Actions: []link{{Label: "Publish", Address: from("publish")}},
+		Tabs:    []link{{Label: "Summary", Address: v.about("exchange"), Current: true}, {Label: "Explain", Address: from("explain")}, {Label: "Map", Address: from("map")}},
+	}
+	if v.name() == defaultExchange {
+		shown.Lead = "The exchange with no name. It sends a message to the queue that its routing key names."
+	} else {
+		shown.Actions = append(shown.Actions, link{Label: "Delete", Address: v.about("delete-exchange"), Class: "wary"})
+		body.Tables = append(body.Tables, v.bindingsTo(answer.Exchange, path+"/bindings/destination"))
+	}
+	shown.Body = body
+	return shown
+}
+
+func declareExchange(v *visit) *view {
+	var summary object
+	v.read(address("overview", "columns", "exchange_types"), &summary)
+	var types []string
+	for _, t := range summary.list("exchange_types") {
+		types = append(types, t.text("name"))
+	}
+	vhost, name, kind := v.vhostChoice(), nameBox("name", "Name", ""), choice("type", "Type", cmp.Or(v.query.Get("type"), "topic"), types...)
+	kind.Help = "direct matches the whole routing key, topic matches patterns of its words, and fanout sends everything to everyone."
+	durable := checkbox("durable", "Durable", "It outlives a restart.", true)
+	autoDelete := checkbox("auto_delete", "Auto-delete", "It is deleted with its last binding.", false)
+	internal := checkbox("internal", "Internal", "Only other exchanges can send to it.", false)
+	arguments := argumentsBox("arguments", "Arguments", "alternate-exchange = unrouted", nil)
+	return v.offer(form{
+		title: "Declare an exchange", Button: "Declare", Cancel: address("exchanges", "vhost", v.scope()),
+		Inputs: []*input{vhost, name, kind, durable, autoDelete, internal, arguments},
+		submit: func() (string, string, error) {
+			values, err := arguments.arguments()
+			if err != nil {
+				return "", "", err
+			}
+			return addressOf("exchange", vhost.Value, name.Value), "Declared the exchange " + quote(name.Value) + ".", v.change(
+				http.MethodPut, at("exchanges", vhost.Value, name.Value),
+				object{"type": kind.Value, "durable": durable.checked(), "auto_delete": autoDelete.checked(), "internal": internal.checked(), "arguments": values})
+		},
+	})
+}
+
+func deleteExchange(v *visit) *view {
+	path := v.exchangePath(v.name())
+	held := v.find(answer.Exchange, path).count("messages_delayed")
+	bindings := v.countOf(path+"/bindings/source") + v.countOf(path+"/bindings/destination")
+	return v.confirm(removal{
+		verb: "Delete", done: "Deleted", what: "the exchange " + quote(v.name()), target: path,
+		back: v.about("exchange"), next: address("exchanges", "vhost", v.scope()),
+		consequence: "This removes " + plural(bindings, "binding") + when(held > 0, " and discards the "+plural(held, "delayed message")+" that it holds") +
+			". Messages that have reached a queue stay there. Whoever publishes to it afterwards loses their channel.",
+	})
+}

@@ -1,0 +1,170 @@
+package console
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	pageSize = 50
+	// partSize is for a table that shares its page with other things.
+	partSize = 10
+)
+
+// A listing says how one of the API's lists becomes a table.
+type listing struct {
+	title  string
+	noun   string // in the plural
+	fields []field
+	// also are the members that the fields use beside their own.
+	also string
+	// pairs are more parameters for the API.
+	pairs []string
+	// key begins its parameters in the page's address. The main table of a page has none, and it
+	// alone has a filter.
+	key   string
+	empty string
+	// filterBy, for things that have no name, are the members that the filter looks at.
+	filterBy []string
+}
+
+// A table is one page of a list.
+type table struct {
+	Title, Empty string
+	Actions      []link
+	Filter       *filter
+	Heads        []head
+	Rows         [][]cell
+	Pager        pager
+}
+
+type filter struct{ Noun, Text, Kept string }
+
+type head struct {
+	link
+	Order string // for aria-sort
+}
+
+type pager struct{ Range, Previous, Next string }
+
+// within makes a listing one part of a page.
+func (l listing) within(key, title, empty string) listing {
+	l.key, l.title, l.empty = key+"_", title, empty
+	return l
+}
+
+// plain gives a table of things that are at hand, with no sorting or paging.
+func (l listing) plain(items []object) *table {
+	t := &table{Title: l.title, Empty: l.empty}
+	for _, f := range l.fields {
+		t.Heads = append(t.Heads, head{link: link{Label: f.label, Class: f.class}})
+	}
+	for _, item := range items {
+		t.Rows = append(t.Rows, cellsOf(item, l.fields...))
+	}
+	return t
+}
+
+func (l listing) columns() string {
+	members := strings.Fields("name vhost " + l.also)
+	for _, f := range l.fields {
+		if f.member != "" {
+			members = append(members, f.member)
+		}
+	}
+	return strings.Join(members, ",")
+}
+
+// acrossVhosts adds a column for the vhost, if the rows may be of several.
+func (v *visit) acrossVhosts(l listing, member string) listing {
+	if v.scope() == "" && len(v.vhosts) > 1 {
+		l.fields = slices.Insert(slices.Clone(l.fields), 1, field{"Vhost", member, "place", textField("", member).show})
+	}
+	return l
+}
+
+// table reads the page of a list that the address asks for, in the order that it asks for.
+func (v *visit) table(l listing, list string) *table {
+	size, wanted := partSize, ""
+	if l.key == "" {
+		size, wanted = pageSize, strings.TrimSpace(v.query.Get("filter"))
+	}
+	by, descending := strings.CutPrefix(v.query.Get(l.key+"sort"), "-")
+	number, _ := strconv.Atoi(v.query.Get(l.key + "page"))
+	pairs := append([]string{"columns", l.columns(), "sort", by, "sort_reverse", when(descending, "true")}, l.pairs...)
+	var s sheet
+	if wanted != "" && l.filterBy != nil {
+		s = v.sift(address(list, pairs...), l.filterBy, wanted, number, size)
+	} else {
+		s = v.sheet(list, append(pairs, "name", wanted, "page_size", strconv.Itoa(size)), number)
+	}
+
+	t := l.plain(s.Items)
+	for i, f := range l.fields {
+		if f.member != "" {
+			v.makeSortable(&t.Heads[i], l.key, f, f.member == by, descending)
+		}
+	}
+	if l.key == "" && s.Total > 0 {
+		t.Filter, t.Empty = &filter{l.noun, wanted, v.kept("page", "")}, "No "+l.noun+" match "+quote(wanted)+"."
+	}
+	if s.Pages > 1 || l.key == "" {
+		t.Pager = v.pager(l.key, max(s.Page, 1), size, len(s.Items), s.Page < s.Pages)
+		t.Pager.Range += " of " + formatCount(float64(s.Matches))
+	}
+	return t
+}
+
+// sheet gives the last page in place of one that is past the end, as happens when a list shrinks.
+func (v *visit) sheet(list string, pairs []string, number int) (s sheet) {
+	page := func(n int) string { return address(list, append(pairs, "page", strconv.Itoa(n))...) }
+	if number > 1 && v.call(http.MethodGet, page(number), nil, &s) == nil {
+		return s
+	}
+	if v.read(page(1), &s); number > 1 && s.Pages > 1 {
+		last := page(s.Pages)
+		s = sheet{}
+		v.read(last, &s)
+	}
+	return s
+}
+
+// sift filters and pages a list itself, since the API can filter only by the member name.
+func (v *visit) sift(list string, members []string, wanted string, number, size int) (s sheet) {
+	v.read(list, &s.Items)
+	s.Total, wanted = len(s.Items), strings.ToLower(wanted)
+	s.Items = slices.DeleteFunc(s.Items, func(o object) bool {
+		return !slices.ContainsFunc(members, func(member string) bool { return strings.Contains(strings.ToLower(o.text(member)), wanted) })
+	})
+	s.Matches, s.Pages = len(s.Items), (len(s.Items)+size-1)/size
+	s.Page = max(min(number, s.Pages), 1)
+	s.Items = s.Items[(s.Page-1)*size : min(s.Page*size, s.Matches)]
+	return s
+}
+
+// makeSortable links a head to its column's order: the largest first, and then the other way.
+func (v *visit) makeSortable(h *head, key string, f field, current, descending bool) {
+	age := strings.Contains(f.class, "age") // the greatest is the earliest time
+	next := strings.Contains(f.class, "number") && !age
+	if current {
+		next, h.Order = !descending, cmp.Or(when(descending != age, "descending"), "ascending")
+	}
+	h.Address = v.here(key+"sort", when(next, "-")+f.member, key+"page", "")
+}
+
+func (v *visit) pager(key string, number, size, shown int, more bool) pager {
+	before := float64((number - 1) * size)
+	return pager{
+		Range:    formatCount(before+1) + "–" + formatCount(before+float64(shown)),
+		Previous: when(number > 1, v.here(key+"page", when(number > 2, strconv.Itoa(number-1)))),
+		Next:     when(more, v.here(key+"page", strconv.Itoa(number+1))),
+	}
+}
+
+// listView is a page that is one table.
+func listView(title string, t *table, actions ...link) *view {
+	return &view{template: "report", Title: title, Actions: actions, Live: true, Body: report{Tables: []*table{t}}}
+}

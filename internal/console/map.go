@@ -1,0 +1,212 @@
+package console
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+)
+
+// What a map leaves out, it folds into a box that says how many more there are.
+const (
+	mapExchanges = 12  // on one page of a vhost's map
+	mapBoxes     = 100 // after which no more exchanges are followed
+	fewBindings  = 5   // of an exchange in passing
+	manyBindings = 30  // of the one in focus
+)
+
+type mapPage struct {
+	Map   *drawing
+	Pager pager
+	Vhost string
+	Find  *input
+	Kept  string
+}
+
+// A survey puts part of a vhost into a graph.
+type survey struct {
+	*visit
+	graph
+	followed map[*box]bool // the boxes whose ways out have been added
+}
+
+func (v *visit) survey() *survey { return &survey{visit: v, followed: map[*box]bool{}} }
+
+func showMap(v *visit) *view {
+	s, body := v.survey(), &mapPage{Vhost: v.vhost(), Kept: changed(nil, []string{"vhost", v.vhost()}).Encode()}
+	body.Find = nameBox("find", "Queue or exchange", v.query.Get("find"), slices.Concat(v.names(at("exchanges", v.vhost())), v.names(at("queues", v.vhost())))...)
+	shown := &view{template: "map", Kind: "In the vhost " + v.vhost(), Title: "Map", Body: body}
+	if wanted := body.Find.Value; wanted != "" {
+		body.Find.take(wanted)
+		kind := cmp.Or(when(v.lookUp(v.exchangePath(body.Find.Value)) != nil, answer.Exchange), answer.Queue)
+		return v.redirect(address("map", "vhost", v.vhost(), kind, body.Find.Value))
+	}
+	if kind, name := v.destination(); name != "" {
+		focus := s.box(kind, name)
+		focus.Focus, focus.Address = true, addressOf(kind, v.vhost(), name)
+		s.followBack(focus, manyBindings)
+		s.follow(focus, manyBindings)
+		shown.Title = "Map of " + quote(name)
+		shown.Actions = []link{{Label: "Whole vhost", Address: address("map", "vhost", v.vhost())}}
+		if !focus.Missing {
+			shown.Actions = append(shown.Actions, link{Label: "Open the " + kind, Address: focus.Address})
+		}
+	} else {
+		body.Pager = s.everything()
+		shown.Actions = []link{{Label: "Add a binding", Address: address("bind", "vhost", v.vhost())}}
+	}
+	shown.Actions = append(shown.Actions, link{Label: "Light up a route", Class: "primary", Address: address("explain", "vhost", v.vhost(), "exchange", v.query.Get("exchange"))})
+	body.Map = s.draw()
+	return shown
+}
+
+// everything maps one page of the exchanges, but for those of every vhost's that nothing uses.
+func (s *survey) everything() (p pager) {
+	number, _ := strconv.Atoi(s.query.Get("page"))
+	list := at("exchanges", s.vhost())
+	own := s.sheet(list, []string{"columns", "name", "name", `^(?!amq\.).`, "use_regex", "true", "page_size", strconv.Itoa(mapExchanges)}, number)
+	if own.Pages > 1 {
+		p = s.pager("", own.Page, mapExchanges, len(own.Items), own.Page < own.Pages)
+		p.Range = "Exchanges " + p.Range + " of " + formatCount(float64(own.Matches))
+	}
+	if own.Page <= 1 {
+		builtIn := s.firstOf(list, maxNames, "columns", "name", "name", `^amq\.`, "use_regex", "true").Items
+		own.Items = append(own.Items, slices.DeleteFunc(builtIn, func(x object) bool { return s.countOf(s.exchangePath(x.text("name"))+"/bindings/source") == 0 })...)
+	}
+	for _, x := range own.Items {
+		s.follow(s.box(answer.Exchange, x.text("name")), fewBindings)
+	}
+	if queues := s.countOf(at("queues", s.vhost())); queues > 0 && s.boxes == nil {
+		s.follow(s.box(answer.Exchange, ""), manyBindings)
+	} else if queues > 0 && own.Page <= 1 {
+		s.fold(s.box(answer.Exchange, ""), "every queue, by its name", address("queues", "vhost", s.vhost()))
+	}
+	return p
+}
+
+// box gives that of a queue or an exchange, and reads what it says when it is first met.
+func (s *survey) box(kind, name string) *box {
+	b, added := s.add(kind, exchangeName(name))
+	if !added {
+		return b
+	}
+	b.Address = address("map", "vhost", s.vhost(), kind, b.Name)
+	b.subject = s.lookUp(address(at(kind+"s", s.vhost(), b.Name), "columns", "vhost,type,messages,consumers,arguments,policy,effective_policy_definition"))
+	switch {
+	case b.subject == nil:
+		b.Note, b.Missing = "no such "+kind, true
+	case kind == answer.Queue:
+		b.Note = plural(b.subject.count("messages"), "message") + " · " + plural(b.subject.count("consumers"), "consumer")
+	default:
+		b.Note = b.subject.text("type") + " exchange"
+	}
+	return b
+}
+
+// follow adds the ways out of a box, and of the exchanges that they lead to.
+func (s *survey) follow(from *box, most int) {
+	if s.followed[from] || from.Missing {
+		return
+	}
+	if s.followed[from] = true; len(s.boxes) > mapBoxes {
+		most = 1
+	}
+	if from.Kind == answer.Exchange {
+		s.addBindings(from, most)
+	}
+	if label, target, has := s.fallback(from); has {
+		s.connect(from, s.box(answer.Exchange, target), label).Fallback = true
+	}
+	for _, a := range from.out {
+		if a.to.Kind == answer.Exchange && len(s.boxes) <= mapBoxes {
+			s.follow(a.to, fewBindings)
+		}
+	}
+}
+
+// addBindings adds the first of an exchange's to those that it has already, and folds the rest.
+func (s *survey) addBindings(from *box, most int) {
+	found := s.firstOf(s.exchangePath(from.Name)+"/bindings/source", strconv.Itoa(most))
+	for _, b := range found.Items {
+		s.bind(from, s.box(b.text("destination_type"), b.text("destination")), b.text("routing_key"), b.inner("arguments"))
+	}
+	if more := found.Total - from.bindings; more > 0 {
+		s.fold(from, plural(more, "more binding"), addressOf("exchange", s.vhost(), from.Name))
+	}
+}
+
+// fallback is a queue's dead-letter exchange, or an exchange's alternate.
+func (s *survey) fallback(b *box) (label, exchange string, has bool) {
+	label, key, prefix, policy := "dead letters", "dead-letter-exchange", "x-", b.subject.inner("effective_policy_definition")
+	if b.Kind == answer.Exchange {
+		label, key, prefix, policy = alternateLabel, "alternate-exchange", "", s.policyOf(b.subject)
+	}
+	if exchange, has = b.subject.inner("arguments")[prefix+key].(string); !has {
+		exchange, has = policy[key].(string)
+	}
+	return label, exchange, has
+}
+
+const alternateLabel = "if nothing matches"
+
+// followBack adds the bindings that lead to a box, and those that lead to their exchanges.
+func (s *survey) followBack(to *box, most int) {
+	list := at(to.Kind+"s", s.vhost(), to.Name) + "/bindings" + when(to.Kind == answer.Exchange, "/destination")
+	found := s.firstOf(list, strconv.Itoa(most))
+	for _, b := range found.Items {
+		known := len(s.boxes)
+		from := s.box(answer.Exchange, b.text("source"))
+		if s.bind(from, to, b.text("routing_key"), b.inner("arguments")); len(s.boxes) > known && len(s.boxes) <= mapBoxes/2 {
+			s.followBack(from, fewBindings)
+		}
+	}
+	if more := found.Total - len(found.Items); more > 0 {
+		s.connect(s.folded(plural(more, "more binding"), addressOf(to.Kind, s.vhost(), to.Name)), to, "")
+	}
+}
+
+// bind adds a binding, unless it is there already.
+func (s *survey) bind(from, to *box, key string, arguments object) *arrow {
+	parts := []string{key}
+	for _, c := range entriesOf(arguments) {
+		parts = append(parts, c.Label+"="+c.Text)
+	}
+	known := len(s.arrows)
+	a := s.connect(from, to, strings.TrimSpace(strings.Join(parts, " ")))
+	from.bindings += len(s.arrows) - known
+	return a
+}
+
+// mapRoute lights up where a message would go, among a few of the ways that it would not.
+func (v *visit) mapRoute(hops []hop, route *answer.Explanation) *drawing {
+	s := v.survey()
+	hops = hops[:min(len(hops), mapBoxes)]
+	for _, h := range hops {
+		from := s.box(answer.Exchange, h.Exchange)
+		from.Lit, from.bindings = true, h.More
+		for _, b := range h.Matches {
+			s.bind(from, s.box(b.DestinationType, b.Destination), b.Key, objectOf(b.Arguments)).light()
+		}
+		if h.More > 0 {
+			s.fold(from, formatCount(float64(h.More))+" more that match", addressOf("exchange", v.vhost(), from.Name)).light()
+		}
+		if h.Alternate != "" {
+			a := s.connect(from, s.box(answer.Exchange, h.Alternate), alternateLabel)
+			a.light()
+			a.Fallback = true
+		}
+	}
+	for _, near := range route.Nearest {
+		s.bind(s.box(answer.Exchange, near.Source), s.box(near.DestinationType, near.Destination), near.Key, objectOf(near.Arguments)).Near = true
+	}
+	for _, h := range hops {
+		if from := s.box(answer.Exchange, h.Exchange); h.More == 0 && h.Exchange != "" && len(s.boxes) <= mapBoxes {
+			s.addBindings(from, fewBindings)
+		} else if more := h.Bindings - from.bindings; more > 0 {
+			s.fold(from, plural(more, "other binding"), addressOf("exchange", v.vhost(), from.Name))
+		}
+	}
+	return s.draw()
+}

@@ -1,0 +1,79 @@
+package console
+
+// A page is what one address shows. A form is posted to the page that showed it.
+type page struct {
+	section    string // the address of the menu's entry that it belongs to
+	show       func(*visit) *view
+	takesPosts bool
+}
+
+func (p page) methods() string {
+	if p.takesPosts {
+		return "GET, HEAD, POST"
+	}
+	return "GET, HEAD"
+}
+
+// pages are all but the login.
+var pages = map[string]page{
+	"":        {"./", showOverview, false},
+	"logout":  {"", logOut, true},
+	"doctor":  {"doctor", showDoctor, false},
+	"explain": {"explain", showExplanation, false},
+	"drops":   {"drops", showDrops, false},
+	"map":     {"map", showMap, false},
+
+	"queues":        {"queues", listQueues, false},
+	"queue":         {"queues", showQueue, false},
+	"declare-queue": {"queues", declareQueue, true},
+	"purge-queue":   {"queues", purgeQueue, true},
+	"delete-queue":  {"queues", deleteQueue, true},
+	"messages":      {"queues", showMessages, false},
+	"transfer":      {"queues", transferMessages, true},
+
+	"exchanges":        {"exchanges", listExchanges, false},
+	"exchange":         {"exchanges", showExchange, false},
+	"declare-exchange": {"exchanges", declareExchange, true},
+	"delete-exchange":  {"exchanges", deleteExchange, true},
+	"bind":             {"exchanges", bind, true},
+	"unbind":           {"exchanges", unbind, true},
+	"publish":          {"exchanges", publish, true},
+
+	"connections":      {"connections", listConnections, false},
+	"connection":       {"connections", showConnection, false},
+	"close-connection": {"connections", closeConnection, true},
+	"channels":         {"channels", listChannels, false},
+	"channel":          {"channels", showChannel, false},
+	"consumers":        {"consumers", listConsumers, false},
+
+	"policies":      {"policies", listPolicies, false},
+	"policy":        {"policies", editPolicy, true},
+	"delete-policy": {"policies", deletePolicy, true},
+	"vhosts":        {"vhosts", listVhosts, false},
+	"vhost":         {"vhosts", showVhost, false},
+	"edit-vhost":    {"vhosts", editVhost, true},
+	"delete-vhost":  {"vhosts", deleteVhost, true},
+	"users":         {"users", listUsers, false},
+	"user":          {"users", showUser, false},
+	"edit-user":     {"users", editUser, true},
+	"delete-user":   {"users", deleteUser, true},
+	"grant":         {"users", grant, true},
+	"revoke":        {"users", revoke, true},
+}
+
+// An entry is a link of the menu. Key is what follows "g" on the keyboard.
+type entry struct {
+	Label, Page, Key string
+	needs            string // a tag
+}
+
+var menu = []struct {
+	title   string
+	entries []entry
+}{
+	{"", []entry{{"Overview", "./", "o", ""}}},
+	{"Diagnose", []entry{{"Doctor", "doctor", "d", ""}, {"Explain", "explain", "x", ""}, {"Drops", "drops", "r", ""}}},
+	{"Routing", []entry{{"Queues", "queues", "q", ""}, {"Exchanges", "exchanges", "e", ""}, {"Map", "map", "m", ""}}},
+	{"Clients", []entry{{"Connections", "connections", "c", ""}, {"Channels", "channels", "h", ""}, {"Consumers", "consumers", "n", ""}}},
+	{"Settings", []entry{{"Policies", "policies", "p", ""}, {"Vhosts", "vhosts", "v", administrator}, {"Users", "users", "u", administrator}}},
+}

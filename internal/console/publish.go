@@ -1,0 +1,75 @@
+package console
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"strings"
+)
+
+// routeInputs are what decides where a message goes. They begin as the address has them.
+func (v *visit) routeInputs(usualExchange string) (exchange, key, headers *input) {
+	exchange = nameBox("exchange", "Exchange", cmp.Or(v.query.Get("exchange"), usualExchange), v.names(at("exchanges", v.vhost()))...)
+	key = &input{Kind: exactInput, Name: "key", Label: "Routing key", Value: v.query.Get("key"), Example: "order.created.eu"}
+	headers = argumentsBox("headers", "Headers", "tenant = acme", nil)
+	headers.take(v.query.Get("headers"))
+	return exchange, key, headers
+}
+
+// publish refuses a message that goes nowhere, so that it need not be typed again.
+func publish(v *visit) *view {
+	exchange, key, headers := v.routeInputs(defaultExchange)
+	exchange.Help = defaultExchange + " sends a message to the queue that its routing key names."
+	payload := &input{Kind: areaInput, Name: "payload", Label: "Body"}
+	encoded := checkbox("base64", "The body is in base64", "", false)
+	persistent := checkbox("persistent", "Persistent", "In a durable queue, it outlives a restart.", true)
+	others := argumentsBox("properties", "Other properties", "content_type = application/json\npriority = 5", nil)
+	back := addressOf("exchange", v.vhost(), exchange.Value)
+	if !v.query.Has("exchange") && key.Value != "" {
+		back = addressOf("queue", v.vhost(), key.Value)
+	}
+	return v.offer(form{
+		title: "Publish a message", Intro: "It is a real message, in the vhost " + quote(v.vhost()) + ": consumers will get it.", Button: "Publish", Cancel: back,
+		Inputs: []*input{exchange, key, payload, encoded, persistent, headers, others},
+		submit: func() (string, string, error) {
+			properties, err := messageProperties(headers, others, persistent.checked())
+			if err != nil {
+				return "", "", err
+			}
+			var outcome struct{ Routed bool }
+			err = v.call(http.MethodPost, v.exchangePath(exchange.Value)+"/publish", object{
+				"routing_key": key.Value, "properties": properties, "payload": payload.Value, "payload_encoding": cmp.Or(when(encoded.checked(), "base64"), "string"),
+			}, &outcome)
+			if err == nil && !outcome.Routed {
+				err = invalid("The message reached no queue, so it was dropped. Explain, in the menu, shows the bindings that come nearest.")
+			}
+			return back, "Published the message to " + quote(exchange.Value) + ".", err
+		},
+	})
+}
+
+func messageProperties(headers, others *input, persistent bool) (map[string]json.RawMessage, error) {
+	named, headersErr := headers.arguments()
+	properties, err := others.arguments()
+	if err := cmp.Or(headersErr, err); err != nil {
+		return nil, err
+	}
+	for name, value := range properties {
+		switch name {
+		case "headers", "delivery_mode":
+			return nil, invalid("%s: %s has a field of its own, above.", others.Label, name)
+		case "priority", "timestamp":
+		case "content_type", "content_encoding", "correlation_id", "reply_to", "expiration", "message_id", "type", "user_id", "app_id", "cluster_id":
+			if !strings.HasPrefix(string(value), `"`) { // these are text even when they are all digits
+				properties[name] = []byte(formatJSON(string(value)))
+			}
+		default: // the API would pass it over
+			return nil, invalid("%s: a message has no property %s. Is it a header?", others.Label, quote(name))
+		}
+	}
+	if len(named) > 0 {
+		properties["headers"] = []byte(formatJSON(named))
+	}
+	properties["delivery_mode"] = []byte(cmp.Or(when(persistent, "2"), "1"))
+	return properties, nil
+}

@@ -1,0 +1,146 @@
+package console
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+)
+
+const noQueues = "There are no queues yet. An application declares its own, or you can declare one here."
+
+var (
+	queueTypes = []string{"classic", "quorum", "stream"}
+
+	readyField     = countField("Ready", "messages_ready")
+	unackedField   = countField("Unacked", "messages_unacknowledged")
+	scheduledField = countField("Scheduled", "messages_delayed")
+	consumersField = countField("Consumers", "consumers")
+	oldestField    = ageField("Oldest", "oldest_ready_at")
+
+	queueListing = listing{
+		noun: "queues", empty: noQueues, also: "type durable exclusive auto_delete", pairs: []string{"oldest", "true"},
+		fields: []field{
+			linkField("Name", "name", "queue").badged(func(q object) []string {
+				return append([]string{when(q.text("type") != "classic", q.text("type"))}, lifetimeBadges(q)...)
+			}),
+			readyField, unackedField, scheduledField.spare(), consumersField.spare(), oldestField.spare(),
+			rateField("In", "publish").spare(), rateField("Out", "deliver_get").spare(),
+		},
+	}
+)
+
+// lifetimeBadges mark a queue or an exchange that may vanish.
+func lifetimeBadges(o object) []string {
+	if o.flag("exclusive") {
+		return []string{"exclusive"}
+	}
+	return []string{when(!o.flag("durable"), "not durable"), when(o.flag("auto_delete"), "auto-delete")}
+}
+
+func listQueues(v *visit) *view {
+	return listView("Queues", v.table(v.acrossVhosts(queueListing, "vhost"), v.scoped("queues")),
+		link{Label: "Declare a queue", Address: address("declare-queue", "vhost", v.scope()), Class: "primary"})
+}
+
+func (v *visit) queuePath() string { return at("queues", v.vhost(), v.name()) }
+
+// about is another page about the same thing.
+func (v *visit) about(page string) string { return addressOf(page, v.vhost(), v.name()) }
+
+// queueView has the heading that a queue's pages share.
+func (v *visit) queueView(template string, q object) *view {
+	shown := &view{template: template, Kind: "Queue in " + v.vhost(), Title: v.name()}
+	shown.Tabs = []link{
+		{Label: "Summary", Address: v.about("queue"), Current: v.path == "queue"},
+		{Label: "Messages", Address: v.about("messages"), Current: v.path == "messages", Note: formatCount(q.number("messages"))},
+		{Label: "Map", Address: address("map", "vhost", v.vhost(), "queue", v.name())},
+	}
+	shown.Actions = []link{{Label: "Publish", Address: address("publish", "vhost", v.vhost(), "key", v.name())}}
+	if q.text("type") != "stream" {
+		shown.Actions = append(shown.Actions, link{Label: "Purge", Address: v.about("purge-queue"), Class: "wary"})
+	}
+	shown.Actions = append(shown.Actions, link{Label: "Delete", Address: v.about("delete-queue"), Class: "wary"})
+	return shown
+}
+
+func showQueue(v *visit) *view {
+	q := v.find(answer.Queue, v.withHistory(v.queuePath()))
+	tiles := cellsOf(q, readyField, unackedField, scheduledField, consumersField, oldestField, numberField("Size", "message_bytes", formatBytes))
+	for i, state := range []string{answer.Ready, answer.Unacked, answer.Scheduled} {
+		tiles[i].Address = address("messages", "vhost", v.vhost(), "name", v.name(), "state", state)
+	}
+	facts := cellsOf(q, textField("Type", "type"), flagField("Durable", "durable"), flagField("Auto-delete", "auto_delete"))
+	if q.inner("owner_pid_details") != nil {
+		facts = append(facts, linkField("Exclusive to", "owner_pid_details.name", "connection").of(q))
+	}
+	if q.member("delivery_limit") != nil {
+		facts = append(facts, countField("Delivery limit", "delivery_limit").of(q))
+	}
+	arguments := q.inner("arguments")
+	delete(arguments, "x-queue-type")
+
+	shown := v.queueView("report", q)
+	shown.Live, shown.Body = true, report{
+		Verdict: v.findingsAbout(answer.Queue), Tiles: tiles, Charts: v.charts(q, backlogPlot(""), ratesPlot),
+		Tables: []*table{v.consumersOf(q, v.name()), v.bindingsTo(answer.Queue, v.queuePath()+"/bindings")},
+		Panels: []panel{
+			{Title: "Declared as", Facts: append(facts, entriesOf(arguments)...)},
+			v.policyPanel(q, q.inner("effective_policy_definition")), v.dropsPanel(answer.Queue),
+		},
+	}
+	return shown
+}
+
+func declareQueue(v *visit) *view {
+	const usualType = "the vhost’s default"
+	vhost, name := v.vhostChoice(), nameBox("name", "Name", "")
+	kind := choice("type", "Type", usualType, queueTypes...)
+	durable := checkbox("durable", "Durable", "It outlives a restart, and so do its persistent messages.", true)
+	autoDelete := checkbox("auto_delete", "Auto-delete", "It is deleted when its last consumer leaves.", false)
+	arguments := argumentsBox("arguments", "Arguments", "x-message-ttl = 60000\nx-dead-letter-exchange = failed", nil)
+	return v.offer(form{
+		title: "Declare a queue", Button: "Declare", Cancel: address("queues", "vhost", v.scope()),
+		Inputs: []*input{vhost, name, kind, durable, autoDelete, arguments},
+		submit: func() (string, string, error) {
+			values, err := arguments.arguments()
+			if err != nil {
+				return "", "", err
+			}
+			if kind.Value = cmp.Or(kind.Value, usualType); kind.Value != usualType {
+				if values["x-queue-type"] != nil {
+					return "", "", invalid("The type is given twice: choose it, or give x-queue-type.")
+				}
+				values["x-queue-type"] = []byte(formatJSON(kind.Value))
+			}
+			return addressOf("queue", vhost.Value, name.Value), "Declared the queue " + quote(name.Value) + ".", v.change(
+				http.MethodPut, at("queues", vhost.Value, name.Value), object{"durable": durable.checked(), "auto_delete": autoDelete.checked(), "arguments": values})
+		},
+	})
+}
+
+func purgeQueue(v *visit) *view {
+	q := v.find(answer.Queue, v.queuePath())
+	ready, scheduled, unacked := q.count("messages_ready"), q.count("messages_delayed"), q.count("messages_unacknowledged")
+	return v.confirm(removal{
+		verb: "Purge", done: "Purged", what: "the queue " + quote(v.name()), target: v.queuePath() + "/contents", back: v.about("queue"),
+		consequence: fmt.Sprintf("This discards %s for good%s, and any that arrive before you confirm.%s", plural(ready+scheduled, "message"),
+			when(scheduled > 0, " ("+formatCount(float64(scheduled))+" scheduled)"),
+			when(unacked > 0, " Its consumers keep "+plural(unacked, "unacked message")+".")),
+	})
+}
+
+// deleteQueue keeps a queue that was empty when the question was put, and is no longer.
+func deleteQueue(v *visit) *view {
+	q := v.find(answer.Queue, v.queuePath())
+	messages, consumers := q.count("messages"), q.count("consumers")
+	f := removal{
+		verb: "Delete", done: "Deleted", what: "the queue " + quote(v.name()), back: v.about("queue"), next: address("queues", "vhost", v.scope()),
+		target: address(v.queuePath(), "if-empty", v.query.Get("if-empty")),
+		consequence: fmt.Sprintf("This discards %s for good, with the queue and its bindings%s.",
+			plural(messages, "message"), when(consumers > 0, ", and cancels "+plural(consumers, "consumer"))),
+	}.form(v)
+	f.Action = v.here("if-empty", when(messages == 0, "true"))
+	return v.offer(f)
+}

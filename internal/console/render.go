@@ -1,0 +1,143 @@
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"embed"
+	"html/template"
+	"net/http"
+	"path"
+	"strings"
+	"sync"
+
+	"github.com/usagi-mq/usagi/internal/printable"
+)
+
+// refreshHeader marks the requests by which a page keeps itself up to date.
+const refreshHeader = "Usagi-Refresh"
+
+// A view is what a page shows.
+type view struct {
+	template string
+	status   int
+	// streamed says that the template takes its time, so that what it writes is sent at once.
+	streamed bool
+
+	Kind, Title, Lead string
+	Actions, Tabs     []link
+	// Live says that the parts with the attribute data-live are worth reading again.
+	Live bool
+	Body any
+}
+
+// A report is the body of most pages. Any part may be missing.
+type report struct {
+	Verdict *verdict
+	Tiles   []cell
+	Charts  *charts
+	Tables  []*table
+	Panels  []panel
+}
+
+// A panel is a list of facts.
+type panel struct {
+	Title, Empty string
+	Facts        []cell
+}
+
+// A frame is a view with what goes round it.
+type frame struct {
+	*view
+	Assets, Version     string
+	User, Token, Notice string
+	Menu                []menuGroup
+	Scope               string
+	Scopes              []link
+}
+
+type menuGroup struct {
+	Title   string
+	Entries []menuEntry
+}
+
+type menuEntry struct {
+	entry
+	Address string
+	Current bool
+}
+
+//go:embed templates
+var templateFiles embed.FS
+
+var templateFunctions = template.FuncMap{
+	"line": printable.Line, "lines": printable.Text, "words": words, "plural": plural, "shorten": shorten,
+	"ago": formatAgo, "since": formatSince, "time": formatTime,
+	"address": address, "addressOf": addressOf, "exchange": exchangeName, "channel": channelName,
+	"count": func(n int) string { return formatCount(float64(n)) },
+	"total": func(n int64) string { return formatCount(float64(n)) },
+	"bytes": func(n int) string { return formatBytes(float64(n)) },
+	"span":  func(millis int64) string { return formatSpan(float64(millis)) },
+}
+
+// templates has each page's template, with the parts that all share. The commands never need them.
+var templates = sync.OnceValue(func() map[string]*template.Template {
+	parts := template.Must(template.New("layout.html").Funcs(templateFunctions).ParseFS(templateFiles, "templates/parts/*.html"))
+	files, _ := templateFiles.ReadDir("templates") // it is embedded
+	all := map[string]*template.Template{}
+	for _, file := range files {
+		if name, isPage := strings.CutSuffix(file.Name(), ".html"); isPage {
+			all[name] = template.Must(template.Must(parts.Clone()).ParseFS(templateFiles, path.Join("templates", file.Name())))
+		}
+	}
+	return all
+})
+
+// respond shows the visit's failure, or else a view if there is one.
+func (v *visit) respond(shown *view) {
+	if v.err != nil {
+		status := statusOf(v.err)
+		shown = &view{template: "problem", status: status, Title: cmp.Or(problemTitles[status], "That did not work"), Body: v.err.Error()}
+	} else if shown == nil {
+		return
+	}
+	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	layout, data := templates()[shown.template], v.frame(shown)
+	var page bytes.Buffer
+	if shown.streamed {
+		_ = layout.Execute(v.w, data) // the browser may leave at any time
+	} else if err := layout.Execute(&page, data); err != nil {
+		v.console.options.Logger.Error("a page of the console could not be made", "page", v.path, "error", err)
+		http.Error(v.w, "The page could not be made. The node's log says why.", http.StatusInternalServerError)
+	} else {
+		v.w.WriteHeader(cmp.Or(shown.status, http.StatusOK))
+		_, _ = page.WriteTo(v.w)
+	}
+}
+
+var problemTitles = map[int]string{http.StatusNotFound: "Not here", http.StatusForbidden: "Not allowed"}
+
+func (v *visit) frame(shown *view) frame {
+	f := frame{view: shown, Assets: assetsPath()}
+	if v.session == nil {
+		return f
+	}
+	f.Version, f.User, f.Token, f.Scope = v.console.options.Version, v.session.user, v.session.token, v.scope()
+	if v.r.Header.Get(refreshHeader) == "" {
+		f.Notice = *cmp.Or(v.session.notice.Swap(nil), new(string))
+	}
+	for _, group := range menu {
+		shown := menuGroup{Title: group.title}
+		for _, e := range group.entries {
+			if v.has(e.needs) {
+				shown.Entries = append(shown.Entries, menuEntry{e, address(e.Page, "vhost", v.scope()), e.Page == v.section})
+			}
+		}
+		f.Menu = append(f.Menu, shown)
+	}
+	if len(v.vhosts) > 1 {
+		for _, name := range append([]string{""}, v.vhosts...) {
+			f.Scopes = append(f.Scopes, link{Label: cmp.Or(name, "All vhosts"), Address: address(v.section, "vhost", name), Current: name == v.scope()})
+		}
+	}
+	return f
+}

@@ -1,0 +1,74 @@
+package console
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+)
+
+// A visit is one request for a page.
+type visit struct {
+	console *Console
+	w       http.ResponseWriter
+	r       *http.Request
+	path    string
+	query   url.Values
+	section string
+
+	session *session
+	api     http.Handler
+	tags    []string
+	vhosts  []string
+
+	// err is the first failure. Reads after it give nothing, and it is shown in place of the page.
+	err error
+}
+
+// A problem is a refusal, the API's or the console's own.
+type problem struct {
+	status int
+	reason string
+}
+
+func (p *problem) Error() string { return p.reason }
+
+func invalid(format string, args ...any) error {
+	return &problem{http.StatusBadRequest, fmt.Sprintf(format, args...)}
+}
+
+func (v *visit) fail(err error) *view {
+	v.err = cmp.Or(v.err, err)
+	return nil
+}
+
+func (v *visit) redirect(to string) *view {
+	v.w.Header().Set("Location", to)
+	v.w.WriteHeader(http.StatusSeeOther)
+	return nil
+}
+
+func (v *visit) posted() bool { return v.r.Method == http.MethodPost }
+
+// name is that of the thing that the page is about.
+func (v *visit) name() string { return v.query.Get("name") }
+
+// scope is the vhost that the page keeps to, or empty for all.
+func (v *visit) scope() string { return v.query.Get("vhost") }
+
+// vhost is the scope of a page that needs one: the likeliest, if none was chosen.
+func (v *visit) vhost() string {
+	if len(v.vhosts) == 0 || slices.Contains(v.vhosts, "/") {
+		return cmp.Or(v.scope(), "/")
+	}
+	return cmp.Or(v.scope(), v.vhosts[0])
+}
+
+// scoped narrows a list of the API to the scope.
+func (v *visit) scoped(list string) string {
+	if v.scope() == "" {
+		return list
+	}
+	return at(list, v.scope())
+}
