@@ -38,7 +38,7 @@ func listChannels(v *visit) *view {
 func showChannel(v *visit) *view {
 	ch := v.find(answer.Channel, v.withHistory(at("channels", v.name())))
 	return &view{
-		template: "report", Kind: "Channel in " + ch.text("vhost"), Title: channelCell(ch, "").Text, Live: true,
+		template: "report", Kind: "Channel in the vhost " + ch.text("vhost"), Title: channelCell(ch, "").Text, Live: true,
 		Body: report{
 			Verdict: v.findingsAbout(answer.Channel), Charts: v.charts(ch, ratesPlot), Tables: []*table{v.consumersOf(ch, peerOf(v.name()))},
 			Tiles: cellsOf(ch, unackedField, unconfirmedField, countField("Consumers", "consumer_count"), prefetchField),

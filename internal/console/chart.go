@@ -25,7 +25,8 @@ func (v *visit) period() period {
 }
 
 // withHistory asks the API for the samples that charts need.
-func (v *visit) withHistory(path string, pairs ...string) string {
+func (v *visit) withHistory(path string) string {
+	var pairs []string
 	p := v.period()
 	for _, group := range []string{"lengths", "msg_rates", "data_rates"} {
 		pairs = append(pairs, group+"_age", strconv.Itoa(p.age), group+"_incr", strconv.Itoa(p.step))

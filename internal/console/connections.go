@@ -54,7 +54,7 @@ func showConnection(v *visit) *view {
 		facts = append(facts, cellsOf(c, textField("Cipher", "ssl_cipher"), textField("Certificate", "peer_cert_subject"), textField("Issuer", "peer_cert_issuer"))...)
 	}
 	return &view{
-		template: "report", Kind: "Connection to " + c.text("vhost"), Title: cmp.Or(c.text("user_provided_name"), peerOf(v.name())), Live: true,
+		template: "report", Kind: "Connection to the vhost " + c.text("vhost"), Title: cmp.Or(c.text("user_provided_name"), peerOf(v.name())), Live: true,
 		Actions: []link{{Label: "Close", Address: addressOf("close-connection", v.scope(), v.name()), Class: "wary"}},
 		Body: report{
 			Verdict: v.findingsAbout(answer.Connection), Charts: v.charts(c, trafficPlot),

@@ -44,8 +44,11 @@ func showDrops(v *visit) *view {
 
 // drops keeps to the page's object, if it is given that object's kind.
 func (v *visit) drops(cause, kind string, offset, limit int) (found []answer.Drops) {
-	v.read(address(v.scoped("usagi/drops"), "cause", cause, "kind", kind, "name", when(kind != "", v.name()),
-		"offset", strconv.Itoa(offset), "limit", strconv.Itoa(limit)), &found)
+	query := changed(nil, []string{"cause", cause, "kind", kind, "offset", strconv.Itoa(offset), "limit", strconv.Itoa(limit)})
+	if kind != "" {
+		query.Set("name", when(v.name() != defaultExchange, v.name()))
+	}
+	v.read(join(v.scoped("usagi/drops"), query), &found)
 	return found
 }
 

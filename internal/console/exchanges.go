@@ -31,13 +31,29 @@ func (v *visit) exchangePath(name string) string { return at("exchanges", v.vhos
 
 var exchangePlot = plot{"Message rates", formatRate, true, []figure{{"In", "message_stats.publish_in"}, {"Out", "message_stats.publish_out"}}}
 
+// exchangeView has the heading that an exchange's pages share.
+func (v *visit) exchangeView(template string, x object) *view {
+	from := func(page string) string { return address(page, "vhost", v.vhost(), "exchange", v.name()) }
+	shown := &view{
+		template: template, Kind: "Exchange in the vhost " + v.vhost(), Title: v.name(), Actions: []link{{Label: "Publish", Address: from("publish")}},
+		Tabs: []link{{Label: "Summary", Address: v.about("exchange"), Current: v.path == "exchange"}},
+	}
+	if x.member("messages_delayed") != nil {
+		shown.Tabs = append(shown.Tabs, link{Label: "Messages", Address: v.about("delayed"), Current: v.path == "delayed", Note: scheduledField.of(x).Text})
+	}
+	shown.Tabs = append(shown.Tabs, link{Label: "Explain", Address: from("explain")}, link{Label: "Map", Address: from("map")})
+	if v.name() == defaultExchange {
+		shown.Lead = "The exchange with no name. It sends a message to the queue that its routing key names."
+	} else {
+		shown.Actions = append(shown.Actions, link{Label: "Delete", Address: v.about("delete-exchange"), Class: "wary"})
+	}
+	return shown
+}
+
 func showExchange(v *visit) *view {
 	path := v.exchangePath(v.name())
 	x := v.find(answer.Exchange, v.withHistory(path))
 	facts := cellsOf(x, textField("Type", "type"), flagField("Durable", "durable"), flagField("Auto-delete", "auto_delete"), flagField("Internal", "internal"))
-	if x.member("messages_delayed") != nil {
-		facts = append(facts, countField("Messages held", "messages_delayed").of(x))
-	}
 	body := report{
 		Verdict: v.findingsAbout(answer.Exchange), Charts: v.charts(x, exchangePlot), Tables: []*table{v.bindingsFrom(path + "/bindings/source")},
 		Panels: []panel{
@@ -45,19 +61,11 @@ func showExchange(v *visit) *view {
 			v.policyPanel(x, v.policyOf(x)), v.dropsPanel(answer.Exchange),
 		},
 	}
-	from := func(page string) string { return address(page, "vhost", v.vhost(), "exchange", v.name()) }
-	shown := &view{
-		template: "report", Kind: "Exchange in " + v.vhost(), Title: v.name(), Live: true,
-		Actions: []link{{Label: "Publish", Address: from("publish")}},
-		Tabs:    []link{{Label: "Summary", Address: v.about("exchange"), Current: true}, {Label: "Explain", Address: from("explain")}, {Label: "Map", Address: from("map")}},
-	}
-	if v.name() == defaultExchange {
-		shown.Lead = "The exchange with no name. It sends a message to the queue that its routing key names."
-	} else {
-		shown.Actions = append(shown.Actions, link{Label: "Delete", Address: v.about("delete-exchange"), Class: "wary"})
+	if v.name() != defaultExchange {
 		body.Tables = append(body.Tables, v.bindingsTo(answer.Exchange, path+"/bindings/destination"))
 	}
-	shown.Body = body
+	shown := v.exchangeView("report", x)
+	shown.Live, shown.Body = true, body
 	return shown
 }
 

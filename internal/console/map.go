@@ -13,7 +13,7 @@ import (
 const (
 	mapExchanges = 12  // on one page of a vhost's map
 	mapBoxes     = 100 // after which no more exchanges are followed
-	fewBindings  = 5   // of an exchange in passing
+	fewBindings  = 6   // of an exchange in passing
 	manyBindings = 30  // of the one in focus
 )
 
@@ -76,7 +76,7 @@ func (s *survey) everything() (p pager) {
 		own.Items = append(own.Items, slices.DeleteFunc(builtIn, func(x object) bool { return s.countOf(s.exchangePath(x.text("name"))+"/bindings/source") == 0 })...)
 	}
 	for _, x := range own.Items {
-		s.follow(s.box(answer.Exchange, x.text("name")), fewBindings)
+		s.follow(s.box(answer.Exchange, x.text("name")), max(fewBindings, manyBindings/len(own.Items)))
 	}
 	if queues := s.countOf(at("queues", s.vhost())); queues > 0 && s.boxes == nil {
 		s.follow(s.box(answer.Exchange, ""), manyBindings)
@@ -128,7 +128,10 @@ func (s *survey) follow(from *box, most int) {
 
 // addBindings adds the first of an exchange's to those that it has already, and folds the rest.
 func (s *survey) addBindings(from *box, most int) {
-	found := s.firstOf(s.exchangePath(from.Name)+"/bindings/source", strconv.Itoa(most))
+	found := s.firstOf(s.exchangePath(from.Name)+"/bindings/source", strconv.Itoa(most+1))
+	if found.Total > most+1 { // one more takes no more room than its fold would
+		found.Items = found.Items[:most]
+	}
 	for _, b := range found.Items {
 		s.bind(from, s.box(b.text("destination_type"), b.text("destination")), b.text("routing_key"), b.inner("arguments"))
 	}

@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"strconv"
+	"strings"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 )
@@ -38,30 +39,42 @@ type message struct {
 
 func showMessages(v *visit) *view {
 	q := v.find(answer.Queue, v.queuePath())
-	id := v.query.Get("id")
-	body := messagesPage{
-		Vhost: v.vhost(), State: cmp.Or(v.query.Get("state"), answer.Ready), Grep: v.query.Get("grep"), Alone: id != "",
-		Stream: q.text("type") == "stream", Offset: v.query.Get("offset"), Kept: v.kept("after", "", "id", ""),
-		Chosen: changed(nil, []string{"vhost", v.vhost(), "name", v.name()}).Encode(),
+	body := v.peek(v.queuePath(), cmp.Or(v.query.Get("state"), answer.Ready))
+	if body.Stream = q.text("type") == "stream"; !body.Stream {
+		v.offerStates(body, q)
 	}
-	v.read(address(at("usagi/queues", v.vhost(), v.name())+"/messages",
+	shown := v.queueView("messages", q)
+	shown.Body = body
+	return shown
+}
+
+// showDelayed has the messages that an x-delayed-message exchange holds.
+func showDelayed(v *visit) *view {
+	path := v.exchangePath(v.name())
+	shown := v.exchangeView("messages", v.find(answer.Exchange, path))
+	shown.Body = v.peek(path, answer.Scheduled)
+	return shown
+}
+
+func (v *visit) peek(holder, state string) *messagesPage {
+	id := v.query.Get("id")
+	body := &messagesPage{
+		Vhost: v.vhost(), State: state, Grep: v.query.Get("grep"), Alone: id != "", Offset: strings.TrimSpace(v.query.Get("offset")),
+		Kept: v.kept("after", "", "id", ""), Chosen: changed(nil, []string{"vhost", v.vhost(), "name", v.name()}).Encode(),
+	}
+	v.read(address("usagi/"+holder+"/messages",
 		"state", body.State, "grep", body.Grep, "after", v.query.Get("after"), "offset", body.Offset, "id", id,
 		"limit", strconv.Itoa(peekSize), "truncate", cmp.Or(when(body.Alone, strconv.Itoa(longBody)), strconv.Itoa(shortBody))), &body.Page)
 	for _, m := range body.Messages {
 		text, form := m.Body()
-		body.Shown = append(body.Shown, message{m, text, form, address("messages", "vhost", v.vhost(), "name", v.name(), "id", m.ID)})
+		body.Shown = append(body.Shown, message{m, text, form, address(v.path, "vhost", v.vhost(), "name", v.name(), "id", m.ID)})
 		if body.Alone {
 			body.State = m.State
 		}
 	}
 	body.First = when(v.query.Has("after"), v.here("after", ""))
 	body.Further = when(body.Next != "" && !body.Alone, v.here("after", body.Next, "offset", ""))
-	if !body.Stream {
-		v.offerStates(&body, q)
-	}
-	shown := v.queueView("messages", q)
-	shown.Body = body
-	return shown
+	return body
 }
 
 func (v *visit) offerStates(body *messagesPage, q object) {

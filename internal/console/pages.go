@@ -33,6 +33,7 @@ var pages = map[string]page{
 
 	"exchanges":        {"exchanges", listExchanges, false},
 	"exchange":         {"exchanges", showExchange, false},
+	"delayed":          {"exchanges", showDelayed, false},
 	"declare-exchange": {"exchanges", declareExchange, true},
 	"delete-exchange":  {"exchanges", deleteExchange, true},
 	"bind":             {"exchanges", bind, true},

@@ -51,7 +51,7 @@ func (v *visit) about(page string) string { return addressOf(page, v.vhost(), v.
 
 // queueView has the heading that a queue's pages share.
 func (v *visit) queueView(template string, q object) *view {
-	shown := &view{template: template, Kind: "Queue in " + v.vhost(), Title: v.name()}
+	shown := &view{template: template, Kind: "Queue in the vhost " + v.vhost(), Title: v.name()}
 	shown.Tabs = []link{
 		{Label: "Summary", Address: v.about("queue"), Current: v.path == "queue"},
 		{Label: "Messages", Address: v.about("messages"), Current: v.path == "messages", Note: formatCount(q.number("messages"))},

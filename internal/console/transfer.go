@@ -54,7 +54,7 @@ func transferMessages(v *visit) *view {
 	}
 	body := &transferPage{transfer: transfers[i], Vhost: v.vhost(), Kept: v.kept(), Options: v.transferOptions(transfers[i], chosen)}
 	body.Back = address("messages", "vhost", v.vhost(), "name", v.name(), "state", chosen.State, "grep", chosen.Grep)
-	shown := &view{template: "transfer", Kind: "Queue " + quote(v.name()) + " in " + v.vhost(), Title: body.Verb + " " + describe(chosen), Lead: body.Meaning, Body: body}
+	shown := &view{template: "transfer", Kind: "Queue " + quote(v.name()) + " in the vhost " + v.vhost(), Title: body.Verb + " " + describe(chosen), Lead: body.Meaning, Body: body}
 	target := at("usagi/queues", v.vhost(), v.name(), body.route)
 	switch {
 	case v.err != nil, err != nil:
