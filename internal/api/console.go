@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Mount gives the console every path of the public door but /api and /metrics, without the path
@@ -45,11 +46,17 @@ func (s *Server) LogIn(name, password, peer string) (_ http.Handler, accepted bo
 		return nil, false
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, raw *http.Request) {
-		r := newRequest(s, w, raw)
+		r := newRequest(s, inProcess{w}, raw)
 		r.proven = &user
 		r.reply(r.dispatch(consoleDoor))
 	}), true
 }
+
+// inProcess answers a request that came by no socket, and whose body therefore cannot stall.
+type inProcess struct{ http.ResponseWriter }
+
+func (inProcess) SetReadDeadline(time.Time) error { return nil }
+func (w inProcess) Unwrap() http.ResponseWriter   { return w.ResponseWriter }
 
 // resume makes the caller a user who has given their password before.
 func (r *request) resume() error {

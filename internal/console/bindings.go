@@ -25,7 +25,7 @@ var (
 func bindingListing(end field) listing {
 	return listing{
 		also:   "source destination destination_type arguments properties_key",
-		fields: []field{end, codeField("Routing key", "routing_key"), argumentsField("Arguments", "arguments").spare(), unbindField},
+		fields: []field{end, codeField("Routing key", "routing_key"), argumentsField("Arguments", "arguments"), unbindField},
 	}
 }
 

@@ -17,8 +17,8 @@ var (
 			field{"Channel", "name", "name", func(ch object) cell { return channelCell(ch, ch.text("vhost")) }}.badged(func(ch object) []string {
 				return []string{when(ch.flag("confirm"), "confirms"), when(ch.flag("transactional"), "transactions")}
 			}),
-			textField("User", "user").spare(), countField("Consumers", "consumer_count").spare(), prefetchField.spare(), unackedField,
-			unconfirmedField.spare(), rateField("In", "publish").spare(), rateField("Out", "deliver_get"),
+			textField("User", "user"), countField("Consumers", "consumer_count"), prefetchField, unackedField,
+			unconfirmedField, rateField("In", "publish"), rateField("Out", "deliver_get"),
 		},
 	}
 )

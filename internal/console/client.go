@@ -10,9 +10,6 @@ import (
 	"strings"
 )
 
-// maxNames is the most that a menu or a list of suggestions has: the API's largest page.
-const maxNames = "500"
-
 // A reply is what the API has written.
 type reply struct {
 	bytes.Buffer
@@ -113,29 +110,4 @@ func statusOf(err error) int {
 		return known.status
 	}
 	return http.StatusInternalServerError
-}
-
-// A sheet is one page of a list.
-type sheet struct {
-	Items   []object
-	Page    int
-	Pages   int `json:"page_count"`
-	Matches int `json:"filtered_count"`
-	Total   int `json:"total_count"`
-}
-
-// firstOf reads the beginning of a list, and how long it is.
-func (v *visit) firstOf(list, most string, pairs ...string) (s sheet) {
-	v.read(address(list, append(pairs, "page", "1", "page_size", most)...), &s)
-	return s
-}
-
-func (v *visit) countOf(list string) int { return v.firstOf(list, "1", "columns", "name").Total }
-
-// names gives the first of a list's names.
-func (v *visit) names(list string) (names []string) {
-	for _, item := range v.firstOf(list, maxNames, "columns", "name").Items {
-		names = append(names, exchangeName(item.text("name"))) // nothing else can lack a name
-	}
-	return names
 }

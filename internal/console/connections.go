@@ -22,8 +22,8 @@ var (
 				shown.Text, shown.Note = cmp.Or(c.text("user_provided_name"), peerOf(shown.Text)), when(c.text("user_provided_name") != "", peerOf(shown.Text))
 				return shown
 			}}.badged(func(c object) []string { return []string{when(c.flag("ssl"), "TLS")} }),
-			textField("User", "user"), stateField, countField("Channels", "channels").spare(),
-			receivedField.spare(), sentField.spare(), ageField("Open for", "connected_at").spare(),
+			textField("User", "user"), stateField, countField("Channels", "channels"),
+			receivedField, sentField, ageField("Open for", "connected_at"),
 		},
 	}
 	trafficPlot = plot{"Traffic", formatByteRate, true, []figure{{"From client", "recv_oct"}, {"To client", "send_oct"}}}

@@ -77,15 +77,19 @@ func (v *visit) dispatch() *view {
 	case v.path == loginPage:
 		return logIn(v)
 	case !v.resume():
-		return v.redirect(v.loginAddress())
+		return v.askForLogin()
 	case v.query.Has(keptField):
 		return v.redirect(v.searched())
 	}
 	v.section, v.vhosts = page.section, v.names("vhosts")
 	if v.posted() {
-		if err := cmp.Or(v.readForm(), v.checkToken()); err != nil {
+		if err := v.readForm(); err != nil {
 			return v.fail(err)
+		} else if !v.hasToken() {
+			v.draft = v.r.PostForm
 		}
+	} else if draft := v.session.draft.Swap(nil); draft != nil {
+		v.draft = *draft
 	}
 	return page.show(v)
 }

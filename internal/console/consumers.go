@@ -8,8 +8,8 @@ var consumerListing = listing{
 			return []string{when(!c.flag("ack_required"), "auto-ack"), when(c.flag("exclusive"), "exclusive"), when(!c.flag("active"), "waiting")}
 		}),
 		{"Queue", "queue.name", "name", func(c object) cell { return linkField("", "name", "queue").show(c.inner("queue")) }},
-		field{"Channel", "channel_details.name", "", func(c object) cell { return channelCell(c.inner("channel_details"), c.text("queue.vhost")) }}.spare(),
-		textField("User", "channel_details.user").spare(), prefetchField.spare(),
+		{"Channel", "channel_details.name", "", func(c object) cell { return channelCell(c.inner("channel_details"), c.text("queue.vhost")) }},
+		textField("User", "channel_details.user"), prefetchField,
 	},
 }
 

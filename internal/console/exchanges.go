@@ -11,7 +11,7 @@ var exchangeListing = listing{
 	noun: "exchanges", empty: "There is no vhost in which you have permissions.", also: "durable auto_delete internal",
 	fields: []field{
 		exchangeField("Name", "name").badged(func(x object) []string { return append(lifetimeBadges(x), when(x.flag("internal"), "internal")) }),
-		textField("Type", "type"), textField("Policy", "policy").spare(), rateField("In", "publish_in"), rateField("Out", "publish_out").spare(),
+		textField("Type", "type"), textField("Policy", "policy"), rateField("In", "publish_in"), rateField("Out", "publish_out"),
 	},
 }
 

@@ -55,7 +55,7 @@ func showExplanation(v *visit) *view {
 	body.Exchange, body.Key, body.Headers = v.routeInputs("")
 	body.Exchange.take(body.Exchange.Value)
 	shown := &view{
-		template: "explain", Kind: "In the vhost " + v.vhost(), Title: "Explain", Body: body,
+		template: "explain", vhost: v.vhost(), Kind: "In the vhost " + v.vhost(), Title: "Explain", Body: body,
 		Lead: "Where would a message go, and if nowhere, why not? Nothing is published.",
 	}
 	if body.Exchange.Value == "" {

@@ -27,15 +27,9 @@ func (f field) of(o object) cell {
 	c := f.show(o)
 	c.Label, c.Class = f.label, strings.TrimSpace(f.class+" "+c.Class)
 	if c.Text == "" && c.Badges == nil {
-		c.Text, c.Faint = "–", true
+		c.Text, c.Faint, c.Class = "–", true, c.Class+" missing"
 	}
 	return c
-}
-
-// spare marks a column that a narrow screen can do without.
-func (f field) spare() field {
-	f.class += " spare"
-	return f
 }
 
 func cellsOf(o object, fields ...field) (cells []cell) {

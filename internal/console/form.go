@@ -95,6 +95,12 @@ func (v *visit) vhostChoice() *input { return choice("vhost", "Vhost", v.vhost()
 func (v *visit) offer(f form) *view {
 	f.Action = cmp.Or(f.Action, v.here())
 	shown := &view{template: "form", Title: f.title, Body: &f}
+	if v.draft != nil {
+		for _, in := range f.Inputs {
+			in.take(v.draft.Get(in.Name))
+		}
+		f.Refusal, shown.status = "This form was from an earlier login, so nothing was changed. Check it, and send it again.", http.StatusForbidden
+	}
 	if !v.posted() || v.err != nil {
 		return shown
 	}

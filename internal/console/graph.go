@@ -4,18 +4,24 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"unicode/utf8"
 )
 
 // The measures of a drawing, in pixels. The map's template and styles keep to them.
 const (
-	boxWidth, boxHeight = 224, 48
-	boxGap              = 14
+	boxHeight, boxGap, boxPadding = 48, 14, 16
+	// The widths of a letter, a little above the mean: in a name, in a note and in a label.
+	nameLetter, noteLetter, labelLetter = 8, 6, 7
 	// Between two columns an arrow bends, and then runs level under its label.
-	bendWidth, labelWidth = 44, 144
-	columnWidth           = boxWidth + bendWidth + labelWidth
-	slotHeight            = 22 // of each arrow, where it arrives
-	margin                = 20
-	foldKind              = "fold"
+	bendWidth  = 44
+	slotHeight = 22 // of each arrow, where it arrives
+	margin     = 20
+)
+
+const (
+	foldKind = "fold"
+	// longestCaption is in letters. A pointer is told the whole.
+	longestCaption = 30
 )
 
 // A graph is boxes and the arrows between them. It knows nothing of the broker.
@@ -28,7 +34,7 @@ type graph struct {
 type box struct {
 	Kind, Name, Note, Address string
 	Focus, Lit, Missing       bool
-	X, Y, Height              int
+	X, Y, Width, Height       int
 
 	subject  object
 	bindings int // how many of those from it are accounted for
@@ -65,6 +71,12 @@ type drawing struct {
 
 // Middle is where the box's text goes.
 func (b *box) Middle() int { return b.Y + b.Height/2 }
+
+// Caption is the box's name, as far as it fits.
+func (b *box) Caption() string { return shorten(b.Name, longestCaption) }
+
+// Caption is the arrow's label, as far as it fits.
+func (a *arrow) Caption() string { return shorten(a.Label, longestCaption) }
 
 func (a *arrow) light() { a.Lit, a.to.Lit = true, true }
 
@@ -124,15 +136,40 @@ func (g *graph) draw() *drawing {
 			d.Height = b.place(d.Height) + boxGap
 		}
 	}
-	d.Height += margin - 2*boxGap
+	d.Width, d.Height = g.spread()+margin, d.Height+margin-2*boxGap
 	for _, b := range g.boxes {
-		d.Width = max(d.Width, b.X+boxWidth+margin)
 		slices.SortStableFunc(b.in, func(a, other *arrow) int { return a.from.Y - other.from.Y })
 		for slot, a := range b.in {
 			a.route(b.Middle() + slotHeight*slot - slotHeight*(len(b.in)-1)/2)
 		}
 	}
 	return d
+}
+
+// spread makes each column as wide as its texts need, and says where the last one ends.
+func (g *graph) spread() (right int) {
+	columns := make([][]*box, len(g.boxes))
+	for _, b := range g.boxes {
+		columns[b.column] = append(columns[b.column], b)
+	}
+	for i, column := range slices.DeleteFunc(columns, func(column []*box) bool { return column == nil }) {
+		var text, label int
+		for _, b := range column {
+			text = max(text, nameLetter*utf8.RuneCountInString(b.Caption()), noteLetter*utf8.RuneCountInString(b.Note))
+			for _, a := range b.in {
+				label = max(label, labelLetter*utf8.RuneCountInString(a.Caption()))
+			}
+		}
+		left := right + margin + label
+		if i > 0 {
+			left += bendWidth
+		}
+		for _, b := range column {
+			b.X, b.Width = left, text+2*boxPadding
+		}
+		right = left + text + 2*boxPadding
+	}
+	return right
 }
 
 // rank appends a box after all that it leads to, and marks the arrows that close a cycle.
@@ -151,7 +188,7 @@ func (b *box) rank(order []*box) []*box {
 
 // place puts a box beside the middle of those that it is the first to lead to, and says where they end.
 func (b *box) place(top int) (bottom int) {
-	b.state, b.X, b.Height = placed, margin+b.column*columnWidth, max(boxHeight, slotHeight*len(b.in))
+	b.state, b.Height = placed, max(boxHeight, slotHeight*len(b.in))
 	bottom = top
 	for _, a := range b.out {
 		if !a.closes && a.to.state != placed {
@@ -164,7 +201,7 @@ func (b *box) place(top int) (bottom int) {
 }
 
 func (a *arrow) route(arrival int) {
-	x, y := a.from.X+boxWidth, a.from.Middle()
+	x, y := a.from.X+a.from.Width, a.from.Middle()
 	if a.X, a.Y = a.to.X, arrival; a.closes { // it passes under both boxes
 		under := max(a.from.Y+a.from.Height, a.to.Y+a.to.Height) + boxGap/2
 		a.Path = fmt.Sprintf("M%d %dh10V%dH%dV%dH%d", x, y, under, a.X-margin+4, a.Y, a.X)

@@ -2,7 +2,6 @@ package console
 
 import (
 	"cmp"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -96,9 +95,12 @@ func (v *visit) table(l listing, list string) *table {
 	number, _ := strconv.Atoi(v.query.Get(l.key + "page"))
 	pairs := append([]string{"columns", l.columns(), "sort", by, "sort_reverse", when(descending, "true")}, l.pairs...)
 	var s sheet
-	if wanted != "" && l.filterBy != nil {
-		s = v.sift(address(list, pairs...), l.filterBy, wanted, number, size)
-	} else {
+	switch {
+	case wanted != "" && l.filterBy != nil:
+		s = v.sift(address(list, pairs...), l.filterBy, wanted).cut(number, size)
+	case by == oldestField.member && !descending: // the API would begin with all that have no oldest
+		s = v.sift(address(list, pairs...), []string{"name"}, wanted).missingLast(by).cut(number, size)
+	default:
 		s = v.sheet(list, append(pairs, "name", wanted, "page_size", strconv.Itoa(size)), number)
 	}
 
@@ -116,33 +118,6 @@ func (v *visit) table(l listing, list string) *table {
 		t.Pager.Range += " of " + formatCount(float64(s.Matches))
 	}
 	return t
-}
-
-// sheet gives the last page in place of one that is past the end, as happens when a list shrinks.
-func (v *visit) sheet(list string, pairs []string, number int) (s sheet) {
-	page := func(n int) string { return address(list, append(pairs, "page", strconv.Itoa(n))...) }
-	if number > 1 && v.call(http.MethodGet, page(number), nil, &s) == nil {
-		return s
-	}
-	if v.read(page(1), &s); number > 1 && s.Pages > 1 {
-		last := page(s.Pages)
-		s = sheet{}
-		v.read(last, &s)
-	}
-	return s
-}
-
-// sift filters and pages a list itself, since the API can filter only by the member name.
-func (v *visit) sift(list string, members []string, wanted string, number, size int) (s sheet) {
-	v.read(list, &s.Items)
-	s.Total, wanted = len(s.Items), strings.ToLower(wanted)
-	s.Items = slices.DeleteFunc(s.Items, func(o object) bool {
-		return !slices.ContainsFunc(members, func(member string) bool { return strings.Contains(strings.ToLower(o.text(member)), wanted) })
-	})
-	s.Matches, s.Pages = len(s.Items), (len(s.Items)+size-1)/size
-	s.Page = max(min(number, s.Pages), 1)
-	s.Items = s.Items[(s.Page-1)*size : min(s.Page*size, s.Matches)]
-	return s
 }
 
 // makeSortable links a head to its column's order: the largest first, and then the other way.

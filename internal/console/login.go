@@ -12,14 +12,17 @@ import (
 const (
 	loginPage = "login"
 	// maxLoginForm bounds what a stranger can make the node read.
-	maxLoginForm = 16 << 10
+	maxLoginForm = 64 << 10
+
+	// These are the only fields for passwords, which no page sends back.
+	passwordName, repeatedName = "password", "repeated"
 
 	administrator = "administrator"
 	policymaker   = "policymaker"
 	monitoring    = "monitoring"
 )
 
-type loginForm struct{ Action, Name, Refusal string }
+type loginForm struct{ Action, Name, Draft, Refusal string }
 
 func logIn(v *visit) *view {
 	form := &loginForm{Action: v.here()}
@@ -27,12 +30,11 @@ func logIn(v *visit) *view {
 	if !v.posted() {
 		return shown
 	}
-	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, maxLoginForm)
-	if err := v.readForm(); err != nil {
+	if err := v.readStrangersForm(); err != nil {
 		return v.fail(err)
 	}
-	form.Name, shown.status = v.r.PostForm.Get("username"), http.StatusForbidden
-	api, accepted := v.console.options.LogIn(form.Name, v.r.PostForm.Get("password"), v.r.RemoteAddr)
+	form.Name, form.Draft, shown.status = v.r.PostForm.Get("username"), v.r.PostForm.Get("draft"), http.StatusForbidden
+	api, accepted := v.console.options.LogIn(form.Name, v.r.PostForm.Get(passwordName), v.r.RemoteAddr)
 	switch {
 	case !accepted:
 		form.Refusal = "The name or the password is wrong, or this user may log in only from the node's own machine."
@@ -40,7 +42,11 @@ func logIn(v *visit) *view {
 		form.Refusal = "This user has none of the tags management, policymaker, monitoring and administrator. An administrator can add one."
 	default:
 		v.console.sessions.end(v.sessionID())
-		v.setCookie(v.console.sessions.start(form.Name, api).id, int(v.console.sessions.lifetime.Seconds()))
+		s := v.console.sessions.start(form.Name, api)
+		if draft, _ := url.ParseQuery(form.Draft); len(draft) > 0 {
+			s.draft.Store(&draft)
+		}
+		v.setCookie(s.id, int(v.console.sessions.lifetime.Seconds()))
 		return v.redirect(ownAddress(v.query.Get("next")))
 	}
 	return shown
@@ -57,11 +63,23 @@ func ownAddress(given string) string {
 	return join(path, query)
 }
 
-func (v *visit) loginAddress() string {
-	if v.here() == "./" {
-		return loginPage
+// askForLogin carries a form that was sent too late through the login, if it is small enough.
+func (v *visit) askForLogin() *view {
+	to := address(loginPage, "next", when(v.here() != "./", v.here()))
+	if !v.posted() || v.path == "logout" || v.readStrangersForm() != nil {
+		return v.redirect(to)
 	}
-	return address(loginPage, "next", v.here())
+	v.r.PostForm.Del(passwordName)
+	v.r.PostForm.Del(repeatedName)
+	draft := v.r.PostForm.Encode()
+	return &view{template: "login", Title: "Log in", status: http.StatusForbidden, Body: &loginForm{
+		Action: to, Draft: when(len(url.QueryEscape(draft)) < maxLoginForm/2, draft), Refusal: "You have been logged out, so nothing was changed.",
+	}}
+}
+
+func (v *visit) readStrangersForm() error {
+	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, maxLoginForm)
+	return v.readForm()
 }
 
 func logOut(v *visit) *view {
@@ -97,11 +115,8 @@ func (v *visit) has(tag string) bool {
 	return tag == "" || slices.Contains(v.tags, tag) || slices.Contains(v.tags, administrator)
 }
 
-func (v *visit) checkToken() error {
-	if subtle.ConstantTimeCompare([]byte(v.r.PostForm.Get("token")), []byte(v.session.token)) != 1 {
-		return &problem{http.StatusForbidden, "This form is from an earlier login, so nothing was changed. Go back, reload it and send it again."}
-	}
-	return nil
+func (v *visit) hasToken() bool {
+	return subtle.ConstantTimeCompare([]byte(v.r.PostForm.Get("token")), []byte(v.session.token)) == 1
 }
 
 // cookieName has the port in it, since a browser shares its cookies among all ports of a host.

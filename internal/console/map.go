@@ -37,7 +37,7 @@ func (v *visit) survey() *survey { return &survey{visit: v, followed: map[*box]b
 func showMap(v *visit) *view {
 	s, body := v.survey(), &mapPage{Vhost: v.vhost(), Kept: changed(nil, []string{"vhost", v.vhost()}).Encode()}
 	body.Find = nameBox("find", "Queue or exchange", v.query.Get("find"), slices.Concat(v.names(at("exchanges", v.vhost())), v.names(at("queues", v.vhost())))...)
-	shown := &view{template: "map", Kind: "In the vhost " + v.vhost(), Title: "Map", Body: body}
+	shown := &view{template: "map", vhost: v.vhost(), Kind: "In the vhost " + v.vhost(), Title: "Map", Body: body}
 	if wanted := body.Find.Value; wanted != "" {
 		body.Find.take(wanted)
 		kind := cmp.Or(when(v.lookUp(v.exchangePath(body.Find.Value)) != nil, answer.Exchange), answer.Queue)

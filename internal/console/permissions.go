@@ -16,8 +16,8 @@ func (v *visit) grants(path, other, own string) []*table {
 			return address(page, "vhost", g.text("vhost"), "user", g.text("user"), "exchange", g.text("exchange"), "topic", when(g["exchange"] != nil, "true"))
 		})
 	}
-	rest := []field{codeField("Write", "write").spare(), codeField("Read", "read").spare(), button("Edit", "grant"), button("Revoke", "revoke")}
-	plain := listing{also: "user", fields: slices.Concat([]field{who, codeField("Configure", "configure").spare()}, rest)}
+	rest := []field{codeField("Write", "write"), codeField("Read", "read"), button("Edit", "grant"), button("Revoke", "revoke")}
+	plain := listing{also: "user", fields: slices.Concat([]field{who, codeField("Configure", "configure")}, rest)}
 	topic := listing{also: "user", fields: slices.Concat([]field{who, textField("Exchange", "exchange")}, rest)}
 	tables := []*table{
 		v.table(plain.within("grants", "Permissions", "There are none. A user needs permissions in a vhost to connect to it."), path+"/permissions"),

@@ -17,8 +17,8 @@ func (v *visit) policyListing(operator bool) listing {
 		noun: "policies", also: "definition", empty: "There are no policies. A policy sets limits, retries or dead-lettering on all queues whose names match a pattern.",
 		fields: []field{
 			{"Name", "name", "name", func(p object) cell { return cell{Text: p.text("name"), Address: to("policy")(p)} }},
-			codeField("Pattern", "pattern"), textField("Applies to", "apply-to").spare(), countField("Priority", "priority").spare(),
-			argumentsField("Definition", "definition").spare(), buttonField("Delete", to("delete-policy")),
+			codeField("Pattern", "pattern"), textField("Applies to", "apply-to"), countField("Priority", "priority"),
+			argumentsField("Definition", "definition"), buttonField("Delete", to("delete-policy")),
 		},
 	}, "vhost")
 }

@@ -25,8 +25,8 @@ var (
 			linkField("Name", "name", "queue").badged(func(q object) []string {
 				return append([]string{when(q.text("type") != "classic", q.text("type"))}, lifetimeBadges(q)...)
 			}),
-			readyField, unackedField, scheduledField.spare(), consumersField.spare(), oldestField.spare(),
-			rateField("In", "publish").spare(), rateField("Out", "deliver_get").spare(),
+			readyField, unackedField, scheduledField, consumersField, oldestField,
+			rateField("In", "publish"), rateField("Out", "deliver_get"),
 		},
 	}
 )

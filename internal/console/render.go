@@ -22,6 +22,8 @@ type view struct {
 	status   int
 	// streamed says that the template takes its time, so that what it writes is sent at once.
 	streamed bool
+	// vhost is for a page that has taken one although none was chosen.
+	vhost string
 
 	Kind, Title, Lead string
 	Actions, Tabs     []link
@@ -121,7 +123,7 @@ func (v *visit) frame(shown *view) frame {
 	if v.session == nil {
 		return f
 	}
-	f.Version, f.User, f.Token, f.Scope = v.console.options.Version, v.session.user, v.session.token, v.scope()
+	f.Version, f.User, f.Token, f.Scope = v.console.options.Version, v.session.user, v.session.token, cmp.Or(shown.vhost, v.scope())
 	if v.r.Header.Get(refreshHeader) == "" {
 		f.Notice = *cmp.Or(v.session.notice.Swap(nil), new(string))
 	}
@@ -136,7 +138,7 @@ func (v *visit) frame(shown *view) frame {
 	}
 	if len(v.vhosts) > 1 {
 		for _, name := range append([]string{""}, v.vhosts...) {
-			f.Scopes = append(f.Scopes, link{Label: cmp.Or(name, "All vhosts"), Address: address(v.section, "vhost", name), Current: name == v.scope()})
+			f.Scopes = append(f.Scopes, link{Label: cmp.Or(name, "All vhosts"), Address: address(v.section, "vhost", name), Current: name == f.Scope})
 		}
 	}
 	return f

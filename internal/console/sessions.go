@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"maps"
 	"net/http"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,8 @@ type session struct {
 	expires time.Time
 	// notice says, on the next page, what a form has done.
 	notice atomic.Pointer[string]
+	// draft is the form that the login has interrupted, for the next page.
+	draft atomic.Pointer[url.Values]
 }
 
 type sessions struct {

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"iter"
@@ -91,7 +92,7 @@ func describe(chosen answer.Selection) string {
 	if chosen.IDs != nil {
 		return plural(len(chosen.IDs), "chosen message")
 	}
-	return "the " + chosen.State + " messages" + when(chosen.Grep != "", " that contain "+quote(chosen.Grep))
+	return "the " + cmp.Or(chosen.State, answer.Ready) + " messages" + when(chosen.Grep != "", " that contain "+quote(chosen.Grep))
 }
 
 func (v *visit) transferOptions(t transfer, chosen answer.Selection) (options []*input) {

@@ -40,8 +40,8 @@ func (v *visit) connectionsOfUser() int { return v.countOf(at("connections/usern
 // editUser adds one, if the address names none. It keeps the tags for which it has no box.
 func editUser(v *visit) *view {
 	name := nameBox("name", "Name", v.name())
-	password := &input{Kind: passwordInput, Name: "password", Label: "Password", Required: v.name() == ""}
-	repeated := &input{Kind: passwordInput, Name: "repeated", Label: "Password again", Required: password.Required}
+	password := &input{Kind: passwordInput, Name: passwordName, Label: "Password", Required: v.name() == ""}
+	repeated := &input{Kind: passwordInput, Name: repeatedName, Label: "Password again", Required: password.Required}
 	f, method := form{title: "New user", Intro: "A user with no tag can use AMQP only.", Inputs: []*input{name}, Cancel: "users"}, http.MethodPost
 	var tags []string
 	if v.name() != "" {

@@ -12,7 +12,7 @@ var vhostListing = listing{
 		linkField("Name", "name", "vhost").badged(func(h object) []string {
 			return append(h.words("tags"), when(h.flag("protected_from_deletion"), "protected"))
 		}),
-		textField("Description", "description").spare(), readyField, unackedField, rateField("In", "publish").spare(), rateField("Out", "deliver_get").spare(),
+		textField("Description", "description"), readyField, unackedField, rateField("In", "publish"), rateField("Out", "deliver_get"),
 	},
 }
 

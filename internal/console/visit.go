@@ -21,6 +21,8 @@ type visit struct {
 	api     http.Handler
 	tags    []string
 	vhosts  []string
+	// draft is a form that was sent with no session, or with an earlier one. It is only shown again.
+	draft url.Values
 
 	// err is the first failure. Reads after it give nothing, and it is shown in place of the page.
 	err error
@@ -49,7 +51,7 @@ func (v *visit) redirect(to string) *view {
 	return nil
 }
 
-func (v *visit) posted() bool { return v.r.Method == http.MethodPost }
+func (v *visit) posted() bool { return v.r.Method == http.MethodPost && v.draft == nil }
 
 // name is that of the thing that the page is about.
 func (v *visit) name() string { return v.query.Get("name") }

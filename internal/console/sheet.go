@@ -1,0 +1,76 @@
+package console
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// maxNames is the most that a menu or a list of suggestions has: the API's largest page.
+const maxNames = "500"
+
+// A sheet is one page of a list.
+type sheet struct {
+	Items   []object
+	Page    int
+	Pages   int `json:"page_count"`
+	Matches int `json:"filtered_count"`
+	Total   int `json:"total_count"`
+}
+
+// firstOf reads the beginning of a list, and how long it is.
+func (v *visit) firstOf(list, most string, pairs ...string) (s sheet) {
+	v.read(address(list, append(pairs, "page", "1", "page_size", most)...), &s)
+	return s
+}
+
+func (v *visit) countOf(list string) int { return v.firstOf(list, "1", "columns", "name").Total }
+
+// names gives the first of a list's names.
+func (v *visit) names(list string) (names []string) {
+	for _, item := range v.firstOf(list, maxNames, "columns", "name").Items {
+		names = append(names, exchangeName(item.text("name"))) // nothing else can lack a name
+	}
+	return names
+}
+
+// sheet gives the last page in place of one that is past the end, as happens when a list shrinks.
+func (v *visit) sheet(list string, pairs []string, number int) (s sheet) {
+	page := func(n int) string { return address(list, append(pairs, "page", strconv.Itoa(n))...) }
+	if number > 1 && v.call(http.MethodGet, page(number), nil, &s) == nil {
+		return s
+	}
+	if v.read(page(1), &s); number > 1 && s.Pages > 1 {
+		last := page(s.Pages)
+		s = sheet{}
+		v.read(last, &s)
+	}
+	return s
+}
+
+// sift reads a whole list and filters it, for a filter or an order that the API does not have.
+func (v *visit) sift(list string, members []string, wanted string) (s sheet) {
+	v.read(list, &s.Items)
+	s.Total, wanted = len(s.Items), strings.ToLower(wanted)
+	s.Items = slices.DeleteFunc(s.Items, func(o object) bool {
+		return !slices.ContainsFunc(members, func(member string) bool { return strings.Contains(strings.ToLower(o.text(member)), wanted) })
+	})
+	return s
+}
+
+// missingLast moves to the end the first items, which lack a member.
+func (s sheet) missingLast(member string) sheet {
+	if i := slices.IndexFunc(s.Items, func(o object) bool { return o.member(member) != nil }); i > 0 {
+		s.Items = slices.Concat(s.Items[i:], s.Items[:i])
+	}
+	return s
+}
+
+// cut keeps one page of a whole list.
+func (s sheet) cut(number, size int) sheet {
+	s.Matches, s.Pages = len(s.Items), (len(s.Items)+size-1)/size
+	s.Page = max(min(number, s.Pages), 1)
+	s.Items = s.Items[(s.Page-1)*size : min(s.Page*size, s.Matches)]
+	return s
+}
