@@ -17,7 +17,7 @@ func (s *Server) Mount(console http.Handler) { s.console = console }
 func (r *request) servePage() bool {
 	prefix := r.server.options.PathPrefix
 	path, prefixed := strings.CutPrefix(r.URL.Path, prefix+"/")
-	switch first, _, _ := strings.Cut(path, "/"); {
+	switch first, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/"); { // the API forgives a doubled slash
 	case r.server.console == nil:
 		return false
 	case prefix != "" && r.URL.Path == prefix:

@@ -1,17 +1,12 @@
 package console_test
 
 import (
-	"bufio"
 	"fmt"
 	"html"
-	"net/http"
-	"net/http/httptest"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/usagi-mq/usagi/internal/console"
 )
 
 // marked gives the text of what a pattern finds in a page.
@@ -130,35 +125,4 @@ func TestATransferDoesWhatItsDryRunCounted(t *testing.T) {
 	s.publish("dead", "late")
 	trial.submit().says("2 messages deleted.")
 	lengths("1 2 0")
-}
-
-// The API here is a script, so that the test decides when a transfer reports and whether it ends.
-func TestProgressIsSentAsItIsMadeAndLeavingStopsTheWork(t *testing.T) {
-	stopped := make(chan struct{})
-	api := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !r.URL.Query().Has("progress") {
-			fmt.Fprint(w, "{}")
-			return
-		}
-		defer close(stopped)
-		for tick := time.Tick(10 * time.Millisecond); r.Context().Err() == nil; <-tick {
-			fmt.Fprintln(w, `{"count":7,"scanned":8,"total":100}`)
-			w.(http.Flusher).Flush()
-		}
-	})
-	server := httptest.NewServer(console.New(console.Options{Logger: quiet, LogIn: func(_, _, _ string) (http.Handler, bool) { return api, true }}))
-	defer server.Close()
-	v := site{TB: t, base: server.URL + "/"}.logIn("ada")
-	v.client.Timeout = patience
-	reply, err := v.client.PostForm(v.base+"transfer?name=q&do=delete&all=true&before=1", v.get("").fields())
-	must(t, err)
-	lines := bufio.NewScanner(reply.Body)
-	for lines.Scan() && !strings.Contains(lines.Text(), `max="100" value="8"`) {
-		if strings.Contains(lines.Text(), "Back to the messages") {
-			t.Fatal("it has ended by itself")
-		}
-	}
-	must(t, lines.Err())
-	must(t, reply.Body.Close())
-	<-stopped
 }

@@ -2,12 +2,19 @@ package console_test
 
 import (
 	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
+
+	"github.com/usagi-mq/usagi/internal/console"
 )
 
 func TestInChromium(t *testing.T) {
@@ -16,9 +23,43 @@ func TestInChromium(t *testing.T) {
 		"routing a message": routeAMessage, "replaying dead letters": replayDeadLetters, "without scripts": workWithoutScripts,
 		"live updates": stayUpToDate, "keyboard and theme": useTheKeyboard, "odd names on a phone": fitAPhone,
 	} {
-		t.Run(name, func(t *testing.T) { flow(open(browser, t)) })
+		t.Run(name, func(t *testing.T) { flow(start(t).open(browser)) })
 	}
+	t.Run("progress", func(t *testing.T) { watchAndStopATransfer(browser, t) })
 }
+
+// The API here is a script, whose transfer never ends by itself.
+func watchAndStopATransfer(browser context.Context, t *testing.T) {
+	var scanned atomic.Int64
+	var stopped atomic.Bool
+	api := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !r.URL.Query().Has("progress") {
+			fmt.Fprint(w, `{"count":100}`)
+			return
+		}
+		for tick := time.Tick(10 * time.Millisecond); r.Context().Err() == nil; <-tick {
+			fmt.Fprintf(w, `{"count":%d,"scanned":%[1]d,"total":100}`, scanned.Load())
+			w.(http.Flusher).Flush()
+		}
+		stopped.Store(true)
+	})
+	server := httptest.NewServer(console.New(console.Options{Logger: quiet, LogIn: func(_, _, _ string) (http.Handler, bool) { return api, true }}))
+	t.Cleanup(server.Close)
+	b := site{TB: t, base: server.URL + "/"}.open(browser)
+	b.visit("transfer?name=q&do=delete&all=true")
+	b.eval(`document.querySelector(".danger").click()`)
+	for _, n := range []int64{25, 50} {
+		scanned.Store(n)
+		eventually(t, "the bar moves", func() bool {
+			bars, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+barsInSight+")")) // it fails between two pages
+			return bars == fmt.Sprint(float64(n)/100)
+		})
+	}
+	b.eval(`document.querySelector(".stop").click()`)
+	eventually(t, "the work stops", stopped.Load)
+}
+
+const barsInSight = `[...document.querySelectorAll("progress")].filter((p) => p.checkVisibility()).map((p) => p.position)`
 
 func routeAMessage(b tab) {
 	b.shows("Nothing is wrong")
@@ -68,7 +109,8 @@ func replayDeadLetters(b tab) {
 	b.shows("2 messages would be replayed")
 	b.press("Replay 2 messages")
 	b.shows("2 messages replayed.")
-	b.has(`[...document.querySelectorAll("progress")].filter((p) => p.checkVisibility()).map((p) => p.position)`, "1")
+	b.has(barsInSight, "1")
+	b.has(`document.querySelector(".stop").checkVisibility()`, "false")
 	b.holds("usagi/queues/%2F/jobs/messages", `"two"`, `"three"`, `"total":2`)
 }
 

@@ -40,9 +40,8 @@ func launch(t *testing.T) context.Context {
 	return browser
 }
 
-// open gives a tab in which guest has logged in to a new node.
-func open(browser context.Context, t *testing.T) tab {
-	s := start(t)
+// open gives a tab in which guest has logged in to a site.
+func (s site) open(browser context.Context) tab {
 	ctx, closeTab := chromedp.NewContext(browser)
 	messages, heard := chromedp.Console(ctx), make(chan []string, 1)
 	go func() {
@@ -59,10 +58,10 @@ func open(browser context.Context, t *testing.T) tab {
 		}
 		heard <- complaints
 	}()
-	t.Cleanup(func() {
+	s.Cleanup(func() {
 		closeTab()
 		for _, complaint := range <-heard {
-			t.Error(complaint)
+			s.Error(complaint)
 		}
 	})
 	b := tab{s, ctx}

@@ -67,17 +67,30 @@ func showConnection(v *visit) *view {
 
 func closeConnection(v *visit) *view {
 	path := at("connections", v.name())
-	v.find(answer.Connection, path)
-	var channels []object
-	v.read(address(path+"/channels", "columns", "messages_unacknowledged"), &channels)
-	var unacked int
-	for _, ch := range channels {
-		unacked += ch.count("messages_unacknowledged")
-	}
 	return v.confirm(removal{
 		verb: "Close", done: "Closed", what: "the connection from " + peerOf(v.name()), target: path,
 		back: addressOf("connection", v.scope(), v.name()), next: address("connections", "vhost", v.scope()),
-		consequence: "This closes " + plural(len(channels), "channel") + " and requeues " + plural(unacked, "unacked message") +
-			". Its exclusive queues are deleted, with their messages. Most clients then connect again.",
+		consequence: "This " + v.costOfClosing(v.find(answer.Connection, path)) + ". Most clients then connect again.",
 	})
+}
+
+// costOfClosing says what becomes of the messages that some connections hold or own.
+func (v *visit) costOfClosing(connections ...object) string {
+	closing := map[string]bool{}
+	for _, c := range connections {
+		closing[c.text("name")] = true
+	}
+	sum := func(list, connection, messages string) (things, total int) {
+		var all []object
+		v.read(address(list, "columns", connection+","+messages), &all)
+		for _, o := range all {
+			if closing[o.text(connection)] {
+				things, total = things+1, total+o.count(messages)
+			}
+		}
+		return things, total
+	}
+	_, unacked := sum("channels", "connection_details.name", "messages_unacknowledged")
+	queues, lost := sum("queues", "owner_pid_details.name", "messages")
+	return "requeues " + plural(unacked, "unacked message") + when(queues > 0, ", and discards "+plural(lost, "message")+" with "+plural(queues, "exclusive queue"))
 }

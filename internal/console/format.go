@@ -16,7 +16,7 @@ func formatCount(n float64) string { return humanize.Comma(int64(math.Round(n)))
 
 func formatBytes(n float64) string { return humanize.IBytes(uint64(max(n, 0))) }
 
-func formatByteRate(n float64) string { return formatBytes(n) + "/s" }
+func formatByteRate(n float64) string { return humanize.Bytes(uint64(max(n, 0))) + "/s" }
 
 func formatRate(perSecond float64) string {
 	if perSecond < 10 {

@@ -142,9 +142,22 @@ func TestListsAreFilteredSortedAndPaged(t *testing.T) {
 	v.get("consumers?filter=Q0&page=9").says("51–60 of 60")
 	v.get("consumers?filter=q059").says("tag-q059", "1–1 of 1")
 	v.get("connections?filter=nobody").says("No connections match")
+}
+
+func TestWhatAClientHolds(t *testing.T) {
+	s := start(t)
+	s.api("PUT queues/%2F/q000 {}")
+	v, ch := s.logIn("guest"), s.dial("/", "billing")
+	deliveries, err := ch.Consume("q000", "tag-q000", false, false, false, false, nil)
+	must(t, err)
 	s.publish("q000", "held")
-	eventually(t, "it is delivered", func() bool { return strings.Contains(s.api("GET queues/%2F/q000"), `"messages_unacknowledged":1`) })
+	<-deliveries
 	v.get("messages?name=q000&state=unacked").says("held by billing", "tag-q000").omits("Replay")
-	v.get("connections?filter=bill").follow("billing").follow("Close").says("requeues 1 unacked message").submit()
+	_, err = ch.QueueDeclare("own", false, false, true, false, nil)
+	must(t, err)
+	s.publish("own", "a", "b")
+	const cost = "requeues 1 unacked message, and discards 2 messages with 1 exclusive queue"
+	v.get("delete-user?name=guest").says("That is you", cost)
+	v.get("connections?filter=bill").follow("billing").follow("Close").says(cost).submit()
 	eventually(t, "the connection closes", ch.IsClosed)
 }

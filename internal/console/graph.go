@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"unicode/utf8"
+
+	"github.com/mattn/go-runewidth"
 )
 
 // The measures of a drawing, in pixels. The map's template and styles keep to them.
@@ -155,9 +156,9 @@ func (g *graph) spread() (right int) {
 	for i, column := range slices.DeleteFunc(columns, func(column []*box) bool { return column == nil }) {
 		var text, label int
 		for _, b := range column {
-			text = max(text, nameLetter*utf8.RuneCountInString(b.Caption()), noteLetter*utf8.RuneCountInString(b.Note))
+			text = max(text, nameLetter*runewidth.StringWidth(b.Caption()), noteLetter*runewidth.StringWidth(b.Note))
 			for _, a := range b.in {
-				label = max(label, labelLetter*utf8.RuneCountInString(a.Caption()))
+				label = max(label, labelLetter*runewidth.StringWidth(a.Caption()))
 			}
 		}
 		left := right + margin + label

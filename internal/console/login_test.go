@@ -76,7 +76,7 @@ func TestAFormOutlastsItsSession(t *testing.T) {
 
 func TestASessionIsNoLoginToTheAPI(t *testing.T) {
 	v := start(t).logIn("guest")
-	for _, path := range []string{"api/overview", "metrics", "%61pi/overview"} {
+	for _, path := range []string{"api/overview", "metrics", "%61pi/overview", "/api/overview"} {
 		v.get(path).is(401)
 	}
 	v.get("api/nothing").is(404).says("Object Not Found")

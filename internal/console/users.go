@@ -27,15 +27,13 @@ func listUsers(v *visit) *view {
 func showUser(v *visit) *view {
 	path := at("users", v.name())
 	u := v.find("user", path)
-	facts := append(cellsOf(u, tagsField("Tags", "tags")), cell{Label: "Connections", Text: formatCount(float64(v.connectionsOfUser()))})
+	facts := append(cellsOf(u, tagsField("Tags", "tags")), cell{Label: "Connections", Text: formatCount(float64(v.countOf(at("connections/username", v.name()))))})
 	return &view{
 		template: "report", Kind: "User", Title: v.name(),
 		Actions: []link{{Label: "Edit", Address: address("edit-user", "name", v.name())}, {Label: "Delete", Address: address("delete-user", "name", v.name()), Class: "wary"}},
 		Body:    report{Tables: v.grants(path, "vhost", "user"), Panels: []panel{{Title: "Account", Facts: append(facts, entriesOf(u.inner("limits"))...)}}},
 	}
 }
-
-func (v *visit) connectionsOfUser() int { return v.countOf(at("connections/username", v.name())) }
 
 // editUser adds one, if the address names none. It keeps the tags for which it has no box.
 func editUser(v *visit) *view {
@@ -74,9 +72,11 @@ func editUser(v *visit) *view {
 func deleteUser(v *visit) *view {
 	path := at("users", v.name())
 	v.find("user", path)
+	var connections []object
+	v.read(address(at("connections/username", v.name()), "columns", "name"), &connections)
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the user " + quote(v.name()), target: path, back: address("user", "name", v.name()), next: "users",
 		consequence: when(v.name() == v.session.user, "That is you: you will be logged out. ") + "This removes their permissions and closes " +
-			plural(v.connectionsOfUser(), "connection") + ", whose unacked messages are requeued and whose exclusive queues are deleted.",
+			plural(len(connections), "connection") + when(len(connections) > 0, ", which "+v.costOfClosing(connections...)) + ".",
 	})
 }
