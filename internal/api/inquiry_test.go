@@ -252,3 +252,22 @@ func TestAnswersKeepToTheCallersRights(t *testing.T) {
 	s.prepare("DELETE vhosts/other", "PUT vhosts/other")
 	s.call("GET usagi/drops").equals(`[]`)
 }
+
+func TestACycleIsADropOnlyIfNoQueueIsLeft(t *testing.T) {
+	s := start(t)
+	s.queue("dead", "")
+	s.queue("round", `"x-message-ttl":0,"x-dead-letter-exchange":"amq.fanout"`)
+	s.prepare(`POST bindings/%2F/e/amq.fanout/q/dead {}`, `POST bindings/%2F/e/amq.fanout/q/round {}`)
+	s.publish("round", "m")
+	s.await("GET queues/%2F/dead", `{"messages_ready":1}`)
+	s.call("GET usagi/drops").equals(`[]`)
+}
+
+func TestANewVhostInheritsNoDrops(t *testing.T) {
+	s := start(t)
+	s.prepare("PUT vhosts/other", `PUT queues/other/secret {"durable":true}`, `PUT queues/other/brief {}`,
+		`POST bindings/other/e/amq.fanout/q/secret {}`, `POST bindings/other/e/amq.fanout/q/brief {}`,
+		`POST exchanges/other/amq.fanout/publish {"routing_key":"","properties":{},"payload":"","payload_encoding":"string"}`,
+		"DELETE vhosts/other", "PUT vhosts/other")
+	s.call("GET usagi/drops").equals(`[]`)
+}

@@ -3,12 +3,14 @@ package api
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/broker"
 )
 
 const toDead = `"x-dead-letter-exchange":"","x-dead-letter-routing-key":"dead"`
@@ -160,4 +162,76 @@ func TestADoubtfulTransferIsRefused(t *testing.T) {
 	if must(t, json.Unmarshal([]byte(lines[len(lines)-1]), &last)); !last.Done || last.Count != 1 {
 		t.Errorf("during an alarm, a deletion ends with %+v", last)
 	}
+}
+
+// A consumer with no prefetch limit seems to have room for any number, but its socket has not.
+func TestAConsumerIsNoRoomInAQueueThatDropsItsHead(t *testing.T) {
+	const total = 200
+	s := start(t)
+	_, ch := s.dial("/")
+	s.queue("from", "")
+	s.queue("to", `"x-max-length":3`)
+	for range total {
+		send(t, ch, "", "from", amqp091.Publishing{Body: make([]byte, 32<<10), DeliveryMode: amqp091.Persistent})
+	}
+	deliveries, err := ch.Consume("to", "", true, false, false, false, nil)
+	must(t, err)
+	report := decoded[answer.Transfer](s.call(`POST usagi/queues/%2F/from/move {"all":true,"to":"to"}`))
+	if s.call("GET usagi/drops").equals(`[]`); t.Failed() || report.Count <= 3 {
+		t.Fatalf("the move gives %+v", report)
+	}
+	for range report.Count {
+		receive(t, deliveries)
+	}
+	s.call("GET queues/%2F/from").has(fmt.Sprintf(`{"messages_ready":%d}`, total-report.Count))
+}
+
+func TestGrepSeesWhatPeekShowsAndNotHowItIsStored(t *testing.T) {
+	s := start(t)
+	_, ch := s.dial("/")
+	s.queue("q", "")
+	afterItsLength := "711" + strings.Repeat("-", '4'-3)
+	s.prepare(`POST bindings/%2F/e/amq.fanout/q/q {}`)
+	send(t, ch, "amq.fanout", afterItsLength, amqp091.Publishing{Body: []byte("key")})
+	for body, m := range map[string]amqp091.Publishing{
+		"property": {MessageId: afterItsLength}, "header": {Headers: amqp091.Table{"h": afterItsLength}},
+		"bits":  {Headers: amqp091.Table{"h": int32('4'<<24 | '7'<<16 | '1'<<8 | '1')}},
+		"part":  {Headers: amqp091.Table{"h": 47110}},
+		"whole": {Headers: amqp091.Table{"h": 4711}}, "id": {CorrelationId: "a4711"}, "name": {Headers: amqp091.Table{"h4711": true}},
+		"nested": {Headers: amqp091.Table{"h": []any{amqp091.Table{"i": "4711b"}}}},
+	} {
+		m.Body = []byte(body)
+		send(t, ch, "", "q", m)
+	}
+	s.call(`POST usagi/queues/%2F/q/delete {"grep":"4711"}`).has(`{"count":4}`)
+	left := strings.Fields(payloadsOf(s.peek("q", "")))
+	if slices.Sort(left); strings.Join(left, " ") != "bits header key part property" {
+		t.Errorf("it leaves %q", left)
+	}
+}
+
+func TestATransferEndsWithTheRightToRead(t *testing.T) {
+	s := start(t)
+	s.queue("q", "")
+	s.publish("q", "kept")
+	s.addUser("ann", "management", "%2F")
+	ann, err := s.broker.Connect("ann", "/", func() {})
+	must(t, err)
+	transfer, err := ann.PlanTransfer(broker.Delete, "q", answer.Selection{All: true})
+	must(t, err)
+	s.prepare(`PUT permissions/%2F/ann {"configure":"","write":"","read":""}`)
+	if report, err := transfer.Run(t.Context(), func(answer.Transfer) {}); err == nil || !strings.Contains(report.Error, "read access") {
+		t.Errorf("it ends with %+v", report)
+	}
+	s.holds("q", "kept")
+}
+
+func TestTheDoctorSeesAMoveIntoAQueueThatIsNotDurable(t *testing.T) {
+	s := start(t)
+	_, ch := s.dial("/")
+	s.queue("q", "")
+	s.prepare("PUT queues/%2F/brief {}")
+	send(t, ch, "", "q", amqp091.Publishing{DeliveryMode: amqp091.Persistent})
+	s.call(`POST usagi/queues/%2F/q/move {"all":true,"to":"brief"}`).has(`{"count":1}`)
+	s.call("GET usagi/doctor").says("persistent_in_non_durable_queue")
 }

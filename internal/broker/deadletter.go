@@ -30,7 +30,9 @@ func (c *courier) deadLetter(m *move, fate message.Fate) {
 	})
 	if len(c.reached) < len(queues) {
 		c.broker.drop(m.from, Cycle)
-		c.broker.noteDrop(m.from, drops.Cycle, 1, &m.message, c.now)
+		if len(c.reached) == 0 {
+			c.broker.noteDrop(m.from, drops.Cycle, 1, &m.message, c.now)
+		}
 	}
 	if cause == 0 {
 		// A retry loop brings a message back to a queue that has seen it, so it is no duplicate.

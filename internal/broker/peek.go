@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
@@ -65,11 +63,6 @@ func parseID(text string) (id messageID, err error) {
 	return id, nil
 }
 
-func mentions(m message.Stored, text []byte) bool {
-	route, properties, body := m.Parts()
-	return bytes.Contains(body, text) || bytes.Contains(properties, text) || bytes.Contains(route, text)
-}
-
 // Peek shows some of a queue's messages, and changes nothing that any client could notice.
 func (c *Client) Peek(name string, g Glance) (*answer.Page, error) {
 	q, err := c.ReadQueue(name)
@@ -114,8 +107,8 @@ func (c *Client) peek(q *catalog.Queue, g Glance) (*answer.Page, error) {
 	if err != nil {
 		return nil, explain(q, err)
 	}
-	text := []byte(g.Grep)
-	return c.fillPage(q, browser, standing, g, func(seen *shard.Seen) bool { return mentions(seen.Message, text) })
+	wanted := newSearch(g.Grep)
+	return c.fillPage(q, browser, standing, g, func(seen *shard.Seen) bool { return wanted.finds(seen.Message) })
 }
 
 func (c *Client) peekAt(q *catalog.Queue, g Glance) (*answer.Page, error) {

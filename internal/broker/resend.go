@@ -167,15 +167,24 @@ func (t *Transfer) resend(seen *shard.Seen, receipt shard.Receipt, q *catalog.Qu
 	target := shard.Target{
 		Key:        queue.Key{Queue: q.ID, Lane: laneFor(settings, &m, properties.Priority)},
 		Persistent: keeps(q, settings, !seen.Transient || properties.Persistent), Guarded: limited(settings), Gentle: true,
+		Downgraded: properties.Persistent && !q.Durable,
 	}
-	if target.Guarded {
-		t.Submit(&t.batch) // so that this message can be refused alone
+	add := func() {
+		t.batch.shards[q.Shard].Enqueue(&m, []shard.Target{target}, shard.Check{})
+		t.Settle(&t.batch, receipt, shard.Acked)
 	}
-	t.batch.shards[q.Shard].Enqueue(&m, []shard.Target{target}, shard.Check{})
-	t.Settle(&t.batch, receipt, shard.Acked)
 	if !target.Guarded {
+		add()
 		return true
 	}
+	// Those that are still on their way take up room, which a consumer may free as soon as they arrive.
+	return t.offer(add) || t.Await() == nil && t.offer(add)
+}
+
+// offer submits what add puts in the batch by itself, so that it can be refused alone.
+func (t *Transfer) offer(add func()) (taken bool) {
+	t.Submit(&t.batch)
+	add()
 	if taken = t.submitWhole(&t.batch); taken {
 		t.Submit(&t.batch)
 	}

@@ -41,6 +41,7 @@ type Transfer struct {
 	*Client
 	action   Action
 	chosen   answer.Selection
+	grep     search
 	ids      map[messageID]bool // those not yet met; nil unless messages are chosen by id
 	from     *catalog.Queue
 	browsers []*shard.Browser
@@ -54,7 +55,8 @@ type Transfer struct {
 // PlanTransfer checks a transfer, and changes nothing.
 func (c *Client) PlanTransfer(action Action, queue string, chosen answer.Selection) (_ *Transfer, err error) {
 	t := &Transfer{
-		Client: c, action: action, chosen: chosen, report: answer.Transfer{DryRun: chosen.DryRun, Started: time.Now().UnixMilli()},
+		Client: c, action: action, chosen: chosen, grep: newSearch(chosen.Grep),
+		report:       answer.Transfer{DryRun: chosen.DryRun, Started: time.Now().UnixMilli()},
 		destinations: map[string]*destination{}, skipped: map[answer.Share]int{},
 	}
 	if t.from, err = c.ReadQueue(queue); err != nil {
@@ -172,15 +174,18 @@ func (t *Transfer) satisfied(more int) bool {
 
 // handle transfers those of a block's messages that are chosen and have somewhere to go.
 func (t *Transfer) handle(browser *shard.Browser, block []shard.Seen) error {
-	for _, d := range t.destinations {
-		d.checked = false // queues and permissions may have changed
+	// Queues and permissions may have changed.
+	if err := t.CheckRead(t.from.Name); err != nil {
+		return err
 	}
-	text := []byte(t.chosen.Grep)
+	for _, d := range t.destinations {
+		d.checked = false
+	}
 	for len(block) > 0 && !t.satisfied(0) {
 		var going []shard.Seen
 		var to []*destination
 		for ; len(block) > 0 && !t.satisfied(len(going)); block = block[1:] {
-			if t.report.Scanned++; !t.chooses(&block[0], text) {
+			if t.report.Scanned++; !t.chooses(&block[0]) {
 				continue
 			}
 			if d, ok := t.destinationOf(&block[0]); ok {
@@ -196,14 +201,14 @@ func (t *Transfer) handle(browser *shard.Browser, block []shard.Seen) error {
 	return nil
 }
 
-func (t *Transfer) chooses(seen *shard.Seen, text []byte) bool {
+func (t *Transfer) chooses(seen *shard.Seen) bool {
 	if t.ids != nil {
 		if !t.ids[idOf(seen)] {
 			return false
 		}
 		delete(t.ids, idOf(seen))
 	}
-	return (t.chosen.Before == 0 || seen.Message.Time() <= t.chosen.Before) && mentions(seen.Message, text)
+	return (t.chosen.Before == 0 || seen.Message.Time() <= t.chosen.Before) && t.grep.finds(seen.Message)
 }
 
 // The reasons for skipping a message that name no queue.

@@ -115,7 +115,8 @@ func (s *Shard) wouldRefuse(b *Batch) []uint64 {
 		if q == nil || q.closed || !q.RejectPublish && !g.target.Gentle || s.original(q, g) != nil || repeated[sighted{q, g.id}] && g.hasID {
 			continue
 		}
-		if !q.hasRoom(g.size) {
+		// A consumer's credit is no room in a queue that drops its head: its socket may not take so much.
+		if !q.hasRoom(g.size) || q.dropsHead() && q.exceeds(q.with(g.size)) {
 			return []uint64{g.token}
 		}
 		if trial.let(q, tally{1, int64(g.size)}); g.hasID && q.Deduplication != nil {
@@ -128,8 +129,7 @@ func (s *Shard) wouldRefuse(b *Batch) []uint64 {
 // hasRoom says whether one more message keeps a queue within its limits. Held messages count, since
 // they cannot be refused when they fall due. Those that a waiting consumer will take at once do not.
 func (q *liveQueue) hasRoom(size int) bool {
-	after := q.waiting()
-	after.add(q.admitted.count+1, q.admitted.bytes+int64(size))
+	after := q.with(size)
 	if !q.exceeds(after) {
 		return true
 	}
@@ -138,6 +138,13 @@ func (q *liveQueue) hasRoom(size int) bool {
 	}
 	credit := q.turns.credit(after.count)
 	return credit >= after.count || !q.exceeds(tally{after.count - credit, after.bytes})
+}
+
+// with is what would wait in a queue if one more message were let in.
+func (q *liveQueue) with(size int) tally {
+	after := q.waiting()
+	after.add(q.admitted.count+1, q.admitted.bytes+int64(size))
+	return after
 }
 
 func (q *liveQueue) exceeds(t tally) bool {
