@@ -84,6 +84,7 @@ func TestTransfersSayWhatStayedAndNeverGuessAll(t *testing.T) {
 	succeed(t, numbers(1, 5), "publish", "", "q", "--lines")
 	fails(t, "--id, --grep or --all", "delete", "q")
 	fails(t, "--grep is empty", "replay", "q", "--grep", "")
+	fails(t, "not UTF-8", "delete", "q", "--grep", "\xff")
 	fails(t, "--id is empty", "replay", "q", "--id", "")
 	same(t, fails(t, "stayed", "move", "q", "two", "--all"), "Moved 2 messages.\n  2 to queue two\nLeft 3 messages: queue 'two' in vhost '/' is full.\n")
 	same(t, succeed(t, "", "delete", "q", "--id", peeked(t, "q")[1].ID), "Deleted 1 message.\n")

@@ -18,10 +18,10 @@ func newProgressBar(out io.Writer, label string) *progressBar {
 	return &progressBar{out: out, tracker: progress.Tracker{Message: label}}
 }
 
-func (b *progressBar) show(done, total int) {
+func (b *progressBar) show(done, total int, last bool) {
 	b.tracker.UpdateTotal(int64(total))
 	b.tracker.SetValue(int64(done))
-	if b.rendered != nil || done >= total || !isTerminal(b.out) {
+	if b.rendered != nil || last || done >= total || !isTerminal(b.out) {
 		return
 	}
 	writer := progress.NewWriter()
@@ -38,7 +38,10 @@ func (b *progressBar) show(done, total int) {
 	}()
 }
 
-func (b *progressBar) close() {
+func (b *progressBar) close(finished bool) {
+	if !finished {
+		b.tracker.MarkAsErrored()
+	}
 	if b.tracker.MarkAsDone(); b.rendered != nil {
 		<-b.rendered
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -45,4 +46,19 @@ func TestATerminalIsShownEscapes(t *testing.T) {
 	line, err := bufio.NewReader(screen).ReadString('\n')
 	check(t, err)
 	same(t, line, `é\x1b[2J\x9b`+"\r\n")
+}
+
+func TestAProgressBarIsForWorkThatLastsAndSaysHowItEnded(t *testing.T) {
+	screen, terminal := openTerminal(t)
+	brief := newProgressBar(terminal, "brief")
+	brief.show(2, 6, true)
+	brief.close(true)
+	broken := newProgressBar(terminal, "broken")
+	broken.show(2, 6, false)
+	broken.close(false)
+	fmt.Fprint(terminal, "$")
+	shown, err := bufio.NewReader(screen).ReadString('$')
+	if check(t, err); strings.Contains(shown, "brief") || strings.Contains(shown, "done") || !strings.Contains(shown, "fail") {
+		t.Errorf("the terminal shows %q", shown)
+	}
 }

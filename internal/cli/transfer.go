@@ -12,7 +12,9 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/usagi-mq/usagi/internal/answer"
@@ -86,6 +88,8 @@ func (f *transferFlags) choose(cmd *cobra.Command, args []string) error {
 	switch {
 	case given("grep") && s.Grep == "":
 		return errors.New("--grep is empty")
+	case !utf8.ValidString(s.Grep): // JSON would carry other text in its place
+		return errors.New("--grep is not UTF-8: find such messages with 'usagi peek --grep', and choose them with --id")
 	case given("id") && (len(s.IDs) == 0 || slices.Contains(s.IDs, "")):
 		return errors.New("--id is empty")
 	case given("limit") && s.Limit < 1:
@@ -155,11 +159,11 @@ func (f *transferFlags) send(cmd *cobra.Command, node *client.Client, queue stri
 	ctx, restore := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer restore()
 	bar := newProgressBar(cmd.ErrOrStderr(), f.name)
-	defer bar.close()
+	defer func() { bar.close(last.Done && last.Error == "") }()
 	request := client.Request{Method: http.MethodPost, Path: client.Path("usagi", "queues", f.vhost, queue, f.name) + "?progress=true", Body: chosen}
 	err = client.Follow(ctx, node, request, func(report answer.Transfer) {
 		last = report
-		bar.show(report.Scanned, report.Total)
+		bar.show(report.Scanned, report.Total, report.Done)
 	})
 	switch {
 	case last.Done:
@@ -184,7 +188,7 @@ func (f *transferFlags) show(s screen, report answer.Transfer) {
 	}
 	s.line("%s %s.", did, counted(report.Count, "message", "messages"))
 	for _, share := range report.Targets {
-		s.line("  %d to queue %s", share.Count, share.Queue)
+		s.line("  %s to queue %s", humanize.Comma(int64(share.Count)), share.Queue)
 	}
 	for _, share := range report.Skipped {
 		s.line("%s %s: %s.", left, counted(share.Count, "message", "messages"), share.Reason)
