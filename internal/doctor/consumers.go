@@ -44,10 +44,13 @@ func (e *exam) stuckConsumers() {
 				continue
 			}
 			e.reportQueue(answer.Warning, q, func() (string, string) {
+				fix := "See what it holds with 'usagi peek --state unacked'. If it hangs, restart it or close its connection, and the " +
+					"messages go to other consumers; a consumer-timeout policy does that by itself."
+				if q.Settings().Stream != nil {
+					fix = "If it hangs, restart it. A stream's consumer must ack too, or it is sent no more than its prefetch count."
+				}
 				return fmt.Sprintf("%s has held %s of queue '%s' for up to %s without an ack.",
-						consumerNamed(s, who.channel, who.tag), messages(h.count), q.Name, age.Round(min(time.Second, e.Patience))),
-					"See what it holds with 'usagi peek --state unacked'. If it hangs, restart it or close its connection, and the " +
-						"messages go to other consumers; a consumer-timeout policy does that by itself."
+					consumerNamed(s, who.channel, who.tag), messages(h.count), q.Name, age.Round(min(time.Second, e.Patience))), fix
 			})
 		}
 	}

@@ -170,10 +170,14 @@ func TestAQueueIsUnattendedOnlyWhileItGrows(t *testing.T) {
 		for _, name := range []string{"jobs", "polled", "polled", "latest", "log", "wait"} {
 			w.send("", name)
 		}
-		w.finds("no_consumer jobs: 1 message ready", "no_consumer polled")
+		for name, limit := range map[string]int{"brimming": 15, "roomy": 20} {
+			w.queue(name, amqp091.Table{"x-max-length-bytes": limit})
+			w.must(w.Publish("", name, false, false, amqp091.Publishing{Body: make([]byte, 10)}))
+		}
+		w.finds("no_consumer jobs: 1 message ready", "no_consumer polled", "no_consumer roomy")
 		_, _, err := w.Get("polled", true)
 		w.must(err)
-		w.finds("no_consumer jobs")
+		w.finds("no_consumer jobs", "no_consumer roomy")
 		time.Sleep(lately)
 		w.finds()
 	})
@@ -277,5 +281,40 @@ func TestOneFaultInManyQueuesIsCounted(t *testing.T) {
 		if d := w.finds(wanted[:mostShown]...); d.Findings[mostShown-1].More != 7 {
 			w.Errorf("the last is %+v", d.Findings[mostShown-1])
 		}
+	})
+}
+
+func TestALateReplyIsOnlyANotice(t *testing.T) {
+	admit(t, func(w *ward) {
+		w.send("", "amq.rabbitmq.reply-to.gone")
+		w.send("", "amq.gen-gone")
+		if d := w.finds("unroutable_traffic : the client that asked had gone"); !d.Healthy {
+			t.Errorf("it is taken for a fault: %+v", d)
+		}
+		w.send("", "jobs")
+		w.send("", "amq.gen-gone")
+		w.finds("unroutable_traffic : lately with the key 'jobs'", "unroutable_traffic : had gone")
+	})
+}
+
+func TestAFixSuitsItsObject(t *testing.T) {
+	admit(t, func(w *ward) {
+		w.must(w.ExchangeDeclare("orders", "topic", false, false, false, false, amqp091.Table{"alternate-exchange": "orders2"}))
+		w.queue("log", amqp091.Table{"x-queue-type": "stream"})
+		w.consume("log", 1)
+		w.send("", "log")
+		w.finds("missing_alternate_exchange orders: Declare the exchange 'orders2'")
+		time.Sleep(2 * DefaultPatience)
+		w.finds("missing_alternate_exchange orders", "stuck_consumer log: A stream's consumer must ack")
+	})
+}
+
+func TestAHiddenPolicyIsFoundForEachSetOfKeysThatItLoses(t *testing.T) {
+	admit(t, func(w *ward) {
+		w.queue("q1", nil)
+		w.queue("q2", amqp091.Table{"x-queue-type": "stream"})
+		w.policy("low", 0, "max-length", "max-length-bytes")
+		w.policy("high", 1, "expires")
+		w.finds("hidden_policy low: there: max-length, max-length-bytes.", "hidden_policy low: there: max-length-bytes.")
 	})
 }

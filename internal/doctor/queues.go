@@ -29,8 +29,7 @@ func (e *exam) unattendedQueues() {
 	for _, q := range e.queues {
 		s := q.Settings()
 		waits := s.DeadLetter != nil && (s.MessageTTL != backlog.Unlimited || q.Mortal)
-		atLimit := !s.RejectPublish && s.MaxLength != backlog.Unlimited && int64(q.Ready) >= s.MaxLength
-		if q.Consumers > 0 || q.Ready == 0 || s.Stream != nil || waits || atLimit ||
+		if q.Consumers > 0 || q.Ready == 0 || s.Stream != nil || waits || q.dropsHead() ||
 			!e.within(lately, q.Arrived) || e.within(justNow, q.Fetched) {
 			continue
 		}
@@ -42,6 +41,13 @@ func (e *exam) unattendedQueues() {
 			return fmt.Sprintf("Queue '%s' is growing and has no consumer: it has %s ready.", q.Name, messages(int64(q.Ready))), fix
 		})
 	}
+}
+
+// dropsHead says that one more message like those that are ready would push out another.
+func (q *queue) dropsHead() bool {
+	s, ready := q.Settings(), int64(q.Ready)
+	return !s.RejectPublish && (s.MaxLength != backlog.Unlimited && ready >= s.MaxLength ||
+		s.MaxBytes != backlog.Unlimited && q.Bytes+q.Bytes/ready > s.MaxBytes)
 }
 
 // downgradedMessages passes over the queues that end with their client, which nobody expects to last.

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 
@@ -14,9 +15,10 @@ func (e *exam) exists(vhost, exchange string) bool {
 	return found
 }
 
-// declareOrCorrect is the fix for an exchange that is named by a setting, and does not exist.
-func (e *exam) declareOrCorrect(vhost, exchange, setting string) string {
-	if meant := e.catalog.ExchangeLike(vhost, exchange); meant != "" {
+// declareOrCorrect is the fix for an exchange that is named by a setting, and does not exist. An
+// exchange cannot have meant itself, so own is its name if the setting is an exchange's.
+func (e *exam) declareOrCorrect(vhost, exchange, setting, own string) string {
+	if meant := e.catalog.ExchangeLike(vhost, exchange); meant != "" && meant != own {
 		return fmt.Sprintf("Did you mean '%s'? Correct %s, or declare '%s' and bind a queue to it.", meant, setting, exchange)
 	}
 	return fmt.Sprintf("Declare the exchange '%s' and bind a queue to it, or correct %s.", exchange, setting)
@@ -41,7 +43,7 @@ func (e *exam) missingDeadLetterExchanges() {
 			const argument = "x-dead-letter-exchange"
 			_, has := q.Arguments.Get(argument)
 			return fmt.Sprintf("Queue '%s' sends its dead letters to the exchange '%s', which does not exist. %s", q.Name, to.Exchange, fateOf(q, lost)),
-				e.declareOrCorrect(q.Vhost, to.Exchange, origin(has, argument, q.Governance()))
+				e.declareOrCorrect(q.Vhost, to.Exchange, origin(has, argument, q.Governance()), "")
 		})
 	}
 }
@@ -112,7 +114,7 @@ func (e *exam) missingAlternates() {
 			const argument = "alternate-exchange"
 			_, has := x.Arguments.Get(argument)
 			return fmt.Sprintf("Exchange '%s' has the alternate exchange '%s', which does not exist, so a message that matches no binding is lost.", x.Name, x.Alternate),
-				e.declareOrCorrect(x.Vhost, x.Alternate, origin(has, argument, x.Governance))
+				e.declareOrCorrect(x.Vhost, x.Alternate, origin(has, argument, x.Governance), x.Name)
 		})
 	}
 }
@@ -123,6 +125,9 @@ func (e *exam) unroutableTraffic() {
 		tally := unroutable[place{x.Vhost, x.Name}]
 		if !e.recent(tally) {
 			continue
+		}
+		if x.Name == "" {
+			e.setLateRepliesAside(tally)
 		}
 		key, still := e.stillUnroutable(x.Vhost, x.Name, tally)
 		if !still {
@@ -137,6 +142,20 @@ func (e *exam) unroutableTraffic() {
 			return problem, e.nearest(x, key) + fix
 		})
 	}
+}
+
+// setLateRepliesAside takes them out of the default exchange's samples. Only the broker gives out names
+// that begin with "amq.", each for one client, and a caller that gives up and leaves is no fault.
+func (e *exam) setLateRepliesAside(t *drops.Tally) {
+	isReply := func(s drops.Sample) bool { return bytes.HasPrefix(s.Key, []byte("amq.")) }
+	if i := slices.IndexFunc(t.Recent, isReply); i >= 0 && e.within(lately, t.Recent[i].Time) {
+		key := t.Recent[i].Key
+		e.report(answer.Notice, t.Vhost, answer.Exchange, "", func() (string, string) {
+			return fmt.Sprintf("A reply to '%s' reached no queue: the client that asked had gone.", key),
+				"If that is not rare, have callers wait longer, or answer them sooner."
+		})
+	}
+	t.Recent = slices.DeleteFunc(t.Recent, isReply)
 }
 
 // nearest is a sentence about the binding that comes closest to a key, if keys decide.

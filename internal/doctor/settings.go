@@ -26,18 +26,19 @@ func (e *exam) misspeltArguments() {
 	}
 }
 
-// hiddenPolicies gives one finding for a pair of policies, however many objects they both match.
+// hiddenPolicies gives one finding for a pair of policies, however many objects lose the same keys.
 func (e *exam) hiddenPolicies() {
 	type pair struct {
-		vhost, hidden, by string
-		operator          bool
+		vhost, hidden, by, keys string
+		operator                bool
 	}
 	others := map[pair]int{}
 	note := func(vhost, kind, name string, h *catalog.HiddenPolicy) {
 		if h == nil {
 			return
 		}
-		p := pair{vhost, h.Name, h.By, h.Operator}
+		keys := strings.Join(h.Keys, ", ")
+		p := pair{vhost, h.Name, h.By, keys, h.Operator}
 		if _, seen := others[p]; seen {
 			others[p]++
 			return
@@ -51,7 +52,6 @@ func (e *exam) hiddenPolicies() {
 			if others[p] > 0 {
 				where += fmt.Sprintf(" and %d more", others[p])
 			}
-			keys := strings.Join(h.Keys, ", ")
 			return fmt.Sprintf("%s '%s' hides '%s' on %s. Only one applies at a time, so this is not in force there: %s.", what, h.By, h.Name, where, keys),
 				fmt.Sprintf("Add %s to '%s', or narrow one of the two patterns.", keys, h.By)
 		})
