@@ -177,8 +177,8 @@ func (t *Transfer) resend(seen *shard.Seen, receipt shard.Receipt, q *catalog.Qu
 		add()
 		return true
 	}
-	// Those that are still on their way take up room, which a consumer may free as soon as they arrive.
-	return t.offer(add) || t.Await() == nil && t.offer(add)
+	// Those on their way take up room, which a consumer may free once they, and its lease, are on disk.
+	return t.offer(add) || t.await() == nil && t.offer(add)
 }
 
 // offer submits what add puts in the batch by itself, so that it can be refused alone.

@@ -310,7 +310,7 @@ func TestAFixSuitsItsObject(t *testing.T) {
 }
 
 func TestAHiddenPolicyIsFoundForEachSetOfKeysThatItLoses(t *testing.T) {
-	admit(t, func(w *ward) {
+	open(t, func(w *ward) {
 		w.queue("q1", nil)
 		w.queue("q2", amqp091.Table{"x-queue-type": "stream"})
 		w.policy("low", 0, "max-length", "max-length-bytes")
