@@ -17,11 +17,11 @@ var rows = []string{
 	"internal/client",
 	". internal/bench",
 	"internal/node",
-	"internal/amqp internal/api internal/console",
+	"internal/amqp internal/api internal/console internal/kafka",
 	"internal/metrics internal/doctor",
 	"internal/broker internal/definitions",
 	"internal/catalog internal/shard",
-	"internal/route internal/queue internal/replica internal/drops",
+	"internal/route internal/queue internal/replica internal/drops internal/kbatch",
 	"internal/wal internal/pack internal/message",
 	"internal/record internal/wire internal/vfs internal/refusal internal/traffic internal/config internal/printable internal/answer internal/certname",
 }

@@ -21,16 +21,16 @@ const (
 func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.Properties, token uint64) (routed bool, err error) {
 	if c.router == nil {
 		c.router = c.NewRouter()
-		c.enrol()
 	}
 	queues, err := c.router.Route(m.Exchange, m.Key, properties.Headers, m.Properties)
 	if err != nil {
 		return false, err
 	}
-	if batch.time == 0 || batch.Transaction {
-		batch.time = time.Now().UnixMilli()
+	if batch.time == 0 || batch.Transaction || c.publisher == 0 {
+		c.sign(batch, m)
+	} else {
+		m.Time, m.Publisher = batch.time, c.publisher
 	}
-	m.Time, m.Publisher = batch.time, c.publisher
 	if properties.UserID != nil && string(properties.UserID) != c.User() && !c.MayImpersonate() {
 		return false, refusal.New(refusal.Precondition, "user_id property set to '%s' but authenticated user was '%s'",
 			properties.UserID, c.User())
@@ -46,6 +46,15 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 		c.unroutable(batch, m)
 	}
 	return routed, nil
+}
+
+// sign gives a message the time and its publisher.
+func (c *Client) sign(batch *Batch, m *message.Message) {
+	if c.publisher == 0 {
+		c.enrol()
+	}
+	batch.time = time.Now().UnixMilli()
+	m.Time, m.Publisher = batch.time, c.publisher
 }
 
 // readExtras picks out of a message's properties what the shards need to know.

@@ -114,7 +114,8 @@ func (cl *Client) Bind(b Binding) error {
 		if source.outgoing[key] == nil {
 			p.add(source.Durable && key.destination.durable(), &addBinding{cl.vhost.name, b})
 		}
-		return cmp.Or(source.kind.CheckBinding(b.Key, b.Arguments), cl.checkOwner(key.destination.queue))
+		return cmp.Or(source.kind.CheckBinding(b.Key, b.Arguments), checkPartition(source.ExchangeSpec, b, key.destination.queue),
+			cl.checkOwner(key.destination.queue))
 	})
 }
 
@@ -127,6 +128,9 @@ func (cl *Client) Unbind(b Binding) error {
 		bound := cl.vhost.findBinding(b)
 		if bound == nil {
 			return nil
+		}
+		if bound.source.Type == route.Partitioned {
+			return checkNotPartition(bound.Destination.queue)
 		}
 		p.add(bound.durable(), &deleteBinding{cl.vhost.name, bound.spec()})
 		p.loseBinding(bound.source)
@@ -148,5 +152,8 @@ func (cl *Client) admitBinding(b *Binding) error {
 	}
 	var source *exchange
 	cl.catalog.read(func() { source = cl.vhost.exchanges[b.Source] })
+	if source != nil && source.Type == route.Partitioned {
+		return cl.checkAdoption(b.Destination)
+	}
 	return cl.checkTopic(cl.topicGuard(source), read, []byte(b.Key))
 }

@@ -13,6 +13,8 @@
 // An x-delayed-message exchange owns a hidden queue, which is created and dropped with it. The
 // Router sends a message there in place of routing it on, for as long as its Delay is positive.
 //
+// A topic is an exchange and the streams that are bound to it (topic.go).
+//
 // Two locks guard a Catalog. The mutation mutex is held from a plan to its last effect, and so
 // across a disk sync; a request that changes nothing does not take it, unless it redeclares a queue
 // that is being deleted. The state lock is held only to read or write memory, and has stripes so

@@ -32,6 +32,8 @@ type exchange struct {
 	matcher  route.Matcher[destination]
 	outgoing map[bindingKey]*binding
 	incoming []*binding
+
+	partitions []*Queue // if the type is route.Partitioned; see topic.go
 }
 
 func newExchange(id uint64, ch *addExchange) *exchange {
@@ -88,6 +90,9 @@ func (cl *Client) DeclareExchange(spec ExchangeSpec) error {
 
 func checkNewExchange(subject resource, spec ExchangeSpec) error {
 	_, err := route.TypeOf[destination](spec.Type, spec.Arguments)
+	if spec.Type == route.Partitioned && (!spec.Durable || spec.AutoDelete) {
+		err = refusal.New(refusal.Precondition, "%s would be a topic, which is durable and not auto-delete", subject)
+	}
 	return cmp.Or(checkName(subject.kind, spec.Name), subject.checkNotReserved(), checkTarget(subject, spec.Arguments, alternateExchange), err)
 }
 

@@ -44,10 +44,14 @@ type Queue struct {
 	Delays    bool
 	Arguments wire.Table
 
-	regime   atomic.Pointer[regime]
-	owner    *Client     // of an exclusive queue
-	closing  atomic.Bool // a deletion has begun
-	incoming []*binding  // guarded by the state lock
+	regime  atomic.Pointer[regime]
+	owner   *Client     // of an exclusive queue
+	closing atomic.Bool // a deletion has begun
+
+	// Guarded by the state lock.
+	incoming  []*binding
+	partOf    *exchange // the topic of which it is a partition, if any
+	partition int
 }
 
 // Settings are those in force. They are read-only, and a change of policy replaces them.
@@ -245,6 +249,9 @@ func (cl *Client) DeleteQueue(name string, closeQueue func(*Queue) error) error 
 	defer cl.catalog.mutation.Unlock()
 	q := cl.findQueue(name)
 	err := cl.checkOwner(q)
+	if q != nil && err == nil {
+		cl.catalog.read(func() { err = checkNotPartition(q) })
+	}
 	if q == nil || err != nil {
 		return err
 	}

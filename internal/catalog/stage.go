@@ -240,7 +240,8 @@ func (s *stage) addBinding(given In[Binding]) error {
 	kind, _ := route.TypeOf[destination](source.Type, source.Arguments)
 	b.Arguments = keep(b.Arguments)
 	s.plan.add(source.Durable && durable, &addBinding{given.Vhost, b})
-	return cmp.Or(err, checkLength("binding key", b.Key, maxName), kind.CheckBinding(b.Key, b.Arguments))
+	return cmp.Or(err, checkLength("binding key", b.Key, maxName), kind.CheckBinding(b.Key, b.Arguments),
+		checkPartition(source, b, s.queue(v, v.current.destinationOf(b))))
 }
 
 func (s *stage) destination(v *stagedVhost, b Binding) (durable bool, err error) {

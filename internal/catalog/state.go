@@ -31,6 +31,7 @@ func (ch *addVhost) apply(s *state) {
 			name:      ch.name,
 			exchanges: map[string]*exchange{},
 			queues:    map[string]*Queue{},
+			streams:   map[uint64]*Queue{},
 			grants:    map[string]*grant{},
 			topics:    map[topicKey]*TopicGrant{},
 		}
@@ -179,7 +180,9 @@ func (ch *addQueue) apply(s *state) {
 		}
 		v.removeQueue(old)
 	}
-	v.queues[q.Name] = q
+	if v.queues[q.Name] = q; q.Type() == Stream {
+		v.streams[q.ID] = q
+	}
 	if q.owner != nil {
 		q.owner.exclusive[q] = struct{}{}
 	}
@@ -210,7 +213,9 @@ func (ch *addBinding) apply(s *state) {
 	}
 	*incoming = append(*incoming, b)
 	source.outgoing[key] = b
-	source.matcher.Bind(&b.Binding)
+	if source.matcher.Bind(&b.Binding); source.Type == route.Partitioned && key.destination.queue != nil {
+		source.setPartition(ch.Key, key.destination.queue)
+	}
 }
 
 func (ch *deleteBinding) apply(s *state) {
@@ -239,11 +244,16 @@ func (v *vhost) removeQueue(q *Queue) {
 		delete(q.owner.exclusive, q)
 	}
 	delete(v.queues, q.Name)
+	delete(v.streams, q.ID)
 }
 
 func (b *binding) remove() {
 	b.source.matcher.Unbind(&b.Binding)
 	delete(b.source.outgoing, bindingKey{b.Destination, b.Key, b.Arguments.Canonical()})
+
+	if q := b.Destination.queue; q != nil && q.partOf == b.source {
+		q.partOf = nil
+	}
 
 	incoming := b.Destination.incoming()
 	last := len(*incoming) - 1

@@ -96,15 +96,25 @@ func noUser(kind refusal.Kind, name string) error {
 	return refusal.New(kind, "user '%s' not found", name)
 }
 
-// UsersWithPublicPassword lists those whose password everybody knows. That is never given a slow
-// hash, so those who have one are passed over.
+// UsersWithPublicPassword lists those whose password everybody knows.
 func (c *Catalog) UsersWithPublicPassword() (names []string) {
 	var users []*user
 	c.read(func() { users = sortedValues(c.state.users) })
 	for _, u := range users {
-		if (u.algorithm != PBKDF2 || u.proof.Load() != nil) && u.accepts(PublicPassword) {
+		if u.hasPublicPassword() {
 			names = append(names, u.name)
 		}
 	}
 	return names
+}
+
+// HasPublicPassword says whether there is such a user among UsersWithPublicPassword.
+func (c *Catalog) HasPublicPassword(name string) bool {
+	u := c.findUser(name)
+	return u != nil && u.hasPublicPassword()
+}
+
+// hasPublicPassword is quick, since that password is never given a slow hash.
+func (u *user) hasPublicPassword() bool {
+	return (u.algorithm != PBKDF2 || u.proof.Load() != nil) && u.accepts(PublicPassword)
 }

@@ -27,6 +27,7 @@ type vhost struct {
 	name      string
 	exchanges map[string]*exchange
 	queues    map[string]*Queue
+	streams   map[uint64]*Queue // those among the queues, by id
 	grants    map[string]*grant // by user
 	topics    map[topicKey]*TopicGrant
 	policies  []*policy // by precedence

@@ -41,15 +41,19 @@ func (i *inquiry) inVhosts(answer string) string {
 
 // ask makes one call, and prints its answer.
 func ask[T any](cmd *cobra.Command, i *inquiry, r client.Request, show func(screen, T)) (reply T, err error) {
-	node, err := client.New(i.target)
-	if err != nil {
+	if err := i.call(cmd, r, &reply); err != nil {
 		return reply, err
 	}
-	defer node.Close()
-	if err := node.Do(cmd.Context(), r, &reply); err != nil {
-		return reply, i.reword(err)
-	}
 	return reply, present(cmd, i, reply, show)
+}
+
+func (i *inquiry) call(cmd *cobra.Command, r client.Request, reply any) error {
+	node, err := client.New(i.target)
+	if err != nil {
+		return err
+	}
+	defer node.Close()
+	return i.reword(node.Do(cmd.Context(), r, reply))
 }
 
 func present[T any](cmd *cobra.Command, i *inquiry, reply T, show func(screen, T)) error {

@@ -31,11 +31,12 @@ func (p *place) addFlags(cmd *cobra.Command) {
 	})
 }
 
-// completeFirst completes the first argument with the vhost's queues or exchanges.
-func (p *place) completeFirst(kind string) cobra.CompletionFunc {
+// completeFirst completes the first argument with the vhost's queues, exchanges or topics, given
+// their path.
+func (p *place) completeFirst(kind ...string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, _ string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
 		if len(args) == 0 {
-			names = client.Names(cmd.Context(), p.target, kind, p.vhost)
+			names = client.Names(cmd.Context(), p.target, append(kind, p.vhost)...)
 		}
 		return names, cobra.ShellCompDirectiveNoFileComp
 	}

@@ -147,7 +147,11 @@ func (f *transferFlags) confirm(cmd *cobra.Command, node *client.Client, queue s
 		return cmp.Or(err, errors.New("no message is like that, so nothing was deleted"))
 	}
 	f.chosen.Before, f.chosen.Limit = report.Started, report.Count
-	fmt.Fprintf(cmd.ErrOrStderr(), "Delete %s from %q for good? [y/N] ", counted(report.Count, "message", "messages"), queue)
+	return confirmDeletion(cmd, fmt.Sprintf("%s from %q", counted(report.Count, "message", "messages"), queue))
+}
+
+func confirmDeletion(cmd *cobra.Command, what string) error {
+	fmt.Fprintf(cmd.ErrOrStderr(), "Delete %s for good? [y/N] ", what)
 	reply, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
 	if reply = strings.ToLower(strings.TrimSpace(reply)); reply != "y" && reply != "yes" {
 		return errors.New("nothing was deleted")

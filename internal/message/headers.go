@@ -24,3 +24,19 @@ func AppendWithNumber(buf, raw []byte, name string, n int64) []byte {
 	buf = binary.BigEndian.AppendUint64(append(wire.AppendShortstr(buf, name), wire.TypeInt64), uint64(n))
 	return append(buf, raw[end:]...)
 }
+
+// AppendPersistent appends the properties of a persistent message with some headers, and with a
+// timestamp unless that is negative. It is given in milliseconds.
+func AppendPersistent(buf []byte, table wire.Table, millis int64) []byte {
+	start, flags := len(buf), uint16(firstFlag>>deliveryMode)
+	if buf = append(buf, 0, 0); len(table) > 0 {
+		flags |= firstFlag >> headers
+		buf = append(binary.BigEndian.AppendUint32(buf, uint32(len(table))), table...)
+	}
+	if buf = append(buf, persistentMode); millis >= 0 {
+		flags |= firstFlag >> timestamp
+		buf = binary.BigEndian.AppendUint64(buf, uint64(millis/1000))
+	}
+	binary.BigEndian.PutUint16(buf[start:], flags)
+	return buf
+}

@@ -26,8 +26,9 @@ type Message struct {
 //	+----------+----------+----------------+----------+----------+---------------+------------+------+
 //	                                       |<------ route ------>|
 //
-// Flag 1 says that there are extras, and flag 2 that they have a time to live. The time is
-// little-endian and lasts until the year 10889. The route and the properties are as a delivery
+// Flag 1 says that there are extras, and flag 2 that they have a time to live. Flag 4, found only
+// in streams, says that the body is a batch of Kafka's records. The time is little-endian
+// and lasts until the year 10889. The route and the properties are as a delivery
 // needs them on the wire. The body runs to the end: the container knows the length, and holds the
 // checksum and the format's version.
 //
@@ -40,6 +41,7 @@ const MinOverhead = extrasAt + 3
 const (
 	hasExtras = 1
 	isMortal  = 2
+	isBatch   = 4
 
 	extrasAt = 7
 	maxTime  = 1<<48 - 1
@@ -114,6 +116,12 @@ func (s Stored) lengthAt(at int) (length, width int) {
 
 // Time is when the message arrived.
 func (s Stored) Time() int64 { return int64(binary.LittleEndian.Uint64(s) >> 8 & maxTime) }
+
+// IsBatch says that the body is a batch of records, each with an offset of its own.
+func (s Stored) IsBatch() bool { return s[0]&isBatch != 0 }
+
+// MarkBatch makes IsBatch true, in place.
+func (s Stored) MarkBatch() { s[0] |= isBatch }
 
 // SetTime changes the time in place.
 func (s Stored) SetTime(time int64) {

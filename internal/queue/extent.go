@@ -18,7 +18,7 @@ type extent struct {
 	weight    int32 // their bytes
 	dead      bitmap
 	transient bitmap
-	newest    int64 // in a stream, the latest time of any message up to its end
+	streamed
 
 	block  *pack.Block   // nil unless dirty or cached
 	cached *list.Element // its place in the cache

@@ -130,10 +130,11 @@ func (j *Job) Install() {
 func (p *part) install() {
 	q, first := p.queue, p.sources[0].then.first
 	last := &p.sources[len(p.sources)-1].then
-	merged := &extent{first: first, count: int32(last.end() - first), stored: p.stored, weight: p.weight, newest: last.newest}
+	merged := &extent{first: first, count: int32(last.end() - first), stored: p.stored, weight: p.weight, streamed: last.streamed}
+	merged.skew = p.sources[0].then.skew
 	survivors := 0
 	for _, s := range p.sources {
-		if s.now.live > 0 {
+		if merged.stamp = max(merged.stamp, s.then.stamp); s.now.live > 0 {
 			survivors++
 			merged.live += s.now.live
 		}

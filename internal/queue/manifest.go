@@ -12,8 +12,10 @@ import (
 //
 //	pack     id | size
 //	backlog  queue | lane | next position | delivery mark | bytes | mortal
-//	extent   queue | lane | first | count | stored | weight | pack | offset | length | words | word ... | newest time, in a stream
+//	extent   queue | lane | first | count | stored | weight | pack | offset | length | words | word ... |
+//	         in a stream: newest time | and, unless an earlier release wrote it, skew | latest timestamp
 //	grain    queue | lane | bits of size | bits of time      makes the backlog a stream, whose bytes are summed afresh
+//	skew     queue | lane | at the front | at the end        of a stream, unless both are zero
 //	note     queue | lane | position | returns | fate | size
 //
 // An extent follows its backlog and its grain, its pack and the backlog's earlier extents. Its words are a bitmap
@@ -25,6 +27,7 @@ const (
 	kindExtent
 	kindNote
 	kindGrain
+	kindSkew
 )
 
 // Image is the state of a store at one moment, for a manifest.
@@ -48,6 +51,9 @@ func (s *Store) Capture() *Image {
 		image = record.End(record.AppendBool(image, q.Mortal), start)
 		if q.IsStream() {
 			image = AppendGrain(image, kindGrain, q.Key, q.Grain)
+		}
+		if q.skew > 0 {
+			image = record.AppendNumbers(image, kindSkew, q.Queue, q.Lane, q.frontSkew, q.skew)
 		}
 		if q.notes != nil {
 			q.notes.Ascend(func(note Note) bool {
@@ -111,7 +117,7 @@ func appendExtent(image []byte, q *Queue, e *extent, at pack.Location) []byte {
 	image = record.AppendNumbers(image, kindExtent, q.Queue, q.Lane, e.first, uint64(e.count), uint64(e.stored), uint64(e.weight),
 		at.Pack, uint64(at.Offset), uint64(at.Length))
 	if image = dead.appendTo(image); e.newest != 0 {
-		image = record.AppendUint(image, uint64(e.newest))
+		image = record.AppendUints(image, uint64(e.newest), e.skew, uint64(e.stamp))
 	}
 	return record.End(image, start)
 }
@@ -142,6 +148,12 @@ func (s *Store) Restore(kind record.Kind, fields *record.Reader) error {
 			return record.ErrMalformed
 		}
 		q.Grain, q.Bytes = ReadGrain(fields), 0
+	case kindSkew:
+		q := s.queues[readKey(fields)]
+		if q == nil {
+			return record.ErrMalformed
+		}
+		q.frontSkew, q.skew = fields.Uint(), fields.Uint()
 	default:
 		return record.UnknownKind(kind)
 	}
@@ -171,6 +183,9 @@ func (s *Store) restoreExtent(fields *record.Reader) error {
 	if fields.Len() > 0 {
 		e.newest = int64(fields.UpTo(math.MaxInt))
 	}
+	if e.stamp = e.newest; fields.Len() > 0 {
+		e.skew, e.stamp = fields.Uint(), int64(fields.UpTo(math.MaxInt))
+	}
 	e.live = e.count - int32(e.dead.count())
 
 	file := s.files[at.Pack]
@@ -178,6 +193,9 @@ func (s *Store) restoreExtent(fields *record.Reader) error {
 		e.live <= 0 || e.live > e.stored || e.dead.length() > int(e.count) ||
 		e.first > q.next || e.end() > q.next || q.search(e.first) < len(q.extents) {
 		return record.ErrMalformed
+	}
+	if e.stampSoFar = e.stamp; !q.Empty() {
+		e.stampSoFar = max(e.stamp, q.extents[len(q.extents)-1].stampSoFar)
 	}
 	s.place(e, at)
 	if q.extents = append(q.extents, e); q.IsStream() {

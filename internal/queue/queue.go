@@ -31,6 +31,8 @@ type Queue struct {
 	requeued *btree.BTreeG[returned]
 	notes    *btree.BTreeG[Note]
 
+	skew, frontSkew uint64 // of a stream's next message, and of its oldest; see stream.go
+
 	withdrawn *btree.BTreeG[uint64] // see withdraw.go
 }
 

@@ -8,9 +8,9 @@ func BenchmarkSeek(b *testing.B) {
 	const messages, each = 100_000_000, 256
 	q := &Queue{store: &Store{}, next: messages, Grain: Grain{coarsest, coarsest}}
 	for first := uint64(0); first < messages; first += each {
-		q.extents = append(q.extents, &extent{first: first, count: each, live: each, newest: int64(first + each - 1)})
+		q.extents = append(q.extents, &extent{first: first, count: each, live: each, streamed: streamed{newest: int64(first + each - 1)}})
 	}
 	for time := int64(0); b.Loop(); time = (time + 7_654_321) % messages {
-		q.Read(q.Since(time))
+		q.Read(q.Since(time).Position)
 	}
 }

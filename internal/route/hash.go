@@ -109,7 +109,7 @@ func configureHash[D any](t *Type[D], arguments wire.Table) error {
 	case byProperty:
 		return t.hashProperty(property)
 	}
-	t.SoleKey = func(key []byte, _ wire.Table, _ []byte, _ *Scratch[D]) []byte { return key }
+	t.SoleKey = ownKey[D]
 	return nil
 }
 

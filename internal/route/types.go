@@ -41,6 +41,7 @@ func types[D any]() []Type[D] {
 		{Name: "topic", ReadsKey: true, New: newTopic[D], Miss: missTopic},
 		{Name: "headers", ReadsProperties: true, New: newHeaders[D], Miss: missHeaders, checkBinding: checkMatchMode},
 		{Name: "x-consistent-hash", New: newConsistentHash[D], configure: configureHash[D], checkBinding: checkWeight},
+		{Name: Partitioned, ReadsKey: true, SoleKey: ownKey[D], New: newPartitioned[D], checkBinding: checkPartition},
 		{Name: Delayed, configure: configureDelayed[D]},
 	}
 }
@@ -74,8 +75,8 @@ func configureDelayed[D any](t *Type[D], arguments wire.Table) (err error) {
 	switch inner, isText := value.Text(); {
 	case !isText:
 		return refusal.New(refusal.Precondition, "Invalid argument, '%s' must be an existing exchange type", DelayedType)
-	case string(inner) == Delayed:
-		return refusal.New(refusal.Precondition, "Invalid argument, '%s' can't be used for '%s'", Delayed, DelayedType)
+	case string(inner) == Delayed, string(inner) == Partitioned:
+		return refusal.New(refusal.Precondition, "Invalid argument, '%s' can't be used for '%s'", inner, DelayedType)
 	default:
 		*t, err = TypeOf[D](string(inner), arguments)
 		return err

@@ -31,8 +31,13 @@ func (s *Shard) Restore(image []byte) error {
 	s.lock()
 	defer s.unlock()
 	err := record.Each(image, func(kind record.Kind, fields *record.Reader) error {
-		if kind == kindRemember {
+		switch kind {
+		case kindRemember:
 			return s.applyRemember(s.ensure(fields.Uint()), fields)
+		case kindBookmark:
+			return s.applyBookmark(s.ensure(fields.Uint()), fields)
+		case kindProducer:
+			return s.ensure(fields.Uint()).restoreProducer(fields)
 		}
 		return s.store.Restore(kind, fields)
 	})
@@ -46,9 +51,12 @@ func (s *Shard) Restore(image []byte) error {
 // Apply takes a committed entry.
 func (s *Shard) Apply(entry replica.Entry) error {
 	s.lock()
+	p, ours := entry.Context.(*proposal)
+	if ours {
+		s.appends = p.appends
+	}
 	err := s.apply(entry.Data, true)
-	s.applied = entry.Position
-	if p, ours := entry.Context.(*proposal); ours && err == nil {
+	if s.applied, s.appends = entry.Position, nil; ours && err == nil {
 		s.complete(p)
 	}
 	recovering := !s.started
@@ -82,6 +90,10 @@ func (s *Shard) apply(batch []byte, immutable bool) error {
 			err = s.applyToLane(kind, &fields)
 		case kindRemember:
 			err = s.applyRemember(s.lookup(fields.Uint()), &fields)
+		case kindAppend:
+			err = s.applyAppend(&fields, keepFrom)
+		case kindBookmark:
+			err = s.applyBookmark(s.lookup(fields.Uint()), &fields)
 		default:
 			err = record.UnknownKind(kind)
 		}
@@ -93,7 +105,8 @@ func (s *Shard) apply(batch []byte, immutable bool) error {
 	return nil
 }
 
-func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int) error {
+// readEnqueue leaves in s.targets the lanes that the message goes to. size is that of its body.
+func (s *Shard) readEnqueue(fields *record.Reader, keepFrom int) (stored message.Stored, shared *pack.Shared, size int, _ error) {
 	s.targets = s.targets[:0]
 	for range fields.Count() {
 		if key, flags := readTarget(fields); flags&flagVoid == 0 {
@@ -102,17 +115,23 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int) error {
 			}
 		}
 	}
-	size := fields.UpTo(math.MaxInt32)
-	stored := fields.Take(fields.Len())
-	if len(stored)-size < message.MinOverhead {
-		return record.ErrMalformed
+	size = fields.UpTo(math.MaxInt32)
+	if stored = fields.Take(fields.Len()); len(stored)-size < message.MinOverhead {
+		return nil, nil, 0, record.ErrMalformed
 	}
-	var shared *pack.Shared
 	if len(stored) >= LargeMessage || len(stored) >= sharedMessage && len(s.targets) > 1 {
 		if len(stored) < keepFrom {
 			stored = bytes.Clone(stored)
 		}
 		shared = &pack.Shared{Data: stored}
+	}
+	return stored, shared, size, nil
+}
+
+func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int) error {
+	stored, shared, size, err := s.readEnqueue(fields, keepFrom)
+	if err != nil {
+		return err
 	}
 	for _, t := range s.targets {
 		l, q := t.lane, t.lane.owner
@@ -164,6 +183,9 @@ func (s *Shard) applyDrop(q *liveQueue) {
 	for _, l := range q.allLanes() {
 		s.store.Drop(l.Queue)
 	}
+	for group := range q.bookmarks {
+		s.removeBookmark(q, group)
+	}
 	delete(s.queues, q.id)
 	s.recent = nil
 }
@@ -193,7 +215,7 @@ func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {
 	case kindGrain:
 		l.Grain = queue.ReadGrain(fields)
 	case kindTrim:
-		s.applyTrim(l, fields.Uint())
+		s.applyTrim(l, fields)
 	}
 	return fields.Done()
 }

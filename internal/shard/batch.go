@@ -25,6 +25,7 @@ type Batch struct {
 	records    []byte
 	targets    []Target // of its messages, without immediate repeats
 	guards     []guard
+	appends    []*Appended
 	persistent bool
 	weight     int
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/usagi-mq/usagi/internal/kbatch"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/vfs"
@@ -45,6 +46,7 @@ type Browser struct {
 	taken   bool
 	stretch []stretch // the first is being read
 	look    *queue.Look
+	batch   *kbatch.Unpacker // of a stream, if the last call ended within one
 }
 
 type stretch struct {
@@ -78,7 +80,7 @@ func (s *Shard) Browse(id uint64, standing Standing, from *Spot) (*Browser, erro
 		if l.held() != (standing == Held) || l.Lane == refusedLane || from != nil && compareLanes(l.Lane, from.Lane) < 0 {
 			continue
 		}
-		whole := queue.Range{To: l.Next()}
+		whole := queue.Range{To: l.End().Offset} // which only in a stream can differ from the position
 		if from != nil && l.Lane == from.Lane {
 			whole.From = from.Position
 		}
@@ -120,7 +122,9 @@ func (b *Browser) Only(spots []Spot) {
 // Next appends the messages of the next block, which may be none. more is false once it has no block.
 func (b *Browser) Next(seen []Seen) (_ []Seen, more bool, err error) {
 	s := b.shard
-	b.Close()
+	if b.Close(); b.Stream && len(b.stretch) > 0 && !b.stretch[0].lane.held() {
+		return b.nextInStream(seen)
+	}
 	s.lock()
 	for b.look == nil && len(b.stretch) > 0 && !b.queue.closed {
 		if b.look = b.stretch[0].lane.PlanLook(b.stretch[0].Range, b.taken); b.look == nil {
@@ -135,7 +139,9 @@ func (b *Browser) Next(seen []Seen) (_ []Seen, more bool, err error) {
 		return seen, false, nil
 	}
 	if err := b.look.Run(); err != nil {
-		return seen, true, b.judge(err)
+		s.lock()
+		defer s.unlock()
+		return seen, true, s.judge(b.look, err)
 	}
 	at := &b.stretch[0]
 	at.From = b.look.Next
@@ -147,16 +153,14 @@ func (b *Browser) Next(seen []Seen) (_ []Seen, more bool, err error) {
 }
 
 // judge says what a failed read means: nothing, if the block has only moved.
-func (b *Browser) judge(err error) error {
-	b.shard.lock()
-	defer b.shard.unlock()
+func (s *Shard) judge(look *queue.Look, err error) error {
 	switch {
-	case b.shard.closed:
+	case s.closed:
 		return ErrStopped
-	case b.look.Outdated():
+	case look.Outdated():
 		return nil
 	case !vfs.IsTransient(err):
-		b.shard.options.Fail(err)
+		s.options.Fail(err)
 	}
 	return err
 }

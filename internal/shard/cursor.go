@@ -1,9 +1,12 @@
 package shard
 
 import (
+	"bytes"
 	"runtime"
 
+	"github.com/usagi-mq/usagi/internal/kbatch"
 	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/queue"
 )
 
 // maxSkips bounds the messages that a cursor passes over while the lock is held. A sink bounds only
@@ -31,13 +34,18 @@ type Cursor struct {
 	Filter     map[string]bool
 	Unfiltered bool
 
+	// at is the next message to look at, which may lie before Offset. Within a batch its Offset is that
+	// of the record.
+	at    queue.Place
+	batch *kbatch.Unpacker
+
 	// A consumer that has room is in its queue's turns, unless it waits for one of these.
 	caughtUp bool // a new message, in the queue's ring of that name
 	loading  bool // the loader
 }
 
-// place returns a cursor for the shard to move, whose Offset is the next to read and whose Time, if
-// not zero, has yet to be reached.
+// place returns a cursor for the shard to move, whose Offset is the least to deliver and whose Time,
+// if not zero, has yet to be reached.
 func (l *lane) place(wanted *Cursor) *Cursor {
 	var cursor Cursor
 	if wanted != nil {
@@ -45,21 +53,35 @@ func (l *lane) place(wanted *Cursor) *Cursor {
 	}
 	switch cursor.Start {
 	case AtNext:
-		cursor.Offset = l.Next()
+		cursor.Offset = l.End().Offset
 	case AtLast:
-		cursor.Offset = max(l.Next(), 1) - 1
+		cursor.Offset = max(l.End().Offset, 1) - 1
 	case AtTime:
-		cursor.Offset = l.Since(cursor.Time)
+		cursor.Offset = l.Since(cursor.Time).Offset
 	case AtOffset:
 	}
-	if cursor.Start != AtTime || cursor.Offset == l.Next() {
+	if cursor.Start != AtTime || cursor.Offset == l.End().Offset {
 		cursor.Time = 0
 	}
+	cursor.at = l.Seek(cursor.Offset)
 	return &cursor
 }
 
+// passes says that the message at the cursor, or the whole of a batch there, comes before its start.
+func (cursor *Cursor) passes(stored message.Stored) bool {
+	return cursor.at.Offset+kbatch.Span(stored) <= cursor.Offset || stored.Time() < cursor.Time
+}
+
+func (cursor *Cursor) moveOn(stored message.Stored) {
+	if cursor.batch != nil && cursor.batch.Next() {
+		cursor.at.Offset++
+		return
+	}
+	cursor.at, cursor.batch = cursor.at.After(kbatch.Span(stored)), nil
+}
+
 func (cursor *Cursor) wants(stored message.Stored) bool {
-	if stored.Time() < cursor.Time {
+	if cursor.passes(stored) {
 		return false
 	}
 	if cursor.Time = 0; cursor.Filter == nil {
@@ -81,16 +103,23 @@ func (s *Shard) dispatchStream(q *liveQueue) {
 
 func (s *Shard) advance(c *Consumer) {
 	q, cursor, l := c.queue, c.Cursor, c.queue.history()
-	cursor.Offset = max(cursor.Offset, l.First())
-	for skips := 0; c.next != nil; cursor.Offset++ {
-		if cursor.Offset >= l.Next() {
+	if front := l.Front(); cursor.at.Position < front.Position {
+		cursor.at, cursor.batch = front, nil
+	}
+	for skips := 0; c.next != nil; {
+		if cursor.at.Position >= l.Next() {
 			q.turns.remove(c)
 			q.caughtUp.add(c)
 			cursor.caughtUp = true
 			return
 		}
-		stored := message.Stored(l.Read(cursor.Offset))
-		if stored == nil || skips == maxSkips {
+		var stored message.Stored
+		if cursor.batch != nil {
+			stored = cursor.batch.Message(LargeMessage)
+		} else {
+			stored = l.Read(cursor.at.Position)
+		}
+		if stored == nil || skips == maxSkips || stored.IsBatch() && !cursor.passes(stored) {
 			cursor.loading = true
 			q.review(c)
 			s.borrow(c)
@@ -102,13 +131,14 @@ func (s *Shard) advance(c *Consumer) {
 			q.stall(c)
 			return
 		}
+		cursor.moveOn(stored)
 	}
 }
 
 // show offers a consumer the message at its cursor.
 func (s *Shard) show(c *Consumer, stored message.Stored) (taken bool) {
 	d := &s.delivery
-	*d = Delivery{InStream: true, Offset: c.Cursor.Offset}
+	*d = Delivery{InStream: true, Offset: c.Cursor.at.Offset}
 	d.Route, d.Properties, d.Body = stored.Parts()
 	d.Receipt = Receipt{consumer: c, size: uint32(len(d.Body))}
 	if d.Timeout = c.timeout(); !c.AutoAck {
@@ -124,21 +154,48 @@ func (s *Shard) show(c *Consumer, stored message.Stored) (taken bool) {
 	return true
 }
 
-// fetch brings in the block at a consumer's cursor.
+// fetch brings in the block at a consumer's cursor, or opens the batch there.
 func (c *Consumer) fetch(s *Shard) error {
-	l, offset := c.queue.history(), c.Cursor.Offset
-	switch {
-	case c.arrival == 0 || offset < l.First():
-	case !c.sink.Ready():
-		c.stalled = true
-	case l.Read(offset) == nil:
-		return s.load(l, offset)
-	default: // it has only skipped too many
-		s.unlock()
-		runtime.Gosched()
-		s.lock()
+	l, cursor := c.queue.history(), c.Cursor
+	if c.arrival == 0 || cursor.at.Position < l.Front().Position {
+		return nil
 	}
+	if !c.sink.Ready() {
+		c.stalled = true
+		return nil
+	}
+	if cursor.batch == nil {
+		stored := message.Stored(l.Read(cursor.at.Position))
+		if stored == nil {
+			return s.load(l, cursor.at.Position)
+		}
+		if stored.IsBatch() && !cursor.passes(stored) {
+			return c.unpack(s, own(stored))
+		}
+	}
+	s.unlock() // it has only skipped too many
+	runtime.Gosched()
+	s.lock()
 	return nil
+}
+
+// unpack lets go of the lock, since the batch may be compressed.
+func (c *Consumer) unpack(s *Shard, stored message.Stored) error {
+	s.unlock()
+	batch, err := kbatch.Unpack(stored)
+	s.lock()
+	if c.Cursor.batch = batch; err != nil {
+		s.options.Fail(err) // it was checked at the door
+	}
+	return err
+}
+
+// own gives a message that outlives its block.
+func own(stored message.Stored) message.Stored {
+	if len(stored) >= LargeMessage {
+		return stored
+	}
+	return bytes.Clone(stored)
 }
 
 func (c *Consumer) fetched(s *Shard) {

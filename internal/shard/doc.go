@@ -9,8 +9,9 @@
 // A queue is made of lanes, for its priorities and for the messages that it holds until they are
 // due (lanes.go, schedule.go). Expiry and length limits act on their heads (tend.go), refusal and
 // de-duplication act before the log (admit.go), and whatever must go elsewhere is posted for the
-// broker to move (post.go, moves.go). A stream is a queue that is read by cursors (cursor.go) and emptied by
-// retention (retention.go).
+// broker to move (post.go, moves.go). A stream is a queue that is read by cursors (cursor.go) or pulled
+// from (pull.go), and emptied by retention (retention.go). It may also take batches of records
+// (append.go), and keep its readers' places (bookmarks.go).
 //
 // It promises that a persistent message is confirmed and delivered only once committed, that a
 // batch is committed whole or not at all, and that a message which may have been delivered before

@@ -45,7 +45,7 @@ const loopReturns = 5
 func (q *liveQueue) counts() Counts {
 	counts := Counts{Ready: q.ready.count, Held: q.waiting().count - q.ready.count, Bytes: q.waiting().bytes}
 	if l := q.history(); q.Stream != nil {
-		counts.Ready, counts.Bytes = int(l.Next()-l.First()), counts.Bytes+l.Bytes
+		counts.Ready, counts.Bytes = int(l.End().Offset-l.Front().Offset), counts.Bytes+l.Bytes
 	}
 	if q.consumers != nil {
 		counts.Consumers = q.consumers.Len()
@@ -71,7 +71,7 @@ func (q *liveQueue) state() State {
 		Mortal: slices.ContainsFunc(q.lanes, func(l *lane) bool { return l.Mortal }),
 	}
 	if l := q.history(); q.Stream != nil {
-		state.FirstOffset, state.NextOffset = l.First(), l.Next()
+		state.FirstOffset, state.NextOffset = l.Front().Offset, l.End().Offset
 		state.Unacked, state.UnackedBytes = 0, 0 // they are among the ready ones, and would count twice
 	}
 	return state

@@ -26,7 +26,7 @@ func (s *Shard) Oldest(id uint64) (arrived int64) {
 
 // headTime may let go of the lock.
 func (s *Shard) headTime(l *lane) int64 {
-	item := queue.Item{Position: l.First()}
+	item := queue.Item{Position: l.Front().Position}
 	switch {
 	case l.Empty() || !l.IsStream() && l.Ready() == 0:
 		return 0

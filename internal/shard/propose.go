@@ -22,6 +22,7 @@ type proposal struct {
 	weight  int  // charged to the budget
 	waiters []func()
 
+	appends  []*Appended
 	admitted []admission
 	held     []*lane // the lanes of held messages that it adds to
 }

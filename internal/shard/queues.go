@@ -38,6 +38,11 @@ type liveQueue struct {
 	yielding  bool                     // active is to be displaced once it holds nothing
 	exclusive bool
 
+	// Of a stream.
+	producers map[int64]*producer
+	bookmarks map[string]Bookmark        // by group
+	pullers   map[chan struct{}]struct{} // see AwaitGrowth
+
 	leaving []departure // wait for Collect
 	courier *Consumer   // holds what Collect has taken
 	moves   moves
@@ -165,6 +170,7 @@ func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (int, error) {
 func (s *Shard) closeQueue(q *liveQueue) {
 	q.closed, q.watched, q.leaving = true, false, nil
 	q.moves.announce()
+	q.wakePullers()
 	s.setTimer(q, 0)
 	for q.consumers != nil {
 		c, _ := q.consumers.Min()

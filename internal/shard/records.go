@@ -18,8 +18,11 @@ import (
 //	mark      queue | lane | position           nothing from here on has been delivered
 //	note      queue | lane | position | returns | fate | size of the body
 //	grain     queue | lane | bits of size | bits of time      makes the lane a stream
-//	trim      queue | lane | position           a stream's messages below it are dropped
+//	trim      queue | lane | position | skew, unless it is 0      a stream's messages below it are dropped
+//	append    as enqueue, for one stream        of a batch of records, unless it is a repeat or out of sequence
 //	remember  queue | time | id, 16 bytes       for de-duplication; in the manifest too
+//	bookmark  queue | offset + 1, or 0 to remove it | time | group | metadata      in the manifest too
+//	producer  queue | id | epoch | time | (sequence | count | offset) ...          in the manifest only
 //
 //	target    queue<<4 + flags | lane, unless it is 0
 const (
@@ -32,8 +35,11 @@ const (
 	kindNote
 	kindGrain
 	kindTrim
+	kindAppend
 
 	kindRemember record.Kind = 16
+	kindBookmark record.Kind = 17
+	kindProducer record.Kind = 18
 )
 
 // The flags of a target. They lie in its first byte, so that a verdict can be set in place.

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"github.com/usagi-mq/usagi/internal/kbatch"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/pack"
 	"github.com/usagi-mq/usagi/internal/queue"
@@ -23,7 +24,8 @@ func (s *Shard) proposeGrain(q *liveQueue) {
 // record adds a message to a stream, and gives those who were waiting for one their turns.
 func (l *lane) record(stored message.Stored, shared *pack.Shared) {
 	q := l.owner
-	l.Record(stored, shared, stored.Time())
+	l.Record(stored, shared, kbatch.Span(stored), stored.Time(), kbatch.Stamp(stored))
+	q.wakePullers()
 	for c := q.caughtUp.first(); c != nil; c = q.caughtUp.first() {
 		q.caughtUp.remove(c)
 		c.Cursor.caughtUp = false
@@ -38,8 +40,12 @@ func (s *Shard) retain(q *liveQueue) (next int64) {
 		return never
 	}
 	below, oldest := l.Surplus(q.Stream, s.now())
-	if l.trimming = below > l.First(); l.trimming {
-		s.records = record.AppendNumbers(s.records, kindTrim, q.id, l.Lane, below)
+	if l.trimming = below != l.Front(); l.trimming {
+		numbers := []uint64{q.id, l.Lane, below.Position, below.Skew()}
+		if below.Skew() == 0 {
+			numbers = numbers[:3]
+		}
+		s.records = record.AppendNumbers(s.records, kindTrim, numbers...)
 	}
 	if l.trimming || q.Stream.MaxAge == queue.Unlimited {
 		return never
@@ -47,7 +53,11 @@ func (s *Shard) retain(q *liveQueue) (next int64) {
 	return oldest + q.Stream.MaxAge + 1
 }
 
-func (s *Shard) applyTrim(l *lane, below uint64) {
+func (s *Shard) applyTrim(l *lane, fields *record.Reader) {
+	below := queue.PlaceAt(fields.Uint(), 0)
+	if fields.Len() > 0 {
+		below.Offset += fields.Uint()
+	}
 	l.Trim(below)
 	l.trimming = false
 	s.wake(l.owner)

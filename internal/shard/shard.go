@@ -58,8 +58,9 @@ type Shard struct {
 	mu       sync.Mutex
 	store    *queue.Store
 	queues   map[uint64]*liveQueue
-	recent   *liveQueue // the one last looked up
-	started  bool       // recovery is over
+	groups   map[string]map[*liveQueue]struct{} // the streams in which each has a bookmark
+	recent   *liveQueue                         // the one last looked up
+	started  bool                               // recovery is over
 	closed   bool
 	applied  replica.Position
 	saved    replica.Position // by the last checkpoint
@@ -82,6 +83,8 @@ type Shard struct {
 	time     time.Time
 	millis   int64
 
+	appends []*Appended // those of the entry being applied that are still to come
+
 	// Scratch.
 	targets  []target
 	touched  []*lane
@@ -96,7 +99,10 @@ func New(options Options) (*Shard, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Shard{options: options, store: store, queues: map[uint64]*liveQueue{}, timers: newTimers()}, nil
+	return &Shard{
+		options: options, store: store, timers: newTimers(),
+		queues: map[uint64]*liveQueue{}, groups: map[string]map[*liveQueue]struct{}{},
+	}, nil
 }
 
 // Start ends recovery. The queues that should exist are given with their definitions. A crash may

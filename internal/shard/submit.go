@@ -88,6 +88,7 @@ func (s *Shard) proposeBatch(b *Batch, entry []byte, v verdict) {
 		l.lastProposal = p.number
 	}
 	p.admitted = append(p.admitted, v.admitted...)
+	p.appends = append(p.appends, b.appends...)
 	p.weight += b.weight
 	s.options.Budget.uncommitted.add(b.weight)
 }

@@ -70,19 +70,30 @@ func (s *Shard) Checkpoint(save replica.Save) error {
 		s.unlock()
 		return nil
 	}
-	image, windows := s.store.Capture(), s.appendWindows(nil)
+	image, rest := s.store.Capture(), s.appendClients(s.appendWindows(nil))
 	s.unlock()
 
 	if err := s.run(image.Flush); err != nil {
 		return err
 	}
-	if err := save(applied, append(image.Bytes(), windows...)); err != nil {
+	if err := save(applied, append(image.Bytes(), rest...)); err != nil {
 		return err
 	}
 	s.lock()
 	s.saved = applied
 	s.unlock()
 	return s.removePacks(garbage)
+}
+
+// appendClients encodes what streams know of their producers and their groups, for a manifest.
+func (s *Shard) appendClients(image []byte) []byte {
+	for _, q := range s.queues {
+		image = q.appendProducers(image)
+		for _, b := range q.bookmarks {
+			image = appendBookmark(image, b)
+		}
+	}
+	return image
 }
 
 func (s *Shard) removePacks(packs []uint64) error {

@@ -22,7 +22,7 @@ var (
 //	| name shortstr | type u8 | length u32, for S, x, F and A  | data |
 //	+---------------+---------+--------------------------------+------+
 //
-// An array is the same without the names. nil is the empty table. No method changes a table.
+// An array is the same without the names. nil is the empty table. Only Append changes a table.
 type Table []byte
 
 // ParseTable checks that b is a table, all the way down, and returns it without copying.
@@ -152,3 +152,6 @@ func (t Table) Without(name string) Table {
 func appendField[T string | []byte](t Table, name T, value Value) Table {
 	return appendValue(append(append(t, byte(len(name))), name...), value)
 }
+
+// Append adds a field at the end, in place, even if another has its name. That has at most 255 bytes.
+func (t Table) Append(name []byte, value Value) Table { return appendField(t, name, value) }

@@ -1,0 +1,40 @@
+package answer
+
+// Topic is a partitioned log.
+type Topic struct {
+	Vhost string `json:"vhost"`
+	Name  string `json:"name"`
+	// Plain says that it is a single stream, with no exchange.
+	Plain      bool  `json:"plain_stream"`
+	Partitions int   `json:"partitions"`
+	Messages   int64 `json:"messages"`
+	Bytes      int64 `json:"bytes"`
+	// Details and Groups are left out of a list.
+	Details []Partition `json:"partition_details,omitempty"`
+	Groups  []Group     `json:"groups,omitempty"`
+}
+
+// Partition is one of a topic's streams. It has the offsets from First up to, but without, Next.
+type Partition struct {
+	Partition int    `json:"partition"`
+	Stream    string `json:"stream"`
+	First     uint64 `json:"first_offset"`
+	Next      uint64 `json:"next_offset"`
+	Bytes     int64  `json:"bytes"`
+}
+
+// Group is how far a group of Kafka consumers has come in a topic.
+type Group struct {
+	Name string `json:"name"`
+	// Lag is the messages that it has yet to read, in the partitions for which it has an offset.
+	Lag       uint64   `json:"lag"`
+	Committed int64    `json:"committed_at"`
+	Offsets   []Offset `json:"offsets"`
+}
+
+// Offset is the next that a group is to read in a partition.
+type Offset struct {
+	Partition int    `json:"partition"`
+	Offset    int64  `json:"offset"`
+	Lag       uint64 `json:"lag"`
+}

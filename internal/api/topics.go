@@ -1,0 +1,65 @@
+package api
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/refusal"
+)
+
+var topicRoutes = []route{
+	{"GET", "/api/usagi/topics", management, listTopics},
+	{"GET", "/api/usagi/topics/{vhost}", management, listTopics},
+	{"GET", "/api/usagi/topics/{vhost}/{topic}", management, showTopic},
+	{"POST", "/api/usagi/topics/{vhost}/{topic}", management, changeTopic((*broker.Client).CreateTopic, http.StatusCreated, "arguments")},
+	{"PATCH", "/api/usagi/topics/{vhost}/{topic}", management, changeTopic((*broker.Client).GrowTopic, noContent)},
+	{"DELETE", "/api/usagi/topics/{vhost}/{topic}", management, deleteTopic},
+}
+
+func listTopics(r *request) (any, error) {
+	var items []view
+	for _, vhost := range r.vhosts() {
+		for _, t := range r.catalog.TopicsIn(vhost) {
+			d := r.broker.DescribeTopic(t, false)
+			items = append(items, object{
+				"vhost": d.Vhost, "name": d.Name, "plain_stream": d.Plain, "partitions": d.Partitions, "messages": d.Messages, "bytes": d.Bytes,
+			})
+		}
+	}
+	return r.list(items)
+}
+
+func showTopic(r *request) (any, error) {
+	t, found := r.catalog.Topic(r.vhost(), r.PathValue("topic"))
+	if !found {
+		return nil, refusal.New(refusal.NotFound, "no topic '%s' in vhost '%s'", r.PathValue("topic"), r.vhost())
+	}
+	return r.broker.DescribeTopic(t, true), nil
+}
+
+// changeTopic takes "partitions", and perhaps other fields.
+func changeTopic(change func(*broker.Client, catalog.TopicSpec) error, done status, fields ...string) func(*request) (any, error) {
+	fields = append(fields, "partitions")
+	return func(r *request) (any, error) {
+		body, err := r.body()
+		if err != nil {
+			return nil, err
+		}
+		body.Only(fields...)
+		body.Require("partitions")
+		spec := catalog.TopicSpec{Name: r.PathValue("topic"), Partitions: int(body.Int("partitions")), Arguments: body.Table("arguments")}
+		if err := body.Err(); err != nil {
+			return nil, err
+		}
+		if err = r.asClient(func(c *broker.Client) error { return change(c, spec) }); errors.Is(err, catalog.ErrTopicExists) {
+			err = &failure{http.StatusConflict, "conflict", err.Error()}
+		}
+		return done, err
+	}
+}
+
+func deleteTopic(r *request) (any, error) {
+	return noContent, r.asClient(func(c *broker.Client) error { return c.DeleteTopic(r.PathValue("topic")) })
+}

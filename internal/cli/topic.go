@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/dustin/go-humanize"
+	"github.com/jedib0t/go-pretty/v6/table"
+	"github.com/spf13/cobra"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/client"
+	"github.com/usagi-mq/usagi/internal/printable"
+)
+
+const topicHelp = `A topic is a log in partitions. The topic NAME is the streams NAME-0, NAME-1 and so on, and an exchange
+NAME that picks one of them by hashing the routing key. Kafka clients produce to and fetch from the
+same streams. A plain stream is a topic of one partition.`
+
+const topicExamples = `  usagi topic create orders --partitions 8 --max-age 7D
+  usagi topic describe orders
+  usagi topic grow orders --partitions 16`
+
+type topicFlags struct {
+	inquiry
+	partitions       int
+	maxAge, maxBytes string
+	yes              bool
+}
+
+func topicCommand() *cobra.Command {
+	topic := &cobra.Command{
+		Use: "topic", Short: "Create, list, describe, grow and delete topics", Long: topicHelp, Example: topicExamples,
+		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	add := func(use, short string, arguments int, run func(*topicFlags, *cobra.Command, []string) error) (*cobra.Command, *topicFlags) {
+		f := new(topicFlags)
+		cmd := &cobra.Command{
+			Use: use, Short: short, Args: needs(arguments, arguments), ValidArgsFunction: f.completeFirst("usagi", "topics"),
+			RunE: func(cmd *cobra.Command, args []string) error { return run(f, cmd, args) },
+		}
+		topic.AddCommand(cmd)
+		return cmd, f
+	}
+	cmd, f := add("create NAME", "Create a topic", 1, (*topicFlags).create)
+	cmd.Flags().IntVar(&f.partitions, "partitions", 1, "with `N` partitions")
+	cmd.Flags().StringVar(&f.maxAge, "max-age", "", "drop messages older than `AGE`, such as 12h or 7D")
+	cmd.Flags().StringVar(&f.maxBytes, "max-bytes", "", "keep the newest `SIZE` of each partition, such as 10GiB")
+	f.place.addFlags(cmd)
+
+	cmd, f = add("grow NAME", "Give a topic more partitions, which moves most keys to another", 1, (*topicFlags).grow)
+	cmd.Flags().IntVar(&f.partitions, "partitions", 0, "to `N` in all")
+	_ = cmd.MarkFlagRequired("partitions")
+	f.place.addFlags(cmd)
+
+	cmd, f = add("delete NAME", "Delete a topic, with its messages and its groups' offsets", 1, (*topicFlags).delete)
+	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask, even on a terminal")
+	f.place.addFlags(cmd)
+
+	cmd, f = add("list", "List the topics", 0, (*topicFlags).list)
+	f.addFlags(cmd)
+	cmd, f = add("describe NAME", "Show a topic's offsets and sizes, and its groups with their lag", 1, (*topicFlags).describe)
+	f.addFlags(cmd)
+	return topic
+}
+
+func (f *topicFlags) request(method string, body any, name ...string) client.Request {
+	return client.Request{Method: method, Path: client.Path(append([]string{"usagi", "topics", f.vhost}, name...)...), Body: body}
+}
+
+// change makes a call that has no answer, and says what it did.
+func (f *topicFlags) change(cmd *cobra.Command, r client.Request, format string, args ...any) error {
+	if err := f.call(cmd, r, nil); err != nil {
+		return err
+	}
+	s := newScreen(cmd)
+	s.line(format, args...)
+	return *s.err
+}
+
+func (f *topicFlags) create(cmd *cobra.Command, args []string) error {
+	arguments := map[string]any{}
+	if cmd.Flags().Changed("max-age") {
+		arguments["x-max-age"] = f.maxAge
+	}
+	if cmd.Flags().Changed("max-bytes") {
+		bytes, err := humanize.ParseBytes(f.maxBytes)
+		if err != nil {
+			return fmt.Errorf("--max-bytes is %q, which is no size such as 500MB or 10GiB", f.maxBytes)
+		}
+		arguments["x-max-length-bytes"] = bytes
+	}
+	r := f.request(http.MethodPost, map[string]any{"partitions": f.partitions, "arguments": arguments}, args[0])
+	return f.change(cmd, r, "Created topic %s with %s.", args[0], counted(f.partitions, "partition", "partitions"))
+}
+
+func (f *topicFlags) grow(cmd *cobra.Command, args []string) error {
+	r := f.request(http.MethodPatch, map[string]any{"partitions": f.partitions}, args[0])
+	return f.change(cmd, r, "Topic %s now has %s.", args[0], counted(f.partitions, "partition", "partitions"))
+}
+
+func (f *topicFlags) delete(cmd *cobra.Command, args []string) error {
+	var t answer.Topic
+	if err := f.call(cmd, f.request(http.MethodGet, nil, args[0]), &t); err != nil {
+		return err
+	}
+	messages := counted(int(t.Messages), "message", "messages")
+	if !f.yes && isTerminal(cmd.InOrStdin()) {
+		if err := confirmDeletion(cmd, fmt.Sprintf("topic %q with its %s", t.Name, messages)); err != nil {
+			return err
+		}
+	}
+	return f.change(cmd, f.request(http.MethodDelete, nil, args[0]), "Deleted topic %s with its %s.", args[0], messages)
+}
+
+func (f *topicFlags) list(cmd *cobra.Command, _ []string) error {
+	_, err := ask(cmd, &f.inquiry, f.request(http.MethodGet, nil), func(s screen, topics []answer.Topic) {
+		var rows []table.Row
+		for _, t := range topics {
+			rows = append(rows, table.Row{printable.Line(t.Name), t.Partitions, t.Messages, humanize.IBytes(uint64(t.Bytes))})
+		}
+		s.table(table.Row{"Topic", "Partitions", "Messages", "Size"}, rows)
+	})
+	return err
+}
+
+func (f *topicFlags) describe(cmd *cobra.Command, args []string) error {
+	_, err := ask(cmd, &f.inquiry, f.request(http.MethodGet, nil, args[0]), func(s screen, t answer.Topic) {
+		s.line("Topic %s: %s, %s, %s", t.Name, counted(t.Partitions, "partition", "partitions"),
+			counted(int(t.Messages), "message", "messages"), humanize.IBytes(uint64(t.Bytes)))
+		var partitions, offsets []table.Row
+		for _, p := range t.Details {
+			partitions = append(partitions, table.Row{p.Partition, printable.Line(p.Stream), p.First, p.Next, humanize.IBytes(uint64(p.Bytes))})
+		}
+		s.line("")
+		s.table(table.Row{"Partition", "Stream", "First offset", "Next offset", "Size"}, partitions)
+		for _, g := range t.Groups {
+			s.line("")
+			s.line("Group %s: a lag of %s; last committed at %s", g.Name, counted(int(g.Lag), "message", "messages"), moment(g.Committed))
+			offsets = offsets[:0]
+			for _, o := range g.Offsets {
+				offsets = append(offsets, table.Row{o.Partition, o.Offset, o.Lag})
+			}
+			s.table(table.Row{"Partition", "Offset", "Lag"}, offsets)
+		}
+	})
+	return err
+}
+
+// table takes cells that are printable already.
+func (s screen) table(header table.Row, rows []table.Row) {
+	t := table.NewWriter()
+	t.SetStyle(table.StyleLight)
+	t.AppendHeader(header)
+	t.AppendRows(rows)
+	s.raw(t.Render() + "\n")
+}

@@ -1,0 +1,50 @@
+package kbatch
+
+import "github.com/usagi-mq/usagi/internal/message"
+
+// Of gives the batch that a stored message holds, or nil if it is an ordinary one.
+func Of(m message.Stored) Batch {
+	if !m.IsBatch() {
+		return nil
+	}
+	_, _, body := m.Parts()
+	return body
+}
+
+// Span is how many offsets a stored message takes.
+func Span(m message.Stored) uint64 {
+	if b := Of(m); b != nil {
+		return uint64(b.Count())
+	}
+	return 1
+}
+
+// lastSecond ends the year 9999. A timestamp beyond it is in some other unit than AMQP's.
+const lastSecond = 253402300799
+
+// Stamp is the latest of a stored message's timestamps, as a Kafka client would see them. For one
+// that came over AMQP that is its timestamp property, or else the time at which it arrived.
+func Stamp(m message.Stored) int64 {
+	_, properties, body := m.Parts()
+	if m.IsBatch() {
+		return Batch(body).latestTime()
+	}
+	if given := message.Timestamp(properties); given != nil && be.Uint64(given) <= lastSecond {
+		return 1000 * int64(be.Uint64(given))
+	}
+	return m.Time()
+}
+
+// FirstFrom finds the first of a stored message's records whose timestamp is a time or later. There
+// must be one.
+func FirstFrom(m message.Stored, time int64) (index uint64, stamp int64, err error) {
+	if !m.IsBatch() {
+		return 0, Stamp(m), nil
+	}
+	records, err := Of(m).open()
+	defer records.close()
+	for err == nil && records.next() && records.time < time {
+		index++
+	}
+	return index, records.time, err
+}
