@@ -42,6 +42,8 @@ type Config struct {
 	ConfigFile string
 	// Logger gets the broker's log. If it is nil, there is none.
 	Logger *slog.Logger
+	// KafkaAddr is like AMQPAddr, for Kafka's clients. If it is empty, the ConfigFile's listeners hold, if any.
+	KafkaAddr string
 }
 
 // Broker is a running broker. A new one has the vhost "/" and the user guest, with the password
@@ -59,7 +61,9 @@ func start(c Config, files vfs.FS) (*Broker, error) {
 		return nil, errors.New("usagi: Config.DataDir is empty")
 	}
 	bare := config.Machine{Getenv: func(string) string { return "" }}
-	settings, err := config.Load(bare, config.Flags{Config: c.ConfigFile, DataDir: c.DataDir, AMQP: c.AMQPAddr, HTTP: cmp.Or(c.HTTPAddr, config.None)})
+	settings, err := config.Load(bare, config.Flags{
+		Config: c.ConfigFile, DataDir: c.DataDir, AMQP: c.AMQPAddr, HTTP: cmp.Or(c.HTTPAddr, config.None), Kafka: c.KafkaAddr,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -75,6 +79,9 @@ func (b *Broker) AMQPAddr() string { return b.addr(config.AMQP) }
 
 // HTTPAddr is the host and port of the management API, or empty.
 func (b *Broker) HTTPAddr() string { return b.addr(config.API) }
+
+// KafkaAddr is the host and port for Kafka's clients, or empty.
+func (b *Broker) KafkaAddr() string { return b.addr(config.Kafka) }
 
 // AMQPURL is where a client on this machine logs in as the default user.
 func (b *Broker) AMQPURL() string {

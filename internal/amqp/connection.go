@@ -84,7 +84,9 @@ func (c *connection) nudge() {
 	_ = c.socket.SetReadDeadline(time.Unix(1, 0)) // it fails only on a closed socket
 }
 
-func (c *connection) serve() {
+func (c *connection) Shutdown() { c.interrupt(errShutdown) }
+
+func (c *connection) Serve() {
 	err := c.handshake()
 	if err == nil {
 		err = c.run()

@@ -18,9 +18,6 @@ const (
 	farewellTimeout = 10 * time.Second
 	// closeTimeout is how long a client has to take our last words and answer them.
 	closeTimeout = time.Second
-
-	// spareDescriptors are kept from connections, so that the storage can always open its files.
-	spareDescriptors = 100
 )
 
 // The sizes of a connection's buffers.

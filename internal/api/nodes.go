@@ -83,7 +83,7 @@ func scrape(r *request) (any, error) {
 // vhosts cannot stop, there is never anything left to do.
 func alreadySo(*request) (any, error) { return noContent, nil }
 
-var namesWithTLS = map[string]string{"amqp": "amqp/ssl", "http": "https", "http/prometheus": "https/prometheus"}
+var namesWithTLS = map[string]string{"kafka": "kafka/ssl", "amqp": "amqp/ssl", "http": "https", "http/prometheus": "https/prometheus"}
 
 func (l Listener) protocol() string {
 	if l.TLS {

@@ -50,6 +50,15 @@ func (b *Broker) checkAlarm() error {
 	return nil
 }
 
+// MakeRoom refuses so many bytes of messages during an alarm, or if they are many and the disk cannot
+// take them. Call release once they are submitted.
+func (c *Client) MakeRoom(bytes int) (release func(), err error) {
+	if bytes < mib {
+		return func() {}, c.broker.checkAlarm()
+	}
+	return c.reserveForErrand(bytes)
+}
+
 func (c *Client) reserveForErrand(bytes int) (release func(), err error) {
 	if err := c.broker.checkAlarm(); err != nil {
 		return nil, err

@@ -139,10 +139,10 @@ func (t *Transfer) makeRoom(going []shard.Seen) (release func(), err error) {
 	for i := range going {
 		weight += len(going[i].Message)
 	}
-	if t.action == Delete || weight < mib {
-		return func() {}, t.checkAlarm()
+	if t.action == Delete {
+		return func() {}, nil
 	}
-	return t.reserveForErrand(weight)
+	return t.MakeRoom(weight)
 }
 
 // resend adds a message's publish and its ack to the batch, unless the queue is full: a transfer

@@ -32,7 +32,7 @@ password guest, who may connect from loopback only.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// An unset variable in a script must not start a node with other data, or open to all.
-			for _, name := range []string{"data-dir", "config", "amqp", "http", "name"} {
+			for _, name := range []string{"data-dir", "config", "amqp", "http", "kafka", "kafka-advertised", "name"} {
 				if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
 					return fmt.Errorf("--%s is empty", name)
 				}
@@ -49,6 +49,8 @@ password guest, who may connect from loopback only.`,
 	f.StringVar(&flags.Config, "config", "", "read settings from `FILE`, or a directory, and not from /etc")
 	f.StringVar(&flags.AMQP, "amqp", "", "listen for AMQP 0-9-1 on `ADDR`, as host:port, or none (default :5672)")
 	f.StringVar(&flags.HTTP, "http", "", "serve the management API on `ADDR`, as host:port, or none (default :15672)")
+	f.StringVar(&flags.Kafka, "kafka", "", "listen for Kafka's clients on `ADDR`, as host:port (default none)")
+	f.StringVar(&flags.KafkaAdvertised, "kafka-advertised", "", "send them on to `HOST[:PORT]` (default the address by which each came)")
 	f.StringVar(&flags.Name, "name", "", "call this node `NAME` (default rabbit@ and the host's name)")
 	return cmd
 }
@@ -82,7 +84,7 @@ func serve(cmd *cobra.Command, settings config.Config) error {
 }
 
 func addresses(n *node.Node) (text string) {
-	for _, protocol := range []config.Protocol{config.AMQP, config.API} {
+	for _, protocol := range []config.Protocol{config.AMQP, config.API, config.Kafka} {
 		if addr, _ := n.Addr(protocol); addr != nil {
 			text += fmt.Sprintf("%s on %s, ", protocol, addr)
 		}

@@ -37,8 +37,9 @@ type Config struct {
 	TotalMemory                    int64
 	MemoryWatermark, DiskFreeLimit *Amount
 
-	HTTP HTTP
-	Log  Log
+	HTTP  HTTP
+	Kafka KafkaSettings
+	Log   Log
 
 	Files   []string // those that were read, in order
 	Notices []Notice
@@ -52,6 +53,7 @@ const (
 	AMQP    Protocol = "AMQP"
 	API     Protocol = "HTTP"
 	Metrics Protocol = "metrics"
+	Kafka   Protocol = "Kafka"
 )
 
 // Listener is an address to listen on.

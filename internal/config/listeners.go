@@ -151,6 +151,7 @@ func (d *draft) moveAMQP(host, number entry) {
 func (d *draft) listen(flags Flags) {
 	d.listenAMQP(flags.AMQP)
 	d.listenHTTP(flags.HTTP)
+	d.listenKafka(flags)
 	if d.metrics.plain.given() && !d.metrics.noPlain {
 		d.add(Metrics, "15692", nil, d.metrics.plain)
 	}

@@ -37,7 +37,7 @@ func ThisMachine() Machine {
 }
 
 // Flags override everything else, unless they are empty. An address may be "none".
-type Flags struct{ Config, DataDir, Name, AMQP, HTTP string }
+type Flags struct{ Config, DataDir, Name, AMQP, HTTP, Kafka, KafkaAdvertised string }
 
 // A draft is a Config in the making, with the settings that mean something only together.
 type draft struct {
@@ -50,6 +50,7 @@ type draft struct {
 	amqp                amqpDoor
 	http, metrics       httpDoor
 	legacy              legacyDoor
+	kafka               kafkaDoor
 	loopback            map[string]bool
 	mechanisms          []entry
 	loginFrom, sanType  string

@@ -16,6 +16,7 @@ func TestTheManualListsTheKeys(t *testing.T) {
 	for page, groups := range map[string][][]key{
 		"../../docs/configuration.md": {listenerKeys, accessKeys, limitKeys, httpKeys, logKeys},
 		"../../docs/tls.md":           {amqpTLSKeys, certificateKeys},
+		"../../docs/kafka.md":         {kafkaKeys},
 	} {
 		text, err := os.ReadFile(page)
 		must(t, err)

@@ -82,6 +82,8 @@ func tlsKeys(prefix string, of func(*draft) *tlsDraft) []key {
 func (d *draft) finishTLS(t *tlsDraft, listener entry) *TLS {
 	at := func(name string) entry { return d.entries[t.prefix+"."+name].entry }
 	switch {
+	case t.used: // by another protocol's listeners
+		return &t.TLS
 	case t.CertFile == "":
 		prefix := cmp.Or(t.prefix, tlsPrefix(listener.key))
 		d.fail(listener.errorf("TLS needs a certificate: set %s.certfile and %s.keyfile", prefix, prefix))
@@ -102,7 +104,7 @@ func (d *draft) finishTLS(t *tlsDraft, listener entry) *TLS {
 
 func tlsPrefix(listenerKey string) string {
 	switch {
-	case strings.HasPrefix(listenerKey, "listeners."):
+	case strings.HasPrefix(listenerKey, "listeners."), strings.HasPrefix(listenerKey, "kafka."):
 		return "ssl_options"
 	case strings.HasPrefix(listenerKey, "management.listener."):
 		return "management.listener.ssl_opts"

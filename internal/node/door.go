@@ -7,8 +7,10 @@ import (
 	"log/slog"
 
 	"github.com/usagi-mq/usagi/internal/amqp"
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/certname"
 	"github.com/usagi-mq/usagi/internal/config"
+	"github.com/usagi-mq/usagi/internal/kafka"
 )
 
 func amqpOptions(settings config.Config, options Options) amqp.Options {
@@ -26,6 +28,21 @@ func amqpOptions(settings config.Config, options Options) amqp.Options {
 	}
 	o.CertificateUser = func(c *x509.Certificate) string { return userOf(c, settings.CertificateUser) }
 	return o
+}
+
+func kafkaOptions(settings config.Config, options Options) kafka.Options {
+	common := amqpOptions(settings, options)
+	return kafka.Options{
+		Logger: common.Logger, HandshakeTimeout: common.HandshakeTimeout,
+		Vhost: cmp.Or(settings.Kafka.Vhost, settings.Seed.Vhost, broker.DefaultVhost),
+	}
+}
+
+func (l listener) advertised(settings config.KafkaSettings) string {
+	if l.certificates != nil {
+		return settings.AdvertisedTLS
+	}
+	return settings.Advertised
 }
 
 func userOf(c *x509.Certificate, rule config.CertificateUser) string {

@@ -54,7 +54,7 @@ func listen(wanted config.Listener) (net.Listener, error) {
 }
 
 func (n *Node) describe() (described []api.Listener) {
-	names := map[config.Protocol]string{config.AMQP: "amqp", config.API: "http", config.Metrics: "http/prometheus"}
+	names := map[config.Protocol]string{config.AMQP: "amqp", config.API: "http", config.Metrics: "http/prometheus", config.Kafka: "kafka"}
 	for _, l := range n.listeners {
 		d := api.Listener{Protocol: names[l.protocol], Addr: l.Addr(), TLS: l.certificates != nil}
 		if d.TLS {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/amqp"
@@ -12,6 +11,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/console"
+	"github.com/usagi-mq/usagi/internal/kafka"
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
@@ -64,9 +64,18 @@ func Start(settings config.Config, options Options) (_ *Node, err error) {
 		LogIn: httpDoor.LogIn, Logger: n.logger, Version: options.Version,
 		PathPrefix: settings.HTTP.PathPrefix, SessionTimeout: settings.HTTP.SessionTimeout,
 	}))
-	serve := map[config.Protocol]func(net.Listener){config.AMQP: amqpDoor.Serve, config.API: httpDoor.Serve, config.Metrics: httpDoor.ServeMetrics}
+	kafkaDoor := kafka.NewServer(n.core, kafkaOptions(settings, options))
 	for _, l := range n.listeners {
-		serve[l.protocol](l.Listener)
+		switch l.protocol {
+		case config.AMQP:
+			amqpDoor.Serve(l.Listener)
+		case config.API:
+			httpDoor.Serve(l.Listener)
+		case config.Metrics:
+			httpDoor.ServeMetrics(l.Listener)
+		case config.Kafka:
+			kafkaDoor.Serve(l.Listener, l.advertised(settings.Kafka))
+		}
 		n.logger.Info("listening", "protocol", l.protocol, "address", l.Addr().String(), "tls", l.certificates != nil)
 	}
 	if options.FS == vfs.OS {
@@ -81,7 +90,7 @@ func Start(settings config.Config, options Options) (_ *Node, err error) {
 		defer close(n.done)
 		n.watch()
 		n.core.Drain()
-		n.err = errors.Join(httpDoor.Close(), amqpDoor.Close(), n.core.Close())
+		n.err = errors.Join(httpDoor.Close(), amqpDoor.Close(), kafkaDoor.Close(), n.core.Close())
 	}()
 	return n, nil
 }

@@ -29,6 +29,17 @@ func (s *Shard) stream(id uint64) (*lane, error) {
 	return nil, ErrNoQueue
 }
 
+// Bounds gives those of a stream.
+func (s *Shard) Bounds(id uint64) (Bounds, error) {
+	s.lock()
+	defer s.unlock()
+	l, err := s.stream(id)
+	if err != nil {
+		return Bounds{}, err
+	}
+	return l.bounds(), nil
+}
+
 // Read visits a stream's messages, from the one that has an offset, for as long as visit asks for
 // more and there were more at the start. A message is valid only during its visit.
 func (s *Shard) Read(id, offset uint64, visit func(offset uint64, m message.Stored) (more bool)) (Bounds, error) {

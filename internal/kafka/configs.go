@@ -1,0 +1,116 @@
+package kafka
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// limits are the configs of a topic that are arguments of its streams. In each, -1 is none.
+var limits = []struct {
+	name, argument string
+	most           int64
+	value          func(int64) wire.Value
+	inForce        func(*queue.Retention) int64
+}{
+	{"retention.ms", "x-max-age", 1 << 50, wholeSeconds, func(r *queue.Retention) int64 { return r.MaxAge }},
+	{"retention.bytes", "x-max-length-bytes", 1<<63 - 1, wire.Int64, func(r *queue.Retention) int64 { return r.MaxBytes }},
+	{"segment.bytes", "x-stream-max-segment-size-bytes", 1<<31 - 1, wire.Int64, func(r *queue.Retention) int64 { return r.SegmentBytes }},
+}
+
+// wholeSeconds rounds up, so that nothing goes early.
+func wholeSeconds(millis int64) wire.Value {
+	return wire.Text(strconv.FormatInt(max((millis+999)/1000, 1), 10) + "s")
+}
+
+// fixed are the configs that can have only one value.
+var fixed = [][2]string{
+	{"cleanup.policy", "delete"}, {"compression.type", "producer"}, {"message.timestamp.type", "CreateTime"}, {"min.insync.replicas", "1"},
+}
+
+// inert are the configs that are accepted and have no effect, because they tune what usagi does not
+// have, or ask for no more than it always does.
+var inert = []string{
+	"delete.retention.ms", "file.delete.delay.ms", "flush.messages", "flush.ms", "index.interval.bytes", "max.message.bytes",
+	"min.cleanable.dirty.ratio", "preallocate", "segment.index.bytes", "segment.jitter.ms", "segment.ms", "unclean.leader.election.enable",
+}
+
+func withConfig(arguments wire.Table, name, value string) (wire.Table, error) {
+	value = strings.TrimSpace(value)
+	for _, limit := range limits {
+		if limit.name != name {
+			continue
+		}
+		switch n, err := strconv.ParseInt(value, 10, 64); {
+		case err != nil || n < -1:
+			return nil, refuse(kerr.InvalidConfig, "%s is %.32q, but must be a whole number, or -1 for no limit", name, value)
+		case n == -1:
+			return arguments, nil
+		default:
+			return arguments.With(limit.argument, limit.value(min(n, limit.most))), nil
+		}
+	}
+	for _, config := range fixed {
+		if config[0] == name && config[1] != value {
+			return nil, refuse(kerr.InvalidConfig, "%s is %.32q, but usagi offers only %s", name, value, config[1])
+		} else if config[0] == name {
+			return arguments, nil
+		}
+	}
+	if !slices.Contains(inert, name) {
+		return nil, refuse(kerr.InvalidConfig, "usagi does not offer the config %.64q", name)
+	}
+	return arguments, nil
+}
+
+type setting struct {
+	name, value string
+	source      kmsg.ConfigSource
+}
+
+// settingsOf gives those of a topic's first partition, policies included.
+func settingsOf(t catalog.Topic) (settings []setting) {
+	if q := cmp.Or(t.Partitions...); q != nil {
+		for _, limit := range limits {
+			s := setting{limit.name, strconv.FormatInt(limit.inForce(q.Settings().Stream), 10), kmsg.ConfigSourceDefaultConfig}
+			_, own := q.Arguments.Get(limit.argument)
+			if _, imposed := q.Governance().Definition.Get(strings.TrimPrefix(limit.argument, "x-")); own || imposed {
+				s.source = kmsg.ConfigSourceDynamicTopicConfig
+			}
+			settings = append(settings, s)
+		}
+	}
+	for _, config := range fixed {
+		settings = append(settings, setting{config[0], config[1], kmsg.ConfigSourceDefaultConfig})
+	}
+	return settings
+}
+
+// describeConfigs has nothing to say of a broker, whose settings are not Kafka's.
+func (c *connection) describeConfigs(r *kmsg.DescribeConfigsRequest, reply *kmsg.DescribeConfigsResponse) {
+	for _, wanted := range r.Resources {
+		described := add(&reply.Resources)
+		if described.ResourceType, described.ResourceName = wanted.ResourceType, wanted.ResourceName; wanted.ResourceType != kmsg.ConfigResourceTypeTopic {
+			continue
+		}
+		t, err := c.client.SeeTopic(wanted.ResourceName)
+		if described.ErrorCode, described.ErrorMessage = verdict(err); err != nil {
+			continue
+		}
+		for _, s := range settingsOf(t) {
+			if len(wanted.ConfigNames) == 0 || slices.Contains(wanted.ConfigNames, s.name) {
+				config := add(&described.Configs)
+				config.Name, config.Value, config.Source, config.ReadOnly = s.name, &s.value, s.source, true
+				config.IsDefault = s.source == kmsg.ConfigSourceDefaultConfig
+			}
+		}
+	}
+}

@@ -1,0 +1,151 @@
+package kafka
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/traffic"
+)
+
+const (
+	// maxUnanswered is how many produce requests of one connection may be on their way to the disk.
+	maxUnanswered = 32
+	// goodbye is how long a connection that is ending may take over its last answers.
+	goodbye = 2 * time.Second
+)
+
+var errShutdown = errors.New("the node is stopping")
+
+type connection struct {
+	server     *Server
+	broker     *broker.Broker
+	socket     net.Conn
+	in         *bufio.Reader
+	advertised string
+	opened     time.Time
+
+	// life ends, with the reason, when the connection must. hungUp ends with it, or once the client has
+	// sent all that it will: that ends any waiting, but what it sent is still carried out.
+	life   context.Context
+	end    context.CancelCauseFunc
+	hungUp context.Context
+	hangUp context.CancelFunc
+
+	// The handler's own.
+	login
+	client *broker.Client // nil until it has logged in
+	batch  broker.Batch
+
+	unanswered chan produced
+	answering  sync.WaitGroup // counts those
+	committed  chan struct{}
+	abandoned  chan struct{} // closed when there is no more time for them
+
+	mu      sync.Mutex
+	about   about
+	blocked bool
+	traffic traffic.Counts
+}
+
+func newConnection(s *Server, socket net.Conn, advertised string) *connection {
+	c := &connection{
+		server: s, broker: s.broker, socket: socket, in: bufio.NewReader(socket), advertised: advertised, opened: time.Now(),
+		unanswered: make(chan produced, maxUnanswered), committed: make(chan struct{}, 1), abandoned: make(chan struct{}),
+	}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	c.hungUp, c.hangUp = context.WithCancel(c.life)
+	return c
+}
+
+func (c *connection) name() string {
+	return c.socket.RemoteAddr().String() + " -> " + c.socket.LocalAddr().String()
+}
+
+func (c *connection) Shutdown() { c.end(errShutdown) }
+
+func (c *connection) Serve() {
+	over := make(chan struct{})
+	defer close(over)
+	context.AfterFunc(c.life, func() {
+		_ = c.socket.SetReadDeadline(time.Now()) // it fails only on a closed socket
+		select {
+		case <-over:
+		case <-time.After(goodbye):
+			close(c.abandoned)
+			c.socket.Close()
+		}
+	})
+	err := c.greet()
+	if err == nil {
+		err = c.run()
+	}
+	c.end(err)
+	c.socket.Close()
+	if c.client != nil {
+		_ = c.client.Close() // it fails only for exclusive queues
+	}
+	cause := context.Cause(c.life)
+	if !errors.Is(cause, io.EOF) && !errors.Is(cause, errShutdown) && !errors.Is(cause, syscall.ECONNRESET) && !errors.Is(cause, syscall.EPIPE) {
+		c.server.options.Logger.Warn("Kafka connection closed", "peer", c.socket.RemoteAddr().String(), "cause", cause.Error())
+	}
+}
+
+// run serves a client that has logged in, and says why that is over.
+func (c *connection) run() error {
+	var others sync.WaitGroup
+	var unread error
+	frames := make(chan []byte)
+	others.Go(func() {
+		defer close(frames)
+		defer c.hangUp()
+		for unread == nil {
+			var frame []byte
+			if frame, unread = c.read(); unread == nil {
+				frames <- frame
+			}
+		}
+	})
+	others.Go(c.answerProduced)
+	for frame := range frames {
+		if c.life.Err() == nil {
+			if err := c.handle(frame); err != nil {
+				c.end(err)
+			}
+		}
+	}
+	close(c.unanswered)
+	others.Wait()
+	return unread
+}
+
+func (c *connection) handle(frame []byte) error {
+	r, err := decode(frame)
+	if err != nil {
+		return err
+	}
+	c.introduce(r)
+	if c.anonymous && !c.broker.Catalog().HasPublicPassword(broker.DefaultUser) {
+		return errLoginNeeded
+	}
+	if produce, ok := r.Request.(*kmsg.ProduceRequest); ok {
+		defer release(frame)
+		return c.produce(r.correlation, produce)
+	}
+	c.answering.Wait()
+	return c.send(r.correlation, r.kind.handle(c, r.Request))
+}
+
+func (c *connection) count(kind traffic.Kind, n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.traffic[kind] += uint64(n)
+}

@@ -1,0 +1,136 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/usagi-mq/usagi/internal/kbatch"
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/traffic"
+)
+
+const (
+	// maxFetched bounds an answer, whatever the client allows, but for its first batch.
+	maxFetched = 8 << 20
+	// maxWait bounds a long poll, and so for how long one goes on after its permission is gone.
+	maxWait = 30 * time.Second
+)
+
+func dialectOf(fetchVersion int16) kbatch.Dialect {
+	return kbatch.Dialect{Magic: int8(min(fetchVersion/2, 2)), Zstd: fetchVersion >= 10}
+}
+
+// A haul is the answer to a fetch, in the making.
+type haul struct {
+	*kmsg.FetchResponse
+	streams     *shard.Shard
+	parts       []*part
+	bytes, room int
+	// ready says that waiting would gain nothing: there is an error to tell, or more than fits.
+	ready bool
+}
+
+// A part is that of one partition.
+type part struct {
+	kbatch.Writer
+	stream    uint64
+	allowance int
+	bounds    shard.Bounds
+	err       error
+}
+
+// fetch keeps no sessions, which clients take to mean that each request must list all its partitions.
+func (c *connection) fetch(request kmsg.Request) kmsg.Response {
+	r := request.(*kmsg.FetchRequest)
+	h := &haul{FetchResponse: r.ResponseKind().(*kmsg.FetchResponse), streams: c.broker.Streams(), room: min(int(r.MaxBytes), maxFetched)}
+	if r.SessionID != 0 && r.SessionEpoch > 0 {
+		h.ErrorCode = kerr.FetchSessionIDNotFound.Code
+		return h
+	}
+	for _, wanted := range r.Topics {
+		t, reply := c.find(c.client.ReadTopic, wanted.Topic, wanted.TopicID), add(&h.Topics)
+		reply.Topic, reply.TopicID = wanted.Topic, wanted.TopicID
+		for _, partition := range wanted.Partitions {
+			add(&reply.Partitions).Partition = partition.Partition
+			// A negative offset becomes one that is far out of range.
+			p := &part{Writer: kbatch.Writer{Dialect: dialectOf(r.Version), Next: uint64(partition.FetchOffset)}, allowance: int(partition.PartitionMaxBytes)}
+			if q, err := t.partition(partition.Partition); err != nil {
+				p.err, h.ready = err, true
+			} else {
+				p.stream = q.ID
+			}
+			h.parts = append(h.parts, p)
+		}
+	}
+	patience, cancel := context.WithTimeout(c.hungUp, min(time.Duration(r.MaxWaitMillis)*time.Millisecond, maxWait))
+	defer cancel()
+	for h.gather(); !h.ready && h.bytes < int(r.MinBytes) && patience.Err() == nil; h.gather() {
+		ends := make(map[uint64]uint64, len(h.parts))
+		for _, p := range h.parts {
+			ends[p.stream] = p.bounds.Next
+		}
+		h.streams.AwaitGrowth(patience, ends)
+	}
+	c.count(traffic.DeliverNoAck, h.finish())
+	return h
+}
+
+// gather adds what has come since it last ran.
+func (h *haul) gather() {
+	for _, p := range h.parts {
+		if p.err != nil {
+			continue
+		}
+		before := p.Len()
+		p.Limit, p.AtLeastOne = min(p.allowance, before+h.room), h.bytes == 0
+		if p.Limit <= before && !p.AtLeastOne {
+			p.bounds, p.err = h.streams.Bounds(p.stream)
+			h.ready = true
+			continue
+		}
+		fitted, fault := true, error(nil)
+		p.bounds, p.err = h.streams.Read(p.stream, p.Next, func(offset uint64, m message.Stored) bool {
+			fitted, fault = p.Add(offset, m)
+			return fitted
+		})
+		p.err = cmp.Or(p.err, fault)
+		h.bytes, h.room, h.ready = h.bytes+p.Len()-before, h.room-(p.Len()-before), h.ready || !fitted || p.err != nil
+		if !fitted && p.Limit < p.allowance {
+			h.room = 0 // which spares the other partitions a read for nothing
+		}
+	}
+}
+
+// finish fills in the answer, and says how many records it has.
+func (h *haul) finish() (records int) {
+	parts := h.parts
+	for _, t := range h.Topics {
+		for i := range t.Partitions {
+			reply, p := &t.Partitions[i], parts[0]
+			if parts = parts[1:]; p.err != nil {
+				p.Release()
+				reply.ErrorCode, reply.HighWatermark, reply.RecordBatches = codeOf(p.err), -1, []byte{}
+				continue
+			}
+			reply.LogStartOffset, reply.HighWatermark, reply.LastStableOffset = int64(p.bounds.First), int64(p.bounds.Next), int64(p.bounds.Next)
+			if reply.RecordBatches = p.Bytes(); p.Count > 0 {
+				h.streams.Pulled(p.stream, p.Count)
+				records += p.Count
+			}
+		}
+	}
+	return records
+}
+
+func (h *haul) size() int { return h.bytes + 64*(len(h.Topics)+len(h.parts)) }
+
+func (h *haul) release() {
+	for _, p := range h.parts {
+		p.Release()
+	}
+}

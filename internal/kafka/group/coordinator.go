@@ -1,0 +1,249 @@
+package group
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+const (
+	minSession, maxSession = time.Second, 30 * time.Minute
+	// budget is the memory for all members, which outlast their connections by a session.
+	budget = 256 << 20
+)
+
+// Who names a member. Instance is the lasting name of a static one, whose restart needs no rebalance.
+type Who struct{ Member, Instance string }
+
+// Protocol is a way of sharing out partitions that a member knows, with what that needs to know of it.
+type Protocol struct {
+	Name     string
+	Metadata []byte
+}
+
+// Applicant is a request to join. Its Member is empty the first time.
+type Applicant struct {
+	Who
+	Client, Host string
+	Type         string
+	Protocols    []Protocol // the preferred first
+	Topics       []string
+	// Session is how long it may be silent, and Patience how long it may take to join again.
+	Session, Patience time.Duration
+}
+
+// Joined is what a member is told as a generation begins.
+type Joined struct {
+	Generation               int32
+	Member, Leader, Protocol string
+	Members                  []Member // for the leader alone
+}
+
+// Synced is a member's share.
+type Synced struct {
+	Type, Protocol string
+	Assignment     []byte
+}
+
+// Member describes one.
+type Member struct {
+	Who
+	Client, Host         string
+	Metadata, Assignment []byte
+}
+
+// Description is a group as it is now.
+type Description struct {
+	State, Type, Protocol string
+	Members               []Member
+}
+
+// Coordinator has the groups that have members.
+type Coordinator struct {
+	mu     sync.Mutex
+	groups map[string]*group
+	weight int
+}
+
+// NewCoordinator returns one with no group.
+func NewCoordinator() *Coordinator { return &Coordinator{groups: map[string]*group{}} }
+
+// An outcome ends a member's wait.
+type outcome[T any] struct {
+	value T
+	err   error
+}
+
+// Join returns once the next generation has begun, or at once if the applicant changes nothing.
+func (c *Coordinator) Join(ctx context.Context, name string, a Applicant) (Joined, error) {
+	refused := Joined{Generation: -1, Member: a.Member}
+	if a.Session < minSession || a.Session > maxSession {
+		return refused, kerr.InvalidSessionTimeout
+	}
+	if a.Patience <= 0 { // it is too old to say
+		a.Patience = a.Session
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	g := c.groups[name]
+	if g == nil {
+		g = newGroup(c, name)
+	}
+	done := make(chan outcome[Joined], 1)
+	m, err := g.join(a, done)
+	if err != nil {
+		return refused, err
+	}
+	joined, err := await(ctx, &c.mu, done)
+	if err == nil {
+		return joined, nil
+	}
+	if m.joining == done { // it has hung up
+		if m.joining = nil; a.Member == "" {
+			g.remove(m) // it does not know its name, so it would come back as another
+		} else {
+			g.keepAlive(m)
+		}
+	}
+	return refused, err
+}
+
+// Sync returns once the leader has shared out the partitions. It does so with its plan, by member.
+func (c *Coordinator) Sync(ctx context.Context, name string, who Who, generation int32, plan map[string][]byte) (Synced, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	g, m, err := c.current(name, who, generation)
+	if err != nil {
+		return Synced{}, err
+	}
+	done := make(chan outcome[Synced], 1)
+	g.sync(m, plan, done)
+	synced, err := await(ctx, &c.mu, done)
+	if m.syncing == done {
+		m.syncing = nil
+		g.keepAlive(m)
+	}
+	return synced, err
+}
+
+// await lets go of a lock meanwhile.
+func await[T any](ctx context.Context, mu *sync.Mutex, done <-chan outcome[T]) (none T, _ error) {
+	mu.Unlock()
+	defer mu.Lock()
+	select {
+	case o := <-done:
+		return o.value, o.err
+	case <-ctx.Done():
+		return none, kerr.CoordinatorNotAvailable
+	}
+}
+
+// current finds a member that is of the present generation, and takes that for a sign of life.
+func (c *Coordinator) current(name string, who Who, generation int32) (*group, *member, error) {
+	g := c.groups[name]
+	if g == nil {
+		return nil, nil, kerr.UnknownMemberID
+	}
+	m, err := g.find(who)
+	if err != nil {
+		return nil, nil, err
+	}
+	if generation != g.generation {
+		return nil, nil, kerr.IllegalGeneration
+	}
+	g.keepAlive(m)
+	return g, m, nil
+}
+
+// Heartbeat keeps a member in its group, and tells it when it must join again.
+func (c *Coordinator) Heartbeat(name string, who Who, generation int32) error {
+	return c.unless(preparing, name, who, generation)
+}
+
+// MayCommit refuses offsets from a member whose partitions may be another's by now, and from a
+// stranger unless the group has no member.
+func (c *Coordinator) MayCommit(name string, who Who, generation int32) error {
+	if generation < 0 && who == (Who{}) {
+		if _, live := c.Describe(name); !live {
+			return nil
+		}
+	}
+	return c.unless(completing, name, who, generation)
+}
+
+func (c *Coordinator) unless(unsettled state, name string, who Who, generation int32) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	g, _, err := c.current(name, who, generation)
+	if err == nil && g.state == unsettled {
+		return kerr.RebalanceInProgress
+	}
+	return err
+}
+
+// Leave removes a member, who may be named by its Instance alone.
+func (c *Coordinator) Leave(name string, who Who) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	g := c.groups[name]
+	if g == nil {
+		return kerr.UnknownMemberID
+	}
+	if static := g.instances[who.Instance]; who.Member == "" && static != nil {
+		who.Member = static.Member
+	}
+	m, err := g.find(who)
+	if err == nil {
+		g.remove(m)
+	}
+	return err
+}
+
+// Names lists the groups, in no order.
+func (c *Coordinator) Names() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.groups))
+}
+
+// Topics lists, in order, those that any of a group's members reads.
+func (c *Coordinator) Topics(name string) []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if g := c.groups[name]; g != nil {
+		return slices.Sorted(maps.Keys(g.topics))
+	}
+	return nil
+}
+
+// Describe gives a group's members. What they have agreed is given only once they have.
+func (c *Coordinator) Describe(name string) (d Description, found bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	g := c.groups[name]
+	if g == nil {
+		return d, false
+	}
+	if d.State, d.Type = string(g.state), g.kind; g.state == stable {
+		d.Protocol = g.protocol
+	}
+	d.Members = g.describeMembers(d.Protocol)
+	return d, true
+}
+
+// Close stops the timers. Nobody may be waiting.
+func (c *Coordinator) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, g := range c.groups {
+		g.deadline.stop()
+		for _, m := range g.members {
+			m.session.stop()
+		}
+	}
+	clear(c.groups)
+}

@@ -1,0 +1,198 @@
+package group
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// A state has Kafka's name.
+type state string
+
+const (
+	preparing  state = "PreparingRebalance"  // waits for every member to join again
+	completing state = "CompletingRebalance" // waits for the leader's plan
+	stable     state = "Stable"
+)
+
+type group struct {
+	*Coordinator
+	name string
+
+	members, instances map[string]*member
+	// How many members know each protocol, and read each topic.
+	protocols, topics tally
+	arrivals          int
+
+	state          state
+	generation     int32
+	kind, protocol string
+	leader         *member
+	deadline       alarm
+}
+
+func newGroup(c *Coordinator, name string) *group {
+	return &group{
+		Coordinator: c, name: name, state: stable,
+		members: map[string]*member{}, instances: map[string]*member{}, protocols: tally{}, topics: tally{},
+	}
+}
+
+func (g *group) join(a Applicant, done chan outcome[Joined]) (*member, error) {
+	m, err := g.instances[a.Instance], error(nil)
+	if a.Member != "" {
+		m, err = g.find(a.Who)
+	}
+	if err = cmp.Or(err, g.check(&a, m)); err != nil {
+		return nil, err
+	}
+	known, leader := m != nil, g.leader
+	unchanged := known && slices.EqualFunc(m.Protocols, a.Protocols, func(a, b Protocol) bool {
+		return a.Name == b.Name && bytes.Equal(a.Metadata, b.Metadata)
+	})
+	restarted, formerName := known && a.Member == "", ""
+	if restarted {
+		// What it says of the partitions that it had is bound to differ.
+		unchanged, formerName = slices.Equal(m.Topics, a.Topics) && slices.ContainsFunc(a.Protocols, g.isChosen), m.Member
+	}
+	m = g.enrol(m, a)
+	switch {
+	case restarted && unchanged && g.state == stable:
+		joined := g.tell(m)
+		if m == leader { // under its former name, so that it makes no plan that nobody would hear of
+			joined.Leader, joined.Members = formerName, nil
+		}
+		done <- outcome[Joined]{value: joined}
+	case !restarted && unchanged && (g.state == completing || g.state == stable && m != leader):
+		// It has missed its answer. A leader, though, joins again to ask for a rebalance.
+		done <- outcome[Joined]{value: g.tell(m)}
+	default:
+		m.joining = done
+		g.rebalance()
+	}
+	g.keepAlive(m)
+	return m, nil
+}
+
+func (g *group) isChosen(p Protocol) bool { return p.Name == g.protocol }
+
+// check wants an applicant to have a protocol in common with all the others. old is its present self.
+func (g *group) check(a *Applicant, old *member) error {
+	others, own := len(g.members), tally{}
+	if old != nil {
+		others--
+		own.add(old.protocolNames(), 1)
+	}
+	shared := slices.ContainsFunc(a.Protocols, func(p Protocol) bool { return g.protocols[p.Name]-own[p.Name] == others })
+	switch {
+	case a.Type == "" || !shared || others > 0 && a.Type != g.kind:
+		return kerr.InconsistentGroupProtocol
+	case g.weight+a.weight() > budget:
+		return kerr.GroupMaxSizeReached
+	}
+	return nil
+}
+
+// rebalance begins one, unless one has begun, and ends its first half if all have joined.
+func (g *group) rebalance() {
+	if g.state != preparing {
+		g.state = preparing
+		for _, m := range g.members {
+			if m.answerSync(Synced{}, kerr.RebalanceInProgress) {
+				g.keepAlive(m)
+			}
+		}
+		g.awaitAll(func(m *member) bool { return m.joining != nil })
+	}
+	for _, m := range g.members {
+		if m.joining == nil {
+			return
+		}
+	}
+	g.state, g.generation = completing, g.generation+1
+	g.leader = cmp.Or(g.leader, g.inOrder()[0])
+	g.protocol = g.vote()
+	for _, m := range g.members {
+		g.assign(m, nil)
+		m.answerJoin(g.tell(m), nil)
+		g.keepAlive(m)
+	}
+	g.awaitAll(func(m *member) bool { return m.syncing != nil })
+}
+
+// awaitAll removes the members that have not come by the time that the most patient allows.
+func (g *group) awaitAll(hasCome func(*member) bool) {
+	var patience time.Duration
+	for _, m := range g.members {
+		patience = max(patience, m.Patience)
+	}
+	g.deadline.set(&g.mu, patience, func() {
+		g.remove(slices.DeleteFunc(g.inOrder(), hasCome)...)
+	})
+}
+
+// vote gives each member's voice to its favourite among the protocols that all of them know.
+func (g *group) vote() (winner string) {
+	votes := tally{}
+	for _, m := range g.inOrder() {
+		favourite := m.Protocols[slices.IndexFunc(m.Protocols, func(p Protocol) bool { return g.protocols[p.Name] == len(g.members) })].Name
+		if votes[favourite]++; len(votes) == 1 || votes[favourite] > votes[winner] {
+			winner = favourite
+		}
+	}
+	return winner
+}
+
+func (g *group) tell(m *member) Joined {
+	joined := Joined{Generation: g.generation, Member: m.Member, Leader: g.leader.Member, Protocol: g.protocol}
+	if m == g.leader {
+		joined.Members = g.describeMembers(g.protocol)
+	}
+	return joined
+}
+
+func (g *group) sync(m *member, plan map[string][]byte, done chan outcome[Synced]) {
+	m.answerSync(Synced{}, kerr.RebalanceInProgress) // an earlier one, on a connection that it has lost
+	m.syncing = done
+	switch {
+	case g.state == preparing:
+		m.answerSync(Synced{}, kerr.RebalanceInProgress)
+	case g.state == stable:
+		g.giveShare(m)
+	case m == g.leader:
+		g.state = stable
+		g.deadline.stop()
+		for _, m := range g.members {
+			g.assign(m, plan[m.Member])
+			g.giveShare(m)
+		}
+	}
+	g.keepAlive(m)
+}
+
+func (g *group) giveShare(m *member) {
+	if m.answerSync(Synced{g.kind, g.protocol, m.assignment}, nil) {
+		g.keepAlive(m)
+	}
+}
+
+// inOrder gives the members, the oldest first.
+func (g *group) inOrder() []*member {
+	return slices.SortedFunc(maps.Values(g.members), func(a, b *member) int { return a.arrival - b.arrival })
+}
+
+// describeMembers leaves out what they have told each other, unless it is given a protocol.
+func (g *group) describeMembers(protocol string) (members []Member) {
+	for _, m := range g.inOrder() {
+		described := Member{Who: m.Who, Client: m.Client, Host: m.Host}
+		if i := slices.IndexFunc(m.Protocols, func(p Protocol) bool { return p.Name == protocol }); i >= 0 {
+			described.Metadata, described.Assignment = m.Protocols[i].Metadata, m.assignment
+		}
+		members = append(members, described)
+	}
+	return members
+}

@@ -1,0 +1,184 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/kbatch"
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/traffic"
+)
+
+// The versions of a produce request from which it has these.
+const (
+	produceBatches = 3
+	produceZstd    = 7
+	produceByID    = 13
+)
+
+// submitAt is the weight at which a request's batches go to the shard without waiting for the rest. A
+// large one is then an entry of the log by itself, which spares it a copy.
+const submitAt = 64 << 10
+
+// initProducer gives an id at random, which among 2⁶³ needs no record of those that were given before.
+func (c *connection) initProducer(r *kmsg.InitProducerIDRequest, reply *kmsg.InitProducerIDResponse) {
+	if orEmpty(r.TransactionalID) != "" {
+		reply.ErrorCode, reply.ProducerEpoch = codeOf(errTransactions), -1
+		return
+	}
+	reply.ProducerID = rand.Int64()
+}
+
+// produced is a request whose answer waits for the disk.
+type produced struct {
+	correlation int32
+	reply       *kmsg.ProduceResponse
+	ticket      broker.Ticket
+	outcomes    []shard.Appended // for each partition of the reply, in order
+	records     int
+	silent      bool // the producer wants no answer
+}
+
+// produce takes acks of 1 as it does all: the answer always follows the sync.
+func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
+	p := produced{correlation: correlation, reply: r.ResponseKind().(*kmsg.ProduceResponse), silent: r.Acks == 0}
+	var partitions, weight int
+	for _, t := range r.Topics {
+		partitions += len(t.Partitions)
+		for _, partition := range t.Partitions {
+			weight += len(partition.Records)
+		}
+	}
+	p.outcomes = make([]shard.Appended, 0, partitions) // they must not move
+	unreserve, refused := c.admit(r, weight)
+	defer unreserve()
+	for _, wanted := range r.Topics {
+		t, reply := c.find(c.client.WriteTopic, wanted.Topic, wanted.TopicID), add(&p.reply.Topics)
+		if reply.Topic, reply.TopicID = wanted.Topic, wanted.TopicID; refused != nil {
+			t.err = refused
+		}
+		for _, partition := range wanted.Partitions {
+			add(&reply.Partitions).Partition = partition.Partition
+			p.outcomes = append(p.outcomes, shard.Appended{})
+			outcome := &p.outcomes[len(p.outcomes)-1]
+			if count, err := c.offer(t, partition, r.Version, outcome); err != nil {
+				outcome.Err = err
+			} else {
+				p.records += count
+			}
+			if c.batch.Weight() >= submitAt {
+				c.client.Submit(&c.batch)
+				c.client.Throttle(c.life.Done())
+			}
+		}
+	}
+	p.ticket, _ = c.client.Submit(&c.batch)
+	c.count(traffic.Publish, p.records)
+	c.answering.Add(1)
+	c.unanswered <- p
+	c.client.Throttle(c.life.Done())
+	return nil
+}
+
+// offer adds a partition's records to the connection's batch, and says how many they are.
+func (c *connection) offer(t topic, given kmsg.ProduceRequestTopicPartition, version int16, outcome *shard.Appended) (int, error) {
+	q, err := t.partition(given.Partition)
+	if err != nil {
+		return 0, err
+	}
+	if err := c.client.CheckSize(uint64(len(given.Records))); err != nil {
+		return 0, refuse(kerr.MessageTooLarge, "%v", err)
+	}
+	records, err := kbatch.Check(given.Records, version < produceBatches)
+	if err != nil {
+		return 0, err
+	}
+	if records.Zstd() && version < produceZstd {
+		return 0, refuse(kerr.UnsupportedCompressionType, "zstd needs version %d of the request", produceZstd)
+	}
+	c.client.Produce(&c.batch, t.Topic, q, records, outcome)
+	return records.Count(), nil
+}
+
+// admit holds a request back while the node is short of memory or disk, for as long as its timeout.
+func (c *connection) admit(r *kmsg.ProduceRequest, weight int) (unreserve func(), err error) {
+	switch {
+	case r.Acks < -1 || r.Acks > 1:
+		return func() {}, refuse(kerr.InvalidRequiredAcks, "acks must be 0, 1 or -1")
+	case orEmpty(r.TransactionID) != "":
+		return func() {}, errTransactions
+	}
+	if unreserve, err = c.client.MakeRoom(weight); err == nil {
+		return unreserve, nil
+	}
+	patience, cancel := context.WithTimeout(c.hungUp, time.Duration(r.TimeoutMillis)*time.Millisecond)
+	defer cancel()
+	if r.Acks == 0 {
+		patience = c.life // it cannot be told, so it is made to wait
+	}
+	c.setBlocked(true)
+	defer c.setBlocked(false)
+	for refusal.Is(err, refusal.Unavailable) {
+		select {
+		case <-time.After(100 * time.Millisecond): // as often as the alarms look
+			unreserve, err = c.client.MakeRoom(weight)
+		case <-patience.Done():
+			return func() {}, err
+		}
+	}
+	return unreserve, nil
+}
+
+func (c *connection) setBlocked(blocked bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.blocked = blocked
+}
+
+func (c *connection) answerProduced() {
+	for p := range c.unanswered {
+		if err := c.answer(&p); err != nil {
+			c.end(err)
+		}
+		c.answering.Done()
+	}
+}
+
+func (c *connection) answer(p *produced) error {
+	for c.client.Committed() < p.ticket {
+		select {
+		case <-c.committed:
+		case <-c.broker.Stopped():
+			return errShutdown
+		case <-c.abandoned:
+			return errShutdown
+		}
+	}
+	var failure error
+	outcomes := p.outcomes
+	for _, t := range p.reply.Topics {
+		for i := range t.Partitions {
+			reply, outcome := &t.Partitions[i], outcomes[0]
+			if outcomes = outcomes[1:]; outcome.Err == nil {
+				reply.BaseOffset, reply.LogStartOffset = int64(outcome.Offset), int64(outcome.First)
+				continue
+			}
+			reply.BaseOffset, failure = -1, outcome.Err
+			reply.ErrorCode, reply.ErrorMessage = verdict(failure)
+		}
+	}
+	switch {
+	case !p.silent:
+		return c.send(p.correlation, p.reply)
+	case failure != nil: // as in Kafka, hanging up is the only way to tell it
+		return fmt.Errorf("records that were sent with acks=0 are refused: %w", failure)
+	}
+	return nil
+}

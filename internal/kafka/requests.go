@@ -1,0 +1,99 @@
+package kafka
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// A kind is a request that the door takes, in every version from 0 to newest.
+type kind struct {
+	newest int16
+	handle func(*connection, kmsg.Request) kmsg.Response
+}
+
+// kinds is all that is advertised.
+var kinds map[kmsg.Key]*kind
+
+func init() {
+	kinds = map[kmsg.Key]*kind{
+		kmsg.ApiVersions:      fills(4, (*connection).listVersions),
+		kmsg.SASLHandshake:    fills(1, (*connection).chooseMechanism),
+		kmsg.SASLAuthenticate: fills(2, (*connection).authenticate),
+
+		kmsg.Metadata:        fills(13, (*connection).metadata),
+		kmsg.DescribeCluster: fills(2, (*connection).describeCluster),
+		kmsg.InitProducerID:  fills(5, (*connection).initProducer),
+		kmsg.Produce:         {newest: 13}, // it is answered later, and so has a way of its own
+		kmsg.Fetch:           {18, (*connection).fetch},
+		kmsg.ListOffsets:     fills(11, (*connection).listOffsets),
+
+		kmsg.CreateTopics:     fills(7, (*connection).createTopics),
+		kmsg.CreatePartitions: fills(3, (*connection).createPartitions),
+		kmsg.DeleteTopics:     fills(6, (*connection).deleteTopics),
+		kmsg.DescribeConfigs:  fills(4, (*connection).describeConfigs),
+
+		kmsg.FindCoordinator: fills(6, (*connection).findCoordinator),
+		kmsg.JoinGroup:       fills(9, (*connection).joinGroup),
+		kmsg.SyncGroup:       fills(5, (*connection).syncGroup),
+		kmsg.Heartbeat:       fills(4, (*connection).heartbeat),
+		kmsg.LeaveGroup:      fills(5, (*connection).leaveGroup),
+		kmsg.OffsetCommit:    fills(10, (*connection).commitOffsets),
+		kmsg.OffsetFetch:     fills(10, (*connection).fetchOffsets),
+		kmsg.OffsetDelete:    fills(0, (*connection).deleteOffsets),
+		kmsg.ListGroups:      fills(5, (*connection).listGroups),
+		kmsg.DescribeGroups:  fills(6, (*connection).describeGroups),
+		kmsg.DeleteGroups:    fills(2, (*connection).deleteGroups),
+	}
+}
+
+// fills makes a kind of a function that fills in an answer.
+func fills[Request kmsg.Request, Response kmsg.Response](newest int16, fill func(*connection, Request, Response)) *kind {
+	return &kind{newest, func(c *connection, r kmsg.Request) kmsg.Response {
+		response := r.ResponseKind()
+		fill(c, r.(Request), response.(Response))
+		return response
+	}}
+}
+
+func (c *connection) listVersions(r *kmsg.ApiVersionsRequest, reply *kmsg.ApiVersionsResponse) {
+	if r.Version > kinds[kmsg.ApiVersions].newest {
+		reply.Version, reply.ErrorCode = 0, kerr.UnsupportedVersion.Code
+	}
+	for _, key := range slices.Sorted(maps.Keys(kinds)) {
+		reply.ApiKeys = append(reply.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key.Int16(), MaxVersion: kinds[key].newest})
+	}
+}
+
+// add appends an item that has kmsg's defaults, and returns it.
+func add[T any, P interface {
+	*T
+	Default()
+}](list *[]T) P {
+	*list = append(*list, *new(T))
+	item := P(&(*list)[len(*list)-1])
+	item.Default()
+	return item
+}
+
+// distinct drops the items that repeat an earlier one, so that a short request cannot ask for the same
+// long answer many times over.
+func distinct[T any, K comparable](items []T, key func(T) K) []T {
+	seen := map[K]bool{}
+	return slices.DeleteFunc(items, func(item T) bool {
+		repeats := seen[key(item)]
+		seen[key(item)] = true
+		return repeats
+	})
+}
+
+func itself[T any](item T) T { return item }
+
+func orEmpty(text *string) string {
+	if text == nil {
+		return ""
+	}
+	return *text
+}
