@@ -154,14 +154,14 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int) error {
 			if l.count(1, size, t.transient); !t.transient {
 				l.Bytes += int64(size)
 			}
-			if l.held() || message.Stored(stored).Mortal() {
+			if l.held() || stored.Mortal() {
 				s.watch(l)
 			}
 		}
 		if s.started && !l.held() && l.Lane&1 == 0 { // not when it is held, or back from a retry
 			q.traffic[traffic.Publish]++
-			if arrived := message.Stored(stored).Time(); arrived != q.symptoms.Arrived {
-				q.symptoms.Arrived, q.symptoms.DeadLetters = arrived, message.Stored(stored).Died()
+			if arrived := stored.Time(); arrived != q.symptoms.Arrived {
+				q.symptoms.Arrived, q.symptoms.DeadLetters = arrived, stored.Died()
 			}
 		}
 		s.wake(q)
