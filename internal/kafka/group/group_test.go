@@ -1,0 +1,202 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+const session, patience = 10 * time.Second, time.Minute
+
+// A client is one member, with the last that it was told.
+type client struct {
+	*testing.T
+	coordinator *Coordinator
+	Applicant
+	joined  Joined
+	share   string
+	err     error
+	waiting bool
+	hangUp  context.CancelFunc
+}
+
+func script(t *testing.T, run func(newClient func(name string, protocols ...string) *client)) {
+	synctest.Test(t, func(t *testing.T) {
+		c := NewCoordinator()
+		run(func(name string, protocols ...string) *client {
+			a := Applicant{Client: name, Type: "consumer", Topics: []string{"t"}, Session: session, Patience: patience}
+			for _, p := range append(protocols, "range") {
+				a.Protocols = append(a.Protocols, Protocol{Name: p})
+			}
+			return &client{T: t, coordinator: c, Applicant: a}
+		})
+		time.Sleep(2 * patience)
+		if synctest.Wait(); len(c.Names()) > 0 || c.weight != 0 {
+			t.Errorf("when all have gone there are %v, of %d bytes", c.Names(), c.weight)
+		}
+	})
+}
+
+func (c *client) begin(call func(context.Context)) *client {
+	var ctx context.Context
+	ctx, c.hangUp = context.WithCancel(c.Context())
+	c.waiting = true
+	go func() {
+		call(ctx)
+		c.waiting = false
+	}()
+	synctest.Wait()
+	return c
+}
+
+func (c *client) join() *client {
+	return c.begin(func(ctx context.Context) {
+		c.joined, c.err = c.coordinator.Join(ctx, "g", c.Applicant)
+		c.Member = c.joined.Member
+	})
+}
+
+// sync gives each member its own id for a share, if it is the leader.
+func (c *client) sync() *client {
+	plan := map[string][]byte{}
+	for _, m := range c.joined.Members {
+		plan[m.Member] = []byte(m.Client)
+	}
+	return c.begin(func(ctx context.Context) {
+		synced, err := c.coordinator.Sync(ctx, "g", c.Who, c.joined.Generation, plan)
+		c.share, c.err = string(synced.Assignment), err
+	})
+}
+
+func (c *client) beats(want error) {
+	c.Helper()
+	if err := c.coordinator.Heartbeat("g", c.Who, c.joined.Generation); !errors.Is(err, want) {
+		c.Errorf("a heartbeat of %s gives %v, want %v", c.Client, err, want)
+	}
+}
+
+func (c *client) commits(want error) {
+	c.Helper()
+	if err := c.coordinator.MayCommit("g", c.Who, c.joined.Generation); !errors.Is(err, want) {
+		c.Errorf("a commit of %s gives %v, want %v", c.Client, err, want)
+	}
+}
+
+func (c *client) is(generation int32, leads int) {
+	c.Helper()
+	if synctest.Wait(); c.waiting || c.err != nil || c.joined.Generation != generation || len(c.joined.Members) != leads {
+		c.Fatalf("%s has %+v and %v (waiting: %v), want generation %d, leading %d", c.Client, c.joined, c.err, c.waiting, generation, leads)
+	}
+}
+
+// settle takes a leader and a newcomer to generation 2.
+func settle(a, b *client) {
+	a.join().sync()
+	b.join()
+	a.join()
+	b.sync()
+	a.sync()
+}
+
+func TestARebalanceWaitsForEveryMemberAndThenForTheLeader(t *testing.T) {
+	script(t, func(newClient func(string, ...string) *client) {
+		a, b := newClient("a", "sticky", "round"), newClient("b", "round")
+		a.join().sync().is(1, 1)
+		if !b.join().waiting {
+			t.Fatal("a generation began without a")
+		}
+		a.beats(kerr.RebalanceInProgress)
+		a.commits(nil) // for what it is about to give up
+		stale := *a
+		a.join().is(2, 2)
+		b.is(2, 0)
+		stale.commits(kerr.IllegalGeneration)
+		b.commits(kerr.RebalanceInProgress)
+		if !b.sync().waiting || b.joined.Protocol != "round" {
+			t.Errorf("b has %+v", b)
+		}
+		if a.sync(); a.share != "a" || b.share != "b" {
+			t.Errorf("the shares are %q and %q", a.share, b.share)
+		}
+		b.join().is(2, 0) // it has only missed its answer
+		a.beats(nil)
+
+		odd := newClient("odd")
+		if odd.Protocols[0].Name = "sticky"; !errors.Is(odd.join().err, kerr.InconsistentGroupProtocol) {
+			t.Errorf("a member with nothing in common gets %v", odd.err)
+		}
+		a.beats(nil)
+	})
+}
+
+func TestASilentMemberIsDroppedButOneThatWaitsIsNot(t *testing.T) {
+	script(t, func(newClient func(string, ...string) *client) {
+		a, b, c := newClient("a"), newClient("b"), newClient("c")
+		settle(a, b)
+		time.Sleep(session - time.Second)
+		b.beats(nil)
+		time.Sleep(2 * time.Second)
+		a.beats(kerr.UnknownMemberID)
+		b.beats(kerr.RebalanceInProgress)
+		b.join().sync().is(3, 1)
+
+		c.join()
+		for range patience/session*2 - 1 { // b lives, but is too busy to join
+			time.Sleep(session / 2)
+			b.beats(kerr.RebalanceInProgress)
+		}
+		time.Sleep(session / 2)
+		c.is(4, 1)
+		b.beats(kerr.UnknownMemberID)
+	})
+}
+
+func TestALeaderThatMakesNoPlanIsReplaced(t *testing.T) {
+	script(t, func(newClient func(string, ...string) *client) {
+		a, b := newClient("a"), newClient("b")
+		a.join().sync()
+		b.join()
+		a.join()
+		b.sync()
+		for range patience/session*2 - 1 {
+			time.Sleep(session / 2)
+			a.beats(nil)
+		}
+		time.Sleep(session / 2)
+		if synctest.Wait(); !errors.Is(b.err, kerr.RebalanceInProgress) {
+			t.Fatalf("b has %v", b.err)
+		}
+		b.join().is(3, 1)
+	})
+}
+
+func TestANewcomerThatHangsUpLeavesNoGhost(t *testing.T) {
+	script(t, func(newClient func(string, ...string) *client) {
+		a := newClient("a")
+		a.join().sync()
+		newClient("b").join().hangUp()
+		synctest.Wait()
+		a.join().is(2, 1)
+	})
+}
+
+func TestAStaticMemberRestartsWithoutARebalance(t *testing.T) {
+	script(t, func(newClient func(string, ...string) *client) {
+		a, b, again := newClient("a"), newClient("b"), newClient("again")
+		a.Instance, again.Instance = "pod-0", "pod-0"
+		settle(a, b)
+		if again.join().sync().is(2, 0); again.share != "a" || again.joined.Leader == again.Member {
+			t.Errorf("it has the share %q, and %+v", again.share, again.joined)
+		}
+		a.beats(kerr.FencedInstanceID)
+		b.beats(nil)
+		if err := a.coordinator.Leave("g", Who{Instance: "pod-0"}); err != nil {
+			t.Error(err)
+		}
+		b.join().is(3, 1)
+	})
+}
