@@ -75,7 +75,13 @@ func Scenarios() []Scenario {
 			return t.tripRate(directTopology(quorumQueue, 1), durableLoad, ownClient)
 		},
 	}, {
-		Name: "stock", About: "the same through amqp091-go",
+		Name: "stream", About: "the same on a stream", OnlyByName: true,
+		unit: messageRate, sizes: timed,
+		measure: func(t *trial) (float64, error) {
+			return t.tripRate(directTopology(streamQueue, 1), durableLoad, ownClient)
+		},
+	}, {
+		Name: "stock", About: "as durable, through amqp091-go",
 		unit: messageRate, sizes: timed,
 		measure: func(t *trial) (float64, error) {
 			return t.tripRate(directTopology(quorumQueue, 1), durableLoad, stockClient)

@@ -17,7 +17,7 @@ func TestScenariosRunAgainstUsagi(t *testing.T) {
 	}
 	defer node.Close()
 	report, err := bench.Plan{
-		Scenarios: []string{"all"},
+		Scenarios: []string{"all", "stream"},
 		URLs:      []string{node.AMQPURL()},
 		Runs:      1,
 		Sizes:     bench.Sizes{Duration: 20 * time.Millisecond, Messages: 2500, Queues: 120, Bindings: 150},
@@ -27,7 +27,7 @@ func TestScenariosRunAgainstUsagi(t *testing.T) {
 	}
 	for _, s := range bench.Scenarios() {
 		measured := slices.ContainsFunc(report.Results, func(r bench.Result) bool { return r.Scenario == s.Name && r.Medians[0] > 0 })
-		skipped, inAll := slices.Contains(report.Skipped, s.Name), !s.OnlyByName
+		skipped, inAll := slices.Contains(report.Skipped, s.Name), !s.OnlyByName || s.Name == "stream"
 		if skipped != (inAll && s.NeedsStart) || measured != (inAll && !s.NeedsStart) {
 			t.Errorf("%s: measured %v, skipped %v", s.Name, measured, skipped)
 		}

@@ -15,6 +15,7 @@ const (
 	transientQueue queueKind = iota
 	durableQueue
 	quorumQueue
+	streamQueue
 )
 
 // A topology is what a scenario declares, and where its messages must end up. Producers go round
@@ -76,8 +77,8 @@ const declareChannels = 50
 
 func (t *topology) declare(c *conn) error {
 	var arguments wire.Table
-	if t.kind == quorumQueue {
-		arguments = arguments.With("x-queue-type", wire.Text("quorum"))
+	if name, typed := map[queueKind]string{quorumQueue: "quorum", streamQueue: "stream"}[t.kind]; typed {
+		arguments = arguments.With("x-queue-type", wire.Text(name))
 	}
 	if t.exchange != "" {
 		exchange := &wire.ExchangeDeclare{Exchange: t.exchange, Type: t.exchangeType, Durable: t.durable()}

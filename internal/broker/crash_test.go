@@ -45,6 +45,9 @@ func TestPowerCutsWithStreams(t *testing.T) {
 	})
 }
 
+// The same holds with batches of records, of which a producer's retries are stored once.
+func TestPowerCutsWithTopics(t *testing.T) { cutPower(t, newTopicModel) }
+
 // With expiry, limits, priorities, delays, retries and de-duplication all at work, and policies
 // coming and going, every message still ends up in exactly one place, and none comes early.
 func TestPowerCutsWithEveryFeature(t *testing.T) { cutPower(t, newCensus) }

@@ -63,7 +63,7 @@ func benchCommand() *cobra.Command {
 			list(s.Name, "", s.About)
 		}
 	}
-	list("all", "", "every one that can run, but for delayed")
+	list("all", "", "every one that can run, but for stream and delayed")
 	cmd.Long = benchHelp + help.String()
 
 	flags := cmd.Flags()

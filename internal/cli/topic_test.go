@@ -1,0 +1,23 @@
+package cli
+
+import "testing"
+
+func TestATopicsLifeFromTheShell(t *testing.T) {
+	startLocalNode(t)
+	same(t, succeed(t, "", "topic", "create", "orders", "--partitions", "2", "--max-age", "7D", "--max-bytes", "1KiB"), "Created topic orders with 2 partitions.\n")
+	succeed(t, numbers(1, 3), "publish", "orders", "a", "--lines")
+	succeed(t, "", "topic", "grow", "orders", "--partitions", "3")
+	shows(t, succeed(t, "", "ctl", "list_queues", "name", "arguments"), `orders-2	[{"x-max-age","7D"},{"x-max-length-bytes",1024},{"x-queue-type","stream"}]`)
+	shows(t, succeed(t, "", "topic", "list"), "│ log    │          1 │        0 │", "│ orders │          3 │        3 │")
+	shows(t, succeed(t, "", "topic", "describe", "orders", "--json"), `{"partition":0,"stream":"orders-0","first_offset":0,"next_offset":3,`)
+
+	fails(t, "exists already", "topic", "create", "log")
+	fails(t, "letters, digits", "topic", "create", "a/b")
+	fails(t, "from 1 to 100000", "topic", "create", "t", "--partitions", "0")
+	fails(t, "x-max-age", "topic", "create", "t", "--max-age", "week")
+	fails(t, "can only get more", "topic", "grow", "orders", "--partitions", "2")
+	fails(t, "no topic 'q'", "topic", "delete", "q")
+	fails(t, "unknown command", "topic", "remove", "orders")
+	same(t, succeed(t, "", "topic", "delete", "orders"), "Deleted topic orders with its 3 messages.\n")
+	same(t, succeed(t, "", "topic", "list", "--json"), `[{"vhost":"/","name":"log","plain_stream":true,"partitions":1,"messages":0,"bytes":0}]`+"\n")
+}
