@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"net/http"
 	"reflect"
 	"slices"
@@ -99,7 +100,9 @@ func (r *request) sorted(items []view) []view {
 			for depth := 0; depth < len(path) && value != nil; depth++ {
 				value = memberOf(value, path[depth])
 			}
-			keys[i], order[i] = sortKeyOf(value), i
+			if keys[i], order[i] = sortKeyOf(value), i; value == nil && by == oldestMember {
+				keys[i].number = math.Inf(1) // its next message will be younger than any there is
+			}
 		}
 		slices.SortFunc(order, func(a, b int) int {
 			return cmp.Or(cmp.Compare(keys[a].number, keys[b].number), strings.Compare(keys[a].text, keys[b].text), a-b)

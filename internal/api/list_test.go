@@ -36,6 +36,14 @@ func TestPagingFilteringAndSorting(t *testing.T) {
 		`{"items":[{"name":"mail.dead"}],"item_count":1,"filtered_count":2,"total_count":4,"page":2,"page_count":2,"page_size":1}`)
 }
 
+func TestAQueueWithNoOldestMessageSortsAsTheYoungest(t *testing.T) {
+	s := start(t)
+	s.prepare("PUT queues/%2F/a", "PUT queues/%2F/b", "PUT queues/%2F/c")
+	s.publish("b", "1")
+	s.call("GET queues?oldest=true&sort=oldest_ready_at").lists("b", "a", "c")
+	s.call("GET queues?oldest=true&sort=oldest_ready_at&sort_reverse=true").lists("c", "a", "b")
+}
+
 func TestAFilterThatWouldTakeForEverIsRefused(t *testing.T) {
 	s := start(t)
 	s.prepare("PUT queues/%2F/" + strings.Repeat("a", 60) + "!")

@@ -9,6 +9,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
+const oldestMember = "oldest_ready_at"
+
 type queue struct {
 	*catalog.Queue
 	meter
@@ -41,7 +43,7 @@ var (
 	}))
 	queueWithStats = slices.Concat(queueDefinition, fieldsOf[*queue](queueLengths), shape[*queue]{
 		{"messages_delayed", func(q *queue) any { return q.now[heldSlot] }},
-		{"oldest_ready_at", (*queue).oldest},
+		{oldestMember, (*queue).oldest},
 		{"consumers", func(q *queue) any { return q.consumers }},
 		{"message_bytes", func(q *queue) any { return q.waitingBytes + q.takenBytes }},
 		{"message_bytes_ready", func(q *queue) any { return q.waitingBytes }},

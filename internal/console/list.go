@@ -95,12 +95,9 @@ func (v *visit) table(l listing, list string) *table {
 	number, _ := strconv.Atoi(v.query.Get(l.key + "page"))
 	pairs := append([]string{"columns", l.columns(), "sort", by, "sort_reverse", when(descending, "true")}, l.pairs...)
 	var s sheet
-	switch {
-	case wanted != "" && l.filterBy != nil:
+	if wanted != "" && l.filterBy != nil {
 		s = v.sift(address(list, pairs...), l.filterBy, wanted).cut(number, size)
-	case by == oldestField.member && !descending: // the API would begin with all that have no oldest
-		s = v.sift(address(list, pairs...), []string{"name"}, wanted).missingLast(by).cut(number, size)
-	default:
+	} else {
 		s = v.sheet(list, append(pairs, "name", wanted, "page_size", strconv.Itoa(size)), number)
 	}
 

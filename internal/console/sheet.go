@@ -49,21 +49,13 @@ func (v *visit) sheet(list string, pairs []string, number int) (s sheet) {
 	return s
 }
 
-// sift reads a whole list and filters it, for a filter or an order that the API does not have.
+// sift reads a whole list and filters it, for a filter that the API does not have.
 func (v *visit) sift(list string, members []string, wanted string) (s sheet) {
 	v.read(list, &s.Items)
 	s.Total, wanted = len(s.Items), strings.ToLower(wanted)
 	s.Items = slices.DeleteFunc(s.Items, func(o object) bool {
 		return !slices.ContainsFunc(members, func(member string) bool { return strings.Contains(strings.ToLower(o.text(member)), wanted) })
 	})
-	return s
-}
-
-// missingLast moves to the end the first items, which lack a member.
-func (s sheet) missingLast(member string) sheet {
-	if i := slices.IndexFunc(s.Items, func(o object) bool { return o.member(member) != nil }); i > 0 {
-		s.Items = slices.Concat(s.Items[i:], s.Items[:i])
-	}
 	return s
 }
 
