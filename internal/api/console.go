@@ -52,6 +52,18 @@ func (s *Server) LogIn(name, password, peer string) (_ http.Handler, accepted bo
 	}), true
 }
 
+// hidingNoName leaves out each route that ends in a word where another takes a name, as
+// /api/queues/detailed does, so that the console reaches a vhost or a user of any name.
+func (routes router) hidingNoName() router {
+	return slices.DeleteFunc(slices.Clone(routes), func(r splitRoute) bool {
+		last := len(r.segments) - 1
+		return r.segments[last][0] != '{' && slices.ContainsFunc(routes, func(other splitRoute) bool {
+			return other.method == r.method && len(other.segments) == len(r.segments) &&
+				other.segments[last][0] == '{' && slices.Equal(other.segments[:last], r.segments[:last])
+		})
+	})
+}
+
 // inProcess answers a request that came by no socket, and whose body therefore cannot stall.
 type inProcess struct{ http.ResponseWriter }
 

@@ -26,7 +26,9 @@ type Server struct {
 	routes  router
 	metrics http.Handler
 	console http.Handler
-	started time.Time
+	// consoleRoutes are the routes that hide no name.
+	consoleRoutes router
+	started       time.Time
 	// The node and the vhosts have a history apart, so that many busy queues do not shorten it.
 	totals, objects history
 
@@ -55,6 +57,7 @@ func NewServer(b *broker.Broker, options Options) *Server {
 		options.PathPrefix = "/" + options.PathPrefix
 	}
 	s := &Server{broker: b, options: options, logger: options.Logger, routes: newRouter(routes, controlRoutes, inquiryRoutes, topicRoutes), started: time.Now()}
+	s.consoleRoutes = s.routes.hidingNoName()
 	s.metrics = metrics.Handler(b, metrics.Options{Version: options.Version, PerObject: options.MetricsPerObject})
 	s.closing, s.stop = context.WithCancel(context.Background())
 	s.running.Go(s.sampleUntilClosed)
@@ -140,7 +143,11 @@ func (r *request) dispatch(by door) (any, error) {
 			return nil, errNotFound
 		}
 	}
-	found, allowed := r.server.routes.find(r.Request, path)
+	routes := r.server.routes
+	if by == consoleDoor {
+		routes = r.server.consoleRoutes
+	}
+	found, allowed := routes.find(r.Request, path)
 	if allowed == nil || by == metricsDoor && !strings.HasPrefix(path, "/metrics") {
 		return nil, errNotFound
 	}

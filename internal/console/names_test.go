@@ -104,3 +104,14 @@ func TestEveryLinkWorksAndEveryNameStaysText(t *testing.T) {
 		s.lacks("queues/" + url.PathEscape(name) + "/" + url.PathEscape(name))
 	}
 }
+
+func TestANameThatIsAWordOfTheAPIIsStillAName(t *testing.T) {
+	s := start(t)
+	s.api("PUT vhosts/detailed {}", "PUT queues/detailed/inside {}", "PUT queues/%2F/outside {}")
+	s.addUser("without-permissions", "monitoring", "")
+	v := s.logIn("guest")
+	v.get("queues?vhost=detailed").says("inside").omits("outside")
+	v.get("delete-vhost?name=detailed").says("in 1 queue for good")
+	v.get("user?name=without-permissions").is(200).says("Tags monitoring")
+	s.holds("queues/detailed", "inside", "outside")
+}
