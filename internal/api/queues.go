@@ -37,6 +37,7 @@ var (
 		{"online", replicated(func(node string) any { return []string{node} })},
 		{"delivery_limit", (*queue).deliveryLimit},
 		{"owner_pid_details", (*queue).owner},
+		{"topic", (*queue).topic},
 	}
 	queueWithTotals = slices.Concat(queueDefinition, slices.DeleteFunc(fieldsOf[*queue](queueLengths), func(f field[*queue]) bool {
 		return strings.HasSuffix(f.name, "_details")
@@ -95,6 +96,16 @@ func (q *queue) oldest() any {
 	return nil
 }
 
+// topic is the one that a stream is a partition of: itself, if it is plain.
+func (q *queue) topic() any {
+	if q.Type() == catalog.Stream {
+		if t, _, found := q.request.catalog.TopicOf(q.Vhost, q.ID); found {
+			return t.Name
+		}
+	}
+	return nil
+}
+
 func (q *queue) deliveryLimit() any {
 	if limit := q.Settings().DeliveryLimit; limit >= 0 {
 		return limit
@@ -132,6 +143,9 @@ func listQueues(r *request) (any, error) {
 	var found []*catalog.Queue
 	for _, vhost := range r.vhosts() {
 		found = append(found, r.catalog.QueuesIn(vhost)...)
+	}
+	if r.flag("no_streams") {
+		found = slices.DeleteFunc(found, func(q *catalog.Queue) bool { return q.Type() == catalog.Stream })
 	}
 	return r.list(r.describeQueues(queueWithStats, found...))
 }

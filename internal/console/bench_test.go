@@ -23,11 +23,25 @@ func BenchmarkPages(b *testing.B) {
 		must(b, ch.Publish("amq.topic", fmt.Sprint("k", i), false, false, amqp091.Publishing{Body: []byte("{}")}))
 	}
 	eventually(b, "the messages arrive", func() bool { return s.length(fmt.Sprint("q", queues-1)) == 1 })
-	v := s.logIn("guest")
-	for _, address := range []string{
+	s.timePages(b,
 		"./", "doctor", "queues", "queues?sort=oldest_ready_at&page=100", "queues?filter=99", "queue?name=q5000", "messages?name=q5000",
 		"exchange?name=amq.topic", "map", "map?queue=q5000", "explain?exchange=amq.topic&key=k5000", "explain?exchange=amq.topic&key=none",
-	} {
+	)
+}
+
+// BenchmarkTopicPages has one topic of 10,000 partitions, and three groups with an offset in each.
+func BenchmarkTopicPages(b *testing.B) {
+	s := start(b)
+	s.api(`POST usagi/topics/%2F/t {"partitions":10000}`)
+	for _, group := range []string{"a", "b", "c"} {
+		s.commit(group, "t", make([]int64, 10_000)...)
+	}
+	s.timePages(b, "topics", "topic?name=t", "topic?name=t&group=b&part_sort=-lag&part_page=500", "exchange?name=t", "queue?name=t-5000")
+}
+
+func (s site) timePages(b *testing.B, addresses ...string) {
+	v := s.logIn("guest")
+	for _, address := range addresses {
 		b.Run(strings.Replace(address, "./", "overview", 1), func(b *testing.B) {
 			var size int
 			for v.TB = b; b.Loop(); {

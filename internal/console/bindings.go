@@ -16,29 +16,33 @@ var (
 		}
 		return c
 	}}
-	unbindField = buttonField("Unbind", func(b object) string {
-		return when(b.text("source") != "", address("unbind", "vhost", b.text("vhost"), "source", b.text("source"),
-			b.text("destination_type"), b.text("destination"), "key", b.text("properties_key")))
-	})
 )
 
-func bindingListing(end field) listing {
+// bindingListing does not offer to unbind from the default exchange or from a topic's, since both refuse.
+func bindingListing(end field, topic string) listing {
+	unbind := buttonField("Unbind", func(b object) string {
+		return when(b.text("source") != "" && b.text("source") != topic, address("unbind", "vhost", b.text("vhost"), "source", b.text("source"),
+			b.text("destination_type"), b.text("destination"), "key", b.text("properties_key")))
+	})
 	return listing{
 		also:   "source destination destination_type arguments properties_key",
-		fields: []field{end, codeField("Routing key", "routing_key"), argumentsField("Arguments", "arguments"), unbindField},
+		fields: []field{end, codeField("Routing key", "routing_key"), argumentsField("Arguments", "arguments"), unbind},
 	}
 }
 
-// bindingsTo lists those that lead to the page's queue or exchange.
-func (v *visit) bindingsTo(kind, list string) *table {
-	t := v.table(bindingListing(exchangeField("From", "source")).within("in", "Bindings to it", "No exchange is bound to it."), list)
+// bindingsTo lists those that lead to the page's queue or exchange, which may be a partition of a topic.
+func (v *visit) bindingsTo(kind, list, topic string) *table {
+	t := v.table(bindingListing(exchangeField("From", "source"), topic).within("in", "Bindings to it", "No exchange is bound to it."), list)
 	t.Actions = []link{{Label: "Bind to an exchange", Address: address("bind", "vhost", v.vhost(), kind, v.name())}}
 	return t
 }
 
-func (v *visit) bindingsFrom(list string) *table {
-	t := v.table(bindingListing(destinationField).within("out", "Bindings from it", "Nothing is bound to it, so it has nowhere to send a message."), list)
-	if v.name() != defaultExchange {
+// bindingsFrom lists those of the page's exchange, which may be that of a topic.
+func (v *visit) bindingsFrom(list, topic string) *table {
+	t := v.table(bindingListing(destinationField, topic).within("out", "Bindings from it", "Nothing is bound to it, so it has nowhere to send a message."), list)
+	if topic != "" {
+		t.Actions = []link{{Label: "Grow the topic", Address: v.about("grow-topic")}}
+	} else if v.name() != defaultExchange {
 		t.Actions = []link{{Label: "Add a binding", Address: address("bind", "vhost", v.vhost(), "source", v.name())}}
 	}
 	return t

@@ -21,7 +21,7 @@ func TestInChromium(t *testing.T) {
 	browser := launch(t)
 	for name, flow := range map[string]func(tab){
 		"routing a message": routeAMessage, "replaying dead letters": replayDeadLetters, "without scripts": workWithoutScripts,
-		"live updates": stayUpToDate, "keyboard and theme": useTheKeyboard, "odd names on a phone": fitAPhone,
+		"live updates": stayUpToDate, "keyboard and theme": useTheKeyboard, "odd names on a phone": fitAPhone, "a topic": keepATopic,
 	} {
 		t.Run(name, func(t *testing.T) { flow(start(t).open(browser)) })
 	}
@@ -96,6 +96,20 @@ func routeAMessage(b tab) {
 	b.holds("queues/%2F/jobs", `"messages":0`)
 	b.load(chromedp.Click(chromedp.CSS(".account button")))
 	b.shows("Log in")
+}
+
+func keepATopic(b tab) {
+	b.load(chromedp.KeyEvent("gt"))
+	b.press("Create a topic")
+	b.fill("#field-name", "orders")
+	b.press("Create")
+	b.publish("orders-0", "1")
+	b.shows("orders-0 0 1 1")
+	b.has(`getComputedStyle(document.querySelector("td a")).textDecorationLine`, "underline")
+	b.press("Delete")
+	b.shows("discards 1 message")
+	b.press("Delete")
+	b.lacks("usagi/topics/%2F/orders")
 }
 
 func replayDeadLetters(b tab) {

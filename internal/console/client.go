@@ -97,12 +97,17 @@ func (v *visit) lookUp(target string) (found object) {
 }
 
 // find reads the thing that the page is about, which must exist.
-func (v *visit) find(kind, target string) object {
-	found := v.lookUp(target)
-	if found == nil {
-		v.fail(&problem{http.StatusNotFound, fmt.Sprintf("The %s %s does not exist, or no longer does.", kind, quote(v.name()))})
-	}
+func (v *visit) find(kind, target string) (found object) {
+	v.findInto(kind, target, &found)
 	return found
+}
+
+func (v *visit) findInto(kind, target string, into any) {
+	err := v.call(http.MethodGet, target, nil, into)
+	if statusOf(err) == http.StatusNotFound {
+		err = &problem{http.StatusNotFound, fmt.Sprintf("The %s %s does not exist, or no longer does.", kind, quote(v.name()))}
+	}
+	v.fail(err)
 }
 
 func statusOf(err error) int {

@@ -2,27 +2,40 @@ package console
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 )
 
+// kafkaProtocol has no channels, heartbeats or frames.
+const kafkaProtocol = "Kafka"
+
 var (
 	stateField = field{"State", "state", "", func(c object) cell {
 		return cell{Text: c.text("state"), Class: when(c.text("state") != "running", "critical")}
+	}}
+	channelsField = field{"Channels", "channels", "number", func(c object) cell {
+		if c.text("protocol") == kafkaProtocol {
+			return cell{}
+		}
+		return countField("", "channels").show(c)
 	}}
 	receivedField = numberField("From client", "recv_oct_details.rate", formatByteRate)
 	sentField     = numberField("To client", "send_oct_details.rate", formatByteRate)
 
 	connectionListing = listing{
-		noun: "connections", empty: "No client is connected.", also: "user_provided_name ssl", filterBy: []string{"name", "user_provided_name", "user"},
+		noun: "connections", empty: "No client is connected.", also: "user_provided_name ssl protocol",
+		filterBy: []string{"name", "user_provided_name", "user", "protocol"},
 		fields: []field{
 			field{"Client", "name", "name", func(c object) cell {
 				shown := linkField("", "name", "connection").show(c)
 				shown.Text, shown.Note = cmp.Or(c.text("user_provided_name"), peerOf(shown.Text)), when(c.text("user_provided_name") != "", peerOf(shown.Text))
 				return shown
-			}}.badged(func(c object) []string { return []string{when(c.flag("ssl"), "TLS")} }),
-			textField("User", "user"), stateField, countField("Channels", "channels"),
+			}}.badged(func(c object) []string {
+				return []string{when(c.text("protocol") == kafkaProtocol, kafkaProtocol), when(c.flag("ssl"), "TLS")}
+			}),
+			textField("User", "user"), stateField, channelsField,
 			receivedField, sentField, ageField("Open for", "connected_at"),
 		},
 	}
@@ -47,19 +60,24 @@ func listConnections(v *visit) *view {
 func showConnection(v *visit) *view {
 	path := at("connections", v.name())
 	c := v.find(answer.Connection, v.withHistory(path))
-	facts := cellsOf(c, codeField("Name", "name"), textField("User", "user"), textField("Protocol", "protocol"), textField("Login", "auth_mechanism"),
-		numberField("Heartbeat", "timeout", func(seconds float64) string { return cmp.Or(when(seconds == 0, "none"), formatSpan(seconds*1000)) }),
-		numberField("Largest frame", "frame_max", formatBytes), flagField("TLS", "ssl"))
-	if c.flag("ssl") {
+	facts := cellsOf(c, codeField("Name", "name"), textField("User", "user"), textField("Protocol", "protocol"), textField("Login", "auth_mechanism"))
+	tiles := cellsOf(c, stateField, ageField("Open for", "connected_at"), receivedField, sentField)
+	var tables []*table
+	if c.text("protocol") != kafkaProtocol {
+		facts = append(facts, cellsOf(c,
+			numberField("Heartbeat", "timeout", func(seconds float64) string { return cmp.Or(when(seconds == 0, "none"), formatSpan(seconds*1000)) }),
+			numberField("Largest frame", "frame_max", formatBytes))...)
+		tiles = slices.Insert(tiles, 1, channelsField.of(c))
+		tables = []*table{v.table(channelListing.within("channels", "Channels", "It has no channel open."), path+"/channels")}
+	}
+	if facts = append(facts, flagField("TLS", "ssl").of(c)); c.flag("ssl") {
 		facts = append(facts, cellsOf(c, textField("Cipher", "ssl_cipher"), textField("Certificate", "peer_cert_subject"), textField("Issuer", "peer_cert_issuer"))...)
 	}
 	return &view{
 		template: "report", Kind: "Connection to the vhost " + c.text("vhost"), Title: cmp.Or(c.text("user_provided_name"), peerOf(v.name())), Live: true,
 		Actions: []link{{Label: "Close", Address: addressOf("close-connection", v.scope(), v.name()), Class: "wary"}},
 		Body: report{
-			Verdict: v.findingsAbout(answer.Connection), Charts: v.charts(c, trafficPlot),
-			Tiles:  cellsOf(c, stateField, countField("Channels", "channels"), ageField("Open for", "connected_at"), receivedField, sentField),
-			Tables: []*table{v.table(channelListing.within("channels", "Channels", "It has no channel open."), path+"/channels")},
+			Verdict: v.findingsAbout(answer.Connection), Charts: v.charts(c, trafficPlot), Tiles: tiles, Tables: tables,
 			Panels: []panel{{Title: "Connection", Facts: facts}, {Title: "What the client says of itself", Empty: "Nothing.", Facts: entriesOf(c.inner("client_properties"))}},
 		},
 	}
@@ -67,10 +85,14 @@ func showConnection(v *visit) *view {
 
 func closeConnection(v *visit) *view {
 	path := at("connections", v.name())
+	cost := "discards no message, and its groups keep the offsets that they have committed"
+	if c := v.find(answer.Connection, path); c.text("protocol") != kafkaProtocol {
+		cost = v.costOfClosing(c)
+	}
 	return v.confirm(removal{
 		verb: "Close", done: "Closed", what: "the connection from " + peerOf(v.name()), target: path,
 		back: addressOf("connection", v.scope(), v.name()), next: address("connections", "vhost", v.scope()),
-		consequence: "This " + v.costOfClosing(v.find(answer.Connection, path)) + ". Most clients then connect again.",
+		consequence: "This " + cost + ". Most clients then connect again.",
 	})
 }
 

@@ -1,7 +1,7 @@
 package console
 
 var consumerListing = listing{
-	noun: "consumers", empty: "Nobody is consuming.", also: "queue channel_details ack_required exclusive active",
+	noun: "consumers", empty: "No AMQP client is consuming.", also: "queue channel_details ack_required exclusive active",
 	filterBy: []string{"consumer_tag", "queue.name", "channel_details.name", "channel_details.user"},
 	fields: []field{
 		textField("Tag", "consumer_tag").badged(func(c object) []string {
@@ -14,7 +14,9 @@ var consumerListing = listing{
 }
 
 func listConsumers(v *visit) *view {
-	return listView("Consumers", v.table(v.acrossVhosts(consumerListing, "queue.vhost"), v.scoped("consumers")))
+	shown := listView("Consumers", v.table(v.acrossVhosts(consumerListing, "queue.vhost"), v.scoped("consumers")))
+	shown.Lead = "Those of AMQP. Groups of Kafka consumers are on their topics’ pages."
+	return shown
 }
 
 // consumersOf has the first of a queue's or a channel's. The filter finds the rest in the whole list.

@@ -11,7 +11,10 @@ var exchangeListing = listing{
 	noun: "exchanges", empty: "There is no vhost in which you have permissions.", also: "durable auto_delete internal",
 	fields: []field{
 		exchangeField("Name", "name").badged(func(x object) []string { return append(lifetimeBadges(x), when(x.flag("internal"), "internal")) }),
-		textField("Type", "type"), textField("Policy", "policy"), rateField("In", "publish_in"), rateField("Out", "publish_out"),
+		textField("Type", "type").linked(func(x object) string {
+			return when(x.text("type") == partitionedType, addressOf("topic", x.text("vhost"), x.text("name")))
+		}),
+		textField("Policy", "policy"), rateField("In", "publish_in"), rateField("Out", "publish_out"),
 	},
 }
 
@@ -42,6 +45,10 @@ func (v *visit) exchangeView(template string, x object) *view {
 		shown.Tabs = append(shown.Tabs, link{Label: "Messages", Address: v.about("delayed"), Current: v.path == "delayed", Note: scheduledField.of(x).Text})
 	}
 	shown.Tabs = append(shown.Tabs, link{Label: "Explain", Address: from("explain")}, link{Label: "Map", Address: from("map")})
+	if x.text("type") == partitionedType {
+		shown.Lead = "The exchange of a topic. It picks a partition by the routing key. Kafka’s producers pick their own, and are not counted here."
+		shown.Tabs = append(shown.Tabs, link{Label: "Topic", Address: v.about("topic")})
+	}
 	if v.name() == defaultExchange {
 		shown.Lead = "The exchange with no name. It sends a message to the queue that its routing key names."
 	} else {
@@ -53,28 +60,36 @@ func (v *visit) exchangeView(template string, x object) *view {
 func showExchange(v *visit) *view {
 	path := v.exchangePath(v.name())
 	x := v.find(answer.Exchange, v.withHistory(path))
+	topic := when(x.text("type") == partitionedType, v.name())
 	facts := cellsOf(x, textField("Type", "type"), flagField("Durable", "durable"), flagField("Auto-delete", "auto_delete"), flagField("Internal", "internal"))
 	body := report{
-		Verdict: v.findingsAbout(answer.Exchange), Charts: v.charts(x, exchangePlot), Tables: []*table{v.bindingsFrom(path + "/bindings/source")},
+		Verdict: v.findingsAbout(answer.Exchange), Charts: v.charts(x, exchangePlot), Tables: []*table{v.bindingsFrom(path+"/bindings/source", topic)},
 		Panels: []panel{
 			{Title: "Declared as", Facts: append(facts, entriesOf(x.inner("arguments"))...)},
 			v.policyPanel(x, v.policyOf(x)), v.dropsPanel(answer.Exchange),
 		},
 	}
 	if v.name() != defaultExchange {
-		body.Tables = append(body.Tables, v.bindingsTo(answer.Exchange, path+"/bindings/destination"))
+		body.Tables = append(body.Tables, v.bindingsTo(answer.Exchange, path+"/bindings/destination", ""))
 	}
 	shown := v.exchangeView("report", x)
 	shown.Live, shown.Body = true, body
 	return shown
 }
 
+// declareExchange leaves a topic's to createTopic, since one with no streams drops every message.
 func declareExchange(v *visit) *view {
+	create := address("create-topic", "vhost", v.scope())
+	if v.query.Get("type") == partitionedType {
+		return v.redirect(create)
+	}
 	var summary object
 	v.read(address("overview", "columns", "exchange_types"), &summary)
 	var types []string
 	for _, t := range summary.list("exchange_types") {
-		types = append(types, t.text("name"))
+		if t.text("name") != partitionedType {
+			types = append(types, t.text("name"))
+		}
 	}
 	vhost, name, kind := v.vhostChoice(), nameBox("name", "Name", ""), choice("type", "Type", cmp.Or(v.query.Get("type"), "topic"), types...)
 	kind.Help = "direct matches the whole routing key, topic matches patterns of its words, and fanout sends everything to everyone."
@@ -82,7 +97,7 @@ func declareExchange(v *visit) *view {
 	autoDelete := checkbox("auto_delete", "Auto-delete", "It is deleted with its last binding.", false)
 	internal := checkbox("internal", "Internal", "Only other exchanges can send to it.", false)
 	arguments := argumentsBox("arguments", "Arguments", "alternate-exchange = unrouted", nil)
-	return v.offer(form{
+	shown := v.offer(form{
 		title: "Declare an exchange", Button: "Declare", Cancel: address("exchanges", "vhost", v.scope()),
 		Inputs: []*input{vhost, name, kind, durable, autoDelete, internal, arguments},
 		submit: func() (string, string, error) {
@@ -95,16 +110,23 @@ func declareExchange(v *visit) *view {
 				object{"type": kind.Value, "durable": durable.checked(), "auto_delete": autoDelete.checked(), "internal": internal.checked(), "arguments": values})
 		},
 	})
+	if shown != nil {
+		shown.Lead = "An exchange only routes, even one of the type topic. For a log in partitions, as in Kafka, create a topic instead."
+		shown.Actions = []link{{Label: "Create a topic", Address: create}}
+	}
+	return shown
 }
 
 func deleteExchange(v *visit) *view {
 	path := v.exchangePath(v.name())
-	held := v.find(answer.Exchange, path).count("messages_delayed")
+	x := v.find(answer.Exchange, path)
+	held := x.count("messages_delayed")
 	bindings := v.countOf(path+"/bindings/source") + v.countOf(path+"/bindings/destination")
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the exchange " + quote(v.name()), target: path,
 		back: v.about("exchange"), next: address("exchanges", "vhost", v.scope()),
 		consequence: "This removes " + plural(bindings, "binding") + when(held > 0, " and discards the "+plural(held, "delayed message")+" that it holds") +
-			". Messages that have reached a queue stay there. Whoever publishes to it afterwards loses their channel.",
+			". Messages that have reached a queue stay there. Whoever publishes to it afterwards loses their channel." +
+			when(x.text("type") == partitionedType, " It also ends the topic: Kafka’s clients no longer find it, and its partitions stay as plain streams."),
 	})
 }

@@ -24,7 +24,8 @@ type explainPage struct {
 
 type hop struct {
 	answer.Hop
-	More int // matches that were left out
+	More  int    // matches that were left out
+	Topic string // its address, if the exchange is a topic's
 }
 
 // A miss has both keys, each cut at the word where they part.
@@ -73,7 +74,7 @@ func showExplanation(v *visit) *view {
 	for _, h := range body.Answer.Hops {
 		more := max(len(h.Matches)-maxListed, 0)
 		h.Matches = h.Matches[:len(h.Matches)-more]
-		body.Hops = append(body.Hops, hop{h, more})
+		body.Hops = append(body.Hops, hop{h, more, when(h.Type == partitionedType, addressOf("topic", v.vhost(), h.Exchange))})
 	}
 	for _, near := range body.Answer.Nearest {
 		body.Misses = append(body.Misses, miss{near, cutAt(body.Answer.Key, near.Word), cutAt(near.Key, near.BindingWord)})

@@ -101,6 +101,17 @@ func (f field) badged(badges func(object) []string) field {
 	return f
 }
 
+// linked makes a field lead somewhere, unless the address is empty.
+func (f field) linked(to func(object) string) field {
+	show := f.show
+	f.show = func(o object) cell {
+		c := show(o)
+		c.Address = to(o)
+		return c
+	}
+	return f
+}
+
 // buttonField is a column of links that act on their row.
 func buttonField(label string, to func(object) string) field {
 	return field{"", "", "act", func(o object) cell {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/usagi-mq/usagi/internal/printable"
@@ -45,6 +46,15 @@ type input struct {
 }
 
 func (in *input) checked() bool { return in.Value != "" }
+
+// count reads a whole number above zero.
+func (in *input) count() (int, error) {
+	n, err := strconv.Atoi(strings.TrimSpace(in.Value))
+	if err != nil || n < 1 {
+		return 0, invalid("%s must be a whole number above 0, in digits only.", quote(in.Label))
+	}
+	return n, nil
+}
 
 func (in *input) take(typed string) {
 	switch in.Kind {

@@ -85,33 +85,52 @@ func (v *visit) acrossVhosts(l listing, member string) listing {
 	return l
 }
 
-// table reads the page of a list that the address asks for, in the order that it asks for.
-func (v *visit) table(l listing, list string) *table {
-	size, wanted := partSize, ""
-	if l.key == "" {
-		size, wanted = pageSize, strings.TrimSpace(v.query.Get("filter"))
-	}
-	by, descending := strings.CutPrefix(v.query.Get(l.key+"sort"), "-")
-	number, _ := strconv.Atoi(v.query.Get(l.key + "page"))
-	pairs := append([]string{"columns", l.columns(), "sort", by, "sort_reverse", when(descending, "true")}, l.pairs...)
-	var s sheet
-	if wanted != "" && l.filterBy != nil {
-		s = v.sift(address(list, pairs...), l.filterBy, wanted).cut(number, size)
-	} else {
-		s = v.sheet(list, append(pairs, "name", wanted, "page_size", strconv.Itoa(size)), number)
-	}
+// A cutting is the part of a list that the page's address asks for.
+type cutting struct {
+	filter, by   string
+	descending   bool
+	number, size int
+}
 
+func (v *visit) cutting(l listing) cutting {
+	c := cutting{size: partSize}
+	if l.key == "" {
+		c.size, c.filter = pageSize, strings.TrimSpace(v.query.Get("filter"))
+	}
+	c.by, c.descending = strings.CutPrefix(v.query.Get(l.key+"sort"), "-")
+	c.number, _ = strconv.Atoi(v.query.Get(l.key + "page"))
+	return c
+}
+
+// table reads one page of a list of the API's.
+func (v *visit) table(l listing, list string) *table {
+	c := v.cutting(l)
+	pairs := append([]string{"columns", l.columns(), "sort", c.by, "sort_reverse", when(c.descending, "true")}, l.pairs...)
+	if c.filter != "" && l.filterBy != nil {
+		return v.lay(l, c, v.sift(address(list, pairs...), l.filterBy, c.filter).cut(c.number, c.size))
+	}
+	return v.lay(l, c, v.sheet(list, append(pairs, "name", c.filter, "page_size", strconv.Itoa(c.size)), c.number))
+}
+
+// tableOf is table for things that are at hand, and that share their page.
+func (v *visit) tableOf(l listing, items []object) *table {
+	c := v.cutting(l)
+	return v.lay(l, c, sheet{Items: items}.sorted(c.by, c.descending).cut(c.number, c.size))
+}
+
+// lay makes a sheet into a table, with links to the other sheets and orders.
+func (v *visit) lay(l listing, c cutting, s sheet) *table {
 	t := l.plain(s.Items)
 	for i, f := range l.fields {
 		if f.member != "" {
-			v.makeSortable(&t.Heads[i], l.key, f, f.member == by, descending)
+			v.makeSortable(&t.Heads[i], l.key, f, f.member == c.by, c.descending)
 		}
 	}
 	if l.key == "" && s.Total > 0 {
-		t.Filter, t.Empty = &filter{l.noun, wanted, v.kept("page", "")}, "No "+l.noun+" match "+quote(wanted)+"."
+		t.Filter, t.Empty = &filter{l.noun, c.filter, v.kept("page", "")}, "No "+l.noun+" match "+quote(c.filter)+"."
 	}
 	if s.Pages > 1 || l.key == "" {
-		t.Pager = v.pager(l.key, max(s.Page, 1), size, len(s.Items), s.Page < s.Pages)
+		t.Pager = v.pager(l.key, max(s.Page, 1), c.size, len(s.Items), s.Page < s.Pages)
 		t.Pager.Range += " of " + formatCount(float64(s.Matches))
 	}
 	return t

@@ -97,6 +97,8 @@ func (s *survey) box(kind, name string) *box {
 	switch {
 	case b.subject == nil:
 		b.Note, b.Missing = "no such "+kind, true
+	case b.subject.text("type") == "stream": // its readers may be Kafka's, which are not counted
+		b.Note = "stream · " + plural(b.subject.count("messages"), "message")
 	case kind == answer.Queue:
 		b.Note = plural(b.subject.count("messages"), "message") + " · " + plural(b.subject.count("consumers"), "consumer")
 	default:
@@ -129,6 +131,12 @@ func (s *survey) follow(from *box, most int) {
 // addBindings adds the first of an exchange's to those that it has already, and folds the rest.
 func (s *survey) addBindings(from *box, most int) {
 	found := s.firstOf(s.exchangePath(from.Name)+"/bindings/source", strconv.Itoa(most+1))
+	if from.subject.text("type") == partitionedType { // they are all alike
+		if more := found.Total - from.bindings; more > 0 {
+			s.fold(from, plural(more, when(from.bindings > 0, "more ")+"partition"), addressOf("topic", s.vhost(), from.Name))
+		}
+		return
+	}
 	if found.Total > most+1 { // one more takes no more room than its fold would
 		found.Items = found.Items[:most]
 	}

@@ -33,6 +33,7 @@ func (s site) populate(name string) {
 		`PUT queues/NAME/NAME {"arguments":{TEXT:TEXT,"x-max-length":2}}`,
 		`PUT policies/NAME/NAME {"pattern":".","definition":{"dead-letter-exchange":"amq.fanout","dead-letter-routing-key":TEXT}}`,
 		`PUT queues/NAME/dead {}`,
+		`POST usagi/topics/NAME/log {"partitions":2,"arguments":{TEXT:TEXT}}`,
 		`POST bindings/NAME/e/amq.fanout/q/dead {}`,
 		`POST bindings/NAME/e/NAME/q/NAME {"routing_key":TEXT,"arguments":{TEXT:TEXT}}`,
 	} {

@@ -37,7 +37,10 @@ func (o object) inner(path string) object {
 func (o object) text(path string) string { return textOf(o.member(path)) }
 
 func (o object) number(path string) float64 {
-	number, _ := o.member(path).(json.Number)
+	number, isNumber := o.member(path).(json.Number)
+	if !isNumber {
+		return 0
+	}
 	value, _ := number.Float64()
 	return value
 }

@@ -30,11 +30,14 @@ func showOverview(v *visit) *view {
 	return shown
 }
 
+// longestQueues has no streams, since what they keep is no backlog.
 func (v *visit) longestQueues() *table {
 	l := v.acrossVhosts(queueListing, "vhost").within("", "Longest queues", noQueues)
-	t := l.plain(v.firstOf(v.scoped("queues"), "5", "columns", l.columns(), "oldest", "true", "sort", "messages", "sort_reverse", "true").Items)
+	t := l.plain(v.firstOf(v.scoped("queues"), "5", "columns", l.columns(), "oldest", "true", "no_streams", "true", "sort", "messages", "sort_reverse", "true").Items)
 	t.Actions = []link{{Label: "All queues", Address: address("queues", "vhost", v.scope(), "sort", "-messages_ready")}}
-	if t.Rows == nil {
+	if t.Rows == nil && v.countOf(v.scoped("queues")) > 0 {
+		t.Empty = "There are only streams, which keep their messages once they are read."
+	} else if t.Rows == nil {
 		t.Actions = []link{{Label: "Declare a queue", Address: address("declare-queue", "vhost", v.scope())}}
 	}
 	return t

@@ -40,6 +40,12 @@ var pages = map[string]page{
 	"unbind":           {"exchanges", unbind, true},
 	"publish":          {"exchanges", publish, true},
 
+	"topics":       {"topics", listTopics, false},
+	"topic":        {"topics", showTopic, false},
+	"create-topic": {"topics", createTopic, true},
+	"grow-topic":   {"topics", growTopic, true},
+	"delete-topic": {"topics", deleteTopic, true},
+
 	"connections":      {"connections", listConnections, false},
 	"connection":       {"connections", showConnection, false},
 	"close-connection": {"connections", closeConnection, true},
@@ -74,7 +80,7 @@ var menu = []struct {
 }{
 	{"", []entry{{"Overview", "./", "o", ""}}},
 	{"Diagnose", []entry{{"Doctor", "doctor", "d", ""}, {"Explain", "explain", "x", ""}, {"Drops", "drops", "r", ""}}},
-	{"Routing", []entry{{"Queues", "queues", "q", ""}, {"Exchanges", "exchanges", "e", ""}, {"Map", "map", "m", ""}}},
+	{"Routing", []entry{{"Queues", "queues", "q", ""}, {"Exchanges", "exchanges", "e", ""}, {"Topics", "topics", "t", ""}, {"Map", "map", "m", ""}}},
 	{"Clients", []entry{{"Connections", "connections", "c", ""}, {"Channels", "channels", "h", ""}, {"Consumers", "consumers", "n", ""}}},
 	{"Settings", []entry{{"Policies", "policies", "p", ""}, {"Vhosts", "vhosts", "v", administrator}, {"Users", "users", "u", administrator}}},
 }

@@ -20,10 +20,11 @@ var (
 	oldestField    = ageField("Oldest", "oldest_ready_at")
 
 	queueListing = listing{
-		noun: "queues", empty: noQueues, also: "type durable exclusive auto_delete", pairs: []string{"oldest", "true"},
+		noun: "queues", empty: noQueues, also: "type durable exclusive auto_delete topic", pairs: []string{"oldest", "true"},
 		fields: []field{
 			linkField("Name", "name", "queue").badged(func(q object) []string {
-				return append([]string{when(q.text("type") != "classic", q.text("type"))}, lifetimeBadges(q)...)
+				kind := cmp.Or(when(partitionOf(q) != "", "partition"), when(q.text("type") != "classic", q.text("type")))
+				return append([]string{kind}, lifetimeBadges(q)...)
 			}),
 			readyField, unackedField, scheduledField, consumersField, oldestField,
 			rateField("In", "publish"), rateField("Out", "deliver_get"),
@@ -39,6 +40,9 @@ func lifetimeBadges(o object) []string {
 	return []string{when(!o.flag("durable"), "not durable"), when(o.flag("auto_delete"), "auto-delete")}
 }
 
+// partitionOf names a stream's topic, unless the stream is all of it.
+func partitionOf(q object) string { return when(q.text("topic") != q.text("name"), q.text("topic")) }
+
 func listQueues(v *visit) *view {
 	return listView("Queues", v.table(v.acrossVhosts(queueListing, "vhost"), v.scoped("queues")),
 		link{Label: "Declare a queue", Address: address("declare-queue", "vhost", v.scope()), Class: "primary"})
@@ -51,17 +55,24 @@ func (v *visit) about(page string) string { return addressOf(page, v.vhost(), v.
 
 // queueView has the heading that a queue's pages share.
 func (v *visit) queueView(template string, q object) *view {
-	shown := &view{template: template, Kind: "Queue in the vhost " + v.vhost(), Title: v.name()}
+	shown := &view{template: template, Kind: cmp.Or(when(q.text("type") == "stream", "Stream"), "Queue") + " in the vhost " + v.vhost(), Title: v.name()}
 	shown.Tabs = []link{
 		{Label: "Summary", Address: v.about("queue"), Current: v.path == "queue"},
 		{Label: "Messages", Address: v.about("messages"), Current: v.path == "messages", Note: formatCount(q.number("messages"))},
 		{Label: "Map", Address: address("map", "vhost", v.vhost(), "queue", v.name())},
 	}
 	shown.Actions = []link{{Label: "Publish", Address: address("publish", "vhost", v.vhost(), "key", v.name())}}
+	if topic := q.text("topic"); topic != "" {
+		shown.Tabs = append(shown.Tabs, link{Label: "Topic", Address: addressOf("topic", v.vhost(), topic)})
+	}
 	if q.text("type") != "stream" {
 		shown.Actions = append(shown.Actions, link{Label: "Purge", Address: v.about("purge-queue"), Class: "wary"})
 	}
-	shown.Actions = append(shown.Actions, link{Label: "Delete", Address: v.about("delete-queue"), Class: "wary"})
+	if topic := partitionOf(q); topic != "" {
+		shown.Lead = "A partition of the topic " + quote(topic) + ". It can be deleted only with that."
+	} else {
+		shown.Actions = append(shown.Actions, link{Label: "Delete", Address: v.about("delete-queue"), Class: "wary"})
+	}
 	return shown
 }
 
@@ -81,10 +92,15 @@ func showQueue(v *visit) *view {
 	arguments := q.inner("arguments")
 	delete(arguments, "x-queue-type")
 
+	consumers := v.consumersOf(q, v.name())
+	if q.text("topic") != "" {
+		consumers.Empty = "No AMQP client is consuming. Groups of Kafka consumers are on the topic’s page."
+	}
+
 	shown := v.queueView("report", q)
 	shown.Live, shown.Body = true, report{
 		Verdict: v.findingsAbout(answer.Queue), Tiles: tiles, Charts: v.charts(q, backlogPlot(""), ratesPlot),
-		Tables: []*table{v.consumersOf(q, v.name()), v.bindingsTo(answer.Queue, v.queuePath()+"/bindings")},
+		Tables: []*table{consumers, v.bindingsTo(answer.Queue, v.queuePath()+"/bindings", partitionOf(q))},
 		Panels: []panel{
 			{Title: "Declared as", Facts: append(facts, entriesOf(arguments)...)},
 			v.policyPanel(q, q.inner("effective_policy_definition")), v.dropsPanel(answer.Queue),

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strconv"
@@ -56,6 +57,32 @@ func (v *visit) sift(list string, members []string, wanted string) (s sheet) {
 	s.Items = slices.DeleteFunc(s.Items, func(o object) bool {
 		return !slices.ContainsFunc(members, func(member string) bool { return strings.Contains(strings.ToLower(o.text(member)), wanted) })
 	})
+	return s
+}
+
+// sorted orders a whole list by a member, be that a number or a text. Equals keep their order.
+func (s sheet) sorted(member string, descending bool) sheet {
+	type keyed struct {
+		number float64
+		text   string
+		place  int
+		item   object
+	}
+	all := make([]keyed, len(s.Items))
+	for i, item := range s.Items {
+		text, _ := item[member].(string)
+		all[i] = keyed{item.number(member), text, i, item}
+	}
+	slices.SortFunc(all, func(a, b keyed) int {
+		order := cmp.Or(cmp.Compare(a.number, b.number), strings.Compare(a.text, b.text))
+		if descending {
+			order = -order
+		}
+		return cmp.Or(order, a.place-b.place)
+	})
+	for i, k := range all {
+		s.Items[i] = k.item
+	}
 	return s
 }
 

@@ -1,0 +1,114 @@
+package console
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+)
+
+// showTopic has a topic's groups and partitions, and how far one chosen group has come in each.
+func showTopic(v *visit) *view {
+	t := v.findTopic()
+	totals := object{"partitions": numeral(t.Partitions), "messages": numeral(t.Messages), "bytes": numeral(t.Bytes), "groups": numeral(len(t.Groups))}
+	body := report{
+		Tiles:  cellsOf(totals, partitionsField, messagesField, sizeField, countField("Groups", "groups")),
+		Tables: []*table{v.groupsOf(t), v.partitionsOf(t)},
+	}
+	if len(t.Details) > 0 {
+		body.Panels = v.retentionPanels(t.Details[0].Stream)
+	}
+	shown := &view{template: "report", Kind: "Topic in the vhost " + v.vhost(), Title: v.name(), Live: true, Body: body}
+	kind := answer.Exchange
+	if t.Plain {
+		kind, shown.Lead = answer.Queue, "A plain stream, which is a topic of one partition."
+		shown.Tabs = []link{{Label: "Stream", Address: v.about("queue")}}
+		shown.Actions = []link{{Label: "Publish", Address: address("publish", "vhost", v.vhost(), "key", v.name())}}
+	} else {
+		shown.Tabs = []link{{Label: "Exchange", Address: v.about("exchange")}}
+		shown.Actions = []link{
+			{Label: "Publish", Address: address("publish", "vhost", v.vhost(), "exchange", v.name())}, {Label: "Grow", Address: v.about("grow-topic")},
+		}
+	}
+	shown.Tabs = slices.Concat([]link{{Label: "Summary", Address: v.about("topic"), Current: true}}, shown.Tabs,
+		[]link{{Label: "Map", Address: address("map", "vhost", v.vhost(), kind, v.name())}})
+	shown.Actions = append(shown.Actions, link{Label: "Delete", Address: v.about("delete-topic"), Class: "wary"})
+	return shown
+}
+
+// numeral is a number as an object has it.
+func numeral[N int | int64 | uint64](n N) json.Number { return json.Number(fmt.Sprint(n)) }
+
+// offsetField has no commas, so that an offset can be copied into a command.
+func offsetField(label, member string) field {
+	f := textField(label, member)
+	f.class = "number"
+	return f
+}
+
+func (v *visit) groupsOf(t answer.Topic) *table {
+	var groups []object
+	for _, g := range t.Groups {
+		groups = append(groups, object{"name": g.Name, "lag": numeral(g.Lag), "partitions": numeral(len(g.Offsets)), "committed_at": numeral(g.Committed)})
+	}
+	name := textField("Group", "name").linked(func(g object) string { return v.here("group", g.text("name"), "part_sort", "-lag", "part_page", "") })
+	name.class = "name"
+	known := numberField("Has offsets in", "partitions", func(n float64) string { return formatCount(n) + " of " + plural(t.Partitions, "partition") })
+	return v.tableOf(listing{fields: []field{name, countField("Lag", "lag"), known, ageField("Since last commit", "committed_at")}}.
+		within("group", "Groups", "No group of Kafka consumers has committed an offset here."), groups)
+}
+
+func (v *visit) partitionsOf(t answer.Topic) *table {
+	toMessages := func(p object, offset string) string {
+		return address("messages", "vhost", v.vhost(), "name", p.text("stream"), "offset", offset)
+	}
+	stream := linkField("Partition", "stream", "queue")
+	stream.member = "partition" // by its name, the tenth would come before the second
+	l := listing{fields: []field{
+		stream, offsetField("First offset", "first"), offsetField("Next offset", "next"),
+		messagesField.linked(func(p object) string { return toMessages(p, "") }), sizeField,
+	}}.within("part", "Partitions", "No stream is bound to its exchange. Grow it to give it some.")
+
+	offsets := map[int]answer.Offset{}
+	chosen := slices.IndexFunc(t.Groups, func(g answer.Group) bool { return v.query.Has("group") && g.Name == v.query.Get("group") })
+	if chosen >= 0 {
+		for _, o := range t.Groups[chosen].Offsets {
+			offsets[o.Partition] = o
+		}
+		lag := field{"Lag", "lag", "number", func(p object) cell {
+			if p["lag"] == nil {
+				return cell{}
+			}
+			return countField("", "lag").show(p)
+		}}
+		l.title += ", as read by " + quote(t.Groups[chosen].Name)
+		l.fields = append(l.fields, offsetField("Group’s offset", "offset"),
+			lag.linked(func(p object) string { return when(p.number("lag") > 0, toMessages(p, p.text("offset"))) }))
+	}
+	partitions := make([]object, len(t.Details))
+	for i, p := range t.Details {
+		partitions[i] = object{
+			"vhost": t.Vhost, "partition": numeral(p.Partition), "stream": p.Stream,
+			"first": numeral(p.First), "next": numeral(p.Next), "messages": numeral(p.Next - p.First), "bytes": numeral(p.Bytes),
+		}
+		if o, committed := offsets[p.Partition]; committed {
+			partitions[i]["offset"], partitions[i]["lag"] = numeral(o.Offset), numeral(o.Lag)
+		}
+	}
+	shown := v.tableOf(l, partitions)
+	if chosen >= 0 {
+		shown.Actions = []link{{Label: "Without the group", Address: v.here("group", "", "part_sort", "", "part_page", "")}}
+	}
+	return shown
+}
+
+// retentionPanels take one stream for all, since a topic's are declared alike.
+func (v *visit) retentionPanels(stream string) []panel {
+	q := v.lookUp(address(at("queues", v.vhost(), stream), "columns", "arguments,policy,operator_policy,effective_policy_definition"))
+	arguments := q.inner("arguments")
+	delete(arguments, "x-queue-type")
+	policy := v.policyPanel(q, q.inner("effective_policy_definition"))
+	policy.Title += " of " + quote(stream)
+	return []panel{{Title: "Retention, as declared", Empty: "No limit: every message stays, unless a policy says otherwise.", Facts: entriesOf(arguments)}, policy}
+}
