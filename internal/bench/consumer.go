@@ -165,7 +165,7 @@ func (r *consumer) takeReply(frame wire.Frame) error {
 		return unexpected(frame)
 	}
 	r.replies--
-	if r.awaited != wire.IDQueueDeclareOk {
+	if r.awaited != wire.IDQueueDeclareOk || r.checker.topology.kind == streamQueue { // which keeps what it has given
 		return nil
 	}
 	var queue wire.QueueDeclareOk

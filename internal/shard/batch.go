@@ -13,6 +13,8 @@ const (
 	// A batch's buffer comes from the pool up to this size. A larger one is given away with its
 	// records, so that a huge message is not copied again.
 	pooledBatch = 1 << 20
+	// A first message of this size is likely to be the only one, and gets such a buffer too.
+	alone = 256 << 10
 	// messageCost is what a message weighs in a queue beyond its bytes.
 	messageCost = 16
 )
@@ -23,6 +25,7 @@ type Batch struct {
 	Mode Mode
 
 	records    []byte
+	unpooled   bool     // records is given away
 	targets    []Target // of its messages, without immediate repeats
 	guards     []guard
 	appends    []*Appended
@@ -55,7 +58,11 @@ type Check struct {
 // Enqueue adds a copy of a message, for the given lanes.
 func (b *Batch) Enqueue(m *message.Message, targets []Target, check Check) {
 	size := m.Size()
-	b.reserve(size + 20*len(targets) + 32)
+	if size < alone || len(b.records) > 0 {
+		b.reserve(size + 20*len(targets) + 32)
+	} else {
+		b.unpooled = true // appending the body makes room for it, without first clearing that
+	}
 	start := len(b.records)
 	b.records = appendEnqueue(b.records, m, targets, func(t Target, offset int) {
 		g := guard{target: t, record: start, offset: offset, size: len(m.Body), token: check.Token, hasID: check.ID != nil}
@@ -80,19 +87,14 @@ func (b *Batch) reserve(more int) {
 	if size <= cap(b.records) {
 		return
 	}
-	old := b.records
-	if size <= pooledBatch {
+	old, wasUnpooled := b.records, b.unpooled
+	if b.unpooled = size > pooledBatch; !b.unpooled {
 		b.records = pool.Get(min(max(size, 8*cap(old), 4<<10), pooledBatch))[:0]
 	} else {
 		b.records = make([]byte, 0, max(size+entrySlack, len(old)*3/2))
 	}
-	b.records = append(b.records, old...)
-	recycle(old)
-}
-
-func recycle(records []byte) {
-	if cap(records) <= pooledBatch {
-		pool.Put(records)
+	if b.records = append(b.records, old...); !wasUnpooled {
+		pool.Put(old)
 	}
 }
 
@@ -124,8 +126,8 @@ func (b *Batch) Weight() int { return b.weight }
 
 // Reset empties the batch. An idle one holds on to little.
 func (b *Batch) Reset() {
-	if cap(b.records) > 0 {
-		recycle(b.records)
+	if cap(b.records) > 0 && !b.unpooled {
+		pool.Put(b.records)
 	}
 	clear(b.settlements)
 	if cap(b.targets)+cap(b.guards)+cap(b.settlements) > 16<<10 {
@@ -141,7 +143,7 @@ const entrySlack = 256
 // few to be an entry by themselves.
 func (b *Batch) entry() []byte {
 	switch {
-	case cap(b.records) > pooledBatch:
+	case b.unpooled:
 		return b.records
 	case len(b.records) >= ownEntry:
 		// Growing a full slice copies it without first clearing the new one.

@@ -55,7 +55,7 @@ func (s *Shard) Submit(b *Batch, done func()) (waiting bool, refused []uint64) {
 
 // enqueueAtOnce applies a batch of transient messages with nothing ahead of them in the log.
 func (s *Shard) enqueueAtOnce(b *Batch, v verdict) {
-	if err := s.apply(b.records, cap(b.records) > pooledBatch); err != nil {
+	if err := s.apply(b.records, b.unpooled); err != nil {
 		s.options.Fail(err)
 	}
 	for _, l := range s.touched {
