@@ -25,7 +25,7 @@ func (c *Client) describeMessage(seen *shard.Seen, state string, inStream bool, 
 	}
 	described.Properties, _ = json.Marshal(named) // every table has a form in JSON
 	described.Payload, described.Encoding, described.Truncated = payloadOf(m.Body, truncate)
-	if inStream {
+	if inStream && state != answer.Scheduled { // it gets one when it falls due
 		described.Offset = new(seen.Position)
 	}
 	if state == answer.Scheduled {
