@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -44,6 +45,15 @@ func partitionsBox(value, help string) *input {
 	return &input{Kind: nameInput, Name: "partitions", Label: "Partitions", Value: value, Help: help, Required: true}
 }
 
+// limitInBytes refuses a comma, which may mean thousands or a fraction, and 0, which may be meant as no limit.
+func (in *input) limitInBytes() (uint64, error) {
+	n, err := humanize.ParseBytes(in.Value)
+	if err != nil || n == 0 || strings.Contains(in.Value, ",") {
+		return 0, invalid("%s: %s is no size such as 500MB or 1.5GiB. Write one above 0, with no comma, or leave it empty for no limit.", in.Label, quote(in.Value))
+	}
+	return n, nil
+}
+
 func createTopic(v *visit) *view {
 	vhost, name := v.vhostChoice(), nameBox("name", "Name", "")
 	name.Help = "Letters, digits, dots, hyphens and underscores."
@@ -66,8 +76,8 @@ func createTopic(v *visit) *view {
 				arguments["x-max-age"] = age.Value
 			}
 			if size.Value != "" {
-				if arguments["x-max-length-bytes"], err = humanize.ParseBytes(size.Value); err != nil {
-					return "", "", invalid("%s: %s is no size such as 500MB or 10GiB.", size.Label, quote(size.Value))
+				if arguments["x-max-length-bytes"], err = size.limitInBytes(); err != nil {
+					return "", "", err
 				}
 			}
 			return addressOf("topic", vhost.Value, name.Value), "Created the topic " + quote(name.Value) + ".",

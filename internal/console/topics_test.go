@@ -38,7 +38,9 @@ func TestATopicIsCreatedGrownAndDeleted(t *testing.T) {
 	s := start(t)
 	form := s.logIn("guest").get("topics").says("There are no topics yet").follow("Create a topic")
 	form.submit("name", "orders", "partitions", "two").is(400).says("“Partitions” must be a whole number")
-	form.submit("name", "orders", "max_bytes", "lots").is(400).says("“lots” is no size")
+	for _, size := range []string{"lots", "0", "1,5GB"} {
+		form.submit("name", "orders", "max_bytes", size).is(400).says("“" + size + "” is no size")
+	}
 	form.submit("name", "orders", "max_age", "a week").is(400).says("such as '7D'")
 	form.submit("name", "a b").is(400).says("letters, digits")
 	s.lacks("usagi/topics/%2F/orders")
@@ -110,6 +112,15 @@ func TestPartitionsCrowdNeitherTheMapNorTheOverview(t *testing.T) {
 	v.get("").says("There are only streams")
 	s.api("PUT queues/%2F/jobs {}")
 	v.get("").says("jobs").omits("t-1")
+}
+
+func TestAStreamShowsNoOffsetThatItHasYetToGive(t *testing.T) {
+	s := start(t)
+	s.api(`POST usagi/topics/%2F/t {"partitions":1}`,
+		`POST exchanges/%2F/t/publish {"routing_key":"later","properties":{"headers":{"x-deliver-after":3600000}},"payload_encoding":"string","payload":""}`)
+	v := s.logIn("guest")
+	v.get("messages?name=t-0&state=scheduled").says("Search later due in")
+	v.get("messages?name=t-0&offset=7").says("no message from the offset 7 on")
 }
 
 func TestATopicsExchangeIsNotDeclaredAlone(t *testing.T) {
