@@ -44,6 +44,8 @@ type connection struct {
 	login
 	client *broker.Client // nil until it has logged in
 	batch  broker.Batch
+	// owed says that a batch has been refused which the client will send again.
+	owed bool
 
 	unanswered chan produced
 	answering  sync.WaitGroup // counts those

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -59,6 +60,7 @@ func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
 	p.outcomes = make([]shard.Appended, 0, partitions) // they must not move
 	unreserve, refused := c.admit(r, weight)
 	defer unreserve()
+	owed := c.owed
 	for _, wanted := range r.Topics {
 		t, reply := c.find(c.client.WriteTopic, wanted.Topic, wanted.TopicID), add(&p.reply.Topics)
 		if reply.Topic, reply.TopicID = wanted.Topic, wanted.TopicID; refused != nil {
@@ -68,8 +70,10 @@ func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
 			add(&reply.Partitions).Partition = partition.Partition
 			p.outcomes = append(p.outcomes, shard.Appended{})
 			outcome := &p.outcomes[len(p.outcomes)-1]
-			if count, err := c.offer(t, partition, r.Version, outcome); err != nil {
-				outcome.Err = err
+			if count, err := c.offer(t, partition, r.Version, outcome); errors.Is(err, errOvertaking) {
+				return err
+			} else if err != nil {
+				outcome.Err, owed = err, owed || kerr.IsRetriable(kerr.ErrorForCode(codeOf(err)))
 			} else {
 				p.records += count
 			}
@@ -79,6 +83,7 @@ func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
 			}
 		}
 	}
+	c.owed = owed
 	p.ticket, _ = c.client.Submit(&c.batch)
 	c.count(traffic.Publish, p.records)
 	c.answering.Add(1)
@@ -87,21 +92,29 @@ func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
 	return nil
 }
 
+// A partition takes any sequence from a producer that it does not know, since it may have forgotten it.
+// So a batch could overtake a first one that was refused, which the producer would then take for stored.
+// Hanging up has it send all that is unanswered again, in order.
+var errOvertaking = errors.New("an idempotent producer has had a batch refused, and must connect again so that its batches keep their order")
+
 // offer adds a partition's records to the connection's batch, and says how many they are.
 func (c *connection) offer(t topic, given kmsg.ProduceRequestTopicPartition, version int16, outcome *shard.Appended) (int, error) {
 	q, err := t.partition(given.Partition)
 	if err != nil {
 		return 0, err
 	}
-	if err := c.client.CheckSize(uint64(len(given.Records))); err != nil {
-		return 0, refuse(kerr.MessageTooLarge, "%v", err)
-	}
 	records, err := kbatch.Check(given.Records, version < produceBatches)
 	if err != nil {
 		return 0, err
 	}
+	if err := c.client.CheckSize(uint64(len(records))); err != nil {
+		return 0, refuse(kerr.MessageTooLarge, "%v", err)
+	}
 	if records.Zstd() && version < produceZstd {
 		return 0, refuse(kerr.UnsupportedCompressionType, "zstd needs version %d of the request", produceZstd)
+	}
+	if id, _, sequence := records.Producer(); c.owed && id >= 0 && sequence > 0 {
+		return 0, errOvertaking
 	}
 	c.client.Produce(&c.batch, t.Topic, q, records, outcome)
 	return records.Count(), nil
