@@ -50,7 +50,7 @@ const (
 // Size is the number of bytes that Append adds, or with extras a few more.
 func (m *Message) Size() int {
 	lengthSize := (bits.Len(uint(len(m.Properties))|1) + 6) / 7
-	size := extrasAt + 1 + len(short(m.Exchange)) + 1 + len(short(m.Key)) + lengthSize + len(m.Properties) + len(m.Body)
+	size := MinOverhead - 1 + min(len(m.Exchange), math.MaxUint8) + min(len(m.Key), math.MaxUint8) + lengthSize + len(m.Properties) + len(m.Body)
 	if m.Extras != nil {
 		size += extrasRoom + len(m.Extras.BCC)
 	} else if m.Publisher != 0 {
