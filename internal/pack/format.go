@@ -6,7 +6,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/record"
 )
 
-// A pack is a file header and then pieces, end to end. A piece is a block or a shared message:
+// A pack is a file header and then pieces, end to end, and perhaps zeros. A piece is a block or a
+// shared message:
 //
 //	piece   | content | CRC-32C u32 |     the sum covers the pack's id, the offset, the content
 //	block   | queue id | lane | first position | entry ... |

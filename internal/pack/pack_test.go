@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/usagi-mq/usagi/internal/record"
+	"github.com/usagi-mq/usagi/internal/vfs"
 	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
 )
 
@@ -16,7 +17,11 @@ var (
 )
 
 func writeSample(t testing.TB, dir *Dir, id uint64) (at Location, size int64) {
-	w, err := dir.Create(id)
+	return writeSampleAs(t, dir, id, false)
+}
+
+func writeSampleAs(t testing.TB, dir *Dir, id uint64, cold bool) (at Location, size int64) {
+	w, err := dir.Create(id, cold)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -62,6 +67,23 @@ func TestBlocksComeBackThroughAFewDescriptors(t *testing.T) {
 	}
 	if dir.Close(); disk.OpenFiles() > 0 {
 		t.Error("files stay open after Close")
+	}
+}
+
+func TestAColdPackDiffersOnlyByPaddingThatIsNotCounted(t *testing.T) {
+	dir, _, err := OpenDir(vfs.OS, t.TempDir(), true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer dir.Close()
+	_, warmSize := writeSample(t, dir, 1)
+	at, size := writeSampleAs(t, dir, 2, true)
+	block, err := dir.Read(at, sampleSpan)
+	if err = errors.Join(err, dir.Check(2, size)); err != nil || !slices.Equal(messagesOf(block, sampleSpan.Count), sampleMessages) {
+		t.Fatal("it does not come back:", err)
+	}
+	if whole, err := vfs.ReadFile(vfs.OS, dir.Path(2)); err != nil || size != warmSize || len(whole) != 4096 {
+		t.Errorf("it counts as %d bytes and a warm one as %d, and its file has %d: %v", size, warmSize, len(whole), err)
 	}
 }
 

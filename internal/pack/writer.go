@@ -15,12 +15,18 @@ type Writer struct {
 	dir    *Dir
 	id     uint64
 	file   vfs.File
-	out    *bufio.Writer
+	out    flusher
 	size   int64
 	shared map[identity]int64 // the offsets of those already written
 
+	sum   [checksumSize]byte
 	block []byte // the block being built
 	next  uint64 // the position after its last message
+}
+
+type flusher interface {
+	io.Writer
+	Flush() error
 }
 
 // A shared message is known by its address until it has been on disk, and then by its origin.
@@ -29,14 +35,23 @@ type identity struct {
 	origin Location
 }
 
-// Create starts a pack.
-func (d *Dir) Create(id uint64) (*Writer, error) {
-	file, err := d.fs.Create(d.Path(id))
+// Create starts a pack. A cold one is not likely to be read soon, and is kept out of the kernel's
+// cache, to fill which costs several times as much processor as the write itself.
+func (d *Dir) Create(id uint64, cold bool) (*Writer, error) {
+	create := d.fs.Create
+	if cold {
+		create = d.fs.CreateDirect
+	}
+	file, err := create(d.Path(id))
 	if err != nil {
 		return nil, err
 	}
 	w := &Writer{dir: d, id: id, file: file, shared: map[identity]int64{}}
-	w.out = bufio.NewWriterSize(io.NewOffsetWriter(file, 0), 256<<10)
+	if cold {
+		w.out = vfs.NewDirectWriter(file)
+	} else {
+		w.out = bufio.NewWriterSize(io.NewOffsetWriter(file, 0), 256<<10)
+	}
 	w.write(format.AppendHeader(nil))
 	return w, nil
 }
@@ -73,12 +88,12 @@ func (w *Writer) EndBlock() Location { return w.piece(w.block) }
 func (w *Writer) piece(content []byte) Location {
 	at := Location{w.id, w.size, len(content) + checksumSize}
 	w.write(content)
-	w.write(binary.LittleEndian.AppendUint32(w.out.AvailableBuffer(), checksum(at, content)))
+	w.write(binary.LittleEndian.AppendUint32(w.sum[:0], checksum(at, content)))
 	return at
 }
 
 func (w *Writer) write(b []byte) {
-	_, _ = w.out.Write(b) // a bufio.Writer keeps its first error for Flush
+	_, _ = w.out.Write(b) // it keeps its first error for Flush
 	w.size += int64(len(b))
 }
 

@@ -67,7 +67,7 @@ func (j *Job) Run() error {
 	if j.Empty() {
 		return nil
 	}
-	w, err := j.store.dir.Create(j.id)
+	w, err := j.store.dir.Create(j.id, j.isCold())
 	if err != nil {
 		return err
 	}
@@ -85,6 +85,22 @@ func (j *Job) Run() error {
 	j.size, err = w.Finish()
 	return err
 }
+
+// isCold says that the job is a large one, and mostly of streams. Their consumers have as a rule had
+// those messages already, whereas a queue's are on their way to the disk because they have not.
+func (j *Job) isCold() bool {
+	var all, streamed int64
+	for _, p := range j.parts {
+		for _, s := range p.sources {
+			if all += int64(s.then.weight); s.then.newest != 0 {
+				streamed += int64(s.then.weight)
+			}
+		}
+	}
+	return streamed > all/2 && streamed >= coldBlocks*int64(j.store.blockSize)
+}
+
+const coldBlocks = 8
 
 func (p *part) copyLive(w *pack.Writer, e *extent) error {
 	block := e.block

@@ -20,6 +20,14 @@ func (osFS) Create(path string) (File, error) {
 	return openFile(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC)
 }
 
+func (o osFS) CreateDirect(path string) (File, error) {
+	file, err := openFile(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC|direct)
+	if errors.Is(err, unix.EINVAL) { // as open(2) says, of a file system that cannot
+		return o.Create(path)
+	}
+	return file, err
+}
+
 func (osFS) Open(path string) (File, error) { return openFile(path, os.O_RDONLY) }
 
 func (osFS) OpenWrite(path string) (File, error) { return openFile(path, os.O_RDWR) }

@@ -2,6 +2,9 @@ package vfs
 
 import "golang.org/x/sys/unix"
 
+// direct is no flag here.
+const direct = 0
+
 func blockSize(stat *unix.Statfs_t) int64 { return int64(stat.Bsize) }
 
 // syncData relies on os.File.Sync being F_FULLFSYNC: fsync alone stops at the drive's cache.

@@ -7,6 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const direct = unix.O_DIRECT
+
 // blockSize is the unit of the block counts, which on Linux is the fragment size.
 func blockSize(stat *unix.Statfs_t) int64 { return int64(stat.Frsize) } //nolint:unconvert // 32 bits on some architectures
 

@@ -12,6 +12,9 @@ import (
 type FS interface {
 	// Create opens a file for reading and writing, emptying it or making it with mode 0600.
 	Create(path string) (File, error)
+	// CreateDirect is Create for a file that is written past the kernel's cache, where that is possible.
+	// Only a [DirectWriter] may write to it.
+	CreateDirect(path string) (File, error)
 	// Open opens a file for reading.
 	Open(path string) (File, error)
 	// OpenWrite opens an existing file for reading and writing.

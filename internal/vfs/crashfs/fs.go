@@ -326,3 +326,6 @@ func (f *FS) FreeSpace(dir string) (free int64, err error) {
 }
 
 func (f *FS) free() int64 { return max(0, f.capacity-f.used) }
+
+// CreateDirect is Create, since a direct write is no more durable than another.
+func (f *FS) CreateDirect(path string) (vfs.File, error) { return f.Create(path) }
