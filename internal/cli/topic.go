@@ -10,6 +10,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/client"
+	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/printable"
 )
 
@@ -84,9 +85,9 @@ func (f *topicFlags) create(cmd *cobra.Command, args []string) error {
 		arguments["x-max-age"] = f.maxAge
 	}
 	if cmd.Flags().Changed("max-bytes") {
-		bytes, err := humanize.ParseBytes(f.maxBytes)
-		if err != nil {
-			return fmt.Errorf("--max-bytes is %q, which is no size such as 500MB or 10GiB", f.maxBytes)
+		bytes, ok := config.SizeLimit(f.maxBytes)
+		if !ok {
+			return fmt.Errorf("--max-bytes is %q, which is no size such as 500MB or 1.5GiB: write one above 0, with no comma, or leave it out for no limit", f.maxBytes)
 		}
 		arguments["x-max-length-bytes"] = bytes
 	}

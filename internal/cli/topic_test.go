@@ -15,6 +15,9 @@ func TestATopicsLifeFromTheShell(t *testing.T) {
 	fails(t, "letters, digits", "topic", "create", "a/b")
 	fails(t, "from 1 to 100000", "topic", "create", "t", "--partitions", "0")
 	fails(t, "x-max-age", "topic", "create", "t", "--max-age", "week")
+	for _, size := range []string{"lots", "0", "1,5GB", "1.500", "-1", "9EiB"} {
+		fails(t, "no size such as", "topic", "create", "t", "--max-bytes", size)
+	}
 	fails(t, "can only get more", "topic", "grow", "orders", "--partitions", "2")
 	fails(t, "no topic 'q'", "topic", "delete", "q")
 	fails(t, "unknown command", "topic", "remove", "orders")

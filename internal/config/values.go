@@ -154,6 +154,12 @@ func size(s string) (int64, error) {
 	return int64(n), nil
 }
 
+// SizeLimit reads a size that is to be kept to. It refuses 0, which may be meant as no limit.
+func SizeLimit(s string) (bytes int64, ok bool) {
+	bytes, err := size(s)
+	return bytes, err == nil && bytes > 0
+}
+
 var absolute = convert(size, func(n int64) *Amount { return &Amount{Bytes: n} })
 
 var decimalUnit = regexp.MustCompile(`(?i)([kmg])b$`)

@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/config"
 )
 
 // partitionedType is that of a topic's exchange.
@@ -45,10 +43,9 @@ func partitionsBox(value, help string) *input {
 	return &input{Kind: nameInput, Name: "partitions", Label: "Partitions", Value: value, Help: help, Required: true}
 }
 
-// limitInBytes refuses a comma, which may mean thousands or a fraction, and 0, which may be meant as no limit.
-func (in *input) limitInBytes() (uint64, error) {
-	n, err := humanize.ParseBytes(in.Value)
-	if err != nil || n == 0 || strings.Contains(in.Value, ",") {
+func (in *input) limitInBytes() (int64, error) {
+	n, ok := config.SizeLimit(in.Value)
+	if !ok {
 		return 0, invalid("%s: %s is no size such as 500MB or 1.5GiB. Write one above 0, with no comma, or leave it empty for no limit.", in.Label, quote(in.Value))
 	}
 	return n, nil
