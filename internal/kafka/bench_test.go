@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"math/rand/v2"
@@ -94,7 +95,7 @@ func randomValues(n, size int) (values []string) {
 }
 
 // BenchmarkRecords moves 3 million records of 1 KiB, in batches of 1,000, beside what the disk can do
-// with nothing else: overwrite a file a batch at a time, and sync each.
+// with nothing else: overwrite a file, or append to one, a batch at a time, and sync each.
 func BenchmarkRecords(b *testing.B) {
 	const batches, size = 3000, 1000
 	values := randomValues(size, kib)
@@ -115,21 +116,26 @@ func BenchmarkRecords(b *testing.B) {
 	produce := func(s *site) { s.dialForLong().flood("t", batches, size, func(int) []byte { return request }) }
 	fetch := func(s *site) { s.dialForLong().drain(s.ctx, "t", batches*size) }
 
-	timed("disk alone", func(s *site) func() {
-		const slots = 64
-		file, err := vfs.OS.Create(filepath.Join(s.TempDir(), "file"))
-		must(s, err)
-		s.Cleanup(func() { file.Close() })
-		write := func(n int) {
-			for i := range n {
-				_, err := file.WriteAt(request[:size*kib], int64(i%slots*size*kib))
-				must(s, err)
-				must(s, file.Sync())
+	// disk writes the batches in turn to so many places of a file, of which some are there already.
+	disk := func(slots, prewritten int) func(*site) func() {
+		return func(s *site) func() {
+			file, err := vfs.OS.Create(filepath.Join(s.TempDir(), "file"))
+			must(s, err)
+			s.Cleanup(func() { file.Close() })
+			write := func(n int) {
+				for i := range n {
+					_, err := file.WriteAt(request[:size*kib], int64(i%slots)*size*kib)
+					must(s, err)
+					must(s, file.Sync())
+				}
 			}
+			write(prewritten)
+			return func() { write(batches) }
 		}
-		write(slots)
-		return func() { write(batches) }
-	})
+	}
+
+	timed("disk overwriting", disk(64, 64))
+	timed("disk appending", disk(batches, 0))
 	timed("produce", func(s *site) func() { return func() { produce(s) } })
 	timed("fetch", func(s *site) func() {
 		produce(s)
@@ -167,6 +173,19 @@ func heapMiB() float64 {
 	runtime.GC() // which empties the pools
 	runtime.ReadMemStats(&stats)
 	return float64(stats.HeapAlloc) / (1 << 20)
+}
+
+// BenchmarkMemory gives the live heap as one partition grows by batches of 16 records of 1 KiB.
+func BenchmarkMemory(b *testing.B) {
+	const size, batchesPerGiB = 16, 1 << 16
+	s := startOnDisk(b)
+	s.topic("t", 1)
+	request, had := encoded("t", batchOf(nil, randomValues(size, kib)...)), 0
+	for _, gib := range []int{0, 1, 4, 8} {
+		s.dialForLong().flood("t", (gib-had)*batchesPerGiB, size, func(int) []byte { return request })
+		had = gib
+		b.ReportMetric(heapMiB(), fmt.Sprintf("heap-MiB-at-%dGiB", gib))
+	}
 }
 
 // BenchmarkHundredMillion finds an offset, or a time, among so many records of 16 B in one partition.
