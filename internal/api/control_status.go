@@ -58,7 +58,7 @@ type StatusListener struct {
 	Purpose   string `json:"purpose"`
 }
 
-var purposes = map[string]string{"amqp": "AMQP 0-9-1", "http": "HTTP API", "http/prometheus": "Prometheus exporter API over HTTP"}
+var purposes = map[string]string{"amqp": "AMQP 0-9-1", "kafka": "Kafka", "http": "HTTP API", "http/prometheus": "Prometheus exporter API over HTTP"}
 
 func reportStatus(r *request) (any, error) {
 	node, resources := r.broker.Options(), r.broker.Resources()

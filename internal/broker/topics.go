@@ -23,6 +23,7 @@ func (c *Client) Produce(batch *Batch, t catalog.Topic, partition *catalog.Queue
 		m.Exchange = []byte(t.Name) // as if they had come through it
 	}
 	c.sign(batch, &m)
+	c.CountProduced(t, uint64(records.Count()))
 	batch.shards[partition.Shard].Append(&m, partition.ID, outcome)
 }
 

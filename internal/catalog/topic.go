@@ -23,6 +23,8 @@ type Topic struct {
 	Partitions []*Queue
 	// Plain says that it is a stream with no exchange.
 	Plain bool
+
+	traffic *ExchangeTraffic // its exchange's, or for a plain one the default exchange's
 }
 
 func partitionName(topic string, n int) string { return topic + "-" + strconv.Itoa(n) }
@@ -32,10 +34,10 @@ func (v *vhost) topicNamed(name string) resource { return resource{"topic", v.na
 // topic needs the state lock.
 func (v *vhost) topic(name string) (_ Topic, found bool) {
 	if x := v.exchanges[name]; x != nil && x.Type == route.Partitioned {
-		return Topic{Vhost: v.name, Name: name, Partitions: x.partitions}, true
+		return Topic{Vhost: v.name, Name: name, Partitions: x.partitions, traffic: x.traffic}, true
 	}
 	if q := v.queues[name]; q != nil && q.partOf == nil && v.streams[q.ID] != nil {
-		return Topic{Vhost: v.name, Name: name, Partitions: []*Queue{q}, Plain: true}, true
+		return Topic{Vhost: v.name, Name: name, Partitions: []*Queue{q}, Plain: true, traffic: &v.traffic}, true
 	}
 	return Topic{}, false
 }
@@ -97,6 +99,13 @@ func (cl *Client) ReadTopic(name string) (Topic, error) { return cl.useTopic(nam
 // WriteTopic finds a topic for the client to produce to.
 func (cl *Client) WriteTopic(name string) (Topic, error) { return cl.useTopic(name, write) }
 
+// CountProduced counts records that go straight to a partition as if they had been routed there.
+func (cl *Client) CountProduced(t Topic, records uint64) {
+	t.traffic.In.Add(records)
+	t.traffic.Out.Add(records)
+	cl.catalog.activity.Routed.Add(records)
+}
+
 // SeeTopic finds a topic for a client that has any permission for it.
 func (cl *Client) SeeTopic(name string) (Topic, error) {
 	return cl.useTopic(name, read, write, configure)
@@ -105,6 +114,12 @@ func (cl *Client) SeeTopic(name string) (Topic, error) {
 // MayReadTopic says whether the user may read a topic of that name.
 func (cl *Client) MayReadTopic(name string) bool {
 	return cl.check(read, cl.vhost.topicNamed(name)) == nil
+}
+
+// TopicRights says which permissions the user has for a topic of that name.
+func (cl *Client) TopicRights(name string) (mayConfigure, mayWrite, mayRead bool) {
+	subject := cl.vhost.topicNamed(name)
+	return cl.check(configure, subject) == nil, cl.check(write, subject) == nil, cl.check(read, subject) == nil
 }
 
 func (cl *Client) useTopic(name string, anyOf ...permission) (t Topic, err error) {

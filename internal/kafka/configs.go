@@ -17,13 +17,13 @@ import (
 // limits are the configs of a topic that are arguments of its streams. In each, -1 is none.
 var limits = []struct {
 	name, argument string
-	most           int64
+	least, most    int64
 	value          func(int64) wire.Value
 	inForce        func(*queue.Retention) int64
 }{
-	{"retention.ms", "x-max-age", 1 << 50, wholeSeconds, func(r *queue.Retention) int64 { return r.MaxAge }},
-	{"retention.bytes", "x-max-length-bytes", 1<<63 - 1, wire.Int64, func(r *queue.Retention) int64 { return r.MaxBytes }},
-	{"segment.bytes", "x-stream-max-segment-size-bytes", 1<<31 - 1, wire.Int64, func(r *queue.Retention) int64 { return r.SegmentBytes }},
+	{"retention.ms", "x-max-age", 0, 1 << 50, wholeSeconds, func(r *queue.Retention) int64 { return r.MaxAge }},
+	{"retention.bytes", "x-max-length-bytes", 0, 1<<63 - 1, wire.Int64, func(r *queue.Retention) int64 { return r.MaxBytes }},
+	{"segment.bytes", "x-stream-max-segment-size-bytes", 1, 1<<31 - 1, wire.Int64, func(r *queue.Retention) int64 { return r.SegmentBytes }},
 }
 
 // wholeSeconds rounds up, so that nothing goes early.
@@ -50,10 +50,10 @@ func withConfig(arguments wire.Table, name, value string) (wire.Table, error) {
 			continue
 		}
 		switch n, err := strconv.ParseInt(value, 10, 64); {
-		case err != nil || n < -1:
-			return nil, refuse(kerr.InvalidConfig, "%s is %.32q, but must be a whole number, or -1 for no limit", name, value)
 		case n == -1:
 			return arguments, nil
+		case err != nil || n < limit.least:
+			return nil, refuse(kerr.InvalidConfig, "%s is %.32q, but must be a whole number from %d, or -1 for no limit", name, value, limit.least)
 		default:
 			return arguments.With(limit.argument, limit.value(min(n, limit.most))), nil
 		}

@@ -135,7 +135,7 @@ func (c *connection) handle(frame []byte) error {
 		return err
 	}
 	c.introduce(r)
-	if c.anonymous && !c.broker.Catalog().HasPublicPassword(broker.DefaultUser) {
+	if c.isLoginNeeded() {
 		return errLoginNeeded
 	}
 	if produce, ok := r.Request.(*kmsg.ProduceRequest); ok {

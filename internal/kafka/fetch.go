@@ -17,7 +17,7 @@ import (
 const (
 	// maxFetched bounds an answer, whatever the client allows, but for its first batch.
 	maxFetched = 8 << 20
-	// maxWait bounds a long poll, and so for how long one goes on after its permission is gone.
+	// maxWait bounds a long poll.
 	maxWait = 30 * time.Second
 )
 
@@ -52,9 +52,10 @@ func (c *connection) fetch(request kmsg.Request) kmsg.Response {
 		h.ErrorCode = kerr.FetchSessionIDNotFound.Code
 		return h
 	}
+	names := make([]string, 0, len(r.Topics))
 	for _, wanted := range r.Topics {
 		t, reply := c.find(c.client.ReadTopic, wanted.Topic, wanted.TopicID), add(&h.Topics)
-		reply.Topic, reply.TopicID = wanted.Topic, wanted.TopicID
+		reply.Topic, reply.TopicID, names = wanted.Topic, wanted.TopicID, append(names, t.Name)
 		for _, partition := range wanted.Partitions {
 			add(&reply.Partitions).Partition = partition.Partition
 			// A negative offset becomes one that is far out of range.
@@ -74,7 +75,9 @@ func (c *connection) fetch(request kmsg.Request) kmsg.Response {
 		for _, p := range h.parts {
 			ends[p.stream] = p.bounds.Next
 		}
-		h.streams.AwaitGrowth(patience, ends)
+		if h.streams.AwaitGrowth(patience, ends); c.isLoginNeeded() || !c.mayReadAll(names) {
+			break // its next request is refused
+		}
 	}
 	c.count(traffic.DeliverNoAck, h.finish())
 	return h

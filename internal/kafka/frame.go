@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"time"
 
 	pool "github.com/libp2p/go-buffer-pool"
@@ -170,6 +171,9 @@ func (c *connection) send(correlation int32, response kmsg.Response) error {
 	}
 	if frame = response.AppendTo(frame); isBulky {
 		large.release()
+	}
+	if frame == nil { // kmsg reads such a string, but does not write one
+		return fmt.Errorf("the answer to %s would have a string of more than %d bytes", kmsg.NameForKey(response.Key()), math.MaxInt16)
 	}
 	defer release(frame)
 	return c.write(frame)

@@ -26,7 +26,7 @@ func (c *connection) lookUp(name string) (group.Description, offsets, error) {
 	case !live:
 		described = group.Description{State: emptyGroup, Type: consumerProtocol}
 	}
-	if !c.mayMeet(c.server.groups.Topics(name)) || !live && !c.mayMeet(committed.topics()) {
+	if !c.mayMeet(name) {
 		return group.Description{}, nil, kerr.GroupAuthorizationFailed
 	}
 	return described, committed, nil
@@ -49,8 +49,11 @@ func (c *connection) listGroups(r *kmsg.ListGroupsRequest, reply *kmsg.ListGroup
 func (c *connection) describeGroups(r *kmsg.DescribeGroupsRequest, reply *kmsg.DescribeGroupsResponse) {
 	const deadIsError = 6 // from that version
 	for _, name := range distinct(r.Groups, itself) {
-		g, _, err := c.lookUp(name)
+		g, committed, err := c.lookUp(name)
 		told := add(&reply.Groups)
+		if r.IncludeAuthorizedOperations && g.State != "" {
+			told.AuthorizedOperations = c.groupOperations(committed)
+		}
 		if told.Group, told.State, told.ProtocolType, told.Protocol = name, g.State, g.Type, g.Protocol; g.State != deadGroup || r.Version >= deadIsError {
 			told.ErrorCode = codeOf(err)
 		}
@@ -73,7 +76,7 @@ func (c *connection) deleteGroups(r *kmsg.DeleteGroupsRequest, reply *kmsg.Delet
 		case err != nil:
 		case g.State != emptyGroup:
 			err = kerr.NonEmptyGroup
-		case slices.ContainsFunc(committed.topics(), func(topic string) bool { return !c.client.MayReadTopic(topic) }):
+		case !c.mayReadAll(committed.topics()):
 			err = kerr.GroupAuthorizationFailed
 		}
 		if reply.Groups[i].Group, reply.Groups[i].ErrorCode = name, codeOf(err); err != nil {

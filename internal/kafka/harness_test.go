@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -194,9 +195,22 @@ func (s *site) dial() line {
 
 func (l line) send(r kmsg.Request) {
 	l.Helper()
-	_, err := l.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID("test")).AppendRequest(nil, r, 7))
+	frame := kmsg.NewRequestFormatter(kmsg.FormatterClientID("test")).AppendRequest(nil, r, 7)
+	if frame == nil {
+		l.Fatal("kmsg cannot encode the request")
+	}
+	if bytes.Contains(frame, compact(overlong)) {
+		frame = bytes.ReplaceAll(frame, compact(overlong), compact(strings.Repeat("x", math.MaxInt16+1)))
+		binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
+	}
+	_, err := l.Write(frame)
 	must(l, err)
 }
+
+// overlong stands, in a flexible request, for a string that is one byte longer than kmsg will write.
+const overlong = "(overlong)"
+
+func compact(s string) []byte { return append(binary.AppendUvarint(nil, uint64(len(s)+1)), s...) }
 
 func (l line) frame() ([]byte, error) {
 	var size [4]byte

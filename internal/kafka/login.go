@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,6 +33,15 @@ func (c *connection) isLoopback() bool {
 
 func (c *connection) mayBeAnonymous() bool {
 	return c.isLoopback() && c.broker.Catalog().HasPublicPassword(broker.DefaultUser)
+}
+
+// isLoginNeeded says that a client which came in without credentials can no longer do so.
+func (c *connection) isLoginNeeded() bool {
+	return c.anonymous && !c.broker.Catalog().HasPublicPassword(broker.DefaultUser)
+}
+
+func (c *connection) mayReadAll(topics []string) bool {
+	return !slices.ContainsFunc(topics, func(name string) bool { return !c.client.MayReadTopic(name) })
 }
 
 // greet handles one request at a time, until the client has logged in.

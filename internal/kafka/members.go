@@ -1,6 +1,9 @@
 package kafka
 
 import (
+	"bytes"
+	"cmp"
+	"math"
 	"net"
 	"slices"
 	"time"
@@ -23,14 +26,18 @@ func checkGroupName(name string) error {
 	return nil
 }
 
-// mayMeet says whether the client may see or disturb a group that reads some topics. Groups have no
-// permissions of their own, so it must be able to read one of those.
-func (c *connection) mayMeet(topics []string) bool {
+// mayMeet says whether the client may see or disturb a group. Groups have no permissions of their own,
+// so it must be able to read one of the topics that the members read or, failing those, have read.
+func (c *connection) mayMeet(name string) bool {
+	topics := c.server.groups.Topics(name)
+	if len(topics) == 0 {
+		topics = c.offsetsOf(name).topics()
+	}
 	return len(topics) == 0 || slices.ContainsFunc(topics, c.client.MayReadTopic)
 }
 
 func (c *connection) checkGroup(name string) error {
-	if !c.mayMeet(c.server.groups.Topics(name)) {
+	if !c.mayMeet(name) {
 		return kerr.GroupAuthorizationFailed
 	}
 	return checkGroupName(name)
@@ -55,27 +62,51 @@ func (c *connection) findCoordinator(r *kmsg.FindCoordinatorRequest, reply *kmsg
 }
 
 func (c *connection) joinGroup(r *kmsg.JoinGroupRequest, reply *kmsg.JoinGroupResponse) {
+	joined := group.Joined{Generation: -1, Member: r.MemberID}
+	applicant, err := c.applicantOf(r)
+	if err = cmp.Or(c.checkGroup(r.Group), err); err == nil {
+		joined, err = c.server.groups.Join(c.hungUp, r.Group, applicant)
+	}
+	reply.ErrorCode, reply.Generation, reply.MemberID, reply.LeaderID = codeOf(err), joined.Generation, joined.Member, joined.Leader
+	if reply.Protocol, reply.SkipAssignment = &joined.Protocol, joined.Planned; err == nil {
+		reply.ProtocolType = &r.ProtocolType
+	}
+	for _, m := range joined.Members {
+		reply.Members = append(reply.Members, kmsg.JoinGroupResponseMember{MemberID: m.Member, InstanceID: unlessEmpty(m.Instance), ProtocolMetadata: m.Metadata})
+	}
+}
+
+// applicantOf keeps no part of the request, which may be far larger than what a member is charged for.
+func (c *connection) applicantOf(r *kmsg.JoinGroupRequest) (group.Applicant, error) {
+	const skipsAssignment = 9 // from that version
 	host, _, _ := net.SplitHostPort(c.socket.RemoteAddr().String())
 	applicant := group.Applicant{
 		Who: group.Who{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, Client: c.about.id, Host: "/" + host, Type: r.ProtocolType,
 		Session: time.Duration(r.SessionTimeoutMillis) * time.Millisecond, Patience: time.Duration(r.RebalanceTimeoutMillis) * time.Millisecond,
+		TakesPlan: r.Version >= skipsAssignment,
 	}
+	longest := max(len(applicant.Instance), len(applicant.Type))
 	for _, p := range r.Protocols {
-		applicant.Protocols = append(applicant.Protocols, group.Protocol{Name: p.Name, Metadata: p.Metadata})
+		applicant.Protocols = append(applicant.Protocols, group.Protocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)})
+		longest = max(longest, len(p.Name))
+	}
+	if longest > math.MaxInt16 { // others are told of these, and no answer has room for more
+		return applicant, kerr.InvalidRequest
 	}
 	var subscription kmsg.ConsumerMemberMetadata
-	if r.ProtocolType == consumerProtocol && len(r.Protocols) > 0 && subscription.ReadFrom(r.Protocols[0].Metadata) == nil {
-		applicant.Topics = slices.DeleteFunc(subscription.Topics, func(name string) bool { return !c.client.MayReadTopic(name) })
+	if r.ProtocolType == consumerProtocol && len(r.Protocols) > 0 {
+		_ = subscription.ReadFrom(r.Protocols[0].Metadata) // the topics come first, and the rest is the leader's business
 	}
-	joined, err := group.Joined{Generation: -1, Member: r.MemberID}, c.checkGroup(r.Group)
-	if err == nil {
-		joined, err = c.server.groups.Join(c.hungUp, r.Group, applicant)
+	for _, name := range subscription.Topics {
+		if c.client.MayReadTopic(name) {
+			applicant.Topics = append(applicant.Topics, name)
+		}
 	}
-	reply.ErrorCode, reply.Generation, reply.MemberID, reply.LeaderID = codeOf(err), joined.Generation, joined.Member, joined.Leader
-	reply.ProtocolType, reply.Protocol = &r.ProtocolType, &joined.Protocol
-	for _, m := range joined.Members {
-		reply.Members = append(reply.Members, kmsg.JoinGroupResponseMember{MemberID: m.Member, InstanceID: unlessEmpty(m.Instance), ProtocolMetadata: m.Metadata})
+	if len(applicant.Topics) == 0 && len(subscription.Topics) > 0 {
+		return applicant, kerr.GroupAuthorizationFailed
 	}
+	slices.Sort(applicant.Topics)
+	return applicant, nil
 }
 
 func (c *connection) syncGroup(r *kmsg.SyncGroupRequest, reply *kmsg.SyncGroupResponse) {

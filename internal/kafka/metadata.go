@@ -80,6 +80,14 @@ func (c *connection) metadata(r *kmsg.MetadataRequest, reply *kmsg.MetadataRespo
 			describeTopic(described, t.Topic)
 		}
 	}
+	if r.IncludeClusterAuthorizedOperations {
+		reply.AuthorizedOperations = clusterOperations
+	}
+	if r.IncludeTopicAuthorizedOperations {
+		for i, t := range reply.Topics {
+			reply.Topics[i].AuthorizedOperations = c.topicOperations(orEmpty(t.Topic))
+		}
+	}
 }
 
 var onlyThisNode = []int32{nodeID}
@@ -102,4 +110,7 @@ func (c *connection) describeCluster(r *kmsg.DescribeClusterRequest, reply *kmsg
 	self := add(&reply.Brokers)
 	self.Host, self.Port = c.address()
 	self.NodeID, reply.ControllerID, reply.ClusterID = nodeID, nodeID, c.broker.ClusterName()
+	if r.IncludeClusterAuthorizedOperations {
+		reply.ClusterAuthorizedOperations = clusterOperations
+	}
 }

@@ -21,6 +21,9 @@ func fromMessageSet(set []byte) (Batch, error) {
 	if u.count == 0 {
 		return nil, refuse(kerr.CorruptMessage, "the set has no message")
 	}
+	if len(u.batch) > MaxSize { // it is stored as it is now, uncompressed
+		return nil, refuse(kerr.MessageTooLarge, "the messages make a batch of %d bytes, and the limit is %d", len(u.batch), MaxSize)
+	}
 	u.finish(u.batch)
 	return u.batch, nil
 }

@@ -34,6 +34,8 @@ type Applicant struct {
 	Topics       []string
 	// Session is how long it may be silent, and Patience how long it may take to join again.
 	Session, Patience time.Duration
+	// TakesPlan says that it can be told to lead by a plan that is made already.
+	TakesPlan bool
 }
 
 // Joined is what a member is told as a generation begins.
@@ -41,6 +43,7 @@ type Joined struct {
 	Generation               int32
 	Member, Leader, Protocol string
 	Members                  []Member // for the leader alone
+	Planned                  bool     // the leader is to make no plan
 }
 
 // Synced is a member's share.
@@ -119,6 +122,13 @@ func (c *Coordinator) Sync(ctx context.Context, name string, who Who, generation
 	g, m, err := c.current(name, who, generation)
 	if err != nil {
 		return Synced{}, err
+	}
+	weight := c.weight
+	for _, share := range plan {
+		weight += len(share)
+	}
+	if weight > budget {
+		return Synced{}, kerr.GroupMaxSizeReached
 	}
 	done := make(chan outcome[Synced], 1)
 	g.sync(m, plan, done)

@@ -63,7 +63,9 @@ func (g *group) join(a Applicant, done chan outcome[Joined]) (*member, error) {
 	switch {
 	case restarted && unchanged && g.state == stable:
 		joined := g.tell(m)
-		if m == leader { // under its former name, so that it makes no plan that nobody would hear of
+		// A leader must make no plan that nobody would hear of. It had better know that it leads, since it
+		// is the one to watch for new partitions; failing that, it is told of itself by its former name.
+		if joined.Planned = m == leader && a.TakesPlan; m == leader && !a.TakesPlan {
 			joined.Leader, joined.Members = formerName, nil
 		}
 		done <- outcome[Joined]{value: joined}

@@ -23,7 +23,7 @@ type member struct {
 
 func (a *Applicant) weight() int {
 	const fixed, perItem = 1 << 10, 64
-	weight := fixed + len(a.Instance) + len(a.Client)
+	weight := fixed + len(a.Instance) + len(a.Client) + len(a.Type)
 	for _, p := range a.Protocols {
 		weight += perItem + len(p.Name) + 2*len(p.Metadata) // with the topics, which come from that
 	}
