@@ -22,7 +22,7 @@ var rows = []string{
 	"internal/broker internal/definitions",
 	"internal/catalog internal/shard",
 	"internal/route internal/queue internal/replica internal/drops internal/kbatch",
-	"internal/wal internal/pack internal/message",
+	"internal/wal internal/pack internal/message internal/transport",
 	"internal/record internal/wire internal/vfs internal/refusal internal/traffic internal/config internal/printable internal/answer internal/certname internal/accept",
 }
 
