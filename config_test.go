@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -29,5 +30,25 @@ func TestAnEmbeddedBrokerHeedsOnlyItsConfig(t *testing.T) {
 	defer reply.Body.Close()
 	if reply.StatusCode != http.StatusOK {
 		t.Error(reply.Status)
+	}
+}
+
+// Programs may compare Configs, so no field of one can be a slice.
+var _ map[Config]bool
+
+func TestAnEmbeddedBrokersClusterSettingsAreChecked(t *testing.T) {
+	const secret = "sixteen characters"
+	for c, want := range map[Config]string{
+		{Join: "127.0.0.1:1"}:                                                 "needs --cluster,",
+		{ClusterAddr: anyPort}:                                                "needs --cluster-secret-file",
+		{ClusterAddr: anyPort, ClusterSecret: "short"}:                        "fewer than 16",
+		{ClusterAddr: anyPort, ClusterSecret: secret, Join: "127.0.0.1:1,:2"}: `":2" is not a host`,
+	} {
+		c.DataDir, c.AMQPAddr = t.TempDir(), anyPort
+		if b, err := Start(c); err == nil {
+			t.Errorf("%+v started, and stopped with %v", c, b.Close())
+		} else if !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
 	}
 }

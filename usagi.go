@@ -44,6 +44,15 @@ type Config struct {
 	Logger *slog.Logger
 	// KafkaAddr is like AMQPAddr, for Kafka's clients. If it is empty, the ConfigFile's listeners hold, if any.
 	KafkaAddr string
+	// Name is the node's. If it is empty, that is rabbit@ and the host's name.
+	Name string
+	// ClusterAddr is like KafkaAddr, for the other nodes of a cluster. It needs a secret.
+	ClusterAddr string
+	// ClusterSecret has at least 16 characters, and is the same on all nodes: the text of the file that
+	// "usagi serve" is given as --cluster-secret-file.
+	ClusterSecret string
+	// Join is the ClusterAddr of a member of the cluster to join, or several with commas between.
+	Join string
 }
 
 // Broker is a running broker. A new one has the vhost "/" and the user guest, with the password
@@ -63,6 +72,7 @@ func start(c Config, files vfs.FS) (*Broker, error) {
 	bare := config.Machine{Getenv: func(string) string { return "" }}
 	settings, err := config.Load(bare, config.Flags{
 		Config: c.ConfigFile, DataDir: c.DataDir, AMQP: c.AMQPAddr, HTTP: cmp.Or(c.HTTPAddr, config.None), Kafka: c.KafkaAddr,
+		Name: c.Name, Cluster: config.ClusterFlags{Address: c.ClusterAddr, Secret: c.ClusterSecret, Join: []string{c.Join}},
 	})
 	if err != nil {
 		return nil, err

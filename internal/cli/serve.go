@@ -2,9 +2,11 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -32,10 +34,13 @@ password guest, who may connect from loopback only.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// An unset variable in a script must not start a node with other data, or open to all.
-			for _, name := range []string{"data-dir", "config", "amqp", "http", "kafka", "kafka-advertised", "name"} {
+			for _, name := range []string{"data-dir", "config", "amqp", "http", "kafka", "kafka-advertised", "name", "cluster", "cluster-advertised", "cluster-secret-file"} {
 				if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
 					return fmt.Errorf("--%s is empty", name)
 				}
+			}
+			if slices.Contains(flags.Cluster.Join, "") {
+				return errors.New("--join is empty")
 			}
 			settings, err := config.Load(config.ThisMachine(), flags)
 			if err != nil {
@@ -51,6 +56,10 @@ password guest, who may connect from loopback only.`,
 	f.StringVar(&flags.HTTP, "http", "", "serve the management API on `ADDR`, as host:port, or none (default :15672)")
 	f.StringVar(&flags.Kafka, "kafka", "", "listen for Kafka's clients on `ADDR`, as host:port (default none)")
 	f.StringVar(&flags.KafkaAdvertised, "kafka-advertised", "", "send them on to `HOST[:PORT]` (default the address by which each came)")
+	f.StringVar(&flags.Cluster.Address, "cluster", "", "listen for the other nodes of a cluster on `ADDR`, such as :25672 (default none)")
+	f.StringVar(&flags.Cluster.Advertised, "cluster-advertised", "", "have them come to `HOST[:PORT]` (default that address, or the host's name)")
+	f.StringVar(&flags.Cluster.SecretFile, "cluster-secret-file", "", "read the secret that all nodes share from `FILE`")
+	f.StringArrayVar(&flags.Cluster.Join, "join", nil, "join the cluster of the node at `ADDR`; repeat it, or use commas, for several")
 	f.StringVar(&flags.Name, "name", "", "call this node `NAME` (default rabbit@ and the host's name)")
 	return cmd
 }

@@ -92,6 +92,8 @@ func TestServeTouchesNothingIfASettingIsWrong(t *testing.T) {
 	for flag, want := range map[string]string{
 		"--config=a.conf": "usagi: a.conf:2: hartbeat: there is no such key; did you mean heartbeat?\n",
 		"--config=":       "usagi: --config is empty\n",
+		"--cluster=":      "usagi: --cluster is empty\n",
+		"--join=":         "usagi: --join is empty\n",
 	} {
 		output, err := usagiCommand(t, "serve", "--data-dir=data", "--amqp=127.0.0.1:0", "--http=127.0.0.1:0", flag).CombinedOutput()
 		if _, absent := os.Stat("data"); err == nil || string(output) != want || absent == nil {

@@ -37,9 +37,10 @@ type Config struct {
 	TotalMemory                    int64
 	MemoryWatermark, DiskFreeLimit *Amount
 
-	HTTP  HTTP
-	Kafka KafkaSettings
-	Log   Log
+	HTTP    HTTP
+	Kafka   KafkaSettings
+	Cluster Cluster
+	Log     Log
 
 	Files   []string // those that were read, in order
 	Notices []Notice

@@ -34,12 +34,22 @@ var refusedKeys = []key{
 	}},
 }
 
+const useJoin = ", where a node enters a cluster with --join, and a majority carries on through a partition"
+
+// formationKeys are how RabbitMQ's nodes find one another, and what they do when they are parted.
+var formationKeys = []key{
+	{name: "cluster_formation.**", instead: useJoin},
+	{name: "cluster_partition_handling", instead: useJoin},
+	{name: "cluster_partition_handling.pause_if_all_down.recover", instead: useJoin},
+	{name: "cluster_partition_handling.pause_if_all_down.nodes.*", instead: useJoin},
+}
+
 // unusedKeys are the rest of those that RabbitMQ 4.2 and its plugins know, with some that 3.x knew.
 // They tune Erlang, its storage or its cluster, or belong to a feature that usagi lacks. The settings
 // of an auth backend are here, since they act only if auth_backends names it.
 const unusedKeys = `
 {mqtt,stomp,web_mqtt,web_stomp,stream,shovel,federation,event_exchange,tracing,aws,amqp1_0}.**
-{auth_ldap,auth_http,auth_oauth2,auth_cache,credentials_obfuscation,cluster_formation,sysmon_handler,raft,distribution}.**
+{auth_ldap,auth_http,auth_oauth2,auth_cache,credentials_obfuscation,sysmon_handler,raft,distribution}.**
 {quorum_queue,message_interceptors,metadata_store,default_users,default_policies,default_limits}.**
 {cluster_tags,node_tags,deprecated_features.permit,runtime_parameters.limits}.*
 
@@ -52,7 +62,7 @@ definitions.{hashing.algorithm,https.url,tls.**}
 
 vm_memory_{high_watermark_paging_ratio,calculation_strategy} memory_monitor_interval background_gc_{enabled,target_interval}
 default_worker_pool_size delegate_count hipe_compile net_ticktime cluster_keepalive_interval vhost_restart_strategy
-cluster_partition_handling cluster_partition_handling.pause_if_all_down.{recover,nodes.*} mirroring_sync_{batch_size,max_throughput}
+mirroring_sync_{batch_size,max_throughput}
 queue_{master,leader}_locator queue_index_embed_msgs_below classic_queue.default_version lazy_queue_explicit_gc_run_operation_threshold
 queue_explicit_gc_run_operation_threshold mnesia_table_loading_retry_{timeout,limit} message_store_shutdown_timeout
 queue_types.{classic,quorum,stream}.enabled exchange_types.local_random.enabled prevent_startup_if_node_was_reset

@@ -13,6 +13,7 @@ type key struct {
 	name         string
 	usual, about string // its default and its meaning, for the manual, which lists those that have one
 	set          setter // nil for a key that has no effect
+	instead      string // ends the notice about such a key
 	secret       bool
 }
 
@@ -25,7 +26,7 @@ type indexed struct {
 type keyIndex map[string][]indexed
 
 var index = func() keyIndex {
-	all := slices.Concat(keys, refusedKeys)
+	all := slices.Concat(keys, refusedKeys, formationKeys)
 	for name := range strings.FieldsSeq(unusedKeys) {
 		for _, name := range expandBraces(name) {
 			all = append(all, key{name: name})

@@ -37,7 +37,10 @@ func ThisMachine() Machine {
 }
 
 // Flags override everything else, unless they are empty. An address may be "none".
-type Flags struct{ Config, DataDir, Name, AMQP, HTTP, Kafka, KafkaAdvertised string }
+type Flags struct {
+	Config, DataDir, Name, AMQP, HTTP, Kafka, KafkaAdvertised string
+	Cluster                                                   ClusterFlags
+}
 
 // A draft is a Config in the making, with the settings that mean something only together.
 type draft struct {
@@ -51,6 +54,7 @@ type draft struct {
 	http, metrics       httpDoor
 	legacy              legacyDoor
 	kafka               kafkaDoor
+	cluster             clusterDraft
 	loopback            map[string]bool
 	mechanisms          []entry
 	loginFrom, sanType  string
@@ -121,7 +125,7 @@ func (d *draft) applyEntries() {
 		case k == nil:
 			d.fail(e.errorf("there is no such key; %s", index.suggest(e.key)))
 		case k.set == nil:
-			d.notice(e, noEffect)
+			d.notice(e, noEffect+k.instead)
 		case k.secret && e.doubt != nil:
 			d.fail(e.errorf("%w", e.doubt))
 		default:
@@ -142,6 +146,7 @@ func (d *draft) set(k *key, e entry) {
 
 func (d *draft) finish(flags Flags) {
 	d.listen(flags)
+	d.finishCluster(flags.Cluster)
 	d.finishLog()
 	d.MemoryWatermark = d.choose(d.watermark, "vm_memory_high_watermark")
 	d.DiskFreeLimit = d.choose(d.diskFree, "disk_free_limit")

@@ -17,6 +17,7 @@ func TestTheManualListsTheKeys(t *testing.T) {
 		"../../docs/configuration.md": {listenerKeys, accessKeys, limitKeys, httpKeys, logKeys},
 		"../../docs/tls.md":           {amqpTLSKeys, certificateKeys},
 		"../../docs/kafka.md":         {kafkaKeys},
+		"../../docs/cluster.md":       {clusterKeys},
 	} {
 		text, err := os.ReadFile(page)
 		must(t, err)
