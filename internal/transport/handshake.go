@@ -133,12 +133,14 @@ func (m *Mesh) accept(conn net.Conn) (*Link, func(*Link)) {
 	keep := context.AfterFunc(ctx, func() { conn.Close() })
 	s := &socket{Conn: conn}
 	secured := tls.Server(s, m.credentials.tls)
+	known := m.table() // before Admit is asked, lest a node that is removed just after that keep its link
 	peer, serve := m.receive(s, secured)
 	if !keep() || serve == nil {
 		conn.Close()
 		return nil, nil
 	}
-	link, _ := m.link(s, secured, peer, false) // it fails only as the mesh closes
+	_, wasPeer := known[peer.Node]
+	link, _ := m.link(s, secured, peer, wasPeer) // the peer sees the connection close
 	return link, serve
 }
 

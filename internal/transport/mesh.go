@@ -109,6 +109,13 @@ func (m *Mesh) SetPeers(peers map[uint64]string) {
 	}
 }
 
+// table returns the peers' addresses, which are replaced but never changed.
+func (m *Mesh) table() map[uint64]string {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.peers
+}
+
 // Serve gives each link that is opened to a service to serve, on a goroutine of its own, and closes
 // the link when that returns. It comes before Start.
 func (m *Mesh) Serve(service string, serve func(*Link)) {
@@ -150,9 +157,7 @@ func (m *Mesh) Open(ctx context.Context, node uint64, service string) (*Link, er
 func (i Identity) is(node uint64) bool { return node != 0 && node == i.Node }
 
 func (m *Mesh) dialPeer(ctx context.Context, h hello) (*Link, error) {
-	m.mu.RLock()
-	address, known := m.peers[h.Expects]
-	m.mu.RUnlock()
+	address, known := m.table()[h.Expects]
 	if !known {
 		return nil, unreachable(fmt.Sprintf("node %d", h.Expects), errNotPeer)
 	}
