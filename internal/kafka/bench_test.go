@@ -175,17 +175,20 @@ func heapMiB() float64 {
 	return float64(stats.HeapAlloc) / (1 << 20)
 }
 
-// BenchmarkMemory gives the live heap as one partition grows by batches of 16 records of 1 KiB.
+// BenchmarkMemory gives the live heap as a partition grows by batches that each fill a piece. It restarts
+// first, so that whatever waited for a flush is not counted.
 func BenchmarkMemory(b *testing.B) {
-	const size, batchesPerGiB = 16, 1 << 16
+	const size, piecesPerGiB = 250, 4096
 	s := startOnDisk(b)
 	s.topic("t", 1)
-	request, had := encoded("t", batchOf(nil, randomValues(size, kib)...)), 0
-	for _, gib := range []int{0, 1, 4, 8} {
-		s.dialForLong().flood("t", (gib-had)*batchesPerGiB, size, func(int) []byte { return request })
-		had = gib
-		b.ReportMetric(heapMiB(), fmt.Sprintf("heap-MiB-at-%dGiB", gib))
+	request, had, heap := encoded("t", batchOf(nil, randomValues(size, kib)...)), 0, map[int]float64{}
+	for _, gib := range []int{0, 1, 8} {
+		s.dialForLong().flood("t", (gib-had)*piecesPerGiB, size, func(int) []byte { return request })
+		s.restart()
+		had, heap[gib] = gib, heapMiB()
+		b.ReportMetric(heap[gib], fmt.Sprintf("heap-MiB-at-%dGiB", gib))
 	}
+	b.ReportMetric((heap[8]-heap[1])*(1<<20)/(7*piecesPerGiB), "B/piece")
 }
 
 // BenchmarkHundredMillion finds an offset, or a time, among so many records of 16 B in one partition.
