@@ -79,7 +79,7 @@ func TestAKeyHasOnePartitionThroughBothDoors(t *testing.T) {
 	}
 	seen, used := map[string]string{}, map[int32]bool{}
 	for _, r := range s.poll(c, 2*keys) {
-		seen[fmt.Sprint(r.Partition, r.Key)] += string(r.Value)
+		seen[fmt.Sprintf("%d %s", r.Partition, r.Key)] += string(r.Value)
 		used[r.Partition] = true
 	}
 	for key, order := range seen {
@@ -238,7 +238,7 @@ func TestAFetchKeepsToItsLimitsAndWaitsForItsMinimum(t *testing.T) {
 	s.topic("t", 2)
 	l, size := s.dial(), int32(len(batchOf(nil, "a")))
 	for n := range int32(4) {
-		l.call(produceRequest("t", n%2, batchOf(nil, string(rune('a'+n)))))
+		l.call(produceRequest("t", n%2, batchOf(nil, string('a'+n))))
 	}
 	r := fetchRequest("t", 0, 0)
 	r.MaxWaitMillis, r.MinBytes = 60_000, 1

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"crypto/tls"
 	"encoding/binary"
+	"errors"
 	"io"
 	"slices"
 	"sync"
@@ -107,7 +108,7 @@ func (s *stream) read() error {
 
 // cutShort keeps io.EOF for a peer that said goodbye.
 func cutShort(err error) error {
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}
 	return err
