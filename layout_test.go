@@ -20,6 +20,8 @@ var rows = []string{
 	"internal/amqp internal/api internal/console internal/kafka",
 	"internal/metrics internal/doctor",
 	"internal/broker internal/definitions",
+	"internal/relay",
+	"internal/cluster",
 	"internal/catalog internal/shard",
 	"internal/route internal/queue internal/replica internal/drops internal/kbatch",
 	"internal/wal internal/pack internal/message internal/transport",

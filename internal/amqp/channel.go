@@ -26,6 +26,7 @@ type channel struct {
 
 	// Guarded by the connection's output.
 	confirmable, confirmed uint64
+	refused                []uint64 // the publishes that are to get a nack, in order
 	consumers              map[string]*consumer
 	lastTag                uint64
 	unsettled              ledger
@@ -85,7 +86,16 @@ func (ch *channel) call(payload []byte) error {
 	if err := ch.barrier(); err != nil {
 		return err
 	}
+	defines := m.ID().Class() == wire.IDExchangeDeclare.Class() || m.ID().Class() == wire.IDQueueDeclare.Class()
+	if defines || m.ID() == wire.IDBasicConsume || m.ID() == wire.IDBasicGet {
+		if err := ch.server.broker.Current(); err != nil {
+			return err
+		}
+	}
 	answer, noWait, err := ch.perform(m)
+	if err == nil && defines {
+		err = ch.server.broker.Settled()
+	}
 	switch {
 	case err != nil:
 		return err

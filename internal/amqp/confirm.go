@@ -14,7 +14,6 @@ type confirm struct {
 	ticket  broker.Ticket
 	channel *channel
 	upTo    uint64
-	refused bool // the last of them gets a nack
 }
 
 func (ch *channel) selectConfirms() error {
@@ -62,19 +61,26 @@ func (ch *channel) showPublishes() {
 func (c *connection) confirmAt(ticket broker.Ticket, refused []uint64) {
 	c.out.Lock()
 	defer c.out.Unlock()
-	for _, token := range refused {
-		if ch := c.channels[uint16(token>>numberBits)]; ch.confirmMode {
-			c.confirms = append(c.confirms, confirm{ticket, ch, token & (1<<numberBits - 1), true})
-		}
-	}
+	c.noteRefused(refused)
 	for _, ch := range c.publishing {
 		if ch.showPublishes(); ch.confirmMode {
-			c.confirms = append(c.confirms, confirm{ticket, ch, ch.publishes, false})
+			c.confirms = append(c.confirms, confirm{ticket, ch, ch.publishes})
 		}
 	}
 	clear(c.publishing)
 	c.publishing = c.publishing[:0]
 	c.sendConfirms() // it may be committed already, or have needed no commit
+}
+
+// noteRefused needs the output's lock. Several queues may refuse one message.
+func (c *connection) noteRefused(tokens []uint64) {
+	for _, token := range tokens {
+		if ch, number := c.channels[uint16(token>>numberBits)], token&(1<<numberBits-1); ch != nil && ch.confirmMode {
+			if i, known := slices.BinarySearch(ch.refused, number); !known {
+				ch.refused = slices.Insert(ch.refused, i, number)
+			}
+		}
+	}
 }
 
 // committed is called by the broker when more tickets are committed.
@@ -86,17 +92,17 @@ func (c *connection) committed() {
 
 func (c *connection) sendConfirms() {
 	committed, due := c.client.Committed(), 0
+	c.noteRefused(c.client.Refused())
 	for ; due < len(c.confirms) && c.confirms[due].ticket <= committed; due++ {
-		next := &c.confirms[due]
-		if ch := next.channel; next.refused {
-			// In order, since clients take a multiple ack to cover even what was nacked ahead of it.
-			ch.confirmable = next.upTo - 1
+		ch, upTo := c.confirms[due].channel, c.confirms[due].upTo
+		// In order, since clients take a multiple ack to cover even what was nacked ahead of it.
+		for ; len(ch.refused) > 0 && ch.refused[0] <= upTo; ch.refused = ch.refused[1:] {
+			ch.confirmable = ch.refused[0] - 1
 			ch.sendAck()
-			c.out.method(ch.id, &wire.BasicNack{DeliveryTag: next.upTo})
-			ch.confirmed = next.upTo
-		} else {
-			ch.confirmable = next.upTo
+			c.out.method(ch.id, &wire.BasicNack{DeliveryTag: ch.refused[0]})
+			ch.confirmed = ch.refused[0]
 		}
+		ch.confirmable = upTo
 	}
 	for _, confirm := range c.confirms[:due] {
 		confirm.channel.sendAck()

@@ -118,6 +118,7 @@ func (c *connection) awaitFrames() error {
 	if err := c.catchUp(); err != nil {
 		return err
 	}
+	defer c.server.broker.Vet()
 	return c.fill()
 }
 

@@ -37,6 +37,7 @@ var refusalCodes = map[refusal.Kind]wire.Code{
 	refusal.Locked:       wire.ResourceLocked,
 	refusal.Precondition: wire.PreconditionFailed,
 	refusal.NotAllowed:   wire.NotAllowed,
+	refusal.Unavailable:  wire.ResourceError,
 	refusal.Unsupported:  wire.NotImplemented,
 }
 

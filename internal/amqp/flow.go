@@ -84,6 +84,15 @@ func (c *connection) block(reason string, wait func() bool) error {
 }
 
 func (c *connection) awaitAlarm(alarm *broker.Alarm) error {
+	if alarm.Grace > 0 {
+		c.submit()
+		select {
+		case <-alarm.Cleared:
+			return nil
+		case <-time.After(alarm.Grace):
+		case <-c.life.Done():
+		}
+	}
 	return c.block(alarm.Reason, func() bool {
 		select {
 		case <-alarm.Cleared:

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/cluster"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
@@ -26,6 +27,8 @@ const LowOnDisk = "low on disk"
 type Alarm struct {
 	Reason  string
 	Cleared <-chan struct{} // closed when there is no shortage of any kind
+	// Grace is how long it should last before publishers are told of it.
+	Grace time.Duration
 }
 
 // Alarm returns the alarm that is in force, or nil.
@@ -61,10 +64,11 @@ func (b *Broker) Resources() Resources {
 }
 
 type alarms struct {
-	fs     vfs.FS
-	dir    string
-	logger *slog.Logger
-	budget *shard.Budget
+	fs      vfs.FS
+	dir     string
+	logger  *slog.Logger
+	budget  *shard.Budget
+	cluster *cluster.Node // nil outside one
 
 	current   atomic.Pointer[Alarm]
 	memory    atomic.Bool
@@ -76,6 +80,7 @@ type alarms struct {
 	diskLimit int64
 	diskFree  int64
 	disk      bool
+	reported  string // to the cluster
 	cleared   chan struct{}
 	collected time.Time
 	samples   [2]metrics.Sample
@@ -117,6 +122,10 @@ func (a *alarms) check() {
 	case a.disk:
 		reason = LowOnDisk
 	}
+	var grace time.Duration
+	if a.cluster != nil {
+		reason, grace = a.checkCluster(reason)
+	}
 	switch current := a.current.Load(); {
 	case reason == "" && current != nil:
 		a.current.Store(nil)
@@ -125,8 +134,23 @@ func (a *alarms) check() {
 		a.cleared = make(chan struct{})
 		fallthrough
 	case reason != "" && reason != current.Reason:
-		a.current.Store(&Alarm{Reason: reason, Cleared: a.cleared})
+		a.current.Store(&Alarm{Reason: reason, Cleared: a.cleared, Grace: grace})
 	}
+}
+
+// checkCluster tells the other nodes of this one's shortage, and adds their reasons to its own.
+func (a *alarms) checkCluster(own string) (reason string, grace time.Duration) {
+	if own != a.reported {
+		a.reported = own
+		a.cluster.SetAlarm(own)
+	}
+	if own == "" && !a.cluster.Leased() {
+		return cluster.CutOff, failover
+	}
+	if theirs, node := a.cluster.Alarm(); own == "" && theirs != "" {
+		return theirs + " at " + node, 0
+	}
+	return own, 0
 }
 
 func (a *alarms) checkMemory() {

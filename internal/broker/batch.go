@@ -17,49 +17,82 @@ type Batch struct {
 	// Transaction says that the batch is filled over time, not from a single read.
 	Transaction bool
 
-	shards  [shardCount]shard.Batch
+	parts   []*part
 	replies []reply
 	// unroutable are samples of the messages that a transaction is to drop.
 	unroutable []message.Stored
 	weight     int   // of those two
 	time       int64 // of its first publish
+	// epoch, unless it is zero, is the revision of the catalog that says which shard holds a queue.
+	epoch uint64
+}
+
+// A part is a batch's share for one shard.
+type part struct {
+	shard.Batch
+	number uint32
+	// tokens are those of its messages, if it is for a node's local shard, which may be lost.
+	tokens  []uint64
+	targets []shard.Target // scratch
+}
+
+func (b *Batch) part(number uint32) *part {
+	for _, p := range b.parts {
+		if p.number == number {
+			return p
+		}
+	}
+	b.parts = append(b.parts, &part{number: number})
+	return b.parts[len(b.parts)-1]
+}
+
+func (b *Batch) partFor(q *catalog.Queue) *part {
+	if b.epoch != 0 {
+		return b.part(q.ShardAt(b.epoch))
+	}
+	return b.part(q.Shard())
+}
+
+// durable says that the part's shard has a log.
+func (p *part) durable() bool {
+	_, local := catalog.NodeOf(p.number)
+	return !local && p.number != catalog.LocalShard
 }
 
 // Weight is the memory that the batch's messages will take.
 func (b *Batch) Weight() int {
 	weight := b.weight
-	for i := range b.shards {
-		weight += b.shards[i].Weight()
+	for _, p := range b.parts {
+		weight += p.Weight()
 	}
 	return weight
 }
 
 // Reset empties the batch.
 func (b *Batch) Reset() {
-	for i := range b.shards {
-		b.shards[i].Reset()
+	for _, p := range b.parts {
+		p.Reset()
+		p.tokens = nil
 	}
-	b.replies, b.unroutable, b.weight, b.time = nil, nil, 0, 0
+	b.replies, b.unroutable, b.weight, b.time, b.epoch = nil, nil, 0, 0, 0
 }
 
 // Settle adds the end of a delivery to a batch.
 func (c *Client) Settle(batch *Batch, receipt shard.Receipt, outcome shard.Outcome) {
-	home := catalog.LocalShard
-	if receipt.Shard() == c.broker.shards[dataShard] {
-		home = dataShard
-	}
-	batch.shards[home].Settle(receipt, outcome)
+	batch.part(receipt.Home()).Settle(receipt, outcome)
 }
-
-// A Ticket stands for a client's publishes up to some moment. Later ones have higher tickets.
-type Ticket uint64
 
 // Submit carries out a batch and resets it. Its messages may be confirmed, with all that the client
 // published earlier, once Committed has reached the ticket. refused is the tokens, sorted, of those
-// that some queue was too full to take.
+// that some queue was too full to take. Verdicts from other nodes come later: see [Client.Refused].
 func (c *Client) Submit(batch *Batch) (_ Ticket, refused []uint64) {
-	for i := range batch.shards {
-		refused = append(refused, c.submitTo(i, batch)...)
+	if c.far != nil {
+		c.foldMoves(batch)
+	}
+	for _, p := range batch.parts {
+		if !p.Empty() {
+			refused = append(refused, c.submitPart(p)...)
+		}
 	}
 	if c.router != nil {
 		c.router.Count()
@@ -78,10 +111,12 @@ func (c *Client) Submit(batch *Batch) (_ Ticket, refused []uint64) {
 	return c.submitted, slices.Compact(refused)
 }
 
-func (c *Client) submitTo(i int, batch *Batch) (refused []uint64) {
-	weight := batch.shards[i].Weight()
-	waiting, refused := c.broker.shards[i].Submit(&batch.shards[i], c.onCommit)
-	if waiting {
+func (c *Client) submitPart(p *part) (refused []uint64) {
+	weight := p.Weight()
+	var waiting bool
+	if c.far != nil {
+		refused = c.forward(p)
+	} else if waiting, refused = c.broker.shards[p.number].Submit(&p.Batch, c.onCommit); waiting {
 		c.submitted++
 	}
 	if weight > 0 {
@@ -90,51 +125,34 @@ func (c *Client) submitTo(i int, batch *Batch) (refused []uint64) {
 	return refused
 }
 
-// Committed is the highest ticket whose messages are in their queues, the persistent ones on disk.
-func (c *Client) Committed() Ticket { return Ticket(c.committed.Load()) }
-
-// Await returns once everything that the client has submitted is in its queues.
-func (c *Client) Await() error {
-	for c.Committed() < c.submitted {
-		select {
-		case <-c.progress:
-		case <-c.broker.stopped:
-			return shard.ErrStopped
-		}
-	}
-	return nil
-}
-
-// Sync returns once the settlements that the client has submitted are on disk too.
-func (c *Client) Sync() error { return c.broker.shards[dataShard].Sync() }
-
 // Commit carries out a batch as a transaction, and resets it. All that it changes durably is one
-// entry of the log, and nobody sees any of its messages before that is on disk. If a queue is too
+// entry of one shard's log, and nobody sees any of its messages before that is on disk. If a queue is too
 // full for any of them, nothing happens, and its receipts are still to be settled.
 func (c *Client) Commit(batch *Batch) (taken bool, err error) {
 	defer batch.Reset()
-	now := time.Now().UnixMilli()
-	for i := range batch.shards {
-		batch.shards[i].Stamp(now) // a time to live must not run out before its message is in a queue
+	now, epoch := time.Now().UnixMilli(), batch.epoch
+	for _, p := range batch.parts {
+		p.Stamp(now) // a time to live must not run out before its message is in a queue
 	}
-	if !c.submitWhole(batch) {
-		return false, nil
+	if taken, err = c.submitWhole(batch); !taken || err != nil {
+		return taken, err
 	}
 	if err := c.Await(); err != nil {
 		return true, err
 	}
-	c.Submit(batch)
-	return true, nil
+	if c.Submit(batch); c.far == nil {
+		return true, nil
+	}
+	return true, c.awaitArrival(epoch != 0 && epoch < c.broker.catalog.LastMove())
 }
 
-// submitWhole submits a batch's durable part, unless a queue is too full for any of its messages.
+// submitWhole submits a batch's durable parts, unless a queue is too full for any of its messages.
 // The rest can then no longer be refused, and is left for Submit.
-func (c *Client) submitWhole(batch *Batch) (taken bool) {
-	local, durable := &batch.shards[catalog.LocalShard], &batch.shards[dataShard]
+func (c *Client) submitWhole(batch *Batch) (taken bool, _ error) {
+	if c.far != nil {
+		return c.forwardWhole(batch)
+	}
+	local, durable := batch.part(catalog.LocalShard), batch.part(dataShard)
 	local.Mode, durable.Mode = shard.Forced, shard.Atomic
-	return !c.broker.shards[catalog.LocalShard].Refuses(local) && c.submitTo(dataShard, batch) == nil
+	return !c.broker.local.Refuses(&local.Batch) && c.submitPart(durable) == nil, nil
 }
-
-// Throttle holds a publisher back while the disk catches up. It returns false if cancel was closed
-// first.
-func (c *Client) Throttle(cancel <-chan struct{}) bool { return c.broker.budget.Wait(cancel) }

@@ -1,11 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,17 +15,19 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/cluster"
 	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/record"
+	"github.com/usagi-mq/usagi/internal/relay"
 	"github.com/usagi-mq/usagi/internal/replica"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
 
-// The ids of the Raft groups. A data shard's is its number in the catalog.
+// A lone node has one data shard.
 const (
-	catalogGroup = 0
-	dataShard    = 1
-	shardCount   = 2 // with catalog.LocalShard
+	dataShard  = 1
+	shardCount = 2 // with catalog.LocalShard
 )
 
 // Clients switch on the server's product and version, so those give the level of compatibility.
@@ -46,7 +50,8 @@ type Broker struct {
 	dir      *dataDir
 	host     *replica.Host
 	catalog  *catalog.Catalog
-	shards   shardSet
+	local    *shard.Shard
+	shards   shardSet // of a lone node
 	budget   *shard.Budget
 	alarms   *alarms
 	replies  replies
@@ -54,6 +59,12 @@ type Broker struct {
 	logins   logins
 	mishaps  [dropCauses]atomic.Int64
 	deaths   [message.Retried]atomic.Int64
+
+	// In a cluster.
+	cluster   *cluster.Node
+	relay     *relay.Relay
+	censuses  sync.Map // by shard
+	condemned bool     // it has stopped for damage, and will copy the others' data at its next start
 
 	discarded  drops.Ledger
 	publishers publishers
@@ -77,86 +88,126 @@ type Broker struct {
 
 var errClosed = errors.New("the broker was closed")
 
-// Open recovers the node in a data directory, or makes a new one there.
+// Open recovers the node in a data directory, or makes a new one there. A member of a cluster that finds its
+// data damaged starts again from the others'.
 func Open(options Options) (*Broker, error) {
-	options = options.withDefaults()
-	dir, err := openDataDir(options.FS, options.DataDir)
+	b, err := open(options.withDefaults())
+	if b.condemned {
+		b, err = open(options.withDefaults())
+	}
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{
-		options: options, logger: options.Logger, dir: dir,
+	return b, nil
+}
+
+func open(options Options) (b *Broker, err error) {
+	b = &Broker{
+		options: options, logger: options.Logger,
 		budget: shard.NewBudget(options.Sizes.Flush), stopped: make(chan struct{}),
 		posted: make(chan struct{}, 1), idle: make(chan struct{}, 1),
 		complaints: rate.Sometimes{Interval: 10 * time.Second},
+	}
+	if b.dir, err = openDataDir(options.FS, options.DataDir); err != nil {
+		return b, err
 	}
 	b.life, b.end = context.WithCancelCause(context.Background())
 	b.tenure, b.leave = context.WithCancel(context.Background())
 	b.publishers.init()
 	b.alarms = newAlarms(options, b.budget)
-	b.host = replica.NewHost(replica.Options{
-		FS: options.FS, LogDir: dir.path(logDir), Logger: b.logger, Stalled: b.starved,
-		SegmentSize: options.Sizes.Segment, CheckpointEvery: options.Sizes.Checkpoint,
-	})
-	if err = b.recover(); err == nil {
+	if err = b.dir.wipeSpill(); err == nil && options.Cluster != nil {
+		err = b.recoverMember()
+	} else if err == nil {
+		err = b.recoverAlone()
+	}
+	if err == nil {
 		err = b.start()
 	}
 	if err != nil {
 		b.end(err)
-		return nil, b.Close()
+		return b, b.Close()
 	}
 	return b, nil
 }
 
-func (b *Broker) recover() (err error) {
-	if err := b.dir.wipeSpill(); err != nil {
+func (b *Broker) recoverAlone() (err error) {
+	member := fmt.Errorf("the node in %s is a member of a cluster: start it with --cluster and the cluster's secret", b.options.DataDir)
+	if cluster.IsMember(b.options.FS, b.options.DataDir) {
+		return member
+	}
+	b.host = b.newHost(nil)
+	if b.local, err = b.openShard(shard.Options{Number: catalog.LocalShard, Dir: b.dir.path(spillDir)}); err != nil {
 		return err
 	}
-	if b.shards[catalog.LocalShard], err = b.newShard(spillDir, nil); err != nil {
-		return err
-	}
-	if b.shards[dataShard], err = b.newShard(shardDir, b.host); err != nil {
+	b.shards[catalog.LocalShard] = b.local
+	dirOf := func(number uint32) string { return b.dir.path(cluster.ReplicaDir(number, replica.First)) }
+	if b.shards[dataShard], err = b.openShard(shard.Options{Number: dataShard, Dir: dirOf(dataShard), Log: b.host}); err != nil {
 		return err
 	}
 	definitions := &definitions{host: b.host, stopped: b.stopped}
-	b.catalog = catalog.New(definitions, &b.shards, catalog.Options{
+	b.catalog = catalog.New(definitions, &b.shards, b.catalogOptions())
+	definitions.catalog = b.catalog
+	group := func(number uint32, machine replica.Machine) replica.Group {
+		return replica.Group{
+			Shard: uint64(number), Self: replica.First, Founders: []replica.ID{replica.First},
+			Manifest: filepath.Join(dirOf(number), cluster.Manifest), Machine: machine,
+		}
+	}
+	if err = b.host.Recover(group(cluster.Catalog, definitions), group(dataShard, b.shards[dataShard])); b.catalog.Revision() > 0 {
+		return member
+	}
+	return err
+}
+
+func (b *Broker) newHost(in *replica.Cluster) *replica.Host {
+	return replica.NewHost(replica.Options{
+		FS: b.options.FS, LogDir: b.dir.path(cluster.LogDir), Logger: b.logger, Stalled: b.starved,
+		SegmentSize: b.options.Sizes.Segment, CheckpointEvery: b.options.Sizes.Checkpoint, Cluster: in,
+	})
+}
+
+func (b *Broker) catalogOptions() catalog.Options {
+	return catalog.Options{
 		Logger: b.logger, AccessChanged: b.accessChanged,
 		QueueType: b.options.QueueType, ConsumerTimeout: b.options.ConsumerTimeout.Milliseconds(), Hashing: b.options.Hashing,
-	})
-	definitions.catalog = b.catalog
-	return b.host.Recover(
-		replica.Group{ID: catalogGroup, Manifest: b.dir.path(catalogDir, manifest), Machine: definitions},
-		replica.Group{ID: dataShard, Manifest: b.dir.path(shardDir, manifest), Machine: b.shards[dataShard]},
-	)
+	}
 }
 
-func (b *Broker) newShard(dir string, log shard.Log) (*shard.Shard, error) {
-	return shard.New(shard.Options{
-		FS: b.options.FS, Dir: b.dir.path(dir), Log: log,
-		Budget: b.budget, BlockSize: b.options.Sizes.Block, CacheSize: b.options.Sizes.Cache / shardCount,
-		Posted: b.posted, Idle: b.idle, Dropped: b.droppedInShard, Logger: b.logger, Fail: b.end, Stopped: b.stopped,
-	})
+// openShard adds the options that all shards have in common.
+func (b *Broker) openShard(o shard.Options) (*shard.Shard, error) {
+	o.FS, o.Budget, o.BlockSize, o.CacheSize = b.options.FS, b.budget, b.options.Sizes.Block, b.options.Sizes.Cache/shardCount
+	o.Posted, o.Idle, o.Dropped, o.Logger, o.Fail, o.Stopped = b.posted, b.idle, b.droppedInShard, b.logger, b.end, b.stopped
+	return shard.New(o)
 }
 
-func (b *Broker) start() error {
+func (b *Broker) start() (err error) {
+	if b.catalog.Start(); b.cluster != nil {
+		b.cluster.Start()
+	}
 	b.workers.Go(func() {
 		defer close(b.stopped)
 		if err := b.host.Run(b.life.Done()); err != nil {
 			b.end(err)
 		}
 	})
-	b.catalog.Start()
-	b.shards.start(b.catalog.Queues())
-	// A queue that only the shard knew is gone before its id can be given out again.
-	if err := b.shards[dataShard].Sync(); err != nil {
+	if b.cluster != nil {
+		b.workers.Go(b.upkeep) // its replicas may have much to catch up on
+		err = b.cluster.Establish()
+	} else {
+		b.shards.start(b.catalog.Queues())
+		// A queue that only the shard knew is gone before its id can be given out again.
+		err = b.shards[dataShard].Sync()
+	}
+	if err == nil && b.life.Err() == nil {
+		err = b.OnceCurrent(b.seed)
+	}
+	if err = cmp.Or(err, context.Cause(b.life)); err != nil {
 		return err
 	}
-	if err := b.seed(); err != nil {
-		return err
+	if b.alarms.check(); b.cluster == nil {
+		b.workers.Go(b.upkeep)
 	}
-	b.alarms.check()
 	b.workers.Go(func() { b.alarms.watch(b.life.Done()) })
-	b.workers.Go(b.upkeep)
 	b.workers.Go(b.runCourier)
 	b.workers.Go(b.deleteIdle)
 	return nil
@@ -186,9 +237,12 @@ func (b *Broker) Options() *Options { return &b.options }
 // ClusterNameParameter is the global parameter that holds the ClusterName.
 const ClusterNameParameter = "cluster_name"
 
-// ClusterName is what an operator has called the broker, or else the node's name.
+// ClusterName is what an operator has called the broker, or else the name of its oldest node.
 func (b *Broker) ClusterName() (name string) {
 	if value, _ := b.catalog.Parameter(ClusterNameParameter); json.Unmarshal(value, &name) != nil {
+		if b.cluster != nil && len(b.cluster.Layout().Members) > 0 {
+			return b.cluster.Layout().Members[0].Name
+		}
 		return b.options.Name
 	}
 	return name
@@ -202,29 +256,44 @@ func (b *Broker) Catalog() *catalog.Catalog { return b.catalog }
 func (b *Broker) Done() <-chan struct{} { return b.life.Done() }
 
 // Drain says that consumers are about to be cut off because the node is stopping. They have not
-// left of their own accord, so their auto-delete queues are kept. And a log that has no space is no
-// longer waited for.
-func (b *Broker) Drain() { b.draining.Store(true) }
+// left of their own accord, so their durable auto-delete queues are kept. And a log that has no space is no
+// longer waited for. In a cluster the node first hands over the shards that it leads.
+func (b *Broker) Drain() {
+	if !b.draining.Swap(true) && b.cluster != nil {
+		b.cluster.StepDown()
+	}
+}
 
 // Close stops a broker whose clients are gone. After a clean stop there is no log to replay.
 func (b *Broker) Close() error {
 	defer b.leave()
+	if b.cluster != nil && b.life.Err() == nil {
+		b.Drain()
+		b.cluster.Resign()
+	}
 	b.end(errClosed)
 	b.workers.Wait()
+	if b.relay != nil {
+		b.relay.Close()
+	}
 	err := context.Cause(b.life)
+	if b.cluster != nil {
+		b.cluster.Close()
+		b.condemned = record.IsDamage(err) && !b.options.Cluster.Recover && b.cluster.Condemn(err)
+	}
 	if errors.Is(err, errClosed) {
 		err = b.finalCheckpoint()
 	}
-	for _, s := range b.shards {
+	for _, s := range b.allShards() {
 		if s != nil {
 			s.Close()
 		}
 	}
-	closing := errors.Join(b.host.Close(), b.dir.wipeSpill(), b.dir.lock.Close())
-	if err == nil {
-		err = closing
+	var closing error
+	if b.host != nil {
+		closing = b.host.Close()
 	}
-	return err
+	return cmp.Or(err, errors.Join(closing, b.dir.wipeSpill(), b.dir.lock.Close()))
 }
 
 // AfterClose arranges for f to be called once another node could start in the data directory.

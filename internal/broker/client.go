@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/message"
@@ -16,9 +17,8 @@ type Client struct {
 	*catalog.Client
 	broker  *Broker
 	router  *catalog.Router
-	session *Session                   // nil unless it is registered
-	targets [shardCount][]shard.Target // scratch
-	extras  message.Extras             // scratch
+	session *Session       // nil unless it is registered
+	extras  message.Extras // scratch
 
 	publisher uint32 // see publishers; zero until it publishes
 	deadEnd   string // the exchange at which a message last went nowhere
@@ -26,7 +26,9 @@ type Client struct {
 	submitted Ticket
 	committed atomic.Uint64
 	progress  chan struct{}
-	onCommit  func()
+	announce  func()
+	onCommit  func(error)
+	far       *far // nil outside a cluster
 }
 
 // Connect opens a vhost for an authenticated user. committed is called, under a shard's lock,
@@ -41,8 +43,14 @@ func (b *Broker) Connect(user, vhost string, committed func()) (*Client, error) 
 
 func (b *Broker) newClient(identity *catalog.Client, committed func()) *Client {
 	c := &Client{Client: identity, broker: b, progress: make(chan struct{}, 1)}
-	c.onCommit = func() {
+	if b.cluster != nil {
+		c.far = new(far)
+	}
+	c.onCommit = func(error) { // a lone node never ceases to lead
 		c.committed.Add(1)
+		c.announce()
+	}
+	c.announce = func() {
 		committed()
 		select {
 		case c.progress <- struct{}{}:
@@ -62,21 +70,24 @@ func (c *Client) DeclareQueue(spec catalog.QueueSpec) (string, shard.Counts, err
 		if err != nil {
 			return "", shard.Counts{}, err
 		}
-		counts, err := c.broker.shards.of(q).Counts(q.ID)
+		counts, err := c.broker.backlogOf(q).Counts()
 		if !errors.Is(err, shard.ErrNoQueue) || spec.Passive {
 			return q.Name, counts, explain(q, err)
 		}
 		// Its deletion began just now. The catalog will let that finish, and make a new one.
+		if c.far != nil && !c.broker.pause(time.Millisecond) { // but it may be another node's
+			return "", shard.Counts{}, shard.ErrStopped
+		}
 	}
 }
 
 // DeleteQueue deletes a queue, if there is one, and says how many messages waited in it.
 func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int, err error) {
 	if q, err := c.Client.DeclareQueue(catalog.QueueSpec{Name: name, Passive: true}); err == nil {
-		c.broker.shards.finishMoves(q)
+		c.broker.finishMoves(q)
 	}
 	err = c.Client.DeleteQueue(name, func(q *catalog.Queue) (err error) {
-		messages, err = c.broker.shards.of(q).CloseQueue(q.ID, ifUnused, ifEmpty)
+		messages, err = c.broker.backlogOf(q).Close(ifUnused, ifEmpty)
 		return explain(q, err)
 	})
 	return messages, err
@@ -88,7 +99,7 @@ func (c *Client) Purge(name string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	purged, err := c.broker.shards.of(q).Purge(q.ID)
+	purged, err := c.broker.backlogOf(q).Purge()
 	return purged, explainTaking("queue.purge", q, err)
 }
 
@@ -98,7 +109,7 @@ func (c *Client) Get(name string, autoAck bool, deliver func(d *shard.Delivery, 
 	if err != nil {
 		return false, err
 	}
-	found, err = c.broker.shards.of(q).Get(q.ID, autoAck, deliver)
+	found, err = c.broker.backlogOf(q).Get(autoAck, deliver)
 	return found, explainTaking("basic.get", q, err)
 }
 
@@ -108,20 +119,15 @@ func (c *Client) Consume(name string, subscription shard.Subscription, sink shar
 	if err != nil {
 		return nil, err
 	}
-	s := c.broker.shards.of(q)
-	consumer, err := s.Consume(q.ID, subscription, sink)
+	unsubscribe, err := c.broker.backlogOf(q).Consume(subscription, sink)
 	if err != nil {
 		return nil, explain(q, err)
 	}
 	return func() error {
-		if last := consumer.Cancel(); !last || !q.AutoDelete || c.broker.draining.Load() {
+		if last := unsubscribe(); !last || !q.AutoDelete || q.Durable && c.broker.draining.Load() {
 			return nil
 		}
-		c.broker.shards.finishMoves(q)
-		return c.broker.catalog.DeleteQueueIf(q, func(*catalog.Queue) bool {
-			_, err := s.CloseQueue(q.ID, true, false) // unless another consumer has come meanwhile
-			return err == nil
-		})
+		return c.broker.deleteUnused(q)
 	}, nil
 }
 
@@ -140,6 +146,10 @@ func explain(q *catalog.Queue, err error) error {
 		return refusal.New(refusal.NotFound, "no %s", q)
 	case errors.Is(err, shard.ErrInUse), errors.Is(err, shard.ErrNotEmpty):
 		return refusal.New(refusal.Precondition, "%s %s", q, err)
+	case errors.Is(err, shard.ErrElsewhere):
+		return refusal.New(refusal.Unavailable, "%s is changing its leader or its shard: try again", q)
+	case refusal.Is(err, refusal.Unavailable):
+		return refusal.New(refusal.Unavailable, "%s is unavailable: %s", q, err)
 	case errors.Is(err, shard.ErrExclusive):
 		return refusal.New(refusal.Denied, "%s %s", q, err)
 	}

@@ -40,7 +40,7 @@ func (b *Broker) runCourier() {
 	c := &courier{Client: b.newClient(nil, func() {}), routers: map[string]*catalog.Router{}}
 	for {
 		moved, err := c.round()
-		if err != nil && !vfs.IsTransient(err) {
+		if err != nil && !vfs.IsTransient(err) && b.cluster == nil {
 			return // the node has been stopped, by whatever met the fault
 		}
 		var again <-chan time.Time
@@ -62,7 +62,10 @@ func (b *Broker) runCourier() {
 // round moves one collection from each shard. It waits for each to be committed, so that however
 // much is due, publishers find little of it ahead of them in the log.
 func (c *courier) round() (moved bool, err error) {
-	for _, s := range c.broker.shards {
+	for _, s := range c.broker.allShards() {
+		if err := c.broker.Current(); err != nil {
+			return false, err
+		}
 		unread := s.Collect(&c.collection)
 		c.now = time.Now().UnixMilli()
 		for i := range c.collection.Parcels {
@@ -74,6 +77,9 @@ func (c *courier) round() (moved bool, err error) {
 		}
 		if err := errors.Join(unread, c.Await()); err != nil {
 			return false, err
+		}
+		for range c.Refused() {
+			c.broker.mishaps[QueueFull].Add(1)
 		}
 		moved = moved || len(c.collection.Parcels) > 0
 	}

@@ -11,15 +11,11 @@ import (
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
-// What a data directory holds.
+// What a data directory holds, beside the files of its groups, which package cluster names.
 const (
 	lockFile    = "lock"
 	reserveFile = "reserve"
-	logDir      = "log"
-	catalogDir  = "catalog"
-	shardDir    = "shard-1"
 	spillDir    = "spill" // the local shard's packs
-	manifest    = "manifest"
 )
 
 // A dataDir is a directory that this process has to itself.

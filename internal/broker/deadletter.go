@@ -46,7 +46,7 @@ func (c *courier) deadLetter(m *move, fate message.Fate) {
 		if !mayWait {
 			return
 		}
-		if c.submitWhole(&c.batch) {
+		if taken, _ := c.submitWhole(&c.batch); taken { // a queue that cannot be asked counts as full
 			c.submitAndThrottle()
 			return
 		}

@@ -37,14 +37,17 @@ func (c *Client) Send(m *message.Message) (routed bool, err error) {
 	}
 	c.count(counts)
 	c.Throttle(c.broker.Done())
-	if err = c.Await(); err == nil && len(refused) > 0 {
+	if err = c.Await(); err == nil && len(refused)+len(c.Refused()) > 0 {
 		err = refusal.New(refusal.Precondition, "a full queue refused the message")
 	}
 	return routed, err
 }
 
 func (b *Broker) checkAlarm() error {
-	if alarm := b.Alarm(); alarm != nil {
+	if err := b.Current(); err != nil {
+		return err
+	}
+	if alarm := b.Alarm(); alarm != nil && alarm.Grace == 0 {
 		return refusal.New(refusal.Unavailable, "publishers are blocked: the node is %s", alarm.Reason)
 	}
 	return nil

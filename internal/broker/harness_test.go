@@ -15,7 +15,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
-const dataPath = "/data"
+// The names on disk, which must never change.
+const dataPath, logDir, catalogDir, shardDir, manifest = "/data", "log", "catalog", "shard-1", "manifest"
 
 // tiny makes a few hundred messages pass through flushes, checkpoints and compactions.
 var tiny = Sizes{

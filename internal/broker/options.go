@@ -11,6 +11,7 @@ import (
 	"github.com/pbnjay/memory"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/cluster"
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
@@ -22,6 +23,8 @@ type Options struct {
 
 	// Name is the node's: rabbit@ and the host's short name by default, since scripts build it so.
 	Name string
+	// Cluster is nil for a node that is in none.
+	Cluster *cluster.Settings
 	// Seed is what a new node starts with: by default the vhost / and the user guest.
 	Seed *catalog.Definitions
 	// Definitions are put in the catalog at every start. A new node then has no Seed.
@@ -56,6 +59,7 @@ type Sizes struct {
 	Cache      int           // the memory for blocks read back from packs
 	Block      int           // the unit of reading a backlog
 	Reserve    int64         // the disk kept for a checkpoint
+	Retain     int64         // the entries that each shard keeps for a replica that is away
 	Tick       time.Duration // the pace of giving disk back
 }
 
@@ -92,6 +96,7 @@ func (o Options) withDefaults() Options {
 		Cache:      cmp.Or(o.Sizes.Cache, 32*mib),
 		Block:      cmp.Or(o.Sizes.Block, 256<<10),
 		Reserve:    cmp.Or(o.Sizes.Reserve, 40*mib),
+		Retain:     cmp.Or(o.Sizes.Retain, 256*mib),
 		Tick:       cmp.Or(o.Sizes.Tick, time.Second),
 	}
 	return o

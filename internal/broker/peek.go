@@ -103,7 +103,7 @@ func (c *Client) peek(q *catalog.Queue, g Glance) (*answer.Page, error) {
 	case g.Offset != nil:
 		from = &shard.Spot{Position: *g.Offset}
 	}
-	browser, err := c.broker.shards.of(q).Browse(q.ID, standing, from)
+	browser, err := c.broker.browse(q, standing, from)
 	if err != nil {
 		return nil, explain(q, err)
 	}
@@ -117,7 +117,7 @@ func (c *Client) peekAt(q *catalog.Queue, g Glance) (*answer.Page, error) {
 		return nil, err
 	}
 	for _, standing := range []shard.Standing{id.Standing(), shard.Taken} {
-		browser, err := c.broker.shards.of(q).Browse(q.ID, standing, nil)
+		browser, err := c.broker.browse(q, standing, nil)
 		if err != nil {
 			return nil, explain(q, err)
 		}
@@ -190,4 +190,16 @@ func (c *Client) findHolders(q *catalog.Queue, page *answer.Page, spots map[shar
 }
 
 // Oldest is when the oldest of a queue's ready messages arrived, or zero if it has none.
-func (b *Broker) Oldest(q *catalog.Queue) int64 { return b.shards.of(q).Oldest(q.ID) }
+func (b *Broker) Oldest(q *catalog.Queue) int64 {
+	if s := b.Serving(q); s != nil {
+		return s.Oldest(q.ID)
+	}
+	return 0
+}
+
+func (b *Broker) browse(q *catalog.Queue, standing shard.Standing, from *shard.Spot) (*shard.Browser, error) {
+	if s := b.Serving(q); s != nil {
+		return s.Browse(q.ID, standing, from)
+	}
+	return nil, shard.ErrElsewhere
+}

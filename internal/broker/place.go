@@ -26,10 +26,11 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 			continue
 		}
 		settings := q.Settings()
-		c.targets[q.Shard] = append(c.targets[q.Shard], shard.Target{})
-		t := &c.targets[q.Shard][len(c.targets[q.Shard])-1]
+		to := batch.partFor(q)
+		to.targets = append(to.targets, shard.Target{})
+		t := &to.targets[len(to.targets)-1]
 		t.Queue, t.Lane = q.ID, laneFor(settings, m, p.Priority)
-		t.Persistent, t.Guarded, t.Downgraded = keeps(q, settings, how.persistent), settings.RejectPublish, p.Persistent && !q.Durable
+		t.Persistent, t.Guarded, t.Downgraded = c.keeps(q, settings, how.persistent), settings.RejectPublish, p.Persistent && !q.Durable
 		if settings.Deduplication != nil && how.deduplicate {
 			if check.ID == nil {
 				check.ID = deduplicationID(p.Headers)
@@ -37,10 +38,13 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 			t.Guarded = t.Guarded || check.ID != nil
 		}
 	}
-	for i, targets := range &c.targets {
-		if len(targets) > 0 {
-			batch.shards[i].Enqueue(m, targets, check)
-			c.targets[i] = targets[:0]
+	for _, to := range batch.parts {
+		if len(to.targets) == 0 {
+			continue
+		}
+		to.Enqueue(m, to.targets, check)
+		if to.targets = to.targets[:0]; c.far != nil && !to.durable() && to.number != c.broker.cluster.LocalShard() {
+			to.tokens = append(to.tokens, how.token)
 		}
 	}
 }
@@ -52,9 +56,9 @@ func laneFor(settings *queue.Settings, m *message.Message, priority uint8) uint6
 	return shard.ReadyLane(settings, priority, false)
 }
 
-// keeps says whether a queue would keep a message through a restart.
-func keeps(q *catalog.Queue, settings *queue.Settings, persistent bool) bool {
-	return settings.Quorum || settings.Stream != nil || persistent && q.Durable
+// keeps says whether a queue would keep a message through a restart. A replicated one keeps them all.
+func (c *Client) keeps(q *catalog.Queue, settings *queue.Settings, persistent bool) bool {
+	return settings.Quorum || settings.Stream != nil || q.Durable && (persistent || c.far != nil)
 }
 
 // delay puts a message in the hidden queue of a delaying exchange. It is kept through a restart
@@ -71,7 +75,7 @@ func (c *Client) delay(batch *Batch, q *catalog.Queue, m message.Message, delay 
 // enqueue adds a message for one lane, where it cannot be refused.
 func enqueue(batch *Batch, q *catalog.Queue, lane uint64, m *message.Message, persistent bool) {
 	target := shard.Target{Key: queue.Key{Queue: q.ID, Lane: lane}, Persistent: persistent}
-	batch.shards[q.Shard].Enqueue(m, []shard.Target{target}, shard.Check{})
+	batch.partFor(q).Enqueue(m, []shard.Target{target}, shard.Check{})
 }
 
 // deduplicationID is equal for equal values, whatever their wire types, and nil if there is none.

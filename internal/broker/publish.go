@@ -27,6 +27,11 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 		return false, err
 	}
 	if batch.time == 0 || batch.Transaction || c.publisher == 0 {
+		if c.far != nil && batch.time == 0 {
+			if err := c.followMoves(batch); err != nil {
+				return false, err
+			}
+		}
 		c.sign(batch, m)
 	} else {
 		m.Time, m.Publisher = batch.time, c.publisher

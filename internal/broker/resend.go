@@ -166,11 +166,11 @@ func (t *Transfer) resend(seen *shard.Seen, receipt shard.Receipt, q *catalog.Qu
 	settings := q.Settings()
 	target := shard.Target{
 		Key:        queue.Key{Queue: q.ID, Lane: laneFor(settings, &m, properties.Priority)},
-		Persistent: keeps(q, settings, !seen.Transient || properties.Persistent), Guarded: limited(settings), Gentle: true,
+		Persistent: t.keeps(q, settings, !seen.Transient || properties.Persistent), Guarded: limited(settings), Gentle: true,
 		Downgraded: properties.Persistent && !q.Durable,
 	}
 	add := func() {
-		t.batch.shards[q.Shard].Enqueue(&m, []shard.Target{target}, shard.Check{})
+		t.batch.partFor(q).Enqueue(&m, []shard.Target{target}, shard.Check{})
 		t.Settle(&t.batch, receipt, shard.Acked)
 	}
 	if !target.Guarded {
@@ -185,7 +185,7 @@ func (t *Transfer) resend(seen *shard.Seen, receipt shard.Receipt, q *catalog.Qu
 func (t *Transfer) offer(add func()) (taken bool) {
 	t.Submit(&t.batch)
 	add()
-	if taken = t.submitWhole(&t.batch); taken {
+	if taken, _ = t.submitWhole(&t.batch); taken { // a queue that cannot be asked counts as full
 		t.Submit(&t.batch)
 	}
 	t.batch.Reset()

@@ -83,7 +83,7 @@ func (c *Client) Register(link Link) error {
 // Close deletes the client's exclusive queues, and ends its session if it has one.
 func (c *Client) Close() error {
 	for _, q := range c.ExclusiveQueues() {
-		c.broker.shards.finishMoves(q)
+		c.broker.finishMoves(q)
 	}
 	err := c.Client.Close()
 	if s, ended := &c.broker.sessions, c.session; ended != nil {

@@ -24,7 +24,7 @@ func (c *Client) Produce(batch *Batch, t catalog.Topic, partition *catalog.Queue
 	}
 	c.sign(batch, &m)
 	c.CountProduced(t, uint64(records.Count()))
-	batch.shards[partition.Shard].Append(&m, partition.ID, outcome)
+	batch.partFor(partition).Append(&m, partition.ID, outcome)
 }
 
 // Stopped is closed once nothing more will be committed.

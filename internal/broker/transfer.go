@@ -109,7 +109,7 @@ func (t *Transfer) checkAlarm() error {
 }
 
 func (t *Transfer) browse(standing shard.Standing) (*shard.Browser, error) {
-	browser, err := t.broker.shards.of(t.from).Browse(t.from.ID, standing, nil)
+	browser, err := t.broker.browse(t.from, standing, nil)
 	t.browsers = append(t.browsers, browser)
 	return browser, explain(t.from, err)
 }

@@ -2,10 +2,11 @@ package broker
 
 import (
 	"errors"
+	"slices"
 	"syscall"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
@@ -66,7 +67,7 @@ func (b *Broker) work() (worked bool, err error) {
 		worked, err = true, b.flushLargest()
 	}
 	// Compaction gets a turn after each, or a steady flood would leave ever more small extents.
-	for _, s := range b.shards {
+	for _, s := range b.allShards() {
 		if err == nil {
 			var compacted bool
 			compacted, err = s.Compact()
@@ -77,13 +78,7 @@ func (b *Broker) work() (worked bool, err error) {
 }
 
 func (b *Broker) flushLargest() error {
-	largest := b.shards[0]
-	for _, s := range b.shards[1:] {
-		if s.Dirty() > largest.Dirty() {
-			largest = s
-		}
-	}
-	return largest.Flush()
+	return slices.MaxFunc(b.allShards(), func(a, b *shard.Shard) int { return a.Dirty() - b.Dirty() }).Flush()
 }
 
 // pace is what tick remembers.
@@ -95,12 +90,15 @@ type pace struct {
 
 // tick gives back what is no longer needed.
 func (b *Broker) tick(p *pace) error {
-	local := b.shards[catalog.LocalShard]
-	local.Tick()
-	if err := local.Sweep(); err != nil {
+	b.local.Tick()
+	if err := b.local.Sweep(); err != nil {
 		return err
 	}
-	if b.shards[dataShard].Tick() {
+	garbage := false
+	for _, s := range b.allShards()[1:] {
+		garbage = s.Tick() || garbage
+	}
+	if garbage {
 		p.waited++
 	} else {
 		p.waited = 0
@@ -146,7 +144,9 @@ func (b *Broker) starved(cause error) (retry bool) {
 
 // finalCheckpoint ends a clean stop. It is a courtesy: without room for it, the log still has it all.
 func (b *Broker) finalCheckpoint() error {
-	b.shards[dataShard].Quiesce()
+	if b.cluster == nil {
+		b.shards[dataShard].Quiesce()
+	}
 	err := errors.Join(b.dir.spendReserve(), b.host.Checkpoint())
 	if vfs.IsTransient(err) {
 		b.logger.Warn("stopping without a checkpoint; the next start will replay the log", "error", err)

@@ -2,10 +2,8 @@ package catalog
 
 import (
 	"bytes"
-	"cmp"
 	"log/slog"
 	"slices"
-	"sync"
 	"sync/atomic"
 )
 
@@ -20,7 +18,7 @@ type Log interface {
 type Queues interface {
 	// Create is called before a new queue is committed or becomes visible.
 	Create(q *Queue)
-	// Update is called after a policy has changed a queue's settings.
+	// Update is called after a policy has changed a queue's settings, or its placement has changed.
 	Update(q *Queue)
 	// Drop is called after a queue's deletion has taken effect, or after its creation has failed.
 	Drop(q *Queue)
@@ -38,6 +36,8 @@ type Options struct {
 	Hashing string
 	// AccessChanged is called, under the mutation mutex, when somebody may have lost a right.
 	AccessChanged func()
+	// Cluster, unless it is nil, is used in place of the Log. All effects of a change then come in Apply.
+	Cluster Cluster
 }
 
 // Catalog holds a node's definitions. It is safe for concurrent use.
@@ -47,8 +47,8 @@ type Catalog struct {
 	logger  *slog.Logger
 	options Options
 
-	mutation sync.Mutex
-	issuedID uint64 // the last queue id handed out, durable or not; guarded by mutation
+	mutation chan struct{} // a mutex
+	issuedID uint64        // the last queue id handed out, durable or not; guarded by mutation
 	// proposed is on its way through the log. Apply takes its changes in place of their decoded
 	// twins, so that a queue is one pointer from Create to Drop.
 	proposed atomic.Pointer[proposal]
@@ -58,16 +58,19 @@ type Catalog struct {
 	version atomic.Uint64 // advances with each change of state, so that readers can keep results
 
 	activity Activity
+	shared
 }
 
 type proposal struct {
 	batch   []byte
 	changes []change
+	applied atomic.Bool
 }
 
 // New returns an empty catalog. Apply a snapshot and the log's batches to it, and then Start it.
 func New(log Log, queues Queues, options Options) *Catalog {
-	c := &Catalog{log: log, queues: queues, logger: options.Logger, options: options}
+	c := &Catalog{log: log, queues: queues, logger: options.Logger, options: options, mutation: make(chan struct{}, 1)}
+	c.stranger = &Client{exclusive: map[*Queue]struct{}{}}
 	c.state.vhosts, c.state.users, c.state.parameters = map[string]*vhost{}, map[string]*user{}, map[string]string{}
 	c.version.Store(1) // leaves zero to mean that a reader has kept nothing
 	return c
@@ -78,20 +81,30 @@ func (c *Catalog) Start() {
 	for _, v := range c.Vhosts() {
 		c.governVhost(v.Name, nil)
 	}
+	c.started = true
 }
 
 // Apply carries out a committed batch, and keeps no reference to it. If any of its records cannot
 // be read, nothing changes.
-func (c *Catalog) Apply(batch []byte) error {
-	if own := c.proposed.Load(); own != nil && bytes.Equal(own.batch, batch) {
-		c.apply(own.changes)
-		return nil
+func (c *Catalog) Apply(batch []byte) (err error) {
+	p := c.proposed.Load()
+	if p == nil || !bytes.Equal(p.batch, batch) {
+		p = new(proposal)
+		if p.changes, err = decode(batch); err != nil || len(p.changes) == 0 {
+			return err
+		}
 	}
-	changes, err := decode(batch)
-	if err == nil {
-		c.apply(changes)
+	if mark, stamped := p.changes[0].(*stamp); stamped { // an entry of a cluster's log
+		if mark.revision == c.Applied()+1 {
+			p.applied.Store(true)
+			c.enact(p.changes, mark.revision)
+		}
+	} else if mark, stamped := p.changes[len(p.changes)-1].(*stamp); stamped { // its snapshot
+		c.enact(p.changes, mark.revision)
+	} else {
+		c.apply(p.changes)
 	}
-	return err
+	return nil
 }
 
 func (c *Catalog) apply(changes []change) {
@@ -122,6 +135,6 @@ func (c *Catalog) Queues() []*Queue {
 			all = v.appendQueues(all)
 		}
 	})
-	slices.SortFunc(all, func(a, b *Queue) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(all, byID)
 	return all
 }

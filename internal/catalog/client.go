@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"math/rand/v2"
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/refusal"
@@ -11,6 +12,7 @@ import (
 type Client struct {
 	guard
 	exclusive map[*Queue]struct{} // the queues that it owns; guarded by the state lock
+	token     uint64
 }
 
 // Owner stands in for a user's name where the owner of the data directory acts, who may do anything.
@@ -25,7 +27,7 @@ func (c *Catalog) Connect(user, vhost string) (cl *Client, err error) {
 		case v.grantOf(user) == nil:
 			err = refusal.New(refusal.NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, user)
 		default:
-			cl = &Client{guard{catalog: c, user: user, vhost: v}, map[*Queue]struct{}{}}
+			cl = &Client{guard{catalog: c, user: user, vhost: v}, map[*Queue]struct{}{}, rand.Uint64() | 1}
 		}
 	})
 	return cl, err
@@ -33,6 +35,9 @@ func (c *Catalog) Connect(user, vhost string) (cl *Client, err error) {
 
 // User is the name of the client's user.
 func (cl *Client) User() string { return cl.user }
+
+// Token tells the client from any other, on any node.
+func (cl *Client) Token() uint64 { return cl.token }
 
 // Vhost is the name of the client's vhost.
 func (cl *Client) Vhost() string { return cl.vhost.name }
@@ -67,6 +72,7 @@ func (cl *Client) CheckWrite(queue string) error { return cl.check(write, cl.vho
 
 // Close deletes the client's exclusive queues.
 func (cl *Client) Close() error {
+	defer cl.catalog.owners.Delete(cl.token)
 	return cl.catalog.mutate(func(p *plan) error {
 		for q := range cl.exclusive {
 			p.deleteQueue(q)

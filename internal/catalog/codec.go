@@ -127,7 +127,7 @@ func (c *codec) limits(field *Limits) {
 
 func (c *codec) placement(q *Queue) {
 	number(c, &q.ID, math.MaxInt64)
-	number(c, &q.Shard, math.MaxUint32)
+	number(c, &q.shard, math.MaxUint32)
 }
 
 func number[N uint32 | uint64](c *codec, field *N, limit uint64) {

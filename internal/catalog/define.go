@@ -67,16 +67,18 @@ func (c *Catalog) define(d Definitions, seed bool) error {
 	if err != nil {
 		return err
 	}
-	c.mutation.Lock()
-	defer c.mutation.Unlock()
-	s := newStage(c, secrets)
-	if c.read(func() { err = s.add(d) }); err != nil {
-		return err
-	}
-	if seed {
-		s.plan.add(true, new(markSeeded))
-	}
-	if err := c.commit(&s.plan); err != nil {
+	var s *stage
+	err = c.exclusively(func() (err error) {
+		s = newStage(c, secrets)
+		if c.read(func() { err = s.add(d) }); err != nil {
+			return err
+		}
+		if seed {
+			s.plan.add(true, new(markSeeded))
+		}
+		return c.commit(&s.plan)
+	})
+	if err != nil {
 		return err
 	}
 	for _, warn := range s.warnings {

@@ -8,7 +8,7 @@ import (
 // newDelayQueue defines the hidden queue in which an exchange's messages wait until they are due.
 func newDelayQueue(vhost string, x ExchangeSpec) *Queue {
 	return &Queue{
-		Shard: shardFor(x.Durable), Vhost: vhost, Name: x.Name, Durable: x.Durable, Delays: true,
+		shard: shardFor(x.Durable), Vhost: vhost, Name: x.Name, Durable: x.Durable, Delays: true,
 	}
 }
 

@@ -15,6 +15,8 @@
 //
 // A topic is an exchange and the streams that are bound to it (topic.go).
 //
+// In a cluster every change is logged, and has its effects where it is applied (shared.go).
+//
 // Two locks guard a Catalog. The mutation mutex is held from a plan to its last effect, and so
 // across a disk sync; a request that changes nothing does not take it, unless it redeclares a queue
 // that is being deleted. The state lock is held only to read or write memory, and has stripes so

@@ -96,13 +96,13 @@ func (c *Catalog) mutate(prepare func(*plan) error) error {
 	if p, err := c.plan(prepare); err != nil || p.empty() {
 		return err
 	}
-	c.mutation.Lock()
-	defer c.mutation.Unlock()
-	p, err := c.plan(prepare)
-	if err != nil {
-		return err
-	}
-	return c.commit(p)
+	return c.exclusively(func() error {
+		p, err := c.plan(prepare)
+		if err != nil {
+			return err
+		}
+		return c.commit(p)
+	})
 }
 
 func (c *Catalog) plan(prepare func(*plan) error) (p *plan, err error) {
@@ -113,25 +113,40 @@ func (c *Catalog) plan(prepare func(*plan) error) (p *plan, err error) {
 
 // commit needs the mutation mutex. The durable changes go first, since only they can fail.
 func (c *Catalog) commit(p *plan) error {
+	if c.options.Cluster != nil {
+		return c.commitShared(p)
+	}
 	for _, q := range p.created {
 		c.read(func() { q.ID = max(c.issuedID, c.state.lastQueueID) + 1 })
 		c.issuedID = q.ID
-		c.governQueue(q, c.policiesOf(q.Vhost))
-		c.queues.Create(q)
 	}
-	for _, ch := range slices.Concat(p.durable, p.local) {
-		if x, adds := ch.(*addExchange); adds {
-			x.governance = c.govern(c.policiesOf(x.vhost), x.Name, toExchanges)
-		}
-	}
+	c.prepare(p, slices.Concat(p.durable, p.local))
 	if err := c.commitDurable(p.durable); err != nil {
 		c.drop(p.created)
 		return err
 	}
 	c.apply(p.local)
+	c.conclude(p)
+	return nil
+}
+
+// prepare makes ready what some changes add, before anybody can see it.
+func (c *Catalog) prepare(p *plan, changes []change) {
+	for _, q := range p.created {
+		c.governQueue(q, c.policiesOf(q.Vhost))
+		c.queues.Create(q)
+	}
+	for _, ch := range changes {
+		if x, adds := ch.(*addExchange); adds {
+			x.governance = c.govern(c.policiesOf(x.vhost), x.Name, toExchanges)
+		}
+	}
+}
+
+// conclude does what follows from a plan that has been applied.
+func (c *Catalog) conclude(p *plan) {
 	c.drop(p.dropped)
 	c.activity.count(p)
-
 	for _, vhost := range slices.Sorted(maps.Keys(p.governed)) {
 		for _, q := range c.governVhost(vhost, p.governed[vhost]) {
 			c.queues.Update(q)
@@ -140,7 +155,6 @@ func (c *Catalog) commit(p *plan) error {
 	if p.access && c.options.AccessChanged != nil {
 		c.options.AccessChanged()
 	}
-	return nil
 }
 
 func (c *Catalog) commitDurable(changes []change) error {
@@ -148,7 +162,7 @@ func (c *Catalog) commitDurable(changes []change) error {
 		return nil
 	}
 	batch := encode(changes)
-	c.proposed.Store(&proposal{batch, changes})
+	c.proposed.Store(&proposal{batch: batch, changes: changes})
 	defer c.proposed.Store(nil)
 	return c.log.Commit(batch)
 }

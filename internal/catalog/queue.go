@@ -11,20 +11,6 @@ import (
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
-const (
-	// LocalShard holds the queues that are never logged: the non-durable and the exclusive.
-	LocalShard = 0
-	// dataShard holds all the others.
-	dataShard = 1
-)
-
-func shardFor(durable bool) uint32 {
-	if durable {
-		return dataShard
-	}
-	return LocalShard
-}
-
 // QueueSpec is a request to declare a queue.
 type QueueSpec struct {
 	Name                                    string
@@ -35,7 +21,6 @@ type QueueSpec struct {
 // Queue is the definition of a queue. Its exported fields never change.
 type Queue struct {
 	ID          uint64 // no other queue has it, and none ever will if this one is durable
-	Shard       uint32
 	Vhost, Name string
 	Durable     bool // false for an exclusive queue, whatever was asked: it ends with its connection
 	AutoDelete  bool
@@ -43,6 +28,11 @@ type Queue struct {
 	// exchange's messages until they are due. No request can name it.
 	Delays    bool
 	Arguments wire.Table
+
+	shard     uint32                    // the one that it began in
+	placement atomic.Pointer[Placement] // nil until it is moved
+	// In a cluster, the run of its node that a non-durable queue ends with, and its owner's token.
+	boot, ownerToken uint64
 
 	regime  atomic.Pointer[regime]
 	owner   *Client     // of an exclusive queue
@@ -65,6 +55,11 @@ func (q *Queue) Type() string { return typeOf(q.Arguments) }
 
 // Owner is the client whose exclusive queue this is, or nil.
 func (q *Queue) Owner() *Client { return q.owner }
+
+// OwnerToken is the [Client.Token] of that client, in a cluster, where it may be on another node.
+func (q *Queue) OwnerToken() uint64 { return q.ownerToken }
+
+func byID(a, b *Queue) int { return cmp.Compare(a.ID, b.ID) }
 
 func (q *Queue) String() string { return q.resource().String() }
 
@@ -103,7 +98,12 @@ func (cl *Client) DeclareQueue(spec QueueSpec) (*Queue, error) {
 	if err := cmp.Or(cl.checkForwarding(subject, spec.Arguments, deadLetterExchange), checkNewQueue(subject, spec, serverNamed)); err != nil {
 		return nil, err
 	}
-	return cl.createQueue(spec)
+	var q *Queue
+	err := cl.catalog.exclusively(func() (err error) {
+		q, err = cl.createQueue(spec)
+		return err
+	})
+	return q, err
 }
 
 // withType gives a declare that names no type the default one, if the queue can be of that type.
@@ -124,7 +124,7 @@ func checkNewQueue(subject resource, spec QueueSpec, serverNamed bool) error {
 
 func newQueue(vhost string, spec QueueSpec) *Queue {
 	return &Queue{
-		Shard: shardFor(spec.Durable), Vhost: vhost, Name: spec.Name, Durable: spec.Durable,
+		shard: shardFor(spec.Durable), Vhost: vhost, Name: spec.Name, Durable: spec.Durable,
 		AutoDelete: spec.AutoDelete, Arguments: keep(spec.Arguments),
 	}
 }
@@ -172,10 +172,9 @@ func (q *Queue) checkEquivalent(spec QueueSpec) error {
 	)
 }
 
+// createQueue needs the mutation mutex.
 func (cl *Client) createQueue(spec QueueSpec) (*Queue, error) {
 	c := cl.catalog
-	c.mutation.Lock()
-	defer c.mutation.Unlock()
 	if q := cl.findQueue(spec.Name); q != nil {
 		return cl.redeclare(q, spec)
 	}
@@ -245,8 +244,10 @@ func (cl *Client) DeleteQueue(name string, closeQueue func(*Queue) error) error 
 	if q := cl.findQueue(name); q == nil || cl.checkOwner(q) != nil {
 		return cl.checkOwner(q)
 	}
-	cl.catalog.mutation.Lock()
-	defer cl.catalog.mutation.Unlock()
+	return cl.catalog.exclusively(func() error { return cl.deleteQueue(name, closeQueue) })
+}
+
+func (cl *Client) deleteQueue(name string, closeQueue func(*Queue) error) error {
 	q := cl.findQueue(name)
 	err := cl.checkOwner(q)
 	if q != nil && err == nil {
@@ -265,9 +266,7 @@ func (cl *Client) DeleteQueue(name string, closeQueue func(*Queue) error) error 
 // DeleteQueueIf deletes q on the broker's own account, as when an auto-delete queue loses its last
 // consumer. Unless q is gone already it calls closeQueue, under the mutation mutex, to decide.
 func (c *Catalog) DeleteQueueIf(q *Queue, closeQueue func(*Queue) bool) error {
-	c.mutation.Lock()
-	defer c.mutation.Unlock()
-	return c.deleteQueue(q, closeQueue)
+	return c.exclusively(func() error { return c.deleteQueue(q, closeQueue) })
 }
 
 // deleteQueue needs the mutation mutex.
@@ -286,5 +285,7 @@ func (c *Catalog) deleteQueue(q *Queue, closeQueue func(*Queue) bool) error {
 		q.closing.Store(false)
 		return nil
 	}
-	return c.commit(&p)
+	err := c.commit(&p)
+	q.closing.Store(err == nil)
+	return err
 }

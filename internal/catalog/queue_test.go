@@ -15,11 +15,11 @@ func TestOnlyDurableSharedQueuesAreLogged(t *testing.T) {
 	for _, spec := range []QueueSpec{{Name: "transient"}, {Name: "exclusive", Durable: true, Exclusive: true}} {
 		q := n.declare(spec)
 		n.ok(n.client.Bind(Binding{Source: "amq.fanout", Destination: q.Name}))
-		if q.Shard != LocalShard || q.Durable || q.ID <= durable.ID || len(n.batches) != commits {
+		if q.Shard() != LocalShard || q.Durable || q.ID <= durable.ID || len(n.batches) != commits {
 			t.Errorf("%+v, after %d more commits", q, len(n.batches)-commits)
 		}
 	}
-	if got := n.restart().Queues(); len(got) != 1 || got[0].ID != durable.ID || got[0].Shard != 1 {
+	if got := n.restart().Queues(); len(got) != 1 || got[0].ID != durable.ID || got[0].Shard() != 1 {
 		t.Errorf("after a restart: %v", got)
 	}
 }

@@ -36,6 +36,14 @@ import (
 //	22 putParameter      name, value in JSON
 //	23 deleteParameter   name
 //
+// Only a cluster has these:
+//
+//	24 putLayout         the cluster's own description of its nodes and shards
+//	25 placeQueue        vhost, name, id#, shard#, the shard that it is going to# or 0, move#
+//	26 addQueue          of a non-durable one: as 11, then its node's boot#, its owner's token# or 0
+//	27 addExchange       of a non-durable one: as 9
+//	28 stamp             revision#, a random number#; first in an entry, and last in a snapshot
+//
 // A deletion takes with it whatever cannot exist without its subject: a vhost's contents, a user's
 // permissions, the bindings of a queue or an exchange. Auto-deletions have records of their own.
 //
@@ -70,6 +78,11 @@ var kinds = [...]func() change{
 	21: func() change { return new(deletePolicy) },
 	22: func() change { return new(putParameter) },
 	23: func() change { return new(deleteParameter) },
+	24: func() change { return new(putLayout) },
+	25: func() change { return new(placeQueue) },
+	26: func() change { return &addQueue{new(Queue)} },
+	27: func() change { return new(addExchange) },
+	28: func() change { return new(stamp) },
 }
 
 type (
@@ -116,6 +129,14 @@ type (
 	}
 	putParameter    struct{ name, value string }
 	deleteParameter struct{ name string }
+	putLayout       struct{ layout string }
+	placeQueue      struct {
+		vhost, name string
+		id          uint64
+		Placement
+		moved *Queue // is set by apply, if it changes anything
+	}
+	stamp struct{ revision, nonce uint64 }
 )
 
 func (*markSeeded) kind() record.Kind            { return 1 }
@@ -126,9 +147,7 @@ func (*putUser) kind() record.Kind               { return 5 }
 func (*deleteUser) kind() record.Kind            { return 6 }
 func (*setPermissions) kind() record.Kind        { return 7 }
 func (*clearPermissions) kind() record.Kind      { return 8 }
-func (*addExchange) kind() record.Kind           { return 9 }
 func (*deleteExchange) kind() record.Kind        { return 10 }
-func (*addQueue) kind() record.Kind              { return 11 }
 func (*deleteQueue) kind() record.Kind           { return 12 }
 func (*addBinding) kind() record.Kind            { return 13 }
 func (*deleteBinding) kind() record.Kind         { return 14 }
@@ -141,6 +160,38 @@ func (*putPolicy) kind() record.Kind             { return 20 }
 func (*deletePolicy) kind() record.Kind          { return 21 }
 func (*putParameter) kind() record.Kind          { return 22 }
 func (*deleteParameter) kind() record.Kind       { return 23 }
+func (*putLayout) kind() record.Kind             { return 24 }
+func (*placeQueue) kind() record.Kind            { return 25 }
+func (*stamp) kind() record.Kind                 { return 28 }
+
+func (ch *addExchange) kind() record.Kind {
+	if ch.Durable {
+		return 9
+	}
+	return 27
+}
+
+func (ch *addQueue) kind() record.Kind {
+	if ch.queue.Durable {
+		return 11
+	}
+	return 26
+}
+
+func (ch *putLayout) fields(c *codec) { c.texts(&ch.layout) }
+
+func (ch *stamp) fields(c *codec) {
+	number(c, &ch.revision, math.MaxUint64)
+	number(c, &ch.nonce, math.MaxUint64)
+}
+
+func (ch *placeQueue) fields(c *codec) {
+	c.texts(&ch.vhost, &ch.name)
+	number(c, &ch.id, math.MaxInt64)
+	number(c, &ch.Shard, math.MaxUint32)
+	number(c, &ch.To, math.MaxUint32)
+	number(c, &ch.Move, math.MaxUint64)
+}
 
 func (*markSeeded) fields(*codec)            {}
 func (ch *reserveQueueIDs) fields(c *codec)  { number(c, &ch.last, math.MaxInt64) }
@@ -207,6 +258,7 @@ func (ch *addExchange) fields(c *codec) {
 	if ch.Type == route.Delayed {
 		if c.in != nil {
 			ch.delayed = newDelayQueue(ch.vhost, ch.ExchangeSpec)
+			ch.delayed.Durable = true // or it would not have been logged
 		}
 		c.placement(ch.delayed)
 	}
@@ -217,7 +269,10 @@ func (ch *addQueue) fields(c *codec) {
 	c.texts(&q.Vhost, &q.Name)
 	c.placement(q)
 	c.flags(&q.AutoDelete)
-	c.table(&q.Arguments)
+	if c.table(&q.Arguments); !q.Durable {
+		number(c, &q.boot, math.MaxUint64)
+		number(c, &q.ownerToken, math.MaxUint64)
+	}
 }
 
 func (ch *addBinding) fields(c *codec) {

@@ -42,12 +42,12 @@ func describe(n *node, durableOnly bool) (lines []string) {
 			add(x.Durable, v.name, x.ExchangeSpec, x.alternate)
 			bindings(x.Durable, "exchange", x.Name, x.incoming)
 			if q := x.delayed; q != nil {
-				add(x.Durable, q, q.ID, q.Shard, q.Durable, q.Delays, *q.Settings())
+				add(x.Durable, q, q.ID, q.Shard(), q.Durable, q.Delays, *q.Settings())
 			}
 			unmatched += len(x.outgoing)
 		}
 		for _, q := range v.queues {
-			add(q.Durable, q, q.ID, q.Shard, q.AutoDelete, q.Arguments, spelt(*q.Settings()))
+			add(q.Durable, q, q.ID, q.Shard(), q.AutoDelete, q.Arguments, spelt(*q.Settings()))
 			bindings(q.Durable, "queue", q.Name, q.incoming)
 		}
 		if unmatched != 0 {

@@ -17,11 +17,17 @@ type state struct {
 	users          map[string]*user
 	parameters     map[string]string
 	seeded         bool
-	lastQueueID    uint64 // the highest that a durable queue ever had
+	lastQueueID    uint64 // the highest that a logged queue ever had
 	lastExchangeID uint64 // not durable
+	revision       uint64 // this and layout are only in a cluster
+	layout         []byte
 }
 
 func (*markSeeded) apply(s *state) { s.seeded = true }
+
+func (ch *stamp) apply(s *state) { s.revision = ch.revision }
+
+func (ch *putLayout) apply(s *state) { s.layout = []byte(ch.layout) }
 
 func (ch *reserveQueueIDs) apply(s *state) { s.lastQueueID = max(s.lastQueueID, ch.last) }
 
@@ -140,7 +146,7 @@ func (ch *putParameter) apply(s *state) { s.parameters[ch.name] = ch.value }
 func (ch *deleteParameter) apply(s *state) { delete(s.parameters, ch.name) }
 
 func (s *state) reserveID(q *Queue) {
-	if q != nil && q.Durable {
+	if q != nil && q.shard != LocalShard {
 		s.lastQueueID = max(s.lastQueueID, q.ID)
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/cluster"
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
@@ -39,14 +40,19 @@ func open(settings config.Config, options Options) (*broker.Broker, error) {
 	if err != nil {
 		return nil, boot.blame(err)
 	}
-	if boot != nil && settings.SkipUnchanged && !holds(b, boot.fingerprint) {
-		err = boot.blame(b.Catalog().Define(boot.Definitions))
-	}
-	if name := textParameter(broker.ClusterNameParameter, settings.ClusterName); err == nil && settings.ClusterName != "" && !holds(b, name) {
-		if err = b.Catalog().Define(catalog.Definitions{Parameters: []catalog.Parameter{name}}); err != nil {
-			err = fmt.Errorf("cannot set cluster_name: %w", err)
+	err = b.OnceCurrent(func() error {
+		if boot != nil && settings.SkipUnchanged && !holds(b, boot.fingerprint) {
+			if err := b.Catalog().Define(boot.Definitions); err != nil {
+				return boot.blame(err)
+			}
 		}
-	}
+		if name := textParameter(broker.ClusterNameParameter, settings.ClusterName); settings.ClusterName != "" && !holds(b, name) {
+			if err := b.Catalog().Define(catalog.Definitions{Parameters: []catalog.Parameter{name}}); err != nil {
+				return fmt.Errorf("cannot set cluster_name: %w", err)
+			}
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
@@ -62,8 +68,12 @@ func coreOptions(settings config.Config, options Options) broker.Options {
 		}
 		return max(amount.Of(memory), 1) // zero would ask for the default
 	}
+	var member *cluster.Settings
+	if c := settings.Cluster; c.Address != "" {
+		member = &cluster.Settings{Address: c.Address, Advertised: c.Advertised, Secret: c.Secret, Join: c.Join}
+	}
 	return broker.Options{
-		FS: options.FS, DataDir: settings.DataDir, Logger: options.Logger, Name: settings.Name,
+		FS: options.FS, DataDir: settings.DataDir, Logger: options.Logger, Name: settings.Name, Cluster: member,
 		Seed: new(founding(settings.Seed)), LoopbackUsers: settings.LoopbackUsers, Hashing: settings.Hashing,
 		QueueType: settings.QueueType, ConsumerTimeout: settings.ConsumerTimeout,
 		MaxMessageSize: settings.MaxMessageSize, MaxConnections: settings.MaxConnections, MaxChannels: settings.MaxChannels,

@@ -166,17 +166,23 @@ func (s *Store) restorePack(fields *record.Reader) error {
 		return err
 	}
 	if s.files[id] == nil {
-		return fmt.Errorf("%s is missing", s.dir.Path(id))
+		return fmt.Errorf("%s is %w", s.dir.Path(id), record.ErrMissing)
 	}
 	s.files[id].size = size
 	return s.dir.Check(id, size)
 }
 
-func (s *Store) restoreExtent(fields *record.Reader) error {
-	q := s.queues[readKey(fields)]
+// readExtent reads a record as far as its words.
+func readExtent(fields *record.Reader) (Key, *extent, pack.Location) {
+	key := readKey(fields)
 	e := &extent{first: fields.Uint(), count: int32(fields.UpTo(maxPositions))}
 	e.stored, e.weight = int32(fields.UpTo(int(e.count))), int32(fields.UpTo(math.MaxInt32))
-	at := pack.Location{Pack: fields.Uint(), Offset: int64(fields.UpTo(math.MaxInt)), Length: fields.UpTo(math.MaxInt32)}
+	return key, e, pack.Location{Pack: fields.Uint(), Offset: int64(fields.UpTo(math.MaxInt)), Length: fields.UpTo(math.MaxInt32)}
+}
+
+func (s *Store) restoreExtent(fields *record.Reader) error {
+	key, e, at := readExtent(fields)
+	q := s.queues[key]
 	for range fields.UpTo(maxPositions / 64) {
 		e.dead = append(e.dead, fields.Uint())
 	}

@@ -41,10 +41,27 @@ func (q *Queue) forgetNotes(r Range) {
 	}
 }
 
+// NotesFrom gives the notes of the first extent that has messages from a position on, and of the next.
+func (q *Queue) NotesFrom(position uint64) map[uint64]Note {
+	i := q.search(position)
+	if q.notes == nil || i == len(q.extents) {
+		return nil
+	}
+	notes := map[uint64]Note{}
+	q.notes.AscendRange(Note{Position: position}, Note{Position: q.extents[min(i+1, len(q.extents)-1)].end()}, func(note Note) bool {
+		notes[note.Position] = note
+		return true
+	})
+	return notes
+}
+
+// Forget leaves the queue as a replay would: nothing has been taken, and Rewind is to come.
+func (q *Queue) Forget() { q.cursor, q.reading, q.requeued, q.withdrawn, q.fresh = 0, nil, nil, nil, 0 }
+
 // Rewind makes the stored messages ready, as is due when nobody holds any: after a restart. Those
 // with a fate are taken instead, and their notes returned.
 func (q *Queue) Rewind() (leaving []Note) {
-	q.cursor, q.reading, q.requeued, q.fresh = 0, nil, nil, 0
+	q.Forget()
 	q.seen = min(q.Mark, q.next)
 	for _, e := range q.extents {
 		q.fresh += int(e.live)

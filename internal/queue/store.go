@@ -40,6 +40,7 @@ type packFile struct {
 	id      uint64
 	size    int64
 	extents int
+	pins    int
 	live    int64 // the sum of its extents' liveWeight
 	sparse  int   // for how many calls of Age it has been mostly dead
 }
@@ -93,7 +94,7 @@ func (s *Store) Dirty() int { return s.dirty }
 // manifest from this moment or later is on disk.
 func (s *Store) Garbage() (ids []uint64) {
 	for id, file := range s.files {
-		if file.extents == 0 {
+		if file.extents+file.pins == 0 {
 			ids = append(ids, id)
 		}
 	}

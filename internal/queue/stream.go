@@ -193,3 +193,9 @@ func (q *Queue) Trim(below Place) {
 	q.Settle(Range{0, below.Position})
 	q.frontSkew = max(q.frontSkew, below.Skew())
 }
+
+// Resume empties a stream, and has it go on from a later place.
+func (q *Queue) Resume(at Place) {
+	q.Trim(q.End())
+	q.next, q.skew, q.frontSkew = at.Position, at.Skew(), at.Skew()
+}

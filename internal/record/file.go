@@ -2,6 +2,7 @@ package record
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 )
@@ -45,6 +46,32 @@ func (f Format) CheckHeader(path string, head []byte) error {
 		return &NewerFormatError{Path: path, Version: version, Known: f.Version}
 	}
 	return nil
+}
+
+// Seal ends a file that is read whole, and begins with the format's header, with a checksum.
+func (Format) Seal(file []byte) []byte {
+	return binary.LittleEndian.AppendUint32(file, Checksum(0, file))
+}
+
+// Unseal verifies such a file, and returns what lies between its header and its checksum.
+func (f Format) Unseal(path string, file []byte) ([]byte, error) {
+	if err := f.CheckHeader(path, file); err != nil {
+		return nil, err
+	}
+	end := len(file) - 4
+	if end < FileHeaderSize || binary.LittleEndian.Uint32(file[end:]) != Checksum(0, file[:end]) {
+		return nil, &DamageError{Path: path, Offset: FileHeaderSize, Cause: "it fails its checksum"}
+	}
+	return file[FileHeaderSize:end], nil
+}
+
+// ErrMissing says that something which was written and synced is not there.
+var ErrMissing = errors.New("missing")
+
+// IsDamage says whether an error is a [DamageError] or [ErrMissing].
+func IsDamage(err error) bool {
+	_, damaged := errors.AsType[*DamageError](err)
+	return damaged || errors.Is(err, ErrMissing)
 }
 
 // DamageError says that a file no longer holds what was written and synced.

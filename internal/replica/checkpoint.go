@@ -1,6 +1,12 @@
 package replica
 
-import "github.com/usagi-mq/usagi/internal/vfs"
+import (
+	"errors"
+	"io/fs"
+
+	"github.com/usagi-mq/usagi/internal/record"
+	"github.com/usagi-mq/usagi/internal/vfs"
+)
 
 // manifestShare keeps the cost of checkpoints linear. A manifest grows with the backlog, so the
 // log must grow by this many manifests before another is written.
@@ -20,27 +26,73 @@ func (h *Host) Uncheckpointed() int64 { return h.written.Load() }
 // ManifestBytes is what the last checkpoint's manifests weighed.
 func (h *Host) ManifestBytes() int64 { return h.manifestBytes.Load() }
 
-// Checkpoint saves every machine and releases the log that they no longer need. Calls must not
-// overlap.
+// Checkpoint saves every machine and releases the log that they no longer need.
 func (h *Host) Checkpoint() error {
+	h.files.Lock()
+	defer h.files.Unlock()
 	// Read first: every state saved below includes at least what was applied by now.
-	mark, written := h.mark.Load(), h.written.Load()
+	h.turn.Lock()
+	mark, written, groups, carry := h.mark.Load(), h.written.Load(), h.groups, h.carry()
+	h.turn.Unlock()
 	var total int64
-	for _, g := range h.groups {
+	for _, g := range groups {
 		err := g.Machine.Checkpoint(func(applied Position, state []byte) error {
-			g.mu.Lock()
-			m := manifest{group: g.ID, applied: applied, hard: g.hard, voters: g.voters, state: state}
-			g.mu.Unlock()
 			total += int64(len(state))
-			return vfs.WriteAtomic(h.options.FS, g.Manifest, m.encode())
+			return vfs.WriteAtomic(h.options.FS, g.Manifest, g.manifestOf(applied, g.membersAt(applied.Index), state))
 		})
 		if err != nil {
+			return err
+		}
+	}
+	if carry != nil {
+		if err := vfs.WriteAtomic(h.options.FS, h.cluster.Carry, carryFormat.Seal(carry)); err != nil {
 			return err
 		}
 	}
 	h.written.Add(-written)
 	h.manifestBytes.Store(total)
 	return h.log.Release(mark)
+}
+
+func (g *group) manifestOf(applied Position, members Members, state []byte) []byte {
+	g.mu.Lock()
+	m := manifest{group: g.key(), applied: applied, hard: g.hard, members: members, state: state}
+	g.mu.Unlock()
+	return m.encode()
+}
+
+// carry gives the records that no manifest stands for: votes, and entries that are not yet applied.
+// A lone node has none that matter. It needs the turn.
+func (h *Host) carry() []byte {
+	if h.cluster == nil {
+		return nil
+	}
+	carry := carryFormat.AppendHeader(nil)
+	for _, g := range h.groups {
+		for i := g.applied.Index + 1; i <= g.last(); i++ {
+			e := g.at(i).entry
+			head := appendEntryHead(nil, g.key(), e)
+			carry = append(append(record.AppendUint(carry, uint64(len(head)+len(e.Data))), head...), e.Data...)
+		}
+		carry = record.AppendBytes(carry, appendHardState(nil, g.key(), hardState{term: g.hard.term, vote: g.hard.vote}))
+	}
+	return carry
+}
+
+func (h *Host) replayCarry() error {
+	if h.cluster == nil {
+		return nil
+	}
+	data, err := vfs.ReadFile(h.options.FS, h.cluster.Carry)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err == nil {
+		data, err = carryFormat.Unseal(h.cluster.Carry, data)
+	}
+	for records := record.NewReader(data); err == nil && records.Len() > 0; {
+		err = h.replay(records.Bytes())
+	}
+	return err
 }
 
 // Trim gives back the log's spare files. It is for a node that has gone quiet.

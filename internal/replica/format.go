@@ -1,7 +1,7 @@
 package replica
 
 import (
-	"encoding/binary"
+	"slices"
 
 	"go.etcd.io/raft/v3/raftpb"
 
@@ -12,10 +12,21 @@ import (
 //
 //	group | 1 | term | index | Raft's entry type | data ...
 //	group | 2 | term | vote | commit
+//	group | 3 | index        if the manifest has come this far, a snapshot has voided all earlier entries
+//
+// The group is its shard's number, with the replica's generation from bit 20 up.
 const (
 	kindEntry = iota + 1
 	kindHardState
+	kindReset
 )
+
+// A carry is a file header, such records, each behind its length, and a CRC-32C of all before.
+var carryFormat = record.Format{Magic: "usagicar", Version: 1}
+
+func appendReset(b []byte, group, index uint64) []byte {
+	return record.AppendUints(b, group, kindReset, index)
+}
 
 func appendEntryHead(b []byte, group uint64, e *raftpb.Entry) []byte {
 	return record.AppendUints(b, group, kindEntry, e.GetTerm(), e.GetIndex(), uint64(e.GetType()))
@@ -42,38 +53,48 @@ func readHardState(fields *record.Reader) hardState {
 
 // A manifest is a group's checkpoint, and so its Raft snapshot:
 //
-//	file header | group | applied index | applied term | term | vote | voters | voter ... |
+//	file header | group | applied index | applied term | term | vote | n | n members |
 //	machine's state ... | CRC-32C of all before, u32
+//
+// The members are the voters and then, if there are learners, a zero and those.
 type manifest struct {
 	group   uint64
 	applied Position
 	hard    hardState // its commit is the applied index
-	voters  []uint64
+	members Members
 	state   []byte
 }
 
 var manifestFormat = record.Format{Magic: "usagiman", Version: 1}
 
 func (m *manifest) encode() []byte {
+	members := m.members.Voters
+	if len(m.members.Learners) > 0 {
+		members = slices.Concat(members, []ID{0}, m.members.Learners)
+	}
 	b := manifestFormat.AppendHeader(make([]byte, 0, 128+len(m.state)))
-	b = record.AppendUints(b, m.group, m.applied.Index, m.applied.Term, m.hard.term, m.hard.vote, uint64(len(m.voters)))
-	b = append(record.AppendUints(b, m.voters...), m.state...)
-	return binary.LittleEndian.AppendUint32(b, record.Checksum(0, b))
+	b = record.AppendUints(b, m.group, m.applied.Index, m.applied.Term, m.hard.term, m.hard.vote, uint64(len(members)))
+	for _, id := range members {
+		b = record.AppendUint(b, uint64(id))
+	}
+	return manifestFormat.Seal(append(b, m.state...))
 }
 
 func decodeManifest(path string, group uint64, b []byte) (*manifest, error) {
-	if err := manifestFormat.CheckHeader(path, b); err != nil {
+	b, err := manifestFormat.Unseal(path, b)
+	if err != nil {
 		return nil, err
 	}
-	end := len(b) - 4
-	if end < record.FileHeaderSize || binary.LittleEndian.Uint32(b[end:]) != record.Checksum(0, b[:end]) {
-		return nil, &record.DamageError{Path: path, Offset: record.FileHeaderSize, Cause: "it fails its checksum"}
-	}
-	fields := record.NewReader(b[record.FileHeaderSize:end])
+	fields := record.NewReader(b)
 	m := &manifest{group: fields.Uint(), applied: Position{fields.Uint(), fields.Uint()}}
 	m.hard = hardState{fields.Uint(), fields.Uint(), m.applied.Index}
+	list := &m.members.Voters
 	for range fields.Count() {
-		m.voters = append(m.voters, fields.Uint())
+		if id := ID(fields.Uint()); id != 0 {
+			*list = append(*list, id)
+		} else {
+			list = &m.members.Learners
+		}
 	}
 	m.state = fields.Take(fields.Len())
 	if fields.Done() != nil || m.group != group {

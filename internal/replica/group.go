@@ -8,96 +8,72 @@ import (
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/usagi-mq/usagi/internal/wal"
 )
 
-// self is the Raft id of a node that was never part of a cluster.
-const self = 1
-
-// Group describes one Raft group of the node.
+// Group describes the node's replica of one Raft group.
 type Group struct {
-	ID       uint64
+	Shard    uint64
+	Self     ID
 	Manifest string // the path of its checkpoint
 	Machine  Machine
+	// Founders are the voters with which a new group begins, the first to lead it. Any other replica
+	// begins with nothing, and is sent a snapshot.
+	Founders []ID
 }
 
-// A group belongs to the commit loop, but for what mu guards.
+// key marks the replica's records in the log, where those of an earlier generation may linger.
+func (g *Group) key() uint64 { return g.Self.Generation()<<nodeBits | g.Shard }
+
+// A group is guarded by the host's turn.
 type group struct {
 	Group
-	voters  []uint64
+	journal
 	node    *raft.RawNode
-	storage *raft.MemoryStorage
 	applied Position
+	gap     error // see replayEntry
+	removed bool
 
-	tail     []*raftpb.Entry // during replay: in the log, but not known to be committed
-	contexts []any           // of this term's proposals that are not yet applied
+	contexts []any // of this term's proposals that are not yet applied
 	ready    raft.Ready
 	hasReady bool
 	unlogged bool // hard has changed since it was last written
 
-	mu   sync.Mutex
+	leadership
+	incoming *incoming
+
+	mu   sync.Mutex // as well, for changing these two
 	hard hardState
+	eras []era
 }
 
-// replayEntry takes an entry from the write-ahead log.
-func (g *group) replayEntry(e *raftpb.Entry) error {
-	if e.GetIndex() <= g.applied.Index {
-		return nil
-	}
-	offset := e.GetIndex() - g.applied.Index - 1
-	if offset > uint64(len(g.tail)) {
-		return fmt.Errorf("%s ends before entry %d, where the log goes on: part of the log is missing, or the manifest is an old copy",
-			g.Manifest, e.GetIndex())
-	}
-	g.tail = append(g.tail[:offset], e) // an entry replaces any at or after its index
-	return nil
-}
-
-// replayHardState applies what is now known to be committed, so that replay needs little memory.
-func (g *group) replayHardState(hard hardState) error {
-	if hard.term >= g.hard.term {
-		g.hard.term, g.hard.vote = hard.term, hard.vote
-	}
-	for len(g.tail) > 0 && g.tail[0].GetIndex() <= hard.commit {
-		if err := g.apply(g.tail[0]); err != nil {
-			return err
-		}
-		g.tail[0], g.tail = nil, g.tail[1:]
-	}
-	return nil
-}
-
-// campaign hands what was replayed to Raft and stands for election.
-func (g *group) campaign() (err error) {
+// start hands what was replayed to Raft.
+func (g *group) start() (err error) {
 	g.hard.commit = g.applied.Index
-	g.storage = raft.NewMemoryStorage()
-	snapshot := &raftpb.Snapshot{Metadata: &raftpb.SnapshotMetadata{
-		Index: new(g.applied.Index), Term: new(g.applied.Term), ConfState: &raftpb.ConfState{Voters: g.voters},
-	}}
-	if err := g.storage.ApplySnapshot(snapshot); err != nil {
-		return err
-	}
-	if err := g.storage.Append(g.tail); err != nil {
-		return err
-	}
-	g.tail = nil
-	hard := &raftpb.HardState{Term: new(g.hard.term), Vote: new(g.hard.vote), Commit: new(g.hard.commit)}
-	if err := g.storage.SetHardState(hard); err != nil {
-		return err
-	}
 	g.node, err = raft.NewRawNode(&raft.Config{
-		ID: self, Storage: g.storage, Applied: g.applied.Index,
-		ElectionTick: 10, HeartbeatTick: 1, PreVote: true, CheckQuorum: true,
-		MaxSizePerMsg: 1 << 20, MaxCommittedSizePerReady: 64 << 20, MaxInflightMsgs: 256,
-		// A lone voter's elections are not news.
+		ID: uint64(g.Self), Storage: g, Applied: g.applied.Index,
+		ElectionTick: electionTicks, HeartbeatTick: 1, PreVote: true, CheckQuorum: true,
+		DisableProposalForwarding: true, StepDownOnRemoval: true,
+		MaxSizePerMsg: 1 << 20, MaxCommittedSizePerReady: 64 << 20, MaxInflightMsgs: 1024, MaxInflightBytes: maxLag,
+		// What is news, the host logs in its own words.
 		Logger: &raft.DefaultLogger{Logger: log.New(io.Discard, "", 0)},
 	})
-	if err != nil {
-		return err
+	if voters := g.members().Voters; err == nil && len(voters) == 1 && voters[0] == g.Self {
+		err = g.node.Campaign()
 	}
-	return g.node.Campaign()
+	return err
 }
+
+// InitialState is for [raft.Storage].
+func (g *group) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
+	hard := &raftpb.HardState{Term: new(g.hard.term), Vote: new(g.hard.vote), Commit: new(g.hard.commit)}
+	return hard, g.members().snapshotAt(g.applied).Metadata.ConfState, nil
+}
+
+// Snapshot is for [raft.Storage]. It has no data: it only tells a follower to fetch some.
+func (g *group) Snapshot() (*raftpb.Snapshot, error) { return g.members().snapshotAt(g.applied), nil }
 
 func (g *group) propose(proposals []Proposal) error {
 	for _, p := range proposals {
@@ -109,63 +85,95 @@ func (g *group) propose(proposals []Proposal) error {
 	return nil
 }
 
-// write takes Raft's next Ready and appends its part for the disk. It returns the bytes of entries.
+// write appends the Ready's part for the disk. It returns the bytes of entries.
 func (g *group) write(to *wal.Log) (written int) {
-	g.ready = g.node.Ready()
+	var scratch [64]byte
 	if hard := g.ready.HardState; !raft.IsEmptyHardState(hard) {
 		g.mu.Lock()
 		g.hard = hardState{hard.GetTerm(), hard.GetVote(), hard.GetCommit()}
+		if g.ready.Snapshot != nil {
+			g.hard.commit = g.applied.Index // it is not the entries in this log that are committed
+		}
 		g.mu.Unlock()
 		g.unlogged = true
+	}
+	if g.ready.Snapshot != nil {
+		to.Append(appendReset(scratch[:0], g.key(), g.ready.Snapshot.Metadata.GetIndex()), nil)
+		g.ready.MustSync = true
 	}
 	if !g.ready.MustSync {
 		return 0 // a new commit index alone can wait for the next entries
 	}
-	var scratch [64]byte
 	for _, e := range g.ready.Entries {
-		head := appendEntryHead(scratch[:0], g.ID, e)
+		head := appendEntryHead(scratch[:0], g.key(), e)
 		to.Append(head, e.Data)
 		written += len(head) + len(e.Data)
 	}
 	if g.unlogged {
-		to.Append(appendHardState(scratch[:0], g.ID, g.hard), nil)
+		to.Append(appendHardState(scratch[:0], g.key(), g.hard), nil)
 		g.unlogged = false
 	}
 	return written
 }
 
-// finish completes the Ready once the log is synced.
-func (g *group) finish() error {
-	if err := g.storage.Append(g.ready.Entries); err != nil {
-		return err
-	}
-	committed := g.ready.CommittedEntries
-	for _, e := range committed {
+// applyCommitted applies the Ready's entries, or before its sync only those that an earlier one covered.
+func (g *group) applyCommitted(synced bool) error {
+	r := &g.ready
+	for ; len(r.CommittedEntries) > 0; r.CommittedEntries = r.CommittedEntries[1:] {
+		e := r.CommittedEntries[0]
+		if !synced && len(r.Entries) > 0 && e.GetIndex() >= r.Entries[0].GetIndex() {
+			break
+		}
 		if err := g.apply(e); err != nil {
 			return err
 		}
 	}
-	g.node.Advance(g.ready)
-	g.ready = raft.Ready{}
-	if len(committed) == 0 {
-		return nil
-	}
-	return g.storage.Compact(g.applied.Index) // no follower will ask for these
+	return nil
 }
 
-func (g *group) apply(e *raftpb.Entry) error {
-	if e.GetType() != raftpb.EntryNormal {
-		return fmt.Errorf("entry %d of %s changes the membership of a cluster, which this usagi cannot join", e.GetIndex(), g.Manifest)
+// finish completes the Ready once the log is synced.
+func (g *group) finish() error {
+	if g.ready.Snapshot != nil {
+		if err := g.install(); err != nil {
+			return err
+		}
 	}
-	entry := Entry{Position: Position{e.GetIndex(), e.GetTerm()}, Data: e.Data}
-	if len(e.Data) > 0 && len(g.contexts) > 0 {
-		// Nothing is proposed until all earlier entries are applied, and a lone voter stays leader.
+	for _, e := range g.ready.Entries {
+		g.add(e)
+	}
+	if err := g.applyCommitted(true); err != nil {
+		return err
+	}
+	g.node.Advance(g.ready)
+	return nil
+}
+
+func (g *group) apply(e *raftpb.Entry) (err error) {
+	entry := Entry{Position: Position{e.GetIndex(), e.GetTerm()}}
+	if e.GetType() != raftpb.EntryNormal {
+		err = g.changeMembers(e)
+	} else if entry.Data = e.Data; len(e.Data) > 0 && len(g.contexts) > 0 {
+		// Nothing is proposed until all earlier entries are applied, and a deposed leader has no contexts.
 		entry.Context = g.contexts[0]
 		g.contexts[0], g.contexts = nil, g.contexts[1:]
 	}
-	if err := g.Machine.Apply(entry); err != nil {
+	if err == nil {
+		err = g.Machine.Apply(entry)
+	}
+	if err != nil {
 		return fmt.Errorf("applying entry %d to %s: %w", entry.Index, g.Manifest, err)
 	}
 	g.applied = entry.Position
+	return nil
+}
+
+func (g *group) changeMembers(e *raftpb.Entry) error {
+	change := new(raftpb.ConfChange)
+	if err := proto.Unmarshal(e.Data, change); err != nil {
+		return err
+	}
+	if g.beginEra(e.GetIndex(), g.members().after(change)); g.node != nil {
+		g.node.ApplyConfChange(change)
+	}
 	return nil
 }

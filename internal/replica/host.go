@@ -2,9 +2,14 @@ package replica
 
 import (
 	"log/slog"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"go.etcd.io/raft/v3"
+
+	"github.com/usagi-mq/usagi/internal/transport"
 	"github.com/usagi-mq/usagi/internal/vfs"
 	"github.com/usagi-mq/usagi/internal/wal"
 )
@@ -15,6 +20,10 @@ const (
 	// idleAfter is the quiet time after which the log notes how far it was synced.
 	idleAfter  = 100 * time.Millisecond
 	retryEvery = 100 * time.Millisecond
+
+	// A leader is heard from at every tick, and is given up on after one to two times electionTicks.
+	tickEvery     = 100 * time.Millisecond
+	electionTicks = 8
 )
 
 // Options configure a Host.
@@ -28,28 +37,58 @@ type Options struct {
 	// Stalled is told when the log cannot be written for lack of space or descriptors. The host
 	// keeps trying for as long as it returns true.
 	Stalled func(error) bool
+
+	// Cluster is nil for a node that is in none.
+	Cluster *Cluster
+}
+
+// Cluster is what a Host needs in one.
+type Cluster struct {
+	Mesh *transport.Mesh
+	// Carry is the path of the file that has what the log must not forget when it is cut.
+	Carry string
+	// Scratch is a directory that is emptied before every start.
+	Scratch string
+	// Retain is how many bytes of entries each group keeps for a replica that is away.
+	Retain int64
+	// Changed is signalled, without waiting, when a group has a new leader or new members.
+	Changed chan<- struct{}
+	// Fail is told of damage that is found outside the commit loop, and must stop the node.
+	Fail func(error)
+	// Alone makes this node the only member of each of its groups, whatever the others have.
+	Alone bool
 }
 
 // Host runs the groups of a node.
 type Host struct {
 	options Options
+	cluster *Cluster
 	log     *wal.Log
-	groups  []*group
+
+	files  sync.Mutex // is held, before the turn, while manifests are written or replaced
+	turn   sync.Mutex
+	groups []*group // never changed in place
+	peers  peers
+	offers offers
 
 	wake      chan struct{}
 	lazy      *time.Timer
 	lazyArmed atomic.Bool
 	due       chan struct{}
 
-	mark          atomic.Uint64 // everything in the log up to this mark has been applied
+	mark          atomic.Uint64 // everything in the log up to this mark is applied, or in a journal
 	written       atomic.Int64  // bytes logged since the last checkpoint began
 	manifestBytes atomic.Int64  // bytes that the last checkpoint wrote
 }
 
 // NewHost returns a host for machines to wake. Recover comes next.
 func NewHost(options Options) *Host {
-	h := &Host{options: options, wake: make(chan struct{}, 1), due: make(chan struct{}, 1)}
+	h := &Host{options: options, cluster: options.Cluster, wake: make(chan struct{}, 1), due: make(chan struct{}, 1)}
 	h.lazy = time.AfterFunc(laziness, h.Wake)
+	if h.cluster != nil {
+		h.servePeers()
+		h.serveSnapshots()
+	}
 	return h
 }
 
@@ -63,22 +102,38 @@ func (h *Host) WakeSoon() {
 	}
 }
 
-func signal(c chan struct{}) {
+func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
 	}
 }
 
-// Run is the commit loop. Once stop is closed it commits what is left and returns. An error means
-// that the log can no longer be trusted, and the node must stop.
+// find needs the turn.
+func (h *Host) find(shard uint64) *group {
+	if i := slices.IndexFunc(h.groups, func(g *group) bool { return g.Shard == shard }); i >= 0 {
+		return h.groups[i]
+	}
+	return nil
+}
+
+// Run is the commit loop. Once stop is closed it commits what is left, if it needs nobody else for
+// that, and returns. An error means that the log can no longer be trusted, and the node must stop.
 func (h *Host) Run(stop <-chan struct{}) error {
 	idle := time.NewTimer(idleAfter)
 	defer idle.Stop()
+	var ticks <-chan time.Time
+	if h.cluster != nil {
+		ticks = time.Tick(tickEvery)
+		h.enterCluster()
+		defer h.leaveCluster()
+	}
 	var proposals []Proposal
 	for stopping := false; !stopping; {
 		select {
 		case <-h.wake:
+		case <-ticks:
+			h.tick()
 		case <-stop:
 			stopping = true
 		case <-idle.C:
@@ -91,46 +146,44 @@ func (h *Host) Run(stop <-chan struct{}) error {
 			h.lazy.Stop()
 			h.lazyArmed.Store(false)
 		}
-		for _, g := range h.groups {
-			proposals = g.Machine.Proposals(proposals[:0])
-			if err := g.propose(proposals); err != nil {
-				return err
-			}
-			clear(proposals)
-		}
-		if err := h.commit(stop); err != nil {
+		mark := h.mark.Load()
+		if err := h.round(&proposals, stop); err != nil {
 			return err
 		}
-		idle.Reset(idleAfter)
+		if h.mark.Load() != mark {
+			idle.Reset(idleAfter)
+		}
 	}
 	return nil
 }
 
-// commit steps every group until all that was proposed has been applied.
-func (h *Host) commit(stop <-chan struct{}) error {
-	for {
-		busy, mustSync, written := false, false, 0
-		for _, g := range h.groups {
-			if g.hasReady = g.node.HasReady(); g.hasReady {
-				written += g.write(h.log)
-				busy, mustSync = true, mustSync || g.ready.MustSync
-			}
+func (h *Host) round(scratch *[]Proposal, stop <-chan struct{}) error {
+	h.turn.Lock()
+	defer h.turn.Unlock()
+	for _, g := range h.groups {
+		if h.cluster != nil && !h.mayPropose(g) {
+			continue
 		}
-		if !busy {
+		*scratch = g.Machine.Proposals((*scratch)[:0])
+		if err := g.propose(*scratch); err != nil {
+			return err
+		}
+		clear(*scratch)
+	}
+	return h.commit(stop)
+}
+
+// commit steps every group until Raft has no more for it to do. It needs the turn.
+func (h *Host) commit(stop <-chan struct{}) error {
+	for passes := 0; ; passes++ {
+		if h.cluster != nil && passes == 2 && h.peers.running { // others may keep it busy for ever
+			h.Wake()
 			break
 		}
-		if mustSync {
-			if err := h.sync(stop); err != nil {
-				return err
-			}
-			h.written.Add(int64(written))
-		}
-		for _, g := range h.groups {
-			if g.hasReady {
-				if err := g.finish(); err != nil {
-					return err
-				}
-			}
+		if busy, err := h.pass(stop); err != nil {
+			return err
+		} else if !busy {
+			break
 		}
 	}
 	h.mark.Store(h.log.Mark())
@@ -140,7 +193,49 @@ func (h *Host) commit(stop <-chan struct{}) error {
 	return nil
 }
 
+// pass takes each group through one Ready.
+func (h *Host) pass(stop <-chan struct{}) (busy bool, err error) {
+	groups, mustSync, written := h.groups, false, 0
+	for _, g := range groups {
+		if g.hasReady = g.node.HasReady(); !g.hasReady {
+			continue
+		}
+		if g.ready = g.node.Ready(); h.cluster != nil {
+			h.beforeSync(g)
+		}
+		written += g.write(h.log)
+		busy, mustSync = true, mustSync || g.ready.MustSync
+		if err := g.applyCommitted(false); err != nil {
+			return busy, err
+		}
+	}
+	if mustSync {
+		if err := h.sync(stop); err != nil {
+			return busy, err
+		}
+		h.written.Add(int64(written))
+	}
+	for _, g := range groups {
+		if !g.hasReady || g.removed {
+			continue
+		}
+		if err := g.finish(); err != nil {
+			return busy, err
+		}
+		if h.cluster != nil {
+			h.afterSync(g)
+		} else {
+			g.forget(g.applied.Index)
+		}
+		g.ready, g.hasReady = raft.Ready{}, false
+	}
+	return busy, nil
+}
+
+// sync lets go of the turn meanwhile.
 func (h *Host) sync(stop <-chan struct{}) error {
+	h.turn.Unlock()
+	defer h.turn.Lock()
 	for {
 		err := h.log.Sync()
 		if !vfs.IsTransient(err) || !h.options.Stalled(err) {
@@ -157,6 +252,10 @@ func (h *Host) sync(stop <-chan struct{}) error {
 // Close closes the log, after Run has returned.
 func (h *Host) Close() error {
 	h.lazy.Stop()
+	h.offers.expire(true)
+	for _, g := range h.groups {
+		g.attic.clear()
+	}
 	if h.log == nil {
 		return nil
 	}

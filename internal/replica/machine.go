@@ -13,6 +13,31 @@ type Machine interface {
 	Checkpoint(save Save) error
 }
 
+// Replicated is what every Machine must be in a cluster.
+type Replicated interface {
+	Machine
+	// Lead says that it has applied all that any earlier leader committed. Only from now on is it asked
+	// for proposals.
+	Lead()
+	// Follow undoes Lead. Proposals that have not been applied may yet be, but without their contexts.
+	Follow()
+	// Pin gives its present state, and keeps the files that this names until the snapshot is released.
+	Pin() (*Snapshot, error)
+	// Replace takes another replica's state for its own, whose files moveIn puts beside the manifest.
+	Replace(at Position, state []byte, moveIn func() error) error
+}
+
+// Snapshot is a machine's state for another replica.
+type Snapshot struct {
+	Applied Position
+	State   []byte
+	// Files lie beside the manifest, and never change.
+	Files []string
+	// Verify looks for damage in one of them.
+	Verify  func(file string) error
+	Release func()
+}
+
 // Save makes a machine's state durable.
 type Save func(applied Position, state []byte) error
 
@@ -29,5 +54,5 @@ type Position struct{ Index, Term uint64 }
 type Entry struct {
 	Position
 	Data    []byte // may be kept
-	Context any    // nil unless this process proposed it
+	Context any    // nil unless this process proposed it, and still leads
 }

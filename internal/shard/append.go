@@ -65,7 +65,9 @@ func (s *Shard) applyAppend(fields *record.Reader, keepFrom int) error {
 		return err
 	}
 	outcome := Appended{Err: ErrNoQueue}
-	if len(s.targets) > 0 {
+	if len(s.targets) > 0 && !s.targets[0].lane.owner.transit.servesHere() {
+		outcome.Err = ErrElsewhere
+	} else if len(s.targets) > 0 {
 		l, batch := s.targets[0].lane, kbatch.Of(stored)
 		q := l.owner
 		var isNew bool
@@ -73,7 +75,7 @@ func (s *Shard) applyAppend(fields *record.Reader, keepFrom int) error {
 			l.record(stored, shared)
 			s.wake(q)
 		}
-		if outcome.First = l.Front().Offset; isNew && s.started {
+		if outcome.First = l.Front().Offset; isNew && q.live {
 			q.traffic[traffic.Publish] += uint64(batch.Count())
 		}
 	}

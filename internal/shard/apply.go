@@ -38,6 +38,14 @@ func (s *Shard) Restore(image []byte) error {
 			return s.applyBookmark(s.ensure(fields.Uint()), fields)
 		case kindProducer:
 			return s.ensure(fields.Uint()).restoreProducer(fields)
+		case kindSource:
+			return s.applySource(fields)
+		case kindTransit:
+			q := s.ensure(fields.Uint())
+			q.transit = readTransit(fields)
+			return fields.Done()
+		case kindCopied:
+			return s.applyToLane(kind, fields)
 		}
 		return s.store.Restore(kind, fields)
 	})
@@ -59,10 +67,10 @@ func (s *Shard) Apply(entry replica.Entry) error {
 	if s.applied, s.appends = entry.Position, nil; ours && err == nil {
 		s.complete(p)
 	}
-	recovering := !s.started
+	// No publisher can be held back during replay, nor one on another node but by a slow log.
+	mustSpill := (!s.started || s.replicated()) && s.options.Budget.OverdrawnBy(s.store.Dirty())
 	s.unlock()
-	if err == nil && recovering && s.options.Budget.Exhausted() {
-		// No publisher can be held back during replay, so it spills in line.
+	if err == nil && mustSpill {
 		if err = s.Flush(); vfs.IsTransient(err) {
 			return nil
 		}
@@ -82,11 +90,11 @@ func (s *Shard) apply(batch []byte, immutable bool) error {
 			return err
 		}
 		switch fields := record.NewReader(payload); kind {
-		case kindEnqueue:
-			err = s.applyEnqueue(&fields, keepFrom)
+		case kindEnqueue, kindImport:
+			err = s.applyEnqueue(&fields, keepFrom, kind == kindImport)
 		case kindCreate, kindDrop:
 			err = s.applyToQueue(kind, &fields)
-		case kindSettle, kindAdvance, kindMark, kindNote, kindGrain, kindTrim:
+		case kindSettle, kindAdvance, kindMark, kindNote, kindGrain, kindTrim, kindRetire, kindCopied, kindHistory, kindPlace:
 			err = s.applyToLane(kind, &fields)
 		case kindRemember:
 			err = s.applyRemember(s.lookup(fields.Uint()), &fields)
@@ -94,6 +102,14 @@ func (s *Shard) apply(batch []byte, immutable bool) error {
 			err = s.applyAppend(&fields, keepFrom)
 		case kindBookmark:
 			err = s.applyBookmark(s.lookup(fields.Uint()), &fields)
+		case kindSource:
+			err = s.applySource(&fields)
+		case kindLeave:
+			err = s.applyLeave(s.lookup(fields.Uint()), &fields)
+		case kindArrive:
+			err = s.applyArrive(s.ensure(fields.Uint()), &fields)
+		case kindProducer:
+			err = s.ensure(fields.Uint()).restoreProducer(&fields)
 		default:
 			err = record.UnknownKind(kind)
 		}
@@ -128,16 +144,24 @@ func (s *Shard) readEnqueue(fields *record.Reader, keepFrom int) (stored message
 	return stored, shared, size, nil
 }
 
-func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int) error {
+func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool) error {
 	stored, shared, size, err := s.readEnqueue(fields, keepFrom)
 	if err != nil {
 		return err
 	}
 	for _, t := range s.targets {
 		l, q := t.lane, t.lane.owner
-		if t.transient && !s.started {
+		switch {
+		case q.live:
+		case t.transient && !s.started:
 			l.Advance(l.Next() + 1) // it did not survive the restart
 			continue
+		case q.transit.stage == gone && !imported:
+			s.applyForward(q.transit.to, appendCopy(nil, kindEnqueue, l.Key, stored))
+			continue
+		case q.id >= firstOutbox:
+			size = 0 // nobody counts its bytes
+			signal(s.options.Outgoing)
 		}
 		switch {
 		case l.IsStream():
@@ -146,7 +170,7 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int) error {
 			if l.Append(stored, shared, t.transient); !t.transient {
 				l.Bytes += int64(size)
 			}
-			if s.started && !q.closed {
+			if q.live && !q.closed {
 				s.turnAway(l)
 			}
 		default:
@@ -155,10 +179,10 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int) error {
 				l.Bytes += int64(size)
 			}
 			if l.held() || stored.Mortal() {
-				s.watch(l)
+				l.watch()
 			}
 		}
-		if s.started && !l.held() && l.Lane&1 == 0 { // not when it is held, or back from a retry
+		if q.live && !l.held() && l.Lane&1 == 0 { // not when it is held, or back from a retry
 			q.traffic[traffic.Publish]++
 			if arrived := stored.Time(); arrived != q.symptoms.Arrived {
 				q.symptoms.Arrived, q.symptoms.DeadLetters = arrived, stored.Died()
@@ -187,7 +211,7 @@ func (s *Shard) applyDrop(q *liveQueue) {
 		s.removeBookmark(q, group)
 	}
 	delete(s.queues, q.id)
-	s.recent = nil
+	s.recent, q.closed = nil, true
 }
 
 func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {
@@ -205,7 +229,19 @@ func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {
 			}
 			l.Settle(queue.Range{From: from, To: from + count})
 		}
-		s.retire(l)
+		if s.retire(l); l.Key.Queue >= firstOutbox {
+			s.announceShipped()
+		}
+	case kindRetire:
+		if l.retiring = false; l.held() && l.Empty() {
+			s.dropLane(l)
+		}
+	case kindCopied:
+		l.copied = fields.Uint()
+	case kindHistory:
+		l.applyHistory(fields)
+	case kindPlace:
+		l.Resume(queue.PlaceAt(fields.Uint(), fields.Uint()))
 	case kindAdvance:
 		l.Advance(fields.Uint())
 	case kindMark:

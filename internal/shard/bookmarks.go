@@ -31,9 +31,8 @@ func (s *Shard) SetBookmarks(bookmarks []Bookmark) (refusals []error, err error)
 	refusals = make([]error, len(bookmarks))
 	s.lock()
 	for i, b := range bookmarks {
-		q := s.lookup(b.Stream)
-		if q == nil || q.closed {
-			refusals[i] = ErrNoQueue
+		if q, err := s.find(b.Stream); err != nil {
+			refusals[i] = err
 		} else if _, known := q.bookmarks[b.Group]; !known && b.Offset >= 0 && len(q.bookmarks) >= MaxBookmarks {
 			refusals[i] = ErrBookmarks
 		} else {

@@ -66,9 +66,9 @@ type Seen struct {
 func (s *Shard) Browse(id uint64, standing Standing, from *Spot) (*Browser, error) {
 	s.lock()
 	defer s.unlock()
-	q := s.lookup(id)
-	if q == nil || q.closed {
-		return nil, ErrNoQueue
+	q, err := s.find(id)
+	if err != nil {
+		return nil, err
 	}
 	counts := q.counts()
 	b := &Browser{shard: s, queue: q, taken: standing == Taken, Stream: q.Stream != nil}
@@ -131,9 +131,11 @@ func (b *Browser) Next(seen []Seen) (_ []Seen, more bool, err error) {
 			b.stretch = b.stretch[1:]
 		}
 	}
-	closed := b.queue.closed
-	if s.unlock(); closed {
-		return seen, false, ErrNoQueue
+	if b.queue.closed {
+		err = b.queue.absence()
+	}
+	if s.unlock(); err != nil {
+		return seen, false, err
 	}
 	if b.look == nil {
 		return seen, false, nil

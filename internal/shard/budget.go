@@ -31,6 +31,9 @@ func (b *Budget) FlushIsDue() bool { return b.dirty.used.Load() >= b.flushAt }
 // Exhausted says that publishers must wait for a flush.
 func (b *Budget) Exhausted() bool { return b.dirty.full() }
 
+// OverdrawnBy says that it is exhausted, and so many dirty bytes are a fair part of the cause.
+func (b *Budget) OverdrawnBy(dirty int) bool { return b.Exhausted() && int64(dirty) >= b.flushAt/16 }
+
 // Unwritten is the disk that the messages in memory have yet to take, in the log and in packs.
 func (b *Budget) Unwritten() int64 { return b.dirty.used.Load() + 2*b.uncommitted.used.Load() }
 

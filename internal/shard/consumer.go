@@ -51,10 +51,8 @@ type Receipt struct {
 	between   bool // see moves
 	// redelivered is for putting back a message that was withdrawn.
 	redelivered bool
+	farLane     uint16 // in place of lane, for a proxy
 }
-
-// Shard is the one that the receipt must go back to.
-func (r Receipt) Shard() *Shard { return r.consumer.shard }
 
 // Subscription says how a consumer is to be served.
 type Subscription struct {
@@ -64,6 +62,9 @@ type Subscription struct {
 	Priority  int64
 	Timeout   time.Duration // in place of the queue's consumer timeout, if not zero
 	Cursor    *Cursor       // for a stream; nil is the zero Cursor
+	// Ahead, if not zero, is the most deliveries that should wait on another node for room in the sink.
+	Ahead int
+	Loan  Loan
 }
 
 // Consumer is a subscription to a queue.
@@ -80,6 +81,9 @@ type Consumer struct {
 	served     bool
 	operator   bool  // it holds what Withdraw has taken
 	settled    int64 // when it last settled a delivery
+
+	lent   map[Spot]Receipt // nil unless it is a loan
+	remote *far             // nil unless it is a proxy
 }
 
 // Consume subscribes a sink to a queue.
@@ -106,6 +110,7 @@ func (s *Shard) Consume(id uint64, subscription Subscription, sink Sink) (*Consu
 	}
 	q.consumers.ReplaceOrInsert(c)
 	q.exclusive = c.Exclusive
+	s.openLoan(c)
 	sink.Started(c)
 	s.serve(c)
 	q.elect()
@@ -124,6 +129,7 @@ func (c *Consumer) Cancel() (last bool) {
 		return false
 	}
 	q.remove(c)
+	s.closeLoan(c)
 	s.wake(q)
 	if q.consumers != nil {
 		return false
@@ -137,6 +143,10 @@ func (c *Consumer) Cancel() (last bool) {
 
 // Resume says that the consumer's sink can take messages again.
 func (c *Consumer) Resume() {
+	if c.remote != nil {
+		c.remote.Resume()
+		return
+	}
 	c.shard.lock()
 	defer c.shard.unlock()
 	c.stalled = false

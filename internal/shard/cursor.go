@@ -148,8 +148,8 @@ func (s *Shard) show(c *Consumer, stored message.Stored) (taken bool) {
 		return false
 	}
 	s.serve(c)
-	if c.queue.traffic.CountDelivery(true, c.AutoAck, false); !c.AutoAck {
-		c.hold(d.Receipt.size)
+	if c.queue.traffic.CountDelivery(true, c.AutoAck, false); !c.AutoAck || c.lent != nil {
+		c.hold(d)
 	}
 	return true
 }

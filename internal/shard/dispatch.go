@@ -126,16 +126,18 @@ func (s *Shard) handedOver(c *Consumer, l *lane, item *queue.Item) {
 		q.streak = 0
 	}
 	q.traffic.CountDelivery(c.sink != nil, c.AutoAck, s.delivery.Redelivered)
-	if c.AutoAck {
+	if c.AutoAck && c.lent == nil {
 		s.remove(&s.delivery.Receipt)
 		return
 	}
-	c.hold(s.delivery.Receipt.size)
+	c.hold(&s.delivery)
 }
 
 // hold notes a delivery that the consumer is to settle.
-func (c *Consumer) hold(size uint32) {
-	c.queue.unacked.add(1, int64(size))
+func (c *Consumer) hold(d *Delivery) {
+	if c.queue.unacked.add(1, int64(d.Receipt.size)); c.lent != nil {
+		c.lend(d)
+	}
 	if c.held++; c.held == c.Prefetch {
 		c.queue.review(c)
 	}
@@ -144,7 +146,12 @@ func (c *Consumer) hold(size uint32) {
 // Get takes a queue's first ready message, if there is one, and passes it to deliver under the
 // shard's lock, with the number that remain.
 func (s *Shard) Get(id uint64, autoAck bool, deliver func(d *Delivery, remaining int)) (found bool, err error) {
-	c := &Consumer{Subscription: Subscription{AutoAck: autoAck, Prefetch: 1}, shard: s}
+	return s.GetOnLoan(id, autoAck, Loan{}, deliver)
+}
+
+// GetOnLoan is Get for another node.
+func (s *Shard) GetOnLoan(id uint64, autoAck bool, loan Loan, deliver func(d *Delivery, remaining int)) (found bool, err error) {
+	c := &Consumer{Subscription: Subscription{AutoAck: autoAck, Prefetch: 1, Loan: loan}, shard: s}
 	for again := true; again && err == nil; {
 		s.lock()
 		if c.queue, err = s.openToTake(id); err != nil {
@@ -172,6 +179,7 @@ func (s *Shard) getAndUnlock(c *Consumer, deliver func(*Delivery, int)) (found, 
 	if item.Message == nil {
 		return false, true, s.load(l, item.Position)
 	}
+	s.openLoan(c)
 	deliver(s.offer(c, l, &item), q.ready.count-1)
 	s.handedOver(c, l, &item)
 	s.wake(q) // its consumers may have been waiting behind this message

@@ -25,6 +25,8 @@ type State struct {
 	// A stream has the offsets from FirstOffset up to, but without, NextOffset. All count as ready.
 	FirstOffset, NextOffset uint64
 	Symptoms
+	// Away says that nothing else is known, since its shard has no leader or it is between two.
+	Away bool
 }
 
 // Symptoms are when things last happened to a queue that may be signs of trouble, in Unix
@@ -57,11 +59,24 @@ func (q *liveQueue) counts() Counts {
 func (s *Shard) Inspect(id uint64) (_ State, found bool) {
 	s.lock()
 	defer s.unlock()
-	q := s.queues[id]
-	if q == nil || q.closed {
+	q, err := s.find(id)
+	if err != nil {
 		return State{}, false
 	}
 	return q.state(), true
+}
+
+// InspectAll describes every queue that is served here, by id.
+func (s *Shard) InspectAll() map[uint64]State {
+	s.lock()
+	defer s.unlock()
+	states := make(map[uint64]State, len(s.queues))
+	for id, q := range s.queues {
+		if q.live && !q.closed {
+			states[id] = q.state()
+		}
+	}
+	return states
 }
 
 func (q *liveQueue) state() State {
@@ -79,6 +94,9 @@ func (q *liveQueue) state() State {
 
 // Active says that the consumer is not waiting behind a single active one.
 func (c *Consumer) Active() bool {
+	if c.remote != nil {
+		return c.remote.Active()
+	}
 	c.shard.lock()
 	defer c.shard.unlock()
 	return !c.queue.SingleActiveConsumer || c.queue.active == c
@@ -86,6 +104,9 @@ func (c *Consumer) Active() bool {
 
 // Settled is when the consumer last settled a delivery, in Unix milliseconds, or zero.
 func (c *Consumer) Settled() int64 {
+	if c.remote != nil {
+		return c.remote.settled.Load()
+	}
 	c.shard.lock()
 	defer c.shard.unlock()
 	return c.settled
@@ -93,14 +114,21 @@ func (c *Consumer) Settled() int64 {
 
 // Spot is where the delivery's message lies.
 func (r Receipt) Spot() (queue uint64, _ Spot) {
-	if r.lane == nil { // it is from a stream
-		return r.consumer.queue.id, Spot{}
+	if r.lane == nil { // it is a proxy's, or from a stream
+		return r.consumer.queue.id, Spot{uint64(r.farLane), r.position}
 	}
 	return r.lane.Key.Queue, Spot{r.lane.Lane, r.position}
 }
 
 // Consumer is the one that was given the delivery. Each Get has its own, with no Sink.
 func (r Receipt) Consumer() *Consumer { return r.consumer }
+
+// Owner is that of its queue's definition.
+func (c *Consumer) Owner() any {
+	c.shard.lock()
+	defer c.shard.unlock()
+	return c.queue.Owner
+}
 
 // Sink is where the consumer's messages go.
 func (c *Consumer) Sink() Sink { return c.sink }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/record"
 )
 
 // A queue is made of lanes, each a backlog of its own, made on first use. A lane's number says what
@@ -62,6 +63,9 @@ type lane struct {
 	starved bool // a delivery waits for it
 
 	trimming bool // a stream's trim is on its way to the log
+
+	retiring bool   // so is its retirement
+	copied   uint64 // positions below this have been sent to the shard that its queue is leaving for
 
 	waited  uint64 // positions below this have been here while no consumer could take them
 	known   uint64 // one more than the position whose expiry is remembered
@@ -157,7 +161,9 @@ func (q *liveQueue) lane(id uint64) *lane {
 // lane returns the lane of a key, making it if need be, or nil if there is no such queue.
 func (s *Shard) lane(key queue.Key) *lane {
 	q := s.lookup(key.Queue)
-	if q == nil {
+	if q == nil && key.Queue >= firstOutbox {
+		q = s.ensure(key.Queue)
+	} else if q == nil {
 		return nil
 	}
 	if l := q.lane(key.Lane); l != nil {
@@ -177,7 +183,7 @@ func (s *Shard) newLane(q *liveQueue, id uint64) *lane {
 		q.schedule = newSchedule()
 	}
 	q.schedule.lanes[id], l.total = l, &q.schedule.total
-	if s.started {
+	if s.started && !s.replicated() {
 		l.Advance(s.retired)
 		l.unlogged = true
 	}
@@ -186,11 +192,22 @@ func (s *Shard) newLane(q *liveQueue, id uint64) *lane {
 
 // retire forgets a lane of held messages once it is empty. That is not logged, so a replay keeps
 // the lane. If it is made again, it starts beyond every position that a retired lane has used, and
-// the log is told so, which puts the two back in step.
+// the log is told so, which puts the two back in step. But a follower's replay has no end, so a
+// replicated shard does log it.
 func (s *Shard) retire(l *lane) {
-	if l.held() && s.started && l.Empty() && l.lastProposal <= s.committed && l.owner.lane(l.Lane) == l {
+	switch {
+	case !l.held() || !l.owner.live || !l.Empty() || l.lastProposal > s.committed || l.owner.lane(l.Lane) != l:
+	case !s.replicated():
 		s.retired = max(s.retired, l.Next())
-		s.store.Drop(l.Queue)
-		delete(l.owner.schedule.lanes, l.Lane)
+		s.dropLane(l)
+	case !l.retiring:
+		l.retiring = true
+		s.records = record.AppendNumbers(s.records, kindRetire, l.Key.Queue, l.Lane)
 	}
+}
+
+func (s *Shard) dropLane(l *lane) {
+	s.store.Drop(l.Queue)
+	delete(l.owner.schedule.lanes, l.Lane)
+	l.owner.schedule.filled.Delete(l)
 }

@@ -70,7 +70,7 @@ func (s *Shard) awaitMoves(q *liveQueue) error {
 	}
 	err := s.unlockAndSync()
 	if s.lock(); q.closed {
-		return ErrNoQueue
+		return q.absence()
 	}
 	return err
 }

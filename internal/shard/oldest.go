@@ -12,8 +12,8 @@ import (
 func (s *Shard) Oldest(id uint64) (arrived int64) {
 	s.lock()
 	defer s.unlock()
-	q := s.lookup(id)
-	if q == nil || q.closed {
+	q, err := s.find(id)
+	if err != nil {
 		return 0
 	}
 	for _, l := range slices.Clone(q.lanes) {
@@ -28,7 +28,7 @@ func (s *Shard) Oldest(id uint64) (arrived int64) {
 func (s *Shard) headTime(l *lane) int64 {
 	item := queue.Item{Position: l.Front().Position}
 	switch {
-	case l.Empty() || !l.IsStream() && l.Ready() == 0:
+	case l.owner.closed || l.Empty() || !l.IsStream() && l.Ready() == 0:
 		return 0
 	case !l.IsStream():
 		l.Head(&item)

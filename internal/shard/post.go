@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"slices"
+
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/queue"
 )
@@ -127,6 +129,8 @@ func (s *Shard) Collect(into *Collection) (err error) {
 		}
 		s.wake(q) // tending posts it again if more is due
 	}
+	// Its node may have ceased to lead during a read.
+	into.Parcels = slices.DeleteFunc(into.Parcels, func(p Parcel) bool { return p.Receipt.consumer.queue.deposed })
 	return err
 }
 
@@ -183,6 +187,7 @@ func (c *Collection) add(l *lane, item *queue.Item) *Parcel {
 	p := Parcel{Owner: q.Owner, Message: item.Message, Settings: &q.Settings, Held: q.waiting().count - q.ready.count}
 	p.Receipt.consumer = q.courier
 	q.courier.held++
+	q.carried++
 	describe(&p.Receipt, l, item)
 	if len(p.Message) < LargeMessage {
 		c.copies = append(c.copies, p.Message...)

@@ -1,6 +1,10 @@
 package shard
 
-import "github.com/usagi-mq/usagi/internal/replica"
+import (
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/replica"
+)
 
 // ownEntry is the size from which records become an entry by themselves, rather than be copied
 // into the open one under the lock.
@@ -9,6 +13,7 @@ const ownEntry = 32 << 10
 // proposals are the records of a durable shard that are on their way to the log.
 type proposals struct {
 	pending   []*proposal // not yet taken by the commit loop
+	taken     []*proposal // and not yet applied
 	newest    *proposal   // nil if everything is committed
 	committed uint64      // the number of the last proposal applied
 	urgency   urgency     // of what this locked section proposed
@@ -20,7 +25,7 @@ type proposal struct {
 	records []byte
 	open    bool // takes more records
 	weight  int  // charged to the budget
-	waiters []func()
+	waiters []func(error)
 
 	appends  []*Appended
 	admitted []admission
@@ -75,19 +80,20 @@ func (s *Shard) Proposals(to []replica.Proposal) []replica.Proposal {
 		p.open = false
 		to = append(to, replica.Proposal{Data: p.records, Context: p})
 	}
+	s.taken = append(s.taken, s.pending...)
 	clear(s.pending)
 	s.pending = s.pending[:0]
 	return to
 }
 
-// await calls done once the newest proposal is committed.
-func (s *Shard) await(done func()) {
+// await calls done once the newest proposal is committed, or has been abandoned.
+func (s *Shard) await(done func(error)) {
 	s.newest.waiters = append(s.newest.waiters, done)
 	s.urgency = awaited
 }
 
 func (s *Shard) complete(p *proposal) {
-	s.committed = p.number
+	s.committed, s.taken = p.number, slices.Delete(s.taken, 0, 1)
 	if s.newest == p {
 		s.newest = nil
 	}
@@ -97,7 +103,25 @@ func (s *Shard) complete(p *proposal) {
 		s.retire(l) // in case all that came for it was void
 	}
 	for _, done := range p.waiters {
-		done()
+		done(nil)
+	}
+}
+
+// abandonProposals is for a shard that no longer leads.
+func (s *Shard) abandonProposals() {
+	for _, p := range slices.Concat(s.taken, s.pending) {
+		s.options.Budget.uncommitted.add(-p.weight)
+		abandon(p.appends, p.waiters...)
+	}
+	s.proposals = proposals{committed: s.committed}
+}
+
+func abandon(appends []*Appended, waiters ...func(error)) {
+	for _, outcome := range appends {
+		outcome.Err = ErrElsewhere
+	}
+	for _, done := range waiters {
+		done(ErrElsewhere)
 	}
 }
 
@@ -108,16 +132,20 @@ func (s *Shard) Sync() error {
 }
 
 func (s *Shard) unlockAndSync() error {
+	if s.follows() {
+		s.unlock()
+		return ErrElsewhere
+	}
 	if s.proposeGathered(); s.newest == nil {
 		s.unlock()
 		return nil
 	}
-	committed := make(chan struct{})
-	s.await(func() { close(committed) })
+	outcome := make(chan error, 1)
+	s.await(func(err error) { outcome <- err })
 	s.unlock()
 	select {
-	case <-committed:
-		return nil
+	case err := <-outcome:
+		return err
 	case <-s.options.Stopped:
 		return ErrStopped
 	}

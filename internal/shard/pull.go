@@ -23,10 +23,11 @@ type Bounds struct{ First, Next uint64 }
 func (l *lane) bounds() Bounds { return Bounds{l.Front().Offset, l.End().Offset} }
 
 func (s *Shard) stream(id uint64) (*lane, error) {
-	if q := s.lookup(id); q != nil && !q.closed {
-		return q.history(), nil
+	q, err := s.find(id)
+	if err != nil {
+		return nil, err
 	}
-	return nil, ErrNoQueue
+	return q.history(), nil
 }
 
 // Bounds gives those of a stream.

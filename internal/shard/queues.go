@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"cmp"
+
 	"github.com/google/btree"
 
 	"github.com/usagi-mq/usagi/internal/drops"
@@ -50,6 +52,15 @@ type liveQueue struct {
 	used    int64 // when a client last showed interest
 	timer   int64 // when it needs tending, or zero
 
+	transit    transit
+	carried    int   // messages that the courier or an operator holds
+	closedAt   int64 // when CloseQueue agreed, with how many messages
+	closedWith int
+
+	live    bool // and not dormant; see lead.go
+	deposed bool
+	fencing bool // see leave.go, for these two
+	sealed  bool
 	watched bool // time or length may call for more than dispatch; see tend
 	closed  bool // deleted, though its records may still be on their way
 	woken   bool // these four say that it is in the shard's list of that name
@@ -72,12 +83,9 @@ func (s *Shard) lookup(id uint64) *liveQueue {
 // may let go of the lock meanwhile.
 func (s *Shard) open(id uint64) (*liveQueue, error) {
 	for {
-		q := s.lookup(id)
-		if q == nil || q.closed {
-			return nil, ErrNoQueue
-		}
-		if !q.watched {
-			return q, nil
+		q, err := s.find(id)
+		if err != nil || !q.watched {
+			return q, err
 		}
 		s.wake(q)
 		unread, _ := s.groom(q)
@@ -104,7 +112,12 @@ func (s *Shard) ensure(id uint64) *liveQueue {
 	if q == nil {
 		q = &liveQueue{id: id, Definition: recovering}
 		s.queues[id] = q
-		s.newLane(q, 0)
+		if s.newLane(q, 0); id >= firstOutbox {
+			s.outboxes[uint32(id-firstOutbox)] = struct{}{}
+		} else if s.replicated() {
+			listed, _ := s.options.Directory.find(id)
+			q.Definition = cmp.Or(listed.Definition, recovering)
+		}
 	}
 	return q
 }
@@ -121,11 +134,11 @@ func (s *Shard) createQueue(id uint64, definition Definition) {
 	if s.queues[id] == nil && s.durable() {
 		s.records = record.AppendNumbers(s.records, kindCreate, id)
 	}
-	s.define(s.ensure(id), definition)
+	s.define(s.ensure(id), &definition)
 }
 
-func (s *Shard) define(q *liveQueue, definition Definition) {
-	q.Definition, q.used = &definition, s.now()
+func (s *Shard) define(q *liveQueue, definition *Definition) {
+	q.Definition, q.used, q.live = definition, s.now(), true
 	if q.Stream != nil {
 		s.proposeGrain(q)
 	}
@@ -138,12 +151,16 @@ func (s *Shard) define(q *liveQueue, definition Definition) {
 func (s *Shard) Redefine(id uint64, settings queue.Settings) {
 	s.lock()
 	defer s.unlock()
-	if q := s.lookup(id); q != nil && !q.closed {
-		for _, l := range q.lanes {
-			l.known = 0
-		}
-		s.define(q, Definition{settings, q.Owner})
+	if q, err := s.find(id); err == nil {
+		s.redefine(q, &Definition{settings, q.Owner})
 	}
+}
+
+func (s *Shard) redefine(q *liveQueue, definition *Definition) {
+	for _, l := range q.lanes {
+		l.known = 0
+	}
+	s.define(q, definition)
 }
 
 // CloseQueue begins a deletion, after FinishMoves. If the conditions hold, it cancels the queue's
@@ -151,6 +168,9 @@ func (s *Shard) Redefine(id uint64, settings queue.Settings) {
 func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (int, error) {
 	s.lock()
 	defer s.unlock()
+	if q := s.lookup(id); q != nil && q.closedAt != 0 { // the deletion is being tried again
+		return q.closedWith, nil
+	}
 	q, err := s.open(id)
 	if err != nil {
 		return 0, err
@@ -164,6 +184,7 @@ func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (int, error) {
 		return 0, ErrInUse
 	}
 	s.closeQueue(q)
+	q.closedAt, q.closedWith = s.now(), messages
 	return messages, nil
 }
 
@@ -175,7 +196,11 @@ func (s *Shard) closeQueue(q *liveQueue) {
 	for q.consumers != nil {
 		c, _ := q.consumers.Min()
 		q.remove(c)
-		c.sink.Cancelled()
+		if s.closeLoan(c); q.deposed {
+			c.sink.(Borrower).Evicted()
+		} else {
+			c.sink.Cancelled()
+		}
 		s.serve(c)
 	}
 }
@@ -190,9 +215,11 @@ func (s *Shard) DropQueue(id uint64) {
 }
 
 func (s *Shard) dropQueue(q *liveQueue) {
-	state := q.state()
-	s.dropped(q, drops.QueueDeleted, state.Ready+state.Held+state.Unacked, nil)
+	if state := q.state(); q.live {
+		s.dropped(q, drops.QueueDeleted, state.Ready+state.Held+state.Unacked, nil)
+	}
 	s.closeQueue(q)
+	q.live = false
 	if s.durable() {
 		s.records = record.AppendNumbers(s.records, kindDrop, q.id)
 	} else {

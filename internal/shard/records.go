@@ -24,6 +24,20 @@ import (
 //	bookmark  queue | offset + 1, or 0 to remove it | time | group | metadata      in the manifest too
 //	producer  queue | id | epoch | time | (sequence | count | offset) ...          in the manifest only
 //
+// In a cluster there are also:
+//
+//	retire    queue | lane                      forgets a lane of held messages, if it is empty
+//	source    id | number | answered | time | token of a refused message ...      in the manifest too
+//	leave     queue | move | to | stage | 0     the stage gone counts only if all has been copied
+//	copied    queue | lane | position           in the manifest too
+//	arrive    queue | move | 0 | 0 | whether there is more to come
+//	import    as enqueue, for a queue that is arriving
+//	history   as note, but for the last position: that message may have been delivered
+//	place     queue | lane | position | skew    an arriving stream has nothing before that
+//	transit   as leave, with the flag of arrive      in the manifest only
+//
+// An arriving stream's producers come in the log.
+//
 //	target    queue<<4 + flags | lane, unless it is 0
 const (
 	kindCreate record.Kind = iota + 1
@@ -36,10 +50,19 @@ const (
 	kindGrain
 	kindTrim
 	kindAppend
+	kindRetire
+	kindLeave
+	kindArrive
+	kindImport
+	kindHistory
 
 	kindRemember record.Kind = 16
 	kindBookmark record.Kind = 17
 	kindProducer record.Kind = 18
+	kindSource   record.Kind = 19
+	kindCopied   record.Kind = 20
+	kindTransit  record.Kind = 21
+	kindPlace    record.Kind = 22
 )
 
 // The flags of a target. They lie in its first byte, so that a verdict can be set in place.

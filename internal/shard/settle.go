@@ -31,7 +31,10 @@ func (s *Shard) release(settlements []settlement, v *verdict) {
 			done := &settlements[n]
 			if c == c.queue.courier {
 				v.admitted = c.queue.moves.end(&done.Receipt, v.admitted)
-			} else if !c.operator {
+			}
+			if c == c.queue.courier || c.operator {
+				c.queue.carried--
+			} else {
 				c.queue.countSettled(done)
 			}
 			switch {
@@ -39,7 +42,7 @@ func (s *Shard) release(settlements []settlement, v *verdict) {
 			case done.outcome == Acked:
 				s.remove(&done.Receipt)
 			case done.outcome == Untouched:
-				s.putBack(&done.Receipt)
+				putBack(&done.Receipt)
 			default:
 				s.takeBack(done.Receipt, done.outcome)
 			}
@@ -52,7 +55,7 @@ func (s *Shard) release(settlements []settlement, v *verdict) {
 }
 
 func (q *liveQueue) countSettled(done *settlement) {
-	if q.unacked.add(-1, -int64(done.size)); done.outcome == Acked {
+	if q.unacked.add(-1, -int64(done.size)); done.outcome == Acked && !done.consumer.AutoAck {
 		q.traffic[traffic.Ack]++
 	}
 }

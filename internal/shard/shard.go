@@ -21,6 +21,9 @@ var (
 	ErrExclusive = errors.New("in exclusive use")
 	ErrStream    = errors.New("not supported by stream queues")
 	ErrStopped   = errors.New("the node has stopped")
+	// ErrElsewhere says that another replica leads, or may soon, or that the queue is in another shard.
+	// What had been proposed may or may not take effect.
+	ErrElsewhere = errors.New("the queue is not served by this node just now")
 )
 
 // Log is told when a durable shard has proposals.
@@ -31,9 +34,15 @@ type Log interface {
 
 // Options configure a Shard.
 type Options struct {
-	FS  vfs.FS
-	Dir string // for its packs
-	Log Log    // nil for the local shard
+	Number uint32 // in the catalog
+	FS     vfs.FS
+	Dir    string // for its packs
+	Log    Log    // nil for the local shard
+
+	// Directory, unless it is nil, makes the shard a replicated one. Outgoing is then signalled, without
+	// waiting, when it owes something to another.
+	Directory *Directory
+	Outgoing  chan<- struct{}
 
 	Budget               *Budget
 	BlockSize, CacheSize int
@@ -54,13 +63,14 @@ type Options struct {
 type Shard struct {
 	options Options
 	loaders sync.WaitGroup
+	disk    sync.Mutex // is held, before mu, while packs are written or removed
 
 	mu       sync.Mutex
 	store    *queue.Store
 	queues   map[uint64]*liveQueue
 	groups   map[string]map[*liveQueue]struct{} // the streams in which each has a bookmark
 	recent   *liveQueue                         // the one last looked up
-	started  bool                               // recovery is over
+	started  bool                               // recovery is over and, if it is replicated, it leads
 	closed   bool
 	applied  replica.Position
 	saved    replica.Position // by the last checkpoint
@@ -68,6 +78,15 @@ type Shard struct {
 	charged  int              // the dirty bytes that the budget knows of
 
 	retired uint64 // see retire
+
+	// In a cluster.
+	tenure   chan struct{}
+	sources  map[uint64]*source
+	loans    map[uint64]*Consumer // by token
+	outboxes map[uint32]struct{}
+	shipped  chan struct{} // see AwaitOutboxes
+	sealed   int           // queues
+	reviewed int64
 
 	proposals
 	loads
@@ -93,16 +112,19 @@ type Shard struct {
 
 // New returns a shard. A durable one is then recovered by its replica; both need Start.
 func New(options Options) (*Shard, error) {
-	store, err := queue.Open(options.FS, options.Dir, queue.Options{
-		Durable: options.Log != nil, BlockSize: options.BlockSize, CacheSize: options.CacheSize,
-	})
+	store, err := openStore(options)
 	if err != nil {
 		return nil, err
 	}
 	return &Shard{
 		options: options, store: store, timers: newTimers(),
 		queues: map[uint64]*liveQueue{}, groups: map[string]map[*liveQueue]struct{}{},
+		sources: map[uint64]*source{}, loans: map[uint64]*Consumer{}, outboxes: map[uint32]struct{}{},
 	}, nil
+}
+
+func openStore(o Options) (*queue.Store, error) {
+	return queue.Open(o.FS, o.Dir, queue.Options{Durable: o.Log != nil, BlockSize: o.BlockSize, CacheSize: o.CacheSize})
 }
 
 // Start ends recovery. The queues that should exist are given with their definitions. A crash may
@@ -126,7 +148,7 @@ func (s *Shard) Start(wanted map[uint64]Definition) {
 
 // rewind works out a recovered queue's counts, and resumes the moves that were under way.
 func (s *Shard) rewind(q *liveQueue) {
-	q.ready = tally{}
+	q.ready, q.live = tally{}, true
 	if q.schedule != nil {
 		q.schedule.total = tally{}
 		q.schedule.filled.Clear(false)
@@ -163,6 +185,15 @@ func (s *Shard) Close() {
 	}
 	s.unlock()
 	s.loaders.Wait()
+	s.disk.Lock()
+	defer s.disk.Unlock()
+	s.lock()
+	defer s.unlock()
+	if s.replicated() { // the node may go on without it
+		for _, q := range s.queues {
+			s.applyDrop(q)
+		}
+	}
 	s.store.Close()
 }
 

@@ -51,7 +51,7 @@ func TestATimeIsFoundAmongTimesOutOfOrder(t *testing.T) {
 		m := message.Message{Time: time, Properties: []byte{0, 0}, Body: make([]byte, 20)} // two to a block
 		b.Enqueue(&m, []Target{{Key: queue.Key{Queue: queueID}, Persistent: true}}, Check{})
 	}
-	s.Submit(&b, func() {})
+	s.Submit(&b, func(error) {})
 	commit(t, s)
 	for since, first := range map[int64]int{10: 0, 11: 1, 30: 1, 50: 1, 51: 9, 61: len(times)} {
 		var got recorder

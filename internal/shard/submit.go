@@ -4,10 +4,11 @@ import "github.com/usagi-mq/usagi/internal/record"
 
 // Submit carries out a batch and resets it. What it changes durably is one entry of the log. If
 // its messages must wait for that, waiting is true, and done is called once they are in their
-// queues; such calls come in the order of submission. Nobody waits for a settlement: use Sync.
+// queues, or with ErrElsewhere; such calls come in the order of submission. Nobody waits for a
+// settlement: use Sync.
 //
 // refused lists the tokens of the messages that a full queue turned away, in order.
-func (s *Shard) Submit(b *Batch, done func()) (waiting bool, refused []uint64) {
+func (s *Shard) Submit(b *Batch, done func(error)) (waiting bool, refused []uint64) {
 	if b.Empty() {
 		return false, nil
 	}
@@ -19,6 +20,11 @@ func (s *Shard) Submit(b *Batch, done func()) (waiting bool, refused []uint64) {
 
 	s.lock()
 	defer s.unlock()
+	// A move whose message has been made ready again would leave it in two places.
+	if s.replicated() && (!s.started || b.Settles() && b.settlements[0].consumer.queue.deposed) {
+		abandon(b.appends, done)
+		return true, nil
+	}
 	var v verdict
 	if len(b.guards) > 0 {
 		if b.Mode == Atomic {
@@ -31,17 +37,7 @@ func (s *Shard) Submit(b *Batch, done func()) (waiting bool, refused []uint64) {
 	s.release(b.settlements, &v)
 	s.finishSettling()
 
-	s.touched = s.touched[:0]
-	logged := b.persistent || b.Mode == Atomic && len(s.records) > 0 || v.followsLog
-	for _, t := range b.targets {
-		if l := s.lane(t.Key); l != nil {
-			s.touched = append(s.touched, l)
-			if logged = logged || l.lastProposal > s.committed; t.Downgraded {
-				l.owner.symptoms.Downgraded = s.now()
-			}
-		}
-	}
-	if !logged {
+	if logged := s.touch(b) || b.persistent || b.Mode == Atomic && len(s.records) > 0 || v.followsLog; !logged {
 		s.enqueueAtOnce(b, v)
 		return false, v.refused
 	}
@@ -51,6 +47,20 @@ func (s *Shard) Submit(b *Batch, done func()) (waiting bool, refused []uint64) {
 	s.proposeBatch(b, entry, v)
 	s.await(done)
 	return true, v.refused
+}
+
+// touch lists the lanes of a batch's messages, and says whether others are on their way to any of them.
+func (s *Shard) touch(b *Batch) (awaited bool) {
+	s.touched = s.touched[:0]
+	for _, t := range b.targets {
+		if l := s.lane(t.Key); l != nil {
+			s.touched = append(s.touched, l)
+			if awaited = awaited || l.lastProposal > s.committed; t.Downgraded {
+				l.owner.symptoms.Downgraded = s.now()
+			}
+		}
+	}
+	return awaited
 }
 
 // enqueueAtOnce applies a batch of transient messages with nothing ahead of them in the log.

@@ -32,13 +32,13 @@ func (q *liveQueue) dropsHead() bool {
 }
 
 // watch notes that a lane has gained a message that is held, or has a time to live.
-func (s *Shard) watch(l *lane) {
+func (l *lane) watch() {
 	if !l.held() {
 		l.Mortal = true
 	} else if l.Ready() == 1 {
 		l.owner.schedule.filled.ReplaceOrInsert(l)
 	}
-	l.owner.watched = s.started && !l.owner.closed
+	l.owner.watched = l.owner.live && !l.owner.closed
 }
 
 func (s *Shard) tend(q *liveQueue) {
@@ -172,8 +172,11 @@ func (s *Shard) Idle() (owners []any) {
 func (s *Shard) CloseIdle(id uint64) bool {
 	s.lock()
 	defer s.unlock()
-	q := s.lookup(id)
-	if q == nil || q.closed {
+	if q := s.lookup(id); q != nil && q.closedAt != 0 {
+		return true
+	}
+	q, err := s.find(id)
+	if err != nil {
 		return false
 	}
 	if q.idle = false; q.unusedUntil() > s.now() {
@@ -181,5 +184,6 @@ func (s *Shard) CloseIdle(id uint64) bool {
 		return false
 	}
 	s.closeQueue(q)
+	q.closedAt = s.now()
 	return true
 }

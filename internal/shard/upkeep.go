@@ -5,7 +5,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/replica"
 )
 
-// The methods in this file do a shard's disk work, beside its traffic. One goroutine calls them.
+// The methods in this file do a shard's disk work, beside its traffic.
 
 // Dirty is the memory that Flush would free.
 func (s *Shard) Dirty() int {
@@ -16,6 +16,8 @@ func (s *Shard) Dirty() int {
 
 // Flush moves the messages that are in memory only into a pack.
 func (s *Shard) Flush() error {
+	s.disk.Lock()
+	defer s.disk.Unlock()
 	s.lock()
 	job := s.store.PlanFlush()
 	s.unlock()
@@ -24,7 +26,13 @@ func (s *Shard) Flush() error {
 
 // Compact does one piece of compaction, and says whether there was any to do.
 func (s *Shard) Compact() (worked bool, err error) {
+	s.disk.Lock()
+	defer s.disk.Unlock()
 	s.lock()
+	if s.closed {
+		s.unlock()
+		return false, nil
+	}
 	job := s.store.PlanCompaction()
 	s.unlock()
 	return !job.Empty(), s.run(job)
@@ -50,11 +58,17 @@ func (s *Shard) Tick() (garbage bool) {
 	s.store.Age()
 	s.retryLoads()
 	s.fireTimers()
+	if s.replicated() && s.started && s.now()-s.reviewed > closedFor.Milliseconds()/3 {
+		s.reviewed = s.now()
+		s.review()
+	}
 	return len(s.store.Garbage()) > 0
 }
 
 // Sweep removes the local shard's garbage.
 func (s *Shard) Sweep() error {
+	s.disk.Lock()
+	defer s.disk.Unlock()
 	s.lock()
 	garbage := s.store.Garbage()
 	s.unlock()
@@ -64,13 +78,15 @@ func (s *Shard) Sweep() error {
 // Checkpoint flushes a durable shard, saves where everything then is, and removes the packs that
 // the saved state no longer needs.
 func (s *Shard) Checkpoint(save replica.Save) error {
+	s.disk.Lock()
+	defer s.disk.Unlock()
 	s.lock()
 	applied, garbage := s.applied, s.store.Garbage()
 	if applied == s.saved && len(garbage) == 0 {
 		s.unlock()
 		return nil
 	}
-	image, rest := s.store.Capture(), s.appendClients(s.appendWindows(nil))
+	image, rest := s.capture()
 	s.unlock()
 
 	if err := s.run(image.Flush); err != nil {
@@ -85,13 +101,20 @@ func (s *Shard) Checkpoint(save replica.Save) error {
 	return s.removePacks(garbage)
 }
 
-// appendClients encodes what streams know of their producers and their groups, for a manifest.
-func (s *Shard) appendClients(image []byte) []byte {
+// capture gives the store's image, and the records that follow it in a manifest.
+func (s *Shard) capture() (_ *queue.Image, rest []byte) {
 	for _, q := range s.queues {
-		image = q.appendProducers(image)
-		for _, b := range q.bookmarks {
-			image = appendBookmark(image, b)
-		}
+		q.slideWindow(s.now())
+		rest = q.appendClients(q.appendWindow(rest))
+	}
+	return s.store.Capture(), s.appendSources(s.appendTransits(rest))
+}
+
+// appendClients encodes what a stream knows of its producers and its groups.
+func (q *liveQueue) appendClients(image []byte) []byte {
+	image = q.appendProducers(image)
+	for _, b := range q.bookmarks {
+		image = appendBookmark(image, b)
 	}
 	return image
 }

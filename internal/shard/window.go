@@ -21,6 +21,9 @@ type sighting struct {
 }
 
 func (w *window) find(id ID) *sighting {
+	if w == nil {
+		return nil
+	}
 	if number, ok := w.numbers[id]; ok {
 		return &w.sightings[number-w.first]
 	}
@@ -58,9 +61,7 @@ func (s *Shard) original(q *liveQueue, g *guard) *sighting {
 	if !g.hasID {
 		return nil
 	}
-	if q.slideWindow(s.now()); q.window == nil {
-		return nil
-	}
+	q.slideWindow(s.now())
 	return q.window.find(g.id)
 }
 
@@ -74,25 +75,24 @@ func (s *Shard) remember(q *liveQueue, id ID, persistent bool) {
 func (s *Shard) applyRemember(q *liveQueue, fields *record.Reader) error {
 	seen := sighting{time: int64(fields.Uint()), logged: true}
 	copy(seen.id[:], fields.Take(len(seen.id)))
-	switch {
-	case q != nil && !s.started:
+	if q == nil {
+		return fields.Done()
+	}
+	if known := q.window.find(seen.id); known != nil && known.time == seen.time {
+		known.logged = true
+	} else if !q.live {
 		q.sight(seen)
-	case q != nil && q.window != nil:
-		if known := q.window.find(seen.id); known != nil && known.time == seen.time {
-			known.logged = true
-		}
+		q.slideWindow(seen.time)
 	}
 	return fields.Done()
 }
 
-// appendWindows encodes the windows for a manifest.
-func (s *Shard) appendWindows(image []byte) []byte {
-	for _, q := range s.queues {
-		if q.slideWindow(s.now()); q.window != nil {
-			for _, seen := range q.window.sightings {
-				if seen.logged {
-					image = appendRemember(image, q.id, seen)
-				}
+// appendWindow encodes the window for a manifest.
+func (q *liveQueue) appendWindow(image []byte) []byte {
+	if q.window != nil {
+		for _, seen := range q.window.sightings {
+			if seen.logged {
+				image = appendRemember(image, q.id, seen)
 			}
 		}
 	}

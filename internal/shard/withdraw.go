@@ -22,6 +22,7 @@ func (b *Browser) Withdraw(chosen []Seen) []Receipt {
 		describe(r, l, &item)
 		l.count(-1, int(r.size), r.transient)
 		operator.held++
+		q.carried++
 	}
 	if l.held() && l.Ready() == 0 && operator.held > 0 {
 		q.schedule.filled.Delete(l)
@@ -30,10 +31,10 @@ func (b *Browser) Withdraw(chosen []Seen) []Receipt {
 	return receipts
 }
 
-func (s *Shard) putBack(r *Receipt) {
+func putBack(r *Receipt) {
 	l := r.lane
 	l.PutBack(r.position, r.returns, r.redelivered)
 	if l.count(1, int(r.size), r.transient); l.held() {
-		s.watch(l)
+		l.watch()
 	}
 }

@@ -1,0 +1,110 @@
+package broker
+
+import (
+	"context"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/relay"
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/transport"
+)
+
+const (
+	// comeBackWithin is how long an auto-delete queue waits for a last consumer whose node has lost touch.
+	comeBackWithin = 5 * time.Second
+	// failover is how long a node may be without a lease before publishers are told why they wait.
+	failover = 3 * time.Second
+)
+
+// Cluster is nil for a node that is in none.
+func (b *Broker) Cluster() *cluster.Node { return b.cluster }
+
+// recoverMember is recoverAlone for a node of a cluster.
+func (b *Broker) recoverMember() (err error) {
+	o := &b.options
+	b.cluster, err = cluster.Open(cluster.Options{
+		Settings: *o.Cluster, FS: o.FS, Dir: o.DataDir, Logger: b.logger, Name: o.Name, Retain: o.Sizes.Retain,
+		OpenShard: b.openShard, Define: definitionOf, Leased: b.alarms.check, Fail: b.end,
+	})
+	if err != nil {
+		return err
+	}
+	o.Name, b.alarms.cluster = b.cluster.Name(), b.cluster
+	b.host = b.newHost(b.cluster.Replication())
+	if b.local, err = b.openShard(shard.Options{Number: b.cluster.LocalShard(), Dir: b.dir.path(spillDir)}); err != nil {
+		return err
+	}
+	options := b.catalogOptions()
+	options.Cluster = b.cluster
+	b.catalog = catalog.New(nil, b.cluster, options)
+	b.relay = relay.New(b.cluster, b.catalog, b.abandoned)
+	context.AfterFunc(b.life, func() {
+		b.relay.Interrupt()
+		b.cluster.Interrupt()
+	})
+	transport.Handle(b.cluster.Mesh(), censusMethod, b.takeCensus)
+	return b.cluster.Recover(b.host, b.catalog, b.local)
+}
+
+func (b *Broker) abandoned(owner any) {
+	if q := owner.(*tenant).Queue; q.AutoDelete {
+		go func() {
+			for b.pause(comeBackWithin) && b.deleteUnused(q) != nil {
+				continue
+			}
+		}()
+	}
+}
+
+// Current returns once this node has every change of definitions that has been finished on any other, or
+// refuses if it has been cut off for too long. A door calls it before a request that depends on them.
+func (b *Broker) Current() error {
+	if b.cluster == nil {
+		return nil
+	}
+	return b.cluster.Current()
+}
+
+// Settled returns once every node has the definitions that this one has. A door calls it before it answers
+// a declare, which may have found the work of another that is not finished.
+func (b *Broker) Settled() error {
+	if b.cluster == nil {
+		return nil
+	}
+	return b.cluster.Settle()
+}
+
+// Vet makes sure that the alarm is up if the node has lost its lease, however long the process has been held
+// up. A door calls it between reading publishes and routing them.
+func (b *Broker) Vet() {
+	if b.cluster != nil && !b.cluster.Leased() && b.Alarm() == nil {
+		b.alarms.check()
+	}
+}
+
+// OnceCurrent does something that needs the catalog: at once if it can, and else in the background when the
+// node has found its cluster, where a failure is only logged.
+func (b *Broker) OnceCurrent(do func() error) error {
+	if b.cluster == nil || b.cluster.Leased() {
+		if err := do(); !refusal.Is(err, refusal.Unavailable) {
+			return err
+		}
+	}
+	b.workers.Go(func() {
+		for b.pause(lookEvery) {
+			if !b.cluster.Leased() {
+				continue
+			}
+			if err := do(); !refusal.Is(err, refusal.Unavailable) {
+				if err != nil && b.life.Err() == nil {
+					b.logger.Error("a setting could not be put into effect", "error", err)
+				}
+				return
+			}
+		}
+	})
+	return nil
+}

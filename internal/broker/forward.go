@@ -1,0 +1,205 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/relay"
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// In a cluster a batch's parts go to their shards' leaders through the relay, even if this node leads.
+// Only the broker's own moves and Kafka's appends, which are made on the leader, are submitted directly.
+
+const lookEvery = 250 * time.Millisecond
+
+// far is what a client has under way in a cluster.
+type far struct {
+	used  []usage
+	epoch uint64 // see Batch
+
+	mu       sync.Mutex
+	answered []bool // for each ticket after the committed one
+	refused  []uint64
+	fault    error
+}
+
+// A usage is a client's dealings with one shard.
+type usage struct {
+	number uint32
+	feed   *relay.Feed
+	last   uint64 // its latest shipment
+	// These are cleared once the client has waited for them.
+	direct    bool // it has submitted to the shard itself
+	published bool
+	folded    bool // it has put something in an outbox
+}
+
+func (c *Client) use(number uint32) *usage {
+	i := slices.IndexFunc(c.far.used, func(u usage) bool { return u.number == number })
+	if i < 0 {
+		i, c.far.used = len(c.far.used), append(c.far.used, usage{number: number, feed: c.broker.relay.Feed(number)})
+	}
+	return &c.far.used[i]
+}
+
+func (f *far) stuck() (err error) {
+	for _, u := range f.used {
+		err = cmp.Or(err, u.feed.Stuck(u.last))
+	}
+	return err
+}
+
+func (f *far) throttle(cancel <-chan struct{}) bool {
+	return !slices.ContainsFunc(f.used, func(u usage) bool { return !u.feed.Throttle(u.last, cancel) })
+}
+
+// takeFault gives ErrElsewhere if this node has ceased to lead before a direct submission was committed.
+func (f *far) takeFault() (fault error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	fault, f.fault = f.fault, nil
+	return fault
+}
+
+func (c *Client) forward(p *part) (refused []uint64) {
+	b := c.broker
+	if p.number == b.cluster.LocalShard() {
+		_, refused = b.local.Submit(&p.Batch, nil)
+		return refused
+	}
+	u := c.use(p.number)
+	if p.Local() {
+		u.direct = true
+		return c.submitDirectly(p)
+	}
+	var done relay.Done
+	if p.Weight() > 0 {
+		ticket, tokens := c.issue(), p.tokens
+		u.published, done = true, func(refused []uint64, lost bool) {
+			if lost {
+				refused = tokens
+			}
+			c.redeem(ticket, refused, nil)
+		}
+	}
+	u.last, p.tokens = u.feed.Ship(&p.Batch, done), nil
+	return nil
+}
+
+func (c *Client) submitDirectly(p *part) (refused []uint64) {
+	ticket, s := c.issue(), c.broker.cluster.Shard(p.number)
+	if s == nil {
+		p.Abandon()
+		c.redeem(ticket, nil, shard.ErrElsewhere)
+		return nil
+	}
+	waiting, refused := s.Submit(&p.Batch, func(err error) { c.redeem(ticket, nil, err) })
+	if !waiting {
+		c.redeem(ticket, nil, nil)
+	}
+	return refused
+}
+
+// fold puts a batch's other durable parts in the outbox of one, so that they are committed with it.
+func (c *Client) fold(batch *Batch, anchor *part) {
+	for _, p := range batch.parts {
+		if p != anchor && p.durable() && !p.Empty() {
+			anchor.Forward(p.number, p.Ship(c.broker.catalog.Revision()))
+			p.Reset()
+			c.use(anchor.number).folded = true
+		}
+	}
+}
+
+// foldMoves keeps a move between two shards atomic.
+func (c *Client) foldMoves(batch *Batch) {
+	for _, p := range batch.parts {
+		if p.Settles() && p.Local() && p.durable() {
+			c.fold(batch, p)
+		}
+	}
+}
+
+// forwardWhole is submitWhole. Only one shard can refuse and commit in one step. The others are asked
+// first, so a queue there may pass its limit by what has come in between.
+func (c *Client) forwardWhole(batch *Batch) (taken bool, _ error) {
+	var anchor *part
+	for _, p := range batch.parts {
+		if p.durable() && !p.Empty() && (anchor == nil || p.Settles() && !anchor.Settles()) {
+			anchor = p
+		}
+	}
+	for _, p := range batch.parts {
+		if p.Mode = shard.Forced; p != anchor && p.Guarded() {
+			if refuses, err := c.use(p.number).feed.Refuses(&p.Batch); refuses || err != nil {
+				return false, err
+			}
+		}
+	}
+	if anchor == nil {
+		return true, nil
+	}
+	c.fold(batch, anchor)
+	if anchor.Mode = shard.Atomic; anchor.Local() {
+		return c.submitPart(anchor) == nil, nil
+	}
+	verdict, u := make(chan bool, 1), c.use(anchor.number)
+	c.broker.alarms.spendDisk(anchor.Weight())
+	u.published, u.last = true, u.feed.Ship(&anchor.Batch, func(refused []uint64, _ bool) { verdict <- refused == nil })
+	if err := u.feed.Await(u.last); err != nil {
+		return true, err // it may yet be
+	}
+	return <-verdict, nil
+}
+
+// awaitArrival returns once what the client has submitted is in its queues, even that which has gone through
+// an outbox. If a queue has moved, any of its publishes may have.
+func (c *Client) awaitArrival(moved bool) error {
+	if err := c.Await(); err != nil {
+		return err
+	}
+	for i := range c.far.used {
+		u := &c.far.used[i]
+		if _, local := catalog.NodeOf(u.number); u.folded || moved && u.published && !local {
+			if err := u.feed.AwaitOutboxes(); err != nil {
+				return err
+			}
+			u.folded, u.published = false, u.published && !moved
+		}
+	}
+	return nil
+}
+
+func (c *Client) syncFar() error {
+	for i := range c.far.used {
+		u := &c.far.used[i]
+		if err := u.feed.Await(u.last); err != nil {
+			return err
+		}
+		if s := c.broker.cluster.Shard(u.number); u.direct && s != nil {
+			if err := s.Sync(); err != nil {
+				return err
+			}
+		}
+		u.direct = false
+	}
+	return c.awaitArrival(false)
+}
+
+// followMoves gives a new batch its epoch. A queue's old shard passes on what still comes for it, and a
+// client must see the last of its own messages through before it sends any to the new one.
+func (c *Client) followMoves(batch *Batch) error {
+	definitions := c.broker.catalog
+	if applied := definitions.Applied(); c.far.epoch == 0 || definitions.LastMove() > c.far.epoch {
+		if err := c.awaitArrival(true); err != nil {
+			return err
+		}
+		c.far.epoch = applied
+	}
+	batch.epoch = c.far.epoch
+	return nil
+}

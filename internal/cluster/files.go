@@ -1,0 +1,99 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/replica"
+	"github.com/usagi-mq/usagi/internal/vfs"
+)
+
+// What a data directory holds of a node's groups.
+const (
+	LogDir       = "log"
+	Manifest     = "manifest" // in each replica's directory
+	catalogDir   = "catalog"
+	shardPrefix  = "shard-"
+	identityFile = "member"
+	carryFile    = "carry"
+	scratchDir   = "scratch"
+)
+
+// ReplicaDir names the directory of a replica. Those of a lone node are a first member's.
+func ReplicaDir(number uint32, id replica.ID) string {
+	switch {
+	case number == Catalog:
+		return catalogDir
+	case id.Generation() == 0:
+		return fmt.Sprint(shardPrefix, number)
+	}
+	return fmt.Sprint(shardPrefix, number, ".", id.Generation())
+}
+
+func (n *Node) path(elements ...string) string {
+	return filepath.Join(n.options.Dir, filepath.Join(elements...))
+}
+
+// holdings lists what the data directory has of any group.
+func (n *Node) holdings() ([]string, error) {
+	names, err := n.options.FS.List(n.options.Dir)
+	return slices.DeleteFunc(names, func(name string) bool {
+		return name != LogDir && name != catalogDir && name != carryFile && !strings.HasPrefix(name, shardPrefix)
+	}), err
+}
+
+// tidy finishes what a crash has cut short: setting data aside, and making or deleting a replica.
+func (n *Node) tidy() error {
+	id := n.identity.Load()
+	names, err := n.holdings()
+	for _, name := range names {
+		wanted := !strings.HasPrefix(name, shardPrefix)
+		for number, held := range id.Replicas {
+			wanted = wanted || name == ReplicaDir(number, held)
+		}
+		if id.Aside != "" {
+			err = errors.Join(err, clearAway(n.options.FS, n.path(name), n.path(id.Aside, name)))
+		} else if !wanted {
+			err = errors.Join(err, clearAway(n.options.FS, n.path(name), ""))
+		}
+	}
+	if err == nil && id.Aside != "" {
+		err = n.amend(func(id *identity) { id.Aside = "" })
+	}
+	return errors.Join(err, clearAway(n.options.FS, n.path(scratchDir), ""), n.options.FS.MkdirAll(n.path(scratchDir)))
+}
+
+// clearAway durably moves a file or a tree to a new path, or with none deletes it.
+func clearAway(files vfs.FS, path, to string) error {
+	if err := clearTree(files, path, to); err != nil {
+		return err
+	}
+	return files.SyncDir(filepath.Dir(path))
+}
+
+func clearTree(files vfs.FS, path, to string) error {
+	names, err := files.List(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil && to != "": // it is a file
+		if err := files.MkdirAll(filepath.Dir(to)); err != nil {
+			return err
+		}
+		return errors.Join(files.Rename(path, to), files.SyncDir(filepath.Dir(to)))
+	}
+	for _, name := range names {
+		within := to
+		if to != "" {
+			within = filepath.Join(to, name)
+		}
+		if err := clearTree(files, filepath.Join(path, name), within); err != nil {
+			return err
+		}
+	}
+	return files.Remove(path)
+}

@@ -1,0 +1,180 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/replica"
+	"github.com/usagi-mq/usagi/internal/transport"
+)
+
+// joinPatience is how long a new node waits for a cluster that may be starting at the same time.
+const joinPatience = 30 * time.Second
+
+type application struct {
+	Name, Address string
+	// Damaged is the number that the node has had, if it must give up its data.
+	Damaged uint64
+}
+
+type acceptance struct {
+	Cluster string
+	Member  Member
+	Roll    roll
+}
+
+// enrol gives the node an identity: the one that it has, or else a new cluster's first, or a joiner's.
+func (n *Node) enrol() error {
+	id, err := readIdentity(n.options.FS, n.options.Dir)
+	n.identity.Store(&id)
+	switch isNew := errors.Is(err, fs.ErrNotExist); {
+	case isNew && n.options.Recover:
+		return fmt.Errorf("%s is not the data directory of a cluster's node", n.options.Dir)
+	case isNew && len(n.options.Join) > 0:
+		return n.joinAfresh()
+	case isNew:
+		return n.amend(func(id *identity) {
+			*id = identity{Cluster: rand.Text(), Node: replica.First.Node(), Name: n.options.Name}
+			id.Replicas = map[uint32]replica.ID{Catalog: replica.First, 1: replica.First}
+		})
+	case err != nil:
+		return err
+	case n.options.Recover:
+		return n.amend(func(id *identity) { id.Cluster, id.Roll, id.Damage, id.Alone = rand.Text(), roll{}, "", true })
+	case id.Damage != "":
+		return n.rejoin()
+	}
+	n.mesh.SetPeers(id.Roll.Addresses)
+	return nil
+}
+
+func (n *Node) joinAfresh() error {
+	if held, err := n.holdings(); err != nil {
+		return err
+	} else if len(held) > 0 {
+		return fmt.Errorf("node %q cannot join, since it holds data of its own in %s: give it an empty data directory, "+
+			"or start it without --join, as the first node of a cluster", n.options.Name, n.options.Dir)
+	}
+	n.mesh.SetIdentity(transport.Identity{Name: n.options.Name})
+	return n.join(n.options.Join, application{Name: n.options.Name, Address: n.report.Address}, "")
+}
+
+// rejoin makes a new member of a node whose data is damaged. It has promised Raft things that it may no
+// longer be able to keep, so it must not come back under its old number.
+func (n *Node) rejoin() error {
+	old := n.identity.Load()
+	n.options.Logger.Warn("this node's data is damaged, so it will set that aside and copy the others'", "damage", old.Damage)
+	n.mesh.SetIdentity(transport.Identity{Name: old.Name})
+	addresses := slices.Concat(slices.Sorted(maps.Values(old.Roll.Addresses)), n.options.Join)
+	err := n.join(addresses, application{Name: old.Name, Address: n.report.Address, Damaged: old.Node}, fmt.Sprint("damaged-", old.Node))
+	if err != nil { // an operator may mend the files before the next start
+		return errors.Join(fmt.Errorf("%s; and %w", old.Damage, err), n.amend(func(id *identity) { id.Damage = "" }))
+	}
+	return nil
+}
+
+// Condemn notes damage to the node's data, and says whether there are others to copy from at its next start.
+func (n *Node) Condemn(damage error) bool {
+	return len(n.identity.Load().Roll.Addresses) > 1 && n.amend(func(id *identity) { id.Damage = damage.Error() }) == nil
+}
+
+func (n *Node) join(addresses []string, a application, aside string) error {
+	addresses = slices.DeleteFunc(slices.Clone(addresses), func(address string) bool { return address == a.Address })
+	if len(addresses) == 0 {
+		return fmt.Errorf("node %q can only join another node, but %s is its own address", a.Name, a.Address)
+	}
+	ctx, cancel := context.WithTimeout(n.life, joinPatience)
+	defer cancel()
+	var cause error
+	for turn := 0; ctx.Err() == nil; turn++ {
+		accepted, err := transport.CallJoin[acceptance](ctx, n.mesh, addresses[turn%len(addresses)], a)
+		switch {
+		case err == nil:
+			n.options.Logger.Info("joined the cluster", "as", accepted.Member.Name)
+			return n.amend(func(id *identity) {
+				*id = identity{Cluster: accepted.Cluster, Node: accepted.Member.ID, Name: accepted.Member.Name, Roll: accepted.Roll, Aside: aside}
+				id.Replicas = map[uint32]replica.ID{Catalog: replica.NewID(id.Node, 0)}
+			})
+		case !mayPass(err):
+			return fmt.Errorf("node %q cannot join the cluster: %w", a.Name, err)
+		case cause == nil:
+			n.options.Logger.Warn("cannot join the cluster just now; will keep trying", "cause", err.Error())
+			fallthrough
+		case ctx.Err() == nil:
+			cause = err
+		}
+		pause(ctx, renewEvery)
+	}
+	return fmt.Errorf("node %q could not join the cluster within %v: %w", a.Name, joinPatience, cause)
+}
+
+// welcome answers an application, on any member.
+func (n *Node) welcome(_ context.Context, _ transport.Identity, a application) (accepted acceptance, err error) {
+	if err := n.Current(); err != nil {
+		return accepted, err
+	}
+	if err := n.checkSpared(a.Damaged); err != nil {
+		return accepted, err
+	}
+	l, err := n.change(func(l *Layout) (err error) {
+		accepted.Member, err = l.accept(a, n.View())
+		return err
+	})
+	if err != nil {
+		return accepted, err
+	}
+	accepted.Cluster, accepted.Roll = l.Cluster, l.roll()
+	return accepted, n.learn(accepted.Roll)
+}
+
+// checkSpared refuses to write off a node's replicas while some group cannot do without them.
+func (n *Node) checkSpared(node uint64) error {
+	for number, s := range n.Layout().Shards {
+		if leader, ok := n.View().Leader(uint32(number)); s.On(node) != 0 && (!ok || leader.Self.Node() == node) {
+			return refusal.New(refusal.Unavailable, "shard %d has no majority without that node's replica", number)
+		}
+	}
+	return nil
+}
+
+// accept adds a member, in place of any that has had its address, which must have lost its data.
+func (l *Layout) accept(a application, seen View) (Member, error) {
+	if l.LastNode == replica.MaxNode {
+		return Member{}, refusal.New(refusal.Precondition, "the cluster has given out all of its %d numbers for nodes", replica.MaxNode)
+	}
+	if old := l.find(func(m Member) bool { return m.Address == a.Address }); old != nil {
+		if seen[old.ID].Up() {
+			return Member{}, refusal.New(refusal.Unavailable, "node %q is running, and has the address %s", old.Name, a.Address)
+		}
+		l.expel(old.ID)
+	}
+	l.expel(a.Damaged)
+	l.LastNode++
+	m := Member{ID: l.LastNode, Name: a.Name, Address: a.Address, Standing: Active}
+	// Nodes on one machine have one name by default.
+	for i := 2; l.named(m.Name) != nil; i++ {
+		if prefix, host, found := strings.Cut(a.Name, "@"); found {
+			m.Name = fmt.Sprint(prefix, i, "@", host)
+		} else {
+			m.Name = fmt.Sprint(prefix, "-", i)
+		}
+	}
+	l.Members = append(l.Members, m)
+	return m, nil
+}
+
+// admit turns away a node that has been removed. It is the only refusal of its kind that a renewal can meet.
+func (n *Node) admit(from transport.Identity) error {
+	if id := n.identity.Load(); id.Roll.struckOff(from.Node) {
+		return refusal.New(refusal.NotFound, "%v has been removed from the cluster; to add it again, start it with an empty data directory", from)
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package relay
+
+import (
+	"sync/atomic"
+
+	"github.com/usagi-mq/usagi/internal/record"
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// A borrower is the leader's end of a loan: the [shard.Borrower] that puts deliveries in frames.
+type borrower struct {
+	guest    *guest
+	token    uint64
+	consumer *shard.Consumer
+	start    []byte // what verbConsume gives
+
+	// What has been sent, and not yet been taken by the sink at the other end.
+	bytes, deliveries atomic.Int64
+	stalled           atomic.Bool
+
+	// Guarded by the shard's lock.
+	frame     []byte
+	lastFrame int // its size, which the next is likely to have
+}
+
+func (b *borrower) Started(c *shard.Consumer) {
+	if b.consumer = c; c.Cursor != nil {
+		b.start = frameOf(c.Cursor.Offset, flag(c.Cursor.Time != 0))
+	}
+	b.guest.mu.Lock()
+	defer b.guest.mu.Unlock()
+	b.guest.borrowers[b.token] = b
+}
+
+func (b *borrower) hasRoom() bool {
+	return b.bytes.Load() < loanWindow && (b.consumer.Ahead == 0 || b.deliveries.Load() < int64(b.consumer.Ahead))
+}
+
+func (b *borrower) Ready() bool {
+	if b.hasRoom() {
+		return true
+	}
+	b.stalled.Store(true)
+	return b.hasRoom() // credit may have come just before
+}
+
+func (b *borrower) credit(bytes, deliveries int64) {
+	b.bytes.Add(-bytes)
+	b.deliveries.Add(-deliveries)
+	if b.stalled.Swap(false) {
+		b.consumer.Resume()
+	}
+}
+
+func (b *borrower) Deliver(d *shard.Delivery) bool {
+	if !b.Ready() {
+		return false
+	}
+	if b.frame == nil {
+		b.frame = record.AppendUints(make([]byte, 0, max(cost(d)+32, min(b.lastFrame, loanWindow))), kindDeliver, b.token)
+	}
+	b.frame = appendDelivery(b.frame, d)
+	b.bytes.Add(int64(cost(d)))
+	b.deliveries.Add(1)
+	return true
+}
+
+func (b *borrower) Flush() {
+	if b.frame != nil {
+		b.guest.link.Send(b.frame)
+		b.frame, b.lastFrame = nil, len(b.frame)
+	}
+}
+
+func (b *borrower) Cancelled() { b.leave(kindDeleted) }
+
+func (b *borrower) Evicted() { b.leave(kindEvicted) }
+
+func (b *borrower) leave(kind uint64) {
+	b.Flush()
+	b.guest.link.Send(frameOf(kind, b.token))
+	b.guest.forget(b.token)
+}

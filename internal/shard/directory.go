@@ -1,0 +1,61 @@
+package shard
+
+import "sync"
+
+// A Directory is what the catalog of a node in a cluster says of the durable queues. Each replica
+// applies the catalog and its shards at its own pace, so a shard may know a queue that this does not
+// know yet, or no longer knows. Ids tell the two apart, since they only rise.
+type Directory struct {
+	mu       sync.RWMutex
+	listings map[uint64]listing
+	last     uint64
+}
+
+type listing struct {
+	*Definition
+	shard uint32
+}
+
+// Put lists a queue, anew or for the first time. New ones must come in the order of their ids.
+func (d *Directory) Put(id uint64, shard uint32, definition Definition) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.listings == nil {
+		d.listings = map[uint64]listing{}
+	}
+	d.listings[id], d.last = listing{&definition, shard}, max(d.last, id)
+}
+
+// Delete says that a queue has been deleted.
+func (d *Directory) Delete(id uint64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.listings, id)
+}
+
+// Owner is that of a queue's definition, or nil.
+func (d *Directory) Owner(id uint64) any {
+	if l, _ := d.find(id); l.Definition != nil {
+		return l.Owner
+	}
+	return nil
+}
+
+// find gives a listing, or else whether the queue is known to be deleted.
+func (d *Directory) find(id uint64) (_ listing, deleted bool) {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	l, listed := d.listings[id]
+	return l, !listed && id <= d.last
+}
+
+func (d *Directory) in(shard uint32) (ids []uint64) {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	for id, l := range d.listings {
+		if l.shard == shard {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}

@@ -1,0 +1,130 @@
+package shard
+
+import (
+	"sync/atomic"
+
+	"github.com/usagi-mq/usagi/internal/queue"
+)
+
+// A consumer on another node is lent its deliveries. The shard keeps their receipts, even if the client
+// wants no acks, until that node claims them or is lost. There a proxy stands in for the consumer.
+
+// Loan marks a subscription or a get as another node's.
+type Loan struct {
+	// Token is that node's name for it, chosen at random. Link is the same for all that end together.
+	Token, Link uint64
+}
+
+// Borrower is what the Sink of a loan must be.
+type Borrower interface {
+	Sink
+	// Evicted says that the queue is no longer served here, and all that was lent will be delivered again.
+	Evicted()
+}
+
+func (s *Shard) openLoan(c *Consumer) {
+	if c.Loan.Token != 0 {
+		c.lent, s.loans[c.Loan.Token] = map[Spot]Receipt{}, c
+	}
+}
+
+func (s *Shard) closeLoan(c *Consumer) {
+	if c.lent != nil && c.arrival == 0 && len(c.lent) == 0 {
+		delete(s.loans, c.Loan.Token)
+	}
+}
+
+func (c *Consumer) lend(d *Delivery) {
+	r := d.Receipt
+	r.redelivered = d.Redelivered
+	c.lent[d.Spot()] = r
+}
+
+// Spot is where the message lies. In a stream its position is the offset.
+func (d *Delivery) Spot() Spot {
+	if d.InStream {
+		return Spot{Position: d.Offset}
+	}
+	_, spot := d.Receipt.Spot()
+	return spot
+}
+
+// redeem finds the receipts that claims are for. An ack outlives its loan: the message has been dealt
+// with, and need not be delivered again unless that has already happened.
+func (s *Shard) redeem(claims []claim) []settlement {
+	settlements := make([]settlement, 0, len(claims))
+	var item queue.Item
+	for _, claim := range claims {
+		if c := s.loans[claim.loan]; c != nil {
+			if r, held := c.lent[claim.Spot]; held {
+				delete(c.lent, claim.Spot)
+				s.closeLoan(c)
+				settlements = append(settlements, settlement{r, claim.outcome})
+			}
+			continue
+		}
+		q, err := s.find(claim.queue)
+		if err != nil || q.Stream != nil || claim.outcome != Acked {
+			continue
+		}
+		if l := q.lane(claim.Lane); l != nil && l.Withdraw(claim.Position, &item) {
+			l.count(-1, int(claim.size), item.Transient)
+			s.remove(&Receipt{lane: l, position: claim.Position, size: claim.size, transient: item.Transient})
+			s.wake(q)
+		}
+	}
+	return settlements
+}
+
+// Recall takes back what was lent over a link, whose consumers have been cancelled.
+func (s *Shard) Recall(link uint64) {
+	s.lock()
+	defer s.unlock()
+	var settlements []settlement
+	for token, c := range s.loans {
+		if c.Loan.Link == link {
+			for _, r := range c.lent {
+				settlements = append(settlements, settlement{r, Failed})
+			}
+			delete(s.loans, token)
+		}
+	}
+	s.release(settlements, new(verdict))
+}
+
+// Remote is the way from a proxy to its consumer.
+type Remote interface {
+	Resume()
+	Active() bool
+}
+
+// Proxy stands in for a consumer of a queue in the shard of that number.
+func Proxy(shard uint32, id uint64, subscription Subscription, sink Sink, remote Remote) *Consumer {
+	return &Consumer{Subscription: subscription, queue: &liveQueue{id: id}, sink: sink, remote: &far{remote, shard, new(atomic.Int64)}}
+}
+
+// Successor is the proxy for a consumer's next loan.
+func (c *Consumer) Successor(shard uint32, token uint64) *Consumer {
+	next := *c
+	next.Loan.Token, next.remote = token, &far{c.remote.Remote, shard, c.remote.settled}
+	return &next
+}
+
+type far struct {
+	Remote
+	shard   uint32
+	settled *atomic.Int64
+}
+
+// Borrow gives a proxy's receipt for a delivery.
+func (c *Consumer) Borrow(spot Spot, size, returns int) Receipt {
+	return Receipt{consumer: c, farLane: uint16(spot.Lane), position: spot.Position, size: uint32(size), returns: uint32(returns)}
+}
+
+// Home is the number of the shard that the receipt must go back to.
+func (r Receipt) Home() uint32 {
+	if far := r.consumer.remote; far != nil {
+		return far.shard
+	}
+	return r.consumer.shard.options.Number
+}

@@ -1,0 +1,144 @@
+package shard
+
+import (
+	"context"
+	"math"
+
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/queue"
+)
+
+// What must happen in two shards, or not at all, is committed in one, with the other's part as a
+// shipment in an outbox. That is a dormant queue, one for each other shard. Whoever leads sends its
+// shipments on, numbered by their positions, and removes them once they have been taken.
+
+const (
+	firstOutbox = 1 << 56 // plus the number of the shard that it is for
+	// consignment is about how many bytes go at once.
+	consignment = 2 << 20
+)
+
+func outboxFor(shard uint32) queue.Key { return queue.Key{Queue: firstOutbox + uint64(shard)} }
+
+// Forward adds a shipment for another shard.
+func (b *Batch) Forward(to uint32, shipment Shipment) {
+	b.Enqueue(&message.Message{Body: shipment}, []Target{{Key: outboxFor(to), Persistent: true}}, Check{})
+}
+
+func bare(records []byte) Shipment { return (&Batch{Mode: Forced, records: records}).Ship(0) }
+
+// proposeForward has records applied in another shard, if those gathered so far are committed here.
+func (s *Shard) proposeForward(to uint32, records []byte) {
+	s.records = appendEnqueue(s.records, &message.Message{Body: bare(records)}, []Target{{Key: outboxFor(to), Persistent: true}}, nil)
+}
+
+// applyForward is the same, as part of applying an entry.
+func (s *Shard) applyForward(to uint32, records []byte) {
+	s.lane(outboxFor(to)).Append((&message.Message{Body: bare(records)}).Append(nil), nil, false)
+	signal(s.options.Outgoing)
+}
+
+// Owed lists the shards for which a leader has shipments.
+func (s *Shard) Owed() (shards []uint32) {
+	s.lock()
+	defer s.unlock()
+	for to := range s.outboxes {
+		if s.started && !s.lane(outboxFor(to)).Empty() {
+			shards = append(shards, to)
+		}
+	}
+	return shards
+}
+
+// Outgoing gives the oldest of the shipments for a shard, if there are any, and the first one's waybill.
+func (s *Shard) Outgoing(to uint32) (w Waybill, shipments []Shipment, err error) {
+	s.lock()
+	defer s.unlock()
+	if !s.started {
+		return w, nil, ErrElsewhere
+	}
+	l := s.lane(outboxFor(to))
+	first := l.Front().Position
+	for bytes := 0; bytes < consignment && err == nil; {
+		var more bool
+		more, err = s.readOn(l, first+uint64(len(shipments)), func(item *queue.Item) {
+			_, _, body := message.Stored(item.Message).Parts()
+			shipments, bytes = append(shipments, append(Shipment(nil), body...)), bytes+len(body)
+		})
+		if !more {
+			break
+		}
+	}
+	return Waybill{Source: uint64(s.options.Number), Number: first + 1, Answered: first}, shipments, err
+}
+
+// readOn visits a block's worth of a lane's messages from a position on, away from the lock. No consumer
+// may have taken any. It may visit none and yet have more.
+func (s *Shard) readOn(l *lane, from uint64, visit func(*queue.Item)) (more bool, err error) {
+	look := l.PlanLook(queue.Range{From: from, To: math.MaxUint64}, false)
+	for look != nil && len(look.Items) == 0 {
+		look = l.PlanLook(queue.Range{From: look.Next, To: math.MaxUint64}, false)
+	}
+	if look == nil {
+		return false, nil
+	}
+	defer look.Close()
+	s.unlock()
+	if err = look.Run(); err == nil {
+		for i := range look.Items {
+			visit(&look.Items[i])
+		}
+	}
+	if s.lock(); l.owner.closed {
+		return false, l.owner.absence()
+	} else if err != nil {
+		err = s.judge(look, err)
+	}
+	return true, err
+}
+
+// Delivered durably removes the shipments for a shard, up to a number.
+func (s *Shard) Delivered(to uint32, upTo uint64) error {
+	s.lock()
+	if s.started {
+		s.records = appendSettle(s.records, outboxFor(to), []queue.Range{{To: upTo}}, 0)
+	}
+	return s.unlockAndSync()
+}
+
+// AwaitOutboxes returns once all that has been committed for some shards, or with none for any, has
+// been committed there too.
+func (s *Shard) AwaitOutboxes(ctx context.Context, shards ...uint32) error {
+	if shards == nil {
+		shards = s.Owed()
+	}
+	s.lock()
+	defer s.unlock()
+	for _, to := range shards {
+		for end := s.lane(outboxFor(to)).Next(); s.started && s.lane(outboxFor(to)).Front().Position < end; {
+			if s.shipped == nil {
+				s.shipped = make(chan struct{})
+			}
+			shipped := s.shipped
+			s.unlock()
+			select {
+			case <-shipped:
+			case <-ctx.Done():
+			}
+			if s.lock(); ctx.Err() != nil {
+				return ctx.Err()
+			}
+		}
+	}
+	if !s.started {
+		return ErrElsewhere
+	}
+	return nil
+}
+
+func (s *Shard) announceShipped() {
+	if s.shipped != nil {
+		close(s.shipped)
+		s.shipped = nil
+	}
+}

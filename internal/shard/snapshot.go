@@ -1,0 +1,61 @@
+package shard
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/replica"
+)
+
+// Pin flushes the shard and gives its state, for another replica.
+func (s *Shard) Pin() (*replica.Snapshot, error) {
+	s.disk.Lock()
+	defer s.disk.Unlock()
+	s.lock()
+	store, applied := s.store, s.applied
+	image, rest := s.capture()
+	s.unlock()
+	if err := s.run(image.Flush); err != nil {
+		return nil, err
+	}
+	state := append(image.Bytes(), rest...)
+	packs := store.Inventory(state)
+	pin := func(by int) {
+		s.lock()
+		defer s.unlock()
+		for _, p := range packs {
+			store.Pin(p, by)
+		}
+	}
+	pin(1) // none can have been removed since the capture, as that too takes the disk
+	return &replica.Snapshot{
+		Applied: applied, State: state, Files: slices.Sorted(maps.Keys(packs)),
+		Verify: func(file string) error { return store.Verify(packs[file]) }, Release: func() { pin(-1) },
+	}, nil
+}
+
+// Replace gives a follower another replica's state.
+func (s *Shard) Replace(at replica.Position, state []byte, moveIn func() error) (err error) {
+	s.disk.Lock()
+	defer s.disk.Unlock()
+	s.lock()
+	for _, q := range s.queues {
+		s.applyDrop(q) // so that a read under way knows that it is of no use
+	}
+	clear(s.sources)
+	s.store.Close()
+	s.unlock()
+
+	var store *queue.Store
+	if err = moveIn(); err == nil {
+		store, err = openStore(s.options)
+	}
+	if err != nil {
+		return err
+	}
+	s.lock()
+	s.store, s.applied, s.saved = store, at, at
+	s.unlock()
+	return s.Restore(state)
+}
