@@ -63,4 +63,5 @@ const (
 	Policy     = "policy"
 	User       = "user"
 	Node       = "node"
+	Cluster    = "cluster"
 )

@@ -79,7 +79,7 @@ func (r *request) authorise(needed tag) error {
 		return r.refuse(demands[management].refusal)
 	case needed > onlooker && !r.caller.has(needed):
 		return r.refuse(demands[needed].refusal)
-	case !r.fits("node", r.node()):
+	case r.names("node") && r.outline().Member(r.PathValue("node")) == nil:
 		return errNotFound
 	case !r.names("vhost"):
 		return nil

@@ -23,6 +23,7 @@ type NodeStatus struct {
 	Product           string `json:"product_name"`
 	Version           string `json:"product_version"`
 	DataDir           string `json:"data_directory"`
+	Maintenance       bool   `json:"is_under_maintenance"`
 
 	Alarms []StatusAlarm `json:"alarms"`
 	Memory struct {
@@ -42,7 +43,7 @@ type NodeStatus struct {
 	Listeners []StatusListener `json:"listeners"`
 }
 
-// StatusAlarm is an alarm in force. Its Resource is memory or disk.
+// StatusAlarm is an alarm in force, on any node. Its Resource is memory or disk.
 type StatusAlarm struct {
 	Node     string `json:"node"`
 	Type     string `json:"type"`
@@ -58,8 +59,6 @@ type StatusListener struct {
 	Purpose   string `json:"purpose"`
 }
 
-var purposes = map[string]string{"amqp": "AMQP 0-9-1", "kafka": "Kafka", "http": "HTTP API", "http/prometheus": "Prometheus exporter API over HTTP"}
-
 func reportStatus(r *request) (any, error) {
 	node, resources := r.broker.Options(), r.broker.Resources()
 	s := NodeStatus{
@@ -67,15 +66,9 @@ func reportStatus(r *request) (any, error) {
 		Uptime: int64(time.Since(r.server.started).Seconds()), DataDir: node.DataDir,
 		CompatibleVersion: broker.CompatibleVersion, Product: "usagi", Version: r.server.options.Version,
 		MemoryWatermark: resources.MemoryWatermark, DiskFree: resources.DiskFree, DiskFreeLimit: resources.DiskFreeLimit,
-		Alarms: []StatusAlarm{}, Listeners: []StatusListener{},
+		Maintenance: r.drained(), Alarms: r.alarms(), Listeners: []StatusListener{},
 	}
 	s.Memory.Total.Used = resources.Memory
-	if resources.MemoryAlarm {
-		s.Alarms = append(s.Alarms, StatusAlarm{s.Node, "resource_limit", "memory"})
-	}
-	if resources.DiskAlarm {
-		s.Alarms = append(s.Alarms, StatusAlarm{s.Node, "resource_limit", "disk"})
-	}
 	s.Totals.Vhosts, s.Totals.Connections = len(r.catalog.Vhosts()), len(r.broker.Sessions())
 	for _, q := range r.catalog.Queues() {
 		if !q.Delays {
@@ -85,11 +78,7 @@ func reportStatus(r *request) (any, error) {
 	for _, l := range r.server.options.Listeners {
 		host, port, _ := net.SplitHostPort(l.Addr.String()) // all of them are TCP
 		number, _ := strconv.Atoi(port)
-		listed := StatusListener{s.Node, number, l.protocol(), host, purposes[l.Protocol]}
-		if l.TLS {
-			listed.Purpose += " over TLS"
-		}
-		s.Listeners = append(s.Listeners, listed)
+		s.Listeners = append(s.Listeners, StatusListener{s.Node, number, l.protocol(), host, l.purpose()})
 	}
 	return s, nil
 }

@@ -71,7 +71,7 @@ func importDefinitions(r *request) (any, error) {
 		return nil, err
 	}
 	// Whatever an entry is refused for, it is the file that is wrong.
-	if err = r.catalog.Define(d); errors.As(err, new(*refusal.Error)) {
+	if err = r.catalog.Define(d); errors.As(err, new(*refusal.Error)) && !refusal.Is(err, refusal.Unavailable) {
 		err = badRequest("%v", err)
 	}
 	return noContent, err

@@ -34,6 +34,9 @@ func (x *exchange) delayed() any {
 		return nil
 	}
 	state, _ := x.request.broker.Inspect(x.Delayed)
+	if state.Away {
+		return nil
+	}
 	return state.Held + state.Ready + state.Unacked
 }
 

@@ -35,13 +35,9 @@ func (r *request) running() bool {
 	return false
 }
 
-// checkRunning stands for the checks on parts that RabbitMQ can lose one at a time: a vhost, the
-// metadata, a queue's leader. A node of usagi has them all for as long as it runs.
+// checkRunning stands for the checks on parts that RabbitMQ can lose one at a time: a vhost, or the
+// metadata. A node of usagi has them for as long as it runs.
 func checkRunning(r *request) (any, error) { return r.verdict("", object{}) }
-
-func checkQuorum(r *request) (any, error) {
-	return r.verdict("", object{"reason": "single node cluster"})
-}
 
 // checkAliveness is that the caller can open the vhost, as it has been since RabbitMQ 4.1.
 func checkAliveness(r *request) (any, error) {
@@ -49,24 +45,6 @@ func checkAliveness(r *request) (any, error) {
 		return nil, err
 	}
 	return checkRunning(r)
-}
-
-func checkAlarms(r *request) (any, error) {
-	var alarms []view
-	resources := r.broker.Resources()
-	if resources.MemoryAlarm {
-		alarms = append(alarms, object{"node": r.node(), "resource": "memory"})
-	}
-	if resources.DiskAlarm {
-		alarms = append(alarms, object{"node": r.node(), "resource": "disk"})
-	}
-	switch {
-	case alarms == nil:
-		return checkRunning(r)
-	case strings.HasSuffix(r.Pattern, "local-alarms"):
-		return r.verdict("There are alarms in effect on the node", object{"alarms": alarms})
-	}
-	return r.verdict("There are alarms in effect in the cluster", object{"alarms": alarms})
 }
 
 func checkConnectionLimit(r *request) (any, error) {

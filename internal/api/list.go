@@ -71,25 +71,39 @@ func (r *request) filtered(items []view) (_ []view, err error) {
 	lowered := strings.ToLower(wanted)
 	matches := func(name string) (bool, error) { return strings.Contains(strings.ToLower(name), lowered), nil }
 	if r.flag("use_regex") {
-		pattern, err := regexp2.Compile(wanted, regexp2.RE2|regexp2.IgnoreCase)
-		if err != nil {
-			return nil, badRequest("name is not a regular expression: %v", err)
+		if matches, err = matcherOf("name", wanted, regexp2.IgnoreCase); err != nil {
+			return nil, err
 		}
-		pattern.MatchTimeout = filterTime / 2
-		matches = pattern.MatchString
 	}
-	kept, start := items[:0], time.Now()
+	kept := items[:0]
 	for _, item := range items {
 		name, _ := item.member("name").(string)
 		fits, err := matches(name)
-		if err != nil || r.flag("use_regex") && time.Since(start) > filterTime {
-			return nil, badRequest("name is a regular expression that takes too long to match: simplify it")
+		if err != nil {
+			return nil, err
 		}
 		if fits {
 			kept = append(kept, item)
 		}
 	}
 	return kept, nil
+}
+
+// matcherOf takes a caller's regular expression, which has filterTime from now on.
+func matcherOf(what, expression string, options regexp2.RegexOptions) (func(string) (bool, error), error) {
+	pattern, err := regexp2.Compile(expression, regexp2.RE2|options)
+	if err != nil {
+		return nil, badRequest("%s is not a regular expression: %v", what, err)
+	}
+	pattern.MatchTimeout = filterTime / 2
+	start := time.Now()
+	return func(name string) (bool, error) {
+		fits, err := pattern.MatchString(name)
+		if err != nil || time.Since(start) > filterTime {
+			return false, badRequest("%s is a regular expression that takes too long to match: simplify it", what)
+		}
+		return fits, nil
+	}, nil
 }
 
 func (r *request) sorted(items []view) []view {

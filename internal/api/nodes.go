@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/broker"
 )
 
@@ -18,7 +19,7 @@ var (
 		{"name", func(m *meter) any { return m.request.node() }},
 		{"type", func(*meter) any { return "disc" }},
 		{"running", func(m *meter) any { return m.request.running() }},
-		{"being_drained", func(*meter) any { return false }},
+		{"being_drained", func(m *meter) any { return m.request.drained() }},
 	}
 	nodeWithStats = slices.Concat(nodeIdentity, fieldsOf[*meter](resources), fieldsOf[*meter](churn), shape[*meter]{
 		{"mem_limit", func(m *meter) any { return m.request.broker.Resources().MemoryWatermark }},
@@ -32,7 +33,8 @@ var (
 		{"uptime", func(m *meter) any { return time.Since(m.request.server.started).Milliseconds() }},
 		{"db_dir", func(m *meter) any { return m.request.broker.Options().DataDir }},
 		{"contexts", func(m *meter) any { return m.request.contexts() }},
-		{"partitions", func(*meter) any { return []string{} }},
+		{"listeners", func(m *meter) any { return m.request.listeners() }},
+		{"partitions", func(m *meter) any { return m.request.unreachable() }},
 		{"cluster_links", func(*meter) any { return []string{} }},
 		{"rates_mode", func(*meter) any { return "basic" }},
 		{"rabbitmq_version", func(*meter) any { return broker.CompatibleVersion }},
@@ -66,12 +68,34 @@ func (r *request) describeNode() view {
 	return withStats(r, nodeIdentity, nodeWithStats).of(r.nodeMeter())
 }
 
-func listNodes(r *request) (any, error) { return r.list([]view{r.describeNode()}) }
+func (r *request) drained() bool { return r.outline().Member(r.node()).Standing != answer.Active }
 
-func showNode(r *request) (any, error) { return r.show(r.describeNode()) }
+// unreachable names the members that a node which is cut off cannot reach.
+func (r *request) unreachable() []string {
+	names := []string{}
+	for _, m := range r.outline().Nodes {
+		if m.State == answer.Unreachable {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}
+
+func listNodes(r *request) (any, error) { return r.list(r.describeNodes(r.URL.RawQuery, everyNode)) }
+
+func (r *request) isNamedNode(name string) bool { return name == r.PathValue("node") }
+
+func showNode(r *request) (any, error) {
+	return r.showFirst(r.describeNodes(r.URL.RawQuery, r.isNamedNode))
+}
 
 func showMemory(r *request) (any, error) {
-	return object{"memory": object{"strategy": "rss", "total": object{"rss": r.broker.Resources().Memory}}}, nil
+	clear(r.query) // disable_stats would leave nothing to show
+	used := r.describeNodes("", r.isNamedNode)[0].member("mem_used")
+	if used == nil {
+		return object{"memory": "not_available"}, nil
+	}
+	return object{"memory": object{"strategy": "rss", "total": object{"rss": used}}}, nil
 }
 
 func scrape(r *request) (any, error) {
@@ -79,8 +103,7 @@ func scrape(r *request) (any, error) {
 	return written{}, nil
 }
 
-// alreadySo answers a request to start a vhost or to spread queues evenly. On one node, whose
-// vhosts cannot stop, there is never anything left to do.
+// alreadySo answers a request to start a vhost, which cannot stop.
 func alreadySo(*request) (any, error) { return noContent, nil }
 
 var namesWithTLS = map[string]string{"kafka": "kafka/ssl", "amqp": "amqp/ssl", "http": "https", "http/prometheus": "https/prometheus"}
@@ -92,9 +115,20 @@ func (l Listener) protocol() string {
 	return l.Protocol
 }
 
+var purposes = map[string]string{"amqp": "AMQP 0-9-1", "kafka": "Kafka", "http": "HTTP API", "http/prometheus": "Prometheus exporter API over HTTP"}
+
+func (l Listener) purpose() string {
+	if l.TLS {
+		return purposes[l.Protocol] + " over TLS"
+	}
+	return purposes[l.Protocol]
+}
+
 func (r *request) listeners() (views []view) {
 	for _, l := range r.server.options.Listeners {
-		views = append(views, object{"node": r.node(), "protocol": l.protocol(), "ip_address": hostOf(l.Addr), "port": portOf(l.Addr), "tls": l.TLS})
+		views = append(views, object{
+			"node": r.node(), "protocol": l.protocol(), "ip_address": hostOf(l.Addr), "port": portOf(l.Addr), "tls": l.TLS, "purpose": l.purpose(),
+		})
 	}
 	return views
 }

@@ -40,7 +40,8 @@ func overview(r *request) (any, error) {
 	if !r.flag("disable_stats") {
 		summary["message_stats"], summary["queue_totals"] = totalTraffic.of(totals), totalLengths.of(totals)
 		if r.caller.has(monitoring) {
-			maps.Copy(summary, object{"churn_rates": totalChurn.of(r.nodeMeter()), "listeners": r.listeners(), "contexts": r.contexts()})
+			listeners, contexts := r.ports()
+			maps.Copy(summary, object{"churn_rates": totalChurn.of(r.nodeMeter()), "listeners": listeners, "contexts": contexts})
 		}
 	}
 	return r.show(summary)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/wire"
@@ -16,6 +17,7 @@ type queue struct {
 	meter
 	consumers                int
 	waitingBytes, takenBytes int64
+	away                     bool // so that its figures are unknown
 }
 
 var (
@@ -27,14 +29,15 @@ var (
 		{"auto_delete", func(q *queue) any { return q.AutoDelete }},
 		{"exclusive", func(q *queue) any { return q.Owner() != nil }},
 		{"arguments", func(q *queue) any { return q.Arguments.With("x-queue-type", wire.Text(q.Type())) }},
-		{"node", func(q *queue) any { return q.request.node() }},
-		{"state", func(*queue) any { return "running" }},
+		{"node", func(q *queue) any { return orNull(q.site().Node) }},
+		{"state", (*queue).state},
+		{"shard", (*queue).shard},
 		{"policy", func(q *queue) any { return orNull(q.Governance().Policy) }},
 		{"operator_policy", func(q *queue) any { return orNull(q.Governance().OperatorPolicy) }},
 		{"effective_policy_definition", func(q *queue) any { return q.Governance().Definition }},
-		{"leader", replicated(func(node string) any { return node })},
-		{"members", replicated(func(node string) any { return []string{node} })},
-		{"online", replicated(func(node string) any { return []string{node} })},
+		{"leader", replicated(func(s broker.Site) any { return orNull(s.Node) })},
+		{"members", replicated(func(s broker.Site) any { return s.Members })},
+		{"online", replicated(func(s broker.Site) any { return s.Online })},
 		{"delivery_limit", (*queue).deliveryLimit},
 		{"owner_pid_details", (*queue).owner},
 		{"topic", (*queue).topic},
@@ -58,13 +61,36 @@ var (
 	})
 )
 
-// replicated makes a member that a classic queue lacks.
-func replicated(get func(node string) any) func(*queue) any {
+func (q *queue) site() broker.Site { return q.request.outline().Site(q.Queue) }
+
+// state has RabbitMQ's words, and one for a queue that is between two shards.
+func (q *queue) state() any {
+	if !q.away {
+		return "running"
+	}
+	switch s := q.site().Shard; {
+	case s != nil && (s.State == answer.NoQuorum || s.State == answer.Unknown):
+		return "minority"
+	case s != nil && s.Leader != "" && q.Placement().To != 0:
+		return "moving"
+	}
+	return "down"
+}
+
+func (q *queue) shard() any {
+	if s := q.site().Shard; s != nil {
+		return s.Number
+	}
+	return nil
+}
+
+// replicated makes a member that a classic queue lacks, unless it is durable and in a cluster.
+func replicated(get func(broker.Site) any) func(*queue) any {
 	return func(q *queue) any {
-		if q.Type() == catalog.Classic {
-			return nil
+		if site := q.site(); q.Type() != catalog.Classic || site.Shard != nil {
+			return get(site)
 		}
-		return get(q.request.node())
+		return nil
 	}
 }
 
@@ -122,7 +148,7 @@ func (q *queue) owner() any {
 	return nil
 }
 
-// describeQueues leaves out those that have been deleted meanwhile.
+// describeQueues leaves out those that have been deleted meanwhile. One that is away has no figures at all.
 func (r *request) describeQueues(full shape[*queue], found ...*catalog.Queue) []view {
 	fields := full
 	if r.flag("disable_stats") {
@@ -132,8 +158,11 @@ func (r *request) describeQueues(full shape[*queue], found ...*catalog.Queue) []
 	}
 	views := make([]view, 0, len(found))
 	for _, q := range found {
-		if state, exists := r.broker.Inspect(q); exists {
-			views = append(views, fields.of(&queue{q, r.meterOf(q, queueReading(&state)), state.Consumers, state.Bytes, state.UnackedBytes}))
+		switch state, exists := r.broker.Inspect(q); {
+		case state.Away:
+			views = append(views, queueDefinition.of(&queue{Queue: q, meter: meter{request: r}, away: true}))
+		case exists:
+			views = append(views, fields.of(&queue{q, r.meterOf(q, queueReading(&state)), state.Consumers, state.Bytes, state.UnackedBytes, false}))
 		}
 	}
 	return views

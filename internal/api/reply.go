@@ -2,6 +2,7 @@ package api
 
 import (
 	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/shard"
 )
 
 type (
@@ -68,6 +70,11 @@ func (r *request) failureOf(err error) failure {
 		known.reason += err.Error()
 		return known
 	}
+	if errors.Is(err, shard.ErrStopped) || errors.Is(err, shard.ErrElsewhere) {
+		known := failures[refusal.Unavailable]
+		known.reason = err.Error()
+		return known
+	}
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return failure{http.StatusRequestEntityTooLarge, "bad_request", fmt.Sprintf("the body is larger than the limit of %d bytes", tooLarge.Limit)}
 	}
@@ -100,6 +107,17 @@ func (r *request) send(code int, value any) {
 	e := encoder{out: bufio.NewWriter(pacedWriter{r.w})}
 	if e.encode(value); e.err != nil || e.out.Flush() != nil {
 		panic(http.ErrAbortHandler) // so that half a reply is not taken for the whole
+	}
+}
+
+// sendLines begins a reply of one JSON value a line. If the client goes, the request's context says so.
+func (r *request) sendLines() (send func(any)) {
+	r.w.Header().Set("Content-Type", "application/x-ndjson")
+	r.w.Header().Set("X-Content-Type-Options", "nosniff")
+	return func(value any) {
+		if json.NewEncoder(pacedWriter{r.w}).Encode(value) == nil {
+			_ = http.NewResponseController(r.w).Flush()
+		}
 	}
 }
 

@@ -39,6 +39,7 @@ type request struct {
 	owners      map[*catalog.Client]*connection
 	consumers   map[*catalog.Queue][]consumer
 	samples     recalled
+	outlined    *broker.Outline
 }
 
 func newRequest(s *Server, w http.ResponseWriter, raw *http.Request) *request {

@@ -8,7 +8,7 @@ import (
 )
 
 // A route is one thing that the API does. In its pattern, {name} stands for one segment. Before the
-// handler runs, a {node} must be this one, and a {vhost} must exist and be open to the caller.
+// handler runs, a {node} must be a member, and a {vhost} must exist and be open to the caller.
 type route struct {
 	method, pattern string
 	needs           tag

@@ -1,6 +1,6 @@
 package api
 
-// routes is the API, but for controlRoutes. Where two patterns fit a path, the first wins.
+// routes is the API, but for usagi's own under /api/usagi. Where two patterns fit a path, the first wins.
 var routes = []route{
 	{"GET", "/api/version", anyone, showVersion},
 	{"GET", "/api/auth", anyone, showLoginMethods},
@@ -54,7 +54,7 @@ var routes = []route{
 	{"DELETE", "/api/queues/{vhost}/{queue}/contents", management, purgeQueue},
 	{"POST", "/api/queues/{vhost}/{queue}/get", management, getMessages},
 	{"GET", "/api/queues/{vhost}/{queue}/bindings", management, listBindingsTo},
-	{"POST", "/api/rebalance/queues", administrator, alreadySo},
+	{"POST", "/api/rebalance/queues", administrator, beginRebalance},
 
 	{"GET", "/api/bindings", management, listBindings},
 	{"GET", "/api/bindings/{vhost}", management, listBindings},
@@ -136,7 +136,7 @@ var routes = []route{
 
 	{"GET", "/api/aliveness-test/{vhost}", management, checkAliveness},
 	{"GET", "/api/healthchecks/node", management, checkRunning},
-	{"GET", "/api/healthchecks/node/{node}", management, checkRunning},
+	{"GET", "/api/healthchecks/node/{node}", management, checkMember},
 	{"GET", "/api/health/checks/alarms", management, checkAlarms},
 	{"GET", "/api/health/checks/local-alarms", management, checkAlarms},
 	{"GET", "/api/health/checks/certificate-expiration/{within}/{unit}", management, checkCertificates},
@@ -146,12 +146,12 @@ var routes = []route{
 	{"GET", "/api/health/checks/metadata-store/initialized", management, checkRunning},
 	{"GET", "/api/health/checks/metadata-store/initialized/with-data", management, checkRunning},
 	{"GET", "/api/health/checks/node-is-quorum-critical", management, checkQuorum},
-	{"GET", "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts", management, checkRunning},
-	{"GET", "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/{pattern}", management, checkRunning},
-	{"GET", "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}", onlooker, checkRunning},
-	{"GET", "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{pattern}", onlooker, checkRunning},
-	{"GET", "/api/health/checks/is-in-service", anyone, checkRunning},
+	{"GET", "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts", management, checkLeaders},
+	{"GET", "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/{pattern}", management, checkLeaders},
+	{"GET", "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}", onlooker, checkLeaders},
+	{"GET", "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{pattern}", onlooker, checkLeaders},
+	{"GET", "/api/health/checks/is-in-service", anyone, checkInService},
 	{"GET", "/api/health/checks/reached-target-cluster-size", anyone, checkRunning},
 	{"GET", "/api/health/checks/below-node-connection-limit", anyone, checkConnectionLimit},
-	{"GET", "/api/health/checks/ready-to-serve-clients", anyone, checkConnectionLimit},
+	{"GET", "/api/health/checks/ready-to-serve-clients", anyone, checkReady},
 }

@@ -32,9 +32,10 @@ type Server struct {
 	// The node and the vhosts have a history apart, so that many busy queues do not shorten it.
 	totals, objects history
 
-	closing context.Context
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	closing     context.Context
+	stop        context.CancelFunc
+	running     sync.WaitGroup
+	rebalancing atomic.Bool // see beginRebalance
 
 	mu    sync.Mutex
 	ports []*http.Server
@@ -56,11 +57,12 @@ func NewServer(b *broker.Broker, options Options) *Server {
 	if options.PathPrefix = strings.Trim(options.PathPrefix, "/"); options.PathPrefix != "" {
 		options.PathPrefix = "/" + options.PathPrefix
 	}
-	s := &Server{broker: b, options: options, logger: options.Logger, routes: newRouter(routes, controlRoutes, inquiryRoutes, topicRoutes), started: time.Now()}
+	s := &Server{broker: b, options: options, logger: options.Logger, routes: newRouter(routes, controlRoutes, inquiryRoutes, topicRoutes, clusterRoutes), started: time.Now()}
 	s.consoleRoutes = s.routes.hidingNoName()
 	s.metrics = metrics.Handler(b, metrics.Options{Version: options.Version, PerObject: options.MetricsPerObject})
 	s.closing, s.stop = context.WithCancel(context.Background())
 	s.running.Go(s.sampleUntilClosed)
+	b.SetProfiler(s.profile)
 	return s
 }
 
@@ -161,6 +163,11 @@ func (r *request) dispatch(by door) (any, error) {
 		}
 		return nil, &failure{http.StatusMethodNotAllowed, "method_not_allowed", "this path takes " + strings.Join(allowed, ", ")}
 	}
+	return r.inStep(found, by, func() (any, error) { return r.follow(found, by) })
+}
+
+// follow takes a request along its route, if its caller may go there.
+func (r *request) follow(found *route, by door) (any, error) {
 	if by == ownersDoor || by == metricsDoor {
 		r.caller = owner
 	} else if found.needs != anyone {

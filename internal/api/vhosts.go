@@ -25,7 +25,7 @@ var (
 		{"protected_from_deletion", func(v *vhost) any { return v.Metadata.Protected }},
 		{"metadata", func(v *vhost) any { return definitions.Vhost(v.Vhost)["metadata"] }},
 		{"tracing", func(*vhost) any { return false }},
-		{"cluster_state", func(v *vhost) any { return object{v.request.node(): "running"} }},
+		{"cluster_state", func(v *vhost) any { return v.request.vhostStates() }},
 	}
 	vhostWithStats = slices.Concat(vhostDefinition, fieldsOf[*vhost](queueLengths), fieldsOf[*vhost](byteTraffic),
 		shape[*vhost]{messageStats[*vhost](clientTraffic)})

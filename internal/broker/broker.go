@@ -64,7 +64,8 @@ type Broker struct {
 	cluster   *cluster.Node
 	relay     *relay.Relay
 	censuses  sync.Map // by shard
-	condemned bool     // it has stopped for damage, and will copy the others' data at its next start
+	profiler  atomic.Pointer[Profiler]
+	condemned bool // it has stopped for damage, and will copy the others' data at its next start
 
 	discarded  drops.Ledger
 	publishers publishers

@@ -46,6 +46,7 @@ func (b *Broker) recoverMember() (err error) {
 		b.cluster.Interrupt()
 	})
 	transport.Handle(b.cluster.Mesh(), censusMethod, b.takeCensus)
+	b.introduce()
 	return b.cluster.Recover(b.host, b.catalog, b.local)
 }
 

@@ -38,6 +38,8 @@ func (b *progressBar) show(done, total int, last bool) {
 	}()
 }
 
+func (b *progressBar) relabel(label string) { b.tracker.UpdateMessage(label) }
+
 func (b *progressBar) close(finished bool) {
 	if !finished {
 		b.tracker.MarkAsErrored()

@@ -44,7 +44,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	root.AddCommand(serveCommand(), ctlCommand(), publishCommand(), consumeCommand(), benchCommand())
-	root.AddCommand(doctorCommand(), explainCommand(), dropsCommand(), peekCommand(), topicCommand())
+	root.AddCommand(doctorCommand(), explainCommand(), dropsCommand(), peekCommand(), topicCommand(), clusterCommand())
 	for _, verb := range transferVerbs {
 		root.AddCommand(transferCommand(verb))
 	}

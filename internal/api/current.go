@@ -1,0 +1,50 @@
+package api
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// CutOffHeader marks a reply that a node gave from what it knew, while it was cut off from its cluster.
+const CutOffHeader = "Usagi-Cut-Off"
+
+// ownAffairs are the beginnings of the routes that a node answers even when it is cut off: those that show an
+// operator what is wrong, and those that act on this node alone.
+var ownAffairs = []string{
+	"GET /api/version", "GET /api/auth", "GET /api/whoami", "GET /api/overview", "GET /api/cluster-name", "GET /api/nodes",
+	"GET /api/feature-flags", "GET /api/health", "GET /metrics", "GET /api/connections", "DELETE /api/connections", "GET /api/channels",
+	"GET /api/usagi/status", "GET /api/usagi/cluster", "GET /api/usagi/doctor",
+	"PUT /api/usagi/memory-watermark", "PUT /api/usagi/disk-free-limit", "POST /api/usagi/shutdown",
+}
+
+// needsCurrent says whether a route must see every change of definitions that has been finished on any node.
+// The console reads what there is, and says so on the page.
+func (found *route) needsCurrent(by door) bool {
+	name := found.method + " " + found.pattern
+	return (by != consoleDoor || found.method != http.MethodGet) &&
+		!slices.ContainsFunc(ownAffairs, func(start string) bool { return strings.HasPrefix(name, start) })
+}
+
+// inStep runs a request as if the cluster were one node. The login is part of it, since the user may be new.
+func (r *request) inStep(found *route, by door, answer func() (any, error)) (any, error) {
+	member := r.broker.Cluster()
+	if member == nil {
+		return answer()
+	}
+	if !found.needsCurrent(by) {
+		if !member.Leased() {
+			r.w.Header().Set(CutOffHeader, "true")
+		}
+		return answer()
+	}
+	if err := r.broker.Current(); err != nil {
+		return nil, err
+	}
+	// A change of definitions answers with a bare status. A reply that has messages must not be lost to a wait.
+	result, err := answer()
+	if _, bare := result.(status); bare && err == nil {
+		err = r.broker.Settled()
+	}
+	return result, err
+}

@@ -1,0 +1,127 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/cluster"
+)
+
+// ClusterStatus describes the cluster, or a lone node. It asks no other node, and so never waits.
+func (b *Broker) ClusterStatus() answer.ClusterStatus {
+	status := b.Outline()
+	for _, q := range b.catalog.Queues() {
+		if q.Delays {
+			continue
+		}
+		if server := status.server(q); server != nil {
+			server.Queues++
+		}
+		if s := status.shard(q); s != nil {
+			s.Queues++
+		}
+		if p := q.Placement(); p.To != 0 {
+			status.Moving = append(status.Moving, answer.Move{Vhost: q.Vhost, Queue: q.Name, From: int(p.Shard), To: int(p.To)})
+		}
+	}
+	slices.SortFunc(status.Moving, func(a, b answer.Move) int { return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Queue, b.Queue)) })
+	return status.ClusterStatus
+}
+
+// An Outline is a cluster's status without the counts of queues, and so costs the same however many there are.
+type Outline struct {
+	answer.ClusterStatus
+	// Isolated says that the node has been cut off for longer than an election takes.
+	Isolated bool
+
+	numbers []uint64 // of the Nodes
+}
+
+// Outline is ClusterStatus without looking at the queues.
+func (b *Broker) Outline() *Outline {
+	o := &Outline{ClusterStatus: answer.ClusterStatus{
+		Name: b.ClusterName(), Node: b.options.Name, KnownAt: time.Now().UnixMilli(), Replicas: 1,
+		Nodes: []answer.Member{}, Shards: []answer.Shard{}, Moving: []answer.Move{},
+	}}
+	if b.cluster == nil {
+		self := answer.Member{Name: o.Node, Standing: answer.Active, State: answer.Up, Leads: []int{}, Holds: []int{}}
+		if alarm := b.Alarm(); alarm != nil {
+			self.Alarm = alarm.Reason
+		}
+		o.Nodes = append(o.Nodes, self)
+		return o
+	}
+	s := surveyor{b.cluster.Survey(), b.cluster}
+	o.Clustered, o.CutOff, o.Isolated, o.KnownAt, o.Replicas = true, s.cutOff(), s.Lapse > failover, millisOf(s.Viewed), s.Copies
+	for number := range s.Shards {
+		o.Shards = append(o.Shards, s.shard(uint32(number)))
+	}
+	members := s.Members
+	if s.Member(b.cluster.ID()) == nil { // it has joined, and has yet to receive the layout
+		members = append(slices.Clip(members), cluster.Member{ID: b.cluster.ID(), Name: o.Node, Address: s.Own.Address, Standing: cluster.Active})
+	}
+	for _, m := range members {
+		o.Nodes, o.numbers = append(o.Nodes, s.member(m, o.Shards)), append(o.numbers, m.ID)
+	}
+	return o
+}
+
+// Member gives nil if no node has that name.
+func (o *Outline) Member(name string) *answer.Member {
+	if i := slices.IndexFunc(o.Nodes, func(m answer.Member) bool { return m.Name == name }); i >= 0 {
+		return &o.Nodes[i]
+	}
+	return nil
+}
+
+// shard is nil for a queue that has no replicas.
+func (o *Outline) shard(q *catalog.Queue) *answer.Shard {
+	if number := q.Shard(); uint64(number) < uint64(len(o.Shards)) {
+		return &o.Shards[number]
+	}
+	return nil
+}
+
+// server is nil while no node is known to serve the queue.
+func (o *Outline) server(q *catalog.Queue) *answer.Member {
+	if s := o.shard(q); s != nil {
+		return o.Member(s.Leader)
+	}
+	if !o.Clustered {
+		return &o.Nodes[0]
+	}
+	node, local := catalog.NodeOf(q.Shard())
+	if i := slices.Index(o.numbers, node); local && i >= 0 {
+		return &o.Nodes[i]
+	}
+	return nil
+}
+
+// A Site is where a queue is.
+type Site struct {
+	// Node serves it, or is the only one that can. It is empty while its shard has no known leader.
+	Node string
+	// Members have a copy of it, and those Online are running.
+	Members, Online []string
+	// Shard is nil on a lone node, and for a queue that is not durable.
+	Shard *answer.Shard
+}
+
+// Site finds a queue.
+func (o *Outline) Site(q *catalog.Queue) Site {
+	site := Site{Shard: o.shard(q), Members: []string{}, Online: []string{}}
+	if server := o.server(q); server != nil {
+		site.Node = server.Name
+	}
+	for _, m := range o.Nodes {
+		if m.Name == site.Node || site.Shard != nil && slices.Contains(m.Holds, site.Shard.Number) {
+			if site.Members = append(site.Members, m.Name); m.Running() {
+				site.Online = append(site.Online, m.Name)
+			}
+		}
+	}
+	return site
+}

@@ -1,0 +1,45 @@
+package node
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"syscall"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/vfs"
+)
+
+// Membership says what a member's data directory holds. It changes nothing.
+func Membership(dir string) (cluster.Membership, error) {
+	m, err := cluster.ReadMembership(vfs.OS, dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%s is not the data directory of a cluster's node", dir)
+	}
+	return m, err
+}
+
+// Recover makes a stopped member the only one of a new cluster, and describes that. It serves nobody
+// meanwhile: its one port is on loopback, under a secret that it makes up.
+func Recover(dir string, logger *slog.Logger) (status answer.ClusterStatus, _ error) {
+	if _, err := Membership(dir); err != nil {
+		return status, err
+	}
+	if info, err := os.Stat(dir); err == nil && int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() && os.Geteuid() == 0 {
+		return status, fmt.Errorf("the node could not open the files that root would leave in %s: run this as the directory's owner, with sudo -u", dir)
+	}
+	b, err := broker.Open(broker.Options{
+		FS: vfs.OS, DataDir: dir, Logger: logger, Seed: new(catalog.Definitions),
+		Cluster: &cluster.Settings{Address: "127.0.0.1:0", Secret: []byte(rand.Text()), Recover: true},
+	})
+	if err != nil {
+		return status, err
+	}
+	return b.ClusterStatus(), b.Close()
+}
