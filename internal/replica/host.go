@@ -65,7 +65,7 @@ type Host struct {
 	cluster *Cluster
 	log     *wal.Log
 
-	files  sync.Mutex // is held, before the turn, while manifests are written or replaced
+	files  gate // is held, before the turn, while manifests are written or replaced
 	turn   sync.Mutex
 	groups []*group // never changed in place
 	peers  peers
@@ -81,9 +81,15 @@ type Host struct {
 	manifestBytes atomic.Int64  // bytes that the last checkpoint wrote
 }
 
+// A gate is a mutex that may be held across a wait, even in a simulation's virtual time.
+type gate chan struct{}
+
+func (g gate) Lock()   { g <- struct{}{} }
+func (g gate) Unlock() { <-g }
+
 // NewHost returns a host for machines to wake. Recover comes next.
 func NewHost(options Options) *Host {
-	h := &Host{options: options, cluster: options.Cluster, wake: make(chan struct{}, 1), due: make(chan struct{}, 1)}
+	h := &Host{options: options, cluster: options.Cluster, files: make(gate, 1), wake: make(chan struct{}, 1), due: make(chan struct{}, 1)}
 	h.lazy = time.AfterFunc(laziness, h.Wake)
 	if h.cluster != nil {
 		h.servePeers()

@@ -46,7 +46,7 @@ type offeredFile struct {
 }
 
 type pieceRequest struct {
-	offerRequest
+	Offer   offerRequest
 	Applied Position
 	File    string
 	Offset  int64
@@ -148,7 +148,7 @@ func (s *offers) put(r offerRequest, o *offer) string {
 func (s *offers) use(r pieceRequest) *offer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	o := s.open[r.offerRequest]
+	o := s.open[r.Offer]
 	if o == nil || o.snapshot == nil || o.snapshot.Applied != r.Applied {
 		return nil
 	}

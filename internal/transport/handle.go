@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 
 	"github.com/usagi-mq/usagi/internal/refusal"
@@ -69,6 +70,8 @@ func HandleJoin[Q, A any](m *Mesh, handle func(ctx context.Context, from Identit
 }
 
 func register[Q, A any](m *Mesh, method method, handle func(context.Context, Identity, Q) (A, error)) {
+	checkTravels(reflect.TypeFor[Q]())
+	checkTravels(reflect.TypeFor[A]())
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.handlers[method] = handler{handle, func(ctx context.Context, from Identity, encoded, start []byte) ([]byte, error) {
@@ -144,4 +147,17 @@ func (m *Mesh) answer(ctx context.Context, link *Link, call uint64, method metho
 		}
 	}
 	link.Send(frame)
+}
+
+// checkTravels panics for a struct that embeds one of an unexported type, whose fields gob would leave
+// behind without a word.
+func checkTravels(t reflect.Type) {
+	if t.Kind() != reflect.Struct {
+		return
+	}
+	for field := range t.Fields() {
+		if field.Anonymous && !field.IsExported() {
+			panic(fmt.Sprintf("%v embeds %s, which would not reach another node", t, field.Name))
+		}
+	}
 }

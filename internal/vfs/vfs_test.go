@@ -85,6 +85,9 @@ func TestDirectories(t *testing.T) {
 		if disk.Remove(dir+"/ab") == nil || disk.MkdirAll(dir+"/a/x") == nil {
 			t.Error("removed a directory that is not empty, or made one inside a file")
 		}
+		if _, err := disk.List(dir + "/a"); !errors.Is(err, syscall.ENOTDIR) {
+			t.Errorf("listing a file: %v", err)
+		}
 		must(t, disk.Remove(dir+"/ab/deep"))
 		if free, err := disk.FreeSpace(dir); free <= 0 {
 			t.Errorf("%d bytes are free (%v)", free, err)

@@ -257,7 +257,9 @@ func (f *FS) MkdirAll(path string) error {
 // List implements vfs.FS.
 func (f *FS) List(dir string) (names []string, err error) {
 	err = f.do(Open, dir, func(dir string) error {
-		names = f.list(dir)
+		if names = f.list(dir); f.files[dir] != nil {
+			return syscall.ENOTDIR
+		}
 		return f.checkDir(dir)
 	})
 	return names, err

@@ -1,0 +1,257 @@
+package simulation
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+)
+
+var (
+	seeds     = flag.Int("seeds", 8, "fault schedules to run")
+	firstSeed = flag.Int("first", 1, "the seed of the first")
+)
+
+// Each schedule mixes faults and an operator's work, beside traffic of every kind.
+func TestFaults(t *testing.T) {
+	n := *seeds
+	if testing.Short() {
+		n = 1
+	}
+	for seed := *firstSeed; seed < *firstSeed+n; seed++ {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
+			simulate(t, uint64(seed), 3, func(w *world) {
+				tr := w.startTraffic()
+				defer tr.end()
+				r, s := tr.startRegister(), &saboteur{world: w, members: w.all()}
+				s.life, s.dismiss = context.WithCancel(context.Background())
+				defer s.operators.Wait()
+				defer s.dismiss()
+				defer s.shutDown()
+				time.Sleep(2 * time.Second)
+				for range 12 {
+					pick(w, s.moves())()
+					time.Sleep(w.upTo(3 * time.Second))
+				}
+				s.mend()
+				s.operators.Wait()
+				w.awaitHealth()
+				tr.check()
+				r.check()
+			})
+		})
+	}
+}
+
+type saboteur struct {
+	*world
+	members   []*machine
+	operators sync.WaitGroup
+	life      context.Context
+	dismiss   context.CancelFunc
+}
+
+func (s *saboteur) moves() []func() {
+	return []func(){
+		s.isolate, s.cutOneWay, s.reset, s.pause, s.stallDisk, s.powerOffOne, s.lightFuse, s.lightFuse, s.powerOffAll, s.restart,
+		s.heal, s.heal, s.heal, s.heal, s.grow, s.shrink, s.rebalance, s.shuffleQueues, s.shuffleQueues, s.drainAndResume, s.wipe,
+	}
+}
+
+// shutDown lets the clients of a test that has failed come to an end.
+func (s *saboteur) shutDown() {
+	for _, m := range s.all() {
+		m.powerOff()
+	}
+}
+
+func (s *saboteur) victim() *machine { return pick(s.world, s.members) }
+
+func (s *saboteur) isolate() {
+	m := s.victim()
+	s.note("isolate %s", m.name)
+	s.net.Isolate(m.name)
+}
+
+func (s *saboteur) cutOneWay() {
+	if from, to := s.victim(), s.victim(); from != to {
+		s.note("cut from %s to %s", from.name, to.name)
+		s.net.Cut(from.name, to.name)
+	}
+}
+
+func (s *saboteur) reset() {
+	if a, b := s.victim(), s.victim(); a != b {
+		s.note("reset between %s and %s", a.name, b.name)
+		s.net.Reset(a.name, b.name)
+	}
+}
+
+// pause has a node neither send, receive nor commit for a while, after which all that was held up goes on.
+func (s *saboteur) pause() {
+	m, length := s.victim(), s.upTo(4*time.Second)
+	s.note("pause %s for %v", m.name, length)
+	m.stalledUntil.Store(time.Now().Add(length).UnixNano())
+	s.net.Isolate(m.name)
+	time.Sleep(length)
+	s.net.Heal()
+}
+
+func (s *saboteur) stallDisk() {
+	m, length := s.victim(), s.upTo(4*time.Second)
+	s.note("stall the disk of %s for %v", m.name, length)
+	m.stalledUntil.Store(time.Now().Add(length).UnixNano())
+}
+
+func (s *saboteur) powerOffOne() {
+	m := s.victim()
+	s.note("power off %s", m.name)
+	m.powerOff()
+}
+
+// lightFuse has the power fail in the midst of some work on files, perhaps that of a start.
+func (s *saboteur) lightFuse() {
+	m, operations := s.victim(), 1+s.roll(300)
+	s.note("power off %s after %d file operations", m.name, operations)
+	if m.run.Load() == nil {
+		m.boot(false)
+	}
+	if m.fuse.Load() > 0 {
+		m.fuse.Store(int64(operations))
+	}
+	time.Sleep(time.Second)
+	m.powerOff()
+}
+
+func (s *saboteur) powerOffAll() {
+	s.note("power off all")
+	s.shutDown()
+	time.Sleep(s.upTo(time.Second))
+	s.heal()
+}
+
+func (s *saboteur) restart() {
+	if m := s.victim(); m.broker() != nil {
+		s.note("restart %s", m.name)
+		m.stop()
+		m.boot(false)
+	}
+}
+
+func (s *saboteur) heal() {
+	s.note("heal")
+	s.net.Heal()
+	for _, m := range s.members {
+		if m.run.Load() == nil {
+			m.boot(false)
+		}
+	}
+}
+
+func (s *saboteur) mend() {
+	s.heal()
+	s.awaitHealth()
+}
+
+func (s *saboteur) grow() {
+	if len(s.members) < 5 {
+		s.mend()
+		m := s.add()
+		s.note("add %s", m.name)
+		s.members = append(s.members, m)
+		s.join(m)
+	}
+}
+
+// join returns once a new node has been accepted, and leaves it to catch up amid further faults.
+func (s *saboteur) join(m *machine) {
+	m.boot(false)
+	s.await("acceptance of "+m.name, func() string {
+		if !cluster.IsMember(m.disk, dataDir) {
+			return "it has no identity"
+		}
+		return ""
+	})
+}
+
+func (s *saboteur) shrink() {
+	if len(s.members) <= 3 {
+		return
+	}
+	s.mend()
+	s.operators.Wait()
+	m := s.victim()
+	s.note("remove %s", m.name)
+	operator := s.other(m).node()
+	if m.run.Load().doomed.Store(true); s.roll(2) == 0 {
+		m.powerOff()
+	}
+	s.must(operator.Remove(s.life, m.name, false, func(cluster.Progress) {}))
+	m.powerOff()
+	s.members = slices.DeleteFunc(s.members, func(other *machine) bool { return other == m })
+}
+
+// wipe replaces a node's disk.
+func (s *saboteur) wipe() {
+	s.mend()
+	s.operators.Wait()
+	s.awaitHealth()
+	m := s.victim()
+	s.note("wipe %s", m.name)
+	m.powerOff()
+	m.disk = crashfs.New()
+	s.join(m)
+}
+
+// operate runs beside further faults. An operator whose node fails goes to another.
+func (s *saboteur) operate(what string, operation func(context.Context, *machine, *cluster.Node) error) {
+	s.note("%s", what)
+	members := slices.Clone(s.members)
+	s.operators.Go(func() {
+		ctx, cancel := context.WithTimeout(s.life, 5*time.Minute)
+		defer cancel()
+		var err error
+		for ; ctx.Err() == nil; time.Sleep(time.Second) {
+			m := pick(s.world, members)
+			if b := m.broker(); b != nil {
+				if err = operation(ctx, m, b.Cluster()); err == nil {
+					return
+				}
+			}
+		}
+		if s.life.Err() == nil {
+			s.t.Errorf("%s never finished: %v", what, err)
+		}
+	})
+}
+
+func (s *saboteur) rebalance() {
+	s.operate("rebalance", func(ctx context.Context, _ *machine, n *cluster.Node) error {
+		return n.Rebalance(ctx, func(cluster.Progress) {})
+	})
+}
+
+func (s *saboteur) drainAndResume() {
+	name := s.victim().name
+	s.operate("drain and resume "+name, func(ctx context.Context, _ *machine, n *cluster.Node) error {
+		_ = n.Drain(ctx, name, func(cluster.Progress) {}) // it may be the last that is active
+		return n.Resume(ctx, name, func(cluster.Progress) {})
+	})
+}
+
+// shuffleQueues takes all of one shard's queues to another, as a rebalance would take some.
+func (s *saboteur) shuffleQueues() {
+	from, to := uint32(1+s.roll(3)), uint32(1+s.roll(3))
+	if from != to {
+		s.operate(fmt.Sprintf("move the queues of shard %d to %d", from, to), func(_ context.Context, m *machine, _ *cluster.Node) error {
+			return m.moveQueues(from, to)
+		})
+	}
+}

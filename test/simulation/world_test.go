@@ -1,0 +1,362 @@
+package simulation
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"log/slog"
+	"math"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/dlclark/regexp2/v2"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/transport/simnet"
+	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+)
+
+var showLog = flag.Bool("log", false, "print what the nodes log")
+
+// The pattern library has one clock for the process, on a goroutine that runs until its latest
+// deadline. A distant one keeps that goroutine out of virtual time.
+func TestMain(m *testing.M) {
+	pattern := regexp2.MustCompile("a")
+	pattern.MatchTimeout = 24 * time.Hour
+	if _, err := pattern.MatchString("a"); err != nil {
+		log.Fatal(err)
+	}
+	m.Run()
+}
+
+// tiny makes a few hundred messages pass through checkpoints, compactions and snapshots.
+var tiny = broker.Sizes{
+	Segment: 64 << 10, Checkpoint: 96 << 10, Flush: 64 << 10, Cache: 32 << 10, Block: 2 << 10, Reserve: 32 << 10, Retain: 96 << 10,
+	Tick: 250 * time.Millisecond,
+}
+
+const dataDir = "/data"
+
+// A world is some machines and the network between them.
+type world struct {
+	t     *testing.T
+	net   *simnet.Net
+	began time.Time
+	dice
+
+	mu       sync.Mutex
+	machines []*machine
+	runs     sync.WaitGroup
+}
+
+// dice are for any goroutine.
+type dice struct {
+	mu  sync.Mutex
+	rng *rand.Rand
+}
+
+func (d *dice) roll(n int) int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.rng.IntN(n)
+}
+
+func (d *dice) upTo(longest time.Duration) time.Duration {
+	return time.Duration(d.roll(int(longest/time.Microsecond))) * time.Microsecond
+}
+
+func (d *dice) fork() *rand.Rand { return rand.New(rand.NewPCG(uint64(d.roll(math.MaxInt)), 0)) }
+
+// A machine is started and stopped by one goroutine at a time.
+type machine struct {
+	*world
+	name string
+	disk *crashfs.FS
+	// adjust, if set, changes the options of each start.
+	adjust func(*broker.Options)
+	run    atomic.Pointer[run] // nil while it is off
+	// stalledUntil holds up its log's syncs, and fuse counts the file operations left before its power fails.
+	stalledUntil, fuse atomic.Int64
+}
+
+// A run is a process.
+type run struct {
+	broker *broker.Broker // nil if it did not start
+	err    error          // why it did not, or has stopped
+	ready  chan struct{}
+	over   chan struct{}
+	stop   context.CancelFunc
+	doomed atomic.Bool // the test means it to fail
+}
+
+// simulate gives a test a cluster of so many nodes.
+func simulate(t *testing.T, seed uint64, nodes int, test func(*world)) {
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{t: t, net: simnet.New(seed), began: time.Now(), dice: dice{rng: rand.New(rand.NewPCG(seed, 1))}}
+		defer w.runs.Wait()
+		defer func() {
+			for _, m := range w.all() {
+				m.powerOff()
+			}
+		}()
+		for range nodes {
+			w.must(w.add().start())
+		}
+		if nodes > 0 {
+			w.awaitHealth()
+		}
+		test(w)
+	})
+}
+
+func (w *world) must(err error) {
+	if w.t.Helper(); err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+func (w *world) note(format string, args ...any) {
+	w.t.Helper()
+	w.t.Logf("%7.3f  %s", time.Since(w.began).Seconds(), fmt.Sprintf(format, args...))
+}
+
+func (w *world) add() *machine {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	m := &machine{world: w, name: fmt.Sprint("n", len(w.machines)+1), disk: crashfs.New()}
+	w.machines = append(w.machines, m)
+	return m
+}
+
+func (w *world) all() []*machine {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.machines)
+}
+
+// up lists the machines that serve clients.
+func (w *world) up() []*machine {
+	return slices.DeleteFunc(w.all(), func(m *machine) bool { return m.broker() == nil })
+}
+
+func (w *world) named(name string) *machine {
+	return w.all()[slices.IndexFunc(w.all(), func(m *machine) bool { return m.name == name })]
+}
+
+func pick[T any](w *world, from []T) T { return from[w.roll(len(from))] }
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// broker is nil unless the machine serves clients.
+func (m *machine) broker() *broker.Broker {
+	if r := m.run.Load(); r != nil && closed(r.ready) && r.broker != nil && !r.doomed.Load() && !closed(r.broker.Done()) {
+		return r.broker
+	}
+	return nil
+}
+
+func (m *machine) node() *cluster.Node { return m.run.Load().broker.Cluster() }
+
+func (m *machine) options() broker.Options {
+	settings := &cluster.Settings{Network: m.net.Host(m.name), Address: m.name + ":1", Secret: []byte("a secret of some length")}
+	for _, other := range m.all() {
+		if other != m && (other.broker() != nil || m.name != "n1") {
+			settings.Join = append(settings.Join, other.name+":1")
+		}
+	}
+	options := broker.Options{
+		FS: m.disk, DataDir: dataDir, Name: m.name, Logger: slog.New(slog.DiscardHandler), Sizes: tiny,
+		TotalMemory: 1 << 40, MemoryWatermark: math.MaxInt64, DiskFreeLimit: 1, Cluster: settings,
+	}
+	if *showLog {
+		options.Logger = slog.New(slog.NewTextHandler(m.t.Output(), nil)).With("node", m.name)
+	}
+	if m.adjust != nil {
+		m.adjust(&options)
+	}
+	return options
+}
+
+// boot starts a process, and does not wait for it. One that fails unasked fails the test.
+func (m *machine) boot(doomed bool) *run {
+	life, stop := context.WithCancel(context.Background())
+	r, disk, options := &run{ready: make(chan struct{}), over: make(chan struct{}), stop: stop}, m.disk, m.options()
+	r.doomed.Store(doomed)
+	m.fuse.Store(math.MaxInt64)
+	disk.SetHook(func(op crashfs.Op) error {
+		if m.fuse.Add(-1) == 0 {
+			r.doomed.Store(true)
+			m.net.PowerOff(m.name)
+			disk.Crash(m.fork())
+		}
+		if op.Kind == crashfs.Sync && inCommitLoop() {
+			time.Sleep(max(m.upTo(2*time.Millisecond), time.Until(time.Unix(0, m.stalledUntil.Load()))))
+		}
+		return nil
+	})
+	m.run.Store(r)
+	m.runs.Go(func() {
+		defer close(r.over)
+		r.broker, r.err = broker.Open(options)
+		if close(r.ready); r.broker != nil {
+			select {
+			case <-life.Done():
+			case <-r.broker.Done():
+			}
+			r.err = r.broker.Close()
+		}
+		if r.err != nil && !r.doomed.Load() {
+			m.t.Errorf("%7.3f  %s failed: %v", time.Since(m.began).Seconds(), m.name, r.err)
+		}
+	})
+	return r
+}
+
+// inCommitLoop says that the caller is syncing the log's newest records. No other file operation may take
+// time, since virtual time stands still while anything waits for a mutex.
+func inCommitLoop() (in bool) {
+	var stack [16]uintptr
+	frames := runtime.CallersFrames(stack[:runtime.Callers(0, stack[:])])
+	for more := true; more; {
+		var frame runtime.Frame
+		if frame, more = frames.Next(); strings.Contains(frame.Function, "wal.(*supply)") {
+			return false
+		}
+		in = in || strings.HasSuffix(frame.Function, "replica.(*Host).sync")
+	}
+	return in
+}
+
+// start returns once the machine serves clients.
+func (m *machine) start() error {
+	r := m.boot(false)
+	if <-r.ready; r.broker == nil {
+		return r.err
+	}
+	return nil
+}
+
+// refusal starts a process that is expected not to last, and gives its reason.
+func (m *machine) refusal() string {
+	r := m.boot(true)
+	select {
+	case <-r.over:
+	case <-time.After(time.Minute):
+	}
+	defer m.powerOff()
+	if !closed(r.over) {
+		return "nothing: it runs"
+	}
+	return fmt.Sprint(r.err)
+}
+
+// stop is a planned one.
+func (m *machine) stop() {
+	r := m.run.Swap(nil)
+	r.stop()
+	<-r.over
+}
+
+func (m *machine) powerOff() {
+	if r := m.run.Swap(nil); r != nil {
+		r.doomed.Store(true)
+		m.fuse.Store(math.MaxInt64)
+		m.net.PowerOff(m.name)
+		m.disk = m.disk.Crash(m.fork())
+		r.stop()
+	}
+}
+
+// await fails the test if it takes longer than any recovery should.
+func (w *world) await(what string, missing func() string) {
+	w.t.Helper()
+	for began := time.Now(); ; time.Sleep(50 * time.Millisecond) {
+		if still := missing(); still == "" {
+			return
+		} else if time.Since(began) > 40*time.Second || w.t.Failed() {
+			w.t.Fatalf("%7.3f  no %s: %s", time.Since(w.began).Seconds(), what, still)
+		}
+	}
+}
+
+// awaitHealth returns once each node that is on sees every shard as the layout has it, with all replicas in step.
+func (w *world) awaitHealth() {
+	w.t.Helper()
+	w.await("health", func() string {
+		for _, m := range w.all() {
+			if m.run.Load() == nil {
+				continue
+			}
+			if m.broker() == nil || !m.node().Leased() {
+				return m.name + " is not ready"
+			}
+			l, seen := m.node().Layout(), m.node().View()
+			for number, s := range l.Shards {
+				leader, _ := seen.Leader(uint32(number))
+				if awaits := l.Awaits(uint32(number), seen); awaits != "" {
+					return fmt.Sprintf("for %s, shard %d: %s; %+v %+v", m.name, number, awaits, s, leader)
+				}
+				if len(s.Replicas) < min(l.Copies, len(l.Members)) {
+					return fmt.Sprintf("shard %d has %d replicas", number, len(s.Replicas))
+				}
+				for _, f := range leader.Followers {
+					if !f.InStep {
+						return fmt.Sprintf("shard %d has %+v", number, f)
+					}
+				}
+			}
+		}
+		return ""
+	})
+}
+
+// leaderOf is the machine that serves a queue.
+func (w *world) leaderOf(queue string) (leader *machine) {
+	w.t.Helper()
+	w.await("leader for "+queue, func() string {
+		for _, leader = range w.up() {
+			if b := leader.broker(); b.Serving(b.Catalog().Queue("/", queue)) != nil {
+				return ""
+			}
+		}
+		return "none"
+	})
+	return leader
+}
+
+// other is a machine that is up, and none of these.
+func (w *world) other(than ...*machine) *machine {
+	return pick(w, slices.DeleteFunc(w.up(), func(m *machine) bool { return slices.Contains(than, m) }))
+}
+
+// moveQueues begins to move all of a shard's queues, unless some are moving.
+func (m *machine) moveQueues(from, to uint32) error {
+	b := m.broker()
+	if b == nil {
+		return shard.ErrStopped
+	}
+	return b.Catalog().Place(b.Catalog().Queues(), func(_ *catalog.Queue, p catalog.Placement) catalog.Placement {
+		if p.Shard == from && len(b.Cluster().Moving()) == 0 {
+			p.To = to
+		}
+		return p
+	})
+}
