@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
@@ -99,10 +98,7 @@ func (c *Client) Submit(batch *Batch) (_ Ticket, refused []uint64) {
 	}
 	slices.Sort(refused)
 	for _, r := range batch.replies {
-		if !r.deliver(r.message) {
-			m := r.message.Message()
-			c.broker.discarded.Note(r.vhost, drops.Place{Name: ReplyQueue}, drops.Overflow, 1, &m, m.Time)
-		}
+		c.broker.sendReply(r)
 	}
 	for _, sample := range batch.unroutable {
 		c.noteUnroutable(new(sample.Message()))

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
@@ -63,9 +64,13 @@ type Broker struct {
 	// In a cluster.
 	cluster   *cluster.Node
 	relay     *relay.Relay
-	censuses  sync.Map // by shard
 	profiler  atomic.Pointer[Profiler]
 	condemned bool // it has stopped for damage, and will copy the others' data at its next start
+
+	// What it has heard from the other nodes.
+	silent      sync.Map // has the numbers of those that do not answer
+	censuses    sync.Map // by shard
+	censusCalls singleflight.Group
 
 	discarded  drops.Ledger
 	publishers publishers

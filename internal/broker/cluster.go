@@ -9,7 +9,6 @@ import (
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/relay"
 	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/transport"
 )
 
 const (
@@ -45,8 +44,8 @@ func (b *Broker) recoverMember() (err error) {
 		b.relay.Interrupt()
 		b.cluster.Interrupt()
 	})
-	transport.Handle(b.cluster.Mesh(), censusMethod, b.takeCensus)
 	b.introduce()
+	b.servePeers()
 	return b.cluster.Recover(b.host, b.catalog, b.local)
 }
 

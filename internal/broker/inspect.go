@@ -2,7 +2,7 @@ package broker
 
 import (
 	"context"
-	"sync"
+	"strconv"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
@@ -13,14 +13,13 @@ import (
 const (
 	censusMethod = "broker.census"
 	// censusLife is long enough for a list to get all its queues from one call to each leader.
-	censusLife    = 200 * time.Millisecond
-	censusTimeout = time.Second
+	censusLife = 200 * time.Millisecond
 )
 
-// A rollCall is the last census of a shard that another node leads: the state of all its queues.
+// A rollCall is a census of a shard that another node leads: the state of all its queues. It is never changed.
 type rollCall struct {
-	mu     sync.Mutex
 	states map[uint64]shard.State
+	failed bool
 	taken  time.Time
 	// revision is that of this node's catalog when it asked, so that newer queues are not missed.
 	revision uint64
@@ -45,22 +44,31 @@ func (b *Broker) Inspect(q *catalog.Queue) (state shard.State, found bool) {
 }
 
 func (b *Broker) censusOf(number uint32, id uint64) (state shard.State, found bool) {
-	kept, _ := b.censuses.LoadOrStore(number, new(rollCall))
-	c := kept.(*rollCall)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	state, found = c.states[id]
-	if time.Since(c.taken) < censusLife && (found || c.states == nil || c.revision == b.catalog.Revision()) {
-		return state, found
+	revision := b.catalog.Revision()
+	kept, _ := b.censuses.Load(number)
+	c, _ := kept.(*rollCall)
+	if c == nil || time.Since(c.taken) >= censusLife {
+		c = b.renewCensus(number)
 	}
-	leader, lasts := b.cluster.Leader(number)
-	ctx, cancel := context.WithTimeout(lasts, censusTimeout)
-	defer cancel()
-	c.revision = b.catalog.Revision()
-	c.states, _ = transport.Call[map[uint64]shard.State](ctx, b.cluster.Mesh(), leader, censusMethod, censusRequest{number, c.revision}) // or else they are away
-	c.taken = time.Now()
-	state, found = c.states[id]
-	return state, found
+	for {
+		if state, found = c.states[id]; found || c.failed || c.revision >= revision {
+			return state, found
+		}
+		c = b.renewCensus(number)
+	}
+}
+
+// renewCensus shares one call among all who come while that is under way.
+func (b *Broker) renewCensus(number uint32) *rollCall {
+	shared, _, _ := b.censusCalls.Do(strconv.Itoa(int(number)), func() (any, error) {
+		revision := b.catalog.Revision()
+		leader, lasts := b.cluster.Leader(number)
+		states, err := call[map[uint64]shard.State](lasts, b, leader, censusMethod, censusRequest{number, revision})
+		c := &rollCall{states: states, failed: err != nil, taken: time.Now(), revision: revision}
+		b.censuses.Store(number, c)
+		return c, nil
+	})
+	return shared.(*rollCall)
 }
 
 func (b *Broker) takeCensus(ctx context.Context, _ transport.Identity, r censusRequest) (map[uint64]shard.State, error) {
@@ -68,6 +76,8 @@ func (b *Broker) takeCensus(ctx context.Context, _ transport.Identity, r censusR
 	if s == nil {
 		return nil, shard.ErrElsewhere
 	}
+	ctx, cancel := context.WithTimeout(ctx, askTimeout/2) // lest a node that lags be taken for silent
+	defer cancel()
 	err := b.cluster.AwaitRevision(ctx, r.Revision)
 	return s.InspectAll(), err
 }

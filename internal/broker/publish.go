@@ -46,7 +46,7 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 		}
 	}
 	c.place(batch, m, properties, queues, placement{persistent: properties.Persistent, deduplicate: true, token: token})
-	replied := len(m.Exchange) == 0 && c.broker.replies.any() && c.addReplies(batch, m, properties.Headers)
+	replied := len(m.Exchange) == 0 && (c.far != nil || c.broker.replies.any()) && c.addReplies(batch, m, properties.Headers)
 	if routed = replied || len(queues) > 0; !routed {
 		c.unroutable(batch, m)
 	}

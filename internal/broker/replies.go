@@ -1,12 +1,15 @@
 package broker
 
 import (
+	"bytes"
 	"crypto/rand"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 
+	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/wire"
@@ -16,54 +19,67 @@ import (
 // address, and what is published to that address goes straight to it, through no queue.
 const ReplyQueue = "amq.rabbitmq.reply-to"
 
+// An address is the prefix and a random text. In a cluster, its node's number and a dot come between them.
+const replyPrefix = ReplyQueue + "."
+
 type replies struct {
 	count     atomic.Int64
 	mu        sync.RWMutex
-	addresses map[string]*replyAddress
+	addresses map[replyAddress]func(message.Stored) (hadRoom bool)
+
+	outward sync.Map // a *replyLine for each node that has been sent any
+	inward  sync.Map // the latest *replySource of each node
 }
 
-type replyAddress struct {
-	vhost   string
-	deliver func(message.Stored) (hadRoom bool)
-}
+type replyAddress struct{ Vhost, Name string }
 
 type reply struct {
-	*replyAddress
+	to      replyAddress
+	node    uint64 // zero for this one
 	message message.Stored
 }
 
+var addressQuestion = question[replyAddress, bool]{"broker.address", func(b *Broker, a replyAddress) bool { return b.replies.find(a) != nil }}
+
 func isReplyAddress(name string) bool {
-	return name == ReplyQueue || strings.HasPrefix(name, ReplyQueue+".")
+	return name == ReplyQueue || strings.HasPrefix(name, replyPrefix)
 }
 
 func (r *replies) any() bool { return r.count.Load() > 0 }
 
-func (r *replies) find(vhost string, address []byte) *replyAddress {
-	if len(address) <= len(ReplyQueue) || string(address[:len(ReplyQueue)]) != ReplyQueue {
-		return nil
-	}
+func (r *replies) find(address replyAddress) (deliver func(message.Stored) bool) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	if found := r.addresses[string(address)]; found != nil && found.vhost == vhost {
-		return found
+	return r.addresses[address]
+}
+
+// holderOf gives the other member of the cluster that an address names, or zero.
+func (b *Broker) holderOf(address string) (node uint64) {
+	number, _, named := strings.Cut(strings.TrimPrefix(address, replyPrefix), ".")
+	node, _ = strconv.ParseUint(number, 10, 64) // what is no number gives none that a member has
+	if !named || b.cluster == nil || node == b.cluster.ID() || b.member(node) == nil {
+		return 0
 	}
-	return nil
+	return node
 }
 
 // OpenReplyAddress returns an address that nobody can guess, and the function that closes it.
-// deliver is called on publishers' goroutines, possibly just after that, and must not block. It may
+// deliver is called on others' goroutines, possibly just after that, and must not block. It may
 // keep the message.
-func (c *Client) OpenReplyAddress(deliver func(message.Stored) (hadRoom bool)) (address string, closeAddress func()) {
-	r := &c.broker.replies
-	address = ReplyQueue + "." + rand.Text()
+func (c *Client) OpenReplyAddress(deliver func(message.Stored) (hadRoom bool)) (name string, closeAddress func()) {
+	r, prefix := &c.broker.replies, replyPrefix
+	if c.far != nil {
+		prefix += strconv.FormatUint(c.broker.cluster.ID(), 10) + "."
+	}
+	address := replyAddress{c.Vhost(), prefix + rand.Text()}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.addresses == nil {
-		r.addresses = map[string]*replyAddress{}
+		r.addresses = map[replyAddress]func(message.Stored) bool{}
 	}
-	r.addresses[address] = &replyAddress{vhost: c.Vhost(), deliver: deliver}
+	r.addresses[address] = deliver
 	r.count.Add(1)
-	return address, func() {
+	return address.Name, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		delete(r.addresses, address)
@@ -73,26 +89,36 @@ func (c *Client) OpenReplyAddress(deliver func(message.Stored) (hadRoom bool)) (
 
 // checkReplyAddress lets a server ask, by declaring it, whether its client is still there.
 func (c *Client) checkReplyAddress(name string) error {
-	if name != ReplyQueue && c.broker.replies.find(c.Vhost(), []byte(name)) == nil {
+	address := replyAddress{c.Vhost(), name}
+	there := name == ReplyQueue || c.broker.replies.find(address) != nil
+	if node := c.broker.holderOf(name); node != 0 {
+		there, _ = addressQuestion.ask(c.broker, node, address) // if that cannot be reached, neither can its client
+	}
+	if !there {
 		return refusal.New(refusal.NotFound, "no queue '%s' in vhost '%s'", name, c.Vhost())
 	}
 	return nil
 }
 
-// addReplies adds a message of the default exchange for each reply address among its keys.
+// addReplies adds a message of the default exchange for each reply address among its keys. Another node's
+// is taken on trust, as RabbitMQ takes any.
 func (c *Client) addReplies(batch *Batch, m *message.Message, headers wire.Table) (found bool) {
 	first := len(batch.replies)
 	var stored message.Stored
 	add := func(key []byte) {
-		to := c.broker.replies.find(c.Vhost(), key)
-		if to == nil || slices.ContainsFunc(batch.replies[first:], func(r reply) bool { return r.replyAddress == to }) {
+		if !bytes.HasPrefix(key, []byte(replyPrefix)) {
+			return
+		}
+		to := replyAddress{c.Vhost(), string(key)}
+		node := c.broker.holderOf(to.Name)
+		if node == 0 && c.broker.replies.find(to) == nil || slices.ContainsFunc(batch.replies[first:], func(r reply) bool { return r.to == to }) {
 			return
 		}
 		if stored == nil {
 			stored = m.Append(nil)
 			batch.weight += len(stored)
 		}
-		batch.replies = append(batch.replies, reply{to, stored})
+		batch.replies = append(batch.replies, reply{to, node, stored})
 	}
 	add(m.Key)
 	for _, name := range []string{"CC", "BCC"} {
@@ -103,4 +129,24 @@ func (c *Client) addReplies(batch *Batch, m *message.Message, headers wire.Table
 		}
 	}
 	return stored != nil
+}
+
+// sendReply never blocks.
+func (b *Broker) sendReply(r reply) {
+	if r.node != 0 {
+		b.replyLineTo(r.node).send(r)
+	} else if deliver := b.replies.find(r.to); deliver == nil {
+		b.dropReply(r, drops.Unroutable)
+	} else if !deliver(r.message) {
+		b.dropReply(r, drops.Overflow)
+	}
+}
+
+// dropReply puts one whose client has gone down to the default exchange, like any other that it cannot route.
+func (b *Broker) dropReply(r reply, cause drops.Cause) {
+	m, place := r.message.Message(), drops.Place{Name: ReplyQueue}
+	if cause == drops.Unroutable {
+		m.Key, place = []byte(r.to.Name), drops.Place{Exchange: true}
+	}
+	b.discarded.Note(r.to.Vhost, place, cause, 1, &m, m.Time)
 }

@@ -1,0 +1,102 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/transport"
+)
+
+// Some things are known to one node alone, such as its connections, and the others ask for them. A node
+// that fails to answer is not waited for again until it has answered a ping.
+const (
+	pingMethod = "broker.ping"
+	pingEvery  = 100 * time.Millisecond
+	askTimeout = 2 * time.Second
+)
+
+var errSilent = errors.New("the node does not answer")
+
+// servePeers comes before the mesh starts.
+func (b *Broker) servePeers() {
+	mesh := b.cluster.Mesh()
+	transport.Handle(mesh, pingMethod, func(context.Context, transport.Identity, bool) (bool, error) { return true, nil })
+	transport.Handle(mesh, censusMethod, b.takeCensus)
+	addressQuestion.serve(b)
+	mesh.Serve(replyService, b.receiveReplies)
+}
+
+// A question is one that any node answers at once, from what it has itself.
+type question[Q, A any] struct {
+	method string
+	answer func(*Broker, Q) A
+}
+
+func (q question[Q, A]) serve(b *Broker) {
+	transport.Handle(b.cluster.Mesh(), q.method, func(_ context.Context, _ transport.Identity, request Q) (A, error) {
+		return q.answer(b, request), nil
+	})
+}
+
+func (q question[Q, A]) ask(b *Broker, node uint64, request Q) (A, error) {
+	return call[A](b.life, b, node, q.method, request)
+}
+
+// askAll gives the answers of this node and of all others that can be reached, in the order of their numbers.
+func (q question[Q, A]) askAll(b *Broker, request Q) (answers []A) {
+	if b.cluster == nil {
+		return []A{q.answer(b, request)}
+	}
+	members := []uint64{b.cluster.ID()}
+	for _, m := range b.cluster.Layout().Members {
+		members = append(members, m.ID)
+	}
+	slices.Sort(members)
+	members = slices.Compact(members)
+	heard := make([]*A, len(members))
+	var asking sync.WaitGroup
+	for i, node := range members {
+		asking.Go(func() {
+			if answer, err := q.ask(b, node, request); err == nil {
+				heard[i] = &answer
+			}
+		})
+	}
+	asking.Wait()
+	for _, answer := range heard {
+		if answer != nil {
+			answers = append(answers, *answer)
+		}
+	}
+	return answers
+}
+
+func call[A, Q any](ctx context.Context, b *Broker, node uint64, method string, request Q) (answer A, err error) {
+	if _, silent := b.silent.Load(node); silent || node == 0 {
+		return answer, errSilent
+	}
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	answer, err = transport.Call[A](ctx, b.cluster.Mesh(), node, method, request)
+	if errors.Is(err, transport.ErrUnreachable) || errors.Is(err, context.DeadlineExceeded) {
+		if _, known := b.silent.LoadOrStore(node, true); !known {
+			go b.awaitVoice(node)
+		}
+	}
+	return answer, err
+}
+
+func (b *Broker) awaitVoice(node uint64) {
+	defer b.silent.Delete(node)
+	for b.member(node) != nil {
+		if _, err := transport.Call[bool](b.life, b.cluster.Mesh(), node, pingMethod, true); err == nil || !b.pause(pingEvery) {
+			return
+		}
+	}
+}
+
+func (b *Broker) member(node uint64) *cluster.Member { return b.cluster.Layout().Member(node) }
