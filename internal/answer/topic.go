@@ -21,6 +21,8 @@ type Partition struct {
 	First     uint64 `json:"first_offset"`
 	Next      uint64 `json:"next_offset"`
 	Bytes     int64  `json:"bytes"`
+	// Unavailable says that those figures are not known, since it has no leader just now.
+	Unavailable bool `json:"unavailable,omitempty"`
 }
 
 // Group is how far a group of Kafka consumers has come in a topic.

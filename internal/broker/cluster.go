@@ -46,6 +46,7 @@ func (b *Broker) recoverMember() (err error) {
 	})
 	b.introduce()
 	b.servePeers()
+	b.serveBookmarks()
 	return b.cluster.Recover(b.host, b.catalog, b.local)
 }
 

@@ -126,7 +126,7 @@ func (m *topicModel) step() error {
 		return m.read(m.user, m.bounds.First+m.rng.Uint64N(m.bounds.Next-m.bounds.First+1), 1+m.rng.IntN(80))
 	case roll < 86:
 		m.bookmarks = append(m.bookmarks, int64(m.bounds.Next))
-		if _, err := m.user.broker.Streams().SetBookmarks([]shard.Bookmark{{Stream: q.ID, Group: "g", Offset: int64(m.bounds.Next)}}); err != nil {
+		if _, err := m.user.broker.Serving(q).SetBookmarks([]shard.Bookmark{{Stream: q.ID, Group: "g", Offset: int64(m.bounds.Next)}}); err != nil {
 			return err
 		}
 		m.bookmarks = m.bookmarks[len(m.bookmarks)-1:]
@@ -143,7 +143,7 @@ func (m *topicModel) read(u *user, from uint64, room int) error {
 		return err
 	}
 	_, q := partitionOf(u)
-	bounds, _ := u.broker.Streams().Bounds(q.ID)
+	bounds, _ := u.broker.Serving(q).Bounds(q.ID)
 	if bounds.First < m.bounds.First || bounds.Next < m.bounds.Next {
 		m.t.Fatalf("the offsets were %+v, and are %+v", m.bounds, bounds)
 	}
@@ -165,7 +165,7 @@ func (m *topicModel) read(u *user, from uint64, room int) error {
 
 	next = max(from, bounds.First)
 	w := kbatch.Writer{Next: next, Limit: math.MaxInt} // in the oldest format, each record is a message
-	if _, err := u.broker.Streams().Read(q.ID, next, func(offset uint64, stored message.Stored) bool {
+	if _, err := u.broker.Serving(q).Read(q.ID, next, func(offset uint64, stored message.Stored) bool {
 		fitted, _ := w.Add(offset, stored)
 		return fitted && w.Count < room
 	}); err != nil {
@@ -195,7 +195,9 @@ func (m *topicModel) inspect(witness *rig, _ bool) {
 	}
 	must(m.t, m.read(witness.user, 0, math.MaxInt))
 	offset := int64(-1)
-	for _, b := range witness.broker.Streams().BookmarksOf("g") {
+	survey, err := witness.broker.Serving(q).Survey([]string{"g"}, nil)
+	must(m.t, err)
+	for _, b := range survey.Bookmarks {
 		offset = b.Offset
 	}
 	if !slices.Contains(m.bookmarks, offset) {

@@ -1,9 +1,11 @@
 package broker
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/catalog"
@@ -12,8 +14,31 @@ import (
 	"github.com/usagi-mq/usagi/internal/shard"
 )
 
-// Streams is the shard of every stream, for a door that has had the catalog's leave to read them.
-func (b *Broker) Streams() *shard.Shard { return b.shards[dataShard] }
+// confirmWithin is longer than a leader lasts that does not hear from a majority.
+const confirmWithin = 3 * time.Second
+
+// Confirm fails unless a shard that Serving gave has all that was committed before the call. A leader that
+// has been deposed, and does not know it yet, has only true records, but may be wrong about where they end.
+func (b *Broker) Confirm(ctx context.Context, s *shard.Shard) error {
+	if b.cluster == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, confirmWithin)
+	defer cancel()
+	if b.host.Confirm(ctx, uint64(s.Number())) != nil {
+		return shard.ErrElsewhere
+	}
+	return nil
+}
+
+// CurrentSoon is Current for a door whose clients know the other nodes, and had better turn to one of
+// those than wait for longer than a failover takes.
+func (b *Broker) CurrentSoon() error {
+	if b.cluster == nil {
+		return nil
+	}
+	return b.cluster.CurrentWithin(failover)
+}
 
 // Produce adds a copy of some records to a batch, for a partition of a topic that WriteTopic gave.
 // outcome is set by the time that the batch's ticket is committed.
@@ -30,10 +55,12 @@ func (c *Client) Produce(batch *Batch, t catalog.Topic, partition *catalog.Queue
 // Stopped is closed once nothing more will be committed.
 func (b *Broker) Stopped() <-chan struct{} { return b.stopped }
 
-// DescribeTopic gives a topic's totals and, if asked, its partitions and its groups.
+// DescribeTopic gives a topic's totals and, if asked, its partitions and its groups. A partition whose leader
+// does not answer is marked, and counts for nothing.
 func (b *Broker) DescribeTopic(t catalog.Topic, inFull bool) answer.Topic {
 	described := answer.Topic{Vhost: t.Vhost, Name: t.Name, Plain: t.Plain, Partitions: len(t.Partitions)}
-	groups := map[string]answer.Group{}
+	details := make([]answer.Partition, len(t.Partitions))
+	var reached []*catalog.Queue
 	for n, q := range t.Partitions {
 		if q == nil {
 			continue
@@ -42,19 +69,36 @@ func (b *Broker) DescribeTopic(t catalog.Topic, inFull bool) answer.Topic {
 		if described.Messages, described.Bytes = described.Messages+int64(state.Ready), described.Bytes+state.Bytes; !inFull {
 			continue
 		}
-		described.Details = append(described.Details, answer.Partition{
-			Partition: n, Stream: q.Name, First: state.FirstOffset, Next: state.NextOffset, Bytes: state.Bytes,
-		})
-		for _, mark := range b.Streams().BookmarksIn(q.ID) {
-			// What retention has taken can no longer be read, and so is no lag.
-			lag := state.NextOffset - min(max(uint64(mark.Offset), state.FirstOffset), state.NextOffset)
-			g := groups[mark.Group]
-			groups[mark.Group] = answer.Group{
-				Name: mark.Group, Lag: g.Lag + lag, Committed: max(g.Committed, mark.Time),
-				Offsets: append(g.Offsets, answer.Offset{Partition: n, Offset: mark.Offset, Lag: lag}),
-			}
+		details[n] = answer.Partition{
+			Partition: n, Stream: q.Name, First: state.FirstOffset, Next: state.NextOffset, Bytes: state.Bytes, Unavailable: state.Away,
+		}
+		if described.Details = append(described.Details, details[n]); !state.Away {
+			reached = append(reached, q)
 		}
 	}
-	described.Groups = slices.SortedFunc(maps.Values(groups), func(a, b answer.Group) int { return strings.Compare(a.Name, b.Name) })
+	if len(reached) > 0 {
+		ctx, cancel := context.WithTimeout(b.life, askTimeout)
+		defer cancel()
+		bookmarks, _ := b.Bookmarks(ctx, t.Vhost, nil, reached) // a leader that has gone since is marked next time
+		described.Groups = describeGroups(bookmarks, details)
+	}
 	return described
+}
+
+func describeGroups(bookmarks []Bookmark, partitions []answer.Partition) []answer.Group {
+	groups := map[string]answer.Group{}
+	slices.SortFunc(bookmarks, func(a, b Bookmark) int { return a.Partition - b.Partition })
+	for _, mark := range bookmarks {
+		if mark.Partition >= len(partitions) { // its plain stream has become part of a topic meanwhile
+			continue
+		}
+		// What retention has taken can no longer be read, and so is no lag.
+		p, g := partitions[mark.Partition], groups[mark.Group]
+		lag := p.Next - min(max(uint64(mark.Offset), p.First), p.Next)
+		groups[mark.Group] = answer.Group{
+			Name: mark.Group, Lag: g.Lag + lag, Committed: max(g.Committed, mark.Time),
+			Offsets: append(g.Offsets, answer.Offset{Partition: mark.Partition, Offset: mark.Offset, Lag: lag}),
+		}
+	}
+	return slices.SortedFunc(maps.Values(groups), func(a, b answer.Group) int { return strings.Compare(a.Name, b.Name) })
 }

@@ -51,6 +51,9 @@ func (n *Node) lapse() time.Duration {
 // Current returns once the node has a lease, or has been without one for too long.
 func (n *Node) Current() error { return n.awaitLease(Patience) }
 
+// CurrentWithin is Current for a caller that bears only so long a lapse.
+func (n *Node) CurrentWithin(lapse time.Duration) error { return n.awaitLease(lapse) }
+
 func (n *Node) awaitLease(longestLapse time.Duration) error {
 	for !n.Leased() {
 		n.mu.Lock()

@@ -17,6 +17,7 @@ var codes = []struct {
 	code *kerr.Error
 }{
 	{shard.ErrNoQueue, kerr.UnknownTopicOrPartition},
+	{shard.ErrElsewhere, kerr.NotLeaderForPartition},
 	{shard.ErrOutOfRange, kerr.OffsetOutOfRange},
 	{shard.ErrSequence, kerr.OutOfOrderSequenceNumber},
 	{shard.ErrFenced, kerr.InvalidProducerEpoch},
@@ -54,6 +55,17 @@ func codeOf(err error) int16 {
 		return refusals[refused.Kind].Code
 	}
 	return kerr.KafkaStorageError.Code // a fault of the node, which a client may try again after
+}
+
+// ofCoordinator words an error of the shards for a request about a group.
+func ofCoordinator(err error) error {
+	switch {
+	case errors.Is(err, shard.ErrElsewhere): // the client tries again here, and stays in its group
+		return kerr.CoordinatorLoadInProgress
+	case errors.Is(err, shard.ErrStopped):
+		return kerr.CoordinatorNotAvailable
+	}
+	return err
 }
 
 // verdict is for an answer that has room for words.

@@ -32,9 +32,12 @@ func wholeSeconds(millis int64) wire.Value {
 }
 
 // fixed are the configs that can have only one value.
-var fixed = [][2]string{
-	{"cleanup.policy", "delete"}, {"compression.type", "producer"}, {"message.timestamp.type", "CreateTime"}, {"min.insync.replicas", "1"},
-}
+var fixed = [][2]string{{"cleanup.policy", "delete"}, {"compression.type", "producer"}, {"message.timestamp.type", "CreateTime"}}
+
+// minInSync is always a majority of the copies, which meets a wish for that or fewer.
+const minInSync = "min.insync.replicas"
+
+func majorityOf(copies int) int { return copies/2 + 1 }
 
 // inert are the configs that are accepted and have no effect, because they tune what usagi does not
 // have, or ask for no more than it always does.
@@ -43,8 +46,14 @@ var inert = []string{
 	"min.cleanable.dirty.ratio", "preallocate", "segment.index.bytes", "segment.jitter.ms", "segment.ms", "unclean.leader.election.enable",
 }
 
-func withConfig(arguments wire.Table, name, value string) (wire.Table, error) {
+func withConfig(arguments wire.Table, name, value string, copies int) (wire.Table, error) {
 	value = strings.TrimSpace(value)
+	if name == minInSync {
+		if n, _ := strconv.Atoi(value); n < 1 || n > majorityOf(copies) {
+			return nil, refuse(kerr.InvalidConfig, "%s is %.32q, but an answer here waits for a majority of the replicas, which is %d", name, value, majorityOf(copies))
+		}
+		return arguments, nil
+	}
 	for _, limit := range limits {
 		if limit.name != name {
 			continue
@@ -77,7 +86,7 @@ type setting struct {
 }
 
 // settingsOf gives those of a topic's first partition, policies included.
-func settingsOf(t catalog.Topic) (settings []setting) {
+func settingsOf(t catalog.Topic, copies int) (settings []setting) {
 	if q := cmp.Or(t.Partitions...); q != nil {
 		for _, limit := range limits {
 			s := setting{limit.name, strconv.FormatInt(limit.inForce(q.Settings().Stream), 10), kmsg.ConfigSourceDefaultConfig}
@@ -91,7 +100,7 @@ func settingsOf(t catalog.Topic) (settings []setting) {
 	for _, config := range fixed {
 		settings = append(settings, setting{config[0], config[1], kmsg.ConfigSourceDefaultConfig})
 	}
-	return settings
+	return append(settings, setting{minInSync, strconv.Itoa(majorityOf(copies)), kmsg.ConfigSourceDefaultConfig})
 }
 
 // describeConfigs has nothing to say of a broker, whose settings are not Kafka's.
@@ -105,7 +114,7 @@ func (c *connection) describeConfigs(r *kmsg.DescribeConfigsRequest, reply *kmsg
 		if described.ErrorCode, described.ErrorMessage = verdict(err); err != nil {
 			continue
 		}
-		for _, s := range settingsOf(t) {
+		for _, s := range settingsOf(t, c.server.copies()) {
 			if len(wanted.ConfigNames) == 0 || slices.Contains(wanted.ConfigNames, s.name) {
 				config := add(&described.Configs)
 				config.Name, config.Value, config.Source, config.ReadOnly = s.name, &s.value, s.source, true

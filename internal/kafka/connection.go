@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -44,9 +45,9 @@ type connection struct {
 	login
 	client *broker.Client // nil until it has logged in
 	batch  broker.Batch
-	// owed says that a batch has been refused which the client will send again.
-	owed bool
 
+	// owed says that a batch has been refused which the client will send again.
+	owed       atomic.Bool
 	unanswered chan produced
 	answering  sync.WaitGroup // counts those
 	committed  chan struct{}
@@ -135,6 +136,10 @@ func (c *connection) handle(frame []byte) error {
 		return err
 	}
 	c.introduce(r)
+	// A node that is cut off has nothing true to say. Hanging up sends the client to another.
+	if err := c.broker.CurrentSoon(); err != nil {
+		return err
+	}
 	if c.isLoginNeeded() {
 		return errLoginNeeded
 	}

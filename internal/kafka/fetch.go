@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -28,7 +29,6 @@ func dialectOf(fetchVersion int16) kbatch.Dialect {
 // A haul is the answer to a fetch, in the making.
 type haul struct {
 	*kmsg.FetchResponse
-	streams     *shard.Shard
 	parts       []*part
 	bytes, room int
 	// ready says that waiting would gain nothing: there is an error to tell, or more than fits.
@@ -38,6 +38,7 @@ type haul struct {
 // A part is that of one partition.
 type part struct {
 	kbatch.Writer
+	shard     *shard.Shard
 	stream    uint64
 	allowance int
 	bounds    shard.Bounds
@@ -47,7 +48,7 @@ type part struct {
 // fetch keeps no sessions, which clients take to mean that each request must list all its partitions.
 func (c *connection) fetch(request kmsg.Request) kmsg.Response {
 	r := request.(*kmsg.FetchRequest)
-	h := &haul{FetchResponse: r.ResponseKind().(*kmsg.FetchResponse), streams: c.broker.Streams(), room: min(int(r.MaxBytes), maxFetched)}
+	h := &haul{FetchResponse: r.ResponseKind().(*kmsg.FetchResponse), room: min(int(r.MaxBytes), maxFetched)}
 	if r.SessionID != 0 && r.SessionEpoch > 0 {
 		h.ErrorCode = kerr.FetchSessionIDNotFound.Code
 		return h
@@ -60,10 +61,10 @@ func (c *connection) fetch(request kmsg.Request) kmsg.Response {
 			add(&reply.Partitions).Partition = partition.Partition
 			// A negative offset becomes one that is far out of range.
 			p := &part{Writer: kbatch.Writer{Dialect: dialectOf(r.Version), Next: uint64(partition.FetchOffset)}, allowance: int(partition.PartitionMaxBytes)}
-			if q, err := t.partition(partition.Partition); err != nil {
+			if q, s, err := c.led(t, partition.Partition); err != nil {
 				p.err, h.ready = err, true
 			} else {
-				p.stream = q.ID
+				p.shard, p.stream = s, q.ID
 			}
 			h.parts = append(h.parts, p)
 		}
@@ -71,16 +72,37 @@ func (c *connection) fetch(request kmsg.Request) kmsg.Response {
 	patience, cancel := context.WithTimeout(c.hungUp, min(time.Duration(r.MaxWaitMillis)*time.Millisecond, maxWait))
 	defer cancel()
 	for h.gather(); !h.ready && h.bytes < int(r.MinBytes) && patience.Err() == nil; h.gather() {
-		ends := make(map[uint64]uint64, len(h.parts))
-		for _, p := range h.parts {
-			ends[p.stream] = p.bounds.Next
-		}
-		if h.streams.AwaitGrowth(patience, ends); c.isLoginNeeded() || !c.mayReadAll(names) {
+		if shard.AwaitGrowth(patience, h.ends()); c.isLoginNeeded() || !c.mayReadAll(names) {
 			break // its next request is refused
 		}
 	}
+	if h.doubt(c.confirmer()) {
+		h.gather()
+	}
 	c.count(traffic.DeliverNoAck, h.finish())
 	return h
+}
+
+func (h *haul) ends() map[*shard.Shard]map[uint64]uint64 {
+	ends := map[*shard.Shard]map[uint64]uint64{}
+	for _, p := range h.parts {
+		if ends[p.shard] == nil {
+			ends[p.shard] = make(map[uint64]uint64, len(h.parts))
+		}
+		ends[p.shard][p.stream] = p.bounds.Next
+	}
+	return ends
+}
+
+// doubt takes back each verdict that an offset is past the end, on which a client would give up its place: a
+// later leader may have given that offset. It says whether there is any to be judged again.
+func (h *haul) doubt(confirm func(*shard.Shard) error) (again bool) {
+	for _, p := range h.parts {
+		if errors.Is(p.err, shard.ErrOutOfRange) && p.Next > p.bounds.Next {
+			p.err, again = confirm(p.shard), true
+		}
+	}
+	return again
 }
 
 // gather adds what has come since it last ran.
@@ -92,12 +114,12 @@ func (h *haul) gather() {
 		before := p.Len()
 		p.Limit, p.AtLeastOne = min(p.allowance, before+h.room), h.bytes == 0
 		if p.Limit <= before && !p.AtLeastOne {
-			p.bounds, p.err = h.streams.Bounds(p.stream)
+			p.bounds, p.err = p.shard.Bounds(p.stream)
 			h.ready = true
 			continue
 		}
 		fitted, fault := true, error(nil)
-		p.bounds, p.err = h.streams.Read(p.stream, p.Next, func(offset uint64, m message.Stored) bool {
+		p.bounds, p.err = p.shard.Read(p.stream, p.Next, func(offset uint64, m message.Stored) bool {
 			fitted, fault = p.Add(offset, m)
 			return fitted
 		})
@@ -122,7 +144,7 @@ func (h *haul) finish() (records int) {
 			}
 			reply.LogStartOffset, reply.HighWatermark, reply.LastStableOffset = int64(p.bounds.First), int64(p.bounds.Next), int64(p.bounds.Next)
 			if reply.RecordBatches = p.Bytes(); p.Count > 0 {
-				h.streams.Pulled(p.stream, p.Count)
+				p.shard.Pulled(p.stream, p.Count)
 				records += p.Count
 			}
 		}

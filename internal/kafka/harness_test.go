@@ -86,7 +86,7 @@ func (s *site) open() {
 	forAMQP, s.amqp = listen()
 	ours := NewServer(b, Options{Logger: s.options.Logger, Vhost: "/", HandshakeTimeout: patience})
 	other := amqp.NewServer(b, amqp.DefaultOptions(s.options.Logger, "1"))
-	ours.Serve(forKafka, "")
+	ours.Serve(forKafka, "", false)
 	other.Serve(forAMQP)
 	s.broker, s.stop = b, func() { must(s, errors.Join(ours.Close(), other.Close(), b.Close())) }
 }

@@ -56,6 +56,9 @@ func (c *connection) greet() error {
 			return err
 		}
 		if !c.bare && key != kmsg.ApiVersions && key != kmsg.SASLHandshake && key != kmsg.SASLAuthenticate {
+			if err := c.broker.CurrentSoon(); err != nil {
+				return err
+			}
 			if c.anonymous = !c.chosen && c.mayBeAnonymous(); !c.anonymous {
 				return errLoginNeeded
 			}
@@ -108,6 +111,9 @@ func (c *connection) checkPlain(token []byte) error {
 }
 
 func (c *connection) logIn(user, password, mechanism string) error {
+	if err := c.broker.CurrentSoon(); err != nil {
+		return err
+	}
 	if err := c.broker.Authenticate(user, password, c.isLoopback()); err != nil {
 		return err
 	}

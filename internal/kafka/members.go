@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/kafka/group"
 )
 
@@ -28,37 +29,34 @@ func checkGroupName(name string) error {
 
 // mayMeet says whether the client may see or disturb a group. Groups have no permissions of their own,
 // so it must be able to read one of the topics that the members read or, failing those, have read.
-func (c *connection) mayMeet(name string) bool {
+func (c *connection) mayMeet(name string, committed offsets) bool {
 	topics := c.server.groups.Topics(name)
 	if len(topics) == 0 {
-		topics = c.offsetsOf(name).topics()
+		topics = committed.topics()
 	}
 	return len(topics) == 0 || slices.ContainsFunc(topics, c.client.MayReadTopic)
 }
 
 func (c *connection) checkGroup(name string) error {
-	if !c.mayMeet(name) {
+	if err := cmp.Or(checkGroupName(name), c.server.coordinates(name)); err != nil {
+		return err
+	}
+	var committed map[string]offsets
+	if len(c.server.groups.Topics(name)) == 0 {
+		var err error
+		// A shard that does not answer need not keep out a client who may read whatever is in it.
+		if committed, err = c.offsetsOf(name); err != nil && !c.mayReadEverything() {
+			return err
+		}
+	}
+	if !c.mayMeet(name, committed[name]) {
 		return kerr.GroupAuthorizationFailed
 	}
-	return checkGroupName(name)
+	return nil
 }
 
-func (c *connection) findCoordinator(r *kmsg.FindCoordinatorRequest, reply *kmsg.FindCoordinatorResponse) {
-	const ofGroup, ofTransaction = 0, 1
-	switch reply.NodeID, reply.Port = -1, -1; r.CoordinatorType {
-	case ofGroup:
-		reply.NodeID = nodeID
-		reply.Host, reply.Port = c.address()
-	case ofTransaction:
-		reply.ErrorCode, reply.ErrorMessage = verdict(errTransactions)
-	default:
-		reply.ErrorCode, reply.ErrorMessage = verdict(refuse(kerr.InvalidRequest, "usagi coordinates only groups of consumers"))
-	}
-	for _, key := range distinct(r.CoordinatorKeys, itself) {
-		reply.Coordinators = append(reply.Coordinators, kmsg.FindCoordinatorResponseCoordinator{
-			Key: key, NodeID: reply.NodeID, Host: reply.Host, Port: reply.Port, ErrorCode: reply.ErrorCode, ErrorMessage: reply.ErrorMessage,
-		})
-	}
+func (c *connection) mayReadEverything() bool {
+	return !slices.ContainsFunc(c.broker.Catalog().TopicsIn(c.client.Vhost()), func(t catalog.Topic) bool { return !c.client.MayReadTopic(t.Name) })
 }
 
 func (c *connection) joinGroup(r *kmsg.JoinGroupRequest, reply *kmsg.JoinGroupResponse) {
@@ -110,6 +108,9 @@ func (c *connection) applicantOf(r *kmsg.JoinGroupRequest) (group.Applicant, err
 }
 
 func (c *connection) syncGroup(r *kmsg.SyncGroupRequest, reply *kmsg.SyncGroupResponse) {
+	if reply.ErrorCode = codeOf(c.server.coordinates(r.Group)); reply.ErrorCode != 0 {
+		return
+	}
 	plan := map[string][]byte{}
 	for _, share := range r.GroupAssignment {
 		plan[share.MemberID] = share.MemberAssignment
@@ -120,7 +121,11 @@ func (c *connection) syncGroup(r *kmsg.SyncGroupRequest, reply *kmsg.SyncGroupRe
 }
 
 func (c *connection) heartbeat(r *kmsg.HeartbeatRequest, reply *kmsg.HeartbeatResponse) {
-	reply.ErrorCode = codeOf(c.server.groups.Heartbeat(r.Group, group.Who{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, r.Generation))
+	err := c.server.coordinates(r.Group)
+	if err == nil {
+		err = c.server.groups.Heartbeat(r.Group, group.Who{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, r.Generation)
+	}
+	reply.ErrorCode = codeOf(err)
 }
 
 func (c *connection) leaveGroup(r *kmsg.LeaveGroupRequest, reply *kmsg.LeaveGroupResponse) {

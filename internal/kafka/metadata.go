@@ -10,6 +10,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/route"
+	"github.com/usagi-mq/usagi/internal/shard"
 )
 
 // A topicID is a hash of the topic's name, and the id of its first stream. So a topic that is deleted
@@ -60,14 +61,39 @@ func (t topic) partition(n int32) (*catalog.Queue, error) {
 	return t.Partitions[n], nil
 }
 
+// led is partition for a request that only its leader can serve, and gives its shard too.
+func (c *connection) led(t topic, n int32) (*catalog.Queue, *shard.Shard, error) {
+	q, err := t.partition(n)
+	if err != nil {
+		return nil, nil, err
+	}
+	if s := c.broker.Serving(q); s != nil {
+		return q, s, nil
+	}
+	return nil, nil, shard.ErrElsewhere
+}
+
+// confirmer gives [broker.Broker.Confirm] for one request, which need ask only once about each shard.
+func (c *connection) confirmer() func(*shard.Shard) error {
+	verdicts := map[*shard.Shard]error{}
+	return func(s *shard.Shard) error {
+		if _, asked := verdicts[s]; !asked {
+			verdicts[s] = c.broker.Confirm(c.life, s)
+		}
+		return verdicts[s]
+	}
+}
+
 func (c *connection) metadata(r *kmsg.MetadataRequest, reply *kmsg.MetadataResponse) {
-	self := add(&reply.Brokers)
-	self.Host, self.Port = c.address()
-	self.NodeID, reply.ControllerID, reply.ClusterID = nodeID, nodeID, new(c.broker.ClusterName())
+	roster := c.roster()
+	for _, p := range roster.brokers {
+		reply.Brokers = append(reply.Brokers, kmsg.MetadataResponseBroker{NodeID: p.id, Host: p.host, Port: p.port})
+	}
+	reply.ControllerID, reply.ClusterID = roster.controller, &roster.clusterID
 	if r.Topics == nil || r.Version == 0 && len(r.Topics) == 0 {
 		for _, listed := range c.broker.Catalog().TopicsIn(c.client.Vhost()) {
 			if t, err := c.client.SeeTopic(listed.Name); err == nil {
-				describeTopic(add(&reply.Topics), t)
+				roster.describeTopic(add(&reply.Topics), t)
 			}
 		}
 	}
@@ -77,7 +103,7 @@ func (c *connection) metadata(r *kmsg.MetadataRequest, reply *kmsg.MetadataRespo
 	}) {
 		described, t := add(&reply.Topics), c.find(c.client.SeeTopic, orEmpty(wanted.Topic), wanted.TopicID)
 		if described.Topic, described.TopicID, described.ErrorCode = wanted.Topic, wanted.TopicID, codeOf(t.err); t.err == nil {
-			describeTopic(described, t.Topic)
+			roster.describeTopic(described, t.Topic)
 		}
 	}
 	if r.IncludeClusterAuthorizedOperations {
@@ -90,15 +116,17 @@ func (c *connection) metadata(r *kmsg.MetadataRequest, reply *kmsg.MetadataRespo
 	}
 }
 
-var onlyThisNode = []int32{nodeID}
-
-func describeTopic(described *kmsg.MetadataResponseTopic, t catalog.Topic) {
+// describeTopic gives no leader epochs. Clients use them to find out that a new leader has cut the log, and
+// none ever cuts what could have been fetched.
+func (r *roster) describeTopic(described *kmsg.MetadataResponseTopic, t catalog.Topic) {
 	described.Topic, described.TopicID = &t.Name, idOf(t)
 	for n, q := range t.Partitions {
-		p := add(&described.Partitions)
-		if p.Partition, p.Leader, p.Replicas, p.ISR = int32(n), nodeID, onlyThisNode, onlyThisNode; q == nil {
-			p.Leader, p.ErrorCode = -1, kerr.LeaderNotAvailable.Code
+		p, c := add(&described.Partitions), crew{leader: nobody, err: kerr.LeaderNotAvailable}
+		if q != nil {
+			c = r.crewOf(q.Shard())
 		}
+		p.Partition, p.ErrorCode = int32(n), codeOf(c.err)
+		p.Leader, p.Replicas, p.ISR, p.OfflineReplicas = c.leader, c.replicas, c.inSync, c.offline
 	}
 }
 
@@ -107,9 +135,11 @@ func (c *connection) describeCluster(r *kmsg.DescribeClusterRequest, reply *kmsg
 		reply.ErrorCode = kerr.MismatchedEndpointType.Code
 		return
 	}
-	self := add(&reply.Brokers)
-	self.Host, self.Port = c.address()
-	self.NodeID, reply.ControllerID, reply.ClusterID = nodeID, nodeID, c.broker.ClusterName()
+	roster := c.roster()
+	for _, p := range roster.brokers {
+		reply.Brokers = append(reply.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: p.id, Host: p.host, Port: p.port})
+	}
+	reply.ControllerID, reply.ClusterID = roster.controller, roster.clusterID
 	if r.IncludeClusterAuthorizedOperations {
 		reply.ClusterAuthorizedOperations = clusterOperations
 	}

@@ -16,14 +16,18 @@ const (
 )
 
 func (c *connection) listOffsets(r *kmsg.ListOffsetsRequest, reply *kmsg.ListOffsetsResponse) {
+	confirm := c.confirmer()
 	for _, wanted := range r.Topics {
 		t, listed := c.find(c.client.ReadTopic, wanted.Topic, topicID{}), add(&reply.Topics)
 		listed.Topic = wanted.Topic
 		for _, partition := range wanted.Partitions {
 			p := add(&listed.Partitions)
-			q, err := t.partition(partition.Partition)
+			q, s, err := c.led(t, partition.Partition)
 			if err == nil {
-				p.Offset, p.Timestamp, err = c.offsetAt(q.ID, partition.Timestamp)
+				err = confirm(s)
+			}
+			if err == nil {
+				p.Offset, p.Timestamp, err = offsetAt(s, q.ID, partition.Timestamp)
 			}
 			if p.Partition, p.ErrorCode = partition.Partition, codeOf(err); p.Offset >= 0 && partition.MaxNumOffsets > 0 {
 				p.OldStyleOffsets = []int64{p.Offset}
@@ -33,8 +37,8 @@ func (c *connection) listOffsets(r *kmsg.ListOffsetsRequest, reply *kmsg.ListOff
 }
 
 // offsetAt gives -1 for whatever there is not.
-func (c *connection) offsetAt(stream uint64, time int64) (offset, stamp int64, _ error) {
-	bounds, err := c.broker.Streams().Bounds(stream)
+func offsetAt(s *shard.Shard, stream uint64, time int64) (offset, stamp int64, _ error) {
+	bounds, err := s.Bounds(stream)
 	switch {
 	case err != nil || time < earliestLocal:
 		return -1, -1, err
@@ -45,7 +49,7 @@ func (c *connection) offsetAt(stream uint64, time int64) (offset, stamp int64, _
 	case time == latestStamp:
 		time = shard.LatestStamp
 	}
-	first, stamp, found, err := c.broker.Streams().FindStamp(stream, time)
+	first, stamp, found, err := s.FindStamp(stream, time)
 	if !found {
 		return -1, -1, err
 	}

@@ -28,7 +28,8 @@ const (
 // large one is then an entry of the log by itself, which spares it a copy.
 const submitAt = 64 << 10
 
-// initProducer gives an id at random, which among 2⁶³ needs no record of those that were given before.
+// initProducer gives an id at random, which among 2⁶³ needs no record of those that were given before,
+// by this node or any other.
 func (c *connection) initProducer(r *kmsg.InitProducerIDRequest, reply *kmsg.InitProducerIDResponse) {
 	if orEmpty(r.TransactionalID) != "" {
 		reply.ErrorCode, reply.ProducerEpoch = codeOf(errTransactions), -1
@@ -60,7 +61,7 @@ func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
 	p.outcomes = make([]shard.Appended, 0, partitions) // they must not move
 	unreserve, refused := c.admit(r, weight)
 	defer unreserve()
-	owed := c.owed
+	var owed bool
 	for _, wanted := range r.Topics {
 		t, reply := c.find(c.client.WriteTopic, wanted.Topic, wanted.TopicID), add(&p.reply.Topics)
 		if reply.Topic, reply.TopicID = wanted.Topic, wanted.TopicID; refused != nil {
@@ -73,7 +74,7 @@ func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
 			if count, err := c.offer(t, partition, r.Version, outcome); errors.Is(err, errOvertaking) {
 				return err
 			} else if err != nil {
-				outcome.Err, owed = err, owed || kerr.IsRetriable(kerr.ErrorForCode(codeOf(err)))
+				outcome.Err, owed = err, owed || willBeRetried(err)
 			} else {
 				p.records += count
 			}
@@ -83,7 +84,9 @@ func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
 			}
 		}
 	}
-	c.owed = owed
+	if owed {
+		c.owed.Store(true)
+	}
 	p.ticket, _ = c.client.Submit(&c.batch)
 	c.count(traffic.Publish, p.records)
 	c.answering.Add(1)
@@ -97,9 +100,32 @@ func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
 // Hanging up has it send all that is unanswered again, in order.
 var errOvertaking = errors.New("an idempotent producer has had a batch refused, and must connect again so that its batches keep their order")
 
+func willBeRetried(err error) bool { return kerr.IsRetriable(kerr.ErrorForCode(codeOf(err))) }
+
+// checkOrder refuses a batch that could overtake its producer's first.
+func (c *connection) checkOrder(s *shard.Shard, stream uint64, records kbatch.Batch) error {
+	id, _, sequence := records.Producer()
+	follows := id >= 0 && sequence > 0
+	if c.broker.Cluster() != nil {
+		// Here the first may be refused while it is under way, as the leader changes or the partition moves.
+		known, err := s.KnowsProducer(stream, id)
+		if err == nil && follows && !known {
+			c.answering.Wait()
+			known, err = s.KnowsProducer(stream, id)
+		}
+		if err != nil || known {
+			return err
+		}
+	}
+	if follows && c.owed.Load() {
+		return errOvertaking
+	}
+	return nil
+}
+
 // offer adds a partition's records to the connection's batch, and says how many they are.
 func (c *connection) offer(t topic, given kmsg.ProduceRequestTopicPartition, version int16, outcome *shard.Appended) (int, error) {
-	q, err := t.partition(given.Partition)
+	q, s, err := c.led(t, given.Partition)
 	if err != nil {
 		return 0, err
 	}
@@ -113,8 +139,8 @@ func (c *connection) offer(t topic, given kmsg.ProduceRequestTopicPartition, ver
 	if records.Zstd() && version < produceZstd {
 		return 0, refuse(kerr.UnsupportedCompressionType, "zstd needs version %d of the request", produceZstd)
 	}
-	if id, _, sequence := records.Producer(); c.owed && id >= 0 && sequence > 0 {
-		return 0, errOvertaking
+	if err := c.checkOrder(s, q.ID, records); err != nil {
+		return 0, err
 	}
 	c.client.Produce(&c.batch, t.Topic, q, records, outcome)
 	return records.Count(), nil
@@ -128,7 +154,7 @@ func (c *connection) admit(r *kmsg.ProduceRequest, weight int) (unreserve func()
 	case orEmpty(r.TransactionID) != "":
 		return func() {}, errTransactions
 	}
-	if unreserve, err = c.client.MakeRoom(weight); err == nil {
+	if unreserve, err = c.makeRoom(weight); err == nil {
 		return unreserve, nil
 	}
 	patience, cancel := context.WithTimeout(c.hungUp, time.Duration(r.TimeoutMillis)*time.Millisecond)
@@ -141,12 +167,20 @@ func (c *connection) admit(r *kmsg.ProduceRequest, weight int) (unreserve func()
 	for refusal.Is(err, refusal.Unavailable) {
 		select {
 		case <-time.After(100 * time.Millisecond): // as often as the alarms look
-			unreserve, err = c.client.MakeRoom(weight)
+			if c.broker.CurrentSoon() != nil {
+				return func() {}, shard.ErrElsewhere
+			}
+			unreserve, err = c.makeRoom(weight)
 		case <-patience.Done():
 			return func() {}, err
 		}
 	}
 	return unreserve, nil
+}
+
+func (c *connection) makeRoom(weight int) (unreserve func(), err error) {
+	c.broker.Vet()
+	return c.client.MakeRoom(weight)
 }
 
 func (c *connection) setBlocked(blocked bool) {
@@ -184,7 +218,9 @@ func (c *connection) answer(p *produced) error {
 				continue
 			}
 			reply.BaseOffset, failure = -1, outcome.Err
-			reply.ErrorCode, reply.ErrorMessage = verdict(failure)
+			if reply.ErrorCode, reply.ErrorMessage = verdict(failure); errors.Is(failure, shard.ErrElsewhere) {
+				c.owed.Store(true)
+			}
 		}
 	}
 	switch {

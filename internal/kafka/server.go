@@ -1,19 +1,20 @@
 package kafka
 
 import (
+	"context"
 	"crypto/tls"
 	"log/slog"
 	"net"
 	"strconv"
+	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/usagi-mq/usagi/internal/accept"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/kafka/group"
 )
-
-// nodeID is the broker's, as clients know it.
-const nodeID = 0
 
 // Options configure a Server.
 type Options struct {
@@ -29,26 +30,44 @@ type Server struct {
 	options Options
 	door    *accept.Door
 	groups  *group.Coordinator
+
+	// In a cluster.
+	announced  sync.Map // this node's addresses, by the name of the fact
+	complaints rate.Sometimes
+	reviewer   sync.WaitGroup
+	endReviews context.CancelFunc
 }
 
 // NewServer returns a server that has no listener yet.
 func NewServer(b *broker.Broker, options Options) *Server {
-	return &Server{broker: b, options: options, door: accept.NewDoor(options.Logger), groups: group.NewCoordinator()}
+	s := &Server{
+		broker: b, options: options, door: accept.NewDoor(options.Logger), groups: group.NewCoordinator(),
+		complaints: rate.Sometimes{Interval: time.Minute},
+	}
+	var life context.Context
+	if life, s.endReviews = context.WithCancel(context.Background()); b.Cluster() != nil {
+		s.reviewer.Go(func() { s.reviewGroups(life) })
+	}
+	return s
 }
 
 // Serve accepts clients from a listener until Close. advertised is the host and port at which they
-// are told to find the broker. Where either is empty, each is told the one by which it came.
-func (s *Server) Serve(listener net.Listener, advertised string) {
+// are told to find the broker. Where either is empty, each is told the one by which it came or, in a
+// cluster, the listener's. secure says that it has TLS.
+func (s *Server) Serve(listener net.Listener, advertised string, secure bool) {
+	s.announce(listener.Addr(), advertised, secure)
 	s.door.Listen(listener, func(socket net.Conn) accept.Connection { return newConnection(s, socket, advertised) })
 }
 
 // Close stops accepting, answers what is on its way to the disk, and closes every connection.
 func (s *Server) Close() error {
 	defer s.groups.Close()
+	s.endReviews()
+	s.reviewer.Wait()
 	return s.door.Close()
 }
 
-// address is where the client is told to find the broker.
+// address is where the client is told to find a lone node.
 func (c *connection) address() (host string, port int32) {
 	host, number, _ := net.SplitHostPort(c.advertised)
 	ownHost, ownNumber, _ := net.SplitHostPort(c.socket.LocalAddr().String())

@@ -74,7 +74,7 @@ func Start(settings config.Config, options Options) (_ *Node, err error) {
 		case config.Metrics:
 			httpDoor.ServeMetrics(l.Listener)
 		case config.Kafka:
-			kafkaDoor.Serve(l.Listener, l.advertised(settings.Kafka))
+			kafkaDoor.Serve(l.Listener, l.advertised(settings.Kafka), l.certificates != nil)
 		}
 		n.logger.Info("listening", "protocol", l.protocol, "address", l.Addr().String(), "tls", l.certificates != nil)
 	}

@@ -59,6 +59,15 @@ func (b *Batch) Append(m *message.Message, stream uint64, outcome *Appended) {
 	b.appends = append(b.appends, outcome)
 }
 
+// KnowsProducer says whether a stream would judge a producer's next batch by an earlier one. It fails unless
+// the stream is served here.
+func (s *Shard) KnowsProducer(stream uint64, producer int64) (bool, error) {
+	s.lock()
+	defer s.unlock()
+	q, err := s.find(stream)
+	return err == nil && q.producers[producer] != nil, err
+}
+
 func (s *Shard) applyAppend(fields *record.Reader, keepFrom int) error {
 	stored, shared, _, err := s.readEnqueue(fields, keepFrom)
 	if err != nil {

@@ -75,30 +75,62 @@ func (s *Shard) removeBookmark(q *liveQueue, group string) {
 	}
 }
 
-// BookmarksIn gives those of a stream, in no order.
-func (s *Shard) BookmarksIn(stream uint64) []Bookmark {
-	s.lock()
-	defer s.unlock()
-	if q := s.lookup(stream); q != nil {
-		return slices.Collect(maps.Values(q.bookmarks))
-	}
-	return nil
+// A Survey is the bookmarks that were asked for, in no order.
+type Survey struct {
+	Bookmarks []Bookmark
+	// Away are the queues that the shard cannot answer for, since they have left it or not yet arrived.
+	Away []uint64
 }
 
-// BookmarksOf gives those of a group, in no order. Groups of one name in different vhosts have them
-// in different streams.
-func (s *Shard) BookmarksOf(group string) (bookmarks []Bookmark) {
+// Survey gives the bookmarks that some groups have in some streams. For either, none means all. Groups
+// of one name in different vhosts have them in different streams.
+func (s *Shard) Survey(groups []string, streams []uint64) (survey Survey, _ error) {
 	s.lock()
 	defer s.unlock()
-	for q := range s.groups[group] {
-		bookmarks = append(bookmarks, q.bookmarks[group])
+	if s.follows() {
+		return survey, ErrElsewhere
 	}
-	return bookmarks
+	served := func(id uint64) *liveQueue {
+		q, err := s.find(id)
+		if errors.Is(err, ErrElsewhere) {
+			survey.Away = append(survey.Away, id)
+		}
+		return q
+	}
+	for _, id := range streams {
+		if q := served(id); q != nil {
+			survey.Bookmarks = q.appendBookmarks(survey.Bookmarks, groups)
+		}
+	}
+	if len(streams) > 0 {
+		return survey, nil
+	}
+	if len(groups) == 0 {
+		groups = slices.Collect(maps.Keys(s.groups))
+	}
+	for _, group := range groups {
+		for q := range s.groups[group] {
+			survey.Bookmarks = append(survey.Bookmarks, q.bookmarks[group])
+		}
+	}
+	if s.replicated() {
+		for id, q := range s.queues {
+			if !q.live {
+				served(id)
+			}
+		}
+	}
+	return survey, nil
 }
 
-// Groups lists those that have any bookmark, in no order.
-func (s *Shard) Groups() []string {
-	s.lock()
-	defer s.unlock()
-	return slices.Collect(maps.Keys(s.groups))
+func (q *liveQueue) appendBookmarks(to []Bookmark, groups []string) []Bookmark {
+	if len(groups) == 0 {
+		return slices.AppendSeq(to, maps.Values(q.bookmarks))
+	}
+	for _, group := range groups {
+		if b, found := q.bookmarks[group]; found {
+			to = append(to, b)
+		}
+	}
+	return to
 }

@@ -30,6 +30,9 @@ func (s *Shard) stream(id uint64) (*lane, error) {
 	return q.history(), nil
 }
 
+// Number is the shard's in the catalog.
+func (s *Shard) Number() uint32 { return s.options.Number }
+
 // Bounds gives those of a stream.
 func (s *Shard) Bounds(id uint64) (Bounds, error) {
 	s.lock()
@@ -66,7 +69,9 @@ func (s *Shard) Read(id, offset uint64, visit func(offset uint64, m message.Stor
 			at = at.After(kbatch.Span(m))
 		}
 		look.Close()
-		if s.lock(); err != nil {
+		if s.lock(); l.owner.deposed { // its files may be another leader's by now
+			return bounds, ErrElsewhere
+		} else if err != nil {
 			if err = s.judge(look, err); err != nil {
 				return bounds, err
 			}
@@ -97,31 +102,42 @@ func (s *Shard) Pulled(id uint64, n int) {
 	}
 }
 
-// AwaitGrowth returns once one of some streams, given by id, has gone past an offset or been
-// deleted, or else when ctx ends.
-func (s *Shard) AwaitGrowth(ctx context.Context, beyond map[uint64]uint64) {
+// AwaitGrowth returns once one of some streams, given by shard and id, has gone past an offset or is no
+// longer served there, or else when ctx ends.
+func AwaitGrowth(ctx context.Context, beyond map[*Shard]map[uint64]uint64) {
 	grown := make(chan struct{}, 1)
+	for s, ends := range beyond {
+		s.addPuller(grown, ends)
+	}
+	select {
+	case <-grown:
+	case <-ctx.Done():
+	}
+	for s, ends := range beyond {
+		s.removePuller(grown, ends)
+	}
+}
+
+func (s *Shard) addPuller(grown chan struct{}, ends map[uint64]uint64) {
 	s.lock()
 	defer s.unlock()
-	for id, offset := range beyond {
-		if l, err := s.stream(id); err != nil || l.End().Offset > offset {
+	for id, end := range ends {
+		q, err := s.find(id)
+		if err != nil || q.history().End().Offset > end {
+			signal(grown)
 			return
 		}
-	}
-	for id := range beyond {
-		q := s.lookup(id)
 		if q.pullers == nil {
 			q.pullers = map[chan struct{}]struct{}{}
 		}
 		q.pullers[grown] = struct{}{}
 	}
-	s.unlock()
-	select {
-	case <-grown:
-	case <-ctx.Done():
-	}
+}
+
+func (s *Shard) removePuller(grown chan struct{}, ends map[uint64]uint64) {
 	s.lock()
-	for id := range beyond {
+	defer s.unlock()
+	for id := range ends {
 		if q := s.lookup(id); q != nil {
 			delete(q.pullers, grown)
 		}

@@ -245,6 +245,18 @@ func (c *Coordinator) Describe(name string) (d Description, found bool) {
 	return d, true
 }
 
+// Disband forgets a group that has another coordinator now, and tells that to the members that wait.
+func (c *Coordinator) Disband(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if g := c.groups[name]; g != nil {
+		for _, m := range g.members {
+			g.dismiss(m, kerr.NotCoordinator)
+		}
+		g.remove()
+	}
+}
+
 // Close stops the timers. Nobody may be waiting.
 func (c *Coordinator) Close() {
 	c.mu.Lock()

@@ -2,8 +2,8 @@
 //
 // It is Kafka's classic protocol. Whenever the members change, all of them join again; the oldest is
 // then told of the others and shares out the partitions, and each syncs to learn its share. What they
-// tell each other is opaque here. Members are in memory only, so after a restart they join anew; a
-// group's offsets are the shard's to keep.
+// tell each other is opaque here. Members are in memory only, so after a restart, or with another
+// coordinator, they join anew; a group's offsets are the shards' to keep.
 //
 // One mutex guards a [Coordinator], and its timers take it too. Errors are kerr's.
 package group

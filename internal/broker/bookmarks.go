@@ -1,0 +1,218 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/transport"
+)
+
+// A group's offset in a partition is a bookmark in that partition's shard, and moves with it. So any node
+// reads and sets them by asking the shards' leaders, and asks again while one is being elected or a
+// partition is between two shards. When its context ends first, the error is [shard.ErrElsewhere].
+
+const (
+	readBookmarksMethod = "broker.bookmarks.read"
+	setBookmarksMethod  = "broker.bookmarks.set"
+	askAgainAfter       = 25 * time.Millisecond
+)
+
+func (b *Broker) serveBookmarks() {
+	transport.Handle(b.cluster.Mesh(), readBookmarksMethod, b.readBookmarksHere)
+	transport.Handle(b.cluster.Mesh(), setBookmarksMethod, b.setBookmarksHere)
+}
+
+// A Bookmark is one of a partition.
+type Bookmark struct {
+	shard.Bookmark
+	Topic     string
+	Partition int
+}
+
+type bookmarkQuery struct {
+	Shard   uint32
+	Groups  []string
+	Streams []uint64
+}
+
+// Bookmarks gives, in no order, those that some groups have in some streams of a vhost. For either, none
+// means all. Any that was set before the call is there. Beside an error it gives those that it could get.
+func (b *Broker) Bookmarks(ctx context.Context, vhost string, groups []string, streams []*catalog.Queue) ([]Bookmark, error) {
+	found := map[uint32][]Bookmark{}
+	for lastMove := b.catalog.LastMove(); ; {
+		queries := b.bookmarkQueries(groups, streams)
+		maps.DeleteFunc(queries, func(number uint32, _ bookmarkQuery) bool { _, has := found[number]; return has })
+		surveys, err := askLeaders(ctx, b, readBookmarksMethod, b.readBookmarksHere, queries)
+		for number, survey := range surveys {
+			if bookmarks, whole := b.sift(vhost, number, survey); whole {
+				found[number] = bookmarks
+			} else {
+				err = shard.ErrElsewhere
+			}
+		}
+		if now := b.catalog.LastMove(); now != lastMove { // a stream may have slipped between two answers
+			lastMove, found, err = now, map[uint32][]Bookmark{}, shard.ErrElsewhere
+		}
+		if !errors.Is(err, shard.ErrElsewhere) || !b.mayAskAgain(ctx) {
+			return slices.Concat(slices.Collect(maps.Values(found))...), err
+		}
+	}
+}
+
+func (b *Broker) bookmarkQueries(groups []string, streams []*catalog.Queue) map[uint32]bookmarkQuery {
+	queries := map[uint32]bookmarkQuery{}
+	for _, q := range streams {
+		number := q.Shard()
+		queries[number] = bookmarkQuery{number, groups, append(queries[number].Streams, q.ID)}
+	}
+	if len(streams) == 0 {
+		last := uint32(dataShard)
+		if b.cluster != nil {
+			last = uint32(max(len(b.cluster.Layout().Shards)-1, dataShard))
+		}
+		for number := uint32(dataShard); number <= last; number++ {
+			queries[number] = bookmarkQuery{Shard: number, Groups: groups}
+		}
+	}
+	return queries
+}
+
+// sift keeps the bookmarks of the partitions that the catalog has in a shard, and says whether the shard
+// could answer for all of those.
+func (b *Broker) sift(vhost string, number uint32, survey shard.Survey) (bookmarks []Bookmark, whole bool) {
+	held := func(stream uint64) (topic string, partition int, ok bool) {
+		t, n, found := b.catalog.TopicOf(vhost, stream)
+		return t.Name, n, found && t.Partitions[n].Shard() == number
+	}
+	for _, stream := range survey.Away {
+		if _, _, ok := held(stream); ok {
+			return nil, false
+		}
+	}
+	for _, mark := range survey.Bookmarks {
+		if topic, partition, ok := held(mark.Stream); ok {
+			bookmarks = append(bookmarks, Bookmark{mark, topic, partition})
+		}
+	}
+	return bookmarks, true
+}
+
+func (b *Broker) readBookmarksHere(ctx context.Context, _ transport.Identity, query bookmarkQuery) (shard.Survey, error) {
+	s, err := b.replicaOf(query.Shard)
+	if err == nil {
+		err = b.Confirm(ctx, s)
+	}
+	if err != nil {
+		return shard.Survey{}, err
+	}
+	return s.Survey(query.Groups, query.Streams)
+}
+
+type bookmarkChange struct {
+	Shard     uint32
+	Bookmarks []shard.Bookmark
+}
+
+// bookmarkVerdicts are what may become of a bookmark. Nodes tell each other the place in this list.
+var bookmarkVerdicts = []error{nil, shard.ErrNoQueue, shard.ErrBookmarks, shard.ErrElsewhere}
+
+// SetBookmarks returns once those for a vhost's streams are on disk. It gives an error for each, which is nil
+// if that was set. Those of one shard are one entry of its log.
+func (b *Broker) SetBookmarks(ctx context.Context, vhost string, bookmarks []shard.Bookmark) []error {
+	verdicts := slices.Repeat([]error{shard.ErrElsewhere}, len(bookmarks))
+	for {
+		changes, places := map[uint32]bookmarkChange{}, map[uint32][]int{}
+		for i, mark := range bookmarks {
+			if !errors.Is(verdicts[i], shard.ErrElsewhere) {
+				continue
+			}
+			if t, n, found := b.catalog.TopicOf(vhost, mark.Stream); found {
+				number := t.Partitions[n].Shard()
+				changes[number], places[number] = bookmarkChange{number, append(changes[number].Bookmarks, mark)}, append(places[number], i)
+			} else {
+				verdicts[i] = shard.ErrNoQueue
+			}
+		}
+		answers, err := askLeaders(ctx, b, setBookmarksMethod, b.setBookmarksHere, changes)
+		for number, places := range places {
+			for k, i := range places {
+				if verdicts[i] = err; answers[number] != nil {
+					verdicts[i] = bookmarkVerdicts[answers[number][k]]
+				}
+			}
+		}
+		if !slices.Contains(verdicts, shard.ErrElsewhere) || !b.mayAskAgain(ctx) {
+			return verdicts
+		}
+	}
+}
+
+func (b *Broker) setBookmarksHere(_ context.Context, _ transport.Identity, change bookmarkChange) (verdicts []int, _ error) {
+	s, err := b.replicaOf(change.Shard)
+	if err != nil {
+		return nil, err
+	}
+	refusals, err := s.SetBookmarks(change.Bookmarks)
+	for _, refused := range refusals {
+		verdicts = append(verdicts, slices.Index(bookmarkVerdicts, refused))
+	}
+	return verdicts, err
+}
+
+func (b *Broker) replicaOf(number uint32) (*shard.Shard, error) {
+	if b.cluster == nil {
+		return b.shards[number], nil
+	}
+	if s := b.cluster.Shard(number); s != nil {
+		return s, nil
+	}
+	return nil, shard.ErrElsewhere
+}
+
+// askLeaders puts a request to the leader of each of some shards, all at once, and gives the answers that
+// came. It fails unless all did. A lone node has the method's handler answer.
+func askLeaders[Q, A any](
+	ctx context.Context, b *Broker, method string, handle func(context.Context, transport.Identity, Q) (A, error), requests map[uint32]Q,
+) (answers map[uint32]A, failure error) {
+	var mu sync.Mutex
+	var askers sync.WaitGroup
+	answers = map[uint32]A{}
+	note := func(number uint32, answer A, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if failure = cmp.Or(failure, err); err == nil {
+			answers[number] = answer
+		}
+	}
+	for number, request := range requests {
+		if b.cluster == nil {
+			answer, err := handle(ctx, transport.Identity{}, request)
+			note(number, answer, err)
+			continue
+		}
+		askers.Go(func() {
+			leader, lasts := b.cluster.Leader(number)
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			defer context.AfterFunc(lasts, cancel)()
+			answer, err := transport.Call[A](ctx, b.cluster.Mesh(), leader, method, request)
+			if err != nil {
+				err = shard.ErrElsewhere
+			}
+			note(number, answer, err)
+		})
+	}
+	askers.Wait()
+	return answers, failure
+}
+
+func (b *Broker) mayAskAgain(ctx context.Context) bool {
+	return b.pause(askAgainAfter) && ctx.Err() == nil
+}
