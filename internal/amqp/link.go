@@ -52,8 +52,8 @@ func (l link) Unsettled(heldFor time.Duration, visit func(broker.Unsettled)) {
 func (l link) Describe() broker.Connection {
 	c := l.c
 	described := broker.Connection{
-		Name: c.name, Protocol: "AMQP 0-9-1", Mechanism: c.mechanism, Peer: c.socket.RemoteAddr(), Local: c.socket.LocalAddr(),
-		TLS: c.tlsState(), Opened: c.opened, ClientProperties: c.clientProperties,
+		Name: c.name, Protocol: "AMQP 0-9-1", Mechanism: c.mechanism, Socket: broker.SocketOf(c.socket, c.tlsState()),
+		Opened: c.opened, ClientProperties: c.clientProperties,
 		Heartbeat: c.heartbeat, FrameMax: c.frameMax, ChannelMax: c.channelMax, Blocked: c.blocked.Load(), Traffic: l.Traffic(),
 	}
 	c.out.Lock()
@@ -69,9 +69,11 @@ func (l link) Describe() broker.Connection {
 func (ch *channel) describe() broker.Channel {
 	var consumers []broker.Consumer
 	for _, c := range ch.listConsumers() {
-		if c.handle != nil { // direct replies come from no queue
+		if h := c.handle; h != nil { // direct replies come from no queue
+			active, loan := h.Active()
 			consumers = append(consumers, broker.Consumer{
-				Tag: c.tag, Queue: c.queue, Subscription: c.handle.Subscription, Arguments: c.arguments, Active: c.handle.Active(),
+				Tag: c.tag, Queue: c.queue, AutoAck: h.AutoAck, Exclusive: h.Exclusive, Prefetch: h.Prefetch, Timeout: h.Timeout,
+				Arguments: c.arguments, Active: active, Loan: loan,
 			})
 		}
 	}

@@ -3,6 +3,7 @@ package api
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/usagi-mq/usagi/internal/broker"
 )
@@ -19,8 +20,8 @@ var (
 	channelIdentity = shape[*channel]{
 		{"name", (*channel).name},
 		{"number", func(ch *channel) any { return ch.Number }},
-		{"user", func(ch *channel) any { return ch.connection.session.User }},
-		{"node", func(ch *channel) any { return ch.request.node() }},
+		{"user", func(ch *channel) any { return ch.connection.User }},
+		{"node", func(ch *channel) any { return ch.connection.Node }},
 	}
 	channelDetails = slices.Concat(channelIdentity, shape[*channel]{
 		{"connection_name", func(ch *channel) any { return ch.connection.Name }},
@@ -28,9 +29,9 @@ var (
 		{"peer_port", func(ch *channel) any { return portOf(ch.connection.Peer) }},
 	})
 	channelShape = slices.Concat(channelIdentity, shape[*channel]{
-		{"vhost", func(ch *channel) any { return ch.connection.session.Vhost }},
+		{"vhost", func(ch *channel) any { return ch.connection.Vhost }},
 		{"connection_details", func(ch *channel) any { return connectionDetails.of(ch.connection) }},
-		{"user_who_performed_action", func(ch *channel) any { return ch.connection.session.User }},
+		{"user_who_performed_action", func(ch *channel) any { return ch.connection.User }},
 		{"state", func(*channel) any { return "running" }},
 		{"confirm", func(ch *channel) any { return ch.Confirms }},
 		{"transactional", func(ch *channel) any { return ch.Transactional }},
@@ -52,7 +53,7 @@ func channelsOf(connections []*connection) (channels []*channel) {
 	for _, c := range connections {
 		for i := range c.Channels {
 			ch := &c.Channels[i]
-			channels = append(channels, &channel{c, ch, c.request.meterOf(channelSubject{c.session.ID, ch.Number}, readingOf(&ch.Traffic))})
+			channels = append(channels, &channel{c, ch, c.request.meterOf(broker.Strand{Token: c.Token, Channel: ch.Number}, readingOf(&ch.Traffic))})
 		}
 	}
 	return channels
@@ -67,10 +68,11 @@ func listChannels(r *request) (any, error) {
 }
 
 func showChannel(r *request) (any, error) {
-	for _, ch := range channelsOf(r.allConnections()) {
+	name := r.PathValue("channel")
+	for _, ch := range channelsOf(r.connectionsOf(broker.Inquiry{Name: name[:max(strings.LastIndex(name, " ("), 0)]})) {
 		switch {
-		case ch.name() != r.PathValue("channel"):
-		case r.mayHandle(ch.connection.session.User):
+		case ch.name() != name:
+		case r.mayHandle(ch.connection.User):
 			return r.show(channelInFull.of(ch))
 		default:
 			return nil, r.refuse(notYours)

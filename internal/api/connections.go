@@ -2,7 +2,6 @@ package api
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"net"
@@ -16,28 +15,25 @@ import (
 	"github.com/usagi-mq/usagi/internal/certname"
 )
 
-// closeWait is how long a request waits for the connections that it has closed to be gone.
-const closeWait = time.Second
-
 type connection struct {
-	session *broker.Session
-	broker.Connection
+	*broker.Presence
 	meter
 }
 
 var (
 	connectionIdentity = shape[*connection]{
 		{"name", func(c *connection) any { return c.Name }},
-		{"vhost", func(c *connection) any { return c.session.Vhost }},
-		{"user", func(c *connection) any { return c.session.User }},
-		{"node", func(c *connection) any { return c.request.node() }},
+		{"vhost", func(c *connection) any { return c.Vhost }},
+		{"user", func(c *connection) any { return c.User }},
+		{"node", func(c *connection) any { return c.Node }},
 	}
 	connectionDetails = shape[*connection]{
 		{"name", func(c *connection) any { return c.Name }},
+		{"node", func(c *connection) any { return c.Node }},
 		{"peer_host", func(c *connection) any { return hostOf(c.Peer) }},
 		{"peer_port", func(c *connection) any { return portOf(c.Peer) }},
 	}
-	connectionWithStats = slices.Concat(connectionIdentity, connectionDetails[1:], fieldsOf[*connection](byteTraffic), shape[*connection]{
+	connectionWithStats = slices.Concat(connectionIdentity, connectionDetails[2:], fieldsOf[*connection](byteTraffic), shape[*connection]{
 		{"host", func(c *connection) any { return hostOf(c.Local) }},
 		{"port", func(c *connection) any { return portOf(c.Local) }},
 		{"type", func(*connection) any { return "network" }},
@@ -51,12 +47,12 @@ var (
 		{"channels", func(c *connection) any { return len(c.Channels) }},
 		{"client_properties", func(c *connection) any { return c.ClientProperties }},
 		{"user_provided_name", func(c *connection) any { return memberOf(c.ClientProperties, "connection_name") }},
-		{"user_who_performed_action", func(c *connection) any { return c.session.User }},
+		{"user_who_performed_action", func(c *connection) any { return c.User }},
 		{"ssl", func(c *connection) any { return c.TLS != nil }},
-		{"ssl_protocol", ofTLS(func(s *tls.ConnectionState) any {
+		{"ssl_protocol", ofTLS(func(s *broker.Security) any {
 			return strings.Replace(tls.VersionName(s.Version), "TLS ", "tlsv", 1)
 		})},
-		{"ssl_cipher", ofTLS(func(s *tls.ConnectionState) any { return tls.CipherSuiteName(s.CipherSuite) })},
+		{"ssl_cipher", ofTLS(func(s *broker.Security) any { return tls.CipherSuiteName(s.CipherSuite) })},
 		{"peer_cert_subject", ofCertificate(certname.Subject)},
 		{"peer_cert_issuer", ofCertificate(certname.Issuer)},
 		{"peer_cert_validity", ofCertificate(func(c *x509.Certificate) string {
@@ -67,20 +63,20 @@ var (
 
 // hostOf and portOf are null on the owner's socket.
 func hostOf(addr net.Addr) any {
-	if tcp, ok := addr.(*net.TCPAddr); ok {
+	if tcp, ok := addr.(*net.TCPAddr); ok && tcp != nil {
 		return tcp.IP.String()
 	}
 	return null
 }
 
 func portOf(addr net.Addr) any {
-	if tcp, ok := addr.(*net.TCPAddr); ok {
+	if tcp, ok := addr.(*net.TCPAddr); ok && tcp != nil {
 		return tcp.Port
 	}
 	return null
 }
 
-func ofTLS(get func(*tls.ConnectionState) any) func(*connection) any {
+func ofTLS(get func(*broker.Security) any) func(*connection) any {
 	return func(c *connection) any {
 		if c.TLS == nil {
 			return null
@@ -90,11 +86,12 @@ func ofTLS(get func(*tls.ConnectionState) any) func(*connection) any {
 }
 
 func ofCertificate(get func(*x509.Certificate) string) func(*connection) any {
-	return ofTLS(func(s *tls.ConnectionState) any {
-		if len(s.PeerCertificates) == 0 {
+	return ofTLS(func(s *broker.Security) any {
+		certificate, err := x509.ParseCertificate(s.Certificate)
+		if err != nil { // there is none
 			return null
 		}
-		return get(s.PeerCertificates[0])
+		return get(certificate)
 	})
 }
 
@@ -102,34 +99,42 @@ func (c *connection) state() any {
 	switch {
 	case c.Blocked:
 		return "blocked"
-	case c.request.broker.Alarm() != nil:
+	case c.Alarmed:
 		return "blocking" // it will be, if it publishes
 	}
 	return "running"
 }
 
-// allConnections describes every connection once for the request, by vhost and name.
+// connectionsOf describes those of every node, by vhost and name.
+func (r *request) connectionsOf(wanted broker.Inquiry) []*connection {
+	presences := r.broker.Presences(wanted)
+	found := make([]*connection, len(presences))
+	for i := range presences {
+		p := &presences[i]
+		found[i] = &connection{p, r.meterOf(broker.Strand{Token: p.Token}, readingOf(&p.Traffic))}
+	}
+	slices.SortFunc(found, func(a, b *connection) int {
+		return cmp.Or(strings.Compare(a.Vhost, b.Vhost), strings.Compare(a.Name, b.Name), strings.Compare(a.Node, b.Node))
+	})
+	return found
+}
+
+// allConnections asks once for the request. It keeps to the path's {vhost}, if there is one.
 func (r *request) allConnections() []*connection {
 	if r.connections == nil {
-		for _, s := range r.broker.Sessions() {
-			described := s.Describe()
-			r.connections = append(r.connections, &connection{s, described, r.meterOf(s.ID, readingOf(&described.Traffic))})
-		}
-		slices.SortFunc(r.connections, func(a, b *connection) int {
-			return cmp.Or(strings.Compare(a.session.Vhost, b.session.Vhost), strings.Compare(a.Name, b.Name))
-		})
+		r.connections = r.connectionsOf(broker.Inquiry{Vhost: r.vhost()})
 	}
 	return r.connections
 }
 
 func (r *request) ownerOf(q *catalog.Queue) *connection {
 	if r.owners == nil {
-		r.owners = map[*catalog.Client]*connection{}
+		r.owners = map[uint64]*connection{}
 		for _, c := range r.allConnections() {
-			r.owners[c.session.Identity()] = c
+			r.owners[c.Token] = c
 		}
 	}
-	return r.owners[q.Owner()]
+	return r.owners[cmp.Or(q.OwnerToken(), q.Owner().Token())]
 }
 
 // mayHandle says whether the caller may see a user's connections, or with DELETE close them.
@@ -137,16 +142,17 @@ func (r *request) mayHandle(user string) bool {
 	return user == r.caller.name || r.caller.has(administrator) || r.Method != http.MethodDelete && r.caller.has(monitoring)
 }
 
-// namedConnections gives those that fit the path's {vhost}, {user} or {connection}, and that the
-// caller may handle.
+// namedConnections gives those that fit the path's {vhost}, {user} or {connection}, and that the caller may
+// handle. Two nodes can have the same name for a connection, so the query may name a node too.
 func (r *request) namedConnections() (found []*connection, err error) {
 	if r.names("user") && !r.mayHandle(r.PathValue("user")) {
 		return nil, r.refuse(notYours)
 	}
-	for _, c := range r.allConnections() {
+	for _, c := range r.connectionsOf(broker.Inquiry{Vhost: r.vhost(), User: r.PathValue("user"), Name: r.PathValue("connection")}) {
 		switch {
-		case !r.fits("vhost", c.session.Vhost) || !r.fits("user", c.session.User) || !r.fits("connection", c.Name):
-		case r.mayHandle(c.session.User):
+		case !r.fits("vhost", c.Vhost) || !r.fits("user", c.User) || !r.fits("connection", c.Name):
+		case r.query.Has("node") && r.query.Get("node") != c.Node:
+		case r.mayHandle(c.User):
 			found = append(found, c)
 		case r.names("connection"):
 			return nil, r.refuse(notYours)
@@ -176,16 +182,13 @@ func showConnection(r *request) (any, error) {
 
 func closeConnections(r *request) (any, error) {
 	found, err := r.namedConnections()
-	for _, c := range found {
-		c.session.Close(cmp.Or(r.Header.Get("X-Reason"), "Closed via management plugin"))
+	if r.names("connection") && len(found) > 1 {
+		return nil, &failure{http.StatusConflict, "conflict", "several nodes have a connection of that name: choose one with ?node="}
 	}
-	patience, cancel := context.WithTimeout(r.Context(), closeWait)
-	defer cancel()
+	tokens := map[uint64]bool{}
 	for _, c := range found {
-		select {
-		case <-c.session.Gone:
-		case <-patience.Done():
-		}
+		tokens[c.Token] = true
 	}
+	r.broker.Dismiss(tokens, cmp.Or(r.Header.Get("X-Reason"), "Closed via management plugin"))
 	return noContent, err
 }

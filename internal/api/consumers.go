@@ -48,7 +48,7 @@ func (c consumer) timeout() any {
 func consumersOf(channels ...*channel) (consumers []consumer) {
 	for _, ch := range channels {
 		for i := range ch.Consumers {
-			if q := ch.request.catalog.Queue(ch.connection.session.Vhost, ch.Consumers[i].Queue); q != nil {
+			if q := ch.request.catalog.Queue(ch.connection.Vhost, ch.Consumers[i].Queue); q != nil {
 				consumers = append(consumers, consumer{&ch.Consumers[i], ch, q})
 			}
 		}
@@ -68,7 +68,7 @@ func (r *request) consumersByQueue() map[*catalog.Queue][]consumer {
 
 func listConsumers(r *request) (any, error) {
 	found := slices.DeleteFunc(slices.Clone(r.allConnections()), func(c *connection) bool {
-		return !r.fits("vhost", c.session.Vhost) || !r.mayEnter(c.session.Vhost)
+		return !r.fits("vhost", c.Vhost) || !r.mayEnter(c.Vhost)
 	})
 	return r.list(consumerShape.all(consumersOf(channelsOf(found)...)))
 }

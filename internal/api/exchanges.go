@@ -41,7 +41,10 @@ func (x *exchange) delayed() any {
 }
 
 func (r *request) describeExchange(x catalog.Exchange) view {
-	return withStats(r, exchangeDefinition, exchangeWithStats).of(&exchange{x, r.meterOf(x.Traffic, exchangeReading(x.Traffic))})
+	if r.flows == nil && !r.flag("disable_stats") {
+		r.flows = r.broker.Traffic(broker.ByExchange).Exchanges
+	}
+	return withStats(r, exchangeDefinition, exchangeWithStats).of(&exchange{x, r.meterOf(x.Traffic, exchangeReading(r.flows, &x))})
 }
 
 func listExchanges(r *request) (any, error) {

@@ -25,7 +25,8 @@ func overview(r *request) (any, error) {
 	for _, tier := range retention {
 		ages = append(ages, tier.age/second)
 	}
-	totals, objects := r.sumVhosts()
+	all := r.broker.Traffic(broker.ByVhost)
+	totals, objects := r.sumVhosts(&all)
 	summary := object{
 		"product_name": broker.CompatibleProduct, "product_version": broker.CompatibleVersion, "rabbitmq_version": broker.CompatibleVersion,
 		"management_version": broker.CompatibleVersion, "usagi_version": r.server.options.Version,
@@ -41,13 +42,14 @@ func overview(r *request) (any, error) {
 		summary["message_stats"], summary["queue_totals"] = totalTraffic.of(totals), totalLengths.of(totals)
 		if r.caller.has(monitoring) {
 			listeners, contexts := r.ports()
-			maps.Copy(summary, object{"churn_rates": totalChurn.of(r.nodeMeter()), "listeners": listeners, "contexts": contexts})
+			churned := &meter{r, &r.server.totals, []any{clusterSubject{}}, churnReading(r.broker, all.Churn)}
+			maps.Copy(summary, object{"churn_rates": totalChurn.of(churned), "listeners": listeners, "contexts": contexts})
 		}
 	}
 	return r.show(summary)
 }
 
-func (r *request) sumVhosts() (totals *meter, objects object) {
+func (r *request) sumVhosts(all *broker.Traffic) (totals *meter, objects object) {
 	var queues, consumers, exchanges, connections, channels int
 	watched := map[string]bool{}
 	for _, v := range r.catalog.Vhosts() {
@@ -56,7 +58,7 @@ func (r *request) sumVhosts() (totals *meter, objects object) {
 		}
 	}
 	totals = &meter{request: r, history: &r.server.totals}
-	for name, total := range readVhosts(r.broker, func(q *catalog.Queue, state *shard.State) {
+	for name, total := range readVhosts(r.broker, all, func(q *catalog.Queue, state *shard.State) {
 		if watched[q.Vhost] {
 			queues, consumers = queues+1, consumers+state.Consumers
 		}
@@ -66,9 +68,9 @@ func (r *request) sumVhosts() (totals *meter, objects object) {
 			totals.now.add(total)
 		}
 	}
-	for _, s := range r.broker.Sessions() {
-		if r.mayHandle(s.User) {
-			connections, channels = connections+1, channels+len(s.Describe().Channels)
+	for user, load := range all.Users {
+		if r.mayHandle(user) {
+			connections, channels = connections+load.Connections, channels+load.Channels
 		}
 	}
 	return totals, object{"queues": queues, "consumers": consumers, "exchanges": exchanges, "connections": connections, "channels": channels}

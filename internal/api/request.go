@@ -36,8 +36,9 @@ type request struct {
 
 	// These are worked out when they are first needed.
 	connections []*connection
-	owners      map[*catalog.Client]*connection
+	owners      map[uint64]*connection
 	consumers   map[*catalog.Queue][]consumer
+	flows       map[broker.ExchangeName]broker.Flow
 	samples     recalled
 	outlined    *broker.Outline
 }

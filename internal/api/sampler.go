@@ -10,13 +10,10 @@ import (
 )
 
 // The subjects of the histories are these, a vhost's name, a *catalog.Queue, a
-// *catalog.ExchangeTraffic, and a session's id.
+// *catalog.ExchangeTraffic, and a broker.Strand.
 type (
 	nodeSubject    struct{}
-	channelSubject struct {
-		session uint64
-		number  int
-	}
+	clusterSubject struct{}
 )
 
 // The slots of the node's reading.
@@ -47,24 +44,22 @@ func (s *Server) sampleUntilClosed() {
 
 func (s *Server) sample(now int64) {
 	var vhosts map[string]*reading
+	all := s.broker.Traffic(broker.ByStrand)
 	s.objects.record(now, func(yield func(any, reading) bool) {
 		// record takes every reading, so yield never says stop.
-		vhosts = readVhosts(s.broker, func(q *catalog.Queue, state *shard.State) { yield(q, queueReading(state)) })
+		vhosts = readVhosts(s.broker, &all, func(q *catalog.Queue, state *shard.State) { yield(q, queueReading(state)) })
 		for _, v := range s.broker.Catalog().Vhosts() {
 			for _, x := range s.broker.Catalog().ExchangesIn(v.Name) {
-				yield(x.Traffic, exchangeReading(x.Traffic))
+				yield(x.Traffic, exchangeReading(all.Exchanges, &x))
 			}
 		}
-		for _, session := range s.broker.Sessions() {
-			connection := session.Describe()
-			yield(session.ID, readingOf(&connection.Traffic))
-			for _, ch := range connection.Channels {
-				yield(channelSubject{session.ID, ch.Number}, readingOf(&ch.Traffic))
-			}
+		for strand, counts := range all.Strands {
+			yield(strand, readingOf(&counts))
 		}
 	})
 	s.totals.record(now, func(yield func(any, reading) bool) {
 		yield(nodeSubject{}, nodeReading(s.broker))
+		yield(clusterSubject{}, churnReading(s.broker, all.Churn))
 		for name, total := range vhosts {
 			yield(name, *total)
 		}
@@ -72,10 +67,9 @@ func (s *Server) sample(now int64) {
 }
 
 // readVhosts sums the traffic and the queues of every vhost, and shows each queue to visit.
-func readVhosts(b *broker.Broker, visit func(*catalog.Queue, *shard.State)) map[string]*reading {
+func readVhosts(b *broker.Broker, all *broker.Traffic, visit func(*catalog.Queue, *shard.State)) map[string]*reading {
 	vhosts := map[string]*reading{}
-	totals, _ := b.Totals()
-	for name, counts := range totals {
+	for name, counts := range all.Vhosts {
 		vhosts[name] = new(readingOf(&counts))
 	}
 	var state shard.State
@@ -104,17 +98,24 @@ func queueReading(state *shard.State) reading {
 	return r
 }
 
-func exchangeReading(counts *catalog.ExchangeTraffic) reading {
-	return reading{traffic.Publish: int64(counts.In.Load()), traffic.Deliver: int64(counts.Out.Load())}
+func exchangeReading(flows map[broker.ExchangeName]broker.Flow, x *catalog.Exchange) reading {
+	flow := flows[broker.ExchangeName{Vhost: x.Vhost, Name: x.Name}]
+	return reading{traffic.Publish: int64(flow.In), traffic.Deliver: int64(flow.Out)}
 }
 
-func nodeReading(b *broker.Broker) reading {
-	_, churn := b.Totals()
-	resources, activity := b.Resources(), b.Catalog().Activity()
+// churnReading adds that of queues, which every node counts for the whole cluster.
+func churnReading(b *broker.Broker, churn broker.Churn) reading {
+	activity := b.Catalog().Activity()
 	return reading{
 		connectionsOpenedSlot: int64(churn.ConnectionsOpened), connectionsClosedSlot: int64(churn.ConnectionsClosed),
 		channelsOpenedSlot: int64(churn.ChannelsOpened), channelsClosedSlot: int64(churn.ChannelsClosed),
 		queuesCreatedSlot: int64(activity.QueuesCreated.Load()), queuesDeletedSlot: int64(activity.QueuesDeleted.Load()),
-		memorySlot: resources.Memory, diskFreeSlot: resources.DiskFree,
 	}
+}
+
+func nodeReading(b *broker.Broker) reading {
+	_, churn := b.Totals()
+	r, resources := churnReading(b, churn), b.Resources()
+	r[memorySlot], r[diskFreeSlot] = resources.Memory, resources.DiskFree
+	return r
 }

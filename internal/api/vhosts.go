@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/definitions"
 	"github.com/usagi-mq/usagi/internal/refusal"
@@ -36,7 +37,7 @@ func (r *request) defaultQueueType() string {
 }
 
 func (r *request) describeVhosts(found ...catalog.Vhost) (views []view) {
-	readings := readVhosts(r.broker, func(*catalog.Queue, *shard.State) {})
+	readings := readVhosts(r.broker, new(r.broker.Traffic(broker.ByVhost)), func(*catalog.Queue, *shard.State) {})
 	for _, v := range found {
 		v.Metadata.QueueType = cmp.Or(v.Metadata.QueueType, r.defaultQueueType())
 		totals := meter{r, &r.server.totals, []any{v.Name}, *cmp.Or(readings[v.Name], new(reading))}

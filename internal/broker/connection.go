@@ -30,10 +30,9 @@ type Link interface {
 type Connection struct {
 	Name                string // unique among those that are open
 	Protocol, Mechanism string
-	Peer, Local         net.Addr
-	TLS                 *tls.ConnectionState // nil without TLS
-	Opened              time.Time
-	ClientProperties    wire.Table
+	Socket
+	Opened           time.Time
+	ClientProperties wire.Table
 
 	Heartbeat            time.Duration
 	FrameMax, ChannelMax int
@@ -41,6 +40,30 @@ type Connection struct {
 
 	Traffic  traffic.Counts // of its closed channels too
 	Channels []Channel      // by number
+}
+
+// Socket describes a connection's, in a form that can be sent to another node.
+type Socket struct {
+	Peer, Local *net.TCPAddr // nil unless it is TCP
+	TLS         *Security    // nil without TLS
+}
+
+// Security is what a TLS handshake has agreed on.
+type Security struct {
+	Version, CipherSuite uint16
+	Certificate          []byte // the client's, in DER, if it has one
+}
+
+// SocketOf takes a nil state for a socket without TLS.
+func SocketOf(socket net.Conn, state *tls.ConnectionState) (s Socket) {
+	s.Peer, _ = socket.RemoteAddr().(*net.TCPAddr)
+	s.Local, _ = socket.LocalAddr().(*net.TCPAddr)
+	if state != nil {
+		if s.TLS = (&Security{Version: state.Version, CipherSuite: state.CipherSuite}); len(state.PeerCertificates) > 0 {
+			s.TLS.Certificate = state.PeerCertificates[0].Raw
+		}
+	}
+	return s
 }
 
 // ClientName is what the client calls its connection, if anything.
@@ -74,8 +97,12 @@ type Channel struct {
 
 // Consumer describes a subscription.
 type Consumer struct {
-	Tag, Queue string
-	shard.Subscription
-	Arguments wire.Table
-	Active    bool // it is not waiting behind a single active one
+	Tag, Queue         string
+	AutoAck, Exclusive bool
+	Prefetch           int
+	Timeout            time.Duration
+	Arguments          wire.Table
+	// Active says that it is not waiting behind a single active one. A Link that cannot tell gives the Loan instead.
+	Active bool
+	Loan   uint64
 }

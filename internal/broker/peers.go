@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -26,11 +25,13 @@ func (b *Broker) servePeers() {
 	mesh := b.cluster.Mesh()
 	transport.Handle(mesh, pingMethod, func(context.Context, transport.Identity, bool) (bool, error) { return true, nil })
 	transport.Handle(mesh, censusMethod, b.takeCensus)
-	addressQuestion.serve(b)
+	for _, q := range []interface{ serve(*Broker) }{addressQuestion, presenceQuestion, dismissalQuestion, shareQuestion, trafficQuestion} {
+		q.serve(b)
+	}
 	mesh.Serve(replyService, b.receiveReplies)
 }
 
-// A question is one that any node answers at once, from what it has itself.
+// A question is one that any node answers promptly, from what it has itself.
 type question[Q, A any] struct {
 	method string
 	answer func(*Broker, Q) A
@@ -46,25 +47,27 @@ func (q question[Q, A]) ask(b *Broker, node uint64, request Q) (A, error) {
 	return call[A](b.life, b, node, q.method, request)
 }
 
-// askAll gives the answers of this node and of all others that can be reached, in the order of their numbers.
-func (q question[Q, A]) askAll(b *Broker, request Q) (answers []A) {
+// askAll gives this node's answer, and then those of the others.
+func (q question[Q, A]) askAll(b *Broker, request Q) []A {
+	return append([]A{q.answer(b, request)}, q.askOthers(b, request)...)
+}
+
+// askOthers asks them all at once, and leaves out those that cannot be reached.
+func (q question[Q, A]) askOthers(b *Broker, request Q) (answers []A) {
 	if b.cluster == nil {
-		return []A{q.answer(b, request)}
+		return nil
 	}
-	members := []uint64{b.cluster.ID()}
-	for _, m := range b.cluster.Layout().Members {
-		members = append(members, m.ID)
-	}
-	slices.Sort(members)
-	members = slices.Compact(members)
+	members := b.cluster.Layout().Members
 	heard := make([]*A, len(members))
 	var asking sync.WaitGroup
-	for i, node := range members {
-		asking.Go(func() {
-			if answer, err := q.ask(b, node, request); err == nil {
-				heard[i] = &answer
-			}
-		})
+	for i, m := range members {
+		if m.ID != b.cluster.ID() {
+			asking.Go(func() {
+				if answer, err := q.ask(b, m.ID, request); err == nil {
+					heard[i] = &answer
+				}
+			})
+		}
 	}
 	asking.Wait()
 	for _, answer := range heard {

@@ -23,9 +23,6 @@ type Session struct {
 	channels int
 }
 
-// Identity is what the session's exclusive queues give as their Owner. It is only for comparing.
-func (s *Session) Identity() *catalog.Client { return s.client }
-
 // Churn counts what has been opened and closed since the node started.
 type Churn struct{ ConnectionsOpened, ConnectionsClosed, ChannelsOpened, ChannelsClosed uint64 }
 
@@ -49,20 +46,44 @@ func (t *tallies) add(name string, n int) {
 	}
 }
 
+// A share is what a node counts against the limits of a vhost and a user.
+type (
+	share   struct{ OfVhost, OfUser, UserChannels int }
+	shareOf struct{ Vhost, User string }
+)
+
+var shareQuestion = question[shareOf, share]{"broker.share", func(b *Broker, of shareOf) share {
+	s := &b.sessions
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return share{s.ofVhost[of.Vhost], s.ofUser[of.User], s.userChannels[of.User]}
+}}
+
+// shareElsewhere asks the other nodes only if there is a limit to check. It misses what they admit meanwhile.
+func (c *Client) shareElsewhere(limited bool) (sum share) {
+	if limited {
+		for _, s := range shareQuestion.askOthers(c.broker, shareOf{c.Vhost(), c.User()}) {
+			sum = share{sum.OfVhost + s.OfVhost, sum.OfUser + s.OfUser, sum.UserChannels + s.UserChannels}
+		}
+	}
+	return sum
+}
+
 // Register lists the client's connection, unless that would pass a limit. From then on the link is
 // closed if its user or its vhost is deleted.
 func (c *Client) Register(link Link) error {
 	s, limit := &c.broker.sessions, c.broker.options.MaxConnections
 	vhost, user := c.Limits()
+	others := c.shareElsewhere(vhost.Bounds(catalog.MaxConnections) || user.Bounds(catalog.MaxConnections))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case limit > 0 && len(s.open) >= limit:
 		return refusal.New(refusal.NotAllowed, "connection refused: node connection limit (%d) is reached", limit)
-	case vhost.Reached(catalog.MaxConnections, s.ofVhost[c.Vhost()]):
+	case vhost.Reached(catalog.MaxConnections, s.ofVhost[c.Vhost()]+others.OfVhost):
 		return refusal.New(refusal.NotAllowed, "access to vhost '%s' refused for user '%s': connection limit (%d) is reached",
 			c.Vhost(), c.User(), vhost[catalog.MaxConnections])
-	case user.Reached(catalog.MaxConnections, s.ofUser[c.User()]):
+	case user.Reached(catalog.MaxConnections, s.ofUser[c.User()]+others.OfUser):
 		return refusal.New(refusal.NotAllowed, "connection refused for user '%s': user connection limit (%d) is reached",
 			c.User(), user[catalog.MaxConnections])
 	}
@@ -106,10 +127,11 @@ func (c *Client) Close() error {
 func (c *Client) OpenChannel() error {
 	s, limit := &c.broker.sessions, c.broker.options.MaxChannels
 	_, user := c.Limits()
+	others := c.shareElsewhere(user.Bounds(catalog.MaxChannels))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case user.Reached(catalog.MaxChannels, s.userChannels[c.User()]):
+	case user.Reached(catalog.MaxChannels, s.userChannels[c.User()]+others.UserChannels):
 		return refusal.New(refusal.NotAllowed, "number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)",
 			c.User(), user[catalog.MaxChannels])
 	case limit > 0 && s.churn.ChannelsOpened-s.churn.ChannelsClosed >= uint64(limit):
@@ -143,7 +165,17 @@ func (s *sessions) addPast(vhost string, counts traffic.Counts) {
 	s.past[vhost] = counts
 }
 
-// Sessions lists the open connections, oldest first.
+func (s *sessions) loads() map[string]Load {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	loads := make(map[string]Load, len(s.ofUser))
+	for user, connections := range s.ofUser {
+		loads[user] = Load{connections, s.userChannels[user]}
+	}
+	return loads
+}
+
+// Sessions lists this node's open connections, oldest first.
 func (b *Broker) Sessions() []*Session {
 	b.sessions.mu.Lock()
 	open := slices.Collect(maps.Keys(b.sessions.open))
@@ -152,7 +184,7 @@ func (b *Broker) Sessions() []*Session {
 	return open
 }
 
-// Totals gives the traffic of each vhost's clients, past and present, and the node's churn. So that
+// Totals gives the traffic of each vhost's clients on this node, past and present, and its churn. So that
 // a sum never falls, a deleted vhost keeps its entry.
 func (b *Broker) Totals() (map[string]traffic.Counts, Churn) {
 	s := &b.sessions

@@ -29,10 +29,15 @@ type LimitsOf struct {
 	Limits Limits
 }
 
+// Bounds says whether the limit of that name is one.
+func (l Limits) Bounds(name string) bool {
+	limit, set := l[name]
+	return set && limit >= 0
+}
+
 // Reached says whether there is no room for another beside so many.
 func (l Limits) Reached(name string, count int) bool {
-	limit, set := l[name]
-	return set && limit >= 0 && int64(count) >= limit
+	return l.Bounds(name) && int64(count) >= l[name]
 }
 
 func (l Limits) check(known ...string) error {

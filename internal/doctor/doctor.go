@@ -59,7 +59,7 @@ type exam struct {
 
 	queues    []*queue
 	exchanges []catalog.Exchange
-	sessions  []*broker.Session
+	sessions  []broker.Presence
 	paths     map[path]outcome
 	found     []finding // by the check that is running
 }
@@ -116,7 +116,11 @@ func newExam(b *broker.Broker, scope Scope) *exam {
 		}
 		e.exchanges = append(e.exchanges, e.catalog.ExchangesIn(vhost)...)
 	}
-	e.sessions = slices.DeleteFunc(b.Sessions(), func(s *broker.Session) bool { return !covered[s.Vhost] })
+	wanted := broker.Inquiry{HeldFor: e.Patience}
+	if len(scope.Vhosts) == 1 {
+		wanted.Vhost = scope.Vhosts[0]
+	}
+	e.sessions = slices.DeleteFunc(b.Presences(wanted), func(s broker.Presence) bool { return !covered[s.Vhost] })
 	return e
 }
 

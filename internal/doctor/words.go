@@ -22,8 +22,7 @@ func exchangeNamed(name string) string {
 }
 
 // consumerNamed begins a sentence. The tag is empty for a client that uses basic.get.
-func consumerNamed(s *broker.Session, channel int, tag string) string {
-	connection := s.Describe()
-	holder := answer.Holder{User: s.User, Connection: connection.Name, Client: connection.ClientName(), Channel: channel, Consumer: tag}
+func consumerNamed(s *broker.Presence, channel int, tag string) string {
+	holder := answer.Holder{User: s.User, Connection: s.Name, Client: s.ClientName(), Channel: channel, Consumer: tag}
 	return "The " + holder.String()
 }

@@ -43,7 +43,7 @@ func (l link) Traffic() traffic.Counts {
 func (l link) Describe() broker.Connection {
 	c := l.c
 	described := broker.Connection{
-		Name: c.name(), Protocol: "Kafka", Peer: c.socket.RemoteAddr(), Local: c.socket.LocalAddr(), TLS: c.tlsState(), Opened: c.opened,
+		Name: c.name(), Protocol: "Kafka", Socket: broker.SocketOf(c.socket, c.tlsState()), Opened: c.opened,
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

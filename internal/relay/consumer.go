@@ -119,15 +119,13 @@ func (c *consumer) Resume() {
 	c.pump()
 }
 
-func (c *consumer) Active() bool {
+func (c *consumer) Active() (active bool, loan uint64) {
 	c.mu.Lock()
-	lent := c.loan
-	c.mu.Unlock()
-	if lent == nil || !c.queue.Settings().SingleActiveConsumer {
-		return !c.queue.Settings().SingleActiveConsumer
+	defer c.mu.Unlock()
+	if c.loan != nil {
+		loan = c.loan.token
 	}
-	given, _ := lent.line.ask(request{verb: verbActive, first: lent.token}) // between leaders it is not
-	return given.Bool()
+	return !c.queue.Settings().SingleActiveConsumer, loan
 }
 
 // terms are a subscription in JSON, which can carry any bytes only as such.

@@ -52,7 +52,6 @@ const (
 	verbGet                           // loan, auto-ack; gives nothing, or remaining | delivery
 	verbConsume                       // loan, with the subscription in JSON; gives the cursor's offset | time
 	verbCancel                        // loan; gives whether it was the last
-	verbActive                        // loan; gives whether it is
 	verbRefuses                       // with a shipment; gives whether a queue would
 	verbAwaitOutboxes                 //
 )

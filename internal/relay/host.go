@@ -150,9 +150,6 @@ func (g *guest) perform(r request) (given []byte, err error) {
 		b := g.borrower(r.first)
 		g.forget(r.first)
 		return frameOf(flag(b != nil && b.consumer.Cancel())), nil
-	case verbActive:
-		b := g.borrower(r.first)
-		return frameOf(flag(b != nil && b.consumer.Active())), nil
 	case verbRefuses:
 		refuses, err := s.RefusesShipment(r.data)
 		return frameOf(flag(refuses)), err

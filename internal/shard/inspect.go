@@ -22,6 +22,8 @@ type State struct {
 	Starved bool
 	// Mortal says that some ready message may have a time to live of its own.
 	Mortal bool
+	// ActiveLoan is the token of its single active consumer, if that is a loan.
+	ActiveLoan uint64
 	// A stream has the offsets from FirstOffset up to, but without, NextOffset. All count as ready.
 	FirstOffset, NextOffset uint64
 	Symptoms
@@ -85,6 +87,9 @@ func (q *liveQueue) state() State {
 		Starved: q.ready.count > 0 && len(q.turns) == 0, Symptoms: q.symptoms,
 		Mortal: slices.ContainsFunc(q.lanes, func(l *lane) bool { return l.Mortal }),
 	}
+	if q.active != nil {
+		state.ActiveLoan = q.active.Loan.Token
+	}
 	if l := q.history(); q.Stream != nil {
 		state.FirstOffset, state.NextOffset = l.Front().Offset, l.End().Offset
 		state.Unacked, state.UnackedBytes = 0, 0 // they are among the ready ones, and would count twice
@@ -92,14 +97,15 @@ func (q *liveQueue) state() State {
 	return state
 }
 
-// Active says that the consumer is not waiting behind a single active one.
-func (c *Consumer) Active() bool {
+// Active says that the consumer is not waiting behind a single active one. A proxy that cannot tell gives
+// its loan instead, to be compared with its queue's ActiveLoan.
+func (c *Consumer) Active() (active bool, loan uint64) {
 	if c.remote != nil {
 		return c.remote.Active()
 	}
 	c.shard.lock()
 	defer c.shard.unlock()
-	return !c.queue.SingleActiveConsumer || c.queue.active == c
+	return !c.queue.SingleActiveConsumer || c.queue.active == c, 0
 }
 
 // Settled is when the consumer last settled a delivery, in Unix milliseconds, or zero.

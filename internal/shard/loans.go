@@ -95,7 +95,7 @@ func (s *Shard) Recall(link uint64) {
 // Remote is the way from a proxy to its consumer.
 type Remote interface {
 	Resume()
-	Active() bool
+	Active() (active bool, loan uint64)
 }
 
 // Proxy stands in for a consumer of a queue in the shard of that number.

@@ -1,0 +1,143 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// closeWait is how long a node waits for the connections that it has closed to be gone.
+const closeWait = time.Second
+
+// A Presence is a session of any node, as it was when that node was asked.
+type Presence struct {
+	Connection
+	Node, User, Vhost string
+	// Token tells it from any other in the cluster, and is what its exclusive queues give as their owner.
+	Token uint64
+	// Alarmed says that its node would block it if it published.
+	Alarmed  bool
+	Holdings []Holding
+}
+
+// A Holding is the deliveries from one queue that one consumer, or one channel's gets, have long left unsettled.
+type Holding struct {
+	Holder
+	Count int64
+	Age   time.Duration // of the oldest
+	// Busy says that the consumer has settled others meanwhile.
+	Busy bool
+}
+
+// Holder has no Tag after a get.
+type Holder struct {
+	Queue   uint64
+	Channel int
+	Tag     string
+}
+
+// Inquiry says which sessions are wanted. What is left empty fits any.
+type Inquiry struct {
+	Vhost, User, Name string
+	// HeldFor, if it is set, asks for their Holdings, and says how long is long.
+	HeldFor time.Duration
+}
+
+type dismissal struct {
+	Tokens map[uint64]bool
+	Reason string
+}
+
+var (
+	presenceQuestion  = question[Inquiry, []Presence]{"broker.presences", (*Broker).ownPresences}
+	dismissalQuestion = question[dismissal, bool]{"broker.dismiss", (*Broker).dismissOwn}
+)
+
+// Presences describes the connections of every node that can be reached, oldest first.
+func (b *Broker) Presences(wanted Inquiry) []Presence {
+	found := slices.Concat(presenceQuestion.askAll(b, wanted)...)
+	slices.SortStableFunc(found, func(a, b Presence) int { return a.Opened.Compare(b.Opened) })
+	for _, p := range found {
+		for _, ch := range p.Channels {
+			for i := range ch.Consumers {
+				b.findTurn(p.Vhost, &ch.Consumers[i])
+			}
+		}
+	}
+	return found
+}
+
+// findTurn takes from the census what only the leader of a consumer's queue knows.
+func (b *Broker) findTurn(vhost string, c *Consumer) {
+	if q := b.catalog.Queue(vhost, c.Queue); q != nil && !c.Active && c.Loan != 0 {
+		state, _ := b.Inspect(q)
+		c.Active = state.ActiveLoan == c.Loan
+	}
+}
+
+func (b *Broker) ownPresences(wanted Inquiry) (found []Presence) {
+	fits := func(wanted, value string) bool { return wanted == "" || wanted == value }
+	for _, s := range b.Sessions() {
+		if !fits(wanted.Vhost, s.Vhost) || !fits(wanted.User, s.User) {
+			continue
+		}
+		p := Presence{Connection: s.Describe(), Node: b.options.Name, User: s.User, Vhost: s.Vhost, Token: s.client.Token(), Alarmed: b.Alarm() != nil}
+		if wanted.HeldFor > 0 {
+			p.Holdings = s.holdings(wanted.HeldFor)
+		}
+		if fits(wanted.Name, p.Name) {
+			found = append(found, p)
+		}
+	}
+	return found
+}
+
+func (s *Session) holdings(heldFor time.Duration) (held []Holding) {
+	var consumers []*shard.Consumer
+	places, at := map[Holder]int{}, 0
+	s.Unsettled(heldFor, func(u Unsettled) {
+		queue, _ := u.Receipt.Spot()
+		if who := (Holder{queue, u.Channel, u.Consumer}); held == nil || who != held[at].Holder {
+			var known bool
+			if at, known = places[who]; !known {
+				at, places[who] = len(held), len(held)
+				held, consumers = append(held, Holding{Holder: who, Age: time.Since(u.Since)}), append(consumers, u.Receipt.Consumer())
+			}
+		}
+		held[at].Count++
+	})
+	for i, c := range consumers {
+		held[i].Busy = time.Since(time.UnixMilli(c.Settled())) <= heldFor
+	}
+	slices.SortFunc(held, func(a, b Holding) int {
+		return cmp.Or(a.Channel-b.Channel, cmp.Compare(a.Tag, b.Tag), cmp.Compare(a.Queue, b.Queue))
+	})
+	return held
+}
+
+// Dismiss closes the connections that have those tokens, on whichever nodes, and waits a moment for them to be gone.
+func (b *Broker) Dismiss(tokens map[uint64]bool, reason string) {
+	if len(tokens) > 0 {
+		dismissalQuestion.askAll(b, dismissal{tokens, reason})
+	}
+}
+
+func (b *Broker) dismissOwn(d dismissal) (gone bool) {
+	closing := slices.DeleteFunc(b.Sessions(), func(s *Session) bool { return !d.Tokens[s.client.Token()] })
+	for _, s := range closing {
+		s.Close(d.Reason)
+	}
+	patience, cancel := context.WithTimeout(b.life, closeWait)
+	defer cancel()
+	for _, s := range closing {
+		select {
+		case <-s.Gone:
+		case <-patience.Done():
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,170 @@
+package broker
+
+import (
+	"maps"
+	"sync"
+
+	"github.com/usagi-mq/usagi/internal/traffic"
+)
+
+// Traffic is what the clients of some nodes have done.
+type Traffic struct {
+	// Vhosts and Churn are as [Broker.Totals] gives them.
+	Vhosts map[string]traffic.Counts
+	Churn  Churn
+	// Users have what each has open.
+	Users map[string]Load
+
+	// These leave out whatever has had no traffic.
+	Exchanges map[ExchangeName]Flow
+	Strands   map[Strand]traffic.Counts
+}
+
+type (
+	// Load is a number of connections and of channels.
+	Load struct{ Connections, Channels int }
+	// ExchangeName tells an exchange from any other that exists.
+	ExchangeName struct{ Vhost, Name string }
+	// Flow counts the messages that have entered an exchange, and those that it has passed on.
+	Flow struct{ In, Out uint64 }
+	// A Strand is a channel of the [Presence] with that token or, with channel zero, the whole connection.
+	Strand struct {
+		Token   uint64
+		Channel int
+	}
+)
+
+// Detail is how much of a Traffic is wanted. Each includes those before it.
+type Detail uint8
+
+// The details.
+const (
+	ByVhost Detail = iota
+	ByExchange
+	ByStrand
+)
+
+// A trafficReport is one node's, since it last started.
+type trafficReport struct {
+	Node, Boot uint64
+	Traffic
+}
+
+var trafficQuestion = question[Detail, trafficReport]{"broker.traffic", (*Broker).ownTraffic}
+
+// trafficHeard keeps the nodes' last reports, so that no sum falls when a node stops, or leaps when one
+// answers again.
+type trafficHeard struct {
+	mu     sync.Mutex
+	latest map[uint64]*trafficReport
+	ended  Traffic // of nodes that have since restarted or left
+}
+
+// Traffic sums that of all nodes. One that cannot be reached has nothing open, and its last known counts.
+func (b *Broker) Traffic(detail Detail) Traffic {
+	reports := trafficQuestion.askAll(b, detail)
+	if b.cluster == nil {
+		return reports[0].Traffic
+	}
+	sum := Traffic{Users: map[string]Load{}, Exchanges: map[ExchangeName]Flow{}, Strands: map[Strand]traffic.Counts{}}
+	h := &b.trafficHeard
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for node := range h.latest {
+		if b.member(node) == nil && node != b.cluster.ID() {
+			h.end(node)
+		}
+	}
+	for _, r := range reports {
+		h.note(r, detail)
+		for user, load := range r.Users {
+			sum.Users[user] = Load{sum.Users[user].Connections + load.Connections, sum.Users[user].Channels + load.Channels}
+		}
+	}
+	sum.addTotals(&h.ended)
+	for _, r := range h.latest {
+		if sum.addTotals(&r.Traffic); detail >= ByExchange {
+			for name, flow := range r.Exchanges {
+				sum.Exchanges[name] = Flow{sum.Exchanges[name].In + flow.In, sum.Exchanges[name].Out + flow.Out}
+			}
+		}
+		if detail >= ByStrand {
+			maps.Copy(sum.Strands, r.Strands)
+		}
+	}
+	return sum
+}
+
+func (h *trafficHeard) note(r trafficReport, detail Detail) {
+	switch old := h.latest[r.Node]; {
+	case h.latest == nil:
+		h.latest = map[uint64]*trafficReport{}
+	case old == nil:
+	case old.Boot != r.Boot:
+		h.end(r.Node)
+	case detail < ByExchange:
+		r.Exchanges, r.Strands = old.Exchanges, old.Strands
+	case detail < ByStrand:
+		r.Strands = old.Strands
+	}
+	h.latest[r.Node] = &r
+}
+
+func (h *trafficHeard) end(node uint64) {
+	h.ended.addTotals(&h.latest[node].Traffic)
+	delete(h.latest, node)
+}
+
+func (t *Traffic) addTotals(more *Traffic) {
+	if t.Vhosts == nil {
+		t.Vhosts = map[string]traffic.Counts{}
+	}
+	for vhost, counts := range more.Vhosts {
+		counts.Add(new(t.Vhosts[vhost]))
+		t.Vhosts[vhost] = counts
+	}
+	t.Churn.ConnectionsOpened += more.Churn.ConnectionsOpened
+	t.Churn.ConnectionsClosed += more.Churn.ConnectionsClosed
+	t.Churn.ChannelsOpened += more.Churn.ChannelsOpened
+	t.Churn.ChannelsClosed += more.Churn.ChannelsClosed
+}
+
+func (b *Broker) ownTraffic(detail Detail) (r trafficReport) {
+	if b.cluster != nil {
+		r.Node, r.Boot = b.cluster.ID(), b.cluster.Boot()
+	}
+	r.Vhosts, r.Churn = b.Totals()
+	if r.Users = b.sessions.loads(); detail >= ByExchange {
+		r.Exchanges = b.flows()
+	}
+	if detail >= ByStrand {
+		r.Strands = b.strands()
+	}
+	return r
+}
+
+func (b *Broker) flows() map[ExchangeName]Flow {
+	flows := map[ExchangeName]Flow{}
+	for _, v := range b.catalog.Vhosts() {
+		for _, x := range b.catalog.ExchangesIn(v.Name) {
+			if flow := (Flow{x.Traffic.In.Load(), x.Traffic.Out.Load()}); flow != (Flow{}) {
+				flows[ExchangeName{x.Vhost, x.Name}] = flow
+			}
+		}
+	}
+	return flows
+}
+
+func (b *Broker) strands() map[Strand]traffic.Counts {
+	strands := map[Strand]traffic.Counts{}
+	for _, s := range b.Sessions() {
+		connection, token := s.Describe(), s.client.Token()
+		strands[Strand{Token: token}] = connection.Traffic
+		for _, ch := range connection.Channels {
+			if ch.Traffic != (traffic.Counts{}) {
+				strands[Strand{token, ch.Number}] = ch.Traffic
+			}
+		}
+	}
+	return strands
+}
