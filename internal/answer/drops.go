@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// Drops counts the messages that were discarded at one place for one cause since the node started.
+// Drops counts the messages that were discarded at one place for one cause, by each node since it started.
 type Drops struct {
 	Vhost string `json:"vhost"`
 	// Kind is Queue or Exchange. It is empty, and Name too, for the sum of the places that have been

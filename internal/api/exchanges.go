@@ -33,7 +33,7 @@ func (x *exchange) delayed() any {
 	if x.Delayed == nil {
 		return nil
 	}
-	state, _ := x.request.broker.Inspect(x.Delayed)
+	state, _ := x.request.broker.InspectNow(x.Delayed)
 	if state.Away {
 		return nil
 	}

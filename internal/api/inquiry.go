@@ -76,15 +76,9 @@ func listDrops(r *request) (any, error) {
 	case kind != "" && kind != answer.Queue && kind != answer.Exchange:
 		return nil, badRequest("kind must be queue or exchange")
 	}
-	found := r.broker.Discarded().Tallies(r.vhosts(), func(t *drops.Tally) bool {
-		return (cause == "" || t.Cause.String() == cause) && (kind == "" || broker.KindOf(t) == kind) && (!named || t.Name == name && !t.Forgotten)
-	})
+	found := r.broker.Discards(broker.DropFilter{Vhosts: r.vhosts(), Cause: cause, Kind: kind, Name: name, Named: named})
 	found = found[min(offset, len(found)):]
-	described := make([]answer.Drops, min(limit, len(found)))
-	for i := range described {
-		described[i] = r.broker.DescribeDrops(&found[i])
-	}
-	return described, nil
+	return r.broker.DescribeDrops(found[:min(limit, len(found))]), nil
 }
 
 func examine(r *request) (any, error) {

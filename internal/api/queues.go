@@ -3,10 +3,12 @@ package api
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -156,9 +158,12 @@ func (r *request) describeQueues(full shape[*queue], found ...*catalog.Queue) []
 			fields = queueWithTotals
 		}
 	}
-	views := make([]view, 0, len(found))
+	views, inspect := make([]view, 0, len(found)), r.broker.InspectNow
+	if now := time.Now(); len(found) > 1 {
+		inspect = func(q *catalog.Queue) (shard.State, bool) { return r.broker.InspectSince(q, now) }
+	}
 	for _, q := range found {
-		switch state, exists := r.broker.Inspect(q); {
+		switch state, exists := inspect(q); {
 		case state.Away:
 			views = append(views, queueDefinition.of(&queue{Queue: q, meter: meter{request: r}, away: true}))
 		case exists:

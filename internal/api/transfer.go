@@ -75,7 +75,7 @@ func (r *request) runTransfer(action broker.Action, t *broker.Transfer) (any, er
 		return written{}, nil
 	case err != nil:
 		f := r.failureOf(err)
-		f.reason += "; by then " + strconv.Itoa(report.Count) + " of the messages had gone"
+		f.reason += "; by then at least " + strconv.Itoa(report.Count) + " of the messages had gone"
 		return nil, &f
 	}
 	return report, nil

@@ -6,25 +6,52 @@ import (
 	"github.com/usagi-mq/usagi/internal/message"
 )
 
-// Discarded has every message that the node has discarded since it started.
+// Discarded has every message that this node has discarded since it started.
 func (b *Broker) Discarded() *drops.Ledger { return &b.discarded }
 
-// DescribeDrops gives a tally as an answer.
-func (b *Broker) DescribeDrops(t *drops.Tally) answer.Drops {
-	described := answer.Drops{
-		Vhost: t.Vhost, Name: t.Name, Cause: t.Cause.String(), Meaning: t.Cause.Meaning(), Count: t.Count, Last: t.Last,
-		Kind: KindOf(t), Recent: make([]answer.Drop, len(t.Recent)),
+// DropFilter chooses tallies in some vhosts. A Cause or a Kind that is left empty fits any.
+type DropFilter struct {
+	Vhosts      []string
+	Cause, Kind string
+	// Name counts only if Named is set, since the default exchange's is empty.
+	Name  string
+	Named bool
+}
+
+var dropsQuestion = question[DropFilter, []drops.Tally]{"broker.drops", func(b *Broker, f DropFilter) []drops.Tally {
+	return b.discarded.Tallies(f.Vhosts, func(t *drops.Tally) bool {
+		return (f.Cause == "" || t.Cause.String() == f.Cause) && (f.Kind == "" || kindOf(t) == f.Kind) && (!f.Named || t.Name == f.Name && !t.Forgotten)
+	})
+}}
+
+// Discards sums the tallies of every node that can be reached, the latest first.
+func (b *Broker) Discards(wanted DropFilter) []drops.Tally {
+	return drops.Merge(dropsQuestion.askAll(b, wanted))
+}
+
+// DescribeDrops gives tallies as an answer.
+func (b *Broker) DescribeDrops(tallies []drops.Tally) []answer.Drops {
+	var numbers []uint32
+	for i := range tallies {
+		for _, s := range tallies[i].Recent {
+			numbers = append(numbers, s.Publisher)
+		}
 	}
-	for i, s := range t.Recent {
-		described.Recent[i] = answer.Drop{
-			Time: s.Time, Exchange: string(s.Exchange), Key: string(s.Key), Publisher: b.publishers.find(t.Vhost, s.Publisher),
+	publishers, described := b.identify(numbers), make([]answer.Drops, len(tallies))
+	for i, t := range tallies {
+		recent := make([]answer.Drop, len(t.Recent))
+		for j, s := range t.Recent {
+			recent[j] = answer.Drop{Time: s.Time, Exchange: string(s.Exchange), Key: string(s.Key), Publisher: publishers.find(t.Vhost, s.Publisher)}
+		}
+		described[i] = answer.Drops{
+			Vhost: t.Vhost, Name: t.Name, Cause: t.Cause.String(), Meaning: t.Cause.Meaning(), Count: t.Count, Last: t.Last, Kind: kindOf(&t), Recent: recent,
 		}
 	}
 	return described
 }
 
-// KindOf is the kind of object that a tally is for, if any.
-func KindOf(t *drops.Tally) string {
+// kindOf is the kind of object that a tally is for, if any.
+func kindOf(t *drops.Tally) string {
 	switch {
 	case t.Forgotten:
 		return ""

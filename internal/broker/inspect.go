@@ -18,9 +18,9 @@ const (
 
 // A rollCall is a census of a shard that another node leads: the state of all its queues. It is never changed.
 type rollCall struct {
-	states map[uint64]shard.State
-	failed bool
-	taken  time.Time
+	states       map[uint64]shard.State
+	failed       bool
+	asked, taken time.Time
 	// revision is that of this node's catalog when it asked, so that newer queues are not missed.
 	revision uint64
 }
@@ -30,28 +30,52 @@ type censusRequest struct {
 	Revision uint64
 }
 
-// Inspect describes a queue, unless it has been deleted.
+// Inspect describes a queue, unless it has been deleted. What another node serves may be censusLife out of date.
 func (b *Broker) Inspect(q *catalog.Queue) (state shard.State, found bool) {
+	return b.InspectSince(q, time.Time{})
+}
+
+// InspectSince is Inspect with nothing from before a moment. Many queues that are given the same one share a call.
+func (b *Broker) InspectSince(q *catalog.Queue, moment time.Time) (state shard.State, found bool) {
 	if s := b.Serving(q); s != nil {
 		state, found = s.Inspect(q.ID)
 	} else {
-		state, found = b.censusOf(q.Shard(), q.ID)
+		state, found = b.censusOf(q.Shard(), q.ID, moment)
 	}
+	return b.orAway(q, state, found)
+}
+
+// InspectNow is InspectSince for a queue by itself.
+func (b *Broker) InspectNow(q *catalog.Queue) (state shard.State, found bool) {
+	if s := stateQuestion.askOnce(b, q, true); s != nil {
+		state, found = *s, true
+	}
+	return b.orAway(q, state, found)
+}
+
+var stateQuestion = queueQuestion[bool, *shard.State]{"broker.state", func(s *shard.Shard, queue uint64, _ bool) (*shard.State, error) {
+	if state, found := s.Inspect(queue); found {
+		return &state, nil
+	}
+	return nil, shard.ErrNoQueue
+}}
+
+func (b *Broker) orAway(q *catalog.Queue, state shard.State, found bool) (shard.State, bool) {
 	if !found && b.cluster != nil && b.catalog.Has(q) {
 		return shard.State{Away: true}, true
 	}
 	return state, found
 }
 
-func (b *Broker) censusOf(number uint32, id uint64) (state shard.State, found bool) {
+func (b *Broker) censusOf(number uint32, id uint64, since time.Time) (state shard.State, found bool) {
 	revision := b.catalog.Revision()
 	kept, _ := b.censuses.Load(number)
 	c, _ := kept.(*rollCall)
-	if c == nil || time.Since(c.taken) >= censusLife {
+	if c == nil || since.IsZero() && time.Since(c.taken) >= censusLife {
 		c = b.renewCensus(number)
 	}
 	for {
-		if state, found = c.states[id]; found || c.failed || c.revision >= revision {
+		if state, found = c.states[id]; !c.asked.Before(since) && (found || c.failed || c.revision >= revision) {
 			return state, found
 		}
 		c = b.renewCensus(number)
@@ -61,10 +85,10 @@ func (b *Broker) censusOf(number uint32, id uint64) (state shard.State, found bo
 // renewCensus shares one call among all who come while that is under way.
 func (b *Broker) renewCensus(number uint32) *rollCall {
 	shared, _, _ := b.censusCalls.Do(strconv.Itoa(int(number)), func() (any, error) {
-		revision := b.catalog.Revision()
+		revision, asked := b.catalog.Revision(), time.Now()
 		leader, lasts := b.cluster.Leader(number)
 		states, err := call[map[uint64]shard.State](lasts, b, leader, censusMethod, censusRequest{number, revision})
-		c := &rollCall{states: states, failed: err != nil, taken: time.Now(), revision: revision}
+		c := &rollCall{states: states, failed: err != nil, asked: asked, taken: time.Now(), revision: revision}
 		b.censuses.Store(number, c)
 		return c, nil
 	})
@@ -76,8 +100,6 @@ func (b *Broker) takeCensus(ctx context.Context, _ transport.Identity, r censusR
 	if s == nil {
 		return nil, shard.ErrElsewhere
 	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout/2) // lest a node that lags be taken for silent
-	defer cancel()
-	err := b.cluster.AwaitRevision(ctx, r.Revision)
+	err := b.catchUp(ctx, r.Revision)
 	return s.InspectAll(), err
 }

@@ -25,10 +25,14 @@ func (b *Broker) servePeers() {
 	mesh := b.cluster.Mesh()
 	transport.Handle(mesh, pingMethod, func(context.Context, transport.Identity, bool) (bool, error) { return true, nil })
 	transport.Handle(mesh, censusMethod, b.takeCensus)
-	for _, q := range []interface{ serve(*Broker) }{addressQuestion, presenceQuestion, dismissalQuestion, shareQuestion, trafficQuestion} {
+	for _, q := range []interface{ serve(*Broker) }{
+		addressQuestion, presenceQuestion, dismissalQuestion, shareQuestion, trafficQuestion, dropsQuestion, rosterQuestion, holdsQuestion,
+		pageQuestion, oldestQuestion, stateQuestion,
+	} {
 		q.serve(b)
 	}
 	mesh.Serve(replyService, b.receiveReplies)
+	mesh.Serve(transferService, b.serveTransfer)
 }
 
 // A question is one that any node answers promptly, from what it has itself.

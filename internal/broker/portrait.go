@@ -13,13 +13,12 @@ import (
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
-// describeMessage copies all that a peek shows of a message, with at most so many bytes of its body.
-func (c *Client) describeMessage(seen *shard.Seen, state string, inStream bool, truncate int) answer.Message {
+// describeMessage copies what a peek shows of a message itself, with at most so many bytes of its body.
+func describeMessage(seen *shard.Seen, state string, inStream bool, truncate int) answer.Message {
 	m, extras := seen.Message.Message(), seen.Message.Extras()
 	named := message.Named(m.Properties)
 	described := answer.Message{
 		ID: idOf(seen).String(), State: state, Exchange: string(m.Exchange), Key: string(m.Key), Arrived: m.Time,
-		Publisher:  c.broker.publishers.find(c.Vhost(), m.Publisher),
 		Persistent: !seen.Transient, Redelivered: seen.Redelivered, Returns: int(seen.Returns),
 		Readable: readable(named, extras.Died), Size: len(m.Body),
 	}

@@ -1,7 +1,9 @@
 package broker
 
 import (
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -13,7 +15,7 @@ import (
 const pastPublishers = 10_000
 
 // publishers tells who sent a message, from a number that the message carries. The numbers begin at
-// random, so that one from before a restart is next to certain to mean nobody.
+// random, so that one from another node, or from before a restart, is next to certain to mean nobody here.
 type publishers struct {
 	mu      sync.Mutex
 	last    uint32
@@ -23,7 +25,7 @@ type publishers struct {
 }
 
 type publisher struct {
-	vhost string
+	Vhost string
 	answer.Publisher
 }
 
@@ -60,15 +62,39 @@ func (p *publishers) retire(number uint32) {
 	}
 }
 
-func (p *publishers) find(vhost string, number uint32) *answer.Publisher {
+// A roster has some publishers by their numbers.
+type roster map[uint32]publisher
+
+var rosterQuestion = question[[]uint32, roster]{"broker.roster", func(b *Broker, numbers []uint32) roster {
+	p, known := &b.publishers, roster{}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	who, found := p.present[number]
-	if !found {
-		who, found = p.past.Get(number)
+	for _, number := range numbers {
+		if who, found := p.present[number]; found {
+			known[number] = who
+		} else if who, found = p.past.Get(number); found {
+			known[number] = who
+		}
 	}
-	if !found || who.vhost != vhost {
-		return nil
+	return known
+}}
+
+// identify asks the other nodes about the numbers that this one has not given out.
+func (b *Broker) identify(numbers []uint32) roster {
+	numbers = slices.Compact(slices.Sorted(slices.Values(numbers)))
+	known := rosterQuestion.answer(b, numbers)
+	numbers = slices.DeleteFunc(numbers, func(number uint32) bool { return number == 0 || known[number] != publisher{} })
+	if len(numbers) > 0 {
+		for _, theirs := range rosterQuestion.askOthers(b, numbers) {
+			maps.Copy(known, theirs)
+		}
 	}
-	return &who.Publisher
+	return known
+}
+
+func (r roster) find(vhost string, number uint32) *answer.Publisher {
+	if who, found := r[number]; found && who.Vhost == vhost {
+		return &who.Publisher
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -23,6 +24,20 @@ type destination struct {
 
 	count int
 	bytes int64
+	// before is what waited in a queue with limits when it was last looked at, less what had been sent by then.
+	before *shard.Counts
+}
+
+// look notes how full the queue is.
+func (d *destination) look(b *Broker) {
+	state, _ := b.InspectNow(d.queue)
+	d.before = &shard.Counts{Ready: state.Ready + state.Held - d.count, Bytes: state.Bytes - d.bytes}
+}
+
+// fits says whether there would be room for one more message, if none had left since the last look.
+func (d *destination) fits(size int) bool {
+	limits, length, bytes := d.queue.Settings(), d.before.Ready+d.count+1, d.before.Bytes+d.bytes+int64(size)
+	return uint64(length) <= uint64(limits.MaxLength) && uint64(bytes) <= uint64(limits.MaxBytes) // Unlimited is the largest
 }
 
 func (t *Transfer) findTarget(name string) (*catalog.Queue, error) {
@@ -35,6 +50,11 @@ func (t *Transfer) findTarget(name string) (*catalog.Queue, error) {
 	case t.from:
 		return nil, refusal.New(refusal.Precondition, "%s is where they are already", q)
 	default:
+		if _, local := catalog.NodeOf(q.Shard()); local { // no outbox keeps messages for it until its node is back
+			if state, _ := t.broker.InspectNow(q); state.Away {
+				return nil, explain(q, t.broker.unserved(q))
+			}
+		}
 		return q, nil
 	}
 }
@@ -90,10 +110,10 @@ func (t *Transfer) rehearse(going []shard.Seen, to []*destination) {
 	for i, d := range to {
 		_, _, body := going[i].Message.Parts()
 		if d != nil && limited(d.queue.Settings()) {
-			limits := d.queue.Settings()
-			state, _ := t.broker.Inspect(d.queue)
-			length, bytes := state.Ready+state.Held+d.count+1, state.Bytes+d.bytes+int64(len(body))
-			if d.full || uint64(length) > uint64(limits.MaxLength) || uint64(bytes) > uint64(limits.MaxBytes) { // Unlimited is the largest
+			if d.before == nil {
+				d.look(t.broker)
+			}
+			if d.full || !d.fits(len(body)) {
 				t.turnAway(d)
 				continue
 			}
@@ -121,7 +141,7 @@ func (t *Transfer) carry(browser *shard.Browser, going []shard.Seen, to []*desti
 			t.Settle(&t.batch, receipt, shard.Acked)
 			t.broker.discarded.Note(t.Vhost(), drops.Place{Name: t.from.Name}, drops.Deleted, 1, &m, now)
 			t.count(nil, 0)
-		case !d.full && t.resend(&going[i], receipt, d.queue, now):
+		case !d.full && t.resend(&going[i], receipt, d, now):
 			t.count(d, len(m.Body))
 		default:
 			t.Settle(&t.batch, receipt, shard.Untouched)
@@ -147,8 +167,8 @@ func (t *Transfer) makeRoom(going []shard.Seen) (release func(), err error) {
 
 // resend adds a message's publish and its ack to the batch, unless the queue is full: a transfer
 // never makes one drop its head.
-func (t *Transfer) resend(seen *shard.Seen, receipt shard.Receipt, q *catalog.Queue, now int64) (taken bool) {
-	m, extras := seen.Message.Message(), seen.Message.Extras()
+func (t *Transfer) resend(seen *shard.Seen, receipt shard.Receipt, d *destination, now int64) (taken bool) {
+	q, m, extras := d.queue, seen.Message.Message(), seen.Message.Extras()
 	var properties message.Properties
 	_ = properties.Parse(m.Properties) // they were checked when they were published
 	if t.action == Replay {
@@ -177,15 +197,25 @@ func (t *Transfer) resend(seen *shard.Seen, receipt shard.Receipt, q *catalog.Qu
 		add()
 		return true
 	}
+	// Another shard cannot count those that are still in the outbox, so they must arrive before its limit is near.
+	if t.far != nil && q.Shard() != t.from.Shard() && (d.before == nil || !d.fits(len(m.Body))) {
+		if t.Submit(&t.batch); t.await() != nil {
+			return false
+		}
+		d.look(t.broker)
+	}
 	// Those on their way take up room, which a consumer may free once they, and its lease, are on disk.
 	return t.offer(add) || t.await() == nil && t.offer(add)
 }
 
 // offer submits what add puts in the batch by itself, so that it can be refused alone.
 func (t *Transfer) offer(add func()) (taken bool) {
-	t.Submit(&t.batch)
+	if t.Submit(&t.batch); t.doubt != nil {
+		return false
+	}
 	add()
-	if taken, _ = t.submitWhole(&t.batch); taken { // a queue that cannot be asked counts as full
+	taken, err := t.submitWhole(&t.batch)
+	if t.doubt = cmp.Or(t.doubt, err); taken {
 		t.Submit(&t.batch)
 	}
 	t.batch.Reset()

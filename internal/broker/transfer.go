@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -44,12 +45,14 @@ type Transfer struct {
 	grep     search
 	ids      map[messageID]bool // those not yet met; nil unless messages are chosen by id
 	from     *catalog.Queue
-	browsers []*shard.Browser
+	browsers []*shard.Browser // nil if another node serves it
 
 	report       answer.Transfer
 	destinations map[string]*destination
 	skipped      map[answer.Share]int
 	batch        Batch
+	// doubt is why some of what has been counted may not have happened.
+	doubt error
 }
 
 // PlanTransfer checks a transfer, and changes nothing.
@@ -65,15 +68,14 @@ func (c *Client) PlanTransfer(action Action, queue string, chosen answer.Selecti
 	if err := t.check(); err != nil {
 		return nil, err
 	}
-	if len(chosen.IDs) > 0 {
-		return t, t.browseIDs()
+	spots, err := t.parseIDs()
+	if err != nil {
+		return nil, err
 	}
-	standing, _ := standingOf(chosen.State)
-	browser, err := t.browse(standing)
-	if err == nil {
-		t.report.Total = browser.Total
+	if err = t.browse(spots); errors.Is(err, shard.ErrElsewhere) {
+		t.browsers, err = nil, nil
 	}
-	return t, err
+	return t, explain(t.from, err)
 }
 
 func (t *Transfer) check() error {
@@ -108,29 +110,40 @@ func (t *Transfer) checkAlarm() error {
 	return t.broker.checkAlarm()
 }
 
-func (t *Transfer) browse(standing shard.Standing) (*shard.Browser, error) {
-	browser, err := t.broker.browse(t.from, standing, nil)
-	t.browsers = append(t.browsers, browser)
-	return browser, explain(t.from, err)
-}
-
-func (t *Transfer) browseIDs() error {
-	t.ids = map[messageID]bool{}
-	var spots []shard.Spot
+func (t *Transfer) parseIDs() (spots []shard.Spot, _ error) {
+	if len(t.chosen.IDs) > 0 {
+		t.ids = map[messageID]bool{}
+	}
 	for _, text := range t.chosen.IDs {
 		id, err := parseID(text)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		t.ids[id], spots = true, append(spots, id.Spot)
 	}
-	t.report.Total = len(t.ids)
-	for _, standing := range []shard.Standing{shard.Ready, shard.Held} {
-		browser, err := t.browse(standing)
+	return spots, nil
+}
+
+// browse keeps to the spots, if there are any.
+func (t *Transfer) browse(spots []shard.Spot) error {
+	s := t.broker.Serving(t.from)
+	if s == nil {
+		return shard.ErrElsewhere
+	}
+	standing, _ := standingOf(t.chosen.State)
+	standings := []shard.Standing{standing}
+	if spots != nil {
+		standings = []shard.Standing{shard.Ready, shard.Held}
+	}
+	for _, standing := range standings {
+		browser, err := s.Browse(t.from.ID, standing, nil)
 		if err != nil {
 			return err
 		}
-		browser.Only(spots)
+		if t.browsers, t.report.Total = append(t.browsers, browser), browser.Total; spots != nil {
+			browser.Only(spots)
+			t.report.Total = len(t.ids)
+		}
 	}
 	return nil
 }
@@ -138,17 +151,21 @@ func (t *Transfer) browseIDs() error {
 // Run carries the transfer out, or as much of it as comes before an error or the end of ctx. Whatever
 // a report counts, whether it is passed to progress or returned, is on disk.
 func (t *Transfer) Run(ctx context.Context, progress func(answer.Transfer)) (answer.Transfer, error) {
+	if t.browsers == nil {
+		return t.delegate(ctx, progress)
+	}
 	var err error
-	reported := time.Now()
+	certain, reported := t.summary(), time.Now()
 	for _, browser := range t.browsers {
 		var block []shard.Seen
 		for more := true; more && err == nil && !t.satisfied(0); {
 			if block, more, err = browser.Next(block[:0]); err == nil {
-				err = cmp.Or(t.handle(browser, block), ctx.Err())
+				err = cmp.Or(t.handle(browser, block), t.doubt, ctx.Err())
 			}
 			if err == nil && time.Since(reported) >= reportEvery {
 				if err = t.await(); err == nil {
-					progress(t.summary())
+					certain = t.summary()
+					progress(certain)
 				}
 				reported = time.Now()
 			}
@@ -158,14 +175,26 @@ func (t *Transfer) Run(ctx context.Context, progress func(answer.Transfer)) (ans
 	if err == nil && !t.satisfied(0) {
 		t.skip("", gone, len(t.ids))
 	}
-	err = cmp.Or(explain(t.from, err), t.await())
-	if t.report.Done = true; err != nil {
-		t.report.Error = err.Error()
+	if t.await() == nil {
+		certain = t.summary()
 	}
-	return t.summary(), err
+	return concluded(certain, explain(t.from, cmp.Or(err, t.doubt)))
 }
 
-func (t *Transfer) await() error { return cmp.Or(t.Await(), t.Sync()) }
+func concluded(report answer.Transfer, err error) (answer.Transfer, error) {
+	if report.Done = true; err != nil {
+		report.Error = err.Error()
+	}
+	return report, err
+}
+
+// await returns once all that has been counted is on disk and in its queues.
+func (t *Transfer) await() error {
+	if t.doubt == nil {
+		t.doubt = cmp.Or(t.Await(), t.Sync())
+	}
+	return t.doubt
+}
 
 // satisfied says whether the limit would be reached with so many more.
 func (t *Transfer) satisfied(more int) bool {

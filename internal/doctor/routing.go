@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/drops"
 )
@@ -207,8 +208,11 @@ type place struct{ vhost, name string }
 // dropsAt gives the tallies of a cause for the queues, or else for the exchanges.
 func (e *exam) dropsAt(cause drops.Cause, exchanges bool) map[place]*drops.Tally {
 	tallies := map[place]*drops.Tally{}
-	wanted := func(t *drops.Tally) bool { return t.Cause == cause && t.Exchange == exchanges && !t.Forgotten }
-	for _, t := range e.broker.Discarded().Tallies(e.Vhosts, wanted) {
+	wanted := broker.DropFilter{Vhosts: e.Vhosts, Cause: cause.String(), Kind: answer.Queue}
+	if exchanges {
+		wanted.Kind = answer.Exchange
+	}
+	for _, t := range e.broker.Discards(wanted) {
 		tallies[place{t.Vhost, t.Name}] = &t
 	}
 	return tallies

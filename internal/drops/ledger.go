@@ -1,7 +1,6 @@
 package drops
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -133,7 +132,7 @@ func (l *Ledger) Tallies(vhosts []string, wanted func(*Tally) bool) (found []Tal
 			found = b.(*book).appendTallies(found, wanted)
 		}
 	}
-	slices.SortStableFunc(found, func(a, b Tally) int { return cmp.Compare(b.Last, a.Last) })
+	slices.SortStableFunc(found, latestFirst)
 	return found
 }
 

@@ -7,4 +7,16 @@ func TestAnyNodeAnswersForAll(t *testing.T) {
 	nodes := startTrio(t)
 	nodes.run("order", repliesKeepTheirOrder)
 	nodes.run("address", anAddressLivesAsLongAsItsConsumer)
+	nodes.run("connections", connectionsAreListedAndClosedFromAfar)
+	nodes.run("turns", theActiveConsumerIsKnownEverywhere)
+	nodes.run("limits", limitsCountEveryNodesClients)
+	nodes.run("counts", countsAreNeverStale)
+	nodes.run("peek", peekShowsEveryState)
+	nodes.run("stream", peekGivesAStreamsOffsets)
+	nodes.run("drops", dropsAreSummed)
+	nodes.run("explain", explainKnowsANewBinding)
+	nodes.run("transfers", messagesAreReplayedMovedAndDeleted)
+	nodes.run("full", aMoveStopsAtTheLimitOfAQueueInAnotherShard)
+	nodes.run("permissions", aTransferKeepsToItsUsersPermissions)
+	nodes.run("lost", aLostNodesQueueIsRefusedByName) // which leaves two
 }

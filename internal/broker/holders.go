@@ -1,0 +1,64 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// A hold is what a connection knows of a delivery that it has not settled.
+type hold struct {
+	answer.Holder
+	Index       int // among the spots that were asked about
+	Returns     int
+	Redelivered bool
+}
+
+type holdsRequest struct {
+	Vhost string
+	Queue uint64
+	Spots []shard.Spot
+}
+
+var holdsQuestion = question[holdsRequest, []hold]{"broker.holds", (*Broker).ownHolds}
+
+// findHolders leaves out the messages that have none, since those are on their way out of the queue.
+func (b *Broker) findHolders(q *catalog.Queue, page *draft) {
+	for _, h := range slices.Concat(holdsQuestion.askAll(b, holdsRequest{q.Vhost, q.ID, page.Spots})...) {
+		// After a change of leader, a client may still have a delivery that has since been made again.
+		if m := &page.Messages[h.Index]; m.Holder == nil || h.Since >= m.Holder.Since {
+			m.Holder, m.Returns, m.Redelivered = &h.Holder, h.Returns, h.Redelivered
+		}
+	}
+	page.Messages = slices.DeleteFunc(page.Messages, func(m answer.Message) bool { return m.Holder == nil })
+}
+
+func (b *Broker) ownHolds(r holdsRequest) (holds []hold) {
+	indexes := make(map[shard.Spot]int, len(r.Spots))
+	for i, spot := range r.Spots {
+		indexes[spot] = i
+	}
+	for _, s := range b.Sessions() {
+		if s.Vhost != r.Vhost {
+			continue
+		}
+		first := len(holds)
+		s.Unsettled(0, func(u Unsettled) {
+			if queue, spot := u.Receipt.Spot(); queue == r.Queue {
+				if i, wanted := indexes[spot]; wanted {
+					holder := answer.Holder{User: s.User, Channel: u.Channel, Consumer: u.Consumer, Since: u.Since.UnixMilli()}
+					holds = append(holds, hold{holder, i, u.Receipt.Returns(), u.Redelivered})
+				}
+			}
+		})
+		if len(holds) > first {
+			connection := s.Describe()
+			for i := first; i < len(holds); i++ {
+				holds[i].Connection, holds[i].Client = connection.Name, connection.ClientName()
+			}
+		}
+	}
+	return holds
+}
