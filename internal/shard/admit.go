@@ -52,6 +52,9 @@ func (v *verdict) let(q *liveQueue, t tally) {
 }
 
 func (s *Shard) admit(b *Batch) (v verdict) {
+	if s.replicated() {
+		s.detour(b)
+	}
 	for i := range b.guards {
 		g := &b.guards[i]
 		q := s.lookup(g.target.Queue)

@@ -28,8 +28,10 @@ func (b *Batch) Forward(to uint32, shipment Shipment) {
 func bare(records []byte) Shipment { return (&Batch{Mode: Forced, records: records}).Ship(0) }
 
 // proposeForward has records applied in another shard, if those gathered so far are committed here.
-func (s *Shard) proposeForward(to uint32, records []byte) {
-	s.records = appendEnqueue(s.records, &message.Message{Body: bare(records)}, []Target{{Key: outboxFor(to), Persistent: true}}, nil)
+func (s *Shard) proposeForward(to uint32, records []byte) { s.proposeShipment(to, bare(records)) }
+
+func (s *Shard) proposeShipment(to uint32, shipment Shipment) {
+	s.records = appendEnqueue(s.records, &message.Message{Body: shipment}, []Target{{Key: outboxFor(to), Persistent: true}}, nil)
 }
 
 // applyForward is the same, as part of applying an entry.

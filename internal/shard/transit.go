@@ -93,7 +93,7 @@ func (s *Shard) vacate(q *liveQueue) {
 	for group := range q.bookmarks {
 		s.removeBookmark(q, group)
 	}
-	q.producers = nil
+	q.producers, q.window = nil, nil
 }
 
 func (s *Shard) applyArrive(q *liveQueue, fields *record.Reader) error {
