@@ -23,6 +23,8 @@ type application struct {
 	Name, Address string
 	// Damaged is the number that the node has had, if it must give up its data.
 	Damaged uint64
+	// Cluster is set by a node that is in one already, and only asks whether this is the same.
+	Cluster string
 }
 
 type acceptance struct {
@@ -53,7 +55,27 @@ func (n *Node) enrol() error {
 		return n.rejoin()
 	}
 	n.mesh.SetPeers(id.Roll.Addresses)
-	return nil
+	return n.checkKinship(&id)
+}
+
+// checkKinship refuses to start a member that is told to join only nodes which turn it away. Its own cluster
+// may be down, so silence counts for nothing.
+func (n *Node) checkKinship(id *identity) (refused error) {
+	ctx, cancel := context.WithTimeout(n.life, renewEvery)
+	defer cancel()
+	n.mesh.SetIdentity(transport.Identity{Name: id.Name})
+	for _, address := range n.options.Join {
+		if address == n.report.Address {
+			continue
+		}
+		_, err := transport.CallJoin[acceptance](ctx, n.mesh, address, application{Name: id.Name, Cluster: id.Cluster})
+		if err == nil {
+			return nil
+		} else if !mayPass(err) {
+			refused = fmt.Errorf("node %q cannot join the cluster at %s: %w", id.Name, address, err)
+		}
+	}
+	return refused
 }
 
 func (n *Node) joinAfresh() error {
@@ -118,6 +140,13 @@ func (n *Node) join(addresses []string, a application, aside string) error {
 
 // welcome answers an application, on any member.
 func (n *Node) welcome(_ context.Context, _ transport.Identity, a application) (accepted acceptance, err error) {
+	if a.Cluster != "" {
+		if a.Cluster != n.identity.Load().Cluster {
+			n.options.Logger.Warn("refused a member of another cluster", "node", a.Name)
+			err = refusal.New(refusal.Denied, "it is a member of another cluster: start it without --join to stay there, or with an empty data directory")
+		}
+		return accepted, err
+	}
 	if err := n.Current(); err != nil {
 		return accepted, err
 	}

@@ -74,7 +74,7 @@ func (s Shipment) unpack() (b *Batch, claims []claim, _ error) {
 	for range fields.Count() {
 		g := guard{
 			target: Target{Key: key(), Persistent: fields.Bool(), Gentle: fields.Bool(), Guarded: true},
-			record: fields.UpTo(len(s)), offset: fields.UpTo(len(s)), size: fields.UpTo(len(s)), token: fields.Uint(),
+			record: fields.UpTo(math.MaxInt), offset: fields.UpTo(math.MaxInt), size: fields.UpTo(math.MaxInt32), token: fields.Uint(),
 		}
 		g.hasID = copy(g.id[:], fields.Bytes()) > 0
 		b.guards = append(b.guards, g)

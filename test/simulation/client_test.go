@@ -194,6 +194,8 @@ func (in *inbox) gather() (all []delivery) {
 	}
 }
 
+var anything shard.Subscription
+
 func (c *client) subscribe(queue string, subscription shard.Subscription) (in *inbox, err error) {
 	in = new(inbox)
 	if err = c.broker.Current(); err == nil {

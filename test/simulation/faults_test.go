@@ -193,7 +193,7 @@ func (s *saboteur) shrink() {
 	if m.run.Load().doomed.Store(true); s.roll(2) == 0 {
 		m.powerOff()
 	}
-	s.must(operator.Remove(s.life, m.name, false, func(cluster.Progress) {}))
+	s.must(operator.Remove(s.life, m.name, false, unwatched))
 	m.powerOff()
 	s.members = slices.DeleteFunc(s.members, func(other *machine) bool { return other == m })
 }
@@ -234,15 +234,15 @@ func (s *saboteur) operate(what string, operation func(context.Context, *machine
 
 func (s *saboteur) rebalance() {
 	s.operate("rebalance", func(ctx context.Context, _ *machine, n *cluster.Node) error {
-		return n.Rebalance(ctx, func(cluster.Progress) {})
+		return n.Rebalance(ctx, unwatched)
 	})
 }
 
 func (s *saboteur) drainAndResume() {
 	name := s.victim().name
 	s.operate("drain and resume "+name, func(ctx context.Context, _ *machine, n *cluster.Node) error {
-		_ = n.Drain(ctx, name, func(cluster.Progress) {}) // it may be the last that is active
-		return n.Resume(ctx, name, func(cluster.Progress) {})
+		_ = n.Drain(ctx, name, unwatched) // it may be the last that is active
+		return n.Resume(ctx, name, unwatched)
 	})
 }
 

@@ -85,7 +85,9 @@ type machine struct {
 	disk *crashfs.FS
 	// adjust, if set, changes the options of each start.
 	adjust func(*broker.Options)
-	run    atomic.Pointer[run] // nil while it is off
+	// watch, if set, is shown each file operation.
+	watch func(crashfs.Op)
+	run   atomic.Pointer[run] // nil while it is off
 	// stalledUntil holds up its log's syncs, and fuse counts the file operations left before its power fails.
 	stalledUntil, fuse atomic.Int64
 }
@@ -200,8 +202,12 @@ func (m *machine) boot(doomed bool) *run {
 	life, stop := context.WithCancel(context.Background())
 	r, disk, options := &run{ready: make(chan struct{}), over: make(chan struct{}), stop: stop}, m.disk, m.options()
 	r.doomed.Store(doomed)
+	watch := m.watch
 	m.fuse.Store(math.MaxInt64)
 	disk.SetHook(func(op crashfs.Op) error {
+		if watch != nil {
+			watch(op)
+		}
 		if m.fuse.Add(-1) == 0 {
 			r.doomed.Store(true)
 			m.net.PowerOff(m.name)

@@ -1,0 +1,148 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// A pulse publishes one confirmed message after another on one connection.
+type pulse struct {
+	stop, stopped chan struct{}
+	confirmed     []id
+	longest       time.Duration // that one has taken
+}
+
+func (m *machine) startPulse(queue string, publisher uint32) *pulse {
+	p, c := &pulse{stop: make(chan struct{}), stopped: make(chan struct{})}, m.connect()
+	go func() {
+		defer close(p.stopped)
+		for next := (id{publisher, 1}); !closed(p.stop) && !closed(c.broker.Done()); next.number++ {
+			began := time.Now()
+			err := c.publish("", queue, next)
+			if err == nil {
+				err = c.confirm()
+			}
+			if err != nil {
+				m.t.Errorf("a publish on %s failed: %v", m.name, err)
+				return
+			}
+			p.confirmed, p.longest = append(p.confirmed, next), max(p.longest, time.Since(began))
+			time.Sleep(10 * time.Millisecond)
+		}
+	}()
+	time.Sleep(200 * time.Millisecond)
+	return p
+}
+
+func (p *pulse) end() {
+	time.Sleep(200 * time.Millisecond)
+	close(p.stop)
+	<-p.stopped
+}
+
+// The queues lie in different shards, so some share their leader with the catalog. Times are virtual, and so
+// show the protocol's waits and not the machine's.
+func TestConfirmsResumeWhenALeaderDies(t *testing.T) {
+	for seed := range uint64(6) {
+		simulate(t, seed, 3, func(w *world) {
+			for _, queue := range []string{"a", "b", "c"} {
+				w.declare(queue)
+			}
+			queue := []string{"a", "b", "c"}[seed%3]
+			leader := w.leaderOf(queue)
+			p := w.other(leader).startPulse(queue, 1)
+			leader.powerOff()
+			time.Sleep(4 * time.Second)
+			if p.end(); p.longest > 3*time.Second {
+				t.Errorf("with seed %d a confirm took %v", seed, p.longest)
+			}
+			w.wantQueue(queue, p.confirmed)
+		})
+	}
+}
+
+func TestAConsumerCarriesOnWithRedeliveries(t *testing.T) {
+	simulate(t, 1, 3, func(w *world) {
+		w.declare("jobs")
+		leader := w.leaderOf("jobs")
+		c := w.other(leader).connect()
+		ids := leader.fill("jobs", 1, 10)
+		in, err := c.subscribe("jobs", shard.Subscription{})
+		w.must(err)
+		c.settle(in.gather()[:4], shard.Acked)
+		w.must(c.Sync())
+
+		leader.powerOff()
+		ids = append(ids, w.other().fill("jobs", 2, 1)...)
+		got := in.gather()
+		if !slices.Equal(idsOf(got), ids[4:]) || slices.ContainsFunc(got[:6], func(d delivery) bool { return !d.redelivered }) {
+			t.Errorf("then came %+v", got)
+		}
+	})
+}
+
+func TestAMinorityConfirmsNothingAndRejoins(t *testing.T) {
+	simulate(t, 1, 3, func(w *world) {
+		w.declare("orders")
+		lonely := w.leaderOf("orders")
+		c := lonely.connect()
+		w.net.Isolate(lonely.name)
+		w.must(c.publish("", "orders", id{1, 1}))
+		err := c.confirm()
+		if !refusal.Is(err, refusal.Unavailable) {
+			t.Fatalf("the confirm gave %v", err)
+		}
+		w.wantText(err.Error(), "majority")
+		w.wantText(c.broker.Alarm().Reason, cluster.CutOff)
+		ids := w.other(lonely).fill("orders", 2, 3)
+
+		w.net.Heal()
+		w.awaitHealth()
+		w.must(c.confirm())
+		w.wantQueue("orders", append(ids, id{1, 1}))
+	})
+}
+
+func TestARollingRestartHoldsNobodyUp(t *testing.T) {
+	simulate(t, 1, 3, func(w *world) {
+		for i, m := range w.all() {
+			var pulses []*pulse
+			for shard := range 3 {
+				w.declare(fmt.Sprint(i, shard))
+				pulses = append(pulses, w.other(m).startPulse(fmt.Sprint(i, shard), 1))
+			}
+			m.stop()
+			w.must(m.start())
+			for _, p := range pulses {
+				if p.end(); p.longest > 400*time.Millisecond { // an election would take twice that
+					t.Errorf("while %s restarted a confirm took %v", m.name, p.longest)
+				}
+			}
+			for shard, p := range pulses {
+				w.wantQueue(fmt.Sprint(i, shard), p.confirmed)
+			}
+		}
+	})
+}
+
+func TestAnAlarmOnOneNodeReachesAll(t *testing.T) {
+	simulate(t, 1, 3, func(w *world) {
+		short, other := w.named("n3").broker(), w.named("n2").broker()
+		short.SetDiskFreeLimit(1 << 60)
+		time.Sleep(time.Second)
+		alarm := other.Alarm()
+		if alarm == nil || alarm.Reason != "low on disk at n3" {
+			t.Fatalf("the alarm is %+v", alarm)
+		}
+		short.SetDiskFreeLimit(1)
+		if time.Sleep(time.Second); !closed(alarm.Cleared) {
+			t.Error("the alarm outlasts the shortage")
+		}
+	})
+}
