@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"sync"
@@ -110,8 +111,14 @@ func (n *Node) giveTurn(ctx context.Context, _ transport.Identity, ticket uint64
 	o.holder = ticket
 	o.mu.Unlock()
 	time.AfterFunc(longestTurn, func() { o.endTurn(ticket) })
-	err = n.definitions.catchUp()
-	return n.revision.Load(), err
+	if err := n.definitions.catchUp(); err != nil {
+		return 0, err
+	}
+	newcomers := n.Layout().LastNode + 1
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.newcomers = cmp.Or(o.newcomers, newcomers)
+	return n.revision.Load(), nil
 }
 
 func (o *office) endTurn(ticket uint64) {
@@ -149,12 +156,12 @@ func (n *Node) commit(ctx context.Context, _ transport.Identity, c commitment) (
 func (n *Node) spread(ctx context.Context, o *office, revision uint64) {
 	var holders sync.WaitGroup
 	for _, m := range n.Layout().Members {
-		heard, stopped := o.heard(m.ID)
-		if m.ID == n.id || stopped || revision == 0 || time.Since(heard) >= leaseLength {
+		end := o.leaseEnd(m.ID)
+		if m.ID == n.id || revision == 0 || !time.Now().Before(end) {
 			continue
 		}
 		holders.Go(func() {
-			ctx, cancel := context.WithDeadline(ctx, heard.Add(leaseLength))
+			ctx, cancel := context.WithDeadline(ctx, end)
 			defer cancel()
 			for ctx.Err() == nil {
 				if _, err := transport.Call[bool](ctx, n.mesh, m.ID, awaitMethod, revision); err == nil {

@@ -54,7 +54,7 @@ func (n *Node) reap(o *office) {
 		if l.Member(node) != nil && !stopped && time.Since(heard) < givenUpAfter && len(doomed) > 0 && !n.isDead(node) {
 			continue
 		}
-		if again, _ := o.heard(node); again == heard && n.catalog.DeleteQueues(doomed) == nil {
+		if again, _ := o.heard(node); again.Equal(heard) && n.catalog.DeleteQueues(doomed) == nil {
 			o.mu.Lock()
 			o.reaped[node] = !o.visits[node].at.After(heard)
 			o.mu.Unlock()

@@ -10,9 +10,10 @@ import (
 const (
 	// Catalog is the catalog's number among the shards.
 	Catalog = 0
-	// DefaultCopies and MaxCopies are numbers of replicas for each data shard.
+	// DefaultCopies is the number of replicas for each data shard.
 	DefaultCopies = 3
-	MaxCopies     = 7
+	// MaxCopies is the most that can be set.
+	MaxCopies = 7
 )
 
 // Layout is what the cluster should look like. It is stored as JSON.

@@ -82,7 +82,7 @@ type Node struct {
 	settled     atomic.Uint64 // a revision that is known to hold on every node
 	ticket      uint64        // for the turn that it holds; guarded by the catalog
 	renewing    chan struct{} // a mutex, which keeps reports in order
-	swept       atomic.Bool // of an earlier run's non-durable queues
+	swept       atomic.Bool   // of an earlier run's non-durable queues
 
 	mu      sync.Mutex
 	report  Report

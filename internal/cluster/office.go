@@ -23,6 +23,8 @@ type office struct {
 	visits  map[uint64]visit
 	reaped  map[uint64]bool // the nodes whose non-durable queues have been deleted since their last visit
 	settled uint64          // no holder of a lease has an older revision
+	// newcomers is the first number that no node had under an earlier leader, or zero until the first turn.
+	newcomers uint64
 }
 
 // A visit is a node's last renewal.
@@ -82,4 +84,15 @@ func (o *office) heard(node uint64) (at time.Time, stopped bool) {
 		return v.at, v.Stopped
 	}
 	return o.since, false
+}
+
+// leaseEnd is the time after which a node holds none of the leases given so far.
+func (o *office) leaseEnd(node uint64) time.Time {
+	heard, stopped := o.heard(node)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if stopped || heard.Equal(o.since) && o.newcomers != 0 && node >= o.newcomers {
+		return time.Time{}
+	}
+	return heard.Add(leaseLength)
 }

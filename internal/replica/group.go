@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"slices"
 	"sync"
 
 	"go.etcd.io/raft/v3"
@@ -101,6 +102,10 @@ func (g *group) write(to *wal.Log) (written int) {
 		to.Append(appendReset(scratch[:0], g.key(), g.ready.Snapshot.Metadata.GetIndex()), nil)
 		g.ready.MustSync = true
 	}
+	// Raft would be safe with the old members after a crash, but they may have no majority where the new have.
+	if slices.ContainsFunc(g.ready.CommittedEntries, changesMembers) {
+		g.ready.MustSync = true
+	}
 	if !g.ready.MustSync {
 		return 0 // a new commit index alone can wait for the next entries
 	}
@@ -121,7 +126,7 @@ func (g *group) applyCommitted(synced bool) error {
 	r := &g.ready
 	for ; len(r.CommittedEntries) > 0; r.CommittedEntries = r.CommittedEntries[1:] {
 		e := r.CommittedEntries[0]
-		if !synced && len(r.Entries) > 0 && e.GetIndex() >= r.Entries[0].GetIndex() {
+		if !synced && (changesMembers(e) || len(r.Entries) > 0 && e.GetIndex() >= r.Entries[0].GetIndex()) {
 			break
 		}
 		if err := g.apply(e); err != nil {
@@ -150,7 +155,7 @@ func (g *group) finish() error {
 
 func (g *group) apply(e *raftpb.Entry) (err error) {
 	entry := Entry{Position: Position{e.GetIndex(), e.GetTerm()}}
-	if e.GetType() != raftpb.EntryNormal {
+	if changesMembers(e) {
 		err = g.changeMembers(e)
 	} else if entry.Data = e.Data; len(e.Data) > 0 && len(g.contexts) > 0 {
 		// Nothing is proposed until all earlier entries are applied, and a deposed leader has no contexts.
@@ -166,6 +171,8 @@ func (g *group) apply(e *raftpb.Entry) (err error) {
 	g.applied = entry.Position
 	return nil
 }
+
+func changesMembers(e *raftpb.Entry) bool { return e.GetType() != raftpb.EntryNormal }
 
 func (g *group) changeMembers(e *raftpb.Entry) error {
 	change := new(raftpb.ConfChange)
