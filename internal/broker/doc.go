@@ -5,6 +5,9 @@
 // checkpoints and compaction; the courier, for dead letters and messages that fall due; one that
 // deletes unused queues; and one for the memory and disk alarms.
 //
+// In a cluster the shards' leaders may be elsewhere, and batches reach them through the relay (forward.go).
+// What only another node knows, such as its connections, is asked of it (peers.go).
+//
 // A [Broker] is safe for concurrent use. A [Client] and its [Batch]es belong to one goroutine.
 // A request that is refused gives a [refusal.Error]; any other error is a fault of the node.
 package broker

@@ -13,6 +13,10 @@
 // from (pull.go), and emptied by retention (retention.go). It may also take batches of records
 // (append.go), and keep its readers' places (bookmarks.go).
 //
+// In a cluster only the replica that leads has consumers and proposes (lead.go). It takes other nodes'
+// batches once each (accept.go), lends them deliveries (loans.go), and sends other shards their part of
+// a step, or a whole queue, through an outbox (outbox.go, leave.go).
+//
 // It promises that a persistent message is confirmed and delivered only once committed, that a
 // batch is committed whole or not at all, and that a message which may have been delivered before
 // says so.
