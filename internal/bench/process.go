@@ -71,24 +71,44 @@ func (p *process) stop() error {
 	return fmt.Errorf("process group %d is still there %v after SIGKILL", p.group, patience)
 }
 
+// Fields of /proc/PID/stat, counted from the one after the command's name.
+const statState, statGroup, statUserTime, statSystemTime, statThreads = 0, 2, 11, 12, 17
+
+// readStat gives nothing for a process that has ended.
+func readStat(dir string) []string {
+	stat, _ := os.ReadFile(dir + "/stat")
+	if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > statThreads {
+		return fields
+	}
+	return nil
+}
+
 // members lists the /proc directories of the group's living processes.
 func (p *process) members() ([]string, error) {
-	// Fields of /proc/PID/stat, counted from the one after the command's name.
-	const state, group, threads = 0, 2, 17
 	dirs, err := filepath.Glob("/proc/[0-9]*")
 	var members []string
 	for _, dir := range dirs {
-		stat, err := os.ReadFile(dir + "/stat")
-		if err != nil {
-			continue // it has ended since the listing
-		}
-		fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 		// A process shows as a zombie once its first thread has gone, while others still hold its files.
-		if len(fields) > threads && fields[group] == strconv.Itoa(p.group) && (fields[state] != "Z" || fields[threads] != "1") {
+		if stat := readStat(dir); stat != nil && stat[statGroup] == strconv.Itoa(p.group) && (stat[statState] != "Z" || stat[statThreads] != "1") {
 			members = append(members, dir)
 		}
 	}
 	return members, err
+}
+
+// processorTimes is what each of the group's processes has used so far.
+func (p *process) processorTimes() (map[string]time.Duration, error) {
+	const tick = time.Second / 100 // USER_HZ
+	members, err := p.members()
+	used := map[string]time.Duration{}
+	for _, dir := range members {
+		if stat := readStat(dir); stat != nil {
+			user, userErr := strconv.Atoi(stat[statUserTime])
+			system, systemErr := strconv.Atoi(stat[statSystemTime])
+			used[dir], err = time.Duration(user+system)*tick, errors.Join(err, userErr, systemErr)
+		}
+	}
+	return used, err
 }
 
 // Fields of /proc/PID/status.

@@ -3,9 +3,11 @@ package bench
 import (
 	"context"
 	"io"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 )
@@ -42,6 +44,20 @@ func TestAProcessIsItsWholeGroup(t *testing.T) {
 	if left := count(); left > 0 {
 		t.Errorf("%d processes outlived stop", left)
 	}
+}
+
+func TestProcessorTimeIsCountedForEachProcess(t *testing.T) {
+	dir := t.TempDir()
+	p, err := startProcess("sleep 120 & while :; do :; done", dir, filepath.Join(dir, "output"), func(err error) { t.Error(err) })
+	if err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "one process has worked, and the other has not", func() bool {
+		used, err := p.processorTimes()
+		times := slices.Sorted(maps.Values(used))
+		return err == nil && len(times) == 2 && times[0] < 30*time.Millisecond && times[1] >= 50*time.Millisecond
+	})
+	wantError(t, p.stop(), "")
 }
 
 // runStarted runs a scenario with --start, and checks that no directory is left.

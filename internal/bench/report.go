@@ -24,6 +24,7 @@ var (
 	seconds      = unit{name: "s", decimals: 3}
 	mebibytes    = unit{name: "MiB", decimals: 1}
 	kibibytes    = unit{name: "KiB", decimals: 1}
+	coreShare    = unit{name: "% of a core", decimals: 2}
 )
 
 func (u unit) number(figure float64) string {

@@ -142,6 +142,11 @@ func Scenarios() []Scenario {
 		unit: mebibytes, sizes: Sizes{Messages: 10_000_000},
 		measure: (*trial).backlogMemory,
 	}, {
+		Name: "idle-queues", About: "the busiest process's processor time with 10,000 idle durable queues",
+		NeedsStart: true, OnlyByName: true,
+		unit: coreShare, sizes: Sizes{Duration: 4 * DefaultDuration, Queues: manyQueues},
+		measure: (*trial).idleProcessor,
+	}, {
 		Name: "delayed", About: "10M held by x-deliver-at, 10,000 due a second; p99 lateness, peak memory",
 		NeedsStart: true, OnlyByName: true,
 		unit: milliseconds, sizes: Sizes{Messages: 10_000_000, Stretch: DefaultStretch},
