@@ -63,7 +63,7 @@ func benchCommand() *cobra.Command {
 			list(s.Name, "", s.About)
 		}
 	}
-	list("all", "", "every one that can run, but for stream and delayed")
+	list("all", "", "every one that can run, but for stream, idle-queues and delayed")
 	cmd.Long = benchHelp + help.String()
 
 	flags := cmd.Flags()
@@ -74,7 +74,7 @@ func benchCommand() *cobra.Command {
 	flags.DurationVar(&plan.Sizes.Duration, "duration", bench.DefaultDuration, "`TIME` to measure, after a fifth as long to warm up, or to let memory settle")
 	flags.DurationVar(&plan.Sizes.Stretch, "stretch", bench.DefaultStretch, "`TIME` for which delayed watches messages fall due")
 	flags.IntVar(&plan.Sizes.Messages, "messages", 0, "`N` messages in backlog, recover, memory-backlog and delayed")
-	flags.IntVar(&plan.Sizes.Queues, "queues", 0, "`N` queues in manyqueues and memory-queues")
+	flags.IntVar(&plan.Sizes.Queues, "queues", 0, "`N` queues in manyqueues, memory-queues and idle-queues")
 	flags.IntVar(&plan.Sizes.Bindings, "bindings", 0, "`N` bindings in topic, with only the keys that they match")
 	flags.IntVar(&plan.Sizes.Connections, "connections", 0, "`N` connections in memory-connections")
 	flags.BoolVar(&asJSON, "json", false, "print JSON, with the figure of every run")

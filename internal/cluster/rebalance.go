@@ -64,19 +64,25 @@ type relocation struct {
 	from, to uint32
 }
 
-// relocations evens out the number of queues in the shards. Those that go are picked at even steps and
-// dealt out in turn, which spreads each topic's partitions, since those were made together.
-func relocations(queues []*catalog.Queue, shards int) (moves []relocation) {
-	held, total := make([][]*catalog.Queue, shards+1), 0
-	for _, q := range queues {
-		if p := q.Placement(); q.Durable && int(cmp.Or(p.To, p.Shard)) <= shards {
-			held[cmp.Or(p.To, p.Shard)] = append(held[cmp.Or(p.To, p.Shard)], q)
-			total++
+// tenants lists the durable queues by the shard that they are in, or on their way to.
+func (n *Node) tenants() [][]*catalog.Queue {
+	held := make([][]*catalog.Queue, len(n.Layout().Shards))
+	for _, q := range n.catalog.Queues() {
+		p := q.Placement()
+		if number := cmp.Or(p.To, p.Shard); q.Durable && int(number) < len(held) {
+			held[number] = append(held[number], q)
 		}
 	}
+	return held
+}
+
+// relocations evens out the number of queues in the shards. Those that go are picked at even steps and
+// dealt out in turn, which spreads each topic's partitions, since those were made together.
+func relocations(held [][]*catalog.Queue) (moves []relocation) {
+	shards, total := len(held)-1, 0
 	var fullestFirst []int
 	for number := 1; number <= shards; number++ {
-		fullestFirst = append(fullestFirst, number)
+		fullestFirst, total = append(fullestFirst, number), total+len(held[number])
 	}
 	slices.SortStableFunc(fullestFirst, func(a, b int) int { return len(held[b]) - len(held[a]) })
 	room := make([]int, shards+1)
@@ -101,7 +107,7 @@ func relocations(queues []*catalog.Queue, shards int) (moves []relocation) {
 }
 
 func (n *Node) spreadQueues(ctx context.Context, progress func(Progress)) error {
-	moves := relocations(n.catalog.Queues(), len(n.Layout().Shards)-1)
+	moves := relocations(n.tenants())
 	total := len(moves)
 	for {
 		err := n.watch(ctx, func(p Progress) { p.Total, p.Done = total, max(total-len(moves)-p.Total, 0); progress(p) }, func() Progress {
