@@ -127,6 +127,7 @@ func (c *Catalog) commit(p *plan) error {
 	}
 	c.apply(p.local)
 	c.conclude(p)
+	c.activity.count(p)
 	return nil
 }
 
@@ -146,7 +147,6 @@ func (c *Catalog) prepare(p *plan, changes []change) {
 // conclude does what follows from a plan that has been applied.
 func (c *Catalog) conclude(p *plan) {
 	c.drop(p.dropped)
-	c.activity.count(p)
 	for _, vhost := range slices.Sorted(maps.Keys(p.governed)) {
 		for _, q := range c.governVhost(vhost, p.governed[vhost]) {
 			c.queues.Update(q)

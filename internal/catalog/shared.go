@@ -90,6 +90,8 @@ func (c *Catalog) commitShared(p *plan) error {
 	err := cluster.Propose(own.batch, c.basis+1)
 	if err == nil && !own.applied.Load() {
 		return errOvertaken
+	} else if err == nil {
+		c.activity.count(p) // here alone, so that a sum over the nodes is right
 	}
 	return err
 }
