@@ -3,6 +3,7 @@ package answer
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -53,6 +54,16 @@ func (c ClusterStatus) Summary() string {
 		return "Shards " + english.WordSeries(stopped, "and") + " have no leader, so their queues wait."
 	case spare == 0:
 		return "Every shard works, but there is no failure to spare."
+	case spare == 1:
+		return "Every shard works, and any one node may fail."
 	}
-	return "Every shard works, and would after the failure of any " + english.Plural(spare, "node", "") + "."
+	return fmt.Sprintf("Every shard works, and any %d nodes may fail.", spare)
+}
+
+// Span is the time between two moments, roughly: "3 minutes".
+func Span(from, to time.Time) string {
+	if to.Sub(from) < time.Second {
+		return "a moment"
+	}
+	return strings.TrimSpace(humanize.RelTime(from, to, "", ""))
 }

@@ -27,7 +27,9 @@ func (b *Broker) ClusterStatus() answer.ClusterStatus {
 			status.Moving = append(status.Moving, answer.Move{Vhost: q.Vhost, Queue: q.Name, From: int(p.Shard), To: int(p.To)})
 		}
 	}
-	slices.SortFunc(status.Moving, func(a, b answer.Move) int { return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Queue, b.Queue)) })
+	slices.SortFunc(status.Moving, func(a, b answer.Move) int {
+		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Queue, b.Queue))
+	})
 	return status.ClusterStatus
 }
 

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/spf13/cobra"
 
@@ -81,8 +80,7 @@ func showCluster(s screen, c answer.ClusterStatus) {
 func stateOf(m answer.Member) string {
 	state := strings.ReplaceAll(m.State, "_", " ")
 	if m.Since != 0 {
-		span := strings.TrimSpace(humanize.RelTime(time.UnixMilli(m.Since), time.Now(), "", ""))
-		state += " for " + strings.Replace(span, "now", "a moment", 1)
+		state += " for " + answer.Span(time.UnixMilli(m.Since), time.Now())
 	}
 	if m.Standing != answer.Active {
 		state += ", " + m.Standing

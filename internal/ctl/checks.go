@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/usagi-mq/usagi/internal/api"
 	"github.com/usagi-mq/usagi/internal/config"
 )
 
@@ -33,20 +34,25 @@ func isRunning(c *call) error {
 	return c.printJSON(object{"message": strings.ReplaceAll(running, "{node}", s.Node), "result": true})
 }
 
-func checkAlarms(kind string, fatal bool) func(*call) error {
+func checkAlarms(local, fatal bool) func(*call) error {
 	return func(c *call) error {
 		s, err := c.status()
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
+		}
+		kind, alarms := "alarms, local or clusterwide", s.Alarms
+		if local {
+			kind, alarms = "local alarms", slices.DeleteFunc(alarms, func(a api.StatusAlarm) bool { return a.Node != s.Node })
+		}
+		switch {
 		case c.wantsJSON() && !fatal:
-			return c.printJSON(object{"alarms": s.Alarms, "node": s.Node, "result": "ok"})
-		case len(s.Alarms) == 0:
+			return c.printJSON(object{"alarms": alarms, "node": s.Node, "result": "ok"})
+		case len(alarms) == 0:
 			return c.answer("Node %s reported no %s", s.Node, kind)
 		case fatal:
-			return &failure{exitUnavailable, asError, strings.Join(alarmLines(s), "\n")}
+			return &failure{exitUnavailable, asError, strings.Join(alarmLines(alarms), "\n")}
 		}
-		for _, line := range alarmLines(s) {
+		for _, line := range alarmLines(alarms) {
 			c.println("%s", line)
 		}
 		return nil

@@ -57,16 +57,13 @@ var (
 	featureFlagList = &listing{path: "feature-flags", usual: "name state", columns: plain("name state stability provided_by desc doc_url")}
 
 	queueList = &listing{path: "queues/{vhost}", missing: emptyVhost, usual: "name messages", streamed: true,
-		keep: func(c *call, item object) bool {
-			return inVhost(c, item) && (!c.on(offlineOption) || c.on(onlineOption))
-		},
+		keep: keepQueue, also: "state node", amend: addOnlyMember,
 		columns: slices.Concat(plain(`name type state durable auto_delete exclusive policy operator_policy messages messages_ready
 			messages_unacknowledged messages_delayed message_bytes message_bytes_ready message_bytes_unacknowledged consumers
 			exclusive_consumer_tag single_active_consumer_tag delivery_limit`),
 			[]column{
 				argumentsColumn, pidColumn, {"owner_pid", "owner_pid_details.name", asPID}, {name: "effective_policy_definition", as: asDefinition},
-				{name: "leader", from: "node"}, {"members", "node", func(c *call, node any) any { return asAtoms(c, []any{node}) }},
-				{name: "online", as: asAtoms},
+				{name: "leader", from: "node"}, {name: "members", as: asAtoms}, {name: "online", as: asAtoms},
 			},
 			plain(`memory messages_ram messages_ready_ram messages_unacknowledged_ram messages_persistent message_bytes_ram
 			message_bytes_persistent head_message_timestamp disk_reads disk_writes consumer_utilisation consumer_capacity

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -40,21 +39,6 @@ func awaitStartup(c *call) error {
 // isStarting allows for a container's proxy, which accepts and hangs up until the node listens.
 func isStarting(err error) bool {
 	return isDown(err) || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
-}
-
-func awaitNodes(c *call) error {
-	count, err := strconv.Atoi(c.args[0])
-	if err != nil || count < 1 {
-		return badArgument("the count must be a positive number")
-	}
-	if err := awaitStartup(c); err != nil {
-		return err
-	}
-	c.inform("Will wait for at least %d nodes to join the cluster of %s. Timeout: %.0f seconds.", count, c.nodeName(), c.timeout().Seconds())
-	if count > 1 {
-		return fail(exitUnavailable, "Node %s is not in a cluster, so no other can join it", c.nodeName())
-	}
-	return nil
 }
 
 // wait does not read the file, which usagi does not write: it asks the node.

@@ -22,6 +22,10 @@ type listing struct {
 	missing func(*call) error
 	// keep, if set, picks the items.
 	keep func(*call, object) bool
+	// amend, if set, adds to each item what the API leaves out.
+	amend func(object)
+	// also names the members that those two read, beside the vhost.
+	also string
 
 	columns []column
 	// usual names the columns that are shown when none is asked for. If it is empty, all are.
@@ -94,9 +98,9 @@ func (l *listing) choose(c *call) (chosen []column, err error) {
 	return chosen, nil
 }
 
-// fetch asks only for the members that are shown, and the vhost, by which items are picked.
+// fetch asks only for the members that are shown, and those by which items are picked.
 func (l *listing) fetch(c *call, columns []column) (items []object, err error) {
-	members := []string{"vhost"}
+	members := strings.Fields("vhost " + l.also)
 	for _, col := range columns {
 		members = append(members, col.member())
 	}
@@ -109,6 +113,11 @@ func (l *listing) fetch(c *call, columns []column) (items []object, err error) {
 	}
 	if client.IsNotFound(err) && l.missing != nil {
 		err = l.missing(c)
+	}
+	for _, item := range items {
+		if l.amend != nil {
+			l.amend(item)
+		}
 	}
 	return slices.DeleteFunc(items, func(item object) bool { return l.keep != nil && !l.keep(c, item) }), err
 }

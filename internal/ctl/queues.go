@@ -8,6 +8,20 @@ import (
 	"github.com/usagi-mq/usagi/internal/client"
 )
 
+// keepQueue takes any that one of the options asks for, or with none of them all.
+func keepQueue(c *call, q object) bool {
+	online, offline, local := c.on(onlineOption), c.on(offlineOption), c.on(localOption)
+	running := q["state"] == "running"
+	return inVhost(c, q) && (!online && !offline && !local || online && running || offline && !running || local && q["node"] == c.nodeName())
+}
+
+// addOnlyMember is for a queue that has no replicas.
+func addOnlyMember(q object) {
+	if q["members"] == nil {
+		q["members"] = []any{q["node"]}
+	}
+}
+
 func purgeQueue(c *call) error {
 	return explain(c.delete("queues", c.vhost(), c.args[0], "contents"), failBare(exitData, "Object (queue, stream, exchange, etc) was not found"))
 }

@@ -14,9 +14,9 @@ var (
 	}
 	globalOption     = &option{name: "global", about: "all of them, in the whole node"}
 	userOption       = &option{name: "user", placeholder: "user", otherwise: "guest", about: "whose limits"}
-	onlineOption     = &option{name: "online", about: "has no effect"}
-	offlineOption    = &option{name: "offline", about: "only the queues that are down, which on one node is none"}
-	localOption      = &option{name: "local", about: "has no effect"}
+	onlineOption     = &option{name: "online", about: "only the queues that some node serves"}
+	offlineOption    = &option{name: "offline", about: "only the queues that no node serves; a removal cannot be offline"}
+	localOption      = &option{name: "local", about: "only the queues that this node serves"}
 	ifEmptyOption    = &option{name: "if-empty", short: "e", about: "only if it has no messages"}
 	ifUnusedOption   = &option{name: "if-unused", short: "u", about: "only if it has no consumers"}
 	limitOption      = &option{name: "limit", placeholder: "count", whole: true, about: "close no more than so many"}
@@ -47,9 +47,7 @@ var controlTopics = []topic{
 	{"Node", []verb{
 		{usage: "status", about: "Show the node's version, alarms, memory, disk and listeners", options: []*option{unitOption},
 			banner: "Status of node {node} ...", run: showStatus},
-		{usage: "cluster_status", about: "Show the cluster, which is this one node", banner: "Cluster status of node {node} ...", run: showCluster},
 		{usage: "await_startup", about: "Wait until the node accepts clients", timeout: 5 * time.Minute, run: awaitStartup},
-		{usage: "await_online_nodes <count>", about: "Wait until so many nodes run, which can only be one", timeout: 5 * time.Minute, run: awaitNodes},
 		{usage: "wait [<pid_file>]", about: "Wait until the node accepts clients; the file need not exist", options: []*option{pidOption},
 			timeout: 10 * time.Second, run: wait},
 		{usage: "start_app", about: "Succeed if the node runs, since it has no state in between", banner: "Starting node {node} ...", run: reachNode},
@@ -65,17 +63,26 @@ var controlTopics = []topic{
 			list: featureFlagList},
 		{usage: "enable_feature_flag <flag|all>", about: "Succeed if usagi has the feature", options: []*option{optInOption}, run: enableFeatureFlag},
 	}},
+	{"Cluster", []verb{
+		{usage: "cluster_status", about: "Show the nodes, with their versions, alarms and listeners", banner: "Cluster status of node {node} ...", run: showCluster},
+		{usage: "await_online_nodes <count>", about: "Wait until so many nodes run", timeout: 5 * time.Minute, run: awaitNodes},
+		{usage: "forget_cluster_node <node>", about: "Move a node's replicas to the others, and end its membership", options: []*option{offlineOption},
+			timeout: never, banner: "Removing node {1} from the cluster", run: forgetNode},
+		{usage: "check_if_node_is_quorum_critical", about: "Fail if some shard would stop with this node", run: checkQuorum,
+			banner: "Checking if node {node} is critical for quorum of any queues/streams ..."},
+		{usage: "await_online_quorum_plus_one", about: "Wait until the cluster can spare this node", timeout: 2 * time.Minute, run: awaitQuorum},
+	}},
 	{"Health checks", []verb{
 		{usage: "ping", about: "Fail unless the node answers", run: ping,
 			banner: "Will ping {node}. This only checks if the OS process is running and registered with epmd. Timeout: {timeout-ms} ms."},
 		{usage: "check_running", about: "Fail unless the node accepts clients", banner: "Checking if RabbitMQ is running on node {node} ...", run: checkRunning},
 		{usage: "is_running", about: "Say that the node accepts clients", banner: "Asking node {node} for its status ...", run: isRunning},
 		{usage: "node_health_check", about: "The old name of check_running", run: checkRunning},
-		{usage: "check_local_alarms", about: "Fail if memory or disk is short", run: checkAlarms("local alarms", true),
+		{usage: "check_local_alarms", about: "Fail if memory or disk is short on this node", run: checkAlarms(true, true),
 			banner: "Asking node {node} to report any local resource alarms ..."},
-		{usage: "check_alarms", about: "Fail if memory or disk is short", run: checkAlarms("alarms, local or clusterwide", true),
+		{usage: "check_alarms", about: "Fail if memory or disk is short on any node", run: checkAlarms(false, true),
 			banner: "Asking node {node} to report any local resource alarms ..."},
-		{usage: "alarms", about: "List the alarms", run: checkAlarms("alarms, local or clusterwide", false),
+		{usage: "alarms", about: "List the alarms", run: checkAlarms(false, false),
 			banner: "Asking node {node} to report any known resource alarms ..."},
 		{usage: "check_port_connectivity", about: "Fail unless every port takes a connection", options: []*option{addressOption}, run: checkPorts,
 			banner: "Testing TCP connections to all active listeners on node {node} using hostname resolution ..."},
