@@ -16,7 +16,13 @@ var checks = []struct {
 	name string
 	run  func(*exam)
 }{
+	{"cut_off", (*exam).cutOff},
+	{"lost_quorum", (*exam).lostQuorums},
 	{"alarm", (*exam).alarms},
+	{"node_down", (*exam).nodesDown},
+	{"no_failure_to_spare", (*exam).noSpare},
+	{"lagging_replica", (*exam).laggingReplicas},
+	{"uneven_load", (*exam).unevenLoad},
 	{"default_password", (*exam).defaultPasswords},
 	{"missing_dead_letter_exchange", (*exam).missingDeadLetterExchanges},
 	{"dead_letters_lost", (*exam).lostDeadLetters},
@@ -42,7 +48,7 @@ const (
 
 var severities = []string{answer.Critical, answer.Warning, answer.Notice}
 
-// Scope is what an examination covers. Alarms are always part of it, since they hold up every vhost.
+// Scope is what an examination covers. Alarms and the cluster are always part of it, since they hold up every vhost.
 type Scope struct {
 	Vhosts []string
 	// Users includes their passwords, which only an administrator may be told about.
@@ -57,6 +63,7 @@ type exam struct {
 	catalog *catalog.Catalog
 	now     time.Time
 
+	cluster   answer.ClusterStatus
 	queues    []*queue
 	exchanges []catalog.Exchange
 	sessions  []broker.Presence
@@ -106,11 +113,14 @@ func compareSeverities(a, b string) int {
 func newExam(b *broker.Broker, scope Scope) *exam {
 	e := &exam{Scope: scope, broker: b, catalog: b.Catalog(), now: time.Now(), paths: map[path]outcome{}}
 	e.Patience = cmp.Or(e.Patience, DefaultPatience)
+	if b.Cluster() != nil {
+		e.cluster = b.ClusterStatus()
+	}
 	covered := map[string]bool{}
 	for _, vhost := range scope.Vhosts {
 		covered[vhost] = true
 		for _, q := range e.catalog.QueuesIn(vhost) {
-			if state, exists := b.Inspect(q); exists {
+			if state, exists := b.Inspect(q); exists && !state.Away {
 				e.queues = append(e.queues, &queue{q, state})
 			}
 		}

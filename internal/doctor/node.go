@@ -24,6 +24,7 @@ func (e *exam) alarms() {
 				"Free some disk, drain or purge the longest queues, or lower the limit with 'usagi ctl set_disk_free_limit'."
 		})
 	}
+	e.othersAlarms()
 }
 
 func (e *exam) defaultPasswords() {

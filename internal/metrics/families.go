@@ -11,7 +11,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/traffic"
 )
 
-var families = slices.Concat(nodeFamilies, queueFamilies, clientFamilies)
+var families = slices.Concat(nodeFamilies, queueFamilies, clientFamilies, clusterFamilies)
 
 // identity is part of every scrape, since dashboards join on it.
 var identity = []source{
@@ -73,7 +73,7 @@ var nodeFamilies = []source{
 			func(n *node) float64 { return float64(n.ChannelsOpened - n.ChannelsClosed) }},
 		{"rabbitmq_consumers", "Consumers.",
 			func(n *node) float64 { return float64(n.consumers) }},
-		{"rabbitmq_queues", "Queues.",
+		{"rabbitmq_queues", "Queues that this node serves.",
 			func(n *node) float64 { return float64(n.queues) }},
 		{"rabbitmq_alarms_memory_used_watermark", "1 while the memory alarm is up.",
 			func(n *node) float64 { return oneIf(n.MemoryAlarm) }},

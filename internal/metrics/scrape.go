@@ -8,6 +8,7 @@ import (
 
 	dto "github.com/prometheus/client_model/go"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/drops"
@@ -23,6 +24,7 @@ type scrape struct {
 	process           []*dto.MetricFamily
 
 	nodeState      *node
+	clusterState   *answer.ClusterStatus
 	queueList      []object[queue]
 	connectionList []object[broker.Connection]
 }
@@ -89,12 +91,14 @@ func (s *scrape) queues() []object[queue] {
 
 func (s *scrape) delayingExchanges() []object[queue] { return s.inspect(true, "exchange") }
 
+// inspect keeps to the queues that this node serves, so that a sum over a cluster counts each once.
 func (s *scrape) inspect(delays bool, label string) (list []object[queue]) {
 	for _, q := range s.broker.Catalog().Queues() {
-		if q.Delays != delays || !s.lists(q.Vhost) {
+		here := s.broker.Serving(q)
+		if here == nil || q.Delays != delays || !s.lists(q.Vhost) {
 			continue
 		}
-		if state, found := s.broker.Inspect(q); found {
+		if state, found := here.Inspect(q.ID); found {
 			list = append(list, labelled(queue{q, state}, label, q.Name, "vhost", q.Vhost))
 		}
 	}

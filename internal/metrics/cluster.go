@@ -1,0 +1,101 @@
+package metrics
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+)
+
+// clusterFamilies are absent from a lone node. One that is cut off gives only what it is sure of.
+var clusterFamilies = []source{
+	family[answer.ClusterStatus]{objects: (*scrape).membership, apart: true, metrics: []metric[answer.ClusterStatus]{
+		{"usagi_cluster_leased", "1 while the node is in touch with the cluster's majority.",
+			func(c *answer.ClusterStatus) float64 { return oneIf(!c.CutOff) }},
+		{"usagi_cluster_members", "Nodes in the cluster.",
+			func(c *answer.ClusterStatus) float64 { return float64(len(c.Nodes)) }},
+		{"usagi_cluster_members_up", "Nodes that are running, as far as this one knows.",
+			func(c *answer.ClusterStatus) float64 { return float64(running(c)) }},
+		{"rabbitmq_unreachable_cluster_peers_count", "Nodes that are down, as far as this one knows.",
+			func(c *answer.ClusterStatus) float64 { return float64(len(c.Nodes) - running(c)) }},
+		{"usagi_cluster_queues_moving", "Queues on their way to another shard.",
+			func(c *answer.ClusterStatus) float64 { return float64(len(c.Moving)) }},
+	}},
+	family[answer.Member]{objects: (*scrape).members, apart: true, metrics: []metric[answer.Member]{
+		{"usagi_cluster_member_up", "1 for each node that is running, as far as this one knows.",
+			func(m *answer.Member) float64 { return oneIf(m.Running()) }},
+	}},
+	family[shardView]{objects: (*scrape).shards, apart: true, metrics: []metric[shardView]{
+		{"usagi_shard_leader", "1 on the node that leads the shard.",
+			func(s *shardView) float64 { return oneIf(s.Leader == s.from) }},
+		{"usagi_shard_quorum", "1 while the shard has a leader and a majority.",
+			func(s *shardView) float64 { return oneIf(s.Leader != "") }},
+		{"usagi_shard_spare_failures", "How many more of the shard's nodes may fail before it stops.",
+			func(s *shardView) float64 { return float64(s.Spare) }},
+		{"usagi_shard_queues", "Queues in the shard.",
+			func(s *shardView) float64 { return float64(s.Queues) }},
+	}},
+	family[answer.Replica]{objects: (*scrape).replicas, apart: true, metrics: []metric[answer.Replica]{
+		{"usagi_replica_in_step", "1 while the replica has next to all that its shard has confirmed.",
+			func(r *answer.Replica) float64 { return oneIf(r.Current()) }},
+		{"usagi_replica_lag_entries", "Committed entries of the log that the replica lacks.",
+			func(r *answer.Replica) float64 { return float64(r.Lag) }},
+		{"usagi_replica_snapshot_remaining_bytes", "What the replica has yet to copy of a snapshot.",
+			func(r *answer.Replica) float64 { return float64(r.Size - r.Copied) }},
+	}},
+}
+
+// A shardView is a shard as one node sees it.
+type shardView struct {
+	answer.Shard
+	from string
+}
+
+func running(c *answer.ClusterStatus) int {
+	return len(slices.DeleteFunc(slices.Clone(c.Nodes), func(m answer.Member) bool { return !m.Running() }))
+}
+
+// cluster is zero for a lone node.
+func (s *scrape) cluster() *answer.ClusterStatus {
+	if s.clusterState == nil {
+		if s.clusterState = new(answer.ClusterStatus); s.broker.Cluster() != nil {
+			*s.clusterState = s.broker.ClusterStatus()
+		}
+	}
+	return s.clusterState
+}
+
+func (s *scrape) membership() []object[answer.ClusterStatus] {
+	if !s.cluster().Clustered {
+		return nil
+	}
+	return []object[answer.ClusterStatus]{{state: *s.cluster()}}
+}
+
+func (s *scrape) members() (list []object[answer.Member]) {
+	for _, m := range s.cluster().Nodes {
+		list = append(list, labelled(m, "member", m.Name))
+	}
+	return list
+}
+
+func (s *scrape) shards() (list []object[shardView]) {
+	for _, shard := range s.cluster().Shards {
+		if shard.State != answer.Unknown {
+			list = append(list, labelled(shardView{shard, s.cluster().Node}, "shard", strconv.Itoa(shard.Number)))
+		}
+	}
+	return list
+}
+
+// replicas are those of the shards that this node leads, so that each comes from one node.
+func (s *scrape) replicas() (list []object[answer.Replica]) {
+	for _, shard := range s.cluster().Shards {
+		for _, r := range shard.Replicas {
+			if shard.Leader == s.cluster().Node {
+				list = append(list, labelled(r, "member", r.Node, "shard", strconv.Itoa(shard.Number)))
+			}
+		}
+	}
+	return list
+}
