@@ -22,7 +22,7 @@ import (
 // that fits counts, and a route that fits none is for administrators.
 var admitted = []struct{ routes, users string }{
 	{`GET /api/(version|auth|health/checks/(is-in-service|reached-.*|below-.*|ready-.*))`, "stranger untagged management policymaker monitoring"},
-	{`GET (/metrics.*|/api/nodes.*)`, "monitoring"},
+	{`GET (/metrics.*|/api/nodes.*|/api/usagi/cluster)`, "monitoring"},
 	{`\w+ /api/(policies/.*/.*|parameters.*|global-parameters.*)`, "policymaker"},
 	{`\w+ /api/(connections|channels|consumers|exchanges|queues|bindings).*`, "management policymaker monitoring"},
 	{`GET /api/(whoami|overview|cluster-name|usagi/amqp|vhosts(/.*/(connections|channels))?|(operator-)?policies(/{vhost})?)`, "management policymaker monitoring"},
@@ -41,7 +41,7 @@ func (r route) sample(vhost, user string) string {
 func TestEveryTagAgainstEveryRoute(t *testing.T) {
 	s := start(t)
 	users := []string{"stranger", "untagged", "management", "policymaker", "monitoring", "administrator"}
-	for _, r := range slices.Concat(routes, controlRoutes) {
+	for _, r := range slices.Concat(routes, controlRoutes, clusterRoutes) {
 		rule := slices.IndexFunc(admitted, func(a struct{ routes, users string }) bool {
 			return regexp.MustCompile("^(" + a.routes + ")$").MatchString(r.method + " " + r.pattern)
 		})

@@ -3,10 +3,12 @@ package api
 import (
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 )
 
-// CutOffHeader marks a reply that a node gave from what it knew, while it was cut off from its cluster.
+// CutOffHeader is on each reply that a cluster's node gives without waiting to be current. If it is true, the
+// node was cut off, and answered from what it last knew.
 const CutOffHeader = "Usagi-Cut-Off"
 
 // ownAffairs are the beginnings of the routes that a node answers even when it is cut off: those that show an
@@ -33,9 +35,7 @@ func (r *request) inStep(found *route, by door, answer func() (any, error)) (any
 		return answer()
 	}
 	if !found.needsCurrent(by) {
-		if !member.Leased() {
-			r.w.Header().Set(CutOffHeader, "true")
-		}
+		r.w.Header().Set(CutOffHeader, strconv.FormatBool(!member.Leased()))
 		return answer()
 	}
 	if err := r.broker.Current(); err != nil {

@@ -42,7 +42,11 @@ func (v *visit) send(method, target string, body any, answer *reply) error {
 		return err
 	}
 	request.RemoteAddr, answer.header = v.r.RemoteAddr, http.Header{}
-	if v.api.ServeHTTP(answer, request); answer.status < http.StatusBadRequest {
+	v.api.ServeHTTP(answer, request)
+	if cutOff := answer.header.Get("Usagi-Cut-Off"); cutOff != "" {
+		v.clustered, v.cutOff = true, v.cutOff || cutOff == "true"
+	}
+	if answer.status < http.StatusBadRequest {
 		return nil
 	}
 	var refusal struct{ Reason string }

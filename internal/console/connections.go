@@ -54,13 +54,16 @@ func (v *visit) ofClients(list string) string {
 }
 
 func listConnections(v *visit) *view {
-	return listView("Connections", v.table(v.acrossVhosts(connectionListing, "vhost"), v.ofClients("connections")))
+	return listView("Connections", v.table(v.acrossVhosts(v.acrossNodes(connectionListing), "vhost"), v.ofClients("connections")))
 }
 
 func showConnection(v *visit) *view {
 	path := at("connections", v.name())
 	c := v.find(answer.Connection, v.withHistory(path))
 	facts := cellsOf(c, codeField("Name", "name"), textField("User", "user"), textField("Protocol", "protocol"), textField("Login", "auth_mechanism"))
+	if v.clustered {
+		facts = append(facts, textField("Node", "node").of(c))
+	}
 	tiles := cellsOf(c, stateField, ageField("Open for", "connected_at"), receivedField, sentField)
 	var tables []*table
 	if c.text("protocol") != kafkaProtocol {

@@ -41,6 +41,8 @@ func (v *visit) culprit(f answer.Finding) string {
 		return addressOf(f.Kind, f.Vhost, exchangeName(f.Name))
 	case answer.Policy:
 		return address("policies", "vhost", f.Vhost)
+	case answer.Node, answer.Cluster:
+		return when(v.has(monitoring), "cluster")
 	case answer.User:
 		return when(v.has(administrator), address("edit-user", "name", f.Name))
 	}

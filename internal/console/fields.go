@@ -13,9 +13,13 @@ type cell struct {
 	Hint          string // the exact value, if Text is rounded
 	Note          string // a second line
 	Badges        []string
+	Marks         []mark
 	Class         string
 	Faint         bool // it is zero, or missing
 }
+
+// A mark is a badge with a tone: good, warning, critical or none.
+type mark struct{ Text, Tone string }
 
 // A field makes a cell out of an object. As a column, it is fetched and sorted by its member.
 type field struct {

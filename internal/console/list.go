@@ -85,6 +85,14 @@ func (v *visit) acrossVhosts(l listing, member string) listing {
 	return l
 }
 
+// acrossNodes adds a column for the node, in a cluster.
+func (v *visit) acrossNodes(l listing) listing {
+	if v.clustered {
+		l.fields = slices.Insert(slices.Clone(l.fields), 1, field{"Node", "node", "place", textField("", "node").show})
+	}
+	return l
+}
+
 // A cutting is the part of a list that the page's address asks for.
 type cutting struct {
 	filter, by   string

@@ -53,7 +53,7 @@ func (v *visit) nodePanels(summary object) []panel {
 		}
 	}
 	ports := panel{Title: "Listeners"}
-	for _, l := range summary.list("listeners") {
+	for _, l := range node.list("listeners") {
 		ports.Facts = append(ports.Facts, cell{Label: l.text("protocol"), Text: net.JoinHostPort(l.text("ip_address"), l.text("port")), Class: "code"})
 	}
 	return []panel{{Title: "Node", Facts: append(cellsOf(node, textField("Name", "name"), numberField("Up for", "uptime", formatSpan)),

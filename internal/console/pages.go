@@ -19,6 +19,7 @@ var pages = map[string]page{
 	"":        {"./", showOverview, false},
 	"logout":  {"", logOut, true},
 	"doctor":  {"doctor", showDoctor, false},
+	"cluster": {"cluster", showCluster, false},
 	"explain": {"explain", showExplanation, false},
 	"drops":   {"drops", showDrops, false},
 	"map":     {"map", showMap, false},
@@ -78,7 +79,7 @@ var menu = []struct {
 	title   string
 	entries []entry
 }{
-	{"", []entry{{"Overview", "./", "o", ""}}},
+	{"", []entry{{"Overview", "./", "o", ""}, {"Cluster", "cluster", "l", monitoring}}},
 	{"Diagnose", []entry{{"Doctor", "doctor", "d", ""}, {"Explain", "explain", "x", ""}, {"Drops", "drops", "r", ""}}},
 	{"Routing", []entry{{"Queues", "queues", "q", ""}, {"Exchanges", "exchanges", "e", ""}, {"Topics", "topics", "t", ""}, {"Map", "map", "m", ""}}},
 	{"Clients", []entry{{"Connections", "connections", "c", ""}, {"Channels", "channels", "h", ""}, {"Consumers", "consumers", "n", ""}}},

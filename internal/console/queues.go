@@ -13,21 +13,21 @@ const noQueues = "There are no queues yet. An application declares its own, or y
 var (
 	queueTypes = []string{"classic", "quorum", "stream"}
 
-	readyField     = countField("Ready", "messages_ready")
-	unackedField   = countField("Unacked", "messages_unacknowledged")
-	scheduledField = countField("Scheduled", "messages_delayed")
-	consumersField = countField("Consumers", "consumers")
+	readyField     = figureOf(countField("Ready", "messages_ready"))
+	unackedField   = figureOf(countField("Unacked", "messages_unacknowledged"))
+	scheduledField = figureOf(countField("Scheduled", "messages_delayed"))
+	consumersField = figureOf(countField("Consumers", "consumers"))
 	oldestField    = ageField("Oldest", "oldest_ready_at")
 
 	queueListing = listing{
-		noun: "queues", empty: noQueues, also: "type durable exclusive auto_delete topic", pairs: []string{"oldest", "true"},
+		noun: "queues", empty: noQueues, also: "type durable exclusive auto_delete topic state", pairs: []string{"oldest", "true"},
 		fields: []field{
-			linkField("Name", "name", "queue").badged(func(q object) []string {
+			markedAway(linkField("Name", "name", "queue").badged(func(q object) []string {
 				kind := cmp.Or(when(partitionOf(q) != "", "partition"), when(q.text("type") != "classic", q.text("type")))
 				return append([]string{kind}, lifetimeBadges(q)...)
-			}),
+			})),
 			readyField, unackedField, scheduledField, consumersField, oldestField,
-			rateField("In", "publish"), rateField("Out", "deliver_get"),
+			figureOf(rateField("In", "publish")), figureOf(rateField("Out", "deliver_get")),
 		},
 	}
 )
@@ -44,7 +44,7 @@ func lifetimeBadges(o object) []string {
 func partitionOf(q object) string { return when(q.text("topic") != q.text("name"), q.text("topic")) }
 
 func listQueues(v *visit) *view {
-	return listView("Queues", v.table(v.acrossVhosts(queueListing, "vhost"), v.scoped("queues")),
+	return listView("Queues", v.table(v.acrossVhosts(v.acrossNodes(queueListing), "vhost"), v.scoped("queues")),
 		link{Label: "Declare a queue", Address: address("declare-queue", "vhost", v.scope()), Class: "primary"})
 }
 
@@ -58,7 +58,7 @@ func (v *visit) queueView(template string, q object) *view {
 	shown := &view{template: template, Kind: cmp.Or(when(q.text("type") == "stream", "Stream"), "Queue") + " in the vhost " + v.vhost(), Title: v.name()}
 	shown.Tabs = []link{
 		{Label: "Summary", Address: v.about("queue"), Current: v.path == "queue"},
-		{Label: "Messages", Address: v.about("messages"), Current: v.path == "messages", Note: formatCount(q.number("messages"))},
+		{Label: "Messages", Address: v.about("messages"), Current: v.path == "messages", Note: when(!isAway(q), formatCount(q.number("messages")))},
 		{Label: "Map", Address: address("map", "vhost", v.vhost(), "queue", v.name())},
 	}
 	shown.Actions = []link{{Label: "Publish", Address: address("publish", "vhost", v.vhost(), "key", v.name())}}
@@ -78,7 +78,7 @@ func (v *visit) queueView(template string, q object) *view {
 
 func showQueue(v *visit) *view {
 	q := v.find(answer.Queue, v.withHistory(v.queuePath()))
-	tiles := cellsOf(q, readyField, unackedField, scheduledField, consumersField, oldestField, numberField("Size", "message_bytes", formatBytes))
+	tiles := cellsOf(q, readyField, unackedField, scheduledField, consumersField, oldestField, figureOf(numberField("Size", "message_bytes", formatBytes)))
 	for i, state := range []string{answer.Ready, answer.Unacked, answer.Scheduled} {
 		tiles[i].Address = address("messages", "vhost", v.vhost(), "name", v.name(), "state", state)
 	}
@@ -98,7 +98,7 @@ func showQueue(v *visit) *view {
 	}
 
 	shown := v.queueView("report", q)
-	shown.Live, shown.Body = true, report{
+	body := report{
 		Verdict: v.findingsAbout(answer.Queue), Tiles: tiles, Charts: v.charts(q, backlogPlot(""), ratesPlot),
 		Tables: []*table{consumers, v.bindingsTo(answer.Queue, v.queuePath()+"/bindings", partitionOf(q))},
 		Panels: []panel{
@@ -106,6 +106,13 @@ func showQueue(v *visit) *view {
 			v.policyPanel(q, q.inner("effective_policy_definition")), v.dropsPanel(answer.Queue),
 		},
 	}
+	if v.clustered {
+		body.Panels = append(body.Panels, panel{Title: "In the cluster", Facts: placeFacts(q)})
+	}
+	if isAway(q) {
+		body.Verdict, body.Charts, consumers.Empty = v.awayVerdict(q), nil, "They are unknown while no node serves the queue."
+	}
+	shown.Live, shown.Body = true, body
 	return shown
 }
 
@@ -138,6 +145,9 @@ func declareQueue(v *visit) *view {
 
 func purgeQueue(v *visit) *view {
 	q := v.find(answer.Queue, v.queuePath())
+	if isAway(q) {
+		return v.fail(unknownLoss())
+	}
 	ready, scheduled, unacked := q.count("messages_ready"), q.count("messages_delayed"), q.count("messages_unacknowledged")
 	return v.confirm(removal{
 		verb: "Purge", done: "Purged", what: "the queue " + quote(v.name()), target: v.queuePath() + "/contents", back: v.about("queue"),
@@ -150,6 +160,9 @@ func purgeQueue(v *visit) *view {
 // deleteQueue keeps a queue that was empty when the question was put, and is no longer.
 func deleteQueue(v *visit) *view {
 	q := v.find(answer.Queue, v.queuePath())
+	if isAway(q) {
+		return v.fail(unknownLoss())
+	}
 	messages, consumers := q.count("messages"), q.count("consumers")
 	f := removal{
 		verb: "Delete", done: "Deleted", what: "the queue " + quote(v.name()), back: v.about("queue"), next: address("queues", "vhost", v.scope()),

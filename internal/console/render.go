@@ -52,6 +52,7 @@ type frame struct {
 	*view
 	Assets, Version     string
 	User, Token, Notice string
+	CutOff              bool
 	Menu                []menuGroup
 	Scope               string
 	Scopes              []link
@@ -119,7 +120,7 @@ func (v *visit) respond(shown *view) {
 var problemTitles = map[int]string{http.StatusNotFound: "Not here", http.StatusForbidden: "Not allowed"}
 
 func (v *visit) frame(shown *view) frame {
-	f := frame{view: shown, Assets: assetsPath()}
+	f := frame{view: shown, Assets: assetsPath(), CutOff: v.cutOff}
 	if v.session == nil {
 		return f
 	}

@@ -21,6 +21,8 @@ type visit struct {
 	api     http.Handler
 	tags    []string
 	vhosts  []string
+	// The API's replies say whether the node is in a cluster, and whether any was given while cut off from it.
+	clustered, cutOff bool
 	// draft is a form that was sent with no session, or with an earlier one. It is only shown again.
 	draft url.Values
 
