@@ -42,7 +42,7 @@ func overview(r *request) (any, error) {
 		summary["message_stats"], summary["queue_totals"] = totalTraffic.of(totals), totalLengths.of(totals)
 		if r.caller.has(monitoring) {
 			listeners, contexts := r.ports()
-			churned := &meter{r, &r.server.totals, []any{clusterSubject{}}, churnReading(r.broker, all.Churn)}
+			churned := &meter{r, &r.server.totals, []any{clusterSubject{}}, churnReading(all.Churn)}
 			maps.Copy(summary, object{"churn_rates": totalChurn.of(churned), "listeners": listeners, "contexts": contexts})
 		}
 	}

@@ -59,7 +59,7 @@ func (s *Server) sample(now int64) {
 	})
 	s.totals.record(now, func(yield func(any, reading) bool) {
 		yield(nodeSubject{}, nodeReading(s.broker))
-		yield(clusterSubject{}, churnReading(s.broker, all.Churn))
+		yield(clusterSubject{}, churnReading(all.Churn))
 		for name, total := range vhosts {
 			yield(name, *total)
 		}
@@ -104,18 +104,17 @@ func exchangeReading(flows map[broker.ExchangeName]broker.Flow, x *catalog.Excha
 }
 
 // churnReading adds that of queues, which every node counts for the whole cluster.
-func churnReading(b *broker.Broker, churn broker.Churn) reading {
-	activity := b.Catalog().Activity()
+func churnReading(churn broker.Churn) reading {
 	return reading{
 		connectionsOpenedSlot: int64(churn.ConnectionsOpened), connectionsClosedSlot: int64(churn.ConnectionsClosed),
 		channelsOpenedSlot: int64(churn.ChannelsOpened), channelsClosedSlot: int64(churn.ChannelsClosed),
-		queuesCreatedSlot: int64(activity.QueuesCreated.Load()), queuesDeletedSlot: int64(activity.QueuesDeleted.Load()),
+		queuesCreatedSlot: int64(churn.QueuesCreated), queuesDeletedSlot: int64(churn.QueuesDeleted),
 	}
 }
 
 func nodeReading(b *broker.Broker) reading {
 	_, churn := b.Totals()
-	r, resources := churnReading(b, churn), b.Resources()
+	r, resources := churnReading(churn), b.Resources()
 	r[memorySlot], r[diskFreeSlot] = resources.Memory, resources.DiskFree
 	return r
 }

@@ -24,7 +24,10 @@ type Session struct {
 }
 
 // Churn counts what has been opened and closed since the node started.
-type Churn struct{ ConnectionsOpened, ConnectionsClosed, ChannelsOpened, ChannelsClosed uint64 }
+type Churn struct {
+	ConnectionsOpened, ConnectionsClosed, ChannelsOpened, ChannelsClosed uint64
+	QueuesCreated, QueuesDeleted                                         uint64
+}
 
 // sessions are counted by vhost and by user, so that checking a limit takes no search.
 type sessions struct {
@@ -197,7 +200,9 @@ func (b *Broker) Totals() (map[string]traffic.Counts, Churn) {
 		counts.Add(new(totals[session.Vhost]))
 		totals[session.Vhost] = counts
 	}
-	return totals, s.churn
+	churn, activity := s.churn, b.catalog.Activity()
+	churn.QueuesCreated, churn.QueuesDeleted = activity.QueuesCreated.Load(), activity.QueuesDeleted.Load()
+	return totals, churn
 }
 
 func (b *Broker) reviewSessions() {

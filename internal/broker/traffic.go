@@ -127,6 +127,8 @@ func (t *Traffic) addTotals(more *Traffic) {
 	t.Churn.ConnectionsClosed += more.Churn.ConnectionsClosed
 	t.Churn.ChannelsOpened += more.Churn.ChannelsOpened
 	t.Churn.ChannelsClosed += more.Churn.ChannelsClosed
+	t.Churn.QueuesCreated += more.Churn.QueuesCreated
+	t.Churn.QueuesDeleted += more.Churn.QueuesDeleted
 }
 
 func (b *Broker) ownTraffic(detail Detail) (r trafficReport) {

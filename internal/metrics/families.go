@@ -36,9 +36,9 @@ var nodeFamilies = []source{
 		{"rabbitmq_channels_closed_total", "Channels closed.",
 			func(n *node) float64 { return float64(n.ChannelsClosed) }},
 		{"rabbitmq_queues_created_total", "Queues created.",
-			func(n *node) float64 { return float64(n.activity.QueuesCreated.Load()) }},
+			func(n *node) float64 { return float64(n.QueuesCreated) }},
 		{"rabbitmq_queues_deleted_total", "Queues deleted.",
-			func(n *node) float64 { return float64(n.activity.QueuesDeleted.Load()) }},
+			func(n *node) float64 { return float64(n.QueuesDeleted) }},
 	}},
 	family[node]{name: "node_coarse_metrics", objects: theNode(), metrics: []metric[node]{
 		{"rabbitmq_process_resident_memory_bytes", "Memory in use, as the alarm measures it.",
