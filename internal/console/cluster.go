@@ -124,12 +124,15 @@ func nodeTable(c answer.ClusterStatus, nodes []object) *table {
 		if m.Name == c.Node {
 			name.Badges = []string{"this node"}
 		}
-		rows = append(rows, []cell{
-			name, state, orDash(cell{Label: "Leads shards", Text: shardNumbers(m.Leads)}), orDash(cell{Label: "Holds shards", Text: shardNumbers(m.Holds)}),
+		row := []cell{name, state}
+		if c.Clustered {
+			row = append(row, orDash(cell{Label: "Leads shards", Text: shardNumbers(m.Leads)}), orDash(cell{Label: "Holds shards", Text: shardNumbers(m.Holds)}))
+		}
+		rows = append(rows, append(row,
 			orDash(cell{Label: "Queues", Text: when(!c.CutOff && m.Running(), formatCount(float64(m.Queues))), Class: "number"}),
 			size("Memory", "mem_used", "mem_alarm"), size("Free disk", "disk_free", "disk_free_alarm"),
-			orDash(cell{Label: "Version", Text: figures.text("usagi_version")}),
-		})
+			orDash(cell{Label: "Version", Text: figures.text("usagi_version"), Class: "number"}),
+		))
 	}
 	return tableWith("Nodes", "", rows)
 }
