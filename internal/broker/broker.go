@@ -206,7 +206,9 @@ func (b *Broker) start() (err error) {
 		err = b.shards[dataShard].Sync()
 	}
 	if err == nil && b.life.Err() == nil {
-		err = b.OnceCurrent(b.seed)
+		if err = b.OnceCurrent(b.seed); err != nil {
+			err = SeedError{err}
+		}
 	}
 	if err = cmp.Or(err, context.Cause(b.life)); err != nil {
 		return err
@@ -219,6 +221,11 @@ func (b *Broker) start() (err error) {
 	b.workers.Go(b.deleteIdle)
 	return nil
 }
+
+// A SeedError is Open's if it failed to define the Seed or the Definitions of its options.
+type SeedError struct{ error }
+
+func (e SeedError) Unwrap() error { return e.error }
 
 func (b *Broker) seed() error {
 	if b.options.Definitions == nil {

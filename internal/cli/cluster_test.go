@@ -93,10 +93,12 @@ func TestALoneNodeGrowsIntoAClusterThatIsReshapedUnderLoad(t *testing.T) {
 	n1.join()
 
 	stranger := newMember(t, "stranger")
-	stranger.isRefused("has a different cluster secret", stranger.clusterFlags("what some other nodes have in common", n1))
+	stranger.isRefused(`usagi: node "stranger" cannot join the cluster: the node at `+n1.sees(n1).Address+" has a different cluster secret", stranger.clusterFlags("what some other nodes have in common", n1))
 	stranger = newMember(t, "stranger").start()
 	stranger.kill()
 	stranger.isRefused(`node "stranger" cannot join, since it holds data of its own`, stranger.clusterFlags(clusterSecret, n1))
+	stranger.join().kill()
+	stranger.isRefused("it is a member of another cluster", stranger.clusterFlags(clusterSecret, n1))
 
 	messages.through(n1)
 	var n2, n3, n4 *member

@@ -37,8 +37,10 @@ func open(settings config.Config, options Options) (*broker.Broker, error) {
 		}
 	}
 	b, err := broker.Open(core)
-	if err != nil {
+	if _, seeding := errors.AsType[broker.SeedError](err); seeding {
 		return nil, boot.blame(err)
+	} else if err != nil {
+		return nil, err
 	}
 	err = b.OnceCurrent(func() error {
 		if boot != nil && settings.SkipUnchanged && !holds(b, boot.fingerprint) {
