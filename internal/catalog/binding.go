@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/usagi-mq/usagi/internal/route"
 	"github.com/usagi-mq/usagi/internal/wire"
@@ -102,11 +103,11 @@ func (v *vhost) findBinding(b Binding) *binding {
 
 // Bind adds a binding, unless it exists.
 func (cl *Client) Bind(b Binding) error {
-	if err := cmp.Or(cl.admitBinding(&b), checkLength("binding key", b.Key, maxName)); err != nil {
-		return err
-	}
 	b.Arguments = keep(b.Arguments)
-	return cl.catalog.mutate(func(p *plan) error {
+	return cl.changeBinding(&b, func(p *plan) error {
+		if err := checkLength("binding key", b.Key, maxName); err != nil {
+			return err
+		}
 		source, key, err := cl.vhost.resolve(b)
 		if err != nil {
 			return err
@@ -121,10 +122,7 @@ func (cl *Client) Bind(b Binding) error {
 
 // Unbind removes a binding, if it exists.
 func (cl *Client) Unbind(b Binding) error {
-	if err := cl.admitBinding(&b); err != nil {
-		return err
-	}
-	return cl.catalog.mutate(func(p *plan) error {
+	return cl.changeBinding(&b, func(p *plan) error {
 		bound := cl.vhost.findBinding(b)
 		if bound == nil {
 			return nil
@@ -138,10 +136,32 @@ func (cl *Client) Unbind(b Binding) error {
 	})
 }
 
-// admitBinding cleans the names in b, and checks that the client may add or remove it.
-func (cl *Client) admitBinding(b *Binding) error {
+var errSourceReplaced = errors.New("the exchange is not the one for which the binding was admitted")
+
+// changeBinding cleans the names in b, and carries out a plan if the client may add or remove it. That depends
+// on the source's type, and cannot be checked under a lock. So it begins again if the source is replaced.
+func (cl *Client) changeBinding(b *Binding, prepare func(*plan) error) error {
 	b.Source, b.Destination = withoutLineBreaks(b.Source), withoutLineBreaks(b.Destination)
-	if err := cl.check(write, cl.vhost.destinationOf(*b)); err != nil {
+	for {
+		var source *exchange
+		cl.catalog.read(func() { source = cl.vhost.exchanges[b.Source] })
+		if err := cl.admitBinding(*b, source); err != nil {
+			return err
+		}
+		err := cl.catalog.mutate(func(p *plan) error {
+			if cl.vhost.exchanges[b.Source] != source {
+				return errSourceReplaced
+			}
+			return prepare(p)
+		})
+		if !errors.Is(err, errSourceReplaced) {
+			return err
+		}
+	}
+}
+
+func (cl *Client) admitBinding(b Binding, source *exchange) error {
+	if err := cl.check(write, cl.vhost.destinationOf(b)); err != nil {
 		return err
 	}
 	if b.Source == "" || b.ToExchange && b.Destination == "" {
@@ -150,8 +170,6 @@ func (cl *Client) admitBinding(b *Binding) error {
 	if err := cl.check(read, cl.vhost.exchangeNamed(b.Source)); err != nil {
 		return err
 	}
-	var source *exchange
-	cl.catalog.read(func() { source = cl.vhost.exchanges[b.Source] })
 	if source != nil && source.Type == route.Partitioned {
 		return cl.checkAdoption(b.Destination)
 	}

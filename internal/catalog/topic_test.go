@@ -3,6 +3,7 @@ package catalog
 import (
 	"errors"
 	"testing"
+	"testing/synctest"
 
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/route"
@@ -70,4 +71,27 @@ func TestAStreamIsAdoptedOnlyByOneWhoMayReadIt(t *testing.T) {
 	}
 	n.ok(n.client.Bind(adoption))
 	n.hasTopic("pay", "pay-0")
+}
+
+func TestABindingIsAdmittedAgainIfItsSourceIsReplacedWhileItWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNode(t)
+		n.declare(QueueSpec{Name: "pay-0", Durable: true, Arguments: table("x-queue-type", "stream")})
+		n.exchange("pay", "direct")
+		n.ok(n.PutUser("eve", "secret", nil))
+		n.ok(n.SetPermissions("eve", "/", Permissions{Write: ".*", Read: ".*"}))
+		eve, err := n.Connect("eve", "/")
+		n.ok(err)
+		outcome := make(chan error)
+		n.ok(n.exclusively(func() error {
+			go func() { outcome <- eve.Bind(Binding{Source: "pay", Destination: "pay-0", Key: "0"}) }()
+			synctest.Wait()
+			replacement := new(plan)
+			replacement.deleteExchange(eve.vhost.exchanges["pay"])
+			replacement.addExchange("/", ExchangeSpec{Name: "pay", Type: route.Partitioned, Durable: true})
+			return n.commit(replacement)
+		}))
+		n.refused(<-outcome, refusal.Denied, "configure access to queue 'pay-0' IV refused for user 'eve'")
+		n.hasTopic("pay", "")
+	})
 }
