@@ -9,9 +9,13 @@ type Topic struct {
 	Partitions int   `json:"partitions"`
 	Messages   int64 `json:"messages"`
 	Bytes      int64 `json:"bytes"`
+	// Unavailable is how many partitions those two leave out, for want of a leader.
+	Unavailable int `json:"unavailable_partitions,omitempty"`
 	// Details and Groups are left out of a list.
 	Details []Partition `json:"partition_details,omitempty"`
 	Groups  []Group     `json:"groups,omitempty"`
+	// GroupsWithheld says that Groups is left out because the user may not read the topic.
+	GroupsWithheld bool `json:"groups_withheld,omitempty"`
 }
 
 // Partition is one of a topic's streams. It has the offsets from First up to, but without, Next.

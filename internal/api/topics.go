@@ -23,9 +23,13 @@ func listTopics(r *request) (any, error) {
 	for _, vhost := range r.vhosts() {
 		for _, t := range r.catalog.TopicsIn(vhost) {
 			d := r.broker.DescribeTopic(t, false)
-			items = append(items, object{
+			item := object{
 				"vhost": d.Vhost, "name": d.Name, "plain_stream": d.Plain, "partitions": d.Partitions, "messages": d.Messages, "bytes": d.Bytes,
-			})
+			}
+			if d.Unavailable > 0 {
+				item["unavailable_partitions"] = d.Unavailable
+			}
+			items = append(items, item)
 		}
 	}
 	return r.list(items)
@@ -36,7 +40,15 @@ func showTopic(r *request) (any, error) {
 	if !found {
 		return nil, refusal.New(refusal.NotFound, "no topic '%s' in vhost '%s'", r.PathValue("topic"), r.vhost())
 	}
-	return r.broker.DescribeTopic(t, true), nil
+	described := r.broker.DescribeTopic(t, true)
+	mayRead := func(c *broker.Client) error {
+		_, err := c.ReadTopic(t.Name)
+		return err
+	}
+	if r.asClient(mayRead) != nil {
+		described.Groups, described.GroupsWithheld = nil, true
+	}
+	return described, nil
 }
 
 // changeTopic takes "partitions", and perhaps other fields.

@@ -24,9 +24,10 @@ const (
 	askAgainAfter       = 25 * time.Millisecond
 )
 
-func (b *Broker) serveBookmarks() {
+func (b *Broker) serveTopics() {
 	transport.Handle(b.cluster.Mesh(), readBookmarksMethod, b.readBookmarksHere)
 	transport.Handle(b.cluster.Mesh(), setBookmarksMethod, b.setBookmarksHere)
+	transport.Handle(b.cluster.Mesh(), inspectStreamsMethod, b.inspectStreamsHere)
 }
 
 // A Bookmark is one of a partition.
@@ -36,7 +37,7 @@ type Bookmark struct {
 	Partition int
 }
 
-type bookmarkQuery struct {
+type streamQuery struct {
 	Shard   uint32
 	Groups  []string
 	Streams []uint64
@@ -47,8 +48,8 @@ type bookmarkQuery struct {
 func (b *Broker) Bookmarks(ctx context.Context, vhost string, groups []string, streams []*catalog.Queue) ([]Bookmark, error) {
 	found := map[uint32][]Bookmark{}
 	for lastMove := b.catalog.LastMove(); ; {
-		queries := b.bookmarkQueries(groups, streams)
-		maps.DeleteFunc(queries, func(number uint32, _ bookmarkQuery) bool { _, has := found[number]; return has })
+		queries := b.streamQueries(groups, streams)
+		maps.DeleteFunc(queries, func(number uint32, _ streamQuery) bool { _, has := found[number]; return has })
 		surveys, err := askLeaders(ctx, b, readBookmarksMethod, b.readBookmarksHere, queries)
 		for number, survey := range surveys {
 			if bookmarks, whole := b.sift(vhost, number, survey); whole {
@@ -66,11 +67,11 @@ func (b *Broker) Bookmarks(ctx context.Context, vhost string, groups []string, s
 	}
 }
 
-func (b *Broker) bookmarkQueries(groups []string, streams []*catalog.Queue) map[uint32]bookmarkQuery {
-	queries := map[uint32]bookmarkQuery{}
+func (b *Broker) streamQueries(groups []string, streams []*catalog.Queue) map[uint32]streamQuery {
+	queries := map[uint32]streamQuery{}
 	for _, q := range streams {
 		number := q.Shard()
-		queries[number] = bookmarkQuery{number, groups, append(queries[number].Streams, q.ID)}
+		queries[number] = streamQuery{number, groups, append(queries[number].Streams, q.ID)}
 	}
 	if len(streams) == 0 {
 		last := uint32(dataShard)
@@ -78,7 +79,7 @@ func (b *Broker) bookmarkQueries(groups []string, streams []*catalog.Queue) map[
 			last = uint32(max(len(b.cluster.Layout().Shards)-1, dataShard))
 		}
 		for number := uint32(dataShard); number <= last; number++ {
-			queries[number] = bookmarkQuery{Shard: number, Groups: groups}
+			queries[number] = streamQuery{Shard: number, Groups: groups}
 		}
 	}
 	return queries
@@ -104,11 +105,8 @@ func (b *Broker) sift(vhost string, number uint32, survey shard.Survey) (bookmar
 	return bookmarks, true
 }
 
-func (b *Broker) readBookmarksHere(ctx context.Context, _ transport.Identity, query bookmarkQuery) (shard.Survey, error) {
-	s, err := b.replicaOf(query.Shard)
-	if err == nil {
-		err = b.Confirm(ctx, s)
-	}
+func (b *Broker) readBookmarksHere(ctx context.Context, _ transport.Identity, query streamQuery) (shard.Survey, error) {
+	s, err := b.confirmedReplica(ctx, query.Shard)
 	if err != nil {
 		return shard.Survey{}, err
 	}
@@ -174,6 +172,14 @@ func (b *Broker) replicaOf(number uint32) (*shard.Shard, error) {
 		return s, nil
 	}
 	return nil, shard.ErrElsewhere
+}
+
+func (b *Broker) confirmedReplica(ctx context.Context, number uint32) (*shard.Shard, error) {
+	s, err := b.replicaOf(number)
+	if err != nil {
+		return nil, err
+	}
+	return s, b.Confirm(ctx, s)
 }
 
 // askLeaders puts a request to the leader of each of some shards, all at once, and gives the answers that

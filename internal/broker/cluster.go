@@ -46,7 +46,7 @@ func (b *Broker) recoverMember() (err error) {
 	})
 	b.introduce()
 	b.servePeers()
-	b.serveBookmarks()
+	b.serveTopics()
 	return b.cluster.Recover(b.host, b.catalog, b.local)
 }
 

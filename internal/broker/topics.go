@@ -12,6 +12,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/kbatch"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/transport"
 )
 
 // confirmWithin is longer than a leader lasts that does not hear from a majority.
@@ -59,30 +60,83 @@ func (b *Broker) Stopped() <-chan struct{} { return b.stopped }
 // does not answer is marked, and counts for nothing.
 func (b *Broker) DescribeTopic(t catalog.Topic, inFull bool) answer.Topic {
 	described := answer.Topic{Vhost: t.Vhost, Name: t.Name, Plain: t.Plain, Partitions: len(t.Partitions)}
+	inspect := b.Inspect
+	if inFull && b.cluster != nil {
+		inspect = b.inspectAfresh(t.Partitions)
+	}
 	details := make([]answer.Partition, len(t.Partitions))
 	var reached []*catalog.Queue
 	for n, q := range t.Partitions {
 		if q == nil {
 			continue
 		}
-		state, _ := b.Inspect(q)
-		if described.Messages, described.Bytes = described.Messages+int64(state.Ready), described.Bytes+state.Bytes; !inFull {
-			continue
-		}
-		details[n] = answer.Partition{
-			Partition: n, Stream: q.Name, First: state.FirstOffset, Next: state.NextOffset, Bytes: state.Bytes, Unavailable: state.Away,
-		}
-		if described.Details = append(described.Details, details[n]); !state.Away {
+		state, _ := inspect(q)
+		if state.Away {
+			described.Unavailable++
+		} else {
 			reached = append(reached, q)
 		}
+		if described.Messages, described.Bytes = described.Messages+int64(state.Ready), described.Bytes+state.Bytes; inFull {
+			details[n] = answer.Partition{
+				Partition: n, Stream: q.Name, First: state.FirstOffset, Next: state.NextOffset, Bytes: state.Bytes, Unavailable: state.Away,
+			}
+			described.Details = append(described.Details, details[n])
+		}
 	}
-	if len(reached) > 0 {
+	if inFull && len(reached) > 0 {
 		ctx, cancel := context.WithTimeout(b.life, askTimeout)
 		defer cancel()
 		bookmarks, _ := b.Bookmarks(ctx, t.Vhost, nil, reached) // a leader that has gone since is marked next time
 		described.Groups = describeGroups(bookmarks, details)
 	}
 	return described
+}
+
+const inspectStreamsMethod = "broker.streams.inspect"
+
+// inspectAfresh gives Inspect for some partitions. Where that may answer from a census of a moment ago, this
+// has all that was confirmed before the call, and waits a little for an election or the end of a move.
+func (b *Broker) inspectAfresh(partitions []*catalog.Queue) func(*catalog.Queue) (shard.State, bool) {
+	ctx, cancel := context.WithTimeout(b.life, askTimeout)
+	defer cancel()
+	states := map[uint64]shard.State{}
+	known := func(q *catalog.Queue) bool {
+		if q == nil {
+			return true
+		}
+		_, has := states[q.ID]
+		return has || !b.catalog.Has(q)
+	}
+	for missing := slices.DeleteFunc(slices.Clone(partitions), known); len(missing) > 0; {
+		answers, _ := askLeaders(ctx, b, inspectStreamsMethod, b.inspectStreamsHere, b.streamQueries(nil, missing)) // the rest stay missing
+		for _, found := range answers {
+			maps.Copy(states, found)
+		}
+		if missing = slices.DeleteFunc(missing, known); len(missing) > 0 && !b.mayAskAgain(ctx) {
+			for _, q := range missing {
+				states[q.ID] = shard.State{Away: true}
+			}
+			break
+		}
+	}
+	return func(q *catalog.Queue) (shard.State, bool) {
+		state, found := states[q.ID]
+		return state, found
+	}
+}
+
+func (b *Broker) inspectStreamsHere(ctx context.Context, _ transport.Identity, query streamQuery) (map[uint64]shard.State, error) {
+	s, err := b.confirmedReplica(ctx, query.Shard)
+	if err != nil {
+		return nil, err
+	}
+	states := make(map[uint64]shard.State, len(query.Streams))
+	for _, id := range query.Streams {
+		if state, found := s.Inspect(id); found {
+			states[id] = state
+		}
+	}
+	return states, nil
 }
 
 func describeGroups(bookmarks []Bookmark, partitions []answer.Partition) []answer.Group {

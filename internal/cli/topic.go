@@ -106,6 +106,9 @@ func (f *topicFlags) delete(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	messages := counted(int(t.Messages), "message", "messages")
+	if t.Unavailable > 0 {
+		messages += ", and those of " + counted(t.Unavailable, "partition", "partitions") + " with no leader"
+	}
 	if !f.yes && isTerminal(cmd.InOrStdin()) {
 		if err := confirmDeletion(cmd, fmt.Sprintf("topic %q with its %s", t.Name, messages)); err != nil {
 			return err
@@ -121,6 +124,9 @@ func (f *topicFlags) list(cmd *cobra.Command, _ []string) error {
 			rows = append(rows, table.Row{printable.Line(t.Name), t.Partitions, t.Messages, humanize.IBytes(uint64(t.Bytes))})
 		}
 		s.table(table.Row{"Topic", "Partitions", "Messages", "Size"}, rows)
+		for _, t := range topics {
+			s.noteUnavailable(t)
+		}
 	})
 	return err
 }
@@ -129,9 +135,14 @@ func (f *topicFlags) describe(cmd *cobra.Command, args []string) error {
 	_, err := ask(cmd, &f.inquiry, f.request(http.MethodGet, nil, args[0]), func(s screen, t answer.Topic) {
 		s.line("Topic %s: %s, %s, %s", t.Name, counted(t.Partitions, "partition", "partitions"),
 			counted(int(t.Messages), "message", "messages"), humanize.IBytes(uint64(t.Bytes)))
+		s.noteUnavailable(t)
 		var partitions, offsets []table.Row
 		for _, p := range t.Details {
-			partitions = append(partitions, table.Row{p.Partition, printable.Line(p.Stream), p.First, p.Next, humanize.IBytes(uint64(p.Bytes))})
+			figures := table.Row{p.First, p.Next, humanize.IBytes(uint64(p.Bytes))}
+			if p.Unavailable {
+				figures = table.Row{"?", "?", "?"}
+			}
+			partitions = append(partitions, append(table.Row{p.Partition, printable.Line(p.Stream)}, figures...))
 		}
 		s.line("")
 		s.table(table.Row{"Partition", "Stream", "First offset", "Next offset", "Size"}, partitions)
@@ -144,8 +155,18 @@ func (f *topicFlags) describe(cmd *cobra.Command, args []string) error {
 			}
 			s.table(table.Row{"Partition", "Offset", "Lag"}, offsets)
 		}
+		if t.GroupsWithheld {
+			s.line("")
+			s.line("Its groups are shown only to a user with read permission on the topic.")
+		}
 	})
 	return err
+}
+
+func (s screen) noteUnavailable(t answer.Topic) {
+	if t.Unavailable > 0 {
+		s.line("The figures of %s leave out %s with no leader just now: see usagi cluster status.", t.Name, counted(t.Unavailable, "partition", "partitions"))
+	}
 }
 
 // table takes cells that are printable already.

@@ -12,10 +12,11 @@ import (
 func showTopic(v *visit) *view {
 	t := v.findTopic()
 	totals := object{"partitions": numeral(t.Partitions), "messages": numeral(t.Messages), "bytes": numeral(t.Bytes), "groups": numeral(len(t.Groups))}
-	body := report{
-		Tiles:  cellsOf(totals, partitionsField, messagesField, sizeField, countField("Groups", "groups")),
-		Tables: []*table{v.groupsOf(t), v.partitionsOf(t)},
+	tiles := []field{partitionsField, messagesField, sizeField}
+	if !t.GroupsWithheld {
+		tiles = append(tiles, countField("Groups", "groups"))
 	}
+	body := report{Tiles: cellsOf(totals, tiles...), Tables: []*table{v.groupsOf(t), v.partitionsOf(t)}}
 	if len(t.Details) > 0 {
 		body.Panels = v.retentionPanels(t.Details[0].Stream)
 	}
@@ -55,15 +56,19 @@ func (v *visit) groupsOf(t answer.Topic) *table {
 	name := textField("Group", "name").linked(func(g object) string { return v.here("group", g.text("name"), "part_sort", "-lag", "part_page", "") })
 	name.class = "name"
 	known := numberField("Has offsets in", "partitions", func(n float64) string { return formatCount(n) + " of " + plural(t.Partitions, "partition") })
+	empty := "No group of Kafka consumers has committed an offset here."
+	if t.GroupsWithheld {
+		empty = "Its groups are shown only to a user with read permission on the topic."
+	}
 	return v.tableOf(listing{fields: []field{name, countField("Lag", "lag"), known, ageField("Since last commit", "committed_at")}}.
-		within("group", "Groups", "No group of Kafka consumers has committed an offset here."), groups)
+		within("group", "Groups", empty), groups)
 }
 
 func (v *visit) partitionsOf(t answer.Topic) *table {
 	toMessages := func(p object, offset string) string {
 		return address("messages", "vhost", v.vhost(), "name", p.text("stream"), "offset", offset)
 	}
-	stream := linkField("Partition", "stream", "queue")
+	stream := linkField("Partition", "stream", "queue").badged(func(p object) []string { return []string{when(p.flag("unavailable"), "no leader")} })
 	stream.member = "partition" // by its name, the tenth would come before the second
 	l := listing{fields: []field{
 		stream, offsetField("First offset", "first"), offsetField("Next offset", "next"),
@@ -89,7 +94,7 @@ func (v *visit) partitionsOf(t answer.Topic) *table {
 	partitions := make([]object, len(t.Details))
 	for i, p := range t.Details {
 		partitions[i] = object{
-			"vhost": t.Vhost, "partition": numeral(p.Partition), "stream": p.Stream,
+			"vhost": t.Vhost, "partition": numeral(p.Partition), "stream": p.Stream, "unavailable": p.Unavailable,
 			"first": numeral(p.First), "next": numeral(p.Next), "messages": numeral(p.Next - p.First), "bytes": numeral(p.Bytes),
 		}
 		if o, committed := offsets[p.Partition]; committed {
