@@ -3,6 +3,7 @@ package kafka
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -14,6 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/traffic"
 )
 
@@ -46,6 +49,8 @@ type connection struct {
 	client *broker.Client // nil until it has logged in
 	batch  broker.Batch
 
+	// served says that it has been told more than the versions.
+	served atomic.Bool
 	// owed says that a batch has been refused which the client will send again.
 	owed       atomic.Bool
 	unanswered chan produced
@@ -92,14 +97,30 @@ func (c *connection) Serve() {
 		err = c.run()
 	}
 	c.end(err)
+	cause := context.Cause(c.life)
+	if !c.served.Load() && (errors.Is(cause, errShutdown) || errors.Is(cause, shard.ErrStopped) || refusal.Is(cause, refusal.Unavailable)) {
+		c.reset()
+	}
 	c.socket.Close()
 	if c.client != nil {
 		_ = c.client.Close() // it fails only for exclusive queues
 	}
-	cause := context.Cause(c.life)
 	if !errors.Is(cause, io.EOF) && !errors.Is(cause, errShutdown) && !errors.Is(cause, syscall.ECONNRESET) && !errors.Is(cause, syscall.EPIPE) {
 		c.server.options.Logger.Warn("Kafka connection closed", "peer", c.socket.RemoteAddr().String(), "cause", cause.Error())
 	}
+}
+
+// reset is for turning away a client that should try again. franz-go takes an orderly close before its first
+// answer for a want of TLS or SASL, and fails the records that it holds.
+func (c *connection) reset() {
+	socket := c.socket
+	if secure, ok := socket.(*tls.Conn); ok {
+		socket = secure.NetConn()
+	}
+	if tcp, ok := socket.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0) // it fails only on a closed socket
+	}
+	socket.Close()
 }
 
 // run serves a client that has logged in, and says why that is over.
@@ -136,9 +157,11 @@ func (c *connection) handle(frame []byte) error {
 		return err
 	}
 	c.introduce(r)
-	// A node that is cut off has nothing true to say. Hanging up sends the client to another.
-	if err := c.broker.CurrentSoon(); err != nil {
-		return err
+	// A node that is cut off has nothing true to say but its versions. Hanging up sends the client to another.
+	if r.kind != kinds[kmsg.ApiVersions] {
+		if err := c.broker.CurrentSoon(); err != nil {
+			return err
+		}
 	}
 	if c.isLoginNeeded() {
 		return errLoginNeeded

@@ -166,8 +166,10 @@ func (c *connection) send(correlation int32, response kmsg.Response) error {
 		size += large.size()
 	}
 	frame := kbin.AppendInt32(pool.Get(size)[:4], correlation)
-	if response.IsFlexible() && kmsg.Key(response.Key()) != kmsg.ApiVersions { // which any client must be able to read
-		frame = append(frame, 0)
+	if kmsg.Key(response.Key()) != kmsg.ApiVersions { // which any client must be able to read
+		if c.served.Store(true); response.IsFlexible() {
+			frame = append(frame, 0)
+		}
 	}
 	if frame = response.AppendTo(frame); isBulky {
 		large.release()

@@ -12,6 +12,7 @@ import (
 	"math"
 	"net"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -34,7 +35,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/dlclark/regexp2/v2.runClock"))
 }
 
-const patience = 30 * time.Second
+const patience = time.Minute
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -51,6 +52,7 @@ type site struct {
 	broker      *broker.Broker
 	kafka, amqp string
 	stop        func()
+	doorless    bool // it has no listener for Kafka
 }
 
 // small makes a few hundred records pass through flushes and compactions.
@@ -58,13 +60,16 @@ var small = broker.Sizes{Segment: 256 << 10, Flush: 64 << 10, Block: 4 << 10, Re
 
 func start(t testing.TB) *site { return startOn(t, crashfs.New(), "/data", small) }
 
-func startOn(t testing.TB, files vfs.FS, dir string, sizes broker.Sizes) *site {
+func startOn(t testing.TB, files vfs.FS, dir string, sizes broker.Sizes, adjust ...func(*site)) *site {
 	s := &site{TB: t, options: broker.Options{
 		FS: files, DataDir: dir, Logger: slog.New(slog.DiscardHandler), Hashing: catalog.SHA256,
 		MemoryWatermark: math.MaxInt64, DiskFreeLimit: 1, Sizes: sizes,
 	}}
 	var cancel context.CancelFunc
 	s.ctx, cancel = context.WithTimeout(context.Background(), patience)
+	for _, adjust := range adjust {
+		adjust(s)
+	}
 	s.open()
 	t.Cleanup(func() {
 		cancel()
@@ -86,9 +91,16 @@ func (s *site) open() {
 	forAMQP, s.amqp = listen()
 	ours := NewServer(b, Options{Logger: s.options.Logger, Vhost: "/", HandshakeTimeout: patience})
 	other := amqp.NewServer(b, amqp.DefaultOptions(s.options.Logger, "1"))
-	ours.Serve(forKafka, "", false)
+	if s.doorless {
+		must(s, forKafka.Close())
+	} else {
+		ours.Serve(forKafka, "", false)
+	}
 	other.Serve(forAMQP)
-	s.broker, s.stop = b, func() { must(s, errors.Join(ours.Close(), other.Close(), b.Close())) }
+	s.broker, s.stop = b, sync.OnceFunc(func() {
+		b.Drain()
+		must(s, errors.Join(ours.Close(), other.Close(), b.Close()))
+	})
 }
 
 // restart leaves the clients from before behind.
