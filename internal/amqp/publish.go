@@ -123,9 +123,8 @@ func (ch *channel) dropIncoming() {
 
 func (ch *channel) publish(body []byte) error {
 	in := &ch.incoming
-	m := message.Message{
-		Exchange: in.head[:in.exchangeEnd], Key: in.head[in.exchangeEnd:in.keyEnd], Properties: in.head[in.keyEnd:], Body: body,
-	}
+	var m message.Message // a literal would be built elsewhere, and copied
+	m.Exchange, m.Key, m.Properties, m.Body = in.head[:in.exchangeEnd], in.head[in.exchangeEnd:in.keyEnd], in.head[in.keyEnd:], body
 	if string(in.properties.ReplyTo) == broker.ReplyQueue {
 		if ch.replyAddress == "" {
 			return raise(wire.PreconditionFailed, "fast reply consumer does not exist")

@@ -186,7 +186,8 @@ func (t *Transfer) resend(seen *shard.Seen, receipt shard.Receipt, d *destinatio
 	settings := q.Settings()
 	target := shard.Target{
 		Key:        queue.Key{Queue: q.ID, Lane: laneFor(settings, &m, properties.Priority)},
-		Persistent: t.keeps(q, settings, !seen.Transient || properties.Persistent), Guarded: limited(settings), Gentle: true,
+		Persistent: t.keeps(q, settings, !seen.Transient || properties.Persistent),
+		Admission:  shard.Admission{Guarded: limited(settings), Gentle: true},
 		Downgraded: properties.Persistent && !q.Durable,
 	}
 	add := func() {

@@ -44,7 +44,12 @@ func (q *Queue) Placement() Placement {
 }
 
 // Shard is that of the present Placement.
-func (q *Queue) Shard() uint32 { return q.Placement().Shard }
+func (q *Queue) Shard() uint32 {
+	if p := q.placement.Load(); p != nil {
+		return p.Shard
+	}
+	return q.shard
+}
 
 // ShardAt is the shard that held the queue at a revision, or that first did.
 func (q *Queue) ShardAt(revision uint64) uint32 {

@@ -73,11 +73,9 @@ func (m *Message) Append(buf []byte) []byte {
 		buf = binary.LittleEndian.AppendUint64(buf, word|hasExtras)
 		buf = append(m.Extras.append(buf[:len(buf)-1], m.Publisher), byte(len(exchange)))
 	case m.Publisher != 0:
-		var head [extrasAt + 1 + onlyPublisher + 1]byte
-		binary.LittleEndian.PutUint64(head[:], word|hasExtras|onlyPublisher<<56)
-		binary.LittleEndian.PutUint32(head[len(head)-1-publisherSize:], m.Publisher)
-		head[len(head)-1] = byte(len(exchange))
-		buf = append(buf, head[:]...)
+		// So do the last three of six zeros, the publisher and the exchange's length.
+		buf = append(binary.LittleEndian.AppendUint64(buf, word|hasExtras|onlyPublisher<<56), 0, 0, 0)
+		buf = binary.LittleEndian.AppendUint64(buf, uint64(m.Publisher)<<24|uint64(len(exchange))<<56)
 	default:
 		buf = binary.LittleEndian.AppendUint64(buf, word|uint64(len(exchange))<<56)
 	}
@@ -115,7 +113,9 @@ func (s Stored) lengthAt(at int) (length, width int) {
 }
 
 // Time is when the message arrived.
-func (s Stored) Time() int64 { return int64(binary.LittleEndian.Uint64(s) >> 8 & maxTime) }
+func (s Stored) Time() int64 {
+	return int64(binary.LittleEndian.Uint32(s[3:]))<<16 | int64(binary.LittleEndian.Uint16(s[1:]))
+}
 
 // IsBatch says that the body is a batch of records, each with an offset of its own.
 func (s Stored) IsBatch() bool { return s[0]&isBatch != 0 }

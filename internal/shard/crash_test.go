@@ -41,7 +41,7 @@ func commit(t *testing.T, s *Shard) {
 
 func publish(s *Shard, body string, id *ID) (waiting bool) {
 	var b Batch
-	target := Target{Key: queue.Key{Queue: queueID}, Persistent: true, Guarded: id != nil}
+	target := Target{Key: queue.Key{Queue: queueID}, Persistent: true, Admission: Admission{Guarded: id != nil}}
 	b.Enqueue(&message.Message{Properties: []byte{0, 0}, Body: []byte(body)}, []Target{target}, Check{ID: id})
 	waiting, _ = s.Submit(&b, func(error) {})
 	return waiting

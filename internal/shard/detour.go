@@ -51,7 +51,7 @@ func (b *Batch) extract(id uint64) *Batch {
 			if b.records[offset] |= flagVoid; g.hasID {
 				check.ID = &g.id
 			}
-			taken.Enqueue(&m, []Target{{Key: key, Persistent: true, Guarded: g.hasID}}, check)
+			taken.Enqueue(&m, []Target{{Key: key, Persistent: true, Admission: Admission{Guarded: g.hasID}}}, check)
 		}
 	}
 	return taken

@@ -108,8 +108,8 @@ func (s *Shard) offer(c *Consumer, l *lane, item *queue.Item) *Delivery {
 	if d.Redelivered && q.countsDeliveries() {
 		d.Earlier = int(d.Receipt.returns)
 	}
-	if d.InStream, d.Timeout = false, c.timeout(); !c.AutoAck {
-		d.Time = s.clock()
+	if d.InStream, d.Timeout = false, 0; !c.AutoAck {
+		d.Time, d.Timeout = s.clock(), c.timeout()
 	}
 	return d
 }

@@ -74,26 +74,32 @@ const (
 	flagBits    = iota
 )
 
-// Target is a lane that a message goes to.
+// Target is a lane that a message goes to. With more than four fields the compiler would keep it out of
+// registers, which every publish would feel.
 type Target struct {
 	queue.Key
 	Persistent bool // the message is to outlive a restart there
-	Guarded    bool // the queue may refuse it, or know it for a duplicate
-	// Gentle says that a full queue is to refuse it, even one that would make room. It needs Guarded.
-	Gentle bool
+	Admission
 	// Downgraded says that the publisher asked for Persistent, which the queue cannot give.
 	Downgraded bool
 }
 
-func appendTarget(b []byte, t Target) []byte {
-	word := t.Queue << flagBits
-	if !t.Persistent {
+// Admission says what a queue may do with a message instead of taking it.
+type Admission struct {
+	Guarded bool // it may refuse it, or know it for a duplicate
+	// Gentle says that a full queue is to refuse it, even one that would make room. It needs Guarded.
+	Gentle bool
+}
+
+func appendTarget(b []byte, key queue.Key, persistent bool) []byte {
+	word := key.Queue << flagBits
+	if !persistent {
 		word |= flagTransient
 	}
-	if t.Lane == 0 {
+	if key.Lane == 0 {
 		return record.AppendUint(b, word)
 	}
-	return record.AppendUints(b, word|flagLane, t.Lane)
+	return record.AppendUints(b, word|flagLane, key.Lane)
 }
 
 func readTarget(fields *record.Reader) (key queue.Key, flags uint64) {
@@ -115,7 +121,7 @@ func appendEnqueue(b []byte, m *message.Message, targets []Target, placed func(t
 		if t.Guarded {
 			placed(t, len(b))
 		}
-		b = appendTarget(b, t)
+		b = appendTarget(b, t.Key, t.Persistent)
 	}
 	return record.End(m.Append(record.AppendUint(b, uint64(len(m.Body)))), start)
 }

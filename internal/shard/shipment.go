@@ -73,7 +73,7 @@ func (s Shipment) unpack() (b *Batch, claims []claim, _ error) {
 	}
 	for range fields.Count() {
 		g := guard{
-			target: Target{Key: key(), Persistent: fields.Bool(), Gentle: fields.Bool(), Guarded: true},
+			target: Target{Key: key(), Persistent: fields.Bool(), Admission: Admission{Guarded: true, Gentle: fields.Bool()}},
 			record: fields.UpTo(math.MaxInt), offset: fields.UpTo(math.MaxInt), size: fields.UpTo(math.MaxInt32), token: fields.Uint(),
 		}
 		g.hasID = copy(g.id[:], fields.Bytes()) > 0

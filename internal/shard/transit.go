@@ -109,7 +109,7 @@ func (s *Shard) applyArrive(q *liveQueue, fields *record.Reader) error {
 func appendCopy(b []byte, kind record.Kind, key queue.Key, stored message.Stored) []byte {
 	_, _, body := stored.Parts()
 	b, start := record.Begin(b, kind)
-	b = appendTarget(record.AppendUint(b, 1), Target{Key: key, Persistent: true})
+	b = appendTarget(record.AppendUint(b, 1), key, true)
 	return record.End(append(record.AppendUint(b, uint64(len(body))), stored...), start)
 }
 
