@@ -18,6 +18,16 @@ type ClusterStatus struct {
 	Moving   []Move   `json:"moving"`
 }
 
+// Running counts the nodes that are known to be at work.
+func (c ClusterStatus) Running() (nodes int) {
+	for _, m := range c.Nodes {
+		if m.Running() {
+			nodes++
+		}
+	}
+	return nodes
+}
+
 // The states of a Member. A node that is cut off can say of another only whether it reaches it.
 const (
 	Up          = "up"

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/usagi-mq/usagi/internal/refusal"
 )
 
 // CutOffHeader is on each reply that a cluster's node gives without waiting to be current. If it is true, the
@@ -38,7 +40,7 @@ func (r *request) inStep(found *route, by door, answer func() (any, error)) (any
 		r.w.Header().Set(CutOffHeader, strconv.FormatBool(!member.Leased()))
 		return answer()
 	}
-	if err := r.broker.Current(); err != nil {
+	if err := r.awaitCurrent(); err != nil {
 		return nil, err
 	}
 	// A change of definitions answers with a bare status. A reply that has messages must not be lost to a wait.
@@ -47,4 +49,19 @@ func (r *request) inStep(found *route, by door, answer func() (any, error)) (any
 		err = r.broker.Settled()
 	}
 	return result, err
+}
+
+// awaitCurrent keeps a reader waiting for longer than a failover only while most nodes are within reach.
+func (r *request) awaitCurrent() error {
+	err := r.broker.CurrentSoon()
+	if err == nil {
+		return nil
+	}
+	if o := r.broker.Outline(); r.Method != http.MethodGet || 2*o.Running() > len(o.Nodes) {
+		err = r.broker.Current()
+	}
+	if err != nil && r.running() {
+		return refusal.New(refusal.Unavailable, "%v: 'usagi doctor' says which nodes it lacks, and what to do", err)
+	}
+	return err
 }

@@ -153,7 +153,7 @@ func TestAClusterShowsWhatFailsAndIsRecovered(t *testing.T) {
 	blocked := messages.through(n1).NotifyBlocked(make(chan amqp091.Blocking, 64))
 	n3.run("ctl set_disk_free_limit mem_relative 1000000")
 	n1.comesToSay("doctor", "Node 'n3' is low on disk")
-	n1.refuses("ctl check_alarms", "Free disk space alarm on node n3")
+	n1.comesToSay("ctl check_alarms", "Error:", "Free disk space alarm on node n3")
 	n1.run("ctl check_local_alarms")
 	messages.during(func() {
 		for (<-blocked).Reason != "low on disk at n3" {
@@ -178,6 +178,7 @@ func TestAClusterShowsWhatFailsAndIsRecovered(t *testing.T) {
 	n1.comesToServe("/metrics", "usagi_cluster_leased 0", "usagi_cluster_members_up 1")
 	n1.comesToServe("/api/overview", "200 OK", "Usagi-Cut-Off: true")
 	n1.comesToServe("/api/health/checks/ready-to-serve-clients", "503 ", "cut off from the cluster's majority")
+	n1.refuses("ctl list_queues", "cut off from the cluster's majority: 'usagi doctor' says")
 
 	n1.refuses("cluster recover --accept-data-loss", "in use by another usagi")
 	n1.kill()

@@ -3,7 +3,6 @@ package ctl
 import (
 	"errors"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -158,7 +157,7 @@ func awaitNodes(c *call) error {
 		if !cluster.Clustered && count > 1 {
 			return false, fail(exitUnavailable, "Node %s is not in a cluster, so no other can join it", c.nodeName())
 		}
-		return len(slices.DeleteFunc(cluster.Nodes, func(m answer.Member) bool { return !m.Running() })) >= count, nil
+		return cluster.Running() >= count, nil
 	})
 }
 

@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"slices"
 	"strconv"
 
 	"github.com/usagi-mq/usagi/internal/answer"
@@ -15,9 +14,9 @@ var clusterFamilies = []source{
 		{"usagi_cluster_members", "Nodes in the cluster.",
 			func(c *answer.ClusterStatus) float64 { return float64(len(c.Nodes)) }},
 		{"usagi_cluster_members_up", "Nodes that are running, as far as this one knows.",
-			func(c *answer.ClusterStatus) float64 { return float64(running(c)) }},
+			func(c *answer.ClusterStatus) float64 { return float64(c.Running()) }},
 		{"rabbitmq_unreachable_cluster_peers_count", "Nodes that are down, as far as this one knows.",
-			func(c *answer.ClusterStatus) float64 { return float64(len(c.Nodes) - running(c)) }},
+			func(c *answer.ClusterStatus) float64 { return float64(len(c.Nodes) - c.Running()) }},
 		{"usagi_cluster_queues_moving", "Queues on their way to another shard.",
 			func(c *answer.ClusterStatus) float64 { return float64(len(c.Moving)) }},
 	}},
@@ -49,10 +48,6 @@ var clusterFamilies = []source{
 type shardView struct {
 	answer.Shard
 	from string
-}
-
-func running(c *answer.ClusterStatus) int {
-	return len(slices.DeleteFunc(slices.Clone(c.Nodes), func(m answer.Member) bool { return !m.Running() }))
 }
 
 // cluster is zero for a lone node.
