@@ -50,7 +50,7 @@ func overview(r *request) (any, error) {
 }
 
 func (r *request) sumVhosts(all *broker.Traffic) (totals *meter, objects object) {
-	var queues, consumers, exchanges, connections, channels int
+	var queues, away, consumers, exchanges, connections, channels int
 	watched := map[string]bool{}
 	for _, v := range r.catalog.Vhosts() {
 		if watched[v.Name] = r.mayWatch(v.Name); watched[v.Name] {
@@ -60,7 +60,9 @@ func (r *request) sumVhosts(all *broker.Traffic) (totals *meter, objects object)
 	totals = &meter{request: r, history: &r.server.totals}
 	for name, total := range readVhosts(r.broker, all, func(q *catalog.Queue, state *shard.State) {
 		if watched[q.Vhost] {
-			queues, consumers = queues+1, consumers+state.Consumers
+			if queues, consumers = queues+1, consumers+state.Consumers; state.Away {
+				away++
+			}
 		}
 	}) {
 		if watched[name] || r.caller.has(monitoring) { // a deleted vhost's traffic stays in the node's
@@ -73,7 +75,10 @@ func (r *request) sumVhosts(all *broker.Traffic) (totals *meter, objects object)
 			connections, channels = connections+load.Connections, channels+load.Channels
 		}
 	}
-	return totals, object{"queues": queues, "consumers": consumers, "exchanges": exchanges, "connections": connections, "channels": channels}
+	return totals, object{
+		"queues": queues, "consumers": consumers, "exchanges": exchanges, "connections": connections, "channels": channels,
+		"unavailable_queues": unlessZero(away),
+	}
 }
 
 func showVersion(*request) (any, error) { return broker.CompatibleVersion, nil }

@@ -23,13 +23,10 @@ func listTopics(r *request) (any, error) {
 	for _, vhost := range r.vhosts() {
 		for _, t := range r.catalog.TopicsIn(vhost) {
 			d := r.broker.DescribeTopic(t, false)
-			item := object{
+			items = append(items, object{
 				"vhost": d.Vhost, "name": d.Name, "plain_stream": d.Plain, "partitions": d.Partitions, "messages": d.Messages, "bytes": d.Bytes,
-			}
-			if d.Unavailable > 0 {
-				item["unavailable_partitions"] = d.Unavailable
-			}
-			items = append(items, item)
+				"unavailable_partitions": unlessZero(d.Unavailable),
+			})
 		}
 	}
 	return r.list(items)

@@ -15,6 +15,7 @@ import (
 type vhost struct {
 	catalog.Vhost
 	meter
+	away int // queues, which its figures leave out
 }
 
 var (
@@ -29,7 +30,7 @@ var (
 		{"cluster_state", func(v *vhost) any { return v.request.vhostStates() }},
 	}
 	vhostWithStats = slices.Concat(vhostDefinition, fieldsOf[*vhost](queueLengths), fieldsOf[*vhost](byteTraffic),
-		shape[*vhost]{messageStats[*vhost](clientTraffic)})
+		shape[*vhost]{messageStats[*vhost](clientTraffic), {"unavailable_queues", func(v *vhost) any { return unlessZero(v.away) }}})
 )
 
 func (r *request) defaultQueueType() string {
@@ -37,11 +38,16 @@ func (r *request) defaultQueueType() string {
 }
 
 func (r *request) describeVhosts(found ...catalog.Vhost) (views []view) {
-	readings := readVhosts(r.broker, new(r.broker.Traffic(broker.ByVhost)), func(*catalog.Queue, *shard.State) {})
+	away := map[string]int{}
+	readings := readVhosts(r.broker, new(r.broker.Traffic(broker.ByVhost)), func(q *catalog.Queue, state *shard.State) {
+		if state.Away {
+			away[q.Vhost]++
+		}
+	})
 	for _, v := range found {
 		v.Metadata.QueueType = cmp.Or(v.Metadata.QueueType, r.defaultQueueType())
 		totals := meter{r, &r.server.totals, []any{v.Name}, *cmp.Or(readings[v.Name], new(reading))}
-		views = append(views, withStats(r, vhostDefinition, vhostWithStats).of(&vhost{v, totals}))
+		views = append(views, withStats(r, vhostDefinition, vhostWithStats).of(&vhost{v, totals, away[v.Name]}))
 	}
 	return views
 }

@@ -34,6 +34,13 @@ func unlessEmpty(text string) any {
 	return text
 }
 
+func unlessZero(count int) any {
+	if count == 0 {
+		return nil
+	}
+	return count
+}
+
 // An object is a view whose members are at hand.
 type object map[string]any
 

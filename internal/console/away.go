@@ -8,7 +8,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/answer"
 )
 
-// This file shows where a queue is in a cluster, and one that no node serves just now.
+// This file shows where a queue is in a cluster, and keeps one that no node serves from looking empty.
 
 // isAway says that the API has no figures for a queue.
 func isAway(q object) bool { return awayWords[q.text("state")] != "" }
@@ -43,8 +43,8 @@ func markedAway(f field) field {
 // awayVerdict stands in for the doctor's on the page of a queue that is away.
 func (v *visit) awayVerdict(q object) *verdict {
 	f := answer.Finding{
-		Severity: answer.Critical, Kind: answer.Cluster, Fix: "Its figures are unknown until then. The cluster’s page says what is missing.",
-		Problem: "No node that this one can reach serves this queue, so it must wait for one.",
+		Severity: answer.Critical, Kind: answer.Cluster, Problem: "No node within reach serves this queue.",
+		Fix: "Its messages and its figures cannot be seen from here until one does.",
 	}
 	if q.text("state") == "moving" {
 		f.Severity, f.Problem, f.Fix = answer.Notice, "This queue is on its way to another shard, and pauses meanwhile.", "Its figures come back when it has arrived."
@@ -63,6 +63,27 @@ func placeFacts(q object) []cell {
 		replicas.Marks = append(replicas.Marks, mark{name + when(down, " · down"), when(down, "critical")})
 	}
 	return append(cellsOf(q, textField("Shard", "shard"), textField("Leader", "leader")), replicas)
+}
+
+// leftOut qualifies a sum, if some queues or partitions have no part in it.
+func leftOut(count int, noun string) string {
+	return when(count > 0, "not counting "+plural(count, "unavailable "+noun))
+}
+
+// messagesIn is a number of messages within a sentence, with what it leaves out.
+func messagesIn(count int, leftOut string) string {
+	return plural(count, "message") + when(leftOut != "", " ("+leftOut+")")
+}
+
+// partialField notes under a sum what it leaves out, which a member counts.
+func partialField(f field, member, noun string) field {
+	show := f.show
+	f.show = func(o object) cell {
+		c := show(o)
+		c.Note = leftOut(o.count(member), noun)
+		return c
+	}
+	return f
 }
 
 // unknownLoss refuses to ask about discarding messages that cannot be counted.

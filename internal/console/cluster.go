@@ -54,12 +54,7 @@ func (v *visit) clusterFindings() *verdict {
 }
 
 func clusterTiles(c answer.ClusterStatus) []cell {
-	up, led, spare := 0, 0, len(c.Nodes)
-	for _, m := range c.Nodes {
-		if m.Running() {
-			up++
-		}
-	}
+	up, led, spare := c.Running(), 0, len(c.Nodes)
 	for _, s := range c.Shards {
 		if spare = min(spare, s.Spare); s.Leader != "" {
 			led++
@@ -170,7 +165,7 @@ func moveTable(c answer.ClusterStatus) *table {
 			{Label: "From shard", Text: strconv.Itoa(m.From), Class: "number"}, {Label: "To shard", Text: strconv.Itoa(m.To), Class: "number"},
 		})
 	}
-	t := tableWith("Moving queues", "No queue is moving. “usagi cluster rebalance” spreads them over the shards.", rows)
+	t := tableWith("Moving queues", "No queue is on its way to another shard.", rows)
 	t.Pager.Range = when(len(c.Moving) > movesShown, fmt.Sprint("1–", movesShown, " of ", formatCount(float64(len(c.Moving)))))
 	return t
 }

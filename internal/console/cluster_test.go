@@ -54,6 +54,7 @@ func TestPagesFollowAClusterAsItFails(t *testing.T) {
 	_, stop2 := startMember(t, "n2", first)
 	_, stop3 := startMember(t, "n3", first)
 	s.api(`PUT queues/%2F/jobs {"durable":true}`)
+	s.api(`POST usagi/topics/%2F/events {"partitions":2}`)
 	s.publish("jobs", "one")
 	v := s.logIn("guest")
 	v.comesToSay("cluster", "Nodes up 3 of 3 Shards at work 4 of 4 Failures to spare 1").says("n1 this node", "Shard 0 definitions healthy")
@@ -67,7 +68,11 @@ func TestPagesFollowAClusterAsItFails(t *testing.T) {
 	const banner = "This node is cut off from the cluster’s majority."
 	v.comesToSay("cluster", "Nodes in reach 1 of 3").says(banner, "It cannot reach nodes 'n2' and 'n3'.")
 	v.comesToSay("queues", "jobs no quorum")
-	v.get("queue?vhost=%2F&name=jobs").is(http.StatusOK).says("No node that this one can reach serves this queue")
+	v.comesToSay("", "Messages 0 not counting 3 unavailable queues")
+	v.get("queue?vhost=%2F&name=jobs").says("No node within reach serves this queue.", "Ready –").follow("Messages").says("No node within reach")
+	v.get("topics").says("not counting 2 unavailable partitions").follow("events").says("events-1 unavailable – –")
+	v.get("map?vhost=%2F&queue=jobs").says("no quorum").omits("0 messages")
+	v.get("delete-vhost?name=%2F").says("0 messages (not counting 3 unavailable queues)")
 	v.get("purge-queue?vhost=%2F&name=jobs").is(http.StatusServiceUnavailable).says("its messages cannot be counted")
 	for _, address := range []string{"", "doctor", "explain", "drops", "exchanges", "topics", "map", "connections", "channels", "consumers", "policies", "vhosts", "users"} {
 		s.logIn("guest").get(address).is(http.StatusOK).says(banner)

@@ -93,10 +93,12 @@ func (s *survey) box(kind, name string) *box {
 		return b
 	}
 	b.Address = address("map", "vhost", s.vhost(), kind, b.Name)
-	b.subject = s.lookUp(address(at(kind+"s", s.vhost(), b.Name), "columns", "vhost,type,messages,consumers,arguments,policy,effective_policy_definition"))
+	b.subject = s.lookUp(address(at(kind+"s", s.vhost(), b.Name), "columns", "vhost,type,state,messages,consumers,arguments,policy,effective_policy_definition"))
 	switch {
 	case b.subject == nil:
 		b.Note, b.Missing = "no such "+kind, true
+	case isAway(b.subject):
+		b.Note = awayWords[b.subject.text("state")]
 	case b.subject.text("type") == "stream": // its readers may be Kafka's, which are not counted
 		b.Note = "stream · " + plural(b.subject.count("messages"), "message")
 	case kind == answer.Queue:

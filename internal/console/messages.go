@@ -39,6 +39,11 @@ type message struct {
 
 func showMessages(v *visit) *view {
 	q := v.find(answer.Queue, v.queuePath())
+	if isAway(q) {
+		shown := v.queueView("report", q)
+		shown.Body = report{Verdict: v.awayVerdict(q)}
+		return shown
+	}
 	body := v.peek(v.queuePath(), cmp.Or(v.query.Get("state"), answer.Ready))
 	if body.Stream = q.text("type") == "stream"; !body.Stream {
 		v.offerStates(body, q)

@@ -15,7 +15,7 @@ func showOverview(v *visit) *view {
 	body := report{
 		Verdict: v.diagnose().first(overviewFindings, address("doctor", "vhost", v.scope())),
 		Charts:  v.charts(summary, ratesPlot, backlogPlot("queue_totals.")),
-		Tiles:   cellsOf(summary, countField("Messages", "queue_totals.messages")),
+		Tiles:   cellsOf(summary, partialField(countField("Messages", "queue_totals.messages"), "object_totals.unavailable_queues", "queue")),
 		Tables:  []*table{v.longestQueues()},
 	}
 	for _, total := range []figure{{"Queues", "queues"}, {"Exchanges", "exchanges"}, {"Connections", "connections"}, {"Consumers", "consumers"}} {

@@ -11,7 +11,10 @@ import (
 // showTopic has a topic's groups and partitions, and how far one chosen group has come in each.
 func showTopic(v *visit) *view {
 	t := v.findTopic()
-	totals := object{"partitions": numeral(t.Partitions), "messages": numeral(t.Messages), "bytes": numeral(t.Bytes), "groups": numeral(len(t.Groups))}
+	totals := object{
+		"partitions": numeral(t.Partitions), "messages": numeral(t.Messages), "bytes": numeral(t.Bytes), "groups": numeral(len(t.Groups)),
+		"unavailable_partitions": numeral(t.Unavailable),
+	}
 	tiles := []field{partitionsField, messagesField, sizeField}
 	if !t.GroupsWithheld {
 		tiles = append(tiles, countField("Groups", "groups"))
@@ -68,11 +71,11 @@ func (v *visit) partitionsOf(t answer.Topic) *table {
 	toMessages := func(p object, offset string) string {
 		return address("messages", "vhost", v.vhost(), "name", p.text("stream"), "offset", offset)
 	}
-	stream := linkField("Partition", "stream", "queue").badged(func(p object) []string { return []string{when(p.flag("unavailable"), "no leader")} })
+	stream := linkField("Partition", "stream", "queue")
 	stream.member = "partition" // by its name, the tenth would come before the second
 	l := listing{fields: []field{
-		stream, offsetField("First offset", "first"), offsetField("Next offset", "next"),
-		messagesField.linked(func(p object) string { return toMessages(p, "") }), sizeField,
+		markedAway(stream), figureOf(offsetField("First offset", "first")), figureOf(offsetField("Next offset", "next")),
+		figureOf(messagesField.linked(func(p object) string { return toMessages(p, "") })), figureOf(sizeField),
 	}}.within("part", "Partitions", "No stream is bound to its exchange. Grow it to give it some.")
 
 	offsets := map[int]answer.Offset{}
@@ -94,7 +97,7 @@ func (v *visit) partitionsOf(t answer.Topic) *table {
 	partitions := make([]object, len(t.Details))
 	for i, p := range t.Details {
 		partitions[i] = object{
-			"vhost": t.Vhost, "partition": numeral(p.Partition), "stream": p.Stream, "unavailable": p.Unavailable,
+			"vhost": t.Vhost, "partition": numeral(p.Partition), "stream": p.Stream, "state": when(p.Unavailable, "down"),
 			"first": numeral(p.First), "next": numeral(p.Next), "messages": numeral(p.Next - p.First), "bytes": numeral(p.Bytes),
 		}
 		if o, committed := offsets[p.Partition]; committed {

@@ -14,11 +14,11 @@ const partitionedType = "x-partitioned"
 
 var (
 	partitionsField = countField("Partitions", "partitions")
-	messagesField   = countField("Messages", "messages")
+	messagesField   = partialField(countField("Messages", "messages"), "unavailable_partitions", "partition")
 	sizeField       = numberField("Size", "bytes", formatBytes)
 
 	topicListing = listing{
-		noun: "topics", also: "plain_stream",
+		noun: "topics", also: "plain_stream unavailable_partitions",
 		empty: "There are no topics yet. A topic is a log in partitions, which AMQP’s and Kafka’s clients can both write to and read.",
 		fields: []field{
 			linkField("Name", "name", "topic").badged(func(t object) []string { return []string{when(t.flag("plain_stream"), "plain stream")} }),
@@ -107,7 +107,7 @@ func deleteTopic(v *visit) *view {
 		verb: "Delete", done: "Deleted", what: "the topic " + quote(v.name()), target: v.topicPath(),
 		back: v.about("topic"), next: address("topics", "vhost", v.scope()),
 		consequence: fmt.Sprintf("This discards %s for good, and any that arrive before you confirm. It removes %s%s, with their bindings%s.",
-			plural(int(t.Messages), "message"), when(!t.Plain, "the exchange and "), plural(len(t.Details), "stream"),
+			messagesIn(int(t.Messages), leftOut(t.Unavailable, "partition")), when(!t.Plain, "the exchange and "), plural(len(t.Details), "stream"),
 			when(len(t.Groups) > 0, " and the offsets of "+plural(len(t.Groups), "group"))),
 	})
 }

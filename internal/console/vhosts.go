@@ -6,13 +6,15 @@ import (
 	"strings"
 )
 
+var vhostReadyField = partialField(readyField, "unavailable_queues", "queue")
+
 var vhostListing = listing{
-	noun: "vhosts", empty: "There is no vhost that you may see.", also: "tags protected_from_deletion",
+	noun: "vhosts", empty: "There is no vhost that you may see.", also: "tags protected_from_deletion unavailable_queues",
 	fields: []field{
 		linkField("Name", "name", "vhost").badged(func(h object) []string {
 			return append(h.words("tags"), when(h.flag("protected_from_deletion"), "protected"))
 		}),
-		textField("Description", "description"), readyField, unackedField, rateField("In", "publish"), rateField("Out", "deliver_get"),
+		textField("Description", "description"), vhostReadyField, unackedField, rateField("In", "publish"), rateField("Out", "deliver_get"),
 	},
 }
 
@@ -28,7 +30,7 @@ func showVhost(v *visit) *view {
 		template: "report", Kind: "Vhost", Title: v.name(), Lead: h.text("description"), Live: true,
 		Actions: []link{{Label: "Edit", Address: address("edit-vhost", "name", v.name())}, {Label: "Delete", Address: address("delete-vhost", "name", v.name()), Class: "wary"}},
 		Body: report{
-			Tiles: append(cellsOf(h, readyField, unackedField), queues), Charts: v.charts(h, backlogPlot(""), ratesPlot), Tables: v.grants(path, "user", "vhost"),
+			Tiles: append(cellsOf(h, vhostReadyField, unackedField), queues), Charts: v.charts(h, backlogPlot(""), ratesPlot), Tables: v.grants(path, "user", "vhost"),
 			Panels: []panel{{Title: "Settings", Facts: cellsOf(h,
 				textField("Default queue type", "default_queue_type"), tagsField("Tags", "tags"), flagField("Protected from deletion", "protected_from_deletion"))}},
 		},
@@ -64,10 +66,11 @@ func editVhost(v *visit) *view {
 
 func deleteVhost(v *visit) *view {
 	path := at("vhosts", v.name())
-	messages := v.find("vhost", path).count("messages")
+	found := v.find("vhost", path)
+	messages := messagesIn(found.count("messages"), leftOut(found.count("unavailable_queues"), "queue"))
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the vhost " + quote(v.name()), target: path, back: address("vhost", "name", v.name()), next: "vhosts",
-		consequence: "This discards " + plural(messages, "message") + " in " + plural(v.countOf(at("queues", v.name())), "queue") +
+		consequence: "This discards " + messages + " in " + plural(v.countOf(at("queues", v.name())), "queue") +
 			" for good, with all of its exchanges, policies and permissions, and closes " + plural(v.countOf(path+"/connections"), "connection") + ".",
 	})
 }
