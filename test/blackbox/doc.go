@@ -10,4 +10,6 @@
 // They all pass on RabbitMQ 4.2, but for those where usagi promises more, which skip there and say
 // why. Tests share the broker and nothing else: each has its own connections and unique names, and
 // deletes what it declares.
+//
+// The test of a cluster starts three processes of its own, which it kills, pauses and restarts.
 package blackbox

@@ -11,9 +11,16 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/usagi-mq/usagi"
+	"github.com/usagi-mq/usagi/internal/cli"
 )
 
+// asBinary makes the test binary stand in for usagi, so that tests can signal real processes.
+const asBinary = "USAGI_TEST_AS_BINARY"
+
 func TestMain(m *testing.M) {
+	if os.Getenv(asBinary) != "" {
+		os.Exit(cli.Main())
+	}
 	if err := run(m); err != nil {
 		log.Fatal(err)
 	}
