@@ -41,7 +41,7 @@ func (ch *channel) consume(m *wire.BasicConsume) error {
 		return err
 	}
 	if !m.NoAck {
-		subscription.Prefetch, subscription.Ahead = ch.prefetch, ch.shared.limit
+		subscription.Prefetch = ch.prefetch
 	}
 	if value, given := m.Arguments.Get("x-priority"); given {
 		var ok bool

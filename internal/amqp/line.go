@@ -8,7 +8,13 @@ type line struct{ waiting list.List }
 
 func (l *line) empty() bool { return l.waiting.Len() == 0 }
 
-func (l *line) join(c *consumer) { c.line, c.place = l, l.waiting.PushBack(c) }
+// join lets a consumer that is in the line already keep its place.
+func (l *line) join(c *consumer) {
+	if c.line != l {
+		c.leaveLine()
+		c.line, c.place = l, l.waiting.PushBack(c)
+	}
+}
 
 func (c *consumer) leaveLine() {
 	if c.line != nil {

@@ -17,14 +17,35 @@ func (ch *channel) qos(m *wire.BasicQos) error {
 		return raise(wire.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchSize)
 	}
 	ch.out.Lock()
-	defer ch.out.Unlock()
+	before := ch.shared.limit
 	if m.Global {
 		ch.shared.limit = int(m.PrefetchCount)
 	} else {
 		ch.shared.limit, ch.prefetch = 0, int(m.PrefetchCount) // as in RabbitMQ, it lifts the shared limit
 	}
 	ch.noteRelief()
+	if ch.out.Unlock(); ch.shared.limit != before {
+		for _, c := range ch.listConsumers() {
+			if c.handle != nil { // or else it takes direct replies
+				c.handle.Reration()
+			}
+		}
+	}
 	return nil
+}
+
+// Room is for [shard.Rationed].
+func (c *consumer) Room() int {
+	c.channel.out.Lock()
+	defer c.channel.out.Unlock()
+	p := &c.channel.shared
+	if c.autoAck || p.limit == 0 {
+		return -1
+	}
+	if p.full() && c.line == nil {
+		p.waiting.join(c)
+	}
+	return max(p.limit-p.held, 0)
 }
 
 // relieve gives back the room that a settled delivery took. It needs the output's lock.

@@ -14,13 +14,14 @@ type borrower struct {
 	consumer *shard.Consumer
 	start    []byte // what verbConsume gives
 
-	// What has been sent, and not yet been taken by the sink at the other end.
-	bytes, deliveries atomic.Int64
-	stalled           atomic.Bool
+	bytes   atomic.Int64  // that have been sent, and not yet been taken by the sink at the other end
+	ration  atomic.Uint64 // the most deliveries that may be sent in all
+	stalled atomic.Bool
 
 	// Guarded by the shard's lock.
-	frame     []byte
-	lastFrame int // its size, which the next is likely to have
+	deliveries uint64
+	frame      []byte
+	lastFrame  int // its size, which the next is likely to have
 }
 
 func (b *borrower) Started(c *shard.Consumer) {
@@ -33,7 +34,7 @@ func (b *borrower) Started(c *shard.Consumer) {
 }
 
 func (b *borrower) hasRoom() bool {
-	return b.bytes.Load() < loanWindow && (b.consumer.Ahead == 0 || b.deliveries.Load() < int64(b.consumer.Ahead))
+	return b.bytes.Load() < loanWindow && b.deliveries < b.ration.Load()
 }
 
 func (b *borrower) Ready() bool {
@@ -44,12 +45,18 @@ func (b *borrower) Ready() bool {
 	return b.hasRoom() // credit may have come just before
 }
 
-func (b *borrower) credit(bytes, deliveries int64) {
+func (b *borrower) credit(bytes int64, ration uint64) {
 	b.bytes.Add(-bytes)
-	b.deliveries.Add(-deliveries)
+	b.ration.Store(ration)
 	if b.stalled.Swap(false) {
 		b.consumer.Resume()
 	}
+}
+
+// halt returns once its last delivery has been sent.
+func (b *borrower) halt() {
+	b.ration.Store(0)
+	b.consumer.Resume() // which waits for a dispatch that is under way
 }
 
 func (b *borrower) Deliver(d *shard.Delivery) bool {
@@ -61,7 +68,7 @@ func (b *borrower) Deliver(d *shard.Delivery) bool {
 	}
 	b.frame = appendDelivery(b.frame, d)
 	b.bytes.Add(int64(cost(d)))
-	b.deliveries.Add(1)
+	b.deliveries++
 	return true
 }
 

@@ -111,11 +111,17 @@ func (c *consumer) cancel() (last bool) {
 	return lent.close()
 }
 
-// Resume is for the proxy, like Active.
+// Resume is for the proxy, like Reration and Active.
 func (c *consumer) Resume() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stalled = false
+	c.pump()
+}
+
+func (c *consumer) Reration() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.pump()
 }
 

@@ -15,7 +15,7 @@ import (
 //	open      shard | source
 //	ship      number | answered, and then a frame that is the shipment
 //	request   id | verb | revision of the catalog | queue | two numbers | bytes ...
-//	credit    loan | bytes | deliveries
+//	credit    loan | bytes that have been taken | the most deliveries in all, which is none at first
 //
 // and from it:
 //
@@ -54,6 +54,7 @@ const (
 	verbCancel                        // loan; gives whether it was the last
 	verbRefuses                       // with a shipment; gives whether a queue would
 	verbAwaitOutboxes                 //
+	verbHalt                          // loan; no delivery follows the reply
 )
 
 type request struct {

@@ -96,7 +96,7 @@ func (g *guest) take(source uint64) error {
 		})
 	case kindCredit:
 		if b := g.borrower(fields.Uint()); b != nil {
-			b.credit(int64(fields.Uint()), int64(fields.Uint()))
+			b.credit(int64(fields.Uint()), fields.Uint())
 		}
 	case kindRequest:
 		id, r := readRequest(&fields)
@@ -146,6 +146,11 @@ func (g *guest) perform(r request) (given []byte, err error) {
 		b := &borrower{guest: g, token: r.first}
 		_, err := s.Consume(r.queue, t.subscription(), b)
 		return b.start, err
+	case verbHalt:
+		if b := g.borrower(r.first); b != nil {
+			b.halt()
+		}
+		return nil, nil
 	case verbCancel:
 		b := g.borrower(r.first)
 		g.forget(r.first)

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"errors"
+	"math"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/record"
@@ -19,8 +20,9 @@ type loan struct {
 
 	waiting []record.Reader // frames of deliveries that the sink has not taken
 	ended   error           // ErrElsewhere or ErrNoQueue
-	// What the sink has taken since the leader was last told.
-	bytes, deliveries int
+	bytes   int             // that the sink has taken since the leader was last told
+	// deliveries is how many it has taken in all, and ration how many the leader has been allowed.
+	deliveries, ration uint64
 }
 
 func (l *loan) receive(deliveries record.Reader) {
@@ -55,6 +57,8 @@ func (c *consumer) pump() {
 		c.loan = nil
 		c.attaching.Add(1)
 		go c.reattach()
+	default:
+		l.credit()
 	}
 }
 
@@ -82,16 +86,33 @@ func (l *loan) deliver() {
 	if !c.acks.Empty() {
 		l.line.feed.Ship(&c.acks, nil)
 	}
-	if l.bytes >= loanWindow/4 || c.subscription.Ahead > 0 && l.deliveries > 0 {
-		l.line.link.Send(frameOf(kindCredit, l.token, uint64(l.bytes), uint64(l.deliveries)))
-		l.bytes, l.deliveries = 0, 0
+}
+
+// credit tells the leader what more it may send, if that is news.
+func (l *loan) credit() {
+	ration := uint64(math.MaxUint64)
+	if sink, rationed := l.sink.(shard.Rationed); rationed {
+		if room := sink.Room(); room >= 0 {
+			ration = l.deliveries + uint64(room)
+		}
+	}
+	if l.bytes >= loanWindow/4 || ration != l.ration {
+		l.line.link.Send(frameOf(kindCredit, l.token, uint64(l.bytes), ration))
+		l.bytes, l.ration = 0, ration
 	}
 }
 
-// close ends the loan of a cancelled consumer, and gives back what its client never saw.
+// close ends the loan of a cancelled consumer. What its client never saw goes back first, so that the next
+// active consumer begins with that.
 func (l *loan) close() (last bool) {
-	given, err := l.line.ask(request{verb: verbCancel, first: l.token})
+	_, _ = l.line.ask(request{verb: verbHalt, first: l.token}) // if that fails, so does the next
 	l.line.lend(l.token, nil)
+	l.giveBack()
+	given, err := l.line.ask(request{verb: verbCancel, first: l.token})
+	return err != nil || given.Bool()
+}
+
+func (l *loan) giveBack() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, rest := range l.waiting {
@@ -103,5 +124,4 @@ func (l *loan) close() (last bool) {
 	if l.loan, l.waiting, l.delivery = nil, nil, (shard.Delivery{}); !l.acks.Empty() {
 		l.line.feed.Ship(&l.acks, nil)
 	}
-	return err != nil || given.Bool()
 }

@@ -62,9 +62,7 @@ type Subscription struct {
 	Priority  int64
 	Timeout   time.Duration // in place of the queue's consumer timeout, if not zero
 	Cursor    *Cursor       // for a stream; nil is the zero Cursor
-	// Ahead, if not zero, is the most deliveries that should wait on another node for room in the sink.
-	Ahead int
-	Loan  Loan
+	Loan      Loan
 }
 
 // Consumer is a subscription to a queue.

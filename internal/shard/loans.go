@@ -22,6 +22,12 @@ type Borrower interface {
 	Evicted()
 }
 
+// Rationed is a Sink that knows how many more deliveries it would take, so that no more are lent to it.
+type Rationed interface {
+	// Room is negative if there is no limit. After zero, [Consumer.Resume] says when there is some.
+	Room() int
+}
+
 func (s *Shard) openLoan(c *Consumer) {
 	if c.Loan.Token != 0 {
 		c.lent, s.loans[c.Loan.Token] = map[Spot]Receipt{}, c
@@ -59,6 +65,8 @@ func (s *Shard) redeem(claims []claim) []settlement {
 			if r, held := c.lent[claim.Spot]; held {
 				delete(c.lent, claim.Spot)
 				s.closeLoan(c)
+				// What was lent and never seen may have been overtaken meanwhile, and only a redelivery may come out of order.
+				r.redelivered = r.redelivered || claim.outcome == Untouched && c.hasRivals()
 				settlements = append(settlements, settlement{r, claim.outcome})
 			}
 			continue
@@ -74,6 +82,10 @@ func (s *Shard) redeem(claims []claim) []settlement {
 		}
 	}
 	return settlements
+}
+
+func (c *Consumer) hasRivals() bool {
+	return c.arrival == 0 || !c.queue.SingleActiveConsumer && c.queue.consumers.Len() > 1
 }
 
 // Recall takes back what was lent over a link, whose consumers have been cancelled.
@@ -95,12 +107,20 @@ func (s *Shard) Recall(link uint64) {
 // Remote is the way from a proxy to its consumer.
 type Remote interface {
 	Resume()
+	Reration()
 	Active() (active bool, loan uint64)
 }
 
 // Proxy stands in for a consumer of a queue in the shard of that number.
 func Proxy(shard uint32, id uint64, subscription Subscription, sink Sink, remote Remote) *Consumer {
 	return &Consumer{Subscription: subscription, queue: &liveQueue{id: id}, sink: sink, remote: &far{remote, shard, new(atomic.Int64)}}
+}
+
+// Reration says that the limit of the consumer's [Rationed] sink has changed.
+func (c *Consumer) Reration() {
+	if c.remote != nil {
+		c.remote.Reration()
+	}
 }
 
 // Successor is the proxy for a consumer's next loan.
