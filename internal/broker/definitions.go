@@ -42,7 +42,10 @@ func (d *definitions) Proposals(to []replica.Proposal) []replica.Proposal {
 	return to
 }
 
-func (d *definitions) Restore(snapshot []byte) error { return d.catalog.Apply(snapshot) }
+func (d *definitions) Restore(at replica.Position, snapshot []byte) error {
+	d.applied, d.saved = at, at
+	return d.catalog.Apply(snapshot)
+}
 
 func (d *definitions) Apply(entry replica.Entry) error {
 	d.applying.Lock()

@@ -39,10 +39,14 @@ type handover struct {
 }
 
 func (n *Node) spreadLeaders(ctx context.Context, progress func(Progress)) error {
-	fair := n.Layout().fairLeaders(n.View())
+	var fair map[uint32]uint64
 	var asked time.Time
 	return n.watch(ctx, progress, func() Progress {
-		p, seen, again := Progress{Step: "leaders in place", Total: len(fair)}, n.View(), time.Since(asked) >= time.Second
+		seen, again := n.View(), time.Since(asked) >= time.Second
+		if again { // nodes may have come, gone or been drained
+			fair = n.Layout().fairLeaders(seen)
+		}
+		p := Progress{Step: "leaders in place", Total: len(fair)}
 		for number, node := range fair {
 			if leader, _ := seen.Leader(number); leader.Self.Node() == node || !seen[node].Up() {
 				p.Done++

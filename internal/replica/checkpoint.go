@@ -2,6 +2,7 @@ package replica
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 
 	"github.com/usagi-mq/usagi/internal/record"
@@ -33,10 +34,17 @@ func (h *Host) Checkpoint() error {
 	// Read first: every state saved below includes at least what was applied by now.
 	h.turn.Lock()
 	mark, written, groups, carry := h.mark.Load(), h.written.Load(), h.groups, h.carry()
+	least := make([]uint64, len(groups))
+	for i, g := range groups {
+		least[i] = g.applied.Index
+	}
 	h.turn.Unlock()
 	var total int64
-	for _, g := range groups {
+	for i, g := range groups {
 		err := g.Machine.Checkpoint(func(applied Position, state []byte) error {
+			if applied.Index < least[i] { // the log that it lacks is about to go
+				return fmt.Errorf("%s would go back from entry %d to %d", g.Manifest, least[i], applied.Index)
+			}
 			total += int64(len(state))
 			return vfs.WriteAtomic(h.options.FS, g.Manifest, g.manifestOf(applied, g.membersAt(applied.Index), state))
 		})

@@ -2,8 +2,8 @@ package replica
 
 // Machine is the state of one group.
 type Machine interface {
-	// Restore loads the state of the last checkpoint. It is called first, and once.
-	Restore(state []byte) error
+	// Restore loads the state of the last checkpoint, which includes the entry at. It is called first, and once.
+	Restore(at Position, state []byte) error
 	// Proposals appends, in order, the batches that wait to be committed.
 	Proposals(to []Proposal) []Proposal
 	// Apply takes the next committed entry. An error stops the node.

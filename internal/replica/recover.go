@@ -90,7 +90,7 @@ func (h *Host) restore(described Group, haveLog bool) (*group, error) {
 	if !haveLog && m.applied.Index > origin.Index {
 		return nil, fmt.Errorf("the log in %s is %w, although %s has used it", h.options.LogDir, record.ErrMissing, described.Manifest)
 	}
-	if err := described.Machine.Restore(m.state); err != nil {
+	if err := described.Machine.Restore(m.applied, m.state); err != nil {
 		return nil, fmt.Errorf("restoring %s: %w", described.Manifest, err)
 	}
 	g := &group{Group: described, applied: m.applied, hard: m.hard, eras: []era{{0, m.members}}}

@@ -27,9 +27,10 @@ type target struct {
 }
 
 // Restore loads a checkpoint.
-func (s *Shard) Restore(image []byte) error {
+func (s *Shard) Restore(at replica.Position, image []byte) error {
 	s.lock()
 	defer s.unlock()
+	s.applied, s.saved = at, at
 	err := record.Each(image, func(kind record.Kind, fields *record.Reader) error {
 		switch kind {
 		case kindRemember:

@@ -22,7 +22,7 @@ func plainSettings() queue.Settings {
 func startFrom(t *testing.T, disk vfs.FS, image []byte, settings queue.Settings) *Shard {
 	s := newDurable(t, disk)
 	t.Cleanup(s.Close)
-	if err := s.Restore(image); err != nil {
+	if err := s.Restore(replica.Position{}, image); err != nil {
 		t.Fatal(err)
 	}
 	s.Start(map[uint64]Definition{queueID: {Settings: settings}})
@@ -109,5 +109,22 @@ func TestARejectionOutlivesACrashThatComesBeforeItsMove(t *testing.T) {
 		}); err != nil {
 			t.Fatal(err)
 		}
+	}
+}
+
+// A replica without a leader applies nothing after its start, and may still have to save its state.
+func TestARestoredShardKnowsItsPlaceInTheLog(t *testing.T) {
+	s, at := newDurable(t, crashfs.New()), replica.Position{Index: 70, Term: 3}
+	defer s.Close()
+	var saved replica.Position
+	err := s.Restore(at, nil)
+	if s.Quiesce(); err == nil {
+		err = s.Checkpoint(func(applied replica.Position, _ []byte) error {
+			saved = applied
+			return nil
+		})
+	}
+	if err != nil || saved != at {
+		t.Errorf("it saved its state as of %+v, want %+v: %v", saved, at, err)
 	}
 }

@@ -90,7 +90,7 @@ func FuzzApply(f *testing.F) {
 			return
 		}
 		image := checkpoint(t, s)
-		if restored := newDurable(t, disk); restored.Restore(image) != nil || len(restored.queues) != len(s.queues) {
+		if restored := newDurable(t, disk); restored.Restore(replica.Position{}, image) != nil || len(restored.queues) != len(s.queues) {
 			t.Fatalf("%d queues were saved as %x, and %d restored", len(s.queues), image, len(restored.queues))
 		}
 	})
@@ -107,7 +107,7 @@ func FuzzRestore(f *testing.F) {
 	f.Fuzz(func(t *testing.T, image []byte) {
 		s := newDurable(t, disk)
 		defer s.Close()
-		if s.Restore(image) != nil {
+		if s.Restore(replica.Position{}, image) != nil {
 			return
 		}
 		s.Start(nil)

@@ -55,7 +55,7 @@ func (s *Shard) Replace(at replica.Position, state []byte, moveIn func() error) 
 		return err
 	}
 	s.lock()
-	s.store, s.applied, s.saved = store, at, at
+	s.store = store
 	s.unlock()
-	return s.Restore(state)
+	return s.Restore(at, state)
 }

@@ -40,7 +40,8 @@ func TestANonDurableQueueIsReachedFromAllAndGoesWithItsNode(t *testing.T) {
 			t.Error("a message that reached no queue was confirmed")
 		}
 		w.wantGone("scratch")
-		if time.Sleep(time.Second); !in.cancelled {
+		time.Sleep(time.Second)
+		if _, cancelled := in.take(); !cancelled {
 			t.Error("its consumer was not told")
 		}
 	})

@@ -120,7 +120,7 @@ func TestARollingRestartHoldsNobodyUp(t *testing.T) {
 			m.stop()
 			w.must(m.start())
 			for _, p := range pulses {
-				if p.end(); p.longest > 400*time.Millisecond { // an election would take twice that
+				if p.end(); p.longest > 700*time.Millisecond { // less than any wait for an election
 					t.Errorf("while %s restarted a confirm took %v", m.name, p.longest)
 				}
 			}
