@@ -8,6 +8,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/replica"
+	"github.com/usagi-mq/usagi/internal/shard"
 )
 
 // Report is what a node says of itself, as it renews its lease.
@@ -158,4 +159,13 @@ func (n *Node) watchReplicas() {
 		signal(n.news)
 		signal(n.moves)
 	}
+}
+
+// Leads proves that what this node has just read from a shard was not out of date: a leader that has been
+// replaced may not know it yet.
+func (n *Node) Leads(ctx context.Context, number uint32) error {
+	if number != n.LocalShard() && n.host.Confirm(ctx, uint64(number)) != nil {
+		return shard.ErrElsewhere
+	}
+	return nil
 }

@@ -18,11 +18,12 @@ import (
 // each request gets another, since it may wait for the disk.
 type guest struct {
 	*Relay
-	link  *transport.Link
-	id    uint64 // names the link in its loans
-	shard *shard.Shard
-	stay  context.Context
-	gone  chan struct{} // is closed once it holds nothing
+	link   *transport.Link
+	id     uint64 // names the link in its loans
+	number uint32
+	shard  *shard.Shard
+	stay   context.Context
+	gone   chan struct{} // is closed once it holds nothing
 
 	mu        sync.Mutex
 	borrowers map[uint64]*borrower // by token
@@ -43,7 +44,7 @@ func (r *Relay) host(link *transport.Link) {
 	}
 	stay, leave := context.WithCancel(r.life)
 	defer leave()
-	g := &guest{Relay: r, link: link, id: newToken(), shard: s, stay: stay, gone: make(chan struct{}), borrowers: map[uint64]*borrower{}}
+	g := &guest{Relay: r, link: link, id: newToken(), number: number, shard: s, stay: stay, gone: make(chan struct{}), borrowers: map[uint64]*borrower{}}
 	go func() {
 		select {
 		case <-tenure:
@@ -123,6 +124,9 @@ func (g *guest) perform(r request) (given []byte, err error) {
 	switch s := g.shard; r.verb {
 	case verbCount:
 		counts, err := s.Counts(r.queue)
+		if err == nil {
+			err = g.node.Leads(g.stay, g.number)
+		}
 		return frameOf(uint64(counts.Ready), uint64(counts.Held), uint64(counts.Consumers), uint64(counts.Bytes)), err
 	case verbPurge:
 		purged, err := s.Purge(r.queue)
@@ -136,6 +140,9 @@ func (g *guest) perform(r request) (given []byte, err error) {
 		_, err = s.GetOnLoan(r.queue, r.second == 1, shard.Loan{Token: r.first, Link: g.id}, func(d *shard.Delivery, remaining int) {
 			given = appendDelivery(frameOf(uint64(remaining)), d)
 		})
+		if err == nil && given == nil {
+			err = g.node.Leads(g.stay, g.number)
+		}
 		return given, err
 	case verbConsume:
 		var t terms

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/cluster"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
@@ -83,6 +84,26 @@ func TestAConsumerCarriesOnWithRedeliveries(t *testing.T) {
 		got := in.gather()
 		if !slices.Equal(idsOf(got), ids[4:]) || slices.ContainsFunc(got[:6], func(d delivery) bool { return !d.redelivered }) {
 			t.Errorf("then came %+v", got)
+		}
+	})
+}
+
+// A leader whose disk hangs cannot learn that it has been replaced.
+func TestADeposedLeaderGivesNoStaleCount(t *testing.T) {
+	simulate(t, 1, 3, func(w *world) {
+		for i := range 3 {
+			queue := fmt.Sprint("q", i)
+			w.declare(queue)
+			old := w.leaderOf(queue)
+			c := old.connect()
+			old.fill(queue, 1, 1)
+			old.stalledUntil.Store(time.Now().Add(4 * time.Second).UnixNano())
+			w.other(old).fill(queue, 2, 1)
+			if counts, err := c.declare(catalog.QueueSpec{Name: queue, Passive: true}); err != nil || counts.Ready != 2 {
+				t.Errorf("after two confirms %s counts %d messages: %v", old.name, counts.Ready, err)
+			}
+			time.Sleep(4 * time.Second)
+			w.awaitHealth()
 		}
 	})
 }

@@ -27,7 +27,7 @@ func TestFaults(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+n; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
-			simulate(t, uint64(seed), 3, func(w *world) {
+			simulateAlways(t, uint64(seed), 3, func(w *world) {
 				tr := w.startTraffic()
 				defer tr.end()
 				r, s := tr.startRegister(), &saboteur{world: w, members: w.all()}

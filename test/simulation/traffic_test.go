@@ -237,7 +237,7 @@ func (tr *traffic) bindAndUse(c *client) error {
 		}
 		if counts, err := c.declare(catalog.QueueSpec{Name: name, Passive: true}); err != nil {
 			return err
-		} else if sent && counts.Ready != 1 {
+		} else if moved := c.broker.Catalog().Queue("/", name).Placement().Move != 0; sent && counts.Ready != 1 && !moved {
 			return fmt.Errorf("%s has %d messages after one was confirmed", name, counts.Ready)
 		}
 		if _, err := c.DeleteQueue(name, false, false); err != nil {

@@ -102,8 +102,15 @@ type run struct {
 	doomed atomic.Bool // the test means it to fail
 }
 
-// simulate gives a test a cluster of so many nodes.
+// simulate gives a scripted test a cluster of so many nodes.
 func simulate(t *testing.T, seed uint64, nodes int, test func(*world)) {
+	if testing.Short() {
+		t.Skip("a short run has only a schedule of faults")
+	}
+	simulateAlways(t, seed, nodes, test)
+}
+
+func simulateAlways(t *testing.T, seed uint64, nodes int, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{t: t, net: simnet.New(seed), began: time.Now(), dice: dice{rng: rand.New(rand.NewPCG(seed, 1))}}
 		defer w.runs.Wait()
