@@ -123,6 +123,7 @@ func (n *Node) operate(ctx context.Context, progress func(Progress), revise func
 	if _, err := n.change(revise); err != nil {
 		return err
 	}
+	defer n.letLeadersReport()
 	return n.watch(ctx, progress, func() Progress {
 		l, seen := n.Layout(), n.View()
 		p := Progress{Step: "shards in place", Total: len(l.Shards)}
@@ -159,6 +160,23 @@ func (n *Node) watch(ctx context.Context, progress func(Progress), look func() P
 			return ctx.Err()
 		}
 	}
+}
+
+// letLeadersReport waits a little, lest an operation seem to have left a fault: a new leader's first report
+// is of followers that it has yet to hear from.
+func (n *Node) letLeadersReport() {
+	n.poll(3*renewEvery, func() bool { return n.Layout().inStep(n.View()) })
+}
+
+// inStep says that no voter which is up lags behind its leader.
+func (l *Layout) inStep(seen View) bool {
+	for number := range l.Shards {
+		leader, _ := seen.Leader(uint32(number))
+		if slices.ContainsFunc(leader.Voters, func(id replica.ID) bool { return seen[id.Node()].Up() && !inStep(leader, id) }) {
+			return false
+		}
+	}
+	return true
 }
 
 // Awaits says what keeps a shard from being as the layout has it, if anything does.

@@ -41,6 +41,7 @@ type handover struct {
 func (n *Node) spreadLeaders(ctx context.Context, progress func(Progress)) error {
 	var fair map[uint32]uint64
 	var asked time.Time
+	defer n.letLeadersReport()
 	return n.watch(ctx, progress, func() Progress {
 		seen, again := n.View(), time.Since(asked) >= time.Second
 		if again { // nodes may have come, gone or been drained
