@@ -70,7 +70,7 @@ func TestPagesFollowAClusterAsItFails(t *testing.T) {
 	v.comesToSay("queues", "jobs no quorum")
 	v.comesToSay("", "Messages 0 not counting 3 unavailable queues")
 	v.get("queue?vhost=%2F&name=jobs").says("No node within reach serves this queue.", "Ready –").follow("Messages").says("No node within reach")
-	v.get("topics").says("not counting 2 unavailable partitions").follow("events").says("events-1 unavailable – –")
+	v.get("topics").says("not counting 2 unavailable partitions").follow("events").says("events-1 unavailable – –").omits("No group")
 	v.get("map?vhost=%2F&queue=jobs").says("no quorum").omits("0 messages")
 	v.get("delete-vhost?name=%2F").says("0 messages (not counting 3 unavailable queues)")
 	v.get("purge-queue?vhost=%2F&name=jobs").is(http.StatusServiceUnavailable).says("its messages cannot be counted")

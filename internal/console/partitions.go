@@ -62,6 +62,8 @@ func (v *visit) groupsOf(t answer.Topic) *table {
 	empty := "No group of Kafka consumers has committed an offset here."
 	if t.GroupsWithheld {
 		empty = "Its groups are shown only to a user with read permission on the topic."
+	} else if t.Unavailable > 0 {
+		empty = "The groups that read its unavailable partitions are unknown just now."
 	}
 	return v.tableOf(listing{fields: []field{name, countField("Lag", "lag"), known, ageField("Since last commit", "committed_at")}}.
 		within("group", "Groups", empty), groups)
