@@ -268,11 +268,11 @@ func TestNoSecretIsLoggedOrQuoted(t *testing.T) {
 	}
 	s.log.Lock()
 	defer s.log.Unlock()
-	text := s.log.String()
+	texts := []string{s.log.String()}
 	for _, a := range said {
-		text += a.text
+		texts = append(texts, a.text)
 	}
-	if strings.Contains(text, "s3cret") || !strings.Contains(text, "wrong password for user 'guest'") {
+	if text := strings.Join(texts, "\n"); strings.Contains(text, "s3cret") || !strings.Contains(text, "wrong password for user 'guest'") {
 		t.Errorf("got %s", text)
 	}
 }
