@@ -22,6 +22,8 @@ import (
 const (
 	raftService = "raft"
 	maxQueued   = 4 * maxLag
+	hugeEntry   = maxLag / 2
+	repeatAfter = 5 * time.Second
 )
 
 // peers are guarded by the turn.
@@ -41,7 +43,12 @@ type wireKey struct {
 type wire struct {
 	link    *transport.Link // nil while it is being dialled
 	waiting [][]byte        // for that
+	// huge is the latest message with a huge entry.
+	huge parcel
+	sent time.Time
 }
+
+type parcel struct{ shard, to, term, index uint64 }
 
 func (h *Host) servePeers() {
 	h.peers.wires = map[wireKey]*wire{}
@@ -93,31 +100,54 @@ func (h *Host) send(g *group, synced bool) {
 		if early := g.leading && (carriesEntries || m.GetType() == raftpb.MsgHeartbeat); early == synced {
 			continue
 		}
-		frame, err := proto.MarshalOptions{}.MarshalAppend(record.AppendUints(nil, g.Shard, g.floor), m)
-		if err != nil || !h.post(wireKey{ID(m.GetTo()).Node(), carriesEntries}, frame) {
+		w := h.wireTo(wireKey{ID(m.GetTo()).Node(), carriesEntries})
+		if w == nil || !w.takes(m) {
 			g.node.ReportUnreachable(m.GetTo())
+		} else if !w.repeats(g.Shard, m) {
+			frame, _ := proto.MarshalOptions{}.MarshalAppend(record.AppendUints(nil, g.Shard, g.floor), m) // it has no field that can be invalid
+			w.post(frame)
 		}
 	}
 }
 
-func (h *Host) post(to wireKey, frame []byte) bool {
-	w := h.peers.wires[to]
-	switch {
-	case w == nil && h.peers.running:
-		w = new(wire)
+// wireTo gives nil once the commit loop has ended.
+func (h *Host) wireTo(to wireKey) *wire {
+	if h.peers.wires[to] == nil && h.peers.running {
+		w := new(wire)
 		h.peers.wires[to] = w
 		h.peers.workers.Go(func() { h.keepWire(to, w) })
-		fallthrough
-	case w != nil && w.link == nil:
-		if len(w.waiting) < electionTicks {
-			w.waiting = append(w.waiting, frame)
-			return true
-		}
-	case w != nil && w.link.Queued() < maxQueued:
-		w.link.Send(frame)
+	}
+	return h.peers.wires[to]
+}
+
+// takes lets a message without entries wait behind a huge one, or Raft would take that for lost too.
+func (w *wire) takes(m *raftpb.Message) bool {
+	if w.link == nil {
+		return len(w.waiting) < electionTicks
+	}
+	return w.link.Queued() < maxQueued || len(m.Entries) == 0 && m.GetType() == raftpb.MsgApp
+}
+
+// repeats says that a message has a huge entry which has lately gone the same way. Raft offers that again at
+// every heartbeat until it is answered, and the copying would hold up the heartbeats themselves.
+func (w *wire) repeats(shard uint64, m *raftpb.Message) bool {
+	if len(m.Entries) == 0 || len(m.Entries[0].Data) < hugeEntry {
+		return false
+	}
+	offered := parcel{shard, m.GetTo(), m.GetTerm(), m.GetIndex()}
+	if w.huge == offered && time.Since(w.sent) < repeatAfter {
 		return true
 	}
+	w.huge, w.sent = offered, time.Now()
 	return false
+}
+
+func (w *wire) post(frame []byte) {
+	if w.link == nil {
+		w.waiting = append(w.waiting, frame)
+	} else {
+		w.link.Send(frame)
+	}
 }
 
 // keepWire dials, and returns when the wire is no more. The next message then makes another.
