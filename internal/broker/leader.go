@@ -60,11 +60,10 @@ type (
 
 func (qq queueQuestion[Q, A]) serve(b *Broker) {
 	transport.Handle(b.cluster.Mesh(), qq.method, func(ctx context.Context, _ transport.Identity, r queueRequest[Q]) (a queueAnswer[A], err error) {
-		s := b.cluster.Shard(r.Shard)
-		if s == nil || b.catchUp(ctx, r.Revision) != nil {
-			return queueAnswer[A]{Elsewhere: true}, nil
+		err = shard.ErrElsewhere
+		if s := b.cluster.Shard(r.Shard); s != nil && b.catchUp(ctx, r.Revision) == nil {
+			a.Answer, err = qq.answer(s, r.Queue, r.Request)
 		}
-		a.Answer, err = qq.answer(s, r.Queue, r.Request)
 		a.Elsewhere, a.Absent = errors.Is(err, shard.ErrElsewhere) || errors.Is(err, shard.ErrStopped), errors.Is(err, shard.ErrNoQueue)
 		if a.Elsewhere || a.Absent {
 			return a, nil

@@ -97,7 +97,7 @@ func (p *process) dial() (*amqp.Connection, *amqp.Channel) {
 	p.t.Helper()
 	conn, err := amqp.DialConfig("amqp://guest:guest@"+p.amqp, amqp.Config{Heartbeat: clusterPatience})
 	must(p.t, err)
-	p.t.Cleanup(func() { conn.CloseDeadline(time.Now().Add(time.Second)) })
+	p.t.Cleanup(func() { _ = conn.CloseDeadline(time.Now().Add(time.Second)) })
 	ch, err := conn.Channel()
 	must(p.t, err)
 	must(p.t, ch.Confirm(false))
