@@ -37,6 +37,9 @@ func (c *connection) catchUp() error {
 	c.submit()
 	if c.published {
 		c.published = false
+		if err := c.awaitQuorum(); err != nil {
+			return err
+		}
 		if !c.client.Throttle(c.life.Done()) {
 			return context.Cause(c.life)
 		}
@@ -103,19 +106,37 @@ func (c *connection) awaitAlarm(alarm *broker.Alarm) error {
 	})
 }
 
+// awaitQuorum tells a publisher why its confirms do not come, if a shard has long been without a leader.
+func (c *connection) awaitQuorum() error {
+	outage := c.client.Outage()
+	if outage == "" {
+		return nil
+	}
+	c.server.complaints.Do(func() { c.server.logger.Warn("publisher blocked", "peer", c.peer(), "cause", outage) })
+	return c.block(outage, c.polling(func() bool { return c.client.Outage() == "" }))
+}
+
+// polling makes a wait, for block, of a condition that nobody announces.
+func (c *connection) polling(holds func() bool) func() bool {
+	return func() bool {
+		select {
+		case <-time.After(100 * time.Millisecond):
+			return holds()
+		case <-c.life.Done():
+			return false
+		}
+	}
+}
+
 // reserveDisk waits until the disk has room for something large. Call release once it is submitted.
 func (c *connection) reserveDisk(bytes int) (release func(), err error) {
 	release, ok := c.client.ReserveDisk(bytes)
 	if !ok {
 		c.server.logger.Warn("publisher blocked: the disk has no room for its message or transaction", "peer", c.peer(), "bytes", bytes)
-		err = c.block(broker.LowOnDisk, func() bool {
-			select {
-			case <-time.After(100 * time.Millisecond):
-				release, ok = c.client.ReserveDisk(bytes)
-			case <-c.life.Done():
-			}
+		err = c.block(broker.LowOnDisk, c.polling(func() bool {
+			release, ok = c.client.ReserveDisk(bytes)
 			return ok
-		})
+		}))
 	}
 	return release, err
 }

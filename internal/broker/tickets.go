@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
 
@@ -48,6 +49,17 @@ func (c *Client) Sync() error {
 // first.
 func (c *Client) Throttle(cancel <-chan struct{}) bool {
 	return c.broker.budget.Wait(cancel) && (c.far == nil || c.far.throttle(cancel))
+}
+
+// Outage says why something that the client has submitted waits for a shard, once that has lasted too long
+// for a failover. It is empty if nothing does.
+func (c *Client) Outage() string {
+	if c.far != nil {
+		if err := c.far.stuck(); refusal.Is(err, refusal.Unavailable) {
+			return err.Error()
+		}
+	}
+	return ""
 }
 
 // Refused gives the tokens of the messages that other nodes have refused or lost since it was last called.

@@ -199,12 +199,19 @@ func TestForcingARemovalSalvagesAShard(t *testing.T) {
 			w.named(name).powerOff()
 		}
 		time.Sleep(5 * time.Second)
+		c := w.other().connect()
+		w.must(c.publish("", "orders", id{3, 1}))
+		c.Submit(&c.batch)
+		time.Sleep(cluster.Patience)
+		w.wantText(c.Outage(), "has no leader", "majority")
 		operator := w.other().node()
 		w.wantText(operator.Remove(w.t.Context(), lost[0], false, unwatched).Error(), "lost its majority", "force")
 		for _, name := range lost {
 			w.must(operator.Remove(w.t.Context(), name, true, unwatched))
 		}
 		w.awaitHealth()
-		w.wantQueue("orders", append(ids, w.other().fill("orders", 2, 5)...))
+		w.must(c.confirm())
+		w.want("the outage", c.Outage(), "")
+		w.wantQueue("orders", slices.Concat(ids, []id{{3, 1}}, w.other().fill("orders", 2, 5)))
 	})
 }
