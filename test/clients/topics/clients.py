@@ -139,7 +139,7 @@ class Confluent:
                     start = confluent_kafka.OFFSET_BEGINNING
                     consumer.assign([confluent_kafka.TopicPartition(topic, n, start) for n in range(PARTITIONS)])
                 while not stop.is_set():
-                    for m in consumer.consume(100, 0.02):
+                    if (m := consumer.poll(0.02)) is not None:  # consume() may skip records in a rebalance
                         assert not m.error()
                         record = Record(m.key(), m.value(), tuple(m.headers() or ()), m.timestamp()[1])
                         reader.received.append(((m.partition(), m.offset()), record))

@@ -1,13 +1,23 @@
 """Consumer groups."""
 
 from collections import Counter
+from contextlib import closing
 
+import pytest
+from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.admin import KafkaAdminClient
 from pika.adapters.blocking_connection import BlockingChannel
 
 from amqp_door import publish
 from clients import Client, Confluent, KafkaPython, Kcat, Reader, read
 from records import PARTITIONS, log_of, once_each, orders, wait_until
+
+
+@pytest.fixture(autouse=True)
+def offsets_at_zero(address: str, topic: str) -> None:
+    """If librdkafka 2.0 loses a partition while it asks for the start, it rewinds to that on getting it back."""
+    with closing(KafkaConsumer(bootstrap_servers=address, group_id=topic, enable_auto_commit=False)) as consumer:
+        consumer.commit({TopicPartition(topic, n): OffsetAndMetadata(0, "") for n in range(PARTITIONS)})
 
 
 def wait_for_shares(*members: Reader) -> None:
