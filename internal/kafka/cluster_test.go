@@ -273,10 +273,11 @@ func aLeaderThatIsCutOffGivesNoWrongAnswerAndLosesNoRecord(t *testing.T) {
 	load.finish(consumer)
 }
 
+func numbered(producer int64, sequence int32, value string) []byte {
+	return batchOf(func(b *kmsg.RecordBatch) { b.ProducerID, b.ProducerEpoch, b.FirstSequence = producer, 0, sequence }, value)
+}
+
 func aNewLeaderKnowsRepeatsAndLetsNoBatchOvertake(t *testing.T) {
-	numbered := func(producer int64, sequence int32, value string) []byte {
-		return batchOf(func(b *kmsg.RecordBatch) { b.ProducerID, b.ProducerEpoch, b.FirstSequence = producer, 0, sequence }, value)
-	}
 	f := startFleet(t)
 	f.topic("t", 1)
 	leader, lines := f.leaders("t")[0], []line{f.sites[0].dial(), f.sites[1].dial(), f.sites[2].dial()}
@@ -308,6 +309,18 @@ func partitionsMoveUnderLoadWithTheirOffsetsAndTheirGroups(t *testing.T) {
 	f := newFleet(t)
 	f.topic("t", 6)
 	f.topic("quiet", 3)
+	f.topic("repeats", 3)
+	offer := func() []int32 {
+		leaders := f.leaders("repeats")
+		for n, leader := range leaders {
+			request := produceRequest("repeats", int32(n), numbered(1, 0, "once"))
+			if offset, err := outcomeOf(f.sites[leader].dial().call(request)); offset != 0 || err != nil {
+				t.Errorf("broker %d gives the batch for partition %d the offset %d, and %v", leader, n, offset, err)
+			}
+		}
+		return leaders
+	}
+	offer()
 	load, consumer, admin := f.load("t", 6), f.client(eager(kgo.ConsumeTopics("t"))...), f.admin(eager()...)
 	load.advance()
 	must(t, f.commit(admin, "idle", "t", 6, 7))
@@ -340,6 +353,9 @@ func partitionsMoveUnderLoadWithTheirOffsetsAndTheirGroups(t *testing.T) {
 	}
 	if leaders := slices.Sorted(slices.Values(f.leaders("t"))); !slices.Equal(leaders, []int32{0, 0, 1, 1, 2, 2}) {
 		t.Errorf("the leaders are %v", leaders)
+	}
+	if leaders := offer(); slices.Min(leaders) == slices.Max(leaders) {
+		t.Errorf("no partition has moved: the leaders are %v", leaders)
 	}
 	load.advance()
 	moved()
