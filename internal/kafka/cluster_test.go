@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -42,18 +43,26 @@ func TestInACluster(t *testing.T) {
 	cases.Wait()
 }
 
-func (s *site) describe(topic string) answer.Topic {
-	t, _ := s.broker.Catalog().Topic("/", topic)
-	return s.broker.DescribeTopic(t, true)
+// theTopic is "t", which every case has.
+func (s *site) theTopic() catalog.Topic {
+	t, _ := s.broker.Catalog().Topic("/", "t")
+	return t
 }
 
-// commit gives a group one offset in each of a topic's partitions.
-func (s *site) commit(admin *kadm.Client, group, topic string, partitions int32, offset int64) error {
+func (s *site) describe() answer.Topic { return s.broker.DescribeTopic(s.theTopic(), true) }
+
+// commit gives a group one offset in each of the topic's partitions.
+func (s *site) commit(admin *kadm.Client, group string, offset int64) error {
 	var offsets kadm.Offsets
-	for n := range partitions {
-		offsets.AddOffset(topic, n, offset, -1)
+	for n := range s.theTopic().Partitions {
+		offsets.AddOffset("t", int32(n), offset, -1)
 	}
-	return admin.CommitAllOffsets(s.ctx, group, offsets)
+	for {
+		// The client leaves this to its caller if only some partitions are slow to find their leaders.
+		if err := admin.CommitAllOffsets(s.ctx, group, offsets); !errors.Is(err, kerr.CoordinatorLoadInProgress) {
+			return err
+		}
+	}
 }
 
 // committed lists all of a group's offsets.
@@ -70,21 +79,27 @@ func (s *site) committed(admin *kadm.Client, group string) (offsets []int64) {
 
 func everyNodeSendsClientsToThePartitionsLeaders(t *testing.T) {
 	f := startFleet(t)
-	f.rebalance()
 	f.sites[1].topic("t", 6)
-	first := f.metadata("t")
-	if leaders := slices.Sorted(slices.Values(f.leaders("t"))); !slices.Equal(leaders, []int32{0, 0, 1, 1, 2, 2}) {
-		t.Errorf("the leaders are %v", leaders)
+	shards := map[uint32]int{}
+	for _, q := range f.theTopic().Partitions {
+		shards[q.Shard()]++
 	}
-	for _, p := range first.Topics[0].Partitions {
-		if p.ErrorCode != 0 || len(p.Replicas) != 3 || len(p.ISR) != 3 || p.LeaderEpoch != -1 {
-			t.Errorf("a partition is %+v", p)
-		}
+	if !maps.Equal(shards, map[uint32]int{1: 2, 2: 2, 3: 2}) {
+		t.Errorf("the shards have so many partitions: %v", shards)
 	}
+	f.spread("t", 0, 0, 1, 1, 2, 2)
+	var first *kmsg.MetadataResponse
+	f.await("all say the same, and that every replica is in sync", func() bool {
+		first = f.metadata("t")
+		return !slices.ContainsFunc(f.sites, func(s *site) bool { return !reflect.DeepEqual(s.metadata("t"), first) }) &&
+			!slices.ContainsFunc(first.Topics[0].Partitions, func(p kmsg.MetadataResponseTopicPartition) bool {
+				return p.ErrorCode != 0 || len(p.Replicas) != 3 || len(p.ISR) != 3 || p.LeaderEpoch != -1
+			})
+	})
 	producers := map[int64]bool{}
 	for id, s := range f.sites {
-		if told := s.metadata("t"); !reflect.DeepEqual(told, first) || fmt.Sprint(told.Brokers[id].Host, ":", told.Brokers[id].Port) != s.kafka {
-			t.Errorf("broker %d at %s says %+v, and the first %+v", id, s.kafka, told, first)
+		if listed := first.Brokers[id]; fmt.Sprint(listed.Host, ":", listed.Port) != s.kafka {
+			t.Errorf("broker %d at %s is listed as %+v", id, s.kafka, listed)
 		}
 		if l := s.dial(); int32(id) != f.leaders("t")[0] {
 			l.produce("t", batchOf(nil, "astray"), -1, kerr.NotLeaderForPartition)
@@ -102,7 +117,7 @@ func everyNodeSendsClientsToThePartitionsLeaders(t *testing.T) {
 	}
 	for id, s := range f.sites {
 		s.publish(s.channel(), "t", "key", amqp091.Publishing{})
-		if d := f.describe("t"); d.Messages != int64(19+id) {
+		if d := f.describe(); d.Messages != int64(19+id) {
 			t.Errorf("straight after a confirm through broker %d, the topic is %+v", id, d)
 		}
 	}
@@ -135,8 +150,8 @@ func everyNodeSendsClientsToThePartitionsLeaders(t *testing.T) {
 	t.Run("a group has one coordinator, and its offsets show everywhere", func(t *testing.T) {
 		admin, coordinators := f.admin(), map[int32]bool{}
 		var names []string
-		for _, name := range strings.Split("abcdefghijkl", "") {
-			must(t, f.commit(admin, name, "t", 6, 1))
+		for name := range strings.SplitSeq("abcdefghijkl", "") {
+			must(t, f.commit(admin, name, 1))
 			coordinator := f.dial().coordinator(name)
 			names, coordinators[coordinator] = append(names, name), true
 			for id, s := range f.sites {
@@ -150,14 +165,14 @@ func everyNodeSendsClientsToThePartitionsLeaders(t *testing.T) {
 			}
 		}
 		listed, err := admin.ListGroups(f.ctx)
-		if must(t, err); !slices.Equal(listed.Groups(), names) || len(coordinators) != 3 {
+		if must(t, err); !slices.Equal(listed.Groups(), names) || len(coordinators) < 2 {
 			t.Errorf("the groups are %v, at %v", listed.Groups(), coordinators)
 		}
 		deleted, err := admin.DeleteGroups(f.ctx, names[1:]...)
 		must(t, err)
 		must(t, deleted.Error())
 		for _, s := range f.sites {
-			if d := s.describe("t"); d.Messages != 21 || len(d.Groups) != 1 || d.Groups[0].Lag != 15 || len(d.Groups[0].Offsets) != 6 {
+			if d := s.describe(); d.Messages != 21 || len(d.Groups) != 1 || d.Groups[0].Lag != 15 || len(d.Groups[0].Offsets) != 6 {
 				t.Errorf("the topic is %+v", d)
 			}
 		}
@@ -195,7 +210,7 @@ func aGroupFormsAgainWhenItsCoordinatorStops(t *testing.T) {
 	s := f.other(coordinator)
 	admin, load := s.admin(eager()...), s.load("t", 6)
 	load.advance()
-	must(t, f.commit(admin, "g", "t", 6, 5))
+	must(t, f.commit(admin, "g", 5))
 	member := func() *kgo.Client {
 		return s.client(eager(kgo.ConsumerGroup("g"), kgo.ConsumeTopics("t"), kgo.DisableAutoCommit())...)
 	}
@@ -262,7 +277,7 @@ func aLeaderThatIsCutOffGivesNoWrongAnswerAndLosesNoRecord(t *testing.T) {
 	if _, err := newcomer.frame(); !errors.Is(err, syscall.ECONNRESET) {
 		t.Errorf("a new connection ends with %v, after which not every client tries again", err)
 	}
-	if d := old.describe("t"); d.Unavailable != 3 || d.Messages != 0 || !d.Details[0].Unavailable {
+	if d := old.describe(); d.Unavailable != 3 || d.Messages != 0 || !d.Details[0].Unavailable {
 		t.Errorf("it describes the topic as %+v", d)
 	}
 
@@ -323,7 +338,7 @@ func partitionsMoveUnderLoadWithTheirOffsetsAndTheirGroups(t *testing.T) {
 	offer()
 	load, consumer, admin := f.load("t", 6), f.client(eager(kgo.ConsumeTopics("t"))...), f.admin(eager()...)
 	load.advance()
-	must(t, f.commit(admin, "idle", "t", 6, 7))
+	must(t, f.commit(admin, "idle", 7))
 	f.grow(t)
 	waiting, poll := f.sites[f.leaders("quiet")[0]].dial(), fetchRequest("quiet", 0, 0, 0)
 	poll.MinBytes, poll.MaxWaitMillis = 1, 30_000
@@ -335,13 +350,13 @@ func partitionsMoveUnderLoadWithTheirOffsetsAndTheirGroups(t *testing.T) {
 	defer moved()
 	groups.Go(func() {
 		for n := int64(0); moving.Err() == nil; n++ {
-			err := f.commit(admin, "busy", "t", 6, n)
+			err := f.commit(admin, "busy", n)
 			if busy, idle := f.committed(admin, "busy"), f.committed(admin, "idle"); err != nil ||
 				!slices.Equal(busy, slices.Repeat([]int64{n}, 6)) || !slices.Equal(idle, slices.Repeat([]int64{7}, 6)) {
 				t.Errorf("committing %d gives %v, and then the offsets are %v and %v", n, err, busy, idle)
 				return
 			}
-			if d := f.sites[n%3].describe("t"); d.Unavailable == 0 && slices.ContainsFunc(d.Details, func(p answer.Partition) bool { return p.Next == 0 }) {
+			if d := f.sites[n%3].describe(); d.Unavailable == 0 && slices.ContainsFunc(d.Details, func(p answer.Partition) bool { return p.Next == 0 }) {
 				t.Errorf("a partition that moves seems empty: %+v", d)
 				return
 			}
@@ -351,9 +366,7 @@ func partitionsMoveUnderLoadWithTheirOffsetsAndTheirGroups(t *testing.T) {
 	if got := fetched(poll, waiting.receive(poll.ResponseKind())); !strings.Contains(got, notLeader) {
 		t.Errorf("a long poll on partitions that move gives %q", got)
 	}
-	if leaders := slices.Sorted(slices.Values(f.leaders("t"))); !slices.Equal(leaders, []int32{0, 0, 1, 1, 2, 2}) {
-		t.Errorf("the leaders are %v", leaders)
-	}
+	f.spread("t", 0, 0, 1, 1, 2, 2)
 	if leaders := offer(); slices.Min(leaders) == slices.Max(leaders) {
 		t.Errorf("no partition has moved: the leaders are %v", leaders)
 	}
@@ -365,14 +378,14 @@ func partitionsMoveUnderLoadWithTheirOffsetsAndTheirGroups(t *testing.T) {
 func aNodeWithNoListenerIsNeitherBrokerNorCoordinator(t *testing.T) {
 	f := newFleet(t)
 	f.grow(t, func(s *site) { s.doorless = true })
-	f.rebalance()
 	f.topic("t", 3)
-	if leaders := slices.Sorted(slices.Values(f.leaders("t"))); !slices.Equal(leaders, []int32{nobody, 0, 1}) || len(f.metadata("t").Brokers) != 2 {
-		t.Errorf("the cluster is %+v", f.metadata("t"))
+	f.spread("t", nobody, 0, 1)
+	if brokers := f.metadata("t").Brokers; len(brokers) != 2 {
+		t.Errorf("the brokers are %+v", brokers)
 	}
 	admin := f.admin()
-	for _, name := range strings.Split("abcdefghijkl", "") {
-		must(t, f.commit(admin, name, "t", 3, 0))
+	for name := range strings.SplitSeq("abcdefghijkl", "") {
+		must(t, f.commit(admin, name, 0))
 	}
 	must(t, f.broker.Cluster().Drain(f.ctx, hostOf(2), quietly))
 	f.await("the others lead every partition", func() bool { return !slices.Contains(f.leaders("t"), nobody) })

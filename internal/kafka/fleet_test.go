@@ -78,6 +78,16 @@ func quietly(cluster.Progress) {}
 
 func (f *fleet) rebalance() { must(f, f.broker.Cluster().Rebalance(f.ctx, quietly)) }
 
+// spread waits for a topic's leaders to be those, in any order. It rebalances again after an election that a
+// busy machine has brought about.
+func (f *fleet) spread(topic string, leaders ...int32) {
+	f.Helper()
+	f.await("the partitions are spread", func() bool {
+		f.rebalance()
+		return slices.Equal(slices.Sorted(slices.Values(f.leaders(topic))), leaders)
+	})
+}
+
 // eager has a client follow a change of leader without its usual pauses.
 func eager(options ...kgo.Opt) []kgo.Opt {
 	return append(options, kgo.MetadataMinAge(50*time.Millisecond), kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
