@@ -145,7 +145,7 @@ func (s *site) load(topic string, partitions int) *load {
 				}
 			})
 			if n%10 == 0 {
-				time.Sleep(2 * time.Millisecond)
+				time.Sleep(10 * time.Millisecond)
 			}
 		}
 		_ = c.Flush(s.ctx) // each record tells of its own failure
