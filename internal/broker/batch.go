@@ -139,7 +139,7 @@ func (c *Client) Commit(batch *Batch) (taken bool, err error) {
 	if c.Submit(batch); c.far == nil {
 		return true, nil
 	}
-	return true, c.awaitArrival(epoch != 0 && epoch < c.broker.catalog.LastMove())
+	return true, c.awaitArrival(c.passagesSince(epoch))
 }
 
 // submitWhole submits a batch's durable parts, unless a queue is too full for any of its messages.

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/relay"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
@@ -32,10 +31,11 @@ type usage struct {
 	number uint32
 	feed   *relay.Feed
 	last   uint64 // its latest shipment
-	// These are cleared once the client has waited for them.
-	direct    bool // it has submitted to the shard itself
+	// published says that some message of the client's has gone there, by whatever way.
 	published bool
-	folded    bool // it has put something in an outbox
+	// These are cleared once the client has waited for them.
+	direct bool // it has submitted to the shard itself
+	folded bool // it has put something in an outbox
 }
 
 func (c *Client) use(number uint32) *usage {
@@ -72,14 +72,14 @@ func (c *Client) forward(p *part) (refused []uint64) {
 		return refused
 	}
 	u := c.use(p.number)
-	if p.Local() {
+	if u.published = u.published || p.Weight() > 0; p.Local() {
 		u.direct = true
 		return c.submitDirectly(p)
 	}
 	var done relay.Done
 	if p.Weight() > 0 {
 		ticket, tokens := c.issue(), p.tokens
-		u.published, done = true, func(refused []uint64, lost bool) {
+		done = func(refused []uint64, lost bool) {
 			if lost {
 				refused = tokens
 			}
@@ -110,6 +110,7 @@ func (c *Client) fold(batch *Batch, anchor *part) {
 		if p != anchor && p.durable() && !p.Empty() {
 			anchor.Forward(p.number, p.Ship(c.broker.catalog.Revision()))
 			p.Reset()
+			c.use(p.number).published = true
 			c.use(anchor.number).folded = true
 		}
 	}
@@ -156,24 +157,6 @@ func (c *Client) forwardWhole(batch *Batch) (taken bool, _ error) {
 	return <-verdict, nil
 }
 
-// awaitArrival returns once what the client has submitted is in its queues, even that which has gone through
-// an outbox. If a queue has moved, any of its publishes may have.
-func (c *Client) awaitArrival(moved bool) error {
-	if err := c.Await(); err != nil {
-		return err
-	}
-	for i := range c.far.used {
-		u := &c.far.used[i]
-		if _, local := catalog.NodeOf(u.number); u.folded || moved && u.published && !local {
-			if err := u.feed.AwaitOutboxes(); err != nil {
-				return err
-			}
-			u.folded, u.published = false, u.published && !moved
-		}
-	}
-	return nil
-}
-
 func (c *Client) syncFar() error {
 	for i := range c.far.used {
 		u := &c.far.used[i]
@@ -187,19 +170,5 @@ func (c *Client) syncFar() error {
 		}
 		u.direct = false
 	}
-	return c.awaitArrival(false)
-}
-
-// followMoves gives a new batch its epoch. A queue's old shard passes on what still comes for it, and a
-// client must see the last of its own messages through before it sends any to the new one.
-func (c *Client) followMoves(batch *Batch) error {
-	definitions := c.broker.catalog
-	if applied := definitions.Applied(); c.far.epoch == 0 || definitions.LastMove() > c.far.epoch {
-		if err := c.awaitArrival(true); err != nil {
-			return err
-		}
-		c.far.epoch = applied
-	}
-	batch.epoch = c.far.epoch
-	return nil
+	return c.awaitArrival(nil)
 }

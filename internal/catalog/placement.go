@@ -108,7 +108,7 @@ func (ch *placeQueue) apply(s *state) {
 		return
 	}
 	if next, old := ch.Placement, q.Placement(); next.Shard != old.Shard || next.To != old.To || next.Move != old.Move {
-		next.since, next.before, ch.moved = s.revision, q.placement.Load(), q
+		next.since, next.before, ch.moved, ch.from = s.revision, q.placement.Load(), q, old.Shard
 		q.placement.Store(&next)
 	}
 }

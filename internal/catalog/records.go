@@ -134,7 +134,9 @@ type (
 		vhost, name string
 		id          uint64
 		Placement
-		moved *Queue // is set by apply, if it changes anything
+		// These are set by apply, if it changes anything.
+		moved *Queue
+		from  uint32
 	}
 	stamp struct{ revision, nonce uint64 }
 )

@@ -33,6 +33,7 @@ type shared struct {
 	basis   uint64 // the revision on which a plan is being made; guarded by mutation
 	// begun is the revision being applied, or the last that was; applied follows once it has all its effects.
 	begun, applied, lastMove atomic.Uint64
+	passages                 atomic.Pointer[[]Passage]
 
 	owners   sync.Map // the clients of this node that may have exclusive queues, by token
 	stranger *Client  // stands in for any other
@@ -115,6 +116,11 @@ func (c *Catalog) enact(changes []change, revision uint64) {
 	c.apply(changes)
 	for _, ch := range changes {
 		if placed, is := ch.(*placeQueue); is && placed.moved != nil {
+			if revision > c.Applied()+1 {
+				c.notePassage(Passage{revision: revision})
+			} else if placed.from != placed.Shard {
+				c.notePassage(Passage{placed.from, placed.Shard, revision})
+			}
 			c.lastMove.Store(revision)
 			c.queues.Update(placed.moved)
 		}

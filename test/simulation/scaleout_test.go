@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -87,6 +88,41 @@ func TestAStreamKeepsItsOffsetsThroughMoves(t *testing.T) {
 			}
 		}
 	})
+}
+
+// The first transaction is routed before the moves, and so must follow one of its queues through each shard
+// that this has left.
+func TestATransactionIsNotOvertakenAsItFollowsAQueue(t *testing.T) {
+	for hops := 1; hops <= 2; hops++ {
+		simulate(t, 1, 5, func(w *world) {
+			w.declare("debit")
+			w.declare("credit")
+			m := w.leaderOf("debit")
+			c, shardOf := m.connect(), func(queue string) uint32 { return m.broker().Catalog().Queue("/", queue).Shard() }
+			stage := func(next id) {
+				c.batch.Transaction = true
+				w.must(errors.Join(c.publish("", "debit", next), c.publish("", "credit", next)))
+			}
+			stage(id{1, 1})
+			var last *machine
+			for range hops {
+				from := shardOf("credit")
+				to := from%5 + 1
+				if last = w.leaderOf("credit"); to == shardOf("debit") {
+					to = to%5 + 1
+				}
+				w.must(m.moveQueues(from, to))
+				time.Sleep(time.Second)
+			}
+			w.net.Cut(last.name, w.leaderOf("credit").name)
+			time.AfterFunc(500*time.Millisecond, w.net.Heal)
+			_, first := c.Commit(&c.batch)
+			stage(id{1, 2})
+			_, second := c.Commit(&c.batch)
+			w.must(errors.Join(first, second))
+			w.wantQueue("credit", []id{{1, 1}, {1, 2}})
+		})
+	}
 }
 
 func TestNewQueuesSpreadOverTheShards(t *testing.T) {
