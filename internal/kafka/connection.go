@@ -71,6 +71,7 @@ func newConnection(s *Server, socket net.Conn, advertised string) *connection {
 	}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.hungUp, c.hangUp = context.WithCancel(c.life)
+	c.resetOnClose(true)
 	return c
 }
 
@@ -99,7 +100,9 @@ func (c *connection) Serve() {
 	c.end(err)
 	cause := context.Cause(c.life)
 	if !c.served.Load() && (errors.Is(cause, errShutdown) || errors.Is(cause, shard.ErrStopped) || refusal.Is(cause, refusal.Unavailable)) {
-		c.reset()
+		c.bareSocket().Close()
+	} else {
+		c.resetOnClose(false)
 	}
 	c.socket.Close()
 	if c.client != nil {
@@ -110,17 +113,23 @@ func (c *connection) Serve() {
 	}
 }
 
-// reset is for turning away a client that should try again. franz-go takes an orderly close before its first
-// answer for a want of TLS or SASL, and fails the records that it holds.
-func (c *connection) reset() {
-	socket := c.socket
-	if secure, ok := socket.(*tls.Conn); ok {
-		socket = secure.NetConn()
+// resetOnClose is on until the client has been served, so that one who is turned away by a node that stops or is
+// cut off tries again. franz-go takes an orderly close at that stage for a want of TLS or SASL, and fails its records.
+func (c *connection) resetOnClose(on bool) {
+	linger := -1
+	if on {
+		linger = 0
 	}
-	if tcp, ok := socket.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0) // it fails only on a closed socket
+	if tcp, ok := c.bareSocket().(*net.TCPConn); ok {
+		_ = tcp.SetLinger(linger) // it fails only on a closed socket
 	}
-	socket.Close()
+}
+
+func (c *connection) bareSocket() net.Conn {
+	if secure, ok := c.socket.(*tls.Conn); ok {
+		return secure.NetConn()
+	}
+	return c.socket
 }
 
 // run serves a client that has logged in, and says why that is over.

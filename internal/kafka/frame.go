@@ -167,7 +167,10 @@ func (c *connection) send(correlation int32, response kmsg.Response) error {
 	}
 	frame := kbin.AppendInt32(pool.Get(size)[:4], correlation)
 	if kmsg.Key(response.Key()) != kmsg.ApiVersions { // which any client must be able to read
-		if c.served.Store(true); response.IsFlexible() {
+		if !c.served.Swap(true) {
+			c.resetOnClose(false)
+		}
+		if response.IsFlexible() {
 			frame = append(frame, 0)
 		}
 	}
