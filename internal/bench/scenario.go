@@ -144,7 +144,7 @@ func Scenarios() []Scenario {
 	}, {
 		Name: "idle-queues", About: "the busiest process's processor time with 10,000 idle durable queues",
 		NeedsStart: true, OnlyByName: true,
-		unit: coreShare, sizes: Sizes{Duration: 4 * DefaultDuration, Queues: manyQueues},
+		unit: coreShare, sizes: Sizes{Duration: DefaultDuration, Queues: manyQueues},
 		measure: (*trial).idleProcessor,
 	}, {
 		Name: "delayed", About: "10M held by x-deliver-at, 10,000 due a second; p99 lateness, peak memory",

@@ -245,3 +245,6 @@ func (n *Node) Close() {
 	n.mesh.Close()
 	n.workers.Wait()
 }
+
+// Logger is the one in its options.
+func (n *Node) Logger() *slog.Logger { return n.options.Logger }

@@ -69,8 +69,7 @@ func (f *Feed) Ship(b *shard.Batch, done Done) (number uint64) {
 
 // send needs the lock.
 func (f *Feed) send(number uint64) {
-	f.line.link.Send(frameOf(kindShip, number, f.answered))
-	f.line.link.Send(f.unanswered[number-f.answered-1].shipment)
+	f.line.link.Send(frameOf(kindShip, number, f.answered), f.unanswered[number-f.answered-1].shipment)
 }
 
 // conclude takes the oldest shipments off the list. It needs the lock.

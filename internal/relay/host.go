@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -64,8 +65,11 @@ func (r *Relay) host(link *transport.Link) {
 		<-earlier.gone
 	}
 	link.Send(frameOf(kindOpen))
-	for g.take(source) == nil {
-		continue
+	for err == nil {
+		err = g.take(source)
+	}
+	if errors.Is(err, record.ErrMalformed) {
+		r.node.Logger().Error("a node has sent what this one cannot read", "from", link.Peer().Name, "shard", number)
 	}
 	leave()
 	g.recall()

@@ -87,6 +87,7 @@ func (h *Host) mayPropose(g *group) bool {
 		for _, id := range slices.Concat(g.members().Voters, g.members().Learners) {
 			g.follower(id).heard = time.Now() // or it would be given up on before it could speak
 		}
+		h.options.Logger.Info("took the lead of a shard", "shard", g.Shard, "term", g.term)
 		g.Machine.(Replicated).Lead()
 		signal(h.cluster.Changed)
 	}

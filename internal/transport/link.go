@@ -45,24 +45,27 @@ func (l *Link) Peer() Identity { return l.peer }
 // Done is closed when the link ends. Frames that came before that may still await Receive.
 func (l *Link) Done() <-chan struct{} { return l.done }
 
-// Send queues a frame and never blocks. Nobody may change the frame afterwards, but it may be read
-// and sent again. On a link that has ended it does nothing.
-func (l *Link) Send(frame []byte) {
-	if len(frame) > MaxFrame {
-		l.abort(errTooLarge(len(frame)))
-		return
+// Send queues frames, with no other sender's between them, and never blocks. Nobody may change a frame
+// afterwards, but it may be read and sent again. On a link that has ended it does nothing.
+func (l *Link) Send(frames ...[]byte) {
+	size := 0
+	for _, frame := range frames {
+		if size += len(frame); len(frame) > MaxFrame {
+			l.abort(errTooLarge(len(frame)))
+			return
+		}
 	}
 	l.mu.Lock()
 	open := l.err == nil
 	if open && l.twin == nil {
-		l.outbox = append(l.outbox, frame)
-		l.unwritten += len(frame)
+		l.outbox = append(l.outbox, frames...)
+		l.unwritten += size
 	}
 	l.mu.Unlock()
 	switch {
 	case !open:
 	case l.twin != nil:
-		l.twin.deliver(frame)
+		l.twin.deliver(frames...)
 	default:
 		l.stream.wakeWriter()
 	}
@@ -160,12 +163,14 @@ func (l *Link) awaitRoom() (wanted bool) {
 	return l.err == nil
 }
 
-func (l *Link) deliver(frame []byte) {
+func (l *Link) deliver(frames ...[]byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.err == nil {
-		l.inbox = append(l.inbox, frame)
-		l.inboxBytes += len(frame)
+		for _, frame := range frames {
+			l.inbox = append(l.inbox, frame)
+			l.inboxBytes += len(frame)
+		}
 		l.changed.Broadcast()
 	}
 }

@@ -46,6 +46,25 @@ func TestFramesArriveWholeAndInOrder(t *testing.T) {
 	})
 }
 
+func TestFramesThatAreSentTogetherStayTogether(t *testing.T) {
+	const senders, pairs = 4, 5000
+	nearAndFar(t, func(w *world, a, b *node) {
+		near, far := w.link(a, b)
+		for sender := range byte(senders) {
+			go func() {
+				for range pairs {
+					near.Send([]byte{sender}, []byte{sender, sender})
+				}
+			}()
+		}
+		for range senders * pairs {
+			head, err := far.Receive()
+			w.must(err)
+			w.receives(far, []byte{head[0], head[0]})
+		}
+	})
+}
+
 func TestWhatAServiceSentBeforeItReturnedArrives(t *testing.T) {
 	nearAndFar(t, func(w *world, a, b *node) {
 		b.Serve("brief", func(l *transport.Link) {
