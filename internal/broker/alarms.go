@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/cluster"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/vfs"
@@ -96,11 +97,9 @@ func newAlarms(options Options, budget *shard.Budget) *alarms {
 }
 
 func (a *alarms) watch(stop <-chan struct{}) {
-	ticker := time.NewTicker(checkEvery)
-	defer ticker.Stop()
 	for {
 		select {
-		case <-ticker.C:
+		case <-time.After(beat.Until(checkEvery)):
 			a.check()
 		case <-stop:
 			return

@@ -68,10 +68,11 @@ type Broker struct {
 	condemned bool // it has stopped for damage, and will copy the others' data at its next start
 
 	// What it has heard from the other nodes.
-	silent       sync.Map // has the numbers of those that do not answer
-	censuses     sync.Map // by shard
-	censusCalls  singleflight.Group
-	trafficHeard trafficHeard
+	silent        sync.Map // has the numbers of those that do not answer
+	censuses      sync.Map // by shard
+	censusesGiven sync.Map // the last that it has sent them, likewise
+	censusCalls   singleflight.Group
+	trafficHeard  trafficHeard
 
 	discarded  drops.Ledger
 	publishers publishers

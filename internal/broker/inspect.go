@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"math/rand/v2"
 	"strconv"
 	"time"
 
@@ -16,9 +17,15 @@ const (
 	censusLife = 200 * time.Millisecond
 )
 
-// A rollCall is a census of a shard that another node leads: the state of all its queues. It is never changed.
+// A census is the state of all of a shard's queues. It is never changed.
+type census struct {
+	Token  uint64 // tells it from any other
+	States map[uint64]shard.State
+}
+
+// A rollCall is the census of a shard that another node leads.
 type rollCall struct {
-	states       map[uint64]shard.State
+	census
 	failed       bool
 	asked, taken time.Time
 	// revision is that of this node's catalog when it asked, so that newer queues are not missed.
@@ -28,6 +35,8 @@ type rollCall struct {
 type censusRequest struct {
 	Shard    uint32
 	Revision uint64
+	// Known is the token of the caller's last census. If that still holds, the answer has no States.
+	Known uint64
 }
 
 // Inspect describes a queue, unless it has been deleted. What another node serves may be censusLife out of date.
@@ -75,7 +84,7 @@ func (b *Broker) censusOf(number uint32, id uint64, since time.Time) (state shar
 		c = b.renewCensus(number)
 	}
 	for {
-		if state, found = c.states[id]; !c.asked.Before(since) && (found || c.failed || c.revision >= revision) {
+		if state, found = c.States[id]; !c.asked.Before(since) && (found || c.failed || c.revision >= revision) {
 			return state, found
 		}
 		c = b.renewCensus(number)
@@ -87,19 +96,35 @@ func (b *Broker) renewCensus(number uint32) *rollCall {
 	shared, _, _ := b.censusCalls.Do(strconv.Itoa(int(number)), func() (any, error) {
 		revision, asked := b.catalog.Revision(), time.Now()
 		leader, lasts := b.cluster.Leader(number)
-		states, err := call[map[uint64]shard.State](lasts, b, leader, censusMethod, censusRequest{number, revision})
-		c := &rollCall{states: states, failed: err != nil, asked: asked, taken: time.Now(), revision: revision}
+		var known census
+		if kept, has := b.censuses.Load(number); has {
+			known = kept.(*rollCall).census
+		}
+		given, err := call[census](lasts, b, leader, censusMethod, censusRequest{number, revision, known.Token})
+		if err == nil && given.Token == known.Token {
+			given = known
+		}
+		c := &rollCall{census: given, failed: err != nil, asked: asked, taken: time.Now(), revision: revision}
 		b.censuses.Store(number, c)
 		return c, nil
 	})
 	return shared.(*rollCall)
 }
 
-func (b *Broker) takeCensus(ctx context.Context, _ transport.Identity, r censusRequest) (map[uint64]shard.State, error) {
+func (b *Broker) takeCensus(ctx context.Context, _ transport.Identity, r censusRequest) (census, error) {
 	s := b.cluster.Shard(r.Shard)
 	if s == nil {
-		return nil, shard.ErrElsewhere
+		return census{}, shard.ErrElsewhere
 	}
 	err := b.catchUp(ctx, r.Revision)
-	return s.InspectAll(), err
+	kept, _ := b.censusesGiven.Load(r.Shard)
+	c, has := kept.(census)
+	if !has || !s.IsStill(c.States) {
+		c = census{rand.Uint64() | 1, s.InspectAll()}
+		b.censusesGiven.Store(r.Shard, c)
+	}
+	if c.Token == r.Known {
+		c.States = nil
+	}
+	return c, err
 }

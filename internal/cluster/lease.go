@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/transport"
@@ -87,7 +88,7 @@ func (n *Node) keepLease() {
 		}
 		leader, lasts := n.Leader(Catalog)
 		if leader != 0 && n.renew(lasts, leader) {
-			timer.Reset(renewEvery)
+			timer.Reset(beat.Until(renewEvery))
 			continue
 		}
 		if members := slices.Sorted(maps.Keys(n.identity.Load().Roll.Addresses)); len(members) > 0 && members[turn%len(members)] != leader {

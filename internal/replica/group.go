@@ -55,7 +55,7 @@ func (g *group) start() (err error) {
 	g.hard.commit = g.applied.Index
 	g.node, err = raft.NewRawNode(&raft.Config{
 		ID: uint64(g.Self), Storage: g, Applied: g.applied.Index,
-		ElectionTick: electionTicks, HeartbeatTick: 1, PreVote: true, CheckQuorum: true,
+		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, PreVote: true, CheckQuorum: true,
 		DisableProposalForwarding: true, StepDownOnRemoval: true,
 		MaxSizePerMsg: 1 << 20, MaxCommittedSizePerReady: 64 << 20, MaxInflightMsgs: 1024, MaxInflightBytes: maxLag,
 		// What is news, the host logs in its own words.

@@ -21,9 +21,10 @@ const (
 	idleAfter  = 100 * time.Millisecond
 	retryEvery = 100 * time.Millisecond
 
-	// A leader is heard from at every tick, and is given up on after one to two times electionTicks.
-	tickEvery     = 100 * time.Millisecond
-	electionTicks = 8
+	// A leader is heard from every heartbeatTicks, and is given up on after one to two times electionTicks.
+	tickEvery      = 100 * time.Millisecond
+	heartbeatTicks = 2
+	electionTicks  = 8
 )
 
 // Options configure a Host.

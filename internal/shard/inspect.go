@@ -81,6 +81,22 @@ func (s *Shard) InspectAll() map[uint64]State {
 	return states
 }
 
+// IsStill says that InspectAll would give the same again.
+func (s *Shard) IsStill(states map[uint64]State) bool {
+	s.lock()
+	defer s.unlock()
+	served := 0
+	for id, q := range s.queues {
+		if q.live && !q.closed {
+			if state, known := states[id]; !known || state != q.state() {
+				return false
+			}
+			served++
+		}
+	}
+	return served == len(states)
+}
+
 func (q *liveQueue) state() State {
 	state := State{
 		Counts: q.counts(), Unacked: q.unacked.count, UnackedBytes: q.unacked.bytes, Traffic: q.traffic,

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/usagi-mq/usagi/internal/beat"
 )
 
 // After the hellos, each direction of a connection is a series of
@@ -122,10 +124,10 @@ func (s *stream) write() error {
 		binary.BigEndian.PutUint32(header[:], length)
 		_, _ = out.Write(header[:])
 	}
-	idle := time.NewTimer(pingEvery)
+	idle := time.NewTimer(beat.Until(pingEvery))
 	defer idle.Stop()
 	var frames [][]byte
-	for ended := false; !ended; idle.Reset(pingEvery) {
+	for ended := false; !ended; idle.Reset(beat.Until(pingEvery)) {
 		select {
 		case <-s.wake:
 		case <-idle.C:
