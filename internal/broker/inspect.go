@@ -17,15 +17,15 @@ const (
 	censusLife = 200 * time.Millisecond
 )
 
-// A census is the state of all of a shard's queues. It is never changed.
-type census struct {
+// A headcount is what a census finds: the state of all of a shard's queues. It is never changed.
+type headcount struct {
 	Token  uint64 // tells it from any other
 	States map[uint64]shard.State
 }
 
 // A rollCall is the census of a shard that another node leads.
 type rollCall struct {
-	census
+	headcount
 	failed       bool
 	asked, taken time.Time
 	// revision is that of this node's catalog when it asked, so that newer queues are not missed.
@@ -96,31 +96,31 @@ func (b *Broker) renewCensus(number uint32) *rollCall {
 	shared, _, _ := b.censusCalls.Do(strconv.Itoa(int(number)), func() (any, error) {
 		revision, asked := b.catalog.Revision(), time.Now()
 		leader, lasts := b.cluster.Leader(number)
-		var known census
+		var known headcount
 		if kept, has := b.censuses.Load(number); has {
-			known = kept.(*rollCall).census
+			known = kept.(*rollCall).headcount
 		}
-		given, err := call[census](lasts, b, leader, censusMethod, censusRequest{number, revision, known.Token})
+		given, err := call[headcount](lasts, b, leader, censusMethod, censusRequest{number, revision, known.Token})
 		if err == nil && given.Token == known.Token {
 			given = known
 		}
-		c := &rollCall{census: given, failed: err != nil, asked: asked, taken: time.Now(), revision: revision}
+		c := &rollCall{headcount: given, failed: err != nil, asked: asked, taken: time.Now(), revision: revision}
 		b.censuses.Store(number, c)
 		return c, nil
 	})
 	return shared.(*rollCall)
 }
 
-func (b *Broker) takeCensus(ctx context.Context, _ transport.Identity, r censusRequest) (census, error) {
+func (b *Broker) takeCensus(ctx context.Context, _ transport.Identity, r censusRequest) (headcount, error) {
 	s := b.cluster.Shard(r.Shard)
 	if s == nil {
-		return census{}, shard.ErrElsewhere
+		return headcount{}, shard.ErrElsewhere
 	}
 	err := b.catchUp(ctx, r.Revision)
 	kept, _ := b.censusesGiven.Load(r.Shard)
-	c, has := kept.(census)
+	c, has := kept.(headcount)
 	if !has || !s.IsStill(c.States) {
-		c = census{rand.Uint64() | 1, s.InspectAll()}
+		c = headcount{rand.Uint64() | 1, s.InspectAll()}
 		b.censusesGiven.Store(r.Shard, c)
 	}
 	if c.Token == r.Known {
