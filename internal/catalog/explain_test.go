@@ -22,17 +22,17 @@ func (n *node) explain(exchange, key string, headers ...any) *answer.Explanation
 func hopsOf(e *answer.Explanation) string {
 	var hops []string
 	for _, hop := range e.Hops {
-		text := hop.Exchange + ":"
+		words := []string{hop.Exchange + ":"}
 		if hop.Delay > 0 {
-			text += fmt.Sprint(" after ", hop.Delay)
+			words = append(words, fmt.Sprint("after ", hop.Delay))
 		}
 		for _, b := range hop.Matches {
-			text += " " + b.Key + ">" + b.Destination
+			words = append(words, b.Key+">"+b.Destination)
 		}
 		if hop.Alternate != "" {
-			text += " else " + hop.Alternate
+			words = append(words, "else "+hop.Alternate)
 		}
-		hops = append(hops, text)
+		hops = append(hops, strings.Join(words, " "))
 	}
 	return strings.Join(hops, "; ")
 }
