@@ -14,7 +14,8 @@
 //     so only the last can have a torn tail. When the next file is not ready the current one
 //     grows instead, so the writer never waits for one.
 //   - Segments come and go one at a time with a sync of the directory between, because a crash
-//     may keep any subset of unsynced renames. So a gap in their numbers is damage.
+//     may keep any subset of unsynced renames. So a gap in their numbers is damage, and so is an
+//     end before the one that the log is known to have reached.
 //   - A file gets a new salt each time it is begun, and Open wipes what follows the last record,
 //     so no frame of an earlier life is ever valid.
 //

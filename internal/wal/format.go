@@ -12,10 +12,12 @@ import (
 )
 
 // A log is a directory of segments with consecutive numbers, such as 000000000000002a.wal, and of
-// spare files, such as 0000000000000007.spare, whose contents mean nothing.
+// spare files, such as 0000000000000007.spare, whose contents mean nothing. The name of an empty
+// file, such as 000000000000002a.reached, says that the segments go at least so far. A log may lack it.
 const (
 	segmentSuffix = ".wal"
 	spareSuffix   = ".spare"
+	reachedSuffix = ".reached"
 )
 
 func filePath(dir string, number uint64, suffix string) string {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -71,7 +72,11 @@ func Open(fs vfs.FS, dir string, opts Options, replay func(payload []byte) error
 	}
 	l := &Log{}
 	l.supply = newSupply(fs, dir, cmp.Or(opts.SegmentSize, defaultSegmentSize), fileNumbers(names, spareSuffix), &l.fault)
-	if numbers := fileNumbers(names, segmentSuffix); len(numbers) > 0 {
+	numbers := fileNumbers(names, segmentSuffix)
+	if l.supply.reached = highest(fileNumbers(names, reachedSuffix)); l.supply.reached > highest(numbers) {
+		return nil, missingSegment(dir, l.supply.reached)
+	}
+	if len(numbers) > 0 {
 		err = l.recover(numbers, replay, cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)))
 	} else {
 		l.current, err = l.supply.prepare(order{
@@ -87,6 +92,8 @@ func Open(fs vfs.FS, dir string, opts Options, replay func(payload []byte) error
 	l.orderNext(true)
 	return l, nil
 }
+
+func highest(numbers []uint64) uint64 { return slices.Max(append([]uint64{0}, numbers...)) }
 
 // Append buffers a record whose payload is head followed by data. It copies head; data must not
 // change until Sync returns. A payload longer than MaxRecord fails the log.

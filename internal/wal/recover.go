@@ -58,12 +58,9 @@ func readHeaders(fs vfs.FS, dir string, numbers []uint64) ([]storedSegment, erro
 			return nil, err
 		}
 	}
-	missing := func(number uint64) error {
-		return &record.DamageError{Path: filePath(dir, number, segmentSuffix), Cause: "this segment of the log is missing"}
-	}
 	for i, s := range segments[:len(segments)-1] {
 		if numbers[i+1] != s.number+1 {
-			return nil, missing(s.number + 1)
+			return nil, missingSegment(dir, s.number+1)
 		}
 		if !s.begun() {
 			return nil, s.damage(record.FileHeaderSize, "it was never begun, yet another segment follows it")
@@ -71,10 +68,14 @@ func readHeaders(fs vfs.FS, dir string, numbers []uint64) ([]storedSegment, erro
 	}
 	if last := segments[len(segments)-1]; !last.begun() {
 		if segments = segments[:len(segments)-1]; len(segments) == 0 {
-			return nil, missing(last.number - 1)
+			return nil, missingSegment(dir, last.number-1)
 		}
 	}
 	return segments, nil
+}
+
+func missingSegment(dir string, number uint64) error {
+	return &record.DamageError{Path: filePath(dir, number, segmentSuffix), Cause: "this segment of the log is missing"}
 }
 
 // resume makes the intact frames durable, and wipes what follows them so that it cannot join up

@@ -161,6 +161,13 @@ func TestLostSegmentsAreDamage(t *testing.T) {
 		"all written": {func(f map[string]string) {
 			maps.DeleteFunc(f, func(path, _ string) bool { return path != segmentPath(4) })
 		}, 3, 0},
+		"the newest": {func(f map[string]string) {
+			delete(f, segmentPath(3))
+			delete(f, segmentPath(4))
+		}, 3, 0},
+		"all": {func(f map[string]string) {
+			maps.DeleteFunc(f, func(path, _ string) bool { return filepath.Ext(path) == segmentSuffix })
+		}, 3, 0},
 		"emptied":     {func(f map[string]string) { f[segmentPath(3)] = "" }, 3, 0},
 		"overwritten": {func(f map[string]string) { f[segmentPath(2)] = f[segmentPath(1)] }, 2, 16},
 		"cut between records": {func(f map[string]string) {

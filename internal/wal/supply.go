@@ -40,6 +40,7 @@ type supply struct {
 	mu       sync.Mutex // held across I/O; guards the directory and what follows
 	spares   []uint64   // their numbers, ascending
 	newest   uint64     // the number of the newest file that is named as a segment
+	reached  uint64     // as in the name of that file, or zero
 	unsynced bool       // the directory may have changes that are not durable
 }
 
@@ -125,6 +126,10 @@ func (s *supply) syncDir() error {
 
 // prepare makes and opens a segment. After a transient error it carries on where it stopped.
 func (s *supply) prepare(o order) (*segment, error) {
+	// The next segment matters more to a full disk, and the one after that brings another chance.
+	if err := s.noteReached(o.number - 1); err != nil && !vfs.IsTransient(err) {
+		return nil, err
+	}
 	if s.newest < o.number {
 		// A spare must not be overwritten while a crash could bring it back as a segment.
 		if err := s.syncDir(); err != nil {
@@ -143,6 +148,25 @@ func (s *supply) prepare(o order) (*segment, error) {
 		return nil, err
 	}
 	return openSegment(s.fs, s.dir, o.header)
+}
+
+// noteReached keeps the loss of the newest segments from passing for a log that ends sooner.
+func (s *supply) noteReached(number uint64) error {
+	if number <= s.reached {
+		return nil
+	}
+	path := filePath(s.dir, number, reachedSuffix)
+	if s.reached != 0 {
+		if err := s.fs.Rename(filePath(s.dir, s.reached, reachedSuffix), path); err != nil {
+			return err
+		}
+	} else if file, err := s.fs.Create(path); err != nil {
+		return err
+	} else if err := file.Close(); err != nil {
+		return err
+	}
+	s.reached, s.unsynced = number, true
+	return nil
 }
 
 // formatSpare gives the last spare, which it makes if there is none, its size and header.
