@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/record"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/replica"
 	"github.com/usagi-mq/usagi/internal/transport"
@@ -40,13 +41,10 @@ func (n *Node) enrol() error {
 	switch isNew := errors.Is(err, fs.ErrNotExist); {
 	case isNew && n.options.Recover:
 		return fmt.Errorf("%s is not the data directory of a cluster's node", n.options.Dir)
-	case isNew && len(n.options.Join) > 0:
-		return n.joinAfresh()
 	case isNew:
-		return n.amend(func(id *identity) {
-			*id = identity{Cluster: rand.Text(), Node: replica.First.Node(), Name: n.options.Name}
-			id.Replicas = map[uint32]replica.ID{Catalog: replica.First, 1: replica.First}
-		})
+		return n.enrolAfresh()
+	case record.IsDamage(err):
+		return fmt.Errorf("%w; %s", err, startOver)
 	case err != nil:
 		return err
 	case n.options.Recover:
@@ -78,10 +76,23 @@ func (n *Node) checkKinship(id *identity) (refused error) {
 	return refused
 }
 
-func (n *Node) joinAfresh() error {
-	if held, err := n.holdings(); err != nil {
+const startOver = "move the node's data directory aside, and start it with an empty one and --join"
+
+// enrolAfresh is for a directory without an identity. One that has lost it must be left as it is.
+func (n *Node) enrolAfresh() error {
+	held, err := n.holdings()
+	alone := []string{LogDir, catalogDir, ReplicaDir(1, replica.First)}
+	switch {
+	case err != nil:
 		return err
-	} else if len(held) > 0 {
+	case slices.ContainsFunc(held, func(name string) bool { return !slices.Contains(alone, name) }):
+		return fmt.Errorf("%s is missing, although the data beside it is a cluster member's: %s", n.path(identityFile), startOver)
+	case len(n.options.Join) == 0:
+		return n.amend(func(id *identity) {
+			*id = identity{Cluster: rand.Text(), Node: replica.First.Node(), Name: n.options.Name}
+			id.Replicas = map[uint32]replica.ID{Catalog: replica.First, 1: replica.First}
+		})
+	case len(held) > 0:
 		return fmt.Errorf("node %q cannot join, since it holds data of its own in %s: give it an empty data directory, "+
 			"or start it without --join, as the first node of a cluster", n.options.Name, n.options.Dir)
 	}

@@ -1,6 +1,8 @@
 package simulation
 
 import (
+	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -99,6 +101,23 @@ func TestADamagedNodeCopiesTheOthers(t *testing.T) {
 			w.wantQueue("orders", ids)
 		})
 	}
+}
+
+func TestANodeThatHasLostItsIdentityIsRefusedAndKeepsItsData(t *testing.T) {
+	simulate(t, 1, 3, func(w *world) {
+		m := w.named("n1")
+		m.stop()
+		w.must(errors.Join(m.disk.Remove(path.Join(dataDir, "member")), m.disk.SyncDir(dataDir)))
+		before, err := m.disk.List(dataDir)
+		w.must(err)
+		for _, adjust := range []func(*broker.Options){nil, func(o *broker.Options) { o.Cluster.Join = nil }} {
+			m.adjust = adjust
+			w.wantText(m.refusal(), "member is missing", "--join")
+		}
+		after, err := m.disk.List(dataDir)
+		w.must(err)
+		w.want("its files", after, fmt.Sprint(before))
+	})
 }
 
 func TestALeaderThatMeetsDamageMakesWay(t *testing.T) {
