@@ -232,6 +232,9 @@ func (m *Mesh) enter() bool {
 func (m *Mesh) untilClosed(parent context.Context) (_ context.Context, release func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 	stop := context.AfterFunc(m.ctx, func() { cancel(errClosed) })
+	if m.ctx.Err() != nil { // then that runs only a little later
+		cancel(errClosed)
+	}
 	return ctx, func() {
 		stop()
 		cancel(nil)
