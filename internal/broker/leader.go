@@ -7,7 +7,6 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/cluster"
-	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/transport"
 )
@@ -25,18 +24,10 @@ func (b *Broker) atLeader(q *catalog.Queue, attempt func(lasts context.Context, 
 			}
 		}
 		if time.Since(began) > failover || !b.pause(leaderEvery) {
-			return b.unserved(q)
+			return b.cluster.Unserved(q.Shard())
 		}
 	}
 	return shard.ErrNoQueue
-}
-
-// unserved is why a queue cannot be reached, in the words of the relay.
-func (b *Broker) unserved(q *catalog.Queue) error {
-	if node, local := catalog.NodeOf(q.Shard()); local {
-		return refusal.New(refusal.Unavailable, "node %s cannot be reached", b.cluster.Layout().NameOf(node))
-	}
-	return refusal.New(refusal.Unavailable, "shard %d has no leader that this node can reach: a majority of its replicas must be up", q.Shard())
 }
 
 // A queueQuestion is one that only the node which serves a queue can answer. It changes nothing, so it may be

@@ -52,7 +52,7 @@ func (t *Transfer) findTarget(name string) (*catalog.Queue, error) {
 	default:
 		if _, local := catalog.NodeOf(q.Shard()); local { // no outbox keeps messages for it until its node is back
 			if state, _ := t.broker.InspectNow(q); state.Away {
-				return nil, explain(q, t.broker.unserved(q))
+				return nil, explain(q, t.broker.cluster.Unserved(q.Shard()))
 			}
 		}
 		return q, nil

@@ -26,10 +26,7 @@ func (b *Broker) Confirm(ctx context.Context, s *shard.Shard) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, confirmWithin)
 	defer cancel()
-	if b.host.Confirm(ctx, uint64(s.Number())) != nil {
-		return shard.ErrElsewhere
-	}
-	return nil
+	return b.cluster.Leads(ctx, s.Number())
 }
 
 // CurrentSoon is Current for a door whose clients know the other nodes, and had better turn to one of

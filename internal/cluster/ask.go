@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/transport"
@@ -36,6 +37,14 @@ func (n *Node) blame(err error) error {
 		return shard.ErrStopped
 	}
 	return refusal.New(refusal.Unavailable, "the node is %s, so a change may or may not take effect", CutOff)
+}
+
+// Unserved says why a shard's leader was not heard from in time.
+func (n *Node) Unserved(number uint32) error {
+	if node, local := catalog.NodeOf(number); local {
+		return refusal.New(refusal.Unavailable, "node %s cannot be reached", n.Layout().NameOf(node))
+	}
+	return refusal.New(refusal.Unavailable, "shard %d has no leader that this node can reach: a majority of its replicas must be up", number)
 }
 
 // mayPass says whether the same call could succeed later.

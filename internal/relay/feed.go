@@ -9,7 +9,6 @@ import (
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/cluster"
 	"github.com/usagi-mq/usagi/internal/record"
-	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/transport"
 )
@@ -164,17 +163,15 @@ func (f *Feed) progressUnless(enough func() bool) <-chan struct{} {
 func (f *Feed) Stuck(number uint64) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	switch node, local := catalog.NodeOf(f.shard); {
+	switch {
 	case f.answered >= number:
 		return nil
 	case f.relay.life.Err() != nil:
 		return shard.ErrStopped
 	case f.line != nil || time.Since(f.lost) < cluster.Patience:
 		return nil
-	case local:
-		return refusal.New(refusal.Unavailable, "node %s cannot be reached", f.relay.node.Layout().NameOf(node))
 	}
-	return refusal.New(refusal.Unavailable, "shard %d has no leader that this node can reach: a majority of its replicas must be up", f.shard)
+	return f.relay.node.Unserved(f.shard)
 }
 
 // current gives the line, or else a channel that is closed when there is one.

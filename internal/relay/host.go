@@ -19,12 +19,11 @@ import (
 // each request gets another, since it may wait for the disk.
 type guest struct {
 	*Relay
-	link   *transport.Link
-	id     uint64 // names the link in its loans
-	number uint32
-	shard  *shard.Shard
-	stay   context.Context
-	gone   chan struct{} // is closed once it holds nothing
+	link  *transport.Link
+	id    uint64 // names the link in its loans
+	shard *shard.Shard
+	stay  context.Context
+	gone  chan struct{} // is closed once it holds nothing
 
 	mu        sync.Mutex
 	borrowers map[uint64]*borrower // by token
@@ -45,7 +44,7 @@ func (r *Relay) host(link *transport.Link) {
 	}
 	stay, leave := context.WithCancel(r.life)
 	defer leave()
-	g := &guest{Relay: r, link: link, id: newToken(), number: number, shard: s, stay: stay, gone: make(chan struct{}), borrowers: map[uint64]*borrower{}}
+	g := &guest{Relay: r, link: link, id: newToken(), shard: s, stay: stay, gone: make(chan struct{}), borrowers: map[uint64]*borrower{}}
 	go func() {
 		select {
 		case <-tenure:
@@ -129,7 +128,7 @@ func (g *guest) perform(r request) (given []byte, err error) {
 	case verbCount:
 		counts, err := s.Counts(r.queue)
 		if err == nil {
-			err = g.node.Leads(g.stay, g.number)
+			err = g.node.Leads(g.stay, s.Number())
 		}
 		return frameOf(uint64(counts.Ready), uint64(counts.Held), uint64(counts.Consumers), uint64(counts.Bytes)), err
 	case verbPurge:
@@ -145,7 +144,7 @@ func (g *guest) perform(r request) (given []byte, err error) {
 			given = appendDelivery(frameOf(uint64(remaining)), d)
 		})
 		if err == nil && given == nil {
-			err = g.node.Leads(g.stay, g.number)
+			err = g.node.Leads(g.stay, s.Number())
 		}
 		return given, err
 	case verbConsume:
