@@ -19,12 +19,12 @@ var rows = []string{
 	"internal/node",
 	"internal/amqp internal/api internal/console internal/kafka",
 	"internal/metrics internal/doctor",
-	"internal/broker internal/definitions",
-	"internal/relay",
+	"internal/broker internal/definitions internal/salvage",
+	"internal/relay internal/backup",
 	"internal/cluster",
 	"internal/catalog internal/shard",
 	"internal/route internal/queue internal/replica internal/drops internal/kbatch",
-	"internal/wal internal/pack internal/message internal/transport",
+	"internal/wal internal/pack internal/message internal/transport internal/datadir",
 	"internal/record internal/wire internal/vfs internal/refusal internal/traffic internal/config internal/printable internal/answer internal/certname internal/accept internal/beat",
 }
 

@@ -22,6 +22,7 @@ var controlRoutes = []route{
 	{"POST", "/api/usagi/users/{name}", administrator, addUser},
 	{"PATCH", "/api/usagi/users/{name}", administrator, amendUser},
 	{"DELETE", "/api/usagi/queues/{vhost}/{queue}", administrator, deleteAndCount},
+	{"GET", "/api/usagi/backup", administrator, sendBackup},
 	{"POST", "/api/usagi/shutdown", administrator, shutDown},
 }
 

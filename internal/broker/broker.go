@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,7 +26,7 @@ import (
 
 // A lone node has one data shard.
 const (
-	dataShard  = 1
+	dataShard  = catalog.DataShard
 	shardCount = 2 // with catalog.LocalShard
 )
 
@@ -148,18 +147,17 @@ func (b *Broker) recoverAlone() (err error) {
 		return err
 	}
 	b.shards[catalog.LocalShard] = b.local
-	dirOf := func(number uint32) string { return b.dir.path(cluster.ReplicaDir(number, replica.First)) }
-	if b.shards[dataShard], err = b.openShard(shard.Options{Number: dataShard, Dir: dirOf(dataShard), Log: b.host}); err != nil {
+	packs := b.dir.path(cluster.ReplicaDir(dataShard, replica.First))
+	if b.shards[dataShard], err = b.openShard(shard.Options{Number: dataShard, Dir: packs, Log: b.host}); err != nil {
 		return err
 	}
 	definitions := &definitions{host: b.host, stopped: b.stopped}
 	b.catalog = catalog.New(definitions, &b.shards, b.catalogOptions())
 	definitions.catalog = b.catalog
 	group := func(number uint32, machine replica.Machine) replica.Group {
-		return replica.Group{
-			Shard: uint64(number), Self: replica.First, Founders: []replica.ID{replica.First},
-			Manifest: filepath.Join(dirOf(number), cluster.Manifest), Machine: machine,
-		}
+		g := cluster.LoneGroup(b.options.DataDir, number)
+		g.Machine = machine
+		return g
 	}
 	if err = b.host.Recover(group(cluster.Catalog, definitions), group(dataShard, b.shards[dataShard])); b.catalog.Revision() > 0 {
 		return member

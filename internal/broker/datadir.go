@@ -8,12 +8,12 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/usagi-mq/usagi/internal/datadir"
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
 // What a data directory holds, beside the files of its groups, which package cluster names.
 const (
-	lockFile    = "lock"
 	reserveFile = "reserve"
 	spillDir    = "spill" // the local shard's packs
 )
@@ -32,14 +32,8 @@ func openDataDir(files vfs.FS, root string) (*dataDir, error) {
 	if err := files.MkdirAll(root); err != nil {
 		return nil, fmt.Errorf("cannot create the data directory: %w", err)
 	}
-	d := &dataDir{fs: files, root: root}
-	var err error
-	if d.lock, err = files.Lock(d.path(lockFile)); errors.Is(err, vfs.ErrLocked) {
-		return nil, fmt.Errorf("the data directory %s is in use by another usagi: stop that one, or choose another directory", root)
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot lock the data directory: %w", err)
-	}
-	return d, nil
+	lock, err := datadir.Lock(files, root)
+	return &dataDir{fs: files, root: root, lock: lock}, err
 }
 
 func (d *dataDir) path(elements ...string) string {

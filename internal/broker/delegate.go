@@ -117,12 +117,12 @@ func (b *Broker) planFor(ctx context.Context, m *mandate) (*Transfer, error) {
 	return t, err
 }
 
-func sendJSON[T mandate | bulletin](link *transport.Link, value T) {
+func sendJSON[T mandate | bulletin | backupOrder | backupReply](link *transport.Link, value T) {
 	frame, _ := json.Marshal(value) // they have nothing without a form in JSON
 	link.Send(frame)
 }
 
-func receiveJSON[T mandate | bulletin](link *transport.Link, into *T) error {
+func receiveJSON[T mandate | bulletin | backupOrder | backupReply](link *transport.Link, into *T) error {
 	frame, err := link.Receive()
 	if err != nil {
 		return err

@@ -33,6 +33,7 @@ func (b *Broker) servePeers() {
 	}
 	mesh.Serve(replyService, b.receiveReplies)
 	mesh.Serve(transferService, b.serveTransfer)
+	mesh.Serve(backupService, b.serveBackup)
 }
 
 // A question is one that any node answers promptly, from what it has itself.

@@ -92,7 +92,7 @@ func TestHiddenQueueLivesAsLongAsItsExchange(t *testing.T) {
 		"auto-delete": func(n *node) error { return n.client.Unbind(binding) },
 		"vhost":       func(n *node) error { return n.DeleteVhost("/") },
 	} {
-		for durable, shard := range map[bool]uint32{false: LocalShard, true: dataShard} {
+		for durable, shard := range map[bool]uint32{false: LocalShard, true: DataShard} {
 			n, spec := newNode(t), delaying("x", "direct")
 			spec.Durable, spec.AutoDelete = durable, true
 			n.beforeCommit = func() error {

@@ -3,15 +3,15 @@ package catalog
 const (
 	// LocalShard holds the queues that are never logged: the non-durable and the exclusive.
 	LocalShard = 0
-	// dataShard holds all the others, outside a cluster.
-	dataShard = 1
+	// DataShard holds all the others, outside a cluster.
+	DataShard = 1
 	// In a cluster each node's local shard has a number of its own.
 	firstLocalShard = 1 << 31
 )
 
 func shardFor(durable bool) uint32 {
 	if durable {
-		return dataShard
+		return DataShard
 	}
 	return LocalShard
 }

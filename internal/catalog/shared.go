@@ -66,6 +66,10 @@ func (c *Catalog) exclusively(step func() error) error {
 	}
 }
 
+// Undisturbed holds back changes while it does something brief. In a cluster those of other nodes wait
+// only for as long as a node may keep its turn.
+func (c *Catalog) Undisturbed(do func() error) error { return c.exclusively(do) }
+
 func (c *Catalog) commitShared(p *plan) error {
 	if p.empty() {
 		return nil

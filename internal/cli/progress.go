@@ -38,6 +38,16 @@ func (b *progressBar) show(done, total int, last bool) {
 	}()
 }
 
+// showBytes takes a total that is only a guess.
+func (b *progressBar) showBytes(done, total int64) {
+	if b.rendered == nil {
+		b.tracker.Units = progress.UnitsBytes
+	}
+	if done > 1<<20 {
+		b.show(int(done), int(max(total, done+1)), false)
+	}
+}
+
 func (b *progressBar) relabel(label string) { b.tracker.UpdateMessage(label) }
 
 func (b *progressBar) close(finished bool) {

@@ -45,6 +45,7 @@ func rootCommand() *cobra.Command {
 	})
 	root.AddCommand(serveCommand(), ctlCommand(), publishCommand(), consumeCommand(), benchCommand())
 	root.AddCommand(doctorCommand(), explainCommand(), dropsCommand(), peekCommand(), topicCommand(), clusterCommand())
+	root.AddCommand(backupCommand(), restoreCommand(), checkCommand())
 	for _, verb := range transferVerbs {
 		root.AddCommand(transferCommand(verb))
 	}

@@ -89,6 +89,15 @@ func Follow[T any](ctx context.Context, c *Client, r Request, each func(T)) erro
 	}
 }
 
+// Open makes a call whose reply is no JSON.
+func (c *Client) Open(ctx context.Context, r Request) (io.ReadCloser, error) {
+	response, err := c.send(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
 // send follows no redirect, so the login goes only where the user said.
 func (c *Client) send(ctx context.Context, r Request) (_ *http.Response, err error) {
 	body, raw := r.Body.([]byte)

@@ -34,6 +34,14 @@ func ReplicaDir(number uint32, id replica.ID) string {
 	return fmt.Sprint(shardPrefix, number, ".", id.Generation())
 }
 
+// LoneGroup describes one of a lone node's two groups, but for its machine.
+func LoneGroup(dir string, number uint32) replica.Group {
+	return replica.Group{
+		Shard: uint64(number), Self: replica.First, Founders: []replica.ID{replica.First},
+		Manifest: filepath.Join(dir, ReplicaDir(number, replica.First), Manifest),
+	}
+}
+
 func (n *Node) path(elements ...string) string {
 	return filepath.Join(n.options.Dir, filepath.Join(elements...))
 }

@@ -45,12 +45,10 @@ func (n *Node) ship(s *shard.Shard, from, to uint32) error {
 	if err := n.Current(); err != nil {
 		return err
 	}
-	w, shipments, err := s.Outgoing(to)
+	w, shipments, err := s.Outgoing(to, n.Layout().Shards[from].Era)
 	if err != nil || len(shipments) == 0 {
 		return err
 	}
-	// A shard that has forgotten part of its outbox will use those numbers again.
-	w.Source |= n.Layout().Shards[from].Era << 32
 	ctx, cancel := context.WithTimeout(n.life, Patience)
 	defer cancel()
 	if _, err := ask[bool](ctx, n, to, outboxMethod, consignment{to, w, shipments}); err != nil {

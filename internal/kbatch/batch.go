@@ -60,6 +60,14 @@ var (
 // Count is the number of records, and so of offsets.
 func (b Batch) Count() int { return int(int32(be.Uint32(b[countAt:]))) }
 
+// Claims is how many records some damaged bytes that were a batch seem to have.
+func Claims(damaged []byte) int {
+	if len(damaged) < headerSize || Batch(damaged).Count() != int(be.Uint32(damaged[lastDeltaAt:]))+1 {
+		return 1
+	}
+	return Batch(damaged).Count()
+}
+
 // Producer is who sent it, and is negative unless they number their records to make retries safe.
 func (b Batch) Producer() (id int64, epoch int16, sequence int32) {
 	return int64(be.Uint64(b[producerAt:])), int16(be.Uint16(b[epochAt:])), int32(be.Uint32(b[sequenceAt:]))

@@ -68,6 +68,10 @@ func (w *Writer) Add(offset uint64, m message.Stored) (fitted bool, err error) {
 	case batch == nil:
 		r := w.recordOf(m)
 		return w.addRecord(&r), nil
+	case IsGap(m): // clients know gaps from compacted topics
+		w.open.finish(w.buf)
+		w.Next = offset + Span(m)
+		return true, nil
 	case w.Magic != magic || batch.Zstd() && !w.Zstd:
 		return w.addUnpacked(offset, batch)
 	case !w.fits(len(w.buf) + len(batch)):

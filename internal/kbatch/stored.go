@@ -1,6 +1,10 @@
 package kbatch
 
-import "github.com/usagi-mq/usagi/internal/message"
+import (
+	"math"
+
+	"github.com/usagi-mq/usagi/internal/message"
+)
 
 // Of gives the batch that a stored message holds, or nil if it is an ordinary one.
 func Of(m message.Stored) Batch {
@@ -18,6 +22,20 @@ func Span(m message.Stored) uint64 {
 	}
 	return 1
 }
+
+// Gap makes the stored message that stands in for a stream's lost ones, so that the others keep their
+// offsets. It is a batch that counts those offsets, but has no records, and readers pass over it.
+func Gap(offsets uint64, time int64) message.Stored {
+	b := make(Batch, headerSize)
+	be.PutUint32(b[countAt:], uint32(offsets))
+	be.PutUint64(b[latestTimeAt:], math.MaxUint64) // -1, which no search finds
+	m := message.Stored((&message.Message{Time: time, Properties: []byte{0, 0}, Body: b}).Append(nil))
+	m.MarkBatch()
+	return m
+}
+
+// IsGap says whether Gap made a stored message.
+func IsGap(m message.Stored) bool { return len(Of(m)) == headerSize }
 
 // lastSecond ends the year 9999. A timestamp beyond it is in some other unit than AMQP's.
 const lastSecond = 253402300799

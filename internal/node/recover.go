@@ -6,13 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"os"
-	"syscall"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/datadir"
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
@@ -31,8 +30,8 @@ func Recover(dir string, logger *slog.Logger) (status answer.ClusterStatus, _ er
 	if _, err := Membership(dir); err != nil {
 		return status, err
 	}
-	if info, err := os.Stat(dir); err == nil && int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() && os.Geteuid() == 0 {
-		return status, fmt.Errorf("the node could not open the files that root would leave in %s: run this as the directory's owner, with sudo -u", dir)
+	if err := datadir.CheckOwner(dir); err != nil {
+		return status, err
 	}
 	b, err := broker.Open(broker.Options{
 		FS: vfs.OS, DataDir: dir, Logger: logger, Seed: new(catalog.Definitions),

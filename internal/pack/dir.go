@@ -1,7 +1,10 @@
 package pack
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -24,6 +27,7 @@ type Dir struct {
 	fs      vfs.FS
 	path    string
 	durable bool
+	lenient bool // a pack's header may be damaged
 
 	mu    sync.Mutex
 	open  []*descriptor            // least recently used first
@@ -33,7 +37,8 @@ type Dir struct {
 type descriptor struct {
 	vfs.File
 	id    uint64
-	users int // readers, and one for being in Dir.open
+	fault error // of its header
+	users int   // readers, and one for being in Dir.open
 }
 
 // OpenDir opens a directory of packs, creating it if need be, and lists the ids of those in it.
@@ -42,24 +47,33 @@ func OpenDir(fs vfs.FS, path string, durable bool) (*Dir, []uint64, error) {
 	if err := fs.MkdirAll(path); err != nil {
 		return nil, nil, err
 	}
-	names, err := fs.List(path)
-	if err != nil {
-		return nil, nil, err
-	}
-	var ids []uint64
+	d := &Dir{fs: fs, path: path, durable: durable}
+	ids, err := d.List()
+	return d, ids, err
+}
+
+// ReadOnly gives a directory of packs, which need not be there, for reading alone. It serves the sound
+// blocks even of a pack whose header is damaged: only Check says so.
+func ReadOnly(fs vfs.FS, path string) *Dir { return &Dir{fs: fs, path: path, lenient: true} }
+
+// List gives the ids of the packs, oldest first.
+func (d *Dir) List() (ids []uint64, _ error) {
+	names, err := d.fs.List(d.path)
 	for _, name := range names {
 		stem, isPack := strings.CutSuffix(name, suffix)
 		if id, err := strconv.ParseUint(stem, 10, 64); isPack && err == nil {
 			ids = append(ids, id)
 		}
 	}
-	return &Dir{fs: fs, path: path, durable: durable}, ids, nil
+	slices.Sort(ids)
+	return ids, err
 }
 
-// Path is the name of a pack's file.
-func (d *Dir) Path(id uint64) string {
-	return filepath.Join(d.path, fmt.Sprintf("%012d%s", id, suffix))
-}
+// Name is that of a pack's file.
+func Name(id uint64) string { return fmt.Sprintf("%012d%s", id, suffix) }
+
+// Path is where that file lies.
+func (d *Dir) Path(id uint64) string { return filepath.Join(d.path, Name(id)) }
 
 // Check verifies that a pack is there, at its full size and in a known format.
 func (d *Dir) Check(id uint64, size int64) error {
@@ -72,7 +86,7 @@ func (d *Dir) Check(id uint64, size int64) error {
 	if err == nil && actual < size {
 		err = d.damage(Location{Pack: id, Offset: actual}, fmt.Sprintf("the file should have %d bytes", size))
 	}
-	return err
+	return cmp.Or(err, file.fault)
 }
 
 // Remove deletes a pack. Reads under way are not disturbed.
@@ -109,18 +123,20 @@ func (d *Dir) acquire(id uint64) (*descriptor, error) {
 		d.evict(0)
 	}
 	file, err := d.fs.Open(d.Path(id))
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) && d.lenient {
+		return nil, fmt.Errorf("%s is %w", d.Path(id), record.ErrMissing)
+	} else if err != nil {
 		return nil, err
 	}
 	head := make([]byte, record.FileHeaderSize)
 	if err = d.readAt(file, head, Location{Pack: id}); err == nil {
 		err = format.CheckHeader(d.Path(id), head)
 	}
-	if err != nil {
+	if err != nil && (!d.lenient || !record.IsDamage(err)) {
 		file.Close()
 		return nil, err
 	}
-	opened := &descriptor{File: file, id: id, users: 2}
+	opened := &descriptor{File: file, id: id, fault: err, users: 2}
 	d.open = append(d.open, opened)
 	return opened, nil
 }

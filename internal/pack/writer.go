@@ -12,7 +12,7 @@ import (
 
 // Writer writes one pack. A failed write is reported by Finish.
 type Writer struct {
-	dir    *Dir
+	dir    *Dir // nil, like file, if it was made by Stream
 	id     uint64
 	file   vfs.File
 	out    flusher
@@ -46,14 +46,25 @@ func (d *Dir) Create(id uint64, cold bool) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{dir: d, id: id, file: file, shared: map[identity]int64{}}
+	var w *Writer
 	if cold {
-		w.out = vfs.NewDirectWriter(file)
+		w = newWriter(id, vfs.NewDirectWriter(file))
 	} else {
-		w.out = bufio.NewWriterSize(io.NewOffsetWriter(file, 0), 256<<10)
+		w = Stream(id, io.NewOffsetWriter(file, 0))
 	}
-	w.write(format.AppendHeader(nil))
+	w.dir, w.file = d, file
 	return w, nil
+}
+
+// Stream starts a pack that is in no directory.
+func Stream(id uint64, out io.Writer) *Writer {
+	return newWriter(id, bufio.NewWriterSize(out, 256<<10))
+}
+
+func newWriter(id uint64, out flusher) *Writer {
+	w := &Writer{id: id, out: out, shared: map[identity]int64{}}
+	w.write(format.AppendHeader(nil))
+	return w
 }
 
 // BeginBlock starts a block of a lane's messages from position first onwards.
@@ -101,6 +112,9 @@ func (w *Writer) write(b []byte) {
 // After an error the pack is gone.
 func (w *Writer) Finish() (int64, error) {
 	err := w.out.Flush()
+	if w.dir == nil {
+		return w.size, err
+	}
 	if err == nil && w.dir.durable {
 		err = w.file.Sync()
 	}

@@ -9,7 +9,7 @@
 //
 // An extent is born dirty, in memory only. A [Job] moves extents into a pack, and a [Load] brings
 // one back into a bounded cache. An operator reads through a [Look], and may take a message out of
-// turn (withdraw.go).
+// turn (withdraw.go). A backup or a check reads a store of its own, on the same packs (export.go).
 //
 // The shard's lock guards everything here, and nothing here does I/O under it: a Job or a Load is
 // planned under the lock, run without it and installed under it again. Only one Job exists at a

@@ -1,8 +1,7 @@
 package queue
 
 import (
-	"path/filepath"
-
+	"github.com/usagi-mq/usagi/internal/pack"
 	"github.com/usagi-mq/usagi/internal/record"
 )
 
@@ -17,7 +16,7 @@ type Pack struct {
 func (s *Store) Inventory(image []byte) map[string]*Pack {
 	packs := map[string]*Pack{}
 	of := func(id uint64) *Pack {
-		name := filepath.Base(s.dir.Path(id))
+		name := pack.Name(id)
 		if packs[name] == nil {
 			packs[name] = &Pack{id: id}
 		}

@@ -165,6 +165,10 @@ func (s *Store) restorePack(fields *record.Reader) error {
 	if err := fields.Done(); err != nil {
 		return err
 	}
+	if s.readOnly {
+		s.files[id] = &packFile{id: id, size: size}
+		return nil
+	}
 	if s.files[id] == nil {
 		return fmt.Errorf("%s is %w", s.dir.Path(id), record.ErrMissing)
 	}
@@ -208,4 +212,9 @@ func (s *Store) restoreExtent(fields *record.Reader) error {
 		q.Bytes += int64(e.weight)
 	}
 	return nil
+}
+
+// Subject reads the id of the queue that a record of a manifest is about, if it is about one.
+func Subject(kind record.Kind, fields *record.Reader) (id uint64, about bool) {
+	return fields.Uint(), kind != kindPack
 }

@@ -143,6 +143,20 @@ func (q *Queue) isTransient(e *extent, position uint64) bool {
 	return !q.store.durable || e.transient.has(int(position-e.first))
 }
 
+// Holds says whether there is a message at a position.
+func (q *Queue) Holds(position uint64) bool { return q.holding(position) != nil }
+
+// Stored counts the messages, ready or not. In a stream it counts offsets.
+func (q *Queue) Stored() (n int) {
+	if q.IsStream() {
+		return int(q.End().Offset - q.Front().Offset)
+	}
+	for _, e := range q.extents {
+		n += int(e.live)
+	}
+	return n
+}
+
 // holding returns the extent of a live message, or nil.
 func (q *Queue) holding(position uint64) *extent {
 	i := q.search(position)

@@ -17,12 +17,15 @@ type Options struct {
 	BlockSize int
 	// CacheSize is the most memory for blocks read from packs, beyond the one read last.
 	CacheSize int
+	// ReadOnly says that the store is only to be exported. Its packs are not looked at until then.
+	ReadOnly bool
 }
 
 // Store is the queues of a shard, with the packs and the memory that they share.
 type Store struct {
 	dir       *pack.Dir
 	durable   bool
+	readOnly  bool
 	blockSize int
 	cacheSize int
 
@@ -47,14 +50,16 @@ type packFile struct {
 
 // Open returns an empty store on a directory. Until Restore says otherwise, packs that are
 // already there are garbage.
-func Open(fs vfs.FS, path string, options Options) (*Store, error) {
-	dir, ids, err := pack.OpenDir(fs, path, options.Durable)
-	if err != nil {
-		return nil, err
-	}
+func Open(fs vfs.FS, path string, options Options) (_ *Store, err error) {
 	s := &Store{
-		dir: dir, durable: options.Durable, blockSize: options.BlockSize, cacheSize: options.CacheSize,
+		durable: options.Durable, readOnly: options.ReadOnly, blockSize: options.BlockSize, cacheSize: options.CacheSize,
 		queues: map[Key]*Queue{}, files: map[uint64]*packFile{}, fragmented: map[*Queue]struct{}{},
+	}
+	var ids []uint64
+	if s.readOnly {
+		s.dir = pack.ReadOnly(fs, path)
+	} else if s.dir, ids, err = pack.OpenDir(fs, path, options.Durable); err != nil {
+		return nil, err
 	}
 	for _, id := range ids {
 		s.files[id] = &packFile{id: id}

@@ -5,14 +5,14 @@ import (
 	"fmt"
 )
 
-// A batch is records end to end. Each is:
+// HeaderSize is what a record has besides its payload. A batch is records end to end, and each is:
 //
 //	+---------+--------------------+---------+
 //	| kind u8 | payload length u32 | payload |
 //	+---------+--------------------+---------+
 //
 // The length has a fixed width, little-endian, so that a payload can be built in place.
-const headerSize = 5
+const HeaderSize = 5
 
 // Kind tells a state machine what a record's payload holds.
 type Kind uint8
@@ -24,7 +24,7 @@ func Begin(batch []byte, kind Kind) (_ []byte, start int) {
 
 // End finishes the record that Begin started.
 func End(batch []byte, start int) []byte {
-	binary.LittleEndian.PutUint32(batch[start+1:], uint32(len(batch)-start-headerSize))
+	binary.LittleEndian.PutUint32(batch[start+1:], uint32(len(batch)-start-HeaderSize))
 	return batch
 }
 
@@ -36,10 +36,10 @@ func AppendNumbers(batch []byte, kind Kind, numbers ...uint64) []byte {
 
 // Next splits the first record off a batch.
 func Next(batch []byte) (kind Kind, payload, rest []byte, err error) {
-	if len(batch) >= headerSize {
-		end := headerSize + uint64(binary.LittleEndian.Uint32(batch[1:]))
+	if len(batch) >= HeaderSize {
+		end := HeaderSize + uint64(binary.LittleEndian.Uint32(batch[1:]))
 		if end <= uint64(len(batch)) {
-			return Kind(batch[0]), batch[headerSize:end:end], batch[end:], nil
+			return Kind(batch[0]), batch[HeaderSize:end:end], batch[end:], nil
 		}
 	}
 	return 0, nil, nil, ErrMalformed

@@ -23,6 +23,25 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // Checksum extends a CRC-32C, which starts at zero, over data.
 func Checksum(sum uint32, data []byte) uint32 { return crc32.Update(sum, castagnoli, data) }
 
+// Guess changes the one byte of damaged data that would make its checksum, from zero, the right one, and says whether
+// there is such a byte. Worse damage has one by chance once in 2^24 bytes, so the result is no more to be trusted than the damage.
+func Guess(data []byte, right uint32) bool {
+	var byTop [256]byte
+	for i, entry := range castagnoli {
+		byTop[entry>>24] = byte(i)
+	}
+	// A checksum is linear, so the difference can be wound back to where it began.
+	difference := Checksum(0, data) ^ right
+	for i := len(data) - 1; i >= 0 && difference != 0; i-- {
+		in := byTop[difference>>24]
+		if difference = (difference^castagnoli[in])<<8 | uint32(in); difference <= 0xff {
+			data[i] ^= byte(difference)
+			return true
+		}
+	}
+	return false
+}
+
 // Format names a kind of file, and the newest version of it that this release knows.
 type Format struct {
 	Magic   string // eight bytes

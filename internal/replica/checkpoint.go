@@ -91,14 +91,18 @@ func (h *Host) replayCarry() error {
 	if h.cluster == nil {
 		return nil
 	}
-	data, err := vfs.ReadFile(h.options.FS, h.cluster.Carry)
+	return readCarry(h.options.FS, h.cluster.Carry, h.replay)
+}
+
+func readCarry(files vfs.FS, path string, replay func(payload []byte) error) error {
+	data, err := vfs.ReadFile(files, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err == nil {
-		data, err = carryFormat.Unseal(h.cluster.Carry, data)
+		data, err = carryFormat.Unseal(path, data)
 	}
 	for records := record.NewReader(data); err == nil && records.Len() > 0; {
-		err = h.replay(records.Bytes())
+		err = replay(records.Bytes())
 	}
 	return err
 }

@@ -13,6 +13,8 @@
 // to the members that are wished for (steer.go), keeps the entries that a follower still lacks
 // (journal.go, pace.go), and copies a whole state where those are gone (offer.go, fetch.go).
 //
+// A stopped node's files are read, past any damage, by [Examine].
+//
 // The host's turn guards every group. It is held while a machine applies, so a machine must not call
 // the host but to wake it, and it is not held during a sync.
 package replica

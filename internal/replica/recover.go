@@ -57,15 +57,18 @@ func (h *Host) Recover(groups ...Group) error {
 }
 
 // Prepare writes the manifest of a new replica.
-func (h *Host) Prepare(g Group) error {
-	m := &manifest{group: g.key()}
+func (h *Host) Prepare(g Group) error { return Found(h.options.FS, g, nil) }
+
+// Found writes the manifest of a group that begins with a state, and with no log.
+func Found(files vfs.FS, g Group, state []byte) error {
+	m := &manifest{group: g.key(), state: state}
 	if slices.Contains(g.Founders, g.Self) {
 		m.applied, m.hard.term, m.members.Voters = origin, origin.Term, g.Founders
 	}
-	if err := h.options.FS.MkdirAll(filepath.Dir(g.Manifest)); err != nil {
+	if err := files.MkdirAll(filepath.Dir(g.Manifest)); err != nil {
 		return err
 	}
-	return vfs.WriteAtomic(h.options.FS, g.Manifest, m.encode())
+	return vfs.WriteAtomic(files, g.Manifest, m.encode())
 }
 
 // restore loads a group's manifest. A first boot writes the manifests before the log, so that the
@@ -146,9 +149,13 @@ func (g *group) replayEntry(e *raftpb.Entry) {
 		g.add(e)
 		g.gap = nil
 	case g.gap == nil:
-		g.gap = fmt.Errorf("%s ends before entry %d, where the log goes on: part of the log is %w, or the manifest is an old copy",
-			g.Manifest, index, record.ErrMissing)
+		g.gap = gapBefore(g.Manifest, index)
 	}
+}
+
+func gapBefore(manifest string, index uint64) error {
+	return fmt.Errorf("%s ends before entry %d, where the log goes on: part of the log is %w, or the manifest is an old copy",
+		manifest, index, record.ErrMissing)
 }
 
 // replayHardState applies what is now known to be committed, so that replay needs little memory.

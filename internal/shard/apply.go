@@ -50,11 +50,16 @@ func (s *Shard) Restore(at replica.Position, image []byte) error {
 		}
 		return s.store.Restore(kind, fields)
 	})
+	s.findLanes()
+	return err
+}
+
+// findLanes gives the shard a queue and a lane for each of its store's backlogs.
+func (s *Shard) findLanes() {
 	for backlog := range s.store.Queues() {
 		s.ensure(backlog.Queue)
 		s.lane(backlog.Key)
 	}
-	return err
 }
 
 // Apply takes a committed entry.

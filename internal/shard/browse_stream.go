@@ -35,6 +35,10 @@ func (b *Browser) nextInStream(seen []Seen) (_ []Seen, more bool, err error) {
 				add(m)
 				return wanted()
 			}
+			if kbatch.IsGap(m) {
+				at.From = offset + kbatch.Span(m)
+				return wanted()
+			}
 			if b.batch, fault = kbatch.Unpack(own(m)); fault != nil {
 				return false
 			}

@@ -67,9 +67,9 @@ func (l *lane) place(wanted *Cursor) *Cursor {
 	return &cursor
 }
 
-// passes says that the message at the cursor, or the whole of a batch there, comes before its start.
+// passes says that the message at the cursor, or the whole of a batch there, comes before its start, or is a gap.
 func (cursor *Cursor) passes(stored message.Stored) bool {
-	return cursor.at.Offset+kbatch.Span(stored) <= cursor.Offset || stored.Time() < cursor.Time
+	return cursor.at.Offset+kbatch.Span(stored) <= cursor.Offset || stored.Time() < cursor.Time || kbatch.IsGap(stored)
 }
 
 func (cursor *Cursor) moveOn(stored message.Stored) {

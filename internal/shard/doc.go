@@ -17,6 +17,8 @@
 // batches once each (accept.go), lends them deliveries (loans.go), and sends other shards their part of
 // a step, or a whole queue, through an outbox (outbox.go, leave.go).
 //
+// A backup or a check reads a shard's files through an [Offline] one, and [Merge] makes one shard of many.
+//
 // It promises that a persistent message is confirmed and delivered only once committed, that a
 // batch is committed whole or not at all, and that a message which may have been delivered before
 // says so.

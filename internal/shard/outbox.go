@@ -2,6 +2,7 @@ package shard
 
 import (
 	"context"
+	"errors"
 	"math"
 
 	"github.com/usagi-mq/usagi/internal/message"
@@ -53,7 +54,7 @@ func (s *Shard) Owed() (shards []uint32) {
 }
 
 // Outgoing gives the oldest of the shipments for a shard, if there are any, and the first one's waybill.
-func (s *Shard) Outgoing(to uint32) (w Waybill, shipments []Shipment, err error) {
+func (s *Shard) Outgoing(to uint32, era uint64) (w Waybill, shipments []Shipment, err error) {
 	s.lock()
 	defer s.unlock()
 	if !s.started {
@@ -71,7 +72,29 @@ func (s *Shard) Outgoing(to uint32) (w Waybill, shipments []Shipment, err error)
 			break
 		}
 	}
-	return Waybill{Source: uint64(s.options.Number), Number: first + 1, Answered: first}, shipments, err
+	if s.holds > 0 { // which may have begun while the lock was let go
+		return w, nil, errHeld
+	}
+	return Waybill{Source: SourceOf(s.options.Number, era), Number: first + 1, Answered: first}, shipments, err
+}
+
+// SourceOf is the waybills' name for a shard in one of its eras. A shard that has forgotten part of its outbox
+// will use those numbers again.
+func SourceOf(number uint32, era uint64) uint64 { return uint64(number) | era<<32 }
+
+var errHeld = errors.New("the outboxes are being held")
+
+// HoldOutboxes has the shard neither send nor remove a shipment until resume is called, once. The states of
+// shards that are all held so agree on each shipment: it has been taken, or is still in its outbox.
+func (s *Shard) HoldOutboxes() (resume func()) {
+	s.lock()
+	defer s.unlock()
+	s.holds++
+	return func() {
+		s.lock()
+		defer s.unlock()
+		s.holds--
+	}
 }
 
 // readOn visits a block's worth of a lane's messages from a position on, away from the lock. No consumer
@@ -102,6 +125,10 @@ func (s *Shard) readOn(l *lane, from uint64, visit func(*queue.Item)) (more bool
 // Delivered durably removes the shipments for a shard, up to a number.
 func (s *Shard) Delivered(to uint32, upTo uint64) error {
 	s.lock()
+	if s.holds > 0 {
+		s.unlock()
+		return errHeld
+	}
 	if s.started {
 		s.records = appendSettle(s.records, outboxFor(to), []queue.Range{{To: upTo}}, 0)
 	}

@@ -57,6 +57,8 @@ type Options struct {
 	Logger  *slog.Logger
 	Fail    func(error)     // is told of damage, and must stop the node
 	Stopped <-chan struct{} // is closed once nothing more will be committed
+
+	readOnly bool
 }
 
 // Shard holds queues.
@@ -85,6 +87,7 @@ type Shard struct {
 	loans    map[uint64]*Consumer // by token
 	outboxes map[uint32]struct{}
 	shipped  chan struct{} // see AwaitOutboxes
+	holds    int           // see HoldOutboxes
 	sealed   int           // queues
 	reviewed int64
 
@@ -124,7 +127,7 @@ func New(options Options) (*Shard, error) {
 }
 
 func openStore(o Options) (*queue.Store, error) {
-	return queue.Open(o.FS, o.Dir, queue.Options{Durable: o.Log != nil, BlockSize: o.BlockSize, CacheSize: o.CacheSize})
+	return queue.Open(o.FS, o.Dir, queue.Options{Durable: o.Log != nil, BlockSize: o.BlockSize, CacheSize: o.CacheSize, ReadOnly: o.readOnly})
 }
 
 // Start ends recovery. The queues that should exist are given with their definitions. A crash may

@@ -13,6 +13,10 @@ func (s *Shard) Pin() (*replica.Snapshot, error) {
 	s.disk.Lock()
 	defer s.disk.Unlock()
 	s.lock()
+	if s.closed {
+		s.unlock()
+		return nil, ErrStopped
+	}
 	store, applied := s.store, s.applied
 	image, rest := s.capture()
 	s.unlock()
@@ -32,6 +36,24 @@ func (s *Shard) Pin() (*replica.Snapshot, error) {
 	return &replica.Snapshot{
 		Applied: applied, State: state, Files: slices.Sorted(maps.Keys(packs)),
 		Verify: func(file string) error { return store.Verify(packs[file]) }, Release: func() { pin(-1) },
+	}, nil
+}
+
+// Freeze is Pin for a reader on this node.
+func (s *Shard) Freeze() (_ *Offline, release func(), _ error) {
+	pinned, err := s.Pin()
+	if err != nil {
+		return nil, nil, err
+	}
+	frozen, err := OpenOffline(s.options.FS, s.options.Dir, pinned.State)
+	if err != nil {
+		pinned.Release()
+		return nil, nil, err
+	}
+	unpin := pinned.Release // which lets the state be collected
+	return frozen, func() {
+		frozen.Close()
+		unpin()
 	}, nil
 }
 

@@ -72,6 +72,9 @@ func IsTransient(err error) bool {
 		errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
 
+// IsUnreadable reports whether err says that the disk can no longer give what it was given.
+func IsUnreadable(err error) bool { return errors.Is(err, syscall.EIO) }
+
 // ReadFile returns all of a file.
 func ReadFile(fs FS, path string) ([]byte, error) {
 	file, err := fs.Open(path)

@@ -58,10 +58,9 @@ type tail struct {
 	torn   bool  // there are frames, whole or not, past end
 }
 
-// replay passes on the records that lie intact before limit, up to the first that does not.
-func (s storedSegment) replay(file io.ReaderAt, limit int64, visit func([]byte) error) (tail, error) {
-	t := tail{end: headerSize, synced: s.synced}
-	limit = max(headerSize, min(limit, s.size))
+// replay passes on the records that lie intact between a tail and limit, up to the first that does not.
+func (s storedSegment) replay(file io.ReaderAt, t tail, limit int64, visit func([]byte) error) (tail, error) {
+	limit = max(t.end, min(limit, s.size))
 	in := bufio.NewReaderSize(io.NewSectionReader(file, t.end, limit-t.end), int(min(chunkSize, limit)))
 	head := make([]byte, frameSize)
 	for limit-t.end >= frameSize {
@@ -121,14 +120,18 @@ func (s storedSegment) read(fs vfs.FS, successor *storedSegment, visit func([]by
 		return t, err
 	}
 	defer file.Close()
-	if successor != nil {
-		t, err = s.replay(file, successor.previousEnd, visit)
+	if t = (tail{end: headerSize, synced: s.synced}); successor != nil {
+		t, err = s.replay(file, t, successor.previousEnd, visit)
 		t.synced = max(t.synced, successor.previousEnd)
-	} else if t, err = s.replay(file, s.size, visit); err == nil {
+	} else if t, err = s.replay(file, t, s.size, visit); err == nil {
 		t, err = s.searchTail(file, t)
 	}
 	if err == nil && t.end < t.synced {
-		err = s.damage(t.end, "there is no intact record here, but the file was synced up to offset %d", t.synced)
+		err = s.lacks(t)
 	}
 	return t, err
+}
+
+func (s storedSegment) lacks(t tail) error {
+	return s.damage(t.end, "there is no intact record here, but the file was synced up to offset %d", t.synced)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
 )
 
@@ -30,7 +31,7 @@ func TestFaults(t *testing.T) {
 			simulateAlways(t, uint64(seed), 3, func(w *world) {
 				tr := w.startTraffic()
 				defer tr.end()
-				r, s := tr.startRegister(), &saboteur{world: w, members: w.all()}
+				r, s := tr.startRegister(), &saboteur{world: w, traffic: tr, members: w.all()}
 				s.life, s.dismiss = context.WithCancel(context.Background())
 				defer s.operators.Wait()
 				defer s.dismiss()
@@ -52,6 +53,7 @@ func TestFaults(t *testing.T) {
 
 type saboteur struct {
 	*world
+	traffic   *traffic
 	members   []*machine
 	operators sync.WaitGroup
 	life      context.Context
@@ -61,7 +63,7 @@ type saboteur struct {
 func (s *saboteur) moves() []func() {
 	return []func(){
 		s.isolate, s.cutOneWay, s.reset, s.pause, s.stallDisk, s.powerOffOne, s.lightFuse, s.lightFuse, s.powerOffAll, s.restart,
-		s.heal, s.heal, s.heal, s.heal, s.grow, s.shrink, s.rebalance, s.shuffleQueues, s.shuffleQueues, s.drainAndResume, s.wipe,
+		s.heal, s.heal, s.heal, s.heal, s.grow, s.shrink, s.rebalance, s.shuffleQueues, s.shuffleQueues, s.drainAndResume, s.wipe, s.backUp,
 	}
 }
 
@@ -243,6 +245,20 @@ func (s *saboteur) drainAndResume() {
 	s.operate("drain and resume "+name, func(ctx context.Context, _ *machine, n *cluster.Node) error {
 		_ = n.Drain(ctx, name, unwatched) // it may be the last that is active
 		return n.Resume(ctx, name, unwatched)
+	})
+}
+
+func (s *saboteur) backUp() {
+	s.operate("back up", func(ctx context.Context, m *machine, _ *cluster.Node) error {
+		b := m.broker()
+		if b == nil {
+			return shard.ErrStopped
+		}
+		c, err := s.traffic.backUp(ctx, b)
+		if err == nil {
+			s.traffic.verify(c)
+		}
+		return err
 	})
 }
 

@@ -268,9 +268,6 @@ func (tr *traffic) check() {
 	for _, queue := range []string{"ledger", "copy", "stream", "work", "graveyard", "debit", "credit", "later", "unique"} {
 		got := tr.drain(queue)
 		held[queue] = idsOf(got)
-		if i := slices.IndexFunc(got, func(d delivery) bool { return !d.intact }); i >= 0 {
-			tr.t.Errorf("%s has altered %v", queue, got[i].id)
-		}
 		found := tr.distinct(queue, held[queue])
 		switch queue {
 		case "work":
@@ -283,10 +280,7 @@ func (tr *traffic) check() {
 				}
 			}
 		}
-		if lost := slices.DeleteFunc(slices.Clone(tr.confirmed[queue]), func(i id) bool { return found[i] }); len(lost) > 0 {
-			tr.t.Errorf("%s has lost %d of %d confirmed messages: %v", queue, len(lost), len(tr.confirmed[queue]), lost[:min(len(lost), 10)])
-		}
-		if queue != "later" && queue != "graveyard" {
+		if tr.account(queue, got, tr.confirmed[queue], found); queue != "later" && queue != "graveyard" {
 			tr.checkOrder(queue, held[queue])
 		}
 	}
@@ -295,10 +289,7 @@ func (tr *traffic) check() {
 			tr.t.Errorf("%v was delivered %d times without being marked as redelivered", i, times)
 		}
 	}
-	byID := func(a, b id) int { return int(a.publisher)<<32 + int(a.number) - int(b.publisher)<<32 - int(b.number) }
-	if !slices.Equal(slices.SortedFunc(slices.Values(held["debit"]), byID), slices.SortedFunc(slices.Values(held["credit"]), byID)) {
-		tr.t.Errorf("transactions left %d debits and %d credits, or not the same", len(held["debit"]), len(held["credit"]))
-	}
+	tr.checkTransactions(held)
 	for key, offers := range tr.offered {
 		kept, confirmed := 0, false
 		for i, answered := range offers {
@@ -316,11 +307,28 @@ func (tr *traffic) check() {
 	tr.note("%d messages were confirmed, and %d transactions", len(tr.confirmed["ledger"]), len(tr.confirmed["debit"]))
 }
 
+func (tr *traffic) account(queue string, got []delivery, confirmed []id, found map[id]bool) {
+	if i := slices.IndexFunc(got, func(d delivery) bool { return !d.intact }); i >= 0 {
+		tr.t.Errorf("%s has altered %v", queue, got[i].id)
+	}
+	if lost := slices.DeleteFunc(slices.Clone(confirmed), func(i id) bool { return found[i] }); len(lost) > 0 {
+		tr.t.Errorf("%s has lost %d of %d confirmed messages: %v", queue, len(lost), len(confirmed), lost[:min(len(lost), 10)])
+	}
+}
+
+func (tr *traffic) checkTransactions(held map[string][]id) {
+	byID := func(a, b id) int { return int(a.publisher)<<32 + int(a.number) - int(b.publisher)<<32 - int(b.number) }
+	if !slices.Equal(slices.SortedFunc(slices.Values(held["debit"]), byID), slices.SortedFunc(slices.Values(held["credit"]), byID)) {
+		tr.t.Errorf("transactions left %d debits and %d credits, or not the same", len(held["debit"]), len(held["credit"]))
+	}
+}
+
 func (tr *traffic) distinct(queue string, ids []id) map[id]bool {
 	found := map[id]bool{}
 	for _, i := range ids {
 		if found[i] {
-			tr.t.Fatalf("%s has %v twice", queue, i)
+			tr.t.Errorf("%s has %v twice", queue, i)
+			break
 		}
 		found[i] = true
 	}

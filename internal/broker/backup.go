@@ -1,0 +1,158 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/backup"
+	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// A backup is of one moment, although its shards are pinned one by one. Nothing passes between them, and no
+// definition changes, from before the first is pinned until after the last. Publishers and consumers go on
+// throughout, and the copying that follows holds up nobody.
+
+// The steps that each shard is taken through. All finish one before any begins the next.
+type backupStep uint8
+
+const (
+	holdStep backupStep = iota
+	pinStep
+	resumeStep
+	sendStep
+)
+
+// longestHold frees a shard from a node that is stuck in the midst of a backup.
+const longestHold = cluster.Patience
+
+type backupOrder struct {
+	Step backupStep
+	backup.Share
+}
+
+// A stock is what a shard has been pinned with.
+type stock struct {
+	Packs    int
+	Bytes    int64
+	Messages map[uint64]int
+	// Revision is that of a catalog which knows all of its queues.
+	Revision uint64
+}
+
+// A donor is a shard's leader, here or on another node. Only the last step writes to out.
+type donor interface {
+	obey(ctx context.Context, o backupOrder, out io.Writer) (stock, error)
+	close()
+}
+
+// Backup is the durable state at one moment. The packs that it needs stay on disk until it is closed.
+type Backup struct {
+	about   backup.About
+	catalog []byte
+	donors  []donor
+	shares  []backup.Share
+}
+
+// BeginBackup pins all that has been confirmed, on whichever node. version is usagi's.
+func (b *Broker) BeginBackup(ctx context.Context, version string) (*Backup, error) {
+	for began := time.Now(); ; {
+		var unserved uint32
+		k := &Backup{about: backup.About{Of: b.ClusterName(), Version: version}}
+		err := b.catalog.Undisturbed(func() (err error) {
+			unserved, err = k.pin(ctx, b)
+			return err
+		})
+		if err == nil {
+			return k, nil
+		}
+		if k.Close(); !errors.Is(err, shard.ErrElsewhere) || ctx.Err() != nil {
+			return nil, err
+		}
+		if time.Since(began) > cluster.Patience || !b.pause(lookEvery) {
+			return nil, b.cluster.Unserved(unserved)
+		}
+	}
+}
+
+// pin says which shard it failed on.
+func (k *Backup) pin(ctx context.Context, b *Broker) (failed uint32, err error) {
+	k.shares = []backup.Share{{Number: dataShard}}
+	if b.cluster != nil {
+		k.shares = nil
+		for i, s := range b.cluster.Layout().Shards[1:] {
+			k.shares = append(k.shares, backup.Share{Number: uint32(i + 1), Era: s.Era})
+		}
+	}
+	for _, share := range k.shares {
+		d, err := b.findDonor(ctx, share.Number)
+		if err != nil {
+			return share.Number, err
+		}
+		k.donors = append(k.donors, d)
+	}
+	k.about.Taken = time.Now().UnixMilli()
+	var stocks []stock
+	for step := holdStep; step < sendStep; step++ {
+		if stocks, failed, err = k.takeStep(ctx, step); err != nil {
+			return failed, err
+		}
+	}
+	all := stock{Messages: map[uint64]int{}}
+	for i, s := range stocks {
+		k.shares[i].After = uint64(all.Packs)
+		all.Packs, all.Bytes, all.Revision = all.Packs+s.Packs, all.Bytes+s.Bytes, max(all.Revision, s.Revision)
+		maps.Copy(all.Messages, s.Messages)
+	}
+	if b.cluster != nil && b.catchUp(ctx, all.Revision) != nil {
+		return cluster.Catalog, shard.ErrElsewhere
+	}
+	k.catalog, k.about.Bytes = b.catalog.Snapshot(), all.Bytes
+	k.about.Count(b.catalog.Queues(), all.Messages)
+	return 0, nil
+}
+
+func (k *Backup) takeStep(ctx context.Context, step backupStep) (stocks []stock, failed uint32, err error) {
+	ctx, cancel := context.WithTimeout(ctx, longestHold)
+	defer cancel()
+	stocks = make([]stock, len(k.donors))
+	faults := make([]error, len(k.donors))
+	var steps sync.WaitGroup
+	for i, d := range k.donors {
+		steps.Go(func() { stocks[i], faults[i] = d.obey(ctx, backupOrder{step, k.shares[i]}, nil) })
+	}
+	steps.Wait()
+	for i, fault := range faults {
+		if fault != nil {
+			return nil, k.shares[i].Number, fault
+		}
+	}
+	return stocks, 0, nil
+}
+
+// Write may be called once.
+func (k *Backup) Write(ctx context.Context, out io.Writer) error {
+	return backup.Write(out, k.about, k.catalog, func(out io.Writer) error {
+		for i, d := range k.donors {
+			if _, err := d.obey(ctx, backupOrder{sendStep, k.shares[i]}, out); errors.Is(err, shard.ErrElsewhere) {
+				return fmt.Errorf("the node that was sending shard %d has been lost, or no longer has it: try again", k.shares[i].Number)
+			} else if err != nil {
+				return err
+			}
+			d.close()
+		}
+		return nil
+	})
+}
+
+// Close lets the packs go.
+func (k *Backup) Close() {
+	for _, d := range k.donors {
+		d.close()
+	}
+}

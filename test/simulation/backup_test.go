@@ -1,0 +1,134 @@
+package simulation
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"maps"
+	"math"
+	"testing"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/backup"
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/salvage"
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+)
+
+// What is copied is a lone node's data directory, with what had been confirmed before it was begun.
+type copied struct {
+	disk      *crashfs.FS
+	dir       string
+	confirmed map[string][]id
+}
+
+func (tr *traffic) promised() map[string][]id {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	return maps.Clone(tr.confirmed)
+}
+
+// backUp takes a backup through a node, and restores it.
+func (tr *traffic) backUp(ctx context.Context, b *broker.Broker) (c copied, _ error) {
+	c = copied{crashfs.New(), dataDir, tr.promised()}
+	pinned, err := b.BeginBackup(ctx, "test")
+	if err != nil {
+		return c, err
+	}
+	defer pinned.Close()
+	time.Sleep(tr.upTo(time.Second))
+	var file bytes.Buffer
+	if err := pinned.Write(ctx, &file); err != nil {
+		return c, err
+	}
+	if _, err := backup.Restore(c.disk, c.dir, &file, "the backup"); err != nil {
+		tr.t.Errorf("a backup cannot be restored: %v", err)
+	}
+	return c, nil
+}
+
+// verify starts a node on a copy, and accounts for the messages that no consumer has been taking.
+func (tr *traffic) verify(c copied) {
+	b, err := broker.Open(broker.Options{
+		FS: c.disk, DataDir: c.dir, Logger: slog.New(slog.DiscardHandler), Sizes: tiny, MemoryWatermark: math.MaxInt64, DiskFreeLimit: 1,
+	})
+	if err != nil {
+		tr.t.Errorf("a copy does not open: %v", err)
+		return
+	}
+	time.Sleep(longestDelay)
+	reader, _ := connect(b)
+	held := map[string][]id{}
+	for _, queue := range []string{"ledger", "copy", "stream", "graveyard", "debit", "credit", "later"} {
+		in, err := reader.subscribe(queue, shard.Subscription{AutoAck: true, Cursor: &shard.Cursor{Start: shard.AtOffset}})
+		if err != nil {
+			tr.t.Errorf("a copy's %s gives %v", queue, err)
+			break
+		}
+		got := in.gather()
+		held[queue] = idsOf(got)
+		tr.account("a copy of "+queue, got, c.confirmed[queue], tr.distinct("a copy of "+queue, held[queue]))
+	}
+	tr.checkOrder("a copy of ledger", held["ledger"])
+	tr.checkOrder("a copy of stream", held["stream"])
+	tr.checkTransactions(held)
+	if err := b.Close(); err != nil {
+		tr.t.Error(err)
+	}
+}
+
+// Transactions, dead letters and whole queues are on their way between shards meanwhile.
+func TestABackupOfABusyClusterIsConsistent(t *testing.T) {
+	simulate(t, 1, 3, func(w *world) {
+		tr := w.startTraffic()
+		defer tr.end()
+		var copies []copied
+		for round := range uint32(9) {
+			time.Sleep(500 * time.Millisecond)
+			w.must(pick(w, w.up()).moveQueues(1+round%3, 1+(round+1)%3))
+			time.Sleep(w.upTo(30 * time.Millisecond))
+			c, err := tr.backUp(w.t.Context(), pick(w, w.up()).broker())
+			w.must(err)
+			copies = append(copies, c)
+		}
+		tr.check()
+		for _, c := range copies {
+			tr.verify(c)
+		}
+	})
+}
+
+func TestABackupNeedsEveryShard(t *testing.T) {
+	simulate(t, 1, 3, func(w *world) {
+		w.all()[1].powerOff()
+		w.all()[2].powerOff()
+		if pinned, err := w.all()[0].broker().BeginBackup(w.t.Context(), "test"); !refusal.Is(err, refusal.Unavailable) {
+			t.Errorf("a node without its majority gives %v and %v", pinned, err)
+		}
+	})
+}
+
+func TestAMemberCanBeSalvagedAsASingleNode(t *testing.T) {
+	simulate(t, 2, 3, func(w *world) {
+		tr := w.startTraffic()
+		time.Sleep(3 * time.Second)
+		w.must(w.all()[0].moveQueues(1, 2))
+		time.Sleep(3 * time.Second)
+		tr.end()
+		time.Sleep(time.Second) // for the followers
+		for i, m := range w.all() {
+			if m.powerOff(); i == 0 {
+				w.must(m.disk.FlipBit(dataDir+"/member", 30, 1))
+			}
+		}
+		for i, m := range w.all() {
+			report, err := salvage.Run(salvage.Options{FS: m.disk, Dir: dataDir, SalvageInto: "/saved"})
+			if w.must(err); !report.Member || len(report.Touched) > 0 || (len(report.Damage) == 1) != (i == 0) {
+				t.Errorf("%s has %+v", m.name, report)
+			}
+			tr.verify(copied{m.disk, "/saved", tr.promised()})
+		}
+	})
+}
