@@ -71,10 +71,10 @@ func salvaged(t *testing.T, files map[string][]byte, harmed string, data []byte)
 			must(t, vfs.WriteAtomic(disk, name, content))
 		}
 	}
-	before := fmt.Sprint(filesOf(t, disk))
+	before := filesOf(t, disk)
 	report, err := salvage.Run(salvage.Options{FS: disk, Dir: dataPath, SalvageInto: "/saved"})
 	must(t, err)
-	if fmt.Sprint(filesOf(t, disk)) != before || disk.OpenFiles() > 0 {
+	if !maps.EqualFunc(filesOf(t, disk), before, bytes.Equal) || disk.OpenFiles() > 0 {
 		t.Fatal("the files were changed, or left open")
 	}
 	options := testOptions(disk, tiny)

@@ -15,6 +15,7 @@ import (
 	"github.com/usagi-mq/usagi"
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/node"
+	"github.com/usagi-mq/usagi/internal/record"
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
@@ -85,6 +86,9 @@ func serve(cmd *cobra.Command, settings config.Config) error {
 		log.Info("stopping")
 		tellSystemd(log, daemon.SdNotifyStopping)
 		err = n.Close()
+	}
+	if record.IsDamage(err) {
+		err = fmt.Errorf("%w; 'usagi check' says what that costs, and how to go on", err)
 	}
 	if err != nil && settings.Log.Path != "" { // whoever reads the file may not see standard error
 		log.Error("stopped", "cause", err.Error())
