@@ -18,7 +18,7 @@ var rows = []string{
 	". internal/bench",
 	"internal/node",
 	"internal/amqp internal/api internal/console internal/kafka",
-	"internal/metrics internal/doctor",
+	"internal/metrics internal/doctor internal/shovel",
 	"internal/broker internal/definitions internal/salvage",
 	"internal/relay internal/backup",
 	"internal/cluster",

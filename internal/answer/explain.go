@@ -60,6 +60,7 @@ const (
 	Exchange   = "exchange"
 	Connection = "connection"
 	Channel    = "channel"
+	Shovel     = "shovel"
 	Policy     = "policy"
 	User       = "user"
 	Node       = "node"

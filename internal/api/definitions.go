@@ -70,6 +70,7 @@ func importDefinitions(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.sign(&d)
 	// Whatever an entry is refused for, it is the file that is wrong.
 	if err = r.catalog.Define(d); errors.As(err, new(*refusal.Error)) && !refusal.Is(err, refusal.Unavailable) {
 		err = badRequest("%v", err)

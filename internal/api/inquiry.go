@@ -87,7 +87,9 @@ func examine(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return doctor.Examine(r.broker, doctor.Scope{Vhosts: r.vhosts(), Users: r.caller.has(administrator), Patience: time.Duration(seconds) * time.Second}), nil
+	return doctor.Examine(r.broker, doctor.Scope{
+		Vhosts: r.vhosts(), Users: r.caller.has(administrator), Shovels: r.caller.seesShovels(), Patience: time.Duration(seconds) * time.Second,
+	}), nil
 }
 
 func peek(r *request) (page any, err error) {

@@ -11,11 +11,11 @@ import (
 
 // parameters has the policies only if the path asks for their component.
 func (r *request) parameters() []view {
-	components := []string{definitions.OperatorPolicyComponent, definitions.LimitsComponent}
+	components := []string{definitions.OperatorPolicyComponent, definitions.LimitsComponent, definitions.ShovelComponent}
 	if r.names("component") {
 		components = []string{r.PathValue("component")}
 	}
-	return r.matching(definitions.Parameters(r.administration(), components...))
+	return r.matching(definitions.Parameters(r.maskShovels(r.administration()), components...))
 }
 
 func listParameters(r *request) (any, error) { return r.list(r.parameters()) }
@@ -39,6 +39,11 @@ func putParameter(r *request) (any, error) {
 	}
 	var d catalog.Definitions
 	body.AddParameter(&d, r.PathValue("component"), r.vhost(), r.PathValue("name"))
+	if r.sign(&d); body.Err() == nil {
+		if err := r.vetShovels(d); err != nil {
+			return nil, validated(err)
+		}
+	}
 	existed := r.parameters() != nil
 	return afterPut(existed), validated(r.define(body, d))
 }
@@ -58,6 +63,8 @@ func deleteParameter(r *request) (any, error) {
 	switch component := r.PathValue("component"); {
 	case r.parameters() == nil:
 		return nil, errNotFound
+	case component == definitions.ShovelComponent:
+		return deleteShovel(r)
 	case component == definitions.LimitsComponent:
 		return afterDelete(r.catalog.Define(catalog.Definitions{VhostLimits: []catalog.LimitsOf{{Name: r.vhost(), Limits: definitions.NoVhostLimits()}}}))
 	default:

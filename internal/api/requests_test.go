@@ -44,7 +44,7 @@ func TestABadRequestNamesTheFieldAndChangesNothing(t *testing.T) {
 		`PUT user-limits/guest/max-channels {}`:                                                       "value is missing",
 		`PUT policies/%2F/p {"pattern":"","definition":{"max-size":1}}`:                               "max-size",
 		`PUT policies/%2F/p {"pattern":"","definition":{"expires":1},"priority":"high"}`:              "priority must be",
-		`PUT parameters/shovel/%2F/s {"value":{}}`:                                                    "'shovel'",
+		`PUT parameters/federation-upstream/%2F/s {"value":{}}`:                                       "'federation-upstream'",
 		`PUT global-parameters/g {}`:                                                                  "value is missing",
 		`PUT global-parameters/g {"value":` + strings.Repeat("[", 65) + strings.Repeat("]", 65) + "}": "value is nested",
 		`PUT cluster-name {"name":7}`:                                                                 "name must be",

@@ -57,7 +57,7 @@ func NewServer(b *broker.Broker, options Options) *Server {
 	if options.PathPrefix = strings.Trim(options.PathPrefix, "/"); options.PathPrefix != "" {
 		options.PathPrefix = "/" + options.PathPrefix
 	}
-	s := &Server{broker: b, options: options, logger: options.Logger, routes: newRouter(routes, controlRoutes, inquiryRoutes, topicRoutes, clusterRoutes), started: time.Now()}
+	s := &Server{broker: b, options: options, logger: options.Logger, routes: newRouter(routes, controlRoutes, inquiryRoutes, topicRoutes, clusterRoutes, shovelRoutes), started: time.Now()}
 	s.consoleRoutes = s.routes.hidingNoName()
 	s.metrics = metrics.Handler(b, metrics.Options{Version: options.Version, PerObject: options.MetricsPerObject})
 	s.closing, s.stop = context.WithCancel(context.Background())

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/cluster"
 	"github.com/usagi-mq/usagi/internal/drops"
@@ -59,6 +60,8 @@ type Broker struct {
 	logins   logins
 	mishaps  [dropCauses]atomic.Int64
 	deaths   [message.Retried]atomic.Int64
+
+	shovelReporter atomic.Pointer[func() []answer.ShovelStatus]
 
 	// In a cluster.
 	cluster   *cluster.Node

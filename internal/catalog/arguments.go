@@ -107,6 +107,11 @@ var queueArguments = []queueArgument{
 
 func (a *queueArgument) policyKey() string { return a.name[len("x-"):] }
 
+// CheckQueueArguments says what is wrong with those of a queue that is to be declared later, perhaps elsewhere.
+func CheckQueueArguments(vhost, name string, arguments wire.Table) error {
+	return checkArguments(resource{"queue", vhost, name}, arguments)
+}
+
 func checkArguments(subject resource, arguments wire.Table) error {
 	stream := typeOf(arguments) == Stream
 	for _, a := range queueArguments {

@@ -57,7 +57,8 @@ type Catalog struct {
 	state   state         // guarded by lock
 	version atomic.Uint64 // advances with each change of state, so that readers can keep results
 
-	activity Activity
+	activity   Activity
+	shovelNews chan struct{}
 	shared
 }
 
@@ -70,6 +71,7 @@ type proposal struct {
 // New returns an empty catalog. Apply a snapshot and the log's batches to it, and then Start it.
 func New(log Log, queues Queues, options Options) *Catalog {
 	c := &Catalog{log: log, queues: queues, logger: options.Logger, options: options, mutation: make(chan struct{}, 1)}
+	c.shovelNews = make(chan struct{}, 1)
 	c.stranger = &Client{exclusive: map[*Queue]struct{}{}}
 	c.state.vhosts, c.state.users, c.state.parameters = map[string]*vhost{}, map[string]*user{}, map[string]string{}
 	c.version.Store(1) // leaves zero to mean that a reader has kept nothing
@@ -117,6 +119,12 @@ func (c *Catalog) apply(changes []change) {
 		ch.apply(&c.state)
 	}
 	c.version.Add(1)
+	if slices.ContainsFunc(changes, bearsOnShovels) {
+		select {
+		case c.shovelNews <- struct{}{}:
+		default:
+		}
+	}
 }
 
 // read runs look with the state held still.

@@ -130,6 +130,17 @@ func (c *codec) placement(q *Queue) {
 	number(c, &q.shard, math.MaxUint32)
 }
 
+func (c *codec) progress(p *Progress) {
+	c.numbers(&p.Offset, &p.Since, &p.Stream, &p.Left)
+	c.flags(&p.Placed, &p.Alone, &p.Counted)
+}
+
+func (c *codec) numbers(fields ...*uint64) {
+	for _, field := range fields {
+		number(c, field, math.MaxUint64)
+	}
+}
+
 func number[N uint32 | uint64](c *codec, field *N, limit uint64) {
 	if c.in == nil {
 		c.out = record.AppendUint(c.out, uint64(*field))

@@ -22,6 +22,7 @@ type Definitions struct {
 	Exchanges               []In[ExchangeSpec]
 	Queues                  []In[QueueSpec]
 	Bindings                []In[Binding]
+	Shovels                 []Shovel
 }
 
 // In is something in a vhost.
@@ -131,6 +132,7 @@ func (c *Catalog) checkAlone(d Definitions) (secrets map[*Credential]secret, err
 		each(d.TopicGrants, TopicGrant.String, TopicGrant.check),
 		each(d.Parameters, Parameter.String, Parameter.check),
 		each(d.Policies, Policy.String, Policy.check),
+		each(d.Shovels, Shovel.String, Shovel.check),
 	)
 	if err != nil {
 		return nil, err

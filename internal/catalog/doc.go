@@ -1,5 +1,5 @@
 // Package catalog is the state machine of definitions: vhosts, users, permissions, policies,
-// limits, exchanges, queues and bindings. It authorises requests and routes messages, but holds none and does no I/O.
+// limits, exchanges, queues, bindings and shovels. It authorises requests and routes messages, but holds none and does no I/O.
 //
 // An operation validates its request and plans a list of changes. The durable ones go to the Log
 // as one atomic batch and take effect when the log hands them to Apply, as they do in a replay;

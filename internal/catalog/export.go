@@ -90,6 +90,7 @@ func (s *state) administration(scope Scope) (d Definitions) {
 		for _, p := range v.policies {
 			d.Policies = append(d.Policies, p.Policy)
 		}
+		d.Shovels = append(d.Shovels, sortedValues(v.shovels)...)
 	}
 	slices.SortFunc(d.TopicGrants, func(a, b TopicGrant) int {
 		return cmp.Or(strings.Compare(a.Vhost, b.Vhost), strings.Compare(a.User, b.User), strings.Compare(a.Exchange, b.Exchange))

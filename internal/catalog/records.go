@@ -44,6 +44,13 @@ import (
 //	27 addExchange       of a non-durable one: as 9
 //	28 stamp             revision#, a random number#; first in an entry, and last in a snapshot
 //
+// A lone node has these too:
+//
+//	29 putShovel         vhost, name, value in JSON, count#, that many sources, the definer's name, exists?, loopback?,
+//	                     lineage#, edition#, restarts#, node#; then its progress, as in 31
+//	30 deleteShovel      vhost, name
+//	31 advanceShovel     vhost, name, offset#, since#, stream#, left#, placed?, alone?, counted?
+//
 // A deletion takes with it whatever cannot exist without its subject: a vhost's contents, a user's
 // permissions, the bindings of a queue or an exchange. Auto-deletions have records of their own.
 //
@@ -83,6 +90,9 @@ var kinds = [...]func() change{
 	26: func() change { return &addQueue{new(Queue)} },
 	27: func() change { return new(addExchange) },
 	28: func() change { return new(stamp) },
+	29: func() change { return new(putShovel) },
+	30: func() change { return new(deleteShovel) },
+	31: func() change { return new(advanceShovel) },
 }
 
 type (
@@ -138,7 +148,13 @@ type (
 		moved *Queue
 		from  uint32
 	}
-	stamp struct{ revision, nonce uint64 }
+	stamp         struct{ revision, nonce uint64 }
+	putShovel     struct{ shovel Shovel }
+	deleteShovel  struct{ vhost, name string }
+	advanceShovel struct {
+		vhost, name string
+		progress    Progress
+	}
 )
 
 func (*markSeeded) kind() record.Kind            { return 1 }
@@ -165,6 +181,9 @@ func (*deleteParameter) kind() record.Kind       { return 23 }
 func (*putLayout) kind() record.Kind             { return 24 }
 func (*placeQueue) kind() record.Kind            { return 25 }
 func (*stamp) kind() record.Kind                 { return 28 }
+func (*putShovel) kind() record.Kind             { return 29 }
+func (*deleteShovel) kind() record.Kind          { return 30 }
+func (*advanceShovel) kind() record.Kind         { return 31 }
 
 func (ch *addExchange) kind() record.Kind {
 	if ch.Durable {
@@ -242,6 +261,23 @@ func (ch *putPolicy) fields(c *codec) {
 func (ch *deletePolicy) fields(c *codec) {
 	c.texts(&ch.vhost, &ch.name)
 	c.flags(&ch.operator)
+}
+
+func (ch *putShovel) fields(c *codec) {
+	s := &ch.shovel
+	c.texts(&s.Vhost, &s.Name, &s.Value)
+	c.list(&s.Sources)
+	c.texts(&s.Definer.Name)
+	c.flags(&s.Definer.Exists, &s.Definer.Loopback)
+	c.numbers(&s.Lineage, &s.Edition, &s.Restarts, &s.Node)
+	c.progress(&s.Progress)
+}
+
+func (ch *deleteShovel) fields(c *codec) { c.texts(&ch.vhost, &ch.name) }
+
+func (ch *advanceShovel) fields(c *codec) {
+	c.texts(&ch.vhost, &ch.name)
+	c.progress(&ch.progress)
 }
 
 func (ch *putUser) fields(c *codec) {

@@ -17,12 +17,13 @@ func (c *Catalog) Snapshot() []byte {
 		records[i] = encode(changes[i : i+1])
 	}
 	// A record begins with its kind, and a kind that adds something depends only on those of lower rank.
-	rank := func(r []byte) record.Kind { return cmp.Or(durableTwins[record.Kind(r[0])], record.Kind(r[0])) }
+	rank := func(r []byte) record.Kind { return cmp.Or(ranks[record.Kind(r[0])], record.Kind(r[0])) }
 	slices.SortFunc(records, func(a, b []byte) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), bytes.Compare(a, b)) })
 	return slices.Concat(records...)
 }
 
-var durableTwins = map[record.Kind]record.Kind{26: 11, 27: 9}
+// ranks are for the kinds that do not rank by their number. A stamp must come last.
+var ranks = map[record.Kind]record.Kind{26: 11, 27: 9, 29: 22}
 
 // Replace brings a node's catalog to another node's snapshot. What both have stays the same object, so
 // its clients notice nothing.
@@ -84,6 +85,8 @@ func inverse(ch change) change {
 		return &deletePolicy{ch.policy.Vhost, ch.policy.Name, ch.policy.Operator}
 	case *putParameter:
 		return &deleteParameter{ch.name}
+	case *putShovel:
+		return &deleteShovel{ch.shovel.Vhost, ch.shovel.Name}
 	}
 	return nil
 }
@@ -121,6 +124,9 @@ func (v *vhost) appendLogged(changes []change, all bool) []change {
 	}
 	for _, p := range v.policies {
 		changes = append(changes, &putPolicy{p.Policy})
+	}
+	for _, s := range v.shovels {
+		changes = append(changes, &putShovel{s})
 	}
 	for name, g := range v.grants {
 		changes = append(changes, &setPermissions{v.name, name, g.permissions})

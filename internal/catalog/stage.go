@@ -55,6 +55,7 @@ func (s *stage) add(d Definitions) error {
 		each(d.Exchanges, describeExchange, s.addExchange),
 		each(d.Queues, describeQueue, s.addQueue),
 		each(d.Bindings, describeBinding, s.addBinding),
+		each(d.Shovels, Shovel.String, s.addShovel),
 	)
 }
 

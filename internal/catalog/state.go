@@ -40,6 +40,7 @@ func (ch *addVhost) apply(s *state) {
 			streams:   map[uint64]*Queue{},
 			grants:    map[string]*grant{},
 			topics:    map[topicKey]*TopicGrant{},
+			shovels:   map[string]Shovel{},
 		}
 	}
 }
@@ -92,6 +93,12 @@ func (ch *deleteUser) apply(s *state) {
 	for _, v := range s.vhosts {
 		delete(v.grants, ch.name)
 		v.clearTopics(ch.name)
+		for name, shovel := range v.shovels {
+			if shovel.Definer.Name == ch.name {
+				shovel.Definer.Exists = false
+				v.shovels[name] = shovel
+			}
+		}
 	}
 }
 
@@ -144,6 +151,25 @@ func (ch *deletePolicy) apply(s *state) {
 func (ch *putParameter) apply(s *state) { s.parameters[ch.name] = ch.value }
 
 func (ch *deleteParameter) apply(s *state) { delete(s.parameters, ch.name) }
+
+func (ch *putShovel) apply(s *state) {
+	if v := s.vhosts[ch.shovel.Vhost]; v != nil {
+		v.shovels[ch.shovel.Name] = ch.shovel
+	}
+}
+
+func (ch *deleteShovel) apply(s *state) {
+	if v := s.vhosts[ch.vhost]; v != nil {
+		delete(v.shovels, ch.name)
+	}
+}
+
+func (ch *advanceShovel) apply(s *state) {
+	if shovel, found := s.shovel(ch.vhost, ch.name); found {
+		shovel.Progress = ch.progress
+		s.vhosts[ch.vhost].shovels[ch.name] = shovel
+	}
+}
 
 func (s *state) reserveID(q *Queue) {
 	if q != nil && q.shard != LocalShard {

@@ -31,6 +31,7 @@ type vhost struct {
 	grants    map[string]*grant // by user
 	topics    map[topicKey]*TopicGrant
 	policies  []*policy // by precedence
+	shovels   map[string]Shovel
 	metadata  VhostMetadata
 	limits    Limits
 	traffic   ExchangeTraffic // of the default exchange

@@ -24,7 +24,7 @@ var (
 
 // builtInPlugins are RabbitMQ's plugins whose work usagi does.
 var builtInPlugins = strings.Fields(`rabbitmq_management rabbitmq_management_agent rabbitmq_web_dispatch rabbitmq_prometheus
-	rabbitmq_auth_mechanism_ssl rabbitmq_consistent_hash_exchange rabbitmq_delayed_message_exchange`)
+	rabbitmq_auth_mechanism_ssl rabbitmq_consistent_hash_exchange rabbitmq_delayed_message_exchange rabbitmq_shovel rabbitmq_shovel_management`)
 
 // atoms visits a file's atoms and strings, each with the brackets that are open around it and whether
 // it comes straight after a brace, as a name does. A string is left out of its entry: it may be a secret.

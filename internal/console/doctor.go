@@ -39,6 +39,8 @@ func (v *visit) culprit(f answer.Finding) string {
 	switch f.Kind {
 	case answer.Queue, answer.Exchange, answer.Connection, answer.Channel:
 		return addressOf(f.Kind, f.Vhost, exchangeName(f.Name))
+	case answer.Shovel:
+		return address("shovels", "vhost", f.Vhost, "filter", f.Name)
 	case answer.Policy:
 		return address("policies", "vhost", f.Vhost)
 	case answer.Node, answer.Cluster:

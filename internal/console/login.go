@@ -112,6 +112,9 @@ func (v *visit) identify(api http.Handler) bool {
 
 // has says whether to offer what needs a tag.
 func (v *visit) has(tag string) bool {
+	if tag == watcher {
+		return v.has(policymaker) || v.has(monitoring)
+	}
 	return tag == "" || slices.Contains(v.tags, tag) || slices.Contains(v.tags, administrator)
 }
 

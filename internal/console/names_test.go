@@ -33,6 +33,7 @@ func (s site) populate(name string) {
 		`PUT queues/NAME/NAME {"arguments":{TEXT:TEXT,"x-max-length":2}}`,
 		`PUT policies/NAME/NAME {"pattern":".","definition":{"dead-letter-exchange":"amq.fanout","dead-letter-routing-key":TEXT}}`,
 		`PUT queues/NAME/dead {}`,
+		`PUT parameters/shovel/NAME/NAME {"value":{"src-uri":"amqp:///NAME","src-exchange":"amq.match","src-exchange-key":TEXT,"dest-uri":"amqp:///NAME","dest-exchange":"none"}}`,
 		`POST usagi/topics/NAME/log {"partitions":2,"arguments":{TEXT:TEXT}}`,
 		`POST bindings/NAME/e/amq.fanout/q/dead {}`,
 		`POST bindings/NAME/e/NAME/q/NAME {"routing_key":TEXT,"arguments":{TEXT:TEXT}}`,
@@ -100,6 +101,7 @@ func TestEveryLinkWorksAndEveryNameStaysText(t *testing.T) {
 		}
 
 		v.get("publish?exchange=" + odd + "&key=" + odd).submit().says("Published")
+		v.get("shovels").follow("Restart").submit().says("Restarted").follow("Delete").submit().says("Deleted", "There are no shovels")
 		v.get("declare-queue").submit("name", "new").says("Declared")
 		v.get("queue?name=" + odd).follow("Unbind").submit().says("Unbound").follow("Delete").submit().says("Deleted")
 		s.lacks("queues/" + url.PathEscape(name) + "/" + url.PathEscape(name))

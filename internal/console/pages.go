@@ -54,6 +54,10 @@ var pages = map[string]page{
 	"channel":          {"channels", showChannel, false},
 	"consumers":        {"consumers", listConsumers, false},
 
+	"shovels":        {"shovels", listShovels, false},
+	"restart-shovel": {"shovels", restartShovel, true},
+	"delete-shovel":  {"shovels", deleteShovel, true},
+
 	"policies":      {"policies", listPolicies, false},
 	"policy":        {"policies", editPolicy, true},
 	"delete-policy": {"policies", deletePolicy, true},
@@ -82,6 +86,7 @@ var menu = []struct {
 	{"", []entry{{"Overview", "./", "o", ""}, {"Cluster", "cluster", "l", monitoring}}},
 	{"Diagnose", []entry{{"Doctor", "doctor", "d", ""}, {"Explain", "explain", "x", ""}, {"Drops", "drops", "r", ""}}},
 	{"Routing", []entry{{"Queues", "queues", "q", ""}, {"Exchanges", "exchanges", "e", ""}, {"Topics", "topics", "t", ""}, {"Map", "map", "m", ""}}},
-	{"Clients", []entry{{"Connections", "connections", "c", ""}, {"Channels", "channels", "h", ""}, {"Consumers", "consumers", "n", ""}}},
+	{"Clients", []entry{{"Connections", "connections", "c", ""}, {"Channels", "channels", "h", ""}, {"Consumers", "consumers", "n", ""},
+		{"Shovels", "shovels", "s", watcher}}},
 	{"Settings", []entry{{"Policies", "policies", "p", ""}, {"Vhosts", "vhosts", "v", administrator}, {"Users", "users", "u", administrator}}},
 }

@@ -47,7 +47,8 @@ var (
 	valueColumn         = column{name: "value", as: asDocument}
 	globalParameterList = &listing{path: "global-parameters", columns: append(plain("name"), valueColumn)}
 	parameterList       = &listing{
-		path:    "parameters/" + definitions.LimitsComponent + "/{vhost} parameters/" + definitions.OperatorPolicyComponent + "/{vhost}",
+		path: "parameters/" + definitions.LimitsComponent + "/{vhost} parameters/" + definitions.OperatorPolicyComponent + "/{vhost}" +
+			" parameters/" + definitions.ShovelComponent + "/{vhost}",
 		missing: missingVhost, columns: append(plain("component name"), valueColumn),
 	}
 

@@ -14,13 +14,13 @@ import (
 // lacking are the verbs of RabbitMQ's tools that usagi does not have, so that none is taken for a typo.
 var lacking = strings.Fields(`activate_free_disk_space_monitoring autocomplete certificates change_cluster_node_type
 	check_certificate_expiration check_if_any_deprecated_features_are_used cipher_suites command_line_arguments consume_event_stream
-	deactivate_free_disk_space_monitoring decode decrypt_conf_value delete_shovel directories discover_peers encode encrypt_conf_value
+	deactivate_free_disk_space_monitoring decode decrypt_conf_value directories discover_peers encode encrypt_conf_value
 	environment erlang_cookie_hash erlang_cookie_sources erlang_version eval eval_file exec federation_status force_boot force_gc
 	force_reset force_standalone_khepri_boot has_reached_target_cluster_size is_booting join_cluster list_ciphers
 	list_deprecated_features list_hashes list_network_interfaces list_node_auth_attempt_stats list_unresponsive_queues log_location
 	log_tail log_tail_stream maybe_stuck memory_breakdown observer os_env reconcile_vhosts remote_shell
 	remove_classic_queue_mirroring_from_policies rename_cluster_node report reset reset_stats_db resolve_hostname resolver_info
-	restart_shovel restart_vhost resume_listeners rotate_logs runtime_thread_stats schema_info set_log_level shovel_status stop_app
+	restart_vhost resume_listeners rotate_logs runtime_thread_stats schema_info set_log_level stop_app
 	suspend_listeners tls_versions trace_off trace_on update_cluster_nodes`)
 
 const (

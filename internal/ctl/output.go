@@ -61,7 +61,7 @@ func (c *call) printJSON(value any) error {
 var placeholder = regexp.MustCompile(`\{[a-z0-9.-]+\}`)
 
 // loginInJSON finds the passwords in such a value as a shovel's.
-var loginInJSON = regexp.MustCompile(`://[^"]*@`)
+var loginInJSON = regexp.MustCompile(`(:\\?/\\?/)(?:[^"\\]|\\.)*@|((?:[?&]|\\u0026)password=)[^"&]*`)
 
 // announce prints the verb's banner before whatever else it prints.
 func (c *call) announce() {
@@ -71,7 +71,7 @@ func (c *call) announce() {
 	c.announced = true
 	for line := range strings.SplitSeq(c.verb.banner, "\n") {
 		line = placeholder.ReplaceAllStringFunc(line, func(braced string) string { return c.fill(strings.Trim(braced, "{}")) })
-		c.println("%s", loginInJSON.ReplaceAllString(line, "://"))
+		c.println("%s", loginInJSON.ReplaceAllString(line, "$1$2"))
 	}
 }
 

@@ -129,13 +129,15 @@ func arePluginsEnabled(c *call) error {
 	return nil
 }
 
-// disablePlugins does not pretend: whoever disables a plugin may count on its port being closed.
+// disablePlugins does not pretend: whoever disables a plugin may count on its port being closed. Those for shovels
+// open none, and do nothing until a shovel is defined.
 func disablePlugins(c *call) error {
-	builtIn, lacked := c.plugins()
+	builtIn, _ := c.plugins()
+	builtIn = slices.DeleteFunc(builtIn, func(name string) bool { return strings.HasPrefix(name, "rabbitmq_shovel") })
 	switch {
-	case builtIn != nil:
+	case len(builtIn) > 0:
 		return fail(exitSoftware, "Cannot disable what is built into usagi: %s. The configuration says which ports are open", strings.Join(builtIn, ", "))
-	case lacked == nil:
+	case len(c.args) == 0:
 		return errTooFew
 	}
 	c.inform("Plugin configuration unchanged.")

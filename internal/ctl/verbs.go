@@ -183,6 +183,12 @@ var controlTopics = []topic{
 			banner: `Clearing global runtime parameter "{1}" ...`},
 		{usage: "list_global_parameters", about: "List the global parameters", banner: "Listing global runtime parameters ...", list: globalParameterList},
 	}},
+	{"Shovels", []verb{
+		{usage: "shovel_status", about: "List the shovels of all vhosts, and how they are doing", banner: "Shovel status on node {node}", list: shovelList},
+		{usage: "restart_shovel <name>", about: "Have a shovel connect again", run: changeShovel("restart"),
+			banner: "Restarting dynamic Shovel {1} in virtual host {vhost} on node {node}"},
+		{usage: "delete_shovel <name>", about: "Delete a shovel", run: changeShovel(), banner: "Deleting shovel {1} in vhost {vhost}"},
+	}},
 	{"Limits", []verb{
 		{usage: "set_vhost_limits <definition>", about: "Replace a vhost's max-connections and max-queues", run: setVhostLimits,
 			banner: `Setting vhost limits to "{1}" for vhost "{vhost}" ...`},

@@ -19,6 +19,7 @@ const (
 	PolicyComponent         = "policy"
 	OperatorPolicyComponent = "operator_policy"
 	LimitsComponent         = "vhost-limits"
+	ShovelComponent         = "shovel"
 )
 
 // hashingPrefix makes the name of an algorithm into that of RabbitMQ's module for it.
@@ -110,7 +111,7 @@ func (e *Entry) GlobalParameter(name string) catalog.Parameter {
 	return catalog.Parameter{Name: name, Value: e.Raw("value")}
 }
 
-// AddParameter reads a runtime parameter as the policy or the limits that it stands for.
+// AddParameter reads a runtime parameter as the policy, the limits or the shovel that it stands for.
 func (e *Entry) AddParameter(d *catalog.Definitions, component, vhost, name string) {
 	switch component {
 	case PolicyComponent, OperatorPolicyComponent:
@@ -121,9 +122,13 @@ func (e *Entry) AddParameter(d *catalog.Definitions, component, vhost, name stri
 		limits := NoVhostLimits() // it replaces them all
 		maps.Copy(limits, e.Entry("value").limits())
 		d.VhostLimits = append(d.VhostLimits, catalog.LimitsOf{Name: vhost, Limits: limits})
+	case ShovelComponent:
+		e.Require("value")
+		spec := e.Entry("value").shovel()
+		d.Shovels = append(d.Shovels, catalog.Shovel{Vhost: vhost, Name: name, Value: string(e.Raw("value")), Sources: spec.sources()})
 	default:
-		e.Fail("component", "'%.64s', of the parameter '%.255s', is not one that usagi has: those are %s, %s and %s",
-			component, name, PolicyComponent, OperatorPolicyComponent, LimitsComponent)
+		e.Fail("component", "'%.64s', of the parameter '%.255s', is not one that usagi has: those are %s, %s, %s and %s",
+			component, name, PolicyComponent, OperatorPolicyComponent, LimitsComponent, ShovelComponent)
 	}
 }
 

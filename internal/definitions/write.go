@@ -2,6 +2,7 @@ package definitions
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
@@ -15,8 +16,8 @@ func File(d catalog.Definitions) Object {
 	return Object{
 		"users": Users(d), "vhosts": Each(d.Vhosts, Vhost), "permissions": Each(d.Grants, Grant),
 		"topic_permissions": Each(d.TopicGrants, TopicGrant), "global_parameters": Each(d.Parameters, GlobalParameter),
-		"parameters": Parameters(d, OperatorPolicyComponent, LimitsComponent), "policies": Policies(d, false),
-		"exchanges": Each(d.Exchanges, exchange), "queues": Each(d.Queues, queue), "bindings": Each(d.Bindings, binding),
+		"parameters": Parameters(d, OperatorPolicyComponent, LimitsComponent, ShovelComponent), "policies": Policies(d, false),
+		"exchanges": Each(d.Exchanges, exchange), "queues": Each(d.Queues, queueObject), "bindings": Each(d.Bindings, binding),
 	}
 }
 
@@ -105,7 +106,7 @@ func policyValue(p catalog.Policy) Object {
 	return Object{"pattern": p.Pattern, "apply-to": p.ApplyTo, "definition": p.Definition, "priority": p.Priority}
 }
 
-// Parameters gives policies and limits as the runtime parameters of some components.
+// Parameters gives policies, limits and shovels as the runtime parameters of some components.
 func Parameters(d catalog.Definitions, components ...string) []Object {
 	parameters := []Object{}
 	add := func(component, vhost, name string, value any) {
@@ -123,6 +124,9 @@ func Parameters(d catalog.Definitions, components ...string) []Object {
 			add(PolicyComponent, p.Vhost, p.Name, policyValue(p))
 		}
 	}
+	for _, s := range d.Shovels {
+		add(ShovelComponent, s.Vhost, s.Name, json.RawMessage(s.Value))
+	}
 	return parameters
 }
 
@@ -133,7 +137,7 @@ func exchange(x catalog.In[catalog.ExchangeSpec]) Object {
 	}
 }
 
-func queue(q catalog.In[catalog.QueueSpec]) Object {
+func queueObject(q catalog.In[catalog.QueueSpec]) Object {
 	return Object{"name": q.Spec.Name, "vhost": q.Vhost, "durable": q.Spec.Durable, "auto_delete": q.Spec.AutoDelete, "arguments": q.Spec.Arguments}
 }
 

@@ -24,6 +24,7 @@ var checks = []struct {
 	{"lagging_replica", (*exam).laggingReplicas},
 	{"uneven_load", (*exam).unevenLoad},
 	{"default_password", (*exam).defaultPasswords},
+	{"shovel", (*exam).troubledShovels},
 	{"missing_dead_letter_exchange", (*exam).missingDeadLetterExchanges},
 	{"dead_letters_lost", (*exam).lostDeadLetters},
 	{"unroutable_traffic", (*exam).unroutableTraffic},
@@ -53,6 +54,8 @@ type Scope struct {
 	Vhosts []string
 	// Users includes their passwords, which only an administrator may be told about.
 	Users bool
+	// Shovels includes those of the vhosts.
+	Shovels bool
 	// Patience is how long a consumer may hold a message, and settle none, before it counts as stuck.
 	Patience time.Duration
 }

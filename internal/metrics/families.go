@@ -11,7 +11,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/traffic"
 )
 
-var families = slices.Concat(nodeFamilies, queueFamilies, clientFamilies, clusterFamilies)
+var families = slices.Concat(nodeFamilies, queueFamilies, clientFamilies, clusterFamilies, shovelFamilies)
 
 // identity is part of every scrape, since dashboards join on it.
 var identity = []source{

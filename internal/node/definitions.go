@@ -42,6 +42,7 @@ func readDefinitions(path string) (*bootDefinitions, error) {
 			return nil, fmt.Errorf("cannot read the definitions in %s: %w", name, err)
 		}
 	}
+	all.DefinedBy(catalog.Owner, true)
 	all.fingerprint = textParameter(fingerprintParameter, hex.EncodeToString(digest.Sum(nil)))
 	return all, nil
 }
@@ -58,7 +59,7 @@ func (all *bootDefinitions) read(name string, digest io.Writer) error {
 	all.Grants, all.TopicGrants = append(all.Grants, d.Grants...), append(all.TopicGrants, d.TopicGrants...)
 	all.Parameters, all.Policies = append(all.Parameters, d.Parameters...), append(all.Policies, d.Policies...)
 	all.Exchanges, all.Queues = append(all.Exchanges, d.Exchanges...), append(all.Queues, d.Queues...)
-	all.Bindings = append(all.Bindings, d.Bindings...)
+	all.Bindings, all.Shovels = append(all.Bindings, d.Bindings...), append(all.Shovels, d.Shovels...)
 	return err
 }
 

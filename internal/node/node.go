@@ -12,6 +12,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/console"
 	"github.com/usagi-mq/usagi/internal/kafka"
+	"github.com/usagi-mq/usagi/internal/shovel"
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
@@ -55,6 +56,7 @@ func Start(settings config.Config, options Options) (_ *Node, err error) {
 	life, stop := context.WithCancel(context.Background())
 	n.stopping, n.stop = life.Done(), stop
 	amqpDoor := amqp.NewServer(n.core, amqpOptions(settings, options))
+	shovels := shovel.Start(n.core, shovel.Options{Logger: n.logger, Version: options.Version, Adopt: amqpDoor.Adopt, KeyPair: readKeyPair})
 	httpDoor := api.NewServer(n.core, api.Options{
 		Logger: n.logger, Version: options.Version, Listeners: n.describe(), Tunnel: amqpDoor.Adopt, Shutdown: stop,
 		PathPrefix: settings.HTTP.PathPrefix, Headers: settings.HTTP.Headers, MaxBody: settings.HTTP.MaxBody,
@@ -89,8 +91,10 @@ func Start(settings config.Config, options Options) (_ *Node, err error) {
 	go func() {
 		defer close(n.done)
 		n.watch()
+		shovelsGone := shovels.Close()
 		n.core.Drain()
 		n.err = errors.Join(httpDoor.Close(), amqpDoor.Close(), kafkaDoor.Close(), n.core.Close())
+		<-shovelsGone
 	}()
 	return n, nil
 }

@@ -49,6 +49,24 @@ func (f pemFiles) parse(s *config.TLS) (chain []*x509.Certificate, key crypto.Pr
 	return complete(chain, authorities), pair.PrivateKey, authorities, nil
 }
 
+// readKeyPair reads a certificate that the node presents as a client.
+func readKeyPair(certFile, keyFile, password string) (*tls.Certificate, error) {
+	s := &config.TLS{CertFile: certFile, KeyFile: keyFile, Password: password}
+	files, err := readPEM(s)
+	if err != nil {
+		return nil, err
+	}
+	chain, key, _, err := files.parse(s)
+	if err != nil {
+		return nil, err
+	}
+	pair := &tls.Certificate{PrivateKey: key}
+	for _, certificate := range chain {
+		pair.Certificate = append(pair.Certificate, certificate.Raw)
+	}
+	return pair, nil
+}
+
 func blocksOf(text string) (blocks []*pem.Block) {
 	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
 		blocks = append(blocks, block)

@@ -1,0 +1,118 @@
+package api
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/definitions"
+	"github.com/usagi-mq/usagi/internal/shovel"
+)
+
+// shovelRoutes are those of RabbitMQ's shovel management plugin. A shovel is defined as a parameter.
+var shovelRoutes = []route{
+	{"GET", "/api/shovels", management, listShovels},
+	{"GET", "/api/shovels/{vhost}", onlooker, listShovels},
+	{"GET", "/api/shovels/vhost/{vhost}/{name}", onlooker, showShovel},
+	{"DELETE", "/api/shovels/vhost/{vhost}/{name}", policymaker, deleteShovel},
+	{"DELETE", "/api/shovels/vhost/{vhost}/{name}/restart", policymaker, restartShovel},
+}
+
+func (c caller) seesShovels() bool { return c.has(monitoring) || c.has(policymaker) }
+
+func (r *request) shovels() (items []object, _ error) {
+	if !r.caller.seesShovels() {
+		return nil, r.refuse(demands[monitoring].refusal)
+	}
+	for _, s := range r.broker.Shovels() {
+		if r.fits("vhost", s.Vhost) && r.fits("name", s.Name) && r.mayWatch(s.Vhost) {
+			items = append(items, shovelStatus(s))
+		}
+	}
+	return items, nil
+}
+
+func shovelStatus(s answer.ShovelStatus) object {
+	o := object{
+		"name": s.Name, "vhost": s.Vhost, "type": "dynamic", "node": s.Node, "state": s.State, "reason": unlessEmpty(s.Reason),
+		"timestamp": time.UnixMilli(s.Since).UTC().Format(time.DateTime), "forwarded": s.Forwarded, "pending": s.Pending,
+		"remaining": "unlimited", "remaining_unacked": "unlimited",
+		// These are usagi's own.
+		"forwarded_details": object{"rate": s.Rate}, "defined_by": unlessEmpty(s.Definer),
+		"last_error": unlessEmpty(s.LastError), "last_error_at": unlessZero(int(s.LastErrorAt)),
+	}
+	for name, value := range s.Fields {
+		o[strings.ReplaceAll(name, "-", "_")] = value
+	}
+	if s.State == answer.ShovelRunning {
+		o["blocked_status"] = cmp.Or(s.Hindrance, answer.ShovelRunning)
+	}
+	if s.Remaining >= 0 {
+		o["remaining"], o["remaining_unacked"] = max(s.Remaining-int64(s.Pending), 0), s.Remaining
+	}
+	if s.Offset >= 0 {
+		o["offset"] = s.Offset
+	}
+	return o
+}
+
+func listShovels(r *request) (any, error) {
+	shovels, err := r.shovels()
+	if err != nil {
+		return nil, err
+	}
+	items := make([]view, len(shovels))
+	for i, s := range shovels {
+		items[i] = s
+	}
+	return r.list(items)
+}
+
+// showShovel gives the status, as RabbitMQ once did, with the parameter, as it does now.
+func showShovel(r *request) (any, error) {
+	shovels, err := r.shovels()
+	s, found := r.catalog.Shovel(r.vhost(), r.PathValue("name"))
+	if err != nil || !found || shovels == nil {
+		return nil, cmp.Or[error](err, errNotFound)
+	}
+	shovels[0]["component"], shovels[0]["value"] = definitions.ShovelComponent, json.RawMessage(definitions.MaskShovel(s.Value))
+	return r.show(shovels[0])
+}
+
+func deleteShovel(r *request) (any, error) {
+	return afterDelete(r.catalog.DeleteShovel(r.vhost(), r.PathValue("name")))
+}
+
+func restartShovel(r *request) (any, error) {
+	return afterDelete(r.catalog.RestartShovel(r.vhost(), r.PathValue("name")))
+}
+
+// sign makes the caller the definer of the shovels. Those may log in as a user who is kept to this machine only if the
+// caller is on it, and is such a user or could become one.
+func (r *request) sign(d *catalog.Definitions) {
+	privileged := r.caller.has(administrator) || slices.Contains(r.broker.Options().LoopbackUsers, r.caller.name)
+	d.DefinedBy(r.caller.name, r.caller.name == catalog.Owner || privileged && isLoopback(r.RemoteAddr))
+}
+
+func (r *request) vetShovels(d catalog.Definitions) error {
+	for _, s := range d.Shovels {
+		if err := shovel.Vet(r.broker, s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// maskShovels keeps their passwords from all but an administrator, who can export them, and the one who gave them.
+func (r *request) maskShovels(d catalog.Definitions) catalog.Definitions {
+	for i, s := range d.Shovels {
+		if own := s.Definer.Exists && s.Definer.Name == r.caller.name; !own && !r.caller.has(administrator) {
+			d.Shovels[i].Value = definitions.MaskShovel(s.Value)
+		}
+	}
+	return d
+}
