@@ -11,6 +11,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/backup"
 	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
 
@@ -71,10 +72,12 @@ func (b *Broker) BeginBackup(ctx context.Context, version string) (*Backup, erro
 		if err == nil {
 			return k, nil
 		}
-		if k.Close(); !errors.Is(err, shard.ErrElsewhere) || ctx.Err() != nil {
+		switch k.Close(); {
+		case refusal.Is(err, refusal.Unavailable):
+			return nil, refusal.New(refusal.Unavailable, "the node is %s, and a backup needs every shard", cluster.CutOff)
+		case !errors.Is(err, shard.ErrElsewhere) || ctx.Err() != nil:
 			return nil, err
-		}
-		if time.Since(began) > cluster.Patience || !b.pause(lookEvery) {
+		case time.Since(began) > cluster.Patience || !b.pause(lookEvery):
 			return nil, b.cluster.Unserved(unserved)
 		}
 	}
@@ -98,7 +101,7 @@ func (k *Backup) pin(ctx context.Context, b *Broker) (failed uint32, err error) 
 	}
 	k.about.Taken = time.Now().UnixMilli()
 	var stocks []stock
-	for step := holdStep; step < sendStep; step++ {
+	for step := range sendStep {
 		if stocks, failed, err = k.takeStep(ctx, step); err != nil {
 			return failed, err
 		}

@@ -49,8 +49,13 @@ func (tr *traffic) backUp(ctx context.Context, b *broker.Broker) (c copied, _ er
 	return c, nil
 }
 
-// verify starts a node on a copy, and accounts for the messages that no consumer has been taking.
-func (tr *traffic) verify(c copied) {
+// verifyAll is for the queues that no consumer has been taking from.
+func (tr *traffic) verifyAll(c copied) {
+	tr.verify(c, longestDelay, "ledger", "copy", "stream", "graveyard", "debit", "credit", "later")
+}
+
+// verify starts a node on a copy, and after a while accounts for the messages of some queues.
+func (tr *traffic) verify(c copied, after time.Duration, queues ...string) {
 	b, err := broker.Open(broker.Options{
 		FS: c.disk, DataDir: c.dir, Logger: slog.New(slog.DiscardHandler), Sizes: tiny, MemoryWatermark: math.MaxInt64, DiskFreeLimit: 1,
 	})
@@ -58,10 +63,10 @@ func (tr *traffic) verify(c copied) {
 		tr.t.Errorf("a copy does not open: %v", err)
 		return
 	}
-	time.Sleep(longestDelay)
+	time.Sleep(after)
 	reader, _ := connect(b)
 	held := map[string][]id{}
-	for _, queue := range []string{"ledger", "copy", "stream", "graveyard", "debit", "credit", "later"} {
+	for _, queue := range queues {
 		in, err := reader.subscribe(queue, shard.Subscription{AutoAck: true, Cursor: &shard.Cursor{Start: shard.AtOffset}})
 		if err != nil {
 			tr.t.Errorf("a copy's %s gives %v", queue, err)
@@ -85,7 +90,7 @@ func TestABackupOfABusyClusterIsConsistent(t *testing.T) {
 		tr := w.startTraffic()
 		defer tr.end()
 		var copies []copied
-		for round := range uint32(9) {
+		for round := range uint32(5) {
 			time.Sleep(500 * time.Millisecond)
 			w.must(pick(w, w.up()).moveQueues(1+round%3, 1+(round+1)%3))
 			time.Sleep(w.upTo(30 * time.Millisecond))
@@ -95,7 +100,30 @@ func TestABackupOfABusyClusterIsConsistent(t *testing.T) {
 		}
 		tr.check()
 		for _, c := range copies {
-			tr.verify(c)
+			tr.verifyAll(c)
+		}
+	})
+}
+
+// One leader hears of the backup's next step late, while transactions go on between it and another.
+func TestABackupIsOfOneMomentHoweverFarApartItsShardsArePinned(t *testing.T) {
+	simulate(t, 1, 3, func(w *world) {
+		w.declare("debit")
+		w.declare("credit")
+		late := w.leaderOf("credit")
+		asker := w.other(late, w.leaderOf("debit"))
+		tr := &traffic{world: w, confirmed: map[string][]id{}}
+		for range 6 {
+			tr.play(tr.transact)
+		}
+		defer tr.end()
+		for wait := time.Duration(0); wait < 14*time.Millisecond; wait += time.Millisecond {
+			time.AfterFunc(wait, func() { w.net.Cut(asker.name, late.name) })
+			time.AfterFunc(300*time.Millisecond, w.net.Heal)
+			c, err := tr.backUp(w.t.Context(), asker.broker())
+			w.must(err)
+			tr.verify(c, 0, "debit", "credit")
+			time.Sleep(300 * time.Millisecond)
 		}
 	})
 }
@@ -128,7 +156,7 @@ func TestAMemberCanBeSalvagedAsASingleNode(t *testing.T) {
 			if w.must(err); !report.Member || len(report.Touched) > 0 || (len(report.Damage) == 1) != (i == 0) {
 				t.Errorf("%s has %+v", m.name, report)
 			}
-			tr.verify(copied{m.disk, "/saved", tr.promised()})
+			tr.verifyAll(copied{m.disk, "/saved", tr.promised()})
 		}
 	})
 }

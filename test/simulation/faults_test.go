@@ -256,7 +256,7 @@ func (s *saboteur) backUp() {
 		}
 		c, err := s.traffic.backUp(ctx, b)
 		if err == nil {
-			s.traffic.verify(c)
+			s.traffic.verifyAll(c)
 		}
 		return err
 	})
