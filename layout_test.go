@@ -13,7 +13,7 @@ import (
 var rows = []string{
 	"cmd/usagi",
 	"internal/cli",
-	"internal/ctl",
+	"internal/ctl internal/migrate",
 	"internal/client",
 	". internal/bench",
 	"internal/node",

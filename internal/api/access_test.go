@@ -41,7 +41,7 @@ func (r route) sample(vhost, user string) string {
 func TestEveryTagAgainstEveryRoute(t *testing.T) {
 	s := start(t)
 	users := []string{"stranger", "untagged", "management", "policymaker", "monitoring", "administrator"}
-	for _, r := range slices.Concat(routes, controlRoutes, clusterRoutes) {
+	for _, r := range slices.Concat(routes, controlRoutes, clusterRoutes, loadRoutes) {
 		rule := slices.IndexFunc(admitted, func(a struct{ routes, users string }) bool {
 			return regexp.MustCompile("^(" + a.routes + ")$").MatchString(r.method + " " + r.pattern)
 		})

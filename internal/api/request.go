@@ -107,16 +107,17 @@ func (r *request) body() (*definitions.Entry, error) {
 	return definitions.Parse(text)
 }
 
-func (r *request) read(limit int64) ([]byte, error) {
+func (r *request) read(limit int64) ([]byte, error) { return r.readInto(new(bytes.Buffer), limit) }
+
+func (r *request) readInto(text *bytes.Buffer, limit int64) ([]byte, error) {
 	if r.ContentLength > limit {
 		return nil, &http.MaxBytesError{Limit: limit}
 	}
 	control := http.NewResponseController(r.w)
 	source := http.MaxBytesReader(r.w, r.Body, limit)
-	var text bytes.Buffer
 	for {
 		_ = control.SetReadDeadline(time.Now().Add(stallTimeout)) // if the socket is closed, the read says so
-		switch _, err := io.CopyN(&text, source, stallUnit); {
+		switch _, err := io.CopyN(text, source, stallUnit); {
 		case errors.Is(err, io.EOF):
 			return text.Bytes(), control.SetReadDeadline(time.Time{})
 		case errors.Is(err, os.ErrDeadlineExceeded):

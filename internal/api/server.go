@@ -35,7 +35,8 @@ type Server struct {
 	closing     context.Context
 	stop        context.CancelFunc
 	running     sync.WaitGroup
-	rebalancing atomic.Bool // see beginRebalance
+	rebalancing atomic.Bool   // see beginRebalance
+	loading     chan struct{} // see loadMessages
 
 	mu    sync.Mutex
 	ports []*http.Server
@@ -57,8 +58,8 @@ func NewServer(b *broker.Broker, options Options) *Server {
 	if options.PathPrefix = strings.Trim(options.PathPrefix, "/"); options.PathPrefix != "" {
 		options.PathPrefix = "/" + options.PathPrefix
 	}
-	s := &Server{broker: b, options: options, logger: options.Logger, routes: newRouter(routes, controlRoutes, inquiryRoutes, topicRoutes, clusterRoutes, shovelRoutes), started: time.Now()}
-	s.consoleRoutes = s.routes.hidingNoName()
+	s := &Server{broker: b, options: options, logger: options.Logger, routes: newRouter(routes, controlRoutes, inquiryRoutes, topicRoutes, clusterRoutes, shovelRoutes, loadRoutes), started: time.Now()}
+	s.consoleRoutes, s.loading = s.routes.hidingNoName(), make(chan struct{}, 1)
 	s.metrics = metrics.Handler(b, metrics.Options{Version: options.Version, PerObject: options.MetricsPerObject})
 	s.closing, s.stop = context.WithCancel(context.Background())
 	s.running.Go(s.sampleUntilClosed)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -98,7 +99,7 @@ func (b *Broker) sift(vhost string, number uint32, survey shard.Survey) (bookmar
 		}
 	}
 	for _, mark := range survey.Bookmarks {
-		if topic, partition, ok := held(mark.Stream); ok {
+		if topic, partition, ok := held(mark.Stream); ok && !strings.HasPrefix(mark.Group, originPrefix) {
 			bookmarks = append(bookmarks, Bookmark{mark, topic, partition})
 		}
 	}

@@ -43,7 +43,7 @@ func rootCommand() *cobra.Command {
 		}
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(serveCommand(), ctlCommand(), publishCommand(), consumeCommand(), benchCommand())
+	root.AddCommand(serveCommand(), ctlCommand(), publishCommand(), consumeCommand(), benchCommand(), migrateCommand())
 	root.AddCommand(doctorCommand(), explainCommand(), dropsCommand(), peekCommand(), topicCommand(), clusterCommand())
 	root.AddCommand(backupCommand(), restoreCommand(), checkCommand())
 	for _, verb := range transferVerbs {

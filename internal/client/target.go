@@ -87,7 +87,7 @@ func remote(address, caFile string) (*Client, error) {
 		TLSHandshakeTimeout: connectTimeout, TLSClientConfig: &tls.Config{},
 	}
 	if caFile != "" {
-		if transport.TLSClientConfig.RootCAs, err = authorities(caFile); err != nil {
+		if transport.TLSClientConfig.RootCAs, err = Authorities(caFile); err != nil {
 			return nil, err
 		}
 	}
@@ -95,7 +95,8 @@ func remote(address, caFile string) (*Client, error) {
 	return &Client{base: u.Scheme + "://" + u.Host + prefix, login: u.User, transport: transport}, nil
 }
 
-func authorities(file string) (*x509.CertPool, error) {
+// Authorities reads a file of certificates to trust.
+func Authorities(file string) (*x509.CertPool, error) {
 	text, err := os.ReadFile(file)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the authorities: %w", err)

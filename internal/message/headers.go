@@ -40,3 +40,18 @@ func AppendPersistent(buf []byte, table wire.Table, millis int64) []byte {
 	binary.BigEndian.PutUint16(buf[start:], flags)
 	return buf
 }
+
+// WithoutHeader returns raw, which Parse has accepted, less one header. If that was the only one, the
+// table goes too.
+func WithoutHeader(raw []byte, name string) []byte {
+	table := Headers(raw)
+	if _, found := table.Get(name); !found {
+		return raw
+	}
+	if table = table.Without(name); len(table) > 0 {
+		return WithHeaders(raw, table)
+	}
+	before, after := cut(raw, headers, 0)
+	binary.BigEndian.PutUint16(before, binary.BigEndian.Uint16(raw)&^(firstFlag>>headers))
+	return append(before, after...)
+}

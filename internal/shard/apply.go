@@ -249,7 +249,9 @@ func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {
 	case kindPlace:
 		l.Resume(queue.PlaceAt(fields.Uint(), fields.Uint()))
 	case kindAdvance:
-		l.Advance(fields.Uint())
+		if next := fields.Uint(); !l.IsStream() || l.Empty() { // a stream has no gaps
+			l.Advance(next)
+		}
 	case kindMark:
 		s.applyMark(l, fields.Uint())
 	case kindNote:

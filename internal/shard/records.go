@@ -14,7 +14,7 @@ import (
 //	drop      queue
 //	enqueue   n | n targets | size of the body | the stored message ...
 //	settle    queue | lane | bytes of persistent bodies | (first position | count) ...
-//	advance   queue | lane | next position      skips positions that unlogged messages took
+//	advance   queue | lane | next position      skips positions that unlogged messages took, or starts an empty stream there
 //	mark      queue | lane | position           nothing from here on has been delivered
 //	note      queue | lane | position | returns | fate | size of the body
 //	grain     queue | lane | bits of size | bits of time      makes the lane a stream

@@ -19,6 +19,7 @@ func TestAnyNodeAnswersForAll(t *testing.T) {
 	nodes.run("drops", dropsAreSummed)
 	nodes.run("explain", explainKnowsANewBinding)
 	nodes.run("transfers", messagesAreReplayedMovedAndDeleted)
+	nodes.run("load", anyNodeTakesALoad)
 	nodes.run("full", aMoveStopsAtTheLimitOfAQueueInAnotherShard)
 	nodes.run("permissions", aTransferKeepsToItsUsersPermissions)
 	nodes.run("lost", aLostNodesQueueIsRefusedByName) // which leaves two

@@ -1,0 +1,88 @@
+package api
+
+import (
+	"bytes"
+	"net/http"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/definitions"
+	"github.com/usagi-mq/usagi/internal/message"
+)
+
+// loadRoutes are what `usagi migrate` needs.
+var loadRoutes = []route{
+	{"POST", "/api/usagi/definitions/check", administrator, checkDefinitions},
+	{"GET", "/api/usagi/queues/{vhost}/{queue}/load", administrator, describeLoad},
+	{"POST", "/api/usagi/queues/{vhost}/{queue}/load", administrator, loadMessages},
+}
+
+const (
+	maxOrigin = 255
+	// maxLoad leaves room for the largest message that any node takes, with its properties.
+	maxLoad = message.LoadBytes + 129<<20
+)
+
+func checkDefinitions(r *request) (any, error) {
+	text, err := r.read(max(maxDefinitions, r.server.options.MaxBody))
+	if err != nil {
+		return nil, err
+	}
+	objections, rehearsal := []answer.Objection{}, r.catalog.Rehearse()
+	err = definitions.DecodeApart(text, func(list string, index int, d catalog.Definitions, fault error) {
+		var o answer.Objection
+		if fault != nil {
+			o.Refusal = fault.Error()
+		} else {
+			o = rehearsal.Try(d)
+		}
+		if o.List, o.Index = list, index; o.Refusal != "" || o.UnknownKeys != nil || o.Inert != nil {
+			objections = append(objections, o)
+		}
+	})
+	return objections, err
+}
+
+func (r *request) loader() (*broker.Loader, error) {
+	if len(r.query.Get("origin")) > maxOrigin {
+		return nil, badRequest("origin may have at most %d bytes", maxOrigin)
+	}
+	return r.broker.NewLoader(r.vhost(), r.PathValue("queue"), r.query.Get("origin"))
+}
+
+func describeLoad(r *request) (any, error) {
+	loader, err := r.loader()
+	if err != nil {
+		return nil, err
+	}
+	return loader.Describe(r.Context())
+}
+
+// loadMessages takes one body at a time, so that memory is bounded however many come, and so that a
+// stream knows a repeat.
+func loadMessages(r *request) (any, error) {
+	select {
+	case r.server.loading <- struct{}{}:
+		defer func() { <-r.server.loading }()
+	case <-r.Context().Done():
+		return nil, &failure{http.StatusServiceUnavailable, "service_unavailable", "the node is stopping"}
+	}
+	loader, err := r.loader()
+	if err != nil {
+		return nil, err
+	}
+	var room []byte
+	if r.ContentLength > 0 && r.ContentLength <= maxLoad {
+		room = make([]byte, 0, r.ContentLength+bytes.MinRead)
+	}
+	body, err := r.readInto(bytes.NewBuffer(room), maxLoad)
+	if err != nil {
+		return nil, err
+	}
+	messages, err := message.ParseLoad(body)
+	if err != nil {
+		return nil, badRequest("the body is no load of messages: %v", err)
+	}
+	return loader.Load(r.Context(), messages)
+}

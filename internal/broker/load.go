@@ -1,0 +1,213 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// originPrefix begins the group of a bookmark that says how far a stream has been copied. No list shows those.
+const originPrefix = "\x00"
+
+// A Loader puts messages that waited in another broker straight into a queue. They have been routed,
+// delayed and admitted there, so here they are not: no header has any effect, none is taken for a
+// duplicate, and a queue that rejects publishes takes them past its limit. It checks no permissions.
+// A stream may have only one at work at a time.
+type Loader struct {
+	client *Client
+	queue  *catalog.Queue
+	group  string
+	batch  Batch
+}
+
+// NewLoader finds the queue. origin tells the other broker from any other whose stream may be copied to it.
+func (b *Broker) NewLoader(vhost, name, origin string) (*Loader, error) {
+	c, err := b.Connect(catalog.Owner, vhost, func() {})
+	if err != nil {
+		return nil, err
+	}
+	q, err := c.ReadQueue(name)
+	if err != nil {
+		return nil, err
+	}
+	if q.Settings().MessageTTL == 0 {
+		return nil, refusal.New(refusal.Precondition, "%s has a message TTL of 0, and would drop them at once", q)
+	}
+	return &Loader{client: c, queue: q, group: originPrefix + origin}, b.checkAlarm()
+}
+
+// Describe says what the queue can take. It counts as a use of the queue.
+func (l *Loader) Describe(ctx context.Context) (answer.Load, error) {
+	b, q, settings := l.client.broker, l.queue, l.queue.Settings()
+	d := answer.Load{
+		Stream: settings.Stream != nil, Durable: q.Durable, MaxMessageSize: b.options.MaxMessageSize,
+		Room: queue.Unlimited, MessageTTL: settings.MessageTTL, Expires: settings.Expires,
+	}
+	counts, err := b.backlogOf(q).Counts()
+	if err != nil {
+		return d, explain(q, err)
+	}
+	if !settings.RejectPublish && settings.MaxLength != queue.Unlimited {
+		d.Room = max(settings.MaxLength-int64(counts.Ready+counts.Held), 0)
+	}
+	if d.Stream {
+		state, err := stateQuestion.ask(b, q, true)
+		if err != nil {
+			return d, explain(q, err)
+		}
+		d.NextOffset = state.NextOffset
+		d.CopiedBelow, err = l.copiedBelow(ctx)
+		return d, err
+	}
+	return d, nil
+}
+
+// Load returns once the messages are in the queue, and on disk if that is durable, whatever their delivery
+// mode. Rather than have the queue drop its head, it takes only the first so many.
+func (l *Loader) Load(ctx context.Context, messages []message.Portable) (answer.Load, error) {
+	c, weight := l.client, 0
+	for i := range messages {
+		if err := c.CheckSize(uint64(len(messages[i].Body))); err != nil {
+			return answer.Load{}, err
+		}
+		weight += messages[i].Size()
+	}
+	release, err := c.MakeRoom(weight)
+	if err != nil {
+		return answer.Load{}, err
+	}
+	defer release()
+	if !c.Throttle(ctx.Done()) {
+		return answer.Load{}, shard.ErrStopped
+	}
+	loaded := len(messages)
+	if l.queue.Settings().Stream != nil {
+		err = l.copy(ctx, messages)
+	} else {
+		loaded, err = l.fill(messages)
+	}
+	if err != nil {
+		return answer.Load{}, explain(l.queue, err)
+	}
+	// This fails if the queue has been deleted meanwhile, and so may have passed them over.
+	d, err := l.Describe(ctx)
+	d.Loaded = loaded
+	return d, err
+}
+
+// fill offers fewer at a time whenever the queue is too full.
+func (l *Loader) fill(messages []message.Portable) (loaded int, _ error) {
+	for n := len(messages); n > 0; n = min(n, len(messages)-loaded) {
+		taken, err := l.commit(func(to *part) { l.add(to, messages[loaded:loaded+n]) })
+		if err != nil {
+			return loaded, err
+		} else if taken {
+			loaded += n
+		} else {
+			n /= 2
+		}
+	}
+	return loaded, nil
+}
+
+// copy passes over what the stream has been given before.
+func (l *Loader) copy(ctx context.Context, messages []message.Portable) error {
+	for i, m := range messages {
+		if i > 0 && m.Offset <= messages[i-1].Offset || m.Offset >= math.MaxInt64/2 {
+			return refusal.New(refusal.Precondition, "message %d has the offset %d, but offsets must rise, and be below 2^62", i+1, m.Offset)
+		}
+	}
+	c, id := l.client, l.queue.ID
+	if c.far != nil { // a load that was given up may still be on its way, and this one arrives after it
+		if _, err := l.commit(func(to *part) { to.StartAt(id, 0) }); err != nil {
+			return err
+		}
+	}
+	below, err := l.copiedBelow(ctx)
+	if messages = slices.DeleteFunc(messages, func(m message.Portable) bool { return m.Offset < below }); err != nil || len(messages) == 0 {
+		return err
+	}
+	mark := shard.Bookmark{Stream: id, Group: l.group, Offset: int64(messages[len(messages)-1].Offset + 1), Time: time.Now().UnixMilli()}
+	lastMove := c.broker.catalog.LastMove()
+	_, err = l.commit(func(to *part) {
+		to.StartAt(id, messages[0].Offset)
+		to.SetBookmark(mark)
+		l.add(to, messages)
+	})
+	if err == nil && c.broker.catalog.LastMove() != lastMove { // a stream's old shard passes on messages, and no bookmarks
+		_, err = l.commit(func(to *part) { to.SetBookmark(mark) })
+	}
+	return err
+}
+
+func (l *Loader) copiedBelow(ctx context.Context) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, failover)
+	defer cancel()
+	for b := l.client.broker; ; {
+		surveys, err := askLeaders(ctx, b, readBookmarksMethod, b.readBookmarksHere, b.streamQueries([]string{l.group}, []*catalog.Queue{l.queue}))
+		for _, survey := range surveys {
+			if len(survey.Bookmarks) > 0 {
+				return uint64(survey.Bookmarks[0].Offset), nil
+			} else if len(survey.Away) > 0 {
+				err = shard.ErrElsewhere
+			}
+		}
+		if !errors.Is(err, shard.ErrElsewhere) || !b.mayAskAgain(ctx) {
+			return 0, explain(l.queue, err)
+		}
+	}
+}
+
+func (l *Loader) add(to *part, messages []message.Portable) {
+	settings, now := l.queue.Settings(), time.Now().UnixMilli()
+	dropsHead := limited(settings) && !settings.RejectPublish
+	targets := []shard.Target{{Persistent: l.queue.Durable, Admission: shard.Admission{Guarded: dropsHead, Gentle: dropsHead}}}
+	var properties message.Properties
+	for _, p := range messages {
+		_ = properties.Parse(p.Properties) // ParseLoad has checked them
+		// Its history goes on, so that counts of deaths stay right and it can be replayed.
+		extras := message.Extras{Died: message.LastDeath(properties.Headers).Queue != ""}
+		if ttl, err := strconv.ParseInt(string(properties.Expiration), 10, 64); err == nil && ttl >= 0 {
+			extras.TTL, extras.Mortal = min(ttl, maxExpiration), true
+		}
+		m := message.Message{Time: now, Exchange: p.Exchange, Key: p.Key, Properties: p.Properties, Body: p.Body, Extras: &extras}
+		targets[0].Key = queue.Key{Queue: l.queue.ID, Lane: laneFor(settings, &m, properties.Priority)}
+		to.Enqueue(&m, targets, shard.Check{})
+	}
+	if !to.durable() {
+		to.tokens = append(to.tokens, 1) // by which its node's loss is heard of
+	}
+}
+
+// commit has the queue take all that fill adds, or if it is too full none of it.
+func (l *Loader) commit(fill func(*part)) (taken bool, err error) {
+	c := l.client
+	defer l.batch.Reset()
+	if c.far != nil {
+		if err := c.followMoves(&l.batch); err != nil {
+			return false, err
+		}
+	}
+	fill(l.batch.partFor(l.queue))
+	epoch := l.batch.epoch
+	if taken, err = c.submitWhole(&l.batch); !taken || err != nil {
+		return false, err
+	}
+	if c.Submit(&l.batch); c.far == nil {
+		return true, c.Await()
+	}
+	if err = c.awaitArrival(c.passagesSince(epoch)); err == nil && c.Refused() != nil {
+		err = refusal.New(refusal.Unavailable, "its node has gone")
+	}
+	return true, err
+}

@@ -1,0 +1,160 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/client"
+)
+
+// What a new node has. While they are untouched they are nobody's choice, and give way to the source's.
+const (
+	firstUser  = "guest"
+	firstVhost = `[{"description":"Default virtual host"}]`
+)
+
+// A plan is what is to be imported, first before the messages and last after them.
+type plan struct {
+	first, last file
+	tallies     []Tally
+}
+
+// A planner decides what becomes of each of the source's definitions.
+type planner struct {
+	*migration
+	plan
+	login string
+	// guestIsNew says that guest has the password that it came with, until the source's guest replaces that.
+	guestIsNew, guestReplaced bool
+}
+
+func (m *migration) plan(ctx context.Context, theirs file, login string) (*plan, error) {
+	var export map[string]any
+	if err := m.node.Get(ctx, client.Path("definitions"), &export); err != nil {
+		return nil, err
+	}
+	var objections []answer.Objection
+	if err := m.node.Do(ctx, client.Request{Method: http.MethodPost, Path: checkPath, Body: theirs}, &objections); err != nil {
+		return nil, err
+	}
+	var guest struct{ Authenticated bool }
+	try := client.Request{Method: http.MethodPost, Path: client.Path("usagi", "authenticate"), Body: entry{"username": firstUser, "password": firstUser}}
+	if err := m.node.Do(ctx, try, &guest); err != nil {
+		return nil, err
+	}
+	p, ours := planner{migration: m, plan: plan{first: file{}, last: file{}}, login: login, guestIsNew: guest.Authenticated}, fileOf(export)
+	for _, k := range kinds {
+		here, against := map[string]entry{}, map[int]answer.Objection{}
+		for _, e := range ours[k.list] {
+			here[e.digest(k.key)] = e
+		}
+		for _, o := range objections {
+			if o.List == k.list {
+				against[o.Index] = o
+			}
+		}
+		tally := Tally{Kind: k.list}
+		for i, e := range theirs[k.list] {
+			p.decide(k, e, here[e.digest(k.key)], against[i], &tally)
+		}
+		if len(theirs[k.list]) > 0 && !m.MessagesOnly {
+			p.plan.tallies = append(p.plan.tallies, tally)
+		}
+	}
+	return &p.plan, nil
+}
+
+// decide takes the node's entry of the same key, which is nil if there is none.
+func (p *planner) decide(k kind, e, old entry, o answer.Objection, tally *Tally) {
+	subject := k.describe(e)
+	for _, name := range o.Inert {
+		p.lacks.add(fmt.Sprintf("'%s' is kept, but has no effect", name), subject)
+	}
+	definition := entryOf(e["definition"])
+	if k.list == "parameters" {
+		definition = entryOf(entryOf(e["value"])["definition"])
+	}
+	for _, key := range o.UnknownKeys {
+		delete(definition, key)
+	}
+	if old != nil && (e.digest(k.gist) == old.digest(k.gist) || !p.replaces(k, e, old)) {
+		tally.Here++
+		return
+	}
+	for _, key := range o.UnknownKeys {
+		p.refused.add(fmt.Sprintf("'%s' is no policy key here", key), subject)
+	}
+	if o.Refusal != "" {
+		p.refused.add(strings.TrimPrefix(o.Refusal, subject+": "), subject)
+	}
+	to := p.first
+	switch shovel := k.list == "parameters" && e.text("component") == "shovel"; {
+	case o.Refusal != "", o.UnknownKeys != nil && len(definition) == 0, p.MessagesOnly:
+		to = nil
+	case shovel && !p.AllShovels && reachesOut(entryOf(e["value"])):
+		p.notes.add("Shovels that name a host are left out, since they would run twice. Bring them with --shovels, just before the source stops", subject)
+		to = nil
+	case shovel:
+		p.notes.add("Shovels start here once the messages have moved, and run at the source too until it stops", subject)
+		to = p.last
+	}
+	switch {
+	case to == nil:
+		tally.LeftOut++
+		return
+	case old != nil:
+		tally.Replaced++
+		p.notes.add("The source's definitions replace these", subject)
+	default:
+		tally.Added++
+	}
+	to[k.list] = append(to[k.list], e)
+}
+
+// replaces says whether an entry is to take the place of one that differs, and notes it if not.
+func (p *planner) replaces(k kind, e, old entry) bool {
+	user := k.list == "users"
+	switch {
+	case p.MessagesOnly:
+	case k.fixed:
+		p.notes.add("These are declared otherwise here, and stay so", k.describe(e))
+	case user && e.text("name") == p.login:
+		p.notes.add("The login that this command uses keeps its password and tags here", k.describe(e))
+	case user && e.text("name") == firstUser && p.guestIsNew:
+		p.guestReplaced = true
+		return true
+	case p.Overwrite, e.text("user") == firstUser && p.guestReplaced, k.list == "vhosts" && old.digest(k.gist) == firstVhost:
+		return true
+	default:
+		p.notes.add("These differ here, and stay as they are unless --overwrite is given", k.describe(e))
+	}
+	return false
+}
+
+// reachesOut says whether a shovel has an end that is not simply the broker that it runs in.
+func reachesOut(shovel entry) bool {
+	var uris []any
+	for _, end := range []any{shovel["src-uri"], shovel["dest-uri"]} {
+		if several, ok := end.([]any); ok {
+			uris = append(uris, several...)
+		} else {
+			uris = append(uris, end)
+		}
+	}
+	return slices.ContainsFunc(uris, func(uri any) bool {
+		parsed, err := url.Parse(fmt.Sprint(uri))
+		return err != nil || parsed.Host != ""
+	})
+}
+
+func (m *migration) define(ctx context.Context, f file) error {
+	if len(f) == 0 {
+		return nil
+	}
+	return m.node.Do(ctx, client.Request{Method: http.MethodPost, Path: client.Path("definitions"), Body: f}, nil)
+}

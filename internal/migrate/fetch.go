@@ -1,0 +1,126 @@
+package migrate
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// pipeline is how many questions are asked before the first is answered.
+const pipeline = 100
+
+// count finds how many messages are ready in each queue, and how many consumers it has. Unlike the HTTP
+// API's figures these are current. A queue that the source will not count is given the reason.
+func (l *link) count(queues ...*queue) error {
+	for len(queues) > 0 {
+		var questions []wire.Method
+		for _, q := range queues[:min(len(queues), pipeline)] {
+			questions = append(questions, &wire.QueueDeclare{Queue: q.Name, Passive: true})
+		}
+		err := l.openChannel()
+		if err == nil {
+			err = l.send(theChannel, questions...)
+		}
+		for i := 0; i < len(questions) && err == nil; i++ {
+			var counts *wire.QueueDeclareOk
+			if counts, err = expect[*wire.QueueDeclareOk](l); err == nil {
+				queues[0].Left, queues[0].consumers, queues = int(counts.MessageCount), int(counts.ConsumerCount), queues[1:]
+			}
+		}
+		if isObstacle(err) { // the later questions went with the channel
+			queues[0].Reason, queues = err.Error(), queues[1:]
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// get takes up to n messages without being a consumer, whose leaving would delete an auto-delete queue.
+func (l *link) get(queue string, n int, each func(*delivery)) error {
+	for more := true; more && n > 0; n -= pipeline {
+		questions := slices.Repeat([]wire.Method{&wire.BasicGet{Queue: queue}}, min(n, pipeline))
+		if err := l.send(theChannel, questions...); err != nil {
+			return err
+		}
+		for range questions {
+			m, err := l.next(patience)
+			if err != nil {
+				return err
+			}
+			if d, found := m.(*delivery); found {
+				each(d)
+			} else {
+				more = false
+			}
+		}
+	}
+	return nil
+}
+
+// take consumes n messages, or as many as come before a silence. It cancels before any is acked, so
+// the source sends none that would have to go back and count towards a delivery limit.
+func (l *link) take(queue string, n int, silence time.Duration, each func(*delivery)) error {
+	tag, err := l.subscribe(queue, n, nil)
+	for ; n > 0 && err == nil; n-- {
+		var d *delivery
+		if d, err = l.receive(silence); err == nil {
+			each(d)
+		}
+	}
+	if err != nil && !errors.Is(err, errSilent) {
+		return err
+	}
+	return l.cancel(tag, each)
+}
+
+func (l *link) subscribe(queue string, prefetch int, arguments wire.Table) (tag string, err error) {
+	if err = l.openChannel(); err == nil && prefetch != l.prefetch {
+		_, err = call[*wire.BasicQosOk](l, theChannel, &wire.BasicQos{PrefetchCount: uint16(prefetch)})
+		l.prefetch = prefetch
+	}
+	if l.consumers++; err == nil {
+		tag = "migrate-" + strconv.Itoa(l.consumers)
+		_, err = call[*wire.BasicConsumeOk](l, theChannel, &wire.BasicConsume{Queue: queue, ConsumerTag: tag, Arguments: arguments})
+	}
+	return tag, err
+}
+
+func (l *link) receive(within time.Duration) (*delivery, error) {
+	switch m, err := l.next(within); m := m.(type) {
+	case nil:
+		return nil, err
+	case *delivery:
+		return m, nil
+	case *wire.BasicCancel:
+		return nil, obstacle("it was deleted at the source, or its node there went down")
+	default:
+		return nil, outOfTurn(m)
+	}
+}
+
+// cancel passes on the deliveries that were already on their way.
+func (l *link) cancel(tag string, each func(*delivery)) error {
+	if err := l.send(theChannel, &wire.BasicCancel{ConsumerTag: tag}); err != nil {
+		return err
+	}
+	for {
+		switch m, err := l.next(patience); m := m.(type) {
+		case nil, *wire.BasicCancelOk:
+			return err
+		case *delivery:
+			each(m)
+		}
+	}
+}
+
+// ack settles all deliveries up to a tag, unless that is zero or the channel has taken them with it.
+func (l *link) ack(tag uint64) error {
+	if tag == 0 || !l.open {
+		return nil
+	}
+	return l.send(theChannel, &wire.BasicAck{DeliveryTag: tag, Multiple: true})
+}
