@@ -49,6 +49,7 @@ func newRunner(c *Crew, s catalog.Shovel, spec definitions.Shovel) *runner {
 	r := &runner{
 		crew: c, shovel: s, spec: spec, logger: c.options.Logger.With("shovel", s.Name, "vhost", s.Vhost), progress: s.Progress,
 		status: answer.ShovelStatus{State: answer.ShovelStarting, Since: time.Now().UnixMilli()}, uris: map[string]string{},
+		samples: []sample{{at: time.Now()}},
 	}
 	r.life, r.stop = context.WithCancel(c.life)
 	return r

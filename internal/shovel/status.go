@@ -78,15 +78,14 @@ func (r *runner) sample() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := sample{time.Now(), r.status.Forwarded}
-	if n := len(r.samples); n > 0 && now.at.Sub(r.samples[n-1].at) < saveEvery/2 {
+	if now.at.Sub(r.samples[len(r.samples)-1].at) < saveEvery/2 {
 		return
 	}
 	for len(r.samples) > 1 && now.at.Sub(r.samples[0].at) > rateSpan {
 		r.samples = r.samples[1:]
 	}
-	if r.samples = append(r.samples, now); len(r.samples) > 1 {
-		r.status.Rate = float64(now.forwarded-r.samples[0].forwarded) / now.at.Sub(r.samples[0].at).Seconds()
-	}
+	r.samples = append(r.samples, now)
+	r.status.Rate = float64(now.forwarded-r.samples[0].forwarded) / now.at.Sub(r.samples[0].at).Seconds()
 }
 
 func (r *runner) setRunning(hindrance, reason string) {
