@@ -35,6 +35,7 @@ func checkDefinitions(r *request) (any, error) {
 		if fault != nil {
 			o.Refusal = fault.Error()
 		} else {
+			r.sign(&d)
 			o = rehearsal.Try(d)
 		}
 		if o.List, o.Index = list, index; o.Refusal != "" || o.UnknownKeys != nil || o.Inert != nil {

@@ -119,7 +119,7 @@ type migrationMeter struct {
 
 func (m *migrationMeter) show(p migrate.Progress) {
 	if m.told.IsZero() && p.Total > 0 {
-		fmt.Fprintf(m.out, "Moving %s in batches of %s. An interruption repeats at most one batch.\n", counted(p.Total, "message", "messages"), comma(m.batch))
+		fmt.Fprintf(m.out, "Moving messages in batches of %s. An interruption repeats at most one batch.\n", comma(m.batch))
 		m.told = time.Now()
 	}
 	changed, label := p.Waiting != m.waiting, "migrate"
@@ -169,7 +169,10 @@ func showMigration(s screen, r *migrate.Report) {
 	if s.line(""); rows != nil {
 		s.table(table.Row{"Vhost", "Queue", "Type", moved, left}, rows)
 	}
-	s.remarks("What stands in the way", r.Obstacles())
+	if obstacles := r.Obstacles(); len(obstacles) > 0 {
+		s.remarks("What stands in the way", obstacles)
+		s.line("")
+	}
 	s.line("%s %s. %s %s. %s had nothing to move.", moved, counted(total, "message", "messages"), left, comma(stays), counted(len(r.Queues)-len(rows), "queue", "queues"))
 	if r.DryRun && len(r.Refused) > 0 {
 		s.line("A real run needs --skip-unsupported, to go on without what usagi refuses.")

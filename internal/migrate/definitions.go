@@ -101,7 +101,9 @@ func (p *planner) decide(k kind, e, old entry, o answer.Objection, tally *Tally)
 		to = nil
 	case shovel:
 		p.notes.add("Shovels start here once the messages have moved, and run at the source too until it stops", subject)
-		to = p.last
+		if to = p.last; p.login != "" {
+			p.notes.add(fmt.Sprintf("Within this broker, shovels act as user '%s', who imports them and needs permissions for that", p.login), subject)
+		}
 	}
 	switch {
 	case to == nil:

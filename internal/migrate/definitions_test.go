@@ -167,3 +167,19 @@ func TestAWrongSourceIsRefusedAndNoPasswordIsShown(t *testing.T) {
 	equal(t, "at the source", from.depth("q"), 3)
 	equal(t, "queues here", len(to.export()["queues"]), 0)
 }
+
+func TestOnlyShovelsThatCannotRunTwiceComeUnasked(t *testing.T) {
+	from, to := startShop(t)
+	shovel := func(name, uri string) string {
+		return fmt.Sprintf(`{"vhost": "/", "component": "shovel", "name": %q, "value":
+			{"src-uri": "amqp://", "src-queue": "in", "dest-uri": [%q], "dest-queue": "out"}}`, name, uri)
+	}
+	from.disguise(map[string]string{"/api/definitions": `{"parameters": [` + shovel("near", "amqp:///%2F") + "," + shovel("far", from.amqp) + "]}"})
+	report := to.takeIn(from, func(o *Options) {
+		o.Progress = func(Progress) { equal(t, "shovels while messages move", len(to.export()["parameters"]), 0) }
+	})
+	says(t, report.Notes, "until it stops [shovel 'near'", "before the source stops [shovel 'far'")
+	equal(t, "shovels", len(to.export()["parameters"]), 1)
+	to.takeIn(from, func(o *Options) { o.AllShovels = true })
+	equal(t, "shovels with --shovels", len(to.export()["parameters"]), 2)
+}

@@ -24,8 +24,9 @@ func (m *migration) copy(ctx context.Context, l *link, q *queue) error {
 	if err != nil {
 		return err
 	}
+	counted := q.Left
 	end, err := l.measure(q, state.CopiedBelow)
-	if err != nil || end <= state.CopiedBelow {
+	if m.progress.Total += q.Left - counted; err != nil || end <= state.CopiedBelow {
 		q.copied = end > 0
 		return err
 	}
