@@ -108,7 +108,7 @@ type receipt struct {
 
 // publish has a goroutine of its own, since a destination with an alarm stops reading.
 func (f *flow) publish(outbox <-chan *parcel, published chan<- receipt, done <-chan struct{}, hidesUsers bool) {
-	compose := f.composer(f.from.uri, f.to.uri, hidesUsers)
+	compose := f.composer(f.from.link, f.to.uri, hidesUsers)
 	for {
 		var got receipt
 		select {

@@ -140,6 +140,8 @@ func logins(uri definitions.URI) (ways []amqp091.Authentication) {
 	return ways
 }
 
+func (l *link) isUsagi() bool { return l.Properties["usagi_version"] != nil }
+
 // blame says which end has failed, and how.
 func (l *link) blame(err error) error {
 	if exception, ok := errors.AsType[*amqp091.Error](err); ok {

@@ -17,6 +17,8 @@ const (
 	trailHeader     = "x-shovelled"
 	timestampHeader = "x-shovelled-timestamp"
 	userHeader      = "x-shovelled-user-id"
+	copiesHeader    = "x-shovelled-cc"
+	delayHeader     = "x-shovelled-deliver-after"
 )
 
 // A route is what a destination may turn a message away for.
@@ -37,18 +39,31 @@ func valueOr(given *string, otherwise string) string {
 	return *given
 }
 
+// spentHeaders gives other names to those that have had their effect at the source, and must not have it again. A CC
+// would take a message past the key that it is given, even back to where it came from, and so without end.
+func (r *runner) spentHeaders(from *link) map[string]string {
+	spent := map[string]string{}
+	if to := r.spec.Destination; to.Queue != "" || to.Key != nil {
+		spent["CC"] = copiesHeader
+	}
+	if from.isUsagi() {
+		spent["x-deliver-after"] = delayHeader
+	}
+	return spent
+}
+
 // composer gives the function that makes a delivery into what is published. It leaves the delivery as it is.
-func (r *runner) composer(from, to definitions.URI, hidesUsers bool) func(*parcel) amqp091.Publishing {
+func (r *runner) composer(from *link, to definitions.URI, hidesUsers bool) func(*parcel) amqp091.Publishing {
 	hop := amqp091.Table{
 		"shovelled-by": r.crew.broker.ClusterName(), "shovel-type": "dynamic", "shovel-name": r.shovel.Name, "shovel-vhost": r.shovel.Vhost,
-		"src-uri": from.String(), "dest-uri": to.String(),
+		"src-uri": from.uri.String(), "dest-uri": to.String(),
 	}
 	for _, end := range r.spec.Ends() {
 		for name, value := range end.Fields() {
 			hop[name] = value
 		}
 	}
-	self := to.User
+	self, spent := to.User, r.spentHeaders(from)
 	if to.Local() {
 		self = r.shovel.Definer.Name
 	}
@@ -60,9 +75,15 @@ func (r *runner) composer(from, to definitions.URI, hidesUsers bool) func(*parce
 		}
 		impose(&m, r.spec.Properties)
 		hides := hidesUsers && m.UserId != "" && m.UserId != self
-		if hides || r.spec.ForwardHeaders || r.spec.TimestampHeader {
-			m.Headers = amqp091.Table{}
+		if hides || len(p.Headers) > 0 || r.spec.ForwardHeaders || r.spec.TimestampHeader {
+			m.Headers = make(amqp091.Table, len(p.Headers))
 			maps.Copy(m.Headers, p.Headers)
+		}
+		for name, instead := range spent {
+			if value, has := m.Headers[name]; has {
+				delete(m.Headers, name)
+				m.Headers[instead] = value
+			}
 		}
 		if hides {
 			m.Headers[userHeader], m.UserId = m.UserId, ""

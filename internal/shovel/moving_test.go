@@ -49,6 +49,28 @@ func TestAMessageArrivesAsItWasSent(t *testing.T) {
 	}
 }
 
+func TestHeadersThatActedAtTheSourceDoNotActAgain(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	c := s.client().declare("in", nil).declare("out", nil).declare("copy", nil)
+	sent := amqp091.Publishing{Headers: amqp091.Table{"CC": []any{"copy"}, "x-deliver-after": int32(1)}}
+	for _, to := range []string{`"dest-queue":"out"`, `"dest-exchange":"","dest-exchange-key":"out"`} {
+		s.do(shovel("%s", to))
+		c.send("", "in", sent)
+		if got := c.next("out").Headers; !reflect.DeepEqual(got, amqp091.Table{"x-shovelled-cc": []any{"copy"}, "x-shovelled-deliver-after": int32(1)}) {
+			t.Errorf("with %s, got %v", to, got)
+		}
+		s.awaitLength("in", 0)
+	}
+	s.awaitLength("copy", 2)
+
+	s.do(`POST api/bindings/%2F/e/amq.direct/q/out {"routing_key":"copy"}`, shovel(`"dest-exchange":"amq.direct"`))
+	c.send("", "in", sent)
+	if got := c.next("out").Headers; got["CC"] == nil {
+		t.Errorf("a message that keeps its key came with %v", got)
+	}
+}
+
 func TestBrokenConnectionsCostNeitherMessagesNorOrder(t *testing.T) {
 	t.Parallel()
 	from, to := start(t), start(t)

@@ -63,7 +63,7 @@ func (s *source) tryStream(ctx context.Context, created bool) error {
 // findEnd gives the offset that the next message will have, or zero for an empty stream. Only usagi tells: in RabbitMQ
 // the count lags, and the last is a whole chunk.
 func (s *source) findEnd(ctx context.Context) (end uint64, known bool, err error) {
-	_, known = s.Properties["usagi_version"]
+	known = s.isUsagi()
 	err = s.try(func(ch *amqp091.Channel) error {
 		if err := ch.Qos(1, 0, false); err != nil {
 			return err
