@@ -61,7 +61,7 @@ func (c *call) printJSON(value any) error {
 var placeholder = regexp.MustCompile(`\{[a-z0-9.-]+\}`)
 
 // loginInJSON finds the passwords in such a value as a shovel's.
-var loginInJSON = regexp.MustCompile(`(:\\?/\\?/)(?:[^"\\]|\\.)*@|((?:[?&]|\\u0026)password=)[^"&]*`)
+var loginInJSON = regexp.MustCompile(`(:\\?/\\?/)(?:[^"\\]|\\.)*@|((?:[?&]|\\u0026)(?i:password)=)[^"&]*`)
 
 // announce prints the verb's banner before whatever else it prints.
 func (c *call) announce() {

@@ -69,6 +69,9 @@ func parseURI(text string) (u URI, err error) {
 	if err != nil || strings.Contains(path, "/") {
 		return u, errors.New("is not a valid URI: " + escapes)
 	}
+	if hasStrayPassword(parsed, query) {
+		return u, errors.New("has a password= within another part: write ? before the first parameter, and & before each of the others")
+	}
 	u = URI{Vhost: cmp.Or(strings.TrimPrefix(parsed.Path, "/"), "/"), User: "guest", Password: "guest"}
 	if parsed.User != nil {
 		u.User = parsed.User.Username()
@@ -76,10 +79,7 @@ func parseURI(text string) (u URI, err error) {
 			u.Password = password
 		}
 	}
-	u.shown, u.masked = parsed.Scheme+"://"+parsed.Host+parsed.EscapedPath(), text
-	if _, has := parsed.User.Password(); has || query.Has("password") {
-		u.masked = mask(*parsed)
-	}
+	u.shown, u.masked = parsed.Scheme+"://"+parsed.Host+parsed.EscapedPath(), mask(*parsed)
 	number, err := strconv.ParseUint(cmp.Or(parsed.Port(), port), 10, 16)
 	switch {
 	case strings.Contains(u.User+u.Password, "\x00"):
@@ -102,10 +102,35 @@ func parseURI(text string) (u URI, err error) {
 	return u, u.readQuery(query)
 }
 
+// openParameters are those that hold no secret. Any other may be a password, if only a misspelt one.
+var openParameters = strings.Fields("heartbeat connection_timeout auth_mechanism cacertfile certfile keyfile verify server_name_indication")
+
+// hasStrayPassword finds one that a wrong separator has made part of a host, a vhost or a file's name, which errors quote.
+func hasStrayPassword(uri *url.URL, query url.Values) bool {
+	parts := []string{uri.Host, uri.Path}
+	for _, name := range openParameters {
+		parts = append(parts, query[name]...)
+	}
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(strings.ToLower(part), "password=") })
+}
+
 func mask(uri url.URL) string {
-	if query := uri.Query(); query.Has("password") {
-		query.Set("password", "xxxxx") // as Redacted does
-		uri.RawQuery = query.Encode()
+	const hidden = "xxxxx" // as Redacted has it
+	parameters := strings.Split(uri.RawQuery, "&")
+	for i, parameter := range parameters {
+		switch name, _, named := strings.Cut(parameter, "="); {
+		case parameter == "" || slices.Contains(openParameters, name):
+		case named:
+			parameters[i] = name + "=" + hidden
+		default:
+			parameters[i] = hidden
+		}
+	}
+	if user, _, joined := strings.Cut(uri.User.Username(), ":"); joined { // the colon was escaped with the rest
+		uri.User = url.UserPassword(user, hidden)
+	}
+	if uri.RawQuery = strings.Join(parameters, "&"); uri.Host == "" && uri.User == nil && uri.Path == "" {
+		return strings.Replace(uri.String(), ":", "://", 1) // net/url leaves out the slashes
 	}
 	return uri.Redacted()
 }
