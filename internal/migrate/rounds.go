@@ -110,6 +110,8 @@ func (m *migration) settleUp(ctx context.Context) error {
 		switch lag := m.source.lag; {
 		case q == nil || q.Reason != "" || q.stream():
 			return false
+		case l.Unacked > 0 && q.consumers == 0: // whoever held them, such as a run that was killed, may just have gone
+			return time.Since(began) < lag
 		case l.Unacked > 0: // they may be a batch of this run's
 			return time.Since(q.taken) < lag
 		case q.consumers > 0: // they may have just taken some
