@@ -45,7 +45,7 @@ func TestPackagesImportOnlyRowsBelowThem(t *testing.T) {
 		if err != nil || !entry.IsDir() {
 			return err
 		}
-		if name := entry.Name(); dir == "test" || name == "testdata" || name == "node_modules" || dir != "." && name[0] == '.' {
+		if name := entry.Name(); dir == "test" || dir == "examples" || name == "testdata" || name == "node_modules" || dir != "." && name[0] == '.' {
 			return fs.SkipDir
 		}
 		if sources, _ := filepath.Glob(filepath.Join(dir, "*.go")); len(sources) == 0 {

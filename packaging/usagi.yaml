@@ -20,6 +20,7 @@ contents:
   - {src: completion.zsh, dst: /usr/share/zsh/site-functions/_usagi, packager: rpm}
   - {src: README.md, dst: /usr/share/doc/usagi/README.md}
   - {src: docs, dst: /usr/share/doc/usagi/docs, type: tree}
+  - {src: examples, dst: /usr/share/doc/usagi/examples, type: tree}
 scripts:
   preinstall: service/preinstall
   postinstall: service/postinstall
