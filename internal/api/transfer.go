@@ -1,8 +1,6 @@
 package api
 
 import (
-	"encoding/json"
-	"net/http"
 	"strconv"
 
 	"github.com/usagi-mq/usagi/internal/answer"
@@ -55,14 +53,8 @@ func (r *request) selection() (s answer.Selection, _ error) {
 func (r *request) runTransfer(action broker.Action, t *broker.Transfer) (any, error) {
 	show := func(answer.Transfer) {}
 	if r.flag("progress") {
-		r.w.Header().Set("Content-Type", "application/x-ndjson")
-		r.w.Header().Set("X-Content-Type-Options", "nosniff")
-		show = func(report answer.Transfer) {
-			// If the client has gone, the request's context ends the transfer.
-			if json.NewEncoder(pacedWriter{r.w}).Encode(report) == nil {
-				_ = http.NewResponseController(r.w).Flush()
-			}
-		}
+		send := r.sendLines()
+		show = func(report answer.Transfer) { send(report) }
 	}
 	report, err := t.Run(r.Context(), show)
 	if !report.DryRun {
