@@ -114,15 +114,3 @@ func checkCertificates(r *request) (any, error) {
 	}
 	return r.verdict("Certificates expiring", object{"expired": expired})
 }
-
-func (l Listener) expiringBefore(deadline time.Time) (dates []string) {
-	if l.Certificates == nil {
-		return nil
-	}
-	for _, c := range l.Certificates() {
-		if c.NotAfter.Before(deadline) {
-			dates = append(dates, c.NotAfter.UTC().Format(time.DateTime))
-		}
-	}
-	return dates
-}
