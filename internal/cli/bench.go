@@ -11,7 +11,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/usagi-mq/usagi/internal/bench"
 )
@@ -86,8 +85,8 @@ func runBench(cmd *cobra.Command, plan bench.Plan, asJSON bool) error {
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	defer stop()
 	progress := io.Discard
-	if file, ok := cmd.ErrOrStderr().(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		progress = file
+	if isTerminal(cmd.ErrOrStderr()) {
+		progress = cmd.ErrOrStderr()
 	}
 	report, failed := plan.Run(ctx, progress)
 	if len(report.Results) == 0 {

@@ -2,14 +2,10 @@ package cli
 
 import (
 	"fmt"
-	"io"
-	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/usagi-mq/usagi/internal/client"
-	"github.com/usagi-mq/usagi/internal/printable"
 )
 
 // An inquiry is a command that asks the node a question, and prints the answer for people or as JSON.
@@ -72,50 +68,4 @@ func (i *inquiry) reword(err error) error {
 		return fmt.Errorf("no vhost '%s'", i.vhost)
 	}
 	return err
-}
-
-// A screen prints whatever clients have named or sent as text alone. It remembers the first failure.
-type screen struct {
-	out io.Writer
-	err *error
-}
-
-func newScreen(cmd *cobra.Command) screen { return screen{cmd.OutOrStdout(), new(error)} }
-
-func (s screen) raw(text string) {
-	if *s.err == nil {
-		_, *s.err = io.WriteString(s.out, text)
-	}
-}
-
-func (s screen) line(format string, args ...any) {
-	s.raw(printable.Line(fmt.Sprintf(format, args...)) + "\n")
-}
-
-func (s screen) json(value any, after string) {
-	text, err := printable.JSON(value)
-	if err != nil {
-		*s.err = err
-	}
-	s.raw(text + after)
-}
-
-func exchangeName(name string) string {
-	if name == "" {
-		return "amq.default"
-	}
-	return name
-}
-
-func counted(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return humanize.Comma(int64(n)) + " " + many
-}
-
-func clock(millis int64) string { return time.UnixMilli(millis).Format(time.DateTime) }
-
-func moment(millis int64) string {
-	return fmt.Sprintf("%s (%s)", clock(millis), humanize.Time(time.UnixMilli(millis)))
 }

@@ -168,12 +168,3 @@ func (s screen) noteUnavailable(t answer.Topic) {
 		s.line("The figures of %s leave out %s with no leader just now: see usagi cluster status.", t.Name, counted(t.Unavailable, "partition", "partitions"))
 	}
 }
-
-// table takes cells that are printable already.
-func (s screen) table(header table.Row, rows []table.Row) {
-	t := table.NewWriter()
-	t.SetStyle(table.StyleLight)
-	t.AppendHeader(header)
-	t.AppendRows(rows)
-	s.raw(t.Render() + "\n")
-}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -148,15 +147,6 @@ func (f *transferFlags) confirm(cmd *cobra.Command, node *client.Client, queue s
 	}
 	f.chosen.Before, f.chosen.Limit = report.Started, report.Count
 	return confirmDeletion(cmd, fmt.Sprintf("%s from %q", counted(report.Count, "message", "messages"), queue))
-}
-
-func confirmDeletion(cmd *cobra.Command, what string) error {
-	fmt.Fprintf(cmd.ErrOrStderr(), "Delete %s for good? [y/N] ", what)
-	reply, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-	if reply = strings.ToLower(strings.TrimSpace(reply)); reply != "y" && reply != "yes" {
-		return errors.New("nothing was deleted")
-	}
-	return nil
 }
 
 func (f *transferFlags) send(cmd *cobra.Command, node *client.Client, queue string, chosen answer.Selection) (last answer.Transfer, err error) {
