@@ -314,3 +314,13 @@ func (b *Broker) Close() error {
 
 // AfterClose arranges for f to be called once another node could start in the data directory.
 func (b *Broker) AfterClose(f func()) { context.AfterFunc(b.tenure, f) }
+
+// pause says whether the broker outlasted it.
+func (b *Broker) pause(length time.Duration) bool {
+	select {
+	case <-time.After(length):
+		return true
+	case <-b.life.Done():
+		return false
+	}
+}

@@ -1,0 +1,52 @@
+package broker
+
+import (
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// A backlog is a queue's messages and consumers, on this node or through the relay.
+type backlog interface {
+	Counts() (shard.Counts, error)
+	Purge() (int, error)
+	FinishMoves() error
+	Close(ifUnused, ifEmpty bool) (int, error)
+	Get(autoAck bool, deliver func(d *shard.Delivery, remaining int)) (found bool, err error)
+	Consume(shard.Subscription, shard.Sink) (cancel func() (last bool), err error)
+}
+
+func (b *Broker) backlogOf(q *catalog.Queue) backlog {
+	switch {
+	case b.cluster == nil:
+		return nearby{b.shards[q.Shard()], q.ID}
+	case q.Shard() == b.cluster.LocalShard():
+		return nearby{b.local, q.ID}
+	}
+	return b.relay.Queue(q)
+}
+
+type nearby struct {
+	shard *shard.Shard
+	id    uint64
+}
+
+func (n nearby) Counts() (shard.Counts, error) { return n.shard.Counts(n.id) }
+func (n nearby) Purge() (int, error)           { return n.shard.Purge(n.id) }
+func (n nearby) FinishMoves() error            { return n.shard.FinishMoves(n.id) }
+
+func (n nearby) Close(ifUnused, ifEmpty bool) (int, error) {
+	return n.shard.CloseQueue(n.id, ifUnused, ifEmpty)
+}
+
+func (n nearby) Get(autoAck bool, deliver func(*shard.Delivery, int)) (bool, error) {
+	return n.shard.Get(n.id, autoAck, deliver)
+}
+
+func (n nearby) Consume(subscription shard.Subscription, sink shard.Sink) (func() bool, error) {
+	consumer, err := n.shard.Consume(n.id, subscription, sink)
+	return consumer.Cancel, err
+}
+
+// finishMoves sees a queue's dead letters off before it is deleted. That may take long, so it is
+// done before the catalog is locked. Whatever makes it fail, the deletion meets as well.
+func (b *Broker) finishMoves(q *catalog.Queue) { _ = b.backlogOf(q).FinishMoves() }
