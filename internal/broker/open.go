@@ -1,0 +1,156 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/replica"
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// Open recovers the node in a data directory, or makes a new one there. A member of a cluster that finds its
+// data damaged starts again from the others'.
+func Open(options Options) (*Broker, error) {
+	b, err := open(options.withDefaults())
+	if b.condemned {
+		b, err = open(options.withDefaults())
+	}
+	if err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+func open(options Options) (b *Broker, err error) {
+	b = &Broker{
+		options: options, logger: options.Logger,
+		budget: shard.NewBudget(options.Sizes.Flush), stopped: make(chan struct{}),
+		posted: make(chan struct{}, 1), idle: make(chan struct{}, 1),
+		complaints: rate.Sometimes{Interval: 10 * time.Second},
+	}
+	if b.dir, err = openDataDir(options.FS, options.DataDir); err != nil {
+		return b, err
+	}
+	b.life, b.end = context.WithCancelCause(context.Background())
+	b.tenure, b.leave = context.WithCancel(context.Background())
+	b.publishers.init()
+	b.alarms = newAlarms(options, b.budget)
+	if err = b.dir.wipeSpill(); err == nil && options.Cluster != nil {
+		err = b.recoverMember()
+	} else if err == nil {
+		err = b.recoverAlone()
+	}
+	if err == nil {
+		err = b.start()
+	}
+	if err != nil {
+		b.end(err)
+		return b, b.Close()
+	}
+	return b, nil
+}
+
+func (b *Broker) recoverAlone() (err error) {
+	member := fmt.Errorf("the node in %s is a member of a cluster: start it with --cluster and the cluster's secret", b.options.DataDir)
+	if cluster.IsMember(b.options.FS, b.options.DataDir) {
+		return member
+	}
+	b.host = b.newHost(nil)
+	if b.local, err = b.openShard(shard.Options{Number: catalog.LocalShard, Dir: b.dir.path(spillDir)}); err != nil {
+		return err
+	}
+	b.shards[catalog.LocalShard] = b.local
+	packs := b.dir.path(cluster.ReplicaDir(dataShard, replica.First))
+	if b.shards[dataShard], err = b.openShard(shard.Options{Number: dataShard, Dir: packs, Log: b.host}); err != nil {
+		return err
+	}
+	definitions := &definitions{host: b.host, stopped: b.stopped}
+	b.catalog = catalog.New(definitions, &b.shards, b.catalogOptions())
+	definitions.catalog = b.catalog
+	group := func(number uint32, machine replica.Machine) replica.Group {
+		g := cluster.LoneGroup(b.options.DataDir, number)
+		g.Machine = machine
+		return g
+	}
+	if err = b.host.Recover(group(cluster.Catalog, definitions), group(dataShard, b.shards[dataShard])); b.catalog.Revision() > 0 {
+		return member
+	}
+	return err
+}
+
+func (b *Broker) newHost(in *replica.Cluster) *replica.Host {
+	return replica.NewHost(replica.Options{
+		FS: b.options.FS, LogDir: b.dir.path(cluster.LogDir), Logger: b.logger, Stalled: b.starved,
+		SegmentSize: b.options.Sizes.Segment, CheckpointEvery: b.options.Sizes.Checkpoint, Cluster: in,
+	})
+}
+
+func (b *Broker) catalogOptions() catalog.Options {
+	return catalog.Options{
+		Logger: b.logger, AccessChanged: b.accessChanged,
+		QueueType: b.options.QueueType, ConsumerTimeout: b.options.ConsumerTimeout.Milliseconds(), Hashing: b.options.Hashing,
+	}
+}
+
+// openShard adds the options that all shards have in common.
+func (b *Broker) openShard(o shard.Options) (*shard.Shard, error) {
+	o.FS, o.Budget, o.BlockSize, o.CacheSize = b.options.FS, b.budget, b.options.Sizes.Block, b.options.Sizes.Cache/shardCount
+	o.Posted, o.Idle, o.Dropped, o.Logger, o.Fail, o.Stopped = b.posted, b.idle, b.droppedInShard, b.logger, b.end, b.stopped
+	return shard.New(o)
+}
+
+func (b *Broker) start() (err error) {
+	if b.catalog.Start(); b.cluster != nil {
+		b.cluster.Start()
+	}
+	b.workers.Go(func() {
+		defer close(b.stopped)
+		if err := b.host.Run(b.life.Done()); err != nil {
+			b.end(err)
+		}
+	})
+	if b.cluster != nil {
+		b.workers.Go(b.upkeep) // its replicas may have much to catch up on
+		err = b.cluster.Establish()
+	} else {
+		b.shards.start(b.catalog.Queues())
+		// A queue that only the shard knew is gone before its id can be given out again.
+		err = b.shards[dataShard].Sync()
+	}
+	if err == nil && b.life.Err() == nil {
+		if err = b.OnceCurrent(b.seed); err != nil {
+			err = SeedError{err}
+		}
+	}
+	if err = cmp.Or(err, context.Cause(b.life)); err != nil {
+		return err
+	}
+	if b.alarms.check(); b.cluster == nil {
+		b.workers.Go(b.upkeep)
+	}
+	b.workers.Go(func() { b.alarms.watch(b.life.Done()) })
+	b.workers.Go(b.runCourier)
+	b.workers.Go(b.deleteIdle)
+	return nil
+}
+
+// A SeedError is Open's if it failed to define the Seed or the Definitions of its options.
+type SeedError struct{ error }
+
+func (e SeedError) Unwrap() error { return e.error }
+
+func (b *Broker) seed() error {
+	if b.options.Definitions == nil {
+		return b.catalog.Seed(*b.options.Seed)
+	}
+	if err := b.catalog.Define(*b.options.Definitions); err != nil {
+		return fmt.Errorf("cannot load the definitions: %w", err)
+	}
+	return b.catalog.Seed(catalog.Definitions{})
+}
