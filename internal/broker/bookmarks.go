@@ -1,14 +1,11 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/shard"
@@ -22,7 +19,6 @@ import (
 const (
 	readBookmarksMethod = "broker.bookmarks.read"
 	setBookmarksMethod  = "broker.bookmarks.set"
-	askAgainAfter       = 25 * time.Millisecond
 )
 
 func (b *Broker) serveTopics() {
@@ -163,63 +159,4 @@ func (b *Broker) setBookmarksHere(_ context.Context, _ transport.Identity, chang
 		verdicts = append(verdicts, slices.Index(bookmarkVerdicts, refused))
 	}
 	return verdicts, err
-}
-
-func (b *Broker) replicaOf(number uint32) (*shard.Shard, error) {
-	if b.cluster == nil {
-		return b.shards[number], nil
-	}
-	if s := b.cluster.Shard(number); s != nil {
-		return s, nil
-	}
-	return nil, shard.ErrElsewhere
-}
-
-func (b *Broker) confirmedReplica(ctx context.Context, number uint32) (*shard.Shard, error) {
-	s, err := b.replicaOf(number)
-	if err != nil {
-		return nil, err
-	}
-	return s, b.Confirm(ctx, s)
-}
-
-// askLeaders puts a request to the leader of each of some shards, all at once, and gives the answers that
-// came. It fails unless all did. A lone node has the method's handler answer.
-func askLeaders[Q, A any](
-	ctx context.Context, b *Broker, method string, handle func(context.Context, transport.Identity, Q) (A, error), requests map[uint32]Q,
-) (answers map[uint32]A, failure error) {
-	var mu sync.Mutex
-	var askers sync.WaitGroup
-	answers = map[uint32]A{}
-	note := func(number uint32, answer A, err error) {
-		mu.Lock()
-		defer mu.Unlock()
-		if failure = cmp.Or(failure, err); err == nil {
-			answers[number] = answer
-		}
-	}
-	for number, request := range requests {
-		if b.cluster == nil {
-			answer, err := handle(ctx, transport.Identity{}, request)
-			note(number, answer, err)
-			continue
-		}
-		askers.Go(func() {
-			leader, lasts := b.cluster.Leader(number)
-			ctx, cancel := context.WithCancel(ctx)
-			defer cancel()
-			defer context.AfterFunc(lasts, cancel)()
-			answer, err := transport.Call[A](ctx, b.cluster.Mesh(), leader, method, request)
-			if err != nil {
-				err = shard.ErrElsewhere
-			}
-			note(number, answer, err)
-		})
-	}
-	askers.Wait()
-	return answers, failure
-}
-
-func (b *Broker) mayAskAgain(ctx context.Context) bool {
-	return b.pause(askAgainAfter) && ctx.Err() == nil
 }

@@ -112,11 +112,11 @@ func (b *Broker) renewCensus(number uint32) *rollCall {
 }
 
 func (b *Broker) takeCensus(ctx context.Context, _ transport.Identity, r censusRequest) (headcount, error) {
-	s := b.cluster.Shard(r.Shard)
-	if s == nil {
-		return headcount{}, shard.ErrElsewhere
+	s, err := b.replicaOf(r.Shard)
+	if err != nil {
+		return headcount{}, err
 	}
-	err := b.catchUp(ctx, r.Revision)
+	err = b.catchUp(ctx, r.Revision)
 	kept, _ := b.censusesGiven.Load(r.Shard)
 	c, has := kept.(headcount)
 	if !has || !s.IsStill(c.States) {

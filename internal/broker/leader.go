@@ -1,8 +1,10 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
@@ -11,8 +13,13 @@ import (
 	"github.com/usagi-mq/usagi/internal/transport"
 )
 
-// leaderEvery is how often a queue that is between two leaders is tried again.
-const leaderEvery = 20 * time.Millisecond
+// There are two ways to reach a leader. One queue is followed from leader to leader until it is served (atLeader).
+// Many are asked about in rounds, with one call for each shard, and the caller keeps what each round brings and
+// chooses what to ask in the next (askLeaders).
+const (
+	leaderEvery   = 20 * time.Millisecond // between the attempts of the first
+	askAgainAfter = 25 * time.Millisecond // between the rounds of the second
+)
 
 // atLeader makes attempts with the node that is thought to serve a queue, for as long as they give
 // ErrElsewhere and a failover may take. lasts ends when another node is known to lead.
@@ -78,7 +85,7 @@ func (qq queueQuestion[Q, A]) ask(b *Broker, q *catalog.Queue, request Q) (answe
 	err := b.atLeader(q, func(lasts context.Context, node uint64) error {
 		ctx, cancel := context.WithTimeout(lasts, cluster.Patience)
 		defer cancel()
-		a, err := transport.Call[queueAnswer[A]](ctx, b.cluster.Mesh(), node, qq.method, queueRequest[Q]{q.Shard(), q.ID, b.catalog.Revision(), request})
+		a, err := transport.Call[queueAnswer[A]](ctx, b.cluster.Mesh(), node, qq.method, qq.about(b, q, request))
 		switch answer = a.Answer; {
 		case a.Absent:
 			return shard.ErrNoQueue
@@ -97,6 +104,83 @@ func (qq queueQuestion[Q, A]) askOnce(b *Broker, q *catalog.Queue, request Q) A 
 		return answer
 	}
 	node, lasts := b.cluster.Leader(q.Shard())
-	a, _ := call[queueAnswer[A]](lasts, b, node, qq.method, queueRequest[Q]{q.Shard(), q.ID, b.catalog.Revision(), request})
+	a, _ := call[queueAnswer[A]](lasts, b, node, qq.method, qq.about(b, q, request))
 	return a.Answer
+}
+
+func (queueQuestion[Q, A]) about(b *Broker, q *catalog.Queue, request Q) queueRequest[Q] {
+	return queueRequest[Q]{q.Shard(), q.ID, b.catalog.Revision(), request}
+}
+
+// askLeaders puts a request to the leader of each of some shards, all at once, and gives the answers that
+// came. It fails unless all did. A lone node has the method's handler answer.
+func askLeaders[Q, A any](
+	ctx context.Context, b *Broker, method string, handle func(context.Context, transport.Identity, Q) (A, error), requests map[uint32]Q,
+) (answers map[uint32]A, failure error) {
+	var mu sync.Mutex
+	var askers sync.WaitGroup
+	answers = map[uint32]A{}
+	note := func(number uint32, answer A, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if failure = cmp.Or(failure, err); err == nil {
+			answers[number] = answer
+		}
+	}
+	for number, request := range requests {
+		if b.cluster == nil {
+			answer, err := handle(ctx, transport.Identity{}, request)
+			note(number, answer, err)
+			continue
+		}
+		askers.Go(func() {
+			leader, lasts := b.cluster.Leader(number)
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			defer context.AfterFunc(lasts, cancel)()
+			answer, err := transport.Call[A](ctx, b.cluster.Mesh(), leader, method, request)
+			if err != nil {
+				err = shard.ErrElsewhere
+			}
+			note(number, answer, err)
+		})
+	}
+	askers.Wait()
+	return answers, failure
+}
+
+func (b *Broker) mayAskAgain(ctx context.Context) bool {
+	return b.pause(askAgainAfter) && ctx.Err() == nil
+}
+
+func (b *Broker) replicaOf(number uint32) (*shard.Shard, error) {
+	if b.cluster == nil {
+		return b.shards[number], nil
+	}
+	if s := b.cluster.Shard(number); s != nil {
+		return s, nil
+	}
+	return nil, shard.ErrElsewhere
+}
+
+func (b *Broker) confirmedReplica(ctx context.Context, number uint32) (*shard.Shard, error) {
+	s, err := b.replicaOf(number)
+	if err != nil {
+		return nil, err
+	}
+	return s, b.Confirm(ctx, s)
+}
+
+// confirmWithin is longer than a leader lasts that does not hear from a majority.
+const confirmWithin = 3 * time.Second
+
+// Confirm fails unless a shard that Serving gave has all that was committed before the call. A leader that
+// has been deposed, and does not know it yet, has only true records, but may be wrong about where they end.
+func (b *Broker) Confirm(ctx context.Context, s *shard.Shard) error {
+	if b.cluster == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, confirmWithin)
+	defer cancel()
+	return b.cluster.Leads(ctx, s.Number())
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/catalog"
@@ -14,20 +13,6 @@ import (
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/transport"
 )
-
-// confirmWithin is longer than a leader lasts that does not hear from a majority.
-const confirmWithin = 3 * time.Second
-
-// Confirm fails unless a shard that Serving gave has all that was committed before the call. A leader that
-// has been deposed, and does not know it yet, has only true records, but may be wrong about where they end.
-func (b *Broker) Confirm(ctx context.Context, s *shard.Shard) error {
-	if b.cluster == nil {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, confirmWithin)
-	defer cancel()
-	return b.cluster.Leads(ctx, s.Number())
-}
 
 // CurrentSoon is Current for a door whose clients know the other nodes, and had better turn to one of
 // those than wait for longer than a failover takes.
