@@ -182,3 +182,6 @@ func (b *Broker) pause(length time.Duration) bool {
 		return false
 	}
 }
+
+// Stopped is closed once nothing more will be committed.
+func (b *Broker) Stopped() <-chan struct{} { return b.stopped }

@@ -109,3 +109,12 @@ func (b *Broker) OnceCurrent(do func() error) error {
 	})
 	return nil
 }
+
+// CurrentSoon is Current for a door whose clients know the other nodes, and had better turn to one of
+// those than wait for longer than a failover takes.
+func (b *Broker) CurrentSoon() error {
+	if b.cluster == nil {
+		return nil
+	}
+	return b.cluster.CurrentWithin(failover)
+}

@@ -2,8 +2,8 @@ package broker
 
 import (
 	"context"
-	"math/rand/v2"
-	"strconv"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
@@ -11,33 +11,12 @@ import (
 	"github.com/usagi-mq/usagi/internal/transport"
 )
 
-const (
-	censusMethod = "broker.census"
-	// censusLife is long enough for a list to get all its queues from one call to each leader.
-	censusLife = 200 * time.Millisecond
-)
-
-// A headcount is what a census finds: the state of all of a shard's queues. It is never changed.
-type headcount struct {
-	Token  uint64 // tells it from any other
-	States map[uint64]shard.State
-}
-
-// A rollCall is the census of a shard that another node leads.
-type rollCall struct {
-	headcount
-	failed       bool
-	asked, taken time.Time
-	// revision is that of this node's catalog when it asked, so that newer queues are not missed.
-	revision uint64
-}
-
-type censusRequest struct {
-	Shard    uint32
-	Revision uint64
-	// Known is the token of the caller's last census. If that still holds, the answer has no States.
-	Known uint64
-}
+// A queue that another node serves can be inspected in four ways, from the cheapest to the surest:
+//
+//	Inspect        a census that may be a moment old     for whoever polls
+//	InspectSince   a census begun after some moment      for a list, whose queues share it
+//	InspectNow     one call about the one queue          for a queue by itself
+//	inspectAfresh  a leader that proves that it leads    for offsets, which must never go back
 
 // Inspect describes a queue, unless it has been deleted. What another node serves may be censusLife out of date.
 func (b *Broker) Inspect(q *catalog.Queue) (state shard.State, found bool) {
@@ -76,55 +55,49 @@ func (b *Broker) orAway(q *catalog.Queue, state shard.State, found bool) (shard.
 	return state, found
 }
 
-func (b *Broker) censusOf(number uint32, id uint64, since time.Time) (state shard.State, found bool) {
-	revision := b.catalog.Revision()
-	kept, _ := b.censuses.Load(number)
-	c, _ := kept.(*rollCall)
-	if c == nil || since.IsZero() && time.Since(c.taken) >= censusLife {
-		c = b.renewCensus(number)
-	}
-	for {
-		if state, found = c.States[id]; !c.asked.Before(since) && (found || c.failed || c.revision >= revision) {
-			return state, found
+const inspectStreamsMethod = "broker.streams.inspect"
+
+// inspectAfresh gives Inspect for some partitions. Where that may answer from a census of a moment ago, this
+// has all that was confirmed before the call, and waits a little for an election or the end of a move.
+func (b *Broker) inspectAfresh(partitions []*catalog.Queue) func(*catalog.Queue) (shard.State, bool) {
+	ctx, cancel := context.WithTimeout(b.life, askTimeout)
+	defer cancel()
+	states := map[uint64]shard.State{}
+	known := func(q *catalog.Queue) bool {
+		if q == nil {
+			return true
 		}
-		c = b.renewCensus(number)
+		_, has := states[q.ID]
+		return has || !b.catalog.Has(q)
+	}
+	for missing := slices.DeleteFunc(slices.Clone(partitions), known); len(missing) > 0; {
+		answers, _ := askLeaders(ctx, b, inspectStreamsMethod, b.inspectStreamsHere, b.streamQueries(nil, missing)) // the rest stay missing
+		for _, found := range answers {
+			maps.Copy(states, found)
+		}
+		if missing = slices.DeleteFunc(missing, known); len(missing) > 0 && !b.mayAskAgain(ctx) {
+			for _, q := range missing {
+				states[q.ID] = shard.State{Away: true}
+			}
+			break
+		}
+	}
+	return func(q *catalog.Queue) (shard.State, bool) {
+		state, found := states[q.ID]
+		return state, found
 	}
 }
 
-// renewCensus shares one call among all who come while that is under way.
-func (b *Broker) renewCensus(number uint32) *rollCall {
-	shared, _, _ := b.censusCalls.Do(strconv.Itoa(int(number)), func() (any, error) {
-		revision, asked := b.catalog.Revision(), time.Now()
-		leader, lasts := b.cluster.Leader(number)
-		var known headcount
-		if kept, has := b.censuses.Load(number); has {
-			known = kept.(*rollCall).headcount
-		}
-		given, err := call[headcount](lasts, b, leader, censusMethod, censusRequest{number, revision, known.Token})
-		if err == nil && given.Token == known.Token {
-			given = known
-		}
-		c := &rollCall{headcount: given, failed: err != nil, asked: asked, taken: time.Now(), revision: revision}
-		b.censuses.Store(number, c)
-		return c, nil
-	})
-	return shared.(*rollCall)
-}
-
-func (b *Broker) takeCensus(ctx context.Context, _ transport.Identity, r censusRequest) (headcount, error) {
-	s, err := b.replicaOf(r.Shard)
+func (b *Broker) inspectStreamsHere(ctx context.Context, _ transport.Identity, query streamQuery) (map[uint64]shard.State, error) {
+	s, err := b.confirmedReplica(ctx, query.Shard)
 	if err != nil {
-		return headcount{}, err
+		return nil, err
 	}
-	err = b.catchUp(ctx, r.Revision)
-	kept, _ := b.censusesGiven.Load(r.Shard)
-	c, has := kept.(headcount)
-	if !has || !s.IsStill(c.States) {
-		c = headcount{rand.Uint64() | 1, s.InspectAll()}
-		b.censusesGiven.Store(r.Shard, c)
+	states := make(map[uint64]shard.State, len(query.Streams))
+	for _, id := range query.Streams {
+		if state, found := s.Inspect(id); found {
+			states[id] = state
+		}
 	}
-	if c.Token == r.Known {
-		c.States = nil
-	}
-	return c, err
+	return states, nil
 }

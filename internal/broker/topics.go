@@ -11,17 +11,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/kbatch"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/transport"
 )
-
-// CurrentSoon is Current for a door whose clients know the other nodes, and had better turn to one of
-// those than wait for longer than a failover takes.
-func (b *Broker) CurrentSoon() error {
-	if b.cluster == nil {
-		return nil
-	}
-	return b.cluster.CurrentWithin(failover)
-}
 
 // Produce adds a copy of some records to a batch, for a partition of a topic that WriteTopic gave.
 // outcome is set by the time that the batch's ticket is committed.
@@ -34,9 +24,6 @@ func (c *Client) Produce(batch *Batch, t catalog.Topic, partition *catalog.Queue
 	c.CountProduced(t, uint64(records.Count()))
 	batch.partFor(partition).Append(&m, partition.ID, outcome)
 }
-
-// Stopped is closed once nothing more will be committed.
-func (b *Broker) Stopped() <-chan struct{} { return b.stopped }
 
 // DescribeTopic gives a topic's totals and, if asked, its partitions and its groups. A partition whose leader
 // does not answer is marked, and counts for nothing.
@@ -72,53 +59,6 @@ func (b *Broker) DescribeTopic(t catalog.Topic, inFull bool) answer.Topic {
 		described.Groups = describeGroups(bookmarks, details)
 	}
 	return described
-}
-
-const inspectStreamsMethod = "broker.streams.inspect"
-
-// inspectAfresh gives Inspect for some partitions. Where that may answer from a census of a moment ago, this
-// has all that was confirmed before the call, and waits a little for an election or the end of a move.
-func (b *Broker) inspectAfresh(partitions []*catalog.Queue) func(*catalog.Queue) (shard.State, bool) {
-	ctx, cancel := context.WithTimeout(b.life, askTimeout)
-	defer cancel()
-	states := map[uint64]shard.State{}
-	known := func(q *catalog.Queue) bool {
-		if q == nil {
-			return true
-		}
-		_, has := states[q.ID]
-		return has || !b.catalog.Has(q)
-	}
-	for missing := slices.DeleteFunc(slices.Clone(partitions), known); len(missing) > 0; {
-		answers, _ := askLeaders(ctx, b, inspectStreamsMethod, b.inspectStreamsHere, b.streamQueries(nil, missing)) // the rest stay missing
-		for _, found := range answers {
-			maps.Copy(states, found)
-		}
-		if missing = slices.DeleteFunc(missing, known); len(missing) > 0 && !b.mayAskAgain(ctx) {
-			for _, q := range missing {
-				states[q.ID] = shard.State{Away: true}
-			}
-			break
-		}
-	}
-	return func(q *catalog.Queue) (shard.State, bool) {
-		state, found := states[q.ID]
-		return state, found
-	}
-}
-
-func (b *Broker) inspectStreamsHere(ctx context.Context, _ transport.Identity, query streamQuery) (map[uint64]shard.State, error) {
-	s, err := b.confirmedReplica(ctx, query.Shard)
-	if err != nil {
-		return nil, err
-	}
-	states := make(map[uint64]shard.State, len(query.Streams))
-	for _, id := range query.Streams {
-		if state, found := s.Inspect(id); found {
-			states[id] = state
-		}
-	}
-	return states, nil
 }
 
 func describeGroups(bookmarks []Bookmark, partitions []answer.Partition) []answer.Group {
