@@ -39,18 +39,6 @@ func (s *Shard) Leave(ctx context.Context, id uint64, to uint32, move uint64) er
 	}
 }
 
-// Uncopied is about how many of a leaving queue's messages have still to go.
-func (s *Shard) Uncopied(id uint64) (positions uint64) {
-	s.lock()
-	defer s.unlock()
-	if q := s.queues[id]; q != nil && q.transit.stage != gone {
-		for _, l := range q.allLanes() {
-			positions += l.Next() - min(max(l.copied, l.Front().Position), l.Next())
-		}
-	}
-	return positions
-}
-
 type withdrawal struct {
 	*Shard
 	id      uint64
