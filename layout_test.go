@@ -1,9 +1,12 @@
 package usagi
 
 import (
+	"cmp"
 	"go/build"
 	"io/fs"
+	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -68,4 +71,27 @@ func TestPackagesImportOnlyRowsBelowThem(t *testing.T) {
 		}
 		return err
 	}))
+}
+
+// A page cites a file under internal with its package, or else by its name alone if that is the package last
+// cited, and may add a colon and one of its functions.
+func TestTheManualCitesCodeThatExists(t *testing.T) {
+	citation := regexp.MustCompile("`(?:([a-z]+)/)?([a-z]+\\.go)`(?:: `(\\w+)`)?")
+	for _, page := range []string{"docs/architecture.md", "docs/file-formats.md"} {
+		text, err := os.ReadFile(page)
+		must(t, err)
+		var pkg string
+		for _, cited := range citation.FindAllStringSubmatch(string(text), -1) {
+			if cited[0] == "`doc.go`" { // that of any package
+				continue
+			}
+			pkg = cmp.Or(cited[1], pkg)
+			source, err := os.ReadFile(filepath.Join("internal", pkg, cited[2]))
+			if err != nil {
+				t.Errorf("%s cites %s: %v", page, cited[0], err)
+			} else if name := cited[3]; name != "" && !regexp.MustCompile(`(?m)^func (\(.*?\) )?`+name+`\(`).Match(source) {
+				t.Errorf("%s cites %s, but the file has no such function", page, cited[0])
+			}
+		}
+	}
 }

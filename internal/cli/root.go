@@ -1,5 +1,3 @@
-// Package cli is the commands of the usagi binary. Results go to standard output, the log and
-// progress to standard error, and a failure exits non-zero with its cause.
 package cli
 
 import (
