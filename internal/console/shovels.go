@@ -12,7 +12,7 @@ const watcher = policymaker + " or " + monitoring
 
 // endField shows what a shovel reads or writes, over the broker that has it.
 func endField(label, prefix string) field {
-	return field{label, prefix + "uri", "", func(s object) cell {
+	return field{label, prefix + "uri", "end", func(s object) cell {
 		what := cmp.Or(s.text(prefix+"queue"), "as published")
 		if s[prefix+"exchange"] != nil {
 			what = "exchange " + exchangeName(s.text(prefix+"exchange"))
