@@ -68,6 +68,8 @@ func (r *runner) open(ctx context.Context, l *link) error {
 	})
 	if !inTime() {
 		err = fmt.Errorf("no AMQP connection was open after %v", timeout)
+	} else if err != nil && l.socket.foreign.Load() {
+		err = errors.New("it answers with something other than AMQP 0-9-1: is that the right port, and does it need amqps?")
 	}
 	if err != nil {
 		abort()

@@ -2,6 +2,7 @@ package shovel_test
 
 import (
 	"math"
+	"net"
 	"reflect"
 	"strings"
 	"testing"
@@ -122,6 +123,21 @@ func TestADeletedDestinationIsDeclaredAgain(t *testing.T) {
 	c.declare("other", nil)
 	s.do(restart)
 	s.shows(running)
+}
+
+func TestAPortOfAnotherProtocolIsCalledThat(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	s.do(shovel(`"dest-uri":"amqp://%s","reconnect-delay":0`, listener.Addr()))
+	conn, err := listener.Accept()
+	must(t, err)
+	defer conn.Close()
+	_, err = conn.Write([]byte("\x15\x03\x03\x00\x02\x02\x0a")) // the alert of a port for TLS
+	must(t, err)
+	s.shows("does it need amqps?")
 }
 
 func TestAWeakerAckModeDropsTheUnroutable(t *testing.T) {

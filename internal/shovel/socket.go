@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 // mostHeld bounds the bytes of a shovel's messages, but for one that is larger by itself.
@@ -27,6 +29,9 @@ type socket struct {
 	unbar           func()
 
 	lost atomic.Pointer[error]
+
+	greeted bool        // by the reader alone
+	foreign atomic.Bool // what came first was no method
 }
 
 func newSocket(conn net.Conn) *socket {
@@ -45,6 +50,10 @@ func (s *socket) Read(p []byte) (int, error) {
 	}
 	s.listen()
 	n, err := s.Conn.Read(p)
+	if n > 0 && !s.greeted {
+		s.greeted = true
+		s.foreign.Store(p[0] != wire.FrameMethod)
+	}
 	if s.unclaimed.Add(int64(n)); err != nil {
 		s.lost.CompareAndSwap(nil, new(err))
 		s.Close() // which ends a write that waits
