@@ -12,7 +12,7 @@ const watcher = policymaker + " or " + monitoring
 
 // endField shows what a shovel reads or writes, over the broker that has it.
 func endField(label, prefix string) field {
-	return field{label, prefix + "uri", "end", func(s object) cell {
+	return field{label, prefix + "uri", "wide", func(s object) cell {
 		what := cmp.Or(s.text(prefix+"queue"), "as published")
 		if s[prefix+"exchange"] != nil {
 			what = "exchange " + exchangeName(s.text(prefix+"exchange"))
@@ -37,6 +37,11 @@ func shovelState(s object) cell {
 	return cell{Marks: []mark{state}, Badges: []string{}}
 }
 
+func forwarded(s object) cell {
+	rate := s.number("forwarded_details.rate")
+	return cell{Text: formatRate(rate), Note: formatCount(s.number("forwarded")) + " in all", Faint: rate == 0}
+}
+
 func lastError(s object) cell {
 	c := cell{Text: s.text("last_error"), Faint: s.text("reason") == ""}
 	if at := int64(s.number("last_error_at")); at != 0 {
@@ -53,11 +58,11 @@ func listShovels(v *visit) *view {
 	}
 	l := listing{
 		noun: "shovels", empty: "There are no shovels. A shovel moves messages to another broker: define one with 'usagi ctl set_parameter shovel'.",
-		also: "blocked_status reason last_error_at src_queue src_exchange src_exchange_key dest_queue dest_exchange dest_exchange_key",
+		also: "forwarded blocked_status reason last_error_at src_queue src_exchange src_exchange_key dest_queue dest_exchange dest_exchange_key",
 		fields: []field{
 			{"Name", "name", "name", textField("", "name").show}, {"State", "state", "", shovelState}, endField("From", "src_"), endField("To", "dest_"),
-			numberField("Messages/s", "forwarded_details.rate", formatRate), countField("Forwarded", "forwarded"),
-			{"Last error", "last_error", "", lastError}, buttonField("Restart", to("restart-shovel")), buttonField("Delete", to("delete-shovel")),
+			{"Forwarded", "forwarded_details.rate", "number", forwarded},
+			{"Last error", "last_error", "wide", lastError}, buttonField("Restart", to("restart-shovel")), buttonField("Delete", to("delete-shovel")),
 		},
 	}
 	return listView("Shovels", v.table(v.acrossVhosts(v.acrossNodes(l), "vhost"), v.scoped("shovels")))
