@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -79,17 +80,17 @@ func TestTheCommandsOwnLoginOutlivesTheImport(t *testing.T) {
 
 // disguise has the source's HTTP API add members to the lists in some of its answers.
 func (s *site) disguise(additions map[string]string) {
-	real, _ := url.Parse(s.http)
+	behind, _ := url.Parse(s.http)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		got := httptest.NewRecorder()
-		httputil.NewSingleHostReverseProxy(real).ServeHTTP(got, r)
+		httputil.NewSingleHostReverseProxy(behind).ServeHTTP(got, r)
 		var answer, more any
 		_ = json.Unmarshal(got.Body.Bytes(), &answer)
 		if json.Unmarshal([]byte(additions[r.URL.Path]), &more) != nil {
 			w.WriteHeader(got.Code)
 		} else if list, isList := more.([]any); isList {
 			had, _ := answer.([]any)
-			answer = append(had, list...)
+			answer = slices.Concat(had, list)
 		}
 		for name, list := range entryOf(more) {
 			entryOf(answer)[name] = append(entryOf(answer)[name].([]any), list.([]any)...)

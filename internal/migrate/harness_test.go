@@ -175,10 +175,10 @@ func (s *site) drain(name string) (messages []message.Portable) {
 	return messages
 }
 
-// follow has a new consumer wait at a stream's beginning.
-func (s *site) follow(name string) (next func(n int) []message.Portable) {
+// followLog has a new consumer wait at the beginning of the stream "log".
+func (s *site) followLog() (next func(n int) []message.Portable) {
 	l := s.connect()
-	_, err := l.subscribe(name, 60_000, wire.Table{}.With(streamOffset, wire.Text("first")))
+	_, err := l.subscribe("log", 60_000, wire.Table{}.With(streamOffset, wire.Text("first")))
 	must(s.t, err)
 	return func(n int) (messages []message.Portable) {
 		for range n {

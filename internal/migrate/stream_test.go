@@ -35,12 +35,12 @@ func TestAStreamIsCopiedOnce(t *testing.T) {
 	to.takeIn(from, func(o *Options) { o.DryRun = true }).has(t, "log", 15, 0, "")
 	to.takeIn(from).has(t, "log", 15, 0, "")
 	to.takeIn(from).has(t, "log", 0, 0, "")
-	equal(t, "the copy", to.follow("log")(25), from.follow("log")(25))
+	equal(t, "the copy", to.followLog()(25), from.followLog()(25))
 
 	to.publish(plain("log", "here"))
 	from.publish(plain("log", "there"))
 	says(t, to.takeIn(from).Notes, "by +1 from offset 25 there")
-	equal(t, "the last", string(to.follow("log")(27)[26].Body), "there")
+	equal(t, "the last", string(to.followLog()(27)[26].Body), "there")
 	var topic answer.Topic
 	must(t, to.api.Get(t.Context(), client.Path("usagi", "topics", to.vhost, "log"), &topic))
 	equal(t, "messages and groups", [2]int{int(topic.Messages), len(topic.Groups)}, [2]int{27, 0})
@@ -57,17 +57,17 @@ func TestAStreamKeepsItsOffsetsThoughItsStartIsGone(t *testing.T) {
 	for range 12 {
 		from.publish(plain("log", strings.Repeat("x", 10_000)))
 	}
-	first := func() uint64 { return from.follow("log")(1)[0].Offset }
+	first := func() uint64 { return from.followLog()(1)[0].Offset }
 	for began := time.Now(); first() < 5 && time.Since(began) < listedWithin; {
 		time.Sleep(10 * time.Millisecond)
 	}
 	to.define(`{"vhosts": [{"name": "VHOST"}], "permissions": [{"vhost": "VHOST", "user": "guest", "configure": "", "write": ".*", "read": ".*"}]}`)
 	to.declare("log", stream)
-	waiting := to.follow("log")
+	waiting := to.followLog()
 
 	report := to.takeIn(from)
 	n := report.of("log").Moved
-	theirs, ours := from.follow("log")(n), waiting(n)
+	theirs, ours := from.followLog()(n), waiting(n)
 	equal(t, "some are gone", n < 12, true)
 	for i, m := range ours {
 		equal(t, "the offset", m.Offset, theirs[0].Offset+uint64(i))
@@ -79,5 +79,5 @@ func TestAStreamKeepsItsOffsetsThoughItsStartIsGone(t *testing.T) {
 	next := plain("log", "next")
 	to.publish(next)
 	next.Offset = ours[n-1].Offset + 1
-	equal(t, "after a restart", to.follow("log")(n+1), append(ours, next))
+	equal(t, "after a restart", to.followLog()(n+1), append(ours, next))
 }

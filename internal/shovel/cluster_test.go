@@ -81,5 +81,5 @@ func TestOneNodeRunsAShovelEvenInAPartition(t *testing.T) {
 		t.Errorf("it went from %s to %s, and did not stay there", first, second)
 	}
 	ends.awaitLength("out", 20)
-	c.receiveOnce("out", 0, 20)
+	c.receiveOnce(0, 20)
 }

@@ -225,11 +225,11 @@ func (c client) next(queue string) (d amqp091.Delivery) {
 	return d
 }
 
-// receive wants the numbers with no gap, and says how many came again.
-func (c client) receive(queue string, from, to int) (repeats int) {
+// receive wants the numbers in "out" with no gap, and says how many came again.
+func (c client) receive(from, to int) (repeats int) {
 	c.t.Helper()
 	for want := from; want < to; {
-		switch got, _ := strconv.Atoi(c.next(queue).MessageId); {
+		switch got, _ := strconv.Atoi(c.next("out").MessageId); {
 		case got > want:
 			c.t.Fatalf("%d came before %d", got, want)
 		case got < want:
@@ -241,9 +241,9 @@ func (c client) receive(queue string, from, to int) (repeats int) {
 	return repeats
 }
 
-func (c client) receiveOnce(queue string, from, to int) {
+func (c client) receiveOnce(from, to int) {
 	c.t.Helper()
-	if repeats := c.receive(queue, from, to); repeats > 0 {
+	if repeats := c.receive(from, to); repeats > 0 {
 		c.t.Errorf("%d came twice", repeats)
 	}
 }

@@ -78,7 +78,7 @@ func TestBrokenConnectionsCostNeitherMessagesNorOrder(t *testing.T) {
 	from.client().declare("in", nil).send("", "in", numbered(0, 1000)...)
 	out := to.client().declare("out", nil)
 	from.do(shovel(`"src-uri":%q,"dest-uri":%q,"dest-queue":"out","src-prefetch-count":20`, flakyWire(from, 20_000), flakyWire(to, 9000)))
-	out.receive("out", 0, 1000)
+	out.receive(0, 1000)
 	from.awaitLength("in", 0)
 	if log := from.logged(); !strings.Contains(log, `cause="source amqp://`) || !strings.Contains(log, `cause="destination amqp://`) {
 		t.Errorf("not both ends broke: %s", log)
@@ -98,7 +98,7 @@ func TestWhatIsTurnedAwayIsKeptAndCostsNoDelivery(t *testing.T) {
 
 	s.do(`PUT api/policies/%2F/p {"pattern":"out","definition":{"max-length":5,"overflow":"reject-publish"}}`, `POST api/bindings/%2F/e/x/q/out {"routing_key":"in"}`)
 	s.shows(`"blocked_status":"flow"`, `"forwarded":5,`)
-	c.receiveOnce("out", 0, 50)
+	c.receiveOnce(0, 50)
 	s.awaitLength("in", 0)
 	s.shows(running, `"forwarded":50,`, `"pending":0`, "it nacks")
 }
@@ -110,12 +110,12 @@ func TestADeletedDestinationIsDeclaredAgain(t *testing.T) {
 	s.shows(running)
 	c := s.client()
 	c.send("", "in", numbered(0, 10)...)
-	c.receiveOnce("out", 0, 10)
+	c.receiveOnce(0, 10)
 	s.awaitLength("in", 0)
 	s.do("DELETE api/queues/%2F/out")
 	c.send("", "in", numbered(10, 200)...)
 	s.awaitLength("out", 190)
-	c.receiveOnce("out", 10, 200)
+	c.receiveOnce(10, 200)
 	s.refuses("guest", "GET api/queues/%2F/out", 200, `"type":"quorum"`)
 
 	s.do(shovel(`"dest-queue":"other","dest-predeclared":true,"reconnect-delay":0`))
@@ -166,7 +166,7 @@ func TestAnAlarmHoldsAShovelUpWithBoundedMemory(t *testing.T) {
 		time.Sleep(5 * time.Millisecond)
 	}
 	there.Broker().SetDiskFreeLimit(1)
-	there.client().receiveOnce("out", 0, 48)
+	there.client().receiveOnce(0, 48)
 	here.shows(running)
 }
 
@@ -180,7 +180,7 @@ func TestAnExchangesMessagesWaitThroughARestart(t *testing.T) {
 	there.client().send("amq.topic", "a.1", numbered(0, 5)...)
 	here.restart()
 	here.shows(`"forwarded":5,`)
-	here.client().receiveOnce("out", 0, 5)
+	here.client().receiveOnce(0, 5)
 	here.do("DELETE api/parameters/shovel/%2F/s")
 	eventually(t, "its queue is gone", func() bool { return there.do("GET api/queues") == "[]" })
 }
@@ -202,7 +202,7 @@ func TestAShovelDeletesItselfAfterACount(t *testing.T) {
 		s.do(shovel(`"dest-queue":"out","src-delete-after":"queue-length"`))
 		eventually(t, "the rest are moved", gone)
 	}
-	c.receiveOnce("out", 0, 20)
+	c.receiveOnce(0, 20)
 	s.awaitLength("in", 0)
 }
 
@@ -221,18 +221,18 @@ func TestAStreamIsResumedFromItsOffset(t *testing.T) {
 		here.shows(`"offset":10,`, "no queue 'out'") // the default is next
 		source.client().send("", "in", numbered(10, 20)...)
 		here.restart()
-		here.client().declare("out", nil).receiveOnce("out", 10, 20)
+		here.client().declare("out", nil).receiveOnce(10, 20)
 		here.restart()
 		here.do(shovel(`"src-uri":%q,"dest-queue":"out","src-prefetch-count":3`, uri))
 		source.client().send("", "in", numbered(20, 30)...)
-		here.client().receiveOnce("out", 20, 30)
+		here.client().receiveOnce(20, 30)
 		eventually(t, "the offset is stored as it runs", func() bool { s, _ := here.Broker().Catalog().Shovel("/", "s"); return s.Offset == 30 })
 
 		here.do(shovel(`"src-uri":%q,"dest-queue":"out","src-consumer-args":{"x-stream-offset":"first"},"src-predeclared":true`, uri))
-		here.client().receiveOnce("out", 0, 30)
+		here.client().receiveOnce(0, 30)
 		source.do("DELETE api/queues/%2F/in")
 		source.client().declare("in", stream).send("", "in", numbered(100, 105)...)
-		here.client().receiveOnce("out", 100, 105)
+		here.client().receiveOnce(100, 105)
 	}
 }
 
