@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"maps"
 	"math/rand/v2"
 	"slices"
 
@@ -88,4 +89,10 @@ func (cl *Client) checkVhost() error {
 		return noVhost(refusal.NotAllowed, cl.vhost.name)
 	}
 	return nil
+}
+
+// ExclusiveQueues lists the queues that Close would delete.
+func (cl *Client) ExclusiveQueues() (queues []*Queue) {
+	cl.catalog.read(func() { queues = slices.Collect(maps.Keys(cl.exclusive)) })
+	return queues
 }

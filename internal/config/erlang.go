@@ -144,3 +144,6 @@ func (d *draft) vetPlugin(e entry) {
 		d.notice(e, "names a plugin that usagi lacks")
 	}
 }
+
+// BuiltInPlugins lists RabbitMQ's plugins whose work usagi does, sorted.
+func BuiltInPlugins() []string { return slices.Sorted(slices.Values(builtInPlugins)) }

@@ -190,3 +190,6 @@ func only(advice string, harmless ...string) setter {
 		return errors.New("this restricts access in a way that usagi cannot enforce: " + advice)
 	}
 }
+
+// ParseSize reads a size as rabbitmq.conf does, so that a command agrees with the file.
+func ParseSize(text string) (int64, error) { return size(text) }
