@@ -30,7 +30,7 @@ func run(url string) error {
 		return err
 	}
 
-	if _, err := ch.QueueDeclare("reminders", true, false, false, false, nil); err != nil {
+	if _, err := ch.QueueDeclare("kitchen", true, false, false, false, nil); err != nil {
 		return err
 	}
 	if err := ch.Confirm(false); err != nil {
@@ -46,7 +46,7 @@ func run(url string) error {
 	if err := ch.Qos(10, 0, false); err != nil {
 		return err
 	}
-	reminders, err := ch.Consume("reminders", "", false, false, false, false, nil)
+	reminders, err := ch.Consume("kitchen", "", false, false, false, false, nil)
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func run(url string) error {
 }
 
 func remind(ch *amqp.Channel, text string, after time.Duration) error {
-	confirm, err := ch.PublishWithDeferredConfirm("", "reminders", false, false, amqp.Publishing{
+	confirm, err := ch.PublishWithDeferredConfirm("", "kitchen", false, false, amqp.Publishing{
 		DeliveryMode: amqp.Persistent,
 		Headers:      amqp.Table{"x-deliver-after": after.Milliseconds()},
 		Body:         []byte(text),
