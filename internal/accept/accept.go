@@ -1,7 +1,3 @@
-// Package accept is what the doors that hold sockets open have in common: it accepts connections,
-// keeps their number within the process's descriptors, and ends them all when the node stops.
-//
-// A [Door] is safe for concurrent use.
 package accept
 
 import (

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/accept"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/traffic"
 	"github.com/usagi-mq/usagi/internal/wire"
@@ -52,7 +53,7 @@ func (l link) Unsettled(heldFor time.Duration, visit func(broker.Unsettled)) {
 func (l link) Describe() broker.Connection {
 	c := l.c
 	described := broker.Connection{
-		Name: c.name, Protocol: "AMQP 0-9-1", Mechanism: c.mechanism, Socket: broker.SocketOf(c.socket, c.tlsState()),
+		Name: c.name, Protocol: "AMQP 0-9-1", Mechanism: c.mechanism, Socket: broker.SocketOf(c.socket, accept.TLSState(c.socket)),
 		Opened: c.opened, ClientProperties: c.clientProperties,
 		Heartbeat: c.heartbeat, FrameMax: c.frameMax, ChannelMax: c.channelMax, Blocked: c.blocked.Load(), Traffic: l.Traffic(),
 	}

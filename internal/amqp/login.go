@@ -2,13 +2,12 @@ package amqp
 
 import (
 	"bytes"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"net"
 	"slices"
 	"strings"
 
+	"github.com/usagi-mq/usagi/internal/accept"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -25,8 +24,7 @@ func (c *connection) logIn() (user string, err error) {
 	if !slices.Contains(c.mechanisms(), c.mechanism) {
 		return "", during(start.ID(), raise(wire.CommandInvalid, "unknown authentication mechanism '%s'", c.mechanism))
 	}
-	address, isTCP := c.socket.RemoteAddr().(*net.TCPAddr)
-	loopback := isTCP && address.IP.IsLoopback()
+	loopback := accept.IsLoopback(c.socket.RemoteAddr().String())
 	switch {
 	case c.vouchedFor != nil:
 		return *c.vouchedFor, nil
@@ -60,17 +58,9 @@ func (c *connection) mechanisms() []string {
 	return slices.DeleteFunc(slices.Clone(c.server.options.Mechanisms), func(m string) bool { return m == External && c.certificate() == nil })
 }
 
-// tlsState is nil without TLS. The handshake of TLS is part of the first read.
-func (c *connection) tlsState() *tls.ConnectionState {
-	if secure, ok := c.socket.(*tls.Conn); ok {
-		return new(secure.ConnectionState())
-	}
-	return nil
-}
-
 // certificate is the client's, if it has one that was verified.
 func (c *connection) certificate() *x509.Certificate {
-	if state := c.tlsState(); state != nil && len(state.VerifiedChains) > 0 {
+	if state := accept.TLSState(c.socket); state != nil && len(state.VerifiedChains) > 0 {
 		return state.PeerCertificates[0]
 	}
 	return nil

@@ -2,9 +2,9 @@ package api
 
 import (
 	"net/http"
-	"net/netip"
 	"slices"
 
+	"github.com/usagi-mq/usagi/internal/accept"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/refusal"
 )
@@ -53,7 +53,7 @@ func (r *request) logIn() error {
 	}
 	name, password, given := r.BasicAuth()
 	if given {
-		err := r.broker.Authenticate(name, password, isLoopback(r.RemoteAddr))
+		err := r.broker.Authenticate(name, password, accept.IsLoopback(r.RemoteAddr))
 		if err == nil {
 			user, _ := r.catalog.User(name)
 			r.caller = caller{name, user.Tags}
@@ -63,11 +63,6 @@ func (r *request) logIn() error {
 	}
 	r.w.Header().Set("WWW-Authenticate", `Basic realm="RabbitMQ Management"`)
 	return &failure{http.StatusUnauthorized, "not_authorized", "Not_Authorized"}
-}
-
-func isLoopback(peer string) bool {
-	address, _ := netip.ParseAddrPort(peer)
-	return address.Addr().Unmap().IsLoopback()
 }
 
 // authorise checks the caller's tags, and then the node and the vhost in the path.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/usagi-mq/usagi/internal/accept"
 )
 
 // Mount gives the console every path of the public door but /api and /metrics, without the path
@@ -41,7 +43,7 @@ func (w pageWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 // or have another password, or if they may not come from the request's address.
 func (s *Server) LogIn(name, password, peer string) (_ http.Handler, accepted bool) {
 	user, _ := s.broker.Catalog().User(name) // first, so that a change during the check is not adopted
-	if err := s.broker.Authenticate(name, password, isLoopback(peer)); err != nil || user.Credential == nil {
+	if err := s.broker.Authenticate(name, password, accept.IsLoopback(peer)); err != nil || user.Credential == nil {
 		s.logRefusal(peer, "the console's login", fmt.Sprint(err))
 		return nil, false
 	}
@@ -77,7 +79,7 @@ func (r *request) resume() error {
 	switch {
 	case !found || !bytes.Equal(user.Credential.Hash, r.proven.Credential.Hash):
 		return r.refuse("the user is gone, or has another password")
-	case !isLoopback(r.RemoteAddr) && slices.Contains(r.broker.Options().LoopbackUsers, user.Name):
+	case !accept.IsLoopback(r.RemoteAddr) && slices.Contains(r.broker.Options().LoopbackUsers, user.Name):
 		return r.refuse("the user can only connect via localhost")
 	}
 	r.caller.tags = user.Tags

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/accept"
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/definitions"
@@ -95,7 +96,7 @@ func restartShovel(r *request) (any, error) {
 // caller is on it, and is such a user or could become one.
 func (r *request) sign(d *catalog.Definitions) {
 	privileged := r.caller.has(administrator) || slices.Contains(r.broker.Options().LoopbackUsers, r.caller.name)
-	d.DefinedBy(r.caller.name, r.caller.name == catalog.Owner || privileged && isLoopback(r.RemoteAddr))
+	d.DefinedBy(r.caller.name, r.caller.name == catalog.Owner || privileged && accept.IsLoopback(r.RemoteAddr))
 }
 
 func (r *request) vetShovels(d catalog.Definitions) error {

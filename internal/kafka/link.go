@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/usagi-mq/usagi/internal/accept"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/traffic"
 	"github.com/usagi-mq/usagi/internal/wire"
@@ -43,7 +44,7 @@ func (l link) Traffic() traffic.Counts {
 func (l link) Describe() broker.Connection {
 	c := l.c
 	described := broker.Connection{
-		Name: c.name(), Protocol: "Kafka", Socket: broker.SocketOf(c.socket, c.tlsState()), Opened: c.opened,
+		Name: c.name(), Protocol: "Kafka", Socket: broker.SocketOf(c.socket, accept.TLSState(c.socket)), Opened: c.opened,
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -3,7 +3,6 @@ package kafka
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/usagi-mq/usagi/internal/accept"
 	"github.com/usagi-mq/usagi/internal/broker"
 )
 
@@ -26,13 +26,8 @@ type login struct {
 	refused   error
 }
 
-func (c *connection) isLoopback() bool {
-	peer, _ := netip.ParseAddrPort(c.socket.RemoteAddr().String())
-	return peer.Addr().Unmap().IsLoopback()
-}
-
 func (c *connection) mayBeAnonymous() bool {
-	return c.isLoopback() && c.broker.Catalog().HasPublicPassword(broker.DefaultUser)
+	return accept.IsLoopback(c.socket.RemoteAddr().String()) && c.broker.Catalog().HasPublicPassword(broker.DefaultUser)
 }
 
 // isLoginNeeded says that a client which came in without credentials can no longer do so.
@@ -114,7 +109,7 @@ func (c *connection) logIn(user, password, mechanism string) error {
 	if err := c.broker.CurrentSoon(); err != nil {
 		return err
 	}
-	if err := c.broker.Authenticate(user, password, c.isLoopback()); err != nil {
+	if err := c.broker.Authenticate(user, password, accept.IsLoopback(c.socket.RemoteAddr().String())); err != nil {
 		return err
 	}
 	client, err := c.broker.Connect(user, c.server.options.Vhost, func() {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/usagi-mq/usagi/internal/accept"
 	"github.com/usagi-mq/usagi/internal/cluster"
 	"github.com/usagi-mq/usagi/internal/replica"
 )
@@ -93,7 +94,7 @@ func (c *connection) roster() *roster {
 	r.layout, r.seen, r.crews = node.Layout(), node.View(), map[uint32]crew{}
 	// Any broker will do for a controller. All name the oldest that is at work.
 	r.clusterID, r.controller = r.layout.Cluster, brokerID(node.ID())
-	fact := addressFact(c.tlsState() != nil)
+	fact := addressFact(accept.TLSState(c.socket) != nil)
 	for _, m := range r.layout.Members {
 		seen := r.seen[m.ID]
 		address := seen.Facts[fact]

@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"context"
-	"crypto/tls"
 	"log/slog"
 	"net"
 	"strconv"
@@ -71,7 +70,7 @@ func (s *Server) Close() error {
 func (c *connection) address() (host string, port int32) {
 	host, number, _ := net.SplitHostPort(c.advertised)
 	ownHost, ownNumber, _ := net.SplitHostPort(c.socket.LocalAddr().String())
-	if state := c.tlsState(); host == "" && state != nil {
+	if state := accept.TLSState(c.socket); host == "" && state != nil {
 		host = state.ServerName // which the certificate is for
 	}
 	if host == "" {
@@ -82,11 +81,4 @@ func (c *connection) address() (host string, port int32) {
 	}
 	n, _ := strconv.ParseUint(number, 10, 16) // the settings have been checked
 	return host, int32(n)
-}
-
-func (c *connection) tlsState() *tls.ConnectionState {
-	if secure, ok := c.socket.(*tls.Conn); ok {
-		return new(secure.ConnectionState())
-	}
-	return nil
 }
