@@ -109,11 +109,12 @@ func (l *Loader) Load(ctx context.Context, messages []message.Portable) (answer.
 func (l *Loader) fill(messages []message.Portable) (loaded int, _ error) {
 	for n := len(messages); n > 0; n = min(n, len(messages)-loaded) {
 		taken, err := l.commit(func(to *part) { l.add(to, messages[loaded:loaded+n]) })
-		if err != nil {
+		switch {
+		case err != nil:
 			return loaded, err
-		} else if taken {
+		case taken:
 			loaded += n
-		} else {
+		default:
 			n /= 2
 		}
 	}
