@@ -3,21 +3,12 @@ package accept
 import (
 	"errors"
 	"log/slog"
-	"math"
 	"net"
 	"sync"
-	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/time/rate"
 )
-
-// spareDescriptors are kept from connections, so that the storage can always open its files.
-const spareDescriptors = 100
-
-// open counts the connections of all doors, since descriptors are the process's.
-var open atomic.Int64
 
 // A Connection is one that a door has admitted.
 type Connection interface {
@@ -30,7 +21,7 @@ type Connection interface {
 // Door has some listeners, and the connections that came by them.
 type Door struct {
 	logger     *slog.Logger
-	capacity   int64
+	quota      *Quota
 	complaints rate.Sometimes
 	running    sync.WaitGroup
 
@@ -40,17 +31,8 @@ type Door struct {
 }
 
 // NewDoor returns a door that has no listener yet.
-func NewDoor(logger *slog.Logger) *Door {
-	return &Door{logger: logger, capacity: capacity(), complaints: rate.Sometimes{Interval: 10 * time.Second}, connections: map[Connection]struct{}{}}
-}
-
-func capacity() int64 {
-	var limit syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
-		return math.MaxInt32
-	}
-	descriptors := int64(min(limit.Cur, math.MaxInt32))
-	return max(descriptors-spareDescriptors, descriptors/2)
+func NewDoor(logger *slog.Logger, clustered bool) *Door {
+	return &Door{logger: logger, quota: NewQuota(logger, clustered), complaints: rate.Sometimes{Interval: 10 * time.Second}, connections: map[Connection]struct{}{}}
 }
 
 // Listen admits what a listener accepts, until Close.
@@ -82,19 +64,15 @@ func (d *Door) Admit(socket net.Conn, c Connection) {
 		socket.Close()
 		return
 	}
-	if open.Add(1) > d.capacity {
-		d.complaints.Do(func() {
-			d.logger.Error("turning connections away: raise the limit on open files (ulimit -n)",
-				"peer", socket.RemoteAddr().String(), "connections", d.capacity)
-		})
-		open.Add(-1)
+	if !d.quota.Enter(socket) {
+		d.quota.Leave()
 		socket.Close()
 		return
 	}
 	d.connections[c] = struct{}{}
 	d.running.Go(func() {
 		c.Serve()
-		open.Add(-1)
+		d.quota.Leave()
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		delete(d.connections, c)

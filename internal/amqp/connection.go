@@ -53,6 +53,7 @@ type connection struct {
 	out output
 	// Guarded by out.
 	confirms   []confirm
+	bulk       bulk
 	past       traffic.Counts // of its closed channels
 	heartbeats *time.Timer
 	check      *time.Timer // for the consumer timeout

@@ -141,10 +141,17 @@ func (ch *channel) get(m *wire.BasicGet) (wire.Method, error) {
 	if err != nil {
 		return nil, err
 	}
+	room, err := ch.claimForGet(name)
+	if err != nil {
+		return nil, err
+	}
 	found, err := ch.client.Get(name, m.NoAck, func(d *shard.Delivery, remaining int) {
 		keyAt := 1 + int(d.Route[0])
 		ch.out.Lock()
 		defer ch.out.Unlock()
+		if room != nil {
+			ch.keep(room, len(d.Body))
+		}
 		ch.traffic.CountDelivery(false, m.NoAck, d.Redelivered)
 		if ch.lastTag++; !m.NoAck {
 			ch.track(d, false)
@@ -154,6 +161,9 @@ func (ch *channel) get(m *wire.BasicGet) (wire.Method, error) {
 			Exchange: string(d.Route[1:keyAt]), RoutingKey: string(d.Route[keyAt+1:]),
 		}, withDeliveryCount(d.Properties, d.Earlier), d.Body, ch.frameMax, true)
 	})
+	if !found {
+		room.Release()
+	}
 	if found || err != nil {
 		return nil, err
 	}

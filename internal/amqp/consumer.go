@@ -3,6 +3,7 @@ package amqp
 import (
 	"container/list"
 
+	"github.com/usagi-mq/usagi/internal/claims"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/wire"
@@ -60,6 +61,10 @@ func (c *consumer) Deliver(d *shard.Delivery) bool {
 	ch := c.channel
 	ch.out.Lock()
 	admitted := c.admit()
+	if admitted && len(d.Body) >= claims.Bulk && !ch.claim(len(d.Body)) {
+		admitted = false
+		ch.bulk.waiting.join(c)
+	}
 	if admitted {
 		c.write(d)
 		if !c.autoAck {
@@ -99,7 +104,7 @@ func (c *consumer) deliverReply(reply message.Stored) (hadRoom bool) {
 	defer ch.out.Unlock()
 	switch {
 	case ch.consumers[c.tag] != c:
-	case ch.out.size() >= directReplyWindow:
+	case ch.out.size() >= directReplyWindow || ch.out.size() >= claims.Bulk && !ch.claim(len(reply)):
 		ch.server.complaints.Do(func() {
 			ch.server.logger.Warn("dropping direct replies to a client that does not read them", "peer", ch.peer())
 		})

@@ -75,6 +75,9 @@ func (c *connection) block(reason string, wait func() bool) error {
 	if c.hearsBlocked {
 		c.out.send(&wire.ConnectionBlocked{Reason: reason})
 	}
+	if c.heartbeat == 0 {
+		defer c.probe()()
+	}
 	for !wait() {
 		if c.life.Err() != nil {
 			return context.Cause(c.life)
@@ -148,7 +151,7 @@ func (c *connection) hold(account *int, bytes int) error {
 		return nil
 	}
 	c.held += more
-	if err := c.client.Hold(more); err != nil || more < 0 || c.held <= maxHeld {
+	if err := c.client.Hold(more, c.held); err != nil || more < 0 || c.held <= maxHeld {
 		return err
 	}
 	return raise(wire.PreconditionFailed, "this connection's open transactions and unfinished messages exceed %d bytes", maxHeld)

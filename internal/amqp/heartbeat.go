@@ -35,14 +35,40 @@ func (c *connection) startHeartbeats(interval time.Duration) {
 		if c.heartbeats == nil {
 			return
 		}
-		if !c.out.wrote && !c.out.writing {
-			c.out.reserve(wire.FrameOverhead)
-			c.out.tail = wire.AppendHeartbeat(c.out.tail)
-			c.out.flush()
+		if !c.out.wrote {
+			c.sendHeartbeat()
 		}
 		c.out.wrote = false
 		c.heartbeats.Reset(interval / 2)
 	})
+}
+
+// sendHeartbeat needs the output's lock.
+func (c *connection) sendHeartbeat() {
+	if !c.out.writing {
+		c.out.reserve(wire.FrameOverhead)
+		c.out.tail = wire.AppendHeartbeat(c.out.tail)
+		c.out.flush()
+	}
+}
+
+// probe sends heartbeats to a blocked client that asked for none. Its end of file lies behind all
+// that is not being read, so only a write can show that it has gone.
+func (c *connection) probe() (stop func()) {
+	stopped := make(chan struct{})
+	go func() {
+		for ticks := time.Tick(probeEvery); ; {
+			select {
+			case <-ticks:
+				c.out.Lock()
+				c.sendHeartbeat()
+				c.out.Unlock()
+			case <-stopped:
+				return
+			}
+		}
+	}()
+	return func() { close(stopped) }
 }
 
 func (c *connection) stopTimers() {

@@ -14,6 +14,8 @@ const (
 
 	maxTimeout = 315_360_000_000 // milliseconds: ten years, as for a queue's arguments
 
+	// probeEvery is how often a blocked client without heartbeats is tried.
+	probeEvery = 5 * time.Second
 	// farewellTimeout is how long a client that has asked to close has to read the answer.
 	farewellTimeout = 10 * time.Second
 	// closeTimeout is how long a client has to take our last words and answer them.

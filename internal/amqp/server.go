@@ -29,7 +29,7 @@ type Server struct {
 func NewServer(b *broker.Broker, options Options) *Server {
 	return &Server{
 		broker: b, options: options, logger: options.Logger, properties: serverProperties(options.Version),
-		complaints: rate.Sometimes{Interval: 10 * time.Second}, door: accept.NewDoor(options.Logger),
+		complaints: rate.Sometimes{Interval: 10 * time.Second}, door: accept.NewDoor(options.Logger, b.Cluster() != nil),
 	}
 }
 

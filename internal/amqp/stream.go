@@ -3,12 +3,12 @@ package amqp
 import (
 	"encoding/binary"
 	"math"
-	"time"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/wall"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -79,7 +79,7 @@ func readStart(cursor *shard.Cursor, value wire.Value) (ok bool) {
 		cursor.Start = shard.AtLast
 	case text != "next":
 		interval, _ := queue.ParseInterval(text)
-		cursor.Start, cursor.Time = shard.AtTime, time.Now().UnixMilli()-interval
+		cursor.Start, cursor.Time = shard.AtTime, wall.Now()-interval
 		return interval > 0
 	}
 	return true

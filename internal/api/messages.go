@@ -18,6 +18,7 @@ import (
 const (
 	maxFetched      = 10_000
 	maxFetchedBytes = 64 << 20
+	unclaimedBytes  = 1 << 20 // while memory is short
 )
 
 func publish(r *request) (any, error) {
@@ -164,9 +165,10 @@ func getMessages(r *request) (any, error) {
 				size: len(d.Body), remaining: remaining, earlier: d.Earlier, redelivered: d.Redelivered,
 			})
 			weight += len(d.Properties) + len(payload)
-			return int64(len(taken)) < min(count, maxFetched) && weight < maxFetchedBytes
+			return int64(len(taken)) < min(count, maxFetched) && weight < maxFetchedBytes && (weight < unclaimedBytes || r.claimReply(maxFetchedBytes))
 		})
 	})
+	r.replyClaim.Resize(weight)
 	for _, f := range taken {
 		f.asText = encoding == "auto" && utf8.Valid(f.payload)
 	}

@@ -12,8 +12,10 @@ const (
 	defaultMaxBody = 20 << 20
 	// maxDefinitions bounds an import, which only an administrator can send.
 	maxDefinitions = 128 << 20
-	maxHeader      = 64 << 10
-	// maxConnections is for each listener, and keeps descriptors for the log and for AMQP.
+	// maxValues bounds any other body, of which each value takes many times its bytes. No frame of AMQP holds more.
+	maxValues = 150_000
+	maxHeader = 64 << 10
+	// maxConnections is for each listener.
 	maxConnections = 1024
 
 	headerTimeout = 10 * time.Second

@@ -83,6 +83,7 @@ func (r *request) failureOf(err error) failure {
 }
 
 func (r *request) reply(result any, err error) {
+	defer r.replyClaim.Release()
 	if err != nil {
 		f := r.failureOf(err)
 		r.send(f.status, object{"error": f.code, "reason": f.reason})
@@ -104,7 +105,7 @@ func (r *request) send(code int, value any) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Cache-Control", "no-cache")
 	r.w.WriteHeader(code)
-	e := encoder{out: bufio.NewWriter(pacedWriter{r.w})}
+	e := encoder{out: bufio.NewWriter(pacedWriter{claimedReply{r.w, r.replyClaim}})}
 	if e.encode(value); e.err != nil || e.out.Flush() != nil {
 		panic(http.ErrAbortHandler) // so that half a reply is not taken for the whole
 	}

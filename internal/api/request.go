@@ -17,6 +17,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/claims"
 	"github.com/usagi-mq/usagi/internal/definitions"
 )
 
@@ -29,6 +30,8 @@ type request struct {
 	catalog *catalog.Catalog
 	caller  caller
 	proven  *catalog.User // as they were when they logged in to the console, if it is that which asks
+
+	replyClaim *claims.Claim // see claimReply
 
 	query   url.Values
 	columns columns
@@ -104,7 +107,7 @@ func (r *request) body() (*definitions.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return definitions.Parse(text)
+	return definitions.ParseFew(text, maxValues)
 }
 
 func (r *request) read(limit int64) ([]byte, error) { return r.readInto(new(bytes.Buffer), limit) }
@@ -122,7 +125,7 @@ func (r *request) readInto(text *bytes.Buffer, limit int64) ([]byte, error) {
 			return text.Bytes(), control.SetReadDeadline(time.Time{})
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return nil, &failure{http.StatusRequestTimeout, "request_timeout", "the body came too slowly"}
-		case errors.As(err, new(*http.MaxBytesError)):
+		case errors.As(err, new(*http.MaxBytesError)) || errors.Is(err, errNoRoom):
 			return nil, err
 		case err != nil:
 			return nil, badRequest("the body could not be read: %v", err)

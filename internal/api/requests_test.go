@@ -183,7 +183,12 @@ func TestASlowClientIsDropped(t *testing.T) {
 }
 
 func TestAListenerTakesOnlySoManyConnections(t *testing.T) {
-	track := start(t).server.limitConnections()
+	track := start(t).server.limitConnections(publicDoor)
+	t.Cleanup(func() {
+		for range maxConnections { // which count for the whole process
+			track(nil, http.StateClosed)
+		}
+	})
 	admits := func() bool {
 		ours, theirs := net.Pipe()
 		defer ours.Close()

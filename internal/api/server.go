@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/usagi-mq/usagi/internal/accept"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/metrics"
 )
@@ -82,7 +83,7 @@ func (s *Server) serve(listener net.Listener, by door) {
 		BaseContext:       func(net.Listener) context.Context { return s.closing },
 		ErrorLog:          slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader,
-		ConnState: s.limitConnections(),
+		ConnState: s.limitConnections(by),
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -94,19 +95,29 @@ func (s *Server) serve(listener net.Listener, by door) {
 	})
 }
 
-// limitConnections closes those that come while a listener has all that it may.
-func (s *Server) limitConnections() func(net.Conn, http.ConnState) {
+// limitConnections closes those that come while a listener has all that it may, or the doors have all the
+// descriptors that they may. The owner can come in even then.
+func (s *Server) limitConnections(by door) func(net.Conn, http.ConnState) {
 	var open atomic.Int64
+	quota := accept.NewQuota(s.logger, s.broker.Cluster() != nil)
 	complaints := rate.Sometimes{Interval: 10 * time.Second}
 	return func(socket net.Conn, state http.ConnState) {
-		switch {
-		case state == http.StateClosed || state == http.StateHijacked:
+		switch state {
+		case http.StateClosed, http.StateHijacked:
 			open.Add(-1)
-		case state == http.StateNew && open.Add(1) > maxConnections:
-			complaints.Do(func() {
-				s.logger.Warn("turning HTTP connections away", "peer", socket.RemoteAddr(), "limit", maxConnections)
-			})
-			socket.Close()
+			quota.Leave()
+		case http.StateNew:
+			fits := quota.Enter(socket) || by == ownersDoor
+			if open.Add(1) > maxConnections {
+				fits = false
+				complaints.Do(func() {
+					s.logger.Warn("turning HTTP connections away", "peer", socket.RemoteAddr(), "limit", maxConnections)
+				})
+			}
+			if !fits {
+				socket.Close()
+			}
+		default:
 		}
 	}
 }
@@ -131,7 +142,10 @@ func (s *Server) Close() (err error) {
 }
 
 func (s *Server) handle(w http.ResponseWriter, raw *http.Request, by door) {
-	r := newRequest(s, w, raw)
+	r := newRequest(s, w, raw.WithContext(raw.Context())) // a copy, since the server looks at the type of its own one's body
+	body := &claimingBody{ReadCloser: r.Body, request: r}
+	r.Body = body
+	defer func() { body.claim.Release() }()
 	if by != publicDoor || !r.servePage() {
 		r.reply(r.dispatch(by))
 	}

@@ -2,11 +2,11 @@ package broker
 
 import (
 	"slices"
-	"time"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/wall"
 )
 
 // Batch is publishes and settlements that have not yet reached their shards. A door fills one with
@@ -126,7 +126,7 @@ func (c *Client) submitPart(p *part) (refused []uint64) {
 // full for any of them, nothing happens, and its receipts are still to be settled.
 func (c *Client) Commit(batch *Batch) (taken bool, err error) {
 	defer batch.Reset()
-	now, epoch := time.Now().UnixMilli(), batch.epoch
+	now, epoch := wall.Now(), batch.epoch
 	for _, p := range batch.parts {
 		p.Stamp(now) // a time to live must not run out before its message is in a queue
 	}

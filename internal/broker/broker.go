@@ -15,6 +15,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/claims"
 	"github.com/usagi-mq/usagi/internal/cluster"
 	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/message"
@@ -82,6 +83,7 @@ type Broker struct {
 
 	complaints rate.Sometimes
 	held       atomic.Int64 // see Client.Hold
+	claims     *claims.Book
 	draining   atomic.Bool
 
 	// life ends with errClosed, or with the fault that stops the node.

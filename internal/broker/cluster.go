@@ -39,7 +39,7 @@ func (b *Broker) recoverMember() (err error) {
 	options := b.catalogOptions()
 	options.Cluster = b.cluster
 	b.catalog = catalog.New(nil, b.cluster, options)
-	b.relay = relay.New(b.cluster, b.catalog, b.abandoned)
+	b.relay = relay.New(b.cluster, b.catalog, b.abandoned, b.alarms.watermark.Load)
 	context.AfterFunc(b.life, func() {
 		b.relay.Interrupt()
 		b.cluster.Interrupt()

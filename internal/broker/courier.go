@@ -10,6 +10,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/vfs"
+	"github.com/usagi-mq/usagi/internal/wall"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -67,7 +68,7 @@ func (c *courier) round() (moved bool, err error) {
 			return false, err
 		}
 		unread := s.Collect(&c.collection)
-		c.now = time.Now().UnixMilli()
+		c.now = wall.Now()
 		for i := range c.collection.Parcels {
 			c.carry(i)
 		}

@@ -1,6 +1,9 @@
 package broker
 
-import "github.com/usagi-mq/usagi/internal/refusal"
+import (
+	"github.com/usagi-mq/usagi/internal/claims"
+	"github.com/usagi-mq/usagi/internal/refusal"
+)
 
 // The alarms look at what is already used. This file looks at what is about to be, where a single
 // step is large enough to overshoot them.
@@ -13,13 +16,30 @@ func (c *Client) CheckSize(bytes uint64) error {
 	return nil
 }
 
+// Claims has the room for large requests and answers.
+func (b *Broker) Claims() *claims.Book { return b.claims }
+
+// MeanSize is a guess at what a get from a queue will bring. It is zero for one that another node leads.
+func (c *Client) MeanSize(queue string) int {
+	if q, err := c.ReadQueue(queue); err == nil {
+		if s := c.broker.Serving(q); s != nil {
+			return s.MeanSize(q.ID)
+		}
+	}
+	return 0
+}
+
 // Hold accounts for memory that a client ties up in something unfinished, such as a transaction.
 // Only that client can free it, so all of them together may have only half of the watermark: they
 // can then never keep the alarm up against everybody else. A refused Hold counts too, until it is
-// undone with a negative one.
-func (c *Client) Hold(bytes int) error {
-	limit := c.broker.alarms.watermark.Load() / 2
-	if c.broker.held.Add(int64(bytes)) > limit && bytes > 0 {
+// undone with a negative one. total is what the client then holds: with a mebibyte at most it may go
+// a little further, so that it does not suffer for those that hoard.
+func (c *Client) Hold(bytes, total int) error {
+	limit, leeway := c.broker.alarms.watermark.Load()/2, int64(0)
+	if total <= mib {
+		leeway = limit / 4
+	}
+	if c.broker.held.Add(int64(bytes)) > limit+leeway && bytes > 0 {
 		return refusal.New(refusal.Precondition,
 			"open transactions and unfinished messages would take more than %d bytes, half of the memory watermark", limit)
 	}

@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/catalog"
@@ -14,6 +13,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/wall"
 )
 
 // originPrefix begins the group of a bookmark that says how far a stream has been copied. No list shows those.
@@ -138,7 +138,7 @@ func (l *Loader) copy(ctx context.Context, messages []message.Portable) error {
 	if messages = slices.DeleteFunc(messages, func(m message.Portable) bool { return m.Offset < below }); err != nil || len(messages) == 0 {
 		return err
 	}
-	mark := shard.Bookmark{Stream: id, Group: l.group, Offset: int64(messages[len(messages)-1].Offset + 1), Time: time.Now().UnixMilli()}
+	mark := shard.Bookmark{Stream: id, Group: l.group, Offset: int64(messages[len(messages)-1].Offset + 1), Time: wall.Now()}
 	lastMove := c.broker.catalog.LastMove()
 	_, err = l.commit(func(to *part) {
 		to.StartAt(id, messages[0].Offset)
@@ -170,7 +170,7 @@ func (l *Loader) copiedBelow(ctx context.Context) (uint64, error) {
 }
 
 func (l *Loader) add(to *part, messages []message.Portable) {
-	settings, now := l.queue.Settings(), time.Now().UnixMilli()
+	settings, now := l.queue.Settings(), wall.Now()
 	dropsHead := limited(settings) && !settings.RejectPublish
 	targets := []shard.Target{{Persistent: l.queue.Durable, Admission: shard.Admission{Guarded: dropsHead, Gentle: dropsHead}}}
 	var properties message.Properties

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/claims"
 	"github.com/usagi-mq/usagi/internal/cluster"
 	"github.com/usagi-mq/usagi/internal/replica"
 	"github.com/usagi-mq/usagi/internal/shard"
@@ -41,6 +42,7 @@ func open(options Options) (b *Broker, err error) {
 	b.tenure, b.leave = context.WithCancel(context.Background())
 	b.publishers.init()
 	b.alarms = newAlarms(options, b.budget)
+	b.claims = claims.NewBook(b.alarms.watermark.Load)
 	if err = b.dir.wipeSpill(); err == nil && options.Cluster != nil {
 		err = b.recoverMember()
 	} else if err == nil {
@@ -58,8 +60,10 @@ func open(options Options) (b *Broker, err error) {
 
 func (b *Broker) recoverAlone() (err error) {
 	member := fmt.Errorf("the node in %s is a member of a cluster: start it with --cluster and the cluster's secret", b.options.DataDir)
-	if cluster.IsMember(b.options.FS, b.options.DataDir) {
+	if is, err := cluster.IsMember(b.options.FS, b.options.DataDir); is {
 		return member
+	} else if err != nil {
+		return err
 	}
 	b.host = b.newHost(nil)
 	if b.local, err = b.openShard(shard.Options{Number: catalog.LocalShard, Dir: b.dir.path(spillDir)}); err != nil {

@@ -2,10 +2,10 @@ package broker
 
 import (
 	"strconv"
-	"time"
 
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/wall"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -58,7 +58,7 @@ func (c *Client) sign(batch *Batch, m *message.Message) {
 	if c.publisher == 0 {
 		c.enrol()
 	}
-	batch.time = time.Now().UnixMilli()
+	batch.time = wall.Now()
 	m.Time, m.Publisher = batch.time, c.publisher
 }
 

@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"fmt"
-	"time"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/drops"
@@ -11,6 +10,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/wall"
 )
 
 // A destination is a queue that a [Transfer] sends messages to.
@@ -132,7 +132,7 @@ func (t *Transfer) carry(browser *shard.Browser, going []shard.Seen, to []*desti
 		return err
 	}
 	defer release()
-	now := time.Now().UnixMilli()
+	now := wall.Now()
 	for i, receipt := range browser.Withdraw(going) {
 		switch m, d := going[i].Message.Message(), to[i]; {
 		case receipt == shard.Receipt{}:

@@ -52,9 +52,12 @@ func (l *Layout) roll() roll {
 func (r roll) struckOff(node uint64) bool { return node <= r.LastNode && r.Addresses[node] == "" }
 
 // IsMember says whether a data directory is that of a cluster's node.
-func IsMember(files vfs.FS, dir string) bool {
-	_, err := readIdentity(files, dir)
-	return !errors.Is(err, fs.ErrNotExist)
+func IsMember(files vfs.FS, dir string) (bool, error) {
+	_, err := vfs.ReadFile(files, filepath.Join(dir, identityFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 func readIdentity(files vfs.FS, dir string) (id identity, err error) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -156,16 +157,19 @@ func (e *Entry) entryOrPairs(name string) *Entry {
 }
 
 // Entries gives a list of objects.
-func (e *Entry) Entries(name string) []*Entry {
+func (e *Entry) Entries(name string) iter.Seq2[int, *Entry] {
 	var items []json.RawMessage
 	e.decode(name, &items, "a list")
-	entries := make([]*Entry, len(items))
-	for i, item := range items {
-		place := fmt.Sprintf("%s[%d]", name, i)
-		entries[i] = &Entry{path: e.path + place + ".", err: e.err}
-		if json.Unmarshal(item, &entries[i].fields) != nil {
-			e.Fail(place, "must be an object")
+	return func(yield func(int, *Entry) bool) {
+		for i, item := range items {
+			place := fmt.Sprintf("%s[%d]", name, i)
+			entry := &Entry{path: e.path + place + ".", err: e.err}
+			if json.Unmarshal(item, &entry.fields) != nil {
+				e.Fail(place, "must be an object")
+			}
+			if !yield(i, entry) {
+				return
+			}
 		}
 	}
-	return entries
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
@@ -76,18 +77,48 @@ func faultAt(text []byte, offset int, cause string) error {
 	return refusal.New(refusal.Precondition, "line %d, column %d: %s", line, column, cause)
 }
 
+// ParseFew is Parse for an object of about so many values at most, which it counts before they take any memory.
+func ParseFew(saved []byte, most int) (*Entry, error) {
+	text, err := decodeText(saved)
+	if err != nil {
+		return nil, err
+	}
+	values := 0
+	for _, c := range unquoted(text) {
+		if c == ',' || c == ']' || c == '}' {
+			values++
+		}
+	}
+	if values > most && tooDeep(text, maxDepth) < 0 {
+		return nil, refusal.New(refusal.Precondition, "the JSON has more than %d values", most)
+	}
+	return parseText(text)
+}
+
+// unquoted gives the bytes that are in no string, with their offsets.
+func unquoted(text []byte) iter.Seq2[int, byte] {
+	return func(yield func(int, byte) bool) {
+		for i, quoted := 0, false; i < len(text); i++ {
+			switch c := text[i]; {
+			case c == '"':
+				quoted = !quoted
+			case quoted && c == '\\':
+				i++
+			case !quoted && !yield(i, c):
+				return
+			}
+		}
+	}
+}
+
 // tooDeep gives the offset of the first bracket that opens more levels than limit, or -1.
 func tooDeep(text []byte, limit int) int {
-	for i, depth, quoted := 0, 0, false; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '"':
-			quoted = !quoted
-		case quoted && c == '\\':
-			i++
-		case quoted:
-		case c == ']' || c == '}':
+	depth := 0
+	for i, c := range unquoted(text) {
+		switch c {
+		case ']', '}':
 			depth--
-		case c == '[' || c == '{':
+		case '[', '{':
 			if depth++; depth > limit {
 				return i
 			}

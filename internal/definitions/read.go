@@ -95,7 +95,9 @@ func Decode(saved []byte, vhost string) (d catalog.Definitions, err error) {
 			if e.Require(s.required...); vhost == "" && s.ofVhost && !e.Has("vhost") {
 				e.Fail("vhost", "is missing: import the definitions of a single vhost into a vhost that you name")
 			}
-			s.add(&d, e, cmp.Or(vhost, e.Text("vhost")))
+			if s.add(&d, e, cmp.Or(vhost, e.Text("vhost"))); file.Err() != nil {
+				break // the rest could take much memory, for nothing
+			}
 		}
 	}
 	if err := file.Err(); err != nil {

@@ -136,32 +136,33 @@ func (c *connection) bareSocket() net.Conn {
 func (c *connection) run() error {
 	var others sync.WaitGroup
 	var unread error
-	frames := make(chan []byte)
+	frames := make(chan arrival)
 	others.Go(func() {
 		defer close(frames)
 		defer c.hangUp()
 		for unread == nil {
-			var frame []byte
-			if frame, unread = c.read(); unread == nil {
-				frames <- frame
+			var a arrival
+			if a, unread = c.read(); unread == nil {
+				frames <- a
 			}
 		}
 	})
 	others.Go(c.answerProduced)
-	for frame := range frames {
+	for a := range frames {
 		if c.life.Err() == nil {
-			if err := c.handle(frame); err != nil {
+			if err := c.handle(a); err != nil {
 				c.end(err)
 			}
 		}
+		a.claim.Release()
 	}
 	close(c.unanswered)
 	others.Wait()
 	return unread
 }
 
-func (c *connection) handle(frame []byte) error {
-	r, err := decode(frame)
+func (c *connection) handle(a arrival) error {
+	r, err := decode(a.frame)
 	if err != nil {
 		return err
 	}
@@ -176,8 +177,11 @@ func (c *connection) handle(frame []byte) error {
 		return errLoginNeeded
 	}
 	if produce, ok := r.Request.(*kmsg.ProduceRequest); ok {
-		defer release(frame)
+		defer release(a.frame)
 		return c.produce(r.correlation, produce)
+	}
+	if r.kind == kinds[kmsg.JoinGroup] || r.kind == kinds[kmsg.SyncGroup] {
+		a.claim.Release() // these wait for the other members, who may need the room; groups have a limit of their own
 	}
 	c.answering.Wait()
 	return c.send(r.correlation, r.kind.handle(c, r.Request))

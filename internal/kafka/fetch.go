@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/usagi-mq/usagi/internal/claims"
 	"github.com/usagi-mq/usagi/internal/kbatch"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/shard"
@@ -18,6 +19,8 @@ import (
 const (
 	// maxFetched bounds an answer, whatever the client allows, but for its first batch.
 	maxFetched = 8 << 20
+	// scantFetch takes its place while memory is short.
+	scantFetch = 256 << 10
 	// maxWait bounds a long poll.
 	maxWait = 30 * time.Second
 )
@@ -31,6 +34,7 @@ type haul struct {
 	*kmsg.FetchResponse
 	parts       []*part
 	bytes, room int
+	claims      []*claims.Claim
 	// ready says that waiting would gain nothing: there is an error to tell, or more than fits.
 	ready bool
 }
@@ -71,13 +75,13 @@ func (c *connection) fetch(request kmsg.Request) kmsg.Response {
 	}
 	patience, cancel := context.WithTimeout(c.hungUp, min(time.Duration(r.MaxWaitMillis)*time.Millisecond, maxWait))
 	defer cancel()
-	for h.gather(); !h.ready && h.bytes < int(r.MinBytes) && patience.Err() == nil; h.gather() {
+	for c.gather(h); !h.ready && h.bytes < int(r.MinBytes) && patience.Err() == nil; c.gather(h) {
 		if shard.AwaitGrowth(patience, h.ends()); c.isLoginNeeded() || !c.mayReadAll(names) {
 			break // its next request is refused
 		}
 	}
 	if h.doubt(c.confirmer()) {
-		h.gather()
+		c.gather(h)
 	}
 	c.count(traffic.DeliverNoAck, h.finish())
 	return h
@@ -103,6 +107,22 @@ func (h *haul) doubt(confirm func(*shard.Shard) error) (again bool) {
 		}
 	}
 	return again
+}
+
+// gather is the haul's, within the room that it can claim. The bytes count twice, since the frame copies them.
+func (c *connection) gather(h *haul) {
+	claim := c.broker.Claims().Try(2*max(h.room, scantFetch), c.holder())
+	if claim == nil {
+		h.room = min(h.room, scantFetch)
+		claim, _ = c.broker.Claims().Await(c.life, 2*scantFetch, c.holder()) // it fails only as the connection ends
+	}
+	before := h.bytes
+	if h.gather(); h.bytes <= claims.Petty || h.bytes == before {
+		claim.Release()
+		return
+	}
+	claim.Resize(2 * (h.bytes - before))
+	h.claims = append(h.claims, claim)
 }
 
 // gather adds what has come since it last ran.
@@ -153,6 +173,12 @@ func (h *haul) finish() (records int) {
 }
 
 func (h *haul) size() int { return h.bytes + 64*(len(h.Topics)+len(h.parts)) }
+
+func (h *haul) releaseClaims() {
+	for _, claim := range h.claims {
+		claim.Release()
+	}
+}
 
 func (h *haul) release() {
 	for _, p := range h.parts {

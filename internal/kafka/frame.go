@@ -1,18 +1,19 @@
 package kafka
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"time"
 
 	pool "github.com/libp2p/go-buffer-pool"
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/usagi-mq/usagi/internal/claims"
 	"github.com/usagi-mq/usagi/internal/traffic"
 )
 
@@ -28,9 +29,14 @@ const (
 	// maxListed is for the topics and the partitions of one produce request, for the same reason.
 	maxListed = 200_000
 
-	// pooled is the most that is set aside for a request before its bytes have come.
+	// These are how many times its size a request takes by the time that it is carried out.
+	produceCost, requestCost = 2, 16
+
+	// pooled is the largest request whose buffer is used again.
 	pooled = 2 << 20
-	// stallTimeout is how long a client may take over each mebibyte of an answer.
+	// stride is how much a client must send or read to have moved.
+	stride = 1 << 20
+	// stallTimeout is how long a client may take over each stride of an answer.
 	stallTimeout = 30 * time.Second
 )
 
@@ -43,36 +49,52 @@ func (c *connection) peek() (size int, key kmsg.Key, err error) {
 	return int(binary.BigEndian.Uint32(head)), kmsg.Key(binary.BigEndian.Uint16(head[4:])), nil
 }
 
-// read returns the next request. That of a produce is to be released.
-func (c *connection) read() ([]byte, error) {
+// An arrival is the bytes of a request, with the claim that they need if they are many.
+type arrival struct {
+	frame []byte
+	claim *claims.Claim
+}
+
+func (c *connection) holder() claims.Holder {
+	return claims.Holder{Patience: claims.Patience, Evict: func() { c.end(claims.ErrEvicted) }}
+}
+
+// read returns the next request. Its claim is to be released, and so is the frame of a produce.
+func (c *connection) read() (a arrival, err error) {
 	size, key, err := c.peek()
-	limit := maxRequest
+	limit, cost := maxRequest, requestCost
 	switch {
 	case err != nil:
-		return nil, err
+		return a, err
 	case c.client == nil:
 		limit = maxGreeting
 	case key == kmsg.Produce:
-		limit = maxProduce
+		limit, cost = maxProduce, produceCost
 	}
 	if size > limit {
-		return nil, fmt.Errorf("a request claims %d bytes, and the limit is %d", size, limit)
+		return a, fmt.Errorf("a request claims %d bytes, and the limit is %d", size, limit)
 	}
 	_, _ = c.in.Discard(4) // they have been peeked at
 	c.count(traffic.BytesIn, 4+size)
-	var frame []byte
-	switch {
-	case size > pooled:
-		var arrived bytes.Buffer
-		_, err = io.CopyN(&arrived, c.in, int64(size))
-		return arrived.Bytes(), err
-	case key == kmsg.Produce:
-		frame = pool.Get(size)
-	default:
-		frame = make([]byte, size)
+	if _, err = c.in.Peek(min(size, c.in.Size())); err == nil && size > claims.Petty { // a bare claim gets no room
+		a.claim, err = c.broker.Claims().Await(c.life, cost*size, c.holder())
 	}
-	_, err = io.ReadFull(c.in, frame)
-	return frame, err
+	switch {
+	case err != nil:
+		return a, err
+	case key == kmsg.Produce && size <= pooled:
+		a.frame = pool.Get(size)
+	default:
+		a.frame = make([]byte, size)
+	}
+	for part := range slices.Chunk(a.frame, stride) {
+		if _, err := io.ReadFull(c.in, part); err != nil {
+			a.claim.Release()
+			return arrival{}, err
+		}
+		a.claim.Moved()
+	}
+	return a, nil
 }
 
 func release(buf []byte) {
@@ -153,17 +175,13 @@ func listsTooMuch(fields kbin.Reader, r kmsg.Request) bool {
 	return listed > maxListed
 }
 
-// A bulky response says how much room it needs, and has memory to give back once it is encoded.
-type bulky interface {
-	size() int
-	release()
-}
-
 func (c *connection) send(correlation int32, response kmsg.Response) error {
 	size := 1 << 10
-	large, isBulky := response.(bulky)
+	var held []*claims.Claim
+	large, isBulky := response.(*haul)
 	if isBulky {
-		size += large.size()
+		size, held = size+large.size(), large.claims
+		defer large.releaseClaims()
 	}
 	frame := kbin.AppendInt32(pool.Get(size)[:4], correlation)
 	if kmsg.Key(response.Key()) != kmsg.ApiVersions { // which any client must be able to read
@@ -181,14 +199,21 @@ func (c *connection) send(correlation int32, response kmsg.Response) error {
 		return fmt.Errorf("the answer to %s would have a string of more than %d bytes", kmsg.NameForKey(response.Key()), math.MaxInt16)
 	}
 	defer release(frame)
-	return c.write(frame)
+	return c.write(frame, held...)
 }
 
 // write fills in the length of a frame, for which there is room at its start.
-func (c *connection) write(frame []byte) error {
+func (c *connection) write(frame []byte, held ...*claims.Claim) error {
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
 	c.count(traffic.BytesOut, len(frame))
-	_ = c.socket.SetWriteDeadline(time.Now().Add(stallTimeout * time.Duration(1+len(frame)>>20))) // if the socket is closed, the write says so
-	_, err := c.socket.Write(frame)
-	return err
+	for part := range slices.Chunk(frame, stride) {
+		for _, claim := range held {
+			claim.Moved()
+		}
+		_ = c.socket.SetWriteDeadline(time.Now().Add(stallTimeout)) // if the socket is closed, the write says so
+		if _, err := c.socket.Write(part); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -59,13 +59,13 @@ func (c *connection) greet() error {
 			}
 			return c.logIn(broker.DefaultUser, broker.DefaultPassword, "ANONYMOUS")
 		}
-		frame, err := c.read()
+		a, err := c.read() // which is too small to have a claim
 		switch {
 		case err != nil:
 		case !c.bare:
-			err = c.handle(frame)
+			err = c.handle(a)
 		default:
-			if err = c.checkPlain(frame); err == nil {
+			if err = c.checkPlain(a.frame); err == nil {
 				err = c.write(make([]byte, 4))
 			}
 		}

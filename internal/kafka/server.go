@@ -40,7 +40,7 @@ type Server struct {
 // NewServer returns a server that has no listener yet.
 func NewServer(b *broker.Broker, options Options) *Server {
 	s := &Server{
-		broker: b, options: options, door: accept.NewDoor(options.Logger), groups: group.NewCoordinator(),
+		broker: b, options: options, door: accept.NewDoor(options.Logger, b.Cluster() != nil), groups: group.NewCoordinator(),
 		complaints: rate.Sometimes{Interval: time.Minute},
 	}
 	var life context.Context

@@ -2,7 +2,9 @@ package relay
 
 import (
 	"sync/atomic"
+	"time"
 
+	"github.com/usagi-mq/usagi/internal/claims"
 	"github.com/usagi-mq/usagi/internal/record"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
@@ -14,9 +16,10 @@ type borrower struct {
 	consumer *shard.Consumer
 	start    []byte // what verbConsume gives
 
-	bytes   atomic.Int64  // that have been sent, and not yet been taken by the sink at the other end
-	ration  atomic.Uint64 // the most deliveries that may be sent in all
-	stalled atomic.Bool
+	sent, taken atomic.Int64  // bytes; the sink at the other end takes them
+	ration      atomic.Uint64 // the most deliveries that may be sent in all
+	stalled     atomic.Bool
+	retrying    atomic.Bool // see claim
 
 	// Guarded by the shard's lock.
 	deliveries uint64
@@ -34,7 +37,7 @@ func (b *borrower) Started(c *shard.Consumer) {
 }
 
 func (b *borrower) hasRoom() bool {
-	return b.bytes.Load() < loanWindow && b.deliveries < b.ration.Load()
+	return b.sent.Load()-b.taken.Load() < loanWindow && b.deliveries < b.ration.Load()
 }
 
 func (b *borrower) Ready() bool {
@@ -46,7 +49,7 @@ func (b *borrower) Ready() bool {
 }
 
 func (b *borrower) credit(bytes int64, ration uint64) {
-	b.bytes.Add(-bytes)
+	b.taken.Add(bytes)
 	b.ration.Store(ration)
 	if b.stalled.Swap(false) {
 		b.consumer.Resume()
@@ -60,15 +63,43 @@ func (b *borrower) halt() {
 }
 
 func (b *borrower) Deliver(d *shard.Delivery) bool {
-	if !b.Ready() {
+	if !b.Ready() || len(d.Body) >= claims.Bulk && !b.claim(cost(d)) {
 		return false
 	}
 	if b.frame == nil {
 		b.frame = record.AppendUints(make([]byte, 0, max(cost(d)+32, min(b.lastFrame, loanWindow))), kindDeliver, b.token)
 	}
 	b.frame = appendDelivery(b.frame, d)
-	b.bytes.Add(int64(cost(d)))
+	b.sent.Add(int64(cost(d)))
 	b.deliveries++
+	return true
+}
+
+// claim finds room for a large delivery until the sink has taken it, or else has it offered again soon. A claim
+// that outlasts its patience is only forgotten, since the consumer's own node is the one to end it.
+func (b *borrower) claim(bytes int) bool {
+	var overdue atomic.Bool
+	granted := b.guest.lent.Try(bytes, claims.Holder{Patience: claims.BulkPatience, Evict: func() { overdue.Store(true) }})
+	if granted == nil {
+		if !b.retrying.Swap(true) {
+			time.AfterFunc(claims.BulkReview, func() {
+				b.retrying.Store(false)
+				b.consumer.Resume()
+			})
+		}
+		return false
+	}
+	until := b.sent.Load() + int64(bytes)
+	go func() {
+		defer granted.Release()
+		for b.taken.Load() < until && b.guest.borrower(b.token) == b && !overdue.Load() {
+			select {
+			case <-time.After(claims.BulkReview):
+			case <-b.guest.stay.Done():
+				return
+			}
+		}
+	}()
 	return true
 }
 

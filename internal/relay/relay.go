@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/claims"
 	"github.com/usagi-mq/usagi/internal/cluster"
 )
 
@@ -15,6 +16,8 @@ type Relay struct {
 	node      *cluster.Node
 	catalog   *catalog.Catalog
 	abandoned func(owner any)
+	// lent is apart from the doors' book, in which a delivery must find room before it can leave this one.
+	lent *claims.Book
 
 	life    context.Context
 	end     context.CancelFunc
@@ -27,8 +30,8 @@ type Relay struct {
 
 // New comes before the node is started. abandoned is given the owner of a queue here whose last consumer was lost
 // with its link, and may yet come back.
-func New(node *cluster.Node, definitions *catalog.Catalog, abandoned func(owner any)) *Relay {
-	r := &Relay{node: node, catalog: definitions, abandoned: abandoned, feeds: map[uint32]*Feed{}, guests: map[uint64]*guest{}}
+func New(node *cluster.Node, definitions *catalog.Catalog, abandoned func(owner any), watermark func() int64) *Relay {
+	r := &Relay{node: node, catalog: definitions, abandoned: abandoned, lent: claims.NewBook(watermark), feeds: map[uint32]*Feed{}, guests: map[uint64]*guest{}}
 	r.life, r.end = context.WithCancel(context.Background())
 	node.Mesh().Serve(service, r.host)
 	return r

@@ -132,7 +132,7 @@ func (c *Consumer) Cancel() (last bool) {
 	if q.consumers != nil {
 		return false
 	}
-	q.used = s.now()
+	q.used = s.steady()
 	for _, l := range q.lanes {
 		s.returnLease(l)
 	}

@@ -5,6 +5,16 @@ import (
 	"github.com/usagi-mq/usagi/internal/traffic"
 )
 
+// MeanSize is that of the bodies of a queue's ready messages, or zero.
+func (s *Shard) MeanSize(id uint64) int {
+	s.lock()
+	defer s.unlock()
+	if q := s.lookup(id); q != nil && q.ready.count > 0 {
+		return int(q.ready.bytes / int64(q.ready.count))
+	}
+	return 0
+}
+
 // Get takes a queue's first ready message, if there is one, and passes it to deliver under the
 // shard's lock, with the number that remain.
 func (s *Shard) Get(id uint64, autoAck bool, deliver func(d *Delivery, remaining int)) (found bool, err error) {
@@ -27,7 +37,7 @@ func (s *Shard) GetOnLoan(id uint64, autoAck bool, loan Loan, deliver func(d *De
 
 func (s *Shard) getAndUnlock(c *Consumer, deliver func(*Delivery, int)) (found, again bool, err error) {
 	q := c.queue
-	if q.used, q.symptoms.Fetched = s.now(), s.now(); q.ready.count == 0 {
+	if q.used, q.symptoms.Fetched = s.steady(), s.now(); q.ready.count == 0 {
 		q.traffic[traffic.GetEmpty]++
 		s.unlock()
 		return false, false, nil

@@ -94,7 +94,7 @@ func (s *Shard) reconcile(id uint64) {
 func (s *Shard) review() {
 	for id, q := range s.queues {
 		listed, _ := s.options.Directory.find(id)
-		if q.closedAt != 0 && s.now()-q.closedAt > closedFor.Milliseconds() && listed.Definition != nil && q.carried == 0 {
+		if q.closedAt != 0 && s.steady()-q.closedAt > closedFor.Milliseconds() && listed.Definition != nil && q.carried == 0 {
 			q = s.depose(q)
 		}
 		if !q.live {

@@ -138,7 +138,7 @@ func (s *Shard) createQueue(id uint64, definition Definition) {
 }
 
 func (s *Shard) define(q *liveQueue, definition *Definition) {
-	q.Definition, q.used, q.live = definition, s.now(), true
+	q.Definition, q.used, q.live = definition, s.steady(), true
 	if q.Stream != nil {
 		s.proposeGrain(q)
 	}
@@ -184,7 +184,7 @@ func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (int, error) {
 		return 0, ErrInUse
 	}
 	s.closeQueue(q)
-	q.closedAt, q.closedWith = s.now(), messages
+	q.closedAt, q.closedWith = s.steady(), messages
 	return messages, nil
 }
 
@@ -235,7 +235,7 @@ func (s *Shard) Counts(id uint64) (Counts, error) {
 	if err != nil {
 		return Counts{}, err
 	}
-	q.used = s.now()
+	q.used = s.steady()
 	return q.counts(), nil
 }
 

@@ -56,7 +56,7 @@ func (s *Shard) tend(q *liveQueue) {
 			next = min(next, opens)
 		}
 	}
-	if unused := q.unusedUntil(); unused <= s.now() {
+	if unused := s.unusedUntil(q); unused <= s.now() {
 		s.reportIdle(q)
 	} else {
 		next = min(next, unused)
@@ -144,12 +144,13 @@ func (s *Shard) takeOut(l *lane, item *queue.Item, fate message.Fate) {
 	s.depart(&r, fate)
 }
 
-// unusedUntil is when x-expires has a queue deleted, if nobody uses it before.
-func (q *liveQueue) unusedUntil() int64 {
+// unusedUntil is when x-expires has a queue deleted, if nobody uses it before. Setting the clock does not
+// hasten that.
+func (s *Shard) unusedUntil(q *liveQueue) int64 {
 	if q.Expires == queue.Unlimited || q.consumers != nil {
 		return never
 	}
-	return q.used + q.Expires + 1
+	return s.now() + q.used + q.Expires + 1 - s.steady()
 }
 
 func (s *Shard) reportIdle(q *liveQueue) {
@@ -179,11 +180,11 @@ func (s *Shard) CloseIdle(id uint64) bool {
 	if err != nil {
 		return false
 	}
-	if q.idle = false; q.unusedUntil() > s.now() {
+	if q.idle = false; s.unusedUntil(q) > s.now() {
 		s.wake(q)
 		return false
 	}
 	s.closeQueue(q)
-	q.closedAt = s.now()
+	q.closedAt = s.steady()
 	return true
 }

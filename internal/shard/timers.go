@@ -4,17 +4,20 @@ import (
 	"time"
 
 	"github.com/google/btree"
+
+	"github.com/usagi-mq/usagi/internal/wall"
 )
 
 // timers wakes each queue at the time that it asked for, with one timer for the shard.
 type timers struct {
 	queues *btree.BTreeG[*liveQueue] // by their timer
 	timer  *time.Timer
+	began  time.Time
 	armed  int64 // the time for which timer is set, or zero
 }
 
 func newTimers() timers {
-	return timers{queues: btree.NewG(16, func(a, b *liveQueue) bool {
+	return timers{began: time.Now(), queues: btree.NewG(16, func(a, b *liveQueue) bool {
 		return a.timer < b.timer || a.timer == b.timer && a.id < b.id
 	})}
 }
@@ -23,7 +26,7 @@ func newTimers() timers {
 func (s *Shard) clock() time.Time {
 	if s.millis == 0 {
 		s.time = time.Now()
-		s.millis = s.time.UnixMilli()
+		s.millis = wall.Of(s.time)
 	}
 	return s.time
 }
@@ -35,6 +38,9 @@ func (s *Shard) now() int64 {
 	}
 	return s.millis
 }
+
+// steady is in milliseconds too, but goes on evenly when the clock is set. It is never zero.
+func (s *Shard) steady() int64 { return s.clock().Sub(s.timers.began).Milliseconds() + 1 }
 
 // setTimer has a queue woken at a time, or with zero no longer.
 func (s *Shard) setTimer(q *liveQueue, at int64) {
@@ -53,7 +59,7 @@ func (s *Shard) arm(at int64) {
 		return
 	}
 	t.armed = at
-	wait := time.Until(time.UnixMilli(min(at, s.now()+time.Hour.Milliseconds())))
+	wait := wall.Until(min(at, s.now()+time.Hour.Milliseconds()))
 	if t.timer != nil {
 		t.timer.Reset(wait)
 		return

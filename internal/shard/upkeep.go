@@ -58,8 +58,8 @@ func (s *Shard) Tick() (garbage bool) {
 	s.store.Age()
 	s.retryLoads()
 	s.fireTimers()
-	if s.replicated() && s.started && s.now()-s.reviewed > closedFor.Milliseconds()/3 {
-		s.reviewed = s.now()
+	if s.replicated() && s.started && s.steady()-s.reviewed > closedFor.Milliseconds()/3 {
+		s.reviewed = s.steady()
 		s.review()
 	}
 	return len(s.store.Garbage()) > 0

@@ -16,8 +16,6 @@ import (
 const (
 	dialTimeout   = time.Second
 	acceptTimeout = 5 * time.Second
-	// maxHandshakes bounds what strangers can make a node hold. Further ones wait to be accepted.
-	maxHandshakes = 256
 )
 
 var errDialTimeout = fmt.Errorf("no answer in %v: %w", dialTimeout, os.ErrDeadlineExceeded)
@@ -89,12 +87,10 @@ func errWrongSecret(address string) error {
 }
 
 func (m *Mesh) acceptAll() {
-	handshakes := make(chan struct{}, maxHandshakes)
+	lobby := newLobby()
 	for {
-		handshakes <- struct{}{}
 		conn, err := m.listener.Accept()
 		if err != nil {
-			<-handshakes
 			if errors.Is(err, net.ErrClosed) {
 				return
 			}
@@ -102,9 +98,10 @@ func (m *Mesh) acceptAll() {
 			time.Sleep(50 * time.Millisecond)
 			continue
 		}
+		leave := lobby.enter(conn)
 		m.running.Go(func() {
 			link, serve := m.accept(conn)
-			<-handshakes
+			leave()
 			if link != nil {
 				defer link.Close()
 				serve(link)

@@ -202,16 +202,17 @@ func TestNothingIsAcceptedBeforeStart(t *testing.T) {
 	})
 }
 
-func TestOnlySoManyHandshakesAreUnderWay(t *testing.T) {
+// Only so many handshakes are under way, so the oldest make way.
+func TestStrangersWhoStallKeepNoNodeOut(t *testing.T) {
 	simulated(t, func(w *world) {
 		a, b := w.start(1), w.start(2)
-		for range 255 {
+		oldest, began := w.connect(b), time.Now()
+		for range 600 {
 			w.connect(b)
 		}
 		w.must(w.join(a, b.Addr()))
-		w.connect(b)
-		w.unreachable(w.join(a, b.Addr()), os.ErrDeadlineExceeded)
-		time.Sleep(4 * time.Second)
-		w.must(w.join(a, b.Addr()))
+		if _, err := oldest.Read(make([]byte, 1)); err == nil || time.Since(began) > time.Second {
+			t.Errorf("the oldest stranger got %v after %v", err, time.Since(began))
+		}
 	})
 }

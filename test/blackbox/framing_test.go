@@ -241,3 +241,15 @@ func TestFaultIsLoggedOnceWithPeerAndCause(t *testing.T) {
 		}, 1)
 	})
 }
+
+// A header cannot be cut into frames, and to hold its message back would hold up the queue.
+func TestAHeaderIsDeliveredWholePastTheConsumersFrameMax(t *testing.T) {
+	t.Parallel()
+	queue, publisher, s := connect(t).queue(durable, ""), open(t), openWithFrameMax(t, 8192)
+	properties := headerProperties(wire.Table{}.With("long", wire.Text(string(noise(20_000)))))
+	s.call(1, &wire.BasicConsume{Queue: queue, NoAck: true})
+	publisher.write(publisher.message(1, queue, properties, nil))
+	expect[*wire.BasicDeliver](s, 1)
+	s.frameMax = defaultFrameMax
+	equal(t, "the header is whole", bytes.HasSuffix(s.read(wire.FrameHeader).Payload, properties), true)
+}

@@ -176,7 +176,7 @@ func (s *saboteur) grow() {
 func (s *saboteur) join(m *machine) {
 	m.boot(false)
 	s.await("acceptance of "+m.name, func() string {
-		if !cluster.IsMember(m.disk, dataDir) {
+		if is, _ := cluster.IsMember(m.disk, dataDir); !is {
 			return "it has no identity"
 		}
 		return ""

@@ -1,0 +1,119 @@
+package simulation
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/claims"
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/vfs"
+	"github.com/usagi-mq/usagi/internal/wall"
+)
+
+func TestJumpsOfTheClockCostNoLeaseLeaderOrMessage(t *testing.T) {
+	simulate(t, 1, 3, func(w *world) {
+		w.declare("orders", "x-expires", 600_000)
+		leader, ids := w.leaderOf("orders"), []id{}
+		for i, by := range []time.Duration{1000 * time.Hour, -2000 * time.Hour, 1000 * time.Hour} {
+			wall.Jump(by)
+			defer wall.Jump(-by)
+			for range 20 {
+				time.Sleep(100 * time.Millisecond)
+				for _, m := range w.all() {
+					w.want(m.name+"'s lease", m.node().Leased(), "true")
+				}
+			}
+			ids = append(ids, w.other(leader).fill("orders", uint32(i+1), 50)...)
+			w.want("the leader", w.leaderOf("orders").name, leader.name)
+		}
+		w.wantQueue("orders", ids)
+	})
+}
+
+// files gives the size of each under a directory that has any bytes.
+func (m *machine) files(dir string, sizes map[string]int) map[string]int {
+	names, _ := m.disk.List(path.Join(dataDir, dir)) // a file has none
+	for _, name := range names {
+		name = path.Join(dir, name)
+		if content, _ := vfs.ReadFile(m.disk, path.Join(dataDir, name)); len(content) > 0 {
+			sizes[name] = len(content)
+		}
+		m.files(name, sizes)
+	}
+	return sizes
+}
+
+// Only a member that no longer knows who it is refuses to start. With any other damage it serves all that it had.
+func TestAFlippedBitInEachKindOfAMembersFiles(t *testing.T) {
+	for _, kind := range []string{"member", "carry", "catalog/manifest", "shard-*/manifest", "log/*.wal", "reserve"} {
+		simulate(t, 1, 3, func(w *world) {
+			w.declare("orders")
+			m := w.other()
+			ids := m.fill("orders", 1, 500)
+			time.Sleep(3 * time.Second)
+			m.powerOff()
+			var flipped bool
+			for name, size := range m.files("", map[string]int{}) {
+				if matches, _ := path.Match(kind, name); matches {
+					w.must(m.disk.FlipBit(path.Join(dataDir, name), int64(size/2), 0))
+					flipped = true
+				}
+			}
+			if !flipped {
+				t.Fatalf("there is no %s", kind)
+			}
+			if kind == "member" {
+				if reason := m.refusal(); !strings.Contains(reason, path.Join(dataDir, kind)) {
+					t.Errorf("with its identity damaged: %s", reason)
+				}
+			} else {
+				w.must(m.start())
+				w.awaitHealth()
+				m.promote("orders")
+			}
+			w.wantQueue("orders", ids)
+		})
+	}
+}
+
+// A deaf sink takes nothing.
+type deaf struct{ inbox }
+
+func (*deaf) Deliver(*shard.Delivery) bool { return false }
+
+func TestALeaderLendsOnlySoMuchToConsumersThatTakeNothing(t *testing.T) {
+	simulate(t, 1, 1, func(w *world) {
+		const messages, share = 20, 16 // of a mebibyte each
+		w.declare("bulk")
+		c := w.leaderOf("bulk").connect()
+		for range messages {
+			m := message.Message{Key: []byte("bulk"), Properties: []byte{0, 0}, Body: make([]byte, claims.Bulk)}
+			_, err := c.Publish(&c.batch, &m, &message.Properties{}, 0)
+			w.must(errors.Join(err, c.confirm()))
+		}
+		c.broker.SetMemoryWatermark(8 * share << 20)
+		var cancels []func() error
+		crowd := func() {
+			for range messages {
+				cancel, err := c.Consume("bulk", shard.Subscription{}, &deaf{})
+				w.must(err)
+				cancels = append(cancels, cancel)
+			}
+			time.Sleep(time.Second)
+			counts, err := c.declare(catalog.QueueSpec{Name: "bulk", Passive: true})
+			w.must(err)
+			w.want("the messages left", counts.Ready, fmt.Sprint(messages-share))
+		}
+		crowd()
+		for _, cancel := range cancels {
+			w.must(cancel())
+		}
+		crowd()
+	})
+}
