@@ -72,7 +72,12 @@ func (n *node) start() *node {
 	if n.dir == "" {
 		n.dir = n.t.TempDir()
 		n.data = cmp.Or(n.data, filepath.Join(n.dir, "data"))
-		n.t.Cleanup(n.end)
+		n.t.Cleanup(func() {
+			if n.end(); n.t.Failed() {
+				log := n.log()
+				n.t.Logf("the end of the node's log:\n%s", log[max(0, len(log)-1000):])
+			}
+		})
 	}
 	config := filepath.Join(n.dir, "config")
 	must(n.t, os.WriteFile(config, []byte("log.connection.level = warning\n"+n.config), 0o600))
@@ -127,9 +132,6 @@ func (n *node) end() {
 	if n.cmd != nil {
 		_ = n.cmd.Process.Kill() // it may have ended
 		<-n.ended
-	}
-	if log := n.log(); n.t.Failed() {
-		n.t.Logf("the end of the node's log:\n%s", log[max(0, len(log)-4000):])
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-var soak = flag.Duration("soak", 0, "run TestSoak for this long; it takes some 8 minutes to fill the caches and the streams")
+var soak = flag.Duration("soak", 0, "run TestSoak for this long; it takes over an hour to fill the tally of drops")
 
 // A gauge is flat if its median in the last third of a soak is within a tenth, and its slack, of
 // that in the middle third.
@@ -93,7 +93,7 @@ func (n *node) churn(turn int) error {
 	}
 	name := fmt.Sprint("churn.", turn)
 	durable, abrupt := turn%2 == 0, turn%3 == 0
-	_, err = ch.QueueDeclare(name, durable, false, !durable && abrupt, false, amqp.Table{"x-expires": 5000})
+	_, err = ch.QueueDeclare(name, durable, false, !durable && abrupt, false, amqp.Table{"x-expires": 20_000})
 	err = errors.Join(err, ch.ExchangeDeclare(name, "topic", durable, true, false, false, nil),
 		ch.QueueBind(name, name+".#", name, false, nil), ch.QueueBind(name, name+".*", "amq.topic", false, nil))
 	for _, key := range []string{name + ".a", name + ".b", "nowhere." + name} {
