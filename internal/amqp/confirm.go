@@ -99,7 +99,7 @@ func (c *connection) sendConfirms() {
 		for ; len(ch.refused) > 0 && ch.refused[0] <= upTo; ch.refused = ch.refused[1:] {
 			ch.confirmable = ch.refused[0] - 1
 			ch.sendAck()
-			c.out.method(ch.id, &wire.BasicNack{DeliveryTag: ch.refused[0]})
+			c.out.method(ch.id, &wire.BasicNack{DeliveryTag: ch.refused[0], Requeue: true})
 			ch.confirmed = ch.refused[0]
 		}
 		ch.confirmable = upTo

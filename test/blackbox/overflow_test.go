@@ -141,6 +141,7 @@ func TestAcksAndNacksComeInPublishOrder(t *testing.T) {
 				settle(m.DeliveryTag, m.Multiple, true)
 			case *wire.BasicNack:
 				settle(m.DeliveryTag, m.Multiple, false)
+				equal(t, "the requeue bit, which RabbitMQ sets", m.Requeue, true)
 			default:
 				t.Fatalf("got %v %+v", m.ID(), m)
 			}
