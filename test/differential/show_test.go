@@ -1,0 +1,68 @@
+package differential
+
+import (
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// What is compared is the text that these give, so they leave out only what cannot be the same on two
+// brokers: the names that a broker makes up, the time of a death, and the order of a table's fields.
+
+var madeUp = regexp.MustCompile(`amq\.gen-[\w-]+`)
+
+// showMethod leaves out the fields that are zero.
+func showMethod(m wire.Method) string {
+	text := m.ID().String()
+	for field, value := range reflect.ValueOf(m).Elem().Fields() {
+		if value.IsZero() {
+			continue
+		}
+		switch value := value.Interface().(type) {
+		case bool:
+			text += " " + field.Name
+		case string:
+			text += fmt.Sprintf(" %s=%q", field.Name, value)
+		case wire.Table:
+			text += " " + showValue(wire.Nested(value))
+		default:
+			text += fmt.Sprintf(" %s=%d", field.Name, value)
+		}
+	}
+	return madeUp.ReplaceAllString(text, "amq.gen")
+}
+
+func showContent(properties, body []byte) string {
+	text := fmt.Sprintf("%q %q", body, properties)
+	if headers := message.Headers(properties); headers != nil {
+		text = fmt.Sprintf("%q %q %s", body, message.WithHeaders(properties, nil), showValue(wire.Nested(headers)))
+	}
+	return madeUp.ReplaceAllString(text, "amq.gen")
+}
+
+func showValue(v wire.Value) string {
+	var parts []string
+	switch v.Type {
+	case wire.TypeTable:
+		for name, value := range wire.Table(v.Data).All() {
+			parts = append(parts, fmt.Sprintf("%s=%s", name, showValue(value)))
+		}
+		slices.Sort(parts)
+		return "{" + strings.Join(parts, " ") + "}"
+	case wire.TypeArray:
+		for item := range v.Items() {
+			parts = append(parts, showValue(item))
+		}
+		return "[" + strings.Join(parts, " ") + "]"
+	case wire.TypeText:
+		return fmt.Sprintf("%q", v.Data)
+	case wire.TypeTimestamp:
+		return v.TypeName()
+	}
+	return v.TypeName() + ":" + v.String()
+}
