@@ -15,6 +15,18 @@ func Of(m message.Stored) Batch {
 	return body
 }
 
+// Sound says that Span and Stamp can read a stored message.
+func Sound(m message.Stored) bool {
+	if !m.Whole() {
+		return false
+	}
+	_, properties, body := m.Parts()
+	if m.IsBatch() {
+		return len(body) >= headerSize
+	}
+	return message.HasSoundTimestamp(properties)
+}
+
 // Span is how many offsets a stored message takes.
 func Span(m message.Stored) uint64 {
 	if b := Of(m); b != nil {

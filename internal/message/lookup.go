@@ -11,6 +11,11 @@ func CorrelationID(raw []byte) []byte { return lookUp(raw, correlationID) }
 // Timestamp gives that property's eight bytes in raw, which Parse has accepted. It is nil if absent.
 func Timestamp(raw []byte) []byte { return lookUp(raw, timestamp) }
 
+// HasSoundTimestamp says that Timestamp is safe on properties that nobody has checked.
+func HasSoundTimestamp(raw []byte) bool {
+	return len(raw) < flagsSize || binary.BigEndian.Uint16(raw)&(firstFlag>>timestamp) == 0 || new(Properties).Parse(raw) == nil
+}
+
 func lookUp(raw []byte, property int) []byte {
 	if len(raw) < flagsSize {
 		return nil

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"math"
 	"math/bits"
+
+	"github.com/usagi-mq/usagi/internal/record"
 )
 
 // Message is a message in its parts.
@@ -100,6 +102,25 @@ func (s Stored) Parts() (route, properties, body []byte) {
 	length, width := s.lengthAt(routeEnd)
 	bodyAt := routeEnd + width + length
 	return s[routeAt:routeEnd:routeEnd], s[routeEnd+width : bodyAt : bodyAt], s[bodyAt:len(s):len(s)]
+}
+
+// Whole says that every length in s lies within it, so that Parts is safe.
+func (s Stored) Whole() bool {
+	if len(s) < MinOverhead {
+		return false
+	}
+	fields := record.NewReader(s[extrasAt:])
+	if s[0]&hasExtras != 0 {
+		fields.Bytes()
+	}
+	for range 2 { // the exchange and the key
+		if length := fields.Take(1); length != nil {
+			fields.Take(int(length[0]))
+		}
+	}
+	fields.Bytes()
+	fields.Take(fields.Len())
+	return fields.Done() == nil
 }
 
 // lengthAt reads a varint, which Append has written and is mostly one byte.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 
+	"github.com/usagi-mq/usagi/internal/kbatch"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/pack"
 	"github.com/usagi-mq/usagi/internal/queue"
@@ -171,6 +172,9 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool)
 		}
 		switch {
 		case l.IsStream():
+			if !kbatch.Sound(stored) {
+				return record.ErrMalformed
+			}
 			l.record(stored, shared)
 		case l.Lane == refusedLane:
 			if l.Append(stored, shared, t.transient); !t.transient {
