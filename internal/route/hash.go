@@ -83,14 +83,12 @@ func scramble(n uint64) uint64 {
 
 func checkWeight(key string, _ wire.Table) error {
 	switch weight, err := strconv.ParseInt(key, 10, 64); {
-	case key == "":
-		return refusal.New(refusal.Precondition, "The binding key must be an integer: <<>>")
 	case errors.Is(err, strconv.ErrSyntax):
-		return refusal.New(refusal.Precondition, "The binding key must be an integer: <<%q>>", key)
+		return refusal.New(refusal.Precondition, "The binding key must be an integer: %s", wire.Text(key).Term())
 	case weight < 1:
 		return refusal.New(refusal.Precondition, "The binding key must be greater than 0")
 	case weight > maxWeight:
-		return refusal.New(refusal.Precondition, "The binding key is a weight, and must be at most %d: <<%q>>", maxWeight, key)
+		return refusal.New(refusal.Precondition, "The binding key is a weight, and must be at most %d: %s", maxWeight, wire.Text(key).Term())
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ func checkMatchMode(_ string, arguments wire.Table) error {
 	}
 	if _, known := matchModes[string(name)]; !known {
 		return refusal.New(refusal.Precondition,
-			"Invalid x-match field value <<%q>>; expected all, any, all-with-x, or any-with-x", name)
+			"Invalid x-match field value %s; expected all, any, all-with-x, or any-with-x", value.Term())
 	}
 	return nil
 }

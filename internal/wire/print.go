@@ -18,8 +18,11 @@ func (v Value) String() string {
 	if v.Type == TypeText || v.Type == TypeBytes {
 		return string(v.Data)
 	}
-	return string(appendTerm(nil, v))
+	return v.Term()
 }
+
+// Term is the value as Erlang prints it, a string too.
+func (v Value) Term() string { return string(appendTerm(nil, v)) }
 
 func appendTerm(buf []byte, v Value) []byte {
 	if n, ok := v.Int(); ok {

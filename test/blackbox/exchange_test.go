@@ -102,6 +102,8 @@ func TestInvalidExchangeTypeAndMatchMode(t *testing.T) {
 	expectRefusals(t,
 		refusal{&wire.ExchangeDeclare{Exchange: uniqueName(), Type: "Topic"}, wire.PreconditionFailed, "unknown exchange type 'Topic'"},
 		refusal{&wire.QueueBind{Queue: queue, Exchange: "amq.match", Arguments: most}, wire.PreconditionFailed, "Invalid x-match field value *"},
+		refusal{&wire.QueueBind{Queue: queue, Exchange: "amq.match", Arguments: most.With("x-match", wire.Text(""))}, wire.PreconditionFailed,
+			"Invalid x-match field value <<>>; *"},
 	)
 }
 
