@@ -56,6 +56,7 @@ func FuzzShovel(f *testing.F) {
 
 func FuzzURI(f *testing.F) {
 	f.Add("amqp://u:", "@[::1]:1/%2F?heartbeat=1&auth_mechanism=plain")
+	f.Add("amqps://?password=", "")
 	f.Add("amqps://h?certfile=c&password=", "&verify=verify_none")
 	f.Fuzz(func(t *testing.T, before, after string) {
 		const secret = "s3cr3t"

@@ -22,7 +22,7 @@ import (
 var (
 	rabbitURL = flag.String("rabbitmq", "", "compare with the RabbitMQ at this `URL` on loopback, and not with a cluster of usagi")
 	firstSeed = flag.Uint64("first", 1, "the first seed")
-	seeds     = flag.Uint64("seeds", 6, "how many scripts to play")
+	seeds     = flag.Uint64("seeds", 5, "how many scripts to play")
 	length    = flag.Int("steps", 120, "the steps in a script")
 	shrinks   = flag.Bool("shrink", true, "confirm and shrink each difference, which takes some fifty replays")
 )

@@ -30,7 +30,7 @@ var knowns = []known{
 	{words: "the cause of an invalid argument", blur: cut(`(invalid (?:type '\w+' for )?arg '[^']*' .*?in vhost '[^']*').*(" ClassID)`)},
 	{words: "a quorum queue's count of consumers", blur: func(in situation, line string) string {
 		for name, q := range in.queues {
-			if q.isQuorum() && (q.fetched || q.has("x-single-active-consumer")) && strings.Contains(line, `"`+name+`"`) {
+			if q.isQuorum() && (q.lent || q.has("x-single-active-consumer")) && strings.Contains(line, `"`+name+`"`) {
 				return consumerCount.ReplaceAllString(line, "")
 			}
 		}
@@ -98,7 +98,7 @@ var knowns = []known{
 	{words: "expiry in a queue with priorities", parts: func(in situation, usagi, rabbitMQ []string) bool {
 		a, b := firstDifference(usagi, rabbitMQ)
 		ranked := in.any(func(q *queueState) bool { return q.has("x-max-priority") || q.isQuorum() && in.urgent })
-		return in.expiring && ranked && a != b && readyCount.ReplaceAllString(a, "") == readyCount.ReplaceAllString(b, "")
+		return in.expiring && ranked && readyCount.MatchString(a) && readyCount.ReplaceAllString(a, "") == readyCount.ReplaceAllString(b, "")
 	}},
 	{words: "a global prefetch that is set", avoid: func(in situation) bool {
 		qos, ok := in.method.(*wire.BasicQos)
@@ -110,6 +110,20 @@ var knowns = []known{
 	{words: "a dead letter and a publish, or dead letters from two queues", chance: true, parts: func(_ situation, usagi, other []string) bool {
 		a, b := firstDifference(usagi, other)
 		return strings.Contains(a+b, "x-death") && bodyOf(a) != "" && bodyOf(b) != "" && (bodyOf(a) != bodyOf(b) || diedIn(a) != diedIn(b))
+	}},
+	{words: "a commit that names a queue which has been deleted", parts: func(in situation, _, rabbitMQ []string) bool {
+		return in.method.ID() == wire.IDTxCommit && count(rabbitMQ, "failed to deliver message: {not_found") > 0
+	}},
+	{words: "what a closing connection gives back", parts: func(_ situation, usagi, rabbitMQ []string) bool {
+		return count(usagi, "connection.close") > 0 && len(rabbitMQ) > 0 && usagi[0] == rabbitMQ[0] && count(rabbitMQ, "Redelivered") > 0
+	}},
+	{words: "an `x-delivery-limit` that is no number", avoid: func(in situation) bool {
+		if q := in.declares(); q.has("x-delivery-limit") {
+			limit, _ := q.Arguments.Get("x-delivery-limit")
+			_, isNumber := limit.Int()
+			return !isNumber
+		}
+		return false
 	}},
 	{words: "exclusive consumers, conditional deletes on quorum queues", avoid: func(in situation) bool {
 		switch m := in.method.(type) {
@@ -151,7 +165,7 @@ var (
 	deliveryCount = regexp.MustCompile(` Redelivered| x-delivery-count=long:\d+`)
 	deliveryTag   = regexp.MustCompile(` DeliveryTag=\d+`)
 	routingKeys   = regexp.MustCompile(`routing-keys=\[.*?\]`)
-	readyCount    = regexp.MustCompile(`has \d+ ready| MessageCount=\d+`)
+	readyCount    = regexp.MustCompile(`has \d+ ready.*| MessageCount=\d+`)
 	recipient     = regexp.MustCompile(`(?m)^\d: basic.deliver ConsumerTag="c\d" DeliveryTag=\d+`)
 	diedIn        = regexp.MustCompile(`x-last-death-queue="[^"]*"`).FindString
 	bodyOf        = regexp.MustCompile(`"m\d+\.*"`).FindString

@@ -50,7 +50,7 @@ type history struct {
 	expiring bool // an expiration
 	urgent   bool // a priority that is high for a quorum queue
 	blind    bool // a BCC header
-	sharing  bool // a global prefetch, or one step to settle for two consumers
+	sharing  bool // a global prefetch, a commit that settles, or one step to settle for two consumers
 }
 
 func (h *history) note(p message.Properties) {
@@ -69,7 +69,7 @@ type channelState struct {
 type queueState struct {
 	*wire.QueueDeclare
 	connection int
-	fetched    bool // a channel has used basic.get on it
+	lent       bool // a get or a cancelled consumer may hold a delivery of it
 }
 
 func (q *queueState) argument(name string) string {
@@ -244,6 +244,12 @@ func (p *player) play(s step) {
 		}
 	}
 	socket.write(frames)
+	if cancel, ok := s.method.(*wire.BasicCancel); ok && ch.consumers[cancel.ConsumerTag] != nil {
+		if q := p.queues[ch.consumers[cancel.ConsumerTag].Queue]; q != nil {
+			q.lent = true
+		}
+	}
+	p.sharing = p.sharing || s.method.ID() == wire.IDTxCommit && len(ch.uncommitted) > 0
 	held := len(ch.held) + len(ch.uncommitted)
 	ch.follow(s.method)
 	p.sharing = p.sharing || ch.globalPrefetch || len(ch.consumers) > 1 && held-len(ch.held)-len(ch.uncommitted) > 1
@@ -257,7 +263,7 @@ func (p *player) play(s step) {
 	switch m := s.method.(type) {
 	case *wire.BasicGet:
 		if q := p.situation(s).queue(m.Queue); q != nil {
-			q.fetched = true
+			q.lent = true
 		}
 		if got, ok := reply.(*wire.BasicGetOk); ok && !m.NoAck {
 			ch.held, ch.fetched = append(ch.held, got.DeliveryTag), true
