@@ -100,15 +100,16 @@ func (c *client) publish(exchange, key string, i id, headers ...any) error {
 		}
 		time.Sleep(5 * time.Millisecond)
 	}
-	m := message.Message{Exchange: []byte(exchange), Key: []byte(key), Properties: []byte{0x10, 0, 2}, Body: i.body()}
+	properties := []byte{0x18, 0, 2, byte(i.number % 4)} // persistent, with a priority
+	m := message.Message{Exchange: []byte(exchange), Key: []byte(key), Properties: properties, Body: i.body()}
 	if len(headers) > 0 {
 		m.Properties = message.WithHeaders(m.Properties, arguments(headers...))
 	}
-	var properties message.Properties
-	if err := properties.Parse(m.Properties); err != nil {
+	var parsed message.Properties
+	if err := parsed.Parse(m.Properties); err != nil {
 		return err
 	}
-	routed, err := c.Publish(&c.batch, &m, &properties, uint64(i.number))
+	routed, err := c.Publish(&c.batch, &m, &parsed, uint64(i.number))
 	if err == nil && !routed {
 		return errUnrouted
 	}

@@ -3,7 +3,6 @@ package simulation
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,6 +25,8 @@ type traffic struct {
 	worked    map[id]bool         // and all from there
 	offsets   map[uint64]id       // as readers of "stream" saw them
 	offered   map[int]map[id]bool // to "unique", by de-duplication id; true if confirmed
+
+	topic topicTraffic
 }
 
 // Queues that are declared in turn lie in different shards.
@@ -40,14 +41,25 @@ func (w *world) startTraffic() *traffic {
 	w.declare("credit")
 	w.declare("later")
 	w.declare("unique", "x-message-deduplication", true)
+	w.declare("ranked", "x-max-priority", 3, "x-delayed-retry-min", 50, "x-delivery-limit", 1,
+		"x-dead-letter-exchange", "", "x-dead-letter-routing-key", deadLetters["ranked"])
+	w.declare("bounded", "x-max-length", 5, "x-dead-letter-exchange", "", "x-dead-letter-routing-key", deadLetters["bounded"])
+	w.declare("overflow")
+	w.declare("exhausted")
 	c := w.up()[0].connect()
+	w.must(c.defining(func() error { return c.CreateTopic(catalog.TopicSpec{Name: "topic", Partitions: 1}) }))
+	for queue := range deadLetters {
+		w.must(c.Bind(catalog.Binding{Source: "amq.direct", Destination: queue, Key: "mortal"}))
+	}
 	for _, queue := range []string{"ledger", "copy", "stream", "work", "doomed"} {
 		w.must(c.Bind(catalog.Binding{Source: "amq.fanout", Destination: queue}))
 	}
 	tr := &traffic{
 		world: w, confirmed: map[string][]id{}, fresh: map[id]int{}, worked: map[id]bool{}, offsets: map[uint64]id{}, offered: map[int]map[id]bool{},
 	}
-	for _, role := range []func(*client) error{tr.broadcast, tr.broadcast, tr.transact, tr.schedule, tr.repeat, tr.work, tr.work, tr.follow, tr.bindAndUse} {
+	for _, role := range []func(*client) error{
+		tr.broadcast, tr.broadcast, tr.transact, tr.schedule, tr.repeat, tr.work, tr.work, tr.follow, tr.bindAndUse, tr.overfill, tr.fail, tr.produce,
+	} {
 		tr.play(role)
 	}
 	return tr
@@ -137,6 +149,30 @@ func (tr *traffic) schedule(c *client) error {
 }
 
 const longestDelay = 6 * time.Second
+
+// deadLetters names, for some queues, the one in which their messages may end up instead.
+var deadLetters = map[string]string{"ranked": "exhausted", "bounded": "overflow"}
+
+func (tr *traffic) overfill(c *client) error {
+	for next := (id{tr.publishers.Add(1), 1}); tr.goesOn(c, 400*time.Millisecond); next.number++ {
+		if err := c.publish("amq.direct", "mortal", next); err != nil {
+			return err
+		}
+		if err := c.confirm(); err != nil {
+			return err
+		}
+		tr.promise([]id{next}, "ranked", "bounded")
+	}
+	return nil
+}
+
+// fail gives everything back, to be retried until the delivery limit.
+func (tr *traffic) fail(c *client) error {
+	return tr.consuming(c, "ranked", shard.Subscription{Prefetch: 3}, func(got []delivery) error {
+		c.settle(got, shard.Returned)
+		return nil
+	})
+}
 
 // repeat publishes under de-duplication ids that are likely to have been used.
 func (tr *traffic) repeat(c *client) error {
@@ -250,98 +286,4 @@ func (tr *traffic) bindAndUse(c *client) error {
 func (tr *traffic) end() {
 	tr.over.Store(true)
 	tr.clients.Wait()
-}
-
-// check comes once the cluster is well again. It empties every queue.
-func (tr *traffic) check() {
-	tr.end()
-	time.Sleep(longestDelay)
-	tr.await("end to the moves", func() string {
-		for _, m := range tr.up() {
-			if moving := m.node().Moving(); len(moving) > 0 {
-				return fmt.Sprintf("%s has %+v", moving[0], moving[0].Placement())
-			}
-		}
-		return ""
-	})
-	held := map[string][]id{}
-	for _, queue := range []string{"ledger", "copy", "stream", "work", "graveyard", "debit", "credit", "later", "unique"} {
-		got := tr.drain(queue)
-		held[queue] = idsOf(got)
-		found := tr.distinct(queue, held[queue])
-		switch queue {
-		case "work":
-			tr.noteWork(got)
-			found = tr.worked
-		case "stream":
-			for i, d := range got {
-				if before, seen := tr.offsets[uint64(i)]; d.offset != uint64(i) || seen && before != d.id {
-					tr.t.Fatalf("the stream's message %d is %v at offset %d, and had been %v", i, d.id, d.offset, before)
-				}
-			}
-		}
-		if tr.account(queue, got, tr.confirmed[queue], found); queue != "later" && queue != "graveyard" {
-			tr.checkOrder(queue, held[queue])
-		}
-	}
-	for i, times := range tr.fresh {
-		if times > 1 {
-			tr.t.Errorf("%v was delivered %d times without being marked as redelivered", i, times)
-		}
-	}
-	tr.checkTransactions(held)
-	for key, offers := range tr.offered {
-		kept, confirmed := 0, false
-		for i, answered := range offers {
-			if confirmed = confirmed || answered; slices.Contains(held["unique"], i) {
-				kept++
-			}
-		}
-		if kept > 1 || kept == 0 && confirmed {
-			tr.t.Errorf("%d messages with the de-duplication id %d were kept", kept, key)
-		}
-	}
-	if len(tr.confirmed["ledger"]) == 0 || len(tr.confirmed["debit"]) == 0 {
-		tr.t.Error("too little was confirmed to prove anything")
-	}
-	tr.note("%d messages were confirmed, and %d transactions", len(tr.confirmed["ledger"]), len(tr.confirmed["debit"]))
-}
-
-func (tr *traffic) account(queue string, got []delivery, confirmed []id, found map[id]bool) {
-	if i := slices.IndexFunc(got, func(d delivery) bool { return !d.intact }); i >= 0 {
-		tr.t.Errorf("%s has altered %v", queue, got[i].id)
-	}
-	if lost := slices.DeleteFunc(slices.Clone(confirmed), func(i id) bool { return found[i] }); len(lost) > 0 {
-		tr.t.Errorf("%s has lost %d of %d confirmed messages: %v", queue, len(lost), len(confirmed), lost[:min(len(lost), 10)])
-	}
-}
-
-func (tr *traffic) checkTransactions(held map[string][]id) {
-	byID := func(a, b id) int { return int(a.publisher)<<32 + int(a.number) - int(b.publisher)<<32 - int(b.number) }
-	if !slices.Equal(slices.SortedFunc(slices.Values(held["debit"]), byID), slices.SortedFunc(slices.Values(held["credit"]), byID)) {
-		tr.t.Errorf("transactions left %d debits and %d credits, or not the same", len(held["debit"]), len(held["credit"]))
-	}
-}
-
-func (tr *traffic) distinct(queue string, ids []id) map[id]bool {
-	found := map[id]bool{}
-	for _, i := range ids {
-		if found[i] {
-			tr.t.Errorf("%s has %v twice", queue, i)
-			break
-		}
-		found[i] = true
-	}
-	return found
-}
-
-func (tr *traffic) checkOrder(queue string, ids []id) {
-	last := map[uint32]uint32{}
-	for _, i := range ids {
-		if i.number < last[i.publisher] {
-			tr.t.Errorf("%s has %v after %d", queue, i, last[i.publisher])
-			return
-		}
-		last[i.publisher] = i.number
-	}
 }

@@ -1,0 +1,86 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+const recordsInBatch = 3
+
+// topicTraffic is an idempotent producer, alone on its partition, and a group that follows it. So a
+// record's offset must be its sequence number, however often it was sent.
+type topicTraffic struct {
+	answered  uint32 // records
+	committed int64  // the group's offset, as last answered
+}
+
+func (c *client) topic() (catalog.Topic, *catalog.Queue) {
+	t, _ := c.broker.Catalog().Topic(broker.DefaultVhost, "topic")
+	return t, t.Partitions[0]
+}
+
+// produce goes on for as long as its node leads the partition.
+func (tr *traffic) produce(c *client) error {
+	for state := &tr.topic; tr.goesOn(c, 400*time.Millisecond); {
+		if err := c.broker.CurrentSoon(); err != nil {
+			return err
+		}
+		t, partition := c.topic()
+		if c.broker.Serving(partition) == nil {
+			return nil
+		}
+		var outcome shard.Appended
+		c.Produce(&c.batch, t, partition, recordsFrom(state.answered), &outcome)
+		if err := errors.Join(c.confirm(), outcome.Err); errors.Is(err, shard.ErrElsewhere) || errors.Is(err, shard.ErrNoQueue) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if outcome.Offset != uint64(state.answered) {
+			return fmt.Errorf("record %d got the offset %d", state.answered, outcome.Offset)
+		}
+		state.answered += recordsInBatch
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		mark := shard.Bookmark{Stream: partition.ID, Group: "group", Offset: int64(state.answered)}
+		if c.broker.SetBookmarks(ctx, broker.DefaultVhost, []shard.Bookmark{mark})[0] == nil {
+			state.committed = mark.Offset
+		}
+		cancel()
+	}
+	return nil
+}
+
+func recordsFrom(sequence uint32) []byte {
+	batch := kmsg.RecordBatch{Magic: 2, NumRecords: recordsInBatch, LastOffsetDelta: recordsInBatch - 1, ProducerID: 1, FirstSequence: int32(sequence)}
+	for i := range uint32(recordsInBatch) {
+		r := kmsg.Record{OffsetDelta: int32(i), Value: id{number: sequence + i}.body()}
+		r.Length = int32(len(r.AppendTo(nil)) - 1)
+		batch.Records = r.AppendTo(batch.Records)
+	}
+	return batch.AppendTo(nil)
+}
+
+func (tr *traffic) checkTopic() {
+	got := tr.drain("topic-0")
+	for i, d := range got {
+		if d.offset != uint64(i) || d.number != uint32(i) || !d.intact {
+			tr.t.Fatalf("the topic's record %d is %+v", i, d)
+		}
+	}
+	if len(got) < int(tr.topic.answered) {
+		tr.t.Errorf("the topic has %d records, of %d that were answered", len(got), tr.topic.answered)
+	}
+	marks, err := pick(tr.world, tr.up()).broker().Bookmarks(tr.t.Context(), broker.DefaultVhost, []string{"group"}, nil)
+	if tr.must(err); tr.topic.committed > 0 && (len(marks) != 1 || marks[0].Offset < tr.topic.committed) {
+		tr.t.Errorf("the group committed %d, and has %+v", tr.topic.committed, marks)
+	}
+	tr.note("%d records were answered", tr.topic.answered)
+}
