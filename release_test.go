@@ -2,82 +2,113 @@ package usagi
 
 import (
 	"archive/zip"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"runtime"
+	"sync"
 	"testing"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
+	"github.com/usagi-mq/usagi/internal/backup"
+	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
-// The directory is what testdata/write-data-dir.py had the binary of that commit write. What is named
-// "pack" had been through a checkpoint when the broker was killed, and what is named "log" had not.
-func TestADataDirectoryOfCommit34f94f7OpensWhole(t *testing.T) {
-	archive, err := zip.OpenReader("testdata/data-dir-34f94f7.zip")
+// The archives are what testdata/write-release.py had the binary of a commit write. They are never
+// written again: a release that stores something new adds one.
+const (
+	firstArchive = "testdata/data-dir-34f94f7.zip"
+	fullArchive  = "testdata/release-c20526d.zip"
+)
+
+func unpack(t *testing.T, name, part string) (dir string) {
+	archive, err := zip.OpenReader(name)
 	must(t, err)
 	defer archive.Close()
-	for name, rewritten := range map[string]bool{"as it is": false, "after a checkpoint of today's": true} {
-		t.Run(name, func(t *testing.T) {
-			dir := filepath.Join(t.TempDir(), "data")
-			must(t, os.CopyFS(dir, archive))
-			if rewritten {
-				must(t, startIn(t, dir).Close())
+	files, err := fs.Sub(archive, part)
+	must(t, err)
+	dir = filepath.Join(t.TempDir(), "data")
+	must(t, os.CopyFS(dir, files))
+	return dir
+}
+
+// bothWays also tries the files after today's version has opened and rewritten them.
+func bothWays(t *testing.T, try func(t *testing.T, rewritten bool)) {
+	t.Run("as it is", func(t *testing.T) { try(t, false) })
+	t.Run("after a checkpoint of today's", func(t *testing.T) { try(t, true) })
+}
+
+func TestTheFirstReleasesDataDirectoryOpensWhole(t *testing.T) {
+	bothWays(t, func(t *testing.T, rewritten bool) {
+		dir := unpack(t, firstArchive, ".")
+		if rewritten {
+			must(t, startIn(t, dir).Close())
+		}
+		b := startIn(t, dir)
+		expectFirstMessages(t, dial(t, b.AMQPURL()))
+		expectFirstDefinitions(t, b)
+	})
+}
+
+func everyDoor(dir string) Config {
+	return Config{DataDir: dir, AMQPAddr: anyPort, HTTPAddr: anyPort, KafkaAddr: anyPort}
+}
+
+// startAll starts them side by side, since a node of a cluster waits for a majority.
+func startAll(t *testing.T, configs ...Config) []*Broker {
+	brokers, errs := make([]*Broker, len(configs)), make([]error, len(configs))
+	var starting sync.WaitGroup
+	for i, config := range configs {
+		starting.Go(func() {
+			if brokers[i], errs[i] = Start(config); errs[i] == nil {
+				t.Cleanup(func() { must(t, brokers[i].Close()) })
 			}
-			b := startIn(t, dir)
-			expectOldMessages(t, dial(t, b.AMQPURL()))
-			expectOldDefinitions(t, b)
 		})
 	}
-}
-
-func expectOldMessages(t *testing.T, s *session) {
-	events := []string{"pack 1", "pack 2", "pack 3", strings.Repeat("pack", 300), "log 1", "log 2", "log 3", strings.Repeat("log", 300)}
-	s.expect("orders", events[2:]...)
-	s.expect("audit", events...)
-	s.expect("ranked", "pack 3", "log 3", "pack 2", "log 2", "pack 1", "log 1")
-	s.expect("work")
-
-	must(t, s.Qos(100, 0, false))
-	consume := func(queue string, arguments amqp091.Table) <-chan amqp091.Delivery {
-		deliveries, err := s.Consume(queue, queue, false, false, false, false, arguments)
+	starting.Wait()
+	for _, err := range errs {
 		must(t, err)
-		return deliveries
 	}
-	s.put("", "history", "new", amqp091.Persistent)
-	history := consume("history", amqp091.Table{"x-stream-offset": "first"})
-	for offset, body := range append(events, "new") {
-		d := receive(t, history)
-		numbered := offset%4 < 3 && body != "new"
-		if string(d.Body) != body || d.Headers["x-stream-offset"] != int64(offset) || numbered &&
-			(d.Exchange != "events" || d.RoutingKey != "order.paid" || d.ContentType != "text/plain" || d.Headers["n"] != int32(offset%4+1)) {
-			t.Errorf("offset %d of the stream has %+v", offset, d)
-		}
-	}
-	dead := consume("dead", nil)
-	for _, body := range []string{"pack", "log"} {
-		if d := receive(t, dead); string(d.Body) != body || d.Headers["x-first-death-queue"] != "work" || d.Headers["x-first-death-reason"] != "rejected" {
-			t.Errorf("the dead letter %q is %+v", body, d)
-		}
-	}
-	due := receive(t, consume("later", nil))
-	must(t, due.Ack(false))
-	ready, err := s.QueueDeclarePassive("later", true, false, false, false, nil)
-	must(t, err)
-	if held, err := s.QueuePurge("later", false); string(due.Body) != "due" || ready.Messages != 0 || held != 2 {
-		t.Errorf("%q fell due, %d are ready and %d are held (%v)", due.Body, ready.Messages, held, err)
-	}
+	return brokers
 }
 
-func expectOldDefinitions(t *testing.T, b *Broker) {
-	s := dial(t, b.AMQPURL())
-	s.put("events", "order.new", "routed", amqp091.Persistent)
-	s.expect("orders", "routed")
-	for _, name := range []string{"pack", "log"} {
-		s.put("", name, "pushed out by the policy", amqp091.Persistent)
-		s.put("", name, "kept", amqp091.Persistent)
-		user := dial(t, "amqp://"+name+":"+name+"%20secret@"+b.AMQPAddr())
-		user.expect(name, "kept")
-		_, _, err := user.Get("orders", true)
-		expectCode(t, err, amqp091.AccessRefused, "read access to queue 'orders'")
+func TestAReleasedNodeWithEveryFeatureOpensWhole(t *testing.T) {
+	t.Parallel()
+	bothWays(t, func(t *testing.T, rewritten bool) {
+		site := unpack(t, fullArchive, "lone")
+		if rewritten {
+			must(t, startIn(t, site+"/1").Close())
+		}
+		expectEveryFeature(t, startAll(t, everyDoor(site+"/1"))[0], site)
+	})
+}
+
+func TestAReleasedClusterWithEveryFeatureOpensWhole(t *testing.T) {
+	if runtime.GOOS != "linux" || testing.Short() {
+		t.Skip("it holds elections, and its members know each other by loopback addresses that only Linux has")
+	}
+	t.Parallel()
+	site := unpack(t, fullArchive, "cluster")
+	var members []Config
+	for n := 1; n <= 3; n++ {
+		c := everyDoor(fmt.Sprint(site, "/", n))
+		c.Name, c.ClusterAddr, c.ClusterSecret = fmt.Sprint("node@", n), fmt.Sprintf("127.83.0.%d:25683", n), "the secret of a test's cluster"
+		members = append(members, c)
+	}
+	expectEveryFeature(t, startAll(t, members...)[2], site)
+}
+
+func TestAReleasedBackupIsRestoredWhole(t *testing.T) {
+	t.Parallel()
+	for _, of := range []string{"lone", "cluster"} {
+		t.Run(of, func(t *testing.T) {
+			site := unpack(t, fullArchive, of)
+			file, err := os.Open(site + "/backup.usagi")
+			must(t, err)
+			defer file.Close()
+			_, err = backup.Restore(vfs.OS, site+"/restored", file, file.Name())
+			must(t, err)
+			expectEveryFeature(t, startAll(t, everyDoor(site+"/restored"))[0], site)
+		})
 	}
 }
