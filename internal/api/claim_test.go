@@ -77,7 +77,8 @@ func TestHTTPCountsAgainstTheDescriptorsAndTheOwnerStillComesIn(t *testing.T) {
 		t.Skip("the limit on open files is too high to count up to")
 	}
 	quota, taken := accept.NewQuota(s.server.logger, false), 1
-	for ; quota.Enter(theirs); taken++ {
+	for quota.Enter(theirs) {
+		taken++
 	}
 	for by, admitted := range map[door]bool{publicDoor: false, metricsDoor: false, ownersDoor: true} {
 		ours, theirs := net.Pipe()
