@@ -15,7 +15,7 @@ func FuzzCredentials(f *testing.F) {
 		if user, password, err := credentials(Plain, response); err == nil && strings.TrimPrefix(response, user) != "\x00"+user+"\x00"+password {
 			t.Fatalf("PLAIN gives %q and %q", user, password)
 		}
-		if user, password, err := credentials(AMQPlain, response); err == nil && !(strings.Contains(response, user) && strings.Contains(response, password)) {
+		if user, password, err := credentials(AMQPlain, response); err == nil && (!strings.Contains(response, user) || !strings.Contains(response, password)) {
 			t.Fatalf("AMQPLAIN gives %q and %q", user, password)
 		}
 	})

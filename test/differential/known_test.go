@@ -54,7 +54,7 @@ var knowns = []known{
 		}
 		return line
 	}},
-	{words: "messages that come back to a quorum queue", parts: func(in situation, usagi, rabbitMQ []string) bool {
+	{words: "messages that come back to a quorum queue", parts: func(_ situation, usagi, rabbitMQ []string) bool {
 		a, b := firstDifference(usagi, rabbitMQ)
 		return bodyOf(a) != bodyOf(b) && bodyOf(a) != "" && strings.Contains(b, "x-delivery-count")
 	}},

@@ -98,14 +98,14 @@ func newPlayer(t *testing.T, b *broker) *player {
 	p := &player{broker: b, t: t, queues: map[string]*queueState{}}
 	for _, name := range slices.Concat(queues, exchanges, oddNames) {
 		if strings.HasPrefix(name, "diff.") && !strings.Contains(name, "\n") {
-			for p.ask(0, &wire.QueueDelete{Queue: name}).ID() != wire.IDQueueDeleteOk { // it is exclusive, and its connection is going
+			for p.ask(&wire.QueueDelete{Queue: name}).ID() != wire.IDQueueDeleteOk { // it is exclusive, and its connection is going
 				must(t, t.Context().Err())
 			}
-			p.ask(0, &wire.ExchangeDelete{Exchange: name})
+			p.ask(&wire.ExchangeDelete{Exchange: name})
 		}
 	}
 	if b.isRabbitMQ {
-		p.ask(0, &wire.QueueDeclare{Queue: barrierQueue, Durable: true, Arguments: wire.Table{}.With("x-queue-type", wire.Text("quorum"))})
+		p.ask(&wire.QueueDeclare{Queue: barrierQueue, Durable: true, Arguments: wire.Table{}.With("x-queue-type", wire.Text("quorum"))})
 	}
 	return p
 }
@@ -132,9 +132,9 @@ func (p *player) open(connection int, channel uint16, isOpen *bool) *socket {
 	return p.sockets[connection]
 }
 
-func (p *player) ask(connection int, m wire.Method) wire.Method {
-	p.open(connection, ownChannel, &p.ownOpen[connection]).send(ownChannel, m)
-	return p.await(connection, ownChannel, repliesTo(m)...).method
+func (p *player) ask(m wire.Method) wire.Method {
+	p.open(0, ownChannel, &p.ownOpen[0]).send(ownChannel, m)
+	return p.await(0, ownChannel, repliesTo(m)...).method
 }
 
 // repliesTo is empty for a method that has none.
@@ -358,7 +358,7 @@ func (p *player) count(connection int) (seen []string) {
 func (p *player) look() (seen []string) {
 	if p.isRabbitMQ && slices.ContainsFunc(slices.Collect(maps.Values(p.queues)), (*queueState).isQuorum) {
 		// A count does not wait for a quorum queue's log. This does, and all of them share one.
-		p.ask(0, &wire.QueuePurge{Queue: barrierQueue})
+		p.ask(&wire.QueuePurge{Queue: barrierQueue})
 	}
 	for connection := range p.sockets {
 		seen = append(seen, p.count(connection)...)

@@ -18,23 +18,23 @@ var madeUp = regexp.MustCompile(`amq\.gen-[\w-]+`)
 
 // showMethod leaves out the fields that are zero.
 func showMethod(m wire.Method) string {
-	text := m.ID().String()
+	words := []string{m.ID().String()}
 	for field, value := range reflect.ValueOf(m).Elem().Fields() {
 		if value.IsZero() {
 			continue
 		}
 		switch value := value.Interface().(type) {
 		case bool:
-			text += " " + field.Name
+			words = append(words, field.Name)
 		case string:
-			text += fmt.Sprintf(" %s=%q", field.Name, value)
+			words = append(words, fmt.Sprintf("%s=%q", field.Name, value))
 		case wire.Table:
-			text += " " + showValue(wire.Nested(value))
+			words = append(words, showValue(wire.Nested(value)))
 		default:
-			text += fmt.Sprintf(" %s=%d", field.Name, value)
+			words = append(words, fmt.Sprintf("%s=%d", field.Name, value))
 		}
 	}
-	return madeUp.ReplaceAllString(text, "amq.gen")
+	return madeUp.ReplaceAllString(strings.Join(words, " "), "amq.gen")
 }
 
 func showContent(properties, body []byte) string {
