@@ -98,7 +98,7 @@ var knowns = []known{
 	{words: "expiry in a queue with priorities", parts: func(in situation, usagi, rabbitMQ []string) bool {
 		a, b := firstDifference(usagi, rabbitMQ)
 		ranked := in.any(func(q *queueState) bool { return q.has("x-max-priority") || q.isQuorum() && in.urgent })
-		return in.expiring && ranked && readyCount.MatchString(a) && readyCount.ReplaceAllString(a, "") == readyCount.ReplaceAllString(b, "")
+		return (in.expiring || in.parsed().Expiration != nil) && ranked && readyCount.MatchString(a) && readyCount.ReplaceAllString(a, "") == readyCount.ReplaceAllString(b, "")
 	}},
 	{words: "a global prefetch that is set", avoid: func(in situation) bool {
 		qos, ok := in.method.(*wire.BasicQos)
@@ -124,6 +124,9 @@ var knowns = []known{
 			return !isNumber
 		}
 		return false
+	}},
+	{words: "the turns of consumers that have a prefetch", parts: func(in situation, usagi, rabbitMQ []string) bool {
+		return in.rationed && alikeWithout(recipient, usagi, rabbitMQ)
 	}},
 	{words: "exclusive consumers, conditional deletes on quorum queues", avoid: func(in situation) bool {
 		switch m := in.method.(type) {

@@ -50,6 +50,7 @@ type history struct {
 	expiring bool // an expiration
 	urgent   bool // a priority that is high for a quorum queue
 	blind    bool // a BCC header
+	rationed bool // a prefetch
 	sharing  bool // a global prefetch, a commit that settles, or one step to settle for two consumers
 }
 
@@ -268,6 +269,8 @@ func (p *player) play(s step) {
 		if got, ok := reply.(*wire.BasicGetOk); ok && !m.NoAck {
 			ch.held, ch.fetched = append(ch.held, got.DeliveryTag), true
 		}
+	case *wire.BasicQos:
+		p.rationed = p.rationed || m.PrefetchCount > 0
 	case *wire.QueueDeclare:
 		name := strings.ReplaceAll(m.Queue, "\n", "")
 		if declared, ok := reply.(*wire.QueueDeclareOk); ok {
