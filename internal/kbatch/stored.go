@@ -17,14 +17,7 @@ func Of(m message.Stored) Batch {
 
 // Sound says that Span and Stamp can read a stored message.
 func Sound(m message.Stored) bool {
-	if !m.Whole() {
-		return false
-	}
-	_, properties, body := m.Parts()
-	if m.IsBatch() {
-		return len(body) >= headerSize
-	}
-	return message.HasSoundTimestamp(properties)
+	return m.Whole() && (!m.IsBatch() || len(Of(m)) >= headerSize)
 }
 
 // Span is how many offsets a stored message takes.

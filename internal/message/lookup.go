@@ -2,20 +2,16 @@ package message
 
 import "encoding/binary"
 
-// ID reads the message-id property from raw, which Parse has accepted. It is nil if absent.
+// ID reads the message-id property from raw. It is nil if absent.
 func ID(raw []byte) []byte { return lookUp(raw, messageID) }
 
-// CorrelationID reads that property from raw, which Parse has accepted. It is nil if absent.
+// CorrelationID reads that property from raw. It is nil if absent.
 func CorrelationID(raw []byte) []byte { return lookUp(raw, correlationID) }
 
-// Timestamp gives that property's eight bytes in raw, which Parse has accepted. It is nil if absent.
+// Timestamp gives that property's eight bytes in raw. It is nil if absent.
 func Timestamp(raw []byte) []byte { return lookUp(raw, timestamp) }
 
-// HasSoundTimestamp says that Timestamp is safe on properties that nobody has checked.
-func HasSoundTimestamp(raw []byte) bool {
-	return len(raw) < flagsSize || binary.BigEndian.Uint16(raw)&(firstFlag>>timestamp) == 0 || new(Properties).Parse(raw) == nil
-}
-
+// lookUp takes a property that is cut short for absent.
 func lookUp(raw []byte, property int) []byte {
 	if len(raw) < flagsSize {
 		return nil
@@ -26,8 +22,11 @@ func lookUp(raw []byte, property int) []byte {
 	}
 	for earlier := range property {
 		if flags&(firstFlag>>earlier) != 0 {
-			rest = rest[encodedSize(earlier, rest):]
+			rest = rest[min(encodedSize(earlier, rest), int64(len(rest))):]
 		}
 	}
-	return rest[layouts[property].prefix:encodedSize(property, rest)]
+	if size := encodedSize(property, rest); size <= int64(len(rest)) {
+		return rest[layouts[property].prefix:size]
+	}
+	return nil
 }

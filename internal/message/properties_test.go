@@ -145,6 +145,16 @@ func TestParseDoesNotAllocate(t *testing.T) {
 	}
 }
 
+func TestAPropertyThatIsCutShortIsAbsent(t *testing.T) {
+	raw := []byte("\x80\xc0" + "\x04text" + "\x02id" + "12345678") // a content type, a message id and a timestamp
+	for length := range len(raw) + 1 {
+		id, stamp := ID(raw[:length:length]), Timestamp(raw[:length:length])
+		if (string(id) == "id") != (length >= 10) || (string(stamp) == "12345678") != (length == len(raw)) {
+			t.Errorf("%d bytes give the id %q and the timestamp %q", length, id, stamp)
+		}
+	}
+}
+
 func FuzzProperties(f *testing.F) {
 	for _, raw := range typicalProperties {
 		f.Add(raw)
