@@ -121,9 +121,7 @@ func (c *Consumer) timeout() time.Duration {
 func (s *Shard) handedOver(c *Consumer, l *lane, item *queue.Item) {
 	q := c.queue
 	l.take(item, int(s.delivery.Receipt.size))
-	if q.streak++; l.Lane < 1<<1 {
-		q.streak = 0
-	}
+	q.countTurn(l)
 	q.traffic.CountDelivery(c.sink != nil, c.AutoAck, s.delivery.Redelivered)
 	if c.AutoAck && c.lent == nil {
 		s.remove(&s.delivery.Receipt)

@@ -122,6 +122,13 @@ func (q *liveQueue) first() *lane {
 	return first
 }
 
+// countTurn notes that the lane which first gave has had its turn.
+func (q *liveQueue) countTurn(l *lane) {
+	if q.streak++; l.Lane < 1<<1 {
+		q.streak = 0
+	}
+}
+
 // waiting counts the messages that are ready or held.
 func (q *liveQueue) waiting() tally {
 	all := q.ready

@@ -31,7 +31,7 @@ type liveQueue struct {
 	unacked  tally     // with clients
 	traffic  traffic.Counts
 	symptoms Symptoms
-	streak   int // deliveries of high priority in a row
+	streak   int // turns of high priority in a row
 
 	consumers *btree.BTreeG[*Consumer] // in order of their claim to be active; nil if none
 	turns     turns                    // those that can take a message now

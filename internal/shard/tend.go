@@ -88,6 +88,7 @@ func (s *Shard) groom(q *liveQueue) (unread *lane, next int64) {
 				return l, never
 			}
 			s.takeOut(l, &item, message.Overflowed)
+			q.countTurn(l)
 		}
 	}
 	return nil, next

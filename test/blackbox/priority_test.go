@@ -50,6 +50,14 @@ func TestQuorumQueueServesTwoHighToOneNormal(t *testing.T) {
 	ch.expectQueue(queue, "h1 h2 n1 h3 h4 n2 h5 n3")
 }
 
+func TestFullQuorumQueueDropsTwoHighToOneNormal(t *testing.T) {
+	t.Parallel()
+	ch := connect(t)
+	queue := ch.queue(quorum.with("x-max-length", 1), "n1")
+	ch.send(queue, ranked("h1", 5), ranked("h2", 5), ranked("h3", 5))
+	ch.expectQueue(queue, "h3")
+}
+
 func TestUrgentMessageOvertakesTheBacklogOfABusyConsumer(t *testing.T) {
 	eachKind(t, noLevels, func(t *testing.T, ch *channel, k kind) {
 		queue := ch.queue(k.with(maxPriority, 9), "a b")
