@@ -65,6 +65,7 @@ func newConnection(s *Server, socket net.Conn) *connection {
 	c.name = socket.RemoteAddr().String() + " -> " + socket.LocalAddr().String()
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.out.socket, c.out.pulse, c.out.failed = socket, &c.pulse, c.interrupt
+	c.out.short.open(socket, &s.shortcuts)
 	return c
 }
 

@@ -33,6 +33,10 @@ const (
 
 	// deliveryWindow is the unwritten output at which consumers are passed over.
 	deliveryWindow = 256 << 10
+	// Of those, so many are resumed after each write, or after each resumeEvery if they have nothing to write.
+	// Else all would be resumed while their queue reads a block, only to be passed over again.
+	resumeAtOnce = 256
+	resumeEvery  = time.Millisecond
 	// replyWindow is the unwritten answers at which a client is no longer read.
 	replyWindow = 1 << 20
 	// directReplyWindow is the unwritten output at which direct replies, having no queue to wait

@@ -3,6 +3,7 @@ package amqp
 import (
 	"net"
 	"sync"
+	"time"
 
 	pool "github.com/libp2p/go-buffer-pool"
 
@@ -17,6 +18,7 @@ type output struct {
 	socket net.Conn
 	pulse  *pulse
 	failed func(error)
+	short  shortcut
 
 	tail    []byte // frames are appended here
 	pending chunks // what comes before tail
@@ -65,6 +67,19 @@ func (c *chunks) add(piece []byte) {
 	c.size += len(piece)
 }
 
+// emptied gives the buffers back to the pool, and keeps the lists unless they are long.
+func (c *chunks) emptied() chunks {
+	for _, buffer := range c.buffers {
+		pool.Put(buffer)
+	}
+	if cap(c.pieces) > 64 {
+		return chunks{}
+	}
+	clear(c.pieces)
+	clear(c.buffers)
+	return chunks{pieces: c.pieces[:0], buffers: c.buffers[:0]}
+}
+
 // methodRoom holds any method but for the few of the handshake, which grow tail by themselves.
 const methodRoom = 1024
 
@@ -108,10 +123,25 @@ func (o *output) answer(channel uint16, m wire.Method, properties, body []byte, 
 
 // flush has what was appended written.
 func (o *output) flush() {
-	if !o.writing && o.size() > 0 {
+	if !o.writing && o.size() > 0 && !o.writeHere() {
 		o.writing = true
 		go o.write()
 	}
+}
+
+// writeHere tries the shortcut, and says whether that has left the writer nothing to do.
+func (o *output) writeHere() bool {
+	if o.pending.size > 0 || o.dead || !o.stalled.empty() {
+		return false
+	}
+	size := len(o.tail)
+	o.tail = o.short.write(o.tail)
+	if o.total += uint64(size - len(o.tail)); len(o.tail) > 0 {
+		return false
+	}
+	o.pending, o.tail, o.nextCap = o.pending.emptied(), nil, 0
+	o.replies, o.wrote = 0, o.wrote || size > wire.FrameOverhead
+	return true
 }
 
 // send appends a method of the connection, and has it written.
@@ -126,12 +156,27 @@ func (o *output) send(m wire.Method) {
 func (o *output) write() {
 	o.Lock()
 	defer o.Unlock()
-	for o.size() > 0 {
-		o.writeOnce()
-		o.stalled.resume(o, func() bool { return o.size() < deliveryWindow && !o.dead })
+	for more := true; more; more = o.size() > 0 {
+		if o.size() > 0 {
+			o.writeOnce()
+		}
+		turns := resumeAtOnce
+		o.stalled.resume(o, func() bool { turns--; return turns >= 0 && o.size() < deliveryWindow && !o.dead })
 	}
 	o.writing = false
 	o.signalDrained()
+	if !o.stalled.empty() && !o.dead {
+		time.AfterFunc(resumeEvery, o.resumeMore)
+	}
+}
+
+func (o *output) resumeMore() {
+	o.Lock()
+	defer o.Unlock()
+	if !o.writing {
+		o.writing = true
+		go o.write()
+	}
 }
 
 func (o *output) writeOnce() {
@@ -147,16 +192,10 @@ func (o *output) writeOnce() {
 	if err != nil {
 		o.failed(hangup{err})
 	}
-	for _, buffer := range batch.buffers {
-		pool.Put(buffer)
-	}
-	clear(batch.pieces)
-	clear(batch.buffers)
+	spare := batch.emptied()
 
 	o.Lock()
-	if cap(batch.pieces) <= 64 {
-		o.spare = chunks{pieces: batch.pieces[:0], buffers: batch.buffers[:0]}
-	}
+	o.spare = spare
 	o.replies -= replies
 	o.total += uint64(batch.size)
 	o.wrote, o.dead = o.wrote || batch.size > wire.FrameOverhead, dead || err != nil

@@ -23,6 +23,7 @@ type Server struct {
 	complaints rate.Sometimes
 	door       *accept.Door
 	adopted    atomic.Uint64
+	shortcuts  ration
 }
 
 // NewServer returns a server that has no listener yet.
@@ -30,6 +31,7 @@ func NewServer(b *broker.Broker, options Options) *Server {
 	return &Server{
 		broker: b, options: options, logger: options.Logger, properties: serverProperties(options.Version),
 		complaints: rate.Sometimes{Interval: 10 * time.Second}, door: accept.NewDoor(options.Logger, b.Cluster() != nil),
+		shortcuts: ration{epoch: time.Now()},
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -183,6 +184,26 @@ func TestConsumerThatNeverReadsHoldsUpNoOne(t *testing.T) {
 		if got := worker.next(); got.MessageId != "" {
 			seen[got.MessageId] = true
 		}
+	}
+}
+
+func TestConsumerIsServedBehindManyThatWaitedInVain(t *testing.T) {
+	t.Parallel()
+	ch, s := connect(t), open(t)
+	busy, crowded, quiet := ch.queue(transient, ""), ch.queue(transient, ""), ch.queue(transient, "")
+	for _, queue := range append(slices.Repeat([]string{crowded}, 1000), busy, quiet) {
+		s.send(1, &wire.BasicConsume{Queue: queue, NoAck: true, NoWait: true})
+	}
+	s.sync(1)
+	must(t, ch.flood(busy, 0, 400, make([]byte, 64<<10))) // after which the connection has no room
+	ch.put(crowded, "brief")
+	ch.put(quiet, "urgent")
+	for _, queue := range []string{crowded, busy} {
+		_, err := ch.QueuePurge(queue, false)
+		must(t, err)
+	}
+	for body := []byte{}; string(body) != "urgent"; {
+		_, body = s.delivery()
 	}
 }
 
