@@ -104,7 +104,7 @@ func writePrivately(path string, write func(io.Writer) error) error {
 		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
 	defer os.Remove(draft.Name())
-	if err = write(draft); err == nil {
+	if err = write(&syncingFile{file: draft}); err == nil {
 		err = draft.Sync()
 	}
 	if err = errors.Join(err, draft.Close()); err == nil {
@@ -114,6 +114,21 @@ func writePrivately(path string, write func(io.Writer) error) error {
 		return err
 	}
 	return vfs.OS.SyncDir(filepath.Dir(path))
+}
+
+// A syncingFile is synced as it grows. One sync of all of it would hold up the confirms of a node on the same disk.
+type syncingFile struct {
+	file     *os.File
+	unsynced int
+}
+
+func (f *syncingFile) Write(data []byte) (n int, err error) {
+	const syncEvery = 4 << 20
+	n, err = f.file.Write(data)
+	if f.unsynced += n; err == nil && f.unsynced >= syncEvery {
+		f.unsynced, err = 0, f.file.Sync()
+	}
+	return n, err
 }
 
 func restoreCommand() *cobra.Command {
