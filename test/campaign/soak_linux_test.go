@@ -12,7 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-var soak = flag.Duration("soak", 0, "run TestSoak for this long; it takes over an hour to fill the tally of drops")
+var soak = flag.Duration("soak", 0, "run TestSoak for this long")
 
 // A gauge is flat if its median in the last third of a soak is within a tenth, and its slack, of
 // that in the middle third.
@@ -34,6 +34,7 @@ func TestSoak(t *testing.T) {
 		t.Skip("needs -soak")
 	}
 	n := (&node{t: t, binary: build(t)}).start()
+	n.fillTables()
 	tr := startTraffic(n, everyFlow...)
 	tr.startKafka()
 	tr.startHTTP()
@@ -76,6 +77,22 @@ func TestSoak(t *testing.T) {
 		if middle == 0 || last > 1.1*middle+g.slack {
 			t.Errorf("%s is not flat", g.name)
 		}
+	}
+}
+
+// fillTables brings the node's memory of 10,000 past publishers and 20,000 places with drops to its bound. The
+// churn would take over an hour for that, and meanwhile look like a leak.
+func (n *node) fillTables() {
+	for turn := range 10_000 {
+		conn, err := n.dial()
+		must(n.t, err)
+		ch, err := conn.Channel()
+		must(n.t, err)
+		for _, name := range []string{fmt.Sprint("early.", turn), fmt.Sprint("first.", turn)} {
+			must(n.t, errors.Join(ch.ExchangeDeclare(name, "topic", false, false, false, true, nil),
+				ch.Publish(name, "nowhere."+name, false, false, amqp.Publishing{}), ch.ExchangeDelete(name, false, true)))
+		}
+		must(n.t, conn.Close())
 	}
 }
 
