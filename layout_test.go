@@ -1,7 +1,9 @@
 package usagi
 
 import (
+	"bytes"
 	"cmp"
+	"fmt"
 	"go/build"
 	"io/fs"
 	"os"
@@ -92,6 +94,26 @@ func TestTheManualCitesCodeThatExists(t *testing.T) {
 			} else if name := cited[3]; name != "" && !regexp.MustCompile(`(?m)^func (\(.*?\) )?`+name+`\(`).Match(source) {
 				t.Errorf("%s cites %s, but the file has no such function", page, cited[0])
 			}
+		}
+	}
+}
+
+func TestTheGuaranteesCiteTestsThatExist(t *testing.T) {
+	text, err := os.ReadFile("docs/guarantees.md")
+	must(t, err)
+	var tests []byte
+	for _, pattern := range []string{"*_test.go", "*/*/*_test.go"} {
+		files, err := filepath.Glob(pattern)
+		must(t, err)
+		for _, file := range files {
+			source, err := os.ReadFile(file)
+			must(t, err)
+			tests = append(tests, source...)
+		}
+	}
+	for _, name := range regexp.MustCompile(`Test[A-Z]\w+`).FindAll(text, -1) {
+		if !bytes.Contains(tests, fmt.Appendf(nil, "func %s(", name)) {
+			t.Errorf("there is no %s", name)
 		}
 	}
 }

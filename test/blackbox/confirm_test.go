@@ -83,6 +83,24 @@ func TestConfirmedMessageIsThereForOthersAtOnce(t *testing.T) {
 	})
 }
 
+func TestConnectionReadsItsOwnUnconfirmedWrites(t *testing.T) {
+	each(t, allKinds, func(t *testing.T, k kind) {
+		onlyUsagi(t, "RabbitMQ promises no order between a connection's channels")
+		reader := connect(t)
+		publisher, queue := reader.unconfirmed(), reader.queue(k, "")
+		for n := range 20 {
+			publisher.put(queue, "counted")
+			equal(t, "count", reader.inspect(queue).Messages, 1)
+			publisher.put(queue, strconv.Itoa(n))
+			for _, want := range []string{"counted", strconv.Itoa(n)} {
+				got, _, err := reader.Get(queue, true)
+				must(t, err)
+				equal(t, "body", string(got.Body), want)
+			}
+		}
+	})
+}
+
 func TestConfirmComesAheadOfCloseOk(t *testing.T) {
 	t.Parallel()
 	onlyUsagi(t, "RabbitMQ drops the confirms of a closing channel")
