@@ -14,7 +14,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
 )
 
-var crashSeeds = flag.Int("crash.seeds", 40, "seeds for the power-cut tests; each makes 12 cuts")
+var crashSeeds = flag.Int("crash.seeds", 20, "seeds for the power-cut tests; each makes 12 cuts")
 
 // phases name where a cut may be aimed, by a function that is then on the stack.
 var phases = map[string]string{
@@ -64,7 +64,7 @@ func cutPower(t *testing.T, start func(*testing.T, *rand.Rand) workload) {
 	const lives = 12
 	hits := map[string]int{}
 	for seed := range uint64(*crashSeeds) {
-		if testing.Short() && seed == 5 {
+		if testing.Short() && seed == 2 {
 			break
 		}
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {

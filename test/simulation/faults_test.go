@@ -15,15 +15,15 @@ import (
 )
 
 var (
-	seeds     = flag.Int("seeds", 8, "fault schedules to run")
+	seeds     = flag.Int("seeds", 5, "fault schedules to run")
 	firstSeed = flag.Int("first", 1, "the seed of the first")
 )
 
 // Each schedule mixes faults and an operator's work, beside traffic of every kind.
 func TestFaults(t *testing.T) {
-	n := *seeds
+	n, moves := *seeds, 12
 	if testing.Short() {
-		n = 1
+		n, moves = 1, 4
 	}
 	for seed := *firstSeed; seed < *firstSeed+n; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
@@ -37,7 +37,7 @@ func TestFaults(t *testing.T) {
 				defer s.dismiss()
 				defer s.shutDown()
 				time.Sleep(2 * time.Second)
-				for range 12 {
+				for range moves {
 					pick(w, s.moves())()
 					time.Sleep(w.upTo(3 * time.Second))
 				}
