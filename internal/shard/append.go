@@ -73,6 +73,9 @@ func (s *Shard) applyAppend(fields *record.Reader, keepFrom int) error {
 	if err != nil {
 		return err
 	}
+	if !kbatch.Sound(stored) || !stored.IsBatch() {
+		return record.ErrMalformed
+	}
 	outcome := Appended{Err: ErrNoQueue}
 	if len(s.targets) > 0 && !s.targets[0].lane.owner.transit.servesHere() {
 		outcome.Err = ErrElsewhere

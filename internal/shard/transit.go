@@ -97,6 +97,9 @@ func (s *Shard) vacate(q *liveQueue) {
 }
 
 func (s *Shard) applyArrive(q *liveQueue, fields *record.Reader) error {
+	if !s.replicated() {
+		return record.ErrMalformed // queues move only in a cluster
+	}
 	if next := readTransit(fields); next.arriving {
 		q.transit.move, q.transit.arriving = next.move, true // what it passes on meanwhile comes back in its turn
 	} else {
