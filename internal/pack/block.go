@@ -1,7 +1,7 @@
 package pack
 
 import (
-	"slices"
+	"encoding/binary"
 	"sync"
 
 	pool "github.com/libp2p/go-buffer-pool"
@@ -17,10 +17,11 @@ type Shared struct {
 	origin Location // where it was read from, which identifies it when its pack is rewritten
 }
 
-// Block is a run of messages in memory, indexed from zero. Some indexes may be holes.
+// Block is a run of messages in memory, indexed from zero. Some indexes may be holes. Its memory
+// depends on what it holds, and never on what its recycled parts held before: caches count on that.
 type Block struct {
 	data   []byte // from the buffer pool
-	slots  []slot
+	slots  []byte // likewise: one for each index
 	shared []*Shared
 	base   int // the index of the first slot
 }
@@ -46,62 +47,79 @@ func NewBlock(size int) *Block {
 // Recycle gives up the block. Messages that came from it are no longer valid, unless shared.
 func (b *Block) Recycle() {
 	pool.Put(b.data)
-	clear(b.shared)
-	*b = Block{slots: b.slots[:0], shared: b.shared[:0]}
+	pool.Put(b.slots)
+	*b = Block{}
 	blocks.Put(b)
+}
+
+// grow swaps a pooled buffer for one with room for more bytes. The pool rounds up to a power of two.
+func grow(buffer []byte, more int) []byte {
+	grown := pool.Get(len(buffer) + more)[:len(buffer)]
+	copy(grown, buffer)
+	pool.Put(buffer)
+	return grown
+}
+
+func (b *Block) count() int { return len(b.slots) / slotSize }
+
+func (b *Block) slot(i int) slot {
+	both := binary.NativeEndian.Uint64(b.slots[i*slotSize:])
+	return slot{uint32(both), uint32(both >> 32)}
+}
+
+func (b *Block) addSlot(s slot) {
+	if len(b.slots)+slotSize > cap(b.slots) {
+		b.slots = grow(b.slots, slotSize)
+	}
+	b.slots = binary.NativeEndian.AppendUint64(b.slots, uint64(s.start)|uint64(s.length)<<32)
 }
 
 // Append adds a copy of message.
 func (b *Block) Append(message []byte) {
-	start := len(b.data)
-	if start+len(message) > cap(b.data) {
-		grown := pool.Get(start + len(message))[:start] // the pool rounds up to a power of two
-		copy(grown, b.data)
-		pool.Put(b.data)
-		b.data = grown
+	if len(b.data)+len(message) > cap(b.data) {
+		b.data = grow(b.data, len(message))
 	}
+	b.addSlot(slot{uint32(len(b.data)), uint32(len(message))})
 	b.data = append(b.data, message...)
-	b.slots = append(b.slots, slot{uint32(start), uint32(len(message))})
 }
 
 // AppendShared adds a reference to message.
 func (b *Block) AppendShared(message *Shared) {
-	b.slots = append(b.slots, slot{uint32(len(b.shared)), byReference})
+	b.addSlot(slot{uint32(len(b.shared)), byReference})
 	b.shared = append(b.shared, message)
 }
 
 // AppendHole leaves the next index empty.
-func (b *Block) AppendHole() { b.slots = append(b.slots, slot{}) }
+func (b *Block) AppendHole() { b.addSlot(slot{}) }
 
 // At returns the message at an index, and its reference if it is shared. A hole is empty, and
 // an index outside an Excerpt gives nil.
 func (b *Block) At(index int) ([]byte, *Shared) {
-	if uint(index-b.base) >= uint(len(b.slots)) {
+	if uint(index-b.base) >= uint(b.count()) {
 		return nil, nil
 	}
-	s := b.slots[index-b.base]
+	s := b.slot(index - b.base)
 	if s.length == byReference {
 		return b.shared[s.start].Data, b.shared[s.start]
 	}
 	return b.data[s.start : s.start+s.length], nil
 }
 
-// Excerpt returns a copy of the messages from an index on, as far as they fit in size bytes, or nil
-// if none does.
-func (b *Block) Excerpt(from, size int) *Block {
+// Excerpt returns a copy of the messages from an index on that takes at most so much memory, shared
+// messages included, or nil if none fits.
+func (b *Block) Excerpt(from, memory int) *Block {
+	room := (memory - blockCost) / 2 // since buffers are rounded up
 	to := from
-	for ; to >= b.base && to < b.base+len(b.slots); to++ {
+	for ; to >= b.base && to < b.base+b.count(); to++ {
 		message, _ := b.At(to)
-		if size -= len(message) + slotSize; size < 0 {
+		if room -= len(message) + slotSize; room < 0 {
 			break
 		}
 	}
 	if to == from {
 		return nil
 	}
-	excerpt := b.Copy(from, to)
-	excerpt.slots = slices.Clone(excerpt.slots) // a recycled block may bring a long array
-	return excerpt
+	return b.Copy(from, to)
 }
 
 // Copy returns a block with the messages from one index up to another, at the same indexes.
@@ -123,5 +141,5 @@ func (b *Block) Shared() []*Shared { return b.shared }
 
 // Memory is the size of the block without its shared messages.
 func (b *Block) Memory() int {
-	return blockCost + cap(b.data) + slotSize*(cap(b.slots)+cap(b.shared))
+	return blockCost + cap(b.data) + cap(b.slots) + slotSize*cap(b.shared)
 }

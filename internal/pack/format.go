@@ -56,16 +56,16 @@ func (b *Block) decode(at Location, span Span) error {
 		return record.ErrMalformed
 	}
 	for fields.Len() > 0 {
-		if len(b.slots) == span.Count {
+		if b.count() == span.Count {
 			return record.ErrMalformed
 		}
-		for range fields.UpTo(span.Count - len(b.slots) - 1) {
+		for range fields.UpTo(span.Count - b.count() - 1) {
 			b.AppendHole()
 		}
 		tagged := fields.UpTo(1<<31 - 1)
 		length := tagged >> 1
 		if tagged&1 == 0 {
-			b.slots = append(b.slots, slot{uint32(len(b.data) - fields.Len()), uint32(length)})
+			b.addSlot(slot{uint32(len(b.data) - fields.Len()), uint32(length)})
 			fields.Take(length)
 			continue
 		}
@@ -75,7 +75,7 @@ func (b *Block) decode(at Location, span Span) error {
 		}
 		b.AppendShared(&Shared{origin: origin})
 	}
-	for len(b.slots) < span.Count {
+	for b.count() < span.Count {
 		b.AppendHole()
 	}
 	return fields.Done()

@@ -124,8 +124,8 @@ func FuzzBlock(f *testing.F) {
 		if b.decode(Location{Pack: 1, Offset: 100}, sampleSpan) != nil {
 			return
 		}
-		if len(b.slots) != sampleSpan.Count {
-			t.Fatalf("%d slots: %s", len(b.slots), fmt.Sprint(messagesOf(b, len(b.slots))))
+		if b.count() != sampleSpan.Count {
+			t.Fatalf("%d slots: %s", b.count(), fmt.Sprint(messagesOf(b, b.count())))
 		}
 		messagesOf(b, sampleSpan.Count)
 		for _, shared := range b.shared {
@@ -134,4 +134,21 @@ func FuzzBlock(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestABlocksMemoryDoesNotDependOnWhatWasRecycled(t *testing.T) {
+	memory := func(messages int) int {
+		b := NewBlock(0)
+		defer b.Recycle()
+		for range messages {
+			b.Append([]byte("copied"))
+			b.AppendShared(&Shared{})
+		}
+		return b.Memory()
+	}
+	before := memory(1)
+	memory(2000)
+	if after := memory(1); after != before {
+		t.Errorf("a block of %d bytes takes %d after a large one", before, after)
+	}
 }

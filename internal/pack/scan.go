@@ -38,7 +38,7 @@ func (d *Dir) Scan(id uint64, positions int) (blocks []Found, _ error) {
 		for _, message := range b.shared {
 			shared[message.origin] = true
 		}
-		for span.Count > 0 && b.slots[span.Count-1] == (slot{}) {
+		for span.Count > 0 && b.slot(span.Count-1) == (slot{}) {
 			span.Count--
 		}
 		if span.Count > 0 {

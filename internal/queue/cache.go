@@ -25,18 +25,18 @@ func (s *Store) setSpent(e *extent, spent bool) {
 }
 
 // trimCache brings the cache within its size, sparing the block that was read last. When more
-// backlogs are being read than blocks fit, each keeps an equal share, of what its reader will want
-// next. Dropping whole blocks would then cost a read for every message.
+// backlogs are being read than blocks fit, each keeps an equal share of the room beside that one,
+// for what its reader will want next. Dropping whole blocks would cost a read for every message.
 func (s *Store) trimCache() {
 	for s.cached > s.cacheSize && s.cache.Front().Value.(*extent).spent {
 		s.unload(s.cache.Front().Value.(*extent))
 	}
 	newest := s.cache.Back()
-	share := s.cacheSize / s.cache.Len()
+	share := (s.cacheSize - cachedSize(newest.Value.(*extent).block)) / max(s.cache.Len()-1, 1)
 	for next := newest.Prev(); next != nil && s.cached > s.cacheSize && share >= minShare; {
 		e := next.Value.(*extent)
 		if next = next.Prev(); cachedSize(e.block) > share {
-			excerpt := e.block.Excerpt(int(e.wanted), share/2)
+			excerpt := e.block.Excerpt(int(e.wanted), share)
 			if s.unload(e); excerpt != nil {
 				s.addToCache(e, excerpt)
 				s.cache.MoveBefore(e.cached, newest)

@@ -15,7 +15,7 @@ type Options struct {
 	Durable bool
 	// BlockSize is the most bytes of messages in a block, unless it holds a single larger one.
 	BlockSize int
-	// CacheSize is the most memory for blocks read from packs, beyond the one read last.
+	// CacheSize is the most memory for blocks read from packs, unless the one read last is larger.
 	CacheSize int
 	// ReadOnly says that the store is only to be exported. Its packs are not looked at until then.
 	ReadOnly bool
