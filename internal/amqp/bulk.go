@@ -74,8 +74,7 @@ func (c *connection) reviewBulk() {
 	defer c.out.Unlock()
 	b := &c.bulk
 	c.releaseWritten()
-	turns := b.waiting.waiting.Len() // those that find no room again come back to the line
-	b.waiting.resume(&c.out, func() bool { turns--; return turns >= 0 })
+	b.waiting.resume(&c.out, b.waiting.waiting.Len(), func() bool { return true }) // each asks for room, and may come back
 	if len(b.unwritten) > 0 || !b.waiting.empty() {
 		b.review.Reset(claims.BulkReview)
 	} else {

@@ -23,10 +23,10 @@ func (c *consumer) leaveLine() {
 	}
 }
 
-// resume serves the line while there is room, one at a time, so that those who find none keep their
-// places. It lets go of the output's lock meanwhile.
-func (l *line) resume(out *output, room func() bool) {
-	for !l.empty() && room() {
+// resume gives up to so many turns while there is room, one at a time, so that those who find none keep
+// their places. It lets go of the output's lock meanwhile.
+func (l *line) resume(out *output, turns int, room func() bool) {
+	for ; turns > 0 && !l.empty() && room(); turns-- {
 		next := l.waiting.Front().Value.(*consumer)
 		next.leaveLine()
 		out.Unlock()

@@ -124,6 +124,12 @@ func (o *output) answer(channel uint16, m wire.Method, properties, body []byte, 
 // flush has what was appended written.
 func (o *output) flush() {
 	if !o.writing && o.size() > 0 && !o.writeHere() {
+		o.startWriter()
+	}
+}
+
+func (o *output) startWriter() {
+	if !o.writing {
 		o.writing = true
 		go o.write()
 	}
@@ -160,8 +166,7 @@ func (o *output) write() {
 		if o.size() > 0 {
 			o.writeOnce()
 		}
-		turns := resumeAtOnce
-		o.stalled.resume(o, func() bool { turns--; return turns >= 0 && o.size() < deliveryWindow && !o.dead })
+		o.stalled.resume(o, resumeAtOnce, func() bool { return o.size() < deliveryWindow && !o.dead })
 	}
 	o.writing = false
 	o.signalDrained()
@@ -173,10 +178,7 @@ func (o *output) write() {
 func (o *output) resumeMore() {
 	o.Lock()
 	defer o.Unlock()
-	if !o.writing {
-		o.writing = true
-		go o.write()
-	}
+	o.startWriter()
 }
 
 func (o *output) writeOnce() {

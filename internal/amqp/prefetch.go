@@ -1,6 +1,10 @@
 package amqp
 
-import "github.com/usagi-mq/usagi/internal/wire"
+import (
+	"math"
+
+	"github.com/usagi-mq/usagi/internal/wire"
+)
 
 // sharedPrefetch is the limit that a channel's consumers share. They may be in different shards, so
 // it is kept here; a consumer's own limit is kept by its shard.
@@ -71,5 +75,5 @@ func (ch *channel) resumeLimited() {
 	ch.out.Lock()
 	defer ch.out.Unlock()
 	p.relieved = false
-	p.waiting.resume(&ch.out, func() bool { return !p.full() })
+	p.waiting.resume(&ch.out, math.MaxInt, func() bool { return !p.full() })
 }

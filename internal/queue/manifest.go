@@ -33,12 +33,12 @@ const (
 // Image is the state of a store at one moment, for a manifest.
 type Image struct {
 	// Flush moves the extents that were dirty to disk. Once it has run, Bytes may be called.
-	Flush          *Job
-	records, notes []byte
+	Flush      *Job
+	head, tail []byte // the records before those of the flush, and after
 }
 
-// Capture takes an image of the store.
-func (s *Store) Capture() *Image {
+// Capture takes an image of the store, which ends with some records of the caller's own.
+func (s *Store) Capture(own []byte) *Image {
 	var image, notes []byte
 	for _, file := range s.files {
 		if file.extents > 0 {
@@ -67,12 +67,12 @@ func (s *Store) Capture() *Image {
 			}
 		}
 	}
-	return &Image{Flush: s.PlanFlush(), records: image, notes: notes}
+	return &Image{Flush: s.PlanFlush(), head: image, tail: append(notes, own...)}
 }
 
 // Bytes returns the image's records. It needs no lock.
 func (i *Image) Bytes() []byte {
-	image, j := i.records, i.Flush
+	image, j := i.head, i.Flush
 	if !j.Empty() {
 		image = record.AppendNumbers(image, kindPack, j.id, uint64(j.size))
 	}
@@ -81,7 +81,7 @@ func (i *Image) Bytes() []byte {
 		e.stored, e.weight = p.stored, p.weight
 		image = appendExtent(image, p.queue, &e, p.at)
 	}
-	return append(image, i.notes...)
+	return append(image, i.tail...)
 }
 
 // AppendNote appends a note's record, which has the same fields in a manifest and in the log.
@@ -136,24 +136,18 @@ func (s *Store) Restore(kind record.Kind, fields *record.Reader) error {
 		q.next, q.Mark, q.Bytes, q.Mortal = fields.Uint(), fields.Uint(), int64(fields.Uint()), fields.Bool()
 	case kindExtent:
 		return s.restoreExtent(fields)
-	case kindNote:
+	case kindNote, kindGrain, kindSkew:
 		q := s.queues[readKey(fields)]
-		if q == nil {
+		switch {
+		case q == nil:
 			return record.ErrMalformed
+		case kind == kindNote:
+			q.Annotate(ReadNote(fields))
+		case kind == kindGrain:
+			q.Grain, q.Bytes = ReadGrain(fields), 0
+		default:
+			q.frontSkew, q.skew = fields.Uint(), fields.Uint()
 		}
-		q.Annotate(ReadNote(fields))
-	case kindGrain:
-		q := s.queues[readKey(fields)]
-		if q == nil {
-			return record.ErrMalformed
-		}
-		q.Grain, q.Bytes = ReadGrain(fields), 0
-	case kindSkew:
-		q := s.queues[readKey(fields)]
-		if q == nil {
-			return record.ErrMalformed
-		}
-		q.frontSkew, q.skew = fields.Uint(), fields.Uint()
 	default:
 		return record.UnknownKind(kind)
 	}

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"slices"
 	"sort"
 
 	"github.com/google/btree"
@@ -253,28 +254,27 @@ func (q *Queue) Settle(r Range) {
 		q.forgetWithdrawn(r)
 	}
 	lo := q.search(r.From)
-	hi, emptied := lo, 0
+	hi, emptied := lo, false
 	for ; hi < len(q.extents) && q.extents[hi].first < r.To; hi++ {
 		e := q.extents[hi]
 		if e.settle(r); e.live == 0 {
 			q.store.discard(e)
-			emptied++
+			emptied = true
 		}
 	}
-	if emptied == 0 {
-		return
+	if emptied {
+		kept := slices.DeleteFunc(q.extents[lo:hi], func(e *extent) bool { return e.live == 0 })
+		q.closeGap(lo+len(kept), hi)
 	}
-	// Close the gap from the front, where only the extents of unsettled deliveries are.
-	for from, to := hi-1, hi; from >= 0; from-- {
-		if e := q.extents[from]; e.live > 0 {
-			to--
-			q.extents[to] = e
-		}
-	}
-	clear(q.extents[:emptied])
-	if len(q.extents) == emptied && cap(q.extents) <= 8 {
-		q.extents = q.extents[:0] // a queue that keeps emptying keeps its small array
+}
+
+// closeGap takes some elements out of extents, by moving whichever side of them is the shorter.
+func (q *Queue) closeGap(lo, hi int) {
+	if after := len(q.extents) - hi; lo < after || lo == 0 && cap(q.extents) > 8 { // a queue that keeps emptying keeps a small array
+		copy(q.extents[hi-lo:], q.extents[:lo])
+		clear(q.extents[:hi-lo])
+		q.extents = q.extents[hi-lo:]
 	} else {
-		q.extents = q.extents[emptied:]
+		q.extents = slices.Delete(q.extents, lo, hi)
 	}
 }

@@ -55,14 +55,13 @@ type found struct {
 
 type examination struct {
 	groups []*examinee
-	logDir string
 	damage []error
 }
 
 // Examine reads the manifests of some groups, their log and any carry, past all damage, and changes nothing. It
 // lists the damage in the log and the carry, whether or not any group needed that part. The groups need no machines.
 func Examine(files vfs.FS, logDir, carry string, groups []Group) (_ []Remains, damage []error, err error) {
-	x, used := examination{logDir: logDir}, false
+	x, used := examination{}, false
 	for _, g := range groups {
 		e := &examinee{Group: g}
 		if err := e.readManifest(files); err != nil {

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
+	"math"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -156,11 +157,11 @@ func (s *offers) use(r pieceRequest) *offer {
 	return o
 }
 
-// oldest is the index after which a group's offers need its entries.
+// oldest is the index after which a group's offers need its entries, or the highest if it has none.
 func (s *offers) oldest(g *group) uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	oldest := uint64(nothingNeeded)
+	oldest := uint64(math.MaxUint64)
 	for _, o := range s.open {
 		if o.group == g {
 			oldest = min(oldest, o.from)

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"math"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -92,5 +91,3 @@ func (h *Host) retain(g *group) {
 	g.forget(min(upTo, needed))
 	g.lighten(applied, min(maxResident, h.cluster.Retain/2))
 }
-
-const nothingNeeded = math.MaxUint64

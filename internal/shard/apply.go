@@ -27,42 +27,6 @@ type target struct {
 	transient bool
 }
 
-// Restore loads a checkpoint.
-func (s *Shard) Restore(at replica.Position, image []byte) error {
-	s.lock()
-	defer s.unlock()
-	s.applied, s.saved = at, at
-	err := record.Each(image, func(kind record.Kind, fields *record.Reader) error {
-		switch kind {
-		case kindRemember:
-			return s.applyRemember(s.ensure(fields.Uint()), fields)
-		case kindBookmark:
-			return s.applyBookmark(s.ensure(fields.Uint()), fields)
-		case kindProducer:
-			return s.ensure(fields.Uint()).restoreProducer(fields)
-		case kindSource:
-			return s.applySource(fields)
-		case kindTransit:
-			q := s.ensure(fields.Uint())
-			q.transit = readTransit(fields)
-			return fields.Done()
-		case kindCopied:
-			return s.applyToLane(kind, fields)
-		}
-		return s.store.Restore(kind, fields)
-	})
-	s.findLanes()
-	return err
-}
-
-// findLanes gives the shard a queue and a lane for each of its store's backlogs.
-func (s *Shard) findLanes() {
-	for backlog := range s.store.Queues() {
-		s.ensure(backlog.Queue)
-		s.lane(backlog.Key)
-	}
-}
-
 // Apply takes a committed entry.
 func (s *Shard) Apply(entry replica.Entry) error {
 	s.lock()
@@ -192,7 +156,7 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool)
 				l.watch()
 			}
 		}
-		if q.live && !l.held() && l.Lane&1 == 0 { // not when it is held, or back from a retry
+		if q.live && !l.held() && !l.retried() {
 			q.traffic[traffic.Publish]++
 			if arrived := stored.Time(); arrived != q.symptoms.Arrived {
 				q.symptoms.Arrived, q.symptoms.DeadLetters = arrived, stored.Died()
@@ -240,7 +204,7 @@ func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {
 			l.Settle(queue.Range{From: from, To: from + count})
 		}
 		if s.retire(l); l.Key.Queue >= firstOutbox {
-			s.announceShipped()
+			s.shipped.announce()
 		}
 	case kindRetire:
 		if l.retiring = false; l.held() && l.Empty() {

@@ -55,7 +55,7 @@ type gauge struct {
 	used  atomic.Int64
 
 	mu   sync.Mutex
-	room chan struct{} // closed when used falls within limit
+	room event // used falls within limit
 }
 
 func (g *gauge) full() bool { return g.used.Load() > g.limit }
@@ -64,10 +64,7 @@ func (g *gauge) add(n int) {
 	if now := g.used.Add(int64(n)); now <= g.limit && now-int64(n) > g.limit {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if g.room != nil {
-			close(g.room)
-			g.room = nil
-		}
+		g.room.announce()
 	}
 }
 
@@ -80,10 +77,7 @@ func (g *gauge) wait(cancel <-chan struct{}) bool {
 		g.mu.Unlock()
 		return true
 	}
-	if g.room == nil {
-		g.room = make(chan struct{})
-	}
-	room := g.room
+	room := g.room.next()
 	g.mu.Unlock()
 	select {
 	case <-room:

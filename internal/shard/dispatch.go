@@ -85,7 +85,7 @@ func (q *liveQueue) stall(c *Consumer) {
 func describe(r *Receipt, l *lane, item *queue.Item) (route, properties, body []byte) {
 	route, properties, body = message.Stored(item.Message).Parts()
 	r.lane, r.position, r.size, r.returns, r.transient = l, item.Position, uint32(len(body)), item.Returns, item.Transient
-	if l.Lane&1 == 1 {
+	if l.retried() {
 		r.returns = returnsOf(l, item)
 	}
 	return route, properties, body
@@ -93,7 +93,7 @@ func describe(r *Receipt, l *lane, item *queue.Item) (route, properties, body []
 
 // returnsOf includes those from before a retry, which the message itself carries.
 func returnsOf(l *lane, item *queue.Item) uint32 {
-	if item.Returns == 0 && (l.Lane&1 == 1 || l.held()) {
+	if item.Returns == 0 && (l.retried() || l.held()) {
 		return message.Stored(item.Message).Extras().Returns
 	}
 	return item.Returns

@@ -2,9 +2,9 @@
 // to consumers. A queue costs it no goroutine, timer or descriptor.
 //
 // In a durable shard, a change that must outlive a crash is a record that is proposed to the log,
-// and takes effect in [Shard.Apply], the same way live and in recovery. The local shard has no
-// log, and applies the same records at once. Consumers, their credit, who holds which message, and
-// whatever happens to a transient message are in memory only.
+// and takes effect in [Shard.Apply], the same way live and in recovery (recover.go). The local
+// shard has no log, and applies the same records at once. Consumers, their credit, who holds which
+// message, and whatever happens to a transient message are in memory only.
 //
 // A queue is made of lanes, for its priorities and for the messages that it holds until they are
 // due (lanes.go, schedule.go). Expiry and length limits act on their heads (tend.go), refusal and

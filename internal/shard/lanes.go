@@ -78,6 +78,12 @@ type lane struct {
 
 func (l *lane) held() bool { return l.Lane >= firstHeldLane }
 
+// retried says that its messages are back from a retry.
+func (l *lane) retried() bool { return l.Lane&1 == 1 }
+
+// lowest says that its messages are ready, and have the lowest priority.
+func (l *lane) lowest() bool { return l.Lane>>1 == 0 }
+
 // count notes that a message has become ready, or with -1 that it no longer is.
 func (l *lane) count(n, size int, transient bool) {
 	bytes := int64(n * size)
@@ -112,7 +118,7 @@ func (q *liveQueue) first() *lane {
 	var first *lane
 	lowersTurn := q.streak >= 2 && q.MaxPriority == 0
 	for _, l := range q.lanes {
-		if l.Ready() > 0 && (!lowersTurn || l.Lane < 1<<1) {
+		if l.Ready() > 0 && (!lowersTurn || l.lowest()) {
 			return l
 		}
 		if l.Ready() > 0 && first == nil {
@@ -124,7 +130,7 @@ func (q *liveQueue) first() *lane {
 
 // countTurn notes that the lane which first gave has had its turn.
 func (q *liveQueue) countTurn(l *lane) {
-	if q.streak++; l.Lane < 1<<1 {
+	if q.streak++; l.lowest() {
 		q.streak = 0
 	}
 }

@@ -60,7 +60,7 @@ func (s *Shard) Follow() {
 	clear(s.loans)
 	s.records, s.settling = nil, settling{}
 	s.abandonProposals()
-	s.announceShipped()
+	s.shipped.announce()
 }
 
 // Reconcile brings a queue into line with the directory.

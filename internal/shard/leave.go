@@ -19,11 +19,11 @@ const (
 // Leave takes a queue to another shard, or goes on from where an earlier leader left off. When it
 // returns nil the queue is alive there. move is a number that is higher for each of its moves.
 func (s *Shard) Leave(ctx context.Context, id uint64, to uint32, move uint64) error {
-	w := withdrawal{Shard: s, id: id, transit: transit{move: move, to: to}, least: math.MaxUint64}
-	defer w.unseal()
+	r := relocation{Shard: s, id: id, transit: transit{move: move, to: to}, least: math.MaxUint64}
+	defer r.unseal()
 	for {
 		s.lock()
-		done, err := w.step()
+		done, err := r.step()
 		if synced := s.unlockAndSync(); err == nil {
 			err = synced
 		}
@@ -33,13 +33,14 @@ func (s *Shard) Leave(ctx context.Context, id uint64, to uint32, move uint64) er
 		if done || err != nil {
 			return err
 		}
-		if w.waiting {
+		if r.waiting {
 			time.Sleep(time.Millisecond)
 		}
 	}
 }
 
-type withdrawal struct {
+// A relocation is one call of Leave.
+type relocation struct {
 	*Shard
 	id      uint64
 	transit transit
@@ -51,83 +52,83 @@ type withdrawal struct {
 }
 
 // step proposes the next thing to do. All that it proposed before has been applied.
-func (w *withdrawal) step() (done bool, err error) {
-	q := w.queues[w.id]
-	switch w.waiting = false; {
-	case !w.started || q != nil && (q.transit.move > w.transit.move || q.transit.arriving):
+func (r *relocation) step() (done bool, err error) {
+	q := r.queues[r.id]
+	switch r.waiting = false; {
+	case !r.started || q != nil && (q.transit.move > r.transit.move || q.transit.arriving):
 		return false, ErrElsewhere
 	case q == nil || q.closed:
 		return false, ErrNoQueue
-	case q.transit.move < w.transit.move:
-		w.begin(q)
+	case q.transit.move < r.transit.move:
+		r.begin(q)
 	case q.transit.stage == copying:
-		return false, w.copyHistory(q)
+		return false, r.copyHistory(q)
 	case q.transit.stage == fenced:
-		return false, w.copyRest(q)
+		return false, r.copyRest(q)
 	}
-	return q.transit.move == w.transit.move, nil
+	return q.transit.move == r.transit.move, nil
 }
 
-func (w *withdrawal) enter(next stage) {
-	w.transit.stage, w.least = next, math.MaxUint64
-	w.records = appendTransit(w.records, kindLeave, w.id, w.transit)
+func (r *relocation) enter(next stage) {
+	r.transit.stage, r.least = next, math.MaxUint64
+	r.records = appendTransit(r.records, kindLeave, r.id, r.transit)
 }
 
-func (w *withdrawal) begin(q *liveQueue) {
-	opening := appendTransit(nil, kindArrive, q.id, transit{move: w.transit.move, arriving: true})
+func (r *relocation) begin(q *liveQueue) {
+	opening := appendTransit(nil, kindArrive, q.id, transit{move: r.transit.move, arriving: true})
 	if q.Stream != nil {
 		opening = queue.AppendGrain(opening, kindGrain, q.history().Key, q.Stream.Grain())
 	}
-	w.proposeForward(w.transit.to, opening)
-	w.enter(copying)
+	r.proposeForward(r.transit.to, opening)
+	r.enter(copying)
 }
 
 // endInSight says that so few positions are left, or that they will never be fewer.
-func (w *withdrawal) endInSight(left uint64) bool {
-	if w.since++; left < w.least {
-		w.least, w.since = left, 0
+func (r *relocation) endInSight(left uint64) bool {
+	if r.since++; left < r.least {
+		r.least, r.since = left, 0
 	}
-	return left <= nearlyCopied || w.since >= hopelessRounds
+	return left <= nearlyCopied || r.since >= hopelessRounds
 }
 
-func (w *withdrawal) copyHistory(q *liveQueue) error {
-	if l := q.history(); q.Stream != nil && !w.endInSight(l.Next()-l.copied) {
-		return w.copy([]*lane{l})
+func (r *relocation) copyHistory(q *liveQueue) error {
+	if l := q.history(); q.Stream != nil && !r.endInSight(l.Next()-l.copied) {
+		return r.copy([]*lane{l})
 	}
-	if w.waiting = q.carried > 0; !w.waiting { // the courier must be able to ack what it has
-		w.proposeGathered()
-		w.depose(q).fencing = true
-		w.enter(fenced)
+	if r.waiting = q.carried > 0; !r.waiting { // the courier must be able to ack what it has
+		r.proposeGathered()
+		r.depose(q).fencing = true
+		r.enter(fenced)
 	}
 	return nil
 }
 
-func (w *withdrawal) copyRest(q *liveQueue) error {
+func (r *relocation) copyRest(q *liveQueue) error {
 	left := q.uncopied()
-	if w.sealed != q && w.endInSight(left) {
-		w.unsealLocked()
-		w.sealed, q.sealed = q, true
-		w.Shard.sealed++
-	} else if w.sealed == q && left == 0 {
-		w.proposeForward(w.transit.to, q.appendClients(q.appendWindow(nil)))
-		w.enter(gone)
+	if r.sealed != q && r.endInSight(left) {
+		r.unsealLocked()
+		r.sealed, q.sealed = q, true
+		r.Shard.sealed++
+	} else if r.sealed == q && left == 0 {
+		r.proposeForward(r.transit.to, q.appendClients(q.appendWindow(nil)))
+		r.enter(gone)
 		q.fencing = false
 		return nil
 	}
-	return w.copy(q.allLanes())
+	return r.copy(q.allLanes())
 }
 
 // copy forwards a consignment of the messages that have not gone yet.
-func (w *withdrawal) copy(lanes []*lane) error {
+func (r *relocation) copy(lanes []*lane) error {
 	var copies, progress []byte
 	for _, l := range lanes {
 		next := l.copied
 		for len(copies) < consignment && next < l.Next() {
 			if front := l.Front(); l.IsStream() && next < front.Position {
-				copies, next = record.AppendNumbers(copies, kindPlace, w.id, l.Lane, front.Position, front.Skew()), front.Position
+				copies, next = record.AppendNumbers(copies, kindPlace, r.id, l.Lane, front.Position, front.Skew()), front.Position
 			}
 			mark, notes, end := l.Mark, l.NotesFrom(next), l.Next()
-			more, err := w.readOn(l, next, func(item *queue.Item) {
+			more, err := r.readOn(l, next, func(item *queue.Item) {
 				copies, next = appendCopy(copies, kindImport, l.Key, item.Message), item.Position+1
 				if note, noted := notes[item.Position]; noted || item.Position < mark {
 					copies = queue.AppendNote(copies, kindHistory, l.Key, note)
@@ -140,24 +141,24 @@ func (w *withdrawal) copy(lanes []*lane) error {
 			}
 		}
 		if next != l.copied {
-			progress = record.AppendNumbers(progress, kindCopied, w.id, l.Lane, next)
+			progress = record.AppendNumbers(progress, kindCopied, r.id, l.Lane, next)
 		}
 	}
-	if w.records = append(w.records, progress...); len(copies) > 0 {
-		w.proposeForward(w.transit.to, copies)
+	if r.records = append(r.records, progress...); len(copies) > 0 {
+		r.proposeForward(r.transit.to, copies)
 	}
 	return nil
 }
 
-func (w *withdrawal) unseal() {
-	w.lock()
-	defer w.unlock()
-	w.unsealLocked()
+func (r *relocation) unseal() {
+	r.lock()
+	defer r.unlock()
+	r.unsealLocked()
 }
 
-func (w *withdrawal) unsealLocked() {
-	if w.sealed != nil {
-		w.sealed.sealed, w.sealed = false, nil
-		w.Shard.sealed--
+func (r *relocation) unsealLocked() {
+	if r.sealed != nil {
+		r.sealed.sealed, r.sealed = false, nil
+		r.Shard.sealed--
 	}
 }

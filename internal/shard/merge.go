@@ -66,11 +66,11 @@ func Merge(files vfs.FS, dir string, parts []Part, wanted map[uint64]Definition)
 			}
 		}
 	}
-	image, rest := m.capture()
+	image := m.capture()
 	if err := m.run(image.Flush); err != nil {
 		return nil, nil, err
 	}
-	return append(image.Bytes(), rest...), m.countStored(), m.removePacks(m.store.Garbage())
+	return image.Bytes(), m.countStored(), m.removePacks(m.store.Garbage())
 }
 
 // adopt makes a dormant queue ready for messages, whether or not the log has told of it.

@@ -11,8 +11,8 @@ type moves struct {
 	// They still count as held.
 	between tally
 
-	awaiting int           // while there are callers of awaitMoves, held messages stay where they are
-	progress chan struct{} // is closed when a move next ends; nil unless somebody waits for that
+	awaiting int   // while there are callers of awaitMoves, held messages stay where they are
+	progress event // a move ends
 }
 
 // patience is how long a purge or a deletion waits for a courier who is waiting for a flush. The
@@ -23,18 +23,11 @@ const patience = 5 * time.Second
 // the courier's batch is applied.
 func (m *moves) end(r *Receipt, arrivals []admission) []admission {
 	m.ended++
-	m.announce()
+	m.progress.announce()
 	if r.between {
 		return expect(arrivals, &m.between, tally{1, int64(r.size)})
 	}
 	return arrivals
-}
-
-func (m *moves) announce() {
-	if m.progress != nil {
-		close(m.progress)
-		m.progress = nil
-	}
 }
 
 // FinishMoves returns once the messages that have left a queue so far, or should have, are where
@@ -76,10 +69,7 @@ func (s *Shard) awaitMoves(q *liveQueue) error {
 }
 
 func (s *Shard) awaitProgress(m *moves) (stuck bool, err error) {
-	if m.progress == nil {
-		m.progress = make(chan struct{})
-	}
-	progress := m.progress
+	progress := m.progress.next()
 	s.unlock()
 	defer s.lock()
 	select {

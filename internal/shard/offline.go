@@ -85,6 +85,6 @@ func (o *Offline) Export(x queue.Export) (state []byte, _ error) {
 			backlog.Mark = backlog.Next() // any may have been delivered
 		}
 	}
-	image, rest := o.shard.capture()
-	return append(image.Bytes(), rest...), nil
+	image := o.shard.capture()
+	return image.Bytes(), nil
 }

@@ -145,10 +145,7 @@ func (s *Shard) AwaitOutboxes(ctx context.Context, shards ...uint32) error {
 	defer s.unlock()
 	for _, to := range shards {
 		for end := s.lane(outboxFor(to)).Next(); s.started && s.lane(outboxFor(to)).Front().Position < end; {
-			if s.shipped == nil {
-				s.shipped = make(chan struct{})
-			}
-			shipped := s.shipped
+			shipped := s.shipped.next()
 			s.unlock()
 			select {
 			case <-shipped:
@@ -163,11 +160,4 @@ func (s *Shard) AwaitOutboxes(ctx context.Context, shards ...uint32) error {
 		return ErrElsewhere
 	}
 	return nil
-}
-
-func (s *Shard) announceShipped() {
-	if s.shipped != nil {
-		close(s.shipped)
-		s.shipped = nil
-	}
 }

@@ -190,7 +190,7 @@ func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (int, error) {
 
 func (s *Shard) closeQueue(q *liveQueue) {
 	q.closed, q.watched, q.leaving = true, false, nil
-	q.moves.announce()
+	q.moves.progress.announce()
 	q.wakePullers()
 	s.setTimer(q, 0)
 	for q.consumers != nil {

@@ -86,9 +86,9 @@ type Shard struct {
 	sources  map[uint64]*source
 	loans    map[uint64]*Consumer // by token
 	outboxes map[uint32]struct{}
-	shipped  chan struct{} // see AwaitOutboxes
-	holds    int           // see HoldOutboxes
-	sealed   int           // queues
+	shipped  event // see AwaitOutboxes
+	holds    int   // see HoldOutboxes
+	sealed   int   // queues
 	reviewed int64
 
 	proposals
@@ -128,56 +128,6 @@ func New(options Options) (*Shard, error) {
 
 func openStore(o Options) (*queue.Store, error) {
 	return queue.Open(o.FS, o.Dir, queue.Options{Durable: o.Log != nil, BlockSize: o.BlockSize, CacheSize: o.CacheSize, ReadOnly: o.readOnly})
-}
-
-// Start ends recovery. The queues that should exist are given with their definitions. A crash may
-// have come between the catalog's record of a queue and the shard's, and the catalog is right.
-func (s *Shard) Start(wanted map[uint64]Definition) {
-	s.lock()
-	defer s.unlock()
-	s.started = true
-	for id, q := range s.queues {
-		if definition, ok := wanted[id]; ok {
-			q.Definition = &definition
-			s.rewind(q)
-		} else {
-			s.dropQueue(q)
-		}
-	}
-	for id, definition := range wanted {
-		s.createQueue(id, definition)
-	}
-}
-
-// rewind works out a recovered queue's counts, and resumes the moves that were under way.
-func (s *Shard) rewind(q *liveQueue) {
-	q.ready, q.live = tally{}, true
-	if q.schedule != nil {
-		q.schedule.total = tally{}
-		q.schedule.filled.Clear(false)
-	}
-	for _, l := range q.allLanes() {
-		if l.IsStream() {
-			continue
-		}
-		leaving := l.Rewind()
-		if l.Lane == refusedLane {
-			s.turnAway(l)
-			s.retire(l)
-			continue
-		}
-		l.lease, l.waited = l.Taken(), l.Next()
-		l.bytes.persistent, l.bytes.transient = l.Bytes, 0
-		for _, note := range leaving {
-			l.bytes.persistent -= int64(note.Size)
-			s.dispose(&Receipt{lane: l, position: note.Position, size: uint32(note.Size), returns: note.Returns}, message.Fate(note.Fate))
-		}
-		l.total.add(l.Ready(), l.bytes.persistent)
-		if l.held() && l.Ready() > 0 {
-			q.schedule.filled.ReplaceOrInsert(l)
-		}
-		s.retire(l)
-	}
 }
 
 // Close waits for reads under way and lets go of the shard's files.
@@ -220,12 +170,5 @@ func (s *Shard) unlock() {
 		s.options.Log.Wake()
 	case background:
 		s.options.Log.WakeSoon()
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }

@@ -18,12 +18,12 @@ func (s *Shard) Pin() (*replica.Snapshot, error) {
 		return nil, ErrStopped
 	}
 	store, applied := s.store, s.applied
-	image, rest := s.capture()
+	image := s.capture()
 	s.unlock()
 	if err := s.run(image.Flush); err != nil {
 		return nil, err
 	}
-	state := append(image.Bytes(), rest...)
+	state := image.Bytes()
 	packs := store.Inventory(state)
 	pin := func(by int) {
 		s.lock()

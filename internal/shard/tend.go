@@ -115,7 +115,7 @@ func (s *Shard) expire(l *lane) (next int64, read bool) {
 // awaited says that a consumer has been waiting ever since a lane's head came. It is then delivered
 // however short its life, which is what a time to live of zero is for.
 func (l *lane) awaited(item *queue.Item) bool {
-	return len(l.owner.turns) > 0 && item.Position >= l.waited && !item.Redelivered && l.Lane&1 == 0
+	return len(l.owner.turns) > 0 && item.Position >= l.waited && !item.Redelivered && !l.retried()
 }
 
 // expiry is when a lane's head expires. That is remembered, so that its block need not stay in

@@ -86,37 +86,19 @@ func (s *Shard) Checkpoint(save replica.Save) error {
 		s.unlock()
 		return nil
 	}
-	image, rest := s.capture()
+	image := s.capture()
 	s.unlock()
 
 	if err := s.run(image.Flush); err != nil {
 		return err
 	}
-	if err := save(applied, append(image.Bytes(), rest...)); err != nil {
+	if err := save(applied, image.Bytes()); err != nil {
 		return err
 	}
 	s.lock()
 	s.saved = applied
 	s.unlock()
 	return s.removePacks(garbage)
-}
-
-// capture gives the store's image, and the records that follow it in a manifest.
-func (s *Shard) capture() (_ *queue.Image, rest []byte) {
-	for _, q := range s.queues {
-		q.slideWindow(s.now())
-		rest = q.appendClients(q.appendWindow(rest))
-	}
-	return s.store.Capture(), s.appendSources(s.appendTransits(rest))
-}
-
-// appendClients encodes what a stream knows of its producers and its groups.
-func (q *liveQueue) appendClients(image []byte) []byte {
-	image = q.appendProducers(image)
-	for _, b := range q.bookmarks {
-		image = appendBookmark(image, b)
-	}
-	return image
 }
 
 func (s *Shard) removePacks(packs []uint64) error {

@@ -1,8 +1,6 @@
 package shard
 
-import (
-	"github.com/usagi-mq/usagi/internal/queue"
-)
+import "github.com/usagi-mq/usagi/internal/queue"
 
 // Withdraw takes some of the messages that the last call of Next gave, wherever they lie, for the
 // caller to ack in the batch that puts them elsewhere, or to settle as Untouched. It gives a receipt
