@@ -6,13 +6,20 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/claims"
 )
 
-// bodyCost is how many times its size a body takes by the time that it is parsed.
-const bodyCost = 6
+const (
+	// bodyCost is how many times its size a body takes by the time that it is parsed.
+	bodyCost = 6
+	// unclaimedBytes of messages may be in a reply that has no claim.
+	unclaimedBytes = 1 << 20
+	// replyGuess is claimed for a reply until its size is known.
+	replyGuess = 64 << 20
+)
 
-var errNoRoom = &failure{http.StatusServiceUnavailable, "service_unavailable", "the node has no memory for a body of this size just now: try again"}
+var errNoRoom = &failure{http.StatusServiceUnavailable, "service_unavailable", "the node has no memory for a request or a reply of this size just now: try again"}
 
 // holder evicts a request by making whatever it reads or writes fail.
 func (r *request) holder() claims.Holder {
@@ -20,6 +27,16 @@ func (r *request) holder() claims.Holder {
 		control := http.NewResponseController(r.w)
 		_, _ = control.SetReadDeadline(time.Now()), control.SetWriteDeadline(time.Now()) // they fail only on a closed socket
 	}}
+}
+
+func (r *request) awaitRoom(bytes int) (*claims.Claim, error) {
+	patience, cancel := context.WithTimeout(r.Context(), stallTimeout)
+	defer cancel()
+	claim, err := r.broker.Claims().Await(patience, bytes, r.holder())
+	if err != nil {
+		return nil, errNoRoom
+	}
+	return claim, nil
 }
 
 // A claimingBody waits for room once it proves to be more than petty.
@@ -36,11 +53,9 @@ func (b *claimingBody) Read(p []byte) (int, error) {
 		if size < 0 {
 			size = r.server.options.MaxBody
 		}
-		patience, cancel := context.WithTimeout(r.Context(), stallTimeout)
-		defer cancel()
 		var err error
-		if b.claim, err = r.broker.Claims().Await(patience, bodyCost*int(size), r.holder()); err != nil {
-			return 0, errNoRoom
+		if b.claim, err = r.awaitRoom(bodyCost * int(size)); err != nil {
+			return 0, err
 		}
 		_ = http.NewResponseController(r.w).SetReadDeadline(time.Now().Add(stallTimeout)) // the wait was not the client's
 	}
@@ -63,10 +78,31 @@ func (w claimedReply) Write(text []byte) (int, error) {
 
 func (w claimedReply) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-// claimReply finds room for a reply of so many bytes, unless it has that already.
-func (r *request) claimReply(bytes int) bool {
-	if r.replyClaim == nil {
-		r.replyClaim = r.broker.Claims().Try(bytes, r.holder())
+// expectMessages waits for room if so many of a queue's messages, each cut to a size, are likely to need it.
+// Once a message has been taken it is too late to decline it, so this goes by their mean size.
+func (r *request) expectMessages(q *catalog.Queue, count, truncate int64) (err error) {
+	if q == nil || count*min(truncate, unclaimedBytes) < unclaimedBytes {
+		return nil
 	}
-	return r.replyClaim != nil
+	state, _ := r.broker.InspectNow(q)
+	mean := (state.Bytes + state.UnackedBytes) / int64(max(state.Ready+state.Held+state.Unacked, 1))
+	if count*mean >= unclaimedBytes {
+		r.replyClaim, err = r.awaitRoom(replyGuess)
+	}
+	return err
+}
+
+// hasRoomFor says whether a reply that has come to so many bytes is small, or has or can have a claim.
+func (r *request) hasRoomFor(bytes int) bool {
+	if r.replyClaim == nil && bytes >= unclaimedBytes {
+		r.replyClaim = r.broker.Claims().Try(replyGuess, r.holder())
+	}
+	return r.replyClaim != nil || bytes < unclaimedBytes
+}
+
+// weighReply puts the claim right once the reply's size is known.
+func (r *request) weighReply(bytes int) {
+	if r.hasRoomFor(bytes) {
+		r.replyClaim.Resize(bytes)
+	}
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"encoding/json"
 	"math"
 	"slices"
 	"strconv"
@@ -92,7 +93,7 @@ func examine(r *request) (any, error) {
 	}), nil
 }
 
-func peek(r *request) (page any, err error) {
+func peek(r *request) (any, error) {
 	limit, limitErr := r.number("limit", defaultPeek, 1, maxPeek)
 	truncate, truncateErr := r.number("truncate", defaultTruncate, 0, math.MaxInt)
 	offset, offsetErr := r.number("offset", -1, 0, math.MaxInt)
@@ -105,13 +106,25 @@ func peek(r *request) (page any, err error) {
 	if offset >= 0 {
 		g.Offset = new(uint64(offset))
 	}
-	err = r.asClient(func(c *broker.Client) (err error) {
-		if r.names("exchange") {
-			page, err = c.PeekDelayed(r.exchangeName("exchange"), g)
-		} else {
-			page, err = c.Peek(r.PathValue("queue"), g)
+	if g.ID != "" {
+		limit = 1
+	}
+	q, name, look := r.queue(), r.PathValue("queue"), (*broker.Client).Peek
+	if r.names("exchange") {
+		x, _ := r.exchange()
+		q, name, look = x.Delayed, r.exchangeName("exchange"), (*broker.Client).PeekDelayed
+	}
+	if err := r.expectMessages(q, int64(limit), int64(truncate)); err != nil {
+		return nil, err
+	}
+	var text encoded // which may be much larger than the page
+	err := r.asClient(func(c *broker.Client) error {
+		page, err := look(c, name, g)
+		if err == nil {
+			text, err = json.Marshal(page)
 		}
 		return err
 	})
-	return page, err
+	r.weighReply(len(text))
+	return text, err
 }

@@ -18,7 +18,6 @@ import (
 const (
 	maxFetched      = 10_000
 	maxFetchedBytes = 64 << 20
-	unclaimedBytes  = 1 << 20 // while memory is short
 )
 
 func publish(r *request) (any, error) {
@@ -103,9 +102,9 @@ var fetchedShape = shape[*fetched]{
 	{"properties", (*fetched).namedProperties},
 	{"payload", func(f *fetched) any {
 		if f.asText {
-			return string(f.payload)
+			return longText(f.payload)
 		}
-		return base64.StdEncoding.EncodeToString(f.payload)
+		return longBinary(f.payload)
 	}},
 	{"payload_encoding", func(f *fetched) any {
 		if f.asText {
@@ -155,8 +154,11 @@ func getMessages(r *request) (any, error) {
 	var taken []*fetched
 	var weight int
 	err = r.asClient(func(c *broker.Client) error {
-		if count == 0 {
-			return c.CheckRead(q.Name)
+		if err := c.CheckRead(q.Name); err != nil || count == 0 {
+			return err
+		}
+		if err := r.expectMessages(q, 1, truncate); err != nil { // after the first it can end early
+			return err
 		}
 		return c.Fetch(q.Name, outcome, func(d *shard.Delivery, remaining int) bool {
 			payload := d.Body[:min(int64(len(d.Body)), truncate)]
@@ -165,10 +167,10 @@ func getMessages(r *request) (any, error) {
 				size: len(d.Body), remaining: remaining, earlier: d.Earlier, redelivered: d.Redelivered,
 			})
 			weight += len(d.Properties) + len(payload)
-			return int64(len(taken)) < min(count, maxFetched) && weight < maxFetchedBytes && (weight < unclaimedBytes || r.claimReply(maxFetchedBytes))
+			return int64(len(taken)) < min(count, maxFetched) && weight < maxFetchedBytes && r.hasRoomFor(weight)
 		})
 	})
-	r.replyClaim.Resize(weight)
+	r.weighReply(weight)
 	for _, f := range taken {
 		f.asText = encoding == "auto" && utf8.Valid(f.payload)
 	}

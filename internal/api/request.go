@@ -31,7 +31,7 @@ type request struct {
 	caller  caller
 	proven  *catalog.User // as they were when they logged in to the console, if it is that which asks
 
-	replyClaim *claims.Claim // see claimReply
+	replyClaim *claims.Claim // for one that has many bytes of messages
 
 	query   url.Values
 	columns columns
