@@ -116,8 +116,7 @@ func checkProtocolListener(c *call) error {
 	if err != nil {
 		return err
 	}
-	wanted := strings.ToLower(c.args[0])
-	wanted = config.ListedProtocol(wanted)
+	wanted := config.ListedProtocol(strings.ToLower(c.args[0]))
 	var protocols []string
 	for _, l := range s.Listeners {
 		protocols = append(protocols, l.Protocol)

@@ -1,9 +1,12 @@
 package ctl
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
@@ -150,6 +154,24 @@ func TestWaitEndsWithTheProcess(t *testing.T) {
 	ended := exec.CommandContext(t.Context(), os.Args[0], "-test.list=^$")
 	must(t, ended.Run())
 	expect(t, "! Error:\n! process_not_running\n[69]\n", "wait", "--pid", strconv.Itoa(ended.Process.Pid), "--data-dir", t.TempDir())
+}
+
+func TestAwaitStartupSaysWhyEvenIfTimeEndsWithinAPoll(t *testing.T) {
+	ctx, endTime := context.WithCancel(t.Context())
+	defer endTime()
+	var polls atomic.Int64
+	proxy := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if polls.Add(1) > 1 {
+			endTime()
+			<-r.Context().Done()
+		}
+		panic(http.ErrAbortHandler)
+	}))
+	defer proxy.Close()
+	var said strings.Builder
+	if code := Control("ctl").Run(ctx, []string{"await_startup", "--url", proxy.URL}, nil, &said, &said); code != exitUnavailable || !strings.HasSuffix(said.String(), ": EOF\n") {
+		t.Errorf("it ends with %d and %q", code, said.String())
+	}
 }
 
 func TestANodeThatHangsTimesOut(t *testing.T) {

@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -20,17 +21,18 @@ func reachNode(c *call) error {
 // awaitStartup cannot tell a node that is recovering from none at all: it listens only when it is
 // ready. If time runs out, the error is why it could not be reached.
 func awaitStartup(c *call) error {
+	var absent error
 	for {
 		if pid := int(c.number(pidOption)); pid > 0 && errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) {
 			return fail(exitUnavailable, "process_not_running")
 		}
-		err := reachNode(c)
-		if !isStarting(err) {
+		switch err := reachNode(c); {
+		case err != nil && c.ctx.Err() != nil:
+			return cmp.Or(absent, err)
+		case !isStarting(err):
 			return err
-		}
-		// Giving up before the last poll keeps the deadline from falling in the middle of one.
-		if deadline, _ := c.ctx.Deadline(); time.Until(deadline) < 2*pollEvery {
-			return err
+		default:
+			absent = err
 		}
 		time.Sleep(pollEvery)
 	}

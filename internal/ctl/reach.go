@@ -11,6 +11,24 @@ import (
 	"github.com/usagi-mq/usagi/internal/client"
 )
 
+func (c *call) open() (err error) {
+	if c.node == nil {
+		if c.node, err = client.New(c.target); err != nil {
+			return misuse("%v", err)
+		}
+	}
+	return nil
+}
+
+func (c *call) close() {
+	if c.node != nil {
+		c.node.Close()
+	}
+	if c.cancel != nil {
+		c.cancel()
+	}
+}
+
 // send starts the clock at the first request, so that typing a password takes none of the time.
 func (c *call) send(r client.Request, reply any) error {
 	if c.cancel == nil {

@@ -7,8 +7,6 @@ import (
 	"io"
 	"iter"
 	"slices"
-
-	"github.com/usagi-mq/usagi/internal/client"
 )
 
 // Tool is a program with verbs.
@@ -118,22 +116,4 @@ func (c *call) perform() error {
 	}
 	c.announceUnless(err)
 	return err
-}
-
-func (c *call) close() {
-	if c.node != nil {
-		c.node.Close()
-	}
-	if c.cancel != nil {
-		c.cancel()
-	}
-}
-
-func (c *call) open() (err error) {
-	if c.node == nil {
-		if c.node, err = client.New(c.target); err != nil {
-			return misuse("%v", err)
-		}
-	}
-	return nil
 }
