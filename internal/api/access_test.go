@@ -27,6 +27,9 @@ var admitted = []struct{ routes, users string }{
 	{`\w+ /api/(connections|channels|consumers|exchanges|queues|bindings).*`, "management policymaker monitoring"},
 	{`GET /api/(whoami|overview|cluster-name|usagi/amqp|vhosts(/.*/(connections|channels))?|(operator-)?policies(/{vhost})?)`, "management policymaker monitoring"},
 	{`GET /api/((vhost|user)-limits|feature-flags|deprecated-features|aliveness-test|health).*`, "management policymaker monitoring"},
+	{`\w+ /api/usagi/(explain|drops|doctor|topics|.*/(messages|replay|move|delete)).*`, "management policymaker monitoring"},
+	{`GET /api/shovels.*`, "policymaker monitoring"},
+	{`DELETE /api/shovels.*`, "policymaker"},
 	{`.*`, ""},
 }
 
@@ -41,7 +44,7 @@ func (r route) sample(vhost, user string) string {
 func TestEveryTagAgainstEveryRoute(t *testing.T) {
 	s := start(t)
 	users := []string{"stranger", "untagged", "management", "policymaker", "monitoring", "administrator"}
-	for _, r := range slices.Concat(routes, controlRoutes, clusterRoutes, loadRoutes) {
+	for _, r := range allRoutes {
 		rule := slices.IndexFunc(admitted, func(a struct{ routes, users string }) bool {
 			return regexp.MustCompile("^(" + a.routes + ")$").MatchString(r.method + " " + r.pattern)
 		})
@@ -61,7 +64,7 @@ func TestEveryTagAgainstEveryRoute(t *testing.T) {
 }
 
 func TestNoRouteIsHiddenByAnother(t *testing.T) {
-	table := newRouter(routes, controlRoutes)
+	table := newRouter(allRoutes)
 	for _, wanted := range table {
 		found, _ := table.find(&http.Request{Method: wanted.method}, wanted.pattern)
 		if found == nil || found.pattern != wanted.pattern {
@@ -73,7 +76,7 @@ func TestNoRouteIsHiddenByAnother(t *testing.T) {
 func TestEveryRouteOfAVhostKeepsOutThoseWithoutPermissions(t *testing.T) {
 	s := start(t)
 	outsider := s.addUser("outsider", "management,policymaker")
-	for _, r := range slices.Concat(routes, controlRoutes) {
+	for _, r := range allRoutes {
 		if strings.Contains(r.pattern, "{vhost}") {
 			outsider.call(r.sample("%2F", "outsider")).is(401)
 			s.call(r.sample("missing", "guest")).is(404)
@@ -206,7 +209,7 @@ func TestTheDoorsThatAskForNoLogin(t *testing.T) {
 	owner.call("GET queues").lists("q")
 	owner.call("GET vhosts/v/permissions").lists()
 	scraper.call("GET /metrics/per-object").says(`queue="q"`)
-	for _, r := range slices.Concat(routes, controlRoutes) {
+	for _, r := range allRoutes {
 		if !strings.HasPrefix(r.pattern, "/metrics") {
 			scraper.call(r.sample("v", "guest")).is(404)
 		}

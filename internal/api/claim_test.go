@@ -37,7 +37,7 @@ func overPipes(t *testing.T, watermark int64, test func(pipedSite)) {
 		})
 		must(t, err)
 		defer b.Close()
-		server, pipes := &Server{broker: b, options: Options{MaxBody: defaultMaxBody}, logger: logger, routes: newRouter(routes, inquiryRoutes)}, make(pipeListener)
+		server, pipes := &Server{broker: b, options: Options{MaxBody: defaultMaxBody}, logger: logger, routes: newRouter(allRoutes)}, make(pipeListener)
 		server.closing, server.stop = context.WithCancel(t.Context())
 		server.ServeOwner(pipes)
 		defer server.Close()

@@ -1,6 +1,6 @@
 // Package api is the HTTP door: RabbitMQ's management API, with its routes, shapes and error bodies.
 //
-// Every route is one entry of the table in routes.go, which says who may call it. The server logs
+// Every route is one entry of the tables that routes.go joins, and says who may call it. The server logs
 // the caller in, checks that entry's tag and the caller's access to the vhost in the path, and only
 // then runs the handler. A handler returns a value or an error, and reply.go turns those into
 // HTTP. Whatever touches messages, queues, exchanges or bindings goes through a broker.Client, so

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -48,21 +47,6 @@ func explain(r *request) (any, error) {
 	return r.catalog.Explain(catalog.Probe{
 		Vhost: r.vhost(), Exchange: r.exchangeName("exchange"), Key: key, Headers: message.Headers(properties), Properties: properties,
 	})
-}
-
-// number reads a parameter of the query that may be left out.
-func (r *request) number(name string, otherwise, least, most int) (int, error) {
-	if r.query.Get(name) == "" {
-		return otherwise, nil
-	}
-	n, err := strconv.Atoi(r.query.Get(name))
-	switch {
-	case err == nil && n >= least && n <= most:
-		return n, nil
-	case most == math.MaxInt:
-		return 0, badRequest("%s must be a whole number, %d or more", name, least)
-	}
-	return 0, badRequest("%s must be a whole number from %d to %d", name, least, most)
 }
 
 func listDrops(r *request) (any, error) {

@@ -100,6 +100,3 @@ func scrape(r *request) (any, error) {
 	r.server.metrics.ServeHTTP(pacedWriter{r.w}, r.Request)
 	return written{}, nil
 }
-
-// alreadySo answers a request to start a vhost, which cannot stop.
-func alreadySo(*request) (any, error) { return noContent, nil }

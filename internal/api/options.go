@@ -55,8 +55,7 @@ type Options struct {
 
 // Listener describes one of the node's ports.
 type Listener struct {
-	// Protocol is amqp, http or http/prometheus. With TLS they are listed under RabbitMQ's names for
-	// that: amqp/ssl, https and https/prometheus.
+	// Protocol is amqp, kafka, http or http/prometheus. With TLS it is listed by its name in namesWithTLS.
 	Protocol string
 	Addr     net.Addr
 	TLS      bool

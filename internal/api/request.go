@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"math"
 	"mime"
 	"net/http"
 	"net/url"
@@ -82,6 +83,21 @@ func (r *request) fits(wildcard, value string) bool {
 func (r *request) flag(parameter string) bool {
 	set, _ := strconv.ParseBool(r.query.Get(parameter))
 	return set
+}
+
+// number reads a parameter of the query that may be left out.
+func (r *request) number(name string, otherwise, least, most int) (int, error) {
+	if r.query.Get(name) == "" {
+		return otherwise, nil
+	}
+	n, err := strconv.Atoi(r.query.Get(name))
+	switch {
+	case err == nil && n >= least && n <= most:
+		return n, nil
+	case most == math.MaxInt:
+		return 0, badRequest("%s must be a whole number, %d or more", name, least)
+	}
+	return 0, badRequest("%s must be a whole number from %d to %d", name, least, most)
 }
 
 func (r *request) meterOf(subject any, now reading) meter {

@@ -25,8 +25,8 @@ type splitRoute struct {
 	segments []string
 }
 
-func newRouter(tables ...[]route) (routes router) {
-	for _, r := range slices.Concat(tables...) {
+func newRouter(table []route) (routes router) {
+	for _, r := range table {
 		routes = append(routes, splitRoute{r, split(r.pattern)})
 	}
 	return routes

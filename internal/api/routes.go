@@ -1,6 +1,11 @@
 package api
 
-// routes is the API, but for usagi's own under /api/usagi. Where two patterns fit a path, the first wins.
+import "slices"
+
+// allRoutes is the API. Where two patterns fit a path, the first wins.
+var allRoutes = slices.Concat(routes, controlRoutes, inquiryRoutes, topicRoutes, clusterRoutes, shovelRoutes, loadRoutes)
+
+// routes are those of RabbitMQ's management plugin, and the tunnel. The other tables lie beside their handlers.
 var routes = []route{
 	{"GET", "/api/version", anyone, showVersion},
 	{"GET", "/api/auth", anyone, showLoginMethods},

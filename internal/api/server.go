@@ -59,7 +59,7 @@ func NewServer(b *broker.Broker, options Options) *Server {
 	if options.PathPrefix = strings.Trim(options.PathPrefix, "/"); options.PathPrefix != "" {
 		options.PathPrefix = "/" + options.PathPrefix
 	}
-	s := &Server{broker: b, options: options, logger: options.Logger, routes: newRouter(routes, controlRoutes, inquiryRoutes, topicRoutes, clusterRoutes, shovelRoutes, loadRoutes), started: time.Now()}
+	s := &Server{broker: b, options: options, logger: options.Logger, routes: newRouter(allRoutes), started: time.Now()}
 	s.consoleRoutes, s.loading = s.routes.hidingNoName(), make(chan struct{}, 1)
 	s.metrics = metrics.Handler(b, metrics.Options{Version: options.Version, PerObject: options.MetricsPerObject})
 	s.closing, s.stop = context.WithCancel(context.Background())

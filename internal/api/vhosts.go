@@ -118,3 +118,6 @@ func protectVhost(r *request) (any, error) {
 	v.Metadata.Protected = r.Method == http.MethodPost
 	return noContent, r.catalog.Define(catalog.Definitions{Vhosts: []catalog.Vhost{v}})
 }
+
+// alreadySo answers a request to start a vhost, which cannot stop.
+func alreadySo(*request) (any, error) { return noContent, nil }

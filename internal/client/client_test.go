@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -65,17 +66,22 @@ func TestAURLGivesTheLoginAndThePrefix(t *testing.T) {
 }
 
 func TestErrorsNameTheCauseAndNeverThePassword(t *testing.T) {
-	server, gone := httptest.NewServer(mirror), httptest.NewServer(mirror)
+	server := httptest.NewServer(mirror)
 	defer server.Close()
-	gone.Close()
 	host := server.Listener.Addr().String()
+	// Nothing listens on a client's own port, and unlike that of a closed server, nobody else can take it.
+	deaf, err := (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}).Dial("tcp", host)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer deaf.Close()
 	for _, c := range []struct{ url, path, want string }{
 		{"http://u:s3cret@" + host, "401", `refused the login of user "u"`},
 		{"http://" + host, "401", "needs a login"},
 		{"http://u:s3cret@" + host, "302", "answered 302 Found"},
 		{"http://u:s3cret@" + host, "404", "answered 404 Not Found"},
 		{"http://u:s3cret@" + host, "page", "not that of a broker's HTTP API"},
-		{"http://u:s3cret@" + gone.Listener.Addr().String(), "x", "connection refused"},
+		{"http://u:s3cret@" + deaf.LocalAddr().String(), "x", "connection refused"},
 		{"https://u:s3cret@" + host, "x", "no answer from https://" + host},
 		{"amqp://u:s3cret@" + host, "x", "must begin with http"},
 		{"u:s3cret@" + host, "x", "must be http://USER"},

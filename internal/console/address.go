@@ -43,6 +43,9 @@ func join(path string, query url.Values) string {
 // here is the page's own address, with some parameters changed.
 func (v *visit) here(pairs ...string) string { return join(v.path, changed(v.query, pairs)) }
 
+// about is another page about the same thing.
+func (v *visit) about(page string) string { return addressOf(page, v.vhost(), v.name()) }
+
 // kept is the value of a search form's keptField: the query, with some parameters changed.
 func (v *visit) kept(pairs ...string) string { return changed(v.query, pairs).Encode() }
 

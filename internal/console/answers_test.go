@@ -75,7 +75,7 @@ func TestPeeking(t *testing.T) {
 	s := start(t)
 	s.api("PUT queues/%2F/q {}", `PUT queues/%2F/log {"durable":true,"arguments":{"x-queue-type":"stream"}}`,
 		`PUT exchanges/%2F/later {"type":"x-delayed-message","arguments":{"x-delayed-type":"fanout"}}`,
-		`POST exchanges/%2F/later/publish {"routing_key":"","properties":{"headers":{"x-delay":7230000}},"payload":"AP8=","payload_encoding":"base64"}`)
+		`POST exchanges/%2F/later/publish {"routing_key":"","properties":{"headers":{"x-delay":9000000}},"payload":"AP8=","payload_encoding":"base64"}`)
 	for i := range 30 {
 		s.publish("q", fmt.Sprintf(`{"n":%d}`, i))
 	}

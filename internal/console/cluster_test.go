@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -26,11 +27,13 @@ func startMember(t *testing.T, name string, join ...string) (_ site, stop func()
 	return site{TB: t, node: n, base: "http://" + address.String() + "/"}, stop
 }
 
-func (v visitor) comesToSay(address, text string) (p page) {
+// comesToSay waits for all the texts at once, since a page is made of several readings.
+func (v visitor) comesToSay(address string, texts ...string) (p page) {
 	v.Helper()
-	eventually(v, address+" says "+text, func() bool {
+	eventually(v, address+" says "+strings.Join(texts, ", "), func() bool {
 		p = v.get(address)
-		return strings.Contains(textOf(p.html), text)
+		said := textOf(p.html)
+		return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(said, text) })
 	})
 	return p
 }
@@ -57,16 +60,16 @@ func TestPagesFollowAClusterAsItFails(t *testing.T) {
 	s.api(`POST usagi/topics/%2F/events {"partitions":2}`)
 	s.publish("jobs", "one")
 	v := s.logIn("guest")
-	v.comesToSay("cluster", "Nodes up 3 of 3 Shards at work 4 of 4 Failures to spare 1").says("n1 this node", "Shard 0 definitions healthy")
+	v.comesToSay("cluster", "Nodes up 3 of 3 Shards at work 4 of 4 Failures to spare 1", "n1 this node", "Shard 0 definitions healthy")
 	v.comesToSay("queue?vhost=%2F&name=jobs", "Replicas n1 n2 n3")
 
 	stop3()
-	v.comesToSay("cluster", "Nodes up 2 of 3 Shards at work 4 of 4 Failures to spare 0").says("n3 · down")
+	v.comesToSay("cluster", "Nodes up 2 of 3 Shards at work 4 of 4 Failures to spare 0", "n3 · down")
 	v.comesToSay("", "has been down or out of reach").follow("Open node").isAt("cluster")
 
 	stop2()
 	const banner = "This node is cut off from the cluster’s majority."
-	v.comesToSay("cluster", "Nodes in reach 1 of 3").says(banner, "It cannot reach nodes 'n2' and 'n3'.")
+	v.comesToSay("cluster", "Nodes in reach 1 of 3", banner, "It cannot reach nodes 'n2' and 'n3'.")
 	v.comesToSay("queues", "jobs no quorum")
 	v.comesToSay("", "Messages 0 not counting 3 unavailable queues")
 	v.get("queue?vhost=%2F&name=jobs").says("No node within reach serves this queue.", "Ready –").follow("Messages").says("No node within reach")

@@ -5,12 +5,8 @@ import (
 	"strconv"
 
 	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/drops"
 )
-
-var dropCauses = []string{
-	"unroutable", "expired", "overflow", "rejected", "delivery_limit", "dead_letter_target_missing",
-	"dead_letter_cycle", "duplicate", "purged", "deleted", "queue_deleted",
-}
 
 type dropsPage struct {
 	Causes     []link
@@ -31,7 +27,7 @@ func showDrops(v *visit) *view {
 		body.Pager = v.pager("", number, pageSize, len(body.Drops), more)
 	}
 	body.Causes = []link{{Label: "all causes", Address: v.here("cause", "", "page", ""), Current: cause == ""}}
-	for _, c := range dropCauses {
+	for _, c := range drops.Names() {
 		body.Causes = append(body.Causes, link{Label: words(c), Address: v.here("cause", c, "page", ""), Current: c == cause})
 	}
 	shown := &view{template: "drops", Title: "Drops", Live: true, Body: body, Lead: "Every message that was discarded since the node started, by cause and place."}
@@ -54,7 +50,7 @@ func (v *visit) drops(cause, kind string, offset, limit int) (found []answer.Dro
 
 func (v *visit) dropsPanel(kind string) panel {
 	p := panel{Title: "Drops", Empty: "No message has been discarded here since the node started."}
-	for _, d := range v.drops("", kind, 0, len(dropCauses)) {
+	for _, d := range v.drops("", kind, 0, int(drops.Causes)) {
 		p.Facts = append(p.Facts, cell{
 			Label: words(d.Cause), Text: plural(int(d.Count), "message"), Note: "the last " + formatAgo(d.Last),
 			Address: address("drops", "vhost", d.Vhost, "kind", kind, "name", v.name(), "cause", d.Cause),

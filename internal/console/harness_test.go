@@ -51,7 +51,7 @@ type site struct {
 
 func start(t testing.TB, adjust ...func(*config.HTTP)) site {
 	settings := config.Config{
-		DataDir: t.TempDir(), Hashing: "sha256", DiskFreeLimit: &config.Amount{Bytes: 1},
+		Name: "rabbit@test", DataDir: t.TempDir(), Hashing: "sha256", DiskFreeLimit: &config.Amount{Bytes: 1},
 		Listeners: []config.Listener{
 			{Protocol: config.AMQP, Addr: "127.0.0.1:0"}, {Protocol: config.API, Addr: "127.0.0.1:0"},
 			{Protocol: config.Metrics, Addr: "127.0.0.1:0"}, {Protocol: config.Kafka, Addr: "127.0.0.1:0"},

@@ -50,9 +50,6 @@ func listQueues(v *visit) *view {
 
 func (v *visit) queuePath() string { return at("queues", v.vhost(), v.name()) }
 
-// about is another page about the same thing.
-func (v *visit) about(page string) string { return addressOf(page, v.vhost(), v.name()) }
-
 // queueView has the heading that a queue's pages share.
 func (v *visit) queueView(template string, q object) *view {
 	shown := &view{template: template, Kind: cmp.Or(when(q.text("type") == "stream", "Stream"), "Queue") + " in the vhost " + v.vhost(), Title: v.name()}

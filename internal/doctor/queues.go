@@ -8,7 +8,7 @@ import (
 	backlog "github.com/usagi-mq/usagi/internal/queue"
 )
 
-// A loop is fast, and a client that polls is no consumer, so these two count for less long than the rest.
+// justNow takes the place of lately for a redelivery and for a get, since a loop or a client that polls repeats them often.
 const justNow = time.Minute
 
 func (e *exam) redeliveryLoops() {

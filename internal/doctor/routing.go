@@ -34,7 +34,7 @@ func origin(has bool, argument string, g catalog.Governance) string {
 }
 
 func (e *exam) missingDeadLetterExchanges() {
-	lost := e.dropsAt(drops.TargetMissing, false)
+	lost := e.dropsAt(drops.TargetMissing, answer.Queue)
 	for _, q := range e.queues {
 		to := q.Settings().DeadLetter
 		if to == nil || e.exists(q.Vhost, to.Exchange) {
@@ -61,7 +61,7 @@ func fateOf(q *queue, lost map[place]*drops.Tally) string {
 
 // lostDeadLetters is for those that have no way out although no exchange is missing.
 func (e *exam) lostDeadLetters() {
-	lost, cycled, overDelivered := e.dropsAt(drops.TargetMissing, false), e.dropsAt(drops.Cycle, false), e.dropsAt(drops.DeliveryLimit, false)
+	lost, cycled, overDelivered := e.dropsAt(drops.TargetMissing, answer.Queue), e.dropsAt(drops.Cycle, answer.Queue), e.dropsAt(drops.DeliveryLimit, answer.Queue)
 	for _, q := range e.queues {
 		at, to := place{q.Vhost, q.Name}, q.Settings().DeadLetter
 		switch {
@@ -121,7 +121,7 @@ func (e *exam) missingAlternates() {
 }
 
 func (e *exam) unroutableTraffic() {
-	unroutable := e.dropsAt(drops.Unroutable, true)
+	unroutable := e.dropsAt(drops.Unroutable, answer.Exchange)
 	for _, x := range e.exchanges {
 		tally := unroutable[place{x.Vhost, x.Name}]
 		if !e.recent(tally) {
@@ -205,14 +205,10 @@ func (e *exam) reaches(vhost, exchange, key string) (reaches, sure bool) {
 
 type place struct{ vhost, name string }
 
-// dropsAt gives the tallies of a cause for the queues, or else for the exchanges.
-func (e *exam) dropsAt(cause drops.Cause, exchanges bool) map[place]*drops.Tally {
+// dropsAt gives the tallies of a cause for one kind of place.
+func (e *exam) dropsAt(cause drops.Cause, kind string) map[place]*drops.Tally {
 	tallies := map[place]*drops.Tally{}
-	wanted := broker.DropFilter{Vhosts: e.Vhosts, Cause: cause.String(), Kind: answer.Queue}
-	if exchanges {
-		wanted.Kind = answer.Exchange
-	}
-	for _, t := range e.broker.Discards(wanted) {
+	for _, t := range e.broker.Discards(broker.DropFilter{Vhosts: e.Vhosts, Cause: cause.String(), Kind: kind}) {
 		tallies[place{t.Vhost, t.Name}] = &t
 	}
 	return tallies
