@@ -6,6 +6,7 @@ import (
 	"log"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -41,9 +42,16 @@ func run(m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
+	// Many tests add a user at once. Under the race detector, the usual hash takes a second of a core for each.
+	settings := filepath.Join(dir, "usagi.conf")
+	if err := os.WriteFile(settings, []byte("password_hashing_module = rabbit_password_hashing_sha256"), 0o600); err != nil {
+		return err
+	}
 	brokerLog = new(logLines)
 	logger := slog.New(slog.NewTextHandler(brokerLog, nil))
-	broker, err := usagi.Start(usagi.Config{DataDir: dir, AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0", Logger: logger})
+	broker, err := usagi.Start(usagi.Config{
+		DataDir: filepath.Join(dir, "data"), ConfigFile: settings, AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0", Logger: logger,
+	})
 	if err != nil {
 		return err
 	}
