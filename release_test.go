@@ -2,13 +2,17 @@ package usagi
 
 import (
 	"archive/zip"
+	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime"
 	"sync"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/backup"
 	"github.com/usagi-mq/usagi/internal/vfs"
@@ -83,11 +87,24 @@ func TestAReleasedNodeWithEveryFeatureOpensWhole(t *testing.T) {
 	})
 }
 
+// awaitTurn holds an address until the test ends, as a lock against other runs on this machine.
+func awaitTurn(t *testing.T, address string) {
+	lock, err := net.Listen("tcp", address)
+	for end := time.Now().Add(5 * time.Minute); errors.Is(err, syscall.EADDRINUSE) && time.Now().Before(end); {
+		time.Sleep(100 * time.Millisecond)
+		lock, err = net.Listen("tcp", address)
+	}
+	must(t, err)
+	t.Cleanup(func() { lock.Close() })
+}
+
+// The members' addresses are in their files, so only one run at a time can start them.
 func TestAReleasedClusterWithEveryFeatureOpensWhole(t *testing.T) {
 	if runtime.GOOS != "linux" || testing.Short() {
 		t.Skip("it holds elections, and its members know each other by loopback addresses that only Linux has")
 	}
 	t.Parallel()
+	awaitTurn(t, "127.83.0.4:25683")
 	site := unpack(t, fullArchive, "cluster")
 	var members []Config
 	for n := 1; n <= 3; n++ {

@@ -199,13 +199,16 @@ func TestAFailedSyncConfirmsNothingAndStopsTheBroker(t *testing.T) {
 	must(t, err)
 	s := dial(t, b.AMQPURL())
 	s.declare("q", true, nil)
+	sent := make(chan struct{})
 	disk.SetHook(func(op crashfs.Op) error {
 		if op.Kind == crashfs.Sync {
+			<-sent // or a sync in the background could stop the broker first
 			return syscall.EIO
 		}
 		return nil
 	})
-	if s.send("", "q", "m", amqp091.Persistent).Wait() {
+	waiting := s.send("", "q", "m", amqp091.Persistent)
+	if close(sent); waiting.Wait() {
 		t.Error("the message was confirmed")
 	}
 	receive(t, b.Done())

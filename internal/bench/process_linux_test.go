@@ -65,7 +65,7 @@ func runStarted(ctx context.Context, t *testing.T, command string, occupied bool
 	t.Helper()
 	scratch := t.TempDir()
 	t.Setenv("TMPDIR", scratch)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := net.Listen("tcp", "127.0.0.2:0") // where no other test takes the port once it is free
 	if err != nil {
 		t.Fatal(err)
 	}

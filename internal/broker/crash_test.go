@@ -4,8 +4,10 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -62,11 +64,15 @@ type workload interface {
 
 func cutPower(t *testing.T, start func(*testing.T, *rand.Rand) workload) {
 	const lives = 12
-	hits := map[string]int{}
-	for seed := range uint64(*crashSeeds) {
-		if testing.Short() && seed == 2 {
-			break
-		}
+	seeds, cuts, hits := uint64(*crashSeeds), 0, map[string]int{}
+	if testing.Short() {
+		seeds = min(seeds, 2)
+	}
+	// A long run must hit every phase. Scheduling has a say in that, so it takes more seeds until it has.
+	missed := func() []string {
+		return slices.DeleteFunc(slices.Sorted(maps.Keys(phases)), func(phase string) bool { return hits[phase] > 0 || cuts < 200 })
+	}
+	for seed := uint64(0); seed < seeds || len(missed()) > 0 && seed < 5*seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				rng := rand.New(rand.NewPCG(seed, 0))
@@ -74,6 +80,7 @@ func cutPower(t *testing.T, start func(*testing.T, *rand.Rand) workload) {
 				for life := range lives {
 					cut, phase := live(t, rng, w, disk)
 					hits[phase]++
+					cuts++
 					func() {
 						witness := openRig(t, testOptions(cut.outcome(), tiny))
 						defer witness.close()
@@ -85,10 +92,8 @@ func cutPower(t *testing.T, start func(*testing.T, *rand.Rand) workload) {
 		})
 	}
 	t.Log("cuts by phase:", hits)
-	for phase := range phases {
-		if hits[phase] == 0 && hits["anywhere"] > 50 {
-			t.Errorf("no cut came during %s", phase)
-		}
+	for _, phase := range missed() {
+		t.Errorf("no cut came during %s", phase)
 	}
 }
 

@@ -5,9 +5,11 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"flag"
 	"fmt"
 	"hash/crc32"
 	"io"
+	"log"
 	"log/slog"
 	"math"
 	"net"
@@ -31,7 +33,11 @@ import (
 	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
 )
 
+// TestMain makes the property tests repeatable. -rapid.seed=0 draws a fresh seed.
 func TestMain(m *testing.M) {
+	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
+		log.Fatal(err)
+	}
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/dlclark/regexp2/v2.runClock"))
 }
 

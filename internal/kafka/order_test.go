@@ -4,18 +4,14 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 func TestNoBatchOvertakesAProducersFirstThatWasRefused(t *testing.T) {
-	numbered := func(sequence int32, value string) []byte {
-		return batchOf(func(b *kmsg.RecordBatch) { b.ProducerID, b.ProducerEpoch, b.FirstSequence = 1, 0, sequence }, value)
-	}
 	for name, refuseFirst := range map[string]func(l line){
 		"in an alarm": func(l line) {
 			l.topic("t", 1)
 			l.broker.SetMemoryWatermark(1)
-			r := produceRequest("t", 0, numbered(0, "a"))
+			r := produceRequest("t", 0, numbered(1, 0, "a"))
 			r.TimeoutMillis = 1
 			_, err := outcomeOf(l.call(r))
 			refuses(t, "the first", err, kerr.RequestTimedOut)
@@ -23,12 +19,12 @@ func TestNoBatchOvertakesAProducersFirstThatWasRefused(t *testing.T) {
 		},
 		"for its checksum": func(l line) {
 			l.topic("t", 1)
-			damaged := numbered(0, "a")
+			damaged := numbered(1, 0, "a")
 			damaged[len(damaged)-2]++
 			l.produce("t", damaged, -1, kerr.CorruptMessage)
 		},
 		"before there is a topic": func(l line) {
-			l.produce("t", numbered(0, "a"), -1, kerr.UnknownTopicOrPartition)
+			l.produce("t", numbered(1, 0, "a"), -1, kerr.UnknownTopicOrPartition)
 			l.topic("t", 1)
 		},
 	} {
@@ -36,11 +32,11 @@ func TestNoBatchOvertakesAProducersFirstThatWasRefused(t *testing.T) {
 			s := start(t)
 			l := s.dial()
 			refuseFirst(l)
-			l.send(produceRequest("t", 0, numbered(1, "b")))
+			l.send(produceRequest("t", 0, numbered(1, 1, "b")))
 			l.isHungUp()
 			l = s.dial()
-			l.produce("t", numbered(0, "a"), 0, nil)
-			l.produce("t", numbered(1, "b"), 1, nil)
+			l.produce("t", numbered(1, 0, "a"), 0, nil)
+			l.produce("t", numbered(1, 1, "b"), 1, nil)
 			l.fetch(fetchRequest("t", 0), "0:a 1:b")
 		})
 	}

@@ -26,7 +26,8 @@ def test_a_client_logs_in(kind: type[Kcat | Confluent | KafkaPython], login: Log
 
 def test_a_wrong_password_is_refused_even_on_loopback(login: Login, address: str) -> None:
     wrong = (login[0], login[1] + "?")
-    listing = subprocess.run(Kcat(address, wrong).command({}, "-L", "-m", "1"), capture_output=True, timeout=PATIENCE)
-    assert listing.returncode != 0 and b"the login was refused" in listing.stderr
+    with subprocess.Popen(Kcat(address, wrong).command({}, "-L", "-m", str(PATIENCE)), stderr=subprocess.PIPE) as kcat:
+        assert kcat.stderr and any(b"the login was refused" in line for line in kcat.stderr)
+        kcat.kill()  # it would go on trying
     with pytest.raises(kafka.errors.NoBrokersAvailable):
         kafka.KafkaConsumer(**KafkaPython(address, wrong).settings())
