@@ -66,3 +66,26 @@ func BenchmarkIdleQueues(b *testing.B) {
 		})
 	}
 }
+
+// The time for each policy should be the same at every size.
+func BenchmarkImportPolicies(b *testing.B) {
+	for _, queuesEach := range []int{0, 1} {
+		for _, policies := range []int{100, 1000, 10_000} {
+			var d Definitions
+			for i := range policies {
+				name := fmt.Sprint("tenant-", i)
+				d.Policies = append(d.Policies, Policy{"/", name, "^" + name + `\.`, "queues", int64(i % 7), table("max-length", i), false})
+				for range queuesEach {
+					d.Queues = append(d.Queues, In[QueueSpec]{"/", QueueSpec{Name: name + ".jobs", Durable: true}})
+				}
+			}
+			b.Run(fmt.Sprintf("policies=%d/queues=%d", policies, len(d.Queues)), func(b *testing.B) {
+				for b.Loop() {
+					n := newNode(b)
+					n.ok(n.Define(d))
+				}
+				b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*policies), "µs/policy")
+			})
+		}
+	}
+}

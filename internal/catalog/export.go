@@ -87,7 +87,7 @@ func (s *state) administration(scope Scope) (d Definitions) {
 				d.TopicGrants = append(d.TopicGrants, *t)
 			}
 		}
-		for _, p := range v.policies {
+		for _, p := range v.policies.named {
 			d.Policies = append(d.Policies, p.Policy)
 		}
 		d.Shovels = append(d.Shovels, sortedValues(v.shovels)...)

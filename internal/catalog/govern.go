@@ -44,17 +44,16 @@ type policy struct {
 	failed  bool // its pattern ran out of time, and is not tried again; guarded by the mutation mutex
 }
 
-func (c *Catalog) policiesOf(name string) (policies []*policy) {
-	c.inVhost(name, func(v *vhost) { policies = v.policies })
-	return policies
-}
-
 // govern finds the policies for a name. kind is a type of queue, or toExchanges.
-func (c *Catalog) govern(policies []*policy, name, kind string) (g Governance) {
-	if p := c.firstMatch(policies, name, kind, false); p != nil {
+func (c *Catalog) govern(vhostName, name, kind string) (g Governance) {
+	var policies []*policy
+	c.inVhost(vhostName, func(v *vhost) { policies = v.policies.candidates(name) })
+	policies = slices.DeleteFunc(policies, func(p *policy) bool { return !c.applies(p, name, kind) })
+	slices.SortFunc(policies, byPrecedence)
+	if p := firstOf(policies, false); p != nil {
 		g.Policy, g.Definition = p.Name, p.Definition
 	}
-	if p := c.firstMatch(policies, name, kind, true); p != nil && kind != toExchanges {
+	if p := firstOf(policies, true); p != nil && kind != toExchanges {
 		g.OperatorPolicy = p.Name
 		for key, value := range p.Definition.All() {
 			own, _ := g.Definition.Get(string(key))
@@ -64,13 +63,13 @@ func (c *Catalog) govern(policies []*policy, name, kind string) (g Governance) {
 			g.Definition = g.Definition.With(string(key), value)
 		}
 	}
-	g.Hidden = c.findHidden(policies, name, kind, g)
+	g.Hidden = findHidden(policies, kind, g)
 	return g
 }
 
-func (c *Catalog) firstMatch(policies []*policy, name, kind string, operator bool) *policy {
+func firstOf(policies []*policy, operator bool) *policy {
 	for _, p := range policies {
-		if p.Operator == operator && c.applies(p, name, kind) {
+		if p.Operator == operator {
 			return p
 		}
 	}
@@ -91,9 +90,9 @@ func (c *Catalog) applies(p *policy, name, kind string) bool {
 
 // findHidden passes over a policy that is overridden in all that it sets, since that is what
 // priorities are for.
-func (c *Catalog) findHidden(policies []*policy, name, kind string, g Governance) *HiddenPolicy {
+func findHidden(applying []*policy, kind string, g Governance) *HiddenPolicy {
 	var by [2]string // the policy and the operator policy in force, once they have been passed
-	for _, p := range policies {
+	for _, p := range applying {
 		rank, inForce := 0, g.Policy
 		if p.Operator {
 			rank, inForce = 1, g.OperatorPolicy
@@ -102,7 +101,7 @@ func (c *Catalog) findHidden(policies []*policy, name, kind string, g Governance
 			if p.Name == inForce {
 				by[rank] = inForce
 			}
-		} else if lost := p.keysBeyond(g.Definition, kind); lost != nil && c.applies(p, name, kind) {
+		} else if lost := p.keysBeyond(g.Definition, kind); lost != nil {
 			return &HiddenPolicy{Name: p.Name, By: inForce, Operator: p.Operator, Keys: lost}
 		}
 	}
@@ -127,10 +126,10 @@ func (p *policy) keysBeyond(definition wire.Table, kind string) (keys []string) 
 	return keys
 }
 
-func (c *Catalog) governQueue(q *Queue, policies []*policy) (changed bool) {
+func (c *Catalog) governQueue(q *Queue) (changed bool) {
 	var g Governance
 	if !q.Delays {
-		g = c.govern(policies, q.Name, q.Type())
+		g = c.govern(q.Vhost, q.Name, q.Type())
 	}
 	old := q.regime.Load()
 	if changed = old == nil || !old.governance.equal(g); changed || old.governance.Hidden != g.Hidden {
@@ -148,12 +147,13 @@ type revision map[string]bool
 func (c *Catalog) governVhost(name string, revised revision) (changed []*Queue) {
 	var queues []*Queue
 	var exchanges []*exchange
-	c.inVhost(name, func(v *vhost) { queues, exchanges = v.appendQueues(nil), slices.Collect(maps.Values(v.exchanges)) })
-	policies := c.policiesOf(name)
-	fresh := slices.DeleteFunc(slices.Clone(policies), func(p *policy) bool { return !revised[p.Name] })
+	var fresh policySet
+	c.inVhost(name, func(v *vhost) {
+		queues, exchanges, fresh = v.appendQueues(nil), slices.Collect(maps.Values(v.exchanges)), v.policies.among(revised)
+	})
 	touches := func(g Governance, name, kind string) bool {
 		return revised[g.Policy] || revised[g.OperatorPolicy] || g.Hidden != nil && revised[g.Hidden.Name] ||
-			c.firstMatch(fresh, name, kind, false) != nil || c.firstMatch(fresh, name, kind, true) != nil
+			slices.ContainsFunc(fresh.candidates(name), func(p *policy) bool { return c.applies(p, name, kind) })
 	}
 	if revised != nil {
 		exchanges = slices.DeleteFunc(exchanges, func(x *exchange) bool { return !touches(x.governance, x.Name, toExchanges) })
@@ -161,7 +161,7 @@ func (c *Catalog) governVhost(name string, revised revision) (changed []*Queue) 
 	}
 	governance := make([]Governance, len(exchanges))
 	for i, x := range exchanges {
-		governance[i] = c.govern(policies, x.Name, toExchanges)
+		governance[i] = c.govern(name, x.Name, toExchanges)
 	}
 	c.lock.lockAll()
 	for i, x := range exchanges {
@@ -169,5 +169,5 @@ func (c *Catalog) governVhost(name string, revised revision) (changed []*Queue) 
 	}
 	c.version.Add(1)
 	c.lock.unlockAll()
-	return slices.DeleteFunc(queues, func(q *Queue) bool { return !c.governQueue(q, policies) })
+	return slices.DeleteFunc(queues, func(q *Queue) bool { return !c.governQueue(q) })
 }

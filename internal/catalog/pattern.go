@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"regexp"
+	"strings"
 	"sync"
 	"time"
 
@@ -54,4 +56,20 @@ func (p pattern) matches(name string) (bool, error) {
 		return false, err
 	}
 	return re.MatchString(name)
+}
+
+// plainStart is an anchor, some characters that stand for themselves, and what follows them.
+var plainStart = regexp.MustCompile(`^\^((?:[\w/:@=-]|\\[./:-])+)(.?)`)
+
+// prefix is what every name that matches begins with. It is empty unless that is plain to see.
+func (p pattern) prefix() string {
+	parts := plainStart.FindStringSubmatch(p.source)
+	if parts == nil || strings.Contains(p.source, "|") {
+		return ""
+	}
+	plain := strings.ReplaceAll(parts[1], `\`, "")
+	if strings.ContainsAny(parts[2], "*?{(") { // the last may be optional, even from behind a (?#comment)
+		return plain[:len(plain)-1]
+	}
+	return plain
 }

@@ -134,12 +134,12 @@ func (c *Catalog) commit(p *plan) error {
 // prepare makes ready what some changes add, before anybody can see it.
 func (c *Catalog) prepare(p *plan, changes []change) {
 	for _, q := range p.created {
-		c.governQueue(q, c.policiesOf(q.Vhost))
+		c.governQueue(q)
 		c.queues.Create(q)
 	}
 	for _, ch := range changes {
 		if x, adds := ch.(*addExchange); adds {
-			x.governance = c.govern(c.policiesOf(x.vhost), x.Name, toExchanges)
+			x.governance = c.govern(x.vhost, x.Name, toExchanges)
 		}
 	}
 }

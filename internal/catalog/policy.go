@@ -3,7 +3,6 @@ package catalog
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/wire"
@@ -124,28 +123,11 @@ func (c *Catalog) DeletePolicy(vhost, name string, operator bool) error {
 		if v == nil {
 			return noVhost(refusal.NotFound, vhost)
 		}
-		if v.findPolicy(name, operator) < 0 {
+		if v.policies.named[policyName{name, operator}] == nil {
 			return resource{Policy{Operator: operator}.kind(), vhost, name}.notFound()
 		}
 		p.add(true, &deletePolicy{vhost, name, operator})
 		p.revise(vhost, name)
 		return nil
 	})
-}
-
-func (v *vhost) findPolicy(name string, operator bool) int {
-	return slices.IndexFunc(v.policies, func(p *policy) bool { return p.Name == name && p.Operator == operator })
-}
-
-// withoutPolicy returns a new list, since the old one is read without the lock.
-func (v *vhost) withoutPolicy(name string, operator bool) []*policy {
-	policies := slices.Clone(v.policies)
-	if i := v.findPolicy(name, operator); i >= 0 {
-		return slices.Delete(policies, i, i+1)
-	}
-	return policies
-}
-
-func byPrecedence(a, b *policy) int {
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority), strings.Compare(a.Name, b.Name))
 }

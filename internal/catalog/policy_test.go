@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/dlclark/regexp2/v2"
+	"pgregory.net/rapid"
 
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/refusal"
@@ -162,8 +163,8 @@ func TestAPolicyWhosePatternRunsOutOfTimeIsSetAside(t *testing.T) {
 func TestAChangeOfPolicyDoesNotMatchTheOthersAgain(t *testing.T) {
 	n := newNode(t)
 	n.declare(QueueSpec{Name: "orders", Durable: true})
-	n.ok(n.policy(Policy{Name: "old", Pattern: "^orders$", Definition: table("max-length", 1)}))
-	old, matches := n.policiesOf("/")[0], 0
+	n.ok(n.policy(Policy{Name: "old", Pattern: "orders$", Definition: table("max-length", 1)}))
+	old, matches := n.state.vhosts["/"].policies.named[policyName{name: "old"}], 0
 	compile := old.pattern.compile
 	old.pattern.compile = func() (*regexp2.Regexp, error) { matches++; return compile() }
 	n.ok(n.policy(Policy{Name: "new", Pattern: "^jobs$", Definition: table("max-length", 2)}))
@@ -183,7 +184,7 @@ func TestPoliciesChangedOneByOneGovernAsAfterARestart(t *testing.T) {
 	}
 	for step := range 300 {
 		p := Policy{
-			Name: pick(names...), Pattern: pick(names...), ApplyTo: pick("all", "queues", "streams"),
+			Name: pick(names...), Pattern: pick("", "^") + pick(names...), ApplyTo: pick("all", "queues", "streams"),
 			Priority: rng.Int64N(3), Operator: rng.IntN(3) == 0, Definition: table("max-length", step),
 		}
 		if rng.IntN(2) == 0 || n.DeletePolicy("/", p.Name, p.Operator) != nil {
@@ -198,4 +199,36 @@ func TestPoliciesChangedOneByOneGovernAsAfterARestart(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAPatternsPrefix(t *testing.T) {
+	for source, want := range map[string]string{
+		`^orders$`: "orders", `^shop\.eu\-1.*`: "shop.eu-1", `^jobs+`: "jobs", `^jobs?$`: "job", `^a\.*`: "a", `^a\d`: "a", `^ab(?#c)*`: "a",
+		`orders`: "", `^a|b`: "", `(?i)^a`: "", `^(?!amq)`: "", `^a{0}`: "", `^é`: "", ``: "",
+	} {
+		if got := newPattern(source).prefix(); got != want {
+			t.Errorf("%q has the prefix %q, want %q", source, got, want)
+		}
+	}
+}
+
+func TestEveryNameThatMatchesHasThePatternsPrefix(t *testing.T) {
+	names := []string{""}
+	for i := 0; len(names[i]) < 3; i++ {
+		for _, c := range "abA.\n" {
+			names = append(names, names[i]+string(c))
+		}
+	}
+	piece := rapid.SampledFrom(strings.Fields(`a b \. . * + ? {0} {0,1} | $ ^ (b) (?i) (?m) (?x) (?#) (?<=a) [ab] \b`))
+	rapid.Check(t, func(t *rapid.T) {
+		for range 10 {
+			p := newPattern(oneFrom(t, "^a", "^ab", `^a\.`, "^") + strings.Join(rapid.SliceOfN(piece, 0, 4).Draw(t, "pieces"), ""))
+			prefix := p.prefix()
+			for _, name := range names {
+				if matches, _ := p.matches(name); matches && !strings.HasPrefix(name, prefix) {
+					t.Fatalf("%q matches %q, which lacks %q", p.source, name, prefix)
+				}
+			}
+		}
+	})
 }

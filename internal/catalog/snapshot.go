@@ -122,7 +122,7 @@ func (v *vhost) appendLogged(changes []change, all bool) []change {
 	for _, t := range v.topics {
 		changes = append(changes, &setTopicPermissions{*t})
 	}
-	for _, p := range v.policies {
+	for _, p := range v.policies.named {
 		changes = append(changes, &putPolicy{p.Policy})
 	}
 	for _, s := range v.shovels {

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"slices"
 	"sync/atomic"
 
 	"github.com/usagi-mq/usagi/internal/route"
@@ -135,16 +134,13 @@ func (ch *clearTopicPermissions) apply(s *state) {
 
 func (ch *putPolicy) apply(s *state) {
 	if v := s.vhosts[ch.policy.Vhost]; v != nil {
-		p := &policy{Policy: ch.policy, pattern: newPattern(ch.policy.Pattern)}
-		others := v.withoutPolicy(p.Name, p.Operator)
-		i, _ := slices.BinarySearchFunc(others, p, byPrecedence)
-		v.policies = slices.Insert(others, i, p)
+		v.policies.put(&policy{Policy: ch.policy, pattern: newPattern(ch.policy.Pattern)})
 	}
 }
 
 func (ch *deletePolicy) apply(s *state) {
 	if v := s.vhosts[ch.vhost]; v != nil {
-		v.policies = v.withoutPolicy(ch.name, ch.operator)
+		v.policies.remove(policyName{ch.name, ch.operator})
 	}
 }
 

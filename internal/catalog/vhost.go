@@ -30,7 +30,7 @@ type vhost struct {
 	streams   map[uint64]*Queue // those among the queues, by id
 	grants    map[string]*grant // by user
 	topics    map[topicKey]*TopicGrant
-	policies  []*policy // by precedence
+	policies  policySet
 	shovels   map[string]Shovel
 	metadata  VhostMetadata
 	limits    Limits

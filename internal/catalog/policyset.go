@@ -1,0 +1,76 @@
+package catalog
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A policySet files policies by the prefix that their patterns ask of a name. A change then costs the
+// same however many there are, and a name is not tried against those that are for other names. The
+// zero value is empty.
+type policySet struct {
+	named    map[policyName]*policy
+	byPrefix map[string]map[*policy]struct{}
+}
+
+// A policy and an operator policy may have the same name.
+type policyName struct {
+	name     string
+	operator bool
+}
+
+// put replaces any namesake.
+func (s *policySet) put(p *policy) {
+	if s.named == nil {
+		s.named, s.byPrefix = map[policyName]*policy{}, map[string]map[*policy]struct{}{}
+	}
+	name, prefix := policyName{p.Name, p.Operator}, p.pattern.prefix()
+	s.remove(name)
+	if s.byPrefix[prefix] == nil {
+		s.byPrefix[prefix] = map[*policy]struct{}{}
+	}
+	s.named[name], s.byPrefix[prefix][p] = p, struct{}{}
+}
+
+func (s *policySet) remove(name policyName) {
+	p := s.named[name]
+	if p == nil {
+		return
+	}
+	prefix := p.pattern.prefix()
+	delete(s.named, name)
+	if delete(s.byPrefix[prefix], p); len(s.byPrefix[prefix]) == 0 {
+		delete(s.byPrefix, prefix)
+	}
+}
+
+// among gives a new set, of those that a revision names.
+func (s *policySet) among(revised revision) (some policySet) {
+	for name := range revised {
+		for _, operator := range []bool{false, true} {
+			if p := s.named[policyName{name, operator}]; p != nil {
+				some.put(p)
+			}
+		}
+	}
+	return some
+}
+
+// candidates lists, in no order, those whose patterns may match a name.
+func (s *policySet) candidates(name string) (found []*policy) {
+	for length := range len(name) + 1 {
+		if filed := s.byPrefix[name[:length]]; filed != nil {
+			found = slices.AppendSeq(slices.Grow(found, len(filed)), maps.Keys(filed))
+		}
+	}
+	return found
+}
+
+func byPrecedence(a, b *policy) int {
+	if a.Priority != b.Priority {
+		return cmp.Compare(b.Priority, a.Priority)
+	}
+	return strings.Compare(a.Name, b.Name)
+}
