@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/amqp"
@@ -43,6 +44,7 @@ type Node struct {
 func Start(settings config.Config, options Options) (_ *Node, err error) {
 	n := &Node{logger: options.Logger, done: make(chan struct{})}
 	report(settings, n.logger)
+	warnOfLoopbackName(settings.Cluster.Address, net.ResolveTCPAddr, n.logger) // before a wait for the other nodes
 	if n.certificates, err = loadCertificates(settings.Listeners, n.logger); err != nil {
 		return nil, err
 	}
