@@ -87,7 +87,7 @@ func (d *draft) readFiles(l layout) error {
 		}
 	}
 	if dropIns := d.env.get("CONFIG_FILES"); dropIns != "" {
-		matches, err := glob(dropIns)
+		matches, err := globBeside("", dropIns)
 		if err != nil {
 			return fmt.Errorf("RABBITMQ_CONFIG_FILES: %w", err)
 		}
@@ -110,12 +110,15 @@ func sameFile(a, b string) bool {
 	return os.SameFile(first, second)
 }
 
-// glob leaves a plain name as it is, so that a missing file is an error.
-func glob(pattern string) ([]string, error) {
+// wildcardsEscaped makes a path into the pattern that matches it alone.
+var wildcardsEscaped = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace
+
+// globBeside finds what a file's pattern names. It keeps a plain name, so that a missing file is an error.
+func globBeside(file, pattern string) ([]string, error) {
 	if !strings.ContainsAny(pattern, "*?[") {
-		return []string{pattern}, nil
+		return []string{beside(file, pattern)}, nil
 	}
-	return filepath.Glob(pattern)
+	return filepath.Glob(beside(wildcardsEscaped(file), pattern))
 }
 
 // FilesIn gives a file itself or, for a directory, its files with an extension, by name.
@@ -185,7 +188,7 @@ func (d *draft) readFile(path string) error {
 			d.count++
 			continue
 		}
-		paths, err := glob(beside(path, e.value))
+		paths, err := globBeside(path, e.value)
 		if err != nil {
 			return e.errorf("%w", err)
 		}

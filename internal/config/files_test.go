@@ -120,3 +120,12 @@ func TestRabbitMQsDataIsNotTakenForOurs(t *testing.T) {
 		}
 	}
 }
+
+func TestADirectorysOwnNameIsNoPattern(t *testing.T) {
+	for _, dir := range []string{"shop [eu]", "shop [", `shop\eu`, "shop*"} {
+		c := site{
+			dir + "/main.conf": "include a.conf\ninclude more/*.conf", dir + "/a.conf": "", dir + "/more/b.conf": "", "shopping/more/c.conf": "",
+		}.load(t, Flags{Config: dir + "/main.conf"})
+		same(t, c.Files, []string{dir + "/main.conf", dir + "/a.conf", dir + "/more/b.conf"})
+	}
+}
