@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"runtime"
 	"testing"
+
+	"github.com/usagi-mq/usagi/internal/route"
 )
 
 func BenchmarkRoute(b *testing.B) {
@@ -87,5 +89,21 @@ func BenchmarkImportPolicies(b *testing.B) {
 				b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*policies), "µs/policy")
 			})
 		}
+	}
+}
+
+// An export has a topic's bindings in the order of their names, not of their numbers.
+func BenchmarkImportTopic(b *testing.B) {
+	for _, partitions := range []int{1000, 10_000, route.MaxPartitions} {
+		b.Run(fmt.Sprint("partitions=", partitions), func(b *testing.B) {
+			source := newNode(b)
+			source.ok(source.client.CreateTopic(TopicSpec{Name: "t", Partitions: partitions}))
+			d := source.Export()
+			for b.Loop() {
+				n := newNode(b)
+				n.ok(n.Define(d))
+			}
+			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*partitions), "µs/partition")
+		})
 	}
 }

@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"strings"
+	"sync/atomic"
 
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/route"
@@ -33,7 +34,8 @@ type exchange struct {
 	outgoing map[bindingKey]*binding
 	incoming []*binding
 
-	partitions []*Queue // if the type is route.Partitioned; see topic.go
+	partitions     []*Queue    // if the type is route.Partitioned; see topic.go
+	partitionsLent atomic.Bool // a Topic may point to them
 }
 
 func newExchange(id uint64, ch *addExchange) *exchange {

@@ -126,3 +126,15 @@ func TestAutoDeleteExchangesCascade(t *testing.T) {
 		})
 	}
 }
+
+func TestBindingsToAQueueAndAnExchangeOfOneNameHaveAnOrder(t *testing.T) {
+	n := newNode(t)
+	n.exchange("jobs", "fanout")
+	n.link("amq.direct", "jobs", "k")
+	n.bound("jobs", "amq.direct", "k")
+	for range 50 { // each lists a map
+		if listed, exported := n.BindingsIn("/"), n.Export().Bindings; listed[0].ToExchange || exported[0].Spec.ToExchange {
+			t.Fatalf("they are listed as %v, and exported as %v", listed, exported)
+		}
+	}
+}

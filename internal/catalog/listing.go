@@ -165,5 +165,16 @@ func (c *Catalog) bindings(name string, pick func(*vhost) []*binding) (specs []B
 
 func compareBindings(a, b Binding) int {
 	return cmp.Or(strings.Compare(a.Source, b.Source), strings.Compare(a.Destination, b.Destination),
-		strings.Compare(a.Key, b.Key), bytes.Compare(a.Arguments, b.Arguments))
+		strings.Compare(a.Key, b.Key), bytes.Compare(a.Arguments, b.Arguments), queueFirst(a, b))
+}
+
+// queueFirst orders the bindings to a queue and to an exchange of one name.
+func queueFirst(a, b Binding) int {
+	switch {
+	case a.ToExchange == b.ToExchange:
+		return 0
+	case b.ToExchange:
+		return -1
+	}
+	return 1
 }

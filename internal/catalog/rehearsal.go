@@ -18,11 +18,15 @@ func (c *Catalog) Rehearse() Rehearsal { return Rehearsal{newStage(c, nil)} }
 func (r Rehearsal) Try(d Definitions) (o answer.Objection) {
 	for i := range d.Policies {
 		p := &d.Policies[i]
-		for key := range p.Definition.All() {
-			if p.checkKey(string(key)) != nil {
-				o.UnknownKeys, p.Definition = append(o.UnknownKeys, string(key)), p.Definition.Without(string(key))
+		var known wire.Table
+		for key, value := range p.Definition.All() {
+			if p.checkKey(string(key)) == nil {
+				known = known.Append(key, value)
+			} else {
+				o.UnknownKeys = append(o.UnknownKeys, string(key))
 			}
 		}
+		p.Definition = known
 		if o.Inert = p.InertKeys(); len(p.Definition) == 0 && o.UnknownKeys != nil {
 			return o
 		}

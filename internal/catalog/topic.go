@@ -34,6 +34,9 @@ func (v *vhost) topicNamed(name string) resource { return resource{"topic", v.na
 // topic needs the state lock.
 func (v *vhost) topic(name string) (_ Topic, found bool) {
 	if x := v.exchanges[name]; x != nil && x.Type == route.Partitioned {
+		if !x.partitionsLent.Load() { // so that readers do not write to the same memory
+			x.partitionsLent.Store(true)
+		}
 		return Topic{Vhost: v.name, Name: name, Partitions: x.partitions, traffic: x.traffic}, true
 	}
 	if q := v.queues[name]; q != nil && q.partOf == nil && v.streams[q.ID] != nil {
@@ -45,7 +48,7 @@ func (v *vhost) topic(name string) (_ Topic, found bool) {
 // setPartition leaves as it is whatever a Topic may still point to.
 func (x *exchange) setPartition(key string, q *Queue) {
 	n, _ := route.PartitionOf(key)
-	if n < len(x.partitions) {
+	if n < len(x.partitions) && x.partitionsLent.Swap(false) {
 		x.partitions = slices.Clone(x.partitions)
 	}
 	x.partitions = append(x.partitions, make([]*Queue, max(n+1-len(x.partitions), 0))...)

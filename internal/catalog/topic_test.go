@@ -95,3 +95,18 @@ func TestABindingIsAdmittedAgainIfItsSourceIsReplacedWhileItWaits(t *testing.T) 
 		n.hasTopic("pay", "")
 	})
 }
+
+func TestATopicThatIsPutTogetherByHandDoesNotChangeUnderItsHolder(t *testing.T) {
+	n := newNode(t)
+	n.exchange("t", route.Partitioned)
+	var held []Topic
+	for _, key := range []string{"2", "0", "1"} {
+		n.declare(QueueSpec{Name: "t-" + key, Durable: true, Arguments: table("x-queue-type", "stream")})
+		n.ok(n.client.Bind(Binding{Source: "t", Destination: "t-" + key, Key: key}))
+		topic, _ := n.Topic("/", "t")
+		held = append(held, topic)
+	}
+	if n.hasTopic("t", "t-0 t-1 t-2"); held[0].Partitions[0] != nil || held[1].Partitions[1] != nil {
+		t.Errorf("its holders have %v", held)
+	}
+}
