@@ -46,6 +46,14 @@ func types[D any]() []Type[D] {
 	}
 }
 
+// TypeNames lists the types of exchange.
+func TypeNames() (names []string) {
+	for _, t := range types[struct{}]() {
+		names = append(names, t.Name)
+	}
+	return names
+}
+
 // CheckType refuses a name that is no type of exchange.
 func CheckType(name string) error {
 	_, err := typeNamed[struct{}](name)
