@@ -71,12 +71,8 @@ func (c *certificates) load(files pemFiles, unread error) error {
 	if err != nil {
 		return err
 	}
-	pair := tls.Certificate{PrivateKey: key, Leaf: chain[0]}
-	for _, certificate := range chain {
-		pair.Certificate = append(pair.Certificate, certificate.Raw)
-	}
 	// With no tickets, every connection is judged by the CAs of the moment.
-	next := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, CipherSuites: s.CipherSuites, SessionTicketsDisabled: true}
+	next := &tls.Config{Certificates: []tls.Certificate{pairOf(chain, key)}, MinVersion: tls.VersionTLS12, CipherSuites: s.CipherSuites, SessionTicketsDisabled: true}
 	if s.Versions != nil {
 		next.MinVersion, next.MaxVersion = slices.Min(s.Versions), slices.Max(s.Versions)
 	}

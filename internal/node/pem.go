@@ -60,11 +60,15 @@ func readKeyPair(certFile, keyFile, password string) (*tls.Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	pair := &tls.Certificate{PrivateKey: key}
+	return new(pairOf(chain, key)), nil
+}
+
+func pairOf(chain []*x509.Certificate, key crypto.PrivateKey) tls.Certificate {
+	pair := tls.Certificate{PrivateKey: key, Leaf: chain[0]}
 	for _, certificate := range chain {
 		pair.Certificate = append(pair.Certificate, certificate.Raw)
 	}
-	return pair, nil
+	return pair
 }
 
 func blocksOf(text string) (blocks []*pem.Block) {

@@ -146,15 +146,17 @@ func TestMessagesCrossTLSAndAStopIsAnnounced(t *testing.T) {
 
 func TestAClientThatSpeaksNoTLSIsDropped(t *testing.T) {
 	s, _ := secureSite(t)
-	s.start(amqps, "handshake_timeout = 200")
-	for greeting, why := range map[string]string{"": "the handshake took more than 200ms", "AMQP\x00\x00\x09\x01": "does not look like a TLS handshake"} {
-		conn, err := net.Dial("tcp", s.address(config.AMQP, true))
+	for _, c := range []struct{ timeout, greeting, why string }{
+		{"200", "", "the handshake took more than 200ms"},
+		{"infinity", "AMQP\x00\x00\x09\x01", "does not look like a TLS handshake"},
+	} {
+		conn, err := net.Dial("tcp", s.start(amqps, "handshake_timeout = "+c.timeout).address(config.AMQP, true))
 		must(t, err)
-		_, err = io.WriteString(conn, greeting)
+		_, err = io.WriteString(conn, c.greeting)
 		must(t, err)
 		_, _ = io.Copy(io.Discard, conn)
 		conn.Close()
-		s.awaitLog(why)
+		s.awaitLog(c.why)
 	}
 }
 
