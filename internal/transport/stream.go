@@ -23,8 +23,12 @@ const (
 	markGoodbye = 1<<32 - 2
 )
 
-// recordSize is the most that one TLS record holds.
-const recordSize = 16 << 10
+const (
+	// recordSize is the most that one TLS record holds.
+	recordSize = 16 << 10
+	// onTrust is as much as is allocated for a frame's length alone. Few frames are larger.
+	onTrust = 16 << 20
+)
 
 // A stream moves a link's frames over a connection. Its TLS is never closed, only its socket:
 // the goodbye does the work of TLS's closing alert.
@@ -76,15 +80,16 @@ func (s *stream) run() {
 			s.link.abort(err)
 		}
 	})
-	s.link.abort(s.read())
+	s.link.abort(readFrames(s.tls, s.link))
 	writer.Wait()
 	s.link.dropOutbox()
 }
 
-func (s *stream) read() error {
+// readFrames returns why no more come.
+func readFrames(in io.Reader, to *Link) error {
 	var header [4]byte
 	for {
-		if _, err := io.ReadFull(s.tls, header[:]); err != nil {
+		if _, err := io.ReadFull(in, header[:]); err != nil {
 			return cutShort(err)
 		}
 		var err error
@@ -94,18 +99,28 @@ func (s *stream) read() error {
 			return io.EOF
 		case length > MaxFrame:
 			return errTooLarge(int(length))
-		case s.link.awaitRoom():
-			frame := make([]byte, length)
-			if _, err = io.ReadFull(s.tls, frame); err == nil {
-				s.link.deliver(frame)
+		case to.awaitRoom():
+			var frame []byte
+			if frame, err = readFrame(in, int(length)); err == nil {
+				to.deliver(frame)
 			}
 		default:
-			_, err = io.CopyN(io.Discard, s.tls, int64(length))
+			_, err = io.CopyN(io.Discard, in, int64(length))
 		}
 		if err != nil {
 			return cutShort(err)
 		}
 	}
+}
+
+func readFrame(in io.Reader, length int) ([]byte, error) {
+	start := make([]byte, min(length, onTrust))
+	if _, err := io.ReadFull(in, start); err != nil || length == len(start) {
+		return start, err
+	}
+	frame := make([]byte, length)
+	_, err := io.ReadFull(in, frame[copy(frame, start):])
+	return frame, err
 }
 
 // cutShort keeps io.EOF for a peer that said goodbye.
