@@ -58,7 +58,7 @@ func TestAStreamKeepsItsOffsetsThoughItsStartIsGone(t *testing.T) {
 		from.publish(plain("log", strings.Repeat("x", 10_000)))
 	}
 	first := func() uint64 { return from.followLog()(1)[0].Offset }
-	for began := time.Now(); first() < 5 && time.Since(began) < listedWithin; {
+	for began := time.Now(); first() < 7 && time.Since(began) < listedWithin; { // until the last trim, which must not fall in the copy
 		time.Sleep(10 * time.Millisecond)
 	}
 	to.define(`{"vhosts": [{"name": "VHOST"}], "permissions": [{"vhost": "VHOST", "user": "guest", "configure": "", "write": ".*", "read": ".*"}]}`)

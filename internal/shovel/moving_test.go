@@ -35,6 +35,7 @@ func TestAMessageArrivesAsItWasSent(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 
+	here.awaitLength("in", 0) // or the next definition might send it again
 	there.addUser("plain", "", ".*")
 	here.do(shovel(`"dest-uri":"amqp://plain:plain@%s","add-forward-headers":true,"add-timestamp-header":true,"publish-properties":{"type":"new"}`, there.amqp))
 	sent.Headers = amqp091.Table{"x-shovelled": []any{"earlier"}}
