@@ -117,6 +117,7 @@ func Open(options Options) (_ *Node, err error) {
 	}
 	n.life, n.end = context.WithCancel(context.Background())
 	n.report.Address = cmp.Or(options.Advertised, n.mesh.Addr())
+	n.Announce(recordsFact, knownRecords)
 	if err = n.enrol(); err == nil {
 		err = n.tidy()
 	}

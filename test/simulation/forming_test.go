@@ -1,11 +1,14 @@
 package simulation
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/catalog"
 )
 
 func alone(o *broker.Options) { o.Cluster = nil }
@@ -68,6 +71,25 @@ func TestRestartingWithTheSameSettings(t *testing.T) {
 		}
 		w.awaitHealth()
 		w.wantQueue("orders", ids)
+	})
+}
+
+func TestNoShovelIsDefinedBesideANodeOfTheFirstRelease(t *testing.T) {
+	simulate(t, 1, 2, func(w *world) {
+		definitions := w.named("n1").broker().Catalog()
+		d := catalog.Definitions{Shovels: []catalog.Shovel{{Vhost: "/", Name: "s", Value: "{}"}}}
+		d.DefinedBy(catalog.Owner, true)
+		knows := func(records string) {
+			w.named("n2").node().Announce("cluster.records", records)
+			time.Sleep(time.Second)
+		}
+		knows("")
+		w.wantText(fmt.Sprint(definitions.Define(d)), "node 'n2' has an older release", "upgrade it first")
+		w.declare("orders")
+		knows("2")
+		w.must(definitions.Define(d))
+		knows("")
+		w.must(definitions.DeleteShovel("/", "s"))
 	})
 }
 
