@@ -28,7 +28,7 @@ func obedient(l *Layout) View {
 	return seen
 }
 
-func settle(t *testing.T, l *Layout) {
+func settle(t testing.TB, l *Layout) {
 	t.Helper()
 	for rounds := 0; l.unarranged(obedient(l)); rounds++ {
 		if l.arrange(obedient(l)); rounds > 10 {
@@ -37,7 +37,7 @@ func settle(t *testing.T, l *Layout) {
 	}
 }
 
-func grown(t *testing.T, nodes int) *Layout {
+func grown(t testing.TB, nodes int) *Layout {
 	l := firstLayout("test", Member{ID: 1, Name: "n", Address: "1", Standing: Active})
 	for len(l.Members) < nodes {
 		addNode(t, l)
@@ -46,8 +46,8 @@ func grown(t *testing.T, nodes int) *Layout {
 	return l
 }
 
-func addNode(t *testing.T, l *Layout) {
-	if _, err := l.accept(application{Name: "n", Address: fmt.Sprint(l.LastNode + 1)}, obedient(l)); err != nil {
+func addNode(t testing.TB, l *Layout) {
+	if _, err := l.accept(l.Cluster, application{Name: "n", Address: fmt.Sprint(l.LastNode + 1)}, obedient(l)); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -92,6 +92,14 @@ func TestEveryShardHasItsReplicasWhateverAnOperatorDoes(t *testing.T) {
 					retired[id] = retired[id] || id.Generation() > 0 && !slices.Contains(l.Shards[number+1].Replicas, id)
 				}
 			}
+		}
+	}
+}
+
+func TestNobodyJoinsBeforeTheFounderHasWrittenItsLayout(t *testing.T) {
+	for name, l := range map[string]*Layout{"none": {}, "that of a cluster which it has left": grown(t, 3)} {
+		if m, err := l.accept("new", application{Name: "n", Address: "9"}, nil); err == nil || !mayPass(err) {
+			t.Errorf("with %s, a joiner gets %+v, %v", name, m, err)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/usagi-mq/usagi/internal/replica"
 	"github.com/usagi-mq/usagi/internal/vfs"
@@ -46,8 +47,8 @@ func (n *Node) path(elements ...string) string {
 	return filepath.Join(n.options.Dir, filepath.Join(elements...))
 }
 
-// holdings lists what the data directory has of any group.
-func (n *Node) holdings() ([]string, error) {
+// groupFiles lists what the data directory has of any group.
+func (n *Node) groupFiles() ([]string, error) {
 	names, err := n.options.FS.List(n.options.Dir)
 	return slices.DeleteFunc(names, func(name string) bool {
 		return name != LogDir && name != catalogDir && name != carryFile && !strings.HasPrefix(name, shardPrefix)
@@ -57,7 +58,7 @@ func (n *Node) holdings() ([]string, error) {
 // tidy finishes what a crash has cut short: setting data aside, and making or deleting a replica.
 func (n *Node) tidy() error {
 	id := n.identity.Load()
-	names, err := n.holdings()
+	names, err := n.groupFiles()
 	for _, name := range names {
 		wanted := !strings.HasPrefix(name, shardPrefix)
 		for number, held := range id.Replicas {
@@ -88,11 +89,13 @@ func clearTree(files vfs.FS, path, to string) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
-	case err != nil && to != "": // it is a file
+	case err != nil && to != "": // it is a file, or else can only go as a whole
 		if err := files.MkdirAll(filepath.Dir(to)); err != nil {
 			return err
 		}
 		return errors.Join(files.Rename(path, to), files.SyncDir(filepath.Dir(to)))
+	case err != nil && !errors.Is(err, syscall.ENOTDIR):
+		return err
 	}
 	for _, name := range names {
 		within := to

@@ -3,7 +3,6 @@ package cluster
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"path/filepath"
@@ -66,12 +65,16 @@ func readIdentity(files vfs.FS, dir string) (id identity, err error) {
 	if err == nil {
 		data, err = identityFormat.Unseal(path, data)
 	}
-	if err == nil {
-		if err = json.Unmarshal(data, &id); err != nil {
-			err = fmt.Errorf("%s: %w", path, err)
-		}
+	if err == nil && (json.Unmarshal(data, &id) != nil || id.Node == 0 || id.Replicas[Catalog] == 0) {
+		// To go by it would be to delete the replicas that it fails to list.
+		return identity{}, &record.DamageError{Path: path, Offset: record.FileHeaderSize, Cause: "it does not describe a member"}
 	}
 	return id, err
+}
+
+func (id *identity) encode() []byte {
+	data, _ := json.Marshal(id) // it has nothing without a form in JSON
+	return identityFormat.Seal(append(identityFormat.AppendHeader(nil), data...))
 }
 
 // amend changes the identity, durably.
@@ -81,8 +84,7 @@ func (n *Node) amend(change func(*identity)) error {
 	next := *n.identity.Load()
 	next.Replicas = maps.Clone(next.Replicas)
 	change(&next)
-	data, _ := json.Marshal(next) // it has nothing without a form in JSON
-	err := vfs.WriteAtomic(n.options.FS, n.path(identityFile), identityFormat.Seal(append(identityFormat.AppendHeader(nil), data...)))
+	err := vfs.WriteAtomic(n.options.FS, n.path(identityFile), next.encode())
 	if err == nil {
 		n.identity.Store(&next)
 		n.mesh.SetPeers(next.Roll.Addresses)

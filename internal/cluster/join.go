@@ -80,7 +80,7 @@ const startOver = "move the node's data directory aside, and start it with an em
 
 // enrolAfresh is for a directory without an identity. One that has lost it must be left as it is.
 func (n *Node) enrolAfresh() error {
-	held, err := n.holdings()
+	held, err := n.groupFiles()
 	alone := []string{LogDir, catalogDir, ReplicaDir(1, replica.First)}
 	switch {
 	case err != nil:
@@ -165,7 +165,7 @@ func (n *Node) welcome(_ context.Context, _ transport.Identity, a application) (
 		return accepted, err
 	}
 	l, err := n.change(func(l *Layout) (err error) {
-		accepted.Member, err = l.accept(a, n.View())
+		accepted.Member, err = l.accept(n.identity.Load().Cluster, a, n.View())
 		return err
 	})
 	if err != nil {
@@ -186,7 +186,10 @@ func (n *Node) checkSpared(node uint64) error {
 }
 
 // accept adds a member, in place of any that has had its address, which must have lost its data.
-func (l *Layout) accept(a application, seen View) (Member, error) {
+func (l *Layout) accept(cluster string, a application, seen View) (Member, error) {
+	if l.Cluster != cluster { // a founder has its lease before it has written the layout
+		return Member{}, refusal.New(refusal.Unavailable, "the cluster is still being founded")
+	}
 	if l.LastNode == replica.MaxNode {
 		return Member{}, refusal.New(refusal.Precondition, "the cluster has given out all of its %d numbers for nodes", replica.MaxNode)
 	}

@@ -1,9 +1,12 @@
 package cluster
 
 import (
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"slices"
 
+	"github.com/usagi-mq/usagi/internal/record"
 	"github.com/usagi-mq/usagi/internal/replica"
 )
 
@@ -73,6 +76,9 @@ func firstLayout(cluster string, first Member) *Layout {
 func decodeLayout(stored []byte) (l *Layout, err error) {
 	if l = new(Layout); len(stored) > 0 {
 		err = json.Unmarshal(stored, l)
+	}
+	if err != nil || l.Cluster != "" && (len(l.Shards) < 2 || l.Copies < 1 || l.Copies > MaxCopies) {
+		err = fmt.Errorf("the cluster's layout in the catalog: %w", cmp.Or(err, record.ErrMalformed))
 	}
 	return l, err
 }
