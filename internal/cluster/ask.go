@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
@@ -22,7 +23,7 @@ func ask[A, Q any](ctx context.Context, n *Node, number uint32, method string, r
 				return answer, nil
 			}
 		}
-		pause(attempt, wait)
+		beat.Pause(attempt, wait)
 		cancel()
 	}
 	return answer, errors.Join(ctx.Err(), err)
@@ -60,16 +61,6 @@ func within(ctx, other context.Context) (_ context.Context, cancel func()) {
 	return ctx, func() {
 		stop()
 		end()
-	}
-}
-
-// pause says whether ctx outlasted it.
-func pause(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-time.After(length):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

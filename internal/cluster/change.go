@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/transport"
 )
 
@@ -170,7 +171,7 @@ func (n *Node) spread(ctx context.Context, o *office, revision uint64) {
 				if _, err := transport.Call[bool](ctx, n.mesh, m.ID, awaitMethod, revision); err == nil {
 					return
 				}
-				pause(ctx, retryEvery)
+				beat.Pause(ctx, retryEvery)
 			}
 		})
 	}

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/transport"
 )
@@ -90,7 +91,7 @@ func (n *Node) sweep() {
 		}
 		if n.catalog.DeleteQueues(orphans) == nil {
 			n.swept.Store(true)
-		} else if pause(n.life, time.Second) {
+		} else if beat.Pause(n.life, time.Second) {
 			signal(n.orphans)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/record"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/replica"
@@ -144,7 +145,7 @@ func (n *Node) join(addresses []string, a application, aside string) error {
 		case ctx.Err() == nil:
 			cause = err
 		}
-		pause(ctx, renewEvery)
+		beat.Pause(ctx, renewEvery)
 	}
 	return fmt.Errorf("node %q could not join the cluster within %v: %w", a.Name, joinPatience, cause)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/replica"
 )
 
@@ -102,7 +103,7 @@ func inStep(leader replica.Status, id replica.ID) bool {
 func (n *Node) poll(longest time.Duration, done func() bool) {
 	ctx, cancel := context.WithTimeout(n.life, longest)
 	defer cancel()
-	for !done() && pause(ctx, pollEvery) {
+	for !done() && beat.Pause(ctx, pollEvery) {
 		continue
 	}
 }

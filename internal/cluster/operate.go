@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/replica"
 )
@@ -156,7 +157,7 @@ func (n *Node) watch(ctx context.Context, progress func(Progress), look func() P
 		if last.Done == last.Total {
 			return nil
 		}
-		if !pause(ctx, pollEvery) {
+		if !beat.Pause(ctx, pollEvery) {
 			return ctx.Err()
 		}
 	}

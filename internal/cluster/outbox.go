@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/transport"
 )
@@ -31,7 +32,7 @@ func (n *Node) shipOutboxes() {
 				}
 				n.workers.Go(func() {
 					if n.ship(s, from, to) != nil {
-						pause(n.life, retryEvery)
+						beat.Pause(n.life, retryEvery)
 					}
 					busy.Delete([2]uint32{from, to})
 					signal(n.outgoing)
@@ -89,7 +90,7 @@ func (n *Node) Accept(ctx context.Context, s *shard.Shard, w shard.Waybill, ship
 		return err
 	}
 	for {
-		if err := s.Accept(w, shipment, done); !errors.Is(err, shard.ErrSealed) || !pause(ctx, time.Millisecond) {
+		if err := s.Accept(w, shipment, done); !errors.Is(err, shard.ErrSealed) || !beat.Pause(ctx, time.Millisecond) {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
@@ -124,7 +125,7 @@ func (n *Node) moveQueues() {
 			}
 			return p
 		})
-		if pause(n.life, pollEvery) {
+		if beat.Pause(n.life, pollEvery) {
 			signal(n.moves)
 		}
 	}

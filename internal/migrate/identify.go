@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/client"
 )
 
@@ -74,7 +75,7 @@ func (s *source) awaitNewcomer(ctx context.Context, before []bareConnection) err
 		if err := s.get(ctx, barePath, &now); err != nil || slices.ContainsFunc(now, isLink) {
 			return err
 		}
-		if time.Since(began) >= s.lag || !pause(ctx, retryEvery) {
+		if time.Since(began) >= s.lag || !beat.Pause(ctx, retryEvery) {
 			return cmp.Or(context.Cause(ctx), errDifferent)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/client"
 )
 
@@ -73,17 +74,8 @@ func (m *migration) load(ctx context.Context, q *queue, messages []byte) (state 
 		if !time.Now().Before(giveUp) {
 			return state, err
 		}
-		if m.Progress(Progress{m.progress.Moved, m.progress.Total, err.Error()}); !pause(ctx, retryEvery) {
+		if m.Progress(Progress{m.progress.Moved, m.progress.Total, err.Error()}); !beat.Pause(ctx, retryEvery) {
 			return state, err
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) (whole bool) {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

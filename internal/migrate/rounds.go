@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/usagi-mq/usagi/internal/beat"
 )
 
 // visit goes through the queues that are chosen and have met no obstacle, a vhost at a time.
@@ -121,7 +123,7 @@ func (m *migration) settleUp(ctx context.Context) error {
 		}
 	}
 	all, err := m.list(ctx)
-	for err == nil && slices.ContainsFunc(all, mayBeStale) && pause(ctx, time.Second) {
+	for err == nil && slices.ContainsFunc(all, mayBeStale) && beat.Pause(ctx, time.Second) {
 		all, err = m.list(ctx)
 	}
 	if err = cmp.Or(err, context.Cause(ctx)); err != nil {

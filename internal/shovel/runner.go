@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/definitions"
 )
@@ -143,16 +144,7 @@ func (r *runner) backOff(ctx context.Context, cause error) bool {
 		return false
 	}
 	r.delay = max(first, min(2*r.delay, longestDelay))
-	return pause(ctx, r.delay+rand.N(r.delay/5)) // so that many do not come back in step
-}
-
-func pause(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-time.After(length):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return beat.Pause(ctx, r.delay+rand.N(r.delay/5)) // so that many do not come back in step
 }
 
 func (r *runner) progressNow() catalog.Progress {

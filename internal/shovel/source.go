@@ -8,6 +8,7 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
+	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/definitions"
 )
@@ -115,7 +116,7 @@ func (s *source) begin(ctx context.Context) (err error) {
 		if s.queue.Consumers == 0 || !s.runner.progressNow().Alone || time.Now().After(patience) {
 			break
 		}
-		if !pause(ctx, reviewEvery) {
+		if !beat.Pause(ctx, reviewEvery) {
 			return context.Cause(ctx)
 		}
 	}
