@@ -89,12 +89,11 @@ func readFilter(cursor *shard.Cursor, value wire.Value) (ok bool) {
 	if isString(value) {
 		value = wire.Array(value)
 	}
-	items, ok := value.Array()
-	if !ok {
+	if value.Type != wire.TypeArray {
 		return false
 	}
 	cursor.Filter = map[string]bool{}
-	for item := range items {
+	for item := range value.Items() {
 		if !isString(item) {
 			return false
 		}

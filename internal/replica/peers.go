@@ -9,6 +9,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/record"
 	"github.com/usagi-mq/usagi/internal/transport"
 )
@@ -166,18 +167,11 @@ func (h *Host) keepWire(to wireKey, w *wire) {
 			link.Close()
 		}
 	} else {
-		pause(h.peers.life, tickEvery)
+		beat.Pause(h.peers.life, tickEvery)
 	}
 	h.turn.Lock()
 	defer h.turn.Unlock()
 	delete(h.peers.wires, to)
-}
-
-func pause(ctx context.Context, length time.Duration) {
-	select {
-	case <-time.After(length):
-	case <-ctx.Done():
-	}
 }
 
 func (h *Host) enterCluster() {

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/usagi-mq/usagi/internal/beat"
 )
 
 // foundingTicks is how long a new group's first founder has the election to itself, in effect.
@@ -64,7 +66,7 @@ func (h *Host) StandAlone(ctx context.Context, shard uint64) (err error) {
 		if h.turn.Unlock(); leads || err != nil {
 			break
 		}
-		pause(ctx, laziness)
+		beat.Pause(ctx, laziness)
 	}
 	return err
 }

@@ -3,7 +3,6 @@ package salvage
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/answer"
@@ -121,7 +120,9 @@ func (in *inspection) report(member bool) answer.Check {
 	}
 	kept := map[uint64]int{}
 	for _, s := range in.shards {
-		maps.Copy(kept, s.Messages())
+		for id, n := range s.Messages() {
+			kept[id] = max(kept[id], n) // a queue that was moving may be in two
+		}
 	}
 	queues := in.catalog.Queues()
 	for _, q := range queues {

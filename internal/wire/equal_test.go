@@ -78,7 +78,7 @@ func reworded(t *rapid.T, v Value) Value {
 		}
 		return Nested(tableOf(fields...))
 	}
-	if items, ok := v.Array(); ok {
+	if items := v.Items(); v.Type == TypeArray {
 		var list []Value
 		for item := range items {
 			list = append(list, reworded(t, item))
@@ -106,8 +106,7 @@ func plainlyEqual(a, b Value) bool {
 	case a.Type == TypeBool:
 		return (a.Data[0] == 0) == (b.Data[0] == 0)
 	case a.Type == TypeArray:
-		x, _ := a.Array()
-		y, _ := b.Array()
+		x, y := a.Items(), b.Items()
 		return slices.EqualFunc(slices.Collect(x), slices.Collect(y), plainlyEqual)
 	case a.Type == TypeTable:
 		sorted := func(v Value) []field {

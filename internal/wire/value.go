@@ -165,11 +165,7 @@ func (v Value) Table() (Table, bool) {
 	return v.Data, true
 }
 
-// Array reads an array.
-func (v Value) Array() (iter.Seq[Value], bool) { return v.Items(), v.Type == TypeArray }
-
-// Items yields the items of an array, and nothing for any other value. Unlike Array's result, the
-// compiler can see through it, so a loop over it allocates nothing.
+// Items yields the items of an array, and nothing for any other value.
 func (v Value) Items() iter.Seq[Value] {
 	return func(yield func(Value) bool) {
 		for rest := v.Data; v.Type == TypeArray; {

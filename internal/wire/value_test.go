@@ -56,7 +56,7 @@ func readAs(v Value) (got string) {
 	if table, ok := v.Table(); ok {
 		got += fmt.Sprint("Table ", len(fieldsOf(table)))
 	}
-	if items, ok := v.Array(); ok || slices.Collect(items) != nil {
+	if items := v.Items(); v.Type == TypeArray || slices.Collect(items) != nil {
 		got += fmt.Sprint("Array ", len(slices.Collect(items)))
 	}
 	if v.IsVoid() {
