@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"io"
@@ -9,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -47,22 +45,13 @@ func (m *member) clusterFlags(secret string, join ...*member) []string {
 }
 
 func (m *member) serve(flags []string) *exec.Cmd {
-	return usagiCommand(m.t, append([]string{"serve", "--name", m.name, "--data-dir", m.dir, "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0"}, flags...)...)
+	return serveCommandIn(m.t, m.dir, append([]string{"--name", m.name}, flags...)...)
 }
 
 func (m *member) start(flags ...string) *member {
 	m.t.Helper()
-	process := m.serve(flags)
-	out, err := process.StdoutPipe()
-	check(m.t, err)
-	check(m.t, process.Start())
-	m.t.Cleanup(func() { _ = process.Wait() })
-	line, _ := bufio.NewReader(out).ReadString('\n')
-	ready := regexp.MustCompile(`AMQP on (\S+), HTTP on (\S+),`).FindStringSubmatch(line)
-	if ready == nil {
-		m.t.Fatalf("%s printed %q", m.name, line)
-	}
-	m.process, m.amqp, m.http = process, ready[1], ready[2]
+	m.process = m.serve(flags)
+	m.amqp, m.http = launch(m.t, m.process, m.dir)
 	return m
 }
 

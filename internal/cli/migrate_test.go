@@ -1,13 +1,11 @@
 package cli
 
 import (
-	"bufio"
 	"crypto/rand"
 	"fmt"
 	mathrand "math/rand/v2"
 	"os"
 	"os/exec"
-	"regexp"
 	"strconv"
 	"testing"
 	"time"
@@ -31,19 +29,11 @@ func startKillable(t *testing.T, dir string) *killable {
 			check(t, server.Process.Kill())
 			_ = server.Wait()
 		}
-		server = usagiCommand(t, "serve", "--data-dir", dir, "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0")
-		out, err := server.StdoutPipe()
-		check(t, err)
-		check(t, server.Start())
-		line, _ := bufio.NewReader(out).ReadString('\n')
-		ready := regexp.MustCompile(`AMQP on (\S+), HTTP on (\S+),`).FindStringSubmatch(line)
-		if ready == nil {
-			t.Fatalf("it printed %q", line)
-		}
-		k.amqp, k.http = "amqp://guest:guest@"+ready[1], "http://guest:guest@"+ready[2]
+		server = serveCommandIn(t, dir)
+		amqpAddr, httpAddr := launch(t, server, dir)
+		k.amqp, k.http = "amqp://guest:guest@"+amqpAddr, "http://guest:guest@"+httpAddr
 	}
 	k.crash()
-	t.Cleanup(func() { _ = server.Wait() })
 	return k
 }
 

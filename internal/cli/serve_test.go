@@ -40,19 +40,30 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func startServer(t *testing.T, dir string) (server *exec.Cmd, addr string) {
+// launch returns once a node's process is ready, with the addresses that it has printed.
+func launch(t *testing.T, server *exec.Cmd, dir string) (amqpAddr, httpAddr string) {
 	t.Helper()
-	server = usagiCommand(t, "serve", "--data-dir", dir, "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0")
 	out, err := server.StdoutPipe()
 	check(t, err)
 	check(t, server.Start())
 	t.Cleanup(func() { _ = server.Wait() })
 	line, _ := bufio.NewReader(out).ReadString('\n')
-	ready := regexp.MustCompile(`^usagi is ready: AMQP on (\S+), HTTP on \S+, data in "(.*)"\n$`).FindStringSubmatch(line)
-	if ready == nil || ready[2] != dir {
-		t.Fatalf("it printed %q", line)
+	ready := regexp.MustCompile(`^usagi is ready: AMQP on (\S+), HTTP on (\S+),.* data in "(.*)"\n$`).FindStringSubmatch(line)
+	if ready == nil || ready[3] != dir {
+		t.Fatalf("%q printed %q", server.Args[1:], line)
 	}
-	return server, ready[1]
+	return ready[1], ready[2]
+}
+
+func serveCommandIn(t *testing.T, dir string, flags ...string) *exec.Cmd {
+	return usagiCommand(t, append([]string{"serve", "--data-dir", dir, "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0"}, flags...)...)
+}
+
+func startServer(t *testing.T, dir string) (server *exec.Cmd, addr string) {
+	t.Helper()
+	server = serveCommandIn(t, dir)
+	addr, _ = launch(t, server, dir)
+	return server, addr
 }
 
 func openChannel(t *testing.T, addr string) (*amqp091.Connection, *amqp091.Channel) {

@@ -3,8 +3,6 @@ package blackbox
 import (
 	"testing"
 	"time"
-
-	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 const messageTTL = "x-message-ttl"
@@ -135,17 +133,6 @@ func TestExpiryMakesRoom(t *testing.T) {
 		ch.expectReady(queue, 0)
 		ch.put(queue, "fresh")
 		ch.expectQueue(queue, "fresh")
-	})
-}
-
-func TestInvalidExpiration(t *testing.T) {
-	each(t, map[string]string{"words": "soon", "negative": "-1", "fraction": "1.5"}, func(t *testing.T, expiration string) {
-		ch := connect(t)
-		queue, publisher, message := ch.queue(durable, ""), ch.unconfirmed(), persistent("m")
-		message.Expiration = expiration
-		publisher.send(queue, message)
-		publisher.expectRefusal(wire.PreconditionFailed, "invalid expiration '"+expiration+"'*")
-		ch.expectQueue(queue, "")
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -97,10 +98,13 @@ func (q *queueState) isQuorum() bool { return q.argument("x-queue-type") == "quo
 // newPlayer removes what an earlier script has left.
 func newPlayer(t *testing.T, b *broker) *player {
 	p := &player{broker: b, t: t, queues: map[string]*queueState{}}
+	deadline := time.Now().Add(patience)
 	for _, name := range slices.Concat(queues, exchanges, oddNames) {
 		if strings.HasPrefix(name, "diff.") && !strings.Contains(name, "\n") {
 			for p.ask(&wire.QueueDelete{Queue: name}).ID() != wire.IDQueueDeleteOk { // it is exclusive, and its connection is going
-				must(t, t.Context().Err())
+				if time.Now().After(deadline) {
+					t.Fatalf("%s will not delete the queue %q", b.name, name)
+				}
 			}
 			p.ask(&wire.ExchangeDelete{Exchange: name})
 		}
