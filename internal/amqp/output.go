@@ -207,6 +207,10 @@ func (o *output) writeOnce() {
 // transmit writes pieces. A long write, for which the reader may be waiting, goes in steps that
 // each count as a heartbeat.
 func (o *output) transmit(pieces net.Buffers, long bool) error {
+	if len(pieces) == 1 && !long { // writev's calls outgrow a new goroutine's stack, which is then copied
+		_, err := o.socket.Write(pieces[0])
+		return err
+	}
 	for len(pieces) > 0 {
 		n := len(pieces)
 		if long {

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"log/slog"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,6 +21,8 @@ const (
 	// idleAfter is the quiet time after which the log notes how far it was synced.
 	idleAfter  = 100 * time.Millisecond
 	retryEvery = 100 * time.Millisecond
+	// smallRound is the size below which a sync costs about the same, however little it has to write.
+	smallRound = 64 << 10
 
 	// A leader is heard from every heartbeatTicks, and is given up on after one to two times electionTicks.
 	tickEvery      = 100 * time.Millisecond
@@ -136,9 +139,13 @@ func (h *Host) Run(stop <-chan struct{}) error {
 		defer h.leaveCluster()
 	}
 	var proposals []Proposal
+	var logged uint64 // by the last round
 	for stopping := false; !stopping; {
 		select {
 		case <-h.wake:
+			if logged < smallRound {
+				runtime.Gosched() // so that whoever is about to propose shares this sync
+			}
 		case <-ticks:
 			h.tick()
 		case <-stop:
@@ -157,7 +164,7 @@ func (h *Host) Run(stop <-chan struct{}) error {
 		if err := h.round(&proposals, stop); err != nil {
 			return err
 		}
-		if h.mark.Load() != mark {
+		if logged = h.mark.Load() - mark; logged > 0 {
 			idle.Reset(idleAfter)
 		}
 	}

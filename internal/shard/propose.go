@@ -17,6 +17,7 @@ type proposals struct {
 	newest    *proposal   // nil if everything is committed
 	committed uint64      // the number of the last proposal applied
 	urgency   urgency     // of what this locked section proposed
+	gathering []byte      // the open proposal's records, in a buffer that is used again and so seldom grows
 	scratch   [64]byte
 }
 
@@ -42,14 +43,24 @@ const (
 
 // propose copies records into the open proposal, all into the same one.
 func (s *Shard) propose(records ...[]byte) {
-	if s.newest == nil || !s.newest.open || len(s.newest.records) >= 8*ownEntry {
+	if s.newest == nil || !s.newest.open || len(s.gathering) >= 8*ownEntry {
 		s.proposeEntry(nil)
 		s.newest.open = true
 	}
 	for _, some := range records {
-		s.newest.records = append(s.newest.records, some...)
+		s.gathering = append(s.gathering, some...)
 	}
 	s.urgency = max(s.urgency, background)
+}
+
+// closeProposal gives the open proposal, if there is one, its records.
+func (s *Shard) closeProposal() {
+	if p := s.newest; p != nil && p.open {
+		p.records, p.open = slices.Clone(s.gathering), false
+		if s.gathering = s.gathering[:0]; cap(s.gathering) > pooledBatch {
+			s.gathering = nil
+		}
+	}
 }
 
 // proposeGathered proposes the records that the locked section has made so far.
@@ -65,8 +76,8 @@ func (s *Shard) proposeGathered() {
 // proposeEntry makes a proposal of records that nobody will change again.
 func (s *Shard) proposeEntry(records []byte) {
 	number := s.committed + 1
-	if s.newest != nil {
-		number, s.newest.open = s.newest.number+1, false
+	if s.closeProposal(); s.newest != nil {
+		number = s.newest.number + 1
 	}
 	s.newest = &proposal{number: number, records: records}
 	s.pending = append(s.pending, s.newest)
@@ -76,8 +87,8 @@ func (s *Shard) proposeEntry(records []byte) {
 func (s *Shard) Proposals(to []replica.Proposal) []replica.Proposal {
 	s.lock()
 	defer s.unlock()
+	s.closeProposal()
 	for _, p := range s.pending {
-		p.open = false
 		to = append(to, replica.Proposal{Data: p.records, Context: p})
 	}
 	s.taken = append(s.taken, s.pending...)
