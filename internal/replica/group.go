@@ -37,7 +37,7 @@ type group struct {
 	gap     error // see replayEntry
 	removed bool
 
-	contexts []any // of this term's proposals that are not yet applied
+	proposed []Proposal // in this term, and not yet applied; with their data only if Raft has a standIn
 	ready    raft.Ready
 	hasReady bool
 	unlogged bool // hard has changed since it was last written
@@ -76,14 +76,29 @@ func (g *group) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
 // Snapshot is for [raft.Storage]. It has no data: it only tells a follower to fetch some.
 func (g *group) Snapshot() (*raftpb.Snapshot, error) { return g.members().snapshotAt(g.applied), nil }
 
-func (g *group) propose(proposals []Proposal) error {
+// standIn is what Raft is given for a proposal's data on a lone node. It would copy the data, and has nobody to send that to.
+var standIn = []byte{0}
+
+func (g *group) propose(proposals []Proposal, lone bool) error {
 	for _, p := range proposals {
-		if err := g.node.Propose(p.Data); err != nil {
+		data := standIn
+		if !lone {
+			data, p.Data = p.Data, nil
+		}
+		if err := g.node.Propose(data); err != nil {
 			return err
 		}
-		g.contexts = append(g.contexts, p.Context)
+		g.proposed = append(g.proposed, p)
 	}
 	return nil
+}
+
+// dataOf is the data of an entry that follows i others that were proposed and are not yet applied.
+func (g *group) dataOf(e *raftpb.Entry, i int) []byte {
+	if i < len(g.proposed) && g.proposed[i].Data != nil {
+		return g.proposed[i].Data
+	}
+	return e.Data
 }
 
 // write appends the Ready's part for the disk. It returns the bytes of entries.
@@ -109,10 +124,11 @@ func (g *group) write(to *wal.Log) (written int) {
 	if !g.ready.MustSync {
 		return 0 // a new commit index alone can wait for the next entries
 	}
-	for _, e := range g.ready.Entries {
-		head := appendEntryHead(scratch[:0], g.key(), e)
-		to.Append(head, e.Data)
-		written += len(head) + len(e.Data)
+	for i, e := range g.ready.Entries {
+		// A lone node applies all of one round before the next, so these are its proposals and no more.
+		head, data := appendEntryHead(scratch[:0], g.key(), e), g.dataOf(e, i)
+		to.Append(head, data)
+		written += len(head) + len(data)
 	}
 	if g.unlogged {
 		to.Append(appendHardState(scratch[:0], g.key(), g.hard), nil)
@@ -157,10 +173,10 @@ func (g *group) apply(e *raftpb.Entry) (err error) {
 	entry := Entry{Position: Position{e.GetIndex(), e.GetTerm()}}
 	if changesMembers(e) {
 		err = g.changeMembers(e)
-	} else if entry.Data = e.Data; len(e.Data) > 0 && len(g.contexts) > 0 {
-		// Nothing is proposed until all earlier entries are applied, and a deposed leader has no contexts.
-		entry.Context = g.contexts[0]
-		g.contexts[0], g.contexts = nil, g.contexts[1:]
+	} else if entry.Data = e.Data; len(e.Data) > 0 && len(g.proposed) > 0 {
+		// Nothing is proposed until all earlier entries are applied, and a deposed leader forgets its proposals.
+		entry.Data, entry.Context = g.dataOf(e, 0), g.proposed[0].Context
+		g.proposed[0], g.proposed = Proposal{}, g.proposed[1:]
 	}
 	if err == nil {
 		err = g.Machine.Apply(entry)

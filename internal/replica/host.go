@@ -179,7 +179,7 @@ func (h *Host) round(scratch *[]Proposal, stop <-chan struct{}) error {
 			continue
 		}
 		*scratch = g.Machine.Proposals((*scratch)[:0])
-		if err := g.propose(*scratch); err != nil {
+		if err := g.propose(*scratch, h.cluster == nil); err != nil {
 			return err
 		}
 		clear(*scratch)

@@ -70,7 +70,7 @@ func (g *group) resign() {
 	if !g.leading {
 		return
 	}
-	g.leading, g.contexts = false, nil
+	g.leading, g.proposed = false, nil
 	for _, r := range g.reads {
 		r.done <- ErrNotLeader
 	}
