@@ -43,8 +43,9 @@ type Save func(applied Position, state []byte) error
 
 // Proposal is a batch of records to commit as a whole.
 type Proposal struct {
-	Data    []byte // never changed again
-	Context any    // comes back in the Entry
+	// Data must not change in a cluster. On a lone node the Entry has these very bytes, which are then the machine's again.
+	Data    []byte
+	Context any // comes back in the Entry
 }
 
 // Position names an entry of a group's log.

@@ -34,7 +34,7 @@ func (s *Shard) Apply(entry replica.Entry) error {
 	if ours {
 		s.appends = p.appends
 	}
-	err := s.apply(entry.Data, true)
+	err := s.apply(entry.Data, !ours || !p.pooled)
 	if s.applied, s.appends = entry.Position, nil; ours && err == nil {
 		s.complete(p)
 	}

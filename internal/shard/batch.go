@@ -139,11 +139,11 @@ func (b *Batch) Reset() {
 // entrySlack is room in an entry for the settlements that join it.
 const entrySlack = 256
 
-// entry returns the batch's records in a buffer that the caller may keep, or nil if they are too
-// few to be an entry by themselves.
-func (b *Batch) entry() []byte {
+// entry returns the batch's records, or nil if they are too few to be an entry by themselves. With
+// toKeep, as a cluster needs, they are not in a buffer of the pool.
+func (b *Batch) entry(toKeep bool) []byte {
 	switch {
-	case b.unpooled:
+	case b.unpooled, len(b.records) >= ownEntry && !toKeep:
 		return b.records
 	case len(b.records) >= ownEntry:
 		// Growing a full slice copies it without first clearing the new one.

@@ -3,6 +3,8 @@ package shard
 import (
 	"slices"
 
+	pool "github.com/libp2p/go-buffer-pool"
+
 	"github.com/usagi-mq/usagi/internal/replica"
 )
 
@@ -25,6 +27,7 @@ type proposal struct {
 	number  uint64
 	records []byte
 	open    bool // takes more records
+	pooled  bool // records was a batch's buffer, and goes back to the pool once it is applied
 	weight  int  // charged to the budget
 	waiters []func(error)
 
@@ -109,7 +112,9 @@ func (s *Shard) complete(p *proposal) {
 		s.newest = nil
 	}
 	s.options.Budget.uncommitted.add(-p.weight)
-	arrive(p.admitted)
+	if arrive(p.admitted); p.pooled {
+		pool.Put(p.records)
+	}
 	for _, l := range p.held {
 		s.retire(l) // in case all that came for it was void
 	}

@@ -15,7 +15,7 @@ func (s *Shard) Submit(b *Batch, done func(error)) (waiting bool, refused []uint
 	defer b.Reset()
 	var entry []byte
 	if b.persistent && len(b.guards) == 0 {
-		entry = b.entry() // the copy is made outside the lock
+		entry = b.entry(s.replicated()) // any copy is made outside the lock
 	}
 
 	s.lock()
@@ -42,7 +42,7 @@ func (s *Shard) Submit(b *Batch, done func(error)) (waiting bool, refused []uint
 		return false, v.refused
 	}
 	if entry == nil {
-		entry = b.entry()
+		entry = b.entry(s.replicated())
 	}
 	s.proposeBatch(b, entry, v)
 	s.await(done)
@@ -91,6 +91,9 @@ func (s *Shard) proposeBatch(b *Batch, entry []byte, v verdict) {
 	s.records = s.records[:0]
 
 	p := s.newest
+	if entry != nil && !s.replicated() && !b.unpooled {
+		p.pooled, b.records, b.weight = true, nil, max(b.weight, cap(entry))
+	}
 	for _, l := range s.touched {
 		if l.lastProposal != p.number && l.held() {
 			p.held = append(p.held, l)
