@@ -51,6 +51,7 @@ func (s pipedSite) begin(request string, declared int, body string) net.Conn {
 	s.pipes <- theirs
 	_, err := fmt.Fprintf(ours, "%s HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s", request, declared, body)
 	must(s, err)
+	synctest.Wait() // for the server to act on what it has read
 	return ours
 }
 
