@@ -40,7 +40,7 @@ func TestBackUpRestoreCheckAndSalvage(t *testing.T) {
 	data, err := os.ReadFile(packs[0])
 	check(t, err)
 	check(t, os.WriteFile(packs[0], []byte(strings.Replace(string(data), "ONLY", "only", 1)), 0o600))
-	shows(t, fails(t, "exit code 1", "check", "--data-dir", dir), "DAMAGE: "+packs[0], "│ log ", "lost offsets 0 to 0", "To save 3 queues with 2 messages")
+	shows(t, fails(t, "exit code 1", "check", "--data-dir", dir), "DAMAGE: "+packs[0], "│ REMARKS ", "│ log ", "lost offsets 0 to 0", "To save 3 queues with 2 messages")
 	shows(t, succeed(t, "", "check", "--data-dir", dir, "--salvage-into", saved, "--json"), `"name":"log","lost":1,"kept":0`)
 
 	defer runOn(t, saved)()

@@ -90,7 +90,7 @@ func (f *checkFlags) show(s screen, r answer.Check) {
 		rows = append(rows, table.Row{printable.Line(t.Vhost), printable.Line(t.Name), humanize.Comma(int64(t.Lost)), humanize.Comma(int64(t.Kept)), remarks(t)})
 	}
 	if rows != nil {
-		s.table(table.Row{"Vhost", "Queue", "Lost", "Kept", ""}, rows)
+		s.table(table.Row{"Vhost", "Queue", "Lost", "Kept", "Remarks"}, rows)
 	}
 	if more := len(r.Touched) - len(rows); more > 0 {
 		s.line("It touches %s that lost nothing which could be counted; --json lists them.", counted(more, "more queue", "more queues"))
