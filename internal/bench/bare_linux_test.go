@@ -141,7 +141,7 @@ func BenchmarkBareRelay(b *testing.B) {
 		}
 		delays[n] = time.Since(start) - time.Duration(n)*pace
 	}
-	b.ReportMetric(float64(percentile(delays, 99))/float64(time.Millisecond), "p99-ms")
+	b.ReportMetric(p99(delays), "p99-ms")
 }
 
 func relayBare() error {
@@ -153,7 +153,8 @@ func relayBare() error {
 	from, fromErr := listener.Accept()
 	to, toErr := listener.Accept()
 	err = errors.Join(fromErr, toErr)
-	for n, data := 0, make([]byte, barePublish); err == nil; {
+	for data := make([]byte, barePublish); err == nil; {
+		var n int
 		if n, err = from.Read(data); err == nil {
 			_, err = to.Write(data[:n])
 		}

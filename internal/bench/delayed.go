@@ -156,7 +156,7 @@ func (t *trial) lateness() (float64, error) {
 	if owed := t.Messages - books.count; err == nil && held != owed {
 		err = fmt.Errorf("queue %q held %d messages at the end, but owed %d", t.topology.queues[0], held, owed)
 	}
-	return float64(percentile(books.lateness, 99)) / float64(time.Millisecond), err
+	return p99(books.lateness), err
 }
 
 // fillAheadOfTime has every message confirmed shortly before the first is due. The due times must be

@@ -27,13 +27,13 @@ func TestRatioIsAboveOneWhenTheFirstIsBetter(t *testing.T) {
 }
 
 func TestPercentile(t *testing.T) {
-	for count, want := range map[int]time.Duration{1: 1, 10: 10, 100: 99, 1000: 990} {
+	for count, want := range map[int]float64{1: 1, 10: 10, 100: 99, 1000: 990} {
 		var values []time.Duration
 		for i := range count {
-			values = append(values, time.Duration(count-i))
+			values = append(values, time.Duration(count-i)*time.Millisecond)
 		}
-		if got := percentile(values, 99); got != want {
-			t.Errorf("p99 of 1 to %d is %d, want %d", count, got, want)
+		if got := p99(values); got != want {
+			t.Errorf("p99 of 1 to %d ms is %v, want %v", count, got, want)
 		}
 	}
 }

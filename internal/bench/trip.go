@@ -112,7 +112,7 @@ func (t *trial) latency() (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return float64(percentile(delays, 99)) / float64(time.Millisecond), p.close()
+	return p99(delays), p.close()
 }
 
 // paced publishes on a timetable, and returns each message's delay. That counts from when the message
@@ -150,8 +150,8 @@ func (p *trip) paced(lasting time.Duration) ([]time.Duration, error) {
 	return delays, err
 }
 
-// percentile is the least of values that is no less than percent of them. It sorts them.
-func percentile(values []time.Duration, percent int) time.Duration {
+// p99 is, in milliseconds, the least of values that is no less than 99% of them. It sorts them.
+func p99(values []time.Duration) float64 {
 	slices.Sort(values)
-	return values[(len(values)*percent+99)/100-1]
+	return float64(values[(len(values)*99+99)/100-1]) / float64(time.Millisecond)
 }
