@@ -117,7 +117,7 @@ func TestAMinorityConfirmsNothingAndRejoins(t *testing.T) {
 		w.must(c.publish("", "orders", id{1, 1}))
 		err := c.confirm()
 		if !refusal.Is(err, refusal.Unavailable) {
-			t.Fatalf("the confirm gave %v", err)
+			w.t.Fatalf("the confirm gave %v", err)
 		}
 		w.wantText(err.Error(), "majority")
 		w.wantText(c.broker.Alarm().Reason, cluster.CutOff)
@@ -159,7 +159,7 @@ func TestAnAlarmOnOneNodeReachesAll(t *testing.T) {
 		time.Sleep(time.Second)
 		alarm := other.Alarm()
 		if alarm == nil || alarm.Reason != "low on disk at n3" {
-			t.Fatalf("the alarm is %+v", alarm)
+			w.t.Fatalf("the alarm is %+v", alarm)
 		}
 		short.SetDiskFreeLimit(1)
 		if time.Sleep(time.Second); !closed(alarm.Cleared) {

@@ -81,10 +81,10 @@ func TestAStreamKeepsItsOffsetsThroughMoves(t *testing.T) {
 			time.Sleep(time.Second)
 			got := w.drain("log")
 			if now := m.broker().Catalog().Queue("/", "log").Shard(); now == from || got[0].offset == 0 {
-				t.Fatalf("it is in shard %d, and begins at %d", now, got[0].offset)
+				w.t.Fatalf("it is in shard %d, and begins at %d", now, got[0].offset)
 			}
 			if !slices.Equal(idsOf(got), ids[got[0].offset:]) || got[len(got)-1].offset != uint64(len(ids)-1) {
-				t.Fatalf("offsets %d to %d have %v to %v", got[0].offset, got[len(got)-1].offset, got[0].id, got[len(got)-1].id)
+				w.t.Fatalf("offsets %d to %d have %v to %v", got[0].offset, got[len(got)-1].offset, got[0].id, got[len(got)-1].id)
 			}
 		}
 	})
