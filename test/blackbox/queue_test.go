@@ -181,6 +181,24 @@ func TestDeletedQueueLeavesNothingToItsSuccessor(t *testing.T) {
 	})
 }
 
+func TestAStaleAckSettlesNothingThatIsHeldFromTheSuccessor(t *testing.T) {
+	onlyUsagi(t, "on a classic queue RabbitMQ 4.2 takes it for the new message's")
+	each(t, allKinds, func(t *testing.T, k kind) {
+		ch := connect(t)
+		queue, holder := ch.queue(k, "old"), ch.sibling()
+		holder.hold(queue, "old")
+		_, err := ch.QueueDelete(queue, false, false, false)
+		must(t, err)
+		_, err = ch.QueueDeclare(queue, k.durable, false, false, false, k.args)
+		must(t, err)
+		ch.put(queue, "new")
+		holder.hold(queue, "new")
+		must(t, holder.Ack(1, false))
+		must(t, holder.Close())
+		ch.expectReady(queue, 1)
+	})
+}
+
 func TestConditionalDelete(t *testing.T) {
 	each(t, classicKinds, func(t *testing.T, k kind) {
 		ch := connect(t)

@@ -77,7 +77,9 @@ var knowns = []known{
 		return q.isLimited() && q.argument("x-message-ttl") == "0" || string(in.parsed().Expiration) == "0" && in.any((*queueState).isLimited)
 	}},
 	{words: "a requeue that overfills a queue", parts: func(in situation, usagi, rabbitMQ []string) bool {
-		return in.any((*queueState).isLimited) && count(usagi, "Redelivered") > count(rabbitMQ, "Redelivered") && count(usagi, "basic.deliver") > 0
+		a, b := firstDifference(usagi, rabbitMQ)
+		spared := count(usagi, "Redelivered") > count(rabbitMQ, "Redelivered") || strings.Contains(a, "Redelivered") && count(rabbitMQ, bodyOf(a)) == 0 && bodyOf(b) != ""
+		return in.any((*queueState).isLimited) && spared && count(usagi, "basic.deliver") > 0
 	}},
 	{words: "`x-max-length-bytes` on a quorum queue", avoid: func(in situation) bool {
 		q := in.declares()
@@ -113,6 +115,23 @@ var knowns = []known{
 	}},
 	{words: "a commit that names a queue which has been deleted", parts: func(in situation, _, rabbitMQ []string) bool {
 		return in.method.ID() == wire.IDTxCommit && count(rabbitMQ, "failed to deliver message: {not_found") > 0
+	}},
+	{words: "what one commit requeues", parts: func(in situation, usagi, rabbitMQ []string) bool {
+		return in.method.ID() == wire.IDTxCommit && count(usagi, "Redelivered") > 1 && alikeWithout(deliveryTag, usagi, rabbitMQ)
+	}},
+	{words: "a single active consumer that was outranked", parts: func(in situation, usagi, rabbitMQ []string) bool {
+		contested := in.any(func(q *queueState) bool { return q.isQuorum() && q.ranked && q.has("x-single-active-consumer") })
+		return contested && count(usagi, "basic.deliver") > count(rabbitMQ, "basic.deliver")
+	}},
+	{words: "an unknown `x-queue-type`", parts: func(_ situation, usagi, rabbitMQ []string) bool {
+		return count(usagi, "invalid arg 'x-queue-type'") > 0 && count(rabbitMQ, "ReplyCode=541") > 0
+	}},
+	{words: "settling a delivery from a queue that has been deleted and declared again", avoid: func(in situation) bool {
+		settles := slices.Contains([]wire.MethodID{wire.IDBasicAck, wire.IDBasicNack, wire.IDBasicReject, wire.IDBasicRecover, wire.IDTxCommit}, in.method.ID())
+		return settles && slices.ContainsFunc(slices.Concat(in.held, in.uncommitted), func(tag uint64) bool {
+			old := in.origins[tag]
+			return old != nil && !old.isQuorum() && in.queues[old.Queue] != nil && in.queues[old.Queue] != old
+		})
 	}},
 	{words: "what a closing connection gives back", parts: func(_ situation, usagi, rabbitMQ []string) bool {
 		return count(usagi, "connection.close") > 0 && len(rabbitMQ) > 0 && usagi[0] == rabbitMQ[0] && count(rabbitMQ, "Redelivered") > 0

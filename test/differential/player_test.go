@@ -62,16 +62,25 @@ func (h *history) note(p message.Properties) {
 
 type channelState struct {
 	open, confirms, transacts bool
-	held, uncommitted         []uint64 // delivery tags
+	held, uncommitted         []uint64               // delivery tags
+	origins                   map[uint64]*queueState // by tag
 	consumers                 map[string]*wire.BasicConsume
 	lastQueue                 string
 	globalPrefetch, fetched   bool
+}
+
+func (ch *channelState) hold(tag uint64, from *queueState) {
+	if ch.origins == nil {
+		ch.origins = map[uint64]*queueState{}
+	}
+	ch.held, ch.origins[tag] = append(ch.held, tag), from
 }
 
 type queueState struct {
 	*wire.QueueDeclare
 	connection int
 	lent       bool // a get or a cancelled consumer may hold a delivery of it
+	ranked     bool // it has had a consumer with a priority
 }
 
 func (q *queueState) argument(name string) string {
@@ -200,7 +209,7 @@ func (p *player) hear(connection int, got step) {
 		*ch = channelState{}
 	case *wire.BasicDeliver:
 		if c := ch.consumers[m.ConsumerTag]; c != nil && !c.NoAck {
-			ch.held = append(ch.held, m.DeliveryTag)
+			ch.hold(m.DeliveryTag, p.queues[c.Queue])
 		}
 	case *wire.BasicCancel:
 		delete(ch.consumers, m.ConsumerTag)
@@ -267,11 +276,17 @@ func (p *player) play(s step) {
 	}
 	switch m := s.method.(type) {
 	case *wire.BasicGet:
-		if q := p.situation(s).queue(m.Queue); q != nil {
+		q := p.situation(s).queue(m.Queue)
+		if q != nil {
 			q.lent = true
 		}
 		if got, ok := reply.(*wire.BasicGetOk); ok && !m.NoAck {
-			ch.held, ch.fetched = append(ch.held, got.DeliveryTag), true
+			ch.hold(got.DeliveryTag, q)
+			ch.fetched = true
+		}
+	case *wire.BasicConsume:
+		if _, ranked := m.Arguments.Get("x-priority"); ranked && p.situation(s).queue(m.Queue) != nil {
+			p.situation(s).queue(m.Queue).ranked = true
 		}
 	case *wire.BasicQos:
 		p.rationed = p.rationed || m.PrefetchCount > 0
