@@ -28,6 +28,7 @@ type channel struct {
 	confirmable, confirmed uint64
 	refused                []uint64 // the publishes that are to get a nack, in order
 	consumers              map[string]*consumer
+	leaving                bool // its consumers are about to be cancelled, and take nothing more
 	lastTag                uint64
 	unsettled              ledger
 	shared                 sharedPrefetch
@@ -212,6 +213,7 @@ func (ch *channel) handleClosing(frame wire.Frame) error {
 }
 
 func (ch *channel) shutDown() error {
+	ch.stopDeliveries()
 	err := ch.cancelConsumers()
 	ch.giveBack()
 	ch.submit()

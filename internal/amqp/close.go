@@ -46,6 +46,9 @@ func (c *connection) close(reason error) {
 
 func (c *connection) release() error {
 	err := c.barrier()
+	for _, ch := range c.channels {
+		ch.stopDeliveries()
+	}
 	// All consumers go first, or one channel's messages would be requeued to the next.
 	for _, ch := range c.channels {
 		err = errors.Join(err, ch.cancelConsumers())

@@ -109,6 +109,14 @@ func (ch *channel) listConsumers() []*consumer {
 	return slices.Collect(maps.Values(ch.consumers))
 }
 
+// stopDeliveries comes before cancelConsumers. Otherwise the end of a single active consumer would
+// give the queue's messages to the next in line, which is leaving too.
+func (ch *channel) stopDeliveries() {
+	ch.out.Lock()
+	defer ch.out.Unlock()
+	ch.leaving = true
+}
+
 func (ch *channel) cancelConsumers() (err error) {
 	for _, c := range ch.listConsumers() {
 		err = errors.Join(err, ch.cancel(c.tag))

@@ -46,6 +46,7 @@ func (c *consumer) Ready() bool {
 func (c *consumer) admit() bool {
 	ch, out := c.channel, &c.channel.out
 	switch {
+	case ch.leaving:
 	case out.size() >= deliveryWindow || out.dead:
 		out.stalled.join(c)
 		out.flush()

@@ -167,6 +167,29 @@ func TestWaitingConsumersGetNothingWhileTheActiveOneIsFull(t *testing.T) {
 	})
 }
 
+func TestConsumersThatLeaveTogetherHandNothingToEachOther(t *testing.T) {
+	onlyUsagi(t, "RabbitMQ closes a connection's channels one by one")
+	for _, closing := range []string{"channel", "connection"} {
+		t.Run(closing, func(t *testing.T) {
+			each(t, allKinds, func(t *testing.T, k kind) {
+				ch, leaver := connect(t), connect(t)
+				queue := ch.queue(k.with(singleActive, true), "a b")
+				leaver.prefetch(1)
+				leaver.consume(queue, nil).expect("a")
+				next, leave := func() *channel { return leaver }, leaver.Close
+				if closing == "connection" {
+					next, leave = leaver.sibling, leaver.conn.Close
+				}
+				for range 20 { // since they are cancelled in no order
+					next().consumeAutoAck(queue)
+				}
+				must(t, leave())
+				ch.expectQueue(queue, "a' b")
+			})
+		})
+	}
+}
+
 func TestHigherPriorityTakesOverAQuorumQueueOnceAllIsSettled(t *testing.T) {
 	t.Parallel()
 	ch := connect(t)
