@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"testing"
 	"time"
 
 	"github.com/anishathalye/porcupine"
@@ -24,6 +25,8 @@ type register struct {
 
 // An access writes a value, or with zero reads one.
 type access int64
+
+const never = math.MaxInt64
 
 var registerModel = porcupine.Model{
 	Init: func() any { return access(0) },
@@ -61,7 +64,7 @@ func (r *register) use(c *client) (err error) {
 			})
 		}
 		if op.Return = r.clock.Add(1); err != nil {
-			op.Return = math.MaxInt64 // a write that failed may yet take effect
+			op.Return = never // a write that failed may yet take effect
 		}
 		if err == nil || op.Input != access(0) {
 			r.mu.Lock()
@@ -73,7 +76,51 @@ func (r *register) use(c *client) (err error) {
 }
 
 func (r *register) check() {
-	if len(r.history) == 0 || !porcupine.CheckOperations(registerModel, r.history) {
+	if len(r.history) == 0 || !linearizable(r.history) {
 		r.t.Errorf("the catalog's history of %d operations is not linearizable: %v", len(r.history), r.history)
+	}
+}
+
+// linearizable first settles the writes that failed, since each would double the search. No two write the same
+// value, so one that was read took effect by the end of that read, and any other may as well never have.
+func linearizable(history []porcupine.Operation) bool {
+	readBy := map[any]int64{}
+	for _, op := range history {
+		if end, read := readBy[op.Output]; op.Input == access(0) && (!read || op.Return < end) {
+			readBy[op.Output] = op.Return
+		}
+	}
+	var settled []porcupine.Operation
+	for _, op := range history {
+		if end, read := readBy[op.Input]; op.Return != never {
+			settled = append(settled, op)
+		} else if read {
+			op.Return = end
+			settled = append(settled, op)
+		}
+	}
+	return porcupine.CheckOperations(registerModel, settled)
+}
+
+func TestAStaleReadIsFoundAmongManyFailedWrites(t *testing.T) {
+	const failed = 100
+	for reads, want := range map[[3]access]bool{
+		{failed + 1, failed + 1, failed + 1}: true,
+		{failed + 1, 7, 3}:                   true,
+		{7, 3, 7}:                            false,
+		{7, failed + 1, failed + 1}:          false,
+		{0, 0, 0}:                            false,
+	} {
+		var history []porcupine.Operation
+		for n := range int64(failed) {
+			history = append(history, porcupine.Operation{Call: n + 1, Input: access(n + 1), Return: never})
+		}
+		history = append(history, porcupine.Operation{Call: 200, Input: access(failed + 1), Return: 201})
+		for i, value := range reads {
+			history = append(history, porcupine.Operation{Call: int64(300 + 2*i), Input: access(0), Output: value, Return: int64(301 + 2*i)})
+		}
+		if got := linearizable(history); got != want {
+			t.Errorf("reads of %v are linearizable: %v, want %v", reads, got, want)
+		}
 	}
 }
