@@ -56,7 +56,10 @@ func (m *match) play(script []step, looks int, count *tally) *difference {
 		})
 		alike, met := m.judge(in, d.seen)
 		for try := 0; !alike && try < 2; try++ { // one of them may only be late
-			m.both(func(i int) { d.seen[i] = players[i].settle(2 * (1 + looks)) })
+			m.both(func(i int) {
+				players[i].awaitLog()
+				d.seen[i] = players[i].settle(2 * (1 + looks))
+			})
 			alike, met = m.judge(in, d.seen)
 		}
 		count.steps, count.answers = count.steps+1, count.answers+len(players[0].heard)

@@ -42,6 +42,10 @@ var knowns = []known{
 		}
 		return line
 	}},
+	{words: "a declare with several invalid ones", parts: func(_ situation, usagi, rabbitMQ []string) bool {
+		a, b := firstDifference(usagi, rabbitMQ)
+		return invalidArgument(a) != "" && invalidArgument(b) != "" && invalidArgument(a) != invalidArgument(b)
+	}},
 	{words: "a dead letter from a quorum queue", blur: func(in situation, line string) string {
 		if strings.Contains(line, "x-death") && in.any((*queueState).isQuorum) {
 			return deliveryCount.ReplaceAllString(line, "")
@@ -100,7 +104,8 @@ var knowns = []known{
 	{words: "expiry in a queue with priorities", parts: func(in situation, usagi, rabbitMQ []string) bool {
 		a, b := firstDifference(usagi, rabbitMQ)
 		ranked := in.any(func(q *queueState) bool { return q.has("x-max-priority") || q.isQuorum() && in.urgent })
-		return (in.expiring || in.parsed().Expiration != nil) && ranked && readyCount.MatchString(a) && readyCount.ReplaceAllString(a, "") == readyCount.ReplaceAllString(b, "")
+		counts := readyCount.MatchString(a) && readyCount.ReplaceAllString(a, "") == readyCount.ReplaceAllString(b, "")
+		return (in.expiring || in.parsed().Expiration != nil) && ranked && (counts || count(usagi, "original-expiration") > count(rabbitMQ, "original-expiration"))
 	}},
 	{words: "a global prefetch that is set", avoid: func(in situation) bool {
 		qos, ok := in.method.(*wire.BasicQos)
@@ -113,8 +118,9 @@ var knowns = []known{
 		a, b := firstDifference(usagi, other)
 		return strings.Contains(a+b, "x-death") && bodyOf(a) != "" && bodyOf(b) != "" && (bodyOf(a) != bodyOf(b) || diedIn(a) != diedIn(b))
 	}},
-	{words: "a commit that names a queue which has been deleted", parts: func(in situation, _, rabbitMQ []string) bool {
-		return in.method.ID() == wire.IDTxCommit && count(rabbitMQ, "failed to deliver message: {not_found") > 0
+	{words: "a commit that names a queue which has been deleted", parts: func(in situation, usagi, rabbitMQ []string) bool {
+		return in.method.ID() == wire.IDTxCommit && count(usagi, "tx.commit-ok") > 0 &&
+			(count(rabbitMQ, "failed to deliver message: {not_found") > 0 || in.deleted && count(rabbitMQ, "partial tx completion") > 0)
 	}},
 	{words: "what one commit requeues", parts: func(in situation, usagi, rabbitMQ []string) bool {
 		return in.method.ID() == wire.IDTxCommit && count(usagi, "Redelivered") > 1 && alikeWithout(deliveryTag, usagi, rabbitMQ)
@@ -182,15 +188,16 @@ var knowns = []known{
 }
 
 var (
-	consumerCount = regexp.MustCompile(`, \d+ consumers| ConsumerCount=\d+`)
-	messageCount  = regexp.MustCompile(` MessageCount=\d+`)
-	deliveryCount = regexp.MustCompile(` Redelivered| x-delivery-count=long:\d+`)
-	deliveryTag   = regexp.MustCompile(` DeliveryTag=\d+`)
-	routingKeys   = regexp.MustCompile(`routing-keys=\[.*?\]`)
-	readyCount    = regexp.MustCompile(`has \d+ ready.*| MessageCount=\d+`)
-	recipient     = regexp.MustCompile(`(?m)^\d: basic.deliver ConsumerTag="c\d" DeliveryTag=\d+`)
-	diedIn        = regexp.MustCompile(`x-last-death-queue="[^"]*"`).FindString
-	bodyOf        = regexp.MustCompile(`"m\d+\.*"`).FindString
+	consumerCount   = regexp.MustCompile(`, \d+ consumers| ConsumerCount=\d+`)
+	messageCount    = regexp.MustCompile(` MessageCount=\d+`)
+	deliveryCount   = regexp.MustCompile(` Redelivered| x-delivery-count=long:\d+`)
+	deliveryTag     = regexp.MustCompile(` DeliveryTag=\d+`)
+	routingKeys     = regexp.MustCompile(`routing-keys=\[.*?\]`)
+	readyCount      = regexp.MustCompile(`has \d+ ready.*| MessageCount=\d+`)
+	recipient       = regexp.MustCompile(`(?m)^\d: basic.deliver ConsumerTag="c\d" DeliveryTag=\d+`)
+	diedIn          = regexp.MustCompile(`x-last-death-queue="[^"]*"`).FindString
+	invalidArgument = regexp.MustCompile(`invalid arg '[^']*'`).FindString
+	bodyOf          = regexp.MustCompile(`"m\d+\.*"`).FindString
 )
 
 func firstDifference(a, b []string) (_, _ string) {

@@ -51,6 +51,7 @@ type history struct {
 	expiring bool // an expiration
 	urgent   bool // a priority that is high for a quorum queue
 	blind    bool // a BCC header
+	deleted  bool // a queue has gone
 	rationed bool // a prefetch
 	sharing  bool // a global prefetch, a commit that settles, or one step to settle for two consumers
 }
@@ -118,9 +119,7 @@ func newPlayer(t *testing.T, b *broker) *player {
 			p.ask(&wire.ExchangeDelete{Exchange: name})
 		}
 	}
-	if b.isRabbitMQ {
-		p.ask(&wire.QueueDeclare{Queue: barrierQueue, Durable: true, Arguments: wire.Table{}.With("x-queue-type", wire.Text("quorum"))})
-	}
+	p.ask(&wire.QueueDeclare{Queue: barrierQueue, Durable: true, Arguments: wire.Table{}.With("x-queue-type", wire.Text("quorum"))})
 	return p
 }
 
@@ -368,6 +367,7 @@ func (p *player) count(connection int) (seen []string) {
 		counts, exists := p.await(connection, ownChannel, wire.IDQueueDeclareOk).method.(*wire.QueueDeclareOk)
 		if !exists {
 			delete(p.queues, name)
+			p.deleted = true
 			return p.count(connection)
 		}
 		seen = append(seen, fmt.Sprintf("%.20q has %d ready, %d consumers", madeUp.ReplaceAllString(name, "amq.gen"), counts.MessageCount, counts.ConsumerCount))
@@ -375,12 +375,15 @@ func (p *player) count(connection int) (seen []string) {
 	return seen
 }
 
+// awaitLog returns once the broker's log is synced. RabbitMQ's quorum queues share one, for which a count
+// does not wait. In usagi a delivery may be waiting for its mark.
+func (p *player) awaitLog() { p.ask(&wire.QueuePurge{Queue: barrierQueue}) }
+
 // look makes a round trip through every queue and then every channel that may be sent something, and gives
 // all that the step has led to so far.
 func (p *player) look() (seen []string) {
 	if p.isRabbitMQ && slices.ContainsFunc(slices.Collect(maps.Values(p.queues)), (*queueState).isQuorum) {
-		// A count does not wait for a quorum queue's log. This does, and all of them share one.
-		p.ask(&wire.QueuePurge{Queue: barrierQueue})
+		p.awaitLog()
 	}
 	for connection := range p.sockets {
 		seen = append(seen, p.count(connection)...)
