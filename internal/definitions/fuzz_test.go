@@ -18,6 +18,7 @@ func FuzzFile(f *testing.F) {
 		"bindings":[{"vhost":"v","source":"x","destination":"q","destination_type":"queue","routing_key":"#"}]}`))
 	f.Add([]byte("\xef\xbb\xbf" + `{"policies":[{"vhost":"v","name":"p","pattern":"a","definition":{"max-length":1},"priority":1,"apply-to":"queues"}]}`))
 	f.Add([]byte(`{"parameters":[{"vhost":"v","component":"shovel","name":"s","value":` + fuzzShovel + `}]}`))
+	f.Add([]byte(`{"vhosts":[{"name":"with no metadata"}]}`))
 	f.Add([]byte("\xff\xfe{\x00}\x00"))
 	f.Fuzz(func(t *testing.T, saved []byte) {
 		d, err := Decode(saved, "")

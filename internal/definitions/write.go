@@ -1,6 +1,7 @@
 package definitions
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"slices"
@@ -65,15 +66,16 @@ func Users(d catalog.Definitions) []Object {
 
 // Vhost gives a vhost. RabbitMQ has some of its metadata twice.
 func Vhost(v catalog.Vhost) Object {
-	tags := append([]string{}, v.Metadata.Tags...)
-	metadata := Object{"description": v.Metadata.Description, "tags": tags}
-	if v.Metadata.QueueType != "" {
-		metadata["default_queue_type"] = v.Metadata.QueueType
+	about := cmp.Or(v.Metadata, &catalog.VhostMetadata{})
+	tags := append([]string{}, about.Tags...)
+	metadata := Object{"description": about.Description, "tags": tags}
+	if about.QueueType != "" {
+		metadata["default_queue_type"] = about.QueueType
 	}
-	if v.Metadata.Protected {
+	if about.Protected {
 		metadata["protected_from_deletion"] = true
 	}
-	return Object{"name": v.Name, "description": v.Metadata.Description, "tags": tags, "metadata": metadata}
+	return Object{"name": v.Name, "description": about.Description, "tags": tags, "metadata": metadata}
 }
 
 // Grant gives a user's permissions in a vhost.
