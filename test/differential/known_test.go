@@ -1,6 +1,7 @@
 package differential
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"regexp"
@@ -140,7 +141,8 @@ var knowns = []known{
 		})
 	}},
 	{words: "what a closing connection gives back", parts: func(_ situation, usagi, rabbitMQ []string) bool {
-		return count(usagi, "connection.close") > 0 && len(rabbitMQ) > 0 && usagi[0] == rabbitMQ[0] && count(rabbitMQ, "Redelivered") > 0
+		taken := count(rabbitMQ, "Redelivered") > 0 || ready(rabbitMQ) < ready(usagi) // the last by auto-ack, unseen
+		return count(usagi, "connection.close") > 0 && len(rabbitMQ) > 0 && usagi[0] == rabbitMQ[0] && taken
 	}},
 	{words: "an `x-delivery-limit` that is no number", avoid: func(in situation) bool {
 		if q := in.declares(); q.has("x-delivery-limit") {
@@ -230,6 +232,18 @@ func cut(pattern string) func(situation, string) string {
 }
 
 func count(lines []string, text string) int { return strings.Count(strings.Join(lines, "\n"), text) }
+
+// ready adds up the queues' counts.
+func ready(lines []string) (total int) {
+	for _, line := range lines {
+		var name string
+		var messages int
+		if _, err := fmt.Sscanf(line, "%q has %d ready", &name, &messages); err == nil {
+			total += messages
+		}
+	}
+	return total
+}
 
 // alikeWithout says that two brokers gave the same lines, in any order, but for some parts.
 func alikeWithout(parts *regexp.Regexp, a, b []string) bool {
