@@ -46,14 +46,12 @@ func (c *connection) close(reason error) {
 
 func (c *connection) release() error {
 	err := c.barrier()
+	// All stop first, or what one channel lets go of would be delivered on the next.
 	for _, ch := range c.channels {
 		ch.stopDeliveries()
 	}
-	// All consumers go first, or one channel's messages would be requeued to the next.
 	for _, ch := range c.channels {
 		err = errors.Join(err, ch.cancelConsumers())
-	}
-	for _, ch := range c.channels {
 		ch.giveBack()
 	}
 	c.submit()
