@@ -284,8 +284,9 @@ func (p *player) play(s step) {
 			ch.fetched = true
 		}
 	case *wire.BasicConsume:
-		if _, ranked := m.Arguments.Get("x-priority"); ranked && p.situation(s).queue(m.Queue) != nil {
-			p.situation(s).queue(m.Queue).ranked = true
+		_, ranked := m.Arguments.Get("x-priority")
+		if q := p.situation(s).queue(m.Queue); q != nil && ranked {
+			q.ranked = true
 		}
 	case *wire.BasicQos:
 		p.rationed = p.rationed || m.PrefetchCount > 0

@@ -57,9 +57,11 @@ func TestAFlippedBitInEachKindOfAMembersFiles(t *testing.T) {
 			m := w.other()
 			ids := m.fill("orders", 1, 500)
 			time.Sleep(3 * time.Second)
-			reserve, err := m.disk.OpenWrite(path.Join(dataDir, "reserve")) // which a node has no need to sync, so the cut could take it
-			w.must(err)
-			w.must(errors.Join(reserve.Sync(), reserve.Close(), m.disk.SyncDir(dataDir)))
+			if kind == "reserve" { // which a node has no need to sync, so the cut could take it
+				reserve, err := m.disk.OpenWrite(path.Join(dataDir, kind))
+				w.must(err)
+				w.must(errors.Join(reserve.Sync(), reserve.Close(), m.disk.SyncDir(dataDir)))
+			}
 			m.powerOff()
 			var flipped bool
 			for name, size := range m.files("", map[string]int{}) {
