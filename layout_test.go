@@ -28,7 +28,7 @@ var rows = []string{
 	"internal/relay internal/backup",
 	"internal/cluster",
 	"internal/catalog internal/shard",
-	"internal/route internal/queue internal/replica internal/drops internal/kbatch",
+	"internal/route internal/queue internal/replica internal/drops internal/kbatch internal/amqpclient",
 	"internal/wal internal/pack internal/message internal/transport internal/datadir",
 	"internal/record internal/wire internal/vfs internal/refusal internal/traffic internal/config internal/printable internal/answer internal/certname internal/accept internal/beat internal/claims internal/wall",
 }

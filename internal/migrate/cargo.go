@@ -36,7 +36,7 @@ type item struct {
 
 func (c *cargo) add(ctx context.Context, d *delivery) {
 	problem, earlier := d.Check(), int64(0)
-	if problem == nil && d.redelivered && c.queue.counted() {
+	if problem == nil && d.Redelivered && c.queue.counted() {
 		count, _ := message.Headers(d.Properties).Get(deliveryCount)
 		earlier, _ = count.Int()
 		d.Properties = message.WithoutHeader(d.Properties, deliveryCount)
@@ -54,7 +54,7 @@ func (c *cargo) add(ctx context.Context, d *delivery) {
 	}
 	start := len(c.body)
 	c.body = d.AppendTo(c.body)
-	if c.items = append(c.items, item{d.tag, start, len(c.body), last}); len(c.body) >= message.LoadBytes {
+	if c.items = append(c.items, item{d.Tag, start, len(c.body), last}); len(c.body) >= message.LoadBytes {
 		c.flush(ctx)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/amqpclient"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -22,11 +23,11 @@ func (l *link) count(queues ...*queue) error {
 		}
 		err := l.openChannel()
 		if err == nil {
-			err = l.send(theChannel, questions...)
+			err = l.Send(questions...)
 		}
 		for i := 0; i < len(questions) && err == nil; i++ {
 			var counts *wire.QueueDeclareOk
-			if counts, err = expect[*wire.QueueDeclareOk](l); err == nil {
+			if counts, err = amqpclient.Expect[*wire.QueueDeclareOk](l.Conn); err == nil {
 				queues[0].Left, queues[0].consumers, queues = int(counts.MessageCount), int(counts.ConsumerCount), queues[1:]
 			}
 		}
@@ -43,11 +44,11 @@ func (l *link) count(queues ...*queue) error {
 func (l *link) get(queue string, n int, each func(*delivery)) error {
 	for more := true; more && n > 0; n -= pipeline {
 		questions := slices.Repeat([]wire.Method{&wire.BasicGet{Queue: queue}}, min(n, pipeline))
-		if err := l.send(theChannel, questions...); err != nil {
+		if err := l.Send(questions...); err != nil {
 			return err
 		}
 		for range questions {
-			m, err := l.next(patience)
+			m, err := l.Next(patience)
 			if err != nil {
 				return err
 			}
@@ -71,7 +72,7 @@ func (l *link) take(queue string, n int, silence time.Duration, each func(*deliv
 			each(d)
 		}
 	}
-	if err != nil && !errors.Is(err, errSilent) {
+	if err != nil && !errors.Is(err, amqpclient.ErrSilent) {
 		return err
 	}
 	return l.cancel(tag, each)
@@ -79,18 +80,18 @@ func (l *link) take(queue string, n int, silence time.Duration, each func(*deliv
 
 func (l *link) subscribe(queue string, prefetch int, arguments wire.Table) (tag string, err error) {
 	if err = l.openChannel(); err == nil && prefetch != l.prefetch {
-		_, err = call[*wire.BasicQosOk](l, theChannel, &wire.BasicQos{PrefetchCount: uint16(prefetch)})
+		_, err = amqpclient.Call[*wire.BasicQosOk](l.Conn, &wire.BasicQos{PrefetchCount: uint16(prefetch)})
 		l.prefetch = prefetch
 	}
 	if l.consumers++; err == nil {
 		tag = "migrate-" + strconv.Itoa(l.consumers)
-		_, err = call[*wire.BasicConsumeOk](l, theChannel, &wire.BasicConsume{Queue: queue, ConsumerTag: tag, Arguments: arguments})
+		_, err = amqpclient.Call[*wire.BasicConsumeOk](l.Conn, &wire.BasicConsume{Queue: queue, ConsumerTag: tag, Arguments: arguments})
 	}
 	return tag, err
 }
 
 func (l *link) receive(within time.Duration) (*delivery, error) {
-	switch m, err := l.next(within); m := m.(type) {
+	switch m, err := l.Next(within); m := m.(type) {
 	case nil:
 		return nil, err
 	case *delivery:
@@ -98,17 +99,17 @@ func (l *link) receive(within time.Duration) (*delivery, error) {
 	case *wire.BasicCancel:
 		return nil, obstacle("it was deleted at the source, or its node there went down")
 	default:
-		return nil, outOfTurn(m)
+		return nil, l.OutOfTurn(m)
 	}
 }
 
 // cancel passes on the deliveries that were already on their way.
 func (l *link) cancel(tag string, each func(*delivery)) error {
-	if err := l.send(theChannel, &wire.BasicCancel{ConsumerTag: tag}); err != nil {
+	if err := l.Send(&wire.BasicCancel{ConsumerTag: tag}); err != nil {
 		return err
 	}
 	for {
-		switch m, err := l.next(patience); m := m.(type) {
+		switch m, err := l.Next(patience); m := m.(type) {
 		case nil, *wire.BasicCancelOk:
 			return err
 		case *delivery:
@@ -119,8 +120,8 @@ func (l *link) cancel(tag string, each func(*delivery)) error {
 
 // ack settles all deliveries up to a tag, unless that is zero or the channel has taken them with it.
 func (l *link) ack(tag uint64) error {
-	if tag == 0 || !l.open {
+	if tag == 0 || !l.ChannelIsOpen() {
 		return nil
 	}
-	return l.send(theChannel, &wire.BasicAck{DeliveryTag: tag, Multiple: true})
+	return l.Send(&wire.BasicAck{DeliveryTag: tag, Multiple: true})
 }

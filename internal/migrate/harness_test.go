@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/usagi-mq/usagi"
+	"github.com/usagi-mq/usagi/internal/amqpclient"
 	"github.com/usagi-mq/usagi/internal/client"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/wire"
@@ -142,16 +143,15 @@ func numbered(key string, from, to int) (messages []message.Portable) {
 func (s *site) publish(messages ...message.Portable) {
 	s.t.Helper()
 	l := s.connect()
-	_, err := call[*wire.ConfirmSelectOk](l, theChannel, &wire.ConfirmSelect{})
+	_, err := amqpclient.Call[*wire.ConfirmSelectOk](l.Conn, &wire.ConfirmSelect{})
 	must(s.t, err)
 	var frames []byte
 	for _, m := range messages {
-		frames = (&wire.BasicPublish{Exchange: string(m.Exchange), RoutingKey: string(m.Key)}).Append(frames, theChannel)
-		frames = wire.AppendBody(wire.AppendContentHeader(frames, theChannel, len(m.Body), m.Properties), theChannel, m.Body, frameMax)
+		frames = l.AppendPublish(frames, &m, false)
 	}
-	must(s.t, l.write(frames))
+	must(s.t, l.Write(frames))
 	for tag := uint64(0); tag < uint64(len(messages)); {
-		ack, err := expect[*wire.BasicAck](l)
+		ack, err := amqpclient.Expect[*wire.BasicAck](l.Conn)
 		must(s.t, err)
 		tag = ack.DeliveryTag
 	}
@@ -169,9 +169,9 @@ func (s *site) depth(name string) int {
 func (s *site) drain(name string) (messages []message.Portable) {
 	s.t.Helper()
 	l, last := s.connect(), uint64(0)
-	must(s.t, l.get(name, s.depth(name), func(d *delivery) { messages, last = append(messages, d.Portable), d.tag }))
+	must(s.t, l.get(name, s.depth(name), func(d *delivery) { messages, last = append(messages, d.Portable), d.Tag }))
 	must(s.t, l.ack(last))
-	must(s.t, l.closeChannel())
+	must(s.t, l.CloseChannel())
 	return messages
 }
 

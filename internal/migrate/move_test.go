@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/amqpclient"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
@@ -32,7 +33,7 @@ func header(name string, value wire.Value) wire.Table {
 func (s *site) giveBack(name string, n int) {
 	l, before := s.connect(), s.depth(name)
 	must(s.t, l.get(name, n, func(*delivery) {}))
-	must(s.t, l.closeChannel())
+	must(s.t, l.CloseChannel())
 	s.awaitDepth(name, before)
 }
 
@@ -105,7 +106,7 @@ func TestADeadLetterCanStillBeReplayed(t *testing.T) {
 	reject := func(s *site) {
 		l := s.connect()
 		must(t, l.get("work", 1, func(*delivery) {}))
-		must(t, l.send(theChannel, &wire.BasicReject{DeliveryTag: 1}))
+		must(t, l.Send(&wire.BasicReject{DeliveryTag: 1}))
 		s.awaitDepth("dead", 1)
 	}
 	from.publish(plain("work", "job"))
@@ -198,16 +199,16 @@ func TestTheSourcesOwnClientsAreRespected(t *testing.T) {
 	from.declare("shared", "")
 	from.declare("sole", "")
 	other := from.connect()
-	_, err := call[*wire.QueueDeclareOk](other, theChannel, &wire.QueueDeclare{Queue: "private", Exclusive: true})
+	_, err := amqpclient.Call[*wire.QueueDeclareOk](other.Conn, &wire.QueueDeclare{Queue: "private", Exclusive: true})
 	must(t, err)
 	for _, name := range []string{"auto", "single", "shared", "sole"} {
 		from.publish(numbered(name, 0, 25)...)
 	}
 	for _, name := range []string{"single", "shared", "sole"} {
 		l := from.connect()
-		_, err := call[*wire.BasicQosOk](l, theChannel, &wire.BasicQos{PrefetchCount: 1})
+		_, err := amqpclient.Call[*wire.BasicQosOk](l.Conn, &wire.BasicQos{PrefetchCount: 1})
 		must(t, err)
-		_, err = call[*wire.BasicConsumeOk](l, theChannel, &wire.BasicConsume{Queue: name, Exclusive: name == "sole"})
+		_, err = amqpclient.Call[*wire.BasicConsumeOk](l.Conn, &wire.BasicConsume{Queue: name, Exclusive: name == "sole"})
 		must(t, err)
 		from.awaitDepth(name, 24)
 	}

@@ -42,7 +42,7 @@ func (m *migration) each(ctx context.Context, chosen func(*queue) bool, do func(
 				err = do(ctx, l, q)
 			}
 			if isObstacle(err) {
-				q.Reason, err = err.Error(), l.closeChannel()
+				q.Reason, err = err.Error(), l.CloseChannel()
 			}
 			if err != nil {
 				return err

@@ -8,6 +8,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/amqpclient"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
@@ -49,7 +50,7 @@ func (m *migration) copy(ctx context.Context, l *link, q *queue) error {
 		return err
 	}
 	q.Left, q.copied = 0, true
-	return l.closeChannel()
+	return l.CloseChannel()
 }
 
 // A streamCargo notes where offsets here part from the source's. RabbitMQ spends some on records of its
@@ -124,7 +125,7 @@ func (l *link) measure(q *queue, from uint64) (end uint64, _ error) {
 	}
 	if d, err := l.receive(wait); err == nil {
 		note(d)
-	} else if !errors.Is(err, errSilent) {
+	} else if !errors.Is(err, amqpclient.ErrSilent) {
 		return 0, err
 	}
 	if err := l.cancel(tag, note); err != nil || fault != nil {
@@ -138,5 +139,5 @@ func (l *link) measure(q *queue, from uint64) (end uint64, _ error) {
 	case end > 0:
 		q.Left = int(min(end-from, cmp.Or(uint64(q.Left), end)))
 	}
-	return end, l.closeChannel()
+	return end, l.CloseChannel()
 }
