@@ -20,10 +20,14 @@ import (
 
 // The archives are what testdata/write-release.py had the binary of a commit write. They are never
 // written again: a release that stores something new adds one.
-const (
-	firstArchive = "testdata/data-dir-34f94f7.zip"
-	fullArchive  = "testdata/release-c20526d.zip"
-)
+const firstArchive = "testdata/data-dir-34f94f7.zip"
+
+// eachRelease tries each archive that has every feature of its time in use.
+func eachRelease(t *testing.T, try func(t *testing.T, archive string)) {
+	for _, commit := range []string{"c20526d", "c0ce6f9"} {
+		t.Run(commit, func(t *testing.T) { try(t, "testdata/release-"+commit+".zip") })
+	}
+}
 
 func unpack(t *testing.T, name, part string) (dir string) {
 	archive, err := zip.OpenReader(name)
@@ -78,12 +82,14 @@ func startAll(t *testing.T, configs ...Config) []*Broker {
 
 func TestAReleasedNodeWithEveryFeatureOpensWhole(t *testing.T) {
 	t.Parallel()
-	bothWays(t, func(t *testing.T, rewritten bool) {
-		site := unpack(t, fullArchive, "lone")
-		if rewritten {
-			must(t, startIn(t, site+"/1").Close())
-		}
-		expectEveryFeature(t, startAll(t, everyDoor(site+"/1"))[0], site)
+	eachRelease(t, func(t *testing.T, archive string) {
+		bothWays(t, func(t *testing.T, rewritten bool) {
+			site := unpack(t, archive, "lone")
+			if rewritten {
+				must(t, startIn(t, site+"/1").Close())
+			}
+			expectEveryFeature(t, startAll(t, everyDoor(site+"/1"))[0], site)
+		})
 	})
 }
 
@@ -105,27 +111,31 @@ func TestAReleasedClusterWithEveryFeatureOpensWhole(t *testing.T) {
 	}
 	t.Parallel()
 	awaitTurn(t, "127.83.0.4:25683")
-	site := unpack(t, fullArchive, "cluster")
-	var members []Config
-	for n := 1; n <= 3; n++ {
-		c := everyDoor(fmt.Sprint(site, "/", n))
-		c.Name, c.ClusterAddr, c.ClusterSecret = fmt.Sprint("node@", n), fmt.Sprintf("127.83.0.%d:25683", n), "the secret of a test's cluster"
-		members = append(members, c)
-	}
-	expectEveryFeature(t, startAll(t, members...)[2], site)
+	eachRelease(t, func(t *testing.T, archive string) {
+		site := unpack(t, archive, "cluster")
+		var members []Config
+		for n := 1; n <= 3; n++ {
+			c := everyDoor(fmt.Sprint(site, "/", n))
+			c.Name, c.ClusterAddr, c.ClusterSecret = fmt.Sprint("node@", n), fmt.Sprintf("127.83.0.%d:25683", n), "the secret of a test's cluster"
+			members = append(members, c)
+		}
+		expectEveryFeature(t, startAll(t, members...)[2], site)
+	})
 }
 
 func TestAReleasedBackupIsRestoredWhole(t *testing.T) {
 	t.Parallel()
-	for _, of := range []string{"lone", "cluster"} {
-		t.Run(of, func(t *testing.T) {
-			site := unpack(t, fullArchive, of)
-			file, err := os.Open(site + "/backup.usagi")
-			must(t, err)
-			defer file.Close()
-			_, err = backup.Restore(vfs.OS, site+"/restored", file, file.Name())
-			must(t, err)
-			expectEveryFeature(t, startAll(t, everyDoor(site+"/restored"))[0], site)
-		})
-	}
+	eachRelease(t, func(t *testing.T, archive string) {
+		for _, of := range []string{"lone", "cluster"} {
+			t.Run(of, func(t *testing.T) {
+				site := unpack(t, archive, of)
+				file, err := os.Open(site + "/backup.usagi")
+				must(t, err)
+				defer file.Close()
+				_, err = backup.Restore(vfs.OS, site+"/restored", file, file.Name())
+				must(t, err)
+				expectEveryFeature(t, startAll(t, everyDoor(site+"/restored"))[0], site)
+			})
+		}
+	})
 }
