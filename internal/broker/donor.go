@@ -41,7 +41,7 @@ func (b *Broker) findDonor(ctx context.Context, number uint32) (donor, error) {
 	if errors.Is(err, transport.ErrUnreachable) || err != nil && ctx.Err() != nil {
 		return nil, shard.ErrElsewhere
 	} else if err != nil {
-		return nil, fmt.Errorf("node %s cannot take part in a backup, as one of an older release cannot: %w", b.cluster.Layout().NameOf(node), err)
+		return nil, fmt.Errorf("node %s cannot take part in a backup: %w", b.cluster.Layout().NameOf(node), err)
 	}
 	return farDonor{link}, nil
 }

@@ -43,11 +43,6 @@ func (b *Broker) NewLoader(vhost, name, origin string) (*Loader, error) {
 	if q.Settings().MessageTTL == 0 {
 		return nil, refusal.New(refusal.Precondition, "%s has a message TTL of 0, and would drop them at once", q)
 	}
-	if q.Settings().Stream != nil && b.cluster != nil {
-		if err := b.cluster.CheckUpgraded("the migration of streams"); err != nil {
-			return nil, err
-		}
-	}
 	return &Loader{client: c, queue: q, group: originPrefix + origin}, b.checkAlarm()
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -117,7 +118,7 @@ func Open(options Options) (_ *Node, err error) {
 	}
 	n.life, n.end = context.WithCancel(context.Background())
 	n.report.Address = cmp.Or(options.Advertised, n.mesh.Addr())
-	n.Announce(recordsFact, knownRecords)
+	n.Announce(recordsFact, strconv.Itoa(knownRecords))
 	if err = n.enrol(); err == nil {
 		err = n.tidy()
 	}

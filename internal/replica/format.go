@@ -22,7 +22,7 @@ const (
 )
 
 // A carry is a file header, such records, each behind its length, and a CRC-32C of all before.
-var carryFormat = record.Format{Magic: "usagicar", Version: 1}
+var carryFormat = record.Format{Magic: "usagicar", Version: 2}
 
 func appendReset(b []byte, group, index uint64) []byte {
 	return record.AppendUints(b, group, kindReset, index)
@@ -65,7 +65,7 @@ type manifest struct {
 	state   []byte
 }
 
-var manifestFormat = record.Format{Magic: "usagiman", Version: 1}
+var manifestFormat = record.Format{Magic: "usagiman", Version: 2}
 
 func (m *manifest) encode() []byte {
 	members := m.members.Voters

@@ -187,8 +187,8 @@ func TestLostSegmentsAreDamage(t *testing.T) {
 
 func TestNewerFormatIsRefused(t *testing.T) {
 	files := closedLog(t)
-	files[segmentPath(4)] = string(record.Format{Magic: format.Magic, Version: 2}.AppendHeader(nil))
-	if newer := refusal[*record.NewerFormatError](t, diskWith(t, files)); newer.Path != segmentPath(4) || newer.Version != 2 {
+	files[segmentPath(4)] = string(record.Format{Magic: format.Magic, Version: format.Version + 1}.AppendHeader(nil))
+	if newer := refusal[*record.NewerFormatError](t, diskWith(t, files)); newer.Path != segmentPath(4) || newer.Version != format.Version+1 {
 		t.Errorf("got %v", newer)
 	}
 }

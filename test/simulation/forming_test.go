@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/catalog"
 )
 
 func alone(o *broker.Options) { o.Cluster = nil }
@@ -74,22 +73,17 @@ func TestRestartingWithTheSameSettings(t *testing.T) {
 	})
 }
 
-func TestNoShovelIsDefinedBesideANodeOfTheFirstRelease(t *testing.T) {
+func TestAMemberOfAnOlderReleaseIsNamed(t *testing.T) {
 	simulate(t, 1, 2, func(w *world) {
-		definitions := w.named("n1").broker().Catalog()
-		d := catalog.Definitions{Shovels: []catalog.Shovel{{Vhost: "/", Name: "s", Value: "{}"}}}
-		d.DefinedBy(catalog.Owner, true)
-		knows := func(records string) {
+		knows := func(records string) error {
 			w.named("n2").node().Announce("cluster.records", records)
 			time.Sleep(time.Second)
+			return w.named("n1").node().CheckUpgraded("novelties")
 		}
-		knows("")
-		w.wantText(fmt.Sprint(definitions.Define(d)), "node 'n2' has an older release", "upgrade it first")
+		w.wantText(fmt.Sprint(knows("2")), "node 'n2' has an older release of usagi, without novelties: upgrade it first")
 		w.declare("orders")
-		knows("2")
-		w.must(definitions.Define(d))
-		knows("")
-		w.must(definitions.DeleteShovel("/", "s"))
+		w.must(knows("3"))
+		w.must(knows("10"))
 	})
 }
 
