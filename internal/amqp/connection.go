@@ -30,8 +30,9 @@ type connection struct {
 	blocked atomic.Bool
 	opened  time.Time
 
-	in          input
-	hasDeadline bool
+	in           input
+	hasDeadline  bool
+	leaseChecked bool // since the last read
 
 	greeted                   bool
 	hearsCancel, hearsBlocked bool
@@ -120,7 +121,7 @@ func (c *connection) awaitFrames() error {
 	if err := c.catchUp(); err != nil {
 		return err
 	}
-	defer c.server.broker.Vet()
+	c.leaseChecked = false
 	return c.fill()
 }
 

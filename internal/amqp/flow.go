@@ -90,23 +90,38 @@ func (c *connection) block(reason string, wait func() bool) error {
 }
 
 func (c *connection) awaitAlarm(alarm *broker.Alarm) error {
-	if alarm.Grace > 0 {
+	return c.block(alarm.Reason, c.until(alarm.Cleared))
+}
+
+// awaitLease returns once the node has every change of definitions that was finished before the last read, so
+// that what the read brought may be routed. Unlike an alarm, it makes no exception for a transaction.
+func (c *connection) awaitLease() error {
+	if renewed := c.server.broker.CheckLease(); renewed != nil {
 		c.submit()
 		select {
-		case <-alarm.Cleared:
-			return nil
-		case <-time.After(alarm.Grace):
+		case <-renewed:
+		case <-time.After(broker.Failover):
+			if err := c.block(broker.CutOff, c.until(renewed)); err != nil {
+				return err
+			}
 		case <-c.life.Done():
+			return context.Cause(c.life)
 		}
 	}
-	return c.block(alarm.Reason, func() bool {
+	c.leaseChecked = true
+	return nil
+}
+
+// until makes a wait, for block, of a channel that will be closed.
+func (c *connection) until(over <-chan struct{}) func() bool {
+	return func() bool {
 		select {
-		case <-alarm.Cleared:
+		case <-over:
 			return true
 		case <-c.life.Done():
 			return false
 		}
-	})
+	}
 }
 
 // awaitQuorum tells a publisher why its confirms do not come, if a shard has long been without a leader.

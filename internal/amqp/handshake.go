@@ -69,6 +69,10 @@ func (c *connection) greet() error {
 		_, _ = c.socket.Write([]byte(wire.ProtocolHeader)) // the specification's way of saying no
 		return hangup{fmt.Errorf("it began with %q, which is not AMQP 0-9-1", header)}
 	}
+	// The login checks this again, but clients take a refusal at that step for a wrong password, and may give up.
+	if err := c.server.broker.Current(); err != nil {
+		return err
+	}
 	c.out.send(&wire.ConnectionStart{
 		VersionMinor: 9, Mechanisms: strings.Join(c.mechanisms(), " "), Locales: "en_US",
 		ServerProperties: c.server.properties.With("cluster_name", wire.Text(c.server.broker.ClusterName())),

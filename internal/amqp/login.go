@@ -24,6 +24,9 @@ func (c *connection) logIn() (user string, err error) {
 	if !slices.Contains(c.mechanisms(), c.mechanism) {
 		return "", during(start.ID(), raise(wire.CommandInvalid, "unknown authentication mechanism '%s'", c.mechanism))
 	}
+	if err := c.server.broker.Current(); err != nil {
+		return "", err
+	}
 	loopback := accept.IsLoopback(c.socket.RemoteAddr().String())
 	switch {
 	case c.vouchedFor != nil:

@@ -122,6 +122,11 @@ func (ch *channel) dropIncoming() {
 }
 
 func (ch *channel) publish(body []byte) error {
+	if !ch.leaseChecked {
+		if err := ch.awaitLease(); err != nil {
+			return err
+		}
+	}
 	in := &ch.incoming
 	var m message.Message // a literal would be built elsewhere, and copied
 	m.Exchange, m.Key, m.Properties, m.Body = in.head[:in.exchangeEnd], in.head[in.exchangeEnd:in.keyEnd], in.head[in.keyEnd:], body

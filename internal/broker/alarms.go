@@ -28,8 +28,6 @@ const LowOnDisk = "low on disk"
 type Alarm struct {
 	Reason  string
 	Cleared <-chan struct{} // closed when there is no shortage of any kind
-	// Grace is how long it should last before publishers are told of it.
-	Grace time.Duration
 }
 
 // Alarm returns the alarm that is in force, or nil.
@@ -121,9 +119,8 @@ func (a *alarms) check() {
 	case a.disk:
 		reason = LowOnDisk
 	}
-	var grace time.Duration
 	if a.cluster != nil {
-		reason, grace = a.checkCluster(reason)
+		reason = a.checkCluster(reason)
 	}
 	switch current := a.current.Load(); {
 	case reason == "" && current != nil:
@@ -133,23 +130,20 @@ func (a *alarms) check() {
 		a.cleared = make(chan struct{})
 		fallthrough
 	case reason != "" && reason != current.Reason:
-		a.current.Store(&Alarm{Reason: reason, Cleared: a.cleared, Grace: grace})
+		a.current.Store(&Alarm{Reason: reason, Cleared: a.cleared})
 	}
 }
 
 // checkCluster tells the other nodes of this one's shortage, and adds their reasons to its own.
-func (a *alarms) checkCluster(own string) (reason string, grace time.Duration) {
+func (a *alarms) checkCluster(own string) (reason string) {
 	if own != a.reported {
 		a.reported = own
 		a.cluster.SetAlarm(own)
 	}
-	if own == "" && !a.cluster.Leased() {
-		return cluster.CutOff, failover
-	}
 	if theirs, node := a.cluster.Alarm(); own == "" && theirs != "" {
-		return theirs + " at " + node, 0
+		return theirs + " at " + node
 	}
-	return own, 0
+	return own
 }
 
 func (a *alarms) checkMemory() {

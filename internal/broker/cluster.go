@@ -18,6 +18,12 @@ const (
 	failover = 3 * time.Second
 )
 
+// What a door needs to tell a publisher that waits for [Broker.CheckLease]: after how long, and why.
+const (
+	Failover = failover
+	CutOff   = cluster.CutOff
+)
+
 // Cluster is nil for a node that is in none.
 func (b *Broker) Cluster() *cluster.Node { return b.cluster }
 
@@ -26,7 +32,7 @@ func (b *Broker) recoverMember() (err error) {
 	o := &b.options
 	b.cluster, err = cluster.Open(cluster.Options{
 		Settings: *o.Cluster, FS: o.FS, Dir: o.DataDir, Logger: b.logger, Name: o.Name, Retain: o.Sizes.Retain,
-		OpenShard: b.openShard, Define: definitionOf, Leased: b.alarms.check, Fail: b.end,
+		OpenShard: b.openShard, Define: definitionOf, Fail: b.end,
 	})
 	if err != nil {
 		return err
@@ -78,12 +84,13 @@ func (b *Broker) Settled() error {
 	return b.cluster.Settle()
 }
 
-// Vet makes sure that the alarm is up if the node has lost its lease, however long the process has been held
-// up. A door calls it between reading publishes and routing them.
-func (b *Broker) Vet() {
-	if b.cluster != nil && !b.cluster.Leased() && b.Alarm() == nil {
-		b.alarms.check()
+// CheckLease returns nil if the node has every change of definitions that has been finished on any other, and
+// else a channel that is closed once it has. It is Current for a door that blocks its publishers instead of refusing them.
+func (b *Broker) CheckLease() (renewed <-chan struct{}) {
+	if b.cluster == nil {
+		return nil
 	}
+	return b.cluster.CheckLease()
 }
 
 // OnceCurrent does something that needs the catalog: at once if it can, and else in the background when the

@@ -47,7 +47,7 @@ func (b *Broker) checkAlarm() error {
 	if err := b.Current(); err != nil {
 		return err
 	}
-	if alarm := b.Alarm(); alarm != nil && alarm.Grace == 0 {
+	if alarm := b.Alarm(); alarm != nil {
 		return refusal.New(refusal.Unavailable, "publishers are blocked: the node is %s", alarm.Reason)
 	}
 	return nil

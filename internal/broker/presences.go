@@ -84,7 +84,7 @@ func (b *Broker) ownPresences(wanted Inquiry) (found []Presence) {
 		if !fits(wanted.Vhost, s.Vhost) || !fits(wanted.User, s.User) {
 			continue
 		}
-		p := Presence{Connection: s.Describe(), Node: b.options.Name, User: s.User, Vhost: s.Vhost, Token: s.client.Token(), Alarmed: b.Alarm() != nil}
+		p := Presence{Connection: s.Describe(), Node: b.options.Name, User: s.User, Vhost: s.Vhost, Token: s.client.Token(), Alarmed: b.Alarm() != nil || b.CheckLease() != nil}
 		if wanted.HeldFor > 0 {
 			p.Holdings = s.holdings(wanted.HeldFor)
 		}

@@ -55,14 +55,22 @@ func (n *Node) Current() error { return n.awaitLease(Patience) }
 // CurrentWithin is Current for a caller that bears only so long a lapse.
 func (n *Node) CurrentWithin(lapse time.Duration) error { return n.awaitLease(lapse) }
 
+// CheckLease returns nil if the node has a lease, and else a channel that is closed when it is given the next.
+// That lease covers every change that was finished before the call.
+func (n *Node) CheckLease() (renewed <-chan struct{}) {
+	if n.Leased() {
+		return nil
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.Leased() {
+		return nil
+	}
+	return n.renewed
+}
+
 func (n *Node) awaitLease(longestLapse time.Duration) error {
-	for !n.Leased() {
-		n.mu.Lock()
-		renewed := n.renewed
-		n.mu.Unlock()
-		if n.Leased() {
-			break
-		}
+	for renewed := n.CheckLease(); renewed != nil; renewed = n.CheckLease() {
 		select {
 		case <-renewed:
 		case <-time.After(longestLapse - n.lapse()):
@@ -129,14 +137,15 @@ func (n *Node) renew(ctx context.Context, from uint64) (granted bool) {
 	if !n.report.Stopped {
 		n.leasedUntil.Store(int64(asked.Sub(n.began) + leaseHeld))
 	}
-	close(n.renewed)
-	n.renewed = make(chan struct{})
+	if n.Leased() { // a grant that took too long to arrive has run out already
+		close(n.renewed)
+		n.renewed = make(chan struct{})
+	}
 	n.mu.Unlock()
 	if regained {
 		for _, worker := range []chan struct{}{n.chores, n.orphans, n.moves, n.outgoing} {
 			signal(worker)
 		}
-		n.options.Leased()
 	}
 	return true
 }

@@ -48,8 +48,6 @@ type Options struct {
 	OpenShard func(shard.Options) (*shard.Shard, error)
 	// Define gives what a shard is told about a queue.
 	Define func(*catalog.Queue) shard.Definition
-	// Leased is called when the node has a lease again.
-	Leased func()
 	// Fail must stop the node.
 	Fail func(error)
 }

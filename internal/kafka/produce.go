@@ -154,7 +154,7 @@ func (c *connection) admit(r *kmsg.ProduceRequest, weight int) (unreserve func()
 	case orEmpty(r.TransactionID) != "":
 		return func() {}, errTransactions
 	}
-	if unreserve, err = c.makeRoom(weight); err == nil {
+	if unreserve, err = c.client.MakeRoom(weight); err == nil {
 		return unreserve, nil
 	}
 	patience, cancel := context.WithTimeout(c.hungUp, time.Duration(r.TimeoutMillis)*time.Millisecond)
@@ -170,17 +170,12 @@ func (c *connection) admit(r *kmsg.ProduceRequest, weight int) (unreserve func()
 			if c.broker.CurrentSoon() != nil {
 				return func() {}, shard.ErrElsewhere
 			}
-			unreserve, err = c.makeRoom(weight)
+			unreserve, err = c.client.MakeRoom(weight)
 		case <-patience.Done():
 			return func() {}, err
 		}
 	}
 	return unreserve, nil
-}
-
-func (c *connection) makeRoom(weight int) (unreserve func(), err error) {
-	c.broker.Vet()
-	return c.client.MakeRoom(weight)
 }
 
 func (c *connection) setBlocked(blocked bool) {

@@ -94,7 +94,7 @@ func (w *world) declare(name string, pairs ...any) {
 
 // publish adds a message to the batch, once no alarm forbids that.
 func (c *client) publish(exchange, key string, i id, headers ...any) error {
-	for c.broker.Vet(); c.broker.Alarm() != nil; c.broker.Vet() {
+	for c.broker.CheckLease() != nil || c.broker.Alarm() != nil {
 		if closed(c.broker.Done()) {
 			return shard.ErrStopped
 		}

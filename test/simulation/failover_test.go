@@ -120,7 +120,7 @@ func TestAMinorityConfirmsNothingAndRejoins(t *testing.T) {
 			w.t.Fatalf("the confirm gave %v", err)
 		}
 		w.wantText(err.Error(), "majority")
-		w.wantText(c.broker.Alarm().Reason, cluster.CutOff)
+		w.wantText(c.broker.Current().Error(), cluster.CutOff)
 		ids := w.other(lonely).fill("orders", 2, 3)
 
 		w.net.Heal()
