@@ -14,6 +14,8 @@ const (
 	Ready     = "ready"
 	Scheduled = "scheduled"
 	Unacked   = "unacked"
+	// Parked messages have passed a delivery limit that nobody set, and had nowhere to go.
+	Parked = "parked"
 )
 
 // Page is some of a queue's messages in one state.

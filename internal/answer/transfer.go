@@ -7,7 +7,7 @@ type Selection struct {
 	All  bool     `json:"all,omitempty"`
 	IDs  []string `json:"ids,omitempty"`
 	Grep string   `json:"grep,omitempty"`
-	// State is Ready, the default, or Scheduled. IDs may be of either.
+	// State is Ready, the default, Scheduled or Parked. IDs may be of any.
 	State string `json:"state,omitempty"`
 	// Limit, if not zero, is the most to transfer.
 	Limit int `json:"limit,omitempty"`

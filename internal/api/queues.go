@@ -17,7 +17,7 @@ const oldestMember = "oldest_ready_at"
 type queue struct {
 	*catalog.Queue
 	meter
-	consumers                int
+	consumers, parked        int
 	waitingBytes, takenBytes int64
 	away                     bool // so that its figures are unknown
 }
@@ -49,6 +49,7 @@ var (
 	}))
 	queueWithStats = slices.Concat(queueDefinition, fieldsOf[*queue](queueLengths), shape[*queue]{
 		{"messages_delayed", func(q *queue) any { return q.now[heldSlot] }},
+		{"messages_parked", func(q *queue) any { return q.parked }},
 		{oldestMember, (*queue).oldest},
 		{"consumers", func(q *queue) any { return q.consumers }},
 		{"message_bytes", func(q *queue) any { return q.waitingBytes + q.takenBytes }},
@@ -167,7 +168,7 @@ func (r *request) describeQueues(full shape[*queue], found ...*catalog.Queue) []
 		case state.Away:
 			views = append(views, queueDefinition.of(&queue{Queue: q, meter: meter{request: r}, away: true}))
 		case exists:
-			views = append(views, fields.of(&queue{q, r.meterOf(q, queueReading(&state)), state.Consumers, state.Bytes, state.UnackedBytes, false}))
+			views = append(views, fields.of(&queue{q, r.meterOf(q, queueReading(&state)), state.Consumers, state.Parked, state.Bytes, state.UnackedBytes, false}))
 		}
 	}
 	return views

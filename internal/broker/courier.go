@@ -119,6 +119,8 @@ func (c *courier) carry(index int) {
 		c.hold(m, min(retry.Min*attempts, retry.Max))
 	case p.Fate != 0 && p.Fate != message.OverDelivered && p.Settings.DeadLetter == nil:
 		c.discard(m, shard.CauseOf(p.Fate))
+	case m.parks(p.Fate) && p.Settings.DeadLetter == nil:
+		c.park(m, NoDeadLetterExchange)
 	case p.Fate != 0:
 		c.broker.deaths[p.Fate].Add(1)
 		c.deadLetter(m, p.Fate)

@@ -11,9 +11,13 @@ import (
 )
 
 // deadLetter moves a message to its queue's dead-letter exchange. If that cannot take it, it is
-// dropped, or under at-least-once held for another try.
+// dropped or parked, or under at-least-once held for another try.
 func (c *courier) deadLetter(m *move, fate message.Fate) {
 	to := m.Settings.DeadLetter
+	if to == nil && m.parks(fate) {
+		c.park(m, NoDeadLetterExchange)
+		return
+	}
 	if to == nil {
 		cause := NoExchange // a policy has taken it away since the message died
 		if fate == message.OverDelivered {
@@ -28,6 +32,10 @@ func (c *courier) deadLetter(m *move, fate message.Fate) {
 	c.reached = slices.DeleteFunc(append(c.reached[:0], queues...), func(q *catalog.Queue) bool {
 		return !q.Delays && message.Cycles(dead.properties.Headers, q.Name)
 	})
+	if len(c.reached) == 0 && len(queues) > 0 && m.parks(fate) {
+		c.park(m, Cycle)
+		return
+	}
 	if len(c.reached) < len(queues) {
 		c.broker.drop(m.from, Cycle)
 		if len(c.reached) == 0 {
@@ -37,7 +45,7 @@ func (c *courier) deadLetter(m *move, fate message.Fate) {
 	if cause == 0 {
 		// A retry loop brings a message back to a queue that has seen it, so it is no duplicate.
 		how := placement{persistent: m.Persistent() || m.properties.Persistent, token: m.token}
-		mayWait := to.AtLeastOnce && slices.ContainsFunc(c.reached, func(q *catalog.Queue) bool { return q.Settings().RejectPublish })
+		mayWait := (to.AtLeastOnce || m.parks(fate)) && slices.ContainsFunc(c.reached, func(q *catalog.Queue) bool { return q.Settings().RejectPublish })
 		if mayWait {
 			c.submit() // so that this move can be refused alone
 		}
@@ -53,6 +61,10 @@ func (c *courier) deadLetter(m *move, fate message.Fate) {
 		c.batch.Reset()
 		cause = QueueFull
 	}
+	if !to.AtLeastOnce && m.parks(fate) {
+		c.park(m, cause)
+		return
+	}
 	if !to.AtLeastOnce {
 		c.broker.drop(m.from, cause)
 		c.discard(m, drops.TargetMissing)
@@ -62,6 +74,18 @@ func (c *courier) deadLetter(m *move, fate message.Fate) {
 	c.broker.reportWaiting(m.from, cause)
 	m.extras.Fate = fate
 	c.hold(m, 1000+int64(m.Held)/10)
+}
+
+// parks says that a message with this fate is kept if it has nowhere to go.
+func (m *move) parks(fate message.Fate) bool {
+	return fate == message.OverDelivered && m.Settings.Parks
+}
+
+// park keeps a message in its queue, out of the reach of consumers.
+func (c *courier) park(m *move, cause DropCause) {
+	m.extras.Returns, m.extras.Due, m.extras.Fate = max(m.Returns, m.extras.Returns), 0, 0
+	c.broker.reportParked(m.from, cause)
+	c.stay(m, shard.ParkedLane)
 }
 
 // died returns the move of the dead letter that a message becomes.

@@ -41,7 +41,7 @@ func (b *Broker) Deaths(fate message.Fate) int64 { return b.deaths[fate].Load() 
 // A tenant is a queue as the shards hand it back, with what the courier remembers about it.
 type tenant struct {
 	*catalog.Queue
-	mishaps *[dropCauses]struct{ dropped, waiting mishap }
+	mishaps *[dropCauses]struct{ dropped, waiting, parked mishap }
 }
 
 // A mishap is logged when it first happens, and then with its count at most once in mishapPause.
@@ -61,9 +61,13 @@ func (b *Broker) reportWaiting(from *tenant, cause DropCause) {
 	b.report("dead letter waits", from, cause, &from.ledger()[cause].waiting)
 }
 
-func (t *tenant) ledger() *[dropCauses]struct{ dropped, waiting mishap } {
+func (b *Broker) reportParked(from *tenant, cause DropCause) {
+	b.report("message parked", from, cause, &from.ledger()[cause].parked)
+}
+
+func (t *tenant) ledger() *[dropCauses]struct{ dropped, waiting, parked mishap } {
 	if t.mishaps == nil {
-		t.mishaps = new([dropCauses]struct{ dropped, waiting mishap })
+		t.mishaps = new([dropCauses]struct{ dropped, waiting, parked mishap })
 	}
 	return t.mishaps
 }

@@ -26,12 +26,12 @@ type Glance struct {
 	Limit, Truncate int
 }
 
-var states = [...]string{shard.Ready: answer.Ready, shard.Held: answer.Scheduled, shard.Taken: answer.Unacked}
+var states = [...]string{shard.Ready: answer.Ready, shard.Held: answer.Scheduled, shard.Taken: answer.Unacked, shard.Parked: answer.Parked}
 
 func standingOf(state string) (shard.Standing, error) {
 	i := slices.Index(states[:], cmp.Or(state, answer.Ready))
 	if i < 0 {
-		return 0, refusal.New(refusal.Precondition, "the state is '%.32s', but it must be ready, scheduled or unacked", state)
+		return 0, refusal.New(refusal.Precondition, "the state is '%.32s', but it must be ready, scheduled, unacked or parked", state)
 	}
 	return shard.Standing(i), nil
 }

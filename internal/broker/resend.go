@@ -44,11 +44,11 @@ func (t *Transfer) findTarget(name string) (*catalog.Queue, error) {
 	if err := t.CheckWrite(name); err != nil {
 		return nil, err
 	}
-	switch q := t.broker.catalog.Queue(t.Vhost(), name); q {
-	case nil:
+	switch q := t.broker.catalog.Queue(t.Vhost(), name); {
+	case q == nil:
 		return nil, refusal.New(refusal.NotFound, "no queue '%s' in vhost '%s'", name, t.Vhost())
-	case t.from:
-		return nil, refusal.New(refusal.Precondition, "%s is where they are already", q)
+	case q == t.from && t.action == Move:
+		return nil, whereTheyAre(q)
 	default:
 		if _, local := catalog.NodeOf(q.Shard()); local { // no outbox keeps messages for it until its node is back
 			if state, _ := t.broker.InspectNow(q); state.Away {
@@ -59,6 +59,10 @@ func (t *Transfer) findTarget(name string) (*catalog.Queue, error) {
 	}
 }
 
+func whereTheyAre(q *catalog.Queue) error {
+	return refusal.New(refusal.Precondition, "%s is where they are already", q)
+}
+
 // destinationOf gives nil for a deletion. If the message must stay, it counts it as skipped.
 func (t *Transfer) destinationOf(seen *shard.Seen) (_ *destination, ok bool) {
 	name := t.chosen.To
@@ -66,12 +70,18 @@ func (t *Transfer) destinationOf(seen *shard.Seen) (_ *destination, ok bool) {
 	case t.action == Delete:
 		return nil, true
 	case t.action == Move:
+	case seen.Standing() == shard.Parked:
+		name = t.from.Name
 	case !seen.Message.Died(): // a publisher's own x-death could name any queue
 		t.skip("", noDeadLetter, 1)
 		return nil, false
 	default:
 		_, properties, _ := seen.Message.Parts()
 		name = message.LastDeath(message.Headers(properties)).Queue
+		if name == t.from.Name {
+			t.skip(name, whereTheyAre(t.from).Error(), 1)
+			return nil, false
+		}
 	}
 	d := t.destinations[name]
 	if d == nil {
@@ -171,7 +181,7 @@ func (t *Transfer) resend(seen *shard.Seen, receipt shard.Receipt, d *destinatio
 	q, m, extras := d.queue, seen.Message.Message(), seen.Message.Extras()
 	var properties message.Properties
 	_ = properties.Parse(m.Properties) // they were checked when they were published
-	if t.action == Replay {
+	if t.action == Replay && seen.Standing() != shard.Parked {
 		death := message.LastDeath(properties.Headers)
 		m.Exchange, m.Key, extras.SoleKey = death.Exchange, death.Key, false
 	} else {

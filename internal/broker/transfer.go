@@ -21,7 +21,7 @@ type Action string
 // The actions.
 const (
 	// Replay sends a dead letter back to the queue that it last died in, with the exchange and the
-	// routing key that it had there.
+	// routing key that it had there. A parked message goes back to its own queue.
 	Replay Action = "replay"
 	// Move puts a message in another queue, as it is.
 	Move   Action = "move"
@@ -87,8 +87,8 @@ func (t *Transfer) check() error {
 		return invalid("no message is chosen: give ids, or grep, or all")
 	case len(s.IDs) > MaxChosen:
 		return invalid("%d ids are given, and at most %d may be", len(s.IDs), MaxChosen)
-	case s.State != "" && s.State != answer.Ready && s.State != answer.Scheduled:
-		return invalid("the state is '%.32s', but it must be ready or scheduled: an unacked message is its consumer's", s.State)
+	case s.State != "" && s.State != answer.Ready && s.State != answer.Scheduled && s.State != answer.Parked:
+		return invalid("the state is '%.32s', but it must be ready, scheduled or parked: an unacked message is its consumer's", s.State)
 	case s.Limit < 0:
 		return invalid("the limit is %d, but must not be negative", s.Limit)
 	case t.action != Move && s.To != "":
@@ -133,7 +133,7 @@ func (t *Transfer) browse(spots []shard.Spot) error {
 	standing, _ := standingOf(t.chosen.State)
 	standings := []shard.Standing{standing}
 	if spots != nil {
-		standings = []shard.Standing{shard.Ready, shard.Held}
+		standings = []shard.Standing{shard.Ready, shard.Held, shard.Parked}
 	}
 	for _, standing := range standings {
 		browser, err := s.Browse(t.from.ID, standing, nil)

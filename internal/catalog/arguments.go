@@ -90,7 +90,7 @@ var queueArguments = []queueArgument{
 	{name: "x-queue-master-locator", policy: argumentWins},
 	{name: "x-delivery-limit", check: integer(math.MinInt64, math.MaxInt64, "a whole number, negative for no limit"),
 		policy: lowerWins, operator: true,
-		set: func(d *draft, v wire.Value) { d.DeliveryLimit = max(integerOf(v), queue.Unlimited) }},
+		set: func(d *draft, v wire.Value) { d.DeliveryLimit, d.Parks = max(integerOf(v), queue.Unlimited), false }},
 	// Applications give a huge timeout to mean none, so it is cut down rather than refused.
 	{name: "x-consumer-timeout", check: atLeast(1, "milliseconds"), same: neverCompared, suits: forBoth, policy: lowerWins,
 		set: func(d *draft, v wire.Value) { d.ConsumerTimeout = min(integerOf(v), maxMilliseconds) }},

@@ -105,7 +105,7 @@ func (d *draft) setOverflow(v wire.Value) {
 
 func (d *draft) setQueueType(v wire.Value) {
 	if d.Quorum = is(v, Quorum); d.Quorum {
-		d.DeliveryLimit = quorumDeliveryLimit
+		d.DeliveryLimit, d.Parks = quorumDeliveryLimit, true
 		if d.ConsumerTimeout == queue.Unlimited {
 			d.ConsumerTimeout = quorumConsumerTimeout
 		}

@@ -19,8 +19,8 @@ import (
 
 const peekHelp = `Show a queue's messages, and change nothing: not their order, their flags or their delivery counts.
 
-Ready messages come first, then scheduled ones, then those that consumers have not yet acked. JSON is
-indented, and a body that is not text is shown in hex.`
+Ready messages come first, then scheduled ones, then those that consumers have not yet acked, and
+then parked ones. JSON is indented, and a body that is not text is shown in hex.`
 
 const peekExamples = `  usagi peek orders.dead
   usagi peek orders --grep 4711 --limit 0
@@ -30,7 +30,7 @@ const peekExamples = `  usagi peek orders.dead
 // peekPage is how many messages are asked for at once.
 const peekPage = 1000
 
-var peekStates = []string{answer.Ready, answer.Scheduled, answer.Unacked}
+var peekStates = []string{answer.Ready, answer.Scheduled, answer.Unacked, answer.Parked}
 
 type peekFlags struct {
 	inquiry
@@ -48,7 +48,7 @@ func peekCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.grep, "grep", "", grepUsage)
-	flags.StringVar(&f.state, "state", "", "only those in `STATE`: ready, scheduled or unacked")
+	flags.StringVar(&f.state, "state", "", "only those in `STATE`: ready, scheduled, unacked or parked")
 	flags.IntVarP(&f.limit, "limit", "n", 20, "stop after `N` messages; 0 for all")
 	flags.StringVar(&f.after, "after", "", "go on from `PLACE`, which an earlier peek gave")
 	flags.StringVar(&f.id, "id", "", "only the message with this `ID`")

@@ -36,12 +36,13 @@ type transferVerb struct {
 var transferVerbs = []transferVerb{{
 	name: "replay", done: "Replayed", arguments: "QUEUE", short: "Send dead letters back to the queues they died in",
 	long: `Send a queue's dead letters back, each to the queue that it last died in and to no other, with the
-exchange and routing key that it had there. Without --id or --grep, send all.` + transferHelp,
-	example: "  usagi replay orders.dead --dry-run\n  usagi replay orders.dead --grep customer-42",
+exchange and routing key that it had there. With --state parked, make its parked messages ready again.
+Without --id or --grep, send all.` + transferHelp,
+	example: "  usagi replay orders.dead --dry-run\n  usagi replay orders.dead --grep customer-42\n  usagi replay orders --state parked",
 }, {
 	name: "move", done: "Moved", arguments: "QUEUE TARGET", short: "Move chosen messages to another queue",
 	long:    "Move the messages that --id, --grep or --all chooses to the end of the queue TARGET." + transferHelp,
-	example: "  usagi move orders orders.parked --grep '\"version\":1'",
+	example: "  usagi move orders orders.old --grep '\"version\":1'",
 }, {
 	name: "delete", done: "Deleted", arguments: "QUEUE", short: "Delete chosen messages from a queue",
 	long: `Delete the messages that --id, --grep or --all chooses. They are not dead-lettered. On a terminal, it
@@ -69,7 +70,7 @@ func transferCommand(verb transferVerb) *cobra.Command {
 	flags.StringSliceVar(&f.chosen.IDs, "id", nil, "only the message with this `ID`, as peek shows it; may be repeated")
 	flags.StringVar(&f.chosen.Grep, "grep", "", grepUsage)
 	flags.BoolVar(&f.chosen.All, "all", false, "all of them")
-	flags.StringVar(&f.chosen.State, "state", "", "those in `STATE`: ready, unless it is scheduled")
+	flags.StringVar(&f.chosen.State, "state", "", "those in `STATE`: ready (the default), scheduled or parked")
 	flags.IntVarP(&f.chosen.Limit, "limit", "n", 0, "stop after `N` messages")
 	flags.BoolVar(&f.chosen.DryRun, "dry-run", false, "say what would happen, and change nothing")
 	if verb.name == "delete" {

@@ -86,7 +86,10 @@ func (v *visit) offerStates(body *messagesPage, q object) {
 	for _, s := range []struct {
 		state string
 		field
-	}{{answer.Ready, readyField}, {answer.Scheduled, scheduledField}, {answer.Unacked, unackedField}} {
+	}{{answer.Ready, readyField}, {answer.Scheduled, scheduledField}, {answer.Unacked, unackedField}, {answer.Parked, parkedField}} {
+		if s.state == answer.Parked && s.state != body.State && q.count("messages_parked") == 0 {
+			continue
+		}
 		body.States = append(body.States, link{
 			Label: s.label, Note: s.of(q).Text, Current: s.state == body.State, Address: v.here("state", s.state, "after", "", "id", ""),
 		})

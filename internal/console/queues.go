@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 )
@@ -16,15 +17,17 @@ var (
 	readyField     = figureOf(countField("Ready", "messages_ready"))
 	unackedField   = figureOf(countField("Unacked", "messages_unacknowledged"))
 	scheduledField = figureOf(countField("Scheduled", "messages_delayed"))
+	parkedField    = figureOf(countField("Parked", "messages_parked"))
 	consumersField = figureOf(countField("Consumers", "consumers"))
 	oldestField    = ageField("Oldest", "oldest_ready_at")
 
 	queueListing = listing{
-		noun: "queues", empty: noQueues, also: "type durable exclusive auto_delete topic state", pairs: []string{"oldest", "true"},
+		noun: "queues", empty: noQueues, also: "messages_parked type durable exclusive auto_delete topic state", pairs: []string{"oldest", "true"},
 		fields: []field{
 			markedAway(linkField("Name", "name", "queue").badged(func(q object) []string {
 				kind := cmp.Or(when(partitionOf(q) != "", "partition"), when(q.text("type") != "classic", q.text("type")))
-				return append([]string{kind}, lifetimeBadges(q)...)
+				parked := when(q.count("messages_parked") > 0, parkedField.of(q).Text+" parked")
+				return append([]string{kind, parked}, lifetimeBadges(q)...)
 			})),
 			readyField, unackedField, scheduledField, consumersField, oldestField,
 			figureOf(rateField("In", "publish")), figureOf(rateField("Out", "deliver_get")),
@@ -78,6 +81,11 @@ func showQueue(v *visit) *view {
 	tiles := cellsOf(q, readyField, unackedField, scheduledField, consumersField, oldestField, figureOf(numberField("Size", "message_bytes", formatBytes)))
 	for i, state := range []string{answer.Ready, answer.Unacked, answer.Scheduled} {
 		tiles[i].Address = address("messages", "vhost", v.vhost(), "name", v.name(), "state", state)
+	}
+	if q.count("messages_parked") > 0 {
+		parked := parkedField.of(q)
+		parked.Address = address("messages", "vhost", v.vhost(), "name", v.name(), "state", answer.Parked)
+		tiles = slices.Insert(tiles, 3, parked)
 	}
 	facts := cellsOf(q, textField("Type", "type"), flagField("Durable", "durable"), flagField("Auto-delete", "auto_delete"))
 	if q.inner("owner_pid_details") != nil {
@@ -146,10 +154,11 @@ func purgeQueue(v *visit) *view {
 		return v.fail(unknownLoss())
 	}
 	ready, scheduled, unacked := q.count("messages_ready"), q.count("messages_delayed"), q.count("messages_unacknowledged")
+	parked := q.count("messages_parked")
 	return v.confirm(removal{
 		verb: "Purge", done: "Purged", what: "the queue " + quote(v.name()), target: v.queuePath() + "/contents", back: v.about("queue"),
-		consequence: fmt.Sprintf("This discards %s for good%s, and any that arrive before you confirm.%s", plural(ready+scheduled, "message"),
-			when(scheduled > 0, " ("+formatCount(float64(scheduled))+" scheduled)"),
+		consequence: fmt.Sprintf("This discards %s for good%s%s, and any that arrive before you confirm.%s", plural(ready+scheduled+parked, "message"),
+			when(scheduled > 0, " ("+formatCount(float64(scheduled))+" scheduled)"), when(parked > 0, " ("+formatCount(float64(parked))+" parked)"),
 			when(unacked > 0, " Its consumers keep "+plural(unacked, "unacked message")+".")),
 	})
 }
@@ -160,7 +169,7 @@ func deleteQueue(v *visit) *view {
 	if isAway(q) {
 		return v.fail(unknownLoss())
 	}
-	messages, consumers := q.count("messages"), q.count("consumers")
+	messages, consumers := q.count("messages")+q.count("messages_parked"), q.count("consumers")
 	f := removal{
 		verb: "Delete", done: "Deleted", what: "the queue " + quote(v.name()), back: v.about("queue"), next: address("queues", "vhost", v.scope()),
 		target: address(v.queuePath(), "if-empty", v.query.Get("if-empty")),

@@ -24,7 +24,7 @@ type transfer struct {
 }
 
 var transfers = []transfer{
-	{"replay", "Replay", "replayed", "Each dead letter goes back to the queue that it died in, and to no other.", false},
+	{"replay", "Replay", "replayed", "Each dead letter goes back to the queue that it died in, and to no other. A parked message is made ready again.", false},
 	{"move", "Move", "moved", "Each message leaves this queue as it enters the other, so none is lost or doubled.", false},
 	{"delete", "Delete", "deleted", "The messages are discarded for good, and are not dead-lettered.", true},
 }

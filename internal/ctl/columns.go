@@ -60,8 +60,8 @@ var (
 	queueList = &listing{path: "queues/{vhost}", missing: emptyVhost, usual: "name messages", streamed: true,
 		keep: keepQueue, also: "state node", amend: addOnlyMember,
 		columns: slices.Concat(plain(`name type state durable auto_delete exclusive policy operator_policy messages messages_ready
-			messages_unacknowledged messages_delayed message_bytes message_bytes_ready message_bytes_unacknowledged consumers
-			exclusive_consumer_tag single_active_consumer_tag delivery_limit`),
+			messages_unacknowledged messages_delayed messages_parked message_bytes message_bytes_ready message_bytes_unacknowledged
+			consumers exclusive_consumer_tag single_active_consumer_tag delivery_limit`),
 			[]column{
 				argumentsColumn, pidColumn, {"owner_pid", "owner_pid_details.name", asPID}, {name: "effective_policy_definition", as: asDefinition},
 				{name: "leader", from: "node"}, {name: "members", as: asAtoms}, {name: "online", as: asAtoms},

@@ -30,6 +30,7 @@ var checks = []struct {
 	{"unroutable_traffic", (*exam).unroutableTraffic},
 	{"missing_alternate_exchange", (*exam).missingAlternates},
 	{"stuck_consumer", (*exam).stuckConsumers},
+	{"parked_messages", (*exam).parkedMessages},
 	{"redelivery_loop", (*exam).redeliveryLoops},
 	{"no_consumer", (*exam).unattendedQueues},
 	{"persistent_in_non_durable_queue", (*exam).downgradedMessages},

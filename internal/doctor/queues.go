@@ -11,6 +11,18 @@ import (
 // justNow takes the place of lately for a redelivery and for a get, since a loop or a client that polls repeats them often.
 const justNow = time.Minute
 
+func (e *exam) parkedMessages() {
+	for _, q := range e.queues {
+		if q.Parked > 0 {
+			e.reportQueue(answer.Warning, q, func() (string, string) {
+				return fmt.Sprintf("Queue '%s' has parked %s that consumers gave back too often. They are kept, and are not delivered.", q.Name, messages(int64(q.Parked))),
+					"See them with 'usagi peek --state parked' and fix what fails. With the same --state, 'usagi replay' delivers them again, " +
+						"and 'usagi move' or 'usagi delete' takes them away."
+			})
+		}
+	}
+}
+
 func (e *exam) redeliveryLoops() {
 	for _, q := range e.queues {
 		if e.within(justNow, q.Looped) && q.Ready+q.Unacked > 0 {

@@ -117,6 +117,8 @@ var queueFamilies = []source{
 			func(q *queue) float64 { return float64(q.Ready + q.Unacked + q.Held) }},
 		{"usagi_queue_messages_delayed", "Messages that wait for a delay or a retry.",
 			func(q *queue) float64 { return float64(q.Held) }},
+		{"usagi_queue_messages_parked", "Messages that passed the default delivery limit, and wait for an operator.",
+			func(q *queue) float64 { return float64(q.Parked) }},
 	}},
 	family[queue]{name: "queue_consumer_count", objects: (*scrape).queues, metrics: []metric[queue]{
 		{"rabbitmq_queue_consumers", "Consumers.",

@@ -12,6 +12,9 @@ type Settings struct {
 	// Each of these may be Unlimited.
 	MessageTTL, Expires, MaxLength, MaxBytes, DeliveryLimit, ConsumerTimeout int64
 
+	// Parks says that nobody asked for the delivery limit, so a message that passes it is never dropped.
+	Parks bool
+
 	RejectPublish      bool // when full, rather than drop the head
 	DeadLetterRejected bool // and dead-letter what is rejected so
 	MaxPriority        uint8

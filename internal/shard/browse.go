@@ -19,6 +19,7 @@ const (
 	Held
 	// Taken is with a consumer, or on its way out of the queue.
 	Taken
+	Parked
 )
 
 // Spot is where a message lies in its queue.
@@ -26,7 +27,10 @@ type Spot struct{ Lane, Position uint64 }
 
 // Standing is that of a message at the spot, unless it is Taken.
 func (s Spot) Standing() Standing {
-	if s.Lane >= firstHeldLane {
+	switch {
+	case s.Lane == ParkedLane:
+		return Parked
+	case s.Lane >= firstHeldLane:
 		return Held
 	}
 	return Ready
@@ -72,12 +76,15 @@ func (s *Shard) Browse(id uint64, standing Standing, from *Spot) (*Browser, erro
 	}
 	counts := q.counts()
 	b := &Browser{shard: s, queue: q, taken: standing == Taken, Stream: q.Stream != nil}
-	if b.Total = [...]int{Ready: counts.Ready, Held: counts.Held, Taken: q.unacked.count}[standing]; b.Stream && b.taken {
+	if b.Total = [...]int{Ready: counts.Ready, Held: counts.Held, Taken: q.unacked.count, Parked: counts.Parked}[standing]; b.Stream && b.taken {
 		b.Total = 0
 		return b, nil
 	}
+	if b.taken {
+		standing = Ready // which is where they lie
+	}
 	for _, l := range q.allLanes() {
-		if l.held() != (standing == Held) || l.Lane == refusedLane || from != nil && compareLanes(l.Lane, from.Lane) < 0 {
+		if (Spot{Lane: l.Lane}).Standing() != standing || l.Lane == refusedLane || from != nil && compareLanes(l.Lane, from.Lane) < 0 {
 			continue
 		}
 		whole := queue.Range{To: l.End().Offset} // which only in a stream can differ from the position

@@ -8,8 +8,8 @@ import (
 
 // Counts describe a queue at one moment.
 type Counts struct {
-	Ready, Held, Consumers int
-	Bytes                  int64 // in the bodies of those that are ready or held; of a stream, as they are stored
+	Ready, Held, Parked, Consumers int
+	Bytes                          int64 // in the bodies of those that are ready or held; of a stream, as they are stored
 }
 
 // State is all that an operator may want to know about a queue.
@@ -47,7 +47,7 @@ type Symptoms struct {
 const loopReturns = 5
 
 func (q *liveQueue) counts() Counts {
-	counts := Counts{Ready: q.ready.count, Held: q.waiting().count - q.ready.count, Bytes: q.waiting().bytes}
+	counts := Counts{Ready: q.ready.count, Held: q.waiting().count - q.ready.count, Parked: q.parked.count, Bytes: q.waiting().bytes}
 	if l := q.history(); q.Stream != nil {
 		counts.Ready, counts.Bytes = int(l.End().Offset-l.Front().Offset), counts.Bytes+l.Bytes
 	}

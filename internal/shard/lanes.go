@@ -15,9 +15,12 @@ import (
 //	priority<<1 + retried                    ready messages; a higher number is served first
 //	bucket<<12 + (level+1)<<9                messages that are held; see schedule.go
 //	7<<9                                     refused messages, on their way to the dead-letter exchange
+//	1<<12 + 7<<9                             parked messages, which wait for an operator
 const (
 	firstHeldLane = 1 << 9
 	refusedLane   = 7 << 9
+	// ParkedLane is kept like a lane of held messages, at a level that never opens.
+	ParkedLane = 1<<12 + 7<<9
 )
 
 // highPriority is where the upper of a quorum queue's two priorities begins. It is served twice for
@@ -196,6 +199,9 @@ func (s *Shard) newLane(q *liveQueue, id uint64) *lane {
 		q.schedule = newSchedule()
 	}
 	q.schedule.lanes[id], l.total = l, &q.schedule.total
+	if id == ParkedLane {
+		l.total = &q.parked
+	}
 	if s.started && !s.replicated() {
 		l.Advance(s.retired)
 		l.unlogged = true

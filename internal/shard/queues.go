@@ -26,6 +26,7 @@ type liveQueue struct {
 	lanes    []*lane   // of ready messages, in the order of service; the last is lane 0
 	ready    tally     // in lanes
 	schedule *schedule // nil until a message is held
+	parked   tally     // in ParkedLane
 	admitted tally     // let in under a limit, and on their way through the log
 	window   *window   // of a queue that de-duplicates
 	unacked  tally     // with clients
@@ -176,7 +177,7 @@ func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (int, error) {
 		return 0, err
 	}
 	counts := q.counts()
-	messages := counts.Ready + counts.Held
+	messages := counts.Ready + counts.Held + counts.Parked
 	switch {
 	case ifEmpty && messages > 0:
 		return 0, ErrNotEmpty
@@ -216,7 +217,7 @@ func (s *Shard) DropQueue(id uint64) {
 
 func (s *Shard) dropQueue(q *liveQueue) {
 	if state := q.state(); q.live {
-		s.dropped(q, drops.QueueDeleted, state.Ready+state.Held+state.Unacked, nil)
+		s.dropped(q, drops.QueueDeleted, state.Ready+state.Held+state.Parked+state.Unacked, nil)
 	}
 	s.closeQueue(q)
 	q.live = false

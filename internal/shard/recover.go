@@ -86,7 +86,7 @@ func (s *Shard) Start(wanted map[uint64]Definition) {
 
 // rewind works out a recovered queue's counts, and resumes the moves that were under way.
 func (s *Shard) rewind(q *liveQueue) {
-	q.ready, q.live = tally{}, true
+	q.ready, q.parked, q.live = tally{}, tally{}, true
 	if q.schedule != nil {
 		q.schedule.total = tally{}
 		q.schedule.filled.Clear(false)

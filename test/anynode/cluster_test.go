@@ -19,6 +19,8 @@ func TestAnyNodeAnswersForAll(t *testing.T) {
 	nodes.run("drops", dropsAreSummed)
 	nodes.run("explain", explainKnowsANewBinding)
 	nodes.run("transfers", messagesAreReplayedMovedAndDeleted)
+	nodes.run("parked", theDefaultLimitParks)
+	nodes.run("limit", onlyALimitThatWasSetDrops)
 	nodes.run("load", anyNodeTakesALoad)
 	nodes.run("full", aMoveStopsAtTheLimitOfAQueueInAnotherShard)
 	nodes.run("permissions", aTransferKeepsToItsUsersPermissions)
