@@ -16,6 +16,8 @@ type QueueSpec struct {
 	Name                                    string
 	Passive, Durable, Exclusive, AutoDelete bool
 	Arguments                               wire.Table
+	// NoDefaultLimit sets DefaultDeliveryLimit to false, if this turns out to be a quorum queue.
+	NoDefaultLimit bool
 }
 
 // Queue is the definition of a queue. Its exported fields never change.
@@ -106,10 +108,14 @@ func (cl *Client) DeclareQueue(spec QueueSpec) (*Queue, error) {
 	return q, err
 }
 
-// withType gives a declare that names no type the default one, if the queue can be of that type.
+// withType gives a declare that names no type the default one, if the queue can be of that type, and then
+// the arguments that depend on its type.
 func (spec QueueSpec) withType(name string) QueueSpec {
 	if _, given := namedType(spec.Arguments); !given && name != "" && name != Classic && spec.Durable && !spec.AutoDelete {
 		spec.Arguments = spec.Arguments.With(queueTypeArgument, wire.Text(name))
+	}
+	if spec.NoDefaultLimit && typeOf(spec.Arguments) == Quorum {
+		spec.Arguments = spec.Arguments.With(DefaultDeliveryLimit, wire.Bool(false))
 	}
 	return spec
 }

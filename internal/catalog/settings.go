@@ -112,6 +112,12 @@ func (d *draft) setQueueType(v wire.Value) {
 	}
 }
 
+func (d *draft) setDefaultDeliveryLimit(v wire.Value) {
+	if wanted, isBool := v.Bool(); isBool && !wanted {
+		d.DeliveryLimit, d.Parks = queue.Unlimited, false
+	}
+}
+
 func (d *draft) setRetryMin(v wire.Value) {
 	d.Retry.Min, d.Retry.Failed, d.Retry.Returned = integerOf(v), true, true
 }

@@ -103,5 +103,8 @@ func Decode(saved []byte, vhost string) (d catalog.Definitions, err error) {
 	if err := file.Err(); err != nil {
 		return catalog.Definitions{}, err
 	}
+	for i := range d.Queues {
+		d.Queues[i].Spec.NoDefaultLimit = IsRabbitMQ3(file.unquoted("rabbit_version"))
+	}
 	return d, nil
 }

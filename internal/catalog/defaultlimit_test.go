@@ -1,0 +1,33 @@
+package catalog
+
+import (
+	"testing"
+
+	"github.com/usagi-mq/usagi/internal/queue"
+)
+
+func TestAQueueImportedWithoutTheDefaultLimitStaysSo(t *testing.T) {
+	n := newNode(t)
+	specs := []QueueSpec{
+		{Name: "plain", Arguments: table("x-queue-type", "quorum")},
+		{Name: "own", Arguments: table("x-queue-type", "quorum", "x-delivery-limit", 50)},
+		{Name: "governed", Arguments: table("x-queue-type", "quorum")},
+		{Name: "stream", Arguments: table("x-queue-type", "stream")},
+	}
+	want := []int64{queue.Unlimited, 50, 3, queue.Unlimited}
+	n.ok(n.policy(Policy{Name: "p", Pattern: "governed", Definition: table("delivery-limit", 3)}))
+	for _, spec := range specs {
+		spec.Durable, spec.NoDefaultLimit = true, true
+		n.ok(n.put(Definitions{Queues: []In[QueueSpec]{{"/", spec}}}))
+	}
+	imported := newNode(t)
+	imported.ok(imported.put(n.Export()))
+	for _, n := range []*node{n, n.restart(), imported} {
+		for i, spec := range specs {
+			spec.Durable = true
+			if s := n.declare(spec).Settings(); s.DeliveryLimit != want[i] || s.Parks {
+				t.Errorf("%s has the limit %d and parks: %t, want %d", spec.Name, s.DeliveryLimit, s.Parks, want[i])
+			}
+		}
+	}
+}
