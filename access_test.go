@@ -62,10 +62,10 @@ func TestUsersVhostsAndPermissionsAreEnforcedAndSurviveARestart(t *testing.T) {
 
 func TestGuestMayConnectFromLoopbackOnly(t *testing.T) {
 	core := startIn(t, t.TempDir()).node.Broker()
-	must(t, core.Authenticate("guest", "guest", true))
-	if err := core.Authenticate("guest", "guest", false); !refusal.Is(err, refusal.Denied) {
+	must(t, core.Authenticate("guest", "guest", "127.0.0.1:1"))
+	if err := core.Authenticate("guest", "guest", "192.0.2.1:1"); !refusal.Is(err, refusal.Denied) {
 		t.Errorf("guest from elsewhere: %v", err)
 	}
 	must(t, core.Catalog().Define(catalog.Definitions{Users: user("app", "secret")}))
-	must(t, core.Authenticate("app", "secret", false))
+	must(t, core.Authenticate("app", "secret", "192.0.2.1:1"))
 }

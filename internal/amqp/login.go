@@ -27,7 +27,7 @@ func (c *connection) logIn() (user string, err error) {
 	if err := c.server.broker.Current(); err != nil {
 		return "", err
 	}
-	loopback := accept.IsLoopback(c.socket.RemoteAddr().String())
+	peer := c.socket.RemoteAddr().String()
 	switch {
 	case c.vouchedFor != nil:
 		return *c.vouchedFor, nil
@@ -35,14 +35,14 @@ func (c *connection) logIn() (user string, err error) {
 		if user = c.server.options.CertificateUser(c.certificate()); user == "" {
 			err = errors.New("the certificate lacks the name that ssl_cert_login_from asks for")
 		} else {
-			err = c.server.broker.Recognise(user, loopback)
+			err = c.server.broker.Recognise(user, accept.IsLoopback(peer))
 		}
 	default:
 		var password string
 		if user, password, err = credentials(c.mechanism, start.Response); err != nil {
 			return "", during(start.ID(), err)
 		}
-		err = c.server.broker.Authenticate(user, password, loopback)
+		err = c.server.broker.Authenticate(user, password, peer)
 	}
 	if err != nil {
 		refused := raise(wire.AccessRefused,

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/usagi-mq/usagi/internal/accept"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/refusal"
 )
@@ -53,7 +52,7 @@ func (r *request) logIn() error {
 	}
 	name, password, given := r.BasicAuth()
 	if given {
-		err := r.broker.Authenticate(name, password, accept.IsLoopback(r.RemoteAddr))
+		err := r.broker.Authenticate(name, password, r.RemoteAddr)
 		if err == nil {
 			user, _ := r.catalog.User(name)
 			r.caller = caller{name, user.Tags}

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -43,22 +44,26 @@ func (r route) sample(vhost, user string) string {
 
 func TestEveryTagAgainstEveryRoute(t *testing.T) {
 	s := start(t)
-	users := []string{"stranger", "untagged", "management", "policymaker", "monitoring", "administrator"}
+	var strangers sync.WaitGroup // a refused login is slow
+	defer strangers.Wait()
+	users := []string{"untagged", "management", "policymaker", "monitoring", "administrator"}
 	for _, r := range allRoutes {
 		rule := slices.IndexFunc(admitted, func(a struct{ routes, users string }) bool {
 			return regexp.MustCompile("^(" + a.routes + ")$").MatchString(r.method + " " + r.pattern)
 		})
-		for _, user := range users {
-			if user != "stranger" { // afresh, since a route may have taken something away
-				d := catalog.Founding("v", user, user)
-				d.Users[0].Tags = []string{user}
-				must(t, s.broker.Catalog().Define(d))
-			}
+		try := func(user string) {
 			a := s.as(user).call(r.sample("v", user))
 			wanted := user == "administrator" || slices.Contains(strings.Fields(admitted[rule].users), user)
 			if (a.StatusCode != 401) != wanted || a.StatusCode == 500 || a.StatusCode == 405 {
 				t.Errorf("%s: got %d %s, and being admitted should be %v", a.to, a.StatusCode, a.text, wanted)
 			}
+		}
+		strangers.Go(func() { try("stranger") })
+		for _, user := range users {
+			d := catalog.Founding("v", user, user) // afresh, since a route may have taken something away
+			d.Users[0].Tags = []string{user}
+			must(t, s.broker.Catalog().Define(d))
+			try(user)
 		}
 	}
 }

@@ -43,7 +43,7 @@ func (w pageWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 // or have another password, or if they may not come from the request's address.
 func (s *Server) LogIn(name, password, peer string) (_ http.Handler, accepted bool) {
 	user, _ := s.broker.Catalog().User(name) // first, so that a change during the check is not adopted
-	if err := s.broker.Authenticate(name, password, accept.IsLoopback(peer)); err != nil || user.Credential == nil {
+	if err := s.broker.Authenticate(name, password, peer); err != nil || user.Credential == nil {
 		s.logRefusal(peer, "the console's login", fmt.Sprint(err))
 		return nil, false
 	}

@@ -1,17 +1,29 @@
 package broker
 
 import (
+	"net"
 	"slices"
 	"sync/atomic"
+	"time"
 
+	"github.com/usagi-mq/usagi/internal/accept"
 	"github.com/usagi-mq/usagi/internal/refusal"
 )
 
-// Authenticate checks a login. The text of a refusal is for the log, not for the peer.
-func (b *Broker) Authenticate(user, password string, loopback bool) error {
-	err := b.admit(user, loopback)
+// refusalTime is the least that a refused login takes. It is several times a slow hash, so a stranger cannot
+// time one to learn that a user exists, and it keeps clients that retry at once from using up the processor.
+const refusalTime = 500 * time.Millisecond
+
+// Authenticate checks a login from a peer's address. The text of a refusal is for the log, not for the peer.
+func (b *Broker) Authenticate(user, password, peer string) error {
+	began := time.Now()
+	err := b.admit(user, accept.IsLoopback(peer))
 	if err == nil {
-		err = b.catalog.Authenticate(user, password)
+		host, _, _ := net.SplitHostPort(peer) // peers that have no host count as one
+		err = b.catalog.AuthenticateFrom(host, user, password)
+	}
+	if err != nil {
+		b.pause(refusalTime - time.Since(began))
 	}
 	return b.logins.count(err)
 }

@@ -57,6 +57,7 @@ type Catalog struct {
 	state   state         // guarded by lock
 	version atomic.Uint64 // advances with each change of state, so that readers can keep results
 
+	hashQueue  hashQueue
 	activity   Activity
 	shovelNews chan struct{}
 	shared

@@ -51,16 +51,18 @@ type Credential struct {
 // A secret is a hashed password.
 type secret struct {
 	algorithm, hash string
-	// proof is a fast keyed digest of the password, known once it has been seen and never stored. It
-	// spares reconnects and polling the slow hash, and a guesser the chance to tie up the processor.
-	proof *atomic.Pointer[[]byte]
+	seen            *seenPasswords
 }
 
-var (
-	proofKey = []byte(rand.Text())
-	// slowHashing lets logins have one core at most.
-	slowHashing = make(chan struct{}, 1)
-)
+// seenPasswords is what logins have shown of a secret since the node started.
+type seenPasswords struct {
+	// proof is a fast keyed digest of the password, known once it has been seen and never stored. It
+	// spares reconnects and polling the slow hash, and a guesser the chance to tie up the processor.
+	proof atomic.Pointer[[]byte]
+	failures
+}
+
+var proofKey = []byte(rand.Text())
 
 func proofOf(password string) []byte {
 	mac := hmac.New(sha256.New, proofKey)
@@ -87,7 +89,7 @@ func PortableHash(password string) string {
 }
 
 func (c *Catalog) newSecret(given Credential) (secret, error) {
-	s := secret{cmp.Or(given.Algorithm, SHA256), string(given.Hash), new(atomic.Pointer[[]byte])}
+	s := secret{cmp.Or(given.Algorithm, SHA256), string(given.Hash), new(seenPasswords)}
 	if given.Password != "" && given.Algorithm == "" {
 		if s.algorithm = cmp.Or(c.options.Hashing, PBKDF2); s.algorithm == PBKDF2 && given.Password == PublicPassword {
 			s.algorithm = SHA256
@@ -111,7 +113,7 @@ func (c *Catalog) newSecret(given Credential) (secret, error) {
 		salt = salt[:digestSalt]
 	}
 	s.hash = hashPassword(s.algorithm, string(salt), given.Password)
-	s.proof.Store(new(proofOf(given.Password)))
+	s.seen.proof.Store(new(proofOf(given.Password)))
 	return s, nil
 }
 
@@ -128,18 +130,25 @@ func (s secret) salt() string {
 	return ""
 }
 
-func (s secret) accepts(password string) bool {
-	if s.algorithm == PBKDF2 && s.proof.Load() == nil {
-		slowHashing <- struct{}{} // in a storm of reconnects, the first one's work serves the rest
-		defer func() { <-slowHashing }()
+// isSlow says that accepts would run the slow hash, which is for the hashQueue to do.
+func (s secret) isSlow() bool { return s.algorithm == PBKDF2 && s.seen.proof.Load() == nil }
+
+// checkQuickly is for a secret that is not slow.
+func (s secret) checkQuickly(password string) error {
+	if !s.accepts(password) {
+		return errWrongPassword
 	}
-	if proof := s.proof.Load(); proof != nil {
+	return nil
+}
+
+func (s secret) accepts(password string) bool {
+	if proof := s.seen.proof.Load(); proof != nil {
 		return hmac.Equal(*proof, proofOf(password))
 	}
 	salt := s.salt()
 	if salt == "" || subtle.ConstantTimeCompare([]byte(hashPassword(s.algorithm, salt, password)), []byte(s.hash)) == 0 {
 		return false
 	}
-	s.proof.Store(new(proofOf(password)))
+	s.seen.proof.Store(new(proofOf(password)))
 	return true
 }

@@ -1,10 +1,6 @@
 package catalog
 
-import (
-	"sync/atomic"
-
-	"github.com/usagi-mq/usagi/internal/route"
-)
+import "github.com/usagi-mq/usagi/internal/route"
 
 // state is all the definitions, durable or not. Only the apply methods in this file change it.
 //
@@ -74,8 +70,8 @@ func (ch *putUser) apply(s *state) {
 	if old := s.users[u.name]; old != nil {
 		u.limits = old.limits
 	}
-	if u.proof == nil {
-		u.proof = new(atomic.Pointer[[]byte])
+	if u.seen == nil {
+		u.seen = new(seenPasswords)
 	}
 	s.users[u.name] = &u
 }

@@ -81,13 +81,25 @@ func (c *Catalog) DeleteUsers(names []string) error {
 // Authenticate checks a password. A refusal gives the cause, which is for the log: it would tell a
 // stranger which users exist.
 func (c *Catalog) Authenticate(name, password string) error {
+	return c.AuthenticateFrom("", name, password)
+}
+
+// AuthenticateFrom is Authenticate for a client at a host, whose failures do not hold up other hosts.
+func (c *Catalog) AuthenticateFrom(host, name, password string) (err error) {
 	switch u := c.findUser(name); {
 	case u == nil:
 		return noUser(refusal.Denied, name)
 	case u.hash == "":
 		return refusal.New(refusal.Denied, "user '%s' has no password", name)
-	case password == "" || !u.accepts(password):
-		return refusal.New(refusal.Denied, "wrong password for user '%s'", name)
+	case password == "":
+		err = errWrongPassword
+	case u.isSlow():
+		err = c.hashQueue.check(u.secret, password, host)
+	default:
+		err = u.checkQuickly(password)
+	}
+	if err != nil {
+		return refusal.New(refusal.Denied, "%v for user '%s'", err, name)
 	}
 	return nil
 }
@@ -116,5 +128,5 @@ func (c *Catalog) HasPublicPassword(name string) bool {
 
 // hasPublicPassword is quick, since that password is never given a slow hash.
 func (u *user) hasPublicPassword() bool {
-	return (u.algorithm != PBKDF2 || u.proof.Load() != nil) && u.accepts(PublicPassword)
+	return !u.isSlow() && u.accepts(PublicPassword)
 }

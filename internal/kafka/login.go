@@ -109,7 +109,7 @@ func (c *connection) logIn(user, password, mechanism string) error {
 	if err := c.broker.CurrentSoon(); err != nil {
 		return err
 	}
-	if err := c.broker.Authenticate(user, password, accept.IsLoopback(c.socket.RemoteAddr().String())); err != nil {
+	if err := c.broker.Authenticate(user, password, c.socket.RemoteAddr().String()); err != nil {
 		return err
 	}
 	client, err := c.broker.Connect(user, c.server.options.Vhost, func() {
