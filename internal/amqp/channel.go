@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"errors"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/traffic"
@@ -22,6 +23,7 @@ type channel struct {
 	confirmMode  bool
 	publishes    uint64                                        // numbered since confirm.select
 	uncounted    struct{ publishes, returned, dropped uint64 } // since the last submit
+	suspected    time.Duration                                 // when it was last found to hold an overdue delivery; see timeout.go
 	replyAddress string                                        // of its direct reply-to consumer
 
 	// Guarded by the connection's output.
@@ -80,9 +82,9 @@ func (ch *channel) call(payload []byte) error {
 	}
 	switch m := m.(type) {
 	case *wire.BasicNack:
-		return ch.settle(m.DeliveryTag, m.Multiple, declined(m.Requeue, shard.Returned))
+		return ch.settle(m.DeliveryTag, m.Multiple, ch.declined(m.Requeue, shard.Returned))
 	case *wire.BasicReject:
-		return ch.settle(m.DeliveryTag, false, declined(m.Requeue, shard.Failed))
+		return ch.settle(m.DeliveryTag, false, ch.declined(m.Requeue, shard.Failed))
 	}
 	if err := ch.barrier(); err != nil {
 		return err
@@ -176,7 +178,7 @@ var errSecondOpen = raise(wire.ChannelError, "second 'channel.open' seen")
 
 // closeByClient returns once the channel's acks are on disk, so that close-ok confirms them.
 func (ch *channel) closeByClient() error {
-	err := ch.shutDown()
+	err := ch.shutDown(ch.requeued(shard.Failed))
 	ch.forget()
 	if ch.lastTag > 0 {
 		err = errors.Join(err, ch.client.Sync())
@@ -188,7 +190,7 @@ func (ch *channel) closeByClient() error {
 func (ch *channel) fail(e *exception) error {
 	ch.server.logger.Warn("channel closed with an error", "peer", ch.peer(), "channel", ch.id, "cause", e.cause())
 	// What was published before the error is still confirmed.
-	if err := errors.Join(ch.barrier(), ch.shutDown()); err != nil {
+	if err := errors.Join(ch.barrier(), ch.shutDown(ch.abandoned(e))); err != nil {
 		return err
 	}
 	ch.closing = true
@@ -212,21 +214,21 @@ func (ch *channel) handleClosing(frame wire.Frame) error {
 	return nil
 }
 
-func (ch *channel) shutDown() error {
+func (ch *channel) shutDown(outcome shard.Outcome) error {
 	ch.stopDeliveries()
 	err := ch.cancelConsumers()
-	ch.giveBack()
+	ch.giveBack(outcome)
 	ch.submit()
 	return err
 }
 
 // giveBack abandons whatever the channel had begun, and requeues what it had not settled.
-func (ch *channel) giveBack() {
+func (ch *channel) giveBack(outcome shard.Outcome) {
 	ch.dropIncoming()
 	if ch.tx != nil {
 		ch.abandonTransaction()
 	}
-	ch.requeueAll(shard.Failed)
+	ch.requeueAll(outcome)
 	ch.delivered = ch.delivered || ch.lastTag > 0
 }
 

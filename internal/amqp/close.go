@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -13,7 +14,7 @@ import (
 func (c *connection) close(reason error) {
 	c.end(reason)
 	if c.client != nil {
-		if err := c.release(); err != nil && errors.Is(reason, errGoodbye) {
+		if err := c.release(c.abandoned(reason)); err != nil && errors.Is(reason, errGoodbye) {
 			reason = err // close-ok would promise that everything is on disk
 		}
 	}
@@ -44,7 +45,7 @@ func (c *connection) close(reason error) {
 	c.in.release()
 }
 
-func (c *connection) release() error {
+func (c *connection) release(outcome shard.Outcome) error {
 	err := c.barrier()
 	// All stop first, or what one channel lets go of would be delivered on the next.
 	for _, ch := range c.channels {
@@ -52,7 +53,7 @@ func (c *connection) release() error {
 	}
 	for _, ch := range c.channels {
 		err = errors.Join(err, ch.cancelConsumers())
-		ch.giveBack()
+		ch.giveBack(outcome)
 	}
 	c.submit()
 	if c.delivered {

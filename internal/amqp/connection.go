@@ -34,12 +34,13 @@ type connection struct {
 	hasDeadline  bool
 	leaseChecked bool // since the last read
 
-	greeted                   bool
-	hearsCancel, hearsBlocked bool
-	frameMax, channelMax      int
-	heartbeat                 time.Duration
-	mechanism                 string
-	clientProperties          wire.Table
+	greeted                     bool
+	hearsCancel, hearsBlocked   bool
+	countsReturns, endedBlocked bool // see returns.go
+	frameMax, channelMax        int
+	heartbeat                   time.Duration
+	mechanism                   string
+	clientProperties            wire.Table
 
 	channels map[uint16]*channel // changed only under the output's lock, so that others can read it
 	recent   *channel            // the one last used

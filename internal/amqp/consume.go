@@ -135,7 +135,7 @@ func (c *connection) closeForbidden() (err error) {
 				continue // it takes direct replies
 			}
 			if refused := c.client.CheckRead(consumer.queue); refused != nil && c.client.Standing() == nil {
-				err = errors.Join(err, ch.fail(asException(refused)))
+				err = errors.Join(err, ch.fail(imposed(refused)))
 				break
 			}
 		}

@@ -11,10 +11,11 @@ import (
 
 // An exception closes a channel or the connection, with a code and a text for the client.
 type exception struct {
-	code   wire.Code
-	text   string
-	method wire.MethodID // that caused it, if any did
-	secret string        // the cause for the log, where the client is told less
+	code    wire.Code
+	text    string
+	method  wire.MethodID // that caused it, if any did
+	secret  string        // the cause for the log, where the client is told less
+	imposed bool          // the client could not have avoided it
 }
 
 // A hangup ends a connection with no more words, because nobody is there to hear them.

@@ -80,6 +80,7 @@ func (c *connection) block(reason string, wait func() bool) error {
 	}
 	for !wait() {
 		if c.life.Err() != nil {
+			c.endedBlocked = true
 			return context.Cause(c.life)
 		}
 	}

@@ -38,6 +38,7 @@ func (c *connection) handshake() error {
 	if err != nil {
 		return err
 	}
+	c.countsReturns = countsReturns(c.clientProperties)
 	if err := c.tune(); err != nil {
 		return err
 	}

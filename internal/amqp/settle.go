@@ -26,14 +26,6 @@ func (ch *channel) settle(tag uint64, multiple bool, outcome shard.Outcome) erro
 	return nil
 }
 
-// declined is the outcome of a nack or a reject.
-func declined(requeue bool, requeued shard.Outcome) shard.Outcome {
-	if requeue {
-		return requeued
-	}
-	return shard.Rejected
-}
-
 func (ch *channel) finishDelivery(u *unsettled, outcome shard.Outcome) {
 	ch.client.Settle(&ch.batch, u.receipt, outcome)
 	ch.relieve(u)
@@ -43,7 +35,7 @@ func (ch *channel) recover(requeue bool) error {
 	if !requeue {
 		return raise(wire.NotImplemented, "requeue=false")
 	}
-	ch.requeueAll(shard.Returned)
+	ch.requeueAll(ch.requeued(shard.Returned))
 	return nil
 }
 

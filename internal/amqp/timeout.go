@@ -10,9 +10,13 @@ import (
 // The consumer timeout. A connection has one timer, for its earliest deadline. When that fires the
 // reader looks through the ledgers, since only it may close a channel.
 
-// minRecheck keeps a client whose acks are all just in time from having its ledgers searched
-// without pause.
-const minRecheck = 100 * time.Millisecond
+const (
+	// minRecheck keeps a client whose acks are all just in time from having its ledgers searched
+	// without pause.
+	minRecheck = 100 * time.Millisecond
+	// A second look that comes later than this after the first shows that the reader was held up again.
+	maxRecheck = time.Second
+)
 
 // track enters the delivery that was just sent in the ledger. It needs the output's lock.
 func (ch *channel) track(d *shard.Delivery, pushed bool) {
@@ -36,7 +40,8 @@ func (c *connection) checkAt(deadline time.Duration) {
 	}
 }
 
-// closeOverdue closes each channel that has held a delivery for too long.
+// closeOverdue closes each channel that has held a delivery for too long. It looks twice, since an ack that
+// came in time may lie unread if the broker was paused or had blocked the connection.
 func (c *connection) closeOverdue() error {
 	now := time.Since(c.opened)
 	overdue := map[*channel]time.Duration{}
@@ -45,8 +50,11 @@ func (c *connection) closeOverdue() error {
 	for _, ch := range c.channels {
 		switch first := ch.unsettled.firstDue(); {
 		case first == nil:
-		case first.deadline() <= now:
+		case first.deadline() <= ch.suspected && now-ch.suspected <= maxRecheck:
 			overdue[ch] = first.timeout
+		case first.deadline() <= now:
+			ch.suspected = now
+			c.checkAt(now + minRecheck)
 		default:
 			c.checkAt(max(first.deadline(), now+minRecheck))
 		}

@@ -53,6 +53,9 @@ func (ch *channel) commit() error {
 		defer release()
 	}
 	taken, err := ch.client.Commit(&tx.batch)
+	if !taken && err != nil {
+		return imposed(err)
+	}
 	if !taken {
 		return raise(wire.PreconditionFailed, "a full queue refused a message, so nothing in the transaction took effect")
 	}

@@ -81,9 +81,10 @@ func asChannelError(err error) error {
 	return err
 }
 
+// ackModes count no return, since whoever requeues here has only looked.
 var ackModes = map[string]shard.Outcome{
-	"ack_requeue_true": shard.Returned, "ack_requeue_false": shard.Acked,
-	"reject_requeue_true": shard.Failed, "reject_requeue_false": shard.Rejected,
+	"ack_requeue_true": shard.Released, "ack_requeue_false": shard.Acked,
+	"reject_requeue_true": shard.Released, "reject_requeue_false": shard.Rejected,
 }
 
 // fetched is a copy of a delivery.

@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"errors"
 	"fmt"
 	"mime/multipart"
 	"net"
@@ -165,6 +166,11 @@ func TestGetAndPurge(t *testing.T) {
 		t.Errorf("the dead letter is %q", d.Body)
 	}
 	get("q", `"reject_requeue_true","count":5`).has(`[{"payload":"three"},{"payload":"four"}]`)
+	for range 25 { // which is more than the delivery limit
+		get("q", `"ack_requeue_true"`).has(`[{"payload":"three","redelivered":true}]`)
+	}
+	three, _, err := ch.Get("q", false)
+	must(t, errors.Join(err, three.Reject(true), ch.Close()))
 	get("q", `"ack_requeue_true"`).has(`[{"payload":"three","redelivered":true,"properties":{"headers":{"x-delivery-count":1}}}]`)
 	s.call("GET queues/%2F/q").has(`{"messages_ready":2,"messages_unacknowledged":0,"message_bytes":9}`)
 	s.call("DELETE queues/%2F/q/contents").is(204)

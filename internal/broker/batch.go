@@ -78,6 +78,9 @@ func (b *Batch) Reset() {
 
 // Settle adds the end of a delivery to a batch.
 func (c *Client) Settle(batch *Batch, receipt shard.Receipt, outcome shard.Outcome) {
+	if outcome == shard.Released && !c.broker.allUpgraded() {
+		outcome = shard.Untouched // the nearest that an older leader knows
+	}
 	batch.part(receipt.Home()).Settle(receipt, outcome)
 }
 
@@ -123,7 +126,7 @@ func (c *Client) submitPart(p *part) (refused []uint64) {
 
 // Commit carries out a batch as a transaction, and resets it. All that it changes durably is one
 // entry of one shard's log, and nobody sees any of its messages before that is on disk. If a queue is too
-// full for any of them, nothing happens, and its receipts are still to be settled.
+// full for any of them, or the error is [ErrNotHeld], it is not taken: nothing happens, and its receipts are still to be settled.
 func (c *Client) Commit(batch *Batch) (taken bool, err error) {
 	defer batch.Reset()
 	now, epoch := wall.Now(), batch.epoch

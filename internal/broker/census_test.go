@@ -204,7 +204,7 @@ func (c *census) govern(queue string) error {
 func (c *census) publish(queue string, mayBeTransient bool) {
 	for range 1 + c.rng.IntN(6) {
 		s := &soul{id: uint64(len(c.souls)), queue: queue, size: 8 + c.rng.IntN([]int{30, 300, 900}[c.rng.IntN(3)]), exists: maybe}
-		s.persistent = !mayBeTransient || queue == "retrying" || queue == "recorded" || queue == chronicle || c.rng.IntN(5) > 0
+		s.persistent = !mayBeTransient || queue == "retrying" || queue == "unique" || queue == "recorded" || queue == chronicle || c.rng.IntN(5) > 0
 		c.souls = append(c.souls, s)
 		delay := time.Duration(1+c.rng.IntN([]int{50, 50, 5000, 300_000}[c.rng.IntN(4)])) * time.Millisecond
 		exchange := ""
@@ -224,7 +224,7 @@ func (c *census) publish(queue string, mayBeTransient bool) {
 func (c *census) send(exchange string, s *soul) {
 	// Headers, delivery mode, priority and perhaps an expiration.
 	raw := []byte{0x18, 0, 1, byte(c.rng.IntN(7))}
-	if s.persistent {
+	if s.persistent && (s.queue != "unique" || c.rng.IntN(2) == 0) { // one with an id is kept in either mode
 		raw[2] = 2
 	}
 	ttl := time.Duration(-1)

@@ -86,7 +86,7 @@ func (c *Client) Fetch(queue string, outcome shard.Outcome, visit func(d *shard.
 		})
 	}
 	if err != nil {
-		outcome = shard.Returned // nobody will see them
+		outcome = shard.Released // nobody will see them
 	}
 	var batch Batch
 	for _, receipt := range taken {

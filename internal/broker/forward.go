@@ -125,38 +125,6 @@ func (c *Client) foldMoves(batch *Batch) {
 	}
 }
 
-// forwardWhole is submitWhole. Only one shard can refuse and commit in one step. The others are asked
-// first, so a queue there may pass its limit by what has come in between.
-func (c *Client) forwardWhole(batch *Batch) (taken bool, _ error) {
-	var anchor *part
-	for _, p := range batch.parts {
-		if p.durable() && !p.Empty() && (anchor == nil || p.Settles() && !anchor.Settles()) {
-			anchor = p
-		}
-	}
-	for _, p := range batch.parts {
-		if p.Mode = shard.Forced; p != anchor && p.Guarded() {
-			if refuses, err := c.use(p.number).feed.Refuses(&p.Batch); refuses || err != nil {
-				return false, err
-			}
-		}
-	}
-	if anchor == nil {
-		return true, nil
-	}
-	c.fold(batch, anchor)
-	if anchor.Mode = shard.Atomic; anchor.Local() {
-		return c.submitPart(anchor) == nil, nil
-	}
-	verdict, u := make(chan bool, 1), c.use(anchor.number)
-	c.broker.alarms.spendDisk(anchor.Weight())
-	u.published, u.last = true, u.feed.Ship(&anchor.Batch, func(refused []uint64, _ bool) { verdict <- refused == nil })
-	if err := u.feed.Await(u.last); err != nil {
-		return true, err // it may yet be
-	}
-	return <-verdict, nil
-}
-
 func (c *Client) syncFar() error {
 	for i := range c.far.used {
 		u := &c.far.used[i]

@@ -35,7 +35,8 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 			if check.ID == nil {
 				check.ID = deduplicationID(p.Headers)
 			}
-			t.Guarded = t.Guarded || check.ID != nil
+			// Its repeats will be confirmed in its name, and may be persistent though it is not.
+			t.Guarded, t.Persistent = t.Guarded || check.ID != nil, t.Persistent || check.ID != nil && q.Durable
 		}
 	}
 	for _, to := range batch.parts {

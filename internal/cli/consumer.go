@@ -109,7 +109,7 @@ func (c *consumer) write(ctx context.Context, d *amqp091.Delivery) error {
 }
 
 // mayAck holds back the acks that would fetch more than the count: a message that is given back is
-// marked as redelivered, and comes nearer to its delivery limit.
+// marked as redelivered.
 func (c *consumer) mayAck() int {
 	if c.count > 0 {
 		return min(c.written, c.count-c.prefetch)

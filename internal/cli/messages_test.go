@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
@@ -168,6 +169,16 @@ func TestACountFetchesNoMoreThanItself(t *testing.T) {
 		t.Errorf("the next is %s", next)
 	}
 	same(t, depthOfQ(t), "492")
+}
+
+func TestWhatWasFetchedAheadSpendsNoDelivery(t *testing.T) {
+	startLocalNode(t)
+	succeed(t, "", "ctl", "set_policy", "strict", "^q$", `{"delivery-limit": 0}`)
+	succeed(t, numbers(1, 200), "publish", "", "q", "-l")
+	for range 3 {
+		check(t, execute(t.Context(), nil, writerFunc(func([]byte) (int, error) { return 0, syscall.EPIPE }), "consume", "q"))
+	}
+	same(t, depthOfQ(t), "200")
 }
 
 func TestAStreamIsReadFromAnOffset(t *testing.T) {

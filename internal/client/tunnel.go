@@ -24,7 +24,7 @@ func (c *Client) AMQP(ctx context.Context, vhost, name string) (*amqp091.Connect
 	defer context.AfterFunc(ctx, func() { socket.Close() })()
 	conn, err := amqp091.Open(socket, amqp091.Config{
 		SASL: []amqp091.Authentication{&amqp091.ExternalAuth{}}, Vhost: vhost, Locale: "en_US", Heartbeat: 30 * time.Second,
-		Properties: amqp091.Table{"product": "usagi", "connection_name": name},
+		Properties: amqp091.Table{"product": "usagi", "connection_name": name, "x-count-returns": false},
 	})
 	if err == nil {
 		return conn, nil

@@ -9,18 +9,20 @@ import (
 // Fate is why a message leaves its queue other than by an ack. The numbers are on disk.
 type Fate uint8
 
-// The fates. All but Retried lead to the dead-letter exchange.
+// The fates. All but Retried and Prepared lead to the dead-letter exchange.
 const (
 	Rejected Fate = iota + 1
 	Expired
 	Overflowed
 	OverDelivered
 	Retried
+	// Prepared says that a transaction which acks or rejects it is being committed in another shard.
+	Prepared
 )
 
 // String is the reason that x-death gives.
 func (f Fate) String() string {
-	return [...]string{"", "rejected", "expired", "maxlen", "delivery_limit", "retried"}[f]
+	return [...]string{"", "rejected", "expired", "maxlen", "delivery_limit", "retried", "prepared"}[f]
 }
 
 // Death is one passage of a message to a dead-letter exchange.

@@ -27,6 +27,11 @@ func (q *Queue) Withdraw(position uint64, item *Item) bool {
 	return true
 }
 
+// IsReady says whether Withdraw would take the message at a position.
+func (q *Queue) IsReady(position uint64) bool {
+	return q.Holds(position) && q.isReady(position, new(Item))
+}
+
 // PutBack undoes a Withdraw, and leaves no trace of it.
 func (q *Queue) PutBack(position uint64, returns uint32, redelivered bool) {
 	if q.withdrawn != nil {

@@ -70,7 +70,13 @@ func (s *Shard) Accept(w Waybill, shipment Shipment, done func(refused []uint64,
 	from.proposed = w.Number
 
 	var v verdict
-	if b.Mode == Atomic && len(b.guards) > 0 {
+	strict := b.Mode == Strict
+	if strict {
+		b.Mode = Atomic
+	}
+	if b.Mode == Atomic && !s.canRedeem(claims, strict) {
+		v.refused = []uint64{NotHeld}
+	} else if b.Mode == Atomic && len(b.guards) > 0 {
 		v.refused = s.wouldRefuse(b)
 	}
 	if v.refused != nil {

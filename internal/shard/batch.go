@@ -47,6 +47,9 @@ const (
 	Atomic
 	// Forced takes every message.
 	Forced
+	// Strict is Atomic for a shipment whose transaction is prepared in other shards. It is taken only while the
+	// loans that it settles last, and so never long after it was sent.
+	Strict
 )
 
 // Check is what a message shows to a guarded queue.
@@ -106,7 +109,7 @@ func (b *Batch) message(g *guard) message.Stored {
 
 // Settle adds the end of a delivery.
 func (b *Batch) Settle(receipt Receipt, outcome Outcome) {
-	b.settlements = append(b.settlements, settlement{receipt, outcome})
+	b.settlements = append(b.settlements, settlement{Receipt: receipt, outcome: outcome})
 }
 
 // Stamp gives all of the batch's messages a new time of arrival.

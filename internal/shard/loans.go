@@ -55,40 +55,46 @@ func (d *Delivery) Spot() Spot {
 	return spot
 }
 
-// redeem finds the receipts that claims are for. An ack outlives its loan: the message has been dealt
-// with, and need not be delivered again unless that has already happened.
+// redeem finds the receipts that claims are for, and itself settles the claims whose loans have ended.
 func (s *Shard) redeem(claims []claim) []settlement {
 	settlements := make([]settlement, 0, len(claims))
-	var item queue.Item
 	for _, claim := range claims {
-		if c := s.loans[claim.loan]; c != nil {
-			if r, held := c.lent[claim.Spot]; held {
-				delete(c.lent, claim.Spot)
-				s.closeLoan(c)
-				// What was lent and never seen may have been overtaken meanwhile, and only a redelivery may come out of order.
-				r.redelivered = r.redelivered || claim.outcome == Untouched && c.hasRivals()
-				settlements = append(settlements, settlement{r, claim.outcome})
+		c := s.loans[claim.loan]
+		if c == nil {
+			if claim.loan != 0 || !s.conclude(claim.location, claim.outcome) {
+				s.settleLate(claim)
 			}
-			continue
-		}
-		q, err := s.find(claim.queue)
-		if err != nil || q.Stream != nil || claim.outcome != Acked {
-			continue
-		}
-		if l := q.lane(claim.Lane); l != nil && l.Withdraw(claim.Position, &item) {
-			l.count(-1, int(claim.size), item.Transient)
-			s.remove(&Receipt{lane: l, position: claim.Position, size: claim.size, transient: item.Transient})
-			s.wake(q)
+		} else if r, held := c.lent[claim.Spot]; held {
+			delete(c.lent, claim.Spot)
+			s.closeLoan(c)
+			// What was lent and never seen may have been overtaken meanwhile, and only a redelivery may come out of order.
+			r.redelivered = r.redelivered || claim.outcome == Untouched && c.hasRivals()
+			settlements = append(settlements, settlement{Receipt: r, outcome: claim.outcome})
 		}
 	}
 	return settlements
+}
+
+// settleLate lets an ack or a rejection outlive its loan: the message has been dealt with, and need not be
+// delivered again unless that has already happened.
+func (s *Shard) settleLate(claim claim) {
+	q, err := s.find(claim.queue)
+	if err != nil || q.Stream != nil || !claim.outcome.removes() && claim.outcome != prepared {
+		return
+	}
+	var item queue.Item
+	if l := q.lane(claim.Lane); l != nil && l.Withdraw(claim.Position, &item) {
+		l.count(-1, int(claim.size), item.Transient)
+		s.end(&Receipt{lane: l, position: claim.Position, size: claim.size, returns: item.Returns, transient: item.Transient}, claim.outcome)
+		s.wake(q)
+	}
 }
 
 func (c *Consumer) hasRivals() bool {
 	return c.arrival == 0 || !c.queue.SingleActiveConsumer && c.queue.consumers.Len() > 1
 }
 
-// Recall takes back what was lent over a link, whose consumers have been cancelled.
+// Recall takes back what was lent over a link, whose consumers have been cancelled. That is no fault of theirs.
 func (s *Shard) Recall(link uint64) {
 	s.lock()
 	defer s.unlock()
@@ -96,7 +102,7 @@ func (s *Shard) Recall(link uint64) {
 	for token, c := range s.loans {
 		if c.Loan.Link == link {
 			for _, r := range c.lent {
-				settlements = append(settlements, settlement{r, Failed})
+				settlements = append(settlements, settlement{Receipt: r, outcome: Released})
 			}
 			delete(s.loans, token)
 		}

@@ -104,8 +104,17 @@ func (s *Shard) rewind(q *liveQueue) {
 		l.lease, l.waited = l.Taken(), l.Next()
 		l.bytes.persistent, l.bytes.transient = l.Bytes, 0
 		for _, note := range leaving {
+			r, fate := Receipt{lane: l, position: note.Position, size: uint32(note.Size), returns: note.Returns}, message.Fate(note.Fate)
+			switch {
+			case fate != message.Prepared:
+				s.dispose(&r, fate)
+			case s.replicated():
+				s.keepPrepared(r)
+			default: // it is from a cluster's backup, which has no commit for it
+				l.Requeue(r.position, r.returns)
+				continue
+			}
 			l.bytes.persistent -= int64(note.Size)
-			s.dispose(&Receipt{lane: l, position: note.Position, size: uint32(note.Size), returns: note.Returns}, message.Fate(note.Fate))
 		}
 		l.total.add(l.Ready(), l.bytes.persistent)
 		if l.held() && l.Ready() > 0 {

@@ -16,11 +16,14 @@ const (
 	Returned          // to be delivered again
 	Failed            // the same, but the consumer rejected it or was lost
 	Untouched         // it was only withdrawn, and is as it was
+	Released          // to be delivered again, but no application has failed it, so that does not count
+	prepared          // see commit.go
 )
 
 type settlement struct {
 	Receipt
-	outcome Outcome
+	outcome  Outcome
+	prepared bool // its message is no longer with the loan; see commit.go
 }
 
 // release takes deliveries back from their consumers.
@@ -41,16 +44,31 @@ func (s *Shard) release(settlements []settlement, v *verdict) {
 			case c.queue.closed, c.Cursor != nil: // however it ends, a delivery from a stream only gives credit
 			case done.outcome == Acked:
 				s.remove(&done.Receipt)
-			case done.outcome == Untouched:
-				putBack(&done.Receipt)
 			default:
-				s.takeBack(done.Receipt, done.outcome)
+				s.end(&done.Receipt, done.outcome)
 			}
 		}
 		c.settled = s.now()
 		c.queue.credit(c, n)
 		s.wake(c.queue)
 		settlements = settlements[n:]
+	}
+}
+
+// end gives a taken message its outcome.
+func (s *Shard) end(r *Receipt, outcome Outcome) {
+	switch outcome {
+	case Acked:
+		s.remove(r)
+	case Untouched:
+		putBack(r)
+	case Released:
+		r.redelivered = true
+		putBack(r)
+	case prepared:
+		s.prepare(r)
+	default:
+		s.takeBack(*r, outcome)
 	}
 }
 
@@ -80,9 +98,8 @@ func (s *Shard) takeBack(r Receipt, outcome Outcome) {
 		return
 	}
 	// The note is in the same entry as the rest of a transaction, which the move cannot be.
-	if !r.transient && (fate != 0 || q.countsDeliveries()) {
-		note := queue.Note{Position: r.position, Returns: r.returns, Fate: uint8(fate), Size: int(r.size)}
-		s.records = queue.AppendNote(s.records, kindNote, l.Key, note)
+	if fate != 0 || q.countsDeliveries() {
+		s.annotate(&r, fate)
 	}
 }
 

@@ -79,7 +79,8 @@ type Shard struct {
 	arrivals uint64           // counts consumers
 	charged  int              // the dirty bytes that the budget knows of
 
-	retired uint64 // see retire
+	retired  uint64 // see retire
+	prepared preparations
 
 	// In a cluster.
 	tenure   chan struct{}

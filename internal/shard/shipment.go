@@ -16,13 +16,13 @@ import (
 //
 //	target    queue | lane | downgraded
 //	guard     queue | lane | persistent | gentle | record | offset | size | token | 0, or 16 and an id
-//	claim     loan | queue | lane | position | size of the body | outcome
+//	claim     loan, or 0 if it is prepared | queue | lane | position | size of the body | outcome
 type Shipment []byte
 
 // A claim settles a delivery that was lent to another node.
 type claim struct {
-	loan, queue uint64
-	Spot
+	loan uint64
+	location
 	size    uint32
 	outcome Outcome
 }
@@ -51,7 +51,11 @@ func (b *Batch) Ship(revision uint64) Shipment {
 		if i == 0 || r.consumer != b.settlements[i-1].consumer {
 			r.consumer.remote.settled.Store(time.Now().UnixMilli())
 		}
-		out = record.AppendUints(out, r.consumer.Loan.Token, r.consumer.queue.id, uint64(r.farLane), r.position, uint64(r.size), uint64(r.outcome))
+		loan := r.consumer.Loan.Token
+		if r.prepared {
+			loan = 0
+		}
+		out = record.AppendUints(out, loan, r.consumer.queue.id, uint64(r.farLane), r.position, uint64(r.size), uint64(r.outcome))
 	}
 	return append(out, b.records...)
 }
@@ -66,7 +70,7 @@ func (s Shipment) Revision() uint64 {
 func (s Shipment) unpack() (b *Batch, claims []claim, _ error) {
 	fields := record.NewReader(s)
 	fields.Uint()
-	b = &Batch{Mode: Mode(fields.UpTo(int(Forced))), weight: fields.UpTo(math.MaxInt)}
+	b = &Batch{Mode: Mode(fields.UpTo(int(Strict))), weight: fields.UpTo(math.MaxInt)}
 	key := func() queue.Key { return queue.Key{Queue: fields.Uint(), Lane: fields.Uint()} }
 	for range fields.Count() {
 		b.targets = append(b.targets, Target{Key: key(), Downgraded: fields.Bool()})
@@ -81,7 +85,7 @@ func (s Shipment) unpack() (b *Batch, claims []claim, _ error) {
 	}
 	claims = make([]claim, fields.Count())
 	for i := range claims {
-		claims[i] = claim{fields.Uint(), fields.Uint(), Spot{fields.Uint(), fields.Uint()}, uint32(fields.Uint()), Outcome(fields.UpTo(int(Untouched)))}
+		claims[i] = claim{fields.Uint(), location{fields.Uint(), Spot{fields.Uint(), fields.Uint()}}, uint32(fields.Uint()), Outcome(fields.UpTo(int(prepared)))}
 	}
 	b.records = fields.Take(fields.Len())
 	if b.unpooled = len(b.records) >= ownEntry; b.unpooled || len(b.guards) > 0 { // verdicts are written into them

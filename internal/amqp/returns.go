@@ -1,0 +1,65 @@
+package amqp
+
+import (
+	"errors"
+
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// A delivery that comes back counts towards its limit, and starts a retry, only if the application failed it.
+
+// countReturnsProperty is false among the client properties of a tool or a bridge, which only passes messages on.
+const countReturnsProperty = "x-count-returns"
+
+func countsReturns(clientProperties wire.Table) bool {
+	value, _ := clientProperties.Get(countReturnsProperty)
+	counts, isBool := value.Bool()
+	return counts || !isBool
+}
+
+// requeued is the outcome of a delivery that the client gives back.
+func (c *connection) requeued(outcome shard.Outcome) shard.Outcome {
+	if !c.countsReturns {
+		return shard.Released
+	}
+	return outcome
+}
+
+// declined is the outcome of a nack or a reject.
+func (c *connection) declined(requeue bool, outcome shard.Outcome) shard.Outcome {
+	if requeue {
+		return c.requeued(outcome)
+	}
+	return shard.Rejected
+}
+
+// abandoned is the outcome of the deliveries that a channel still holds when it ends, or its connection does, for a reason.
+func (c *connection) abandoned(reason error) shard.Outcome {
+	if _, hungUp := errors.AsType[hangup](reason); hungUp {
+		if c.keptWaiting() {
+			return shard.Released
+		}
+	} else if asException(reason).blameless() {
+		return shard.Released
+	}
+	return c.requeued(shard.Failed)
+}
+
+// keptWaiting says that a client which has hung up may have lost patience with the broker: that was not reading its
+// acks, or not sending heartbeats.
+func (c *connection) keptWaiting() bool {
+	return c.endedBlocked || c.heartbeat > 0 && c.pulse.stalledLately(c.opened, c.heartbeat)
+}
+
+// blameless says that the broker or an operator is the cause, and not the client.
+func (e *exception) blameless() bool {
+	return e.imposed || e.code == wire.ConnectionForced || e.code == wire.ResourceError || e.code == wire.InternalError
+}
+
+// imposed is the exception for an error that the client could not have avoided.
+func imposed(err error) *exception {
+	e := *asException(err)
+	e.imposed = true
+	return &e
+}

@@ -1,0 +1,109 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/relay"
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// ErrNotHeld refuses a transaction that acks or rejects a message which another consumer may have been given since.
+var ErrNotHeld = refusal.New(refusal.Precondition, "a delivery that the transaction settles has gone back to its queue, which moved, "+
+	"changed its leader or lost touch with this node, so nothing in the transaction took effect")
+
+// forwardWhole is submitWhole in a cluster. Only one shard, the anchor, can refuse and commit in one step. The others
+// are asked first, so a queue there may pass its limit by what has come in between.
+func (c *Client) forwardWhole(batch *Batch) (taken bool, _ error) {
+	var anchor *part
+	for _, p := range batch.parts {
+		if p.durable() && !p.Empty() && (anchor == nil || p.Removes() && !anchor.Removes()) {
+			anchor = p
+		}
+	}
+	for _, p := range batch.parts {
+		p.Mode = shard.Forced
+		if p != anchor && p.Guarded() {
+			if refuses, err := c.use(p.number).feed.Refuses(&p.Batch); refuses || err != nil {
+				return false, err
+			}
+		}
+	}
+	prepared, err := c.prepare(batch, anchor)
+	if err != nil {
+		prepared.undo()
+		return false, err
+	}
+	if anchor == nil {
+		return true, nil
+	}
+	c.fold(batch, anchor)
+	anchor.Mode = shard.Atomic
+	if anchor.Local() {
+		return c.submitPart(anchor) == nil, nil
+	}
+	if len(prepared) > 0 {
+		anchor.Mode = shard.Strict
+	}
+	c.broker.alarms.spendDisk(anchor.Weight())
+	c.use(anchor.number).published = true
+	refused, err := c.shipAndAwait(anchor.number, &anchor.Batch, prepared.undo)
+	switch {
+	case err != nil:
+		return true, err // it may yet be
+	case slices.Contains(refused, shard.NotHeld):
+		return false, ErrNotHeld
+	}
+	return refused == nil, nil
+}
+
+// A preparedPart is the way to give back what a shard has prepared.
+type preparedPart struct {
+	feed *relay.Feed
+	undo *shard.Batch
+}
+
+type preparedParts []preparedPart
+
+func (parts preparedParts) undo() {
+	for _, p := range parts {
+		p.feed.Ship(p.undo, nil)
+	}
+}
+
+// prepare has each shard but the anchor make sure of the deliveries that a transaction acks or rejects there.
+func (c *Client) prepare(batch *Batch, anchor *part) (prepared preparedParts, _ error) {
+	for _, p := range batch.parts {
+		if p == anchor || p.Local() || !p.Removes() || !c.broker.allUpgraded() {
+			continue
+		}
+		prepare, undo := p.Prepare()
+		refused, err := c.shipAndAwait(p.number, prepare, func() {})
+		if err != nil {
+			return prepared, err
+		}
+		if refused != nil {
+			return prepared, ErrNotHeld
+		}
+		prepared = append(prepared, preparedPart{c.use(p.number).feed, undo})
+	}
+	return prepared, nil
+}
+
+// shipAndAwait gives a shard's verdict on a batch. If that is a refusal it calls onRefusal, even after it has given up waiting.
+func (c *Client) shipAndAwait(number uint32, b *shard.Batch, onRefusal func()) (refused []uint64, _ error) {
+	verdict, u := make(chan []uint64, 1), c.use(number)
+	u.last = u.feed.Ship(b, func(refused []uint64, lost bool) {
+		if lost {
+			refused = []uint64{shard.NotHeld}
+		}
+		if refused != nil {
+			onRefusal()
+		}
+		verdict <- refused
+	})
+	if err := u.feed.Await(u.last); err != nil {
+		return nil, err
+	}
+	return <-verdict, nil
+}
