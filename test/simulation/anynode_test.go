@@ -1,13 +1,12 @@
 package simulation
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 func (w *world) wantGone(queue string) {
@@ -25,19 +24,19 @@ func (w *world) wantGone(queue string) {
 func TestANonDurableQueueIsReachedFromAllAndGoesWithItsNode(t *testing.T) {
 	simulate(t, 1, 3, func(w *world) {
 		home := w.named("n2")
-		_, err := home.connect().declare(catalog.QueueSpec{Name: "scratch"})
+		_, err := home.connect().declare(wire.QueueDeclare{Queue: "scratch"})
 		w.must(err)
 		ids := w.named("n1").fill("scratch", 1, 300)
-		in, err := w.named("n3").connect().subscribe("scratch", shard.Subscription{AutoAck: true})
+		in, err := w.named("n3").connect().consume(wire.BasicConsume{Queue: "scratch", NoAck: true}, 0)
 		if w.must(err); !slices.Equal(idsOf(in.gather()), ids) {
 			t.Error("its messages did not come through")
 		}
 
 		c := w.named("n1").connect()
 		home.powerOff()
-		w.must(c.publish("", "scratch", id{2, 1}))
-		if c.confirm() == nil {
-			t.Error("a message that reached no queue was confirmed")
+		c.publish("", "scratch", id{2, 1})
+		if err := c.confirm(); !errors.Is(err, errRefused) {
+			t.Errorf("a message that reached no queue got %v", err)
 		}
 		w.wantGone("scratch")
 		time.Sleep(time.Second)
@@ -49,18 +48,18 @@ func TestANonDurableQueueIsReachedFromAllAndGoesWithItsNode(t *testing.T) {
 
 func TestAnExclusiveQueueIsItsOwnersOnEveryNode(t *testing.T) {
 	simulate(t, 1, 3, func(w *world) {
-		owner, spec := w.named("n2").connect(), catalog.QueueSpec{Name: "mine", Exclusive: true}
+		owner, spec := w.named("n2").connect(), wire.QueueDeclare{Queue: "mine", Exclusive: true}
 		_, err := owner.declare(spec)
 		w.must(err)
-		if _, err = w.named("n3").connect().declare(spec); !refusal.Is(err, refusal.Locked) {
+		if _, err = w.named("n3").connect().declare(spec); !closedWith(err, wire.ResourceLocked) {
 			t.Errorf("another's declare gave %v", err)
 		}
 		ids := w.named("n3").fill("mine", 1, 5)
-		in, err := owner.subscribe("mine", shard.Subscription{AutoAck: true})
+		in, err := owner.consume(wire.BasicConsume{Queue: "mine", NoAck: true}, 0)
 		if w.must(err); !slices.Equal(idsOf(in.gather()), ids) {
 			t.Error("its messages did not come through")
 		}
-		w.must(owner.Close())
+		w.must(owner.close())
 		w.wantGone("mine")
 	})
 }
@@ -70,18 +69,18 @@ func TestAnExclusiveConsumerKeepsOutThoseOfOtherNodes(t *testing.T) {
 		w.declare("jobs")
 		leader := w.leaderOf("jobs")
 		first := w.other(leader)
-		second := w.other(leader, first).connect()
-		in, err := first.connect().subscribe("jobs", shard.Subscription{Exclusive: true})
+		second := w.other(leader, first)
+		in, err := first.connect().consume(wire.BasicConsume{Queue: "jobs", Exclusive: true}, 0)
 		w.must(err)
 		for _, when := range []string{"before", "after"} {
-			if _, err := second.subscribe("jobs", shard.Subscription{}); !refusal.Is(err, refusal.Denied) {
+			if _, err := second.connect().subscribe("jobs"); !closedWith(err, wire.AccessRefused) {
 				t.Errorf("%s a failover, a second consumer got %v", when, err)
 			}
 			leader.powerOff()
 			time.Sleep(4 * time.Second)
 		}
 		w.must(in.cancel())
-		_, err = second.subscribe("jobs", shard.Subscription{})
+		_, err = second.connect().subscribe("jobs")
 		w.must(err)
 	})
 }
@@ -91,9 +90,9 @@ func TestTheSingleActiveConsumerIsSucceededOnAnotherNode(t *testing.T) {
 		w.declare("jobs", "x-single-active-consumer", true)
 		leader := w.leaderOf("jobs")
 		home := w.other(leader)
-		active, err := home.connect().subscribe("jobs", shard.Subscription{})
+		active, err := home.connect().subscribe("jobs")
 		w.must(err)
-		waiting, err := w.other(leader, home).connect().subscribe("jobs", shard.Subscription{})
+		waiting, err := w.other(leader, home).connect().subscribe("jobs")
 		w.must(err)
 		ids := leader.fill("jobs", 1, 10)
 		if got, extra := active.gather(), waiting.gather(); !slices.Equal(idsOf(got), ids) || len(extra) > 0 {
@@ -109,16 +108,16 @@ func TestTheSingleActiveConsumerIsSucceededOnAnotherNode(t *testing.T) {
 
 func TestAnAutoDeleteQueueGoesWithItsLastConsumerAnywhere(t *testing.T) {
 	simulate(t, 1, 3, func(w *world) {
-		_, err := w.other().connect().declare(catalog.QueueSpec{Name: "brief", Durable: true, AutoDelete: true})
+		_, err := w.other().connect().declare(wire.QueueDeclare{Queue: "brief", Durable: true, AutoDelete: true})
 		w.must(err)
 		leader := w.leaderOf("brief")
 		last := w.other(leader)
-		in, err := w.other(leader, last).connect().subscribe("brief", shard.Subscription{})
+		in, err := w.other(leader, last).connect().subscribe("brief")
 		w.must(err)
-		_, err = last.connect().subscribe("brief", shard.Subscription{})
+		_, err = last.connect().subscribe("brief")
 		w.must(err)
 		w.must(in.cancel())
-		_, err = leader.connect().declare(catalog.QueueSpec{Name: "brief", Passive: true})
+		_, err = leader.connect().count("brief")
 		w.must(err)
 		last.powerOff()
 		w.wantGone("brief")
@@ -132,12 +131,12 @@ func TestATransactionIsRefusedWholeForAFullQueueInAnyShard(t *testing.T) {
 		ids := w.other().fill("full", 1, 1)
 		for _, queues := range [][]string{{"roomy", "full"}, {"full", "roomy"}} {
 			c := w.other().connect()
-			c.batch.Transaction = true
+			w.must(c.selectTransactions())
 			for _, queue := range queues {
-				w.must(c.publish("", queue, id{2, 1}))
+				c.publish("", queue, id{2, 1})
 			}
-			if taken, err := c.Commit(&c.batch); taken || err != nil {
-				t.Errorf("a commit to %v gave %v, %v", queues, taken, err)
+			if err := c.commit(); !closedWith(err, wire.PreconditionFailed) {
+				t.Errorf("a commit to %v gave %v", queues, err)
 			}
 		}
 		w.wantQueue("roomy", nil)

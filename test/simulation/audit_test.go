@@ -1,12 +1,20 @@
 package simulation
 
 import (
+	"encoding/base64"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/drops"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
-// check comes once the cluster is well again. It empties every queue.
+// check comes once the cluster is well again. It empties every queue, and wants each confirmed message to be in
+// exactly one place, or acked, or counted as dropped for a cause that its queue's user asked for.
 func (tr *traffic) check() {
 	tr.end()
 	time.Sleep(longestDelay)
@@ -18,41 +26,177 @@ func (tr *traffic) check() {
 		}
 		return ""
 	})
-	held := map[string][]id{}
-	for _, queue := range []string{"ledger", "copy", "stream", "work", "graveyard", "debit", "credit", "later", "unique"} {
-		got := tr.drain(queue)
-		held[queue] = idsOf(got)
-		found := tr.distinct(queue, held[queue])
-		switch queue {
-		case "work":
-			tr.noteWork(got)
-			found = tr.worked
-		case "stream":
-			for i, d := range got {
-				if before, seen := tr.offsets[uint64(i)]; d.offset != uint64(i) || seen && before != d.id {
-					tr.t.Fatalf("the stream's message %d is %v at offset %d, and had been %v", i, d.id, d.offset, before)
-				}
+	var queues []string
+	for _, f := range flows {
+		if queues = append(queues, f.queue); f.next != "" {
+			queues = append(queues, f.next)
+		}
+	}
+	parked := tr.parked("poison")
+	held, err := tr.other().connect().takeAll(queues...)
+	tr.must(err)
+	dropped := tr.checkDrops()
+	for _, f := range flows {
+		places := slices.Concat(held[f.queue], held[f.next])
+		if f.queue == "poison" {
+			places = append(places, parked...)
+		}
+		tr.account(f.queue, tr.confirmed[f.queue], places, tr.acked[f.queue], dropped[f.queue])
+		if f.ordered {
+			tr.checkOrder(f.queue, held[f.queue])
+		}
+	}
+	tr.checkFailures(held[misjudged], parked)
+	tr.checkCommits(held["shipped"])
+	tr.checkTransactions(held)
+	tr.checkFlags(held["work"])
+	tr.checkOffsets(held["stream"])
+	tr.checkDuplicates(idsOf(held["unique"]))
+	tr.checkTopic()
+	if len(tr.confirmed["ledger"]) == 0 || len(tr.confirmed["debit"]) == 0 || len(held["shipped"]) == 0 || len(tr.acked["careful"]) == 0 {
+		tr.t.Error("too little was confirmed to prove anything")
+	}
+	tr.note("%d messages were confirmed, and %d transactions; %d were shipped, %d parked, and dropped as asked: %v",
+		len(tr.confirmed["ledger"]), len(tr.confirmed["debit"]), len(held["shipped"]), len(parked), dropped)
+}
+
+func (tr *traffic) parked(queue string) (parked []delivery) {
+	owner, err := asOwner(tr.other().broker())
+	tr.must(err)
+	for glance := (broker.Glance{State: answer.Parked, Limit: 100, Truncate: 1 << 20}); ; {
+		page, err := owner.Peek(queue, glance)
+		tr.must(err)
+		for _, m := range page.Messages {
+			body := []byte(m.Payload)
+			if m.Encoding == "base64" {
+				body, err = base64.StdEncoding.DecodeString(m.Payload)
+				tr.must(err)
+			}
+			parked = append(parked, identify(body))
+		}
+		if glance.After = page.Next; page.Next == "" {
+			return parked
+		}
+	}
+}
+
+// checkDrops goes through what every process has counted, and sums by queue the drops that were asked for.
+// One that a leader counted and could not commit is counted again by the next.
+func (tr *traffic) checkDrops() map[string]int {
+	tr.world.mu.Lock()
+	defer tr.world.mu.Unlock()
+	asked := map[string]int{}
+	for _, ledger := range tr.drops {
+		for _, tally := range ledger.Tallies([]string{broker.DefaultVhost}, func(*drops.Tally) bool { return true }) {
+			switch {
+			case strings.HasPrefix(tally.Name, brief) && tally.Cause == drops.QueueDeleted:
+			case slices.ContainsFunc(flows, func(f flow) bool { return f.queue == tally.Name && slices.Contains(f.drops, tally.Cause) }):
+				asked[tally.Name] += int(tally.Count)
+			default:
+				tr.t.Errorf("%q dropped %d messages for a cause that nobody asked for: %v", tally.Name, tally.Count, tally.Cause)
 			}
 		}
-		if tr.account(queue, got, tr.confirmed[queue], found); queue != "later" && queue != "graveyard" {
-			tr.checkOrder(queue, held[queue])
+	}
+	return asked
+}
+
+// account is given what was found in all the places where a queue's messages may be.
+func (tr *traffic) account(queue string, confirmed []id, got []delivery, acked map[id]bool, dropped int) {
+	found := map[id]bool{}
+	var altered, repeated, missing []id
+	for _, d := range got {
+		if !d.intact {
+			altered = append(altered, d.id)
+		}
+		if found[d.id] {
+			repeated = append(repeated, d.id)
+		}
+		found[d.id] = true
+	}
+	for _, i := range confirmed {
+		if !found[i] && !acked[i] {
+			missing = append(missing, i)
 		}
 	}
-	for queue, dead := range deadLetters {
-		got := slices.Concat(tr.drain(queue), tr.drain(dead))
-		tr.account(queue, got, tr.confirmed[queue], tr.distinct(queue+" with "+dead, idsOf(got)))
+	tr.wantNone(altered, "of %s were altered", queue)
+	tr.wantNone(repeated, "of %s are there twice", queue)
+	if len(missing) > dropped {
+		tr.wantNone(missing, "of %s are missing, of %d confirmed and with %d drops counted", queue, len(confirmed), dropped)
 	}
-	tr.checkTopic()
+}
+
+func (tr *traffic) wantNone(ids []id, format string, args ...any) {
+	if tr.t.Helper(); len(ids) > 0 {
+		tr.t.Errorf("%d messages %s: %v", len(ids), fmt.Sprintf(format, args...), ids[:min(len(ids), 10)])
+	}
+}
+
+// checkFailures wants no delivery to have counted as failed but those that a consumer gave back.
+func (tr *traffic) checkFailures(deadLetters, parked []delivery) {
+	const defaultLimit = 20
+	tr.wantNone(idsOf(deadLetters), "were dead-lettered, though no consumer failed them")
+	early := slices.DeleteFunc(idsOf(parked), func(i id) bool { return tr.rejected[i] > defaultLimit })
+	tr.wantNone(early, "were parked before they had been rejected past the limit")
+}
+
+// checkCommits wants a message shipped for each commit-ok, and none for a commit that was refused. One that
+// got no answer may have gone either way.
+func (tr *traffic) checkCommits(got []delivery) {
+	shipped := map[id]int{}
+	for _, d := range got {
+		shipped[d.id]++
+	}
+	var tooFew, tooMany []id
+	for i, answers := range tr.commits {
+		var least, most int
+		for _, err := range answers {
+			if err == nil {
+				least++
+			}
+			if !closedWith(err, wire.PreconditionFailed) {
+				most++
+			}
+		}
+		if shipped[i] < least {
+			tooFew = append(tooFew, i)
+		} else if shipped[i] > most {
+			tooMany = append(tooMany, i)
+		}
+	}
+	tr.wantNone(tooFew, "got more commit-oks than were shipped")
+	tr.wantNone(tooMany, "were shipped by a commit that was refused")
+}
+
+func (tr *traffic) checkTransactions(held map[string][]delivery) {
+	byID := func(a, b id) int { return int(a.publisher)<<32 + int(a.number) - int(b.publisher)<<32 - int(b.number) }
+	debits, credits := slices.Values(idsOf(held["debit"])), slices.Values(idsOf(held["credit"]))
+	if !slices.Equal(slices.SortedFunc(debits, byID), slices.SortedFunc(credits, byID)) {
+		tr.t.Errorf("transactions left %d debits and %d credits, or not the same", len(held["debit"]), len(held["credit"]))
+	}
+}
+
+func (tr *traffic) checkFlags(left []delivery) {
+	tr.noteFresh(left)
 	for i, times := range tr.fresh {
 		if times > 1 {
 			tr.t.Errorf("%v was delivered %d times without being marked as redelivered", i, times)
 		}
 	}
-	tr.checkTransactions(held)
+}
+
+func (tr *traffic) checkOffsets(stream []delivery) {
+	for i, d := range stream {
+		if before, seen := tr.offsets[uint64(i)]; d.offset != uint64(i) || seen && before != d.id {
+			tr.t.Fatalf("the stream's message %d is %v at offset %d, and had been %v", i, d.id, d.offset, before)
+		}
+	}
+}
+
+func (tr *traffic) checkDuplicates(held []id) {
 	for key, offers := range tr.offered {
 		kept, confirmed := 0, false
 		for i, answered := range offers {
-			if confirmed = confirmed || answered; slices.Contains(held["unique"], i) {
+			if confirmed = confirmed || answered; slices.Contains(held, i) {
 				kept++
 			}
 		}
@@ -60,47 +204,15 @@ func (tr *traffic) check() {
 			tr.t.Errorf("%d messages with the de-duplication id %d were kept", kept, key)
 		}
 	}
-	if len(tr.confirmed["ledger"]) == 0 || len(tr.confirmed["debit"]) == 0 {
-		tr.t.Error("too little was confirmed to prove anything")
-	}
-	tr.note("%d messages were confirmed, and %d transactions", len(tr.confirmed["ledger"]), len(tr.confirmed["debit"]))
 }
 
-func (tr *traffic) account(queue string, got []delivery, confirmed []id, found map[id]bool) {
-	if i := slices.IndexFunc(got, func(d delivery) bool { return !d.intact }); i >= 0 {
-		tr.t.Errorf("%s has altered %v", queue, got[i].id)
-	}
-	if lost := slices.DeleteFunc(slices.Clone(confirmed), func(i id) bool { return found[i] }); len(lost) > 0 {
-		tr.t.Errorf("%s has lost %d of %d confirmed messages: %v", queue, len(lost), len(confirmed), lost[:min(len(lost), 10)])
-	}
-}
-
-func (tr *traffic) checkTransactions(held map[string][]id) {
-	byID := func(a, b id) int { return int(a.publisher)<<32 + int(a.number) - int(b.publisher)<<32 - int(b.number) }
-	if !slices.Equal(slices.SortedFunc(slices.Values(held["debit"]), byID), slices.SortedFunc(slices.Values(held["credit"]), byID)) {
-		tr.t.Errorf("transactions left %d debits and %d credits, or not the same", len(held["debit"]), len(held["credit"]))
-	}
-}
-
-func (tr *traffic) distinct(queue string, ids []id) map[id]bool {
-	found := map[id]bool{}
-	for _, i := range ids {
-		if found[i] {
-			tr.t.Errorf("%s has %v twice", queue, i)
-			break
-		}
-		found[i] = true
-	}
-	return found
-}
-
-func (tr *traffic) checkOrder(queue string, ids []id) {
+func (tr *traffic) checkOrder(queue string, got []delivery) {
 	last := map[uint32]uint32{}
-	for _, i := range ids {
-		if i.number < last[i.publisher] {
-			tr.t.Errorf("%s has %v after %d", queue, i, last[i.publisher])
+	for _, d := range got {
+		if d.number < last[d.publisher] {
+			tr.t.Errorf("%s has %v after %d", queue, d.id, last[d.publisher])
 			return
 		}
-		last[i.publisher] = i.number
+		last[d.publisher] = d.number
 	}
 }

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -13,7 +14,6 @@ import (
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/salvage"
-	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
 )
 
@@ -63,25 +63,29 @@ func (tr *traffic) verify(c copied, after time.Duration, queues ...string) {
 		tr.t.Errorf("a copy does not open: %v", err)
 		return
 	}
-	time.Sleep(after)
-	reader, _ := connect(b)
-	held := map[string][]id{}
-	for _, queue := range queues {
-		in, err := reader.subscribe(queue, shard.Subscription{AutoAck: true, Cursor: &shard.Cursor{Start: shard.AtOffset}})
-		if err != nil {
-			tr.t.Errorf("a copy's %s gives %v", queue, err)
-			break
+	s := serve(context.Background(), b)
+	defer func() {
+		if err := s.close(); err != nil {
+			tr.t.Error(err)
 		}
-		got := in.gather()
-		held[queue] = idsOf(got)
-		tr.account("a copy of "+queue, got, c.confirmed[queue], tr.distinct("a copy of "+queue, held[queue]))
+	}()
+	time.Sleep(after)
+	var held map[string][]delivery
+	reader, err := connect(s)
+	if err == nil {
+		held, err = reader.takeAll(queues...)
+	}
+	if err != nil {
+		tr.t.Errorf("a copy gives %v", err)
+		return
+	}
+	for queue, got := range held {
+		entered := cmp.Or(map[string]string{"graveyard": "doomed"}[queue], queue)
+		tr.account("a copy of "+queue, c.confirmed[entered], got, nil, 0)
 	}
 	tr.checkOrder("a copy of ledger", held["ledger"])
 	tr.checkOrder("a copy of stream", held["stream"])
 	tr.checkTransactions(held)
-	if err := b.Close(); err != nil {
-		tr.t.Error(err)
-	}
 }
 
 // Transactions, dead letters and whole queues are on their way between shards meanwhile.
@@ -112,7 +116,7 @@ func TestABackupIsOfOneMomentHoweverFarApartItsShardsArePinned(t *testing.T) {
 		w.declare("credit")
 		late := w.leaderOf("credit")
 		asker := w.other(late, w.leaderOf("debit"))
-		tr := &traffic{world: w, confirmed: map[string][]id{}}
+		tr := w.newTraffic()
 		for range 6 {
 			tr.play(tr.transact)
 		}

@@ -5,13 +5,14 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/amqp"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -30,38 +31,27 @@ func (i id) body() []byte {
 	return append(head, bytes.Repeat([]byte{byte(i.publisher + i.number)}, size)...)
 }
 
-// A client drives a node as a door would.
-type client struct {
-	*broker.Client
-	broker *broker.Broker
-	batch  broker.Batch
-}
-
-var errUnrouted = errors.New("the message reached no queue")
-
-func connect(b *broker.Broker) (*client, error) {
-	if b == nil {
-		return nil, shard.ErrStopped
-	}
-	c, err := b.Connect(broker.DefaultUser, broker.DefaultVhost, func() {})
-	return &client{Client: c, broker: b}, err
-}
-
 func (m *machine) connect() *client {
-	c, err := connect(m.broker())
+	m.t.Helper()
+	c, err := connect(m.server())
 	m.must(err)
 	return c
 }
 
-// defining wraps a request that depends on definitions.
-func (c *client) defining(request func() error) error {
-	if err := c.broker.Current(); err != nil {
+// defining wraps a request that AMQP does not have, as the HTTP API would.
+func defining(b *broker.Broker, request func() error) error {
+	if err := b.Current(); err != nil {
 		return err
 	}
 	if err := request(); err != nil {
 		return err
 	}
-	return c.broker.Settled()
+	return b.Settled()
+}
+
+// asOwner is for what only the HTTP API and Kafka's protocol can ask.
+func asOwner(b *broker.Broker) (*broker.Client, error) {
+	return b.Connect(catalog.Owner, broker.DefaultVhost, func() {})
 }
 
 // arguments are names and values in turn.
@@ -79,51 +69,96 @@ func arguments(pairs ...any) (table wire.Table) {
 	return table
 }
 
-func (c *client) declare(spec catalog.QueueSpec) (counts shard.Counts, err error) {
-	return counts, c.defining(func() error {
-		_, counts, err = c.DeclareQueue(spec)
-		return err
-	})
+func (c *client) declare(request wire.QueueDeclare) (ready int, _ error) {
+	c.send(&request)
+	ok, err := c.reply()
+	if err != nil {
+		return 0, err
+	}
+	return int(ok.(*wire.QueueDeclareOk).MessageCount), nil
+}
+
+func (c *client) count(queue string) (int, error) {
+	return c.declare(wire.QueueDeclare{Queue: queue, Passive: true})
+}
+
+func (c *client) bind(exchange, key, queue string) error {
+	return c.call(&wire.QueueBind{Exchange: exchange, RoutingKey: key, Queue: queue})
 }
 
 func (w *world) declare(name string, pairs ...any) {
 	w.t.Helper()
-	_, err := w.up()[0].connect().declare(catalog.QueueSpec{Name: name, Durable: true, Arguments: arguments(pairs...)})
-	w.must(err)
+	c := w.up()[0].connect()
+	_, err := c.declare(wire.QueueDeclare{Queue: name, Durable: true, Arguments: arguments(pairs...)})
+	w.must(errors.Join(err, c.close()))
 }
 
-// publish adds a message to the batch, once no alarm forbids that.
-func (c *client) publish(exchange, key string, i id, headers ...any) error {
-	for c.broker.CheckLease() != nil || c.broker.Alarm() != nil {
-		if closed(c.broker.Done()) {
-			return shard.ErrStopped
-		}
-		time.Sleep(5 * time.Millisecond)
-	}
+// publish leaves a persistent, mandatory message for the next flush. Outside a transaction it asks for a confirm.
+func (c *client) publish(exchange, key string, i id, headers ...any) {
 	properties := []byte{0x18, 0, 2, byte(i.number % 4)} // persistent, with a priority
-	m := message.Message{Exchange: []byte(exchange), Key: []byte(key), Properties: properties, Body: i.body()}
 	if len(headers) > 0 {
-		m.Properties = message.WithHeaders(m.Properties, arguments(headers...))
+		properties = message.WithHeaders(properties, arguments(headers...))
 	}
-	var parsed message.Properties
-	if err := parsed.Parse(m.Properties); err != nil {
-		return err
+	c.publishContent(exchange, key, properties, i.body())
+}
+
+func (c *client) publishContent(exchange, key string, properties, body []byte) {
+	if !c.transacted {
+		if c.published == 0 {
+			c.send(&wire.ConfirmSelect{NoWait: true})
+		}
+		c.published++
 	}
-	routed, err := c.Publish(&c.batch, &m, &parsed, uint64(i.number))
-	if err == nil && !routed {
-		return errUnrouted
+	c.send(&wire.BasicPublish{Exchange: exchange, RoutingKey: key, Mandatory: true})
+	c.unsent = wire.AppendBody(wire.AppendContentHeader(c.unsent, channel, len(body), properties), channel, body, amqp.LargestFrame)
+}
+
+var (
+	errUnrouted = errors.New("a message reached no queue")
+	errRefused  = errors.New("a message was nacked")
+)
+
+// confirmed counts the publishes that have been answered, unless one was nacked or returned.
+func (c *client) confirmed() (uint64, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.returned > 0:
+		return 0, errUnrouted
+	case c.refused > 0:
+		return 0, errRefused
 	}
-	return err
+	return c.answered, nil
 }
 
 // confirm returns once all that the client has published is confirmed.
 func (c *client) confirm() error {
-	_, refused := c.Submit(&c.batch)
-	c.Throttle(c.broker.Done())
-	err := c.Await()
-	if refused = append(refused, c.Refused()...); err == nil && len(refused) > 0 {
-		return fmt.Errorf("messages %v were refused", refused)
+	c.flush()
+	for {
+		failure := c.failure()
+		if n, err := c.confirmed(); err != nil || n == c.published {
+			return err
+		}
+		if failure != nil {
+			return failure
+		}
+		select {
+		case <-c.progress:
+		case <-c.ended:
+		}
 	}
+}
+
+func (c *client) selectTransactions() error {
+	c.transacted = true
+	return c.call(&wire.TxSelect{})
+}
+
+func (c *client) commit() error {
+	if err := c.call(&wire.TxCommit{}); err != nil {
+		return err
+	}
+	_, err := c.confirmed()
 	return err
 }
 
@@ -131,12 +166,9 @@ func (c *client) confirm() error {
 func (c *client) fill(queue string, publisher uint32, n int) (ids []id, _ error) {
 	for number := range uint32(n) {
 		ids = append(ids, id{publisher, number + 1})
-		if err := c.publish("", queue, ids[number]); err != nil {
-			return nil, err
-		}
+		c.publish("", queue, ids[number])
 		if number%20 == 19 {
-			c.Submit(&c.batch)
-			c.Throttle(c.broker.Done())
+			c.flush()
 		}
 	}
 	return ids, c.confirm()
@@ -145,11 +177,23 @@ func (c *client) fill(queue string, publisher uint32, n int) (ids []id, _ error)
 type delivery struct {
 	id
 	intact, redelivered bool
-	offset              uint64
-	receipt             shard.Receipt
+	offset, tag         uint64
 }
 
-// An inbox is a consumer's sink, without a bound.
+func identify(body []byte) delivery {
+	i := id{binary.BigEndian.Uint32(body), binary.BigEndian.Uint32(body[4:])}
+	return delivery{id: i, intact: bytes.Equal(body, i.body())}
+}
+
+func newDelivery(m *wire.BasicDeliver, properties, body []byte) delivery {
+	d := identify(body)
+	value, _ := message.Headers(properties).Get("x-stream-offset")
+	offset, _ := value.Int()
+	d.redelivered, d.offset, d.tag = m.Redelivered, uint64(offset), m.DeliveryTag
+	return d
+}
+
+// An inbox has a consumer's deliveries, without a bound.
 type inbox struct {
 	cancel func() error
 
@@ -158,22 +202,16 @@ type inbox struct {
 	cancelled bool
 }
 
-func (*inbox) Started(*shard.Consumer) {}
-func (*inbox) Ready() bool             { return true }
-func (*inbox) Flush()                  {}
+func (in *inbox) add(d delivery) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.got = append(in.got, d)
+}
 
-func (in *inbox) Cancelled() {
+func (in *inbox) noteCancelled() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.cancelled = true
-}
-
-func (in *inbox) Deliver(d *shard.Delivery) bool {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	i := id{binary.BigEndian.Uint32(d.Body), binary.BigEndian.Uint32(d.Body[4:])}
-	in.got = append(in.got, delivery{i, bytes.Equal(d.Body, i.body()), d.Redelivered, d.Offset, d.Receipt})
-	return true
 }
 
 // take gives what has come since it was last called.
@@ -195,31 +233,70 @@ func (in *inbox) gather() (all []delivery) {
 	}
 }
 
-var anything shard.Subscription
-
-func (c *client) subscribe(queue string, subscription shard.Subscription) (in *inbox, err error) {
-	in = new(inbox)
-	if err = c.broker.Current(); err == nil {
-		in.cancel, err = c.Consume(queue, subscription, in)
+func (c *client) consume(request wire.BasicConsume, prefetch uint16) (*inbox, error) {
+	in := &inbox{cancel: func() error { return c.call(&wire.BasicCancel{ConsumerTag: request.ConsumerTag}) }}
+	c.mu.Lock()
+	request.ConsumerTag = fmt.Sprint("consumer ", len(c.inboxes))
+	c.inboxes[request.ConsumerTag] = in
+	c.mu.Unlock()
+	if err := c.call(&wire.BasicQos{PrefetchCount: prefetch}); err != nil {
+		return nil, err
 	}
-	return in, err
+	return in, c.call(&request)
 }
 
-func (c *client) settle(got []delivery, outcome shard.Outcome) {
+// subscribe starts a consumer that acks by hand, with no prefetch limit.
+func (c *client) subscribe(queue string) (*inbox, error) {
+	return c.consume(wire.BasicConsume{Queue: queue}, 0)
+}
+
+func fromOffset(stream string, offset int) wire.BasicConsume {
+	return wire.BasicConsume{Queue: stream, Arguments: arguments("x-stream-offset", offset)}
+}
+
+// The ways to settle a delivery.
+func ack(tag uint64) wire.Method    { return &wire.BasicAck{DeliveryTag: tag} }
+func nack(tag uint64) wire.Method   { return &wire.BasicNack{DeliveryTag: tag, Requeue: true} }
+func reject(tag uint64) wire.Method { return &wire.BasicReject{DeliveryTag: tag, Requeue: true} }
+
+func (c *client) settle(got []delivery, how func(tag uint64) wire.Method) {
 	for _, d := range got {
-		c.Settle(&c.batch, d.receipt, outcome)
+		c.send(how(d.tag))
 	}
-	c.Submit(&c.batch)
+	c.flush()
+}
+
+// takeAll empties some queues at once, or reads whole streams.
+func (c *client) takeAll(queues ...string) (map[string][]delivery, error) {
+	inboxes, got := map[string]*inbox{}, map[string][]delivery{}
+	for _, queue := range queues {
+		request := wire.BasicConsume{Queue: queue, NoAck: true}
+		if q := c.broker.Catalog().Queue(broker.DefaultVhost, queue); q != nil && q.Type() == catalog.Stream {
+			request = fromOffset(queue, 0)
+		}
+		in, err := c.consume(request, math.MaxUint16)
+		if err != nil {
+			return nil, err
+		}
+		inboxes[queue] = in
+	}
+	for more := true; more; {
+		time.Sleep(time.Second)
+		more = false
+		for queue, in := range inboxes {
+			came, _ := in.take()
+			got[queue], more = append(got[queue], came...), more || len(came) > 0
+		}
+	}
+	return got, c.close()
 }
 
 // drain empties a queue, or reads a whole stream, through some node.
 func (w *world) drain(queue string) []delivery {
 	w.t.Helper()
-	in, err := pick(w, w.up()).connect().subscribe(queue, shard.Subscription{AutoAck: true, Cursor: &shard.Cursor{Start: shard.AtOffset}})
+	got, err := w.other().connect().takeAll(queue)
 	w.must(err)
-	got := in.gather()
-	w.must(in.cancel())
-	return got
+	return got[queue]
 }
 
 func idsOf(got []delivery) (ids []id) {

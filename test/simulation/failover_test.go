@@ -6,10 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/cluster"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
 )
 
 // A pulse publishes one confirmed message after another on one connection.
@@ -25,11 +22,8 @@ func (m *machine) startPulse(queue string, publisher uint32) *pulse {
 		defer close(p.stopped)
 		for next := (id{publisher, 1}); !closed(p.stop) && !closed(c.broker.Done()); next.number++ {
 			began := time.Now()
-			err := c.publish("", queue, next)
-			if err == nil {
-				err = c.confirm()
-			}
-			if err != nil {
+			c.publish("", queue, next)
+			if err := c.confirm(); err != nil {
 				m.t.Errorf("a publish on %s failed: %v", m.name, err)
 				return
 			}
@@ -74,10 +68,10 @@ func TestAConsumerCarriesOnWithRedeliveries(t *testing.T) {
 		leader := w.leaderOf("jobs")
 		c := w.other(leader).connect()
 		ids := leader.fill("jobs", 1, 10)
-		in, err := c.subscribe("jobs", shard.Subscription{})
+		in, err := c.subscribe("jobs")
 		w.must(err)
-		c.settle(in.gather()[:4], shard.Acked)
-		w.must(c.Sync())
+		c.settle(in.gather()[:4], ack)
+		time.Sleep(time.Second)
 
 		leader.powerOff()
 		ids = append(ids, w.other().fill("jobs", 2, 1)...)
@@ -99,8 +93,8 @@ func TestADeposedLeaderGivesNoStaleCount(t *testing.T) {
 			old.fill(queue, 1, 1)
 			old.stalledUntil.Store(time.Now().Add(4 * time.Second).UnixNano())
 			w.other(old).fill(queue, 2, 1)
-			if counts, err := c.declare(catalog.QueueSpec{Name: queue, Passive: true}); err != nil || counts.Ready != 2 {
-				t.Errorf("after two confirms %s counts %d messages: %v", old.name, counts.Ready, err)
+			if ready, err := c.count(queue); err != nil || ready != 2 {
+				t.Errorf("after two confirms %s counts %d messages: %v", old.name, ready, err)
 			}
 			time.Sleep(4 * time.Second)
 			w.awaitHealth()
@@ -114,19 +108,22 @@ func TestAMinorityConfirmsNothingAndRejoins(t *testing.T) {
 		lonely := w.leaderOf("orders")
 		c := lonely.connect()
 		w.net.Isolate(lonely.name)
-		w.must(c.publish("", "orders", id{1, 1}))
-		err := c.confirm()
-		if !refusal.Is(err, refusal.Unavailable) {
-			w.t.Fatalf("the confirm gave %v", err)
+		c.publish("", "orders", id{1, 1})
+		c.flush()
+		time.Sleep(cluster.Patience)
+		c.publish("", "orders", id{1, 2})
+		c.flush()
+		time.Sleep(cluster.Patience)
+		if n, err := c.confirmed(); n > 0 || err != nil {
+			w.t.Fatalf("%d were confirmed: %v", n, err)
 		}
-		w.wantText(err.Error(), "majority")
-		w.wantText(c.broker.Current().Error(), cluster.CutOff)
+		w.wantText(c.blockedBy(), cluster.CutOff)
 		ids := w.other(lonely).fill("orders", 2, 3)
 
 		w.net.Heal()
 		w.awaitHealth()
 		w.must(c.confirm())
-		w.wantQueue("orders", append(ids, id{1, 1}))
+		w.wantQueue("orders", append(ids, id{1, 1}, id{1, 2}))
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"testing"
@@ -64,6 +65,7 @@ func (s *saboteur) moves() []func() {
 	return []func(){
 		s.isolate, s.cutOneWay, s.reset, s.pause, s.stallDisk, s.powerOffOne, s.lightFuse, s.lightFuse, s.powerOffAll, s.restart,
 		s.heal, s.heal, s.heal, s.heal, s.grow, s.shrink, s.rebalance, s.shuffleQueues, s.shuffleQueues, s.drainAndResume, s.wipe, s.backUp,
+		s.pause, s.fillDisk, s.fillDisk, s.raiseAlarm,
 	}
 }
 
@@ -112,6 +114,34 @@ func (s *saboteur) stallDisk() {
 	m.stalledUntil.Store(time.Now().Add(length).UnixNano())
 }
 
+// fillDisk has another program take all of a disk, or so much that the node soon fills the rest. It lasts until a heal.
+func (s *saboteur) fillDisk() {
+	m, left := s.victim(), int64(s.roll(2)*s.roll(512<<10))
+	if free, err := m.disk.FreeSpace(dataDir); err == nil && free > left {
+		s.note("fill the disk of %s but for %d bytes", m.name, left)
+		m.resize(m.capacity - free + left)
+	}
+}
+
+// raiseAlarm lowers a threshold for a while, beside further faults.
+func (s *saboteur) raiseAlarm() {
+	m, length := s.victim(), s.upTo(4*time.Second)
+	b := m.broker()
+	if b == nil {
+		return
+	}
+	resource, set, tight, loose := "disk", b.SetDiskFreeLimit, int64(math.MaxInt64/2), b.Options().DiskFreeLimit
+	if s.roll(2) == 0 {
+		resource, set, tight, loose = "memory", b.SetMemoryWatermark, 4<<20, b.Options().MemoryWatermark
+	}
+	s.note("raise the %s alarm on %s for %v", resource, m.name, length)
+	set(tight)
+	s.operators.Go(func() {
+		time.Sleep(length)
+		set(loose)
+	})
+}
+
 func (s *saboteur) powerOffOne() {
 	m := s.victim()
 	s.note("power off %s", m.name)
@@ -151,6 +181,7 @@ func (s *saboteur) heal() {
 	s.note("heal")
 	s.net.Heal()
 	for _, m := range s.members {
+		m.resize(roomy)
 		if m.run.Load() == nil {
 			m.boot(false)
 		}

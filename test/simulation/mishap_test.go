@@ -8,9 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/claims"
-	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/vfs"
 	"github.com/usagi-mq/usagi/internal/wall"
@@ -88,9 +86,13 @@ func TestAFlippedBitInEachKindOfAMembersFiles(t *testing.T) {
 }
 
 // A deaf sink takes nothing.
-type deaf struct{ inbox }
+type deaf struct{}
 
-func (*deaf) Deliver(*shard.Delivery) bool { return false }
+func (deaf) Started(*shard.Consumer)      {}
+func (deaf) Ready() bool                  { return true }
+func (deaf) Deliver(*shard.Delivery) bool { return false }
+func (deaf) Flush()                       {}
+func (deaf) Cancelled()                   {}
 
 func TestALeaderLendsOnlySoMuchToConsumersThatTakeNothing(t *testing.T) {
 	simulate(t, 1, 1, func(w *world) {
@@ -98,22 +100,23 @@ func TestALeaderLendsOnlySoMuchToConsumersThatTakeNothing(t *testing.T) {
 		w.declare("bulk")
 		c := w.leaderOf("bulk").connect()
 		for range messages {
-			m := message.Message{Key: []byte("bulk"), Properties: []byte{0, 0}, Body: make([]byte, claims.Bulk)}
-			_, err := c.Publish(&c.batch, &m, &message.Properties{}, 0)
-			w.must(errors.Join(err, c.confirm()))
+			c.publishContent("", "bulk", []byte{0, 0}, make([]byte, claims.Bulk))
+			w.must(c.confirm())
 		}
+		owner, err := asOwner(c.broker)
+		w.must(err)
 		c.broker.SetMemoryWatermark(8 * share << 20)
 		var cancels []func() error
 		crowd := func() {
 			for range messages {
-				cancel, err := c.Consume("bulk", shard.Subscription{}, &deaf{})
+				cancel, err := owner.Consume("bulk", shard.Subscription{}, deaf{})
 				w.must(err)
 				cancels = append(cancels, cancel)
 			}
 			time.Sleep(time.Second)
-			counts, err := c.declare(catalog.QueueSpec{Name: "bulk", Passive: true})
+			ready, err := c.count("bulk")
 			w.must(err)
-			w.want("the messages left", counts.Ready, fmt.Sprint(messages-share))
+			w.want("the messages left", ready, fmt.Sprint(messages-share))
 		}
 		crowd()
 		for _, cancel := range cancels {

@@ -52,9 +52,9 @@ func (r *register) use(c *client) (err error) {
 		if r.roll(3) == 0 {
 			op.Input = access(op.Call)
 			written := []catalog.Parameter{{Name: "register", Value: strconv.AppendInt(nil, op.Call, 10)}}
-			err = c.defining(func() error { return c.broker.Catalog().Define(catalog.Definitions{Parameters: written}) })
+			err = defining(c.broker, func() error { return c.broker.Catalog().Define(catalog.Definitions{Parameters: written}) })
 		} else {
-			err = c.defining(func() (err error) {
+			err = defining(c.broker, func() (err error) {
 				var read access
 				if value, found := c.broker.Catalog().Parameter("register"); found {
 					err = json.Unmarshal(value, &read)

@@ -12,8 +12,8 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/cluster"
-	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 // promote makes a machine a queue's leader, so that what it holds can be read.
@@ -130,7 +130,7 @@ func TestALeaderThatMeetsDamageMakesWay(t *testing.T) {
 		leader.run.Load().doomed.Store(true)
 
 		c := w.other(leader).connect()
-		in, err := c.subscribe("orders", anything)
+		in, err := c.subscribe("orders")
 		w.must(err)
 		time.Sleep(5 * time.Second)
 		got := in.gather()
@@ -160,7 +160,11 @@ func TestAReplicaThatHasLostDataElectsNobody(t *testing.T) {
 			loss(loser)
 			loser.boot(true)
 			w.must(laggard.start())
-			if _, err := laggard.connect().subscribe("orders", anything); !refusal.Is(err, refusal.Unavailable) {
+			c, err := connect(laggard.server())
+			if err == nil {
+				_, err = c.subscribe("orders")
+			}
+			if !closedWith(err, wire.ResourceError) {
 				t.Errorf("without the node that has the messages, a consumer got %v", err)
 			}
 			loser.powerOff()
@@ -219,10 +223,13 @@ func TestForcingARemovalSalvagesAShard(t *testing.T) {
 		}
 		time.Sleep(5 * time.Second)
 		c := w.other().connect()
-		w.must(c.publish("", "orders", id{3, 1}))
-		c.Submit(&c.batch)
+		c.publish("", "orders", id{3, 1})
+		c.flush()
 		time.Sleep(cluster.Patience)
-		w.wantText(c.Outage(), "has no leader", "majority")
+		c.publish("", "orders", id{3, 2})
+		c.flush()
+		time.Sleep(time.Second)
+		w.wantText(c.blockedBy(), "has no leader", "majority")
 		operator := w.other().node()
 		w.wantText(operator.Remove(w.t.Context(), lost[0], false, unwatched).Error(), "lost its majority", "force")
 		for _, name := range lost {
@@ -230,7 +237,8 @@ func TestForcingARemovalSalvagesAShard(t *testing.T) {
 		}
 		w.awaitHealth()
 		w.must(c.confirm())
-		w.want("the outage", c.Outage(), "")
-		w.wantQueue("orders", slices.Concat(ids, []id{{3, 1}}, w.other().fill("orders", 2, 5)))
+		time.Sleep(time.Second)
+		w.want("why it is blocked", c.blockedBy(), "")
+		w.wantQueue("orders", slices.Concat(ids, []id{{3, 1}, {3, 2}}, w.other().fill("orders", 2, 5)))
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/cluster"
@@ -99,9 +100,12 @@ func TestATransactionIsNotOvertakenAsItFollowsAQueue(t *testing.T) {
 			w.declare("credit")
 			m := w.leaderOf("debit")
 			c, shardOf := m.connect(), func(queue string) uint32 { return m.broker().Catalog().Queue("/", queue).Shard() }
+			w.must(c.selectTransactions())
 			stage := func(next id) {
-				c.batch.Transaction = true
-				w.must(errors.Join(c.publish("", "debit", next), c.publish("", "credit", next)))
+				c.publish("", "debit", next)
+				c.publish("", "credit", next)
+				c.flush()
+				synctest.Wait()
 			}
 			stage(id{1, 1})
 			var last *machine
@@ -116,9 +120,9 @@ func TestATransactionIsNotOvertakenAsItFollowsAQueue(t *testing.T) {
 			}
 			w.net.Cut(last.name, w.leaderOf("credit").name)
 			time.AfterFunc(500*time.Millisecond, w.net.Heal)
-			_, first := c.Commit(&c.batch)
+			first := c.commit()
 			stage(id{1, 2})
-			_, second := c.Commit(&c.batch)
+			second := c.commit()
 			w.must(errors.Join(first, second))
 			w.wantQueue("credit", []id{{1, 1}, {1, 2}})
 		})

@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
 
@@ -22,24 +21,30 @@ type topicTraffic struct {
 	committed int64  // the group's offset, as last answered
 }
 
-func (c *client) topic() (catalog.Topic, *catalog.Queue) {
-	t, _ := c.broker.Catalog().Topic(broker.DefaultVhost, "topic")
-	return t, t.Partitions[0]
-}
-
 // produce goes on for as long as its node leads the partition.
 func (tr *traffic) produce(c *client) error {
+	producer, err := asOwner(c.broker)
+	if err != nil {
+		return err
+	}
 	for state := &tr.topic; tr.goesOn(c, 400*time.Millisecond); {
 		if err := c.broker.CurrentSoon(); err != nil {
 			return err
 		}
-		t, partition := c.topic()
+		if c.broker.Alarm() != nil {
+			continue
+		}
+		t, _ := c.broker.Catalog().Topic(broker.DefaultVhost, "topic")
+		partition := t.Partitions[0]
 		if c.broker.Serving(partition) == nil {
 			return nil
 		}
 		var outcome shard.Appended
-		c.Produce(&c.batch, t, partition, recordsFrom(state.answered), &outcome)
-		if err := errors.Join(c.confirm(), outcome.Err); errors.Is(err, shard.ErrElsewhere) || errors.Is(err, shard.ErrNoQueue) {
+		var batch broker.Batch
+		producer.Produce(&batch, t, partition, recordsFrom(state.answered), &outcome)
+		producer.Submit(&batch)
+		producer.Throttle(c.broker.Done())
+		if err := errors.Join(producer.Await(), outcome.Err); errors.Is(err, shard.ErrElsewhere) || errors.Is(err, shard.ErrNoQueue) {
 			return nil
 		} else if err != nil {
 			return err

@@ -22,6 +22,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/transport/simnet"
 	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
@@ -46,7 +47,10 @@ var tiny = broker.Sizes{
 	Tick: 250 * time.Millisecond,
 }
 
-const dataDir = "/data"
+const (
+	dataDir = "/data"
+	roomy   = 1 << 40 // the capacity of a new disk
+)
 
 // A world is some machines and the network between them.
 type world struct {
@@ -58,6 +62,7 @@ type world struct {
 	mu       sync.Mutex
 	machines []*machine
 	runs     sync.WaitGroup
+	drops    []*drops.Ledger // of every process that has started
 }
 
 // dice are for any goroutine.
@@ -81,8 +86,9 @@ func (d *dice) fork() *rand.Rand { return rand.New(rand.NewPCG(uint64(d.roll(mat
 // A machine is started and stopped by one goroutine at a time.
 type machine struct {
 	*world
-	name string
-	disk *crashfs.FS
+	name     string
+	disk     *crashfs.FS
+	capacity int64
 	// adjust, if set, changes the options of each start.
 	adjust func(*broker.Options)
 	// watch, if set, is shown each file operation.
@@ -94,12 +100,12 @@ type machine struct {
 
 // A run is a process.
 type run struct {
-	broker *broker.Broker // nil if it did not start
-	err    error          // why it did not, or has stopped
-	ready  chan struct{}
-	over   chan struct{}
-	stop   context.CancelFunc
-	doomed atomic.Bool // the test means it to fail
+	*server              // nil if it did not start
+	err            error // why it did not, or has stopped
+	ready          chan struct{}
+	over           chan struct{}
+	stop, cutPower context.CancelFunc
+	doomed         atomic.Bool // the test means it to fail
 }
 
 // simulate gives a scripted test a cluster of so many nodes.
@@ -143,7 +149,7 @@ func (w *world) note(format string, args ...any) {
 func (w *world) add() *machine {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	m := &machine{world: w, name: fmt.Sprint("n", len(w.machines)+1), disk: crashfs.New()}
+	m := &machine{world: w, name: fmt.Sprint("n", len(w.machines)+1), disk: crashfs.New(), capacity: roomy}
 	w.machines = append(w.machines, m)
 	return m
 }
@@ -174,12 +180,24 @@ func closed(c <-chan struct{}) bool {
 	}
 }
 
-// broker is nil unless the machine serves clients.
-func (m *machine) broker() *broker.Broker {
-	if r := m.run.Load(); r != nil && closed(r.ready) && r.broker != nil && !r.doomed.Load() && !closed(r.broker.Done()) {
-		return r.broker
+// server is nil unless the machine serves clients.
+func (m *machine) server() *server {
+	if r := m.run.Load(); r != nil && closed(r.ready) && r.server != nil && !r.doomed.Load() && !closed(r.broker.Done()) {
+		return r.server
 	}
 	return nil
+}
+
+func (m *machine) broker() *broker.Broker {
+	if s := m.server(); s != nil {
+		return s.broker
+	}
+	return nil
+}
+
+func (m *machine) resize(capacity int64) {
+	m.capacity = capacity
+	m.disk.SetCapacity(capacity)
 }
 
 func (m *machine) node() *cluster.Node { return m.run.Load().broker.Cluster() }
@@ -207,7 +225,8 @@ func (m *machine) options() broker.Options {
 // boot starts a process, and does not wait for it. One that fails unasked fails the test.
 func (m *machine) boot(doomed bool) *run {
 	life, stop := context.WithCancel(context.Background())
-	r, disk, options := &run{ready: make(chan struct{}), over: make(chan struct{}), stop: stop}, m.disk, m.options()
+	power, cutPower := context.WithCancel(context.Background())
+	r, disk, options := &run{ready: make(chan struct{}), over: make(chan struct{}), stop: stop, cutPower: cutPower}, m.disk, m.options()
 	r.doomed.Store(doomed)
 	watch := m.watch
 	m.fuse.Store(math.MaxInt64)
@@ -219,6 +238,7 @@ func (m *machine) boot(doomed bool) *run {
 			r.doomed.Store(true)
 			m.net.PowerOff(m.name)
 			disk.Crash(m.fork())
+			r.cutPower()
 		}
 		if op.Kind == crashfs.Sync && inCommitLoop() {
 			time.Sleep(max(m.upTo(2*time.Millisecond), time.Until(time.Unix(0, m.stalledUntil.Load()))))
@@ -228,13 +248,21 @@ func (m *machine) boot(doomed bool) *run {
 	m.run.Store(r)
 	m.runs.Go(func() {
 		defer close(r.over)
-		r.broker, r.err = broker.Open(options)
-		if close(r.ready); r.broker != nil {
+		b, err := broker.Open(options)
+		if err == nil {
+			r.server = serve(power, b)
+			m.world.mu.Lock()
+			m.drops = append(m.drops, b.Discarded())
+			m.world.mu.Unlock()
+		}
+		r.err = err
+		close(r.ready)
+		if err == nil {
 			select {
 			case <-life.Done():
-			case <-r.broker.Done():
+			case <-b.Done():
 			}
-			r.err = r.broker.Close()
+			r.err = r.close()
 		}
 		if r.err != nil && !r.doomed.Load() {
 			m.t.Errorf("%7.3f  %s failed: %v", time.Since(m.began).Seconds(), m.name, r.err)
@@ -261,7 +289,7 @@ func inCommitLoop() (in bool) {
 // start returns once the machine serves clients.
 func (m *machine) start() error {
 	r := m.boot(false)
-	if <-r.ready; r.broker == nil {
+	if <-r.ready; r.server == nil {
 		return r.err
 	}
 	return nil
@@ -294,6 +322,7 @@ func (m *machine) powerOff() {
 		m.fuse.Store(math.MaxInt64)
 		m.net.PowerOff(m.name)
 		m.disk = m.disk.Crash(m.fork())
+		r.cutPower()
 		r.stop()
 	}
 }
