@@ -63,7 +63,8 @@ func (b *Broker) Resources() Resources {
 }
 
 type alarms struct {
-	fs      vfs.FS
+	fs      *vfs.Reserve
+	sizes   Sizes
 	dir     string
 	logger  *slog.Logger
 	budget  *shard.Budget
@@ -74,6 +75,7 @@ type alarms struct {
 	watermark atomic.Int64
 	spareDisk atomic.Int64 // free bytes above the limit, less those that are spoken for
 	promised  atomic.Int64 // by ReserveDisk
+	diskRoom
 
 	mu        sync.Mutex
 	diskLimit int64
@@ -85,9 +87,9 @@ type alarms struct {
 	samples   [2]metrics.Sample
 }
 
-func newAlarms(options Options, budget *shard.Budget) *alarms {
+func newAlarms(options Options, budget *shard.Budget, files *vfs.Reserve) *alarms {
 	a := &alarms{
-		fs: options.FS, dir: options.DataDir, logger: options.Logger, budget: budget, diskLimit: options.DiskFreeLimit,
+		fs: files, sizes: options.Sizes, dir: options.DataDir, logger: options.Logger, budget: budget, diskLimit: options.DiskFreeLimit,
 		samples: [2]metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}},
 	}
 	a.watermark.Store(options.MemoryWatermark)
@@ -136,6 +138,7 @@ func (a *alarms) check() {
 
 // checkCluster tells the other nodes of this one's shortage, and adds their reasons to its own.
 func (a *alarms) checkCluster(own string) (reason string) {
+	a.announceRoom()
 	if own != a.reported {
 		a.reported = own
 		a.cluster.SetAlarm(own)
@@ -168,12 +171,14 @@ func (a *alarms) checkDisk() {
 	if err != nil {
 		return // a directory that cannot be asked will soon fail a write, which says more
 	}
-	spare := free - a.diskLimit - a.budget.Unwritten() - a.promised.Load()
-	a.diskFree = free
+	usable := free - a.budget.Unwritten() - a.promised.Load()
+	spare := usable + a.lent() - a.diskLimit
+	a.diskFree = free + a.lent()
+	a.measureRoom(usable)
 	a.spareDisk.Store(spare)
 	if low := spare < 0; low != a.disk {
 		a.disk = low
-		a.report("disk", low, "free", free, "limit", a.diskLimit)
+		a.report("disk", low, "free", a.diskFree, "limit", a.diskLimit)
 	}
 }
 

@@ -31,14 +31,16 @@ func (b *Broker) Cluster() *cluster.Node { return b.cluster }
 func (b *Broker) recoverMember() (err error) {
 	o := &b.options
 	b.cluster, err = cluster.Open(cluster.Options{
-		Settings: *o.Cluster, FS: o.FS, Dir: o.DataDir, Logger: b.logger, Name: o.Name, Retain: o.Sizes.Retain,
+		Settings: *o.Cluster, FS: b.dir.fs, Dir: o.DataDir, Logger: b.logger, Name: o.Name, Retain: o.Sizes.Retain,
 		OpenShard: b.openShard, Define: definitionOf, Fail: b.end,
 	})
 	if err != nil {
 		return err
 	}
 	o.Name, b.alarms.cluster = b.cluster.Name(), b.cluster
-	b.host = b.newHost(b.cluster.Replication())
+	replication := b.cluster.Replication()
+	replication.Room = b.alarms.replicaRoom
+	b.host = b.newHost(replication)
 	if b.local, err = b.openShard(shard.Options{Number: b.cluster.LocalShard(), Dir: b.dir.path(spillDir)}); err != nil {
 		return err
 	}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/message"
@@ -24,6 +26,11 @@ type courier struct {
 	routers    map[string]*catalog.Router // by vhost
 	now        int64
 
+	room        shard.Room
+	restPerByte float64 // in nanoseconds; see roomForMoves
+	stalled     bool    // some moves wait for room
+	complaints  rate.Sometimes
+
 	reached []*catalog.Queue // scratch
 }
 
@@ -39,6 +46,7 @@ type move struct {
 
 func (b *Broker) runCourier() {
 	c := &courier{Client: b.newClient(nil, func() {}), routers: map[string]*catalog.Router{}}
+	c.complaints.Interval = b.complaints.Interval
 	for {
 		moved, err := c.round()
 		if err != nil && !vfs.IsTransient(err) && b.cluster == nil {
@@ -50,6 +58,11 @@ func (b *Broker) runCourier() {
 			again = time.After(b.options.Sizes.Tick)
 		case moved && b.life.Err() == nil:
 			continue
+		case c.stalled:
+			c.complaints.Do(func() {
+				b.logger.Warn("dead letters, retries or delayed messages wait for disk space; consume or purge some queue to let them go on")
+			})
+			again = time.After(min(checkEvery, b.options.Sizes.Tick))
 		}
 		select {
 		case <-again:
@@ -63,15 +76,15 @@ func (b *Broker) runCourier() {
 // round moves one collection from each shard. It waits for each to be committed, so that however
 // much is due, publishers find little of it ahead of them in the log.
 func (c *courier) round() (moved bool, err error) {
+	c.stalled = false
 	for _, s := range c.broker.allShards() {
 		if err := c.broker.Current(); err != nil {
 			return false, err
 		}
-		unread := s.Collect(&c.collection)
-		c.now = wall.Now()
-		for i := range c.collection.Parcels {
-			c.carry(i)
-		}
+		c.room, c.restPerByte = c.broker.roomForMoves()
+		unread := s.Collect(&c.collection, c.room)
+		c.now, c.stalled = wall.Now(), c.stalled || c.collection.Stalled
+		c.carryAll(s)
 		c.submit()
 		if !c.Throttle(c.broker.life.Done()) {
 			return false, shard.ErrStopped
@@ -87,13 +100,32 @@ func (c *courier) round() (moved bool, err error) {
 	return moved, nil
 }
 
+// carryAll submits as it goes, and looks at the disk again, since an exchange can multiply what was collected.
+func (c *courier) carryAll(s *shard.Shard) {
+	for i := range c.collection.Parcels {
+		c.carry(i)
+		if int64(c.batch.Weight()) < min(mib, c.broker.options.Sizes.Reserve/stepShare) {
+			continue
+		}
+		c.submitAndThrottle()
+		if room, _ := c.broker.roomForMoves(); room.Stages < c.room.Stages || room.Collection != c.room.Collection {
+			s.GiveBack(c.collection.Parcels[i+1:])
+			return
+		}
+	}
+}
+
 func (c *courier) submit() {
+	rest := time.Duration(c.restPerByte * float64(c.batch.Weight()))
 	for _, router := range c.routers {
 		router.Count()
 	}
 	_, refused := c.Submit(&c.batch)
 	for _, token := range refused {
 		c.broker.drop(c.collection.Parcels[token].Owner.(*tenant), QueueFull)
+	}
+	if rest > 0 {
+		c.broker.pause(min(rest, c.broker.options.Sizes.Tick))
 	}
 }
 
@@ -134,9 +166,6 @@ func (c *courier) carry(index int) {
 			m.message.Time = c.now // its time to live begins
 		}
 		c.stay(m, shard.ReadyLane(p.Settings, m.properties.Priority, retried))
-	}
-	if c.batch.Weight() >= mib {
-		c.submitAndThrottle() // a dead-letter exchange can multiply what was collected
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
-	"sync"
 
 	"github.com/usagi-mq/usagi/internal/datadir"
 	"github.com/usagi-mq/usagi/internal/vfs"
@@ -20,12 +19,9 @@ const (
 
 // A dataDir is a directory that this process has to itself.
 type dataDir struct {
-	fs   vfs.FS
+	fs   *vfs.Reserve // every write to the directory goes through it
 	root string
 	lock io.Closer
-
-	mu       sync.Mutex
-	reserved bool
 }
 
 func openDataDir(files vfs.FS, root string) (*dataDir, error) {
@@ -33,39 +29,18 @@ func openDataDir(files vfs.FS, root string) (*dataDir, error) {
 		return nil, fmt.Errorf("cannot create the data directory: %w", err)
 	}
 	lock, err := datadir.Lock(files, root)
-	return &dataDir{fs: files, root: root, lock: lock}, err
+	if err != nil {
+		return nil, err
+	}
+	reserve, err := vfs.OpenReserve(files, root, filepath.Join(root, reserveFile))
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return &dataDir{fs: reserve, root: root, lock: lock}, nil
 }
 
 func (d *dataDir) path(elements ...string) string {
 	return filepath.Join(d.root, filepath.Join(elements...))
-}
-
-// keepReserve sets disk aside, so that a disk which something else fills still has room for the
-// checkpoint that lets consumed messages give theirs back.
-func (d *dataDir) keepReserve(size int64) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.reserved {
-		return nil
-	}
-	file, err := d.fs.Create(d.path(reserveFile))
-	if err != nil {
-		return err
-	}
-	err = errors.Join(file.Allocate(size), file.Close())
-	d.reserved = err == nil
-	return err
-}
-
-// spendReserve gives the reserve to whatever needs it.
-func (d *dataDir) spendReserve() error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.reserved = false
-	if err := d.fs.Remove(d.path(reserveFile)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
 }
 
 // wipeSpill removes the packs of queues that do not outlive the process.

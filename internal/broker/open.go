@@ -41,12 +41,15 @@ func open(options Options) (b *Broker, err error) {
 	b.life, b.end = context.WithCancelCause(context.Background())
 	b.tenure, b.leave = context.WithCancel(context.Background())
 	b.publishers.init()
-	b.alarms = newAlarms(options, b.budget)
+	b.alarms = newAlarms(options, b.budget, b.dir.fs)
 	b.claims = claims.NewBook(b.alarms.watermark.Load)
 	if err = b.dir.wipeSpill(); err == nil && options.Cluster != nil {
 		err = b.recoverMember()
 	} else if err == nil {
 		err = b.recoverAlone()
+	}
+	if err == nil {
+		err = b.removeStrays()
 	}
 	if err == nil {
 		err = b.start()
@@ -90,7 +93,7 @@ func (b *Broker) recoverAlone() (err error) {
 
 func (b *Broker) newHost(in *replica.Cluster) *replica.Host {
 	return replica.NewHost(replica.Options{
-		FS: b.options.FS, LogDir: b.dir.path(cluster.LogDir), Logger: b.logger, Stalled: b.starved,
+		FS: b.dir.fs, LogDir: b.dir.path(cluster.LogDir), Logger: b.logger, Stalled: b.starved,
 		SegmentSize: b.options.Sizes.Segment, CheckpointEvery: b.options.Sizes.Checkpoint, Cluster: in,
 	})
 }
@@ -104,7 +107,7 @@ func (b *Broker) catalogOptions() catalog.Options {
 
 // openShard adds the options that all shards have in common.
 func (b *Broker) openShard(o shard.Options) (*shard.Shard, error) {
-	o.FS, o.Budget, o.BlockSize, o.CacheSize = b.options.FS, b.budget, b.options.Sizes.Block, b.options.Sizes.Cache/shardCount
+	o.FS, o.Budget, o.BlockSize, o.CacheSize = b.dir.fs, b.budget, b.options.Sizes.Block, b.options.Sizes.Cache/shardCount
 	o.Posted, o.Idle, o.Dropped, o.Logger, o.Fail, o.Stopped = b.posted, b.idle, b.droppedInShard, b.logger, b.end, b.stopped
 	return shard.New(o)
 }
@@ -119,11 +122,16 @@ func (b *Broker) start() (err error) {
 			b.end(err)
 		}
 	})
+	b.alarms.check()
+	b.workers.Go(func() { b.alarms.watch(b.life.Done()) })
+	if b.cluster == nil {
+		b.shards.start(b.catalog.Queues())
+	}
+	// Replicas may have much to catch up on, and on a full disk the log may need a checkpoint before it takes more.
+	b.workers.Go(b.upkeep)
 	if b.cluster != nil {
-		b.workers.Go(b.upkeep) // its replicas may have much to catch up on
 		err = b.cluster.Establish()
 	} else {
-		b.shards.start(b.catalog.Queues())
 		// A queue that only the shard knew is gone before its id can be given out again.
 		err = b.shards[dataShard].Sync()
 	}
@@ -135,10 +143,7 @@ func (b *Broker) start() (err error) {
 	if err = cmp.Or(err, context.Cause(b.life)); err != nil {
 		return err
 	}
-	if b.alarms.check(); b.cluster == nil {
-		b.workers.Go(b.upkeep)
-	}
-	b.workers.Go(func() { b.alarms.watch(b.life.Done()) })
+	b.alarms.check()
 	b.workers.Go(b.runCourier)
 	b.workers.Go(b.deleteIdle)
 	return nil

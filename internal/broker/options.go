@@ -58,7 +58,7 @@ type Sizes struct {
 	Flush      int64         // the memory for messages that are in no pack yet
 	Cache      int           // the memory for blocks read back from packs
 	Block      int           // the unit of reading a backlog
-	Reserve    int64         // the disk kept for a checkpoint
+	Reserve    int64         // the disk kept for what frees disk
 	Retain     int64         // the entries that each shard keeps for a replica that is away
 	Tick       time.Duration // the pace of giving disk back
 }
@@ -95,7 +95,7 @@ func (o Options) withDefaults() Options {
 		Flush:      cmp.Or(o.Sizes.Flush, 16*mib),
 		Cache:      cmp.Or(o.Sizes.Cache, 32*mib),
 		Block:      cmp.Or(o.Sizes.Block, 256<<10),
-		Reserve:    cmp.Or(o.Sizes.Reserve, 40*mib),
+		Reserve:    cmp.Or(o.Sizes.Reserve, 64*mib),
 		Retain:     cmp.Or(o.Sizes.Retain, 256*mib),
 		Tick:       cmp.Or(o.Sizes.Tick, time.Second),
 	}

@@ -1,9 +1,7 @@
 package broker
 
 import (
-	"errors"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/shard"
@@ -70,7 +68,7 @@ func (b *Broker) work() (worked bool, err error) {
 	for _, s := range b.allShards() {
 		if err == nil {
 			var compacted bool
-			compacted, err = s.Compact()
+			compacted, err = s.Compact(b.alarms.workRoom())
 			worked = worked || compacted
 		}
 	}
@@ -106,15 +104,18 @@ func (b *Broker) tick(p *pace) error {
 	if p.quiet++; b.host.Uncheckpointed() != p.logged {
 		p.quiet = 0
 	}
-	idle := p.quiet == quietTicks
-	if p.waited > b.host.ManifestBytes()/manifestRate || idle && p.logged >= b.options.Sizes.Segment/16 {
+	// Either is a time to give back the disk that the log holds.
+	shrink := p.quiet == quietTicks || b.alarms.short.Load()
+	worthCutting := b.host.Uncheckpointed() >= b.options.Sizes.Segment/16
+	if p.waited > b.host.ManifestBytes()/manifestRate || shrink && worthCutting {
 		if err := b.host.Checkpoint(); err != nil {
 			return err
 		}
 		p.waited = 0
 	}
+	b.alarms.manifests.Store(b.host.ManifestBytes())
 	p.logged = b.host.Uncheckpointed()
-	if idle {
+	if shrink {
 		if err := b.host.Trim(); err != nil {
 			return err
 		}
@@ -124,8 +125,14 @@ func (b *Broker) tick(p *pace) error {
 			return err
 		}
 	}
-	if b.alarms.spareDisk.Load() >= b.options.Sizes.Reserve {
-		return b.dir.keepReserve(b.options.Sizes.Reserve)
+	return b.alarms.keepReserve()
+}
+
+func (b *Broker) removeStrays() error {
+	for _, s := range b.allShards()[1:] {
+		if err := s.RemoveStrays(); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -134,11 +141,6 @@ func (b *Broker) tick(p *pace) error {
 // it again.
 func (b *Broker) starved(cause error) (retry bool) {
 	b.complaints.Do(func() { b.logger.Warn("cannot write just now; will keep trying", "error", cause) })
-	if errors.Is(cause, syscall.ENOSPC) || errors.Is(cause, syscall.EDQUOT) {
-		if err := b.dir.spendReserve(); err != nil {
-			b.end(err)
-		}
-	}
 	return !b.draining.Load()
 }
 
@@ -147,7 +149,7 @@ func (b *Broker) finalCheckpoint() error {
 	if b.cluster == nil {
 		b.shards[dataShard].Quiesce()
 	}
-	err := errors.Join(b.dir.spendReserve(), b.host.Checkpoint())
+	err := b.host.Checkpoint()
 	if vfs.IsTransient(err) {
 		b.logger.Warn("stopping without a checkpoint; the next start will replay the log", "error", err)
 		return nil

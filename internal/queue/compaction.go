@@ -33,16 +33,19 @@ func (s *Store) Age() {
 	}
 }
 
-// PlanCompaction returns the next piece of compaction. It is empty when there is no more.
-func (s *Store) PlanCompaction() *Job {
-	job := &Job{store: s}
-	if s.planSurvivors(job); job.Empty() {
+// PlanCompaction returns the next piece of compaction that fits in so many bytes of disk. It is empty when
+// there is no more.
+func (s *Store) PlanCompaction(room int64) *Job {
+	job, most := &Job{store: s}, int64(blocksPerJob*s.blockSize)
+	s.planSurvivors(job, most, room)
+	if job.Empty() && room > most { // a merge frees no disk
 		s.planMerges(job)
 	}
 	return job
 }
 
-func (s *Store) planSurvivors(job *Job) {
+// planSurvivors stops once it has passed enough bytes, and never passes room.
+func (s *Store) planSurvivors(job *Job, enough, room int64) {
 	var sparse []*packFile
 	for _, file := range s.files {
 		if file.extents > 0 && file.sparse >= sparseAge {
@@ -54,11 +57,11 @@ func (s *Store) planSurvivors(job *Job) {
 	}
 	// In order of age, so that a queue's neighbouring extents are taken together and can merge.
 	slices.SortFunc(sparse, func(a, b *packFile) int { return cmp.Compare(a.id, b.id) })
-	chosen, room := map[*packFile]bool{}, int64(blocksPerJob*s.blockSize)
+	chosen, copied := map[*packFile]bool{}, int64(0)
 	for _, file := range sparse {
-		chosen[file] = true
-		if room -= file.live; room <= 0 {
-			break
+		if copied < enough && copied+file.live <= room {
+			chosen[file] = true
+			copied += file.live
 		}
 	}
 	for _, q := range s.queues {

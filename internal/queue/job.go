@@ -62,6 +62,9 @@ func (j *Job) add(q *Queue, run []*extent) {
 // Empty says that there is nothing to write.
 func (j *Job) Empty() bool { return len(j.parts) == 0 }
 
+// Size is the bytes of the pack, once it is written.
+func (j *Job) Size() int64 { return j.size }
+
 // Run writes the pack. It needs no lock. Install follows a success, and Cancel a failure.
 func (j *Job) Run() error {
 	if j.Empty() {

@@ -106,6 +106,19 @@ func (s *Store) Garbage() (ids []uint64) {
 	return ids
 }
 
+// Strays lists the packs that Open found and Restore did not name: a crash came before their manifest.
+func (s *Store) Strays() (ids []uint64) {
+	for id, file := range s.files {
+		if file.size == 0 {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// PackSize is the bytes of a pack, or zero for a stray.
+func (s *Store) PackSize(id uint64) int64 { return s.files[id].size }
+
 // Remove deletes the file of a garbage pack. It needs no lock; Forget follows it.
 func (s *Store) Remove(id uint64) error { return s.dir.Remove(id) }
 

@@ -40,6 +40,7 @@ func (h *Host) Checkpoint() error {
 	}
 	h.turn.Unlock()
 	var total int64
+	var noRoom error
 	for i, g := range groups {
 		err := g.Machine.Checkpoint(func(applied Position, state []byte) error {
 			if applied.Index < least[i] { // the log that it lacks is about to go
@@ -48,9 +49,14 @@ func (h *Host) Checkpoint() error {
 			total += int64(len(state))
 			return vfs.WriteAtomic(h.options.FS, g.Manifest, g.manifestOf(applied, g.membersAt(applied.Index), state))
 		})
-		if err != nil {
+		if vfs.IsTransient(err) {
+			noRoom = err // another group's checkpoint may free what this one needs
+		} else if err != nil {
 			return err
 		}
+	}
+	if noRoom != nil {
+		return noRoom
 	}
 	if carry != nil {
 		if err := vfs.WriteAtomic(h.options.FS, h.cluster.Carry, carryFormat.Seal(carry)); err != nil {

@@ -25,6 +25,8 @@ const (
 	partFile    = "part"
 )
 
+var errNoRoom = errors.New("the disk has no room for it")
+
 type incoming struct {
 	cancel         context.CancelFunc
 	over           chan struct{}
@@ -85,10 +87,17 @@ func (h *Host) fetch(ctx context.Context, g *group, in *incoming, from uint64) (
 	h.options.Logger.Info("copying a shard from its leader", "shard", g.Shard, "bytes", in.total.Load(), "already_here", in.fetched.Load())
 	for _, file := range missing {
 		err := writeInPieces(h.options.FS, dir, file, func(offset int64) ([]byte, error) {
+			if left, room := in.total.Load()-in.fetched.Load(), h.cluster.Room().Disk; left > room {
+				return nil, fmt.Errorf("%w: it needs %d bytes more, and there are %d", errNoRoom, left, max(0, room))
+			}
 			piece, err := transport.Call[[]byte](ctx, h.cluster.Mesh, from, pieceMethod, pieceRequest{request, offered.Applied, file.Name, offset})
 			in.fetched.Add(int64(len(piece)))
 			return piece, err
 		})
+		if errors.Is(err, errNoRoom) { // what it has so far is no use while the rest does not fit
+			_, clearing := resume(h.options.FS, dir, new(offerReply))
+			err = errors.Join(err, clearing)
+		}
 		if err != nil {
 			return nil, err
 		}

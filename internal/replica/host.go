@@ -55,6 +55,8 @@ type Cluster struct {
 	Scratch string
 	// Retain is how many bytes of entries each group keeps for a replica that is away.
 	Retain int64
+	// Room is asked in every round, and must not block.
+	Room func() Room
 	// Changed is signalled, without waiting, when a group has a new leader or new members.
 	Changed chan<- struct{}
 	// Fail is told of damage that is found outside the commit loop, and must stop the node.

@@ -12,6 +12,12 @@ import (
 // entryCost is what an entry weighs beyond its data, so that a bound on weight bounds their number.
 const entryCost = 1 << 10
 
+const (
+	// slotSize is the memory of a slot, with the room that its slice has to grow.
+	slotSize  = 64
+	manySlots = 4096
+)
+
 // A journal is the entries that Raft may still ask for: those that are not applied, and those that
 // some follower lacks. The write-ahead log is never read for them, and so can be cut at every
 // checkpoint. The older ones are set down in an attic.
@@ -73,10 +79,13 @@ func (j *journal) forget(upTo uint64) {
 	}
 	n, last := upTo-j.base.Index, *j.at(upTo)
 	clear(j.slots[:n])
-	if int(n) == len(j.slots) {
+	switch left := j.slots[n:]; {
+	case n > manySlots && int(n) > len(left): // or the few would keep the memory of the many
+		j.slots = append([]slot(nil), left...)
+	case len(left) == 0:
 		j.slots = j.slots[:0]
-	} else {
-		j.slots = j.slots[n:]
+	default:
+		j.slots = left
 	}
 	j.base, j.baseEnd, j.resident = Position{upTo, last.term}, last.end, max(j.resident, upTo+1)
 	j.attic.discard(j.baseEnd)

@@ -69,12 +69,18 @@ func (g *group) outrunsFollower() (outruns bool) {
 // retain drops the entries that no replica needs, or that have been kept for one for too long.
 // Followers keep what their leader does, since any of them may be the next.
 func (h *Host) retain(g *group) {
+	room := h.cluster.Room()
+	total, resident := h.retention(room)
 	applied, needed := g.applied.Index, h.offers.oldest(g)
 	if g.leading {
 		g.floor = applied
-		g.eachFollower(func(_ ID, f *follower, progress *tracker.Progress) {
+		g.eachFollower(func(id ID, f *follower, progress *tracker.Progress) {
 			if f.present() && progress.State == tracker.StateReplicate {
 				f.abandoned, needed = false, min(needed, progress.Match)
+			} else if !f.abandoned && !f.present() && g.weight(progress.Match, applied) > total {
+				f.abandoned = true
+				h.options.Logger.Info("no longer keeping entries for a replica that is away: it will copy the shard",
+					"shard", g.Shard, "node", id.Node(), "short_of_memory_or_disk", room.Short)
 			} else if g.weight(progress.Match, applied) > h.cluster.Retain {
 				f.abandoned = true
 			}
@@ -85,9 +91,11 @@ func (h *Host) retain(g *group) {
 		g.floor = min(g.floor, needed)
 	}
 	upTo := min(g.floor, applied)
-	if most := 2 * h.cluster.Retain; g.weight(upTo, applied) > most {
+	if most := 2 * total; g.weight(upTo, applied) > most {
 		upTo = g.within(applied, most)
 	}
 	g.forget(min(upTo, needed))
-	g.lighten(applied, min(maxResident, h.cluster.Retain/2))
+	// What a follower is about to be sent had better not go by way of the disk.
+	wanted := min(g.weight(min(needed, applied), applied), maxResident, h.cluster.Retain/2)
+	g.lighten(applied, max(resident, wanted))
 }

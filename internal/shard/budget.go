@@ -11,6 +11,7 @@ type Budget struct {
 	flushAt     int64
 	dirty       gauge // in queues, and in no pack
 	uncommitted gauge // on their way to the log
+	packed      atomic.Int64
 	pressure    chan struct{}
 }
 
@@ -36,6 +37,9 @@ func (b *Budget) OverdrawnBy(dirty int) bool { return b.Exhausted() && int64(dir
 
 // Unwritten is the disk that the messages in memory have yet to take, in the log and in packs.
 func (b *Budget) Unwritten() int64 { return b.dirty.used.Load() + 2*b.uncommitted.used.Load() }
+
+// Growth is the bytes by which the node's messages, in packs or on their way there, have grown since it started.
+func (b *Budget) Growth() int64 { return b.packed.Load() + b.dirty.used.Load() }
 
 // Wait holds a publisher back until there is room. It returns false if cancel was closed first.
 func (b *Budget) Wait(cancel <-chan struct{}) bool {

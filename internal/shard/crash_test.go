@@ -96,7 +96,7 @@ func TestARejectionOutlivesACrashThatComesBeforeItsMove(t *testing.T) {
 	s = startFrom(t, disk, checkpoint(t, s), settings)
 	expectCounts(t, s, Counts{Ready: 3, Bytes: int64(len("unacked" + "returned" + "untouched"))})
 	var posted Collection
-	if err := s.Collect(&posted); err != nil || len(posted.Parcels) != 1 ||
+	if err := s.Collect(&posted, Room{Stages: Stages, Largest: 1 << 30}); err != nil || len(posted.Parcels) != 1 ||
 		posted.Parcels[0].Fate != message.Rejected || string(posted.Parcels[0].Message.Message().Body) != "rejected" {
 		t.Errorf("collected %+v, %v", posted.Parcels, err)
 	}

@@ -4,19 +4,23 @@ import "time"
 
 // A message that is being moved is in no lane, where a purge would miss it and a deletion would lose
 // it. So both first let the moves that have begun finish. The courier ends a queue's moves in the
-// order in which they began, so long as no held message is collected meanwhile.
+// order in which they began, so long as no held message is collected meanwhile. They do not wait for moves
+// that are stalled, since they may be what would free the disk. Those dead letters are moved later.
 type moves struct {
 	begun, ended uint64
 	// between is the messages that were held or are to be retried, until their moves are applied.
 	// They still count as held.
 	between tally
 
+	// These say which of its moves had no room when the courier last came; see room.go.
+	stalled       bool // the first departure
+	stalledLevels [levels]bool
+
 	awaiting int   // while there are callers of awaitMoves, held messages stay where they are
 	progress event // a move ends
 }
 
-// patience is how long a purge or a deletion waits for a courier who is waiting for a flush. The
-// disk may be full, and they may be what would free it.
+// patience is how long a purge or a deletion waits for a courier who is waiting for a flush.
 const patience = 5 * time.Second
 
 // end notes that the courier has given back a receipt. It adds to arrivals what is to count until
@@ -42,7 +46,7 @@ func (s *Shard) FinishMoves(id uint64) error {
 	return s.awaitMoves(q)
 }
 
-// awaitMoves returns once the moves that have begun are committed. It lets go of the lock meanwhile.
+// awaitMoves returns once the moves that have begun are committed or stalled. It lets go of the lock meanwhile.
 func (s *Shard) awaitMoves(q *liveQueue) error {
 	m := &q.moves
 	if m.begun == 0 {
@@ -53,11 +57,14 @@ func (s *Shard) awaitMoves(q *liveQueue) error {
 		m.awaiting--
 		s.wake(q)
 	}()
-	for last := m.begun; m.ended < last && !q.closed; {
-		if stuck, err := s.awaitProgress(m); err != nil {
+	for last := m.begun; m.ended < min(last, m.begun) && !q.closed && (!m.stalled || q.courier != nil && q.courier.held > 0); {
+		stuck, err := s.awaitProgress(m)
+		if err != nil {
 			return err
-		} else if stuck {
-			s.options.Logger.Warn("a purge or a deletion goes ahead of messages that cannot be moved just now", "messages", last-min(m.ended, last))
+		}
+		if stuck {
+			m.stalled = true
+			s.stall(q)
 			break
 		}
 	}

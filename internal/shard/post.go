@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/message"
@@ -25,8 +26,21 @@ type departure struct {
 	queue.Range
 	fate    message.Fate
 	returns uint32
+	// Of a retry, these two are those of each message.
+	size      uint32
+	transient bool
 	// The definition under which they left decides where they go, whatever policy comes next.
 	definition *Definition
+}
+
+func departureOf(r *Receipt, fate message.Fate, definition *Definition) departure {
+	return departure{r.lane, queue.Range{From: r.position, To: r.position + 1}, fate, r.returns, r.size, r.transient, definition}
+}
+
+// takes says that a message can join the end of the run.
+func (d *departure) takes(r *Receipt, fate message.Fate) bool {
+	return d.lane == r.lane && d.To == r.position && d.fate == fate && d.returns == r.returns && d.definition == r.lane.owner.Definition &&
+		(fate != message.Retried || d.size == r.size && d.transient == r.transient)
 }
 
 // depart sends a taken message to its fate, and says whether that takes a move.
@@ -52,14 +66,11 @@ func (s *Shard) dispose(r *Receipt, fate message.Fate) {
 	if q.moves.begun++; fate == message.Retried {
 		q.moves.between.add(1, int64(r.size))
 	}
-	if n := len(q.leaving); n > 0 {
-		last := &q.leaving[n-1]
-		if last.lane == r.lane && last.To == r.position && last.fate == fate && last.returns == r.returns && last.definition == q.Definition {
-			last.To++
-			return
-		}
+	if n := len(q.leaving); n > 0 && q.leaving[n-1].takes(r, fate) {
+		q.leaving[n-1].To++
+		return
 	}
-	q.leaving = append(q.leaving, departure{r.lane, queue.Range{From: r.position, To: r.position + 1}, fate, r.returns, q.Definition})
+	q.leaving = append(q.leaving, departureOf(r, fate, q.Definition))
 	s.post(q)
 }
 
@@ -95,6 +106,8 @@ type Parcel struct {
 	Finer uint64
 	// Held is how many messages its queue holds.
 	Held int
+
+	definition *Definition // of its departure
 }
 
 // Persistent says whether the message would have outlived a restart where it was.
@@ -103,32 +116,44 @@ func (p *Parcel) Persistent() bool { return !p.Receipt.transient }
 // Collection is the parcels of one call of Collect, which reuses its memory.
 type Collection struct {
 	Parcels []Parcel
-	copies  []byte
-	bytes   int
+	// Stalled says that some of the shard's moves wait for room.
+	Stalled bool
+
+	room   Room
+	copies []byte
+	bytes  int
 }
 
 // Collect takes some of what is posted, from each queue in turn. It returns nothing only when there
-// is nothing more, or with an error.
-func (s *Shard) Collect(into *Collection) (err error) {
+// is nothing more for which there is room, or with an error.
+func (s *Shard) Collect(into *Collection, room Room) (err error) {
 	clear(into.Parcels)
 	into.Parcels, into.copies, into.bytes = into.Parcels[:0], into.copies[:0], 0
 	s.lock()
 	defer s.unlock()
-	for len(s.posted) > 0 && len(into.Parcels) < 4*turnMessages && into.bytes < 4*turnBytes && err == nil {
+	if room.Stages > s.stalls.stages {
+		s.retryStalls()
+	}
+	room.Collection = cmp.Or(room.Collection, 4*turnBytes)
+	s.stalls.stages, into.room = room.Stages, room
+	for len(s.posted) > 0 && len(into.Parcels) < 4*turnMessages && into.bytes < room.Collection && err == nil {
 		q := s.posted[0]
 		s.posted[0], s.posted, q.posted = nil, s.posted[1:], false
 		if q.courier == nil {
 			q.courier = &Consumer{shard: s, queue: q}
 		}
+		delete(s.stalls.queues, q)
+		q.moves.stalled, q.moves.stalledLevels = false, [levels]bool{}
 		err = s.collectLeaving(q, into)
 		for level := 0; level < levels && q.schedule != nil && err == nil; level++ {
 			err = s.collectOpen(q, level, into)
 		}
-		if len(q.leaving) > 0 {
+		if len(q.leaving) > 0 && !q.moves.stalled {
 			s.post(q)
 		}
 		s.wake(q) // tending posts it again if more is due
 	}
+	into.Stalled = len(s.stalls.queues) > 0
 	// Its node may have ceased to lead during a read.
 	into.Parcels = slices.DeleteFunc(into.Parcels, func(p Parcel) bool { return p.Receipt.consumer.queue.deposed })
 	return err
@@ -138,14 +163,19 @@ func (s *Shard) collectLeaving(q *liveQueue, into *Collection) error {
 	var item queue.Item
 	for t := into.turn(); len(q.leaving) > 0 && t.lasts(); {
 		d := &q.leaving[0]
-		if d.lane.At(d.From, &item); item.Message == nil {
+		if d.lane.At(d.From, &item); item.Message == nil && d.stage() <= into.room.Stages {
 			if err := s.load(d.lane, item.Position); err != nil {
 				return err
 			}
 			continue
 		}
+		if !into.room.admits(d.stage(), item.Message) {
+			q.moves.stalled = true
+			s.stall(q)
+			return nil
+		}
 		p := into.add(d.lane, &item)
-		p.Fate, p.Returns, p.Settings = d.fate, d.returns, &d.definition.Settings
+		p.Fate, p.Returns, p.Settings, p.definition = d.fate, d.returns, &d.definition.Settings, d.definition
 		p.Receipt.between = d.fate == message.Retried
 		if d.From++; d.From == d.To {
 			q.leaving[0], q.leaving = departure{}, q.leaving[1:]
@@ -163,11 +193,16 @@ func (s *Shard) collectOpen(q *liveQueue, level int, into *Collection) error {
 				return nil
 			}
 		}
-		if l.Head(&item); item.Message == nil {
+		if l.Head(&item); item.Message == nil && level+1 <= into.room.Stages {
 			if err := s.load(l, item.Position); err != nil {
 				return err
 			}
 			continue
+		}
+		if !into.room.admits(level+1, item.Message) {
+			q.moves.stalledLevels[level] = true
+			s.stall(q)
+			return nil
 		}
 		p := into.add(l, &item)
 		if l.take(&item, int(p.Receipt.size)); l.Ready() == 0 {
@@ -202,6 +237,8 @@ type turn struct {
 	endParcels, endBytes int
 }
 
-func (c *Collection) turn() turn { return turn{c, len(c.Parcels) + turnMessages, c.bytes + turnBytes} }
+func (c *Collection) turn() turn {
+	return turn{c, len(c.Parcels) + turnMessages, c.bytes + min(turnBytes, c.room.Collection)}
+}
 
 func (t turn) lasts() bool { return len(t.Parcels) < t.endParcels && t.bytes < t.endBytes }

@@ -251,7 +251,7 @@ func (s *Shard) Purge(id uint64) (int, error) {
 		s.unlock()
 		return 0, err
 	}
-	purged := 0
+	purged := s.purgeRetries(q)
 	for _, l := range q.allLanes() {
 		if l.Ready() > 0 {
 			purged += l.Ready()

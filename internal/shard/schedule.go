@@ -82,11 +82,11 @@ var levelStarts = func() (starts [levels]*lane) {
 	return starts
 }()
 
-// next is when the next lane opens.
-func (s *schedule) next() int64 {
+// next is when the next lane opens, at a level that is not stalled.
+func (s *schedule) next(stalled [levels]bool) int64 {
 	next := int64(never)
 	for level := range levelStarts {
-		if l := s.earliest(level); l != nil {
+		if l := s.earliest(level); l != nil && !stalled[level] {
 			next = min(next, opening(l.Lane))
 		}
 	}

@@ -96,6 +96,7 @@ type Shard struct {
 	loads
 	timers timers
 	posted []*liveQueue
+	stalls stalls
 	idle   []any
 
 	// What a locked section has gathered, for unlock to finish.

@@ -24,8 +24,8 @@ func (s *Shard) Flush() error {
 	return s.run(job)
 }
 
-// Compact does one piece of compaction, and says whether there was any to do.
-func (s *Shard) Compact() (worked bool, err error) {
+// Compact does one piece of compaction that fits in so many bytes of disk, and says whether there was any.
+func (s *Shard) Compact(room int64) (worked bool, err error) {
 	s.disk.Lock()
 	defer s.disk.Unlock()
 	s.lock()
@@ -33,7 +33,7 @@ func (s *Shard) Compact() (worked bool, err error) {
 		s.unlock()
 		return false, nil
 	}
-	job := s.store.PlanCompaction()
+	job := s.store.PlanCompaction(room)
 	s.unlock()
 	return !job.Empty(), s.run(job)
 }
@@ -46,6 +46,7 @@ func (s *Shard) run(job *queue.Job) error {
 		job.Cancel()
 	} else {
 		job.Install()
+		s.options.Budget.packed.Add(job.Size())
 	}
 	return err
 }
@@ -57,6 +58,7 @@ func (s *Shard) Tick() (garbage bool) {
 	defer s.unlock()
 	s.store.Age()
 	s.retryLoads()
+	s.retryStalls()
 	s.fireTimers()
 	if s.replicated() && s.started && s.steady()-s.reviewed > closedFor.Milliseconds()/3 {
 		s.reviewed = s.steady()
@@ -73,6 +75,24 @@ func (s *Shard) Sweep() error {
 	garbage := s.store.Garbage()
 	s.unlock()
 	return s.removePacks(garbage)
+}
+
+// RemoveStrays removes the packs that a crash left outside the manifest. Recovery has written their messages
+// again, so on a full disk the first checkpoint may need their space.
+func (s *Shard) RemoveStrays() error {
+	s.disk.Lock()
+	defer s.disk.Unlock()
+	s.lock()
+	strays := s.store.Strays()
+	s.unlock()
+	if len(strays) == 0 {
+		return nil
+	}
+	// After a kill the manifest may be in the kernel's cache only, and the one on disk may name them.
+	if err := s.options.FS.SyncDir(s.options.Dir); err != nil {
+		return err
+	}
+	return s.removePacks(strays)
 }
 
 // Checkpoint flushes a durable shard, saves where everything then is, and removes the packs that
@@ -107,6 +127,7 @@ func (s *Shard) removePacks(packs []uint64) error {
 			return err
 		}
 		s.lock()
+		s.options.Budget.packed.Add(-s.store.PackSize(id))
 		s.store.Forget(id)
 		s.unlock()
 	}

@@ -47,6 +47,8 @@ type File interface {
 	Size() (int64, error)
 	// Allocate reserves disk blocks, and extends the file with zeros if it is shorter than size.
 	Allocate(size int64) error
+	// Truncate cuts the file to a size that is no larger than it has.
+	Truncate(size int64) error
 }
 
 // ErrLocked means that a lock is already held.

@@ -73,7 +73,7 @@ func (n *inode) afterCrash(rng *rand.Rand) []byte {
 	for i, c := range n.changes {
 		if c.truncated {
 			if rng.IntN(2) == 0 {
-				data, size = nil, 0
+				data, size = data[:min(int64(len(data)), c.offset)], min(size, c.offset)
 			}
 			continue
 		}

@@ -17,17 +17,17 @@ type inode struct {
 // change is an unsynced write, extension or truncation.
 type change struct {
 	truncated      bool
-	offset, length int64  // the range written
+	offset, length int64  // the range written; a truncation keeps what is before offset
 	old            []byte // what that range held, or the whole file if it was truncated
 	oldSize        int64
 }
 
 func (n *inode) size() int64 { return int64(len(n.data)) }
 
-func (n *inode) truncate() {
-	if n.size() > 0 {
-		n.changes = append(n.changes, change{truncated: true, old: n.data, oldSize: n.size()})
-		n.data = nil
+func (n *inode) truncate(size int64) {
+	if n.size() > size {
+		n.changes = append(n.changes, change{truncated: true, offset: size, old: n.data, oldSize: n.size()})
+		n.data = bytes.Clone(n.data[:size])
 	}
 }
 
@@ -109,6 +109,17 @@ func (f *file) Allocate(size int64) error {
 			return syscall.ENOSPC
 		}
 		f.write(nil, size)
+		return nil
+	})
+}
+
+func (f *file) Truncate(size int64) error {
+	return f.do(Write, func() error {
+		if size < 0 || size > f.node.size() {
+			return syscall.EINVAL
+		}
+		f.fs.used -= f.node.size() - size
+		f.node.truncate(size)
 		return nil
 	})
 }

@@ -139,7 +139,7 @@ func (f *FS) Create(path string) (opened vfs.File, err error) {
 			return err
 		}
 		f.used -= node.size()
-		node.truncate()
+		node.truncate(0)
 		opened = f.newFile(path, node, true)
 		return nil
 	})
