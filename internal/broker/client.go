@@ -127,7 +127,7 @@ func (c *Client) Consume(name string, subscription shard.Subscription, sink shar
 		if last := unsubscribe(); !last || !q.AutoDelete || q.Durable && c.broker.draining.Load() {
 			return nil
 		}
-		return c.broker.deleteUnused(q)
+		return c.broker.lastConsumerLeft(q)
 	}, nil
 }
 

@@ -12,8 +12,6 @@ import (
 )
 
 const (
-	// comeBackWithin is how long an auto-delete queue waits for a last consumer whose node has lost touch.
-	comeBackWithin = 5 * time.Second
 	// failover is how long a node may be without a lease before publishers are told why they wait.
 	failover = 3 * time.Second
 )
@@ -56,16 +54,6 @@ func (b *Broker) recoverMember() (err error) {
 	b.servePeers()
 	b.serveTopics()
 	return b.cluster.Recover(b.host, b.catalog, b.local)
-}
-
-func (b *Broker) abandoned(owner any) {
-	if q := owner.(*tenant).Queue; q.AutoDelete {
-		go func() {
-			for b.pause(comeBackWithin) && b.deleteUnused(q) != nil {
-				continue
-			}
-		}()
-	}
 }
 
 // Current returns once this node has every change of definitions that has been finished on any other, or

@@ -1,12 +1,72 @@
 package broker
 
-import "github.com/usagi-mq/usagi/internal/catalog"
+import (
+	"time"
 
-// deleteUnused deletes an auto-delete queue, unless another consumer has come meanwhile.
-func (b *Broker) deleteUnused(q *catalog.Queue) error {
+	"github.com/usagi-mq/usagi/internal/catalog"
+)
+
+// A consumer is lost with its node's link, but subscribes anew if that node was only paused or cut off. Its queue
+// must not be deleted as unused meanwhile.
+const (
+	// silenceAllowed is how long such a node is waited for, as by RabbitMQ's net_ticktime.
+	silenceAllowed = time.Minute
+	// comeBackWithin is how long its consumers then have to subscribe.
+	comeBackWithin = 5 * time.Second
+)
+
+func (b *Broker) someNodeIsSilent() bool {
+	if b.cluster == nil {
+		return false
+	}
+	for _, seen := range b.cluster.View() {
+		if !seen.Up() && !seen.Stopped && seen.Silence < silenceAllowed {
+			return true
+		}
+	}
+	return false
+}
+
+// awaitLostConsumers returns once those that will come back have done so, or with false if the broker stops.
+func (b *Broker) awaitLostConsumers() bool {
+	for deadline := time.Now().Add(silenceAllowed); b.someNodeIsSilent() && time.Now().Before(deadline); {
+		if !b.pause(time.Second) {
+			return false
+		}
+	}
+	return b.pause(comeBackWithin)
+}
+
+// lastConsumerLeft deletes an auto-delete queue, at once unless it has messages and may have a lost consumer too.
+func (b *Broker) lastConsumerLeft(q *catalog.Queue) error {
+	doubtful := b.someNodeIsSilent()
+	err := b.deleteUnused(q, doubtful)
+	if doubtful && b.catalog.Has(q) {
+		go b.deleteUnlessConsumersReturn(q)
+	}
+	return err
+}
+
+// abandoned is told of a queue whose last consumer was lost with its link.
+func (b *Broker) abandoned(owner any) {
+	if q := owner.(*tenant).Queue; q.AutoDelete {
+		go b.deleteUnlessConsumersReturn(q)
+	}
+}
+
+func (b *Broker) deleteUnlessConsumersReturn(q *catalog.Queue) {
+	for b.awaitLostConsumers() {
+		if b.deleteUnused(q, false) == nil {
+			return
+		}
+	}
+}
+
+// deleteUnused deletes a queue, unless another consumer has come meanwhile.
+func (b *Broker) deleteUnused(q *catalog.Queue, ifEmpty bool) error {
 	b.finishMoves(q)
 	return b.catalog.DeleteQueueIf(q, func(*catalog.Queue) bool {
-		_, err := b.backlogOf(q).Close(true, false)
+		_, err := b.backlogOf(q).Close(true, ifEmpty)
 		return err == nil
 	})
 }
@@ -17,6 +77,9 @@ func (b *Broker) deleteIdle() {
 		select {
 		case <-b.idle:
 		case <-b.life.Done():
+			return
+		}
+		if b.someNodeIsSilent() && !b.awaitLostConsumers() {
 			return
 		}
 		for _, s := range b.allShards() {

@@ -120,6 +120,7 @@ func TestAnAutoDeleteQueueGoesWithItsLastConsumerAnywhere(t *testing.T) {
 		_, err = leader.connect().count("brief")
 		w.must(err)
 		last.powerOff()
+		time.Sleep(time.Minute) // for which it might only have been paused
 		w.wantGone("brief")
 	})
 }

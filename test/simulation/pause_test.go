@@ -1,0 +1,75 @@
+package simulation
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// In these a consumer's node loses touch with the queue's leader, while the consumer's channel stays open.
+
+func (w *world) cutOff(m *machine, length time.Duration) {
+	w.net.Isolate(m.name)
+	time.Sleep(length)
+	w.net.Heal()
+	w.awaitHealth()
+}
+
+func TestAPauseIsNoFailedDelivery(t *testing.T) {
+	simulate(t, 1, 3, func(w *world) {
+		w.declare("dead")
+		w.declare("jobs", "x-delivery-limit", 0, "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "dead")
+		leader := w.leaderOf("jobs")
+		ids, paused := leader.fill("jobs", 1, 30), w.other(leader)
+		c := paused.connect()
+		in, err := c.subscribe("jobs")
+		w.must(err)
+		held := in.gather()
+
+		w.cutOff(paused, 3*time.Second)
+		again := in.gather()
+		w.want("redeliveries", len(again), "30")
+		c.settle(held[:10], ack)
+		c.settle(again[:len(ids)-1], ack)
+		w.must(c.close()) // which fails the last, and only that
+		w.wantQueue("dead", ids[len(ids)-1:])
+		w.wantQueue("jobs", nil)
+	})
+}
+
+func TestAPauseDeletesNoQueueUnderItsConsumer(t *testing.T) {
+	for name, request := range map[string]wire.QueueDeclare{
+		"auto-delete": {Queue: "brief", Durable: true, AutoDelete: true},
+		"x-expires":   {Queue: "brief", Durable: true, Arguments: arguments("x-expires", 2000)},
+	} {
+		for _, rivalLeaves := range []bool{false, true} {
+			t.Run(name, func(t *testing.T) {
+				simulate(t, 1, 3, func(w *world) {
+					_, err := w.other().connect().declare(request)
+					w.must(err)
+					leader := w.leaderOf("brief")
+					paused, rival := w.other(leader), leader.connect()
+					in, err := paused.connect().subscribe("brief")
+					w.must(err)
+					if rivalLeaves {
+						_, err = rival.subscribe("brief")
+						w.must(err)
+					}
+
+					w.net.Isolate(paused.name)
+					time.Sleep(4 * time.Second)
+					leader.fill("brief", 1, 5)
+					w.must(rival.close())
+					w.cutOff(paused, 30*time.Second)
+					w.want("messages", len(in.gather()), "5")
+					time.Sleep(time.Minute)
+					_, err = leader.connect().count("brief")
+					w.must(errors.Join(err, in.cancel()))
+					w.wantGone("brief")
+				})
+			})
+		}
+	}
+}
