@@ -13,6 +13,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
 )
 
@@ -54,12 +55,17 @@ func TestPowerCutsWithTopics(t *testing.T) { cutPower(t, newTopicModel) }
 // coming and going, every message still ends up in exactly one place, and none comes early.
 func TestPowerCutsWithEveryFeature(t *testing.T) { cutPower(t, newCensus) }
 
+// Without a dead-letter exchange, a message that goes is counted as dropped, and the default delivery limit drops none.
+func TestPowerCutsWithDrops(t *testing.T) { cutPower(t, newDropModel) }
+
 // A workload uses a broker through one life after another, and checks what it sees.
 type workload interface {
 	resume(*user) error
 	step() error
 	// inspect is given a broker on a copy of the disk that each cut left.
 	inspect(witness *rig, last bool)
+	// asked says whether a queue's user has asked for its messages to be dropped for a cause.
+	asked(queue string, cause drops.Cause) bool
 }
 
 func cutPower(t *testing.T, start func(*testing.T, *rand.Rand) workload) {
@@ -85,6 +91,7 @@ func cutPower(t *testing.T, start func(*testing.T, *rand.Rand) workload) {
 						witness := openRig(t, testOptions(cut.outcome(), tiny))
 						defer witness.close()
 						w.inspect(witness, life == lives-1)
+						checkDrops(t, w, witness.broker)
 					}()
 					disk = cut.outcome()
 				}
@@ -107,6 +114,7 @@ func live(t *testing.T, rng *rand.Rand, w workload, disk *crashfs.FS) (_ *cut, p
 	b, err := Open(testOptions(disk, tiny))
 	if err == nil {
 		defer b.end(errClosed) // should a check fail
+		defer checkDrops(t, w, b)
 		var u *user
 		if u, err = connect(b); err == nil {
 			err = w.resume(u)

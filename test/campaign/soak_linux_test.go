@@ -67,6 +67,7 @@ func TestSoak(t *testing.T) {
 		}
 	}
 	tr.finish()
+	tr.checkOtherDrops()
 	n.stop()
 	if t.Failed() {
 		return

@@ -26,6 +26,9 @@ type tally struct {
 	size    int
 	ordered bool
 	repeats bool // whether a message may come twice
+	// These are empty for the readers of Kafka and HTTP.
+	source string // the queue that the messages enter
+	flow   flow
 
 	mu                  sync.Mutex
 	seen                []bool

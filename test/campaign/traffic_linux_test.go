@@ -30,6 +30,12 @@ type flow struct {
 	dies bool
 	// shovelled has them read from a second queue, to which a shovel moves them.
 	shovelled bool
+	// worked has them read from a second queue, to which a worker moves them in transactions.
+	worked bool
+	// drops is the cause for which its queue is asked to drop some, if any.
+	drops string
+	// poisoned has every fourth rejected whenever it comes.
+	poisoned bool
 	// retried has every fourth sent back once.
 	retried bool
 	// twice has each published twice.
@@ -54,10 +60,13 @@ var everyFlow = []flow{
 	{name: "priorities", burst: 5, size: 256, unordered: true, arguments: amqp.Table{"x-max-priority": 9}, dress: func(number int, m *amqp.Publishing) {
 		m.Priority = uint8(number % 10)
 	}},
-	{name: "repeats", burst: 2, size: 256, twice: true, arguments: amqp.Table{"x-message-deduplication": true, "x-cache-size": 1000},
+	{name: "repeats", burst: 2, size: 256, twice: true, drops: "duplicate", arguments: amqp.Table{"x-message-deduplication": true, "x-cache-size": 1000},
 		dress: func(number int, m *amqp.Publishing) {
 			m.Headers = amqp.Table{"x-deduplication-header": strconv.Itoa(number)}
 		}},
+	{name: "worked", burst: 2, size: 256, worked: true, arguments: amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 0}},
+	{name: "parked", burst: 1, size: 32, unordered: true, poisoned: true, arguments: amqp.Table{"x-queue-type": "quorum"}},
+	{name: "limited", burst: 1, size: 256, unordered: true, poisoned: true, drops: "delivery_limit", arguments: amqp.Table{"x-delivery-limit": 2}},
 	{name: "stream by size", burst: 10, size: 2048, arguments: amqp.Table{"x-queue-type": "stream", "x-max-length-bytes": 16 * mib}},
 	{name: "stream by age", burst: 5, size: 1024, arguments: amqp.Table{"x-queue-type": "stream", "x-max-age": "2m"}},
 }
@@ -126,9 +135,17 @@ func (tr *traffic) start(f flow) {
 			ends := map[string]string{"src-uri": "amqp://", "src-queue": source, "dest-uri": "amqp://guest:guest@" + tr.node.amqp, "dest-queue": queue}
 			must(t, tr.node.call("PUT", "/api/parameters/shovel/%2F/"+f.name, object{"value": ends}, nil))
 		}
+		if f.worked {
+			_, err := ch.QueueDeclare(queue, true, false, false, false, nil)
+			must(t, err)
+			source = queue + " waits"
+		}
 		_, err := ch.QueueDeclare(source, !f.transient, false, false, false, arguments)
 		must(t, errors.Join(err, ch.QueueBind(source, "", f.name, false, nil)))
-		tallies = append(tallies, &tally{name: queue, size: f.size, ordered: !f.unordered})
+		tallies = append(tallies, &tally{name: queue, size: f.size, ordered: !f.unordered, source: source, flow: f})
+		if f.worked {
+			tr.work(source, queue)
+		}
 		tr.consume(f, tallies[i])
 	}
 	tr.tallies = append(tr.tallies, tallies...)
@@ -180,16 +197,29 @@ func (f flow) send(ch *amqp.Channel, first int) error {
 }
 
 func (tr *traffic) consume(f flow, a *tally) {
-	ch := tr.node.channel()
-	must(tr.t, ch.Qos(100, 0, false))
-	deliveries, err := ch.Consume(a.name, "", false, false, false, false, nil)
-	must(tr.t, err)
-	take := func(d amqp.Delivery) error {
-		if f.retried && !d.Redelivered && binary.BigEndian.Uint64(d.Body)%4 == 0 {
+	tr.read(tr.node.channel(), a.name, func(d amqp.Delivery) error {
+		switch fourth := binary.BigEndian.Uint64(d.Body)%4 == 0; {
+		case fourth && f.poisoned:
+			return d.Reject(true)
+		case fourth && f.retried && !d.Redelivered:
 			return d.Nack(false, true)
 		}
 		return errors.Join(a.receive(d.Body), d.Ack(false))
-	}
+	})
+}
+
+func (tr *traffic) work(from, to string) {
+	ch := tr.node.channel()
+	must(tr.t, ch.Tx())
+	tr.read(ch, from, func(d amqp.Delivery) error {
+		return errors.Join(ch.Publish("", to, false, false, amqp.Publishing{Body: d.Body, DeliveryMode: amqp.Persistent}), d.Ack(false), ch.TxCommit())
+	})
+}
+
+func (tr *traffic) read(ch *amqp.Channel, queue string, take func(amqp.Delivery) error) {
+	must(tr.t, ch.Qos(100, 0, false))
+	deliveries, err := ch.Consume(queue, "", false, false, false, false, nil)
+	must(tr.t, err)
 	tr.readers.Go(func() {
 		var err error
 		for err == nil {
@@ -202,7 +232,7 @@ func (tr *traffic) consume(f flow, a *tally) {
 				return
 			}
 		}
-		tr.report(a.name, err)
+		tr.report(queue, err)
 	})
 }
 
@@ -271,7 +301,7 @@ func (tr *traffic) startHTTP() {
 	})
 }
 
-// finish stops the publishers, and waits for every message that was confirmed.
+// finish stops the publishers, and waits until every message that was confirmed is accounted for.
 func (tr *traffic) finish() {
 	tr.t.Helper()
 	tr.endSends()
@@ -284,7 +314,7 @@ func (tr *traffic) finish() {
 	}
 	var total int
 	for _, a := range tr.tallies {
-		await(tr.t, a.name+" has had every message", func() bool { return a.missing() == 0 })
+		tr.account(a)
 		confirmed, _, _ := a.progress()
 		if total += confirmed; confirmed == 0 {
 			tr.t.Errorf("nothing was confirmed for %s", a.name)
@@ -292,5 +322,5 @@ func (tr *traffic) finish() {
 	}
 	tr.endReading()
 	tr.readers.Wait()
-	tr.t.Logf("%d confirmed messages have all arrived", total)
+	tr.t.Logf("%d confirmed messages are all accounted for", total)
 }
