@@ -16,6 +16,7 @@ var loadRoutes = []route{
 	{"POST", "/api/usagi/definitions/check", administrator, checkDefinitions},
 	{"GET", "/api/usagi/queues/{vhost}/{queue}/load", administrator, describeLoad},
 	{"POST", "/api/usagi/queues/{vhost}/{queue}/load", administrator, loadMessages},
+	{"POST", "/api/usagi/queues/{vhost}/{queue}/rehash", administrator, rehashMessages},
 }
 
 const (
@@ -60,19 +61,53 @@ func describeLoad(r *request) (any, error) {
 	return loader.Describe(r.Context())
 }
 
-// loadMessages takes one body at a time, so that memory is bounded however many come, and so that a
-// stream knows a repeat.
 func loadMessages(r *request) (any, error) {
+	return r.oneLoadAtATime(func() (any, error) {
+		loader, err := r.loader()
+		if err != nil {
+			return nil, err
+		}
+		messages, err := r.readLoad()
+		if err != nil {
+			return nil, err
+		}
+		return loader.Load(r.Context(), messages)
+	})
+}
+
+// rehashMessages names, for each message of a load, the queues that get its key. It changes nothing.
+func rehashMessages(r *request) (any, error) {
+	return r.oneLoadAtATime(func() (any, error) {
+		q := r.queue()
+		if q == nil {
+			return nil, errNotFound
+		}
+		messages, err := r.readLoad()
+		if err != nil {
+			return nil, err
+		}
+		names := make([][]string, len(messages))
+		for i, homes := range r.catalog.Rehash(q, messages) {
+			for _, home := range homes {
+				names[i] = append(names[i], home.Name)
+			}
+		}
+		return names, nil
+	})
+}
+
+// oneLoadAtATime bounds memory however many loads come, and lets a stream know a repeat.
+func (r *request) oneLoadAtATime(do func() (any, error)) (any, error) {
 	select {
 	case r.server.loading <- struct{}{}:
 		defer func() { <-r.server.loading }()
+		return do()
 	case <-r.Context().Done():
 		return nil, &failure{http.StatusServiceUnavailable, "service_unavailable", "the node is stopping"}
 	}
-	loader, err := r.loader()
-	if err != nil {
-		return nil, err
-	}
+}
+
+func (r *request) readLoad() ([]message.Portable, error) {
 	var room []byte
 	if r.ContentLength > 0 && r.ContentLength <= maxLoad {
 		room = make([]byte, 0, r.ContentLength+bytes.MinRead)
@@ -85,5 +120,5 @@ func loadMessages(r *request) (any, error) {
 	if err != nil {
 		return nil, badRequest("the body is no load of messages: %v", err)
 	}
-	return loader.Load(r.Context(), messages)
+	return messages, nil
 }

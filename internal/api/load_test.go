@@ -29,7 +29,6 @@ func TestABadLoadChangesNothing(t *testing.T) {
 		s.call(post + good[:cut]).is(400).says("message 2: it is cut short")
 	}
 	s.call(post + good + string(new(message.Portable).AppendTo(nil))).is(400).says("message 3: properties end")
-	s.call(post + loadOf(0, "one", "eleven long")).is(400).says("larger than configured max size")
 	s.call(post + loadOf(0, strings.Split(strings.Repeat("x", message.MaxLoad+1), "")...)).is(400).says("more than 10000")
 	s.call("POST usagi/queues/%2F/none/load " + good).is(404)
 	s.prepare(`PUT usagi/disk-free-limit {"absolute":1000000000000000000}`)
@@ -37,6 +36,7 @@ func TestABadLoadChangesNothing(t *testing.T) {
 	s.prepare(`PUT usagi/disk-free-limit {"absolute":1}`)
 	s.addUser("boss", "administrator").call(post + good).has(`{"loaded":2}`)
 	s.call("GET queues/%2F/q").has(`{"messages":2,"messages_ready":2}`)
+	s.call(post + loadOf(0, "eleven long")).has(`{"loaded":1}`)
 }
 
 func TestAStreamTakesEachOriginsOffsetsOnce(t *testing.T) {

@@ -21,7 +21,8 @@ const originPrefix = "\x00"
 
 // A Loader puts messages that waited in another broker straight into a queue. They have been routed,
 // delayed and admitted there, so here they are not: no header has any effect, none is taken for a
-// duplicate, and a queue that rejects publishes takes them past its limit. It checks no permissions.
+// duplicate, max_message_size does not apply, and a queue that rejects publishes takes them past its
+// limit. It checks no permissions.
 // A stream may have only one at work at a time.
 type Loader struct {
 	client *Client
@@ -50,7 +51,7 @@ func (b *Broker) NewLoader(vhost, name, origin string) (*Loader, error) {
 func (l *Loader) Describe(ctx context.Context) (answer.Load, error) {
 	b, q, settings := l.client.broker, l.queue, l.queue.Settings()
 	d := answer.Load{
-		Stream: settings.Stream != nil, Durable: q.Durable, MaxMessageSize: b.options.MaxMessageSize,
+		Stream: settings.Stream != nil, Durable: q.Durable, MaxMessageSize: LargestMessage,
 		Room: queue.Unlimited, MessageTTL: settings.MessageTTL, Expires: settings.Expires,
 	}
 	counts, err := b.backlogOf(q).Counts()
@@ -77,8 +78,8 @@ func (l *Loader) Describe(ctx context.Context) (answer.Load, error) {
 func (l *Loader) Load(ctx context.Context, messages []message.Portable) (answer.Load, error) {
 	c, weight := l.client, 0
 	for i := range messages {
-		if err := c.CheckSize(uint64(len(messages[i].Body))); err != nil {
-			return answer.Load{}, err
+		if size := len(messages[i].Body); size > LargestMessage {
+			return answer.Load{}, refusal.New(refusal.Precondition, "message %d has %d bytes, and may have %d", i+1, size, LargestMessage)
 		}
 		weight += messages[i].Size()
 	}

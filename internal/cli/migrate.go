@@ -40,8 +40,9 @@ func migrateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "migrate --from-amqp URL --from-http URL", Short: "Move in from a running RabbitMQ", Args: needs(0, 0), RunE: f.run,
 		Long: `Move a running RabbitMQ into usagi: first its definitions, with password hashes, then the messages of
-every queue in order, and copies of its streams. Messages go straight into their queues, and leave the
-source only once they are on disk here. A queue that is not durable keeps them in memory, as it did there.
+every queue in order, and copies of its streams. Messages go straight into their queues, or behind a
+consistent hash into those that get their keys here, and leave the source only once they are on disk.
+A queue that is not durable keeps them in memory, as it did there.
 
 It can be interrupted and run again. Nothing is lost, and at most one batch comes twice. It succeeds only
 if the source has no message left to move.`,
@@ -63,6 +64,7 @@ if the source has no message left to move.`,
 	flags.BoolVar(&f.MessagesOnly, "messages-only", false, "import no definitions")
 	flags.BoolVar(&f.AllShovels, "shovels", false, "also import the shovels that name a host")
 	flags.BoolVar(&f.RiskLimitZero, "risk-limit-zero", false, "also move queues whose delivery limit is 0, though a crash would cost a batch")
+	flags.BoolVar(&f.KeepQueues, "keep-queues", false, "leave each message in its queue, though a consistent hash then sends its key's later ones to another")
 	flags.BoolVar(&f.asJSON, "json", false, "print the report as JSON")
 	f.target.AddFlags(flags)
 	cmd.MarkFlagsMutuallyExclusive("messages-only", "overwrite")
@@ -159,10 +161,11 @@ func showMigration(s screen, r *migrate.Report) {
 		return
 	}
 
-	var total, stays int
+	var total, stays, saved int
 	rows = nil
 	for _, q := range r.Queues {
-		if total, stays = total+q.Moved, stays+q.Left; q.Moved+q.Left > 0 || q.Reason != "" {
+		total, stays, saved = total+q.Moved, stays+q.Left, saved+q.Saved
+		if q.Moved+q.Left > 0 || q.Reason != "" {
 			rows = append(rows, table.Row{printable.Line(q.Vhost), printable.Line(q.Name), printable.Line(q.Type), q.Moved, q.Left})
 		}
 	}
@@ -174,6 +177,9 @@ func showMigration(s screen, r *migrate.Report) {
 		s.line("")
 	}
 	s.line("%s %s. %s %s. %s had nothing to move.", moved, counted(total, "message", "messages"), left, comma(stays), counted(len(r.Queues)-len(rows), "queue", "queues"))
+	if saved > 0 {
+		s.line("Saved for the next run, and neither there nor here: %s.", counted(saved, "message", "messages"))
+	}
 	if r.DryRun && len(r.Refused) > 0 {
 		s.line("A real run needs --skip-unsupported, to go on without what usagi refuses.")
 	}

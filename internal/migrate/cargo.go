@@ -3,12 +3,11 @@ package migrate
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 const deliveryCount = "x-delivery-count"
@@ -22,82 +21,109 @@ type cargo struct {
 	queue *queue
 	state answer.Load // as the node last gave it
 
-	body   []byte
-	items  []item
-	landed uint64 // the tag of the last delivery that the node has
-	err    error
+	items []*item // in the order of their delivery, since the last acks
+	sent  int     // how many of them a flush has dealt with
+	bytes int     // of the others
+	err   error
 }
 
 type item struct {
-	tag        uint64
-	start, end int  // in the body
-	last       bool // the source will not deliver it again
+	message.Portable
+	tag  uint64
+	last bool // the source will not deliver it again
+	safe bool // the node has it, or a file
 }
 
 func (c *cargo) add(ctx context.Context, d *delivery) {
-	problem, earlier := d.Check(), int64(0)
-	if problem == nil && d.Redelivered && c.queue.counted() {
-		count, _ := message.Headers(d.Properties).Get(deliveryCount)
-		earlier, _ = count.Int()
-		d.Properties = message.WithoutHeader(d.Properties, deliveryCount)
+	i, limit := &item{Portable: d.Portable, tag: d.Tag}, c.queue.deliveryLimit
+	earlier := int64(0)
+	if d.Redelivered && c.queue.counted() {
+		earlier = limit // unless it says
+		if new(message.Properties).Parse(i.Properties) == nil {
+			count, _ := message.Headers(i.Properties).Get(deliveryCount)
+			earlier, _ = count.Int()
+			i.Properties = message.WithoutHeader(i.Properties, deliveryCount)
+		}
 	}
-	if problem == nil && len(d.Body) > c.state.MaxMessageSize {
-		problem = fmt.Errorf("it has %d bytes, and max_message_size is %d here", len(d.Body), c.state.MaxMessageSize)
+	i.last = limit != unlimited && earlier >= limit
+	c.addItem(ctx, i)
+}
+
+func (c *cargo) addItem(ctx context.Context, i *item) {
+	problem := i.Check()
+	if problem == nil && len(i.Body) > c.state.MaxMessageSize {
+		problem = fmt.Errorf("it has %d bytes, and usagi takes %d", len(i.Body), c.state.MaxMessageSize)
 	}
-	if problem != nil && c.err == nil {
+	if problem != nil {
 		c.flush(ctx)
 		c.err = cmp.Or[error](c.err, obstacle("the next message cannot come: "+problem.Error()))
 	}
-	last := c.queue.deliveryLimit >= 0 && earlier >= c.queue.deliveryLimit
-	if c.err != nil && !last {
-		return
-	}
-	start := len(c.body)
-	c.body = d.AppendTo(c.body)
-	if c.items = append(c.items, item{d.Tag, start, len(c.body), last}); len(c.body) >= message.LoadBytes {
+	c.items, c.bytes = append(c.items, i), c.bytes+i.Size()
+	if c.bytes >= message.LoadBytes {
 		c.flush(ctx)
 	}
 }
 
 func (c *cargo) flush(ctx context.Context) {
-	rest := c.items
-	if c.err == nil && len(rest) > 0 {
-		var state answer.Load
-		if state, c.err = c.load(ctx, c.queue, c.body); c.err == nil {
-			if c.state = state; state.Loaded > 0 {
-				c.landed, rest = rest[state.Loaded-1].tag, rest[state.Loaded:]
-				c.advance(c.queue, state.Loaded)
-			}
-			if len(rest) > 0 {
-				c.err = errFull
-			}
-		}
-	}
-	c.rescue(rest)
-	c.body, c.items = nil, nil // a call that has failed may still be reading the body
-}
-
-// rescue writes to a file the messages that the node has not taken, and that have had their last delivery.
-func (c *cargo) rescue(items []item) {
-	var load []byte
-	n := 0
-	for _, i := range items {
-		if i.last {
-			load, n = append(load, c.body[i.start:i.end]...), n+1
-		}
-	}
-	if n == 0 {
+	items := c.items[c.sent:]
+	c.sent, c.bytes = len(c.items), 0
+	if c.err != nil || len(items) == 0 {
 		return
 	}
-	saved, err := os.CreateTemp(cmp.Or(c.RescueDir, "."), "usagi-migrate-*.load")
+	shares, stop := c.share(ctx, items)
+	for _, s := range shares {
+		if c.err == nil {
+			c.err = c.send(ctx, s)
+		}
+	}
+	c.err = cmp.Or(c.err, stop)
+}
+
+func (c *cargo) send(ctx context.Context, s share) error {
+	state, err := c.load(ctx, c.queue.Vhost, s.queue, loadOf(s.items))
 	if err == nil {
-		_, err = saved.Write(load)
-		err = errors.Join(err, saved.Sync(), saved.Close())
+		for _, i := range s.items[:state.Loaded] {
+			i.Portable, i.safe = message.Portable{}, true
+		}
+		c.advance(c.queue, state.Loaded)
+		if state.Loaded < len(s.items) {
+			err = errFull
+		}
+		if s.queue == c.queue.Name {
+			c.state = state
+		} else {
+			c.queue.Rehashed += state.Loaded
+		}
 	}
-	const what = "Messages that could not come here had reached their delivery limit, so the source dead-letters or drops them"
-	if err != nil {
-		c.notes.add(what+". They could not be saved", fmt.Sprintf("%d of %s: %v", n, c.queue, err))
-	} else {
-		c.notes.add(what+". They are saved, and docs/migrating.md says how to load them", fmt.Sprintf("%d of %s, in %s", n, c.queue, saved.Name()))
+	if s.queue != c.queue.Name {
+		return aboutSibling(s.queue, err)
 	}
+	return err
+}
+
+func loadOf(items []*item) (load []byte) {
+	for _, i := range items {
+		load = i.AppendTo(load)
+	}
+	return load
+}
+
+// ack has the source forget those that are safe. The others go back when the channel is closed.
+func (c *cargo) ack(l *link) error {
+	items := c.items
+	c.items, c.sent = nil, 0
+	var upTo uint64
+	for ; len(items) > 0 && items[0].safe; items = items[1:] {
+		upTo = items[0].tag
+	}
+	var others []wire.Method
+	for _, i := range items {
+		if i.safe {
+			others = append(others, &wire.BasicAck{DeliveryTag: i.tag})
+		}
+	}
+	if err := l.ack(upTo); err != nil || others == nil || !l.ChannelIsOpen() {
+		return err
+	}
+	return l.Send(others...)
 }

@@ -1,9 +1,11 @@
 package migrate
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/amqpclient"
@@ -28,11 +30,14 @@ func (l *link) count(queues ...*queue) error {
 		for i := 0; i < len(questions) && err == nil; i++ {
 			var counts *wire.QueueDeclareOk
 			if counts, err = amqpclient.Expect[*wire.QueueDeclareOk](l.Conn); err == nil {
-				queues[0].Left, queues[0].consumers, queues = int(counts.MessageCount), int(counts.ConsumerCount), queues[1:]
+				q := queues[0]
+				q.Left, q.consumers, q.gone, queues = int(counts.MessageCount), int(counts.ConsumerCount), false, queues[1:]
 			}
 		}
 		if isObstacle(err) { // the later questions went with the channel
-			queues[0].Reason, queues = err.Error(), queues[1:]
+			// RabbitMQ has the same code for a queue whose node is down.
+			queues[0].gone = strings.Contains(err.Error(), "NOT_FOUND - no queue")
+			queues[0].Reason, queues = cmp.Or(queues[0].Reason, err.Error()), queues[1:]
 		} else if err != nil {
 			return err
 		}

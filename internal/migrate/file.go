@@ -6,6 +6,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/definitions"
 )
 
 // clusterID is the global parameter by which RabbitMQ knows itself. It is not imported.
@@ -50,7 +53,8 @@ var kinds = []kind{
 	{list: "bindings", key: []string{"vhost", "source", "destination", "destination_type", "routing_key", "arguments"}, fixed: true},
 }
 
-// fileOf spells out each queue's type, as older releases do not, lest its vhost's default apply here.
+// fileOf spells out each queue's type, as older releases do not, lest its vhost's default apply here. It also
+// spells out that a quorum queue from RabbitMQ 3.x has no default delivery limit.
 func fileOf(export map[string]any) file {
 	f := file{}
 	for _, k := range kinds {
@@ -66,6 +70,8 @@ func fileOf(export map[string]any) file {
 			arguments := map[string]any{}
 			maps.Copy(arguments, given)
 			arguments["x-queue-type"], q["arguments"] = "classic", arguments
+		} else if given.text("x-queue-type") == "quorum" && definitions.IsRabbitMQ3(entry(export).text("rabbit_version")) {
+			given[catalog.DefaultDeliveryLimit] = false
 		}
 	}
 	return f

@@ -122,6 +122,7 @@ func (s *site) connect() *link {
 	s.t.Helper()
 	source, err := newSource(Options{AMQP: s.amqp, HTTP: s.http})
 	must(s.t, err)
+	source.properties = nil // an application's returns count
 	l, err := source.enter(s.t.Context(), s.vhost)
 	must(s.t, err)
 	s.t.Cleanup(source.close)

@@ -22,16 +22,9 @@ type bareConnection struct{ Name, User, Vhost string }
 // identify makes sure that both URLs lead to one broker, and that it is not the node. Names cannot tell,
 // since brokers on one host share theirs, so it connects and sees who has gained a connection.
 func (s *source) identify(ctx context.Context, vhosts []entry, node *client.Client) error {
-	var overview struct {
-		Name  string `json:"cluster_name"`
-		Usagi string `json:"usagi_version"`
-	}
 	var before []bareConnection
-	if err := cmp.Or(s.get(ctx, client.Path("overview"), &overview), s.get(ctx, barePath, &before)); err != nil {
+	if err := s.get(ctx, barePath, &before); err != nil {
 		return err
-	}
-	if s.id = cmp.Or(s.id, overview.Name); overview.Usagi == "" {
-		s.lag = listedWithin
 	}
 	if err := s.enterAny(ctx, vhosts); err != nil {
 		return err
@@ -47,8 +40,8 @@ func (s *source) identify(ctx context.Context, vhosts []entry, node *client.Clie
 			return errors.New("--from-amqp leads to the very usagi that is to be moved into")
 		}
 	}
-	if overview.Name != s.link.cluster {
-		return fmt.Errorf("%w: one is called %q, and the other %q", errDifferent, s.link.cluster, overview.Name)
+	if s.cluster != s.link.cluster {
+		return fmt.Errorf("%w: one is called %q, and the other %q", errDifferent, s.link.cluster, s.cluster)
 	}
 	return s.awaitNewcomer(ctx, before)
 }

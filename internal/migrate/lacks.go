@@ -18,7 +18,7 @@ var (
 )
 
 // findLacks names what is in use at the source beyond its definitions, which the node judges itself.
-func (m *migration) findLacks(ctx context.Context, definitions file) error {
+func (m *migration) findLacks(ctx context.Context) error {
 	var nodes []struct {
 		Plugins []string `json:"enabled_plugins"`
 	}
@@ -45,6 +45,7 @@ func (m *migration) findLacks(ctx context.Context, definitions file) error {
 			return err
 		}
 	}
+	m.source.nodes = len(nodes)
 	for _, n := range nodes {
 		for _, plugin := range n.Plugins {
 			if !slices.Contains(config.BuiltInPlugins(), plugin) {
@@ -69,17 +70,7 @@ func (m *migration) findLacks(ctx context.Context, definitions file) error {
 			m.lacks.add("Tracing", named("vhost", v.Name, ""))
 		}
 	}
-	for _, x := range definitions["exchanges"] {
-		if note, has := exchangeNotes[x.text("type")]; has {
-			m.notes.add(note, named("exchange", x.text("name"), x.text("vhost")))
-		}
-	}
 	return m.findStaticShovels(ctx)
-}
-
-var exchangeNotes = map[string]string{
-	"x-delayed-message": "Messages that wait in a delayed exchange cannot be read. Keep the source until they have reached their queues, and run again",
-	"x-consistent-hash": "usagi hashes otherwise, so a key's new messages may reach another queue than its moved ones",
 }
 
 func (m *migration) findStaticShovels(ctx context.Context) error {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/amqpclient"
-	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 const (
@@ -55,7 +54,7 @@ func dial(ctx context.Context, s *source, vhost string) (*link, error) {
 	defer context.AfterFunc(opening, func() { socket.Close() })()
 	conn, err := amqpclient.Open(socket, amqpclient.Options{
 		Peer: "the source", Vhost: vhost, User: s.login.Username, Password: s.login.Password, Mechanisms: []string{"PLAIN"},
-		Properties: wire.Table{}.With("connection_name", wire.Text(s.name)), Heartbeat: heartbeat,
+		Properties: s.properties, Heartbeat: heartbeat,
 	})
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), s.explainRefusal(err))

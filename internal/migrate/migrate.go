@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/client"
+	"github.com/usagi-mq/usagi/internal/route"
 )
 
 // DefaultBatch is how many messages are moved at a time, and so the most that an interruption repeats.
@@ -25,7 +26,7 @@ type Options struct {
 	Vhosts []string
 	// Wait is how long a node that is down, or has an alarm, is waited for.
 	Wait time.Duration
-	// RescueDir takes the messages that can go neither to the node nor back. Empty is the working directory.
+	// RescueDir takes the messages that can go neither to the node nor back, until the next run. Empty is the working directory.
 	RescueDir string
 
 	DryRun          bool
@@ -34,6 +35,7 @@ type Options struct {
 	MessagesOnly    bool
 	AllShovels      bool // even those that reach other brokers
 	RiskLimitZero   bool // read queues that allow a message only one delivery
+	KeepQueues      bool // though a consistent hash sends a message's key to another queue here
 }
 
 // Progress is how far a run has come.
@@ -51,6 +53,9 @@ type migration struct {
 	node   *client.Client
 	source *source
 	queues []*queue
+
+	hashing map[string]bool // the vhosts in which messages follow their keys
+	delays  bool            // the source has a delayed exchange
 
 	progress              Progress
 	tallies               []Tally
@@ -71,14 +76,14 @@ func Run(ctx context.Context, node *client.Client, o Options) (*Report, error) {
 		return nil, err
 	}
 	err = m.carryOut(ctx, plan)
-	report := &Report{
-		DryRun: o.DryRun, Batch: o.Batch, Definitions: append([]Tally{}, m.tallies...),
-		Refused: m.refused.all(), Lacks: m.lacks.all(), Notes: m.notes.all(), Queues: []*Queue{},
-	}
+	rows := []*Queue{}
 	for _, q := range m.queues {
-		report.Queues = append(report.Queues, &q.Queue)
+		rows = append(rows, m.conclude(q))
 	}
-	return report, err
+	return &Report{
+		DryRun: o.DryRun, Batch: o.Batch, Definitions: append([]Tally{}, m.tallies...),
+		Refused: m.refused.all(), Lacks: m.lacks.all(), Notes: m.notes.all(), Queues: rows,
+	}, err
 }
 
 // survey only reads. It lists the queues before the definitions, so that each of them is among those.
@@ -88,6 +93,9 @@ func (m *migration) survey(ctx context.Context) (*plan, error) {
 		return nil, err
 	}
 	if err := m.source.checkAdministrator(ctx); err != nil {
+		return nil, err
+	}
+	if err := m.source.recognise(ctx); err != nil {
 		return nil, err
 	}
 	if err := m.listQueues(ctx); err != nil {
@@ -103,9 +111,13 @@ func (m *migration) survey(ctx context.Context) (*plan, error) {
 	if err := m.source.identify(ctx, theirs["vhosts"], m.node); err != nil {
 		return nil, err
 	}
-	if err := m.findLacks(ctx, theirs); err != nil {
+	if err := m.findLacks(ctx); err != nil {
 		return nil, err
 	}
+	m.delays = slices.ContainsFunc(theirs["exchanges"], func(x entry) bool { return x.text("type") == route.Delayed })
+	m.findLimits(theirs)
+	m.findHashes(theirs)
+	m.findSaved()
 	return m.plan(ctx, theirs, login)
 }
 

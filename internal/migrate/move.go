@@ -11,6 +11,8 @@ import (
 const (
 	// batchBytes makes batches of large messages smaller, since the source reads a whole one into memory.
 	batchBytes = 64 << 20
+	// batchGrowth is how many times larger a batch may be than the one before.
+	batchGrowth = 10
 
 	// Fewer messages come than were counted if they expire, or if another consumer takes them.
 	silenceAlone  = 5 * time.Second
@@ -28,9 +30,9 @@ func (m *migration) checkSource(q *queue) error {
 	return nil
 }
 
-// open makes sure that the queue of that name here will keep messages as the source did.
-func (m *migration) open(ctx context.Context, q *queue) (answer.Load, error) {
-	state, err := m.load(ctx, q, nil)
+// open makes sure that a queue here, as a rule that of the same name, will keep q's messages as the source did.
+func (m *migration) open(ctx context.Context, q *queue, name string) (answer.Load, error) {
+	state, err := m.load(ctx, q.Vhost, name, nil)
 	switch {
 	case err != nil:
 	case state.Stream != q.stream():
@@ -42,52 +44,54 @@ func (m *migration) open(ctx context.Context, q *queue) (answer.Load, error) {
 }
 
 // warn notes what may become of a queue's messages once they are here.
-func (m *migration) warn(q *queue, durable bool, ttl, expires int64) {
+func (m *migration) warn(subject string, here answer.Load) {
 	switch {
-	case q.stream():
-		m.notes.add("Streams are copied, and stay at the source. Their messages count as having arrived at the time of the copy", q.String())
+	case here.Stream:
+		m.notes.add("Streams are copied, and stay at the source. Their messages count as having arrived at the time of the copy", subject)
 		return
-	case !durable:
-		m.notes.add("Queues that are not durable lose their messages if usagi restarts, as they would have at the source", q.String())
+	case !here.Durable:
+		m.notes.add("Queues that are not durable lose their messages if usagi restarts, as they would have at the source", subject)
 	}
-	if ttl != unlimited {
-		m.notes.add("The time to live of moved messages begins again", q.String())
+	if here.MessageTTL != unlimited {
+		m.notes.add("The time to live of moved messages begins again", subject)
 	}
-	if expires != unlimited {
-		m.notes.add("Queues that expire are deleted here, with their messages, unless a consumer comes in time", q.String())
+	if here.Expires != unlimited {
+		m.notes.add("Queues that expire are kept until the run ends, and then need a consumer in time, as at the source", subject)
 	}
 }
 
-// move takes as many messages as are ready when it begins, a batch at a time.
+// move takes what earlier runs have saved, and then as many messages as are ready when it begins, a batch at a time.
 func (m *migration) move(ctx context.Context, l *link, q *queue) error {
-	if err := l.count(q); err != nil || q.Reason != "" || q.Left == 0 {
+	if err := l.count(q); err != nil || q.Reason != "" || q.Left+q.Saved == 0 {
+		return err
+	}
+	state, err := m.open(ctx, q, q.Name)
+	if err != nil {
+		return err
+	}
+	m.warn(q.String(), state)
+	if state, err = m.loadSaved(ctx, q, state); err != nil || q.Left == 0 {
 		return err
 	}
 	if err := m.checkSource(q); err != nil {
 		return err
 	}
-	state, err := m.open(ctx, q)
-	if err != nil {
-		return err
-	}
-	m.warn(q, state.Durable, state.MessageTTL, state.Expires)
-	batch := m.Batch
-	if q.listed.Bytes > 0 {
-		batch = min(batch, max(batchBytes*int(q.listed.Messages)/int(q.listed.Bytes), 1))
-	}
-	n := batch
-	if q.deliveryLimit != unlimited {
-		n = 1 // if the first cannot come, run after run must not use up the deliveries of those behind it
-	}
-	for goal := q.Moved + q.Left; q.Moved < goal && q.Left > 0 && q.Reason == ""; n = batch {
-		if state.Room == 0 {
+	// Batches begin with one message, since nothing says how large they are. And if the first cannot come,
+	// run after run must not use up the deliveries of those behind it.
+	n := 1
+	for goal := q.Moved + q.Left; q.Moved < goal && q.Left > 0 && q.Reason == ""; {
+		if state.Room == 0 && !m.hashing[q.Vhost] {
 			return errFull
 		}
-		n = int(min(uint64(min(n, q.Left)), uint64(state.Room))) // unlimited is the largest
-		before := q.Moved
-		if state, err = m.moveBatch(ctx, l, q, n, state); err != nil {
+		if n = min(n, q.Left); state.Room > 0 {
+			n = int(min(int64(n), state.Room))
+		}
+		c, before := cargo{migration: m, queue: q, state: state}, q.Moved
+		bytes, err := c.moveBatch(ctx, l, n)
+		if err != nil {
 			return err
 		}
+		state, n = c.state, max(min(m.Batch, n*batchGrowth, batchBytes*(q.Moved-before)/max(bytes, 1)), 1)
 		// Its answer also shows that the ack has been heard, before the next batch is taken.
 		if err := cmp.Or(l.count(q), context.Cause(ctx)); err != nil {
 			return err
@@ -100,10 +104,12 @@ func (m *migration) move(ctx context.Context, l *link, q *queue) error {
 }
 
 // moveBatch passes on what has come even if the source then fails, since that may have been its last delivery.
-func (m *migration) moveBatch(ctx context.Context, l *link, q *queue, n int, state answer.Load) (_ answer.Load, err error) {
-	c := cargo{migration: m, queue: q, state: state}
-	add := func(d *delivery) { c.add(ctx, d) }
-	switch {
+func (c *cargo) moveBatch(ctx context.Context, l *link, n int) (bytes int, err error) {
+	add := func(d *delivery) {
+		bytes += d.Size()
+		c.add(ctx, d)
+	}
+	switch q := c.queue; {
 	case q.listed.AutoDelete:
 		err = l.get(q.Name, n, add)
 	case q.consumers > 0:
@@ -112,6 +118,6 @@ func (m *migration) moveBatch(ctx context.Context, l *link, q *queue, n int, sta
 		err = l.take(q.Name, n, silenceAlone, add)
 	}
 	c.flush(ctx)
-	q.taken = time.Now()
-	return c.state, cmp.Or(err, l.ack(c.landed), c.err)
+	unsaved := c.rescue()
+	return bytes, cmp.Or(unsaved, err, c.ack(l), c.err)
 }

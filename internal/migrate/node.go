@@ -45,37 +45,52 @@ func statusOf(err error) int {
 	return 0
 }
 
-// load gives a queue some messages, or with none only asks what it can take. A call that is under way
-// outlives ctx. While the node is down or blocked it only asks, lest each try leave another copy.
-func (m *migration) load(ctx context.Context, q *queue, messages []byte) (state answer.Load, err error) {
-	path := client.Path("usagi", "queues", q.Vhost, q.Name, "load") + "?origin=" + url.QueryEscape(m.source.id)
-	call := func(method string, body []byte) error {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
-		defer cancel()
-		return m.node.Do(ctx, client.Request{Method: method, Path: path, Body: body}, &state)
-	}
-	for giveUp := (time.Time{}); ; {
-		if err = nil; messages == nil || !giveUp.IsZero() {
-			err = call(http.MethodGet, nil)
+const errNoQueue = obstacle("there is no such queue here")
+
+func loadPath(vhost, name string) string { return client.Path("usagi", "queues", vhost, name, "load") }
+
+// load gives a queue some messages, or with none only asks what it can take. While the node is down or
+// blocked it only asks, lest each try leave another copy.
+func (m *migration) load(ctx context.Context, vhost, name string, messages []byte) (state answer.Load, _ error) {
+	path := loadPath(vhost, name) + "?origin=" + url.QueryEscape(m.source.id)
+	err := m.keepTrying(ctx, func(again bool) (err error) {
+		if messages == nil || again {
+			err = m.call(ctx, client.Request{Method: http.MethodGet, Path: path}, &state)
 		}
 		if err == nil && messages != nil {
-			err = call(http.MethodPost, messages)
+			err = m.call(ctx, client.Request{Method: http.MethodPost, Path: path, Body: messages}, &state)
 		}
+		return err
+	})
+	return state, err
+}
+
+// call outlives ctx, so that the batch in hand is finished.
+func (m *migration) call(ctx context.Context, r client.Request, reply any) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+	defer cancel()
+	return m.node.Do(ctx, r, reply)
+}
+
+// keepTrying waits for a node that is down or blocked. Its refusal of a call about a queue is an obstacle.
+func (m *migration) keepTrying(ctx context.Context, try func(again bool) error) error {
+	for giveUp := (time.Time{}); ; {
+		err := try(!giveUp.IsZero())
 		switch status := statusOf(err); {
 		case status == http.StatusNotFound:
-			return state, obstacle("there is no such queue here")
+			return errNoQueue
 		case status == http.StatusBadRequest:
-			return state, obstacle(err.Error())
+			return obstacle(err.Error())
 		case err == nil, status != 0 && status != http.StatusServiceUnavailable:
-			return state, err
+			return err
 		case giveUp.IsZero():
 			giveUp = time.Now().Add(m.Wait)
 		}
 		if !time.Now().Before(giveUp) {
-			return state, err
+			return err
 		}
 		if m.Progress(Progress{m.progress.Moved, m.progress.Total, err.Error()}); !beat.Pause(ctx, retryEvery) {
-			return state, err
+			return err
 		}
 	}
 }

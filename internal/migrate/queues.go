@@ -6,34 +6,26 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/usagi-mq/usagi/internal/client"
 )
 
-const (
-	unlimited = -1
-	// quorumDeliveryLimit is the default since RabbitMQ 4.0.
-	quorumDeliveryLimit = 20
-)
+const queueColumns = "vhost,name,type,durable,auto_delete,exclusive,arguments,policy,state," +
+	"messages,messages_ready,messages_unacknowledged,messages_delayed,messages_parked"
 
-var queuesPath = client.Path("queues") + "?enable_queue_totals=true&columns=" +
-	"vhost,name,type,durable,auto_delete,exclusive,arguments,effective_policy_definition," +
-	"state,consumers,messages,messages_ready,messages_unacknowledged,messages_delayed,message_bytes"
-
-// listed is a queue in the source's HTTP API. Its figures may be seconds old, or missing.
+// listed is a queue, or a delayed exchange, in the source's HTTP API. RabbitMQ asks a classic queue for its figures.
+// Those of other types are as of their last tick, and zero before the first.
 type listed struct {
 	Vhost, Name, Type, State string
 	Durable                  bool
 	Exclusive                flag
 	AutoDelete               bool `json:"auto_delete"`
 	Arguments                any
-	Policy                   any `json:"effective_policy_definition"`
-	Consumers, Messages      figure
-	Ready                    figure `json:"messages_ready"`
-	Unacked                  figure `json:"messages_unacknowledged"`
-	Delayed                  figure `json:"messages_delayed"`
-	Bytes                    figure `json:"message_bytes"`
+	Policy                   word
+	// Messages is all that it has, in whatever state, but for those that usagi has parked.
+	Messages count
+	Ready    figure `json:"messages_ready"`
+	Unacked  figure `json:"messages_unacknowledged"`
+	Delayed  count  `json:"messages_delayed"`
+	Parked   figure `json:"messages_parked"`
 }
 
 // A figure is zero where RabbitMQ has a word in place of a number, as for a queue that is down.
@@ -45,6 +37,18 @@ func (f *figure) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
+// A count is a figure whose absence must not be taken for zero.
+type count struct {
+	n     int
+	given bool
+}
+
+func (c *count) UnmarshalJSON(text []byte) error {
+	n, err := json.Number(text).Int64()
+	*c = count{int(n), err == nil}
+	return nil
+}
+
 // A flag is likewise false for anything but true.
 type flag bool
 
@@ -53,29 +57,25 @@ func (f *flag) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-// limit is the lower of a queue's own value for a setting and its policy's. A negative one is none.
-func (l *listed) limit(key string, otherwise int64) int64 {
-	var given []uint64
-	for _, value := range []any{entryOf(l.Arguments)["x-"+key], entryOf(l.Policy)[key]} {
-		if number, ok := value.(json.Number); ok {
-			n, _ := number.Int64()
-			given = append(given, uint64(max(n, unlimited)))
-		}
-	}
-	if given == nil {
-		return otherwise
-	}
-	return int64(slices.Min(given))
+// A word is likewise empty for anything but a string.
+type word string
+
+func (w *word) UnmarshalJSON(text []byte) error {
+	_ = json.Unmarshal(text, (*string)(w))
+	return nil
 }
 
 // A queue is one of the source's, with what has become of it so far.
 type queue struct {
 	Queue
-	listed        listed
-	deliveryLimit int64
-	consumers     int
-	copied        bool      // it is a stream, and the node has all that it had at its turn
-	taken         time.Time // when this run last held any of its messages
+	listed                      listed
+	deliveryLimit, ttl, expires int64 // at the source
+	consumers                   int
+	held                        int // there, and not ready; not part of Left until the report is made
+	heldBecause                 string
+	files                       []string // with its saved messages
+	copied                      bool     // it is a stream, and the node has all that it had at its turn
+	gone                        bool     // the source has said that it has no such queue
 }
 
 func (q *queue) String() string { return named("queue", q.Name, q.Vhost) }
@@ -85,8 +85,9 @@ func (q *queue) stream() bool { return q.Type == "stream" }
 // counted says that the source adds a header to a message that it delivers again.
 func (q *queue) counted() bool { return q.Type == "quorum" || q.deliveryLimit >= 0 }
 
-func (m *migration) list(ctx context.Context) (all []listed, err error) {
-	err = m.source.get(ctx, queuesPath, &all)
+// list gives the queues or the exchanges that are in scope, sorted.
+func (m *migration) list(ctx context.Context, what, columns string) (all []listed, err error) {
+	err = m.source.get(ctx, m.source.listPath(what, columns), &all)
 	all = slices.DeleteFunc(all, func(l listed) bool { return !m.inScope(l.Vhost) })
 	slices.SortFunc(all, func(a, b listed) int {
 		return cmp.Or(strings.Compare(a.Vhost, b.Vhost), strings.Compare(a.Name, b.Name))
@@ -95,20 +96,14 @@ func (m *migration) list(ctx context.Context) (all []listed, err error) {
 }
 
 func newQueue(l listed) *queue {
-	q := &queue{Queue: Queue{Vhost: l.Vhost, Name: l.Name, Type: cmp.Or(l.Type, "classic"), Left: int(l.Messages)}, listed: l, consumers: int(l.Consumers)}
-	switch q.Type {
-	case "stream":
-		q.deliveryLimit = unlimited
-	case "quorum":
-		q.deliveryLimit = l.limit("delivery-limit", quorumDeliveryLimit)
-	default:
-		q.deliveryLimit = l.limit("delivery-limit", unlimited)
+	return &queue{
+		Queue:  Queue{Vhost: l.Vhost, Name: l.Name, Type: cmp.Or(l.Type, "classic"), Left: int(l.Ready)},
+		listed: l, deliveryLimit: unlimited, ttl: unlimited, expires: unlimited,
 	}
-	return q
 }
 
 func (m *migration) listQueues(ctx context.Context) error {
-	all, err := m.list(ctx)
+	all, err := m.list(ctx, "queues", queueColumns)
 	for _, l := range all {
 		if q := newQueue(l); l.Exclusive {
 			m.notes.add("Exclusive queues are not moved, since only their own connection can read them, and they end with it", q.String())

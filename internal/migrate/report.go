@@ -1,6 +1,10 @@
 package migrate
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/route"
+)
 
 // Report is what a run did, or a dry run would do. Names are as the source gave them, so whoever shows
 // them must escape them.
@@ -57,15 +61,19 @@ func (r *remarks) all() []Remark {
 	return append([]Remark{}, r.list...)
 }
 
-// Queue is the counts for one queue or stream.
+// Queue is the counts for one queue or stream, or for a delayed exchange that is not known to be empty.
 type Queue struct {
 	Vhost string `json:"vhost"`
 	Name  string `json:"name"`
 	Type  string `json:"type"`
 	// Moved is how many messages this run has moved or copied, or in a dry run would.
 	Moved int `json:"moved"`
-	// Left is how many have yet to, and Reason why. A queue that could not be counted has only a Reason.
+	// Rehashed is how many of those have gone to other queues, which get their keys here.
+	Rehashed int `json:"rehashed,omitempty"`
+	// Left is how many are still at the source, in whatever state, and Saved how many wait in a file. Reason says why.
+	// A queue that could not be counted has only a Reason.
 	Left   int    `json:"left"`
+	Saved  int    `json:"saved,omitempty"`
 	Reason string `json:"reason,omitempty"`
 }
 
@@ -73,8 +81,12 @@ type Queue struct {
 func (r *Report) Obstacles() []Remark {
 	var reasons remarks
 	for _, q := range r.Queues {
+		noun := "queue"
+		if q.Type == route.Delayed {
+			noun = "exchange"
+		}
 		if q.Reason != "" {
-			reasons.add(q.Reason, named("queue", q.Name, q.Vhost))
+			reasons.add(q.Reason, named(noun, q.Name, q.Vhost))
 		}
 	}
 	return reasons.all()
@@ -83,7 +95,7 @@ func (r *Report) Obstacles() []Remark {
 // Unfinished counts the queues for which another run is needed.
 func (r *Report) Unfinished() (queues int) {
 	for _, q := range r.Queues {
-		if q.Left > 0 || q.Reason != "" {
+		if q.Left+q.Saved > 0 || q.Reason != "" {
 			queues++
 		}
 	}

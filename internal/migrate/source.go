@@ -15,7 +15,10 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
+	"github.com/usagi-mq/usagi/internal/amqpclient"
 	"github.com/usagi-mq/usagi/internal/client"
+	"github.com/usagi-mq/usagi/internal/definitions"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 // listedWithin is how long RabbitMQ may take to show a change in its HTTP API, whose figures are
@@ -29,10 +32,14 @@ type source struct {
 	login   amqp091.PlainAuth
 	tls     *tls.Config // nil for none
 
-	name string        // of its connections
-	id   string        // tells it from other brokers
-	lag  time.Duration // of its HTTP API
-	link *link
+	name       string     // of its connections
+	properties wire.Table // and theirs
+	link       *link
+
+	id, cluster      string // the first tells it from other brokers
+	usagi, rabbitMQ3 bool
+	nodes            int
+	lag              time.Duration // of its HTTP API
 }
 
 // newSource checks the URLs, and does not connect. Either may leave the login to the other. No error quotes
@@ -56,6 +63,7 @@ func newSource(o Options) (*source, error) {
 		over.User, web = cmp.Or(over.User, api.User), api.String()
 	}
 	s := &source{address: net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port)), name: "usagi migrate " + rand.Text()}
+	s.properties = wire.Table{}.With("connection_name", wire.Text(s.name)).With(amqpclient.CountReturns, wire.Bool(false))
 	if s.api, err = client.New(client.Target{URL: cmp.Or(web, "none"), CAFile: o.CAFile}); err != nil {
 		return nil, fmt.Errorf("--from-http: %w", err)
 	}
@@ -137,6 +145,26 @@ func (s *source) checkAdministrator(ctx context.Context) error {
 		return fmt.Errorf("user %q of the source is no administrator, and so cannot export its definitions", me.Name)
 	}
 	return nil
+}
+
+// recognise finds out what kind of broker it is.
+func (s *source) recognise(ctx context.Context) error {
+	var overview struct {
+		Name    string `json:"cluster_name"`
+		Version string `json:"rabbitmq_version"`
+		Usagi   string `json:"usagi_version"`
+	}
+	err := s.get(ctx, client.Path("overview"), &overview)
+	s.id, s.cluster, s.usagi, s.rabbitMQ3 = overview.Name, overview.Name, overview.Usagi != "", definitions.IsRabbitMQ3(overview.Version)
+	if !s.usagi {
+		s.lag = listedWithin
+	}
+	return err
+}
+
+// listPath goes past RabbitMQ's statistics, which may be old or missing, to the figures that it has in any case.
+func (s *source) listPath(what, columns string) string {
+	return fmt.Sprintf("%s?disable_stats=%t&enable_queue_totals=true&columns=%s", client.Path(what), !s.usagi, columns)
 }
 
 func (s *source) definitions(ctx context.Context) (file, error) {

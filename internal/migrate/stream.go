@@ -21,7 +21,7 @@ const (
 
 // copy goes on from where the node says that it was, as far as the stream reaches when it begins.
 func (m *migration) copy(ctx context.Context, l *link, q *queue) error {
-	state, err := m.open(ctx, q)
+	state, err := m.open(ctx, q, q.Name)
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func (m *migration) copy(ctx context.Context, l *link, q *queue) error {
 		q.copied = end > 0
 		return err
 	}
-	m.warn(q, true, unlimited, unlimited)
+	m.warn(q.String(), state)
 	if _, err := l.subscribe(q.Name, m.Batch, wire.Table{}.With(streamOffset, wire.Int64(int64(state.CopiedBelow)))); err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (m *migration) copy(ctx context.Context, l *link, q *queue) error {
 			}
 		}
 		c.flush(ctx)
-		err = cmp.Or(err, c.err, l.ack(c.landed), context.Cause(ctx))
+		err = cmp.Or(err, c.err, c.ack(l), context.Cause(ctx))
 	}
 	if err != nil {
 		return err
@@ -84,10 +84,10 @@ func (c *streamCargo) flush(ctx context.Context) {
 	c.first = c.next
 }
 
-// rehearseCopy leaves out of a stream's count what the node has already.
-func (m *migration) rehearseCopy(ctx context.Context, l *link, q *queue) error {
-	state, err := m.load(ctx, q, nil)
-	if err == nil || isObstacle(err) { // as a rule it is not here yet
+// countUncopied leaves out of a stream's count what the node has already.
+func (m *migration) countUncopied(ctx context.Context, l *link, q *queue) error {
+	state, err := m.load(ctx, q.Vhost, q.Name, nil)
+	if err == nil || isObstacle(err) { // in a dry run it may not be here yet
 		_, err = l.measure(q, state.CopiedBelow)
 	}
 	return err

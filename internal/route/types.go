@@ -6,6 +6,8 @@ import (
 )
 
 const (
+	// ConsistentHash is the type of exchange that chooses one binding by a hash.
+	ConsistentHash = "x-consistent-hash"
 	// Delayed is the type of exchange that matches as another does, which its argument DelayedType
 	// names. Holding messages back is the caller's business.
 	Delayed = "x-delayed-message"
@@ -40,7 +42,7 @@ func types[D any]() []Type[D] {
 		{Name: "fanout", New: newFanout[D]},
 		{Name: "topic", ReadsKey: true, New: newTopic[D], Miss: missTopic},
 		{Name: "headers", ReadsProperties: true, New: newHeaders[D], Miss: missHeaders, checkBinding: checkMatchMode},
-		{Name: "x-consistent-hash", New: newConsistentHash[D], configure: configureHash[D], checkBinding: checkWeight},
+		{Name: ConsistentHash, New: newConsistentHash[D], configure: configureHash[D], checkBinding: checkWeight},
 		{Name: Partitioned, ReadsKey: true, SoleKey: ownKey[D], New: newPartitioned[D], checkBinding: checkPartition},
 		{Name: Delayed, configure: configureDelayed[D]},
 	}
