@@ -18,6 +18,7 @@ import (
 func (tr *traffic) check() {
 	tr.end()
 	time.Sleep(longestDelay)
+	tr.awaitPrepared()
 	tr.await("end to the moves", func() string {
 		for _, m := range tr.up() {
 			if moving := m.node().Moving(); len(moving) > 0 {
@@ -47,7 +48,7 @@ func (tr *traffic) check() {
 		}
 	}
 	tr.checkFailures(held[misjudged], parked)
-	tr.checkCommits(held["shipped"])
+	tr.checkCommits(slices.Concat(held["shipped"], held["refunded"]))
 	tr.checkTransactions(held)
 	tr.checkFlags(held["work"])
 	tr.checkOffsets(held["stream"])
@@ -58,6 +59,18 @@ func (tr *traffic) check() {
 	}
 	tr.note("%d messages were confirmed, and %d transactions; %d were shipped, %d parked, and dropped as asked: %v",
 		len(tr.confirmed["ledger"]), len(tr.confirmed["debit"]), len(held["shipped"]), len(parked), dropped)
+}
+
+// awaitPrepared gives up to a minute and a half to the acks that a commit had prepared when its node died.
+func (tr *traffic) awaitPrepared() {
+	b := tr.other().broker()
+	unsettled := func(queue string) bool {
+		state, _ := b.InspectNow(b.Catalog().Queue(broker.DefaultVhost, queue))
+		return state.Away || state.Unacked > 0
+	}
+	for began := time.Now(); time.Since(began) < 90*time.Second && (unsettled("orders") || unsettled("returns")); {
+		time.Sleep(time.Second)
+	}
 }
 
 func (tr *traffic) parked(queue string) (parked []delivery) {
@@ -90,7 +103,7 @@ func (tr *traffic) checkDrops() map[string]int {
 		for _, tally := range ledger.Tallies([]string{broker.DefaultVhost}, func(*drops.Tally) bool { return true }) {
 			switch {
 			case strings.HasPrefix(tally.Name, brief) && tally.Cause == drops.QueueDeleted:
-			case slices.ContainsFunc(flows, func(f flow) bool { return f.queue == tally.Name && slices.Contains(f.drops, tally.Cause) }):
+			case slices.Contains(flowOf(tally.Name).drops, tally.Cause):
 				asked[tally.Name] += int(tally.Count)
 			default:
 				tr.t.Errorf("%q dropped %d messages for a cause that nobody asked for: %v", tally.Name, tally.Count, tally.Cause)

@@ -178,6 +178,7 @@ type delivery struct {
 	id
 	intact, redelivered bool
 	offset, tag         uint64
+	queue               string
 }
 
 func identify(body []byte) delivery {
@@ -195,6 +196,7 @@ func newDelivery(m *wire.BasicDeliver, properties, body []byte) delivery {
 
 // An inbox has a consumer's deliveries, without a bound.
 type inbox struct {
+	queue  string
 	cancel func() error
 
 	mu        sync.Mutex
@@ -205,6 +207,7 @@ type inbox struct {
 func (in *inbox) add(d delivery) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	d.queue = in.queue
 	in.got = append(in.got, d)
 }
 
@@ -234,7 +237,7 @@ func (in *inbox) gather() (all []delivery) {
 }
 
 func (c *client) consume(request wire.BasicConsume, prefetch uint16) (*inbox, error) {
-	in := &inbox{cancel: func() error { return c.call(&wire.BasicCancel{ConsumerTag: request.ConsumerTag}) }}
+	in := &inbox{queue: request.Queue, cancel: func() error { return c.call(&wire.BasicCancel{ConsumerTag: request.ConsumerTag}) }}
 	c.mu.Lock()
 	request.ConsumerTag = fmt.Sprint("consumer ", len(c.inboxes))
 	c.inboxes[request.ConsumerTag] = in

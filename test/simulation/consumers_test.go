@@ -6,25 +6,42 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 // consuming passes on deliveries until the client leaves, and then those that it still has, so that it leaves none unsettled.
-func (tr *traffic) consuming(c *client, request wire.BasicConsume, prefetch uint16, handle func([]delivery) error) error {
-	in, err := c.consume(request, prefetch)
+func (tr *traffic) consuming(c *client, requests []wire.BasicConsume, prefetch uint16, handle func([]delivery) error) (err error) {
+	inboxes := make([]*inbox, len(requests))
+	for i := 0; i < len(requests) && err == nil; i++ {
+		inboxes[i], err = c.consume(requests[i], prefetch)
+	}
 	for more := true; more && err == nil; {
-		if more = tr.goesOn(c, 100*time.Millisecond); !more {
-			err = in.cancel()
-		}
-		got, cancelled := in.take()
-		if cancelled {
-			return fmt.Errorf("the consumer of %s was cancelled", request.Queue)
+		more = tr.goesOn(c, 100*time.Millisecond)
+		var got []delivery
+		for _, in := range inboxes {
+			if !more {
+				err = cmp.Or(err, in.cancel())
+			}
+			came, cancelled := in.take()
+			if cancelled {
+				return fmt.Errorf("the consumer of %s was cancelled", in.queue)
+			}
+			got = append(got, came...)
 		}
 		if len(got) > 0 {
 			err = cmp.Or(err, handle(got))
 		}
 	}
 	return err
+}
+
+func from(queues ...string) (requests []wire.BasicConsume) {
+	for _, queue := range queues {
+		requests = append(requests, wire.BasicConsume{Queue: queue})
+	}
+	return requests
 }
 
 func (tr *traffic) ack(c *client, queue string, got []delivery) {
@@ -41,7 +58,7 @@ func (tr *traffic) ack(c *client, queue string, got []delivery) {
 
 // work gives some of its deliveries back.
 func (tr *traffic) work(c *client) error {
-	return tr.consuming(c, wire.BasicConsume{Queue: "work"}, 10, func(got []delivery) error {
+	return tr.consuming(c, from("work"), 10, func(got []delivery) error {
 		tr.noteFresh(got)
 		if tr.roll(4) == 0 {
 			c.settle(got, nack)
@@ -64,7 +81,7 @@ func (tr *traffic) noteFresh(got []delivery) {
 
 // hoard always has many deliveries in hand, and acks every one in the end.
 func (tr *traffic) hoard(c *client) error {
-	return tr.consuming(c, wire.BasicConsume{Queue: "careful"}, 300, func(got []delivery) error {
+	return tr.consuming(c, from("careful"), 300, func(got []delivery) error {
 		time.Sleep(tr.upTo(2 * time.Second))
 		tr.ack(c, "careful", got)
 		return nil
@@ -73,14 +90,14 @@ func (tr *traffic) hoard(c *client) error {
 
 var errStale = errors.New("a commit was refused, since a delivery in it had been taken back")
 
-// ship publishes a message for each that it acks, in one transaction.
+// ship publishes a message for each that it acks, in one transaction. Half of its connections take from two queues.
 func (tr *traffic) ship(c *client) error {
 	if err := c.selectTransactions(); err != nil {
 		return err
 	}
-	err := tr.consuming(c, wire.BasicConsume{Queue: "orders"}, 100, func(got []delivery) error {
+	err := tr.consuming(c, from([]string{"orders", "returns"}[:1+tr.roll(2)]...), 100, func(got []delivery) error {
 		for _, d := range got {
-			c.publish("", "shipped", d.id)
+			c.publish("", flowOf(d.queue).next, d.id)
 		}
 		c.settle(got, ack)
 		time.Sleep(tr.upTo(300 * time.Millisecond))
@@ -100,7 +117,7 @@ func (tr *traffic) ship(c *client) error {
 
 // fail gives everything back, to be retried until the delivery limit.
 func (tr *traffic) fail(c *client) error {
-	return tr.consuming(c, wire.BasicConsume{Queue: "ranked"}, 3, func(got []delivery) error {
+	return tr.consuming(c, from("ranked"), 3, func(got []delivery) error {
 		c.settle(got, nack)
 		return nil
 	})
@@ -108,7 +125,7 @@ func (tr *traffic) fail(c *client) error {
 
 // choke rejects everything, in a queue that has only the default delivery limit.
 func (tr *traffic) choke(c *client) error {
-	return tr.consuming(c, wire.BasicConsume{Queue: "poison"}, 50, func(got []delivery) error {
+	return tr.consuming(c, from("poison"), 50, func(got []delivery) error {
 		tr.mu.Lock()
 		for _, d := range got {
 			tr.rejected[d.id]++
@@ -119,12 +136,24 @@ func (tr *traffic) choke(c *client) error {
 	})
 }
 
+// relocate is an operator who keeps moving what has gathered in one queue to another.
+func (tr *traffic) relocate(c *client) error {
+	owner, err := asOwner(c.broker)
+	for err == nil && tr.goesOn(c, 2*time.Second) {
+		var move *broker.Transfer
+		if move, err = owner.PlanTransfer(broker.Move, "misplaced", answer.Selection{All: true, To: "placed"}); err == nil {
+			_, err = move.Run(tr.t.Context(), func(answer.Transfer) {})
+		}
+	}
+	return err
+}
+
 // follow reads the stream from near the furthest that any has read.
 func (tr *traffic) follow(c *client) error {
 	tr.mu.Lock()
 	next := max(len(tr.offsets)-tr.roll(100), 0)
 	tr.mu.Unlock()
-	return tr.consuming(c, fromOffset("stream", next), 50, func(got []delivery) error {
+	return tr.consuming(c, []wire.BasicConsume{fromOffset("stream", next)}, 50, func(got []delivery) error {
 		defer c.settle(got, ack)
 		tr.mu.Lock()
 		defer tr.mu.Unlock()

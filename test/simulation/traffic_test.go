@@ -25,7 +25,7 @@ type traffic struct {
 	acked     map[string]map[id]bool // outside a transaction, so perhaps in vain
 	fresh     map[id]int             // deliveries from "work" that were not marked as redelivered
 	rejected  map[id]int             // from "poison"
-	commits   map[id][]error         // the answers to those that took it from "orders" to "shipped"
+	commits   map[id][]error         // the answers to those that passed it on from "orders" or "returns"
 	offsets   map[uint64]id          // as readers of "stream" saw them
 	offered   map[int]map[id]bool    // to "unique", by de-duplication id; true if confirmed
 
@@ -62,6 +62,8 @@ var flows = []flow{
 	{queue: "doomed", exchange: busy, next: "graveyard", deadLetters: true, arguments: []any{"x-message-ttl", 150}},
 	{queue: "careful", exchange: busy, arguments: neverFailed},
 	{queue: "orders", exchange: busy, next: "shipped", arguments: neverFailed},
+	{queue: "returns", exchange: slow, next: "refunded", arguments: neverFailed},
+	{queue: "misplaced", exchange: slow, next: "placed"},
 	{queue: "debit", ordered: true},
 	{queue: "credit", ordered: true},
 	{queue: "later"},
@@ -73,6 +75,16 @@ var flows = []flow{
 	{queue: "fleeting", exchange: slow, ordered: true, drops: []drops.Cause{drops.Expired}, arguments: []any{"x-message-ttl", 15_000}},
 	{queue: "poison", exchange: slow, arguments: []any{"x-queue-type", "quorum"}},
 	{queue: misjudged},
+}
+
+// flowOf is the zero flow for a queue that has none.
+func flowOf(queue string) flow {
+	for _, f := range flows {
+		if f.queue == queue {
+			return f
+		}
+	}
+	return flow{}
 }
 
 func (w *world) newTraffic() *traffic {
@@ -102,7 +114,7 @@ func (w *world) startTraffic() *traffic {
 	tr := w.newTraffic()
 	for _, role := range []func(*client) error{
 		tr.broadcast, tr.broadcast, tr.trickle, tr.transact, tr.schedule, tr.repeat, tr.bindAndUse, tr.produce,
-		tr.work, tr.work, tr.hoard, tr.hoard, tr.ship, tr.ship, tr.follow, tr.fail, tr.choke,
+		tr.work, tr.work, tr.hoard, tr.hoard, tr.ship, tr.ship, tr.follow, tr.fail, tr.choke, tr.relocate,
 	} {
 		tr.play(role)
 	}
