@@ -24,6 +24,8 @@ const (
 func (b *Broker) serveTopics() {
 	transport.Handle(b.cluster.Mesh(), readBookmarksMethod, b.readBookmarksHere)
 	transport.Handle(b.cluster.Mesh(), setBookmarksMethod, b.setBookmarksHere)
+	transport.Handle(b.cluster.Mesh(), readMembershipsMethod, b.readMembershipsHere)
+	transport.Handle(b.cluster.Mesh(), removeMembershipsMethod, b.removeMembershipsHere)
 	transport.Handle(b.cluster.Mesh(), inspectStreamsMethod, b.inspectStreamsHere)
 }
 
@@ -128,6 +130,10 @@ func (b *Broker) SetBookmarks(ctx context.Context, vhost string, bookmarks []sha
 			if !errors.Is(verdicts[i], shard.ErrElsewhere) {
 				continue
 			}
+			if err := b.checkStorable(mark); err != nil {
+				verdicts[i] = err
+				continue
+			}
 			if t, n, found := b.catalog.TopicOf(vhost, mark.Stream); found {
 				number := t.Partitions[n].Shard()
 				changes[number], places[number] = bookmarkChange{number, append(changes[number].Bookmarks, mark)}, append(places[number], i)
@@ -149,10 +155,27 @@ func (b *Broker) SetBookmarks(ctx context.Context, vhost string, bookmarks []sha
 	}
 }
 
+// checkStorable refuses an offset that an older release in the cluster would take for a removal. For -1 that
+// does no harm, since it is also what a client is told of an offset that is not there.
+func (b *Broker) checkStorable(mark shard.Bookmark) error {
+	if mark.Offset >= -1 || b.cluster == nil {
+		return nil
+	}
+	return b.cluster.CheckUpgraded("negative offsets")
+}
+
 func (b *Broker) setBookmarksHere(_ context.Context, _ transport.Identity, change bookmarkChange) (verdicts []int, _ error) {
 	s, err := b.replicaOf(change.Shard)
 	if err != nil {
 		return nil, err
+	}
+	for i, mark := range change.Bookmarks {
+		if mark.Offset < 0 && b.cluster != nil && b.cluster.CheckUpgraded("negative offsets") != nil {
+			if mark.Offset < -1 { // from an older node, which knows no verdict for that
+				return nil, shard.ErrElsewhere
+			}
+			change.Bookmarks[i] = mark.Removal()
+		}
 	}
 	refusals, err := s.SetBookmarks(change.Bookmarks)
 	for _, refused := range refusals {

@@ -61,6 +61,16 @@ func (b *Broker) DescribeTopic(t catalog.Topic, inFull bool) answer.Topic {
 	return described
 }
 
+// lagOf leaves out what retention has taken, which can no longer be read. Of the negative offsets, clients take
+// one for the start of the partition; the others say nothing of where they will read.
+func lagOf(offset int64, p answer.Partition) uint64 {
+	const start = -2
+	if offset < 0 && offset != start {
+		return 0
+	}
+	return p.Next - min(max(uint64(max(offset, 0)), p.First), p.Next)
+}
+
 func describeGroups(bookmarks []Bookmark, partitions []answer.Partition) []answer.Group {
 	groups := map[string]answer.Group{}
 	slices.SortFunc(bookmarks, func(a, b Bookmark) int { return a.Partition - b.Partition })
@@ -68,9 +78,7 @@ func describeGroups(bookmarks []Bookmark, partitions []answer.Partition) []answe
 		if mark.Partition >= len(partitions) { // its plain stream has become part of a topic meanwhile
 			continue
 		}
-		// What retention has taken can no longer be read, and so is no lag.
-		p, g := partitions[mark.Partition], groups[mark.Group]
-		lag := p.Next - min(max(uint64(mark.Offset), p.First), p.Next)
+		g, lag := groups[mark.Group], lagOf(mark.Offset, partitions[mark.Partition])
 		groups[mark.Group] = answer.Group{
 			Name: mark.Group, Lag: g.Lag + lag, Committed: max(g.Committed, mark.Time),
 			Offsets: append(g.Offsets, answer.Offset{Partition: mark.Partition, Offset: mark.Offset, Lag: lag}),

@@ -32,7 +32,8 @@ func TestInACluster(t *testing.T) {
 	var cases sync.WaitGroup
 	for name, run := range map[string]func(*testing.T){
 		"leaders":          everyNodeSendsClientsToThePartitionsLeaders,
-		"lost coordinator": aGroupFormsAgainWhenItsCoordinatorStops,
+		"lost coordinator": aGroupReadsOnWhenItsCoordinatorStops,
+		"stored groups":    groupsKeepTheirMembersAsTheClusterGrowsAndFails,
 		"cut off":          aLeaderThatIsCutOffGivesNoWrongAnswerAndLosesNoRecord,
 		"new leader":       aNewLeaderKnowsRepeatsAndLetsNoBatchOvertake,
 		"moves":            partitionsMoveUnderLoadWithTheirOffsetsAndTheirGroups,
@@ -203,7 +204,7 @@ func (l line) isNotCoordinator(t *testing.T, group string) {
 	}
 }
 
-func aGroupFormsAgainWhenItsCoordinatorStops(t *testing.T) {
+func aGroupReadsOnWhenItsCoordinatorStops(t *testing.T) {
 	f := startFleet(t)
 	f.topic("t", 6)
 	coordinator := f.dial().coordinator("g")

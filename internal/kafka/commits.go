@@ -51,7 +51,11 @@ func (c *connection) save(m *commit) {
 
 func (c *connection) commitOffsets(r *kmsg.OffsetCommitRequest, reply *kmsg.OffsetCommitResponse) {
 	var m commit
-	refused := cmp.Or(checkGroupName(r.Group), c.server.coordinates(r.Group),
+	checkCoordinator := c.loadGroup
+	if r.MemberID == "" { // its group has no members as a rule, and each commit would look for them in every shard
+		checkCoordinator = c.server.coordinates
+	}
+	refused := cmp.Or(checkGroupName(r.Group), checkCoordinator(r.Group),
 		c.server.groups.MayCommit(r.Group, group.Who{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, r.Generation))
 	for _, wanted := range r.Topics {
 		t, told := c.find(c.client.ReadTopic, wanted.Topic, wanted.TopicID), add(&reply.Topics)
@@ -81,7 +85,7 @@ func (c *connection) deleteOffsets(r *kmsg.OffsetDeleteRequest, reply *kmsg.Offs
 		told.Topic, told.Partitions = wanted.Topic, make([]kmsg.OffsetDeleteResponseTopicPartition, len(wanted.Partitions))
 		for i, p := range wanted.Partitions {
 			told.Partitions[i].Partition = p.Partition
-			m.add(t, p.Partition, shard.Bookmark{Group: r.Group, Offset: -1}, &told.Partitions[i].ErrorCode)
+			m.add(t, p.Partition, shard.Bookmark{Group: r.Group}.Removal(), &told.Partitions[i].ErrorCode)
 		}
 	}
 	c.save(&m)

@@ -2,9 +2,7 @@ package kafka
 
 import (
 	"cmp"
-	"context"
 	"encoding/binary"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -14,9 +12,6 @@ import (
 
 // A group is coordinated by the leader of the data shard that its name picks. So Raft's election is the only
 // one, and a group stays where it is when a node comes back.
-
-// reviewEvery is how soon a node lets go of a group that has become another's.
-const reviewEvery = 250 * time.Millisecond
 
 // coordinatorOf is for a cluster, and gives zero for no node. The name draws a lot for each shard, and the
 // highest wins, so a new shard takes no more than its share. One whose leader has no door is passed over.
@@ -33,35 +28,23 @@ func (s *Server) coordinatorOf(group string) (coordinator uint64, shard uint32) 
 	return coordinator, shard
 }
 
-// coordinates refuses a group that is not this node's.
-func (s *Server) coordinates(group string) error {
+// shardOf gives the shard through which this node coordinates a group, if it leads that.
+func (s *Server) shardOf(group string) (uint32, error) {
 	node := s.broker.Cluster()
 	if node == nil {
-		return nil
+		return 0, nil
 	}
-	if coordinator, shard := s.coordinatorOf(group); coordinator == node.ID() {
-		if replica := node.Shard(shard); replica != nil && replica.Leading() {
-			return nil
-		}
+	coordinator, shard := s.coordinatorOf(group)
+	if coordinator != node.ID() || !s.listening.Load() {
+		return 0, kerr.NotCoordinator
 	}
-	return kerr.NotCoordinator
+	return shard, nil
 }
 
-// reviewGroups sends on the members that wait here for a group that is now elsewhere, and keeps those that
-// have gone from holding it up if it comes back.
-func (s *Server) reviewGroups(ctx context.Context) {
-	for tick := time.Tick(reviewEvery); ; {
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
-		}
-		for _, name := range s.groups.Names() {
-			if s.coordinates(name) != nil {
-				s.groups.Disband(name)
-			}
-		}
-	}
+// coordinates refuses a group that is not this node's.
+func (s *Server) coordinates(group string) error {
+	_, err := s.storeOf(group)
+	return err
 }
 
 func (c *connection) findCoordinator(r *kmsg.FindCoordinatorRequest, reply *kmsg.FindCoordinatorResponse) {

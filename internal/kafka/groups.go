@@ -27,6 +27,7 @@ type register struct {
 // consult gets those of the groups that are this node's.
 func (c *connection) consult(names []string) (r register) {
 	if own := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return c.server.coordinates(name) != nil }); len(own) > 0 {
+		c.fetchMembers(own...)
 		r.committed, r.err = c.offsetsOf(own...)
 	}
 	return r
@@ -109,8 +110,7 @@ func (c *connection) deleteGroups(r *kmsg.DeleteGroupsRequest, reply *kmsg.Delet
 		}
 		for _, partitions := range committed {
 			for _, b := range partitions {
-				b.Offset = -1
-				m.bookmarks, m.codes = append(m.bookmarks, b), append(m.codes, &reply.Groups[i].ErrorCode)
+				m.bookmarks, m.codes = append(m.bookmarks, b.Removal()), append(m.codes, &reply.Groups[i].ErrorCode)
 			}
 		}
 	}

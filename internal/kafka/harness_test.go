@@ -59,6 +59,7 @@ type site struct {
 	kafka, amqp string
 	stop        func()
 	doorless    bool // it has no listener for Kafka
+	diskLost    bool
 }
 
 // small makes a few hundred records pass through flushes and compactions.
@@ -105,7 +106,10 @@ func (s *site) open() {
 	other.Serve(forAMQP)
 	s.broker, s.stop = b, sync.OnceFunc(func() {
 		b.Drain()
-		must(s, errors.Join(ours.Close(), other.Close(), b.Close()))
+		err := errors.Join(ours.Close(), other.Close(), b.Close())
+		if !s.diskLost {
+			must(s, err)
+		}
 	})
 }
 

@@ -38,7 +38,10 @@ func (c *connection) mayMeet(name string, committed offsets) bool {
 }
 
 func (c *connection) checkGroup(name string) error {
-	if err := cmp.Or(checkGroupName(name), c.server.coordinates(name)); err != nil {
+	if err := checkGroupName(name); err != nil {
+		return err
+	}
+	if err := c.loadGroup(name); err != nil {
 		return err
 	}
 	var committed map[string]offsets
@@ -108,7 +111,7 @@ func (c *connection) applicantOf(r *kmsg.JoinGroupRequest) (group.Applicant, err
 }
 
 func (c *connection) syncGroup(r *kmsg.SyncGroupRequest, reply *kmsg.SyncGroupResponse) {
-	if reply.ErrorCode = codeOf(c.server.coordinates(r.Group)); reply.ErrorCode != 0 {
+	if reply.ErrorCode = codeOf(c.loadGroup(r.Group)); reply.ErrorCode != 0 {
 		return
 	}
 	plan := map[string][]byte{}
@@ -121,7 +124,7 @@ func (c *connection) syncGroup(r *kmsg.SyncGroupRequest, reply *kmsg.SyncGroupRe
 }
 
 func (c *connection) heartbeat(r *kmsg.HeartbeatRequest, reply *kmsg.HeartbeatResponse) {
-	err := c.server.coordinates(r.Group)
+	err := c.loadGroup(r.Group)
 	if err == nil {
 		err = c.server.groups.Heartbeat(r.Group, group.Who{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, r.Generation)
 	}

@@ -6,6 +6,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -32,6 +33,7 @@ type Server struct {
 
 	// In a cluster.
 	announced  sync.Map // this node's addresses, by the name of the fact
+	listening  atomic.Bool
 	complaints rate.Sometimes
 	reviewer   sync.WaitGroup
 	endReviews context.CancelFunc
@@ -40,12 +42,16 @@ type Server struct {
 // NewServer returns a server that has no listener yet.
 func NewServer(b *broker.Broker, options Options) *Server {
 	s := &Server{
-		broker: b, options: options, door: accept.NewDoor(options.Logger, b.Cluster() != nil), groups: group.NewCoordinator(),
+		broker: b, options: options, door: accept.NewDoor(options.Logger, b.Cluster() != nil),
 		complaints: rate.Sometimes{Interval: time.Minute},
 	}
+	s.groups = group.NewCoordinator(s.storeOf)
 	var life context.Context
-	if life, s.endReviews = context.WithCancel(context.Background()); b.Cluster() != nil {
-		s.reviewer.Go(func() { s.reviewGroups(life) })
+	life, s.endReviews = context.WithCancel(context.Background())
+	if b.Cluster() == nil {
+		s.reviewGroups(nil, 0)
+	} else {
+		s.reviewer.Go(func() { s.keepReviewingGroups(life) })
 	}
 	return s
 }
@@ -54,6 +60,7 @@ func NewServer(b *broker.Broker, options Options) *Server {
 // are told to find the broker. Where either is empty, each is told the one by which it came or, in a
 // cluster, the listener's. secure says that it has TLS.
 func (s *Server) Serve(listener net.Listener, advertised string, secure bool) {
+	s.listening.Store(true)
 	s.announce(listener.Addr(), advertised, secure)
 	s.door.Listen(listener, func(socket net.Conn) accept.Connection { return newConnection(s, socket, advertised) })
 }

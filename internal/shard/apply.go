@@ -71,8 +71,10 @@ func (s *Shard) apply(batch []byte, immutable bool) error {
 			err = s.applyRemember(s.lookup(fields.Uint()), &fields)
 		case kindAppend:
 			err = s.applyAppend(&fields, keepFrom)
-		case kindBookmark:
-			err = s.applyBookmark(s.lookup(fields.Uint()), &fields)
+		case kindMembership:
+			err = s.applyMembership(&fields)
+		case kindBookmark, kindNegativeBookmark:
+			err = s.applyBookmark(kind, s.lookup(fields.Uint()), &fields)
 		case kindSource:
 			err = s.applySource(&fields)
 		case kindLeave:

@@ -19,10 +19,16 @@ var ErrBookmarks = errors.New("the partition has the offsets of too many groups"
 type Bookmark struct {
 	Stream uint64
 	Group  string
-	// Offset is the next that the group is to read. A negative one removes the bookmark.
+	// Offset is the next that the group is to read. What a negative one means is the clients' business.
 	Offset   int64
 	Metadata string
 	Time     int64
+	Removed  bool
+}
+
+// Removal gives what SetBookmarks takes to remove a bookmark. Older nodes know it by its offset.
+func (b Bookmark) Removal() Bookmark {
+	return Bookmark{Stream: b.Stream, Group: b.Group, Offset: -1, Removed: true}
 }
 
 // SetBookmarks returns once they are on disk, as one entry of the log. It gives an error for each,
@@ -33,7 +39,7 @@ func (s *Shard) SetBookmarks(bookmarks []Bookmark) (refusals []error, err error)
 	for i, b := range bookmarks {
 		if q, err := s.find(b.Stream); err != nil {
 			refusals[i] = err
-		} else if _, known := q.bookmarks[b.Group]; !known && b.Offset >= 0 && len(q.bookmarks) >= MaxBookmarks {
+		} else if _, known := q.bookmarks[b.Group]; !known && !b.Removed && len(q.bookmarks) >= MaxBookmarks {
 			refusals[i] = ErrBookmarks
 		} else {
 			b.Time = s.now()
@@ -45,15 +51,26 @@ func (s *Shard) SetBookmarks(bookmarks []Bookmark) (refusals []error, err error)
 
 func appendBookmark(batch []byte, b Bookmark) []byte {
 	start := len(batch)
-	batch = record.AppendNumbers(batch, kindBookmark, b.Stream, uint64(max(b.Offset, -1))+1, uint64(b.Time))
+	kind, offset := kindBookmark, uint64(b.Offset)+1
+	switch {
+	case b.Removed:
+		offset = 0
+	case b.Offset < 0:
+		kind, offset = kindNegativeBookmark, uint64(-b.Offset)
+	}
+	batch = record.AppendNumbers(batch, kind, b.Stream, offset, uint64(b.Time))
 	return record.End(record.AppendBytes(record.AppendBytes(batch, b.Group), b.Metadata), start)
 }
 
-func (s *Shard) applyBookmark(q *liveQueue, fields *record.Reader) error {
-	b := Bookmark{Offset: int64(fields.Uint() - 1), Time: int64(fields.Uint()), Group: fields.Text(), Metadata: fields.Text()}
+func (s *Shard) applyBookmark(kind record.Kind, q *liveQueue, fields *record.Reader) error {
+	offset := fields.Uint()
+	b := Bookmark{Offset: int64(offset - 1), Time: int64(fields.Uint()), Group: fields.Text(), Metadata: fields.Text()}
+	if kind == kindNegativeBookmark {
+		b.Offset = -int64(offset)
+	}
 	switch {
 	case q == nil:
-	case b.Offset < 0:
+	case kind == kindBookmark && b.Offset < 0:
 		s.removeBookmark(q, b.Group)
 	default:
 		if q.bookmarks == nil {

@@ -11,7 +11,7 @@
 // de-duplication act before the log (admit.go), and whatever must go elsewhere is posted for the
 // broker to move (post.go, moves.go). A stream is a queue that is read by cursors (cursor.go) or pulled
 // from (pull.go), and emptied by retention (retention.go). It may also take batches of records
-// (append.go), and keep its readers' places (bookmarks.go).
+// (append.go), and keep its readers' places (bookmarks.go). Their groups' members are kept beside it (memberships.go).
 //
 // In a cluster only the replica that leads has consumers and proposes (lead.go). It takes other nodes'
 // batches once each (accept.go), lends them deliveries (loans.go), and sends other shards their part of

@@ -78,7 +78,7 @@ func (o *Offline) surePart(whole []byte, kind record.Kind, fields *record.Reader
 				s.adopt(key.Queue, o.queues[key.Queue])
 			}
 		}
-	case kindBookmark: // its group could skip messages
+	case kindBookmark, kindNegativeBookmark: // its group could skip messages
 		return nil
 	case kindSettle, kindNote, kindTrim, kindGrain:
 		l := s.lane(queue.Key{Queue: fields.Uint(), Lane: fields.Uint()})
@@ -108,7 +108,7 @@ func (o *Offline) sureSettle(l *lane, fields *record.Reader) []byte {
 func Suspect(entry []byte) map[uint64]int {
 	messages := map[uint64]int{}
 	_ = record.Each(entry, func(kind record.Kind, fields *record.Reader) error {
-		if kind == 0 || kind > kindPlace {
+		if kind == 0 || kind > kindMembership {
 			return record.ErrMalformed
 		} else if kind != kindEnqueue && kind != kindAppend {
 			return nil

@@ -58,6 +58,7 @@ func (s *Shard) Follow() {
 		source.proposed = source.applied
 	}
 	clear(s.loans)
+	s.memberships.proposed = nil
 	s.records, s.settling = nil, settling{}
 	s.abandonProposals()
 	s.shipped.announce()

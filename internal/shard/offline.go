@@ -85,6 +85,8 @@ func (o *Offline) Export(x queue.Export) (state []byte, _ error) {
 			backlog.Mark = backlog.Next() // any may have been delivered
 		}
 	}
+	// A member that went on with a restored node would read from its own place, which may be past the copy's end.
+	o.shard.memberships = memberships{}
 	image := o.shard.capture()
 	return image.Bytes(), nil
 }

@@ -22,6 +22,8 @@ import (
 //	append    as enqueue, for one stream        of a batch of records, unless it is a repeat or out of sequence
 //	remember  queue | time | id, 16 bytes       for de-duplication; in the manifest too
 //	bookmark  queue | offset + 1, or 0 to remove it | time | group | metadata      in the manifest too
+//	negative  as bookmark, with the offset negated       of an offset below 0; in the manifest too
+//	members   vhost | group | its membership, or nothing to remove it             in the manifest too
 //	producer  queue | id | epoch | time | (sequence | count | offset) ...          in the manifest only
 //
 // In a cluster there are also:
@@ -63,6 +65,9 @@ const (
 	kindCopied   record.Kind = 20
 	kindTransit  record.Kind = 21
 	kindPlace    record.Kind = 22
+
+	kindNegativeBookmark record.Kind = 26
+	kindMembership       record.Kind = 27
 )
 
 // The flags of a target. They lie in its first byte, so that a verdict can be set in place.

@@ -17,7 +17,7 @@ func (s *Shard) capture() *queue.Image {
 		q.slideWindow(s.now())
 		own = q.appendClients(q.appendWindow(own))
 	}
-	return s.store.Capture(s.appendSources(s.appendTransits(own)))
+	return s.store.Capture(s.appendSources(s.appendTransits(s.appendMemberships(own))))
 }
 
 // appendClients encodes what a stream knows of its producers and its groups.
@@ -38,8 +38,10 @@ func (s *Shard) Restore(at replica.Position, image []byte) error {
 		switch kind {
 		case kindRemember:
 			return s.applyRemember(s.ensure(fields.Uint()), fields)
-		case kindBookmark:
-			return s.applyBookmark(s.ensure(fields.Uint()), fields)
+		case kindMembership:
+			return s.applyMembership(fields)
+		case kindBookmark, kindNegativeBookmark:
+			return s.applyBookmark(kind, s.ensure(fields.Uint()), fields)
 		case kindProducer:
 			return s.ensure(fields.Uint()).restoreProducer(fields)
 		case kindSource:

@@ -82,6 +82,8 @@ type Shard struct {
 	retired  uint64 // see retire
 	prepared preparations
 
+	memberships memberships
+
 	// In a cluster.
 	tenure   chan struct{}
 	sources  map[uint64]*source

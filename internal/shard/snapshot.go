@@ -66,6 +66,7 @@ func (s *Shard) Replace(at replica.Position, state []byte, moveIn func() error) 
 		s.applyDrop(q) // so that a read under way knows that it is of no use
 	}
 	clear(s.sources)
+	s.memberships = memberships{}
 	s.store.Close()
 	s.unlock()
 

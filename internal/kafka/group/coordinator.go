@@ -11,8 +11,10 @@ import (
 )
 
 const (
-	minSession, maxSession = time.Second, 30 * time.Minute
-	// budget is the memory for all members, which outlast their connections by a session.
+	minSession = time.Second
+	// MaxSession is the longest that a member may be silent.
+	MaxSession = 30 * time.Minute
+	// budget is the memory for all members, which outlast their connections by a session. What is stored of them is less.
 	budget = 256 << 20
 )
 
@@ -67,13 +69,18 @@ type Description struct {
 
 // Coordinator has the groups that have members.
 type Coordinator struct {
+	storeOf func(group string) (Store, error)
+
 	mu     sync.Mutex
 	groups map[string]*group
 	weight int
 }
 
-// NewCoordinator returns one with no group.
-func NewCoordinator() *Coordinator { return &Coordinator{groups: map[string]*group{}} }
+// NewCoordinator returns one that loads groups as they are asked for. storeOf is called under its lock, and
+// refuses a group that is another's.
+func NewCoordinator(storeOf func(group string) (Store, error)) *Coordinator {
+	return &Coordinator{storeOf: storeOf, groups: map[string]*group{}}
+}
 
 // An outcome ends a member's wait.
 type outcome[T any] struct {
@@ -84,7 +91,7 @@ type outcome[T any] struct {
 // Join returns once the next generation has begun, or at once if the applicant changes nothing.
 func (c *Coordinator) Join(ctx context.Context, name string, a Applicant) (Joined, error) {
 	refused := Joined{Generation: -1, Member: a.Member}
-	if a.Session < minSession || a.Session > maxSession {
+	if a.Session < minSession || a.Session > MaxSession {
 		return refused, kerr.InvalidSessionTimeout
 	}
 	if a.Patience <= 0 { // it is too old to say
@@ -92,16 +99,16 @@ func (c *Coordinator) Join(ctx context.Context, name string, a Applicant) (Joine
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	g := c.groups[name]
-	if g == nil {
-		g = newGroup(c, name)
+	g, err := c.lookUp(name)
+	if err != nil {
+		return refused, err
 	}
 	done := make(chan outcome[Joined], 1)
 	m, err := g.join(a, done)
 	if err != nil {
 		return refused, err
 	}
-	joined, err := await(ctx, &c.mu, done)
+	joined, err := await(ctx, g, done)
 	if err == nil {
 		return joined, nil
 	}
@@ -132,7 +139,7 @@ func (c *Coordinator) Sync(ctx context.Context, name string, who Who, generation
 	}
 	done := make(chan outcome[Synced], 1)
 	g.sync(m, plan, done)
-	synced, err := await(ctx, &c.mu, done)
+	synced, err := await(ctx, g, done)
 	if m.syncing == done {
 		m.syncing = nil
 		g.keepAlive(m)
@@ -140,13 +147,20 @@ func (c *Coordinator) Sync(ctx context.Context, name string, who Who, generation
 	return synced, err
 }
 
-// await lets go of a lock meanwhile.
-func await[T any](ctx context.Context, mu *sync.Mutex, done <-chan outcome[T]) (none T, _ error) {
-	mu.Unlock()
-	defer mu.Lock()
+// await lets go of the coordinator's lock meanwhile. A member is told nothing that a crash could take back
+// from the store.
+func await[T any](ctx context.Context, g *group, done <-chan outcome[T]) (none T, _ error) {
+	g.mu.Unlock()
+	defer g.mu.Lock()
 	select {
 	case o := <-done:
-		return o.value, o.err
+		if o.err == nil {
+			o.err = g.store.Sync()
+		}
+		if o.err != nil {
+			return none, o.err
+		}
+		return o.value, nil
 	case <-ctx.Done():
 		return none, kerr.CoordinatorNotAvailable
 	}
@@ -154,9 +168,9 @@ func await[T any](ctx context.Context, mu *sync.Mutex, done <-chan outcome[T]) (
 
 // current finds a member that is of the present generation, and takes that for a sign of life.
 func (c *Coordinator) current(name string, who Who, generation int32) (*group, *member, error) {
-	g := c.groups[name]
-	if g == nil {
-		return nil, nil, kerr.UnknownMemberID
+	g, err := c.lookUp(name)
+	if err != nil {
+		return nil, nil, err
 	}
 	m, err := g.find(who)
 	if err != nil {
@@ -177,10 +191,8 @@ func (c *Coordinator) Heartbeat(name string, who Who, generation int32) error {
 // MayCommit refuses offsets from a member whose partitions may be another's by now, and from a
 // stranger unless the group has no member.
 func (c *Coordinator) MayCommit(name string, who Who, generation int32) error {
-	if generation < 0 && who == (Who{}) {
-		if _, live := c.Describe(name); !live {
-			return nil
-		}
+	if generation < 0 && who == (Who{}) && !c.HasMembers(name) {
+		return nil
 	}
 	return c.unless(completing, name, who, generation)
 }
@@ -199,9 +211,9 @@ func (c *Coordinator) unless(unsettled state, name string, who Who, generation i
 func (c *Coordinator) Leave(name string, who Who) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	g := c.groups[name]
-	if g == nil {
-		return kerr.UnknownMemberID
+	g, err := c.lookUp(name)
+	if err != nil {
+		return err
 	}
 	if static := g.instances[who.Instance]; who.Member == "" && static != nil {
 		who.Member = static.Member
@@ -213,7 +225,15 @@ func (c *Coordinator) Leave(name string, who Who) error {
 	return err
 }
 
-// Names lists the groups, in no order.
+// HasMembers is false too for a group that is another's.
+func (c *Coordinator) HasMembers(name string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	g, err := c.lookUp(name)
+	return err == nil && len(g.members) > 0
+}
+
+// Names lists the groups that are in memory, in no order.
 func (c *Coordinator) Names() []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -224,7 +244,7 @@ func (c *Coordinator) Names() []string {
 func (c *Coordinator) Topics(name string) []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if g := c.groups[name]; g != nil {
+	if g, err := c.lookUp(name); err == nil {
 		return slices.Sorted(maps.Keys(g.topics))
 	}
 	return nil
@@ -234,8 +254,8 @@ func (c *Coordinator) Topics(name string) []string {
 func (c *Coordinator) Describe(name string) (d Description, found bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	g := c.groups[name]
-	if g == nil {
+	g, err := c.lookUp(name)
+	if err != nil || len(g.members) == 0 {
 		return d, false
 	}
 	if d.State, d.Type = string(g.state), g.kind; g.state == stable {
@@ -245,27 +265,11 @@ func (c *Coordinator) Describe(name string) (d Description, found bool) {
 	return d, true
 }
 
-// Disband forgets a group that has another coordinator now, and tells that to the members that wait.
-func (c *Coordinator) Disband(name string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if g := c.groups[name]; g != nil {
-		for _, m := range g.members {
-			g.dismiss(m, kerr.NotCoordinator)
-		}
-		g.remove()
-	}
-}
-
-// Close stops the timers. Nobody may be waiting.
+// Close stops the timers, and leaves the groups stored.
 func (c *Coordinator) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, g := range c.groups {
-		g.deadline.stop()
-		for _, m := range g.members {
-			m.session.stop()
-		}
+		g.unload()
 	}
-	clear(c.groups)
 }

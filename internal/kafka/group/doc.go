@@ -2,8 +2,12 @@
 //
 // It is Kafka's classic protocol. Whenever the members change, all of them join again; the oldest is
 // then told of the others and shares out the partitions, and each syncs to learn its share. What they
-// tell each other is opaque here. Members are in memory only, so after a restart, or with another
-// coordinator, they join anew; a group's offsets are the shards' to keep.
+// tell each other is opaque here. A group's offsets are the shards' to keep.
+//
+// A group is saved in a [Store] before its members learn their shares, and before a static member learns a
+// new id. It is removed with its last member. So after a restart, or with another coordinator, members go on
+// in the same generation. One that had to join anew would start from its last commit or, with none, skip to
+// the end of the partition.
 //
 // One mutex guards a [Coordinator], and its timers take it too. Errors are kerr's.
 package group

@@ -21,7 +21,8 @@ const (
 
 type group struct {
 	*Coordinator
-	name string
+	name  string
+	store Store
 
 	members, instances map[string]*member
 	// How many members know each protocol, and read each topic.
@@ -35,9 +36,9 @@ type group struct {
 	deadline       alarm
 }
 
-func newGroup(c *Coordinator, name string) *group {
+func newGroup(c *Coordinator, name string, store Store) *group {
 	return &group{
-		Coordinator: c, name: name, state: stable,
+		Coordinator: c, name: name, store: store, state: stable,
 		members: map[string]*member{}, instances: map[string]*member{}, protocols: tally{}, topics: tally{},
 	}
 }
@@ -62,6 +63,7 @@ func (g *group) join(a Applicant, done chan outcome[Joined]) (*member, error) {
 	m = g.enrol(m, a)
 	switch {
 	case restarted && unchanged && g.state == stable:
+		g.save()
 		joined := g.tell(m)
 		// A leader must make no plan that nobody would hear of. It had better know that it leads, since it
 		// is the one to watch for new partitions; failing that, it is told of itself by its former name.
@@ -120,6 +122,11 @@ func (g *group) rebalance() {
 	g.protocol = g.vote()
 	for _, m := range g.members {
 		g.assign(m, nil)
+	}
+	if len(g.instances) > 0 { // a static member whose new id was forgotten would be fenced, and give up
+		g.save()
+	}
+	for _, m := range g.members {
 		m.answerJoin(g.tell(m), nil)
 		g.keepAlive(m)
 	}
@@ -170,6 +177,9 @@ func (g *group) sync(m *member, plan map[string][]byte, done chan outcome[Synced
 		g.deadline.stop()
 		for _, m := range g.members {
 			g.assign(m, plan[m.Member])
+		}
+		g.save()
+		for _, m := range g.members {
 			g.giveShare(m)
 		}
 	}

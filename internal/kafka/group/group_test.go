@@ -16,6 +16,7 @@ const session, patience = 10 * time.Second, time.Minute
 type client struct {
 	*testing.T
 	coordinator *Coordinator
+	store       *memoryStore
 	Applicant
 	joined  Joined
 	share   string
@@ -26,17 +27,18 @@ type client struct {
 
 func script(t *testing.T, run func(newClient func(name string, protocols ...string) *client)) {
 	synctest.Test(t, func(t *testing.T) {
-		c := NewCoordinator()
+		store := &memoryStore{saved: map[string][]byte{}}
+		c := NewCoordinator(func(string) (Store, error) { return store, nil })
 		run(func(name string, protocols ...string) *client {
 			a := Applicant{Client: name, Type: "consumer", Topics: []string{"t"}, Session: session, Patience: patience}
 			for _, p := range append(protocols, "range") {
 				a.Protocols = append(a.Protocols, Protocol{Name: p})
 			}
-			return &client{T: t, coordinator: c, Applicant: a}
+			return &client{T: t, coordinator: c, store: store, Applicant: a}
 		})
 		time.Sleep(2 * patience)
-		if synctest.Wait(); len(c.Names()) > 0 || c.weight != 0 {
-			t.Errorf("when all have gone there are %v, of %d bytes", c.Names(), c.weight)
+		if synctest.Wait(); len(c.Names()) > 0 || c.weight != 0 || len(store.saved) > 0 {
+			t.Errorf("when all have gone there are %v, of %d bytes, and %d stored", c.Names(), c.weight, len(store.saved))
 		}
 	})
 }

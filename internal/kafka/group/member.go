@@ -104,8 +104,8 @@ func (g *group) remove(members ...*member) {
 		g.rebalance()
 		return
 	}
-	g.deadline.stop()
-	delete(g.groups, g.name)
+	g.unload()
+	g.store.Save(g.name, nil)
 }
 
 // keepAlive begins a member's session anew.
