@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"sync"
 
+	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/route"
 	"github.com/usagi-mq/usagi/internal/wire"
@@ -34,6 +35,7 @@ type Router struct {
 
 	keys          [][]byte    // the message's own, then those of CC and BCC
 	soleKey       [1][]byte   // what stands in for them at an exchange that hashes
+	recordKey     wire.Value  // the header by which a topic hashes the message in place of its key, if it has that
 	exchanges     []*exchange // reached, but not yet matched
 	found         []destination
 	seenQueues    route.Set
@@ -81,7 +83,7 @@ func (r *Router) Route(exchange, key []byte, headers wire.Table, properties []by
 	if err := r.addCopies(headers); err != nil {
 		return nil, err
 	}
-	if repeats && len(r.keys) == 1 {
+	if repeats && r.hasOneKey() {
 		return r.result(), nil
 	}
 	if err := r.checkTopics(); err != nil {
@@ -92,6 +94,8 @@ func (r *Router) Route(exchange, key []byte, headers wire.Table, properties []by
 	}
 	return r.result(), nil
 }
+
+func (r *Router) hasOneKey() bool { return len(r.keys) == 1 && r.recordKey.Type == 0 }
 
 func (r *Router) result() []*Queue {
 	r.in++
@@ -137,7 +141,7 @@ func (r *Router) walk(headers wire.Table, properties []byte) bool {
 	if r.guard.catalog.version.Load() != r.version && r.entry != nil && r.guard.vhost.exchanges[r.entry.Name] != r.entry {
 		return false
 	}
-	r.queues, r.key, r.reusable = r.queues[:0], append(r.key[:0], r.keys[0]...), len(r.keys) == 1
+	r.queues, r.key, r.reusable = r.queues[:0], append(r.key[:0], r.keys[0]...), r.hasOneKey()
 	r.seenQueues.Reset()
 	if r.entry == nil {
 		r.routeByName()
@@ -188,9 +192,14 @@ func (r *Router) enterAsBroker(name []byte) error {
 	return resource{"exchange", r.home, string(name)}.notFound()
 }
 
-// addCopies adds the routing keys in the CC and BCC headers, passing over items that are not text.
+// addCopies adds the routing keys in the CC and BCC headers, passing over items that are not text. It also
+// notes a Kafka record's key.
 func (r *Router) addCopies(headers wire.Table) error {
+	r.recordKey.Type = 0
 	for name, value := range headers.All() {
+		if string(name) == message.KafkaKey {
+			r.recordKey = value
+		}
 		if string(name) != "CC" && string(name) != "BCC" {
 			continue
 		}
@@ -251,6 +260,9 @@ func (r *Router) match(x *exchange, headers wire.Table, properties []byte) (matc
 	}
 	if x.kind.SoleKey != nil {
 		r.soleKey[0] = x.kind.SoleKey(keys[0], headers, properties, &r.scratch)
+		if r.recordKey.Type != 0 && x.kind.Name == route.Partitioned {
+			r.soleKey[0] = r.recordKey.Data
+		}
 		keys = r.soleKey[:]
 	}
 	if r.witness != nil {

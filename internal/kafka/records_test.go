@@ -97,15 +97,18 @@ func TestMessagesAndRecordsMapToEachOther(t *testing.T) {
 	c, long, large := s.client(kgo.DefaultProduceTopic("plain"), kgo.ConsumeTopics("plain")), strings.Repeat("k", 256), bytes.Repeat([]byte("v"), 200<<10)
 	must(t, c.ProduceSync(s.ctx,
 		&kgo.Record{Key: []byte("k"), Value: []byte("v"), Timestamp: then, Headers: []kgo.RecordHeader{{Key: "text", Value: []byte("é")}, {Key: "raw", Value: []byte{0xff}}, {Key: "null"}}},
-		&kgo.Record{Key: []byte(long), Value: large, Headers: []kgo.RecordHeader{{Key: long}, {Key: "large", Value: large}}},
-		&kgo.Record{Key: []byte{0xff}},
+		&kgo.Record{Key: []byte(long), Value: large, Timestamp: then, Headers: []kgo.RecordHeader{{Key: long}, {Key: "large", Value: large}}},
+		&kgo.Record{Key: []byte{0xff}, Timestamp: then},
 	).FirstErr())
 	s.publish(ch, "", "plain", amqp091.Publishing{Body: []byte("v"), Timestamp: then, Headers: amqp091.Table{"list": []any{1, "a", true}}})
 
 	got := s.pushed("plain", "first", 3)
 	for i, want := range []amqp091.Table{
-		{"text": "é", "raw": []byte{0xff}, "null": nil}, {"x-kafka-key": long, "x-kafka-headers-omitted": int64(2)}, {"x-kafka-key": []byte{0xff}},
+		{"text": "é", "raw": []byte{0xff}, "null": nil},
+		{"x-kafka-key": long, "x-kafka-header": []any{long, nil}, "x-kafka-headers-omitted": int64(1)},
+		{"x-kafka-key": []byte{0xff}, "x-kafka-null-value": true},
 	} {
+		want["x-kafka-timestamp"] = then.UnixMilli()
 		if want["x-stream-offset"] = int64(i); !reflect.DeepEqual(got[i].Headers, want) || got[i].DeliveryMode != amqp091.Persistent {
 			t.Errorf("record %d has the headers %.200v", i, got[i].Headers)
 		}

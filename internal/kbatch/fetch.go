@@ -1,11 +1,6 @@
 package kbatch
 
-import (
-	"github.com/twmb/franz-go/pkg/kbin"
-
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/wire"
-)
+import "github.com/usagi-mq/usagi/internal/message"
 
 // Dialect is what a client can read.
 type Dialect struct {
@@ -128,23 +123,7 @@ func (w *Writer) recordOf(m message.Stored) record {
 	if key := route[2+int(route[0]):]; len(key) > 0 {
 		r.key = key
 	}
-	w.headers = w.headers[:0]
-	for name, value := range message.Headers(properties).All() {
-		w.headers = kbin.AppendVarintBytes(kbin.AppendVarintBytes(w.headers, name), bytesOf(value))
-		r.headerCount++
-	}
-	r.headers = w.headers
+	r.takeFields(message.Headers(properties), w.headers[:0])
+	w.headers = r.headers
 	return r
-}
-
-// bytesOf gives a header's value to Kafka, which has no types.
-func bytesOf(value wire.Value) []byte {
-	switch value.Type {
-	case wire.TypeText, wire.TypeBytes:
-		return value.Data
-	case wire.TypeVoid:
-		return nil
-	}
-	text, _ := value.MarshalJSON() // every value has a form in JSON
-	return text
 }

@@ -46,13 +46,19 @@ func IsGap(m message.Stored) bool { return len(Of(m)) == headerSize }
 const lastSecond = 253402300799
 
 // Stamp is the latest of a stored message's timestamps, as a Kafka client would see them. For one
-// that came over AMQP that is its timestamp property, or else the time at which it arrived.
+// that came over AMQP that is its timestamp property, or else the time at which it arrived. A header may
+// give the time in milliseconds, unless the property has since been changed.
 func Stamp(m message.Stored) int64 {
 	_, properties, body := m.Parts()
 	if m.IsBatch() {
 		return Batch(body).latestTime()
 	}
-	if given := message.Timestamp(properties); given != nil && be.Uint64(given) <= lastSecond {
+	given := message.Timestamp(properties)
+	exact, _ := message.Headers(properties).Get(timeHeader)
+	if millis, isNumber := exact.Int(); isNumber && (given == nil || int64(be.Uint64(given)) == millis/1000) {
+		return max(millis, -1)
+	}
+	if given != nil && be.Uint64(given) <= lastSecond {
 		return 1000 * int64(be.Uint64(given))
 	}
 	return m.Time()

@@ -1,22 +1,8 @@
 package kbatch
 
 import (
-	"math"
-	"unicode/utf8"
-
-	"github.com/twmb/franz-go/pkg/kbin"
-
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/wire"
-)
-
-// What AMQP has no room for.
-const (
-	// keyHeader has a key that cannot be a routing key, being too long or no text.
-	keyHeader = "x-kafka-key"
-	// omittedHeader counts the headers, a key among them, that did not fit in a frame.
-	omittedHeader = "x-kafka-headers-omitted"
-	maxHeaders    = 120 << 10
 )
 
 // An Unpacker gives a stored batch's records as messages, one at a time.
@@ -53,31 +39,8 @@ func (u *Unpacker) Next() bool {
 // many bytes long.
 func (u *Unpacker) Message(keepFrom int) message.Stored {
 	r, m := &u.records.record, &u.current
-	m.Key, m.Body, u.headers = r.key, r.value, u.headers[:0]
-	var omitted int64
-	add := func(name, data []byte) {
-		value := wire.Value{Type: wire.TypeText, Data: data}
-		switch {
-		case len(name) > math.MaxUint8 || len(u.headers)+len(name)+len(data) > maxHeaders:
-			omitted++
-			return
-		case data == nil:
-			value.Type = wire.TypeVoid
-		case !utf8.Valid(data):
-			value.Type = wire.TypeBytes
-		}
-		u.headers = u.headers.Append(name, value)
-	}
-	if len(r.key) > math.MaxUint8 || !utf8.Valid(r.key) {
-		m.Key = nil
-		add([]byte(keyHeader), r.key)
-	}
-	for fields := (kbin.Reader{Src: r.headers}); len(fields.Src) > 0; {
-		add(fields.VarintBytes(), fields.VarintBytes())
-	}
-	if omitted > 0 {
-		u.headers = u.headers.Append([]byte(omittedHeader), wire.Int64(omitted))
-	}
+	m.Body = r.value
+	u.headers, m.Key = r.appendAsFields(u.headers[:0])
 	u.properties = message.AppendPersistent(u.properties[:0], u.headers, r.time)
 	if m.Properties = u.properties; m.Size() >= keepFrom {
 		return m.Append(make([]byte, 0, m.Size()))

@@ -2,6 +2,9 @@ package message
 
 import "encoding/binary"
 
+// KafkaKey is the header that has a message's key as a Kafka record, if that is not its routing key.
+const KafkaKey = "x-kafka-key"
+
 // ID reads the message-id property from raw. It is nil if absent.
 func ID(raw []byte) []byte { return lookUp(raw, messageID) }
 
