@@ -116,7 +116,7 @@ func (c *Conn) handshake(o Options) error {
 func (o *Options) login(offered []string) (*wire.ConnectionStartOk, error) {
 	chosen := slices.IndexFunc(o.Mechanisms, func(name string) bool { return slices.Contains(offered, name) })
 	if chosen < 0 {
-		return nil, fmt.Errorf("%s offers to log in by %q, and not by %q", o.Peer, offered, o.Mechanisms)
+		return nil, fmt.Errorf("%s offers to log in by %q, and not by %s", o.Peer, strings.Join(offered, " "), strings.Join(o.Mechanisms, " or "))
 	}
 	var capabilities wire.Table
 	for _, name := range []string{"authentication_failure_close", "consumer_cancel_notify", "connection.blocked", "basic.nack", "publisher_confirms"} {
@@ -171,16 +171,24 @@ func (c *Conn) OpenChannel() error {
 
 // CloseChannel gives back whatever has not been acked, and passes over what is still on its way.
 func (c *Conn) CloseChannel() error {
-	if !c.open.Swap(false) {
+	if !c.open.Load() {
 		return nil
 	}
-	err := c.Send(&wire.ChannelClose{ReplyCode: wire.ReplySuccess})
+	err := c.BeginClosingChannel()
 	for closed := false; !closed && (err == nil || EndsChannel(err)); { // the broker may be closing it too
 		var m wire.Method
 		m, err = c.Next(Patience)
 		_, closed = m.(*wire.ChannelCloseOk)
 	}
 	return err
+}
+
+// BeginClosingChannel leaves the answer to the goroutine that is reading.
+func (c *Conn) BeginClosingChannel() error {
+	if !c.open.Swap(false) {
+		return nil
+	}
+	return c.Send(&wire.ChannelClose{ReplyCode: wire.ReplySuccess})
 }
 
 // Call sends a request on the channel, and reads its answer.

@@ -1,7 +1,6 @@
 package amqpclient
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -80,7 +79,8 @@ func (c *Conn) Next(within time.Duration) (wire.Method, error) {
 		return nil, &Exception{Code: m.ReplyCode, Text: m.ReplyText, Connection: true, peer: c.peer}
 	case *wire.ChannelClose:
 		c.open.Store(false)
-		return nil, cmp.Or[error](c.Send(&wire.ChannelCloseOk{}), &Exception{Code: m.ReplyCode, Text: m.ReplyText, peer: c.peer})
+		_ = c.Send(&wire.ChannelCloseOk{}) // the next read fails too
+		return nil, &Exception{Code: m.ReplyCode, Text: m.ReplyText, peer: c.peer}
 	case *wire.BasicDeliver:
 		return c.content(&Delivery{Method: m, Tag: m.DeliveryTag, Redelivered: m.Redelivered}, m.Exchange, m.RoutingKey)
 	case *wire.BasicGetOk:
@@ -90,9 +90,6 @@ func (c *Conn) Next(within time.Duration) (wire.Method, error) {
 	}
 	return method, nil
 }
-
-// Buffered says whether more has arrived than Next has given.
-func (c *Conn) Buffered() bool { return c.in.Buffered() > 0 }
 
 func (c *Conn) content(d *Delivery, exchange, key string) (wire.Method, error) {
 	var size uint64

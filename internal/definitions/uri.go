@@ -41,6 +41,9 @@ type TLS struct {
 	Verify     bool
 }
 
+// LocalURI is that of a vhost of this broker.
+func LocalURI(vhost string) URI { return URI{Vhost: vhost, shown: "amqp:///" + url.PathEscape(vhost)} }
+
 // Local says that the URI stands for the broker that has the shovel.
 func (u URI) Local() bool { return u.Address == "" }
 

@@ -27,7 +27,7 @@ func TestAShovelChecksItsPeerAndProvesItself(t *testing.T) {
 		"cacertfile=DIR/ca.pem&server_name_indication=elsewhere":                                 "elsewhere",
 		"cacertfile=DIR/own.key":                                                                 "is no file of certificates",
 		"cacertfile=DIR/missing":                                                                 "is no file of certificates",
-		"cacertfile=DIR/ca.pem&auth_mechanism=external":                                          "SASL",
+		"cacertfile=DIR/ca.pem&auth_mechanism=external":                                          "not by EXTERNAL",
 		"cacertfile=DIR/ca.pem&auth_mechanism=external&certfile=DIR/own.pem&keyfile=DIR/own.key": "",
 	} {
 		uri := "amqps://" + s.address(config.AMQP, true) + "?" + strings.ReplaceAll(query, "DIR", s.dir)

@@ -3,16 +3,21 @@ package shovel
 import (
 	"context"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
+
+// mostNews is how many confirms and the like may wait for the runner's goroutine.
+const mostNews = 256
 
 // A destination is a link that publishes.
 type destination struct {
 	*link
-	channel *amqp091.Channel
-	closed  chan *amqp091.Error
-	returns chan amqp091.Return
-	blocks  chan amqp091.Blocking
+	// news has confirms, returns and alarms. It is closed when the destination has failed, for that reason.
+	news    chan wire.Method
+	failure error
+	// A buffer goes round from idle to outbox. It is written by a goroutine of its own, since a destination with an alarm
+	// stops reading.
+	idle, outbox chan []byte
 	// refuses says that it is known to nack when it is full.
 	refuses bool
 }
@@ -22,51 +27,59 @@ func (r *runner) openDestination(ctx context.Context) (*destination, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &destination{link: l}
+	d := &destination{link: l, news: make(chan wire.Method, mostNews), idle: make(chan []byte, 1), outbox: make(chan []byte, 1)}
 	if err := d.prepare(r); err != nil {
-		err = l.blame(err)
 		l.close()
-		return nil, err
+		return nil, l.blame(err)
 	}
+	d.listen(d.receive, func(err error) {
+		d.failure = err
+		close(d.news)
+	})
+	go d.write()
 	return d, nil
 }
 
-func (d *destination) prepare(r *runner) (err error) {
+func (d *destination) prepare(r *runner) error {
 	switch to := r.spec.Destination; {
 	case to.Queue != "":
-		if _, _, err = d.ensureQueue(to); err != nil {
+		if _, _, err := d.ensureQueue(to); err != nil {
 			return err
 		}
 		if q := r.crew.catalog.Queue(d.uri.Vhost, to.Queue); q != nil && d.uri.Local() {
 			d.refuses = q.Settings().RejectPublish
 		}
 	case valueOr(to.Exchange, "") != "":
-		err = d.try(func(ch *amqp091.Channel) error {
-			return ch.ExchangeDeclarePassive(*to.Exchange, amqp091.ExchangeDirect, false, false, false, false, nil)
-		})
-		if refusedWith(err, amqp091.NotFound) { // a user who may not ask may still be allowed to publish
+		_, err := ask[*wire.ExchangeDeclareOk](d.link, &wire.ExchangeDeclare{Exchange: *to.Exchange, Type: "direct", Passive: true})
+		if refusedWith(err, wire.NotFound, "") { // a user who may not ask may still be allowed to publish
 			return err
 		}
 	}
-	if d.channel, err = d.Channel(); err != nil {
-		return err
-	}
-	d.closed, d.returns = d.channel.NotifyClose(make(chan *amqp091.Error, 1)), d.channel.NotifyReturn(make(chan amqp091.Return, 1))
-	if err := d.channel.Confirm(false); err != nil {
-		return err
-	}
-	d.blocks = d.NotifyBlocked(make(chan amqp091.Blocking, 1))
-	return nil
+	_, err := ask[*wire.ConfirmSelectOk](d.link, &wire.ConfirmSelect{})
+	return err
 }
 
-func (d *destination) close() {
-	go discard(d.returns) // or the client would not get to the answer
-	go discard(d.blocks)
-	d.link.close()
+func (d *destination) receive(m wire.Method) {
+	select {
+	case d.news <- m:
+	case <-d.closing:
+	}
 }
 
-func discard[T any](news <-chan T) {
-	for range news {
-		continue
+// write ends at the first failure, since nothing may follow a gap. The reason comes as news.
+func (d *destination) write() {
+	for buffer := []byte(nil); ; {
+		d.idle <- buffer[:0]
+		select {
+		case buffer = <-d.outbox:
+		case <-d.closing:
+			return
+		}
+		if d.Write(buffer) != nil {
+			return
+		}
+		if cap(buffer) > 4*mostAtOnce {
+			buffer = nil
+		}
 	}
 }

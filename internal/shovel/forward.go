@@ -4,37 +4,44 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
-
+	"github.com/usagi-mq/usagi/internal/amqpclient"
 	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 // Messages are sent without waiting for the confirms of those before them. If one is turned away, it is sent again with
 // all that followed it, so a copy of those may have got there first. To keep that rare, a message goes alone when there
-// is reason to doubt it: it is the first on its route, or the destination has nacked of late.
+// is reason to doubt it: it is the first on its route, it was on its way when one was refused, or the destination has
+// nacked of late.
 const (
 	mostRoutes = 256 // after so many, all are trusted
 	waryFor    = 30 * time.Second
 
 	// A nack is followed by a wait, which doubles.
 	firstRetry, longestRetry = 10 * time.Millisecond, time.Second
+
+	// quietAfter is how long a shovel that stops waits for another delivery.
+	quietAfter = 250 * time.Millisecond
+
+	// mostAtOnce is the bytes of one write, but for its last message.
+	mostAtOnce = 128 << 10
 )
 
-var errHideUsers = errors.New("the destination takes no user_id but the shovel's own")
+var errRecompose = errors.New("the destination has refused a property, which will go in a header")
 
 // A flow is the work of one connection to the destination. Its goroutine never waits for that, so acks go on.
 type flow struct {
 	*runner
-	from *source
-	to   *destination
+	from     *source
+	to       *destination
+	composer *composer
 
-	// Of the parcels that are held, the first sent have gone to the publisher, and the first of those have confirms.
-	sent     int
-	confirms []*amqp091.DeferredConfirmation
-	stale    int // confirms still to come for what will be sent again
+	// sent has what the destination has said of each of the first parcels that are held. Before those, it was sent
+	// earlier messages, so its tag for the first is one more than that.
+	sent    []outcome
+	earlier uint64
 
 	proven   map[route]bool
 	nacked   time.Time
@@ -42,190 +49,195 @@ type flow struct {
 	resting  <-chan time.Time
 	alarm    bool
 	troubled bool // its status says that something is wrong
+	halted   bool // it sends no more
 }
+
+type outcome uint8
+
+const (
+	unconfirmed outcome = iota
+	confirmed
+	nacked
+)
 
 // forward returns when the destination fails, the context ends, or the shovel has finished.
 func (r *runner) forward(ctx context.Context, from *source, to *destination) error {
-	f := &flow{runner: r, from: from, to: to, proven: map[route]bool{}, troubled: len(from.held) > 0}
-	outbox, published, done := make(chan *parcel), make(chan receipt), make(chan struct{})
-	defer close(done)
-	go f.publish(outbox, published, done, r.hidesUsers)
-
+	f := &flow{runner: r, from: from, to: to, composer: r.newComposer(from, to.link), proven: map[route]bool{}, troubled: len(from.held) > 0}
 	var lastCall <-chan time.Time
-	for stop, blocks := ctx.Done(), to.blocks; !r.finished() && (stop != nil || f.sent > 0); {
-		var inbox <-chan *parcel
-		var send chan<- *parcel
-		var next *parcel
-		var confirmed <-chan struct{}
-		switch {
-		case stop == nil:
-		case f.sent == len(from.held) && from.wants():
-			inbox = from.inbox
-		case f.sent < len(from.held) && f.maySend():
-			send, next = outbox, from.held[f.sent]
+	for stop := ctx.Done(); !r.finished(); {
+		if len(f.sent) == 0 && (f.halted || stop == nil && from.drained()) {
+			break
 		}
-		if len(f.confirms) > 0 {
-			confirmed = f.confirms[0].Done()
+		var quiet <-chan time.Time
+		if stop == nil && len(from.held) == 0 {
+			quiet = time.After(quietAfter)
+		}
+		var arrivals <-chan *parcel
+		var idle <-chan []byte
+		if from.wants() {
+			arrivals = from.inbox
+		}
+		if f.maySend() {
+			idle = to.idle
 		}
 		r.pending.Store(int64(len(from.held) + len(from.inbox)))
 
-		var err error
 		select {
-		case p := <-inbox:
-			from.take(p)
-		case send <- next:
-			f.sent++
-		case got := <-published:
-			err = f.await(got)
-		case <-confirmed:
-			err = f.settle()
+		case p := <-arrivals:
+			from.takeArrivals(p)
+		case buffer := <-idle:
+			f.send(buffer)
+		case m, open := <-to.news:
+			if !open {
+				return f.lost()
+			}
+			if err := f.hear(m); err != nil {
+				return err
+			}
+			if from.atRisk() && (f.alarm || f.retry == longestRetry) {
+				return to.blame(errors.New("it does not take the next message"))
+			}
 		case <-f.resting:
 			f.resting = nil
-		case returned, open := <-to.returns:
-			err = f.fail(returned, open)
-		case news, open := <-blocks:
-			if !open {
-				blocks = nil
-			}
-			f.noteAlarm(news)
 		case <-stop:
 			stop, lastCall = nil, time.After(settleTime)
+			f.beginStopping()
+		case <-quiet:
+			return context.Cause(ctx)
 		case <-lastCall:
 			return context.Cause(ctx)
-		}
-		if err != nil {
-			return err
 		}
 	}
 	return context.Cause(ctx)
 }
 
-// A receipt has a confirm to wait for, or else an error. It has neither if the shovel may no longer publish.
-type receipt struct {
-	confirm *amqp091.DeferredConfirmation
-	err     error
-}
-
-// publish has a goroutine of its own, since a destination with an alarm stops reading.
-func (f *flow) publish(outbox <-chan *parcel, published chan<- receipt, done <-chan struct{}, hidesUsers bool) {
-	compose := f.composer(f.from.link, f.to.uri, hidesUsers)
-	for {
-		var got receipt
-		select {
-		case p := <-outbox:
-			if to := f.routeOf(p); f.entitled() {
-				got.confirm, got.err = f.to.channel.PublishWithDeferredConfirm(to.exchange, to.key, !f.spec.DropUnroutable, false, compose(p))
-			} else {
-				f.stop()
-			}
-		case <-done:
-			return
-		}
-		select {
-		case published <- got:
-		case <-done:
-			return
-		}
-		if got.confirm == nil { // nothing may follow a gap
-			return
-		}
+// beginStopping goes on with what is in hand if to give that back would cost deliveries.
+func (f *flow) beginStopping() {
+	if f.from.countsReturns() && f.life.Err() != nil && !f.troubled {
+		f.from.drain()
+	} else {
+		f.halted = true
 	}
 }
 
 func (f *flow) maySend() bool {
-	trusted := func(p *parcel) bool { return len(f.proven) >= mostRoutes || f.proven[f.routeOf(p)] }
+	held, sent := f.from.held, len(f.sent)
+	if f.halted || f.resting != nil || sent == len(held) {
+		return false
+	}
+	trusted := func(p *parcel) bool {
+		return !p.doubted && (len(f.proven) >= mostRoutes || f.proven[f.routeOf(p)])
+	}
 	wary := f.to.refuses || !f.nacked.IsZero() && time.Since(f.nacked) < waryFor
-	return f.resting == nil && (f.sent == 0 || !wary && trusted(f.from.held[0]) && trusted(f.from.held[f.sent]))
+	return sent == 0 || !wary && trusted(held[0]) && trusted(held[sent])
 }
 
-func (f *flow) await(got receipt) error {
-	switch {
-	case got.err != nil && f.to.channel.IsClosed():
-		return f.lost()
-	case got.err != nil:
-		return f.to.blame(got.err)
-	case f.stale > 0:
-		f.stale--
-	case got.confirm == nil:
-		f.sent--
-	default:
-		f.confirms = append(f.confirms, got.confirm)
+func (f *flow) send(buffer []byte) {
+	if !f.entitled() {
+		f.halted = true
+		f.stop()
+		return
+	}
+	for len(buffer) < mostAtOnce && f.maySend() {
+		m := f.composer.compose(f.from.held[len(f.sent)])
+		buffer, f.sent = f.to.AppendPublish(buffer, &m, !f.spec.DropUnroutable), append(f.sent, unconfirmed)
+	}
+	f.to.outbox <- buffer
+}
+
+func (f *flow) hear(news wire.Method) error {
+	switch m := news.(type) {
+	case *wire.BasicAck:
+		f.note(m.DeliveryTag, m.Multiple, confirmed)
+	case *wire.BasicNack:
+		f.note(m.DeliveryTag, m.Multiple, nacked)
+	case *wire.ConnectionBlocked:
+		f.alarm = true
+		f.setRunning(answer.ShovelBlocked, f.to.blame(fmt.Errorf("it has blocked its publishers: %s", m.Reason)).Error())
+	case *wire.ConnectionUnblocked:
+		f.alarm = false
+		f.setRunning("", "")
+	case *amqpclient.Delivery: // a return, which comes before the message's confirm
+		f.doubtSent()
+		if name := f.spec.Destination.Queue; name != "" {
+			return f.to.blame(fmt.Errorf("queue '%s' has been deleted", name))
+		}
+		return f.to.blame(fmt.Errorf("exchange '%s' routes the key '%s' to no queue: bind one, or give it an alternate exchange", m.Exchange, m.Key))
 	}
 	return nil
 }
 
-// settle acknowledges all that has been confirmed with no gap before it.
-func (f *flow) settle() error {
+// note takes a confirm or a nack, and acts on all that have come with no gap before them.
+func (f *flow) note(tag uint64, multiple bool, news outcome) {
+	if tag <= f.earlier || tag > f.earlier+uint64(len(f.sent)) { // those before a nack's are being sent again
+		return
+	}
+	meant := f.sent[:tag-f.earlier]
+	if !multiple {
+		meant = meant[len(meant)-1:]
+	}
+	for i := range meant {
+		if meant[i] == unconfirmed {
+			meant[i] = news
+		}
+	}
 	count := 0
-	for count < len(f.confirms) && f.confirms[count].Acked() {
+	for count < len(f.sent) && f.sent[count] == confirmed {
 		count++
 	}
-	// A message that went nowhere is confirmed too, after its return, which does not say which it was.
-	select {
-	case returned, open := <-f.to.returns:
-		if open || count == 0 {
-			return f.fail(returned, open)
-		}
-	default:
+	if count > 0 {
+		f.settle(count)
 	}
-	if count == 0 {
-		return f.nack()
+	if len(f.sent) > 0 && f.sent[0] == nacked {
+		f.rewind()
 	}
+}
+
+func (f *flow) settle(count int) {
 	for _, p := range f.from.held[:count] {
 		if len(f.proven) < mostRoutes {
 			f.proven[f.routeOf(p)] = true
 		}
 	}
 	f.from.settle(count)
-	f.confirms, f.sent, f.delay, f.retry = f.confirms[count:], f.sent-count, 0, 0
+	f.sent, f.earlier, f.delay, f.retry = f.sent[count:], f.earlier+uint64(count), 0, 0
 	if f.troubled && !f.alarm {
 		f.troubled = false
 		f.setRunning("", "")
 	}
-	return nil
 }
 
-func (f *flow) nack() error {
-	if f.to.channel.IsClosed() { // the client then nacks whatever is left
-		return f.lost()
-	}
-	f.stale, f.sent, f.confirms = f.stale+f.sent-len(f.confirms), 0, nil
+// rewind goes back to the first parcel, which has been nacked.
+func (f *flow) rewind() {
+	f.earlier, f.sent = f.earlier+uint64(len(f.sent)), nil
 	f.nacked, f.retry = time.Now(), max(firstRetry, min(2*f.retry, longestRetry))
+	f.resting = time.After(f.retry)
 	// A full queue that is being drained nacks all the time, and that is no fault.
-	if f.resting = time.After(f.retry); f.retry == longestRetry || f.troubled {
+	if f.retry == longestRetry || f.troubled {
 		f.troubled = true
 		f.setRunning(answer.ShovelRefused, f.to.blame(errors.New("it nacks the next message, as a full queue does")).Error())
 	}
-	return nil
 }
 
-func (f *flow) noteAlarm(news amqp091.Blocking) {
-	if news.Active {
-		f.setRunning(answer.ShovelBlocked, f.to.blame(fmt.Errorf("it has blocked its publishers: %s", news.Reason)).Error())
-	} else if f.alarm && !f.to.IsClosed() {
-		f.setRunning("", "")
+// doubtSent is for a refusal that does not say which message it means.
+func (f *flow) doubtSent() {
+	for _, p := range f.from.held[:len(f.sent)] {
+		p.doubted = true
 	}
-	f.alarm = news.Active
-}
-
-// fail explains what has come from the channel of returns, which is closed when the destination's channel is.
-func (f *flow) fail(returned amqp091.Return, open bool) error {
-	if !open {
-		return f.lost()
-	}
-	if name := f.spec.Destination.Queue; name != "" {
-		return f.to.blame(fmt.Errorf("queue '%s' has been deleted", name))
-	}
-	return f.to.blame(fmt.Errorf("exchange '%s' routes the key '%s' to no queue: bind one, or give it an alternate exchange",
-		returned.Exchange, returned.RoutingKey))
 }
 
 func (f *flow) lost() error {
-	err := awaitClose(f.to.closed)
-	if refusedWith(err, amqp091.PreconditionFailed) && strings.Contains(err.Error(), "user_id") && !f.hidesUsers {
+	err := f.to.failure
+	switch {
+	case refusedWith(err, wire.PreconditionFailed, "user_id") && !f.hidesUsers:
 		f.hidesUsers = true
 		f.logger.Warn("a shovel's user is no impersonator at its destination, so the user_id of others goes in a header", "header", userHeader)
-		return errHideUsers
+		return errRecompose
+	case refusedWith(err, wire.PreconditionFailed, "'x-deliver-") && len(f.sent) == 1 && !f.from.held[0].badDelay:
+		f.from.held[0].badDelay = true
+		return errRecompose
+	case amqpclient.EndsChannel(err), refusedWith(err, wire.FrameError, ""):
+		f.doubtSent()
 	}
 	return f.to.blame(err)
 }

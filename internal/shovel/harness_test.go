@@ -62,7 +62,7 @@ type site struct {
 func start(t *testing.T) *site {
 	s := &site{T: t, settings: config.Config{
 		DataDir: t.TempDir(), Hashing: "sha256", DiskFreeLimit: &config.Amount{Bytes: 1},
-		Listeners: []config.Listener{{Protocol: config.AMQP, Addr: "127.0.0.1:0"}, {Protocol: config.API, Addr: "127.0.0.1:0"}},
+		Listeners: []config.Listener{{Protocol: config.AMQP, Addr: "127.0.0.1:0"}, {Protocol: config.API, Addr: "127.0.0.1:0"}, {Protocol: config.Kafka, Addr: "127.0.0.1:0"}},
 	}}
 	s.restart()
 	return s
@@ -250,6 +250,11 @@ func (c client) receiveOnce(from, to int) {
 
 // flakyWire gives a URI for a site whose connections each break after so many bytes have passed one way.
 func flakyWire(to *site, bytes int64) string {
+	return relay(to, func(to io.Writer, from io.Reader) { _, _ = io.CopyN(to, from, bytes) })
+}
+
+// relay gives a URI for a site whose connections pass through a function, each way, and end with that.
+func relay(to *site, pass func(io.Writer, io.Reader)) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(to.T, err)
 	to.Cleanup(func() { listener.Close() })
@@ -266,7 +271,7 @@ func flakyWire(to *site, bytes int64) string {
 			}
 			for _, way := range [][2]net.Conn{{near, far}, {far, near}} {
 				go func() {
-					_, _ = io.CopyN(way[0], way[1], bytes)
+					pass(way[0], way[1])
 					_ = way[0].(*net.TCPConn).CloseWrite()
 					_, _ = io.Copy(io.Discard, way[1])
 					time.AfterFunc(time.Second, func() { way[1].Close() })

@@ -1,14 +1,14 @@
 package shovel
 
 import (
-	"encoding/binary"
 	"maps"
-	"math"
+	"slices"
 	"time"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
-
-	"github.com/usagi-mq/usagi/internal/definitions"
+	"github.com/usagi-mq/usagi/internal/amqpclient"
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/kbatch"
+	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -17,9 +17,44 @@ const (
 	trailHeader     = "x-shovelled"
 	timestampHeader = "x-shovelled-timestamp"
 	userHeader      = "x-shovelled-user-id"
-	copiesHeader    = "x-shovelled-cc"
-	delayHeader     = "x-shovelled-deliver-after"
+	replyHeader     = "x-shovelled-reply-to"
 )
+
+// deliveryCount is what a quorum queue adds to a message that it delivers again.
+const deliveryCount = "x-delivery-count"
+
+// actingHeaders are those on which a broker acts, each with the name that it gets where it must not.
+var actingHeaders = map[string]string{
+	"CC": "x-shovelled-cc", "BCC": "x-shovelled-bcc", "x-deliver-after": "x-shovelled-deliver-after", "x-deliver-at": "x-shovelled-deliver-at",
+}
+
+// A parcel is a delivery, as it was published.
+type parcel struct {
+	*amqpclient.Delivery
+	// parsed is empty unless sound. RabbitMQ takes headers that nest deeper than we read, and those go on untouched.
+	parsed  message.Properties
+	sound   bool
+	returns int64 // how often it has gone back to its queue, if that counts
+
+	unkeepable bool // it could not be put in a queue here
+	doubted    bool // it was on its way when the destination refused one
+	badDelay   bool // the destination has refused its header for a delay, which meant nothing at the source
+}
+
+func newParcel(d *amqpclient.Delivery) *parcel {
+	p := &parcel{Delivery: d}
+	if d.Redelivered {
+		if count, counted := message.Headers(d.Properties).Get(deliveryCount); counted && p.parsed.Parse(d.Properties) == nil {
+			p.returns, _ = count.Int()
+			d.Properties = message.WithoutHeader(d.Properties, deliveryCount)
+		}
+	}
+	p.sound = p.parsed.Parse(d.Properties) == nil
+	if !p.sound {
+		p.parsed = message.Properties{}
+	}
+	return p
+}
 
 // A route is what a destination may turn a message away for.
 type route struct{ exchange, key, user string }
@@ -27,9 +62,9 @@ type route struct{ exchange, key, user string }
 func (r *runner) routeOf(p *parcel) route {
 	to := &r.spec.Destination
 	if to.Queue != "" {
-		return route{"", to.Queue, p.UserId}
+		return route{"", to.Queue, string(p.parsed.UserID)}
 	}
-	return route{valueOr(to.Exchange, p.Exchange), valueOr(to.Key, p.RoutingKey), p.UserId}
+	return route{valueOr(to.Exchange, string(p.Exchange)), valueOr(to.Key, string(p.Key)), string(p.parsed.UserID)}
 }
 
 func valueOr(given *string, otherwise string) string {
@@ -39,127 +74,141 @@ func valueOr(given *string, otherwise string) string {
 	return *given
 }
 
-// spentHeaders gives other names to those that have had their effect at the source, and must not have it again. A CC
-// would take a message past the key that it is given, even back to where it came from, and so without end.
-func (r *runner) spentHeaders(from *link) map[string]string {
-	spent := map[string]string{}
-	if to := r.spec.Destination; to.Queue != "" || to.Key != nil {
-		spent["CC"] = copiesHeader
-	}
-	if from.isUsagi() {
-		spent["x-deliver-after"] = delayHeader
-	}
-	return spent
+// A composer makes a parcel into what is published. Whatever it has no reason to change stays as it is, byte for byte.
+type composer struct {
+	*runner
+	exchange, key []byte // nil for the message's own
+	self          string // the user at the destination
+	hop           wire.Table
+	fromUsagi     bool
+	// carriesKeys says that any message may be read as a Kafka record at both ends, with its routing key as its key.
+	carriesKeys bool
 }
 
-// composer gives the function that makes a delivery into what is published. It leaves the delivery as it is.
-func (r *runner) composer(from *link, to definitions.URI, hidesUsers bool) func(*parcel) amqp091.Publishing {
-	hop := amqp091.Table{
+func (r *runner) newComposer(from *source, to *link) *composer {
+	c := &composer{runner: r, self: to.uri.User, fromUsagi: from.isUsagi() && !from.kept, carriesKeys: from.stream && from.isUsagi() && to.isUsagi()}
+	if to.uri.Local() {
+		c.self = r.shovel.Definer.Name
+	}
+	end := r.spec.Destination
+	if end.Queue != "" {
+		end.Exchange, end.Key = new(""), &end.Queue
+	}
+	if end.Exchange != nil {
+		c.exchange = []byte(*end.Exchange)
+	}
+	if end.Key != nil {
+		c.key = []byte(*end.Key)
+	}
+	hop := map[string]string{
 		"shovelled-by": r.crew.broker.ClusterName(), "shovel-type": "dynamic", "shovel-name": r.shovel.Name, "shovel-vhost": r.shovel.Vhost,
-		"src-uri": from.uri.String(), "dest-uri": to.String(),
+		"src-uri": from.uri.String(), "dest-uri": to.uri.String(),
 	}
 	for _, end := range r.spec.Ends() {
-		for name, value := range end.Fields() {
-			hop[name] = value
-		}
+		maps.Copy(hop, end.Fields())
 	}
-	self, spent := to.User, r.spentHeaders(from)
-	if to.Local() {
-		self = r.shovel.Definer.Name
+	for _, name := range slices.Sorted(maps.Keys(hop)) {
+		c.hop = c.hop.With(name, wire.Text(hop[name]))
 	}
-	return func(p *parcel) amqp091.Publishing {
-		m := amqp091.Publishing{
-			Headers: p.Headers, ContentType: p.ContentType, ContentEncoding: p.ContentEncoding, DeliveryMode: p.DeliveryMode, Priority: p.Priority,
-			CorrelationId: p.CorrelationId, ReplyTo: p.ReplyTo, Expiration: p.Expiration, MessageId: p.MessageId, Timestamp: p.Timestamp,
-			Type: p.Type, UserId: p.UserId, AppId: p.AppId, Body: p.Body,
-		}
-		impose(&m, r.spec.Properties)
-		hides := hidesUsers && m.UserId != "" && m.UserId != self
-		if hides || len(p.Headers) > 0 || r.spec.ForwardHeaders || r.spec.TimestampHeader {
-			m.Headers = make(amqp091.Table, len(p.Headers))
-			maps.Copy(m.Headers, p.Headers)
-		}
-		for name, instead := range spent {
-			if value, has := m.Headers[name]; has {
-				delete(m.Headers, name)
-				m.Headers[instead] = value
-			}
-		}
-		if hides {
-			m.Headers[userHeader], m.UserId = m.UserId, ""
-		}
-		if r.spec.ForwardHeaders {
-			earlier, _ := p.Headers[trailHeader].([]any)
-			m.Headers[trailHeader] = append([]any{hop}, earlier...)
-		}
-		if r.spec.TimestampHeader {
-			m.Headers[timestampHeader] = time.Now().Unix()
-		}
+	return c
+}
+
+// compose leaves the parcel as it is.
+func (c *composer) compose(p *parcel) message.Portable {
+	m := p.Portable
+	if c.exchange != nil {
+		m.Exchange = c.exchange
+	}
+	if c.key != nil {
+		m.Key = c.key
+	}
+	if !p.sound {
 		return m
 	}
+	parsed := p.parsed
+	if len(c.spec.Properties) > 0 {
+		m.Properties = impose(m.Properties, c.spec.Properties)
+		_ = parsed.Parse(m.Properties) // they have just been encoded
+	}
+	headers, edited := c.headersOf(p)
+	if c.hidesUsers && parsed.UserID != nil && string(parsed.UserID) != c.self {
+		headers, edited = headers.With(userHeader, wire.Text(string(parsed.UserID))), true
+		m.Properties = impose(m.Properties, wire.Table{}.With("user_id", wire.Text("")))
+	}
+	if string(parsed.ReplyTo) == broker.ReplyQueue { // which only a channel that waits for replies may give
+		headers, edited = headers.With(replyHeader, wire.Text(broker.ReplyQueue)), true
+		m.Properties = impose(m.Properties, wire.Table{}.With("reply_to", wire.Text("")))
+	}
+	if edited {
+		m.Properties = message.WithHeaders(m.Properties, headers)
+	}
+	return m
 }
 
-func impose(m *amqp091.Publishing, properties wire.Table) {
+func (c *composer) headersOf(p *parcel) (headers wire.Table, edited bool) {
+	headers = p.parsed.Headers
+	isRecord := kbatch.IsRecord(headers)
+	for name := range headers.All() {
+		edited = edited || c.mustNotAct(name, p, isRecord)
+	}
+	if edited {
+		headers = c.disarm(p, isRecord)
+	}
+	if c.key != nil && (isRecord || c.carriesKeys) {
+		headers, edited = kbatch.WithKey(headers, p.Key), true
+	}
+	if c.spec.ForwardHeaders {
+		trail := wire.Array(wire.Nested(c.hop))
+		if earlier, _ := headers.Get(trailHeader); earlier.Type == wire.TypeArray {
+			trail.Data = append(trail.Data, earlier.Data...)
+		}
+		headers, edited = headers.With(trailHeader, trail), true
+	}
+	if c.spec.TimestampHeader {
+		headers, edited = headers.With(timestampHeader, wire.Int64(time.Now().Unix())), true
+	}
+	return headers, edited
+}
+
+// mustNotAct is true of a header that has had its effect at the source, or was never meant to have one. A CC would take a
+// message past the key that it is given, even back to where it came from, and so without end.
+func (c *composer) mustNotAct(name []byte, p *parcel, isRecord bool) bool {
+	switch string(name) {
+	case "CC":
+		return isRecord || c.key != nil
+	case "BCC":
+		return isRecord
+	case "x-deliver-after":
+		return isRecord || c.fromUsagi || p.badDelay
+	case "x-deliver-at":
+		return isRecord || p.badDelay
+	}
+	return false
+}
+
+func (c *composer) disarm(p *parcel, isRecord bool) (headers wire.Table) {
+	for name, value := range p.parsed.Headers.All() {
+		switch {
+		case !c.mustNotAct(name, p, isRecord):
+			headers = headers.Append(name, value)
+		case isRecord:
+			headers = kbatch.AppendWrapped(headers, name, value)
+		default:
+			headers = headers.Append([]byte(actingHeaders[string(name)]), value)
+		}
+	}
+	return headers
+}
+
+// impose replaces some properties, by their names. An empty text takes one away.
+func impose(raw []byte, properties wire.Table) []byte {
+	named := message.Named(raw)
 	for name, value := range properties.All() {
-		n, _ := value.Int()
-		switch text := string(value.Data); string(name) {
-		case "content_type":
-			m.ContentType = text
-		case "content_encoding":
-			m.ContentEncoding = text
-		case "correlation_id":
-			m.CorrelationId = text
-		case "reply_to":
-			m.ReplyTo = text
-		case "expiration":
-			m.Expiration = text
-		case "message_id":
-			m.MessageId = text
-		case "type":
-			m.Type = text
-		case "user_id":
-			m.UserId = text
-		case "app_id":
-			m.AppId = text
-		case "delivery_mode":
-			m.DeliveryMode = uint8(n)
-		case "priority":
-			m.Priority = uint8(n)
-		case "timestamp":
-			m.Timestamp = time.Unix(n, 0)
+		if len(value.Data) == 0 {
+			value = wire.Value{Type: wire.TypeVoid}
 		}
+		named = named.With(string(name), value)
 	}
-}
-
-// tableOf takes a table that was read from JSON, and so has only its types.
-func tableOf(table wire.Table) amqp091.Table {
-	fields := amqp091.Table{}
-	for name, value := range table.All() {
-		fields[string(name)] = valueOf(value)
-	}
-	return fields
-}
-
-func valueOf(value wire.Value) any {
-	switch value.Type {
-	case wire.TypeText:
-		return string(value.Data)
-	case wire.TypeBool:
-		flag, _ := value.Bool()
-		return flag
-	case wire.TypeInt64:
-		n, _ := value.Int()
-		return n
-	case wire.TypeFloat64:
-		return math.Float64frombits(binary.BigEndian.Uint64(value.Data))
-	case wire.TypeTable:
-		return tableOf(value.Data)
-	case wire.TypeArray:
-		items := []any{}
-		for item := range value.Items() {
-			items = append(items, valueOf(item))
-		}
-		return items
-	}
-	return nil
+	raw, _ = message.FromNamed(named) // the definition has been checked
+	return raw
 }

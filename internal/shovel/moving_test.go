@@ -1,6 +1,7 @@
 package shovel_test
 
 import (
+	"fmt"
 	"math"
 	"net"
 	"reflect"
@@ -138,7 +139,7 @@ func TestAPortOfAnotherProtocolIsCalledThat(t *testing.T) {
 	defer conn.Close()
 	_, err = conn.Write([]byte("\x15\x03\x03\x00\x02\x02\x0a")) // the alert of a port for TLS
 	must(t, err)
-	s.shows("does it need amqps?")
+	s.shows("does it need amqps")
 }
 
 func TestAWeakerAckModeDropsTheUnroutable(t *testing.T) {
@@ -244,5 +245,37 @@ func TestAQueueIsNotTakenForAStreamByItsMessages(t *testing.T) {
 	s.do(shovel(`"src-uri":%q,"dest-queue":"out"`, s.uri()))
 	if s.shows(`"forwarded":1,`); strings.Contains(s.do("GET api/shovels"), "offset") {
 		t.Error("it has an offset")
+	}
+}
+
+func TestAStreamThatIsMadeAnewAndHasGrownIsReadFromItsStart(t *testing.T) {
+	t.Parallel()
+	here, there, stream := start(t), start(t), amqp091.Table{"x-queue-type": "stream"}
+	there.client().declare("in", stream).send("", "in", numbered(0, 5)...)
+	here.client().declare("out", nil)
+	here.do(shovel(`"src-uri":%q,"dest-queue":"out",%s`, there.uri(), fromFirst))
+	here.shows(`"offset":5,`)
+	must(t, here.Close())
+	there.do("DELETE api/queues/%2F/in")
+	there.client().declare("in", stream).send("", "in", numbered(5, 20)...)
+	here.restart()
+	here.client().receiveOnce(0, 20)
+}
+
+func TestAnExchangesMessagesOutlastAChangeOfSource(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	const fields = `"src-queue":null,"src-exchange":"amq.topic","src-exchange-key":%q,"dest-exchange":"amq.direct"`
+	s.do(shovel(fields, "a"))
+	s.shows(running)
+	defined, _ := s.Broker().Catalog().Shovel("/", "s")
+	former := fmt.Sprintf("shovel.s.%016x", defined.Lineage)
+	s.client().send("amq.topic", "a", numbered(0, 5)...)
+	s.do(shovel(fields, "b"))
+	eventually(t, "the log tells of them", func() bool { return strings.Contains(s.logged(), "still has messages") })
+	s.client().send("amq.topic", "a", numbered(5, 9)...)
+	s.awaitLength(former, 5)
+	if strings.Contains(s.do("GET api/queues/%2F/"+former), "x-expires") {
+		t.Error("the queue expires")
 	}
 }

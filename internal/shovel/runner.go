@@ -57,14 +57,18 @@ func newRunner(c *Crew, s catalog.Shovel, spec definitions.Shovel) *runner {
 }
 
 func (r *runner) isFor(s catalog.Shovel) bool {
-	return s.Edition == r.shovel.Edition && s.Restarts == r.shovel.Restarts && s.Definer == r.shovel.Definer
+	return r.hasDefinitionOf(s) && s.Restarts == r.shovel.Restarts
 }
 
-// entitled says whether it may publish at this instant.
+func (r *runner) hasDefinitionOf(s catalog.Shovel) bool {
+	return s.Edition == r.shovel.Edition && s.Definer == r.shovel.Definer
+}
+
+// entitled says whether it may publish at this instant. A restart may wait for that: the next runner begins after this one.
 func (r *runner) entitled() bool {
 	leased := r.crew.leased() // first, or the shovel might be read before the change that a new lease brings
 	s, found := r.crew.catalog.Shovel(r.shovel.Vhost, r.shovel.Name)
-	return leased && found && r.isFor(s) && r.crew.holds(s)
+	return leased && found && r.hasDefinitionOf(s) && r.crew.holds(s)
 }
 
 func (r *runner) run() {
@@ -81,12 +85,14 @@ func (r *runner) run() {
 				break
 			}
 		}
-		if errors.Is(err, errGivenUp) || !r.backOff(r.life, err) {
+		if errors.Is(err, errNextSource) {
+			beat.Pause(r.life, reviewEvery) // another node may still hold the message that is kept
+		} else if errors.Is(err, errGivenUp) || !r.backOff(r.life, err) {
 			<-r.life.Done()
 		}
 	}
-	if now, _ := r.crew.catalog.Shovel(r.shovel.Vhost, r.shovel.Name); now.Lineage != r.shovel.Lineage && r.spec.Source.Queue == "" {
-		r.crew.workers.Go(r.deleteOwnQueue)
+	if now, redefined := r.crew.catalog.Shovel(r.shovel.Vhost, r.shovel.Name); now.Lineage != r.shovel.Lineage && r.spec.Source.Queue == "" {
+		r.crew.workers.Go(func() { r.retireOwnQueue(redefined) })
 	}
 }
 
@@ -100,12 +106,15 @@ func (r *runner) session() error {
 	}
 	defer from.close()
 	for !r.finished() {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
 		err := r.deliver(ctx, from)
 		switch {
-		case r.finished():
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
-		case errors.Is(err, errHideUsers):
+		case r.finished(), ctx.Err() != nil, errors.Is(err, errRecompose):
+		case from.atRisk() && from.keepFirst(ctx):
+			r.setFailed(err)
+			return errNextSource
 		case !r.backOff(ctx, err) && ctx.Err() == nil:
 			return errGivenUp
 		}

@@ -4,170 +4,226 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
-
+	"github.com/usagi-mq/usagi/internal/amqpclient"
 	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/definitions"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
-// ownQueueExpires frees the queue of a shovel that was deleted while its source was out of reach.
-const ownQueueExpires = 24 * time.Hour
+const (
+	// mostHeld bounds the bytes of a shovel's messages, but for the last that it has read.
+	mostHeld = 16 << 20
+	// tickEvery is far below any consumer timeout, and above the time of a confirm.
+	tickEvery = time.Second
+
+	// consumerTimeout is an argument that usagi follows, and RabbitMQ from 4.3.
+	consumerTimeout = "x-consumer-timeout"
+)
 
 // A source is a link that consumes.
 type source struct {
 	*link
 	runner *runner
 	end    context.CancelCauseFunc // of the session
-	queue  amqp091.Queue
+	queue  *wire.QueueDeclareOk
 	stream bool
+	kept   bool // it is the queue here in which a message is kept
+	// rereads says that the first delivery should be the last that was forwarded from the stream.
+	rereads bool
+	// replaced says that it was not, so that none of the deliveries is wanted.
+	replaced bool
 
-	channel *amqp091.Channel // nil until it consumes
-	inbox   chan *parcel
-	// held have been taken from the inbox, and not acknowledged.
+	inbox chan *parcel
+	// held have been taken from the inbox, and not confirmed.
 	held []*parcel
-}
+	// bytes are those of both. The socket is not read while they are too many, until there is a signal of room.
+	bytes atomic.Int64
+	room  chan struct{}
 
-// A parcel is a delivery, and its share of what the socket has brought.
-type parcel struct {
-	amqp091.Delivery
-	bytes int64
+	mu     sync.Mutex // guards the window, and keeps what it sends in order
+	window window
 }
 
 func (r *runner) openSource(ctx context.Context, end context.CancelCauseFunc) (*source, error) {
+	if kept, err := r.hasKept(); err != nil {
+		return nil, err
+	} else if kept {
+		return r.openKept(ctx, end)
+	}
 	l, err := r.connect(ctx, r.spec.Source, "source")
 	if err != nil {
 		return nil, err
 	}
-	s := &source{link: l, runner: r, end: end, inbox: make(chan *parcel, r.spec.Prefetch)}
-	closed := l.NotifyClose(make(chan *amqp091.Error, 1))
-	go func() { end(l.blame(awaitClose(closed))) }()
+	s := r.newSource(l, end)
 	if err := s.prepare(ctx); err != nil {
-		err = l.blame(err)
 		s.close()
-		return nil, err
+		return nil, l.blame(err)
 	}
 	return s, nil
+}
+
+func (r *runner) newSource(l *link, end context.CancelCauseFunc) *source {
+	return &source{link: l, runner: r, end: end, inbox: make(chan *parcel, r.spec.Prefetch), room: make(chan struct{}, 1)}
 }
 
 // prepare does what need not wait for the destination. To consume from a queue must: others may want its messages.
 func (s *source) prepare(ctx context.Context) (err error) {
 	if s.runner.spec.Source.Queue == "" {
-		if err = s.bindOwnQueue(); err != nil {
+		if err := s.bindOwnQueue(); err != nil {
 			return err
 		}
-		return s.begin(ctx) // which keeps the queue from expiring
+		return s.begin(ctx)
 	}
 	var created bool
-	if s.queue, created, err = s.ensureQueue(s.runner.spec.Source); err != nil {
-		return err
-	}
-	return s.tryStream(ctx, created)
-}
-
-// ownQueue is where the messages of an exchange wait for the shovel.
-func (r *runner) ownQueue() string {
-	return fmt.Sprintf("shovel.%.48s.%016x", r.shovel.Name, r.shovel.Lineage)
-}
-
-func (s *source) bindOwnQueue() (err error) {
-	from := s.runner.spec.Source
-	s.queue, err = s.declare(s.runner.ownQueue(), amqp091.Table{"x-queue-type": catalog.Classic, "x-expires": ownQueueExpires.Milliseconds()})
-	if refusedWith(err, amqp091.AccessRefused) { // as for a user whose permissions were made for RabbitMQ's shovel
-		s.runner.logger.Warn("a shovel may not declare its durable queue, and will miss what is published while it is away", "queue", s.runner.ownQueue())
-		s.queue, err = s.declare("", nil)
-	}
+	s.queue, created, err = s.ensureQueue(s.runner.spec.Source)
 	if err != nil {
 		return err
 	}
-	return s.try(func(ch *amqp091.Channel) error {
-		return ch.QueueBind(s.queue.Name, valueOr(from.Key, ""), *from.Exchange, false, nil)
-	})
+	return s.tryStream(created)
 }
 
-func (r *runner) deleteOwnQueue() {
-	l, err := r.connect(r.crew.life, r.spec.Source, "source")
-	if err == nil {
-		defer l.close()
-		err = l.try(func(ch *amqp091.Channel) error {
-			_, err := ch.QueueDelete(r.ownQueue(), false, false, false)
-			return err
-		})
-	}
-	if err != nil && !refusedWith(err, amqp091.AccessRefused) {
-		r.logger.Warn("the queue of a former shovel is left to expire", "queue", r.ownQueue(), "cause", err.Error())
-	}
+// countsReturns says that a delivery which goes back may come nearer to a limit.
+func (s *source) countsReturns() bool {
+	return !s.isUsagi() && !s.stream && s.runner.spec.Source.Queue != ""
 }
 
 // begin consumes from a queue, unless the source does so already.
-func (s *source) begin(ctx context.Context) (err error) {
-	if s.channel != nil {
+func (s *source) begin(ctx context.Context) error {
+	if s.listened != nil {
 		return nil
+	}
+	if s.kept {
+		return s.getKept()
 	}
 	// After a crash the broker may take some heartbeats to notice, and hand back what the last consumer held.
 	// To begin before that would be to overtake those messages.
-	patience := time.Now().Add(3*s.Config.Heartbeat + time.Second)
+	patience := time.Now().Add(3*s.Heartbeat + time.Second)
 	for {
-		if s.queue, err = s.inspect(s.queue.Name); err != nil {
+		q, err := s.inspect(s.queue.Queue)
+		if err != nil {
 			return err
 		}
-		if s.queue.Consumers == 0 || !s.runner.progressNow().Alone || time.Now().After(patience) {
+		s.queue = q
+		if q.ConsumerCount == 0 || !s.runner.progressNow().Alone || time.Now().After(patience) {
 			break
 		}
 		if !beat.Pause(ctx, reviewEvery) {
 			return context.Cause(ctx)
 		}
 	}
-	s.runner.advance(func(p *catalog.Progress) { p.Position = catalog.Position{Alone: s.queue.Consumers == 0} })
-	return s.consume(ctx, tableOf(s.runner.spec.ConsumerArgs))
+	s.runner.advance(func(p *catalog.Progress) { p.Position = catalog.Position{Alone: s.queue.ConsumerCount == 0} })
+	return s.consume(s.runner.spec.ConsumerArgs)
 }
 
-func (s *source) consume(ctx context.Context, arguments amqp091.Table) error {
+func (s *source) consume(arguments wire.Table) error {
 	r := s.runner
 	r.advance(func(p *catalog.Progress) {
 		switch after := r.spec.DeleteAfter; {
 		case p.Counted || after == definitions.Never:
 		case after == definitions.QueueLength:
-			p.Left, p.Counted = uint64(s.queue.Messages), true
+			p.Left, p.Counted = uint64(s.queue.MessageCount), true
 		default:
 			p.Left, p.Counted = uint64(after), true
 		}
 	})
 	r.crew.save(r)
-	prefetch := r.spec.Prefetch
-	if p := r.progressNow(); p.Counted {
-		if prefetch = int(min(uint64(prefetch), p.Left)); prefetch == 0 {
-			return nil
-		}
+	if r.finished() {
+		return nil
 	}
-	ch, err := s.Channel()
+	if _, given := arguments.Get(consumerTimeout); !given {
+		arguments = arguments.With(consumerTimeout, wire.Int64(math.MaxUint32))
+	}
+	s.window = window{
+		consume:  wire.BasicConsume{Queue: s.queue.Queue, ConsumerTag: fmt.Sprintf("shovel.%.48s", r.shovel.Name), Arguments: arguments},
+		cautious: s.countsReturns(), most: uint64(r.spec.Prefetch),
+	}
+	if !s.stream {
+		s.window.goal = r.progressNow().Left
+	}
+	err := s.OpenChannel()
+	if err == nil {
+		err = s.Send(s.window.open()...)
+	}
+	if err == nil {
+		_, err = amqpclient.Expect[*wire.BasicQosOk](s.Conn)
+	}
+	if err == nil {
+		_, err = amqpclient.Expect[*wire.BasicConsumeOk](s.Conn)
+	}
 	if err != nil {
 		return err
 	}
-	closed := ch.NotifyClose(make(chan *amqp091.Error, 1))
-	if err := ch.Qos(prefetch, 0, false); err != nil {
-		return err
-	}
-	deliveries, err := ch.Consume(s.queue.Name, fmt.Sprintf("shovel.%.48s", r.shovel.Name), false, false, false, false, arguments)
-	if err != nil {
-		return err
-	}
-	s.channel = ch
-	go func() {
-		for d := range deliveries {
-			select {
-			case s.inbox <- &parcel{d, s.socket.claim()}:
-			case <-ctx.Done():
-			}
-		}
-		if ch.IsClosed() {
-			s.end(s.blame(awaitClose(closed)))
-		}
-		s.end(s.blame(errors.New("the broker has cancelled the consumer: was its queue deleted?")))
-	}()
+	s.listen(s.receive, func(err error) { s.end(s.blame(err)) })
+	go s.keepTime()
 	return nil
+}
+
+func (s *source) receive(m wire.Method) {
+	switch m := m.(type) {
+	case *amqpclient.Delivery:
+		s.admit(newParcel(m))
+	case *wire.BasicCancel:
+		s.end(s.blame(errors.New("the broker has cancelled the consumer: was its queue deleted?")))
+	}
+}
+
+func (s *source) admit(p *parcel) {
+	s.mu.Lock()
+	s.window.received = p.Tag
+	s.mu.Unlock()
+	s.bytes.Add(int64(p.Size()))
+	select {
+	case s.inbox <- p:
+	case <-s.closing:
+	}
+	for s.bytes.Load() >= mostHeld {
+		select {
+		case <-s.room:
+		case <-s.closing:
+			return
+		}
+	}
+}
+
+// keepTime has a goroutine of its own, since the runner's may be waiting for the destination.
+func (s *source) keepTime() {
+	for ticks := time.Tick(tickEvery); ; {
+		select {
+		case <-ticks:
+			s.tell((*window).tick)
+		case <-s.closing:
+			return
+		}
+	}
+}
+
+// tell sends what the window decides.
+func (s *source) tell(decide func(*window) []wire.Method) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if methods := decide(&s.window); len(methods) > 0 && s.ChannelIsOpen() {
+		_ = s.Send(methods...) // if it has failed, the session is ending with the reason
+	}
+}
+
+// drain lets no more come than is on its way.
+func (s *source) drain() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.window.draining = true
+}
+
+// drained says that all that can come has been confirmed.
+func (s *source) drained() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.window.full() && s.window.confirmed == s.window.received
 }
 
 // wants says whether to take another from the inbox.
@@ -176,35 +232,56 @@ func (s *source) wants() bool {
 	return !p.Counted || uint64(len(s.held)) < p.Left
 }
 
-func (s *source) take(p *parcel) {
-	s.held = append(s.held, p)
-	if offset, ok := s.offsetOf(p); ok && len(s.held) == 1 {
-		s.runner.advance(func(p *catalog.Progress) { p.Offset, p.Placed = offset, true })
+// takeArrivals takes a parcel that has come from the inbox, and any others that are waiting there.
+func (s *source) takeArrivals(p *parcel) {
+	for {
+		if !s.stream || s.follows(p) {
+			s.held = append(s.held, p)
+		}
+		if len(s.inbox) == 0 || !s.wants() {
+			return
+		}
+		p = <-s.inbox
 	}
 }
 
-// settle acknowledges the first of those that are held.
+// settle lets go of the first of those that are held, which the destination has confirmed.
 func (s *source) settle(count int) {
-	r, last := s.runner, s.held[count-1]
+	r := s.runner
 	r.mu.Lock()
 	r.status.Forwarded += uint64(count)
-	if offset, ok := s.offsetOf(last); ok {
-		r.progress.Offset = offset + 1
+	if s.stream {
+		s.pass(&r.progress.Position, s.held[count-1])
 	}
 	if r.progress.Counted {
 		r.progress.Left -= uint64(count)
 	}
 	r.mu.Unlock()
-	_ = s.channel.Ack(last.DeliveryTag, true) // if the channel has failed, the session is ending with the reason
-	for _, p := range s.held[:count] {
-		s.socket.release(p.bytes)
-	}
+	s.release(s.held[:count]...)
 	clear(s.held[:count])
 	s.held = s.held[count:]
+	if s.kept {
+		s.end(errNextSource)
+	}
+}
+
+func (s *source) release(parcels ...*parcel) {
+	var bytes int64
+	for _, p := range parcels {
+		bytes += int64(p.Size())
+	}
+	last := parcels[len(parcels)-1]
+	s.tell(func(w *window) []wire.Method { return w.confirm(last.Tag, bytes, last.returns) })
+	s.bytes.Add(-bytes)
+	select {
+	case s.room <- struct{}{}:
+	default:
+	}
 }
 
 func (s *source) close() {
-	s.end(nil)
+	s.end(nil) // from which on nothing waits for the socket beyond partingTime
+	s.tell((*window).close)
 	s.link.close()
 	s.runner.pending.Store(0)
 }

@@ -1,92 +1,165 @@
 package shovel
 
 import (
-	"context"
+	"encoding/binary"
 	"errors"
-	"strings"
+	"fmt"
+	"hash/crc32"
 	"time"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
-
+	"github.com/usagi-mq/usagi/internal/amqpclient"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/definitions"
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 // findEndWithin allows for a large message, or for retention having taken the last.
 const findEndWithin = time.Minute
 
+// A stream on another broker has no id to tell it from a later one of its name. It is known instead by a checksum of the
+// last message that was forwarded, which is read again. isChecksum is set in that, and in no id.
+const isChecksum = 1 << 63
+
+var errReplaced = errors.New("the stream has been made anew, so the shovel goes on from its first message")
+
 // tryStream consumes from the source if it is a stream. AMQP has no way to ask, but a queue refuses an offset.
-func (s *source) tryStream(ctx context.Context, created bool) error {
+func (s *source) tryStream(created bool) error {
 	r := s.runner
 	place := r.progressNow().Position
 	replaced := created
 	if s.uri.Local() {
-		q := r.crew.catalog.Queue(s.uri.Vhost, s.queue.Name)
+		q := r.crew.catalog.Queue(s.uri.Vhost, s.queue.Queue)
 		if q == nil || q.Type() != catalog.Stream {
 			return nil
 		}
-		replaced, place.Stream = created || place.Stream != 0 && place.Stream != q.ID, q.ID
+		replaced, place.Stream = created || place.Stream != 0 && place.Stream < isChecksum && place.Stream != q.ID, q.ID
 	}
-	arguments := tableOf(r.spec.ConsumerArgs)
-	start, given := arguments[definitions.StreamOffset]
+	if s.predatesStreams() {
+		return nil
+	}
+	start, given := r.spec.ConsumerArgs.Get(definitions.StreamOffset)
 	if !given {
-		start = "next"
+		start = wire.Text("next")
 	}
-	end, known, err := s.findEnd(ctx)
-	if exception, ok := errors.AsType[*amqp091.Error](err); ok && strings.Contains(exception.Reason, definitions.StreamOffset) &&
-		exception.Code == amqp091.PreconditionFailed {
+	end, known, err := s.findEnd()
+	if refusedWith(err, wire.PreconditionFailed, definitions.StreamOffset) {
 		return nil
 	} else if err != nil {
 		return err
 	}
+	word, _ := start.Text()
 	switch begun := place.Placed || place.Since != 0; {
 	case begun && (replaced || known && place.Offset > end):
-		r.logger.Warn("a shovel's stream is new or empty, so it goes on from the first message", "stream", s.queue.Name)
-		place.Offset, place.Placed = 0, true
+		r.logger.Warn("a shovel's stream is new or empty, so it goes on from the first message", "stream", s.queue.Queue)
+		moveTo(&place, 0)
 	case begun && !place.Placed:
-		start = time.Unix(int64(place.Since), 0)
-	case begun || start != "next":
+		start = wire.Value{Type: wire.TypeTimestamp, Data: binary.BigEndian.AppendUint64(nil, place.Since)}
+	case begun || string(word) != "next":
 	// What is next must be pinned down, or a failure before the first message would skip some.
 	case known:
-		place.Offset, place.Placed = end, true
+		moveTo(&place, end)
 	default:
 		place.Since = uint64(time.Now().Unix())
 	}
-	if place.Placed {
-		start = int64(place.Offset)
+	s.stream, s.rereads = true, place.Stream >= isChecksum
+	if s.rereads {
+		start = wire.Int64(int64(place.Offset - 1))
+	} else if place.Placed {
+		start = wire.Int64(int64(place.Offset))
 	}
 	r.advance(func(p *catalog.Progress) { p.Position = place })
-	s.stream, arguments[definitions.StreamOffset] = true, start
-	return s.consume(ctx, arguments)
+	return s.consume(r.spec.ConsumerArgs.With(definitions.StreamOffset, start))
+}
+
+// predatesStreams is true of a RabbitMQ that would pass over an offset, and deliver from a queue.
+func (s *source) predatesStreams() bool {
+	var major, minor int
+	version, _ := s.Server.Get("version")
+	_, err := fmt.Sscanf(string(version.Data), "%d.%d", &major, &minor)
+	return err == nil && major == 3 && minor < 9 && !s.isUsagi()
 }
 
 // findEnd gives the offset that the next message will have, or zero for an empty stream. Only usagi tells: in RabbitMQ
 // the count lags, and the last is a whole chunk.
-func (s *source) findEnd(ctx context.Context) (end uint64, known bool, err error) {
-	known = s.isUsagi()
-	err = s.try(func(ch *amqp091.Channel) error {
-		if err := ch.Qos(1, 0, false); err != nil {
-			return err
+func (s *source) findEnd() (end uint64, known bool, err error) {
+	_, err = ask[*wire.BasicQosOk](s.link, &wire.BasicQos{PrefetchCount: 1})
+	if err == nil {
+		last := wire.Table{}.With(definitions.StreamOffset, wire.Text("last"))
+		_, err = ask[*wire.BasicConsumeOk](s.link, &wire.BasicConsume{Queue: s.queue.Queue, Arguments: last})
+	}
+	if err != nil {
+		return 0, false, err
+	}
+	if s.isUsagi() && s.queue.MessageCount > 0 {
+		m, err := s.Next(findEndWithin)
+		if err != nil {
+			return 0, false, err
 		}
-		last, err := ch.Consume(s.queue.Name, "", false, false, false, false, amqp091.Table{definitions.StreamOffset: "last"})
-		if err != nil || !known || s.queue.Messages == 0 {
-			return err
+		d, came := m.(*amqpclient.Delivery)
+		if !came {
+			return 0, false, s.OutOfTurn(m)
 		}
-		select {
-		case d := <-last:
-			if offset, ok := d.Headers[definitions.StreamOffset].(int64); ok {
-				end = uint64(offset) + 1
-				return nil
-			}
-		case <-time.After(findEndWithin):
-		case <-ctx.Done():
-		}
-		return errors.New("the stream's last message did not come")
-	})
-	return end, known, err
+		offset, _ := offsetOf(d)
+		end = offset + 1
+	}
+	return end, s.isUsagi(), s.CloseChannel()
 }
 
-func (s *source) offsetOf(p *parcel) (_ uint64, ok bool) {
-	offset, ok := p.Headers[definitions.StreamOffset].(int64)
-	return uint64(offset), ok && s.stream
+// follows says whether a parcel from the stream is to be forwarded, and notes its offset if it is the next to be.
+func (s *source) follows(p *parcel) bool {
+	if s.replaced {
+		return false
+	}
+	offset, given := offsetOf(p.Delivery)
+	if !given || len(s.held) > 0 {
+		return true
+	}
+	r := s.runner
+	place, first := r.progressNow().Position, s.rereads
+	s.rereads = false
+	switch {
+	case !first || offset >= place.Offset: // retention may have taken the one that was asked for
+		r.advance(func(p *catalog.Progress) { moveTo(&p.Position, offset) })
+		return true
+	case offset == place.Offset-1 && checksum(p) == place.Stream:
+		s.release(p)
+	default:
+		r.advance(func(p *catalog.Progress) { moveTo(&p.Position, 0) })
+		s.replaced = true
+		s.end(s.blame(errReplaced))
+	}
+	return false
+}
+
+// pass moves a position past a parcel that has been forwarded.
+func (s *source) pass(place *catalog.Position, p *parcel) {
+	if offset, given := offsetOf(p.Delivery); given {
+		moveTo(place, offset+1)
+		if !s.uri.Local() {
+			place.Stream = checksum(p)
+		}
+	}
+}
+
+func moveTo(place *catalog.Position, offset uint64) {
+	if place.Stream >= isChecksum && place.Offset != offset {
+		place.Stream = 0
+	}
+	place.Offset, place.Placed = offset, true
+}
+
+// checksum leaves out the headers, to which a broker may add more in a later release.
+func checksum(p *parcel) uint64 {
+	var sum uint32
+	for _, part := range [...][]byte{p.Key, message.ID(p.Properties), message.Timestamp(p.Properties), p.Body} {
+		sum = crc32.Update(sum, crc32.IEEETable, part)
+	}
+	return isChecksum | uint64(sum)
+}
+
+func offsetOf(d *amqpclient.Delivery) (_ uint64, given bool) {
+	value, _ := message.Headers(d.Properties).Get(definitions.StreamOffset)
+	offset, given := value.Int()
+	return uint64(offset), given
 }

@@ -1,0 +1,109 @@
+package shovel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/usagi-mq/usagi/internal/amqpclient"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/definitions"
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// A message that the destination refuses goes back to its source whenever the shovel stops or loses that connection, and
+// a RabbitMQ would in the end drop it. So once it is worn, it is kept in a queue here instead, and acked there. That queue
+// is then the shovel's source, and the real one is left alone, until the message has been forwarded or somebody removes it.
+
+// errNextSource ends a session that is to be followed at once by another.
+var errNextSource = errors.New("the next message is in another queue")
+
+// atRisk says that the first parcel should be kept, if the destination does not take it.
+func (s *source) atRisk() bool {
+	return s.countsReturns() && len(s.held) > 0 && s.held[0].returns >= worn && !s.held[0].unkeepable
+}
+
+// keepFirst says whether the first parcel is now on disk here. If so, it is acked as the source closes.
+func (s *source) keepFirst(ctx context.Context) bool {
+	r, p := s.runner, s.held[0]
+	if err := r.keep(ctx, p.Portable); err != nil {
+		p.unkeepable = true
+		r.logger.Warn("a message that nears its delivery limit could not be kept here", "queue", r.ownQueue(), "cause", err.Error())
+		return false
+	}
+	r.logger.Warn("a message that nears its delivery limit is kept here until the destination takes it", "queue", r.ownQueue())
+	s.tell(func(w *window) []wire.Method { return append(w.cancel(), w.confirm(p.Tag, 0, 0)...) })
+	return true
+}
+
+func (r *runner) keep(ctx context.Context, m message.Portable) error {
+	c, err := r.crew.broker.Connect(r.shovel.Definer.Name, r.shovel.Vhost, func() {})
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	if _, _, err := c.DeclareQueue(catalog.QueueSpec{Name: r.ownQueue(), Durable: true, Arguments: classic}); err != nil {
+		return err
+	}
+	q, err := c.ReadQueue(r.ownQueue())
+	if err != nil {
+		return err
+	}
+	if settings := q.Settings(); settings.MessageTTL != queue.Unlimited || settings.Expires != queue.Unlimited {
+		return errors.New("a policy would have it expire")
+	}
+	loader, err := r.crew.broker.NewLoader(r.shovel.Vhost, r.ownQueue(), "")
+	if err != nil {
+		return err
+	}
+	state, err := loader.Load(ctx, []message.Portable{m})
+	if err == nil && state.Loaded == 0 {
+		return errors.New("a policy leaves no room for it")
+	}
+	return err
+}
+
+// hasKept says whether there is a kept message, and otherwise deletes the queue for those.
+func (r *runner) hasKept() (bool, error) {
+	q := r.crew.catalog.Queue(r.shovel.Vhost, r.ownQueue())
+	if q == nil || r.spec.Source.Queue == "" {
+		return false, nil
+	}
+	if state, found := r.crew.broker.InspectNow(q); !found || state.Away || state.Ready+state.Unacked > 0 {
+		return true, nil
+	}
+	c, err := r.crew.broker.Connect(catalog.Owner, r.shovel.Vhost, func() {})
+	if err != nil {
+		return false, err
+	}
+	defer c.Close()
+	_, err = c.DeleteQueue(r.ownQueue(), false, true)
+	return false, err
+}
+
+func (r *runner) openKept(ctx context.Context, end context.CancelCauseFunc) (*source, error) {
+	l := &link{role: fmt.Sprintf("its queue '%s' at", r.ownQueue()), uri: definitions.LocalURI(r.shovel.Vhost)}
+	if err := r.open(ctx, l); err != nil {
+		return nil, l.blame(err)
+	}
+	s := r.newSource(l, end)
+	s.kept = true
+	return s, nil
+}
+
+// getKept takes the one message of a session.
+func (s *source) getKept() error {
+	m, err := ask[wire.Method](s.link, &wire.BasicGet{Queue: s.runner.ownQueue()})
+	if err != nil {
+		return err
+	}
+	d, found := m.(*amqpclient.Delivery)
+	if !found {
+		return errNextSource
+	}
+	s.held = append(s.held, newParcel(d))
+	s.listen(s.receive, func(err error) { s.end(s.blame(err)) })
+	return nil
+}

@@ -1,0 +1,105 @@
+package shovel_test
+
+import (
+	"bytes"
+	"io"
+	"strings"
+	"testing"
+
+	amqp091 "github.com/rabbitmq/amqp091-go"
+)
+
+// asRabbitMQ gives a URI at which a site is not known for usagi, and counts every delivery that goes back.
+func asRabbitMQ(to *site) string {
+	disguise := func(to io.Writer, from io.Reader) {
+		for buffer := make([]byte, 64<<10); ; {
+			n, err := from.Read(buffer)
+			if err != nil {
+				return
+			}
+			chunk := bytes.ReplaceAll(buffer[:n], []byte("usagi_version"), []byte("other_version"))
+			_, _ = to.Write(bytes.ReplaceAll(chunk, []byte("x-count-returns"), []byte("x-other-returns")))
+		}
+	}
+	return relay(to, disguise)
+}
+
+func limitedTo(deliveries int) amqp091.Table {
+	return amqp091.Table{"x-queue-type": "quorum", "x-delivery-limit": deliveries}
+}
+
+// refuseThrice restarts a shovel that is held up by the same message each time, and then lets it go on.
+func refuseThrice(s *site) {
+	for range 3 {
+		before := strings.Count(s.logged(), "to no queue")
+		s.do(restart)
+		eventually(s.T, "it is refused again", func() bool { return strings.Count(s.logged(), "to no queue") > before })
+	}
+	s.do(`POST api/bindings/%2F/e/amq.direct/q/out {"routing_key":"in"}`)
+}
+
+func TestRestartsCostNoDeliveryAtAUsagi(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	arguments := limitedTo(0)
+	arguments["x-consumer-timeout"] = 1
+	c := s.client().declare("in", arguments).declare("out", nil)
+	c.send("", "in", numbered(0, 50)...)
+	s.do(shovel(`"dest-exchange":"amq.direct"`))
+	s.shows("to no queue")
+	refuseThrice(s)
+	c.receiveOnce(0, 50)
+	if strings.Contains(s.logged(), `cause="source`) {
+		t.Errorf("it lost its source: %s", s.logged())
+	}
+}
+
+func TestAMessageThatNearsRabbitMQsLimitIsKeptHere(t *testing.T) {
+	t.Parallel()
+	here, there := start(t), start(t)
+	there.client().declare("in", limitedTo(2)).send("", "in", numbered(0, 50)...)
+	c := here.client().declare("out", nil)
+	here.do(shovel(`"src-uri":%q,"dest-exchange":"amq.direct"`, asRabbitMQ(there)))
+	here.shows("to no queue")
+	refuseThrice(here)
+	for _, want := range numbered(0, 50) {
+		if d := c.next("out"); d.MessageId != want.MessageId || d.RoutingKey != "in" || d.Headers != nil {
+			t.Fatalf("in the place of %s came %+v", want.MessageId, d)
+		}
+	}
+	there.awaitLength("in", 0)
+	if !strings.Contains(here.logged(), "is kept here") || strings.Contains(here.do("GET api/queues"), "shovel.s.") {
+		t.Errorf("it was not kept, or its queue is left: %s", here.logged())
+	}
+}
+
+func TestACountFetchesNothingThatMustGoBack(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	c, uri := s.client().declare("in", limitedTo(0)).declare("out", nil), asRabbitMQ(s)
+	c.send("", "in", numbered(0, 100)...)
+	for _, count := range []int{1, 2, 7, 35} {
+		s.do(shovel(`"src-uri":%q,"dest-queue":"out","src-prefetch-count":10,"src-delete-after":%d`, uri, count))
+		eventually(t, "they are moved", func() bool { return s.do("GET api/parameters/shovel") == "[]" })
+	}
+	c.receiveOnce(0, 45)
+	s.awaitLength("in", 55)
+}
+
+func TestAMessageThatIsTooLargeHoldsUpTheRestAndNoMore(t *testing.T) {
+	t.Parallel()
+	here, there := start(t), start(t)
+	there.settings.MaxMessageSize = 100
+	there.restart()
+	messages := numbered(0, 200)
+	messages[100].Body = make([]byte, 101)
+	here.client().declare("in", limitedTo(0)).send("", "in", messages...)
+	here.do(shovel(`"dest-uri":%q,"dest-queue":"out"`, there.uri()))
+	here.shows(`"state":"terminated"`, `"forwarded":100,`, "101")
+	there.settings.MaxMessageSize = 101
+	there.restart()
+	here.do(shovel(`"dest-uri":%q,"dest-queue":"out"`, there.uri()))
+	if repeats := there.client().receive(0, 200); repeats >= 100 {
+		t.Errorf("%d came again", repeats)
+	}
+}
