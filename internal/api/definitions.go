@@ -58,15 +58,33 @@ func exportDefinitions(r *request) (any, error) {
 	return file, nil
 }
 
-func importDefinitions(r *request) (any, error) {
+// uploadedDefinitions reads a file that is the body, or a field of a form.
+func (r *request) uploadedDefinitions() (catalog.Definitions, error) {
 	text, err := r.read(max(maxDefinitions, r.server.options.MaxBody))
 	if mediaType, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); err == nil && mediaType == "multipart/form-data" {
 		text, err = uploadedFile(multipart.NewReader(bytes.NewReader(text), parameters["boundary"]))
 	}
 	if err != nil {
+		return catalog.Definitions{}, err
+	}
+	return definitions.Decode(text, r.vhost())
+}
+
+// remarkOnPolicies says what an import would not show in its answer, which as RabbitMQ's has no body.
+func remarkOnPolicies(r *request) (any, error) {
+	d, err := r.uploadedDefinitions()
+	if err != nil {
 		return nil, err
 	}
-	d, err := definitions.Decode(text, r.vhost())
+	remarks, err := r.catalog.PolicyRemarks(d)
+	if err != nil {
+		return nil, badRequest("%v", err)
+	}
+	return remarks, nil
+}
+
+func importDefinitions(r *request) (any, error) {
+	d, err := r.uploadedDefinitions()
 	if err != nil {
 		return nil, err
 	}

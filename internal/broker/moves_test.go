@@ -105,14 +105,14 @@ func TestDeadLettersOutliveTheirQueue(t *testing.T) {
 			r.giveBack(crowd, shard.Rejected)
 			must(r.t, cancel())
 		}},
-		"unused": {catalog.QueueSpec{Durable: true}, func(r *rig) {
-			must(r.t, r.govern("q", args("message-ttl", time.Second, "expires", time.Second)))
+		"unused": {catalog.QueueSpec{Durable: true, Arguments: args("x-message-ttl", time.Second)}, func(r *rig) {
+			must(r.t, r.govern("q", args("expires", time.Second)))
 			time.Sleep(2 * time.Second)
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withGraveyard(t, func(t *testing.T, r *rig) {
-				c.spec.Name, c.spec.Arguments = "q", dying()
+				c.spec.Name, c.spec.Arguments = "q", append(dying(), c.spec.Arguments...)
 				_, _, err := r.DeclareQueue(c.spec)
 				must(t, err)
 				r.fill("", "q", 0, crowd, 8)

@@ -101,7 +101,8 @@ func (b *Broker) newHost(in *replica.Cluster) *replica.Host {
 func (b *Broker) catalogOptions() catalog.Options {
 	return catalog.Options{
 		Logger: b.logger, AccessChanged: b.accessChanged,
-		QueueType: b.options.QueueType, ConsumerTimeout: b.options.ConsumerTimeout.Milliseconds(), Hashing: b.options.Hashing,
+		FinishMoves: func(q *catalog.Queue) error { return b.backlogOf(q).FinishMoves() },
+		QueueType:   b.options.QueueType, ConsumerTimeout: b.options.ConsumerTimeout.Milliseconds(), Hashing: b.options.Hashing,
 	}
 }
 
@@ -158,7 +159,9 @@ func (b *Broker) seed() error {
 	if b.options.Definitions == nil {
 		return b.catalog.Seed(*b.options.Seed)
 	}
-	if err := b.catalog.Define(*b.options.Definitions); err != nil {
+	loaded := *b.options.Definitions
+	loaded.AtStart = true
+	if err := b.catalog.Define(loaded); err != nil {
 		return fmt.Errorf("cannot load the definitions: %w", err)
 	}
 	return b.catalog.Seed(catalog.Definitions{})

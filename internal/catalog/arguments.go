@@ -54,6 +54,7 @@ const (
 	lowerWins
 	policyWins
 	policyWinsOnQuorum // and the argument elsewhere
+	policyWinsOnStream // and the lower elsewhere
 )
 
 // queueArguments is in the order in which RabbitMQ reports faults, and an argument that implies
@@ -71,7 +72,7 @@ var queueArguments = []queueArgument{
 		set: func(d *draft, v wire.Value) { d.deadLetter.AtLeastOnce = is(v, "at-least-once") }},
 	{name: "x-max-length", check: atLeast(0, "messages"), policy: lowerWins, operator: true,
 		set: func(d *draft, v wire.Value) { d.MaxLength = integerOf(v) }},
-	{name: "x-max-length-bytes", check: atLeast(0, "bytes"), suits: forBoth, policy: lowerWins, operator: true,
+	{name: "x-max-length-bytes", check: atLeast(0, "bytes"), suits: forBoth, policy: policyWinsOnStream, operator: true,
 		set: func(d *draft, v wire.Value) { d.MaxBytes = integerOf(v) }},
 	{name: "x-max-in-memory-length", check: atLeast(0, "messages"), policy: lowerWins, operator: true},
 	{name: "x-max-in-memory-bytes", check: atLeast(0, "bytes"), policy: lowerWins, operator: true},

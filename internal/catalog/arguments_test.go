@@ -32,7 +32,9 @@ func TestArgumentsBecomeSettings(t *testing.T) {
 			"x-consumer-timeout", 6, "x-max-priority", 255, "x-single-active-consumer", true), func(s *queue.Settings) {
 			*s = queue.Settings{Expires: 2, MaxLength: 3, MaxBytes: 4, ConsumerTimeout: 6, MaxPriority: 255, SingleActiveConsumer: true}
 		}},
-		{table("x-queue-type", "quorum"), func(s *queue.Settings) { s.Quorum, s.DeliveryLimit, s.Parks, s.ConsumerTimeout = true, 20, true, 1_800_000 }},
+		{table("x-queue-type", "quorum"), func(s *queue.Settings) {
+			s.Quorum, s.DeliveryLimit, s.Parks, s.ConsumerTimeout = true, 20, true, 1_800_000
+		}},
 		{table("x-delivery-limit", -2, "x-consumer-timeout", int64(math.MaxInt64), "x-queue-type", "quorum"),
 			func(s *queue.Settings) { s.Quorum, s.ConsumerTimeout = true, tenYears }},
 		{table("x-overflow", "reject-publish"), func(s *queue.Settings) { s.RejectPublish = true }},

@@ -76,7 +76,7 @@ func BenchmarkImportPolicies(b *testing.B) {
 			var d Definitions
 			for i := range policies {
 				name := fmt.Sprint("tenant-", i)
-				d.Policies = append(d.Policies, Policy{"/", name, "^" + name + `\.`, "queues", int64(i % 7), table("max-length", i), false})
+				d.Policies = append(d.Policies, Policy{"/", name, "^" + name + `\.`, "queues", int64(i % 7), table("max-length", i), false, nil})
 				for range queuesEach {
 					d.Queues = append(d.Queues, In[QueueSpec]{"/", QueueSpec{Name: name + ".jobs", Durable: true}})
 				}

@@ -36,6 +36,9 @@ type Options struct {
 	Hashing string
 	// AccessChanged is called, under the mutation mutex, when somebody may have lost a right.
 	AccessChanged func()
+	// FinishMoves, unless it is nil, returns once a queue's dead letters that are on their way have arrived. It is
+	// called under no lock.
+	FinishMoves func(*Queue) error
 	// Cluster, unless it is nil, is used in place of the Log. All effects of a change then come in Apply.
 	Cluster Cluster
 }

@@ -23,6 +23,8 @@ type Definitions struct {
 	Queues                  []In[QueueSpec]
 	Bindings                []In[Binding]
 	Shovels                 []Shovel
+	// AtStart says that the node loads them as it starts, with nobody asking for a change.
+	AtStart bool
 }
 
 // In is something in a vhost.
@@ -69,21 +71,22 @@ func (c *Catalog) define(d Definitions, seed bool) error {
 		return err
 	}
 	var s *stage
-	err = c.exclusively(func() (err error) {
+	forecasts, err := c.commitPolicies(d.AtStart || seed, func() (*plan, error) {
 		s = newStage(c, secrets)
-		if c.read(func() { err = s.add(d) }); err != nil {
-			return err
-		}
+		err := s.add(d)
 		if seed {
 			s.plan.add(true, new(markSeeded))
 		}
-		return c.commit(&s.plan)
+		return &s.plan, err
 	})
 	if err != nil {
 		return err
 	}
 	for _, warn := range s.warnings {
 		warn()
+	}
+	for _, r := range c.remarksOn(&s.plan, forecasts) {
+		c.logger.Warn("a policy that matches some queues does not govern them", "why", r.Text, "queues", len(r.Subjects), "first", r.Subjects[0])
 	}
 	for _, p := range d.Policies {
 		if keys := p.InertKeys(); keys != nil {

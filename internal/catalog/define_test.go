@@ -18,7 +18,7 @@ func site() Definitions {
 		Grants:      []Grant{{"ann", "shop", Permissions{".*", ".*", ".*"}}},
 		TopicGrants: []TopicGrant{{"ann", "shop", "orders", `^{username}\.`, "^$"}},
 		Parameters:  []Parameter{{"team", []byte(`{"a":1}`)}},
-		Policies:    []Policy{{"shop", "cap", "", "queues", 0, table("max-length", 5), false}},
+		Policies:    []Policy{{"shop", "cap", "", "queues", 0, table("max-length", 5), false, new(Reach)}},
 		Exchanges: []In[ExchangeSpec]{
 			{"shop", ExchangeSpec{Name: "orders", Type: "topic", Durable: true}},
 			{"shop", ExchangeSpec{Name: "later", Type: "x-delayed-message", Durable: true, Arguments: table("x-delayed-type", "direct")}},

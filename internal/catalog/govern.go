@@ -2,30 +2,34 @@ package catalog
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
-// Which policies govern what is derived, not stored. It is worked out under the mutation mutex, but
-// outside Apply and the state lock, since a pattern may be slow.
+// Which policies govern what is derived, not stored. It is worked out outside the state lock, since a
+// pattern may be slow.
 
 // Governance says which policies govern a queue or an exchange, and what they come to together.
 type Governance struct {
 	Policy, OperatorPolicy string
 	Definition             wire.Table
 	// Hidden is a policy that matches too, but of whose settings some are not in force, because only
-	// the first policy counts. It is nil if there is none.
+	// the first policy counts, or because it passes over this type of queue. It is nil if there is none.
 	Hidden *HiddenPolicy
 }
 
-// HiddenPolicy is a policy whose Keys are lost to the one that it is hidden By.
+// HiddenPolicy is a policy whose Keys are lost to the one that it is hidden By, or if By is empty because it has
+// Unsuited ones.
 type HiddenPolicy struct {
 	Name, By string
 	Operator bool
 	Keys     []string
+	Unsuited []string
 }
 
 func (g Governance) equal(other Governance) bool {
@@ -39,23 +43,44 @@ type regime struct {
 }
 
 type policy struct {
-	Policy
+	Policy  // its Reach is not nil
 	pattern pattern
-	failed  bool // its pattern ran out of time, and is not tried again; guarded by the mutation mutex
+	failed  atomic.Bool // its pattern ran out of time, and is not tried again
+}
+
+// compile gives the same policy each time, so that a pattern which fails in a forecast is known to have failed.
+func (ch *putPolicy) compile() *policy {
+	if ch.compiled == nil {
+		ch.compiled = &policy{Policy: ch.policy, pattern: newPattern(ch.policy.Pattern)}
+		ch.compiled.Reach = cmp.Or(ch.policy.Reach, new(Reach))
+	}
+	return ch.compiled
 }
 
 // govern finds the policies for a name. kind is a type of queue, or toExchanges.
-func (c *Catalog) govern(vhostName, name, kind string) (g Governance) {
-	var policies []*policy
+func (c *Catalog) govern(vhostName, name, kind string) Governance {
+	return governanceOf(c.matching(c.candidates(vhostName, name), name, kind), kind)
+}
+
+func (c *Catalog) candidates(vhostName, name string) (policies []*policy) {
 	c.inVhost(vhostName, func(v *vhost) { policies = v.policies.candidates(name) })
-	policies = slices.DeleteFunc(policies, func(p *policy) bool { return !c.applies(p, name, kind) })
+	return policies
+}
+
+// matching keeps the policies whose pattern and apply-to fit, and puts them in order of precedence.
+func (c *Catalog) matching(policies []*policy, name, kind string) []*policy {
+	policies = slices.DeleteFunc(policies, func(p *policy) bool { return !c.matches(p, name, kind) })
 	slices.SortFunc(policies, byPrecedence)
-	if p := firstOf(policies, false); p != nil {
-		g.Policy, g.Definition = p.Name, p.Definition
+	return policies
+}
+
+func governanceOf(matching []*policy, kind string) (g Governance) {
+	if p := firstOf(matching, false, kind); p != nil {
+		g.Policy, g.Definition = p.Name, p.definitionFor(kind)
 	}
-	if p := firstOf(policies, true); p != nil && kind != toExchanges {
+	if p := firstOf(matching, true, kind); p != nil && kind != toExchanges {
 		g.OperatorPolicy = p.Name
-		for key, value := range p.Definition.All() {
+		for key, value := range p.definitionFor(kind).All() {
 			own, _ := g.Definition.Get(string(key))
 			if _, isLimit := own.Int(); isLimit {
 				value = lower(own, value)
@@ -63,46 +88,54 @@ func (c *Catalog) govern(vhostName, name, kind string) (g Governance) {
 			g.Definition = g.Definition.With(string(key), value)
 		}
 	}
-	g.Hidden = findHidden(policies, kind, g)
+	g.Hidden = findHidden(matching, kind, g)
 	return g
 }
 
-func firstOf(policies []*policy, operator bool) *policy {
+func firstOf(policies []*policy, operator bool, kind string) *policy {
 	for _, p := range policies {
-		if p.Operator == operator {
+		if p.Operator == operator && !p.passesOver(kind) {
 			return p
 		}
 	}
 	return nil
 }
 
-func (c *Catalog) applies(p *policy, name, kind string) bool {
-	if p.failed || !slices.Contains(scopes[p.ApplyTo], kind) {
+func (c *Catalog) matches(p *policy, name, kind string) bool {
+	if p.failed.Load() || !slices.Contains(scopes[p.ApplyTo], kind) {
 		return false
 	}
 	matches, err := p.pattern.matches(name)
-	if p.failed = err != nil; p.failed {
+	if err != nil {
+		p.failed.Store(true)
 		c.logger.Error("a policy is set aside because its pattern failed; simplify the pattern",
 			"vhost", p.Vhost, "policy", p.Name, "pattern", p.Pattern, "name", name, "error", err)
 	}
 	return matches
 }
 
-// findHidden passes over a policy that is overridden in all that it sets, since that is what
-// priorities are for.
-func findHidden(applying []*policy, kind string, g Governance) *HiddenPolicy {
+// findHidden leaves out a policy that is overridden in all that it sets, since that is what priorities are for. So it
+// does one from RabbitMQ that passes over the queue, which it did there too.
+func findHidden(matching []*policy, kind string, g Governance) *HiddenPolicy {
 	var by [2]string // the policy and the operator policy in force, once they have been passed
-	for _, p := range applying {
-		rank, inForce := 0, g.Policy
+	for _, p := range matching {
+		rank := 0
 		if p.Operator {
-			rank, inForce = 1, g.OperatorPolicy
+			rank = 1
 		}
-		if by[rank] == "" {
-			if p.Name == inForce {
-				by[rank] = inForce
-			}
-		} else if lost := p.keysBeyond(g.Definition, kind); lost != nil {
-			return &HiddenPolicy{Name: p.Name, By: inForce, Operator: p.Operator, Keys: lost}
+		hidden := HiddenPolicy{Name: p.Name, By: by[rank], Operator: p.Operator}
+		switch {
+		case p.passesOver(kind) && (by[rank] != "" || p.Reach.TieOrder != 0):
+			continue
+		case p.passesOver(kind):
+			hidden.Unsuited = p.unsuitedKeys(kind)
+		case by[rank] == "":
+			by[rank] = p.Name
+			continue
+		}
+		hidden.Keys = p.keysBeyond(g.Definition, kind)
+		if hidden.Keys != nil {
+			return new(hidden)
 		}
 	}
 	return nil
@@ -110,7 +143,7 @@ func findHidden(applying []*policy, kind string, g Governance) *HiddenPolicy {
 
 // keysBeyond lists what the policy would set on a kind of object, and a definition does not.
 func (p *policy) keysBeyond(definition wire.Table, kind string) (keys []string) {
-	for key := range p.Definition.All() {
+	for key := range p.definitionFor(kind).All() {
 		if _, set := definition.Get(string(key)); set {
 			continue
 		}
@@ -131,15 +164,31 @@ func (c *Catalog) governQueue(q *Queue) (changed bool) {
 	if !q.Delays {
 		g = c.govern(q.Vhost, q.Name, q.Type())
 	}
-	old := q.regime.Load()
-	if changed = old == nil || !old.governance.equal(g); changed || old.governance.Hidden != g.Hidden {
-		q.regime.Store(&regime{settingsOf(q.Arguments, g.Definition, c.options.ConsumerTimeout), g})
+	old, past := q.regime.Load(), q.loggedPastTTLs()
+	changed = old == nil || !old.governance.equal(g) || !slices.Equal(old.settings.PastTTLs, past)
+	if changed || old.governance.Hidden != g.Hidden {
+		settings := settingsOf(q.Arguments, g.Definition, c.options.ConsumerTimeout)
+		settings.PastTTLs = past
+		q.regime.Store(&regime{settings, g})
 	}
 	return changed
 }
 
+func (q *Queue) loggedPastTTLs() queue.PastTTLs {
+	if past := q.pastTTLs.Load(); past != nil {
+		return *past
+	}
+	return nil
+}
+
 // A revision is the names of the policies that have been set or deleted in a vhost.
 type revision map[string]bool
+
+// touches says whether a revision, which sets the fresh policies, may change how an object is governed.
+func (c *Catalog) touches(revised revision, fresh *policySet, g Governance, name, kind string) bool {
+	return revised[g.Policy] || revised[g.OperatorPolicy] || g.Hidden != nil && revised[g.Hidden.Name] ||
+		slices.ContainsFunc(fresh.candidates(name), func(p *policy) bool { return c.matches(p, name, kind) })
+}
 
 // governVhost brings a vhost into line with its policies, and returns the queues that changed. With
 // a revision it looks only at what those policies governed or match, so that one policy among a
@@ -151,13 +200,9 @@ func (c *Catalog) governVhost(name string, revised revision) (changed []*Queue) 
 	c.inVhost(name, func(v *vhost) {
 		queues, exchanges, fresh = v.appendQueues(nil), slices.Collect(maps.Values(v.exchanges)), v.policies.among(revised)
 	})
-	touches := func(g Governance, name, kind string) bool {
-		return revised[g.Policy] || revised[g.OperatorPolicy] || g.Hidden != nil && revised[g.Hidden.Name] ||
-			slices.ContainsFunc(fresh.candidates(name), func(p *policy) bool { return c.applies(p, name, kind) })
-	}
 	if revised != nil {
-		exchanges = slices.DeleteFunc(exchanges, func(x *exchange) bool { return !touches(x.governance, x.Name, toExchanges) })
-		queues = slices.DeleteFunc(queues, func(q *Queue) bool { return !touches(q.Governance(), q.Name, q.Type()) })
+		exchanges = slices.DeleteFunc(exchanges, func(x *exchange) bool { return !c.touches(revised, &fresh, x.governance, x.Name, toExchanges) })
+		queues = slices.DeleteFunc(queues, func(q *Queue) bool { return !c.touches(revised, &fresh, q.Governance(), q.Name, q.Type()) })
 	}
 	governance := make([]Governance, len(exchanges))
 	for i, x := range exchanges {

@@ -9,13 +9,16 @@ import (
 )
 
 // Policy sets arguments on the queues and exchanges whose names its pattern matches. Only the one of
-// the highest priority counts, and beside it one operator policy. Of equals, the first by name.
+// the highest priority counts, and beside it one operator policy. Of equals, the first by name,
+// unless their Reach says otherwise.
 type Policy struct {
 	Vhost, Name, Pattern string
 	ApplyTo              string // all, exchanges, queues, classic_queues, quorum_queues or streams
 	Priority             int64
 	Definition           wire.Table
 	Operator             bool
+	// Reach may be nil in a policy that is to be set, and then follows from its keys and its namesake.
+	Reach *Reach
 }
 
 const toExchanges = "exchanges"
@@ -68,7 +71,7 @@ func (p Policy) kind() string {
 }
 
 func (p Policy) check() error {
-	if err := cmp.Or(checkName(p.kind(), p.Name), newPattern(p.Pattern).check("pattern")); err != nil {
+	if err := cmp.Or(checkName(p.kind(), p.Name), newPattern(p.Pattern).check("pattern"), p.Reach.check()); err != nil {
 		return err
 	}
 	switch {
@@ -118,16 +121,18 @@ func (p Policy) checkKey(key string) error {
 
 // DeletePolicy deletes a policy, or an operator policy. What it had set is lifted at once.
 func (c *Catalog) DeletePolicy(vhost, name string, operator bool) error {
-	return c.mutate(func(p *plan) error {
+	_, err := c.commitPolicies(false, func() (*plan, error) {
 		v := c.state.vhosts[vhost]
 		if v == nil {
-			return noVhost(refusal.NotFound, vhost)
+			return nil, noVhost(refusal.NotFound, vhost)
 		}
 		if v.policies.named[policyName{name, operator}] == nil {
-			return resource{Policy{Operator: operator}.kind(), vhost, name}.notFound()
+			return nil, resource{Policy{Operator: operator}.kind(), vhost, name}.notFound()
 		}
+		p := new(plan)
 		p.add(true, &deletePolicy{vhost, name, operator})
 		p.revise(vhost, name)
-		return nil
+		return p, nil
 	})
+	return err
 }

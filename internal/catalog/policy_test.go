@@ -92,13 +92,13 @@ func TestOnlyTheHighestPolicyThatFitsCounts(t *testing.T) {
 	if s := quorum.Settings(); s.MaxLength != queue.Unlimited || s.MessageTTL != 1 {
 		t.Errorf("the two policies were merged: %s", spelt(*s))
 	}
-	n.ok(n.policy(Policy{Name: "all", ApplyTo: "all", Priority: -1, Definition: table("max-age", "2m", "max-length-bytes", 5, "message-ttl", 1)}))
+	n.ok(n.policy(Policy{Name: "all", ApplyTo: "all", Priority: -1, Definition: table("max-age", "2m", "max-length-bytes", 5)}))
 	expect("low,high,all", "b")
 	if s := stream.Settings(); *s.Stream != (queue.Retention{MaxAge: 120_000, MaxBytes: 5, SegmentBytes: 500_000_000}) || s.MessageTTL != queue.Unlimited {
 		t.Errorf("the stream has %+v and %+v", s, s.Stream)
 	}
 	n.ok(n.DeletePolicy("/", "low", false))
-	expect("all,high,all", "a.classic")
+	expect(",high,all", "a.classic")
 	n.refused(n.DeletePolicy("/", "high", true), refusal.NotFound, "no operator policy 'high' IV")
 }
 

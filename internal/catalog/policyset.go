@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 )
@@ -69,8 +70,6 @@ func (s *policySet) candidates(name string) (found []*policy) {
 }
 
 func byPrecedence(a, b *policy) int {
-	if a.Priority != b.Priority {
-		return cmp.Compare(b.Priority, a.Priority)
-	}
-	return strings.Compare(a.Name, b.Name)
+	tieOrder := func(p *policy) int64 { return cmp.Or(p.Reach.TieOrder, math.MaxInt64) }
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(tieOrder(a), tieOrder(b)), strings.Compare(a.Name, b.Name))
 }

@@ -36,6 +36,8 @@ type Queue struct {
 	// In a cluster, the run of its node that a non-durable queue ends with, and its owner's token.
 	boot, ownerToken uint64
 
+	pastTTLs atomic.Pointer[queue.PastTTLs] // nil until a policy changes its time to live
+
 	regime  atomic.Pointer[regime]
 	owner   *Client     // of an exclusive queue
 	closing atomic.Bool // a deletion has begun

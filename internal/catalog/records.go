@@ -3,6 +3,7 @@ package catalog
 import (
 	"math"
 
+	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/record"
 	"github.com/usagi-mq/usagi/internal/route"
 )
@@ -35,6 +36,9 @@ import (
 //	21 deletePolicy      vhost, name, operator?
 //	22 putParameter      name, value in JSON
 //	23 deleteParameter   name
+//	32 setPastTTLs       vhost, queue, id#, count#, that many of: until#, time to live# in two's complement
+//	33 putPolicy         of one that has a reach: as 20, then count#, that many types that it passes over,
+//	                     count#, that many keys that classic queues ignore, tie order#
 //
 // Only a cluster has these:
 //
@@ -93,6 +97,8 @@ var kinds = [...]func() change{
 	29: func() change { return new(putShovel) },
 	30: func() change { return new(deleteShovel) },
 	31: func() change { return new(advanceShovel) },
+	32: func() change { return new(setPastTTLs) },
+	33: func() change { return &putPolicy{policy: Policy{Reach: new(Reach)}} },
 }
 
 type (
@@ -132,7 +138,15 @@ type (
 		vhost, user string
 		exchanges   []string
 	}
-	putPolicy    struct{ policy Policy }
+	putPolicy struct {
+		policy   Policy
+		compiled *policy // not stored
+	}
+	setPastTTLs struct {
+		vhost, name string
+		id          uint64
+		past        queue.PastTTLs
+	}
 	deletePolicy struct {
 		vhost, name string
 		operator    bool
@@ -174,7 +188,6 @@ func (*limitVhost) kind() record.Kind            { return 16 }
 func (*limitUser) kind() record.Kind             { return 17 }
 func (*setTopicPermissions) kind() record.Kind   { return 18 }
 func (*clearTopicPermissions) kind() record.Kind { return 19 }
-func (*putPolicy) kind() record.Kind             { return 20 }
 func (*deletePolicy) kind() record.Kind          { return 21 }
 func (*putParameter) kind() record.Kind          { return 22 }
 func (*deleteParameter) kind() record.Kind       { return 23 }
@@ -184,6 +197,14 @@ func (*stamp) kind() record.Kind                 { return 28 }
 func (*putShovel) kind() record.Kind             { return 29 }
 func (*deleteShovel) kind() record.Kind          { return 30 }
 func (*advanceShovel) kind() record.Kind         { return 31 }
+func (*setPastTTLs) kind() record.Kind           { return 32 }
+
+func (ch *putPolicy) kind() record.Kind {
+	if ch.policy.Reach.isZero() {
+		return 20
+	}
+	return 33
+}
 
 func (ch *addExchange) kind() record.Kind {
 	if ch.Durable {
@@ -256,6 +277,25 @@ func (ch *putPolicy) fields(c *codec) {
 	c.texts(&p.Pattern, &p.ApplyTo)
 	c.signed(&p.Priority)
 	c.table(&p.Definition)
+	if c.in != nil && p.Reach != nil || !p.Reach.isZero() {
+		c.list(&p.Reach.PassesOver)
+		c.list(&p.Reach.ClassicIgnores)
+		c.signed(&p.Reach.TieOrder)
+	}
+}
+
+func (ch *setPastTTLs) fields(c *codec) {
+	c.texts(&ch.vhost, &ch.name)
+	number(c, &ch.id, math.MaxInt64)
+	if c.in != nil {
+		ch.past = make(queue.PastTTLs, c.in.Count())
+	} else {
+		c.out = record.AppendUint(c.out, uint64(len(ch.past)))
+	}
+	for i := range ch.past {
+		c.signed(&ch.past[i].Until)
+		c.signed(&ch.past[i].TTL)
+	}
 }
 
 func (ch *deletePolicy) fields(c *codec) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/record"
 )
 
@@ -35,7 +36,11 @@ var golden = []struct {
 	{&limitVhost{"v", Limits{"b": 2, "a": 1}}, "\x10\x09\x00\x00\x00\x01v\x02\x01a\x01\x01b\x02"},
 	{&limitUser{"u", Limits{"a": -1}}, "\x11\x0f\x00\x00\x00\x01u\x01\x01a\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"},
 	{&setTopicPermissions{TopicGrant{"u", "v", "x", "w", "r"}}, "\x12\x0a\x00\x00\x00\x01v\x01u\x01x\x01w\x01r"},
-	{&putPolicy{Policy{"v", "p", "q", "all", 3, table("k", true), true}}, "\x14\x11\x00\x00\x00\x01v\x01p\x01\x01q\x03all\x03" + goldenTable},
+	{&putPolicy{policy: Policy{"v", "p", "q", "all", 3, table("k", true), true, nil}}, "\x14\x11\x00\x00\x00\x01v\x01p\x01\x01q\x03all\x03" + goldenTable},
+	{&putPolicy{policy: Policy{"v", "r", "q", "all", 3, table("k", true), true, &Reach{[]string{Stream}, []string{"k"}, 2}}},
+		"\x21\x1d\x00\x00\x00\x01v\x01r\x01\x01q\x03all\x03" + goldenTable + "\x01\x06stream\x01\x01k\x02"},
+	{&setPastTTLs{"v", "q", 7, queue.PastTTLs{{Until: 5, TTL: queue.Unlimited}, {Until: 6, TTL: 9}}},
+		"\x20\x13\x00\x00\x00\x01v\x01q\x07\x02\x05\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x06\x09"},
 	{&putParameter{"g", "1"}, "\x16\x04\x00\x00\x00\x01g\x011"},
 	{&putLayout{"{}"}, "\x18\x03\x00\x00\x00\x02{}"},
 	{&placeQueue{vhost: "v", name: "q", id: 7, Placement: Placement{Shard: 2, To: 3, Move: 9}}, "\x19\x08\x00\x00\x00\x01v\x01q\x07\x02\x03\x09"},

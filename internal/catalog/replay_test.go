@@ -28,6 +28,10 @@ func describe(n *node, durableOnly bool) (lines []string) {
 	for _, v := range d.Vhosts {
 		add(true, v.Name, *v.Metadata)
 	}
+	for i, p := range d.Policies {
+		add(true, p, *p.Reach)
+		d.Policies[i].Reach = nil
+	}
 	d.Users, d.Vhosts = nil, nil
 	add(true, fmt.Sprintf("%#v", d))
 	for _, v := range n.state.vhosts {
@@ -103,8 +107,8 @@ func randomOperation(t *rapid.T, n *node, cl *Client, bindings *[]Binding) error
 		},
 		func() error { return n.ClearPermissions(name(), "/") },
 		func() error {
-			definition := oneFrom(t, table("max-length", 3), table("alternate-exchange", "b"), table("dead-letter-exchange", "c"))
-			return n.Define(Definitions{Policies: []Policy{{"/", name(), name(), oneFrom(t, "all", "queues"), 0, definition, flag()}}})
+			definition := oneFrom(t, table("max-length", 3), table("message-ttl", 4), table("alternate-exchange", "b"), table("dead-letter-exchange", "c"))
+			return n.Define(Definitions{Policies: []Policy{{"/", name(), name(), oneFrom(t, "all", "queues"), 0, definition, flag(), nil}}})
 		},
 		func() error { return n.DeletePolicy("/", name(), flag()) },
 		func() error {

@@ -76,7 +76,7 @@ func (a *queueArgument) choose(arguments, policy wire.Table) (_ wire.Value, give
 	switch {
 	case !hasImposed || a.policy == noPolicy || hasOwn && ownWins:
 		return own, hasOwn
-	case hasOwn && a.policy == lowerWins:
+	case hasOwn && (a.policy == lowerWins || a.policy == policyWinsOnStream && typeOf(arguments) != Stream):
 		return lower(own, imposed), true
 	}
 	return imposed, true

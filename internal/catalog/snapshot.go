@@ -23,7 +23,7 @@ func (c *Catalog) Snapshot() []byte {
 }
 
 // ranks are for the kinds that do not rank by their number. A stamp must come last.
-var ranks = map[record.Kind]record.Kind{26: 11, 27: 9, 29: 22}
+var ranks = map[record.Kind]record.Kind{26: 11, 27: 9, 29: 22, 32: 25, 33: 20}
 
 // Replace brings a node's catalog to another node's snapshot. What both have stays the same object, so
 // its clients notice nothing.
@@ -123,7 +123,7 @@ func (v *vhost) appendLogged(changes []change, all bool) []change {
 		changes = append(changes, &setTopicPermissions{*t})
 	}
 	for _, p := range v.policies.named {
-		changes = append(changes, &putPolicy{p.Policy})
+		changes = append(changes, &putPolicy{policy: p.Policy})
 	}
 	for _, s := range v.shovels {
 		changes = append(changes, &putShovel{s})
@@ -134,6 +134,9 @@ func (v *vhost) appendLogged(changes []change, all bool) []change {
 	for _, q := range v.appendQueues(nil) {
 		if !q.Delays && (all || q.Durable) {
 			changes = append(changes, &addQueue{q})
+		}
+		if past := q.loggedPastTTLs(); past != nil && (all || q.Durable) {
+			changes = append(changes, &setPastTTLs{q.Vhost, q.Name, q.ID, past})
 		}
 		if p := q.placement.Load(); p != nil {
 			changes = append(changes, placementOf(q, *p))

@@ -51,7 +51,7 @@ func (s *stage) add(d Definitions) error {
 			return s.grant(g.User, g.Vhost, &setPermissions{g.Vhost, g.User, g.Permissions})
 		}),
 		each(d.TopicGrants, TopicGrant.String, func(t TopicGrant) error { return s.grant(t.User, t.Vhost, &setTopicPermissions{t}) }),
-		each(d.Policies, Policy.String, s.addPolicy),
+		each(d.Policies, Policy.String, func(p Policy) error { return s.addPolicy(p, d.AtStart) }),
 		each(d.Exchanges, describeExchange, s.addExchange),
 		each(d.Queues, describeQueue, s.addQueue),
 		each(d.Bindings, describeBinding, s.addBinding),
@@ -154,12 +154,15 @@ func (s *stage) grant(user, vhost string, ch change) error {
 	return cmp.Or(noUser, noVhost)
 }
 
-func (s *stage) addPolicy(p Policy) error {
-	_, err := s.vhost(p.Vhost)
-	p.Definition = keep(p.Definition)
-	s.plan.add(true, &putPolicy{p})
+func (s *stage) addPolicy(p Policy, atStart bool) error {
+	v, err := s.vhost(p.Vhost)
+	if err != nil {
+		return err
+	}
+	p.Definition, p.Reach = keep(p.Definition), p.reachAfter(v.current.policies.named[policyName{p.Name, p.Operator}], atStart)
+	s.plan.add(true, &putPolicy{policy: p})
 	s.plan.revise(p.Vhost, p.Name)
-	return err
+	return nil
 }
 
 func (s *stage) addExchange(x In[ExchangeSpec]) error {

@@ -130,7 +130,13 @@ func (ch *clearTopicPermissions) apply(s *state) {
 
 func (ch *putPolicy) apply(s *state) {
 	if v := s.vhosts[ch.policy.Vhost]; v != nil {
-		v.policies.put(&policy{Policy: ch.policy, pattern: newPattern(ch.policy.Pattern)})
+		v.policies.put(ch.compile())
+	}
+}
+
+func (ch *setPastTTLs) apply(s *state) {
+	if v := s.vhosts[ch.vhost]; v != nil && v.queues[ch.name] != nil && v.queues[ch.name].ID == ch.id {
+		v.queues[ch.name].pastTTLs.Store(&ch.past)
 	}
 }
 

@@ -78,7 +78,7 @@ func editPolicy(v *visit) *view {
 	vhost, name := v.vhostChoice(), nameBox("name", "Name", v.name())
 	f := form{
 		title: "New " + noun, Inputs: []*input{vhost, name}, Button: "Save", Cancel: address("policies", "vhost", v.scope()),
-		Intro: "It applies at once, to waiting messages too: a new limit drops or dead-letters those that are past it.",
+		Intro: "It applies at once: a new length limit drops or dead-letters the waiting messages that are past it. A shorter time to live is only for those that come later.",
 	}
 	var old object
 	if v.name() != "" {
@@ -108,7 +108,6 @@ func deletePolicy(v *visit) *view {
 	path := at(list, v.vhost(), v.name())
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the " + noun + " " + quote(v.name()), target: path, back: address("policies", "vhost", v.scope()),
-		consequence: "Whatever matches " + quote(v.find(noun, path).text("pattern")) + " follows the next policy that matches it, or none, at once. " +
-			"A dead letter that is waiting for its target is dropped if it then has no way out.",
+		consequence: "Whatever matches " + quote(v.find(noun, path).text("pattern")) + " follows the next policy that matches it, or none, at once.",
 	})
 }

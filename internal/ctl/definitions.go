@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/client"
 )
 
@@ -43,14 +44,24 @@ func importDefinitions(c *call) error {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return fail(exitData, "The input is empty")
 	}
+	// The import itself says what is wrong with a file, and an older node has no remarks.
+	var remarks []answer.Remark
+	_ = c.do(client.Request{Method: http.MethodPost, Path: client.Path("usagi", "definitions", "policies"), Body: text}, &remarks)
 	err = c.post(text, "definitions")
 	if refused, ok := errors.AsType[*client.Refusal](err); ok && refused.Status != http.StatusUnauthorized {
 		return fail(exitData, "Nothing was imported: %v", err)
 	}
-	if err == nil {
-		c.inform("Successfully imported the definitions.")
+	if err != nil {
+		return err
 	}
-	return err
+	c.inform("Successfully imported the definitions.")
+	for _, r := range remarks {
+		c.inform("%s:", r.Text)
+		for _, subject := range r.Subjects {
+			c.inform("  %s", subject)
+		}
+	}
+	return nil
 }
 
 func (c *call) readDefinitions() ([]byte, error) {

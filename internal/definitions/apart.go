@@ -9,6 +9,7 @@ func DecodeApart(saved []byte, visit func(list string, index int, d catalog.Defi
 	if err != nil {
 		return err
 	}
+	from := exporterOf(file)
 	for _, s := range sections {
 		for i, e := range file.Entries(s.name) {
 			var d catalog.Definitions
@@ -17,6 +18,7 @@ func DecodeApart(saved []byte, visit func(list string, index int, d catalog.Defi
 				e.Require("vhost")
 			}
 			s.add(&d, e, e.Text("vhost"))
+			from.implyReach(d.Policies)
 			visit(s.name, i, d, e.Err())
 		}
 	}

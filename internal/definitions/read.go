@@ -47,10 +47,13 @@ var sections = []section{
 		}
 	}},
 	{"parameters", true, []string{"component", "name"}, func(d *catalog.Definitions, e *Entry, vhost string) {
+		before := len(d.Policies)
 		e.AddParameter(d, e.Text("component"), vhost, e.Text("name"))
+		e.statedReach(d.Policies[before:])
 	}},
 	{"policies", true, []string{"name"}, func(d *catalog.Definitions, e *Entry, vhost string) {
 		d.Policies = append(d.Policies, e.Policy(vhost, e.Text("name"), false))
+		e.statedReach(d.Policies[len(d.Policies)-1:])
 	}},
 	{"exchanges", true, []string{"name", "type"}, func(d *catalog.Definitions, e *Entry, vhost string) {
 		d.Exchanges = append(d.Exchanges, catalog.In[catalog.ExchangeSpec]{Vhost: vhost, Spec: e.Exchange(e.Text("name"), true)})
@@ -103,6 +106,7 @@ func Decode(saved []byte, vhost string) (d catalog.Definitions, err error) {
 	if err := file.Err(); err != nil {
 		return catalog.Definitions{}, err
 	}
+	exporterOf(file).implyReach(d.Policies)
 	for i := range d.Queues {
 		d.Queues[i].Spec.NoDefaultLimit = IsRabbitMQ3(file.unquoted("rabbit_version"))
 	}

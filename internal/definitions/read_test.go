@@ -88,6 +88,7 @@ func TestAFaultIsNamedWithItsPlace(t *testing.T) {
 
 func TestAFileHasRabbitMQsShape(t *testing.T) {
 	const file = `{
+		"usagi_definitions_format": 2,
 		"users": [{"name": "u", "password_hash": "", "hashing_algorithm": "rabbit_password_hashing_sha256", "tags": [], "limits": {"max-channels": 1}}],
 		"vhosts": [{"name": "v", "description": "", "tags": [], "metadata": {"description": "", "tags": [], "default_queue_type": "quorum"}}],
 		"permissions": [{"user": "u", "vhost": "v", "configure": "c", "write": "w", "read": "r"}],

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"maps"
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
@@ -19,12 +20,13 @@ func File(d catalog.Definitions) Object {
 		"topic_permissions": Each(d.TopicGrants, TopicGrant), "global_parameters": Each(d.Parameters, GlobalParameter),
 		"parameters": Parameters(d, OperatorPolicyComponent, LimitsComponent, ShovelComponent), "policies": Policies(d, false),
 		"exchanges": Each(d.Exchanges, exchange), "queues": Each(d.Queues, queueObject), "bindings": Each(d.Bindings, binding),
+		formatField: format,
 	}
 }
 
 // VhostFile is File for what is in one vhost. Its entries name none, so they can go into another.
 func VhostFile(d catalog.Definitions, vhost string) Object {
-	whole, file := File(d), Object{}
+	whole, file := File(d), Object{formatField: format}
 	for _, s := range sections {
 		if s.ofVhost {
 			entries := slices.DeleteFunc(whole[s.name].([]Object), func(entry Object) bool { return entry["vhost"] != vhost })
@@ -98,6 +100,7 @@ func Policies(d catalog.Definitions, operator bool) []Object {
 		if p.Operator == operator {
 			value := policyValue(p)
 			value["vhost"], value["name"] = p.Vhost, p.Name
+			maps.Copy(value, ReachFields(p))
 			policies = append(policies, value)
 		}
 	}
@@ -111,20 +114,22 @@ func policyValue(p catalog.Policy) Object {
 // Parameters gives policies, limits and shovels as the runtime parameters of some components.
 func Parameters(d catalog.Definitions, components ...string) []Object {
 	parameters := []Object{}
-	add := func(component, vhost, name string, value any) {
+	add := func(component, vhost, name string, value any) Object {
+		entry := Object{"component": component, "vhost": vhost, "name": name, "value": value}
 		if slices.Contains(components, component) {
-			parameters = append(parameters, Object{"component": component, "vhost": vhost, "name": name, "value": value})
+			parameters = append(parameters, entry)
 		}
+		return entry
 	}
 	for _, l := range d.VhostLimits {
 		add(LimitsComponent, l.Name, "limits", l.Limits)
 	}
 	for _, p := range d.Policies {
+		component := PolicyComponent
 		if p.Operator {
-			add(OperatorPolicyComponent, p.Vhost, p.Name, policyValue(p))
-		} else {
-			add(PolicyComponent, p.Vhost, p.Name, policyValue(p))
+			component = OperatorPolicyComponent
 		}
+		maps.Copy(add(component, p.Vhost, p.Name, policyValue(p)), ReachFields(p)) // RabbitMQ refuses a value with more fields
 	}
 	for _, s := range d.Shovels {
 		add(ShovelComponent, s.Vhost, s.Name, json.RawMessage(s.Value))

@@ -52,6 +52,11 @@ func (e *exam) hiddenPolicies() {
 			if others[p] > 0 {
 				where += fmt.Sprintf(" and %d more", others[p])
 			}
+			if unsuited := strings.Join(h.Unsuited, ", "); h.By == "" {
+				return fmt.Sprintf("%s '%s' passes over %s, since it has keys for another type of queue: %s. So this is not in force there: %s.",
+						what, h.Name, where, unsuited, keys),
+					"Make a policy for each type of queue, and give each its apply-to."
+			}
 			return fmt.Sprintf("%s '%s' hides '%s' on %s. Only one applies at a time, so this is not in force there: %s.", what, h.By, h.Name, where, keys),
 				fmt.Sprintf("Add %s to '%s', or narrow one of the two patterns.", keys, h.By)
 		})

@@ -43,6 +43,7 @@ func readDefinitions(path string) (*bootDefinitions, error) {
 		}
 	}
 	all.DefinedBy(catalog.Owner, true)
+	all.AtStart = true
 	all.fingerprint = textParameter(fingerprintParameter, hex.EncodeToString(digest.Sum(nil)))
 	return all, nil
 }

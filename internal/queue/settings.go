@@ -12,6 +12,9 @@ type Settings struct {
 	// Each of these may be Unlimited.
 	MessageTTL, Expires, MaxLength, MaxBytes, DeliveryLimit, ConsumerTimeout int64
 
+	// PastTTLs are for the messages that came before a policy changed MessageTTL.
+	PastTTLs PastTTLs
+
 	// Parks says that nobody asked for the delivery limit, so a message that passes it is never dropped.
 	Parks bool
 

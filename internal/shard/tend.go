@@ -125,7 +125,8 @@ func (l *lane) expiry(item *queue.Item) int64 {
 		return never
 	}
 	if l.known != item.Position+1 {
-		stored, ttl := message.Stored(item.Message), limit(l.owner.MessageTTL)
+		stored := message.Stored(item.Message)
+		ttl := limit(l.owner.TTLOf(stored.Time()))
 		if stored.Mortal() {
 			ttl = min(ttl, stored.Extras().TTL)
 		}

@@ -40,15 +40,15 @@ func TestAPolicyTrimsAQueueThatIsTooLongAlready(t *testing.T) {
 	})
 }
 
-func TestAPolicysTimeToLive(t *testing.T) {
-	eachLive(t, func(t *testing.T, n tenant, ch *channel) {
-		if !isUsagi(ch) {
-			t.Skip("RabbitMQ fixes a message's expiry when it arrives")
-		}
-		ch.put("q", "old")
-		n.govern(object{"message-ttl": 1})
-		ch.put("q", "new")
-		ch.expectQueue("dead", "old new")
+func TestAPolicysTimeToLiveSparesTheMessagesThatWait(t *testing.T) {
+	eachLive(t, func(_ *testing.T, n tenant, ch *channel) {
+		ch.put("q", "none")
+		n.govern(object{"message-ttl": 3_600_000})
+		ch.put("q", "long")
+		n.govern(object{"message-ttl": 0})
+		ch.put("q", "short")
+		ch.consume("q", nil).expect("none long")
+		ch.expectQueue("dead", "short")
 	})
 }
 
