@@ -11,8 +11,8 @@ type Selection struct {
 	State string `json:"state,omitempty"`
 	// Limit, if not zero, is the most to transfer.
 	Limit int `json:"limit,omitempty"`
-	// Before, if not zero, leaves out those that arrived after it. With the Started of a dry run, it
-	// keeps to the messages that the dry run counted.
+	// Before, if not zero, is the Started of a dry run with the same IDs, Grep and State, and keeps to the messages
+	// that it counted. In a dry run it is any time, and leaves out those that arrived later.
 	Before int64 `json:"before,omitempty"`
 
 	// To is the queue to move them to.

@@ -119,7 +119,7 @@ func TestOnlyTheChosenMessagesGo(t *testing.T) {
 	held := take(t, ch, "q")
 
 	s.call(`POST usagi/queues/%2F/q/delete {"grep":"x","limit":2}`).has(`{"count":2}`)
-	s.call(fmt.Sprintf(`POST usagi/queues/%%2F/q/delete {"all":true,"before":%d}`, ready[0].Arrived-1)).has(`{"count":0}`)
+	s.call(fmt.Sprintf(`POST usagi/queues/%%2F/q/delete {"all":true,"before":%d,"dry_run":true}`, ready[0].Arrived-1)).has(`{"count":0}`)
 	s.call(fmt.Sprintf(`POST usagi/queues/%%2F/q/move {"to":"to","ids":[%q,%q,%q,%[1]q]}`, ready[5].ID, ready[0].ID, ready[1].ID)).has(
 		`{"count":1,"skipped":[{"count":2,"reason":"no longer waiting in the queue"}]}`)
 	s.call(`POST usagi/queues/%2F/q/move {"to":"to","all":true,"state":"scheduled"}`).has(`{"count":1}`)

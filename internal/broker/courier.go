@@ -23,6 +23,7 @@ type courier struct {
 	*Client
 	batch      Batch
 	collection shard.Collection
+	handovers  handovers
 	routers    map[string]*catalog.Router // by vhost
 	now        int64
 
@@ -37,7 +38,7 @@ type courier struct {
 // A move is a parcel, unpacked.
 type move struct {
 	*shard.Parcel
-	token      uint64 // its index in the collection
+	token      uint64 // see handovers
 	from       *tenant
 	message    message.Message
 	extras     message.Extras
@@ -84,16 +85,16 @@ func (c *courier) round() (moved bool, err error) {
 		c.room, c.restPerByte = c.broker.roomForMoves()
 		unread := s.Collect(&c.collection, c.room)
 		c.now, c.stalled = wall.Now(), c.stalled || c.collection.Stalled
+		if len(c.collection.Parcels) > 0 {
+			c.handovers.begin(c.Client, &c.batch)
+		}
 		c.carryAll(s)
 		c.submit()
 		if !c.Throttle(c.broker.life.Done()) {
 			return false, shard.ErrStopped
 		}
-		if err := errors.Join(unread, c.Await()); err != nil {
+		if err := errors.Join(unread, c.conclude()); err != nil {
 			return false, err
-		}
-		for range c.Refused() {
-			c.broker.mishaps[QueueFull].Add(1)
 		}
 		moved = moved || len(c.collection.Parcels) > 0
 	}
@@ -121,8 +122,8 @@ func (c *courier) submit() {
 		router.Count()
 	}
 	_, refused := c.Submit(&c.batch)
-	for _, token := range refused {
-		c.broker.drop(c.collection.Parcels[token].Owner.(*tenant), QueueFull)
+	for _, token := range c.handovers.note(refused) {
+		c.broker.drop(c.collection.Parcels[indexOf(token)].Owner.(*tenant), QueueFull)
 	}
 	if rest > 0 {
 		c.broker.pause(min(rest, c.broker.options.Sizes.Tick))
@@ -134,10 +135,16 @@ func (c *courier) submitAndThrottle() {
 	c.Throttle(c.broker.life.Done())
 }
 
-func (c *courier) carry(index int) {
+func (c *courier) unpack(index int) *move {
 	p := &c.collection.Parcels[index]
-	m := &move{Parcel: p, token: uint64(index), from: p.Owner.(*tenant), message: p.Message.Message(), extras: p.Message.Extras()}
+	m := &move{Parcel: p, token: c.handovers.token(index), from: p.Owner.(*tenant), message: p.Message.Message(), extras: p.Message.Extras()}
 	m.message.Extras = &m.extras
+	return m
+}
+
+func (c *courier) carry(index int) {
+	m := c.unpack(index)
+	p := m.Parcel
 	if p.Finer != 0 {
 		c.stay(m, p.Finer)
 		return
@@ -226,6 +233,5 @@ func (c *courier) routeDue(m *move) {
 	}
 	m.message.Time = c.now
 	how := placement{persistent: m.properties.Persistent, deduplicate: !m.extras.Died, token: m.token}
-	c.place(&c.batch, &m.message, &m.properties, queues, how)
-	c.Settle(&c.batch, m.Receipt, shard.Acked)
+	c.handOver(m, queues, how)
 }

@@ -49,8 +49,7 @@ func (c *courier) deadLetter(m *move, fate message.Fate) {
 		if mayWait {
 			c.submit() // so that this move can be refused alone
 		}
-		c.place(&c.batch, &dead.message, &dead.properties, c.reached, how)
-		c.Settle(&c.batch, m.Receipt, shard.Acked)
+		c.handOver(dead, c.reached, how)
 		if !mayWait {
 			return
 		}
@@ -59,6 +58,7 @@ func (c *courier) deadLetter(m *move, fate message.Fate) {
 			return
 		}
 		c.batch.Reset()
+		c.handovers.cancel(m.token)
 		cause = QueueFull
 	}
 	if !to.AtLeastOnce && m.parks(fate) {

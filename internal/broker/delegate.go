@@ -111,7 +111,7 @@ func (b *Broker) planFor(ctx context.Context, m *mandate) (*Transfer, error) {
 		return nil, err
 	}
 	t, err := c.PlanTransfer(m.Action, string(m.Queue), m.Chosen)
-	if err == nil && t.browsers == nil {
+	if err == nil && t.scan == nil {
 		err = shard.ErrElsewhere
 	}
 	return t, err

@@ -15,10 +15,12 @@ type placement struct {
 	persistent  bool
 	deduplicate bool
 	token       uint64
+	// declinable, unless it is nil, is the one among them that may decline it.
+	declinable *catalog.Queue
 }
 
-// place adds a message to a batch, for the right lane of each of its queues.
-func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, queues []*catalog.Queue, how placement) {
+// place adds a message to a batch, for the right lane of each of its queues. It returns the part in which it is declinable.
+func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, queues []*catalog.Queue, how placement) (declinable *part) {
 	check := shard.Check{Token: how.token}
 	for _, q := range queues {
 		if q.Delays {
@@ -31,6 +33,9 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 		t := &to.targets[len(to.targets)-1]
 		t.Queue, t.Lane = q.ID, laneFor(settings, m, p.Priority)
 		t.Persistent, t.Guarded, t.Downgraded = c.keeps(q, settings, how.persistent), settings.RejectPublish, p.Persistent && !q.Durable
+		if q == how.declinable {
+			t.Guarded, t.Declinable, declinable = true, true, to
+		}
 		if settings.Deduplication != nil && how.deduplicate {
 			if check.ID == nil {
 				check.ID = deduplicationID(p.Headers)
@@ -48,6 +53,7 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 			to.tokens = append(to.tokens, how.token)
 		}
 	}
+	return declinable
 }
 
 func laneFor(settings *queue.Settings, m *message.Message, priority uint8) uint64 {

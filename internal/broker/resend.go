@@ -19,8 +19,8 @@ type destination struct {
 	queue   *catalog.Queue
 	refusal error
 	checked bool
-	// full lasts for the rest of the transfer, so that no message overtakes one that was turned away.
-	full bool
+	// declined lasts for the rest of the transfer, so that no message overtakes one that was turned away.
+	declined shard.Decline
 
 	count int
 	bytes int64
@@ -35,8 +35,11 @@ func (d *destination) look(b *Broker) {
 }
 
 // fits says whether there would be room for one more message, if none had left since the last look.
-func (d *destination) fits(size int) bool {
-	limits, length, bytes := d.queue.Settings(), d.before.Ready+d.count+1, d.before.Bytes+d.bytes+int64(size)
+func (d *destination) fits(seen *shard.Seen) bool {
+	if d.before == nil {
+		return true
+	}
+	limits, length, bytes := d.queue.Settings(), d.before.Ready+d.count+1, d.before.Bytes+d.bytes+int64(bodySize(seen))
 	return uint64(length) <= uint64(limits.MaxLength) && uint64(bytes) <= uint64(limits.MaxBytes) // Unlimited is the largest
 }
 
@@ -88,52 +91,95 @@ func (t *Transfer) destinationOf(seen *shard.Seen) (_ *destination, ok bool) {
 		d = &destination{name: name}
 		t.destinations[name] = d
 	}
-	if !d.checked {
-		d.queue, d.refusal = t.findTarget(name)
-		d.checked = true
+	if !d.checked && d.declined == 0 {
+		t.checkDestination(d)
 	}
-	if d.refusal != nil {
+	if d.declined != 0 {
+		t.turnAway(d, d.declined, 1)
+	} else if d.refusal != nil {
 		t.skip(name, d.refusal.Error(), 1)
-	} else if d.full {
-		t.turnAway(d)
 	}
-	return d, d.refusal == nil && !d.full
+	return d, d.refusal == nil && d.declined == 0
 }
 
-func (t *Transfer) turnAway(d *destination) {
-	d.full = true
-	t.skip(d.name, fmt.Sprintf("%s is full", d.queue), 1)
+// checkDestination keeps to the queue that it first found, and not to a later one of that name.
+func (t *Transfer) checkDestination(d *destination) {
+	var found *catalog.Queue
+	found, d.refusal = t.findTarget(d.name)
+	d.queue, d.checked = cmp.Or(d.queue, found), true
+	if found != d.queue && !t.broker.catalog.Has(d.queue) {
+		d.declined = shard.Deleted
+	}
 }
 
-func (t *Transfer) count(d *destination, size int) {
-	if t.report.Count++; d != nil {
-		d.count, d.bytes = d.count+1, d.bytes+int64(size)
+// turnAway counts messages that stay because their destination has declined them.
+func (t *Transfer) turnAway(d *destination, reason shard.Decline, n int) {
+	d.declined = reason
+	why := [...]string{shard.Deleted: "has been deleted", shard.Full: "is full", shard.Relocating: "is changing its shard: try again"}
+	t.skip(d.name, fmt.Sprintf("%s %s", d.queue, why[reason]), n)
+}
+
+// countReturned takes back the count of those that were declined in another shard.
+func (t *Transfer) countReturned() {
+	for returned, n := range t.scan.TakeReturned() {
+		for _, d := range t.destinations {
+			if d.queue != nil && d.queue.ID == returned.Queue {
+				t.report.Count, d.count = t.report.Count-n, d.count-n
+				t.turnAway(d, returned.Reason, n)
+			}
+		}
 	}
+}
+
+// count notes that a message has gone, or with -1 that it has not after all.
+func (t *Transfer) count(d *destination, n int, seen *shard.Seen) {
+	t.report.Count += n
+	if d != nil {
+		d.count, d.bytes = d.count+n, d.bytes+int64(n*bodySize(seen))
+	}
+}
+
+func bodySize(seen *shard.Seen) int {
+	_, _, body := seen.Message.Parts()
+	return len(body)
 }
 
 func limited(settings *queue.Settings) bool {
 	return settings.MaxLength != queue.Unlimited || settings.MaxBytes != queue.Unlimited
 }
 
-// rehearse counts what carry would do, if no consumer made room meanwhile.
-func (t *Transfer) rehearse(going []shard.Seen, to []*destination) {
-	for i, d := range to {
-		_, _, body := going[i].Message.Parts()
-		if d != nil && limited(d.queue.Settings()) {
-			if d.before == nil {
-				d.look(t.broker)
-			}
-			if d.full || !d.fits(len(body)) {
-				t.turnAway(d)
-				continue
-			}
+// lookAt makes sure that fits knows how full some destinations are.
+func (t *Transfer) lookAt(to []*destination) {
+	for _, d := range to {
+		if d != nil && d.before == nil && limited(d.queue.Settings()) && t.await() == nil {
+			d.look(t.broker)
 		}
-		t.count(d, len(body))
 	}
 }
 
+// rehearse counts what carry would do, if no consumer made room meanwhile.
+func (t *Transfer) rehearse(going []shard.Seen, to []*destination) {
+	t.lookAt(to)
+	t.dryRun.Count(going, func(i int) bool {
+		d := to[i]
+		if d != nil && (d.declined != 0 || !d.fits(&going[i])) {
+			t.turnAway(d, shard.Full, 1)
+			return false
+		}
+		t.count(d, 1, &going[i])
+		return true
+	})
+}
+
+// A withdrawal is a message that a transfer has taken out of its queue.
+type withdrawal struct {
+	*shard.Seen
+	receipt shard.Receipt
+	to      *destination
+}
+
 // carry takes messages out of the queue and puts each in its destination.
-func (t *Transfer) carry(browser *shard.Browser, going []shard.Seen, to []*destination) error {
+func (t *Transfer) carry(going []shard.Seen, to []*destination) error {
 	if len(going) == 0 {
 		return nil
 	}
@@ -142,23 +188,25 @@ func (t *Transfer) carry(browser *shard.Browser, going []shard.Seen, to []*desti
 		return err
 	}
 	defer release()
+	t.lookAt(to)
+	receipts, missed := t.scan.Withdraw(going)
+	t.skip("", gone, missed)
+	var withdrawn []withdrawal
 	now := wall.Now()
-	for i, receipt := range browser.Withdraw(going) {
-		switch m, d := going[i].Message.Message(), to[i]; {
+	for i, receipt := range receipts {
+		switch {
 		case receipt == shard.Receipt{}:
-			t.skip("", gone, 1)
-		case d == nil:
+		case to[i] == nil:
 			t.Settle(&t.batch, receipt, shard.Acked)
-			t.broker.discarded.Note(t.Vhost(), drops.Place{Name: t.from.Name}, drops.Deleted, 1, &m, now)
-			t.count(nil, 0)
-		case !d.full && t.resend(&going[i], receipt, d, now):
-			t.count(d, len(m.Body))
+			t.broker.discarded.Note(t.Vhost(), drops.Place{Name: t.from.Name}, drops.Deleted, 1, new(going[i].Message.Message()), now)
+			t.count(nil, 1, &going[i])
 		default:
-			t.Settle(&t.batch, receipt, shard.Untouched)
-			t.turnAway(d)
+			withdrawn = append(withdrawn, withdrawal{&going[i], receipt, to[i]})
 		}
 	}
-	if t.Submit(&t.batch); t.action != Delete && !t.Throttle(t.broker.Done()) { // a deletion may be what frees the disk
+	t.deliver(withdrawn)
+	t.Submit(&t.batch)
+	if t.action != Delete && !t.Throttle(t.broker.Done()) { // a deletion may be what frees the disk
 		return shard.ErrStopped
 	}
 	return nil
@@ -175,13 +223,77 @@ func (t *Transfer) makeRoom(going []shard.Seen) (release func(), err error) {
 	return t.MakeRoom(weight)
 }
 
-// resend adds a message's publish and its ack to the batch, unless the queue is full: a transfer
-// never makes one drop its head.
-func (t *Transfer) resend(seen *shard.Seen, receipt shard.Receipt, d *destination, now int64) (taken bool) {
-	q, m, extras := d.queue, seen.Message.Message(), seen.Message.Extras()
+// fruitlessOffers in a row show that a destination is full. Those on their way take up room, which a consumer
+// may free only once they, and then its delivery mark, are on disk.
+const fruitlessOffers = 3
+
+// deliver offers messages for as long as consumers make room, and puts back the rest: a transfer never makes a
+// queue drop its head.
+func (t *Transfer) deliver(withdrawn []withdrawal) {
+	for fruitless := 0; len(withdrawn) > 0 && fruitless < fruitlessOffers && t.doubt == nil; {
+		offered := len(withdrawn)
+		withdrawn = t.offer(withdrawn)
+		fruitless++
+		if len(withdrawn) < offered {
+			fruitless = 0
+		}
+		var full []*destination
+		for _, w := range withdrawn {
+			w.to.before, full = nil, append(full, w.to)
+		}
+		t.lookAt(full)
+	}
+	for _, w := range withdrawn {
+		t.putBack(w, shard.Full)
+	}
+}
+
+func (t *Transfer) putBack(w withdrawal, reason shard.Decline) {
+	t.Settle(&t.batch, w.receipt, shard.Untouched)
+	t.turnAway(w.to, cmp.Or(w.to.declined, reason), 1)
+}
+
+// offer sends those that seem to fit, and returns those that found no room.
+func (t *Transfer) offer(withdrawn []withdrawal) (left []withdrawal) {
+	t.handovers.begin(t.Client, &t.batch)
+	verdicts, full, now := make([]shard.Decline, len(withdrawn)), map[*destination]bool{}, wall.Now()
+	for i, w := range withdrawn {
+		switch {
+		case w.to.declined != 0:
+			verdicts[i] = w.to.declined
+		case full[w.to] || !w.to.fits(w.Seen):
+			verdicts[i], full[w.to] = shard.Full, true
+		default:
+			t.resend(w, t.handovers.token(i), now)
+			t.count(w.to, 1, w.Seen)
+		}
+	}
+	_, refused := t.Submit(&t.batch)
+	t.handovers.note(refused)
+	if t.handovers.awaited() {
+		t.doubt = cmp.Or(t.doubt, t.Await())
+		t.handovers.note(t.Refused())
+	}
+	t.handovers.conclude(t.doubt, func(i int, reason shard.Decline) {
+		verdicts[i] = reason
+		t.count(withdrawn[i].to, -1, withdrawn[i].Seen)
+	})
+	for i, w := range withdrawn {
+		if verdicts[i] == shard.Full && w.to.declined == 0 {
+			left = append(left, w)
+		} else if verdicts[i] != 0 {
+			t.putBack(w, verdicts[i])
+		}
+	}
+	return left
+}
+
+// resend adds a message's publish and its ack to the batch.
+func (t *Transfer) resend(w withdrawal, token uint64, now int64) {
+	q, m, extras := w.to.queue, w.Message.Message(), w.Message.Extras()
 	var properties message.Properties
 	_ = properties.Parse(m.Properties) // they were checked when they were published
-	if t.action == Replay && seen.Standing() != shard.Parked {
+	if t.action == Replay && w.Standing() != shard.Parked {
 		death := message.LastDeath(properties.Headers)
 		m.Exchange, m.Key, extras.SoleKey = death.Exchange, death.Key, false
 	} else {
@@ -193,42 +305,16 @@ func (t *Transfer) resend(seen *shard.Seen, receipt shard.Receipt, d *destinatio
 	}
 	extras.Returns, extras.Fate, m.Time, m.Extras = 0, 0, now, &extras
 
-	settings := q.Settings()
+	settings, to := q.Settings(), t.batch.partFor(q)
+	declinable := t.handovers.mayDecline(w.receipt, to)
 	target := shard.Target{
 		Key:        queue.Key{Queue: q.ID, Lane: laneFor(settings, &m, properties.Priority)},
-		Persistent: t.keeps(q, settings, !seen.Transient || properties.Persistent),
-		Admission:  shard.Admission{Guarded: limited(settings), Gentle: true},
+		Persistent: t.keeps(q, settings, !w.Transient || properties.Persistent),
+		Admission:  shard.Admission{Guarded: declinable, Gentle: true, Declinable: declinable},
 		Downgraded: properties.Persistent && !q.Durable,
 	}
-	add := func() {
-		t.batch.partFor(q).Enqueue(&m, []shard.Target{target}, shard.Check{})
-		t.Settle(&t.batch, receipt, shard.Acked)
-	}
-	if !target.Guarded {
-		add()
-		return true
-	}
-	// Another shard cannot count those that are still in the outbox, so they must arrive before its limit is near.
-	if t.far != nil && q.Shard() != t.from.Shard() && (d.before == nil || !d.fits(len(m.Body))) {
-		if t.Submit(&t.batch); t.await() != nil {
-			return false
-		}
-		d.look(t.broker)
-	}
-	// Those on their way take up room, which a consumer may free once they, and its lease, are on disk.
-	return t.offer(add) || t.await() == nil && t.offer(add)
-}
-
-// offer submits what add puts in the batch by itself, so that it can be refused alone.
-func (t *Transfer) offer(add func()) (taken bool) {
-	if t.Submit(&t.batch); t.doubt != nil {
-		return false
-	}
-	add()
-	taken, err := t.submitWhole(&t.batch)
-	if t.doubt = cmp.Or(t.doubt, err); taken {
-		t.Submit(&t.batch)
-	}
-	t.batch.Reset()
-	return taken
+	to.Enqueue(&m, []shard.Target{target}, shard.Check{Token: token})
+	t.handovers.add(handover{token: token, receipt: w.receipt, to: to}, func() shard.Fallback {
+		return shard.Fallback{To: queue.Key{Queue: t.from.ID, Lane: w.ReturnLane()}, Head: w.Message[:len(w.Message)-len(m.Body)], Scan: t.scan.ID}
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -40,22 +41,25 @@ const (
 // replays keeps dying.
 type Transfer struct {
 	*Client
-	action   Action
-	chosen   answer.Selection
-	grep     search
-	ids      map[messageID]bool // those not yet met; nil unless messages are chosen by id
-	from     *catalog.Queue
-	browsers []*shard.Browser // nil if another node serves it
+	action Action
+	chosen answer.Selection
+	grep   search
+	ids    map[shard.Spot]int64 // the times of arrival of those that are chosen by id
+	from   *catalog.Queue
+	scan   *shard.Scan   // nil if another node serves it
+	dryRun *shard.DryRun // nil unless it is one
 
 	report       answer.Transfer
 	destinations map[string]*destination
 	skipped      map[answer.Share]int
+	unchosen     int // left out by grep or time
 	batch        Batch
+	handovers    handovers
 	// doubt is why some of what has been counted may not have happened.
 	doubt error
 }
 
-// PlanTransfer checks a transfer, and changes nothing.
+// PlanTransfer checks a transfer, and changes nothing. Unless it gives an error, Run must follow.
 func (c *Client) PlanTransfer(action Action, queue string, chosen answer.Selection) (_ *Transfer, err error) {
 	t := &Transfer{
 		Client: c, action: action, chosen: chosen, grep: newSearch(chosen.Grep),
@@ -68,12 +72,12 @@ func (c *Client) PlanTransfer(action Action, queue string, chosen answer.Selecti
 	if err := t.check(); err != nil {
 		return nil, err
 	}
-	spots, err := t.parseIDs()
-	if err != nil {
+	if err := t.parseIDs(); err != nil {
 		return nil, err
 	}
-	if err = t.browse(spots); errors.Is(err, shard.ErrElsewhere) {
-		t.browsers, err = nil, nil
+	err = t.beginScan()
+	if errors.Is(err, shard.ErrElsewhere) {
+		return t, nil
 	}
 	return t, explain(t.from, err)
 }
@@ -110,40 +114,53 @@ func (t *Transfer) checkAlarm() error {
 	return t.broker.checkAlarm()
 }
 
-func (t *Transfer) parseIDs() (spots []shard.Spot, _ error) {
+func (t *Transfer) parseIDs() error {
 	if len(t.chosen.IDs) > 0 {
-		t.ids = map[messageID]bool{}
+		t.ids = map[shard.Spot]int64{}
 	}
 	for _, text := range t.chosen.IDs {
 		id, err := parseID(text)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		t.ids[id], spots = true, append(spots, id.Spot)
+		t.ids[id.Spot] = max(t.ids[id.Spot], id.Arrived) // only the latest to have had a spot can be there
 	}
-	return spots, nil
+	return nil
 }
 
-// browse keeps to the spots, if there are any.
-func (t *Transfer) browse(spots []shard.Spot) error {
+// confirms says that the transfer keeps to what a dry run has counted.
+func (t *Transfer) confirms() bool { return t.chosen.Before != 0 && !t.chosen.DryRun }
+
+func (t *Transfer) beginScan() (err error) {
 	s := t.broker.Serving(t.from)
 	if s == nil {
 		return shard.ErrElsewhere
 	}
 	standing, _ := standingOf(t.chosen.State)
-	standings := []shard.Standing{standing}
-	if spots != nil {
-		standings = []shard.Standing{shard.Ready, shard.Held, shard.Parked}
+	ids := slices.Compact(slices.Sorted(slices.Values(t.chosen.IDs)))
+	choice := fmt.Sprintf("%d %q %q", standing, t.chosen.Grep, ids)
+	switch {
+	case t.confirms():
+		t.scan, err = s.ScanCounted(t.from.ID, t.chosen.Before, choice)
+	case t.ids != nil:
+		t.scan, err = s.ScanSpots(t.from.ID, slices.Collect(maps.Keys(t.ids)))
+	default:
+		t.scan, err = s.ScanAll(t.from.ID, standing)
 	}
-	for _, standing := range standings {
-		browser, err := s.Browse(t.from.ID, standing, nil)
-		if err != nil {
-			return err
-		}
-		if t.browsers, t.report.Total = append(t.browsers, browser), browser.Total; spots != nil {
-			browser.Only(spots)
-			t.report.Total = len(t.ids)
-		}
+	if errors.Is(err, shard.ErrNoDryRun) {
+		return refusal.New(refusal.Precondition, "no dry run of these messages that started at %d is known, so nothing was done: "+
+			"one is forgotten after an hour, a restart or a change of leader. Repeat the dry run", t.chosen.Before)
+	}
+	if err != nil {
+		return err
+	}
+	t.report.Total = t.scan.Total
+	if t.ids != nil && !t.confirms() {
+		t.report.Total = len(ids)
+	}
+	if t.chosen.DryRun {
+		t.dryRun = t.scan.BeginDryRun(choice)
+		t.report.Started = t.dryRun.Started
 	}
 	return nil
 }
@@ -151,34 +168,42 @@ func (t *Transfer) browse(spots []shard.Spot) error {
 // Run carries the transfer out, or as much of it as comes before an error or the end of ctx. Whatever
 // a report counts, whether it is passed to progress or returned, is on disk.
 func (t *Transfer) Run(ctx context.Context, progress func(answer.Transfer)) (answer.Transfer, error) {
-	if t.browsers == nil {
+	if t.scan == nil {
 		return t.delegate(ctx, progress)
 	}
+	defer t.scan.Close()
 	var err error
+	var block []shard.Seen
 	certain, reported := t.summary(), time.Now()
-	for _, browser := range t.browsers {
-		var block []shard.Seen
-		for more := true; more && err == nil && !t.satisfied(0); {
-			if block, more, err = browser.Next(block[:0]); err == nil {
-				err = cmp.Or(t.handle(browser, block), t.doubt, ctx.Err())
-			}
-			if err == nil && time.Since(reported) >= reportEvery {
-				if err = t.await(); err == nil {
-					certain = t.summary()
-					progress(certain)
-				}
-				reported = time.Now()
-			}
+	for more := true; more && err == nil && !t.satisfied(0); {
+		block, more, err = t.scan.Next(block[:0])
+		if err == nil {
+			err = cmp.Or(t.handle(block), t.doubt, ctx.Err())
 		}
-		browser.Close()
+		if err == nil && time.Since(reported) >= reportEvery {
+			if err = t.await(); err == nil {
+				certain = t.summary()
+				progress(certain)
+			}
+			reported = time.Now()
+		}
 	}
-	if err == nil && !t.satisfied(0) {
-		t.skip("", gone, len(t.ids))
+	if err == nil && !t.satisfied(0) && (t.ids != nil || t.confirms()) {
+		t.skipUnmet()
 	}
 	if t.await() == nil {
 		certain = t.summary()
 	}
 	return concluded(certain, explain(t.from, cmp.Or(err, t.doubt)))
+}
+
+// skipUnmet accounts for those of a known set of messages that were not found.
+func (t *Transfer) skipUnmet() {
+	unmet := t.report.Total - t.report.Count - t.unchosen
+	for _, n := range t.skipped {
+		unmet -= n
+	}
+	t.skip("", gone, unmet)
 }
 
 func concluded(report answer.Transfer, err error) (answer.Transfer, error) {
@@ -188,10 +213,11 @@ func concluded(report answer.Transfer, err error) (answer.Transfer, error) {
 	return report, err
 }
 
-// await returns once all that has been counted is on disk and in its queues.
+// await returns once all that is counted is on disk and in its queues.
 func (t *Transfer) await() error {
 	if t.doubt == nil {
 		t.doubt = cmp.Or(t.Await(), t.Sync())
+		t.countReturned()
 	}
 	return t.doubt
 }
@@ -202,7 +228,7 @@ func (t *Transfer) satisfied(more int) bool {
 }
 
 // handle transfers those of a block's messages that are chosen and have somewhere to go.
-func (t *Transfer) handle(browser *shard.Browser, block []shard.Seen) error {
+func (t *Transfer) handle(block []shard.Seen) error {
 	// Queues and permissions may have changed.
 	if err := t.CheckRead(t.from.Name); err != nil {
 		return err
@@ -223,7 +249,7 @@ func (t *Transfer) handle(browser *shard.Browser, block []shard.Seen) error {
 		}
 		if t.chosen.DryRun {
 			t.rehearse(going, to)
-		} else if err := t.carry(browser, going, to); err != nil {
+		} else if err := t.carry(going, to); err != nil {
 			return err
 		}
 	}
@@ -231,13 +257,19 @@ func (t *Transfer) handle(browser *shard.Browser, block []shard.Seen) error {
 }
 
 func (t *Transfer) chooses(seen *shard.Seen) bool {
-	if t.ids != nil {
-		if !t.ids[idOf(seen)] {
-			return false
-		}
-		delete(t.ids, idOf(seen))
+	if t.confirms() {
+		return true
 	}
-	return (t.chosen.Before == 0 || seen.Message.Time() <= t.chosen.Before) && t.grep.finds(seen.Message)
+	// A scan gives a spot that was not asked for only if a message has gone there from one that was.
+	if arrived, asked := t.ids[seen.Spot]; asked && arrived != seen.Message.Time() ||
+		!asked && t.ids != nil && !slices.Contains(slices.Collect(maps.Values(t.ids)), seen.Message.Time()) {
+		return false
+	}
+	chosen := (t.chosen.Before == 0 || seen.Message.Time() <= t.chosen.Before) && t.grep.finds(seen.Message)
+	if !chosen {
+		t.unchosen++
+	}
+	return chosen
 }
 
 // The reasons for skipping a message that name no queue.

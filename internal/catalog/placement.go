@@ -113,6 +113,9 @@ func (ch *placeQueue) apply(s *state) {
 	}
 }
 
+// Closing says that this node has begun to delete the queue.
+func (q *Queue) Closing() bool { return q.closing.Load() }
+
 // Has says whether a queue has not been deleted.
 func (c *Catalog) Has(q *Queue) (has bool) {
 	c.read(func() { has = c.state.has(q) })

@@ -73,6 +73,7 @@ func transferCommand(verb transferVerb) *cobra.Command {
 	flags.StringVar(&f.chosen.State, "state", "", "those in `STATE`: ready (the default), scheduled or parked")
 	flags.IntVarP(&f.chosen.Limit, "limit", "n", 0, "stop after `N` messages")
 	flags.BoolVar(&f.chosen.DryRun, "dry-run", false, "say what would happen, and change nothing")
+	flags.Int64Var(&f.chosen.Before, "before", 0, "only those that the dry run which started at `TIME` counted; it gives that number")
 	if verb.name == "delete" {
 		flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask")
 	}
@@ -94,6 +95,8 @@ func (f *transferFlags) choose(cmd *cobra.Command, args []string) error {
 		return errors.New("--id is empty")
 	case given("limit") && s.Limit < 1:
 		return fmt.Errorf("--limit is %d, but must be positive", s.Limit)
+	case given("before") && s.Before < 1:
+		return fmt.Errorf("--before is %d, but must be the number that a dry run gave", s.Before)
 	case given("grep") || given("id") || s.All:
 	case f.name == "replay":
 		s.All = true
@@ -115,7 +118,7 @@ func (f *transferFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer node.Close()
-	if f.name == "delete" && !f.yes && !f.chosen.DryRun && isTerminal(cmd.InOrStdin()) {
+	if f.name == "delete" && !f.yes && !f.chosen.DryRun && f.chosen.Before == 0 && isTerminal(cmd.InOrStdin()) {
 		if err := f.confirm(cmd, node, args[0]); err != nil {
 			return err
 		}
@@ -146,7 +149,7 @@ func (f *transferFlags) confirm(cmd *cobra.Command, node *client.Client, queue s
 	if err != nil || report.Count == 0 {
 		return cmp.Or(err, errors.New("no message is like that, so nothing was deleted"))
 	}
-	f.chosen.Before, f.chosen.Limit = report.Started, report.Count
+	f.chosen.Before = report.Started
 	return confirmDeletion(cmd, fmt.Sprintf("%s from %q", counted(report.Count, "message", "messages"), queue))
 }
 
@@ -187,5 +190,8 @@ func (f *transferFlags) show(s screen, report answer.Transfer) {
 	}
 	for _, share := range report.Skipped {
 		s.line("%s %s: %s.", left, counted(share.Count, "message", "messages"), share.Reason)
+	}
+	if report.DryRun && report.Count > 0 {
+		s.line("To %s only these, repeat the command with --before %d in place of --dry-run.", f.name, report.Started)
 	}
 }

@@ -138,6 +138,7 @@ func (n *Node) serve() {
 	transport.Handle(n.mesh, commitMethod, n.commit)
 	transport.Handle(n.mesh, awaitMethod, n.confirmApplied)
 	transport.Handle(n.mesh, outboxMethod, n.takeOutbox)
+	transport.Handle(n.mesh, offerMethod, n.takeOffer)
 	transport.Handle(n.mesh, handOverMethod, n.handOver)
 }
 

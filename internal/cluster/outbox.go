@@ -11,14 +11,11 @@ import (
 	"github.com/usagi-mq/usagi/internal/transport"
 )
 
-const outboxMethod = "outbox.take"
-
-// A consignment is the oldest shipments of an outbox, with the first one's waybill.
-type consignment struct {
-	To        uint32
-	Waybill   shard.Waybill
-	Shipments []shard.Shipment
-}
+// Both hand over a consignment. The second answers with what has been refused.
+const (
+	outboxMethod = "outbox.take"
+	offerMethod  = "outbox.offer"
+)
 
 // shipOutboxes keeps one goroutine on each outbox that has anything, so that a shard without a leader
 // holds up only what is meant for it.
@@ -46,27 +43,43 @@ func (n *Node) ship(s *shard.Shard, from, to uint32) error {
 	if err := n.Current(); err != nil {
 		return err
 	}
-	w, shipments, err := s.Outgoing(to, n.Layout().Shards[from].Era)
-	if err != nil || len(shipments) == 0 {
+	c, err := s.Outgoing(to, n.Layout().Shards[from].Era)
+	if err != nil || len(c.Shipments) == 0 {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(n.life, Patience)
 	defer cancel()
-	if _, err := ask[bool](ctx, n, to, outboxMethod, consignment{to, w, shipments}); err != nil {
+	var refused [][]uint64
+	if c.Declinable() {
+		refused, err = ask[[][]uint64](ctx, n, to, offerMethod, c)
+	} else {
+		_, err = ask[bool](ctx, n, to, outboxMethod, c)
+	}
+	if err != nil {
 		return err
 	}
-	return s.Delivered(to, w.Answered+uint64(len(shipments)))
+	return s.Delivered(&c, refused)
 }
 
-func (n *Node) takeOutbox(ctx context.Context, _ transport.Identity, c consignment) (bool, error) {
+func (n *Node) takeOutbox(ctx context.Context, from transport.Identity, c shard.Consignment) (bool, error) {
+	_, err := n.takeOffer(ctx, from, c)
+	return err == nil, err
+}
+
+// takeOffer gives the refused tokens of each shipment.
+func (n *Node) takeOffer(ctx context.Context, _ transport.Identity, c shard.Consignment) ([][]uint64, error) {
 	s := n.Shard(c.To)
 	if s == nil {
-		return false, shard.ErrElsewhere
+		return nil, shard.ErrElsewhere
 	}
-	outcomes := make(chan error, len(c.Shipments))
-	for _, shipment := range c.Shipments {
-		if err := n.Accept(ctx, s, c.Waybill, shipment, func(_ []uint64, err error) { outcomes <- err }); err != nil {
-			return false, err
+	refused, outcomes := make([][]uint64, len(c.Shipments)), make(chan error, len(c.Shipments))
+	for i, shipment := range c.Shipments {
+		done := func(tokens []uint64, err error) {
+			refused[i] = tokens
+			outcomes <- err
+		}
+		if err := n.Accept(ctx, s, c.Waybill, shipment, done); err != nil {
+			return nil, err
 		}
 		c.Waybill.Number++
 	}
@@ -75,13 +88,13 @@ func (n *Node) takeOutbox(ctx context.Context, _ transport.Identity, c consignme
 		select {
 		case err := <-outcomes:
 			if err != nil {
-				return false, err
+				return nil, err
 			}
 		case <-ctx.Done():
-			return false, ctx.Err()
+			return nil, ctx.Err()
 		}
 	}
-	return true, nil
+	return refused, nil
 }
 
 // Accept is [shard.Shard.Accept], once this node knows the shipment's queues and none of them is sealed.

@@ -17,11 +17,13 @@ type guard struct {
 	token  uint64
 	id     ID
 	hasID  bool
+	ack    int // one more than the index of the settlement that goes with it; see AckUnlessDeclined
 }
 
 type verdict struct {
 	refused  []uint64
 	admitted []admission
+	declined map[uint64]Decline // by queue
 	// followsLog says that a duplicate must not be confirmed before its original is committed.
 	followsLog bool
 }
@@ -58,7 +60,8 @@ func (s *Shard) admit(b *Batch) (v verdict) {
 	for i := range b.guards {
 		g := &b.guards[i]
 		q := s.lookup(g.target.Queue)
-		if q == nil || q.closed {
+		declined := g.target.Declinable && v.decline(b, q, g)
+		if declined || q == nil || q.closed {
 			continue
 		}
 		if original := s.original(q, g); original != nil {
@@ -78,13 +81,14 @@ func (s *Shard) admit(b *Batch) (v verdict) {
 			b.targets = append(b.targets, Target{Key: queue.Key{Queue: q.id, Lane: refusedLane}})
 			continue
 		}
-		if q.RejectPublish || g.target.Gentle {
+		if q.RejectPublish || g.target.Gentle || g.target.Declinable {
 			v.let(q, tally{1, int64(g.size)})
 		}
 		if g.hasID && q.Deduplication != nil {
 			s.remember(q, g.id, g.target.Persistent)
 		}
 	}
+	v.dropDeclinedAcks(b)
 	return v
 }
 
@@ -115,6 +119,9 @@ func (s *Shard) wouldRefuse(b *Batch) []uint64 {
 	for i := range b.guards {
 		g := &b.guards[i]
 		q := s.lookup(g.target.Queue)
+		if g.target.Declinable && declines(q, g) != 0 {
+			return []uint64{g.token}
+		}
 		if q == nil || q.closed || !q.RejectPublish && !g.target.Gentle || s.original(q, g) != nil || repeated[sighted{q, g.id}] && g.hasID {
 			continue
 		}

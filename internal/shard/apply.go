@@ -154,6 +154,9 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool)
 			if l.count(1, size, t.transient); !t.transient {
 				l.Bytes += int64(size)
 			}
+			if l.held() {
+				l.noteHeld(stored)
+			}
 			if l.held() || stored.Mortal() {
 				l.watch()
 			}

@@ -33,6 +33,7 @@ type Batch struct {
 	weight     int
 
 	settlements []settlement
+	fallbacks   map[uint32]Fallbacks // for Forward, by shard
 }
 
 // Mode says how a batch meets queues that are full.

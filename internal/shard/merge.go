@@ -132,20 +132,26 @@ func shippedSubject(kind record.Kind, fields *record.Reader) (id uint64, about b
 	return key.Queue, true
 }
 
-// deliver applies the shipments in an outbox that its shard had not taken.
+// deliver applies the shipments in an outbox that its shard had not taken, and puts back what that had declined.
 func (m *merger) deliver(from Part, to uint32) (err error) {
 	sender := m.parts[from.Number]
-	var next uint64
+	taken := new(source)
 	if receiver := m.parts[to]; receiver != nil {
-		next = receiver.source(SourceOf(from.Number, from.Era)).applied
+		taken = receiver.source(SourceOf(from.Number, from.Era))
 	}
+	var next uint64
 	sender.lock()
 	defer sender.unlock()
 	for more := true; more && err == nil; {
 		var fault error
 		more, err = sender.readOn(sender.lane(outboxFor(to)), next, func(item *queue.Item) {
-			_, _, body := message.Stored(item.Message).Parts()
-			next, fault = item.Position+1, cmp.Or(fault, m.take(body, to))
+			_, fallbacks, body := message.Stored(item.Message).Parts()
+			next = item.Position + 1
+			if next > taken.applied {
+				fault = cmp.Or(fault, m.take(body, fallbacks, to))
+			} else {
+				fault = cmp.Or(fault, m.putBack(body, fallbacks, taken.refusals[next]))
+			}
 		})
 		if err = cmp.Or(err, fault); err == nil && m.Dirty() > mergeFlush {
 			err = m.Flush()
@@ -154,15 +160,31 @@ func (m *merger) deliver(from Part, to uint32) (err error) {
 	return err
 }
 
-func (m *merger) take(shipment Shipment, to uint32) error {
+func (m *merger) take(shipment Shipment, fallbacks Fallbacks, to uint32) error {
 	b, claims, err := slices.Clone(shipment).unpack()
 	if err != nil {
 		return err
 	}
+	refused, err := m.takeBatch(b, claims, to)
+	return cmp.Or(err, m.putBack(shipment, fallbacks, refused))
+}
+
+// putBack returns a shipment's declined messages to the queues that they came from.
+func (m *merger) putBack(shipment Shipment, fallbacks Fallbacks, refused []uint64) error {
+	m.lock()
+	defer m.unlock()
+	records, err := m.appendReturns(nil, shipment, fallbacks, refused, func(id uint64) bool { return m.queues[id] != nil })
+	return cmp.Or(err, m.apply(records, false))
+}
+
+func (m *merger) takeBatch(b *Batch, claims []claim, to uint32) (refused []uint64, _ error) {
 	m.lock()
 	defer m.unlock()
 	b.Mode = Forced
-	m.admit(b) // which knows a duplicate
+	for i := range b.guards {
+		b.guards[i].target.Gentle = false // no queue is counted yet
+	}
+	v := m.admit(b) // which knows a duplicate, and a queue that has been deleted
 	records := append(m.appendOwned(nil, b.records, to, shippedSubject), m.records...)
 	m.records = nil
 	for _, c := range claims {
@@ -170,7 +192,7 @@ func (m *merger) take(shipment Shipment, to uint32) error {
 			records = m.appendOutcome(records, c)
 		}
 	}
-	return m.apply(records, false)
+	return v.refused, m.apply(records, false)
 }
 
 // appendOutcome ends a delivery as a transaction did.

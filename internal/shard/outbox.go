@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/queue"
@@ -23,7 +24,8 @@ func outboxFor(shard uint32) queue.Key { return queue.Key{Queue: firstOutbox + u
 
 // Forward adds a shipment for another shard.
 func (b *Batch) Forward(to uint32, shipment Shipment) {
-	b.Enqueue(&message.Message{Body: shipment}, []Target{{Key: outboxFor(to), Persistent: true}}, Check{})
+	b.Enqueue(&message.Message{Properties: b.fallbacks[to], Body: shipment}, []Target{{Key: outboxFor(to), Persistent: true}}, Check{})
+	delete(b.fallbacks, to)
 }
 
 func bare(records []byte) Shipment { return (&Batch{Mode: Forced, records: records}).Ship(0) }
@@ -53,29 +55,45 @@ func (s *Shard) Owed() (shards []uint32) {
 	return shards
 }
 
-// Outgoing gives the oldest of the shipments for a shard, if there are any, and the first one's waybill.
-func (s *Shard) Outgoing(to uint32, era uint64) (w Waybill, shipments []Shipment, err error) {
+// Consignment is the oldest shipments of an outbox, with the first one's waybill.
+type Consignment struct {
+	To        uint32
+	Waybill   Waybill
+	Shipments []Shipment
+
+	fallbacks []Fallbacks // for each; they stay with the sender
+}
+
+// Declinable says that the sender must learn what has been refused.
+func (c *Consignment) Declinable() bool {
+	return slices.ContainsFunc(c.fallbacks, func(f Fallbacks) bool { return len(f) > 0 })
+}
+
+// Outgoing gives the oldest of the shipments for a shard, if there are any.
+func (s *Shard) Outgoing(to uint32, era uint64) (c Consignment, err error) {
 	s.lock()
 	defer s.unlock()
 	if !s.started {
-		return w, nil, ErrElsewhere
+		return c, ErrElsewhere
 	}
 	l := s.lane(outboxFor(to))
 	first := l.Front().Position
 	for bytes := 0; bytes < consignment && err == nil; {
 		var more bool
-		more, err = s.readOn(l, first+uint64(len(shipments)), func(item *queue.Item) {
-			_, _, body := message.Stored(item.Message).Parts()
-			shipments, bytes = append(shipments, append(Shipment(nil), body...)), bytes+len(body)
+		more, err = s.readOn(l, first+uint64(len(c.Shipments)), func(item *queue.Item) {
+			_, fallbacks, body := message.Stored(item.Message).Parts()
+			c.Shipments, c.fallbacks = append(c.Shipments, slices.Clone(body)), append(c.fallbacks, slices.Clone(fallbacks))
+			bytes += len(body)
 		})
 		if !more {
 			break
 		}
 	}
 	if s.holds > 0 { // which may have begun while the lock was let go
-		return w, nil, errHeld
+		return Consignment{}, errHeld
 	}
-	return Waybill{Source: SourceOf(s.options.Number, era), Number: first + 1, Answered: first}, shipments, err
+	c.To, c.Waybill = to, Waybill{Source: SourceOf(s.options.Number, era), Number: first + 1, Answered: first}
+	return c, err
 }
 
 // SourceOf is the waybills' name for a shard in one of its eras. A shard that has forgotten part of its outbox
@@ -122,17 +140,41 @@ func (s *Shard) readOn(l *lane, from uint64, visit func(*queue.Item)) (more bool
 	return true, err
 }
 
-// Delivered durably removes the shipments for a shard, up to a number.
-func (s *Shard) Delivered(to uint32, upTo uint64) error {
+// Delivered durably removes a consignment, and puts back those of its messages that were declined. If it is
+// Declinable, refused has the tokens for each shipment.
+func (s *Shard) Delivered(c *Consignment, refused [][]uint64) error {
 	s.lock()
-	if s.holds > 0 {
+	if err := s.proposeDelivered(c, refused); err != nil {
 		s.unlock()
-		return errHeld
-	}
-	if s.started {
-		s.records = appendSettle(s.records, outboxFor(to), []queue.Range{{To: upTo}}, 0)
+		return err
 	}
 	return s.unlockAndSync()
+}
+
+func (s *Shard) proposeDelivered(c *Consignment, refused [][]uint64) (err error) {
+	if s.holds > 0 {
+		return errHeld
+	}
+	if !s.started {
+		return ErrElsewhere
+	}
+	exists := func(id uint64) bool {
+		listed, _ := s.options.Directory.find(id)
+		return listed.Definition != nil && (s.queues[id] == nil || !s.queues[id].closed)
+	}
+	var returns []byte
+	outbox, first := s.lane(outboxFor(c.To)), c.Waybill.Answered
+	for i, tokens := range refused {
+		if !outbox.Holds(first + uint64(i)) { // another leader has seen to it meanwhile
+			continue
+		}
+		returns, err = s.appendReturns(returns, c.Shipments[i], c.fallbacks[i], tokens, exists)
+		if err != nil {
+			return err
+		}
+	}
+	s.records = appendSettle(append(s.records, returns...), outbox.Key, []queue.Range{{To: first + uint64(len(c.Shipments))}}, 0)
+	return nil
 }
 
 // AwaitOutboxes returns once all that has been committed for some shards, or with none for any, has

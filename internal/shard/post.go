@@ -212,6 +212,7 @@ func (s *Shard) collectOpen(q *liveQueue, level int, into *Collection) error {
 		q.moves.between.add(1, int64(p.Receipt.size))
 		if p.Receipt.between = true; level > 0 {
 			p.Finer = bucketLane(level-1, p.Message.Extras().Due)
+			l.noteDescent(item.Position, p.Message)
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"github.com/google/btree"
 
 	"github.com/usagi-mq/usagi/internal/drops"
+	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/record"
 	"github.com/usagi-mq/usagi/internal/traffic"
@@ -53,10 +54,16 @@ type liveQueue struct {
 	used    int64 // when a client last showed interest
 	timer   int64 // when it needs tending, or zero
 
+	// Operators' work on it.
+	selections []*selection
+	scans      map[uint64]*Scan // by id
+	dryRuns    []*DryRun        // oldest first
+
 	transit    transit
 	carried    int   // messages that the courier or an operator holds
 	closedAt   int64 // when CloseQueue agreed, with how many messages
 	closedWith int
+	abandoned  int // dead letters that had not set out when it was closed
 
 	live    bool // and not dormant; see lead.go
 	deposed bool
@@ -177,9 +184,9 @@ func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (int, error) {
 		return 0, err
 	}
 	counts := q.counts()
-	messages := counts.Ready + counts.Held + counts.Parked
+	messages := counts.Ready + counts.Held + counts.Parked + q.admitted.count + q.dying()
 	switch {
-	case ifEmpty && messages > 0:
+	case ifEmpty && messages+q.carried > 0: // those that are being carried may come back
 		return 0, ErrNotEmpty
 	case ifUnused && q.consumers != nil:
 		return 0, ErrInUse
@@ -189,7 +196,18 @@ func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (int, error) {
 	return messages, nil
 }
 
+// dying counts the messages that wait for the courier, but for retries, which count as held.
+func (q *liveQueue) dying() (n int) {
+	for _, d := range q.leaving {
+		if d.fate != message.Retried {
+			n += int(d.To - d.From)
+		}
+	}
+	return n
+}
+
 func (s *Shard) closeQueue(q *liveQueue) {
+	q.abandoned += q.dying()
 	q.closed, q.watched, q.leaving = true, false, nil
 	q.moves.progress.announce()
 	q.wakePullers()
@@ -216,10 +234,10 @@ func (s *Shard) DropQueue(id uint64) {
 }
 
 func (s *Shard) dropQueue(q *liveQueue) {
-	if state := q.state(); q.live {
-		s.dropped(q, drops.QueueDeleted, state.Ready+state.Held+state.Parked+state.Unacked, nil)
-	}
 	s.closeQueue(q)
+	if state := q.state(); q.live {
+		s.dropped(q, drops.QueueDeleted, state.Ready+state.Held+state.Parked+state.Unacked+q.admitted.count+q.abandoned, nil)
+	}
 	q.live = false
 	if s.durable() {
 		s.records = record.AppendNumbers(s.records, kindDrop, q.id)

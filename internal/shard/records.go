@@ -94,6 +94,8 @@ type Admission struct {
 	Guarded bool // it may refuse it, or know it for a duplicate
 	// Gentle says that a full queue is to refuse it, even one that would make room. It needs Guarded.
 	Gentle bool
+	// Declinable says that the broker is moving it, and keeps it if the queue cannot; see decline.go. It needs Guarded.
+	Declinable bool
 }
 
 func appendTarget(b []byte, key queue.Key, persistent bool) []byte {

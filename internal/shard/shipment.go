@@ -15,7 +15,7 @@ import (
 //	revision of the catalog | mode | weight | n | n targets | n | n guards | n | n claims | records ...
 //
 //	target    queue | lane | downgraded
-//	guard     queue | lane | persistent | gentle | record | offset | size | token | 0, or 16 and an id
+//	guard     queue | lane | persistent | 1 if gentle + 2 if declinable | record | offset | size | token | 0, or 16 and an id
 //	claim     loan, or 0 if it is prepared | queue | lane | position | size of the body | outcome
 type Shipment []byte
 
@@ -38,7 +38,7 @@ func (b *Batch) Ship(revision uint64) Shipment {
 	out = record.AppendUint(out, uint64(len(b.guards)))
 	for i := range b.guards {
 		g := &b.guards[i]
-		out = record.AppendBool(record.AppendBool(record.AppendUints(out, g.target.Queue, g.target.Lane), g.target.Persistent), g.target.Gentle)
+		out = record.AppendUint(record.AppendBool(record.AppendUints(out, g.target.Queue, g.target.Lane), g.target.Persistent), g.target.bits())
 		var id []byte
 		if g.hasID {
 			id = g.id[:]
@@ -60,6 +60,25 @@ func (b *Batch) Ship(revision uint64) Shipment {
 	return append(out, b.records...)
 }
 
+const (
+	gentleBit = 1 << iota
+	declinableBit
+)
+
+func (a Admission) bits() (bits uint64) {
+	if a.Gentle {
+		bits |= gentleBit
+	}
+	if a.Declinable {
+		bits |= declinableBit
+	}
+	return bits
+}
+
+func guardedAs(bits int) Admission {
+	return Admission{Guarded: true, Gentle: bits&gentleBit != 0, Declinable: bits&declinableBit != 0}
+}
+
 // Revision is the one that Ship was given.
 func (s Shipment) Revision() uint64 {
 	fields := record.NewReader(s)
@@ -77,7 +96,7 @@ func (s Shipment) unpack() (b *Batch, claims []claim, _ error) {
 	}
 	for range fields.Count() {
 		g := guard{
-			target: Target{Key: key(), Persistent: fields.Bool(), Admission: Admission{Guarded: true, Gentle: fields.Bool()}},
+			target: Target{Key: key(), Persistent: fields.Bool(), Admission: guardedAs(fields.UpTo(gentleBit | declinableBit))},
 			record: fields.UpTo(math.MaxInt), offset: fields.UpTo(math.MaxInt), size: fields.UpTo(math.MaxInt32), token: fields.Uint(),
 		}
 		g.hasID = copy(g.id[:], fields.Bytes()) > 0

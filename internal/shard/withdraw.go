@@ -4,15 +4,20 @@ import "github.com/usagi-mq/usagi/internal/queue"
 
 // Withdraw takes some of the messages that the last call of Next gave, wherever they lie, for the
 // caller to ack in the batch that puts them elsewhere, or to settle as Untouched. It gives a receipt
-// for each, which is zero if somebody else has taken the message meanwhile.
-func (b *Browser) Withdraw(chosen []Seen) []Receipt {
-	s, q, l := b.shard, b.queue, b.stretch[0].lane
+// for each, which is zero if the message has left meanwhile, and counts those of them that the scan will not meet again.
+func (scan *Scan) Withdraw(chosen []Seen) (_ []Receipt, missed int) {
+	s, q, l := scan.shard, scan.queue, scan.lane
 	receipts, operator := make([]Receipt, len(chosen)), &Consumer{shard: s, queue: q, operator: true}
 	s.lock()
 	defer s.unlock()
 	var item queue.Item
 	for i, seen := range chosen {
+		passed := scan.passTo(seen.Position + 1)
+		if !passed {
+			break
+		}
 		if q.closed || !l.Withdraw(seen.Position, &item) {
+			missed++
 			continue
 		}
 		r := &receipts[i]
@@ -26,7 +31,7 @@ func (b *Browser) Withdraw(chosen []Seen) []Receipt {
 		q.schedule.filled.Delete(l)
 	}
 	s.wake(q)
-	return receipts
+	return receipts, missed
 }
 
 func putBack(r *Receipt) {

@@ -1,0 +1,85 @@
+package shard
+
+import "slices"
+
+// A message that the broker moves has no publisher who could send it again, so its new queue must not lose it
+// unseen. That queue declines it if it has been deleted meanwhile, and until it is applied counts it as its own, so
+// that a deletion does too. A declined message stays with the caller, or comes back from the outbox (fallback.go).
+
+// Decline is why a queue did not take a message that was [Admission.Declinable].
+type Decline uint8
+
+// The reasons. The last two are only for a message that is [Admission.Gentle].
+const (
+	Deleted Decline = iota + 1
+	Full
+	// Relocating says that the queue is between two shards, and so can neither count nor be counted.
+	Relocating
+)
+
+// declineShift is where a refused token has its Decline. The token of a declinable message must lie below.
+const declineShift = 60
+
+// Mark gives what stands for a declined message among the refused tokens.
+func (d Decline) Mark(token uint64) uint64 { return token | uint64(d)<<declineShift }
+
+// DeclineOf undoes Mark. It gives zero for a message that was refused in the ordinary way.
+func DeclineOf(marked uint64) (token uint64, _ Decline) {
+	return marked & (1<<declineShift - 1), Decline(marked >> declineShift)
+}
+
+// AckUnlessDeclined adds the ack that goes with the batch's latest declinable message. If that is declined,
+// the receipt is still to be settled.
+func (b *Batch) AckUnlessDeclined(receipt Receipt) {
+	b.Settle(receipt, Acked)
+	for i := range slices.Backward(b.guards) {
+		if b.guards[i].target.Declinable {
+			b.guards[i].ack = len(b.settlements)
+			return
+		}
+	}
+}
+
+// declines says why a queue, which may be nil, would not take a declinable message, or gives zero.
+func declines(q *liveQueue, g *guard) Decline {
+	switch {
+	case q == nil || q.closed:
+		return Deleted
+	case !g.target.Gentle:
+		return 0
+	case q.transit.stage == gone, !q.live && (limit(q.MaxLength) != never || limit(q.MaxBytes) != never):
+		return Relocating
+	case q.exceeds(q.with(g.size)):
+		return Full
+	}
+	return 0
+}
+
+// decline takes a message out of a batch, with its ack, if its queue declines it. A queue that has declined
+// one declines the rest of the batch, which would overtake that.
+func (v *verdict) decline(b *Batch, q *liveQueue, g *guard) (declined bool) {
+	reason := v.declined[g.target.Queue]
+	if reason == 0 {
+		reason = declines(q, g)
+	}
+	if reason == 0 {
+		return false
+	}
+	if v.declined == nil {
+		v.declined = map[uint64]Decline{}
+	}
+	v.declined[g.target.Queue] = reason
+	v.refused = append(v.refused, reason.Mark(g.token))
+	b.records[g.offset] |= flagVoid
+	if g.ack > 0 {
+		b.settlements[g.ack-1] = settlement{}
+	}
+	return true
+}
+
+// dropDeclinedAcks follows the last call of decline.
+func (v *verdict) dropDeclinedAcks(b *Batch) {
+	if v.declined != nil {
+		b.settlements = slices.DeleteFunc(b.settlements, func(s settlement) bool { return s.consumer == nil })
+	}
+}
