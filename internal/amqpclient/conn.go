@@ -21,6 +21,8 @@ const (
 	Patience = 2 * time.Minute
 	// CountReturns is the client property that, if false, keeps usagi from counting what goes back as failed.
 	CountReturns = "x-count-returns"
+	// GrownProperties is the one that, if true, has usagi take properties that have outgrown a frame on their way.
+	GrownProperties = "x-grown-properties"
 
 	theChannel = 1
 	frameMax   = 128 << 10
@@ -65,7 +67,7 @@ type Conn struct {
 	stopBeating func()
 }
 
-// Open logs in over a socket, and closes that if it fails. To interrupt it, or anything later, close the socket.
+// Open logs in over a socket, and closes that if it fails. To interrupt it, close the socket.
 func Open(socket net.Conn, o Options) (*Conn, error) {
 	closed := make(chan struct{})
 	c := &Conn{peer: o.Peer, socket: socket, stopBeating: sync.OnceFunc(func() { close(closed) })}
@@ -148,12 +150,17 @@ func (c *Conn) beat(closed <-chan struct{}) {
 
 // Close gives the broker some time to take in what has been sent, such as the last acks.
 func (c *Conn) Close(within time.Duration) {
-	c.stopBeating()
-	defer c.socket.Close()
-	defer time.AfterFunc(within, func() { c.socket.Close() }).Stop()
+	defer c.Abort()
+	defer time.AfterFunc(within, c.Abort).Stop()
 	if c.CloseChannel() == nil && c.Write((&wire.ConnectionClose{ReplyCode: wire.ReplySuccess}).Append(nil, 0)) == nil {
 		_, _ = Expect[*wire.ConnectionCloseOk](c) // nothing depends on it
 	}
+}
+
+// Abort closes the socket, which ends whatever any goroutine is waiting for.
+func (c *Conn) Abort() {
+	c.stopBeating()
+	c.socket.Close()
 }
 
 // ChannelIsOpen is true until either side closes the channel.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -10,11 +11,12 @@ import (
 	"syscall"
 	"time"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
 	"github.com/spf13/cobra"
 
+	"github.com/usagi-mq/usagi/internal/amqpclient"
 	"github.com/usagi-mq/usagi/internal/client"
 	"github.com/usagi-mq/usagi/internal/printable"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 const consumeHelp = `Take messages from a queue and print each body, followed by a newline, until interrupted.
@@ -75,38 +77,38 @@ func (f *consumeFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer node.Close()
-	s, err := f.open(cmd, node)
+	conn, err := node.AMQPConsumer(cmd.Context(), f.vhost, cmd.CommandPath())
 	if err != nil {
 		return err
 	}
 	signal.Ignore(syscall.SIGPIPE) // it would end the process before the last acks
 	ctx, restore := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer restore()
-	c := consumer{session: s, count: f.count, prefetch: f.prefetch, idle: f.idle, out: newOutlet(cmd.OutOrStdout()), format: f.format(cmd)}
+	c := consumer{conn: conn, count: f.count, prefetch: f.prefetch, idle: f.idle, out: newOutlet(cmd.OutOrStdout()), format: f.format(cmd)}
 	return c.consume(ctx, args[0], startAt(f.offset))
 }
 
-func (f *consumeFlags) format(cmd *cobra.Command) func(*amqp091.Delivery) ([]byte, error) {
+func (f *consumeFlags) format(cmd *cobra.Command) func(*amqpclient.Delivery) ([]byte, error) {
 	switch {
 	case f.asJSON:
 		return deliveryAsJSON
 	case isTerminal(cmd.OutOrStdout()):
-		return func(d *amqp091.Delivery) ([]byte, error) {
+		return func(d *amqpclient.Delivery) ([]byte, error) {
 			return []byte(printable.Text(string(d.Body)) + f.delimiter), nil
 		}
 	}
-	return func(d *amqp091.Delivery) ([]byte, error) { return append(d.Body, f.delimiter...), nil }
+	return func(d *amqpclient.Delivery) ([]byte, error) { return append(d.Body, f.delimiter...), nil }
 }
 
 // startAt leaves the words and the ages for the node to judge.
-func startAt(offset string) amqp091.Table {
-	var start any = offset
+func startAt(offset string) wire.Table {
+	start := wire.Text(offset)
 	if offset == "" {
 		return nil
 	} else if number, err := strconv.ParseInt(offset, 10, 64); err == nil {
-		start = number
+		start = wire.Int64(number)
 	} else if moment, err := time.Parse(time.RFC3339, offset); err == nil {
-		start = moment
+		start = wire.Value{Type: wire.TypeTimestamp, Data: binary.BigEndian.AppendUint64(nil, uint64(moment.Unix()))}
 	}
-	return amqp091.Table{"x-stream-offset": start}
+	return wire.Table{}.With("x-stream-offset", start)
 }

@@ -8,7 +8,8 @@ import (
 	"syscall"
 	"time"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
+	"github.com/usagi-mq/usagi/internal/amqpclient"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 const (
@@ -20,62 +21,98 @@ const (
 // A consumer writes a queue's messages to an outlet. Delivery tags count from 1, so its counts are
 // tags too.
 type consumer struct {
-	*session
+	conn            *amqpclient.Conn
 	count, prefetch int // a count of zero has no end
 	idle            time.Duration
 	out             outlet
-	format          func(*amqp091.Delivery) ([]byte, error)
+	format          func(*amqpclient.Delivery) ([]byte, error)
+
+	// deliveries has room for the whole prefetch. It is closed when the channel is, with the failure if there was one.
+	deliveries chan *amqpclient.Delivery
+	failure    error
 
 	written, acked int
 }
 
-// consume closes the session, which gives back what was not written.
-func (c *consumer) consume(ctx context.Context, queue string, arguments amqp091.Table) error {
-	defer c.close(closeTimeout) // if it fails, closing the channel has shown that the acks arrived
+// consume closes the connection, which gives back what was not written.
+func (c *consumer) consume(ctx context.Context, queue string, arguments wire.Table) error {
 	if c.count > 0 {
 		c.prefetch = min(c.prefetch, c.count)
 	}
-	if err := c.Qos(c.prefetch, 0, false); err != nil {
-		return plainly(err)
+	if err := c.subscribe(queue, arguments); err != nil {
+		c.conn.Close(closeTimeout)
+		return err
 	}
-	deliveries, err := c.Consume(queue, consumerTag, false, false, false, false, arguments)
-	if err != nil {
-		return plainly(err)
-	}
-	err = c.relay(ctx, deliveries)
+	c.deliveries = make(chan *amqpclient.Delivery, c.prefetch)
+	go func() {
+		defer close(c.deliveries)
+		c.failure = c.receive()
+	}()
+	err := c.relay(ctx)
 	if errors.Is(err, syscall.EPIPE) || errors.Is(err, context.Canceled) {
 		err = nil
 	}
-	finished := make(chan error, 1)
-	go func() { finished <- c.finish() }()
-	select {
-	case failed := <-finished:
-		return cmp.Or(err, c.whyClosed(failed))
-	case <-time.After(closeTimeout):
-		return cmp.Or(err, errors.New("the node does not answer, so the last messages may be delivered again"))
-	}
+	return cmp.Or(err, c.finish())
 }
 
-// finish cancels before the last ack, which would make room for more.
-func (c *consumer) finish() error {
-	if err := c.Cancel(consumerTag, false); err != nil {
+func (c *consumer) subscribe(queue string, arguments wire.Table) error {
+	if err := c.conn.OpenChannel(); err != nil {
 		return err
 	}
-	return cmp.Or(c.ackUpTo(c.written), c.Close())
+	if _, err := amqpclient.Call[*wire.BasicQosOk](c.conn, &wire.BasicQos{PrefetchCount: uint16(c.prefetch)}); err != nil {
+		return err
+	}
+	_, err := amqpclient.Call[*wire.BasicConsumeOk](c.conn, &wire.BasicConsume{Queue: queue, ConsumerTag: consumerTag, Arguments: arguments})
+	return err
 }
 
-func (c *consumer) relay(ctx context.Context, deliveries <-chan amqp091.Delivery) error {
+func (c *consumer) receive() error {
+	for {
+		switch m, err := c.conn.Next(0); m := m.(type) {
+		case nil, *wire.ChannelCloseOk:
+			return err
+		case *wire.BasicCancel:
+			return errors.New("the node cancelled the consumer: the queue was deleted, or may no longer be read")
+		case *amqpclient.Delivery:
+			c.deliveries <- m
+		}
+	}
+}
+
+func (c *consumer) send(m wire.Method) {
+	if c.conn.ChannelIsOpen() {
+		_ = c.conn.Send(m) // if it fails, so does receive, and with the reason
+	}
+}
+
+// finish cancels before the last ack, which would make room for more. The channel's closing shows that the acks arrived.
+func (c *consumer) finish() error {
+	c.send(&wire.BasicCancel{ConsumerTag: consumerTag, NoWait: true})
+	err := c.ackUpTo(c.written)
+	_ = c.conn.BeginClosingChannel() // as in send
+	late := time.AfterFunc(closeTimeout, c.conn.Abort)
+	for range c.deliveries {
+		continue
+	}
+	if !late.Stop() {
+		return cmp.Or(err, errors.New("the node does not answer, so the last messages may be delivered again"))
+	}
+	c.conn.Close(closeTimeout)
+	return cmp.Or(err, c.failure)
+}
+
+func (c *consumer) relay(ctx context.Context) error {
 	tick := time.NewTicker(ackEvery)
 	defer tick.Stop()
 	for last := time.Now(); c.count == 0 || c.written < c.count; {
 		select {
 		case <-ctx.Done():
 			return nil
-		case d, open := <-deliveries:
+		case d, open := <-c.deliveries:
 			if !open {
-				return c.whyClosed(errors.New("the node cancelled the consumer: the queue was deleted, or may no longer be read"))
+				return c.failure
 			}
-			if err := c.write(ctx, &d); err != nil {
+			if err := c.write(ctx, d); err != nil {
 				return err
 			}
 			if last = time.Now(); c.written-c.acked <= c.prefetch/2 {
@@ -90,13 +127,13 @@ func (c *consumer) relay(ctx context.Context, deliveries <-chan amqp091.Delivery
 			}
 		}
 		if err := c.ackUpTo(c.mayAck()); err != nil {
-			return c.whyClosed(err)
+			return err
 		}
 	}
 	return nil
 }
 
-func (c *consumer) write(ctx context.Context, d *amqp091.Delivery) error {
+func (c *consumer) write(ctx context.Context, d *amqpclient.Delivery) error {
 	text, err := c.format(d)
 	if err == nil {
 		err = c.out.write(ctx, text)
@@ -126,5 +163,6 @@ func (c *consumer) ackUpTo(tag int) error {
 		return fmt.Errorf("cannot sync the output, so its last messages stay in the queue: %w", err)
 	}
 	c.acked = tag
-	return c.Ack(uint64(tag), true)
+	c.send(&wire.BasicAck{DeliveryTag: uint64(tag), Multiple: true})
+	return nil
 }

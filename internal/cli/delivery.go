@@ -1,61 +1,70 @@
 package cli
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
-	"time"
+	"slices"
 	"unicode/utf8"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
-
+	"github.com/usagi-mq/usagi/internal/amqpclient"
+	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/printable"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
-// deliveryAsJSON gives a line in the shape of the HTTP API's messages.
-func deliveryAsJSON(d *amqp091.Delivery) ([]byte, error) {
+// deliveryAsJSON gives a line in the shape of the HTTP API's messages, less the properties that are empty or zero.
+func deliveryAsJSON(d *amqpclient.Delivery) ([]byte, error) {
 	properties := map[string]any{}
-	for name, value := range map[string]any{
-		"content_type": d.ContentType, "content_encoding": d.ContentEncoding, "delivery_mode": d.DeliveryMode, "priority": d.Priority,
-		"correlation_id": d.CorrelationId, "reply_to": d.ReplyTo, "expiration": d.Expiration, "message_id": d.MessageId,
-		"timestamp": d.Timestamp, "type": d.Type, "user_id": d.UserId, "app_id": d.AppId,
-	} {
-		if value != "" && value != uint8(0) && value != (time.Time{}) {
-			properties[name] = plainField(value)
+	for name, value := range message.Named(d.Properties).All() { // the node has checked them
+		if n, isNumber := value.Int(); len(value.Data) > 0 && (n != 0 || !isNumber) {
+			properties[string(name)] = plainField(value)
 		}
 	}
-	if len(d.Headers) > 0 {
-		properties["headers"] = plainField(d.Headers)
-	}
-	message := map[string]any{
-		"exchange": d.Exchange, "routing_key": d.RoutingKey, "redelivered": d.Redelivered, "properties": properties,
+	fields := map[string]any{
+		"exchange": string(d.Exchange), "routing_key": string(d.Key), "redelivered": d.Redelivered, "properties": properties,
 		"payload": d.Body, "payload_encoding": "base64",
 	}
 	if utf8.Valid(d.Body) {
-		message["payload"], message["payload_encoding"] = string(d.Body), "string"
+		fields["payload"], fields["payload_encoding"] = string(d.Body), "string"
 	}
-	line, err := printable.JSON(message)
+	line, err := printable.JSON(fields)
 	return []byte(line + "\n"), err
 }
 
-// plainField gives every value of AMQP a form in JSON, so that no header can jam the consumer.
-func plainField(value any) any {
-	switch value := value.(type) {
-	case time.Time:
-		return value.Unix()
-	case amqp091.Decimal:
-		return float64(value.Value) / math.Pow10(int(value.Scale))
-	case float32, float64:
-		if text := fmt.Sprint(value); text == "NaN" || text == "+Inf" || text == "-Inf" {
-			return text
+// plainField gives every value of AMQP a form in JSON, so that no header can jam the consumer. Unlike a value's own
+// JSON, it keeps bytes whole, in base64, and names a float that is no number.
+func plainField(value wire.Value) any {
+	switch value.Type {
+	case wire.TypeText:
+		return string(value.Data)
+	case wire.TypeBytes:
+		return value.Data
+	case wire.TypeDecimal:
+		return float64(int32(binary.BigEndian.Uint32(value.Data[1:]))) / math.Pow10(int(value.Data[0]))
+	case wire.TypeFloat32:
+		return plainFloat(math.Float32frombits(binary.BigEndian.Uint32(value.Data)))
+	case wire.TypeFloat64:
+		return plainFloat(math.Float64frombits(binary.BigEndian.Uint64(value.Data)))
+	case wire.TypeArray:
+		items := []any{}
+		for item := range value.Items() {
+			items = append(items, plainField(item))
 		}
-	case []any:
-		for i := range value {
-			value[i] = plainField(value[i])
+		return items
+	case wire.TypeTable:
+		fields := map[string]any{}
+		for name, field := range wire.Table(value.Data).All() {
+			fields[string(name)] = plainField(field)
 		}
-	case amqp091.Table:
-		for name := range value {
-			value[name] = plainField(value[name])
-		}
+		return fields
 	}
 	return value
+}
+
+func plainFloat(f any) any {
+	if text := fmt.Sprint(f); slices.Contains([]string{"NaN", "+Inf", "-Inf"}, text) {
+		return text
+	}
+	return f
 }

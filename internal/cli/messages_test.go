@@ -95,7 +95,7 @@ func TestBodiesComeOutAsTheyWentIn(t *testing.T) {
 }
 
 func TestPropertiesAndHeadersTravel(t *testing.T) {
-	startLocalNode(t)
+	node := startLocalNode(t)
 	succeed(t, "", "publish", "", "q", "é\u009b", "--transient", "--priority", "3", "--expiration", "1m", "--content-type", "text/plain",
 		"--content-encoding", "e", "--message-id", "m", "--correlation-id", "c", "--reply-to", "r", "--type", "t", "--app-id", "a",
 		"-H", "text=1,a=b", "-H", `json:={"list":[9007199254740993,2.5,true,null]}`)
@@ -104,10 +104,17 @@ func TestPropertiesAndHeadersTravel(t *testing.T) {
 		`"headers":{"json":{"list":[9007199254740993,2.5,true,null]},"text":"1,a=b"},"message_id":"m","priority":3,"reply_to":"r","type":"t"},`+
 		`"redelivered":false,"routing_key":"q"}`+"\n")
 
-	line, err := deliveryAsJSON(&amqp091.Delivery{Headers: amqp091.Table{"odd": []any{math.NaN(), amqp091.Decimal{Scale: 1, Value: 15}}}})
-	if err != nil || !bytes.Contains(line, []byte(`{"odd":["NaN",1.5]}`)) {
-		t.Errorf("headers that JSON has no form for give %s, %v", line, err)
+	conn, err := amqp091.Dial(node.AMQPURL())
+	check(t, err)
+	defer conn.Close()
+	ch, err := conn.Channel()
+	check(t, err)
+	var deep any = []any{math.NaN(), amqp091.Decimal{Scale: 1, Value: 15}, []byte{0xff}, float32(0.1)}
+	for range 60 {
+		deep = []any{deep}
 	}
+	check(t, ch.Publish("", "q", false, false, amqp091.Publishing{Headers: amqp091.Table{"odd": deep}}))
+	shows(t, succeed(t, "", "consume", "q", "-n", "1", "--json"), strings.Repeat("[", 61)+`"NaN",1.5,"/w==",0.1]`)
 }
 
 func TestAFailureNamesItsCause(t *testing.T) {

@@ -10,11 +10,35 @@ import (
 	"time"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
+
+	"github.com/usagi-mq/usagi/internal/amqpclient"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
+
+const heartbeat = 30 * time.Second
 
 // AMQP opens a connection to a vhost through the HTTP API, as the same user. The node lists it under
 // name. ctx bounds only the opening.
 func (c *Client) AMQP(ctx context.Context, vhost, name string) (*amqp091.Connection, error) {
+	return openAMQP(ctx, c, vhost, func(socket net.Conn) (*amqp091.Connection, error) {
+		return amqp091.Open(socket, amqp091.Config{
+			SASL: []amqp091.Authentication{&amqp091.ExternalAuth{}}, Vhost: vhost, Locale: "en_US", Heartbeat: heartbeat,
+			Properties: amqp091.Table{"product": "usagi", "connection_name": name},
+		})
+	})
+}
+
+// AMQPConsumer is AMQP for reading any message. What it gives back does not count as a failed delivery.
+func (c *Client) AMQPConsumer(ctx context.Context, vhost, name string) (*amqpclient.Conn, error) {
+	return openAMQP(ctx, c, vhost, func(socket net.Conn) (*amqpclient.Conn, error) {
+		return amqpclient.Open(socket, amqpclient.Options{
+			Peer: "the node", Mechanisms: []string{"EXTERNAL"}, Vhost: vhost, Heartbeat: heartbeat,
+			Properties: wire.Table{}.With("connection_name", wire.Text(name)).With(amqpclient.CountReturns, wire.Bool(false)),
+		})
+	})
+}
+
+func openAMQP[Conn any](ctx context.Context, c *Client, vhost string, handshake func(net.Conn) (*Conn, error)) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	socket, err := c.tunnel(ctx)
@@ -22,16 +46,16 @@ func (c *Client) AMQP(ctx context.Context, vhost, name string) (*amqp091.Connect
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { socket.Close() })()
-	conn, err := amqp091.Open(socket, amqp091.Config{
-		SASL: []amqp091.Authentication{&amqp091.ExternalAuth{}}, Vhost: vhost, Locale: "en_US", Heartbeat: 30 * time.Second,
-		Properties: amqp091.Table{"product": "usagi", "connection_name": name, "x-count-returns": false},
-	})
+	conn, err := handshake(socket)
 	if err == nil {
 		return conn, nil
 	}
 	socket.Close()
 	if exception, ok := errors.AsType[*amqp091.Error](err); ok {
 		return nil, fmt.Errorf("cannot open vhost %q: %s", vhost, exception.Reason)
+	}
+	if exception, ok := errors.AsType[*amqpclient.Exception](err); ok {
+		return nil, fmt.Errorf("cannot open vhost %q: %s", vhost, exception.Text)
 	}
 	return nil, fmt.Errorf("cannot open an AMQP connection to %s: %w", c, err)
 }
