@@ -38,6 +38,7 @@ type connection struct {
 	hearsCancel, hearsBlocked   bool
 	countsReturns, endedBlocked bool // see returns.go
 	frameMax, channelMax        int
+	growth                      int // by which a frame that it sends may pass frameMax
 	heartbeat                   time.Duration
 	mechanism                   string
 	clientProperties            wire.Table
@@ -101,7 +102,7 @@ func (c *connection) Serve() {
 // run handles frames until the connection must end, and says why.
 func (c *connection) run() error {
 	for {
-		frame, ok, err := c.in.next(c.frameMax)
+		frame, ok, err := c.in.next(c.frameMax + c.growth)
 		if ok {
 			err = c.handle(frame)
 		} else if err == nil {

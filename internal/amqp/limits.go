@@ -11,6 +11,10 @@ const (
 	LargestFrame      = 128 << 10
 	SmallestFrame     = 4096
 	handshakeFrameMax = 8192
+	// grownProperties is true among the client properties of a shovel. Brokers may have added headers to a message that
+	// filled a frame, so its frames may have maxGrowth more.
+	grownProperties = "x-grown-properties"
+	maxGrowth       = 120 << 10
 
 	maxTimeout = 315_360_000_000 // milliseconds: ten years, as for a queue's arguments
 

@@ -58,6 +58,14 @@ func TestPropertiesArriveByteForByte(t *testing.T) {
 	}
 }
 
+func TestPropertiesThatFillAFrameMayGrow(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	s.client().declare("in", amqp091.Table{"x-queue-type": "stream"}).send("", "in", amqp091.Publishing{Headers: amqp091.Table{"h": strings.Repeat("x", 128<<10-40)}})
+	s.do(shovel(`"dest-queue":"out","dest-add-forward-headers":true,%s`, fromFirst))
+	s.awaitLength("out", 1)
+}
+
 func (s *site) kafka(topic string) *kgo.Client {
 	address, _ := s.Addr(config.Kafka)
 	c, err := kgo.NewClient(kgo.SeedBrokers(address.String()), kgo.DefaultProduceTopic(topic), kgo.ConsumeTopics(topic))

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"strings"
 	"time"
 
@@ -25,7 +24,6 @@ const (
 // A link is a connection to one of a shovel's ends. Its runner's goroutine makes requests on it, until listen is called.
 type link struct {
 	*amqpclient.Conn
-	socket net.Conn
 	role   string
 	uri    definitions.URI
 	disarm func() bool
@@ -52,25 +50,25 @@ func (r *runner) connect(ctx context.Context, end definitions.End, role string) 
 	return nil, errors.New(strings.Join(failures, "; "))
 }
 
-func (r *runner) open(ctx context.Context, l *link) (err error) {
+func (r *runner) open(ctx context.Context, l *link) error {
 	timeout := cmp.Or(l.uri.Timeout, defaultTimeout)
 	opening, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	l.closing = make(chan struct{})
-	l.socket, err = r.dial(opening, l.uri)
+	socket, err := r.dial(opening, l.uri)
 	if err != nil {
 		return err
 	}
-	abort := func() { l.socket.Close() }
+	abort := func() { socket.Close() }
 	inTime := context.AfterFunc(opening, abort)
-	l.Conn, err = amqpclient.Open(l.socket, amqpclient.Options{
+	l.Conn, err = amqpclient.Open(socket, amqpclient.Options{
 		Peer: "the broker", Vhost: l.uri.Vhost, User: l.uri.User, Password: l.uri.Password, Mechanisms: mechanisms(l.uri), Heartbeat: l.uri.Heartbeat,
 		Properties: wire.Table{}.With("version", wire.Text(r.crew.options.Version)).With("connection_name", wire.Text("Shovel "+r.shovel.Name)).
-			With(amqpclient.CountReturns, wire.Bool(false)),
+			With(amqpclient.CountReturns, wire.Bool(false)).With(amqpclient.GrownProperties, wire.Bool(true)),
 	})
 	if !inTime() {
 		if err == nil {
-			l.Close(0)
+			l.Abort()
 		}
 		return fmt.Errorf("no AMQP connection was open after %v", timeout)
 	}
@@ -128,7 +126,7 @@ func (l *link) close() {
 	const patience = partingTime - settleTime
 	l.disarm()
 	close(l.closing)
-	defer time.AfterFunc(patience, func() { l.socket.Close() }).Stop()
+	defer time.AfterFunc(patience, l.Abort).Stop()
 	if l.listened != nil {
 		_ = l.BeginClosingChannel() // it may well have failed already
 		<-l.listened
