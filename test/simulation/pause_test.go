@@ -2,9 +2,11 @@ package simulation
 
 import (
 	"errors"
+	"math"
 	"testing"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -72,4 +74,44 @@ func TestAPauseDeletesNoQueueUnderItsConsumer(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAnAckThatWaitsBehindAnAlarmIsInTime(t *testing.T) {
+	simulate(t, 1, 1, func(w *world) {
+		w.declare("jobs", "x-consumer-timeout", 5000)
+		w.declare("results")
+		m := w.other()
+		m.fill("jobs", 1, 3)
+		c := m.connect()
+		in, err := c.subscribe("jobs")
+		w.must(err)
+		held := in.gather()
+
+		m.broker().SetDiskFreeLimit(math.MaxInt64 / 2)
+		time.Sleep(time.Second)
+		c.publish("", "results", id{2, 1})
+		c.flush()
+		time.Sleep(time.Second)
+		w.want("why it is blocked", c.blockedBy(), broker.LowOnDisk)
+		c.settle(held, ack)
+		time.Sleep(10 * time.Second)
+		m.broker().SetDiskFreeLimit(1)
+		time.Sleep(3 * time.Second)
+		w.must(errors.Join(c.confirm(), c.close()))
+		w.wantQueue("jobs", nil)
+	})
+}
+
+func TestAPlannedStopIsNoFailedDelivery(t *testing.T) {
+	simulate(t, 1, 1, func(w *world) {
+		w.declare("jobs", "x-delivery-limit", 0)
+		m := w.other()
+		ids := m.fill("jobs", 1, 3)
+		in, err := m.connect().subscribe("jobs")
+		w.must(err)
+		w.want("deliveries", len(in.gather()), "3")
+		m.stop()
+		w.must(m.start())
+		w.wantQueue("jobs", ids)
+	})
 }
