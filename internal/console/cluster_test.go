@@ -67,15 +67,20 @@ func TestPagesFollowAClusterAsItFails(t *testing.T) {
 	v.comesToSay("cluster", "Nodes up 2 of 3 Shards at work 4 of 4 Failures to spare 0", "n3 · down")
 	v.comesToSay("", "has been down or out of reach").follow("Open node").isAt("cluster")
 
+	s.api(`PUT queues/%2F/local {"durable":false}`)
+	s.publish("local", "for its readers only")
+	v.get("messages?vhost=%2F&name=local").says("for its readers only")
+
 	stop2()
 	const banner = "This node is cut off from the cluster’s majority."
 	v.comesToSay("cluster", "Nodes in reach 1 of 3", banner, "It cannot reach nodes 'n2' and 'n3'.")
 	v.comesToSay("queues", "jobs no quorum")
-	v.comesToSay("", "Messages 0 not counting 3 unavailable queues")
+	v.comesToSay("", "Messages 1 not counting 3 unavailable queues")
 	v.get("queue?vhost=%2F&name=jobs").says("No node within reach serves this queue.", "Ready –").follow("Messages").says("No node within reach")
+	v.get("messages?vhost=%2F&name=local").is(http.StatusServiceUnavailable).omits("for its readers only")
 	v.get("topics").says("not counting 2 unavailable partitions").follow("events").says("events-1 unavailable – –").omits("No group")
 	v.get("map?vhost=%2F&queue=jobs").says("no quorum").omits("0 messages")
-	v.get("delete-vhost?name=%2F").says("0 messages (not counting 3 unavailable queues)")
+	v.get("delete-vhost?name=%2F").says("1 message (not counting 3 unavailable queues)")
 	v.get("purge-queue?vhost=%2F&name=jobs").is(http.StatusServiceUnavailable).says("its messages cannot be counted")
 	for _, address := range []string{"", "doctor", "explain", "drops", "exchanges", "topics", "map", "connections", "channels", "consumers", "policies", "vhosts", "users"} {
 		s.logIn("guest").get(address).is(http.StatusOK).says(banner)
