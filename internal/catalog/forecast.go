@@ -77,6 +77,17 @@ func (c *Catalog) forecastExisting(p *plan) (forecasts []forecast) {
 	return forecasts
 }
 
+// forecastCreated covers the queues that a plan adds.
+func (c *Catalog) forecastCreated(p *plan) (forecasts []forecast) {
+	edits := policyEdits(p.durable)
+	for _, q := range p.created {
+		if !q.Delays {
+			forecasts = append(forecasts, c.forecastQueue(q, edits[q.Vhost]))
+		}
+	}
+	return forecasts
+}
+
 // commitPolicies commits a plan that may set or delete policies, and gives its forecasts for the queues that were there.
 // makePlan runs under the state lock, and may run more than once. At a node's start no move is made yet, so none is awaited.
 func (c *Catalog) commitPolicies(atStart bool, makePlan func() (*plan, error)) (forecasts []forecast, err error) {
@@ -142,8 +153,14 @@ func (c *Catalog) recordPastTTLs(p *plan, forecasts []forecast) error {
 }
 
 // fitForOlderNodes takes out of a plan what the previous release cannot store, and gives a refusal if a queue that
-// exists would be the worse for that.
-func (c *Catalog) fitForOlderNodes(p *plan, forecasts []forecast, refused error) error {
+// exists, or that it adds, would be the worse for that.
+func (c *Catalog) fitForOlderNodes(p *plan, existing []forecast, refused error) error {
+	for _, f := range existing {
+		if uint64(f.settings.MessageTTL) < uint64(f.queue.Settings().MessageTTL) { // Unlimited is the highest
+			return refused
+		}
+	}
+	forecasts := slices.Concat(existing, c.forecastCreated(p))
 	for _, ch := range p.durable {
 		if put, is := ch.(*putPolicy); is {
 			put.policy.Reach, put.compiled = nil, nil
@@ -151,9 +168,7 @@ func (c *Catalog) fitForOlderNodes(p *plan, forecasts []forecast, refused error)
 	}
 	edits := policyEdits(p.durable)
 	for _, f := range forecasts {
-		shortened := uint64(f.settings.MessageTTL) < uint64(f.queue.Settings().MessageTTL)
-		plain := c.forecastQueue(f.queue, edits[f.queue.Vhost])
-		if shortened || !reflect.DeepEqual(plain.settings, f.settings) {
+		if plain := c.forecastQueue(f.queue, edits[f.queue.Vhost]); !reflect.DeepEqual(plain.settings, f.settings) {
 			return refused
 		}
 	}

@@ -29,18 +29,9 @@ func (c *Catalog) PolicyRemarks(d Definitions) ([]answer.Remark, error) {
 // remarksOn covers the queues that a plan adds, and those that there are forecasts for.
 func (c *Catalog) remarksOn(p *plan, existing []forecast) []answer.Remark {
 	subjects := map[string][]string{}
-	gather := func(f forecast) {
+	for _, f := range slices.Concat(existing, c.forecastCreated(p)) {
 		for _, text := range slices.Concat(f.remarks(false), f.remarks(true)) {
 			subjects[text] = append(subjects[text], f.queue.String())
-		}
-	}
-	for _, f := range existing {
-		gather(f)
-	}
-	edits := policyEdits(p.durable)
-	for _, q := range p.created {
-		if !q.Delays {
-			gather(c.forecastQueue(q, edits[q.Vhost]))
 		}
 	}
 	remarks := []answer.Remark{}

@@ -3,6 +3,7 @@ package migrate
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/client"
+	"github.com/usagi-mq/usagi/internal/definitions"
 )
 
 // What a new node has. While they are untouched they are nobody's choice, and give way to the source's.
@@ -66,7 +68,7 @@ func (m *migration) plan(ctx context.Context, theirs file, login string) (*plan,
 			p.plan.tallies = append(p.plan.tallies, tally)
 		}
 	}
-	return &p.plan, nil
+	return &p.plan, m.notePolicies(ctx, p.first)
 }
 
 // decide takes the node's entry of the same key, which is nil if there is none.
@@ -82,7 +84,11 @@ func (p *planner) decide(k kind, e, old entry, o answer.Objection, tally *Tally)
 	for _, key := range o.UnknownKeys {
 		delete(definition, key)
 	}
-	if old != nil && (e.digest(k.gist) == old.digest(k.gist) || !p.replaces(k, e, old)) {
+	emptied := o.UnknownKeys != nil && len(definition) == 0
+	if emptied {
+		maps.Copy(definition, placeholder)
+	}
+	if old != nil && p.stays(k, e, old) {
 		tally.Here++
 		return
 	}
@@ -94,8 +100,15 @@ func (p *planner) decide(k kind, e, old entry, o answer.Objection, tally *Tally)
 	}
 	to := p.first
 	switch shovel := k.list == "parameters" && e.text("component") == "shovel"; {
-	case o.Refusal != "", o.UnknownKeys != nil && len(definition) == 0, p.MessagesOnly:
+	case p.MessagesOnly:
 		to = nil
+	case o.Refusal != "":
+		to = nil
+		if definition != nil {
+			p.notes.add("Where a policy is left out, the next that matches governs its queues, though it did not at the source", subject)
+		}
+	case emptied:
+		p.notes.add("Policies with no key that usagi knows come with one that does nothing, so that those below them stay out of force", subject)
 	case shovel && !p.AllShovels && reachesOut(entryOf(e["value"])):
 		p.notes.add("Shovels that name a host are left out, since they would run twice. Bring them with --shovels, just before the source stops", subject)
 		to = nil
@@ -116,6 +129,14 @@ func (p *planner) decide(k kind, e, old entry, o answer.Objection, tally *Tally)
 		tally.Added++
 	}
 	to[k.list] = append(to[k.list], e)
+}
+
+// stays says whether the node's entry is kept. A policy that differs only in which queues it reaches is not.
+func (p *planner) stays(k kind, e, old entry) bool {
+	if e.digest(k.gist) != old.digest(k.gist) {
+		return !p.replaces(k, e, old)
+	}
+	return p.MessagesOnly || e["passes_over"] == nil || e.digest(definitions.ReachFieldNames) == old.digest(definitions.ReachFieldNames)
 }
 
 // replaces says whether an entry is to take the place of one that differs, and notes it if not.

@@ -78,7 +78,7 @@ func TestTheCommandsOwnLoginOutlivesTheImport(t *testing.T) {
 	says(t, report.Notes, "keeps its password and tags here [user 'guest']")
 }
 
-// disguise has the source's HTTP API add members to the lists in some of its answers.
+// disguise has the source's HTTP API add members to the lists in some of its answers, and replace their other fields.
 func (s *site) disguise(additions map[string]string) {
 	behind, _ := url.Parse(s.http)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -92,8 +92,11 @@ func (s *site) disguise(additions map[string]string) {
 			had, _ := answer.([]any)
 			answer = slices.Concat(had, list)
 		}
-		for name, list := range entryOf(more) {
-			entryOf(answer)[name] = append(entryOf(answer)[name].([]any), list.([]any)...)
+		for name, value := range entryOf(more) {
+			if list, isList := value.([]any); isList {
+				value = append(entryOf(answer)[name].([]any), list...)
+			}
+			entryOf(answer)[name] = value
 		}
 		_ = json.NewEncoder(w).Encode(answer)
 	}))
@@ -129,7 +132,7 @@ func TestAllThatUsagiLacksIsNamed(t *testing.T) {
 	to.takeIn(from, func(o *Options) { o.SkipUnsupported = true }).has(t, "q", 3, 0, "")
 	says(t, to.export()["policies"], "definition:map[ha-mode:all max-length:1] name:mixed")
 	says(t, to.export()["queues"], "arguments:map[x-queue-type:classic x-strange:1]")
-	equal(t, "policies", len(to.export()["policies"]), 2)
+	equal(t, "policies", len(to.export()["policies"]), 3)
 }
 
 func TestAWrongSourceIsRefusedAndNoPasswordIsShown(t *testing.T) {

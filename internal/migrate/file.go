@@ -56,6 +56,7 @@ var kinds = []kind{
 // fileOf spells out each queue's type, as older releases do not, lest its vhost's default apply here. It also
 // spells out that a quorum queue from RabbitMQ 3.x has no default delivery limit.
 func fileOf(export map[string]any) file {
+	spellOutReach(export)
 	f := file{}
 	for _, k := range kinds {
 		items, _ := export[k.list].([]any)

@@ -3,6 +3,7 @@ package migrate
 import (
 	"slices"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/route"
 )
 
@@ -31,10 +32,7 @@ type Tally struct {
 }
 
 // A Remark is one thing that is true of some subjects.
-type Remark struct {
-	Text     string   `json:"text"`
-	Subjects []string `json:"subjects,omitempty"`
-}
+type Remark = answer.Remark
 
 // remarks gathers subjects under their texts, in the order in which those first came.
 type remarks struct {
