@@ -18,12 +18,12 @@ func (c *courier) deadLetter(m *move, fate message.Fate) {
 		c.park(m, NoDeadLetterExchange)
 		return
 	}
+	if to == nil && m.waits() {
+		c.tryLater(m, fate, NoExchange) // a policy has taken it away
+		return
+	}
 	if to == nil {
-		cause := NoExchange // a policy has taken it away since the message died
-		if fate == message.OverDelivered {
-			cause = NoDeadLetterExchange
-		}
-		c.broker.drop(m.from, cause)
+		c.broker.drop(m.from, NoDeadLetterExchange)
 		c.discard(m, shard.CauseOf(fate))
 		return
 	}
@@ -45,7 +45,7 @@ func (c *courier) deadLetter(m *move, fate message.Fate) {
 	if cause == 0 {
 		// A retry loop brings a message back to a queue that has seen it, so it is no duplicate.
 		how := placement{persistent: m.Persistent() || m.properties.Persistent, token: m.token}
-		mayWait := (to.AtLeastOnce || m.parks(fate)) && slices.ContainsFunc(c.reached, func(q *catalog.Queue) bool { return q.Settings().RejectPublish })
+		mayWait := (m.waits() || m.parks(fate)) && slices.ContainsFunc(c.reached, func(q *catalog.Queue) bool { return q.Settings().RejectPublish })
 		if mayWait {
 			c.submit() // so that this move can be refused alone
 		}
@@ -61,16 +61,25 @@ func (c *courier) deadLetter(m *move, fate message.Fate) {
 		c.handovers.cancel(m.token)
 		cause = QueueFull
 	}
-	if !to.AtLeastOnce && m.parks(fate) {
+	if !m.waits() && m.parks(fate) {
 		c.park(m, cause)
 		return
 	}
-	if !to.AtLeastOnce {
+	if !m.waits() {
 		c.broker.drop(m.from, cause)
 		c.discard(m, drops.TargetMissing)
 		return
 	}
-	// Each try rewrites the message, so the more that wait, the longer they do: 10,000 tries a second.
+	c.tryLater(m, fate, cause)
+}
+
+// waits says that a dead letter is under at-least-once. One that has begun to wait stays so, whatever policy comes next.
+func (m *move) waits() bool {
+	return m.extras.Fate != 0 || m.Settings.DeadLetter != nil && m.Settings.DeadLetter.AtLeastOnce
+}
+
+// tryLater holds a dead letter. Each try rewrites it, so the more that wait, the longer they do: 10,000 tries a second.
+func (c *courier) tryLater(m *move, fate message.Fate, cause DropCause) {
 	c.broker.reportWaiting(m.from, cause)
 	m.extras.Fate = fate
 	c.hold(m, 1000+int64(m.Held)/10)

@@ -194,16 +194,22 @@ func TestAWaitingDeadLetterFitsBackIntoItsOwnQueue(t *testing.T) {
 	})
 }
 
-func TestWaitingDeadLettersGoWithTheirPolicyAndAreCounted(t *testing.T) {
+func TestWaitingDeadLettersOutlastTheirPolicy(t *testing.T) {
 	withGraveyard(t, func(t *testing.T, r *rig) {
 		r.declare("q", true)
+		must(t, r.govern("graveyard", args("max-length", 0, "overflow", "reject-publish")))
 		must(t, r.govern("q", args("dead-letter-exchange", "absent", "dead-letter-strategy", "at-least-once", "max-length", 0)))
 		r.fill("", "q", 0, 3, 8)
-		must(t, r.govern("q", nil))
-		time.Sleep(2 * time.Second)
-		if got := r.broker.Drops(NoExchange); got != 3 {
-			t.Errorf("%d were dropped for want of an exchange", got)
+		for _, next := range []wire.Table{nil, args("dead-letter-exchange", "absent"), burying()} {
+			must(t, r.govern("q", next))
+			time.Sleep(2 * time.Second)
+			if counts := r.declare("q", true); counts.Held != 3 {
+				t.Fatalf("under %v the queue has %+v", next, counts)
+			}
 		}
+		must(t, r.govern("graveyard", nil))
+		time.Sleep(2 * time.Second)
+		r.drain("graveyard", 0, 3)
 	})
 }
 

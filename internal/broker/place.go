@@ -28,6 +28,9 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 			continue
 		}
 		settings := q.Settings()
+		if len(settings.PastTTLs) > 0 {
+			m.Time = arrivalAfter(settings.PastTTLs.End(), m.Time)
+		}
 		to := batch.partFor(q)
 		to.targets = append(to.targets, shard.Target{})
 		t := &to.targets[len(to.targets)-1]
@@ -54,6 +57,17 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 		}
 	}
 	return declinable
+}
+
+// maxSkew, in milliseconds, is how far a node's clock may be behind another's without having been set back.
+const maxSkew = 5000
+
+// arrivalAfter dates a message that comes after a change of policy, which another node's clock may have timed.
+func arrivalAfter(change, now int64) int64 {
+	if change-now > maxSkew {
+		return now
+	}
+	return max(now, change)
 }
 
 func laneFor(settings *queue.Settings, m *message.Message, priority uint8) uint64 {
