@@ -14,10 +14,6 @@ const (
 	retryMin           = "x-delayed-retry-min"
 )
 
-// DefaultDeliveryLimit is the argument that, if false, spares a quorum queue the limit that it would have by default.
-// No redeclare compares it, so an import can give it to a queue whose applications have never heard of it.
-const DefaultDeliveryLimit = "x-default-delivery-limit"
-
 // queueArgument is all that the catalog knows about one argument of a queue.
 type queueArgument struct {
 	name string
@@ -93,8 +89,8 @@ var queueArguments = []queueArgument{
 	{name: "x-initial-cluster-size", check: atLeast(1, "replicas"), suits: forStreams, policy: policyWins},
 	{name: "x-queue-leader-locator", check: oneOf("client-local", "balanced", "random", "least-leaders"), suits: forBoth, policy: argumentWins},
 	{name: "x-queue-master-locator", policy: argumentWins},
-	{name: DefaultDeliveryLimit, check: checkBool, same: neverCompared, set: (*draft).setDefaultDeliveryLimit},
-	{name: "x-delivery-limit", check: integer(math.MinInt64, math.MaxInt64, "a whole number, negative for no limit"),
+	{name: AsOnRabbitMQ3, check: checkBool, same: neverCompared, set: (*draft).setRabbitMQ3},
+	{name: deliveryLimit, check: integer(math.MinInt64, math.MaxInt64, "a whole number, negative for no limit"),
 		policy: lowerWins, operator: true,
 		set: func(d *draft, v wire.Value) { d.DeliveryLimit, d.Parks = max(integerOf(v), queue.Unlimited), false }},
 	// Applications give a huge timeout to mean none, so it is cut down rather than refused.

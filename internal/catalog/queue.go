@@ -16,8 +16,8 @@ type QueueSpec struct {
 	Name                                    string
 	Passive, Durable, Exclusive, AutoDelete bool
 	Arguments                               wire.Table
-	// NoDefaultLimit sets DefaultDeliveryLimit to false, if this turns out to be a quorum queue.
-	NoDefaultLimit bool
+	// FromRabbitMQ3 adds the argument AsOnRabbitMQ3, if that turns out to make a difference.
+	FromRabbitMQ3 bool
 }
 
 // Queue is the definition of a queue. Its exported fields never change.
@@ -116,8 +116,8 @@ func (spec QueueSpec) withType(name string) QueueSpec {
 	if _, given := namedType(spec.Arguments); !given && name != "" && name != Classic && spec.Durable && !spec.AutoDelete {
 		spec.Arguments = spec.Arguments.With(queueTypeArgument, wire.Text(name))
 	}
-	if spec.NoDefaultLimit && typeOf(spec.Arguments) == Quorum {
-		spec.Arguments = spec.Arguments.With(DefaultDeliveryLimit, wire.Bool(false))
+	if spec.FromRabbitMQ3 {
+		spec.Arguments = markRabbitMQ3(spec.Arguments)
 	}
 	return spec
 }

@@ -45,6 +45,7 @@ func settingsOf(arguments, policy wire.Table, consumerTimeout int64) queue.Setti
 		deduplication: queue.Deduplication{TTL: defaultCacheTTL, Size: defaultCacheSize},
 		retention:     queue.Retention{MaxAge: queue.Unlimited, SegmentBytes: defaultSegmentBytes},
 	}
+	arguments = argumentsInForce(arguments)
 	stream := typeOf(arguments) == Stream
 	for i := range queueArguments {
 		a := &queueArguments[i]
@@ -109,12 +110,6 @@ func (d *draft) setQueueType(v wire.Value) {
 		if d.ConsumerTimeout == queue.Unlimited {
 			d.ConsumerTimeout = quorumConsumerTimeout
 		}
-	}
-}
-
-func (d *draft) setDefaultDeliveryLimit(v wire.Value) {
-	if wanted, isBool := v.Bool(); isBool && !wanted {
-		d.DeliveryLimit, d.Parks = queue.Unlimited, false
 	}
 }
 

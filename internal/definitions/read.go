@@ -108,7 +108,7 @@ func Decode(saved []byte, vhost string) (d catalog.Definitions, err error) {
 	}
 	exporterOf(file).implyReach(d.Policies)
 	for i := range d.Queues {
-		d.Queues[i].Spec.NoDefaultLimit = IsRabbitMQ3(file.unquoted("rabbit_version"))
+		d.Queues[i].Spec.FromRabbitMQ3 = IsRabbitMQ3(file.unquoted("rabbit_version"))
 	}
 	return d, nil
 }

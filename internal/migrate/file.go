@@ -54,7 +54,7 @@ var kinds = []kind{
 }
 
 // fileOf spells out each queue's type, as older releases do not, lest its vhost's default apply here. It also
-// spells out that a quorum queue from RabbitMQ 3.x has no default delivery limit.
+// marks the queues from RabbitMQ 3.x that an import of its export would mark.
 func fileOf(export map[string]any) file {
 	spellOutReach(export)
 	f := file{}
@@ -66,13 +66,15 @@ func fileOf(export map[string]any) file {
 			}
 		}
 	}
+	rabbitMQ3 := definitions.IsRabbitMQ3(entry(export).text("rabbit_version"))
 	for _, q := range f["queues"] {
 		if given := entryOf(q["arguments"]); given.text("x-queue-type") == "" || given.text("x-queue-type") == "undefined" {
 			arguments := map[string]any{}
 			maps.Copy(arguments, given)
 			arguments["x-queue-type"], q["arguments"] = "classic", arguments
-		} else if given.text("x-queue-type") == "quorum" && definitions.IsRabbitMQ3(entry(export).text("rabbit_version")) {
-			given[catalog.DefaultDeliveryLimit] = false
+		}
+		if given := entryOf(q["arguments"]); rabbitMQ3 && (given.text("x-queue-type") == "quorum" || given["x-delivery-limit"] != nil) {
+			given[catalog.AsOnRabbitMQ3] = true
 		}
 	}
 	return f

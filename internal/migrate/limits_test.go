@@ -55,7 +55,7 @@ func TestTheLimitDependsOnTheSourcesRelease(t *testing.T) {
 	}
 }
 
-func TestAQuorumQueueFromRabbitMQ3GainsNoLimit(t *testing.T) {
+func TestAQuorumQueueFromRabbitMQ3GainsNeitherALimitNorPriorities(t *testing.T) {
 	from, to := pair(t)
 	from.declare("q", quorum)
 	from.alter("/api/definitions", func(export entry) { export["rabbit_version"] = "3.13.7" })
@@ -63,8 +63,11 @@ func TestAQuorumQueueFromRabbitMQ3GainsNoLimit(t *testing.T) {
 	equal(t, "a second run finds a difference", strings.Contains(fmt.Sprint(to.takeIn(from).Notes), "declared otherwise"), false)
 	var got entry
 	must(t, to.api.Get(t.Context(), client.Path("queues", to.vhost, "q"), &got))
-	equal(t, "its limit and argument", []any{got["delivery_limit"], entryOf(got["arguments"])[catalog.DefaultDeliveryLimit]}, []any{nil, false})
+	equal(t, "its limit and argument", []any{got["delivery_limit"], entryOf(got["arguments"])[catalog.AsOnRabbitMQ3]}, []any{nil, true})
 	redeclare := &wire.QueueDeclare{Queue: "q", Durable: true, Arguments: wire.Table{}.With("x-queue-type", wire.Text("quorum"))}
 	_, err := amqpclient.Call[*wire.QueueDeclareOk](to.connect().Conn, redeclare)
 	must(t, err)
+	sent := append(numbered("q", 0, 3), with(t, plain("q", "urgent"), wire.Table{}.With("priority", wire.Int32(9))))
+	to.publish(sent...)
+	equal(t, "the order", to.drain("q"), sent)
 }

@@ -21,6 +21,7 @@ type Settings struct {
 	RejectPublish      bool // when full, rather than drop the head
 	DeadLetterRejected bool // and dead-letter what is rejected so
 	MaxPriority        uint8
+	IgnoresPriority    bool // unless it has a MaxPriority, though it is a quorum queue
 	DeadLetter         *DeadLetter
 	Retry              Retry
 	Deduplication      *Deduplication

@@ -31,7 +31,7 @@ const highPriority = 5
 // goes ahead of the others of its priority.
 func ReadyLane(settings *queue.Settings, priority uint8, retried bool) uint64 {
 	lane := uint64(min(priority, settings.MaxPriority)) << 1
-	if settings.Quorum && settings.MaxPriority == 0 && priority >= highPriority {
+	if settings.Quorum && settings.MaxPriority == 0 && priority >= highPriority && !settings.IgnoresPriority {
 		lane = 1 << 1
 	}
 	if retried {

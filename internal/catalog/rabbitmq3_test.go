@@ -6,18 +6,20 @@ import (
 	"github.com/usagi-mq/usagi/internal/queue"
 )
 
-func TestAQueueImportedWithoutTheDefaultLimitStaysSo(t *testing.T) {
+func TestAQueueFromRabbitMQ3GainsNoLimit(t *testing.T) {
 	n := newNode(t)
 	specs := []QueueSpec{
 		{Name: "plain", Arguments: table("x-queue-type", "quorum")},
 		{Name: "own", Arguments: table("x-queue-type", "quorum", "x-delivery-limit", 50)},
 		{Name: "governed", Arguments: table("x-queue-type", "quorum")},
 		{Name: "stream", Arguments: table("x-queue-type", "stream")},
+		{Name: "classic", Arguments: table("x-delivery-limit", 1)},
+		{Name: "governed classic", Arguments: table("x-delivery-limit", 1)},
 	}
-	want := []int64{queue.Unlimited, 50, 3, queue.Unlimited}
+	want := []int64{queue.Unlimited, 50, 3, queue.Unlimited, queue.Unlimited, 3}
 	n.ok(n.policy(Policy{Name: "p", Pattern: "governed", Definition: table("delivery-limit", 3)}))
 	for _, spec := range specs {
-		spec.Durable, spec.NoDefaultLimit = true, true
+		spec.Durable, spec.FromRabbitMQ3 = true, true
 		n.ok(n.put(Definitions{Queues: []In[QueueSpec]{{"/", spec}}}))
 	}
 	imported := newNode(t)
