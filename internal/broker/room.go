@@ -52,14 +52,13 @@ func (r room) least(other room) room {
 
 // diskRoom is the part of the alarms that measures the room.
 type diskRoom struct {
-	manifests atomic.Int64 // the bytes that the last checkpoint's took
-	short     atomic.Bool
-	work      atomic.Int64
-	snapshot  atomic.Int64 // the bytes that one may take
+	short    atomic.Bool
+	snapshot atomic.Int64 // the bytes that one may take
 
 	// These are guarded by the alarms' mutex.
 	own        room
 	announced  string
+	manifest   int64 // the bytes that a checkpoint may need for one
 	shortSince time.Time
 	baseline   int64 // the budget's Growth at which the allowance begins
 	afforded   bool  // the disk has had room for the reserve on top of the limit
@@ -79,7 +78,7 @@ func (a *alarms) measureRoom(usable int64) {
 	reserve := a.sizes.Reserve
 	free := usable + a.lent()
 	r := room{short: free < min(a.diskLimit, defaultDiskFreeLimit), stages: shard.Stages, spare: free - a.diskLimit}
-	last := usable + a.fs.Held() - reserve/untouchedShare - a.manifests.Load()
+	last := usable + a.fs.Held() - reserve/untouchedShare - a.manifest
 	r.work = max(last, r.spare)
 
 	if !r.short || !a.own.short {
@@ -95,7 +94,6 @@ func (a *alarms) measureRoom(usable int64) {
 	}
 	a.own = r
 	a.short.Store(r.short)
-	a.work.Store(r.work)
 	a.snapshot.Store(max(usable, min(last, reserve/allowanceShare)))
 }
 
@@ -111,9 +109,10 @@ func stagesIn(bytes, each int64) int {
 }
 
 // keepReserve makes the reserve whole, or on a disk that has never had room for it takes a part.
-func (a *alarms) keepReserve() error {
+func (a *alarms) keepReserve(manifest int64) error {
 	a.mu.Lock()
-	size, held := a.sizes.Reserve, a.fs.Held()
+	a.manifest = manifest
+	size, held := a.sizes.Reserve+manifest, a.fs.Held()
 	a.checkDisk()
 	a.afforded = a.afforded || a.own.spare-a.lent() >= size-held
 	if !a.afforded && !a.disk {
@@ -158,8 +157,24 @@ func (a *alarms) leastRoom() (least room, stale bool) {
 	return least, stale
 }
 
-// workRoom is the bytes of this node's disk for one piece of work that will give them back.
-func (a *alarms) workRoom() int64 { return a.work.Load() }
+// compact gives a shard's compaction what room this node's disk has. On a short one the courier has none meanwhile.
+func (a *alarms) compact(s *shard.Shard) (worked bool, err error) {
+	a.mu.Lock()
+	a.checkDisk()
+	r := a.own
+	a.mu.Unlock()
+	if r.short && r.work > 0 {
+		a.promised.Add(r.work)
+		defer a.promised.Add(-r.work)
+	}
+	return s.Compact(r.work)
+}
+
+// roomForCopies is for the queues that move between shards.
+func (a *alarms) roomForCopies() (spare, work int64) {
+	least, _ := a.leastRoom()
+	return least.spare, least.work
+}
 
 // replicaRoom gives absent replicas up a little before the disk alarm, so that they never raise it.
 func (a *alarms) replicaRoom() replica.Room {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -68,7 +69,7 @@ func (b *Broker) work() (worked bool, err error) {
 	for _, s := range b.allShards() {
 		if err == nil {
 			var compacted bool
-			compacted, err = s.Compact(b.alarms.workRoom())
+			compacted, err = b.alarms.compact(s)
 			worked = worked || compacted
 		}
 	}
@@ -107,13 +108,17 @@ func (b *Broker) tick(p *pace) error {
 	// Either is a time to give back the disk that the log holds.
 	shrink := p.quiet == quietTicks || b.alarms.short.Load()
 	worthCutting := b.host.Uncheckpointed() >= b.options.Sizes.Segment/16
+	var noRoom error
 	if p.waited > b.host.ManifestBytes()/manifestRate || shrink && worthCutting {
-		if err := b.host.Checkpoint(); err != nil {
+		switch err := b.host.Checkpoint(); {
+		case err == nil:
+			p.waited = 0
+		case vfs.IsTransient(err):
+			noRoom = err // the log's spare files may be what it needs
+		default:
 			return err
 		}
-		p.waited = 0
 	}
-	b.alarms.manifests.Store(b.host.ManifestBytes())
 	p.logged = b.host.Uncheckpointed()
 	if shrink {
 		if err := b.host.Trim(); err != nil {
@@ -125,7 +130,7 @@ func (b *Broker) tick(p *pace) error {
 			return err
 		}
 	}
-	return b.alarms.keepReserve()
+	return cmp.Or(b.alarms.keepReserve(b.host.LargestManifest()), noRoom)
 }
 
 func (b *Broker) removeStrays() error {

@@ -48,6 +48,8 @@ type Options struct {
 	OpenShard func(shard.Options) (*shard.Shard, error)
 	// Define gives what a shard is told about a queue.
 	Define func(*catalog.Queue) shard.Definition
+	// Room gives the least disk that any node has: above its alarm, and for brief work below that.
+	Room func() (spare, work int64)
 	// Fail must stop the node.
 	Fail func(error)
 }

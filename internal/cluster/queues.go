@@ -1,9 +1,13 @@
 package cluster
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
+
+	"golang.org/x/time/rate"
 
 	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/catalog"
@@ -15,6 +19,8 @@ type queues struct {
 	local     *shard.Shard
 	directory shard.Directory
 	placed    uint64 // counts the durable queues that this node has placed; guarded by the catalog
+
+	roomComplaints rate.Sometimes
 
 	transits sync.Mutex
 	moving   map[*catalog.Queue]struct{}
@@ -101,17 +107,28 @@ func (n *Node) Moving() []*catalog.Queue {
 // moveQueues takes the moving queues of the shards that this node leads to their new ones, and then
 // switches the catalog over.
 func (n *Node) moveQueues() {
+	n.roomComplaints.Interval = n.complaints.Interval
 	for n.await(n.moves) {
 		var left sync.Map // the number of each finished move, by queue
 		var movers sync.WaitGroup
 		var ours []*catalog.Queue
+		var noRoom atomic.Bool
+		spare, _ := n.options.Room()
 		for _, q := range n.Moving() {
 			p := q.Placement()
 			if s := n.Shard(p.Shard); p.To != 0 && s != nil && s.Leading() {
 				ours = append(ours, q)
+				size := s.Uncopied(q.ID)
+				fits := diskForCopy(size) <= spare
+				if fits {
+					spare -= diskForCopy(size)
+				}
 				movers.Go(func() {
-					if s.Leave(n.life, q.ID, p.To, p.Move) == nil {
+					switch err := n.leave(s, q, p, size, fits); {
+					case err == nil:
 						left.Store(q, p.Move)
+					case errors.Is(err, errNoRoom):
+						noRoom.Store(true)
 					}
 				})
 			}
@@ -125,6 +142,9 @@ func (n *Node) moveQueues() {
 			}
 			return p
 		})
+		if noRoom.Load() {
+			awaitRoom(n.life)
+		}
 		if beat.Pause(n.life, pollEvery) {
 			signal(n.moves)
 		}

@@ -158,6 +158,14 @@ func (q *Queue) Stored() (n int) {
 	return n
 }
 
+// WeightFrom estimates the stored bytes of the messages from a position on.
+func (q *Queue) WeightFrom(position uint64) (bytes int64) {
+	for _, e := range q.extents[q.search(position):] {
+		bytes += e.liveWeight()
+	}
+	return bytes
+}
+
 // holding returns the extent of a live message, or nil.
 func (q *Queue) holding(position uint64) *extent {
 	i := q.search(position)

@@ -27,6 +27,13 @@ func (h *Host) Uncheckpointed() int64 { return h.written.Load() }
 // ManifestBytes is what the last checkpoint's manifests weighed.
 func (h *Host) ManifestBytes() int64 { return h.manifestBytes.Load() }
 
+// LargestManifest is the bytes of the largest so far. A checkpoint needs room for a second copy of one at a time.
+func (h *Host) LargestManifest() int64 { return h.largestManifest.Load() }
+
+func (h *Host) noteManifest(state []byte) {
+	h.largestManifest.Store(max(h.LargestManifest(), int64(len(state))))
+}
+
 // Checkpoint saves every machine and releases the log that they no longer need.
 func (h *Host) Checkpoint() error {
 	h.files.Lock()
@@ -47,6 +54,7 @@ func (h *Host) Checkpoint() error {
 				return fmt.Errorf("%s would go back from entry %d to %d", g.Manifest, least[i], applied.Index)
 			}
 			total += int64(len(state))
+			h.noteManifest(state)
 			return vfs.WriteAtomic(h.options.FS, g.Manifest, g.manifestOf(applied, g.membersAt(applied.Index), state))
 		})
 		if vfs.IsTransient(err) {

@@ -82,9 +82,10 @@ type Host struct {
 	lazyArmed atomic.Bool
 	due       chan struct{}
 
-	mark          atomic.Uint64 // everything in the log up to this mark is applied, or in a journal
-	written       atomic.Int64  // bytes logged since the last checkpoint began
-	manifestBytes atomic.Int64  // bytes that the last checkpoint wrote
+	mark            atomic.Uint64 // everything in the log up to this mark is applied, or in a journal
+	written         atomic.Int64  // bytes logged since the last checkpoint began
+	manifestBytes   atomic.Int64  // bytes that the last checkpoint wrote
+	largestManifest atomic.Int64  // of any that has been read or written
 }
 
 // A gate is a mutex that may be held across a wait, even in a simulation's virtual time.

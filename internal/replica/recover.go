@@ -96,6 +96,7 @@ func (h *Host) restore(described Group, haveLog bool) (*group, error) {
 	if err := described.Machine.Restore(m.applied, m.state); err != nil {
 		return nil, fmt.Errorf("restoring %s: %w", described.Manifest, err)
 	}
+	h.noteManifest(m.state)
 	g := &group{Group: described, applied: m.applied, hard: m.hard, eras: []era{{0, m.members}}}
 	if g.attic.fs = h.options.FS; h.cluster != nil {
 		g.attic.stem = filepath.Join(h.cluster.Scratch, fmt.Sprint(g.key()))

@@ -63,7 +63,7 @@ func (s *Shard) apply(batch []byte, immutable bool) error {
 		switch fields := record.NewReader(payload); kind {
 		case kindEnqueue, kindImport:
 			err = s.applyEnqueue(&fields, keepFrom, kind == kindImport)
-		case kindCreate, kindDrop:
+		case kindCreate, kindDrop, kindVacate:
 			err = s.applyToQueue(kind, &fields)
 		case kindSettle, kindAdvance, kindMark, kindNote, kindGrain, kindTrim, kindRetire, kindCopied, kindHistory, kindPlace:
 			err = s.applyToLane(kind, &fields)
@@ -174,10 +174,14 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool)
 
 func (s *Shard) applyToQueue(kind record.Kind, fields *record.Reader) error {
 	id := fields.Uint()
-	if kind == kindCreate {
+	switch q := s.lookup(id); {
+	case kind == kindCreate:
 		s.ensure(id)
-	} else if q := s.lookup(id); q != nil {
+	case q == nil:
+	case kind == kindDrop:
 		s.applyDrop(q)
+	case q.transit.arriving:
+		s.vacate(q)
 	}
 	return fields.Done()
 }

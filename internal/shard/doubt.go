@@ -108,7 +108,7 @@ func (o *Offline) sureSettle(l *lane, fields *record.Reader) []byte {
 func Suspect(entry []byte) map[uint64]int {
 	messages := map[uint64]int{}
 	_ = record.Each(entry, func(kind record.Kind, fields *record.Reader) error {
-		if kind == 0 || kind > kindMembership {
+		if kind == 0 || kind > kindVacate {
 			return record.ErrMalformed
 		} else if kind != kindEnqueue && kind != kindAppend {
 			return nil

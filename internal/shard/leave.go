@@ -17,11 +17,13 @@ const (
 )
 
 // Leave takes a queue to another shard, or goes on from where an earlier leader left off. When it
-// returns nil the queue is alive there. move is a number that is higher for each of its moves.
-func (s *Shard) Leave(ctx context.Context, id uint64, to uint32, move uint64) error {
+// returns nil the queue is alive there. move is a number that is higher for each of its moves. mayCopy is asked
+// before each step, and its error ends the call.
+func (s *Shard) Leave(ctx context.Context, id uint64, to uint32, move uint64, mayCopy func() error) error {
 	r := relocation{Shard: s, id: id, transit: transit{move: move, to: to}, least: math.MaxUint64}
 	defer r.unseal()
 	for {
+		r.refusal = mayCopy()
 		s.lock()
 		done, err := r.step()
 		if synced := s.unlockAndSync(); err == nil {
@@ -39,6 +41,40 @@ func (s *Shard) Leave(ctx context.Context, id uint64, to uint32, move uint64) er
 	}
 }
 
+// Stay undoes what Leave has done for a queue that is not gone yet. The queue is then served here again, the other
+// shard drops its part of the copy, and the next Leave begins anew.
+func (s *Shard) Stay(id uint64) error {
+	s.lock()
+	defer s.unlock()
+	q := s.queues[id]
+	if !s.started || q == nil || q.transit.stage != copying && q.transit.stage != fenced {
+		return nil
+	}
+	for _, l := range q.allLanes() {
+		s.records = record.AppendNumbers(s.records, kindCopied, id, l.Lane, 0)
+	}
+	s.proposeForward(q.transit.to, record.AppendNumbers(nil, kindVacate, id))
+	s.records = appendTransit(s.records, kindLeave, id, transit{move: q.transit.move})
+	if err := s.syncLocked(q); err != nil {
+		return err
+	}
+	q.fencing = false
+	s.reconcile(id)
+	return nil
+}
+
+// Uncopied is about how many bytes of a queue Leave has yet to copy.
+func (s *Shard) Uncopied(id uint64) (bytes int64) {
+	s.lock()
+	defer s.unlock()
+	if q := s.queues[id]; q != nil {
+		for _, l := range q.allLanes() {
+			bytes += l.WeightFrom(l.copied)
+		}
+	}
+	return bytes
+}
+
 // A relocation is one call of Leave.
 type relocation struct {
 	*Shard
@@ -46,6 +82,7 @@ type relocation struct {
 	transit transit
 	sealed  *liveQueue
 	waiting bool
+	refusal error // of the next step
 
 	least uint64 // the fewest positions that have been left in this stage
 	since int    // rounds
@@ -59,14 +96,16 @@ func (r *relocation) step() (done bool, err error) {
 		return false, ErrElsewhere
 	case q == nil || q.closed:
 		return false, ErrNoQueue
-	case q.transit.move < r.transit.move:
+	case r.refusal != nil && (q.transit.move < r.transit.move || q.transit.stage != gone):
+		return false, r.refusal
+	case q.transit.move < r.transit.move, q.transit.stage == staying:
 		r.begin(q)
 	case q.transit.stage == copying:
 		return false, r.copyHistory(q)
 	case q.transit.stage == fenced:
 		return false, r.copyRest(q)
 	}
-	return q.transit.move == r.transit.move, nil
+	return q.transit.move == r.transit.move && q.transit.stage == gone, nil
 }
 
 func (r *relocation) enter(next stage) {

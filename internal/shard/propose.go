@@ -147,6 +147,16 @@ func (s *Shard) Sync() error {
 	return s.unlockAndSync()
 }
 
+// syncLocked is Sync for a caller that holds the lock, and goes on with a queue.
+func (s *Shard) syncLocked(q *liveQueue) error {
+	err := s.unlockAndSync()
+	s.lock()
+	if q.deposed {
+		return ErrElsewhere
+	}
+	return err
+}
+
 func (s *Shard) unlockAndSync() error {
 	if s.follows() {
 		s.unlock()

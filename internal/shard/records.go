@@ -36,6 +36,7 @@ import (
 //	import    as enqueue, for a queue that is arriving
 //	history   as note, but for the last position: that message may have been delivered
 //	place     queue | lane | position | skew    an arriving stream has nothing before that
+//	vacate    queue                             an arriving queue drops its copy so far, since the move is undone
 //	transit   as leave, with the flag of arrive      in the manifest only
 //
 // An arriving stream's producers come in the log.
@@ -68,6 +69,7 @@ const (
 
 	kindNegativeBookmark record.Kind = 26
 	kindMembership       record.Kind = 27
+	kindVacate           record.Kind = 33
 )
 
 // The flags of a target. They lie in its first byte, so that a verdict can be set in place.
