@@ -251,9 +251,9 @@ func (m *machine) boot(doomed bool) *run {
 		b, err := broker.Open(options)
 		if err == nil {
 			r.server = serve(power, b)
-			m.world.mu.Lock()
+			m.mu.Lock()
 			m.drops = append(m.drops, b.Discarded())
-			m.world.mu.Unlock()
+			m.mu.Unlock()
 		}
 		r.err = err
 		close(r.ready)
