@@ -47,7 +47,7 @@ type Position struct {
 	// Offset, once Placed, is the next to be read from a stream. Until then it reads what came Since a Unix time.
 	Offset, Since uint64
 	Placed        bool
-	Stream        uint64 // the id of the stream, if that is in this catalog
+	Stream        uint64 // the id of the stream, if that is in this catalog; or else, with the top bit set, a checksum of the message before Offset
 	Alone         bool   // it was a queue's only consumer when it last began
 }
 

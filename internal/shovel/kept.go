@@ -14,15 +14,17 @@ import (
 )
 
 // A message that the destination refuses goes back to its source whenever the shovel stops or loses that connection, and
-// a RabbitMQ would in the end drop it. So once it is worn, it is kept in a queue here instead, and acked there. That queue
-// is then the shovel's source, and the real one is left alone, until the message has been forwarded or somebody removes it.
+// a RabbitMQ would in the end drop it. It would also put it behind others that have gone back. So if it has gone back
+// before, it is kept in a queue here instead, and acked there. That queue is then the shovel's source, and the real one is
+// left alone, until the message has been forwarded or somebody removes it.
 
 // errNextSource ends a session that is to be followed at once by another.
 var errNextSource = errors.New("the next message is in another queue")
 
-// atRisk says that the first parcel should be kept, if the destination does not take it.
+// atRisk says that the first parcel should be kept, if the destination does not take it. Not while others are held,
+// which would have to go back.
 func (s *source) atRisk() bool {
-	return s.countsReturns() && len(s.held) > 0 && s.held[0].returns >= worn && !s.held[0].unkeepable
+	return s.countsReturns() && len(s.held) == 1 && len(s.inbox) == 0 && s.held[0].returns > 0 && !s.held[0].unkeepable
 }
 
 // keepFirst says whether the first parcel is now on disk here. If so, it is acked as the source closes.
@@ -30,10 +32,10 @@ func (s *source) keepFirst(ctx context.Context) bool {
 	r, p := s.runner, s.held[0]
 	if err := r.keep(ctx, p.Portable); err != nil {
 		p.unkeepable = true
-		r.logger.Warn("a message that nears its delivery limit could not be kept here", "queue", r.ownQueue(), "cause", err.Error())
+		r.logger.Warn("a refused message, whose source counts its deliveries, could not be kept here", "queue", r.ownQueue(), "cause", err.Error())
 		return false
 	}
-	r.logger.Warn("a message that nears its delivery limit is kept here until the destination takes it", "queue", r.ownQueue())
+	r.logger.Warn("a refused message, whose source counts its deliveries, is kept here until the destination takes it", "queue", r.ownQueue())
 	s.tell(func(w *window) []wire.Method { return append(w.cancel(), w.confirm(p.Tag, 0, 0)...) })
 	return true
 }

@@ -54,10 +54,10 @@ func TestRestartsCostNoDeliveryAtAUsagi(t *testing.T) {
 	}
 }
 
-func TestAMessageThatNearsRabbitMQsLimitIsKeptHere(t *testing.T) {
+func TestAMessageThatWouldGoBackToRabbitMQAgainIsKeptHere(t *testing.T) {
 	t.Parallel()
 	here, there := start(t), start(t)
-	there.client().declare("in", limitedTo(2)).send("", "in", numbered(0, 50)...)
+	there.client().declare("in", limitedTo(1)).send("", "in", numbered(0, 50)...)
 	c := here.client().declare("out", nil)
 	here.do(shovel(`"src-uri":%q,"dest-exchange":"amq.direct"`, asRabbitMQ(there)))
 	here.shows("to no queue")
