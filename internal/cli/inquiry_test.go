@@ -59,8 +59,10 @@ The nearest bindings:
 		time.Sleep(time.Millisecond)
 	}
 	shows(t, succeed(t, "", "peek", "q"), "in queue orders: expired", "    {\n      \"id\": 1\n    }")
-	same(t, succeed(t, "", "replay", "q", "--dry-run"), "Would replay 1 message.\n  1 to queue orders\n")
-	same(t, succeed(t, "", "replay", "q"), "Replayed 1 message.\n  1 to queue orders\n")
+	counts, hint, _ := strings.Cut(succeed(t, "", "replay", "q", "--dry-run"), "To replay only these, repeat the command with --before ")
+	same(t, counts, "Would replay 1 message.\n  1 to queue orders\n")
+	started, _, _ := strings.Cut(hint, " ")
+	same(t, succeed(t, "", "replay", "q", "--before", started), "Replayed 1 message.\n  1 to queue orders\n")
 }
 
 func TestPeekGoesThroughPagesAndStates(t *testing.T) {
