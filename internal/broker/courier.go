@@ -184,7 +184,7 @@ func (c *courier) stay(m *move, lane uint64) {
 
 func (c *courier) hold(m *move, delay int64) {
 	m.extras.Due = c.now + delay
-	c.stay(m, shard.HeldLane(m.extras.Due, c.now))
+	c.stay(m, c.broker.budget.HeldLane(m.extras.Due, c.now))
 }
 
 func (c *courier) discard(m *move, cause drops.Cause) {

@@ -183,7 +183,7 @@ func (l *Loader) add(to *part, messages []message.Portable) {
 			extras.TTL, extras.Mortal = min(ttl, maxExpiration), true
 		}
 		m := message.Message{Time: now, Exchange: p.Exchange, Key: p.Key, Properties: p.Properties, Body: p.Body, Extras: &extras}
-		targets[0].Key = queue.Key{Queue: l.queue.ID, Lane: laneFor(settings, &m, properties.Priority)}
+		targets[0].Key = queue.Key{Queue: l.queue.ID, Lane: l.client.broker.laneFor(settings, &m, properties.Priority)}
 		to.Enqueue(&m, targets, shard.Check{})
 	}
 	if !to.durable() {

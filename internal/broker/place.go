@@ -34,7 +34,7 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 		to := batch.partFor(q)
 		to.targets = append(to.targets, shard.Target{})
 		t := &to.targets[len(to.targets)-1]
-		t.Queue, t.Lane = q.ID, laneFor(settings, m, p.Priority)
+		t.Queue, t.Lane = q.ID, c.broker.laneFor(settings, m, p.Priority)
 		t.Persistent, t.Guarded, t.Downgraded = c.keeps(q, settings, how.persistent), settings.RejectPublish, p.Persistent && !q.Durable
 		if q == how.declinable {
 			t.Guarded, t.Declinable, declinable = true, true, to
@@ -70,9 +70,9 @@ func arrivalAfter(change, now int64) int64 {
 	return max(now, change)
 }
 
-func laneFor(settings *queue.Settings, m *message.Message, priority uint8) uint64 {
+func (b *Broker) laneFor(settings *queue.Settings, m *message.Message, priority uint8) uint64 {
 	if m.Extras != nil && m.Extras.Due != 0 {
-		return shard.HeldLane(m.Extras.Due, m.Time)
+		return b.budget.HeldLane(m.Extras.Due, m.Time)
 	}
 	return shard.ReadyLane(settings, priority, false)
 }
@@ -90,7 +90,7 @@ func (c *Client) delay(batch *Batch, q *catalog.Queue, m message.Message, delay 
 		extras = *m.Extras
 	}
 	extras.Due, m.Extras = m.Time+min(delay, maxDelay), &extras
-	enqueue(batch, q, shard.HeldLane(extras.Due, m.Time), &m, q.Durable)
+	enqueue(batch, q, c.broker.budget.HeldLane(extras.Due, m.Time), &m, q.Durable)
 }
 
 // enqueue adds a message for one lane, where it cannot be refused.

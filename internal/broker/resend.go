@@ -308,7 +308,7 @@ func (t *Transfer) resend(w withdrawal, token uint64, now int64) {
 	settings, to := q.Settings(), t.batch.partFor(q)
 	declinable := t.handovers.mayDecline(w.receipt, to)
 	target := shard.Target{
-		Key:        queue.Key{Queue: q.ID, Lane: laneFor(settings, &m, properties.Priority)},
+		Key:        queue.Key{Queue: q.ID, Lane: t.broker.laneFor(settings, &m, properties.Priority)},
 		Persistent: t.keeps(q, settings, !w.Transient || properties.Persistent),
 		Admission:  shard.Admission{Guarded: declinable, Gentle: true, Declinable: declinable},
 		Downgraded: properties.Persistent && !q.Durable,

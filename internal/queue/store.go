@@ -92,6 +92,9 @@ func (s *Store) Drop(q *Queue) {
 // Queues visits every queue.
 func (s *Store) Queues() iter.Seq[*Queue] { return maps.Values(s.queues) }
 
+// Len counts the queues.
+func (s *Store) Len() int { return len(s.queues) }
+
 // Dirty is the memory that a flush would free.
 func (s *Store) Dirty() int { return s.dirty }
 

@@ -155,7 +155,7 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool)
 				l.Bytes += int64(size)
 			}
 			if l.held() {
-				l.noteHeld(stored)
+				s.noteHeld(l, stored)
 			}
 			if l.held() || stored.Mortal() {
 				l.watch()

@@ -102,7 +102,12 @@ func compareLanes(a, b uint64) int {
 	if a < firstHeldLane || b < firstHeldLane {
 		return cmp.Compare(b, a)
 	}
-	begins := func(lane uint64) uint64 { return lane >> 12 << shiftOf(max(levelOf(lane), 0)) }
+	begins := func(lane uint64) uint64 {
+		if lane == unsortedLane {
+			return never
+		}
+		return lane >> 12 << shiftOf(max(levelOf(lane), 0))
+	}
 	return cmp.Or(cmp.Compare(begins(a), begins(b)), cmp.Compare(a, b))
 }
 

@@ -12,6 +12,7 @@ type Budget struct {
 	dirty       gauge // in queues, and in no pack
 	uncommitted gauge // on their way to the log
 	packed      atomic.Int64
+	crowded     atomic.Bool // see unsorted.go
 	pressure    chan struct{}
 }
 

@@ -14,6 +14,7 @@ import (
 //
 //	priority<<1 + retried                    ready messages; a higher number is served first
 //	bucket<<12 + (level+1)<<9                messages that are held; see schedule.go
+//	6<<9                                     held messages that are in no bucket yet; see unsorted.go
 //	7<<9                                     refused messages, on their way to the dead-letter exchange
 //	1<<12 + 7<<9                             parked messages, which wait for an operator
 const (

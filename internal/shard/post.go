@@ -119,6 +119,7 @@ type Collection struct {
 	// Stalled says that some of the shard's moves wait for room.
 	Stalled bool
 
+	number uint64 // counts the calls
 	room   Room
 	copies []byte
 	bytes  int
@@ -127,6 +128,7 @@ type Collection struct {
 // Collect takes some of what is posted, from each queue in turn. It returns nothing only when there
 // is nothing more for which there is room, or with an error.
 func (s *Shard) Collect(into *Collection, room Room) (err error) {
+	into.number++
 	clear(into.Parcels)
 	into.Parcels, into.copies, into.bytes = into.Parcels[:0], into.copies[:0], 0
 	s.lock()
@@ -145,8 +147,8 @@ func (s *Shard) Collect(into *Collection, room Room) (err error) {
 		delete(s.stalls.queues, q)
 		q.moves.stalled, q.moves.stalledLevels = false, [levels]bool{}
 		err = s.collectLeaving(q, into)
-		for level := 0; level < levels && q.schedule != nil && err == nil; level++ {
-			err = s.collectOpen(q, level, into)
+		if q.schedule != nil && err == nil {
+			err = s.collectHeld(q, into)
 		}
 		if len(q.leaving) > 0 && !q.moves.stalled {
 			s.post(q)
@@ -208,14 +210,24 @@ func (s *Shard) collectOpen(q *liveQueue, level int, into *Collection) error {
 		if l.take(&item, int(p.Receipt.size)); l.Ready() == 0 {
 			q.schedule.filled.Delete(l)
 		}
-		q.moves.begun++
-		q.moves.between.add(1, int64(p.Receipt.size))
-		if p.Receipt.between = true; level > 0 {
-			p.Finer = bucketLane(level-1, p.Message.Extras().Due)
-			l.noteDescent(item.Position, p.Message)
+		var finer uint64
+		if level > 0 {
+			finer = bucketLane(level-1, p.Message.Extras().Due)
 		}
+		p.setOut(finer)
 	}
 	return nil
+}
+
+// setOut begins the move of a held message: to a finer lane, or with zero out of those.
+func (p *Parcel) setOut(finer uint64) {
+	r := &p.Receipt
+	r.lane.owner.moves.begun++
+	r.lane.owner.moves.between.add(1, int64(r.size))
+	r.between, p.Finer = true, finer
+	if finer != 0 {
+		r.lane.noteDescent(r.position, p.Message)
+	}
 }
 
 func (c *Collection) add(l *lane, item *queue.Item) *Parcel {

@@ -70,7 +70,7 @@ func (s *Shard) GiveBack(parcels []Parcel) {
 	leaving := map[*liveQueue][]departure{}
 	for _, p := range parcels {
 		r := &p.Receipt
-		l, q := r.lane, r.lane.owner
+		q := r.lane.owner
 		q.courier.held--
 		q.carried--
 		q.moves.progress.announce()
@@ -83,9 +83,8 @@ func (s *Shard) GiveBack(parcels []Parcel) {
 		default:
 			q.moves.begun--
 			q.moves.between.add(-1, -int64(r.size))
-			l.Requeue(r.position, 0)
-			l.count(1, int(r.size), r.transient)
-			l.watch()
+			r.returns = 0
+			putBack(r)
 		}
 		s.post(q)
 	}

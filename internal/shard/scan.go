@@ -147,7 +147,12 @@ func compareForScan(a, b *lane) int {
 }
 
 // ending is when a held lane's bucket ends.
-func ending(lane uint64) uint64 { return (lane>>12 + 1) << shiftOf(levelOf(lane)) }
+func ending(lane uint64) uint64 {
+	if lane == unsortedLane {
+		return never
+	}
+	return (lane>>12 + 1) << shiftOf(levelOf(lane))
+}
 
 // passTo notes that the block last read has been dealt with below a position, unless some message has left its lane
 // for a finer one meanwhile. The scan then meets that one first, and the rest of the block again.

@@ -7,7 +7,7 @@ import (
 )
 
 // A queue's held messages wait in a hierarchy of time buckets, each an ordinary lane. So they cost
-// no memory of their own, however many there are.
+// no memory of their own, however many there are. On a node with many buckets they first wait unsorted (unsorted.go).
 //
 // The buckets of level 0 are 8 ms wide, and are released whole once they have ended. Each level
 // above is 128 times as wide: 1 s, 2 min, 5 h, 25 days and 9 years. A message starts at the finest
@@ -50,6 +50,9 @@ type schedule struct {
 	lanes  map[uint64]*lane
 	filled *btree.BTreeG[*lane] // those with messages that are not taken, by level and time
 	total  tally
+
+	unsorted  *unsorted // see findUnsorted
+	overdueIn uint64    // the number of the last collection for which that had to wait
 }
 
 var laneNodes = btree.NewFreeListG[*lane](btree.DefaultFreeListSize)
@@ -74,10 +77,10 @@ func (s *schedule) earliest(level int) (first *lane) {
 	return first
 }
 
-// levelStarts are the keys from which to search filled.
+// levelStarts are the keys from which to search filled. They pass over the unsorted lane.
 var levelStarts = func() (starts [levels]*lane) {
 	for level := range starts {
-		starts[level] = &lane{Queue: &queue.Queue{Key: queue.Key{Lane: bucketLane(level, 0)}}}
+		starts[level] = &lane{Queue: &queue.Queue{Key: queue.Key{Lane: bucketLane(level, 1<<shiftOf(level))}}}
 	}
 	return starts
 }()

@@ -84,8 +84,8 @@ func (l *lane) noteDescent(position uint64, m message.Stored) {
 	}
 }
 
-// noteHeld is told of the message that has just been appended to a lane of held ones.
-func (l *lane) noteHeld(m message.Stored) {
+// noteArrival is told of the message that has just been appended to a lane of held ones.
+func (l *lane) noteArrival(m message.Stored) {
 	var mark fingerprint
 	for _, c := range l.owner.selections {
 		if len(c.descending) == 0 {

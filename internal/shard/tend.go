@@ -50,7 +50,7 @@ func (s *Shard) tend(q *liveQueue) {
 		next = min(next, s.retain(q))
 	}
 	if q.schedule != nil && q.moves.awaiting == 0 {
-		if opens := q.schedule.next(q.moves.stalledLevels); opens <= s.now() {
+		if opens := min(q.schedule.next(q.moves.stalledLevels), s.nextSorting(q)); opens <= s.now() {
 			s.post(q)
 		} else {
 			next = min(next, opens)

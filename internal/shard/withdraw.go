@@ -39,5 +39,6 @@ func putBack(r *Receipt) {
 	l.PutBack(r.position, r.returns, r.redelivered)
 	if l.count(1, int(r.size), r.transient); l.held() {
 		l.watch()
+		l.noteReturn()
 	}
 }

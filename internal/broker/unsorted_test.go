@@ -1,0 +1,130 @@
+package broker
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+)
+
+// These are about a node with so many lanes that held messages wait unsorted.
+
+// roomy lets a shard have 64 lanes, and an unsorted one as many messages.
+var roomy = Sizes{Segment: 64 << 10, Checkpoint: 256 << 10, Flush: 128 << 10, Cache: 8 << 10, Block: 1 << 10, Reserve: 1 << 20, Tick: time.Second}
+
+// heldLanes counts those in which a queue has scheduled messages.
+func (r *rig) heldLanes(queue string) int {
+	r.t.Helper()
+	synctest.Wait()
+	page, err := r.Peek(queue, Glance{State: answer.Scheduled, Limit: 1000})
+	must(r.t, err)
+	lanes := map[uint64]bool{}
+	for _, m := range page.Messages {
+		id, err := parseID(m.ID)
+		must(r.t, err)
+		lanes[id.Lane] = true
+	}
+	return len(lanes)
+}
+
+// crowdLanes gives the node many lanes.
+func (r *rig) crowdLanes() {
+	r.declare("ballast", true)
+	for i := range 70 {
+		r.put("ballast", 0, args("x-deliver-after", time.Duration(10+5*i)*time.Hour), "")
+	}
+}
+
+func TestSparseDelaysShareLanesAndAreOnTime(t *testing.T) {
+	onDisk(t, func(t *testing.T, disk *crashfs.FS) {
+		rng := rand.New(rand.NewPCG(3, 4))
+		r := openRig(t, testOptions(disk, roomy))
+		defer func() { r.close() }()
+		r.crowdLanes()
+		r.declare("q", true)
+		began, delays := time.Now(), make([]time.Duration, 60)
+		for id := range delays {
+			delays[id] = 5*time.Second + time.Duration(id*id)*100*time.Millisecond
+		}
+		for _, id := range rng.Perm(len(delays)) {
+			r.put("q", uint64(id), args("x-deliver-after", delays[id]), "")
+		}
+		for id, delay := range delays {
+			if id == 20 {
+				r.close()
+				r = openRig(t, testOptions(disk, roomy))
+			}
+			if lanes := r.heldLanes("q"); lanes > 10 { // those due within the lead, one reading more, and the unsorted lane
+				t.Fatalf("%d messages are in %d lanes", len(delays)-id, lanes)
+			}
+			time.Sleep(time.Until(began.Add(delay - time.Millisecond)))
+			r.expectReady("q", 0)
+			time.Sleep(9 * time.Millisecond)
+			r.expectReady("q", 1)
+			r.drain("q", uint64(id), 1)
+		}
+	})
+}
+
+func TestEqualDelaysKeepTheirOrderAsANodeBecomesCrowded(t *testing.T) {
+	for _, downtime := range []time.Duration{0, 5 * time.Minute, time.Hour} {
+		for _, gap := range []time.Duration{0, 3 * time.Millisecond} {
+			t.Run(fmt.Sprint(downtime, gap), func(t *testing.T) {
+				onDisk(t, func(t *testing.T, disk *crashfs.FS) {
+					r := openRig(t, testOptions(disk, roomy))
+					r.declare("q", true)
+					for id := range uint64(300) { // which overfills the unsorted lane
+						if id == 100 {
+							r.crowdLanes()
+						}
+						r.put("q", id, args("x-deliver-after", 6*time.Minute), "")
+						time.Sleep(gap)
+					}
+					r.close()
+					time.Sleep(downtime)
+					r = openRig(t, testOptions(disk, roomy))
+					defer r.close()
+					time.Sleep(max(6*time.Minute-downtime, 0) + time.Second)
+					r.expectReady("q", 300)
+					r.drain("q", 0, 300)
+				})
+			})
+		}
+	}
+}
+
+func TestUnsortedMessagesCanBeChosenPutBackAndPurged(t *testing.T) {
+	onDisk(t, func(t *testing.T, disk *crashfs.FS) {
+		r := openRig(t, testOptions(disk, roomy))
+		defer r.close()
+		r.crowdLanes()
+		r.declare("q", true)
+		r.declare("closed", true)
+		for id := range uint64(40) {
+			r.put("q", id, args("x-deliver-after", time.Duration(10+id)*time.Second), "")
+		}
+		chosen := r.rehearse(Delete, answer.Selection{All: true, State: answer.Scheduled, Limit: 10}, 10)
+		r.beginDeletion("closed")
+		r.transfer(Move, answer.Selection{All: true, State: answer.Scheduled, To: "closed"})
+		time.Sleep(9 * time.Second) // by when some are in buckets
+		if report := r.transfer(Delete, chosen); report.Count != 10 {
+			t.Errorf("the report is %+v", report)
+		}
+		time.Sleep(15*time.Second + 10*time.Millisecond)
+		got, err := r.take("q", r.counts("q").Ready, shard.Subscription{AutoAck: true})
+		if must(t, err); !slices.EqualFunc(got, []uint64{10, 11, 12, 13, 14}, func(d delivery, id uint64) bool { return d.id == id }) {
+			t.Errorf("those that fell due are %+v", got)
+		}
+		if purged, err := r.Purge("q"); purged != 25 || err != nil {
+			t.Errorf("the purge gives %d, %v", purged, err)
+		}
+		time.Sleep(time.Minute)
+		r.expectReady("q", 0)
+	})
+}
