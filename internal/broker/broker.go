@@ -133,10 +133,12 @@ func (b *Broker) Done() <-chan struct{} { return b.life.Done() }
 
 // Drain says that consumers are about to be cut off because the node is stopping. They have not
 // left of their own accord, so their durable auto-delete queues are kept. And a log that has no space is no
-// longer waited for. In a cluster the node first hands over the shards that it leads.
+// longer waited for. In a cluster the node first hands over the shards that it leads, and then waits only so long
+// for other nodes to answer its clients, whose connections cannot end before that.
 func (b *Broker) Drain() {
 	if !b.draining.Swap(true) && b.cluster != nil {
 		b.cluster.StepDown()
+		time.AfterFunc(2*cluster.Patience, b.relay.Interrupt)
 	}
 }
 

@@ -20,6 +20,9 @@ const (
 	leaseLength = 1500 * time.Millisecond
 	leaseHeld   = leaseLength * 19 / 20
 
+	// makeWayAfter is a lapse that no election explains.
+	makeWayAfter = 3 * time.Second
+
 	// Patience is how long a request waits for a group to have a leader that this node can reach.
 	Patience = 10 * time.Second
 )
@@ -39,6 +42,7 @@ type grant struct {
 	Roll              roll // if it is newer
 	View              View
 	Revision, Settled uint64
+	Leased            bool // the node that answers has a lease itself
 }
 
 // Leased says whether the node has every change of the catalog that has been finished.
@@ -120,6 +124,9 @@ func (n *Node) renew(ctx context.Context, from uint64) (granted bool) {
 	case refusal.Is(err, refusal.Denied):
 		n.complaints.Do(func() { n.options.Logger.Warn("a member's address is answered by a stranger", "cause", err.Error()) })
 	}
+	if err == nil && g.Leased && g.View == nil && n.lapse() > makeWayAfter {
+		n.makeWayFor(from)
+	}
 	if err != nil || n.check(n.learn(g.Roll)) != nil || g.View == nil {
 		return false
 	}
@@ -150,6 +157,17 @@ func (n *Node) renew(ctx context.Context, from uint64) (granted bool) {
 	return true
 }
 
+// makeWayFor hands the data shards that this node leads to one that has a lease. Without one, a leader can take nothing
+// that was routed by newer definitions, and moves no message, though it may well reach a majority of its shard.
+func (n *Node) makeWayFor(node uint64) {
+	if m := n.Layout().Member(node); m == nil || m.Standing != Active { // it would hand them back
+		return
+	}
+	for number := range n.Shards() {
+		_ = n.host.HandOver(uint64(number), node) // it fails for those that this node does not lead
+	}
+}
+
 // grantLease is the leader's side. A lease is noted before its revision is read, so any change either is
 // in that revision or waits for the holder.
 func (n *Node) grantLease(ctx context.Context, from transport.Identity, r renewal) (g grant, _ error) {
@@ -159,6 +177,7 @@ func (n *Node) grantLease(ctx context.Context, from transport.Identity, r renewa
 	}
 	o := n.office.Load()
 	if o == nil {
+		g.Leased = n.Leased()
 		return g, n.admit(from)
 	}
 	o.receive(from.Node, r.Report)
