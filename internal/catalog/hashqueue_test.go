@@ -9,16 +9,19 @@ import (
 	"time"
 )
 
-// unseen is a slow hash as a restart leaves it, but of one round.
-func unseen(password string) secret {
-	return secret{PBKDF2, hashPassword(PBKDF2, "\x00\x00\x00\x01sixteen bytes...", password), new(seenPasswords)}
+// unseen is a slow hash of the password "right" as a restart leaves it, but of one round.
+func unseen() secret {
+	return secret{PBKDF2, hashPassword(PBKDF2, "\x00\x00\x00\x01sixteen bytes...", "right"), new(seenPasswords)}
 }
 
 // wantAnswer works through the queue until an attempt is answered, which may take so many hashes at most.
 func wantAnswer(t *testing.T, q *hashQueue, a *attempt, want error, hashes uint64) {
 	t.Helper()
 	before := q.turns
-	for len(a.result) == 0 && q.hashNext() {
+	for len(a.result) == 0 {
+		if !q.hashNext() {
+			t.Fatal("the login was dropped without an answer")
+		}
 	}
 	if got := <-a.result; !errors.Is(got, want) || q.turns-before > hashes {
 		t.Errorf("the login gives %v after %d hashes, want %v after %d at most", got, q.turns-before, want, hashes)
@@ -38,7 +41,7 @@ func TestWrongPasswordsDelayACorrectLoginByOneHash(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var q hashQueue
-			users := map[string]secret{"ann": unseen("right"), "bob": unseen("right")}
+			users := map[string]secret{"ann": unseen(), "bob": unseen()}
 			var wrong []*attempt
 			for n := range 100 {
 				wrong = append(wrong, q.add(users["ann"], c.wrong(n), "here"))
@@ -56,17 +59,17 @@ func TestWrongPasswordsDelayACorrectLoginByOneHash(t *testing.T) {
 func TestGuessesAtManyUsersDoNotDelayAnother(t *testing.T) {
 	var q hashQueue
 	for range 100 {
-		user := unseen("right")
+		user := unseen()
 		wantAnswer(t, &q, q.add(user, "first guess", "here"), errWrongPassword, 1)
 		defer wantAnswer(t, &q, q.add(user, "second guess", "here"), errWrongPassword, 100)
 	}
-	wantAnswer(t, &q, q.add(unseen("right"), "right", "here"), nil, 1)
+	wantAnswer(t, &q, q.add(unseen(), "right", "here"), nil, 1)
 }
 
 func TestGuessesTakeBoundedMemoryAndWaitForABoundedTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var q hashQueue
-		user := unseen("right")
+		user := unseen()
 		for n := range 3 * maxFailures {
 			wantAnswer(t, &q, q.add(user, fmt.Sprint(n), fmt.Sprint("host ", n)), errWrongPassword, 1)
 		}
@@ -84,7 +87,7 @@ func TestGuessesTakeBoundedMemoryAndWaitForABoundedTime(t *testing.T) {
 func TestConcurrentLoginsHashEachPasswordOnce(t *testing.T) {
 	var q hashQueue
 	var clients sync.WaitGroup
-	user := unseen("right")
+	user := unseen()
 	for n := range 100 {
 		password := []string{"old", "right"}[n%2]
 		clients.Go(func() {
