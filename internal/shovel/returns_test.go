@@ -30,10 +30,12 @@ func limitedTo(deliveries int) amqp091.Table {
 
 // refuseThrice restarts a shovel that is held up by the same message each time, and then lets it go on.
 func refuseThrice(s *site) {
+	refusals := func() int { return strings.Count(s.logged(), "to no queue") }
+	eventually(s.T, "it is refused", func() bool { return refusals() > 0 })
 	for range 3 {
-		before := strings.Count(s.logged(), "to no queue")
+		before := refusals()
 		s.do(restart)
-		eventually(s.T, "it is refused again", func() bool { return strings.Count(s.logged(), "to no queue") > before })
+		eventually(s.T, "it is refused again", func() bool { return refusals() > before })
 	}
 	s.do(`POST api/bindings/%2F/e/amq.direct/q/out {"routing_key":"in"}`)
 }
@@ -46,7 +48,6 @@ func TestRestartsCostNoDeliveryAtAUsagi(t *testing.T) {
 	c := s.client().declare("in", arguments).declare("out", nil)
 	c.send("", "in", numbered(0, 50)...)
 	s.do(shovel(`"dest-exchange":"amq.direct"`))
-	s.shows("to no queue")
 	refuseThrice(s)
 	c.receiveOnce(0, 50)
 	if strings.Contains(s.logged(), `cause="source`) {
@@ -60,7 +61,6 @@ func TestAMessageThatWouldGoBackToRabbitMQAgainIsKeptHere(t *testing.T) {
 	there.client().declare("in", limitedTo(1)).send("", "in", numbered(0, 50)...)
 	c := here.client().declare("out", nil)
 	here.do(shovel(`"src-uri":%q,"dest-exchange":"amq.direct"`, asRabbitMQ(there)))
-	here.shows("to no queue")
 	refuseThrice(here)
 	for _, want := range numbered(0, 50) {
 		if d := c.next("out"); d.MessageId != want.MessageId || d.RoutingKey != "in" || d.Headers != nil {

@@ -58,9 +58,12 @@ func TestAWindowFollowsItsScript(t *testing.T) {
 			var tag uint64
 			var bytes, returns int64
 			_, _ = fmt.Sscan(step, &verb, &tag, &bytes, &returns)
+			if verb == "receive" {
+				w.received = tag
+				continue
+			}
 			got := map[string]func() []wire.Method{
 				"open": w.open, "tick": w.tick, "close": w.close,
-				"receive": func() []wire.Method { w.received = tag; return nil },
 				"confirm": func() []wire.Method { return w.confirm(tag, bytes, returns) },
 			}[verb]()
 			if spell(got) != want {
