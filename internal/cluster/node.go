@@ -176,9 +176,13 @@ func (n *Node) readLayout() error {
 func (n *Node) Replication() *replica.Cluster {
 	return &replica.Cluster{
 		Mesh: n.mesh, Carry: n.path(carryFile), Scratch: n.path(scratchDir), Retain: n.options.Retain,
-		Changed: n.changed, Fail: n.options.Fail, Alone: n.identity.Load().Alone,
+		Changed: n.changed, Fail: n.options.Fail, Alone: n.identity.Load().Alone, MayLead: n.mayLead,
 	}
 }
+
+// mayLead keeps a node that may lack a change of policy from serving a shard, whose messages it would drop by the old one.
+// One that serves it already waits for the catalog's revision that comes with each message.
+func (n *Node) mayLead(shard uint64) bool { return shard == Catalog || n.Leased() }
 
 // Recover opens the node's replicas, and has the host replay their log.
 func (n *Node) Recover(host *replica.Host, definitions *catalog.Catalog, local *shard.Shard) error {

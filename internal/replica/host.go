@@ -57,6 +57,8 @@ type Cluster struct {
 	Retain int64
 	// Room is asked in every round, and must not block.
 	Room func() Room
+	// MayLead says whether the machine of a group that has elected this node can take the lead yet. It must not block.
+	MayLead func(shard uint64) bool
 	// Changed is signalled, without waiting, when a group has a new leader or new members.
 	Changed chan<- struct{}
 	// Fail is told of damage that is found outside the commit loop, and must stop the node.

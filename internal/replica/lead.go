@@ -83,6 +83,10 @@ func (h *Host) mayPropose(g *group) bool {
 	g.concludeFetch()
 	status := g.node.BasicStatus()
 	if !g.stillLeads() && status.RaftState == raft.StateLeader && g.applied.Term == status.GetTerm() {
+		if !h.cluster.MayLead(g.Shard) {
+			h.WakeSoon()
+			return false
+		}
 		g.leading, g.term, g.changing, g.followers = true, status.GetTerm(), 0, nil
 		for _, id := range slices.Concat(g.members().Voters, g.members().Learners) {
 			g.follower(id).heard = time.Now() // or it would be given up on before it could speak
