@@ -10,7 +10,7 @@ type backlog interface {
 	Counts() (shard.Counts, error)
 	Purge() (int, error)
 	FinishMoves() error
-	Close(ifUnused, ifEmpty bool) (int, error)
+	Close(ifUnused, ifEmpty bool) (shard.Closed, error)
 	Get(autoAck bool, deliver func(d *shard.Delivery, remaining int)) (found bool, err error)
 	Consume(shard.Subscription, shard.Sink) (cancel func() (last bool), err error)
 }
@@ -34,7 +34,7 @@ func (n nearby) Counts() (shard.Counts, error) { return n.shard.Counts(n.id) }
 func (n nearby) Purge() (int, error)           { return n.shard.Purge(n.id) }
 func (n nearby) FinishMoves() error            { return n.shard.FinishMoves(n.id) }
 
-func (n nearby) Close(ifUnused, ifEmpty bool) (int, error) {
+func (n nearby) Close(ifUnused, ifEmpty bool) (shard.Closed, error) {
 	return n.shard.CloseQueue(n.id, ifUnused, ifEmpty)
 }
 
@@ -45,6 +45,29 @@ func (n nearby) Get(autoAck bool, deliver func(*shard.Delivery, int)) (bool, err
 func (n nearby) Consume(subscription shard.Subscription, sink shard.Sink) (func() bool, error) {
 	consumer, err := n.shard.Consume(n.id, subscription, sink)
 	return consumer.Cancel, err
+}
+
+// closeQueue begins a deletion. It is for the catalog to call.
+func (b *Broker) closeQueue(q *catalog.Queue, ifUnused, ifEmpty bool) (messages int, _ error) {
+	closed, err := b.backlogOf(q).Close(ifUnused, ifEmpty)
+	if err != nil {
+		return 0, err
+	}
+	return closed.Messages, b.keepDeadLetters(q, closed)
+}
+
+// keepDeadLetters has the catalog leave a remnant of a closed queue that still has some.
+func (b *Broker) keepDeadLetters(q *catalog.Queue, closed shard.Closed) error {
+	if !closed.Remnant {
+		return nil
+	}
+	if b.cluster != nil {
+		if err := b.cluster.CheckUpgraded("the deletion of a queue whose dead letters wait for disk space"); err != nil {
+			return err
+		}
+	}
+	b.logger.Warn("a deleted queue's dead letters wait for disk space", "vhost", q.Vhost, "queue", q.Name, "kept_in", q.LeaveRemnant())
+	return nil
 }
 
 // finishMoves sees a queue's dead letters off before it is deleted. That may take long, so it is

@@ -87,7 +87,7 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int,
 		c.broker.finishMoves(q)
 	}
 	err = c.Client.DeleteQueue(name, func(q *catalog.Queue) (err error) {
-		messages, err = c.broker.backlogOf(q).Close(ifUnused, ifEmpty)
+		messages, err = c.broker.closeQueue(q, ifUnused, ifEmpty)
 		return explain(q, err)
 	})
 	return messages, err

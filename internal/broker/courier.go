@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -29,6 +30,7 @@ type courier struct {
 
 	room        shard.Room
 	restPerByte float64 // in nanoseconds; see roomForMoves
+	heldUp      bool    // the rest of the collection is to be given back
 	stalled     bool    // some moves wait for room
 	complaints  rate.Sometimes
 
@@ -103,13 +105,13 @@ func (c *courier) round() (moved bool, err error) {
 
 // carryAll submits as it goes, and looks at the disk again, since an exchange can multiply what was collected.
 func (c *courier) carryAll(s *shard.Shard) {
+	c.heldUp = false
 	for i := range c.collection.Parcels {
 		c.carry(i)
-		if int64(c.batch.Weight()) < min(mib, c.broker.options.Sizes.Reserve/stepShare) {
-			continue
+		if int64(c.batch.Weight()) >= min(mib, c.broker.options.Sizes.Reserve/stepShare) {
+			c.submitAndThrottle()
 		}
-		c.submitAndThrottle()
-		if room, _ := c.broker.roomForMoves(); room.Stages < c.room.Stages || room.Collection != c.room.Collection {
+		if c.heldUp {
 			s.GiveBack(c.collection.Parcels[i+1:])
 			return
 		}
@@ -130,9 +132,14 @@ func (c *courier) submit() {
 	}
 }
 
+// submitAndThrottle is for the midst of a collection. It does not wait for long, since a deletion may wait for the rest.
 func (c *courier) submitAndThrottle() {
 	c.submit()
-	c.Throttle(c.broker.life.Done())
+	patience, cancel := context.WithTimeout(c.broker.life, c.broker.options.Sizes.Tick)
+	defer cancel()
+	flowing := c.Throttle(patience.Done())
+	room, _ := c.broker.roomForMoves()
+	c.heldUp = !flowing || room.Stages < c.room.Stages || room.Collection != c.room.Collection
 }
 
 func (c *courier) unpack(index int) *move {

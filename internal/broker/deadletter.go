@@ -100,7 +100,7 @@ func (c *courier) park(m *move, cause DropCause) {
 // died returns the move of the dead letter that a message becomes.
 func (m *move) died(fate message.Fate, to *queue.DeadLetter, now int64) *move {
 	dead := *m
-	dead.setHeaders(message.Death{Queue: m.from.Name, Fate: fate, Time: now}.Record(&m.message, &m.properties, &m.extras))
+	dead.setHeaders(message.Death{Queue: m.from.FormerName(), Fate: fate, Time: now}.Record(&m.message, &m.properties, &m.extras))
 	if m.properties.Expiration != nil {
 		dead.message.Properties = message.WithoutExpiration(dead.message.Properties)
 	}

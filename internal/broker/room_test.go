@@ -306,3 +306,84 @@ func TestADiskTooSmallForTheReserveLosesItsAlarm(t *testing.T) {
 		}
 	})
 }
+
+func TestADeletionOnAFullDiskLosesNoDeadLetter(t *testing.T) {
+	const n = 4000
+	deleteIt := func(c *cramped) {
+		c.fill("", "q", n, 10, 50)
+		if deleted, err := c.DeleteQueue("q", false, false); err != nil || deleted != 10 {
+			c.t.Fatalf("deleted %d: %v", deleted, err)
+		}
+	}
+	for name, way := range map[string]struct {
+		durable, exclusive bool
+		delete             func(*cramped)
+	}{
+		"durable":     {durable: true, delete: deleteIt},
+		"not durable": {delete: deleteIt},
+		"then a power cut": {durable: true, delete: func(c *cramped) {
+			deleteIt(c)
+			c.powerCut()
+		}},
+		"exclusive": {exclusive: true, delete: func(c *cramped) {
+			must(c.t, c.Close())
+			var err error
+			c.user, err = connect(c.broker)
+			must(c.t, err)
+		}},
+		"unused": {durable: true, delete: func(c *cramped) {
+			must(c.t, c.govern("q", args("expires", 100)))
+			rest()
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onSmallDisk(t, func(t *testing.T, c *cramped) {
+				c.stall(n, way.durable, way.exclusive)
+				way.delete(c)
+				if c.broker.catalog.Queue(DefaultVhost, "q") != nil {
+					t.Fatal("the queue is still there")
+				}
+				time.Sleep(3 * time.Second)
+				c.drain("graveyard", 0, n-1)
+				_, err := c.Get("graveyard", true, func(d *shard.Delivery, _ int) {
+					var properties message.Properties
+					must(t, properties.Parse(d.Properties))
+					from, _ := properties.Headers.Get("x-last-death-queue")
+					reason, _ := properties.Headers.Get("x-last-death-reason")
+					if string(from.Data) != "q" || string(reason.Data) != "expired" {
+						t.Errorf("the last died in %q for the reason %q", from.Data, reason.Data)
+					}
+				})
+				must(t, err)
+				time.Sleep(3 * time.Second)
+				c.expectReady("graveyard", 0)
+				if queues := c.broker.catalog.QueuesIn(DefaultVhost); len(queues) != 1 {
+					t.Errorf("these queues are left: %v", queues)
+				}
+			})
+		})
+	}
+}
+
+func TestAnOperatorCanDeleteTheDeadLettersOfADeletedQueue(t *testing.T) {
+	onSmallDisk(t, func(t *testing.T, c *cramped) {
+		const n = 6000
+		c.stall(n, true, false)
+		_, err := c.DeleteQueue("q", false, false)
+		must(t, err)
+		rest()
+		remnant, waiting := c.broker.catalog.QueuesIn(DefaultVhost)[0], n-c.declare("graveyard", true).Ready
+		if state, _ := c.broker.Inspect(remnant); state.Held != waiting {
+			t.Errorf("%s holds %d, want %d", remnant, state.Held, waiting)
+		}
+		if _, err := c.DeleteQueue(remnant.Name, false, true); err == nil {
+			t.Error("it counts as empty")
+		}
+		if deleted, err := c.DeleteQueue(remnant.Name, false, false); err != nil || deleted != waiting {
+			t.Errorf("deleted %d, want %d: %v", deleted, waiting, err)
+		}
+		if rest(); c.free() < n*50/2 {
+			t.Errorf("only %d bytes have been freed", c.free())
+		}
+	})
+}

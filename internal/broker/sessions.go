@@ -107,7 +107,9 @@ func (c *Client) Register(link Link) error {
 // Close deletes the client's exclusive queues, and ends its session if it has one.
 func (c *Client) Close() error {
 	for _, q := range c.ExclusiveQueues() {
-		c.broker.finishMoves(q)
+		if q.Settings().DeadLetter != nil {
+			_ = c.broker.deleteUnused(q, false) // which keeps its dead letters; what fails is deleted below
+		}
 	}
 	err := c.Client.Close()
 	if s, ended := &c.broker.sessions, c.session; ended != nil {

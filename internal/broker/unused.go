@@ -66,7 +66,7 @@ func (b *Broker) deleteUnlessConsumersReturn(q *catalog.Queue) {
 func (b *Broker) deleteUnused(q *catalog.Queue, ifEmpty bool) error {
 	b.finishMoves(q)
 	return b.catalog.DeleteQueueIf(q, func(*catalog.Queue) bool {
-		_, err := b.backlogOf(q).Close(true, ifEmpty)
+		_, err := b.closeQueue(q, true, ifEmpty)
 		return err == nil
 	})
 }
@@ -84,7 +84,10 @@ func (b *Broker) deleteIdle() {
 		}
 		for _, s := range b.allShards() {
 			for _, owner := range s.Idle() {
-				closeIdle := func(q *catalog.Queue) bool { return s.CloseIdle(q.ID) }
+				closeIdle := func(q *catalog.Queue) bool {
+					closed, err := s.CloseIdle(q.ID)
+					return err == nil && b.keepDeadLetters(q, closed) == nil
+				}
 				q := owner.(*tenant).Queue
 				for b.finishMoves(q); b.catalog.DeleteQueueIf(q, closeIdle) != nil; { // the catalog has no leader
 					if !b.pause(b.options.Sizes.Tick) {

@@ -161,14 +161,14 @@ func (p *policy) keysBeyond(definition wire.Table, kind string) (keys []string) 
 
 func (c *Catalog) governQueue(q *Queue) (changed bool) {
 	var g Governance
-	if !q.Delays {
+	if !q.Delays && !q.isRemnant() {
 		g = c.govern(q.Vhost, q.Name, q.Type())
 	}
 	old, past := q.regime.Load(), q.loggedPastTTLs()
 	changed = old == nil || !old.governance.equal(g) || !slices.Equal(old.settings.PastTTLs, past)
 	if changed || old.governance.Hidden != g.Hidden {
 		settings := settingsOf(q.Arguments, g.Definition, c.options.ConsumerTimeout)
-		settings.PastTTLs = past
+		settings.PastTTLs, settings.Remnant = past, q.isRemnant()
 		q.regime.Store(&regime{settings, g})
 	}
 	return changed

@@ -12,6 +12,7 @@ type plan struct {
 	durable, local []change
 	created        []*Queue // which get their ids when the plan is committed
 	dropped        []*Queue
+	remnant        *Queue              // of the one that is deleted
 	governed       map[string]revision // by vhost
 	access         bool                // somebody may lose a right
 
@@ -120,6 +121,9 @@ func (c *Catalog) commit(p *plan) error {
 		c.read(func() { q.ID = max(c.issuedID, c.state.lastQueueID) + 1 })
 		c.issuedID = q.ID
 	}
+	if p.remnant != nil {
+		c.governQueue(p.remnant)
+	}
 	c.prepare(p, slices.Concat(p.durable, p.local))
 	if err := c.commitDurable(p.durable); err != nil {
 		c.drop(p.created)
@@ -146,6 +150,10 @@ func (c *Catalog) prepare(p *plan, changes []change) {
 
 // conclude does what follows from a plan that has been applied.
 func (c *Catalog) conclude(p *plan) {
+	if p.remnant != nil {
+		c.queues.Create(p.remnant)
+	}
+	p.spareRemnants()
 	c.drop(p.dropped)
 	for _, vhost := range slices.Sorted(maps.Keys(p.governed)) {
 		for _, q := range c.governVhost(vhost, p.governed[vhost]) {

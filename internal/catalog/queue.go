@@ -38,9 +38,10 @@ type Queue struct {
 
 	pastTTLs atomic.Pointer[queue.PastTTLs] // nil until a policy changes its time to live
 
-	regime  atomic.Pointer[regime]
-	owner   *Client     // of an exclusive queue
-	closing atomic.Bool // a deletion has begun
+	regime        atomic.Pointer[regime]
+	owner         *Client     // of an exclusive queue
+	closing       atomic.Bool // a deletion has begun
+	leavesRemnant bool        // guarded by the mutation mutex
 
 	// Guarded by the state lock.
 	incoming  []*binding
@@ -289,9 +290,13 @@ func (c *Catalog) deleteQueue(q *Queue, closeQueue func(*Queue) bool) error {
 	if p.empty() {
 		return nil
 	}
+	q.leavesRemnant = false
 	if !closeQueue(q) {
 		q.closing.Store(false)
 		return nil
+	}
+	if q.leavesRemnant {
+		p.leaveRemnant(q)
 	}
 	err := c.commit(&p)
 	q.closing.Store(err == nil)

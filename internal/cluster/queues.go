@@ -23,7 +23,7 @@ type queues struct {
 	roomComplaints rate.Sometimes
 
 	transits sync.Mutex
-	moving   map[*catalog.Queue]struct{}
+	moving   map[uint64]*catalog.Queue // by id
 }
 
 // LocalShard is the number of the one that holds this node's non-durable queues.
@@ -88,11 +88,12 @@ func (n *Node) reconcile(q *catalog.Queue, moving bool) {
 	}
 	n.transits.Lock()
 	defer n.transits.Unlock()
-	if delete(n.moving, q); moving {
+	delete(n.moving, q.ID)
+	if moving {
 		if n.moving == nil {
-			n.moving = map[*catalog.Queue]struct{}{}
+			n.moving = map[uint64]*catalog.Queue{}
 		}
-		n.moving[q] = struct{}{}
+		n.moving[q.ID] = q
 		signal(n.moves)
 	}
 }
@@ -101,7 +102,7 @@ func (n *Node) reconcile(q *catalog.Queue, moving bool) {
 func (n *Node) Moving() []*catalog.Queue {
 	n.transits.Lock()
 	defer n.transits.Unlock()
-	return slices.Collect(maps.Keys(n.moving))
+	return slices.Collect(maps.Values(n.moving))
 }
 
 // moveQueues takes the moving queues of the shards that this node leads to their new ones, and then

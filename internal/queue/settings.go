@@ -6,6 +6,8 @@ const Unlimited = -1
 // Settings are what a queue's arguments and policies ask of the broker. The catalog works them
 // out, and the shard and the broker act on them. Times are in milliseconds.
 type Settings struct {
+	// Remnant marks what is left of a deleted queue: the dead letters that had no disk to go to.
+	Remnant              bool
 	Quorum               bool // every message is persistent
 	SingleActiveConsumer bool
 

@@ -135,8 +135,8 @@ func (g *guest) perform(r request) (given []byte, err error) {
 		purged, err := s.Purge(r.queue)
 		return frameOf(uint64(purged)), err
 	case verbClose:
-		messages, err := s.CloseQueue(r.queue, r.first == 1, r.second == 1)
-		return frameOf(uint64(messages)), err
+		closed, err := s.CloseQueue(r.queue, r.first == 1, r.second == 1)
+		return frameOf(uint64(closed.Messages), flag(closed.Remnant)), err
 	case verbFinishMoves:
 		return nil, s.FinishMoves(r.queue)
 	case verbGet:

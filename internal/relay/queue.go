@@ -83,9 +83,9 @@ func (q Queue) Purge() (int, error) {
 }
 
 // Close begins a deletion.
-func (q Queue) Close(ifUnused, ifEmpty bool) (int, error) {
+func (q Queue) Close(ifUnused, ifEmpty bool) (shard.Closed, error) {
 	given, err := q.ask(request{verb: verbClose, first: flag(ifUnused), second: flag(ifEmpty)})
-	return int(given.Uint()), err
+	return shard.Closed{Messages: int(given.Uint()), Remnant: given.Uint() == 1}, err
 }
 
 // FinishMoves sees the queue's dead letters off.

@@ -65,7 +65,11 @@ func (s *Shard) Inspect(id uint64) (_ State, found bool) {
 	if err != nil {
 		return State{}, false
 	}
-	return q.state(), true
+	state := q.state()
+	if q.moves.stalled {
+		state.Held += q.dying()
+	}
+	return state, true
 }
 
 // InspectAll describes every queue that is served here, by id.

@@ -81,6 +81,8 @@ func (s *Shard) reconcile(id uint64) {
 	case q == nil:
 		s.createQueue(id, *listed.Definition)
 		s.queues[id].Definition = listed.Definition
+	case q.closedWith.Remnant && q.Definition != listed.Definition:
+		s.reopen(q, listed.Definition)
 	case q.live && q.Definition != listed.Definition && !q.closed:
 		s.redefine(q, listed.Definition)
 	case !q.live:

@@ -8,6 +8,7 @@ import "time"
 // that are stalled, since they may be what would free the disk. Those dead letters are moved later.
 type moves struct {
 	begun, ended uint64
+	unfinished   uint64 // begun, as of the last wait for them
 	// between is the messages that were held or are to be retried, until their moves are applied.
 	// They still count as held.
 	between tally
@@ -57,6 +58,7 @@ func (s *Shard) awaitMoves(q *liveQueue) error {
 		m.awaiting--
 		s.wake(q)
 	}()
+	m.unfinished = m.begun
 	for last := m.begun; m.ended < min(last, m.begun) && !q.closed && (!m.stalled || q.courier != nil && q.courier.held > 0); {
 		stuck, err := s.awaitProgress(m)
 		if err != nil {

@@ -24,23 +24,23 @@ const (
 type departure struct {
 	lane *lane
 	queue.Range
-	fate    message.Fate
-	returns uint32
-	// Of a retry, these two are those of each message.
-	size      uint32
+	fate      message.Fate
+	returns   uint32
 	transient bool
+	size      uint32 // of each body, in a run of retries
+	bytes     int64  // in all the bodies
 	// The definition under which they left decides where they go, whatever policy comes next.
 	definition *Definition
 }
 
 func departureOf(r *Receipt, fate message.Fate, definition *Definition) departure {
-	return departure{r.lane, queue.Range{From: r.position, To: r.position + 1}, fate, r.returns, r.size, r.transient, definition}
+	return departure{r.lane, queue.Range{From: r.position, To: r.position + 1}, fate, r.returns, r.transient, r.size, int64(r.size), definition}
 }
 
 // takes says that a message can join the end of the run.
 func (d *departure) takes(r *Receipt, fate message.Fate) bool {
 	return d.lane == r.lane && d.To == r.position && d.fate == fate && d.returns == r.returns && d.definition == r.lane.owner.Definition &&
-		(fate != message.Retried || d.size == r.size && d.transient == r.transient)
+		d.transient == r.transient && (fate != message.Retried || d.size == r.size)
 }
 
 // depart sends a taken message to its fate, and says whether that takes a move.
@@ -60,7 +60,7 @@ func (s *Shard) depart(r *Receipt, fate message.Fate) bool {
 	return true
 }
 
-// dispose posts a taken message for the courier. Only for a retry must the receipt have its size.
+// dispose posts a taken message for the courier. The receipt must have its size, unless it was refused.
 func (s *Shard) dispose(r *Receipt, fate message.Fate) {
 	q := r.lane.owner
 	if q.moves.begun++; fate == message.Retried {
@@ -68,6 +68,7 @@ func (s *Shard) dispose(r *Receipt, fate message.Fate) {
 	}
 	if n := len(q.leaving); n > 0 && q.leaving[n-1].takes(r, fate) {
 		q.leaving[n-1].To++
+		q.leaving[n-1].bytes += int64(r.size)
 		return
 	}
 	q.leaving = append(q.leaving, departureOf(r, fate, q.Definition))
@@ -80,7 +81,7 @@ func (s *Shard) turnAway(l *lane) {
 	for l.Ready() > 0 {
 		l.Head(&item)
 		l.Take()
-		s.dispose(&Receipt{lane: l, position: item.Position}, message.Overflowed)
+		s.dispose(&Receipt{lane: l, position: item.Position, transient: item.Transient}, message.Overflowed)
 	}
 }
 
@@ -179,6 +180,7 @@ func (s *Shard) collectLeaving(q *liveQueue, into *Collection) error {
 		p := into.add(d.lane, &item)
 		p.Fate, p.Returns, p.Settings, p.definition = d.fate, d.returns, &d.definition.Settings, d.definition
 		p.Receipt.between = d.fate == message.Retried
+		d.bytes -= int64(p.Receipt.size)
 		if d.From++; d.From == d.To {
 			q.leaving[0], q.leaving = departure{}, q.leaving[1:]
 		}

@@ -61,8 +61,8 @@ type liveQueue struct {
 
 	transit    transit
 	carried    int   // messages that the courier or an operator holds
-	closedAt   int64 // when CloseQueue agreed, with how many messages
-	closedWith int
+	closedAt   int64 // when CloseQueue agreed, and with what outcome
+	closedWith Closed
 	abandoned  int // dead letters that had not set out when it was closed
 
 	live    bool // and not dormant; see lead.go
@@ -139,6 +139,10 @@ func (s *Shard) CreateQueue(id uint64, definition Definition) {
 }
 
 func (s *Shard) createQueue(id uint64, definition Definition) {
+	if q := s.queues[id]; q != nil && q.closedWith.Remnant {
+		s.reopen(q, &definition)
+		return
+	}
 	if s.queues[id] == nil && s.durable() {
 		s.records = record.AppendNumbers(s.records, kindCreate, id)
 	}
@@ -172,28 +176,32 @@ func (s *Shard) redefine(q *liveQueue, definition *Definition) {
 }
 
 // CloseQueue begins a deletion, after FinishMoves. If the conditions hold, it cancels the queue's
-// consumers, turns away new ones, and returns the number of messages that no consumer holds.
-func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (int, error) {
+// consumers, and turns away new ones.
+func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (Closed, error) {
 	s.lock()
 	defer s.unlock()
 	if q := s.lookup(id); q != nil && q.closedAt != 0 { // the deletion is being tried again
 		return q.closedWith, nil
 	}
 	q, err := s.open(id)
+	if err == nil {
+		err = s.awaitCourier(q)
+	}
 	if err != nil {
-		return 0, err
+		return Closed{}, err
 	}
 	counts := q.counts()
-	messages := counts.Ready + counts.Held + counts.Parked + q.admitted.count + q.dying()
+	messages := counts.Ready + counts.Held + counts.Parked + q.admitted.count
+	if !q.leavesRemnant() {
+		messages += q.dying()
+	}
 	switch {
 	case ifEmpty && messages+q.carried > 0: // those that are being carried may come back
-		return 0, ErrNotEmpty
+		return Closed{}, ErrNotEmpty
 	case ifUnused && q.consumers != nil:
-		return 0, ErrInUse
+		return Closed{}, ErrInUse
 	}
-	s.closeQueue(q)
-	q.closedAt, q.closedWith = s.steady(), messages
-	return messages, nil
+	return s.closeForDeletion(q, messages)
 }
 
 // dying counts the messages that wait for the courier, but for retries, which count as held.

@@ -171,22 +171,27 @@ func (s *Shard) Idle() (owners []any) {
 	return owners
 }
 
-// CloseIdle is CloseQueue for a queue that Idle returned, unless it has been used since.
-func (s *Shard) CloseIdle(id uint64) bool {
+// CloseIdle is CloseQueue for a queue that Idle returned. It gives ErrInUse if that has been used since.
+func (s *Shard) CloseIdle(id uint64) (Closed, error) {
 	s.lock()
 	defer s.unlock()
 	if q := s.lookup(id); q != nil && q.closedAt != 0 {
-		return true
+		return q.closedWith, nil
 	}
 	q, err := s.find(id)
 	if err != nil {
-		return false
+		return Closed{}, err
 	}
-	if q.idle = false; s.unusedUntil(q) > s.now() {
-		s.wake(q)
-		return false
+	q.idle = false
+	s.wake(q)
+	if err := s.awaitCourier(q); err != nil {
+		return Closed{}, err
 	}
-	s.closeQueue(q)
-	q.closedAt = s.steady()
-	return true
+	if q.Remnant && (q.moves.ended < q.moves.begun || q.waiting().count > 0) {
+		q.used = s.steady()
+	}
+	if s.unusedUntil(q) > s.now() {
+		return Closed{}, ErrInUse
+	}
+	return s.closeForDeletion(q, q.waiting().count+q.parked.count)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 // These are about what a cluster does by itself on disks that are short.
@@ -112,6 +113,35 @@ func TestAnAlarmGivesUpTheEntriesForAnAbsentNode(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestDeadLettersGiveWayToAFollowersDiskAndOutliveTheirQueue(t *testing.T) {
+	onSmallDisks(t, func(w *world) {
+		w.declare("graveyard")
+		w.declare("q", "x-message-ttl", 5000, "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "graveyard")
+		leader := w.leaderOf("q")
+		ids := leader.fill("q", 1, 2500)
+		time.Sleep(time.Second)
+		full := w.other(leader)
+		full.leaveFree(0)
+		time.Sleep(20 * time.Second)
+		if moved := leader.count("graveyard"); moved == 0 || moved > len(ids)/2 {
+			w.t.Fatalf("%d of %d dead letters were moved", moved, len(ids))
+		}
+		w.awaitHealth() // so its log has room
+
+		w.must(full.connect().call(&wire.QueueDelete{Queue: "q"}))
+		leader.powerOff()
+		w.must(leader.start())
+		full.resize(roomy)
+		w.await("dead letters", func() string {
+			if queues := full.broker().Catalog().QueuesIn("/"); len(queues) > 1 {
+				return queues[0].Name + " is still there"
+			}
+			return ""
+		})
+		w.wantQueue("graveyard", ids)
+	})
 }
 
 func TestAMoveWaitsForRoomWhileItsQueueIsServed(t *testing.T) {
