@@ -39,7 +39,7 @@ func (m *migration) findLimits(definitions file) {
 			}
 			return lowest(given)
 		}
-		q.ttl, q.expires = limit("message-ttl", unlimited), limit("expires", unlimited)
+		q.ttl, q.expires, q.maxBytes = limit("message-ttl", unlimited), limit("expires", unlimited), limit("max-length-bytes", unlimited)
 		own := numbers(arguments["x-delivery-limit"])
 		switch s := m.source; {
 		case q.stream(), q.Type != "quorum" && !s.usagi:

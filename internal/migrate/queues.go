@@ -68,14 +68,14 @@ func (w *word) UnmarshalJSON(text []byte) error {
 // A queue is one of the source's, with what has become of it so far.
 type queue struct {
 	Queue
-	listed                      listed
-	deliveryLimit, ttl, expires int64 // at the source
-	consumers                   int
-	held                        int // there, and not ready; not part of Left until the report is made
-	heldBecause                 string
-	files                       []string // with its saved messages
-	copied                      bool     // it is a stream, and the node has all that it had at its turn
-	gone                        bool     // the source has said that it has no such queue
+	listed                                listed
+	deliveryLimit, ttl, expires, maxBytes int64 // at the source
+	consumers                             int
+	held                                  int // there, and not ready; not part of Left until the report is made
+	heldBecause                           string
+	files                                 []string // with its saved messages
+	copied                                bool     // it is a stream, and the node has all that it had at its turn
+	gone                                  bool     // the source has said that it has no such queue
 }
 
 func (q *queue) String() string { return named("queue", q.Name, q.Vhost) }
@@ -98,7 +98,7 @@ func (m *migration) list(ctx context.Context, what, columns string) (all []liste
 func newQueue(l listed) *queue {
 	return &queue{
 		Queue:  Queue{Vhost: l.Vhost, Name: l.Name, Type: cmp.Or(l.Type, "classic"), Left: int(l.Ready)},
-		listed: l, deliveryLimit: unlimited, ttl: unlimited, expires: unlimited,
+		listed: l, deliveryLimit: unlimited, ttl: unlimited, expires: unlimited, maxBytes: unlimited,
 	}
 }
 

@@ -49,6 +49,10 @@ func (m *migration) copy(ctx context.Context, l *link, q *queue) error {
 	if err != nil {
 		return err
 	}
+	if q.maxBytes != unlimited && c.copiedBytes > q.maxBytes {
+		m.notes.add("Streams had more than their max-length-bytes, as RabbitMQ lets them. Here they lose their oldest, so let consumers catch up there",
+			fmt.Sprintf("%s: %d bytes, with a limit of %d", q, c.copiedBytes, q.maxBytes))
+	}
 	q.Left, q.copied = 0, true
 	return l.CloseChannel()
 }
@@ -59,6 +63,7 @@ type streamCargo struct {
 	cargo
 	first, next uint64 // the offsets that have been added since the last flush, which have no gap
 	shift       int64
+	copiedBytes int64 // of bodies
 }
 
 func (c *streamCargo) add(ctx context.Context, d *delivery) error {
@@ -69,7 +74,7 @@ func (c *streamCargo) add(ctx context.Context, d *delivery) error {
 		c.flush(ctx)
 		c.first = d.Offset
 	}
-	c.next = d.Offset + 1
+	c.next, c.copiedBytes = d.Offset+1, c.copiedBytes+int64(len(d.Body))
 	c.cargo.add(ctx, d)
 	return nil
 }

@@ -81,3 +81,15 @@ func TestAStreamKeepsItsOffsetsThoughItsStartIsGone(t *testing.T) {
 	next.Offset = ours[n-1].Offset + 1
 	equal(t, "after a restart", to.followLog()(n+1), append(ours, next))
 }
+
+func TestAStreamThatHadMoreThanItsLimitIsNamed(t *testing.T) {
+	from, to := pair(t)
+	for _, name := range []string{"over", "within"} {
+		from.declare(name, stream)
+		from.publish(plain(name, "ten bytes."))
+	}
+	from.alter("/api/queues", func(q entry) {
+		q["arguments"] = entry{"x-max-length-bytes": map[any]int{"over": 9, "within": 10}[q["name"]]}
+	})
+	says(t, to.takeIn(from).Notes, "catch up there [queue 'over' in vhost '"+from.vhost+"': 10 bytes, with a limit of 9]")
+}
