@@ -31,12 +31,12 @@ func (h *Host) Want(shard uint64, wish Wish) {
 	}
 }
 
-// HandOver has a shard's leader begin to make way for its replica on a node.
+// HandOver has a shard's leader begin to make way for its replica on a node, even if its machine has not taken the lead.
 func (h *Host) HandOver(shard, node uint64) error {
 	h.turn.Lock()
 	defer h.turn.Unlock()
 	g := h.find(shard)
-	if g == nil || !g.stillLeads() {
+	if g == nil || g.node.BasicStatus().RaftState != raft.StateLeader {
 		return ErrNotLeader
 	}
 	for _, id := range g.inStep() {

@@ -1,38 +1,51 @@
 package simulation
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/cluster"
 )
 
-// Through the third node, the leader keeps its shard's majority. But it hears of no change of definitions, and so
-// could take nothing that was routed after one.
+// cutFromCatalog breaks the link between the catalog's leader and another node, and gives the third.
+func (w *world) cutFromCatalog() (third *machine) {
+	seer := w.other().node()
+	number, _ := seer.Leader(cluster.Catalog)
+	keeper := w.named(seer.Layout().NameOf(number))
+	lonely := w.other(keeper)
+	w.net.Cut(keeper.name, lonely.name)
+	w.net.Cut(lonely.name, keeper.name)
+	return w.other(keeper, lonely)
+}
+
+// Through the third node, the one that is cut off keeps its shards' majorities, and may be elected in others. But it
+// hears of no change of definitions, and so could take nothing that was routed after one.
 func TestALeaderThatCannotReachTheCatalogMakesWay(t *testing.T) {
-	simulate(t, 1, 3, func(w *world) {
-		number, _ := w.named("n1").node().Leader(cluster.Catalog)
-		keeper := w.named(w.named("n1").node().Layout().NameOf(number))
-		queue, leader := "", keeper
-		for i := 0; leader == keeper; i++ {
-			queue = fmt.Sprint("q", i)
-			w.declare(queue)
-			leader = w.leaderOf(queue)
-		}
-		c := w.other(keeper, leader).connect()
-		w.net.Cut(keeper.name, leader.name)
-		w.net.Cut(leader.name, keeper.name)
-		w.must(c.bind("amq.direct", "key", queue))
-		c.publish("amq.direct", "key", id{1, 1})
-		c.flush()
-		time.Sleep(cluster.Patience)
-		if n, err := c.confirmed(); n != 1 {
-			t.Errorf("after %v nothing is confirmed: %v", cluster.Patience, err)
-		}
-		w.net.Heal()
-		w.wantQueue(queue, []id{{1, 1}})
-	})
+	for seed := range uint64(4) {
+		simulate(t, seed, 3, func(w *world) {
+			queues := []string{"a", "b", "c"}
+			for _, queue := range queues {
+				w.declare(queue)
+			}
+			third := w.cutFromCatalog()
+			wantConfirm := func(next id) {
+				c := third.connect()
+				for _, queue := range queues {
+					w.must(c.bind("amq.direct", next.String(), queue))
+				}
+				c.publish("amq.direct", next.String(), next)
+				c.flush()
+				time.Sleep(cluster.Patience)
+				if n, err := c.confirmed(); n != 1 {
+					w.t.Fatalf("with seed %d, %v is not confirmed after %v: %v", seed, next, cluster.Patience, err)
+				}
+			}
+			wantConfirm(id{1, 1})
+			third.stop()
+			w.must(third.start())
+			wantConfirm(id{2, 1})
+		})
+	}
 }
 
 // The leader's disk hangs, and there is no majority to replace it.

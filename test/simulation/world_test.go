@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -13,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -263,6 +265,9 @@ func (m *machine) boot(doomed bool) *run {
 			case <-b.Done():
 			}
 			r.err = r.close()
+			if life.Err() != nil && errors.Is(r.err, syscall.ENOSPC) { // a planned stop does not wait for space
+				r.err = nil
+			}
 		}
 		if r.err != nil && !r.doomed.Load() {
 			m.t.Errorf("%7.3f  %s failed: %v", time.Since(m.began).Seconds(), m.name, r.err)
