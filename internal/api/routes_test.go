@@ -269,6 +269,26 @@ func TestHealthChecksCanFail(t *testing.T) {
 	check("is-in-service").is(503)
 }
 
+func TestAnImportKeepsAVhostsProtectionAndQueueTypeUnlessItNamesThem(t *testing.T) {
+	s := start(t)
+	s.prepare(`PUT vhosts/v {"default_queue_type":"quorum"}`, "POST vhosts/v/deletion/protection", `POST definitions {"vhosts":[{"name":"v","description":"d"}]}`)
+	s.call("GET definitions/v").has(`{"metadata":{"description":"d","default_queue_type":"quorum","protected_from_deletion":true}}`)
+	s.prepare(`POST definitions {"vhosts":[{"name":"v","metadata":{"default_queue_type":"classic","protected_from_deletion":false}}]}`)
+	s.call("GET definitions/v").has(`{"metadata":{"default_queue_type":"classic"}}`)
+	s.call("DELETE vhosts/v").is(204)
+}
+
+func TestAnImportFromRabbitMQSaysWhichQueuesAPolicyPassesOver(t *testing.T) {
+	s := start(t)
+	const file = `{"rabbit_version":"4.2.5","queues":[{"vhost":"/","name":"q"}],
+		"policies":[{"vhost":"/","name":"p","pattern":"","definition":{"delivery-limit":1,"max-length":1}}]}`
+	s.call("POST usagi/definitions/policies " + file).has(`[{"subjects":["queue 'q' in vhost '/'"]}]`)
+	s.call("GET policies").equals("[]")
+	s.call("POST definitions " + file).is(204)
+	s.call("GET policies/%2F/p").has(`{"passes_over":["classic","stream"],"tie_order":1}`)
+	s.call("POST definitions " + strings.Replace(file, `"pattern"`, `"passes_over":["lazy"],"pattern"`, 1)).is(400).says("passes_over has 'lazy'")
+}
+
 func TestAnExportSetsUpAnotherNodeAlike(t *testing.T) {
 	from, to := start(t), start(t)
 	from.prepare(`PUT vhosts/%E9%96%8B%2Fv {"tags":"t"}`, `PUT vhosts/v {"default_queue_type":"quorum"}`, "POST vhosts/v/deletion/protection")

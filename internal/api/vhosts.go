@@ -86,14 +86,11 @@ func putVhost(r *request) (any, error) {
 	}
 	name := r.PathValue("name")
 	var d catalog.Definitions
-	var kept catalog.VhostMetadata
-	old, existed := r.catalog.Vhost(name)
-	if existed {
-		kept.QueueType, kept.Protected = old.Metadata.QueueType, old.Metadata.Protected
-	} else if r.caller.name != catalog.Owner {
+	_, existed := r.catalog.Vhost(name)
+	if !existed && r.caller.name != catalog.Owner {
 		d.Grants = []catalog.Grant{{User: r.caller.name, Vhost: name, Permissions: catalog.Permissions{Configure: ".*", Write: ".*", Read: ".*"}}}
 	}
-	d.Vhosts = []catalog.Vhost{body.Vhost(catalog.Vhost{Name: name, Metadata: &kept})}
+	d.Vhosts = []catalog.Vhost{body.Vhost(catalog.Vhost{Name: name, Metadata: new(catalog.VhostMetadata)})}
 	if body.Flag("tracing", false) {
 		body.Fail("tracing", "is not something that usagi has")
 	}

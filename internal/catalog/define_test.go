@@ -11,7 +11,7 @@ import (
 
 func site() Definitions {
 	return Definitions{
-		Vhosts:      []Vhost{{"shop", &VhostMetadata{Description: "d", Tags: []string{"eu"}, QueueType: Quorum}}},
+		Vhosts:      []Vhost{{Name: "shop", Metadata: &VhostMetadata{Description: "d", Tags: []string{"eu"}, QueueType: Quorum}}},
 		Users:       []User{{Name: "ann", Tags: []string{"management"}, Credential: &Credential{Password: "secret"}}},
 		VhostLimits: []LimitsOf{{"shop", Limits{MaxQueues: 3}}},
 		UserLimits:  []LimitsOf{{"ann", Limits{MaxChannels: 1}}},
@@ -117,7 +117,7 @@ func TestVhostsGiveQueuesATypeAndALimit(t *testing.T) {
 		}
 	}
 	n.refused(errOf(cl.DeclareQueue(QueueSpec{Name: "q"})), refusal.Precondition, "cannot declare queue 'q': queue limit in vhost 'shop' (3) is reached")
-	n.ok(n.Define(Definitions{Vhosts: []Vhost{{"shop", &VhostMetadata{Protected: true}}}}))
+	n.ok(n.Define(Definitions{Vhosts: []Vhost{{Name: "shop", Metadata: &VhostMetadata{Protected: true}}}}))
 	n.refused(n.DeleteVhost("shop"), refusal.Precondition, "vhost 'shop' is protected from deletion")
 }
 

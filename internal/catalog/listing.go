@@ -35,7 +35,7 @@ func (v *vhost) defaultExchange() Exchange {
 	return Exchange{Vhost: v.name, ExchangeSpec: ExchangeSpec{Type: "direct", Durable: true}, Traffic: &v.traffic}
 }
 
-func (v *vhost) public() Vhost { return Vhost{v.name, new(v.metadata)} }
+func (v *vhost) public() Vhost { return Vhost{Name: v.name, Metadata: new(v.metadata)} }
 
 // inVhost runs look under the state lock, if there is such a vhost.
 func (c *Catalog) inVhost(name string, look func(*vhost)) {

@@ -26,6 +26,7 @@ type stage struct {
 type stagedVhost struct {
 	current   *vhost // an empty one, if it is new
 	queueType string
+	protected bool
 	limits    Limits
 	queues    int
 }
@@ -65,7 +66,7 @@ func (s *stage) vhost(name string) (*stagedVhost, error) {
 		if v == nil {
 			return nil, noVhost(refusal.NotFound, name)
 		}
-		s.vhosts[name] = &stagedVhost{v, v.metadata.QueueType, v.limits, len(v.queues)}
+		s.vhosts[name] = &stagedVhost{v, v.metadata.QueueType, v.metadata.Protected, v.limits, len(v.queues)}
 	}
 	return s.vhosts[name], nil
 }
@@ -100,8 +101,15 @@ func (s *stage) addVhost(given Vhost) error {
 	if given.Metadata != nil {
 		metadata := *given.Metadata
 		metadata.Tags = slices.Clone(metadata.Tags)
+		v := s.vhosts[given.Name]
+		if given.KeepQueueType {
+			metadata.QueueType = v.queueType
+		}
+		if given.KeepProtection {
+			metadata.Protected = v.protected
+		}
 		s.plan.add(true, &describeVhost{given.Name, metadata})
-		s.vhosts[given.Name].queueType = metadata.QueueType
+		v.queueType, v.protected = metadata.QueueType, metadata.Protected
 	}
 	return nil
 }

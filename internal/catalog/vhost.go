@@ -11,6 +11,8 @@ import (
 type Vhost struct {
 	Name     string
 	Metadata *VhostMetadata
+	// These keep one part of what it has, whatever Metadata says.
+	KeepQueueType, KeepProtection bool
 }
 
 // VhostMetadata describes a vhost.

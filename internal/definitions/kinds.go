@@ -28,8 +28,10 @@ const hashingPrefix = "rabbit_password_hashing_"
 // algorithmsBySize tells a salted hash that comes with no name, as all did before RabbitMQ 3.6.
 var algorithmsBySize = map[int]string{4 + md5.Size: catalog.MD5, 4 + sha256.Size: catalog.SHA256, 4 + sha512.Size: catalog.SHA512}
 
-// Vhost reads changes to a vhost's metadata, which are at the top or under "metadata".
+// Vhost reads changes to a vhost's metadata, which are at the top or under "metadata". Its default queue type and its
+// protection stay unless they are named.
 func (e *Entry) Vhost(old catalog.Vhost) catalog.Vhost {
+	old.KeepQueueType, old.KeepProtection = true, true
 	changed := func() *catalog.VhostMetadata {
 		old.Metadata = new(*cmp.Or(old.Metadata, &catalog.VhostMetadata{}))
 		return old.Metadata
@@ -43,11 +45,11 @@ func (e *Entry) Vhost(old catalog.Vhost) catalog.Vhost {
 		}
 		for _, name := range []string{"defaultqueuetype", "default_queue_type"} {
 			if kind := from.Text(name); kind != "" && kind != "undefined" { // Erlang's nil
-				changed().QueueType = kind
+				changed().QueueType, old.KeepQueueType = kind, false
 			}
 		}
 		if from.Has("protected_from_deletion") {
-			changed().Protected = from.Flag("protected_from_deletion", false)
+			changed().Protected, old.KeepProtection = from.Flag("protected_from_deletion", false), false
 		}
 	}
 	return old
