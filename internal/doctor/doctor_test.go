@@ -309,6 +309,16 @@ func TestAFixSuitsItsObject(t *testing.T) {
 	})
 }
 
+func TestAPolicyThatPassesOverAQueueIsFoundIfASettingIsLost(t *testing.T) {
+	open(t, func(w *ward) {
+		w.queue("q1", amqp091.Table{"x-queue-type": "stream"})
+		w.policy("p", 0, "max-length")
+		w.finds()
+		w.policy("p", 0, "max-length", "max-length-bytes")
+		w.finds("hidden_policy p: passes over queue 'q1', since it has keys for another type of queue: max-length. So this is not in force there: max-length-bytes.")
+	})
+}
+
 func TestAHiddenPolicyIsFoundForEachSetOfKeysThatItLoses(t *testing.T) {
 	open(t, func(w *ward) {
 		w.queue("q1", nil)

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"fmt"
 	"sync"
 	"testing"
 	"time"
@@ -10,16 +11,30 @@ import (
 )
 
 // govern sets the policy of every queue, or with no keys clears it.
-func (m *machine) govern(pairs ...any) {
+func (m *machine) govern(pairs ...any) error {
 	b := m.broker()
-	m.must(defining(b, func() error {
+	return defining(b, func() error {
 		if pairs == nil {
 			return b.Catalog().DeletePolicy(broker.DefaultVhost, "p", false)
 		}
 		return b.Catalog().Define(catalog.Definitions{Policies: []catalog.Policy{
 			{Vhost: broker.DefaultVhost, Name: "p", ApplyTo: "queues", Definition: arguments(pairs...)},
 		}})
-	}))
+	})
+}
+
+func TestAPolicyThatAnOlderMemberWouldApplyOtherwiseIsRefused(t *testing.T) {
+	simulate(t, 1, 2, func(w *world) {
+		n1 := w.named("n1")
+		w.declare("q", "x-queue-type", "quorum")
+		w.must(n1.govern("message-ttl", 1000))
+		w.named("n2").node().Announce("cluster.records", "2")
+		time.Sleep(time.Second)
+		w.wantText(fmt.Sprint(n1.govern("message-ttl", 999)), "node 'n2' has an older release")
+		w.wantText(fmt.Sprint(n1.govern("queue-mode", "lazy", "max-length", 1)), "node 'n2' has an older release")
+		w.must(n1.govern("message-ttl", 2000, "max-length", 1))
+		w.must(n1.govern())
+	})
 }
 
 // A node that has just started may win a shard before it knows that the catalog's last entries were committed.
@@ -31,10 +46,10 @@ func TestNoLeaderAppliesAPolicyThatHasBeenCleared(t *testing.T) {
 				w.declare(queue)
 			}
 			n1 := w.named("n1")
-			n1.govern("max-length", 1)
+			w.must(n1.govern("max-length", 1))
 			time.Sleep(time.Second)
 			w.named("n3").powerOff()
-			n1.govern()
+			w.must(n1.govern())
 			for queue := range filled {
 				filled[queue] = n1.fill(queue, 1, 5)
 			}
@@ -60,7 +75,7 @@ func TestANewTimeToLiveSparesWhatWaitsThroughAFailoverAndAMove(t *testing.T) {
 		leader := w.leaderOf("q")
 		other := w.other(leader)
 		waiting := other.fill("q", 1, 5)
-		other.govern("message-ttl", 1)
+		w.must(other.govern("message-ttl", 1))
 		other.fill("q", 2, 3)
 		leader.powerOff()
 		time.Sleep(5 * time.Second)
