@@ -127,3 +127,6 @@ func (o *Outline) Site(q *catalog.Queue) Site {
 	}
 	return site
 }
+
+// Crowded is closed once the node holds delayed messages for very many queues.
+func (b *Broker) Crowded() <-chan struct{} { return b.budget.Crowded() }

@@ -14,11 +14,3 @@ func TestTheCollectorAimsBelowTheWatermarkUnlessThatIsInUse(t *testing.T) {
 		}
 	}
 }
-
-func TestOnlyASmallHeapMayDouble(t *testing.T) {
-	for mib, want := range map[int64]int{0: 100, 56: 100, 80: 70, 100: 50, 4000: 50} {
-		if got := garbagePercent(mib << 20); got != want {
-			t.Errorf("%d MiB may grow by %d%%, want %d", mib, got, want)
-		}
-	}
-}

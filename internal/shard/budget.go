@@ -12,14 +12,15 @@ type Budget struct {
 	dirty       gauge // in queues, and in no pack
 	uncommitted gauge // on their way to the log
 	packed      atomic.Int64
-	crowded     atomic.Bool // see unsorted.go
+	crowded     chan struct{} // see unsorted.go
+	crowding    sync.Once
 	pressure    chan struct{}
 }
 
 // NewBudget returns a budget that asks for a flush at so many dirty bytes. Publishers go on while
 // the flush runs, up to as much again, and may have half as much waiting for the log.
 func NewBudget(flushAt int64) *Budget {
-	b := &Budget{flushAt: flushAt, pressure: make(chan struct{}, 1)}
+	b := &Budget{flushAt: flushAt, crowded: make(chan struct{}), pressure: make(chan struct{}, 1)}
 	b.dirty.limit, b.uncommitted.limit = 2*flushAt, flushAt/2
 	return b
 }

@@ -35,9 +35,24 @@ func (b *Budget) overfull(l *lane) bool {
 	return l.Ready() > b.manyLanes() || l.bytes.persistent+l.bytes.transient > b.flushAt/4
 }
 
+// Crowded is closed once held messages go unsorted. That lasts, since a message in a bucket could overtake an
+// unsorted one of equal delay.
+func (b *Budget) Crowded() <-chan struct{} { return b.crowded }
+
+func (b *Budget) isCrowded() bool {
+	select {
+	case <-b.crowded:
+		return true
+	default:
+		return false
+	}
+}
+
+func (b *Budget) crowd() { b.crowding.Do(func() { close(b.crowded) }) }
+
 // HeldLane is the lane for a message that is due at a time after now, on a node that may have many lanes.
 func (b *Budget) HeldLane(due, now int64) uint64 {
-	if due-now >= unsortedDelay && b.crowded.Load() {
+	if due-now >= unsortedDelay && b.isCrowded() {
 		return unsortedLane
 	}
 	return HeldLane(due, now)
@@ -72,9 +87,8 @@ func (s *Shard) noteHeld(l *lane, m message.Stored) {
 	l.noteArrival(m)
 	budget := s.options.Budget
 	replays := !s.started && !s.replicated() // which keeps lanes that had been retired
-	// It is never cleared, since a message in a bucket could overtake an unsorted one of equal delay.
 	if l.Lane == unsortedLane || !replays && s.store.Len()-len(s.queues) > budget.manyLanes() {
-		budget.crowded.Store(true)
+		budget.crowd()
 	}
 	if l.Lane != unsortedLane || !l.owner.live {
 		return
@@ -147,7 +161,7 @@ func (s *Shard) collectUnsorted(q *liveQueue, into *Collection) error {
 	if u == nil {
 		return nil
 	}
-	s.options.Budget.crowded.Store(true)
+	s.options.Budget.crowd()
 	if len(u.chosen) == 0 {
 		read, err := s.choose(u)
 		if err != nil {
