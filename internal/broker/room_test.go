@@ -179,7 +179,7 @@ func TestConsumingFreesADiskThatAnotherProgramHasFilled(t *testing.T) {
 }
 
 func TestConsumersGoOnWhileAnotherProgramTakesAllThatTheyFree(t *testing.T) {
-	onSmallDisk(t, func(t *testing.T, c *cramped) {
+	onSmallDisk(t, func(_ *testing.T, c *cramped) {
 		const n, step = 6000, 20
 		c.stall(n, true, false)
 		for first := uint64(0); first < n; first += step {
@@ -191,7 +191,7 @@ func TestConsumersGoOnWhileAnotherProgramTakesAllThatTheyFree(t *testing.T) {
 }
 
 func TestDelayedMessagesFallDueOnAFullDisk(t *testing.T) {
-	onSmallDisk(t, func(t *testing.T, c *cramped) {
+	onSmallDisk(t, func(_ *testing.T, c *cramped) {
 		const n = 2000
 		c.declare("later", true)
 		c.delay("", "later", n, 200, args("x-deliver-after", 6*time.Second))

@@ -75,13 +75,14 @@ func (h *Host) retain(g *group) {
 	if g.leading {
 		g.floor = applied
 		g.eachFollower(func(id ID, f *follower, progress *tracker.Progress) {
-			if f.present() && progress.State == tracker.StateReplicate {
+			switch lag := g.weight(progress.Match, applied); {
+			case f.present() && progress.State == tracker.StateReplicate:
 				f.abandoned, needed = false, min(needed, progress.Match)
-			} else if !f.abandoned && !f.present() && g.weight(progress.Match, applied) > total {
+			case !f.abandoned && !f.present() && lag > total:
 				f.abandoned = true
 				h.options.Logger.Info("no longer keeping entries for a replica that is away: it will copy the shard",
 					"shard", g.Shard, "node", id.Node(), "short_of_memory_or_disk", room.Short)
-			} else if g.weight(progress.Match, applied) > h.cluster.Retain {
+			case lag > h.cluster.Retain:
 				f.abandoned = true
 			}
 			if !f.abandoned {

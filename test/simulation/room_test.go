@@ -39,11 +39,11 @@ func (m *machine) freeDisk() int64 {
 // leaveFree is another program, which takes the rest of the disk.
 func (m *machine) leaveFree(bytes int64) { m.resize(m.capacity - m.freeDisk() + bytes) }
 
-// load publishes so many messages of 4 KiB.
-func (m *machine) load(queue string, n int) {
+// load publishes so many messages of 4 KiB to q.
+func (m *machine) load(n int) {
 	c := m.connect()
 	for i := range n {
-		c.publishContent("", queue, []byte{0x10, 0, 2}, make([]byte, 4<<10))
+		c.publishContent("", "q", []byte{0x10, 0, 2}, make([]byte, 4<<10))
 		if i%10 == 9 {
 			m.must(c.confirm())
 		}
@@ -68,7 +68,7 @@ func TestEntriesForAnAbsentNodeRaiseNoDiskAlarm(t *testing.T) {
 		absent.powerOff()
 		time.Sleep(3 * time.Second)
 		for range 40 {
-			m.load("q", 50)
+			m.load(50)
 			time.Sleep(100 * time.Millisecond)
 			for _, up := range w.up() {
 				if alarm := up.broker().Alarm(); alarm != nil {
@@ -96,7 +96,7 @@ func TestAnAlarmGivesUpTheEntriesForAnAbsentNode(t *testing.T) {
 				absent := w.other(leader)
 				absent.powerOff()
 				time.Sleep(3 * time.Second)
-				leader.load("q", 1200)
+				leader.load(1200)
 				for _, m := range []*machine{w.other(leader), leader} {
 					kept := func() bool {
 						names, err := m.disk.List(dataDir + "/scratch")
@@ -148,7 +148,7 @@ func TestAMoveWaitsForRoomWhileItsQueueIsServed(t *testing.T) {
 	onSmallDisks(t, func(w *world) {
 		w.declare("q")
 		m := w.leaderOf("q")
-		m.load("q", 450)
+		m.load(450)
 		q := m.broker().Catalog().Queue("/", "q")
 		from := q.Shard()
 		time.Sleep(time.Second)
@@ -175,7 +175,7 @@ func TestAMoveIsUndoneWhenTheDiskFills(t *testing.T) {
 			w.declare("q", "x-queue-type", kind)
 			m := w.leaderOf("q")
 			const n = 1500
-			m.load("q", n)
+			m.load(n)
 			time.Sleep(2 * time.Second)
 			q := m.broker().Catalog().Queue("/", "q")
 			from, before := q.Shard(), m.freeDisk()
