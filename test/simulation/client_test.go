@@ -150,8 +150,9 @@ func (c *client) confirm() error {
 }
 
 func (c *client) selectTransactions() error {
-	c.transacted = true
-	return c.call(&wire.TxSelect{})
+	err := c.call(&wire.TxSelect{})
+	c.transacted = err == nil
+	return err
 }
 
 func (c *client) commit() error {
