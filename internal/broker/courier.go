@@ -34,7 +34,9 @@ type courier struct {
 	stalled     bool    // some moves wait for room
 	complaints  rate.Sometimes
 
-	reached []*catalog.Queue // scratch
+	// Scratch.
+	reached           []*catalog.Queue
+	current, original move
 }
 
 // A move is a parcel, unpacked.
@@ -142,15 +144,15 @@ func (c *courier) submitAndThrottle() {
 	c.heldUp = !flowing || room.Stages < c.room.Stages || room.Collection != c.room.Collection
 }
 
-func (c *courier) unpack(index int) *move {
+func (c *courier) unpack(m *move, index int) *move {
 	p := &c.collection.Parcels[index]
-	m := &move{Parcel: p, token: c.handovers.token(index), from: p.Owner.(*tenant), message: p.Message.Message(), extras: p.Message.Extras()}
+	*m = move{Parcel: p, token: c.handovers.token(index), from: p.Owner.(*tenant), message: p.Message.Message(), extras: p.Message.Extras()}
 	m.message.Extras = &m.extras
 	return m
 }
 
 func (c *courier) carry(index int) {
-	m := c.unpack(index)
+	m := c.unpack(&c.current, index)
 	p := m.Parcel
 	if p.Finer != 0 {
 		c.stay(m, p.Finer)

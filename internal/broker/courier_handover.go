@@ -17,7 +17,7 @@ func (c *courier) conclude() error {
 		c.broker.mishaps[QueueFull].Add(1)
 	}
 	c.handovers.conclude(doubt, func(index int, _ shard.Decline) {
-		m := c.unpack(index)
+		m := c.unpack(&c.current, index)
 		m.prepareRetry()
 		c.hold(m, declinedPause)
 	})
@@ -39,7 +39,7 @@ func (c *courier) handOver(m *move, queues []*catalog.Queue, how placement) {
 	// The part that commits with the ack is the best to ask, and one without a log the worst.
 	rank := func(q *catalog.Queue) int {
 		switch to := c.batch.partFor(q); {
-		case q.Delays || !c.handovers.mayDecline(m.Receipt, to):
+		case !c.handovers.mayDecline(m.Receipt, to):
 			return 0
 		case to.number == m.Receipt.Home():
 			return 3
@@ -61,7 +61,7 @@ func (c *courier) handOver(m *move, queues []*catalog.Queue, how placement) {
 	}
 	o.to = c.place(&c.batch, &m.message, &m.properties, queues, how)
 	c.handovers.add(o, func() shard.Fallback {
-		original := c.unpack(indexOf(m.token))
+		original := c.unpack(&c.original, indexOf(m.token))
 		original.prepareRetry()
 		original.extras.Due, original.message.Body = c.now+declinedPause, nil
 		return shard.Fallback{To: queue.Key{Queue: m.from.ID, Lane: shard.HeldLane(original.extras.Due, c.now)}, Head: original.message.Append(nil)}

@@ -24,7 +24,10 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 	check := shard.Check{Token: how.token}
 	for _, q := range queues {
 		if q.Delays {
-			c.delay(batch, q, *m, catalog.Delay(p.Headers))
+			to := c.delay(batch, q, *m, catalog.Delay(p.Headers), how)
+			if q == how.declinable {
+				declinable = to
+			}
 			continue
 		}
 		settings := q.Settings()
@@ -84,13 +87,19 @@ func (c *Client) keeps(q *catalog.Queue, settings *queue.Settings, persistent bo
 
 // delay puts a message in the hidden queue of a delaying exchange. It is kept through a restart
 // whatever its mode, since nobody knows yet which queues it will reach.
-func (c *Client) delay(batch *Batch, q *catalog.Queue, m message.Message, delay int64) {
+func (c *Client) delay(batch *Batch, q *catalog.Queue, m message.Message, delay int64, how placement) *part {
 	var extras message.Extras
 	if m.Extras != nil {
 		extras = *m.Extras
 	}
 	extras.Due, m.Extras = m.Time+min(delay, maxDelay), &extras
-	enqueue(batch, q, c.broker.budget.HeldLane(extras.Due, m.Time), &m, q.Durable)
+	to, declinable := batch.partFor(q), q == how.declinable
+	target := shard.Target{
+		Key: queue.Key{Queue: q.ID, Lane: c.broker.budget.HeldLane(extras.Due, m.Time)}, Persistent: q.Durable,
+		Admission: shard.Admission{Guarded: declinable, Declinable: declinable},
+	}
+	to.Enqueue(&m, []shard.Target{target}, shard.Check{Token: how.token})
+	return to
 }
 
 // enqueue adds a message for one lane, where it cannot be refused.

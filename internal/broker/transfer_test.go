@@ -188,6 +188,24 @@ func TestADueMessageWhoseQueuesAreDeletedUnderItIsRoutedAgain(t *testing.T) {
 	})
 }
 
+func TestADeadLetterWaitsOutTheDeletionOfADelayingExchange(t *testing.T) {
+	withGraveyard(t, func(t *testing.T, r *rig) {
+		must(t, r.DeclareExchange(catalog.ExchangeSpec{Name: "later", Type: "x-delayed-message", Durable: true, Arguments: args("x-delayed-type", "fanout")}))
+		r.declareWith("q", args("x-queue-type", "quorum", "x-overflow", "reject-publish", "x-dead-letter-strategy", "at-least-once",
+			"x-dead-letter-exchange", "later"))
+		r.put("q", 1, args("x-delay", time.Hour), "")
+		hidden, err := r.ReadDelayed("later")
+		must(t, err)
+		_, err = r.broker.backlogOf(hidden).Close(false, false)
+		must(t, err)
+		r.giveBack(1, shard.Rejected)
+		time.Sleep(time.Second)
+		if held := r.counts("q").Held; held != 1 {
+			t.Errorf("%d wait", held)
+		}
+	})
+}
+
 func TestAConfirmedTransferLeavesWhatConsumersHaveGivenBack(t *testing.T) {
 	for _, action := range []Action{Delete, Move} {
 		withGraveyard(t, func(t *testing.T, r *rig) {
