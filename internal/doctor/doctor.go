@@ -124,7 +124,7 @@ func newExam(b *broker.Broker, scope Scope) *exam {
 	for _, vhost := range scope.Vhosts {
 		covered[vhost] = true
 		for _, q := range e.catalog.QueuesIn(vhost) {
-			if state, exists := b.Inspect(q); exists && !state.Away {
+			if state, exists := b.InspectSince(q, e.now); exists && !state.Away {
 				e.queues = append(e.queues, &queue{q, state})
 			}
 		}
