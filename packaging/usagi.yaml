@@ -19,6 +19,7 @@ contents:
   - {src: completion.zsh, dst: /usr/share/zsh/vendor-completions/_usagi, packager: deb}
   - {src: completion.zsh, dst: /usr/share/zsh/site-functions/_usagi, packager: rpm}
   - {src: README.md, dst: /usr/share/doc/usagi/README.md}
+  - {src: CHANGELOG.md, dst: /usr/share/doc/usagi/CHANGELOG.md}
   - {src: docs, dst: /usr/share/doc/usagi/docs, type: tree}
   - {src: examples, dst: /usr/share/doc/usagi/examples, type: tree}
 scripts:
