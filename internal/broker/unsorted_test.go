@@ -99,6 +99,24 @@ func TestEqualDelaysKeepTheirOrderAsANodeBecomesCrowded(t *testing.T) {
 	}
 }
 
+func TestLateUnsortedMessagesComeInOrderOfTime(t *testing.T) {
+	onDisk(t, func(t *testing.T, disk *crashfs.FS) {
+		r := openRig(t, testOptions(disk, roomy))
+		r.crowdLanes()
+		r.declare("q", true)
+		for _, id := range rand.New(rand.NewPCG(5, 6)).Perm(60) {
+			r.put("q", uint64(id), args("x-deliver-after", time.Duration(10+id)*time.Second), "")
+		}
+		r.close()
+		time.Sleep(49*time.Second + 500*time.Millisecond)
+		r = openRig(t, testOptions(disk, roomy))
+		defer r.close()
+		r.expectReady("q", 40)
+		time.Sleep(20 * time.Second)
+		r.drain("q", 0, 60)
+	})
+}
+
 func TestUnsortedMessagesCanBeChosenPutBackAndPurged(t *testing.T) {
 	onDisk(t, func(t *testing.T, disk *crashfs.FS) {
 		r := openRig(t, testOptions(disk, roomy))
@@ -127,4 +145,59 @@ func TestUnsortedMessagesCanBeChosenPutBackAndPurged(t *testing.T) {
 		time.Sleep(time.Minute)
 		r.expectReady("q", 0)
 	})
+}
+
+func TestAnyMixOfDelaysIsOnTimeAndInOrder(t *testing.T) {
+	delays := []time.Duration{time.Second, 3 * time.Second, 4100 * time.Millisecond, 9 * time.Second, 40 * time.Second, 270 * time.Second}
+	for seed := range uint64(20) {
+		onDisk(t, func(t *testing.T, disk *crashfs.FS) {
+			rng := rand.New(rand.NewPCG(seed, 7))
+			r := openRig(t, testOptions(disk, roomy))
+			defer func() { r.close() }()
+			r.declare("q", true)
+			var dues []time.Time
+			var kinds []int
+			for step := range 40 {
+				if step == int(seed%20) {
+					r.crowdLanes()
+				}
+				for range rng.IntN(30) {
+					kind := rng.IntN(len(delays))
+					r.put("q", uint64(len(dues)), args("x-deliver-after", delays[kind]), "")
+					dues, kinds = append(dues, time.Now().Add(delays[kind])), append(kinds, kind)
+				}
+				down := rng.IntN(5) == 0
+				if down {
+					r.close()
+				}
+				time.Sleep(time.Duration(rng.IntN(1<<rng.IntN(19))) * time.Millisecond)
+				if down {
+					r = openRig(t, testOptions(disk, roomy))
+				}
+				synctest.Wait()
+				var least, most int
+				for _, due := range dues {
+					if time.Since(due) >= 0 {
+						most++
+					}
+					if time.Since(due) >= 8*time.Millisecond {
+						least++
+					}
+				}
+				if ready := r.counts("q").Ready; ready < least || ready > most {
+					t.Fatalf("seed %d: %d are ready, want %d to %d", seed, ready, least, most)
+				}
+			}
+			time.Sleep(5 * time.Minute)
+			got, err := r.take("q", len(dues), shard.Subscription{AutoAck: true})
+			must(t, err)
+			last := map[int]uint64{}
+			for _, d := range got {
+				if earlier, seen := last[kinds[d.id]]; seen && earlier >= d.id {
+					t.Fatalf("seed %d: %d comes before %d, with a delay of %v", seed, earlier, d.id, delays[kinds[d.id]])
+				}
+				last[kinds[d.id]] = d.id
+			}
+		})
+	}
 }

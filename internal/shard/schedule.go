@@ -51,8 +51,10 @@ type schedule struct {
 	filled *btree.BTreeG[*lane] // those with messages that are not taken, by level and time
 	total  tally
 
-	unsorted  *unsorted // see findUnsorted
-	overdueIn uint64    // the number of the last collection for which that had to wait
+	unsorted *unsorted // see findUnsorted
+	// busyIn is the number of the last collection that took messages which unsorted ones could overtake, since
+	// those are in no lane for the rest of it.
+	busyIn uint64
 }
 
 var laneNodes = btree.NewFreeListG[*lane](btree.DefaultFreeListSize)

@@ -3,6 +3,7 @@ package shard
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/queue"
@@ -62,13 +63,13 @@ func (b *Budget) HeldLane(due, now int64) uint64 {
 type unsorted struct {
 	lane     *lane
 	earliest int64    // no message but the chosen is due before; zero until the lane has been read
-	chosen   []choice // to go to buckets, in order of position
+	chosen   []choice // to leave it next, in this order
 }
 
 type choice struct {
 	position uint64
 	due      int64
-	bucket   uint64
+	bucket   uint64 // zero if it is due
 }
 
 // findUnsorted returns nil if no message is unsorted.
@@ -133,9 +134,9 @@ func (s *Shard) overdue(q *liveQueue) bool {
 func (s *Shard) collectHeld(q *liveQueue, into *Collection) error {
 	sorts := s.nextSorting(q) <= s.now()
 	if sorts && s.overdue(q) {
-		q.schedule.overdueIn = into.number // they are in no lane for the rest of this collection
+		q.schedule.busyIn = into.number
 	}
-	waits := q.schedule.overdueIn == into.number
+	waits := q.schedule.busyIn == into.number
 	for level := range levels {
 		if err := s.collectOpen(q, level, into); err != nil {
 			return err
@@ -148,6 +149,7 @@ func (s *Shard) collectHeld(q *liveQueue, into *Collection) error {
 	if !sorts || waits || q.closed || q.moves.awaiting > 0 {
 		return nil
 	}
+	q.schedule.busyIn = into.number
 	return s.collectUnsorted(q, into)
 }
 
@@ -221,14 +223,16 @@ func (s *Shard) choose(u *unsorted) (read int, err error) {
 			return read, ignoreAbsence(l.owner, err)
 		}
 	}
-	if !overfull {
-		var rest int64
-		found, rest = earliestOf(found, s.now()+sortingLead)
-		u.earliest = min(u.earliest, rest)
+	if overfull {
+		u.chosen = l.owner.schedule.assignBuckets(found, s.now())
+		return read, nil
 	}
-	u.chosen = slices.Clone(found)
-	for i := range u.chosen {
-		u.chosen[i].bucket = l.owner.schedule.bucketFor(u.chosen[i].due, s.now())
+	slices.SortFunc(found, func(a, b choice) int {
+		return cmp.Or(cmp.Compare(a.due>>finest, b.due>>finest), cmp.Compare(a.position, b.position))
+	})
+	u.chosen = slices.Clone(l.owner.schedule.earliestOf(found, s.now()))
+	if rest := found[len(u.chosen):]; len(rest) > 0 {
+		u.earliest = min(u.earliest, rest[0].due>>finest<<finest)
 	}
 	return read, nil
 }
@@ -240,22 +244,30 @@ func ignoreAbsence(q *liveQueue, err error) error {
 	return err
 }
 
-// earliestOf returns those of a lane's messages that fill its earliest few buckets, in order of position, and when
-// the next is due. It returns none if none is due by a time.
-func earliestOf(found []choice, by int64) (earliest []choice, rest int64) {
-	slices.SortFunc(found, func(a, b choice) int { return cmp.Compare(a.due, b.due) })
+// earliestOf returns the first of some messages, which are sorted by their finest buckets. Those that are late need
+// no bucket, unless one is open that they could overtake.
+func (s *schedule) earliestOf(sorted []choice, now int64) []choice {
+	before := func(bucket int64) int {
+		return sort.Search(len(sorted), func(i int) bool { return sorted[i].due>>finest >= bucket })
+	}
+	if late := before(now >> finest); late > 0 && s.next([levels]bool{}) > now {
+		return sorted[:late]
+	}
+	if before((now+sortingLead)>>finest+1) == 0 {
+		return nil
+	}
 	n := 0
-	for buckets := max(leastSorted, len(found)/sortedShare); buckets > 0 && n < len(found) && found[0].due <= by; buckets-- {
-		for bucket := found[n].due >> finest; n < len(found) && found[n].due>>finest == bucket; {
-			n++
-		}
+	for buckets := max(leastSorted, len(sorted)/sortedShare); buckets > 0 && n < len(sorted); buckets-- {
+		n = before(sorted[n].due>>finest + 1)
 	}
-	rest = never
-	if n < len(found) {
-		rest = found[n].due
+	return s.assignBuckets(sorted[:n], now)
+}
+
+func (s *schedule) assignBuckets(chosen []choice, now int64) []choice {
+	for i := range chosen {
+		chosen[i].bucket = s.bucketFor(chosen[i].due, now)
 	}
-	slices.SortFunc(found[:n], func(a, b choice) int { return cmp.Compare(a.position, b.position) })
-	return found[:n], rest
+	return chosen
 }
 
 // bucketFor is HeldLane, unless a coarser bucket for that time exists, whose messages must not be overtaken.
