@@ -191,19 +191,21 @@ func (t *Transfer) carry(going []shard.Seen, to []*destination) error {
 	t.lookAt(to)
 	receipts, missed := t.scan.Withdraw(going)
 	t.skip("", gone, missed)
-	var withdrawn []withdrawal
+	withdrawn := t.withdrawn[:0]
 	now := wall.Now()
 	for i, receipt := range receipts {
 		switch {
 		case receipt == shard.Receipt{}:
 		case to[i] == nil:
 			t.Settle(&t.batch, receipt, shard.Acked)
-			t.broker.discarded.Note(t.Vhost(), drops.Place{Name: t.from.Name}, drops.Deleted, 1, new(going[i].Message.Message()), now)
+			m := going[i].Message.Message()
+			t.broker.discarded.Note(t.Vhost(), drops.Place{Name: t.from.Name}, drops.Deleted, 1, &m, now)
 			t.count(nil, 1, &going[i])
 		default:
 			withdrawn = append(withdrawn, withdrawal{&going[i], receipt, to[i]})
 		}
 	}
+	t.withdrawn = withdrawn
 	t.deliver(withdrawn)
 	t.Submit(&t.batch)
 	if t.action != Delete && !t.Throttle(t.broker.Done()) { // a deletion may be what frees the disk
@@ -290,7 +292,8 @@ func (t *Transfer) offer(withdrawn []withdrawal) (left []withdrawal) {
 
 // resend adds a message's publish and its ack to the batch.
 func (t *Transfer) resend(w withdrawal, token uint64, now int64) {
-	q, m, extras := w.to.queue, w.Message.Message(), w.Message.Extras()
+	q, m, extras := w.to.queue, w.Message.Message(), &t.extras
+	*extras = w.Message.Extras()
 	var properties message.Properties
 	_ = properties.Parse(m.Properties) // they were checked when they were published
 	if t.action == Replay && w.Standing() != shard.Parked {
@@ -303,7 +306,7 @@ func (t *Transfer) resend(w withdrawal, token uint64, now int64) {
 	if extras.Due <= now || extras.Returns > 0 || extras.Fate != 0 {
 		extras.Due = 0
 	}
-	extras.Returns, extras.Fate, m.Time, m.Extras = 0, 0, now, &extras
+	extras.Returns, extras.Fate, m.Time, m.Extras = 0, 0, now, extras
 
 	settings, to := q.Settings(), t.batch.partFor(q)
 	declinable := t.handovers.mayDecline(w.receipt, to)

@@ -57,6 +57,11 @@ type Transfer struct {
 	handovers    handovers
 	// doubt is why some of what has been counted may not have happened.
 	doubt error
+
+	// Scratch.
+	going     []shard.Seen
+	to        []*destination
+	withdrawn []withdrawal
 }
 
 // PlanTransfer checks a transfer, and changes nothing. Unless it gives an error, Run must follow.
@@ -237,8 +242,7 @@ func (t *Transfer) handle(block []shard.Seen) error {
 		d.checked = false
 	}
 	for len(block) > 0 && !t.satisfied(0) {
-		var going []shard.Seen
-		var to []*destination
+		going, to := t.going[:0], t.to[:0]
 		for ; len(block) > 0 && !t.satisfied(len(going)); block = block[1:] {
 			if t.report.Scanned++; !t.chooses(&block[0]) {
 				continue
@@ -247,6 +251,7 @@ func (t *Transfer) handle(block []shard.Seen) error {
 				going, to = append(going, block[0]), append(to, d)
 			}
 		}
+		t.going, t.to = going, to
 		if t.chosen.DryRun {
 			t.rehearse(going, to)
 		} else if err := t.carry(going, to); err != nil {

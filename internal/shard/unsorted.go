@@ -23,7 +23,7 @@ const (
 	sortingLead = 2000
 	// Each reading takes at least so many of the finest buckets, and one for every so many messages. That
 	// bounds both the buckets in use and how often a message is read.
-	leastSorted, sortedShare = 4, 16
+	leastSorted, sortedShare = 3, 32
 	// sortingStage is that of level 1, which is as far from a consumer.
 	sortingStage = 2
 )
