@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/amqpclient"
 	"github.com/usagi-mq/usagi/internal/catalog"
@@ -13,10 +14,10 @@ import (
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
-// A message that the destination refuses goes back to its source whenever the shovel stops or loses that connection, and
-// a RabbitMQ would in the end drop it. It would also put it behind others that have gone back. So if it has gone back
-// before, it is kept in a queue here instead, and acked there. That queue is then the shovel's source, and the real one is
-// left alone, until the message has been forwarded or somebody removes it.
+// What a shovel holds goes back to its source whenever it stops or loses that connection, and a RabbitMQ would in the end
+// drop it. So messages are kept in a queue here instead, and acked there: all that it holds when it stops in order, and
+// one that the destination refuses if that has gone back before. That queue is then the shovel's source, and the real one is
+// left alone, until it is empty.
 
 // errNextSource ends a session that is to be followed at once by another.
 var errNextSource = errors.New("the next message is in another queue")
@@ -30,17 +31,76 @@ func (s *source) atRisk() bool {
 // keepFirst says whether the first parcel is now on disk here. If so, it is acked as the source closes.
 func (s *source) keepFirst(ctx context.Context) bool {
 	r, p := s.runner, s.held[0]
-	if err := r.keep(ctx, p.Portable); err != nil {
+	if err := r.keep(ctx, []message.Portable{p.Portable}); err != nil {
 		p.unkeepable = true
 		r.logger.Warn("a refused message, whose source counts its deliveries, could not be kept here", "queue", r.ownQueue(), "cause", err.Error())
 		return false
 	}
 	r.logger.Warn("a refused message, whose source counts its deliveries, is kept here until the destination takes it", "queue", r.ownQueue())
-	s.tell(func(w *window) []wire.Method { return append(w.cancel(), w.confirm(p.Tag, 0, 0)...) })
+	s.ackKept()
+	s.held = nil
 	return true
 }
 
-func (r *runner) keep(ctx context.Context, m message.Portable) error {
+// keepAll is for a session that ends while its source can still be told. A shovel that has been deleted, or given another
+// source, would never come back for them.
+func (s *source) keepAll() {
+	r := s.runner
+	now, exists := r.crew.catalog.Shovel(r.shovel.Vhost, r.shovel.Name)
+	if !s.countsReturns() || !exists || now.Lineage != r.shovel.Lineage || s.listened == nil {
+		return
+	}
+	s.drain()
+	s.takeStragglers()
+	if len(s.held) == 0 {
+		return
+	}
+	messages := make([]message.Portable, len(s.held))
+	for i, p := range s.held {
+		messages[i] = p.Portable
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), settleTime)
+	defer cancel()
+	if err := r.keep(ctx, messages); err != nil {
+		r.logger.Warn("a shovel's messages go back to a source that counts their deliveries, since they could not be kept here",
+			"queue", r.ownQueue(), "cause", err.Error())
+		return
+	}
+	r.logger.Info("a shovel's messages are kept here until it goes on", "queue", r.ownQueue(), "messages", len(messages))
+	s.ackKept()
+}
+
+// takeStragglers takes the deliveries that are on their way to a source which is draining.
+func (s *source) takeStragglers() {
+	for len(s.inbox) > 0 || len(s.held) > 0 && !s.holdsWindow() {
+		select {
+		case p := <-s.inbox:
+			s.held = append(s.held, p)
+		case <-time.After(quietAfter):
+			return
+		}
+	}
+}
+
+func (s *source) holdsWindow() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.window.full() && s.held[len(s.held)-1].Tag == s.window.received
+}
+
+func (s *source) ackKept() {
+	s.tell(func(w *window) []wire.Method {
+		return append(w.cancel(), w.confirm(s.held[len(s.held)-1].Tag, 0, 0)...)
+	})
+}
+
+// superseded says that the shovel's last runner, on another node, has kept messages since this session began.
+func (s *source) superseded() bool {
+	r := s.runner
+	return s.countsReturns() && r.crew.catalog.Queue(r.shovel.Vhost, r.ownQueue()) != nil
+}
+
+func (r *runner) keep(ctx context.Context, messages []message.Portable) error {
 	c, err := r.crew.broker.Connect(r.shovel.Definer.Name, r.shovel.Vhost, func() {})
 	if err != nil {
 		return err
@@ -60,9 +120,9 @@ func (r *runner) keep(ctx context.Context, m message.Portable) error {
 	if err != nil {
 		return err
 	}
-	state, err := loader.Load(ctx, []message.Portable{m})
-	if err == nil && state.Loaded == 0 {
-		return errors.New("a policy leaves no room for it")
+	state, err := loader.Load(ctx, messages)
+	if err == nil && state.Loaded < len(messages) {
+		return errors.New("a policy leaves too little room in it")
 	}
 	return err
 }
@@ -95,7 +155,7 @@ func (r *runner) openKept(ctx context.Context, end context.CancelCauseFunc) (*so
 	return s, nil
 }
 
-// getKept takes the one message of a session.
+// getKept takes the first message of a session. Each that is confirmed then asks for the next.
 func (s *source) getKept() error {
 	m, err := ask[wire.Method](s.link, &wire.BasicGet{Queue: s.runner.ownQueue()})
 	if err != nil {

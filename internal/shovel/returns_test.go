@@ -2,6 +2,7 @@ package shovel_test
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"strings"
 	"testing"
@@ -58,9 +59,13 @@ func TestRestartsCostNoDeliveryAtAUsagi(t *testing.T) {
 func TestAMessageThatWouldGoBackToRabbitMQAgainIsKeptHere(t *testing.T) {
 	t.Parallel()
 	here, there := start(t), start(t)
-	there.client().declare("in", limitedTo(1)).send("", "in", numbered(0, 50)...)
+	source := there.client().declare("in", limitedTo(1))
+	source.send("", "in", numbered(0, 50)...)
+	first, _, err := source.Get("in", false)
+	must(t, errors.Join(err, first.Reject(true), source.Close()))
 	c := here.client().declare("out", nil)
 	here.do(shovel(`"src-uri":%q,"dest-exchange":"amq.direct"`, asRabbitMQ(there)))
+	eventually(t, "it is kept", func() bool { return strings.Contains(here.logged(), "is kept here") })
 	refuseThrice(here)
 	for _, want := range numbered(0, 50) {
 		if d := c.next("out"); d.MessageId != want.MessageId || d.RoutingKey != "in" || d.Headers != nil {
@@ -68,9 +73,27 @@ func TestAMessageThatWouldGoBackToRabbitMQAgainIsKeptHere(t *testing.T) {
 		}
 	}
 	there.awaitLength("in", 0)
-	if !strings.Contains(here.logged(), "is kept here") || strings.Contains(here.do("GET api/queues"), "shovel.s.") {
-		t.Errorf("it was not kept, or its queue is left: %s", here.logged())
+	if strings.Contains(here.do("GET api/queues"), "shovel.s.") {
+		t.Errorf("its queue is left: %s", here.logged())
 	}
+}
+
+func TestAShovelThatStopsWhileHeldUpGivesNothingBackToRabbitMQ(t *testing.T) {
+	t.Parallel()
+	here, there := start(t), start(t)
+	there.client().declare("in", limitedTo(0)).send("", "in", numbered(0, 300)...)
+	here.client().declare("out", nil)
+	here.do(`PUT api/policies/%2F/full {"pattern":"^out$","definition":{"max-length":50,"overflow":"reject-publish"}}`)
+	define := shovel(`"src-uri":%q,"dest-queue":"out","src-prefetch-count":100`, asRabbitMQ(there))
+	here.do(define)
+	here.awaitLength("out", 50)
+	for _, stop := range []func(){func() { here.do(restart) }, here.restart, func() { here.do(strings.Replace(define, ":100", ":99", 1)) }} {
+		here.shows("nacks the next message")
+		stop()
+	}
+	here.do("DELETE api/policies/%2F/full")
+	here.client().receiveOnce(0, 300)
+	there.awaitLength("in", 0)
 }
 
 func TestACountFetchesNothingThatMustGoBack(t *testing.T) {

@@ -105,6 +105,11 @@ func (r *runner) session() error {
 		return err
 	}
 	defer from.close()
+	defer func() {
+		if r.life.Err() != nil || errors.Is(context.Cause(ctx), errNextSource) {
+			from.keepAll()
+		}
+	}()
 	for !r.finished() {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)

@@ -33,7 +33,7 @@ type source struct {
 	end    context.CancelCauseFunc // of the session
 	queue  *wire.QueueDeclareOk
 	stream bool
-	kept   bool // it is the queue here in which a message is kept
+	kept   bool // it is the queue here in which messages are kept
 	// rereads says that the first delivery should be the last that was forwarded from the stream.
 	rereads bool
 	// replaced says that it was not, so that none of the deliveries is wanted.
@@ -117,6 +117,9 @@ func (s *source) begin(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 	}
+	if s.superseded() {
+		return errNextSource
+	}
 	s.runner.advance(func(p *catalog.Progress) { p.Position = catalog.Position{Alone: s.queue.ConsumerCount == 0} })
 	return s.consume(s.runner.spec.ConsumerArgs)
 }
@@ -168,6 +171,8 @@ func (s *source) receive(m wire.Method) {
 	switch m := m.(type) {
 	case *amqpclient.Delivery:
 		s.admit(newParcel(m))
+	case *wire.BasicGetEmpty:
+		s.end(errNextSource)
 	case *wire.BasicCancel:
 		s.end(s.blame(errors.New("the broker has cancelled the consumer: was its queue deleted?")))
 	}
@@ -197,6 +202,9 @@ func (s *source) keepTime() {
 		select {
 		case <-ticks:
 			s.tell((*window).tick)
+			if s.superseded() {
+				s.end(errNextSource)
+			}
 		case <-s.closing:
 			return
 		}
@@ -261,7 +269,7 @@ func (s *source) settle(count int) {
 	clear(s.held[:count])
 	s.held = s.held[count:]
 	if s.kept {
-		s.end(errNextSource)
+		s.tell(func(*window) []wire.Method { return []wire.Method{&wire.BasicGet{Queue: r.ownQueue()}} })
 	}
 }
 
