@@ -14,8 +14,6 @@ import (
 type pulse struct {
 	listening atomic.Bool
 	silent    atomic.Int32
-	// These are when the timer last fired, and when it last fired late, counted from the connection's opening.
-	ticked, stalled atomic.Int64
 }
 
 const maxSilent = 4 // two whole intervals
@@ -25,26 +23,10 @@ func (p *pulse) pause()       { p.listening.Store(false) }
 func (p *pulse) beat()        { p.silent.Store(0) }
 func (p *pulse) missed() bool { return p.listening.Load() && p.silent.Add(1) > maxSilent }
 
-func (p *pulse) tick(opened time.Time, interval time.Duration) {
-	now := int64(time.Since(opened))
-	if now-p.ticked.Load() > int64(interval) {
-		p.stalled.Store(now)
-	}
-	p.ticked.Store(now)
-}
-
-// stalledLately says that the broker has just let a whole interval pass without a heartbeat, as when it was paused.
-func (p *pulse) stalledLately(opened time.Time, interval time.Duration) bool {
-	recently := int64(time.Since(opened) - interval)
-	return p.ticked.Load() < recently || p.stalled.Load() > max(recently, 0)
-}
-
 func (c *connection) startHeartbeats(interval time.Duration) {
-	c.pulse.ticked.Store(int64(time.Since(c.opened)))
 	c.out.Lock()
 	defer c.out.Unlock()
 	c.heartbeats = time.AfterFunc(interval/2, func() {
-		c.pulse.tick(c.opened, interval)
 		if c.pulse.missed() {
 			c.interrupt(hangup{fmt.Errorf("missed heartbeats from the client; the timeout is %v", interval)})
 		}

@@ -37,19 +37,13 @@ func (c *connection) declined(requeue bool, outcome shard.Outcome) shard.Outcome
 // abandoned is the outcome of the deliveries that a channel still holds when it ends, or its connection does, for a reason.
 func (c *connection) abandoned(reason error) shard.Outcome {
 	if _, hungUp := errors.AsType[hangup](reason); hungUp {
-		if c.keptWaiting() {
+		if c.endedBlocked || c.server.broker.PausedLately() { // the client may have lost patience with the broker
 			return shard.Released
 		}
 	} else if asException(reason).blameless() {
 		return shard.Released
 	}
 	return c.requeued(shard.Failed)
-}
-
-// keptWaiting says that a client which has hung up may have lost patience with the broker: that was not reading its
-// acks, or not sending heartbeats.
-func (c *connection) keptWaiting() bool {
-	return c.endedBlocked || c.heartbeat > 0 && c.pulse.stalledLately(c.opened, c.heartbeat)
 }
 
 // blameless says that the broker or an operator is the cause, and not the client.

@@ -63,6 +63,8 @@ func (b *Broker) Resources() Resources {
 }
 
 type alarms struct {
+	pauses pauses
+
 	fs      *vfs.Reserve
 	sizes   Sizes
 	dir     string
@@ -100,6 +102,7 @@ func (a *alarms) watch(stop <-chan struct{}) {
 	for {
 		select {
 		case <-time.After(beat.Until(checkEvery)):
+			a.pauses.tick()
 			a.check()
 		case <-stop:
 			return
