@@ -25,6 +25,10 @@ var streamArguments = []struct {
 		cursor.Unfiltered, ok = value.Bool()
 		return ok
 	}},
+	{"x-kafka-exact", "true or false", func(cursor *shard.Cursor, value wire.Value) (ok bool) {
+		cursor.Exact, ok = value.Bool()
+		return ok
+	}},
 }
 
 // cursorFor returns the cursor that a consumer asks for, or nil if its queue is no stream. What it

@@ -105,10 +105,9 @@ func TestMessagesAndRecordsMapToEachOther(t *testing.T) {
 	got := s.pushed("plain", "first", 3)
 	for i, want := range []amqp091.Table{
 		{"text": "é", "raw": []byte{0xff}, "null": nil},
-		{"x-kafka-key": long, "x-kafka-header": []any{long, nil}, "x-kafka-headers-omitted": int64(1)},
-		{"x-kafka-key": []byte{0xff}, "x-kafka-null-value": true},
+		{"x-kafka-key": long, "x-kafka-headers-omitted": int64(2)},
+		{"x-kafka-key": []byte{0xff}},
 	} {
-		want["x-kafka-timestamp"] = then.UnixMilli()
 		if want["x-stream-offset"] = int64(i); !reflect.DeepEqual(got[i].Headers, want) || got[i].DeliveryMode != amqp091.Persistent {
 			t.Errorf("record %d has the headers %.200v", i, got[i].Headers)
 		}

@@ -83,7 +83,7 @@ func FuzzCheck(f *testing.F) {
 		}
 		stored := message.Stored((&message.Message{Body: batch}).Append(nil))
 		stored.MarkBatch()
-		u, err := Unpack(stored)
+		u, err := Unpack(stored, len(raw)%2 == 0)
 		count := 0
 		for more := err == nil; more; more, count = u.Next(), count+1 {
 			_, properties, _ := u.Message(math.MaxInt).Parts()

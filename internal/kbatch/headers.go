@@ -11,12 +11,12 @@ import (
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
-// Headers hold what AMQP has no other place for. A record that is read over AMQP, and published to a stream as it came,
-// is therefore the same record to Kafka's clients.
+// Headers hold what AMQP has no other place for. A record that is read exactly over AMQP, and published to a stream as
+// it came, is therefore the same record to Kafka's clients. Other readers get only a key that is no routing key.
 const (
 	// keyHeader has a key that is not the routing key, or is void for a null one.
 	keyHeader = message.KafkaKey
-	// timeHeader has the timestamp in milliseconds. Every record has it.
+	// timeHeader has the timestamp in milliseconds. Every record that is read exactly has it.
 	timeHeader = "x-kafka-timestamp"
 	// nullHeader is true if the value is null.
 	nullHeader = "x-kafka-null-value"
@@ -38,6 +38,12 @@ func IsRecord(headers wire.Table) bool {
 	return found
 }
 
+// IsCut says whether some headers are those of a record that has lost others, for lack of room.
+func IsCut(headers wire.Table) bool {
+	_, found := headers.Get(omittedHeader)
+	return found
+}
+
 // WithKey gives headers with which a message keeps its key as a record, though it loses its routing key.
 func WithKey(headers wire.Table, routingKey []byte) wire.Table {
 	if _, found := headers.Get(keyHeader); found {
@@ -54,8 +60,8 @@ func AppendWrapped(headers wire.Table, name []byte, value wire.Value) wire.Table
 	return headers.Append([]byte(wrappedHeader), wire.Array(valueOf(name), value))
 }
 
-// appendAsFields adds a record's headers to a table, with whatever else its message lacks, and gives its routing key.
-func (r *record) appendAsFields(table wire.Table) (_ wire.Table, routingKey []byte) {
+// appendAsFields adds a record's headers to a table, if exact with whatever else its message lacks, and gives its routing key.
+func (r *record) appendAsFields(table wire.Table, exact bool) (_ wire.Table, routingKey []byte) {
 	var omitted int64
 	fits := func(size int) bool {
 		fits := len(table)+size <= maxHeaders
@@ -64,7 +70,7 @@ func (r *record) appendAsFields(table wire.Table) (_ wire.Table, routingKey []by
 		}
 		return fits
 	}
-	if r.key == nil || len(r.key) > 0 && len(r.key) <= math.MaxUint8 && utf8.Valid(r.key) {
+	if r.key == nil || (len(r.key) > 0 || !exact) && len(r.key) <= math.MaxUint8 && utf8.Valid(r.key) {
 		routingKey = r.key
 	} else if fits(len(r.key)) {
 		table = table.Append([]byte(keyHeader), valueOf(r.key))
@@ -72,14 +78,19 @@ func (r *record) appendAsFields(table wire.Table) (_ wire.Table, routingKey []by
 	for fields := (kbin.Reader{Src: r.headers}); len(fields.Src) > 0; {
 		switch name, data := fields.VarintBytes(), fields.VarintBytes(); {
 		case !fits(len(name) + len(data)):
-		case len(name) > math.MaxUint8 || string(name) == offsetHeader || bytes.HasPrefix(name, []byte(ownPrefix)):
+		case exact && (len(name) > math.MaxUint8 || string(name) == offsetHeader || bytes.HasPrefix(name, []byte(ownPrefix))):
 			table = AppendWrapped(table, name, valueOf(data))
+		case len(name) > math.MaxUint8:
+			omitted++
 		default:
 			table = table.Append(name, valueOf(data))
 		}
 	}
 	if omitted > 0 {
 		table = table.Append([]byte(omittedHeader), wire.Int64(omitted))
+	}
+	if !exact {
+		return table, routingKey
 	}
 	if r.value == nil {
 		table = table.Append([]byte(nullHeader), wire.Bool(true))

@@ -9,6 +9,7 @@ import (
 type Unpacker struct {
 	records reader
 	left    int
+	exact   bool
 	current message.Message
 	// Scratch.
 	headers    wire.Table
@@ -16,9 +17,10 @@ type Unpacker struct {
 	stored     []byte
 }
 
-// Unpack begins at the first record. m must not change until the unpacker is done.
-func Unpack(m message.Stored) (u *Unpacker, err error) {
-	u = &Unpacker{current: m.Message(), left: Of(m).Count()}
+// Unpack begins at the first record. m must not change until the unpacker is done. With exact, headers say all that
+// a message has no other place for.
+func Unpack(m message.Stored, exact bool) (u *Unpacker, err error) {
+	u = &Unpacker{current: m.Message(), left: Of(m).Count(), exact: exact}
 	if u.records, err = Of(m).open(); err != nil {
 		return nil, err
 	}
@@ -40,7 +42,7 @@ func (u *Unpacker) Next() bool {
 func (u *Unpacker) Message(keepFrom int) message.Stored {
 	r, m := &u.records.record, &u.current
 	m.Body = r.value
-	u.headers, m.Key = r.appendAsFields(u.headers[:0])
+	u.headers, m.Key = r.appendAsFields(u.headers[:0], u.exact)
 	u.properties = message.AppendPersistent(u.properties[:0], u.headers, r.time)
 	if m.Properties = u.properties; m.Size() >= keepFrom {
 		return m.Append(make([]byte, 0, m.Size()))

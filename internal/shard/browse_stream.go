@@ -39,7 +39,7 @@ func (b *Browser) nextInStream(seen []Seen) (_ []Seen, more bool, err error) {
 				at.From = offset + kbatch.Span(m)
 				return wanted()
 			}
-			if b.batch, fault = kbatch.Unpack(own(m)); fault != nil {
+			if b.batch, fault = kbatch.Unpack(own(m), false); fault != nil {
 				return false
 			}
 			for ; offset < at.From; offset++ {

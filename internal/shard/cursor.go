@@ -33,6 +33,8 @@ type Cursor struct {
 	// With Unfiltered it also wants the messages whose value is missing, empty or no string.
 	Filter     map[string]bool
 	Unfiltered bool
+	// Exact asks for Kafka's records with the headers from which they can be made again.
+	Exact bool
 
 	// at is the next message to look at, which may lie before Offset. Within a batch its Offset is that
 	// of the record.
@@ -182,7 +184,7 @@ func (c *Consumer) fetch(s *Shard) error {
 // unpack lets go of the lock, since the batch may be compressed.
 func (c *Consumer) unpack(s *Shard, stored message.Stored) error {
 	s.unlock()
-	batch, err := kbatch.Unpack(stored)
+	batch, err := kbatch.Unpack(stored, c.Cursor.Exact)
 	s.lock()
 	if c.Cursor.batch = batch; err != nil {
 		s.options.Fail(err) // it was checked at the door

@@ -69,7 +69,11 @@ func (s *source) tryStream(created bool) error {
 		start = wire.Int64(int64(place.Offset))
 	}
 	r.advance(func(p *catalog.Progress) { p.Position = place })
-	return s.consume(r.spec.ConsumerArgs.With(definitions.StreamOffset, start))
+	arguments := r.spec.ConsumerArgs.With(definitions.StreamOffset, start)
+	if s.isUsagi() {
+		arguments = arguments.With("x-kafka-exact", wire.Bool(true))
+	}
+	return s.consume(arguments)
 }
 
 // predatesStreams is true of a RabbitMQ that would pass over an offset, and deliver from a queue.
