@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/wall"
@@ -20,8 +21,10 @@ type Batch struct {
 	replies []reply
 	// unroutable are samples of the messages that a transaction is to drop.
 	unroutable []message.Stored
-	weight     int   // of those two
-	time       int64 // of its first publish
+	// routes are what a transaction has for each queue.
+	routes map[*catalog.Queue]*routed
+	weight int   // of the replies and the samples
+	time   int64 // of its first publish
 	// epoch, unless it is zero, is the revision of the catalog that says which shard holds a queue.
 	epoch uint64
 }
@@ -73,7 +76,7 @@ func (b *Batch) Reset() {
 		p.Reset()
 		p.tokens = nil
 	}
-	b.replies, b.unroutable, b.weight, b.time, b.epoch = nil, nil, 0, 0, 0
+	b.replies, b.unroutable, b.routes, b.weight, b.time, b.epoch = nil, nil, nil, 0, 0, 0
 }
 
 // Settle adds the end of a delivery to a batch.
@@ -126,15 +129,22 @@ func (c *Client) submitPart(p *part) (refused []uint64) {
 
 // Commit carries out a batch as a transaction, and resets it. All that it changes durably is one
 // entry of one shard's log, and nobody sees any of its messages before that is on disk. If a queue is too
-// full for any of them, or the error is [ErrNotHeld], it is not taken: nothing happens, and its receipts are still to be settled.
+// full for any of them, or the commit is refused, it is not taken: nothing happens, and its receipts are still to be settled.
 func (c *Client) Commit(batch *Batch) (taken bool, err error) {
 	defer batch.Reset()
 	now, epoch := wall.Now(), batch.epoch
 	for _, p := range batch.parts {
 		p.Stamp(now) // a time to live must not run out before its message is in a queue
 	}
+	deleted, err := c.checkRoutes(batch)
+	if err != nil {
+		return false, err
+	}
 	if taken, err = c.submitWhole(batch); !taken || err != nil {
 		return taken, err
+	}
+	for _, q := range deleted {
+		c.broker.noteDrop(&tenant{Queue: q}, drops.QueueDeleted, batch.routes[q].messages, nil, now)
 	}
 	if err := c.Await(); err != nil {
 		return true, err

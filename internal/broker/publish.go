@@ -46,6 +46,9 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 		}
 	}
 	c.place(batch, m, properties, queues, placement{persistent: properties.Persistent, deduplicate: true, token: token})
+	if batch.Transaction {
+		batch.noteRoute(queues)
+	}
 	replied := len(m.Exchange) == 0 && (c.far != nil || c.broker.replies.any()) && c.addReplies(batch, m, properties.Headers)
 	if routed = replied || len(queues) > 0; !routed {
 		c.unroutable(batch, m)

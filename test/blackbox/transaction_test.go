@@ -99,6 +99,25 @@ func TestCommitOutlivesADeletedQueue(t *testing.T) {
 	ch.expectQueue(kept, "b")
 }
 
+func TestCommitAcksNoWorkWhoseResultHasLostItsQueue(t *testing.T) {
+	t.Parallel()
+	onlyUsagi(t, "RabbitMQ lets part of a transaction take effect")
+	ch := connect(t)
+	in, out, tx := ch.queue(durable, "order"), ch.queue(durable, ""), ch.transactional()
+	must(t, tx.get(in).Ack(false))
+	tx.put(out, "receipt")
+	tx.sync()
+	_, err := ch.QueueDelete(out, false, true, false)
+	must(t, err)
+	ch.declare(out, durable)
+	if tx.TxCommit() == nil {
+		t.Fatal("it was committed")
+	}
+	tx.expectRefusal(wire.PreconditionFailed, "queue '"+out+"' in vhost '/' has been deleted since*")
+	ch.expectQueue(in, "order'")
+	ch.expectQueue(out, "")
+}
+
 func TestTransactionChecksTagsAtOnce(t *testing.T) {
 	each(t, map[string]uint64{"never delivered": 2, "acked in this transaction": 1}, func(t *testing.T, tag uint64) {
 		ch := connect(t)
