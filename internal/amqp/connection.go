@@ -34,14 +34,15 @@ type connection struct {
 	hasDeadline  bool
 	leaseChecked bool // since the last read
 
-	greeted                     bool
-	hearsCancel, hearsBlocked   bool
-	countsReturns, endedBlocked bool // see returns.go
-	frameMax, channelMax        int
-	growth                      int // by which a frame that it sends may pass frameMax
-	heartbeat                   time.Duration
-	mechanism                   string
-	clientProperties            wire.Table
+	greeted                   bool
+	hearsCancel, hearsBlocked bool
+	countsReturns             bool // see returns.go, for these two
+	unblocked                 time.Time
+	frameMax, channelMax      int
+	growth                    int // by which a frame that it sends may pass frameMax
+	heartbeat                 time.Duration
+	mechanism                 string
+	clientProperties          wire.Table
 
 	channels map[uint16]*channel // changed only under the output's lock, so that others can read it
 	recent   *channel            // the one last used

@@ -71,7 +71,10 @@ func (c *connection) flushReplies() error {
 func (c *connection) block(reason string, wait func() bool) error {
 	c.submit() // the acks in it may be what ends the shortage
 	c.blocked.Store(true)
-	defer c.blocked.Store(false)
+	defer func() {
+		c.blocked.Store(false)
+		c.unblocked = time.Now()
+	}()
 	if c.hearsBlocked {
 		c.out.send(&wire.ConnectionBlocked{Reason: reason})
 	}
@@ -80,7 +83,6 @@ func (c *connection) block(reason string, wait func() bool) error {
 	}
 	for !wait() {
 		if c.life.Err() != nil {
-			c.endedBlocked = true
 			return context.Cause(c.life)
 		}
 	}

@@ -2,7 +2,9 @@ package amqp
 
 import (
 	"errors"
+	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
@@ -37,13 +39,19 @@ func (c *connection) declined(requeue bool, outcome shard.Outcome) shard.Outcome
 // abandoned is the outcome of the deliveries that a channel still holds when it ends, or its connection does, for a reason.
 func (c *connection) abandoned(reason error) shard.Outcome {
 	if _, hungUp := errors.AsType[hangup](reason); hungUp {
-		if c.endedBlocked || c.server.broker.PausedLately() { // the client may have lost patience with the broker
+		if c.heldUpLately() { // the client may have lost patience with the broker
 			return shard.Released
 		}
 	} else if asException(reason).blameless() {
 		return shard.Released
 	}
 	return c.requeued(shard.Failed)
+}
+
+// heldUpLately says that the broker has just been paused, or has had the connection blocked. What the client did
+// meanwhile is only now being read.
+func (c *connection) heldUpLately() bool {
+	return time.Since(c.unblocked) < broker.Aftermath || c.server.broker.PausedLately()
 }
 
 // blameless says that the broker or an operator is the cause, and not the client.

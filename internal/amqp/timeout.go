@@ -41,7 +41,7 @@ func (c *connection) checkAt(deadline time.Duration) {
 }
 
 // closeOverdue closes each channel that has held a delivery for too long. It looks twice, since an ack that
-// came in time may lie unread if the broker was paused or had blocked the connection.
+// came in time may lie unread, and waits if the broker has itself just held the client up.
 func (c *connection) closeOverdue() error {
 	now := time.Since(c.opened)
 	overdue := map[*channel]time.Duration{}
@@ -50,7 +50,7 @@ func (c *connection) closeOverdue() error {
 	for _, ch := range c.channels {
 		switch first := ch.unsettled.firstDue(); {
 		case first == nil:
-		case first.deadline() <= ch.suspected && now-ch.suspected <= maxRecheck:
+		case first.deadline() <= ch.suspected && now-ch.suspected <= maxRecheck && !c.heldUpLately():
 			overdue[ch] = first.timeout
 		case first.deadline() <= now:
 			ch.suspected = now

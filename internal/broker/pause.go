@@ -8,8 +8,8 @@ import (
 const (
 	// shortestPause is less than the silence after which the least patient client hangs up.
 	shortestPause = 1500 * time.Millisecond
-	// pauseAftermath is how long it may take to find the connections that were closed during a pause.
-	pauseAftermath = 3 * time.Second
+	// Aftermath is how long it may take to catch up with what clients did while the broker held them up.
+	Aftermath = 3 * time.Second
 )
 
 // pauses notices, from the gaps in a frequent tick, that the whole process or its machine has stood still.
@@ -35,7 +35,7 @@ func (p *pauses) lately() bool {
 		return true
 	}
 	resumed := p.resumed.Load()
-	return resumed != nil && time.Since(*resumed) < pauseAftermath
+	return resumed != nil && time.Since(*resumed) < Aftermath
 }
 
 // PausedLately says that the node has just gone on after standing still.

@@ -102,6 +102,27 @@ func TestAnAckThatWaitsBehindAnAlarmIsInTime(t *testing.T) {
 	})
 }
 
+func TestGivingUpOnAnAlarmIsNoFailedDelivery(t *testing.T) {
+	simulate(t, 1, 1, func(w *world) {
+		w.declare("jobs", "x-delivery-limit", 0)
+		m := w.other()
+		ids, c := m.fill("jobs", 1, 3), m.connect()
+		in, err := c.subscribe("jobs")
+		w.must(err)
+		w.want("deliveries", len(in.gather()), "3")
+
+		m.broker().SetDiskFreeLimit(math.MaxInt64 / 2)
+		time.Sleep(time.Second)
+		c.publish("amq.direct", "", id{2, 1})
+		c.flush()
+		time.Sleep(time.Second)
+		c.end(errors.New("it has been blocked for too long"))
+		m.broker().SetDiskFreeLimit(1)
+		time.Sleep(time.Second)
+		w.wantQueue("jobs", ids)
+	})
+}
+
 func TestAPlannedStopIsNoFailedDelivery(t *testing.T) {
 	simulate(t, 1, 1, func(w *world) {
 		w.declare("jobs", "x-delivery-limit", 0)
