@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/shard"
@@ -199,6 +200,21 @@ func TestDelayedMessagesFallDueOnAFullDisk(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		c.drain("later", 0, n)
 		c.expectReady("later", 0)
+	})
+}
+
+func TestDeadLettersThatWaitForDiskAreShownAsHeld(t *testing.T) {
+	onSmallDisk(t, func(t *testing.T, c *cramped) {
+		const n = 6000
+		c.stall(n, true, false)
+		q := c.broker.catalog.Queue(DefaultVhost, "q")
+		waiting, s := n-c.declare("graveyard", true).Ready, c.broker.Serving(q)
+		if one, _ := s.Inspect(q.ID); one.Held != waiting || s.InspectAll()[q.ID] != one {
+			t.Errorf("%d wait, but it shows %+v, and among all %+v", waiting, one, s.InspectAll()[q.ID])
+		}
+		if page, err := c.Peek("q", Glance{State: answer.Unacked, Limit: 10}); err != nil || page.Scanned != 0 {
+			t.Errorf("a peek for unacked messages gives %+v, %v", page, err)
+		}
 	})
 }
 

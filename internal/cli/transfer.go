@@ -133,6 +133,9 @@ func (f *transferFlags) run(cmd *cobra.Command, args []string) error {
 	if report.Error != "" {
 		return fmt.Errorf("it ended early: %s", report.Error)
 	}
+	if report.Total == 0 && f.chosen.State == "" && len(f.chosen.IDs) == 0 && !f.asJSON {
+		fmt.Fprintln(cmd.ErrOrStderr(), "The queue has no ready messages. For others, add --state scheduled or --state parked.")
+	}
 	// That a queue has other messages beside its dead letters is no failure of a replay.
 	stayed := func(share answer.Share) bool { return share.Queue != "" || len(f.chosen.IDs) > 0 }
 	if !report.DryRun && slices.ContainsFunc(report.Skipped, stayed) {

@@ -58,7 +58,7 @@ func (v *visit) queueView(template string, q object) *view {
 	shown := &view{template: template, Kind: cmp.Or(when(q.text("type") == "stream", "Stream"), "Queue") + " in the vhost " + v.vhost(), Title: v.name()}
 	shown.Tabs = []link{
 		{Label: "Summary", Address: v.about("queue"), Current: v.path == "queue"},
-		{Label: "Messages", Address: v.about("messages"), Current: v.path == "messages", Note: when(!isAway(q), formatCount(q.number("messages")))},
+		{Label: "Messages", Address: v.about("messages"), Current: v.path == "messages", Note: when(!isAway(q), formatCount(q.number("messages")+q.number("messages_parked")))},
 		{Label: "Map", Address: address("map", "vhost", v.vhost(), "queue", v.name())},
 	}
 	shown.Actions = []link{{Label: "Publish", Address: address("publish", "vhost", v.vhost(), "key", v.name())}}

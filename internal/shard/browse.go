@@ -17,7 +17,7 @@ type Standing uint8
 const (
 	Ready Standing = iota
 	Held
-	// Taken is with a consumer, or on its way out of the queue.
+	// Taken is with a consumer, or with the courier.
 	Taken
 	Parked
 )
@@ -91,10 +91,32 @@ func (s *Shard) Browse(id uint64, standing Standing, from *Spot) (*Browser, erro
 		if from != nil && l.Lane == from.Lane {
 			whole.From = from.Position
 		}
-		b.stretch = append(b.stretch, stretch{l, whole})
+		if b.taken {
+			b.stretch = q.appendUnlessLeaving(b.stretch, stretch{l, whole})
+		} else {
+			b.stretch = append(b.stretch, stretch{l, whole})
+		}
 	}
-	slices.SortFunc(b.stretch, func(a, b stretch) int { return compareLanes(a.lane.Lane, b.lane.Lane) })
+	slices.SortStableFunc(b.stretch, func(a, b stretch) int { return compareLanes(a.lane.Lane, b.lane.Lane) })
 	return b, nil
+}
+
+// appendUnlessLeaving leaves out the messages that wait for the courier, which on a full disk may be millions.
+func (q *liveQueue) appendUnlessLeaving(to []stretch, whole stretch) []stretch {
+	var leaving []queue.Range
+	for _, d := range q.leaving {
+		if d.lane == whole.lane && d.To > whole.From {
+			leaving = append(leaving, d.Range)
+		}
+	}
+	slices.SortFunc(leaving, func(a, b queue.Range) int { return cmp.Compare(a.From, b.From) })
+	for _, r := range leaving {
+		if whole.From < r.From {
+			to = append(to, stretch{whole.lane, queue.Range{From: whole.From, To: r.From}})
+		}
+		whole.From = r.To
+	}
+	return append(to, whole)
 }
 
 // compareLanes is for two ready lanes, or two held ones.

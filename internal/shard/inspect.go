@@ -65,11 +65,16 @@ func (s *Shard) Inspect(id uint64) (_ State, found bool) {
 	if err != nil {
 		return State{}, false
 	}
+	return q.shownState(), true
+}
+
+// shownState counts the dead letters that wait for disk space as held.
+func (q *liveQueue) shownState() State {
 	state := q.state()
 	if q.moves.stalled {
 		state.Held += q.dying()
 	}
-	return state, true
+	return state
 }
 
 // InspectAll describes every queue that is served here, by id.
@@ -79,7 +84,7 @@ func (s *Shard) InspectAll() map[uint64]State {
 	states := make(map[uint64]State, len(s.queues))
 	for id, q := range s.queues {
 		if q.live && !q.closed {
-			states[id] = q.state()
+			states[id] = q.shownState()
 		}
 	}
 	return states
@@ -92,7 +97,7 @@ func (s *Shard) IsStill(states map[uint64]State) bool {
 	served := 0
 	for id, q := range s.queues {
 		if q.live && !q.closed {
-			if state, known := states[id]; !known || state != q.state() {
+			if state, known := states[id]; !known || state != q.shownState() {
 				return false
 			}
 			served++

@@ -85,7 +85,7 @@ func (s *Shard) takeBack(r Receipt, outcome Outcome) {
 	case outcome == Rejected:
 		fate = message.Rejected
 	case int64(r.returns) > limit(q.DeliveryLimit):
-		fate = message.OverDelivered
+		fate, q.symptoms.Looped = message.OverDelivered, 0 // the loop has ended
 	case outcome == Failed && q.Retry.Failed, outcome == Returned && q.Retry.Returned:
 		fate = message.Retried
 	}
