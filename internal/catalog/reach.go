@@ -126,7 +126,8 @@ func (p Policy) OwnReach() *Reach { return &Reach{PassesOver: rule(unsuitedHere)
 // reachAfter is the reach of a policy that takes the place of another, which is nil if there is none.
 //
 // To change a value, or to set a policy again as scripts do, must bring no other queue under it. Nor may the file that
-// is loaded at every start do so in an upgrade, when it meets policies that were stored with no reach.
+// is loaded at every start do so in an upgrade, when it meets policies that were stored with no reach. And an edit
+// gives up a type of queue only because of a key that it adds.
 func (p Policy) reachAfter(old *policy, atStart bool) *Reach {
 	alike := old != nil && old.ApplyTo == p.ApplyTo && maps.Equal(keySet(old.Definition), keySet(p.Definition))
 	switch {
@@ -134,12 +135,14 @@ func (p Policy) reachAfter(old *policy, atStart bool) *Reach {
 		return old.Reach
 	case p.Reach != nil:
 		return p.Reach
-	case old == nil || old.Reach.TieOrder == 0:
+	case old == nil:
 		return p.OwnReach()
 	}
 	stillUnsuited := rule(func(key, kind string) bool {
-		_, had := old.Definition.Get(key)
-		return unsuitedHere(key, kind) || had && old.passesOver(kind) && unsuitedAnywhere(key, kind)
+		if _, had := old.Definition.Get(key); !had || !slices.Contains(scopes[old.ApplyTo], kind) {
+			return unsuitedHere(key, kind)
+		}
+		return old.passesOver(kind) && (unsuitedHere(key, kind) || old.Reach.TieOrder != 0 && unsuitedAnywhere(key, kind))
 	})
 	reach := *old.Reach
 	reach.PassesOver = stillUnsuited.kindsPassedOver(p)

@@ -109,6 +109,10 @@ func TestAPolicyThatWasStoredWithNoReachKeepsItsQueues(t *testing.T) {
 	n.ok(n.Define(Definitions{Policies: []Policy{p}, AtStart: true}))
 	n.ok(n.Define(Definitions{Policies: []Policy{fromRabbitMQ("4.2.5", 1, p)}, AtStart: true}))
 	n.governs("p p p")
+	n.ok(n.policy(Policy{Name: "p", ApplyTo: "queues", Definition: table("queue-mode", "lazy", "max-length-bytes", 9)}))
+	n.governs("p p p")
+	n.ok(n.policy(Policy{Name: "p", ApplyTo: "queues", Definition: table("queue-mode", "lazy", "max-length", 9)}))
+	n.governs("p p low")
 	n.ok(n.policy(fromRabbitMQ("4.2.5", 1, p)))
 	n.governs("p low low")
 }

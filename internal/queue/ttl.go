@@ -13,14 +13,19 @@ type PastTTLs []PastTTL
 const maxPastTTLs = 32
 
 // TTLOf is the time to live that the queue gives a message which arrived at a time: the longer of the one in force
-// then and the one in force now.
+// then and the one in force now. A change does not bring back a message that had expired before it.
 func (s *Settings) TTLOf(arrived int64) int64 {
-	for _, past := range s.PastTTLs {
-		if arrived < past.Until {
-			return longer(past.TTL, s.MessageTTL)
+	first := slices.IndexFunc(s.PastTTLs, func(past PastTTL) bool { return arrived < past.Until })
+	if first < 0 {
+		return s.MessageTTL
+	}
+	original := s.PastTTLs[first].TTL
+	for _, past := range s.PastTTLs[first:] {
+		if ttl := longer(original, past.TTL); ttl != Unlimited && arrived+ttl+1 < past.Until {
+			return ttl
 		}
 	}
-	return s.MessageTTL
+	return longer(original, s.MessageTTL)
 }
 
 // End is the earliest time of arrival to which none of them applies.

@@ -8,7 +8,8 @@ import (
 func TestAMessageLivesForTheLongerOfItsFirstAndItsPresentTTL(t *testing.T) {
 	past := PastTTLs(nil).With(Unlimited, 100).With(50, 200).With(5, 300)
 	for _, c := range []struct{ present, arrived, want int64 }{
-		{10, 100, Unlimited}, {10, 101, 50}, {10, 200, 50}, {10, 201, 10}, {1, 300, 5}, {1, 301, 1}, {Unlimited, 150, Unlimited},
+		{10, 100, Unlimited}, {10, 101, 50}, {10, 200, 50}, {10, 295, 10}, {1, 300, 5}, {1, 301, 1}, {Unlimited, 298, Unlimited},
+		{10, 294, 5}, {Unlimited, 150, 50}, {Unlimited, 200, 50}, // these had expired before the last change
 	} {
 		if got := (&Settings{MessageTTL: c.present, PastTTLs: past}).TTLOf(c.arrived); got != c.want {
 			t.Errorf("under %d, a message from %d lives for %d, want %d", c.present, c.arrived, got, c.want)
