@@ -81,7 +81,7 @@ func (c *Catalog) forecastExisting(p *plan) (forecasts []forecast) {
 func (c *Catalog) forecastCreated(p *plan) (forecasts []forecast) {
 	edits := policyEdits(p.durable)
 	for _, q := range p.created {
-		if !q.Delays {
+		if q.takesPolicies() {
 			forecasts = append(forecasts, c.forecastQueue(q, edits[q.Vhost]))
 		}
 	}

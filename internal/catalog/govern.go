@@ -159,9 +159,12 @@ func (p *policy) keysBeyond(definition wire.Table, kind string) (keys []string) 
 	return keys
 }
 
+// takesPolicies is false of the queues in which the broker keeps messages for purposes of its own.
+func (q *Queue) takesPolicies() bool { return !q.Delays && !q.isRemnant() && !q.IsKept() }
+
 func (c *Catalog) governQueue(q *Queue) (changed bool) {
 	var g Governance
-	if !q.Delays && !q.isRemnant() {
+	if q.takesPolicies() {
 		g = c.govern(q.Vhost, q.Name, q.Type())
 	}
 	old, past := q.regime.Load(), q.loggedPastTTLs()

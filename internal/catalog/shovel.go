@@ -1,8 +1,10 @@
 package catalog
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	"github.com/usagi-mq/usagi/internal/refusal"
 )
@@ -208,3 +210,13 @@ func (c *Catalog) SaveProgress(shovels ...Shovel) error {
 		return nil
 	})
 }
+
+const keptPrefix = reservedPrefix + "kept."
+
+// KeptQueue names the queue for messages that the shovel has taken from its source, and cannot hand back or forward.
+func (s *Shovel) KeptQueue() string {
+	return fmt.Sprintf("%s%.48s.%016x", keptPrefix, s.Name, s.Lineage)
+}
+
+// IsKept says that the queue is, or was, some shovel's KeptQueue.
+func (q *Queue) IsKept() bool { return strings.HasPrefix(q.Name, keptPrefix) }

@@ -25,6 +25,7 @@ var checks = []struct {
 	{"uneven_load", (*exam).unevenLoad},
 	{"default_password", (*exam).defaultPasswords},
 	{"shovel", (*exam).troubledShovels},
+	{"kept_by_former_shovel", (*exam).orphanedKeptQueues},
 	{"missing_dead_letter_exchange", (*exam).missingDeadLetterExchanges},
 	{"dead_letters_lost", (*exam).lostDeadLetters},
 	{"unroutable_traffic", (*exam).unroutableTraffic},

@@ -2,9 +2,11 @@ package doctor
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/catalog"
 	backlog "github.com/usagi-mq/usagi/internal/queue"
 )
 
@@ -16,8 +18,20 @@ func (e *exam) parkedMessages() {
 		if q.Parked > 0 {
 			e.reportQueue(answer.Warning, q, func() (string, string) {
 				return fmt.Sprintf("Queue '%s' has parked %s that consumers gave back too often. They are kept, and are not delivered.", q.Name, messages(int64(q.Parked))),
-					"See them with 'usagi peek --state parked' and fix what fails. With the same --state, 'usagi replay' delivers them again, " +
+					"See them with 'usagi peek QUEUE --state parked' and fix what fails. With the same --state, 'usagi replay' delivers them again, " +
 						"and 'usagi move' or 'usagi delete' takes them away."
+			})
+		}
+	}
+}
+
+func (e *exam) orphanedKeptQueues() {
+	for _, q := range e.queues {
+		owns := func(s catalog.Shovel) bool { return s.Vhost == q.Vhost && s.KeptQueue() == q.Name }
+		if q.IsKept() && q.Ready > 0 && !slices.ContainsFunc(e.catalog.Shovels(), owns) {
+			e.reportQueue(answer.Warning, q, func() (string, string) {
+				return fmt.Sprintf("Queue '%s' has %s that a shovel took from a source for which it no longer exists.", q.Name, messages(int64(q.Ready))),
+					"They are not at that source any more. Send them on with 'usagi move' or another shovel, and delete the queue."
 			})
 		}
 	}

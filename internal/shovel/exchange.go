@@ -14,8 +14,7 @@ const retireWithin = 24 * time.Hour
 
 var classic = wire.Table{}.With("x-queue-type", wire.Text(catalog.Classic))
 
-// ownQueue is where the messages of an exchange wait for the shovel, however long that is away. For a shovel from a
-// queue, it is where a message is kept here.
+// ownQueue is where the messages of an exchange wait for the shovel, however long that is away.
 func (r *runner) ownQueue() string {
 	return fmt.Sprintf("shovel.%.48s.%016x", r.shovel.Name, r.shovel.Lineage)
 }

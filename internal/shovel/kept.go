@@ -10,7 +10,6 @@ import (
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/definitions"
 	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -33,10 +32,10 @@ func (s *source) keepFirst(ctx context.Context) bool {
 	r, p := s.runner, s.held[0]
 	if err := r.keep(ctx, []message.Portable{p.Portable}); err != nil {
 		p.unkeepable = true
-		r.logger.Warn("a refused message, whose source counts its deliveries, could not be kept here", "queue", r.ownQueue(), "cause", err.Error())
+		r.logger.Warn("a refused message, whose source counts its deliveries, could not be kept here", "queue", r.shovel.KeptQueue(), "cause", err.Error())
 		return false
 	}
-	r.logger.Warn("a refused message, whose source counts its deliveries, is kept here until the destination takes it", "queue", r.ownQueue())
+	r.logger.Warn("a refused message, whose source counts its deliveries, is kept here until the destination takes it", "queue", r.shovel.KeptQueue())
 	s.ackKept()
 	s.held = nil
 	return true
@@ -63,10 +62,10 @@ func (s *source) keepAll() {
 	defer cancel()
 	if err := r.keep(ctx, messages); err != nil {
 		r.logger.Warn("a shovel's messages go back to a source that counts their deliveries, since they could not be kept here",
-			"queue", r.ownQueue(), "cause", err.Error())
+			"queue", r.shovel.KeptQueue(), "cause", err.Error())
 		return
 	}
-	r.logger.Info("a shovel's messages are kept here until it goes on", "queue", r.ownQueue(), "messages", len(messages))
+	r.logger.Info("a shovel's messages are kept here until it goes on", "queue", r.shovel.KeptQueue(), "messages", len(messages))
 	s.ackKept()
 }
 
@@ -97,7 +96,7 @@ func (s *source) ackKept() {
 // superseded says that the shovel's last runner, on another node, has kept messages since this session began.
 func (s *source) superseded() bool {
 	r := s.runner
-	return s.countsReturns() && r.crew.catalog.Queue(r.shovel.Vhost, r.ownQueue()) != nil
+	return s.countsReturns() && r.crew.catalog.Queue(r.shovel.Vhost, r.shovel.KeptQueue()) != nil
 }
 
 func (r *runner) keep(ctx context.Context, messages []message.Portable) error {
@@ -106,30 +105,24 @@ func (r *runner) keep(ctx context.Context, messages []message.Portable) error {
 		return err
 	}
 	defer c.Close()
-	if _, _, err := c.DeclareQueue(catalog.QueueSpec{Name: r.ownQueue(), Durable: true, Arguments: classic}); err != nil {
+	if err := c.CheckRead(r.shovel.KeptQueue()); err != nil { // or it could not forward them
 		return err
 	}
-	q, err := c.ReadQueue(r.ownQueue())
+	spec := catalog.QueueSpec{Name: r.shovel.KeptQueue(), Durable: true, Arguments: classic}
+	if err := r.crew.catalog.Define(catalog.Definitions{Queues: []catalog.In[catalog.QueueSpec]{{Vhost: r.shovel.Vhost, Spec: spec}}}); err != nil {
+		return err
+	}
+	loader, err := r.crew.broker.NewLoader(r.shovel.Vhost, r.shovel.KeptQueue(), "")
 	if err != nil {
 		return err
 	}
-	if settings := q.Settings(); settings.MessageTTL != queue.Unlimited || settings.Expires != queue.Unlimited {
-		return errors.New("a policy would have it expire")
-	}
-	loader, err := r.crew.broker.NewLoader(r.shovel.Vhost, r.ownQueue(), "")
-	if err != nil {
-		return err
-	}
-	state, err := loader.Load(ctx, messages)
-	if err == nil && state.Loaded < len(messages) {
-		return errors.New("a policy leaves too little room in it")
-	}
+	_, err = loader.Load(ctx, messages)
 	return err
 }
 
 // hasKept says whether there is a kept message, and otherwise deletes the queue for those.
 func (r *runner) hasKept() (bool, error) {
-	q := r.crew.catalog.Queue(r.shovel.Vhost, r.ownQueue())
+	q := r.crew.catalog.Queue(r.shovel.Vhost, r.shovel.KeptQueue())
 	if q == nil || r.spec.Source.Queue == "" {
 		return false, nil
 	}
@@ -141,12 +134,12 @@ func (r *runner) hasKept() (bool, error) {
 		return false, err
 	}
 	defer c.Close()
-	_, err = c.DeleteQueue(r.ownQueue(), false, true)
+	_, err = c.DeleteQueue(r.shovel.KeptQueue(), false, true)
 	return false, err
 }
 
 func (r *runner) openKept(ctx context.Context, end context.CancelCauseFunc) (*source, error) {
-	l := &link{role: fmt.Sprintf("its queue '%s' at", r.ownQueue()), uri: definitions.LocalURI(r.shovel.Vhost)}
+	l := &link{role: fmt.Sprintf("its queue '%s' at", r.shovel.KeptQueue()), uri: definitions.LocalURI(r.shovel.Vhost)}
 	if err := r.open(ctx, l); err != nil {
 		return nil, l.blame(err)
 	}
@@ -157,7 +150,7 @@ func (r *runner) openKept(ctx context.Context, end context.CancelCauseFunc) (*so
 
 // getKept takes the first message of a session. Each that is confirmed then asks for the next.
 func (s *source) getKept() error {
-	m, err := ask[wire.Method](s.link, &wire.BasicGet{Queue: s.runner.ownQueue()})
+	m, err := ask[wire.Method](s.link, &wire.BasicGet{Queue: s.runner.shovel.KeptQueue()})
 	if err != nil {
 		return err
 	}

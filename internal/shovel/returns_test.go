@@ -73,7 +73,7 @@ func TestAMessageThatWouldGoBackToRabbitMQAgainIsKeptHere(t *testing.T) {
 		}
 	}
 	there.awaitLength("in", 0)
-	if strings.Contains(here.do("GET api/queues"), "shovel.s.") {
+	if strings.Contains(here.do("GET api/queues"), "amq.kept.") {
 		t.Errorf("its queue is left: %s", here.logged())
 	}
 }
@@ -83,7 +83,8 @@ func TestAShovelThatStopsWhileHeldUpGivesNothingBackToRabbitMQ(t *testing.T) {
 	here, there := start(t), start(t)
 	there.client().declare("in", limitedTo(0)).send("", "in", numbered(0, 300)...)
 	here.client().declare("out", nil)
-	here.do(`PUT api/policies/%2F/full {"pattern":"^out$","definition":{"max-length":50,"overflow":"reject-publish"}}`)
+	here.do(`PUT api/policies/%2F/full {"pattern":"^out$","priority":1,"definition":{"max-length":50,"overflow":"reject-publish"}}`)
+	here.do(`PUT api/policies/%2F/all {"pattern":".","priority":-1,"definition":{"max-length":0}}`, `PUT api/policies/%2F/spare {"pattern":"^out$","definition":{"max-length":999}}`)
 	define := shovel(`"src-uri":%q,"dest-queue":"out","src-prefetch-count":100`, asRabbitMQ(there))
 	here.do(define)
 	here.awaitLength("out", 50)
@@ -94,6 +95,22 @@ func TestAShovelThatStopsWhileHeldUpGivesNothingBackToRabbitMQ(t *testing.T) {
 	here.do("DELETE api/policies/%2F/full")
 	here.client().receiveOnce(0, 300)
 	there.awaitLength("in", 0)
+}
+
+func TestTheDoctorNamesWhatADeletedShovelHadKept(t *testing.T) {
+	t.Parallel()
+	here, there := start(t), start(t)
+	there.client().declare("in", nil).send("", "in", numbered(0, 1)...)
+	here.do(shovel(`"src-uri":%q,"dest-exchange":"amq.direct"`, asRabbitMQ(there)))
+	here.shows("to no queue")
+	here.do(restart)
+	there.awaitLength("in", 0)
+	named := func() bool { return strings.Contains(here.do("GET api/usagi/doctor"), "no longer exists") }
+	if named() {
+		t.Error("it is named while its shovel exists")
+	}
+	here.do("DELETE api/parameters/shovel/%2F/s")
+	eventually(t, "it is named", named)
 }
 
 func TestACountFetchesNothingThatMustGoBack(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/beat"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/definitions"
+	"github.com/usagi-mq/usagi/internal/kbatch"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -182,6 +183,10 @@ func (s *source) admit(p *parcel) {
 	s.mu.Lock()
 	s.window.received = p.Tag
 	s.mu.Unlock()
+	if s.stream && kbatch.IsCut(p.parsed.Headers) {
+		offset, _ := offsetOf(p.Delivery)
+		s.runner.logger.Error("a record has more key and headers than AMQP can carry, and goes on without some", "offset", offset)
+	}
 	s.bytes.Add(int64(p.Size()))
 	select {
 	case s.inbox <- p:
@@ -269,7 +274,7 @@ func (s *source) settle(count int) {
 	clear(s.held[:count])
 	s.held = s.held[count:]
 	if s.kept {
-		s.tell(func(*window) []wire.Method { return []wire.Method{&wire.BasicGet{Queue: r.ownQueue()}} })
+		s.tell(func(*window) []wire.Method { return []wire.Method{&wire.BasicGet{Queue: r.shovel.KeptQueue()}} })
 	}
 }
 
