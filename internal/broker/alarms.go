@@ -100,9 +100,9 @@ func newAlarms(options Options, budget *shard.Budget, files *vfs.Reserve) *alarm
 
 func (a *alarms) watch(stop <-chan struct{}) {
 	for {
+		a.pauses.tick()
 		select {
 		case <-time.After(beat.Until(checkEvery)):
-			a.pauses.tick()
 			a.check()
 		case <-stop:
 			return
