@@ -94,7 +94,7 @@ func (r *runner) forward(ctx context.Context, from *source, to *destination) err
 			if err := f.hear(m); err != nil {
 				return err
 			}
-			if from.atRisk() && (f.alarm || f.retry == longestRetry) {
+			if from.atRisk() && (f.alarm || f.retry > firstRetry) { // a crash now would put it behind the others
 				return to.blame(errors.New("it does not take the next message"))
 			}
 		case <-f.resting:
