@@ -5,31 +5,32 @@ const Unlimited = -1
 
 // Settings are what a queue's arguments and policies ask of the broker. The catalog works them
 // out, and the shard and the broker act on them. Times are in milliseconds.
+//
+// What every publish reads comes first, to share a cache line.
 type Settings struct {
-	// Remnant marks what is left of a deleted queue: the dead letters that had no disk to go to.
-	Remnant              bool
-	Quorum               bool // every message is persistent
-	SingleActiveConsumer bool
-
-	// Each of these may be Unlimited.
-	MessageTTL, Expires, MaxLength, MaxBytes, DeliveryLimit, ConsumerTimeout int64
-
-	// PastTTLs are for the messages that came before a policy changed MessageTTL.
-	PastTTLs PastTTLs
-
-	// Parks says that nobody asked for the delivery limit, so a message that passes it is never dropped.
-	Parks bool
-
+	Quorum             bool // every message is persistent
 	RejectPublish      bool // when full, rather than drop the head
 	DeadLetterRejected bool // and dead-letter what is rejected so
 	MaxPriority        uint8
 	IgnoresPriority    bool // unless it has a MaxPriority, though it is a quorum queue
-	DeadLetter         *DeadLetter
-	Retry              Retry
-	Deduplication      *Deduplication
 
-	// Stream is set if the queue is one. Of the settings above only ConsumerTimeout then applies.
-	Stream *Retention
+	SingleActiveConsumer bool
+	// Parks says that nobody asked for the delivery limit, so a message that passes it is never dropped.
+	Parks bool
+	// Remnant marks what is left of a deleted queue: the dead letters that had no disk to go to.
+	Remnant bool
+
+	// Stream is set if the queue is one. Of the other settings only ConsumerTimeout then applies.
+	Stream        *Retention
+	Deduplication *Deduplication
+	// PastTTLs are for the messages that came before a policy changed MessageTTL.
+	PastTTLs PastTTLs
+
+	// Each of these may be Unlimited.
+	MessageTTL, Expires, MaxLength, MaxBytes, DeliveryLimit, ConsumerTimeout int64
+
+	DeadLetter *DeadLetter
+	Retry      Retry
 }
 
 // Retention says how much of a stream is kept.

@@ -24,6 +24,17 @@ type liveQueue struct {
 	id uint64
 	*Definition
 
+	live    bool // and not dormant; see lead.go
+	deposed bool
+	fencing bool // see leave.go, for these two
+	sealed  bool
+	watched bool // time or length may call for more than dispatch; see tend
+	closed  bool // deleted, though its records may still be on their way
+	woken   bool // these four say that it is in the shard's list of that name
+	loading bool
+	posted  bool
+	idle    bool
+
 	lanes    []*lane   // of ready messages, in the order of service; the last is lane 0
 	ready    tally     // in lanes
 	schedule *schedule // nil until a message is held
@@ -64,17 +75,6 @@ type liveQueue struct {
 	closedAt   int64 // when CloseQueue agreed, and with what outcome
 	closedWith Closed
 	abandoned  int // dead letters that had not set out when it was closed
-
-	live    bool // and not dormant; see lead.go
-	deposed bool
-	fencing bool // see leave.go, for these two
-	sealed  bool
-	watched bool // time or length may call for more than dispatch; see tend
-	closed  bool // deleted, though its records may still be on their way
-	woken   bool // these four say that it is in the shard's list of that name
-	loading bool
-	posted  bool
-	idle    bool
 }
 
 // recovering stands in for a queue's definition until Start.
