@@ -17,8 +17,9 @@ const oldestMember = "oldest_ready_at"
 type queue struct {
 	*catalog.Queue
 	meter
-	consumers, parked        int
+	parked                   int
 	waitingBytes, takenBytes int64
+	consumers                int32
 	away                     bool // so that its figures are unknown
 }
 
@@ -51,7 +52,7 @@ var (
 		{"messages_delayed", func(q *queue) any { return q.now[heldSlot] }},
 		{"messages_parked", func(q *queue) any { return q.parked }},
 		{oldestMember, (*queue).oldest},
-		{"consumers", func(q *queue) any { return q.consumers }},
+		{"consumers", func(q *queue) any { return int(q.consumers) }},
 		{"message_bytes", func(q *queue) any { return q.waitingBytes + q.takenBytes }},
 		{"message_bytes_ready", func(q *queue) any { return q.waitingBytes }},
 		{"message_bytes_unacknowledged", func(q *queue) any { return q.takenBytes }},
@@ -168,7 +169,7 @@ func (r *request) describeQueues(full shape[*queue], found ...*catalog.Queue) []
 		case state.Away:
 			views = append(views, queueDefinition.of(&queue{Queue: q, meter: meter{request: r}, away: true}))
 		case exists:
-			views = append(views, fields.of(&queue{q, r.meterOf(q, queueReading(&state)), state.Consumers, state.Parked, state.Bytes, state.UnackedBytes, false}))
+			views = append(views, fields.of(&queue{q, r.meterOf(q, queueReading(&state)), state.Parked, state.Bytes, state.UnackedBytes, int32(state.Consumers), false}))
 		}
 	}
 	return views

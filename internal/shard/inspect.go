@@ -22,13 +22,13 @@ type State struct {
 	Starved bool
 	// Mortal says that some ready message may have a time to live of its own.
 	Mortal bool
+	// Away says that nothing else is known, since its shard has no leader or it is between two.
+	Away bool
 	// ActiveLoan is the token of its single active consumer, if that is a loan.
 	ActiveLoan uint64
 	// A stream has the offsets from FirstOffset up to, but without, NextOffset. All count as ready.
 	FirstOffset, NextOffset uint64
 	Symptoms
-	// Away says that nothing else is known, since its shard has no leader or it is between two.
-	Away bool
 }
 
 // Symptoms are when things last happened to a queue that may be signs of trouble, in Unix
@@ -65,16 +65,7 @@ func (s *Shard) Inspect(id uint64) (_ State, found bool) {
 	if err != nil {
 		return State{}, false
 	}
-	return q.shownState(), true
-}
-
-// shownState counts the dead letters that wait for disk space as held.
-func (q *liveQueue) shownState() State {
-	state := q.state()
-	if q.moves.stalled {
-		state.Held += q.dying()
-	}
-	return state
+	return q.state(), true
 }
 
 // InspectAll describes every queue that is served here, by id.
@@ -84,7 +75,7 @@ func (s *Shard) InspectAll() map[uint64]State {
 	states := make(map[uint64]State, len(s.queues))
 	for id, q := range s.queues {
 		if q.live && !q.closed {
-			states[id] = q.shownState()
+			states[id] = q.state()
 		}
 	}
 	return states
@@ -97,7 +88,7 @@ func (s *Shard) IsStill(states map[uint64]State) bool {
 	served := 0
 	for id, q := range s.queues {
 		if q.live && !q.closed {
-			if state, known := states[id]; !known || state != q.shownState() {
+			if state, known := states[id]; !known || state != q.state() {
 				return false
 			}
 			served++
@@ -111,6 +102,9 @@ func (q *liveQueue) state() State {
 		Counts: q.counts(), Unacked: q.unacked.count, UnackedBytes: q.unacked.bytes, Traffic: q.traffic,
 		Starved: q.ready.count > 0 && len(q.turns) == 0, Symptoms: q.symptoms,
 		Mortal: slices.ContainsFunc(q.lanes, func(l *lane) bool { return l.Mortal }),
+	}
+	if q.moves.stalled { // dead letters that wait for disk space
+		state.Held += q.dying()
 	}
 	if q.active != nil {
 		state.ActiveLoan = q.active.Loan.Token
