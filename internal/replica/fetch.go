@@ -41,7 +41,7 @@ func (in *incoming) installing() bool { return in != nil && in.offered != nil }
 
 // beginFetch needs the turn.
 func (h *Host) beginFetch(g *group, invitation *raftpb.Message) {
-	if g.incoming != nil || invitation.Snapshot.GetMetadata().GetIndex() <= g.applied.Index {
+	if g.incoming != nil {
 		return
 	}
 	ctx, cancel := context.WithCancel(h.peers.life)

@@ -77,8 +77,12 @@ func (h *Host) receive(shard, floor uint64, m *raftpb.Message) {
 	}
 	switch m.GetType() {
 	case raftpb.MsgSnap:
-		h.beginFetch(g, m)
-		return
+		// Raft answers an invitation that is out of date with where it stands. The leader may have missed that it has
+		// installed a snapshot, and on an idle shard would never learn it otherwise.
+		if m.Snapshot.GetMetadata().GetIndex() > g.applied.Index {
+			h.beginFetch(g, m)
+			return
+		}
 	case raftpb.MsgHeartbeat:
 		if m.GetCommit() > g.last() {
 			h.cluster.Fail(fmt.Errorf("%s had promised to keep entries up to %d, and those after %d are %w", g.Manifest, m.GetCommit(), g.last(), record.ErrMissing))
