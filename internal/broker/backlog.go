@@ -61,10 +61,8 @@ func (b *Broker) keepDeadLetters(q *catalog.Queue, closed shard.Closed) error {
 	if !closed.Remnant {
 		return nil
 	}
-	if b.cluster != nil {
-		if err := b.cluster.CheckUpgraded("the deletion of a queue whose dead letters wait for disk space"); err != nil {
-			return err
-		}
+	if err := b.CheckUpgraded("the deletion of a queue whose dead letters wait for disk space"); err != nil {
+		return err
 	}
 	b.logger.Warn("a deleted queue's dead letters wait for disk space", "vhost", q.Vhost, "queue", q.Name, "kept_in", q.LeaveRemnant())
 	return nil

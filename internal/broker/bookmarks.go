@@ -158,10 +158,10 @@ func (b *Broker) SetBookmarks(ctx context.Context, vhost string, bookmarks []sha
 // checkStorable refuses an offset that an older release in the cluster would take for a removal. For -1 that
 // does no harm, since it is also what a client is told of an offset that is not there.
 func (b *Broker) checkStorable(mark shard.Bookmark) error {
-	if mark.Offset >= -1 || b.cluster == nil {
+	if mark.Offset >= -1 {
 		return nil
 	}
-	return b.cluster.CheckUpgraded("negative offsets")
+	return b.CheckUpgraded("negative offsets")
 }
 
 func (b *Broker) setBookmarksHere(_ context.Context, _ transport.Identity, change bookmarkChange) (verdicts []int, _ error) {
@@ -170,7 +170,7 @@ func (b *Broker) setBookmarksHere(_ context.Context, _ transport.Identity, chang
 		return nil, err
 	}
 	for i, mark := range change.Bookmarks {
-		if mark.Offset < 0 && b.cluster != nil && b.cluster.CheckUpgraded("negative offsets") != nil {
+		if mark.Offset < 0 && !b.allUpgraded() {
 			if mark.Offset < -1 { // from an older node, which knows no verdict for that
 				return nil, shard.ErrElsewhere
 			}

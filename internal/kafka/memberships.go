@@ -43,7 +43,7 @@ func (g groupStore) Load(name string) []byte { return g.memberships.Get(g.server
 
 // Save stores no new group while the cluster has an older release. A review does so afterwards.
 func (g groupStore) Save(name string, state []byte) {
-	if g.Load(name) != nil || g.server.checkUpgraded("stored groups") == nil {
+	if g.Load(name) != nil || g.server.broker.CheckUpgraded("stored groups") == nil {
 		g.memberships.Set(g.server.fullName(name), state)
 	}
 }
@@ -54,13 +54,6 @@ func (g groupStore) Sync() error {
 		return kerr.NotCoordinator
 	}
 	return ofCoordinator(err)
-}
-
-func (s *Server) checkUpgraded(feature string) error {
-	if node := s.broker.Cluster(); node != nil {
-		return node.CheckUpgraded(feature)
-	}
-	return nil
 }
 
 // loadGroup refuses a group that is not this node's, and otherwise has its members here if it has any.
@@ -85,7 +78,7 @@ func (c *connection) fetchMembers(names ...string) {
 			missing[number] = append(missing[number], s.fullName(name))
 		}
 	}
-	if len(missing) == 0 || s.checkUpgraded("stored groups") != nil {
+	if len(missing) == 0 || s.broker.CheckUpgraded("stored groups") != nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(c.life, offsetsWithin)
