@@ -12,14 +12,10 @@ import (
 )
 
 const (
-	// failover is how long a node may be without a lease before publishers are told why they wait.
-	failover = 3 * time.Second
-)
-
-// What a door needs to tell a publisher that waits for [Broker.CheckLease]: after how long, and why.
-const (
-	Failover = failover
-	CutOff   = cluster.CutOff
+	// Failover is how long a node may be without a lease before publishers are told why they wait.
+	Failover = 3 * time.Second
+	// CutOff is the reason that they are given.
+	CutOff = cluster.CutOff
 )
 
 // Cluster is nil for a node that is in none.
@@ -113,5 +109,5 @@ func (b *Broker) CurrentSoon() error {
 	if b.cluster == nil {
 		return nil
 	}
-	return b.cluster.CurrentWithin(failover)
+	return b.cluster.CurrentWithin(Failover)
 }

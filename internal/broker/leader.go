@@ -30,7 +30,7 @@ func (b *Broker) atLeader(q *catalog.Queue, attempt func(lasts context.Context, 
 				return err
 			}
 		}
-		if time.Since(began) > failover || !b.pause(leaderEvery) {
+		if time.Since(began) > Failover || !b.pause(leaderEvery) {
 			return b.cluster.Unserved(q.Shard())
 		}
 	}

@@ -153,7 +153,7 @@ func (l *Loader) copy(ctx context.Context, messages []message.Portable) error {
 }
 
 func (l *Loader) copiedBelow(ctx context.Context) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, failover)
+	ctx, cancel := context.WithTimeout(ctx, Failover)
 	defer cancel()
 	for b := l.client.broker; ; {
 		surveys, err := askLeaders(ctx, b, readBookmarksMethod, b.readBookmarksHere, b.streamQueries([]string{l.group}, []*catalog.Queue{l.queue}))

@@ -57,7 +57,7 @@ func (b *Broker) Outline() *Outline {
 		return o
 	}
 	s := surveyor{b.cluster.Survey(), b.cluster}
-	o.Clustered, o.CutOff, o.Isolated, o.KnownAt, o.Replicas = true, s.cutOff(), s.Lapse > failover, millisOf(s.Viewed), s.Copies
+	o.Clustered, o.CutOff, o.Isolated, o.KnownAt, o.Replicas = true, s.cutOff(), s.Lapse > Failover, millisOf(s.Viewed), s.Copies
 	for number := range s.Shards {
 		o.Shards = append(o.Shards, s.shard(uint32(number)))
 	}
