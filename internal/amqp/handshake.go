@@ -100,8 +100,7 @@ func (c *connection) tune() error {
 		return raise(wire.NotAllowed, "negotiated frame_max = %d is lower than the minimum allowed value (%d)", frames, SmallestFrame)
 	}
 	c.channelMax, c.frameMax, c.heartbeat = int(channels), int(frames), time.Duration(ok.Heartbeat)*time.Second
-	says, _ := c.clientProperties.Get(grownProperties)
-	if grown, _ := says.Bool(); grown {
+	if isSet(c.clientProperties, grownProperties) {
 		c.growth = maxGrowth
 	}
 	if c.heartbeat > 0 {

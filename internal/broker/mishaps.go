@@ -41,8 +41,10 @@ func (b *Broker) Deaths(fate message.Fate) int64 { return b.deaths[fate].Load() 
 // A tenant is a queue as the shards hand it back, with what the courier remembers about it.
 type tenant struct {
 	*catalog.Queue
-	mishaps *[dropCauses]struct{ dropped, waiting, parked mishap }
+	mishaps *mishapLedger
 }
+
+type mishapLedger [dropCauses]struct{ dropped, waiting, parked mishap }
 
 // A mishap is logged when it first happens, and then with its count at most once in mishapPause.
 type mishap struct {
@@ -65,9 +67,9 @@ func (b *Broker) reportParked(from *tenant, cause DropCause) {
 	b.report("message parked", from, cause, &from.ledger()[cause].parked)
 }
 
-func (t *tenant) ledger() *[dropCauses]struct{ dropped, waiting, parked mishap } {
+func (t *tenant) ledger() *mishapLedger {
 	if t.mishaps == nil {
-		t.mishaps = new([dropCauses]struct{ dropped, waiting, parked mishap })
+		t.mishaps = new(mishapLedger)
 	}
 	return t.mishaps
 }

@@ -107,8 +107,9 @@ func Decode(saved []byte, vhost string) (d catalog.Definitions, err error) {
 		return catalog.Definitions{}, err
 	}
 	exporterOf(file).implyReach(d.Policies)
+	fromRabbitMQ3 := IsRabbitMQ3(file.unquoted("rabbit_version"))
 	for i := range d.Queues {
-		d.Queues[i].Spec.FromRabbitMQ3 = IsRabbitMQ3(file.unquoted("rabbit_version"))
+		d.Queues[i].Spec.FromRabbitMQ3 = fromRabbitMQ3
 	}
 	return d, nil
 }
