@@ -4,7 +4,8 @@
 // A message goes on with its properties as they came (message.go). It is acknowledged only after the destination has
 // confirmed it and all before it. While the destination fails, the source stays connected and its messages are held
 // (forward.go). What does go back costs nothing at a usagi, and as little as can be at a RabbitMQ, which counts it against
-// a delivery limit (window.go). One that is refused again after going back is put on disk here, and acknowledged then (kept.go).
+// a delivery limit (window.go). What it holds of a RabbitMQ's when it stops in order, and one that is refused again after going
+// back, is put on disk here, and acknowledged then (kept.go).
 // A stream's offset is stored in the catalog, and never ahead of the confirms (stream.go).
 //
 // In a cluster the catalog says which node has a shovel. A node publishes only while it holds a lease and its copy
