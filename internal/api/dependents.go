@@ -1,0 +1,22 @@
+package api
+
+import (
+	"github.com/usagi-mq/usagi/internal/answer"
+)
+
+var dependentRoutes = []route{
+	{"GET", "/api/usagi/exchanges/{vhost}/{exchange}/dependents", management, listDependents},
+}
+
+// listDependents answers for an exchange that does not exist too, since queues and exchanges may name one.
+func listDependents(r *request) (any, error) {
+	var items []view
+	for _, d := range r.catalog.DependentsOf(r.vhost(), r.exchangeName("exchange")) {
+		kind, role := answer.Queue, "dead-letter-exchange"
+		if d.IsExchange {
+			kind, role = answer.Exchange, "alternate-exchange"
+		}
+		items = append(items, object{"vhost": r.vhost(), "kind": kind, "name": d.Name, "as": role, "policy": unlessEmpty(d.Policy)})
+	}
+	return r.list(items)
+}
