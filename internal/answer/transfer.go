@@ -1,13 +1,13 @@
 package answer
 
-// Selection chooses messages of a queue to replay, move or delete. They must meet all of it. Unacked
-// messages are their consumers', and are never chosen.
+// Selection chooses messages of a queue to replay, move or delete, or of a delaying exchange to delete. They must meet
+// all of it. Unacked messages are their consumers', and are never chosen.
 type Selection struct {
 	// All must be set if neither IDs nor Grep is, so that a forgotten field does not mean everything.
 	All  bool     `json:"all,omitempty"`
 	IDs  []string `json:"ids,omitempty"`
 	Grep string   `json:"grep,omitempty"`
-	// State is Ready, the default, Scheduled or Parked. IDs may be of any.
+	// State is Ready, the default, Scheduled or Parked. IDs may be of any. An exchange has only Scheduled.
 	State string `json:"state,omitempty"`
 	// Limit, if not zero, is the most to transfer.
 	Limit int `json:"limit,omitempty"`

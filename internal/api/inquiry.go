@@ -2,7 +2,6 @@ package api
 
 import (
 	"cmp"
-	"encoding/json"
 	"math"
 	"slices"
 	"strings"
@@ -28,12 +27,8 @@ var inquiryRoutes = []route{
 	{"POST", "/api/usagi/queues/{vhost}/{queue}/replay", management, transfer(broker.Replay)},
 	{"POST", "/api/usagi/queues/{vhost}/{queue}/move", management, transfer(broker.Move)},
 	{"POST", "/api/usagi/queues/{vhost}/{queue}/delete", management, transfer(broker.Delete)},
+	{"POST", "/api/usagi/exchanges/{vhost}/{exchange}/delete", management, transfer(broker.Delete)},
 }
-
-const (
-	defaultPeek, maxPeek = 50, 1000
-	defaultTruncate      = 16 << 10
-)
 
 func explain(r *request) (any, error) {
 	body, err := r.body()
@@ -75,40 +70,4 @@ func examine(r *request) (any, error) {
 	return doctor.Examine(r.broker, doctor.Scope{
 		Vhosts: r.vhosts(), Users: r.caller.has(administrator), Shovels: r.caller.seesShovels(), Patience: time.Duration(seconds) * time.Second,
 	}), nil
-}
-
-func peek(r *request) (any, error) {
-	limit, limitErr := r.number("limit", defaultPeek, 1, maxPeek)
-	truncate, truncateErr := r.number("truncate", defaultTruncate, 0, math.MaxInt)
-	offset, offsetErr := r.number("offset", -1, 0, math.MaxInt)
-	if err := cmp.Or(limitErr, truncateErr, offsetErr); err != nil {
-		return nil, err
-	}
-	g := broker.Glance{
-		State: r.query.Get("state"), Grep: r.query.Get("grep"), After: r.query.Get("after"), ID: r.query.Get("id"), Limit: limit, Truncate: truncate,
-	}
-	if offset >= 0 {
-		g.Offset = new(uint64(offset))
-	}
-	if g.ID != "" {
-		limit = 1
-	}
-	q, name, look := r.queue(), r.PathValue("queue"), (*broker.Client).Peek
-	if r.names("exchange") {
-		x, _ := r.exchange()
-		q, name, look = x.Delayed, r.exchangeName("exchange"), (*broker.Client).PeekDelayed
-	}
-	if err := r.expectMessages(q, int64(limit), int64(truncate)); err != nil {
-		return nil, err
-	}
-	var text encoded // which may be much larger than the page
-	err := r.asClient(func(c *broker.Client) error {
-		page, err := look(c, name, g)
-		if err == nil {
-			text, err = json.Marshal(page)
-		}
-		return err
-	})
-	r.weighReply(len(text))
-	return text, err
 }

@@ -15,7 +15,7 @@ func transfer(action broker.Action) func(*request) (any, error) {
 			return nil, err
 		}
 		err = r.asClient(func(c *broker.Client) error {
-			t, err := c.PlanTransfer(action, r.PathValue("queue"), chosen)
+			t, err := r.planTransfer(c, action, chosen)
 			if err == nil {
 				reply, err = r.runTransfer(action, t)
 			}
@@ -23,6 +23,13 @@ func transfer(action broker.Action) func(*request) (any, error) {
 		})
 		return reply, err
 	}
+}
+
+func (r *request) planTransfer(c *broker.Client, action broker.Action, chosen answer.Selection) (*broker.Transfer, error) {
+	if r.names(answer.Exchange) {
+		return c.PlanDelayedDeletion(r.exchangeName(answer.Exchange), chosen)
+	}
+	return c.PlanTransfer(action, r.PathValue(answer.Queue), chosen)
 }
 
 // selection refuses whatever it does not know, since a misspelt dry_run or grep would cost messages.
@@ -58,7 +65,11 @@ func (r *request) runTransfer(action broker.Action, t *broker.Transfer) (any, er
 	}
 	report, err := t.Run(r.Context(), show)
 	if !report.DryRun {
-		r.server.logger.Info("messages transferred by an operator", "action", string(action), "vhost", r.vhost(), "queue", r.PathValue("queue"),
+		kind := answer.Queue
+		if r.names(answer.Exchange) {
+			kind = answer.Exchange
+		}
+		r.server.logger.Info("messages transferred by an operator", "action", string(action), "vhost", r.vhost(), kind, r.PathValue(kind),
 			"messages", report.Count, "user", r.caller.name, "finished", err == nil)
 	}
 	switch {

@@ -20,6 +20,7 @@ const transferService = "transfer"
 type mandate struct {
 	User, Vhost string
 	Queue       []byte // its name, which may not be text
+	Delays      bool   // the name is that of an x-delayed-message exchange
 	Revision    uint64
 	Action      Action
 	Chosen      answer.Selection
@@ -42,7 +43,7 @@ func (t *Transfer) delegate(ctx context.Context, progress func(answer.Transfer))
 			return shard.ErrElsewhere
 		}
 		defer link.Close()
-		sendJSON(link, mandate{t.User(), t.Vhost(), []byte(t.from.Name), b.catalog.Revision(), t.action, t.chosen})
+		sendJSON(link, mandate{t.User(), t.Vhost(), []byte(t.from.Name), t.from.Delays, b.catalog.Revision(), t.action, t.chosen})
 		defer context.AfterFunc(ctx, func() { link.Send([]byte("stop")) })()
 		for {
 			var next bulletin
@@ -110,7 +111,12 @@ func (b *Broker) planFor(ctx context.Context, m *mandate) (*Transfer, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err := c.PlanTransfer(m.Action, string(m.Queue), m.Chosen)
+	var t *Transfer
+	if m.Delays {
+		t, err = c.PlanDelayedDeletion(string(m.Queue), m.Chosen)
+	} else {
+		t, err = c.PlanTransfer(m.Action, string(m.Queue), m.Chosen)
+	}
 	if err == nil && t.scan == nil {
 		err = shard.ErrElsewhere
 	}

@@ -190,7 +190,7 @@ func (t *Transfer) carry(going []shard.Seen, to []*destination) error {
 	defer release()
 	t.lookAt(to)
 	receipts, missed := t.scan.Withdraw(going)
-	t.skip("", gone, missed)
+	t.skipGone(missed)
 	withdrawn := t.withdrawn[:0]
 	now := wall.Now()
 	for i, receipt := range receipts {
@@ -199,7 +199,7 @@ func (t *Transfer) carry(going []shard.Seen, to []*destination) error {
 		case to[i] == nil:
 			t.Settle(&t.batch, receipt, shard.Acked)
 			m := going[i].Message.Message()
-			t.broker.discarded.Note(t.Vhost(), drops.Place{Name: t.from.Name}, drops.Deleted, 1, &m, now)
+			t.broker.discarded.Note(t.Vhost(), drops.Place{Name: t.from.Name, Exchange: t.from.Delays}, drops.Deleted, 1, &m, now)
 			t.count(nil, 1, &going[i])
 		default:
 			withdrawn = append(withdrawn, withdrawal{&going[i], receipt, to[i]})

@@ -65,13 +65,35 @@ type Transfer struct {
 }
 
 // PlanTransfer checks a transfer, and changes nothing. Unless it gives an error, Run must follow.
-func (c *Client) PlanTransfer(action Action, queue string, chosen answer.Selection) (_ *Transfer, err error) {
+func (c *Client) PlanTransfer(action Action, queue string, chosen answer.Selection) (*Transfer, error) {
+	from, err := c.ReadQueue(queue)
+	if err != nil {
+		return nil, err
+	}
+	return c.planTransfer(action, from, chosen)
+}
+
+// PlanDelayedDeletion is PlanTransfer for deleting messages that an x-delayed-message exchange holds.
+func (c *Client) PlanDelayedDeletion(exchange string, chosen answer.Selection) (*Transfer, error) {
+	from, err := c.ReadDelayed(exchange)
+	if err != nil {
+		return nil, err
+	}
+	// An older leader would take the name for that of a queue.
+	if err := c.broker.CheckUpgraded("deleting messages from an exchange"); err != nil {
+		return nil, err
+	}
+	chosen.State = cmp.Or(chosen.State, answer.Scheduled)
+	return c.planTransfer(Delete, from, chosen)
+}
+
+func (c *Client) planTransfer(action Action, from *catalog.Queue, chosen answer.Selection) (_ *Transfer, err error) {
 	t := &Transfer{
-		Client: c, action: action, chosen: chosen, grep: newSearch(chosen.Grep),
+		Client: c, from: from, action: action, chosen: chosen, grep: newSearch(chosen.Grep),
 		report:       answer.Transfer{DryRun: chosen.DryRun, Started: time.Now().UnixMilli()},
 		destinations: map[string]*destination{}, skipped: map[answer.Share]int{},
 	}
-	if t.from, err = c.ReadQueue(queue); err != nil {
+	if err := t.checkAccess(); err != nil {
 		return nil, err
 	}
 	if err := t.check(); err != nil {
@@ -87,6 +109,13 @@ func (c *Client) PlanTransfer(action Action, queue string, chosen answer.Selecti
 	return t, explain(t.from, err)
 }
 
+func (t *Transfer) checkAccess() error {
+	if t.from.Delays {
+		return t.CheckDiscardDelayed(t.from.Name)
+	}
+	return t.CheckRead(t.from.Name)
+}
+
 func (t *Transfer) check() error {
 	invalid := func(format string, args ...any) error { return refusal.New(refusal.Precondition, format, args...) }
 	switch s := &t.chosen; {
@@ -96,6 +125,8 @@ func (t *Transfer) check() error {
 		return invalid("no message is chosen: give ids, or grep, or all")
 	case len(s.IDs) > MaxChosen:
 		return invalid("%d ids are given, and at most %d may be", len(s.IDs), MaxChosen)
+	case t.from.Delays && s.State != answer.Scheduled:
+		return invalid("the state is '%.32s', but all that an exchange holds is scheduled", s.State)
 	case s.State != "" && s.State != answer.Ready && s.State != answer.Scheduled && s.State != answer.Parked:
 		return invalid("the state is '%.32s', but it must be ready, scheduled or parked: an unacked message is its consumer's", s.State)
 	case s.Limit < 0:
@@ -208,7 +239,7 @@ func (t *Transfer) skipUnmet() {
 	for _, n := range t.skipped {
 		unmet -= n
 	}
-	t.skip("", gone, unmet)
+	t.skipGone(unmet)
 }
 
 func concluded(report answer.Transfer, err error) (answer.Transfer, error) {
@@ -235,7 +266,7 @@ func (t *Transfer) satisfied(more int) bool {
 // handle transfers those of a block's messages that are chosen and have somewhere to go.
 func (t *Transfer) handle(block []shard.Seen) error {
 	// Queues and permissions may have changed.
-	if err := t.CheckRead(t.from.Name); err != nil {
+	if err := t.checkAccess(); err != nil {
 		return err
 	}
 	for _, d := range t.destinations {
@@ -280,8 +311,17 @@ func (t *Transfer) chooses(seen *shard.Seen) bool {
 // The reasons for skipping a message that name no queue.
 const (
 	gone         = "no longer waiting in the queue"
+	routedOn     = "no longer waiting in the exchange"
 	noDeadLetter = "not dead-lettered by this broker, so there is no queue to go back to"
 )
+
+func (t *Transfer) skipGone(n int) {
+	if t.from.Delays {
+		t.skip("", routedOn, n)
+	} else {
+		t.skip("", gone, n)
+	}
+}
 
 func (t *Transfer) skip(queue, reason string, n int) {
 	if n > 0 {

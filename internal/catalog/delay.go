@@ -42,3 +42,13 @@ func (cl *Client) ReadDelayed(name string) (*Queue, error) {
 		return x.Delayed, nil
 	}
 }
+
+// CheckDiscardDelayed says whether the user may delete messages that an exchange holds. That takes what deleting the
+// exchange does: one who may only read it gets copies, and cannot keep a message from anybody else.
+func (cl *Client) CheckDiscardDelayed(exchange string) error {
+	subject := cl.vhost.exchangeNamed(exchange)
+	if err := cl.check(read, subject); err != nil {
+		return err
+	}
+	return cl.check(configure, subject)
+}

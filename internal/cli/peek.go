@@ -32,6 +32,16 @@ const peekPage = 1000
 
 var peekStates = []string{answer.Ready, answer.Scheduled, answer.Unacked, answer.Parked}
 
+const delayedExchangeFlag = "delayed-exchange"
+
+// holderKind is the API's name for what holds the messages.
+func holderKind(exchange bool) string {
+	if exchange {
+		return "exchanges"
+	}
+	return "queues"
+}
+
 type peekFlags struct {
 	inquiry
 	grep, state, after, id string
@@ -55,7 +65,7 @@ func peekCommand() *cobra.Command {
 	flags.Uint64Var(&f.offset, "offset", 0, "in a stream, begin at offset `N`")
 	flags.IntVar(&f.truncate, "truncate", 16<<10, "show at most `N` bytes of each body")
 	flags.BoolVar(&f.full, "full", false, "show each body whole")
-	flags.BoolVar(&f.exchange, "delayed-exchange", false, "take QUEUE for an x-delayed-message exchange, and show what that holds")
+	flags.BoolVar(&f.exchange, delayedExchangeFlag, false, "take QUEUE for an x-delayed-message exchange, and show what that holds")
 	f.addFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("after", "id", "offset")
 	cmd.MarkFlagsMutuallyExclusive("truncate", "full")
@@ -97,11 +107,7 @@ func (f *peekFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer node.Close()
-	kind := "queues"
-	if f.exchange {
-		kind = "exchanges"
-	}
-	p := peeker{peekFlags: f, cmd: cmd, node: node, path: client.Path("usagi", kind, f.vhost, args[0], "messages"), screen: newScreen(cmd)}
+	p := peeker{peekFlags: f, cmd: cmd, node: node, path: client.Path("usagi", holderKind(f.exchange), f.vhost, args[0], "messages"), screen: newScreen(cmd)}
 	for _, state := range states {
 		if err := p.browse(state); err != nil {
 			return f.reword(err)

@@ -47,14 +47,14 @@ Without --id or --grep, send all.` + transferHelp,
 	name: "delete", done: "Deleted", arguments: "QUEUE", short: "Delete chosen messages from a queue",
 	long: `Delete the messages that --id, --grep or --all chooses. They are not dead-lettered. On a terminal, it
 says how many they are and asks first. To delete a queue itself, use 'usagi ctl delete_queue'.`,
-	example: "  usagi delete orders --id 19b5a3c0e21-0-2a",
+	example: "  usagi delete orders --id 19b5a3c0e21-0-2a\n  usagi delete reminders --delayed-exchange --grep customer-42",
 }}
 
 type transferFlags struct {
 	inquiry
 	transferVerb
-	chosen answer.Selection
-	yes    bool
+	chosen        answer.Selection
+	yes, exchange bool
 }
 
 func transferCommand(verb transferVerb) *cobra.Command {
@@ -63,7 +63,7 @@ func transferCommand(verb transferVerb) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: verb.name + " " + verb.arguments, Short: verb.short, Long: verb.long, Example: verb.example, Args: needs(n, n), RunE: f.run,
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-			return f.completeFirst("queues")(cmd, args[min(len(args), n-1):], typed)
+			return f.completeFirst(holderKind(f.exchange))(cmd, args[min(len(args), n-1):], typed)
 		},
 	}
 	flags := cmd.Flags()
@@ -76,6 +76,7 @@ func transferCommand(verb transferVerb) *cobra.Command {
 	flags.Int64Var(&f.chosen.Before, "before", 0, "only those that the dry run which started at `TIME` counted; it gives that number")
 	if verb.name == "delete" {
 		flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask")
+		flags.BoolVar(&f.exchange, delayedExchangeFlag, false, "take QUEUE for an x-delayed-message exchange, and delete from what that holds")
 	}
 	f.addFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("all", "id")
@@ -133,7 +134,7 @@ func (f *transferFlags) run(cmd *cobra.Command, args []string) error {
 	if report.Error != "" {
 		return fmt.Errorf("it ended early: %s", report.Error)
 	}
-	if report.Total == 0 && f.chosen.State == "" && len(f.chosen.IDs) == 0 && !f.asJSON {
+	if report.Total == 0 && f.chosen.State == "" && len(f.chosen.IDs) == 0 && !f.exchange && !f.asJSON {
 		fmt.Fprintln(cmd.ErrOrStderr(), "The queue has no ready messages. For others, add --state scheduled or --state parked.")
 	}
 	// That a queue has other messages beside its dead letters is no failure of a replay.
@@ -161,7 +162,7 @@ func (f *transferFlags) send(cmd *cobra.Command, node *client.Client, queue stri
 	defer restore()
 	bar := newProgressBar(cmd.ErrOrStderr(), f.name)
 	defer func() { bar.close(last.Done && last.Error == "") }()
-	request := client.Request{Method: http.MethodPost, Path: client.Path("usagi", "queues", f.vhost, queue, f.name) + "?progress=true", Body: chosen}
+	request := client.Request{Method: http.MethodPost, Path: client.Path("usagi", holderKind(f.exchange), f.vhost, queue, f.name) + "?progress=true", Body: chosen}
 	err = client.Follow(ctx, node, request, func(report answer.Transfer) {
 		last = report
 		bar.show(report.Scanned, report.Total, report.Done)
