@@ -4,7 +4,11 @@ import "encoding/json"
 
 // Explanation is where a message would go.
 type Explanation struct {
-	Vhost    string `json:"vhost"`
+	Vhost string `json:"vhost"`
+	// DeadLetterOf is the queue in which the message dies, if that is what was asked. Exchange and Key are then
+	// those of the dead letter, and there are no Hops unless the queue has a dead-letter exchange that exists.
+	DeadLetterOf string `json:"dead_letter_of,omitempty"`
+
 	Exchange string `json:"exchange"`
 	Key      string `json:"routing_key"`
 	// Summary gives the outcome in one sentence.
@@ -13,6 +17,8 @@ type Explanation struct {
 	Hops []Hop `json:"hops"`
 	// Queues would each get one copy. They are sorted.
 	Queues []string `json:"queues"`
+	// Cycles are the queues to which a dead letter is routed, but does not go, since it would go round for ever.
+	Cycles []string `json:"cycles,omitempty"`
 	// Nearest are the bindings that come closest to matching, best first, if Queues is empty.
 	Nearest []NearMiss `json:"nearest"`
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/route"
 	"github.com/usagi-mq/usagi/internal/wire"
@@ -18,14 +19,7 @@ import (
 // nearMisses is how many an explanation gives.
 const nearMisses = 5
 
-// Probe is a message that is routed, but not published.
-type Probe struct {
-	Vhost, Exchange, Key string
-	Headers              wire.Table
-	Properties           []byte // as on the wire
-}
-
-// A visit is an exchange as a probe found it.
+// A visit is an exchange as a probe found it. The default exchange is nil.
 type visit struct {
 	*exchange
 	keys      [][]byte
@@ -36,74 +30,111 @@ type visit struct {
 	stranded  bool // there is no such alternate
 }
 
-// follow takes a probe through a Router, as it would a message, and at once through any delay.
-func (c *Catalog) follow(p Probe, witness func(x *exchange, keys [][]byte, headers wire.Table, delay int64)) (queues []*Queue, err error) {
-	var leg func(exchange string, headers wire.Table, delay int64) error
-	leg = func(name string, headers wire.Table, delay int64) error {
-		r := c.brokersRouter(p.Vhost) // its counts are never added to the exchange's
-		r.witness = func(x *exchange, keys [][]byte) {
-			witness(x, keys, headers, delay)
-			delay = 0
-		}
-		reached, err := r.Route([]byte(name), []byte(p.Key), headers, p.Properties)
-		for _, q := range reached {
-			if !q.Delays {
-				queues = append(queues, q)
-			} else if err == nil {
-				err = leg(q.Name, AfterDelay(headers), Delay(headers))
-			}
-		}
-		return err
-	}
-	err = leg(p.Exchange, p.Headers, 0)
-	return queues, err
-}
-
-// Reaches says whether a message with a key would reach a queue. If that may depend on its headers
-// or properties, it is not sure.
-func (c *Catalog) Reaches(vhost, exchangeName, key string) (reaches, sure bool) {
-	sure = true
-	queues, _ := c.follow(Probe{Vhost: vhost, Exchange: exchangeName, Key: key}, func(x *exchange, _ [][]byte, _ wire.Table, _ int64) {
-		sure = sure && (!x.kind.ReadsProperties || len(x.outgoing) == 0)
-	})
-	return len(queues) > 0, sure
-}
-
 // Explain says where a message would go, and if nowhere, what comes closest. It asks for no permission.
 func (c *Catalog) Explain(p Probe) (*answer.Explanation, error) {
-	var visits []visit
-	queues, err := c.follow(p, func(x *exchange, keys [][]byte, headers wire.Table, delay int64) {
-		v := visit{exchange: x, headers: headers, delay: delay, bindings: slices.Collect(maps.Values(x.outgoing)), alternate: x.alternate}
-		for _, key := range keys {
-			v.keys = append(v.keys, bytes.Clone(key))
-		}
-		if home := c.state.vhosts[p.Vhost]; home != nil { // the router has the state lock
-			v.stranded = home.exchanges[x.alternate] == nil
-		}
-		visits = append(visits, v)
-	})
+	if p.DiesIn != nil {
+		return c.explainDeadLetter(p)
+	}
+	e, err := c.explainRoute(p)
 	if refusal.Is(err, refusal.NotFound) {
-		if meant := c.ExchangeLike(p.Vhost, p.Exchange); meant != "" {
-			err = refusal.New(refusal.NotFound, "%v; did you mean '%s'?", err, meant)
-		}
+		err = refusal.New(refusal.NotFound, "%v%s", err, c.suggestExchange(p.Vhost, p.Exchange))
 	}
 	if err != nil {
 		return nil, err
 	}
-	e := &answer.Explanation{Vhost: p.Vhost, Exchange: p.Exchange, Key: p.Key, Queues: []string{}, Nearest: []answer.NearMiss{}}
-	for _, q := range queues {
-		e.Queues = append(e.Queues, q.Name)
+	e.Summary = "The message " + outcomeOf(e) + "."
+	if e.Hops[0].Internal {
+		e.Summary = fmt.Sprintf("No client may publish to '%s', which is internal. A message that came through it %s.", e.Exchange, outcomeOf(e))
 	}
-	slices.Sort(e.Queues)
-	e.Queues = slices.Compact(e.Queues)
+	return e, nil
+}
+
+// explainDeadLetter is Explain for a probe that dies in a queue.
+func (c *Catalog) explainDeadLetter(p Probe) (*answer.Explanation, error) {
+	name, settings := p.DiesIn.Name, p.DiesIn.Settings()
+	routeless := func(format string, args ...any) (*answer.Explanation, error) {
+		e := newExplanation(p)
+		e.Summary = fmt.Sprintf(format, args...)
+		return e, nil
+	}
+	lost := "would be discarded"
+	if p.Fate == message.OverDelivered && settings.Parks {
+		lost = "would be parked"
+	}
+	switch {
+	case settings.Stream != nil:
+		return routeless("'%s' is a stream, which has no dead letters.", name)
+	case p.Fate == message.Overflowed && settings.RejectPublish && !settings.DeadLetterRejected:
+		return routeless("The message would be refused, and is no dead letter: the queue '%s' has the overflow reject-publish.", name)
+	case settings.DeadLetter == nil:
+		return routeless("The message %s: the queue '%s' has no dead-letter exchange.", lost, name)
+	case settings.DeadLetter.AtLeastOnce:
+		lost = "would wait in the queue"
+	}
+	p = p.deadLetter(settings.DeadLetter)
+	e, err := c.explainRoute(p)
+	if refusal.Is(err, refusal.NotFound) {
+		return routeless("The message %s: the queue '%s' has the dead-letter exchange '%s', which does not exist%s",
+			lost, name, p.Exchange, cmp.Or(c.suggestExchange(p.Vhost, p.Exchange), "."))
+	}
+	if err != nil {
+		return nil, err
+	}
+	e.Summary = fmt.Sprintf("As a dead letter of '%s', with the key '%s', the message %s.", name, p.Key, outcomeOf(e))
+	return e, nil
+}
+
+// suggestExchange ends a sentence about an exchange that does not exist, if there is one of a similar name.
+func (c *Catalog) suggestExchange(vhost, missing string) string {
+	if meant := c.ExchangeLike(vhost, missing); meant != "" {
+		return fmt.Sprintf("; did you mean '%s'?", meant)
+	}
+	return ""
+}
+
+func newExplanation(p Probe) *answer.Explanation {
+	e := &answer.Explanation{Vhost: p.Vhost, Exchange: p.Exchange, Key: p.Key, Hops: []answer.Hop{}, Queues: []string{}, Nearest: []answer.NearMiss{}}
+	if p.DiesIn != nil {
+		e.DeadLetterOf = p.DiesIn.Name
+	}
+	return e
+}
+
+// explainRoute gives all but the summary.
+func (c *Catalog) explainRoute(p Probe) (*answer.Explanation, error) {
+	var visits []visit
+	queues, cycles, err := c.follow(p, func(x *exchange, keys [][]byte, headers wire.Table, delay int64) {
+		v := visit{exchange: x, headers: headers, delay: delay}
+		for _, key := range keys {
+			v.keys = append(v.keys, bytes.Clone(key))
+		}
+		if home := c.state.vhosts[p.Vhost]; home != nil && x != nil { // the router has the state lock
+			v.bindings, v.alternate = slices.Collect(maps.Values(x.outgoing)), x.alternate
+			v.stranded = home.exchanges[x.alternate] == nil && x.alternate != defaultExchangeAlias
+		}
+		visits = append(visits, v)
+	})
+	if err != nil {
+		return nil, err
+	}
+	e := newExplanation(p)
+	e.Queues, e.Cycles = append(e.Queues, sortedNames(queues)...), sortedNames(cycles)
 
 	var misses []miss
-	if p.Exchange == "" {
-		misses = c.explainByName(e)
-	}
+	unroutable := len(queues)+len(cycles) == 0
 	for _, v := range visits {
+		if v.exchange == nil {
+			hop, unmatched := c.matchByName(p.Vhost, v.keys)
+			e.Hops = append(e.Hops, hop)
+			for i := 0; unroutable && i < len(unmatched); i++ {
+				name := unmatched[i].Name
+				misses = append(misses, miss{Binding{Destination: name, Key: name}, route.MissByName(name, p.Key)})
+			}
+			continue
+		}
 		hop, unmatched := v.match()
-		if e.Hops = append(e.Hops, hop); len(queues) == 0 && v.kind.Miss != nil {
+		e.Hops = append(e.Hops, hop)
+		if unroutable && v.kind.Miss != nil {
 			for _, b := range unmatched {
 				misses = append(misses, miss{b.spec(), v.kind.Miss(b.Key, b.Arguments, p.Key, v.headers)})
 			}
@@ -115,8 +146,15 @@ func (c *Catalog) Explain(p Probe) (*answer.Explanation, error) {
 	for _, m := range misses[:min(len(misses), nearMisses)] {
 		e.Nearest = append(e.Nearest, answer.NearMiss{Binding: m.describe(), Word: m.Word, BindingWord: m.BindingWord, Reason: m.Reason})
 	}
-	e.Summary = summarise(e)
 	return e, nil
+}
+
+func sortedNames(queues []*Queue) (names []string) {
+	for _, q := range queues {
+		names = append(names, q.Name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 type miss struct {
@@ -124,19 +162,22 @@ type miss struct {
 	route.Miss
 }
 
-// explainByName is for the default exchange, which is bound to each queue by its name.
-func (c *Catalog) explainByName(e *answer.Explanation) (misses []miss) {
-	queues := c.QueuesIn(e.Vhost)
-	hop := answer.Hop{Type: "direct", Bindings: len(queues), Matches: []answer.Binding{}}
-	for _, name := range e.Queues {
-		hop.Matches = append(hop.Matches, Binding{Destination: name, Key: name}.describe())
+// matchByName is for the default exchange, which is bound to each queue by its name.
+func (c *Catalog) matchByName(vhost string, keys [][]byte) (hop answer.Hop, unmatched []*Queue) {
+	queues := c.QueuesIn(vhost)
+	hop = answer.Hop{Type: "direct", Bindings: len(queues), Matches: []answer.Binding{}}
+	named := map[string]bool{}
+	for _, key := range keys {
+		named[string(key)] = true
 	}
-	if e.Hops = append(e.Hops, hop); len(e.Queues) == 0 {
-		for _, q := range queues {
-			misses = append(misses, miss{Binding{Destination: q.Name, Key: q.Name}, route.MissByName(q.Name, e.Key)})
+	for _, q := range queues {
+		if named[q.Name] {
+			hop.Matches = append(hop.Matches, Binding{Destination: q.Name, Key: q.Name}.describe())
+		} else {
+			unmatched = append(unmatched, q)
 		}
 	}
-	return misses
+	return hop, unmatched
 }
 
 // match finds out which bindings led the router on. An exchange's own matcher gives only their
@@ -183,30 +224,29 @@ func (b Binding) describe() answer.Binding {
 	return described
 }
 
-func summarise(e *answer.Explanation) string {
-	outcome := fmt.Sprintf("would reach %d queues", len(e.Queues))
+// outcomeOf ends a sentence whose subject is the message.
+func outcomeOf(e *answer.Explanation) string {
 	switch len(e.Queues) {
 	case 0:
-		outcome = "would reach no queue: " + deadEnds(e)
+		return "would reach no queue: " + deadEnds(e)
 	case 1:
-		outcome = fmt.Sprintf("would reach the queue '%s'", e.Queues[0])
+		return fmt.Sprintf("would reach the queue '%s'", e.Queues[0])
 	}
-	if len(e.Hops) > 0 && e.Hops[0].Internal && e.Hops[0].Exchange == e.Exchange {
-		return fmt.Sprintf("No client may publish to '%s', which is internal. A message that came through it %s.", e.Exchange, outcome)
-	}
-	return "The message " + outcome + "."
+	return fmt.Sprintf("would reach %d queues", len(e.Queues))
 }
 
 // deadEnds says where a message that reaches no queue stops.
 func deadEnds(e *answer.Explanation) string {
-	if e.Exchange == "" {
-		return fmt.Sprintf("the default exchange takes the key for a queue's name, and there is no queue '%s'", e.Key)
+	if len(e.Cycles) > 0 {
+		return fmt.Sprintf("it leads back to '%s', where it has died with no rejection since, and such a cycle is cut", e.Cycles[0])
 	}
 	const mostNamed = 3
 	var ends []string
 	for _, hop := range e.Hops {
 		end := fmt.Sprintf("no binding of '%s' matches", hop.Exchange)
-		if hop.Bindings == 0 {
+		if hop.Exchange == "" {
+			end = fmt.Sprintf("the default exchange takes the key for a queue's name, and there is no queue '%s'", e.Key)
+		} else if hop.Bindings == 0 {
 			end = fmt.Sprintf("nothing is bound to '%s'", hop.Exchange)
 		}
 		if hop.AlternateMissing {

@@ -11,7 +11,8 @@ const (
 	// maxName is the most bytes that AMQP can carry in a name or a key. Any bytes will do.
 	maxName        = 255
 	reservedPrefix = "amq."
-	// defaultExchangeAlias is what permissions and refusals call the exchange with no name.
+	// defaultExchangeAlias is what permissions and refusals call the exchange with no name. No exchange can be
+	// declared by it, so a dead-letter or alternate exchange of that name is taken for the default one.
 	defaultExchangeAlias = "amq.default"
 )
 

@@ -29,7 +29,7 @@ func (c *Catalog) Rehash(q *Queue, messages []message.Portable) [][]*Queue {
 // that cannot be routed, as when its exchange is gone, passes no hash.
 func (c *Catalog) divert(p Probe, q *Queue, upstream map[*exchange]bool) []*Queue {
 	var nearest *exchange
-	reached, _ := c.follow(p, func(x *exchange, _ [][]byte, _ wire.Table, _ int64) {
+	reached, _, _ := c.follow(p, func(x *exchange, _ [][]byte, _ wire.Table, _ int64) {
 		if upstream[x] && x.kind.Name == route.ConsistentHash {
 			nearest = x
 		}
@@ -38,7 +38,7 @@ func (c *Catalog) divert(p Probe, q *Queue, upstream map[*exchange]bool) []*Queu
 		return nil
 	}
 	p.Exchange = nearest.Name
-	reached, _ = c.follow(p, func(*exchange, [][]byte, wire.Table, int64) {})
+	reached, _, _ = c.follow(p, func(*exchange, [][]byte, wire.Table, int64) {})
 	slices.SortFunc(reached, byID)
 	return slices.Compact(reached)
 }

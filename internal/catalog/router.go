@@ -32,6 +32,8 @@ type Router struct {
 	key      []byte
 	readsKey bool
 	reusable bool // properties played no part
+	// readsProperties says that some exchange on the way matches by them.
+	readsProperties bool
 
 	keys          [][]byte    // the message's own, then those of CC and BCC
 	soleKey       [1][]byte   // what stands in for them at an exchange that hashes
@@ -42,7 +44,7 @@ type Router struct {
 	seenExchanges route.Set
 	scratch       route.Scratch[destination]
 
-	// witness, if set, is shown each exchange that matches a message, and by which keys.
+	// witness, if set, is shown each exchange that matches a message, and by which keys. The default exchange is nil.
 	witness func(x *exchange, keys [][]byte)
 }
 
@@ -95,6 +97,9 @@ func (r *Router) Route(exchange, key []byte, headers wire.Table, properties []by
 	return r.result(), nil
 }
 
+// ReadProperties says whether the last message that was routed met an exchange that matches by headers or other properties.
+func (r *Router) ReadProperties() bool { return r.readsProperties }
+
 func (r *Router) hasOneKey() bool { return len(r.keys) == 1 && r.recordKey.Type == 0 }
 
 func (r *Router) result() []*Queue {
@@ -142,6 +147,7 @@ func (r *Router) walk(headers wire.Table, properties []byte) bool {
 		return false
 	}
 	r.queues, r.key, r.reusable = r.queues[:0], append(r.key[:0], r.keys[0]...), r.hasOneKey()
+	r.readsProperties = false
 	r.seenQueues.Reset()
 	if r.entry == nil {
 		r.routeByName()
@@ -219,6 +225,9 @@ func (r *Router) addCopies(headers wire.Table) error {
 // routeByName is the default exchange.
 func (r *Router) routeByName() {
 	r.readsKey = true
+	if r.witness != nil {
+		r.witness(nil, r.keys)
+	}
 	for _, key := range r.keys {
 		if q := r.guard.vhost.queues[string(key)]; q != nil {
 			r.reach(destination{queue: q})
@@ -239,6 +248,8 @@ func (r *Router) routeByBindings(headers wire.Table, properties []byte) {
 		if !r.match(x, headers, properties) && x.alternate != "" {
 			if alternate := r.guard.vhost.exchanges[x.alternate]; alternate != nil {
 				r.reach(destination{exchange: alternate})
+			} else if x.alternate == defaultExchangeAlias {
+				r.routeByName()
 			}
 		}
 	}
@@ -256,7 +267,7 @@ func (r *Router) match(x *exchange, headers wire.Table, properties []byte) (matc
 		keys, r.readsKey = r.keys, true
 	}
 	if x.kind.ReadsProperties {
-		r.reusable = false
+		r.reusable, r.readsProperties = false, true
 	}
 	if x.kind.SoleKey != nil {
 		r.soleKey[0] = x.kind.SoleKey(keys[0], headers, properties, &r.scratch)

@@ -93,6 +93,9 @@ func lower(a, b wire.Value) wire.Value {
 
 func (d *draft) setDeadLetterExchange(v wire.Value) {
 	d.deadLetter.Exchange, d.deadLetters = string(v.Data), true
+	if d.deadLetter.Exchange == defaultExchangeAlias {
+		d.deadLetter.Exchange = ""
+	}
 }
 
 func (d *draft) setDeadLetterKey(v wire.Value) {

@@ -13,7 +13,7 @@ import (
 
 func (e *exam) exists(vhost, exchange string) bool {
 	_, found := e.catalog.Exchange(vhost, exchange)
-	return found
+	return found || exchange == "amq.default"
 }
 
 // declareOrCorrect is the fix for an exchange that is named by a setting, and does not exist. An
@@ -197,7 +197,8 @@ type (
 func (e *exam) reaches(vhost, exchange, key string) (reaches, sure bool) {
 	o, known := e.paths[path{vhost, exchange, key}]
 	if !known {
-		o.reaches, o.sure = e.catalog.Reaches(vhost, exchange, key)
+		t := e.catalog.Trace(catalog.Probe{Vhost: vhost, Exchange: exchange, Key: key})
+		o.reaches, o.sure = t.Reaches, !t.DependsOnProperties
 		e.paths[path{vhost, exchange, key}] = o
 	}
 	return o.reaches, o.sure
