@@ -101,7 +101,7 @@ func TestATransferDoesWhatItsDryRunCounted(t *testing.T) {
 	}
 	v.get("transfer?name=dead&do=delete").is(400).says("No message was chosen")
 	v.get("transfer?name=dead&do=delete&all=true&limit=1,000").is(400).says("whole number")
-	v.send("POST", "transfer?name=dead&do=delete&all=true", v.get("").fields().Encode()).is(400).says("dry run")
+	v.send("POST", "transfer?name=dead&do=delete&all=true", v.get("").fields().Encode()).says("5 messages would be deleted")
 	v.get("transfer?name=dead&do=move&all=true&to=nowhere").is(404).says("nowhere")
 	trial := v.get("messages?name=dead&grep=red").follow("Replay").says("2 messages would be replayed", "2 to jobs")
 	lengths("5 0 0")

@@ -55,8 +55,12 @@ func watchAndStopATransfer(browser context.Context, t *testing.T) {
 			return bars == fmt.Sprint(float64(n)/100)
 		})
 	}
-	b.eval(`document.querySelector(".stop").click()`)
+	b.eval(`document.querySelector(".stop button").click()`)
 	eventually(t, "the work stops", stopped.Load)
+	eventually(t, "the page says how far it came", func() bool {
+		text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText"))
+		return strings.Contains(text, "Stopped, with 50 messages deleted.")
+	})
 }
 
 const barsInSight = `[...document.querySelectorAll("progress")].filter((p) => p.checkVisibility()).map((p) => p.position)`

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"math"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 )
@@ -30,14 +33,19 @@ type Options struct {
 
 // Console serves the pages.
 type Console struct {
-	options  Options
-	sessions sessions
+	options     Options
+	sessions    sessions
+	submissions submissions
+	jobs        jobs
 }
 
 // New returns a console to which nobody has logged in.
 func New(options Options) *Console {
 	return &Console{options: options, sessions: sessions{lifetime: cmp.Or(options.SessionTimeout, defaultSessionTimeout)}}
 }
+
+// Close stops the transfers that are under way, and gives a way to wait for them.
+func (c *Console) Close() (wait func()) { return c.jobs.close() }
 
 // sameOrigin guards the login as well, which has no session and so no token.
 var sameOrigin = http.NewCrossOriginProtection()
@@ -82,24 +90,39 @@ func (v *visit) dispatch() *view {
 		return v.redirect(v.searched())
 	}
 	v.section, v.vhosts = page.section, v.names("vhosts")
-	if v.posted() {
-		if err := v.readForm(); err != nil {
-			return v.fail(err)
-		} else if !v.hasToken() {
-			v.draft = v.r.PostForm
-		}
-	} else if draft := v.session.draft.Swap(nil); draft != nil {
-		v.draft = *draft
+	if v.r.Method != http.MethodPost {
+		v.draft = *cmp.Or(v.session.draft.Swap(nil), new(url.Values))
+		return page.show(v)
 	}
-	return page.show(v)
+	if err := v.readForm(); err != nil {
+		return v.fail(err)
+	}
+	if !v.hasToken() {
+		v.draft = v.r.PostForm
+		return page.show(v)
+	}
+	return v.once(page.show)
 }
 
+// readForm gives a file that was chosen as the value of its field.
 func (v *visit) readForm() error {
 	err := v.r.ParseForm()
+	if err == nil {
+		err = v.r.ParseMultipartForm(math.MaxInt32) // the body is bounded, and nothing of it goes to a temporary file
+	}
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return &problem{http.StatusRequestEntityTooLarge, fmt.Sprintf("The form is larger than the limit of %s.", formatBytes(float64(tooLarge.Limit)))}
-	} else if err != nil {
+	}
+	if errors.Is(err, http.ErrNotMultipart) {
+		return nil
+	}
+	if err != nil {
 		return invalid("The form could not be read: %v.", err)
+	}
+	for name := range v.r.MultipartForm.File {
+		file, _, _ := v.r.FormFile(name) // these two cannot fail for a file in memory
+		content, _ := io.ReadAll(file)
+		v.r.PostForm.Set(name, string(content))
 	}
 	return nil
 }

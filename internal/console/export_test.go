@@ -7,5 +7,6 @@ func PagesWithLinks() map[string]page {
 	linked := maps.Clone(pages)
 	delete(linked, "logout")
 	delete(linked, "delayed")
+	delete(linked, "progress")
 	return linked
 }

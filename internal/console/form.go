@@ -2,154 +2,139 @@ package console
 
 import (
 	"cmp"
+	"crypto/rand"
 	"net/http"
+	"net/url"
 	"slices"
-	"strconv"
-	"strings"
-
-	"github.com/usagi-mq/usagi/internal/printable"
 )
 
 // A form asks for something, or only for a confirmation.
+//
+// Every post is answered with a redirect, to the next page or back to the form, so that neither Reload nor Back
+// sends it again. What was typed waits meanwhile in a submission.
 type form struct {
 	title string
+	salt  string // of its digest, which covers passwords
 	// Intro says what sending it will do.
-	Intro   string
-	Inputs  []*input
-	Button  string
-	Danger  bool
-	Action  string // the page's own address, if empty
-	Cancel  string
-	Refusal string
+	Intro  string
+	Inputs []*input
+	Button string
+	Cancel string
+	// preview, if set, is a dry run of submit, which must then be confirmed (preview.go). It may give nil for a change that needs none.
+	preview func() (*preview, error)
+	// previewFirst shows the preview without being asked, if no input is missing.
+	previewFirst bool
 	// submit gives the page to go on to, and what to say there.
 	submit func() (next, notice string, err error)
 }
 
-// The kinds of input.
-const (
-	nameInput     = "name" // loses the spaces around it
-	exactInput    = "exact"
-	passwordInput = "password"
-	areaInput     = "area"
-	choiceInput   = "choice"
-	checkInput    = "check"
-)
-
-// An input has its first value until the form is sent, and then what was typed.
-type input struct {
-	Kind, Name, Label string
-	Value             string
-	Help, Example     string
-	Required          bool
-	// Options are those of a choice, and suggestions for a name.
-	Options []string
+// formPage is what the template shows of a form.
+type formPage struct {
+	*form
+	Action, Ticket   string
+	Refusal, Warning string
+	Preview          *preview
+	// Shown describes the Preview, so that a confirmation can be held to it.
+	Shown string
+	// Asked says that the user has asked for the Preview, which therefore takes the focus.
+	Asked bool
 }
 
-func (in *input) checked() bool { return in.Value != "" }
-
-// count reads a whole number above zero.
-func (in *input) count() (int, error) {
-	n, err := strconv.Atoi(strings.TrimSpace(in.Value))
-	if err != nil || n < 1 {
-		return 0, invalid("%s must be a whole number above 0, in digits only.", quote(in.Label))
-	}
-	return n, nil
+// Uploads says that the form has a file among its inputs.
+func (f *form) Uploads() bool {
+	return slices.ContainsFunc(f.Inputs, func(in *input) bool { return in.Kind == fileInput })
 }
 
-func (in *input) take(typed string) {
-	switch in.Kind {
-	case areaInput:
-		in.Value = strings.ReplaceAll(typed, "\r\n", "\n") // a browser sends every line break so
-	case nameInput, choiceInput, exactInput:
-		known := append([]string{in.Value}, in.Options...)
-		if in.Value = original(typed, known...); in.Kind == nameInput && !slices.Contains(known, in.Value) {
-			in.Value = strings.TrimSpace(typed)
-		}
-	default:
-		in.Value = typed
-	}
-}
-
-// original undoes the escapes with which a field showed a name.
-func original(typed string, shown ...string) string {
-	for _, name := range shown {
-		if printable.Line(name) == typed {
-			return name
-		}
-	}
-	return typed
-}
-
-func checkbox(name, label, help string, checked bool) *input {
-	return &input{Kind: checkInput, Name: name, Label: label, Help: help, Value: when(checked, "on")}
-}
-
-func choice(name, label, chosen string, options ...string) *input {
-	if chosen != "" && !slices.Contains(options, chosen) {
-		options = append([]string{chosen}, options...)
-	}
-	return &input{Kind: choiceInput, Name: name, Label: label, Value: chosen, Options: options}
-}
-
-func nameBox(name, label, value string, suggestions ...string) *input {
-	return &input{Kind: nameInput, Name: name, Label: label, Value: value, Required: true, Options: suggestions}
-}
-
-func patternBox(name, label, value, help string) *input {
-	return &input{Kind: exactInput, Name: name, Label: label, Value: value, Help: help}
-}
-
-func (v *visit) vhostChoice() *input { return choice("vhost", "Vhost", v.vhost(), v.vhosts...) }
-
-// offer shows a form or, if it has been sent, acts on it. One that is refused keeps what was typed.
+// offer shows a form or, if it has been sent, acts on it.
 func (v *visit) offer(f form) *view {
-	f.Action = cmp.Or(f.Action, v.here())
-	shown := &view{template: "form", Title: f.title, Body: &f}
-	if v.draft != nil {
-		for _, in := range f.Inputs {
-			in.take(v.draft.Get(in.Name))
-		}
-		f.Refusal, shown.status = "This form was from an earlier login, so nothing was changed. Check it, and send it again.", http.StatusForbidden
+	if v.err != nil {
+		return nil
 	}
-	if !v.posted() || v.err != nil {
-		return shown
+	f.salt = v.session.id
+	earlier := v.console.submissions.find(v.session, v.query.Get(sentName))
+	if v.posted() {
+		return v.redirect(v.receive(&f, earlier))
 	}
+	page := &formPage{form: &f, Action: v.here(), Ticket: rand.Text()}
+	shown := &view{template: "form", Title: f.title, Body: page}
 	var err error
+	switch {
+	case v.draft != nil:
+		f.fill(v.draft)
+		page.Refusal, shown.status = "This form was from an earlier login, so nothing was changed. Check it, and send it again.", http.StatusForbidden
+	case earlier.next != "":
+		return &view{template: "done", Title: f.title, Body: link{Label: earlier.notice, Address: earlier.next}}
+	case earlier.values != nil:
+		f.fill(earlier.values)
+		page.Warning, err = earlier.warning, earlier.refusal
+	case v.query.Has(sentName):
+		page.Warning = "What was typed here is no longer kept. Fill it in again."
+	default:
+		f.suggest(v.query)
+	}
+	page.Asked = earlier.values != nil && earlier.refusal == nil
 	for _, in := range f.Inputs {
-		if in.take(v.r.PostForm.Get(in.Name)); in.Required && in.Value == "" {
-			err = cmp.Or(err, invalid("%s is missing.", in.Label))
-		}
+		in.Retained = page.Asked && in.isWriteOnly() && in.Value != ""
 	}
-	if err == nil {
-		var next, notice string
-		if next, notice, err = f.submit(); err == nil {
-			v.session.notice.Store(&notice)
-			return v.redirect(next)
-		}
+	if page.Asked || (f.previewFirst || f.Inputs == nil) && f.checkComplete() == nil {
+		err = cmp.Or(err, page.addPreview())
 	}
-	f.Refusal, shown.status = err.Error(), statusOf(err)
+	if err != nil {
+		page.Refusal, shown.status = err.Error(), statusOf(err)
+	}
 	return shown
 }
 
-// A removal is a DELETE that asks first.
-type removal struct {
-	verb, what  string // "Delete", and "queue “jobs”"
-	consequence string
-	target      string // in the API
-	back, next  string
-	done        string
+// receive acts on a posted form, and gives the address to go on to.
+func (v *visit) receive(f *form, earlier outcome) string {
+	sent, typed := v.submission, v.r.PostForm
+	for _, in := range f.Inputs {
+		if in.isWriteOnly() && typed.Get(in.Name) == "" && earlier.refusal == nil {
+			typed.Set(in.Name, earlier.values.Get(in.Name))
+		}
+	}
+	f.fill(typed)
+	result := outcome{values: typed, refusal: f.checkComplete()}
+	confirmed := false
+	if result.refusal == nil {
+		confirmed, result.warning, result.refusal = f.checkConfirmed(typed)
+	}
+	if confirmed {
+		next, notice, err := f.submit()
+		if err == nil {
+			v.console.submissions.finish(outcome{next: next, notice: notice}, sent, v.query.Get(sentName))
+			v.session.notice.Store(&notice)
+			return next
+		}
+		result.refusal = err
+	}
+	v.console.submissions.keep(sent, result)
+	return v.here(sentName, sent.id)
 }
 
-func (r removal) form(v *visit) form {
-	return form{
-		title: r.verb + " " + r.what + "?", Intro: r.consequence, Button: r.verb, Danger: true, Cancel: r.back,
-		submit: func() (string, string, error) {
-			return cmp.Or(r.next, r.back), r.done + " " + r.what + ".", v.change(http.MethodDelete, r.target, nil)
-		},
+func (f *form) fill(typed url.Values) {
+	for _, in := range f.Inputs {
+		in.take(typed.Get(in.Name))
 	}
 }
 
-func (v *visit) confirm(r removal) *view { return v.offer(r.form(v)) }
+// suggest lets a link fill in a form.
+func (f *form) suggest(query url.Values) {
+	for _, in := range f.Inputs {
+		if query.Has(in.Name) && !in.isWriteOnly() {
+			in.Value = query.Get(in.Name)
+		}
+	}
+}
+
+func (f *form) checkComplete() error {
+	for _, in := range f.Inputs {
+		if in.Required && in.Value == "" {
+			return invalid("%s is missing.", in.Label)
+		}
+	}
+	return nil
+}
 
 // checkNew keeps a form that adds something, and so has no name in its address, from replacing one.
 func (v *visit) checkNew(noun, target string) error {

@@ -29,7 +29,7 @@ func TestFromDeclaringToDeleting(t *testing.T) {
 
 	question := q.follow("Delete").says("discards 0 messages")
 	s.publish("jobs", "late")
-	question.submit().is(400).says("discards 1 message").submit().is(200)
+	question.submit().says("Nothing was changed", "discards 1 message").submit().says("Deleted")
 	v.get("queue?name=jobs").is(404).says("The queue “jobs” does not exist")
 }
 

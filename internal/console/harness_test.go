@@ -196,8 +196,8 @@ func (v visitor) send(method, address, body string) page {
 var (
 	tags      = regexp.MustCompile(`(?s)<dialog.*?</dialog>|<[^>]*>`)
 	anchors   = regexp.MustCompile(`(?s)<a [^>]*?href="([^"]*)"[^>]*>(.*?)</a>`)
-	postForms = regexp.MustCompile(`<form class="card form" method="post" action="([^"]*)"`)
-	hidden    = regexp.MustCompile(`name="(token|draft)" value="([^"]*)"`)
+	postForms = regexp.MustCompile(`<form class="card form[^"]*" method="post" action="([^"]*)"`)
+	hidden    = regexp.MustCompile(`name="(token|draft|ticket|shown)" value="([^"]*)"`)
 	inputs    = regexp.MustCompile(`<input type="(?:text|checkbox)" id="field-[^"]*" name="([^"]*)"[^>]*?(?: value="([^"]*)"| (checked))`)
 	choices   = regexp.MustCompile(`(?s)<select id="[^"]*" name="([^"]*)".*?<option value="([^"]*)" selected`)
 	areas     = regexp.MustCompile(`(?s)<textarea id="[^"]*" name="([^"]*)"[^>]*>\n(.*?)</textarea>`)

@@ -31,6 +31,7 @@ var pages = map[string]page{
 	"delete-queue":  {"queues", deleteQueue, true},
 	"messages":      {"queues", showMessages, false},
 	"transfer":      {"queues", transferMessages, true},
+	"progress":      {"queues", showProgress, true},
 
 	"exchanges":        {"exchanges", listExchanges, false},
 	"exchange":         {"exchanges", showExchange, false},

@@ -157,25 +157,24 @@ func purgeQueue(v *visit) *view {
 	parked := q.count("messages_parked")
 	return v.confirm(removal{
 		verb: "Purge", done: "Purged", what: "the queue " + quote(v.name()), target: v.queuePath() + "/contents", back: v.about("queue"),
-		consequence: fmt.Sprintf("This discards %s for good%s%s, and any that arrive before you confirm.%s", plural(ready+scheduled+parked, "message"),
+		discards: ready + scheduled + parked,
+		consequence: fmt.Sprintf("This discards %s for good%s%s.%s", plural(ready+scheduled+parked, "message"),
 			when(scheduled > 0, " ("+formatCount(float64(scheduled))+" scheduled)"), when(parked > 0, " ("+formatCount(float64(parked))+" parked)"),
 			when(unacked > 0, " Its consumers keep "+plural(unacked, "unacked message")+".")),
 	})
 }
 
-// deleteQueue keeps a queue that was empty when the question was put, and is no longer.
+// deleteQueue keeps a queue that was empty when it was counted, and is no longer.
 func deleteQueue(v *visit) *view {
 	q := v.find(answer.Queue, v.queuePath())
 	if isAway(q) {
 		return v.fail(unknownLoss())
 	}
 	messages, consumers := q.count("messages")+q.count("messages_parked"), q.count("consumers")
-	f := removal{
+	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the queue " + quote(v.name()), back: v.about("queue"), next: address("queues", "vhost", v.scope()),
-		target: address(v.queuePath(), "if-empty", v.query.Get("if-empty")),
+		target: address(v.queuePath(), "if-empty", when(messages == 0, "true")), discards: messages,
 		consequence: fmt.Sprintf("This discards %s for good, with the queue and its bindings%s.",
 			plural(messages, "message"), when(consumers > 0, ", and cancels "+plural(consumers, "consumer"))),
-	}.form(v)
-	f.Action = v.here("if-empty", when(messages == 0, "true"))
-	return v.offer(f)
+	})
 }

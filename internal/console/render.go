@@ -53,6 +53,7 @@ type frame struct {
 	Assets, Version     string
 	User, Token, Notice string
 	CutOff              bool
+	Running             []link // the user's transfers that are under way
 	Menu                []menuGroup
 	Scope               string
 	Scopes              []link
@@ -127,6 +128,9 @@ func (v *visit) frame(shown *view) frame {
 	f.Version, f.User, f.Token, f.Scope = v.console.options.Version, v.session.user, v.session.token, cmp.Or(shown.vhost, v.scope())
 	if v.r.Header.Get(refreshHeader) == "" {
 		f.Notice = *cmp.Or(v.session.notice.Swap(nil), new(string))
+	}
+	if v.path != "progress" {
+		f.Running = v.runningJobs()
 	}
 	for _, group := range menu {
 		shown := menuGroup{Title: group.title}

@@ -25,6 +25,8 @@ type visit struct {
 	clustered, cutOff bool
 	// draft is a form that was sent with no session, or with an earlier one. It is only shown again.
 	draft url.Values
+	// submission is the form that is being posted.
+	submission *submission
 
 	// err is the first failure. Reads after it give nothing, and it is shown in place of the page.
 	err error

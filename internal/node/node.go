@@ -64,10 +64,11 @@ func Start(settings config.Config, options Options) (_ *Node, err error) {
 		PathPrefix: settings.HTTP.PathPrefix, Headers: settings.HTTP.Headers, MaxBody: settings.HTTP.MaxBody,
 		CORSOrigins: settings.HTTP.CORSOrigins, CORSMaxAge: settings.HTTP.CORSMaxAge, MetricsPerObject: settings.HTTP.MetricsPerObject,
 	})
-	httpDoor.Mount(console.New(console.Options{
+	pages := console.New(console.Options{
 		LogIn: httpDoor.LogIn, Logger: n.logger, Version: options.Version,
 		PathPrefix: settings.HTTP.PathPrefix, SessionTimeout: settings.HTTP.SessionTimeout,
-	}))
+	})
+	httpDoor.Mount(pages)
 	kafkaDoor := kafka.NewServer(n.core, kafkaOptions(settings, options))
 	for _, l := range n.listeners {
 		switch l.protocol {
@@ -93,10 +94,11 @@ func Start(settings config.Config, options Options) (_ *Node, err error) {
 	go func() {
 		defer close(n.done)
 		n.watch()
-		shovelsGone := shovels.Close()
+		shovelsGone, awaitTransfers := shovels.Close(), pages.Close()
 		n.core.Drain()
 		n.err = errors.Join(httpDoor.Close(), amqpDoor.Close(), kafkaDoor.Close(), n.core.Close())
 		<-shovelsGone
+		awaitTransfers()
 	}()
 	return n, nil
 }

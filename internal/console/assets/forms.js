@@ -1,4 +1,4 @@
-// Small aids to forms: choosing all messages of a page, and not sending a form twice.
+// Small aids to forms: choosing all messages of a page, and hiding a preview once its inputs have changed.
 
 const chooseAll = document.getElementById("choose-all");
 if (chooseAll instanceof HTMLInputElement) {
@@ -15,15 +15,7 @@ if (chooseAll instanceof HTMLInputElement) {
   addEventListener("pageshow", reflect);
 }
 
-/** Milliseconds within which a second click is taken for part of a double one. */
-const doubleClick = 1500;
-let lastSent = -Infinity;
-
-document.addEventListener("submit", (event) => {
-  if (event.target instanceof HTMLFormElement && event.target.method === "post") {
-    if (event.timeStamp - lastSent < doubleClick) {
-      event.preventDefault();
-    }
-    lastSent = event.timeStamp;
-  }
+const preview = document.getElementById("preview");
+preview?.closest("form")?.addEventListener("input", (event) => {
+  preview.hidden ||= event.target instanceof Node && !preview.contains(event.target);
 });
