@@ -31,7 +31,7 @@ type Page struct {
 
 // Message is a message where it lies.
 type Message struct {
-	// ID names it in its queue until it is taken for good, retried, or moved closer to its due time.
+	// ID names it for as long as it is in its queue, whatever its state. In a stream it changes once, if it was scheduled.
 	ID    string `json:"id"`
 	State string `json:"state"`
 	// Offset is its place in a stream.

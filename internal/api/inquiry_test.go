@@ -216,7 +216,7 @@ func TestPeekPagesSearchesAndCuts(t *testing.T) {
 	s.call("GET usagi/exchanges/%2F/amq.topic/messages").is(400).says("holds no messages")
 
 	for query, cause := range map[string]string{
-		"state=gone": "ready, scheduled, unacked or parked", "limit=1001": "from 1 to 1000", "after=1-2-3x": "not the id", "offset=0": "no stream",
+		"state=gone": "ready, scheduled, unacked or parked", "limit=1001": "from 1 to 1000", "after=1-2-3x": "not a place", "offset=0": "no stream",
 	} {
 		s.call("GET usagi/queues/%2F/q/messages?" + query).is(400).says(cause)
 	}

@@ -147,7 +147,7 @@ func (c *courier) submitAndThrottle() {
 func (c *courier) unpack(m *move, index int) *move {
 	p := &c.collection.Parcels[index]
 	*m = move{Parcel: p, token: c.handovers.token(index), from: p.Owner.(*tenant), message: p.Message.Message(), extras: p.Message.Extras()}
-	m.message.Extras = &m.extras
+	m.message.Extras, m.extras.ID = &m.extras, p.ID()
 	return m
 }
 
@@ -180,6 +180,9 @@ func (c *courier) carry(index int) {
 		retried := m.extras.Returns > 0
 		if m.extras.Due = 0; !retried {
 			m.message.Time = c.now // its time to live begins
+		}
+		if p.Settings.Stream != nil {
+			m.extras.ID = message.LocalID{} // its offset names it from now on
 		}
 		c.stay(m, shard.ReadyLane(p.Settings, m.properties.Priority, retried))
 	}
@@ -240,7 +243,7 @@ func (c *courier) routeDue(m *move) {
 	if m.extras.Due = 0; !m.extras.Died {
 		m.extras.Due, _ = dueTime(m.properties.Headers, m.message.Time, c.now) // checked when it was published
 	}
-	m.message.Time = c.now
+	m.message.Time, m.extras.ID = c.now, message.LocalID{}
 	how := placement{persistent: m.properties.Persistent, deduplicate: !m.extras.Died, token: m.token}
 	c.handOver(m, queues, how)
 }

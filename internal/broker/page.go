@@ -2,9 +2,11 @@ package broker
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
 
@@ -14,12 +16,15 @@ const (
 	pageBytes = 16 * mib
 )
 
+// findTime bounds the search for one message that has left its first place.
+const findTime = 5 * time.Second
+
 // A pageRequest is a [Glance] that has been checked.
 type pageRequest struct {
 	Standing shard.Standing
 	From     *shard.Spot
-	// Only, if set, asks for that message alone.
-	Only            *messageID
+	// Only, if set, asks for that message alone: among the taken ones if the standing is Taken, and else among all others.
+	Only            *message.LocalID
 	Grep            string
 	Limit, Truncate int
 }
@@ -47,31 +52,87 @@ func draftPage(s *shard.Shard, queue uint64, r pageRequest) (draft, error) {
 		return draft{}, err
 	}
 	defer browser.Close()
+	page := draft{Page: answer.Page{Total: browser.Total, Messages: []answer.Message{}}}
 	if r.Only != nil {
-		browser.Only([]shard.Spot{r.Only.Spot})
+		err = page.find(s, queue, browser.Stream, &r)
+	} else {
+		err = page.fill(browser, &r)
 	}
-	page, grep := draft{Page: answer.Page{Total: browser.Total, Messages: []answer.Message{}}}, newSearch(r.Grep)
+	return page, err
+}
+
+func (d *draft) add(seen *shard.Seen, inStream bool, r *pageRequest) *answer.Message {
+	standing := seen.Standing()
+	if r.Standing == shard.Taken {
+		standing = shard.Taken
+	}
+	d.Messages = append(d.Messages, describeMessage(seen, states[standing], inStream, r.Truncate))
+	d.Spots, d.Publishers = append(d.Spots, seen.Spot), append(d.Publishers, seen.Message.Message().Publisher)
+	d.Scanned++
+	return &d.Messages[len(d.Messages)-1]
+}
+
+func (d *draft) fill(browser *shard.Browser, r *pageRequest) (err error) {
+	grep := newSearch(r.Grep)
 	var block []shard.Seen
 	var weight int
-	for began, more := time.Now(), true; more && page.Next == ""; {
-		if block, more, err = browser.Next(block[:0]); err != nil {
-			return draft{}, err
+	for began, more := time.Now(), true; more && d.Next == ""; {
+		block, more, err = browser.Next(block[:0])
+		if err != nil {
+			return err
 		}
-		for i := 0; i < len(block) && page.Next == ""; i++ {
+		for i := 0; i < len(block) && d.Next == ""; i++ {
 			switch seen := &block[i]; {
-			case r.Only != nil && idOf(seen) != *r.Only, !grep.finds(seen.Message):
-				page.Scanned++
-			case len(page.Messages) == r.Limit || weight >= pageBytes:
-				page.Next = idOf(seen).String()
+			case !grep.finds(seen.Message):
+				d.Scanned++
+			case len(d.Messages) == r.Limit || weight >= pageBytes:
+				d.Next = placeOf(seen.Spot)
 			default:
-				m := describeMessage(seen, states[r.Standing], browser.Stream, r.Truncate)
-				page.Messages, page.Scanned, weight = append(page.Messages, m), page.Scanned+1, weight+len(m.Payload)+2*len(m.Properties)
-				page.Spots, page.Publishers = append(page.Spots, seen.Spot), append(page.Publishers, seen.Message.Message().Publisher)
+				m := d.add(seen, browser.Stream, r)
+				weight += len(m.Payload) + 2*len(m.Properties)
 			}
 		}
-		if rest, unread := browser.Rest(); unread && page.Next == "" && time.Since(began) >= pageTime {
-			page.Next = messageID{Spot: rest}.String()
+		if rest, unread := browser.Rest(); unread && d.Next == "" && time.Since(began) >= pageTime {
+			d.Next = placeOf(rest)
 		}
 	}
-	return page, nil
+	return nil
+}
+
+// A blockReader is a shard's Browser or Scan.
+type blockReader interface {
+	Next(seen []shard.Seen) (_ []shard.Seen, more bool, err error)
+	Close()
+}
+
+// find adds the message that a request asks for alone. If time runs out first, it sets Next.
+func (d *draft) find(s *shard.Shard, queue uint64, inStream bool, r *pageRequest) (err error) {
+	var reader blockReader
+	atOffset := inStream && r.Only.Lane == 0
+	switch {
+	case r.Standing == shard.Taken:
+		reader, err = s.Browse(queue, shard.Taken, nil)
+	case atOffset:
+		reader, err = s.Browse(queue, shard.Ready, &shard.Spot{Position: r.Only.Position})
+	default:
+		reader, err = s.ScanIDs(queue, []message.LocalID{*r.Only})
+	}
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	var block []shard.Seen
+	for began := time.Now(); time.Since(began) < findTime; {
+		var more bool
+		block, more, err = reader.Next(block[:0])
+		if i := slices.IndexFunc(block, func(seen shard.Seen) bool { return seen.ID() == *r.Only }); i >= 0 {
+			d.add(&block[i], inStream, r)
+			return nil
+		}
+		if !more || err != nil || atOffset && len(block) > 0 {
+			return err
+		}
+	}
+	d.Next = r.Only.String()
+	return nil
 }

@@ -2,11 +2,11 @@ package broker
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
@@ -36,24 +36,25 @@ func standingOf(state string) (shard.Standing, error) {
 	return shard.Standing(i), nil
 }
 
-// A messageID has the time of arrival because a position is used again by a new queue of the same
-// name, or after a restart has lost transient messages.
-type messageID struct {
-	shard.Spot
-	Arrived int64
-}
-
-const idFormat = "%x-%x-%x"
-
-func idOf(seen *shard.Seen) messageID { return messageID{seen.Spot, seen.Message.Time()} }
-
-func (id messageID) String() string { return fmt.Sprintf(idFormat, id.Arrived, id.Lane, id.Position) }
-
-func parseID(text string) (id messageID, err error) {
-	if _, err := fmt.Sscanf(text, idFormat, &id.Arrived, &id.Lane, &id.Position); err != nil || id.String() != text {
+func parseID(text string) (message.LocalID, error) {
+	id, valid := message.ParseID(text)
+	if !valid {
 		return id, refusal.New(refusal.Precondition, "'%.64s' is not the id of a message, as peek gives them", text)
 	}
 	return id, nil
+}
+
+// placeOf gives a spot as a page's Next does.
+func placeOf(spot shard.Spot) string {
+	return message.LocalID{Lane: spot.Lane, Position: spot.Position}.String()
+}
+
+func parsePlace(text string) (*shard.Spot, error) {
+	id, valid := message.ParseID(text)
+	if !valid {
+		return nil, refusal.New(refusal.Precondition, "'%.64s' is not a place in a queue, as a page of messages gives them", text)
+	}
+	return &shard.Spot{Lane: id.Lane, Position: id.Position}, nil
 }
 
 // Peek shows some of a queue's messages, and changes nothing that any client could notice.
@@ -86,15 +87,14 @@ func (c *Client) peek(q *catalog.Queue, g Glance) (*answer.Page, error) {
 	r := pageRequest{Standing: standing, Grep: g.Grep, Limit: g.Limit, Truncate: g.Truncate}
 	switch {
 	case g.After != "":
-		id, err := parseID(g.After)
-		if err != nil {
-			return nil, err
-		}
-		r.From = &id.Spot
+		r.From, err = parsePlace(g.After)
 	case g.Offset != nil && q.Settings().Stream == nil:
 		return nil, refusal.New(refusal.Precondition, "%s is no stream, and so has no offsets", q)
 	case g.Offset != nil:
 		r.From = &shard.Spot{Position: *g.Offset}
+	}
+	if err != nil {
+		return nil, err
 	}
 	return c.broker.page(q, r)
 }
@@ -104,11 +104,18 @@ func (c *Client) peekAt(q *catalog.Queue, g Glance) (*answer.Page, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, standing := range []shard.Standing{id.Standing(), shard.Taken} {
+	for _, standing := range []shard.Standing{shard.Taken, shard.Ready} {
 		page, err := c.broker.page(q, pageRequest{Standing: standing, Only: &id, Limit: g.Limit, Truncate: g.Truncate})
 		if err != nil || len(page.Messages) > 0 {
 			return page, err
 		}
+		if page.Next != "" {
+			return nil, refusal.New(refusal.Unavailable, "message %s was not found in %v, in which not all of %s could be read: it may still be there",
+				id, findTime, q)
+		}
+	}
+	if q.Settings().Stream != nil && id.Lane != 0 {
+		return nil, refusal.New(refusal.NotFound, "message %s is no longer scheduled in %s: one that falls due there is known by its offset", id, q)
 	}
 	return nil, refusal.New(refusal.NotFound, "message %s is no longer in %s", id, q)
 }

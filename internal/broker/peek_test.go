@@ -1,6 +1,10 @@
 package broker
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/usagi-mq/usagi/internal/message"
+)
 
 func FuzzMessageID(f *testing.F) {
 	f.Add("19b6c-0-2a", int64(1), uint64(2), uint64(3))
@@ -8,8 +12,7 @@ func FuzzMessageID(f *testing.F) {
 		if id, err := parseID(text); err == nil && id.String() != text {
 			t.Fatalf("it is read as %v", id)
 		}
-		id := messageID{Arrived: arrived}
-		id.Lane, id.Position = lane, position
+		id := message.LocalID{Arrived: arrived, Lane: lane, Position: position}
 		if again, err := parseID(id.String()); err != nil || again != id {
 			t.Fatalf("%v comes back as %v, %v", id, again, err)
 		}

@@ -18,7 +18,7 @@ func describeMessage(seen *shard.Seen, state string, inStream bool, truncate int
 	m, extras := seen.Message.Message(), seen.Message.Extras()
 	named := message.Named(m.Properties)
 	described := answer.Message{
-		ID: idOf(seen).String(), State: state, Exchange: string(m.Exchange), Key: string(m.Key), Arrived: m.Time,
+		ID: seen.ID().String(), State: state, Exchange: string(m.Exchange), Key: string(m.Key), Arrived: m.Time,
 		Persistent: !seen.Transient, Redelivered: seen.Redelivered, Returns: int(seen.Returns),
 		Readable: readable(named, extras.Died), Size: len(m.Body),
 	}

@@ -306,7 +306,7 @@ func (t *Transfer) resend(w withdrawal, token uint64, now int64) {
 	if extras.Due <= now || extras.Returns > 0 || extras.Fate != 0 {
 		extras.Due = 0
 	}
-	extras.Returns, extras.Fate, m.Time, m.Extras = 0, 0, now, extras
+	extras.Returns, extras.Fate, extras.ID, m.Time, m.Extras = 0, 0, message.LocalID{}, now, extras
 
 	settings, to := q.Settings(), t.batch.partFor(q)
 	declinable := t.handovers.mayDecline(w.receipt, to)
@@ -318,6 +318,7 @@ func (t *Transfer) resend(w withdrawal, token uint64, now int64) {
 	}
 	to.Enqueue(&m, []shard.Target{target}, shard.Check{Token: token})
 	t.handovers.add(handover{token: token, receipt: w.receipt, to: to}, func() shard.Fallback {
-		return shard.Fallback{To: queue.Key{Queue: t.from.ID, Lane: w.ReturnLane()}, Head: w.Message[:len(w.Message)-len(m.Body)], Scan: t.scan.ID}
+		head := w.Message[:len(w.Message)-len(m.Body)].AppendWithID(nil, w.ID())
+		return shard.Fallback{To: queue.Key{Queue: t.from.ID, Lane: w.ReturnLane()}, Head: head, Scan: t.scan.ID}
 	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
@@ -44,7 +45,7 @@ type Transfer struct {
 	action Action
 	chosen answer.Selection
 	grep   search
-	ids    map[shard.Spot]int64 // the times of arrival of those that are chosen by id
+	ids    []message.LocalID
 	from   *catalog.Queue
 	scan   *shard.Scan   // nil if another node serves it
 	dryRun *shard.DryRun // nil unless it is one
@@ -151,15 +152,12 @@ func (t *Transfer) checkAlarm() error {
 }
 
 func (t *Transfer) parseIDs() error {
-	if len(t.chosen.IDs) > 0 {
-		t.ids = map[shard.Spot]int64{}
-	}
 	for _, text := range t.chosen.IDs {
 		id, err := parseID(text)
 		if err != nil {
 			return err
 		}
-		t.ids[id.Spot] = max(t.ids[id.Spot], id.Arrived) // only the latest to have had a spot can be there
+		t.ids = append(t.ids, id)
 	}
 	return nil
 }
@@ -179,7 +177,7 @@ func (t *Transfer) beginScan() (err error) {
 	case t.confirms():
 		t.scan, err = s.ScanCounted(t.from.ID, t.chosen.Before, choice)
 	case t.ids != nil:
-		t.scan, err = s.ScanSpots(t.from.ID, slices.Collect(maps.Keys(t.ids)))
+		t.scan, err = s.ScanIDs(t.from.ID, t.ids)
 	default:
 		t.scan, err = s.ScanAll(t.from.ID, standing)
 	}
@@ -191,9 +189,6 @@ func (t *Transfer) beginScan() (err error) {
 		return err
 	}
 	t.report.Total = t.scan.Total
-	if t.ids != nil && !t.confirms() {
-		t.report.Total = len(ids)
-	}
 	if t.chosen.DryRun {
 		t.dryRun = t.scan.BeginDryRun(choice)
 		t.report.Started = t.dryRun.Started
@@ -295,11 +290,6 @@ func (t *Transfer) handle(block []shard.Seen) error {
 func (t *Transfer) chooses(seen *shard.Seen) bool {
 	if t.confirms() {
 		return true
-	}
-	// A scan gives a spot that was not asked for only if a message has gone there from one that was.
-	if arrived, asked := t.ids[seen.Spot]; asked && arrived != seen.Message.Time() ||
-		!asked && t.ids != nil && !slices.Contains(slices.Collect(maps.Values(t.ids)), seen.Message.Time()) {
-		return false
 	}
 	chosen := (t.chosen.Before == 0 || seen.Message.Time() <= t.chosen.Before) && t.grep.finds(seen.Message)
 	if !chosen {

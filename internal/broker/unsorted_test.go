@@ -22,13 +22,12 @@ var roomy = Sizes{Segment: 64 << 10, Checkpoint: 256 << 10, Flush: 128 << 10, Ca
 func (r *rig) heldLanes(queue string) int {
 	r.t.Helper()
 	synctest.Wait()
-	page, err := r.Peek(queue, Glance{State: answer.Scheduled, Limit: 1000})
+	q := r.broker.catalog.Queue(DefaultVhost, queue)
+	page, err := draftPage(r.broker.Serving(q), q.ID, pageRequest{Standing: shard.Held, Limit: 1000})
 	must(r.t, err)
 	lanes := map[uint64]bool{}
-	for _, m := range page.Messages {
-		id, err := parseID(m.ID)
-		must(r.t, err)
-		lanes[id.Lane] = true
+	for _, spot := range page.Spots {
+		lanes[spot.Lane] = true
 	}
 	return len(lanes)
 }

@@ -10,6 +10,8 @@ import (
 // They are stored as varints, in this order, and a later release may add more at the end:
 //
 //	| flags: 1 Died, 2 SoleKey, 4 Moved | TTL | Due | Returns | Fate | length of BCC | BCC | publisher u32, if known |
+//
+// With an ID the publisher is always there, if only as zero, and is followed by | Arrived | Lane | Position |.
 type Extras struct {
 	// TTL is the message's own time to live in milliseconds, if Mortal is set.
 	TTL    int64
@@ -29,15 +31,17 @@ type Extras struct {
 	SoleKey bool
 	// BCC is the content of that header's array, for when the message is routed again.
 	BCC []byte
+	// ID is zero until the message changes its place within its queue, and again when it goes to another.
+	ID LocalID
 }
 
 // Any says whether there is anything to store.
 func (e *Extras) Any() bool {
-	return e.Mortal || e.Due != 0 || e.Returns != 0 || e.Fate != 0 || e.Died || e.SoleKey || len(e.BCC) > 0
+	return e.Mortal || e.Due != 0 || e.Returns != 0 || e.Fate != 0 || e.Died || e.SoleKey || len(e.BCC) > 0 || e.ID != LocalID{}
 }
 
 // extrasRoom is the most that extras take, with their length and without their BCC.
-const extrasRoom = 48 + publisherSize
+const extrasRoom = 48 + publisherSize + 3*binary.MaxVarintLen64
 
 const (
 	publisherSize = 4
@@ -59,8 +63,11 @@ func (e *Extras) append(buf []byte, publisher uint32) []byte {
 	var scratch [extrasRoom]byte
 	fixed := record.AppendUints(scratch[:0], flags, uint64(e.TTL), uint64(e.Due), uint64(e.Returns), uint64(e.Fate), uint64(len(e.BCC)))
 	var last []byte
-	if publisher != 0 {
+	if publisher != 0 || e.ID != (LocalID{}) {
 		last = binary.LittleEndian.AppendUint32(fixed[len(fixed):], publisher)
+	}
+	if e.ID != (LocalID{}) {
+		last = record.AppendUints(last, uint64(e.ID.Arrived), e.ID.Lane, e.ID.Position)
 	}
 	buf = record.AppendUint(buf, uint64(len(fixed)+len(e.BCC)+len(last)))
 	return append(append(append(buf, fixed...), e.BCC...), last...)
@@ -68,7 +75,11 @@ func (e *Extras) append(buf []byte, publisher uint32) []byte {
 
 // Extras gives the message's extras, which are zero if it has none.
 func (s Stored) Extras() Extras {
-	e, _ := s.readExtras()
+	e, rest := s.readExtras()
+	if len(rest) > publisherSize {
+		fields := record.NewReader(rest[publisherSize:])
+		e.ID = LocalID{Arrived: int64(fields.Uint()), Lane: fields.Uint(), Position: fields.Uint()}
+	}
 	return e
 }
 

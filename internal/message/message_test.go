@@ -64,6 +64,9 @@ func TestPublisherFollowsAnyExtras(t *testing.T) {
 		m, died := order, rapid.Bool().Draw(t, "died")
 		m.Publisher = rapid.Uint32().Draw(t, "publisher")
 		m.Extras = &Extras{Died: died, Moved: died && rapid.Bool().Draw(t, "moved"), Due: rapid.Int64Range(0, maxTime).Draw(t, "due")}
+		if rapid.Bool().Draw(t, "has moved") {
+			m.Extras.ID = LocalID{rapid.Int64Range(0, maxTime).Draw(t, "arrived"), rapid.Uint64().Draw(t, "lane"), rapid.Uint64().Draw(t, "position")}
+		}
 		if size := rapid.SampledFrom([]int{0, 1, 200, 20_000}).Draw(t, "BCC"); size > 0 {
 			m.Extras.BCC = bytes.Repeat([]byte{0xff}, size)
 		}

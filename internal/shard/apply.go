@@ -154,6 +154,9 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool)
 			if l.count(1, size, t.transient); !t.transient {
 				l.Bytes += int64(size)
 			}
+			if len(q.selections) > 0 {
+				l.noteArrival(stored)
+			}
 			if l.held() {
 				s.noteHeld(l, stored)
 			}

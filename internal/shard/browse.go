@@ -66,6 +66,9 @@ type Seen struct {
 	Redelivered, Transient bool
 }
 
+// ID names the message in its queue.
+func (s *Seen) ID() message.LocalID { return s.Message.IDAt(s.Lane, s.Position) }
+
 // Browse begins at a spot, or with nil at the start. It does not count as a use of the queue.
 func (s *Shard) Browse(id uint64, standing Standing, from *Spot) (*Browser, error) {
 	s.lock()
@@ -131,26 +134,6 @@ func compareLanes(a, b uint64) int {
 		return lane >> 12 << shiftOf(max(levelOf(lane), 0))
 	}
 	return cmp.Or(cmp.Compare(begins(a), begins(b)), cmp.Compare(a, b))
-}
-
-// Only narrows a new browser to some spots, and puts them in their order.
-func (b *Browser) Only(spots []Spot) {
-	lanes := map[uint64]stretch{}
-	for _, whole := range b.stretch {
-		lanes[whole.lane.Lane] = whole
-	}
-	slices.SortFunc(spots, func(a, b Spot) int { return cmp.Or(compareLanes(a.Lane, b.Lane), cmp.Compare(a.Position, b.Position)) })
-	b.stretch = nil
-	for _, spot := range spots {
-		whole, last := lanes[spot.Lane], len(b.stretch)-1
-		switch {
-		case spot.Position >= whole.To:
-		case last >= 0 && b.stretch[last].lane == whole.lane && spot.Position <= b.stretch[last].To:
-			b.stretch[last].To = spot.Position + 1
-		default:
-			b.stretch = append(b.stretch, stretch{whole.lane, queue.Range{From: spot.Position, To: spot.Position + 1}})
-		}
-	}
 }
 
 // Next appends the messages of the next block, which may be none. more is false once it has no block.

@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/record"
 )
@@ -159,16 +160,21 @@ func (r *relocation) copyRest(q *liveQueue) error {
 
 // copy forwards a consignment of the messages that have not gone yet.
 func (r *relocation) copy(lanes []*lane) error {
-	var copies, progress []byte
+	var copies, progress, named []byte
 	for _, l := range lanes {
-		next := l.copied
+		next, keepsPositions := l.copied, l.IsStream()
 		for len(copies) < consignment && next < l.Next() {
 			if front := l.Front(); l.IsStream() && next < front.Position {
 				copies, next = record.AppendNumbers(copies, kindPlace, r.id, l.Lane, front.Position, front.Skew()), front.Position
 			}
 			mark, notes, end := l.Mark, l.NotesFrom(next), l.Next()
 			more, err := r.readOn(l, next, func(item *queue.Item) {
-				copies, next = appendCopy(copies, kindImport, l.Key, item.Message), item.Position+1
+				stored := message.Stored(item.Message)
+				if !keepsPositions {
+					named = stored.AppendWithID(named[:0], stored.IDAt(l.Lane, item.Position))
+					stored = named
+				}
+				copies, next = appendCopy(copies, kindImport, l.Key, stored), item.Position+1
 				if note, noted := notes[item.Position]; noted || item.Position < mark {
 					copies = queue.AppendNote(copies, kindHistory, l.Key, note)
 				}

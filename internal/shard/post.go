@@ -114,6 +114,9 @@ type Parcel struct {
 // Persistent says whether the message would have outlived a restart where it was.
 func (p *Parcel) Persistent() bool { return !p.Receipt.transient }
 
+// ID is the message's in its queue.
+func (p *Parcel) ID() message.LocalID { return p.Message.IDAt(p.Receipt.lane.Lane, p.Receipt.position) }
+
 // Collection is the parcels of one call of Collect, which reuses its memory.
 type Collection struct {
 	Parcels []Parcel
@@ -227,9 +230,6 @@ func (p *Parcel) setOut(finer uint64) {
 	r.lane.owner.moves.begun++
 	r.lane.owner.moves.between.add(1, int64(r.size))
 	r.between, p.Finer = true, finer
-	if finer != 0 {
-		r.lane.noteDescent(r.position, p.Message)
-	}
 }
 
 func (c *Collection) add(l *lane, item *queue.Item) *Parcel {
@@ -239,6 +239,7 @@ func (c *Collection) add(l *lane, item *queue.Item) *Parcel {
 	q.courier.held++
 	q.carried++
 	describe(&p.Receipt, l, item)
+	l.noteTaken(item.Position, p.Message, c.number)
 	if len(p.Message) < LargeMessage {
 		c.copies = append(c.copies, p.Message...)
 		p.Message = c.copies[len(c.copies)-len(p.Message):]

@@ -20,6 +20,8 @@ type Scan struct {
 	queue  *liveQueue
 	unmet  *selection
 	reader Browser
+	order  func(a, b *lane) int
+	finder *finder // until it has filled unmet
 
 	returned map[Return]int
 
@@ -27,6 +29,10 @@ type Scan struct {
 	lane *lane
 	part *selected
 	end  uint64
+}
+
+func (s *Shard) newScan(q *liveQueue, order func(a, b *lane) int) *Scan {
+	return &Scan{shard: s, queue: q, unmet: q.newSelection(), reader: Browser{shard: s, queue: q}, order: order}
 }
 
 // beginScan has choose fill the selection of a new scan, under the shard's lock.
@@ -37,7 +43,7 @@ func (s *Shard) beginScan(id uint64, choose func(*Scan) error) (*Scan, error) {
 	if err != nil {
 		return nil, err
 	}
-	scan := &Scan{shard: s, queue: q, unmet: q.newSelection(), reader: Browser{shard: s, queue: q}}
+	scan := s.newScan(q, compareForScan)
 	if err := choose(scan); err != nil {
 		q.forgetSelection(scan.unmet)
 		return nil, err
@@ -53,6 +59,7 @@ func (s *Shard) beginScan(id uint64, choose func(*Scan) error) (*Scan, error) {
 // ScanAll begins a scan of the messages of one standing, which is not Taken. It must be closed.
 func (s *Shard) ScanAll(id uint64, standing Standing) (*Scan, error) {
 	return s.beginScan(id, func(scan *Scan) error {
+		scan.unmet.heldOnly = true
 		if standing == Held { // some may be in no lane
 			if err := s.awaitMoves(scan.queue); err != nil {
 				return err
@@ -60,21 +67,8 @@ func (s *Shard) ScanAll(id uint64, standing Standing) (*Scan, error) {
 		}
 		for _, l := range scan.queue.allLanes() {
 			if (Spot{Lane: l.Lane}).Standing() == standing && l.Lane != refusedLane {
-				scan.unmet.lanes[l] = &selected{positions: positionsBelow(l.Next())}
+				scan.unmet.addAll(l)
 				scan.Total += l.Ready()
-			}
-		}
-		return nil
-	})
-}
-
-// ScanSpots begins a scan of the messages at some spots. It must be closed.
-func (s *Shard) ScanSpots(id uint64, spots []Spot) (*Scan, error) {
-	return s.beginScan(id, func(scan *Scan) error {
-		scan.Total = len(spots)
-		for _, spot := range spots {
-			if l := scan.queue.lane(spot.Lane); l != nil && l.Lane != refusedLane && spot.Position < l.Next() {
-				scan.unmet.add(l, spot.Position)
 			}
 		}
 		return nil
@@ -83,6 +77,13 @@ func (s *Shard) ScanSpots(id uint64, spots []Spot) (*Scan, error) {
 
 // Next appends the messages of the next block, which may be none. more is false once it has no block.
 func (scan *Scan) Next(seen []Seen) (_ []Seen, more bool, err error) {
+	if scan.finder != nil {
+		done, err := scan.finder.step(scan.unmet)
+		if done {
+			scan.closeFinder()
+		}
+		return seen, err == nil, err
+	}
 	s := scan.shard
 	s.lock()
 	more, err = scan.advance()
@@ -107,7 +108,8 @@ func (scan *Scan) advance() (more bool, _ error) {
 	if scan.part != nil {
 		scan.passTo(scan.end)
 	}
-	if len(scan.unmet.descending) > 0 {
+	if scan.unmet.unawaited {
+		scan.unmet.unawaited = false
 		if err := scan.shard.awaitMoves(scan.queue); err != nil {
 			return false, err
 		}
@@ -128,7 +130,7 @@ func (scan *Scan) firstLane() (first *lane) {
 	for l, part := range scan.unmet.lanes {
 		if _, found := part.next(part.from); !found {
 			delete(scan.unmet.lanes, l)
-		} else if first == nil || compareForScan(l, first) < 0 {
+		} else if first == nil || scan.order(l, first) < 0 {
 			first = l
 		}
 	}
@@ -155,7 +157,7 @@ func ending(lane uint64) uint64 {
 }
 
 // passTo notes that the block last read has been dealt with below a position, unless some message has left its lane
-// for a finer one meanwhile. The scan then meets that one first, and the rest of the block again.
+// meanwhile. The scan then meets that one in its new place, and the rest of the block again.
 func (scan *Scan) passTo(position uint64) (passed bool) {
 	if !scan.part.disturbed {
 		scan.part.from = position
@@ -165,9 +167,17 @@ func (scan *Scan) passTo(position uint64) (passed bool) {
 
 // Close ends the scan.
 func (scan *Scan) Close() {
+	scan.closeFinder()
 	scan.reader.Close()
 	scan.shard.lock()
 	defer scan.shard.unlock()
 	scan.queue.forgetSelection(scan.unmet)
 	delete(scan.queue.scans, scan.ID)
+}
+
+func (scan *Scan) closeFinder() {
+	if scan.finder != nil {
+		scan.finder.scan.Close()
+		scan.finder = nil
+	}
 }

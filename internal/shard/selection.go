@@ -1,7 +1,6 @@
 package shard
 
 import (
-	"hash/maphash"
 	"maps"
 	"slices"
 
@@ -9,40 +8,32 @@ import (
 )
 
 // A selection is some of a queue's messages, known by where they lie. While it is in its queue's list it follows
-// a held message that descends to a finer lane. Any other move takes a message out of it.
+// a message that the courier moves to another lane of the queue.
 type selection struct {
 	// lanes goes by pointer, since a lane that is made again may use its positions again.
 	lanes map[*lane]*selected
-	// descending counts those that are between two lanes.
-	descending map[fingerprint]int
+	// heldOnly keeps it from following a message that was ready, and is retried or parked.
+	heldOnly bool
+
+	// moving has those that the courier took in one collection, until they arrive. Some leave the queue instead,
+	// and are forgotten at the next, by when the courier has finished with all.
+	moving     map[message.LocalID]bool
+	collection uint64
+	// unawaited says that some have been taken since its scan last waited for the courier.
+	unawaited bool
 }
 
 // selected is a selection's part of one lane.
 type selected struct {
 	positions
 	from uint64 // those below have been dealt with
-	// disturbed is set whenever one of the others leaves for a finer lane.
+	// disturbed is set whenever one of the others is taken by the courier.
 	disturbed bool
-}
-
-// A fingerprint tells a descending message from others that arrive in its new lane. Two that have the same one
-// arrived in the same millisecond, and differ in nothing.
-type fingerprint struct {
-	arrived, due            int64
-	route, properties, body uint64
-}
-
-var fingerprintSeed = maphash.MakeSeed()
-
-func fingerprintOf(m message.Stored) fingerprint {
-	route, properties, body := m.Parts()
-	hash := func(part []byte) uint64 { return maphash.Bytes(fingerprintSeed, part) }
-	return fingerprint{m.Time(), m.Extras().Due, hash(route), hash(properties), hash(body)}
 }
 
 // newSelection adds an empty one to the queue's list.
 func (q *liveQueue) newSelection() *selection {
-	c := &selection{lanes: map[*lane]*selected{}, descending: map[fingerprint]int{}}
+	c := &selection{lanes: map[*lane]*selected{}, moving: map[message.LocalID]bool{}}
 	q.selections = append(q.selections, c)
 	return c
 }
@@ -60,47 +51,42 @@ func (c *selection) add(l *lane, position uint64) {
 	part.positions = part.with(position)
 }
 
+// addAll adds every position that a lane has used.
+func (c *selection) addAll(l *lane) { c.lanes[l] = &selected{positions: positionsBelow(l.Next())} }
+
 // copyFrom fills an empty selection.
 func (c *selection) copyFrom(other *selection) {
-	maps.Copy(c.descending, other.descending)
+	maps.Copy(c.moving, other.moving)
+	c.collection, c.unawaited = other.collection, true
 	for l, part := range other.lanes {
 		c.lanes[l] = &selected{positions: slices.Clone(part.positions)}
 	}
 }
 
-// noteDescent is told of a held message that the courier has taken, to put it in a finer lane.
-func (l *lane) noteDescent(position uint64, m message.Stored) {
-	var mark fingerprint
+// noteTaken is told of a message that the courier has taken, in a collection with a number.
+func (l *lane) noteTaken(position uint64, m message.Stored, collection uint64) {
 	for _, c := range l.owner.selections {
 		part := c.lanes[l]
-		if part == nil || position < part.from || !part.has(position) {
+		if part == nil || position < part.from || !part.has(position) || c.heldOnly && !l.held() {
 			continue
 		}
-		if mark == (fingerprint{}) {
-			mark = fingerprintOf(m)
+		if c.collection != collection {
+			clear(c.moving)
 		}
-		c.descending[mark]++
-		part.disturbed = true
+		c.moving[m.IDAt(l.Lane, position)] = true
+		c.collection, c.unawaited, part.disturbed = collection, true, true
 	}
 }
 
-// noteArrival is told of the message that has just been appended to a lane of held ones.
+// noteArrival is told of the message that has just been appended to a lane.
 func (l *lane) noteArrival(m message.Stored) {
-	var mark fingerprint
 	for _, c := range l.owner.selections {
-		if len(c.descending) == 0 {
+		if len(c.moving) == 0 {
 			continue
 		}
-		if mark == (fingerprint{}) {
-			mark = fingerprintOf(m)
-		}
-		if c.descending[mark] == 0 {
-			continue
-		}
-		c.add(l, l.Next()-1)
-		c.descending[mark]--
-		if c.descending[mark] == 0 {
-			delete(c.descending, mark)
+		if id := m.Extras().ID; c.moving[id] {
+			delete(c.moving, id)
+			c.add(l, l.Next()-1)
 		}
 	}
 }

@@ -85,7 +85,6 @@ func (s *schedule) findUnsorted() *unsorted {
 
 // noteHeld is told of the message that has just been appended to a lane of held ones.
 func (s *Shard) noteHeld(l *lane, m message.Stored) {
-	l.noteArrival(m)
 	budget := s.options.Budget
 	replays := !s.started && !s.replicated() // which keeps lanes that had been retired
 	if l.Lane == unsortedLane || !replays && s.store.Len()-len(s.queues) > budget.manyLanes() {
