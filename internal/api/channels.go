@@ -22,6 +22,7 @@ var (
 		{"number", func(ch *channel) any { return ch.Number }},
 		{"user", func(ch *channel) any { return ch.connection.User }},
 		{"node", func(ch *channel) any { return ch.connection.Node }},
+		{"client", func(ch *channel) any { return ch.connection.client() }},
 	}
 	channelDetails = slices.Concat(channelIdentity, shape[*channel]{
 		{"connection_name", func(ch *channel) any { return ch.connection.Name }},
@@ -71,7 +72,7 @@ func showChannel(r *request) (any, error) {
 	name := r.PathValue("channel")
 	for _, ch := range channelsOf(r.connectionsOf(broker.Inquiry{Name: name[:max(strings.LastIndex(name, " ("), 0)]})) {
 		switch {
-		case ch.name() != name:
+		case ch.name() != name || !r.onNamedNode(ch.connection):
 		case r.mayHandle(ch.connection.User):
 			return r.show(channelInFull.of(ch))
 		default:

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/certname"
@@ -27,13 +28,17 @@ var (
 		{"user", func(c *connection) any { return c.User }},
 		{"node", func(c *connection) any { return c.Node }},
 	}
-	connectionDetails = shape[*connection]{
-		{"name", func(c *connection) any { return c.Name }},
-		{"node", func(c *connection) any { return c.Node }},
+	connectionPeer = shape[*connection]{
 		{"peer_host", func(c *connection) any { return hostOf(c.Peer) }},
 		{"peer_port", func(c *connection) any { return portOf(c.Peer) }},
+		{"client", (*connection).client},
 	}
-	connectionWithStats = slices.Concat(connectionIdentity, connectionDetails[2:], fieldsOf[*connection](byteTraffic), shape[*connection]{
+	connectionDetails = slices.Concat(connectionPeer, shape[*connection]{
+		{"name", func(c *connection) any { return c.Name }},
+		{"node", func(c *connection) any { return c.Node }},
+		{"user", func(c *connection) any { return c.User }},
+	})
+	connectionWithStats = slices.Concat(connectionIdentity, connectionPeer, fieldsOf[*connection](byteTraffic), shape[*connection]{
 		{"host", func(c *connection) any { return hostOf(c.Local) }},
 		{"port", func(c *connection) any { return portOf(c.Local) }},
 		{"type", func(*connection) any { return "network" }},
@@ -95,6 +100,12 @@ func ofCertificate(get func(*x509.Certificate) string) func(*connection) any {
 	})
 }
 
+// client is what people know a connection by: the name that its client gave it, or else the client's address.
+func (c *connection) client() any {
+	peer, _, _ := strings.Cut(c.Name, " -> ")
+	return cmp.Or(strings.TrimSpace(c.ClientName()), peer)
+}
+
 func (c *connection) state() any {
 	switch {
 	case c.Blocked:
@@ -107,7 +118,10 @@ func (c *connection) state() any {
 
 // connectionsOf describes those of every node, by vhost and name.
 func (r *request) connectionsOf(wanted broker.Inquiry) []*connection {
-	presences := r.broker.Presences(wanted)
+	presences, unanswered := r.broker.PollPresences(wanted)
+	if wanted.Name == "" || presences == nil { // or else the one that is wanted has been found
+		r.noteUnanswered(unanswered)
+	}
 	found := make([]*connection, len(presences))
 	for i := range presences {
 		p := &presences[i]
@@ -142,16 +156,25 @@ func (r *request) mayHandle(user string) bool {
 	return user == r.caller.name || r.caller.has(administrator) || r.Method != http.MethodDelete && r.caller.has(monitoring)
 }
 
-// namedConnections gives those that fit the path's {vhost}, {user} or {connection}, and that the caller may
-// handle. Two nodes can have the same name for a connection, so the query may name a node too.
+// onNamedNode heeds a node in the query, since two nodes can have the same name for a connection.
+func (r *request) onNamedNode(c *connection) bool {
+	return !r.query.Has("node") || r.query.Get("node") == c.Node
+}
+
+// namedConnections gives those that fit the path's {vhost}, {user} or {connection} and the query's vhost and
+// node, and that the caller may handle.
 func (r *request) namedConnections() (found []*connection, err error) {
 	if r.names("user") && !r.mayHandle(r.PathValue("user")) {
 		return nil, r.refuse(notYours)
 	}
-	for _, c := range r.connectionsOf(broker.Inquiry{Vhost: r.vhost(), User: r.PathValue("user"), Name: r.PathValue("connection")}) {
+	if !r.caller.has(monitoring) && !r.names("user") && !r.names("connection") {
+		r.noteWithheld(answer.OtherUsers)
+	}
+	vhost := cmp.Or(r.vhost(), r.query.Get("vhost"))
+	for _, c := range r.connectionsOf(broker.Inquiry{Vhost: vhost, User: r.PathValue("user"), Name: r.PathValue("connection")}) {
 		switch {
 		case !r.fits("vhost", c.Vhost) || !r.fits("user", c.User) || !r.fits("connection", c.Name):
-		case r.query.Has("node") && r.query.Get("node") != c.Node:
+		case !r.onNamedNode(c):
 		case r.mayHandle(c.User):
 			found = append(found, c)
 		case r.names("connection"):

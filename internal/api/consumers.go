@@ -67,8 +67,9 @@ func (r *request) consumersByQueue() map[*catalog.Queue][]consumer {
 }
 
 func listConsumers(r *request) (any, error) {
+	r.noteUnwatched()
 	found := slices.DeleteFunc(slices.Clone(r.allConnections()), func(c *connection) bool {
-		return !r.fits("vhost", c.Vhost) || !r.mayEnter(c.Vhost)
+		return !r.fits("vhost", c.Vhost) || !r.mayWatch(c.Vhost)
 	})
 	return r.list(consumerShape.all(consumersOf(channelsOf(found)...)))
 }

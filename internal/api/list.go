@@ -13,6 +13,7 @@ import (
 
 	"github.com/dlclark/regexp2/v2"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/definitions"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
@@ -22,6 +23,8 @@ const (
 	maxPageSize     = 500
 	// filterTime is what a regular expression may take, for all names together.
 	filterTime = time.Second
+	// maxFilterMembers is how many a filter may look at.
+	maxFilterMembers = 16
 )
 
 // show answers with one thing, in the columns that the caller wants.
@@ -63,6 +66,7 @@ func (r *request) list(items []view) (any, error) {
 	}, nil
 }
 
+// filtered keeps the items in whose name the query's name is found, or in any of the members in filter_by.
 func (r *request) filtered(items []view) (_ []view, err error) {
 	wanted := r.query.Get("name")
 	if wanted == "" {
@@ -75,18 +79,34 @@ func (r *request) filtered(items []view) (_ []view, err error) {
 			return nil, err
 		}
 	}
+	members := strings.Split(cmp.Or(r.query.Get("filter_by"), "name"), ",")
+	if len(members) > maxFilterMembers {
+		return nil, badRequest("filter_by may have at most %d members", maxFilterMembers)
+	}
 	kept := items[:0]
 	for _, item := range items {
-		name, _ := item.member("name").(string)
-		fits, err := matches(name)
-		if err != nil {
-			return nil, err
-		}
-		if fits {
-			kept = append(kept, item)
+		for _, member := range members {
+			fits, err := matches(sortKeyOf(memberAt(item, member)).text)
+			if err != nil {
+				return nil, err
+			}
+			if fits {
+				kept = append(kept, item)
+				break
+			}
 		}
 	}
 	return kept, nil
+}
+
+// memberAt follows a path such as channel_details.client, and gives nil if it leads nowhere.
+func memberAt(value any, path string) any {
+	for name := range strings.SplitSeq(path, ".") {
+		if value = memberOf(value, name); value == nil {
+			break
+		}
+	}
+	return value
 }
 
 // matcherOf takes a caller's regular expression, which has filterTime from now on.
@@ -108,12 +128,9 @@ func matcherOf(what, expression string, options regexp2.RegexOptions) (func(stri
 
 func (r *request) sorted(items []view) []view {
 	if by := r.query.Get("sort"); by != "" {
-		path, keys, order := strings.Split(by, "."), make([]sortKey, len(items)), make([]int, len(items))
+		keys, order := make([]sortKey, len(items)), make([]int, len(items))
 		for i, item := range items {
-			var value any = item
-			for depth := 0; depth < len(path) && value != nil; depth++ {
-				value = memberOf(value, path[depth])
-			}
+			value := memberAt(item, by)
 			if keys[i], order[i] = sortKeyOf(value), i; value == nil && by == oldestMember {
 				keys[i].number = math.Inf(1) // its next message will be younger than any there is
 			}
@@ -171,6 +188,8 @@ next:
 		}
 		if vhost, inOne := item["vhost"].(string); !inOne || r.mayEnter(vhost) {
 			items = append(items, object(item))
+		} else {
+			r.noteWithheld(answer.OtherVhosts)
 		}
 	}
 	return items

@@ -3,6 +3,7 @@ package api
 import (
 	"maps"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	exchanges "github.com/usagi-mq/usagi/internal/route"
@@ -27,6 +28,11 @@ func overview(r *request) (any, error) {
 	}
 	all := r.broker.Traffic(broker.ByVhost)
 	totals, objects := r.sumVhosts(&all)
+	r.noteUnanswered(all.Unanswered)
+	r.noteUnwatched()
+	if !r.caller.has(monitoring) {
+		r.noteWithheld(answer.OtherUsers)
+	}
 	summary := object{
 		"product_name": broker.CompatibleProduct, "product_version": broker.CompatibleVersion, "rabbitmq_version": broker.CompatibleVersion,
 		"management_version": broker.CompatibleVersion, "usagi_version": r.server.options.Version,

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/definitions"
@@ -28,10 +29,19 @@ var (
 		{"metadata", func(v *vhost) any { return definitions.Vhost(v.Vhost)["metadata"] }},
 		{"tracing", func(*vhost) any { return false }},
 		{"cluster_state", func(v *vhost) any { return v.request.vhostStates() }},
+		{"contents_withheld", (*vhost).withheld},
 	}
 	vhostWithStats = slices.Concat(vhostDefinition, fieldsOf[*vhost](queueLengths), fieldsOf[*vhost](byteTraffic),
 		shape[*vhost]{messageStats[*vhost](clientTraffic), {"unavailable_queues", func(v *vhost) any { return unlessZero(v.away) }}})
 )
+
+// withheld is there for a caller who may see the vhost's totals, but not its queues and exchanges.
+func (v *vhost) withheld() any {
+	if v.request.mayEnter(v.Name) {
+		return nil
+	}
+	return true
+}
 
 func (r *request) defaultQueueType() string {
 	return cmp.Or(r.broker.Options().QueueType, catalog.Classic)
@@ -60,6 +70,8 @@ func (r *request) vhosts() (names []string) {
 	for _, v := range r.catalog.Vhosts() {
 		if r.mayEnter(v.Name) {
 			names = append(names, v.Name)
+		} else {
+			r.noteWithheld(answer.OtherVhosts)
 		}
 	}
 	return names

@@ -58,9 +58,21 @@ func (q question[Q, A]) askAll(b *Broker, request Q) []A {
 }
 
 // askOthers asks them all at once, and leaves out those that cannot be reached.
-func (q question[Q, A]) askOthers(b *Broker, request Q) (answers []A) {
+func (q question[Q, A]) askOthers(b *Broker, request Q) []A {
+	answers, _ := q.pollOthers(b, request)
+	return answers
+}
+
+// pollAll is askAll that also names the nodes which did not answer.
+func (q question[Q, A]) pollAll(b *Broker, request Q) (answers []A, unanswered []string) {
+	own := q.answer(b, request)
+	answers, unanswered = q.pollOthers(b, request)
+	return append([]A{own}, answers...), unanswered
+}
+
+func (q question[Q, A]) pollOthers(b *Broker, request Q) (answers []A, unanswered []string) {
 	if b.cluster == nil {
-		return nil
+		return nil, nil
 	}
 	members := b.cluster.Layout().Members
 	heard := make([]*A, len(members))
@@ -75,12 +87,14 @@ func (q question[Q, A]) askOthers(b *Broker, request Q) (answers []A) {
 		}
 	}
 	asking.Wait()
-	for _, answer := range heard {
+	for i, answer := range heard {
 		if answer != nil {
 			answers = append(answers, *answer)
+		} else if members[i].ID != b.cluster.ID() {
+			unanswered = append(unanswered, members[i].Name)
 		}
 	}
-	return answers
+	return answers, unanswered
 }
 
 func call[A, Q any](ctx context.Context, b *Broker, node uint64, method string, request Q) (answer A, err error) {

@@ -58,7 +58,14 @@ var (
 
 // Presences describes the connections of every node that can be reached, oldest first.
 func (b *Broker) Presences(wanted Inquiry) []Presence {
-	found := slices.Concat(presenceQuestion.askAll(b, wanted)...)
+	found, _ := b.PollPresences(wanted)
+	return found
+}
+
+// PollPresences is Presences that also names the nodes which did not answer.
+func (b *Broker) PollPresences(wanted Inquiry) (found []Presence, unanswered []string) {
+	answers, unanswered := presenceQuestion.pollAll(b, wanted)
+	found = slices.Concat(answers...)
 	slices.SortStableFunc(found, func(a, b Presence) int { return a.Opened.Compare(b.Opened) })
 	for _, p := range found {
 		for _, ch := range p.Channels {
@@ -67,7 +74,7 @@ func (b *Broker) Presences(wanted Inquiry) []Presence {
 			}
 		}
 	}
-	return found
+	return found, unanswered
 }
 
 // findTurn takes from the census what only the leader of a consumer's queue knows.

@@ -18,6 +18,8 @@ type Traffic struct {
 	// These leave out whatever has had no traffic.
 	Exchanges map[ExchangeName]Flow
 	Strands   map[Strand]traffic.Counts
+	// Unanswered names the nodes that could not be reached.
+	Unanswered []string
 }
 
 type (
@@ -62,11 +64,11 @@ type trafficHeard struct {
 
 // Traffic sums that of all nodes. One that cannot be reached has nothing open, and its last known counts.
 func (b *Broker) Traffic(detail Detail) Traffic {
-	reports := trafficQuestion.askAll(b, detail)
+	reports, unanswered := trafficQuestion.pollAll(b, detail)
 	if b.cluster == nil {
 		return reports[0].Traffic
 	}
-	sum := Traffic{Users: map[string]Load{}, Exchanges: map[ExchangeName]Flow{}, Strands: map[Strand]traffic.Counts{}}
+	sum := Traffic{Users: map[string]Load{}, Exchanges: map[ExchangeName]Flow{}, Strands: map[Strand]traffic.Counts{}, Unanswered: unanswered}
 	h := &b.trafficHeard
 	h.mu.Lock()
 	defer h.mu.Unlock()

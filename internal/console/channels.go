@@ -10,40 +10,45 @@ import (
 var (
 	prefetchField    = numberField("Prefetch", "prefetch_count", func(n float64) string { return cmp.Or(when(n == 0, "no limit"), formatCount(n)) })
 	unconfirmedField = countField("Unconfirmed", "messages_unconfirmed")
+)
 
-	channelListing = listing{
-		noun: "channels", empty: "No channel is open.", also: "number confirm transactional",
+func (v *visit) channelListing() listing {
+	channel := field{"Channel", "client", "name", func(ch object) cell { return v.channelCell(ch, ch.text("vhost")) }}
+	return listing{
+		noun: "channels", empty: "No channel is open.", also: "number node confirm transactional", filterBy: []string{"name", "client", "user"},
 		fields: []field{
-			field{"Channel", "name", "name", func(ch object) cell { return channelCell(ch, ch.text("vhost")) }}.badged(func(ch object) []string {
+			channel.badged(func(ch object) []string {
 				return []string{when(ch.flag("confirm"), "confirms"), when(ch.flag("transactional"), "transactions")}
 			}),
 			textField("User", "user"), countField("Consumers", "consumer_count"), prefetchField, unackedField,
 			unconfirmedField, rateField("In", "publish"), rateField("Out", "deliver_get"),
 		},
 	}
-)
+}
 
 func channelName(connection string, number int) string {
 	return fmt.Sprintf("%s (%d)", connection, number)
 }
 
-func channelCell(ch object, vhost string) cell {
-	return cell{Text: channelName(peerOf(ch.text("name")), ch.count("number")), Address: addressOf("channel", vhost, ch.text("name"))}
+func (v *visit) channelCell(ch object, vhost string) cell {
+	c := v.clientCell("channel", ch, vhost)
+	c.Text = channelName(c.Text, ch.count("number"))
+	return c
 }
 
 func listChannels(v *visit) *view {
-	return listView("Channels", v.table(v.acrossVhosts(channelListing, "vhost"), v.ofClients("channels")))
+	return listView("Channels", v.tableOfClients(v.channelListing(), "channels"))
 }
 
 func showChannel(v *visit) *view {
-	ch := v.find(answer.Channel, v.withHistory(at("channels", v.name())))
+	ch := v.find(answer.Channel, v.withHistory(at("channels", v.name()), v.onNode()...))
 	return &view{
-		template: "report", Kind: "Channel in the vhost " + ch.text("vhost"), Title: channelCell(ch, "").Text, Live: true,
+		template: "report", Kind: "Channel in the vhost " + ch.text("vhost"), Title: v.channelCell(ch, "").Text, Live: true,
 		Body: report{
-			Verdict: v.findingsAbout(answer.Channel), Charts: v.charts(ch, ratesPlot), Tables: []*table{v.consumersOf(ch, peerOf(v.name()))},
+			Verdict: v.findingsAboutClient(answer.Channel, ch), Charts: v.charts(ch, ratesPlot), Tables: []*table{v.consumersOf(ch, v.name())},
 			Tiles: cellsOf(ch, unackedField, unconfirmedField, countField("Consumers", "consumer_count"), prefetchField),
 			Panels: []panel{{Title: "Channel", Facts: cellsOf(ch,
-				linkField("Connection", "connection_details.name", "connection"), textField("User", "user"),
+				v.connectionField("Connection", "connection_details"), textField("User", "user"),
 				flagField("Confirms", "confirm"), flagField("Transactions", "transactional"), countField("Uncommitted", "messages_uncommitted"),
 			)}},
 		},

@@ -25,8 +25,7 @@ func (v *visit) period() period {
 }
 
 // withHistory asks the API for the samples that charts need.
-func (v *visit) withHistory(path string) string {
-	var pairs []string
+func (v *visit) withHistory(path string, pairs ...string) string {
 	p := v.period()
 	for _, group := range []string{"lengths", "msg_rates", "data_rates"} {
 		pairs = append(pairs, group+"_age", strconv.Itoa(p.age), group+"_incr", strconv.Itoa(p.step))

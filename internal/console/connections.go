@@ -2,6 +2,7 @@ package console
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -24,23 +25,23 @@ var (
 	receivedField = numberField("From client", "recv_oct_details.rate", formatByteRate)
 	sentField     = numberField("To client", "send_oct_details.rate", formatByteRate)
 
-	connectionListing = listing{
-		noun: "connections", empty: "No client is connected.", also: "user_provided_name ssl protocol",
-		filterBy: []string{"name", "user_provided_name", "user", "protocol"},
+	trafficPlot = plot{"Traffic", formatByteRate, true, []figure{{"From client", "recv_oct"}, {"To client", "send_oct"}}}
+)
+
+func (v *visit) connectionListing() listing {
+	client := field{"Client", "client", "name", func(c object) cell { return v.connectionCell(c, c.text("vhost")) }}
+	return listing{
+		noun: "connections", empty: "No client is connected.", also: "node ssl protocol",
+		filterBy: []string{"name", "client", "user", "protocol"},
 		fields: []field{
-			field{"Client", "name", "name", func(c object) cell {
-				shown := linkField("", "name", "connection").show(c)
-				shown.Text, shown.Note = cmp.Or(c.text("user_provided_name"), peerOf(shown.Text)), when(c.text("user_provided_name") != "", peerOf(shown.Text))
-				return shown
-			}}.badged(func(c object) []string {
+			client.badged(func(c object) []string {
 				return []string{when(c.text("protocol") == kafkaProtocol, kafkaProtocol), when(c.flag("ssl"), "TLS")}
 			}),
 			textField("User", "user"), stateField, channelsField,
 			receivedField, sentField, ageField("Open for", "connected_at"),
 		},
 	}
-	trafficPlot = plot{"Traffic", formatByteRate, true, []figure{{"From client", "recv_oct"}, {"To client", "send_oct"}}}
-)
+}
 
 // peerOf is the client's end of a connection's name.
 func peerOf(connection string) string {
@@ -48,18 +49,64 @@ func peerOf(connection string) string {
 	return peer
 }
 
-// ofClients narrows the list of connections or of channels to the scope.
-func (v *visit) ofClients(list string) string {
-	return when(v.scope() != "", at("vhosts", v.scope())+"/") + list
+// clientCell names the client of a connection or of a channel, and leads to its page if the user may see that.
+func (v *visit) clientCell(page string, o object, vhost string) cell {
+	peer := peerOf(o.text("name"))
+	c := cell{Text: o.text("client"), Note: when(o.text("client") != peer, peer)}
+	if v.has(monitoring) || o.text("user") == v.session.user {
+		// Two nodes can have the same name for a connection.
+		c.Address = address(page, "vhost", vhost, "name", o.text("name"), "node", when(v.clustered, o.text("node")))
+	}
+	return c
+}
+
+func (v *visit) connectionCell(c object, vhost string) cell {
+	return v.clientCell("connection", c, vhost)
+}
+
+// connectionField shows the connection whose details are a member.
+func (v *visit) connectionField(label, member string) field {
+	return field{label, member + ".client", "name", func(o object) cell { return v.connectionCell(o.inner(member), o.text("vhost")) }}
+}
+
+// clientTitle says within a sentence whose a connection is.
+func clientTitle(c object) string {
+	peer := peerOf(c.text("name"))
+	return when(c.text("client") != peer, "of "+quote(c.text("client"))+" ") + "from " + peer
+}
+
+// tableOfClients is the list of connections or of channels, within the scope.
+func (v *visit) tableOfClients(l listing, list string) *table {
+	if v.isWithheld(v.scope()) { // the vhost's own list would be refused
+		l.pairs = []string{"vhost", v.scope()}
+	} else if v.scope() != "" {
+		list = at("vhosts", v.scope(), list)
+	}
+	return v.table(v.acrossVhosts(l, "vhost"), list)
+}
+
+// findingsAboutClient gives none in a vhost that the doctor may not examine for the user.
+func (v *visit) findingsAboutClient(kind string, o object) *verdict {
+	if v.isWithheld(o.text("vhost")) {
+		return nil
+	}
+	return v.findingsAbout(kind)
+}
+
+// onNode narrows a request about a connection or a channel to the node in the page's address.
+func (v *visit) onNode() []string { return []string{"node", v.query.Get("node")} }
+
+func (v *visit) mayClose(c object) bool {
+	return v.has(administrator) || c.text("user") == v.session.user
 }
 
 func listConnections(v *visit) *view {
-	return listView("Connections", v.table(v.acrossVhosts(v.acrossNodes(connectionListing), "vhost"), v.ofClients("connections")))
+	return listView("Connections", v.tableOfClients(v.acrossNodes(v.connectionListing()), "connections"))
 }
 
 func showConnection(v *visit) *view {
 	path := at("connections", v.name())
-	c := v.find(answer.Connection, v.withHistory(path))
+	c := v.find(answer.Connection, v.withHistory(path, v.onNode()...))
 	facts := cellsOf(c, codeField("Name", "name"), textField("User", "user"), textField("Protocol", "protocol"), textField("Login", "auth_mechanism"))
 	if v.clustered {
 		facts = append(facts, textField("Node", "node").of(c))
@@ -71,30 +118,44 @@ func showConnection(v *visit) *view {
 			numberField("Heartbeat", "timeout", func(seconds float64) string { return cmp.Or(when(seconds == 0, "none"), formatSpan(seconds*1000)) }),
 			numberField("Largest frame", "frame_max", formatBytes))...)
 		tiles = slices.Insert(tiles, 1, channelsField.of(c))
-		tables = []*table{v.table(channelListing.within("channels", "Channels", "It has no channel open."), path+"/channels")}
+		channels := v.channelListing().within("channels", "Channels", "It has no channel open.")
+		channels.pairs = v.onNode()
+		tables = []*table{v.table(channels, path+"/channels")}
 	}
 	if facts = append(facts, flagField("TLS", "ssl").of(c)); c.flag("ssl") {
 		facts = append(facts, cellsOf(c, textField("Cipher", "ssl_cipher"), textField("Certificate", "peer_cert_subject"), textField("Issuer", "peer_cert_issuer"))...)
 	}
-	return &view{
-		template: "report", Kind: "Connection to the vhost " + c.text("vhost"), Title: cmp.Or(c.text("user_provided_name"), peerOf(v.name())), Live: true,
-		Actions: []link{{Label: "Close", Address: addressOf("close-connection", v.scope(), v.name()), Class: "wary"}},
+	shown := &view{
+		template: "report", Kind: "Connection to the vhost " + c.text("vhost"), Title: c.text("client"), Live: true,
 		Body: report{
-			Verdict: v.findingsAbout(answer.Connection), Charts: v.charts(c, trafficPlot), Tiles: tiles, Tables: tables,
+			Verdict: v.findingsAboutClient(answer.Connection, c), Charts: v.charts(c, trafficPlot), Tiles: tiles, Tables: tables,
 			Panels: []panel{{Title: "Connection", Facts: facts}, {Title: "What the client says of itself", Empty: "Nothing.", Facts: entriesOf(c.inner("client_properties"))}},
 		},
 	}
+	if v.mayClose(c) {
+		shown.Actions = []link{{Label: "Close", Address: v.aboutConnection("close-connection"), Class: "wary"}}
+	}
+	return shown
+}
+
+// aboutConnection is another page about the same one.
+func (v *visit) aboutConnection(page string) string {
+	return address(page, append(v.onNode(), "vhost", v.scope(), "name", v.name())...)
 }
 
 func closeConnection(v *visit) *view {
-	path := at("connections", v.name())
+	path := address(at("connections", v.name()), v.onNode()...)
+	c := v.find(answer.Connection, path)
+	if !v.mayClose(c) {
+		return v.fail(&problem{http.StatusForbidden, "Only an administrator may close another user’s connection."})
+	}
 	cost := "discards no message, and its groups keep the offsets that they have committed"
-	if c := v.find(answer.Connection, path); c.text("protocol") != kafkaProtocol {
+	if c.text("protocol") != kafkaProtocol {
 		cost = v.costOfClosing(c)
 	}
 	return v.confirm(removal{
-		verb: "Close", done: "Closed", what: "the connection from " + peerOf(v.name()), target: path,
-		back: addressOf("connection", v.scope(), v.name()), next: address("connections", "vhost", v.scope()),
+		verb: "Close", done: "Closed", what: "the connection " + clientTitle(c), target: path,
+		back: v.aboutConnection("connection"), next: address("connections", "vhost", v.scope()),
 		consequence: "This " + cost + ". Most clients then connect again.",
 	})
 }

@@ -89,7 +89,8 @@ func (v *visit) dispatch() *view {
 	case v.query.Has(keptField):
 		return v.redirect(v.searched())
 	}
-	v.section, v.vhosts = page.section, v.names("vhosts")
+	v.section = page.section
+	v.readVhosts()
 	if v.r.Method != http.MethodPost {
 		v.draft = *cmp.Or(v.session.draft.Swap(nil), new(url.Values))
 		return page.show(v)

@@ -88,4 +88,4 @@ func patternBox(name, label, value, help string) *input {
 	return &input{Kind: exactInput, Name: name, Label: label, Value: value, Help: help}
 }
 
-func (v *visit) vhostChoice() *input { return choice("vhost", "Vhost", v.vhost(), v.vhosts...) }
+func (v *visit) vhostChoice() *input { return choice("vhost", "Vhost", v.vhost(), v.ownVhosts()...) }

@@ -26,7 +26,7 @@ type listing struct {
 	// alone has a filter.
 	key   string
 	empty string
-	// filterBy, for things that have no name, are the members that the filter looks at.
+	// filterBy are the members that the filter looks at, if not the name alone.
 	filterBy []string
 }
 
@@ -38,6 +38,10 @@ type table struct {
 	Heads        []head
 	Rows         [][]cell
 	Pager        pager
+	// Gaps says what the rows leave out.
+	Gaps string
+	// noVhost says that they leave out every vhost, so that nothing can be added either.
+	noVhost bool
 }
 
 type filter struct{ Noun, Text, Kept string }
@@ -114,10 +118,8 @@ func (v *visit) cutting(l listing) cutting {
 func (v *visit) table(l listing, list string) *table {
 	c := v.cutting(l)
 	pairs := append([]string{"columns", l.columns(), "sort", c.by, "sort_reverse", when(c.descending, "true")}, l.pairs...)
-	if c.filter != "" && l.filterBy != nil {
-		return v.lay(l, c, v.sift(address(list, pairs...), l.filterBy, c.filter).cut(c.number, c.size))
-	}
-	return v.lay(l, c, v.sheet(list, append(pairs, "name", c.filter, "page_size", strconv.Itoa(c.size)), c.number))
+	pairs = append(pairs, "name", c.filter, "filter_by", strings.Join(l.filterBy, ","), "page_size", strconv.Itoa(c.size))
+	return v.lay(l, c, v.sheet(list, pairs, c.number))
 }
 
 // tableOf is table for things that are at hand, and that share their page.
@@ -129,6 +131,7 @@ func (v *visit) tableOf(l listing, items []object) *table {
 // lay makes a sheet into a table, with links to the other sheets and orders.
 func (v *visit) lay(l listing, c cutting, s sheet) *table {
 	t := l.plain(s.Items)
+	v.markGaps(t, l.noun, s.gaps)
 	for i, f := range l.fields {
 		if f.member != "" {
 			v.makeSortable(&t.Heads[i], l.key, f, f.member == c.by, c.descending)
@@ -165,5 +168,8 @@ func (v *visit) pager(key string, number, size, shown int, more bool) pager {
 
 // listView is a page that is one table.
 func listView(title string, t *table, actions ...link) *view {
+	if t != nil && t.noVhost {
+		actions = nil
+	}
 	return &view{template: "report", Title: title, Actions: actions, Live: true, Body: report{Tables: []*table{t}}}
 }

@@ -35,6 +35,11 @@ type survey struct {
 func (v *visit) survey() *survey { return &survey{visit: v, followed: map[*box]bool{}} }
 
 func showMap(v *visit) *view {
+	if v.seesNoVhost() {
+		t := new(table)
+		v.markGaps(t, "queues or exchanges", gaps{vhosts: true})
+		return listView("Map", t)
+	}
 	s, body := v.survey(), &mapPage{Vhost: v.vhost(), Kept: changed(nil, []string{"vhost", v.vhost()}).Encode()}
 	body.Find = nameBox("find", "Queue or exchange", v.query.Get("find"), slices.Concat(v.names(at("exchanges", v.vhost())), v.names(at("queues", v.vhost())))...)
 	shown := &view{template: "map", vhost: v.vhost(), Kind: "In the vhost " + v.vhost(), Title: "Map", Body: body}

@@ -89,7 +89,7 @@ func showQueue(v *visit) *view {
 	}
 	facts := cellsOf(q, textField("Type", "type"), flagField("Durable", "durable"), flagField("Auto-delete", "auto_delete"))
 	if q.inner("owner_pid_details") != nil {
-		facts = append(facts, linkField("Exclusive to", "owner_pid_details.name", "connection").of(q))
+		facts = append(facts, v.connectionField("Exclusive to", "owner_pid_details").of(q))
 	}
 	if q.member("delivery_limit") != nil {
 		facts = append(facts, countField("Delivery limit", "delivery_limit").of(q))

@@ -2,7 +2,6 @@ package console
 
 import (
 	"cmp"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,12 +17,21 @@ type sheet struct {
 	Pages   int `json:"page_count"`
 	Matches int `json:"filtered_count"`
 	Total   int `json:"total_count"`
+
+	gaps gaps
+}
+
+// readSheet leaves a failure in the visit.
+func (v *visit) readSheet(target string) (s sheet) {
+	if v.err == nil {
+		v.err = v.readPart(target, &s, &s.gaps)
+	}
+	return s
 }
 
 // firstOf reads the beginning of a list, and how long it is.
-func (v *visit) firstOf(list, most string, pairs ...string) (s sheet) {
-	v.read(address(list, append(pairs, "page", "1", "page_size", most)...), &s)
-	return s
+func (v *visit) firstOf(list, most string, pairs ...string) sheet {
+	return v.readSheet(address(list, append(pairs, "page", "1", "page_size", most)...))
 }
 
 func (v *visit) countOf(list string) int { return v.firstOf(list, "1", "columns", "name").Total }
@@ -39,24 +47,13 @@ func (v *visit) names(list string) (names []string) {
 // sheet gives the last page in place of one that is past the end, as happens when a list shrinks.
 func (v *visit) sheet(list string, pairs []string, number int) (s sheet) {
 	page := func(n int) string { return address(list, append(pairs, "page", strconv.Itoa(n))...) }
-	if number > 1 && v.call(http.MethodGet, page(number), nil, &s) == nil {
+	if number > 1 && v.readPart(page(number), &s, &s.gaps) == nil {
 		return s
 	}
-	if v.read(page(1), &s); number > 1 && s.Pages > 1 {
-		last := page(s.Pages)
-		s = sheet{}
-		v.read(last, &s)
+	s = v.readSheet(page(1))
+	if number > 1 && s.Pages > 1 {
+		return v.readSheet(page(s.Pages))
 	}
-	return s
-}
-
-// sift reads a whole list and filters it, for a filter that the API does not have.
-func (v *visit) sift(list string, members []string, wanted string) (s sheet) {
-	v.read(list, &s.Items)
-	s.Total, wanted = len(s.Items), strings.ToLower(wanted)
-	s.Items = slices.DeleteFunc(s.Items, func(o object) bool {
-		return !slices.ContainsFunc(members, func(member string) bool { return strings.Contains(strings.ToLower(o.text(member)), wanted) })
-	})
 	return s
 }
 

@@ -20,7 +20,8 @@ type visit struct {
 	session *session
 	api     http.Handler
 	tags    []string
-	vhosts  []string
+	// vhosts are those that the user knows of. In those that are withheld too, it has no permissions.
+	vhosts, withheld []string
 	// The API's replies say whether the node is in a cluster, and whether any was given while cut off from it.
 	clustered, cutOff bool
 	// draft is a form that was sent with no session, or with an earlier one. It is only shown again.
@@ -65,10 +66,11 @@ func (v *visit) scope() string { return v.query.Get("vhost") }
 
 // vhost is the scope of a page that needs one: the likeliest, if none was chosen.
 func (v *visit) vhost() string {
-	if len(v.vhosts) == 0 || slices.Contains(v.vhosts, "/") {
+	own := v.ownVhosts()
+	if len(own) == 0 || slices.Contains(own, "/") {
 		return cmp.Or(v.scope(), "/")
 	}
-	return cmp.Or(v.scope(), v.vhosts[0])
+	return cmp.Or(v.scope(), own[0])
 }
 
 // scoped narrows a list of the API to the scope.
