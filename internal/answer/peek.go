@@ -27,6 +27,10 @@ type Page struct {
 	// Next is where to go on, or empty at the end. A search gives up after a second, so a page may
 	// have a Next and yet few messages, or none.
 	Next string `json:"next,omitempty"`
+	// Previous is where the page begins, if any message lies before that. The page before is the one until there.
+	Previous string `json:"previous,omitempty"`
+	// Note says why messages that Total counts are not listed.
+	Note string `json:"note,omitempty"`
 }
 
 // Message is a message where it lies.
@@ -65,6 +69,33 @@ type Message struct {
 	Encoding  string `json:"payload_encoding"`
 	Size      int    `json:"payload_bytes"`
 	Truncated bool   `json:"truncated,omitempty"`
+
+	// Matches are why a search has found it: the first in each part of the whole message, whatever is left out above.
+	Matches []Match `json:"matches,omitempty"`
+}
+
+// The parts of a message in which a search looks.
+const (
+	InBody     = "body"
+	InKey      = "routing_key"
+	InExchange = "exchange"
+	InProperty = "property"
+	InHeader   = "header"
+)
+
+// Match is some Text that a search has found, with a little of what lies around it.
+type Match struct {
+	In string `json:"in"`
+	// Name is that of a property or a header. If the match is in the name, Text is the value.
+	Name   string `json:"name,omitempty"`
+	Before string `json:"before"`
+	Text   string `json:"text"`
+	After  string `json:"after"`
+}
+
+// Where names the part for people.
+func (m Match) Where() string {
+	return strings.TrimSpace(strings.ReplaceAll(m.In, "_", " ") + " " + m.Name)
 }
 
 // Field is a property or a header, as text.

@@ -21,7 +21,8 @@ func peek(r *request) (any, error) {
 		return nil, err
 	}
 	g := broker.Glance{
-		State: r.query.Get("state"), Grep: r.query.Get("grep"), After: r.query.Get("after"), ID: r.query.Get("id"), Limit: limit, Truncate: truncate,
+		State: r.query.Get("state"), Grep: r.query.Get("grep"), ID: r.query.Get("id"),
+		After: r.query.Get("after"), Until: r.query.Get("until"), Limit: limit, Truncate: truncate,
 	}
 	if offset >= 0 {
 		g.Offset = new(uint64(offset))

@@ -21,8 +21,8 @@ const findTime = 5 * time.Second
 
 // A pageRequest is a [Glance] that has been checked.
 type pageRequest struct {
-	Standing shard.Standing
-	From     *shard.Spot
+	Standing    shard.Standing
+	From, Until *shard.Spot
 	// Only, if set, asks for that message alone: among the taken ones if the standing is Taken, and else among all others.
 	Only            *message.LocalID
 	Grep            string
@@ -46,19 +46,46 @@ func (d *draft) GobDecode(encoded []byte) error { return json.Unmarshal(encoded,
 
 var pageQuestion = queueQuestion[pageRequest, draft]{"broker.page", draftPage}
 
-func draftPage(s *shard.Shard, queue uint64, r pageRequest) (draft, error) {
+func draftPage(s *shard.Shard, queue uint64, r pageRequest) (_ draft, err error) {
+	if r.Until != nil {
+		r.From, err = startOfPageUntil(s, queue, &r)
+		if err != nil {
+			return draft{}, err
+		}
+	}
 	browser, err := s.Browse(queue, r.Standing, r.From)
 	if err != nil {
 		return draft{}, err
 	}
 	defer browser.Close()
 	page := draft{Page: answer.Page{Total: browser.Total, Messages: []answer.Message{}}}
-	if r.Only != nil {
+	switch {
+	case r.Only != nil:
 		err = page.find(s, queue, browser.Stream, &r)
-	} else {
+	case r.From == nil:
 		err = page.fill(browser, &r)
+	default:
+		err = page.fillLater(s, queue, browser, &r)
 	}
 	return page, err
+}
+
+// fillLater is fill for a page that need not be the first.
+func (d *draft) fillLater(s *shard.Shard, queue uint64, browser *shard.Browser, r *pageRequest) error {
+	if r.Until != nil {
+		browser.EndAt(*r.Until)
+	}
+	if err := d.fill(browser, r); err != nil {
+		return err
+	}
+	if r.Until != nil && d.Next == "" {
+		d.Next = placeOf(*r.Until)
+	}
+	preceded, err := anyBefore(s, queue, r.Standing, *r.From)
+	if preceded {
+		d.Previous = placeOf(*r.From)
+	}
+	return err
 }
 
 func (d *draft) add(seen *shard.Seen, inStream bool, r *pageRequest) *answer.Message {
@@ -66,7 +93,11 @@ func (d *draft) add(seen *shard.Seen, inStream bool, r *pageRequest) *answer.Mes
 	if r.Standing == shard.Taken {
 		standing = shard.Taken
 	}
-	d.Messages = append(d.Messages, describeMessage(seen, states[standing], inStream, r.Truncate))
+	m := describeMessage(seen, states[standing], inStream, r.Truncate)
+	if r.Grep != "" {
+		m.Matches = newSearch(r.Grep).matches(seen.Message)
+	}
+	d.Messages = append(d.Messages, m)
 	d.Spots, d.Publishers = append(d.Spots, seen.Spot), append(d.Publishers, seen.Message.Message().Publisher)
 	d.Scanned++
 	return &d.Messages[len(d.Messages)-1]

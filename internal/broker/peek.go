@@ -20,7 +20,9 @@ type Glance struct {
 	// After is the Next of an earlier page. Offset may take its place in a stream.
 	After  string
 	Offset *uint64
-	// ID, if set, asks for that message alone, in whichever state.
+	// Until is the Previous of a page, and asks for the one before it.
+	Until string
+	// ID, if set, asks for that message alone, in whichever state, and whether or not it has the text.
 	ID string
 	// Limit is the most messages, and Truncate the most bytes of each body.
 	Limit, Truncate int
@@ -44,7 +46,7 @@ func parseID(text string) (message.LocalID, error) {
 	return id, nil
 }
 
-// placeOf gives a spot as a page's Next does.
+// placeOf gives a spot as a page's Next and Previous do.
 func placeOf(spot shard.Spot) string {
 	return message.LocalID{Lane: spot.Lane, Position: spot.Position}.String()
 }
@@ -77,6 +79,9 @@ func (c *Client) PeekDelayed(exchange string, g Glance) (*answer.Page, error) {
 }
 
 func (c *Client) peek(q *catalog.Queue, g Glance) (*answer.Page, error) {
+	if err := checkSearch(g.Grep); err != nil {
+		return nil, err
+	}
 	if g.ID != "" {
 		return c.peekAt(q, g)
 	}
@@ -86,6 +91,10 @@ func (c *Client) peek(q *catalog.Queue, g Glance) (*answer.Page, error) {
 	}
 	r := pageRequest{Standing: standing, Grep: g.Grep, Limit: g.Limit, Truncate: g.Truncate}
 	switch {
+	case g.Until != "" && (g.After != "" || g.Offset != nil):
+		return nil, refusal.New(refusal.Precondition, "a page may be asked for by where it begins or by where it ends, but not by both")
+	case g.Until != "":
+		r.Until, err = parsePlace(g.Until)
 	case g.After != "":
 		r.From, err = parsePlace(g.After)
 	case g.Offset != nil && q.Settings().Stream == nil:
@@ -105,7 +114,7 @@ func (c *Client) peekAt(q *catalog.Queue, g Glance) (*answer.Page, error) {
 		return nil, err
 	}
 	for _, standing := range []shard.Standing{shard.Taken, shard.Ready} {
-		page, err := c.broker.page(q, pageRequest{Standing: standing, Only: &id, Limit: g.Limit, Truncate: g.Truncate})
+		page, err := c.broker.page(q, pageRequest{Standing: standing, Only: &id, Grep: g.Grep, Limit: g.Limit, Truncate: g.Truncate})
 		if err != nil || len(page.Messages) > 0 {
 			return page, err
 		}

@@ -1,40 +1,64 @@
 package broker
 
 import (
-	"bytes"
-	"strconv"
+	"iter"
+	"strings"
+	"unicode/utf8"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 // A search looks for text in what a message says. It chooses messages to be deleted, so it must not
 // be fooled by the lengths, tags and numbers that lie between the texts where they are stored.
 type search struct {
-	text     []byte
-	number   int64
-	isNumber bool
+	answer.Search
+	// number is the text without the zeros that end its fraction, if it may be a number.
+	number string
+}
+
+func checkSearch(text string) error {
+	if len(text) > answer.MaxSearch {
+		return refusal.New(refusal.Precondition, "the text to search for has %d bytes, and may have at most %d", len(text), answer.MaxSearch)
+	}
+	return nil
 }
 
 func newSearch(text string) search {
-	number, err := strconv.ParseInt(text, 10, 64)
-	return search{[]byte(text), number, err == nil && strconv.FormatInt(number, 10) == text}
+	s := search{Search: answer.NewSearch(text)}
+	if strings.Trim(text, "0123456789+-.e") == "" {
+		s.number = withoutTrailingZeros(text)
+	}
+	return s
+}
+
+func withoutTrailingZeros(number string) string {
+	if strings.Count(number, ".") != 1 || strings.Contains(number, "e") || !strings.HasSuffix(number, "0") {
+		return number
+	}
+	return strings.TrimSuffix(strings.TrimRight(number, "0"), ".")
 }
 
 func (s search) finds(stored message.Stored) bool {
 	route, properties, body := stored.Parts()
-	if s.in(body) {
+	if s.InBody(body) {
 		return true
 	}
-	if s.in(route) {
-		if m := stored.Message(); s.in(m.Exchange) || s.in(m.Key) {
+	if s.In(route) {
+		if m := stored.Message(); s.In(m.Exchange) || s.In(m.Key) {
 			return true
 		}
 	}
-	if s.isNumber && s.isHeader(message.Headers(properties)) {
-		return true
+	if s.number != "" {
+		for _, value := range message.Headers(properties).All() {
+			if s.isNumber(value) {
+				return true
+			}
+		}
 	}
-	if s.in(properties) { // which is far cheaper than taking them apart
+	if s.In(properties) { // which is far cheaper than taking them apart
 		for _, value := range message.Named(properties).All() {
 			if s.inValue(value) {
 				return true
@@ -44,22 +68,16 @@ func (s search) finds(stored message.Stored) bool {
 	return false
 }
 
-func (s search) in(text []byte) bool { return bytes.Contains(text, s.text) }
-
-func (s search) isHeader(headers wire.Table) bool {
-	for _, value := range headers.All() {
-		if number, whole := value.Int(); whole && number == s.number {
-			return true
-		}
-	}
-	return false
+func (s search) isNumber(v wire.Value) bool {
+	digits, isNumber := v.Digits()
+	return isNumber && withoutTrailingZeros(digits) == s.number
 }
 
 func (s search) inValue(v wire.Value) bool {
 	switch v.Type {
 	case wire.TypeTable:
 		for name, value := range wire.Table(v.Data).All() {
-			if s.in(name) || s.inValue(value) {
+			if s.In(name) || s.inValue(value) {
 				return true
 			}
 		}
@@ -70,7 +88,68 @@ func (s search) inValue(v wire.Value) bool {
 			}
 		}
 	case wire.TypeText, wire.TypeBytes:
-		return s.in(v.Data)
+		return s.In(v.Data)
 	}
 	return false
+}
+
+// maxMatches bounds the parts of one message whose matches are shown.
+const maxMatches = 16
+
+// matches gives the first match in each part of a message for which finds is true.
+func (s search) matches(stored message.Stored) (found []answer.Match) {
+	add := func(in string, name, text []byte, spans iter.Seq2[int, int]) {
+		for from, to := range spans {
+			found = append(found, excerpt(answer.Match{In: in, Name: string(name)}, text, from, to))
+			return
+		}
+	}
+	addField := func(in string, name []byte, value wire.Value) {
+		before, shown := len(found), []byte(value.Readable())
+		add(in, name, shown, s.Spans(shown))
+		if len(found) == before { // the match is in its name, or is shown in another form
+			found = append(found, excerpt(answer.Match{In: in, Name: string(name)}, shown, 0, len(shown)))
+		}
+	}
+	m := stored.Message()
+	add(answer.InBody, nil, m.Body, s.SpansInBody(m.Body))
+	add(answer.InKey, nil, m.Key, s.Spans(m.Key))
+	add(answer.InExchange, nil, m.Exchange, s.Spans(m.Exchange))
+	for name, value := range message.Named(m.Properties).All() {
+		if value.Type != wire.TypeTable && s.inValue(value) {
+			addField(answer.InProperty, name, value)
+		}
+	}
+	for name, value := range message.Headers(m.Properties).All() {
+		if len(found) < maxMatches && (s.In(name) || s.inValue(value) || s.isNumber(value)) {
+			addField(answer.InHeader, name, value)
+		}
+	}
+	return found
+}
+
+// The most bytes of an excerpt's three parts.
+const mostBefore, mostMatched, mostAfter = 24, 200, 80
+
+// excerpt fills in a match from the text around it.
+func excerpt(m answer.Match, text []byte, from, to int) answer.Match {
+	wholeRunes := func(i int) int {
+		for least := max(i-utf8.UTFMax+1, 0); i > least && i < len(text) && !utf8.RuneStart(text[i]); {
+			i--
+		}
+		return i
+	}
+	start, end := wholeRunes(max(from-mostBefore, 0)), max(to, wholeRunes(min(to+mostAfter, len(text))))
+	if to-from > mostMatched {
+		to = wholeRunes(from + mostMatched)
+		end = to
+	}
+	m.Before, m.Text, m.After = string(text[start:from]), string(text[from:to]), string(text[to:end])
+	if start > 0 {
+		m.Before = "…" + m.Before
+	}
+	if end < len(text) {
+		m.After += "…"
+	}
+	return m
 }

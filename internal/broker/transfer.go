@@ -100,7 +100,7 @@ func (c *Client) planTransfer(action Action, from *catalog.Queue, chosen answer.
 	if err := t.check(); err != nil {
 		return nil, err
 	}
-	if err := t.parseIDs(); err != nil {
+	if err := cmp.Or(checkSearch(chosen.Grep), t.parseIDs()); err != nil {
 		return nil, err
 	}
 	err = t.beginScan()

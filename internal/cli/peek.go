@@ -220,6 +220,9 @@ func showMessage(s screen, m *answer.Message) {
 			field(f.Name, "%s", f.Value)
 		}
 	}
+	for _, match := range m.Matches {
+		field("found in", "%s: %s", match.Where(), match.Before+match.Text+match.After)
+	}
 	body, _ := m.Body()
 	if m.Truncated {
 		body += "\n[cut short: --full shows all]"

@@ -1,6 +1,10 @@
 package queue
 
-import "github.com/usagi-mq/usagi/internal/pack"
+import (
+	"sort"
+
+	"github.com/usagi-mq/usagi/internal/pack"
+)
 
 // A Look is a private copy of some of an extent's messages. It moves no cursor and fills no cache,
 // so consumers cannot tell that it was taken.
@@ -42,6 +46,21 @@ func (q *Queue) PlanLook(r Range, taken bool) *Look {
 		look.load.at = e.location()
 	}
 	return look
+}
+
+// BlockBefore gives where the last block begins that has positions below one. In a stream both are offsets.
+func (q *Queue) BlockBefore(end uint64) (first uint64, found bool) {
+	start := func(i int) uint64 {
+		if q.IsStream() {
+			return q.startOf(i).Offset
+		}
+		return q.extents[i].first
+	}
+	n := sort.Search(len(q.extents), func(i int) bool { return start(i) >= end })
+	if n == 0 {
+		return 0, false
+	}
+	return start(n - 1), true
 }
 
 // firstReady skips what consumers hold.

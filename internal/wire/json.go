@@ -24,7 +24,11 @@ func (v Value) plain() any {
 		return n
 	}
 	if f, ok := v.float(); ok && !math.IsNaN(f) && !math.IsInf(f, 0) {
-		return json.Number(floatTerm(f)) // keeps its fraction, and so its type
+		digits, _ := Value{TypeFloat64, appendU64(nil, math.Float64bits(f))}.Digits()
+		if strings.Contains(digits, "e") {
+			return json.Number(floatTerm(f))
+		}
+		return json.Number(withFraction(digits)) // which keeps its type
 	}
 	switch v.Type {
 	case TypeBool:
@@ -32,7 +36,8 @@ func (v Value) plain() any {
 	case TypeTimestamp:
 		return binary.BigEndian.Uint64(v.Data)
 	case TypeDecimal:
-		return json.Number(fmt.Sprintf("%de-%d", binary.BigEndian.Uint32(v.Data[1:]), v.Data[0]))
+		digits, _ := v.Digits()
+		return json.Number(digits)
 	case TypeText, TypeBytes:
 		return string(v.Data)
 	case TypeTable:

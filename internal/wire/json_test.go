@@ -27,7 +27,7 @@ func TestATableGoesToJSONAndBack(t *testing.T) {
 func TestTypesThatJSONLacks(t *testing.T) {
 	table := Table(nil).With("decimal", Value{TypeDecimal, []byte{2, 0, 0, 1, 59}}).With("time", Value{TypeTimestamp, appendU64(nil, 7)}).
 		With("nan", Value{TypeFloat64, appendU64(nil, math.Float64bits(math.NaN()))}).With("bytes", Value{TypeBytes, []byte("b")})
-	if got, err := json.Marshal(table); err != nil || string(got) != `{"bytes":"b","decimal":315e-2,"nan":null,"time":7}` {
+	if got, err := json.Marshal(table); err != nil || string(got) != `{"bytes":"b","decimal":3.15,"nan":null,"time":7}` {
 		t.Errorf("got %s, %v", got, err)
 	}
 }

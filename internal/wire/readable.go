@@ -31,7 +31,9 @@ func ReadableTime(millis int64) string {
 
 func (v Value) writeReadable(out *strings.Builder) {
 	separator := ""
-	switch {
+	switch digits, isNumber := v.Digits(); {
+	case isNumber:
+		out.WriteString(digits)
 	case v.Type == TypeTable:
 		out.WriteByte('{')
 		for name, value := range Table(v.Data).All() {

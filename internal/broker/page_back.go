@@ -1,0 +1,71 @@
+package broker
+
+import (
+	"slices"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/shard"
+)
+
+// startOfPageUntil reads backwards for where a page must begin to be full at its Until. If time runs out it gives
+// the place that it has reached. It gives nil if the first page will do.
+func startOfPageUntil(s *shard.Shard, queue uint64, r *pageRequest) (*shard.Spot, error) {
+	earlier, err := s.Browse(queue, r.Standing, nil)
+	if err != nil {
+		return nil, err
+	}
+	earlier.EndAt(*r.Until)
+	grep, began := newSearch(r.Grep), time.Now()
+	var found []shard.Spot // the latest first
+	for {
+		block, start := earlier.SplitLast()
+		if block == nil {
+			return nil, nil
+		}
+		before := len(found)
+		err := visitAll(block, func(seen *shard.Seen) (more bool) {
+			if grep.finds(seen.Message) {
+				found = append(found, seen.Spot)
+			}
+			return true
+		})
+		slices.Reverse(found[before:])
+		switch {
+		case err != nil:
+			return nil, err
+		case len(found) > r.Limit:
+			return &found[r.Limit-1], nil
+		case time.Since(began) >= pageTime/2: // reading forwards takes as long again
+			return &start, nil
+		}
+	}
+}
+
+// anyBefore says whether some message of a standing lies before a spot.
+func anyBefore(s *shard.Shard, queue uint64, standing shard.Standing, end shard.Spot) (found bool, _ error) {
+	earlier, err := s.Browse(queue, standing, nil)
+	if err != nil {
+		return false, err
+	}
+	earlier.EndAt(end)
+	err = visitAll(earlier, func(*shard.Seen) (more bool) {
+		found = true
+		return false
+	})
+	return found, err
+}
+
+// visitAll reads a browser for as long as visit asks for more, and closes it.
+func visitAll(browser *shard.Browser, visit func(*shard.Seen) (more bool)) (err error) {
+	defer browser.Close()
+	var block []shard.Seen
+	for more := true; more && err == nil; {
+		block, more, err = browser.Next(block[:0])
+		for i := range block {
+			if !visit(&block[i]) {
+				return err
+			}
+		}
+	}
+	return err
+}

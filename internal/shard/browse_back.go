@@ -1,0 +1,33 @@
+package shard
+
+import "slices"
+
+// EndAt makes a new browser end before a spot.
+func (b *Browser) EndAt(end Spot) {
+	for i := range b.stretch {
+		if b.stretch[i].lane.Lane == end.Lane {
+			b.stretch[i].To = min(b.stretch[i].To, end.Position)
+		}
+	}
+	b.stretch = slices.DeleteFunc(b.stretch, func(s stretch) bool { return s.From >= s.To || compareLanes(s.lane.Lane, end.Lane) > 0 })
+}
+
+// SplitLast takes the last block from a browser that has not been read, and gives a browser of that block alone, with
+// where it begins. It gives nil if none is left.
+func (b *Browser) SplitLast() (_ *Browser, start Spot) {
+	b.shard.lock()
+	defer b.shard.unlock()
+	for len(b.stretch) > 0 {
+		last := &b.stretch[len(b.stretch)-1]
+		first, found := last.lane.BlockBefore(last.To)
+		if !found || last.From >= last.To {
+			b.stretch = b.stretch[:len(b.stretch)-1]
+			continue
+		}
+		block, part := *last, *b
+		block.From = max(first, last.From)
+		last.To, part.stretch = block.From, []stretch{block}
+		return &part, Spot{block.lane.Lane, block.From}
+	}
+	return nil, Spot{}
+}
