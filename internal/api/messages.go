@@ -6,6 +6,7 @@ import (
 	"math"
 	"unicode/utf8"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/definitions"
 	"github.com/usagi-mq/usagi/internal/message"
@@ -44,12 +45,12 @@ func publish(r *request) (any, error) {
 	if err := body.Err(); err != nil {
 		return nil, err
 	}
-	var routed bool
+	var outcome answer.Publication
 	err = r.asClient(func(c *broker.Client) (err error) {
-		routed, err = c.Send(&m)
+		outcome, err = c.Send(&m)
 		return asChannelError(err)
 	})
-	return object{"routed": routed}, err
+	return outcome, err
 }
 
 // readEnvelope gives a message's routing key, and its properties as on the wire.

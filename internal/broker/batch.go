@@ -21,7 +21,7 @@ type Batch struct {
 	replies []reply
 	// unroutable are samples of the messages that a transaction is to drop.
 	unroutable []message.Stored
-	// routes are what a transaction has for each queue.
+	// routes are what a transaction, or an itemized message, has for each queue.
 	routes map[*catalog.Queue]*routed
 	weight int   // of the replies and the samples
 	time   int64 // of its first publish

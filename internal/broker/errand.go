@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
@@ -11,25 +12,27 @@ import (
 
 // An errand is a publish or a get by a client that holds no connection open, as over HTTP.
 
-// Send publishes one message, and returns when it could be confirmed. During an alarm it is refused,
+// Send publishes one message, and says what became of it when it could be confirmed. During an alarm it is refused,
 // since there is no connection to block.
-func (c *Client) Send(m *message.Message) (routed bool, err error) {
+func (c *Client) Send(m *message.Message) (nothing answer.Publication, _ error) {
 	var properties message.Properties
 	if err := properties.Parse(m.Properties); err != nil {
-		return false, refusal.New(refusal.Precondition, "%v", err)
+		return nothing, refusal.New(refusal.Precondition, "%v", err)
 	}
 	if err := c.CheckSize(uint64(len(m.Body))); err != nil {
-		return false, err
+		return nothing, err
 	}
 	release, err := c.reserveForErrand(m.Size())
 	if err != nil {
-		return false, err
+		return nothing, err
 	}
 	defer release()
 	var batch Batch
-	if routed, err = c.Publish(&batch, m, &properties, 0); err != nil {
-		return false, err
+	routed, err := c.Publish(&batch, m, &properties, shard.Itemized)
+	if err != nil {
+		return nothing, err
 	}
+	reached := batch.routes
 	_, refused := c.Submit(&batch)
 	counts := traffic.Counts{traffic.Publish: 1}
 	if !routed {
@@ -37,10 +40,10 @@ func (c *Client) Send(m *message.Message) (routed bool, err error) {
 	}
 	c.count(counts)
 	c.Throttle(c.broker.Done())
-	if err = c.Await(); err == nil && len(refused)+len(c.Refused()) > 0 {
-		err = refusal.New(refusal.Precondition, "a full queue refused the message")
+	if err := c.Await(); err != nil || !routed {
+		return nothing, err
 	}
-	return routed, err
+	return describePublication(m, reached, append(refused, c.Refused()...))
 }
 
 func (b *Broker) checkAlarm() error {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/wall"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
@@ -46,7 +47,7 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 		}
 	}
 	c.place(batch, m, properties, queues, placement{persistent: properties.Persistent, deduplicate: true, token: token})
-	if batch.Transaction {
+	if batch.Transaction || token == shard.Itemized {
 		batch.noteRoute(queues)
 	}
 	replied := len(m.Exchange) == 0 && (c.far != nil || c.broker.replies.any()) && c.addReplies(batch, m, properties.Headers)

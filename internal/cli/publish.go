@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,7 +20,8 @@ import (
 const publishHelp = `Publish a message, and wait until the node has confirmed it. Without BODY, the body is all of
 standard input, byte for byte. The exchange "" delivers to the queue that KEY names.
 
-It fails if no queue takes the message, if a full one refuses it, or if an alarm blocks it.`
+It fails if no queue takes the message, if a full one refuses it, or if an alarm blocks it. If a queue
+discards it as a duplicate, or it is held for a delay, the command says so, and succeeds.`
 
 const publishExamples = `  usagi publish "" jobs 'hello'
   usagi publish events order.paid --content-type application/json -H attempt:=1 < order.json
@@ -86,10 +89,6 @@ func (f *publishFlags) run(cmd *cobra.Command, args []string) error {
 	if err := checkAlarms(cmd.Context(), node); err != nil {
 		return err
 	}
-	s, err := f.open(cmd, node)
-	if err != nil {
-		return err
-	}
 	input, split := cmd.InOrStdin(), whole
 	if len(args) == 3 {
 		input = strings.NewReader(args[2])
@@ -99,11 +98,28 @@ func (f *publishFlags) run(cmd *cobra.Command, args []string) error {
 	if f.lines {
 		split = byLine
 	}
-	p := publisher{session: s, exchange: args[0], key: args[1], mandatory: !f.optional, message: *m}
-	if err = p.publish(split(input)); err != nil && f.lines {
+	p := publisher{exchange: args[0], key: args[1], mandatory: !f.optional, message: *m}
+	err = f.send(cmd, node, &p, split(input))
+	if err != nil && f.lines {
 		err = fmt.Errorf("%w; %s", err, p.tally())
 	}
 	return err
+}
+
+func (f *publishFlags) send(cmd *cobra.Command, node *client.Client, p *publisher, bodies iter.Seq[body]) (err error) {
+	reports := f.wantsReport(p.key)
+	if reports && !f.lines {
+		only := slices.Collect(bodies)
+		bodies, reports = slices.Values(only), len(only[0].data) <= maxReported
+	}
+	if reports {
+		return f.publishAndReport(cmd, node, p, bodies)
+	}
+	p.session, err = f.open(cmd, node)
+	if err != nil {
+		return err
+	}
+	return p.publish(bodies)
 }
 
 // checkAlarms asks first, since a message that an alarm has blocked still arrives when that clears,

@@ -58,7 +58,7 @@ func (p *publisher) publish(bodies iter.Seq[body]) (err error) {
 			return cmp.Or(err, p.whyClosed(amqp091.ErrClosed))
 		default:
 			p.refused++
-			err = cmp.Or(err, atLine(s.line, errors.New("the message was refused: a queue that it goes to is full")))
+			err = cmp.Or(err, atLine(s.line, errors.New("the message was refused: a queue that it goes to is full, though any other has taken it")))
 		}
 		for ; len(returns) > 0; p.returned++ { // a return comes before its confirm
 			<-returns

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"net/http"
 	"strings"
+
+	"github.com/usagi-mq/usagi/internal/answer"
 )
 
 // routeInputs are what decides where a message goes. They begin as the address has them.
@@ -28,7 +30,7 @@ func publish(v *visit) *view {
 	if !v.query.Has("exchange") && key.Value != "" {
 		back = addressOf("queue", v.vhost(), key.Value)
 	}
-	return v.offer(form{
+	shown := v.offer(form{
 		title: "Publish a message", Intro: "It is a real message, in the vhost " + quote(v.vhost()) + ": consumers will get it.", Button: "Publish", Cancel: back,
 		Inputs: []*input{exchange, key, payload, encoded, persistent, headers, others},
 		submit: func() (string, string, error) {
@@ -36,16 +38,34 @@ func publish(v *visit) *view {
 			if err != nil {
 				return "", "", err
 			}
-			var outcome struct{ Routed bool }
+			var outcome answer.Publication
 			err = v.call(http.MethodPost, v.exchangePath(exchange.Value)+"/publish", object{
 				"routing_key": key.Value, "properties": properties, "payload": payload.Value, "payload_encoding": cmp.Or(when(encoded.checked(), "base64"), "string"),
 			}, &outcome)
-			if err == nil && !outcome.Routed {
-				err = invalid("The message reached no queue, so it was dropped. Explain, in the menu, shows the bindings that come nearest.")
-			}
-			return back, "Published the message to " + quote(exchange.Value) + ".", err
+			return back, strings.TrimSpace("Published the message to " + quote(exchange.Value) + ". " + outcome.Note), cmp.Or(err, lossOf(&outcome))
 		},
 	})
+	if shown == nil {
+		return nil
+	}
+	if page, isForm := shown.Body.(*formPage); isForm && page.Refusal == wentNowhere {
+		shown.Actions = []link{{Label: "Explain this message", Class: "primary", Address: address("explain",
+			"vhost", v.vhost(), "exchange", exchange.Value, "key", key.Value, "headers", headers.Value)}}
+	}
+	return shown
+}
+
+const wentNowhere = "The message reached no queue, so it was dropped. “Explain this message”, above, shows why."
+
+// lossOf says why a message that was published is nowhere, if it is.
+func lossOf(outcome *answer.Publication) error {
+	switch {
+	case !outcome.Routed:
+		return invalid(wentNowhere)
+	case outcome.Discarded():
+		return invalid("The message is in no queue. %s", outcome.Note)
+	}
+	return nil
 }
 
 func messageProperties(headers, others *input, persistent bool) (map[string]json.RawMessage, error) {

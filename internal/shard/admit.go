@@ -67,11 +67,12 @@ func (s *Shard) admit(b *Batch) (v verdict) {
 		if original := s.original(q, g); original != nil {
 			b.records[g.offset] |= flagVoid
 			s.dropped(q, drops.Duplicate, 1, b.message(g))
+			v.noteDuplicate(g)
 			v.followsLog = v.followsLog || !original.logged && s.newest != nil
 			continue
 		}
 		if q.RejectPublish && b.Mode == Each && !q.hasRoom(g.size) {
-			v.refused = append(v.refused, g.token)
+			v.noteFull(g)
 			if !q.DeadLetterRejected || q.DeadLetter == nil {
 				b.records[g.offset] |= flagVoid
 				s.dropped(q, drops.Overflow, 1, b.message(g))
