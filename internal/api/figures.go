@@ -78,7 +78,7 @@ var (
 	exchangeTraffic = []figure{counted("publish_in", messageRates, traffic.Publish), counted("publish_out", messageRates, traffic.Deliver)}
 	byteTraffic     = []figure{counted("recv_oct", dataRates, traffic.BytesIn), counted("send_oct", dataRates, traffic.BytesOut)}
 	queueLengths    = []figure{
-		{"messages", lengths, []int{readySlot, unackedSlot, heldSlot}},
+		{"messages", lengths, []int{messagesSlot}},
 		{"messages_ready", lengths, []int{readySlot}},
 		{"messages_unacknowledged", lengths, []int{unackedSlot}},
 	}

@@ -32,7 +32,7 @@ type reading [slots]int64
 const (
 	readySlot = len(traffic.Counts{}) + iota
 	unackedSlot
-	heldSlot
+	messagesSlot
 	slots
 )
 

@@ -17,10 +17,10 @@ const oldestMember = "oldest_ready_at"
 type queue struct {
 	*catalog.Queue
 	meter
-	parked                   int
-	waitingBytes, takenBytes int64
-	consumers                int32
-	away                     bool // so that its figures are unknown
+	held, parked                    int
+	bytes, waitingBytes, takenBytes int64
+	consumers                       int32
+	away                            bool // so that its figures are unknown
 }
 
 var (
@@ -49,11 +49,11 @@ var (
 		return strings.HasSuffix(f.name, "_details")
 	}))
 	queueWithStats = slices.Concat(queueDefinition, fieldsOf[*queue](queueLengths), shape[*queue]{
-		{"messages_delayed", func(q *queue) any { return q.now[heldSlot] }},
+		{"messages_delayed", func(q *queue) any { return q.held }},
 		{"messages_parked", func(q *queue) any { return q.parked }},
 		{oldestMember, (*queue).oldest},
 		{"consumers", func(q *queue) any { return int(q.consumers) }},
-		{"message_bytes", func(q *queue) any { return q.waitingBytes + q.takenBytes }},
+		{"message_bytes", func(q *queue) any { return q.bytes }},
 		{"message_bytes_ready", func(q *queue) any { return q.waitingBytes }},
 		{"message_bytes_unacknowledged", func(q *queue) any { return q.takenBytes }},
 		{"exclusive_consumer_tag", consumerTag(func(_ *queue, c consumer) bool { return c.Exclusive })},
@@ -169,7 +169,10 @@ func (r *request) describeQueues(full shape[*queue], found ...*catalog.Queue) []
 		case state.Away:
 			views = append(views, queueDefinition.of(&queue{Queue: q, meter: meter{request: r}, away: true}))
 		case exists:
-			views = append(views, fields.of(&queue{q, r.meterOf(q, queueReading(&state)), state.Parked, state.Bytes, state.UnackedBytes, int32(state.Consumers), false}))
+			views = append(views, fields.of(&queue{
+				Queue: q, meter: r.meterOf(q, queueReading(&state)), held: state.Held, parked: state.Parked, consumers: int32(state.Consumers),
+				bytes: state.Bytes + state.UnackedBytes, waitingBytes: state.Bytes, takenBytes: state.UnsettledBytes(),
+			}))
 		}
 	}
 	return views

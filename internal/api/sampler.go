@@ -88,8 +88,8 @@ func readVhosts(b *broker.Broker, all *broker.Traffic, visit func(*catalog.Queue
 
 func (r *reading) addLengths(state *shard.State) {
 	r[readySlot] += int64(state.Ready)
-	r[unackedSlot] += int64(state.Unacked)
-	r[heldSlot] += int64(state.Held)
+	r[unackedSlot] += int64(state.Unsettled())
+	r[messagesSlot] += int64(state.Ready + state.Unacked + state.Held)
 }
 
 func queueReading(state *shard.State) reading {

@@ -60,6 +60,10 @@ func draftPage(s *shard.Shard, queue uint64, r pageRequest) (_ draft, err error)
 	defer browser.Close()
 	page := draft{Page: answer.Page{Total: browser.Total, Messages: []answer.Message{}}}
 	switch {
+	case browser.Stream && r.Standing == shard.Taken:
+		if page.Total > 0 {
+			page.Note = "A stream keeps a message whether or not it is acked, so these are among its ready ones. It counts each consumer's delivery, and cannot list them."
+		}
 	case r.Only != nil:
 		err = page.find(s, queue, browser.Stream, &r)
 	case r.From == nil:

@@ -83,6 +83,7 @@ type peeker struct {
 
 	shown  int
 	totals []string
+	note   string
 	rest   string // the flags with which to go on
 }
 
@@ -134,6 +135,10 @@ func (p *peeker) browse(state string) error {
 		if first && page.Total > 0 && p.id == "" {
 			p.totals = append(p.totals, strings.TrimSpace(humanize.Comma(int64(page.Total))+" "+state))
 		}
+		if page.Note != "" {
+			p.note = "Of the " + state + ": " + page.Note
+			break
+		}
 		if room == 0 {
 			if p.rest == "" && page.Total > 0 {
 				p.rest = "--state " + state
@@ -179,6 +184,9 @@ func (p *peeker) finish() {
 		summary.line("There are no such messages.")
 	default:
 		summary.line("%s shown, of %s.", counted(p.shown, "message", "messages"), strings.Join(p.totals, ", "))
+	}
+	if p.note != "" {
+		summary.line("%s", p.note)
 	}
 	if p.rest != "" {
 		summary.line("For more, add: %s", p.rest)

@@ -129,7 +129,7 @@ func (q *queue) accountFor(l listed) {
 		reason = fmt.Sprintf("its state at the source is '%s'", l.State)
 	case !l.Messages.given:
 		reason = "the source's HTTP API does not say how many it has that are not ready"
-	case l.Unacked > 0:
+	case l.Unacked > 0 && q.held > 0: // a stream of usagi's has its unacked messages among the ready ones
 		reason = "some are held there by clients that have not acked them: stop those"
 	case l.Delayed.n > 0:
 		reason = "some wait there for a delay: run again once they are due"

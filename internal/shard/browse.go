@@ -79,8 +79,8 @@ func (s *Shard) Browse(id uint64, standing Standing, from *Spot) (*Browser, erro
 	}
 	counts := q.counts()
 	b := &Browser{shard: s, queue: q, taken: standing == Taken, Stream: q.Stream != nil}
-	if b.Total = [...]int{Ready: counts.Ready, Held: counts.Held, Taken: q.unacked.count, Parked: counts.Parked}[standing]; b.Stream && b.taken {
-		b.Total = 0
+	b.Total = [...]int{Ready: counts.Ready, Held: counts.Held, Taken: q.unacked.count, Parked: counts.Parked}[standing]
+	if b.Stream && b.taken { // it knows only how many they are
 		return b, nil
 	}
 	if b.taken {

@@ -17,7 +17,10 @@ type State struct {
 	Counts
 	Unacked      int
 	UnackedBytes int64
-	Traffic      traffic.Counts
+	// A stream's unacked deliveries are counted here instead, since their messages are among its ready ones.
+	StreamUnacked      int
+	StreamUnackedBytes int64
+	Traffic            traffic.Counts
 	// Starved says that messages are ready, and no consumer has room for one.
 	Starved bool
 	// Mortal says that some ready message may have a time to live of its own.
@@ -30,6 +33,12 @@ type State struct {
 	FirstOffset, NextOffset uint64
 	Symptoms
 }
+
+// Unsettled counts the deliveries that consumers have yet to settle, whatever the type of the queue.
+func (s *State) Unsettled() int { return s.Unacked + s.StreamUnacked }
+
+// UnsettledBytes is the size of their bodies.
+func (s *State) UnsettledBytes() int64 { return s.UnackedBytes + s.StreamUnackedBytes }
 
 // Symptoms are when things last happened to a queue that may be signs of trouble, in Unix
 // milliseconds, or zero if they have not since the node started.
@@ -111,7 +120,7 @@ func (q *liveQueue) state() State {
 	}
 	if l := q.history(); q.Stream != nil {
 		state.FirstOffset, state.NextOffset = l.Front().Offset, l.End().Offset
-		state.Unacked, state.UnackedBytes = 0, 0 // they are among the ready ones, and would count twice
+		state.StreamUnacked, state.StreamUnackedBytes, state.Unacked, state.UnackedBytes = state.Unacked, state.UnackedBytes, 0, 0
 	}
 	return state
 }

@@ -14,6 +14,8 @@ func TestAnyNodeActsOnChosenMessages(t *testing.T) {
 	t.Parallel()
 	nodes := startTrio(t)
 	nodes.run("delayed", anyNodeDeletesFromADelayingExchange)
+	nodes.run("publish", anyNodeSaysWhatBecameOfAPublish)
+	nodes.run("unacked", aStreamsUnackedMessagesAreCountedOnce)
 	nodes.run("ids", idsOutlastAChangeOfShardAndOfLeader) // which leaves two
 }
 
@@ -38,8 +40,64 @@ func anyNodeDeletesFromADelayingExchange(t *testing.T, nodes trio) {
 	}
 	equal(t, "left in the exchange", bodies(read[answer.Page](nodes[1], "usagi/exchanges/VHOST/later/messages")), []string{"3"})
 	nodes[1].holds("later", "0", "1", "2")
-	_, err := ch.QueueDelete("later", false, false, false)
-	must(t, err)
+	ch.delete("later")
+}
+
+func anyNodeSaysWhatBecameOfAPublish(t *testing.T, nodes trio) {
+	ch := nodes[0].connect()
+	bind := func(queue string, arguments amqp.Table) {
+		ch.declare(queue, arguments)
+		must(t, ch.QueueBind(queue, "", "amq.fanout", false, nil))
+	}
+	publish := func(n member) (outcome answer.Publication, _ error) {
+		err := n.try("", "POST", "exchanges/VHOST/amq.fanout/publish",
+			`{"routing_key":"","properties":{"headers":{"x-deduplication-header":1}},"payload":"","payload_encoding":"string"}`, &outcome)
+		return outcome, err
+	}
+	bind("a", amqp.Table{"x-message-deduplication": true})
+	bind("b", amqp.Table{"x-message-deduplication": true})
+	bind("c", nil)
+	ch.send("amq.fanout", "", amqp.Publishing{Headers: amqp.Table{"x-deduplication-header": 1}})
+	for _, n := range nodes {
+		outcome, err := publish(n)
+		must(t, err)
+		equal(t, "the queues", [][]string{outcome.Duplicate, outcome.Queued}, [][]string{{"a", "b"}, {"c"}})
+	}
+	bind("full", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
+	for _, n := range nodes {
+		_, err := publish(n)
+		fails(t, err, "no room in the queue 'full'. It was taken by the queue 'c'.")
+	}
+	ch.delete("a", "b", "c", "full")
+}
+
+func (ch channel) delete(queues ...string) {
+	for _, queue := range queues {
+		_, err := ch.QueueDelete(queue, false, false, false)
+		must(ch.t, err)
+	}
+}
+
+func aStreamsUnackedMessagesAreCountedOnce(t *testing.T, nodes trio) {
+	type figures struct {
+		All     int `json:"messages"`
+		Ready   int `json:"messages_ready"`
+		Unacked int `json:"messages_unacknowledged"`
+	}
+	ch := nodes[0].connect()
+	ch.declare("log", amqp.Table{"x-queue-type": "stream"})
+	ch.put("log", 10)
+	for _, n := range nodes {
+		reader := n.connect()
+		must(t, reader.Qos(2, 0, false))
+		_, err := reader.Consume("log", "", false, false, false, false, amqp.Table{"x-stream-offset": "first"})
+		must(t, err)
+	}
+	for _, n := range nodes {
+		eventually(t, "the figures", func() figures { return read[figures](n, "queues/VHOST/log") }, figures{10, 10, 6})
+		equal(t, "unacked in a peek", n.peek("log", "state=unacked").Total, 6)
+	}
+	ch.delete("log")
 }
 
 func idsOutlastAChangeOfShardAndOfLeader(t *testing.T, nodes trio) {
