@@ -39,7 +39,7 @@ func overview(r *request) (any, error) {
 		"cluster_name": r.broker.ClusterName(), "exchange_types": types, "default_queue_type": r.defaultQueueType(),
 		"rates_mode": "basic", "sample_retention_policies": object{"global": ages, "basic": ages, "detailed": []int64{}},
 		"disable_stats": r.flag("disable_stats"), "enable_queue_totals": r.flag("enable_queue_totals"),
-		"is_op_policy_updating_enabled": true, "object_totals": objects,
+		"is_op_policy_updating_enabled": true, "object_totals": objects, "kafka_scope": r.kafkaScope(),
 	}
 	if r.caller.has(monitoring) {
 		summary["node"] = r.node()

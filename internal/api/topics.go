@@ -3,6 +3,7 @@ package api
 import (
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
@@ -18,14 +19,39 @@ var topicRoutes = []route{
 	{"DELETE", "/api/usagi/topics/{vhost}/{topic}", management, deleteTopic},
 }
 
+func (r *request) listensForKafka() bool {
+	return slices.ContainsFunc(r.server.options.Listeners, func(l Listener) bool { return l.Protocol == "kafka" })
+}
+
+// kafkaScope says in a sentence which topics Kafka's clients see. It names no vhost that the caller cannot know of.
+func (r *request) kafkaScope() string {
+	vhost := r.server.options.KafkaVhost
+	switch {
+	case !r.listensForKafka():
+		return "This node has no Kafka listener, so only AMQP's clients can use its topics. Open one with --kafka or kafka.listeners.tcp."
+	case !r.mayWatch(vhost):
+		return "Kafka's clients see only the topics of another vhost, which the setting kafka.vhost names."
+	}
+	return "Kafka's clients see only the topics of the vhost '" + vhost + "', which the setting kafka.vhost names."
+}
+
+// hiddenFromKafka is empty for the vhost whose topics Kafka's clients see.
+func (r *request) hiddenFromKafka(vhost string) string {
+	if r.listensForKafka() && vhost == r.server.options.KafkaVhost {
+		return ""
+	}
+	return r.kafkaScope()
+}
+
 func listTopics(r *request) (any, error) {
 	var items []view
 	for _, vhost := range r.vhosts() {
+		hidden := r.hiddenFromKafka(vhost)
 		for _, t := range r.catalog.TopicsIn(vhost) {
 			d := r.broker.DescribeTopic(t, false)
 			items = append(items, object{
 				"vhost": d.Vhost, "name": d.Name, "plain_stream": d.Plain, "partitions": d.Partitions, "messages": d.Messages, "bytes": d.Bytes,
-				"unavailable_partitions": unlessZero(d.Unavailable),
+				"unavailable_partitions": unlessZero(d.Unavailable), "hidden_from_kafka": unlessEmpty(hidden),
 			})
 		}
 	}
@@ -38,6 +64,7 @@ func showTopic(r *request) (any, error) {
 		return nil, refusal.New(refusal.NotFound, "no topic '%s' in vhost '%s'", r.PathValue("topic"), r.vhost())
 	}
 	described := r.broker.DescribeTopic(t, true)
+	described.HiddenFromKafka = r.hiddenFromKafka(t.Vhost)
 	mayRead := func(c *broker.Client) error {
 		_, err := c.ReadTopic(t.Name)
 		return err

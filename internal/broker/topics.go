@@ -55,20 +55,35 @@ func (b *Broker) DescribeTopic(t catalog.Topic, inFull bool) answer.Topic {
 	if inFull && len(reached) > 0 {
 		ctx, cancel := context.WithTimeout(b.life, askTimeout)
 		defer cancel()
-		bookmarks, _ := b.Bookmarks(ctx, t.Vhost, nil, reached) // a leader that has gone since is marked next time
-		described.Groups = describeGroups(bookmarks, details)
+		bookmarks, err := b.Bookmarks(ctx, t.Vhost, nil, reached)
+		described.Groups, described.GroupsIncomplete = describeGroups(bookmarks, details), err != nil
+		if err == nil { // or else a missing offset may only be unknown
+			addLagWithoutOffset(described.Groups, details)
+		}
 	}
 	return described
 }
 
-// lagOf leaves out what retention has taken, which can no longer be read. Of the negative offsets, clients take
-// one for the start of the partition; the others say nothing of where they will read.
+// lagOf leaves out what retention has taken, which can no longer be read. A negative offset is no position, and
+// like a missing one leaves the whole partition unread.
 func lagOf(offset int64, p answer.Partition) uint64 {
-	const start = -2
-	if offset < 0 && offset != start {
-		return 0
-	}
 	return p.Next - min(max(uint64(max(offset, 0)), p.First), p.Next)
+}
+
+// addLagWithoutOffset counts for each group all messages of the partitions in which it has committed nothing.
+func addLagWithoutOffset(groups []answer.Group, partitions []answer.Partition) {
+	var all uint64
+	for _, p := range partitions {
+		all += p.Messages()
+	}
+	for i := range groups {
+		g := &groups[i]
+		g.LagWithoutOffset = all
+		for _, o := range g.Offsets {
+			g.LagWithoutOffset -= partitions[o.Partition].Messages()
+		}
+		g.Lag += g.LagWithoutOffset
+	}
 }
 
 func describeGroups(bookmarks []Bookmark, partitions []answer.Partition) []answer.Group {

@@ -92,7 +92,14 @@ func (f *topicFlags) create(cmd *cobra.Command, args []string) error {
 		arguments["x-max-length-bytes"] = bytes
 	}
 	r := f.request(http.MethodPost, map[string]any{"partitions": f.partitions, "arguments": arguments}, args[0])
-	return f.change(cmd, r, "Created topic %s with %s.", args[0], counted(f.partitions, "partition", "partitions"))
+	if err := f.change(cmd, r, "Created topic %s with %s.", args[0], counted(f.partitions, "partition", "partitions")); err != nil {
+		return err
+	}
+	var t answer.Topic
+	_ = f.call(cmd, f.request(http.MethodGet, nil, args[0]), &t) // the topic has been made, whatever becomes of the hint
+	s := newScreen(cmd)
+	s.noteHidden(t)
+	return *s.err
 }
 
 func (f *topicFlags) grow(cmd *cobra.Command, args []string) error {
@@ -127,6 +134,9 @@ func (f *topicFlags) list(cmd *cobra.Command, _ []string) error {
 		for _, t := range topics {
 			s.noteUnavailable(t)
 		}
+		if len(topics) > 0 { // they are of one vhost
+			s.noteHidden(topics[0])
+		}
 	})
 	return err
 }
@@ -136,7 +146,8 @@ func (f *topicFlags) describe(cmd *cobra.Command, args []string) error {
 		s.line("Topic %s: %s, %s, %s", t.Name, counted(t.Partitions, "partition", "partitions"),
 			counted(int(t.Messages), "message", "messages"), humanize.IBytes(uint64(t.Bytes)))
 		s.noteUnavailable(t)
-		var partitions, offsets []table.Row
+		s.noteHidden(t)
+		var partitions []table.Row
 		for _, p := range t.Details {
 			figures := table.Row{p.First, p.Next, humanize.IBytes(uint64(p.Bytes))}
 			if p.Unavailable {
@@ -148,12 +159,11 @@ func (f *topicFlags) describe(cmd *cobra.Command, args []string) error {
 		s.table(table.Row{"Partition", "Stream", "First offset", "Next offset", "Size"}, partitions)
 		for _, g := range t.Groups {
 			s.line("")
-			s.line("Group %s: a lag of %s; last committed at %s", g.Name, counted(int(g.Lag), "message", "messages"), moment(g.Committed))
-			offsets = offsets[:0]
-			for _, o := range g.Offsets {
-				offsets = append(offsets, table.Row{o.Partition, o.Offset, o.Lag})
-			}
-			s.table(table.Row{"Partition", "Offset", "Lag"}, offsets)
+			s.describeGroup(g, t)
+		}
+		if t.GroupsIncomplete {
+			s.line("")
+			s.line("Some leader did not give its offsets, so groups or part of their lag may be missing: see usagi cluster status.")
 		}
 		if t.GroupsWithheld {
 			s.line("")
@@ -161,6 +171,31 @@ func (f *topicFlags) describe(cmd *cobra.Command, args []string) error {
 		}
 	})
 	return err
+}
+
+// describeGroup has a row for each partition in which the group has an offset or a lag.
+func (s screen) describeGroup(g answer.Group, t answer.Topic) {
+	lag := counted(int(g.Lag), "message", "messages")
+	if g.LagWithoutOffset > 0 {
+		lag += ", " + humanize.Comma(int64(g.LagWithoutOffset)) + " of them in partitions where it has no offset"
+	}
+	s.line("Group %s: a lag of %s; last committed at %s", g.Name, lag, moment(g.Committed))
+	var rows []table.Row
+	offsets := g.Offsets // in the order of the partitions
+	for _, p := range t.Details {
+		if len(offsets) > 0 && offsets[0].Partition == p.Partition {
+			rows, offsets = append(rows, table.Row{p.Partition, offsets[0].Offset, offsets[0].Lag}), offsets[1:]
+		} else if p.Messages() > 0 && g.LagWithoutOffset > 0 {
+			rows = append(rows, table.Row{p.Partition, "none", p.Messages()})
+		}
+	}
+	s.table(table.Row{"Partition", "Offset", "Lag"}, rows)
+}
+
+func (s screen) noteHidden(t answer.Topic) {
+	if t.HiddenFromKafka != "" {
+		s.line("%s", t.HiddenFromKafka)
+	}
 }
 
 func (s screen) noteUnavailable(t answer.Topic) {

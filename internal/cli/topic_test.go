@@ -4,11 +4,13 @@ import "testing"
 
 func TestATopicsLifeFromTheShell(t *testing.T) {
 	startLocalNode(t)
-	same(t, succeed(t, "", "topic", "create", "orders", "--partitions", "2", "--max-age", "7D", "--max-bytes", "1KiB"), "Created topic orders with 2 partitions.\n")
+	const hidden = "This node has no Kafka listener, so only AMQP's clients can use its topics. Open one with --kafka or kafka.listeners.tcp."
+	same(t, succeed(t, "", "topic", "create", "orders", "--partitions", "2", "--max-age", "7D", "--max-bytes", "1KiB"), "Created topic orders with 2 partitions.\n"+hidden+"\n")
 	succeed(t, numbers(1, 3), "publish", "orders", "a", "--lines")
 	succeed(t, "", "topic", "grow", "orders", "--partitions", "3")
 	shows(t, succeed(t, "", "ctl", "list_queues", "name", "arguments"), `orders-2	[{"x-max-age","7D"},{"x-max-length-bytes",1024},{"x-queue-type","stream"}]`)
-	shows(t, succeed(t, "", "topic", "list"), "│ log    │          1 │        0 │", "│ orders │          3 │        3 │")
+	shows(t, succeed(t, "", "topic", "list"), "│ log    │          1 │        0 │", "│ orders │          3 │        3 │", hidden)
+	shows(t, succeed(t, "", "topic", "describe", "orders"), hidden)
 	shows(t, succeed(t, "", "topic", "describe", "orders", "--json"), `{"partition":0,"stream":"orders-0","first_offset":0,"next_offset":3,`)
 
 	fails(t, "exists already", "topic", "create", "log")
@@ -22,5 +24,5 @@ func TestATopicsLifeFromTheShell(t *testing.T) {
 	fails(t, "no topic 'q'", "topic", "delete", "q")
 	fails(t, "unknown command", "topic", "remove", "orders")
 	same(t, succeed(t, "", "topic", "delete", "orders"), "Deleted topic orders with its 3 messages.\n")
-	same(t, succeed(t, "", "topic", "list", "--json"), `[{"vhost":"/","name":"log","plain_stream":true,"partitions":1,"messages":0,"bytes":0}]`+"\n")
+	same(t, succeed(t, "", "topic", "list", "--json"), `[{"vhost":"/","name":"log","plain_stream":true,"partitions":1,"messages":0,"bytes":0,"hidden_from_kafka":"`+hidden+`"}]`+"\n")
 }

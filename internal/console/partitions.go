@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 )
@@ -35,6 +36,7 @@ func showTopic(v *visit) *view {
 			{Label: "Publish", Address: address("publish", "vhost", v.vhost(), "exchange", v.name())}, {Label: "Grow", Address: v.about("grow-topic")},
 		}
 	}
+	shown.Lead = strings.TrimSpace(shown.Lead + " " + t.HiddenFromKafka)
 	shown.Tabs = slices.Concat([]link{{Label: "Summary", Address: v.about("topic"), Current: true}}, shown.Tabs,
 		[]link{{Label: "Map", Address: address("map", "vhost", v.vhost(), kind, v.name())}})
 	shown.Actions = append(shown.Actions, link{Label: "Delete", Address: v.about("delete-topic"), Class: "wary"})
@@ -54,19 +56,29 @@ func offsetField(label, member string) field {
 func (v *visit) groupsOf(t answer.Topic) *table {
 	var groups []object
 	for _, g := range t.Groups {
-		groups = append(groups, object{"name": g.Name, "lag": numeral(g.Lag), "partitions": numeral(len(g.Offsets)), "committed_at": numeral(g.Committed)})
+		groups = append(groups, object{
+			"name": g.Name, "lag": numeral(g.Lag), "lag_without_offset": numeral(g.LagWithoutOffset),
+			"partitions": numeral(len(g.Offsets)), "committed_at": numeral(g.Committed),
+		})
 	}
 	name := textField("Group", "name").linked(func(g object) string { return v.here("group", g.text("name"), "part_sort", "-lag", "part_page", "") })
 	name.class = "name"
 	known := numberField("Has offsets in", "partitions", func(n float64) string { return formatCount(n) + " of " + plural(t.Partitions, "partition") })
+	lag := field{"Lag", "lag", "number", func(g object) cell {
+		c := countField("", "lag").show(g)
+		c.Note = when(g.count("lag_without_offset") > 0, formatCount(g.number("lag_without_offset"))+" where it has no offset")
+		return c
+	}}
 	empty := "No group of Kafka consumers has committed an offset here."
 	if t.GroupsWithheld {
 		empty = "Its groups are shown only to a user with read permission on the topic."
-	} else if t.Unavailable > 0 {
-		empty = "The groups that read its unavailable partitions are unknown just now."
 	}
-	return v.tableOf(listing{fields: []field{name, countField("Lag", "lag"), known, ageField("Since last commit", "committed_at")}}.
+	shown := v.tableOf(listing{fields: []field{name, lag, known, ageField("Since last commit", "committed_at")}}.
 		within("group", "Groups", empty), groups)
+	if !t.GroupsWithheld && (t.Unavailable > 0 || t.GroupsIncomplete) {
+		shown.Empty, shown.Gaps = "There are no groups that you can see.", "Not examined: the offsets and the lag in partitions whose leader did not answer."
+	}
+	return shown
 }
 
 func (v *visit) partitionsOf(t answer.Topic) *table {
@@ -100,10 +112,12 @@ func (v *visit) partitionsOf(t answer.Topic) *table {
 	for i, p := range t.Details {
 		partitions[i] = object{
 			"vhost": t.Vhost, "partition": numeral(p.Partition), "stream": p.Stream, "state": when(p.Unavailable, "down"),
-			"first": numeral(p.First), "next": numeral(p.Next), "messages": numeral(p.Next - p.First), "bytes": numeral(p.Bytes),
+			"first": numeral(p.First), "next": numeral(p.Next), "messages": numeral(p.Messages()), "bytes": numeral(p.Bytes),
 		}
 		if o, committed := offsets[p.Partition]; committed {
 			partitions[i]["offset"], partitions[i]["lag"] = numeral(o.Offset), numeral(o.Lag)
+		} else if chosen >= 0 && !p.Unavailable && !t.GroupsIncomplete {
+			partitions[i]["lag"] = numeral(p.Messages())
 		}
 	}
 	shown := v.tableOf(l, partitions)

@@ -18,18 +18,29 @@ var (
 	sizeField       = numberField("Size", "bytes", formatBytes)
 
 	topicListing = listing{
-		noun: "topics", also: "plain_stream unavailable_partitions",
+		noun: "topics", also: "plain_stream unavailable_partitions hidden_from_kafka",
 		empty: "There are no topics yet. A topic is a log in partitions, which AMQP’s and Kafka’s clients can both write to and read.",
 		fields: []field{
-			linkField("Name", "name", "topic").badged(func(t object) []string { return []string{when(t.flag("plain_stream"), "plain stream")} }),
+			linkField("Name", "name", "topic").badged(func(t object) []string {
+				return []string{when(t.flag("plain_stream"), "plain stream"), when(t.text("hidden_from_kafka") != "", "AMQP only")}
+			}),
 			partitionsField, messagesField, sizeField,
 		},
 	}
 )
 
 func listTopics(v *visit) *view {
-	return listView("Topics", v.table(v.acrossVhosts(topicListing, "vhost"), v.scoped("usagi/topics")),
+	shown := listView("Topics", v.table(v.acrossVhosts(topicListing, "vhost"), v.scoped("usagi/topics")),
 		link{Label: "Create a topic", Address: address("create-topic", "vhost", v.scope()), Class: "primary"})
+	shown.Lead = v.kafkaScope()
+	return shown
+}
+
+// kafkaScope says which topics Kafka's clients see.
+func (v *visit) kafkaScope() string {
+	var summary object
+	v.read(address("overview", "columns", "kafka_scope"), &summary)
+	return summary.text("kafka_scope")
 }
 
 func (v *visit) topicPath() string { return at("usagi/topics", v.vhost(), v.name()) }
@@ -53,6 +64,7 @@ func (in *input) limitInBytes() (int64, error) {
 
 func createTopic(v *visit) *view {
 	vhost, name := v.vhostChoice(), nameBox("name", "Name", "")
+	vhost.Help = v.kafkaScope()
 	name.Help = "Letters, digits, dots, hyphens and underscores."
 	partitions := partitionsBox("1", "Messages with one key stay in order in one partition. There can be more later, but never fewer.")
 	age := &input{

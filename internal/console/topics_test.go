@@ -72,13 +72,37 @@ func TestAGroupsLagLeadsToWhatItHasYetToRead(t *testing.T) {
 	topic.follow("Lag").says("commit " + printable.Line(hostile) + " 2 2")
 	topic.follow("5").says("first", "fifth")
 
-	lagging := topic.follow(printable.Line(hostile)).says("Lag t-1 0 5 5", " 3 2 t-0 0 0 0 0 B 0 0 t-2 0 0 0 0 B – –")
+	lagging := topic.follow(printable.Line(hostile)).says("Lag t-1 0 5 5", " 3 2 t-0 0 0 0 0 B 0 0 t-2 0 0 0 0 B – 0")
 	if strings.Contains(lagging.html, "<img src=x") || printable.Text(lagging.html) != lagging.html {
 		t.Error("a group's name does not stay text")
 	}
 	lagging.follow("2").says("fourth", "fifth").omits("third")
 	lagging.follow("Without the group").omits("Group’s offset")
 	v.get("topic?name=t&group=gone&part_sort=nothing&part_page=99").is(200).says("11–12 of 12")
+}
+
+func TestLagCountsThePartitionsWithNoOffset(t *testing.T) {
+	s := start(t)
+	s.api(`POST usagi/topics/%2F/t {"partitions":3}`)
+	s.publish("t-0", "a", "b")
+	s.publish("t-1", "first", "second", "third")
+	s.publish("t-2", "c")
+	s.commit("billing", "t", 1)
+	s.holds("usagi/topics/%2F/t", `"lag":5,"lag_without_offset":4`)
+	s.logIn("guest").get("topic?name=t").says("billing 5 4 where it has no offset 1 of 3 partitions").
+		follow("billing").says("Lag t-1 0 3 3", " – 3 t-0").follow("3").says("first", "third")
+}
+
+func TestATopicThatKafkaCannotSeeSaysSo(t *testing.T) {
+	s := start(t)
+	s.api(`POST usagi/topics/%2F/seen {"partitions":1}`, "PUT vhosts/other {}", `PUT users/ann {"password":"ann","tags":"management"}`,
+		`PUT permissions/other/ann {"configure":".*","write":".*","read":".*"}`)
+	s.logIn("ann").get("create-topic").says("see only the topics of another vhost").submit("name", "unseen").says("Created", "see only the topics of another vhost")
+	v := s.logIn("guest")
+	const hint = "Kafka's clients see only the topics of the vhost '/'"
+	list := v.get("topics").says(hint, " seen / 1", "unseen AMQP only other")
+	list.follow("unseen").says(hint)
+	list.follow("seen").omits(hint)
 }
 
 func TestTheExchangeAndTheStreamsOfATopicLeadToIt(t *testing.T) {

@@ -121,7 +121,7 @@ func groupsKeepTheirMembersAsTheClusterGrowsAndFails(t *testing.T) {
 
 func TestANegativeOffsetIsKeptAsItWasCommitted(t *testing.T) {
 	s := start(t)
-	offsets, lags := []int64{-2, -1, -1001, math.MinInt64, math.MaxInt64, 0}, []uint64{1, 0, 0, 0, 0, 1}
+	offsets, lags := []int64{-2, -1, -1001, math.MinInt64, math.MaxInt64, 0}, []uint64{1, 1, 1, 1, 0, 1}
 	s.topic("t", len(offsets))
 	s.fill("t", int32(len(offsets)), "v")
 	must(t, s.commit(s.admin(), "g", 1))
