@@ -5,6 +5,12 @@ import (
 	"strings"
 )
 
+// DropReport is some Drops, and what they cannot tell.
+type DropReport struct {
+	Drops      []Drops    `json:"drops"`
+	Unexamined []Omission `json:"unexamined"`
+}
+
 // Drops counts the messages that were discarded at one place for one cause, by each node since it started.
 type Drops struct {
 	Vhost string `json:"vhost"`
@@ -16,17 +22,26 @@ type Drops struct {
 	// Meaning says what the cause means, in a few words.
 	Meaning string `json:"meaning"`
 	Count   int64  `json:"count"`
-	Last    int64  `json:"last_at"`
-	// Recent are the latest of them, newest first. Those that went in bulk leave no sample.
+	// Estimated says that Count is how many a queue was last seen to hold, or zero if it never was seen.
+	Estimated bool  `json:"estimated,omitempty"`
+	Last      int64 `json:"last_at"`
+	// Recent has the latest for each key, newest first, and then any with other headers. Those that went in bulk leave no sample.
 	Recent []Drop `json:"recent"`
 }
 
-// Drop is one discarded message.
+// Drop is the latest of some discarded messages that have the same exchange and key, and the same headers if
+// those decided their route.
 type Drop struct {
 	Time      int64      `json:"time"`
 	Exchange  string     `json:"exchange"`
 	Key       string     `json:"routing_key"`
 	Publisher *Publisher `json:"publisher,omitempty"`
+	// Count is how many there have been. It starts afresh once other keys have taken the sample's place.
+	Count int64 `json:"count"`
+	// Explain is the question that shows why it was discarded, if routing can. It is Withheld if the route depends on
+	// headers, and the user may not read the message.
+	Explain  *Probe `json:"explain,omitempty"`
+	Withheld bool   `json:"explain_withheld,omitempty"`
 }
 
 // Publisher is who sent a message. The node forgets that when it restarts.

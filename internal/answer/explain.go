@@ -2,6 +2,19 @@ package answer
 
 import "encoding/json"
 
+// Probe is a message to explain: one that is published to Exchange, or else one that dies in the queue
+// DeadLetterOf, for a Reason as x-death gives it.
+type Probe struct {
+	Exchange     string `json:"exchange"`
+	DeadLetterOf string `json:"dead_letter_of,omitempty"`
+	Reason       string `json:"reason,omitempty"`
+	Key          string `json:"routing_key"`
+	// Properties has the headers and other properties that bear on its route, as a publish takes them.
+	Properties map[string]json.RawMessage `json:"properties,omitempty"`
+	// Partial says that some are missing: too long to keep, secret as BCC is, or of a type that JSON lacks.
+	Partial bool `json:"partial,omitempty"`
+}
+
 // Explanation is where a message would go.
 type Explanation struct {
 	Vhost string `json:"vhost"`

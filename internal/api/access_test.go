@@ -28,7 +28,7 @@ var admitted = []struct{ routes, users string }{
 	{`\w+ /api/(connections|channels|consumers|exchanges|queues|bindings).*`, "management policymaker monitoring"},
 	{`GET /api/(whoami|overview|cluster-name|usagi/amqp|vhosts(/.*/(connections|channels))?|(operator-)?policies(/{vhost})?)`, "management policymaker monitoring"},
 	{`GET /api/((vhost|user)-limits|feature-flags|deprecated-features|aliveness-test|health).*`, "management policymaker monitoring"},
-	{`\w+ /api/usagi/(explain|drops|doctor|topics|.*/(messages|dependents|replay|move|delete)).*`, "management policymaker monitoring"},
+	{`\w+ /api/usagi/(explain|drops|doctor|topics|.*/(explain|messages|dependents|replay|move|delete)).*`, "management policymaker monitoring"},
 	{`GET /api/shovels.*`, "policymaker monitoring"},
 	{`DELETE /api/shovels.*`, "policymaker"},
 	{`.*`, ""},

@@ -118,7 +118,7 @@ func TestEveryDiscardedMessageIsCountedOnce(t *testing.T) {
 	wanted := [][4]string{
 		{"exchange", "", "unroutable", sample("", "nowhere")}, {"exchange", "later", "unroutable", sample("later", "late")},
 		{"queue", "brief", "expired", sample("", "brief")}, {"queue", "short", "overflow", sample("", "short")},
-		{"queue", "strict", "overflow", sample("", "strict") + "," + sample("", "strict")},
+		{"queue", "strict", "overflow", sample("", "strict")},
 		{"queue", "plain", "rejected", sample("", "plain")}, {"queue", "once", "delivery_limit", sample("", "once")},
 		{"queue", "unique", "duplicate", sample("", "unique")}, {"queue", "unique", "deleted", sample("", "unique")},
 		{"queue", "typo", "dead_letter_target_missing", sample("", "typo")}, {"queue", "unbound", "dead_letter_target_missing", sample("", "unbound")},
@@ -127,7 +127,7 @@ func TestEveryDiscardedMessageIsCountedOnce(t *testing.T) {
 	must(t, conn.Close()) // its name is remembered
 	for _, w := range wanted {
 		s.await(fmt.Sprintf("GET usagi/drops/%%2F?kind=%s&name=%s&cause=%s", w[0], w[1], w[2]),
-			fmt.Sprintf(`[{"vhost":"/","count":%d,"recent":[%s]}]`, max(strings.Count(w[3], "routing_key"), 1), w[3]))
+			fmt.Sprintf(`[{"vhost":"/","count":%d,"recent":[%s]}]`, 1+strings.Count(w[1], "strict"), w[3]))
 	}
 	if all := decoded[[]answer.Drops](s.call("GET usagi/drops")); len(all) != len(wanted) {
 		t.Errorf("there are %d tallies, want %d: %+v", len(all), len(wanted), all)

@@ -5,7 +5,6 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/wall"
 )
@@ -20,7 +19,7 @@ type Batch struct {
 	parts   []*part
 	replies []reply
 	// unroutable are samples of the messages that a transaction is to drop.
-	unroutable []message.Stored
+	unroutable []unroutableSample
 	// routes are what a transaction, or an itemized message, has for each queue.
 	routes map[*catalog.Queue]*routed
 	weight int   // of the replies and the samples
@@ -107,7 +106,7 @@ func (c *Client) Submit(batch *Batch) (_ Ticket, refused []uint64) {
 		c.broker.sendReply(r)
 	}
 	for _, sample := range batch.unroutable {
-		c.noteUnroutable(new(sample.Message()))
+		c.noteCommitted(sample)
 	}
 	batch.Reset()
 	return c.submitted, slices.Compact(refused)
@@ -144,7 +143,7 @@ func (c *Client) Commit(batch *Batch) (taken bool, err error) {
 		return taken, err
 	}
 	for _, q := range deleted {
-		c.broker.noteDrop(&tenant{Queue: q}, drops.QueueDeleted, batch.routes[q].messages, nil, now)
+		c.broker.noteDrop(&tenant{Queue: q}, drops.QueueDeleted, batch.routes[q].messages, now)
 	}
 	if err := c.Await(); err != nil {
 		return true, err

@@ -73,10 +73,12 @@ type Broker struct {
 	silent        sync.Map // has the numbers of those that do not answer
 	censuses      sync.Map // by shard
 	censusesGiven sync.Map // the last that it has sent them, likewise
+	lastCensuses  sync.Map // by local shard; see nodeloss.go
 	censusCalls   singleflight.Group
 	trafficHeard  trafficHeard
 
 	discarded  drops.Ledger
+	restarted  time.Time // when it started, if it has the data of an earlier run
 	publishers publishers
 
 	posted, idle chan struct{} // see shard.Options
@@ -147,7 +149,7 @@ func (b *Broker) Close() error {
 	defer b.leave()
 	if b.cluster != nil && b.life.Err() == nil {
 		b.Drain()
-		b.cluster.Resign()
+		b.resign()
 	}
 	b.end(errClosed)
 	b.workers.Wait()

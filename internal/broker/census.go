@@ -19,6 +19,7 @@ const (
 // A headcount is what a census finds: the state of all of a shard's queues. It is never changed.
 type headcount struct {
 	Token  uint64 // tells it from any other
+	Boot   uint64 // tells the run of the node that gave it from any other
 	States map[uint64]shard.State
 }
 
@@ -68,6 +69,9 @@ func (b *Broker) renewCensus(number uint32) *rollCall {
 		}
 		c := &rollCall{headcount: given, failed: err != nil, asked: asked, taken: time.Now(), revision: revision}
 		b.censuses.Store(number, c)
+		if err == nil {
+			b.keepCensus(number, c)
+		}
 		return c, nil
 	})
 	return shared.(*rollCall)
@@ -82,7 +86,7 @@ func (b *Broker) takeCensus(ctx context.Context, _ transport.Identity, r censusR
 	kept, _ := b.censusesGiven.Load(r.Shard)
 	c, has := kept.(headcount)
 	if !has || !s.IsStill(c.States) {
-		c = headcount{rand.Uint64() | 1, s.InspectAll()}
+		c = headcount{rand.Uint64() | 1, b.cluster.Boot(), s.InspectAll()}
 		b.censusesGiven.Store(r.Shard, c)
 	}
 	if c.Token == r.Known {

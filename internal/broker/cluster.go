@@ -26,7 +26,7 @@ func (b *Broker) recoverMember() (err error) {
 	o := &b.options
 	b.cluster, err = cluster.Open(cluster.Options{
 		Settings: *o.Cluster, FS: b.dir.fs, Dir: o.DataDir, Logger: b.logger, Name: o.Name, Retain: o.Sizes.Retain,
-		OpenShard: b.openShard, Define: definitionOf, Room: b.alarms.roomForCopies, Fail: b.end,
+		OpenShard: b.openShard, Define: definitionOf, Room: b.alarms.roomForCopies, Lost: b.lostWithNode, Fail: b.end,
 	})
 	if err != nil {
 		return err

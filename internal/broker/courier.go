@@ -200,7 +200,7 @@ func (c *courier) hold(m *move, delay int64) {
 }
 
 func (c *courier) discard(m *move, cause drops.Cause) {
-	c.broker.noteDrop(m.from, cause, 1, &m.message, c.now)
+	c.noteDiscard(m, cause)
 	c.Settle(&c.batch, m.Receipt, shard.Acked)
 }
 

@@ -39,7 +39,7 @@ func (c *courier) deadLetter(m *move, fate message.Fate) {
 	if len(c.reached) < len(queues) {
 		c.broker.drop(m.from, Cycle)
 		if len(c.reached) == 0 {
-			c.broker.noteDrop(m.from, drops.Cycle, 1, &m.message, c.now)
+			c.noteDiscard(m, drops.Cycle)
 		}
 	}
 	if cause == 0 {

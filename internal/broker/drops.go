@@ -1,6 +1,13 @@
 package broker
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/message"
@@ -16,42 +23,60 @@ type DropFilter struct {
 	// Name counts only if Named is set, since the default exchange's is empty.
 	Name  string
 	Named bool
+	// NoSamples leaves those out.
+	NoSamples bool
+	// Causes is how many the asking node knows. One of an earlier release knows those before NodeLost, and sends none.
+	Causes drops.Cause
+}
+
+func (f *DropFilter) fits(t *drops.Tally) bool {
+	return t.Cause < cmp.Or(f.Causes, drops.NodeLost) && (f.Cause == "" || t.Cause.String() == f.Cause) &&
+		(f.Kind == "" || KindOf(t) == f.Kind) && (!f.Named || t.Name == f.Name && !t.Forgotten)
 }
 
 var dropsQuestion = question[DropFilter, []drops.Tally]{"broker.drops", func(b *Broker, f DropFilter) []drops.Tally {
-	return b.discarded.Tallies(f.Vhosts, func(t *drops.Tally) bool {
-		return (f.Cause == "" || t.Cause.String() == f.Cause) && (f.Kind == "" || kindOf(t) == f.Kind) && (!f.Named || t.Name == f.Name && !t.Forgotten)
-	})
+	if f.NoSamples {
+		return b.discarded.Counts(f.Vhosts, f.fits)
+	}
+	return b.discarded.Tallies(f.Vhosts, f.fits)
 }}
 
-// Discards sums the tallies of every node that can be reached, the latest first.
-func (b *Broker) Discards(wanted DropFilter) []drops.Tally {
-	return drops.Merge(dropsQuestion.askAll(b, wanted))
+// Discards sums the tallies of every node that answers, the latest first, and names the nodes that do not.
+func (b *Broker) Discards(wanted DropFilter) (tallies []drops.Tally, silent []string) {
+	wanted.Causes = drops.Causes
+	ofNodes, silent := dropsQuestion.pollAll(b, wanted)
+	return drops.Merge(ofNodes), silent
 }
 
-// DescribeDrops gives tallies as an answer.
-func (b *Broker) DescribeDrops(tallies []drops.Tally) []answer.Drops {
-	var numbers []uint32
-	for i := range tallies {
-		for _, s := range tallies[i].Recent {
-			numbers = append(numbers, s.Publisher)
-		}
-	}
-	publishers, described := b.identify(numbers), make([]answer.Drops, len(tallies))
-	for i, t := range tallies {
-		recent := make([]answer.Drop, len(t.Recent))
-		for j, s := range t.Recent {
-			recent[j] = answer.Drop{Time: s.Time, Exchange: string(s.Exchange), Key: string(s.Key), Publisher: publishers.find(t.Vhost, s.Publisher)}
-		}
-		described[i] = answer.Drops{
-			Vhost: t.Vhost, Name: t.Name, Cause: t.Cause.String(), Meaning: t.Cause.Meaning(), Count: t.Count, Last: t.Last, Kind: kindOf(&t), Recent: recent,
-		}
-	}
-	return described
+// A restart is when a node last started with data from an earlier run. It is zero if it has not.
+type restart struct {
+	Node string
+	Time time.Time
 }
 
-// kindOf is the kind of object that a tally is for, if any.
-func kindOf(t *drops.Tally) string {
+var restartQuestion = question[bool, restart]{"broker.restart", func(b *Broker, _ bool) restart { return restart{b.options.Name, b.restarted} }}
+
+// Restarts tells of the nodes whose counts of drops began afresh after some moment.
+func (b *Broker) Restarts(after time.Time) []answer.Omission {
+	restarts := slices.DeleteFunc(restartQuestion.askAll(b, true), func(r restart) bool { return !r.Time.After(after) })
+	if len(restarts) == 0 {
+		return nil
+	}
+	text := fmt.Sprintf("The node restarted %s ago. It does not know what it discarded before that, nor what it lost by stopping: "+
+		"the queues that were not durable, and the transient messages of the others.", answer.Span(restarts[0].Time, time.Now()))
+	if b.cluster != nil {
+		slices.SortFunc(restarts, func(a, b restart) int { return b.Time.Compare(a.Time) })
+		var nodes []string
+		for _, r := range restarts {
+			nodes = append(nodes, fmt.Sprintf("'%s' %s ago", r.Node, answer.Span(r.Time, time.Now())))
+		}
+		text = fmt.Sprintf("What a node discarded before it restarted is not known: %s.", english.WordSeries(nodes, "and"))
+	}
+	return []answer.Omission{{What: "before_restart", Text: text}}
+}
+
+// KindOf is the kind of object that a tally is for, if any.
+func KindOf(t *drops.Tally) string {
 	switch {
 	case t.Forgotten:
 		return ""
@@ -61,34 +86,66 @@ func kindOf(t *drops.Tally) string {
 	return answer.Queue
 }
 
+func (t *tenant) place() drops.Place { return drops.Place{Name: t.Name, Exchange: t.Delays} }
+
 // droppedInShard is for [shard.Options].
 func (b *Broker) droppedInShard(owner any, cause drops.Cause, n int, sample message.Stored, now int64) {
+	from := owner.(*tenant)
 	if sample == nil {
-		b.noteDrop(owner.(*tenant), cause, n, nil, now)
+		b.noteDrop(from, cause, n, now)
 		return
 	}
 	m := sample.Message()
-	b.noteDrop(owner.(*tenant), cause, n, &m, now)
+	d := drops.Discard{Message: &m}
+	if cause == drops.Overflow {
+		d.Fate = message.Overflowed
+	}
+	b.discarded.NoteDiscard(from.Vhost, from.place(), cause, d, now)
 }
 
-func (b *Broker) noteDrop(from *tenant, cause drops.Cause, n int, m *message.Message, now int64) {
-	b.discarded.Note(from.Vhost, drops.Place{Name: from.Name, Exchange: from.Delays}, cause, n, m, now)
+// noteDrop counts messages that leave no sample.
+func (b *Broker) noteDrop(from *tenant, cause drops.Cause, n int, now int64) {
+	b.discarded.Note(from.Vhost, from.place(), cause, n, nil, now)
+}
+
+// noteDiscard counts the message of a move. If that has been routed, it was the last to be.
+func (c *courier) noteDiscard(m *move, cause drops.Cause) {
+	d := drops.Discard{Message: &m.message, Fate: cmp.Or(m.Fate, m.extras.Fate)}
+	if cause == drops.Unroutable || cause == drops.TargetMissing {
+		d.ByHeaders = c.routers[m.from.Vhost].ReadProperties()
+	}
+	c.broker.discarded.NoteDiscard(m.from.Vhost, m.from.place(), cause, d, c.now)
+}
+
+// An unroutableSample is a message of a transaction that went nowhere, less its body.
+type unroutableSample struct {
+	message.Stored
+	byHeaders bool
 }
 
 // unroutable counts a message that went nowhere: in a transaction, only once that is committed.
 func (c *Client) unroutable(batch *Batch, m *message.Message) {
 	if !batch.Transaction {
-		c.noteUnroutable(m)
+		c.noteUnroutable(m, c.router.ReadProperties())
 		return
 	}
-	sample := message.Message{Time: m.Time, Exchange: m.Exchange, Key: m.Key, Publisher: m.Publisher}
-	batch.unroutable = append(batch.unroutable, sample.Append(nil))
+	sample := *m
+	sample.Body = nil
+	batch.unroutable = append(batch.unroutable, unroutableSample{sample.Append(nil), c.router.ReadProperties()})
 	batch.weight += sample.Size()
 }
 
-func (c *Client) noteUnroutable(m *message.Message) {
+// noteCommitted counts a message that a transaction has dropped.
+func (c *Client) noteCommitted(sample unroutableSample) {
+	m := sample.Message()
+	m.Extras = new(sample.Extras())
+	c.noteUnroutable(&m, sample.byHeaders)
+}
+
+func (c *Client) noteUnroutable(m *message.Message, byHeaders bool) {
 	if c.deadEnd != string(m.Exchange) {
 		c.deadEnd = string(m.Exchange)
 	}
-	c.broker.discarded.Note(c.Vhost(), drops.Place{Name: c.deadEnd, Exchange: true}, drops.Unroutable, 1, m, m.Time)
+	d := drops.Discard{Message: m, ByHeaders: byHeaders}
+	c.broker.discarded.NoteDiscard(c.Vhost(), drops.Place{Name: c.deadEnd, Exchange: true}, drops.Unroutable, d, m.Time)
 }

@@ -38,6 +38,9 @@ func open(options Options) (b *Broker, err error) {
 	if b.dir, err = openDataDir(options.FS, options.DataDir); err != nil {
 		return b, err
 	}
+	if logs, _ := b.dir.fs.List(b.dir.path(cluster.LogDir)); len(logs) > 0 { // a new node has no such directory
+		b.restarted = time.Now()
+	}
 	b.life, b.end = context.WithCancelCause(context.Background())
 	b.tenure, b.leave = context.WithCancel(context.Background())
 	b.publishers.init()

@@ -64,6 +64,9 @@ func (q *Queue) Owner() *Client { return q.owner }
 // OwnerToken is the [Client.Token] of that client, in a cluster, where it may be on another node.
 func (q *Queue) OwnerToken() uint64 { return q.ownerToken }
 
+// IsExclusive says that the queue is some client's own, on any node.
+func (q *Queue) IsExclusive() bool { return q.owner != nil || q.ownerToken != 0 }
+
 func byID(a, b *Queue) int { return cmp.Compare(a.ID, b.ID) }
 
 func (q *Queue) String() string { return q.resource().String() }

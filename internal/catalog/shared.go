@@ -198,14 +198,20 @@ func (c *Catalog) Orphaned(q *Queue) bool {
 	return q.boot != c.options.Cluster.Boot() || q.ownerToken != 0 && !owned
 }
 
-// DeleteQueues deletes those of some queues that are still there, on the broker's own account.
-func (c *Catalog) DeleteQueues(queues []*Queue) error {
-	return c.mutate(func(p *plan) error {
+// DeleteQueues deletes those of some queues that are still there, on the broker's own account, and says which they were.
+func (c *Catalog) DeleteQueues(queues []*Queue) (deleted []*Queue, err error) {
+	err = c.mutate(func(p *plan) error {
+		deleted = nil
 		for _, q := range queues {
 			if c.state.has(q) {
 				p.deleteQueue(q)
+				deleted = append(deleted, q)
 			}
 		}
 		return nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	return deleted, nil
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -13,12 +14,14 @@ import (
 	"github.com/usagi-mq/usagi/internal/doctor"
 )
 
-const doctorHelp = `Say what is wrong now, and how to mend it.
+const doctorHelp = `Say what is wrong now, and how to mend it. It also says where messages were discarded lately, and what it
+could not examine.
 
 It exits with 1 if it finds anything worse than a notice, or cannot ask.`
 
 type doctorFlags struct {
 	inquiry
+	subject
 	patience time.Duration
 }
 
@@ -28,6 +31,7 @@ func doctorCommand() *cobra.Command {
 		Use: "doctor", Short: "Say what is wrong now", Long: doctorHelp, Args: needs(0, 0), ValidArgsFunction: cobra.NoFileCompletions, RunE: f.run,
 	}
 	cmd.Flags().DurationVar(&f.patience, "patience", doctor.DefaultPatience, "call a consumer stuck once it has acked nothing for `TIME`")
+	f.addSubjectFlags(cmd, "about")
 	f.addFlagsForAll(cmd)
 	return cmd
 }
@@ -36,7 +40,9 @@ func (f *doctorFlags) run(cmd *cobra.Command, _ []string) error {
 	if f.patience < time.Second {
 		return fmt.Errorf("--patience is %v, but must be 1s or more", f.patience)
 	}
-	path := fmt.Sprintf("%s?patience=%d", f.inVhosts("doctor"), f.patience/time.Second)
+	query := f.query(cmd)
+	query.Set("patience", fmt.Sprint(int64(f.patience/time.Second)))
+	path := f.inVhosts("doctor") + "?" + query.Encode()
 	diagnosis, err := ask(cmd, &f.inquiry, client.Request{Method: http.MethodGet, Path: path}, showDiagnosis)
 	if err == nil && !diagnosis.Healthy {
 		return exitCode(1)
@@ -45,7 +51,6 @@ func (f *doctorFlags) run(cmd *cobra.Command, _ []string) error {
 }
 
 func showDiagnosis(s screen, d answer.Diagnosis) {
-	problems := 0
 	for _, f := range d.Findings {
 		var vhost string
 		if f.Vhost != "" {
@@ -53,16 +58,51 @@ func showDiagnosis(s screen, d answer.Diagnosis) {
 		}
 		s.line("%s: %s %s%s", strings.ToUpper(f.Severity), f.Kind, exchangeName(f.Name), vhost)
 		s.line("  %s", f.Problem)
-		if s.line("  Fix: %s", f.Fix); f.More > 0 {
+		s.line("  Fix: %s", f.Fix)
+		if f.More > 0 {
 			s.line("  There are %d more findings like this.", f.More)
 		}
-		if s.line(""); f.Severity != answer.Notice {
-			problems += 1 + f.More
+		s.line("")
+	}
+	if len(d.Discarded) > 0 {
+		s.line("Discarded lately, as 'usagi drops' shows:")
+		for _, discarded := range d.Discarded {
+			s.line("  %s", discarded.Text)
 		}
+		s.line("")
 	}
-	if d.Healthy {
-		s.line("Nothing is wrong.")
-	} else {
-		s.line("%s wrong.", counted(problems, "thing is", "things are"))
+	showOmissions(s, "Not examined:", d.Unexamined)
+	s.line("%s", d.Summary)
+}
+
+func showOmissions(s screen, title string, all []answer.Omission) {
+	if len(all) == 0 {
+		return
 	}
+	s.line("%s", title)
+	for _, omission := range all {
+		s.line("  %s", omission.Text)
+	}
+	s.line("")
+}
+
+// A subject is the one queue or exchange that an answer keeps to, if any.
+type subject struct{ queue, exchange string }
+
+func (s *subject) addSubjectFlags(cmd *cobra.Command, preposition string) {
+	cmd.Flags().StringVar(&s.queue, answer.Queue, "", "only "+preposition+" `QUEUE`")
+	cmd.Flags().StringVar(&s.exchange, answer.Exchange, "", "only "+preposition+" `EXCHANGE`")
+	cmd.MarkFlagsMutuallyExclusive(answer.Queue, answer.Exchange)
+}
+
+func (s *subject) query(cmd *cobra.Command) url.Values {
+	switch {
+	case cmd.Flags().Changed(answer.Queue):
+		return url.Values{"kind": {answer.Queue}, "name": {s.queue}}
+	case s.exchange == exchangeName(""):
+		return url.Values{"kind": {answer.Exchange}, "name": {""}}
+	case cmd.Flags().Changed(answer.Exchange):
+		return url.Values{"kind": {answer.Exchange}, "name": {s.exchange}}
+	}
+	return url.Values{}
 }

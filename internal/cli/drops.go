@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"fmt"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 
@@ -20,8 +20,9 @@ The causes are: `
 
 type dropsFlags struct {
 	inquiry
-	cause, queue, exchange string
-	limit, samples         int
+	subject
+	cause          string
+	limit, samples int
 }
 
 func dropsCommand() *cobra.Command {
@@ -32,49 +33,69 @@ func dropsCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.cause, "cause", "", "only for `CAUSE`")
-	flags.StringVar(&f.queue, "queue", "", "only at `QUEUE`")
-	flags.StringVar(&f.exchange, "exchange", "", "only at `EXCHANGE`")
+	f.addSubjectFlags(cmd, "at")
 	flags.IntVarP(&f.limit, "limit", "n", 0, "show at most `N` places")
-	flags.IntVar(&f.samples, "samples", 3, "show at most `N` messages of each")
+	flags.IntVar(&f.samples, "samples", 3, "show at most `N` keys of each")
 	f.addFlagsForAll(cmd)
-	cmd.MarkFlagsMutuallyExclusive("queue", "exchange")
 	_ = cmd.RegisterFlagCompletionFunc("cause", cobra.FixedCompletions(drops.Names(), cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
 func (f *dropsFlags) run(cmd *cobra.Command, _ []string) error {
-	query := url.Values{"cause": {f.cause}}
-	if f.exchange == exchangeName("") {
-		f.exchange = ""
-	}
-	for kind, name := range map[string]string{answer.Queue: f.queue, answer.Exchange: f.exchange} {
-		if cmd.Flags().Changed(kind) {
-			query["kind"], query["name"] = []string{kind}, []string{name}
-		}
-	}
+	query := f.query(cmd)
+	query.Set("cause", f.cause)
+	query.Set("unexamined", "true")
 	if cmd.Flags().Changed("limit") {
 		query.Set("limit", strconv.Itoa(f.limit))
 	}
-	_, err := ask(cmd, &f.inquiry, client.Request{Method: http.MethodGet, Path: f.inVhosts("drops") + "?" + query.Encode()}, f.show)
-	return err
+	var report answer.DropReport
+	if err := f.call(cmd, client.Request{Method: http.MethodGet, Path: f.inVhosts("drops") + "?" + query.Encode()}, &report); err != nil {
+		return err
+	}
+	aside := newScreen(cmd)
+	if f.asJSON {
+		aside = screen{cmd.ErrOrStderr(), new(error)}
+	}
+	showOmissions(aside, "Not counted:", report.Unexamined)
+	return present(cmd, &f.inquiry, report.Drops, func(s screen, all []answer.Drops) {
+		if len(all) == 0 && len(report.Unexamined) > 0 {
+			s.line("No such message is among those that were counted.")
+		} else if len(all) == 0 {
+			s.line("No such message has been discarded since the node started.")
+		}
+		for i := range all {
+			if i > 0 {
+				s.line("")
+			}
+			f.show(s, &all[i])
+		}
+	})
 }
 
-func (f *dropsFlags) show(s screen, all []answer.Drops) {
-	if len(all) == 0 {
-		s.line("No such message has been discarded since the node started.")
+func (f *dropsFlags) show(s screen, d *answer.Drops) {
+	place, amount := d.Kind+" "+exchangeName(d.Name), counted(int(d.Count), "message", "messages")
+	if d.Kind == "" {
+		place = "other places"
 	}
-	for i, d := range all {
-		if i > 0 {
-			s.line("")
+	if d.Estimated && d.Count == 0 {
+		amount = "an unknown number of messages"
+	} else if d.Estimated {
+		amount += " when last seen"
+	}
+	s.line("%s in vhost %s: %s, %s", place, d.Vhost, amount, d.Cause)
+	s.line("  %s; last at %s", d.Meaning, moment(d.Last))
+	shown := d.Recent[:min(len(d.Recent), max(f.samples, 0))]
+	for _, sample := range shown {
+		var times string
+		if sample.Count > 1 {
+			times = fmt.Sprintf(", the last of %d", sample.Count)
 		}
-		place := d.Kind + " " + exchangeName(d.Name)
-		if d.Kind == "" {
-			place = "other places"
+		s.line("  %s  %s '%s'  from %s%s", clock(sample.Time), exchangeName(sample.Exchange), sample.Key, sample.Publisher, times)
+		if p := sample.Explain; p != nil && p.Properties["headers"] != nil {
+			s.line("    with the headers %s", string(p.Properties["headers"]))
 		}
-		s.line("%s in vhost %s: %s, %s", place, d.Vhost, counted(int(d.Count), "message", "messages"), d.Cause)
-		s.line("  %s; last at %s", d.Meaning, moment(d.Last))
-		for _, sample := range d.Recent[:min(len(d.Recent), max(f.samples, 0))] {
-			s.line("  %s  %s '%s'  from %s", clock(sample.Time), exchangeName(sample.Exchange), sample.Key, sample.Publisher)
-		}
+	}
+	if more := len(d.Recent) - len(shown); more > 0 && len(shown) > 0 {
+		s.line("  --samples shows %d more", more)
 	}
 }

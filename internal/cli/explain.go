@@ -12,15 +12,19 @@ import (
 
 const explainHelp = `Show where a message would go, and publish nothing: each exchange that it would pass, the bindings
 that match, and the queues that it would reach. If it would reach none, show the nearest bindings
-and the word at which each fails.`
+and the word at which each fails.
+
+With --dead-letter the first argument is a queue, and the message is one that dies in it.`
 
 const explainExamples = `  usagi explain orders order.eu.created
-  usagi explain amq.headers "" -H format=pdf -H pages:=3`
+  usagi explain amq.headers "" -H format=pdf -H pages:=3
+  usagi explain --dead-letter expired jobs order.eu.created`
 
 type explainFlags struct {
 	inquiry
 	headers                  []string
 	messageID, correlationID string
+	reason                   string
 }
 
 func explainCommand() *cobra.Command {
@@ -32,6 +36,7 @@ func explainCommand() *cobra.Command {
 	cmd.Flags().StringArrayVarP(&f.headers, "header", "H", nil, headerUsage)
 	cmd.Flags().StringVar(&f.messageID, "message-id", "", "the message's `ID`, for an exchange that hashes it")
 	cmd.Flags().StringVar(&f.correlationID, "correlation-id", "", "likewise, the `ID` of what it answers")
+	cmd.Flags().StringVar(&f.reason, "dead-letter", "", "follow it out of a queue, for the `REASON` rejected, expired, maxlen or delivery_limit")
 	f.addFlags(cmd)
 	return cmd
 }
@@ -45,6 +50,9 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 		"routing_key": args[1], "properties": map[string]any{"headers": headers, "message_id": f.messageID, "correlation_id": f.correlationID},
 	}
 	request := client.Request{Method: http.MethodPost, Path: client.Path("usagi", "explain", f.vhost, exchangeName(args[0])), Body: body}
+	if cmd.Flags().Changed("dead-letter") {
+		request.Path, body["reason"] = client.Path("usagi", "queues", f.vhost, args[0], "explain"), f.reason
+	}
 	_, err = ask(cmd, &f.inquiry, request, showExplanation)
 	return err
 }
@@ -65,8 +73,11 @@ func showExplanation(s screen, e answer.Explanation) {
 			s.line("  otherwise -> exchange %s", hop.Alternate)
 		}
 	}
-	s.line("")
-	if s.line("%s", e.Summary); len(e.Queues) > 1 {
+	if len(e.Hops) > 0 {
+		s.line("")
+	}
+	s.line("%s", e.Summary)
+	if len(e.Queues) > 1 {
 		for _, name := range e.Queues {
 			s.line("  %s", name)
 		}

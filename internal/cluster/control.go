@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"syscall"
 	"time"
 
@@ -55,7 +56,12 @@ func (n *Node) reap(o *office) {
 		if l.Member(node) != nil && !stopped && time.Since(heard) < givenUpAfter && len(doomed) > 0 && !n.isDead(node) {
 			continue
 		}
-		if again, _ := o.heard(node); again.Equal(heard) && n.catalog.DeleteQueues(doomed) == nil {
+		if again, _ := o.heard(node); !again.Equal(heard) {
+			continue
+		}
+		deleted, err := n.catalog.DeleteQueues(doomed)
+		if err == nil {
+			n.options.Lost(deleted)
 			o.mu.Lock()
 			o.reaped[node] = !o.visits[node].at.After(heard)
 			o.mu.Unlock()
@@ -84,12 +90,16 @@ func (n *Node) localQueues(node uint64) (queues []*catalog.Queue) {
 func (n *Node) sweep() {
 	for n.await(n.orphans) {
 		var orphans []*catalog.Queue
+		held := map[*catalog.Queue]bool{} // those of this run, whose messages the shard counts as it drops them
 		for _, q := range n.localQueues(n.id) {
 			if n.catalog.Orphaned(q) {
 				orphans = append(orphans, q)
+				_, held[q] = n.local.Inspect(q.ID)
 			}
 		}
-		if n.catalog.DeleteQueues(orphans) == nil {
+		deleted, err := n.catalog.DeleteQueues(orphans)
+		if err == nil {
+			n.options.Lost(slices.DeleteFunc(deleted, func(q *catalog.Queue) bool { return held[q] }))
 			n.swept.Store(true)
 		} else if beat.Pause(n.life, time.Second) {
 			signal(n.orphans)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/beat"
+	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/replica"
 )
 
@@ -123,17 +124,19 @@ func (n *Node) StepDown() {
 }
 
 // Resign ends a planned stop, once the node's clients are gone. Nobody then waits for its lease to run out.
-func (n *Node) Resign() {
+// It gives the non-durable queues that it has deleted.
+func (n *Node) Resign() (deleted []*catalog.Queue) {
 	if !n.Leased() {
-		return
+		return nil
 	}
 	impatience := time.AfterFunc(handingOver, n.end)
 	defer impatience.Stop()
-	_ = n.catalog.DeleteQueues(n.localQueues(n.id)) // or else the catalog's leader will
+	deleted, _ = n.catalog.DeleteQueues(n.localQueues(n.id)) // or else the catalog's leader will
 	n.revise(func(r *Report) {
 		r.Stopped = true
 		n.leasedUntil.Store(0)
 	})
 	leader, lasts := n.Leader(Catalog)
 	n.renew(lasts, leader)
+	return deleted
 }

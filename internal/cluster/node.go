@@ -50,6 +50,8 @@ type Options struct {
 	Define func(*catalog.Queue) shard.Definition
 	// Room gives the least disk that any node has: above its alarm, and for brief work below that.
 	Room func() (spare, work int64)
+	// Lost is told of the non-durable queues of one node, which this one has deleted because that stopped. It must not wait.
+	Lost func([]*catalog.Queue)
 	// Fail must stop the node.
 	Fail func(error)
 }

@@ -49,7 +49,7 @@ func (v *visit) awayVerdict(q object) *verdict {
 	if q.text("state") == "moving" {
 		f.Severity, f.Problem, f.Fix = answer.Notice, "This queue is on its way to another shard, and pauses meanwhile.", "Its figures come back when it has arrived."
 	}
-	return &verdict{Findings: []finding{{f, v.culprit(f)}}}
+	return &verdict{Findings: []finding{{Finding: f, Address: v.culprit(f)}}}
 }
 
 // placeFacts say where a queue of a cluster is.

@@ -1,21 +1,30 @@
 package console
 
 import (
-	"slices"
+	"net/http"
+	"net/url"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 )
 
 // A verdict is the doctor's findings, or the first of them.
 type verdict struct {
-	Healthy  bool
-	Findings []finding
-	Rest     link
+	// Healthy has the Summary shown, since no finding speaks for it.
+	Healthy    bool
+	Summary    string
+	Findings   []finding
+	Rest       link
+	Discarded  []link
+	Unexamined []answer.Omission
 }
+
+// AllClear says that there is nothing to qualify the Summary.
+func (all *verdict) AllClear() bool { return len(all.Discarded)+len(all.Unexamined) == 0 }
 
 type finding struct {
 	answer.Finding
 	Address string // of the object at fault, if it has a page
+	Steps   []link
 }
 
 func showDoctor(v *visit) *view {
@@ -28,14 +37,20 @@ func showDoctor(v *visit) *view {
 func (v *visit) diagnose() *verdict {
 	var diagnosis answer.Diagnosis
 	v.read(v.scoped("usagi/doctor"), &diagnosis)
-	all := &verdict{Healthy: diagnosis.Healthy}
+	all := &verdict{Healthy: diagnosis.Healthy, Summary: diagnosis.Summary, Unexamined: diagnosis.Unexamined}
 	for _, f := range diagnosis.Findings {
-		all.Findings = append(all.Findings, finding{f, v.culprit(f)})
+		all.Findings = append(all.Findings, finding{f, v.culprit(f), stepsOf(f)})
+	}
+	for _, d := range diagnosis.Discarded {
+		all.Discarded = append(all.Discarded, link{Label: words(d.Cause), Note: d.Text, Address: address("drops", "vhost", v.scope(), "cause", d.Cause)})
 	}
 	return all
 }
 
 func (v *visit) culprit(f answer.Finding) string {
+	if f.Check == "lost_with_node" || f.Name == "amq.rabbitmq.reply-to" { // neither has a page
+		return ""
+	}
 	switch f.Kind {
 	case answer.Queue, answer.Exchange, answer.Connection, answer.Channel:
 		return addressOf(f.Kind, f.Vhost, exchangeName(f.Name))
@@ -46,9 +61,43 @@ func (v *visit) culprit(f answer.Finding) string {
 	case answer.Node, answer.Cluster:
 		return when(v.has(monitoring), "cluster")
 	case answer.User:
-		return when(v.has(administrator), address("edit-user", "name", f.Name))
+		return address("user", "name", f.Name)
 	}
 	return ""
+}
+
+// stepsOf leads to the page for each remedy, with its form filled in.
+func stepsOf(f answer.Finding) (steps []link) {
+	for _, r := range f.Remedies {
+		var to string
+		switch r.Action {
+		case answer.DeclareExchange:
+			to = address("declare-exchange", "vhost", f.Vhost, "name", r.Name, "type", r.Type)
+		case answer.DeclareQueue:
+			to = addressOf("declare-queue", f.Vhost, r.Name)
+		case answer.Bind:
+			to = address("bind", "vhost", f.Vhost, "source", r.Name, "key", r.Key)
+		case answer.AddPolicy:
+			definition := argumentsBox("", "", "", objectOf(r.Definition)).Value
+			to = address("policy", "vhost", f.Vhost, "new-name", r.Name, "pattern", r.Pattern, "definition", definition)
+		case answer.EditPolicy:
+			to = addressOf("policy", f.Vhost, r.Name)
+		case answer.EditOperatorPolicy:
+			to = address("policy", "vhost", f.Vhost, "name", r.Name, "operator", "true")
+		case answer.EditUser:
+			to = address("edit-user", "name", r.Name)
+		case answer.Peek:
+			to = address("messages", "vhost", f.Vhost, "name", r.Name, "state", r.State)
+		case answer.Explain:
+			to = explanationAddress(f.Vhost, r.Probe)
+		case answer.ListDrops:
+			to = address("drops", "vhost", f.Vhost, "kind", f.Kind, "name", exchangeName(f.Name), "cause", r.Cause)
+		default:
+			continue
+		}
+		steps = append(steps, link{Label: r.Text, Address: to})
+	}
+	return steps
 }
 
 // first folds all but some findings into a link.
@@ -62,19 +111,29 @@ func (all *verdict) first(most int, rest string) *verdict {
 		}
 		all.Findings, all.Rest = all.Findings[:most], link{Label: plural(left, "more finding"), Address: rest}
 	}
+	if !all.Healthy {
+		all.Discarded = nil
+	}
 	return all
 }
 
-// findingsAbout gives those that name the page's object, or nil if none does.
+// findingsAbout gives those that concern the page's object, or nil if none does.
 func (v *visit) findingsAbout(kind string) *verdict {
-	all := v.diagnose()
-	all.Findings = slices.DeleteFunc(all.Findings, func(f finding) bool { return f.Kind != kind || exchangeName(f.Name) != v.name() })
-	for i := range all.Findings {
-		all.Findings[i].Address, all.Findings[i].More = "", 0
+	path := "usagi/doctor"
+	if kind == answer.Queue || kind == answer.Exchange {
+		path = at(path, v.vhost())
 	}
-	if len(all.Findings) == 0 {
+	var diagnosis answer.Diagnosis
+	err := v.call(http.MethodGet, join(path, url.Values{"kind": {kind}, "name": {v.name()}}), nil, &diagnosis)
+	if statusOf(err) != http.StatusNotFound { // the page says so itself, if it does not exist
+		v.fail(err)
+	}
+	if len(diagnosis.Findings) == 0 {
 		return nil
 	}
-	all.Healthy = false
+	all := new(verdict)
+	for _, f := range diagnosis.Findings {
+		all.Findings = append(all.Findings, finding{f, when(f.Kind != kind, v.culprit(f)), stepsOf(f)})
+	}
 	return all
 }

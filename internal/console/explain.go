@@ -1,6 +1,8 @@
 package console
 
 import (
+	"cmp"
+	"maps"
 	"net/http"
 	"strings"
 
@@ -11,9 +13,12 @@ import (
 const maxListed = 20
 
 type explainPage struct {
-	Vhost, Kept            string
-	Exchange, Key, Headers *input
-	Refusal                string
+	Vhost, Kept string
+	// Start is the exchange that the message is published to, or else the queue that it dies in, for a Reason.
+	Start, Reason, Key, Headers, Properties *input
+	Refusal                                 string
+	// Partial says that it stands for a discarded message, and lacks some of its headers.
+	Partial bool
 
 	Answer  *answer.Explanation
 	Hops    []hop
@@ -51,21 +56,51 @@ func cutAt(key string, word int) cutKey {
 	}
 }
 
+// explanationAddress is the page that explains a probe.
+func explanationAddress(vhost string, p *answer.Probe) string {
+	others := maps.Clone(p.Properties)
+	delete(others, "headers")
+	query := changed(nil, []string{
+		"vhost", vhost, "exchange", when(p.DeadLetterOf == "", exchangeName(p.Exchange)), "queue", p.DeadLetterOf, "reason", p.Reason, "key", p.Key,
+		"headers", string(p.Properties["headers"]), "properties", when(len(others) > 0, formatJSON(others)), "partial", when(p.Partial, "true"),
+	})
+	return join("explain", query)
+}
+
+// explainForm asks about a dead letter if the message dies, and gives the path that answers.
+func (v *visit) explainForm(dies bool) (body *explainPage, path string) {
+	body = &explainPage{Vhost: v.vhost(), Kept: v.kept("vhost", v.vhost(), "partial", ""), Partial: v.query.Has("partial")}
+	body.Start, body.Key, body.Headers = v.routeInputs("")
+	body.Properties = argumentsBox("properties", "Other properties, for an exchange that hashes one", "message_id = 4711", nil)
+	body.Properties.take(v.query.Get("properties"))
+	if dies {
+		body.Start = nameBox("queue", "Queue that it dies in", v.query.Get("queue"), v.names(at("queues", v.vhost()))...)
+		body.Reason = choice("reason", "Reason", cmp.Or(v.query.Get("reason"), "rejected"), "rejected", "expired", "maxlen", "delivery_limit")
+	}
+	body.Start.take(body.Start.Value)
+	if dies {
+		return body, at("usagi/queues", v.vhost(), body.Start.Value, "explain")
+	}
+	return body, at("usagi/explain", v.vhost(), body.Start.Value)
+}
+
 func showExplanation(v *visit) *view {
-	body := &explainPage{Vhost: v.vhost(), Kept: v.kept("vhost", v.vhost())}
-	body.Exchange, body.Key, body.Headers = v.routeInputs("")
-	body.Exchange.take(body.Exchange.Value)
+	dies := v.query.Has("queue") || v.query.Has("reason")
+	body, path := v.explainForm(dies)
 	shown := &view{
 		template: "explain", vhost: v.vhost(), Kind: "In the vhost " + v.vhost(), Title: "Explain", Body: body,
 		Lead: "Where would a message go, and if nowhere, why not? Nothing is published.",
+		Tabs: []link{
+			{Label: "A published message", Address: address("explain", "vhost", v.vhost()), Current: !dies},
+			{Label: "A dead letter", Address: address("explain", "vhost", v.vhost(), "reason", "rejected"), Current: dies},
+		},
 	}
-	if body.Exchange.Value == "" {
+	if body.Start.Value == "" {
 		return shown
 	}
-	headers, err := body.Headers.arguments()
+	properties, err := messageProperties(body.Headers, body.Properties, false)
 	if err == nil {
-		err = v.call(http.MethodPost, at("usagi/explain", v.vhost(), body.Exchange.Value),
-			object{"routing_key": body.Key.Value, "properties": object{"headers": headers}}, &body.Answer)
+		err = v.call(http.MethodPost, path, object{"routing_key": body.Key.Value, "properties": properties, "reason": v.query.Get("reason")}, &body.Answer)
 	}
 	if err != nil {
 		body.Refusal, shown.status = err.Error(), statusOf(err)
@@ -79,6 +114,8 @@ func showExplanation(v *visit) *view {
 	for _, near := range body.Answer.Nearest {
 		body.Misses = append(body.Misses, miss{near, cutAt(body.Answer.Key, near.Word), cutAt(near.Key, near.BindingWord)})
 	}
-	body.Map, body.Publish = v.mapRoute(body.Hops, body.Answer), join("publish", v.query)
+	if len(body.Hops) > 0 {
+		body.Map, body.Publish = v.mapRoute(body.Hops, body.Answer), when(!dies, join("publish", v.query))
+	}
 	return shown
 }

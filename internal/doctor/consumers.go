@@ -19,10 +19,11 @@ func (e *exam) stuckConsumers() {
 	for _, s := range e.sessions {
 		for _, h := range s.Holdings {
 			q := queues[h.Queue]
-			if q == nil || h.Busy && h.Age < forgotten*e.Patience {
+			if q == nil || h.Busy && h.Age < forgotten*e.Patience || !e.coversConsumer(&s, h.Channel, q.Name) {
 				continue
 			}
-			e.reportQueue(answer.Warning, q, func() (string, string) {
+			e.reportRelated(answer.Warning, q.Vhost, answer.Queue, q.Name, func() (string, string) {
+				e.offerPeek(q, answer.Unacked, "See the unacked messages")
 				fix := "See what it holds with 'usagi peek --state unacked'. If it hangs, restart it or close its connection, and the " +
 					"messages go to other consumers; a consumer-timeout policy does that by itself."
 				if q.Settings().Stream != nil {
@@ -39,10 +40,10 @@ func (e *exam) unboundedConsumers() {
 	for _, s := range e.sessions {
 		for _, ch := range s.Channels {
 			for _, c := range ch.Consumers {
-				if c.AutoAck || c.Prefetch > 0 || ch.GlobalPrefetch > 0 {
+				if c.AutoAck || c.Prefetch > 0 || ch.GlobalPrefetch > 0 || !e.coversConsumer(&s, ch.Number, c.Queue) {
 					continue
 				}
-				e.report(answer.Warning, s.Vhost, answer.Queue, c.Queue, func() (string, string) {
+				e.reportRelated(answer.Warning, s.Vhost, answer.Queue, c.Queue, func() (string, string) {
 					return fmt.Sprintf("%s takes from queue '%s' with no prefetch limit, so it is sent the whole backlog, and other consumers get none of it.",
 							consumerNamed(&s, ch.Number, c.Tag), c.Queue),
 						"Have it call basic.qos before it consumes. A prefetch count of 10 to 300 suits most work."

@@ -2,12 +2,15 @@ package doctor
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/drops"
+	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
 
@@ -29,6 +32,9 @@ var checks = []struct {
 	{"missing_dead_letter_exchange", (*exam).missingDeadLetterExchanges},
 	{"dead_letters_lost", (*exam).lostDeadLetters},
 	{"unroutable_traffic", (*exam).unroutableTraffic},
+	{"rejected_messages", (*exam).rejectedMessages},
+	{"overflow", (*exam).overflows},
+	{"lost_with_node", (*exam).lostWithNodes},
 	{"missing_alternate_exchange", (*exam).missingAlternates},
 	{"stuck_consumer", (*exam).stuckConsumers},
 	{"parked_messages", (*exam).parkedMessages},
@@ -54,6 +60,14 @@ var severities = []string{answer.Critical, answer.Warning, answer.Notice}
 // Scope is what an examination covers. Alarms and the cluster are always part of it, since they hold up every vhost.
 type Scope struct {
 	Vhosts []string
+	// Kind, unless it is empty, keeps the findings to those about one object, the one with the Name.
+	Kind, Name string
+	// User is whom it is for: it offers only remedies that they may take, and shows only headers that they may read.
+	User string
+	// Policymaker says that they may change policies and shovels.
+	Policymaker bool
+	// Unexamined is what the caller has left out of Vhosts.
+	Unexamined []answer.Omission
 	// Users includes their passwords, which only an administrator may be told about.
 	Users bool
 	// Shovels includes those of the vhosts.
@@ -66,14 +80,20 @@ type exam struct {
 	Scope
 	broker  *broker.Broker
 	catalog *catalog.Catalog
+	rights  *catalog.Rights
 	now     time.Time
 
 	cluster   answer.ClusterStatus
 	queues    []*queue
 	exchanges []catalog.Exchange
 	sessions  []broker.Presence
-	paths     map[path]outcome
-	found     []finding // by the check that is running
+	drops     [drops.Causes]map[place]*drops.Tally
+	// away are the queues that no node serves, and silent the nodes that did not answer.
+	away   []*catalog.Queue
+	silent []string
+
+	found    []finding       // by the check that is running
+	remedies []answer.Remedy // for the finding that is being put into words
 }
 
 type queue struct {
@@ -81,15 +101,15 @@ type queue struct {
 	shard.State
 }
 
-// A finding is put into words only if it is shown.
+// A finding is put into words only if it is shown. That is also when it offers its remedies.
 type finding struct {
 	severity          string
 	vhost, kind, name string
 	words             func() (problem, fix string)
 }
 
-// Examine runs every check.
-func Examine(b *broker.Broker, scope Scope) answer.Diagnosis {
+// Examine runs every check. It refuses a scope whose object it knows nothing of.
+func Examine(b *broker.Broker, scope Scope) (answer.Diagnosis, error) {
 	e := newExam(b, scope)
 	diagnosis := answer.Diagnosis{Healthy: true, Findings: []answer.Finding{}}
 	for _, check := range checks {
@@ -97,10 +117,11 @@ func Examine(b *broker.Broker, scope Scope) answer.Diagnosis {
 		check.run(e)
 		slices.SortStableFunc(e.found, func(a, b finding) int { return compareSeverities(a.severity, b.severity) })
 		for _, f := range e.found[:min(len(e.found), mostShown)] {
+			e.remedies = nil
 			problem, fix := f.words()
 			diagnosis.Healthy = diagnosis.Healthy && f.severity == answer.Notice
 			diagnosis.Findings = append(diagnosis.Findings, answer.Finding{
-				Check: check.name, Severity: f.severity, Vhost: f.vhost, Kind: f.kind, Name: f.name, Problem: problem, Fix: fix,
+				Check: check.name, Severity: f.severity, Vhost: f.vhost, Kind: f.kind, Name: f.name, Problem: problem, Fix: fix, Remedies: e.remedies,
 			})
 		}
 		if len(e.found) > mostShown {
@@ -108,7 +129,12 @@ func Examine(b *broker.Broker, scope Scope) answer.Diagnosis {
 		}
 	}
 	slices.SortStableFunc(diagnosis.Findings, func(a, b answer.Finding) int { return compareSeverities(a.Severity, b.Severity) })
-	return diagnosis
+	if len(diagnosis.Findings) == 0 && !e.hasObject() {
+		return diagnosis, refusal.New(refusal.NotFound, "no %s '%s' in the vhosts that were examined", e.Kind, e.Name)
+	}
+	diagnosis.Discarded, diagnosis.Unexamined = e.discardedLately(), e.omissions()
+	diagnosis.Summary = e.summarise(&diagnosis)
+	return diagnosis, nil
 }
 
 func compareSeverities(a, b string) int {
@@ -116,7 +142,7 @@ func compareSeverities(a, b string) int {
 }
 
 func newExam(b *broker.Broker, scope Scope) *exam {
-	e := &exam{Scope: scope, broker: b, catalog: b.Catalog(), now: time.Now(), paths: map[path]outcome{}}
+	e := &exam{Scope: scope, broker: b, catalog: b.Catalog(), rights: b.Catalog().RightsOf(scope.User), now: time.Now()}
 	e.Patience = cmp.Or(e.Patience, DefaultPatience)
 	if b.Cluster() != nil {
 		e.cluster = b.ClusterStatus()
@@ -125,12 +151,17 @@ func newExam(b *broker.Broker, scope Scope) *exam {
 	for _, vhost := range scope.Vhosts {
 		covered[vhost] = true
 		for _, q := range e.catalog.QueuesIn(vhost) {
-			if state, exists := b.InspectSince(q, e.now); exists && !state.Away {
-				e.queues = append(e.queues, &queue{q, state})
+			if e.covers(answer.Queue, q.Name) || e.Kind == answer.Connection || e.Kind == answer.Channel {
+				e.inspect(q)
 			}
 		}
-		e.exchanges = append(e.exchanges, e.catalog.ExchangesIn(vhost)...)
+		for _, x := range e.catalog.ExchangesIn(vhost) {
+			if e.covers(answer.Exchange, x.Name) {
+				e.exchanges = append(e.exchanges, x)
+			}
+		}
 	}
+	e.readDrops()
 	wanted := broker.Inquiry{HeldFor: e.Patience}
 	if len(scope.Vhosts) == 1 {
 		wanted.Vhost = scope.Vhosts[0]
@@ -139,7 +170,49 @@ func newExam(b *broker.Broker, scope Scope) *exam {
 	return e
 }
 
+func (e *exam) inspect(q *catalog.Queue) {
+	switch state, exists := e.broker.InspectSince(q, e.now); {
+	case state.Away:
+		e.away = append(e.away, q)
+	case exists:
+		e.queues = append(e.queues, &queue{q, state})
+	}
+}
+
+// covers says whether findings about an object are wanted.
+func (e *exam) covers(kind, name string) bool {
+	return e.Kind == "" || e.Kind == kind && e.Name == name
+}
+
+// coversConsumer says whether findings about a consumer are, which concern its queue, its channel and its connection.
+func (e *exam) coversConsumer(s *broker.Presence, channel int, queue string) bool {
+	return e.covers(answer.Queue, queue) || e.covers(answer.Connection, s.Name) || e.covers(answer.Channel, fmt.Sprintf("%s (%d)", s.Name, channel))
+}
+
+func (e *exam) hasObject() bool {
+	switch e.Kind {
+	case answer.Queue:
+		return len(e.queues)+len(e.away) > 0
+	case answer.Exchange:
+		return len(e.exchanges) > 0
+	case answer.Connection, answer.Channel:
+		return slices.ContainsFunc(e.sessions, func(s broker.Presence) bool {
+			return e.covers(answer.Connection, s.Name) ||
+				slices.ContainsFunc(s.Channels, func(ch broker.Channel) bool { return e.coversConsumer(&s, ch.Number, "") })
+		})
+	}
+	return true
+}
+
+// report passes over a finding about another object than the scope's.
 func (e *exam) report(severity, vhost, kind, name string, words func() (problem, fix string)) {
+	if e.covers(kind, name) {
+		e.reportRelated(severity, vhost, kind, name, words)
+	}
+}
+
+// reportRelated is for a finding that the caller knows to concern the scope's object, although it may name another.
+func (e *exam) reportRelated(severity, vhost, kind, name string, words func() (problem, fix string)) {
 	e.found = append(e.found, finding{severity, vhost, kind, name, words})
 }
 

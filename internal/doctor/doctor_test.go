@@ -101,7 +101,8 @@ func (w *ward) finds(wanted ...string) answer.Diagnosis {
 	w.Helper()
 	w.must(w.Flow(true)) // it is answered after all that came before
 	w.rest()
-	d := Examine(w.broker, w.scope)
+	d, err := Examine(w.broker, w.scope)
+	w.must(err)
 	if !slices.EqualFunc(d.Findings, wanted, func(f answer.Finding, want string) bool {
 		subject, words, _ := strings.Cut(want, ": ")
 		return subject == f.Check+" "+f.Name && strings.Contains(f.Problem+" "+f.Fix, words) && strings.Contains(f.Problem, f.Name) && f.Fix != ""

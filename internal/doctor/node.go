@@ -37,6 +37,7 @@ func (e *exam) defaultPasswords() {
 			severity, reach = answer.Notice, "so anyone on this machine, or behind a proxy on it, can log in"
 		}
 		e.report(severity, "", answer.User, user, func() (string, string) {
+			e.offer(answer.Remedy{Action: answer.EditUser, Text: "Change the password", Name: user})
 			return fmt.Sprintf("User '%s' has the default password, %s.", user, reach),
 				"Give it another with 'usagi ctl change_password', or delete the user."
 		})

@@ -8,6 +8,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	backlog "github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 // justNow takes the place of lately for a redelivery and for a get, since a loop or a client that polls repeats them often.
@@ -17,6 +18,7 @@ func (e *exam) parkedMessages() {
 	for _, q := range e.queues {
 		if q.Parked > 0 {
 			e.reportQueue(answer.Warning, q, func() (string, string) {
+				e.offerPeek(q, answer.Parked, "See the parked messages")
 				return fmt.Sprintf("Queue '%s' has parked %s that consumers gave back too often. They are kept, and are not delivered.", q.Name, messages(int64(q.Parked))),
 					"See them with 'usagi peek QUEUE --state parked' and fix what fails. With the same --state, 'usagi replay' delivers them again, " +
 						"and 'usagi move' or 'usagi delete' takes them away."
@@ -30,6 +32,7 @@ func (e *exam) orphanedKeptQueues() {
 		owns := func(s catalog.Shovel) bool { return s.Vhost == q.Vhost && s.KeptQueue() == q.Name }
 		if q.IsKept() && q.Ready > 0 && !slices.ContainsFunc(e.catalog.Shovels(), owns) {
 			e.reportQueue(answer.Warning, q, func() (string, string) {
+				e.offerPeek(q, answer.Ready, "See the messages")
 				return fmt.Sprintf("Queue '%s' has %s that a shovel took from a source for which it no longer exists.", q.Name, messages(int64(q.Ready))),
 					"They are not at that source any more. Send them on with 'usagi move' or another shovel, and delete the queue."
 			})
@@ -41,6 +44,7 @@ func (e *exam) redeliveryLoops() {
 	for _, q := range e.queues {
 		if e.within(justNow, q.Looped) && q.Ready+q.Unacked > 0 {
 			e.reportQueue(answer.Warning, q, func() (string, string) {
+				e.offerPolicy(q, "Space out the tries", wire.Table(nil).With("delayed-retry-min", wire.Int64(1000)))
 				return fmt.Sprintf("A message in queue '%s' has been given back %d times, and is delivered again at once each time.", q.Name, q.Returns),
 					"Reject a message that cannot be handled without requeueing it, or give the queue a delivery-limit and a " +
 						"dead-letter-exchange by a policy. With delayed-retry-min the tries are spaced out."
@@ -61,6 +65,7 @@ func (e *exam) unattendedQueues() {
 		}
 		e.reportQueue(answer.Warning, q, func() (string, string) {
 			fix := "Start its consumer. If nobody needs these messages, unbind or delete the queue, or bound it with a max-length policy."
+			e.offerPeek(q, answer.Ready, "See the messages")
 			if q.DeadLetters {
 				fix = "They are dead letters: see why they died with 'usagi peek', mend that, and send them back with 'usagi replay'."
 			}
@@ -80,7 +85,7 @@ func (q *queue) dropsHead() bool {
 func (e *exam) downgradedMessages() {
 	for _, q := range e.queues {
 		holds := q.Downgraded != 0 && q.Ready+q.Held+q.Unacked > 0
-		if (holds || e.within(lately, q.Downgraded)) && !q.AutoDelete && q.Owner() == nil {
+		if (holds || e.within(lately, q.Downgraded)) && !q.AutoDelete && !q.IsExclusive() {
 			e.reportQueue(answer.Warning, q, func() (string, string) {
 				return fmt.Sprintf("Queue '%s' is not durable, but is sent persistent messages: a restart will lose them, although they were confirmed.", q.Name),
 					"Delete the queue once it is empty and declare it as durable, or publish its messages as transient."

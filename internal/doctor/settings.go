@@ -34,7 +34,7 @@ func (e *exam) hiddenPolicies() {
 	}
 	others := map[pair]int{}
 	note := func(vhost, kind, name string, h *catalog.HiddenPolicy) {
-		if h == nil {
+		if h == nil || !e.covers(kind, name) {
 			return
 		}
 		keys := strings.Join(h.Keys, ", ")
@@ -44,7 +44,9 @@ func (e *exam) hiddenPolicies() {
 			return
 		}
 		others[p] = 0
-		e.report(answer.Warning, vhost, answer.Policy, h.Name, func() (string, string) {
+		e.reportRelated(answer.Warning, vhost, answer.Policy, h.Name, func() (string, string) {
+			e.offerEditOfPolicy(h.By, h.Operator)
+			e.offerEditOfPolicy(h.Name, h.Operator)
 			what, where := "Policy", fmt.Sprintf("%s '%s'", kind, name)
 			if h.Operator {
 				what = "Operator policy"

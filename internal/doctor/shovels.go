@@ -18,6 +18,9 @@ func (e *exam) troubledShovels() {
 	for _, s := range e.shovelsInScope() {
 		report := func(severity, problem, fix string) {
 			e.report(severity, s.Vhost, answer.Shovel, s.Name, func() (string, string) {
+				if e.Policymaker && severity == answer.Critical {
+					e.offer(answer.Remedy{Action: answer.EditShovel, Text: "Edit the shovel", Name: s.Name})
+				}
 				return fmt.Sprintf("Shovel '%s' is %s, at %.1f messages a second. %s.", s.Name, s.State, s.Rate, problem), fix
 			})
 		}

@@ -26,3 +26,21 @@ func consumerNamed(s *broker.Presence, channel int, tag string) string {
 	holder := answer.Holder{User: s.User, Connection: s.Name, Client: s.ClientName(), Channel: channel, Consumer: tag}
 	return "The " + holder.String()
 }
+
+// quoted lists some names in quotes, and counts those past the first few.
+func quoted(names []string) string {
+	const mostNamed = 3
+	var items []string
+	for _, name := range names[:min(len(names), mostNamed)] {
+		items = append(items, "'"+name+"'")
+	}
+	if more := len(names) - len(items); more > 0 {
+		items = append(items, humanize.Comma(int64(more))+" more")
+	}
+	return english.WordSeries(items, "and")
+}
+
+// named is quoted, after the noun for what they are.
+func named(noun string, names []string) string {
+	return english.PluralWord(len(names), noun, "") + " " + quoted(names)
+}

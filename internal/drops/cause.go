@@ -16,6 +16,7 @@ const (
 	Purged
 	Deleted
 	QueueDeleted
+	NodeLost
 	// Causes is how many there are.
 	Causes
 )
@@ -32,6 +33,7 @@ var causes = [Causes]struct{ name, meaning string }{
 	Purged:        {"purged", "the queue was purged"},
 	Deleted:       {"deleted", "they were chosen and deleted"},
 	QueueDeleted:  {"queue_deleted", "they were in it when it was deleted"},
+	NodeLost:      {"node_lost", "the queue was not durable, and ended with its node"},
 }
 
 func (c Cause) String() string { return causes[c].name }

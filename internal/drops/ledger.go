@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 // These bounds are for each vhost, so that one tenant cannot push out another's.
@@ -17,19 +18,15 @@ const (
 	// A tally keeps maxSamples while there are few, and then its share of sampleBudget.
 	maxSamples   = 20
 	sampleBudget = 20_000
+	// Likewise a sample keeps maxProperties bytes of its message's, and then its share of propertyBudget.
+	maxProperties  = 4 << 10
+	propertyBudget = 4 << 20
 )
 
 // Place is a queue, or else an exchange.
 type Place struct {
 	Name     string
 	Exchange bool
-}
-
-// Sample is one discarded message.
-type Sample struct {
-	Time          int64
-	Exchange, Key []byte
-	Publisher     uint32
 }
 
 // Tally is what has been discarded at one place for one cause.
@@ -40,8 +37,11 @@ type Tally struct {
 	Forgotten bool
 	Cause     Cause
 	Count     int64
-	Last      int64    // in Unix milliseconds
-	Recent    []Sample // newest first
+	// Estimated says that Count rests on the last known length of a queue, which may be none.
+	Estimated bool
+	Last      int64 // in Unix milliseconds
+	// Recent has the latest sample of each key, newest first, and then the others.
+	Recent []Sample
 }
 
 // Ledger has the tallies of a node. The zero Ledger is empty.
@@ -52,9 +52,10 @@ type Ledger struct {
 
 type book struct {
 	mu        sync.Mutex
-	tallies   *simplelru.LRU[key, *tally]
-	latest    *tally // drops come in runs
+	tallies   *simplelru.LRU[key, *Tally]
+	latest    *Tally // drops come in runs
 	forgotten [Causes]Tally
+	scratch   wire.Table
 }
 
 type key struct {
@@ -62,19 +63,14 @@ type key struct {
 	cause Cause
 }
 
-// A tally's Recent is a ring, in which next is the oldest.
-type tally struct {
-	Tally
-	next int
-}
-
 func (l *Ledger) book(vhost string) *book {
 	found, ok := l.vhosts.Load(vhost)
 	if !ok {
 		b := new(book)
-		b.tallies, _ = simplelru.NewLRU(maxTallies, func(_ key, t *tally) { // it fails only for a size of zero
+		b.tallies, _ = simplelru.NewLRU(maxTallies, func(_ key, t *Tally) { // it fails only for a size of zero
 			sum := &b.forgotten[t.Cause]
-			*sum = Tally{Vhost: vhost, Forgotten: true, Cause: t.Cause, Count: sum.Count + t.Count, Last: max(sum.Last, t.Last)}
+			sum.Vhost, sum.Forgotten, sum.Cause = vhost, true, t.Cause
+			sum.add(t)
 		})
 		found, _ = l.vhosts.LoadOrStore(vhost, b)
 	}
@@ -83,85 +79,113 @@ func (l *Ledger) book(vhost string) *book {
 
 // Note counts n messages that were discarded just now. m, unless it is nil, is a sample of them.
 func (l *Ledger) Note(vhost string, place Place, cause Cause, n int, m *message.Message, now int64) {
-	if n == 0 {
-		return
+	if n > 0 {
+		l.note(vhost, place, cause, n, Discard{Message: m}, now)
 	}
+}
+
+// NoteDiscard is Note for one message of which more is known.
+func (l *Ledger) NoteDiscard(vhost string, place Place, cause Cause, d Discard, now int64) {
+	l.note(vhost, place, cause, 1, d, now)
+}
+
+func (l *Ledger) note(vhost string, place Place, cause Cause, n int, d Discard, now int64) {
 	l.totals[cause].Add(int64(n))
 	b := l.book(vhost)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	t := b.latest
-	if t == nil || t.Cause != cause || t.Place != place {
-		var known bool
-		if t, known = b.tallies.Get(key{place, cause}); !known {
-			t = &tally{Tally: Tally{Vhost: vhost, Place: place, Cause: cause}}
-			b.tallies.Add(key{place, cause}, t)
-		}
-		b.latest = t
+	t := b.tallyLocked(vhost, place, cause)
+	t.Count, t.Last = t.Count+int64(n), max(t.Last, now)
+	if d.Message == nil {
+		return
 	}
-	if t.Count, t.Last = t.Count+int64(n), max(t.Last, now); m != nil {
-		s := t.slot(min(max(sampleBudget/b.tallies.Len(), 1), maxSamples))
-		*s = Sample{now, append(s.Exchange[:0], m.Exchange...), append(s.Key[:0], m.Key...), m.Publisher}
-	}
+	tallies := b.tallies.Len()
+	most := min(max(sampleBudget/tallies, 1), maxSamples)
+	s := t.sampleFor(d, most)
+	s.order = t.Count
+	b.scratch = s.take(d, now, min(propertyBudget/(tallies*most), maxProperties), b.scratch)
 }
 
-// slot returns the place for a new sample, among at most so many.
-func (t *tally) slot(most int) *Sample {
-	if len(t.Recent) > most {
-		t.Recent, t.next = slices.Clone(t.inOrder()[len(t.Recent)-most:]), 0
-	}
-	if len(t.Recent) < most && t.next == 0 {
-		t.Recent = append(t.Recent, Sample{})
-		return &t.Recent[len(t.Recent)-1]
-	}
-	oldest := &t.Recent[t.next]
-	t.next = (t.next + 1) % len(t.Recent)
-	return oldest
+// Add takes in a tally that has no samples, even if it counts no message.
+func (l *Ledger) Add(t *Tally) {
+	l.totals[t.Cause].Add(t.Count)
+	b := l.book(t.Vhost)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.tallyLocked(t.Vhost, t.Place, t.Cause).add(t)
 }
 
-// inOrder gives the samples, oldest first.
-func (t *tally) inOrder() []Sample { return slices.Concat(t.Recent[t.next:], t.Recent[:t.next]) }
+func (t *Tally) add(other *Tally) {
+	t.Count, t.Last, t.Estimated = t.Count+other.Count, max(t.Last, other.Last), t.Estimated || other.Estimated
+}
+
+func (b *book) tallyLocked(vhost string, place Place, cause Cause) *Tally {
+	if t := b.latest; t != nil && t.Cause == cause && t.Place == place {
+		return t
+	}
+	t, known := b.tallies.Get(key{place, cause})
+	if !known {
+		t = &Tally{Vhost: vhost, Place: place, Cause: cause}
+		b.tallies.Add(key{place, cause}, t)
+	}
+	b.latest = t
+	return t
+}
 
 // Total counts the drops of a cause in all vhosts, past and present.
 func (l *Ledger) Total(cause Cause) int64 { return l.totals[cause].Load() }
 
 // Tallies gives copies of those that are wanted in some vhosts, the latest first. wanted must be quick.
-func (l *Ledger) Tallies(vhosts []string, wanted func(*Tally) bool) (found []Tally) {
+func (l *Ledger) Tallies(vhosts []string, wanted func(*Tally) bool) []Tally {
+	return l.collect(vhosts, wanted, true)
+}
+
+// Counts is Tallies without their samples.
+func (l *Ledger) Counts(vhosts []string, wanted func(*Tally) bool) []Tally {
+	return l.collect(vhosts, wanted, false)
+}
+
+func (l *Ledger) collect(vhosts []string, wanted func(*Tally) bool, withSamples bool) (found []Tally) {
 	for _, vhost := range vhosts {
 		if b, ok := l.vhosts.Load(vhost); ok {
-			found = b.(*book).appendTallies(found, wanted)
+			found = b.(*book).appendTallies(found, wanted, withSamples)
 		}
+	}
+	for i := range found {
+		slices.SortFunc(found[i].Recent, worthierFirst)
 	}
 	slices.SortStableFunc(found, latestFirst)
 	return found
 }
 
-func (b *book) appendTallies(found []Tally, wanted func(*Tally) bool) []Tally {
+func (b *book) appendTallies(found []Tally, wanted func(*Tally) bool, withSamples bool) []Tally {
 	b.mu.Lock()
 	tallies := b.tallies.Values()
 	for _, sum := range &b.forgotten {
-		if sum.Count > 0 {
-			tallies = append(tallies, &tally{Tally: sum})
+		if sum.Forgotten {
+			tallies = append(tallies, &sum)
 		}
 	}
 	b.mu.Unlock()
 	for _, t := range slices.Backward(tallies) {
 		b.mu.Lock() // for each alone, since a shard may be waiting
-		if wanted(&t.Tally) {
-			found = append(found, t.copy())
+		if wanted(t) {
+			found = append(found, t.copy(withSamples))
 		}
 		b.mu.Unlock()
 	}
 	return found
 }
 
-func (t *tally) copy() Tally {
-	copied := t.Tally
-	copied.Recent = t.inOrder()
-	slices.Reverse(copied.Recent)
+func (t *Tally) copy(withSamples bool) Tally {
+	copied := *t
+	copied.Recent = nil
+	if withSamples {
+		copied.Recent = slices.Clone(t.Recent)
+	}
 	for i := range copied.Recent {
 		s := &copied.Recent[i]
-		s.Exchange, s.Key = slices.Clone(s.Exchange), slices.Clone(s.Key)
+		s.Exchange, s.Key, s.Properties = slices.Clone(s.Exchange), slices.Clone(s.Key), slices.Clone(s.Properties)
 	}
 	return copied
 }

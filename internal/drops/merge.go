@@ -23,9 +23,8 @@ func Merge(ofNodes [][]Tally) (merged []Tally) {
 			indexes[id], merged = len(merged), append(merged, t)
 			continue
 		}
-		sum, recent := &merged[i], slices.Concat(merged[i].Recent, t.Recent)
-		slices.SortStableFunc(recent, func(a, b Sample) int { return cmp.Compare(b.Time, a.Time) })
-		sum.Count, sum.Last, sum.Recent = sum.Count+t.Count, max(sum.Last, t.Last), recent[:min(len(recent), maxSamples)]
+		merged[i].add(&t)
+		merged[i].Recent = arranged(slices.Concat(merged[i].Recent, t.Recent))
 	}
 	slices.SortStableFunc(merged, latestFirst)
 	return merged

@@ -1,0 +1,115 @@
+package broker
+
+import (
+	"cmp"
+	"encoding/json"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/drops"
+	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/wire"
+)
+
+// DescribeDrops gives tallies as an answer, for a user who has some rights.
+func (b *Broker) DescribeDrops(tallies []drops.Tally, rights *catalog.Rights) []answer.Drops {
+	var numbers []uint32
+	for i := range tallies {
+		for _, s := range tallies[i].Recent {
+			numbers = append(numbers, s.Publisher)
+		}
+	}
+	publishers, described := b.identify(numbers), make([]answer.Drops, len(tallies))
+	for i := range tallies {
+		t := &tallies[i]
+		recent := make([]answer.Drop, len(t.Recent))
+		for j := range t.Recent {
+			s := &t.Recent[j]
+			recent[j] = answer.Drop{
+				Time: s.Time, Exchange: string(s.Exchange), Key: string(s.Key), Publisher: publishers.find(t.Vhost, s.Publisher), Count: max(s.Count, 1),
+			}
+			recent[j].Explain, recent[j].Withheld = b.DescribeProbe(t, s, rights)
+		}
+		described[i] = answer.Drops{
+			Vhost: t.Vhost, Kind: KindOf(t), Name: t.Name, Cause: t.Cause.String(), Meaning: t.Cause.Meaning(),
+			Count: t.Count, Estimated: t.Estimated, Last: t.Last, Recent: recent,
+		}
+	}
+	return described
+}
+
+// ProbeOf gives the probe that repeats the step at which a sample was discarded: from the exchange that had no route
+// for it, or out of the queue that it died in. There is none if routing played no part, or the queue is gone.
+func (b *Broker) ProbeOf(t *drops.Tally, s *drops.Sample) (p catalog.Probe, found bool) {
+	p = catalog.Probe{Vhost: t.Vhost, Exchange: t.Name, Key: string(s.Key), Headers: s.Headers(), Properties: s.Properties}
+	if t.Cause == drops.Unroutable {
+		return p, true
+	}
+	if s.Fate == 0 {
+		return p, false
+	}
+	p.Exchange, p.DiesIn, p.Fate = string(s.Exchange), b.catalog.Queue(t.Vhost, t.Name), s.Fate
+	return p, p.DiesIn != nil
+}
+
+// DescribeProbe gives [Broker.ProbeOf] as an answer, or nil. Headers may hold secrets, so it has them only where an
+// exchange on the way reads them, and is withheld then from a user who may not read the message.
+func (b *Broker) DescribeProbe(t *drops.Tally, s *drops.Sample, rights *catalog.Rights) (described *answer.Probe, withheld bool) {
+	p, found := b.ProbeOf(t, s)
+	if !found {
+		return nil, false
+	}
+	described = &answer.Probe{Exchange: p.Exchange, Key: p.Key, Partial: s.Blind}
+	if p.DiesIn != nil {
+		described.DeadLetterOf, described.Reason = t.Name, p.Fate.String()
+	}
+	var properties wire.Table
+	switch {
+	case !b.catalog.Trace(p).ReadsProperties:
+		p.Headers = only(p.Headers, "CC", "x-delay", "x-death")
+		if p.DiesIn == nil {
+			p.Headers = p.Headers.Without("x-death")
+		}
+	case p.DiesIn != nil && !rights.MayReadQueue(t.Vhost, t.Name), p.DiesIn == nil && !rights.MayReadExchange(t.Vhost, t.Name, p.Key):
+		return nil, true
+	default:
+		if len(p.Properties) > 0 {
+			properties = only(message.Named(p.Properties), "message_id", "correlation_id", "timestamp")
+		}
+		described.Partial = described.Partial || s.Cut || !survivesJSON(p.Headers.Without("x-death"))
+	}
+	if len(p.Headers) > 0 {
+		properties = properties.With("headers", wire.Nested(p.Headers))
+	}
+	for name, value := range properties.All() {
+		if described.Properties == nil {
+			described.Properties = map[string]json.RawMessage{}
+		}
+		described.Properties[string(name)], _ = json.Marshal(value) // every value has a form in JSON
+	}
+	return described, false
+}
+
+func only(all wire.Table, names ...string) (some wire.Table) {
+	for _, name := range names {
+		if value, given := all.Get(name); given {
+			some = some.With(name, value)
+		}
+	}
+	return some
+}
+
+// survivesJSON says that no binding could tell some headers from what they become by way of JSON.
+func survivesJSON(headers wire.Table) bool {
+	var back wire.Table
+	text, err := json.Marshal(headers)
+	if cmp.Or(err, json.Unmarshal(text, &back)) != nil {
+		return false
+	}
+	for name, value := range headers.All() {
+		if copied, _ := back.Get(string(name)); !wire.Equal(value, copied) {
+			return false
+		}
+	}
+	return true
+}
