@@ -2,6 +2,7 @@ package console
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -17,24 +18,34 @@ const (
 type messagesPage struct {
 	answer.Page
 	Vhost, State, Grep string
-	Stream             bool
-	Offset             string
-	States             []link
-	Shown              []message
+	// Offsets says that the messages have them, and Offset is the one to begin at.
+	Offsets bool
+	Offset  string
+	States  []link
+	Shown   []message
 	// Alone says that the page is about one message.
 	Alone bool
 	// Kept and Chosen are the keptField of the search, and of the form that chooses messages.
-	Kept, Chosen   string
-	First, Further string
+	Kept, Chosen            string
+	First, Earlier, Further string
+	// Consumers is where to see who holds the messages that the page cannot list.
+	Consumers string
 	// Transfers are what can be done with the messages: Note is the verb's parameter, and Address
 	// does it to all that the search finds.
 	Transfers []link
 }
 
-type message struct {
-	answer.Message
-	Text, Form string
-	Address    string
+type messageState struct {
+	state string
+	field
+}
+
+var messageStates = []messageState{{answer.Ready, readyField}, {answer.Scheduled, scheduledField}, {answer.Unacked, unackedField}, {answer.Parked, parkedField}}
+
+// firstState is the first in which a queue has messages.
+func firstState(q object) string {
+	i := slices.IndexFunc(messageStates, func(s messageState) bool { return q.count(s.member) > 0 })
+	return messageStates[max(i, 0)].state
 }
 
 func showMessages(v *visit) *view {
@@ -44,9 +55,11 @@ func showMessages(v *visit) *view {
 		shown.Body = report{Verdict: v.awayVerdict(q)}
 		return shown
 	}
-	body := v.peek(v.queuePath(), cmp.Or(v.query.Get("state"), answer.Ready))
-	if body.Stream = q.text("type") == "stream"; !body.Stream {
-		v.offerStates(body, q)
+	body, stream := v.peek(v.queuePath(), cmp.Or(v.query.Get("state"), firstState(q))), q.text("type") == "stream"
+	body.States, body.Offsets = v.stateLinks(body, q), stream && body.State == answer.Ready
+	body.Consumers = address("consumers", "vhost", v.vhost(), "filter", v.name())
+	if !stream && body.State != answer.Unacked { // which are their consumers'
+		v.offerTransfers(body, "", transfers)
 	}
 	shown := v.queueView("messages", q)
 	shown.Body = body
@@ -57,48 +70,58 @@ func showMessages(v *visit) *view {
 func showDelayed(v *visit) *view {
 	path := v.exchangePath(v.name())
 	shown := v.exchangeView("messages", v.find(answer.Exchange, path))
-	shown.Body = v.peek(path, answer.Scheduled)
+	body := v.peek(path, answer.Scheduled)
+	v.offerTransfers(body, answer.Exchange, slices.DeleteFunc(slices.Clone(transfers), func(t transfer) bool { return !t.Discards }))
+	shown.Body = body
 	return shown
 }
 
+// fromStart are the changes to a query that lead to the first page of a list in some state.
+func fromStart(state string, more ...string) []string {
+	return append([]string{"state", state, "after", "", "until", "", "id", ""}, more...)
+}
+
 func (v *visit) peek(holder, state string) *messagesPage {
-	id := v.query.Get("id")
-	body := &messagesPage{
-		Vhost: v.vhost(), State: state, Grep: v.query.Get("grep"), Alone: id != "", Offset: strings.TrimSpace(v.query.Get("offset")),
-		Kept: v.kept("after", "", "id", ""), Chosen: changed(nil, []string{"vhost", v.vhost(), "name", v.name()}).Encode(),
-	}
+	id, until := v.query.Get("id"), v.query.Get("until")
+	body := &messagesPage{Vhost: v.vhost(), State: state, Grep: v.query.Get("grep"), Alone: id != "", Offset: strings.TrimSpace(v.query.Get("offset"))}
 	v.read(address("usagi/"+holder+"/messages",
-		"state", body.State, "grep", body.Grep, "after", v.query.Get("after"), "offset", body.Offset, "id", id,
+		"state", body.State, "grep", body.Grep, "after", v.query.Get("after"), "until", until, "offset", body.Offset, "id", id,
 		"limit", strconv.Itoa(peekSize), "truncate", cmp.Or(when(body.Alone, strconv.Itoa(longBody)), strconv.Itoa(shortBody))), &body.Page)
+	search := answer.NewSearch(body.Grep)
 	for _, m := range body.Messages {
-		text, form := m.Body()
-		body.Shown = append(body.Shown, message{m, text, form, address(v.path, "vhost", v.vhost(), "name", v.name(), "id", m.ID)})
+		shown := markMessage(m, search)
+		shown.Address = address(v.path, "vhost", v.vhost(), "name", v.name(), "grep", body.Grep, "id", m.ID)
+		body.Shown = append(body.Shown, shown)
 		if body.Alone {
 			body.State = m.State
 		}
 	}
-	body.First = when(v.query.Has("after"), v.here("after", ""))
-	body.Further = when(body.Next != "" && !body.Alone, v.here("after", body.Next, "offset", ""))
+	body.Kept = v.kept(fromStart(body.State)...)
+	if body.Previous != "" {
+		body.First, body.Earlier = v.here(fromStart(body.State, "offset", "")...), v.here(fromStart(body.State, "offset", "", "until", body.Previous)...)
+	}
+	body.Further = when(body.Next != "", v.here(fromStart(body.State, "offset", "", "after", body.Next)...))
 	return body
 }
 
-func (v *visit) offerStates(body *messagesPage, q object) {
-	for _, s := range []struct {
-		state string
-		field
-	}{{answer.Ready, readyField}, {answer.Scheduled, scheduledField}, {answer.Unacked, unackedField}, {answer.Parked, parkedField}} {
-		if s.state == answer.Parked && s.state != body.State && q.count("messages_parked") == 0 {
-			continue
+// stateLinks leaves out a state that few queues have, unless this one has messages in it.
+func (v *visit) stateLinks(body *messagesPage, q object) (links []link) {
+	for _, s := range messageStates {
+		if s.state != answer.Parked || s.state == body.State || q.count("messages_parked") > 0 {
+			links = append(links, link{Label: s.label, Note: s.of(q).Text, Current: s.state == body.State, Address: v.here(fromStart(s.state, "offset", "")...)})
 		}
-		body.States = append(body.States, link{
-			Label: s.label, Note: s.of(q).Text, Current: s.state == body.State, Address: v.here("state", s.state, "after", "", "id", ""),
+	}
+	return links
+}
+
+// offerTransfers has each lead back to this list, with its search and its place in it.
+func (v *visit) offerTransfers(body *messagesPage, kind string, offered []transfer) {
+	common := []string{"vhost", v.vhost(), "name", v.name(), "kind", kind, "back", v.kept("state", body.State, "id", "")}
+	body.Chosen = changed(nil, common).Encode()
+	for _, t := range offered {
+		body.Transfers = append(body.Transfers, link{
+			Label: t.Verb, Note: t.route, Class: when(t.Discards, "wary"),
+			Address: address("transfer", slices.Concat(common, []string{"do", t.route, "state", body.State, "grep", body.Grep, "all", "true"})...),
 		})
-	}
-	if body.State == answer.Unacked { // they are their consumers'
-		return
-	}
-	for _, t := range transfers {
-		body.Transfers = append(body.Transfers, link{Label: t.Verb, Note: t.route, Class: when(t.Discards, "wary"), Address: address("transfer",
-			"vhost", v.vhost(), "name", v.name(), "do", t.route, "state", body.State, "grep", body.Grep, "all", "true")})
 	}
 }

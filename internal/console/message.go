@@ -1,0 +1,66 @@
+package console
+
+import (
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+)
+
+// A message is one of a page's, with the matches of its search marked.
+type message struct {
+	answer.Message
+	Address, Form string
+
+	Text, MarkedKey, MarkedExchange markedText
+	Fields                          []messageField
+	// Found takes the place of the body's beginning in a list, unless the search has matched only the key.
+	Found *answer.Match
+	// Beyond is a match in the body that Text does not show.
+	Beyond *answer.Match
+}
+
+type messageField struct {
+	Name, Value markedText
+	Header      bool
+}
+
+func markMessage(m answer.Message, search answer.Search) message {
+	mark := func(text string) markedText { return markSpans(text, search.Spans([]byte(text))) }
+	first := func(fits func(answer.Match) bool) *answer.Match {
+		if i := slices.IndexFunc(m.Matches, fits); i >= 0 {
+			return &m.Matches[i]
+		}
+		return nil
+	}
+	text, form := m.Body()
+	shown := message{Message: m, Form: form, Text: unmarked(text), MarkedKey: mark(m.Key), MarkedExchange: unmarked(defaultExchange)}
+	if m.Exchange != "" {
+		shown.MarkedExchange = mark(m.Exchange)
+	}
+	if form != answer.AsHex {
+		shown.Text = markSpans(text, search.SpansInBody([]byte(text)))
+	}
+	shown.Found = first(func(match answer.Match) bool { return match.In != answer.InKey })
+	if !shown.Text.hasMarks() {
+		shown.Beyond = first(func(match answer.Match) bool { return match.In == answer.InBody })
+	}
+	for _, f := range m.Readable {
+		field := messageField{unmarked(f.Name), unmarked(f.Value), f.Header}
+		if first(func(match answer.Match) bool { return match.Name == f.Name && (match.In == answer.InHeader) == f.Header }) != nil {
+			field.markMatch(mark(f.Name), mark(f.Value))
+		}
+		shown.Fields = append(shown.Fields, field)
+	}
+	return shown
+}
+
+// markMatch marks the whole of a value that is shown otherwise than it was searched for, as 12.5 is for 12.50.
+func (f *messageField) markMatch(name, value markedText) {
+	if f.Header {
+		f.Name = name
+	}
+	if !f.Name.hasMarks() && !value.hasMarks() {
+		value[0].Matches = true
+	}
+	f.Value = value
+}
