@@ -41,7 +41,7 @@ const marks = `[...document.querySelectorAll("mark")].filter((m) => m.checkVisib
 func (b tab) deleteTheFirst() {
 	b.Helper()
 	b.click(`input[name="id"]`)
-	b.press("Delete")
+	b.load(chromedp.Click(chromedp.CSS(`.choices button[value="delete"]`)))
 	b.press("Delete 1 message")
 	b.shows("1 message deleted")
 	b.press("Back to")
@@ -78,11 +78,7 @@ func deleteFromAnExchange(b tab) {
 	}
 	b.visit("delayed?vhost=%2F&name=later&grep=re")
 	b.has(`[...document.querySelectorAll(".choices .button")].map((e) => e.textContent)`, "Delete,Delete")
-	b.click(`input[name="id"]`)
-	b.load(chromedp.Click(chromedp.CSS(".choices button")))
-	b.press("Delete 1 message")
-	b.shows("1 message deleted")
-	b.press("Back to")
+	b.deleteTheFirst()
 	b.has(`[...document.querySelectorAll(".preview")].map((e) => e.textContent)`, "body green")
 	b.holds("exchanges/%2F/later", `"messages_delayed":2`)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
+	"regexp"
 	"strings"
 
 	"github.com/usagi-mq/usagi/internal/answer"
@@ -42,7 +43,7 @@ func publish(v *visit) *view {
 			err = v.call(http.MethodPost, v.exchangePath(exchange.Value)+"/publish", object{
 				"routing_key": key.Value, "properties": properties, "payload": payload.Value, "payload_encoding": cmp.Or(when(encoded.checked(), "base64"), "string"),
 			}, &outcome)
-			return back, strings.TrimSpace("Published the message to " + quote(exchange.Value) + ". " + outcome.Note), cmp.Or(err, lossOf(&outcome))
+			return back, strings.TrimSpace("Published the message to " + quote(exchange.Value) + ". " + outcome.Note), cmp.Or(withoutReplyCode(err), lossOf(&outcome))
 		},
 	})
 	if shown == nil {
@@ -56,6 +57,16 @@ func publish(v *visit) *view {
 }
 
 const wentNowhere = "The message reached no queue, so it was dropped. “Explain this message”, above, shows why."
+
+// replyCode begins the API's refusal of a publish, as it would on an AMQP channel.
+var replyCode = regexp.MustCompile(`^\d{3} [A-Z_]+ - `)
+
+func withoutReplyCode(err error) error {
+	if err == nil || !replyCode.MatchString(err.Error()) {
+		return err
+	}
+	return invalid("The publish was not confirmed: %s.", strings.TrimSuffix(replyCode.ReplaceAllString(err.Error(), ""), "."))
+}
 
 // lossOf says why a message that was published is nowhere, if it is.
 func lossOf(outcome *answer.Publication) error {
