@@ -2,14 +2,10 @@ package api
 
 import (
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/traffic"
 )
-
-// maxSamples bounds the history of one figure in a reply.
-const maxSamples = 1000
 
 // A group is figures whose history one pair of parameters asks for: its name with _age and _incr.
 type group uint8
@@ -24,24 +20,6 @@ const (
 )
 
 var groupNames = [groups]string{"msg_rates", "data_rates", "churn_rates", "lengths", "node_stats"}
-
-// A span is how much history a caller wants, and how fine, in milliseconds.
-type span struct{ age, step int64 }
-
-func (r *request) readSpans() error {
-	for g, name := range groupNames {
-		if r.query.Get(name+"_age") == "" || r.query.Get(name+"_incr") == "" {
-			continue
-		}
-		age, ageErr := strconv.ParseUint(r.query.Get(name+"_age"), 10, 32)
-		step, stepErr := strconv.ParseUint(r.query.Get(name+"_incr"), 10, 32)
-		if ageErr != nil || stepErr != nil || step == 0 || age/step > maxSamples {
-			return badRequest("%[1]s_age and %[1]s_incr must be whole seconds, and ask for at most %[2]d samples", name, maxSamples)
-		}
-		r.spans[g] = span{int64(age) * second, int64(step) * second}
-	}
-	return nil
-}
 
 // A figure is the sum of some slots of a reading.
 type figure struct {
@@ -171,30 +149,52 @@ var detailsShape = shape[details]{
 		return sum / float64(len(samples))
 	})},
 	{"avg_rate", fromSamples(func(f *figure, samples []sample) any { return f.rate(&samples[len(samples)-1], &samples[0]) })},
-}
-
-// fromSamples makes a member that is there only if the caller has asked for a history. One that is
-// too young to have any step has the present instead.
-func fromSamples(get func(*figure, []sample) any) func(details) any {
-	return func(d details) any {
-		wanted := d.request.spans[d.group]
-		if wanted.step == 0 {
+	{"shortened_by", fromRecollection(func(r *recollection, wanted span) any {
+		if !wanted.fitted {
 			return nil
 		}
-		// A reply gives one thing's figures together, so the request need remember only the last.
-		memo := &d.request.samples
-		if memo.meter != d.meter || memo.group != d.group {
-			*memo = recalled{d.meter, d.group, d.history.over(d.subjects, wanted)}
-			if memo.samples == nil {
-				memo.samples = []sample{{time.Now().UnixMilli(), d.now}}
-			}
+		return unlessEmpty(r.shortenedBy)
+	})},
+	{"interpolated_across", fromRecollection(func(r *recollection, wanted span) any {
+		if r.widestGap <= wanted.step {
+			return nil
 		}
-		return get(d.figure, memo.samples)
+		return r.widestGap / second
+	})},
+}
+
+// fromRecollection makes a member that is there only if the caller has asked for a history.
+func fromRecollection(get func(*recollection, span) any) func(details) any {
+	return func(d details) any {
+		if wanted := d.request.spans[d.group]; wanted.step != 0 {
+			return get(d.recall(wanted), wanted)
+		}
+		return nil
 	}
 }
 
+// fromSamples is fromRecollection for a member that depends on the figure.
+func fromSamples(get func(*figure, []sample) any) func(details) any {
+	return func(d details) any {
+		return fromRecollection(func(r *recollection, _ span) any { return get(d.figure, r.samples) })(d)
+	}
+}
+
+// recall gives the present for a history that is too young to have any step.
+func (d details) recall(wanted span) *recollection {
+	// A reply gives one thing's figures together, so the request need remember only the last.
+	memo := &d.request.samples
+	if memo.meter != d.meter || memo.group != d.group {
+		*memo = recalled{d.meter, d.group, d.history.over(d.subjects, wanted)}
+		if memo.samples == nil || memo.samples[0].time == 0 {
+			memo.samples = []sample{{time.Now().UnixMilli(), d.now}}
+		}
+	}
+	return &memo.recollection
+}
+
 type recalled struct {
-	meter   *meter
-	group   group
-	samples []sample
+	meter *meter
+	group group
+	recollection
 }

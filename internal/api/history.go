@@ -1,10 +1,11 @@
 package api
 
 import (
+	"cmp"
 	"iter"
 	"maps"
+	"math"
 	"slices"
-	"sort"
 	"sync"
 
 	"github.com/usagi-mq/usagi/internal/traffic"
@@ -17,14 +18,27 @@ const (
 	hour   = 60 * minute
 
 	samplePeriod = 5 * second
-	// sampleBudget is for all of a history's subjects together. A sample takes 136 bytes.
-	sampleBudget = 50_000
-	// leastSamples are enough for a rate, and longestSeries for the whole of the retention.
-	leastSamples, longestSeries = 2, 256
+	// historyBudget is the bytes for the past of all of a history's subjects. A busy queue's day takes about 6 KB.
+	historyBudget = 16 << 20
 )
 
-// retention says how far apart the samples are that are kept up to some age.
-var retention = []struct{ age, step int64 }{{10 * minute, samplePeriod}, {hour, minute}, {24 * hour, 30 * minute}}
+// A tier says how far apart the samples are that are kept up to some age.
+type tier struct{ age, step int64 }
+
+// retention is what a subject keeps while there is room.
+var retention = []tier{{10 * minute, samplePeriod}, {hour, minute}, {24 * hour, 30 * minute}}
+
+// retentions are tried in turn until a subject's samples fit its share. Detail goes before length does.
+var retentions = [][]tier{
+	retention,
+	{{10 * minute, 10 * second}, {hour, minute}, {24 * hour, 30 * minute}},
+	{{10 * minute, 30 * second}, {hour, minute}, {24 * hour, 30 * minute}},
+	{{hour, minute}, {24 * hour, hour}},
+	{{10 * minute, minute}, {hour, 5 * minute}, {24 * hour, 2 * hour}},
+	{{hour, 10 * minute}, {24 * hour, 6 * hour}},
+	{{hour, 30 * minute}},
+	nil,
+}
 
 // A reading is one subject's figures. Most subjects use the slots of their kinds of traffic.
 type reading [slots]int64
@@ -61,11 +75,7 @@ type history struct {
 	mu                    sync.RWMutex
 	series                map[any]*series
 	first, previous, last int64 // the times of three rounds of readings
-}
-
-type series struct {
-	samples []sample // oldest first; each holds until the next
-	seen    int64
+	budget                int   // historyBudget, if zero
 }
 
 // record notes a round of readings, and forgets the subjects that are not among them.
@@ -83,107 +93,105 @@ func (h *history) record(now int64, readings iter.Seq2[any, reading]) {
 	defer h.mu.Unlock()
 	h.previous, h.last = h.last, now
 	maps.DeleteFunc(h.series, func(_ any, s *series) bool { return s.seen != now })
-	most := h.share()
+	share, newMinute := h.share(), h.previous/minute != now/minute
 	for _, s := range h.series {
-		s.thin(now, most)
+		if newMinute {
+			s.thin(now, retention)
+		}
+		for i := 0; len(s.past) > share; i++ {
+			s.thin(now, retentions[i])
+		}
 	}
 }
 
-// share is the most samples that a subject may keep, so that the longest series give way first.
+// share is the most bytes that a subject may keep, so that the longest series give way first.
 func (h *history) share() int {
-	most := longestSeries
-	for ; most > leastSamples; most /= 2 {
-		var total int
-		for _, s := range h.series {
-			total += min(len(s.samples), most)
-		}
-		if total <= sampleBudget {
-			break
+	sizes, total := make([]int, 0, len(h.series)), 0
+	for _, s := range h.series {
+		sizes, total = append(sizes, len(s.past)), total+len(s.past)
+	}
+	left := cmp.Or(h.budget, historyBudget)
+	if total > left {
+		slices.Sort(sizes)
+		for i, size := range sizes {
+			if even := left / (len(sizes) - i); size > even {
+				return even
+			}
+			left -= size
 		}
 	}
-	return most
+	return math.MaxInt
 }
 
 func (h *history) note(subject any, latest sample) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	s := h.series[subject]
-	switch {
-	case s == nil && latest.reading == reading{}:
-		return
-	case s == nil && latest.time == h.first:
-		s = &series{samples: []sample{latest}}
+	if s == nil {
+		if latest.reading == (reading{}) {
+			return
+		}
+		s = &series{latest: sample{time: h.first}}
 		h.series[subject] = s
-	case s == nil:
-		s = &series{samples: []sample{{time: h.first}, latest}}
-		h.series[subject] = s
-	case s.samples[len(s.samples)-1].reading != latest.reading:
-		s.samples = append(s.samples, latest)
 	}
-	s.seen = latest.time
-}
-
-// thin keeps, of the samples in each step of the retention, the last: it is the one that holds at
-// the step's end.
-func (s *series) thin(now int64, most int) {
-	kept := s.samples[:0]
-	for i := max(len(s.samples)-most, 0); i < len(s.samples); i++ {
-		if i == len(s.samples)-1 || needed(s.samples[i].time, s.samples[i+1].time, now) {
-			kept = append(kept, s.samples[i])
-		}
-	}
-	if s.samples = kept; cap(kept) > 2*len(kept) {
-		s.samples = slices.Clone(kept)
-	}
-}
-
-func needed(time, nextTime, now int64) bool {
-	for _, tier := range retention {
-		if now-nextTime <= tier.age {
-			return (time-1)/tier.step != (nextTime-1)/tier.step
-		}
-	}
-	return false
-}
-
-// at sums what some subjects read at a time, if that is known. It needs the lock.
-func (h *history) at(subjects []any, time int64) (sum sample, known bool) {
-	sum.time = time
-	for _, subject := range subjects {
-		if s := h.series[subject]; s != nil {
-			after := sort.Search(len(s.samples), func(i int) bool { return s.samples[i].time > time })
-			if after == 0 {
-				return sum, false
-			}
-			sum.add(&s.samples[after-1].reading)
-		}
-	}
-	return sum, time >= h.first
+	s.add(latest)
 }
 
 // latest gives the sums of the last two rounds, or the same twice if only one is known.
 func (h *history) latest(subjects []any) (before, last sample) {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	last, _ = h.at(subjects, h.last)
-	before, known := h.at(subjects, h.previous)
-	if !known {
-		return last, last
+	before.time, last.time = h.previous, h.last
+	for _, subject := range subjects {
+		if s := h.series[subject]; s != nil {
+			before.add(s.lately(before.time))
+			last.add(s.lately(last.time))
+		}
 	}
 	return before, last
 }
 
-// over gives the sums at each step of a span, newest first, as far back as they are known.
-func (h *history) over(subjects []any, s span) (samples []sample) {
+// A recollection is the past of a sum of subjects.
+type recollection struct {
+	samples []sample // newest first
+	// shortenedBy is set if they do not reach back as far as was asked.
+	shortenedBy string
+	// widestGap is the longest time between two kept samples across which some were interpolated.
+	widestGap int64
+}
+
+// These are why a recollection may be short.
+const (
+	byStart  = "start"
+	byMemory = "memory"
+)
+
+// over gives the sums at each step of a span, as far back as they are known.
+func (h *history) over(subjects []any, wanted span) (r recollection) {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	end := h.last - h.last%s.step
-	for time := end; time >= end-s.age; time -= s.step {
-		sum, known := h.at(subjects, time)
-		if !known {
-			break
+	var all []timeline
+	begin := h.first
+	for _, subject := range subjects {
+		if s := h.series[subject]; s != nil {
+			all = append(all, s.timeline())
+			begin = max(begin, all[len(all)-1][0].time)
 		}
-		samples = append(samples, sum)
 	}
-	return samples
+	if begin > h.last-wanted.age {
+		r.shortenedBy = byStart
+		if begin > h.first {
+			r.shortenedBy = byMemory
+		}
+	}
+	for _, time := range wanted.times(begin, h.last) {
+		sum := sample{time: time}
+		for _, t := range all {
+			value, gap := t.at(time)
+			sum.add(&value)
+			r.widestGap = max(r.widestGap, gap)
+		}
+		r.samples = append(r.samples, sum)
+	}
+	return r
 }

@@ -12,13 +12,13 @@ import (
 // A chart is drawn in a box of this size, which the browser stretches.
 const chartWidth, chartHeight = 600.0, 100.0
 
-// A period is how far back charts go, and how finely, in seconds. They are those that the API keeps.
+// A period is how far back charts go, in seconds. They are those that the API keeps.
 type period struct {
 	key, label string
-	age, step  int
+	age        int
 }
 
-var periods = []period{{"", "10 min", 600, 5}, {"hour", "1 hour", 3600, 60}, {"day", "1 day", 86400, 1800}}
+var periods = []period{{"", "10 min", 600}, {"hour", "1 hour", 3600}, {"day", "1 day", 86400}}
 
 func (v *visit) period() period {
 	return periods[max(slices.IndexFunc(periods, func(p period) bool { return p.key == v.query.Get("period") }), 0)]
@@ -28,7 +28,7 @@ func (v *visit) period() period {
 func (v *visit) withHistory(path string, pairs ...string) string {
 	p := v.period()
 	for _, group := range []string{"lengths", "msg_rates", "data_rates"} {
-		pairs = append(pairs, group+"_age", strconv.Itoa(p.age), group+"_incr", strconv.Itoa(p.step))
+		pairs = append(pairs, group+"_age", strconv.Itoa(p.age), group+"_incr", "auto")
 	}
 	return address(path, pairs...)
 }
@@ -62,8 +62,10 @@ type chart struct {
 	Title       string
 	Top, Middle string // of the scale
 	Start       string
-	Series      []series
-	Moments     []moment
+	// Note says why it goes back less far than its period, or is less fine.
+	Note    string
+	Series  []series
+	Moments []moment
 }
 
 type series struct {
@@ -88,47 +90,66 @@ func (v *visit) charts(o object, plots ...plot) *charts {
 		all.Periods = append(all.Periods, link{Label: p.label, Address: v.here("period", p.key), Current: p == v.period()})
 	}
 	for _, p := range plots {
-		all.Charts = append(all.Charts, p.draw(o, v.period()))
+		all.Charts = append(all.Charts, p.draw(o, v.period(), time.Now().UnixMilli()))
 	}
 	return all
 }
 
-// points gives a figure's history, newest first.
-func (p plot) points(o object, f figure) (points []point) {
-	for _, s := range o.list(f.member + "_details.samples") {
-		points = append(points, point{int64(s.number("timestamp")), s.number("sample")})
-	}
-	if !p.counters || points == nil {
-		return points
-	}
-	for i, earlier := range points[1:] {
-		points[i].value = max(points[i].value-earlier.value, 0) * 1000 / float64(points[i].time-earlier.time)
-	}
-	return points[:len(points)-1]
+// present is a figure's value, or its rate, as it is now.
+func (p plot) present(o object, f figure) float64 {
+	return o.number(f.member + when(p.counters, "_details.rate"))
 }
 
-func (p plot) draw(o object, over period) chart {
+// points gives a figure's history, newest first, beginning with the present.
+func (p plot) points(o object, f figure, now int64) []point {
+	var samples []point
+	for _, s := range o.list(f.member + "_details.samples") {
+		samples = append(samples, point{int64(s.number("timestamp")), s.number("sample")})
+	}
+	if p.counters {
+		samples = ratesOf(samples)
+	}
+	return append([]point{{now, p.present(o, f)}}, samples...)
+}
+
+// ratesOf has each interval's at its end, and the oldest's at its beginning too.
+func ratesOf(counts []point) (rates []point) {
+	for i := 1; i < len(counts); i++ {
+		later, earlier := counts[i-1], counts[i]
+		rates = append(rates, point{later.time, max(later.value-earlier.value, 0) * 1000 / float64(later.time-earlier.time)})
+	}
+	if rates == nil {
+		return nil
+	}
+	return append(rates, point{counts[len(counts)-1].time, rates[len(rates)-1].value})
+}
+
+// draw stretches what there is over the whole width.
+func (p plot) draw(o object, over period, now int64) chart {
 	var histories [][]point
 	var highest float64
 	for _, f := range p.figures {
-		points := p.points(o, f)
+		points := p.points(o, f, now)
 		for _, at := range points {
 			highest = max(highest, at.value)
 		}
 		histories = append(histories, points)
 	}
-	top, stride := roundUp(highest), chartWidth*float64(over.step)/float64(over.age)
+	times := histories[0] // the figures of a plot are sampled together
+	top, span := roundUp(highest), float64(max(now-times[len(times)-1].time, 1))
+	xOf := func(at point) float64 { return chartWidth * (1 - float64(max(now-at.time, 0))/span) }
 	c := chart{Title: p.title, Top: p.format(top), Middle: p.format(top / 2), Start: over.label + " ago"}
+	c.explain(o.inner(p.figures[0].member+"_details"), span)
+	for n, at := range times {
+		left, right := (xOf(at)+xOf(times[min(n+1, len(times)-1)]))/2, (xOf(at)+xOf(times[max(n-1, 0)]))/2
+		c.Moments = append(c.Moments, moment{fmt.Sprintf("%.1f", left), fmt.Sprintf("%.1f", right-left), time.UnixMilli(at.time).UTC().Format("15:04:05 MST")})
+	}
 	for i, f := range p.figures {
-		s := series{Label: f.label, Now: p.format(o.number(f.member + when(p.counters, "_details.rate")))}
+		s := series{Label: f.label, Now: p.format(p.present(o, f))}
 		var corners []string
-		for age, at := range histories[i] {
-			x := chartWidth - stride*float64(age)
-			corners = append(corners, fmt.Sprintf("%.1f %.1f", x, chartHeight*(1-at.value/top)))
-			if age == len(c.Moments) {
-				c.Moments = append(c.Moments, moment{fmt.Sprint(x - stride/2), fmt.Sprint(stride), time.UnixMilli(at.time).UTC().Format("15:04:05 MST")})
-			}
-			c.Moments[age].Values += "\n" + f.label + ": " + p.format(at.value)
+		for n, at := range histories[i] {
+			corners = append(corners, fmt.Sprintf("%.1f %.1f", xOf(at), chartHeight*(1-at.value/top)))
+			c.Moments[n].Values += "\n" + f.label + ": " + p.format(at.value)
 		}
 		if len(corners) > 1 {
 			s.Line = "M" + strings.Join(corners, "L")
@@ -137,6 +158,23 @@ func (p plot) draw(o object, over period) chart {
 		c.Series = append(c.Series, s)
 	}
 	return c
+}
+
+// explain says what a figure's details tell of the limits of its history, which spans so many milliseconds.
+func (c *chart) explain(details object, span float64) {
+	const crowded = "since so many queues and clients are busy."
+	switch details.text("shortened_by") {
+	case "start":
+		c.Start, c.Note = formatSpan(span)+" ago", "This is all there is: the history began when this node started."
+	case "memory":
+		c.Start, c.Note = formatSpan(span)+" ago", "No more is kept, "+crowded
+	}
+	if seconds := details.number("interpolated_across"); seconds > 0 {
+		c.Note = strings.TrimSpace(c.Note + " Samples are up to " + formatSpan(seconds*1000) + " apart, " + crowded)
+	}
+	if details == nil { // the API has no rates until something has happened
+		c.Start, c.Note = "", "Nothing has been counted yet."
+	}
 }
 
 // roundUp gives the top of a scale: a round number, whose half is round and whole too.

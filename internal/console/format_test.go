@@ -40,8 +40,8 @@ func TestArgumentsHoweverTheyAreTyped(t *testing.T) {
 func TestAChartOfACounterShowsItsRate(t *testing.T) {
 	o := objectOf([]byte(`{"n_details":{"rate":30,"samples":[
 		{"timestamp":20000,"sample":200},{"timestamp":15000,"sample":50},{"timestamp":10000,"sample":0},{"timestamp":5000,"sample":900}]}}`))
-	c := plot{"", formatRate, true, []figure{{"N", "n"}}}.draw(o, periods[0])
-	if s := c.Series[0]; c.Top != "30/s" || s.Now != "30/s" || s.Line != "M600.0 0.0L595.0 66.7L590.0 100.0" || c.Moments[1].Values != "00:00:15 UTC\nN: 10/s" {
+	c := plot{"", formatRate, true, []figure{{"N", "n"}}}.draw(o, periods[0], 25000)
+	if s := c.Series[0]; c.Top != "30/s" || s.Now != "30/s" || s.Line != "M600.0 0.0L450.0 0.0L300.0 66.7L150.0 100.0L0.0 100.0" || c.Moments[2].Values != "00:00:15 UTC\nN: 10/s" {
 		t.Errorf("got %+v", c)
 	}
 	for highest, top := range map[float64]float64{0: 2, 2.5: 4, 9: 10, 10: 10, 81: 100, 250: 300} {
