@@ -29,10 +29,12 @@ type mapPage struct {
 type survey struct {
 	*visit
 	graph
-	followed map[*box]bool // the boxes whose ways out have been added
+	followed, followedBack map[*box]bool // the boxes whose ways out, and whose ways in, have been added
 }
 
-func (v *visit) survey() *survey { return &survey{visit: v, followed: map[*box]bool{}} }
+func (v *visit) survey() *survey {
+	return &survey{visit: v, followed: map[*box]bool{}, followedBack: map[*box]bool{}}
+}
 
 func showMap(v *visit) *view {
 	if v.seesNoVhost() {
@@ -48,6 +50,7 @@ func showMap(v *visit) *view {
 		kind := cmp.Or(when(v.lookUp(v.exchangePath(body.Find.Value)) != nil, answer.Exchange), answer.Queue)
 		return v.redirect(address("map", "vhost", v.vhost(), kind, body.Find.Value))
 	}
+	start := v.query.Get("exchange") // of a route
 	if kind, name := v.destination(); name != "" {
 		focus := s.box(kind, name)
 		focus.Focus, focus.Address = true, addressOf(kind, v.vhost(), name)
@@ -55,14 +58,16 @@ func showMap(v *visit) *view {
 		s.follow(focus, manyBindings)
 		shown.Title = "Map of " + quote(name)
 		shown.Actions = []link{{Label: "Whole vhost", Address: address("map", "vhost", v.vhost())}}
-		if !focus.Missing {
+		if focus.Missing {
+			focus.Address, start = "", ""
+		} else {
 			shown.Actions = append(shown.Actions, link{Label: "Open the " + kind, Address: focus.Address})
 		}
 	} else {
 		body.Pager = s.everything()
 		shown.Actions = []link{{Label: "Add a binding", Address: address("bind", "vhost", v.vhost())}}
 	}
-	shown.Actions = append(shown.Actions, link{Label: "Light up a route", Class: "primary", Address: address("explain", "vhost", v.vhost(), "exchange", v.query.Get("exchange"))})
+	shown.Actions = append(shown.Actions, link{Label: "Light up a route", Class: "primary", Address: address("explain", "vhost", v.vhost(), "exchange", start)})
 	body.Map = s.draw()
 	return shown
 }
@@ -78,10 +83,15 @@ func (s *survey) everything() (p pager) {
 	}
 	if own.Page <= 1 {
 		builtIn := s.firstOf(list, maxNames, "columns", "name", "name", `^amq\.`, "use_regex", "true").Items
-		own.Items = append(own.Items, slices.DeleteFunc(builtIn, func(x object) bool { return s.countOf(s.exchangePath(x.text("name"))+"/bindings/source") == 0 })...)
+		own.Items = append(own.Items, slices.DeleteFunc(builtIn, func(x object) bool {
+			return s.countOf(s.exchangePath(x.text("name"))+"/bindings/source") == 0 && s.countOf(s.dependentsPath(x.text("name"))) == 0
+		})...)
 	}
 	for _, x := range own.Items {
 		s.follow(s.box(answer.Exchange, x.text("name")), max(fewBindings, manyBindings/len(own.Items)))
+	}
+	for _, x := range own.Items {
+		s.addDependents(s.box(answer.Exchange, x.text("name")), fewBindings)
 	}
 	if queues := s.countOf(at("queues", s.vhost())); queues > 0 && s.boxes == nil {
 		s.follow(s.box(answer.Exchange, ""), manyBindings)
@@ -125,8 +135,8 @@ func (s *survey) follow(from *box, most int) {
 	if from.Kind == answer.Exchange {
 		s.addBindings(from, most)
 	}
-	if label, target, has := s.fallback(from); has {
-		s.connect(from, s.box(answer.Exchange, target), label).Fallback = true
+	if target, has := s.fallback(from); has {
+		s.addFallback(from, target)
 	}
 	for _, a := range from.out {
 		if a.to.Kind == answer.Exchange && len(s.boxes) <= mapBoxes {
@@ -156,33 +166,68 @@ func (s *survey) addBindings(from *box, most int) {
 }
 
 // fallback is a queue's dead-letter exchange, or an exchange's alternate.
-func (s *survey) fallback(b *box) (label, exchange string, has bool) {
-	label, key, prefix, policy := "dead letters", "dead-letter-exchange", "x-", b.subject.inner("effective_policy_definition")
+func (s *survey) fallback(b *box) (exchange string, has bool) {
+	key, prefix, policy := "dead-letter-exchange", "x-", b.subject.inner("effective_policy_definition")
 	if b.Kind == answer.Exchange {
-		label, key, prefix, policy = alternateLabel, "alternate-exchange", "", s.policyOf(b.subject)
+		key, prefix, policy = "alternate-exchange", "", s.policyOf(b.subject)
 	}
 	if exchange, has = b.subject.inner("arguments")[prefix+key].(string); !has {
 		exchange, has = policy[key].(string)
 	}
-	return label, exchange, has
+	return exchange, has
 }
 
 const alternateLabel = "if nothing matches"
 
-// followBack adds the bindings that lead to a box, and those that lead to their exchanges.
+// followBack adds the bindings that lead to a box, what falls back on it, and the same for where those come from.
 func (s *survey) followBack(to *box, most int) {
+	if s.followedBack[to] {
+		return
+	}
+	s.followedBack[to] = true
+	if !to.Missing {
+		s.addBindingsTo(to, most)
+	}
+	if to.Kind == answer.Exchange && (to.Name != defaultExchange || to.Focus) { // that one leads to every queue
+		s.addDependents(to, most)
+	}
+	for _, a := range to.in {
+		if a.from.Kind == answer.Exchange && len(s.boxes) <= mapBoxes/2 {
+			s.followBack(a.from, fewBindings)
+		}
+	}
+}
+
+func (s *survey) addBindingsTo(to *box, most int) {
 	list := at(to.Kind+"s", s.vhost(), to.Name) + "/bindings" + when(to.Kind == answer.Exchange, "/destination")
 	found := s.firstOf(list, strconv.Itoa(most))
 	for _, b := range found.Items {
-		known := len(s.boxes)
-		from := s.box(answer.Exchange, b.text("source"))
-		if s.bind(from, to, b.text("routing_key"), b.inner("arguments")); len(s.boxes) > known && len(s.boxes) <= mapBoxes/2 {
-			s.followBack(from, fewBindings)
-		}
+		s.bind(s.box(answer.Exchange, b.text("source")), to, b.text("routing_key"), b.inner("arguments"))
 	}
 	if more := found.Total - len(found.Items); more > 0 {
 		s.connect(s.folded(plural(more, "more binding"), addressOf(to.Kind, s.vhost(), to.Name)), to, "")
 	}
+}
+
+func (s *survey) dependentsPath(exchange string) string {
+	return at("usagi/exchanges", s.vhost(), exchange, "dependents")
+}
+
+// addDependents adds the queues whose dead-letter exchange a box is, and the exchanges whose alternate it is.
+func (s *survey) addDependents(to *box, most int) {
+	found := s.firstOf(s.dependentsPath(to.Name), strconv.Itoa(most))
+	for _, d := range found.Items {
+		s.addFallback(s.box(d.text("kind"), d.text("name")), to.Name)
+	}
+	if more := found.Total - len(found.Items); more > 0 {
+		s.connect(s.folded(formatCount(float64(more))+" more that fall back on it", when(!to.Missing, addressOf(to.Kind, s.vhost(), to.Name))), to, "").Fallback = true
+	}
+}
+
+// addFallback draws the way from a queue to its dead-letter exchange, or from an exchange to its alternate.
+func (s *survey) addFallback(from *box, exchange string) {
+	label := cmp.Or(when(from.Kind == answer.Exchange, alternateLabel), "dead letters")
+	s.connect(from, s.box(answer.Exchange, exchange), label).Fallback = true
 }
 
 // bind adds a binding, unless it is there already.
