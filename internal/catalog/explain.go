@@ -16,9 +16,6 @@ import (
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
-// nearMisses is how many an explanation gives.
-const nearMisses = 5
-
 // A visit is an exchange as a probe found it. The default exchange is nil.
 type visit struct {
 	*exchange
@@ -126,26 +123,18 @@ func (c *Catalog) explainRoute(p Probe) (*answer.Explanation, error) {
 		if v.exchange == nil {
 			hop, unmatched := c.matchByName(p.Vhost, v.keys)
 			e.Hops = append(e.Hops, hop)
-			for i := 0; unroutable && i < len(unmatched); i++ {
-				name := unmatched[i].Name
-				misses = append(misses, miss{Binding{Destination: name, Key: name}, route.MissByName(name, p.Key)})
+			if unroutable {
+				misses = append(misses, missesByName(unmatched, p.Key)...)
 			}
 			continue
 		}
 		hop, unmatched := v.match()
 		e.Hops = append(e.Hops, hop)
-		if unroutable && v.kind.Miss != nil {
-			for _, b := range unmatched {
-				misses = append(misses, miss{b.spec(), v.kind.Miss(b.Key, b.Arguments, p.Key, v.headers)})
-			}
+		if unroutable {
+			misses = append(misses, v.missesOf(unmatched, p.Key)...)
 		}
 	}
-	slices.SortFunc(misses, func(a, b miss) int {
-		return cmp.Or(cmp.Compare(a.Distance, b.Distance), cmp.Compare(b.Word, a.Word), compareBindings(a.Binding, b.Binding))
-	})
-	for _, m := range misses[:min(len(misses), nearMisses)] {
-		e.Nearest = append(e.Nearest, answer.NearMiss{Binding: m.describe(), Word: m.Word, BindingWord: m.BindingWord, Reason: m.Reason})
-	}
+	e.Nearest = nearestOf(misses)
 	return e, nil
 }
 
@@ -155,11 +144,6 @@ func sortedNames(queues []*Queue) (names []string) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-type miss struct {
-	Binding
-	route.Miss
 }
 
 // matchByName is for the default exchange, which is bound to each queue by its name.

@@ -50,7 +50,7 @@ The message would reach no queue: no binding of 'amq.topic' matches.
 
 The nearest bindings:
   amq.topic: 'order.*' -> queue orders
-    word 1 is 'orders', where 'order' is wanted
+    word 1 is 'orders', where 'order' is wanted: one is plural
 `)
 	shows(t, succeed(t, "", "explain", "", "q", "-H", `CC:=["two"]`, "--json"), `"queues":["q","two"]`)
 

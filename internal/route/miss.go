@@ -2,6 +2,7 @@ package route
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -14,11 +15,10 @@ type Miss struct {
 	// Word and BindingWord count from 1 the words at which the message's key and the binding's part.
 	// They are zero if keys play no part.
 	Word, BindingWord int
-	// Distance orders the misses of one message. A wholly different word or header costs wrongWord.
-	Distance int
-	Reason   string
+	Reason            string
 }
 
+// These are the costs by which an alignment finds the word at which two keys part.
 const (
 	slip      = 50  // the least that a wrong word costs, however alike
 	strayWord = 120 // one too many, or too few
@@ -26,22 +26,34 @@ const (
 )
 
 // MissByName is the miss of the default exchange, which takes a key for the name of a queue.
-func MissByName(queue, key string) Miss { return alignWords(queue, key, false) }
+func MissByName(queue, key string) Miss { return missKey(queue, key, false) }
 
 func missDirect(bound string, _ wire.Table, key string, _ wire.Table) Miss {
-	miss := alignWords(bound, key, false)
-	if strings.ContainsAny(bound, "*#") && alignWords(bound, key, true).Distance == 0 {
-		miss.Distance, miss.Reason = 1, miss.Reason+"; only a topic exchange takes * and # for wildcards"
+	miss := missKey(bound, key, false)
+	if bound != key && alignWords(bound, key, true) == (Miss{}) {
+		miss = alignWords(bound, key, false)
+		miss.Reason += "; only a topic exchange takes * and # for wildcards"
 	}
 	return miss
 }
 
 func missTopic(bound string, _ wire.Table, key string, _ wire.Table) Miss {
-	miss := alignWords(bound, key, true)
-	if pattern := words(bound); miss.BindingWord > 0 && miss.BindingWord <= len(pattern) {
-		if word := pattern[miss.BindingWord-1]; len(word) > 1 && strings.ContainsAny(word, "*#") {
-			miss.Reason += "; * and # are wildcards only as whole words"
-		}
+	miss := missKey(bound, key, true)
+	partial := func(word string) bool { return len(word) > 1 && strings.ContainsAny(word, "*#") }
+	if miss != (Miss{}) && slices.ContainsFunc(words(bound), partial) {
+		miss.Reason += "; * and # are wildcards only as whole words"
+	}
+	return miss
+}
+
+// missKey compares word by word, unless the slip is in where the words begin and end, or in their order.
+func missKey(bound, key string, wildcards bool) Miss {
+	miss := alignWords(bound, key, wildcards)
+	if miss == (Miss{}) {
+		return miss
+	}
+	if structural, found := structuralMiss(bound, key, wildcards); found {
+		return structural
 	}
 	return miss
 }
@@ -99,9 +111,9 @@ func alignWords(pattern, key string, wildcards bool) Miss {
 		}
 	}
 	for i, j := 0, 0; *a.cost(i, j) > 0; {
-		e, total := a.best(i, j)
+		e, _ := a.best(i, j)
 		if e.cost > 0 {
-			return Miss{Word: i + 1, BindingWord: j + 1, Distance: total, Reason: a.describe(i, j, e)}
+			return Miss{Word: i + 1, BindingWord: j + 1, Reason: a.describe(i, j, e)}
 		}
 		i, j = i+e.key, j+e.pattern
 	}
@@ -118,39 +130,45 @@ func (a *alignment) describe(i, j int, e edit) string {
 		return fmt.Sprintf("word %d, '%s', is one too many", i+1, a.key[i])
 	case e.key == 0:
 		return fmt.Sprintf("'%s' is wanted before word %d, '%s'", a.pattern[j], i+1, a.key[i])
-	case strings.EqualFold(a.key[i], a.pattern[j]):
-		return fmt.Sprintf("word %d is '%s', where '%s' is wanted: case matters", i+1, a.key[i], a.pattern[j])
 	}
-	return fmt.Sprintf("word %d is '%s', where '%s' is wanted", i+1, a.key[i], a.pattern[j])
+	return fmt.Sprintf("word %d is '%s', where '%s' is wanted%s", i+1, a.key[i], a.pattern[j], remarkOn(a.key[i], a.pattern[j]))
 }
 
-// missHeaders names the condition that comes closest to holding.
 func missHeaders(_ string, arguments wire.Table, _ string, fields wire.Table) Miss {
+	reason, _ := nearestCondition(arguments, fields)
+	return Miss{Reason: reason}
+}
+
+// nearestCondition says why the one fails that comes closest to holding, and how far the whole binding is from matching.
+func nearestCondition(arguments, fields wire.Table) (reason string, distance int) {
 	r := newRule[struct{}](arguments)
-	nearest, sum := Miss{Distance: wrongWord + 1, Reason: "it matches any of its headers, and has none"}, 0
+	reason, least, sum := "it matches any of its headers, and has none", Farthest+1, 0
 	for _, c := range r.conditions {
-		if !c.holds(fields) {
-			miss := c.miss(fields)
-			if sum += miss.Distance; miss.Distance < nearest.Distance {
-				nearest = miss
-			}
+		if c.holds(fields) {
+			continue
+		}
+		why, far := c.miss(fields)
+		sum += far
+		if far < least {
+			reason, least = why, far
 		}
 	}
-	if !r.any {
-		nearest.Distance = sum
+	if r.any {
+		return reason, least
 	}
-	return nearest
+	return reason, sum
 }
 
-func (c condition) miss(fields wire.Table) Miss {
+func (c condition) miss(fields wire.Table) (reason string, distance int) {
+	const otherType, otherValue = Farthest / 10, Farthest * 4 / 5
 	switch value, present := fields.Get(c.name); {
 	case c.name == "BCC":
-		return Miss{Distance: wrongWord, Reason: "no binding can match the header 'BCC'"}
+		return "no binding can match the header 'BCC'", Farthest
 	case !present:
-		return Miss{Distance: wrongWord, Reason: fmt.Sprintf("the header '%s' is missing", c.name)}
+		return fmt.Sprintf("the header '%s' is missing", c.name), Farthest
 	case value.String() == c.value.String():
-		return Miss{Distance: slip, Reason: fmt.Sprintf("the header '%s' has the type %s, where %s is wanted", c.name, value.TypeName(), c.value.TypeName())}
+		return fmt.Sprintf("the header '%s' has the type %s, where %s is wanted", c.name, value.TypeName(), c.value.TypeName()), otherType
 	default:
-		return Miss{Distance: strayWord, Reason: fmt.Sprintf("the header '%s' is '%.64s', where '%.64s' is wanted", c.name, value, c.value)}
+		return fmt.Sprintf("the header '%s' is '%.64s', where '%.64s' is wanted", c.name, value, c.value), otherValue
 	}
 }

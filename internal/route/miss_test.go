@@ -15,8 +15,22 @@ func TestAMissNamesTheWord(t *testing.T) {
 		word, bindingWord int
 		reason            string
 	}{
-		{"topic", "order.*.paid", "order.eu.payd", 3, 3, "word 3 is 'payd', where 'paid' is wanted"},
-		{"topic", "order.#.paid", "order.eu.de.payd", 4, 3, "word 4 is 'payd', where 'paid' is wanted"},
+		{"topic", "order.*.paid", "order.eu.payd", 3, 3, "word 3 is 'payd', where 'paid' is wanted: the spelling differs"},
+		{"topic", "order.#.paid", "order.eu.de.payd", 4, 3, "word 4 is 'payd', where 'paid' is wanted: the spelling differs"},
+		{"topic", "order.paid", "order.sent", 2, 2, "word 2 is 'sent', where 'paid' is wanted"},
+		{"topic", "company.#", "companies.new", 1, 1, "word 1 is 'companies', where 'company' is wanted: one is plural"},
+		{"topic", "order.created", "order_created", 1, 2, "the key has '_' between words, where '.' is wanted"},
+		{"topic", "order.#", "order/eu/created", 1, 2, "the key has '/' between words, where '.' is wanted"},
+		{"topic", "order.*.paid", "orderEuPaid", 1, 2, "the key has camelCase, where '.' is wanted between words"},
+		{"direct", "orderPaid", "order-paid", 1, 1, "the key has '-' between words, where camelCase is wanted"},
+		{"direct", "order.paid", "orderpaid", 1, 1, "the key has 'orderpaid', where 'order.paid' is wanted: the words are divided differently"},
+		{"direct", "order.paid", "paid.order", 1, 1, "the words are in another order"},
+		{"direct", "order.paid", "order.order.paid", 2, 2, "word 2, 'order', is one too many"},
+		{"topic", "order.*", "order.paid.", 3, 2, "the key ends with a dot, and the binding does not"},
+		{"direct", "order.paid ", "order.paid", 2, 2, "the binding ends with a space, and the key does not"},
+		{"direct", "order.paid", ".order.paid", 2, 1, "the key begins with a dot, and the binding does not"},
+		{"direct", "order.paid", "order..paid", 3, 2, "the key has '..' between words, where '.' is wanted"},
+		{"direct", "order.paid", "Orders_paid", 1, 1, "the key has 'Orders', where 'order' is wanted: one is plural; the key has '_' between words, where '.' is wanted"},
 		{"topic", "order.*", "order.eu.paid", 3, 3, "word 3, 'paid', is one too many"},
 		{"topic", "order.*.*", "order.eu", 3, 3, "the key ends after word 2, where '*' is wanted next"},
 		{"topic", "order.eu.paid", "order.paid", 2, 2, "'eu' is wanted before word 2, 'paid'"},
@@ -48,13 +62,16 @@ func TestAMissNamesTheHeader(t *testing.T) {
 }
 
 func TestThereIsAMissExactlyWhenThereIsNoMatch(t *testing.T) {
-	word := rapid.SampledFrom([]string{"a", "A", "ab", "*", "#", "", "é"})
+	word := rapid.SampledFrom([]string{"a", "A", "ab", "*", "#", "", "é", "a_b", "aB", "a*", " ", "abs", "\xff", "İ"})
 	dotted := rapid.Map(rapid.SliceOfN(word, 0, 5), func(w []string) string { return strings.Join(w, ".") })
 	rapid.Check(t, func(t *rapid.T) {
 		kind, _ := TypeOf[int](rapid.SampledFrom([]string{"direct", "topic"}).Draw(t, "type"), nil)
 		bound, key, m := dotted.Draw(t, "binding"), dotted.Draw(t, "key"), kind.New()
 		m.Bind(&Binding[int]{Key: bound})
 		matches, miss := len(m.Match(nil, []byte(key), nil, new(Scratch[int]))) > 0, kind.Miss(bound, nil, key, nil)
+		if distance := kind.Ruler(key, nil)(bound, nil); distance < 0 || distance > Farthest || !matches && miss.Reason == "" {
+			t.Fatalf("it misses by %d: %+v", distance, miss)
+		}
 		if matches != (miss == Miss{}) || !matches && (miss.Word < 1 || miss.Word > len(words(key))+1) {
 			t.Fatalf("it matches: %v, and misses by %+v", matches, miss)
 		}

@@ -31,6 +31,8 @@ type Type[D any] struct {
 	// Miss says why a binding, of a key and arguments, does not match. It is nil for a type that
 	// matches whenever it has a binding.
 	Miss func(bound string, arguments wire.Table, key string, headers wire.Table) Miss
+	// Ruler ranks the bindings that miss a message. It is nil where Miss is.
+	Ruler func(key string, headers wire.Table) Ruler
 
 	configure    func(t *Type[D], arguments wire.Table) error
 	checkBinding func(key string, arguments wire.Table) error
@@ -38,10 +40,10 @@ type Type[D any] struct {
 
 func types[D any]() []Type[D] {
 	return []Type[D]{
-		{Name: "direct", ReadsKey: true, New: newDirect[D], Miss: missDirect},
+		{Name: "direct", ReadsKey: true, New: newDirect[D], Miss: missDirect, Ruler: keyRuler},
 		{Name: "fanout", New: newFanout[D]},
-		{Name: "topic", ReadsKey: true, New: newTopic[D], Miss: missTopic},
-		{Name: "headers", ReadsProperties: true, New: newHeaders[D], Miss: missHeaders, checkBinding: checkMatchMode},
+		{Name: "topic", ReadsKey: true, New: newTopic[D], Miss: missTopic, Ruler: keyRuler},
+		{Name: "headers", ReadsProperties: true, New: newHeaders[D], Miss: missHeaders, Ruler: headersRuler, checkBinding: checkMatchMode},
 		{Name: ConsistentHash, New: newConsistentHash[D], configure: configureHash[D], checkBinding: checkWeight},
 		{Name: Partitioned, ReadsKey: true, SoleKey: ownKey[D], New: newPartitioned[D], checkBinding: checkPartition},
 		{Name: Delayed, configure: configureDelayed[D]},
