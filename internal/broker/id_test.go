@@ -14,10 +14,10 @@ import (
 	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
 )
 
-func (r *rig) ids(queue, state string) (ids []string) {
+func (r *rig) ids(state string) (ids []string) {
 	r.t.Helper()
 	synctest.Wait()
-	page, err := r.Peek(queue, Glance{State: state, Limit: 1000})
+	page, err := r.Peek("q", Glance{State: state, Limit: 1000})
 	must(r.t, err)
 	for _, m := range page.Messages {
 		ids = append(ids, m.ID)
@@ -28,7 +28,7 @@ func (r *rig) ids(queue, state string) (ids []string) {
 // expectIn wants q to have just these messages in a state, and each to be found by its id.
 func (r *rig) expectIn(state string, want []string) {
 	r.t.Helper()
-	if got := r.ids("q", state); !slices.Equal(got, want) {
+	if got := r.ids(state); !slices.Equal(got, want) {
 		r.t.Fatalf("the %s messages are %q, want %q", state, got, want)
 	}
 	for _, id := range want {
@@ -62,11 +62,11 @@ func TestAnIDLastsUntilItsMessageIsDueAndAfter(t *testing.T) {
 				}
 				r.declare("q", true)
 				r.fill("", "q", 100, 50, 100)
-				backlog, due := r.ids("q", answer.Ready), time.Now().Add(10*time.Minute)
+				backlog, due := r.ids(answer.Ready), time.Now().Add(10*time.Minute)
 				for range 12 { // which differ in nothing
 					r.put("q", 1, args("x-deliver-after", 10*time.Minute), "")
 				}
-				ids := r.ids("q", answer.Scheduled)
+				ids := r.ids(answer.Scheduled)
 				for _, left := range []time.Duration{9 * time.Minute, 2 * time.Minute, 3 * time.Second, 500 * time.Millisecond} {
 					time.Sleep(time.Until(due.Add(-left)))
 					r.expectIn(answer.Scheduled, ids)
@@ -84,17 +84,17 @@ func TestAnIDLastsUntilItsMessageIsDueAndAfter(t *testing.T) {
 }
 
 func TestAnIDLastsThroughRetriesAndParking(t *testing.T) {
-	withGraveyard(t, func(t *testing.T, r *rig) {
+	withGraveyard(t, func(_ *testing.T, r *rig) {
 		r.declareWith("q", args("x-queue-type", "quorum", "x-delayed-retry-min", time.Minute, "x-delayed-retry-max", time.Minute))
 		r.fill("", "q", 0, 5, 20)
-		ids := r.ids("q", answer.Ready)
+		ids := r.ids(answer.Ready)
 		r.giveBack(len(ids), shard.Returned)
 		r.expectIn(answer.Scheduled, ids)
 		ids = r.deleteFirst(ids)
 		time.Sleep(61 * time.Second)
 		r.expectIn(answer.Ready, ids)
 		ids = r.deleteFirst(ids)
-		for len(r.ids("q", answer.Parked)) == 0 {
+		for len(r.ids(answer.Parked)) == 0 {
 			r.giveBack(len(ids), shard.Returned)
 			time.Sleep(61 * time.Second)
 		}
@@ -111,7 +111,7 @@ func TestAConfirmedDeletionTakesWhatHasFallenDueOrBeenRetried(t *testing.T) {
 			r.put("q", 1+id, args("x-deliver-after", 5*time.Second), "")
 		}
 		ready := r.rehearse(Delete, answer.Selection{All: true}, 1)
-		one := r.rehearse(Delete, answer.Selection{IDs: r.ids("q", answer.Scheduled)[2:]}, 1)
+		one := r.rehearse(Delete, answer.Selection{IDs: r.ids(answer.Scheduled)[2:]}, 1)
 		first := r.rehearse(Delete, answer.Selection{All: true, State: answer.Scheduled, Limit: 1}, 1)
 		r.giveBack(1, shard.Returned)
 		time.Sleep(6 * time.Second)
@@ -135,7 +135,7 @@ func TestADeletionByIDMissesNoMessageThatIsChangingLanes(t *testing.T) {
 			for id := range uint64(900) {
 				r.put("q", id, args("x-deliver-at", int(due)), "")
 			}
-			ids := r.ids("q", answer.Scheduled)
+			ids := r.ids(answer.Scheduled)
 			time.Sleep(time.Until(time.UnixMilli(due).Add(-early * time.Millisecond)))
 			if report := r.transfer(Delete, answer.Selection{IDs: ids[1:]}); report.Count != 899 || len(report.Skipped) > 0 {
 				t.Fatalf("the report is %+v", report)
@@ -152,7 +152,7 @@ func TestLookingForAConsumedMessageDoesNotReadTheBacklog(t *testing.T) {
 		defer r.close()
 		r.declare("q", true)
 		r.fill("", "q", 0, 500, 200) // some hundred blocks
-		id, err := parseID(r.ids("q", answer.Ready)[0])
+		id, err := parseID(r.ids(answer.Ready)[0])
 		must(t, err)
 		r.drain("q", 0, 1)
 		q := r.broker.catalog.Queue(DefaultVhost, "q")

@@ -24,9 +24,15 @@ type pageRequest struct {
 	Standing    shard.Standing
 	From, Until *shard.Spot
 	// Only, if set, asks for that message alone: among the taken ones if the standing is Taken, and else among all others.
-	Only            *message.LocalID
+	Only            *wantedID
 	Grep            string
 	Limit, Truncate int
+}
+
+// A wantedID is a message.LocalID as nodes send it to each other.
+type wantedID struct {
+	shard.Spot
+	Arrived int64
 }
 
 // A draft is a page as the queue's leader can give it. Who published its messages and who holds them is
@@ -143,14 +149,15 @@ type blockReader interface {
 // find adds the message that a request asks for alone. If time runs out first, it sets Next.
 func (d *draft) find(s *shard.Shard, queue uint64, inStream bool, r *pageRequest) (err error) {
 	var reader blockReader
-	atOffset := inStream && r.Only.Lane == 0
+	id := message.LocalID{Arrived: r.Only.Arrived, Lane: r.Only.Lane, Position: r.Only.Position}
+	atOffset := inStream && id.Lane == 0
 	switch {
 	case r.Standing == shard.Taken:
 		reader, err = s.Browse(queue, shard.Taken, nil)
 	case atOffset:
-		reader, err = s.Browse(queue, shard.Ready, &shard.Spot{Position: r.Only.Position})
+		reader, err = s.Browse(queue, shard.Ready, &r.Only.Spot)
 	default:
-		reader, err = s.ScanIDs(queue, []message.LocalID{*r.Only})
+		reader, err = s.ScanIDs(queue, []message.LocalID{id})
 	}
 	if err != nil {
 		return err
@@ -160,7 +167,7 @@ func (d *draft) find(s *shard.Shard, queue uint64, inStream bool, r *pageRequest
 	for began := time.Now(); time.Since(began) < findTime; {
 		var more bool
 		block, more, err = reader.Next(block[:0])
-		if i := slices.IndexFunc(block, func(seen shard.Seen) bool { return seen.ID() == *r.Only }); i >= 0 {
+		if i := slices.IndexFunc(block, func(seen shard.Seen) bool { return seen.ID() == id }); i >= 0 {
 			d.add(&block[i], inStream, r)
 			return nil
 		}
@@ -168,6 +175,6 @@ func (d *draft) find(s *shard.Shard, queue uint64, inStream bool, r *pageRequest
 			return err
 		}
 	}
-	d.Next = r.Only.String()
+	d.Next = id.String()
 	return nil
 }

@@ -113,8 +113,9 @@ func (c *Client) peekAt(q *catalog.Queue, g Glance) (*answer.Page, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, standing := range []shard.Standing{shard.Taken, shard.Ready} {
-		page, err := c.broker.page(q, pageRequest{Standing: standing, Only: &id, Grep: g.Grep, Limit: g.Limit, Truncate: g.Truncate})
+	wanted := wantedID{shard.Spot{Lane: id.Lane, Position: id.Position}, id.Arrived}
+	for _, standing := range []shard.Standing{shard.Taken, wanted.Standing()} {
+		page, err := c.broker.page(q, pageRequest{Standing: standing, Only: &wanted, Grep: g.Grep, Limit: g.Limit, Truncate: g.Truncate})
 		if err != nil || len(page.Messages) > 0 {
 			return page, err
 		}

@@ -124,7 +124,7 @@ func TestAFailureNamesItsCause(t *testing.T) {
 		`no binding of exchange "amq.topic"`: {"publish", "amq.topic", "k", "x"},
 		"no exchange 'nope'":                 {"publish", "nope", "k", "x"},
 		`cannot open vhost "nope"`:           {"publish", "-p", "nope", "", "q", "x"},
-		"line 3: the message was refused: a queue that it goes to is full; 2 confirmed, 0 unroutable, 1 refused": {"publish", "", "two", "-l"},
+		"line 3: the message was refused: a queue that it goes to is full, though any other has taken it; 2 confirmed, 0 unroutable, 1 refused": {"publish", "", "two", "-l"},
 		"the key has 256 bytes":      {"publish", "", strings.Repeat("k", 256), "x"},
 		"neither NAME=TEXT":          {"publish", "", "q", "x", "-H", "a: b"},
 		"no JSON after it":           {"publish", "", "q", "x", "-H", "a:=1 2"},

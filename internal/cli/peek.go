@@ -136,7 +136,7 @@ func (p *peeker) browse(state string) error {
 			p.totals = append(p.totals, strings.TrimSpace(humanize.Comma(int64(page.Total))+" "+state))
 		}
 		if page.Note != "" {
-			p.note = "Of the " + state + ": " + page.Note
+			p.note = "The " + state + " are not shown. " + page.Note
 			break
 		}
 		if room == 0 {

@@ -140,7 +140,7 @@ func (f *transferFlags) run(cmd *cobra.Command, args []string) error {
 	// That a queue has other messages beside its dead letters is no failure of a replay.
 	stayed := func(share answer.Share) bool { return share.Queue != "" || len(f.chosen.IDs) > 0 }
 	if !report.DryRun && slices.ContainsFunc(report.Skipped, stayed) {
-		return errors.New("some of the chosen messages stayed where they were")
+		return errors.New("some of the chosen messages stayed where they were, or had already left")
 	}
 	return nil
 }

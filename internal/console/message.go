@@ -46,7 +46,10 @@ func markMessage(m answer.Message, search answer.Search) message {
 	}
 	for _, f := range m.Readable {
 		field := messageField{unmarked(f.Name), unmarked(f.Value), f.Header}
-		if first(func(match answer.Match) bool { return match.Name == f.Name && (match.In == answer.InHeader) == f.Header }) != nil {
+		isHere := func(match answer.Match) bool {
+			return match.Name == f.Name && (match.In == answer.InHeader) == f.Header
+		}
+		if slices.ContainsFunc(m.Matches, isHere) {
 			field.markMatch(mark(f.Name), mark(f.Value))
 		}
 		shown.Fields = append(shown.Fields, field)

@@ -80,11 +80,12 @@ func (l *lane) noteTaken(position uint64, m message.Stored, collection uint64) {
 
 // noteArrival is told of the message that has just been appended to a lane.
 func (l *lane) noteArrival(m message.Stored) {
+	id := m.Extras().ID
+	if id == (message.LocalID{}) { // it is new to the queue
+		return
+	}
 	for _, c := range l.owner.selections {
-		if len(c.moving) == 0 {
-			continue
-		}
-		if id := m.Extras().ID; c.moving[id] {
+		if c.moving[id] {
 			delete(c.moving, id)
 			c.add(l, l.Next()-1)
 		}
