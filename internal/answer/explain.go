@@ -2,8 +2,8 @@ package answer
 
 import "encoding/json"
 
-// Probe is a message to explain: one that is published to Exchange, or else one that dies in the queue
-// DeadLetterOf, for a Reason as x-death gives it.
+// Probe is a message to explain, which is published to Exchange. If DeadLetterOf is set, it is followed from when it
+// dies in that queue, for a Reason as x-death gives it.
 type Probe struct {
 	Exchange     string `json:"exchange"`
 	DeadLetterOf string `json:"dead_letter_of,omitempty"`

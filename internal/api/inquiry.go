@@ -39,7 +39,7 @@ func explain(r *request) (any, error) {
 		return nil, err
 	}
 	key, properties := readEnvelope(body)
-	reason := cmp.Or(body.Text("reason"), message.Rejected.String())
+	reason, publishedTo := cmp.Or(body.Text("reason"), message.Rejected.String()), body.Text("exchange")
 	if err := body.Err(); err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func explain(r *request) (any, error) {
 	if i < 0 {
 		return nil, badRequest("reason must be rejected, expired, maxlen or delivery_limit")
 	}
-	probe.DiesIn, probe.Fate = r.queue(), fates[i]
+	probe.Exchange, probe.DiesIn, probe.Fate = publishedTo, r.queue(), fates[i]
 	if probe.DiesIn == nil {
 		return nil, refusal.New(refusal.NotFound, "no queue '%s' in vhost '%s'", r.PathValue("queue"), r.vhost())
 	}

@@ -150,6 +150,8 @@ func (b *Broker) Close() error {
 	if b.cluster != nil && b.life.Err() == nil {
 		b.Drain()
 		b.resign()
+	} else if b.life.Err() == nil {
+		b.logLosses()
 	}
 	b.end(errClosed)
 	b.workers.Wait()

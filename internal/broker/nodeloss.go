@@ -109,3 +109,16 @@ func (b *Broker) losses(queues []*catalog.Queue, estimated bool, length func(id 
 	}
 	return tallies
 }
+
+// logLosses is for a lone node that is stopping, which has no other to count what its non-durable queues hold.
+func (b *Broker) logLosses() {
+	var queues, messages int
+	for _, state := range b.local.InspectAll() {
+		if n := lengthOf(state); n > 0 {
+			queues, messages = queues+1, messages+n
+		}
+	}
+	if messages > 0 {
+		b.logger.Warn("stopping discards the messages of the queues that are not durable", "queues", queues, "messages", messages)
+	}
+}

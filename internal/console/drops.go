@@ -37,7 +37,7 @@ func rowOf(d answer.Drops) dropsRow {
 	for _, s := range d.Recent {
 		sample := sampleRow{Drop: s}
 		if s.Explain != nil {
-			sample.Headers, sample.Address = shorten(string(s.Explain.Properties["headers"]), 200), explanationAddress(d.Vhost, s.Explain)
+			sample.Headers, sample.Address = shorten(string(s.Explain.Properties["headers"]), 48), explanationAddress(d.Vhost, s.Explain)
 		}
 		row.Samples = append(row.Samples, sample)
 	}

@@ -61,7 +61,7 @@ func explanationAddress(vhost string, p *answer.Probe) string {
 	others := maps.Clone(p.Properties)
 	delete(others, "headers")
 	query := changed(nil, []string{
-		"vhost", vhost, "exchange", when(p.DeadLetterOf == "", exchangeName(p.Exchange)), "queue", p.DeadLetterOf, "reason", p.Reason, "key", p.Key,
+		"vhost", vhost, "exchange", cmp.Or(p.Exchange, when(p.DeadLetterOf == "", defaultExchange)), "queue", p.DeadLetterOf, "reason", p.Reason, "key", p.Key,
 		"headers", string(p.Properties["headers"]), "properties", when(len(others) > 0, formatJSON(others)), "partial", when(p.Partial, "true"),
 	})
 	return join("explain", query)
@@ -71,7 +71,7 @@ func explanationAddress(vhost string, p *answer.Probe) string {
 func (v *visit) explainForm(dies bool) (body *explainPage, path string) {
 	body = &explainPage{Vhost: v.vhost(), Kept: v.kept("vhost", v.vhost(), "partial", ""), Partial: v.query.Has("partial")}
 	body.Start, body.Key, body.Headers = v.routeInputs("")
-	body.Properties = argumentsBox("properties", "Other properties, for an exchange that hashes one", "message_id = 4711", nil)
+	body.Properties = argumentsBox("properties", "Other properties", "message_id = 4711", nil)
 	body.Properties.take(v.query.Get("properties"))
 	if dies {
 		body.Start = nameBox("queue", "Queue that it dies in", v.query.Get("queue"), v.names(at("queues", v.vhost()))...)
@@ -100,7 +100,8 @@ func showExplanation(v *visit) *view {
 	}
 	properties, err := messageProperties(body.Headers, body.Properties, false)
 	if err == nil {
-		err = v.call(http.MethodPost, path, object{"routing_key": body.Key.Value, "properties": properties, "reason": v.query.Get("reason")}, &body.Answer)
+		question := object{"routing_key": body.Key.Value, "properties": properties, "reason": v.query.Get("reason"), "exchange": v.query.Get("exchange")}
+		err = v.call(http.MethodPost, path, question, &body.Answer)
 	}
 	if err != nil {
 		body.Refusal, shown.status = err.Error(), statusOf(err)

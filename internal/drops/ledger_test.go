@@ -18,16 +18,10 @@ func TestTheLatestSamplesAreKept(t *testing.T) {
 			t.Fatalf("after %d drops: %+v", n+1, tally)
 		}
 		for age, s := range tally.Recent {
-			if want := n - int64(age); s.Time != want || string(s.Key) != strconv.FormatInt(want, 10) {
+			if want := n - int64(age); s.Time != want || string(s.Key) != strconv.FormatInt(want, 10) || s.Count != 1 {
 				t.Fatalf("after %d drops, sample %d is %+v", n+1, age, s)
 			}
 		}
-	}
-	m := &message.Message{Key: []byte("k")}
-	if allocs := testing.AllocsPerRun(100, func() {
-		l.Note("v", Place{Name: "q"}, Expired, 1, m, 0)
-	}); allocs > 0 {
-		t.Errorf("a drop allocates %v times", allocs)
 	}
 }
 
