@@ -49,7 +49,7 @@ func missTopic(bound string, _ wire.Table, key string, _ wire.Table) Miss {
 // missKey compares word by word, unless the slip is in where the words begin and end, or in their order.
 func missKey(bound, key string, wildcards bool) Miss {
 	miss := alignWords(bound, key, wildcards)
-	if miss == (Miss{}) {
+	if alignWords(strings.ToLower(bound), strings.ToLower(key), wildcards) == (Miss{}) { // only the case differs, if anything
 		return miss
 	}
 	if structural, found := structuralMiss(bound, key, wildcards); found {

@@ -22,6 +22,7 @@ func TestAMissNamesTheWord(t *testing.T) {
 		{"topic", "order.created", "order_created", 1, 2, "the key has '_' between words, where '.' is wanted"},
 		{"topic", "order.#", "order/eu/created", 1, 2, "the key has '/' between words, where '.' is wanted"},
 		{"topic", "order.*.paid", "orderEuPaid", 1, 2, "the key has camelCase, where '.' is wanted between words"},
+		{"direct", "iOS.push", "ios.push", 1, 1, "word 1 is 'ios', where 'iOS' is wanted: case matters"},
 		{"direct", "orderPaid", "order-paid", 1, 1, "the key has '-' between words, where camelCase is wanted"},
 		{"direct", "order.paid", "orderpaid", 1, 1, "the key has 'orderpaid', where 'order.paid' is wanted: the words are divided differently"},
 		{"direct", "order.paid", "paid.order", 1, 1, "the words are in another order"},
