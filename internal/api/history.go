@@ -151,6 +151,12 @@ func (h *history) latest(subjects []any) (before, last sample) {
 	return before, last
 }
 
+// lastReading stands in for that of a subject which cannot be read just now.
+func (h *history) lastReading(subject any) reading {
+	_, last := h.latest([]any{subject})
+	return last.reading
+}
+
 // A recollection is the past of a sum of subjects.
 type recollection struct {
 	samples []sample // newest first

@@ -47,7 +47,13 @@ func (s *Server) sample(now int64) {
 	all := s.broker.Traffic(broker.ByStrand)
 	s.objects.record(now, func(yield func(any, reading) bool) {
 		// record takes every reading, so yield never says stop.
-		vhosts = readVhosts(s.broker, &all, func(q *catalog.Queue, state *shard.State) { yield(q, queueReading(state)) })
+		vhosts = readVhosts(s.broker, &all, func(q *catalog.Queue, state *shard.State) {
+			if state.Away { // its zeros would look as if it had been drained
+				yield(q, s.objects.lastReading(q))
+			} else {
+				yield(q, queueReading(state))
+			}
+		})
 		for _, v := range s.broker.Catalog().Vhosts() {
 			for _, x := range s.broker.Catalog().ExchangesIn(v.Name) {
 				yield(x.Traffic, exchangeReading(all.Exchanges, &x))

@@ -42,12 +42,12 @@ func TestAMonitorWithNoVhostIsToldWhatWasNotExamined(t *testing.T) {
 		for _, list := range []string{"queues", "exchanges", "topics", "map"} {
 			v.get(list+scope).is(200).says(gap).omits(" yet", "Declare", "Create").opensAll()
 		}
+		v.get(scope).is(200).says("Queues 1 in all vhosts", "Consumers 1", gap).omits("no queues yet", "Declare a queue").opensAll()
 		v.get("policies" + scope).is(200).says(gap)
 		v.get("consumers" + scope).says("tag-jobs jobs billing (1)").omits("Not examined").opensAll()
 		v.get("channels" + scope).opensAll().follow("billing (1)").says("tag-jobs").opensAll()
 		v.get("connections" + scope).omits("Not examined").opensAll().follow("billing").is(200).omits("Close").opensAll()
 	}
-	v.get("").says("Queues 1 in all vhosts", "Consumers 1", gap).omits("no queues yet", "Declare a queue")
 	closing := s.logIn("guest").get("connections").follow("billing").follow("Close").says("the connection of “billing” from 127.0.0.1:")
 	v.get("close-connection?" + closing.Request.URL.RawQuery).is(403).says("Only an administrator")
 }

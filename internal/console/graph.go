@@ -12,7 +12,7 @@ import (
 const (
 	boxHeight, boxGap, boxPadding = 48, 14, 16
 	// The widths of a letter, a little above the mean: in a name, in a note and in a label.
-	nameLetter, noteLetter, labelLetter = 8, 6, 7
+	nameLetter, noteLetter, labelLetter = 8, 7, 7
 	// Between two columns an arrow bends, and then runs level under its label.
 	bendWidth  = 44
 	slotHeight = 22 // of each arrow, where it arrives
