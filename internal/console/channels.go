@@ -45,7 +45,7 @@ func showChannel(v *visit) *view {
 	return &view{
 		template: "report", Kind: "Channel in the vhost " + ch.text("vhost"), Title: v.channelCell(ch, "").Text, Live: true,
 		Body: report{
-			Verdict: v.findingsAboutClient(answer.Channel, ch), Charts: v.charts(ch, ratesPlot), Tables: []*table{v.consumersOf(ch, v.name())},
+			Verdict: v.findingsAbout(answer.Channel), Charts: v.charts(ch, ratesPlot), Tables: []*table{v.consumersOf(ch, v.name())},
 			Tiles: cellsOf(ch, unackedField, unconfirmedField, countField("Consumers", "consumer_count"), prefetchField),
 			Panels: []panel{{Title: "Channel", Facts: cellsOf(ch,
 				v.connectionField("Connection", "connection_details"), textField("User", "user"),

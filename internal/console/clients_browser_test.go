@@ -29,8 +29,8 @@ func TestInABrowserAClientOfAnotherNodeIsFoundByNameAndClosed(t *testing.T) {
 	s, _ := startMember(t, "n1")
 	other := s.joinForClients("n2")
 	s.logIn("guest").comesToSay("cluster", "Nodes up 2 of 2")
-	other.consume("/", "mailer", "mail")
-	billing := other.consume("/", "billing", "bills")
+	other.consume("mailer", "mail")
+	billing := other.consume("billing", "bills")
 
 	b := s.open(browser)
 	b.visit("consumers")
@@ -38,8 +38,7 @@ func TestInABrowserAClientOfAnotherNodeIsFoundByNameAndClosed(t *testing.T) {
 	b.load(chromedp.KeyEvent("\r"))
 	b.shows("1–1 of 1")
 	b.press("billing (1)")
-	b.press("1 day")
-	b.press("billing")
+	b.load(chromedp.Click(chromedp.CSS(`main a[href^="connection?"]`)))
 	b.press("1 day")
 	b.shows("This is all there is: the history began when this node started.")
 	eventually(t, "the chart has a line across its width", func() bool {

@@ -85,14 +85,6 @@ func (v *visit) tableOfClients(l listing, list string) *table {
 	return v.table(v.acrossVhosts(l, "vhost"), list)
 }
 
-// findingsAboutClient gives none in a vhost that the doctor may not examine for the user.
-func (v *visit) findingsAboutClient(kind string, o object) *verdict {
-	if v.isWithheld(o.text("vhost")) {
-		return nil
-	}
-	return v.findingsAbout(kind)
-}
-
 // onNode narrows a request about a connection or a channel to the node in the page's address.
 func (v *visit) onNode() []string { return []string{"node", v.query.Get("node")} }
 
@@ -128,7 +120,7 @@ func showConnection(v *visit) *view {
 	shown := &view{
 		template: "report", Kind: "Connection to the vhost " + c.text("vhost"), Title: c.text("client"), Live: true,
 		Body: report{
-			Verdict: v.findingsAboutClient(answer.Connection, c), Charts: v.charts(c, trafficPlot), Tiles: tiles, Tables: tables,
+			Verdict: v.findingsAbout(answer.Connection), Charts: v.charts(c, trafficPlot), Tiles: tiles, Tables: tables,
 			Panels: []panel{{Title: "Connection", Facts: facts}, {Title: "What the client says of itself", Empty: "Nothing.", Facts: entriesOf(c.inner("client_properties"))}},
 		},
 	}

@@ -35,6 +35,9 @@ func showDoctor(v *visit) *view {
 }
 
 func (v *visit) diagnose() *verdict {
+	if v.isWithheld(v.scope()) {
+		return &verdict{Unexamined: []answer.Omission{{Text: "You have no permissions in the vhost " + quote(v.scope()) + "."}}}
+	}
 	var diagnosis answer.Diagnosis
 	v.read(v.scoped("usagi/doctor"), &diagnosis)
 	all := &verdict{Healthy: diagnosis.Healthy, Summary: diagnosis.Summary, Unexamined: diagnosis.Unexamined}

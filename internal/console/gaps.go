@@ -101,7 +101,7 @@ func namesOf(noun string, names ...string) string {
 	return "the " + english.PluralWord(len(names), noun, "") + " " + english.WordSeries(quoted, "and")
 }
 
-// markGaps says under a table what it leaves out, and takes back the claim that there is nothing.
+// markGaps says above a table what it leaves out, and takes back the claim that there is nothing.
 func (v *visit) markGaps(t *table, noun string, g gaps) {
 	if t.Gaps = v.describeGaps(g); t.Gaps != "" {
 		t.Empty = "There are no " + cmp.Or(noun, "rows") + " that you can see."

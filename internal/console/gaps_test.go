@@ -10,9 +10,9 @@ import (
 )
 
 // consume leaves a client of guest's consuming from a new queue.
-func (s site) consume(vhost, client, queue string) *amqp091.Channel {
+func (s site) consume(client, queue string) *amqp091.Channel {
 	s.Helper()
-	ch := s.dial(vhost, client)
+	ch := s.dial("/", client)
 	_, err := ch.QueueDeclare(queue, false, false, true, false, nil)
 	must(s, err)
 	_, err = ch.Consume(queue, "tag-"+queue, false, false, false, false, nil)
@@ -35,7 +35,7 @@ func (p page) opensAll() page {
 func TestAMonitorWithNoVhostIsToldWhatWasNotExamined(t *testing.T) {
 	s := start(t)
 	s.api(`PUT users/mon {"password":"mon","tags":"monitoring"}`, `PUT policies/%2F/p {"pattern":"^x$","definition":{"max-length":1}}`)
-	s.consume("/", "billing", "jobs")
+	s.consume("billing", "jobs")
 	v := s.logIn("mon")
 	const gap = "Not examined: the vhost “/”, in which you have no permissions."
 	for _, scope := range []string{"", "?vhost=%2F"} {
@@ -55,7 +55,7 @@ func TestAMonitorWithNoVhostIsToldWhatWasNotExamined(t *testing.T) {
 func TestAUserWithSomeVhostsIsToldOfTheRest(t *testing.T) {
 	s := start(t)
 	s.addUser("dev", "management", ".*")
-	s.consume("/", "billing", "jobs")
+	s.consume("billing", "jobs")
 	dev := s.logIn("dev")
 	dev.get("queues").says("jobs").omits("Not examined")
 	dev.get("connections").says("Not examined: other users’ connections").omits("No client is connected")
@@ -79,7 +79,7 @@ func TestAUserWithSomeVhostsIsToldOfTheRest(t *testing.T) {
 func TestClientsAreFoundAndSortedByTheirNames(t *testing.T) {
 	s := start(t)
 	for _, client := range []string{"mailer", "audit", "zipper"} {
-		s.consume("/", client, "q"+client[1:2])
+		s.consume(client, "q"+client[1:2])
 	}
 	v := s.logIn("guest")
 	for list, column := range map[string]string{"connections": "Client", "channels": "Channel", "consumers": "Channel"} {
@@ -108,7 +108,7 @@ func TestListsNameTheNodesThatDidNotAnswer(t *testing.T) {
 	v.comesToSay("connections", "No client is connected").omits("Not examined")
 	stop()
 	for _, list := range []string{"connections", "channels", "consumers"} {
-		v.comesToSay(list, "There are no "+list+" that you can see. Not examined: the clients of the node “n3”, which did not answer.")
+		v.comesToSay(list, "Not examined: the clients of the node “n3”, which did not answer. There are no "+list+" that you can see.")
 	}
 	v.comesToSay("", "Connections 0 not counting the node “n3”")
 }

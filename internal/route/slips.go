@@ -57,7 +57,8 @@ func structuralMiss(bound, text string, wildcards bool) (_ Miss, found bool) {
 		l.noteStep(i, j, s)
 		i, j = i+s.key, j+s.pattern
 	}
-	if key.after != pattern.after && !(wildcards && strings.HasSuffix(bound, "#")) {
+	takesAnyEnd := wildcards && strings.HasSuffix(bound, "#")
+	if key.after != pattern.after && !takesAnyEnd {
 		l.structural = true
 		l.add(len(words(text)), len(words(bound)), describeEdge("ends", key.after, pattern.after))
 	}
@@ -157,9 +158,9 @@ func describeEdge(verb, given, wanted string) string {
 
 // spell gives some terms as they were written.
 func spell(terms []term) string {
-	text := terms[0].text
+	parts := []string{terms[0].text}
 	for _, t := range terms[1:] {
-		text += t.before + t.text
+		parts = append(parts, t.before, t.text)
 	}
-	return text
+	return strings.Join(parts, "")
 }
