@@ -25,12 +25,13 @@ type Drops struct {
 	// Estimated says that Count is how many a queue was last seen to hold, or zero if it never was seen.
 	Estimated bool  `json:"estimated,omitempty"`
 	Last      int64 `json:"last_at"`
-	// Recent has the latest for each key, newest first, and then any with other headers. Those that went in bulk leave no sample.
+	// Recent has the latest for each key, newest first, and then any with another publisher or other headers.
+	// Those that went in bulk leave no sample.
 	Recent []Drop `json:"recent"`
 }
 
-// Drop is the latest of some discarded messages that have the same exchange and key, and the same headers if
-// those decided their route.
+// Drop is the latest of some discarded messages that have the same exchange, key and publisher, and the same
+// headers if those decided their route.
 type Drop struct {
 	Time      int64      `json:"time"`
 	Exchange  string     `json:"exchange"`

@@ -35,7 +35,7 @@ func dropsCommand() *cobra.Command {
 	flags.StringVar(&f.cause, "cause", "", "only for `CAUSE`")
 	f.addSubjectFlags(cmd, "at")
 	flags.IntVarP(&f.limit, "limit", "n", 0, "show at most `N` places")
-	flags.IntVar(&f.samples, "samples", 3, "show at most `N` keys of each")
+	flags.IntVar(&f.samples, "samples", 3, "show at most `N` samples of each")
 	f.addFlagsForAll(cmd)
 	_ = cmd.RegisterFlagCompletionFunc("cause", cobra.FixedCompletions(drops.Names(), cobra.ShellCompDirectiveNoFileComp))
 	return cmd

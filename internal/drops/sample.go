@@ -18,8 +18,8 @@ type Discard struct {
 	ByHeaders bool
 }
 
-// Sample is the latest of some discarded messages that are alike: they have the same exchange and key, and the
-// same headers if those decided their route.
+// Sample is the latest of some discarded messages that are alike: they have the same exchange, key and publisher,
+// and the same headers if those decided their route.
 type Sample struct {
 	Time          int64
 	Exchange, Key []byte
@@ -79,7 +79,7 @@ func (t *Tally) sampleFor(d Discard, most int) *Sample {
 	for i := range t.Recent {
 		s := &t.Recent[i]
 		sameKey := s.hasKey(d.Exchange, d.Key)
-		if sameKey && (!d.ByHeaders || s.hasHeadersOf(d.Properties)) && (like == nil || s.order > like.order) {
+		if sameKey && s.Publisher == d.Publisher && (!d.ByHeaders || s.hasHeadersOf(d.Properties)) && (like == nil || s.order > like.order) {
 			like = s
 		}
 		s.superseded = s.superseded || sameKey || reply && s.IsReply()
@@ -142,7 +142,7 @@ func arranged(samples []Sample) (kept []Sample) {
 	slices.SortStableFunc(samples, func(a, b Sample) int { return cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(b.order, a.order)) })
 	for _, s := range samples {
 		alike := slices.IndexFunc(kept, func(k Sample) bool {
-			return k.hasKey(s.Exchange, s.Key) && (!s.ByHeaders || k.hasHeadersOf(s.Properties))
+			return k.hasKey(s.Exchange, s.Key) && k.Publisher == s.Publisher && (!s.ByHeaders || k.hasHeadersOf(s.Properties))
 		})
 		if alike >= 0 {
 			kept[alike].Count += s.Count

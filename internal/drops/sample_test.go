@@ -36,7 +36,10 @@ func TestABusyKeyHidesNoOther(t *testing.T) {
 	}{
 		"one key":          {func(i int) Discard { return discard("busy", false, "trace", fmt.Sprint(i)) }, []string{"late 1", "busy 100", "rare 1"}},
 		"changing headers": {func(i int) Discard { return discard("busy", true, "trace", fmt.Sprint(i)) }, []string{"late 1", "busy 1", "rare 1"}},
-		"replies":          {func(i int) Discard { return discard(fmt.Sprint("amq.gen-", i), false) }, []string{"late 1", "amq.gen-99 1", "rare 1"}},
+		"many publishers": {func(i int) Discard {
+			return Discard{Message: &message.Message{Key: []byte("busy"), Publisher: uint32(i)}}
+		}, []string{"late 1", "busy 1", "rare 1"}},
+		"replies": {func(i int) Discard { return discard(fmt.Sprint("amq.gen-", i), false) }, []string{"late 1", "amq.gen-99 1", "rare 1"}},
 	} {
 		var l Ledger
 		l.lose(discard("rare", false), 1)
