@@ -56,12 +56,12 @@ func (e *exam) lostDeadLetters() {
 
 func (e *exam) checkCycle(q *queue) (found bool) {
 	t := e.dropsOf(q, drops.Cycle)
-	lost := e.stillLost(t)
-	if len(lost) == 0 {
+	lost := e.firstLost(t)
+	if lost == nil {
 		return false
 	}
 	e.reportQueue(answer.Critical, q, func() (string, string) {
-		e.offerExplanation(t, lost[0])
+		e.offerExplanation(t, lost)
 		e.offerEditOfPolicy(q.Governance().Policy, false)
 		return fmt.Sprintf("Queue '%s' has dropped %s that %s would have sent round in a cycle.", q.Name, messages(t.Count), exchangeNamed(q.Settings().DeadLetter.Exchange)),
 			"Send its dead letters to a queue from which they do not come back unless a consumer rejects them."
@@ -72,7 +72,7 @@ func (e *exam) checkCycle(q *queue) (found bool) {
 func (e *exam) checkDeadLetterRoute(q *queue, paths map[path]catalog.Trace) {
 	to, t := q.Settings().DeadLetter, e.dropsOf(q, drops.TargetMissing)
 	x, _ := e.catalog.Exchange(q.Vhost, to.Exchange)
-	unbound, lost := x.Name != "" && x.Bindings == 0 && x.Alternate == "", e.stillLost(t)
+	unbound, lost := x.Name != "" && x.Bindings == 0 && x.Alternate == "", e.firstLost(t)
 	certain := unbound
 	if to.HasKey && !certain {
 		way := path{q.Vhost, to.Exchange, to.Key}
@@ -83,11 +83,11 @@ func (e *exam) checkDeadLetterRoute(q *queue, paths map[path]catalog.Trace) {
 		}
 		certain = !trace.Reaches && !trace.DependsOnProperties
 	}
-	if !certain && len(lost) == 0 {
+	if !certain && lost == nil {
 		return
 	}
 	e.reportQueue(answer.Critical, q, func() (string, string) {
-		keys := keysOf(lost)
+		keys := e.lostKeys(t)
 		if to.HasKey {
 			keys = []string{to.Key}
 		}
@@ -107,9 +107,9 @@ func (e *exam) checkDeadLetterRoute(q *queue, paths map[path]catalog.Trace) {
 			key = ""
 		}
 		e.offerRoute(q.Vhost, to.Exchange, key)
-		if len(lost) > 0 {
-			fix = e.nearest(t, lost[0]) + fix
-			e.offerExplanation(t, lost[0])
+		if lost != nil {
+			fix = e.nearest(t, lost) + fix
+			e.offerExplanation(t, lost)
 		}
 		return fmt.Sprintf("Queue '%s' sends its dead letters to %s, %s. %s", q.Name, exchangeNamed(to.Exchange), why, e.fateOf(q)), fix
 	})

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/answer"
@@ -74,15 +75,15 @@ func (e *exam) unroutableTraffic() {
 		if x.Name == "" {
 			e.setLateRepliesAside(t)
 		}
-		if lost := e.stillLost(t); len(lost) > 0 {
-			e.report(answer.Critical, x.Vhost, answer.Exchange, x.Name, func() (string, string) { return e.describeUnroutable(x, t, lost) })
+		if latest := e.firstLost(t); latest != nil {
+			e.report(answer.Critical, x.Vhost, answer.Exchange, x.Name, func() (string, string) { return e.describeUnroutable(x, t, latest) })
 		}
 	}
 }
 
-func (e *exam) describeUnroutable(x catalog.Exchange, t *drops.Tally, lost []*drops.Sample) (problem, fix string) {
-	latest, key := lost[0], string(lost[0].Key)
-	problem = fmt.Sprintf("%s published to %s reached no queue, lately with the %s.", messages(t.Count), exchangeNamed(x.Name), named("key", keysOf(lost)))
+func (e *exam) describeUnroutable(x catalog.Exchange, t *drops.Tally, latest *drops.Sample) (problem, fix string) {
+	key := string(latest.Key)
+	problem = fmt.Sprintf("%s published to %s reached no queue, lately with the %s.", messages(t.Count), exchangeNamed(x.Name), named("key", e.lostKeys(t)))
 	fix = "Bind a queue with that key, correct the publisher, or give the exchange an alternate-exchange."
 	switch {
 	case x.Name == "" && !catalog.IsDeclarable(key):
@@ -106,8 +107,8 @@ func matchesByHeaders(x catalog.Exchange) bool {
 	return x.Type == "headers" || x.Type == route.Delayed && string(inner.Data) == "headers"
 }
 
-func keysOf(samples []*drops.Sample) (keys []string) {
-	for _, s := range samples {
+func (e *exam) lostKeys(t *drops.Tally) (keys []string) {
+	for s := range e.stillLost(t) {
 		if !slices.Contains(keys, string(s.Key)) {
 			keys = append(keys, string(s.Key))
 		}
@@ -156,16 +157,22 @@ func (e *exam) traceOf(t *drops.Tally, s *drops.Sample) catalog.Trace {
 	return catalog.Trace{}
 }
 
-// stillLost gives the recent samples that would reach no queue even now. So a finding goes as soon as it is mended.
+// stillLost yields the recent samples that would reach no queue even now. So a finding goes as soon as it is mended.
 // The tally may be nil.
-func (e *exam) stillLost(t *drops.Tally) (lost []*drops.Sample) {
-	if t == nil {
-		return nil
-	}
-	for i := range t.Recent {
-		if s := &t.Recent[i]; e.within(lately, s.Time) && !e.traceOf(t, s).Reaches {
-			lost = append(lost, s)
+func (e *exam) stillLost(t *drops.Tally) iter.Seq[*drops.Sample] {
+	return func(yield func(*drops.Sample) bool) {
+		for i := 0; t != nil && i < len(t.Recent); i++ {
+			if s := &t.Recent[i]; e.within(lately, s.Time) && !e.traceOf(t, s).Reaches && !yield(s) {
+				return
+			}
 		}
 	}
-	return lost
+}
+
+// firstLost is nil if there is none. It spares the other samples of the thousands of findings that are not shown.
+func (e *exam) firstLost(t *drops.Tally) *drops.Sample {
+	for s := range e.stillLost(t) {
+		return s
+	}
+	return nil
 }
