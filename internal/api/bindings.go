@@ -121,5 +121,5 @@ func deleteBinding(r *request) (any, error) {
 	if len(found) == 0 {
 		return nil, errNotFound
 	}
-	return noContent, r.asClient(func(c *broker.Client) error { return c.Unbind(found[0]) })
+	return noContent, r.asClient(func(c *broker.Client) error { return r.changer().unbind(c, found[0]) })
 }

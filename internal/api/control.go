@@ -102,7 +102,7 @@ func amendUser(r *request) (any, error) {
 
 // deleteAndCount deletes a queue and, unlike RabbitMQ's route, says how many messages went with it.
 func deleteAndCount(r *request) (any, error) {
-	messages, err := r.changeQueue(r.deleteIfAllowed)
+	messages, err := r.changeQueue(r.changer().deleteQueue)
 	return object{"messages": messages}, err
 }
 

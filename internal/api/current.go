@@ -23,10 +23,11 @@ var ownAffairs = []string{
 }
 
 // needsCurrent says whether a route must see every change of definitions that has been finished on any node.
-// The console reads what there is, and says so on the page, but shows no message to a user who may have lost the right to it.
+// The console reads what there is, and says so on the page, but shows no message to a user who may have lost the right to it,
+// and exports nothing that may be out of date.
 func (found *route) needsCurrent(by door) bool {
 	name := found.method + " " + found.pattern
-	return (by != consoleDoor || found.method != http.MethodGet || strings.HasSuffix(found.pattern, "/messages")) &&
+	return (by != consoleDoor || found.method != http.MethodGet || strings.HasSuffix(found.pattern, "/messages") || strings.HasPrefix(found.pattern, "/api/definitions")) &&
 		!slices.ContainsFunc(ownAffairs, func(start string) bool { return strings.HasPrefix(name, start) })
 }
 

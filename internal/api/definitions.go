@@ -24,7 +24,8 @@ func (r *request) define(body *definitions.Entry, d catalog.Definitions) error {
 	if err := body.Err(); err != nil {
 		return err
 	}
-	return r.catalog.Define(d)
+	d.KeepAdministrator = r.keepsAdministrator()
+	return r.changer().Define(d)
 }
 
 func exportDefinitions(r *request) (any, error) {
@@ -89,8 +90,10 @@ func importDefinitions(r *request) (any, error) {
 		return nil, err
 	}
 	r.sign(&d)
+	d.KeepAdministrator = r.keepsAdministrator()
 	// Whatever an entry is refused for, it is the file that is wrong.
-	if err = r.catalog.Define(d); errors.As(err, new(*refusal.Error)) && !refusal.Is(err, refusal.Unavailable) {
+	err = r.changer().Define(d)
+	if errors.As(err, new(*refusal.Error)) && !refusal.Is(err, refusal.Unavailable) {
 		err = badRequest("%v", err)
 	}
 	return noContent, err

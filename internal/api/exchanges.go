@@ -51,7 +51,9 @@ func listExchanges(r *request) (any, error) {
 	var items []view
 	for _, vhost := range r.vhosts() {
 		for _, x := range r.catalog.ExchangesIn(vhost) {
-			items = append(items, r.describeExchange(x))
+			if r.asksFor(x.Governance) {
+				items = append(items, r.describeExchange(x))
+			}
 		}
 	}
 	return r.list(items)
@@ -95,5 +97,5 @@ func deleteExchange(r *request) (any, error) {
 	if !found {
 		return nil, errNotFound
 	}
-	return noContent, r.asClient(func(c *broker.Client) error { return c.DeleteExchange(x.Name, r.flag("if-unused")) })
+	return noContent, r.asClient(func(c *broker.Client) error { return r.changer().deleteExchange(c, x.Name) })
 }

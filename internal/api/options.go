@@ -1,11 +1,14 @@
 package api
 
 import (
+	"context"
 	"crypto/x509"
 	"log/slog"
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/usagi-mq/usagi/internal/catalog"
 )
 
 const (
@@ -37,6 +40,8 @@ type Options struct {
 	KafkaVhost string
 	// Tunnel takes over a socket on which a user who has logged in here now speaks AMQP.
 	Tunnel func(conn net.Conn, user string)
+	// ShovelBacklog is shovel.Crew.Backlog. Without it, no backlog is known.
+	ShovelBacklog func(ctx context.Context, s catalog.Shovel, pending int, since time.Time) (backlog int, known bool)
 	// Shutdown begins to stop the node.
 	Shutdown func()
 

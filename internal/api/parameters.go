@@ -66,9 +66,9 @@ func deleteParameter(r *request) (any, error) {
 	case component == definitions.ShovelComponent:
 		return deleteShovel(r)
 	case component == definitions.LimitsComponent:
-		return afterDelete(r.catalog.Define(catalog.Definitions{VhostLimits: []catalog.LimitsOf{{Name: r.vhost(), Limits: definitions.NoVhostLimits()}}}))
+		return afterDelete(r.changer().Define(catalog.Definitions{VhostLimits: []catalog.LimitsOf{{Name: r.vhost(), Limits: definitions.NoVhostLimits()}}}))
 	default:
-		return afterDelete(r.catalog.DeletePolicy(r.vhost(), r.PathValue("name"), component == definitions.OperatorPolicyComponent))
+		return afterDelete(r.changer().DeletePolicy(r.vhost(), r.PathValue("name"), component == definitions.OperatorPolicyComponent))
 	}
 }
 

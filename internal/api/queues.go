@@ -186,6 +186,7 @@ func listQueues(r *request) (any, error) {
 	if r.flag("no_streams") {
 		found = slices.DeleteFunc(found, func(q *catalog.Queue) bool { return q.Type() == catalog.Stream })
 	}
+	found = slices.DeleteFunc(found, func(q *catalog.Queue) bool { return !r.asksFor(q.Governance()) })
 	return r.list(r.describeQueues(queueWithStats, found...))
 }
 
@@ -221,13 +222,8 @@ func putQueue(r *request) (any, error) {
 }
 
 func deleteQueue(r *request) (any, error) {
-	_, err := r.changeQueue(r.deleteIfAllowed)
+	_, err := r.changeQueue(r.changer().deleteQueue)
 	return noContent, err
-}
-
-// deleteIfAllowed heeds the query's conditions.
-func (r *request) deleteIfAllowed(c *broker.Client, name string) (messages int, err error) {
-	return c.DeleteQueue(name, r.flag("if-unused"), r.flag("if-empty"))
 }
 
 func purgeQueue(r *request) (any, error) {

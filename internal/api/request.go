@@ -30,6 +30,8 @@ type request struct {
 	broker  *broker.Broker
 	catalog *catalog.Catalog
 	caller  caller
+	// preview is set if the request is only a dry run.
+	preview *catalog.Preview
 	proven  *catalog.User // as they were when they logged in to the console, if it is that which asks
 
 	replyClaim *claims.Claim // for one that has many bytes of messages

@@ -2,7 +2,9 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -66,11 +68,58 @@ func listShovels(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	patience, cancel := context.WithCancel(r.Context())
+	time.AfterFunc(listPatience, cancel) // the members are worked out as the reply is sent
 	items := make([]view, len(shovels))
 	for i, s := range shovels {
 		items[i] = s
+		if r.flag("backlog") {
+			items[i] = withBacklog{s, func() any { return r.backlogOf(patience, s, time.Now().Add(-listedBacklogAge)) }}
+		}
 	}
 	return r.list(items)
+}
+
+// A list waits so long in all for other brokers to count their queues, and takes a count of this age.
+const (
+	listPatience     = 500 * time.Millisecond
+	listedBacklogAge = 2 * time.Second
+)
+
+// withBacklog is a shovel's status, with a member that may take a call to another broker.
+type withBacklog struct {
+	object
+	backlog func() any
+}
+
+func (s withBacklog) names() iter.Seq[string] {
+	return slices.Values(append(slices.Collect(s.object.names()), "backlog"))
+}
+
+func (s withBacklog) member(name string) any {
+	if name == "backlog" {
+		return s.backlog()
+	}
+	return s.object.member(name)
+}
+
+// backlogOf gives nil if it is unknown.
+func (r *request) backlogOf(ctx context.Context, status object, since time.Time) any {
+	s, found := r.catalog.Shovel(status["vhost"].(string), status["name"].(string))
+	if count := r.server.options.ShovelBacklog; found && count != nil {
+		if backlog, known := count(ctx, s, status["pending"].(int), since); known {
+			return backlog
+		}
+	}
+	return nil
+}
+
+// exactBacklog is that of the path's shovel, as of now.
+func (r *request) exactBacklog() (backlog int, known bool) {
+	if shovels, _ := r.shovels(); shovels != nil {
+		backlog, known = r.backlogOf(r.Context(), shovels[0], time.Now()).(int)
+	}
+	return backlog, known
 }
 
 // showShovel gives the status, as RabbitMQ once did, with the parameter, as it does now.
@@ -81,11 +130,14 @@ func showShovel(r *request) (any, error) {
 		return nil, cmp.Or[error](err, errNotFound)
 	}
 	shovels[0]["component"], shovels[0]["value"] = definitions.ShovelComponent, json.RawMessage(definitions.MaskShovel(s.Value))
+	if r.flag("backlog") {
+		shovels[0]["backlog"] = r.backlogOf(r.Context(), shovels[0], time.Now())
+	}
 	return r.show(shovels[0])
 }
 
 func deleteShovel(r *request) (any, error) {
-	return afterDelete(r.catalog.DeleteShovel(r.vhost(), r.PathValue("name")))
+	return afterDelete(r.changer().DeleteShovel(r.vhost(), r.PathValue("name")))
 }
 
 func restartShovel(r *request) (any, error) {

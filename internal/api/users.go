@@ -37,6 +37,9 @@ func (r *request) checkUnprotected(name string) error {
 	return nil
 }
 
+// keepsAdministrator is true of all but the owner, who needs none to come back in.
+func (r *request) keepsAdministrator() bool { return r.caller.name != catalog.Owner }
+
 func putUser(r *request) (any, error) {
 	name := r.PathValue("name")
 	body, err := r.body()
@@ -49,10 +52,14 @@ func putUser(r *request) (any, error) {
 }
 
 func deleteUser(r *request) (any, error) {
-	if err := r.checkUnprotected(r.PathValue("name")); err != nil {
+	name := r.PathValue("name")
+	if err := r.checkUnprotected(name); err != nil {
 		return nil, err
 	}
-	return afterDelete(r.catalog.DeleteUser(r.PathValue("name")))
+	if _, found := r.catalog.User(name); !found {
+		return nil, errNotFound
+	}
+	return noContent, r.catalog.DeleteUsers([]string{name}, r.keepsAdministrator())
 }
 
 func deleteUsers(r *request) (any, error) {
@@ -69,7 +76,7 @@ func deleteUsers(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return noContent, r.catalog.DeleteUsers(names)
+	return noContent, r.catalog.DeleteUsers(names, r.keepsAdministrator())
 }
 
 func hashPassword(r *request) (any, error) {

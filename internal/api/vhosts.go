@@ -110,7 +110,7 @@ func putVhost(r *request) (any, error) {
 }
 
 func deleteVhost(r *request) (any, error) {
-	err := r.catalog.DeleteVhost(r.vhost())
+	err := r.changer().DeleteVhost(r.vhost())
 	if refusal.Is(err, refusal.Precondition) {
 		err = &failure{http.StatusPreconditionFailed, "precondition_failed",
 			"Refusing to delete virtual host '" + r.vhost() + "' because it is protected from deletion"}

@@ -116,9 +116,12 @@ func TestRunawayPatternDeniesAndLogs(t *testing.T) {
 
 func TestLossOfAccessBitesOnOpenConnections(t *testing.T) {
 	for name, revoke := range map[string]func(*node) error{
-		"set":         func(n *node) error { return n.SetPermissions("guest", "/", Permissions{Write: "other"}) },
-		"clear":       func(n *node) error { return n.ClearPermissions("guest", "/") },
-		"delete user": func(n *node) error { n.ok(n.DeleteUser("guest")); return n.PutUser("guest", "new", nil) },
+		"set":   func(n *node) error { return n.SetPermissions("guest", "/", Permissions{Write: "other"}) },
+		"clear": func(n *node) error { return n.ClearPermissions("guest", "/") },
+		"delete user": func(n *node) error {
+			n.ok(n.DeleteUsers([]string{"guest"}, false))
+			return n.PutUser("guest", "new", nil)
+		},
 		"delete vhost": func(n *node) error {
 			n.ok(n.DeleteVhost("/"))
 			n.ok(n.AddVhost("/"))
@@ -186,7 +189,7 @@ func TestSeedHappensOnce(t *testing.T) {
 	if len(n.batches) != 1 {
 		t.Errorf("seeding took %d commits", len(n.batches))
 	}
-	n.ok(n.DeleteUser("guest"))
+	n.ok(n.DeleteUsers([]string{"guest"}, false))
 	n.ok(n.DeleteVhost("/"))
 	n = replay(t, n.Snapshot())
 	n.ok(n.Seed(Founding("/", "guest", "guest")))
@@ -195,7 +198,7 @@ func TestSeedHappensOnce(t *testing.T) {
 
 func TestAChangeOfPasswordDoesNotBringBackADeletedUser(t *testing.T) {
 	n := newNode(t)
-	n.ok(n.DeleteUser("guest"))
+	n.ok(n.DeleteUsers([]string{"guest"}, false))
 	n.refused(n.put(Definitions{Users: []User{{Name: "guest", Credential: &Credential{Password: "guest"}, Only: IfKnown}}}), refusal.NotFound, "user 'guest' not found")
 	if _, found := n.User("guest"); found {
 		t.Error("the user is back")
@@ -206,7 +209,7 @@ func TestManyUsersGoInOneEntryOfTheLog(t *testing.T) {
 	n := newNode(t)
 	n.ok(n.put(Definitions{Users: []User{{Name: "a"}, {Name: "b"}}}))
 	before := len(n.batches)
-	n.ok(n.DeleteUsers([]string{"a", "missing", "b", "a"}))
+	n.ok(n.DeleteUsers([]string{"a", "missing", "b", "a"}, false))
 	if left := n.restart().Accounts("").Users; len(n.batches) != before+1 || len(left) != 1 {
 		t.Errorf("%d entries left %v", len(n.batches)-before, left)
 	}

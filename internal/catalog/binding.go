@@ -104,7 +104,7 @@ func (v *vhost) findBinding(b Binding) *binding {
 // Bind adds a binding, unless it exists.
 func (cl *Client) Bind(b Binding) error {
 	b.Arguments = keep(b.Arguments)
-	return cl.changeBinding(&b, func(p *plan) error {
+	return cl.changeBinding(&b, cl.catalog.mutate, func(p *plan) error {
 		if err := checkLength("binding key", b.Key, maxName); err != nil {
 			return err
 		}
@@ -121,8 +121,10 @@ func (cl *Client) Bind(b Binding) error {
 }
 
 // Unbind removes a binding, if it exists.
-func (cl *Client) Unbind(b Binding) error {
-	return cl.changeBinding(&b, func(p *plan) error {
+func (cl *Client) Unbind(b Binding) error { return cl.unbind(b, cl.catalog.mutate) }
+
+func (cl *Client) unbind(b Binding, run planRunner) error {
+	return cl.changeBinding(&b, run, func(p *plan) error {
 		bound := cl.vhost.findBinding(b)
 		if bound == nil {
 			return nil
@@ -140,7 +142,7 @@ var errSourceReplaced = errors.New("the exchange is not the one for which the bi
 
 // changeBinding cleans the names in b, and carries out a plan if the client may add or remove it. That depends
 // on the source's type, and cannot be checked under a lock. So it begins again if the source is replaced.
-func (cl *Client) changeBinding(b *Binding, prepare func(*plan) error) error {
+func (cl *Client) changeBinding(b *Binding, run planRunner, prepare func(*plan) error) error {
 	b.Source, b.Destination = withoutLineBreaks(b.Source), withoutLineBreaks(b.Destination)
 	for {
 		var source *exchange
@@ -148,7 +150,7 @@ func (cl *Client) changeBinding(b *Binding, prepare func(*plan) error) error {
 		if err := cl.admitBinding(*b, source); err != nil {
 			return err
 		}
-		err := cl.catalog.mutate(func(p *plan) error {
+		err := run(func(p *plan) error {
 			if cl.vhost.exchanges[b.Source] != source {
 				return errSourceReplaced
 			}

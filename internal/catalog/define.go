@@ -25,6 +25,8 @@ type Definitions struct {
 	Shovels                 []Shovel
 	// AtStart says that the node loads them as it starts, with nobody asking for a change.
 	AtStart bool
+	// KeepAdministrator refuses them if they would leave no administrator who can log in.
+	KeepAdministrator bool
 }
 
 // In is something in a vhost.

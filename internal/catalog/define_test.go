@@ -146,7 +146,7 @@ func TestTopicPermissions(t *testing.T) {
 
 	n.ok(n.ClearTopicPermissions("a.b", "/", "amq.topic"))
 	n.routes(r, "q", "amq.topic", "other")
-	n.ok(n.DeleteUser("a.b"))
+	n.ok(n.DeleteUsers([]string{"a.b"}, false))
 	if left := n.Administration(Scope{}).TopicGrants; left != nil {
 		t.Errorf("%v outlived its user", left)
 	}

@@ -154,6 +154,10 @@ func (cl *Client) checkForwarding(subject resource, arguments wire.Table, name s
 // DeleteExchange deletes an exchange, if there is one, and its bindings. With ifUnused it refuses
 // one that is the source of any.
 func (cl *Client) DeleteExchange(name string, ifUnused bool) error {
+	return cl.deleteExchange(name, ifUnused, cl.catalog.mutate)
+}
+
+func (cl *Client) deleteExchange(name string, ifUnused bool, run planRunner) error {
 	name = withoutLineBreaks(name)
 	subject := cl.vhost.exchangeNamed(name)
 	if err := checkNotDefault(name); err != nil {
@@ -165,7 +169,7 @@ func (cl *Client) DeleteExchange(name string, ifUnused bool) error {
 	if err := cl.check(configure, subject); err != nil {
 		return err
 	}
-	return cl.catalog.mutate(func(p *plan) error {
+	return run(func(p *plan) error {
 		x := cl.vhost.exchanges[name]
 		if x == nil {
 			return nil

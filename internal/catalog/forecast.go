@@ -49,15 +49,20 @@ func policyEdits(changes []change) map[string]*policyEdit {
 
 // forecastQueue takes an edit that may be nil.
 func (c *Catalog) forecastQueue(q *Queue, edit *policyEdit) forecast {
-	candidates := c.candidates(q.Vhost, q.Name)
-	if edit != nil {
-		candidates = slices.DeleteFunc(candidates, func(p *policy) bool { return edit.replaced[policyName{p.Name, p.Operator}] })
-		candidates = append(candidates, edit.fresh.candidates(q.Name)...)
-	}
-	f := forecast{queue: q, matching: c.matching(candidates, q.Name, q.Type())}
+	f := forecast{queue: q, matching: c.matchingAfter(edit, q.Vhost, q.Name, q.Type())}
 	f.governance = governanceOf(f.matching, q.Type())
 	f.settings = settingsOf(q.Arguments, f.governance.Definition, c.options.ConsumerTimeout)
 	return f
+}
+
+// matchingAfter lists the policies that will match a name after an edit, which may be nil.
+func (c *Catalog) matchingAfter(edit *policyEdit, vhost, name, kind string) []*policy {
+	candidates := c.candidates(vhost, name)
+	if edit != nil {
+		candidates = slices.DeleteFunc(candidates, func(p *policy) bool { return edit.replaced[policyName{p.Name, p.Operator}] })
+		candidates = append(candidates, edit.fresh.candidates(name)...)
+	}
+	return c.matching(candidates, name, kind)
 }
 
 // forecastExisting covers the queues that a plan's policies govern or match.

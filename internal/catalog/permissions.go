@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/refusal"
 )
 
@@ -63,6 +64,23 @@ func (c *Catalog) changePermissions(user, vhost string, ch change) error {
 		p.access = true
 		return nil
 	})
+}
+
+// Permitted says what a user may do with a name in a vhost, or with an empty one whether there is any for which they may.
+func (c *Catalog) Permitted(user, vhostName, name string) answer.Permitted {
+	g := guard{catalog: c, user: user}
+	c.inVhost(vhostName, func(v *vhost) { g.grant = v.grantOf(user) })
+	may := func(need permission) bool {
+		if g.grant == nil {
+			return false
+		}
+		p := g.grant.patterns[need]
+		if name == "" {
+			return p.source != "" && p.source != "^$"
+		}
+		return g.permits(p, need, resource{"name", vhostName, name})
+	}
+	return answer.Permitted{Configure: may(configure), Write: may(write), Read: may(read)}
 }
 
 // guard checks one user's requests in one vhost, and remembers what it has allowed until the

@@ -18,7 +18,7 @@ type plan struct {
 
 	// These two follow a cascade of auto-deletions through a state that has not changed yet.
 	deleted map[*exchange]bool
-	unbound map[*exchange]int // how many of its bindings an auto-delete exchange loses
+	unbound map[*exchange]int // how many of its bindings an exchange loses
 }
 
 func (p *plan) add(durable bool, changes ...change) {
@@ -80,16 +80,20 @@ func (p *plan) deleteExchange(x *exchange) {
 
 // loseBinding deletes an auto-delete exchange along with the last binding that it is the source of.
 func (p *plan) loseBinding(source *exchange) {
-	if !source.AutoDelete || p.deleted[source] {
+	if p.deleted[source] {
 		return
 	}
 	if p.unbound == nil {
 		p.unbound = map[*exchange]int{}
 	}
-	if p.unbound[source]++; p.unbound[source] == len(source.outgoing) {
+	p.unbound[source]++
+	if source.AutoDelete && p.unbound[source] == len(source.outgoing) {
 		p.deleteExchange(source)
 	}
 }
+
+// A planRunner is mutate, or what a Preview has in its place.
+type planRunner func(prepare func(*plan) error) error
 
 // mutate carries out what prepare plans. It plans once without the mutation mutex, so that a
 // request that is refused or changes nothing waits for nobody's disk sync, and then again with it.

@@ -122,17 +122,21 @@ func (p Policy) checkKey(key string) error {
 // DeletePolicy deletes a policy, or an operator policy. What it had set is lifted at once.
 func (c *Catalog) DeletePolicy(vhost, name string, operator bool) error {
 	_, err := c.commitPolicies(false, func() (*plan, error) {
-		v := c.state.vhosts[vhost]
-		if v == nil {
-			return nil, noVhost(refusal.NotFound, vhost)
-		}
-		if v.policies.named[policyName{name, operator}] == nil {
-			return nil, resource{Policy{Operator: operator}.kind(), vhost, name}.notFound()
-		}
 		p := new(plan)
-		p.add(true, &deletePolicy{vhost, name, operator})
-		p.revise(vhost, name)
-		return p, nil
+		return p, c.planDeletePolicy(p, vhost, name, operator)
 	})
 	return err
+}
+
+func (c *Catalog) planDeletePolicy(p *plan, vhost, name string, operator bool) error {
+	v := c.state.vhosts[vhost]
+	if v == nil {
+		return noVhost(refusal.NotFound, vhost)
+	}
+	if v.policies.named[policyName{name, operator}] == nil {
+		return resource{Policy{Operator: operator}.kind(), vhost, name}.notFound()
+	}
+	p.add(true, &deletePolicy{vhost, name, operator})
+	p.revise(vhost, name)
+	return nil
 }

@@ -250,22 +250,36 @@ func (q *Queue) locked() error {
 // the mutation mutex; if that gives an error, the queue stays and the error is returned.
 func (cl *Client) DeleteQueue(name string, closeQueue func(*Queue) error) error {
 	name = withoutLineBreaks(name)
-	if err := cl.check(configure, cl.vhost.queueNamed(name)); err != nil {
+	if q, err := cl.queueToDelete(name); q == nil {
 		return err
-	}
-	if q := cl.findQueue(name); q == nil || cl.checkOwner(q) != nil {
-		return cl.checkOwner(q)
 	}
 	return cl.catalog.exclusively(func() error { return cl.deleteQueue(name, closeQueue) })
 }
 
-func (cl *Client) deleteQueue(name string, closeQueue func(*Queue) error) error {
+// queueToDelete gives nil if there is no such queue, or with the reason why the client may not delete it.
+func (cl *Client) queueToDelete(name string) (*Queue, error) {
+	if err := cl.check(configure, cl.vhost.queueNamed(name)); err != nil {
+		return nil, err
+	}
+	return cl.deletableQueue(name)
+}
+
+// deletableQueue is the part of queueToDelete that may be done under the mutation mutex.
+func (cl *Client) deletableQueue(name string) (*Queue, error) {
 	q := cl.findQueue(name)
 	err := cl.checkOwner(q)
 	if q != nil && err == nil {
 		cl.catalog.read(func() { err = checkNotPartition(q) })
 	}
-	if q == nil || err != nil {
+	if err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+func (cl *Client) deleteQueue(name string, closeQueue func(*Queue) error) error {
+	q, err := cl.deletableQueue(name)
+	if q == nil {
 		return err
 	}
 	failure := cl.catalog.deleteQueue(q, func(q *Queue) bool {

@@ -118,7 +118,7 @@ func randomOperation(t *rapid.T, n *node, cl *Client, bindings *[]Binding) error
 		func() error {
 			return n.Define(Definitions{UserLimits: []LimitsOf{{name(), Limits{MaxChannels: oneFrom[int64](t, 1, Unset)}}}})
 		},
-		func() error { return n.DeleteUser(name()) },
+		func() error { return n.DeleteUsers([]string{name()}, false) },
 		func() error { return n.DeleteVhost("v") },
 	)()
 }

@@ -108,7 +108,7 @@ func TestTheBrokersRouter(t *testing.T) {
 	n := newNode(t)
 	n.bound("q", "amq.rabbitmq.trace", "#")
 	r := n.RouterFor(n.Queues()[0])
-	n.ok(n.DeleteUser("guest"))
+	n.ok(n.DeleteUsers([]string{"guest"}, false))
 	n.routes(r, "q", "amq.rabbitmq.trace", "k")
 	n.refused(errOf(r.Route([]byte("x"), nil, nil, nil)), refusal.NotFound, "no exchange 'x' IV")
 	n.routes(r, "q", "", "q")

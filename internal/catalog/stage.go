@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/route"
 )
@@ -16,6 +17,7 @@ type stage struct {
 	catalog  *Catalog
 	secrets  map[*Credential]secret
 	warnings []func()
+	skipped  []answer.Change
 
 	vhosts    map[string]*stagedVhost
 	users     map[string]*user
@@ -57,7 +59,15 @@ func (s *stage) add(d Definitions) error {
 		each(d.Queues, describeQueue, s.addQueue),
 		each(d.Bindings, describeBinding, s.addBinding),
 		each(d.Shovels, Shovel.String, s.addShovel),
+		s.checkAdministrators(d),
 	)
+}
+
+func (s *stage) checkAdministrators(d Definitions) error {
+	if !d.KeepAdministrator || len(d.Users) == 0 {
+		return nil
+	}
+	return s.catalog.state.checkAdministratorStays(s.users)
 }
 
 func (s *stage) vhost(name string) (*stagedVhost, error) {
@@ -180,7 +190,7 @@ func (s *stage) addExchange(x In[ExchangeSpec]) error {
 	}
 	subject := exchangeOf(x)
 	if old, found := s.exchange(v, subject); found {
-		s.warnIfDiffers(old.checkEquivalent(subject, x.Spec))
+		s.skipIfDiffers(subject, old.checkEquivalent(subject, x.Spec))
 		return nil
 	}
 	if strings.HasPrefix(x.Spec.Name, reservedPrefix) { // rabbitmqctl exports amq.rabbitmq.log, and RabbitMQ passes over it too
@@ -205,7 +215,7 @@ func (s *stage) addQueue(given In[QueueSpec]) error {
 	}
 	subject, spec := queueOf(given), given.Spec.withType(cmp.Or(v.queueType, s.catalog.options.QueueType))
 	if old := s.queue(v, subject); old != nil {
-		s.warnIfDiffers(old.checkEquivalent(spec))
+		s.skipIfDiffers(subject, old.checkEquivalent(spec))
 		return nil
 	}
 	// A name that the server gave is no fault in an export.
@@ -224,8 +234,12 @@ func (s *stage) addQueue(given In[QueueSpec]) error {
 	return nil
 }
 
-func (s *stage) warnIfDiffers(difference error) {
+func (s *stage) skipIfDiffers(subject resource, difference error) {
 	if difference != nil {
+		s.skipped = append(s.skipped, answer.Change{
+			Action: answer.Skip, Kind: subject.kind, Vhost: subject.vhost, Name: subject.name,
+			Notes: []string{"It exists, and stays as it is, although the two differ: " + difference.Error() + "."},
+		})
 		s.warnings = append(s.warnings, func() {
 			s.catalog.logger.Warn("a definition was passed over, since its object exists and differs", "difference", difference)
 		})

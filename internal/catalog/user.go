@@ -1,6 +1,10 @@
 package catalog
 
-import "github.com/usagi-mq/usagi/internal/refusal"
+import (
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/refusal"
+)
 
 const (
 	administratorTag = "administrator"
@@ -53,29 +57,48 @@ func (c *Catalog) User(name string) (_ User, found bool) {
 	return User{}, false
 }
 
-// DeleteUser deletes a user and its permissions.
-func (c *Catalog) DeleteUser(name string) error {
+// DeleteUsers deletes those of the users that exist, with their permissions, as one entry of the log. keepAdministrator is as in Definitions.
+func (c *Catalog) DeleteUsers(names []string, keepAdministrator bool) error {
 	return c.mutate(func(p *plan) error {
-		if c.state.users[name] == nil {
-			return noUser(refusal.NotFound, name)
+		deleted := map[string]*user{}
+		for _, name := range names {
+			if c.state.users[name] != nil {
+				p.add(true, &deleteUser{name})
+				deleted[name] = new(user)
+			}
 		}
-		p.add(true, &deleteUser{name})
 		p.access = true
+		if keepAdministrator {
+			return c.state.checkAdministratorStays(deleted)
+		}
 		return nil
 	})
 }
 
-// DeleteUsers deletes those of the users that exist, as one entry of the log.
-func (c *Catalog) DeleteUsers(names []string) error {
-	return c.mutate(func(p *plan) error {
-		for _, name := range names {
-			if c.state.users[name] != nil {
-				p.add(true, &deleteUser{name})
-			}
+func (u *user) administers() bool {
+	return u != nil && u.hash != "" && slices.Contains(u.tags, administratorTag)
+}
+
+// checkAdministratorStays refuses to replace users in a way that takes away the last administrator with a password.
+func (s *state) checkAdministratorStays(replacements map[string]*user) error {
+	var last string
+	for name, u := range replacements {
+		if u.administers() {
+			return nil
 		}
-		p.access = true
+		if s.users[name].administers() {
+			last = max(last, name)
+		}
+	}
+	if last == "" {
 		return nil
-	})
+	}
+	for name, u := range s.users {
+		if replacements[name] == nil && u.administers() {
+			return nil
+		}
+	}
+	return refusal.New(refusal.Precondition, "user '%s' is the last administrator who can log in, and nobody could undo this: make another first", last)
 }
 
 // Authenticate checks a password. A refusal gives the cause, which is for the log: it would tell a

@@ -75,18 +75,20 @@ func (p *plan) addVhost(name string) {
 // DeleteVhost deletes a vhost and all that is in it. Its clients lose their access for good, even
 // if a vhost of the same name is added later.
 func (c *Catalog) DeleteVhost(name string) error {
-	return c.mutate(func(p *plan) error {
-		v := c.state.vhosts[name]
-		if v == nil {
-			return noVhost(refusal.NotFound, name)
-		}
-		if v.metadata.Protected {
-			return refusal.New(refusal.Precondition, "vhost '%s' is protected from deletion", name)
-		}
-		p.add(true, &deleteVhost{name})
-		p.dropped, p.access = v.appendQueues(nil), true
-		return nil
-	})
+	return c.mutate(func(p *plan) error { return c.planDeleteVhost(p, name) })
+}
+
+func (c *Catalog) planDeleteVhost(p *plan, name string) error {
+	v := c.state.vhosts[name]
+	if v == nil {
+		return noVhost(refusal.NotFound, name)
+	}
+	if v.metadata.Protected {
+		return refusal.New(refusal.Precondition, "vhost '%s' is protected from deletion", name)
+	}
+	p.add(true, &deleteVhost{name})
+	p.dropped, p.access = v.appendQueues(nil), true
+	return nil
 }
 
 func noVhost(kind refusal.Kind, name string) error {

@@ -92,7 +92,15 @@ func unbind(v *visit) *view {
 	var b object
 	v.read(path, &b)
 	return v.confirm(removal{
-		verb: "Unbind", done: "Unbound", what: quote(name) + " from " + quote(source), target: path, back: addressOf(kind, v.vhost(), name),
-		consequence: "Messages that match only the binding with the key " + quote(b.text("routing_key")) + " will no longer reach this " + kind + ". None that it has now is touched.",
+		verb: "Unbind", done: "Unbound", what: quote(name) + " from " + quote(source), target: path, back: addressOf(kind, v.vhost(), name), hasDryRun: true,
+		consequence: "Messages that match only the binding with the key " + quote(b.text("routing_key")) + " will no longer reach this " + kind + ".",
 	})
+}
+
+// dropActions leaves a table of bindings only to be read.
+func (t *table) dropActions() {
+	t.Actions, t.Heads = nil, t.Heads[:len(t.Heads)-1]
+	for i, row := range t.Rows {
+		t.Rows[i] = row[:len(row)-1]
+	}
 }

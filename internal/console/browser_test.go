@@ -158,7 +158,7 @@ func stayUpToDate(b tab) {
 
 	b.eval(`document.querySelector("tbody a").focus()`)
 	b.publish("b", "1", "2", "3")
-	b.shows("Out b 3 0")
+	b.shows("Policy b 3 0")
 	b.has(`document.activeElement.textContent`, "a")
 
 	b.visit("queue?name=a")

@@ -2,11 +2,12 @@ package console
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"regexp"
 	"strings"
 )
 
@@ -17,6 +18,18 @@ type reply struct {
 	status int
 	// flushed, if set, is called with each part of a reply that comes in parts.
 	flushed func()
+	// passOn, if set, gives the writer that takes the reply in place of the buffer, unless that is a refusal.
+	passOn func() io.Writer
+}
+
+// A file is a request's body that is sent as it is.
+type file string
+
+func (r *reply) Write(part []byte) (int, error) {
+	if r.passOn != nil && r.status < http.StatusBadRequest {
+		return r.passOn().Write(part)
+	}
+	return r.Buffer.Write(part)
 }
 
 func (r *reply) Header() http.Header    { return r.header }
@@ -33,16 +46,16 @@ func (v *visit) send(method, target string, body any, answer *reply) error {
 	if path, _, _ := strings.Cut(target, "?"); strings.Contains(path+"/", "//") { // it might fit a wider route
 		return invalid("A name is missing.")
 	}
-	text, err := json.Marshal(body)
+	text, err := encode(body)
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(v.r.Context(), method, "/api/"+target, bytes.NewReader(text))
+	call, err := http.NewRequestWithContext(v.r.Context(), method, "/api/"+target, bytes.NewReader(text))
 	if err != nil {
 		return err
 	}
-	request.RemoteAddr, answer.header = v.r.RemoteAddr, http.Header{}
-	v.api.ServeHTTP(answer, request)
+	call.RemoteAddr, answer.header = v.r.RemoteAddr, http.Header{}
+	v.api.ServeHTTP(answer, call)
 	if cutOff := answer.header.Get("Usagi-Cut-Off"); cutOff != "" {
 		v.clustered, v.cutOff = true, v.cutOff || cutOff == "true"
 	}
@@ -56,8 +69,35 @@ func (v *visit) send(method, target string, body any, answer *reply) error {
 	if answer.status == http.StatusUnauthorized { // to a browser, that would ask for another login
 		answer.status = http.StatusForbidden
 	}
-	return &problem{answer.status, cmp.Or(plainReasons[refusal.Reason], strings.TrimSpace(refusal.Reason))}
+	return &problem{answer.status, inWords(refusal.Reason)}
 }
+
+func encode(body any) ([]byte, error) {
+	if content, isFile := body.(file); isFile {
+		return []byte(content), nil
+	}
+	return json.Marshal(body)
+}
+
+// inWords makes a sentence of a refusal, without what the API adds to it for RabbitMQ's clients.
+func inWords(reason string) string {
+	if plain, known := plainReasons[reason]; known {
+		return plain
+	}
+	if match := deniedAccess.FindStringSubmatch(reason); match != nil {
+		return fmt.Sprintf("You have no %s permission for the %s.", match[1], match[2])
+	}
+	reason = strings.TrimSpace(strings.TrimPrefix(strings.TrimPrefix(reason, "Access refused. "), "Validation failed"))
+	if startsWithWord.MatchString(reason) {
+		reason = strings.ToUpper(reason[:1]) + reason[1:]
+	}
+	return reason + when(!strings.HasSuffix(reason, ".") && !strings.HasSuffix(reason, "?"), ".")
+}
+
+var (
+	deniedAccess   = regexp.MustCompile(`(?s)^Access refused\. (configure|write|read) access to (.*) refused for user '.*'$`)
+	startsWithWord = regexp.MustCompile(`^[a-z]+ `)
+)
 
 // plainReasons put into words those that the API gives as RabbitMQ does.
 var plainReasons = map[string]string{
@@ -67,6 +107,8 @@ var plainReasons = map[string]string{
 	"vhost_not_found":         "There is no such vhost.",
 	"vhost_or_user_not_found": "There is no such vhost, or no such user.",
 	"Not administrator user":  "This needs the tag administrator.",
+	"Not monitor user":        "This needs the tag monitoring.",
+	"Not management user":     "This needs one of the tags management, policymaker, monitoring and administrator.",
 
 	"User not authorised to access virtual host": "You have no permissions in this vhost.",
 	"User not authorised to access object":       "Your tags or your permissions do not allow this.",

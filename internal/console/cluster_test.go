@@ -80,7 +80,7 @@ func TestPagesFollowAClusterAsItFails(t *testing.T) {
 	v.get("messages?vhost=%2F&name=local").is(http.StatusServiceUnavailable).omits("for its readers only")
 	v.get("topics").says("not counting 2 unavailable partitions").follow("events").says("events-1 unavailable – –").omits("No group")
 	v.get("map?vhost=%2F&queue=jobs").says("no quorum").omits("0 messages")
-	v.get("delete-vhost?name=%2F").says("1 message (not counting 3 unavailable queues)")
+	v.get("delete-vhost?name=%2F").is(http.StatusServiceUnavailable).says("can neither count nor change")
 	v.get("purge-queue?vhost=%2F&name=jobs").is(http.StatusServiceUnavailable).says("its messages cannot be counted")
 	for _, address := range []string{"", "doctor", "explain", "drops", "exchanges", "topics", "map", "connections", "channels", "consumers", "policies", "vhosts", "users"} {
 		s.logIn("guest").get(address).is(http.StatusOK).says(banner)

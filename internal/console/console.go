@@ -63,7 +63,7 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		serveAsset(w, r, name)
 		return
 	}
-	v := &visit{console: c, w: w, r: r, path: name, query: r.URL.Query()}
+	v := &visit{console: c, w: w, r: r, path: name, query: r.URL.Query(), permitted: map[string]object{}}
 	v.respond(v.dispatch())
 }
 
@@ -91,6 +91,9 @@ func (v *visit) dispatch() *view {
 	}
 	v.section = page.section
 	v.readVhosts()
+	if err := v.checkTag(); err != nil {
+		return v.fail(err)
+	}
 	if v.r.Method != http.MethodPost {
 		v.draft = *cmp.Or(v.session.draft.Swap(nil), new(url.Values))
 		return page.show(v)

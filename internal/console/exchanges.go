@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"net/http"
+	"strings"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 )
@@ -14,7 +15,7 @@ var exchangeListing = listing{
 		textField("Type", "type").linked(func(x object) string {
 			return when(x.text("type") == partitionedType, addressOf("topic", x.text("vhost"), x.text("name")))
 		}),
-		textField("Policy", "policy"), rateField("In", "publish_in"), rateField("Out", "publish_out"),
+		policyField, rateField("In", "publish_in"), rateField("Out", "publish_out"),
 	},
 }
 
@@ -25,8 +26,16 @@ func exchangeField(label, member string) field {
 	}}
 }
 
+var dependentListing = listing{
+	also: "kind",
+	fields: []field{
+		{"Name", "name", "name", func(d object) cell { return linkField("", "name", d.text("kind")).show(d) }},
+		textField("Has it as its", "as"), policyField,
+	},
+}
+
 func listExchanges(v *visit) *view {
-	return listView("Exchanges", v.table(v.acrossVhosts(exchangeListing, "vhost"), v.scoped("exchanges")),
+	return v.listGoverned("Exchanges", v.acrossVhosts(exchangeListing, "vhost"),
 		link{Label: "Declare an exchange", Address: address("declare-exchange", "vhost", v.scope()), Class: "primary"})
 }
 
@@ -38,8 +47,11 @@ var exchangePlot = plot{"Message rates", formatRate, true, []figure{{"In", "mess
 func (v *visit) exchangeView(template string, x object) *view {
 	from := func(page string) string { return address(page, "vhost", v.vhost(), "exchange", v.name()) }
 	shown := &view{
-		template: template, Kind: "Exchange in the vhost " + v.vhost(), Title: v.name(), Actions: []link{{Label: "Publish", Address: from("publish")}},
+		template: template, Kind: "Exchange in the vhost " + v.vhost(), Title: v.name(),
 		Tabs: []link{{Label: "Summary", Address: v.about("exchange"), Current: v.path == "exchange"}},
+	}
+	if !x.flag("internal") {
+		shown.Actions = []link{{Label: "Publish", Address: from("publish")}}
 	}
 	if x.member("messages_delayed") != nil {
 		shown.Tabs = append(shown.Tabs, link{Label: "Messages", Address: v.about("delayed"), Current: v.path == "delayed", Note: scheduledField.of(x).Text})
@@ -51,7 +63,7 @@ func (v *visit) exchangeView(template string, x object) *view {
 	}
 	if v.name() == defaultExchange {
 		shown.Lead = "The exchange with no name. It sends a message to the queue that its routing key names."
-	} else {
+	} else if !strings.HasPrefix(v.name(), "amq.") { // those come with the vhost
 		shown.Actions = append(shown.Actions, link{Label: "Delete", Address: v.about("delete-exchange"), Class: "wary"})
 	}
 	return shown
@@ -71,6 +83,9 @@ func showExchange(v *visit) *view {
 	}
 	if v.name() != defaultExchange {
 		body.Tables = append(body.Tables, v.bindingsTo(answer.Exchange, path+"/bindings/destination", ""))
+	}
+	if dependents := v.table(dependentListing.within("dependents", "What falls back on it", ""), "usagi/"+path+"/dependents"); dependents.Rows != nil {
+		body.Tables = append(body.Tables, dependents)
 	}
 	shown := v.exchangeView("report", x)
 	shown.Live, shown.Body = true, body
@@ -120,12 +135,11 @@ func declareExchange(v *visit) *view {
 func deleteExchange(v *visit) *view {
 	path := v.exchangePath(v.name())
 	x := v.find(answer.Exchange, path)
-	held := x.count("messages_delayed")
 	bindings := v.countOf(path+"/bindings/source") + v.countOf(path+"/bindings/destination")
 	return v.confirm(removal{
-		verb: "Delete", done: "Deleted", what: "the exchange " + quote(v.name()), target: path,
+		verb: "Delete", done: "Deleted", what: "the exchange " + quote(v.name()), target: path, hasDryRun: true,
 		back: v.about("exchange"), next: address("exchanges", "vhost", v.scope()),
-		consequence: "This removes " + plural(bindings, "binding") + when(held > 0, " and discards the "+plural(held, "delayed message")+" that it holds") +
+		consequence: "This removes " + plural(bindings, "binding") +
 			". Messages that have reached a queue stay there. Whoever publishes to it afterwards loses their channel." +
 			when(x.text("type") == partitionedType, " It also ends the topic: Kafka’s clients no longer find it, and its partitions stay as plain streams."),
 	})

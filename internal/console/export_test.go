@@ -8,5 +8,7 @@ func PagesWithLinks() map[string]page {
 	delete(linked, "logout")
 	delete(linked, "delayed")
 	delete(linked, "progress")
+	delete(linked, "export") // these two are files
+	delete(linked, "download-backup")
 	return linked
 }

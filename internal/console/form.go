@@ -6,6 +6,9 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/answer"
 )
 
 // A form asks for something, or only for a confirmation.
@@ -22,6 +25,8 @@ type form struct {
 	Cancel string
 	// preview, if set, is a dry run of submit, which must then be confirmed (preview.go). It may give nil for a change that needs none.
 	preview func() (*preview, error)
+	// gist, if set, heads the preview of a request that makes one change, and can cost no message.
+	gist func(answer.Change) string
 	// previewFirst shows the preview without being asked, if no input is missing.
 	previewFirst bool
 	// submit gives the page to go on to, and what to say there.
@@ -129,7 +134,7 @@ func (f *form) suggest(query url.Values) {
 
 func (f *form) checkComplete() error {
 	for _, in := range f.Inputs {
-		if in.Required && in.Value == "" {
+		if in.Required && (in.Value == "" || in.Kind == exactInput && strings.TrimSpace(in.Value) == "") {
 			return invalid("%s is missing.", in.Label)
 		}
 	}

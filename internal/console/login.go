@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"crypto/subtle"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -14,7 +15,7 @@ const (
 	// maxLoginForm bounds what a stranger can make the node read.
 	maxLoginForm = 64 << 10
 
-	// These are the only fields for passwords, which no page sends back.
+	// The name of each field for a password, which no page sends back, ends in one of these.
 	passwordName, repeatedName = "password", "repeated"
 
 	administrator = "administrator"
@@ -69,8 +70,9 @@ func (v *visit) askForLogin() *view {
 	if !v.posted() || v.path == "logout" || v.readStrangersForm() != nil {
 		return v.redirect(to)
 	}
-	v.r.PostForm.Del(passwordName)
-	v.r.PostForm.Del(repeatedName)
+	maps.DeleteFunc(v.r.PostForm, func(name string, _ []string) bool {
+		return strings.HasSuffix(name, passwordName) || name == repeatedName
+	})
 	draft := v.r.PostForm.Encode()
 	return &view{template: "login", Title: "Log in", status: http.StatusForbidden, Body: &loginForm{
 		Action: to, Draft: when(len(url.QueryEscape(draft)) < maxLoginForm/2, draft), Refusal: "You have been logged out, so nothing was changed.",

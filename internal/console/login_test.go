@@ -68,7 +68,7 @@ func TestAFormOutlastsItsSession(t *testing.T) {
 	}
 	again := login.submit("username", "guest", "password", "wrong").submit("username", "guest", "password", "guest").isAt("edit-user").says("earlier login")
 	s.lacks("users/ada")
-	again.submit("password", "ada", "repeated", "ada").is(200)
+	again.submit("password", "ada", "repeated", "ada").submit().says("Saved")
 	s.holds("users/ada", "monitoring")
 
 	form.submit("name", "bob", "password", "bob", "repeated", "bob").is(403).submit("password", "bob", "repeated", "bob").says("Saved the user “bob”")
@@ -185,8 +185,8 @@ func TestTagsAndPermissionsApplyAsInTheAPI(t *testing.T) {
 	v.get("messages?name=mine").is(200).says("own")
 	v.get("purge-queue?name=theirs").submit().is(403).says("theirs")
 	v.get("transfer?name=mine&do=move&all=true&to=theirs").is(403)
-	v.get("edit-vhost").submit("name", "own").is(403).says("administrator")
-	v.get("policy").submit("name", "p", "definition", "max-length = 0").is(403)
+	v.get("edit-vhost").is(403).says("needs the tag administrator")
+	v.get("policy").is(403).says("needs the tag policymaker")
 	if n := s.length("theirs"); n != 1 {
 		t.Errorf("theirs has %d messages", n)
 	}

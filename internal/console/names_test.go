@@ -59,6 +59,9 @@ func (v visitor) crawl(from string, check func(address string, p page)) {
 	seen := map[string]bool{}
 	for addresses := []string{from}; len(addresses) > 0; addresses = addresses[1:] {
 		p := v.get(addresses[0]).is(200)
+		if p.Header.Get("Content-Disposition") != "" {
+			continue
+		}
 		check(addresses[0], p)
 		for _, a := range anchors.FindAllStringSubmatch(p.html, -1) {
 			link, err := url.Parse(html.UnescapeString(a[1]))
@@ -114,7 +117,7 @@ func TestANameThatIsAWordOfTheAPIIsStillAName(t *testing.T) {
 	s.addUser("without-permissions", "monitoring", "")
 	v := s.logIn("guest")
 	v.get("queues?vhost=detailed").says("inside").omits("outside")
-	v.get("delete-vhost?name=detailed").says("in 1 queue for good")
+	v.get("delete-vhost?name=detailed").says("1 vhost and 1 queue")
 	v.get("user?name=without-permissions").is(200).says("Tags monitoring")
 	s.holds("queues/detailed", "inside", "outside")
 }

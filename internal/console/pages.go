@@ -56,6 +56,7 @@ var pages = map[string]page{
 	"consumers":        {"consumers", listConsumers, false},
 
 	"shovels":        {"shovels", listShovels, false},
+	"shovel":         {"shovels", editShovel, true},
 	"restart-shovel": {"shovels", restartShovel, true},
 	"delete-shovel":  {"shovels", deleteShovel, true},
 
@@ -72,22 +73,27 @@ var pages = map[string]page{
 	"delete-user":   {"users", deleteUser, true},
 	"grant":         {"users", grant, true},
 	"revoke":        {"users", revoke, true},
+
+	"definitions":     {"definitions", importDefinitions, true},
+	"export":          {"definitions", exportDefinitions, false},
+	"backup":          {"backup", showBackup, false},
+	"download-backup": {"backup", downloadBackup, false},
 }
 
 // An entry is a link of the menu. Key is what follows "g" on the keyboard.
 type entry struct {
 	Label, Page, Key string
-	needs            string // a tag
 }
 
 var menu = []struct {
 	title   string
 	entries []entry
 }{
-	{"", []entry{{"Overview", "./", "o", ""}, {"Cluster", "cluster", "l", monitoring}}},
-	{"Diagnose", []entry{{"Doctor", "doctor", "d", ""}, {"Explain", "explain", "x", ""}, {"Drops", "drops", "r", ""}}},
-	{"Routing", []entry{{"Queues", "queues", "q", ""}, {"Exchanges", "exchanges", "e", ""}, {"Topics", "topics", "t", ""}, {"Map", "map", "m", ""}}},
-	{"Clients", []entry{{"Connections", "connections", "c", ""}, {"Channels", "channels", "h", ""}, {"Consumers", "consumers", "n", ""},
-		{"Shovels", "shovels", "s", watcher}}},
-	{"Settings", []entry{{"Policies", "policies", "p", ""}, {"Vhosts", "vhosts", "v", administrator}, {"Users", "users", "u", administrator}}},
+	{"", []entry{{"Overview", "./", "o"}, {"Cluster", "cluster", "l"}}},
+	{"Diagnose", []entry{{"Doctor", "doctor", "d"}, {"Explain", "explain", "x"}, {"Drops", "drops", "r"}}},
+	{"Routing", []entry{{"Queues", "queues", "q"}, {"Exchanges", "exchanges", "e"}, {"Topics", "topics", "t"}, {"Map", "map", "m"}}},
+	{"Clients", []entry{{"Connections", "connections", "c"}, {"Channels", "channels", "h"}, {"Consumers", "consumers", "n"},
+		{"Shovels", "shovels", "s"}}},
+	{"Settings", []entry{{"Policies", "policies", "p"}, {"Vhosts", "vhosts", "v"}, {"Users", "users", "u"},
+		{"Definitions", "definitions", "f"}, {"Backup", "backup", "b"}}},
 }

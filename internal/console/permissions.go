@@ -1,8 +1,11 @@
 package console
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
+
+	"github.com/usagi-mq/usagi/internal/answer"
 )
 
 // grants lists the permissions of the page's user or vhost: own says which that is, and other what
@@ -51,46 +54,60 @@ func (v *visit) grantee() string {
 	return address("vhost", "name", v.vhost())
 }
 
-// oldGrant is what the form begins with: everything, unless the address names a user and a vhost.
-func (v *visit) oldGrant() (old object) {
-	switch {
-	case v.scope() == "" || !v.query.Has("user"):
-	case v.query.Has("topic"):
-		if found := v.firstOf(v.namedGrant(), "1").Items; len(found) > 0 {
-			return found[0]
-		}
-	default:
-		old = v.lookUp(v.namedGrant())
+// oldGrant is the one that the address names, or nil.
+func (v *visit) oldGrant() object {
+	topic := v.query.Has("topic")
+	if v.scope() == "" || !v.query.Has("user") || topic && !v.query.Has("exchange") {
+		return nil
 	}
-	if old == nil {
-		return object{"configure": ".*", "write": ".*", "read": ".*"}
+	if !topic {
+		return v.lookUp(v.namedGrant())
 	}
-	return old
+	var found []object
+	if v.call(http.MethodGet, v.namedGrant(), nil, &found) != nil {
+		return nil
+	}
+	return found[0]
 }
 
+// grant edits the permissions that the address names, whose user and vhost then stay as they are, or else sets any.
 func grant(v *visit) *view {
 	noun, list := v.grantKind()
-	old, vhost, user := v.oldGrant(), v.vhostChoice(), nameBox("user", "User", v.query.Get("user"), v.names("users")...)
-	inputs := []*input{
-		patternBox("configure", "Configure", old.text("configure"), "The queues and exchanges that they may declare and delete."),
-		patternBox("write", "Write", old.text("write"), "The exchanges that they may publish to, and the destinations that they may bind."),
-		patternBox("read", "Read", old.text("read"), "The queues that they may consume, peek at and purge, and the exchanges that they may bind to."),
+	old, topic := v.oldGrant(), v.query.Has("topic")
+	vhost, user, exchange := v.vhostChoice(), nameBox("user", "User", v.query.Get("user"), v.names("users")...), nameBox("exchange", "Topic exchange", v.query.Get("exchange"))
+	pattern := func(name, label, help string) *input {
+		return patternBox(name, label, cmp.Or(when(old == nil, ".*"), old.text(name)), help)
 	}
-	if v.query.Has("topic") {
-		inputs[0] = nameBox("exchange", "Topic exchange", v.query.Get("exchange"))
-		inputs[1].Help, inputs[2].Help = "The routing keys with which they may publish.", "The routing keys with which they may bind."
+	subject, patterns := []*input{user, vhost}, []*input{
+		pattern("configure", "Configure", "The queues and exchanges that they may declare and delete."),
+		pattern("write", "Write", "The exchanges that they may publish to, and the destinations that they may bind."),
+		pattern("read", "Read", "The queues that they may consume, peek at and purge, and the exchanges that they may bind to."),
 	}
-	return v.offer(form{
-		title: "Set " + noun, Button: "Save", Cancel: v.grantee(), Inputs: append([]*input{user, vhost}, inputs...),
-		Intro: "Each is a regular expression, which may match anywhere: .* allows everything, and an empty one nothing. They replace any that the user has there.",
-		submit: func() (string, string, error) {
-			body := object{}
-			for _, in := range inputs {
-				body[in.Name] = in.Value
-			}
-			return v.grantee(), "Set the " + noun + " of " + quote(user.Value) + " in " + quote(vhost.Value) + ".", v.change(http.MethodPut, at(list, vhost.Value, user.Value), body)
-		},
-	})
+	if topic {
+		subject, patterns = append(subject, exchange), []*input{
+			pattern("write", "Write", "The routing keys with which they may publish."), pattern("read", "Read", "The routing keys with which they may bind."),
+		}
+	}
+	whose := func() string {
+		return "the " + noun + " of " + quote(user.Value) + when(topic, " on "+quote(exchange.Value)) + " in " + quote(vhost.Value)
+	}
+	f := form{
+		title: "Set " + noun, Cancel: v.grantee(), Inputs: append(subject, patterns...),
+		Intro: "Each is a regular expression, which may match anywhere: .* allows everything, and an empty one nothing.",
+	}
+	if old != nil {
+		f.title, f.Inputs = "Edit "+whose(), patterns
+	}
+	f.gist = func(c answer.Change) string {
+		return cmp.Or(when(c.Action == answer.Alter, "This replaces "), "This adds ") + whose() + "."
+	}
+	return v.offer(v.confirmed(f, "Save", func() (request, error) {
+		body := object{"exchange": exchange.Value}
+		for _, in := range patterns {
+			body[in.Name] = in.Value
+		}
+		return request{http.MethodPut, at(list, vhost.Value, user.Value), body}, nil
+	}, func() (string, string) { return v.grantee(), "Set " + whose() + "." }))
 }
 
 func revoke(v *visit) *view {

@@ -2,7 +2,6 @@ package console
 
 import (
 	"cmp"
-	"net/http"
 	"net/url"
 	"strconv"
 )
@@ -94,25 +93,3 @@ func (v *visit) confirmedDryRun() string { return shownIn(v.r.PostForm).Get("dry
 
 // Changing says that the page shows a preview again, since the last had become untrue.
 func (page *formPage) Changing() bool { return page.Warning == changedMeanwhile }
-
-// A removal is a DELETE that asks first.
-type removal struct {
-	verb, what  string // "Delete", and "queue “jobs”"
-	consequence string
-	discards    int    // the number of messages in the consequence
-	target      string // in the API
-	back, next  string
-	done        string
-}
-
-func (v *visit) confirm(r removal) *view {
-	return v.offer(form{
-		title: r.verb + " " + r.what + "?", Cancel: r.back,
-		preview: func() (*preview, error) {
-			return &preview{Lines: []string{r.consequence}, Button: r.verb, Danger: true, discards: r.discards}, nil
-		},
-		submit: func() (string, string, error) {
-			return cmp.Or(r.next, r.back), r.done + " " + r.what + ".", v.change(http.MethodDelete, r.target, nil)
-		},
-	})
-}

@@ -47,7 +47,9 @@ func lifetimeBadges(o object) []string {
 func partitionOf(q object) string { return when(q.text("topic") != q.text("name"), q.text("topic")) }
 
 func listQueues(v *visit) *view {
-	return listView("Queues", v.table(v.acrossVhosts(v.acrossNodes(queueListing), "vhost"), v.scoped("queues")),
+	l := queueListing
+	l.fields, l.also = append(slices.Clone(l.fields), policyField), l.also+" operator_policy"
+	return v.listGoverned("Queues", v.acrossVhosts(v.acrossNodes(l), "vhost"),
 		link{Label: "Declare a queue", Address: address("declare-queue", "vhost", v.scope()), Class: "primary"})
 }
 
@@ -64,6 +66,10 @@ func (v *visit) queueView(template string, q object) *view {
 	shown.Actions = []link{{Label: "Publish", Address: address("publish", "vhost", v.vhost(), "key", v.name())}}
 	if topic := q.text("topic"); topic != "" {
 		shown.Tabs = append(shown.Tabs, link{Label: "Topic", Address: addressOf("topic", v.vhost(), topic)})
+	}
+	if q.flag("exclusive") {
+		shown.Lead, shown.Tabs = "Only the connection that declared it can read, bind or delete it.", slices.Delete(shown.Tabs, 1, 2)
+		return shown
 	}
 	if q.text("type") != "stream" {
 		shown.Actions = append(shown.Actions, link{Label: "Purge", Address: v.about("purge-queue"), Class: "wary"})
@@ -102,10 +108,18 @@ func showQueue(v *visit) *view {
 		consumers.Empty = "No AMQP client is consuming. Groups of Kafka consumers are on the topic’s page."
 	}
 
+	bindings := v.bindingsTo(answer.Queue, v.queuePath()+"/bindings", partitionOf(q))
+	if q.flag("exclusive") {
+		bindings.dropActions()
+		for i := range tiles {
+			tiles[i].Address = ""
+		}
+	}
+
 	shown := v.queueView("report", q)
 	body := report{
 		Verdict: v.findingsAbout(answer.Queue), Tiles: tiles, Charts: v.charts(q, backlogPlot(""), ratesPlot),
-		Tables: []*table{consumers, v.bindingsTo(answer.Queue, v.queuePath()+"/bindings", partitionOf(q))},
+		Tables: []*table{consumers, bindings},
 		Panels: []panel{
 			{Title: "Declared as", Facts: append(facts, entriesOf(arguments)...)},
 			v.policyPanel(q, q.inner("effective_policy_definition")), v.dropsPanel(answer.Queue),
@@ -173,8 +187,7 @@ func deleteQueue(v *visit) *view {
 	messages, consumers := q.count("messages")+q.count("messages_parked"), q.count("consumers")
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the queue " + quote(v.name()), back: v.about("queue"), next: address("queues", "vhost", v.scope()),
-		target: address(v.queuePath(), "if-empty", when(messages == 0, "true")), discards: messages,
-		consequence: fmt.Sprintf("This discards %s for good, with the queue and its bindings%s.",
-			plural(messages, "message"), when(consumers > 0, ", and cancels "+plural(consumers, "consumer"))),
+		target: address(v.queuePath(), "if-empty", when(messages == 0, "true")), hasDryRun: true,
+		consequence: "The queue goes with its bindings" + when(consumers > 0, ", and that cancels "+plural(consumers, "consumer")) + ".",
 	})
 }

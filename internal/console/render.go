@@ -35,6 +35,7 @@ type view struct {
 // A report is the body of most pages. Any part may be missing.
 type report struct {
 	Verdict *verdict
+	Chips   []link // narrow the first table
 	Tiles   []cell
 	Charts  *charts
 	Tables  []*table
@@ -55,8 +56,11 @@ type frame struct {
 	CutOff              bool
 	Running             []link // the user's transfers that are under way
 	Menu                []menuGroup
-	Scope               string
-	Scopes              []link
+	// Withdrawn names the page's actions that the user may not use, and Offers tells of any address.
+	Withdrawn string
+	Offers    func(address string) bool
+	Scope     string
+	Scopes    []link
 }
 
 type menuGroup struct {
@@ -99,8 +103,7 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 // respond shows the visit's failure, or else a view if there is one.
 func (v *visit) respond(shown *view) {
 	if v.err != nil {
-		status := statusOf(v.err)
-		shown = &view{template: "problem", status: status, Title: cmp.Or(problemTitles[status], "That did not work"), Body: v.err.Error()}
+		shown = v.problemView()
 	} else if shown == nil {
 		return
 	}
@@ -120,6 +123,31 @@ func (v *visit) respond(shown *view) {
 
 var problemTitles = map[int]string{http.StatusNotFound: "Not here", http.StatusForbidden: "Not allowed"}
 
+type problemPage struct {
+	Reason string
+	// Back leads to the list that the page belongs to, or else to the overview.
+	Back link
+}
+
+// problemView drops a vhost that is closed to the user, or every link on the page would be refused too.
+func (v *visit) problemView() *view {
+	status, body := statusOf(v.err), problemPage{v.err.Error(), link{Label: "the overview", Address: "./"}}
+	if v.session != nil && v.scope() != "" && v.call(http.MethodGet, at("usagi/permitted", v.scope()), nil, nil) != nil {
+		if !v.isWithheld(v.scope()) { // where the clients can still be seen, the cause may be another
+			body.Reason = "You have no permissions in the vhost " + quote(v.scope()) + ", or it no longer exists."
+		}
+		v.query.Del("vhost")
+	}
+	for _, group := range menu {
+		for _, e := range group.entries {
+			if to := address(e.Page, "vhost", v.scope()); e.Page == v.section && v.session != nil && v.offers(to) && to != join(v.path, v.r.URL.Query()) {
+				body.Back = link{Label: e.Label, Address: to}
+			}
+		}
+	}
+	return &view{template: "problem", status: status, Title: cmp.Or(problemTitles[status], "That did not work"), Body: body}
+}
+
 func (v *visit) frame(shown *view) frame {
 	f := frame{view: shown, Assets: assetsPath(), CutOff: v.cutOff}
 	if v.session == nil {
@@ -129,13 +157,17 @@ func (v *visit) frame(shown *view) frame {
 	if v.r.Header.Get(refreshHeader) == "" {
 		f.Notice = *cmp.Or(v.session.notice.Swap(nil), new(string))
 	}
+	f.Offers = v.offers
+	if withdrawn := v.withdrawRefused(shown); !v.cutOff {
+		f.Withdrawn = strings.Join(withdrawn, ", ")
+	}
 	if v.path != "progress" {
 		f.Running = v.runningJobs()
 	}
 	for _, group := range menu {
 		shown := menuGroup{Title: group.title}
 		for _, e := range group.entries {
-			if v.has(e.needs) {
+			if v.offers(e.Page) {
 				shown.Entries = append(shown.Entries, menuEntry{e, address(e.Page, "vhost", v.scope()), e.Page == v.section})
 			}
 		}

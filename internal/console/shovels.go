@@ -24,6 +24,7 @@ func endField(label, prefix string) field {
 	}}
 }
 
+// shovelState has the last error beneath it.
 func shovelState(s object) cell {
 	state := mark{s.text("state"), ""}
 	switch hindrance := s.text("blocked_status"); {
@@ -34,7 +35,11 @@ func shovelState(s object) cell {
 	case hindrance != "":
 		state = mark{"held up", "warning"}
 	}
-	return cell{Marks: []mark{state}, Badges: []string{}}
+	c := cell{Marks: []mark{state}, Badges: []string{}, Note: s.text("last_error")}
+	if at := int64(s.number("last_error_at")); at != 0 && s.text("reason") == "" {
+		c.Note = "Last error, " + formatAgo(at) + ": " + c.Note
+	}
+	return c
 }
 
 func forwarded(s object) cell {
@@ -42,30 +47,31 @@ func forwarded(s object) cell {
 	return cell{Text: formatRate(rate), Note: formatCount(s.number("forwarded")) + " in all", Faint: rate == 0}
 }
 
-func lastError(s object) cell {
-	c := cell{Text: s.text("last_error"), Faint: s.text("reason") == ""}
-	if at := int64(s.number("last_error_at")); at != 0 {
-		c.Note, c.Hint = formatAgo(at), formatTime(at)
+func backlog(s object) cell {
+	if s["backlog"] == nil {
+		return cell{Text: "unknown", Hint: "Its source does not answer, or is a stream of another broker’s.", Faint: true}
 	}
-	return c
+	return countField("", "backlog").show(s)
 }
 
 func listShovels(v *visit) *view {
 	to := func(page string) func(object) string {
-		return func(s object) string {
-			return when(v.has(policymaker), address(page, "vhost", s.text("vhost"), "name", s.text("name")))
-		}
+		return func(s object) string { return addressOf(page, s.text("vhost"), s.text("name")) }
 	}
 	l := listing{
-		noun: "shovels", empty: "There are no shovels. A shovel moves messages to another broker: define one with 'usagi ctl set_parameter shovel'.",
-		also: "forwarded blocked_status reason last_error_at src_queue src_exchange src_exchange_key dest_queue dest_exchange dest_exchange_key",
+		noun: "shovels", empty: "There are no shovels. A shovel moves messages from a queue or an exchange to another, on any broker.", pairs: []string{"backlog", "true"},
+		also: "node forwarded blocked_status reason last_error last_error_at src_queue src_exchange src_exchange_key dest_queue dest_exchange dest_exchange_key",
 		fields: []field{
-			{"Name", "name", "name", textField("", "name").show}, {"State", "state", "", shovelState}, endField("From", "src_"), endField("To", "dest_"),
-			{"Forwarded", "forwarded_details.rate", "number", forwarded},
-			{"Last error", "last_error", "wide", lastError}, buttonField("Restart", to("restart-shovel")), buttonField("Delete", to("delete-shovel")),
+			{"Name", "name", "name", func(s object) cell {
+				return cell{Text: s.text("name"), Note: when(v.clustered && s.text("node") != "", "on "+s.text("node"))}
+			}},
+			{"State", "state", "wide", shovelState}, endField("From", "src_"), endField("To", "dest_"),
+			{"Backlog", "backlog", "number", backlog}, {"Forwarded", "forwarded_details.rate", "number", forwarded},
+			buttonField("Edit", to("shovel")), buttonField("Restart", to("restart-shovel")), buttonField("Delete", to("delete-shovel")),
 		},
 	}
-	return listView("Shovels", v.table(v.acrossVhosts(v.acrossNodes(l), "vhost"), v.scoped("shovels")))
+	return listView("Shovels", v.table(v.acrossVhosts(l, "vhost"), v.scoped("shovels")),
+		link{Label: "Add a shovel", Address: address("shovel", "vhost", v.scope()), Class: "primary"})
 }
 
 func restartShovel(v *visit) *view {
@@ -81,12 +87,8 @@ func restartShovel(v *visit) *view {
 
 func deleteShovel(v *visit) *view {
 	path := at("shovels/vhost", v.vhost(), v.name())
-	consequence := "What it has not moved stays in its source. Its place in a stream is forgotten."
-	if v.find("shovel", path)["src_exchange"] != nil {
-		consequence = "What it has taken from its exchange, and not yet moved, is dropped."
-	}
+	v.find("shovel", path)
 	return v.confirm(removal{
-		verb: "Delete", done: "Deleted", what: "the shovel " + quote(v.name()), target: path, back: address("shovels", "vhost", v.scope()),
-		consequence: consequence,
+		verb: "Delete", done: "Deleted", what: "the shovel " + quote(v.name()), target: path, back: address("shovels", "vhost", v.scope()), hasDryRun: true,
 	})
 }

@@ -3,6 +3,8 @@ package console
 import (
 	"net/http"
 	"slices"
+
+	"github.com/usagi-mq/usagi/internal/answer"
 )
 
 var userListing = listing{
@@ -28,11 +30,17 @@ func showUser(v *visit) *view {
 	path := at("users", v.name())
 	u := v.find("user", path)
 	facts := append(cellsOf(u, tagsField("Tags", "tags")), cell{Label: "Connections", Text: formatCount(float64(v.countOf(at("connections/username", v.name()))))})
-	return &view{
+	shown := &view{
 		template: "report", Kind: "User", Title: v.name(),
 		Actions: []link{{Label: "Edit", Address: address("edit-user", "name", v.name())}, {Label: "Delete", Address: address("delete-user", "name", v.name()), Class: "wary"}},
 		Body:    report{Tables: v.grants(path, "vhost", "user"), Panels: []panel{{Title: "Account", Facts: append(facts, entriesOf(u.inner("limits"))...)}}},
 	}
+	if slices.Contains(u.words("tags"), "protected") {
+		shown.Lead, shown.Actions = "A protected user can be changed only with usagi ctl, on the node’s own machine.", nil
+	} else if v.isLastAdministrator(v.name()) {
+		shown.Lead, shown.Actions = "The last administrator, who keeps that tag and cannot be deleted until there is another.", shown.Actions[:1]
+	}
+	return shown
 }
 
 // editUser adds one, if the address names none. It keeps the tags for which it has no box.
@@ -51,22 +59,64 @@ func editUser(v *visit) *view {
 		boxes = append(boxes, checkbox(tag.name, tag.name, tag.meaning, slices.Contains(tags, tag.name)))
 	}
 	f.Inputs, f.Button = slices.Concat(f.Inputs, []*input{password, repeated}, boxes), "Save"
-	f.submit = func() (string, string, error) {
-		if password.Value != repeated.Value {
-			return "", "", invalid("The two passwords differ.")
-		}
+	chosen := func() []string {
+		all := slices.DeleteFunc(append([]string{}, tags...), func(tag string) bool {
+			return slices.ContainsFunc(boxes, func(box *input) bool { return box.Name == tag })
+		})
 		for _, box := range boxes {
-			if tags = slices.DeleteFunc(tags, func(tag string) bool { return tag == box.Name }); box.checked() {
-				tags = append(tags, box.Name)
+			if box.checked() {
+				all = append(all, box.Name)
 			}
 		}
-		body := object{"tags": append([]string{}, tags...)}
+		return all
+	}
+	f.gist = func(answer.Change) string {
+		return describeTags(name.Value, tags, chosen(), name.Value == v.session.user)
+	}
+	f = v.confirmed(f, "Confirm", func() (request, error) {
+		body := object{"tags": chosen()}
+		if password.Value != repeated.Value {
+			return request{}, invalid("The two passwords differ.")
+		}
 		if password.Value != "" {
 			body["password"] = password.Value
 		}
-		return address("user", "name", name.Value), "Saved the user " + quote(name.Value) + ".", v.change(method, at("usagi/users", name.Value), body)
+		return request{method, at("usagi/users", name.Value), body}, nil
+	}, func() (string, string) {
+		next := address("user", "name", name.Value)
+		if name.Value == v.session.user && !slices.Contains(chosen(), administrator) {
+			next = "./"
+		}
+		return next, "Saved the user " + quote(name.Value) + "."
+	})
+	previewAny := f.preview
+	f.preview = func() (*preview, error) { // only tags need confirming
+		if slices.Equal(slices.Sorted(slices.Values(tags)), slices.Sorted(slices.Values(chosen()))) {
+			return nil, nil
+		}
+		return previewAny()
 	}
 	return v.offer(f)
+}
+
+func describeTags(user string, before, after []string, own bool) string {
+	switch was, is := slices.Contains(before, administrator), slices.Contains(after, administrator); {
+	case is && !was:
+		return "This makes " + quote(user) + " an administrator, who can give themselves any permission."
+	case was && !is && own:
+		return "You will no longer be an administrator, and cannot undo this yourself."
+	}
+	return "This changes what " + quote(user) + " may do in the console and the HTTP API."
+}
+
+// isLastAdministrator says that the API would refuse to delete a user, or to take their tag.
+func (v *visit) isLastAdministrator(name string) bool {
+	var users []object
+	v.read(address("users", "columns", "name,tags,password_hash"), &users)
+	users = slices.DeleteFunc(users, func(u object) bool {
+		return u.text("password_hash") == "" || !slices.Contains(u.words("tags"), administrator)
+	})
+	return len(users) == 1 && users[0].text("name") == name
 }
 
 func deleteUser(v *visit) *view {

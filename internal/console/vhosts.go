@@ -26,9 +26,13 @@ func showVhost(v *visit) *view {
 	path := at("vhosts", v.name())
 	h := v.find("vhost", v.withHistory(path))
 	queues := cell{Label: "Queues", Text: formatCount(float64(v.countOf(at("queues", v.name())))), Address: address("queues", "vhost", v.name())}
+	actions := []link{{Label: "Edit", Address: address("edit-vhost", "name", v.name())}}
+	if !h.flag("protected_from_deletion") {
+		actions = append(actions, link{Label: "Delete", Address: address("delete-vhost", "name", v.name()), Class: "wary"})
+	}
 	return &view{
 		template: "report", Kind: "Vhost", Title: v.name(), Lead: h.text("description"), Live: true,
-		Actions: []link{{Label: "Edit", Address: address("edit-vhost", "name", v.name())}, {Label: "Delete", Address: address("delete-vhost", "name", v.name()), Class: "wary"}},
+		Actions: actions,
 		Body: report{
 			Tiles: append(cellsOf(h, vhostReadyField, unackedField), queues), Charts: v.charts(h, backlogPlot(""), ratesPlot), Tables: v.grants(path, "user", "vhost"),
 			Panels: []panel{{Title: "Settings", Facts: cellsOf(h,
@@ -66,11 +70,9 @@ func editVhost(v *visit) *view {
 
 func deleteVhost(v *visit) *view {
 	path := at("vhosts", v.name())
-	found := v.find("vhost", path)
-	messages := messagesIn(found.count("messages"), leftOut(found.count("unavailable_queues"), "queue"))
+	v.find("vhost", path)
 	return v.confirm(removal{
-		verb: "Delete", done: "Deleted", what: "the vhost " + quote(v.name()), target: path, back: address("vhost", "name", v.name()), next: "vhosts",
-		consequence: "This discards " + messages + " in " + plural(v.countOf(at("queues", v.name())), "queue") +
-			" for good, with all of its exchanges, policies and permissions, and closes " + plural(v.countOf(path+"/connections"), "connection") + ".",
+		verb: "Delete", done: "Deleted", what: "the vhost " + quote(v.name()), target: path, back: address("vhost", "name", v.name()), next: "vhosts", hasDryRun: true,
+		consequence: "All of its queues, exchanges, policies, shovels and permissions go, and that closes " + plural(v.countOf(path+"/connections"), "connection") + ".",
 	})
 }

@@ -22,6 +22,8 @@ type visit struct {
 	tags    []string
 	// vhosts are those that the user knows of. In those that are withheld too, it has no permissions.
 	vhosts, withheld []string
+	// permitted has what the API has said of the user's permissions, by the address that was asked.
+	permitted map[string]object
 	// The API's replies say whether the node is in a cluster, and whether any was given while cut off from it.
 	clustered, cutOff bool
 	// draft is a form that was sent with no session, or with an earlier one. It is only shown again.

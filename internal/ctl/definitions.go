@@ -51,22 +51,21 @@ func importDefinitions(c *call) error {
 	if refused, ok := errors.AsType[*client.Refusal](err); ok && refused.Status != http.StatusUnauthorized {
 		return fail(exitData, "Nothing was imported: %v", err)
 	}
-	if err != nil {
+	if err != nil || c.isDryRun() {
 		return err
 	}
 	c.inform("Successfully imported the definitions.")
-	for _, r := range remarks {
-		c.inform("%s:", r.Text)
-		for _, subject := range r.Subjects {
-			c.inform("  %s", subject)
-		}
-	}
+	printRemarks(remarks, c.inform)
 	return nil
 }
 
 func (c *call) readDefinitions() ([]byte, error) {
+	doing := "Importing"
+	if c.isDryRun() {
+		doing = "Previewing"
+	}
 	if len(c.args) == 0 || c.args[0] == "-" {
-		c.inform("Importing definitions in JSON from standard input ...")
+		c.inform("%s definitions in JSON from standard input ...", doing)
 		return io.ReadAll(c.in)
 	}
 	text, err := os.ReadFile(c.args[0])
@@ -76,6 +75,6 @@ func (c *call) readDefinitions() ([]byte, error) {
 	case err != nil:
 		return nil, badArgument("%v", err)
 	}
-	c.inform(`Importing definitions in JSON from a file at "%s" ...`, c.args[0])
+	c.inform(`%s definitions in JSON from a file at "%s" ...`, doing, c.args[0])
 	return text, nil
 }

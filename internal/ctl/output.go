@@ -65,7 +65,7 @@ var loginInJSON = regexp.MustCompile(`(:\\?/\\?/)(?:[^"\\]|\\.)*@|((?:[?&]|\\u00
 
 // announce prints the verb's banner before whatever else it prints.
 func (c *call) announce() {
-	if c.announced || c.verb.banner == "" || c.quiet() {
+	if c.announced || c.verb.banner == "" || c.quiet() || c.isDryRun() {
 		return
 	}
 	c.announced = true

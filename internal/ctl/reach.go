@@ -104,18 +104,6 @@ func (c *call) get(reply any, path ...string) error {
 	return c.do(client.Request{Method: http.MethodGet, Path: client.Path(path...)}, reply)
 }
 
-func (c *call) put(body any, path ...string) error {
-	return c.do(client.Request{Method: http.MethodPut, Path: client.Path(path...), Body: body}, nil)
-}
-
-func (c *call) post(body any, path ...string) error {
-	return c.do(client.Request{Method: http.MethodPost, Path: client.Path(path...), Body: body}, nil)
-}
-
-func (c *call) delete(path ...string) error {
-	return c.do(client.Request{Method: http.MethodDelete, Path: client.Path(path...)}, nil)
-}
-
 // explain replaces the API's bare "not found" with what it means here, which may be nothing.
 func explain(err, missing error) error {
 	if client.IsNotFound(err) {

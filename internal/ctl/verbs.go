@@ -34,7 +34,8 @@ var (
 	}
 
 	metadataOptions = []*option{descriptionOption, tagsOption, queueTypeOption, protectedOption}
-	policyOptions   = []*option{priorityOption, applyToOption}
+	policyOptions   = []*option{priorityOption, applyToOption, dryRunOption}
+	previewOptions  = []*option{dryRunOption}
 )
 
 var helpTopic = topic{"Help", []verb{
@@ -98,7 +99,8 @@ var controlTopics = []topic{
 	}},
 	{"Virtual hosts", []verb{
 		{usage: "add_vhost <name>", about: "Add a vhost, unless it exists", options: metadataOptions, banner: `Adding vhost "{1}" ...`, run: addVhost},
-		{usage: "delete_vhost <vhost>", about: "Delete a vhost and all that is in it", banner: `Deleting vhost "{1}" ...`, run: deleteVhost},
+		{usage: "delete_vhost <vhost>", about: "Delete a vhost and all that is in it", options: previewOptions,
+			banner: `Deleting vhost "{1}" ...`, run: deleteVhost},
 		{usage: "list_vhosts [<column>...]", about: "List the vhosts", banner: "Listing vhosts ...", list: vhostList},
 		{usage: "update_vhost_metadata <vhost>", about: "Change what the options name", options: metadataOptions, run: updateVhost,
 			banner: `Updating metadata of vhost "{1}" ...`},
@@ -124,15 +126,15 @@ var controlTopics = []topic{
 		{usage: "set_user_tags <user> [<tag>...]", about: "Replace a user's tags", banner: `Setting tags for user "{1}" to [{2...}] ...`, run: setUserTags},
 	}},
 	{"Permissions", []verb{
-		{usage: "set_permissions <user> <configure> <write> <read>", about: "Let a user into a vhost, with three patterns of names", run: setPermissions,
+		{usage: "set_permissions <user> <configure> <write> <read>", about: "Let a user into a vhost, with three patterns of names", options: previewOptions, run: setPermissions,
 			banner: `Setting permissions for user "{1}" in vhost "{vhost}" ...`},
-		{usage: "set_permissions_globally <user> <configure> <write> <read>", about: "Let a user into every vhost that exists", run: setPermissionsGlobally,
+		{usage: "set_permissions_globally <user> <configure> <write> <read>", about: "Let a user into every vhost that exists", options: previewOptions, run: setPermissionsGlobally,
 			banner: `Setting permissions for user "{1}" in all virtual hosts ...`},
 		{usage: "clear_permissions <user>", about: "Shut a user out of a vhost", run: clearPermissions,
 			banner: `Clearing permissions for user "{1}" in vhost "{vhost}" ...`},
 		{usage: "list_permissions", about: "List the permissions in a vhost", banner: `Listing permissions for vhost "{vhost}" ...`, list: permissionList},
 		{usage: "list_user_permissions <user>", about: "List a user's permissions", banner: `Listing permissions for user "{1}" ...`, list: userPermissionList},
-		{usage: "set_topic_permissions <user> <exchange> <write> <read>", about: "Narrow a user's routing keys on a topic exchange", run: setTopicPermissions,
+		{usage: "set_topic_permissions <user> <exchange> <write> <read>", about: "Narrow a user's routing keys on a topic exchange", options: previewOptions, run: setTopicPermissions,
 			banner: `Setting topic permissions on "{2}" for user "{1}" in vhost "{vhost}" ...`},
 		{usage: "clear_topic_permissions <user> [<exchange>]", about: "Lift a user's topic permissions", run: clearTopicPermissions},
 		{usage: "list_topic_permissions", about: "List the topic permissions in a vhost", list: topicPermissionList,
@@ -161,20 +163,21 @@ var controlTopics = []topic{
 	{"Policies", []verb{
 		{usage: "set_policy <policy> <pattern> <definition>", about: "Add or replace a policy", options: policyOptions, run: setPolicy("policies"),
 			banner: `Setting policy "{1}" for pattern "{2}" to "{3}" with priority "{priority}" for vhost "{vhost}" ...`},
-		{usage: "clear_policy <policy>", about: "Delete a policy", banner: `Clearing policy "{1}" on vhost "{vhost}" ...`, run: clearPolicy("policies")},
+		{usage: "clear_policy <policy>", about: "Delete a policy", options: previewOptions,
+			banner: `Clearing policy "{1}" on vhost "{vhost}" ...`, run: clearPolicy("policies")},
 		{usage: "list_policies", about: "List a vhost's policies", banner: `Listing policies for vhost "{vhost}" ...`, list: policyList},
 		{usage: "set_operator_policy <name> <pattern> <definition>", about: "Add or replace an operator policy", options: policyOptions,
 			banner: `Setting operator policy override "{1}" for pattern "{2}" to "{3}" with priority "{priority}" for vhost "{vhost}" ...`,
 			run:    setPolicy("operator-policies")},
-		{usage: "clear_operator_policy <name>", about: "Delete an operator policy", run: clearPolicy("operator-policies"),
+		{usage: "clear_operator_policy <name>", about: "Delete an operator policy", options: previewOptions, run: clearPolicy("operator-policies"),
 			banner: `Clearing operator policy "{1}" on vhost "{vhost}" ...`},
 		{usage: "list_operator_policies", about: "List a vhost's operator policies", list: operatorPolicyList,
 			banner: `Listing operator policy overrides for vhost "{vhost}" ...`},
 	}},
 	{"Parameters", []verb{
-		{usage: "set_parameter <component> <name> <value>", about: "Set a parameter of a vhost", run: setParameter,
+		{usage: "set_parameter <component> <name> <value>", about: "Set a parameter of a vhost", options: previewOptions, run: setParameter,
 			banner: `Setting runtime parameter "{2}" for component "{1}" to "{3}" in vhost "{vhost}" ...`},
-		{usage: "clear_parameter <component> <name>", about: "Delete a parameter of a vhost", run: clearParameter,
+		{usage: "clear_parameter <component> <name>", about: "Delete a parameter of a vhost", options: previewOptions, run: clearParameter,
 			banner: `Clearing runtime parameter "{2}" for component "{1}" on vhost "{vhost}" ...`},
 		{usage: "list_parameters", about: "List a vhost's parameters", banner: `Listing runtime parameters for vhost "{vhost}" ...`, list: parameterList},
 		{usage: "set_global_parameter <name> <value>", about: "Set a global parameter", run: setGlobalParameter,
@@ -187,7 +190,7 @@ var controlTopics = []topic{
 		{usage: "shovel_status", about: "List the shovels of all vhosts, and how they are doing", banner: "Shovel status on node {node}", list: shovelList},
 		{usage: "restart_shovel <name>", about: "Have a shovel connect again", run: changeShovel("restart"),
 			banner: "Restarting dynamic Shovel {1} in virtual host {vhost} on node {node}"},
-		{usage: "delete_shovel <name>", about: "Delete a shovel", run: changeShovel(), banner: "Deleting shovel {1} in vhost {vhost}"},
+		{usage: "delete_shovel <name>", about: "Delete a shovel", options: previewOptions, run: changeShovel(), banner: "Deleting shovel {1} in vhost {vhost}"},
 	}},
 	{"Limits", []verb{
 		{usage: "set_vhost_limits <definition>", about: "Replace a vhost's max-connections and max-queues", run: setVhostLimits,
@@ -203,6 +206,6 @@ var controlTopics = []topic{
 		{usage: "export_definitions <file>", about: "Write the definitions to a file, or with - to standard output", options: []*option{fileFormatOption},
 			run: exportDefinitions},
 		{usage: "import_definitions [<file>]", about: "Add all the definitions in a file or on standard input, or none", timeout: never,
-			options: []*option{fileFormatOption, unchangedOption}, run: importDefinitions},
+			options: []*option{fileFormatOption, unchangedOption, dryRunOption}, run: importDefinitions},
 	}},
 }

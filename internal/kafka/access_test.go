@@ -56,7 +56,7 @@ func TestGuestNeedsNoPasswordOnlyWhileItHasTheDefault(t *testing.T) {
 	if c := s.broker.Sessions(); !slices.ContainsFunc(c, func(s *broker.Session) bool { return s.Describe().Mechanism == plain }) {
 		t.Errorf("it is not among the connections: %v", c)
 	}
-	must(t, s.broker.Catalog().DeleteUser("guest"))
+	must(t, s.broker.Catalog().DeleteUsers([]string{"guest"}, false))
 	l.isHungUp()
 }
 

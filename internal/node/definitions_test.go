@@ -33,7 +33,7 @@ func TestDefinitionsAreImportedAsOneAtEveryStart(t *testing.T) {
 	if s.hasUser("guest") || s.core.Catalog().Queue("v", "q") == nil {
 		t.Errorf("the catalog has %+v", s.core.Catalog().Export())
 	}
-	must(t, s.core.Catalog().DeleteUser("ada"))
+	must(t, s.core.Catalog().DeleteUsers([]string{"ada"}, false))
 	if !s.start(load).hasUser("ada") || s.start().hasUser("guest") {
 		t.Errorf("after restarts, it has %+v", s.core.Catalog().Export())
 	}
@@ -44,7 +44,7 @@ func TestUnchangedDefinitionsCanBeSkipped(t *testing.T) {
 	s := newSite(t)
 	s.put("definitions/1.json", people)
 	s.put("definitions/2.json", places)
-	must(t, s.start(load, skip).core.Catalog().DeleteUser("ada"))
+	must(t, s.start(load, skip).core.Catalog().DeleteUsers([]string{"ada"}, false))
 	if s.start(load, skip).hasUser("ada") || s.hasUser("guest") {
 		t.Error("a user has come back")
 	}

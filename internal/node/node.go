@@ -61,7 +61,7 @@ func Start(settings config.Config, options Options) (_ *Node, err error) {
 	shovels := shovel.Start(n.core, shovel.Options{Logger: n.logger, Version: options.Version, Adopt: amqpDoor.Adopt, KeyPair: readKeyPair})
 	httpDoor := api.NewServer(n.core, api.Options{
 		Logger: n.logger, Version: options.Version, Listeners: n.describe(), Tunnel: amqpDoor.Adopt, Shutdown: stop,
-		KafkaVhost: kafkaOptions(settings, options).Vhost,
+		KafkaVhost: kafkaOptions(settings, options).Vhost, ShovelBacklog: shovels.Backlog,
 		PathPrefix: settings.HTTP.PathPrefix, Headers: settings.HTTP.Headers, MaxBody: settings.HTTP.MaxBody,
 		CORSOrigins: settings.HTTP.CORSOrigins, CORSMaxAge: settings.HTTP.CORSMaxAge, MetricsPerObject: settings.HTTP.MetricsPerObject,
 	})

@@ -51,13 +51,15 @@ type key struct{ vhost, name string }
 
 func keyOf(s catalog.Shovel) key { return key{s.Vhost, s.Name} }
 
-// An entry is what the crew knows of one edition of a shovel. Only supervise changes it, under the crew's mutex.
+// An entry is what the crew knows of one edition of a shovel. The crew's mutex guards it.
 type entry struct {
 	edition uint64
 	spec    definitions.Shovel
 	invalid error
 	noticed time.Time
 	runner  *runner // or nil; it may be of an earlier edition
+	// remoteLength is the latest attempt to count its source on another broker, or nil.
+	remoteLength *remoteLength
 }
 
 // Start begins to run shovels, as they come and go.
@@ -148,7 +150,7 @@ func (c *Crew) enrol(s catalog.Shovel) *entry {
 		c.roster[keyOf(s)] = e
 	}
 	if e.noticed.IsZero() || e.edition != s.Edition {
-		e.edition, e.noticed = s.Edition, time.Now()
+		e.edition, e.noticed, e.remoteLength = s.Edition, time.Now(), nil
 		e.spec, e.invalid = definitions.ParseShovel(s.Value)
 	}
 	return e

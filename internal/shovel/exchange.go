@@ -15,9 +15,9 @@ const retireWithin = 24 * time.Hour
 var classic = wire.Table{}.With("x-queue-type", wire.Text(catalog.Classic))
 
 // ownQueue is where the messages of an exchange wait for the shovel, however long that is away.
-func (r *runner) ownQueue() string {
-	return fmt.Sprintf("shovel.%.48s.%016x", r.shovel.Name, r.shovel.Lineage)
-}
+func (r *runner) ownQueue() string { return ownQueueOf(r.shovel) }
+
+func ownQueueOf(s catalog.Shovel) string { return fmt.Sprintf("shovel.%.48s.%016x", s.Name, s.Lineage) }
 
 func (s *source) bindOwnQueue() (err error) {
 	from := s.runner.spec.Source

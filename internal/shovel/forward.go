@@ -80,7 +80,6 @@ func (r *runner) forward(ctx context.Context, from *source, to *destination) err
 		if f.maySend() {
 			idle = to.idle
 		}
-		r.pending.Store(int64(len(from.held) + len(from.inbox)))
 
 		select {
 		case p := <-arrivals:

@@ -182,6 +182,7 @@ func (s *source) receive(m wire.Method) {
 func (s *source) admit(p *parcel) {
 	s.mu.Lock()
 	s.window.received = p.Tag
+	s.notePendingLocked()
 	s.mu.Unlock()
 	if s.stream && kbatch.IsCut(p.parsed.Headers) {
 		offset, _ := offsetOf(p.Delivery)
@@ -223,6 +224,11 @@ func (s *source) tell(decide func(*window) []wire.Method) {
 	if methods := decide(&s.window); len(methods) > 0 && s.ChannelIsOpen() {
 		_ = s.Send(methods...) // if it has failed, the session is ending with the reason
 	}
+	s.notePendingLocked()
+}
+
+func (s *source) notePendingLocked() {
+	s.runner.pending.Store(int64(s.window.received - s.window.confirmed))
 }
 
 // drain lets no more come than is on its way.
@@ -296,5 +302,8 @@ func (s *source) close() {
 	s.end(nil) // from which on nothing waits for the socket beyond partingTime
 	s.tell((*window).close)
 	s.link.close()
-	s.runner.pending.Store(0)
+	s.tell(func(w *window) []wire.Method { // all that it held has gone back
+		w.received = w.confirmed
+		return nil
+	})
 }

@@ -90,7 +90,7 @@ func TestNobodyLogsInByStaleUsers(t *testing.T) {
 		operator, lonely := w.named("n1"), w.named("n3")
 		operator.permit("leaver", ".*")
 		w.net.Isolate(lonely.name)
-		w.must(operator.broker().Catalog().DeleteUser("leaver"))
+		w.must(operator.broker().Catalog().DeleteUsers([]string{"leaver"}, false))
 		if _, err := connectAs(lonely.server(), "leaver"); !closedWith(err, wire.ResourceError) {
 			t.Errorf("a user who had been deleted got %v", err)
 		}

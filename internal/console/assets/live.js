@@ -35,10 +35,13 @@ async function reload() {
   if (reply.redirected) {
     return "You have been logged out.";
   }
-  if (!reply.ok) {
-    return reply.status === 404 ? "This no longer exists." : `The node answers ${reply.status}.`;
+  if (reply.status === 403) {
+    location.reload(); // what is shown may no longer be seen, and the refusal leads back
   }
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  if (!reply.ok) {
+    return page.querySelector("main [role=alert]")?.textContent ?? "The node cannot show this page just now.";
+  }
   for (const part of document.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(part.id);
     if (fresh && !paused) {

@@ -1,0 +1,203 @@
+package api
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	amqp091 "github.com/rabbitmq/amqp091-go"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+)
+
+// preview makes the dry run of a call.
+func (s site) preview(line string) (found answer.Preview) {
+	s.Helper()
+	must(s, json.Unmarshal([]byte(s.call(strings.Replace(line, " ", " usagi/preview/", 1)).is(200).text), &found))
+	return found
+}
+
+// previews wants a line for each change.
+func (s site) previews(line string, want ...string) {
+	s.Helper()
+	var got []string
+	for _, c := range s.preview(line).Changes {
+		parts := []string{c.Action, c.Kind, c.Name, c.Gist()}
+		for _, f := range c.Fields {
+			parts = append(parts, "["+f.String()+"]")
+		}
+		got = append(got, strings.Join(strings.Fields(strings.Join(append(parts, c.Notes...), " ")), " "))
+	}
+	if !slices.EqualFunc(got, want, strings.HasPrefix) {
+		s.Errorf("%s would\n%s\nwant\n%s", line, strings.Join(got, "\n"), strings.Join(want, "\n"))
+	}
+}
+
+func TestNoPreviewChangesAnything(t *testing.T) {
+	s := start(t)
+	s.addUser("x", "", "%2F")
+	s.prepare("PUT vhosts/x {}", "PUT queues/x/x {}", "PUT exchanges/x/x {}", "POST bindings/x/e/x/q/x {\"routing_key\":\"x\"}", "POST bindings/x/e/x/e/x {\"routing_key\":\"x\"}",
+		`PUT policies/x/x {"pattern":"x","definition":{"max-length":5}}`, `PUT operator-policies/x/x {"pattern":"x","definition":{"max-length":5}}`,
+		`PUT parameters/shovel/x/x {"value":{"src-uri":"amqp:///x","src-queue":"x","dest-uri":"amqp:///x","dest-queue":"x"}}`)
+	const body = `{"pattern":"y","definition":{"max-length":1},"configure":"","write":"","read":"","exchange":"x","tags":"monitoring",` +
+		`"value":{"src-uri":"amqp://","src-queue":"y","dest-uri":"amqp://"},"queues":[{"vhost":"x","name":"y"}]}`
+	before := s.call("GET definitions").text
+	for _, r := range previewRoutes {
+		path := strings.Replace(r.pattern, "{component}", "shovel", 1)
+		if r.method == "POST" {
+			path = strings.Replace(path, "{name}", "new", 1)
+		}
+		s.call(r.method + " " + wildcard.ReplaceAllString(path, "x") + " " + body).is(200).says(`"action"`)
+		if !slices.ContainsFunc(allRoutes, func(real route) bool {
+			return real.method == r.method && real.needs == r.needs && real.pattern == strings.Replace(r.pattern, "/usagi/preview", "", 1)
+		}) {
+			t.Errorf("%s is the dry run of no route", r.pattern)
+		}
+	}
+	if after := s.call("GET definitions").text; after != before {
+		t.Errorf("the definitions were\n%s\nand are\n%s", before, after)
+	}
+}
+
+func TestAPolicyCostsWhatItsPreviewCounted(t *testing.T) {
+	s, random := start(t), rand.New(rand.NewPCG(15, 1))
+	_, ch := s.dial("/")
+	must(t, ch.Confirm(false))
+	for round := range 30 {
+		name := fmt.Sprint("q", round)
+		arguments := []amqp091.Table{nil, {"x-max-priority": 3}, {"x-queue-type": "quorum"}}[round%3]
+		_, err := ch.QueueDeclare(name, true, false, false, false, arguments)
+		must(t, err)
+		count := 1 + random.IntN(300)
+		for range count {
+			must(t, ch.Publish("", name, false, false, amqp091.Publishing{Body: make([]byte, random.IntN(900)), Priority: uint8(random.IntN(4)), DeliveryMode: 2}))
+		}
+		s.await("GET queues/%2F/"+name+"?columns=messages", fmt.Sprintf(`{"messages":%d}`, count))
+		limits := []string{fmt.Sprintf(`"max-length":%d`, random.IntN(300)), fmt.Sprintf(`"max-length-bytes":%d`, random.IntN(100_000))}
+		limits = [][]string{limits, limits[:1], limits[1:]}[random.IntN(3)]
+		change := fmt.Sprintf(`PUT policies/%%2F/%s {"pattern":"^%[1]s$","definition":{%s}}`, name, strings.Join(limits, ","))
+		found := s.preview(change)
+		s.prepare(change)
+		left, err := ch.QueueDeclarePassive(name, true, false, false, false, nil)
+		must(t, err)
+		if found.Estimated || found.Discarded != count-left.Messages {
+			t.Errorf("%s left %d of %d, but its preview said: %s", change, left.Messages, count, found.Summary)
+		}
+	}
+}
+
+func TestThePreviewOfAPolicy(t *testing.T) {
+	s := start(t)
+	s.prepare("PUT queues/%2F/jobs {}", "PUT queues/%2F/mail {}", "PUT queues/%2F/dead {}", `PUT exchanges/%2F/jobs {}`,
+		`PUT policies/%2F/low {"pattern":"jobs|mail","apply-to":"queues","definition":{"max-length":1,"overflow":"reject-publish"}}`,
+		`PUT policies/%2F/high {"pattern":"jobs|mail","apply-to":"queues","priority":1,"definition":{"max-length":9,"dead-letter-exchange":"amq.fanout"}}`)
+	s.publish("jobs", "1", "2", "3", "4")
+	s.previews("DELETE policies/%2F/high", "delete policy high",
+		`change queue jobs [policy: "high" → "low"] [dead-letter-exchange: "amq.fanout" → none] [max-length: 9 → 1] [overflow: "reject-publish"] It has no dead-letter`,
+		"change queue mail [")
+	s.prepare(`PUT policies/%2F/low {"pattern":"jobs|mail","apply-to":"queues","definition":{"max-length":1}}`)
+	s.previews("DELETE policies/%2F/high", "change queue jobs 3 discarded", "delete policy high", "change queue mail [")
+
+	const edit = `PUT policies/%%2F/high {"pattern":"jobs","priority":1,"definition":{%s}}`
+	for definition, want := range map[string]string{
+		`"max-length":2,"dead-letter-exchange":"amq.fanout"`:                        "2 discarded",
+		`"max-length":2,"dead-letter-exchange":"none"`:                              "2 discarded",
+		`"max-length":2,"dead-letter-exchange":"","dead-letter-routing-key":"gone"`: "2 discarded",
+		`"max-length":2,"dead-letter-exchange":"","dead-letter-routing-key":"dead"`: "2 dead-lettered",
+		`"expires":60000`: "4 discarded",
+		`"message-ttl":0`: "",
+	} {
+		if got := s.preview(fmt.Sprintf(edit, definition)).Gist(); got != want {
+			t.Errorf("%s costs %q, not %q", definition, got, want)
+		}
+	}
+	s.previews(`PUT policies/%2F/x {"pattern":"^jobs","apply-to":"exchanges","definition":{"alternate-exchange":"spare"}}`, "add policy x", `change exchange jobs [policy: "x"]`)
+	s.previews(`PUT operator-policies/%2F/lid {"pattern":"^j","definition":{"max-length":0}}`, `change queue jobs 4 discarded [operator policy: "lid"] [max-length: 9 → 0]`, "add operator policy")
+	s.previews(`PUT policies/%2F/low {"pattern":"jobs|mail","apply-to":"queues","definition":{"max-length":1}}`)
+	s.call(`PUT usagi/preview/policies/%2F/bad {"pattern":"(","definition":{"max-length":1}}`).is(400).says("pattern")
+	s.call("GET queues?policy=high&columns=name").says(`[{"name":"jobs"},{"name":"mail"}]`)
+	s.call("GET queues?policy=&columns=name").says(`[{"name":"dead"}]`)
+	s.call("GET policies?governed=true&columns=name,queues").says(`[{"name":"high","queues":2},{"name":"low","queues":0}]`)
+}
+
+func TestThePreviewOfRetention(t *testing.T) {
+	s := start(t)
+	s.prepare(`PUT queues/%2F/log {"durable":true,"arguments":{"x-queue-type":"stream","x-stream-max-segment-size-bytes":1000}}`)
+	for range 40 {
+		s.publish("log", strings.Repeat("x", 300))
+	}
+	const change = `PUT policies/%2F/short {"pattern":"log","definition":{"max-length-bytes":3000}}`
+	found := s.preview(change)
+	if found.Discarded < 20 {
+		t.Fatal(found.Summary)
+	}
+	s.prepare(change)
+	s.await("GET queues/%2F/log?columns=messages", fmt.Sprintf(`{"messages":%d}`, 40-found.Discarded))
+}
+
+func TestThePreviewOfADeletionFollowsWhatGoesWithIt(t *testing.T) {
+	s := start(t)
+	s.prepare(`PUT exchanges/%2F/later {"type":"x-delayed-message","auto_delete":true,"arguments":{"x-delayed-type":"fanout"}}`, "PUT queues/%2F/q {}",
+		`PUT exchanges/%2F/failed {"type":"fanout"}`, `PUT exchanges/%2F/orders {"arguments":{"alternate-exchange":"failed"}}`,
+		`PUT queues/%2F/jobs {"arguments":{"x-dead-letter-exchange":"failed"}}`, `PUT queues/%2F/mail {"arguments":{"x-dead-letter-exchange":"","x-dead-letter-routing-key":"q"}}`,
+		"POST bindings/%2F/e/later/q/q {}", "POST bindings/%2F/e/failed/q/q {}",
+		`PUT parameters/shovel/%2F/s {"value":{"src-uri":"amqp://","src-queue":"jobs","dest-uri":"amqp://","dest-exchange":"failed"}}`,
+		`POST exchanges/%2F/later/publish {"routing_key":"","properties":{"headers":{"x-delay":900000}},"payload":"","payload_encoding":"string"}`)
+	s.publish("q", "1", "2")
+	s.previews("DELETE exchanges/%2F/failed", "delete exchange failed", "affect exchange orders Its alternate exchange 'failed' is deleted",
+		"affect queue jobs Its dead-letter exchange 'failed' is deleted", "affect shovel s Its destination is the exchange 'failed'")
+	s.previews("DELETE bindings/%2F/e/later/q/q/~", "delete exchange later 1 discarded It is auto-delete", "delete binding later → q")
+	s.previews("DELETE bindings/%2F/e/failed/q/q/~", "delete binding", "affect exchange orders Its alternate exchange 'failed' has no binding left", "affect queue jobs")
+	s.previews("DELETE queues/%2F/q", "delete queue q 2 discarded", "delete exchange later 1 discarded", "affect exchange orders", "affect queue jobs",
+		"affect queue mail Its dead letters go to the queue 'q'")
+	if found := s.preview("DELETE vhosts/%2F"); found.Summary != "This discards 3 messages for good." {
+		t.Error(found.Summary)
+	}
+	s.call("DELETE usagi/preview/exchanges/%2F/amq.topic").is(401).says("system exchange")
+	s.prepare(`PUT users/ada {"password":"ada","tags":"management"}`, `PUT permissions/%2F/ada {"configure":"^mail$","write":"","read":"^q"}`)
+	s.as("ada").call("DELETE usagi/preview/queues/%2F/q").is(401)
+	s.as("ada").previews("DELETE queues/%2F/mail", "delete queue mail")
+	s.as("ada").call("GET usagi/permitted/%2F?name=q").says(`{"configure":false,"write":false,"read":true}`)
+	s.as("ada").call("GET usagi/permitted/%2F").says(`{"configure":true,"write":false,"read":true}`)
+}
+
+func TestThePreviewOfAnImport(t *testing.T) {
+	s := start(t)
+	s.addUser("ada", "management", "%2F")
+	s.prepare(`PUT queues/%2F/jobs {"durable":true}`, `PUT policies/%2F/p {"pattern":"^j","definition":{"max-length":9}}`, `PUT vhost-limits/%2F/max-queues {"value":5}`,
+		`PUT global-parameters/site {"value":{"a":1}}`, `PUT topic-permissions/%2F/ada {"exchange":"amq.topic","write":"a","read":"b"}`, "POST bindings/%2F/e/amq.topic/q/jobs {}",
+		`PUT parameters/shovel/%2F/s {"value":{"src-uri":"amqp://","src-queue":"a","dest-uri":"amqp://"}}`)
+	s.publish("jobs", "1", "2", "3")
+	s.previews("POST definitions " + s.call("GET definitions").text)
+	const file = `POST definitions {"vhosts":[{"name":"shop"}],"users":[{"name":"ada","tags":"administrator"},{"name":"bob","password":"hunter2","tags":""}],
+		"permissions":[{"user":"ada","vhost":"/","configure":"","write":".*","read":".*"}],
+		"policies":[{"vhost":"/","name":"p","pattern":"^j","definition":{"max-length":1}}],
+		"parameters":[{"vhost":"/","component":"shovel","name":"s","value":{"src-uri":"amqp://u:hunter2@far.invalid","src-queue":"a","dest-uri":"amqp://"}}],
+		"queues":[{"vhost":"/","name":"jobs","durable":false},{"vhost":"shop","name":"carts"}],
+		"bindings":[{"vhost":"shop","source":"amq.topic","destination":"carts","destination_type":"queue","routing_key":"#"}]}`
+	s.previews(file, "change queue jobs 2 discarded [max-length: 9 → 1]", "add vhost shop",
+		`change user ada [tags: ["management"] → ["administrator"]] The password is cleared`, "add user bob", `change permissions ada [configure: ".*" → ""]`,
+		"change policy p [max-length: 9 → 1]", "add queue carts", "add binding amq.topic → carts",
+		`change shovel s [src-uri: "amqp://" → "amqp://u:xxxxx@far.invalid"] It has another source`, "skip queue jobs It exists, and stays as it is")
+	if text := s.call(strings.Replace(file, " ", " usagi/preview/", 1)).text; strings.Contains(text, "hunter2") {
+		t.Errorf("a password is in %s", text)
+	}
+	s.call(`POST usagi/preview/definitions {"bindings":[{"vhost":"/","source":"none","destination":"jobs","destination_type":"queue"}]}`).is(400).says("none")
+}
+
+func TestTheLastAdministratorStays(t *testing.T) {
+	s := start(t)
+	s.prepare(`PUT users/locked {"password_hash":"","tags":"administrator"}`)
+	for _, line := range []string{
+		"DELETE users/guest", `POST users/bulk-delete {"users":["locked","guest"]}`, `PATCH usagi/users/guest {"tags":"monitoring"}`,
+		`PUT users/guest {"password":"guest","tags":""}`, `PUT users/guest {"password_hash":"","tags":"administrator"}`, `POST definitions {"users":[{"name":"guest","password":"guest","tags":""}]}`,
+	} {
+		s.call(line).is(400).says("last administrator")
+	}
+	s.prepare(`POST definitions {"users":[{"name":"guest","password":"guest","tags":""},{"name":"ada","password":"ada","tags":"administrator"}]}`)
+	s.as("ada").prepare(`PUT users/bob {"password":"bob","tags":"administrator"}`, "DELETE users/ada")
+	must(t, s.broker.Catalog().DeleteUsers([]string{"bob"}, false))
+}

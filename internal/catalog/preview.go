@@ -1,0 +1,202 @@
+package catalog
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/queue"
+)
+
+// A Preview is a dry run. Its methods are the catalog's and the client's of the same names: they make the same plans, with
+// the same refusals, but describe them in place of committing them.
+type Preview struct {
+	Effects []Effect
+	Remarks []answer.Remark
+
+	catalog *Catalog
+}
+
+// An Effect is a change whose loss of messages has yet to be counted.
+type Effect struct {
+	answer.Change
+	// Queue, unless it is nil, has the messages that are at stake.
+	Queue *Queue
+	// Settings are those that it would have, or nil if it would be deleted.
+	Settings *queue.Settings
+	// DeadEnd says that no dead letter would reach a queue under those settings.
+	DeadEnd bool
+}
+
+// Preview begins a dry run.
+func (c *Catalog) Preview() *Preview { return &Preview{catalog: c} }
+
+// Define is the dry run of [Catalog.Define].
+func (v *Preview) Define(d Definitions) error {
+	c := v.catalog
+	secrets, err := c.checkAlone(d)
+	if err != nil {
+		return err
+	}
+	s := newStage(c, secrets)
+	c.read(func() { err = s.add(d) })
+	if err != nil {
+		return err
+	}
+	v.describe(&s.plan)
+	for _, skipped := range s.skipped {
+		v.Effects = append(v.Effects, Effect{Change: skipped})
+	}
+	return nil
+}
+
+// DeletePolicy is the dry run of [Catalog.DeletePolicy].
+func (v *Preview) DeletePolicy(vhost, name string, operator bool) error {
+	return v.run(func(p *plan) error { return v.catalog.planDeletePolicy(p, vhost, name, operator) })
+}
+
+// DeleteVhost is the dry run of [Catalog.DeleteVhost].
+func (v *Preview) DeleteVhost(name string) error {
+	return v.run(func(p *plan) error { return v.catalog.planDeleteVhost(p, name) })
+}
+
+// DeleteExchange is the dry run of [Client.DeleteExchange].
+func (v *Preview) DeleteExchange(by *Client, name string, ifUnused bool) error {
+	return by.deleteExchange(name, ifUnused, v.run)
+}
+
+// Unbind is the dry run of [Client.Unbind].
+func (v *Preview) Unbind(by *Client, b Binding) error { return by.unbind(b, v.run) }
+
+// DeleteQueue is the dry run of [Client.DeleteQueue].
+func (v *Preview) DeleteQueue(by *Client, name string) error {
+	q, err := by.queueToDelete(name)
+	if q == nil {
+		return err
+	}
+	return v.run(func(p *plan) error {
+		p.deleteQueue(q)
+		return nil
+	})
+}
+
+// run takes the place of mutate.
+func (v *Preview) run(prepare func(*plan) error) error {
+	p, err := v.catalog.plan(prepare)
+	if err == nil {
+		v.describe(p)
+	}
+	return err
+}
+
+func (v *Preview) describe(p *plan) {
+	c := v.catalog
+	var emptied []*exchange
+	c.read(func() {
+		v.Effects = append(v.Effects, c.state.effectsOf(p)...)
+		emptied = p.emptied()
+	})
+	for _, x := range slices.SortedFunc(maps.Keys(p.deleted), byExchangeName) {
+		v.addDependents(x, "is deleted")
+	}
+	for _, x := range emptied {
+		v.addDependents(x, "has no binding left")
+	}
+	v.addDeadLetterSources(p)
+	forecasts := c.forecastExisting(p)
+	v.addGoverned(p, forecasts)
+	v.Remarks = append(v.Remarks, c.remarksOn(p, forecasts)...)
+}
+
+// addDependents names what falls back on an exchange that will take no more messages.
+func (v *Preview) addDependents(x *exchange, fate string) {
+	for _, d := range v.catalog.DependentsOf(x.vhost, x.Name) {
+		kind, note := answer.Queue, "Its dead-letter exchange '%s' %s, so its dead letters can reach no queue."
+		if d.IsExchange {
+			kind, note = answer.Exchange, "Its alternate exchange '%s' %s, so what it cannot route is dropped or returned."
+		}
+		v.affect(kind, x.vhost, d.Name, fmt.Sprintf(note, x.Name, fate))
+	}
+}
+
+// addDeadLetterSources names the queues whose dead letters go by the default exchange to one that is deleted.
+func (v *Preview) addDeadLetterSources(p *plan) {
+	for _, ch := range slices.Concat(p.durable, p.local) {
+		gone, deletes := ch.(*deleteQueue)
+		if !deletes {
+			continue
+		}
+		for _, q := range v.catalog.QueuesIn(gone.vhost) {
+			if to := q.Settings().DeadLetter; to != nil && to.Exchange == "" && to.HasKey && to.Key == gone.name && q.Name != gone.name {
+				v.affect(answer.Queue, q.Vhost, q.Name, fmt.Sprintf("Its dead letters go to the queue '%s', so they can reach none.", gone.name))
+			}
+		}
+	}
+}
+
+func (v *Preview) affect(kind, vhost, name, note string) {
+	v.Effects = append(v.Effects, Effect{Change: answer.Change{Action: answer.Affect, Kind: kind, Vhost: vhost, Name: name, Notes: []string{note}}})
+}
+
+// addGoverned covers the queues and exchanges whose policies would change.
+func (v *Preview) addGoverned(p *plan, forecasts []forecast) {
+	addsRoutes := slices.ContainsFunc(slices.Concat(p.durable, p.local), func(ch change) bool {
+		switch ch.(type) {
+		case *addBinding, *addQueue:
+			return true
+		}
+		return false
+	})
+	for _, f := range forecasts {
+		q := f.queue
+		if fields := q.Governance().compare(f.governance); fields != nil {
+			v.Effects = append(v.Effects, Effect{
+				Change: answer.Change{Action: answer.Alter, Kind: answer.Queue, Vhost: q.Vhost, Name: q.Name, Fields: fields, Notes: f.notes()},
+				Queue:  q, Settings: &f.settings, DeadEnd: f.settings.DeadLetter == nil || !addsRoutes && v.catalog.isDeadEnd(q.Vhost, f.settings.DeadLetter),
+			})
+		}
+	}
+	edits := policyEdits(p.durable)
+	for _, vhost := range slices.Sorted(maps.Keys(edits)) {
+		for _, x := range v.catalog.ExchangesIn(vhost) {
+			after := governanceOf(v.catalog.matchingAfter(edits[vhost], vhost, x.Name, toExchanges), toExchanges)
+			if fields := x.Governance.compare(after); fields != nil && x.Name != "" {
+				v.Effects = append(v.Effects, Effect{Change: answer.Change{Action: answer.Alter, Kind: answer.Exchange, Vhost: vhost, Name: x.Name, Fields: fields}})
+			}
+		}
+	}
+}
+
+// compare gives nil if the two come to the same.
+func (g Governance) compare(after Governance) []answer.Difference {
+	names := func(g Governance) members {
+		return members{}.withText("policy", g.Policy).withText("operator policy", g.OperatorPolicy)
+	}
+	return append(CompareFields(names(g), names(after)), CompareFields(members{}.withTable(g.Definition), members{}.withTable(after.Definition))...)
+}
+
+// notes tell of the losses that come later.
+func (f forecast) notes() (notes []string) {
+	before, after := f.queue.Settings(), &f.settings
+	if uint64(after.MessageTTL) < uint64(before.MessageTTL) { // Unlimited is the highest
+		notes = append(notes, "Messages that come from now on expire sooner.")
+	}
+	if before.DeadLetter != nil && after.DeadLetter == nil {
+		notes = append(notes, "It has no dead-letter exchange any more.")
+	}
+	return notes
+}
+
+// isDeadEnd is true only if that is certain, whatever a dead letter's key and headers.
+func (c *Catalog) isDeadEnd(vhostName string, to *queue.DeadLetter) (dead bool) {
+	if to.HasKey {
+		trace := c.Trace(Probe{Vhost: vhostName, Exchange: to.Exchange, Key: to.Key})
+		return !trace.Reaches && !trace.DependsOnProperties
+	}
+	c.inVhost(vhostName, func(v *vhost) {
+		x := v.exchanges[to.Exchange]
+		dead = to.Exchange != "" && (x == nil || len(x.outgoing) == 0 && x.alternate == "")
+	})
+	return dead
+}
