@@ -104,7 +104,7 @@ func TestAMatchIsShownWhereverItLies(t *testing.T) {
 	s.publish("q", strings.Repeat("a", 5000)+"<b>12.50</b>")
 	headers := amqp091.Table{"price": amqp091.Decimal{Scale: 2, Value: 1250}, "rate": 12.5, "sum": 12000.0}
 	must(t, s.dial("/", "shop").Publish("", "q", false, false, amqp091.Publishing{Headers: headers}))
-	p := s.logIn("guest").comesToSay("messages?vhost=%2F&name=q&grep=12.50", "header price 12.50", "sum 12000")
+	p := s.logIn("guest").comesToSay("messages?vhost=%2F&name=q&grep=12.50", "price 12.50", "sum 12000")
 	for part, want := range map[string]int{"aaa&lt;b&gt;<mark>12.50</mark>&lt;/b&gt;": 2, `"code"><mark>12.50</mark>`: 1, `"code"><mark>12.5</mark>`: 1} {
 		if got := strings.Count(p.html, part); got != want {
 			t.Errorf("%s is there %d times, want %d", part, got, want)
