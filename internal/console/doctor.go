@@ -42,7 +42,7 @@ func (v *visit) diagnose() *verdict {
 	v.read(v.scoped("usagi/doctor"), &diagnosis)
 	all := &verdict{Healthy: diagnosis.Healthy, Summary: diagnosis.Summary, Unexamined: diagnosis.Unexamined}
 	for _, f := range diagnosis.Findings {
-		all.Findings = append(all.Findings, finding{f, v.culprit(f), stepsOf(f)})
+		all.Findings = append(all.Findings, finding{f, v.culprit(f), v.stepsOf(f)})
 	}
 	for _, d := range diagnosis.Discarded {
 		all.Discarded = append(all.Discarded, link{Label: words(d.Cause), Note: d.Text, Address: address("drops", "vhost", v.scope(), "cause", d.Cause)})
@@ -70,7 +70,7 @@ func (v *visit) culprit(f answer.Finding) string {
 }
 
 // stepsOf leads to the page for each remedy, with its form filled in.
-func stepsOf(f answer.Finding) (steps []link) {
+func (v *visit) stepsOf(f answer.Finding) (steps []link) {
 	for _, r := range f.Remedies {
 		var to string
 		switch r.Action {
@@ -87,6 +87,8 @@ func stepsOf(f answer.Finding) (steps []link) {
 			to = addressOf("policy", f.Vhost, r.Name)
 		case answer.EditOperatorPolicy:
 			to = address("policy", "vhost", f.Vhost, "name", r.Name, "operator", "true")
+		case answer.EditShovel:
+			to = addressOf("shovel", f.Vhost, r.Name)
 		case answer.EditUser:
 			to = address("edit-user", "name", r.Name)
 		case answer.Peek:
@@ -98,7 +100,9 @@ func stepsOf(f answer.Finding) (steps []link) {
 		default:
 			continue
 		}
-		steps = append(steps, link{Label: r.Text, Address: to})
+		if v.offers(to) { // a node that is cut off changes nothing
+			steps = append(steps, link{Label: r.Text, Address: to})
+		}
 	}
 	return steps
 }
@@ -136,7 +140,7 @@ func (v *visit) findingsAbout(kind string) *verdict {
 	}
 	all := new(verdict)
 	for _, f := range diagnosis.Findings {
-		all.Findings = append(all.Findings, finding{f, when(f.Kind != kind, v.culprit(f)), stepsOf(f)})
+		all.Findings = append(all.Findings, finding{f, when(f.Kind != kind, v.culprit(f)), v.stepsOf(f)})
 	}
 	return all
 }

@@ -116,7 +116,8 @@ func showExplanation(v *visit) *view {
 		body.Misses = append(body.Misses, miss{near, cutAt(body.Answer.Key, near.Word), cutAt(near.Key, near.BindingWord)})
 	}
 	if len(body.Hops) > 0 {
-		body.Map, body.Publish = v.mapRoute(body.Hops, body.Answer), when(!dies, join("publish", v.query))
+		publish := join("publish", v.query)
+		body.Map, body.Publish = v.mapRoute(body.Hops, body.Answer), when(!dies && v.offers(publish), publish)
 	}
 	return shown
 }
