@@ -24,6 +24,7 @@ const (
 	Add    = "add"
 	Alter  = "change"
 	Remove = "delete"
+	Close  = "close"
 	// Skip is for an entry of an import that has no effect, although it differs from what there is.
 	Skip = "skip"
 	// Affect is for what stays as it is, but relies on something that does not.
@@ -34,9 +35,9 @@ const (
 type Change struct {
 	Action string `json:"action"`
 	// Kind is such as Queue, Policy or "permissions". Vhost is empty for what is in none.
-	Kind   string  `json:"kind"`
-	Vhost  string  `json:"vhost,omitempty"`
-	Name   string  `json:"name"`
+	Kind   string       `json:"kind"`
+	Vhost  string       `json:"vhost,omitempty"`
+	Name   string       `json:"name"`
 	Fields []Difference `json:"fields,omitempty"`
 	// Notes are whole sentences.
 	Notes []string `json:"notes,omitempty"`

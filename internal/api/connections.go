@@ -208,10 +208,6 @@ func closeConnections(r *request) (any, error) {
 	if r.names("connection") && len(found) > 1 {
 		return nil, &failure{http.StatusConflict, "conflict", "several nodes have a connection of that name: choose one with ?node="}
 	}
-	tokens := map[uint64]bool{}
-	for _, c := range found {
-		tokens[c.Token] = true
-	}
-	r.broker.Dismiss(tokens, cmp.Or(r.Header.Get("X-Reason"), "Closed via management plugin"))
+	r.changer().dismiss(found)
 	return noContent, err
 }

@@ -69,7 +69,7 @@ func deletePermissions(r *request) (any, error) {
 	if r.grants() == nil {
 		return nil, errNotFound
 	}
-	return afterDelete(r.catalog.ClearPermissions(r.PathValue("user"), r.vhost()))
+	return afterDelete(r.changer().ClearPermissions(r.PathValue("user"), r.vhost()))
 }
 
 func deleteTopicPermissions(r *request) (any, error) {

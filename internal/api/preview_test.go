@@ -44,9 +44,11 @@ func TestNoPreviewChangesAnything(t *testing.T) {
 		`PUT parameters/shovel/x/x {"value":{"src-uri":"amqp:///x","src-queue":"x","dest-uri":"amqp:///x","dest-queue":"x"}}`)
 	const body = `{"pattern":"y","definition":{"max-length":1},"configure":"","write":"","read":"","exchange":"x","tags":"monitoring",` +
 		`"value":{"src-uri":"amqp://","src-queue":"y","dest-uri":"amqp://"},"queues":[{"vhost":"x","name":"y"}]}`
+	s.prepare("PUT permissions/x/x " + everything)
+	conn, _ := s.dial("/")
 	before := s.call("GET definitions").text
 	for _, r := range previewRoutes {
-		path := strings.Replace(r.pattern, "{component}", "shovel", 1)
+		path := strings.NewReplacer("{component}", "shovel", "{connection}", nameOf(conn)).Replace(r.pattern)
 		if r.method == "POST" {
 			path = strings.Replace(path, "{name}", "new", 1)
 		}
@@ -57,7 +59,7 @@ func TestNoPreviewChangesAnything(t *testing.T) {
 			t.Errorf("%s is the dry run of no route", r.pattern)
 		}
 	}
-	if after := s.call("GET definitions").text; after != before {
+	if after := s.call("GET definitions").text; after != before || conn.IsClosed() {
 		t.Errorf("the definitions were\n%s\nand are\n%s", before, after)
 	}
 }

@@ -59,7 +59,7 @@ func deleteUser(r *request) (any, error) {
 	if _, found := r.catalog.User(name); !found {
 		return nil, errNotFound
 	}
-	return noContent, r.catalog.DeleteUsers([]string{name}, r.keepsAdministrator())
+	return noContent, r.changer().DeleteUsers([]string{name}, r.keepsAdministrator())
 }
 
 func deleteUsers(r *request) (any, error) {

@@ -199,6 +199,10 @@ func (s *state) effectsOfDeletion(ch change, p *plan) (effects []Effect) {
 	switch ch := ch.(type) {
 	case *deletePolicy:
 		deletion(Policy{Operator: ch.operator}.kind(), ch.vhost, ch.name, nil)
+	case *deleteUser:
+		deletion(answer.User, "", ch.name, nil)
+	case *clearPermissions:
+		deletion("permissions", ch.vhost, ch.user, nil)
 	case *deleteBinding:
 		deletion("binding", ch.vhost, ch.ends(), nil)
 	case *deleteQueue:

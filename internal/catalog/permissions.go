@@ -53,17 +53,19 @@ func (c *Catalog) ClearPermissions(user, vhost string) error {
 }
 
 func (c *Catalog) changePermissions(user, vhost string, ch change) error {
-	return c.mutate(func(p *plan) error {
-		switch {
-		case c.state.users[user] == nil:
-			return noUser(refusal.NotFound, user)
-		case c.state.vhosts[vhost] == nil:
-			return noVhost(refusal.NotFound, vhost)
-		}
-		p.add(true, ch)
-		p.access = true
-		return nil
-	})
+	return c.mutate(func(p *plan) error { return c.planPermissions(p, user, vhost, ch) })
+}
+
+func (c *Catalog) planPermissions(p *plan, user, vhost string, ch change) error {
+	switch {
+	case c.state.users[user] == nil:
+		return noUser(refusal.NotFound, user)
+	case c.state.vhosts[vhost] == nil:
+		return noVhost(refusal.NotFound, vhost)
+	}
+	p.add(true, ch)
+	p.access = true
+	return nil
 }
 
 // Permitted says what a user may do with a name in a vhost, or with an empty one whether there is any for which they may.

@@ -16,6 +16,12 @@ type Preview struct {
 	Remarks []answer.Remark
 
 	catalog *Catalog
+	// grants would replace those of their users. One that is cleared allows nothing.
+	grants map[[2]string]*grant // by user and vhost
+	// abandoned are the queues that have been given to Abandon.
+	abandoned map[*Queue]bool
+	// byDefaultExchange has the deadLetterSources of each vhost, once they have been needed.
+	byDefaultExchange map[string]map[string][]string
 }
 
 // An Effect is a change whose loss of messages has yet to be counted.
@@ -30,7 +36,9 @@ type Effect struct {
 }
 
 // Preview begins a dry run.
-func (c *Catalog) Preview() *Preview { return &Preview{catalog: c} }
+func (c *Catalog) Preview() *Preview {
+	return &Preview{catalog: c, grants: map[[2]string]*grant{}, abandoned: map[*Queue]bool{}, byDefaultExchange: map[string]map[string][]string{}}
+}
 
 // Define is the dry run of [Catalog.Define].
 func (v *Preview) Define(d Definitions) error {
@@ -59,6 +67,45 @@ func (v *Preview) DeletePolicy(vhost, name string, operator bool) error {
 // DeleteVhost is the dry run of [Catalog.DeleteVhost].
 func (v *Preview) DeleteVhost(name string) error {
 	return v.run(func(p *plan) error { return v.catalog.planDeleteVhost(p, name) })
+}
+
+// DeleteUsers is the dry run of [Catalog.DeleteUsers].
+func (v *Preview) DeleteUsers(names []string, keepAdministrator bool) error {
+	return v.run(func(p *plan) error { return v.catalog.planDeleteUsers(p, names, keepAdministrator) })
+}
+
+// ClearPermissions is the dry run of [Catalog.ClearPermissions].
+func (v *Preview) ClearPermissions(user, vhost string) error {
+	return v.run(func(p *plan) error { return v.catalog.planPermissions(p, user, vhost, &clearPermissions{vhost, user}) })
+}
+
+// ChangesPermissions says whether any would be set or cleared.
+func (v *Preview) ChangesPermissions() bool { return len(v.grants) > 0 }
+
+// RevokesRead says that a user's permissions would change, and not allow reading from a queue.
+func (v *Preview) RevokesRead(user string, q *Queue) bool {
+	next, g := v.grants[[2]string{user, q.Vhost}], guard{catalog: v.catalog, user: user}
+	return next != nil && !g.permits(next.patterns[read], read, q.resource())
+}
+
+// Abandon adds a queue that would be deleted since its clients go, with a sentence that says so.
+func (v *Preview) Abandon(q *Queue, why string) {
+	if v.abandoned[q] {
+		return
+	}
+	v.abandoned[q] = true
+	first := len(v.Effects)
+	_ = v.run(func(p *plan) error { // which cannot fail
+		if v.catalog.state.has(q) {
+			p.deleteQueue(q)
+		}
+		return nil
+	})
+	for i := first; i < len(v.Effects); i++ {
+		if e := &v.Effects[i]; e.Queue == q {
+			e.Notes = append(e.Notes, why)
+		}
+	}
 }
 
 // DeleteExchange is the dry run of [Client.DeleteExchange].
@@ -92,6 +139,14 @@ func (v *Preview) run(prepare func(*plan) error) error {
 
 func (v *Preview) describe(p *plan) {
 	c := v.catalog
+	for _, ch := range p.durable {
+		switch ch := ch.(type) {
+		case *setPermissions:
+			v.grants[[2]string{ch.user, ch.vhost}] = newGrant(ch.permissions)
+		case *clearPermissions:
+			v.grants[[2]string{ch.user, ch.vhost}] = newGrant(Permissions{})
+		}
+	}
 	var emptied []*exchange
 	c.read(func() {
 		v.Effects = append(v.Effects, c.state.effectsOf(p)...)
@@ -127,12 +182,24 @@ func (v *Preview) addDeadLetterSources(p *plan) {
 		if !deletes {
 			continue
 		}
-		for _, q := range v.catalog.QueuesIn(gone.vhost) {
-			if to := q.Settings().DeadLetter; to != nil && to.Exchange == "" && to.HasKey && to.Key == gone.name && q.Name != gone.name {
-				v.affect(answer.Queue, q.Vhost, q.Name, fmt.Sprintf("Its dead letters go to the queue '%s', so they can reach none.", gone.name))
-			}
+		if v.byDefaultExchange[gone.vhost] == nil {
+			v.byDefaultExchange[gone.vhost] = v.catalog.deadLetterSources(gone.vhost)
+		}
+		for _, source := range v.byDefaultExchange[gone.vhost][gone.name] {
+			v.affect(answer.Queue, gone.vhost, source, fmt.Sprintf("Its dead letters go to the queue '%s', so they can reach none.", gone.name))
 		}
 	}
+}
+
+// deadLetterSources gives the queues that have the default exchange for their dead letters, by the queue that those go to.
+func (c *Catalog) deadLetterSources(vhost string) map[string][]string {
+	sources := map[string][]string{}
+	for _, q := range c.QueuesIn(vhost) {
+		if to := q.Settings().DeadLetter; to != nil && to.Exchange == "" && to.HasKey && to.Key != q.Name {
+			sources[to.Key] = append(sources[to.Key], q.Name)
+		}
+	}
+	return sources
 }
 
 func (v *Preview) affect(kind, vhost, name, note string) {

@@ -59,20 +59,22 @@ func (c *Catalog) User(name string) (_ User, found bool) {
 
 // DeleteUsers deletes those of the users that exist, with their permissions, as one entry of the log. keepAdministrator is as in Definitions.
 func (c *Catalog) DeleteUsers(names []string, keepAdministrator bool) error {
-	return c.mutate(func(p *plan) error {
-		deleted := map[string]*user{}
-		for _, name := range names {
-			if c.state.users[name] != nil {
-				p.add(true, &deleteUser{name})
-				deleted[name] = new(user)
-			}
+	return c.mutate(func(p *plan) error { return c.planDeleteUsers(p, names, keepAdministrator) })
+}
+
+func (c *Catalog) planDeleteUsers(p *plan, names []string, keepAdministrator bool) error {
+	deleted := map[string]*user{}
+	for _, name := range names {
+		if c.state.users[name] != nil {
+			p.add(true, &deleteUser{name})
+			deleted[name] = new(user)
 		}
-		p.access = true
-		if keepAdministrator {
-			return c.state.checkAdministratorStays(deleted)
-		}
-		return nil
-	})
+	}
+	p.access = true
+	if keepAdministrator {
+		return c.state.checkAdministratorStays(deleted)
+	}
+	return nil
 }
 
 func (u *user) administers() bool {

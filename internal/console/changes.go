@@ -81,7 +81,7 @@ func (v *visit) previewOf(found answer.Preview, button string) *preview {
 // changeWords have the words for each action, in a sentence and on a badge.
 var changeWords = []struct{ action, verb, badge, tone string }{
 	{answer.Add, "adds", "added", "good"}, {answer.Alter, "changes", "changed", "warning"}, {answer.Remove, "deletes", "deleted", "critical"},
-	{answer.Skip, "passes over", "passed over", ""}, {answer.Affect, "affects", "affected", "warning"},
+	{answer.Close, "closes", "closed", "warning"}, {answer.Skip, "passes over", "passed over", ""}, {answer.Affect, "affects", "affected", "warning"},
 }
 
 // tally is such as: It adds 1 policy, and changes 3 queues and 1 exchange.

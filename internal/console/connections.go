@@ -141,34 +141,10 @@ func closeConnection(v *visit) *view {
 	if !v.mayClose(c) {
 		return v.fail(&problem{http.StatusForbidden, "Only an administrator may close another user’s connection."})
 	}
-	cost := "discards no message, and its groups keep the offsets that they have committed"
-	if c.text("protocol") != kafkaProtocol {
-		cost = v.costOfClosing(c)
-	}
 	return v.confirm(removal{
-		verb: "Close", done: "Closed", what: "the connection " + clientTitle(c), target: path,
+		verb: "Close", done: "Closed", what: "the connection " + clientTitle(c), target: path, hasDryRun: !v.cutOff,
 		back: v.aboutConnection("connection"), next: address("connections", "vhost", v.scope()),
-		consequence: "This " + cost + ". Most clients then connect again.",
+		consequence: when(c.text("protocol") == kafkaProtocol, "Its groups keep the offsets that they have committed. ") +
+			when(v.cutOff, "Its exclusive and auto-delete queues may go with it, and cannot be counted from here. ") + "Most clients then connect again.",
 	})
-}
-
-// costOfClosing says what becomes of the messages that some connections hold or own.
-func (v *visit) costOfClosing(connections ...object) string {
-	closing := map[string]bool{}
-	for _, c := range connections {
-		closing[c.text("name")] = true
-	}
-	sum := func(list, connection, messages string) (things, total int) {
-		var all []object
-		v.read(address(list, "columns", connection+","+messages), &all)
-		for _, o := range all {
-			if closing[o.text(connection)] {
-				things, total = things+1, total+o.count(messages)
-			}
-		}
-		return things, total
-	}
-	_, unacked := sum("channels", "connection_details.name", "messages_unacknowledged")
-	queues, lost := sum("queues", "owner_pid_details.name", "messages")
-	return "requeues " + plural(unacked, "unacked message") + when(queues > 0, ", and discards "+plural(lost, "message")+" with "+plural(queues, "exclusive queue"))
 }

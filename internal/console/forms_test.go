@@ -157,8 +157,17 @@ func TestWhatAClientHolds(t *testing.T) {
 	_, err = ch.QueueDeclare("own", false, false, true, false, nil)
 	must(t, err)
 	s.publish("own", "a", "b")
-	const cost = "requeues 1 unacked message, and discards 2 messages with 1 exclusive queue"
-	v.get("delete-user?name=guest").says("That is you", cost)
-	v.get("connections?filter=bill").follow("billing").follow("Close").says(cost).submit()
+	_, err = ch.QueueDeclare("brief", false, true, false, false, nil)
+	must(t, err)
+	deliveries, err = ch.Consume("brief", "", false, false, false, false, nil)
+	must(t, err)
+	s.publish("brief", "c")
+	<-deliveries
+	s.addUser("ada", "administrator", ".*")
+	cost := []string{"discards 3 messages", "gives back 2 unacked messages", "exclusive to a connection that is closed", "loses its last consumer"}
+	v.get("delete-user?name=guest").says("That is you").says(cost...)
+	v.get("revoke?user=guest&vhost=%2F").says("discards 1 message", "closes 2 consumers")
+	v.get("grant?user=guest&vhost=%2F").submit("read", "^brief$").says("discards 1 message", "may no longer read the queue 'q000'")
+	v.get("connections?filter=bill").follow("billing").follow("Close").says(cost...).submit()
 	eventually(t, "the connection closes", ch.IsClosed)
 }

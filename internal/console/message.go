@@ -10,6 +10,7 @@ import (
 type message struct {
 	answer.Message
 	Address, Form string
+	HeldBy        cell // the channel of its Holder
 
 	Text, MarkedKey, MarkedExchange markedText
 	Fields                          []messageField

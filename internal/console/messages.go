@@ -91,6 +91,11 @@ func (v *visit) peek(holder, state string) *messagesPage {
 	for _, m := range body.Messages {
 		shown := markMessage(m, search)
 		shown.Address = address(v.path, "vhost", v.vhost(), "name", v.name(), "grep", body.Grep, "id", m.ID)
+		if h := m.Holder; h != nil && h.Connection != "" {
+			channel := object{"name": channelName(h.Connection, h.Channel), "client": cmp.Or(h.Client, peerOf(h.Connection)), "user": h.User}
+			shown.HeldBy = v.clientCell("channel", channel, v.vhost())
+			shown.HeldBy.Text = channelName(shown.HeldBy.Text, h.Channel)
+		}
 		body.Shown = append(body.Shown, shown)
 		if body.Alone {
 			body.State = m.State
@@ -119,9 +124,9 @@ func (v *visit) offerTransfers(body *messagesPage, kind string, offered []transf
 	common := []string{"vhost", v.vhost(), "name", v.name(), "kind", kind, "back", v.kept("state", body.State, "id", "")}
 	body.Chosen = changed(nil, common).Encode()
 	for _, t := range offered {
-		body.Transfers = append(body.Transfers, link{
-			Label: t.Verb, Note: t.route, Class: when(t.Discards, "wary"),
-			Address: address("transfer", slices.Concat(common, []string{"do", t.route, "state", body.State, "grep", body.Grep, "all", "true"})...),
-		})
+		all := address("transfer", slices.Concat(common, []string{"do", t.route, "state", body.State, "grep", body.Grep, "all", "true"})...)
+		if v.offers(all) {
+			body.Transfers = append(body.Transfers, link{Label: t.Verb, Note: t.route, Class: when(t.Discards, "wary"), Address: all})
+		}
 	}
 }

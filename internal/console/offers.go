@@ -63,6 +63,8 @@ func demandOf(page string, query url.Values) demand {
 		d.tag = administrator
 	case page == "transfer" && query.Get("kind") == answer.Exchange:
 		d.rights = []right{mayRead("name"), mayConfigure("name")}
+	case page == "transfer" && query.Get("do") == "move":
+		d.rights = []right{mayRead("name"), mayWrite("to")}
 	case page == "publish" && query.Has("key") && !query.Has("exchange"):
 		query.Set("exchange", defaultExchange)
 	}

@@ -113,12 +113,12 @@ func grant(v *visit) *view {
 func revoke(v *visit) *view {
 	noun, _ := v.grantKind()
 	v.read(v.namedGrant(), nil)
-	consequence := "At once, they can no longer publish or consume there. No message is discarded."
+	consequence := "At once, they can no longer publish or consume there."
 	if v.query.Has("topic") {
 		consequence = "They can then use any routing key on the exchange " + quote(v.query.Get("exchange")) + "."
 	}
 	return v.confirm(removal{
 		verb: "Revoke", done: "Revoked", what: "the " + noun + " of " + quote(v.query.Get("user")) + " in " + quote(v.scope()),
-		consequence: consequence, target: v.namedGrant(), back: v.grantee(),
+		consequence: consequence, target: v.namedGrant(), back: v.grantee(), hasDryRun: !v.query.Has("topic"),
 	})
 }

@@ -122,11 +122,8 @@ func (v *visit) isLastAdministrator(name string) bool {
 func deleteUser(v *visit) *view {
 	path := at("users", v.name())
 	v.find("user", path)
-	var connections []object
-	v.read(address(at("connections/username", v.name()), "columns", "name"), &connections)
 	return v.confirm(removal{
-		verb: "Delete", done: "Deleted", what: "the user " + quote(v.name()), target: path, back: address("user", "name", v.name()), next: "users",
-		consequence: when(v.name() == v.session.user, "That is you: you will be logged out. ") + "This removes their permissions and closes " +
-			plural(len(connections), "connection") + when(len(connections) > 0, ", which "+v.costOfClosing(connections...)) + ".",
+		verb: "Delete", done: "Deleted", what: "the user " + quote(v.name()), target: path, back: address("user", "name", v.name()), next: "users", hasDryRun: true,
+		consequence: when(v.name() == v.session.user, "That is you: you will be logged out. ") + "Their permissions go too.",
 	})
 }

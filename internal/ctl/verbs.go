@@ -114,7 +114,7 @@ var controlTopics = []topic{
 	{"Users", []verb{
 		{usage: "add_user <name> [<password>]", about: "Add a user; the password may come on standard input", options: []*option{hashedOption},
 			banner: `Adding user "{1}" ...`, run: addUser},
-		{usage: "delete_user <user>", about: "Delete a user, and close its connections", banner: `Deleting user "{1}" ...`, run: deleteUser},
+		{usage: "delete_user <user>", about: "Delete a user, and close its connections", options: previewOptions, banner: `Deleting user "{1}" ...`, run: deleteUser},
 		{usage: "list_users", about: "List the users and their tags", banner: "Listing users ...", list: userList},
 		{usage: "change_password <user> [<password>]", about: "Change a password; it may come on standard input", run: changePassword,
 			banner: `Changing password for user "{1}" ...`},
@@ -130,7 +130,7 @@ var controlTopics = []topic{
 			banner: `Setting permissions for user "{1}" in vhost "{vhost}" ...`},
 		{usage: "set_permissions_globally <user> <configure> <write> <read>", about: "Let a user into every vhost that exists", options: previewOptions, run: setPermissionsGlobally,
 			banner: `Setting permissions for user "{1}" in all virtual hosts ...`},
-		{usage: "clear_permissions <user>", about: "Shut a user out of a vhost", run: clearPermissions,
+		{usage: "clear_permissions <user>", about: "Shut a user out of a vhost", options: previewOptions, run: clearPermissions,
 			banner: `Clearing permissions for user "{1}" in vhost "{vhost}" ...`},
 		{usage: "list_permissions", about: "List the permissions in a vhost", banner: `Listing permissions for vhost "{vhost}" ...`, list: permissionList},
 		{usage: "list_user_permissions <user>", about: "List a user's permissions", banner: `Listing permissions for user "{1}" ...`, list: userPermissionList},

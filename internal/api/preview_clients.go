@@ -1,0 +1,86 @@
+package api
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/catalog"
+)
+
+// Some queues end with their clients. This file adds those to a dry run that closes connections, or takes away the right to read.
+
+func (run dryRun) DeleteUsers(names []string, keepAdministrator bool) error {
+	if err := run.Preview.DeleteUsers(names, keepAdministrator); err != nil {
+		return err
+	}
+	var closing []*connection
+	for _, c := range run.r.allConnections() {
+		if slices.Contains(names, c.User) {
+			closing = append(closing, c)
+		}
+	}
+	run.dismiss(closing)
+	return nil
+}
+
+func (run dryRun) dismiss(connections []*connection) {
+	closing, vhosts := map[uint64]bool{}, map[string]bool{}
+	for _, c := range connections {
+		closing[c.Token], vhosts[c.Vhost] = true, true
+		change := answer.Change{Action: answer.Close, Kind: answer.Connection, Vhost: c.Vhost, Name: c.label()}
+		var unacked int
+		for _, ch := range c.Channels {
+			unacked += ch.Unacked
+		}
+		if unacked > 0 {
+			change.Notes = []string{fmt.Sprintf("It gives back %s.", english.Plural(unacked, "unacked message", ""))}
+		}
+		run.Effects = append(run.Effects, catalog.Effect{Change: change})
+	}
+	run.addAbandonedQueues(func(ch *channel) bool { return closing[ch.connection.Token] })
+	for _, vhost := range slices.Sorted(maps.Keys(vhosts)) {
+		for _, q := range run.r.catalog.QueuesIn(vhost) {
+			if q.Owner() != nil && closing[cmp.Or(q.OwnerToken(), q.Owner().Token())] {
+				run.Abandon(q, "It is exclusive to a connection that is closed.")
+			}
+		}
+	}
+}
+
+// addRevokedConsumers covers the channels that are closed because a consumer of theirs may no longer read.
+func (run dryRun) addRevokedConsumers() {
+	revoked := map[*broker.Channel]bool{}
+	for _, c := range consumersOf(channelsOf(run.r.allConnections())...) {
+		if run.RevokesRead(c.channel.connection.User, c.queue) {
+			revoked[c.channel.Channel] = true
+			run.Effects = append(run.Effects, catalog.Effect{Change: answer.Change{
+				Action: answer.Close, Kind: "consumer", Vhost: c.queue.Vhost, Name: c.channel.connection.label(),
+				Notes: []string{fmt.Sprintf("It may no longer read the queue '%s', so it loses its channel.", c.queue.Name)},
+			}})
+		}
+	}
+	run.addAbandonedQueues(func(ch *channel) bool { return revoked[ch.Channel] })
+}
+
+// addAbandonedQueues covers the auto-delete queues whose consumers are all on channels that are closed.
+func (run dryRun) addAbandonedQueues(closes func(*channel) bool) {
+	byQueue := run.r.consumersByQueue()
+	for _, q := range slices.SortedFunc(maps.Keys(byQueue), func(a, b *catalog.Queue) int { return cmp.Compare(a.ID, b.ID) }) {
+		if q.AutoDelete && !slices.ContainsFunc(byQueue[q], func(c consumer) bool { return !closes(c.channel) }) {
+			run.Abandon(q, "It is auto-delete, and loses its last consumer.")
+		}
+	}
+}
+
+// label names a connection by its client too.
+func (c *connection) label() string {
+	peer, _, _ := strings.Cut(c.Name, " -> ")
+	return strings.TrimSpace(c.ClientName() + " " + peer)
+}
