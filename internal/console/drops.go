@@ -45,6 +45,9 @@ func rowOf(d answer.Drops) dropsRow {
 }
 
 func showDrops(v *visit) *view {
+	if v.isWithheld(v.scope()) {
+		return v.withoutVhost("Drops", "drops")
+	}
 	cause, kind := v.query.Get("cause"), v.query.Get("kind")
 	number, _ := strconv.Atoi(v.query.Get("page"))
 	number = min(max(number, 1), math.MaxInt32/pageSize)

@@ -85,6 +85,9 @@ func (v *visit) explainForm(dies bool) (body *explainPage, path string) {
 }
 
 func showExplanation(v *visit) *view {
+	if v.seesNoVhost() {
+		return v.withoutVhost("Explain", "exchanges")
+	}
 	dies := v.query.Has("queue") || v.query.Has("reason")
 	body, path := v.explainForm(dies)
 	shown := &view{

@@ -108,3 +108,10 @@ func (v *visit) markGaps(t *table, noun string, g gaps) {
 	}
 	t.noVhost = g.vhosts && v.seesNoVhost()
 }
+
+// withoutVhost takes the place of a page about one vhost, for a user who may see into none.
+func (v *visit) withoutVhost(title, noun string) *view {
+	t := new(table)
+	v.markGaps(t, noun, gaps{vhosts: true})
+	return listView(title, t)
+}

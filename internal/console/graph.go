@@ -12,7 +12,7 @@ import (
 const (
 	boxHeight, boxGap, boxPadding = 48, 14, 16
 	// The widths of a letter, a little above the mean: in a name, in a note and in a label.
-	nameLetter, noteLetter, labelLetter = 8, 7, 7
+	nameLetter, noteLetter, labelLetter = 9, 7, 7
 	// Between two columns an arrow bends, and then runs level under its label.
 	bendWidth  = 44
 	slotHeight = 22 // of each arrow, where it arrives
@@ -210,3 +210,6 @@ func (a *arrow) route(arrival int) {
 	}
 	a.Path = fmt.Sprintf("M%d %dC%d %d %[3]d %[5]d %[6]d %[5]dH%[7]d", x, y, x+bendWidth/2, y, a.Y, x+bendWidth, a.X)
 }
+
+// Fits says that the drawing can still be read when it is shrunk to the width of a laptop's page. A wider one is scrolled.
+func (d *drawing) Fits() bool { return d.Width <= 1500 }

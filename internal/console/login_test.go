@@ -177,7 +177,7 @@ func TestTagsAndPermissionsApplyAsInTheAPI(t *testing.T) {
 
 	v := s.logIn("ada")
 	for _, address := range []string{"", "queues", "doctor", "drops", "map"} {
-		v.get(address).is(200).omits("secret", "hidden", "Users", "Free disk")
+		v.get(address).is(200).omits("secret", "hidden", "Vhosts Users", "Free disk")
 	}
 	for _, address := range []string{"users", "user?name=guest", "queues?vhost=secret", "queue?vhost=secret&name=hidden", "explain?vhost=secret", "messages?name=theirs"} {
 		v.get(address).is(403).omits("private")

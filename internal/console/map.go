@@ -38,9 +38,7 @@ func (v *visit) survey() *survey {
 
 func showMap(v *visit) *view {
 	if v.seesNoVhost() {
-		t := new(table)
-		v.markGaps(t, "queues or exchanges", gaps{vhosts: true})
-		return listView("Map", t)
+		return v.withoutVhost("Map", "queues or exchanges")
 	}
 	s, body := v.survey(), &mapPage{Vhost: v.vhost(), Kept: changed(nil, []string{"vhost", v.vhost()}).Encode()}
 	body.Find = nameBox("find", "Queue or exchange", v.query.Get("find"), slices.Concat(v.names(at("exchanges", v.vhost())), v.names(at("queues", v.vhost())))...)

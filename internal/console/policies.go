@@ -76,7 +76,7 @@ func (v *visit) policyChips(list string) (chips []link) {
 }
 
 // policyField leads to the page of the policy that governs a queue or an exchange, and names an operator policy beneath.
-var policyField = field{"Policy", "policy", "", func(o object) cell {
+var policyField = field{"Policy", "policy", "brief", func(o object) cell {
 	policy, operator := o.text("policy"), o.text("operator_policy")
 	shown := cell{Text: policy, Address: when(policy != "", addressOf("policy", o.text("vhost"), policy)), Note: when(operator != "", "operator: "+operator)}
 	if policy == "" && operator != "" {

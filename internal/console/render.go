@@ -80,7 +80,7 @@ var templateFiles embed.FS
 var templateFunctions = template.FuncMap{
 	"line": printable.Line, "lines": printable.Text, "words": words, "plural": plural, "shorten": shorten,
 	"ago": formatAgo, "since": formatSince, "time": formatTime,
-	"address": address, "addressOf": addressOf, "exchange": exchangeName, "channel": channelName,
+	"address": address, "addressOf": addressOf, "exchange": exchangeName,
 	"count": func(n int) string { return formatCount(float64(n)) },
 	"total": func(n int64) string { return formatCount(float64(n)) },
 	"bytes": func(n int) string { return formatBytes(float64(n)) },

@@ -65,7 +65,7 @@ func listShovels(v *visit) *view {
 			{"Name", "name", "name", func(s object) cell {
 				return cell{Text: s.text("name"), Note: when(v.clustered && s.text("node") != "", "on "+s.text("node"))}
 			}},
-			{"State", "state", "wide", shovelState}, endField("From", "src_"), endField("To", "dest_"),
+			{"State", "state", "state", shovelState}, endField("From", "src_"), endField("To", "dest_"),
 			{"Backlog", "backlog", "number", backlog}, {"Forwarded", "forwarded_details.rate", "number", forwarded},
 			buttonField("Edit", to("shovel")), buttonField("Restart", to("restart-shovel")), buttonField("Delete", to("delete-shovel")),
 		},
