@@ -86,6 +86,9 @@ type dryRun struct {
 }
 
 func (run dryRun) deleteQueue(by *broker.Client, name string) (int, error) {
+	if run.r.flag("if-unused") || run.r.flag("if-empty") {
+		return 0, badRequest("a dry run takes neither if-unused nor if-empty")
+	}
 	return 0, run.DeleteQueue(by.Client, name)
 }
 

@@ -40,6 +40,8 @@ type Request struct {
 	Header http.Header
 	// Body is sent as JSON, or as it is if it is a []byte.
 	Body any
+	// OnHeader, if set, is given the header of a reply that is no refusal.
+	OnHeader func(http.Header)
 }
 
 // Get decodes what is at a path, as Do does.
@@ -56,6 +58,9 @@ func (c *Client) Do(ctx context.Context, r Request, reply any) error {
 		return err
 	}
 	defer response.Body.Close()
+	if r.OnHeader != nil {
+		r.OnHeader(response.Header)
+	}
 	text, err := io.ReadAll(response.Body)
 	if err != nil {
 		return &Unreachable{c, err}

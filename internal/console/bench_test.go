@@ -23,9 +23,10 @@ func BenchmarkPages(b *testing.B) {
 		must(b, ch.Publish("amq.topic", fmt.Sprint("k", i), false, false, amqp091.Publishing{Body: []byte("{}")}))
 	}
 	eventually(b, "the messages arrive", func() bool { return s.length(fmt.Sprint("q", queues-1)) == 1 })
+	s.api(`PUT policies/%2F/roomy {"pattern":"^q","priority":1,"definition":{"max-length":9}}`, `PUT policies/%2F/tight {"pattern":"^q","definition":{"max-length":0}}`)
 	s.timePages(b,
 		"./", "doctor", "queues", "queues?sort=oldest_ready_at&page=100", "queues?filter=99", "queue?name=q5000", "messages?name=q5000",
-		"exchange?name=amq.topic", "map", "map?queue=q5000", "explain?exchange=amq.topic&key=k5000", "explain?exchange=amq.topic&key=none",
+		"policies", "delete-policy?name=roomy", "exchange?name=amq.topic", "map", "map?queue=q5000", "explain?exchange=amq.topic&key=k5000", "explain?exchange=amq.topic&key=none",
 	)
 }
 

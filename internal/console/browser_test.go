@@ -57,10 +57,7 @@ func watchAndStopATransfer(browser context.Context, t *testing.T) {
 	}
 	b.eval(`document.querySelector(".stop button").click()`)
 	eventually(t, "the work stops", stopped.Load)
-	eventually(t, "the page says how far it came", func() bool {
-		text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText"))
-		return strings.Contains(text, "Stopped, with 50 messages deleted.")
-	})
+	b.comesToShow("Stopped, with 50 messages deleted.")
 }
 
 const barsInSight = `[...document.querySelectorAll("progress")].filter((p) => p.checkVisibility()).map((p) => p.position)`

@@ -151,9 +151,11 @@ type removal struct {
 	verb, what  string // "Delete", and "queue “jobs”"
 	consequence string
 	// hasDryRun says that the API counts what is lost. Otherwise discards is the number of messages in the consequence.
-	hasDryRun  bool
-	discards   int
-	target     string // in the API
+	hasDryRun bool
+	discards  int
+	target    string // in the API
+	// guard is a condition for the request itself, such as if-empty.
+	guard      string
 	back, next string
 	done       string
 }
@@ -162,7 +164,7 @@ func (v *visit) confirm(r removal) *view {
 	return v.offer(form{
 		title: r.verb + " " + r.what + "?", Cancel: r.back, preview: func() (*preview, error) { return v.previewRemoval(r) },
 		submit: func() (string, string, error) {
-			return cmp.Or(r.next, r.back), r.done + " " + r.what + ".", v.change(http.MethodDelete, r.target, nil)
+			return cmp.Or(r.next, r.back), r.done + " " + r.what + ".", v.change(http.MethodDelete, r.target+r.guard, nil)
 		},
 	})
 }

@@ -134,3 +134,12 @@ func (b tab) shows(text string) {
 		return strings.Contains(strings.Join(strings.Fields(b.eval("document.body.innerText")), " "), text)
 	})
 }
+
+// comesToShow is shows while one page gives way to another, when asking fails.
+func (b tab) comesToShow(text string) {
+	b.Helper()
+	eventually(b, "the page shows "+text, func() bool {
+		shown, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string](`document.readyState == "complete" ? document.body.innerText : ""`))
+		return strings.Contains(shown, text)
+	})
+}

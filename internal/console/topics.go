@@ -116,9 +116,9 @@ func growTopic(v *visit) *view {
 func deleteTopic(v *visit) *view {
 	t := v.findTopic()
 	return v.confirm(removal{
-		verb: "Delete", done: "Deleted", what: "the topic " + quote(v.name()), target: v.topicPath(),
+		verb: "Delete", done: "Deleted", what: "the topic " + quote(v.name()), target: v.topicPath(), discards: int(t.Messages),
 		back: v.about("topic"), next: address("topics", "vhost", v.scope()),
-		consequence: fmt.Sprintf("This discards %s for good, and any that arrive before you confirm. It removes %s%s, with their bindings%s.",
+		consequence: fmt.Sprintf("This discards %s for good. It removes %s%s, with their bindings%s.",
 			messagesIn(int(t.Messages), leftOut(t.Unavailable, "partition")), when(!t.Plain, "the exchange and "), plural(len(t.Details), "stream"),
 			when(len(t.Groups) > 0, " and the offsets of "+plural(len(t.Groups), "group"))),
 	})

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/jedib0t/go-pretty/v6/text"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/client"
 	"github.com/usagi-mq/usagi/internal/printable"
 )
@@ -106,7 +108,9 @@ func (l *listing) fetch(c *call, columns []column) (items []object, err error) {
 	}
 	for pattern := range strings.FieldsSeq(l.path) {
 		var more []object
-		if err = c.do(client.Request{Method: http.MethodGet, Path: c.pathOf(pattern) + "?columns=" + strings.Join(members, ",")}, &more); err != nil {
+		path := c.pathOf(pattern) + "?columns=" + strings.Join(members, ",")
+		err = c.do(client.Request{Method: http.MethodGet, Path: path, OnHeader: c.warnOfGaps}, &more)
+		if err != nil {
 			break
 		}
 		items = append(items, more...)
@@ -120,6 +124,17 @@ func (l *listing) fetch(c *call, columns []column) (items []object, err error) {
 		}
 	}
 	return slices.DeleteFunc(items, func(item object) bool { return l.keep != nil && !l.keep(c, item) }), err
+}
+
+// warnOfGaps says on standard error what a list leaves out.
+func (c *call) warnOfGaps(header http.Header) {
+	warn := func(what string) { fmt.Fprintln(c.errs, sprintf("Not examined: %s.", what)) }
+	if nodes, _ := url.PathUnescape(header.Get(answer.UnansweredHeader)); nodes != "" {
+		warn("the clients of " + nodes + ", which did not answer")
+	}
+	if slices.Contains(header.Values(answer.WithheldHeader), answer.OtherUsers) {
+		warn("other users' connections, which need the tag monitoring")
+	}
 }
 
 func (c *call) pathOf(pattern string) string {

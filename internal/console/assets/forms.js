@@ -19,3 +19,10 @@ const preview = document.getElementById("preview");
 preview?.closest("form")?.addEventListener("input", (event) => {
   preview.hidden ||= event.target instanceof Node && !preview.contains(event.target);
 });
+
+// A preview that the browser has kept for its Back button may have been confirmed since.
+addEventListener("pageshow", (event) => {
+  if (preview && event.persisted) {
+    location.reload();
+  }
+});
