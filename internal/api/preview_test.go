@@ -53,8 +53,8 @@ func TestNoPreviewChangesAnything(t *testing.T) {
 			path = strings.Replace(path, "{name}", "new", 1)
 		}
 		s.call(r.method + " " + wildcard.ReplaceAllString(path, "x") + " " + body).is(200).says(`"action"`)
-		if !slices.ContainsFunc(allRoutes, func(real route) bool {
-			return real.method == r.method && real.needs == r.needs && real.pattern == strings.Replace(r.pattern, "/usagi/preview", "", 1)
+		if !slices.ContainsFunc(allRoutes, func(other route) bool {
+			return other.method == r.method && other.needs == r.needs && other.pattern == strings.Replace(r.pattern, "/usagi/preview", "", 1)
 		}) {
 			t.Errorf("%s is the dry run of no route", r.pattern)
 		}

@@ -26,7 +26,7 @@ func TestNoUserIsOfferedWhatWouldBeRefused(t *testing.T) {
 		t.Run(user, func(t *testing.T) {
 			v := s.logIn(user)
 			v.TB = t
-			v.crawl("", func(address string, p page) {
+			v.crawl("", func(address string, _ page) {
 				path, _, _ := strings.Cut(address, "?")
 				forbidden := map[string]string{"reader": "publish declare-queue declare-exchange create-topic bind", "writer": "purge-queue bind", "outsider": "purge-queue publish bind"}
 				if strings.Contains(" "+forbidden[user]+" ", " "+path+" ") && path != "" {
