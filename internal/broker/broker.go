@@ -77,7 +77,7 @@ type Broker struct {
 	censusCalls   singleflight.Group
 	trafficHeard  trafficHeard
 
-	discarded  drops.Ledger
+	discarded  *drops.Ledger
 	restarted  time.Time // when it started, if it has the data of an earlier run
 	publishers publishers
 

@@ -14,7 +14,7 @@ import (
 )
 
 // Discarded has every message that this node has discarded since it started.
-func (b *Broker) Discarded() *drops.Ledger { return &b.discarded }
+func (b *Broker) Discarded() *drops.Ledger { return b.discarded }
 
 // DropFilter chooses tallies in some vhosts. A Cause or a Kind that is left empty fits any.
 type DropFilter struct {

@@ -11,6 +11,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/claims"
 	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/replica"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
@@ -30,7 +31,7 @@ func Open(options Options) (*Broker, error) {
 
 func open(options Options) (b *Broker, err error) {
 	b = &Broker{
-		options: options, logger: options.Logger,
+		options: options, logger: options.Logger, discarded: cmp.Or(options.Discarded, new(drops.Ledger)),
 		budget: shard.NewBudget(options.Sizes.Flush), stopped: make(chan struct{}),
 		posted: make(chan struct{}, 1), idle: make(chan struct{}, 1),
 		complaints: rate.Sometimes{Interval: 10 * time.Second},

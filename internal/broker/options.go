@@ -12,6 +12,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/vfs"
 )
 
@@ -47,6 +48,9 @@ type Options struct {
 	MemoryWatermark int64
 	// DiskFreeLimit is the bytes of free disk below which publishers are blocked.
 	DiskFreeLimit int64
+
+	// Discarded is where it counts drops. It may do so before Open returns, and even if that fails.
+	Discarded *drops.Ledger
 
 	Sizes Sizes
 }

@@ -230,6 +230,10 @@ func (m *machine) boot(doomed bool) *run {
 	power, cutPower := context.WithCancel(context.Background())
 	r, disk, options := &run{ready: make(chan struct{}), over: make(chan struct{}), stop: stop, cutPower: cutPower}, m.disk, m.options()
 	r.doomed.Store(doomed)
+	options.Discarded = new(drops.Ledger)
+	m.mu.Lock()
+	m.drops = append(m.drops, options.Discarded)
+	m.mu.Unlock()
 	watch := m.watch
 	m.fuse.Store(math.MaxInt64)
 	disk.SetHook(func(op crashfs.Op) error {
@@ -253,9 +257,6 @@ func (m *machine) boot(doomed bool) *run {
 		b, err := broker.Open(options)
 		if err == nil {
 			r.server = serve(power, b)
-			m.mu.Lock()
-			m.drops = append(m.drops, b.Discarded())
-			m.mu.Unlock()
 		}
 		r.err = err
 		close(r.ready)
