@@ -65,7 +65,9 @@ func (f Difference) String() string {
 type Loss struct {
 	Discarded    int `json:"discarded"`
 	DeadLettered int `json:"dead_lettered"`
-	// Estimated says that some backlog was too long to read, so that a count goes by the mean size of its messages.
+	// AtRisk may be lost, depending on their routes or on how quick their consumers are.
+	AtRisk int `json:"at_risk,omitempty"`
+	// Estimated says that a count goes by a sample of some backlog, or by the mean size of its messages.
 	Estimated bool `json:"estimated,omitempty"`
 	// Uncounted is the number of queues that are out of reach, and may lose messages too.
 	Uncounted int `json:"uncounted_queues,omitempty"`
@@ -73,8 +75,11 @@ type Loss struct {
 
 // Plus is the sum of two losses.
 func (l Loss) Plus(other Loss) Loss {
-	return Loss{l.Discarded + other.Discarded, l.DeadLettered + other.DeadLettered, l.Estimated || other.Estimated, l.Uncounted + other.Uncounted}
+	return Loss{l.Discarded + other.Discarded, l.DeadLettered + other.DeadLettered, l.AtRisk + other.AtRisk, l.Estimated || other.Estimated, l.Uncounted + other.Uncounted}
 }
+
+// Messages is the number of all that would go, or might.
+func (l Loss) Messages() int { return l.Discarded + l.DeadLettered + l.AtRisk }
 
 // Gist is a loss in a few words, or empty for none.
 func (l Loss) Gist() string {
@@ -82,7 +87,7 @@ func (l Loss) Gist() string {
 	for _, part := range []struct {
 		count int
 		fate  string
-	}{{l.Discarded, "discarded"}, {l.DeadLettered, "dead-lettered"}} {
+	}{{l.Discarded, "discarded"}, {l.DeadLettered, "dead-lettered"}, {l.AtRisk, "at risk"}} {
 		if part.count > 0 {
 			parts = append(parts, l.about(part.count)+" "+part.fate)
 		}
@@ -103,8 +108,11 @@ func (l Loss) Sentence() (text string) {
 		text = fmt.Sprintf("This discards %s for good.", messages(l.Discarded))
 	case l.DeadLettered > 0:
 		text = fmt.Sprintf("This dead-letters %s.", messages(l.DeadLettered))
-	case l.Uncounted == 0:
+	case l.Uncounted == 0 && l.AtRisk == 0:
 		return "This discards no message."
+	}
+	if l.AtRisk > 0 {
+		text += fmt.Sprintf(" It puts %s at risk.", messages(l.AtRisk))
 	}
 	if l.Uncounted > 0 {
 		text += fmt.Sprintf(" It may discard messages in %s that cannot be reached to count them.", english.Plural(l.Uncounted, "queue", ""))

@@ -14,6 +14,8 @@ type Publication struct {
 	// Queued are the queues that took it, and Duplicate those that discarded it, having seen its x-deduplication-header.
 	Queued    []string `json:"queued_in,omitempty"`
 	Duplicate []string `json:"duplicate_in,omitempty"`
+	// TooSmall are those among Queued whose limit lets not even this one message wait.
+	TooSmall []string `json:"no_room_in,omitempty"`
 	// Due is until when the queues that took it keep it from their consumers.
 	Due int64 `json:"due_at,omitempty"`
 	// Delayed are the x-delayed-message exchanges that hold it, and route it at DelayedUntil.
@@ -38,6 +40,9 @@ func (p *Publication) Describe() string {
 		say("It is scheduled in %s, and no consumer gets it before %s.", Listed(Queue, p.Queued), when(p.Due))
 	case len(p.Queued) > 0:
 		say("It was taken by %s.", Listed(Queue, p.Queued))
+	}
+	if len(p.TooSmall) > 0 {
+		say("The length limit of %s has no room for it, so it overflows there unless a consumer takes it at once.", Listed(Queue, p.TooSmall))
 	}
 	if len(p.Delayed) > 0 {
 		say("It waits in %s until %s, and is routed by the bindings of that time.", Listed(Exchange, p.Delayed), when(p.DelayedUntil))

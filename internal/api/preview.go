@@ -110,12 +110,12 @@ func previewOf(handle func(*request) (any, error)) func(*request) (any, error) {
 		if r.caller.seesShovels() {
 			dryRun{r.preview, r}.addShovelsLeftBehind()
 		}
-		found := answer.Preview{Changes: r.broker.CountLosses(r.preview.Effects), Remarks: append([]answer.Remark{}, r.preview.Remarks...)}
+		found := answer.Preview{Changes: r.broker.CountLosses(r.preview), Remarks: append([]answer.Remark{}, r.preview.Remarks...)}
 		for _, change := range found.Changes {
 			found.Loss = found.Plus(change.Loss)
 		}
 		slices.SortStableFunc(found.Changes, func(a, b answer.Change) int {
-			return cmp.Or(b.Discarded-a.Discarded, b.DeadLettered-a.DeadLettered, b.Uncounted-a.Uncounted)
+			return cmp.Or(b.Discarded-a.Discarded, b.AtRisk-a.AtRisk, b.DeadLettered-a.DeadLettered, b.Uncounted-a.Uncounted)
 		})
 		found.Summary = found.Sentence()
 		if r.w.Header().Get(answer.UnansweredHeader) != "" {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -44,7 +45,7 @@ func (run dryRun) dismiss(connections []*connection) {
 		}
 		run.Effects = append(run.Effects, catalog.Effect{Change: change})
 	}
-	run.addAbandonedQueues(func(ch *channel) bool { return closing[ch.connection.Token] })
+	run.closeChannels(func(token uint64, _ int) bool { return closing[token] })
 	for _, vhost := range slices.Sorted(maps.Keys(vhosts)) {
 		for _, q := range run.r.catalog.QueuesIn(vhost) {
 			if q.Owner() != nil && closing[cmp.Or(q.OwnerToken(), q.Owner().Token())] {
@@ -56,25 +57,50 @@ func (run dryRun) dismiss(connections []*connection) {
 
 // addRevokedConsumers covers the channels that are closed because a consumer of theirs may no longer read.
 func (run dryRun) addRevokedConsumers() {
-	revoked := map[*broker.Channel]bool{}
+	revoked := map[broker.Strand]bool{}
 	for _, c := range consumersOf(channelsOf(run.r.allConnections())...) {
 		if run.RevokesRead(c.channel.connection.User, c.queue) {
-			revoked[c.channel.Channel] = true
+			revoked[broker.Strand{Token: c.channel.connection.Token, Channel: c.channel.Number}] = true
 			run.Effects = append(run.Effects, catalog.Effect{Change: answer.Change{
 				Action: answer.Close, Kind: "consumer", Vhost: c.queue.Vhost, Name: c.channel.connection.label(),
 				Notes: []string{fmt.Sprintf("It may no longer read the queue '%s', so it loses its channel.", c.queue.Name)},
 			}})
 		}
 	}
-	run.addAbandonedQueues(func(ch *channel) bool { return revoked[ch.Channel] })
+	run.closeChannels(func(token uint64, channel int) bool { return revoked[broker.Strand{Token: token, Channel: channel}] })
 }
 
-// addAbandonedQueues covers the auto-delete queues whose consumers are all on channels that are closed.
-func (run dryRun) addAbandonedQueues(closes func(*channel) bool) {
-	byQueue := run.r.consumersByQueue()
-	for _, q := range slices.SortedFunc(maps.Keys(byQueue), func(a, b *catalog.Queue) int { return cmp.Compare(a.ID, b.ID) }) {
-		if q.AutoDelete && !slices.ContainsFunc(byQueue[q], func(c consumer) bool { return !closes(c.channel) }) {
+// closeChannels covers the auto-delete queues whose consumers are all on channels that are closed, and the messages
+// that those channels give back.
+func (run dryRun) closeChannels(closes func(connection uint64, channel int) bool) {
+	byQueue, lost := run.r.consumersByQueue(), map[*catalog.Queue]int{}
+	for q, consumers := range byQueue {
+		for _, c := range consumers {
+			if closes(c.channel.connection.Token, c.channel.Number) {
+				lost[q]++
+			}
+		}
+	}
+	for _, q := range slices.SortedFunc(maps.Keys(lost), func(a, b *catalog.Queue) int { return cmp.Compare(a.ID, b.ID) }) {
+		if q.AutoDelete && lost[q] == len(byQueue[q]) {
 			run.Abandon(q, "It is auto-delete, and loses its last consumer.")
+		}
+	}
+	returned := map[uint64]int{}
+	vhosts := map[string]bool{}
+	for _, p := range run.r.broker.Presences(broker.Inquiry{Vhost: run.r.vhost(), HeldFor: time.Nanosecond}) {
+		for _, h := range p.Holdings {
+			if closes(p.Token, h.Channel) {
+				returned[h.Queue] += int(h.Count)
+				vhosts[p.Vhost] = true
+			}
+		}
+	}
+	for vhost := range vhosts {
+		for _, q := range run.r.catalog.QueuesIn(vhost) {
+			if returned[q.ID] > 0 {
+				run.Feed(q, catalog.Arrivals{Count: returned[q.ID], From: q, LostConsumers: lost[q]})
+			}
 		}
 	}
 }

@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/broker"
 )
 
 // preview makes the dry run of a call.
@@ -202,4 +204,104 @@ func TestTheLastAdministratorStays(t *testing.T) {
 	s.prepare(`POST definitions {"users":[{"name":"guest","password":"guest","tags":""},{"name":"ada","password":"ada","tags":"administrator"}]}`)
 	s.as("ada").prepare(`PUT users/bob {"password":"bob","tags":"administrator"}`, "DELETE users/ada")
 	must(t, s.broker.Catalog().DeleteUsers([]string{"bob"}, false))
+}
+
+func (s site) dropped() (total int) {
+	tallies, _ := s.broker.Discards(broker.DropFilter{Vhosts: []string{"/"}})
+	for _, t := range tallies {
+		total += int(t.Count)
+	}
+	return total
+}
+
+// costs wants the preview of a call to have a gist, and the call itself to discard what that counted.
+func (s site) costs(line, gist string) {
+	s.Helper()
+	found, before := s.preview(line), s.dropped()
+	if found.Gist() != gist {
+		s.Fatalf("%s costs %q, not %q: %+v", line, found.Gist(), gist, found.Changes)
+	}
+	s.prepare(line)
+	for deadline := time.Now().Add(20 * time.Second); s.dropped()-before != found.Discarded; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			s.Fatalf("%s discarded %d, and its preview said %s", line, s.dropped()-before, gist)
+		}
+	}
+}
+
+func (s site) fill(queue, arguments string, count int) {
+	s.Helper()
+	s.queue(queue, arguments)
+	s.publish(queue, slices.Repeat([]string{"m"}, count)...)
+}
+
+func TestAPreviewFollowsDeadLettersToWhereTheyAreLost(t *testing.T) {
+	s := start(t)
+	policy := func(pattern, definition string) string {
+		return fmt.Sprintf(`PUT policies/%%2F/%s {"pattern":"^%[1]s","definition":{%s}}`, pattern, definition)
+	}
+	s.fill("full", "", 50)
+	s.fill("small", `"x-max-length":10`, 8)
+	s.costs(policy("full", `"max-length":5,"dead-letter-exchange":"","dead-letter-routing-key":"small"`), "43 discarded, 45 dead-lettered")
+
+	s.fill("refused", "", 20)
+	s.fill("strict", `"x-max-length":10,"x-overflow":"reject-publish"`, 8)
+	s.costs(policy("refused", `"max-length":5,"dead-letter-exchange":"","dead-letter-routing-key":"strict"`), "13 discarded, 15 dead-lettered")
+
+	s.fill("loop", "", 50)
+	s.fill("loop.dead", "", 8)
+	s.costs(policy("loop", `"max-length":10,"dead-letter-exchange":"","dead-letter-routing-key":"loop.dead"`), "38 discarded, 40 dead-lettered")
+
+	s.queue("keyed", "")
+	s.queue("headed", "")
+	s.queue("kept", "")
+	s.prepare(`POST bindings/%2F/e/amq.fanout/q/keyed {}`, `POST bindings/%2F/e/amq.fanout/q/headed {}`,
+		`POST bindings/%2F/e/amq.topic/q/kept {"routing_key":"k0"}`, `POST bindings/%2F/e/amq.headers/q/kept {"arguments":{"n":1}}`)
+	for i := range 24 {
+		s.prepare(fmt.Sprintf(`POST exchanges/%%2F/amq.fanout/publish {"routing_key":"k%d","properties":{"headers":{"n":%d}},"payload":"","payload_encoding":"string"}`, i%2, i%4))
+	}
+	s.costs(policy("keyed", `"max-length":4,"dead-letter-exchange":"amq.topic"`), "10 discarded, 10 dead-lettered")
+	s.costs(policy("headed", `"max-length":4,"dead-letter-exchange":"amq.headers"`), "15 discarded, 5 dead-lettered")
+}
+
+func TestAPreviewCountsWhatArrivalsPushOut(t *testing.T) {
+	s := start(t)
+	s.fill("held", `"x-max-length":5`, 5)
+	conn, ch := s.dial("/")
+	for range 3 {
+		_, _, err := ch.Get("held", false)
+		must(t, err)
+	}
+	s.publish("held", "a", "b")
+	s.costs("DELETE connections/"+nameOf(conn), "2 discarded")
+
+	s.fill("source", "", 30)
+	s.previews(`PUT parameters/shovel/%2F/s {"value":{"src-uri":"amqp://","src-queue":"source","dest-uri":"amqp://","dest-queue":"held"}}`,
+		"affect queue held 30 discarded", "add shovel s")
+}
+
+func TestAPreviewCountsTheDelayedMessagesThatLoseTheirWayOut(t *testing.T) {
+	s := start(t)
+	s.prepare(`PUT exchanges/%2F/later {"type":"x-delayed-message","arguments":{"x-delayed-type":"direct"}}`, "PUT queues/%2F/a {}", "PUT queues/%2F/b {}",
+		`POST bindings/%2F/e/later/q/a {"routing_key":"a"}`, `POST bindings/%2F/e/later/q/b {"routing_key":"b"}`)
+	s.previews("DELETE queues/%2F/a", "delete queue a")
+	s.prepare(`POST exchanges/%2F/later/publish {"routing_key":"b","properties":{"headers":{"x-delay":900000}},"payload":"","payload_encoding":"string"}`)
+	s.previews("DELETE queues/%2F/a", "affect exchange later 1 at risk", "delete queue a")
+	s.prepare("DELETE queues/%2F/a")
+	s.previews("DELETE bindings/%2F/e/later/q/b/b", "affect exchange later 1 discarded It has no binding left", "delete binding")
+}
+
+func TestADryRunInTheQueryIsRefused(t *testing.T) {
+	s := start(t)
+	s.fill("q", "", 1)
+	for _, line := range []string{"DELETE queues/%2F/q?dry_run=true", "DELETE queues/%2F/q/contents?dry-run", "DELETE usagi/queues/%2F/q?dryRun=1"} {
+		s.call(line).is(400).says("usagi/preview/")
+	}
+	s.call("GET queues/%2F/q").has(`{"messages":1}`)
+}
+
+func TestAPublishSaysThatALimitHasNoRoomForIt(t *testing.T) {
+	s := start(t)
+	s.queue("none", `"x-max-length-bytes":2`)
+	s.call(`POST exchanges/%2F/amq.default/publish {"routing_key":"none","properties":{},"payload":"abc","payload_encoding":"string"}`).has(`{"routed":true,"no_room_in":["none"]}`)
 }

@@ -11,8 +11,10 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/accept"
 	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/definitions"
+	"github.com/usagi-mq/usagi/internal/drops"
 	"github.com/usagi-mq/usagi/internal/shovel"
 )
 
@@ -70,6 +72,9 @@ func listShovels(r *request) (any, error) {
 	}
 	patience, cancel := context.WithCancel(r.Context())
 	time.AfterFunc(listPatience, cancel) // the members are worked out as the reply is sent
+	if r.flag("backlog") {
+		r.addDropped(shovels)
+	}
 	items := make([]view, len(shovels))
 	for i, s := range shovels {
 		items[i] = s
@@ -114,12 +119,31 @@ func (r *request) backlogOf(ctx context.Context, status object, since time.Time)
 	return nil
 }
 
-// exactBacklog is that of the path's shovel, as of now.
-func (r *request) exactBacklog() (backlog int, known bool) {
-	if shovels, _ := r.shovels(); shovels != nil {
-		backlog, known = r.backlogOf(r.Context(), shovels[0], time.Now()).(int)
+// exactBacklog is a shovel's as of now.
+func (r *request) exactBacklog(s catalog.Shovel) (backlog int, known bool) {
+	for _, status := range r.broker.Shovels() {
+		if status.Vhost == s.Vhost && status.Name == s.Name {
+			backlog, known = r.backlogOf(r.Context(), shovelStatus(status), time.Now()).(int)
+		}
 	}
 	return backlog, known
+}
+
+// addDropped says how many messages a local source has discarded that were waiting for a shovel.
+func (r *request) addDropped(shovels []object) {
+	tallies, _ := r.broker.Discards(broker.DropFilter{Vhosts: r.vhosts(), Kind: answer.Queue, NoSamples: true})
+	dropped := map[[2]string]int{}
+	for _, t := range tallies {
+		if t.Cause == drops.Overflow || t.Cause == drops.Expired {
+			dropped[[2]string{t.Vhost, t.Name}] += int(t.Count)
+		}
+	}
+	for _, status := range shovels {
+		s, _ := r.catalog.Shovel(status["vhost"].(string), status["name"].(string))
+		if spec, err := definitions.ParseShovel(s.Value); err == nil && spec.Source.URIs[0].Local() {
+			status["backlog_dropped"] = unlessZero(dropped[[2]string{spec.Source.URIs[0].Vhost, cmp.Or(spec.Source.Queue, s.OwnQueue())}])
+		}
+	}
 }
 
 // showShovel gives the status, as RabbitMQ once did, with the parameter, as it does now.
@@ -131,6 +155,7 @@ func showShovel(r *request) (any, error) {
 	}
 	shovels[0]["component"], shovels[0]["value"] = definitions.ShovelComponent, json.RawMessage(definitions.MaskShovel(s.Value))
 	if r.flag("backlog") {
+		r.addDropped(shovels)
 		shovels[0]["backlog"] = r.backlogOf(r.Context(), shovels[0], time.Now())
 	}
 	return r.show(shovels[0])

@@ -27,7 +27,7 @@ func (b *Broker) servePeers() {
 	transport.Handle(mesh, censusMethod, b.takeCensus)
 	for _, q := range []interface{ serve(*Broker) }{
 		addressQuestion, presenceQuestion, dismissalQuestion, shareQuestion, trafficQuestion, dropsQuestion, rosterQuestion, holdsQuestion,
-		pageQuestion, oldestQuestion, stateQuestion, shovelsQuestion, restartQuestion, lastLengthsQuestion, lossQuestion, excessQuestion,
+		pageQuestion, oldestQuestion, stateQuestion, shovelsQuestion, restartQuestion, lastLengthsQuestion, lossQuestion, excessQuestion, headsQuestion,
 	} {
 		q.serve(b)
 	}

@@ -14,27 +14,84 @@ import (
 // previewPatience is how long one preview may spend on reading backlogs.
 const previewPatience = time.Second
 
-var excessQuestion = queueQuestion[shard.ExcessQuery, shard.Excess]{"broker.excess", (*shard.Shard).Excess}
+var (
+	excessQuestion = queueQuestion[shard.ExcessQuery, shard.Excess]{"broker.excess", (*shard.Shard).Excess}
+	headsQuestion  = queueQuestion[shard.HeadsQuery, []shard.Sample]{"broker.heads", (*shard.Shard).SampleHeads}
+)
 
-// CountLosses gives each effect of a dry run the messages that it would cost.
-func (b *Broker) CountLosses(effects []catalog.Effect) []answer.Change {
-	began, changes := time.Now(), make([]answer.Change, len(effects))
-	for i, e := range effects {
-		changes[i] = e.Change
-		if e.Queue == nil || e.Settings != nil && !tightens(e.Queue.Settings(), e.Settings) {
-			continue
+// A lossCount works out what the effects of a dry run would cost. It first counts what each queue loses by itself, and
+// then what is pushed out of the queues to which messages go (preview_arrivals.go).
+type lossCount struct {
+	*Broker
+	preview *catalog.Preview
+	began   time.Time
+	changes []answer.Change
+	// outlooks are of the queues that are changed, or get messages.
+	outlooks map[*catalog.Queue]*outlook
+}
+
+// An outlook is what a dry run means for one queue.
+type outlook struct {
+	settings *queue.Settings
+	change   int // its place among the changes, or -1
+	deleted  bool
+	excess   int // what it loses by itself
+
+	arriving, deadLetters int // the latter are among the former
+	arrivingBytes         int64
+	lostConsumers         int
+}
+
+// CountLosses gives the changes of a dry run, each with the messages that it would cost.
+func (b *Broker) CountLosses(preview *catalog.Preview) []answer.Change {
+	c := lossCount{Broker: b, preview: preview, began: time.Now(), changes: []answer.Change{}, outlooks: map[*catalog.Queue]*outlook{}}
+	for _, e := range preview.Effects {
+		change := e.Change
+		if e.Queue != nil {
+			c.count(&change, e)
 		}
-		switch state, exists := b.InspectSince(e.Queue, began); {
-		case !exists:
-		case state.Away:
-			changes[i].Uncounted = 1
-		case e.Settings == nil:
-			changes[i].Discarded = allMessages(state)
-		default:
-			b.countUnderSettings(&changes[i], e, state, previewPatience-time.Since(began))
+		if e.Queue == nil || e.Action != answer.Affect || change.Loss != (answer.Loss{}) {
+			c.changes = append(c.changes, change)
 		}
 	}
-	return changes
+	c.countPushedOut()
+	return c.changes
+}
+
+func (c *lossCount) outlookOf(q *catalog.Queue) *outlook {
+	if c.outlooks[q] == nil {
+		c.outlooks[q] = &outlook{settings: q.Settings(), change: -1}
+	}
+	return c.outlooks[q]
+}
+
+func (c *lossCount) patience() time.Duration { return previewPatience - time.Since(c.began) }
+
+func (c *lossCount) count(change *answer.Change, e catalog.Effect) {
+	o := c.outlookOf(e.Queue)
+	switch e.Stake {
+	case catalog.Fed:
+		o.lostConsumers += e.Arrivals.LostConsumers
+		c.send(e.Arrivals.Count, e.Arrivals.From, e.Queue)
+		return
+	case catalog.Regoverned:
+		o.settings, o.change = e.Settings, len(c.changes)
+		if !tightens(e.Queue.Settings(), e.Settings) {
+			return
+		}
+	default:
+	}
+	switch state, exists := c.InspectSince(e.Queue, c.began); {
+	case !exists:
+	case state.Away:
+		change.Uncounted = 1
+	case e.Stake == catalog.AllLost:
+		change.Discarded, o.deleted = allMessages(state), true
+	case e.Stake == catalog.SomeLost:
+		change.AtRisk = allMessages(state)
+	default:
+		c.countUnderSettings(change, e.Queue, state)
+	}
 }
 
 func allMessages(state shard.State) int {
@@ -51,32 +108,27 @@ func tightens(before, after *queue.Settings) bool {
 		!after.RejectPublish && (before.RejectPublish || lower(before.MaxLength, after.MaxLength) || lower(before.MaxBytes, after.MaxBytes))
 }
 
-func (b *Broker) countUnderSettings(change *answer.Change, e catalog.Effect, state shard.State, patience time.Duration) {
-	if expires := e.Settings.Expires; expires != queue.Unlimited && expires != e.Queue.Settings().Expires && state.Consumers == 0 && e.Settings.Stream == nil {
-		change.Discarded = allMessages(state)
-		change.Notes = append(change.Notes, fmt.Sprintf("It has no consumer, so it is deleted in %v unless it is used.", time.Duration(expires)*time.Millisecond))
+func (c *lossCount) countUnderSettings(change *answer.Change, q *catalog.Queue, state shard.State) {
+	o := c.outlookOf(q)
+	after := o.settings
+	if after.Expires != queue.Unlimited && after.Expires != q.Settings().Expires && state.Consumers == 0 && after.Stream == nil {
+		change.Discarded, o.deleted = allMessages(state), true
+		change.Notes = append(change.Notes, fmt.Sprintf("It has no consumer, so it is deleted in %v unless it is used.", time.Duration(after.Expires)*time.Millisecond))
 		return
 	}
-	fits := uint64(state.Ready) <= uint64(e.Settings.MaxLength) && uint64(state.Bytes) <= uint64(e.Settings.MaxBytes)
-	if state.Ready == 0 || fits && e.Settings.Stream == nil { // which spares most queues a call
+	fits := uint64(state.Ready) <= uint64(after.MaxLength) && uint64(state.Bytes) <= uint64(after.MaxBytes)
+	if state.Ready == 0 || fits && after.Stream == nil { // which spares most queues a call
 		return
 	}
-	excess, err := excessQuestion.ask(b, e.Queue, shard.ExcessQuery{Settings: *e.Settings, Patience: patience})
-	change.Estimated = excess.Estimated
-	switch to := e.Settings.DeadLetter; {
+	excess, err := excessQuestion.ask(c.Broker, q, shard.ExcessQuery{Settings: *after, Patience: c.patience()})
+	o.excess, change.Estimated = excess.Count, excess.Estimated
+	switch {
 	case errors.Is(err, shard.ErrNoQueue):
 	case err != nil:
 		change.Uncounted = 1
-	case excess.Count == 0:
-	case to == nil || e.Settings.Stream != nil:
+	case after.DeadLetter == nil || after.Stream != nil:
 		change.Discarded = excess.Count
-	case e.DeadEnd:
-		change.Discarded = excess.Count
-		change.Notes = append(change.Notes, fmt.Sprintf("Its dead letters reach no queue by the exchange '%s'.", to.Exchange))
-	default:
-		change.DeadLettered = excess.Count
-		if !to.HasKey {
-			change.Notes = append(change.Notes, fmt.Sprintf("A dead letter that the exchange '%s' cannot route is lost.", to.Exchange))
-		}
+	case excess.Count > 0:
+		c.routeDeadLetters(change, q, excess.Count)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/refusal"
 	"github.com/usagi-mq/usagi/internal/shard"
 )
@@ -17,12 +18,12 @@ import (
 func describePublication(m *message.Message, reached map[*catalog.Queue]*routed, tokens []uint64) (answer.Publication, error) {
 	duplicate := map[uint64]bool{} // by queue; false if it was full
 	for _, token := range tokens {
-		queue, isDuplicate := shard.ReadItem(token)
-		if queue == 0 {
+		id, isDuplicate := shard.ReadItem(token)
+		if id == 0 {
 			return answer.Publication{}, refusal.New(refusal.Precondition,
 				"a queue did not take the message, being full or on a node that was lost; any other that it goes to has it")
 		}
-		duplicate[queue] = isDuplicate
+		duplicate[id] = isDuplicate
 	}
 	p := answer.Publication{Routed: true}
 	var full []string
@@ -36,6 +37,9 @@ func describePublication(m *message.Message, reached map[*catalog.Queue]*routed,
 			p.Delayed, p.DelayedUntil = append(p.Delayed, q.Name), m.Time+min(catalog.Delay(message.Headers(m.Properties)), maxDelay)
 		default:
 			p.Queued = append(p.Queued, q.Name)
+			if s := q.Settings(); s.Stream == nil && (s.MaxLength == 0 || s.MaxBytes != queue.Unlimited && s.MaxBytes < int64(len(m.Body))) {
+				p.TooSmall = append(p.TooSmall, q.Name)
+			}
 		}
 	}
 	if m.Extras != nil && p.Queued != nil {
@@ -44,7 +48,7 @@ func describePublication(m *message.Message, reached map[*catalog.Queue]*routed,
 	switch p.Note = p.Describe(); {
 	case full != nil:
 		return answer.Publication{}, refusedByFull(full, &p)
-	case p.Duplicate == nil && p.Delayed == nil && p.Due == 0:
+	case p.Duplicate == nil && p.Delayed == nil && p.TooSmall == nil && p.Due == 0:
 		return answer.Publication{Routed: true}, nil
 	}
 	return p, nil

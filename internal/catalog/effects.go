@@ -185,9 +185,7 @@ func (s *Shovel) effects(v *vhost) []Effect {
 			return nil
 		}
 		change.Action, change.Fields = answer.Alter, CompareFields(members{}.withText("defined by", old.Definer.Name), members{}.withText("defined by", s.Definer.Name))
-		if old.Lineage != s.Lineage {
-			change.Notes = []string{"It has another source, so it forgets its place in the old one. A queue that it had there stays if it has messages."}
-		}
+		return []Effect{{Change: change, NewSource: old.Lineage != s.Lineage}}
 	}
 	return []Effect{{Change: change}}
 }
@@ -238,6 +236,22 @@ func (p *plan) emptied() (emptied []*exchange) {
 	}
 	slices.SortFunc(emptied, byExchangeName)
 	return emptied
+}
+
+// effectsOnDelayed covers the exchanges that stay, and lose bindings by which the messages that they hold might have left.
+func (p *plan) effectsOnDelayed(emptied []*exchange) (effects []Effect) {
+	for _, x := range slices.SortedFunc(maps.Keys(p.unbound), byExchangeName) {
+		if x.delayed == nil || p.deleted[x] {
+			continue
+		}
+		stake, note := SomeLost, "A delayed message that matches no other binding is dropped when it falls due."
+		if slices.Contains(emptied, x) {
+			stake, note = AllLost, "It has no binding left, so its delayed messages are dropped when they fall due."
+		}
+		change := answer.Change{Action: answer.Affect, Kind: answer.Exchange, Vhost: x.vhost, Name: x.Name, Notes: []string{note}}
+		effects = append(effects, Effect{Change: change, Queue: x.delayed, Stake: stake})
+	}
+	return effects
 }
 
 func byExchangeName(a, b *exchange) int { return strings.Compare(a.Name, b.Name) }

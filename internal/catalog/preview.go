@@ -1,11 +1,13 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/queue"
 )
 
@@ -14,6 +16,8 @@ import (
 type Preview struct {
 	Effects []Effect
 	Remarks []answer.Remark
+	// AddsRoutes says that a message may then reach a queue which it cannot now.
+	AddsRoutes bool
 
 	catalog *Catalog
 	// grants would replace those of their users. One that is cleared allows nothing.
@@ -27,12 +31,35 @@ type Preview struct {
 // An Effect is a change whose loss of messages has yet to be counted.
 type Effect struct {
 	answer.Change
-	// Queue, unless it is nil, has the messages that are at stake.
+	// Queue, unless it is nil, has the messages that are at Stake.
 	Queue *Queue
-	// Settings are those that it would have, or nil if it would be deleted.
+	Stake Stake
+	// Settings are those that a queue which is Regoverned would have.
 	Settings *queue.Settings
-	// DeadEnd says that no dead letter would reach a queue under those settings.
-	DeadEnd bool
+	// Arrivals are those of a queue that is Fed.
+	Arrivals Arrivals
+	// NewSource says that a shovel would forget its place, and its own queue.
+	NewSource bool
+}
+
+// A Stake is the way in which a queue's messages may be lost.
+type Stake uint8
+
+// The stakes.
+const (
+	AllLost    Stake = iota
+	SomeLost         // there is no telling which
+	Regoverned       // those past new limits
+	Fed              // those that others push out
+)
+
+// Arrivals are messages that would come to a queue at once.
+type Arrivals struct {
+	Count int
+	// From is where they are now.
+	From *Queue
+	// LostConsumers are those of the queue that would be gone by then.
+	LostConsumers int
 }
 
 // Preview begins a dry run.
@@ -108,6 +135,11 @@ func (v *Preview) Abandon(q *Queue, why string) {
 	}
 }
 
+// Feed adds messages that would come to a queue. It makes a change only if that has no room for them.
+func (v *Preview) Feed(q *Queue, arrivals Arrivals) {
+	v.Effects = append(v.Effects, Effect{Change: answer.Change{Action: answer.Affect}, Queue: q, Stake: Fed, Arrivals: arrivals})
+}
+
 // DeleteExchange is the dry run of [Client.DeleteExchange].
 func (v *Preview) DeleteExchange(by *Client, name string, ifUnused bool) error {
 	return by.deleteExchange(name, ifUnused, v.run)
@@ -151,6 +183,7 @@ func (v *Preview) describe(p *plan) {
 	c.read(func() {
 		v.Effects = append(v.Effects, c.state.effectsOf(p)...)
 		emptied = p.emptied()
+		v.Effects = append(v.Effects, p.effectsOnDelayed(emptied)...)
 	})
 	for _, x := range slices.SortedFunc(maps.Keys(p.deleted), byExchangeName) {
 		v.addDependents(x, "is deleted")
@@ -208,7 +241,7 @@ func (v *Preview) affect(kind, vhost, name, note string) {
 
 // addGoverned covers the queues and exchanges whose policies would change.
 func (v *Preview) addGoverned(p *plan, forecasts []forecast) {
-	addsRoutes := slices.ContainsFunc(slices.Concat(p.durable, p.local), func(ch change) bool {
+	v.AddsRoutes = v.AddsRoutes || slices.ContainsFunc(slices.Concat(p.durable, p.local), func(ch change) bool {
 		switch ch.(type) {
 		case *addBinding, *addQueue:
 			return true
@@ -219,8 +252,8 @@ func (v *Preview) addGoverned(p *plan, forecasts []forecast) {
 		q := f.queue
 		if fields := q.Governance().compare(f.governance); fields != nil {
 			v.Effects = append(v.Effects, Effect{
-				Change: answer.Change{Action: answer.Alter, Kind: answer.Queue, Vhost: q.Vhost, Name: q.Name, Fields: fields, Notes: f.notes()},
-				Queue:  q, Settings: &f.settings, DeadEnd: f.settings.DeadLetter == nil || !addsRoutes && v.catalog.isDeadEnd(q.Vhost, f.settings.DeadLetter),
+				Change: answer.Change{Action: answer.Alter, Kind: answer.Queue, Vhost: q.Vhost, Name: q.Name, Fields: fields, Notes: v.notesOn(f)},
+				Queue:  q, Stake: Regoverned, Settings: &f.settings,
 			})
 		}
 	}
@@ -243,8 +276,8 @@ func (g Governance) compare(after Governance) []answer.Difference {
 	return append(CompareFields(names(g), names(after)), CompareFields(members{}.withTable(g.Definition), members{}.withTable(after.Definition))...)
 }
 
-// notes tell of the losses that come later.
-func (f forecast) notes() (notes []string) {
+// notesOn tells of the losses that come later.
+func (v *Preview) notesOn(f forecast) (notes []string) {
 	before, after := f.queue.Settings(), &f.settings
 	if uint64(after.MessageTTL) < uint64(before.MessageTTL) { // Unlimited is the highest
 		notes = append(notes, "Messages that come from now on expire sooner.")
@@ -252,16 +285,19 @@ func (f forecast) notes() (notes []string) {
 	if before.DeadLetter != nil && after.DeadLetter == nil {
 		notes = append(notes, "It has no dead-letter exchange any more.")
 	}
+	if to := after.DeadLetter; to != nil && !v.AddsRoutes && v.catalog.isDeadEnd(f.queue, to) {
+		notes = append(notes, fmt.Sprintf("Its dead letters reach no queue by the exchange '%s', and are lost.", cmp.Or(to.Exchange, defaultExchangeAlias)))
+	}
 	return notes
 }
 
 // isDeadEnd is true only if that is certain, whatever a dead letter's key and headers.
-func (c *Catalog) isDeadEnd(vhostName string, to *queue.DeadLetter) (dead bool) {
+func (c *Catalog) isDeadEnd(q *Queue, to *queue.DeadLetter) (dead bool) {
 	if to.HasKey {
-		trace := c.Trace(Probe{Vhost: vhostName, Exchange: to.Exchange, Key: to.Key})
-		return !trace.Reaches && !trace.DependsOnProperties
+		targets, byProperties := c.Targets(Probe{Vhost: q.Vhost, DiesIn: q, Fate: message.Rejected}, to)
+		return len(targets) == 0 && !byProperties
 	}
-	c.inVhost(vhostName, func(v *vhost) {
+	c.inVhost(q.Vhost, func(v *vhost) {
 		x := v.exchanges[to.Exchange]
 		dead = to.Exchange != "" && (x == nil || len(x.outgoing) == 0 && x.alternate == "")
 	})

@@ -84,3 +84,15 @@ func (c *Catalog) Trace(p Probe) (t Trace) {
 	t.Reaches, t.Cycles = len(queues) > 0, len(cycles) > 0
 	return t
 }
+
+// Targets gives the queues that a probe reaches, and whether they may depend on its properties. One that dies takes the
+// way out that is given, which need not be its queue's yet.
+func (c *Catalog) Targets(p Probe, to *queue.DeadLetter) (queues []*Queue, byProperties bool) {
+	if p.DiesIn != nil {
+		p = p.deadLetter(to)
+	}
+	queues, _, _ = c.follow(p, func(x *exchange, _ [][]byte, _ wire.Table, _ int64) {
+		byProperties = byProperties || x != nil && x.kind.ReadsProperties && len(x.outgoing) > 0
+	})
+	return queues, byProperties
+}

@@ -218,5 +218,8 @@ func (s *Shovel) KeptQueue() string {
 	return fmt.Sprintf("%s%.48s.%016x", keptPrefix, s.Name, s.Lineage)
 }
 
+// OwnQueue names the one, at its source, in which the messages of an exchange wait for the shovel, however long that is away.
+func (s *Shovel) OwnQueue() string { return fmt.Sprintf("shovel.%.48s.%016x", s.Name, s.Lineage) }
+
 // IsKept says that the queue is, or was, some shovel's KeptQueue.
 func (q *Queue) IsKept() bool { return strings.HasPrefix(q.Name, keptPrefix) }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/usagi-mq/usagi/internal/refusal"
 )
@@ -83,16 +84,16 @@ func (u *user) administers() bool {
 
 // checkAdministratorStays refuses to replace users in a way that takes away the last administrator with a password.
 func (s *state) checkAdministratorStays(replacements map[string]*user) error {
-	var last string
+	var last []string
 	for name, u := range replacements {
 		if u.administers() {
 			return nil
 		}
 		if s.users[name].administers() {
-			last = max(last, name)
+			last = append(last, name)
 		}
 	}
-	if last == "" {
+	if last == nil {
 		return nil
 	}
 	for name, u := range s.users {
@@ -100,7 +101,9 @@ func (s *state) checkAdministratorStays(replacements map[string]*user) error {
 			return nil
 		}
 	}
-	return refusal.New(refusal.Precondition, "user '%s' is the last administrator who can log in, and nobody could undo this: make another first", last)
+	slices.Sort(last)
+	return refusal.New(refusal.Precondition, "this takes away the last administrator who can log in ('%.255s'), and nobody could undo it: make another first",
+		strings.Join(last, "', '"))
 }
 
 // Authenticate checks a password. A refusal gives the cause, which is for the log: it would tell a

@@ -93,7 +93,7 @@ func unbind(v *visit) *view {
 	v.read(path, &b)
 	return v.confirm(removal{
 		verb: "Unbind", done: "Unbound", what: quote(name) + " from " + quote(source), target: path, back: addressOf(kind, v.vhost(), name), hasDryRun: true,
-		consequence: "Messages that match only the binding with the key " + quote(b.text("routing_key")) + " will no longer reach this " + kind + ".",
+		consequence: "Messages that match only this binding" + when(b.text("routing_key") != "", ", with the key "+quote(b.text("routing_key"))+",") + " will no longer reach this " + kind + ".",
 	})
 }
 

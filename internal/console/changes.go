@@ -58,17 +58,16 @@ func (v *visit) dryRun(r request) (found answer.Preview, err error) {
 }
 
 func (v *visit) previewOf(found answer.Preview, button string) *preview {
-	p := &preview{Figure: found.Summary, Button: button, Danger: found.Loss != answer.Loss{}, discards: found.Discarded + found.DeadLettered}
+	p := &preview{Figure: found.Summary, Button: button, Danger: found.Loss != answer.Loss{}}
 	if len(found.Changes) == 0 {
 		p.Figure, p.Button = "All of this is so already, and nothing would change.", ""
 		return p
 	}
-	var effects []string
 	for _, c := range found.Changes {
-		effects = append(effects, fmt.Sprintf("%q %q %q %q %q %d", c.Action, c.Kind, c.Vhost, c.Name, c.Fields, c.Uncounted))
+		passing := slices.Contains([]string{answer.Queue, answer.Connection, "consumer"}, c.Kind) && c.Uncounted == 0
+		p.effects = append(p.effects, effect{digest(fmt.Sprintf("%q %q %q %q %q %d", c.Action, c.Kind, c.Vhost, c.Name, c.Fields, c.Uncounted)), c.Messages(), passing})
 	}
-	slices.Sort(effects) // their order goes by numbers of messages
-	p.effects, p.Changes = strings.Join(effects, "\n"), v.tableOfChanges(found.Changes)
+	p.Changes = v.tableOfChanges(found.Changes)
 	if len(found.Changes) > 1 {
 		p.Lines = []string{tally(found.Changes)}
 	}
@@ -170,7 +169,7 @@ func (v *visit) confirm(r removal) *view {
 }
 
 func (v *visit) previewRemoval(r removal) (*preview, error) {
-	p := &preview{Button: r.verb, discards: r.discards}
+	p := &preview{Button: r.verb, effects: []effect{{digest: digest(r.target), messages: r.discards}}}
 	if r.hasDryRun {
 		found, err := v.dryRun(request{http.MethodDelete, r.target, nil})
 		if err != nil {

@@ -42,10 +42,12 @@ func listChannels(v *visit) *view {
 
 func showChannel(v *visit) *view {
 	ch := v.find(answer.Channel, v.withHistory(at("channels", v.name()), v.onNode()...))
+	consumers := v.consumersOf(ch, v.name())
+	consumers.Empty = "This channel has no consumer."
 	return &view{
 		template: "report", Kind: "Channel in the vhost " + ch.text("vhost"), Title: v.channelCell(ch, "").Text, Live: true,
 		Body: report{
-			Verdict: v.findingsAbout(answer.Channel), Charts: v.charts(ch, ratesPlot), Tables: []*table{v.consumersOf(ch, v.name())},
+			Verdict: v.findingsAbout(answer.Channel), Charts: v.charts(ch, ratesPlot), Tables: []*table{consumers},
 			Tiles: cellsOf(ch, unackedField, unconfirmedField, countField("Consumers", "consumer_count"), prefetchField),
 			Panels: []panel{{Title: "Channel", Facts: cellsOf(ch,
 				v.connectionField("Connection", "connection_details"), textField("User", "user"),

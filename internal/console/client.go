@@ -88,6 +88,7 @@ func inWords(reason string) string {
 		return fmt.Sprintf("You have no %s permission for the %s.", match[1], match[2])
 	}
 	reason = strings.TrimSpace(strings.TrimPrefix(strings.TrimPrefix(reason, "Access refused. "), "Validation failed"))
+	reason = strings.TrimPrefix(reason, "value.") // of a shovel's parameter
 	if startsWithWord.MatchString(reason) {
 		reason = strings.ToUpper(reason[:1]) + reason[1:]
 	}

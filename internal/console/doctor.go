@@ -7,6 +7,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/answer"
 )
 
+// fromDoctorName, in the address of a form that is only the first step of a fix, has the vhost whose findings to go back to.
+const fromDoctorName = "from-doctor"
+
 // A verdict is the doctor's findings, or the first of them.
 type verdict struct {
 	// Healthy has the Summary shown, since no finding speaks for it.
@@ -75,9 +78,9 @@ func (v *visit) stepsOf(f answer.Finding) (steps []link) {
 		var to string
 		switch r.Action {
 		case answer.DeclareExchange:
-			to = address("declare-exchange", "vhost", f.Vhost, "name", r.Name, "type", r.Type)
+			to = address("declare-exchange", "vhost", f.Vhost, "name", r.Name, "type", r.Type, fromDoctorName, f.Vhost)
 		case answer.DeclareQueue:
-			to = addressOf("declare-queue", f.Vhost, r.Name)
+			to = address("declare-queue", "vhost", f.Vhost, "name", r.Name, fromDoctorName, f.Vhost)
 		case answer.Bind:
 			to = address("bind", "vhost", f.Vhost, "source", r.Name, "key", r.Key)
 		case answer.AddPolicy:

@@ -100,13 +100,20 @@ func (v *visit) receive(f *form, earlier outcome) string {
 	}
 	f.fill(typed)
 	result := outcome{values: typed, refusal: f.checkComplete()}
-	confirmed := false
+	var confirmed bool
+	var remark string
 	if result.refusal == nil {
-		confirmed, result.warning, result.refusal = f.checkConfirmed(typed)
+		confirmed, remark, result.refusal = f.checkConfirmed(typed)
 	}
-	if confirmed {
+	if !confirmed {
+		result.warning = remark
+	} else {
 		next, notice, err := f.submit()
 		if err == nil {
+			notice += remark
+			if v.query.Has(fromDoctorName) { // which says whether that has helped, and what is next
+				next = address("doctor", "vhost", v.query.Get(fromDoctorName))
+			}
 			v.console.submissions.finish(outcome{next: next, notice: notice}, sent, v.query.Get(sentName))
 			v.session.notice.Store(&notice)
 			return next

@@ -63,7 +63,7 @@ func demandOf(page string, query url.Values) demand {
 		d.tag = administrator
 	case page == "transfer" && query.Get("kind") == answer.Exchange:
 		d.rights = []right{mayRead("name"), mayConfigure("name")}
-	case page == "transfer" && query.Get("do") == "move":
+	case page == "transfer" && query.Get("do") != "delete":
 		d.rights = []right{mayRead("name"), mayWrite("to")}
 	case page == "publish" && query.Has("key") && !query.Has("exchange"):
 		query.Set("exchange", defaultExchange)

@@ -57,22 +57,28 @@ func (v *visit) listGoverned(title string, l listing, actions ...link) *view {
 const mostChips = 12
 
 func (v *visit) policyChips(list string) (chips []link) {
-	narrowed := func(policy string) string { return v.here("policy", policy, "operator_policy", "", "page", "") }
 	if v.seesNoVhost() {
 		return nil
 	}
-	for _, p := range v.firstOf(v.scoped("policies"), maxNames, "columns", "name,apply-to").Items {
-		name, applyTo := p.text("name"), p.text("apply-to")
-		fits := applyTo == "all" || (applyTo == "exchanges") == (list == "exchanges")
-		if fits && len(chips) < mostChips && !slices.ContainsFunc(chips, func(l link) bool { return l.Address == narrowed(name) }) {
-			chips = append(chips, link{Label: shorten(name, 32), Address: narrowed(name), Current: name == v.query.Get("policy")})
+	narrowed := func(pairs ...string) string {
+		return v.here(append([]string{"policy", "", "operator_policy", "", "page", ""}, pairs...)...)
+	}
+	for _, operator := range []bool{false, true} {
+		parameter := when(operator, "operator_") + "policy"
+		for _, p := range v.firstOf(v.scoped(when(operator, "operator-")+"policies"), maxNames, "columns", "name,apply-to").Items {
+			name, applyTo := p.text("name"), p.text("apply-to")
+			chip := link{Label: when(operator, "operator: ") + shorten(name, 32), Address: narrowed(parameter, name), Current: name == v.query.Get(parameter)}
+			fits := list == "queues" && applyTo != "exchanges" || list == "exchanges" && !operator && (applyTo == "exchanges" || applyTo == "all")
+			if fits && len(chips) < mostChips && !slices.Contains(chips, chip) {
+				chips = append(chips, chip)
+			}
 		}
 	}
 	everything := !v.query.Has("policy") && !v.query.Has("operator_policy")
 	if chips == nil && everything {
 		return nil
 	}
-	return slices.Insert(chips, 0, link{Label: "any policy or none", Address: narrowed(""), Current: everything})
+	return slices.Insert(chips, 0, link{Label: "any policy or none", Address: narrowed(), Current: everything})
 }
 
 // policyField leads to the page of the policy that governs a queue or an exchange, and names an operator policy beneath.

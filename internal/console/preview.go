@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"net/url"
 	"strconv"
+	"strings"
 )
 
 // Whatever can discard messages or widen access is previewed, and then confirmed. A confirmation carries a description
 // of the preview that was on the page. It holds only if the inputs are still those, and a second preview finds no other
-// effects and no greater loss. Otherwise nothing is changed, and the new preview is shown.
+// effects, and no greater loss in any. Otherwise nothing is changed, and the new preview is shown.
 
 // The fields and the button that a preview adds to its form.
 const (
@@ -30,11 +31,38 @@ type preview struct {
 	Button string
 	Danger bool
 
-	// effects describe all that it does, but for the number of messages that it discards.
-	effects  string
-	discards int
+	effects []effect
 	// dryRun, if set, names one that the API remembers, and keeps to by itself.
 	dryRun string
+}
+
+// An effect is one thing that a preview shows, by a digest of all that is said of it but the number of its messages.
+type effect struct {
+	digest   string
+	messages int
+	// passing says that such things come and go by themselves, as queues and connections do.
+	passing bool
+}
+
+// isWithin says that a preview has the effects that were shown, and loses no more messages to any. If the user has
+// said to go ahead regardless, the numbers may have grown, and passing things that lose nothing may have come or gone.
+func (p *preview) isWithin(shown url.Values, regardless bool) bool {
+	limits := map[string]int{}
+	for entry := range strings.FieldsSeq(shown.Get("effects")) {
+		digest, number, _ := strings.Cut(entry, ".")
+		messages, _ := strconv.Atoi(number)
+		limits[digest] = max(limits[digest], messages)
+	}
+	met := map[string]bool{}
+	for _, e := range p.effects {
+		limit, wasShown := limits[e.digest]
+		met[e.digest] = true
+		harmless := e.passing && e.messages == 0
+		if regardless && !wasShown && !harmless || !regardless && (!wasShown || e.messages > limit) {
+			return false
+		}
+	}
+	return regardless || len(met) == len(limits)
 }
 
 func (page *formPage) addPreview() (err error) {
@@ -46,10 +74,11 @@ func (page *formPage) addPreview() (err error) {
 		page.Preview = nil
 		return err
 	}
-	p := page.Preview
-	page.Shown = url.Values{
-		"inputs": {page.digest()}, "effects": {digest(p.effects)}, "discards": {strconv.Itoa(p.discards)}, "dry-run": {p.dryRun},
-	}.Encode()
+	var effects []string
+	for _, e := range page.Preview.effects {
+		effects = append(effects, e.digest+"."+strconv.Itoa(e.messages))
+	}
+	page.Shown = url.Values{"inputs": {page.digest()}, "effects": {strings.Join(effects, " ")}, "dry-run": {page.Preview.dryRun}}.Encode()
 	return nil
 }
 
@@ -62,23 +91,32 @@ func (f *form) digest() string {
 	return digest(values...)
 }
 
-// checkConfirmed says whether a form that was sent may be acted on. If not, it is to be shown with its preview.
-func (f *form) checkConfirmed(typed url.Values) (confirmed bool, warning string, _ error) {
+// checkConfirmed says whether a form that was sent may be acted on. If not, it is to be shown with its preview. The
+// remark is a warning for that, or else something to add to the notice.
+func (f *form) checkConfirmed(typed url.Values) (confirmed bool, remark string, _ error) {
 	if f.preview == nil {
 		return true, "", nil
 	}
-	shown := shownIn(typed)
-	confirms := shown.Get("inputs") == f.digest() && !typed.Has(againName)
+	shown, again := shownIn(typed), typed.Has(againName)
+	confirms := shown.Get("inputs") == f.digest() && !again
 	if confirms && shown.Get("dry-run") != "" {
 		return true, "", nil
 	}
-	now, err := f.preview()
-	if err != nil || now == nil || !confirms {
-		return err == nil && now == nil && !typed.Has(againName), "", err
-	}
-	discards, _ := strconv.Atoi(shown.Get("discards"))
-	if typed.Has(regardlessName) || shown.Get("effects") == digest(now.effects) && now.discards <= discards {
+	switch now, err := f.preview(); {
+	case err != nil:
+		return false, "", err
+	case now == nil:
+		return !again, "", nil
+	case !confirms:
+		return false, "", nil
+	case now.isWithin(shown, false):
 		return true, "", nil
+	case typed.Has(regardlessName) && now.isWithin(shown, true):
+		var messages int
+		for _, e := range now.effects {
+			messages += e.messages
+		}
+		return true, when(messages > 0, " By then that took "+plural(messages, "message")+"."), nil
 	}
 	return false, changedMeanwhile, nil
 }

@@ -211,10 +211,28 @@ func TestAShovelIsAddedEditedAndDeleted(t *testing.T) {
 	if strings.Contains(edit.html+question.html, "ss/word") || strings.Contains(edit.html+question.html, "ss%2Fword") {
 		t.Error("the password is sent back")
 	}
+	edit.submit("src-key", "k").says("What waits for it now, 7 messages, is not forwarded")
 	edit.submit("src-uri", "amqp://pump:xxxxx@127.0.0.1:1").is(400).says("Source password is needed again")
 	s.addUser("other", "policymaker", ".*")
 	s.logIn("other").get("shovel?name=in").submit("dest-name", "amq.fanout").is(400).says("Source password is needed again")
 	edit.submit("dest-kind", "queue", "dest-name", "q").says(`dest-queue: "q"`).omits("src-uri", "prefetch-count:").submit().says("Saved")
 	eventually(t, "the backlog is moved", func() bool { return strings.Contains(s.ask("GET queues/%2F/q").html, `"messages":7`) })
 	v.comesToSay("delete-shovel?name=in", "discards no message").submit().says("Deleted")
+}
+
+func TestAConfirmationCoversOnlyTheQueuesAndNumbersThatWereShown(t *testing.T) {
+	s := start(t)
+	s.api("PUT queues/%2F/w1 {}", "PUT queues/%2F/w2 {}")
+	s.publish("w1", numbered(9)...)
+	question := s.logIn("guest").get("policy").submit("name", "p", "pattern", "^w", "definition", "max-length = 1").says("discards 8 messages")
+	s.api("DELETE queues/%2F/w1/contents")
+	s.publish("w2", numbered(4)...)
+	question = question.submit().says("Nothing was changed", "discards 3 messages")
+
+	s.api("PUT queues/%2F/w3 {}")
+	s.publish("w3", numbered(5)...)
+	question = question.submit("regardless", "on").says("Nothing was changed", "w3")
+	s.api("PUT queues/%2F/w4 {}")
+	s.publish("w3", "late")
+	question.submit("regardless", "on").says("Saved the policy", "took 8 messages")
 }

@@ -51,7 +51,11 @@ func backlog(s object) cell {
 	if s["backlog"] == nil {
 		return cell{Text: "unknown", Hint: "Its source does not answer, or is a stream of another broker’s.", Faint: true}
 	}
-	return countField("", "backlog").show(s)
+	shown := countField("", "backlog").show(s)
+	if dropped := s.number("backlog_dropped"); dropped > 0 {
+		shown.Note, shown.Class, shown.Faint = formatCount(dropped)+" dropped", "critical", false
+	}
+	return shown
 }
 
 func listShovels(v *visit) *view {
@@ -60,7 +64,7 @@ func listShovels(v *visit) *view {
 	}
 	l := listing{
 		noun: "shovels", empty: "There are no shovels. A shovel moves messages from a queue or an exchange to another, on any broker.", pairs: []string{"backlog", "true"},
-		also: "node forwarded blocked_status reason last_error last_error_at src_queue src_exchange src_exchange_key dest_queue dest_exchange dest_exchange_key",
+		also: "node backlog_dropped forwarded blocked_status reason last_error last_error_at src_queue src_exchange src_exchange_key dest_queue dest_exchange dest_exchange_key",
 		fields: []field{
 			{"Name", "name", "name", func(s object) cell {
 				return cell{Text: s.text("name"), Note: when(v.clustered && s.text("node") != "", "on "+s.text("node"))}

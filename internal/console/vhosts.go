@@ -71,8 +71,9 @@ func editVhost(v *visit) *view {
 func deleteVhost(v *visit) *view {
 	path := at("vhosts", v.name())
 	v.find("vhost", path)
+	connections := v.countOf(path + "/connections")
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the vhost " + quote(v.name()), target: path, back: address("vhost", "name", v.name()), next: "vhosts", hasDryRun: true,
-		consequence: "All of its queues, exchanges, policies, shovels and permissions go, and that closes " + plural(v.countOf(path+"/connections"), "connection") + ".",
+		consequence: "All of its queues, exchanges, policies, shovels and permissions go" + when(connections > 0, ", and that closes "+plural(connections, "connection")) + ".",
 	})
 }

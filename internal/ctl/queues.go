@@ -27,6 +27,10 @@ func purgeQueue(c *call) error {
 }
 
 func deleteQueue(c *call) error {
+	missing := fail(exitUsage, "No such queue was found")
+	if c.isDryRun() {
+		return explain(c.delete("queues", c.vhost(), c.args[0]), missing)
+	}
 	var conditions []string
 	if c.on(ifEmptyOption) {
 		conditions = append(conditions, "if queue is empty ")
@@ -38,7 +42,7 @@ func deleteQueue(c *call) error {
 	query := fmt.Sprintf("?if-empty=%t&if-unused=%t", c.on(ifEmptyOption), c.on(ifUnusedOption))
 	var deleted struct{ Messages int }
 	if err := c.do(client.Request{Method: http.MethodDelete, Path: client.Path("usagi", "queues", c.vhost(), c.args[0]) + query}, &deleted); err != nil {
-		return explain(err, fail(exitUsage, "No such queue was found"))
+		return explain(err, missing)
 	}
 	return c.answer("Queue was successfully deleted with %d ready messages", deleted.Messages)
 }

@@ -61,7 +61,7 @@ func (c *call) hasUser(name string) (bool, error) {
 
 // changeUser changes the user that the first argument names.
 func (c *call) changeUser(changes object, missing error) error {
-	return explain(c.do(client.Request{Method: http.MethodPatch, Path: client.Path("usagi", "users", c.args[0]), Body: changes}, nil), missing)
+	return explain(c.change(http.MethodPatch, changes, "usagi", "users", c.args[0]), missing)
 }
 
 func noUser(name string) error { return fail(exitNoUser, `User "%s" does not exist`, name) }

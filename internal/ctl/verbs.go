@@ -123,7 +123,7 @@ var controlTopics = []topic{
 			banner: `Authenticating user "{1}" ...`},
 		{usage: "hash_password [<password>]", about: "Hash a password for a file of definitions, with no node", run: hashPassword,
 			banner: "Will hash provided password"},
-		{usage: "set_user_tags <user> [<tag>...]", about: "Replace a user's tags", banner: `Setting tags for user "{1}" to [{2...}] ...`, run: setUserTags},
+		{usage: "set_user_tags <user> [<tag>...]", about: "Replace a user's tags", options: previewOptions, banner: `Setting tags for user "{1}" to [{2...}] ...`, run: setUserTags},
 	}},
 	{"Permissions", []verb{
 		{usage: "set_permissions <user> <configure> <write> <read>", about: "Let a user into a vhost, with three patterns of names", options: previewOptions, run: setPermissions,
@@ -148,7 +148,7 @@ var controlTopics = []topic{
 		{usage: "list_exchanges [<column>...]", about: "List a vhost's exchanges", banner: "Listing exchanges for vhost {vhost} ...", list: exchangeList},
 		{usage: "list_bindings [<column>...]", about: "List a vhost's bindings", banner: "Listing bindings for vhost {vhost}...", list: bindingList},
 		{usage: "purge_queue <queue>", about: "Remove the messages that wait in a queue", banner: "Purging queue '{1}' in vhost '{vhost}' ...", run: purgeQueue},
-		{usage: "delete_queue <queue>", about: "Delete a queue", options: []*option{ifEmptyOption, ifUnusedOption}, run: deleteQueue},
+		{usage: "delete_queue <queue>", about: "Delete a queue", options: []*option{ifEmptyOption, ifUnusedOption, dryRunOption}, run: deleteQueue},
 	}},
 	{"Connections", []verb{
 		{usage: "list_connections [<column>...]", about: "List the connections", banner: "Listing connections ...", list: connectionList},

@@ -1,8 +1,10 @@
 package shard
 
 import (
+	"slices"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/queue"
 )
 
@@ -30,7 +32,11 @@ func (s *Shard) Excess(id uint64, query ExcessQuery) (Excess, error) {
 	ready, maxBytes := left.count, limit(limited.MaxBytes)
 	var estimated bool
 	if left.bytes > maxBytes {
-		err = s.subtractHeads(id, &left, maxBytes, time.Now().Add(query.Patience))
+		err = s.readHeads(id, query.Patience, func(m message.Stored) bool {
+			_, _, body := m.Parts()
+			left.add(-1, -int64(len(body)))
+			return left.bytes > maxBytes
+		})
 	}
 	if left.bytes > maxBytes {
 		left.count, estimated = int(float64(left.count)*float64(maxBytes)/float64(left.bytes)), true
@@ -53,24 +59,69 @@ func (s *Shard) readyAndSurplus(id uint64, settings *queue.Settings) (ready tall
 	return q.ready, surplus, nil
 }
 
-// subtractHeads takes messages off a tally, in the order of service, until it has few enough bytes or the time is up.
-func (s *Shard) subtractHeads(id uint64, left *tally, maxBytes int64, deadline time.Time) error {
+// readHeads passes on the ready messages in the order of service, until each says no more or the time is up. It reads
+// at least one block.
+func (s *Shard) readHeads(id uint64, patience time.Duration, each func(message.Stored) (more bool)) error {
 	browser, err := s.Browse(id, Ready, nil)
 	if err != nil {
 		return err
 	}
 	defer browser.Close()
 	var block []Seen
-	for more := true; more && left.bytes > maxBytes && time.Now().Before(deadline); {
+	for began, more := time.Now(), true; more; more = more && time.Since(began) < patience {
 		block, more, err = browser.Next(block[:0])
 		if err != nil {
 			return err
 		}
 		for _, seen := range block {
-			if _, _, body := seen.Message.Parts(); left.bytes > maxBytes {
-				left.add(-1, -int64(len(body)))
+			if !each(seen.Message) {
+				return nil
 			}
 		}
 	}
 	return nil
+}
+
+// maxSampleBytes bounds the properties in the answer to a HeadsQuery.
+const maxSampleBytes = 1 << 20
+
+// A HeadsQuery asks how the first so many of a queue's ready messages would be routed.
+type HeadsQuery struct {
+	Count int
+	// ByProperties tells messages apart by those too, and not only by their routing keys.
+	ByProperties bool
+	MaxSamples   int
+	Patience     time.Duration
+}
+
+// A Sample stands for some messages that are routed alike.
+type Sample struct {
+	Exchange, Key string
+	Properties    []byte
+	Count         int
+}
+
+// SampleHeads answers a HeadsQuery. The samples may stand for fewer messages than were asked about.
+func (s *Shard) SampleHeads(id uint64, query HeadsQuery) (samples []Sample, _ error) {
+	places, read, bytes := map[string]int{}, 0, 0
+	var likeness []byte
+	err := s.readHeads(id, query.Patience, func(stored message.Stored) bool {
+		m := stored.Message()
+		likeness = append(append(likeness[:0], byte(len(m.Key))), m.Key...)
+		if query.ByProperties {
+			likeness = append(likeness, m.Properties...)
+		}
+		place, known := places[string(likeness)]
+		if !known {
+			if len(samples) == query.MaxSamples || bytes > maxSampleBytes {
+				return false
+			}
+			place, bytes = len(samples), bytes+len(m.Properties)
+			places[string(likeness)], samples = place, append(samples, Sample{string(m.Exchange), string(m.Key), slices.Clone(m.Properties), 0})
+		}
+		samples[place].Count++
+		read++
+		return read < query.Count
+	})
+	return samples, err
 }

@@ -25,7 +25,7 @@ func TestAShovelHasItsDefinersRights(t *testing.T) {
 	s.shows(running, `"defined_by":"guest"`)
 	s.as("maker", secret)
 	s.shows("read access to queue 'secret' in vhost '/' refused for user 'maker'")
-	if text := s.as("member", "GET api/usagi/doctor"); strings.Contains(text, "Shovel") {
+	if text := s.as("member", "GET api/usagi/doctor"); strings.Contains(text, "Shovel '") {
 		t.Errorf("a mere member is told %s", text)
 	}
 

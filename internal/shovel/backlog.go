@@ -32,7 +32,7 @@ func (c *Crew) Backlog(ctx context.Context, s catalog.Shovel, pending int, since
 	if !valid {
 		return 0, false
 	}
-	name := cmp.Or(spec.Source.Queue, ownQueueOf(s))
+	name := cmp.Or(spec.Source.Queue, s.OwnQueue())
 	if uri := spec.Source.URIs[0]; uri.Local() {
 		return c.localBacklog(s, c.catalog.Queue(uri.Vhost, name), since)
 	}

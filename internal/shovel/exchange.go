@@ -1,7 +1,6 @@
 package shovel
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/beat"
@@ -14,15 +13,10 @@ const retireWithin = 24 * time.Hour
 
 var classic = wire.Table{}.With("x-queue-type", wire.Text(catalog.Classic))
 
-// ownQueue is where the messages of an exchange wait for the shovel, however long that is away.
-func (r *runner) ownQueue() string { return ownQueueOf(r.shovel) }
-
-func ownQueueOf(s catalog.Shovel) string { return fmt.Sprintf("shovel.%.48s.%016x", s.Name, s.Lineage) }
-
 func (s *source) bindOwnQueue() (err error) {
 	from := s.runner.spec.Source
 	own := from
-	own.Queue, own.QueueArgs, own.Predeclared = s.runner.ownQueue(), classic, false
+	own.Queue, own.QueueArgs, own.Predeclared = s.runner.shovel.OwnQueue(), classic, false
 	s.queue, _, err = s.ensureQueue(own)
 	if refusedWith(err, wire.AccessRefused, "") { // as for a user whose permissions were made for RabbitMQ's shovel
 		s.runner.logger.Warn("a shovel may not declare its durable queue, and will miss what is published while it is away", "queue", own.Queue)
@@ -47,10 +41,10 @@ func (r *runner) retireOwnQueue(redefined bool) {
 		case err == nil, refusedWith(err, wire.AccessRefused, ""), refusedWith(err, wire.NotFound, ""):
 			return
 		case refusedWith(err, wire.PreconditionFailed, ""):
-			r.logger.Warn("a shovel has another source, and its former queue still has messages: shovel them, or delete it", "queue", r.ownQueue())
+			r.logger.Warn("a shovel has another source, and its former queue still has messages: shovel them, or delete it", "queue", r.shovel.OwnQueue())
 			return
 		case time.Since(began) > retireWithin || !beat.Pause(r.crew.life, longestDelay):
-			r.logger.Warn("the queue of a former shovel goes on filling: delete it", "queue", r.ownQueue(), "cause", err.Error())
+			r.logger.Warn("the queue of a former shovel goes on filling: delete it", "queue", r.shovel.OwnQueue(), "cause", err.Error())
 			return
 		}
 	}
@@ -58,10 +52,10 @@ func (r *runner) retireOwnQueue(redefined bool) {
 
 func (r *runner) deleteOwnQueue(l *link, ifEmpty bool) (err error) {
 	if from := r.spec.Source; ifEmpty {
-		_, err = ask[*wire.QueueUnbindOk](l, &wire.QueueUnbind{Queue: r.ownQueue(), Exchange: *from.Exchange, RoutingKey: valueOr(from.Key, "")})
+		_, err = ask[*wire.QueueUnbindOk](l, &wire.QueueUnbind{Queue: r.shovel.OwnQueue(), Exchange: *from.Exchange, RoutingKey: valueOr(from.Key, "")})
 	}
 	if err == nil {
-		_, err = ask[*wire.QueueDeleteOk](l, &wire.QueueDelete{Queue: r.ownQueue(), IfEmpty: ifEmpty})
+		_, err = ask[*wire.QueueDeleteOk](l, &wire.QueueDelete{Queue: r.shovel.OwnQueue(), IfEmpty: ifEmpty})
 	}
 	return err
 }
