@@ -1,13 +1,10 @@
 package catalog
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/queue"
 )
 
@@ -195,111 +192,4 @@ func (v *Preview) describe(p *plan) {
 	forecasts := c.forecastExisting(p)
 	v.addGoverned(p, forecasts)
 	v.Remarks = append(v.Remarks, c.remarksOn(p, forecasts)...)
-}
-
-// addDependents names what falls back on an exchange that will take no more messages.
-func (v *Preview) addDependents(x *exchange, fate string) {
-	for _, d := range v.catalog.DependentsOf(x.vhost, x.Name) {
-		kind, note := answer.Queue, "Its dead-letter exchange '%s' %s, so its dead letters can reach no queue."
-		if d.IsExchange {
-			kind, note = answer.Exchange, "Its alternate exchange '%s' %s, so what it cannot route is dropped or returned."
-		}
-		v.affect(kind, x.vhost, d.Name, fmt.Sprintf(note, x.Name, fate))
-	}
-}
-
-// addDeadLetterSources names the queues whose dead letters go by the default exchange to one that is deleted.
-func (v *Preview) addDeadLetterSources(p *plan) {
-	for _, ch := range slices.Concat(p.durable, p.local) {
-		gone, deletes := ch.(*deleteQueue)
-		if !deletes {
-			continue
-		}
-		if v.byDefaultExchange[gone.vhost] == nil {
-			v.byDefaultExchange[gone.vhost] = v.catalog.deadLetterSources(gone.vhost)
-		}
-		for _, source := range v.byDefaultExchange[gone.vhost][gone.name] {
-			v.affect(answer.Queue, gone.vhost, source, fmt.Sprintf("Its dead letters go to the queue '%s', so they can reach none.", gone.name))
-		}
-	}
-}
-
-// deadLetterSources gives the queues that have the default exchange for their dead letters, by the queue that those go to.
-func (c *Catalog) deadLetterSources(vhost string) map[string][]string {
-	sources := map[string][]string{}
-	for _, q := range c.QueuesIn(vhost) {
-		if to := q.Settings().DeadLetter; to != nil && to.Exchange == "" && to.HasKey && to.Key != q.Name {
-			sources[to.Key] = append(sources[to.Key], q.Name)
-		}
-	}
-	return sources
-}
-
-func (v *Preview) affect(kind, vhost, name, note string) {
-	v.Effects = append(v.Effects, Effect{Change: answer.Change{Action: answer.Affect, Kind: kind, Vhost: vhost, Name: name, Notes: []string{note}}})
-}
-
-// addGoverned covers the queues and exchanges whose policies would change.
-func (v *Preview) addGoverned(p *plan, forecasts []forecast) {
-	v.AddsRoutes = v.AddsRoutes || slices.ContainsFunc(slices.Concat(p.durable, p.local), func(ch change) bool {
-		switch ch.(type) {
-		case *addBinding, *addQueue:
-			return true
-		}
-		return false
-	})
-	for _, f := range forecasts {
-		q := f.queue
-		if fields := q.Governance().compare(f.governance); fields != nil {
-			v.Effects = append(v.Effects, Effect{
-				Change: answer.Change{Action: answer.Alter, Kind: answer.Queue, Vhost: q.Vhost, Name: q.Name, Fields: fields, Notes: v.notesOn(f)},
-				Queue:  q, Stake: Regoverned, Settings: &f.settings,
-			})
-		}
-	}
-	edits := policyEdits(p.durable)
-	for _, vhost := range slices.Sorted(maps.Keys(edits)) {
-		for _, x := range v.catalog.ExchangesIn(vhost) {
-			after := governanceOf(v.catalog.matchingAfter(edits[vhost], vhost, x.Name, toExchanges), toExchanges)
-			if fields := x.Governance.compare(after); fields != nil && x.Name != "" {
-				v.Effects = append(v.Effects, Effect{Change: answer.Change{Action: answer.Alter, Kind: answer.Exchange, Vhost: vhost, Name: x.Name, Fields: fields}})
-			}
-		}
-	}
-}
-
-// compare gives nil if the two come to the same.
-func (g Governance) compare(after Governance) []answer.Difference {
-	names := func(g Governance) members {
-		return members{}.withText("policy", g.Policy).withText("operator policy", g.OperatorPolicy)
-	}
-	return append(CompareFields(names(g), names(after)), CompareFields(members{}.withTable(g.Definition), members{}.withTable(after.Definition))...)
-}
-
-// notesOn tells of the losses that come later.
-func (v *Preview) notesOn(f forecast) (notes []string) {
-	before, after := f.queue.Settings(), &f.settings
-	if uint64(after.MessageTTL) < uint64(before.MessageTTL) { // Unlimited is the highest
-		notes = append(notes, "Messages that come from now on expire sooner.")
-	}
-	if before.DeadLetter != nil && after.DeadLetter == nil {
-		notes = append(notes, "It has no dead-letter exchange any more.")
-	}
-	if to := after.DeadLetter; to != nil && !v.AddsRoutes && v.catalog.isDeadEnd(f.queue, to) {
-		notes = append(notes, fmt.Sprintf("Its dead letters reach no queue by the exchange '%s', and are lost.", cmp.Or(to.Exchange, defaultExchangeAlias)))
-	}
-	return notes
-}
-
-// isDeadEnd is true only if that is certain, whatever a dead letter's key and headers.
-func (c *Catalog) isDeadEnd(q *Queue, to *queue.DeadLetter) (dead bool) {
-	if to.HasKey {
-		targets, byProperties := c.Targets(Probe{Vhost: q.Vhost, DiesIn: q, Fate: message.Rejected}, to)
-		return len(targets) == 0 && !byProperties
-	}
-	c.inVhost(q.Vhost, func(v *vhost) {
-		x := v.exchanges[to.Exchange]
-		dead = to.Exchange != "" && (x == nil || len(x.outgoing) == 0 && x.alternate == "")
-	})
-	return dead
 }

@@ -24,7 +24,7 @@ type request struct {
 }
 
 // confirmed makes a form preview the request that its inputs come to, and send the same one once that is confirmed.
-func (v *visit) confirmed(f form, button string, compose func() (request, error), outcome func() (next, notice string)) form {
+func (v *visit) confirmed(f form, button string, compose func() (request, error), afterwards func() (next, notice string)) form {
 	f.Button = cmp.Or(f.Button, "Preview")
 	f.preview = func() (*preview, error) {
 		r, err := compose()
@@ -40,7 +40,7 @@ func (v *visit) confirmed(f form, button string, compose func() (request, error)
 	}
 	f.submit = func() (string, string, error) {
 		r, err := compose()
-		next, notice := outcome()
+		next, notice := afterwards()
 		if err != nil {
 			return "", "", err
 		}
@@ -65,7 +65,7 @@ func (v *visit) previewOf(found answer.Preview, button string) *preview {
 	}
 	for _, c := range found.Changes {
 		passing := slices.Contains([]string{answer.Queue, answer.Connection, "consumer"}, c.Kind) && c.Uncounted == 0
-		p.effects = append(p.effects, effect{digest(fmt.Sprintf("%q %q %q %q %q %d", c.Action, c.Kind, c.Vhost, c.Name, c.Fields, c.Uncounted)), c.Messages(), passing})
+		p.effects = append(p.effects, effect{digest(fmt.Sprintf("%q %q %q %q %q %d", c.Action, c.Kind, c.Vhost, c.Name, c.Fields, c.Uncounted)), c.Messages(), c.Discarded, passing})
 	}
 	p.Changes = v.tableOfChanges(found.Changes)
 	if len(found.Changes) > 1 {
@@ -83,7 +83,7 @@ var changeWords = []struct{ action, verb, badge, tone string }{
 	{answer.Close, "closes", "closed", "warning"}, {answer.Skip, "passes over", "passed over", ""}, {answer.Affect, "affects", "affected", "warning"},
 }
 
-// tally is such as: It adds 1 policy, and changes 3 queues and 1 exchange.
+// tally is such as: It adds 1 policy; it changes 3 queues and 1 exchange.
 func tally(changes []answer.Change) string {
 	var clauses []string
 	for _, a := range changeWords {

@@ -49,6 +49,9 @@ func downloadBackup(v *visit) *view { return v.download("usagi/backup", "backup"
 
 // download has the browser save a reply of the API's as it comes, under a name with the time in it.
 func (v *visit) download(target, name, extension string) *view {
+	if v.r.Header.Get("Sec-Fetch-Site") == "cross-site" { // no other site's link may leave secrets among the user's downloads
+		return v.redirect(v.section)
+	}
 	saved := reply{passOn: sync.OnceValue(func() io.Writer {
 		filename := name + "-" + time.Now().UTC().Format("2006-01-02-150405") + extension
 		v.w.Header().Set("Content-Type", "application/octet-stream")

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/usagi-mq/usagi/internal/printable"
 )
@@ -93,4 +94,16 @@ func when(condition bool, text string) string {
 		return text
 	}
 	return ""
+}
+
+// firstNames quotes a few, and counts the rest.
+func firstNames(names []string) string {
+	var quoted []string
+	for _, name := range names[:min(len(names), mostNamed)] {
+		quoted = append(quoted, quote(name))
+	}
+	if len(names) > mostNamed {
+		quoted = append(quoted, formatCount(float64(len(names)-mostNamed))+" more")
+	}
+	return english.WordSeries(quoted, "and")
 }

@@ -94,11 +94,7 @@ func namesOf(noun string, names ...string) string {
 	if len(names) > mostNamed {
 		return plural(len(names), noun)
 	}
-	var quoted []string
-	for _, name := range names {
-		quoted = append(quoted, quote(name))
-	}
-	return "the " + english.PluralWord(len(names), noun, "") + " " + english.WordSeries(quoted, "and")
+	return "the " + english.PluralWord(len(names), noun, "") + " " + firstNames(names)
 }
 
 // markGaps says above a table what it leaves out, and takes back the claim that there is nothing.

@@ -2,6 +2,7 @@ package console
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
 	"strconv"
 	"strings"
@@ -38,8 +39,9 @@ type preview struct {
 
 // An effect is one thing that a preview shows, by a digest of all that is said of it but the number of its messages.
 type effect struct {
-	digest   string
-	messages int
+	digest string
+	// messages are all that it takes or puts at risk, and discarded are among them.
+	messages, discarded int
 	// passing says that such things come and go by themselves, as queues and connections do.
 	passing bool
 }
@@ -47,18 +49,22 @@ type effect struct {
 // isWithin says that a preview has the effects that were shown, and loses no more messages to any. If the user has
 // said to go ahead regardless, the numbers may have grown, and passing things that lose nothing may have come or gone.
 func (p *preview) isWithin(shown url.Values, regardless bool) bool {
-	limits := map[string]int{}
-	for entry := range strings.FieldsSeq(shown.Get("effects")) {
-		digest, number, _ := strings.Cut(entry, ".")
-		messages, _ := strconv.Atoi(number)
-		limits[digest] = max(limits[digest], messages)
+	limits := map[string]effect{}
+	for entry := range strings.SplitSeq(shown.Get("effects"), ",") {
+		var e effect
+		if _, err := fmt.Sscan(entry, &e.digest, &e.messages, &e.discarded); err == nil && e.messages >= limits[e.digest].messages {
+			limits[e.digest] = e
+		}
 	}
 	met := map[string]bool{}
 	for _, e := range p.effects {
 		limit, wasShown := limits[e.digest]
 		met[e.digest] = true
-		harmless := e.passing && e.messages == 0
-		if regardless && !wasShown && !harmless || !regardless && (!wasShown || e.messages > limit) {
+		fits := wasShown && e.messages <= limit.messages && e.discarded <= limit.discarded
+		if regardless {
+			fits = wasShown || e.passing && e.messages == 0
+		}
+		if !fits {
 			return false
 		}
 	}
@@ -76,9 +82,9 @@ func (page *formPage) addPreview() (err error) {
 	}
 	var effects []string
 	for _, e := range page.Preview.effects {
-		effects = append(effects, e.digest+"."+strconv.Itoa(e.messages))
+		effects = append(effects, fmt.Sprint(e.digest, " ", e.messages, e.discarded))
 	}
-	page.Shown = url.Values{"inputs": {page.digest()}, "effects": {strings.Join(effects, " ")}, "dry-run": {page.Preview.dryRun}}.Encode()
+	page.Shown = url.Values{"inputs": {page.digest()}, "effects": {strings.Join(effects, ",")}, "dry-run": {page.Preview.dryRun}}.Encode()
 	return nil
 }
 

@@ -133,6 +133,8 @@ func TestDeletionsNameWhatGoesWithThem(t *testing.T) {
 	v := s.logIn("guest")
 	v.get("exchange?name=failed").says("What falls back on it", "jobs dead-letter-exchange").
 		follow("Delete").says("affects 1 exchange and 1 queue", "Its dead-letter exchange 'failed' is deleted")
+	s.api(`POST usagi/topics/%2F/log {"partitions":2}`, `PUT queues/%2F/logged {"arguments":{"x-dead-letter-exchange":"log"}}`)
+	v.get("delete-topic?name=log").says("dead-letter or alternate exchange of “logged”")
 	v.get("queue?name=jobs").follow("Unbind").says("brief deleted", "auto-delete, and loses its last binding").submit().says("Unbound")
 	s.lacks("exchanges/%2F/brief")
 }
@@ -184,6 +186,7 @@ func TestDefinitionsAndBackups(t *testing.T) {
 	if !strings.HasSuffix(backup.Header.Get("Content-Disposition"), ".usagi") || backup.html[:8] != to.api("GET usagi/backup")[:8] {
 		t.Errorf("the backup begins with %.20q, and has the headers %v", backup.html, backup.Header)
 	}
+	to.logIn("guest").with("Sec-Fetch-Site", "cross-site").get("download-backup").isAt("backup")
 	to.addUser("mon", "monitoring", ".*")
 	to.logIn("mon").get("download-backup").is(403)
 	to.logIn("mon").get("export").is(403)
@@ -235,4 +238,13 @@ func TestAConfirmationCoversOnlyTheQueuesAndNumbersThatWereShown(t *testing.T) {
 	s.api("PUT queues/%2F/w4 {}")
 	s.publish("w3", "late")
 	question.submit("regardless", "on").says("Saved the policy", "took 8 messages")
+}
+
+func TestAConfirmationToDeadLetterDoesNotDiscard(t *testing.T) {
+	s := start(t)
+	s.api("PUT queues/%2F/dead {}", `PUT queues/%2F/q {"arguments":{"x-dead-letter-exchange":"","x-dead-letter-routing-key":"dead"}}`)
+	s.publish("q", numbered(3)...)
+	question := s.logIn("guest").get("policy").submit("name", "p", "pattern", "^q", "definition", "max-length = 1").says("dead-letters 2 messages")
+	s.api("DELETE queues/%2F/dead")
+	question.submit().says("Nothing was changed", "discards 2 messages")
 }

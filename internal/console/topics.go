@@ -115,11 +115,16 @@ func growTopic(v *visit) *view {
 
 func deleteTopic(v *visit) *view {
 	t := v.findTopic()
+	var dependents []string
+	if !t.Plain {
+		dependents = v.names("usagi/" + v.exchangePath(v.name()) + "/dependents")
+	}
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the topic " + quote(v.name()), target: v.topicPath(), discards: int(t.Messages),
 		back: v.about("topic"), next: address("topics", "vhost", v.scope()),
 		consequence: fmt.Sprintf("This discards %s for good. It removes %s%s, with their bindings%s.",
 			messagesIn(int(t.Messages), leftOut(t.Unavailable, "partition")), when(!t.Plain, "the exchange and "), plural(len(t.Details), "stream"),
-			when(len(t.Groups) > 0, " and the offsets of "+plural(len(t.Groups), "group"))),
+			when(len(t.Groups) > 0, " and the offsets of "+plural(len(t.Groups), "group"))) +
+			when(dependents != nil, " It is the dead-letter or alternate exchange of "+firstNames(dependents)+", whose messages will then have nowhere to go."),
 	})
 }
