@@ -15,9 +15,13 @@ const (
 	comeBackWithin = 5 * time.Second
 )
 
+// someNodeIsSilent is true without a lease too: the view is then out of date, and the silent one may be the catalog's leader.
 func (b *Broker) someNodeIsSilent() bool {
 	if b.cluster == nil {
 		return false
+	}
+	if !b.cluster.Leased() {
+		return true
 	}
 	for _, seen := range b.cluster.View() {
 		if !seen.Up() && !seen.Stopped && seen.Silence < silenceAllowed {
@@ -29,12 +33,21 @@ func (b *Broker) someNodeIsSilent() bool {
 
 // awaitLostConsumers returns once those that will come back have done so, or with false if the broker stops.
 func (b *Broker) awaitLostConsumers() bool {
-	for deadline := time.Now().Add(silenceAllowed); b.someNodeIsSilent() && time.Now().Before(deadline); {
-		if !b.pause(time.Second) {
+	deadline := time.Now().Add(silenceAllowed)
+	mustWait := func() bool { return b.someNodeIsSilent() && time.Now().Before(deadline) }
+	for {
+		for mustWait() {
+			if !b.pause(time.Second) {
+				return false
+			}
+		}
+		if !b.pause(comeBackWithin) {
 			return false
 		}
+		if !mustWait() { // a link can break before its node is known to be silent
+			return true
+		}
 	}
-	return b.pause(comeBackWithin)
 }
 
 // lastConsumerLeft deletes an auto-delete queue, at once unless it has messages and may have a lost consumer too.

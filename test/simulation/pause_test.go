@@ -2,11 +2,13 @@ package simulation
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"testing"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/cluster"
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
@@ -74,6 +76,30 @@ func TestAPauseDeletesNoQueueUnderItsConsumer(t *testing.T) {
 			})
 		}
 	}
+}
+
+// The others then go by an old view for a moment, in which that node is up.
+func TestAPauseOfTheCatalogsLeaderDeletesNoQueueUnderItsConsumer(t *testing.T) {
+	simulate(t, 1, 3, func(w *world) {
+		var paused *machine
+		for _, m := range w.all() {
+			if id, _ := m.node().Leader(cluster.Catalog); m.node().Layout().NameOf(id) == m.name {
+				paused = m
+			}
+		}
+		var queue string
+		for i := 0; queue == "" || w.leaderOf(queue) == paused; i++ {
+			queue = fmt.Sprint("brief", i)
+			_, err := paused.connect().declare(wire.QueueDeclare{Queue: queue, Durable: true, AutoDelete: true})
+			w.must(err)
+		}
+		w.leaderOf(queue).fill(queue, 1, 5)
+		in, err := paused.connect().subscribe(queue)
+		w.must(err)
+		in.gather()
+		w.cutOff(paused, 30*time.Second)
+		w.want("redeliveries", len(in.gather()), "5")
+	})
 }
 
 func TestAnAckThatWaitsBehindAnAlarmIsInTime(t *testing.T) {
