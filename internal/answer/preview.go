@@ -115,7 +115,7 @@ func (l Loss) Sentence() (text string) {
 		text += fmt.Sprintf(" It puts %s at risk.", messages(l.AtRisk))
 	}
 	if l.Uncounted > 0 {
-		text += fmt.Sprintf(" It may discard messages in %s that cannot be reached to count them.", english.Plural(l.Uncounted, "queue", ""))
+		text += fmt.Sprintf(" It may discard messages in %s, which could not be counted.", english.Plural(l.Uncounted, "queue", ""))
 	}
 	return strings.TrimSpace(text)
 }

@@ -12,11 +12,14 @@ var dependentRoutes = []route{
 func listDependents(r *request) (any, error) {
 	var items []view
 	for _, d := range r.catalog.DependentsOf(r.vhost(), r.exchangeName("exchange")) {
+		if r.query.Has("routing_key") && r.query.Get("routing_key") != d.Key {
+			continue
+		}
 		kind, role := answer.Queue, "dead-letter-exchange"
 		if d.IsExchange {
 			kind, role = answer.Exchange, "alternate-exchange"
 		}
-		items = append(items, object{"vhost": r.vhost(), "kind": kind, "name": d.Name, "as": role, "policy": unlessEmpty(d.Policy)})
+		items = append(items, object{"vhost": r.vhost(), "kind": kind, "name": d.Name, "as": role, "policy": unlessEmpty(d.Policy), "routing_key": unlessEmpty(d.Key)})
 	}
 	return r.list(items)
 }

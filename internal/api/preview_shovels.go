@@ -48,27 +48,47 @@ func (run dryRun) describeShovel(e catalog.Effect, s catalog.Shovel) answer.Chan
 		change.Notes = append(change.Notes, run.describeOldSource(old))
 	}
 	spec, _ := definitions.ParseShovel(s.Value) // it has been checked
-	waiting := cmp.Or(spec.Source.Queue, old.OwnQueue())
-	if uri := spec.Source.URIs[0]; uri.Local() && (spec.Source.Queue != "" || replaces && !e.NewSource) {
-		if q := run.r.catalog.Queue(uri.Vhost, waiting); q != nil && q.Type() != catalog.Stream {
-			state, _ := run.r.broker.InspectNow(q)
-			count := state.Ready
-			if replaces && !e.NewSource { // it holds some itself
-				count += state.Unacked
-			}
-			if spec.DeleteAfter >= 0 {
-				count = min(count, int(spec.DeleteAfter))
-			}
-			change.Notes = append(change.Notes, fmt.Sprintf("It takes %s out of the queue '%s' at once.", english.Plural(count, "message", ""), q.Name))
-			for _, target := range run.targetsOf(spec.Destination) {
-				run.Feed(target, catalog.Arrivals{Count: count, From: q})
-			}
+	arrivals := run.arrivalsOf(spec, old, replaces && !e.NewSource)
+	if arrivals.From != nil {
+		change.Notes = append(change.Notes, fmt.Sprintf("It takes %s out of the queue '%s' at once.", english.Plural(arrivals.Count, "message", ""), arrivals.From.Name))
+	}
+	remote := !spec.Source.URIs[0].Local() && (spec.Source.Queue != "" || replaces && !e.NewSource)
+	targets := run.targetsOf(spec.Destination)
+	for _, target := range targets {
+		if remote || arrivals.From != nil {
+			run.Feed(target, arrivals)
 		}
 	}
-	if spec.DropUnroutable {
+	if spec.DropUnroutable && spec.Destination.Queue == "" {
 		change.Notes = append(change.Notes, "With this ack-mode, it drops a message that reaches no queue at its destination.")
+		if sure := spec.Destination.Key != nil && len(targets) > 0; !sure && remote {
+			change.Uncounted = 1
+		} else if !sure {
+			change.AtRisk = arrivals.Count
+		}
 	}
 	return change
+}
+
+// arrivalsOf counts what a shovel would take at once from a queue of this broker's. One that goes on from an old one has its messages too.
+func (run dryRun) arrivalsOf(spec definitions.Shovel, old catalog.Shovel, goesOn bool) (arrivals catalog.Arrivals) {
+	uri := spec.Source.URIs[0]
+	if !uri.Local() || spec.Source.Queue == "" && !goesOn {
+		return arrivals
+	}
+	q := run.r.catalog.Queue(uri.Vhost, cmp.Or(spec.Source.Queue, old.OwnQueue()))
+	if q == nil || q.Type() == catalog.Stream {
+		return arrivals
+	}
+	state, _ := run.r.broker.InspectNow(q)
+	arrivals = catalog.Arrivals{Count: state.Ready, From: q}
+	if goesOn {
+		arrivals.Count += state.Unacked
+	}
+	if spec.DeleteAfter >= 0 {
+		arrivals.Count = min(arrivals.Count, int(spec.DeleteAfter))
+	}
+	return arrivals
 }
 
 func (run dryRun) describeOldSource(old catalog.Shovel) string {
@@ -97,6 +117,9 @@ func (run dryRun) targetsOf(to definitions.End) []*catalog.Queue {
 		return nil
 	}
 	targets, _ := run.r.catalog.Targets(probe, nil)
+	if len(targets) == 0 && to.Queue != "" && !to.Predeclared {
+		return []*catalog.Queue{run.Undeclared(probe.Vhost, to.Queue, to.QueueArgs)}
+	}
 	return targets
 }
 
@@ -117,6 +140,20 @@ func (run dryRun) DeleteShovel(vhost, name string) error {
 		}
 	}
 	run.Effects = append(run.Effects, catalog.Effect{Change: change})
+	return nil
+}
+
+// DeleteVhost adds the queues that the vhost's shovels have elsewhere.
+func (run dryRun) DeleteVhost(name string) error {
+	if err := run.Preview.DeleteVhost(name); err != nil {
+		return err
+	}
+	for _, s := range run.r.catalog.Administration(catalog.Scope{Vhost: name}).Shovels {
+		spec, err := definitions.ParseShovel(s.Value)
+		if err == nil && spec.Source.Exchange != nil && (!spec.Source.URIs[0].Local() || spec.Source.URIs[0].Vhost != name) {
+			_ = run.DeleteShovel(name, s.Name) // it fails only for one that has gone meanwhile
+		}
+	}
 	return nil
 }
 

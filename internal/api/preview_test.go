@@ -305,3 +305,53 @@ func TestAPublishSaysThatALimitHasNoRoomForIt(t *testing.T) {
 	s.queue("none", `"x-max-length-bytes":2`)
 	s.call(`POST exchanges/%2F/amq.default/publish {"routing_key":"none","properties":{},"payload":"abc","payload_encoding":"string"}`).has(`{"routed":true,"no_room_in":["none"]}`)
 }
+
+func TestAPreviewDoesNotCallARiskNoLoss(t *testing.T) {
+	s := start(t)
+	s.fill("source", "", 30)
+	s.fill("bounded", `"x-max-length":12`, 5)
+	s.queue("brief", `"x-message-ttl":0`)
+	s.queue("later", "")
+	for range 30 {
+		s.prepare(`POST exchanges/%2F/amq.default/publish {"routing_key":"later","properties":{"headers":{"x-deliver-after":900000}},"payload":"","payload_encoding":"string"}`)
+	}
+	s.prepare(`PUT policies/%2F/cap {"pattern":"^new","definition":{"max-length":12}}`, `PUT exchanges/%2F/on {"type":"fanout"}`, "PUT queues/%2F/end {}",
+		`PUT exchanges/%2F/delays {"type":"x-delayed-message","arguments":{"x-delayed-type":"fanout"}}`, "POST bindings/%2F/e/delays/e/on {}", "POST bindings/%2F/e/on/q/end {}",
+		`POST exchanges/%2F/delays/publish {"routing_key":"","properties":{"headers":{"x-delay":900000}},"payload":"","payload_encoding":"string"}`)
+	shovel := func(from, to string) string {
+		return `PUT parameters/shovel/%2F/s {"value":{"src-uri":"` + from + `","src-queue":"source","dest-uri":"amqp://",` + to + `}}`
+	}
+	for line, want := range map[string]string{
+		shovel("amqp://", `"dest-queue":"new"`):                                         "18 discarded",
+		shovel("amqp://", `"dest-queue":"other","dest-queue-args":{"x-max-length":10}`): "20 discarded",
+		shovel("amqp://", `"dest-queue":"other"`):                                       "",
+		shovel("amqp://", `"dest-queue":"brief"`):                                       "30 at risk",
+		shovel("amqp://", `"dest-exchange":"amq.topic","ack-mode":"on-publish"`):        "30 at risk",
+		shovel("amqp://u:p@far.invalid", `"dest-queue":"bounded"`):                      "cannot be counted",
+		`PUT policies/%2F/p {"pattern":"^later","definition":{"max-length":10}}`:        "20 at risk",
+		`PUT policies/%2F/p {"pattern":"^source","definition":{"max-length":10,"dead-letter-exchange":"none","dead-letter-strategy":"at-least-once"}}`: "20 dead-lettered",
+		"DELETE queues/%2F/end": "1 at risk",
+	} {
+		if got := s.preview(line).Gist(); got != want {
+			t.Errorf("%s costs %q, not %q", line, got, want)
+		}
+	}
+}
+
+func TestAPreviewWeighsDeadLettersAndKnowsTheirBlindCopies(t *testing.T) {
+	s := start(t)
+	s.queue("uneven", "")
+	s.publish("uneven", slices.Repeat([]string{strings.Repeat("x", 1000)}, 4)...)
+	s.publish("uneven", slices.Repeat([]string{"x"}, 10)...)
+	s.fill("light", `"x-max-length-bytes":2500`, 100)
+	s.costs(`PUT policies/%2F/a {"pattern":"^uneven","definition":{"max-length":10,"dead-letter-exchange":"","dead-letter-routing-key":"light"}}`,
+		"about 102 discarded, about 4 dead-lettered")
+
+	s.queue("blind", "")
+	s.queue("kept", "")
+	s.prepare(`POST bindings/%2F/e/amq.direct/q/kept {"routing_key":"copy"}`)
+	for _, headers := range []string{`"BCC":["copy"]`, "", `"CC":["copy"]`, ""} {
+		s.prepare(`POST exchanges/%2F/amq.default/publish {"routing_key":"blind","properties":{"headers":{` + headers + `}},"payload":"","payload_encoding":"string"}`)
+	}
+	s.costs(`PUT policies/%2F/b {"pattern":"^blind","definition":{"max-length":0,"dead-letter-exchange":"amq.direct"}}`, "2 discarded, 2 dead-lettered")
+}

@@ -131,7 +131,13 @@ func (r *request) exactBacklog(s catalog.Shovel) (backlog int, known bool) {
 
 // addDropped says how many messages a local source has discarded that were waiting for a shovel.
 func (r *request) addDropped(shovels []object) {
-	tallies, _ := r.broker.Discards(broker.DropFilter{Vhosts: r.vhosts(), Kind: answer.Queue, NoSamples: true})
+	var vhosts []string
+	for _, v := range r.catalog.Vhosts() {
+		if r.mayWatch(v.Name) {
+			vhosts = append(vhosts, v.Name)
+		}
+	}
+	tallies, _ := r.broker.Discards(broker.DropFilter{Vhosts: vhosts, Kind: answer.Queue, NoSamples: true})
 	dropped := map[[2]string]int{}
 	for _, t := range tallies {
 		if t.Cause == drops.Overflow || t.Cause == drops.Expired {

@@ -40,6 +40,7 @@ type outlook struct {
 	arriving, deadLetters int // the latter are among the former
 	arrivingBytes         int64
 	lostConsumers         int
+	unknownArrivals       bool
 }
 
 // CountLosses gives the changes of a dry run, each with the messages that it would cost.
@@ -72,7 +73,10 @@ func (c *lossCount) count(change *answer.Change, e catalog.Effect) {
 	switch e.Stake {
 	case catalog.Fed:
 		o.lostConsumers += e.Arrivals.LostConsumers
-		c.send(e.Arrivals.Count, e.Arrivals.From, e.Queue)
+		o.unknownArrivals = o.unknownArrivals || e.Arrivals.From == nil
+		if e.Arrivals.From != nil {
+			o.receive(e.Arrivals.Count, c.meanSize(e.Arrivals.From))
+		}
 		return
 	case catalog.Regoverned:
 		o.settings, o.change = e.Settings, len(c.changes)
@@ -117,9 +121,22 @@ func (c *lossCount) countUnderSettings(change *answer.Change, q *catalog.Queue, 
 		return
 	}
 	fits := uint64(state.Ready) <= uint64(after.MaxLength) && uint64(state.Bytes) <= uint64(after.MaxBytes)
-	if state.Ready == 0 || fits && after.Stream == nil { // which spares most queues a call
-		return
+	if state.Ready > 0 && (!fits || after.Stream != nil) { // which spares most queues a call
+		c.countExcess(change, q)
 	}
+	if later := state.Held + state.Unacked; later > 0 && !after.RejectPublish && after.Stream == nil {
+		mean := c.meanSize(q)
+		staying := state.Ready - o.excess
+		if over := overflowOf(after, staying, int64(staying)*mean, later, int64(later)*mean); over > 0 {
+			change.AtRisk += over
+			change.Notes = append(change.Notes, "It has no room for all of its scheduled and unacked messages, if they come before it is consumed.")
+		}
+	}
+}
+
+func (c *lossCount) countExcess(change *answer.Change, q *catalog.Queue) {
+	o := c.outlookOf(q)
+	after := o.settings
 	excess, err := excessQuestion.ask(c.Broker, q, shard.ExcessQuery{Settings: *after, Patience: c.patience()})
 	o.excess, change.Estimated = excess.Count, excess.Estimated
 	switch {

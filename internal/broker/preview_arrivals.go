@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/message"
 	"github.com/usagi-mq/usagi/internal/queue"
 	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 // This file follows the messages that a dry run would set moving, as far as the next queue.
@@ -18,17 +21,21 @@ import (
 // So many kinds of message are routed for one queue: fewer, once a preview's patience has run out.
 const maxSamples, fewSamples = 1000, 4
 
+// briefLife is a time to live, in milliseconds, that leaves nobody the time to start a consumer.
+const briefLife = 60_000
+
 // A deadLetterRoute is where some of a queue's messages would go.
 type deadLetterRoute struct {
-	targets []*catalog.Queue
-	count   int
+	targets  []*catalog.Queue
+	count    int
+	meanSize int64
 }
 
 // routeDeadLetters counts what becomes of the first so many of a queue's messages, if they overflow.
 func (c *lossCount) routeDeadLetters(change *answer.Change, q *catalog.Queue, count int) {
 	routes, sampled := c.sampleRoutes(q, count)
 	change.Estimated = change.Estimated || sampled != count
-	lost := count
+	lost, waits := count, c.outlookOf(q).settings.DeadLetter.AtLeastOnce
 	for _, r := range routes {
 		if len(r.targets) == 0 {
 			continue
@@ -36,12 +43,15 @@ func (c *lossCount) routeDeadLetters(change *answer.Change, q *catalog.Queue, co
 		share := r.count * count / sampled
 		lost, change.DeadLettered = lost-share, change.DeadLettered+share
 		for _, target := range r.targets {
-			c.send(share, q, target)
-			c.outlookOf(target).deadLetters += share
+			o := c.outlookOf(target)
+			o.receive(share, r.meanSize)
+			if !waits {
+				o.deadLetters += share
+			}
 		}
 	}
-	if !slices.ContainsFunc(routes, func(r deadLetterRoute) bool { return len(r.targets) == 0 }) && routes != nil {
-		change.DeadLettered = count // which rounding has lowered
+	if allArrive := routes != nil && !slices.ContainsFunc(routes, func(r deadLetterRoute) bool { return len(r.targets) == 0 }); allArrive || waits {
+		change.DeadLettered = count
 		return
 	}
 	if c.preview.AddsRoutes || routes == nil {
@@ -57,8 +67,10 @@ func (c *lossCount) routeDeadLetters(change *answer.Change, q *catalog.Queue, co
 // sampleRoutes gives routes that stand for some of those messages, and for all if it could read them in time.
 func (c *lossCount) sampleRoutes(q *catalog.Queue, count int) (routes []deadLetterRoute, sampled int) {
 	to := c.outlookOf(q).settings.DeadLetter
-	if targets, byProperties := c.deadLetterTargets(q, shard.Sample{}); to.HasKey && !byProperties {
-		return []deadLetterRoute{{targets, count}}, count
+	targets, byProperties := c.deadLetterTargets(q, shard.Sample{})
+	sizeMatters := slices.ContainsFunc(targets, func(t *catalog.Queue) bool { return c.outlookOf(t).settings.MaxBytes != queue.Unlimited })
+	if to.HasKey && !byProperties && !sizeMatters {
+		return []deadLetterRoute{{targets, count, c.meanSize(q)}}, count
 	}
 	for _, byProperties := range []bool{false, true} {
 		query := shard.HeadsQuery{Count: count, ByProperties: byProperties, MaxSamples: maxSamples, Patience: c.patience()}
@@ -70,7 +82,7 @@ func (c *lossCount) sampleRoutes(q *catalog.Queue, count int) (routes []deadLett
 		propertiesMatter := false
 		for _, s := range samples {
 			targets, matter := c.deadLetterTargets(q, s)
-			routes, sampled, propertiesMatter = append(routes, deadLetterRoute{targets, s.Count}), sampled+s.Count, propertiesMatter || matter
+			routes, sampled, propertiesMatter = append(routes, deadLetterRoute{targets, s.Count, s.Bytes / int64(s.Count)}), sampled+s.Count, propertiesMatter || matter
 		}
 		if !propertiesMatter {
 			break
@@ -84,26 +96,51 @@ func (c *lossCount) deadLetterTargets(q *catalog.Queue, s shard.Sample) (targets
 	if s.Properties != nil {
 		probe.Headers = message.Headers(s.Properties)
 	}
+	if len(s.BCC) > 0 {
+		probe.Headers = probe.Headers.With("BCC", wire.Value{Type: wire.TypeArray, Data: s.BCC})
+	}
 	return c.catalog.Targets(probe, c.outlookOf(q).settings.DeadLetter)
 }
 
-// send notes messages that go from one queue to another, and takes them to be of the mean size there.
-func (c *lossCount) send(count int, from, to *catalog.Queue) {
-	state, _ := c.InspectSince(from, c.began)
-	o := c.outlookOf(to)
-	o.arriving += count
-	o.arrivingBytes += int64(count) * (state.Bytes + state.UnackedBytes) / int64(max(state.Ready+state.Held+state.Unacked, 1))
+func (o *outlook) receive(count int, meanSize int64) {
+	o.arriving, o.arrivingBytes = o.arriving+count, o.arrivingBytes+int64(count)*meanSize
+}
+
+func (c *lossCount) meanSize(q *catalog.Queue) int64 {
+	state, _ := c.InspectSince(q, c.began)
+	return (state.Bytes + state.UnackedBytes) / int64(max(state.Ready+state.Held+state.Unacked, 1))
+}
+
+// overflowOf is how many messages a queue has no room for if some arrive behind those that it has. It takes those of
+// each group to be of one size.
+func overflowOf(s *queue.Settings, present int, presentBytes int64, arriving int, arrivingBytes int64) (over int) {
+	if s.MaxLength != queue.Unlimited {
+		over = max(present+arriving-int(s.MaxLength), 0)
+	}
+	// share is how many of some messages make up at least a part of their bytes.
+	share := func(count int, part, whole int64) int {
+		return int(math.Ceil(float64(count) * float64(part) / float64(whole)))
+	}
+	switch excess := presentBytes + arrivingBytes - s.MaxBytes; {
+	case s.MaxBytes == queue.Unlimited || excess <= 0:
+		return over
+	case s.RejectPublish:
+		return max(over, share(arriving, min(excess, arrivingBytes), max(arrivingBytes, 1)))
+	case excess <= presentBytes:
+		return max(over, share(present, excess, presentBytes))
+	default:
+		return max(over, present+share(arriving, excess-presentBytes, arrivingBytes))
+	}
 }
 
 // countPushedOut covers the queues that have no room for all that would arrive.
 func (c *lossCount) countPushedOut() {
 	for _, q := range slices.SortedFunc(maps.Keys(c.outlooks), func(a, b *catalog.Queue) int { return cmp.Compare(a.ID, b.ID) }) {
 		o := c.outlooks[q]
-		limited := o.settings.MaxLength != queue.Unlimited || o.settings.MaxBytes != queue.Unlimited
-		if o.arriving == 0 || o.deleted || !limited || o.settings.Stream != nil {
+		if o.arriving == 0 && !o.unknownArrivals || o.deleted || o.settings.Stream != nil {
 			continue
 		}
-		loss := c.pushedOut(q, o)
+		loss, note := c.pushedOut(q, o)
 		if loss == (answer.Loss{}) {
 			continue
 		}
@@ -111,37 +148,41 @@ func (c *lossCount) countPushedOut() {
 			o.change, c.changes = len(c.changes), append(c.changes, answer.Change{Action: answer.Affect, Kind: answer.Queue, Vhost: q.Vhost, Name: q.Name})
 		}
 		change := &c.changes[o.change]
-		change.Loss = change.Plus(loss)
-		change.Notes = append(change.Notes, fmt.Sprintf("Its length limit leaves no room for all of the %d that would arrive.", o.arriving))
+		change.Loss, change.Notes = change.Plus(loss), append(change.Notes, note)
 	}
 }
 
-func (c *lossCount) pushedOut(q *catalog.Queue, o *outlook) (loss answer.Loss) {
-	state, _ := c.InspectSince(q, c.began)
-	if state.Away {
-		return answer.Loss{Uncounted: 1}
+func (c *lossCount) pushedOut(q *catalog.Queue, o *outlook) (loss answer.Loss, note string) {
+	s := o.settings
+	limited, brief := s.MaxLength != queue.Unlimited || s.MaxBytes != queue.Unlimited, uint64(s.MessageTTL) <= briefLife
+	if !limited && !brief {
+		return loss, ""
+	}
+	var state shard.State
+	if c.catalog.Has(q) { // or else it is yet to be declared
+		state, _ = c.InspectSince(q, c.began)
+	}
+	if state.Away || o.unknownArrivals && (brief || !s.RejectPublish) {
+		return answer.Loss{Uncounted: 1}, "It has a limit, and may not keep all that would arrive."
 	}
 	staying := max(state.Ready-o.excess, 0)
-	total, bytes := staying+o.arriving, state.Bytes*int64(staying)/int64(max(state.Ready, 1))+o.arrivingBytes
-	var over int
-	if o.settings.MaxLength != queue.Unlimited {
-		over = total - int(o.settings.MaxLength)
-	}
-	if limit := o.settings.MaxBytes; limit != queue.Unlimited && bytes > limit {
-		over, loss.Estimated = max(over, total-int(float64(total)*float64(limit)/float64(bytes))), true
-	}
-	if o.settings.RejectPublish { // it takes back its own, and a shovel waits
+	over := overflowOf(s, staying, state.Bytes*int64(staying)/int64(max(state.Ready, 1)), o.arriving, o.arrivingBytes)
+	if s.RejectPublish { // it takes back its own, and a shovel waits
 		over = min(over, o.deadLetters)
 	}
+	consumed := state.Consumers > o.lostConsumers
 	switch {
-	case over <= 0:
-		return answer.Loss{}
-	case state.Consumers > o.lostConsumers || c.keepsDeadLetters(q, o):
+	case brief && !consumed && s.DeadLetter == nil:
+		return answer.Loss{AtRisk: max(o.arriving, over)}, fmt.Sprintf("It has no consumer, and what arrives expires in %v.", time.Duration(s.MessageTTL)*time.Millisecond)
+	case over == 0:
+		return loss, ""
+	case consumed || c.keepsDeadLetters(q, o):
 		loss.AtRisk = over
 	default:
 		loss.Discarded = over
 	}
-	return loss
+	loss.Estimated = s.MaxBytes != queue.Unlimited
+	return loss, fmt.Sprintf("Its length limit leaves no room for all of the %d that would arrive.", o.arriving)
 }
 
 // keepsDeadLetters says that what a queue has no room for may reach another.
@@ -151,5 +192,5 @@ func (c *lossCount) keepsDeadLetters(q *catalog.Queue, o *outlook) bool {
 		return false
 	}
 	targets, byProperties := c.deadLetterTargets(q, shard.Sample{})
-	return !to.HasKey || byProperties || len(targets) > 0 || c.preview.AddsRoutes
+	return to.AtLeastOnce || !to.HasKey || byProperties || len(targets) > 0 || c.preview.AddsRoutes
 }

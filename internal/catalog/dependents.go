@@ -15,6 +15,8 @@ type Dependent struct {
 	IsExchange bool
 	// Policy is the one that says so, or empty if an argument does.
 	Policy string
+	// Key is a queue's dead-letter routing key, if it has one.
+	Key string
 }
 
 // DependentsOf lists those of an exchange, which need not exist: the exchanges and then the queues, by name.
@@ -23,12 +25,12 @@ func (c *Catalog) DependentsOf(vhostName, name string) []Dependent {
 	c.inVhost(vhostName, func(v *vhost) {
 		for _, x := range v.exchanges {
 			if x.alternate == name && name != "" {
-				exchanges = append(exchanges, Dependent{x.Name, true, x.governance.policyUnless(x.Arguments, alternateExchange)})
+				exchanges = append(exchanges, Dependent{x.Name, true, x.governance.policyUnless(x.Arguments, alternateExchange), ""})
 			}
 		}
 		for _, q := range v.queues {
 			if to := q.Settings().DeadLetter; to != nil && to.Exchange == name {
-				queues = append(queues, Dependent{q.Name, false, q.Governance().policyUnless(q.Arguments, deadLetterExchange)})
+				queues = append(queues, Dependent{q.Name, false, q.Governance().policyUnless(q.Arguments, deadLetterExchange), to.Key})
 			}
 		}
 	})

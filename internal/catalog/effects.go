@@ -238,13 +238,26 @@ func (p *plan) emptied() (emptied []*exchange) {
 	return emptied
 }
 
-// effectsOnDelayed covers the exchanges that stay, and lose bindings by which the messages that they hold might have left.
+// effectsOnDelayed covers the exchanges that stay, and hold messages which might have gone by a binding that is lost.
 func (p *plan) effectsOnDelayed(emptied []*exchange) (effects []Effect) {
-	for _, x := range slices.SortedFunc(maps.Keys(p.unbound), byExchangeName) {
+	upstream := map[*exchange]bool{}
+	var climb func(*exchange)
+	climb = func(x *exchange) {
+		if !upstream[x] {
+			upstream[x] = true
+			for _, b := range x.incoming {
+				climb(b.source)
+			}
+		}
+	}
+	for x := range p.unbound {
+		climb(x)
+	}
+	for _, x := range slices.SortedFunc(maps.Keys(upstream), byExchangeName) {
 		if x.delayed == nil || p.deleted[x] {
 			continue
 		}
-		stake, note := SomeLost, "A delayed message that matches no other binding is dropped when it falls due."
+		stake, note := SomeLost, "A delayed message that has no other way to a queue is dropped when it falls due."
 		if slices.Contains(emptied, x) {
 			stake, note = AllLost, "It has no binding left, so its delayed messages are dropped when they fall due."
 		}

@@ -1,11 +1,13 @@
 package catalog
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/queue"
+	"github.com/usagi-mq/usagi/internal/wire"
 )
 
 // A Preview is a dry run. Its methods are the catalog's and the client's of the same names: they make the same plans, with
@@ -53,7 +55,7 @@ const (
 // Arrivals are messages that would come to a queue at once.
 type Arrivals struct {
 	Count int
-	// From is where they are now.
+	// From is where they are now, or nil if that is another broker, so that they cannot be counted.
 	From *Queue
 	// LostConsumers are those of the queue that would be gone by then.
 	LostConsumers int
@@ -130,6 +132,15 @@ func (v *Preview) Abandon(q *Queue, why string) {
 			e.Notes = append(e.Notes, why)
 		}
 	}
+}
+
+// Undeclared gives a queue as it would be if it were declared now, for Feed.
+func (v *Preview) Undeclared(vhost, name string, arguments wire.Table) *Queue {
+	found, _ := v.catalog.Vhost(vhost)
+	spec := QueueSpec{Name: name, Durable: true, Arguments: arguments}
+	q := newQueue(vhost, spec.withType(cmp.Or(cmp.Or(found.Metadata, new(VhostMetadata)).QueueType, v.catalog.options.QueueType)))
+	v.catalog.governQueue(q)
+	return q
 }
 
 // Feed adds messages that would come to a queue. It makes a change only if that has no room for them.

@@ -60,7 +60,11 @@ func (v *Preview) notesOn(f forecast) (notes []string) {
 		notes = append(notes, "It has no dead-letter exchange any more.")
 	}
 	if to := after.DeadLetter; to != nil && !v.AddsRoutes && v.catalog.isDeadEnd(f.queue, to) {
-		notes = append(notes, fmt.Sprintf("Its dead letters reach no queue by the exchange '%s', and are lost.", cmp.Or(to.Exchange, defaultExchangeAlias)))
+		fate := "are lost"
+		if to.AtLeastOnce {
+			fate = "wait"
+		}
+		notes = append(notes, fmt.Sprintf("Its dead letters reach no queue by the exchange '%s', and %s.", cmp.Or(to.Exchange, defaultExchangeAlias), fate))
 	}
 	return notes
 }

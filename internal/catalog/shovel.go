@@ -3,6 +3,7 @@ package catalog
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -223,3 +224,8 @@ func (s *Shovel) OwnQueue() string { return fmt.Sprintf("shovel.%.48s.%016x", s.
 
 // IsKept says that the queue is, or was, some shovel's KeptQueue.
 func (q *Queue) IsKept() bool { return strings.HasPrefix(q.Name, keptPrefix) }
+
+var ownQueueName = regexp.MustCompile(`(?s)^shovel\..*\.[0-9a-f]{16}$`)
+
+// IsShovels says that the queue is, or was, the OwnQueue of a shovel on this broker or another.
+func (q *Queue) IsShovels() bool { return ownQueueName.MatchString(q.Name) }

@@ -71,6 +71,9 @@ func (v *visit) previewOf(found answer.Preview, button string) *preview {
 	if len(found.Changes) > 1 {
 		p.Lines = []string{tally(found.Changes)}
 	}
+	if slices.ContainsFunc(found.Changes, func(c answer.Change) bool { return c.Kind == answer.User && c.Name == v.session.user && c.Notes != nil }) {
+		p.Lines = append(p.Lines, "It changes your own password, so you will be logged out as soon as it is done.")
+	}
 	for _, r := range found.Remarks {
 		p.Lines = append(p.Lines, r.Text+": "+r.Subjects[0]+when(len(r.Subjects) > 1, " and "+formatCount(float64(len(r.Subjects)-1))+" more")+".")
 	}
@@ -153,6 +156,8 @@ type removal struct {
 	hasDryRun bool
 	discards  int
 	target    string // in the API
+	// premise is anything else in the consequence that must still be true when it is confirmed.
+	premise string
 	// guard is a condition for the request itself, such as if-empty.
 	guard      string
 	back, next string
@@ -180,7 +185,7 @@ func (v *visit) previewRemoval(r removal) (*preview, error) {
 			p.Changes, p.Lines = nil, found.Changes[0].Notes
 		}
 	}
-	p.Danger = true
+	p.Danger, p.effects = true, append(p.effects, effect{digest: digest(r.premise)})
 	if r.consequence != "" {
 		p.Lines = append([]string{r.consequence}, p.Lines...)
 	}

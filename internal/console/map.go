@@ -186,7 +186,7 @@ func (s *survey) followBack(to *box, most int) {
 	if !to.Missing {
 		s.addBindingsTo(to, most)
 	}
-	if to.Kind == answer.Exchange && (to.Name != defaultExchange || to.Focus) { // that one leads to every queue
+	if to.Kind == answer.Queue || to.Name != defaultExchange || to.Focus { // that one leads to every queue
 		s.addDependents(to, most)
 	}
 	for _, a := range to.in {
@@ -211,11 +211,16 @@ func (s *survey) dependentsPath(exchange string) string {
 	return at("usagi/exchanges", s.vhost(), exchange, "dependents")
 }
 
-// addDependents adds the queues whose dead-letter exchange a box is, and the exchanges whose alternate it is.
+// addDependents adds the queues whose dead-letter exchange a box is, and the exchanges whose alternate it is. For a queue
+// they are those that send it their dead letters by the default exchange.
 func (s *survey) addDependents(to *box, most int) {
-	found := s.firstOf(s.dependentsPath(to.Name), strconv.Itoa(most))
+	exchange, key := to.Name, ""
+	if to.Kind == answer.Queue {
+		exchange, key = defaultExchange, to.Name
+	}
+	found := s.firstOf(s.dependentsPath(exchange), strconv.Itoa(most), "routing_key", key)
 	for _, d := range found.Items {
-		s.addFallback(s.box(d.text("kind"), d.text("name")), to.Name)
+		s.addFallback(s.box(d.text("kind"), d.text("name")), exchange)
 	}
 	if more := found.Total - len(found.Items); more > 0 {
 		s.connect(s.folded(formatCount(float64(more))+" more that fall back on it", when(!to.Missing, addressOf(to.Kind, s.vhost(), to.Name))), to, "").Fallback = true
@@ -224,8 +229,12 @@ func (s *survey) addDependents(to *box, most int) {
 
 // addFallback draws the way from a queue to its dead-letter exchange, or from an exchange to its alternate.
 func (s *survey) addFallback(from *box, exchange string) {
-	label := cmp.Or(when(from.Kind == answer.Exchange, alternateLabel), "dead letters")
-	s.connect(from, s.box(answer.Exchange, exchange), label).Fallback = true
+	kind, name, label := answer.Exchange, exchange, cmp.Or(when(from.Kind == answer.Exchange, alternateLabel), "dead letters")
+	key := cmp.Or(from.subject.inner("arguments")["x-dead-letter-routing-key"], from.subject.inner("effective_policy_definition")["dead-letter-routing-key"])
+	if from.Kind == answer.Queue && exchangeName(exchange) == defaultExchange && textOf(key) != "" { // which names the queue
+		kind, name = answer.Queue, textOf(key)
+	}
+	s.connect(from, s.box(kind, name), label).Fallback = true
 }
 
 // bind adds a binding, unless it is there already.

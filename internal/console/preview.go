@@ -62,7 +62,8 @@ func (p *preview) isWithin(shown url.Values, regardless bool) bool {
 		met[e.digest] = true
 		fits := wasShown && e.messages <= limit.messages && e.discarded <= limit.discarded
 		if regardless {
-			fits = wasShown || e.passing && e.messages == 0
+			worse := e.discarded > limit.discarded && e.messages-e.discarded < limit.messages-limit.discarded // as when a route has gone
+			fits = wasShown && !worse || e.passing && e.messages == 0
 		}
 		if !fits {
 			return false

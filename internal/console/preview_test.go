@@ -247,4 +247,37 @@ func TestAConfirmationToDeadLetterDoesNotDiscard(t *testing.T) {
 	question := s.logIn("guest").get("policy").submit("name", "p", "pattern", "^q", "definition", "max-length = 1").says("dead-letters 2 messages")
 	s.api("DELETE queues/%2F/dead")
 	question.submit().says("Nothing was changed", "discards 2 messages")
+	question.submit("regardless", "on").says("Nothing was changed")
+}
+
+func TestAShovelsBacklogIsNotLostSightOf(t *testing.T) {
+	s := start(t)
+	define := func(key string) string {
+		return `PUT parameters/shovel/other/s {"value":{"src-uri":"amqp://","src-exchange":"amq.fanout","src-exchange-key":"` + key + `","dest-uri":"amqp://","dest-exchange":"amq.direct"}}`
+	}
+	s.api("PUT vhosts/other {}", define("a"))
+	eventually(t, "it binds its queue", func() bool {
+		return strings.Contains(s.api("GET exchanges/%2F/amq.fanout/bindings/source"), "shovel.s")
+	})
+	s.api(`POST exchanges/%2F/amq.fanout/publish {"routing_key":"k","properties":{},"payload":"","payload_encoding":"string"}`)
+	v := s.logIn("guest")
+	v.get("delete-vhost?name=other").says("discards 1 message")
+	s.api(`PUT users/mon {"password":"mon","tags":"monitoring"}`)
+	s.logIn("mon").get("shovels").says("amq.fanout").omits("Not examined")
+	s.api(define("b"))
+	v.comesToSay("doctor", "1 message that a shovel took from a source for which it no longer exists")
+}
+
+func TestDeadLettersAndAlternatesAreFollowedToTheirEnds(t *testing.T) {
+	s := start(t)
+	s.deadLetters()
+	s.api("PUT queues/%2F/bystander {}", `PUT exchanges/%2F/spare {"type":"fanout"}`, `PUT exchanges/%2F/orders {"arguments":{"alternate-exchange":"spare"}}`)
+	v := s.logIn("guest")
+	for _, end := range []string{"jobs", "dead"} {
+		if boxes := v.get("map?queue=" + end).marked(`class="box queue[^>]*>\s*<title>([^:,]*)`); boxes != "jobs, dead" && boxes != "dead, jobs" {
+			t.Errorf("the map of %s has the queues %q", end, boxes)
+		}
+	}
+	v.get("exchange?name=orders").says("'spare', to which nothing is bound").follow("Bind a queue").submit("destination", "dead")
+	v.get("exchange?name=orders").omits("nothing is bound, so")
 }

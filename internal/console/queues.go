@@ -187,7 +187,7 @@ func deleteQueue(v *visit) *view {
 	messages, consumers := q.count("messages")+q.count("messages_parked"), q.count("consumers")
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the queue " + quote(v.name()), back: v.about("queue"), next: address("queues", "vhost", v.scope()),
-		target: v.queuePath(), guard: when(messages == 0, "?if-empty=true"), hasDryRun: true,
+		target: v.queuePath(), premise: when(consumers > 0, "it has consumers"), guard: when(messages == 0, "?if-empty=true"), hasDryRun: true,
 		consequence: "The queue goes with its bindings" + when(consumers > 0, ", and that cancels "+plural(consumers, "consumer")) + ".",
 	})
 }

@@ -118,6 +118,9 @@ func TestMissingExchangesAreFoundBeforeTheyCostAMessage(t *testing.T) {
 		w.queue("orders", amqp091.Table{"x-dead-letter-exchange": "order.dlx", "x-message-ttl": 0})
 		w.finds("missing_dead_letter_exchange orders: would be lost. Did you mean 'orders.dlx'?", "missing_alternate_exchange orders.dlx: Declare the exchange 'rest'")
 		w.must(w.ExchangeDeclare("rest", "fanout", true, false, false, false, nil))
+		w.finds("missing_dead_letter_exchange orders", "missing_alternate_exchange orders.dlx: Bind a queue to 'rest'")
+		w.queue("spare", nil)
+		w.must(w.QueueBind("spare", "", "rest", false, nil))
 		w.send("", "orders")
 		w.finds("missing_dead_letter_exchange orders: has lost 1 message.")
 

@@ -29,8 +29,11 @@ func (e *exam) parkedMessages() {
 
 func (e *exam) orphanedKeptQueues() {
 	for _, q := range e.queues {
-		owns := func(s catalog.Shovel) bool { return s.Vhost == q.Vhost && s.KeptQueue() == q.Name }
-		if q.IsKept() && q.Ready > 0 && !slices.ContainsFunc(e.catalog.Shovels(), owns) {
+		owns := func(s catalog.Shovel) bool {
+			return s.Vhost == q.Vhost && s.KeptQueue() == q.Name || s.OwnQueue() == q.Name
+		}
+		unbound := q.IsShovels() && q.Consumers == 0 && len(e.catalog.BindingsTo(q.Vhost, q.Name, false)) == 0
+		if (q.IsKept() || unbound) && q.Ready > 0 && !slices.ContainsFunc(e.catalog.Shovels(), owns) {
 			e.reportQueue(answer.Warning, q, func() (string, string) {
 				e.offerPeek(q, answer.Ready, "See the messages")
 				return fmt.Sprintf("Queue '%s' has %s that a shovel took from a source for which it no longer exists.", q.Name, messages(int64(q.Ready))),

@@ -56,6 +56,13 @@ func (e *exam) declareOrCorrect(r reference, own string) string {
 
 func (e *exam) missingAlternates() {
 	for _, x := range e.exchanges {
+		if to, found := e.catalog.Exchange(x.Vhost, x.Alternate); found && to.Name != "" && to.Bindings == 0 && to.Alternate == "" {
+			e.report(answer.Warning, x.Vhost, answer.Exchange, x.Name, func() (string, string) {
+				e.offerRoute(x.Vhost, to.Name, "")
+				return fmt.Sprintf("Exchange '%s' has the alternate exchange '%s', to which nothing is bound, so a message that matches no binding is lost.", x.Name, to.Name),
+					fmt.Sprintf("Bind a queue to '%s'.", to.Name)
+			})
+		}
 		if x.Alternate == "" || e.exists(x.Vhost, x.Alternate) {
 			continue
 		}
@@ -83,8 +90,12 @@ func (e *exam) unroutableTraffic() {
 
 func (e *exam) describeUnroutable(x catalog.Exchange, t *drops.Tally, latest *drops.Sample) (problem, fix string) {
 	key := string(latest.Key)
-	problem = fmt.Sprintf("%s published to %s reached no queue, lately with the %s.", messages(t.Count), exchangeNamed(x.Name), named("key", e.lostKeys(t)))
-	fix = "Bind a queue with that key, correct the publisher, or give the exchange an alternate-exchange."
+	keys, otherwise := e.lostKeys(t), "give the exchange an alternate-exchange"
+	if x.Alternate != "" {
+		otherwise = fmt.Sprintf("have its alternate exchange '%s' take them", x.Alternate)
+	}
+	problem = fmt.Sprintf("%s published to %s reached no queue, lately with the %s.", messages(t.Count), exchangeNamed(x.Name), named("key", keys))
+	fix = "Bind a queue with that key, correct the publisher, or " + otherwise + "."
 	switch {
 	case x.Name == "" && !catalog.IsDeclarable(key):
 		fix = "Correct the publisher: the default exchange takes the key for the name of a queue."
@@ -92,13 +103,16 @@ func (e *exam) describeUnroutable(x catalog.Exchange, t *drops.Tally, latest *dr
 		fix = "Declare a queue of that name, or correct the publisher."
 	case matchesByHeaders(x):
 		problem, key = fmt.Sprintf("%s published to %s reached no queue: no binding matches the headers.", messages(t.Count), exchangeNamed(x.Name)), ""
-		fix = "Bind a queue with arguments that match their headers, correct the publisher, or give the exchange an alternate-exchange."
+		fix = "Bind a queue with arguments that match their headers, correct the publisher, or " + otherwise + "."
 	case e.traceOf(t, latest).ReadsProperties:
 		fix = "On the way is an exchange that matches by headers. Add a binding there or here, or correct the publisher."
 	}
 	e.offerExplanation(t, latest)
 	e.offerRoute(x.Vhost, x.Name, key)
 	e.offerDrops(t)
+	if len(keys) > 1 && key != "" {
+		return problem, fmt.Sprintf("The latest is '%s'. %s%s", key, e.nearest(t, latest), fix)
+	}
 	return problem, e.nearest(t, latest) + fix
 }
 

@@ -96,9 +96,10 @@ type HeadsQuery struct {
 
 // A Sample stands for some messages that are routed alike.
 type Sample struct {
-	Exchange, Key string
-	Properties    []byte
-	Count         int
+	Exchange, Key   string
+	Properties, BCC []byte
+	Count           int
+	Bytes           int64 // of their bodies
 }
 
 // SampleHeads answers a HeadsQuery. The samples may stand for fewer messages than were asked about.
@@ -108,6 +109,9 @@ func (s *Shard) SampleHeads(id uint64, query HeadsQuery) (samples []Sample, _ er
 	err := s.readHeads(id, query.Patience, func(stored message.Stored) bool {
 		m := stored.Message()
 		likeness = append(append(likeness[:0], byte(len(m.Key))), m.Key...)
+		copies, _ := message.Headers(m.Properties).Get("CC")
+		blind := stored.Extras().BCC
+		likeness = append(append(likeness, copies.Data...), blind...)
 		if query.ByProperties {
 			likeness = append(likeness, m.Properties...)
 		}
@@ -117,9 +121,10 @@ func (s *Shard) SampleHeads(id uint64, query HeadsQuery) (samples []Sample, _ er
 				return false
 			}
 			place, bytes = len(samples), bytes+len(m.Properties)
-			places[string(likeness)], samples = place, append(samples, Sample{string(m.Exchange), string(m.Key), slices.Clone(m.Properties), 0})
+			places[string(likeness)], samples = place, append(samples, Sample{string(m.Exchange), string(m.Key), slices.Clone(m.Properties), slices.Clone(blind), 0, 0})
 		}
 		samples[place].Count++
+		samples[place].Bytes += int64(len(m.Body))
 		read++
 		return read < query.Count
 	})
