@@ -33,7 +33,7 @@ func (v *visit) confirmed(f form, button string, compose func() (request, error)
 		}
 		found, err := v.dryRun(r)
 		p := v.previewOf(found, button)
-		if f.gist != nil && len(found.Changes) == 1 {
+		if f.gist != nil && len(found.Changes) == 1 && found.Loss == (answer.Loss{}) {
 			p.Figure = f.gist(found.Changes[0])
 		}
 		return p, err

@@ -25,7 +25,7 @@ type form struct {
 	Cancel string
 	// preview, if set, is a dry run of submit, which must then be confirmed (preview.go). It may give nil for a change that needs none.
 	preview func() (*preview, error)
-	// gist, if set, heads the preview of a request that makes one change, and can cost no message.
+	// gist, if set, heads the preview of a request if that makes one change, and costs no message.
 	gist func(answer.Change) string
 	// previewFirst shows the preview without being asked, if no input is missing.
 	previewFirst bool

@@ -197,6 +197,9 @@ func TestAShovelIsAddedEditedAndDeleted(t *testing.T) {
 	far.api(`PUT users/pump {"password":"p@ss/word","tags":""}`, `PUT permissions/%2F/pump {"configure":".*","write":".*","read":".*"}`)
 	v := s.logIn("guest")
 	form := v.get("shovels").follow("Add a shovel")
+	s.api("PUT queues/%2F/waiting {}")
+	s.publish("waiting", "one")
+	form.submit("name", "lax", "src-name", "waiting", "dest-kind", "exchange", "dest-name", "amq.topic", "others", "ack-mode = no-ack").says("puts 1 message at risk")
 	form.submit("name", "in", "dest-name", "q").is(400).says("Source name is missing")
 	question := form.submit("name", "in", "src-uri", "amqp://pump@"+far.amqp, "src-password", "p@ss/word", "src-kind", "exchange", "src-name", "amq.topic", "src-key", "#",
 		"dest-kind", "exchange", "dest-name", "amq.direct", "others", "src-prefetch-count = 3").says("starts at once", "pump:xxxxx@")
