@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"net"
-	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/traffic"
 	"github.com/usagi-mq/usagi/internal/wire"
@@ -73,10 +73,7 @@ func newConnection(s *Server, socket net.Conn) *connection {
 	return c
 }
 
-func (c *connection) peer() string {
-	peer, _, _ := strings.Cut(c.name, " -> ")
-	return peer
-}
+func (c *connection) peer() string { return answer.PeerOf(c.name) }
 
 // interrupt makes the reader end the connection, whatever it is waiting for.
 func (c *connection) interrupt(cause error) {

@@ -2,7 +2,6 @@ package answer
 
 import (
 	"cmp"
-	"strings"
 )
 
 // DropReport is some Drops, and what they cannot tell.
@@ -59,11 +58,11 @@ func (p *Publisher) String() string {
 		return "an unknown publisher"
 	}
 	who := cmp.Or(p.User, "the node's owner")
-	switch peer, _, _ := strings.Cut(p.Connection, " -> "); {
+	switch {
 	case p.Connection == "":
 		who += " over HTTP"
 	case p.User != "": // the owner comes by a socket that has no address
-		who += " at " + peer
+		who += " at " + PeerOf(p.Connection)
 	}
 	if p.Client == "" {
 		return who

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // Publication is what became of a published message. If it simply entered its queues, only Routed is set, as in
@@ -63,9 +65,5 @@ func Listed(kind string, names []string) string {
 	if len(names) > most {
 		quoted = append(quoted, fmt.Sprint(len(names)-most, " more"))
 	}
-	last := len(quoted) - 1
-	if last == 0 {
-		return "the " + kind + " " + quoted[0]
-	}
-	return "the " + kind + "s " + strings.Join(quoted[:last], ", ") + " and " + quoted[last]
+	return "the " + english.PluralWord(len(names), kind, "") + " " + english.WordSeries(quoted, "and")
 }

@@ -1,10 +1,10 @@
 package api
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/broker"
 )
 
@@ -14,7 +14,7 @@ type channel struct {
 	meter
 }
 
-func (ch *channel) name() any { return fmt.Sprintf("%s (%d)", ch.connection.Name, ch.Number) }
+func (ch *channel) name() any { return answer.ChannelName(ch.connection.Name, ch.Number) }
 
 var (
 	channelIdentity = shape[*channel]{

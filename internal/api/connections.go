@@ -102,8 +102,7 @@ func ofCertificate(get func(*x509.Certificate) string) func(*connection) any {
 
 // client is what people know a connection by: the name that its client gave it, or else the client's address.
 func (c *connection) client() any {
-	peer, _, _ := strings.Cut(c.Name, " -> ")
-	return cmp.Or(strings.TrimSpace(c.ClientName()), peer)
+	return cmp.Or(strings.TrimSpace(c.ClientName()), answer.PeerOf(c.Name))
 }
 
 func (c *connection) state() any {

@@ -61,7 +61,7 @@ func listExchanges(r *request) (any, error) {
 
 // exchangeName reads a path value in which amq.default stands for the exchange with no name.
 func (r *request) exchangeName(wildcard string) string {
-	if name := r.PathValue(wildcard); name != "amq.default" {
+	if name := r.PathValue(wildcard); name != catalog.DefaultExchangeAlias {
 		return name
 	}
 	return ""

@@ -94,7 +94,7 @@ func examine(r *request) (any, error) {
 		return nil, badRequest("kind must be queue, exchange, connection or channel")
 	case (kind != "") != r.query.Has("name"):
 		return nil, badRequest("kind and name must be given together")
-	case kind == answer.Exchange && name == "amq.default":
+	case kind == answer.Exchange && name == catalog.DefaultExchangeAlias:
 		name = ""
 	}
 	return doctor.Examine(r.broker, doctor.Scope{

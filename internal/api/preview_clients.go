@@ -67,7 +67,9 @@ func (run dryRun) addRevokedConsumers() {
 			}})
 		}
 	}
-	run.closeChannels(func(token uint64, channel int) bool { return revoked[broker.Strand{Token: token, Channel: channel}] })
+	if len(revoked) > 0 { // which spares asking every node what its consumers hold
+		run.closeChannels(func(token uint64, channel int) bool { return revoked[broker.Strand{Token: token, Channel: channel}] })
+	}
 }
 
 // closeChannels covers the auto-delete queues whose consumers are all on channels that are closed, and the messages
@@ -107,6 +109,5 @@ func (run dryRun) closeChannels(closes func(connection uint64, channel int) bool
 
 // label names a connection by its client too.
 func (c *connection) label() string {
-	peer, _, _ := strings.Cut(c.Name, " -> ")
-	return strings.TrimSpace(c.ClientName() + " " + peer)
+	return strings.TrimSpace(c.ClientName() + " " + answer.PeerOf(c.Name))
 }

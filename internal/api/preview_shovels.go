@@ -48,11 +48,12 @@ func (run dryRun) describeShovel(e catalog.Effect, s catalog.Shovel) answer.Chan
 		change.Notes = append(change.Notes, run.describeOldSource(old))
 	}
 	spec, _ := definitions.ParseShovel(s.Value) // it has been checked
-	arrivals := run.arrivalsOf(spec, old, replaces && !e.NewSource)
+	goesOn := replaces && !e.NewSource
+	arrivals := run.arrivalsOf(spec, old, goesOn)
 	if arrivals.From != nil {
 		change.Notes = append(change.Notes, fmt.Sprintf("It takes %s out of the queue '%s' at once.", english.Plural(arrivals.Count, "message", ""), arrivals.From.Name))
 	}
-	remote := !spec.Source.URIs[0].Local() && (spec.Source.Queue != "" || replaces && !e.NewSource)
+	remote := !spec.Source.URIs[0].Local() && (spec.Source.Queue != "" || goesOn)
 	targets := run.targetsOf(spec.Destination)
 	for _, target := range targets {
 		if remote || arrivals.From != nil {
@@ -159,6 +160,9 @@ func (run dryRun) DeleteVhost(name string) error {
 
 // addShovelsLeftBehind names those whose definer is deleted, or the queue or the exchange at a local end.
 func (run dryRun) addShovelsLeftBehind() {
+	if !slices.ContainsFunc(run.Effects, func(e catalog.Effect) bool { return e.Action == answer.Remove }) {
+		return
+	}
 	deleted := map[[3]string]bool{}
 	for _, e := range run.Effects {
 		deleted[[3]string{e.Kind, e.Vhost, e.Name}] = e.Action == answer.Remove
@@ -170,11 +174,8 @@ func (run dryRun) addShovelsLeftBehind() {
 		if err != nil || !run.r.mayWatch(s.Vhost) || deleted[[3]string{"vhost", "", s.Vhost}] {
 			continue
 		}
-		affect := func(note string) {
-			run.Effects = append(run.Effects, catalog.Effect{Change: answer.Change{Action: answer.Affect, Kind: answer.Shovel, Vhost: s.Vhost, Name: s.Name, Notes: []string{note}}})
-		}
 		if s.Definer.Exists && deleted[[3]string{answer.User, "", s.Definer.Name}] {
-			affect("It stops until somebody else saves it, since it runs as the user who did.")
+			run.Affect(answer.Shovel, s.Vhost, s.Name, "It stops until somebody else saves it, since it runs as the user who did.")
 		}
 		for i, end := range spec.Ends() {
 			kind, name := answer.Queue, end.Queue
@@ -182,7 +183,7 @@ func (run dryRun) addShovelsLeftBehind() {
 				kind, name = answer.Exchange, *end.Exchange
 			}
 			if uri := end.URIs[0]; uri.Local() && deleted[[3]string{kind, uri.Vhost, name}] {
-				affect(fmt.Sprintf("Its %s is the %s '%s'.", [...]string{"source", "destination"}[i], kind, name))
+				run.Affect(answer.Shovel, s.Vhost, s.Name, fmt.Sprintf("Its %s is the %s '%s'.", [...]string{"source", "destination"}[i], kind, name))
 			}
 		}
 	}

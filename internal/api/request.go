@@ -70,12 +70,14 @@ func (r *request) readURL() (err error) {
 		}
 	}
 	for name := range r.query { // passed over, it would make a real change of what was meant as none
-		if letters := strings.NewReplacer("_", "", "-", "").Replace(name); strings.EqualFold(letters, "dryrun") && r.Method != http.MethodGet {
+		if r.Method != http.MethodGet && strings.EqualFold(withoutSeparators.Replace(name), "dryrun") {
 			return badRequest("%s is no parameter: for a dry run, put usagi/preview/ before the path, or dry_run in the body of a replay, a move or a deletion", name)
 		}
 	}
 	return cmp.Or(r.readColumns(), r.readSpans())
 }
+
+var withoutSeparators = strings.NewReplacer("_", "", "-", "")
 
 func (r *request) vhost() string { return r.PathValue("vhost") }
 

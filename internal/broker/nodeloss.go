@@ -6,7 +6,6 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/shard"
 	"github.com/usagi-mq/usagi/internal/wall"
 )
 
@@ -36,8 +35,6 @@ type lastLength struct {
 	Age      time.Duration
 }
 
-func lengthOf(s shard.State) int { return s.Ready + s.Held + s.Parked + s.Unacked }
-
 // lastLengthsQuestion answers by queue, for those of a local shard.
 var lastLengthsQuestion = question[uint32, map[uint64]lastLength]{"broker.lengths", func(b *Broker, number uint32) map[uint64]lastLength {
 	lengths := map[uint64]lastLength{}
@@ -46,7 +43,7 @@ var lastLengthsQuestion = question[uint32, map[uint64]lastLength]{"broker.length
 	for _, c := range slices.Backward(last[:]) {
 		if c != nil {
 			for id, state := range c.States {
-				lengths[id] = lastLength{lengthOf(state), time.Since(c.taken)}
+				lengths[id] = lastLength{state.Length(), time.Since(c.taken)}
 			}
 		}
 	}
@@ -82,7 +79,10 @@ func (b *Broker) lostWithNode(queues []*catalog.Queue) {
 // resign ends a planned stop of a cluster's node, and leaves the count of what its queues held to some other node.
 func (b *Broker) resign() {
 	states := b.local.InspectAll()
-	tallies := b.losses(b.cluster.Resign(), false, func(id uint64) int { return lengthOf(states[id]) })
+	tallies := b.losses(b.cluster.Resign(), false, func(id uint64) int {
+		state := states[id]
+		return state.Length()
+	})
 	if len(tallies) == 0 {
 		return
 	}
@@ -114,7 +114,7 @@ func (b *Broker) losses(queues []*catalog.Queue, estimated bool, length func(id 
 func (b *Broker) logLosses() {
 	var queues, messages int
 	for _, state := range b.local.InspectAll() {
-		if n := lengthOf(state); n > 0 {
+		if n := state.Length(); n > 0 {
 			queues, messages = queues+1, messages+n
 		}
 	}

@@ -98,14 +98,14 @@ func (d *draft) fillLater(s *shard.Shard, queue uint64, browser *shard.Browser, 
 	return err
 }
 
-func (d *draft) add(seen *shard.Seen, inStream bool, r *pageRequest) *answer.Message {
+func (d *draft) add(seen *shard.Seen, inStream bool, r *pageRequest, grep search) *answer.Message {
 	standing := seen.Standing()
 	if r.Standing == shard.Taken {
 		standing = shard.Taken
 	}
 	m := describeMessage(seen, states[standing], inStream, r.Truncate)
 	if r.Grep != "" {
-		m.Matches = newSearch(r.Grep).matches(seen.Message)
+		m.Matches = grep.matches(seen.Message)
 	}
 	d.Messages = append(d.Messages, m)
 	d.Spots, d.Publishers = append(d.Spots, seen.Spot), append(d.Publishers, seen.Message.Message().Publisher)
@@ -129,7 +129,7 @@ func (d *draft) fill(browser *shard.Browser, r *pageRequest) (err error) {
 			case len(d.Messages) == r.Limit || weight >= pageBytes:
 				d.Next = placeOf(seen.Spot)
 			default:
-				m := d.add(seen, browser.Stream, r)
+				m := d.add(seen, browser.Stream, r, grep)
 				weight += len(m.Payload) + 2*len(m.Properties)
 			}
 		}
@@ -168,7 +168,7 @@ func (d *draft) find(s *shard.Shard, queue uint64, inStream bool, r *pageRequest
 		var more bool
 		block, more, err = reader.Next(block[:0])
 		if i := slices.IndexFunc(block, func(seen shard.Seen) bool { return seen.ID() == id }); i >= 0 {
-			d.add(&block[i], inStream, r)
+			d.add(&block[i], inStream, r, newSearch(r.Grep))
 			return nil
 		}
 		if !more || err != nil || atOffset && len(block) > 0 {

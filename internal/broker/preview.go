@@ -90,16 +90,12 @@ func (c *lossCount) count(change *answer.Change, e catalog.Effect) {
 	case state.Away:
 		change.Uncounted = 1
 	case e.Stake == catalog.AllLost:
-		change.Discarded, o.deleted = allMessages(state), true
+		change.Discarded, o.deleted = state.Length(), true
 	case e.Stake == catalog.SomeLost:
-		change.AtRisk = allMessages(state)
+		change.AtRisk = state.Length()
 	default:
 		c.countUnderSettings(change, e.Queue, state)
 	}
-}
-
-func allMessages(state shard.State) int {
-	return state.Ready + state.Held + state.Parked + state.Unacked
 }
 
 // tightens says whether new settings may take messages that the old ones let be.
@@ -116,7 +112,7 @@ func (c *lossCount) countUnderSettings(change *answer.Change, q *catalog.Queue, 
 	o := c.outlookOf(q)
 	after := o.settings
 	if after.Expires != queue.Unlimited && after.Expires != q.Settings().Expires && state.Consumers == 0 && after.Stream == nil {
-		change.Discarded, o.deleted = allMessages(state), true
+		change.Discarded, o.deleted = state.Length(), true
 		change.Notes = append(change.Notes, fmt.Sprintf("It has no consumer, so it is deleted in %v unless it is used.", time.Duration(after.Expires)*time.Millisecond))
 		return
 	}

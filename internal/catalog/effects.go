@@ -112,7 +112,7 @@ func (s *state) effectsOfPut(ch change) []Effect {
 		old := membersOf(s.vhostOrEmpty(p.Vhost).policies.named[policyName{p.Name, p.Operator}], func(old *policy) members { return old.members() })
 		return replacement(p.kind(), p.Vhost, p.Name, old, p.members())
 	case *addExchange:
-		if strings.HasPrefix(ch.Name, reservedPrefix) { // it comes with its vhost
+		if strings.HasPrefix(ch.Name, ReservedPrefix) { // it comes with its vhost
 			return nil
 		}
 		return replacement(answer.Exchange, ch.vhost, ch.Name, nil, members{"type": ch.Type, "durable": ch.Durable}.

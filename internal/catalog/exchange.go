@@ -163,7 +163,7 @@ func (cl *Client) deleteExchange(name string, ifUnused bool, run planRunner) err
 	if err := checkNotDefault(name); err != nil {
 		return err
 	}
-	if strings.HasPrefix(name, reservedPrefix) {
+	if strings.HasPrefix(name, ReservedPrefix) {
 		return refusal.New(refusal.Denied, "deletion of system %s not allowed", subject)
 	}
 	if err := cl.check(configure, subject); err != nil {

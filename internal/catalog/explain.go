@@ -107,7 +107,7 @@ func (c *Catalog) explainRoute(p Probe) (*answer.Explanation, error) {
 		}
 		if home := c.state.vhosts[p.Vhost]; home != nil && x != nil { // the router has the state lock
 			v.bindings, v.alternate = slices.Collect(maps.Values(x.outgoing)), x.alternate
-			v.stranded = home.exchanges[x.alternate] == nil && x.alternate != defaultExchangeAlias
+			v.stranded = home.exchanges[x.alternate] == nil && x.alternate != DefaultExchangeAlias
 		}
 		visits = append(visits, v)
 	})

@@ -110,7 +110,7 @@ func (v *vhost) exportTopology(d *Definitions) {
 		}
 	}
 	for _, x := range sortedValues(v.exchanges) {
-		if !strings.HasPrefix(x.Name, reservedPrefix) {
+		if !strings.HasPrefix(x.Name, ReservedPrefix) {
 			d.Exchanges = append(d.Exchanges, In[ExchangeSpec]{v.name, x.ExchangeSpec})
 		}
 		for _, b := range x.outgoing {

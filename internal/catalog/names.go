@@ -9,11 +9,12 @@ import (
 
 const (
 	// maxName is the most bytes that AMQP can carry in a name or a key. Any bytes will do.
-	maxName        = 255
-	reservedPrefix = "amq."
-	// defaultExchangeAlias is what permissions and refusals call the exchange with no name. No exchange can be
+	maxName = 255
+	// ReservedPrefix begins the names that only the broker gives out.
+	ReservedPrefix = "amq."
+	// DefaultExchangeAlias is what permissions and refusals call the exchange with no name. No exchange can be
 	// declared by it, so a dead-letter or alternate exchange of that name is taken for the default one.
-	defaultExchangeAlias = "amq.default"
+	DefaultExchangeAlias = "amq.default"
 )
 
 // resource names a queue or an exchange, which need not exist.
@@ -29,7 +30,7 @@ func (r resource) String() string {
 func (r resource) notFound() error { return refusal.New(refusal.NotFound, "no %s", r) }
 
 func (r resource) checkNotReserved() error {
-	if strings.HasPrefix(r.name, reservedPrefix) {
+	if strings.HasPrefix(r.name, ReservedPrefix) {
 		return refusal.New(refusal.Denied, "%s name '%s' contains reserved prefix 'amq.*'", r.kind, r.name)
 	}
 	return nil

@@ -38,7 +38,7 @@ func (cl *Client) CreateTopic(spec TopicSpec) error {
 	subject := cl.vhost.topicNamed(spec.Name)
 	if !topicName.MatchString(spec.Name) || spec.Name == "." || spec.Name == ".." || subject.checkNotReserved() != nil {
 		return fmt.Errorf("topic %.255q: %w: it must be 1 to 249 letters, digits, dots, hyphens or underscores, and not begin with %s",
-			spec.Name, ErrTopicName, reservedPrefix)
+			spec.Name, ErrTopicName, ReservedPrefix)
 	}
 	if named, given := namedType(spec.Arguments); given && named != Stream {
 		return invalidArgument(subject, queueTypeArgument, "a partition is a stream")

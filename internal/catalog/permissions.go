@@ -100,7 +100,7 @@ type guard struct {
 
 func (g *guard) check(need permission, r resource) error {
 	if r.kind == "exchange" && r.name == "" {
-		r.name = defaultExchangeAlias
+		r.name = DefaultExchangeAlias
 	}
 	if g.refresh(); g.grant != nil {
 		if g.grant.patterns[need].source == everything {
@@ -123,7 +123,7 @@ func (g *guard) knowsWritable(exchange []byte) bool {
 		return true
 	}
 	if len(exchange) == 0 {
-		exchange = []byte(defaultExchangeAlias)
+		exchange = []byte(DefaultExchangeAlias)
 	}
 	_, known := g.allowed[write][string(exchange)]
 	return known

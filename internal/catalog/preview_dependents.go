@@ -16,7 +16,7 @@ func (v *Preview) addDependents(x *exchange, fate string) {
 		if d.IsExchange {
 			kind, note = answer.Exchange, "Its alternate exchange '%s' %s, so what it cannot route is dropped or returned."
 		}
-		v.affect(kind, x.vhost, d.Name, fmt.Sprintf(note, x.Name, fate))
+		v.Affect(kind, x.vhost, d.Name, fmt.Sprintf(note, x.Name, fate))
 	}
 }
 
@@ -31,7 +31,7 @@ func (v *Preview) addDeadLetterSources(p *plan) {
 			v.byDefaultExchange[gone.vhost] = v.catalog.deadLetterSources(gone.vhost)
 		}
 		for _, source := range v.byDefaultExchange[gone.vhost][gone.name] {
-			v.affect(answer.Queue, gone.vhost, source, fmt.Sprintf("Its dead letters go to the queue '%s', so they can reach none.", gone.name))
+			v.Affect(answer.Queue, gone.vhost, source, fmt.Sprintf("Its dead letters go to the queue '%s', so they can reach none.", gone.name))
 		}
 	}
 }
@@ -39,14 +39,15 @@ func (v *Preview) addDeadLetterSources(p *plan) {
 // deadLetterSources gives the queues that have the default exchange for their dead letters, by the queue that those go to.
 func (c *Catalog) deadLetterSources(vhost string) map[string][]string {
 	sources := map[string][]string{}
-	for _, q := range c.QueuesIn(vhost) {
-		if to := q.Settings().DeadLetter; to != nil && to.Exchange == "" && to.HasKey && to.Key != q.Name {
-			sources[to.Key] = append(sources[to.Key], q.Name)
+	for _, d := range c.DependentsOf(vhost, "") {
+		if d.Key != "" && d.Key != d.Name {
+			sources[d.Key] = append(sources[d.Key], d.Name)
 		}
 	}
 	return sources
 }
 
-func (v *Preview) affect(kind, vhost, name, note string) {
+// Affect adds an object that is not changed itself, with a note on what the change means for it.
+func (v *Preview) Affect(kind, vhost, name, note string) {
 	v.Effects = append(v.Effects, Effect{Change: answer.Change{Action: answer.Affect, Kind: kind, Vhost: vhost, Name: name, Notes: []string{note}}})
 }

@@ -64,7 +64,7 @@ func (v *Preview) notesOn(f forecast) (notes []string) {
 		if to.AtLeastOnce {
 			fate = "wait"
 		}
-		notes = append(notes, fmt.Sprintf("Its dead letters reach no queue by the exchange '%s', and %s.", cmp.Or(to.Exchange, defaultExchangeAlias), fate))
+		notes = append(notes, fmt.Sprintf("Its dead letters reach no queue by the exchange '%s', and %s.", cmp.Or(to.Exchange, DefaultExchangeAlias), fate))
 	}
 	return notes
 }

@@ -68,11 +68,26 @@ type Trace struct {
 }
 
 // Trace follows a probe. A missing exchange leads nowhere.
-func (c *Catalog) Trace(p Probe) (t Trace) {
+func (c *Catalog) Trace(p Probe) Trace {
+	var to *queue.DeadLetter
 	if p.DiesIn != nil {
-		to := p.DiesIn.Settings().DeadLetter
+		to = p.DiesIn.Settings().DeadLetter
+	}
+	_, t := c.trace(p, to)
+	return t
+}
+
+// Targets gives the queues that a probe reaches, and whether they may depend on its properties. One that dies takes the
+// way out that is given, which need not be its queue's yet.
+func (c *Catalog) Targets(p Probe, to *queue.DeadLetter) (queues []*Queue, byProperties bool) {
+	queues, t := c.trace(p, to)
+	return queues, t.DependsOnProperties
+}
+
+func (c *Catalog) trace(p Probe, to *queue.DeadLetter) (_ []*Queue, t Trace) {
+	if p.DiesIn != nil {
 		if to == nil {
-			return t
+			return nil, t
 		}
 		p = p.deadLetter(to)
 	}
@@ -82,17 +97,5 @@ func (c *Catalog) Trace(p Probe) (t Trace) {
 		}
 	})
 	t.Reaches, t.Cycles = len(queues) > 0, len(cycles) > 0
-	return t
-}
-
-// Targets gives the queues that a probe reaches, and whether they may depend on its properties. One that dies takes the
-// way out that is given, which need not be its queue's yet.
-func (c *Catalog) Targets(p Probe, to *queue.DeadLetter) (queues []*Queue, byProperties bool) {
-	if p.DiesIn != nil {
-		p = p.deadLetter(to)
-	}
-	queues, _, _ = c.follow(p, func(x *exchange, _ [][]byte, _ wire.Table, _ int64) {
-		byProperties = byProperties || x != nil && x.kind.ReadsProperties && len(x.outgoing) > 0
-	})
-	return queues, byProperties
+	return queues, t
 }

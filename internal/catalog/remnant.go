@@ -14,7 +14,7 @@ import (
 // governs it. In the log that is the old queue's deletion and the remnant's addition, in one batch.
 
 const (
-	remnantPrefix = reservedPrefix + "deleted."
+	remnantPrefix = ReservedPrefix + "deleted."
 	// remnantOf is the argument that has the old queue's name.
 	remnantOf = "x-deleted-queue"
 	// remnantExpires is in milliseconds.

@@ -248,7 +248,7 @@ func (r *Router) routeByBindings(headers wire.Table, properties []byte) {
 		if !r.match(x, headers, properties) && x.alternate != "" {
 			if alternate := r.guard.vhost.exchanges[x.alternate]; alternate != nil {
 				r.reach(destination{exchange: alternate})
-			} else if x.alternate == defaultExchangeAlias {
+			} else if x.alternate == DefaultExchangeAlias {
 				r.routeByName()
 			}
 		}

@@ -93,7 +93,7 @@ func lower(a, b wire.Value) wire.Value {
 
 func (d *draft) setDeadLetterExchange(v wire.Value) {
 	d.deadLetter.Exchange, d.deadLetters = string(v.Data), true
-	if d.deadLetter.Exchange == defaultExchangeAlias {
+	if d.deadLetter.Exchange == DefaultExchangeAlias {
 		d.deadLetter.Exchange = ""
 	}
 }

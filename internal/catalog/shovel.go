@@ -212,7 +212,7 @@ func (c *Catalog) SaveProgress(shovels ...Shovel) error {
 	})
 }
 
-const keptPrefix = reservedPrefix + "kept."
+const keptPrefix = ReservedPrefix + "kept."
 
 // KeptQueue names the queue for messages that the shovel has taken from its source, and cannot hand back or forward.
 func (s *Shovel) KeptQueue() string {

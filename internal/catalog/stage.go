@@ -193,7 +193,7 @@ func (s *stage) addExchange(x In[ExchangeSpec]) error {
 		s.skipIfDiffers(subject, old.checkEquivalent(subject, x.Spec))
 		return nil
 	}
-	if strings.HasPrefix(x.Spec.Name, reservedPrefix) { // rabbitmqctl exports amq.rabbitmq.log, and RabbitMQ passes over it too
+	if strings.HasPrefix(x.Spec.Name, ReservedPrefix) { // rabbitmqctl exports amq.rabbitmq.log, and RabbitMQ passes over it too
 		s.warnings = append(s.warnings, func() {
 			s.catalog.logger.Warn("an exchange was passed over, since its name is reserved", "vhost", x.Vhost, "exchange", x.Spec.Name)
 		})

@@ -2,7 +2,6 @@ package console
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 )
@@ -26,13 +25,9 @@ func (v *visit) channelListing() listing {
 	}
 }
 
-func channelName(connection string, number int) string {
-	return fmt.Sprintf("%s (%d)", connection, number)
-}
-
 func (v *visit) channelCell(ch object, vhost string) cell {
 	c := v.clientCell("channel", ch, vhost)
-	c.Text = channelName(c.Text, ch.count("number"))
+	c.Text = answer.ChannelName(c.Text, ch.count("number"))
 	return c
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/usagi-mq/usagi/internal/answer"
 )
@@ -43,15 +42,9 @@ func (v *visit) connectionListing() listing {
 	}
 }
 
-// peerOf is the client's end of a connection's name.
-func peerOf(connection string) string {
-	peer, _, _ := strings.Cut(connection, " -> ")
-	return peer
-}
-
 // clientCell names the client of a connection or of a channel, and leads to its page if the user may see that.
 func (v *visit) clientCell(page string, o object, vhost string) cell {
-	peer := peerOf(o.text("name"))
+	peer := answer.PeerOf(o.text("name"))
 	c := cell{Text: o.text("client"), Note: when(o.text("client") != peer, peer)}
 	if v.has(monitoring) || o.text("user") == v.session.user {
 		// Two nodes can have the same name for a connection.
@@ -71,7 +64,7 @@ func (v *visit) connectionField(label, member string) field {
 
 // clientTitle says within a sentence whose a connection is.
 func clientTitle(c object) string {
-	peer := peerOf(c.text("name"))
+	peer := answer.PeerOf(c.text("name"))
 	return when(c.text("client") != peer, "of "+quote(c.text("client"))+" ") + "from " + peer
 }
 

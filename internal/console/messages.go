@@ -92,9 +92,9 @@ func (v *visit) peek(holder, state string) *messagesPage {
 		shown := markMessage(m, search)
 		shown.Address = address(v.path, "vhost", v.vhost(), "name", v.name(), "grep", body.Grep, "id", m.ID)
 		if h := m.Holder; h != nil && h.Connection != "" {
-			channel := object{"name": channelName(h.Connection, h.Channel), "client": cmp.Or(h.Client, peerOf(h.Connection)), "user": h.User}
+			channel := object{"name": answer.ChannelName(h.Connection, h.Channel), "client": cmp.Or(h.Client, answer.PeerOf(h.Connection)), "user": h.User}
 			shown.HeldBy = v.clientCell("channel", channel, v.vhost())
-			shown.HeldBy.Text = channelName(shown.HeldBy.Text, h.Channel)
+			shown.HeldBy.Text = answer.ChannelName(shown.HeldBy.Text, h.Channel)
 		}
 		body.Shown = append(body.Shown, shown)
 		if body.Alone {

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -186,7 +185,7 @@ func (e *exam) covers(kind, name string) bool {
 
 // coversConsumer says whether findings about a consumer are, which concern its queue, its channel and its connection.
 func (e *exam) coversConsumer(s *broker.Presence, channel int, queue string) bool {
-	return e.covers(answer.Queue, queue) || e.covers(answer.Connection, s.Name) || e.covers(answer.Channel, fmt.Sprintf("%s (%d)", s.Name, channel))
+	return e.covers(answer.Queue, queue) || e.covers(answer.Connection, s.Name) || e.covers(answer.Channel, answer.ChannelName(s.Name, channel))
 }
 
 func (e *exam) hasObject() bool {

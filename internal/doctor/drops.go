@@ -10,6 +10,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/drops"
 	backlog "github.com/usagi-mq/usagi/internal/queue"
 )
@@ -65,7 +66,7 @@ func (e *exam) discardedLately() []answer.Discarded {
 			continue
 		}
 		for _, t := range tallies {
-			names[broker.KindOf(t)], last = append(names[broker.KindOf(t)], cmp.Or(t.Name, defaultExchangeAlias)), max(last, t.Last)
+			names[broker.KindOf(t)], last = append(names[broker.KindOf(t)], cmp.Or(t.Name, catalog.DefaultExchangeAlias)), max(last, t.Last)
 		}
 		var places []string
 		for _, kind := range []string{answer.Queue, answer.Exchange} {
@@ -169,7 +170,7 @@ func (e *exam) lostWithNodes() {
 		if t.Count == 0 {
 			held = "It was not seen to hold any message, but some may have come since."
 		}
-		if t.Count == 0 || strings.HasPrefix(t.Name, reservedPrefix) {
+		if t.Count == 0 || strings.HasPrefix(t.Name, catalog.ReservedPrefix) {
 			severity = answer.Notice
 		}
 		kind := broker.KindOf(t)

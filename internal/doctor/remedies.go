@@ -75,7 +75,7 @@ func (e *exam) offerDeadLetterQueue(q *queue) {
 	}
 	if e.catalog.Queue(q.Vhost, target) != nil || q.Governance().Policy != "" {
 		e.offerPolicy(q, "Send them to '"+target+"'",
-			wire.Table(nil).With("dead-letter-exchange", wire.Text(defaultExchangeAlias)).With("dead-letter-routing-key", wire.Text(target)))
+			wire.Table(nil).With("dead-letter-exchange", wire.Text(catalog.DefaultExchangeAlias)).With("dead-letter-routing-key", wire.Text(target)))
 	} else if e.Policymaker && e.rights.MayDeclare(q.Vhost, answer.Queue, target) {
 		e.offer(answer.Remedy{Action: answer.DeclareQueue, Text: "Declare a queue for them", Name: target})
 	}

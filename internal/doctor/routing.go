@@ -12,16 +12,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/wire"
 )
 
-const (
-	// reservedPrefix begins the names that only the broker gives out.
-	reservedPrefix = "amq."
-	// defaultExchangeAlias may stand for the exchange with no name in a setting.
-	defaultExchangeAlias = "amq.default"
-)
-
 func (e *exam) exists(vhost, exchange string) bool {
 	_, found := e.catalog.Exchange(vhost, exchange)
-	return found || exchange == defaultExchangeAlias
+	return found || exchange == catalog.DefaultExchangeAlias
 }
 
 // A reference is where an object names an exchange: in an argument, or else in its policy.

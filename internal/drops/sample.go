@@ -101,11 +101,15 @@ func (t *Tally) sampleFor(d Discard, most int) *Sample {
 	return spare
 }
 
+func laterFirst(a, b Sample) int {
+	return cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(b.order, a.order))
+}
+
 // worthierFirst puts the latest sample of each key before all others, and otherwise the later first.
 func worthierFirst(a, b Sample) int {
 	switch {
 	case a.superseded == b.superseded:
-		return cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(b.order, a.order))
+		return laterFirst(a, b)
 	case a.superseded:
 		return 1
 	}
@@ -139,7 +143,7 @@ func (s *Sample) take(d Discard, now int64, room int, scratch wire.Table) wire.T
 
 // arranged adds up the samples that are alike, and gives the worthiest first.
 func arranged(samples []Sample) (kept []Sample) {
-	slices.SortStableFunc(samples, func(a, b Sample) int { return cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(b.order, a.order)) })
+	slices.SortStableFunc(samples, laterFirst)
 	for _, s := range samples {
 		alike := slices.IndexFunc(kept, func(k Sample) bool {
 			return k.hasKey(s.Exchange, s.Key) && k.Publisher == s.Publisher && (!s.ByHeaders || k.hasHeadersOf(s.Properties))

@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"fmt"
 	"math"
 	"runtime"
 	"slices"
@@ -128,7 +127,7 @@ func (s *scrape) connections() []object[broker.Connection] {
 func (s *scrape) channels() (list []object[broker.Channel]) {
 	for _, c := range s.connections() {
 		for _, ch := range c.state.Channels {
-			list = append(list, labelled(ch, "channel", fmt.Sprintf("%s (%d)", c.state.Name, ch.Number)))
+			list = append(list, labelled(ch, "channel", answer.ChannelName(c.state.Name, ch.Number)))
 		}
 	}
 	return list

@@ -34,6 +34,9 @@ type State struct {
 	Symptoms
 }
 
+// Length counts every message of the queue once, whatever its standing.
+func (s *State) Length() int { return s.Ready + s.Held + s.Parked + s.Unacked }
+
 // Unsettled counts the deliveries that consumers have yet to settle, whatever the type of the queue.
 func (s *State) Unsettled() int { return s.Unacked + s.StreamUnacked }
 

@@ -60,7 +60,7 @@ func (c *Crew) localBacklog(s catalog.Shovel, q *catalog.Queue, since time.Time)
 	if q.Type() == catalog.Stream {
 		return int(state.NextOffset - min(max(s.Offset, state.FirstOffset), state.NextOffset)), s.Placed && !state.Away
 	}
-	return state.Ready + state.Held + state.Unacked + state.Parked, !state.Away
+	return state.Length(), !state.Away
 }
 
 func (c *Crew) countRemote(s catalog.Shovel, spec definitions.Shovel, queue string, since time.Time) *remoteLength {
