@@ -179,6 +179,18 @@ func TestConsumingFreesADiskThatAnotherProgramHasFilled(t *testing.T) {
 	}
 }
 
+func TestAShortDiskGetsBackTheSegmentOfTheLastCheckpoint(t *testing.T) {
+	onSmallDisk(t, func(t *testing.T, c *cramped) {
+		c.fill("", "graveyard", 0, 1, 200<<10) // which outgrows its segment
+		must(t, c.broker.host.Checkpoint())
+		c.fillDisk()
+		time.Sleep(5 * time.Second)
+		if paths, size := filesIn(t, c.disk, "log", ".wal"); size > 2*small.Segment {
+			t.Errorf("the log still has %d bytes, in %v", size, paths)
+		}
+	})
+}
+
 func TestConsumersGoOnWhileAnotherProgramTakesAllThatTheyFree(t *testing.T) {
 	onSmallDisk(t, func(_ *testing.T, c *cramped) {
 		const n, step = 6000, 20

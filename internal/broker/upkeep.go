@@ -107,7 +107,8 @@ func (b *Broker) tick(p *pace) error {
 	}
 	// Either is a time to give back the disk that the log holds.
 	shrink := p.quiet == quietTicks || b.alarms.short.Load()
-	worthCutting := b.host.Uncheckpointed() >= b.options.Sizes.Segment/16
+	// The segment that was being written at the last checkpoint may be large, however little has been logged since.
+	worthCutting := max(b.host.Uncheckpointed(), b.host.SealedLog()) >= b.options.Sizes.Segment/16
 	var noRoom error
 	if p.waited > b.host.ManifestBytes()/manifestRate || shrink && worthCutting {
 		switch err := b.host.Checkpoint(); {

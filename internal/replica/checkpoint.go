@@ -24,6 +24,9 @@ func (h *Host) CheckpointIsDue() bool {
 // Uncheckpointed is the bytes logged since the last checkpoint.
 func (h *Host) Uncheckpointed() int64 { return h.written.Load() }
 
+// SealedLog is the bytes of the log's files that a checkpoint would release.
+func (h *Host) SealedLog() int64 { return h.log.Sealed() }
+
 // ManifestBytes is what the last checkpoint's manifests weighed.
 func (h *Host) ManifestBytes() int64 { return h.manifestBytes.Load() }
 

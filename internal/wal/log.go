@@ -271,6 +271,16 @@ func (l *Log) Size() int64 {
 	return int64(l.synced.Load() - released)
 }
 
+// Sealed is the disk that Release could give up: the bytes of the segments before the one being written.
+func (l *Log) Sealed() (bytes int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, s := range l.sealed {
+		bytes += s.size
+	}
+	return bytes
+}
+
 // Trim deletes the spare files but one, the next segment.
 func (l *Log) Trim() error { return l.supply.locked(l.supply.trim) }
 
