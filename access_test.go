@@ -3,10 +3,10 @@ package usagi
 import (
 	"testing"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
+	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 func user(name, password string) []catalog.User {
@@ -29,35 +29,35 @@ func TestUsersVhostsAndPermissionsAreEnforcedAndSurviveARestart(t *testing.T) {
 	at := "@" + b.AMQPAddr()
 
 	for _, login := range []string{"orders:wrong", "nobody:secret"} {
-		_, err := amqp091.Dial("amqp://" + login + at + "/shop")
-		expectCode(t, err, amqp091.AccessRefused, "Login was refused")
+		_, err := amqp.Dial("amqp://" + login + at + "/shop")
+		expectCode(t, err, amqp.AccessRefused, "Login was refused")
 	}
 	for login, text := range map[string]string{
 		"orders:secret" + at + "/":      "access to vhost '/' refused for user 'orders'",
 		"orders:secret" + at + "/other": "vhost other not found",
 		"guest:guest" + at + "/shop":    "access to vhost 'shop' refused for user 'guest'",
 	} {
-		_, err := amqp091.Dial("amqp://" + login)
-		expectCode(t, err, amqp091.NotAllowed, text)
+		_, err := amqp.Dial("amqp://" + login)
+		expectCode(t, err, amqp.NotAllowed, text)
 	}
 
 	url := "amqp://orders:secret" + at + "/shop"
 	s := dial(t, url)
 	s.declare("orders.new", true, nil)
-	s.put("", "orders.new", "m", amqp091.Persistent)
+	s.put("", "orders.new", "m", amqp.Persistent)
 	_, err := dial(t, url).QueueDeclare("orders.audit", true, false, false, false, nil)
-	expectCode(t, err, amqp091.AccessRefused, "configure access to queue 'orders.audit' in vhost 'shop' refused for user 'orders'")
+	expectCode(t, err, amqp.AccessRefused, "configure access to queue 'orders.audit' in vhost 'shop' refused for user 'orders'")
 	_, _, err = dial(t, url).Get("orders.new", true)
-	expectCode(t, err, amqp091.AccessRefused, "read access to queue 'orders.new'")
+	expectCode(t, err, amqp.AccessRefused, "read access to queue 'orders.new'")
 	_, err = dial(t, b.AMQPURL()).QueueDeclarePassive("orders.new", true, false, false, false, nil)
-	expectCode(t, err, amqp091.NotFound, "in vhost '/'")
+	expectCode(t, err, amqp.NotFound, "in vhost '/'")
 
 	// A change bites on a connection that is open.
 	must(t, b.node.Broker().Catalog().Define(catalog.Definitions{Grants: grant(catalog.Permissions{Read: ".*"})}))
 	s.expect("orders.new", "m")
-	closed := s.NotifyClose(make(chan *amqp091.Error, 1))
-	s.send("", "orders.new", "refused", amqp091.Persistent)
-	expectCode(t, receive(t, closed), amqp091.AccessRefused, "write access to exchange 'amq.default'")
+	closed := s.NotifyClose(make(chan *amqp.Error, 1))
+	s.send("", "orders.new", "refused", amqp.Persistent)
+	expectCode(t, receive(t, closed), amqp.AccessRefused, "write access to exchange 'amq.default'")
 }
 
 func TestGuestMayConnectFromLoopbackOnly(t *testing.T) {

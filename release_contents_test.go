@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
+	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -20,7 +20,7 @@ var places = []string{"pack", "log"}
 
 var events = []string{"pack 1", "pack 2", "pack 3", strings.Repeat("pack", 300), "log 1", "log 2", "log 3", strings.Repeat("log", 300)}
 
-func (s *session) consume(queue string, arguments amqp091.Table) <-chan amqp091.Delivery {
+func (s *session) consume(queue string, arguments amqp.Table) <-chan amqp.Delivery {
 	s.t.Helper()
 	must(s.t, s.Qos(100, 0, false))
 	deliveries, err := s.Consume(queue, "", false, false, false, false, arguments)
@@ -55,8 +55,8 @@ func expectFirstMessages(t *testing.T, s *session) {
 	s.expect("ranked", "pack 3", "log 3", "pack 2", "log 2", "pack 1", "log 1")
 	s.expect("work")
 
-	s.put("", "history", "new", amqp091.Persistent)
-	history := s.consume("history", amqp091.Table{"x-stream-offset": "first"})
+	s.put("", "history", "new", amqp.Persistent)
+	history := s.consume("history", amqp.Table{"x-stream-offset": "first"})
 	for offset, body := range slices.Concat(events, []string{"new"}) {
 		d := receive(t, history)
 		numbered := offset%4 < 3 && body != "new"
@@ -77,15 +77,15 @@ func expectFirstMessages(t *testing.T, s *session) {
 
 func expectFirstDefinitions(t *testing.T, b *Broker) {
 	s := dial(t, b.AMQPURL())
-	s.put("events", "order.new", "routed", amqp091.Persistent)
+	s.put("events", "order.new", "routed", amqp.Persistent)
 	s.expect("orders", "routed")
 	for _, name := range places {
-		s.put("", name, "pushed out by the policy", amqp091.Persistent)
-		s.put("", name, "kept", amqp091.Persistent)
+		s.put("", name, "pushed out by the policy", amqp.Persistent)
+		s.put("", name, "kept", amqp.Persistent)
 		user := dial(t, "amqp://"+name+":"+name+"%20secret@"+b.AMQPAddr())
 		user.expect(name, "kept")
 		_, _, err := user.Get("orders", true)
-		expectCode(t, err, amqp091.AccessRefused, "read access to queue 'orders'")
+		expectCode(t, err, amqp.AccessRefused, "read access to queue 'orders'")
 	}
 }
 
@@ -149,7 +149,7 @@ func expectQueues(t *testing.T, b *Broker, s *session) {
 	}
 
 	for _, id := range []string{"pack", "log", "new"} {
-		must(t, s.Publish("", "once", false, false, amqp091.Publishing{Body: []byte(id), Headers: amqp091.Table{"x-deduplication-header": id}}))
+		must(t, s.Publish("", "once", false, false, amqp.Publishing{Body: []byte(id), Headers: amqp.Table{"x-deduplication-header": id}}))
 	}
 	s.expect("once", "pack", "log", "new") // the ids are remembered until 2036
 
@@ -170,7 +170,7 @@ func expectQueues(t *testing.T, b *Broker, s *session) {
 
 func expectStreams(t *testing.T, b *Broker, s *session) {
 	for stream, want := range map[string][]string{"trimmed": {"7 log 2", "8 log 3", "9 log 4"}, "migrated": {"100 pack", "101 log"}} {
-		deliveries := s.consume(stream, amqp091.Table{"x-stream-offset": "first"})
+		deliveries := s.consume(stream, amqp.Table{"x-stream-offset": "first"})
 		for _, want := range want {
 			d := receive(t, deliveries)
 			if got := fmt.Sprint(d.Headers["x-stream-offset"], " ", strings.TrimSpace(string(d.Body))); got != want {

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/backup"
-	"github.com/usagi-mq/usagi/internal/vfs"
+	"github.com/usagi-mq/usagi/internal/broker/backup"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 // The archives are what testdata/write-release.py had the binary of a commit write. They are never

@@ -6,7 +6,7 @@
 //		t.Fatal(err)
 //	}
 //	defer broker.Close()
-//	conn, err := amqp091.Dial(broker.AMQPURL())
+//	conn, err := amqp.Dial(broker.AMQPURL())
 package usagi
 
 import (
@@ -19,7 +19,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/node"
-	"github.com/usagi-mq/usagi/internal/vfs"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 // Version is this release of usagi.

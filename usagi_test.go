@@ -13,11 +13,11 @@ import (
 	"testing"
 	"time"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
+	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/goleak"
 
-	"github.com/usagi-mq/usagi/internal/record"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 func TestMain(m *testing.M) {
@@ -49,14 +49,14 @@ func setLimits(b *Broker, memory, disk int64) {
 
 // A session is a connection with one channel, in confirm mode.
 type session struct {
-	*amqp091.Channel
-	conn *amqp091.Connection
+	*amqp.Channel
+	conn *amqp.Connection
 	t    *testing.T
 }
 
 func dial(t *testing.T, url string) *session {
 	t.Helper()
-	conn, err := amqp091.Dial(url)
+	conn, err := amqp.Dial(url)
 	must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	ch, err := conn.Channel()
@@ -65,15 +65,15 @@ func dial(t *testing.T, url string) *session {
 	return &session{ch, conn, t}
 }
 
-func (s *session) declare(name string, durable bool, arguments amqp091.Table) {
+func (s *session) declare(name string, durable bool, arguments amqp.Table) {
 	s.t.Helper()
 	_, err := s.QueueDeclare(name, durable, false, false, false, arguments)
 	must(s.t, err)
 }
 
-func (s *session) send(exchange, key, body string, mode uint8) *amqp091.DeferredConfirmation {
+func (s *session) send(exchange, key, body string, mode uint8) *amqp.DeferredConfirmation {
 	s.t.Helper()
-	confirm, err := s.PublishWithDeferredConfirm(exchange, key, false, false, amqp091.Publishing{Body: []byte(body), DeliveryMode: mode})
+	confirm, err := s.PublishWithDeferredConfirm(exchange, key, false, false, amqp.Publishing{Body: []byte(body), DeliveryMode: mode})
 	must(s.t, err)
 	return confirm
 }
@@ -114,7 +114,7 @@ func receive[T any](t *testing.T, from <-chan T) T {
 
 func expectCode(t *testing.T, err error, code int, text string) {
 	t.Helper()
-	if e, ok := errors.AsType[*amqp091.Error](err); !ok || e == nil || e.Code != code || !strings.Contains(e.Reason, text) {
+	if e, ok := errors.AsType[*amqp.Error](err); !ok || e == nil || e.Code != code || !strings.Contains(e.Reason, text) {
 		t.Errorf("got %v, want %d with %q", err, code, text)
 	}
 }
@@ -126,7 +126,7 @@ func TestARestartKeepsWhatIsDurableAndNothingElse(t *testing.T) {
 	must(t, s.ExchangeDeclare("kept", "topic", true, false, false, false, nil))
 	must(t, s.ExchangeDeclare("passing", "fanout", false, false, false, false, nil))
 	s.declare("classic", true, nil)
-	s.declare("quorum", true, amqp091.Table{"x-queue-type": "quorum"})
+	s.declare("quorum", true, amqp.Table{"x-queue-type": "quorum"})
 	s.declare("volatile", false, nil)
 	_, err := s.QueueDeclare("exclusive", true, false, true, false, nil)
 	must(t, err)
@@ -137,22 +137,22 @@ func TestARestartKeepsWhatIsDurableAndNothingElse(t *testing.T) {
 	for _, queue := range []string{"classic", "quorum", "volatile", "auto-delete"} {
 		must(t, s.QueueBind(queue, "order.#", "kept", false, nil))
 	}
-	s.put("kept", "order.1", "persistent", amqp091.Persistent)
-	s.put("kept", "order.2", "transient", amqp091.Transient)
-	closed := s.conn.NotifyClose(make(chan *amqp091.Error, 1))
+	s.put("kept", "order.1", "persistent", amqp.Persistent)
+	s.put("kept", "order.2", "transient", amqp.Transient)
+	closed := s.conn.NotifyClose(make(chan *amqp.Error, 1))
 	must(t, b.Close())
-	expectCode(t, receive(t, closed), amqp091.ConnectionForced, "shutdown")
+	expectCode(t, receive(t, closed), amqp.ConnectionForced, "shutdown")
 
 	url := startIn(t, dir).AMQPURL()
 	s = dial(t, url)
-	s.put("kept", "order.3", "later", amqp091.Transient)
+	s.put("kept", "order.3", "later", amqp.Transient)
 	s.expect("classic", "persistent", "later")
 	s.expect("auto-delete", "persistent", "later")
 	s.expect("quorum", "persistent", "transient", "later")
-	expectCode(t, dial(t, url).ExchangeDeclarePassive("passing", "fanout", false, false, false, false, nil), amqp091.NotFound, "passing")
+	expectCode(t, dial(t, url).ExchangeDeclarePassive("passing", "fanout", false, false, false, false, nil), amqp.NotFound, "passing")
 	for _, queue := range []string{"volatile", "exclusive"} {
 		_, err := dial(t, url).QueueDeclarePassive(queue, false, false, false, false, nil)
-		expectCode(t, err, amqp091.NotFound, queue)
+		expectCode(t, err, amqp.NotFound, queue)
 	}
 }
 
@@ -176,7 +176,7 @@ func TestANewerFileFormatIsRefused(t *testing.T) {
 		b := startIn(t, dir)
 		s := dial(t, b.AMQPURL())
 		s.declare("q", true, nil)
-		s.put("", "q", "m", amqp091.Persistent)
+		s.put("", "q", "m", amqp.Persistent)
 		must(t, b.Close())
 
 		paths, err := filepath.Glob(filepath.Join(dir, pattern))
@@ -207,7 +207,7 @@ func TestAFailedSyncConfirmsNothingAndStopsTheBroker(t *testing.T) {
 		}
 		return nil
 	})
-	waiting := s.send("", "q", "m", amqp091.Persistent)
+	waiting := s.send("", "q", "m", amqp.Persistent)
 	if close(sent); waiting.Wait() {
 		t.Error("the message was confirmed")
 	}
@@ -223,12 +223,12 @@ func TestAlarmsBlockPublishersWhileConsumersGoOn(t *testing.T) {
 		t.Run(reason, func(t *testing.T) {
 			b := startIn(t, t.TempDir())
 			publisher, consumer := dial(t, b.AMQPURL()), dial(t, b.AMQPURL())
-			notices := publisher.conn.NotifyBlocked(make(chan amqp091.Blocking, 2))
+			notices := publisher.conn.NotifyBlocked(make(chan amqp.Blocking, 2))
 			publisher.declare("q", true, nil)
-			publisher.put("", "q", "before", amqp091.Persistent)
+			publisher.put("", "q", "before", amqp.Persistent)
 
 			setLimits(b, limits[0], limits[1])
-			waiting := publisher.send("", "q", "during", amqp091.Persistent)
+			waiting := publisher.send("", "q", "during", amqp.Persistent)
 			if notice := receive(t, notices); !notice.Active || notice.Reason != reason {
 				t.Errorf("the notice is %+v", notice)
 			}
@@ -247,13 +247,13 @@ func TestAlarmsBlockPublishersWhileConsumersGoOn(t *testing.T) {
 func TestABlockedPublisherDoesNotHoldUpAStop(t *testing.T) {
 	b := startIn(t, t.TempDir())
 	s := dial(t, b.AMQPURL())
-	notices := s.conn.NotifyBlocked(make(chan amqp091.Blocking, 1))
-	closed := s.conn.NotifyClose(make(chan *amqp091.Error, 1))
+	notices := s.conn.NotifyBlocked(make(chan amqp.Blocking, 1))
+	closed := s.conn.NotifyClose(make(chan *amqp.Error, 1))
 	setLimits(b, 1, 1)
-	s.send("", "nowhere", "m", amqp091.Transient)
+	s.send("", "nowhere", "m", amqp.Transient)
 	receive(t, notices)
 	must(t, b.Close())
-	expectCode(t, receive(t, closed), amqp091.ConnectionForced, "shutdown")
+	expectCode(t, receive(t, closed), amqp.ConnectionForced, "shutdown")
 }
 
 func TestAMessageThatDoesNotFitTheDiskBlocksOnlyItsPublisher(t *testing.T) {
@@ -264,13 +264,13 @@ func TestAMessageThatDoesNotFitTheDiskBlocksOnlyItsPublisher(t *testing.T) {
 	b.node.Broker().SetDiskFreeLimit(1 << 20)
 	defer func() { must(t, b.Close()) }()
 	large, bystander := dial(t, b.AMQPURL()), dial(t, b.AMQPURL())
-	notices := large.conn.NotifyBlocked(make(chan amqp091.Blocking, 2))
+	notices := large.conn.NotifyBlocked(make(chan amqp.Blocking, 2))
 	large.declare("q", true, nil)
-	waiting := large.send("", "q", strings.Repeat("x", 11<<20), amqp091.Persistent)
+	waiting := large.send("", "q", strings.Repeat("x", 11<<20), amqp.Persistent)
 	if notice := receive(t, notices); notice.Reason != "low on disk" {
 		t.Errorf("the notice is %+v", notice)
 	}
-	bystander.put("", "q", "small", amqp091.Persistent)
+	bystander.put("", "q", "small", amqp.Persistent)
 	bystander.expect("q", "small")
 	disk.SetCapacity(1 << 30)
 	if !waiting.Wait() {
@@ -295,7 +295,7 @@ func TestAStopDoesNotWaitForALogWithNoSpace(t *testing.T) {
 		}
 		return syscall.ENOSPC
 	})
-	waiting := s.send("", "q", "m", amqp091.Persistent)
+	waiting := s.send("", "q", "m", amqp.Persistent)
 	receive(t, stalled)
 	if err := b.Close(); !errors.Is(err, syscall.ENOSPC) || waiting.Wait() {
 		t.Errorf("it stopped with %v; confirmed: %v", err, waiting.Acked())
@@ -306,9 +306,9 @@ func TestATransactionCannotHoldTheMemoryAlarm(t *testing.T) {
 	b := startIn(t, t.TempDir())
 	ch, err := dial(t, b.AMQPURL()).conn.Channel()
 	must(t, err)
-	closed := ch.NotifyClose(make(chan *amqp091.Error, 1))
+	closed := ch.NotifyClose(make(chan *amqp.Error, 1))
 	must(t, ch.Tx())
-	m := amqp091.Publishing{Body: make([]byte, 100<<10)}
+	m := amqp.Publishing{Body: make([]byte, 100<<10)}
 	must(t, ch.Publish("", "nowhere", true, false, m))
 	must(t, ch.Qos(1, 0, false)) // a round trip
 
@@ -317,7 +317,7 @@ func TestATransactionCannotHoldTheMemoryAlarm(t *testing.T) {
 	for range 6 {
 		_ = ch.Publish("", "nowhere", true, false, m)
 	}
-	expectCode(t, receive(t, closed), amqp091.PreconditionFailed, "half of the memory watermark")
+	expectCode(t, receive(t, closed), amqp.PreconditionFailed, "half of the memory watermark")
 }
 
 func TestAMQPURLIsLoopbackWhenListeningEverywhere(t *testing.T) {
@@ -335,11 +335,11 @@ func Example() {
 	}
 	defer broker.Close()
 
-	conn, _ := amqp091.Dial(broker.AMQPURL())
+	conn, _ := amqp.Dial(broker.AMQPURL())
 	defer conn.Close()
 	ch, _ := conn.Channel()
 	queue, _ := ch.QueueDeclare("orders", true, false, false, false, nil)
-	_ = ch.Publish("", queue.Name, false, false, amqp091.Publishing{Body: []byte("one rabbit"), DeliveryMode: amqp091.Persistent})
+	_ = ch.Publish("", queue.Name, false, false, amqp.Publishing{Body: []byte("one rabbit"), DeliveryMode: amqp.Persistent})
 	order, _, _ := ch.Get(queue.Name, true)
 	fmt.Println(string(order.Body))
 	// Output: one rabbit

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/usagi-mq/usagi/internal/cli"
+	"github.com/usagi-mq/usagi/internal/command/cli"
 )
 
 func main() { os.Exit(cli.Main()) }

@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/beat"
-	"github.com/usagi-mq/usagi/internal/cluster"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/vfs"
+	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 const (
@@ -70,7 +70,7 @@ type alarms struct {
 	dir     string
 	logger  *slog.Logger
 	budget  *shard.Budget
-	cluster *cluster.Node // nil outside one
+	cluster *membership.Node // nil outside one
 
 	current   atomic.Pointer[Alarm]
 	memory    atomic.Bool
@@ -102,7 +102,7 @@ func (a *alarms) watch(stop <-chan struct{}) {
 	for {
 		a.pauses.tick()
 		select {
-		case <-time.After(beat.Until(checkEvery)):
+		case <-time.After(clock.UntilTick(checkEvery)):
 			a.check()
 		case <-stop:
 			return

@@ -3,7 +3,7 @@ package broker
 import (
 	"slices"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // A queue's old shard passes on what still comes for it. To keep its order, a client must see the last of

@@ -1,12 +1,12 @@
 package broker
 
 import (
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// A backlog is a queue's messages and consumers, on this node or through the relay.
-type backlog interface {
+// A queueHandle reaches a queue's messages and consumers, on this node or through the relay.
+type queueHandle interface {
 	Counts() (shard.Counts, error)
 	Purge() (int, error)
 	FinishMoves() error
@@ -15,7 +15,7 @@ type backlog interface {
 	Consume(shard.Subscription, shard.Sink) (cancel func() (last bool), err error)
 }
 
-func (b *Broker) backlogOf(q *catalog.Queue) backlog {
+func (b *Broker) backlogOf(q *catalog.Queue) queueHandle {
 	switch {
 	case b.cluster == nil:
 		return nearby{b.shards[q.Shard()], q.ID}

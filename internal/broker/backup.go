@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/backup"
-	"github.com/usagi-mq/usagi/internal/cluster"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/broker/backup"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A backup is of one moment, although its shards are pinned one by one. Nothing passes between them, and no
@@ -30,7 +30,7 @@ const (
 )
 
 // longestHold frees a shard from a node that is stuck in the midst of a backup.
-const longestHold = cluster.Patience
+const longestHold = membership.Patience
 
 type backupOrder struct {
 	Step backupStep
@@ -74,10 +74,10 @@ func (b *Broker) BeginBackup(ctx context.Context, version string) (*Backup, erro
 		}
 		switch k.Close(); {
 		case refusal.Is(err, refusal.Unavailable):
-			return nil, refusal.New(refusal.Unavailable, "the node is %s, and a backup needs every shard", cluster.CutOff)
+			return nil, refusal.New(refusal.Unavailable, "the node is %s, and a backup needs every shard", membership.CutOff)
 		case !errors.Is(err, shard.ErrElsewhere) || ctx.Err() != nil:
 			return nil, err
-		case time.Since(began) > cluster.Patience || !b.pause(lookEvery):
+		case time.Since(began) > membership.Patience || !b.pause(lookEvery):
 			return nil, b.cluster.Unserved(unserved)
 		}
 	}
@@ -113,7 +113,7 @@ func (k *Backup) pin(ctx context.Context, b *Broker) (failed uint32, err error) 
 		maps.Copy(all.Messages, s.Messages)
 	}
 	if b.cluster != nil && b.catchUp(ctx, all.Revision) != nil {
-		return cluster.Catalog, shard.ErrElsewhere
+		return membership.Catalog, shard.ErrElsewhere
 	}
 	k.catalog, k.about.Bytes = b.catalog.Snapshot(), all.Bytes
 	k.about.Count(b.catalog.Queues(), all.Messages)

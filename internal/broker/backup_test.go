@@ -15,11 +15,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/usagi-mq/usagi/internal/backup"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+	"github.com/usagi-mq/usagi/internal/broker/backup"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 // A site has queues that share messages, a stream, and a topic with batches. Its ids never repeat within one.

@@ -3,10 +3,10 @@ package broker
 import (
 	"slices"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/wall"
+	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // Batch is publishes and settlements that have not yet reached their shards. A door fills one with
@@ -131,7 +131,7 @@ func (c *Client) submitPart(p *part) (refused []uint64) {
 // full for any of them, or the commit is refused, it is not taken: nothing happens, and its receipts are still to be settled.
 func (c *Client) Commit(batch *Batch) (taken bool, err error) {
 	defer batch.Reset()
-	now, epoch := wall.Now(), batch.epoch
+	now, epoch := clock.Now(), batch.epoch
 	for _, p := range batch.parts {
 		p.Stamp(now) // a time to live must not run out before its message is in a queue
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"testing"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/vfs"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 // BenchmarkTenMillionBacklog uses about 3 GB of real disk.
@@ -58,9 +58,9 @@ func BenchmarkTenMillionBacklog(b *testing.B) {
 	})
 	b.Run("move all", func(b *testing.B) {
 		for b.Loop() {
-			t, err := u.PlanTransfer(Move, from, answer.Selection{All: true, To: to})
+			t, err := u.PlanTransfer(Move, from, apitypes.Selection{All: true, To: to})
 			check(err)
-			if report, err := t.Run(context.Background(), func(answer.Transfer) {}); err != nil || report.Count != backlog {
+			if report, err := t.Run(context.Background(), func(apitypes.Transfer) {}); err != nil || report.Count != backlog {
 				b.Fatal(report, err)
 			}
 			from, to = to, from

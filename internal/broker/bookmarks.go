@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/transport"
+	"github.com/usagi-mq/usagi/internal/replication/peernet"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A group's offset in a partition is a bookmark in that partition's shard, and moves with it. So any node
@@ -22,11 +22,11 @@ const (
 )
 
 func (b *Broker) serveTopics() {
-	transport.Handle(b.cluster.Mesh(), readBookmarksMethod, b.readBookmarksHere)
-	transport.Handle(b.cluster.Mesh(), setBookmarksMethod, b.setBookmarksHere)
-	transport.Handle(b.cluster.Mesh(), readMembershipsMethod, b.readMembershipsHere)
-	transport.Handle(b.cluster.Mesh(), removeMembershipsMethod, b.removeMembershipsHere)
-	transport.Handle(b.cluster.Mesh(), inspectStreamsMethod, b.inspectStreamsHere)
+	peernet.Handle(b.cluster.Mesh(), readBookmarksMethod, b.readBookmarksHere)
+	peernet.Handle(b.cluster.Mesh(), setBookmarksMethod, b.setBookmarksHere)
+	peernet.Handle(b.cluster.Mesh(), readMembershipsMethod, b.readMembershipsHere)
+	peernet.Handle(b.cluster.Mesh(), removeMembershipsMethod, b.removeMembershipsHere)
+	peernet.Handle(b.cluster.Mesh(), inspectStreamsMethod, b.inspectStreamsHere)
 }
 
 // A Bookmark is one of a partition.
@@ -104,7 +104,7 @@ func (b *Broker) sift(vhost string, number uint32, survey shard.Survey) (bookmar
 	return bookmarks, true
 }
 
-func (b *Broker) readBookmarksHere(ctx context.Context, _ transport.Identity, query streamQuery) (shard.Survey, error) {
+func (b *Broker) readBookmarksHere(ctx context.Context, _ peernet.Identity, query streamQuery) (shard.Survey, error) {
 	s, err := b.confirmedReplica(ctx, query.Shard)
 	if err != nil {
 		return shard.Survey{}, err
@@ -164,7 +164,7 @@ func (b *Broker) checkStorable(mark shard.Bookmark) error {
 	return b.CheckUpgraded("negative offsets")
 }
 
-func (b *Broker) setBookmarksHere(_ context.Context, _ transport.Identity, change bookmarkChange) (verdicts []int, _ error) {
+func (b *Broker) setBookmarksHere(_ context.Context, _ peernet.Identity, change bookmarkChange) (verdicts []int, _ error) {
 	s, err := b.replicaOf(change.Shard)
 	if err != nil {
 		return nil, err

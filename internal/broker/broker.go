@@ -13,16 +13,16 @@ import (
 	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/claims"
-	"github.com/usagi-mq/usagi/internal/cluster"
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/record"
-	"github.com/usagi-mq/usagi/internal/relay"
-	"github.com/usagi-mq/usagi/internal/replica"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/base/bufferquota"
+	"github.com/usagi-mq/usagi/internal/cluster/forward"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A lone node has one data shard.
@@ -49,7 +49,7 @@ type Broker struct {
 	options  Options
 	logger   *slog.Logger
 	dir      *dataDir
-	host     *replica.Host
+	host     *raftgroup.Host
 	catalog  *catalog.Catalog
 	local    *shard.Shard
 	shards   shardSet // of a lone node
@@ -61,11 +61,11 @@ type Broker struct {
 	mishaps  [dropCauses]atomic.Int64
 	deaths   [message.Retried]atomic.Int64
 
-	shovelReporter atomic.Pointer[func() []answer.ShovelStatus]
+	shovelReporter atomic.Pointer[func() []apitypes.ShovelStatus]
 
 	// In a cluster.
-	cluster   *cluster.Node
-	relay     *relay.Relay
+	cluster   *membership.Node
+	relay     *forward.Relay
 	profiler  atomic.Pointer[Profiler]
 	condemned bool // it has stopped for damage, and will copy the others' data at its next start
 
@@ -85,7 +85,7 @@ type Broker struct {
 
 	complaints rate.Sometimes
 	held       atomic.Int64 // see Client.Hold
-	claims     *claims.Book
+	claims     *bufferquota.Book
 	draining   atomic.Bool
 
 	// life ends with errClosed, or with the fault that stops the node.
@@ -140,7 +140,7 @@ func (b *Broker) Done() <-chan struct{} { return b.life.Done() }
 func (b *Broker) Drain() {
 	if !b.draining.Swap(true) && b.cluster != nil {
 		b.cluster.StepDown()
-		time.AfterFunc(2*cluster.Patience, b.relay.Interrupt)
+		time.AfterFunc(2*membership.Patience, b.relay.Interrupt)
 	}
 }
 

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/transport"
+	"github.com/usagi-mq/usagi/internal/replication/peernet"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 const (
@@ -77,7 +77,7 @@ func (b *Broker) renewCensus(number uint32) *rollCall {
 	return shared.(*rollCall)
 }
 
-func (b *Broker) takeCensus(ctx context.Context, _ transport.Identity, r censusRequest) (headcount, error) {
+func (b *Broker) takeCensus(ctx context.Context, _ peernet.Identity, r censusRequest) (headcount, error) {
 	s, err := b.replicaOf(r.Shard)
 	if err != nil {
 		return headcount{}, err

@@ -9,11 +9,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A census follows each message through queues that use every feature. All of them dead-letter
@@ -46,7 +46,7 @@ type soul struct {
 	queue      string
 	size       int
 	persistent bool
-	headers    wire.Table
+	headers    fieldtable.Table
 	due        time.Time // not before this
 	expires    time.Time // not from its queue after this
 	refused    bool
@@ -76,25 +76,25 @@ const (
 	maxBytes      = 3000
 )
 
-func args(pairs ...any) (table wire.Table) {
+func args(pairs ...any) (table fieldtable.Table) {
 	for pair := range slices.Chunk(pairs, 2) {
-		var value wire.Value
+		var value fieldtable.Value
 		switch v := pair[1].(type) {
 		case string:
-			value = wire.Text(v)
+			value = fieldtable.Text(v)
 		case bool:
-			value = wire.Bool(v)
+			value = fieldtable.Bool(v)
 		case int:
-			value = wire.Int64(int64(v))
+			value = fieldtable.Int64(int64(v))
 		case time.Duration:
-			value = wire.Int64(v.Milliseconds())
+			value = fieldtable.Int64(v.Milliseconds())
 		}
 		table = table.With(pair[0].(string), value)
 	}
 	return table
 }
 
-func dying(pairs ...any) wire.Table {
+func dying(pairs ...any) fieldtable.Table {
 	return args(append([]any{"x-dead-letter-exchange", "", "x-dead-letter-routing-key", "graveyard"}, pairs...)...)
 }
 
@@ -118,7 +118,7 @@ var censusQueues = []catalog.QueueSpec{
 
 // censusPolicies come and go. The drained queue has a graveyard only while it has a policy, so the
 // client neither rejects its messages nor lets them expire.
-var censusPolicies = map[string][]wire.Table{
+var censusPolicies = map[string][]fieldtable.Table{
 	"governed": {
 		nil,
 		args("message-ttl", queueTTL),
@@ -215,7 +215,7 @@ func (c *census) publish(queue string, mayBeTransient bool) {
 			exchange, s.headers, s.due = "later", args("x-delay", delay), time.Now().Add(delay)
 		}
 		if queue == "unique" {
-			s.headers = s.headers.With("x-deduplication-header", wire.Int64(int64(s.id)))
+			s.headers = s.headers.With("x-deduplication-header", fieldtable.Int64(int64(s.id)))
 		}
 		c.send(exchange, s)
 	}
@@ -234,7 +234,7 @@ func (c *census) send(exchange string, s *soul) {
 	if s.queue != "plain" && s.queue != "unique" && s.queue != "drained" && c.rng.IntN(5) == 0 {
 		ttl = time.Duration(c.rng.IntN(50)) * time.Millisecond
 		raw[0] |= 1
-		raw = wire.AppendShortstr(raw, fmt.Sprint(ttl.Milliseconds()))
+		raw = fieldtable.AppendShortstr(raw, fmt.Sprint(ttl.Milliseconds()))
 	}
 	if ttl >= 0 && s.due.IsZero() && s.queue != chronicle {
 		s.expires = time.Now().Add(ttl + time.Millisecond)

@@ -4,17 +4,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
-	"github.com/usagi-mq/usagi/internal/wall"
+	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 const aYear = 365 * 24 * time.Hour
 
 // jump sets the wall clock until the test ends, and gives the broker the time to notice.
 func (r *rig) jump(by time.Duration) {
-	wall.Jump(by)
-	r.t.Cleanup(func() { wall.Jump(-by) })
+	clock.Jump(by)
+	r.t.Cleanup(func() { clock.Jump(-by) })
 	time.Sleep(2 * tiny.Tick)
 }
 

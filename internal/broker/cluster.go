@@ -4,27 +4,27 @@ import (
 	"context"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/cluster"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/relay"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/cluster/forward"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 const (
 	// Failover is how long a node may be without a lease before publishers are told why they wait.
 	Failover = 3 * time.Second
 	// CutOff is the reason that they are given.
-	CutOff = cluster.CutOff
+	CutOff = membership.CutOff
 )
 
 // Cluster is nil for a node that is in none.
-func (b *Broker) Cluster() *cluster.Node { return b.cluster }
+func (b *Broker) Cluster() *membership.Node { return b.cluster }
 
 // recoverMember is recoverAlone for a node of a cluster.
 func (b *Broker) recoverMember() (err error) {
 	o := &b.options
-	b.cluster, err = cluster.Open(cluster.Options{
+	b.cluster, err = membership.Open(membership.Options{
 		Settings: *o.Cluster, FS: b.dir.fs, Dir: o.DataDir, Logger: b.logger, Name: o.Name, Retain: o.Sizes.Retain,
 		OpenShard: b.openShard, Define: definitionOf, Room: b.alarms.roomForCopies, Lost: b.lostWithNode, Fail: b.end,
 	})
@@ -41,7 +41,7 @@ func (b *Broker) recoverMember() (err error) {
 	options := b.catalogOptions()
 	options.Cluster = b.cluster
 	b.catalog = catalog.New(nil, b.cluster, options)
-	b.relay = relay.New(b.cluster, b.catalog, b.abandoned, b.alarms.watermark.Load)
+	b.relay = forward.New(b.cluster, b.catalog, b.abandoned, b.alarms.watermark.Load)
 	context.AfterFunc(b.life, func() {
 		b.relay.Interrupt()
 		b.cluster.Interrupt()

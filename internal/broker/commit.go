@@ -3,9 +3,9 @@ package broker
 import (
 	"slices"
 
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/relay"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/cluster/forward"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // ErrNotHeld refuses a transaction that acks or rejects a message which another consumer may have been given since.
@@ -59,7 +59,7 @@ func (c *Client) forwardWhole(batch *Batch) (taken bool, _ error) {
 
 // A preparedPart is the way to give back what a shard has prepared.
 type preparedPart struct {
-	feed *relay.Feed
+	feed *forward.Feed
 	undo *shard.Batch
 }
 

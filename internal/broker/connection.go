@@ -6,9 +6,9 @@ import (
 	"net"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/traffic"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A Link is a door's end of a client's connection. Any goroutine may call its methods.
@@ -16,7 +16,7 @@ type Link interface {
 	// Describe gives the connection as it is now.
 	Describe() Connection
 	// Traffic is the Traffic of Describe, and cheaper.
-	Traffic() traffic.Counts
+	Traffic() counters.Counts
 	// Unsettled visits the deliveries that it has held for so long or longer. visit runs under the
 	// connection's lock, so it must be quick, and take no other.
 	Unsettled(heldFor time.Duration, visit func(Unsettled))
@@ -32,14 +32,14 @@ type Connection struct {
 	Protocol, Mechanism string
 	Socket
 	Opened           time.Time
-	ClientProperties wire.Table
+	ClientProperties fieldtable.Table
 
 	Heartbeat            time.Duration
 	FrameMax, ChannelMax int
 	Blocked              bool // by an alarm
 
-	Traffic  traffic.Counts // of its closed channels too
-	Channels []Channel      // by number
+	Traffic  counters.Counts // of its closed channels too
+	Channels []Channel       // by number
 }
 
 // Socket describes a connection's, in a form that can be sent to another node.
@@ -91,7 +91,7 @@ type Channel struct {
 	Unacked, Unconfirmed         int
 	Uncommitted, UncommittedAcks int
 
-	Traffic   traffic.Counts
+	Traffic   counters.Counts
 	Consumers []Consumer // by tag
 }
 
@@ -101,7 +101,7 @@ type Consumer struct {
 	AutoAck, Exclusive bool
 	Prefetch           int
 	Timeout            time.Duration
-	Arguments          wire.Table
+	Arguments          fieldtable.Table
 	// Active says that it is not waiting behind a single active one. A Link that cannot tell gives the Loan instead.
 	Active bool
 	Loan   uint64

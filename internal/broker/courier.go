@@ -7,14 +7,14 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/vfs"
-	"github.com/usagi-mq/usagi/internal/wall"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 // The courier makes the moves that the shards post: dead letters, retries, and held messages whose
@@ -88,7 +88,7 @@ func (c *courier) round() (moved bool, err error) {
 		}
 		c.room, c.restPerByte = c.broker.roomForMoves()
 		unread := s.Collect(&c.collection, c.room)
-		c.now, c.stalled = wall.Now(), c.stalled || c.collection.Stalled
+		c.now, c.stalled = clock.Now(), c.stalled || c.collection.Stalled
 		if len(c.collection.Parcels) > 0 {
 			c.handovers.begin(c.Client, &c.batch)
 		}
@@ -215,7 +215,7 @@ func (c *courier) route(m *move, exchange []byte) ([]*catalog.Queue, DropCause) 
 	if m.extras.SoleKey {
 		headers = headers.Without("CC")
 	} else if m.extras.BCC != nil {
-		headers = headers.With("BCC", wire.Value{Type: wire.TypeArray, Data: m.extras.BCC})
+		headers = headers.With("BCC", fieldtable.Value{Type: fieldtable.TypeArray, Data: m.extras.BCC})
 	}
 	queues, err := router.Route(exchange, m.message.Key, headers, m.message.Properties)
 	switch {
@@ -227,7 +227,7 @@ func (c *courier) route(m *move, exchange []byte) ([]*catalog.Queue, DropCause) 
 	return queues, 0
 }
 
-func (m *move) setHeaders(headers wire.Table) {
+func (m *move) setHeaders(headers fieldtable.Table) {
 	m.message.Properties, m.properties.Headers = message.WithHeaders(m.message.Properties, headers), headers
 }
 

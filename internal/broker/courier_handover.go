@@ -3,9 +3,9 @@ package broker
 import (
 	"cmp"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/queue"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A dead letter or a delayed message whose queues are deleted under it is held for a moment, and routed again.
@@ -64,6 +64,6 @@ func (c *courier) handOver(m *move, queues []*catalog.Queue, how placement) {
 		original := c.unpack(&c.original, indexOf(m.token))
 		original.prepareRetry()
 		original.extras.Due, original.message.Body = c.now+declinedPause, nil
-		return shard.Fallback{To: queue.Key{Queue: m.from.ID, Lane: shard.HeldLane(original.extras.Due, c.now)}, Head: original.message.Append(nil)}
+		return shard.Fallback{To: backlog.Key{Queue: m.from.ID, Lane: shard.HeldLane(original.extras.Due, c.now)}, Head: original.message.Append(nil)}
 	})
 }

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+	"github.com/usagi-mq/usagi/internal/state/drops"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 var crashSeeds = flag.Int("crash.seeds", 20, "seeds for the power-cut tests; each makes 12 cuts")

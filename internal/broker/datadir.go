@@ -7,8 +7,8 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/usagi-mq/usagi/internal/datadir"
-	"github.com/usagi-mq/usagi/internal/vfs"
+	"github.com/usagi-mq/usagi/internal/storage/datadir"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 // What a data directory holds, beside the files of its groups, which package cluster names.

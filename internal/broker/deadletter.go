@@ -3,11 +3,11 @@ package broker
 import (
 	"slices"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/queue"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // deadLetter moves a message to its queue's dead-letter exchange. If that cannot take it, it is
@@ -98,7 +98,7 @@ func (c *courier) park(m *move, cause DropCause) {
 }
 
 // died returns the move of the dead letter that a message becomes.
-func (m *move) died(fate message.Fate, to *queue.DeadLetter, now int64) *move {
+func (m *move) died(fate message.Fate, to *backlog.DeadLetter, now int64) *move {
 	dead := *m
 	dead.setHeaders(message.Death{Queue: m.from.FormerName(), Fate: fate, Time: now}.Record(&m.message, &m.properties, &m.extras))
 	if m.properties.Expiration != nil {

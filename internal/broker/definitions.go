@@ -3,28 +3,28 @@ package broker
 import (
 	"sync"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/replica"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // definitions joins the catalog to its Raft group: it is the catalog's log and the group's machine.
 type definitions struct {
 	catalog *catalog.Catalog
-	host    *replica.Host
+	host    *raftgroup.Host
 	stopped <-chan struct{}
 
 	proposing sync.Mutex
-	pending   []replica.Proposal
+	pending   []raftgroup.Proposal
 
 	applying       sync.Mutex // keeps a snapshot and its position together
-	applied, saved replica.Position
+	applied, saved raftgroup.Position
 }
 
 func (d *definitions) Commit(batch []byte) error {
 	applied := make(chan struct{})
 	d.proposing.Lock()
-	d.pending = append(d.pending, replica.Proposal{Data: batch, Context: applied})
+	d.pending = append(d.pending, raftgroup.Proposal{Data: batch, Context: applied})
 	d.proposing.Unlock()
 	d.host.Wake()
 	select {
@@ -35,19 +35,19 @@ func (d *definitions) Commit(batch []byte) error {
 	}
 }
 
-func (d *definitions) Proposals(to []replica.Proposal) []replica.Proposal {
+func (d *definitions) Proposals(to []raftgroup.Proposal) []raftgroup.Proposal {
 	d.proposing.Lock()
 	defer d.proposing.Unlock()
 	to, d.pending = append(to, d.pending...), nil
 	return to
 }
 
-func (d *definitions) Restore(at replica.Position, snapshot []byte) error {
+func (d *definitions) Restore(at raftgroup.Position, snapshot []byte) error {
 	d.applied, d.saved = at, at
 	return d.catalog.Apply(snapshot)
 }
 
-func (d *definitions) Apply(entry replica.Entry) error {
+func (d *definitions) Apply(entry raftgroup.Entry) error {
 	d.applying.Lock()
 	defer d.applying.Unlock()
 	if err := d.catalog.Apply(entry.Data); err != nil {
@@ -60,7 +60,7 @@ func (d *definitions) Apply(entry replica.Entry) error {
 	return nil
 }
 
-func (d *definitions) Checkpoint(save replica.Save) error {
+func (d *definitions) Checkpoint(save raftgroup.Save) error {
 	d.applying.Lock()
 	applied := d.applied
 	if applied == d.saved {

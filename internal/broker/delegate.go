@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/transport"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/replication/peernet"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // Only a queue's leader can withdraw its messages, so any other node hands a transfer over, on a link of its
@@ -23,11 +23,11 @@ type mandate struct {
 	Delays      bool   // the name is that of an x-delayed-message exchange
 	Revision    uint64
 	Action      Action
-	Chosen      answer.Selection
+	Chosen      apitypes.Selection
 }
 
 type bulletin struct {
-	Report answer.Transfer
+	Report apitypes.Transfer
 	// Elsewhere says that nothing was begun, since the node does not serve the queue.
 	Elsewhere bool
 	// Refusal is the kind of the report's error, or zero for a fault.
@@ -35,7 +35,7 @@ type bulletin struct {
 }
 
 // delegate is Run for a queue that another node serves.
-func (t *Transfer) delegate(ctx context.Context, progress func(answer.Transfer)) (answer.Transfer, error) {
+func (t *Transfer) delegate(ctx context.Context, progress func(apitypes.Transfer)) (apitypes.Transfer, error) {
 	b, last := t.broker, bulletin{Report: t.summary()}
 	err := b.atLeader(t.from, func(lasts context.Context, node uint64) error {
 		link, err := b.cluster.Mesh().Open(lasts, node, transferService)
@@ -72,7 +72,7 @@ func (t *Transfer) delegate(ctx context.Context, progress func(answer.Transfer))
 }
 
 // serveTransfer is the leader's end. The transfer stops if the link breaks.
-func (b *Broker) serveTransfer(link *transport.Link) {
+func (b *Broker) serveTransfer(link *peernet.Link) {
 	var m mandate
 	if receiveJSON(link, &m) != nil {
 		return
@@ -83,7 +83,7 @@ func (b *Broker) serveTransfer(link *transport.Link) {
 		_, _ = link.Receive()
 		stop()
 	}()
-	report := answer.Transfer{DryRun: m.Chosen.DryRun, Targets: []answer.Share{}, Skipped: []answer.Share{}}
+	report := apitypes.Transfer{DryRun: m.Chosen.DryRun, Targets: []apitypes.Share{}, Skipped: []apitypes.Share{}}
 	t, err := b.planFor(ctx, &m)
 	switch {
 	case errors.Is(err, shard.ErrElsewhere):
@@ -92,7 +92,7 @@ func (b *Broker) serveTransfer(link *transport.Link) {
 	case err != nil:
 		report, err = concluded(report, err)
 	default:
-		report, err = t.Run(ctx, func(so answer.Transfer) { sendJSON(link, bulletin{Report: so}) })
+		report, err = t.Run(ctx, func(so apitypes.Transfer) { sendJSON(link, bulletin{Report: so}) })
 	}
 	last := bulletin{Report: report}
 	if refused, is := errors.AsType[*refusal.Error](err); is {
@@ -123,12 +123,12 @@ func (b *Broker) planFor(ctx context.Context, m *mandate) (*Transfer, error) {
 	return t, err
 }
 
-func sendJSON[T mandate | bulletin | backupOrder | backupReply](link *transport.Link, value T) {
+func sendJSON[T mandate | bulletin | backupOrder | backupReply](link *peernet.Link, value T) {
 	frame, _ := json.Marshal(value) // they have nothing without a form in JSON
 	link.Send(frame)
 }
 
-func receiveJSON[T mandate | bulletin | backupOrder | backupReply](link *transport.Link, into *T) error {
+func receiveJSON[T mandate | bulletin | backupOrder | backupReply](link *peernet.Link, into *T) error {
 	frame, err := link.Receive()
 	if err != nil {
 		return err

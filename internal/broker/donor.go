@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/queue"
-	"github.com/usagi-mq/usagi/internal/record"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/transport"
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/replication/peernet"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A shard's leader takes a backup's orders on a link of its own, as JSON. It answers each with any records, an
@@ -38,7 +38,7 @@ func (b *Broker) findDonor(ctx context.Context, number uint32) (donor, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	link, err := b.cluster.Mesh().Open(ctx, node, backupService)
-	if errors.Is(err, transport.ErrUnreachable) || err != nil && ctx.Err() != nil {
+	if errors.Is(err, peernet.ErrUnreachable) || err != nil && ctx.Err() != nil {
 		return nil, shard.ErrElsewhere
 	} else if err != nil {
 		return nil, fmt.Errorf("node %s cannot take part in a backup: %w", b.cluster.Layout().NameOf(node), err)
@@ -46,7 +46,7 @@ func (b *Broker) findDonor(ctx context.Context, number uint32) (donor, error) {
 	return farDonor{link}, nil
 }
 
-type farDonor struct{ link *transport.Link }
+type farDonor struct{ link *peernet.Link }
 
 func (d farDonor) close() { d.link.Close() }
 
@@ -73,7 +73,7 @@ func (d farDonor) obey(ctx context.Context, o backupOrder, out io.Writer) (stock
 }
 
 // serveBackup is the leader's end.
-func (b *Broker) serveBackup(link *transport.Link) {
+func (b *Broker) serveBackup(link *peernet.Link) {
 	d := &nearDonor{broker: b}
 	defer d.close()
 	for step := holdStep; step <= sendStep; step++ {
@@ -103,7 +103,7 @@ func (b *Broker) serveBackup(link *transport.Link) {
 }
 
 type pacedLink struct {
-	link  *transport.Link
+	link  *peernet.Link
 	ahead int
 }
 
@@ -153,7 +153,7 @@ func (d *nearDonor) obey(ctx context.Context, o backupOrder, out io.Writer) (s s
 		s = stock{Messages: d.frozen.Messages(), Revision: d.broker.catalog.Revision()}
 		s.Packs, s.Bytes = d.frozen.Extent()
 	case sendStep:
-		err = o.Write(out, d.frozen, func(l queue.Loss) error { return d.blame(l.Cause) })
+		err = o.Write(out, d.frozen, func(l backlog.Loss) error { return d.blame(l.Cause) })
 	}
 	return s, err
 }

@@ -8,11 +8,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A dropModel uses queues that have no dead-letter exchange. Each confirmed message must be acked, in its queue,
@@ -29,7 +29,7 @@ type dropModel struct {
 // A droppingQueue loses messages in one way, which its consumer's outcome may have to bring about.
 type droppingQueue struct {
 	name      string
-	arguments wire.Table
+	arguments fieldtable.Table
 	outcome   shard.Outcome
 	asked     []drops.Cause
 }
@@ -118,7 +118,7 @@ func (m *dropModel) inspect(witness *rig, _ bool) {
 	must(m.t, declareDropping(witness.user))
 	synctest.Wait()
 	for _, q := range droppingQueues {
-		page, err := witness.Peek(q.name, Glance{State: answer.Parked, Limit: 1})
+		page, err := witness.Peek(q.name, Glance{State: apitypes.Parked, Limit: 1})
 		must(m.t, err)
 		missing, seen := len(m.owed[q.name]), map[uint64]bool{}
 		for d, found, err := witness.get(q.name, true); found || err != nil; d, found, err = witness.get(q.name, true) {

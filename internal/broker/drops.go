@@ -8,9 +8,9 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/drops"
 )
 
 // Discarded has every message that this node has discarded since it started.
@@ -57,22 +57,22 @@ type restart struct {
 var restartQuestion = question[bool, restart]{"broker.restart", func(b *Broker, _ bool) restart { return restart{b.options.Name, b.restarted} }}
 
 // Restarts tells of the nodes whose counts of drops began afresh after some moment.
-func (b *Broker) Restarts(after time.Time) []answer.Omission {
+func (b *Broker) Restarts(after time.Time) []apitypes.Omission {
 	restarts := slices.DeleteFunc(restartQuestion.askAll(b, true), func(r restart) bool { return !r.Time.After(after) })
 	if len(restarts) == 0 {
 		return nil
 	}
 	text := fmt.Sprintf("The node restarted %s ago. It does not know what it discarded before that, nor what it lost by stopping: "+
-		"the queues that were not durable, and the transient messages of the others.", answer.Span(restarts[0].Time, time.Now()))
+		"the queues that were not durable, and the transient messages of the others.", apitypes.Span(restarts[0].Time, time.Now()))
 	if b.cluster != nil {
 		slices.SortFunc(restarts, func(a, b restart) int { return b.Time.Compare(a.Time) })
 		var nodes []string
 		for _, r := range restarts {
-			nodes = append(nodes, fmt.Sprintf("'%s' %s ago", r.Node, answer.Span(r.Time, time.Now())))
+			nodes = append(nodes, fmt.Sprintf("'%s' %s ago", r.Node, apitypes.Span(r.Time, time.Now())))
 		}
 		text = fmt.Sprintf("What a node discarded before it restarted is not known: %s.", english.WordSeries(nodes, "and"))
 	}
-	return []answer.Omission{{What: "before_restart", Text: text}}
+	return []apitypes.Omission{{What: "before_restart", Text: text}}
 }
 
 // KindOf is the kind of object that a tally is for, if any.
@@ -81,9 +81,9 @@ func KindOf(t *drops.Tally) string {
 	case t.Forgotten:
 		return ""
 	case t.Exchange:
-		return answer.Exchange
+		return apitypes.Exchange
 	}
-	return answer.Queue
+	return apitypes.Queue
 }
 
 func (t *tenant) place() drops.Place { return drops.Place{Name: t.Name, Exchange: t.Delays} }

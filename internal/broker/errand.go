@@ -3,18 +3,18 @@ package broker
 import (
 	"cmp"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/traffic"
+	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // An errand is a publish or a get by a client that holds no connection open, as over HTTP.
 
 // Send publishes one message, and says what became of it when it could be confirmed. During an alarm it is refused,
 // since there is no connection to block.
-func (c *Client) Send(m *message.Message) (nothing answer.Publication, _ error) {
+func (c *Client) Send(m *message.Message) (nothing apitypes.Publication, _ error) {
 	var properties message.Properties
 	if err := properties.Parse(m.Properties); err != nil {
 		return nothing, refusal.New(refusal.Precondition, "%v", err)
@@ -34,9 +34,9 @@ func (c *Client) Send(m *message.Message) (nothing answer.Publication, _ error) 
 	}
 	reached := batch.routes
 	_, refused := c.Submit(&batch)
-	counts := traffic.Counts{traffic.Publish: 1}
+	counts := counters.Counts{counters.Publish: 1}
 	if !routed {
-		counts[traffic.Return]++
+		counts[counters.Return]++
 	}
 	c.count(counts)
 	c.Throttle(c.broker.Done())
@@ -80,7 +80,7 @@ func (c *Client) reserveForErrand(bytes int) (release func(), err error) {
 // settles them all with an outcome, durably. visit runs under a shard's lock: it should only copy.
 func (c *Client) Fetch(queue string, outcome shard.Outcome, visit func(d *shard.Delivery, remaining int) (more bool)) (err error) {
 	var taken []shard.Receipt
-	var counts traffic.Counts
+	var counts counters.Counts
 	for more, found := true, true; more && found && err == nil; {
 		found, err = c.Get(queue, false, func(d *shard.Delivery, remaining int) {
 			counts.CountDelivery(false, outcome == shard.Acked, d.Redelivered)
@@ -100,7 +100,7 @@ func (c *Client) Fetch(queue string, outcome shard.Outcome, visit func(d *shard.
 	return cmp.Or(err, c.Sync())
 }
 
-func (c *Client) count(counts traffic.Counts) {
+func (c *Client) count(counts counters.Counts) {
 	c.broker.sessions.mu.Lock()
 	defer c.broker.sessions.mu.Unlock()
 	c.broker.sessions.addPast(c.Vhost(), counts)

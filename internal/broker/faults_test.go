@@ -14,10 +14,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/vfs"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 var faultStride = flag.Int("fault.stride", 61, "the distance between the operations that are made to fail, and between flipped bits in fiftieths; 1 tries the most")

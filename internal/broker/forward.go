@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/relay"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/cluster/forward"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // In a cluster a batch's parts go to their shards' leaders through the relay, even if this node leads.
@@ -29,7 +29,7 @@ type far struct {
 // A usage is a client's dealings with one shard.
 type usage struct {
 	number uint32
-	feed   *relay.Feed
+	feed   *forward.Feed
 	last   uint64 // its latest shipment
 	// published says that some message of the client's has gone there, by whatever way.
 	published bool
@@ -76,7 +76,7 @@ func (c *Client) forward(p *part) (refused []uint64) {
 		u.direct = true
 		return c.submitDirectly(p)
 	}
-	var done relay.Done
+	var done forward.Done
 	if p.Weight() > 0 {
 		ticket, tokens := c.issue(), p.tokens
 		done = func(refused []uint64, lost bool) {

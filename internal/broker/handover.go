@@ -3,8 +3,8 @@ package broker
 import (
 	"slices"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A queue may be deleted while the broker is moving messages to it. It then declines them (shard/decline.go), and

@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/vfs"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 // The names on disk, which must never change.

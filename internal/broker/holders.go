@@ -3,14 +3,14 @@ package broker
 import (
 	"slices"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A hold is what a connection knows of a delivery that it has not settled.
 type hold struct {
-	answer.Holder
+	apitypes.Holder
 	Index       int // among the spots that were asked about
 	Returns     int
 	Redelivered bool
@@ -32,7 +32,7 @@ func (b *Broker) findHolders(q *catalog.Queue, page *draft) {
 			m.Holder, m.Returns, m.Redelivered = &h.Holder, h.Returns, h.Redelivered
 		}
 	}
-	page.Messages = slices.DeleteFunc(page.Messages, func(m answer.Message) bool { return m.Holder == nil })
+	page.Messages = slices.DeleteFunc(page.Messages, func(m apitypes.Message) bool { return m.Holder == nil })
 }
 
 func (b *Broker) ownHolds(r holdsRequest) (holds []hold) {
@@ -48,7 +48,7 @@ func (b *Broker) ownHolds(r holdsRequest) (holds []hold) {
 		s.Unsettled(0, func(u Unsettled) {
 			if queue, spot := u.Receipt.Spot(); queue == r.Queue {
 				if i, wanted := indexes[spot]; wanted {
-					holder := answer.Holder{User: s.User, Channel: u.Channel, Consumer: u.Consumer, Since: u.Since.UnixMilli()}
+					holder := apitypes.Holder{User: s.User, Channel: u.Channel, Consumer: u.Consumer, Since: u.Since.UnixMilli()}
 					holds = append(holds, hold{holder, i, u.Receipt.Returns(), u.Redelivered})
 				}
 			}

@@ -7,11 +7,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 func (r *rig) ids(state string) (ids []string) {
@@ -42,7 +42,7 @@ func (r *rig) expectIn(state string, want []string) {
 // deleteFirst deletes a message by its id, and returns the others.
 func (r *rig) deleteFirst(ids []string) []string {
 	r.t.Helper()
-	if report := r.transfer(Delete, answer.Selection{IDs: ids[:1]}); report.Count != 1 || len(report.Skipped) > 0 {
+	if report := r.transfer(Delete, apitypes.Selection{IDs: ids[:1]}); report.Count != 1 || len(report.Skipped) > 0 {
 		r.t.Fatalf("deleting %s gives %+v", ids[0], report)
 	}
 	if _, err := r.Peek("q", Glance{ID: ids[0], Limit: 1}); !refusal.Is(err, refusal.NotFound) {
@@ -62,22 +62,22 @@ func TestAnIDLastsUntilItsMessageIsDueAndAfter(t *testing.T) {
 				}
 				r.declare("q", true)
 				r.fill("", "q", 100, 50, 100)
-				backlog, due := r.ids(answer.Ready), time.Now().Add(10*time.Minute)
+				backlog, due := r.ids(apitypes.Ready), time.Now().Add(10*time.Minute)
 				for range 12 { // which differ in nothing
 					r.put("q", 1, args("x-deliver-after", 10*time.Minute), "")
 				}
-				ids := r.ids(answer.Scheduled)
+				ids := r.ids(apitypes.Scheduled)
 				for _, left := range []time.Duration{9 * time.Minute, 2 * time.Minute, 3 * time.Second, 500 * time.Millisecond} {
 					time.Sleep(time.Until(due.Add(-left)))
-					r.expectIn(answer.Scheduled, ids)
+					r.expectIn(apitypes.Scheduled, ids)
 					ids = r.deleteFirst(ids)
 					r.close()
 					r = openRig(t, testOptions(disk, roomy))
-					r.expectIn(answer.Scheduled, ids)
+					r.expectIn(apitypes.Scheduled, ids)
 				}
 				time.Sleep(time.Second)
-				r.expectIn(answer.Ready, slices.Concat(backlog, ids))
-				r.expectIn(answer.Ready, slices.Concat(backlog, r.deleteFirst(ids)))
+				r.expectIn(apitypes.Ready, slices.Concat(backlog, ids))
+				r.expectIn(apitypes.Ready, slices.Concat(backlog, r.deleteFirst(ids)))
 			})
 		})
 	}
@@ -87,18 +87,18 @@ func TestAnIDLastsThroughRetriesAndParking(t *testing.T) {
 	withGraveyard(t, func(_ *testing.T, r *rig) {
 		r.declareWith("q", args("x-queue-type", "quorum", "x-delayed-retry-min", time.Minute, "x-delayed-retry-max", time.Minute))
 		r.fill("", "q", 0, 5, 20)
-		ids := r.ids(answer.Ready)
+		ids := r.ids(apitypes.Ready)
 		r.giveBack(len(ids), shard.Returned)
-		r.expectIn(answer.Scheduled, ids)
+		r.expectIn(apitypes.Scheduled, ids)
 		ids = r.deleteFirst(ids)
 		time.Sleep(61 * time.Second)
-		r.expectIn(answer.Ready, ids)
+		r.expectIn(apitypes.Ready, ids)
 		ids = r.deleteFirst(ids)
-		for len(r.ids(answer.Parked)) == 0 {
+		for len(r.ids(apitypes.Parked)) == 0 {
 			r.giveBack(len(ids), shard.Returned)
 			time.Sleep(61 * time.Second)
 		}
-		r.expectIn(answer.Parked, ids)
+		r.expectIn(apitypes.Parked, ids)
 		r.deleteFirst(ids)
 	})
 }
@@ -110,12 +110,12 @@ func TestAConfirmedDeletionTakesWhatHasFallenDueOrBeenRetried(t *testing.T) {
 		for id := range uint64(3) {
 			r.put("q", 1+id, args("x-deliver-after", 5*time.Second), "")
 		}
-		ready := r.rehearse(Delete, answer.Selection{All: true}, 1)
-		one := r.rehearse(Delete, answer.Selection{IDs: r.ids(answer.Scheduled)[2:]}, 1)
-		first := r.rehearse(Delete, answer.Selection{All: true, State: answer.Scheduled, Limit: 1}, 1)
+		ready := r.rehearse(Delete, apitypes.Selection{All: true}, 1)
+		one := r.rehearse(Delete, apitypes.Selection{IDs: r.ids(apitypes.Scheduled)[2:]}, 1)
+		first := r.rehearse(Delete, apitypes.Selection{All: true, State: apitypes.Scheduled, Limit: 1}, 1)
 		r.giveBack(1, shard.Returned)
 		time.Sleep(6 * time.Second)
-		for _, chosen := range []answer.Selection{ready, one, first} {
+		for _, chosen := range []apitypes.Selection{ready, one, first} {
 			if report := r.transfer(Delete, chosen); report.Count != 1 || len(report.Skipped) > 0 {
 				t.Errorf("%+v gives %+v", chosen, report)
 			}
@@ -135,13 +135,13 @@ func TestADeletionByIDMissesNoMessageThatIsChangingLanes(t *testing.T) {
 			for id := range uint64(900) {
 				r.put("q", id, args("x-deliver-at", int(due)), "")
 			}
-			ids := r.ids(answer.Scheduled)
+			ids := r.ids(apitypes.Scheduled)
 			time.Sleep(time.Until(time.UnixMilli(due).Add(-early * time.Millisecond)))
-			if report := r.transfer(Delete, answer.Selection{IDs: ids[1:]}); report.Count != 899 || len(report.Skipped) > 0 {
+			if report := r.transfer(Delete, apitypes.Selection{IDs: ids[1:]}); report.Count != 899 || len(report.Skipped) > 0 {
 				t.Fatalf("the report is %+v", report)
 			}
 			time.Sleep(2 * time.Second)
-			r.expectIn(answer.Ready, ids[:1])
+			r.expectIn(apitypes.Ready, ids[:1])
 		})
 	}
 }
@@ -152,7 +152,7 @@ func TestLookingForAConsumedMessageDoesNotReadTheBacklog(t *testing.T) {
 		defer r.close()
 		r.declare("q", true)
 		r.fill("", "q", 0, 500, 200) // some hundred blocks
-		id, err := parseID(r.ids(answer.Ready)[0])
+		id, err := parseID(r.ids(apitypes.Ready)[0])
 		must(t, err)
 		r.drain("q", 0, 1)
 		q := r.broker.catalog.Queue(DefaultVhost, "q")

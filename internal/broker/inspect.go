@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/transport"
+	"github.com/usagi-mq/usagi/internal/replication/peernet"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A queue that another node serves can be inspected in four ways, from the cheapest to the surest:
@@ -88,7 +88,7 @@ func (b *Broker) inspectAfresh(partitions []*catalog.Queue) func(*catalog.Queue)
 	}
 }
 
-func (b *Broker) inspectStreamsHere(ctx context.Context, _ transport.Identity, query streamQuery) (map[uint64]shard.State, error) {
+func (b *Broker) inspectStreamsHere(ctx context.Context, _ peernet.Identity, query streamQuery) (map[uint64]shard.State, error) {
 	s, err := b.confirmedReplica(ctx, query.Shard)
 	if err != nil {
 		return nil, err

@@ -1,8 +1,8 @@
 package broker
 
 import (
-	"github.com/usagi-mq/usagi/internal/claims"
-	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/base/bufferquota"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
 )
 
 // The alarms look at what is already used. This file looks at what is about to be, where a single
@@ -17,7 +17,7 @@ func (c *Client) CheckSize(bytes uint64) error {
 }
 
 // Claims has the room for large requests and answers.
-func (b *Broker) Claims() *claims.Book { return b.claims }
+func (b *Broker) Claims() *bufferquota.Book { return b.claims }
 
 // MeanSize is a guess at what a get from a queue will bring. It is zero for one that another node leads.
 func (c *Client) MeanSize(queue string) int {

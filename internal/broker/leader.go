@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/cluster"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/transport"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/replication/peernet"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // There are two ways to reach a leader. One queue is followed from leader to leader until it is served (atLeader).
@@ -57,7 +57,7 @@ type (
 )
 
 func (qq queueQuestion[Q, A]) serve(b *Broker) {
-	transport.Handle(b.cluster.Mesh(), qq.method, func(ctx context.Context, _ transport.Identity, r queueRequest[Q]) (a queueAnswer[A], err error) {
+	peernet.Handle(b.cluster.Mesh(), qq.method, func(ctx context.Context, _ peernet.Identity, r queueRequest[Q]) (a queueAnswer[A], err error) {
 		err = shard.ErrElsewhere
 		if s := b.cluster.Shard(r.Shard); s != nil && b.catchUp(ctx, r.Revision) == nil {
 			a.Answer, err = qq.answer(s, r.Queue, r.Request)
@@ -83,13 +83,13 @@ func (qq queueQuestion[Q, A]) ask(b *Broker, q *catalog.Queue, request Q) (answe
 		return qq.answer(b.Serving(q), q.ID, request)
 	}
 	err := b.atLeader(q, func(lasts context.Context, node uint64) error {
-		ctx, cancel := context.WithTimeout(lasts, cluster.Patience)
+		ctx, cancel := context.WithTimeout(lasts, membership.Patience)
 		defer cancel()
-		a, err := transport.Call[queueAnswer[A]](ctx, b.cluster.Mesh(), node, qq.method, qq.about(b, q, request))
+		a, err := peernet.Call[queueAnswer[A]](ctx, b.cluster.Mesh(), node, qq.method, qq.about(b, q, request))
 		switch answer = a.Answer; {
 		case a.Absent:
 			return shard.ErrNoQueue
-		case a.Elsewhere, errors.Is(err, transport.ErrUnreachable), err != nil && ctx.Err() != nil:
+		case a.Elsewhere, errors.Is(err, peernet.ErrUnreachable), err != nil && ctx.Err() != nil:
 			return shard.ErrElsewhere
 		}
 		return err
@@ -115,7 +115,7 @@ func (queueQuestion[Q, A]) about(b *Broker, q *catalog.Queue, request Q) queueRe
 // askLeaders puts a request to the leader of each of some shards, all at once, and gives the answers that
 // came. It fails unless all did. A lone node has the method's handler answer.
 func askLeaders[Q, A any](
-	ctx context.Context, b *Broker, method string, handle func(context.Context, transport.Identity, Q) (A, error), requests map[uint32]Q,
+	ctx context.Context, b *Broker, method string, handle func(context.Context, peernet.Identity, Q) (A, error), requests map[uint32]Q,
 ) (answers map[uint32]A, failure error) {
 	var mu sync.Mutex
 	var askers sync.WaitGroup
@@ -129,7 +129,7 @@ func askLeaders[Q, A any](
 	}
 	for number, request := range requests {
 		if b.cluster == nil {
-			answer, err := handle(ctx, transport.Identity{}, request)
+			answer, err := handle(ctx, peernet.Identity{}, request)
 			note(number, answer, err)
 			continue
 		}
@@ -138,7 +138,7 @@ func askLeaders[Q, A any](
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
 			defer context.AfterFunc(lasts, cancel)()
-			answer, err := transport.Call[A](ctx, b.cluster.Mesh(), leader, method, request)
+			answer, err := peernet.Call[A](ctx, b.cluster.Mesh(), leader, method, request)
 			if err != nil {
 				err = shard.ErrElsewhere
 			}

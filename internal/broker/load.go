@@ -7,13 +7,13 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/queue"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/wall"
+	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // originPrefix begins the group of a bookmark that says how far a stream has been copied. No list shows those.
@@ -48,17 +48,17 @@ func (b *Broker) NewLoader(vhost, name, origin string) (*Loader, error) {
 }
 
 // Describe says what the queue can take. It counts as a use of the queue.
-func (l *Loader) Describe(ctx context.Context) (answer.Load, error) {
+func (l *Loader) Describe(ctx context.Context) (apitypes.Load, error) {
 	b, q, settings := l.client.broker, l.queue, l.queue.Settings()
-	d := answer.Load{
+	d := apitypes.Load{
 		Stream: settings.Stream != nil, Durable: q.Durable, MaxMessageSize: LargestMessage,
-		Room: queue.Unlimited, MessageTTL: settings.MessageTTL, Expires: settings.Expires,
+		Room: backlog.Unlimited, MessageTTL: settings.MessageTTL, Expires: settings.Expires,
 	}
 	counts, err := b.backlogOf(q).Counts()
 	if err != nil {
 		return d, explain(q, err)
 	}
-	if !settings.RejectPublish && settings.MaxLength != queue.Unlimited {
+	if !settings.RejectPublish && settings.MaxLength != backlog.Unlimited {
 		d.Room = max(settings.MaxLength-int64(counts.Ready+counts.Held), 0)
 	}
 	if d.Stream {
@@ -75,21 +75,21 @@ func (l *Loader) Describe(ctx context.Context) (answer.Load, error) {
 
 // Load returns once the messages are in the queue, and on disk if that is durable, whatever their delivery
 // mode. Rather than have the queue drop its head, it takes only the first so many.
-func (l *Loader) Load(ctx context.Context, messages []message.Portable) (answer.Load, error) {
+func (l *Loader) Load(ctx context.Context, messages []message.Portable) (apitypes.Load, error) {
 	c, weight := l.client, 0
 	for i := range messages {
 		if size := len(messages[i].Body); size > LargestMessage {
-			return answer.Load{}, refusal.New(refusal.Precondition, "message %d has %d bytes, and may have %d", i+1, size, LargestMessage)
+			return apitypes.Load{}, refusal.New(refusal.Precondition, "message %d has %d bytes, and may have %d", i+1, size, LargestMessage)
 		}
 		weight += messages[i].Size()
 	}
 	release, err := c.MakeRoom(weight)
 	if err != nil {
-		return answer.Load{}, err
+		return apitypes.Load{}, err
 	}
 	defer release()
 	if !c.Throttle(ctx.Done()) {
-		return answer.Load{}, shard.ErrStopped
+		return apitypes.Load{}, shard.ErrStopped
 	}
 	loaded := len(messages)
 	if l.queue.Settings().Stream != nil {
@@ -98,7 +98,7 @@ func (l *Loader) Load(ctx context.Context, messages []message.Portable) (answer.
 		loaded, err = l.fill(messages)
 	}
 	if err != nil {
-		return answer.Load{}, explain(l.queue, err)
+		return apitypes.Load{}, explain(l.queue, err)
 	}
 	// This fails if the queue has been deleted meanwhile, and so may have passed them over.
 	d, err := l.Describe(ctx)
@@ -139,7 +139,7 @@ func (l *Loader) copy(ctx context.Context, messages []message.Portable) error {
 	if messages = slices.DeleteFunc(messages, func(m message.Portable) bool { return m.Offset < below }); err != nil || len(messages) == 0 {
 		return err
 	}
-	mark := shard.Bookmark{Stream: id, Group: l.group, Offset: int64(messages[len(messages)-1].Offset + 1), Time: wall.Now()}
+	mark := shard.Bookmark{Stream: id, Group: l.group, Offset: int64(messages[len(messages)-1].Offset + 1), Time: clock.Now()}
 	lastMove := c.broker.catalog.LastMove()
 	_, err = l.commit(func(to *part) {
 		to.StartAt(id, messages[0].Offset)
@@ -171,7 +171,7 @@ func (l *Loader) copiedBelow(ctx context.Context) (uint64, error) {
 }
 
 func (l *Loader) add(to *part, messages []message.Portable) {
-	settings, now := l.queue.Settings(), wall.Now()
+	settings, now := l.queue.Settings(), clock.Now()
 	dropsHead := limited(settings) && !settings.RejectPublish
 	targets := []shard.Target{{Persistent: l.queue.Durable, Admission: shard.Admission{Guarded: dropsHead, Gentle: dropsHead}}}
 	var properties message.Properties
@@ -183,7 +183,7 @@ func (l *Loader) add(to *part, messages []message.Portable) {
 			extras.TTL, extras.Mortal = min(ttl, maxExpiration), true
 		}
 		m := message.Message{Time: now, Exchange: p.Exchange, Key: p.Key, Properties: p.Properties, Body: p.Body, Extras: &extras}
-		targets[0].Key = queue.Key{Queue: l.queue.ID, Lane: l.client.broker.laneFor(settings, &m, properties.Priority)}
+		targets[0].Key = backlog.Key{Queue: l.queue.ID, Lane: l.client.broker.laneFor(settings, &m, properties.Priority)}
 		to.Enqueue(&m, targets, shard.Check{})
 	}
 	if !to.durable() {

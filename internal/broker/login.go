@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/accept"
-	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/base/listener"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
 )
 
 // refusalTime is the least that a refused login takes. It is several times a slow hash, so a stranger cannot
@@ -17,7 +17,7 @@ const refusalTime = 500 * time.Millisecond
 // Authenticate checks a login from a peer's address. The text of a refusal is for the log, not for the peer.
 func (b *Broker) Authenticate(user, password, peer string) error {
 	began := time.Now()
-	err := b.admit(user, accept.IsLoopback(peer))
+	err := b.admit(user, listener.IsLoopback(peer))
 	if err == nil {
 		host, _, _ := net.SplitHostPort(peer) // peers that have no host count as one
 		err = b.catalog.AuthenticateFrom(host, user, password)

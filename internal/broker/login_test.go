@@ -5,7 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 func TestEveryRefusedLoginTakesTheSameTimeAndAnAcceptedOneNone(t *testing.T) {

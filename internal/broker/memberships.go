@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/transport"
+	"github.com/usagi-mq/usagi/internal/replication/peernet"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A consumer group's membership is in the shard whose leader coordinates it. When a group passes to another
@@ -76,7 +76,7 @@ func (b *Broker) TakeMemberships(ctx context.Context, to uint32, names []shard.G
 	}
 }
 
-func (b *Broker) readMembershipsHere(ctx context.Context, _ transport.Identity, query membershipQuery) (map[shard.GroupName][]byte, error) {
+func (b *Broker) readMembershipsHere(ctx context.Context, _ peernet.Identity, query membershipQuery) (map[shard.GroupName][]byte, error) {
 	s, err := b.confirmedReplica(ctx, query.Shard)
 	if err != nil {
 		return nil, err
@@ -94,7 +94,7 @@ func (b *Broker) readMembershipsHere(ctx context.Context, _ transport.Identity, 
 	return found, nil
 }
 
-func (b *Broker) removeMembershipsHere(_ context.Context, _ transport.Identity, query membershipQuery) (removed bool, _ error) {
+func (b *Broker) removeMembershipsHere(_ context.Context, _ peernet.Identity, query membershipQuery) (removed bool, _ error) {
 	m, err := b.Memberships(query.Shard)
 	if err != nil {
 		return false, err

@@ -3,8 +3,8 @@ package broker
 import (
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // DropCause is why a message that the broker was moving did not arrive.

@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // The model is what a client may conclude from the broker's answers. Each step does something at
@@ -116,7 +116,7 @@ func (m *model) step() error {
 func (m *model) declare(name string) error {
 	q := &modelQueue{spec: catalog.QueueSpec{Name: name, Durable: name != "volatile"}, quorum: name == "quorum", doubtful: true}
 	if q.quorum {
-		q.spec.Arguments = wire.Table(nil).With("x-queue-type", wire.Text("quorum")).With("x-delivery-limit", wire.Int32(-1))
+		q.spec.Arguments = fieldtable.Table(nil).With("x-queue-type", fieldtable.Text("quorum")).With("x-delivery-limit", fieldtable.Int32(-1))
 	}
 	if arguments, ok := modelStreams[name]; ok {
 		q.spec.Arguments, q.stream = arguments, true

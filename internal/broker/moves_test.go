@@ -8,11 +8,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 // These are about messages that the courier has in hand, or has yet to come for.
@@ -21,7 +21,7 @@ import (
 const crowd = 3000
 
 // govern gives a queue a policy of its own, or with no definition takes it away.
-func (u *user) govern(queue string, definition wire.Table) error {
+func (u *user) govern(queue string, definition fieldtable.Table) error {
 	if definition == nil {
 		return u.broker.catalog.DeletePolicy(DefaultVhost, queue, false)
 	}
@@ -30,7 +30,7 @@ func (u *user) govern(queue string, definition wire.Table) error {
 	}})
 }
 
-func burying(pairs ...any) wire.Table {
+func burying(pairs ...any) fieldtable.Table {
 	return args(append([]any{"dead-letter-exchange", "", "dead-letter-routing-key", "graveyard"}, pairs...)...)
 }
 
@@ -200,7 +200,7 @@ func TestWaitingDeadLettersOutlastTheirPolicy(t *testing.T) {
 		must(t, r.govern("graveyard", args("max-length", 0, "overflow", "reject-publish")))
 		must(t, r.govern("q", args("dead-letter-exchange", "absent", "dead-letter-strategy", "at-least-once", "max-length", 0)))
 		r.fill("", "q", 0, 3, 8)
-		for _, next := range []wire.Table{nil, args("dead-letter-exchange", "absent"), burying()} {
+		for _, next := range []fieldtable.Table{nil, args("dead-letter-exchange", "absent"), burying()} {
 			must(t, r.govern("q", next))
 			time.Sleep(2 * time.Second)
 			if counts := r.declare("q", true); counts.Held != 3 {

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/wall"
+	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
 )
 
 // A queue that is not durable ends with its node, and so does that node's count of drops. Whichever node deletes the
@@ -58,7 +58,7 @@ var lossQuestion = question[[]drops.Tally, bool]{"broker.losses", func(b *Broker
 	return true
 }}
 
-// lostWithNode is for [cluster.Options]. It returns at once, since the nodes that it asks may not answer.
+// lostWithNode is for [membership.Options]. It returns at once, since the nodes that it asks may not answer.
 func (b *Broker) lostWithNode(queues []*catalog.Queue) {
 	if len(queues) == 0 {
 		return
@@ -103,7 +103,7 @@ func (b *Broker) losses(queues []*catalog.Queue, estimated bool, length func(id 
 		_, exists := b.catalog.Vhost(q.Vhost)
 		if n := length(q.ID); exists && (n > 0 || estimated && !q.AutoDelete && !q.IsExclusive()) {
 			tallies = append(tallies, drops.Tally{
-				Vhost: q.Vhost, Place: drops.Place{Name: q.Name, Exchange: q.Delays}, Cause: drops.NodeLost, Count: int64(n), Estimated: estimated, Last: wall.Now(),
+				Vhost: q.Vhost, Place: drops.Place{Name: q.Name, Exchange: q.Delays}, Cause: drops.NodeLost, Count: int64(n), Estimated: estimated, Last: clock.Now(),
 			})
 		}
 	}

@@ -8,12 +8,12 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/claims"
-	"github.com/usagi-mq/usagi/internal/cluster"
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/replica"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/base/bufferquota"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // Open recovers the node in a data directory, or makes a new one there. A member of a cluster that finds its
@@ -39,14 +39,14 @@ func open(options Options) (b *Broker, err error) {
 	if b.dir, err = openDataDir(options.FS, options.DataDir); err != nil {
 		return b, err
 	}
-	if logs, _ := b.dir.fs.List(b.dir.path(cluster.LogDir)); len(logs) > 0 { // a new node has no such directory
+	if logs, _ := b.dir.fs.List(b.dir.path(membership.LogDir)); len(logs) > 0 { // a new node has no such directory
 		b.restarted = time.Now()
 	}
 	b.life, b.end = context.WithCancelCause(context.Background())
 	b.tenure, b.leave = context.WithCancel(context.Background())
 	b.publishers.init()
 	b.alarms = newAlarms(options, b.budget, b.dir.fs)
-	b.claims = claims.NewBook(b.alarms.watermark.Load)
+	b.claims = bufferquota.NewBook(b.alarms.watermark.Load)
 	if err = b.dir.wipeSpill(); err == nil && options.Cluster != nil {
 		err = b.recoverMember()
 	} else if err == nil {
@@ -67,7 +67,7 @@ func open(options Options) (b *Broker, err error) {
 
 func (b *Broker) recoverAlone() (err error) {
 	member := fmt.Errorf("the node in %s is a member of a cluster: start it with --cluster and the cluster's secret", b.options.DataDir)
-	if is, err := cluster.IsMember(b.options.FS, b.options.DataDir); is {
+	if is, err := membership.IsMember(b.options.FS, b.options.DataDir); is {
 		return member
 	} else if err != nil {
 		return err
@@ -77,27 +77,27 @@ func (b *Broker) recoverAlone() (err error) {
 		return err
 	}
 	b.shards[catalog.LocalShard] = b.local
-	packs := b.dir.path(cluster.ReplicaDir(dataShard, replica.First))
+	packs := b.dir.path(membership.ReplicaDir(dataShard, raftgroup.First))
 	if b.shards[dataShard], err = b.openShard(shard.Options{Number: dataShard, Dir: packs, Log: b.host}); err != nil {
 		return err
 	}
 	definitions := &definitions{host: b.host, stopped: b.stopped}
 	b.catalog = catalog.New(definitions, &b.shards, b.catalogOptions())
 	definitions.catalog = b.catalog
-	group := func(number uint32, machine replica.Machine) replica.Group {
-		g := cluster.LoneGroup(b.options.DataDir, number)
+	group := func(number uint32, machine raftgroup.Machine) raftgroup.Group {
+		g := membership.LoneGroup(b.options.DataDir, number)
 		g.Machine = machine
 		return g
 	}
-	if err = b.host.Recover(group(cluster.Catalog, definitions), group(dataShard, b.shards[dataShard])); b.catalog.Revision() > 0 {
+	if err = b.host.Recover(group(membership.Catalog, definitions), group(dataShard, b.shards[dataShard])); b.catalog.Revision() > 0 {
 		return member
 	}
 	return err
 }
 
-func (b *Broker) newHost(in *replica.Cluster) *replica.Host {
-	return replica.NewHost(replica.Options{
-		FS: b.dir.fs, LogDir: b.dir.path(cluster.LogDir), Logger: b.logger, Stalled: b.starved,
+func (b *Broker) newHost(in *raftgroup.Cluster) *raftgroup.Host {
+	return raftgroup.NewHost(raftgroup.Options{
+		FS: b.dir.fs, LogDir: b.dir.path(membership.LogDir), Logger: b.logger, Stalled: b.starved,
 		SegmentSize: b.options.Sizes.Segment, CheckpointEvery: b.options.Sizes.Checkpoint, Cluster: in,
 	})
 }

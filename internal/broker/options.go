@@ -10,10 +10,10 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/pbnjay/memory"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/cluster"
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/vfs"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 // Options configure a Broker. But for the first three, a zero field takes its default.
@@ -25,7 +25,7 @@ type Options struct {
 	// Name is the node's: rabbit@ and the host's short name by default, since scripts build it so.
 	Name string
 	// Cluster is nil for a node that is in none.
-	Cluster *cluster.Settings
+	Cluster *membership.Settings
 	// Seed is what a new node starts with: by default the vhost / and the user guest.
 	Seed *catalog.Definitions
 	// Definitions are put in the catalog at every start. A new node then has no Seed.

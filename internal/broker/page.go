@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A page ends early, and says where to go on, once it has taken so long or holds so much.
@@ -38,7 +38,7 @@ type wantedID struct {
 // A draft is a page as the queue's leader can give it. Who published its messages and who holds them is
 // known only to those clients' nodes.
 type draft struct {
-	answer.Page
+	apitypes.Page
 	// These have an entry for each message.
 	Spots      []shard.Spot
 	Publishers []uint32
@@ -64,7 +64,7 @@ func draftPage(s *shard.Shard, queue uint64, r pageRequest) (_ draft, err error)
 		return draft{}, err
 	}
 	defer browser.Close()
-	page := draft{Page: answer.Page{Total: browser.Total, Messages: []answer.Message{}}}
+	page := draft{Page: apitypes.Page{Total: browser.Total, Messages: []apitypes.Message{}}}
 	switch {
 	case browser.Stream && r.Standing == shard.Taken:
 		if page.Total > 0 {
@@ -98,7 +98,7 @@ func (d *draft) fillLater(s *shard.Shard, queue uint64, browser *shard.Browser, 
 	return err
 }
 
-func (d *draft) add(seen *shard.Seen, inStream bool, r *pageRequest, grep search) *answer.Message {
+func (d *draft) add(seen *shard.Seen, inStream bool, r *pageRequest, grep search) *apitypes.Message {
 	standing := seen.Standing()
 	if r.Standing == shard.Taken {
 		standing = shard.Taken

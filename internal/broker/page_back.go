@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // startOfPageUntil reads backwards for where a page must begin to be full at its Until. If time runs out it gives

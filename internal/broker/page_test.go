@@ -7,12 +7,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
-func idsOn(page *answer.Page) (ids []string) {
+func idsOn(page *apitypes.Page) (ids []string) {
 	for _, m := range page.Messages {
 		ids = append(ids, m.ID)
 	}
@@ -22,7 +22,7 @@ func idsOn(page *answer.Page) (ids []string) {
 // pageBothWays wants the same pages on the way back as on the way there, and gives how many messages they have.
 func (r *rig) pageBothWays(queue string, g Glance) (messages int) {
 	r.t.Helper()
-	var pages []*answer.Page
+	var pages []*apitypes.Page
 	for more := true; more; more = g.After != "" {
 		page, err := r.Peek(queue, g)
 		must(r.t, err)
@@ -68,7 +68,7 @@ func TestPagesAreTheSameBothWays(t *testing.T) {
 			}{
 				{"q", Glance{}, 300},
 				{"q", Glance{Grep: "number 1"}, 100},
-				{"q", Glance{State: answer.Scheduled}, 300},
+				{"q", Glance{State: apitypes.Scheduled}, 300},
 				{"log", Glance{}, 300},
 				{"log", Glance{Grep: "number 2"}, 100},
 			} {

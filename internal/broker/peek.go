@@ -4,16 +4,16 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // Glance says which of a queue's messages to show.
 type Glance struct {
-	// State is answer.Ready if it is empty.
+	// State is apitypes.Ready if it is empty.
 	State string
 	// Grep is text that must be in the body, the exchange, the routing key or the properties.
 	Grep string
@@ -28,10 +28,10 @@ type Glance struct {
 	Limit, Truncate int
 }
 
-var states = [...]string{shard.Ready: answer.Ready, shard.Held: answer.Scheduled, shard.Taken: answer.Unacked, shard.Parked: answer.Parked}
+var states = [...]string{shard.Ready: apitypes.Ready, shard.Held: apitypes.Scheduled, shard.Taken: apitypes.Unacked, shard.Parked: apitypes.Parked}
 
 func standingOf(state string) (shard.Standing, error) {
-	i := slices.Index(states[:], cmp.Or(state, answer.Ready))
+	i := slices.Index(states[:], cmp.Or(state, apitypes.Ready))
 	if i < 0 {
 		return 0, refusal.New(refusal.Precondition, "the state is '%.32s', but it must be ready, scheduled, unacked or parked", state)
 	}
@@ -60,7 +60,7 @@ func parsePlace(text string) (*shard.Spot, error) {
 }
 
 // Peek shows some of a queue's messages, and changes nothing that any client could notice.
-func (c *Client) Peek(name string, g Glance) (*answer.Page, error) {
+func (c *Client) Peek(name string, g Glance) (*apitypes.Page, error) {
 	q, err := c.ReadQueue(name)
 	if err != nil {
 		return nil, err
@@ -69,16 +69,16 @@ func (c *Client) Peek(name string, g Glance) (*answer.Page, error) {
 }
 
 // PeekDelayed is Peek for the messages that an x-delayed-message exchange holds.
-func (c *Client) PeekDelayed(exchange string, g Glance) (*answer.Page, error) {
+func (c *Client) PeekDelayed(exchange string, g Glance) (*apitypes.Page, error) {
 	q, err := c.ReadDelayed(exchange)
 	if err != nil {
 		return nil, err
 	}
-	g.State = cmp.Or(g.State, answer.Scheduled)
+	g.State = cmp.Or(g.State, apitypes.Scheduled)
 	return c.peek(q, g)
 }
 
-func (c *Client) peek(q *catalog.Queue, g Glance) (*answer.Page, error) {
+func (c *Client) peek(q *catalog.Queue, g Glance) (*apitypes.Page, error) {
 	if err := checkSearch(g.Grep); err != nil {
 		return nil, err
 	}
@@ -108,7 +108,7 @@ func (c *Client) peek(q *catalog.Queue, g Glance) (*answer.Page, error) {
 	return c.broker.page(q, r)
 }
 
-func (c *Client) peekAt(q *catalog.Queue, g Glance) (*answer.Page, error) {
+func (c *Client) peekAt(q *catalog.Queue, g Glance) (*apitypes.Page, error) {
 	id, err := parseID(g.ID)
 	if err != nil {
 		return nil, err
@@ -130,7 +130,7 @@ func (c *Client) peekAt(q *catalog.Queue, g Glance) (*answer.Page, error) {
 	return nil, refusal.New(refusal.NotFound, "message %s is no longer in %s", id, q)
 }
 
-func (b *Broker) page(q *catalog.Queue, r pageRequest) (*answer.Page, error) {
+func (b *Broker) page(q *catalog.Queue, r pageRequest) (*apitypes.Page, error) {
 	page, err := pageQuestion.ask(b, q, r)
 	if err != nil {
 		return nil, explain(q, err)

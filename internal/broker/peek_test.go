@@ -3,7 +3,7 @@ package broker
 import (
 	"testing"
 
-	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
 func FuzzMessageID(f *testing.F) {

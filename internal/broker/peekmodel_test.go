@@ -6,7 +6,7 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // browse pages through a queue's ready messages, wants them to be the model's, and gives their ids.
@@ -57,7 +57,7 @@ func (m *model) transfer(q *modelQueue) error {
 	if err != nil || len(ids) == 0 {
 		return err
 	}
-	action, chosen, to := Delete, answer.Selection{}, m.queues[m.names[m.rng.IntN(len(m.names))]]
+	action, chosen, to := Delete, apitypes.Selection{}, m.queues[m.names[m.rng.IntN(len(m.names))]]
 	if to != nil && to != q && !to.gone && !to.stream {
 		action, chosen.To = Move, to.spec.Name
 	}
@@ -86,7 +86,7 @@ func (m *model) transfer(q *modelQueue) error {
 	if err != nil {
 		return err
 	}
-	report, err := t.Run(context.Background(), func(answer.Transfer) {})
+	report, err := t.Run(context.Background(), func(apitypes.Transfer) {})
 	if err != nil {
 		return err
 	}

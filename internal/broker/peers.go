@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/cluster"
-	"github.com/usagi-mq/usagi/internal/transport"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/replication/peernet"
 )
 
 // Some things are known to one node alone, such as its connections, and the others ask for them. A node
@@ -23,8 +23,8 @@ var errSilent = errors.New("the node does not answer")
 // servePeers comes before the mesh starts.
 func (b *Broker) servePeers() {
 	mesh := b.cluster.Mesh()
-	transport.Handle(mesh, pingMethod, func(context.Context, transport.Identity, bool) (bool, error) { return true, nil })
-	transport.Handle(mesh, censusMethod, b.takeCensus)
+	peernet.Handle(mesh, pingMethod, func(context.Context, peernet.Identity, bool) (bool, error) { return true, nil })
+	peernet.Handle(mesh, censusMethod, b.takeCensus)
 	for _, q := range []interface{ serve(*Broker) }{
 		addressQuestion, presenceQuestion, dismissalQuestion, shareQuestion, trafficQuestion, dropsQuestion, rosterQuestion, holdsQuestion,
 		pageQuestion, oldestQuestion, stateQuestion, shovelsQuestion, restartQuestion, lastLengthsQuestion, lossQuestion, excessQuestion, headsQuestion,
@@ -43,7 +43,7 @@ type question[Q, A any] struct {
 }
 
 func (q question[Q, A]) serve(b *Broker) {
-	transport.Handle(b.cluster.Mesh(), q.method, func(_ context.Context, _ transport.Identity, request Q) (A, error) {
+	peernet.Handle(b.cluster.Mesh(), q.method, func(_ context.Context, _ peernet.Identity, request Q) (A, error) {
 		return q.answer(b, request), nil
 	})
 }
@@ -103,8 +103,8 @@ func call[A, Q any](ctx context.Context, b *Broker, node uint64, method string, 
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	answer, err = transport.Call[A](ctx, b.cluster.Mesh(), node, method, request)
-	if errors.Is(err, transport.ErrUnreachable) || errors.Is(err, context.DeadlineExceeded) {
+	answer, err = peernet.Call[A](ctx, b.cluster.Mesh(), node, method, request)
+	if errors.Is(err, peernet.ErrUnreachable) || errors.Is(err, context.DeadlineExceeded) {
 		if _, known := b.silent.LoadOrStore(node, true); !known {
 			go b.awaitVoice(node)
 		}
@@ -115,10 +115,10 @@ func call[A, Q any](ctx context.Context, b *Broker, node uint64, method string, 
 func (b *Broker) awaitVoice(node uint64) {
 	defer b.silent.Delete(node)
 	for b.member(node) != nil {
-		if _, err := transport.Call[bool](b.life, b.cluster.Mesh(), node, pingMethod, true); err == nil || !b.pause(pingEvery) {
+		if _, err := peernet.Call[bool](b.life, b.cluster.Mesh(), node, pingMethod, true); err == nil || !b.pause(pingEvery) {
 			return
 		}
 	}
 }
 
-func (b *Broker) member(node uint64) *cluster.Member { return b.cluster.Layout().Member(node) }
+func (b *Broker) member(node uint64) *membership.Member { return b.cluster.Layout().Member(node) }

@@ -3,11 +3,11 @@ package broker
 import (
 	"crypto/sha256"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/queue"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A placement says how a routed message enters its queues.
@@ -73,7 +73,7 @@ func arrivalAfter(change, now int64) int64 {
 	return max(now, change)
 }
 
-func (b *Broker) laneFor(settings *queue.Settings, m *message.Message, priority uint8) uint64 {
+func (b *Broker) laneFor(settings *backlog.Settings, m *message.Message, priority uint8) uint64 {
 	if m.Extras != nil && m.Extras.Due != 0 {
 		return b.budget.HeldLane(m.Extras.Due, m.Time)
 	}
@@ -81,7 +81,7 @@ func (b *Broker) laneFor(settings *queue.Settings, m *message.Message, priority 
 }
 
 // keeps says whether a queue would keep a message through a restart. A replicated one keeps them all.
-func (c *Client) keeps(q *catalog.Queue, settings *queue.Settings, persistent bool) bool {
+func (c *Client) keeps(q *catalog.Queue, settings *backlog.Settings, persistent bool) bool {
 	return settings.Quorum || settings.Stream != nil || q.Durable && (persistent || c.far != nil)
 }
 
@@ -95,7 +95,7 @@ func (c *Client) delay(batch *Batch, q *catalog.Queue, m message.Message, delay 
 	extras.Due, m.Extras = m.Time+min(delay, maxDelay), &extras
 	to, declinable := batch.partFor(q), q == how.declinable
 	target := shard.Target{
-		Key: queue.Key{Queue: q.ID, Lane: c.broker.budget.HeldLane(extras.Due, m.Time)}, Persistent: q.Durable,
+		Key: backlog.Key{Queue: q.ID, Lane: c.broker.budget.HeldLane(extras.Due, m.Time)}, Persistent: q.Durable,
 		Admission: shard.Admission{Guarded: declinable, Declinable: declinable},
 	}
 	to.Enqueue(&m, []shard.Target{target}, shard.Check{Token: how.token})
@@ -104,16 +104,16 @@ func (c *Client) delay(batch *Batch, q *catalog.Queue, m message.Message, delay 
 
 // enqueue adds a message for one lane, where it cannot be refused.
 func enqueue(batch *Batch, q *catalog.Queue, lane uint64, m *message.Message, persistent bool) {
-	target := shard.Target{Key: queue.Key{Queue: q.ID, Lane: lane}, Persistent: persistent}
+	target := shard.Target{Key: backlog.Key{Queue: q.ID, Lane: lane}, Persistent: persistent}
 	batch.partFor(q).Enqueue(m, []shard.Target{target}, shard.Check{})
 }
 
 // deduplicationID is equal for equal values, whatever their wire types, and nil if there is none.
-func deduplicationID(headers wire.Table) *shard.ID {
+func deduplicationID(headers fieldtable.Table) *shard.ID {
 	value, found := headers.Get("x-deduplication-header")
 	if !found || value.IsVoid() {
 		return nil
 	}
-	digest := sha256.Sum256([]byte(wire.Table(nil).With("", value).Canonical()))
+	digest := sha256.Sum256([]byte(fieldtable.Table(nil).With("", value).Canonical()))
 	return (*shard.ID)(digest[:len(shard.ID{})])
 }

@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 func TestANewTimeToLiveSparesWhatWaitsThroughARetryAndACrash(t *testing.T) {

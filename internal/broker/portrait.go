@@ -7,32 +7,32 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // describeMessage copies what a peek shows of a message itself, with at most so many bytes of its body.
-func describeMessage(seen *shard.Seen, state string, inStream bool, truncate int) answer.Message {
+func describeMessage(seen *shard.Seen, state string, inStream bool, truncate int) apitypes.Message {
 	m, extras := seen.Message.Message(), seen.Message.Extras()
 	named := message.Named(m.Properties)
-	described := answer.Message{
+	described := apitypes.Message{
 		ID: seen.ID().String(), State: state, Exchange: string(m.Exchange), Key: string(m.Key), Arrived: m.Time,
 		Persistent: !seen.Transient, Redelivered: seen.Redelivered, Returns: int(seen.Returns),
 		Readable: readable(named, extras.Died), Size: len(m.Body),
 	}
 	described.Properties, _ = json.Marshal(named) // every table has a form in JSON
 	described.Payload, described.Encoding, described.Truncated = payloadOf(m.Body, truncate)
-	if inStream && state != answer.Scheduled { // it gets one when it falls due
+	if inStream && state != apitypes.Scheduled { // it gets one when it falls due
 		described.Offset = new(seen.Position)
 	}
-	if state == answer.Scheduled {
+	if state == apitypes.Scheduled {
 		described.Due, described.HeldFor = extras.Due, heldFor(&extras)
 	}
 	if extras.Died {
 		o := message.LastDeath(message.Headers(m.Properties))
-		described.Death = &answer.Death{Queue: o.Queue, Reason: o.Reason, Count: o.Count, Exchange: string(o.Exchange), Key: string(o.Key)}
+		described.Death = &apitypes.Death{Queue: o.Queue, Reason: o.Reason, Count: o.Count, Exchange: string(o.Exchange), Key: string(o.Key)}
 	}
 	return described
 }
@@ -61,21 +61,21 @@ func payloadOf(body []byte, truncate int) (payload, encoding string, truncated b
 }
 
 // readable leaves out the headers of a dead letter that only repeat its x-death.
-func readable(named wire.Table, died bool) []answer.Field {
-	fields := []answer.Field{}
+func readable(named fieldtable.Table, died bool) []apitypes.Field {
+	fields := []apitypes.Field{}
 	for name, value := range named.All() {
-		if value.Type != wire.TypeTable {
-			fields = append(fields, answer.Field{Name: string(name), Value: value.Readable()})
+		if value.Type != fieldtable.TypeTable {
+			fields = append(fields, apitypes.Field{Name: string(name), Value: value.Readable()})
 		}
 	}
 	headers, _ := named.Get("headers")
-	for name, value := range wire.Table(headers.Data).All() {
+	for name, value := range fieldtable.Table(headers.Data).All() {
 		if died && (bytes.HasPrefix(name, []byte("x-first-death-")) || bytes.HasPrefix(name, []byte("x-last-death-"))) {
 			continue
 		}
-		field := answer.Field{Name: string(name), Value: value.Readable(), Header: true}
+		field := apitypes.Field{Name: string(name), Value: value.Readable(), Header: true}
 		if millis, isNumber := value.Number(); isNumber && (field.Name == "x-deliver-at" || field.Name == "timestamp_in_ms") {
-			field.Value = wire.ReadableTime(millis)
+			field.Value = fieldtable.ReadableTime(millis)
 		}
 		fields = append(fields, field)
 	}

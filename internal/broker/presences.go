@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // closeWait is how long a node waits for the connections that it has closed to be gone.

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/queue"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // previewPatience is how long one preview may spend on reading backlogs.
@@ -25,14 +25,14 @@ type lossCount struct {
 	*Broker
 	preview *catalog.Preview
 	began   time.Time
-	changes []answer.Change
+	changes []apitypes.Change
 	// outlooks are of the queues that are changed, or get messages.
 	outlooks map[*catalog.Queue]*outlook
 }
 
 // An outlook is what a dry run means for one queue.
 type outlook struct {
-	settings *queue.Settings
+	settings *backlog.Settings
 	change   int // its place among the changes, or -1
 	deleted  bool
 	excess   int // what it loses by itself
@@ -44,14 +44,14 @@ type outlook struct {
 }
 
 // CountLosses gives the changes of a dry run, each with the messages that it would cost.
-func (b *Broker) CountLosses(preview *catalog.Preview) []answer.Change {
-	c := lossCount{Broker: b, preview: preview, began: time.Now(), changes: []answer.Change{}, outlooks: map[*catalog.Queue]*outlook{}}
+func (b *Broker) CountLosses(preview *catalog.Preview) []apitypes.Change {
+	c := lossCount{Broker: b, preview: preview, began: time.Now(), changes: []apitypes.Change{}, outlooks: map[*catalog.Queue]*outlook{}}
 	for _, e := range preview.Effects {
 		change := e.Change
 		if e.Queue != nil {
 			c.count(&change, e)
 		}
-		if e.Queue == nil || e.Action != answer.Affect || change.Loss != (answer.Loss{}) {
+		if e.Queue == nil || e.Action != apitypes.Affect || change.Loss != (apitypes.Loss{}) {
 			c.changes = append(c.changes, change)
 		}
 	}
@@ -68,7 +68,7 @@ func (c *lossCount) outlookOf(q *catalog.Queue) *outlook {
 
 func (c *lossCount) patience() time.Duration { return previewPatience - time.Since(c.began) }
 
-func (c *lossCount) count(change *answer.Change, e catalog.Effect) {
+func (c *lossCount) count(change *apitypes.Change, e catalog.Effect) {
 	o := c.outlookOf(e.Queue)
 	switch e.Stake {
 	case catalog.Fed:
@@ -99,7 +99,7 @@ func (c *lossCount) count(change *answer.Change, e catalog.Effect) {
 }
 
 // tightens says whether new settings may take messages that the old ones let be.
-func tightens(before, after *queue.Settings) bool {
+func tightens(before, after *backlog.Settings) bool {
 	lower := func(before, after int64) bool { return uint64(after) < uint64(before) } // Unlimited is the highest
 	if before.Stream != nil && after.Stream != nil {
 		return lower(before.Stream.MaxAge, after.Stream.MaxAge) || lower(before.Stream.MaxBytes, after.Stream.MaxBytes)
@@ -108,10 +108,10 @@ func tightens(before, after *queue.Settings) bool {
 		!after.RejectPublish && (before.RejectPublish || lower(before.MaxLength, after.MaxLength) || lower(before.MaxBytes, after.MaxBytes))
 }
 
-func (c *lossCount) countUnderSettings(change *answer.Change, q *catalog.Queue, state shard.State) {
+func (c *lossCount) countUnderSettings(change *apitypes.Change, q *catalog.Queue, state shard.State) {
 	o := c.outlookOf(q)
 	after := o.settings
-	if after.Expires != queue.Unlimited && after.Expires != q.Settings().Expires && state.Consumers == 0 && after.Stream == nil {
+	if after.Expires != backlog.Unlimited && after.Expires != q.Settings().Expires && state.Consumers == 0 && after.Stream == nil {
 		change.Discarded, o.deleted = state.Length(), true
 		change.Notes = append(change.Notes, fmt.Sprintf("It has no consumer, so it is deleted in %v unless it is used.", time.Duration(after.Expires)*time.Millisecond))
 		return
@@ -130,7 +130,7 @@ func (c *lossCount) countUnderSettings(change *answer.Change, q *catalog.Queue, 
 	}
 }
 
-func (c *lossCount) countExcess(change *answer.Change, q *catalog.Queue) {
+func (c *lossCount) countExcess(change *apitypes.Change, q *catalog.Queue) {
 	o := c.outlookOf(q)
 	after := o.settings
 	excess, err := excessQuestion.ask(c.Broker, q, shard.ExcessQuery{Settings: *after, Patience: c.patience()})

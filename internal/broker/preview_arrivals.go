@@ -8,12 +8,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/queue"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // This file follows the messages that a dry run would set moving, as far as the next queue.
@@ -32,7 +32,7 @@ type deadLetterRoute struct {
 }
 
 // routeDeadLetters counts what becomes of the first so many of a queue's messages, if they overflow.
-func (c *lossCount) routeDeadLetters(change *answer.Change, q *catalog.Queue, count int) {
+func (c *lossCount) routeDeadLetters(change *apitypes.Change, q *catalog.Queue, count int) {
 	routes, sampled := c.sampleRoutes(q, count)
 	change.Estimated = change.Estimated || sampled != count
 	lost, waits := count, c.outlookOf(q).settings.DeadLetter.AtLeastOnce
@@ -68,7 +68,7 @@ func (c *lossCount) routeDeadLetters(change *answer.Change, q *catalog.Queue, co
 func (c *lossCount) sampleRoutes(q *catalog.Queue, count int) (routes []deadLetterRoute, sampled int) {
 	to := c.outlookOf(q).settings.DeadLetter
 	targets, byProperties := c.deadLetterTargets(q, shard.Sample{})
-	sizeMatters := slices.ContainsFunc(targets, func(t *catalog.Queue) bool { return c.outlookOf(t).settings.MaxBytes != queue.Unlimited })
+	sizeMatters := slices.ContainsFunc(targets, func(t *catalog.Queue) bool { return c.outlookOf(t).settings.MaxBytes != backlog.Unlimited })
 	if to.HasKey && !byProperties && !sizeMatters {
 		return []deadLetterRoute{{targets, count, c.meanSize(q)}}, count
 	}
@@ -97,7 +97,7 @@ func (c *lossCount) deadLetterTargets(q *catalog.Queue, s shard.Sample) (targets
 		probe.Headers = message.Headers(s.Properties)
 	}
 	if len(s.BCC) > 0 {
-		probe.Headers = probe.Headers.With("BCC", wire.Value{Type: wire.TypeArray, Data: s.BCC})
+		probe.Headers = probe.Headers.With("BCC", fieldtable.Value{Type: fieldtable.TypeArray, Data: s.BCC})
 	}
 	return c.catalog.Targets(probe, c.outlookOf(q).settings.DeadLetter)
 }
@@ -113,8 +113,8 @@ func (c *lossCount) meanSize(q *catalog.Queue) int64 {
 
 // overflowOf is how many messages a queue has no room for if some arrive behind those that it has. It takes those of
 // each group to be of one size.
-func overflowOf(s *queue.Settings, present int, presentBytes int64, arriving int, arrivingBytes int64) (over int) {
-	if s.MaxLength != queue.Unlimited {
+func overflowOf(s *backlog.Settings, present int, presentBytes int64, arriving int, arrivingBytes int64) (over int) {
+	if s.MaxLength != backlog.Unlimited {
 		over = max(present+arriving-int(s.MaxLength), 0)
 	}
 	// share is how many of some messages make up at least a part of their bytes.
@@ -122,7 +122,7 @@ func overflowOf(s *queue.Settings, present int, presentBytes int64, arriving int
 		return int(math.Ceil(float64(count) * float64(part) / float64(whole)))
 	}
 	switch excess := presentBytes + arrivingBytes - s.MaxBytes; {
-	case s.MaxBytes == queue.Unlimited || excess <= 0:
+	case s.MaxBytes == backlog.Unlimited || excess <= 0:
 		return over
 	case s.RejectPublish:
 		return max(over, share(arriving, min(excess, arrivingBytes), max(arrivingBytes, 1)))
@@ -141,20 +141,20 @@ func (c *lossCount) countPushedOut() {
 			continue
 		}
 		loss, note := c.pushedOut(q, o)
-		if loss == (answer.Loss{}) {
+		if loss == (apitypes.Loss{}) {
 			continue
 		}
 		if o.change < 0 {
-			o.change, c.changes = len(c.changes), append(c.changes, answer.Change{Action: answer.Affect, Kind: answer.Queue, Vhost: q.Vhost, Name: q.Name})
+			o.change, c.changes = len(c.changes), append(c.changes, apitypes.Change{Action: apitypes.Affect, Kind: apitypes.Queue, Vhost: q.Vhost, Name: q.Name})
 		}
 		change := &c.changes[o.change]
 		change.Loss, change.Notes = change.Plus(loss), append(change.Notes, note)
 	}
 }
 
-func (c *lossCount) pushedOut(q *catalog.Queue, o *outlook) (loss answer.Loss, note string) {
+func (c *lossCount) pushedOut(q *catalog.Queue, o *outlook) (loss apitypes.Loss, note string) {
 	s := o.settings
-	limited, brief := s.MaxLength != queue.Unlimited || s.MaxBytes != queue.Unlimited, uint64(s.MessageTTL) <= briefLife
+	limited, brief := s.MaxLength != backlog.Unlimited || s.MaxBytes != backlog.Unlimited, uint64(s.MessageTTL) <= briefLife
 	if !limited && !brief {
 		return loss, ""
 	}
@@ -163,7 +163,7 @@ func (c *lossCount) pushedOut(q *catalog.Queue, o *outlook) (loss answer.Loss, n
 		state, _ = c.InspectSince(q, c.began)
 	}
 	if state.Away || o.unknownArrivals && (brief || !s.RejectPublish) {
-		return answer.Loss{Uncounted: 1}, "It has a limit, and may not keep all that would arrive."
+		return apitypes.Loss{Uncounted: 1}, "It has a limit, and may not keep all that would arrive."
 	}
 	staying := max(state.Ready-o.excess, 0)
 	over := overflowOf(s, staying, state.Bytes*int64(staying)/int64(max(state.Ready, 1)), o.arriving, o.arrivingBytes)
@@ -173,7 +173,7 @@ func (c *lossCount) pushedOut(q *catalog.Queue, o *outlook) (loss answer.Loss, n
 	consumed := state.Consumers > o.lostConsumers
 	switch {
 	case brief && !consumed && s.DeadLetter == nil:
-		return answer.Loss{AtRisk: max(o.arriving, over)}, fmt.Sprintf("It has no consumer, and what arrives expires in %v.", time.Duration(s.MessageTTL)*time.Millisecond)
+		return apitypes.Loss{AtRisk: max(o.arriving, over)}, fmt.Sprintf("It has no consumer, and what arrives expires in %v.", time.Duration(s.MessageTTL)*time.Millisecond)
 	case over == 0:
 		return loss, ""
 	case consumed || c.keepsDeadLetters(q, o):
@@ -181,7 +181,7 @@ func (c *lossCount) pushedOut(q *catalog.Queue, o *outlook) (loss answer.Loss, n
 	default:
 		loss.Discarded = over
 	}
-	loss.Estimated = s.MaxBytes != queue.Unlimited
+	loss.Estimated = s.MaxBytes != backlog.Unlimited
 	return loss, fmt.Sprintf("Its length limit leaves no room for all of the %d that would arrive.", o.arriving)
 }
 

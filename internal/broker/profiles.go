@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/transport"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/replication/peernet"
 )
 
 const (
@@ -24,7 +24,7 @@ func (b *Broker) SetProfiler(p Profiler) { b.profiler.Store(&p) }
 // introduce comes before the mesh starts.
 func (b *Broker) introduce() {
 	b.cluster.Announce(startedFact, strconv.FormatInt(time.Now().UnixMilli(), 10))
-	transport.Handle(b.cluster.Mesh(), profileMethod, func(_ context.Context, _ transport.Identity, query string) ([]byte, error) {
+	peernet.Handle(b.cluster.Mesh(), profileMethod, func(_ context.Context, _ peernet.Identity, query string) ([]byte, error) {
 		if profile := b.profiler.Load(); profile != nil {
 			return (*profile)(query)
 		}
@@ -42,7 +42,7 @@ func (b *Broker) Profiles(ctx context.Context, o *Outline, query string, wanted 
 	for i, m := range o.Nodes {
 		if m.Name != o.Node && m.Running() && wanted(m.Name) {
 			asking.Go(func() {
-				profiles[i], _ = transport.Call[[]byte](ctx, b.cluster.Mesh(), o.numbers[i], profileMethod, query)
+				profiles[i], _ = peernet.Call[[]byte](ctx, b.cluster.Mesh(), o.numbers[i], profileMethod, query)
 			})
 		}
 	}

@@ -5,27 +5,27 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/queue"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // describePublication says what became of a routed message, from the queues that it reached and the itemized tokens
 // that came back. It gives an error if any queue refused it, as its publisher would get a nack over AMQP.
-func describePublication(m *message.Message, reached map[*catalog.Queue]*routed, tokens []uint64) (answer.Publication, error) {
+func describePublication(m *message.Message, reached map[*catalog.Queue]*routed, tokens []uint64) (apitypes.Publication, error) {
 	duplicate := map[uint64]bool{} // by queue; false if it was full
 	for _, token := range tokens {
 		id, isDuplicate := shard.ReadItem(token)
 		if id == 0 {
-			return answer.Publication{}, refusal.New(refusal.Precondition,
+			return apitypes.Publication{}, refusal.New(refusal.Precondition,
 				"a queue did not take the message, being full or on a node that was lost; any other that it goes to has it")
 		}
 		duplicate[id] = isDuplicate
 	}
-	p := answer.Publication{Routed: true}
+	p := apitypes.Publication{Routed: true}
 	var full []string
 	for _, q := range slices.SortedFunc(maps.Keys(reached), func(a, b *catalog.Queue) int { return strings.Compare(a.Name, b.Name) }) {
 		switch isDuplicate, turnedAway := duplicate[q.ID]; {
@@ -37,7 +37,7 @@ func describePublication(m *message.Message, reached map[*catalog.Queue]*routed,
 			p.Delayed, p.DelayedUntil = append(p.Delayed, q.Name), m.Time+min(catalog.Delay(message.Headers(m.Properties)), maxDelay)
 		default:
 			p.Queued = append(p.Queued, q.Name)
-			if s := q.Settings(); s.Stream == nil && (s.MaxLength == 0 || s.MaxBytes != queue.Unlimited && s.MaxBytes < int64(len(m.Body))) {
+			if s := q.Settings(); s.Stream == nil && (s.MaxLength == 0 || s.MaxBytes != backlog.Unlimited && s.MaxBytes < int64(len(m.Body))) {
 				p.TooSmall = append(p.TooSmall, q.Name)
 			}
 		}
@@ -47,15 +47,15 @@ func describePublication(m *message.Message, reached map[*catalog.Queue]*routed,
 	}
 	switch p.Note = p.Describe(); {
 	case full != nil:
-		return answer.Publication{}, refusedByFull(full, &p)
+		return apitypes.Publication{}, refusedByFull(full, &p)
 	case p.Duplicate == nil && p.Delayed == nil && p.TooSmall == nil && p.Due == 0:
-		return answer.Publication{Routed: true}, nil
+		return apitypes.Publication{Routed: true}, nil
 	}
 	return p, nil
 }
 
-func refusedByFull(full []string, rest *answer.Publication) error {
-	words := "a full queue refused the message: there is no room in " + answer.Listed(answer.Queue, full)
+func refusedByFull(full []string, rest *apitypes.Publication) error {
+	words := "a full queue refused the message: there is no room in " + apitypes.Listed(apitypes.Queue, full)
 	if rest.Note != "" {
 		words += ". " + rest.Note
 	}

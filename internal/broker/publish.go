@@ -3,11 +3,11 @@ package broker
 import (
 	"strconv"
 
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/wall"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 const (
@@ -62,7 +62,7 @@ func (c *Client) sign(batch *Batch, m *message.Message) {
 	if c.publisher == 0 {
 		c.enrol()
 	}
-	batch.time = wall.Now()
+	batch.time = clock.Now()
 	m.Time, m.Publisher = batch.time, c.publisher
 }
 
@@ -91,7 +91,7 @@ func (c *Client) readExtras(m *message.Message, p *message.Properties) (err erro
 
 // dueTime is until when the headers of a message, published at a time, ask for it to be held in its
 // queues. It is zero if that is not after now.
-func dueTime(headers wire.Table, published, now int64) (due int64, err error) {
+func dueTime(headers fieldtable.Table, published, now int64) (due int64, err error) {
 	const after, at = "x-deliver-after", "x-deliver-at"
 	given := false
 	for name, value := range headers.All() {

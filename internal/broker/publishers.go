@@ -8,7 +8,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // pastPublishers is how many are remembered after their connections have closed.
@@ -26,7 +26,7 @@ type publishers struct {
 
 type publisher struct {
 	Vhost string
-	answer.Publisher
+	apitypes.Publisher
 }
 
 func (p *publishers) init() {
@@ -36,7 +36,7 @@ func (p *publishers) init() {
 
 // enrol gives the client its number, as it first publishes.
 func (c *Client) enrol() {
-	who := publisher{c.Vhost(), answer.Publisher{User: c.User()}}
+	who := publisher{c.Vhost(), apitypes.Publisher{User: c.User()}}
 	if c.session != nil {
 		connection := c.session.Describe()
 		who.Connection, who.Client = connection.Name, connection.ClientName()
@@ -92,7 +92,7 @@ func (b *Broker) identify(numbers []uint32) roster {
 	return known
 }
 
-func (r roster) find(vhost string, number uint32) *answer.Publisher {
+func (r roster) find(vhost string, number uint32) *apitypes.Publisher {
 	if who, found := r[number]; found && who.Vhost == vhost {
 		return &who.Publisher
 	}

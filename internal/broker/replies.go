@@ -9,10 +9,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/drops"
 )
 
 // ReplyQueue is the pseudo-queue of direct reply-to. A client that consumes from it gets an
@@ -102,7 +102,7 @@ func (c *Client) checkReplyAddress(name string) error {
 
 // addReplies adds a message of the default exchange for each reply address among its keys. Another node's
 // is taken on trust, as RabbitMQ takes any.
-func (c *Client) addReplies(batch *Batch, m *message.Message, headers wire.Table) (found bool) {
+func (c *Client) addReplies(batch *Batch, m *message.Message, headers fieldtable.Table) (found bool) {
 	first := len(batch.replies)
 	var stored message.Stored
 	add := func(key []byte) {

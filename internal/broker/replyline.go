@@ -4,9 +4,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/record"
-	"github.com/usagi-mq/usagi/internal/transport"
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/replication/peernet"
+	"github.com/usagi-mq/usagi/internal/state/drops"
 )
 
 // Direct replies for another node's clients go along one link, at most once and in order. A frame is
@@ -24,7 +24,7 @@ type replyLine struct {
 	node   uint64
 
 	mu      sync.Mutex
-	link    *transport.Link
+	link    *peernet.Link
 	waiting []reply // for a link that is being made
 	weight  int     // of those
 }
@@ -80,11 +80,11 @@ func (r reply) frame() []byte {
 
 // A replySource is the receiving end of a link.
 type replySource struct {
-	link    *transport.Link
+	link    *peernet.Link
 	drained chan struct{}
 }
 
-func (b *Broker) receiveReplies(link *transport.Link) {
+func (b *Broker) receiveReplies(link *peernet.Link) {
 	source := &replySource{link, make(chan struct{})}
 	defer close(source.drained)
 	if old, replaced := b.replies.inward.Swap(link.Peer().Node, source); replaced { // what is left there must not come late

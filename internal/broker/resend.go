@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/queue"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/wall"
+	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A destination is a queue that a [Transfer] sends messages to.
@@ -144,8 +144,8 @@ func bodySize(seen *shard.Seen) int {
 	return len(body)
 }
 
-func limited(settings *queue.Settings) bool {
-	return settings.MaxLength != queue.Unlimited || settings.MaxBytes != queue.Unlimited
+func limited(settings *backlog.Settings) bool {
+	return settings.MaxLength != backlog.Unlimited || settings.MaxBytes != backlog.Unlimited
 }
 
 // lookAt makes sure that fits knows how full some destinations are.
@@ -192,7 +192,7 @@ func (t *Transfer) carry(going []shard.Seen, to []*destination) error {
 	receipts, missed := t.scan.Withdraw(going)
 	t.skipGone(missed)
 	withdrawn := t.withdrawn[:0]
-	now := wall.Now()
+	now := clock.Now()
 	for i, receipt := range receipts {
 		switch {
 		case receipt == shard.Receipt{}:
@@ -258,7 +258,7 @@ func (t *Transfer) putBack(w withdrawal, reason shard.Decline) {
 // offer sends those that seem to fit, and returns those that found no room.
 func (t *Transfer) offer(withdrawn []withdrawal) (left []withdrawal) {
 	t.handovers.begin(t.Client, &t.batch)
-	verdicts, full, now := make([]shard.Decline, len(withdrawn)), map[*destination]bool{}, wall.Now()
+	verdicts, full, now := make([]shard.Decline, len(withdrawn)), map[*destination]bool{}, clock.Now()
 	for i, w := range withdrawn {
 		switch {
 		case w.to.declined != 0:
@@ -311,7 +311,7 @@ func (t *Transfer) resend(w withdrawal, token uint64, now int64) {
 	settings, to := q.Settings(), t.batch.partFor(q)
 	declinable := t.handovers.mayDecline(w.receipt, to)
 	target := shard.Target{
-		Key:        queue.Key{Queue: q.ID, Lane: t.broker.laneFor(settings, &m, properties.Priority)},
+		Key:        backlog.Key{Queue: q.ID, Lane: t.broker.laneFor(settings, &m, properties.Priority)},
 		Persistent: t.keeps(q, settings, !w.Transient || properties.Persistent),
 		Admission:  shard.Admission{Guarded: declinable, Gentle: true, Declinable: declinable},
 		Downgraded: properties.Persistent && !q.Durable,
@@ -319,6 +319,6 @@ func (t *Transfer) resend(w withdrawal, token uint64, now int64) {
 	to.Enqueue(&m, []shard.Target{target}, shard.Check{Token: token})
 	t.handovers.add(handover{token: token, receipt: w.receipt, to: to}, func() shard.Fallback {
 		head := w.Message[:len(w.Message)-len(m.Body)].AppendWithID(nil, w.ID())
-		return shard.Fallback{To: queue.Key{Queue: t.from.ID, Lane: w.ReturnLane()}, Head: head, Scan: t.scan.ID}
+		return shard.Fallback{To: backlog.Key{Queue: t.from.ID, Lane: w.ReturnLane()}, Head: head, Scan: t.scan.ID}
 	})
 }

@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/replica"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // This file says how much disk is left for what the broker does by itself.
@@ -177,8 +177,8 @@ func (a *alarms) roomForCopies() (spare, work int64) {
 }
 
 // replicaRoom gives absent replicas up a little before the disk alarm, so that they never raise it.
-func (a *alarms) replicaRoom() replica.Room {
-	return replica.Room{
+func (a *alarms) replicaRoom() raftgroup.Room {
+	return raftgroup.Room{
 		Memory: a.watermark.Load() / replicaShare,
 		Short:  a.memory.Load() || a.spareDisk.Load() < 2*a.sizes.Reserve,
 		Disk:   a.snapshot.Load(),

@@ -10,12 +10,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 // These are about a disk that is short. They have the default sizes and limit, all divided by 256.
@@ -110,7 +110,7 @@ func (c *cramped) stall(n int, durable, exclusive bool) {
 	}
 }
 
-func (c *cramped) delay(exchange, key string, n, size int, headers wire.Table) {
+func (c *cramped) delay(exchange, key string, n, size int, headers fieldtable.Table) {
 	c.t.Helper()
 	for id := range uint64(n) {
 		m := message.Message{Exchange: []byte(exchange), Key: []byte(key), Properties: message.WithHeaders([]byte{0x10, 0, 2}, headers), Body: bodyOf(id, size)}
@@ -224,7 +224,7 @@ func TestDeadLettersThatWaitForDiskAreShownAsHeld(t *testing.T) {
 		if one, _ := s.Inspect(q.ID); one.Held != waiting || s.InspectAll()[q.ID] != one {
 			t.Errorf("%d wait, but it shows %+v, and among all %+v", waiting, one, s.InspectAll()[q.ID])
 		}
-		if page, err := c.Peek("q", Glance{State: answer.Unacked, Limit: 10}); err != nil || page.Scanned != 0 {
+		if page, err := c.Peek("q", Glance{State: apitypes.Unacked, Limit: 10}); err != nil || page.Scanned != 0 {
 			t.Errorf("a peek for unacked messages gives %+v, %v", page, err)
 		}
 	})

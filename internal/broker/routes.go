@@ -3,8 +3,8 @@ package broker
 import (
 	"slices"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // A transaction's messages are routed as they are published, and their queues may be deleted before the commit.

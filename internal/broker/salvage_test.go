@@ -15,13 +15,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/kbatch"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/salvage"
-	"github.com/usagi-mq/usagi/internal/vfs"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+	"github.com/usagi-mq/usagi/internal/admin/salvage"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 var harms = flag.Int("salvage.harms", 12, "ways to damage each file")
@@ -60,7 +60,7 @@ func filesOf(t *testing.T, disk *crashfs.FS) map[string][]byte {
 }
 
 // salvaged checks a directory in which one file has other bytes, or with nil is gone, and starts a node on what is saved.
-func salvaged(t *testing.T, files map[string][]byte, harmed string, data []byte) (*rig, answer.Check) {
+func salvaged(t *testing.T, files map[string][]byte, harmed string, data []byte) (*rig, apitypes.Check) {
 	t.Helper()
 	disk := crashfs.New()
 	for name, content := range files {
@@ -90,11 +90,11 @@ func salvaged(t *testing.T, files map[string][]byte, harmed string, data []byte)
 }
 
 // bearsOut compares what a salvage has with what the site had, and with its report.
-func (s *site) bearsOut(r *rig, report answer.Check) error {
+func (s *site) bearsOut(r *rig, report apitypes.Check) error {
 	total := 0
 	for name, want := range s.has {
-		var told answer.Touched
-		if i := slices.IndexFunc(report.Touched, func(t answer.Touched) bool { return t.Name == name }); i >= 0 {
+		var told apitypes.Touched
+		if i := slices.IndexFunc(report.Touched, func(t apitypes.Touched) bool { return t.Name == name }); i >= 0 {
 			told = report.Touched[i]
 		}
 		if r.broker.catalog.Queue(DefaultVhost, name) == nil { // its messages are counted under another name
@@ -202,7 +202,7 @@ func TestReadersPassOverAStreamsLostOffsets(t *testing.T) {
 		defer r.close()
 		must(t, s.bearsOut(r, report))
 		_, partition := partitionOf(r.user)
-		w := kbatch.Writer{Dialect: kbatch.Dialect{Magic: 2}, Limit: 1 << 20}
+		w := kafkabatch.Writer{Dialect: kafkabatch.Dialect{Magic: 2}, Limit: 1 << 20}
 		bounds, err := r.broker.Serving(partition).Read(partition.ID, 0, func(offset uint64, m message.Stored) bool {
 			fitted, err := w.Add(offset, m)
 			must(t, err)

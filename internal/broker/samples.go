@@ -4,33 +4,33 @@ import (
 	"cmp"
 	"encoding/json"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
 )
 
 // DescribeDrops gives tallies as an answer, for a user who has some rights.
-func (b *Broker) DescribeDrops(tallies []drops.Tally, rights *catalog.Rights) []answer.Drops {
+func (b *Broker) DescribeDrops(tallies []drops.Tally, rights *catalog.Rights) []apitypes.Drops {
 	var numbers []uint32
 	for i := range tallies {
 		for _, s := range tallies[i].Recent {
 			numbers = append(numbers, s.Publisher)
 		}
 	}
-	publishers, described := b.identify(numbers), make([]answer.Drops, len(tallies))
+	publishers, described := b.identify(numbers), make([]apitypes.Drops, len(tallies))
 	for i := range tallies {
 		t := &tallies[i]
-		recent := make([]answer.Drop, len(t.Recent))
+		recent := make([]apitypes.Drop, len(t.Recent))
 		for j := range t.Recent {
 			s := &t.Recent[j]
-			recent[j] = answer.Drop{
+			recent[j] = apitypes.Drop{
 				Time: s.Time, Exchange: string(s.Exchange), Key: string(s.Key), Publisher: publishers.find(t.Vhost, s.Publisher), Count: max(s.Count, 1),
 			}
 			recent[j].Explain, recent[j].Withheld = b.DescribeProbe(t, s, rights)
 		}
-		described[i] = answer.Drops{
+		described[i] = apitypes.Drops{
 			Vhost: t.Vhost, Kind: KindOf(t), Name: t.Name, Cause: t.Cause.String(), Meaning: t.Cause.Meaning(),
 			Count: t.Count, Estimated: t.Estimated, Last: t.Last, Recent: recent,
 		}
@@ -54,16 +54,16 @@ func (b *Broker) ProbeOf(t *drops.Tally, s *drops.Sample) (p catalog.Probe, foun
 
 // DescribeProbe gives [Broker.ProbeOf] as an answer, or nil. Headers may hold secrets, so it has them only where an
 // exchange on the way reads them, and is withheld then from a user who may not read the message.
-func (b *Broker) DescribeProbe(t *drops.Tally, s *drops.Sample, rights *catalog.Rights) (described *answer.Probe, withheld bool) {
+func (b *Broker) DescribeProbe(t *drops.Tally, s *drops.Sample, rights *catalog.Rights) (described *apitypes.Probe, withheld bool) {
 	p, found := b.ProbeOf(t, s)
 	if !found {
 		return nil, false
 	}
-	described = &answer.Probe{Exchange: p.Exchange, Key: p.Key, Partial: s.Blind}
+	described = &apitypes.Probe{Exchange: p.Exchange, Key: p.Key, Partial: s.Blind}
 	if p.DiesIn != nil {
 		described.DeadLetterOf, described.Reason = t.Name, p.Fate.String()
 	}
-	var properties wire.Table
+	var properties fieldtable.Table
 	switch {
 	case !b.catalog.Trace(p).ReadsProperties:
 		p.Headers = only(p.Headers, "CC", "x-delay", "x-death")
@@ -79,7 +79,7 @@ func (b *Broker) DescribeProbe(t *drops.Tally, s *drops.Sample, rights *catalog.
 		described.Partial = described.Partial || s.Cut || !survivesJSON(p.Headers.Without("x-death"))
 	}
 	if len(p.Headers) > 0 {
-		properties = properties.With("headers", wire.Nested(p.Headers))
+		properties = properties.With("headers", fieldtable.Nested(p.Headers))
 	}
 	for name, value := range properties.All() {
 		if described.Properties == nil {
@@ -90,7 +90,7 @@ func (b *Broker) DescribeProbe(t *drops.Tally, s *drops.Sample, rights *catalog.
 	return described, false
 }
 
-func only(all wire.Table, names ...string) (some wire.Table) {
+func only(all fieldtable.Table, names ...string) (some fieldtable.Table) {
 	for _, name := range names {
 		if value, given := all.Get(name); given {
 			some = some.With(name, value)
@@ -100,14 +100,14 @@ func only(all wire.Table, names ...string) (some wire.Table) {
 }
 
 // survivesJSON says that no binding could tell some headers from what they become by way of JSON.
-func survivesJSON(headers wire.Table) bool {
-	var back wire.Table
+func survivesJSON(headers fieldtable.Table) bool {
+	var back fieldtable.Table
 	text, err := json.Marshal(headers)
 	if cmp.Or(err, json.Unmarshal(text, &back)) != nil {
 		return false
 	}
 	for name, value := range headers.All() {
-		if copied, _ := back.Get(string(name)); !wire.Equal(value, copied) {
+		if copied, _ := back.Get(string(name)); !fieldtable.Equal(value, copied) {
 			return false
 		}
 	}

@@ -5,29 +5,29 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
 // A search looks for text in what a message says. It chooses messages to be deleted, so it must not
 // be fooled by the lengths, tags and numbers that lie between the texts where they are stored.
 type search struct {
-	answer.Search
+	apitypes.Search
 	// number is the text without the zeros that end its fraction, if it may be a number.
 	number string
 }
 
 func checkSearch(text string) error {
-	if len(text) > answer.MaxSearch {
-		return refusal.New(refusal.Precondition, "the text to search for has %d bytes, and may have at most %d", len(text), answer.MaxSearch)
+	if len(text) > apitypes.MaxSearch {
+		return refusal.New(refusal.Precondition, "the text to search for has %d bytes, and may have at most %d", len(text), apitypes.MaxSearch)
 	}
 	return nil
 }
 
 func newSearch(text string) search {
-	s := search{Search: answer.NewSearch(text)}
+	s := search{Search: apitypes.NewSearch(text)}
 	if strings.Trim(text, "0123456789+-.e") == "" {
 		s.number = withoutTrailingZeros(text)
 	}
@@ -68,26 +68,26 @@ func (s search) finds(stored message.Stored) bool {
 	return false
 }
 
-func (s search) isNumber(v wire.Value) bool {
+func (s search) isNumber(v fieldtable.Value) bool {
 	digits, isNumber := v.Digits()
 	return isNumber && withoutTrailingZeros(digits) == s.number
 }
 
-func (s search) inValue(v wire.Value) bool {
+func (s search) inValue(v fieldtable.Value) bool {
 	switch v.Type {
-	case wire.TypeTable:
-		for name, value := range wire.Table(v.Data).All() {
+	case fieldtable.TypeTable:
+		for name, value := range fieldtable.Table(v.Data).All() {
 			if s.In(name) || s.inValue(value) {
 				return true
 			}
 		}
-	case wire.TypeArray:
+	case fieldtable.TypeArray:
 		for item := range v.Items() {
 			if s.inValue(item) {
 				return true
 			}
 		}
-	case wire.TypeText, wire.TypeBytes:
+	case fieldtable.TypeText, fieldtable.TypeBytes:
 		return s.In(v.Data)
 	}
 	return false
@@ -97,32 +97,32 @@ func (s search) inValue(v wire.Value) bool {
 const maxMatches = 16
 
 // matches gives the first match in each part of a message for which finds is true.
-func (s search) matches(stored message.Stored) (found []answer.Match) {
+func (s search) matches(stored message.Stored) (found []apitypes.Match) {
 	add := func(in string, name, text []byte, spans iter.Seq2[int, int]) {
 		for from, to := range spans {
-			found = append(found, excerpt(answer.Match{In: in, Name: string(name)}, text, from, to))
+			found = append(found, excerpt(apitypes.Match{In: in, Name: string(name)}, text, from, to))
 			return
 		}
 	}
-	addField := func(in string, name []byte, value wire.Value) {
+	addField := func(in string, name []byte, value fieldtable.Value) {
 		before, shown := len(found), []byte(value.Readable())
 		add(in, name, shown, s.Spans(shown))
 		if len(found) == before { // the match is in its name, or is shown in another form
-			found = append(found, excerpt(answer.Match{In: in, Name: string(name)}, shown, 0, len(shown)))
+			found = append(found, excerpt(apitypes.Match{In: in, Name: string(name)}, shown, 0, len(shown)))
 		}
 	}
 	m := stored.Message()
-	add(answer.InBody, nil, m.Body, s.SpansInBody(m.Body))
-	add(answer.InKey, nil, m.Key, s.Spans(m.Key))
-	add(answer.InExchange, nil, m.Exchange, s.Spans(m.Exchange))
+	add(apitypes.InBody, nil, m.Body, s.SpansInBody(m.Body))
+	add(apitypes.InKey, nil, m.Key, s.Spans(m.Key))
+	add(apitypes.InExchange, nil, m.Exchange, s.Spans(m.Exchange))
 	for name, value := range message.Named(m.Properties).All() {
-		if value.Type != wire.TypeTable && s.inValue(value) {
-			addField(answer.InProperty, name, value)
+		if value.Type != fieldtable.TypeTable && s.inValue(value) {
+			addField(apitypes.InProperty, name, value)
 		}
 	}
 	for name, value := range message.Headers(m.Properties).All() {
 		if len(found) < maxMatches && (s.In(name) || s.inValue(value) || s.isNumber(value)) {
-			addField(answer.InHeader, name, value)
+			addField(apitypes.InHeader, name, value)
 		}
 	}
 	return found
@@ -132,7 +132,7 @@ func (s search) matches(stored message.Stored) (found []answer.Match) {
 const mostBefore, mostMatched, mostAfter = 24, 200, 80
 
 // excerpt fills in a match from the text around it.
-func excerpt(m answer.Match, text []byte, from, to int) answer.Match {
+func excerpt(m apitypes.Match, text []byte, from, to int) apitypes.Match {
 	wholeRunes := func(i int) int {
 		for least := max(i-utf8.UTFMax+1, 0); i > least && i < len(text) && !utf8.RuneStart(text[i]); {
 			i--

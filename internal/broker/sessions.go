@@ -6,9 +6,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/traffic"
+	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // A Session is a connection that has logged in.
@@ -35,7 +35,7 @@ type sessions struct {
 	open                          map[*Session]struct{}
 	ofVhost, ofUser, userChannels tallies
 	churn                         Churn
-	past                          map[string]traffic.Counts // by vhost: the traffic of no open session
+	past                          map[string]counters.Counts // by vhost: the traffic of no open session
 }
 
 type tallies map[string]int
@@ -162,9 +162,9 @@ func (s *sessions) closeChannels(of *Session, n int) {
 	s.churn.ChannelsClosed += uint64(n)
 }
 
-func (s *sessions) addPast(vhost string, counts traffic.Counts) {
+func (s *sessions) addPast(vhost string, counts counters.Counts) {
 	if s.past == nil {
-		s.past = map[string]traffic.Counts{}
+		s.past = map[string]counters.Counts{}
 	}
 	counts.Add(new(s.past[vhost]))
 	s.past[vhost] = counts
@@ -191,11 +191,11 @@ func (b *Broker) Sessions() []*Session {
 
 // Totals gives the traffic of each vhost's clients on this node, past and present, and its churn. So that
 // a sum never falls, a deleted vhost keeps its entry.
-func (b *Broker) Totals() (map[string]traffic.Counts, Churn) {
+func (b *Broker) Totals() (map[string]counters.Counts, Churn) {
 	s := &b.sessions
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	totals := map[string]traffic.Counts{}
+	totals := map[string]counters.Counts{}
 	maps.Copy(totals, s.past)
 	for session := range s.open {
 		counts := session.Traffic()

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A shardSet is a lone node's shards by number. The catalog keeps their queues in step with its own.

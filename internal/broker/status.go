@@ -5,13 +5,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // ClusterStatus describes the cluster, or a lone node. It asks no other node, and so never waits.
-func (b *Broker) ClusterStatus() answer.ClusterStatus {
+func (b *Broker) ClusterStatus() apitypes.ClusterStatus {
 	status := b.Outline()
 	for _, q := range b.catalog.Queues() {
 		if q.Delays {
@@ -24,10 +24,10 @@ func (b *Broker) ClusterStatus() answer.ClusterStatus {
 			s.Queues++
 		}
 		if p := q.Placement(); p.To != 0 {
-			status.Moving = append(status.Moving, answer.Move{Vhost: q.Vhost, Queue: q.Name, From: int(p.Shard), To: int(p.To)})
+			status.Moving = append(status.Moving, apitypes.Move{Vhost: q.Vhost, Queue: q.Name, From: int(p.Shard), To: int(p.To)})
 		}
 	}
-	slices.SortFunc(status.Moving, func(a, b answer.Move) int {
+	slices.SortFunc(status.Moving, func(a, b apitypes.Move) int {
 		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Queue, b.Queue))
 	})
 	return status.ClusterStatus
@@ -35,7 +35,7 @@ func (b *Broker) ClusterStatus() answer.ClusterStatus {
 
 // An Outline is a cluster's status without the counts of queues, and so costs the same however many there are.
 type Outline struct {
-	answer.ClusterStatus
+	apitypes.ClusterStatus
 	// Isolated says that the node has been cut off for longer than an election takes.
 	Isolated bool
 
@@ -44,12 +44,12 @@ type Outline struct {
 
 // Outline is ClusterStatus without looking at the queues.
 func (b *Broker) Outline() *Outline {
-	o := &Outline{ClusterStatus: answer.ClusterStatus{
+	o := &Outline{ClusterStatus: apitypes.ClusterStatus{
 		Name: b.ClusterName(), Node: b.options.Name, KnownAt: time.Now().UnixMilli(), Replicas: 1,
-		Nodes: []answer.Member{}, Shards: []answer.Shard{}, Moving: []answer.Move{},
+		Nodes: []apitypes.Member{}, Shards: []apitypes.Shard{}, Moving: []apitypes.Move{},
 	}}
 	if b.cluster == nil {
-		self := answer.Member{Name: o.Node, Standing: answer.Active, State: answer.Up, Leads: []int{}, Holds: []int{}}
+		self := apitypes.Member{Name: o.Node, Standing: apitypes.Active, State: apitypes.Up, Leads: []int{}, Holds: []int{}}
 		if alarm := b.Alarm(); alarm != nil {
 			self.Alarm = alarm.Reason
 		}
@@ -63,7 +63,7 @@ func (b *Broker) Outline() *Outline {
 	}
 	members := s.Members
 	if s.Member(b.cluster.ID()) == nil { // it has joined, and has yet to receive the layout
-		members = append(slices.Clip(members), cluster.Member{ID: b.cluster.ID(), Name: o.Node, Address: s.Own.Address, Standing: cluster.Active})
+		members = append(slices.Clip(members), membership.Member{ID: b.cluster.ID(), Name: o.Node, Address: s.Own.Address, Standing: membership.Active})
 	}
 	for _, m := range members {
 		o.Nodes, o.numbers = append(o.Nodes, s.member(m, o.Shards)), append(o.numbers, m.ID)
@@ -72,15 +72,15 @@ func (b *Broker) Outline() *Outline {
 }
 
 // Member gives nil if no node has that name.
-func (o *Outline) Member(name string) *answer.Member {
-	if i := slices.IndexFunc(o.Nodes, func(m answer.Member) bool { return m.Name == name }); i >= 0 {
+func (o *Outline) Member(name string) *apitypes.Member {
+	if i := slices.IndexFunc(o.Nodes, func(m apitypes.Member) bool { return m.Name == name }); i >= 0 {
 		return &o.Nodes[i]
 	}
 	return nil
 }
 
 // shard is nil for a queue that has no replicas.
-func (o *Outline) shard(q *catalog.Queue) *answer.Shard {
+func (o *Outline) shard(q *catalog.Queue) *apitypes.Shard {
 	if number := q.Shard(); uint64(number) < uint64(len(o.Shards)) {
 		return &o.Shards[number]
 	}
@@ -88,7 +88,7 @@ func (o *Outline) shard(q *catalog.Queue) *answer.Shard {
 }
 
 // server is nil while no node is known to serve the queue.
-func (o *Outline) server(q *catalog.Queue) *answer.Member {
+func (o *Outline) server(q *catalog.Queue) *apitypes.Member {
 	if s := o.shard(q); s != nil {
 		return o.Member(s.Leader)
 	}
@@ -109,7 +109,7 @@ type Site struct {
 	// Members have a copy of it, and those Online are running.
 	Members, Online []string
 	// Shard is nil on a lone node, and for a queue that is not durable.
-	Shard *answer.Shard
+	Shard *apitypes.Shard
 }
 
 // Site finds a queue.

@@ -7,24 +7,26 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/queue"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // In the model a stream keeps every message that it ever had, so that an index is an offset.
 
-func streamArgs(pairs ...any) wire.Table { return args(append(pairs, "x-queue-type", "stream")...) }
+func streamArgs(pairs ...any) fieldtable.Table {
+	return args(append(pairs, "x-queue-type", "stream")...)
+}
 
-var modelStreams = map[string]wire.Table{
+var modelStreams = map[string]fieldtable.Table{
 	"endless": streamArgs(),
 	"short":   streamArgs("x-max-length-bytes", 20_000),
 	"brief":   streamArgs("x-max-age", "1s", "x-stream-max-segment-size-bytes", 600),
 	"fickle":  streamArgs(),
 }
 
-var fickleRetentions = []wire.Table{
+var fickleRetentions = []fieldtable.Table{
 	nil, args("max-length-bytes", 3000), args("max-age", "1s"), args("max-length-bytes", 20_000, "stream-max-segment-size-bytes", 200),
 }
 
@@ -52,7 +54,7 @@ func (u *user) read(stream string, cursor shard.Cursor, room int) ([]delivery, e
 	return in.got, u.broker.life.Err()
 }
 
-func (u *user) state(name string) (shard.State, *queue.Retention) {
+func (u *user) state(name string) (shard.State, *backlog.Retention) {
 	q, err := u.ReadQueue(name)
 	if err != nil {
 		panic(err)
@@ -101,7 +103,7 @@ func (q *modelQueue) checkReading(got []delivery, next uint64, room int, after s
 }
 
 // checkRetention wants a limit to account for whatever is gone, and nothing to come back.
-func (q *modelQueue) checkRetention(state shard.State, r *queue.Retention) error {
+func (q *modelQueue) checkRetention(state shard.State, r *backlog.Retention) error {
 	var weight int64
 	for _, c := range q.messages[state.FirstOffset:] {
 		weight += c.weight
@@ -112,8 +114,8 @@ func (q *modelQueue) checkRetention(state shard.State, r *queue.Retention) error
 	case state.Bytes < weight || state.Bytes > weight+int64(tiny.Block):
 		return fmt.Errorf("%s counts %d bytes, and has %d", q.spec.Name, state.Bytes, weight)
 	case first <= q.governed,
-		r.MaxBytes != queue.Unlimited && weight >= r.MaxBytes,
-		r.MaxAge != queue.Unlimited && time.Now().UnixMilli()-q.messages[first-1].time > r.MaxAge:
+		r.MaxBytes != backlog.Unlimited && weight >= r.MaxBytes,
+		r.MaxAge != backlog.Unlimited && time.Now().UnixMilli()-q.messages[first-1].time > r.MaxAge:
 		return nil
 	}
 	return fmt.Errorf("%s dropped offset %d too soon", q.spec.Name, state.FirstOffset-1)

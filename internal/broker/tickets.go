@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A Ticket stands for a client's publishes up to some moment. Later ones have higher tickets.

@@ -6,27 +6,27 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 // These run in virtual time, so they can say when a thing happens.
 
-func (r *rig) declareWith(name string, arguments wire.Table) {
+func (r *rig) declareWith(name string, arguments fieldtable.Table) {
 	r.t.Helper()
 	_, _, err := r.DeclareQueue(catalog.QueueSpec{Name: name, Durable: true, Arguments: arguments})
 	must(r.t, err)
 }
 
 // put publishes a persistent message with headers and, unless it is empty, an expiration.
-func (r *rig) put(queue string, id uint64, headers wire.Table, expiration string) {
+func (r *rig) put(queue string, id uint64, headers fieldtable.Table, expiration string) {
 	r.t.Helper()
 	raw := []byte{0x10, 0, 2}
 	if expiration != "" {
-		raw = wire.AppendShortstr([]byte{0x11, 0, 2}, expiration)
+		raw = fieldtable.AppendShortstr([]byte{0x11, 0, 2}, expiration)
 	}
 	m := message.Message{Key: []byte(queue), Properties: message.WithHeaders(raw, headers), Body: bodyOf(id, 8)}
 	var properties message.Properties

@@ -11,10 +11,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/kbatch"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A topicModel has an idempotent producer, a publisher and a group on a topic of one partition. It
@@ -37,7 +37,7 @@ type topicModel struct {
 }
 
 type sentBatch struct {
-	records kbatch.Batch
+	records kafkabatch.Batch
 	firstID uint64
 	outcome shard.Appended
 }
@@ -164,7 +164,7 @@ func (m *topicModel) read(u *user, from uint64, room int) error {
 	}
 
 	next = max(from, bounds.First)
-	w := kbatch.Writer{Next: next, Limit: math.MaxInt} // in the oldest format, each record is a message
+	w := kafkabatch.Writer{Next: next, Limit: math.MaxInt} // in the oldest format, each record is a message
 	if _, err := u.broker.Serving(q).Read(q.ID, next, func(offset uint64, stored message.Stored) bool {
 		fitted, _ := w.Add(offset, stored)
 		return fitted && w.Count < room

@@ -6,16 +6,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/kbatch"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // Produce adds a copy of some records to a batch, for a partition of a topic that WriteTopic gave.
 // outcome is set by the time that the batch's ticket is committed.
-func (c *Client) Produce(batch *Batch, t catalog.Topic, partition *catalog.Queue, records kbatch.Batch, outcome *shard.Appended) {
+func (c *Client) Produce(batch *Batch, t catalog.Topic, partition *catalog.Queue, records kafkabatch.Batch, outcome *shard.Appended) {
 	m := message.Message{Body: records}
 	if !t.Plain {
 		m.Exchange = []byte(t.Name) // as if they had come through it
@@ -27,13 +27,13 @@ func (c *Client) Produce(batch *Batch, t catalog.Topic, partition *catalog.Queue
 
 // DescribeTopic gives a topic's totals and, if asked, its partitions and its groups. A partition whose leader
 // does not answer is marked, and counts for nothing.
-func (b *Broker) DescribeTopic(t catalog.Topic, inFull bool) answer.Topic {
-	described := answer.Topic{Vhost: t.Vhost, Name: t.Name, Plain: t.Plain, Partitions: len(t.Partitions)}
+func (b *Broker) DescribeTopic(t catalog.Topic, inFull bool) apitypes.Topic {
+	described := apitypes.Topic{Vhost: t.Vhost, Name: t.Name, Plain: t.Plain, Partitions: len(t.Partitions)}
 	inspect := b.Inspect
 	if inFull && b.cluster != nil {
 		inspect = b.inspectAfresh(t.Partitions)
 	}
-	details := make([]answer.Partition, len(t.Partitions))
+	details := make([]apitypes.Partition, len(t.Partitions))
 	var reached []*catalog.Queue
 	for n, q := range t.Partitions {
 		if q == nil {
@@ -46,7 +46,7 @@ func (b *Broker) DescribeTopic(t catalog.Topic, inFull bool) answer.Topic {
 			reached = append(reached, q)
 		}
 		if described.Messages, described.Bytes = described.Messages+int64(state.Ready), described.Bytes+state.Bytes; inFull {
-			details[n] = answer.Partition{
+			details[n] = apitypes.Partition{
 				Partition: n, Stream: q.Name, First: state.FirstOffset, Next: state.NextOffset, Bytes: state.Bytes, Unavailable: state.Away,
 			}
 			described.Details = append(described.Details, details[n])
@@ -66,12 +66,12 @@ func (b *Broker) DescribeTopic(t catalog.Topic, inFull bool) answer.Topic {
 
 // lagOf leaves out what retention has taken, which can no longer be read. A negative offset is no position, and
 // like a missing one leaves the whole partition unread.
-func lagOf(offset int64, p answer.Partition) uint64 {
+func lagOf(offset int64, p apitypes.Partition) uint64 {
 	return p.Next - min(max(uint64(max(offset, 0)), p.First), p.Next)
 }
 
 // addLagWithoutOffset counts for each group all messages of the partitions in which it has committed nothing.
-func addLagWithoutOffset(groups []answer.Group, partitions []answer.Partition) {
+func addLagWithoutOffset(groups []apitypes.Group, partitions []apitypes.Partition) {
 	var all uint64
 	for _, p := range partitions {
 		all += p.Messages()
@@ -86,18 +86,18 @@ func addLagWithoutOffset(groups []answer.Group, partitions []answer.Partition) {
 	}
 }
 
-func describeGroups(bookmarks []Bookmark, partitions []answer.Partition) []answer.Group {
-	groups := map[string]answer.Group{}
+func describeGroups(bookmarks []Bookmark, partitions []apitypes.Partition) []apitypes.Group {
+	groups := map[string]apitypes.Group{}
 	slices.SortFunc(bookmarks, func(a, b Bookmark) int { return a.Partition - b.Partition })
 	for _, mark := range bookmarks {
 		if mark.Partition >= len(partitions) { // its plain stream has become part of a topic meanwhile
 			continue
 		}
 		g, lag := groups[mark.Group], lagOf(mark.Offset, partitions[mark.Partition])
-		groups[mark.Group] = answer.Group{
+		groups[mark.Group] = apitypes.Group{
 			Name: mark.Group, Lag: g.Lag + lag, Committed: max(g.Committed, mark.Time),
-			Offsets: append(g.Offsets, answer.Offset{Partition: mark.Partition, Offset: mark.Offset, Lag: lag}),
+			Offsets: append(g.Offsets, apitypes.Offset{Partition: mark.Partition, Offset: mark.Offset, Lag: lag}),
 		}
 	}
-	return slices.SortedFunc(maps.Values(groups), func(a, b answer.Group) int { return strings.Compare(a.Name, b.Name) })
+	return slices.SortedFunc(maps.Values(groups), func(a, b apitypes.Group) int { return strings.Compare(a.Name, b.Name) })
 }

@@ -4,20 +4,20 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/usagi-mq/usagi/internal/traffic"
+	"github.com/usagi-mq/usagi/internal/base/counters"
 )
 
 // Traffic is what the clients of some nodes have done.
 type Traffic struct {
 	// Vhosts and Churn are as [Broker.Totals] gives them.
-	Vhosts map[string]traffic.Counts
+	Vhosts map[string]counters.Counts
 	Churn  Churn
 	// Users have what each has open.
 	Users map[string]Load
 
 	// These leave out whatever has had no traffic.
 	Exchanges map[ExchangeName]Flow
-	Strands   map[Strand]traffic.Counts
+	Strands   map[Strand]counters.Counts
 	// Unanswered names the nodes that could not be reached.
 	Unanswered []string
 }
@@ -68,7 +68,7 @@ func (b *Broker) Traffic(detail Detail) Traffic {
 	if b.cluster == nil {
 		return reports[0].Traffic
 	}
-	sum := Traffic{Users: map[string]Load{}, Exchanges: map[ExchangeName]Flow{}, Strands: map[Strand]traffic.Counts{}, Unanswered: unanswered}
+	sum := Traffic{Users: map[string]Load{}, Exchanges: map[ExchangeName]Flow{}, Strands: map[Strand]counters.Counts{}, Unanswered: unanswered}
 	h := &b.trafficHeard
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -119,7 +119,7 @@ func (h *trafficHeard) end(node uint64) {
 
 func (t *Traffic) addTotals(more *Traffic) {
 	if t.Vhosts == nil {
-		t.Vhosts = map[string]traffic.Counts{}
+		t.Vhosts = map[string]counters.Counts{}
 	}
 	for vhost, counts := range more.Vhosts {
 		counts.Add(new(t.Vhosts[vhost]))
@@ -159,13 +159,13 @@ func (b *Broker) flows() map[ExchangeName]Flow {
 	return flows
 }
 
-func (b *Broker) strands() map[Strand]traffic.Counts {
-	strands := map[Strand]traffic.Counts{}
+func (b *Broker) strands() map[Strand]counters.Counts {
+	strands := map[Strand]counters.Counts{}
 	for _, s := range b.Sessions() {
 		connection, token := s.Describe(), s.client.Token()
 		strands[Strand{Token: token}] = connection.Traffic
 		for _, ch := range connection.Channels {
-			if ch.Traffic != (traffic.Counts{}) {
+			if ch.Traffic != (counters.Counts{}) {
 				strands[Strand{token, ch.Number}] = ch.Traffic
 			}
 		}

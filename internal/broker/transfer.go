@@ -10,11 +10,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // Action is what a transfer does with each message.
@@ -43,16 +43,16 @@ const (
 type Transfer struct {
 	*Client
 	action Action
-	chosen answer.Selection
+	chosen apitypes.Selection
 	grep   search
 	ids    []message.LocalID
 	from   *catalog.Queue
 	scan   *shard.Scan   // nil if another node serves it
 	dryRun *shard.DryRun // nil unless it is one
 
-	report       answer.Transfer
+	report       apitypes.Transfer
 	destinations map[string]*destination
-	skipped      map[answer.Share]int
+	skipped      map[apitypes.Share]int
 	unchosen     int // left out by grep or time
 	batch        Batch
 	handovers    handovers
@@ -66,7 +66,7 @@ type Transfer struct {
 }
 
 // PlanTransfer checks a transfer, and changes nothing. Unless it gives an error, Run must follow.
-func (c *Client) PlanTransfer(action Action, queue string, chosen answer.Selection) (*Transfer, error) {
+func (c *Client) PlanTransfer(action Action, queue string, chosen apitypes.Selection) (*Transfer, error) {
 	from, err := c.ReadQueue(queue)
 	if err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func (c *Client) PlanTransfer(action Action, queue string, chosen answer.Selecti
 }
 
 // PlanDelayedDeletion is PlanTransfer for deleting messages that an x-delayed-message exchange holds.
-func (c *Client) PlanDelayedDeletion(exchange string, chosen answer.Selection) (*Transfer, error) {
+func (c *Client) PlanDelayedDeletion(exchange string, chosen apitypes.Selection) (*Transfer, error) {
 	from, err := c.ReadDelayed(exchange)
 	if err != nil {
 		return nil, err
@@ -84,15 +84,15 @@ func (c *Client) PlanDelayedDeletion(exchange string, chosen answer.Selection) (
 	if err := c.broker.CheckUpgraded("deleting messages from an exchange"); err != nil {
 		return nil, err
 	}
-	chosen.State = cmp.Or(chosen.State, answer.Scheduled)
+	chosen.State = cmp.Or(chosen.State, apitypes.Scheduled)
 	return c.planTransfer(Delete, from, chosen)
 }
 
-func (c *Client) planTransfer(action Action, from *catalog.Queue, chosen answer.Selection) (_ *Transfer, err error) {
+func (c *Client) planTransfer(action Action, from *catalog.Queue, chosen apitypes.Selection) (_ *Transfer, err error) {
 	t := &Transfer{
 		Client: c, from: from, action: action, chosen: chosen, grep: newSearch(chosen.Grep),
-		report:       answer.Transfer{DryRun: chosen.DryRun, Started: time.Now().UnixMilli()},
-		destinations: map[string]*destination{}, skipped: map[answer.Share]int{},
+		report:       apitypes.Transfer{DryRun: chosen.DryRun, Started: time.Now().UnixMilli()},
+		destinations: map[string]*destination{}, skipped: map[apitypes.Share]int{},
 	}
 	if err := t.checkAccess(); err != nil {
 		return nil, err
@@ -126,9 +126,9 @@ func (t *Transfer) check() error {
 		return invalid("no message is chosen: give ids, or grep, or all")
 	case len(s.IDs) > MaxChosen:
 		return invalid("%d ids are given, and at most %d may be", len(s.IDs), MaxChosen)
-	case t.from.Delays && s.State != answer.Scheduled:
+	case t.from.Delays && s.State != apitypes.Scheduled:
 		return invalid("the state is '%.32s', but all that an exchange holds is scheduled", s.State)
-	case s.State != "" && s.State != answer.Ready && s.State != answer.Scheduled && s.State != answer.Parked:
+	case s.State != "" && s.State != apitypes.Ready && s.State != apitypes.Scheduled && s.State != apitypes.Parked:
 		return invalid("the state is '%.32s', but it must be ready, scheduled or parked: an unacked message is its consumer's", s.State)
 	case s.Limit < 0:
 		return invalid("the limit is %d, but must not be negative", s.Limit)
@@ -198,7 +198,7 @@ func (t *Transfer) beginScan() (err error) {
 
 // Run carries the transfer out, or as much of it as comes before an error or the end of ctx. Whatever
 // a report counts, whether it is passed to progress or returned, is on disk.
-func (t *Transfer) Run(ctx context.Context, progress func(answer.Transfer)) (answer.Transfer, error) {
+func (t *Transfer) Run(ctx context.Context, progress func(apitypes.Transfer)) (apitypes.Transfer, error) {
 	if t.scan == nil {
 		return t.delegate(ctx, progress)
 	}
@@ -237,7 +237,7 @@ func (t *Transfer) skipUnmet() {
 	t.skipGone(unmet)
 }
 
-func concluded(report answer.Transfer, err error) (answer.Transfer, error) {
+func concluded(report apitypes.Transfer, err error) (apitypes.Transfer, error) {
 	if report.Done = true; err != nil {
 		report.Error = err.Error()
 	}
@@ -315,23 +315,23 @@ func (t *Transfer) skipGone(n int) {
 
 func (t *Transfer) skip(queue, reason string, n int) {
 	if n > 0 {
-		t.skipped[answer.Share{Queue: queue, Reason: reason}] += n
+		t.skipped[apitypes.Share{Queue: queue, Reason: reason}] += n
 	}
 }
 
-func (t *Transfer) summary() answer.Transfer {
+func (t *Transfer) summary() apitypes.Transfer {
 	report := t.report
-	report.Targets, report.Skipped = []answer.Share{}, []answer.Share{}
+	report.Targets, report.Skipped = []apitypes.Share{}, []apitypes.Share{}
 	report.Total = max(report.Total, report.Scanned) // consumers may have given some back
 	for _, name := range slices.Sorted(maps.Keys(t.destinations)) {
 		if d := t.destinations[name]; d.count > 0 {
-			report.Targets = append(report.Targets, answer.Share{Queue: name, Count: d.count})
+			report.Targets = append(report.Targets, apitypes.Share{Queue: name, Count: d.count})
 		}
 	}
 	for share, count := range t.skipped {
 		share.Count = count
 		report.Skipped = append(report.Skipped, share)
 	}
-	slices.SortFunc(report.Skipped, func(a, b answer.Share) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.Reason, b.Reason)) })
+	slices.SortFunc(report.Skipped, func(a, b apitypes.Share) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.Reason, b.Reason)) })
 	return report
 }

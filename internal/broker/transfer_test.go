@@ -7,16 +7,16 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // plan prepares a transfer from q, by a client of its own.
-func (r *rig) plan(action Action, chosen answer.Selection) *Transfer {
+func (r *rig) plan(action Action, chosen apitypes.Selection) *Transfer {
 	r.t.Helper()
 	u, err := connect(r.broker)
 	must(r.t, err)
@@ -25,21 +25,21 @@ func (r *rig) plan(action Action, chosen answer.Selection) *Transfer {
 	return planned
 }
 
-func (r *rig) run(planned *Transfer) answer.Transfer {
-	report, err := planned.Run(r.t.Context(), func(answer.Transfer) {})
+func (r *rig) run(planned *Transfer) apitypes.Transfer {
+	report, err := planned.Run(r.t.Context(), func(apitypes.Transfer) {})
 	if err != nil {
 		r.t.Error(err)
 	}
 	return report
 }
 
-func (r *rig) transfer(action Action, chosen answer.Selection) answer.Transfer {
+func (r *rig) transfer(action Action, chosen apitypes.Selection) apitypes.Transfer {
 	r.t.Helper()
 	return r.run(r.plan(action, chosen))
 }
 
 // rehearse returns the selection that confirms a dry run.
-func (r *rig) rehearse(action Action, chosen answer.Selection, want int) answer.Selection {
+func (r *rig) rehearse(action Action, chosen apitypes.Selection, want int) apitypes.Selection {
 	r.t.Helper()
 	chosen.DryRun = true
 	report := r.transfer(action, chosen)
@@ -79,8 +79,8 @@ func TestAMoveToAQueueThatIsBeingDeletedLeavesAllInPlace(t *testing.T) {
 		r.declare("to", to)
 		r.fill("", "q", 0, 100, 20)
 		r.beginDeletion("to")
-		report := r.transfer(Move, answer.Selection{All: true, To: "to"})
-		want := []answer.Share{{Queue: "to", Reason: "queue 'to' in vhost '/' has been deleted", Count: 100}}
+		report := r.transfer(Move, apitypes.Selection{All: true, To: "to"})
+		want := []apitypes.Share{{Queue: "to", Reason: "queue 'to' in vhost '/' has been deleted", Count: 100}}
 		if report.Count != 0 || !slices.Equal(report.Skipped, want) {
 			t.Errorf("the report is %+v", report)
 		}
@@ -96,7 +96,7 @@ func TestADeletionCountsWhatAMoveHasOnItsWay(t *testing.T) {
 		var deleted int
 		for _, ifEmpty := range []bool{true, false, true, false} {
 			r.declare("to", to)
-			planned, moved := r.plan(Move, answer.Selection{All: true, To: "to", Limit: crowd / 4}), make(chan int)
+			planned, moved := r.plan(Move, apitypes.Selection{All: true, To: "to", Limit: crowd / 4}), make(chan int)
 			go func() { moved <- r.run(planned).Count }()
 			for !ifEmpty && r.counts("to").Ready == 0 {
 				continue
@@ -126,7 +126,7 @@ func TestTwoMovesDoNotOverfillAQueue(t *testing.T) {
 		must(t, err)
 		moved := make(chan int)
 		for range 2 {
-			planned := r.plan(Move, answer.Selection{All: true, To: "to"})
+			planned := r.plan(Move, apitypes.Selection{All: true, To: "to"})
 			go func() { moved <- r.run(planned).Count }()
 		}
 		if n := <-moved + <-moved; n != 500 {
@@ -213,7 +213,7 @@ func TestAConfirmedTransferLeavesWhatConsumersHaveGivenBack(t *testing.T) {
 			r.fill("", "q", 0, 222, 20)
 			held, err := r.take("q", 220, shard.Subscription{})
 			must(t, err)
-			chosen := answer.Selection{All: true, To: map[Action]string{Move: "graveyard"}[action]}
+			chosen := apitypes.Selection{All: true, To: map[Action]string{Move: "graveyard"}[action]}
 			chosen = r.rehearse(action, chosen, 2)
 			for _, d := range held {
 				r.Settle(&r.batch, d.receipt, shard.Returned)
@@ -236,10 +236,10 @@ func TestAConfirmedTransferLeavesWhatItsDryRunHadNoRoomFor(t *testing.T) {
 		r.declare("q", true)
 		r.fill("", "q", 0, 10, 20)
 		must(t, r.govern("graveyard", args("max-length", 3)))
-		chosen := r.rehearse(Move, answer.Selection{All: true, To: "graveyard"}, 3)
+		chosen := r.rehearse(Move, apitypes.Selection{All: true, To: "graveyard"}, 3)
 		must(t, r.govern("graveyard", nil))
 		r.drain("q", 0, 1)
-		if report := r.transfer(Move, chosen); report.Count != 2 || !slices.Equal(report.Skipped, []answer.Share{{Reason: gone, Count: 1}}) {
+		if report := r.transfer(Move, chosen); report.Count != 2 || !slices.Equal(report.Skipped, []apitypes.Share{{Reason: gone, Count: 1}}) {
 			t.Errorf("the report is %+v", report)
 		}
 		r.drain("q", 3, 7)
@@ -255,10 +255,10 @@ func TestADryRunFollowsScheduledMessagesFromLaneToLane(t *testing.T) {
 		for id := range uint64(50) {
 			r.put("q", id, args("x-deliver-after", 10*time.Minute), "")
 		}
-		page, err := r.Peek("q", Glance{State: answer.Scheduled, Limit: 1})
+		page, err := r.Peek("q", Glance{State: apitypes.Scheduled, Limit: 1})
 		must(t, err)
-		one := r.rehearse(Delete, answer.Selection{IDs: []string{page.Messages[0].ID}}, 1)
-		some := r.rehearse(Move, answer.Selection{All: true, State: answer.Scheduled, To: "graveyard", Limit: 40}, 40)
+		one := r.rehearse(Delete, apitypes.Selection{IDs: []string{page.Messages[0].ID}}, 1)
+		some := r.rehearse(Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "graveyard", Limit: 40}, 40)
 		r.Settle(&r.batch, retried.receipt, shard.Returned)
 		r.put("q", 50, args("x-deliver-after", 10*time.Minute), "")
 
@@ -285,12 +285,12 @@ func TestATransferMissesNoMessageThatIsChangingLanes(t *testing.T) {
 			for id := range uint64(1500) {
 				r.put("q", id, args("x-deliver-at", int(due)), "")
 			}
-			planned := r.plan(Move, answer.Selection{All: true, State: answer.Scheduled, To: "graveyard", DryRun: dry})
+			planned := r.plan(Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "graveyard", DryRun: dry})
 			time.Sleep(time.Until(time.UnixMilli(due - 500 - 1024))) // when their lane opens
 			report := r.run(planned)
 			if dry {
 				time.Sleep(time.Second)
-				report = r.transfer(Move, answer.Selection{All: true, State: answer.Scheduled, To: "graveyard", Before: report.Started})
+				report = r.transfer(Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "graveyard", Before: report.Started})
 			}
 			if report.Count != 1500 || len(report.Skipped) > 0 {
 				t.Fatalf("the report is %+v", report)
@@ -304,13 +304,13 @@ func TestATransferIsRefusedIfItsDryRunIsUnknown(t *testing.T) {
 	withGraveyard(t, func(t *testing.T, r *rig) {
 		r.declare("q", true)
 		r.fill("", "q", 0, 3, 20)
-		chosen := r.rehearse(Delete, answer.Selection{All: true}, 3)
-		refused := func(why string, chosen answer.Selection) {
+		chosen := r.rehearse(Delete, apitypes.Selection{All: true}, 3)
+		refused := func(why string, chosen apitypes.Selection) {
 			if _, err := r.PlanTransfer(Delete, "q", chosen); !refusal.Is(err, refusal.Precondition) {
 				t.Errorf("%s, it gives %v", why, err)
 			}
 		}
-		refused("with another choice", answer.Selection{Grep: "x", Before: chosen.Before})
+		refused("with another choice", apitypes.Selection{Grep: "x", Before: chosen.Before})
 		*r = *r.crash(time.Second)
 		refused("after a restart", chosen)
 	})

@@ -8,9 +8,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 // These are about a node with so many lanes that held messages wait unsorted.
@@ -126,9 +126,9 @@ func TestUnsortedMessagesCanBeChosenPutBackAndPurged(t *testing.T) {
 		for id := range uint64(40) {
 			r.put("q", id, args("x-deliver-after", time.Duration(10+id)*time.Second), "")
 		}
-		chosen := r.rehearse(Delete, answer.Selection{All: true, State: answer.Scheduled, Limit: 10}, 10)
+		chosen := r.rehearse(Delete, apitypes.Selection{All: true, State: apitypes.Scheduled, Limit: 10}, 10)
 		r.beginDeletion("closed")
-		r.transfer(Move, answer.Selection{All: true, State: answer.Scheduled, To: "closed"})
+		r.transfer(Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "closed"})
 		time.Sleep(9 * time.Second) // by when some are in buckets
 		if report := r.transfer(Delete, chosen); report.Count != 10 {
 			t.Errorf("the report is %+v", report)

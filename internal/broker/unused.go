@@ -3,7 +3,7 @@ package broker
 import (
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // A consumer is lost with its node's link, but subscribes anew if that node was only paused or cut off. Its queue

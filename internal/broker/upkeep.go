@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/vfs"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 const (

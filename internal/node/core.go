@@ -10,10 +10,10 @@ import (
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/config"
-	"github.com/usagi-mq/usagi/internal/vfs"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 // open starts the broker, and puts in its catalog what the settings ask for.
@@ -70,9 +70,9 @@ func coreOptions(settings config.Config, options Options) broker.Options {
 		}
 		return max(amount.Of(memory), 1) // zero would ask for the default
 	}
-	var member *cluster.Settings
+	var member *membership.Settings
 	if c := settings.Cluster; c.Address != "" {
-		member = &cluster.Settings{Address: c.Address, Advertised: c.Advertised, Secret: c.Secret, Join: c.Join}
+		member = &membership.Settings{Address: c.Address, Advertised: c.Advertised, Secret: c.Secret, Join: c.Join}
 	}
 	return broker.Options{
 		FS: options.FS, DataDir: settings.DataDir, Logger: options.Logger, Name: settings.Name, Cluster: member,

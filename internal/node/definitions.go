@@ -8,10 +8,10 @@ import (
 	"io"
 	"os"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/broker/definitions"
 	"github.com/usagi-mq/usagi/internal/config"
-	"github.com/usagi-mq/usagi/internal/definitions"
-	"github.com/usagi-mq/usagi/internal/refusal"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // fingerprintParameter holds a digest of the definitions that were last imported at a start.

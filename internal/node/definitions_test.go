@@ -3,7 +3,7 @@ package node
 import (
 	"testing"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
+	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 const (
@@ -28,7 +28,7 @@ func TestDefinitionsAreImportedAsOneAtEveryStart(t *testing.T) {
 	s.put("definitions/2.json", "{\n,")
 	fails(t, s.try(load), "2.json: ")
 	s.put("definitions/2.json", "\ufeff"+places)
-	_, err := s.start(load).dial("ada:pw", "v", amqp091.Config{})
+	_, err := s.start(load).dial("ada:pw", "v", amqp.Config{})
 	must(t, err)
 	if s.hasUser("guest") || s.core.Catalog().Queue("v", "q") == nil {
 		t.Errorf("the catalog has %+v", s.core.Catalog().Export())

@@ -6,15 +6,15 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/usagi-mq/usagi/internal/amqp"
+	"github.com/usagi-mq/usagi/internal/base/certname"
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/certname"
 	"github.com/usagi-mq/usagi/internal/config"
-	"github.com/usagi-mq/usagi/internal/kafka"
+	"github.com/usagi-mq/usagi/internal/protocol/amqp091"
+	"github.com/usagi-mq/usagi/internal/protocol/kafka"
 )
 
-func amqpOptions(settings config.Config, options Options) amqp.Options {
-	o := amqp.DefaultOptions(options.Logger, options.Version)
+func amqpOptions(settings config.Config, options Options) amqp091.Options {
+	o := amqp091.DefaultOptions(options.Logger, options.Version)
 	if least := settings.Log.Connections; least > slog.LevelInfo {
 		o.Logger = slog.New(atLeast{options.Logger.Handler(), least})
 	}

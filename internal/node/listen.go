@@ -8,8 +8,8 @@ import (
 	"net/netip"
 	"syscall"
 
-	"github.com/usagi-mq/usagi/internal/api"
 	"github.com/usagi-mq/usagi/internal/config"
+	"github.com/usagi-mq/usagi/internal/protocol/httpapi"
 )
 
 type listener struct {
@@ -53,10 +53,10 @@ func listen(wanted config.Listener) (net.Listener, error) {
 	return socket, nil
 }
 
-func (n *Node) describe() (described []api.Listener) {
+func (n *Node) describe() (described []httpapi.Listener) {
 	names := map[config.Protocol]string{config.AMQP: "amqp", config.API: "http", config.Metrics: "http/prometheus", config.Kafka: "kafka"}
 	for _, l := range n.listeners {
-		d := api.Listener{Protocol: names[l.protocol], Addr: l.Addr(), TLS: l.certificates != nil}
+		d := httpapi.Listener{Protocol: names[l.protocol], Addr: l.Addr(), TLS: l.certificates != nil}
 		if d.TLS {
 			d.Certificates = l.certificates.chain
 		}

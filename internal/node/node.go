@@ -7,14 +7,14 @@ import (
 	"net"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/amqp"
-	"github.com/usagi-mq/usagi/internal/api"
+	"github.com/usagi-mq/usagi/internal/bridge/shovel"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/config"
-	"github.com/usagi-mq/usagi/internal/console"
-	"github.com/usagi-mq/usagi/internal/kafka"
-	"github.com/usagi-mq/usagi/internal/shovel"
-	"github.com/usagi-mq/usagi/internal/vfs"
+	"github.com/usagi-mq/usagi/internal/protocol/amqp091"
+	"github.com/usagi-mq/usagi/internal/protocol/console"
+	"github.com/usagi-mq/usagi/internal/protocol/httpapi"
+	"github.com/usagi-mq/usagi/internal/protocol/kafka"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 // watchEvery is how often the files of the certificates are compared with those in use.
@@ -57,9 +57,9 @@ func Start(settings config.Config, options Options) (_ *Node, err error) {
 
 	life, stop := context.WithCancel(context.Background())
 	n.stopping, n.stop = life.Done(), stop
-	amqpDoor := amqp.NewServer(n.core, amqpOptions(settings, options))
+	amqpDoor := amqp091.NewServer(n.core, amqpOptions(settings, options))
 	shovels := shovel.Start(n.core, shovel.Options{Logger: n.logger, Version: options.Version, Adopt: amqpDoor.Adopt, KeyPair: readKeyPair})
-	httpDoor := api.NewServer(n.core, api.Options{
+	httpDoor := httpapi.NewServer(n.core, httpapi.Options{
 		Logger: n.logger, Version: options.Version, Listeners: n.describe(), Tunnel: amqpDoor.Adopt, Shutdown: stop,
 		KafkaVhost: kafkaOptions(settings, options).Vhost, ShovelBacklog: shovels.Backlog,
 		PathPrefix: settings.HTTP.PathPrefix, Headers: settings.HTTP.Headers, MaxBody: settings.HTTP.MaxBody,

@@ -16,14 +16,14 @@ import (
 	"testing"
 	"time"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
+	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/goleak"
 
-	"github.com/usagi-mq/usagi/internal/amqp"
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/config"
-	"github.com/usagi-mq/usagi/internal/vfs"
+	"github.com/usagi-mq/usagi/internal/protocol/amqp091"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 func TestMain(m *testing.M) {
@@ -127,12 +127,12 @@ func (s *site) address(protocol config.Protocol, secure bool) string {
 	return ""
 }
 
-func (s *site) dial(login, vhost string, c amqp091.Config) (*amqp091.Connection, error) {
+func (s *site) dial(login, vhost string, c amqp.Config) (*amqp.Connection, error) {
 	scheme, secure := "amqp", c.TLSClientConfig != nil
 	if secure {
 		scheme = "amqps"
 	}
-	conn, err := amqp091.DialConfig(fmt.Sprintf("%s://%s@%s/%s", scheme, login, s.address(config.AMQP, secure), vhost), c)
+	conn, err := amqp.DialConfig(fmt.Sprintf("%s://%s@%s/%s", scheme, login, s.address(config.AMQP, secure), vhost), c)
 	if err == nil {
 		s.t.Cleanup(func() { conn.Close() })
 	}
@@ -159,7 +159,7 @@ func get(transport *http.Transport, url string) (*http.Response, string, error) 
 }
 
 func TestTheBoundsOfTheSettingsAreTheNodes(t *testing.T) {
-	if config.SmallestFrame != amqp.SmallestFrame || config.LargestFrame != amqp.LargestFrame || config.LargestMessage != broker.LargestMessage {
+	if config.SmallestFrame != amqp091.SmallestFrame || config.LargestFrame != amqp091.LargestFrame || config.LargestMessage != broker.LargestMessage {
 		t.Error("they differ")
 	}
 }
@@ -183,17 +183,17 @@ func TestSettingsReachClients(t *testing.T) {
 		total_memory_available_override_value = 100GB
 		disk_free_limit.relative = 0.0001
 		log.connection.level = warning`)
-	_, err := s.dial("guest:guest", "orders", amqp091.Config{})
+	_, err := s.dial("guest:guest", "orders", amqp.Config{})
 	fails(t, err, "403")
-	conn, err := s.dial("ada:s3cret", "orders?heartbeat=0", amqp091.Config{})
+	conn, err := s.dial("ada:s3cret", "orders?heartbeat=0", amqp.Config{})
 	must(t, err)
 	if c := conn.Config; c.Heartbeat != 7*time.Second || c.FrameSize != 8192 || c.ChannelMax != 5 || conn.Properties["cluster_name"] != "shop" {
 		t.Errorf("it was offered %+v by %v", c, conn.Properties["cluster_name"])
 	}
-	if _, err = s.dial("ada:s3cret", "orders", amqp091.Config{}); err == nil {
+	if _, err = s.dial("ada:s3cret", "orders", amqp.Config{}); err == nil {
 		t.Error("a second connection was let in")
 	}
-	channel := func() *amqp091.Channel {
+	channel := func() *amqp.Channel {
 		ch, err := conn.Channel()
 		must(t, err)
 		return ch
@@ -201,10 +201,10 @@ func TestSettingsReachClients(t *testing.T) {
 	_, err = channel().QueueDeclare("other", true, false, false, false, nil)
 	fails(t, err, "ACCESS_REFUSED")
 	ch := channel()
-	closed := ch.NotifyClose(make(chan *amqp091.Error, 1))
+	closed := ch.NotifyClose(make(chan *amqp.Error, 1))
 	_, err = ch.QueueDeclare("ada", true, false, false, false, nil)
 	must(t, err)
-	must(t, ch.Publish("", "ada", false, false, amqp091.Publishing{Body: make([]byte, 11)}))
+	must(t, ch.Publish("", "ada", false, false, amqp.Publishing{Body: make([]byte, 11)}))
 	fails(t, <-closed, "10")
 	ch = channel()
 	_, err = ch.Consume("ada", "1", false, false, false, false, nil)

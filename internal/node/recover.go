@@ -7,17 +7,17 @@ import (
 	"io/fs"
 	"log/slog"
 
-	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/cluster"
-	"github.com/usagi-mq/usagi/internal/datadir"
-	"github.com/usagi-mq/usagi/internal/vfs"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/storage/datadir"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 // Membership says what a member's data directory holds. It changes nothing.
-func Membership(dir string) (cluster.Membership, error) {
-	m, err := cluster.ReadMembership(vfs.OS, dir)
+func Membership(dir string) (membership.Membership, error) {
+	m, err := membership.ReadMembership(vfs.OS, dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s is not the data directory of a cluster's node", dir)
 	}
@@ -26,7 +26,7 @@ func Membership(dir string) (cluster.Membership, error) {
 
 // Recover makes a stopped member the only one of a new cluster, and describes that. It serves nobody
 // meanwhile: its one port is on loopback, under a secret that it makes up.
-func Recover(dir string, logger *slog.Logger) (status answer.ClusterStatus, _ error) {
+func Recover(dir string, logger *slog.Logger) (status apitypes.ClusterStatus, _ error) {
 	if _, err := Membership(dir); err != nil {
 		return status, err
 	}
@@ -35,7 +35,7 @@ func Recover(dir string, logger *slog.Logger) (status answer.ClusterStatus, _ er
 	}
 	b, err := broker.Open(broker.Options{
 		FS: vfs.OS, DataDir: dir, Logger: logger, Seed: new(catalog.Definitions),
-		Cluster: &cluster.Settings{Address: "127.0.0.1:0", Secret: []byte(rand.Text()), Recover: true},
+		Cluster: &membership.Settings{Address: "127.0.0.1:0", Secret: []byte(rand.Text()), Recover: true},
 	})
 	if err != nil {
 		return status, err

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/broker/definitions"
 	"github.com/usagi-mq/usagi/internal/config"
-	"github.com/usagi-mq/usagi/internal/definitions"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 func TestAShovelChecksItsPeerAndProvesItself(t *testing.T) {
@@ -36,9 +36,9 @@ func TestAShovelChecksItsPeerAndProvesItself(t *testing.T) {
 		must(t, err)
 		d.DefinedBy(catalog.Owner, true)
 		must(t, s.core.Catalog().Define(d))
-		var status answer.ShovelStatus
-		eventually(t, "it has tried", func() bool { status = s.core.Shovels()[0]; return status.State != answer.ShovelStarting })
-		if (want == "") != (status.State == answer.ShovelRunning) || !strings.Contains(status.Reason, want) {
+		var status apitypes.ShovelStatus
+		eventually(t, "it has tried", func() bool { status = s.core.Shovels()[0]; return status.State != apitypes.ShovelStarting })
+		if (want == "") != (status.State == apitypes.ShovelRunning) || !strings.Contains(status.Reason, want) {
 			t.Errorf("with %s it is %s: %s", query, status.State, status.Reason)
 		}
 	}

@@ -17,11 +17,11 @@ import (
 	"testing"
 	"time"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
+	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/youmark/pkcs8"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
 	"github.com/usagi-mq/usagi/internal/config"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 type identity struct {
@@ -97,12 +97,12 @@ func (s *site) install(server *identity) {
 }
 
 func (s *site) withPassword(c *tls.Config) error {
-	_, err := s.dial("guest:guest", "", amqp091.Config{TLSClientConfig: c})
+	_, err := s.dial("guest:guest", "", amqp.Config{TLSClientConfig: c})
 	return err
 }
 
 func (s *site) withCertificate(c *tls.Config) error {
-	_, err := s.dial("", "", amqp091.Config{TLSClientConfig: c, SASL: []amqp091.Authentication{&amqp091.ExternalAuth{}}})
+	_, err := s.dial("", "", amqp.Config{TLSClientConfig: c, SASL: []amqp.Authentication{&amqp.ExternalAuth{}}})
 	return err
 }
 
@@ -120,7 +120,7 @@ func (s *site) refuses(err error, why string) {
 
 func TestMessagesCrossTLSAndAStopIsAnnounced(t *testing.T) {
 	s, root := secureSite(t)
-	conn, err := s.start(amqps).dial("guest:guest", "", amqp091.Config{TLSClientConfig: client(root)})
+	conn, err := s.start(amqps).dial("guest:guest", "", amqp.Config{TLSClientConfig: client(root)})
 	must(t, err)
 	ch, err := conn.Channel()
 	must(t, err)
@@ -131,7 +131,7 @@ func TestMessagesCrossTLSAndAStopIsAnnounced(t *testing.T) {
 	for _, size := range []int{0, 100, 3 << 20, 20_000} {
 		body := make([]byte, size)
 		rand.Read(body)
-		must(t, ch.Publish("", q.Name, false, false, amqp091.Publishing{Body: body}))
+		must(t, ch.Publish("", q.Name, false, false, amqp.Publishing{Body: body}))
 		if d := <-deliveries; d.DeliveryTag == 0 || !bytes.Equal(d.Body, body) {
 			t.Fatalf("%d bytes came back as %d others", size, len(d.Body))
 		}
@@ -139,7 +139,7 @@ func TestMessagesCrossTLSAndAStopIsAnnounced(t *testing.T) {
 	if state := s.core.Sessions()[0].Describe().TLS; state == nil || state.Version != tls.VersionTLS13 {
 		t.Errorf("the connection is listed with %+v", state)
 	}
-	closed := conn.NotifyClose(make(chan *amqp091.Error, 1))
+	closed := conn.NotifyClose(make(chan *amqp.Error, 1))
 	must(t, s.Close())
 	fails(t, <-closed, "320")
 }
@@ -226,7 +226,7 @@ func TestOnlyAVerifiedCertificateCounts(t *testing.T) {
 	fails(t, s.withCertificate(client(root)), "SASL")
 	s.refuses(s.withPassword(client(root, forged)), "unknown authority")
 	s.refuses(s.withCertificate(client(root, far, middle)), "the setting depth forbids")
-	_, err := s.dial("", "", amqp091.Config{SASL: []amqp091.Authentication{&insistent{}}})
+	_, err := s.dial("", "", amqp.Config{SASL: []amqp.Authentication{&insistent{}}})
 	s.refuses(err, "unknown authentication mechanism 'EXTERNAL'")
 
 	s.start(amqps, byName, "auth_mechanisms.1 = EXTERNAL")
@@ -272,7 +272,7 @@ func TestHTTPSHasSettingsOfItsOwn(t *testing.T) {
 func TestCertificatesAreRenewedWithoutARestart(t *testing.T) {
 	s, old := secureSite(t)
 	veteran := issue(t, old, named("veteran"))
-	open, err := s.start(amqps, verified).dial("guest:guest", "", amqp091.Config{TLSClientConfig: client(old, veteran)})
+	open, err := s.start(amqps, verified).dial("guest:guest", "", amqp.Config{TLSClientConfig: client(old, veteran)})
 	must(t, err)
 
 	const complaint = "the old ones stay"

@@ -6,7 +6,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 func TestOperatorsMovesLoseNothing(t *testing.T) {
@@ -38,7 +38,7 @@ func (nodes trio) forEachTarget(arguments amqp.Table, use func(ch channel)) {
 func (m member) moveInBackground(selection string) <-chan int {
 	moved := make(chan int, 1)
 	go func() {
-		var report answer.Transfer
+		var report apitypes.Transfer
 		if err := m.try("", "POST", "usagi/queues/VHOST/from/move", selection, &report); err != nil {
 			m.t.Error(err)
 		}

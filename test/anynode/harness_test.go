@@ -16,7 +16,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/node"
-	"github.com/usagi-mq/usagi/internal/vfs"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 type queue struct {
@@ -17,12 +17,12 @@ type queue struct {
 	Oldest     int64 `json:"oldest_ready_at"`
 }
 
-func (m member) peek(queue, query string) answer.Page {
+func (m member) peek(queue, query string) apitypes.Page {
 	m.t.Helper()
-	return read[answer.Page](m, "usagi/queues/VHOST/"+queue+"/messages?"+query)
+	return read[apitypes.Page](m, "usagi/queues/VHOST/"+queue+"/messages?"+query)
 }
 
-func bodies(page answer.Page) (all []string) {
+func bodies(page apitypes.Page) (all []string) {
 	for _, m := range page.Messages {
 		all = append(all, m.Payload)
 	}
@@ -77,14 +77,14 @@ func peekShowsEveryState(t *testing.T, nodes trio) {
 			equal(t, "the first page", bodies(first), []string{"2", "3", "4"})
 			equal(t, "the second", bodies(n.peek(name, "after="+first.Next)), []string{"5"})
 			equal(t, "a search", bodies(n.peek(name, "grep=4")), []string{"4"})
-			equal(t, "a search in vain", n.peek(name, "grep=%FF").Messages, []answer.Message{})
+			equal(t, "a search in vain", n.peek(name, "grep=%FF").Messages, []apitypes.Message{})
 			equal(t, "by its id", n.peek(name, "id="+first.Messages[1].ID).Messages, first.Messages[1:2])
 			equal(t, "the publisher", first.Messages[0].Publisher.Client, "client of n2")
 			equal(t, "the oldest", read[queue](n, "queues/VHOST/"+name).Oldest, first.Messages[0].Arrived)
 			equal(t, "when the scheduled one is due", n.peek(name, "state=scheduled").Messages[0].Due, due)
 
 			unacked := n.peek(name, "state=unacked").Messages
-			equal(t, "the unacked", lines(unacked, func(m answer.Message) string {
+			equal(t, "the unacked", lines(unacked, func(m apitypes.Message) string {
 				return fmt.Sprintf("%s with %q of %s, %v", m.Payload, m.Holder.Consumer, m.Holder.Client, m.Redelivered)
 			}), []string{`0 with "" of client of n1, false`, `1 with "worker" of client of n3, true`})
 			equal(t, "one of those by its id", n.peek(name, "id="+unacked[1].ID).Messages, unacked[1:])
@@ -105,8 +105,8 @@ func peekGivesAStreamsOffsets(t *testing.T, nodes trio) {
 }
 
 func (m member) drops(query string) []string {
-	return lines(read[[]answer.Drops](m, "usagi/drops/VHOST?"+query), func(d answer.Drops) string {
-		return fmt.Sprint(d.Count, " ", d.Cause, " at ", d.Name, " ", lines(d.Recent, func(d answer.Drop) string { return d.Publisher.Client }))
+	return lines(read[[]apitypes.Drops](m, "usagi/drops/VHOST?"+query), func(d apitypes.Drops) string {
+		return fmt.Sprint(d.Count, " ", d.Cause, " at ", d.Name, " ", lines(d.Recent, func(d apitypes.Drop) string { return d.Publisher.Client }))
 	})
 }
 
@@ -134,7 +134,7 @@ func explainKnowsANewBinding(t *testing.T, nodes trio) {
 	ch.declare("q", nil)
 	for _, n := range nodes {
 		must(t, ch.QueueBind("q", n.name+".*", "amq.topic", false, nil))
-		var explained answer.Explanation
+		var explained apitypes.Explanation
 		n.do("POST", "usagi/explain/VHOST/amq.topic", `{"routing_key":"`+n.name+`.paid"}`, &explained)
 		equal(t, "the queues reached", explained.Queues, []string{"q"})
 	}

@@ -6,11 +6,11 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/answer"
-	"github.com/usagi-mq/usagi/internal/message"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
-func (m member) load(queue string, first, n int) (got answer.Load) {
+func (m member) load(queue string, first, n int) (got apitypes.Load) {
 	m.t.Helper()
 	var load []byte
 	for i := first; i < first+n; i++ {

@@ -7,7 +7,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 func TestAnyNodeActsOnChosenMessages(t *testing.T) {
@@ -21,8 +21,8 @@ func TestAnyNodeActsOnChosenMessages(t *testing.T) {
 
 func (m member) ids(queue, state string) []string {
 	m.t.Helper()
-	page := read[answer.Page](m, "usagi/queues/VHOST/"+queue+"/messages?state="+state)
-	return lines(page.Messages, func(m answer.Message) string { return m.ID })
+	page := read[apitypes.Page](m, "usagi/queues/VHOST/"+queue+"/messages?state="+state)
+	return lines(page.Messages, func(m apitypes.Message) string { return m.ID })
 }
 
 func anyNodeDeletesFromADelayingExchange(t *testing.T, nodes trio) {
@@ -34,11 +34,11 @@ func anyNodeDeletesFromADelayingExchange(t *testing.T, nodes trio) {
 		ch.send("later", "", amqp.Publishing{Body: fmt.Append(nil, i), Headers: amqp.Table{"x-delay": 3_600_000}})
 	}
 	for i, n := range nodes {
-		var report answer.Transfer
+		var report apitypes.Transfer
 		n.do("POST", "usagi/exchanges/VHOST/later/delete", fmt.Sprintf(`{"grep":"%d"}`, i), &report)
 		equal(t, "deleted", report.Count, 1)
 	}
-	equal(t, "left in the exchange", bodies(read[answer.Page](nodes[1], "usagi/exchanges/VHOST/later/messages")), []string{"3"})
+	equal(t, "left in the exchange", bodies(read[apitypes.Page](nodes[1], "usagi/exchanges/VHOST/later/messages")), []string{"3"})
 	nodes[1].holds("later", "0", "1", "2")
 	ch.delete("later")
 }
@@ -49,7 +49,7 @@ func anyNodeSaysWhatBecameOfAPublish(t *testing.T, nodes trio) {
 		ch.declare(queue, arguments)
 		must(t, ch.QueueBind(queue, "", "amq.fanout", false, nil))
 	}
-	publish := func(n member) (outcome answer.Publication, _ error) {
+	publish := func(n member) (outcome apitypes.Publication, _ error) {
 		err := n.try("", "POST", "exchanges/VHOST/amq.fanout/publish",
 			`{"routing_key":"","properties":{"headers":{"x-deduplication-header":1}},"payload":"","payload_encoding":"string"}`, &outcome)
 		return outcome, err
@@ -120,14 +120,14 @@ func idsOutlastAChangeOfShardAndOfLeader(t *testing.T, nodes trio) {
 			ch.send("", name, amqp.Publishing{Headers: amqp.Table{"x-deliver-after": 3_600_000}})
 		}
 		equal(t, "deleted", n.transfer(name+"/delete", `{"all":true,"state":"scheduled","limit":1}`).Count, 1)
-		ready[name], scheduled[name] = n.ids(name, answer.Ready), n.ids(name, answer.Scheduled)
+		ready[name], scheduled[name] = n.ids(name, apitypes.Ready), n.ids(name, apitypes.Scheduled)
 	}
 	n.do("POST", "usagi/cluster/rebalance", "", nil)
 	moved := names[slices.IndexFunc(names, func(name string) bool { return ready[name] != nil && shardOf(name) != crowded })]
 
 	deleteOneOfEach := func(n member) {
-		equal(t, "ready", n.ids(moved, answer.Ready), ready[moved])
-		equal(t, "scheduled", n.ids(moved, answer.Scheduled), scheduled[moved])
+		equal(t, "ready", n.ids(moved, apitypes.Ready), ready[moved])
+		equal(t, "scheduled", n.ids(moved, apitypes.Scheduled), scheduled[moved])
 		equal(t, "deleted", n.transfer(moved+"/delete", fmt.Sprintf(`{"ids":[%q,%q]}`, ready[moved][0], scheduled[moved][0])).Count, 2)
 		ready[moved], scheduled[moved] = ready[moved][1:], scheduled[moved][1:]
 	}

@@ -8,7 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // wearOut gives back each of a queue's n messages until it has passed the default delivery limit.
@@ -45,8 +45,8 @@ func theDefaultLimitParks(t *testing.T, nodes trio) {
 			Parked   int `json:"messages_parked"`
 		}
 		equal(t, "counts", read[counts](n, "queues/VHOST/work"), counts{0, 5})
-		findings := read[answer.Diagnosis](n, "usagi/doctor/VHOST").Findings
-		equal(t, "the doctor knows", slices.ContainsFunc(findings, func(f answer.Finding) bool { return f.Check == "parked_messages" && f.Name == "work" }), true)
+		findings := read[apitypes.Diagnosis](n, "usagi/doctor/VHOST").Findings
+		equal(t, "the doctor knows", slices.ContainsFunc(findings, func(f apitypes.Finding) bool { return f.Check == "parked_messages" && f.Name == "work" }), true)
 		fails(t, n.try("", "DELETE", "queues/VHOST/work?if-empty=true", "", nil), "not empty")
 
 		equal(t, "chosen without the state", n.transfer("work/delete", `{"all":true}`).Count, 0)
@@ -77,14 +77,14 @@ func onlyALimitThatWasSetDrops(t *testing.T, nodes trio) {
 		ch.wearOut(queue, 1)
 		nodes[1].awaitParked(queue, "0")
 	}
-	equal(t, "drops", read[[]answer.Drops](nodes[1], "usagi/drops/VHOST"), []answer.Drops{})
+	equal(t, "drops", read[[]apitypes.Drops](nodes[1], "usagi/drops/VHOST"), []apitypes.Drops{})
 
 	nodes[0].do("PUT", "policies/VHOST/limit", `{"pattern":"^by policy$","definition":{"delivery-limit":20}}`, nil)
 	for i, queue := range []string{"by argument", "by policy"} {
 		ch.declare(queue, quorumWith([]amqp.Table{{"x-delivery-limit": 20}, nil}[i]))
 		ch.put(queue, 1)
 		ch.wearOut(queue, 1)
-		eventually(t, "drops", func() int { return len(read[[]answer.Drops](nodes[1], "usagi/drops/VHOST?cause=delivery_limit")) }, i+1)
+		eventually(t, "drops", func() int { return len(read[[]apitypes.Drops](nodes[1], "usagi/drops/VHOST?cause=delivery_limit")) }, i+1)
 		nodes[1].awaitParked(queue)
 	}
 }

@@ -6,10 +6,10 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-func (m member) transfer(queueAndAction, selection string) (report answer.Transfer) {
+func (m member) transfer(queueAndAction, selection string) (report apitypes.Transfer) {
 	m.t.Helper()
 	m.do("POST", "usagi/queues/VHOST/"+queueAndAction, selection, &report)
 	return report
@@ -41,9 +41,9 @@ func messagesAreReplayedMovedAndDeleted(t *testing.T, nodes trio) {
 		eventually(t, "dead letters", func() int { return n.peek("dead", "").Total }, 5)
 
 		dry := n.transfer("dead/replay", `{"all":true,"dry_run":true}`)
-		equal(t, "a dry run", dry, answer.Transfer{
+		equal(t, "a dry run", dry, apitypes.Transfer{
 			DryRun: true, Started: dry.Started, Scanned: 5, Total: 5, Count: 5, Done: true,
-			Targets: []answer.Share{{Queue: "work", Count: 5}}, Skipped: []answer.Share{},
+			Targets: []apitypes.Share{{Queue: "work", Count: 5}}, Skipped: []apitypes.Share{},
 		})
 		equal(t, "deleted", n.transfer("dead/delete?progress=false", fmt.Sprintf(`{"ids":[%q]}`, n.peek("dead", "").Messages[2].ID)).Count, 1)
 		equal(t, "moved", n.transfer("dead/move", `{"all":true,"limit":2,"to":"local"}`).Count, 2)
@@ -53,7 +53,7 @@ func messagesAreReplayedMovedAndDeleted(t *testing.T, nodes trio) {
 		n.holds("work", "3", "4", "0", "1")
 		n.holds("dead")
 		n.holds("local")
-		equal(t, "counted as deleted", read[[]answer.Drops](n, "usagi/drops/VHOST?cause=deleted")[0].Count, int64(i+1))
+		equal(t, "counted as deleted", read[[]apitypes.Drops](n, "usagi/drops/VHOST?cause=deleted")[0].Count, int64(i+1))
 		ch.purge("work")
 	}
 }
@@ -70,7 +70,7 @@ func aMoveStopsAtTheLimitOfAQueueInAnotherShard(t *testing.T, nodes trio) {
 		ch.put("from", 6)
 		for _, dry := range []string{"true", "false"} {
 			equal(t, "skipped", n.transfer("from/move", `{"all":true,"to":"to","dry_run":`+dry+`}`).Skipped,
-				[]answer.Share{{Queue: "to", Count: 3, Reason: "queue 'to' in vhost 'full' is full"}})
+				[]apitypes.Share{{Queue: "to", Count: 3, Reason: "queue 'to' in vhost 'full' is full"}})
 		}
 		n.holds("to", "head", "0", "1", "2")
 		n.holds("from", "3", "4", "5")
@@ -85,9 +85,9 @@ func aTransferKeepsToItsUsersPermissions(t *testing.T, nodes trio) {
 	ch.put("brief", 1)
 	for _, n := range nodes {
 		eventually(t, "dead letters", func() int { return n.peek("dead", "").Total }, 1)
-		var report answer.Transfer
+		var report apitypes.Transfer
 		must(t, n.try(bob, "POST", "usagi/queues/VHOST/dead/replay", `{"all":true}`, &report))
-		equal(t, "skipped", lines(report.Skipped, func(s answer.Share) string { return s.Reason }),
+		equal(t, "skipped", lines(report.Skipped, func(s apitypes.Share) string { return s.Reason }),
 			[]string{"write access to queue 'brief' in vhost 'permissions' refused for user 'bob'"})
 		fails(t, n.try(bob, "GET", "usagi/queues/VHOST/brief/messages", "", nil), "read access")
 	}

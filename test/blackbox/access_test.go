@@ -10,7 +10,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 // An operation is done on a vhost that has the exchanges x and y, and the queue q bound to x.
@@ -194,7 +194,7 @@ func TestAChangeBitesOnChannelsThatAreAtWork(t *testing.T) {
 	reader.consume("q", nil).expect("held")
 
 	n.deny("read")
-	reader.expectRefusal(wire.AccessRefused, n.own("read access to queue 'q' in vhost '@' refused for user '@'"))
+	reader.expectRefusal(amqpwire.AccessRefused, n.own("read access to queue 'q' in vhost '@' refused for user '@'"))
 	publisher.put("q", "later")
 	n.deny("write")
 	n.expectError(tryPublish(publisher, "", "q", nil), "ACCESS_REFUSED - write access to exchange 'amq.default'*")

@@ -7,7 +7,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 // An invalid argument is a value, and a word of the text that says what is allowed in its place.
@@ -21,9 +21,9 @@ func (i invalid) expectRefused(t *testing.T, ch *channel, queue string, err erro
 	t.Helper()
 	equal(t, "accepted", err == nil, false)
 	refusal := receive(t, "channel.close", ch.closed)
-	prefix := fmt.Sprintf("%v - invalid arg '%s' for %s", wire.PreconditionFailed, i.name, described(t, "queue", queue))
+	prefix := fmt.Sprintf("%v - invalid arg '%s' for %s", amqpwire.PreconditionFailed, i.name, described(t, "queue", queue))
 	if i.name == deadLetterExchange { // RabbitMQ checks it elsewhere, in other words
-		prefix = fmt.Sprintf("%v - invalid type 'signedint' for arg '%s' in %s", wire.PreconditionFailed, i.name, described(t, "queue", queue))
+		prefix = fmt.Sprintf("%v - invalid type 'signedint' for arg '%s' in %s", amqpwire.PreconditionFailed, i.name, described(t, "queue", queue))
 	}
 	checkText(t, refusal.Reason, prefix+"*")
 	if detail := refusal.Reason[len(prefix):]; isUsagi(ch) && !containsAll(detail, []string{fmt.Sprint(i.value), i.allowed}) {
@@ -107,7 +107,7 @@ func TestRedeclareComparesArgumentsByValue(t *testing.T) {
 			declarer := ch.unconfirmed()
 			_, err := declarer.QueueDeclare(queue, true, false, false, false, args)
 			equal(t, name+" accepted", err == nil, false)
-			declarer.expectRefusal(wire.PreconditionFailed, "inequivalent arg '"+name+"' for "+described(t, "queue", queue)+": *")
+			declarer.expectRefusal(amqpwire.PreconditionFailed, "inequivalent arg '"+name+"' for "+described(t, "queue", queue)+": *")
 		}
 	}
 }

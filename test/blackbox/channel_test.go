@@ -5,21 +5,23 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
-var goodbye = wire.ConnectionClose{ReplyCode: wire.ReplySuccess, ReplyText: "goodbye"}
+var goodbye = amqpwire.ConnectionClose{ReplyCode: amqpwire.ReplySuccess, ReplyText: "goodbye"}
 
-func closeChannel() *wire.ChannelClose { return new(wire.ChannelClose(goodbye)) }
+func closeChannel() *amqpwire.ChannelClose { return new(amqpwire.ChannelClose(goodbye)) }
 
 // absentQueue is a method that draws a 404.
-func absentQueue() *wire.QueueDeclare { return &wire.QueueDeclare{Queue: uniqueName(), Passive: true} }
+func absentQueue() *amqpwire.QueueDeclare {
+	return &amqpwire.QueueDeclare{Queue: uniqueName(), Passive: true}
+}
 
 func TestMisplacedMethodClosesTheConnection(t *testing.T) {
 	type misplaced struct {
 		channel uint16
-		method  wire.Method
-		code    wire.Code
+		method  amqpwire.Method
+		code    amqpwire.Code
 		text    string
 	}
 	const (
@@ -27,17 +29,17 @@ func TestMisplacedMethodClosesTheConnection(t *testing.T) {
 		unopened = "expected 'channel.open'"
 	)
 	each(t, map[string]misplaced{
-		"second connection.open":      {0, &wire.ConnectionOpen{VirtualHost: "/"}, wire.ChannelError, running},
-		"late tune-ok":                {0, &defaultTuning, wire.ChannelError, running},
-		"unasked connection.close-ok": {0, &wire.ConnectionCloseOk{}, wire.ChannelError, running},
-		"channel.open on 0":           {0, &wire.ChannelOpen{}, wire.ChannelError, running},
-		"qos on 0":                    {0, &wire.BasicQos{}, wire.ChannelError, running},
-		"ack, unopened":               {9, &wire.BasicAck{}, wire.ChannelError, unopened},
-		"close, unopened":             {9, closeChannel(), wire.ChannelError, unopened},
-		"close-ok, unopened":          {9, &wire.ChannelCloseOk{}, wire.ChannelError, unopened},
-		"second channel.open":         {1, &wire.ChannelOpen{}, wire.ChannelError, "second 'channel.open' seen"},
-		"connection.close on 1":       {1, &goodbye, wire.CommandInvalid, "*"},
-		"a method of the server's":    {1, &wire.BasicQosOk{}, wire.CommandInvalid, "*"},
+		"second connection.open":      {0, &amqpwire.ConnectionOpen{VirtualHost: "/"}, amqpwire.ChannelError, running},
+		"late tune-ok":                {0, &defaultTuning, amqpwire.ChannelError, running},
+		"unasked connection.close-ok": {0, &amqpwire.ConnectionCloseOk{}, amqpwire.ChannelError, running},
+		"channel.open on 0":           {0, &amqpwire.ChannelOpen{}, amqpwire.ChannelError, running},
+		"qos on 0":                    {0, &amqpwire.BasicQos{}, amqpwire.ChannelError, running},
+		"ack, unopened":               {9, &amqpwire.BasicAck{}, amqpwire.ChannelError, unopened},
+		"close, unopened":             {9, closeChannel(), amqpwire.ChannelError, unopened},
+		"close-ok, unopened":          {9, &amqpwire.ChannelCloseOk{}, amqpwire.ChannelError, unopened},
+		"second channel.open":         {1, &amqpwire.ChannelOpen{}, amqpwire.ChannelError, "second 'channel.open' seen"},
+		"connection.close on 1":       {1, &goodbye, amqpwire.CommandInvalid, "*"},
+		"a method of the server's":    {1, &amqpwire.BasicQosOk{}, amqpwire.CommandInvalid, "*"},
 	}, func(t *testing.T, c misplaced) {
 		s := open(t)
 		s.send(c.channel, c.method)
@@ -47,46 +49,46 @@ func TestMisplacedMethodClosesTheConnection(t *testing.T) {
 
 func TestOptionsThatAreNotImplemented(t *testing.T) {
 	type option struct {
-		method wire.Method
+		method amqpwire.Method
 		text   string
 	}
 	each(t, map[string]option{
-		"pausing the flow":          {&wire.ChannelFlow{}, "active=false"},
-		"prefetch by size":          {&wire.BasicQos{PrefetchSize: 512}, "prefetch_size!=0 (512)"},
-		"recover in place":          {&wire.BasicRecover{}, "requeue=false"},
-		"recover in place, one-way": {&wire.BasicRecoverAsync{}, "requeue=false"},
+		"pausing the flow":          {&amqpwire.ChannelFlow{}, "active=false"},
+		"prefetch by size":          {&amqpwire.BasicQos{PrefetchSize: 512}, "prefetch_size!=0 (512)"},
+		"recover in place":          {&amqpwire.BasicRecover{}, "requeue=false"},
+		"recover in place, one-way": {&amqpwire.BasicRecoverAsync{}, "requeue=false"},
 	}, func(t *testing.T, c option) {
 		s := open(t)
 		s.send(1, c.method)
-		s.expectClose(wire.NotImplemented, c.text, c.method.ID())
+		s.expectClose(amqpwire.NotImplemented, c.text, c.method.ID())
 	})
 }
 
 func TestImmediateIsNotImplemented(t *testing.T) {
 	t.Parallel()
 	s := open(t)
-	s.write(method(1, &wire.BasicPublish{Immediate: true}), header(1, 0))
-	s.expectClose(wire.NotImplemented, "immediate=true", wire.IDBasicPublish)
+	s.write(method(1, &amqpwire.BasicPublish{Immediate: true}), header(1, 0))
+	s.expectClose(amqpwire.NotImplemented, "immediate=true", amqpwire.IDBasicPublish)
 }
 
 func TestResumingTheFlowIsAnswered(t *testing.T) {
 	t.Parallel()
-	equal[wire.Method](t, "reply", open(t).call(1, &wire.ChannelFlow{Active: true}), &wire.ChannelFlowOk{Active: true})
+	equal[amqpwire.Method](t, "reply", open(t).call(1, &amqpwire.ChannelFlow{Active: true}), &amqpwire.ChannelFlowOk{Active: true})
 }
 
 func TestChannelMax(t *testing.T) {
 	t.Parallel()
-	s := dial(t).logIn().tune(wire.ConnectionTuneOk{ChannelMax: 2, FrameMax: defaultFrameMax}).open()
-	s.call(2, &wire.ChannelOpen{})
-	s.send(3, &wire.ChannelOpen{})
-	s.expectCloseAmong(wire.NotAllowed)
+	s := dial(t).logIn().tune(amqpwire.ConnectionTuneOk{ChannelMax: 2, FrameMax: defaultFrameMax}).open()
+	s.call(2, &amqpwire.ChannelOpen{})
+	s.send(3, &amqpwire.ChannelOpen{})
+	s.expectCloseAmong(amqpwire.NotAllowed)
 }
 
 func TestHighestChannelNumberCanBeReused(t *testing.T) {
 	t.Parallel()
 	s := open(t)
 	for range 3 {
-		s.call(defaultChannelMax, &wire.ChannelOpen{})
+		s.call(defaultChannelMax, &amqpwire.ChannelOpen{})
 		s.sync(defaultChannelMax)
 		s.call(defaultChannelMax, closeChannel())
 	}
@@ -96,19 +98,19 @@ func TestFramesInFlightAfterAChannelErrorAreDropped(t *testing.T) {
 	t.Parallel()
 	ch, s := connect(t), open(t)
 	queue := ch.queue(durable, "kept")
-	s.call(2, &wire.ChannelOpen{})
+	s.call(2, &amqpwire.ChannelOpen{})
 	inFlight := slices.Concat(
 		s.message(1, queue, noProperties, make([]byte, 3*defaultFrameMax)),
-		method(1, &wire.QueuePurge{Queue: queue}),
-		method(1, &wire.BasicAck{DeliveryTag: 77}),
+		method(1, &amqpwire.QueuePurge{Queue: queue}),
+		method(1, &amqpwire.BasicAck{DeliveryTag: 77}),
 	)
 
 	s.write(method(1, absentQueue()), inFlight)
-	s.expectChannelClose(1, wire.NotFound, "no queue *", wire.IDQueueDeclare)
+	s.expectChannelClose(1, amqpwire.NotFound, "no queue *", amqpwire.IDQueueDeclare)
 	s.write(inFlight)
 	s.sync(2)
-	s.send(1, &wire.ChannelCloseOk{})
-	s.call(1, &wire.ChannelOpen{})
+	s.send(1, &amqpwire.ChannelCloseOk{})
+	s.call(1, &amqpwire.ChannelOpen{})
 	s.sync(1)
 	ch.expectQueue(queue, "kept")
 }
@@ -116,29 +118,29 @@ func TestFramesInFlightAfterAChannelErrorAreDropped(t *testing.T) {
 func TestRefusedPublishSwallowsItsContent(t *testing.T) {
 	t.Parallel()
 	s, exchange := open(t), uniqueName()
-	s.write(method(1, &wire.BasicPublish{Exchange: exchange}), header(1, 2),
-		frame(wire.FrameBody, 1, "a"), frame(wire.FrameBody, 1, "b"))
-	s.expectChannelClose(1, wire.NotFound, "no "+described(t, "exchange", exchange), wire.IDBasicPublish)
-	s.send(1, &wire.ChannelCloseOk{})
-	s.call(1, &wire.ChannelOpen{})
+	s.write(method(1, &amqpwire.BasicPublish{Exchange: exchange}), header(1, 2),
+		frame(amqpwire.FrameBody, 1, "a"), frame(amqpwire.FrameBody, 1, "b"))
+	s.expectChannelClose(1, amqpwire.NotFound, "no "+described(t, "exchange", exchange), amqpwire.IDBasicPublish)
+	s.send(1, &amqpwire.ChannelCloseOk{})
+	s.call(1, &amqpwire.ChannelOpen{})
 }
 
 func TestCrossingChannelCloses(t *testing.T) {
 	t.Parallel()
 	s := open(t)
 	s.write(method(1, absentQueue()), method(1, closeChannel()))
-	s.expectChannelClose(1, wire.NotFound, "no queue *", wire.IDQueueDeclare)
-	s.send(1, &wire.ChannelCloseOk{})
-	expect[*wire.ChannelCloseOk](s, 1)
-	s.call(1, &wire.ChannelOpen{})
+	s.expectChannelClose(1, amqpwire.NotFound, "no queue *", amqpwire.IDQueueDeclare)
+	s.send(1, &amqpwire.ChannelCloseOk{})
+	expect[*amqpwire.ChannelCloseOk](s, 1)
+	s.call(1, &amqpwire.ChannelOpen{})
 	s.sync(1)
 }
 
 func TestCrossingConnectionCloses(t *testing.T) {
 	t.Parallel()
 	s := open(t)
-	s.send(0, &wire.BasicQos{})
-	s.expectCloseAmong(wire.ChannelError)
+	s.send(0, &amqpwire.BasicQos{})
+	s.expectCloseAmong(amqpwire.ChannelError)
 	s.call(0, &goodbye)
 }
 
@@ -146,17 +148,17 @@ func TestChannelCannotReopenBeforeItsCloseOk(t *testing.T) {
 	t.Parallel()
 	s := open(t)
 	s.send(1, absentQueue())
-	expect[*wire.ChannelClose](s, 1)
-	s.send(1, &wire.ChannelOpen{})
-	s.expectClose(wire.ChannelError, "second 'channel.open' seen", wire.IDChannelOpen)
+	expect[*amqpwire.ChannelClose](s, 1)
+	s.send(1, &amqpwire.ChannelOpen{})
+	s.expectClose(amqpwire.ChannelError, "second 'channel.open' seen", amqpwire.IDChannelOpen)
 }
 
 func TestBrokerHangsUpAfterItsCloseIsAnswered(t *testing.T) {
 	t.Parallel()
 	s := open(t)
-	s.send(0, &wire.BasicQos{})
-	s.expectCloseAmong(wire.ChannelError)
-	s.send(0, &wire.ConnectionCloseOk{})
+	s.send(0, &amqpwire.BasicQos{})
+	s.expectCloseAmong(amqpwire.ChannelError)
+	s.send(0, &amqpwire.ConnectionCloseOk{})
 	equal(t, "last words", string(s.untilHangUp()), "")
 }
 
@@ -166,7 +168,7 @@ func TestPublishesJustAheadOfACloseAreKept(t *testing.T) {
 		queue := ch.queue(k, "")
 		s.write(s.message(1, queue, noProperties, []byte("first")), s.message(1, queue, noProperties, []byte("last")),
 			method(1, closeChannel()))
-		expect[*wire.ChannelCloseOk](s, 1)
+		expect[*amqpwire.ChannelCloseOk](s, 1)
 		s.call(0, &goodbye)
 		ch.expectQueue(queue, "first last")
 	})
@@ -175,8 +177,8 @@ func TestPublishesJustAheadOfACloseAreKept(t *testing.T) {
 func TestReplyTextIsCutToFit(t *testing.T) {
 	t.Parallel()
 	s, name := open(t), strings.Repeat("n", 255)
-	s.send(1, &wire.QueuePurge{Queue: name})
-	s.expectChannelClose(1, wire.NotFound, "no queue '"+name[:200]+"*", wire.IDQueuePurge)
+	s.send(1, &amqpwire.QueuePurge{Queue: name})
+	s.expectChannelClose(1, amqpwire.NotFound, "no queue '"+name[:200]+"*", amqpwire.IDQueuePurge)
 }
 
 func TestNoWaitMethodsActWithoutAnswering(t *testing.T) {
@@ -184,24 +186,24 @@ func TestNoWaitMethodsActWithoutAnswering(t *testing.T) {
 	ch, s := connect(t), open(t)
 	outer, inner, queue := exchangeName(t), exchangeName(t), queueName(t)
 	s.write(
-		method(1, &wire.ExchangeDeclare{Exchange: outer, Type: "fanout", NoWait: true}),
-		method(1, &wire.ExchangeDeclare{Exchange: inner, Type: "fanout", NoWait: true}),
-		method(1, &wire.ExchangeBind{Source: outer, Destination: inner, NoWait: true}),
-		method(1, &wire.QueueDeclare{Queue: queue, Durable: true, NoWait: true}),
-		method(1, &wire.QueueBind{Queue: queue, Exchange: inner, NoWait: true}),
-		method(1, &wire.BasicConsume{Queue: queue, ConsumerTag: "c", NoWait: true}),
-		method(1, &wire.BasicCancel{ConsumerTag: "c", NoWait: true}),
-		method(1, &wire.QueuePurge{Queue: queue, NoWait: true}),
-		method(1, &wire.ConfirmSelect{NoWait: true}),
+		method(1, &amqpwire.ExchangeDeclare{Exchange: outer, Type: "fanout", NoWait: true}),
+		method(1, &amqpwire.ExchangeDeclare{Exchange: inner, Type: "fanout", NoWait: true}),
+		method(1, &amqpwire.ExchangeBind{Source: outer, Destination: inner, NoWait: true}),
+		method(1, &amqpwire.QueueDeclare{Queue: queue, Durable: true, NoWait: true}),
+		method(1, &amqpwire.QueueBind{Queue: queue, Exchange: inner, NoWait: true}),
+		method(1, &amqpwire.BasicConsume{Queue: queue, ConsumerTag: "c", NoWait: true}),
+		method(1, &amqpwire.BasicCancel{ConsumerTag: "c", NoWait: true}),
+		method(1, &amqpwire.QueuePurge{Queue: queue, NoWait: true}),
+		method(1, &amqpwire.ConfirmSelect{NoWait: true}),
 	)
 	s.sync(1)
 	ch.publish(outer, "", persistent("through"))
 	ch.expectQueue(queue, "through")
 
 	s.write(
-		method(1, &wire.ExchangeUnbind{Source: outer, Destination: inner, NoWait: true}),
-		method(1, &wire.QueueDelete{Queue: queue, NoWait: true}),
-		method(1, &wire.ExchangeDelete{Exchange: outer, IfUnused: true, NoWait: true}),
+		method(1, &amqpwire.ExchangeUnbind{Source: outer, Destination: inner, NoWait: true}),
+		method(1, &amqpwire.QueueDelete{Queue: queue, NoWait: true}),
+		method(1, &amqpwire.ExchangeDelete{Exchange: outer, IfUnused: true, NoWait: true}),
 	)
 	s.sync(1)
 	equal(t, "queue exists", ch.hasQueue(queue), false)

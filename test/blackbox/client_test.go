@@ -9,7 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 // kind is a way to declare a queue. The kinds are stored differently and must behave alike.
@@ -245,11 +245,11 @@ func (c *channel) found(err error) bool {
 	if err == nil {
 		return true
 	}
-	code := wire.Code(receive(c.t, "channel.close", c.closed).Code)
-	if code != wire.NotFound && code != wire.ResourceLocked {
+	code := amqpwire.Code(receive(c.t, "channel.close", c.closed).Code)
+	if code != amqpwire.NotFound && code != amqpwire.ResourceLocked {
 		c.t.Fatal(err)
 	}
-	return code == wire.ResourceLocked
+	return code == amqpwire.ResourceLocked
 }
 
 // sync is a round trip, which shows that the methods before it were accepted.
@@ -259,11 +259,11 @@ func (c *channel) sync() {
 }
 
 // expectRefusal wants the broker to close this channel, and to leave its connection working.
-func (c *channel) expectRefusal(code wire.Code, text string) {
+func (c *channel) expectRefusal(code amqpwire.Code, text string) {
 	c.t.Helper()
 	refusal := receive(c.t, "channel.close", c.closed)
 	checkText(c.t, refusal.Reason, code.String()+" - "+text)
-	equal(c.t, "reply code", wire.Code(refusal.Code), code)
+	equal(c.t, "reply code", amqpwire.Code(refusal.Code), code)
 	c.unconfirmed().sync()
 }
 

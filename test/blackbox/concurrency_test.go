@@ -13,7 +13,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 // flood publishes numbered messages without pausing, then waits for every confirm. It may run on any
@@ -164,7 +164,7 @@ func TestConsumerThatNeverReadsHoldsUpNoOne(t *testing.T) {
 	const count, size = 400, 64 << 10
 	ch, stalled := connect(t), open(t)
 	queue := ch.queue(durable, "")
-	stalled.call(1, &wire.BasicConsume{Queue: queue})
+	stalled.call(1, &amqpwire.BasicConsume{Queue: queue})
 	must(t, ch.flood(queue, 0, count, make([]byte, size)))
 
 	other := ch.queue(durable, "unrelated")
@@ -192,7 +192,7 @@ func TestConsumerIsServedBehindManyThatWaitedInVain(t *testing.T) {
 	ch, s := connect(t), open(t)
 	busy, crowded, quiet := ch.queue(transient, ""), ch.queue(transient, ""), ch.queue(transient, "")
 	for _, queue := range append(slices.Repeat([]string{crowded}, 1000), busy, quiet) {
-		s.send(1, &wire.BasicConsume{Queue: queue, NoAck: true, NoWait: true})
+		s.send(1, &amqpwire.BasicConsume{Queue: queue, NoAck: true, NoWait: true})
 	}
 	s.sync(1)
 	must(t, ch.flood(busy, 0, 400, make([]byte, 64<<10))) // after which the connection has no room
@@ -212,37 +212,37 @@ func TestBusyQueueDoesNotStarveAnotherOnItsConnection(t *testing.T) {
 		ch, s := connect(t), open(t)
 		busy, quiet := ch.queue(durable, ""), ch.queue(durable, "")
 		must(t, ch.flood(busy, 0, 200, make([]byte, 1024)))
-		s.call(2, &wire.ChannelOpen{})
-		s.call(quietChannel, &wire.BasicConsume{Queue: quiet, ConsumerTag: "quiet"})
-		s.call(1, &wire.BasicConsume{Queue: busy, ConsumerTag: "busy"})
+		s.call(2, &amqpwire.ChannelOpen{})
+		s.call(quietChannel, &amqpwire.BasicConsume{Queue: quiet, ConsumerTag: "quiet"})
+		s.call(1, &amqpwire.BasicConsume{Queue: busy, ConsumerTag: "busy"})
 		ch.put(quiet, "urgent")
 
 		// Every delivery is sent back, so the busy queue never runs dry.
 		const turns = 50_000
 		for range turns {
-			var deliver wire.BasicDeliver
-			must(t, deliver.Decode(s.read(wire.FrameMethod).Payload))
+			var deliver amqpwire.BasicDeliver
+			must(t, deliver.Decode(s.read(amqpwire.FrameMethod).Payload))
 			s.content()
 			if deliver.ConsumerTag == "quiet" {
 				return
 			}
-			s.send(1, &wire.BasicReject{DeliveryTag: deliver.DeliveryTag, Requeue: true})
+			s.send(1, &amqpwire.BasicReject{DeliveryTag: deliver.DeliveryTag, Requeue: true})
 		}
 		t.Fatalf("the quiet queue had no turn in %d deliveries", turns)
 	})
 }
 
 func TestNothingFollowsCancelOkOrCloseOk(t *testing.T) {
-	each(t, map[string]wire.Method{"cancel": &wire.BasicCancel{ConsumerTag: "c"}, "close": closeChannel()}, func(t *testing.T, stop wire.Method) {
+	each(t, map[string]amqpwire.Method{"cancel": &amqpwire.BasicCancel{ConsumerTag: "c"}, "close": closeChannel()}, func(t *testing.T, stop amqpwire.Method) {
 		const count = 1000
 		ch, s := connect(t), open(t)
 		queue := ch.queue(durable, "")
 		must(t, ch.flood(queue, 0, count, make([]byte, 512)))
-		s.call(2, &wire.ChannelOpen{})
-		s.call(1, &wire.BasicConsume{Queue: queue, ConsumerTag: "c"})
+		s.call(2, &amqpwire.ChannelOpen{})
+		s.call(1, &amqpwire.BasicConsume{Queue: queue, ConsumerTag: "c"})
 		s.send(1, stop)
-		m := expect[wire.Method](s, 1)
-		for ; m.ID() == wire.IDBasicDeliver; m = expect[wire.Method](s, 1) {
+		m := expect[amqpwire.Method](s, 1)
+		for ; m.ID() == amqpwire.IDBasicDeliver; m = expect[amqpwire.Method](s, 1) {
 			s.content()
 		}
 		equal(t, "reply", m.ID().String(), stop.ID().String()+"-ok")

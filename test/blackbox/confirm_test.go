@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 func TestEachPublishIsConfirmedOnceAndAfterItsReturn(t *testing.T) {
@@ -16,7 +16,7 @@ func TestEachPublishIsConfirmedOnceAndAfterItsReturn(t *testing.T) {
 	total := rounds * len(keys)
 
 	s.write(s.message(1, keys[0], noProperties, []byte("unnumbered")))
-	s.call(1, &wire.ConfirmSelect{})
+	s.call(1, &amqpwire.ConfirmSelect{})
 	var frames [][]byte
 	for n := 1; n <= total; n++ {
 		frames = append(frames, s.message(1, keys[n%len(keys)], modes[n%len(modes)], []byte(strconv.Itoa(n))))
@@ -25,14 +25,14 @@ func TestEachPublishIsConfirmedOnceAndAfterItsReturn(t *testing.T) {
 
 	confirmed, returned := map[int]bool{}, map[int]bool{}
 	for len(confirmed) < total {
-		switch m := expect[wire.Method](s, 1).(type) {
-		case *wire.BasicReturn:
+		switch m := expect[amqpwire.Method](s, 1).(type) {
+		case *amqpwire.BasicReturn:
 			_, body := s.content()
 			n, err := strconv.Atoi(string(body))
 			must(t, err)
 			equal(t, "confirmed ahead of its return", confirmed[n], false)
 			returned[n] = true
-		case *wire.BasicAck:
+		case *amqpwire.BasicAck:
 			n := int(m.DeliveryTag)
 			if n < 1 || n > total || confirmed[n] {
 				t.Fatalf("%+v confirms no outstanding publish", m)
@@ -57,16 +57,16 @@ func TestConfirmNumbersBelongToTheChannel(t *testing.T) {
 	s, queue := open(t), connect(t).queue(durable, "")
 	publish := func(channel uint16, number uint64) {
 		t.Helper()
-		s.call(channel, &wire.ConfirmSelect{}) // selecting again restarts nothing
+		s.call(channel, &amqpwire.ConfirmSelect{}) // selecting again restarts nothing
 		s.write(s.message(channel, queue, noProperties, nil))
-		equal(t, "confirm number", expect[*wire.BasicAck](s, channel).DeliveryTag, number)
+		equal(t, "confirm number", expect[*amqpwire.BasicAck](s, channel).DeliveryTag, number)
 	}
-	s.call(2, &wire.ChannelOpen{})
+	s.call(2, &amqpwire.ChannelOpen{})
 	publish(1, 1)
 	publish(2, 1)
 	publish(1, 2)
 	s.call(1, closeChannel())
-	s.call(1, &wire.ChannelOpen{})
+	s.call(1, &amqpwire.ChannelOpen{})
 	publish(1, 1)
 }
 
@@ -107,10 +107,10 @@ func TestConfirmComesAheadOfCloseOk(t *testing.T) {
 	queue := connect(t).queue(quorum, "")
 	s := open(t)
 	for range 200 {
-		s.call(2, &wire.ChannelOpen{})
-		s.call(2, &wire.ConfirmSelect{})
-		s.write(s.message(2, queue, []byte{0, 0}, []byte("m")), method(2, &wire.ChannelClose{}))
-		expect[*wire.BasicAck](s, 2)
-		expect[*wire.ChannelCloseOk](s, 2)
+		s.call(2, &amqpwire.ChannelOpen{})
+		s.call(2, &amqpwire.ConfirmSelect{})
+		s.write(s.message(2, queue, []byte{0, 0}, []byte("m")), method(2, &amqpwire.ChannelClose{}))
+		expect[*amqpwire.BasicAck](s, 2)
+		expect[*amqpwire.ChannelCloseOk](s, 2)
 	}
 }

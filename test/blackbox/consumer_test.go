@@ -6,7 +6,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 const singleActive = "x-single-active-consumer"
@@ -41,27 +41,27 @@ func TestFullConsumerIsPassedOver(t *testing.T) {
 func TestConsumerTags(t *testing.T) {
 	t.Parallel()
 	s, queue := open(t), connect(t).queue(durable, "")
-	first, second := s.call(1, &wire.BasicConsume{Queue: queue}), s.call(1, &wire.BasicConsume{Queue: queue})
-	tag := first.(*wire.BasicConsumeOk).ConsumerTag
-	if !strings.HasPrefix(tag, "amq.ctag-") || tag == second.(*wire.BasicConsumeOk).ConsumerTag {
+	first, second := s.call(1, &amqpwire.BasicConsume{Queue: queue}), s.call(1, &amqpwire.BasicConsume{Queue: queue})
+	tag := first.(*amqpwire.BasicConsumeOk).ConsumerTag
+	if !strings.HasPrefix(tag, "amq.ctag-") || tag == second.(*amqpwire.BasicConsumeOk).ConsumerTag {
 		t.Fatalf("the server chose the tags %+v and %+v", first, second)
 	}
-	equal[wire.Method](t, "reply", s.call(1, &wire.BasicCancel{ConsumerTag: "unknown"}), &wire.BasicCancelOk{ConsumerTag: "unknown"})
+	equal[amqpwire.Method](t, "reply", s.call(1, &amqpwire.BasicCancel{ConsumerTag: "unknown"}), &amqpwire.BasicCancelOk{ConsumerTag: "unknown"})
 
-	mine := &wire.BasicConsume{Queue: queue, ConsumerTag: "mine"}
+	mine := &amqpwire.BasicConsume{Queue: queue, ConsumerTag: "mine"}
 	s.call(1, mine)
-	s.call(2, &wire.ChannelOpen{})
+	s.call(2, &amqpwire.ChannelOpen{})
 	s.call(2, mine)
-	s.call(1, &wire.BasicCancel{ConsumerTag: "mine"})
+	s.call(1, &amqpwire.BasicCancel{ConsumerTag: "mine"})
 	s.call(1, mine)
 	s.send(1, mine)
-	s.expectClose(wire.NotAllowed, "attempt to reuse consumer tag 'mine'", wire.IDBasicConsume)
+	s.expectClose(amqpwire.NotAllowed, "attempt to reuse consumer tag 'mine'", amqpwire.IDBasicConsume)
 }
 
 func TestNoLocalIsIgnored(t *testing.T) {
 	t.Parallel()
 	s, queue := open(t), connect(t).queue(durable, "")
-	s.call(1, &wire.BasicConsume{Queue: queue, NoLocal: true})
+	s.call(1, &amqpwire.BasicConsume{Queue: queue, NoLocal: true})
 	s.write(s.message(1, queue, noProperties, []byte("own")))
 	_, body := s.delivery()
 	equal(t, "body", string(body), "own")
@@ -86,19 +86,19 @@ func TestDeletingAQueueNotifiesItsConsumers(t *testing.T) {
 	each(t, allKinds, func(t *testing.T, k kind) {
 		ch, s := connect(t), dial(t).logIn("consumer_cancel_notify").tune(defaultTuning).open()
 		queue := ch.queue(k, "")
-		s.call(1, &wire.BasicConsume{Queue: queue, ConsumerTag: "c"})
+		s.call(1, &amqpwire.BasicConsume{Queue: queue, ConsumerTag: "c"})
 		_, err := ch.QueueDelete(queue, false, false, false)
 		must(t, err)
-		equal(t, "notice", *expect[*wire.BasicCancel](s, 1), wire.BasicCancel{ConsumerTag: "c", NoWait: true})
-		s.call(1, &wire.BasicConsume{Queue: ch.queue(k, ""), ConsumerTag: "c"})
+		equal(t, "notice", *expect[*amqpwire.BasicCancel](s, 1), amqpwire.BasicCancel{ConsumerTag: "c", NoWait: true})
+		s.call(1, &amqpwire.BasicConsume{Queue: ch.queue(k, ""), ConsumerTag: "c"})
 	})
 }
 
 func TestCancelNoticeNeedsTheCapability(t *testing.T) {
 	t.Parallel()
 	s, queue := open(t), connect(t).queue(durable, "")
-	s.call(1, &wire.BasicConsume{Queue: queue})
-	s.call(1, &wire.QueueDelete{Queue: queue})
+	s.call(1, &amqpwire.BasicConsume{Queue: queue})
+	s.call(1, &amqpwire.QueueDelete{Queue: queue})
 	s.sync(1)
 }
 
@@ -106,13 +106,13 @@ func TestExclusiveConsumer(t *testing.T) {
 	each(t, classicKinds, func(t *testing.T, k kind) {
 		s, queue := open(t), connect(t).queue(k, "")
 		inUse := described(t, "queue", queue) + " in exclusive use"
-		shared, sole := &wire.BasicConsume{Queue: queue, ConsumerTag: "c"}, &wire.BasicConsume{Queue: queue, ConsumerTag: "c", Exclusive: true}
+		shared, sole := &amqpwire.BasicConsume{Queue: queue, ConsumerTag: "c"}, &amqpwire.BasicConsume{Queue: queue, ConsumerTag: "c", Exclusive: true}
 
 		s.call(1, sole)
-		expectRefusals(t, refusal{shared, wire.AccessRefused, inUse}, refusal{sole, wire.AccessRefused, inUse})
-		s.call(1, &wire.BasicCancel{ConsumerTag: "c"})
+		expectRefusals(t, refusal{shared, amqpwire.AccessRefused, inUse}, refusal{sole, amqpwire.AccessRefused, inUse})
+		s.call(1, &amqpwire.BasicCancel{ConsumerTag: "c"})
 		s.call(1, shared)
-		expectRefusals(t, refusal{sole, wire.AccessRefused, inUse})
+		expectRefusals(t, refusal{sole, amqpwire.AccessRefused, inUse})
 	})
 }
 
@@ -205,6 +205,6 @@ func TestHigherPriorityTakesOverAQuorumQueueOnceAllIsSettled(t *testing.T) {
 func TestSingleActiveConsumerCannotBeExclusive(t *testing.T) {
 	t.Parallel()
 	queue := connect(t).queue(durable.with(singleActive, true), "")
-	expectRefusals(t, refusal{&wire.BasicConsume{Queue: queue, Exclusive: true}, wire.AccessRefused,
+	expectRefusals(t, refusal{&amqpwire.BasicConsume{Queue: queue, Exclusive: true}, amqpwire.AccessRefused,
 		described(t, "queue", queue) + " in exclusive use"})
 }

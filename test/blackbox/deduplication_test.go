@@ -7,7 +7,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
 const deduplicationHeader = "x-deduplication-header"
@@ -88,7 +88,7 @@ func TestDuplicatesInOneWrite(t *testing.T) {
 	eachKind(t, noDeduplication, func(t *testing.T, ch *channel, k kind) {
 		queue, s := ch.queue(k.deduplicating(), ""), open(t)
 		message := func(body, id string) []byte {
-			return s.message(1, queue, headerProperties(wire.Table{}.With(deduplicationHeader, wire.Text(id))), []byte(body))
+			return s.message(1, queue, headerProperties(fieldtable.Table{}.With(deduplicationHeader, fieldtable.Text(id))), []byte(body))
 		}
 		s.write(message("first", "a"), message("again", "a"), message("last", "b"))
 		ch.consume(queue, nil).expect("first last")

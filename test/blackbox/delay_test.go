@@ -8,7 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 const (
@@ -127,7 +127,7 @@ func TestHeldMessageIsUnseenButNotForgotten(t *testing.T) {
 		queue, held := ch.queue(k, ""), delayed(persistent("held"), distant)
 		ch.send(queue, held)
 		ch.expectQueue(queue, "")
-		expectRefusals(t, refusal{&wire.QueueDelete{Queue: queue, IfEmpty: true}, wire.PreconditionFailed, described(t, "queue", queue) + " not empty"})
+		expectRefusals(t, refusal{&amqpwire.QueueDelete{Queue: queue, IfEmpty: true}, amqpwire.PreconditionFailed, described(t, "queue", queue) + " not empty"})
 		ch.put(queue, "ready")
 		equal(t, "messages purged", ch.purge(queue), 2)
 		ch.send(queue, held, held, persistent("ready"))

@@ -5,13 +5,14 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
 // refusal is a method and the channel error that it must draw.
 type refusal struct {
-	method wire.Method
-	code   wire.Code
+	method amqpwire.Method
+	code   amqpwire.Code
 	text   string
 }
 
@@ -22,8 +23,8 @@ func expectRefusals(t *testing.T, refusals ...refusal) {
 	for _, r := range refusals {
 		s.send(1, r.method)
 		s.expectChannelClose(1, r.code, r.text, r.method.ID())
-		s.send(1, &wire.ChannelCloseOk{})
-		s.call(1, &wire.ChannelOpen{})
+		s.send(1, &amqpwire.ChannelCloseOk{})
+		s.call(1, &amqpwire.ChannelOpen{})
 	}
 }
 
@@ -42,18 +43,18 @@ func TestStandardExchangesAreProtected(t *testing.T) {
 	t.Parallel()
 	const onDefault = "operation not permitted on the default exchange"
 	queue, reserved := connect(t).queue(durable, ""), "amq."+uniqueName()
-	open(t).call(1, &wire.ExchangeDeclare{Exchange: "amq.topic", Type: "topic", Durable: true})
+	open(t).call(1, &amqpwire.ExchangeDeclare{Exchange: "amq.topic", Type: "topic", Durable: true})
 	expectRefusals(t,
-		refusal{&wire.ExchangeDeclare{Exchange: reserved, Type: "topic"}, wire.AccessRefused,
+		refusal{&amqpwire.ExchangeDeclare{Exchange: reserved, Type: "topic"}, amqpwire.AccessRefused,
 			"exchange name '" + reserved + "' contains reserved prefix 'amq.*'"},
-		refusal{&wire.ExchangeDelete{Exchange: "amq.topic"}, wire.AccessRefused,
+		refusal{&amqpwire.ExchangeDelete{Exchange: "amq.topic"}, amqpwire.AccessRefused,
 			"deletion of system " + described(t, "exchange", "amq.topic") + " not allowed"},
-		refusal{&wire.ExchangeDeclare{Type: "direct", Durable: true}, wire.AccessRefused, onDefault},
-		refusal{&wire.ExchangeDelete{}, wire.AccessRefused, onDefault},
-		refusal{&wire.QueueBind{Queue: queue, RoutingKey: "k"}, wire.AccessRefused, onDefault},
-		refusal{&wire.QueueUnbind{Queue: queue, RoutingKey: queue}, wire.AccessRefused, onDefault},
-		refusal{&wire.ExchangeBind{Source: "amq.topic"}, wire.AccessRefused, onDefault},
-		refusal{&wire.ExchangeBind{Destination: "amq.topic"}, wire.AccessRefused, onDefault},
+		refusal{&amqpwire.ExchangeDeclare{Type: "direct", Durable: true}, amqpwire.AccessRefused, onDefault},
+		refusal{&amqpwire.ExchangeDelete{}, amqpwire.AccessRefused, onDefault},
+		refusal{&amqpwire.QueueBind{Queue: queue, RoutingKey: "k"}, amqpwire.AccessRefused, onDefault},
+		refusal{&amqpwire.QueueUnbind{Queue: queue, RoutingKey: queue}, amqpwire.AccessRefused, onDefault},
+		refusal{&amqpwire.ExchangeBind{Source: "amq.topic"}, amqpwire.AccessRefused, onDefault},
+		refusal{&amqpwire.ExchangeBind{Destination: "amq.topic"}, amqpwire.AccessRefused, onDefault},
 	)
 }
 
@@ -62,47 +63,47 @@ func TestAbsentExchange(t *testing.T) {
 	queue, absent := connect(t).queue(durable, ""), uniqueName()
 	text := "no " + described(t, "exchange", absent)
 	expectRefusals(t,
-		refusal{&wire.ExchangeDeclare{Exchange: absent, Passive: true}, wire.NotFound, text},
-		refusal{&wire.QueueBind{Queue: queue, Exchange: absent}, wire.NotFound, text},
-		refusal{&wire.ExchangeBind{Source: absent, Destination: "amq.direct"}, wire.NotFound, text},
-		refusal{&wire.ExchangeBind{Source: "amq.direct", Destination: absent}, wire.NotFound, text},
+		refusal{&amqpwire.ExchangeDeclare{Exchange: absent, Passive: true}, amqpwire.NotFound, text},
+		refusal{&amqpwire.QueueBind{Queue: queue, Exchange: absent}, amqpwire.NotFound, text},
+		refusal{&amqpwire.ExchangeBind{Source: absent, Destination: "amq.direct"}, amqpwire.NotFound, text},
+		refusal{&amqpwire.ExchangeBind{Source: "amq.direct", Destination: absent}, amqpwire.NotFound, text},
 	)
 	s := open(t)
-	s.call(1, &wire.ExchangeDelete{Exchange: absent})
-	s.call(1, &wire.QueueUnbind{Queue: queue, Exchange: absent})
+	s.call(1, &amqpwire.ExchangeDelete{Exchange: absent})
+	s.call(1, &amqpwire.QueueUnbind{Queue: queue, Exchange: absent})
 }
 
 func TestExchangeEquivalence(t *testing.T) {
 	t.Parallel()
 	name := connect(t).exchange("topic", nil)
 	s := open(t)
-	s.call(1, &wire.ExchangeDeclare{Exchange: name, Type: "topic", Durable: true})
-	s.call(1, &wire.ExchangeDeclare{Exchange: name, Type: "fanout", Internal: true, Passive: true})
+	s.call(1, &amqpwire.ExchangeDeclare{Exchange: name, Type: "topic", Durable: true})
+	s.call(1, &amqpwire.ExchangeDeclare{Exchange: name, Type: "fanout", Internal: true, Passive: true})
 
-	differing := func(arg, detail string, change func(*wire.ExchangeDeclare)) refusal {
-		declare := &wire.ExchangeDeclare{Exchange: name, Type: "topic", Durable: true}
+	differing := func(arg, detail string, change func(*amqpwire.ExchangeDeclare)) refusal {
+		declare := &amqpwire.ExchangeDeclare{Exchange: name, Type: "topic", Durable: true}
 		change(declare)
 		text := "inequivalent arg '" + arg + "' for " + described(t, "exchange", name) + ": received " + detail
-		return refusal{declare, wire.PreconditionFailed, text}
+		return refusal{declare, amqpwire.PreconditionFailed, text}
 	}
 	expectRefusals(t,
-		differing("type", "'fanout' but current is 'topic'", func(d *wire.ExchangeDeclare) { d.Type = "fanout" }),
-		differing("durable", "'false' but current is 'true'", func(d *wire.ExchangeDeclare) { d.Durable = false }),
-		differing("auto_delete", "'true' but current is 'false'", func(d *wire.ExchangeDeclare) { d.AutoDelete = true }),
-		differing("internal", "'true' but current is 'false'", func(d *wire.ExchangeDeclare) { d.Internal = true }),
-		differing("alternate-exchange", "the value 'spare' of type 'longstr' but current is none", func(d *wire.ExchangeDeclare) {
-			d.Arguments = d.Arguments.With("alternate-exchange", wire.Text("spare"))
+		differing("type", "'fanout' but current is 'topic'", func(d *amqpwire.ExchangeDeclare) { d.Type = "fanout" }),
+		differing("durable", "'false' but current is 'true'", func(d *amqpwire.ExchangeDeclare) { d.Durable = false }),
+		differing("auto_delete", "'true' but current is 'false'", func(d *amqpwire.ExchangeDeclare) { d.AutoDelete = true }),
+		differing("internal", "'true' but current is 'false'", func(d *amqpwire.ExchangeDeclare) { d.Internal = true }),
+		differing("alternate-exchange", "the value 'spare' of type 'longstr' but current is none", func(d *amqpwire.ExchangeDeclare) {
+			d.Arguments = d.Arguments.With("alternate-exchange", fieldtable.Text("spare"))
 		}),
 	)
 }
 
 func TestInvalidExchangeTypeAndMatchMode(t *testing.T) {
 	t.Parallel()
-	queue, most := connect(t).queue(durable, ""), wire.Table{}.With("x-match", wire.Text("most"))
+	queue, most := connect(t).queue(durable, ""), fieldtable.Table{}.With("x-match", fieldtable.Text("most"))
 	expectRefusals(t,
-		refusal{&wire.ExchangeDeclare{Exchange: uniqueName(), Type: "Topic"}, wire.PreconditionFailed, "unknown exchange type 'Topic'"},
-		refusal{&wire.QueueBind{Queue: queue, Exchange: "amq.match", Arguments: most}, wire.PreconditionFailed, "Invalid x-match field value *"},
-		refusal{&wire.QueueBind{Queue: queue, Exchange: "amq.match", Arguments: most.With("x-match", wire.Text(""))}, wire.PreconditionFailed,
+		refusal{&amqpwire.ExchangeDeclare{Exchange: uniqueName(), Type: "Topic"}, amqpwire.PreconditionFailed, "unknown exchange type 'Topic'"},
+		refusal{&amqpwire.QueueBind{Queue: queue, Exchange: "amq.match", Arguments: most}, amqpwire.PreconditionFailed, "Invalid x-match field value *"},
+		refusal{&amqpwire.QueueBind{Queue: queue, Exchange: "amq.match", Arguments: most.With("x-match", fieldtable.Text(""))}, amqpwire.PreconditionFailed,
 			"Invalid x-match field value <<>>; *"},
 	)
 }
@@ -116,7 +117,7 @@ func TestInternalExchangeTakesNoPublishes(t *testing.T) {
 	ch.publishKeys(outer, "relayed")
 	intruder := ch.unconfirmed()
 	intruder.publishKeys(inner, "direct")
-	intruder.expectRefusal(wire.AccessRefused, "cannot publish to internal "+described(t, "exchange", inner))
+	intruder.expectRefusal(amqpwire.AccessRefused, "cannot publish to internal "+described(t, "exchange", inner))
 	ch.expectQueue(queue, "relayed")
 }
 
@@ -141,7 +142,7 @@ func TestExchangeIsInUseOnlyAsASource(t *testing.T) {
 	ch := connect(t)
 	source, destination := ch.exchange("fanout", nil), ch.exchange("fanout", nil)
 	must(t, ch.ExchangeBind(destination, "", source, false, nil))
-	expectRefusals(t, refusal{&wire.ExchangeDelete{Exchange: source, IfUnused: true}, wire.PreconditionFailed,
+	expectRefusals(t, refusal{&amqpwire.ExchangeDelete{Exchange: source, IfUnused: true}, amqpwire.PreconditionFailed,
 		described(t, "exchange", source) + " in use"})
 	must(t, ch.ExchangeDelete(destination, true, false))
 	must(t, ch.ExchangeDelete(source, true, false))

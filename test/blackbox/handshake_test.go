@@ -8,7 +8,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
 const hangsUp = "RabbitMQ hangs up without a connection.close"
@@ -23,8 +24,8 @@ func TestServerIntroducesItself(t *testing.T) {
 		equal(t, mechanism+" offered", slices.Contains(strings.Fields(start.Mechanisms), mechanism), true)
 	}
 	s.send(0, startOk("PLAIN", brokerURI(t).PlainAuth().Response()))
-	equal(t, "tuning", *expect[*wire.ConnectionTune](s, 0),
-		wire.ConnectionTune{ChannelMax: defaultChannelMax, FrameMax: defaultFrameMax, Heartbeat: 60})
+	equal(t, "tuning", *expect[*amqpwire.ConnectionTune](s, 0),
+		amqpwire.ConnectionTune{ChannelMax: defaultChannelMax, FrameMax: defaultFrameMax, Heartbeat: 60})
 
 	properties := connect(t).conn.Properties
 	for _, name := range []string{"product", "version", "platform"} {
@@ -44,13 +45,13 @@ func TestForeignGreetingIsAnsweredWithAProtocolHeader(t *testing.T) {
 		s := dial(t)
 		s.write([]byte(greeting))
 		answer := s.untilHangUp()
-		equal(t, "length of the answer", len(answer), len(wire.ProtocolHeader))
+		equal(t, "length of the answer", len(answer), len(amqpwire.ProtocolHeader))
 		equal(t, "protocol", string(answer[:4]), "AMQP")
 	})
 }
 
 func amqPlain(user, password string) string {
-	return string(wire.Table{}.With("LOGIN", wire.Text(user)).With("PASSWORD", wire.Text(password)))
+	return string(fieldtable.Table{}.With("LOGIN", fieldtable.Text(user)).With("PASSWORD", fieldtable.Text(password)))
 }
 
 func TestLogin(t *testing.T) {
@@ -62,7 +63,7 @@ func TestLogin(t *testing.T) {
 		s := dial(t)
 		s.greet()
 		s.send(0, startOk(mechanism, respond(uri.Username, uri.Password)))
-		expect[*wire.ConnectionTune](s, 0)
+		expect[*amqpwire.ConnectionTune](s, 0)
 		s.tune(defaultTuning).open()
 
 		// One text for both, so that a stranger cannot learn which users exist.
@@ -70,7 +71,7 @@ func TestLogin(t *testing.T) {
 			s := dial(t)
 			s.greet()
 			s.send(0, startOk(mechanism, response))
-			s.expectClose(wire.AccessRefused,
+			s.expectClose(amqpwire.AccessRefused,
 				"Login was refused using authentication mechanism "+mechanism+". For details see the broker logfile.", noMethod)
 		}
 	})
@@ -82,74 +83,74 @@ func TestUnknownMechanism(t *testing.T) {
 	s := dial(t)
 	s.greet()
 	s.send(0, startOk("CARRIER-PIGEON", "coo"))
-	s.expectCloseAmong(wire.CommandInvalid)
+	s.expectCloseAmong(amqpwire.CommandInvalid)
 }
 
 func TestMalformedLogin(t *testing.T) {
-	each(t, map[string]*wire.ConnectionStartOk{
+	each(t, map[string]*amqpwire.ConnectionStartOk{
 		"PLAIN, empty":          startOk("PLAIN", ""),
 		"PLAIN, one part":       startOk("PLAIN", "guest"),
 		"PLAIN, four parts":     startOk("PLAIN", "\x00guest\x00guest\x00"),
 		"AMQPLAIN, no table":    startOk("AMQPLAIN", "junk"),
-		"AMQPLAIN, no password": startOk("AMQPLAIN", string(wire.Table{}.With("LOGIN", wire.Text("guest")))),
-	}, func(t *testing.T, login *wire.ConnectionStartOk) {
+		"AMQPLAIN, no password": startOk("AMQPLAIN", string(fieldtable.Table{}.With("LOGIN", fieldtable.Text("guest")))),
+	}, func(t *testing.T, login *amqpwire.ConnectionStartOk) {
 		onlyUsagi(t, hangsUp)
 		s := dial(t)
 		s.greet()
 		s.send(0, login)
-		s.expectCloseAmong(wire.SyntaxError, wire.AccessRefused)
+		s.expectCloseAmong(amqpwire.SyntaxError, amqpwire.AccessRefused)
 	})
 }
 
 func TestTuningOutOfRange(t *testing.T) {
-	each(t, map[string]wire.ConnectionTuneOk{
+	each(t, map[string]amqpwire.ConnectionTuneOk{
 		"channel_max too high": {ChannelMax: defaultChannelMax + 1, FrameMax: defaultFrameMax},
 		"frame_max too high":   {ChannelMax: 1, FrameMax: defaultFrameMax + 1},
 		"frame_max too low":    {ChannelMax: 1, FrameMax: 4095},
-	}, func(t *testing.T, tuning wire.ConnectionTuneOk) {
+	}, func(t *testing.T, tuning amqpwire.ConnectionTuneOk) {
 		onlyUsagi(t, hangsUp)
-		dial(t).logIn().tune(tuning).expectCloseAmong(wire.NotAllowed)
+		dial(t).logIn().tune(tuning).expectCloseAmong(amqpwire.NotAllowed)
 	})
 }
 
 func TestAbsentVhost(t *testing.T) {
 	t.Parallel()
 	s, vhost := dial(t).logIn().tune(defaultTuning), uniqueName()
-	s.send(0, &wire.ConnectionOpen{VirtualHost: vhost})
-	s.expectClose(wire.NotAllowed, "vhost "+vhost+" not found", wire.IDConnectionOpen)
+	s.send(0, &amqpwire.ConnectionOpen{VirtualHost: vhost})
+	s.expectClose(amqpwire.NotAllowed, "vhost "+vhost+" not found", amqpwire.IDConnectionOpen)
 }
 
 func TestHandshakeStepsCannotBeSkipped(t *testing.T) {
 	each(t, map[string]func(*socket){
 		"tune before login":    func(s *socket) { s.greet(); s.tune(defaultTuning) },
-		"open before login":    func(s *socket) { s.greet(); s.send(0, &wire.ConnectionOpen{VirtualHost: "/"}) },
-		"channel before login": func(s *socket) { s.greet(); s.send(1, &wire.ChannelOpen{}) },
-		"open before tune":     func(s *socket) { s.logIn().send(0, &wire.ConnectionOpen{VirtualHost: "/"}) },
+		"open before login":    func(s *socket) { s.greet(); s.send(0, &amqpwire.ConnectionOpen{VirtualHost: "/"}) },
+		"channel before login": func(s *socket) { s.greet(); s.send(1, &amqpwire.ChannelOpen{}) },
+		"open before tune":     func(s *socket) { s.logIn().send(0, &amqpwire.ConnectionOpen{VirtualHost: "/"}) },
 	}, func(t *testing.T, skip func(*socket)) {
 		onlyUsagi(t, hangsUp)
 		s := dial(t)
 		skip(s)
-		s.expectCloseAmong(wire.CommandInvalid, wire.ChannelError, wire.UnexpectedFrame)
+		s.expectCloseAmong(amqpwire.CommandInvalid, amqpwire.ChannelError, amqpwire.UnexpectedFrame)
 	})
 }
 
 func TestTuningTwice(t *testing.T) {
 	t.Parallel()
 	s := dial(t).logIn().tune(defaultTuning).tune(defaultTuning)
-	s.expectClose(wire.ChannelError, "unexpected method in connection state opening", wire.IDConnectionTuneOk)
+	s.expectClose(amqpwire.ChannelError, "unexpected method in connection state opening", amqpwire.IDConnectionTuneOk)
 }
 
 func TestChannelBeforeConnectionOpen(t *testing.T) {
 	t.Parallel()
 	s := dial(t).logIn().tune(defaultTuning)
-	s.send(1, &wire.ChannelOpen{})
-	s.expectCloseAmong(wire.UnexpectedFrame)
+	s.send(1, &amqpwire.ChannelOpen{})
+	s.expectCloseAmong(amqpwire.UnexpectedFrame)
 }
 
 func TestHeartbeatWithinTheHandshakeIsIgnored(t *testing.T) {
 	t.Parallel()
 	s := dial(t).logIn()
-	s.write(wire.AppendHeartbeat(nil))
+	s.write(amqpwire.AppendHeartbeat(nil))
 	s.tune(defaultTuning).open()
 }
 
@@ -174,13 +175,13 @@ func TestUpdateSecret(t *testing.T) {
 
 func TestAccessRequestOfOldClients(t *testing.T) {
 	t.Parallel()
-	reply := open(t).call(1, &wire.AccessRequest{Realm: "/data", Active: true, Read: true, Write: true})
-	equal[wire.Method](t, "reply", reply, &wire.AccessRequestOk{Ticket: 1})
+	reply := open(t).call(1, &amqpwire.AccessRequest{Realm: "/data", Active: true, Read: true, Write: true})
+	equal[amqpwire.Method](t, "reply", reply, &amqpwire.AccessRequestOk{Ticket: 1})
 }
 
 func openWithHeartbeat(t *testing.T) *socket {
 	t.Helper()
-	return dial(t).logIn().tune(wire.ConnectionTuneOk{ChannelMax: 1, FrameMax: defaultFrameMax, Heartbeat: 1}).open()
+	return dial(t).logIn().tune(amqpwire.ConnectionTuneOk{ChannelMax: 1, FrameMax: defaultFrameMax, Heartbeat: 1}).open()
 }
 
 func TestAnsweredHeartbeatsKeepAnIdleConnection(t *testing.T) {
@@ -188,8 +189,8 @@ func TestAnsweredHeartbeatsKeepAnIdleConnection(t *testing.T) {
 	s := openWithHeartbeat(t)
 	// A silent peer would be dropped within three intervals.
 	for end := time.Now().Add(4 * time.Second); time.Now().Before(end); {
-		equal(t, "frame", s.readFrame(), wire.Frame{Type: wire.FrameHeartbeat, Payload: []byte{}})
-		s.write(wire.AppendHeartbeat(nil))
+		equal(t, "frame", s.readFrame(), amqpwire.Frame{Type: amqpwire.FrameHeartbeat, Payload: []byte{}})
+		s.write(amqpwire.AppendHeartbeat(nil))
 	}
 	s.sync(1)
 }
@@ -199,7 +200,7 @@ func TestSilentConsumerLosesItsMessages(t *testing.T) {
 	ch := connect(t)
 	queue := ch.queue(durable, "job")
 	s := openWithHeartbeat(t)
-	s.call(1, &wire.BasicConsume{Queue: queue})
+	s.call(1, &amqpwire.BasicConsume{Queue: queue})
 	s.delivery()
 	ch.consume(queue, nil).expect("job'")
 }
@@ -208,7 +209,7 @@ func TestChangesOfAccessDoNotKeepASilentConsumerAlive(t *testing.T) {
 	t.Parallel()
 	n, ch := newTenant(t), connect(t)
 	queue := ch.queue(durable, "")
-	openWithHeartbeat(t).call(1, &wire.BasicConsume{Queue: queue})
+	openWithHeartbeat(t).call(1, &amqpwire.BasicConsume{Queue: queue})
 	eventually(t, "consumers", func() int {
 		n.deny("read")
 		n.deny("write")
@@ -223,7 +224,7 @@ func TestFrozenClientLosesALargeMessageThatItAskedFor(t *testing.T) {
 	queue := ch.queue(durable, "")
 	ch.publish("", queue, persistent(strings.Repeat("x", 12<<20)))
 	s := openWithHeartbeat(t)
-	s.send(1, &wire.BasicGet{Queue: queue})
-	expect[*wire.BasicGetOk](s, 1)
+	s.send(1, &amqpwire.BasicGet{Queue: queue})
+	expect[*amqpwire.BasicGetOk](s, 1)
 	equal(t, "redelivered", ch.consume(queue, nil).next().Redelivered, true)
 }

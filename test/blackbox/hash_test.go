@@ -7,7 +7,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
 const consistentHash = "x-consistent-hash"
@@ -117,15 +118,15 @@ func TestInvalidHashDeclarations(t *testing.T) {
 	t.Parallel()
 	ch := connect(t)
 	exchange, queue, name := ch.exchange(consistentHash, nil), ch.queue(durable, ""), exchangeName(t)
-	bind := func(weight string) wire.Method {
-		return &wire.QueueBind{Queue: queue, Exchange: exchange, RoutingKey: weight}
+	bind := func(weight string) amqpwire.Method {
+		return &amqpwire.QueueBind{Queue: queue, Exchange: exchange, RoutingKey: weight}
 	}
-	declare := func(args wire.Table) wire.Method {
-		return &wire.ExchangeDeclare{Exchange: name, Type: consistentHash, Arguments: args}
+	declare := func(args fieldtable.Table) amqpwire.Method {
+		return &amqpwire.ExchangeDeclare{Exchange: name, Type: consistentHash, Arguments: args}
 	}
-	expectRefusals(t, allRefused(wire.PreconditionFailed, "*", []wire.Method{
+	expectRefusals(t, allRefused(amqpwire.PreconditionFailed, "*", []amqpwire.Method{
 		bind(""), bind("heavy"), bind("1.5"), bind("0"), bind("-1"),
-		declare(wire.Table{}.With("hash-property", wire.Text("app_id"))),
-		declare(wire.Table{}.With("hash-property", wire.Text("message_id")).With("hash-header", wire.Text("user"))),
+		declare(fieldtable.Table{}.With("hash-property", fieldtable.Text("app_id"))),
+		declare(fieldtable.Table{}.With("hash-property", fieldtable.Text("message_id")).With("hash-header", fieldtable.Text("user"))),
 	})...)
 }

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 var overshoots = onQuorum("RabbitMQ's quorum queues refuse only once they are over the limit")
@@ -119,7 +119,7 @@ func TestAcksAndNacksComeInPublishOrder(t *testing.T) {
 		const room, total = 10, 60
 		keys := []string{ch.queue(durable, ""), ch.queue(k.refusingPast(room), "")}
 		s := open(t)
-		s.call(1, &wire.ConfirmSelect{})
+		s.call(1, &amqpwire.ConfirmSelect{})
 		var frames [][]byte
 		var got, want []bool
 		for n := range total {
@@ -136,10 +136,10 @@ func TestAcksAndNacksComeInPublishOrder(t *testing.T) {
 			}
 		}
 		for len(got) < total {
-			switch m := expect[wire.Method](s, 1).(type) {
-			case *wire.BasicAck:
+			switch m := expect[amqpwire.Method](s, 1).(type) {
+			case *amqpwire.BasicAck:
 				settle(m.DeliveryTag, m.Multiple, true)
-			case *wire.BasicNack:
+			case *amqpwire.BasicNack:
 				settle(m.DeliveryTag, m.Multiple, false)
 				equal(t, "the requeue bit, which RabbitMQ sets", m.Requeue, true)
 			default:
@@ -160,7 +160,7 @@ func TestRefusedTransactionHasNoEffect(t *testing.T) {
 		tx.put(ledger, "entry")
 		tx.put(small, "fits excess")
 		equal(t, "committed", tx.TxCommit() == nil, false)
-		tx.expectRefusal(wire.PreconditionFailed, "*")
+		tx.expectRefusal(amqpwire.PreconditionFailed, "*")
 		ch.expectQueue(inbox, "acked' rejected'")
 		ch.expectQueue(dead, "")
 		ch.expectQueue(ledger, "")

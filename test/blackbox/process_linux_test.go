@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // clusterPatience allows for elections on a busy machine.
@@ -116,7 +116,7 @@ func (p *process) read(path string, into any) {
 	}
 }
 
-func (p *process) status() (status answer.ClusterStatus) {
+func (p *process) status() (status apitypes.ClusterStatus) {
 	p.read("usagi/cluster", &status)
 	return status
 }
@@ -126,8 +126,8 @@ func (nodes processes) awaitHealth() {
 	for _, p := range nodes {
 		await(p.t, p.name+" sees a healthy cluster", func() bool {
 			status := p.status()
-			return len(status.Nodes) == len(nodes) && !slices.ContainsFunc(status.Shards, func(s answer.Shard) bool {
-				return s.State != answer.Healthy || s.Spare == 0 || s.Awaits != ""
+			return len(status.Nodes) == len(nodes) && !slices.ContainsFunc(status.Shards, func(s apitypes.Shard) bool {
+				return s.State != apitypes.Healthy || s.Spare == 0 || s.Awaits != ""
 			})
 		})
 	}

@@ -7,14 +7,15 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
 // roundTrip publishes properties and returns them as they are delivered.
 func roundTrip(t *testing.T, k kind, properties []byte) []byte {
 	t.Helper()
 	s, queue := open(t), connect(t).queue(k, "")
-	s.call(1, &wire.BasicConsume{Queue: queue, NoAck: true})
+	s.call(1, &amqpwire.BasicConsume{Queue: queue, NoAck: true})
 	s.write(s.message(1, queue, properties, nil))
 	delivered, _ := s.delivery()
 	return delivered
@@ -43,7 +44,7 @@ func TestEveryPropertyIsDelivered(t *testing.T) {
 
 func TestHeadersKeepTheirWireTypes(t *testing.T) {
 	// Each field is named for its type octet, in the order into which RabbitMQ sorts them.
-	var headers wire.Table
+	var headers fieldtable.Table
 	for _, value := range []string{
 		"A\x00\x00\x00\x05b\x01V" + "t\x00", "B\x80", "D\x03\x00\x00\x30\x39", "F\x00\x00\x00\x05\x01ku\x00\x01",
 		"I\x80\x00\x00\x00", "S\x00\x00\x00\x02\xff\x00", "T\x00\x00\x00\x00\x6b\x49\xd2\x00", "V",
@@ -74,21 +75,21 @@ func TestMalformedPropertiesAreRefused(t *testing.T) {
 	each(t, map[string][]byte{
 		"cut short":          []byte("\x80\x00\x05a"),
 		"trailing octets":    []byte("\x00\x00x"),
-		"unknown field type": headerProperties(wire.Table("\x01a?")),
-		"string past table":  headerProperties(wire.Table("\x01aS\xff\xff\xff\xff")),
+		"unknown field type": headerProperties(fieldtable.Table("\x01a?")),
+		"string past table":  headerProperties(fieldtable.Table("\x01aS\xff\xff\xff\xff")),
 	}, func(t *testing.T, properties []byte) {
 		onlyUsagi(t, "RabbitMQ's channel crashes, with 541")
 		ch, s := connect(t), open(t)
 		queue := ch.queue(durable, "")
 		s.write(s.message(1, queue, properties, []byte("x")))
-		s.expectCloseAmong(wire.FrameError, wire.SyntaxError)
+		s.expectCloseAmong(amqpwire.FrameError, amqpwire.SyntaxError)
 		ch.expectQueue(queue, "")
 	})
 }
 
-func nestedTable(depth int) (table wire.Table) {
+func nestedTable(depth int) (table fieldtable.Table) {
 	for range depth - 1 {
-		table = wire.Table{}.With("in", wire.Nested(table))
+		table = fieldtable.Table{}.With("in", fieldtable.Nested(table))
 	}
 	return table
 }
@@ -100,22 +101,22 @@ func TestTablesNestToTheLimit(t *testing.T) {
 }
 
 func TestTablesNestedPastTheLimitAreRefused(t *testing.T) {
-	arrays := wire.Array()
+	arrays := fieldtable.Array()
 	for range 63 {
-		arrays = wire.Array(arrays)
+		arrays = fieldtable.Array(arrays)
 	}
-	publish := func(headers wire.Table) []byte {
-		return wire.AppendContentHeader(method(1, &wire.BasicPublish{}), 1, 0, headerProperties(headers))
+	publish := func(headers fieldtable.Table) []byte {
+		return amqpwire.AppendContentHeader(method(1, &amqpwire.BasicPublish{}), 1, 0, headerProperties(headers))
 	}
 	each(t, map[string][]byte{
 		"headers":   publish(nestedTable(65)),
-		"arrays":    publish(wire.Table{}.With("in", arrays)),
-		"arguments": method(1, &wire.QueueDeclare{Exclusive: true, Arguments: nestedTable(65)}),
+		"arrays":    publish(fieldtable.Table{}.With("in", arrays)),
+		"arguments": method(1, &amqpwire.QueueDeclare{Exclusive: true, Arguments: nestedTable(65)}),
 	}, func(t *testing.T, frames []byte) {
 		onlyUsagi(t, "RabbitMQ has no limit on nesting")
 		s := open(t)
 		s.write(frames)
-		s.expectCloseAmong(wire.FrameError)
+		s.expectCloseAmong(amqpwire.FrameError)
 	})
 }
 
@@ -126,7 +127,7 @@ func TestExpirationMustBeMilliseconds(t *testing.T) {
 	for expiration := range strings.SplitSeq("soon|-1|1.5|10s| 1|315360000001|99999999999999999999999", "|") {
 		refused := ch.unconfirmed()
 		refused.publish("", queue, amqp.Publishing{Expiration: expiration})
-		refused.expectRefusal(wire.PreconditionFailed, "invalid expiration '"+expiration+"'*")
+		refused.expectRefusal(amqpwire.PreconditionFailed, "invalid expiration '"+expiration+"'*")
 	}
 	ch.publish("", queue, amqp.Publishing{Expiration: "315360000000", Body: []byte("decade")})
 	ch.expectQueue(queue, "decade")
@@ -137,7 +138,7 @@ func TestUserIDCannotBeForged(t *testing.T) {
 	ch := connect(t)
 	queue, forger := ch.queue(durable, ""), ch.unconfirmed()
 	forger.publish("", queue, amqp.Publishing{UserId: "treasurer"})
-	forger.expectRefusal(wire.PreconditionFailed,
+	forger.expectRefusal(amqpwire.PreconditionFailed,
 		"user_id property set to 'treasurer' but authenticated user was '"+brokerURI(t).Username+"'")
 	ch.expectQueue(queue, "")
 }

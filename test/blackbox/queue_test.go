@@ -6,20 +6,21 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
 // methodsOn are the methods that need a queue to be there and within reach.
-func methodsOn(queue string) []wire.Method {
-	return []wire.Method{
-		&wire.BasicGet{Queue: queue},
-		&wire.BasicConsume{Queue: queue},
-		&wire.QueuePurge{Queue: queue},
-		&wire.QueueBind{Queue: queue, Exchange: "amq.direct"},
+func methodsOn(queue string) []amqpwire.Method {
+	return []amqpwire.Method{
+		&amqpwire.BasicGet{Queue: queue},
+		&amqpwire.BasicConsume{Queue: queue},
+		&amqpwire.QueuePurge{Queue: queue},
+		&amqpwire.QueueBind{Queue: queue, Exchange: "amq.direct"},
 	}
 }
 
-func allRefused(code wire.Code, text string, methods []wire.Method) (refusals []refusal) {
+func allRefused(code amqpwire.Code, text string, methods []amqpwire.Method) (refusals []refusal) {
 	for _, m := range methods {
 		refusals = append(refusals, refusal{m, code, text})
 	}
@@ -29,16 +30,16 @@ func allRefused(code wire.Code, text string, methods []wire.Method) (refusals []
 func TestAbsentQueue(t *testing.T) {
 	t.Parallel()
 	absent := uniqueName()
-	methods := append(methodsOn(absent), &wire.QueueDeclare{Queue: absent, Passive: true})
-	expectRefusals(t, allRefused(wire.NotFound, "no "+described(t, "queue", absent), methods)...)
-	equal[wire.Method](t, "reply", open(t).call(1, &wire.QueueDelete{Queue: absent}), &wire.QueueDeleteOk{})
+	methods := append(methodsOn(absent), &amqpwire.QueueDeclare{Queue: absent, Passive: true})
+	expectRefusals(t, allRefused(amqpwire.NotFound, "no "+described(t, "queue", absent), methods)...)
+	equal[amqpwire.Method](t, "reply", open(t).call(1, &amqpwire.QueueDelete{Queue: absent}), &amqpwire.QueueDeleteOk{})
 }
 
 func TestEmptyNameNeedsAnEarlierDeclare(t *testing.T) {
 	t.Parallel()
-	methods := append(methodsOn(""), &wire.QueueDelete{}, &wire.QueueUnbind{Exchange: "amq.direct"})
-	expectRefusals(t, allRefused(wire.NotFound, "no previously declared queue", methods)...)
-	expectRefusals(t, refusal{&wire.QueueDeclare{Passive: true}, wire.NotFound, "no " + described(t, "queue", "")})
+	methods := append(methodsOn(""), &amqpwire.QueueDelete{}, &amqpwire.QueueUnbind{Exchange: "amq.direct"})
+	expectRefusals(t, allRefused(amqpwire.NotFound, "no previously declared queue", methods)...)
+	expectRefusals(t, refusal{&amqpwire.QueueDeclare{Passive: true}, amqpwire.NotFound, "no " + described(t, "queue", "")})
 }
 
 func TestEmptyNameIsTheChannelsLatestQueue(t *testing.T) {
@@ -86,28 +87,28 @@ func TestQueueNamesAreText(t *testing.T) {
 func TestQueueEquivalence(t *testing.T) {
 	t.Parallel()
 	name := connect(t).queue(durable, "kept")
-	s, same := open(t), &wire.QueueDeclareOk{Queue: name, MessageCount: 1}
-	for _, declare := range []*wire.QueueDeclare{
+	s, same := open(t), &amqpwire.QueueDeclareOk{Queue: name, MessageCount: 1}
+	for _, declare := range []*amqpwire.QueueDeclare{
 		{Queue: name, Durable: true},
-		{Queue: name, Durable: true, Arguments: wire.Table{}.With("x-queue-type", wire.Text("classic"))},
-		{Queue: name, Durable: true, Arguments: wire.Table{}.With("team", wire.Text("billing"))},
+		{Queue: name, Durable: true, Arguments: fieldtable.Table{}.With("x-queue-type", fieldtable.Text("classic"))},
+		{Queue: name, Durable: true, Arguments: fieldtable.Table{}.With("team", fieldtable.Text("billing"))},
 		{Queue: name, AutoDelete: true, Passive: true},
 	} {
-		equal[wire.Method](t, "reply", s.call(1, declare), same)
+		equal[amqpwire.Method](t, "reply", s.call(1, declare), same)
 	}
 
-	differing := func(declare wire.QueueDeclare, arg, detail string) refusal {
+	differing := func(declare amqpwire.QueueDeclare, arg, detail string) refusal {
 		declare.Queue = name
 		text := "inequivalent arg '" + arg + "' for " + described(t, "queue", name) + ": received " + detail
-		return refusal{&declare, wire.PreconditionFailed, text}
+		return refusal{&declare, amqpwire.PreconditionFailed, text}
 	}
 	expectRefusals(t,
-		differing(wire.QueueDeclare{}, "durable", "'false' but current is 'true'"),
-		differing(wire.QueueDeclare{Durable: true, AutoDelete: true}, "auto_delete", "'true' but current is 'false'"),
-		differing(wire.QueueDeclare{Durable: true, Arguments: wire.Table{}.With("x-queue-type", wire.Text("quorum"))}, "x-queue-type", "*"),
-		differing(wire.QueueDeclare{Durable: true, Arguments: wire.Table{}.With(singleActive, wire.Bool(true))},
+		differing(amqpwire.QueueDeclare{}, "durable", "'false' but current is 'true'"),
+		differing(amqpwire.QueueDeclare{Durable: true, AutoDelete: true}, "auto_delete", "'true' but current is 'false'"),
+		differing(amqpwire.QueueDeclare{Durable: true, Arguments: fieldtable.Table{}.With("x-queue-type", fieldtable.Text("quorum"))}, "x-queue-type", "*"),
+		differing(amqpwire.QueueDeclare{Durable: true, Arguments: fieldtable.Table{}.With(singleActive, fieldtable.Bool(true))},
 			singleActive, "the value 'true' of type 'bool' but current is none"),
-		refusal{&wire.QueueDeclare{Queue: name, Durable: true, Exclusive: true}, wire.ResourceLocked, "cannot obtain exclusive access *"},
+		refusal{&amqpwire.QueueDeclare{Queue: name, Durable: true, Exclusive: true}, amqpwire.ResourceLocked, "cannot obtain exclusive access *"},
 	)
 }
 
@@ -115,14 +116,14 @@ func TestInvalidQueueDeclarations(t *testing.T) {
 	t.Parallel()
 	name := queueName(t)
 	queue := described(t, "queue", name)
-	asQuorum := wire.Table{}.With("x-queue-type", wire.Text("quorum"))
+	asQuorum := fieldtable.Table{}.With("x-queue-type", fieldtable.Text("quorum"))
 	expectRefusals(t,
-		refusal{&wire.QueueDeclare{Queue: "amq." + name}, wire.AccessRefused, "queue name 'amq." + name + "' contains reserved prefix 'amq.*'"},
-		refusal{&wire.QueueDeclare{Queue: name, Arguments: asQuorum}, wire.PreconditionFailed, "invalid property 'non-durable' for " + queue},
-		refusal{&wire.QueueDeclare{Queue: name, Durable: true, AutoDelete: true, Arguments: asQuorum},
-			wire.PreconditionFailed, "invalid property 'auto-delete' for " + queue},
-		refusal{&wire.QueueDeclare{Queue: name, Durable: true, Exclusive: true, Arguments: asQuorum},
-			wire.PreconditionFailed, "invalid property 'exclusive-owner' for " + queue},
+		refusal{&amqpwire.QueueDeclare{Queue: "amq." + name}, amqpwire.AccessRefused, "queue name 'amq." + name + "' contains reserved prefix 'amq.*'"},
+		refusal{&amqpwire.QueueDeclare{Queue: name, Arguments: asQuorum}, amqpwire.PreconditionFailed, "invalid property 'non-durable' for " + queue},
+		refusal{&amqpwire.QueueDeclare{Queue: name, Durable: true, AutoDelete: true, Arguments: asQuorum},
+			amqpwire.PreconditionFailed, "invalid property 'auto-delete' for " + queue},
+		refusal{&amqpwire.QueueDeclare{Queue: name, Durable: true, Exclusive: true, Arguments: asQuorum},
+			amqpwire.PreconditionFailed, "invalid property 'exclusive-owner' for " + queue},
 	)
 	equal(t, "queue exists", connect(t).hasQueue(name), false)
 }
@@ -203,10 +204,10 @@ func TestConditionalDelete(t *testing.T) {
 	each(t, classicKinds, func(t *testing.T, k kind) {
 		ch := connect(t)
 		queue := ch.queue(k, "job")
-		expectRefusals(t, refusal{&wire.QueueDelete{Queue: queue, IfEmpty: true}, wire.PreconditionFailed, described(t, "queue", queue) + " not empty"})
+		expectRefusals(t, refusal{&amqpwire.QueueDelete{Queue: queue, IfEmpty: true}, amqpwire.PreconditionFailed, described(t, "queue", queue) + " not empty"})
 		worker := ch.consume(queue, nil)
 		worker.expect("job")
-		expectRefusals(t, refusal{&wire.QueueDelete{Queue: queue, IfUnused: true}, wire.PreconditionFailed, described(t, "queue", queue) + " in use"})
+		expectRefusals(t, refusal{&amqpwire.QueueDelete{Queue: queue, IfUnused: true}, amqpwire.PreconditionFailed, described(t, "queue", queue) + " in use"})
 
 		// An unacknowledged message makes the queue neither used nor non-empty.
 		worker.cancel()
@@ -224,10 +225,10 @@ func TestExclusiveQueueTakesOnlyPublishesFromOthers(t *testing.T) {
 	must(t, err)
 	must(t, declarer.Close())
 
-	methods := append(methodsOn(name), &wire.QueueDelete{Queue: name},
-		&wire.QueueDeclare{Queue: name, Passive: true}, &wire.QueueDeclare{Queue: name, Exclusive: true})
+	methods := append(methodsOn(name), &amqpwire.QueueDelete{Queue: name},
+		&amqpwire.QueueDeclare{Queue: name, Passive: true}, &amqpwire.QueueDeclare{Queue: name, Exclusive: true})
 	text := "cannot obtain exclusive access to locked " + described(t, "queue", name) + "*"
-	expectRefusals(t, allRefused(wire.ResourceLocked, text, methods)...)
+	expectRefusals(t, allRefused(amqpwire.ResourceLocked, text, methods)...)
 	connect(t).put(name, "letter")
 	owner.expectQueue(name, "letter")
 }

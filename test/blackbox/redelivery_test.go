@@ -7,7 +7,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 const (
@@ -149,7 +149,7 @@ func TestOverdueDeliveryClosesItsChannel(t *testing.T) {
 				queue := ch.queue(k.withTime(consumerTimeout, c.queue).with(deliveryLimit, 5), "job")
 				worker, start := connect(t), thisMillisecond()
 				c.take(worker, queue)
-				worker.expectRefusal(wire.PreconditionFailed, timedOut(1, brief))
+				worker.expectRefusal(amqpwire.PreconditionFailed, timedOut(1, brief))
 				notBefore(t, "timeout", start.Add(brief))
 				expectReturns(t, ch.consumeAutoAck(queue).next(), 1)
 			})
@@ -172,16 +172,16 @@ func TestTimeoutSparesThoseWhoOweNothingYet(t *testing.T) {
 func TestTimeoutRunsFromTheOldestUnsettledDelivery(t *testing.T) {
 	eachKind(t, slowToTimeOut, func(t *testing.T, ch *channel, k kind) {
 		queue, s := ch.queue(k.withTime(consumerTimeout, 4*brief), "acked held"), open(t)
-		get := method(1, &wire.BasicGet{Queue: queue})
-		s.write(get, method(1, &wire.BasicAck{DeliveryTag: 1}))
+		get := method(1, &amqpwire.BasicGet{Queue: queue})
+		s.write(get, method(1, &amqpwire.BasicAck{DeliveryTag: 1}))
 		time.Sleep(brief)
 		start := thisMillisecond()
 		s.write(get)
 		for range 2 {
-			expect[*wire.BasicGetOk](s, 1)
+			expect[*amqpwire.BasicGetOk](s, 1)
 			s.content()
 		}
-		s.expectChannelClose(1, wire.PreconditionFailed, timedOut(1, 4*brief), noMethod)
+		s.expectChannelClose(1, amqpwire.PreconditionFailed, timedOut(1, 4*brief), noMethod)
 		notBefore(t, "timeout", start.Add(4*brief))
 	})
 }

@@ -6,7 +6,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 const replyTo = "amq.rabbitmq.reply-to"
@@ -87,12 +87,12 @@ func TestReplyInATransactionWaitsForCommit(t *testing.T) {
 
 func TestReplyToIsNoRealQueue(t *testing.T) {
 	t.Parallel()
-	s, declared := open(t), &wire.QueueDeclareOk{Queue: replyTo, ConsumerCount: 1}
-	equal[wire.Method](t, "reply", s.call(1, &wire.QueueDeclare{Queue: replyTo}), declared)
-	equal[wire.Method](t, "reply", s.call(1, &wire.QueueDeclare{Queue: replyTo, Passive: true}), declared)
-	s.call(1, &wire.QueueDelete{Queue: replyTo})
-	expectRefusals(t, allRefused(wire.NotFound, "no "+described(t, "queue", replyTo), []wire.Method{
-		&wire.BasicGet{Queue: replyTo}, &wire.QueuePurge{Queue: replyTo}, &wire.QueueBind{Queue: replyTo, Exchange: "amq.direct"},
+	s, declared := open(t), &amqpwire.QueueDeclareOk{Queue: replyTo, ConsumerCount: 1}
+	equal[amqpwire.Method](t, "reply", s.call(1, &amqpwire.QueueDeclare{Queue: replyTo}), declared)
+	equal[amqpwire.Method](t, "reply", s.call(1, &amqpwire.QueueDeclare{Queue: replyTo, Passive: true}), declared)
+	s.call(1, &amqpwire.QueueDelete{Queue: replyTo})
+	expectRefusals(t, allRefused(amqpwire.NotFound, "no "+described(t, "queue", replyTo), []amqpwire.Method{
+		&amqpwire.BasicGet{Queue: replyTo}, &amqpwire.QueuePurge{Queue: replyTo}, &amqpwire.QueueBind{Queue: replyTo, Exchange: "amq.direct"},
 	})...)
 
 	ch := connect(t)
@@ -109,11 +109,11 @@ func TestInventedReplyAddressIsNotFound(t *testing.T) {
 
 func TestChannelHasOneReplyConsumerThatNeverAcks(t *testing.T) {
 	t.Parallel()
-	expectRefusals(t, refusal{&wire.BasicConsume{Queue: replyTo}, wire.PreconditionFailed, "reply consumer cannot acknowledge"})
-	s, consume := open(t), &wire.BasicConsume{Queue: replyTo, NoAck: true}
+	expectRefusals(t, refusal{&amqpwire.BasicConsume{Queue: replyTo}, amqpwire.PreconditionFailed, "reply consumer cannot acknowledge"})
+	s, consume := open(t), &amqpwire.BasicConsume{Queue: replyTo, NoAck: true}
 	s.call(1, consume)
 	s.send(1, consume)
-	s.expectChannelClose(1, wire.PreconditionFailed, "reply consumer already set", wire.IDBasicConsume)
+	s.expectChannelClose(1, amqpwire.PreconditionFailed, "reply consumer already set", amqpwire.IDBasicConsume)
 }
 
 func TestRequestNeedsAReplyConsumerOnItsChannel(t *testing.T) {
@@ -124,6 +124,6 @@ func TestRequestNeedsAReplyConsumerOnItsChannel(t *testing.T) {
 	cancelled.consumeAutoAck(replyTo).cancel()
 	for _, client := range []*channel{ch.unconfirmed(), ch.transactional(), cancelled} {
 		client.publish("", uniqueName(), amqp.Publishing{ReplyTo: replyTo})
-		client.expectRefusal(wire.PreconditionFailed, "fast reply consumer does not exist")
+		client.expectRefusal(amqpwire.PreconditionFailed, "fast reply consumer does not exist")
 	}
 }

@@ -6,7 +6,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 // publishKeys sends a message for each key, whose body is that key.
@@ -258,7 +258,7 @@ func TestCopyHeadersMustBeArrays(t *testing.T) {
 	each(t, map[string]string{"CC": "CC", "BCC": "BCC"}, func(t *testing.T, name string) {
 		ch := connect(t).unconfirmed()
 		ch.publish("amq.direct", "k", withHeaders("memo", amqp.Table{name: "k"}))
-		ch.expectRefusal(wire.PreconditionFailed, "invalid message: *")
+		ch.expectRefusal(amqpwire.PreconditionFailed, "invalid message: *")
 	})
 }
 
@@ -269,7 +269,7 @@ func TestReturnCarriesTheMessageLessItsBCC(t *testing.T) {
 	must(t, ch.Publish(exchange, "k", false, false, persistent("not mandatory")))
 	ch.publish(exchange, "k", amqp.Publishing{MessageId: "7", Headers: amqp.Table{"CC": []any{"a"}, "BCC": []any{"b"}}, Body: body})
 	equal(t, "return", receive(t, "a return", ch.returns), amqp.Return{
-		ReplyCode: uint16(wire.NoRoute), ReplyText: "NO_ROUTE", Exchange: exchange, RoutingKey: "k",
+		ReplyCode: uint16(amqpwire.NoRoute), ReplyText: "NO_ROUTE", Exchange: exchange, RoutingKey: "k",
 		MessageId: "7", Headers: amqp.Table{"CC": []any{"a"}}, Body: body,
 	})
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 func TestGetTellsTagAndRemainder(t *testing.T) {
@@ -83,40 +83,40 @@ func TestRequeuedMessagesKeepTheirPlaces(t *testing.T) {
 func TestOneWayRecover(t *testing.T) {
 	t.Parallel()
 	s, queue := open(t), connect(t).queue(durable, "job")
-	s.call(1, &wire.BasicConsume{Queue: queue, ConsumerTag: "c"})
+	s.call(1, &amqpwire.BasicConsume{Queue: queue, ConsumerTag: "c"})
 	s.delivery()
-	s.send(1, &wire.BasicRecoverAsync{Requeue: true})
-	equal(t, "redelivery", *expect[*wire.BasicDeliver](s, 1),
-		wire.BasicDeliver{ConsumerTag: "c", DeliveryTag: 2, Redelivered: true, RoutingKey: queue})
+	s.send(1, &amqpwire.BasicRecoverAsync{Requeue: true})
+	equal(t, "redelivery", *expect[*amqpwire.BasicDeliver](s, 1),
+		amqpwire.BasicDeliver{ConsumerTag: "c", DeliveryTag: 2, Redelivered: true, RoutingKey: queue})
 }
 
 func TestSettlingATagThatIsNotOutstanding(t *testing.T) {
 	type mistake struct {
-		method wire.Method
+		method amqpwire.Method
 		tag    int
 	}
 	// Tags 2 and 4 are outstanding; 1 and 3 are settled.
 	each(t, map[string]mistake{
-		"ack, settled":          {&wire.BasicAck{DeliveryTag: 3}, 3},
-		"ack, future":           {&wire.BasicAck{DeliveryTag: 5}, 5},
-		"ack, zero":             {&wire.BasicAck{}, 0},
-		"ack multiple, settled": {&wire.BasicAck{DeliveryTag: 3, Multiple: true}, 3},
-		"ack multiple, past":    {&wire.BasicAck{DeliveryTag: 1, Multiple: true}, 1},
-		"ack multiple, future":  {&wire.BasicAck{DeliveryTag: 5, Multiple: true}, 5},
-		"nack, zero":            {&wire.BasicNack{}, 0},
-		"nack multiple, future": {&wire.BasicNack{DeliveryTag: 5, Multiple: true}, 5},
-		"reject, zero":          {&wire.BasicReject{}, 0},
-		"reject, already acked": {&wire.BasicReject{DeliveryTag: 1, Requeue: true}, 1},
+		"ack, settled":          {&amqpwire.BasicAck{DeliveryTag: 3}, 3},
+		"ack, future":           {&amqpwire.BasicAck{DeliveryTag: 5}, 5},
+		"ack, zero":             {&amqpwire.BasicAck{}, 0},
+		"ack multiple, settled": {&amqpwire.BasicAck{DeliveryTag: 3, Multiple: true}, 3},
+		"ack multiple, past":    {&amqpwire.BasicAck{DeliveryTag: 1, Multiple: true}, 1},
+		"ack multiple, future":  {&amqpwire.BasicAck{DeliveryTag: 5, Multiple: true}, 5},
+		"nack, zero":            {&amqpwire.BasicNack{}, 0},
+		"nack multiple, future": {&amqpwire.BasicNack{DeliveryTag: 5, Multiple: true}, 5},
+		"reject, zero":          {&amqpwire.BasicReject{}, 0},
+		"reject, already acked": {&amqpwire.BasicReject{DeliveryTag: 1, Requeue: true}, 1},
 	}, func(t *testing.T, c mistake) {
 		ch, s := connect(t), open(t)
 		queue := ch.queue(durable, "a b c d")
-		s.call(1, &wire.BasicConsume{Queue: queue})
+		s.call(1, &amqpwire.BasicConsume{Queue: queue})
 		for range 4 {
 			s.delivery()
 		}
-		s.write(method(1, &wire.BasicAck{DeliveryTag: 1}), method(1, &wire.BasicAck{DeliveryTag: 3}), method(1, c.method))
-		s.expectChannelClose(1, wire.PreconditionFailed, fmt.Sprint("unknown delivery tag ", c.tag), c.method.ID())
-		s.send(1, &wire.ChannelCloseOk{})
+		s.write(method(1, &amqpwire.BasicAck{DeliveryTag: 1}), method(1, &amqpwire.BasicAck{DeliveryTag: 3}), method(1, c.method))
+		s.expectChannelClose(1, amqpwire.PreconditionFailed, fmt.Sprint("unknown delivery tag ", c.tag), c.method.ID())
+		s.send(1, &amqpwire.ChannelCloseOk{})
 		ch.expectQueue(queue, "b' d'")
 	})
 }
@@ -127,7 +127,7 @@ func TestAutoAckedDeliveryIsGoneAtOnce(t *testing.T) {
 		queue, worker := ch.queue(k, "a b c"), ch.sibling()
 		worker.prefetch(1)
 		must(t, worker.consumeAutoAck(queue).expect("a b c").Ack(false))
-		worker.expectRefusal(wire.PreconditionFailed, "unknown delivery tag 3")
+		worker.expectRefusal(amqpwire.PreconditionFailed, "unknown delivery tag 3")
 		eventually(t, "consumers", func() int { return ch.inspect(queue).Consumers }, 0)
 		ch.expectQueue(queue, "")
 	})

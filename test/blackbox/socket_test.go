@@ -11,7 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 )
 
 var (
-	defaultTuning = wire.ConnectionTuneOk{ChannelMax: defaultChannelMax, FrameMax: defaultFrameMax}
+	defaultTuning = amqpwire.ConnectionTuneOk{ChannelMax: defaultChannelMax, FrameMax: defaultFrameMax}
 	noProperties  = []byte{0, 0}
 )
 
@@ -45,30 +46,30 @@ func open(t *testing.T) *socket {
 	return dial(t).logIn().tune(defaultTuning).open()
 }
 
-func (s *socket) greet() *wire.ConnectionStart {
+func (s *socket) greet() *amqpwire.ConnectionStart {
 	s.t.Helper()
-	s.write([]byte(wire.ProtocolHeader))
-	return expect[*wire.ConnectionStart](s, 0)
+	s.write([]byte(amqpwire.ProtocolHeader))
+	return expect[*amqpwire.ConnectionStart](s, 0)
 }
 
-func startOk(mechanism, response string, capabilities ...string) *wire.ConnectionStartOk {
-	offered := wire.Table{}.With("authentication_failure_close", wire.Bool(true))
+func startOk(mechanism, response string, capabilities ...string) *amqpwire.ConnectionStartOk {
+	offered := fieldtable.Table{}.With("authentication_failure_close", fieldtable.Bool(true))
 	for _, name := range capabilities {
-		offered = offered.With(name, wire.Bool(true))
+		offered = offered.With(name, fieldtable.Bool(true))
 	}
-	properties := wire.Table{}.With("capabilities", wire.Nested(offered))
-	return &wire.ConnectionStartOk{ClientProperties: properties, Mechanism: mechanism, Response: response, Locale: "en_US"}
+	properties := fieldtable.Table{}.With("capabilities", fieldtable.Nested(offered))
+	return &amqpwire.ConnectionStartOk{ClientProperties: properties, Mechanism: mechanism, Response: response, Locale: "en_US"}
 }
 
 func (s *socket) logIn(capabilities ...string) *socket {
 	s.t.Helper()
 	s.greet()
 	s.send(0, startOk("PLAIN", brokerURI(s.t).PlainAuth().Response(), capabilities...))
-	expect[*wire.ConnectionTune](s, 0)
+	expect[*amqpwire.ConnectionTune](s, 0)
 	return s
 }
 
-func (s *socket) tune(tuning wire.ConnectionTuneOk) *socket {
+func (s *socket) tune(tuning amqpwire.ConnectionTuneOk) *socket {
 	s.t.Helper()
 	s.send(0, &tuning)
 	s.frameMax = int(tuning.FrameMax)
@@ -77,24 +78,24 @@ func (s *socket) tune(tuning wire.ConnectionTuneOk) *socket {
 
 func (s *socket) open() *socket {
 	s.t.Helper()
-	s.call(0, &wire.ConnectionOpen{VirtualHost: brokerURI(s.t).Vhost})
-	s.call(1, &wire.ChannelOpen{})
+	s.call(0, &amqpwire.ConnectionOpen{VirtualHost: brokerURI(s.t).Vhost})
+	s.call(1, &amqpwire.ChannelOpen{})
 	return s
 }
 
 func frame(frameType byte, channel uint16, payload string) []byte {
-	start := wire.AppendFrameStart(nil, frameType, channel, len(payload))
-	return append(append(start, payload...), wire.FrameEnd)
+	start := amqpwire.AppendFrameStart(nil, frameType, channel, len(payload))
+	return append(append(start, payload...), amqpwire.FrameEnd)
 }
 
-func method(channel uint16, m wire.Method) []byte { return m.Append(nil, channel) }
+func method(channel uint16, m amqpwire.Method) []byte { return m.Append(nil, channel) }
 
 func header(channel uint16, bodySize int) []byte {
-	return wire.AppendContentHeader(nil, channel, bodySize, noProperties)
+	return amqpwire.AppendContentHeader(nil, channel, bodySize, noProperties)
 }
 
 // headerProperties are properties with headers alone.
-func headerProperties(headers wire.Table) []byte {
+func headerProperties(headers fieldtable.Table) []byte {
 	return append(binary.BigEndian.AppendUint32([]byte{0x20, 0}, uint32(len(headers))), headers...)
 }
 
@@ -106,16 +107,16 @@ func (s *socket) write(frames ...[]byte) {
 	must(s.t, err)
 }
 
-func (s *socket) send(channel uint16, m wire.Method) {
+func (s *socket) send(channel uint16, m amqpwire.Method) {
 	s.t.Helper()
 	s.write(method(channel, m))
 }
 
 // call sends a method, whose -ok must be the next to arrive.
-func (s *socket) call(channel uint16, m wire.Method) wire.Method {
+func (s *socket) call(channel uint16, m amqpwire.Method) amqpwire.Method {
 	s.t.Helper()
 	s.send(channel, m)
-	reply := expect[wire.Method](s, channel)
+	reply := expect[amqpwire.Method](s, channel)
 	if reply.ID().String() != m.ID().String()+"-ok" {
 		s.t.Fatalf("%v was answered with %v %+v", m.ID(), reply.ID(), reply)
 	}
@@ -125,22 +126,22 @@ func (s *socket) call(channel uint16, m wire.Method) wire.Method {
 // sync is a round trip. It shows that what went before was accepted, and drew no other answer.
 func (s *socket) sync(channel uint16) {
 	s.t.Helper()
-	s.call(channel, &wire.ExchangeDeclare{Exchange: "amq.direct", Type: "direct", Passive: true})
+	s.call(channel, &amqpwire.ExchangeDeclare{Exchange: "amq.direct", Type: "direct", Passive: true})
 }
 
 // message is the frames of a publish through the default exchange.
 func (s *socket) message(channel uint16, key string, properties, body []byte) []byte {
-	frames := method(channel, &wire.BasicPublish{RoutingKey: key, Mandatory: true})
-	frames = wire.AppendContentHeader(frames, channel, len(body), properties)
-	return wire.AppendBody(frames, channel, body, s.frameMax)
+	frames := method(channel, &amqpwire.BasicPublish{RoutingKey: key, Mandatory: true})
+	frames = amqpwire.AppendContentHeader(frames, channel, len(body), properties)
+	return amqpwire.AppendBody(frames, channel, body, s.frameMax)
 }
 
-func (s *socket) readFrame() wire.Frame {
+func (s *socket) readFrame() amqpwire.Frame {
 	s.t.Helper()
 	must(s.t, s.tcp.SetReadDeadline(time.Now().Add(patience)))
 	var buf []byte
 	for {
-		f, size, err := wire.ParseFrame(buf, s.frameMax)
+		f, size, err := amqpwire.ParseFrame(buf, s.frameMax)
 		must(s.t, err)
 		have := len(buf)
 		if size <= have {
@@ -154,10 +155,10 @@ func (s *socket) readFrame() wire.Frame {
 }
 
 // read gives the next frame that is no heartbeat, which must be of this type.
-func (s *socket) read(frameType byte) wire.Frame {
+func (s *socket) read(frameType byte) amqpwire.Frame {
 	s.t.Helper()
 	for {
-		if f := s.readFrame(); f.Type != wire.FrameHeartbeat {
+		if f := s.readFrame(); f.Type != amqpwire.FrameHeartbeat {
 			equal(s.t, "frame type", f.Type, frameType)
 			return f
 		}
@@ -165,10 +166,10 @@ func (s *socket) read(frameType byte) wire.Frame {
 }
 
 // expect gives the next method, which must be an M on this channel.
-func expect[M wire.Method](s *socket, channel uint16) M {
+func expect[M amqpwire.Method](s *socket, channel uint16) M {
 	s.t.Helper()
-	f := s.read(wire.FrameMethod)
-	decoded, err := wire.DecodeMethod(f.Payload)
+	f := s.read(amqpwire.FrameMethod)
+	decoded, err := amqpwire.DecodeMethod(f.Payload)
 	must(s.t, err)
 	m, ok := decoded.(M)
 	if !ok || f.Channel != channel {
@@ -180,10 +181,10 @@ func expect[M wire.Method](s *socket, channel uint16) M {
 // content reads the frames that follow a deliver, a get-ok or a return.
 func (s *socket) content() (properties, body []byte) {
 	s.t.Helper()
-	size, properties, err := wire.ParseContentHeader(s.read(wire.FrameHeader).Payload)
+	size, properties, err := amqpwire.ParseContentHeader(s.read(amqpwire.FrameHeader).Payload)
 	must(s.t, err)
 	for uint64(len(body)) < size {
-		body = append(body, s.read(wire.FrameBody).Payload...)
+		body = append(body, s.read(amqpwire.FrameBody).Payload...)
 	}
 	equal(s.t, "body size", uint64(len(body)), size)
 	return properties, body
@@ -192,34 +193,34 @@ func (s *socket) content() (properties, body []byte) {
 // delivery reads a whole delivery on channel 1.
 func (s *socket) delivery() (properties, body []byte) {
 	s.t.Helper()
-	expect[*wire.BasicDeliver](s, 1)
+	expect[*amqpwire.BasicDeliver](s, 1)
 	return s.content()
 }
 
 // noMethod is the cause of a close that blames a frame and not a method.
-const noMethod wire.MethodID = 0
+const noMethod amqpwire.MethodID = 0
 
-func (s *socket) checkClose(got wire.ConnectionClose, code wire.Code, text string, cause wire.MethodID) {
+func (s *socket) checkClose(got amqpwire.ConnectionClose, code amqpwire.Code, text string, cause amqpwire.MethodID) {
 	s.t.Helper()
 	checkText(s.t, got.ReplyText, code.String()+" - "+text)
 	equal(s.t, "reply code", got.ReplyCode, code)
-	equal(s.t, "method blamed", wire.MethodID(got.ClassID)<<16|wire.MethodID(got.MethodID), cause)
+	equal(s.t, "method blamed", amqpwire.MethodID(got.ClassID)<<16|amqpwire.MethodID(got.MethodID), cause)
 }
 
-func (s *socket) expectChannelClose(channel uint16, code wire.Code, text string, cause wire.MethodID) {
+func (s *socket) expectChannelClose(channel uint16, code amqpwire.Code, text string, cause amqpwire.MethodID) {
 	s.t.Helper()
-	s.checkClose(wire.ConnectionClose(*expect[*wire.ChannelClose](s, channel)), code, text, cause)
+	s.checkClose(amqpwire.ConnectionClose(*expect[*amqpwire.ChannelClose](s, channel)), code, text, cause)
 }
 
-func (s *socket) expectClose(code wire.Code, text string, cause wire.MethodID) {
+func (s *socket) expectClose(code amqpwire.Code, text string, cause amqpwire.MethodID) {
 	s.t.Helper()
-	s.checkClose(*expect[*wire.ConnectionClose](s, 0), code, text, cause)
+	s.checkClose(*expect[*amqpwire.ConnectionClose](s, 0), code, text, cause)
 }
 
 // expectCloseAmong is for faults that more than one reply code describes.
-func (s *socket) expectCloseAmong(codes ...wire.Code) {
+func (s *socket) expectCloseAmong(codes ...amqpwire.Code) {
 	s.t.Helper()
-	got := expect[*wire.ConnectionClose](s, 0)
+	got := expect[*amqpwire.ConnectionClose](s, 0)
 	if !slices.Contains(codes, got.ReplyCode) {
 		s.t.Fatalf("closed with %+v, want one of %v", got, codes)
 	}

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/usagi-mq/usagi"
-	"github.com/usagi-mq/usagi/internal/cli"
+	"github.com/usagi-mq/usagi/internal/command/cli"
 )
 
 // asBinary makes the test binary stand in for usagi, so that tests can signal real processes.

@@ -8,7 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 var stream = durable.with("x-queue-type", "stream")
@@ -139,7 +139,7 @@ func TestStreamFilters(t *testing.T) {
 func TestWhatAStreamRefuses(t *testing.T) {
 	type refused struct {
 		attempt func(c *channel, queue string)
-		code    wire.Code
+		code    amqpwire.Code
 		text    string
 	}
 	consume := func(prefetch, global int, autoAck bool, args amqp.Table) func(*channel, string) {
@@ -151,17 +151,17 @@ func TestWhatAStreamRefuses(t *testing.T) {
 		}
 	}
 	each(t, map[string]refused{
-		"no prefetch":            {consume(0, 0, false, nil), wire.PreconditionFailed, "consumer prefetch count is not set for stream %s"},
-		"only a global prefetch": {consume(0, 5, false, nil), wire.PreconditionFailed, "consumer prefetch count is not set for stream %s"},
-		"a global prefetch too":  {consume(5, 5, false, nil), wire.NotImplemented, "%s does not support global qos"},
-		"auto-ack":               {consume(5, 0, true, nil), wire.NotImplemented, "automatic acknowledgement not supported by stream %s"},
-		"a priority": {consume(5, 0, false, amqp.Table{"x-priority": 1}), wire.PreconditionFailed,
+		"no prefetch":            {consume(0, 0, false, nil), amqpwire.PreconditionFailed, "consumer prefetch count is not set for stream %s"},
+		"only a global prefetch": {consume(0, 5, false, nil), amqpwire.PreconditionFailed, "consumer prefetch count is not set for stream %s"},
+		"a global prefetch too":  {consume(5, 5, false, nil), amqpwire.NotImplemented, "%s does not support global qos"},
+		"auto-ack":               {consume(5, 0, true, nil), amqpwire.NotImplemented, "automatic acknowledgement not supported by stream %s"},
+		"a priority": {consume(5, 0, false, amqp.Table{"x-priority": 1}), amqpwire.PreconditionFailed,
 			"invalid arg 'x-priority' for %s of queue type rabbit_stream_queue"},
-		"an interval of nothing": {consume(5, 0, false, from("0s")), wire.PreconditionFailed, "invalid arg 'x-stream-offset' for %s: *"},
-		"an offset as text":      {consume(5, 0, false, from("5")), wire.PreconditionFailed, "invalid arg 'x-stream-offset' for %s: *"},
-		"get": {func(c *channel, queue string) { _, _, _ = c.Get(queue, false) }, wire.NotImplemented,
+		"an interval of nothing": {consume(5, 0, false, from("0s")), amqpwire.PreconditionFailed, "invalid arg 'x-stream-offset' for %s: *"},
+		"an offset as text":      {consume(5, 0, false, from("5")), amqpwire.PreconditionFailed, "invalid arg 'x-stream-offset' for %s: *"},
+		"get": {func(c *channel, queue string) { _, _, _ = c.Get(queue, false) }, amqpwire.NotImplemented,
 			"basic.get not supported by stream queues %s"},
-		"purge": {func(c *channel, queue string) { _, _ = c.QueuePurge(queue, false) }, wire.NotImplemented,
+		"purge": {func(c *channel, queue string) { _, _ = c.QueuePurge(queue, false) }, amqpwire.NotImplemented,
 			"queue.purge not supported by stream queues %s"},
 	}, func(t *testing.T, r refused) {
 		c := connect(t)
@@ -169,7 +169,7 @@ func TestWhatAStreamRefuses(t *testing.T) {
 		r.attempt(c, queue)
 		refusal := receive(t, "the refusal", c.closed)
 		checkText(t, refusal.Reason, r.code.String()+" - "+fmt.Sprintf(r.text, described(t, "queue", queue)))
-		equal(t, "reply code", wire.Code(refusal.Code), r.code)
+		equal(t, "reply code", amqpwire.Code(refusal.Code), r.code)
 		connect(t).read(queue, from("first")).expect("a")
 	})
 }
@@ -200,7 +200,7 @@ func TestAQueueRefusesAStreamsArguments(t *testing.T) {
 			queue := c.queue(k, "")
 			_, _ = c.Consume(queue, "", false, false, false, false, amqp.Table{name: value})
 			_, queueType, _ := strings.Cut(t.Name(), "/")
-			c.expectRefusal(wire.PreconditionFailed,
+			c.expectRefusal(amqpwire.PreconditionFailed,
 				fmt.Sprintf("invalid arg '%s' for %s of queue type rabbit_%s_queue", name, described(t, "queue", queue), queueType))
 		}
 	})

@@ -6,27 +6,27 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 func TestTransactionModeRules(t *testing.T) {
 	t.Parallel()
 	const notSelected = "channel is not transactional"
 	expectRefusals(t,
-		refusal{&wire.TxCommit{}, wire.PreconditionFailed, notSelected},
-		refusal{&wire.TxRollback{}, wire.PreconditionFailed, notSelected},
+		refusal{&amqpwire.TxCommit{}, amqpwire.PreconditionFailed, notSelected},
+		refusal{&amqpwire.TxRollback{}, amqpwire.PreconditionFailed, notSelected},
 	)
 	s := open(t)
-	for _, m := range []wire.Method{&wire.TxSelect{}, &wire.TxSelect{}, &wire.TxCommit{}, &wire.TxRollback{}} {
+	for _, m := range []amqpwire.Method{&amqpwire.TxSelect{}, &amqpwire.TxSelect{}, &amqpwire.TxCommit{}, &amqpwire.TxRollback{}} {
 		s.call(1, m)
 	}
-	s.send(1, &wire.ConfirmSelect{})
-	s.expectChannelClose(1, wire.PreconditionFailed, "cannot switch from tx to confirm mode", wire.IDConfirmSelect)
+	s.send(1, &amqpwire.ConfirmSelect{})
+	s.expectChannelClose(1, amqpwire.PreconditionFailed, "cannot switch from tx to confirm mode", amqpwire.IDConfirmSelect)
 
-	s.call(2, &wire.ChannelOpen{})
-	s.call(2, &wire.ConfirmSelect{})
-	s.send(2, &wire.TxSelect{})
-	s.expectChannelClose(2, wire.PreconditionFailed, "cannot switch from confirm to tx mode", wire.IDTxSelect)
+	s.call(2, &amqpwire.ChannelOpen{})
+	s.call(2, &amqpwire.ConfirmSelect{})
+	s.send(2, &amqpwire.TxSelect{})
+	s.expectChannelClose(2, amqpwire.PreconditionFailed, "cannot switch from confirm to tx mode", amqpwire.IDTxSelect)
 }
 
 func TestCommitMovesAMessageBetweenQueues(t *testing.T) {
@@ -58,7 +58,7 @@ func TestUnfinishedTransactionLeavesNoTrace(t *testing.T) {
 		"connection dropped": func(c *channel) { must(c.t, c.tcp.Close()) },
 		"absent exchange": func(c *channel) {
 			c.publish(uniqueName(), "", persistent("fault"))
-			c.expectRefusal(wire.NotFound, "no exchange *")
+			c.expectRefusal(amqpwire.NotFound, "no exchange *")
 		},
 	}, func(t *testing.T, abandon func(*channel)) {
 		ch, tx := connect(t), connect(t).transactional()
@@ -113,7 +113,7 @@ func TestCommitAcksNoWorkWhoseResultHasLostItsQueue(t *testing.T) {
 	if tx.TxCommit() == nil {
 		t.Fatal("it was committed")
 	}
-	tx.expectRefusal(wire.PreconditionFailed, "queue '"+out+"' in vhost '/' has been deleted since*")
+	tx.expectRefusal(amqpwire.PreconditionFailed, "queue '"+out+"' in vhost '/' has been deleted since*")
 	ch.expectQueue(in, "order'")
 	ch.expectQueue(out, "")
 }
@@ -124,7 +124,7 @@ func TestTransactionChecksTagsAtOnce(t *testing.T) {
 		queue, tx := ch.queue(durable, "job"), ch.transactional()
 		must(t, tx.get(queue).Ack(false))
 		must(t, tx.Ack(tag, false))
-		tx.expectRefusal(wire.PreconditionFailed, "unknown delivery tag "+strconv.FormatUint(tag, 10))
+		tx.expectRefusal(amqpwire.PreconditionFailed, "unknown delivery tag "+strconv.FormatUint(tag, 10))
 		ch.expectQueue(queue, "job'")
 	})
 }

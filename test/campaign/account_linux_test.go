@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/answer"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 const unasked = "%q dropped %d messages for a cause that nobody asked for: %s"
@@ -28,14 +28,14 @@ func (tr *traffic) account(a *tally) {
 func (tr *traffic) imbalance(a *tally) string {
 	var dropped int
 	for _, queue := range slices.Compact([]string{a.name, a.source}) {
-		for _, d := range tr.drops(url.Values{"kind": {answer.Queue}, "name": {queue}}) {
+		for _, d := range tr.drops(url.Values{"kind": {apitypes.Queue}, "name": {queue}}) {
 			if d.Cause != a.flow.drops {
 				tr.t.Fatalf(unasked, d.Name, d.Count, d.Cause)
 			}
 			dropped += int(d.Count)
 		}
 	}
-	var parked answer.Page
+	var parked apitypes.Page
 	if a.flow.poisoned {
 		must(tr.t, tr.node.call("GET", "/api/usagi/queues/%2F/"+url.PathEscape(a.source)+"/messages?state=parked&limit=1", nil, &parked))
 	}
@@ -50,7 +50,7 @@ func (tr *traffic) imbalance(a *tally) string {
 	return ""
 }
 
-func (tr *traffic) drops(filter url.Values) (all []answer.Drops) {
+func (tr *traffic) drops(filter url.Values) (all []apitypes.Drops) {
 	must(tr.t, tr.node.call("GET", "/api/usagi/drops?"+filter.Encode(), nil, &all))
 	return all
 }

@@ -21,7 +21,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 // doors are the addresses of a node, for clients that speak its protocols by hand.
@@ -155,7 +155,7 @@ func (c *caller) drain() *caller {
 }
 
 // ask sends a method of AMQP, and passes over one frame.
-func (c *caller) ask(channel uint16, m wire.Method) *caller {
+func (c *caller) ask(channel uint16, m amqpwire.Method) *caller {
 	return c.send(m.Append(nil, channel)).skipFrame()
 }
 
@@ -166,11 +166,11 @@ func (c *caller) skipFrame() *caller {
 
 // logIn opens channel 1, without heartbeats.
 func (c *caller) logIn(mechanism string) *caller {
-	return c.send([]byte(wire.ProtocolHeader)).skipFrame().
-		ask(0, &wire.ConnectionStartOk{Mechanism: mechanism, Response: "\x00guest\x00guest"}).
-		send((&wire.ConnectionTuneOk{}).Append(nil, 0)).
-		ask(0, &wire.ConnectionOpen{VirtualHost: "/"}).
-		ask(1, &wire.ChannelOpen{})
+	return c.send([]byte(amqpwire.ProtocolHeader)).skipFrame().
+		ask(0, &amqpwire.ConnectionStartOk{Mechanism: mechanism, Response: "\x00guest\x00guest"}).
+		send((&amqpwire.ConnectionTuneOk{}).Append(nil, 0)).
+		ask(0, &amqpwire.ConnectionOpen{VirtualHost: "/"}).
+		ask(1, &amqpwire.ChannelOpen{})
 }
 
 func (d *doors) session() *caller { return d.dial(d.amqp).logIn("PLAIN") }

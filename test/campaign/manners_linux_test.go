@@ -15,7 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
 // A manner is one way to be rude.
@@ -34,32 +35,32 @@ var manners = []manner{
 	{name: "AMQP/never reads small messages", clients: 200, prepare: backlog(5000, 20<<10), act: consumeBait},
 	{name: "AMQP/never reads huge messages", clients: 40, prepare: backlog(40, 16*mib), act: consumeBait},
 	{name: "AMQP/never reads what it gets", clients: 40, prepare: backlog(40, 16*mib), act: func(d *doors, _ int) *caller {
-		return d.session().send((&wire.BasicGet{Queue: bait}).Append(nil, 1))
+		return d.session().send((&amqpwire.BasicGet{Queue: bait}).Append(nil, 1))
 	}},
 	{name: "AMQP/never reads returns", clients: 60, act: func(d *doors, _ int) *caller {
-		return d.session().repeat(1000, publication(&wire.BasicPublish{RoutingKey: "nowhere", Mandatory: true}, 100<<10), hundredKiB())
+		return d.session().repeat(1000, publication(&amqpwire.BasicPublish{RoutingKey: "nowhere", Mandatory: true}, 100<<10), hundredKiB())
 	}},
 	{name: "AMQP/never acks", clients: 20, prepare: backlog(300_000, 16), act: func(d *doors, i int) *caller { return consumeBait(d, i).drain() }},
 	{name: "AMQP/never finishes a message", clients: 40, act: func(d *doors, _ int) *caller {
-		return d.session().send(publication(&wire.BasicPublish{}, 128*mib)).repeat(160, hundredKiB())
+		return d.session().send(publication(&amqpwire.BasicPublish{}, 128*mib)).repeat(160, hundredKiB())
 	}},
 	{name: "AMQP/never commits", clients: 40, prepare: backlog(0, 0), act: func(d *doors, _ int) *caller {
-		return d.session().ask(1, &wire.TxSelect{}).repeat(160, publication(&wire.BasicPublish{RoutingKey: bait}, 100<<10), hundredKiB())
+		return d.session().ask(1, &amqpwire.TxSelect{}).repeat(160, publication(&amqpwire.BasicPublish{RoutingKey: bait}, 100<<10), hundredKiB())
 	}},
 	{name: "AMQP/opens every channel", clients: 60, act: func(d *doors, _ int) *caller {
 		var frames []byte
 		for id := range uint16(2046) {
-			frames = (&wire.ChannelOpen{}).Append(frames, id+2)
+			frames = (&amqpwire.ChannelOpen{}).Append(frames, id+2)
 		}
 		return d.session().send(frames)
 	}},
 	{name: "AMQP/nests", clients: 4, storm: true, act: func(d *doors, _ int) *caller {
-		return d.session().ask(1, &wire.QueueDeclare{Arguments: nestedTable()})
+		return d.session().ask(1, &amqpwire.QueueDeclare{Arguments: nestedTable()})
 	}},
 	{name: "AMQP/stalls", clients: 1000, act: func(d *doors, i int) *caller {
-		return d.stall(d.amqp, wire.ProtocolHeader+"\x01\x00\x00\x00\x00\x1f\x00", i)
+		return d.stall(d.amqp, amqpwire.ProtocolHeader+"\x01\x00\x00\x00\x00\x1f\x00", i)
 	}},
-	{name: "AMQP/storms", clients: 16, storm: true, act: func(d *doors, _ int) *caller { return d.session().ask(1, &wire.QueueDeclare{Exclusive: true}) }},
+	{name: "AMQP/storms", clients: 16, storm: true, act: func(d *doors, _ int) *caller { return d.session().ask(1, &amqpwire.QueueDeclare{Exclusive: true}) }},
 
 	{name: "Kafka/never reads", clients: 60, prepare: topic(20), act: func(d *doors, _ int) *caller {
 		return d.dial(d.kafka).repeat(3, kafkaFrame(&kmsg.FetchRequest{MaxBytes: 100 * mib, Topics: []kmsg.FetchRequestTopic{
@@ -96,7 +97,7 @@ var manners = []manner{
 		return d.dial(d.http).send(head("GET", "/api/usagi/backup", 0, ""))
 	}},
 	{name: "HTTP/never reads a tunnel", clients: 40, prepare: backlog(40, 16*mib), act: func(d *doors, _ int) *caller {
-		return d.tunnel().ask(1, &wire.BasicConsume{Queue: bait})
+		return d.tunnel().ask(1, &amqpwire.BasicConsume{Queue: bait})
 	}},
 	{name: "HTTP/never finishes a body", clients: 25, act: func(d *doors, _ int) *caller {
 		return d.dial(d.http).send(head("PUT", "/api/queues/%2F/bait", 20*mib, "")).repeat(190, hundredKiB())
@@ -149,10 +150,12 @@ func answered(c *caller) *caller {
 	return c
 }
 
-func consumeBait(d *doors, _ int) *caller { return d.session().ask(1, &wire.BasicConsume{Queue: bait}) }
+func consumeBait(d *doors, _ int) *caller {
+	return d.session().ask(1, &amqpwire.BasicConsume{Queue: bait})
+}
 
-func publication(m *wire.BasicPublish, size int) []byte {
-	return wire.AppendContentHeader(m.Append(nil, 1), 1, size, []byte{0, 0})
+func publication(m *amqpwire.BasicPublish, size int) []byte {
+	return amqpwire.AppendContentHeader(m.Append(nil, 1), 1, size, []byte{0, 0})
 }
 
 func backlog(messages, size int) func(*node) {
@@ -186,14 +189,14 @@ func topic(records int) func(*node) {
 
 var (
 	// hundredKiB is a body frame of AMQP, and mere bulk at the other doors.
-	hundredKiB = sync.OnceValue(func() []byte { return wire.AppendBody(nil, 1, make([]byte, 100<<10), 128<<10) })
+	hundredKiB = sync.OnceValue(func() []byte { return amqpwire.AppendBody(nil, 1, make([]byte, 100<<10), 128<<10) })
 	hugeForm   = sync.OnceValue(func() []byte { return []byte("name=" + strings.Repeat("x", 19*mib)) })
 	nestedJSON = sync.OnceValue(func() []byte { return bytes.Repeat([]byte(`{"a":[`), 3*mib) })
 	hugeJSON   = sync.OnceValue(func() []byte {
 		return fmt.Appendf(nil, `{"routing_key": "", "payload": "", "payload_encoding": "string", "properties": {"headers": {"a": [%s0]}}, "queues": [%s{}]}`,
 			strings.Repeat("0,", mib), strings.Repeat("{},", mib/2))
 	})
-	nestedTable = sync.OnceValue(func() (table wire.Table) {
+	nestedTable = sync.OnceValue(func() (table fieldtable.Table) {
 		for left := 15_000; left > 0; left-- {
 			table = binary.BigEndian.AppendUint32(append(table, 1, 'a', 'F'), uint32(7*(left-1)))
 		}

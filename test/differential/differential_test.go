@@ -14,9 +14,9 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/usagi-mq/usagi/internal/config"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/node"
-	"github.com/usagi-mq/usagi/internal/vfs"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 var (
@@ -112,18 +112,18 @@ func TestTwoBrokersAnswerAlike(t *testing.T) {
 func TestADifferenceIsFoundAndShrunk(t *testing.T) {
 	forgetful := loneUsagi(t, "/")
 	forgetful.name, forgetful.tamper = "a broker that forgets", func(s *step) {
-		if got, ok := s.method.(*wire.BasicGetOk); ok {
+		if got, ok := s.method.(*amqpwire.BasicGetOk); ok {
 			got.Redelivered = false
 		}
 	}
 	script := append(scriptOf(1, 10),
-		step{channel: 2, method: &wire.QueueDeclare{Queue: "diff.none"}},
-		step{channel: 2, method: &wire.BasicPublish{RoutingKey: "diff.none"}, properties: []byte{0, 0}, body: "m"},
-		step{channel: 3, method: &wire.BasicGet{Queue: "diff.none"}},
-		step{channel: 3, method: &wire.BasicQos{PrefetchCount: 1}},
-		step{channel: 3, method: &wire.BasicReject{Requeue: true}, pick: 1},
-		step{channel: 4, method: &wire.BasicGet{Queue: "diff.none"}},
-		step{channel: 4, method: &wire.QueuePurge{Queue: "diff.none"}})
+		step{channel: 2, method: &amqpwire.QueueDeclare{Queue: "diff.none"}},
+		step{channel: 2, method: &amqpwire.BasicPublish{RoutingKey: "diff.none"}, properties: []byte{0, 0}, body: "m"},
+		step{channel: 3, method: &amqpwire.BasicGet{Queue: "diff.none"}},
+		step{channel: 3, method: &amqpwire.BasicQos{PrefetchCount: 1}},
+		step{channel: 3, method: &amqpwire.BasicReject{Requeue: true}, pick: 1},
+		step{channel: 4, method: &amqpwire.BasicGet{Queue: "diff.none"}},
+		step{channel: 4, method: &amqpwire.QueuePurge{Queue: "diff.none"}})
 	const want = `  2: queue.declare Queue="diff.none"
   2: basic.publish RoutingKey="diff.none" "m" "\x00\x00"
   3: basic.get Queue="diff.none"

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 // A known is a difference from RabbitMQ that is meant, or that chance decides. It has one of three ways to be dealt with.
@@ -54,7 +54,7 @@ var knowns = []known{
 		return line
 	}},
 	{words: "the count in `basic.get-ok`", blur: func(in situation, line string) string {
-		if in.method.ID() == wire.IDBasicGet && in.expiring {
+		if in.method.ID() == amqpwire.IDBasicGet && in.expiring {
 			return messageCount.ReplaceAllString(line, "")
 		}
 		return line
@@ -91,7 +91,7 @@ var knowns = []known{
 		return q.isQuorum() && q.has("x-max-length-bytes")
 	}},
 	{words: "`basic.get` on a quorum queue with a single active consumer", avoid: func(in situation) bool {
-		get, ok := in.method.(*wire.BasicGet)
+		get, ok := in.method.(*amqpwire.BasicGet)
 		return ok && in.queue(get.Queue).isQuorum() && in.queue(get.Queue).argument("x-single-active-consumer") == "true"
 	}},
 	{words: "a key that is also in `BCC`", blur: func(in situation, line string) string {
@@ -109,7 +109,7 @@ var knowns = []known{
 		return (in.expiring || in.parsed().Expiration != nil) && ranked && (counts || count(usagi, "original-expiration") > count(rabbitMQ, "original-expiration"))
 	}},
 	{words: "a global prefetch that is set", avoid: func(in situation) bool {
-		qos, ok := in.method.(*wire.BasicQos)
+		qos, ok := in.method.(*amqpwire.BasicQos)
 		return ok && qos.Global && in.fetched && len(in.held)+len(in.uncommitted) > 0
 	}},
 	{words: "which consumer is served first when several get room at once", chance: true, parts: func(in situation, usagi, other []string) bool {
@@ -120,11 +120,11 @@ var knowns = []known{
 		return strings.Contains(a+b, "x-death") && bodyOf(a) != "" && bodyOf(b) != "" && (bodyOf(a) != bodyOf(b) || diedIn(a) != diedIn(b))
 	}},
 	{words: "a commit that names a queue which has been deleted", parts: func(in situation, usagi, rabbitMQ []string) bool {
-		return in.method.ID() == wire.IDTxCommit && count(usagi, "tx.commit-ok") > 0 &&
+		return in.method.ID() == amqpwire.IDTxCommit && count(usagi, "tx.commit-ok") > 0 &&
 			(count(rabbitMQ, "failed to deliver message: {not_found") > 0 || in.deleted && count(rabbitMQ, "partial tx completion") > 0)
 	}},
 	{words: "what one commit requeues", parts: func(in situation, usagi, rabbitMQ []string) bool {
-		return in.method.ID() == wire.IDTxCommit && count(usagi, "Redelivered") > 1 && alikeWithout(deliveryTag, usagi, rabbitMQ)
+		return in.method.ID() == amqpwire.IDTxCommit && count(usagi, "Redelivered") > 1 && alikeWithout(deliveryTag, usagi, rabbitMQ)
 	}},
 	{words: "a single active consumer that was outranked", parts: func(in situation, usagi, rabbitMQ []string) bool {
 		contested := in.any(func(q *queueState) bool { return q.isQuorum() && q.ranked && q.has("x-single-active-consumer") })
@@ -134,7 +134,7 @@ var knowns = []known{
 		return count(usagi, "invalid arg 'x-queue-type'") > 0 && count(rabbitMQ, "ReplyCode=541") > 0
 	}},
 	{words: "settling a delivery from a queue that has been deleted and declared again", avoid: func(in situation) bool {
-		settles := slices.Contains([]wire.MethodID{wire.IDBasicAck, wire.IDBasicNack, wire.IDBasicReject, wire.IDBasicRecover, wire.IDTxCommit}, in.method.ID())
+		settles := slices.Contains([]amqpwire.MethodID{amqpwire.IDBasicAck, amqpwire.IDBasicNack, amqpwire.IDBasicReject, amqpwire.IDBasicRecover, amqpwire.IDTxCommit}, in.method.ID())
 		return settles && slices.ContainsFunc(slices.Concat(in.held, in.uncommitted), func(tag uint64) bool {
 			old := in.origins[tag]
 			return old != nil && !old.isQuorum() && in.queues[old.Queue] != nil && in.queues[old.Queue] != old
@@ -157,18 +157,18 @@ var knowns = []known{
 	}},
 	{words: "exclusive consumers, conditional deletes on quorum queues", avoid: func(in situation) bool {
 		switch m := in.method.(type) {
-		case *wire.QueueDelete:
+		case *amqpwire.QueueDelete:
 			return (m.IfEmpty || m.IfUnused) && in.queue(m.Queue).isQuorum()
-		case *wire.BasicConsume:
+		case *amqpwire.BasicConsume:
 			return m.Exclusive && in.queue(m.Queue).isQuorum()
 		}
 		return false
 	}},
 	{words: "global prefetch on quorum queues too", avoid: func(in situation) bool {
 		switch m := in.method.(type) {
-		case *wire.BasicQos:
+		case *amqpwire.BasicQos:
 			return m.Global && in.any((*queueState).isQuorum)
-		case *wire.BasicConsume:
+		case *amqpwire.BasicConsume:
 			return in.globalPrefetch && in.queue(m.Queue).isQuorum()
 		}
 		return false
@@ -185,7 +185,7 @@ var knowns = []known{
 		return q.isQuorum() && q.argument("x-overflow") == "reject-publish"
 	}},
 	{words: "part of a transaction takes effect", parts: func(in situation, usagi, _ []string) bool {
-		return in.method.ID() == wire.IDTxCommit && count(usagi, "nothing in the transaction took effect") > 0
+		return in.method.ID() == amqpwire.IDTxCommit && count(usagi, "nothing in the transaction took effect") > 0
 	}},
 }
 
@@ -275,7 +275,7 @@ func (in situation) queue(name string) *queueState {
 
 // declares is nil unless the step declares a queue.
 func (in situation) declares() *queueState {
-	if m, ok := in.method.(*wire.QueueDeclare); ok && !m.Passive {
+	if m, ok := in.method.(*amqpwire.QueueDeclare); ok && !m.Passive {
 		return &queueState{QueueDeclare: m}
 	}
 	return nil

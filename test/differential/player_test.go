@@ -12,8 +12,9 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
 // A broker has an address for each of a script's two connections.
@@ -65,7 +66,7 @@ type channelState struct {
 	open, confirms, transacts bool
 	held, uncommitted         []uint64               // delivery tags
 	origins                   map[uint64]*queueState // by tag
-	consumers                 map[string]*wire.BasicConsume
+	consumers                 map[string]*amqpwire.BasicConsume
 	lastQueue                 string
 	globalPrefetch, fetched   bool
 }
@@ -78,7 +79,7 @@ func (ch *channelState) hold(tag uint64, from *queueState) {
 }
 
 type queueState struct {
-	*wire.QueueDeclare
+	*amqpwire.QueueDeclare
 	connection int
 	lent       bool // a get or a cancelled consumer may hold a delivery of it
 	ranked     bool // it has had a consumer with a priority
@@ -111,23 +112,23 @@ func newPlayer(t *testing.T, b *broker) *player {
 	deadline := time.Now().Add(patience)
 	for _, name := range slices.Concat(queues, exchanges, oddNames) {
 		if strings.HasPrefix(name, "diff.") && !strings.Contains(name, "\n") {
-			for p.ask(&wire.QueueDelete{Queue: name}).ID() != wire.IDQueueDeleteOk { // it is exclusive, and its connection is going
+			for p.ask(&amqpwire.QueueDelete{Queue: name}).ID() != amqpwire.IDQueueDeleteOk { // it is exclusive, and its connection is going
 				if time.Now().After(deadline) {
 					t.Fatalf("%s will not delete the queue %q", b.name, name)
 				}
 			}
-			p.ask(&wire.ExchangeDelete{Exchange: name})
+			p.ask(&amqpwire.ExchangeDelete{Exchange: name})
 		}
 	}
-	p.ask(&wire.QueueDeclare{Queue: barrierQueue, Durable: true, Arguments: wire.Table{}.With("x-queue-type", wire.Text("quorum"))})
+	p.ask(&amqpwire.QueueDeclare{Queue: barrierQueue, Durable: true, Arguments: fieldtable.Table{}.With("x-queue-type", fieldtable.Text("quorum"))})
 	return p
 }
 
 func (p *player) close() {
 	for i, s := range p.sockets {
 		if s != nil {
-			s.send(0, &wire.ConnectionClose{ReplyCode: 200})
-			p.await(i, 0, wire.IDConnectionCloseOk)
+			s.send(0, &amqpwire.ConnectionClose{ReplyCode: 200})
+			p.await(i, 0, amqpwire.IDConnectionCloseOk)
 			s.tcp.Close()
 		}
 	}
@@ -139,36 +140,36 @@ func (p *player) open(connection int, channel uint16, isOpen *bool) *socket {
 		p.sockets[connection] = dial(p.t, p.uris[connection])
 	}
 	if !*isOpen {
-		p.sockets[connection].send(channel, &wire.ChannelOpen{})
-		*isOpen = p.await(connection, channel, wire.IDChannelOpenOk).method.ID() == wire.IDChannelOpenOk
+		p.sockets[connection].send(channel, &amqpwire.ChannelOpen{})
+		*isOpen = p.await(connection, channel, amqpwire.IDChannelOpenOk).method.ID() == amqpwire.IDChannelOpenOk
 	}
 	return p.sockets[connection]
 }
 
-func (p *player) ask(m wire.Method) wire.Method {
+func (p *player) ask(m amqpwire.Method) amqpwire.Method {
 	p.open(0, ownChannel, &p.ownOpen[0]).send(ownChannel, m)
 	return p.await(0, ownChannel, repliesTo(m)...).method
 }
 
 // repliesTo is empty for a method that has none.
-func repliesTo(m wire.Method) []wire.MethodID {
+func repliesTo(m amqpwire.Method) []amqpwire.MethodID {
 	if noWait := reflect.ValueOf(m).Elem().FieldByName("NoWait"); noWait.IsValid() && noWait.Bool() {
 		return nil
 	}
 	switch id := m.ID(); id {
-	case wire.IDBasicPublish, wire.IDBasicAck, wire.IDBasicNack, wire.IDBasicReject:
+	case amqpwire.IDBasicPublish, amqpwire.IDBasicAck, amqpwire.IDBasicNack, amqpwire.IDBasicReject:
 		return nil
-	case wire.IDBasicGet:
-		return []wire.MethodID{wire.IDBasicGetOk, wire.IDBasicGetEmpty}
-	case wire.IDExchangeUnbind:
-		return []wire.MethodID{wire.IDExchangeUnbindOk}
+	case amqpwire.IDBasicGet:
+		return []amqpwire.MethodID{amqpwire.IDBasicGetOk, amqpwire.IDBasicGetEmpty}
+	case amqpwire.IDExchangeUnbind:
+		return []amqpwire.MethodID{amqpwire.IDExchangeUnbindOk}
 	default:
-		return []wire.MethodID{id + 1}
+		return []amqpwire.MethodID{id + 1}
 	}
 }
 
 // await gives the first of some methods on a channel, or else the close that came instead. It hears all the others.
-func (p *player) await(connection int, channel uint16, ids ...wire.MethodID) step {
+func (p *player) await(connection int, channel uint16, ids ...amqpwire.MethodID) step {
 	for {
 		got := p.sockets[connection].receive()
 		if p.tamper != nil {
@@ -178,7 +179,7 @@ func (p *player) await(connection int, channel uint16, ids ...wire.MethodID) ste
 		if got.channel == channel && slices.Contains(ids, id) {
 			return got
 		}
-		if p.hear(connection, got); id == wire.IDConnectionClose || id == wire.IDChannelClose && got.channel == channel {
+		if p.hear(connection, got); id == amqpwire.IDConnectionClose || id == amqpwire.IDChannelClose && got.channel == channel {
 			return got
 		}
 	}
@@ -186,14 +187,14 @@ func (p *player) await(connection int, channel uint16, ids ...wire.MethodID) ste
 
 func (p *player) hear(connection int, got step) {
 	if got.channel == ownChannel {
-		p.sockets[connection].send(ownChannel, &wire.ChannelCloseOk{})
+		p.sockets[connection].send(ownChannel, &amqpwire.ChannelCloseOk{})
 		p.ownOpen[connection] = false
 		return
 	}
 	p.heard = append(p.heard, got)
 	switch ch := &p.channels[got.channel]; m := got.method.(type) {
-	case *wire.ConnectionClose:
-		p.sockets[connection].send(0, &wire.ConnectionCloseOk{})
+	case *amqpwire.ConnectionClose:
+		p.sockets[connection].send(0, &amqpwire.ConnectionCloseOk{})
 		p.sockets[connection].tcp.Close()
 		p.sockets[connection], p.ownOpen[connection] = nil, false
 		for id := range p.channels {
@@ -201,20 +202,20 @@ func (p *player) hear(connection int, got step) {
 				p.channels[id] = channelState{}
 			}
 		}
-	case *wire.ChannelClose:
-		p.sockets[connection].send(got.channel, &wire.ChannelCloseOk{})
+	case *amqpwire.ChannelClose:
+		p.sockets[connection].send(got.channel, &amqpwire.ChannelCloseOk{})
 		*ch = channelState{}
-	case *wire.ChannelCloseOk:
+	case *amqpwire.ChannelCloseOk:
 		*ch = channelState{}
-	case *wire.BasicDeliver:
+	case *amqpwire.BasicDeliver:
 		if c := ch.consumers[m.ConsumerTag]; c != nil && !c.NoAck {
 			ch.hold(m.DeliveryTag, p.queues[c.Queue])
 		}
-	case *wire.BasicCancel:
+	case *amqpwire.BasicCancel:
 		delete(ch.consumers, m.ConsumerTag)
-	case *wire.BasicAck:
+	case *amqpwire.BasicAck:
 		m.Multiple = false // which says nothing, as only one publish is ever unconfirmed
-	case *wire.BasicNack:
+	case *amqpwire.BasicNack:
 		m.Multiple = false
 	}
 }
@@ -224,14 +225,14 @@ func (p *player) hear(connection int, got step) {
 func (p *player) resolve(s step) (step, bool) {
 	ch := &p.channels[s.channel]
 	switch m := s.method.(type) {
-	case *wire.BasicConsume:
+	case *amqpwire.BasicConsume:
 		for _, c := range ch.consumers {
 			if c.Queue != m.Queue {
 				return s, false
 			}
 		}
 		return s, ch.consumers[m.ConsumerTag] == nil || m.Exclusive
-	case *wire.TxCommit, *wire.TxRollback:
+	case *amqpwire.TxCommit, *amqpwire.TxRollback:
 		return s, ch.transacts || len(ch.held)%2 == 1
 	}
 	if s.pick == 0 || len(ch.held) == 0 {
@@ -240,7 +241,7 @@ func (p *player) resolve(s step) (step, bool) {
 	m := reflect.New(reflect.TypeOf(s.method).Elem())
 	m.Elem().Set(reflect.ValueOf(s.method).Elem())
 	m.Elem().FieldByName("DeliveryTag").SetUint(ch.held[s.pick%len(ch.held)])
-	s.method = m.Interface().(wire.Method)
+	s.method = m.Interface().(amqpwire.Method)
 	return s, true
 }
 
@@ -251,22 +252,22 @@ func (p *player) play(s step) {
 	p.last, p.heard = s.channel, nil
 	frames, replies := s.method.Append(nil, s.channel), repliesTo(s.method)
 	if s.properties != nil {
-		frames = wire.AppendBody(wire.AppendContentHeader(frames, s.channel, len(s.body), s.properties), s.channel, []byte(s.body), frameMax)
+		frames = amqpwire.AppendBody(amqpwire.AppendContentHeader(frames, s.channel, len(s.body), s.properties), s.channel, []byte(s.body), frameMax)
 		if p.note(s.parsed()); ch.confirms {
-			replies = []wire.MethodID{wire.IDBasicAck, wire.IDBasicNack}
+			replies = []amqpwire.MethodID{amqpwire.IDBasicAck, amqpwire.IDBasicNack}
 		}
 	}
 	socket.write(frames)
-	if cancel, ok := s.method.(*wire.BasicCancel); ok && ch.consumers[cancel.ConsumerTag] != nil {
+	if cancel, ok := s.method.(*amqpwire.BasicCancel); ok && ch.consumers[cancel.ConsumerTag] != nil {
 		if q := p.queues[ch.consumers[cancel.ConsumerTag].Queue]; q != nil {
 			q.lent = true
 		}
 	}
-	p.sharing = p.sharing || s.method.ID() == wire.IDTxCommit && len(ch.uncommitted) > 0
+	p.sharing = p.sharing || s.method.ID() == amqpwire.IDTxCommit && len(ch.uncommitted) > 0
 	held := len(ch.held) + len(ch.uncommitted)
 	ch.follow(s.method)
 	p.sharing = p.sharing || ch.globalPrefetch || len(ch.consumers) > 1 && held-len(ch.held)-len(ch.uncommitted) > 1
-	var reply wire.Method
+	var reply amqpwire.Method
 	if replies == nil {
 		p.sync(s.channel)
 	} else if got := p.await(connection, s.channel, replies...); slices.Contains(replies, got.method.ID()) {
@@ -274,25 +275,25 @@ func (p *player) play(s step) {
 		reply = got.method
 	}
 	switch m := s.method.(type) {
-	case *wire.BasicGet:
+	case *amqpwire.BasicGet:
 		q := p.situation(s).queue(m.Queue)
 		if q != nil {
 			q.lent = true
 		}
-		if got, ok := reply.(*wire.BasicGetOk); ok && !m.NoAck {
+		if got, ok := reply.(*amqpwire.BasicGetOk); ok && !m.NoAck {
 			ch.hold(got.DeliveryTag, q)
 			ch.fetched = true
 		}
-	case *wire.BasicConsume:
+	case *amqpwire.BasicConsume:
 		_, ranked := m.Arguments.Get("x-priority")
 		if q := p.situation(s).queue(m.Queue); q != nil && ranked {
 			q.ranked = true
 		}
-	case *wire.BasicQos:
+	case *amqpwire.BasicQos:
 		p.rationed = p.rationed || m.PrefetchCount > 0
-	case *wire.QueueDeclare:
+	case *amqpwire.QueueDeclare:
 		name := strings.ReplaceAll(m.Queue, "\n", "")
-		if declared, ok := reply.(*wire.QueueDeclareOk); ok {
+		if declared, ok := reply.(*amqpwire.QueueDeclareOk); ok {
 			name = declared.Queue
 		}
 		if ch.open {
@@ -304,7 +305,7 @@ func (p *player) play(s step) {
 }
 
 // follow takes a method to succeed, since a failure closes the channel.
-func (ch *channelState) follow(m wire.Method) {
+func (ch *channelState) follow(m amqpwire.Method) {
 	settle := func(tag uint64, multiple bool) {
 		ch.held = slices.DeleteFunc(ch.held, func(held uint64) bool {
 			settled := held == tag || multiple && (held < tag || tag == 0)
@@ -315,32 +316,32 @@ func (ch *channelState) follow(m wire.Method) {
 		})
 	}
 	switch m := m.(type) {
-	case *wire.BasicAck:
+	case *amqpwire.BasicAck:
 		settle(m.DeliveryTag, m.Multiple)
-	case *wire.BasicNack:
+	case *amqpwire.BasicNack:
 		settle(m.DeliveryTag, m.Multiple)
-	case *wire.BasicReject:
+	case *amqpwire.BasicReject:
 		settle(m.DeliveryTag, false)
-	case *wire.BasicRecover:
+	case *amqpwire.BasicRecover:
 		ch.held = nil
-	case *wire.BasicQos:
+	case *amqpwire.BasicQos:
 		ch.globalPrefetch = m.Global && m.PrefetchCount > 0 || !m.Global && ch.globalPrefetch
-	case *wire.BasicConsume:
+	case *amqpwire.BasicConsume:
 		if ch.consumers == nil {
-			ch.consumers = map[string]*wire.BasicConsume{}
+			ch.consumers = map[string]*amqpwire.BasicConsume{}
 		}
 		c := *m
 		c.Queue = cmp.Or(m.Queue, ch.lastQueue)
 		ch.consumers[m.ConsumerTag] = &c
-	case *wire.BasicCancel:
+	case *amqpwire.BasicCancel:
 		delete(ch.consumers, m.ConsumerTag)
-	case *wire.ConfirmSelect:
+	case *amqpwire.ConfirmSelect:
 		ch.confirms = true
-	case *wire.TxSelect:
+	case *amqpwire.TxSelect:
 		ch.transacts = true
-	case *wire.TxCommit:
+	case *amqpwire.TxCommit:
 		ch.uncommitted = nil
-	case *wire.TxRollback:
+	case *amqpwire.TxRollback:
 		ch.held, ch.uncommitted = slices.Sorted(slices.Values(append(ch.held, ch.uncommitted...))), nil
 	}
 }
@@ -348,8 +349,8 @@ func (ch *channelState) follow(m wire.Method) {
 // sync is a round trip that leaves no trace.
 func (p *player) sync(channel uint16) {
 	if connection := connectionOf(channel); p.channels[channel].open {
-		p.sockets[connection].send(channel, &wire.ExchangeDeclare{Exchange: "amq.direct", Passive: true})
-		p.await(connection, channel, wire.IDExchangeDeclareOk)
+		p.sockets[connection].send(channel, &amqpwire.ExchangeDeclare{Exchange: "amq.direct", Passive: true})
+		p.await(connection, channel, amqpwire.IDExchangeDeclareOk)
 	}
 }
 
@@ -361,11 +362,11 @@ func (p *player) count(connection int) (seen []string) {
 	}
 	var frames []byte
 	for _, name := range names {
-		frames = (&wire.QueueDeclare{Queue: name, Passive: true}).Append(frames, ownChannel)
+		frames = (&amqpwire.QueueDeclare{Queue: name, Passive: true}).Append(frames, ownChannel)
 	}
 	p.open(connection, ownChannel, &p.ownOpen[connection]).write(frames)
 	for _, name := range names {
-		counts, exists := p.await(connection, ownChannel, wire.IDQueueDeclareOk).method.(*wire.QueueDeclareOk)
+		counts, exists := p.await(connection, ownChannel, amqpwire.IDQueueDeclareOk).method.(*amqpwire.QueueDeclareOk)
 		if !exists {
 			delete(p.queues, name)
 			p.deleted = true
@@ -378,7 +379,7 @@ func (p *player) count(connection int) (seen []string) {
 
 // awaitLog returns once the broker's log is synced. RabbitMQ's quorum queues share one, for which a count
 // does not wait. In usagi a delivery may be waiting for its mark.
-func (p *player) awaitLog() { p.ask(&wire.QueuePurge{Queue: barrierQueue}) }
+func (p *player) awaitLog() { p.ask(&amqpwire.QueuePurge{Queue: barrierQueue}) }
 
 // look makes a round trip through every queue and then every channel that may be sent something, and gives
 // all that the step has led to so far.
@@ -398,9 +399,9 @@ func (p *player) look() (seen []string) {
 	// AMQP orders a channel's answers, and each consumer's deliveries, but not the one against the other.
 	lane := func(s step) string {
 		switch m := s.method.(type) {
-		case *wire.BasicDeliver:
+		case *amqpwire.BasicDeliver:
 			return fmt.Sprint(s.channel, m.ConsumerTag)
-		case *wire.BasicCancel:
+		case *amqpwire.BasicCancel:
 			return fmt.Sprint(s.channel, m.ConsumerTag)
 		}
 		return fmt.Sprint(s.channel)

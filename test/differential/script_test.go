@@ -7,8 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
 // Channels 1 to 3 are of one connection, and 4 is of another.
@@ -17,7 +18,7 @@ const channels = 4
 // A step is one method on a channel.
 type step struct {
 	channel uint16
-	method  wire.Method
+	method  amqpwire.Method
 	// A publish has these.
 	properties []byte
 	body       string
@@ -54,12 +55,12 @@ type author struct {
 	quorum, faulty                                                 int // percentages
 	dying, limited, ranked, expiring, fleeting, transacted, routed bool
 
-	declared  map[string]wire.Method
+	declared  map[string]amqpwire.Method
 	published int
 }
 
 func scriptOf(seed uint64, length int) (script []step) {
-	a := &author{Rand: rand.New(rand.NewPCG(seed, 0)), declared: map[string]wire.Method{}}
+	a := &author{Rand: rand.New(rand.NewPCG(seed, 0)), declared: map[string]amqpwire.Method{}}
 	a.quorum, a.faulty = oneOf(a, 0, 0, 50, 100), oneOf(a, 0, 2, 15)
 	for _, feature := range []*bool{&a.dying, &a.limited, &a.ranked, &a.expiring, &a.fleeting, &a.transacted, &a.routed} {
 		*feature = a.chance(40)
@@ -110,15 +111,15 @@ func (a *author) step() step {
 	case n < 34:
 		a.publish(&s)
 	case n < 46:
-		s.method = &wire.BasicGet{Queue: a.queue(), NoAck: a.chance(25)}
+		s.method = &amqpwire.BasicGet{Queue: a.queue(), NoAck: a.chance(25)}
 	case n < 66:
 		a.settle(&s)
 	case n < 72:
 		s.method = a.consume()
 	case n < 74:
-		s.method = &wire.BasicCancel{ConsumerTag: oneOf(a, "c1", "c2"), NoWait: a.chance(10)}
+		s.method = &amqpwire.BasicCancel{ConsumerTag: oneOf(a, "c1", "c2"), NoWait: a.chance(10)}
 	case n < 77:
-		s.method = &wire.BasicQos{PrefetchCount: uint16(a.IntN(4)), Global: a.chance(15)}
+		s.method = &amqpwire.BasicQos{PrefetchCount: uint16(a.IntN(4)), Global: a.chance(15)}
 	case n < 84:
 		s.method = a.control()
 	default:
@@ -127,18 +128,18 @@ func (a *author) step() step {
 	return s
 }
 
-func (a *author) control() wire.Method {
+func (a *author) control() amqpwire.Method {
 	switch {
 	case a.errs():
-		return oneOf[wire.Method](a, &wire.TxCommit{}, &wire.TxRollback{}, &wire.TxSelect{}, &wire.BasicRecover{},
-			&wire.BasicQos{PrefetchSize: 1}, &wire.ChannelFlow{Active: a.chance(50)})
+		return oneOf[amqpwire.Method](a, &amqpwire.TxCommit{}, &amqpwire.TxRollback{}, &amqpwire.TxSelect{}, &amqpwire.BasicRecover{},
+			&amqpwire.BasicQos{PrefetchSize: 1}, &amqpwire.ChannelFlow{Active: a.chance(50)})
 	case a.transacted && a.chance(80):
-		return oneOf[wire.Method](a, &wire.TxSelect{}, &wire.TxSelect{}, &wire.TxCommit{}, &wire.TxCommit{}, &wire.TxCommit{}, &wire.TxRollback{})
+		return oneOf[amqpwire.Method](a, &amqpwire.TxSelect{}, &amqpwire.TxSelect{}, &amqpwire.TxCommit{}, &amqpwire.TxCommit{}, &amqpwire.TxCommit{}, &amqpwire.TxRollback{})
 	}
-	return oneOf[wire.Method](a, &wire.ConfirmSelect{}, &wire.ConfirmSelect{NoWait: a.chance(20)}, &wire.BasicRecover{Requeue: true}, &wire.ChannelClose{ReplyCode: 200})
+	return oneOf[amqpwire.Method](a, &amqpwire.ConfirmSelect{}, &amqpwire.ConfirmSelect{NoWait: a.chance(20)}, &amqpwire.BasicRecover{Requeue: true}, &amqpwire.ChannelClose{ReplyCode: 200})
 }
 
-func (a *author) define() wire.Method {
+func (a *author) define() amqpwire.Method {
 	switch n := a.IntN(20); {
 	case n < 5:
 		return a.declareQueue(a.queue())
@@ -149,77 +150,77 @@ func (a *author) define() wire.Method {
 	case n < 16:
 		return a.unbind()
 	case n < 17:
-		return &wire.QueuePurge{Queue: a.queue(), NoWait: a.chance(10)}
+		return &amqpwire.QueuePurge{Queue: a.queue(), NoWait: a.chance(10)}
 	case n < 19:
-		return &wire.QueueDelete{Queue: a.queue(), IfUnused: a.chance(40), IfEmpty: a.chance(40), NoWait: a.chance(10)}
+		return &amqpwire.QueueDelete{Queue: a.queue(), IfUnused: a.chance(40), IfEmpty: a.chance(40), NoWait: a.chance(10)}
 	}
-	return &wire.ExchangeDelete{Exchange: a.exchange(), IfUnused: a.chance(60), NoWait: a.chance(10)}
+	return &amqpwire.ExchangeDelete{Exchange: a.exchange(), IfUnused: a.chance(60), NoWait: a.chance(10)}
 }
 
-func (a *author) number(n int) wire.Value {
-	return oneOf(a, wire.Int32(int32(n)), wire.Int64(int64(n)), wire.Value{Type: wire.TypeInt16, Data: binary.BigEndian.AppendUint16(nil, uint16(n))})
+func (a *author) number(n int) fieldtable.Value {
+	return oneOf(a, fieldtable.Int32(int32(n)), fieldtable.Int64(int64(n)), fieldtable.Value{Type: fieldtable.TypeInt16, Data: binary.BigEndian.AppendUint16(nil, uint16(n))})
 }
 
-func (a *author) oddValue() wire.Value {
-	return oneOf(a, wire.Int32(-1), wire.Int32(0), wire.Int32(2), wire.Int64(1<<40), wire.Text("1"), wire.Text(""), wire.Bool(true),
-		wire.Array(wire.Int32(1)), wire.Nested(nil), wire.Value{Type: wire.TypeVoid})
+func (a *author) oddValue() fieldtable.Value {
+	return oneOf(a, fieldtable.Int32(-1), fieldtable.Int32(0), fieldtable.Int32(2), fieldtable.Int64(1<<40), fieldtable.Text("1"), fieldtable.Text(""), fieldtable.Bool(true),
+		fieldtable.Array(fieldtable.Int32(1)), fieldtable.Nested(nil), fieldtable.Value{Type: fieldtable.TypeVoid})
 }
 
 // maybe adds a field to a table, so often.
-func (a *author) maybe(table *wire.Table, wanted bool, percent int, name string, value wire.Value) bool {
+func (a *author) maybe(table *fieldtable.Table, wanted bool, percent int, name string, value fieldtable.Value) bool {
 	if wanted = wanted && a.chance(percent); wanted {
 		*table = table.With(name, value)
 	}
 	return wanted
 }
 
-func (a *author) declareQueue(name string) wire.Method {
-	if earlier, ok := a.declared["queue "+name].(*wire.QueueDeclare); ok && a.chance(70) {
+func (a *author) declareQueue(name string) amqpwire.Method {
+	if earlier, ok := a.declared["queue "+name].(*amqpwire.QueueDeclare); ok && a.chance(70) {
 		again := *earlier
 		again.Passive = a.chance(25)
 		return &again
 	}
-	m := &wire.QueueDeclare{Queue: name, Durable: a.chance(60), NoWait: a.chance(5) && name != ""}
+	m := &amqpwire.QueueDeclare{Queue: name, Durable: a.chance(60), NoWait: a.chance(5) && name != ""}
 	m.Exclusive, m.AutoDelete = name == "" || a.fleeting && a.chance(25), a.fleeting && a.chance(40)
 	t := &m.Arguments
-	quorum := a.maybe(t, name != "", a.quorum, "x-queue-type", wire.Text("quorum"))
+	quorum := a.maybe(t, name != "", a.quorum, "x-queue-type", fieldtable.Text("quorum"))
 	if quorum && !a.errs() {
 		m.Durable, m.Exclusive, m.AutoDelete = true, false, false
 	}
-	a.maybe(t, !quorum, 10, "x-queue-type", wire.Text("classic"))
-	if a.maybe(t, a.dying, 70, "x-dead-letter-exchange", wire.Text(oneOf(a, "", a.ownExchange()))) {
-		a.maybe(t, true, 60, "x-dead-letter-routing-key", wire.Text(oneOf(a, a.queue(), a.queue(), "a")))
+	a.maybe(t, !quorum, 10, "x-queue-type", fieldtable.Text("classic"))
+	if a.maybe(t, a.dying, 70, "x-dead-letter-exchange", fieldtable.Text(oneOf(a, "", a.ownExchange()))) {
+		a.maybe(t, true, 60, "x-dead-letter-routing-key", fieldtable.Text(oneOf(a, a.queue(), a.queue(), "a")))
 	}
 	a.maybe(t, a.limited, 50, "x-max-length", a.number(a.IntN(5)))
 	a.maybe(t, a.limited, 20, "x-max-length-bytes", a.number(a.IntN(20)))
-	a.maybe(t, a.limited, 50, "x-overflow", wire.Text(oneOf(a, "drop-head", "reject-publish", "reject-publish-dlx")))
+	a.maybe(t, a.limited, 50, "x-overflow", fieldtable.Text(oneOf(a, "drop-head", "reject-publish", "reject-publish-dlx")))
 	a.maybe(t, a.ranked && !quorum, 70, "x-max-priority", a.number(1+a.IntN(5)))
-	a.maybe(t, a.expiring, 30, "x-message-ttl", wire.Int32(oneOf[int32](a, 0, 3_600_000)))
+	a.maybe(t, a.expiring, 30, "x-message-ttl", fieldtable.Int32(oneOf[int32](a, 0, 3_600_000)))
 	a.maybe(t, quorum, 40, "x-delivery-limit", a.number(a.IntN(3)))
-	a.maybe(t, true, 10, "x-single-active-consumer", wire.Bool(a.chance(80)))
+	a.maybe(t, true, 10, "x-single-active-consumer", fieldtable.Bool(a.chance(80)))
 	a.maybe(t, a.errs(), 100, oneOf(a, "x-max-length", "x-max-length-bytes", "x-overflow", "x-max-priority", "x-queue-type", "x-dead-letter-exchange",
 		"x-dead-letter-routing-key", "x-single-active-consumer", "x-delivery-limit", "x-queue-mode", "x-unknown"), a.oddValue())
-	a.maybe(t, a.errs(), 30, oneOf(a, "x-message-ttl", "x-expires"), oneOf(a, wire.Int32(-1), wire.Int32(0), wire.Int64(1<<40), wire.Text("1")))
+	a.maybe(t, a.errs(), 30, oneOf(a, "x-message-ttl", "x-expires"), oneOf(a, fieldtable.Int32(-1), fieldtable.Int32(0), fieldtable.Int64(1<<40), fieldtable.Text("1")))
 	if a.declared["queue "+name] == nil {
 		a.declared["queue "+name] = m
 	}
 	return m
 }
 
-func (a *author) declareExchange(name string) wire.Method {
-	if earlier, ok := a.declared["exchange "+name].(*wire.ExchangeDeclare); ok && a.chance(70) {
+func (a *author) declareExchange(name string) amqpwire.Method {
+	if earlier, ok := a.declared["exchange "+name].(*amqpwire.ExchangeDeclare); ok && a.chance(70) {
 		again := *earlier
 		again.Passive = a.chance(25)
 		return &again
 	}
-	m := &wire.ExchangeDeclare{
+	m := &amqpwire.ExchangeDeclare{
 		Exchange: name, Type: oneOf(a, "direct", "fanout", "topic", "headers"), Durable: a.chance(60),
 		AutoDelete: a.fleeting && a.chance(40), Internal: a.routed && a.chance(10), NoWait: a.chance(5),
 	}
 	if a.errs() && a.chance(20) {
 		m.Type = oneOf(a, "", "Direct", "x-none")
 	}
-	a.maybe(&m.Arguments, a.routed, 40, "alternate-exchange", wire.Text(a.exchange()))
+	a.maybe(&m.Arguments, a.routed, 40, "alternate-exchange", fieldtable.Text(a.exchange()))
 	a.maybe(&m.Arguments, a.errs(), 100, oneOf(a, "alternate-exchange", "x-unknown"), a.oddValue())
 	if a.declared["exchange "+name] == nil {
 		a.declared["exchange "+name] = m
@@ -228,41 +229,41 @@ func (a *author) declareExchange(name string) wire.Method {
 }
 
 // attributes are what a headers exchange matches by.
-func (a *author) attributes() (t wire.Table) {
+func (a *author) attributes() (t fieldtable.Table) {
 	for _, name := range []string{"h", "i", "x-j"} {
-		a.maybe(&t, true, 30, name, oneOf(a, a.number(1), wire.Text("1"), wire.Bool(true), wire.Value{Type: wire.TypeVoid}))
+		a.maybe(&t, true, 30, name, oneOf(a, a.number(1), fieldtable.Text("1"), fieldtable.Bool(true), fieldtable.Value{Type: fieldtable.TypeVoid}))
 	}
 	return t
 }
 
-func (a *author) bind() (m wire.Method) {
-	var arguments wire.Table
+func (a *author) bind() (m amqpwire.Method) {
+	var arguments fieldtable.Table
 	if a.chance(40) {
 		arguments = a.attributes()
-		a.maybe(&arguments, true, 60, "x-match", wire.Text(oneOf(a, "all", "any", "all-with-x", "any-with-x")))
+		a.maybe(&arguments, true, 60, "x-match", fieldtable.Text(oneOf(a, "all", "any", "all-with-x", "any-with-x")))
 		a.maybe(&arguments, a.errs(), 100, "x-match", a.oddValue())
 	}
-	m = &wire.QueueBind{Queue: a.queue(), Exchange: a.exchange(), RoutingKey: oneOf(a, patterns...), Arguments: arguments, NoWait: a.chance(5)}
+	m = &amqpwire.QueueBind{Queue: a.queue(), Exchange: a.exchange(), RoutingKey: oneOf(a, patterns...), Arguments: arguments, NoWait: a.chance(5)}
 	if a.routed && a.chance(40) {
-		m = &wire.ExchangeBind{Destination: a.ownExchange(), Source: a.exchange(), RoutingKey: oneOf(a, patterns...), Arguments: arguments}
+		m = &amqpwire.ExchangeBind{Destination: a.ownExchange(), Source: a.exchange(), RoutingKey: oneOf(a, patterns...), Arguments: arguments}
 	}
 	a.declared[fmt.Sprint("binding ", a.IntN(4))] = m
 	return m
 }
 
-func (a *author) unbind() wire.Method {
+func (a *author) unbind() amqpwire.Method {
 	m := a.declared[fmt.Sprint("binding ", a.IntN(4))]
 	if m == nil || a.chance(20) {
 		m = a.bind() // which is never sent
 	}
-	if b, ok := m.(*wire.QueueBind); ok {
-		return &wire.QueueUnbind{Queue: b.Queue, Exchange: b.Exchange, RoutingKey: b.RoutingKey, Arguments: b.Arguments}
+	if b, ok := m.(*amqpwire.QueueBind); ok {
+		return &amqpwire.QueueUnbind{Queue: b.Queue, Exchange: b.Exchange, RoutingKey: b.RoutingKey, Arguments: b.Arguments}
 	}
-	return (*wire.ExchangeUnbind)(m.(*wire.ExchangeBind))
+	return (*amqpwire.ExchangeUnbind)(m.(*amqpwire.ExchangeBind))
 }
 
-func (a *author) consume() wire.Method {
-	m := &wire.BasicConsume{Queue: a.queue(), ConsumerTag: oneOf(a, "c1", "c2"), NoAck: a.chance(15), Exclusive: a.chance(8), NoWait: a.chance(5)}
+func (a *author) consume() amqpwire.Method {
+	m := &amqpwire.BasicConsume{Queue: a.queue(), ConsumerTag: oneOf(a, "c1", "c2"), NoAck: a.chance(15), Exclusive: a.chance(8), NoWait: a.chance(5)}
 	a.maybe(&m.Arguments, a.ranked, 40, "x-priority", a.number(a.IntN(3)-1))
 	a.maybe(&m.Arguments, a.errs(), 50, "x-priority", a.oddValue())
 	return m
@@ -273,12 +274,12 @@ func (a *author) settle(s *step) {
 	if !a.errs() {
 		s.pick = 1 + a.IntN(100)
 	}
-	s.method = oneOf[wire.Method](a, &wire.BasicAck{DeliveryTag: tag, Multiple: multiple},
-		&wire.BasicNack{DeliveryTag: tag, Multiple: multiple, Requeue: requeue}, &wire.BasicReject{DeliveryTag: tag, Requeue: requeue})
+	s.method = oneOf[amqpwire.Method](a, &amqpwire.BasicAck{DeliveryTag: tag, Multiple: multiple},
+		&amqpwire.BasicNack{DeliveryTag: tag, Multiple: multiple, Requeue: requeue}, &amqpwire.BasicReject{DeliveryTag: tag, Requeue: requeue})
 }
 
 func (a *author) publish(s *step) {
-	m := &wire.BasicPublish{RoutingKey: a.queue(), Mandatory: a.chance(50), Immediate: a.errs() && a.chance(5)}
+	m := &amqpwire.BasicPublish{RoutingKey: a.queue(), Mandatory: a.chance(50), Immediate: a.errs() && a.chance(5)}
 	if a.chance(45) {
 		m.Exchange, m.RoutingKey = a.exchange(), oneOf(a, keys...)
 	}
@@ -287,10 +288,10 @@ func (a *author) publish(s *step) {
 
 	headers := a.attributes()
 	for _, name := range []string{"CC", "BCC"} {
-		a.maybe(&headers, a.routed, 15, name, wire.Array(wire.Text(oneOf(a, keys...)), wire.Text(a.queue())))
+		a.maybe(&headers, a.routed, 15, name, fieldtable.Array(fieldtable.Text(oneOf(a, keys...)), fieldtable.Text(a.queue())))
 		a.maybe(&headers, a.errs(), 15, name, a.oddValue())
 	}
-	short := func(text string) []byte { return wire.AppendShortstr(nil, text) }
+	short := func(text string) []byte { return fieldtable.AppendShortstr(nil, text) }
 	s.properties = []byte{0, 0}
 	for i, p := range []struct { // in the order of their flags
 		wanted bool

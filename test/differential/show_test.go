@@ -7,8 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
 // What is compared is the text that these give, so they leave out only what cannot be the same on two
@@ -17,7 +18,7 @@ import (
 var madeUp = regexp.MustCompile(`amq\.gen-[\w-]+`)
 
 // showMethod leaves out the fields that are zero.
-func showMethod(m wire.Method) string {
+func showMethod(m amqpwire.Method) string {
 	words := []string{m.ID().String()}
 	for field, value := range reflect.ValueOf(m).Elem().Fields() {
 		if value.IsZero() {
@@ -28,8 +29,8 @@ func showMethod(m wire.Method) string {
 			words = append(words, field.Name)
 		case string:
 			words = append(words, fmt.Sprintf("%s=%q", field.Name, value))
-		case wire.Table:
-			words = append(words, showValue(wire.Nested(value)))
+		case fieldtable.Table:
+			words = append(words, showValue(fieldtable.Nested(value)))
 		default:
 			words = append(words, fmt.Sprintf("%s=%d", field.Name, value))
 		}
@@ -40,28 +41,28 @@ func showMethod(m wire.Method) string {
 func showContent(properties, body []byte) string {
 	text := fmt.Sprintf("%q %q", body, properties)
 	if headers := message.Headers(properties); headers != nil {
-		text = fmt.Sprintf("%q %q %s", body, message.WithHeaders(properties, nil), showValue(wire.Nested(headers)))
+		text = fmt.Sprintf("%q %q %s", body, message.WithHeaders(properties, nil), showValue(fieldtable.Nested(headers)))
 	}
 	return madeUp.ReplaceAllString(text, "amq.gen")
 }
 
-func showValue(v wire.Value) string {
+func showValue(v fieldtable.Value) string {
 	var parts []string
 	switch v.Type {
-	case wire.TypeTable:
-		for name, value := range wire.Table(v.Data).All() {
+	case fieldtable.TypeTable:
+		for name, value := range fieldtable.Table(v.Data).All() {
 			parts = append(parts, fmt.Sprintf("%s=%s", name, showValue(value)))
 		}
 		slices.Sort(parts)
 		return "{" + strings.Join(parts, " ") + "}"
-	case wire.TypeArray:
+	case fieldtable.TypeArray:
 		for item := range v.Items() {
 			parts = append(parts, showValue(item))
 		}
 		return "[" + strings.Join(parts, " ") + "]"
-	case wire.TypeText:
+	case fieldtable.TypeText:
 		return fmt.Sprintf("%q", v.Data)
-	case wire.TypeTimestamp:
+	case fieldtable.TypeTimestamp:
 		return v.TypeName()
 	}
 	return v.TypeName() + ":" + v.String()

@@ -10,7 +10,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
 const (
@@ -36,17 +37,17 @@ func dial(t *testing.T, uri amqp.URI) *socket {
 	tcp, err := net.DialTimeout("tcp", net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port)), patience)
 	must(t, err)
 	s := &socket{t, tcp, bufio.NewReader(tcp)}
-	s.write([]byte(wire.ProtocolHeader))
+	s.write([]byte(amqpwire.ProtocolHeader))
 	s.receive()
-	capabilities := wire.Table{}.With("consumer_cancel_notify", wire.Bool(true)).With("authentication_failure_close", wire.Bool(true))
-	s.send(0, &wire.ConnectionStartOk{
-		ClientProperties: wire.Table{}.With("capabilities", wire.Nested(capabilities)),
+	capabilities := fieldtable.Table{}.With("consumer_cancel_notify", fieldtable.Bool(true)).With("authentication_failure_close", fieldtable.Bool(true))
+	s.send(0, &amqpwire.ConnectionStartOk{
+		ClientProperties: fieldtable.Table{}.With("capabilities", fieldtable.Nested(capabilities)),
 		Mechanism:        "PLAIN", Response: uri.PlainAuth().Response(), Locale: "en_US",
 	})
-	s.expect(wire.IDConnectionTune)
-	s.send(0, &wire.ConnectionTuneOk{ChannelMax: 16, FrameMax: frameMax})
-	s.send(0, &wire.ConnectionOpen{VirtualHost: uri.Vhost})
-	s.expect(wire.IDConnectionOpenOk)
+	s.expect(amqpwire.IDConnectionTune)
+	s.send(0, &amqpwire.ConnectionTuneOk{ChannelMax: 16, FrameMax: frameMax})
+	s.send(0, &amqpwire.ConnectionOpen{VirtualHost: uri.Vhost})
+	s.expect(amqpwire.IDConnectionOpenOk)
 	return s
 }
 
@@ -55,19 +56,19 @@ func (s *socket) write(frames []byte) {
 	must(s.t, err)
 }
 
-func (s *socket) send(channel uint16, m wire.Method) { s.write(m.Append(nil, channel)) }
+func (s *socket) send(channel uint16, m amqpwire.Method) { s.write(m.Append(nil, channel)) }
 
-func (s *socket) expect(id wire.MethodID) {
+func (s *socket) expect(id amqpwire.MethodID) {
 	if got := s.receive(); got.method.ID() != id {
 		s.t.Fatalf("got %v, want %v", got, id)
 	}
 }
 
-func (s *socket) frame() wire.Frame {
+func (s *socket) frame() amqpwire.Frame {
 	must(s.t, s.tcp.SetReadDeadline(time.Now().Add(patience)))
 	var buf []byte
 	for {
-		f, size, err := wire.ParseFrame(buf, frameMax)
+		f, size, err := amqpwire.ParseFrame(buf, frameMax)
 		must(s.t, err)
 		have := len(buf)
 		if size <= have {
@@ -82,12 +83,12 @@ func (s *socket) frame() wire.Frame {
 // receive gives the broker's next method, with its content.
 func (s *socket) receive() step {
 	f := s.frame()
-	m, err := wire.DecodeMethod(f.Payload)
+	m, err := amqpwire.DecodeMethod(f.Payload)
 	must(s.t, err)
 	got := step{channel: f.Channel, method: m}
-	if id := m.ID(); id == wire.IDBasicDeliver || id == wire.IDBasicGetOk || id == wire.IDBasicReturn {
+	if id := m.ID(); id == amqpwire.IDBasicDeliver || id == amqpwire.IDBasicGetOk || id == amqpwire.IDBasicReturn {
 		var size uint64
-		size, got.properties, err = wire.ParseContentHeader(s.frame().Payload)
+		size, got.properties, err = amqpwire.ParseContentHeader(s.frame().Payload)
 		must(s.t, err)
 		for uint64(len(got.body)) < size {
 			got.body += string(s.frame().Payload)

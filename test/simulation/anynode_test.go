@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 func (w *world) wantGone(queue string) {
@@ -24,10 +24,10 @@ func (w *world) wantGone(queue string) {
 func TestANonDurableQueueIsReachedFromAllAndGoesWithItsNode(t *testing.T) {
 	simulate(t, 1, 3, func(w *world) {
 		home := w.named("n2")
-		_, err := home.connect().declare(wire.QueueDeclare{Queue: "scratch"})
+		_, err := home.connect().declare(amqpwire.QueueDeclare{Queue: "scratch"})
 		w.must(err)
 		ids := w.named("n1").fill("scratch", 1, 300)
-		in, err := w.named("n3").connect().consume(wire.BasicConsume{Queue: "scratch", NoAck: true}, 0)
+		in, err := w.named("n3").connect().consume(amqpwire.BasicConsume{Queue: "scratch", NoAck: true}, 0)
 		if w.must(err); !slices.Equal(idsOf(in.gather()), ids) {
 			t.Error("its messages did not come through")
 		}
@@ -48,14 +48,14 @@ func TestANonDurableQueueIsReachedFromAllAndGoesWithItsNode(t *testing.T) {
 
 func TestAnExclusiveQueueIsItsOwnersOnEveryNode(t *testing.T) {
 	simulate(t, 1, 3, func(w *world) {
-		owner, spec := w.named("n2").connect(), wire.QueueDeclare{Queue: "mine", Exclusive: true}
+		owner, spec := w.named("n2").connect(), amqpwire.QueueDeclare{Queue: "mine", Exclusive: true}
 		_, err := owner.declare(spec)
 		w.must(err)
-		if _, err = w.named("n3").connect().declare(spec); !closedWith(err, wire.ResourceLocked) {
+		if _, err = w.named("n3").connect().declare(spec); !closedWith(err, amqpwire.ResourceLocked) {
 			t.Errorf("another's declare gave %v", err)
 		}
 		ids := w.named("n3").fill("mine", 1, 5)
-		in, err := owner.consume(wire.BasicConsume{Queue: "mine", NoAck: true}, 0)
+		in, err := owner.consume(amqpwire.BasicConsume{Queue: "mine", NoAck: true}, 0)
 		if w.must(err); !slices.Equal(idsOf(in.gather()), ids) {
 			t.Error("its messages did not come through")
 		}
@@ -70,10 +70,10 @@ func TestAnExclusiveConsumerKeepsOutThoseOfOtherNodes(t *testing.T) {
 		leader := w.leaderOf("jobs")
 		first := w.other(leader)
 		second := w.other(leader, first)
-		in, err := first.connect().consume(wire.BasicConsume{Queue: "jobs", Exclusive: true}, 0)
+		in, err := first.connect().consume(amqpwire.BasicConsume{Queue: "jobs", Exclusive: true}, 0)
 		w.must(err)
 		for _, when := range []string{"before", "after"} {
-			if _, err := second.connect().subscribe("jobs"); !closedWith(err, wire.AccessRefused) {
+			if _, err := second.connect().subscribe("jobs"); !closedWith(err, amqpwire.AccessRefused) {
 				t.Errorf("%s a failover, a second consumer got %v", when, err)
 			}
 			leader.powerOff()
@@ -108,7 +108,7 @@ func TestTheSingleActiveConsumerIsSucceededOnAnotherNode(t *testing.T) {
 
 func TestAnAutoDeleteQueueGoesWithItsLastConsumerAnywhere(t *testing.T) {
 	simulate(t, 1, 3, func(w *world) {
-		_, err := w.other().connect().declare(wire.QueueDeclare{Queue: "brief", Durable: true, AutoDelete: true})
+		_, err := w.other().connect().declare(amqpwire.QueueDeclare{Queue: "brief", Durable: true, AutoDelete: true})
 		w.must(err)
 		leader := w.leaderOf("brief")
 		last := w.other(leader)
@@ -136,7 +136,7 @@ func TestATransactionIsRefusedWholeForAFullQueueInAnyShard(t *testing.T) {
 			for _, queue := range queues {
 				c.publish("", queue, id{2, 1})
 			}
-			if err := c.commit(); !closedWith(err, wire.PreconditionFailed) {
+			if err := c.commit(); !closedWith(err, amqpwire.PreconditionFailed) {
 				t.Errorf("a commit to %v gave %v", queues, err)
 			}
 		}

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/drops"
 )
 
 // check comes once the cluster is well again. It empties every queue, and wants each confirmed message to be in
@@ -76,7 +76,7 @@ func (tr *traffic) awaitPrepared() {
 func (tr *traffic) parked(queue string) (parked []delivery) {
 	owner, err := asOwner(tr.other().broker())
 	tr.must(err)
-	for glance := (broker.Glance{State: answer.Parked, Limit: 100, Truncate: 1 << 20}); ; {
+	for glance := (broker.Glance{State: apitypes.Parked, Limit: 100, Truncate: 1 << 20}); ; {
 		page, err := owner.Peek(queue, glance)
 		tr.must(err)
 		for _, m := range page.Messages {
@@ -166,7 +166,7 @@ func (tr *traffic) checkCommits(got []delivery) {
 			if err == nil {
 				least++
 			}
-			if !closedWith(err, wire.PreconditionFailed) {
+			if !closedWith(err, amqpwire.PreconditionFailed) {
 				most++
 			}
 		}

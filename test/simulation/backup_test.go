@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/backup"
+	"github.com/usagi-mq/usagi/internal/admin/salvage"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/salvage"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+	"github.com/usagi-mq/usagi/internal/broker/backup"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 // What is copied is a lone node's data directory, with what had been confirmed before it was begun.

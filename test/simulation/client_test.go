@@ -9,11 +9,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/amqp"
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/message"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/protocol/amqp091"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // An id is a message's publisher, which is one connection, and its number there.
@@ -55,41 +56,41 @@ func asOwner(b *broker.Broker) (*broker.Client, error) {
 }
 
 // arguments are names and values in turn.
-func arguments(pairs ...any) (table wire.Table) {
+func arguments(pairs ...any) (table fieldtable.Table) {
 	for i := 0; i < len(pairs); i += 2 {
 		switch name := pairs[i].(string); value := pairs[i+1].(type) {
 		case string:
-			table = table.With(name, wire.Text(value))
+			table = table.With(name, fieldtable.Text(value))
 		case int:
-			table = table.With(name, wire.Int64(int64(value)))
+			table = table.With(name, fieldtable.Int64(int64(value)))
 		case bool:
-			table = table.With(name, wire.Bool(value))
+			table = table.With(name, fieldtable.Bool(value))
 		}
 	}
 	return table
 }
 
-func (c *client) declare(request wire.QueueDeclare) (ready int, _ error) {
+func (c *client) declare(request amqpwire.QueueDeclare) (ready int, _ error) {
 	c.send(&request)
 	ok, err := c.reply()
 	if err != nil {
 		return 0, err
 	}
-	return int(ok.(*wire.QueueDeclareOk).MessageCount), nil
+	return int(ok.(*amqpwire.QueueDeclareOk).MessageCount), nil
 }
 
 func (c *client) count(queue string) (int, error) {
-	return c.declare(wire.QueueDeclare{Queue: queue, Passive: true})
+	return c.declare(amqpwire.QueueDeclare{Queue: queue, Passive: true})
 }
 
 func (c *client) bind(exchange, key, queue string) error {
-	return c.call(&wire.QueueBind{Exchange: exchange, RoutingKey: key, Queue: queue})
+	return c.call(&amqpwire.QueueBind{Exchange: exchange, RoutingKey: key, Queue: queue})
 }
 
 func (w *world) declare(name string, pairs ...any) {
 	w.t.Helper()
 	c := w.up()[0].connect()
-	_, err := c.declare(wire.QueueDeclare{Queue: name, Durable: true, Arguments: arguments(pairs...)})
+	_, err := c.declare(amqpwire.QueueDeclare{Queue: name, Durable: true, Arguments: arguments(pairs...)})
 	w.must(errors.Join(err, c.close()))
 }
 
@@ -105,12 +106,12 @@ func (c *client) publish(exchange, key string, i id, headers ...any) {
 func (c *client) publishContent(exchange, key string, properties, body []byte) {
 	if !c.transacted {
 		if c.published == 0 {
-			c.send(&wire.ConfirmSelect{NoWait: true})
+			c.send(&amqpwire.ConfirmSelect{NoWait: true})
 		}
 		c.published++
 	}
-	c.send(&wire.BasicPublish{Exchange: exchange, RoutingKey: key, Mandatory: true})
-	c.unsent = wire.AppendBody(wire.AppendContentHeader(c.unsent, channel, len(body), properties), channel, body, amqp.LargestFrame)
+	c.send(&amqpwire.BasicPublish{Exchange: exchange, RoutingKey: key, Mandatory: true})
+	c.unsent = amqpwire.AppendBody(amqpwire.AppendContentHeader(c.unsent, channel, len(body), properties), channel, body, amqp091.LargestFrame)
 }
 
 var (
@@ -150,13 +151,13 @@ func (c *client) confirm() error {
 }
 
 func (c *client) selectTransactions() error {
-	err := c.call(&wire.TxSelect{})
+	err := c.call(&amqpwire.TxSelect{})
 	c.transacted = err == nil
 	return err
 }
 
 func (c *client) commit() error {
-	if err := c.call(&wire.TxCommit{}); err != nil {
+	if err := c.call(&amqpwire.TxCommit{}); err != nil {
 		return err
 	}
 	_, err := c.confirmed()
@@ -187,7 +188,7 @@ func identify(body []byte) delivery {
 	return delivery{id: i, intact: bytes.Equal(body, i.body())}
 }
 
-func newDelivery(m *wire.BasicDeliver, properties, body []byte) delivery {
+func newDelivery(m *amqpwire.BasicDeliver, properties, body []byte) delivery {
 	d := identify(body)
 	value, _ := message.Headers(properties).Get("x-stream-offset")
 	offset, _ := value.Int()
@@ -237,13 +238,13 @@ func (in *inbox) gather() (all []delivery) {
 	}
 }
 
-func (c *client) consume(request wire.BasicConsume, prefetch uint16) (*inbox, error) {
-	in := &inbox{queue: request.Queue, cancel: func() error { return c.call(&wire.BasicCancel{ConsumerTag: request.ConsumerTag}) }}
+func (c *client) consume(request amqpwire.BasicConsume, prefetch uint16) (*inbox, error) {
+	in := &inbox{queue: request.Queue, cancel: func() error { return c.call(&amqpwire.BasicCancel{ConsumerTag: request.ConsumerTag}) }}
 	c.mu.Lock()
 	request.ConsumerTag = fmt.Sprint("consumer ", len(c.inboxes))
 	c.inboxes[request.ConsumerTag] = in
 	c.mu.Unlock()
-	if err := c.call(&wire.BasicQos{PrefetchCount: prefetch}); err != nil {
+	if err := c.call(&amqpwire.BasicQos{PrefetchCount: prefetch}); err != nil {
 		return nil, err
 	}
 	return in, c.call(&request)
@@ -251,19 +252,21 @@ func (c *client) consume(request wire.BasicConsume, prefetch uint16) (*inbox, er
 
 // subscribe starts a consumer that acks by hand, with no prefetch limit.
 func (c *client) subscribe(queue string) (*inbox, error) {
-	return c.consume(wire.BasicConsume{Queue: queue}, 0)
+	return c.consume(amqpwire.BasicConsume{Queue: queue}, 0)
 }
 
-func fromOffset(stream string, offset int) wire.BasicConsume {
-	return wire.BasicConsume{Queue: stream, Arguments: arguments("x-stream-offset", offset)}
+func fromOffset(stream string, offset int) amqpwire.BasicConsume {
+	return amqpwire.BasicConsume{Queue: stream, Arguments: arguments("x-stream-offset", offset)}
 }
 
 // The ways to settle a delivery.
-func ack(tag uint64) wire.Method    { return &wire.BasicAck{DeliveryTag: tag} }
-func nack(tag uint64) wire.Method   { return &wire.BasicNack{DeliveryTag: tag, Requeue: true} }
-func reject(tag uint64) wire.Method { return &wire.BasicReject{DeliveryTag: tag, Requeue: true} }
+func ack(tag uint64) amqpwire.Method  { return &amqpwire.BasicAck{DeliveryTag: tag} }
+func nack(tag uint64) amqpwire.Method { return &amqpwire.BasicNack{DeliveryTag: tag, Requeue: true} }
+func reject(tag uint64) amqpwire.Method {
+	return &amqpwire.BasicReject{DeliveryTag: tag, Requeue: true}
+}
 
-func (c *client) settle(got []delivery, how func(tag uint64) wire.Method) {
+func (c *client) settle(got []delivery, how func(tag uint64) amqpwire.Method) {
 	for _, d := range got {
 		c.send(how(d.tag))
 	}
@@ -274,7 +277,7 @@ func (c *client) settle(got []delivery, how func(tag uint64) wire.Method) {
 func (c *client) takeAll(queues ...string) (map[string][]delivery, error) {
 	inboxes, got := map[string]*inbox{}, map[string][]delivery{}
 	for _, queue := range queues {
-		request := wire.BasicConsume{Queue: queue, NoAck: true}
+		request := amqpwire.BasicConsume{Queue: queue, NoAck: true}
 		if q := c.broker.Catalog().Queue(broker.DefaultVhost, queue); q != nil && q.Type() == catalog.Stream {
 			request = fromOffset(queue, 0)
 		}

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 var inputs = []string{"a", "b", "c"} // one in each shard
@@ -20,7 +20,7 @@ func (w *world) passOn(c *client, stop <-chan struct{}) error {
 	var inboxes []*inbox
 	err := c.selectTransactions()
 	for _, queue := range inputs {
-		in, failed := c.consume(wire.BasicConsume{Queue: queue}, 1)
+		in, failed := c.consume(amqpwire.BasicConsume{Queue: queue}, 1)
 		inboxes, err = append(inboxes, in), cmp.Or(err, failed)
 	}
 	for err == nil && !closed(stop) {
@@ -118,7 +118,7 @@ func TestAPreparedMessageOutlastsItsLeaderAndReturnsIfNoCommitComes(t *testing.T
 			c.settle(in.gather(), ack)
 		}
 		w.net.Cut(dying.name, committing.name)
-		c.send(&wire.TxCommit{})
+		c.send(&amqpwire.TxCommit{})
 		c.flush()
 		time.Sleep(200 * time.Millisecond)
 		dying.powerOff()

@@ -11,22 +11,23 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/usagi-mq/usagi/internal/amqp"
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/protocol/amqp091"
 )
 
 // A server is a broker with its AMQP listener.
 type server struct {
 	broker *broker.Broker
-	amqp   *amqp.Server
+	amqp   *amqp091.Server
 	// power ends, and every connection with it, when the machine is switched off.
 	power   context.Context
 	closing atomic.Bool
 }
 
 func serve(power context.Context, b *broker.Broker) *server {
-	return &server{broker: b, amqp: amqp.NewServer(b, amqp.DefaultOptions(b.Options().Logger, "simulated")), power: power}
+	return &server{broker: b, amqp: amqp091.NewServer(b, amqp091.DefaultOptions(b.Options().Logger, "simulated")), power: power}
 }
 
 // close stops in the order that a node does, unless the power has failed.
@@ -48,7 +49,7 @@ type client struct {
 
 	unsent     []byte
 	writes     chan []byte // stands in for the kernel's buffer
-	replies    chan wire.Method
+	replies    chan amqpwire.Method
 	progress   chan struct{} // of the confirms
 	ended      chan struct{}
 	transacted bool
@@ -64,13 +65,13 @@ type client struct {
 
 // A closure is the broker's reason for closing a channel or a connection.
 type closure struct {
-	code wire.Code
+	code amqpwire.Code
 	text string
 }
 
 func (c closure) Error() string { return c.text }
 
-func closedWith(err error, code wire.Code) bool {
+func closedWith(err error, code amqpwire.Code) bool {
 	c, is := errors.AsType[closure](err)
 	return is && c.code == code
 }
@@ -90,8 +91,8 @@ func connectAs(s *server, user string) (*client, error) {
 	}
 	ours, theirs := net.Pipe()
 	c := &client{
-		broker: s.broker, socket: ours, inboxes: map[string]*inbox{}, unsent: []byte(wire.ProtocolHeader),
-		writes: make(chan []byte, 64), replies: make(chan wire.Method, 1), progress: make(chan struct{}, 1), ended: make(chan struct{}),
+		broker: s.broker, socket: ours, inboxes: map[string]*inbox{}, unsent: []byte(amqpwire.ProtocolHeader),
+		writes: make(chan []byte, 64), replies: make(chan amqpwire.Method, 1), progress: make(chan struct{}, 1), ended: make(chan struct{}),
 	}
 	s.amqp.Adopt(theirs, user)
 	go c.write()
@@ -102,22 +103,22 @@ func connectAs(s *server, user string) (*client, error) {
 	_, err := c.reply()
 	if err == nil {
 		capabilities := arguments("consumer_cancel_notify", true, "connection.blocked", true)
-		c.send(&wire.ConnectionStartOk{Mechanism: amqp.External, ClientProperties: wire.Table(nil).With("capabilities", wire.Nested(capabilities))})
+		c.send(&amqpwire.ConnectionStartOk{Mechanism: amqp091.External, ClientProperties: fieldtable.Table(nil).With("capabilities", fieldtable.Nested(capabilities))})
 		_, err = c.reply()
 	}
 	if err == nil {
-		c.send(&wire.ConnectionTuneOk{})
-		err = c.call(&wire.ConnectionOpen{VirtualHost: broker.DefaultVhost})
+		c.send(&amqpwire.ConnectionTuneOk{})
+		err = c.call(&amqpwire.ConnectionOpen{VirtualHost: broker.DefaultVhost})
 	}
 	if err == nil {
-		err = c.call(&wire.ChannelOpen{})
+		err = c.call(&amqpwire.ChannelOpen{})
 	}
 	return c, err
 }
 
 // send leaves a method for the next flush.
-func (c *client) send(m wire.Method) {
-	if m.ID().Class() == wire.IDConnectionOpen.Class() {
+func (c *client) send(m amqpwire.Method) {
+	if m.ID().Class() == amqpwire.IDConnectionOpen.Class() {
 		c.unsent = m.Append(c.unsent, 0)
 	} else {
 		c.unsent = m.Append(c.unsent, channel)
@@ -134,7 +135,7 @@ func (c *client) flush() {
 	}
 }
 
-func (c *client) reply() (wire.Method, error) {
+func (c *client) reply() (amqpwire.Method, error) {
 	c.flush()
 	select {
 	case m := <-c.replies:
@@ -147,7 +148,7 @@ func (c *client) reply() (wire.Method, error) {
 	return nil, c.failure()
 }
 
-func (c *client) call(m wire.Method) error {
+func (c *client) call(m amqpwire.Method) error {
 	c.send(m)
 	_, err := c.reply()
 	return err
@@ -156,7 +157,7 @@ func (c *client) call(m wire.Method) error {
 // close says goodbye, and gives the reason if the connection had ended otherwise.
 func (c *client) close() error {
 	defer c.end(errClosed)
-	return c.call(&wire.ConnectionClose{})
+	return c.call(&amqpwire.ConnectionClose{})
 }
 
 func (c *client) end(cause error) {
@@ -198,12 +199,12 @@ func (c *client) read() error {
 		if err != nil {
 			return err
 		}
-		m, err := wire.DecodeMethod(payload)
+		m, err := amqpwire.DecodeMethod(payload)
 		if err != nil {
 			return err
 		}
 		var properties, body []byte
-		if m.ID() == wire.IDBasicDeliver || m.ID() == wire.IDBasicReturn {
+		if m.ID() == amqpwire.IDBasicDeliver || m.ID() == amqpwire.IDBasicReturn {
 			if properties, body, err = readContent(from); err != nil {
 				return err
 			}
@@ -216,16 +217,16 @@ func (c *client) read() error {
 
 // readFrame passes over heartbeats.
 func readFrame(from *bufio.Reader) (payload []byte, _ error) {
-	start, err := from.Peek(wire.FrameOverhead)
+	start, err := from.Peek(amqpwire.FrameOverhead)
 	if err != nil {
 		return nil, errLost
 	}
-	whole := make([]byte, wire.FrameOverhead+binary.BigEndian.Uint32(start[3:]))
+	whole := make([]byte, amqpwire.FrameOverhead+binary.BigEndian.Uint32(start[3:]))
 	if _, err := io.ReadFull(from, whole); err != nil {
 		return nil, errLost
 	}
-	frame, _, err := wire.ParseFrame(whole, amqp.LargestFrame)
-	if frame.Type == wire.FrameHeartbeat {
+	frame, _, err := amqpwire.ParseFrame(whole, amqp091.LargestFrame)
+	if frame.Type == amqpwire.FrameHeartbeat {
 		return readFrame(from)
 	}
 	return frame.Payload, err
@@ -236,7 +237,7 @@ func readContent(from *bufio.Reader) (properties, body []byte, _ error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	size, properties, err := wire.ParseContentHeader(header)
+	size, properties, err := amqpwire.ParseContentHeader(header)
 	for err == nil && uint64(len(body)) < size {
 		var piece []byte
 		piece, err = readFrame(from)
@@ -245,28 +246,28 @@ func readContent(from *bufio.Reader) (properties, body []byte, _ error) {
 	return properties, body, err
 }
 
-func (c *client) receive(m wire.Method, properties, body []byte) error {
+func (c *client) receive(m amqpwire.Method, properties, body []byte) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch m := m.(type) {
-	case *wire.ConnectionClose:
+	case *amqpwire.ConnectionClose:
 		return closure{m.ReplyCode, m.ReplyText}
-	case *wire.ChannelClose:
+	case *amqpwire.ChannelClose:
 		return closure{m.ReplyCode, m.ReplyText}
-	case *wire.ConnectionBlocked:
+	case *amqpwire.ConnectionBlocked:
 		c.blocked = m.Reason
-	case *wire.ConnectionUnblocked:
+	case *amqpwire.ConnectionUnblocked:
 		c.blocked = ""
-	case *wire.BasicReturn:
+	case *amqpwire.BasicReturn:
 		c.returned++
-	case *wire.BasicAck:
+	case *amqpwire.BasicAck:
 		return c.noteAnswer(m.DeliveryTag, m.Multiple)
-	case *wire.BasicNack:
+	case *amqpwire.BasicNack:
 		c.refused++
 		return c.noteAnswer(m.DeliveryTag, m.Multiple)
-	case *wire.BasicDeliver:
+	case *amqpwire.BasicDeliver:
 		c.inboxes[m.ConsumerTag].add(newDelivery(m, properties, body))
-	case *wire.BasicCancel:
+	case *amqpwire.BasicCancel:
 		c.inboxes[m.ConsumerTag].noteCancelled()
 	default:
 		select {

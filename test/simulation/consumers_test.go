@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/answer"
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // consuming passes on deliveries until the client leaves, and then those that it still has, so that it leaves none unsettled.
-func (tr *traffic) consuming(c *client, requests []wire.BasicConsume, prefetch uint16, handle func([]delivery) error) (err error) {
+func (tr *traffic) consuming(c *client, requests []amqpwire.BasicConsume, prefetch uint16, handle func([]delivery) error) (err error) {
 	inboxes := make([]*inbox, len(requests))
 	for i := 0; i < len(requests) && err == nil; i++ {
 		inboxes[i], err = c.consume(requests[i], prefetch)
@@ -37,9 +37,9 @@ func (tr *traffic) consuming(c *client, requests []wire.BasicConsume, prefetch u
 	return err
 }
 
-func from(queues ...string) (requests []wire.BasicConsume) {
+func from(queues ...string) (requests []amqpwire.BasicConsume) {
 	for _, queue := range queues {
-		requests = append(requests, wire.BasicConsume{Queue: queue})
+		requests = append(requests, amqpwire.BasicConsume{Queue: queue})
 	}
 	return requests
 }
@@ -109,7 +109,7 @@ func (tr *traffic) ship(c *client) error {
 		}
 		return err
 	})
-	if closedWith(err, wire.PreconditionFailed) {
+	if closedWith(err, amqpwire.PreconditionFailed) {
 		return errStale
 	}
 	return err
@@ -141,8 +141,8 @@ func (tr *traffic) relocate(c *client) error {
 	owner, err := asOwner(c.broker)
 	for err == nil && tr.goesOn(c, 2*time.Second) {
 		var move *broker.Transfer
-		if move, err = owner.PlanTransfer(broker.Move, "misplaced", answer.Selection{All: true, To: "placed"}); err == nil {
-			_, err = move.Run(tr.t.Context(), func(answer.Transfer) {})
+		if move, err = owner.PlanTransfer(broker.Move, "misplaced", apitypes.Selection{All: true, To: "placed"}); err == nil {
+			_, err = move.Run(tr.t.Context(), func(apitypes.Transfer) {})
 		}
 	}
 	return err
@@ -153,7 +153,7 @@ func (tr *traffic) follow(c *client) error {
 	tr.mu.Lock()
 	next := max(len(tr.offsets)-tr.roll(100), 0)
 	tr.mu.Unlock()
-	return tr.consuming(c, []wire.BasicConsume{fromOffset("stream", next)}, 50, func(got []delivery) error {
+	return tr.consuming(c, []amqpwire.BasicConsume{fromOffset("stream", next)}, 50, func(got []delivery) error {
 		defer c.settle(got, ack)
 		tr.mu.Lock()
 		defer tr.mu.Unlock()

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/state/drops"
 )
 
 func TestWhatANonDurableQueueHeldIsCountedOnceWhenItsNodeEnds(t *testing.T) {
@@ -28,7 +28,7 @@ func TestWhatANonDurableQueueHeldIsCountedOnceWhenItsNodeEnds(t *testing.T) {
 			t.Run(name+" of "+home, func(t *testing.T) {
 				simulate(t, 1, 3, func(w *world) {
 					client, witness := w.named(home).connect(), w.named("n3").broker()
-					for _, queue := range []wire.QueueDeclare{{Queue: "full"}, {Queue: "empty"}, {Queue: "idle", AutoDelete: true}} {
+					for _, queue := range []amqpwire.QueueDeclare{{Queue: "full"}, {Queue: "empty"}, {Queue: "idle", AutoDelete: true}} {
 						_, err := client.declare(queue)
 						w.must(err)
 					}

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
 )
 
 // A pulse publishes one confirmed message after another on one connection.
@@ -110,14 +110,14 @@ func TestAMinorityConfirmsNothingAndRejoins(t *testing.T) {
 		w.net.Isolate(lonely.name)
 		c.publish("", "orders", id{1, 1})
 		c.flush()
-		time.Sleep(cluster.Patience)
+		time.Sleep(membership.Patience)
 		c.publish("", "orders", id{1, 2})
 		c.flush()
-		time.Sleep(cluster.Patience)
+		time.Sleep(membership.Patience)
 		if n, err := c.confirmed(); n > 0 || err != nil {
 			w.t.Fatalf("%d were confirmed: %v", n, err)
 		}
-		w.wantText(c.blockedBy(), cluster.CutOff)
+		w.wantText(c.blockedBy(), membership.CutOff)
 		ids := w.other(lonely).fill("orders", 2, 3)
 
 		w.net.Heal()

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/cluster"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 var (
@@ -207,7 +207,7 @@ func (s *saboteur) grow() {
 func (s *saboteur) join(m *machine) {
 	m.boot(false)
 	s.await("acceptance of "+m.name, func() string {
-		if is, _ := cluster.IsMember(m.disk, dataDir); !is {
+		if is, _ := membership.IsMember(m.disk, dataDir); !is {
 			return "it has no identity"
 		}
 		return ""
@@ -244,7 +244,7 @@ func (s *saboteur) wipe() {
 }
 
 // operate runs beside further faults. An operator whose node fails goes to another.
-func (s *saboteur) operate(what string, operation func(context.Context, *machine, *cluster.Node) error) {
+func (s *saboteur) operate(what string, operation func(context.Context, *machine, *membership.Node) error) {
 	s.note("%s", what)
 	members := slices.Clone(s.members)
 	s.operators.Go(func() {
@@ -266,21 +266,21 @@ func (s *saboteur) operate(what string, operation func(context.Context, *machine
 }
 
 func (s *saboteur) rebalance() {
-	s.operate("rebalance", func(ctx context.Context, _ *machine, n *cluster.Node) error {
+	s.operate("rebalance", func(ctx context.Context, _ *machine, n *membership.Node) error {
 		return n.Rebalance(ctx, unwatched)
 	})
 }
 
 func (s *saboteur) drainAndResume() {
 	name := s.victim().name
-	s.operate("drain and resume "+name, func(ctx context.Context, _ *machine, n *cluster.Node) error {
+	s.operate("drain and resume "+name, func(ctx context.Context, _ *machine, n *membership.Node) error {
 		_ = n.Drain(ctx, name, unwatched) // it may be the last that is active
 		return n.Resume(ctx, name, unwatched)
 	})
 }
 
 func (s *saboteur) backUp() {
-	s.operate("back up", func(ctx context.Context, m *machine, _ *cluster.Node) error {
+	s.operate("back up", func(ctx context.Context, m *machine, _ *membership.Node) error {
 		b := m.broker()
 		if b == nil {
 			return shard.ErrStopped
@@ -297,7 +297,7 @@ func (s *saboteur) backUp() {
 func (s *saboteur) shuffleQueues() {
 	from, to := uint32(1+s.roll(3)), uint32(1+s.roll(3))
 	if from != to {
-		s.operate(fmt.Sprintf("move the queues of shard %d to %d", from, to), func(_ context.Context, m *machine, _ *cluster.Node) error {
+		s.operate(fmt.Sprintf("move the queues of shard %d to %d", from, to), func(_ context.Context, m *machine, _ *membership.Node) error {
 			return m.moveQueues(from, to)
 		})
 	}

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/cluster"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // In these, n3 is cut off while n1 finishes a change of definitions.
@@ -28,7 +28,7 @@ func TestATransactionIsNotRoutedByStaleBindings(t *testing.T) {
 		c.publish("amq.fanout", "", id{1, 2})
 		c.flush()
 		time.Sleep(broker.Failover + time.Second)
-		w.want("why it is blocked", c.blockedBy(), cluster.CutOff)
+		w.want("why it is blocked", c.blockedBy(), membership.CutOff)
 
 		w.net.Heal()
 		w.must(c.commit())
@@ -78,7 +78,7 @@ func TestATransactionIsNotAuthorisedByAStalePermission(t *testing.T) {
 		w.named("n1").permit("shop", "^$")
 		c.publish("", "orders", id{1, 2})
 		time.AfterFunc(time.Second, w.net.Heal)
-		if err := c.commit(); !closedWith(err, wire.AccessRefused) {
+		if err := c.commit(); !closedWith(err, amqpwire.AccessRefused) {
 			t.Errorf("the commit gave %v", err)
 		}
 		w.wantQueue("orders", nil)
@@ -91,7 +91,7 @@ func TestNobodyLogsInByStaleUsers(t *testing.T) {
 		operator.permit("leaver", ".*")
 		w.net.Isolate(lonely.name)
 		w.must(operator.broker().Catalog().DeleteUsers([]string{"leaver"}, false))
-		if _, err := connectAs(lonely.server(), "leaver"); !closedWith(err, wire.ResourceError) {
+		if _, err := connectAs(lonely.server(), "leaver"); !closedWith(err, amqpwire.ResourceError) {
 			t.Errorf("a user who had been deleted got %v", err)
 		}
 

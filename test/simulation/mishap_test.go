@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/claims"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/vfs"
-	"github.com/usagi-mq/usagi/internal/wall"
+	"github.com/usagi-mq/usagi/internal/base/bufferquota"
+	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 func TestJumpsOfTheClockCostNoLeaseLeaderOrMessage(t *testing.T) {
@@ -19,8 +19,8 @@ func TestJumpsOfTheClockCostNoLeaseLeaderOrMessage(t *testing.T) {
 		w.declare("orders", "x-expires", 600_000)
 		leader, ids := w.leaderOf("orders"), []id{}
 		for i, by := range []time.Duration{1000 * time.Hour, -2000 * time.Hour, 1000 * time.Hour} {
-			wall.Jump(by)
-			defer wall.Jump(-by)
+			clock.Jump(by)
+			defer clock.Jump(-by)
 			for range 20 {
 				time.Sleep(100 * time.Millisecond)
 				for _, m := range w.all() {
@@ -100,7 +100,7 @@ func TestALeaderLendsOnlySoMuchToConsumersThatTakeNothing(t *testing.T) {
 		w.declare("bulk")
 		c := w.leaderOf("bulk").connect()
 		for range messages {
-			c.publishContent("", "bulk", []byte{0, 0}, make([]byte, claims.Bulk))
+			c.publishContent("", "bulk", []byte{0, 0}, make([]byte, bufferquota.Bulk))
 			w.must(c.confirm())
 		}
 		owner, err := asOwner(c.broker)

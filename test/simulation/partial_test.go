@@ -4,13 +4,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
 )
 
 // cutFromCatalog breaks the link between the catalog's leader and another node, and gives the third.
 func (w *world) cutFromCatalog() (third *machine) {
 	seer := w.other().node()
-	number, _ := seer.Leader(cluster.Catalog)
+	number, _ := seer.Leader(membership.Catalog)
 	keeper := w.named(seer.Layout().NameOf(number))
 	lonely := w.other(keeper)
 	w.net.Cut(keeper.name, lonely.name)
@@ -35,9 +35,9 @@ func TestALeaderThatCannotReachTheCatalogMakesWay(t *testing.T) {
 				}
 				c.publish("amq.direct", next.String(), next)
 				c.flush()
-				time.Sleep(cluster.Patience)
+				time.Sleep(membership.Patience)
 				if n, err := c.confirmed(); n != 1 {
-					w.t.Fatalf("with seed %d, %v is not confirmed after %v: %v", seed, next, cluster.Patience, err)
+					w.t.Fatalf("with seed %d, %v is not confirmed after %v: %v", seed, next, membership.Patience, err)
 				}
 			}
 			wantConfirm(id{1, 1})

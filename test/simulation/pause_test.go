@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/cluster"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 // In these a consumer's node loses touch with the queue's leader, while the consumer's channel stays open.
@@ -44,7 +44,7 @@ func TestAPauseIsNoFailedDelivery(t *testing.T) {
 }
 
 func TestAPauseDeletesNoQueueUnderItsConsumer(t *testing.T) {
-	for name, request := range map[string]wire.QueueDeclare{
+	for name, request := range map[string]amqpwire.QueueDeclare{
 		"auto-delete": {Queue: "brief", Durable: true, AutoDelete: true},
 		"x-expires":   {Queue: "brief", Durable: true, Arguments: arguments("x-expires", 2000)},
 	} {
@@ -83,14 +83,14 @@ func TestAPauseOfTheCatalogsLeaderDeletesNoQueueUnderItsConsumer(t *testing.T) {
 	simulate(t, 1, 3, func(w *world) {
 		var paused *machine
 		for _, m := range w.all() {
-			if id, _ := m.node().Leader(cluster.Catalog); m.node().Layout().NameOf(id) == m.name {
+			if id, _ := m.node().Leader(membership.Catalog); m.node().Layout().NameOf(id) == m.name {
 				paused = m
 			}
 		}
 		var queue string
 		for i := 0; queue == "" || w.leaderOf(queue) == paused; i++ {
 			queue = fmt.Sprint("brief", i)
-			_, err := paused.connect().declare(wire.QueueDeclare{Queue: queue, Durable: true, AutoDelete: true})
+			_, err := paused.connect().declare(amqpwire.QueueDeclare{Queue: queue, Durable: true, AutoDelete: true})
 			w.must(err)
 		}
 		w.leaderOf(queue).fill(queue, 1, 5)

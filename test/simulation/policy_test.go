@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // govern sets the policy of every queue, or with no keys clears it.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 func (tr *traffic) promise(i id, queues ...string) {
@@ -131,7 +131,7 @@ func (tr *traffic) bindAndUse(c *client) error {
 func (tr *traffic) useNewRoute(c, other *client) error {
 	first, finish, want := id{tr.publishers.Add(1), 1}, other.confirm, 1
 	name := fmt.Sprint(brief, first.publisher)
-	if _, err := c.declare(wire.QueueDeclare{Queue: name, Durable: true}); err != nil {
+	if _, err := c.declare(amqpwire.QueueDeclare{Queue: name, Durable: true}); err != nil {
 		return err
 	}
 	if tr.roll(2) == 0 && other.selectTransactions() == nil {
@@ -152,5 +152,5 @@ func (tr *traffic) useNewRoute(c, other *client) error {
 	if err == nil && failure == nil && ready != want && c.broker.Catalog().Queue("/", name).Placement().Move == 0 {
 		err = fmt.Errorf("%s has %d messages after %d were confirmed", name, ready, want)
 	}
-	return cmp.Or(err, c.call(&wire.QueueDelete{Queue: name}))
+	return cmp.Or(err, c.call(&amqpwire.QueueDelete{Queue: name}))
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // A register is a global parameter that clients of all nodes write and read, to show that the catalog is linearizable.

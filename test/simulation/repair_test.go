@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/cluster"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 // promote makes a machine a queue's leader, so that what it holds can be read.
@@ -73,7 +73,7 @@ func (m *machine) damage(dir, suffix string, offset int64) {
 
 func (m *machine) replicaDir(queue string) string {
 	number := m.broker().Catalog().Queue("/", queue).Shard()
-	return cluster.ReplicaDir(number, m.node().Layout().Shards[number].On(m.node().ID()))
+	return membership.ReplicaDir(number, m.node().Layout().Shards[number].On(m.node().ID()))
 }
 
 func TestADamagedNodeCopiesTheOthers(t *testing.T) {
@@ -164,7 +164,7 @@ func TestAReplicaThatHasLostDataElectsNobody(t *testing.T) {
 			if err == nil {
 				_, err = c.subscribe("orders")
 			}
-			if !closedWith(err, wire.ResourceError) {
+			if !closedWith(err, amqpwire.ResourceError) {
 				t.Errorf("without the node that has the messages, a consumer got %v", err)
 			}
 			loser.powerOff()
@@ -225,7 +225,7 @@ func TestForcingARemovalSalvagesAShard(t *testing.T) {
 		c := w.other().connect()
 		c.publish("", "orders", id{3, 1})
 		c.flush()
-		time.Sleep(cluster.Patience)
+		time.Sleep(membership.Patience)
 		c.publish("", "orders", id{3, 2})
 		c.flush()
 		time.Sleep(time.Second)

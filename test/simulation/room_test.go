@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 // These are about what a cluster does by itself on disks that are short.
@@ -130,7 +130,7 @@ func TestDeadLettersGiveWayToAFollowersDiskAndOutliveTheirQueue(t *testing.T) {
 		}
 		w.awaitHealth() // so its log has room
 
-		w.must(full.connect().call(&wire.QueueDelete{Queue: "q"}))
+		w.must(full.connect().call(&amqpwire.QueueDelete{Queue: "q"}))
 		leader.powerOff()
 		w.must(leader.start())
 		full.resize(roomy)

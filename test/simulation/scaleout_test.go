@@ -8,10 +8,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/cluster"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
 )
 
-func unwatched(cluster.Progress) {}
+func unwatched(membership.Progress) {}
 
 // census counts, by node, the replicas of data shards and their leaders, and by shard the queues.
 func (w *world) census() (replicas, leaders map[string]int, queues map[uint32]int) {
@@ -54,7 +54,7 @@ func TestRebalancingSpreadsAnOldLoad(t *testing.T) {
 			pulses[name] = w.other().startPulse(name, 2)
 		}
 		var steps []string
-		w.must(w.other().node().Rebalance(w.t.Context(), func(p cluster.Progress) { steps = append(steps, p.Step) }))
+		w.must(w.other().node().Rebalance(w.t.Context(), func(p membership.Progress) { steps = append(steps, p.Step) }))
 		for _, p := range pulses {
 			p.end()
 		}

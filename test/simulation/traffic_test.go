@@ -6,11 +6,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/refusal"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/wire"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // traffic is clients of every kind, on nodes chosen at random, with all that they were told.
@@ -146,7 +146,7 @@ func (tr *traffic) play(role func(*client) error) {
 // excuses is true of an error that comes of the node's stopping, or of its waiting too long for others.
 func (s *server) excuses(err error) bool {
 	return s.power.Err() != nil || s.closing.Load() || closed(s.broker.Done()) ||
-		closedWith(err, wire.ResourceError) || refusal.Is(err, refusal.Unavailable) || errors.Is(err, shard.ErrStopped)
+		closedWith(err, amqpwire.ResourceError) || refusal.Is(err, refusal.Unavailable) || errors.Is(err, shard.ErrStopped)
 }
 
 // goesOn paces a client, and now and then has it move to another node.

@@ -22,12 +22,12 @@ import (
 	"github.com/dlclark/regexp2/v2"
 
 	"github.com/usagi-mq/usagi/internal/broker"
-	"github.com/usagi-mq/usagi/internal/catalog"
-	"github.com/usagi-mq/usagi/internal/cluster"
-	"github.com/usagi-mq/usagi/internal/drops"
-	"github.com/usagi-mq/usagi/internal/shard"
-	"github.com/usagi-mq/usagi/internal/transport/simnet"
-	"github.com/usagi-mq/usagi/internal/vfs/crashfs"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/replication/peernet/simnet"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
 var showLog = flag.Bool("log", false, "print what the nodes log")
@@ -202,10 +202,10 @@ func (m *machine) resize(capacity int64) {
 	m.disk.SetCapacity(capacity)
 }
 
-func (m *machine) node() *cluster.Node { return m.run.Load().broker.Cluster() }
+func (m *machine) node() *membership.Node { return m.run.Load().broker.Cluster() }
 
 func (m *machine) options() broker.Options {
-	settings := &cluster.Settings{Network: m.net.Host(m.name), Address: m.name + ":1", Secret: []byte("a secret of some length")}
+	settings := &membership.Settings{Network: m.net.Host(m.name), Address: m.name + ":1", Secret: []byte("a secret of some length")}
 	for _, other := range m.all() {
 		if other != m && (other.broker() != nil || m.name != "n1") {
 			settings.Join = append(settings.Join, other.name+":1")

@@ -1,0 +1,182 @@
+package metrics
+
+import (
+	"math"
+	"runtime"
+	"slices"
+
+	dto "github.com/prometheus/client_model/go"
+
+	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+)
+
+// A scrape reads each kind of object once, and only if a family asks for it.
+type scrape struct {
+	broker            *broker.Broker
+	version, endpoint string
+	vhosts            []string // if any, only their objects are listed
+	process           []*dto.MetricFamily
+
+	nodeState      *node
+	clusterState   *apitypes.ClusterStatus
+	queueList      []object[queue]
+	connectionList []object[broker.Connection]
+}
+
+type node struct {
+	broker.Resources
+	broker.Churn
+	traffic                        counters.Counts
+	activity                       *catalog.Activity
+	loginsAccepted, loginsRefused  uint64
+	queues, consumers              int
+	openFiles, maxFiles, startedAt float64
+}
+
+type queue struct {
+	*catalog.Queue
+	shard.State
+}
+
+func (s *scrape) lists(vhost string) bool {
+	return len(s.vhosts) == 0 || slices.Contains(s.vhosts, vhost)
+}
+
+func (s *scrape) node() *node {
+	if s.nodeState != nil {
+		return s.nodeState
+	}
+	totals, churn := s.broker.Totals()
+	n := &node{
+		Resources: s.broker.Resources(), Churn: churn, activity: s.broker.Catalog().Activity(), queues: len(s.queues()),
+		openFiles: s.ofProcess("process_open_fds"), maxFiles: s.ofProcess("process_max_fds"), startedAt: s.ofProcess("process_start_time_seconds"),
+	}
+	for _, counts := range totals {
+		n.traffic.Add(&counts)
+	}
+	for _, q := range s.queues() {
+		n.consumers += q.state.Consumers
+	}
+	n.loginsAccepted, n.loginsRefused = s.broker.Logins()
+	s.nodeState = n
+	return n
+}
+
+func (s *scrape) ofProcess(name string) float64 {
+	for _, f := range s.process {
+		if f.GetName() == name {
+			return f.GetMetric()[0].GetGauge().GetValue()
+		}
+	}
+	return math.NaN() // this system does not tell
+}
+
+// theNode makes a list of one, with these labels.
+func theNode(labels ...string) func(*scrape) []object[node] {
+	return func(s *scrape) []object[node] { return []object[node]{labelled(*s.node(), labels...)} }
+}
+
+func (s *scrape) queues() []object[queue] {
+	if s.queueList == nil {
+		s.queueList = s.inspect(false, "queue")
+	}
+	return s.queueList
+}
+
+func (s *scrape) delayingExchanges() []object[queue] { return s.inspect(true, "exchange") }
+
+// inspect keeps to the queues that this node serves, so that a sum over a cluster counts each once.
+func (s *scrape) inspect(delays bool, label string) (list []object[queue]) {
+	for _, q := range s.broker.Catalog().Queues() {
+		here := s.broker.Serving(q)
+		if here == nil || q.Delays != delays || !s.lists(q.Vhost) {
+			continue
+		}
+		if state, found := here.Inspect(q.ID); found {
+			list = append(list, labelled(queue{q, state}, label, q.Name, "vhost", q.Vhost))
+		}
+	}
+	return list
+}
+
+func (s *scrape) queueTypes() (list []object[struct{}]) {
+	for _, q := range s.queues() {
+		list = append(list, labelled(struct{}{},
+			"membership", "leader", "queue", q.state.Name, "queue_type", "rabbit_"+q.state.Type()+"_queue", "vhost", q.state.Vhost))
+	}
+	return list
+}
+
+func (s *scrape) connections() []object[broker.Connection] {
+	if s.connectionList == nil {
+		for _, session := range s.broker.Sessions() {
+			if s.lists(session.Vhost) {
+				c := session.Describe()
+				s.connectionList = append(s.connectionList, labelled(c, "connection", c.Name))
+			}
+		}
+	}
+	return s.connectionList
+}
+
+func (s *scrape) channels() (list []object[broker.Channel]) {
+	for _, c := range s.connections() {
+		for _, ch := range c.state.Channels {
+			list = append(list, labelled(ch, "channel", apitypes.ChannelName(c.state.Name, ch.Number)))
+		}
+	}
+	return list
+}
+
+func (s *scrape) vhostNames() (list []object[string]) {
+	for _, v := range s.broker.Catalog().Vhosts() {
+		if s.lists(v.Name) {
+			list = append(list, labelled(v.Name, "vhost", v.Name))
+		}
+	}
+	return list
+}
+
+func (s *scrape) exchanges() (list []object[catalog.Exchange]) {
+	for _, v := range s.vhostNames() {
+		for _, x := range s.broker.Catalog().ExchangesIn(v.state) {
+			list = append(list, labelled(x, "exchange", x.Name, "vhost", x.Vhost))
+		}
+	}
+	return list
+}
+
+func (s *scrape) drops() (list []object[int64]) {
+	for cause, label := range dropLabels {
+		if label != "" {
+			list = append(list, labelled(s.broker.Drops(broker.DropCause(cause)), "cause", label))
+		}
+	}
+	return list
+}
+
+func (s *scrape) discards() (list []object[int64]) {
+	for cause := range drops.Causes {
+		list = append(list, labelled(s.broker.Discarded().Total(cause), "cause", cause.String()))
+	}
+	return list
+}
+
+var dropLabels = [...]string{
+	broker.NoExchange: "no_exchange", broker.NoRoute: "no_route", broker.QueueFull: "queue_full",
+	broker.Cycle: "cycle", broker.NoDeadLetterExchange: "delivery_limit",
+}
+
+func (s *scrape) build() []object[struct{}] {
+	return []object[struct{}]{labelled(struct{}{}, "go_version", runtime.Version(), "rabbitmq_version", broker.CompatibleVersion, "usagi_version", s.version)}
+}
+
+func (s *scrape) identity() []object[struct{}] {
+	return []object[struct{}]{labelled(struct{}{},
+		"rabbitmq_cluster", s.broker.ClusterName(), "rabbitmq_endpoint", s.endpoint, "rabbitmq_node", s.broker.Options().Name)}
+}

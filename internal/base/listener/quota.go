@@ -1,0 +1,59 @@
+package listener
+
+import (
+	"log/slog"
+	"math"
+	"net"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// These descriptors are kept from clients, but never more than half, so that the storage can always
+// open its files. A member of a cluster has more shards, its links, and strangers at its port.
+const spareAlone, spareInCluster = 100, 600
+
+// open counts the connections of all doors, since descriptors are the process's.
+var open atomic.Int64
+
+// Descriptors is the process's limit on open files.
+func Descriptors() int {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
+		return math.MaxInt32
+	}
+	return int(min(limit.Cur, math.MaxInt32))
+}
+
+// A Quota is a door's view of the descriptors that clients may have.
+type Quota struct {
+	logger     *slog.Logger
+	capacity   int64
+	complaints rate.Sometimes
+}
+
+// NewQuota goes by the limit of this moment.
+func NewQuota(logger *slog.Logger, clustered bool) *Quota {
+	all, spare := Descriptors(), spareAlone
+	if clustered {
+		spare = spareInCluster
+	}
+	return &Quota{logger: logger, capacity: int64(max(all-spare, all/2)), complaints: rate.Sometimes{Interval: 10 * time.Second}}
+}
+
+// Enter counts a socket until Leave, and says whether it may stay.
+func (q *Quota) Enter(socket net.Conn) bool {
+	if open.Add(1) <= q.capacity {
+		return true
+	}
+	q.complaints.Do(func() {
+		q.logger.Error("turning connections away: raise the limit on open files (ulimit -n)",
+			"peer", socket.RemoteAddr().String(), "connections", q.capacity)
+	})
+	return false
+}
+
+// Leave follows every Enter.
+func (*Quota) Leave() { open.Add(-1) }

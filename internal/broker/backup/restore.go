@@ -1,0 +1,79 @@
+package backup
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/datadir"
+	"github.com/usagi-mq/usagi/internal/storage/pack"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
+)
+
+// Restore makes an empty directory that of a lone node with all that a backup has, or else leaves it as it was. The
+// description that it gives counts what is there now.
+func Restore(files vfs.FS, dir string, in io.Reader, name string) (about About, _ error) {
+	definitions, messages := membership.LoneGroup(dir, membership.Catalog), membership.LoneGroup(dir, catalog.DataShard)
+	packs := filepath.Dir(messages.Manifest)
+	r := reader{name: name, packs: func(id uint64) (io.WriteCloser, error) {
+		file, err := files.Create(filepath.Join(packs, pack.Name(id)))
+		if err != nil {
+			return nil, err
+		}
+		return packFile{io.NewOffsetWriter(file, 0), file}, nil
+	}}
+	subdirs := []string{filepath.Base(packs), filepath.Base(filepath.Dir(definitions.Manifest))}
+	err := datadir.Fill(files, dir, subdirs, func() error {
+		if err := files.MkdirAll(packs); err != nil {
+			return err
+		}
+		if err := r.read(in); err != nil {
+			return err
+		}
+		c, err := catalog.Alone(r.catalog)
+		if err != nil {
+			return fmt.Errorf("the definitions in %s: %w", name, err)
+		}
+		state, counts, err := shard.Merge(files, packs, r.parts, Queues(c))
+		if err != nil {
+			return fmt.Errorf("the messages in %s: %w", name, err)
+		}
+		r.about.Count(c.Queues(), counts)
+		return errors.Join(raftgroup.Found(files, messages, state), raftgroup.Found(files, definitions, c.Snapshot()))
+	})
+	return r.about, err
+}
+
+// Queues gives the durable ones of a started catalog.
+func Queues(c *catalog.Catalog) map[uint64]shard.Definition {
+	queues := map[uint64]shard.Definition{}
+	for _, q := range c.Queues() {
+		if q.Durable {
+			queues[q.ID] = shard.Definition{Settings: *q.Settings()}
+		}
+	}
+	return queues
+}
+
+// Count sets the numbers of durable queues and of their messages, given those by id.
+func (a *About) Count(queues []*catalog.Queue, messages map[uint64]int) {
+	a.Queues, a.Messages = 0, 0
+	for _, q := range queues {
+		if a.Messages += messages[q.ID]; q.Durable && !q.Delays {
+			a.Queues++
+		}
+	}
+}
+
+// A packFile is durable once it is closed, but for its name.
+type packFile struct {
+	io.Writer
+	file vfs.File
+}
+
+func (p packFile) Close() error { return errors.Join(p.file.Sync(), p.file.Close()) }

@@ -1,0 +1,115 @@
+package definitions
+
+import (
+	"cmp"
+	"io"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+)
+
+// Read reads a file of definitions, as RabbitMQ or usagi exports them.
+func Read(file io.Reader) (catalog.Definitions, error) {
+	text, err := io.ReadAll(file)
+	if err != nil {
+		return catalog.Definitions{}, err
+	}
+	return Decode(text, "")
+}
+
+// A section is one of the lists in a file.
+type section struct {
+	name     string
+	ofVhost  bool     // it is part of a single vhost's definitions too
+	required []string // of each entry
+	add      func(d *catalog.Definitions, e *Entry, vhost string)
+}
+
+var sections = []section{
+	{"vhosts", false, []string{"name"}, func(d *catalog.Definitions, e *Entry, _ string) {
+		d.Vhosts = append(d.Vhosts, e.Vhost(catalog.Vhost{Name: e.Text("name")}))
+		d.VhostLimits = e.AppendLimits(d.VhostLimits, e.Text("name"))
+	}},
+	{"users", false, []string{"name"}, func(d *catalog.Definitions, e *Entry, _ string) {
+		d.Users = append(d.Users, e.User(e.Text("name")))
+		d.UserLimits = e.AppendLimits(d.UserLimits, e.Text("name"))
+	}},
+	{"permissions", false, []string{"vhost", "user"}, func(d *catalog.Definitions, e *Entry, vhost string) {
+		d.Grants = append(d.Grants, e.Grant(vhost, e.Text("user")))
+	}},
+	{"topic_permissions", false, []string{"vhost", "user"}, func(d *catalog.Definitions, e *Entry, vhost string) {
+		d.TopicGrants = append(d.TopicGrants, e.TopicGrant(vhost, e.Text("user")))
+	}},
+	{"global_parameters", false, []string{"name"}, func(d *catalog.Definitions, e *Entry, _ string) {
+		if name := e.Text("name"); name != "internal_cluster_id" { // which is the other broker's identity
+			d.Parameters = append(d.Parameters, e.GlobalParameter(name))
+		}
+	}},
+	{"parameters", true, []string{"component", "name"}, func(d *catalog.Definitions, e *Entry, vhost string) {
+		before := len(d.Policies)
+		e.AddParameter(d, e.Text("component"), vhost, e.Text("name"))
+		e.statedReach(d.Policies[before:])
+	}},
+	{"policies", true, []string{"name"}, func(d *catalog.Definitions, e *Entry, vhost string) {
+		d.Policies = append(d.Policies, e.Policy(vhost, e.Text("name"), false))
+		e.statedReach(d.Policies[len(d.Policies)-1:])
+	}},
+	{"exchanges", true, []string{"name", "type"}, func(d *catalog.Definitions, e *Entry, vhost string) {
+		d.Exchanges = append(d.Exchanges, catalog.In[catalog.ExchangeSpec]{Vhost: vhost, Spec: e.Exchange(e.Text("name"), true)})
+	}},
+	{"queues", true, []string{"name"}, func(d *catalog.Definitions, e *Entry, vhost string) {
+		d.Queues = append(d.Queues, catalog.In[catalog.QueueSpec]{Vhost: vhost, Spec: e.Queue(e.Text("name"), true)})
+	}},
+	{"bindings", true, []string{"source", "destination", "destination_type"}, func(d *catalog.Definitions, e *Entry, vhost string) {
+		kind := e.Text("destination_type")
+		if kind != "queue" && kind != "exchange" {
+			e.Fail("destination_type", "must be queue or exchange")
+		}
+		d.Bindings = append(d.Bindings, catalog.In[catalog.Binding]{Vhost: vhost, Spec: e.Binding(e.Text("source"), e.Text("destination"), kind == "exchange")})
+	}},
+}
+
+// Decode is Read for a file in memory. If a vhost is given, only what can be in one is read, and all
+// of it goes there.
+func Decode(saved []byte, vhost string) (d catalog.Definitions, err error) {
+	text, err := decodeText(saved)
+	if err != nil {
+		return d, err
+	}
+	file, err := parseText(text)
+	if err != nil {
+		return d, err
+	}
+	if len(text) == 0 {
+		return d, refusal.New(refusal.Precondition, "the definitions are empty")
+	}
+	if len(file.fields) > 0 && !slices.ContainsFunc(sections, func(s section) bool { return file.Has(s.name) }) {
+		return d, refusal.New(refusal.Precondition, "these are not definitions: there is no list such as users, vhosts or queues")
+	}
+	if name := repeatedList(text); name != "" {
+		file.Fail(name, "is there twice: make one list of the two")
+	}
+	for _, s := range sections {
+		if vhost != "" && !s.ofVhost {
+			continue
+		}
+		for _, e := range file.Entries(s.name) {
+			if e.Require(s.required...); vhost == "" && s.ofVhost && !e.Has("vhost") {
+				e.Fail("vhost", "is missing: import the definitions of a single vhost into a vhost that you name")
+			}
+			if s.add(&d, e, cmp.Or(vhost, e.Text("vhost"))); file.Err() != nil {
+				break // the rest could take much memory, for nothing
+			}
+		}
+	}
+	if err := file.Err(); err != nil {
+		return catalog.Definitions{}, err
+	}
+	exporterOf(file).implyReach(d.Policies)
+	fromRabbitMQ3 := IsRabbitMQ3(file.unquoted("rabbit_version"))
+	for i := range d.Queues {
+		d.Queues[i].Spec.FromRabbitMQ3 = fromRabbitMQ3
+	}
+	return d, nil
+}

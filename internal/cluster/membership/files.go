@@ -1,0 +1,110 @@
+package membership
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
+)
+
+// What a data directory holds of a node's groups.
+const (
+	LogDir       = "log"
+	Manifest     = "manifest" // in each replica's directory
+	catalogDir   = "catalog"
+	shardPrefix  = "shard-"
+	identityFile = "member"
+	carryFile    = "carry"
+	scratchDir   = "scratch"
+)
+
+// ReplicaDir names the directory of a replica. Those of a lone node are a first member's.
+func ReplicaDir(number uint32, id raftgroup.ID) string {
+	switch {
+	case number == Catalog:
+		return catalogDir
+	case id.Generation() == 0:
+		return fmt.Sprint(shardPrefix, number)
+	}
+	return fmt.Sprint(shardPrefix, number, ".", id.Generation())
+}
+
+// LoneGroup describes one of a lone node's two groups, but for its machine.
+func LoneGroup(dir string, number uint32) raftgroup.Group {
+	return raftgroup.Group{
+		Shard: uint64(number), Self: raftgroup.First, Founders: []raftgroup.ID{raftgroup.First},
+		Manifest: filepath.Join(dir, ReplicaDir(number, raftgroup.First), Manifest),
+	}
+}
+
+func (n *Node) path(elements ...string) string {
+	return filepath.Join(n.options.Dir, filepath.Join(elements...))
+}
+
+// groupFiles lists what the data directory has of any group.
+func (n *Node) groupFiles() ([]string, error) {
+	names, err := n.options.FS.List(n.options.Dir)
+	return slices.DeleteFunc(names, func(name string) bool {
+		return name != LogDir && name != catalogDir && name != carryFile && !strings.HasPrefix(name, shardPrefix)
+	}), err
+}
+
+// tidy finishes what a crash has cut short: setting data aside, and making or deleting a replica.
+func (n *Node) tidy() error {
+	id := n.identity.Load()
+	names, err := n.groupFiles()
+	for _, name := range names {
+		wanted := !strings.HasPrefix(name, shardPrefix)
+		for number, held := range id.Replicas {
+			wanted = wanted || name == ReplicaDir(number, held)
+		}
+		if id.Aside != "" {
+			err = errors.Join(err, clearAway(n.options.FS, n.path(name), n.path(id.Aside, name)))
+		} else if !wanted {
+			err = errors.Join(err, clearAway(n.options.FS, n.path(name), ""))
+		}
+	}
+	if err == nil && id.Aside != "" {
+		err = n.amend(func(id *identity) { id.Aside = "" })
+	}
+	return errors.Join(err, clearAway(n.options.FS, n.path(scratchDir), ""), n.options.FS.MkdirAll(n.path(scratchDir)))
+}
+
+// clearAway durably moves a file or a tree to a new path, or with none deletes it.
+func clearAway(files vfs.FS, path, to string) error {
+	if err := clearTree(files, path, to); err != nil {
+		return err
+	}
+	return files.SyncDir(filepath.Dir(path))
+}
+
+func clearTree(files vfs.FS, path, to string) error {
+	names, err := files.List(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil && to != "": // it is a file, or else can only go as a whole
+		if err := files.MkdirAll(filepath.Dir(to)); err != nil {
+			return err
+		}
+		return errors.Join(files.Rename(path, to), files.SyncDir(filepath.Dir(to)))
+	case err != nil && !errors.Is(err, syscall.ENOTDIR):
+		return err
+	}
+	for _, name := range names {
+		within := to
+		if to != "" {
+			within = filepath.Join(to, name)
+		}
+		if err := clearTree(files, filepath.Join(path, name), within); err != nil {
+			return err
+		}
+	}
+	return files.Remove(path)
+}

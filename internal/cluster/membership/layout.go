@@ -1,0 +1,134 @@
+package membership
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
+)
+
+const (
+	// Catalog is the catalog's number among the shards.
+	Catalog = 0
+	// DefaultCopies is the number of replicas for each data shard.
+	DefaultCopies = 3
+	// MaxCopies is the most that can be set.
+	MaxCopies = 7
+)
+
+// Layout is what the cluster should look like. It is stored as JSON.
+type Layout struct {
+	Cluster string `json:"cluster"`
+	// Version counts its changes.
+	Version uint64 `json:"version"`
+	// Copies is how many replicas each data shard has, if there are so many nodes.
+	Copies  int      `json:"copies"`
+	Members []Member `json:"members"` // oldest first
+	Shards  []Shard  `json:"shards"`  // by number
+	// Neither a node's number nor a replica's generation is ever used again.
+	LastNode       uint64 `json:"last_node"`
+	LastGeneration uint64 `json:"last_generation"`
+}
+
+// Member is a node of the cluster.
+type Member struct {
+	ID       uint64   `json:"id"`
+	Name     string   `json:"name"`
+	Address  string   `json:"address"`
+	Standing Standing `json:"standing"`
+}
+
+// Standing is what an operator wants of a node.
+type Standing string
+
+// The standings.
+const (
+	Active Standing = "active"
+	// Drained leads nothing, and holds only the replicas that no other node can take.
+	Drained Standing = "drained"
+	// Leaving gives up all its replicas, and is then no longer a member.
+	Leaving Standing = "leaving"
+)
+
+// Shard says where a Raft group should be. Every member that has no vote on the catalog follows it as a learner.
+type Shard struct {
+	Replicas []raftgroup.ID `json:"replicas"`
+	// Leaving are kept until the group has let them go.
+	Leaving  []raftgroup.ID `json:"leaving,omitempty"`
+	Founders []raftgroup.ID `json:"founders,omitempty"`
+	// Era counts the times that it has been recovered from a minority, and so may have forgotten something.
+	Era uint64 `json:"era,omitempty"`
+	// Heir is the replica that is to do so, and has not yet.
+	Heir raftgroup.ID `json:"heir,omitempty"`
+}
+
+func firstLayout(cluster string, first Member) *Layout {
+	return &Layout{
+		Cluster: cluster, Copies: DefaultCopies, Members: []Member{first}, LastNode: first.ID,
+		Shards: []Shard{{Replicas: []raftgroup.ID{raftgroup.First}}, {Replicas: []raftgroup.ID{raftgroup.First}}},
+	}
+}
+
+// decodeLayout gives an empty one for a catalog that has none yet.
+func decodeLayout(stored []byte) (l *Layout, err error) {
+	if l = new(Layout); len(stored) > 0 {
+		err = json.Unmarshal(stored, l)
+	}
+	if err != nil || l.Cluster != "" && (len(l.Shards) < 2 || l.Copies < 1 || l.Copies > MaxCopies) {
+		err = fmt.Errorf("the cluster's layout in the catalog: %w", cmp.Or(err, record.ErrMalformed))
+	}
+	return l, err
+}
+
+func (l *Layout) encode() []byte {
+	stored, _ := json.Marshal(l) // it has nothing without a form in JSON
+	return stored
+}
+
+// Member returns nil if there is none with that number.
+func (l *Layout) Member(node uint64) *Member {
+	return l.find(func(m Member) bool { return m.ID == node })
+}
+
+func (l *Layout) named(name string) *Member {
+	return l.find(func(m Member) bool { return m.Name == name })
+}
+
+func (l *Layout) find(is func(Member) bool) *Member {
+	if i := slices.IndexFunc(l.Members, is); i >= 0 {
+		return &l.Members[i]
+	}
+	return nil
+}
+
+func (l *Layout) expel(node uint64) {
+	l.Members = slices.DeleteFunc(l.Members, func(m Member) bool { return m.ID == node })
+}
+
+// On gives the shard's replica on a node, whether or not that is leaving, or zero.
+func (s *Shard) On(node uint64) raftgroup.ID {
+	for _, id := range slices.Concat(s.Replicas, s.Leaving) {
+		if id.Node() == node {
+			return id
+		}
+	}
+	return 0
+}
+
+// wish is the layout's word to one group.
+func (l *Layout) wish(number uint32) raftgroup.Wish {
+	s := &l.Shards[number]
+	wish := raftgroup.Wish{Members: raftgroup.Members{Voters: s.Replicas}}
+	for _, m := range l.Members {
+		if number == Catalog && s.On(m.ID) == 0 {
+			wish.Learners = append(wish.Learners, raftgroup.NewID(m.ID, 0))
+		}
+		if m.Standing != Active {
+			wish.Unfit = append(wish.Unfit, m.ID)
+		}
+	}
+	return wish
+}

@@ -1,0 +1,208 @@
+package bench
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+)
+
+// BenchmarkGrowth takes each dimension at its usual size and at ten times that, and gives the broker's
+// processor time for each unit of it. That stays level unless something grows faster than the work.
+func BenchmarkGrowth(b *testing.B) {
+	usagi := buildOwn(b)
+	for _, d := range []struct {
+		name  string
+		usual int
+		work  func(t *trial, size int) error
+	}{
+		{"backlog", 1_000_000, growBacklog},
+		{"queues", 10_000, growQueues},
+		{"bindings", 10_000, growBindings},
+		{"connections", 1000, growConnections},
+		{"consumers", 10_000, growConsumers},
+		{"unacked", 100_000, growUnacked},
+		{"message-KiB", 13_107, growMessage},
+	} {
+		for _, size := range []int{d.usual, 10 * d.usual} {
+			b.Run(fmt.Sprint(d.name, "=", size), func(b *testing.B) {
+				used, peak := usagi.measure(b, func(t *trial) (float64, error) {
+					before, err := t.processorTime()
+					if err := errors.Join(err, d.work(t, size)); err != nil {
+						return 0, err
+					}
+					after, err := t.processorTime()
+					return float64((after - before).Microseconds()), err
+				})
+				b.ReportMetric(used/float64(size), "µs/each")
+				b.ReportMetric(peak, "peak-MiB")
+			})
+		}
+	}
+}
+
+func (t *trial) processorTime() (total time.Duration, _ error) {
+	times, err := t.process.processorTimes()
+	for _, used := range times {
+		total += used
+	}
+	return total, err
+}
+
+// passThrough fills some queues, and then drains and checks them.
+func (t *trial) passThrough(objects *topology, messages int) error {
+	f, err := t.openFill(objects, backlogLoad, 1)
+	if err != nil {
+		return err
+	}
+	if _, err := f.finish(stint{messages: uint64(messages)}); err != nil {
+		return err
+	}
+	return f.drain()
+}
+
+func growBacklog(t *trial, messages int) error {
+	return t.passThrough(directTopology(durableQueue, 1), messages)
+}
+
+// growQueues declares them, passes ten messages through each, and deletes them.
+func growQueues(t *trial, queues int) error {
+	if err := t.passThrough(directTopology(durableQueue, queues), 10*queues); err != nil {
+		return err
+	}
+	return t.session(t.ctx, declareChannels, t.topology.delete)
+}
+
+// growBindings makes wildcard ones to one queue, sends ten messages along each, and unbinds them.
+func growBindings(t *trial, bindings int) error {
+	objects := newTopology(durableQueue, "topic", 1)
+	for i := range bindings {
+		objects.bindings = append(objects.bindings, binding{pattern: fmt.Sprintf("shop%d.*.item%d.#", i%100, i)})
+		objects.keys = append(objects.keys, fmt.Sprintf("shop%d.paid.item%d.eu", i%100, i))
+		objects.reach[0] = append(objects.reach[0], uint64(i))
+	}
+	if err := t.passThrough(objects, 10*bindings); err != nil {
+		return err
+	}
+	return t.session(t.ctx, declareChannels, func(c *conn) error {
+		return c.callEach(declareChannels, bindings, func(i int) amqpwire.Method {
+			return &amqpwire.QueueUnbind{Queue: objects.queues[0], Exchange: objects.exchange, RoutingKey: objects.bindings[i].pattern}
+		}, &amqpwire.QueueUnbindOk{})
+	})
+}
+
+// growConnections opens them, each with a consumer on an exclusive queue, and then closes them.
+func growConnections(t *trial, connections int) error {
+	conns := make([]*conn, connections)
+	for i := range conns {
+		c, err := t.dial(t.ctx, 1, smallBuffer)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(
+			c.call(1, &amqpwire.QueueDeclare{Exclusive: true}, &amqpwire.QueueDeclareOk{}),
+			c.call(1, &amqpwire.QueueBind{Exchange: "amq.fanout"}, &amqpwire.QueueBindOk{}),
+			c.call(1, &amqpwire.BasicConsume{}, &amqpwire.BasicConsumeOk{}),
+		); err != nil {
+			return err
+		}
+		conns[i] = c
+	}
+	for _, c := range conns {
+		if err := c.close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// growConsumers subscribes them to one queue, sends each ten messages, and cancels them.
+func growConsumers(t *trial, consumers int) error {
+	f, err := t.openFill(directTopology(durableQueue, 1), backlogLoad, 1)
+	if err != nil {
+		return err
+	}
+	return t.session(t.ctx, declareChannels, func(c *conn) error {
+		if err := c.callEach(declareChannels, consumers, func(i int) amqpwire.Method {
+			return &amqpwire.BasicConsume{Queue: t.topology.queues[0], ConsumerTag: fmt.Sprint(i), NoAck: true}
+		}, &amqpwire.BasicConsumeOk{}); err != nil {
+			return err
+		}
+		if _, err := f.finish(stint{messages: uint64(10 * consumers)}); err != nil {
+			return err
+		}
+		if err := c.skipDeliveries(10 * consumers); err != nil {
+			return err
+		}
+		return c.callEach(declareChannels, consumers, func(i int) amqpwire.Method {
+			return &amqpwire.BasicCancel{ConsumerTag: fmt.Sprint(i)}
+		}, &amqpwire.BasicCancelOk{})
+	})
+}
+
+func (c *conn) skipDeliveries(count int) (err error) {
+	for count > 0 && err == nil {
+		err = c.each(func(frame amqpwire.Frame) error {
+			if frame.Type == amqpwire.FrameBody {
+				count--
+			} else if frame.Type == amqpwire.FrameMethod && methodOf(frame) != amqpwire.IDBasicDeliver {
+				return unexpected(frame)
+			}
+			return nil
+		})
+	}
+	return err
+}
+
+// growUnacked has one consumer hold them all and go away, and another ack them one by one in any order.
+func growUnacked(t *trial, messages int) error {
+	t.Messages = messages
+	if _, _, err := t.fillBacklog(); err != nil {
+		return err
+	}
+	takeAll := func(c *conn) error {
+		if err := c.write((&amqpwire.BasicConsume{Queue: t.topology.queues[0], NoWait: true}).Append(nil, 1)); err != nil {
+			return err
+		}
+		return c.skipDeliveries(messages)
+	}
+	if err := t.session(t.ctx, 1, takeAll); err != nil {
+		return err
+	}
+	return t.session(t.ctx, 1, func(c *conn) error {
+		var acks []byte
+		for _, i := range rand.New(rand.NewPCG(1, 1)).Perm(messages) {
+			acks = (&amqpwire.BasicAck{DeliveryTag: uint64(i + 1)}).Append(acks, 1)
+		}
+		return errors.Join(takeAll(c), c.write(acks))
+	})
+}
+
+// growMessage publishes four, and then gets each.
+func growMessage(t *trial, kibibytes int) error {
+	if err := t.declare(directTopology(durableQueue, 1)); err != nil {
+		return err
+	}
+	client, err := t.openStock()
+	if err != nil {
+		return err
+	}
+	body := bytes.Repeat([]byte("12345678"), kibibytes*kib/8)
+	for range 4 {
+		if err := client.channel.Publish("", client.queue, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: body}); err != nil {
+			return err
+		}
+	}
+	for range 4 {
+		if d, _, err := client.channel.Get(client.queue, true); err != nil || !bytes.Equal(d.Body, body) {
+			return errors.Join(fmt.Errorf("%d bytes came back, and not those that were sent", len(d.Body)), err)
+		}
+	}
+	return client.connection.Close()
+}

@@ -1,0 +1,182 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+)
+
+// Sizes of read buffers: for replies and confirms, and for deliveries.
+const (
+	smallBuffer = 4 << 10
+	largeBuffer = 256 << 10
+)
+
+const (
+	// startPatience is how long a broker may take to accept clients. It is long, since that may
+	// include recovering a backlog.
+	startPatience = 10 * time.Minute
+	pollInterval  = 5 * time.Millisecond
+)
+
+// A trial is one run of one scenario against one broker.
+type trial struct {
+	Sizes
+	broker broker
+
+	// The first failure, in any goroutine, cancels ctx. That closes every connection, and so
+	// frees the goroutines that are waiting on one.
+	ctx   context.Context
+	abort context.CancelCauseFunc
+
+	topology *topology // nil until declared
+	dir      string    // these two only for a broker that the trial starts
+	process  *process
+}
+
+// runTrial gives a figure for each of the scenario's rows. It leaves nothing behind, even when ctx is cancelled.
+func runTrial(ctx context.Context, s Scenario, b broker, sizes Sizes) (figures []float64, err error) {
+	t := &trial{Sizes: sizes, broker: b}
+	t.ctx, t.abort = context.WithCancelCause(ctx)
+	defer func() {
+		// After a failure elsewhere, this goroutine may know only that its connection closed.
+		if cause := context.Cause(t.ctx); cause != nil && !errors.Is(err, cause) {
+			err = cause
+		}
+		t.abort(nil)
+		err = errors.Join(err, t.cleanUp())
+	}()
+	if b.start != "" {
+		if t.dir, err = os.MkdirTemp("", "usagi-bench-"); err != nil {
+			return nil, err
+		}
+		if err := t.startBroker(); err != nil {
+			return nil, err
+		}
+	}
+	if s.withPeak {
+		figure, peak, err := t.peakDuring(s.measure)
+		return []float64{figure, peak}, err
+	}
+	figure, err := s.measure(t)
+	return []float64{figure}, err
+}
+
+func (t *trial) cleanUp() error {
+	switch {
+	case t.process != nil:
+		return errors.Join(t.process.stop(), os.RemoveAll(t.dir))
+	case t.dir != "":
+		return os.RemoveAll(t.dir)
+	case t.topology != nil:
+		if err := t.session(context.WithoutCancel(t.ctx), declareChannels, t.topology.delete); err != nil {
+			return fmt.Errorf("objects named %s* are left behind: %w", t.topology.name, err)
+		}
+	}
+	return nil
+}
+
+// startBroker returns once the broker lets a client in.
+func (t *trial) startBroker() (err error) {
+	if socket, err := t.connect(t.ctx); err == nil {
+		socket.Close()
+		return errors.New("something listens there already, and would be measured in place of the broker that --start runs")
+	}
+	data := filepath.Join(t.dir, "broker")
+	if err := os.MkdirAll(data, 0o700); err != nil {
+		return err
+	}
+	if t.process, err = startProcess(t.broker.start, data, filepath.Join(t.dir, "output"), t.abort); err != nil {
+		return err
+	}
+	return t.poll(startPatience, func() error { return t.session(t.ctx, 0, func(*conn) error { return nil }) })
+}
+
+// poll repeats try until it succeeds, the time is up, or waiting would not help.
+func (t *trial) poll(limit time.Duration, try func() error) error {
+	for end := time.Now().Add(limit); ; {
+		err := try()
+		if refused, ok := errors.AsType[*refusal](err); err == nil || ok && refused.code == amqpwire.AccessRefused {
+			return err
+		}
+		if time.Now().After(end) {
+			return fmt.Errorf("after %v: %w", limit, err)
+		}
+		if err := t.sleep(pollInterval); err != nil {
+			return err
+		}
+	}
+}
+
+func (t *trial) sleep(d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-t.ctx.Done():
+		return context.Cause(t.ctx)
+	}
+}
+
+// connect opens a socket that closes with ctx.
+func (t *trial) connect(ctx context.Context) (net.Conn, error) {
+	socket, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", t.broker.address())
+	if err == nil {
+		context.AfterFunc(ctx, func() { socket.Close() })
+	}
+	return socket, err
+}
+
+func (t *trial) dial(ctx context.Context, channels, bufferSize int) (*conn, error) {
+	socket, err := t.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := newConn(socket, bufferSize)
+	if err := c.handshake(t.broker.uri, channels); err != nil {
+		socket.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// session gives use a connection of its own.
+func (t *trial) session(ctx context.Context, channels int, use func(*conn) error) error {
+	c, err := t.dial(ctx, channels, smallBuffer)
+	if err != nil {
+		return err
+	}
+	if err := use(c); err != nil {
+		c.socket.Close()
+		return err
+	}
+	return c.close()
+}
+
+func (t *trial) declare(objects *topology) error {
+	return t.session(t.ctx, declareChannels, func(c *conn) error {
+		t.topology = objects // before the first of them exists, so that a part is deleted too
+		return objects.declare(c)
+	})
+}
+
+// together runs tasks side by side, and returns how long they took.
+func (t *trial) together(tasks ...func() error) (time.Duration, error) {
+	start := time.Now()
+	var running sync.WaitGroup
+	for _, task := range tasks {
+		running.Go(func() {
+			if err := task(); err != nil {
+				t.abort(err)
+			}
+		})
+	}
+	running.Wait()
+	return time.Since(start), context.Cause(t.ctx)
+}

@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/jedib0t/go-pretty/v6/table"
+	"github.com/spf13/cobra"
+
+	"github.com/usagi-mq/usagi/internal/admin/salvage"
+	"github.com/usagi-mq/usagi/internal/base/termsafe"
+	"github.com/usagi-mq/usagi/internal/config"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/storage/datadir"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
+)
+
+const checkHelp = `Verify every file of a stopped node, and say which queues any damage touches. It changes none of them.
+
+It exits with 1 if it finds damage. With --salvage-into it copies all that is sound into an empty or new directory,
+as a single node's, and exits with 0 if that is done.`
+
+// shownQueues bounds the list of those that are only under suspicion.
+const shownQueues = 20
+
+type checkFlags struct {
+	salvage.Options
+	asJSON bool
+}
+
+func checkCommand() *cobra.Command {
+	f := checkFlags{Options: salvage.Options{FS: vfs.OS}}
+	cmd := &cobra.Command{
+		Use: "check", Short: "Verify a stopped node's files, or salvage them", Long: checkHelp,
+		Args: needs(0, 0), ValidArgsFunction: cobra.NoFileCompletions, RunE: f.run,
+	}
+	cmd.Flags().StringVar(&f.Dir, "data-dir", "", "the stopped node's `DIR`, if it is not the usual one")
+	cmd.Flags().StringVar(&f.SalvageInto, "salvage-into", "", "copy what is sound into the empty or new `DIR`")
+	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func (f *checkFlags) run(cmd *cobra.Command, _ []string) (err error) {
+	switch given := cmd.Flags().Changed; {
+	case given("data-dir") && f.Dir == "", given("salvage-into") && f.SalvageInto == "":
+		return errors.New("the name of a directory is empty")
+	case f.Dir == "":
+		f.Dir, err = config.FindDataDir()
+	}
+	if err = errors.Join(err, datadir.CheckOwner(f.SalvageInto)); err != nil {
+		return err
+	}
+	ctx, restore := interruptible(cmd)
+	defer restore()
+	bar := newProgressBar(cmd.ErrOrStderr(), "check")
+	f.Progress = func(done, total int64) error {
+		if bar.showBytes(done, total); ctx.Err() != nil {
+			return errInterrupted
+		}
+		return nil
+	}
+	report, err := salvage.Run(f.Options)
+	if bar.close(err == nil); err != nil {
+		return err
+	}
+	err = present(cmd, &inquiry{asJSON: f.asJSON}, report, f.show)
+	if err == nil && len(report.Damage) > 0 && f.SalvageInto == "" {
+		return exitCode(1)
+	}
+	return err
+}
+
+func (f *checkFlags) show(s screen, r apitypes.Check) {
+	for _, d := range r.Damage {
+		if s.line("DAMAGE: %s", d.Problem); d.Faults > 1 {
+			s.line("  The file has %s.", counted(d.Faults-1, "more fault", "more faults"))
+		}
+		for _, effect := range d.Effects {
+			s.line("  %s", effect)
+		}
+		s.line("")
+	}
+	var rows []table.Row
+	for i, t := range r.Touched {
+		if i >= shownQueues && t.Lost == 0 && !t.Renamed {
+			continue
+		}
+		rows = append(rows, table.Row{termsafe.Line(t.Vhost), termsafe.Line(t.Name), humanize.Comma(int64(t.Lost)), humanize.Comma(int64(t.Kept)), remarks(t)})
+	}
+	if rows != nil {
+		s.table(table.Row{"Vhost", "Queue", "Lost", "Kept", "Remarks"}, rows)
+	}
+	if more := len(r.Touched) - len(rows); more > 0 {
+		s.line("It touches %s that lost nothing which could be counted; --json lists them.", counted(more, "more queue", "more queues"))
+	}
+	sound := contents(r.Queues, r.Messages)
+	switch {
+	case f.SalvageInto != "":
+		s.line("Salvaged %s. Start a node with --data-dir %s.", sound, f.SalvageInto)
+		if r.Member {
+			s.line("It is a single node, with only what had reached this member of the cluster.")
+		}
+	case len(r.Damage) == 0:
+		s.line("%s is sound. It has %s.", f.Dir, sound)
+	case r.Member:
+		s.line("%s is damaged. While the rest of its cluster is well, start it with an empty directory and --join, which loses nothing.", f.Dir)
+		s.line("As a last resort, --salvage-into DIR makes a single node of %s.", sound)
+	default:
+		s.line("%s is damaged. To save %s, add --salvage-into and a new directory.", f.Dir, sound)
+	}
+	if r.Elsewhere > 0 {
+		s.line("The messages of %s are on other nodes.", counted(r.Elsewhere, "of those queues", "of those queues"))
+	}
+}
+
+func remarks(t apitypes.Touched) string {
+	var all []string
+	for _, run := range t.Offsets {
+		all = append(all, fmt.Sprintf("lost offsets %d to %d", run[0], run[1]))
+	}
+	for _, remark := range []struct {
+		holds bool
+		text  string
+	}{
+		{t.Delays, "these wait in the exchange of this name"}, {t.Renamed, "its definition is lost, so this is a new name"},
+		{t.Uncertain, "may have lost more"}, {t.Repeats, "some may have been acked"},
+	} {
+		if remark.holds {
+			all = append(all, remark.text)
+		}
+	}
+	return strings.Join(all, "\n")
+}

@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+)
+
+const (
+	consumerTag = "usagi-consume"
+	// ackEvery is how long a message that is out may wait for others to share its ack.
+	ackEvery = 50 * time.Millisecond
+)
+
+// A consumer writes a queue's messages to an outlet. Delivery tags count from 1, so its counts are
+// tags too.
+type consumer struct {
+	conn            *amqpclient.Conn
+	count, prefetch int // a count of zero has no end
+	idle            time.Duration
+	out             outlet
+	format          func(*amqpclient.Delivery) ([]byte, error)
+
+	// deliveries has room for the whole prefetch. It is closed when the channel is, with the failure if there was one.
+	deliveries chan *amqpclient.Delivery
+	failure    error
+
+	written, acked int
+}
+
+// consume closes the connection, which gives back what was not written.
+func (c *consumer) consume(ctx context.Context, queue string, arguments fieldtable.Table) error {
+	if c.count > 0 {
+		c.prefetch = min(c.prefetch, c.count)
+	}
+	if err := c.subscribe(queue, arguments); err != nil {
+		c.conn.Close(closeTimeout)
+		return err
+	}
+	c.deliveries = make(chan *amqpclient.Delivery, c.prefetch)
+	go func() {
+		defer close(c.deliveries)
+		c.failure = c.receive()
+	}()
+	err := c.relay(ctx)
+	if errors.Is(err, syscall.EPIPE) || errors.Is(err, context.Canceled) {
+		err = nil
+	}
+	return cmp.Or(err, c.finish())
+}
+
+func (c *consumer) subscribe(queue string, arguments fieldtable.Table) error {
+	if err := c.conn.OpenChannel(); err != nil {
+		return err
+	}
+	if _, err := amqpclient.Call[*amqpwire.BasicQosOk](c.conn, &amqpwire.BasicQos{PrefetchCount: uint16(c.prefetch)}); err != nil {
+		return err
+	}
+	_, err := amqpclient.Call[*amqpwire.BasicConsumeOk](c.conn, &amqpwire.BasicConsume{Queue: queue, ConsumerTag: consumerTag, Arguments: arguments})
+	return err
+}
+
+func (c *consumer) receive() error {
+	for {
+		switch m, err := c.conn.Next(0); m := m.(type) {
+		case nil, *amqpwire.ChannelCloseOk:
+			return err
+		case *amqpwire.BasicCancel:
+			return errors.New("the node cancelled the consumer: the queue was deleted, or may no longer be read")
+		case *amqpclient.Delivery:
+			c.deliveries <- m
+		}
+	}
+}
+
+func (c *consumer) send(m amqpwire.Method) {
+	if c.conn.ChannelIsOpen() {
+		_ = c.conn.Send(m) // if it fails, so does receive, and with the reason
+	}
+}
+
+// finish cancels before the last ack, which would make room for more. The channel's closing shows that the acks arrived.
+func (c *consumer) finish() error {
+	c.send(&amqpwire.BasicCancel{ConsumerTag: consumerTag, NoWait: true})
+	err := c.ackUpTo(c.written)
+	_ = c.conn.BeginClosingChannel() // as in send
+	late := time.AfterFunc(closeTimeout, c.conn.Abort)
+	for range c.deliveries {
+		continue
+	}
+	if !late.Stop() {
+		return cmp.Or(err, errors.New("the node does not answer, so the last messages may be delivered again"))
+	}
+	c.conn.Close(closeTimeout)
+	return cmp.Or(err, c.failure)
+}
+
+func (c *consumer) relay(ctx context.Context) error {
+	tick := time.NewTicker(ackEvery)
+	defer tick.Stop()
+	for last := time.Now(); c.count == 0 || c.written < c.count; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case d, open := <-c.deliveries:
+			if !open {
+				return c.failure
+			}
+			if err := c.write(ctx, d); err != nil {
+				return err
+			}
+			if last = time.Now(); c.written-c.acked <= c.prefetch/2 {
+				continue
+			}
+		case <-tick.C:
+			// While acks are due, the silence may be only the node's waiting for them.
+			if c.acked < c.mayAck() {
+				last = time.Now()
+			} else if c.idle > 0 && time.Since(last) >= c.idle || c.out.abandoned() {
+				return nil
+			}
+		}
+		if err := c.ackUpTo(c.mayAck()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *consumer) write(ctx context.Context, d *amqpclient.Delivery) error {
+	text, err := c.format(d)
+	if err == nil {
+		err = c.out.write(ctx, text)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write a message, which stays in the queue: %w", err)
+	}
+	c.written++
+	return nil
+}
+
+// mayAck holds back the acks that would fetch more than the count: a message that is given back is
+// marked as redelivered.
+func (c *consumer) mayAck() int {
+	if c.count > 0 {
+		return min(c.written, c.count-c.prefetch)
+	}
+	return c.written
+}
+
+func (c *consumer) ackUpTo(tag int) error {
+	if tag <= c.acked {
+		return nil
+	}
+	if err := c.out.sync(); err != nil {
+		c.written = c.acked // a second sync might succeed without the data
+		return fmt.Errorf("cannot sync the output, so its last messages stay in the queue: %w", err)
+	}
+	c.acked = tag
+	c.send(&amqpwire.BasicAck{DeliveryTag: uint64(tag), Multiple: true})
+	return nil
+}

@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/usagi-mq/usagi/internal/command/rabbitctl"
+)
+
+// links are the names of RabbitMQ's tools that the binary answers to.
+var links = map[string]func(name string) *rabbitctl.Tool{
+	"rabbitmqctl":          rabbitctl.Control,
+	"rabbitmq-diagnostics": rabbitctl.Control,
+	"rabbitmq-plugins":     rabbitctl.Plugins,
+}
+
+func ctlCommand() *cobra.Command {
+	cmd := toolCommand("ctl VERB", rabbitctl.Control("usagi ctl"))
+	cmd.Short = "Administer a node, with the verbs of rabbitmqctl"
+	cmd.Long = cmd.Short + ". 'usagi ctl help' lists them."
+	return cmd
+}
+
+// linkedCommand is nil unless name is one of the links.
+func linkedCommand(name string, args []string) *cobra.Command {
+	tool := links[name]
+	if tool == nil {
+		return nil
+	}
+	cmd := toolCommand(name, tool(name))
+	// Not knowing the tool's options, cobra could take a vhost called completion for its own command.
+	cmd.CompletionOptions.DisableDefaultCmd = slices.Index(args, "completion") != 0
+	return cmd
+}
+
+// toolCommand leaves the arguments to the tool, whose rules and errors are RabbitMQ's.
+func toolCommand(use string, tool *rabbitctl.Tool) *cobra.Command {
+	return &cobra.Command{
+		Use: use, DisableFlagParsing: true, Args: cobra.ArbitraryArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if code := tool.Run(cmd.Context(), args, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()); code != 0 {
+				return exitCode(code)
+			}
+			return nil
+		},
+		ValidArgsFunction: func(cmd *cobra.Command, words []string, begun string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			candidates, files := tool.Complete(cmd.Context(), words, begun)
+			if files {
+				return nil, cobra.ShellCompDirectiveDefault
+			}
+			return candidates, cobra.ShellCompDirectiveNoFileComp
+		},
+	}
+}

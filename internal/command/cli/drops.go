@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/usagi-mq/usagi/internal/command/nodeclient"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/drops"
+)
+
+const dropsHelp = `Show the messages that the node has discarded since it started, by place and cause, the latest first.
+A message that reached a queue as a dead letter has not been discarded.
+
+The causes are: `
+
+type dropsFlags struct {
+	inquiry
+	subject
+	cause          string
+	limit, samples int
+}
+
+func dropsCommand() *cobra.Command {
+	var f dropsFlags
+	cmd := &cobra.Command{
+		Use: "drops", Short: "Show which messages were discarded, where and why", Long: dropsHelp + strings.Join(drops.Names(), ", ") + ".",
+		Args: needs(0, 0), ValidArgsFunction: cobra.NoFileCompletions, RunE: f.run,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.cause, "cause", "", "only for `CAUSE`")
+	f.addSubjectFlags(cmd, "at")
+	flags.IntVarP(&f.limit, "limit", "n", 0, "show at most `N` places")
+	flags.IntVar(&f.samples, "samples", 3, "show at most `N` samples of each")
+	f.addFlagsForAll(cmd)
+	_ = cmd.RegisterFlagCompletionFunc("cause", cobra.FixedCompletions(drops.Names(), cobra.ShellCompDirectiveNoFileComp))
+	return cmd
+}
+
+func (f *dropsFlags) run(cmd *cobra.Command, _ []string) error {
+	query := f.query(cmd)
+	query.Set("cause", f.cause)
+	query.Set("unexamined", "true")
+	if cmd.Flags().Changed("limit") {
+		query.Set("limit", strconv.Itoa(f.limit))
+	}
+	var report apitypes.DropReport
+	if err := f.call(cmd, nodeclient.Request{Method: http.MethodGet, Path: f.inVhosts("drops") + "?" + query.Encode()}, &report); err != nil {
+		return err
+	}
+	aside := newScreen(cmd)
+	if f.asJSON {
+		aside = screen{cmd.ErrOrStderr(), new(error)}
+	}
+	showOmissions(aside, "Not counted:", report.Unexamined)
+	return present(cmd, &f.inquiry, report.Drops, func(s screen, all []apitypes.Drops) {
+		if len(all) == 0 && len(report.Unexamined) > 0 {
+			s.line("No such message is among those that were counted.")
+		} else if len(all) == 0 {
+			s.line("No such message has been discarded since the node started.")
+		}
+		for i := range all {
+			if i > 0 {
+				s.line("")
+			}
+			f.show(s, &all[i])
+		}
+	})
+}
+
+func (f *dropsFlags) show(s screen, d *apitypes.Drops) {
+	place, amount := d.Kind+" "+exchangeName(d.Name), counted(int(d.Count), "message", "messages")
+	if d.Kind == "" {
+		place = "other places"
+	}
+	if d.Estimated && d.Count == 0 {
+		amount = "an unknown number of messages"
+	} else if d.Estimated {
+		amount += " when last seen"
+	}
+	s.line("%s in vhost %s: %s, %s", place, d.Vhost, amount, d.Cause)
+	s.line("  %s; last at %s", d.Meaning, moment(d.Last))
+	shown := d.Recent[:min(len(d.Recent), max(f.samples, 0))]
+	for _, sample := range shown {
+		var times string
+		if sample.Count > 1 {
+			times = fmt.Sprintf(", the last of %d", sample.Count)
+		}
+		s.line("  %s  %s '%s'  from %s%s", clock(sample.Time), exchangeName(sample.Exchange), sample.Key, sample.Publisher, times)
+		if p := sample.Explain; p != nil && p.Properties["headers"] != nil {
+			s.line("    with the headers %s", string(p.Properties["headers"]))
+		}
+	}
+	if more := len(d.Recent) - len(shown); more > 0 && len(shown) > 0 {
+		s.line("  --samples shows %d more", more)
+	}
+}

@@ -1,0 +1,202 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/jedib0t/go-pretty/v6/table"
+	"github.com/spf13/cobra"
+
+	"github.com/usagi-mq/usagi/internal/base/termsafe"
+	"github.com/usagi-mq/usagi/internal/command/migrate"
+	"github.com/usagi-mq/usagi/internal/command/nodeclient"
+	"github.com/usagi-mq/usagi/internal/format/message"
+)
+
+const (
+	// tellEvery is how often progress is put in words, where no bar is drawn.
+	tellEvery = 5 * time.Second
+	// mostSubjects is how many are shown under one remark. JSON has them all.
+	mostSubjects = 10
+)
+
+type migrateFlags struct {
+	migrate.Options
+	target nodeclient.Target
+	asJSON bool
+}
+
+func migrateCommand() *cobra.Command {
+	var f migrateFlags
+	cmd := &cobra.Command{
+		Use: "migrate --from-amqp URL --from-http URL", Short: "Move in from a running RabbitMQ", Args: needs(0, 0), RunE: f.run,
+		Long: `Move a running RabbitMQ into usagi: first its definitions, with password hashes, then the messages of
+every queue in order, and copies of its streams. Messages go straight into their queues, or behind a
+consistent hash into those that get their keys here, and leave the source only once they are on disk.
+A queue that is not durable keeps them in memory, as it did there.
+
+It can be interrupted and run again. Nothing is lost, and at most one batch comes twice. It succeeds only
+if the source has no message left to move.`,
+		Example: `  export USAGI_FROM_AMQP=amqp://admin:secret@old:5672 USAGI_FROM_HTTP=http://old:15672
+  usagi migrate --dry-run
+  usagi migrate`,
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&f.AMQP, "from-amqp", "", "the source, as amqp://USER:PASSWORD@HOST:PORT or amqps (or USAGI_FROM_AMQP); a `URL` with no login takes the other's")
+	flags.StringVar(&f.HTTP, "from-http", "", "the `URL` of its management API, for an administrator (or USAGI_FROM_HTTP)")
+	flags.StringVar(&f.CAFile, "from-ca-file", "", "for the source, trust the authorities in `FILE`")
+	flags.BoolVar(&f.DryRun, "dry-run", false, "list what would move and what usagi lacks, and change nothing")
+	flags.StringArrayVarP(&f.Vhosts, "vhost", "p", nil, "only `VHOST`, and the users; may be repeated")
+	flags.IntVar(&f.Batch, "batch", migrate.DefaultBatch, "move `N` messages at a time, which is the most that an interruption repeats")
+	flags.DurationVar(&f.Wait, "wait", 30*time.Second, "wait so long for a usagi that has gone down or has an alarm")
+	flags.BoolVar(&f.SkipUnsupported, "skip-unsupported", false, "go on without the definitions and policy keys that usagi refuses")
+	flags.BoolVar(&f.Overwrite, "overwrite", false, "replace the users, permissions, policies and parameters that differ here")
+	flags.BoolVar(&f.MessagesOnly, "messages-only", false, "import no definitions")
+	flags.BoolVar(&f.AllShovels, "shovels", false, "also import the shovels that name a host")
+	flags.BoolVar(&f.RiskLimitZero, "risk-limit-zero", false, "also move queues whose delivery limit is 0, though a crash would cost a batch")
+	flags.BoolVar(&f.KeepQueues, "keep-queues", false, "leave each message in its queue, though a consistent hash then sends its key's later ones to another")
+	flags.BoolVar(&f.asJSON, "json", false, "print the report as JSON")
+	f.target.AddFlags(flags)
+	cmd.MarkFlagsMutuallyExclusive("messages-only", "overwrite")
+	cmd.MarkFlagsMutuallyExclusive("messages-only", "shovels")
+	return cmd
+}
+
+func (f *migrateFlags) run(cmd *cobra.Command, _ []string) error {
+	f.AMQP, f.HTTP = cmp.Or(f.AMQP, os.Getenv("USAGI_FROM_AMQP")), cmp.Or(f.HTTP, os.Getenv("USAGI_FROM_HTTP"))
+	switch {
+	case f.AMQP == "" || f.HTTP == "":
+		return errors.New("name the source with both --from-amqp and --from-http, or USAGI_FROM_AMQP and USAGI_FROM_HTTP")
+	case f.Batch < 1 || f.Batch > message.MaxLoad:
+		return fmt.Errorf("--batch is %d, but must be from 1 to %d", f.Batch, message.MaxLoad)
+	}
+	node, err := nodeclient.New(f.target)
+	if err != nil {
+		return err
+	}
+	defer node.Close()
+	ctx, restore := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer restore()
+	context.AfterFunc(ctx, restore) // a second signal does not wait for the batch
+
+	meter := migrationMeter{out: cmd.ErrOrStderr(), bar: newProgressBar(cmd.ErrOrStderr(), "migrate"), batch: f.Batch}
+	f.Progress = meter.show
+	report, err := migrate.Run(ctx, node, f.Options)
+	if meter.bar.close(err == nil); report == nil {
+		return err
+	}
+	s := newScreen(cmd)
+	if f.asJSON {
+		s.json(report, "\n")
+	} else {
+		showMigration(s, report)
+	}
+	switch unfinished := report.Unfinished(); {
+	case err != nil && !f.DryRun && !errors.Is(err, migrate.ErrUnsupported):
+		return fmt.Errorf("it ended early: %w. Run it again to go on", err)
+	case err == nil && !f.DryRun && unfinished > 0:
+		return fmt.Errorf("not everything has moved from %s: mend what stands in the way, and run it again", counted(unfinished, "queue", "queues"))
+	}
+	return cmp.Or(err, *s.err)
+}
+
+// A migrationMeter draws a bar on a terminal, and elsewhere writes a line now and then.
+type migrationMeter struct {
+	out     io.Writer
+	bar     *progressBar
+	batch   int
+	told    time.Time
+	waiting string
+}
+
+func (m *migrationMeter) show(p migrate.Progress) {
+	if m.told.IsZero() && p.Total > 0 {
+		fmt.Fprintf(m.out, "Moving messages in batches of %s. An interruption repeats at most one batch.\n", comma(m.batch))
+		m.told = time.Now()
+	}
+	changed, label := p.Waiting != m.waiting, "migrate"
+	if m.waiting = p.Waiting; p.Waiting != "" {
+		label = "waiting: " + termsafe.Line(p.Waiting)
+	}
+	switch {
+	case isTerminal(m.out):
+		m.bar.relabel(label)
+		m.bar.show(p.Moved, max(p.Total, p.Moved+1), p.Total == 0) // more may come, and a full bar would end
+	case changed && p.Waiting != "":
+		fmt.Fprintln(m.out, label)
+	case p.Total > 0 && time.Since(m.told) >= tellEvery:
+		fmt.Fprintf(m.out, "moved %s of %s\n", comma(p.Moved), comma(p.Total))
+		m.told = time.Now()
+	}
+}
+
+func comma(n int) string { return humanize.Comma(int64(n)) }
+
+func showMigration(s screen, r *migrate.Report) {
+	added, replaced, moved, left := "Added", "Replaced", "Moved", "Left"
+	if r.DryRun {
+		added, replaced, moved, left = "Would add", "Would replace", "Would move", "Would leave"
+	}
+	var rows []table.Row
+	for _, t := range r.Definitions {
+		rows = append(rows, table.Row{strings.ReplaceAll(t.Kind, "_", " "), t.Added, t.Replaced, t.Here, t.LeftOut})
+	}
+	if rows != nil {
+		s.table(table.Row{"Definitions", added, replaced, "Already here", "Left out"}, rows)
+	}
+	s.remarks("Definitions that usagi refuses", r.Refused)
+	s.remarks("In use at the source, and lacking in usagi", r.Lacks)
+	s.remarks("Notes", r.Notes)
+	if len(r.Queues) == 0 && len(r.Definitions) == 0 {
+		return
+	}
+
+	var total, stays, saved int
+	rows = nil
+	for _, q := range r.Queues {
+		total, stays, saved = total+q.Moved, stays+q.Left, saved+q.Saved
+		if q.Moved+q.Left > 0 || q.Reason != "" {
+			rows = append(rows, table.Row{termsafe.Line(q.Vhost), termsafe.Line(q.Name), termsafe.Line(q.Type), q.Moved, q.Left})
+		}
+	}
+	if s.line(""); rows != nil {
+		s.table(table.Row{"Vhost", "Queue", "Type", moved, left}, rows)
+	}
+	if obstacles := r.Obstacles(); len(obstacles) > 0 {
+		s.remarks("What stands in the way", obstacles)
+		s.line("")
+	}
+	s.line("%s %s. %s %s. %s had nothing to move.", moved, counted(total, "message", "messages"), left, comma(stays), counted(len(r.Queues)-len(rows), "queue", "queues"))
+	if saved > 0 {
+		s.line("Saved for the next run, and neither there nor here: %s.", counted(saved, "message", "messages"))
+	}
+	if r.DryRun && len(r.Refused) > 0 {
+		s.line("A real run needs --skip-unsupported, to go on without what usagi refuses.")
+	}
+}
+
+func (s screen) remarks(title string, remarks []migrate.Remark) {
+	if len(remarks) > 0 {
+		s.line("")
+		s.line("%s:", title)
+	}
+	for _, r := range remarks {
+		s.line("- %s:", r.Text)
+		for _, subject := range r.Subjects[:min(len(r.Subjects), mostSubjects)] {
+			s.line("    %s", subject)
+		}
+		if more := len(r.Subjects) - mostSubjects; more > 0 {
+			s.line("    and %s more, which --json lists", comma(more))
+		}
+	}
+}

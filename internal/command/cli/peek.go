@@ -1,0 +1,240 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/usagi-mq/usagi/internal/base/termsafe"
+	"github.com/usagi-mq/usagi/internal/command/nodeclient"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+)
+
+const peekHelp = `Show a queue's messages, and change nothing: not their order, their flags or their delivery counts.
+
+Ready messages come first, then scheduled ones, then those that consumers have not yet acked, and
+then parked ones. JSON is indented, and a body that is not text is shown in hex.`
+
+const peekExamples = `  usagi peek orders.dead
+  usagi peek orders --grep 4711 --limit 0
+  usagi peek orders --state unacked
+  usagi peek orders --json --full | jq -r '.[].payload'`
+
+// peekPage is how many messages are asked for at once.
+const peekPage = 1000
+
+var peekStates = []string{apitypes.Ready, apitypes.Scheduled, apitypes.Unacked, apitypes.Parked}
+
+const delayedExchangeFlag = "delayed-exchange"
+
+// holderKind is the API's name for what holds the messages.
+func holderKind(exchange bool) string {
+	if exchange {
+		return "exchanges"
+	}
+	return "queues"
+}
+
+type peekFlags struct {
+	inquiry
+	grep, state, after, id string
+	offset                 uint64
+	limit, truncate        int
+	full, exchange         bool
+}
+
+func peekCommand() *cobra.Command {
+	var f peekFlags
+	cmd := &cobra.Command{
+		Use: "peek QUEUE", Short: "Show a queue's messages, and change nothing", Long: peekHelp, Example: peekExamples,
+		Args: needs(1, 1), ValidArgsFunction: f.completeFirst("queues"), RunE: f.run,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.grep, "grep", "", grepUsage)
+	flags.StringVar(&f.state, "state", "", "only those in `STATE`: ready, scheduled, unacked or parked")
+	flags.IntVarP(&f.limit, "limit", "n", 20, "stop after `N` messages; 0 for all")
+	flags.StringVar(&f.after, "after", "", "go on from `PLACE`, which an earlier peek gave")
+	flags.StringVar(&f.id, "id", "", "only the message with this `ID`")
+	flags.Uint64Var(&f.offset, "offset", 0, "in a stream, begin at offset `N`")
+	flags.IntVar(&f.truncate, "truncate", 16<<10, "show at most `N` bytes of each body")
+	flags.BoolVar(&f.full, "full", false, "show each body whole")
+	flags.BoolVar(&f.exchange, delayedExchangeFlag, false, "take QUEUE for an x-delayed-message exchange, and show what that holds")
+	f.addFlags(cmd)
+	cmd.MarkFlagsMutuallyExclusive("after", "id", "offset")
+	cmd.MarkFlagsMutuallyExclusive("truncate", "full")
+	_ = cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(peekStates, cobra.ShellCompDirectiveNoFileComp))
+	return cmd
+}
+
+// A peeker pages through one state after another.
+type peeker struct {
+	*peekFlags
+	cmd    *cobra.Command
+	node   *nodeclient.Client
+	path   string
+	screen screen
+
+	shown  int
+	totals []string
+	note   string
+	rest   string // the flags with which to go on
+}
+
+func (f *peekFlags) run(cmd *cobra.Command, args []string) error {
+	states := peekStates
+	switch {
+	case f.limit < 0:
+		return fmt.Errorf("--limit is %d, but must not be negative", f.limit)
+	case f.after != "" && f.state == "":
+		return errors.New("--after needs the --state that came with it")
+	case f.state != "" || f.id != "" || cmd.Flags().Changed("offset"):
+		states = []string{f.state}
+	}
+	if f.limit == 0 {
+		f.limit = math.MaxInt
+	}
+	if f.full {
+		f.truncate = math.MaxInt32
+	}
+	node, err := nodeclient.New(f.target)
+	if err != nil {
+		return err
+	}
+	defer node.Close()
+	p := peeker{peekFlags: f, cmd: cmd, node: node, path: nodeclient.Path("usagi", holderKind(f.exchange), f.vhost, args[0], "messages"), screen: newScreen(cmd)}
+	for _, state := range states {
+		if err := p.browse(state); err != nil {
+			return f.reword(err)
+		}
+	}
+	p.finish()
+	return *p.screen.err
+}
+
+func (p *peeker) browse(state string) error {
+	query := url.Values{"state": {state}, "grep": {p.grep}, "after": {p.after}, "id": {p.id}, "truncate": {strconv.Itoa(p.truncate)}}
+	if p.cmd.Flags().Changed("offset") {
+		query.Set("offset", strconv.FormatUint(p.offset, 10))
+	}
+	for first := true; *p.screen.err == nil; first = false {
+		room := min(p.limit-p.shown, peekPage)
+		if query.Set("limit", strconv.Itoa(max(room, 1))); room == 0 {
+			query.Del("grep") // only the total is wanted
+		}
+		var page apitypes.Page
+		if err := p.node.Get(p.cmd.Context(), p.path+"?"+query.Encode(), &page); err != nil {
+			return err
+		}
+		if first && page.Total > 0 && p.id == "" {
+			p.totals = append(p.totals, strings.TrimSpace(humanize.Comma(int64(page.Total))+" "+state))
+		}
+		if page.Note != "" {
+			p.note = "The " + state + " are not shown. " + page.Note
+			break
+		}
+		if room == 0 {
+			if p.rest == "" && page.Total > 0 {
+				p.rest = "--state " + state
+			}
+			break
+		}
+		for i := range page.Messages {
+			p.show(&page.Messages[i])
+		}
+		if query.Set("after", page.Next); page.Next == "" {
+			break
+		}
+		if p.shown == p.limit {
+			p.rest = "--state " + page.Messages[0].State + " --after " + page.Next
+			break
+		}
+	}
+	return nil
+}
+
+func (p *peeker) show(m *apitypes.Message) {
+	switch p.shown++; {
+	case !p.asJSON:
+		showMessage(p.screen, m)
+		return
+	case p.shown == 1:
+		p.screen.raw("[\n")
+	default:
+		p.screen.raw(",\n")
+	}
+	p.screen.json(m, "")
+}
+
+func (p *peeker) finish() {
+	summary := screen{p.cmd.ErrOrStderr(), new(error)}
+	switch {
+	case p.asJSON && p.shown == 0:
+		p.screen.raw("[]\n")
+	case p.asJSON:
+		p.screen.raw("\n]\n")
+	case p.id != "":
+	case len(p.totals) == 0:
+		summary.line("There are no such messages.")
+	default:
+		summary.line("%s shown, of %s.", counted(p.shown, "message", "messages"), strings.Join(p.totals, ", "))
+	}
+	if p.note != "" {
+		summary.line("%s", p.note)
+	}
+	if p.rest != "" {
+		summary.line("For more, add: %s", p.rest)
+	}
+}
+
+func showMessage(s screen, m *apitypes.Message) {
+	field := func(name, format string, args ...any) { s.line("  %-18s %s", name, fmt.Sprintf(format, args...)) }
+	marks := []string{m.State, humanize.IBytes(uint64(m.Size)), "transient"}
+	if m.Persistent {
+		marks[2] = "persistent"
+	}
+	if m.Offset != nil {
+		marks[0] = fmt.Sprint("offset ", *m.Offset)
+	}
+	if m.Returns > 0 {
+		marks = append(marks, "given back "+counted(m.Returns, "time", "times"))
+	} else if m.Redelivered {
+		marks = append(marks, "redelivered")
+	}
+	s.line("%s: %s", m.ID, strings.Join(marks, ", "))
+	field("route", "%s '%s'", exchangeName(m.Exchange), m.Key)
+	if field("arrived", "%s", moment(m.Arrived)); m.Publisher != nil {
+		field("publisher", "%s", m.Publisher)
+	}
+	if m.Due != 0 {
+		field("due", "%s, for a %s", moment(m.Due), strings.ReplaceAll(m.HeldFor, "_", " "))
+	}
+	if h := m.Holder; h != nil {
+		field("held by", "%s, for %s", h, time.Since(time.UnixMilli(h.Since)).Round(time.Second))
+	}
+	if d := m.Death; d != nil {
+		field("died", "in queue %s: %s, %s", d.Queue, d.Reason, counted(int(d.Count), "time", "times"))
+	}
+	for _, f := range m.Readable {
+		if f.Header {
+			field("header", "%s: %s", f.Name, f.Value)
+		} else {
+			field(f.Name, "%s", f.Value)
+		}
+	}
+	for _, match := range m.Matches {
+		field("found in", "%s: %s", match.Where(), match.Before+match.Text+match.After)
+	}
+	body, _ := m.Body()
+	if m.Truncated {
+		body += "\n[cut short: --full shows all]"
+	}
+	// The indent keeps a body from passing for the next message.
+	s.raw("\n    " + strings.ReplaceAll(termsafe.Text(body), "\n", "\n    ") + "\n\n")
+}

@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/spf13/cobra"
+
+	"github.com/usagi-mq/usagi"
+	"github.com/usagi-mq/usagi/internal/config"
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/node"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
+)
+
+func serveCommand() *cobra.Command {
+	var flags config.Flags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the broker",
+		Long: `Run the broker until it gets SIGTERM or SIGINT. SIGHUP reloads certificates and
+reopens the log file.
+
+Flags beat the environment (RABBITMQ_DEFAULT_USER and the like), which beats the
+files, in rabbitmq.conf's syntax, in /etc/rabbitmq and /etc/usagi.
+
+A new data directory starts with the vhost "/" and the user guest, with the
+password guest, who may connect from loopback only.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			// An unset variable in a script must not start a node with other data, or open to all.
+			for _, name := range []string{"data-dir", "config", "amqp", "http", "kafka", "kafka-advertised", "name", "cluster", "cluster-advertised", "cluster-secret-file"} {
+				if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+					return fmt.Errorf("--%s is empty", name)
+				}
+			}
+			if slices.Contains(flags.Cluster.Join, "") {
+				return errors.New("--join is empty")
+			}
+			settings, err := config.Load(config.ThisMachine(), flags)
+			if err != nil {
+				return err
+			}
+			return serve(cmd, settings)
+		},
+	}
+	f := cmd.Flags()
+	f.StringVar(&flags.DataDir, "data-dir", "", "keep definitions and messages in `DIR` (default "+config.ThisMachine().OwnDataDir+")")
+	f.StringVar(&flags.Config, "config", "", "read settings from `FILE`, or a directory, and not from /etc")
+	f.StringVar(&flags.AMQP, "amqp", "", "listen for AMQP 0-9-1 on `ADDR`, as host:port, or none (default :5672)")
+	f.StringVar(&flags.HTTP, "http", "", "serve the management API on `ADDR`, as host:port, or none (default :15672)")
+	f.StringVar(&flags.Kafka, "kafka", "", "listen for Kafka's clients on `ADDR`, as host:port (default none)")
+	f.StringVar(&flags.KafkaAdvertised, "kafka-advertised", "", "send them on to `HOST[:PORT]` (default the address by which each came)")
+	f.StringVar(&flags.Cluster.Address, "cluster", "", "listen for the other nodes of a cluster on `ADDR`, such as :25672 (default none)")
+	f.StringVar(&flags.Cluster.Advertised, "cluster-advertised", "", "have them come to `HOST[:PORT]` (default that address, or the host's name)")
+	f.StringVar(&flags.Cluster.SecretFile, "cluster-secret-file", "", "read the secret that all nodes share from `FILE`")
+	f.StringArrayVar(&flags.Cluster.Join, "join", nil, "join the cluster of the node at `ADDR`; repeat it, or use commas, for several")
+	f.StringVar(&flags.Name, "name", "", "call this node `NAME` (default rabbit@ and the host's name)")
+	return cmd
+}
+
+func serve(cmd *cobra.Command, settings config.Config) error {
+	signalled, restore := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
+	defer restore()
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+
+	log, err := node.OpenLog(settings.Log, cmd.OutOrStdout(), cmd.ErrOrStderr())
+	if err != nil {
+		return err
+	}
+	defer log.Release()
+	n, err := node.Start(settings, node.Options{FS: vfs.OS, Logger: log.Logger, Version: usagi.Version})
+	if err == nil {
+		fmt.Fprintf(cmd.OutOrStdout(), "usagi is ready: %sdata in %q\n", addresses(n), settings.DataDir)
+		tellSystemd(log, daemon.SdNotifyReady)
+		go restrainGarbage(signalled, func() int64 { return n.Broker().Resources().MemoryWatermark })
+		go collectSooner(signalled, n.Broker().Crowded())
+		reloadUntilStopped(signalled, hangups, n, log)
+		restore() // a second signal ends the process at once, which loses nothing that was confirmed
+		log.Info("stopping")
+		tellSystemd(log, daemon.SdNotifyStopping)
+		err = n.Close()
+	}
+	if record.IsDamage(err) {
+		err = fmt.Errorf("%w; 'usagi check' says what that costs, and how to go on", err)
+	}
+	if err != nil && settings.Log.Path != "" { // whoever reads the file may not see standard error
+		log.Error("stopped", "cause", err.Error())
+	}
+	return err
+}
+
+func addresses(n *node.Node) (text string) {
+	for _, protocol := range []config.Protocol{config.AMQP, config.API, config.Kafka} {
+		if addr, _ := n.Addr(protocol); addr != nil {
+			text += fmt.Sprintf("%s on %s, ", protocol, addr)
+		}
+	}
+	return text
+}
+
+func reloadUntilStopped(signalled context.Context, hangups <-chan os.Signal, n *node.Node, log *node.Log) {
+	for {
+		select {
+		case <-hangups:
+			log.Release()
+			n.Reload()
+			log.Info("reloaded the certificates and the log file; other settings need a restart")
+		case <-signalled.Done():
+			return
+		case <-n.Stopping():
+			return
+		}
+	}
+}
+
+// tellSystemd does nothing unless systemd has asked to be told.
+func tellSystemd(log *node.Log, state string) {
+	if _, err := daemon.SdNotify(false, state); err != nil {
+		log.Warn("cannot notify systemd", "cause", err.Error())
+	}
+}

@@ -1,0 +1,158 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/state/routing"
+)
+
+const stillConsumed = "Consumers are still attached at the source. They compete for messages, and what they give back needs another run"
+
+// audit finds out what the source has, in whatever state. Afterwards a queue's Left is what is ready there, and whatever
+// else is there has a reason. Only the HTTP API knows of messages that are not ready, and only AMQP is always current.
+func (m *migration) audit(ctx context.Context) error {
+	began := time.Now()
+	if slices.ContainsFunc(m.queues, func(q *queue) bool { return q.Type != "classic" }) {
+		clock.Pause(ctx, m.source.lag/2) // for a tick that is later than all that this run did
+	}
+	for {
+		// In the order in which a message passes through them, so that one that moves on meanwhile is not missed.
+		exchanges, err := m.listDelayed(ctx)
+		if err != nil {
+			return err
+		}
+		queues, err := m.list(ctx, "queues", queueColumns)
+		if err != nil {
+			return err
+		}
+		listings := map[[2]string]listed{}
+		for _, l := range queues {
+			listings[[2]string{l.Vhost, l.Name}] = l
+		}
+		if err := m.recount(ctx, listings); err != nil {
+			return err
+		}
+		if time.Since(began) < m.source.lag && m.mayBeStale(listings) && clock.Pause(ctx, time.Second) {
+			continue
+		}
+		if err := m.each(ctx, (*queue).stream, m.countUncopied); err != nil {
+			return err
+		}
+		m.account(queues, listings, exchanges)
+		return nil
+	}
+}
+
+func (q *queue) key() [2]string { return [2]string{q.Vhost, q.Name} }
+
+func (m *migration) listDelayed(ctx context.Context) ([]listed, error) {
+	if !m.delays {
+		return nil, nil
+	}
+	all, err := m.list(ctx, "exchanges", "vhost,name,type,messages_delayed")
+	return slices.DeleteFunc(all, func(l listed) bool { return l.Type != routing.Delayed }), err
+}
+
+// recount takes the HTTP API's word where AMQP gives none. A dry run does not ask after a queue with x-expires,
+// whose life that would lengthen.
+func (m *migration) recount(ctx context.Context, listings map[[2]string]listed) error {
+	for _, q := range m.queues {
+		if l, found := listings[q.key()]; found && !q.stream() {
+			q.Left = int(l.Ready)
+		}
+	}
+	return m.visit(ctx, func(q *queue) bool {
+		return !q.copied && (!q.stream() || q.Reason == "") && (!m.DryRun || q.expires == unlimited)
+	}, func(l *link, queues []*queue) error { return l.count(queues...) })
+}
+
+// mayBeStale says whether figures may still include what has gone, such as the batch of a run that was killed.
+func (m *migration) mayBeStale(listings map[[2]string]listed) bool {
+	return slices.ContainsFunc(m.queues, func(q *queue) bool {
+		l := listings[q.key()]
+		return !q.stream() && !q.gone && (!l.Messages.given || l.Messages.n > q.Left)
+	})
+}
+
+func (m *migration) account(queues []listed, listings map[[2]string]listed, exchanges []listed) {
+	known := map[[2]string]bool{}
+	for _, q := range m.queues {
+		if known[q.key()] = true; q.gone {
+			q.accountForDeletion()
+		} else if !q.stream() {
+			q.accountFor(listings[q.key()])
+		}
+		if q.consumers > 0 {
+			m.notes.add(stillConsumed, q.String())
+		}
+	}
+	for _, l := range queues {
+		q := newQueue(l)
+		switch {
+		case known[q.key()], bool(l.Exclusive) && l.Messages.n == 0:
+			continue
+		case bool(l.Exclusive):
+			q.Reason = "it is exclusive, so only its own connection can read it: let that empty it"
+		default:
+			q.Reason = "it was declared during the run"
+		}
+		q.accountFor(l)
+		m.queues = append(m.queues, q)
+	}
+	for _, l := range exchanges {
+		x := newQueue(l)
+		if x.held, x.Reason = l.Delayed.n, m.whyDelayed(l); x.Reason != "" {
+			m.queues = append(m.queues, x)
+		}
+	}
+}
+
+func (q *queue) accountForDeletion() {
+	switch {
+	case q.Left > 0:
+		q.Reason = fmt.Sprintf("it was deleted there during the run, and had %d to move when it was last counted", q.Left)
+	case q.Saved == 0:
+		q.Reason = ""
+	}
+	q.Left, q.consumers = 0, 0
+}
+
+func (q *queue) accountFor(l listed) {
+	q.held = max(l.Messages.n-int(l.Ready), 0) + int(l.Parked)
+	var reason string
+	switch {
+	case slices.Contains([]string{"down", "minority", "crashed", "stopped"}, l.State):
+		reason = fmt.Sprintf("its state at the source is '%s'", l.State)
+	case !l.Messages.given:
+		reason = "the source's HTTP API does not say how many it has that are not ready"
+	case l.Unacked > 0 && q.held > 0: // a stream of usagi's has its unacked messages among the ready ones
+		reason = "some are held there by clients that have not acked them: stop those"
+	case l.Delayed.n > 0:
+		reason = "some wait there for a delay: run again once they are due"
+	case l.Parked > 0:
+		reason = "some are parked there: replay them"
+	case q.held > 0: // a quorum queue counts these among its messages, and no figure that is always there counts them alone
+		reason = "some are at-least-once dead letters, which it keeps until their target has taken them: " +
+			"see that this exists there and has room, and run again after RabbitMQ's next try, which may take minutes"
+	case q.Left == 0 && l.Ready > 0: // over AMQP a quorum queue is counted as empty if it is slow to answer
+		q.held, reason = int(l.Ready), "the source's HTTP API still counts some"
+	}
+	q.heldBecause = reason
+}
+
+// whyDelayed says why an exchange is not known to be empty.
+func (m *migration) whyDelayed(l listed) string {
+	switch {
+	case !l.Delayed.given:
+		return "the source does not say how many messages wait in it, and they cannot be read: once all are due, delete it there"
+	case l.Delayed.n > 0:
+		return "messages wait in it, and cannot be read: keep the source until they are due, and run again"
+	case m.source.nodes > 1 && !m.source.usagi:
+		return "each node of the source counts only its own waiting messages: once a dry run finds none at any node, delete it there"
+	}
+	return ""
+}

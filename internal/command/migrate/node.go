@@ -1,0 +1,98 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/command/nodeclient"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+)
+
+const (
+	// callTimeout is long enough for the largest message on a slow line.
+	callTimeout = 5 * time.Minute
+	retryEvery  = 250 * time.Millisecond
+)
+
+var checkPath = nodeclient.Path("usagi", "definitions", "check")
+
+// checkNode gives the name under which the command is logged in there.
+func (m *migration) checkNode(ctx context.Context) (login string, err error) {
+	var me struct{ Name string }
+	if err := m.node.Get(ctx, nodeclient.Path("whoami"), &me); err != nil {
+		return "", err
+	}
+	err = m.node.Do(ctx, nodeclient.Request{Method: http.MethodPost, Path: checkPath, Body: file{}}, nil)
+	switch statusOf(err) {
+	case http.StatusUnauthorized:
+		err = fmt.Errorf("user %q of %s is no administrator, which a migration needs", me.Name, m.node)
+	case http.StatusNotFound:
+		err = fmt.Errorf("%s cannot take a migration: it is not usagi, or is an earlier release", m.node)
+	}
+	return me.Name, err
+}
+
+// statusOf is zero unless the error is a refusal.
+func statusOf(err error) int {
+	if refused, ok := errors.AsType[*nodeclient.Refusal](err); ok {
+		return refused.Status
+	}
+	return 0
+}
+
+const errNoQueue = obstacle("there is no such queue here")
+
+func loadPath(vhost, name string) string {
+	return nodeclient.Path("usagi", "queues", vhost, name, "load")
+}
+
+// load gives a queue some messages, or with none only asks what it can take. While the node is down or
+// blocked it only asks, lest each try leave another copy.
+func (m *migration) load(ctx context.Context, vhost, name string, messages []byte) (state apitypes.Load, _ error) {
+	path := loadPath(vhost, name) + "?origin=" + url.QueryEscape(m.source.id)
+	err := m.keepTrying(ctx, func(again bool) (err error) {
+		if messages == nil || again {
+			err = m.call(ctx, nodeclient.Request{Method: http.MethodGet, Path: path}, &state)
+		}
+		if err == nil && messages != nil {
+			err = m.call(ctx, nodeclient.Request{Method: http.MethodPost, Path: path, Body: messages}, &state)
+		}
+		return err
+	})
+	return state, err
+}
+
+// call outlives ctx, so that the batch in hand is finished.
+func (m *migration) call(ctx context.Context, r nodeclient.Request, reply any) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+	defer cancel()
+	return m.node.Do(ctx, r, reply)
+}
+
+// keepTrying waits for a node that is down or blocked. Its refusal of a call about a queue is an obstacle.
+func (m *migration) keepTrying(ctx context.Context, try func(again bool) error) error {
+	for giveUp := (time.Time{}); ; {
+		err := try(!giveUp.IsZero())
+		switch status := statusOf(err); {
+		case status == http.StatusNotFound:
+			return errNoQueue
+		case status == http.StatusBadRequest:
+			return obstacle(err.Error())
+		case err == nil, status != 0 && status != http.StatusServiceUnavailable:
+			return err
+		case giveUp.IsZero():
+			giveUp = time.Now().Add(m.Wait)
+		}
+		if !time.Now().Before(giveUp) {
+			return err
+		}
+		if m.Progress(Progress{m.progress.Moved, m.progress.Total, err.Error()}); !clock.Pause(ctx, retryEvery) {
+			return err
+		}
+	}
+}

@@ -1,0 +1,52 @@
+package migrate
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+
+	"github.com/usagi-mq/usagi/internal/broker/definitions"
+	"github.com/usagi-mq/usagi/internal/command/nodeclient"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+)
+
+// placeholder is the definition of a policy that has no key which usagi knows. It suits every queue and does nothing,
+// but as at the source the policies below it stay out of force.
+var placeholder = entry{"queue-version": 2}
+
+// spellOutReach writes into each policy of an export which queues it governed, as that follows from the export's
+// version and order, and only some of its entries may be imported.
+func spellOutReach(export map[string]any) {
+	policies := maps.Clone(export)
+	for _, k := range kinds {
+		if k.list != "policies" && k.list != "parameters" {
+			delete(policies, k.list)
+		}
+	}
+	text, _ := json.Marshal(policies) // it came from JSON
+	// The node names whatever is at fault.
+	_ = definitions.DecodeApart(text, func(list string, index int, d catalog.Definitions, fault error) {
+		if fault == nil && len(d.Policies) > 0 {
+			maps.Copy(entryOf(export[list].([]any)[index]), definitions.ReachFields(d.Policies[0]))
+		}
+	})
+}
+
+// notePolicies says where, as at the source, a policy that matches a queue will not govern it.
+func (m *migration) notePolicies(ctx context.Context, imported file) error {
+	if len(imported["policies"])+len(imported["parameters"])+len(imported["queues"]) == 0 {
+		return nil
+	}
+	var remarks []apitypes.Remark
+	err := m.node.Do(ctx, nodeclient.Request{Method: http.MethodPost, Path: nodeclient.Path("usagi", "definitions", "policies"), Body: imported}, &remarks)
+	if statusOf(err) == http.StatusNotFound {
+		return fmt.Errorf("%s has an earlier release, which would apply policies to other queues than the source does: upgrade it first", m.node)
+	}
+	for _, r := range remarks {
+		m.notes.add(r.Text, r.Subjects...)
+	}
+	return err
+}

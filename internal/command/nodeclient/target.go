@@ -1,0 +1,109 @@
+package nodeclient
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/usagi-mq/usagi/internal/config"
+)
+
+// connectTimeout bounds each step of reaching a node.
+const connectTimeout = 15 * time.Second
+
+// Target says which node is meant. The zero Target is that of USAGI_URL, or else the local one.
+type Target struct {
+	URL, DataDir string
+	// CAFile holds the authorities to trust for https, in place of the system's.
+	CAFile string
+}
+
+// AddFlags adds the flags that every client command has.
+func (t *Target) AddFlags(flags *pflag.FlagSet) {
+	flags.Var(filled{&t.DataDir}, "data-dir", "reach the node that runs in `DIR`")
+	flags.Var(filled{&t.URL}, "url", "reach the node at `URL`, as http://USER:PASSWORD@HOST:PORT (or USAGI_URL)")
+	flags.Var(filled{&t.CAFile}, "ca-file", "for https, trust the authorities in `FILE` (or USAGI_CA_FILE)")
+}
+
+// A filled flag refuses the empty string, lest a variable that was not set pick the local node.
+type filled struct{ value *string }
+
+func (f filled) String() string { return *f.value }
+func (f filled) Type() string   { return "string" }
+
+func (f filled) Set(value string) error {
+	if *f.value = value; value == "" {
+		return errors.New("it is empty")
+	}
+	return nil
+}
+
+// New returns a client of the target. It does not connect yet.
+func New(t Target) (*Client, error) {
+	if t.DataDir == "" {
+		t.URL = cmp.Or(t.URL, os.Getenv("USAGI_URL"))
+	}
+	switch {
+	case t.URL == "":
+		return local(t.DataDir)
+	case t.DataDir != "":
+		return nil, errors.New("give --url or --data-dir, not both")
+	}
+	return remote(t.URL, cmp.Or(t.CAFile, os.Getenv("USAGI_CA_FILE")))
+}
+
+func local(dataDir string) (_ *Client, err error) {
+	if dataDir == "" {
+		if dataDir, err = config.FindDataDir(); err != nil {
+			return nil, err
+		}
+	}
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return config.DialSocket(ctx, dataDir) }
+	return &Client{base: "http://localhost", dataDir: dataDir, transport: &http.Transport{DialContext: dial}}, nil
+}
+
+func remote(address, caFile string) (*Client, error) {
+	u, err := url.Parse(strings.TrimSpace(address)) // its error would quote the password
+	switch {
+	// An @ after the host is the end of a password that has a / in it, and so is no host at all.
+	case err != nil || u.Host == "" || strings.Contains(u.Path, "@") || u.RawQuery != "" || u.Fragment != "":
+		return nil, errors.New("the URL must be http://USER:PASSWORD@HOST:PORT, or https; percent-encode any / ? # or % in the password")
+	case u.Scheme != "http" && u.Scheme != "https":
+		return nil, errors.New("the URL must begin with http:// or https://, and lead to the HTTP API, which is usually on port 15672")
+	}
+	transport := &http.Transport{
+		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSHandshakeTimeout: connectTimeout, TLSClientConfig: &tls.Config{},
+	}
+	if caFile != "" {
+		if transport.TLSClientConfig.RootCAs, err = Authorities(caFile); err != nil {
+			return nil, err
+		}
+	}
+	prefix := strings.TrimSuffix(strings.TrimRight(u.EscapedPath(), "/"), "/api")
+	return &Client{base: u.Scheme + "://" + u.Host + prefix, login: u.User, transport: transport}, nil
+}
+
+// Authorities reads a file of certificates to trust.
+func Authorities(file string) (*x509.CertPool, error) {
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the authorities: %w", err)
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(text), "\ufeff"))) {
+		return nil, fmt.Errorf("%s holds no certificate in PEM", file)
+	}
+	return pool, nil
+}

@@ -1,0 +1,192 @@
+package rabbitctl
+
+import (
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/command/nodeclient"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/protocol/httpapi"
+)
+
+// A member is one of /api/nodes. It has a version only if it has answered.
+type member struct {
+	Name       string
+	Running    bool
+	Drained    bool `json:"being_drained"`
+	Processors int
+	Version    string `json:"usagi_version"`
+	Partitions []string
+	Listeners  []struct {
+		Port              int
+		Protocol, Purpose string
+		Interface         string `json:"ip_address"`
+	}
+}
+
+func (m *member) maintenance() string {
+	if m.Drained {
+		return "marked for maintenance"
+	}
+	return "not under maintenance"
+}
+
+func (m *member) listeners() []httpapi.StatusListener {
+	listeners := []httpapi.StatusListener{}
+	for _, l := range m.Listeners {
+		listeners = append(listeners, httpapi.StatusListener{Node: m.Name, Port: l.Port, Protocol: l.Protocol, Interface: l.Interface, Purpose: l.Purpose})
+	}
+	return listeners
+}
+
+// A roster is the cluster in rabbitmqctl's terms.
+type roster struct {
+	*httpapi.NodeStatus
+	all, running []string
+	answering    []member
+	flags        []object
+}
+
+func showCluster(c *call) (err error) {
+	var r roster
+	var members []member
+	if r.NodeStatus, err = c.status(); err != nil {
+		return err
+	}
+	if err := c.get(&r.flags, "feature-flags"); err != nil {
+		return err
+	}
+	if err := c.do(nodeclient.Request{Method: http.MethodGet, Path: nodeclient.Path("nodes") + "?sort=name"}, &members); err != nil {
+		return err
+	}
+	for _, m := range members {
+		if r.all = append(r.all, m.Name); m.Running {
+			r.running = append(r.running, m.Name)
+		}
+		if m.Version != "" {
+			r.answering = append(r.answering, m)
+		}
+	}
+	if c.wantsJSON() {
+		return c.printJSON(r.document())
+	}
+	r.print(c)
+	return nil
+}
+
+func (r *roster) document() object {
+	listeners, cores, maintenance, versions, partitions := object{}, object{}, object{}, object{}, object{}
+	for _, m := range r.answering {
+		listeners[m.Name], cores[m.Name], maintenance[m.Name] = m.listeners(), m.Processors, m.maintenance()
+		versions[m.Name] = object{"rabbitmq_name": broker.CompatibleProduct, "rabbitmq_version": r.CompatibleVersion, "usagi_version": m.Version}
+		if len(m.Partitions) > 0 {
+			partitions[m.Name] = m.Partitions
+		}
+	}
+	return object{
+		"cluster_name": r.ClusterName, "cluster_tags": []string{}, "alarms": r.Alarms, "feature_flags": r.flags, "partitions": partitions,
+		"disk_nodes": r.all, "ram_nodes": []string{}, "running_nodes": r.running,
+		"listeners": listeners, "cpu_cores": cores, "maintenance_status": maintenance, "versions": versions,
+	}
+}
+
+func (r *roster) print(c *call) {
+	var total int
+	var versions, cores, maintenance, partitions, listeners, flags []string
+	for _, m := range r.answering {
+		total += m.Processors
+		versions = append(versions, sprintf("%s: %s %s on usagi %s", m.Name, broker.CompatibleProduct, r.CompatibleVersion, m.Version))
+		cores = append(cores, sprintf("Node: %s, available CPU cores: %d", m.Name, m.Processors))
+		maintenance = append(maintenance, sprintf("Node: %s, status: %s", m.Name, m.maintenance()))
+		listeners = append(listeners, listenerLines(m.listeners(), "Node: "+m.Name+", interface")...)
+		if len(m.Partitions) > 0 {
+			partitions = append(partitions, sprintf("Node %s cannot communicate with %s", m.Name, strings.Join(m.Partitions, ", ")))
+		}
+	}
+	for _, flag := range r.flags {
+		flags = append(flags, sprintf("Flag: %s, state: %s", flag["name"], flag["state"]))
+	}
+	c.section("Basics", sprintf("Cluster name: %s\nTotal CPU cores available cluster-wide: %d", r.ClusterName, total))
+	c.section("Cluster Tags")
+	c.section("Disk Nodes", nameLines(r.all)...)
+	c.section("Running Nodes", nameLines(r.running)...)
+	c.section("Versions", versions...)
+	c.section("CPU Cores", cores...)
+	c.section("Maintenance status", maintenance...)
+	c.section("Alarms", alarmLines(r.Alarms)...)
+	c.section("Network Partitions", partitions...)
+	c.section("Listeners", listeners...)
+	c.section("Feature flags", flags...)
+}
+
+func nameLines(names []string) (lines []string) {
+	for _, name := range names {
+		lines = append(lines, sprintf("%s", name))
+	}
+	return lines
+}
+
+// until asks again and again, for as long as the verb's timeout allows.
+func until(met func() (bool, error)) error {
+	for {
+		if done, err := met(); done || err != nil {
+			return err
+		}
+		time.Sleep(4 * pollEvery)
+	}
+}
+
+func awaitNodes(c *call) error {
+	count, err := strconv.Atoi(c.args[0])
+	if err != nil || count < 1 {
+		return badArgument("the count must be a positive number")
+	}
+	if err := awaitStartup(c); err != nil {
+		return err
+	}
+	c.inform("Will wait for at least %d nodes to join the cluster of %s. Timeout: %.0f seconds.", count, c.nodeName(), c.timeout().Seconds())
+	return until(func() (bool, error) {
+		var cluster apitypes.ClusterStatus
+		if err := c.get(&cluster, "usagi", "cluster"); err != nil {
+			return false, err
+		}
+		if !cluster.Clustered && count > 1 {
+			return false, fail(exitUnavailable, "Node %s is not in a cluster, so no other can join it", c.nodeName())
+		}
+		return cluster.Running() >= count, nil
+	})
+}
+
+func forgetNode(c *call) error {
+	if c.on(offlineOption) {
+		return fail(exitUsage, "usagi removes a node only through one that runs. If the majority is lost for good, see 'usagi cluster recover --help'")
+	}
+	c.announce()
+	c.out.Flush()
+	return c.delete("usagi", "cluster", "nodes", c.args[0])
+}
+
+func (c *call) quorumCheck() error { return c.get(nil, "health", "checks", "node-is-quorum-critical") }
+
+func checkQuorum(c *call) error {
+	if err := c.quorumCheck(); err != nil {
+		return err
+	}
+	return c.answer("Node %s reported no queues/streams with minimum quorum", c.nodeName())
+}
+
+func awaitQuorum(c *call) error {
+	c.inform("Will wait for a quorum + 1 of nodes to be online for all quorum queues and streams for %.0f seconds...", c.timeout().Seconds())
+	c.out.Flush()
+	return until(func() (bool, error) {
+		err := c.quorumCheck()
+		if refused, is := errors.AsType[*nodeclient.Refusal](err); is && refused.Status == http.StatusServiceUnavailable {
+			return false, nil
+		}
+		return true, err
+	})
+}

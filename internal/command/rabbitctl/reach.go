@@ -1,0 +1,118 @@
+package rabbitctl
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/command/nodeclient"
+	"github.com/usagi-mq/usagi/internal/protocol/httpapi"
+)
+
+func (c *call) open() (err error) {
+	if c.node == nil {
+		if c.node, err = nodeclient.New(c.target); err != nil {
+			return misuse("%v", err)
+		}
+	}
+	return nil
+}
+
+func (c *call) close() {
+	if c.node != nil {
+		c.node.Close()
+	}
+	if c.cancel != nil {
+		c.cancel()
+	}
+}
+
+// send starts the clock at the first request, so that typing a password takes none of the time.
+func (c *call) send(r nodeclient.Request, reply any) error {
+	if c.cancel == nil {
+		c.ctx, c.cancel = context.WithTimeout(c.ctx, c.timeout())
+	}
+	if err := c.open(); err != nil {
+		return err
+	}
+	err := c.node.Do(c.ctx, r, reply)
+	c.troubled = c.troubled || errors.As(err, new(*nodeclient.Unreachable))
+	return err
+}
+
+// status asks the node only once, and refuses one that is not the one of --node.
+func (c *call) status() (*httpapi.NodeStatus, error) {
+	if c.known != nil {
+		return c.known, nil
+	}
+	var s httpapi.NodeStatus
+	if err := c.send(nodeclient.Request{Method: http.MethodGet, Path: nodeclient.Path("usagi", "status")}, &s); err != nil {
+		return nil, explain(err, fail(exitUnavailable, "%s is not a usagi node, or the URL has the wrong path", c.node))
+	}
+	if wanted := c.value(nodeOption); wanted != "" && !sameNode(wanted, s.Node) {
+		return nil, failBare(exitUnavailable, "Error: unable to perform an operation on node '%s': the node at %s is %s. "+
+			"Reach another with --url or --data-dir", wanted, c.node, s.Node)
+	}
+	c.known = &s
+	return c.known, nil
+}
+
+// sameNode lets a script leave out the host or its domain, or call it localhost.
+func sameNode(wanted, actual string) bool {
+	name, host, _ := strings.Cut(wanted, "@")
+	actualName, actualHost, _ := strings.Cut(actual, "@")
+	return name == actualName && (host == "" || host == "localhost" || strings.EqualFold(host, actualHost) ||
+		strings.EqualFold(shortName(host), actualHost) || strings.EqualFold(host, shortName(actualHost)))
+}
+
+func shortName(host string) string {
+	short, _, _ := strings.Cut(host, ".")
+	return short
+}
+
+// nodeName falls back on the name that a node here would have.
+func (c *call) nodeName() string {
+	if c.known == nil && !c.troubled {
+		c.troubled = reachNode(c) != nil
+	}
+	if c.known != nil {
+		return c.known.Node
+	}
+	if wanted := c.value(nodeOption); wanted != "" {
+		return wanted
+	}
+	if c.node != nil && c.node.Host() != "localhost" {
+		return "rabbit@" + c.node.Host()
+	}
+	host, _ := os.Hostname()
+	return "rabbit@" + shortName(host)
+}
+
+// do is send, to the right node.
+func (c *call) do(r nodeclient.Request, reply any) error {
+	if c.given(nodeOption) {
+		if _, err := c.status(); err != nil {
+			return err
+		}
+	}
+	return c.send(r, reply)
+}
+
+func (c *call) get(reply any, path ...string) error {
+	return c.do(nodeclient.Request{Method: http.MethodGet, Path: nodeclient.Path(path...)}, reply)
+}
+
+// explain replaces the API's bare "not found" with what it means here, which may be nothing.
+func explain(err, missing error) error {
+	if nodeclient.IsNotFound(err) {
+		return missing
+	}
+	return err
+}
+
+func isDown(err error) bool {
+	silence, ok := errors.AsType[*nodeclient.Unreachable](err)
+	return ok && silence.Down()
+}

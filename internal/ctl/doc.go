@@ -1,7 +1,0 @@
-// Package ctl is RabbitMQ's command-line tools, as clients of the HTTP API: rabbitmqctl,
-// rabbitmq-diagnostics and rabbitmq-plugins. Scripts match on their words, columns and exit codes,
-// so those are RabbitMQ's, quirks and all, unless that would hide a failure or print a password.
-//
-// A verb is one entry in the table of verbs.go. The checks of its arguments, its help and its
-// completion all follow from that entry. Whatever is printed goes through package printable.
-package ctl

@@ -1,0 +1,24 @@
+package amqpwire
+
+import (
+	"flag"
+	"log"
+	"testing"
+)
+
+// TestMain makes the property tests repeatable. -rapid.seed=0 draws a fresh seed.
+func TestMain(m *testing.M) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			log.Fatal(err)
+		}
+	}
+	m.Run()
+}
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || err.Error() != text {
+		t.Errorf("error is %v, want %s", err, text)
+	}
+}

@@ -1,0 +1,157 @@
+package kafkabatch
+
+import (
+	"bytes"
+	"math"
+	"unicode/utf8"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
+)
+
+// Headers hold what AMQP has no other place for. A record that is read exactly over AMQP, and published to a stream as
+// it came, is therefore the same record to Kafka's clients. Other readers get only a key that is no routing key.
+const (
+	// keyHeader has a key that is not the routing key, or is void for a null one.
+	keyHeader = message.KafkaKey
+	// timeHeader has the timestamp in milliseconds. Every record that is read exactly has it.
+	timeHeader = "x-kafka-timestamp"
+	// nullHeader is true if the value is null.
+	nullHeader = "x-kafka-null-value"
+	// wrappedHeader stands in the place of one that cannot go by its own name. It is an array of that name and the value.
+	wrappedHeader = "x-kafka-header"
+	// omittedHeader counts the headers, a key among them, that did not fit in a frame.
+	omittedHeader = "x-kafka-headers-omitted"
+	ownPrefix     = "x-kafka-"
+
+	// offsetHeader is set by the stream that delivers a message.
+	offsetHeader = "x-stream-offset"
+
+	maxHeaders = 120 << 10
+)
+
+// IsRecord says whether some headers are those of a message that began as a record.
+func IsRecord(headers fieldtable.Table) bool {
+	_, found := headers.Get(timeHeader)
+	return found
+}
+
+// IsCut says whether some headers are those of a record that has lost others, for lack of room.
+func IsCut(headers fieldtable.Table) bool {
+	_, found := headers.Get(omittedHeader)
+	return found
+}
+
+// WithKey gives headers with which a message keeps its key as a record, though it loses its routing key.
+func WithKey(headers fieldtable.Table, routingKey []byte) fieldtable.Table {
+	if _, found := headers.Get(keyHeader); found {
+		return headers
+	}
+	if len(routingKey) == 0 {
+		routingKey = nil
+	}
+	return headers.With(keyHeader, valueOf(routingKey))
+}
+
+// AppendWrapped adds a header in a form that means nothing over AMQP, and is that header to Kafka's clients.
+func AppendWrapped(headers fieldtable.Table, name []byte, value fieldtable.Value) fieldtable.Table {
+	return headers.Append([]byte(wrappedHeader), fieldtable.Array(valueOf(name), value))
+}
+
+// appendAsFields adds a record's headers to a table, if exact with whatever else its message lacks, and gives its routing key.
+func (r *record) appendAsFields(table fieldtable.Table, exact bool) (_ fieldtable.Table, routingKey []byte) {
+	var omitted int64
+	fits := func(size int) bool {
+		fits := len(table)+size <= maxHeaders
+		if !fits {
+			omitted++
+		}
+		return fits
+	}
+	if r.key == nil || (len(r.key) > 0 || !exact) && len(r.key) <= math.MaxUint8 && utf8.Valid(r.key) {
+		routingKey = r.key
+	} else if fits(len(r.key)) {
+		table = table.Append([]byte(keyHeader), valueOf(r.key))
+	}
+	for fields := (kbin.Reader{Src: r.headers}); len(fields.Src) > 0; {
+		switch name, data := fields.VarintBytes(), fields.VarintBytes(); {
+		case !fits(len(name) + len(data)):
+		case exact && (len(name) > math.MaxUint8 || string(name) == offsetHeader || bytes.HasPrefix(name, []byte(ownPrefix))):
+			table = AppendWrapped(table, name, valueOf(data))
+		case len(name) > math.MaxUint8:
+			omitted++
+		default:
+			table = table.Append(name, valueOf(data))
+		}
+	}
+	if omitted > 0 {
+		table = table.Append([]byte(omittedHeader), fieldtable.Int64(omitted))
+	}
+	if !exact {
+		return table, routingKey
+	}
+	if r.value == nil {
+		table = table.Append([]byte(nullHeader), fieldtable.Bool(true))
+	}
+	var millis [8]byte
+	be.PutUint64(millis[:], uint64(r.time))
+	return table.Append([]byte(timeHeader), fieldtable.Value{Type: fieldtable.TypeInt64, Data: millis[:]}), routingKey
+}
+
+// takeFields is the reverse, for a record that has its key and value from a message. Its headers go in a buffer.
+func (r *record) takeFields(table fieldtable.Table, buf []byte) {
+	for name, value := range table.All() {
+		_, isNumber := value.Int()
+		switch null, _ := value.Bool(); {
+		case string(name) == keyHeader:
+			r.key = bytesOf(value)
+		case string(name) == nullHeader && null && len(r.value) == 0:
+			r.value = nil
+		case string(name) == timeHeader && isNumber, string(name) == offsetHeader:
+		default:
+			if string(name) == wrappedHeader {
+				name, value = unwrap(name, value)
+			}
+			buf = kbin.AppendVarintBytes(kbin.AppendVarintBytes(buf, name), bytesOf(value))
+			r.headerCount++
+		}
+	}
+	r.headers = buf
+}
+
+// unwrap leaves alone what AppendWrapped cannot have made.
+func unwrap(name []byte, value fieldtable.Value) ([]byte, fieldtable.Value) {
+	var items []fieldtable.Value
+	for item := range value.Items() {
+		items = append(items, item)
+	}
+	if len(items) != 2 || items[0].IsVoid() {
+		return name, value
+	}
+	return bytesOf(items[0]), items[1]
+}
+
+// valueOf gives AMQP some bytes of Kafka's, which has no types.
+func valueOf(data []byte) fieldtable.Value {
+	switch {
+	case data == nil:
+		return fieldtable.Value{Type: fieldtable.TypeVoid}
+	case utf8.Valid(data):
+		return fieldtable.Value{Type: fieldtable.TypeText, Data: data}
+	}
+	return fieldtable.Value{Type: fieldtable.TypeBytes, Data: data}
+}
+
+// bytesOf is the reverse, for a value of any type.
+func bytesOf(value fieldtable.Value) []byte {
+	switch value.Type {
+	case fieldtable.TypeText, fieldtable.TypeBytes:
+		return value.Data
+	case fieldtable.TypeVoid:
+		return nil
+	}
+	text, _ := value.MarshalJSON() // every value has a form in JSON
+	return text
+}

@@ -1,0 +1,79 @@
+package kafkabatch
+
+import (
+	"math"
+
+	"github.com/usagi-mq/usagi/internal/format/message"
+)
+
+// Of gives the batch that a stored message holds, or nil if it is an ordinary one.
+func Of(m message.Stored) Batch {
+	if !m.IsBatch() {
+		return nil
+	}
+	_, _, body := m.Parts()
+	return body
+}
+
+// Sound says that Span and Stamp can read a stored message.
+func Sound(m message.Stored) bool {
+	return m.Whole() && (!m.IsBatch() || len(Of(m)) >= headerSize)
+}
+
+// Span is how many offsets a stored message takes.
+func Span(m message.Stored) uint64 {
+	if b := Of(m); b != nil {
+		return uint64(b.Count())
+	}
+	return 1
+}
+
+// Gap makes the stored message that stands in for a stream's lost ones, so that the others keep their
+// offsets. It is a batch that counts those offsets, but has no records, and readers pass over it.
+func Gap(offsets uint64, time int64) message.Stored {
+	b := make(Batch, headerSize)
+	be.PutUint32(b[countAt:], uint32(offsets))
+	be.PutUint64(b[latestTimeAt:], math.MaxUint64) // -1, which no search finds
+	m := message.Stored((&message.Message{Time: time, Properties: []byte{0, 0}, Body: b}).Append(nil))
+	m.MarkBatch()
+	return m
+}
+
+// IsGap says whether Gap made a stored message.
+func IsGap(m message.Stored) bool { return len(Of(m)) == headerSize }
+
+// lastSecond ends the year 9999. A timestamp beyond it is in some other unit than AMQP's.
+const lastSecond = 253402300799
+
+// Stamp is the latest of a stored message's timestamps, as a Kafka client would see them. For one
+// that came over AMQP that is its timestamp property, or else the time at which it arrived. A header may
+// give the time in milliseconds, unless the property has since been changed.
+func Stamp(m message.Stored) int64 {
+	_, properties, body := m.Parts()
+	if m.IsBatch() {
+		return Batch(body).latestTime()
+	}
+	given := message.Timestamp(properties)
+	exact, _ := message.Headers(properties).Get(timeHeader)
+	if millis, isNumber := exact.Int(); isNumber && (given == nil || int64(be.Uint64(given)) == millis/1000) {
+		return max(millis, -1)
+	}
+	if given != nil && be.Uint64(given) <= lastSecond {
+		return 1000 * int64(be.Uint64(given))
+	}
+	return m.Time()
+}
+
+// FirstFrom finds the first of a stored message's records whose timestamp is a time or later. There
+// must be one.
+func FirstFrom(m message.Stored, time int64) (index uint64, stamp int64, err error) {
+	if !m.IsBatch() {
+		return 0, Stamp(m), nil
+	}
+	records, err := Of(m).open()
+	defer records.close()
+	for err == nil && records.next() && records.time < time {
+		index++
+	}
+	return index, records.time, err
+}

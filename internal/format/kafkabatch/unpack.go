@@ -1,0 +1,52 @@
+package kafkabatch
+
+import (
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
+)
+
+// An Unpacker gives a stored batch's records as messages, one at a time.
+type Unpacker struct {
+	records reader
+	left    int
+	exact   bool
+	current message.Message
+	// Scratch.
+	headers    fieldtable.Table
+	properties []byte
+	stored     []byte
+}
+
+// Unpack begins at the first record. m must not change until the unpacker is done. With exact, headers say all that
+// a message has no other place for.
+func Unpack(m message.Stored, exact bool) (u *Unpacker, err error) {
+	u = &Unpacker{current: m.Message(), left: Of(m).Count(), exact: exact}
+	if u.records, err = Of(m).open(); err != nil {
+		return nil, err
+	}
+	u.Next()
+	return u, nil
+}
+
+// Next moves on, and says whether there is another record.
+func (u *Unpacker) Next() bool {
+	if u.left--; u.left < 0 {
+		u.records.close()
+		return false
+	}
+	return u.records.next()
+}
+
+// Message is the present record. It is valid until the next call, or for good if it is at least so
+// many bytes long.
+func (u *Unpacker) Message(keepFrom int) message.Stored {
+	r, m := &u.records.record, &u.current
+	m.Body = r.value
+	u.headers, m.Key = r.appendAsFields(u.headers[:0], u.exact)
+	u.properties = message.AppendPersistent(u.properties[:0], u.headers, r.time)
+	if m.Properties = u.properties; m.Size() >= keepFrom {
+		return m.Append(make([]byte, 0, m.Size()))
+	}
+	u.stored = m.Append(u.stored[:0])
+	return u.stored
+}

@@ -1,0 +1,54 @@
+package amqp091
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/usagi-mq/usagi/internal/base/listener"
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+)
+
+// Server serves AMQP on any number of listeners, with or without TLS.
+type Server struct {
+	broker     *broker.Broker
+	options    Options
+	logger     *slog.Logger
+	properties fieldtable.Table
+	complaints rate.Sometimes
+	door       *listener.Door
+	adopted    atomic.Uint64
+	shortcuts  ration
+}
+
+// NewServer returns a server that has no listener yet.
+func NewServer(b *broker.Broker, options Options) *Server {
+	return &Server{
+		broker: b, options: options, logger: options.Logger, properties: serverProperties(options.Version),
+		complaints: rate.Sometimes{Interval: 10 * time.Second}, door: listener.NewDoor(options.Logger, b.Cluster() != nil),
+		shortcuts: ration{epoch: time.Now()},
+	}
+}
+
+// Serve accepts clients from a listener until Close.
+func (s *Server) Serve(l net.Listener) {
+	s.door.Listen(l, func(socket net.Conn) listener.Connection { return newConnection(s, socket) })
+}
+
+// Adopt serves a socket on which another door has already authenticated a user, who may be the
+// catalog's Owner. The client logs in with External.
+func (s *Server) Adopt(socket net.Conn, user string) {
+	c := newConnection(s, socket)
+	if c.vouchedFor = &user; socket.RemoteAddr().Network() == "unix" {
+		c.name = fmt.Sprintf("local:%d -> %s", s.adopted.Add(1), s.broker.Options().Name) // such a peer has no address
+	}
+	s.door.Admit(socket, c)
+}
+
+// Close stops accepting, closes every connection with 320, and waits for them to end.
+func (s *Server) Close() error { return s.door.Close() }

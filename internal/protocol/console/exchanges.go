@@ -1,0 +1,146 @@
+package console
+
+import (
+	"cmp"
+	"net/http"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+)
+
+var exchangeListing = listing{
+	noun: "exchanges", empty: "There is no vhost in which you have permissions.", also: "durable auto_delete internal",
+	fields: []field{
+		exchangeField("Name", "name").badged(func(x object) []string { return append(lifetimeBadges(x), when(x.flag("internal"), "internal")) }),
+		textField("Type", "type").linked(func(x object) string {
+			return when(x.text("type") == partitionedType, addressOf("topic", x.text("vhost"), x.text("name")))
+		}),
+		policyField, rateField("In", "publish_in"), rateField("Out", "publish_out"),
+	},
+}
+
+func exchangeField(label, member string) field {
+	return field{label, member, "name", func(o object) cell {
+		name := exchangeName(o.text(member))
+		return cell{Text: name, Address: addressOf("exchange", o.text("vhost"), name)}
+	}}
+}
+
+var dependentListing = listing{
+	also: "kind",
+	fields: []field{
+		{"Name", "name", "name", func(d object) cell { return linkField("", "name", d.text("kind")).show(d) }},
+		textField("Has it as its", "as"), policyField,
+	},
+}
+
+func listExchanges(v *visit) *view {
+	return v.listGoverned("Exchanges", v.acrossVhosts(exchangeListing, "vhost"),
+		link{Label: "Declare an exchange", Address: address("declare-exchange", "vhost", v.scope()), Class: "primary"})
+}
+
+func (v *visit) exchangePath(name string) string { return at("exchanges", v.vhost(), name) }
+
+var exchangePlot = plot{"Message rates", formatRate, true, []figure{{"In", "message_stats.publish_in"}, {"Out", "message_stats.publish_out"}}}
+
+// exchangeView has the heading that an exchange's pages share.
+func (v *visit) exchangeView(template string, x object) *view {
+	from := func(page string) string { return address(page, "vhost", v.vhost(), "exchange", v.name()) }
+	shown := &view{
+		template: template, Kind: "Exchange in the vhost " + v.vhost(), Title: v.name(),
+		Tabs: []link{{Label: "Summary", Address: v.about("exchange"), Current: v.path == "exchange"}},
+	}
+	if !x.flag("internal") {
+		shown.Actions = []link{{Label: "Publish", Address: from("publish")}}
+	}
+	if x.member("messages_delayed") != nil {
+		shown.Tabs = append(shown.Tabs, link{Label: "Messages", Address: v.about("delayed"), Current: v.path == "delayed", Note: scheduledField.of(x).Text})
+	}
+	shown.Tabs = append(shown.Tabs, link{Label: "Explain", Address: from("explain")}, link{Label: "Map", Address: from("map")})
+	if x.text("type") == partitionedType {
+		shown.Lead = "The exchange of a topic. It picks a partition by the routing key. Kafka’s producers pick their own, and are not counted here."
+		shown.Tabs = append(shown.Tabs, link{Label: "Topic", Address: v.about("topic")})
+	}
+	if v.name() == defaultExchange {
+		shown.Lead = "The exchange with no name. It sends a message to the queue that its routing key names."
+	} else if !strings.HasPrefix(v.name(), "amq.") { // those come with the vhost
+		shown.Actions = append(shown.Actions, link{Label: "Delete", Address: v.about("delete-exchange"), Class: "wary"})
+	}
+	return shown
+}
+
+func showExchange(v *visit) *view {
+	path := v.exchangePath(v.name())
+	x := v.find(apitypes.Exchange, v.withHistory(path))
+	topic := when(x.text("type") == partitionedType, v.name())
+	facts := cellsOf(x, textField("Type", "type"), flagField("Durable", "durable"), flagField("Auto-delete", "auto_delete"), flagField("Internal", "internal"))
+	body := report{
+		Verdict: v.findingsAbout(apitypes.Exchange), Charts: v.charts(x, exchangePlot), Tables: []*table{v.bindingsFrom(path+"/bindings/source", topic)},
+		Panels: []panel{
+			{Title: "Declared as", Facts: append(facts, entriesOf(x.inner("arguments"))...)},
+			v.policyPanel(x, v.policyOf(x)), v.dropsPanel(apitypes.Exchange),
+		},
+	}
+	if v.name() != defaultExchange {
+		body.Tables = append(body.Tables, v.bindingsTo(apitypes.Exchange, path+"/bindings/destination", ""))
+	}
+	if dependents := v.table(dependentListing.within("dependents", "What falls back on it", ""), "usagi/"+path+"/dependents"); dependents.Rows != nil {
+		body.Tables = append(body.Tables, dependents)
+	}
+	shown := v.exchangeView("report", x)
+	shown.Live, shown.Body = true, body
+	return shown
+}
+
+// declareExchange leaves a topic's to createTopic, since one with no streams drops every message.
+func declareExchange(v *visit) *view {
+	create := address("create-topic", "vhost", v.scope())
+	if v.query.Get("type") == partitionedType {
+		return v.redirect(create)
+	}
+	var summary object
+	v.read(address("overview", "columns", "exchange_types"), &summary)
+	var types []string
+	for _, t := range summary.list("exchange_types") {
+		if t.text("name") != partitionedType {
+			types = append(types, t.text("name"))
+		}
+	}
+	vhost, name, kind := v.vhostChoice(), nameBox("name", "Name", ""), choice("type", "Type", cmp.Or(v.query.Get("type"), "topic"), types...)
+	kind.Help = "direct matches the whole routing key, topic matches patterns of its words, and fanout sends everything to everyone."
+	durable := checkbox("durable", "Durable", "It outlives a restart.", true)
+	autoDelete := checkbox("auto_delete", "Auto-delete", "It is deleted with its last binding.", false)
+	internal := checkbox("internal", "Internal", "Only other exchanges can send to it.", false)
+	arguments := argumentsBox("arguments", "Arguments", "alternate-exchange = unrouted", nil)
+	shown := v.offer(form{
+		title: "Declare an exchange", Button: "Declare", Cancel: address("exchanges", "vhost", v.scope()),
+		Inputs: []*input{vhost, name, kind, durable, autoDelete, internal, arguments},
+		submit: func() (string, string, error) {
+			values, err := arguments.arguments()
+			if err != nil {
+				return "", "", err
+			}
+			return addressOf("exchange", vhost.Value, name.Value), "Declared the exchange " + quote(name.Value) + ".", v.change(
+				http.MethodPut, at("exchanges", vhost.Value, name.Value),
+				object{"type": kind.Value, "durable": durable.checked(), "auto_delete": autoDelete.checked(), "internal": internal.checked(), "arguments": values})
+		},
+	})
+	if shown != nil {
+		shown.Lead = "An exchange only routes, even one of the type topic. For a log in partitions, as in Kafka, create a topic instead."
+		shown.Actions = []link{{Label: "Create a topic", Address: create}}
+	}
+	return shown
+}
+
+func deleteExchange(v *visit) *view {
+	path := v.exchangePath(v.name())
+	x := v.find(apitypes.Exchange, path)
+	bindings := v.countOf(path+"/bindings/source") + v.countOf(path+"/bindings/destination")
+	return v.confirm(removal{
+		verb: "Delete", done: "Deleted", what: "the exchange " + quote(v.name()), target: path, hasDryRun: true,
+		back: v.about("exchange"), next: address("exchanges", "vhost", v.scope()),
+		consequence: "This removes " + plural(bindings, "binding") +
+			". Messages that have reached a queue stay there. Whoever publishes to it afterwards loses their channel." +
+			when(x.text("type") == partitionedType, " It also ends the topic: Kafka’s clients no longer find it, and its partitions stay as plain streams."),
+	})
+}

@@ -1,0 +1,130 @@
+package console
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/usagi-mq/usagi/internal/config"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+)
+
+// partitionedType is that of a topic's exchange.
+const partitionedType = "x-partitioned"
+
+var (
+	partitionsField = countField("Partitions", "partitions")
+	messagesField   = partialField(countField("Messages", "messages"), "unavailable_partitions", "partition")
+	sizeField       = numberField("Size", "bytes", formatBytes)
+
+	topicListing = listing{
+		noun: "topics", also: "plain_stream unavailable_partitions hidden_from_kafka",
+		empty: "There are no topics yet. A topic is a log in partitions, which AMQP’s and Kafka’s clients can both write to and read.",
+		fields: []field{
+			linkField("Name", "name", "topic").badged(func(t object) []string {
+				return []string{when(t.flag("plain_stream"), "plain stream"), when(t.text("hidden_from_kafka") != "", "AMQP only")}
+			}),
+			partitionsField, messagesField, sizeField,
+		},
+	}
+)
+
+func listTopics(v *visit) *view {
+	shown := listView("Topics", v.table(v.acrossVhosts(topicListing, "vhost"), v.scoped("usagi/topics")),
+		link{Label: "Create a topic", Address: address("create-topic", "vhost", v.scope()), Class: "primary"})
+	shown.Lead = v.kafkaScope()
+	return shown
+}
+
+// kafkaScope says which topics Kafka's clients see.
+func (v *visit) kafkaScope() string {
+	var summary object
+	v.read(address("overview", "columns", "kafka_scope"), &summary)
+	return summary.text("kafka_scope")
+}
+
+func (v *visit) topicPath() string { return at("usagi/topics", v.vhost(), v.name()) }
+
+func (v *visit) findTopic() (t apitypes.Topic) {
+	v.findInto("topic", v.topicPath(), &t)
+	return t
+}
+
+func partitionsBox(value, help string) *input {
+	return &input{Kind: nameInput, Name: "partitions", Label: "Partitions", Value: value, Help: help, Required: true}
+}
+
+func (in *input) limitInBytes() (int64, error) {
+	n, ok := config.SizeLimit(in.Value)
+	if !ok {
+		return 0, invalid("%s: %s is no size such as 500MB or 1.5GiB. Write one above 0, with no comma, or leave it empty for no limit.", in.Label, quote(in.Value))
+	}
+	return n, nil
+}
+
+func createTopic(v *visit) *view {
+	vhost, name := v.vhostChoice(), nameBox("name", "Name", "")
+	vhost.Help = v.kafkaScope()
+	name.Help = "Letters, digits, dots, hyphens and underscores."
+	partitions := partitionsBox("1", "Messages with one key stay in order in one partition. There can be more later, but never fewer.")
+	age := &input{
+		Kind: nameInput, Name: "max_age", Label: "Keep messages for", Example: "ever",
+		Help: "Such as 30m, 12h or 7D. The units are s, m (minutes), h, D, M (months) and Y.",
+	}
+	size := &input{Kind: nameInput, Name: "max_bytes", Label: "Keep of each partition", Example: "everything", Help: "The newest so much, such as 500MB or 10GiB."}
+	return v.offer(form{
+		title: "Create a topic", Intro: "This makes a stream for each partition, and an exchange that picks one by the routing key.",
+		Button: "Create", Cancel: address("topics", "vhost", v.scope()), Inputs: []*input{vhost, name, partitions, age, size},
+		submit: func() (string, string, error) {
+			count, err := partitions.count()
+			if err != nil {
+				return "", "", err
+			}
+			arguments := object{}
+			if age.Value != "" {
+				arguments["x-max-age"] = age.Value
+			}
+			if size.Value != "" {
+				if arguments["x-max-length-bytes"], err = size.limitInBytes(); err != nil {
+					return "", "", err
+				}
+			}
+			return addressOf("topic", vhost.Value, name.Value), "Created the topic " + quote(name.Value) + ".",
+				v.change(http.MethodPost, at("usagi/topics", vhost.Value, name.Value), object{"partitions": count, "arguments": arguments})
+		},
+	})
+}
+
+func growTopic(v *visit) *view {
+	t := v.findTopic()
+	partitions := partitionsBox("", "How many in all: more than "+strconv.Itoa(t.Partitions)+".")
+	return v.offer(form{
+		title: "Grow the topic " + quote(v.name()), Button: "Grow", Cancel: v.about("topic"), Inputs: []*input{partitions},
+		Intro: "It has " + plural(t.Partitions, "partition") + ". With more, most keys go to another one, so a key’s next messages may be read before " +
+			"its earlier ones, which stay where they are. This cannot be undone.",
+		submit: func() (string, string, error) {
+			count, err := partitions.count()
+			if err != nil {
+				return "", "", err
+			}
+			return v.about("topic"), "The topic " + quote(v.name()) + " now has " + plural(count, "partition") + ".",
+				v.change(http.MethodPatch, v.topicPath(), object{"partitions": count})
+		},
+	})
+}
+
+func deleteTopic(v *visit) *view {
+	t := v.findTopic()
+	var dependents []string
+	if !t.Plain {
+		dependents = v.names("usagi/" + v.exchangePath(v.name()) + "/dependents")
+	}
+	return v.confirm(removal{
+		verb: "Delete", done: "Deleted", what: "the topic " + quote(v.name()), target: v.topicPath(), discards: int(t.Messages),
+		back: v.about("topic"), next: address("topics", "vhost", v.scope()),
+		consequence: fmt.Sprintf("This discards %s for good. It removes %s%s, with their bindings%s.",
+			messagesIn(int(t.Messages), leftOut(t.Unavailable, "partition")), when(!t.Plain, "the exchange and "), plural(len(t.Details), "stream"),
+			when(len(t.Groups) > 0, " and the offsets of "+plural(len(t.Groups), "group"))) +
+			when(dependents != nil, " It is the dead-letter or alternate exchange of "+firstNames(dependents)+", whose messages will then have nowhere to go."),
+	})
+}

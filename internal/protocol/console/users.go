@@ -1,0 +1,129 @@
+package console
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+)
+
+var userListing = listing{
+	noun: "users", empty: "There are no users.", also: "tags password_hash",
+	fields: []field{
+		linkField("Name", "name", "user").badged(func(u object) []string { return []string{when(u.text("password_hash") == "", "no password")} }),
+		tagsField("Tags", "tags"),
+	},
+}
+
+var userTags = []struct{ name, meaning string }{
+	{"management", "Use this console and the HTTP API, in the vhosts in which they have permissions."},
+	{policymaker, "That, and manage the policies there."},
+	{monitoring, "What management may, and see the node and every connection."},
+	{administrator, "Everything, including users, vhosts and permissions."},
+}
+
+func listUsers(v *visit) *view {
+	return listView("Users", v.table(userListing, "users"), link{Label: "Add a user", Address: "edit-user", Class: "primary"})
+}
+
+func showUser(v *visit) *view {
+	path := at("users", v.name())
+	u := v.find("user", path)
+	facts := append(cellsOf(u, tagsField("Tags", "tags")), cell{Label: "Connections", Text: formatCount(float64(v.countOf(at("connections/username", v.name()))))})
+	shown := &view{
+		template: "report", Kind: "User", Title: v.name(),
+		Actions: []link{{Label: "Edit", Address: address("edit-user", "name", v.name())}, {Label: "Delete", Address: address("delete-user", "name", v.name()), Class: "wary"}},
+		Body:    report{Tables: v.grants(path, "vhost", "user"), Panels: []panel{{Title: "Account", Facts: append(facts, entriesOf(u.inner("limits"))...)}}},
+	}
+	if slices.Contains(u.words("tags"), "protected") {
+		shown.Lead, shown.Actions = "A protected user can be changed only with usagi ctl, on the node’s own machine.", nil
+	} else if v.isLastAdministrator(v.name()) {
+		shown.Lead, shown.Actions = "The last administrator, who keeps that tag and cannot be deleted until there is another.", shown.Actions[:1]
+	}
+	return shown
+}
+
+// editUser adds one, if the address names none. It keeps the tags for which it has no box.
+func editUser(v *visit) *view {
+	name := nameBox("name", "Name", v.name())
+	password := &input{Kind: passwordInput, Name: passwordName, Label: "Password", Required: v.name() == ""}
+	repeated := &input{Kind: passwordInput, Name: repeatedName, Label: "Password again", Required: password.Required}
+	f, method := form{title: "New user", Intro: "A user with no tag can use AMQP only.", Inputs: []*input{name}, Cancel: "users"}, http.MethodPost
+	var tags []string
+	if v.name() != "" {
+		tags, password.Help = v.find("user", at("users", v.name())).words("tags"), "Leave it empty to keep it. A new one logs the user out of this console."
+		f, method = form{title: "Edit the user " + quote(v.name()), Cancel: address("user", "name", v.name())}, http.MethodPatch
+	}
+	var boxes []*input
+	for _, tag := range userTags {
+		boxes = append(boxes, checkbox(tag.name, tag.name, tag.meaning, slices.Contains(tags, tag.name)))
+	}
+	f.Inputs, f.Button = slices.Concat(f.Inputs, []*input{password, repeated}, boxes), "Save"
+	chosen := func() []string {
+		all := slices.DeleteFunc(append([]string{}, tags...), func(tag string) bool {
+			return slices.ContainsFunc(boxes, func(box *input) bool { return box.Name == tag })
+		})
+		for _, box := range boxes {
+			if box.checked() {
+				all = append(all, box.Name)
+			}
+		}
+		return all
+	}
+	f.gist = func(apitypes.Change) string {
+		return describeTags(name.Value, tags, chosen(), name.Value == v.session.user)
+	}
+	f = v.confirmed(f, "Confirm", func() (request, error) {
+		body := object{"tags": chosen()}
+		if password.Value != repeated.Value {
+			return request{}, invalid("The two passwords differ.")
+		}
+		if password.Value != "" {
+			body["password"] = password.Value
+		}
+		return request{method, at("usagi/users", name.Value), body}, nil
+	}, func() (string, string) {
+		next := address("user", "name", name.Value)
+		if name.Value == v.session.user && !slices.Contains(chosen(), administrator) {
+			next = "./"
+		}
+		return next, "Saved the user " + quote(name.Value) + "."
+	})
+	previewAny := f.preview
+	f.preview = func() (*preview, error) { // only tags need confirming
+		if slices.Equal(slices.Sorted(slices.Values(tags)), slices.Sorted(slices.Values(chosen()))) {
+			return nil, nil
+		}
+		return previewAny()
+	}
+	return v.offer(f)
+}
+
+func describeTags(user string, before, after []string, own bool) string {
+	switch was, is := slices.Contains(before, administrator), slices.Contains(after, administrator); {
+	case is && !was:
+		return "This makes " + quote(user) + " an administrator, who can give themselves any permission."
+	case was && !is && own:
+		return "You will no longer be an administrator, and cannot undo this yourself."
+	}
+	return "This changes what " + quote(user) + " may do in the console and the HTTP API."
+}
+
+// isLastAdministrator says that the API would refuse to delete a user, or to take their tag.
+func (v *visit) isLastAdministrator(name string) bool {
+	var users []object
+	v.read(address("users", "columns", "name,tags,password_hash"), &users)
+	users = slices.DeleteFunc(users, func(u object) bool {
+		return u.text("password_hash") == "" || !slices.Contains(u.words("tags"), administrator)
+	})
+	return len(users) == 1 && users[0].text("name") == name
+}
+
+func deleteUser(v *visit) *view {
+	path := at("users", v.name())
+	v.find("user", path)
+	return v.confirm(removal{
+		verb: "Delete", done: "Deleted", what: "the user " + quote(v.name()), target: path, back: address("user", "name", v.name()), next: "users", hasDryRun: true,
+		consequence: when(v.name() == v.session.user, "That is you: you will be logged out. ") + "Their permissions go too.",
+	})
+}

@@ -1,0 +1,28 @@
+package httpapi
+
+import (
+	"net/http"
+	"time"
+)
+
+// sendBackup can tell of a failure only within the backup, once that has begun.
+func sendBackup(r *request) (any, error) {
+	r.w.Header().Set("Content-Type", "application/octet-stream")
+	r.w.Header().Set("Cache-Control", "no-store")
+	if r.Method == http.MethodHead {
+		return status(http.StatusOK), nil
+	}
+	began := time.Now()
+	pinned, err := r.broker.BeginBackup(r.Context(), r.server.options.Version)
+	if err != nil {
+		return nil, err
+	}
+	defer pinned.Close()
+	if err := pinned.Write(r.Context(), pacedWriter{r.w}); err != nil {
+		r.server.logger.Warn("a backup was not finished", "user", r.caller.name, "error", err)
+		_ = http.NewResponseController(r.w).Flush()
+		panic(http.ErrAbortHandler) // so that a client which does not read it knows as well
+	}
+	r.server.logger.Info("sent a backup", "user", r.caller.name, "took", time.Since(began).Round(time.Millisecond))
+	return written{}, nil
+}

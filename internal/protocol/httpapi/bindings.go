@@ -1,0 +1,125 @@
+package httpapi
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/definitions"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+)
+
+type binding = *catalog.In[catalog.Binding]
+
+var bindingShape = shape[binding]{
+	{"source", func(b binding) any { return b.Spec.Source }},
+	{"vhost", func(b binding) any { return b.Vhost }},
+	{"destination", func(b binding) any { return b.Spec.Destination }},
+	{"destination_type", func(b binding) any { return definitions.DestinationType(b.Spec) }},
+	{"routing_key", func(b binding) any { return b.Spec.Key }},
+	{"arguments", func(b binding) any { return b.Spec.Arguments }},
+	{"properties_key", func(b binding) any { return propertiesKey(b.Spec) }},
+}
+
+// propertiesKey tells a binding from the others between the same two ends.
+func propertiesKey(b catalog.Binding) string {
+	key := strings.ReplaceAll(url.QueryEscape(b.Key), "~", "%7E")
+	if len(b.Arguments) > 0 {
+		digest := sha256.Sum256([]byte(b.Arguments.Canonical()))
+		return key + "~" + base64.RawURLEncoding.EncodeToString(digest[:9])
+	}
+	return cmp.Or(key, "~")
+}
+
+func describeBindings(vhost string, bindings []catalog.Binding) []view {
+	views := make([]view, len(bindings))
+	for i, b := range bindings {
+		views[i] = bindingShape.of(&catalog.In[catalog.Binding]{Vhost: vhost, Spec: b})
+	}
+	return views
+}
+
+// implicit gives the bindings from the default exchange, which the catalog does not keep.
+func implicit(queues ...*catalog.Queue) (bindings []catalog.Binding) {
+	for _, q := range queues {
+		if q != nil {
+			bindings = append(bindings, catalog.Binding{Destination: q.Name, Key: q.Name})
+		}
+	}
+	return bindings
+}
+
+func listBindings(r *request) (any, error) {
+	var items []view
+	for _, vhost := range r.vhosts() {
+		items = append(items, describeBindings(vhost, append(implicit(r.catalog.QueuesIn(vhost)...), r.catalog.BindingsIn(vhost)...))...)
+	}
+	return r.list(items)
+}
+
+func listBindingsFrom(r *request) (any, error) {
+	if source := r.exchangeName("exchange"); source != "" {
+		return r.list(describeBindings(r.vhost(), r.catalog.BindingsFrom(r.vhost(), source)))
+	}
+	return r.list(describeBindings(r.vhost(), implicit(r.catalog.QueuesIn(r.vhost())...)))
+}
+
+// ends gives the binding that the path names, as far as it does. It has a {queue} or an {exchange}.
+func (r *request) ends() catalog.Binding {
+	if r.names("queue") {
+		return catalog.Binding{Source: r.exchangeName("source"), Destination: r.PathValue("queue")}
+	}
+	return catalog.Binding{Source: r.exchangeName("source"), Destination: r.exchangeName("exchange"), ToExchange: true}
+}
+
+// bindings gives those to the path's destination that fit its {source} and {properties}, if it has them.
+func (r *request) bindings() []catalog.Binding {
+	ends := r.ends()
+	found := r.catalog.BindingsTo(r.vhost(), ends.Destination, ends.ToExchange)
+	if !ends.ToExchange {
+		found = append(implicit(r.queue()), found...)
+	}
+	found = slices.DeleteFunc(found, func(b catalog.Binding) bool { return r.names("source") && b.Source != ends.Source })
+	if !r.names("properties") {
+		return found
+	}
+	return slices.DeleteFunc(found, func(b catalog.Binding) bool { return propertiesKey(b) != r.PathValue("properties") })
+}
+
+func listBindingsTo(r *request) (any, error) {
+	return r.list(describeBindings(r.vhost(), r.bindings()))
+}
+
+func showBinding(r *request) (any, error) {
+	return r.showFirst(describeBindings(r.vhost(), r.bindings()))
+}
+
+func addBinding(r *request) (any, error) {
+	body, err := r.body()
+	if err != nil {
+		return nil, err
+	}
+	ends := r.ends()
+	b := body.Binding(ends.Source, ends.Destination, ends.ToExchange)
+	if err := body.Err(); err != nil {
+		return nil, err
+	}
+	if err := r.asClient(func(c *broker.Client) error { return c.Bind(b) }); err != nil {
+		return nil, err
+	}
+	r.w.Header().Set("Location", url.QueryEscape(b.Destination)+"/"+url.QueryEscape(propertiesKey(b)))
+	return status(http.StatusCreated), nil
+}
+
+func deleteBinding(r *request) (any, error) {
+	found := r.bindings()
+	if len(found) == 0 {
+		return nil, errNotFound
+	}
+	return noContent, r.asClient(func(c *broker.Client) error { return r.changer().unbind(c, found[0]) })
+}

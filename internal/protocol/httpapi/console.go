@@ -1,0 +1,87 @@
+package httpapi
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/base/listener"
+)
+
+// Mount gives the console every path of the public door but /api and /metrics, without the path
+// prefix. It must come before Serve.
+func (s *Server) Mount(console http.Handler) { s.console = console }
+
+// servePage passes a request on to the console, and says whether it was the console's.
+func (r *request) servePage() bool {
+	prefix := r.server.options.PathPrefix
+	path, prefixed := strings.CutPrefix(r.URL.Path, prefix+"/")
+	switch first, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/"); { // the API forgives a doubled slash
+	case r.server.console == nil:
+		return false
+	case prefix != "" && r.URL.Path == prefix:
+		http.Redirect(r.w, r.Request, prefix+"/", http.StatusFound)
+	case !prefixed || first == "api" || first == "metrics":
+		return false
+	default:
+		r.Body = http.MaxBytesReader(r.w, r.Body, r.server.options.MaxBody)
+		http.StripPrefix(prefix, r.server.console).ServeHTTP(pageWriter{pacedWriter{r.w}}, r.Request)
+	}
+	return true
+}
+
+// A pageWriter is a pacedWriter that can be flushed.
+type pageWriter struct{ pacedWriter }
+
+func (w pageWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+// LogIn checks the password of somebody at an address, and gives the API as that user, with no path
+// prefix. The handler looks at the user afresh for each request, and answers 401 once they are gone
+// or have another password, or if they may not come from the request's address.
+func (s *Server) LogIn(name, password, peer string) (_ http.Handler, accepted bool) {
+	user, _ := s.broker.Catalog().User(name) // first, so that a change during the check is not adopted
+	if err := s.broker.Authenticate(name, password, peer); err != nil || user.Credential == nil {
+		s.logRefusal(peer, "the console's login", fmt.Sprint(err))
+		return nil, false
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, raw *http.Request) {
+		r := newRequest(s, inProcess{w}, raw)
+		r.proven = &user
+		r.reply(r.dispatch(consoleDoor))
+	}), true
+}
+
+// hidingNoName leaves out each route that ends in a word where another takes a name, as
+// /api/queues/detailed does, so that the console reaches a vhost or a user of any name.
+func (routes router) hidingNoName() router {
+	return slices.DeleteFunc(slices.Clone(routes), func(r splitRoute) bool {
+		last := len(r.segments) - 1
+		return r.segments[last][0] != '{' && slices.ContainsFunc(routes, func(other splitRoute) bool {
+			return other.method == r.method && len(other.segments) == len(r.segments) &&
+				other.segments[last][0] == '{' && slices.Equal(other.segments[:last], r.segments[:last])
+		})
+	})
+}
+
+// inProcess answers a request that came by no socket, and whose body therefore cannot stall.
+type inProcess struct{ http.ResponseWriter }
+
+func (inProcess) SetReadDeadline(time.Time) error { return nil }
+func (w inProcess) Unwrap() http.ResponseWriter   { return w.ResponseWriter }
+
+// resume makes the caller a user who has given their password before.
+func (r *request) resume() error {
+	user, found := r.catalog.User(r.proven.Name)
+	r.caller.name = r.proven.Name
+	switch {
+	case !found || !bytes.Equal(user.Credential.Hash, r.proven.Credential.Hash):
+		return r.refuse("the user is gone, or has another password")
+	case !listener.IsLoopback(r.RemoteAddr) && slices.Contains(r.broker.Options().LoopbackUsers, user.Name):
+		return r.refuse("the user can only connect via localhost")
+	}
+	r.caller.tags = user.Tags
+	return nil
+}

@@ -1,0 +1,128 @@
+package httpapi
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/config"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+)
+
+// controlRoutes are what `usagi ctl` needs and RabbitMQ's API lacks.
+var controlRoutes = []route{
+	{"GET", "/api/usagi/status", administrator, reportStatus},
+	{"PUT", "/api/usagi/memory-watermark", administrator, setThreshold("memory watermark", 1, (*broker.Broker).SetMemoryWatermark)},
+	{"PUT", "/api/usagi/disk-free-limit", administrator, setThreshold("disk free limit", 1e6, (*broker.Broker).SetDiskFreeLimit)},
+	{"POST", "/api/usagi/authenticate", administrator, tryPassword},
+	{"POST", "/api/usagi/users/{name}", administrator, addUser},
+	{"PATCH", "/api/usagi/users/{name}", administrator, amendUser},
+	{"DELETE", "/api/usagi/queues/{vhost}/{queue}", administrator, deleteAndCount},
+	{"GET", "/api/usagi/backup", administrator, sendBackup},
+	{"POST", "/api/usagi/shutdown", administrator, shutDown},
+}
+
+// setThreshold takes {"absolute": BYTES}, or {"relative": MULTIPLE} of the node's memory. The
+// setting lasts until the node stops.
+func setThreshold(name string, mostRelative float64, set func(*broker.Broker, int64)) func(*request) (any, error) {
+	return func(r *request) (any, error) {
+		body, err := r.body()
+		if err != nil {
+			return nil, err
+		}
+		amount := config.Amount{Bytes: body.Int("absolute")}
+		switch {
+		case body.Has("absolute") == body.Has("relative"):
+			return nil, badRequest(`give either "absolute" or "relative"`)
+		case amount.Bytes < 0:
+			body.Fail("absolute", "must not be negative")
+		case body.Has("relative"):
+			amount.Relative, err = strconv.ParseFloat(string(body.Raw("relative")), 64)
+			if err != nil || amount.Relative < 0 || amount.Relative > mostRelative {
+				body.Fail("relative", "must be a number from 0 to %.0f", mostRelative)
+			}
+		}
+		if err := body.Err(); err != nil {
+			return nil, err
+		}
+		bytes := amount.Of(r.broker.Options().TotalMemory)
+		r.server.logger.Info(name+" set", "bytes", bytes, "user", r.caller.name)
+		set(r.broker, bytes)
+		return noContent, nil
+	}
+}
+
+// tryPassword answers 200 either way, since a 401 would speak of the caller's own login.
+func tryPassword(r *request) (any, error) {
+	body, err := r.body()
+	if err != nil {
+		return nil, err
+	}
+	body.Require("username", "password")
+	user, password := body.Text("username"), body.Text("password")
+	if err := body.Err(); err != nil {
+		return nil, err
+	}
+	return object{"authenticated": r.catalog.Authenticate(user, password) == nil}, nil
+}
+
+// addUser gives 409 for a user who exists, whose password and tags RabbitMQ's PUT would replace.
+func addUser(r *request) (any, error) {
+	body, err := r.body()
+	if err != nil {
+		return nil, err
+	}
+	user := body.User(r.PathValue("name"))
+	user.Only = catalog.IfNew
+	if err = r.define(body, catalog.Definitions{Users: []catalog.User{user}}); errors.Is(err, catalog.ErrUserExists) {
+		err = &failure{http.StatusConflict, "conflict", err.Error()}
+	}
+	return status(http.StatusCreated), err
+}
+
+// amendUser changes only what the body has. RabbitMQ's PUT would add a user who is missing, and
+// clear a password that is left out.
+func amendUser(r *request) (any, error) {
+	name := r.PathValue("name")
+	body, err := r.body()
+	if err := cmp.Or(err, r.checkUnprotected(name)); err != nil {
+		return nil, err
+	}
+	user := body.User(name)
+	user.Only = catalog.IfKnown
+	if !body.Has("password") && !body.Has("password_hash") {
+		user.Credential = nil
+	}
+	return noContent, r.define(body, catalog.Definitions{Users: []catalog.User{user}, UserLimits: body.AppendLimits(nil, name)})
+}
+
+// deleteAndCount deletes a queue and, unlike RabbitMQ's route, says how many messages went with it.
+func deleteAndCount(r *request) (any, error) {
+	messages, err := r.changeQueue(r.changer().deleteQueue)
+	return object{"messages": messages}, err
+}
+
+// shutDown begins to stop the node. With ?wait=true the reply, which has no length, ends only when
+// the data directory is free, so the socket must outlive the server.
+func shutDown(r *request) (any, error) {
+	stop := r.server.options.Shutdown
+	if stop == nil {
+		return nil, refusal.New(refusal.Unsupported, "this node cannot be stopped through the API")
+	}
+	r.server.logger.Info("asked to stop", "user", r.caller.name)
+	defer stop()
+	if r.query.Get("wait") != "true" {
+		return status(http.StatusAccepted), nil
+	}
+	socket, _, err := http.NewResponseController(r.w).Hijack()
+	if err != nil {
+		return nil, err
+	}
+	_, _ = io.WriteString(socket, "HTTP/1.1 202 Accepted\r\nConnection: close\r\n\r\n") // the caller need not stay
+	r.broker.AfterClose(func() { socket.Close() })
+	return written{}, nil
+}

@@ -1,0 +1,112 @@
+package httpapi
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"maps"
+	"mime"
+	"mime/multipart"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/definitions"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+)
+
+// administration gives the definitions of the path's {vhost} and {user}, or all if it has neither.
+func (r *request) administration() catalog.Definitions {
+	return r.catalog.Administration(catalog.Scope{Vhost: r.vhost(), User: r.PathValue("user")})
+}
+
+// define puts what was read from a body in the catalog, unless the body was at fault.
+func (r *request) define(body *definitions.Entry, d catalog.Definitions) error {
+	if err := body.Err(); err != nil {
+		return err
+	}
+	d.KeepAdministrator = r.keepsAdministrator()
+	return r.changer().Define(d)
+}
+
+func exportDefinitions(r *request) (any, error) {
+	file := object{
+		"rabbit_version": broker.CompatibleVersion, "rabbitmq_version": broker.CompatibleVersion, "usagi_version": r.server.options.Version,
+		"product_name": broker.CompatibleProduct, "product_version": broker.CompatibleVersion,
+	}
+	if r.names("vhost") {
+		d := r.catalog.ExportVhost(r.vhost())
+		if d.Vhosts == nil {
+			return nil, errNotFound
+		}
+		v, limits := d.Vhosts[0], catalog.Limits{}
+		if d.VhostLimits != nil {
+			limits = d.VhostLimits[0].Limits
+		}
+		maps.Copy(file, definitions.VhostFile(d, v.Name))
+		maps.Copy(file, object{
+			"rabbitmq_definition_format": "single_virtual_host", "original_vhost_name": v.Name,
+			"explanation": "Definitions of virtual host '" + v.Name + "'",
+			"description": v.Metadata.Description, "metadata": definitions.Vhost(v)["metadata"], "limits": limits,
+		})
+	} else {
+		name := r.broker.ClusterName()
+		maps.Copy(file, definitions.File(r.catalog.Export()))
+		maps.Copy(file, object{"rabbitmq_definition_format": "cluster", "original_cluster_name": name, "explanation": "Definitions of cluster '" + name + "'"})
+	}
+	if name := r.query.Get("download"); name != "" {
+		r.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
+	}
+	return file, nil
+}
+
+// uploadedDefinitions reads a file that is the body, or a field of a form.
+func (r *request) uploadedDefinitions() (catalog.Definitions, error) {
+	text, err := r.read(max(maxDefinitions, r.server.options.MaxBody))
+	if mediaType, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); err == nil && mediaType == "multipart/form-data" {
+		text, err = uploadedFile(multipart.NewReader(bytes.NewReader(text), parameters["boundary"]))
+	}
+	if err != nil {
+		return catalog.Definitions{}, err
+	}
+	return definitions.Decode(text, r.vhost())
+}
+
+// remarkOnPolicies says what an import would not show in its answer, which as RabbitMQ's has no body.
+func remarkOnPolicies(r *request) (any, error) {
+	d, err := r.uploadedDefinitions()
+	if err != nil {
+		return nil, err
+	}
+	remarks, err := r.catalog.PolicyRemarks(d)
+	if err != nil {
+		return nil, badRequest("%v", err)
+	}
+	return remarks, nil
+}
+
+func importDefinitions(r *request) (any, error) {
+	d, err := r.uploadedDefinitions()
+	if err != nil {
+		return nil, err
+	}
+	r.sign(&d)
+	d.KeepAdministrator = r.keepsAdministrator()
+	// Whatever an entry is refused for, it is the file that is wrong.
+	err = r.changer().Define(d)
+	if errors.As(err, new(*refusal.Error)) && !refusal.Is(err, refusal.Unavailable) {
+		err = badRequest("%v", err)
+	}
+	return noContent, err
+}
+
+func uploadedFile(form *multipart.Reader) (text []byte, err error) {
+	for err == nil {
+		var part *multipart.Part
+		if part, err = form.NextPart(); err == nil && part.FormName() == "file" {
+			if text, err = io.ReadAll(part); err == nil {
+				return text, nil
+			}
+		}
+	}
+	return nil, badRequest(`the form has no whole field "file": %v`, err)
+}

@@ -1,0 +1,25 @@
+package httpapi
+
+import (
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+)
+
+var dependentRoutes = []route{
+	{"GET", "/api/usagi/exchanges/{vhost}/{exchange}/dependents", management, listDependents},
+}
+
+// listDependents answers for an exchange that does not exist too, since queues and exchanges may name one.
+func listDependents(r *request) (any, error) {
+	var items []view
+	for _, d := range r.catalog.DependentsOf(r.vhost(), r.exchangeName("exchange")) {
+		if r.query.Has("routing_key") && r.query.Get("routing_key") != d.Key {
+			continue
+		}
+		kind, role := apitypes.Queue, "dead-letter-exchange"
+		if d.IsExchange {
+			kind, role = apitypes.Exchange, "alternate-exchange"
+		}
+		items = append(items, object{"vhost": r.vhost(), "kind": kind, "name": d.Name, "as": role, "policy": unlessEmpty(d.Policy), "routing_key": unlessEmpty(d.Key)})
+	}
+	return r.list(items)
+}

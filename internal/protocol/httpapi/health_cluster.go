@@ -1,0 +1,151 @@
+package httpapi
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dlclark/regexp2/v2"
+
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+)
+
+const cutOff = "the node is " + membership.CutOff
+
+// checkInService outlasts an election, lest a load balancer drop every node when one fails.
+func checkInService(r *request) (any, error) {
+	if r.outline().Isolated {
+		return r.verdict(cutOff, object{})
+	}
+	return checkRunning(r)
+}
+
+func checkReady(r *request) (any, error) {
+	if r.outline().Isolated {
+		return checkInService(r)
+	}
+	return checkConnectionLimit(r)
+}
+
+func checkMember(r *request) (any, error) {
+	if m := r.outline().Member(r.PathValue("node")); !m.Running() {
+		return r.verdict("the node is "+m.State, object{})
+	}
+	return checkRunning(r)
+}
+
+// alarms are this node's, and those of the others that are up.
+func (r *request) alarms() []StatusAlarm {
+	alarms := []StatusAlarm{}
+	raise := func(node string, memory, disk bool) {
+		if memory {
+			alarms = append(alarms, StatusAlarm{node, "resource_limit", "memory"})
+		}
+		if disk {
+			alarms = append(alarms, StatusAlarm{node, "resource_limit", "disk"})
+		}
+	}
+	own := r.broker.Resources()
+	raise(r.node(), own.MemoryAlarm, own.DiskAlarm)
+	for _, m := range r.outline().Nodes {
+		if m.Name != r.node() {
+			raise(m.Name, strings.Contains(m.Alarm, "memory"), strings.Contains(m.Alarm, "disk"))
+		}
+	}
+	return alarms
+}
+
+func checkAlarms(r *request) (any, error) {
+	local := strings.HasSuffix(r.Pattern, "local-alarms")
+	var alarms []view
+	for _, alarm := range r.alarms() {
+		if !local || alarm.Node == r.node() {
+			alarms = append(alarms, object{"node": alarm.Node, "resource": alarm.Resource})
+		}
+	}
+	switch {
+	case local && alarms == nil:
+		return checkRunning(r)
+	case local:
+		return r.verdict("There are alarms in effect on the node", object{"alarms": alarms})
+	case alarms == nil:
+		return checkInService(r)
+	}
+	return r.verdict("There are alarms in effect in the cluster", object{"alarms": alarms})
+}
+
+// checkQuorum fails if some shard would stop with this node, or if that cannot be known.
+func checkQuorum(r *request) (any, error) {
+	o := r.outline()
+	switch {
+	case len(o.Nodes) == 1:
+		return r.verdict("", object{"reason": "single node cluster"})
+	case o.CutOff:
+		return r.verdict(cutOff, object{})
+	}
+	var shards []int
+	for _, s := range o.Shards {
+		needed := func(replica apitypes.Replica) bool {
+			return replica.Node == r.node() && replica.Voter && (replica.Current() || s.Leader == "")
+		}
+		if s.Spare == 0 && slices.ContainsFunc(s.Replicas, needed) {
+			shards = append(shards, s.Number)
+		}
+	}
+	if shards == nil {
+		return checkRunning(r)
+	}
+	return r.verdict("There are quorum queues that would lose their quorum if the target node is shut down",
+		object{"shards": shards, "queues": r.queuesIn(shards, func(string) bool { return true })})
+}
+
+// checkLeaders fails if a durable queue of any type has no leader.
+func checkLeaders(r *request) (any, error) {
+	matches, err := matcherOf("the pattern", r.PathValue("pattern"), regexp2.None)
+	if err != nil {
+		return nil, err
+	}
+	if r.outline().CutOff {
+		return r.verdict(cutOff, object{})
+	}
+	var shards []int
+	for _, s := range r.outline().Shards {
+		if s.Leader == "" {
+			shards = append(shards, s.Number)
+		}
+	}
+	queues := r.queuesIn(shards, func(name string) (fits bool) {
+		if err == nil {
+			fits, err = matches(name)
+		}
+		return fits
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case queues == nil:
+		return checkRunning(r)
+	}
+	return r.verdict("Detected quorum queues without an elected leader", object{"queues": queues})
+}
+
+// queuesIn lists those that the caller may know of.
+func (r *request) queuesIn(shards []int, fits func(name string) bool) (queues []view) {
+	for _, v := range r.catalog.Vhosts() {
+		if shards == nil || !r.fits("vhost", v.Name) || !r.mayWatch(v.Name) {
+			continue
+		}
+		for _, q := range r.catalog.QueuesIn(v.Name) {
+			if slices.Contains(shards, int(q.Shard())) && fits(q.Name) {
+				queues = append(queues, nameQueue(q))
+			}
+		}
+	}
+	return queues
+}
+
+func nameQueue(q *catalog.Queue) object {
+	return object{"name": q.Name, "virtual_host": q.Vhost, "type": q.Type(), "readable_name": fmt.Sprintf("queue '%s' in vhost '%s'", q.Name, q.Vhost)}
+}

@@ -1,0 +1,203 @@
+package httpapi
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/usagi-mq/usagi/internal/base/counters"
+)
+
+// Times are in Unix milliseconds.
+const (
+	second = 1000
+	minute = 60 * second
+	hour   = 60 * minute
+
+	samplePeriod = 5 * second
+	// historyBudget is the bytes for the past of all of a history's subjects. A busy queue's day takes about 6 KB.
+	historyBudget = 16 << 20
+)
+
+// A tier says how far apart the samples are that are kept up to some age.
+type tier struct{ age, step int64 }
+
+// retention is what a subject keeps while there is room.
+var retention = []tier{{10 * minute, samplePeriod}, {hour, minute}, {24 * hour, 30 * minute}}
+
+// retentions are tried in turn until a subject's samples fit its share. Detail goes before length does.
+var retentions = [][]tier{
+	retention,
+	{{10 * minute, 10 * second}, {hour, minute}, {24 * hour, 30 * minute}},
+	{{10 * minute, 30 * second}, {hour, minute}, {24 * hour, 30 * minute}},
+	{{hour, minute}, {24 * hour, hour}},
+	{{10 * minute, minute}, {hour, 5 * minute}, {24 * hour, 2 * hour}},
+	{{hour, 10 * minute}, {24 * hour, 6 * hour}},
+	{{hour, 30 * minute}},
+	nil,
+}
+
+// A reading is one subject's figures. Most subjects use the slots of their kinds of traffic.
+type reading [slots]int64
+
+const (
+	readySlot = len(counters.Counts{}) + iota
+	unackedSlot
+	messagesSlot
+	slots
+)
+
+func readingOf(counts *counters.Counts) (r reading) {
+	for kind, n := range counts {
+		r[kind] = int64(n)
+	}
+	return r
+}
+
+func (r *reading) add(more *reading) {
+	for slot, n := range more {
+		r[slot] += n
+	}
+}
+
+type sample struct {
+	time int64
+	reading
+}
+
+// A history remembers the readings of subjects, which are any comparable values. It keeps a sample
+// only when a reading changes, so a subject that is idle costs one at most, and one that has always
+// read zero costs nothing.
+type history struct {
+	mu                    sync.RWMutex
+	series                map[any]*series
+	first, previous, last int64 // the times of three rounds of readings
+	budget                int   // historyBudget, if zero
+}
+
+// record notes a round of readings, and forgets the subjects that are not among them.
+func (h *history) record(now int64, readings iter.Seq2[any, reading]) {
+	h.mu.Lock()
+	if h.series == nil || now <= h.last { // or the clock was set back
+		h.series, h.first, h.last = map[any]*series{}, now, now
+	}
+	h.mu.Unlock()
+	// The lock is free while a subject is read. Until the round is whole, nobody asks for its time.
+	for subject, value := range readings {
+		h.note(subject, sample{now, value})
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.previous, h.last = h.last, now
+	maps.DeleteFunc(h.series, func(_ any, s *series) bool { return s.seen != now })
+	share, newMinute := h.share(), h.previous/minute != now/minute
+	for _, s := range h.series {
+		if newMinute {
+			s.thin(now, retention)
+		}
+		for i := 0; len(s.past) > share; i++ {
+			s.thin(now, retentions[i])
+		}
+	}
+}
+
+// share is the most bytes that a subject may keep, so that the longest series give way first.
+func (h *history) share() int {
+	sizes, total := make([]int, 0, len(h.series)), 0
+	for _, s := range h.series {
+		sizes, total = append(sizes, len(s.past)), total+len(s.past)
+	}
+	left := cmp.Or(h.budget, historyBudget)
+	if total > left {
+		slices.Sort(sizes)
+		for i, size := range sizes {
+			if even := left / (len(sizes) - i); size > even {
+				return even
+			}
+			left -= size
+		}
+	}
+	return math.MaxInt
+}
+
+func (h *history) note(subject any, latest sample) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := h.series[subject]
+	if s == nil {
+		if latest.reading == (reading{}) {
+			return
+		}
+		s = &series{latest: sample{time: h.first}}
+		h.series[subject] = s
+	}
+	s.add(latest)
+}
+
+// latest gives the sums of the last two rounds, or the same twice if only one is known.
+func (h *history) latest(subjects []any) (before, last sample) {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	before.time, last.time = h.previous, h.last
+	for _, subject := range subjects {
+		if s := h.series[subject]; s != nil {
+			before.add(s.lately(before.time))
+			last.add(s.lately(last.time))
+		}
+	}
+	return before, last
+}
+
+// lastReading stands in for that of a subject which cannot be read just now.
+func (h *history) lastReading(subject any) reading {
+	_, last := h.latest([]any{subject})
+	return last.reading
+}
+
+// A recollection is the past of a sum of subjects.
+type recollection struct {
+	samples []sample // newest first
+	// shortenedBy is set if they do not reach back as far as was asked.
+	shortenedBy string
+	// widestGap is the longest time between two kept samples across which some were interpolated.
+	widestGap int64
+}
+
+// These are why a recollection may be short.
+const (
+	byStart  = "start"
+	byMemory = "memory"
+)
+
+// over gives the sums at each step of a span, as far back as they are known.
+func (h *history) over(subjects []any, wanted span) (r recollection) {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	var all []timeline
+	begin := h.first
+	for _, subject := range subjects {
+		if s := h.series[subject]; s != nil {
+			all = append(all, s.timeline())
+			begin = max(begin, all[len(all)-1][0].time)
+		}
+	}
+	if begin > h.last-wanted.age {
+		r.shortenedBy = byStart
+		if begin > h.first {
+			r.shortenedBy = byMemory
+		}
+	}
+	for _, time := range wanted.times(begin, h.last) {
+		sum := sample{time: time}
+		for _, t := range all {
+			value, gap := t.at(time)
+			sum.add(&value)
+			r.widestGap = max(r.widestGap, gap)
+		}
+		r.samples = append(r.samples, sum)
+	}
+	return r
+}

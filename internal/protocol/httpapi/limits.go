@@ -1,0 +1,52 @@
+package httpapi
+
+import (
+	"net/http"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+)
+
+func listVhostLimits(r *request) (any, error) {
+	var items []view
+	for _, l := range r.administration().VhostLimits {
+		if r.fits("vhost", l.Name) && r.mayWatch(l.Name) {
+			items = append(items, object{"vhost": l.Name, "value": l.Limits})
+		}
+	}
+	return r.list(items)
+}
+
+func listUserLimits(r *request) (any, error) {
+	if r.names("user") && !r.mayHandle(r.PathValue("user")) {
+		return nil, r.refuse(notYours)
+	}
+	var items []view
+	for _, l := range r.catalog.Accounts(r.PathValue("user")).UserLimits {
+		if r.fits("user", l.Name) && r.mayHandle(l.Name) {
+			items = append(items, object{"user": l.Name, "value": l.Limits})
+		}
+	}
+	return r.listOfUser(items)
+}
+
+// changeLimit sets a limit of the path's {vhost} or {user} on a PUT, and removes it on a DELETE.
+func changeLimit(r *request) (any, error) {
+	body, err := r.body()
+	if err != nil {
+		return nil, err
+	}
+	limits := catalog.Limits{r.PathValue("name"): catalog.Unset}
+	if r.Method == http.MethodPut {
+		body.Require("value")
+		limits[r.PathValue("name")] = body.Int("value")
+	}
+	if r.names("vhost") {
+		return noContent, validated(r.define(body, catalog.Definitions{VhostLimits: []catalog.LimitsOf{{Name: r.vhost(), Limits: limits}}}))
+	}
+	err = r.define(body, catalog.Definitions{UserLimits: []catalog.LimitsOf{{Name: r.PathValue("user"), Limits: limits}}})
+	if refusal.Is(err, refusal.NotFound) && r.Method == http.MethodPut {
+		err = badRequest("%v", err)
+	}
+	return noContent, err
+}

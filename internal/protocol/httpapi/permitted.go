@@ -1,0 +1,11 @@
+package httpapi
+
+var permittedRoutes = []route{
+	{"GET", "/api/usagi/permitted/{vhost}", management, showPermitted},
+}
+
+// showPermitted says what the caller may do with a queue or an exchange of some ?name, or with none whether there is any
+// name for which they may.
+func showPermitted(r *request) (any, error) {
+	return r.catalog.Permitted(r.caller.name, r.vhost(), r.query.Get("name")), nil
+}

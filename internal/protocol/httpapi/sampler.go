@@ -1,0 +1,126 @@
+package httpapi
+
+import (
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+)
+
+// The subjects of the histories are these, a vhost's name, a *catalog.Queue, a
+// *catalog.ExchangeTraffic, and a broker.Strand.
+type (
+	nodeSubject    struct{}
+	clusterSubject struct{}
+)
+
+// The slots of the node's reading.
+const (
+	connectionsOpenedSlot = iota
+	connectionsClosedSlot
+	channelsOpenedSlot
+	channelsClosedSlot
+	queuesCreatedSlot
+	queuesDeletedSlot
+	memorySlot
+	diskFreeSlot
+)
+
+// sampleUntilClosed samples at whole multiples of the period, which are the times that callers ask for.
+func (s *Server) sampleUntilClosed() {
+	for now := time.Now().UnixMilli(); ; {
+		s.sample(now)
+		next := time.Now().UnixMilli()/samplePeriod*samplePeriod + samplePeriod
+		select {
+		case <-time.After(time.Until(time.UnixMilli(next))):
+			now = next
+		case <-s.closing.Done():
+			return
+		}
+	}
+}
+
+func (s *Server) sample(now int64) {
+	var vhosts map[string]*reading
+	all := s.broker.Traffic(broker.ByStrand)
+	s.objects.record(now, func(yield func(any, reading) bool) {
+		// record takes every reading, so yield never says stop.
+		vhosts = readVhosts(s.broker, &all, func(q *catalog.Queue, state *shard.State) {
+			if state.Away { // its zeros would look as if it had been drained
+				yield(q, s.objects.lastReading(q))
+			} else {
+				yield(q, queueReading(state))
+			}
+		})
+		for _, v := range s.broker.Catalog().Vhosts() {
+			for _, x := range s.broker.Catalog().ExchangesIn(v.Name) {
+				yield(x.Traffic, exchangeReading(all.Exchanges, &x))
+			}
+		}
+		for strand, counts := range all.Strands {
+			yield(strand, readingOf(&counts))
+		}
+	})
+	s.totals.record(now, func(yield func(any, reading) bool) {
+		yield(nodeSubject{}, nodeReading(s.broker))
+		yield(clusterSubject{}, churnReading(all.Churn))
+		for name, total := range vhosts {
+			yield(name, *total)
+		}
+	})
+}
+
+// readVhosts sums the traffic and the queues of every vhost, and shows each queue to visit.
+func readVhosts(b *broker.Broker, all *broker.Traffic, visit func(*catalog.Queue, *shard.State)) map[string]*reading {
+	vhosts := map[string]*reading{}
+	for name, counts := range all.Vhosts {
+		vhosts[name] = new(readingOf(&counts))
+	}
+	var state shard.State
+	for _, q := range b.Catalog().Queues() {
+		var found bool
+		if state, found = b.Inspect(q); found && !q.Delays {
+			if vhosts[q.Vhost] == nil {
+				vhosts[q.Vhost] = new(reading)
+			}
+			vhosts[q.Vhost].addLengths(&state)
+			visit(q, &state)
+		}
+	}
+	return vhosts
+}
+
+func (r *reading) addLengths(state *shard.State) {
+	r[readySlot] += int64(state.Ready)
+	r[unackedSlot] += int64(state.Unsettled())
+	r[messagesSlot] += int64(state.Ready + state.Unacked + state.Held)
+}
+
+func queueReading(state *shard.State) reading {
+	r := readingOf(&state.Traffic)
+	r.addLengths(state)
+	return r
+}
+
+func exchangeReading(flows map[broker.ExchangeName]broker.Flow, x *catalog.Exchange) reading {
+	flow := flows[broker.ExchangeName{Vhost: x.Vhost, Name: x.Name}]
+	return reading{counters.Publish: int64(flow.In), counters.Deliver: int64(flow.Out)}
+}
+
+// churnReading adds that of queues, which every node counts for the whole cluster.
+func churnReading(churn broker.Churn) reading {
+	return reading{
+		connectionsOpenedSlot: int64(churn.ConnectionsOpened), connectionsClosedSlot: int64(churn.ConnectionsClosed),
+		channelsOpenedSlot: int64(churn.ChannelsOpened), channelsClosedSlot: int64(churn.ChannelsClosed),
+		queuesCreatedSlot: int64(churn.QueuesCreated), queuesDeletedSlot: int64(churn.QueuesDeleted),
+	}
+}
+
+func nodeReading(b *broker.Broker) reading {
+	_, churn := b.Totals()
+	r, resources := churnReading(churn), b.Resources()
+	r[memorySlot], r[diskFreeSlot] = resources.Memory, resources.DiskFree
+	return r
+}

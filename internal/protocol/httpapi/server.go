@@ -1,0 +1,200 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/usagi-mq/usagi/internal/admin/metrics"
+	"github.com/usagi-mq/usagi/internal/base/listener"
+	"github.com/usagi-mq/usagi/internal/broker"
+)
+
+// Server serves the API on any number of listeners, with or without TLS.
+type Server struct {
+	broker  *broker.Broker
+	options Options
+	logger  *slog.Logger
+	routes  router
+	metrics http.Handler
+	console http.Handler
+	// consoleRoutes are the routes that hide no name.
+	consoleRoutes router
+	started       time.Time
+	// The node and the vhosts have a history apart, so that many busy queues do not shorten it.
+	totals, objects history
+
+	closing     context.Context
+	stop        context.CancelFunc
+	running     sync.WaitGroup
+	rebalancing atomic.Bool   // see beginRebalance
+	loading     chan struct{} // see loadMessages
+
+	mu    sync.Mutex
+	ports []*http.Server
+}
+
+// A door is the kind of listener by which a request came.
+type door uint8
+
+const (
+	publicDoor  door = iota
+	ownersDoor       // needs no login, since only the owner can open it
+	metricsDoor      // needs no login, and leads only to the metrics
+	consoleDoor      // no listener: the console, for a user who has logged in
+)
+
+// NewServer returns a server that has no listener yet.
+func NewServer(b *broker.Broker, options Options) *Server {
+	options.MaxBody = cmp.Or(options.MaxBody, defaultMaxBody)
+	if options.PathPrefix = strings.Trim(options.PathPrefix, "/"); options.PathPrefix != "" {
+		options.PathPrefix = "/" + options.PathPrefix
+	}
+	s := &Server{broker: b, options: options, logger: options.Logger, routes: newRouter(allRoutes), started: time.Now()}
+	s.consoleRoutes, s.loading = s.routes.hidingNoName(), make(chan struct{}, 1)
+	s.metrics = metrics.Handler(b, metrics.Options{Version: options.Version, PerObject: options.MetricsPerObject})
+	s.closing, s.stop = context.WithCancel(context.Background())
+	s.running.Go(s.sampleUntilClosed)
+	b.SetProfiler(s.profile)
+	return s
+}
+
+// Serve accepts clients, who must log in, from a listener until Close.
+func (s *Server) Serve(listener net.Listener) { s.serve(listener, publicDoor) }
+
+// ServeOwner is Serve for the data directory's socket. Whoever can open it acts as catalog.Owner.
+func (s *Server) ServeOwner(listener net.Listener) { s.serve(listener, ownersDoor) }
+
+// ServeMetrics is Serve for a port that has only the metrics, and asks for no login.
+func (s *Server) ServeMetrics(listener net.Listener) { s.serve(listener, metricsDoor) }
+
+func (s *Server) serve(listener net.Listener, by door) {
+	port := &http.Server{
+		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.handle(w, r, by) }),
+		BaseContext:       func(net.Listener) context.Context { return s.closing },
+		ErrorLog:          slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader,
+		ConnState: s.limitConnections(by),
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ports = append(s.ports, port)
+	s.running.Go(func() {
+		if err := port.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			s.logger.Error("no longer accepting HTTP clients", "address", listener.Addr(), "error", err)
+		}
+	})
+}
+
+// limitConnections closes those that come while a listener has all that it may, or the doors have all the
+// descriptors that they may. The owner can come in even then.
+func (s *Server) limitConnections(by door) func(net.Conn, http.ConnState) {
+	var open atomic.Int64
+	quota := listener.NewQuota(s.logger, s.broker.Cluster() != nil)
+	complaints := rate.Sometimes{Interval: 10 * time.Second}
+	return func(socket net.Conn, state http.ConnState) {
+		switch state {
+		case http.StateClosed, http.StateHijacked:
+			open.Add(-1)
+			quota.Leave()
+		case http.StateNew:
+			fits := quota.Enter(socket) || by == ownersDoor
+			if open.Add(1) > maxConnections {
+				fits = false
+				complaints.Do(func() {
+					s.logger.Warn("turning HTTP connections away", "peer", socket.RemoteAddr(), "limit", maxConnections)
+				})
+			}
+			if !fits {
+				socket.Close()
+			}
+		default:
+		}
+	}
+}
+
+// Close stops accepting, lets the replies that are under way finish, and closes every connection
+// but those that were handed to Tunnel.
+func (s *Server) Close() (err error) {
+	s.stop()
+	s.mu.Lock()
+	ports := s.ports
+	s.ports = nil
+	s.mu.Unlock()
+	patience, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	for _, port := range ports {
+		if port.Shutdown(patience) != nil {
+			err = errors.Join(err, port.Close())
+		}
+	}
+	s.running.Wait()
+	return err
+}
+
+func (s *Server) handle(w http.ResponseWriter, raw *http.Request, by door) {
+	r := newRequest(s, w, raw.WithContext(raw.Context())) // a copy, since the server looks at the type of its own one's body
+	body := &claimingBody{ReadCloser: r.Body, request: r}
+	r.Body = body
+	defer func() { body.claim.Release() }()
+	if by != publicDoor || !r.servePage() {
+		r.reply(r.dispatch(by))
+	}
+}
+
+func (r *request) dispatch(by door) (any, error) {
+	// EscapedPath alone would turn %2F into a slash if any other byte were left unescaped.
+	path := cmp.Or(r.URL.RawPath, r.URL.EscapedPath())
+	if by == publicDoor {
+		var prefixed bool
+		if path, prefixed = strings.CutPrefix(path, r.server.options.PathPrefix+"/"); !prefixed {
+			return nil, errNotFound
+		}
+	}
+	routes := r.server.routes
+	if by == consoleDoor {
+		routes = r.server.consoleRoutes
+	}
+	found, allowed := routes.find(r.Request, path)
+	if allowed == nil || by == metricsDoor && !strings.HasPrefix(path, "/metrics") {
+		return nil, errNotFound
+	}
+	if err := r.checkOrigin(allowed); err != nil {
+		return nil, err
+	}
+	if found == nil {
+		r.w.Header().Set("Allow", strings.Join(allowed, ", "))
+		if r.Method == http.MethodOptions {
+			return status(http.StatusOK), nil
+		}
+		return nil, &failure{http.StatusMethodNotAllowed, "method_not_allowed", "this path takes " + strings.Join(allowed, ", ")}
+	}
+	return r.inStep(found, by, func() (any, error) { return r.follow(found, by) })
+}
+
+// follow takes a request along its route, if its caller may go there.
+func (r *request) follow(found *route, by door) (any, error) {
+	if by == ownersDoor || by == metricsDoor {
+		r.caller = owner
+	} else if found.needs != anyone {
+		if err := r.logIn(); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.authorise(found.needs); err != nil {
+		return nil, err
+	}
+	if err := r.readURL(); err != nil {
+		return nil, err
+	}
+	return found.handle(r)
+}

@@ -1,0 +1,101 @@
+package httpapi
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+)
+
+var topicRoutes = []route{
+	{"GET", "/api/usagi/topics", management, listTopics},
+	{"GET", "/api/usagi/topics/{vhost}", management, listTopics},
+	{"GET", "/api/usagi/topics/{vhost}/{topic}", management, showTopic},
+	{"POST", "/api/usagi/topics/{vhost}/{topic}", management, changeTopic((*broker.Client).CreateTopic, http.StatusCreated, "arguments")},
+	{"PATCH", "/api/usagi/topics/{vhost}/{topic}", management, changeTopic((*broker.Client).GrowTopic, noContent)},
+	{"DELETE", "/api/usagi/topics/{vhost}/{topic}", management, deleteTopic},
+}
+
+func (r *request) listensForKafka() bool {
+	return slices.ContainsFunc(r.server.options.Listeners, func(l Listener) bool { return l.Protocol == "kafka" })
+}
+
+// kafkaScope says in a sentence which topics Kafka's clients see. It names no vhost that the caller cannot know of.
+func (r *request) kafkaScope() string {
+	vhost := r.server.options.KafkaVhost
+	switch {
+	case !r.listensForKafka():
+		return "This node has no Kafka listener, so only AMQP's clients can use its topics. Open one with --kafka or kafka.listeners.tcp."
+	case !r.mayWatch(vhost):
+		return "Kafka's clients see only the topics of another vhost, which the setting kafka.vhost names."
+	}
+	return "Kafka's clients see only the topics of the vhost '" + vhost + "', which the setting kafka.vhost names."
+}
+
+// hiddenFromKafka is empty for the vhost whose topics Kafka's clients see.
+func (r *request) hiddenFromKafka(vhost string) string {
+	if r.listensForKafka() && vhost == r.server.options.KafkaVhost {
+		return ""
+	}
+	return r.kafkaScope()
+}
+
+func listTopics(r *request) (any, error) {
+	var items []view
+	for _, vhost := range r.vhosts() {
+		hidden := r.hiddenFromKafka(vhost)
+		for _, t := range r.catalog.TopicsIn(vhost) {
+			d := r.broker.DescribeTopic(t, false)
+			items = append(items, object{
+				"vhost": d.Vhost, "name": d.Name, "plain_stream": d.Plain, "partitions": d.Partitions, "messages": d.Messages, "bytes": d.Bytes,
+				"unavailable_partitions": unlessZero(d.Unavailable), "hidden_from_kafka": unlessEmpty(hidden),
+			})
+		}
+	}
+	return r.list(items)
+}
+
+func showTopic(r *request) (any, error) {
+	t, found := r.catalog.Topic(r.vhost(), r.PathValue("topic"))
+	if !found {
+		return nil, refusal.New(refusal.NotFound, "no topic '%s' in vhost '%s'", r.PathValue("topic"), r.vhost())
+	}
+	described := r.broker.DescribeTopic(t, true)
+	described.HiddenFromKafka = r.hiddenFromKafka(t.Vhost)
+	mayRead := func(c *broker.Client) error {
+		_, err := c.ReadTopic(t.Name)
+		return err
+	}
+	if r.asClient(mayRead) != nil {
+		described.Groups, described.GroupsWithheld = nil, true
+	}
+	return described, nil
+}
+
+// changeTopic takes "partitions", and perhaps other fields.
+func changeTopic(change func(*broker.Client, catalog.TopicSpec) error, done status, fields ...string) func(*request) (any, error) {
+	fields = append(fields, "partitions")
+	return func(r *request) (any, error) {
+		body, err := r.body()
+		if err != nil {
+			return nil, err
+		}
+		body.Only(fields...)
+		body.Require("partitions")
+		spec := catalog.TopicSpec{Name: r.PathValue("topic"), Partitions: int(body.Int("partitions")), Arguments: body.Table("arguments")}
+		if err := body.Err(); err != nil {
+			return nil, err
+		}
+		if err = r.asClient(func(c *broker.Client) error { return change(c, spec) }); errors.Is(err, catalog.ErrTopicExists) {
+			err = &failure{http.StatusConflict, "conflict", err.Error()}
+		}
+		return done, err
+	}
+}
+
+func deleteTopic(r *request) (any, error) {
+	return noContent, r.asClient(func(c *broker.Client) error { return c.DeleteTopic(r.PathValue("topic")) })
+}

@@ -1,0 +1,85 @@
+package httpapi
+
+import (
+	"strconv"
+
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+)
+
+// transfer replays, moves or deletes messages. With ?progress=true it sends a report a line.
+func transfer(action broker.Action) func(*request) (any, error) {
+	return func(r *request) (reply any, err error) {
+		chosen, err := r.selection()
+		if err != nil {
+			return nil, err
+		}
+		err = r.asClient(func(c *broker.Client) error {
+			t, err := r.planTransfer(c, action, chosen)
+			if err == nil {
+				reply, err = r.runTransfer(action, t)
+			}
+			return err
+		})
+		return reply, err
+	}
+}
+
+func (r *request) planTransfer(c *broker.Client, action broker.Action, chosen apitypes.Selection) (*broker.Transfer, error) {
+	if r.names(apitypes.Exchange) {
+		return c.PlanDelayedDeletion(r.exchangeName(apitypes.Exchange), chosen)
+	}
+	return c.PlanTransfer(action, r.PathValue(apitypes.Queue), chosen)
+}
+
+// selection refuses whatever it does not know, since a misspelt dry_run or grep would cost messages.
+func (r *request) selection() (s apitypes.Selection, _ error) {
+	for name := range r.query {
+		if _, err := strconv.ParseBool(r.query.Get(name)); name != "progress" || err != nil {
+			return s, badRequest("the query may have only progress=true; all else goes in the body")
+		}
+	}
+	body, err := r.body()
+	if err != nil {
+		return s, err
+	}
+	body.Only("all", "ids", "grep", "state", "limit", "before", "to", "dry_run")
+	s = apitypes.Selection{
+		All: body.Flag("all", false), IDs: body.Words("ids"), Grep: body.Text("grep"), State: body.Text("state"),
+		Limit: int(body.Int("limit")), Before: body.Int("before"), To: body.Text("to"), DryRun: body.Flag("dry_run", false),
+	}
+	if body.Has("ids") && len(s.IDs) == 0 {
+		body.Fail("ids", "is empty")
+	}
+	if body.Has("limit") && s.Limit < 1 {
+		body.Fail("limit", "must be 1 or more")
+	}
+	return s, body.Err()
+}
+
+func (r *request) runTransfer(action broker.Action, t *broker.Transfer) (any, error) {
+	show := func(apitypes.Transfer) {}
+	if r.flag("progress") {
+		send := r.sendLines()
+		show = func(report apitypes.Transfer) { send(report) }
+	}
+	report, err := t.Run(r.Context(), show)
+	if !report.DryRun {
+		kind := apitypes.Queue
+		if r.names(apitypes.Exchange) {
+			kind = apitypes.Exchange
+		}
+		r.server.logger.Info("messages transferred by an operator", "action", string(action), "vhost", r.vhost(), kind, r.PathValue(kind),
+			"messages", report.Count, "user", r.caller.name, "finished", err == nil)
+	}
+	switch {
+	case r.flag("progress"):
+		show(report)
+		return written{}, nil
+	case err != nil:
+		f := r.failureOf(err)
+		f.reason += "; by then at least " + strconv.Itoa(report.Count) + " of the messages had gone"
+		return nil, &f
+	}
+	return report, nil
+}

@@ -1,0 +1,84 @@
+package httpapi
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/broker/definitions"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+)
+
+func whoami(r *request) (any, error) {
+	return r.show(object{"name": r.caller.name, "tags": r.caller.tags, "is_internal_user": true})
+}
+
+func (r *request) users() []view {
+	return r.matching(definitions.Users(r.catalog.Accounts(r.PathValue("name"))))
+}
+
+func listUsers(r *request) (any, error) { return r.list(r.users()) }
+
+func showUser(r *request) (any, error) { return r.showFirst(r.users()) }
+
+func listUsersWithoutPermissions(r *request) (any, error) {
+	d, permitted := r.administration(), map[string]bool{}
+	for _, g := range d.Grants {
+		permitted[g.User] = true
+	}
+	d.Users = slices.DeleteFunc(d.Users, func(u catalog.User) bool { return permitted[u.Name] })
+	return r.list(r.matching(definitions.Users(d)))
+}
+
+// checkUnprotected keeps the users that have the tag "protected" for the owner to change.
+func (r *request) checkUnprotected(name string) error {
+	if u, _ := r.catalog.User(name); slices.Contains(u.Tags, "protected") && r.caller.name != catalog.Owner {
+		return badRequest("Protected users cannot be modified via the HTTP API")
+	}
+	return nil
+}
+
+// keepsAdministrator is true of all but the owner, who needs none to come back in.
+func (r *request) keepsAdministrator() bool { return r.caller.name != catalog.Owner }
+
+func putUser(r *request) (any, error) {
+	name := r.PathValue("name")
+	body, err := r.body()
+	if err := cmp.Or(err, r.checkUnprotected(name)); err != nil {
+		return nil, err
+	}
+	body.Require("tags")
+	_, existed := r.catalog.User(name)
+	return afterPut(existed), r.define(body, catalog.Definitions{Users: []catalog.User{body.User(name)}, UserLimits: body.AppendLimits(nil, name)})
+}
+
+func deleteUser(r *request) (any, error) {
+	name := r.PathValue("name")
+	if err := r.checkUnprotected(name); err != nil {
+		return nil, err
+	}
+	if _, found := r.catalog.User(name); !found {
+		return nil, errNotFound
+	}
+	return noContent, r.changer().DeleteUsers([]string{name}, r.keepsAdministrator())
+}
+
+func deleteUsers(r *request) (any, error) {
+	body, err := r.body()
+	if err != nil {
+		return nil, err
+	}
+	body.Require("users")
+	names := body.Words("users")
+	err = body.Err()
+	for _, name := range names {
+		err = cmp.Or(err, r.checkUnprotected(name))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return noContent, r.catalog.DeleteUsers(names, r.keepsAdministrator())
+}
+
+func hashPassword(r *request) (any, error) {
+	return object{"ok": catalog.PortableHash(r.PathValue("password"))}, nil
+}

@@ -1,0 +1,132 @@
+package httpapi
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/definitions"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+)
+
+type vhost struct {
+	catalog.Vhost
+	meter
+	away int // queues, which its figures leave out
+}
+
+var (
+	vhostDefinition = shape[*vhost]{
+		{"name", func(v *vhost) any { return v.Name }},
+		{"description", func(v *vhost) any { return v.Metadata.Description }},
+		{"tags", func(v *vhost) any { return append([]string{}, v.Metadata.Tags...) }},
+		{"default_queue_type", func(v *vhost) any { return v.Metadata.QueueType }},
+		{"protected_from_deletion", func(v *vhost) any { return v.Metadata.Protected }},
+		{"metadata", func(v *vhost) any { return definitions.Vhost(v.Vhost)["metadata"] }},
+		{"tracing", func(*vhost) any { return false }},
+		{"cluster_state", func(v *vhost) any { return v.request.vhostStates() }},
+		{"contents_withheld", (*vhost).withheld},
+	}
+	vhostWithStats = slices.Concat(vhostDefinition, fieldsOf[*vhost](queueLengths), fieldsOf[*vhost](byteTraffic),
+		shape[*vhost]{messageStats[*vhost](clientTraffic), {"unavailable_queues", func(v *vhost) any { return unlessZero(v.away) }}})
+)
+
+// withheld is there for a caller who may see the vhost's totals, but not its queues and exchanges.
+func (v *vhost) withheld() any {
+	if v.request.mayEnter(v.Name) {
+		return nil
+	}
+	return true
+}
+
+func (r *request) defaultQueueType() string {
+	return cmp.Or(r.broker.Options().QueueType, catalog.Classic)
+}
+
+func (r *request) describeVhosts(found ...catalog.Vhost) (views []view) {
+	away := map[string]int{}
+	readings := readVhosts(r.broker, new(r.broker.Traffic(broker.ByVhost)), func(q *catalog.Queue, state *shard.State) {
+		if state.Away {
+			away[q.Vhost]++
+		}
+	})
+	for _, v := range found {
+		v.Metadata.QueueType = cmp.Or(v.Metadata.QueueType, r.defaultQueueType())
+		totals := meter{r, &r.server.totals, []any{v.Name}, *cmp.Or(readings[v.Name], new(reading))}
+		views = append(views, withStats(r, vhostDefinition, vhostWithStats).of(&vhost{v, totals, away[v.Name]}))
+	}
+	return views
+}
+
+// vhosts names the one in the path, or else all in which the caller may see things.
+func (r *request) vhosts() (names []string) {
+	if r.names("vhost") {
+		return []string{r.vhost()}
+	}
+	for _, v := range r.catalog.Vhosts() {
+		if r.mayEnter(v.Name) {
+			names = append(names, v.Name)
+		} else {
+			r.noteWithheld(apitypes.OtherVhosts)
+		}
+	}
+	return names
+}
+
+func listVhosts(r *request) (any, error) {
+	return r.list(r.describeVhosts(slices.DeleteFunc(r.catalog.Vhosts(), func(v catalog.Vhost) bool { return !r.mayWatch(v.Name) })...))
+}
+
+func showVhost(r *request) (any, error) {
+	v, found := r.catalog.Vhost(r.vhost())
+	if !found {
+		return nil, errNotFound
+	}
+	return r.showFirst(r.describeVhosts(v))
+}
+
+// putVhost replaces the description and the tags, and keeps what else the body leaves out. Whoever
+// adds a vhost may do anything in it.
+func putVhost(r *request) (any, error) {
+	body, err := r.body()
+	if err != nil {
+		return nil, err
+	}
+	name := r.PathValue("name")
+	var d catalog.Definitions
+	_, existed := r.catalog.Vhost(name)
+	if !existed && r.caller.name != catalog.Owner {
+		d.Grants = []catalog.Grant{{User: r.caller.name, Vhost: name, Permissions: catalog.Permissions{Configure: ".*", Write: ".*", Read: ".*"}}}
+	}
+	d.Vhosts = []catalog.Vhost{body.Vhost(catalog.Vhost{Name: name, Metadata: new(catalog.VhostMetadata)})}
+	if body.Flag("tracing", false) {
+		body.Fail("tracing", "is not something that usagi has")
+	}
+	return afterPut(existed), r.define(body, d)
+}
+
+func deleteVhost(r *request) (any, error) {
+	err := r.changer().DeleteVhost(r.vhost())
+	if refusal.Is(err, refusal.Precondition) {
+		err = &failure{http.StatusPreconditionFailed, "precondition_failed",
+			"Refusing to delete virtual host '" + r.vhost() + "' because it is protected from deletion"}
+	}
+	return noContent, err
+}
+
+// protectVhost protects it on a POST, and lifts that on a DELETE.
+func protectVhost(r *request) (any, error) {
+	v, found := r.catalog.Vhost(r.vhost())
+	if !found {
+		return nil, errNotFound
+	}
+	v.Metadata.Protected = r.Method == http.MethodPost
+	return noContent, r.catalog.Define(catalog.Definitions{Vhosts: []catalog.Vhost{v}})
+}
+
+// alreadySo answers a request to start a vhost, which cannot stop.
+func alreadySo(*request) (any, error) { return noContent, nil }

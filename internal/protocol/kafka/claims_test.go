@@ -1,0 +1,77 @@
+package kafka
+
+import (
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/usagi-mq/usagi/internal/base/bufferquota"
+)
+
+// crowd fills the share of claims of a size, until somebody wants room there. It then says so.
+func (s *site) crowd(size int) (claim *bufferquota.Claim, wanted <-chan struct{}) {
+	evictions := make(chan struct{}, 100)
+	claim = s.broker.Claims().Try(size, bufferquota.Holder{Evict: func() { evictions <- struct{}{} }})
+	claim.Resize(math.MaxInt64 / 2)
+	return claim, evictions
+}
+
+// awaitNoClaims waits until a share is empty, which is when a claim of all but a byte of it leaves room.
+func (s *site) awaitNoClaims(size, share int) {
+	s.Helper()
+	patient := bufferquota.Holder{Patience: math.MaxInt64}
+	most := s.broker.Claims().Try(size, patient)
+	most.Resize(share - 1)
+	last, err := s.broker.Claims().Await(s.ctx, size, patient)
+	must(s, err)
+	last.Release()
+	most.Release()
+}
+
+func TestALargeRequestWaitsForRoomAndGivesItBack(t *testing.T) {
+	s := start(t)
+	s.topic("t", 1)
+	hoard, wanted := s.crowd(1)
+	s.dial().produce("t", batchOf(nil, "petty"), 0, nil)
+	l, r := s.dial(), produceRequest("t", 0, batchOf(nil, strings.Repeat("x", bufferquota.Petty)))
+	l.send(r)
+	select {
+	case <-wanted:
+	case <-time.After(patience):
+		t.Fatal("it claimed nothing")
+	}
+	s.dial().produce("t", batchOf(nil, "petty"), 1, nil)
+	hoard.Release()
+	if offset, err := outcomeOf(l.receive(r.ResponseKind())); offset != 2 || err != nil {
+		t.Errorf("it was stored at %d: %v", offset, err)
+	}
+	broken := s.dial()
+	_, err := broken.Write(kmsg.NewRequestFormatter().AppendRequest(nil, r, 1)[:bufferquota.Petty/2])
+	must(t, err)
+	broken.Close()
+	s.awaitNoClaims(1, math.MaxInt64/8)
+}
+
+func TestAFetchBringsLessWhileMemoryIsShort(t *testing.T) {
+	s := start(t)
+	s.topic("t", 1)
+	l, r := s.dial(), fetchRequest("t", 0)
+	for offset := range int64(5) {
+		l.produce("t", batchOf(nil, strings.Repeat("x", scantFetch*2/5)), offset, nil)
+	}
+	brings := func(want int) {
+		t.Helper()
+		if got := strings.Count(fetched(r, l.call(r)), ":"); got != want {
+			t.Errorf("%d records came, not %d", got, want)
+		}
+	}
+	hoard, _ := s.crowd(2 * maxFetched)
+	brings(2)
+	hoard.Release()
+	brings(5)
+	s.awaitNoClaims(1, math.MaxInt64/8)
+	s.awaitNoClaims(2*maxFetched, math.MaxInt64/4)
+}

@@ -1,0 +1,200 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/usagi-mq/usagi/internal/protocol/kafka/group"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+)
+
+const (
+	// maxMetadata is for what a client may keep beside an offset, as in Kafka.
+	maxMetadata = 4096
+	// offsetsWithin is how long a request waits for the shards that keep them to have leaders.
+	offsetsWithin = 3 * time.Second
+)
+
+// A commit is the changes that one request makes to a group's offsets.
+type commit struct {
+	bookmarks []shard.Bookmark
+	codes     []*int16 // where the answer has the outcome of each
+}
+
+func (m *commit) add(t topic, partition int32, b shard.Bookmark, code *int16) {
+	q, err := t.partition(partition)
+	if err == nil && len(b.Metadata) > maxMetadata {
+		err = kerr.OffsetMetadataTooLarge
+	}
+	if *code = codeOf(err); err == nil {
+		b.Stream = q.ID
+		m.bookmarks, m.codes = append(m.bookmarks, b), append(m.codes, code)
+	}
+}
+
+// save returns once the changes are on disk.
+func (c *connection) save(m *commit) {
+	ctx, cancel := context.WithTimeout(c.life, offsetsWithin)
+	defer cancel()
+	for i, err := range c.broker.SetBookmarks(ctx, c.client.Vhost(), m.bookmarks) {
+		*m.codes[i] = cmp.Or(*m.codes[i], codeOf(ofCoordinator(err)))
+	}
+}
+
+func (c *connection) commitOffsets(r *kmsg.OffsetCommitRequest, reply *kmsg.OffsetCommitResponse) {
+	var m commit
+	checkCoordinator := c.loadGroup
+	if r.MemberID == "" { // its group has no members as a rule, and each commit would look for them in every shard
+		checkCoordinator = c.server.coordinates
+	}
+	refused := cmp.Or(checkGroupName(r.Group), checkCoordinator(r.Group),
+		c.server.groups.MayCommit(r.Group, group.Who{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, r.Generation))
+	for _, wanted := range r.Topics {
+		t, told := c.find(c.client.ReadTopic, wanted.Topic, wanted.TopicID), add(&reply.Topics)
+		t.err, told.Topic, told.TopicID = cmp.Or(t.err, refused), wanted.Topic, wanted.TopicID
+		told.Partitions = make([]kmsg.OffsetCommitResponseTopicPartition, len(wanted.Partitions))
+		for i, p := range wanted.Partitions {
+			told.Partitions[i].Partition = p.Partition
+			m.add(t, p.Partition, shard.Bookmark{Group: r.Group, Offset: p.Offset, Metadata: orEmpty(p.Metadata)}, &told.Partitions[i].ErrorCode)
+		}
+	}
+	c.save(&m)
+}
+
+func (c *connection) deleteOffsets(r *kmsg.OffsetDeleteRequest, reply *kmsg.OffsetDeleteResponse) {
+	var m commit
+	// Permission is asked for each topic below.
+	if _, _, err := c.lookUp(c.consult([]string{r.Group}), r.Group); err != nil && !errors.Is(err, kerr.GroupAuthorizationFailed) {
+		reply.ErrorCode = codeOf(err)
+		return
+	}
+	inUse := c.server.groups.Topics(r.Group)
+	for _, wanted := range r.Topics {
+		t, told := c.find(c.client.ReadTopic, wanted.Topic, topicID{}), add(&reply.Topics)
+		if _, used := slices.BinarySearch(inUse, wanted.Topic); used && t.err == nil {
+			t.err = kerr.GroupSubscribedToTopic
+		}
+		told.Topic, told.Partitions = wanted.Topic, make([]kmsg.OffsetDeleteResponseTopicPartition, len(wanted.Partitions))
+		for i, p := range wanted.Partitions {
+			told.Partitions[i].Partition = p.Partition
+			m.add(t, p.Partition, shard.Bookmark{Group: r.Group}.Removal(), &told.Partitions[i].ErrorCode)
+		}
+	}
+	c.save(&m)
+}
+
+// offsets are a group's in the door's vhost, by topic and partition.
+type offsets map[string]map[int32]shard.Bookmark
+
+func (o offsets) topics() []string { return slices.Sorted(maps.Keys(o)) }
+
+// offsetsOf gives those of some groups, or with none of all, by group.
+func (c *connection) offsetsOf(groups ...string) (map[string]offsets, error) {
+	ctx, cancel := context.WithTimeout(c.life, offsetsWithin)
+	defer cancel()
+	return c.offsetsIn(ctx, nil, groups...)
+}
+
+// offsetsIn is the same for some partitions, or with none for all.
+func (c *connection) offsetsIn(ctx context.Context, partitions []*catalog.Queue, groups ...string) (map[string]offsets, error) {
+	bookmarks, err := c.broker.Bookmarks(ctx, c.client.Vhost(), groups, partitions)
+	found := map[string]offsets{}
+	for _, b := range bookmarks {
+		if found[b.Group] == nil {
+			found[b.Group] = offsets{}
+		}
+		if found[b.Group][b.Topic] == nil {
+			found[b.Group][b.Topic] = map[int32]shard.Bookmark{}
+		}
+		found[b.Group][b.Topic][int32(b.Partition)] = b.Bookmark
+	}
+	return found, ofCoordinator(err)
+}
+
+func (c *connection) fetchOffsets(r *kmsg.OffsetFetchRequest, reply *kmsg.OffsetFetchResponse) {
+	const manyGroups = 8 // the version
+	ctx, cancel := context.WithTimeout(c.life, offsetsWithin)
+	defer cancel()
+	for _, wanted := range distinct(r.Groups, func(g kmsg.OffsetFetchRequestGroup) string { return g.Group }) {
+		told, err := c.tellOffsets(ctx, wanted.Group, wanted.Topics)
+		reply.Groups = append(reply.Groups, kmsg.OffsetFetchResponseGroup{Group: wanted.Group, Topics: told, ErrorCode: codeOf(err)})
+	}
+	if r.Version >= manyGroups {
+		return
+	}
+	// The older versions say the same of one group, in types of their own.
+	var wanted []kmsg.OffsetFetchRequestGroupTopic
+	if r.Topics != nil {
+		wanted = make([]kmsg.OffsetFetchRequestGroupTopic, len(r.Topics))
+	}
+	for i, t := range r.Topics {
+		wanted[i].Topic, wanted[i].Partitions = t.Topic, t.Partitions
+	}
+	topics, err := c.tellOffsets(ctx, r.Group, wanted)
+	reply.ErrorCode = codeOf(err)
+	for _, t := range topics {
+		told := add(&reply.Topics)
+		told.Topic = t.Topic
+		for _, p := range t.Partitions {
+			told.Partitions = append(told.Partitions, kmsg.OffsetFetchResponseTopicPartition(p))
+		}
+	}
+}
+
+// wantedOffsets asks only the shards that have the wanted partitions, unless that is nil.
+func (c *connection) wantedOffsets(ctx context.Context, group string, wanted []kmsg.OffsetFetchRequestGroupTopic) (offsets, error) {
+	var partitions []*catalog.Queue
+	for _, w := range wanted {
+		t := c.find(c.client.ReadTopic, w.Topic, w.TopicID)
+		for _, n := range w.Partitions {
+			if q, err := t.partition(n); err == nil {
+				partitions = append(partitions, q)
+			}
+		}
+	}
+	if err := c.server.coordinates(group); err != nil || wanted != nil && len(partitions) == 0 {
+		return nil, err
+	}
+	found, err := c.offsetsIn(ctx, distinct(partitions, itself), group)
+	if err != nil {
+		return nil, err
+	}
+	return found[group], nil
+}
+
+// tellOffsets takes nil for all that the client may read. As in Kafka, a partition that does not exist
+// has no offset and is no error. The group's error is each partition's too, where the oldest clients look.
+func (c *connection) tellOffsets(ctx context.Context, name string, wanted []kmsg.OffsetFetchRequestGroupTopic) (told []kmsg.OffsetFetchResponseGroupTopic, _ error) {
+	committed, failure := c.wantedOffsets(ctx, name, wanted)
+	if wanted == nil {
+		for _, name := range committed.topics() {
+			if t, err := c.client.ReadTopic(name); err == nil {
+				wanted = append(wanted, kmsg.OffsetFetchRequestGroupTopic{Topic: name, TopicID: idOf(t), Partitions: slices.Sorted(maps.Keys(committed[name]))})
+			}
+		}
+	}
+	for _, t := range distinct(wanted, func(t kmsg.OffsetFetchRequestGroupTopic) string { return t.Topic + string(t.TopicID[:]) }) {
+		name, err := c.nameOf(t.Topic, t.TopicID)
+		if err == nil && !c.client.MayReadTopic(name) {
+			err = kerr.TopicAuthorizationFailed
+		}
+		reply := add(&told)
+		reply.Topic, reply.TopicID = t.Topic, t.TopicID
+		for _, partition := range distinct(t.Partitions, itself) {
+			p := add(&reply.Partitions)
+			p.Partition, p.Offset, p.Metadata, p.ErrorCode = partition, -1, new(""), codeOf(cmp.Or(failure, err))
+			if b, found := committed[name][partition]; found && err == nil {
+				p.Offset, p.Metadata = b.Offset, &b.Metadata
+			}
+		}
+	}
+	return told, failure
+}

@@ -1,0 +1,83 @@
+package kafka
+
+import (
+	"cmp"
+	"encoding/binary"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/usagi-mq/usagi/internal/state/routing"
+)
+
+// A group is coordinated by the leader of the data shard that its name picks. So Raft's election is the only
+// one, and a group stays where it is when a node comes back.
+
+// coordinatorOf is for a cluster, and gives zero for no node. The name draws a lot for each shard, and the
+// highest wins, so a new shard takes no more than its share. One whose leader has no door is passed over.
+func (s *Server) coordinatorOf(group string) (coordinator uint64, shard uint32) {
+	node := s.broker.Cluster()
+	seen, highest := node.View(), uint64(0)
+	for number := uint32(1); int(number) < len(node.Layout().Shards); number++ {
+		leader, _ := node.Leader(number)
+		doorless := leader != node.ID() && seen[leader].Up() && seen[leader].Facts[vhostFact] != s.options.Vhost
+		if lot := routing.Hash(binary.BigEndian.AppendUint32([]byte(group), number)); lot >= highest && !doorless {
+			coordinator, shard, highest = leader, number, lot
+		}
+	}
+	return coordinator, shard
+}
+
+// shardOf gives the shard through which this node coordinates a group, if it leads that.
+func (s *Server) shardOf(group string) (uint32, error) {
+	node := s.broker.Cluster()
+	if node == nil {
+		return 0, nil
+	}
+	coordinator, shard := s.coordinatorOf(group)
+	if coordinator != node.ID() || !s.listening.Load() {
+		return 0, kerr.NotCoordinator
+	}
+	return shard, nil
+}
+
+// coordinates refuses a group that is not this node's.
+func (s *Server) coordinates(group string) error {
+	_, err := s.storeOf(group)
+	return err
+}
+
+func (c *connection) findCoordinator(r *kmsg.FindCoordinatorRequest, reply *kmsg.FindCoordinatorResponse) {
+	brokers := c.roster()
+	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
+		found, err := brokers.coordinator(r.CoordinatorType, key)
+		code, text := verdict(err)
+		return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: found.id, Host: found.host, Port: found.port, ErrorCode: code, ErrorMessage: text}
+	}
+	only := find(r.CoordinatorKey) // of the older versions
+	reply.NodeID, reply.Host, reply.Port, reply.ErrorCode, reply.ErrorMessage = only.NodeID, only.Host, only.Port, only.ErrorCode, only.ErrorMessage
+	for _, key := range distinct(r.CoordinatorKeys, itself) {
+		reply.Coordinators = append(reply.Coordinators, find(key))
+	}
+}
+
+func (r *roster) coordinator(kind int8, group string) (_ peer, err error) {
+	const ofGroup, ofTransaction = 0, 1
+	id := int32(nobody)
+	switch {
+	case kind == ofTransaction:
+		err = errTransactions
+	case kind != ofGroup:
+		err = refuse(kerr.InvalidRequest, "usagi coordinates only groups of consumers")
+	case r.layout == nil:
+		id = loneBroker
+	default:
+		node, _ := r.server.coordinatorOf(group)
+		id = brokerID(node)
+	}
+	found, listed := r.find(id)
+	if !listed {
+		err = cmp.Or[error](err, kerr.CoordinatorNotAvailable)
+	}
+	return found, err
+}

@@ -1,0 +1,219 @@
+package kafka
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"time"
+
+	pool "github.com/libp2p/go-buffer-pool"
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/usagi-mq/usagi/internal/base/bufferquota"
+	"github.com/usagi-mq/usagi/internal/base/counters"
+)
+
+// A request and its answer each come behind their length, an i32:
+//
+//	| key i16 | version i16 | correlation i32 | client's id | tags, if flexible | body |
+//	| correlation i32 | tags, if flexible | body |
+const (
+	maxProduce = 100 << 20 // as in Kafka
+	// The others are far smaller, because decoding takes many times the bytes of a long list.
+	maxRequest  = 2 << 20
+	maxGreeting = 64 << 10
+	// maxListed is for the topics and the partitions of one produce request, for the same reason.
+	maxListed = 200_000
+
+	// These are how many times its size a request takes by the time that it is carried out.
+	produceCost, requestCost = 2, 16
+
+	// pooled is the largest request whose buffer is used again.
+	pooled = 2 << 20
+	// stride is how much a client must send or read to have moved.
+	stride = 1 << 20
+	// stallTimeout is how long a client may take over each stride of an answer.
+	stallTimeout = 30 * time.Second
+)
+
+// peek gives the size and the key of the next request.
+func (c *connection) peek() (size int, key kmsg.Key, err error) {
+	head, err := c.in.Peek(6)
+	if err != nil {
+		return 0, 0, err
+	}
+	return int(binary.BigEndian.Uint32(head)), kmsg.Key(binary.BigEndian.Uint16(head[4:])), nil
+}
+
+// An arrival is the bytes of a request, with the claim that they need if they are many.
+type arrival struct {
+	frame []byte
+	claim *bufferquota.Claim
+}
+
+func (c *connection) holder() bufferquota.Holder {
+	return bufferquota.Holder{Patience: bufferquota.Patience, Evict: func() { c.end(bufferquota.ErrEvicted) }}
+}
+
+// read returns the next request. Its claim is to be released, and so is the frame of a produce.
+func (c *connection) read() (a arrival, err error) {
+	size, key, err := c.peek()
+	limit, cost := maxRequest, requestCost
+	switch {
+	case err != nil:
+		return a, err
+	case c.client == nil:
+		limit = maxGreeting
+	case key == kmsg.Produce:
+		limit, cost = maxProduce, produceCost
+	}
+	if size > limit {
+		return a, fmt.Errorf("a request claims %d bytes, and the limit is %d", size, limit)
+	}
+	_, _ = c.in.Discard(4) // they have been peeked at
+	c.count(counters.BytesIn, 4+size)
+	if _, err = c.in.Peek(min(size, c.in.Size())); err == nil && size > bufferquota.Petty { // a bare claim gets no room
+		a.claim, err = c.broker.Claims().Await(c.life, cost*size, c.holder())
+	}
+	switch {
+	case err != nil:
+		return a, err
+	case key == kmsg.Produce && size <= pooled:
+		a.frame = pool.Get(size)
+	default:
+		a.frame = make([]byte, size)
+	}
+	for part := range slices.Chunk(a.frame, stride) {
+		if _, err := io.ReadFull(c.in, part); err != nil {
+			a.claim.Release()
+			return arrival{}, err
+		}
+		a.claim.Moved()
+	}
+	return a, nil
+}
+
+func release(buf []byte) {
+	if cap(buf) <= 8*pooled {
+		pool.Put(buf)
+	}
+}
+
+type request struct {
+	kmsg.Request
+	kind        *kind
+	correlation int32
+	clientID    *string
+}
+
+var errMalformed = errors.New("a request is malformed")
+
+// decode refuses what Kafka too answers only by hanging up, since the answer's form is unknown.
+func decode(frame []byte) (r request, _ error) {
+	fields := kbin.Reader{Src: frame}
+	key, version := kmsg.Key(fields.Int16()), fields.Int16()
+	r.correlation, r.clientID, r.kind = fields.Int32(), fields.NullableString(), kinds[key]
+	switch {
+	case !fields.Ok():
+		return r, errMalformed
+	case key == kmsg.ApiVersions && version > r.kind.newest:
+		r.Request = &kmsg.ApiVersionsRequest{Version: version} // it is told which it may use
+		return r, nil
+	case r.kind == nil || version < 0 || version > r.kind.newest:
+		return r, fmt.Errorf("usagi does not offer version %d of the request %s (%d)", version, key.Name(), key)
+	}
+	r.Request = key.Request()
+	if r.SetVersion(version); r.IsFlexible() {
+		kmsg.SkipTags(&fields)
+	}
+	if key == kmsg.Produce && listsTooMuch(fields, r.Request) {
+		return r, fmt.Errorf("a produce request lists more than %d topics and partitions", maxListed)
+	}
+	if !fields.Ok() || r.ReadFrom(fields.Src) != nil {
+		return r, fmt.Errorf("%w: it is no version %d of %s", errMalformed, version, key.Name())
+	}
+	return r, nil
+}
+
+// listsTooMuch counts through a produce request, before kmsg makes room for all that it claims.
+func listsTooMuch(fields kbin.Reader, r kmsg.Request) bool {
+	text, data, list, tags := fields.UnsafeNullableString, fields.NullableBytes, fields.ArrayLen, func() {}
+	listed := 0
+	if r.IsFlexible() {
+		text, data, list = fields.UnsafeCompactNullableString, fields.CompactNullableBytes, fields.CompactArrayLen
+		tags = func() {
+			for n := fields.Uvarint(); n > 0 && fields.Ok(); n, listed = n-1, listed+1 {
+				fields.Uvarint()
+				fields.Span(int(fields.Uvarint()))
+			}
+		}
+	}
+	if r.GetVersion() >= 3 {
+		text()
+	}
+	fields.Span(2 + 4) // acks and timeout
+	topics := max(int(list()), 0)
+	for listed += topics; topics > 0 && listed <= maxListed; topics-- {
+		if r.GetVersion() >= produceByID {
+			fields.Uuid()
+		} else {
+			text()
+		}
+		partitions := max(int(list()), 0)
+		for listed += partitions; partitions > 0 && listed <= maxListed; partitions-- {
+			fields.Int32()
+			data()
+			tags()
+		}
+		tags()
+	}
+	tags()
+	return listed > maxListed
+}
+
+func (c *connection) send(correlation int32, response kmsg.Response) error {
+	size := 1 << 10
+	var held []*bufferquota.Claim
+	large, isBulky := response.(*haul)
+	if isBulky {
+		size, held = size+large.size(), large.claims
+		defer large.releaseClaims()
+	}
+	frame := kbin.AppendInt32(pool.Get(size)[:4], correlation)
+	if kmsg.Key(response.Key()) != kmsg.ApiVersions { // which any client must be able to read
+		if !c.served.Swap(true) {
+			c.resetOnClose(false)
+		}
+		if response.IsFlexible() {
+			frame = append(frame, 0)
+		}
+	}
+	if frame = response.AppendTo(frame); isBulky {
+		large.release()
+	}
+	if frame == nil { // kmsg reads such a string, but does not write one
+		return fmt.Errorf("the answer to %s would have a string of more than %d bytes", kmsg.NameForKey(response.Key()), math.MaxInt16)
+	}
+	defer release(frame)
+	return c.write(frame, held...)
+}
+
+// write fills in the length of a frame, for which there is room at its start.
+func (c *connection) write(frame []byte, held ...*bufferquota.Claim) error {
+	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
+	c.count(counters.BytesOut, len(frame))
+	for part := range slices.Chunk(frame, stride) {
+		for _, claim := range held {
+			claim.Moved()
+		}
+		_ = c.socket.SetWriteDeadline(time.Now().Add(stallTimeout)) // if the socket is closed, the write says so
+		if _, err := c.socket.Write(part); err != nil {
+			return err
+		}
+	}
+	return nil
+}

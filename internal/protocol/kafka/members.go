@@ -1,0 +1,154 @@
+package kafka
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/usagi-mq/usagi/internal/protocol/kafka/group"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+)
+
+const (
+	consumerProtocol = "consumer"
+	maxGroupName     = 255
+)
+
+func checkGroupName(name string) error {
+	if name == "" || len(name) > maxGroupName {
+		return refuse(kerr.InvalidGroupID, "a group's name must have 1 to %d bytes", maxGroupName)
+	}
+	return nil
+}
+
+// mayMeet says whether the client may see or disturb a group. Groups have no permissions of their own,
+// so it must be able to read one of the topics that the members read or, failing those, have read.
+func (c *connection) mayMeet(name string, committed offsets) bool {
+	topics := c.server.groups.Topics(name)
+	if len(topics) == 0 {
+		topics = committed.topics()
+	}
+	return len(topics) == 0 || slices.ContainsFunc(topics, c.client.MayReadTopic)
+}
+
+func (c *connection) checkGroup(name string) error {
+	if err := checkGroupName(name); err != nil {
+		return err
+	}
+	if err := c.loadGroup(name); err != nil {
+		return err
+	}
+	var committed map[string]offsets
+	if len(c.server.groups.Topics(name)) == 0 {
+		var err error
+		// A shard that does not answer need not keep out a client who may read whatever is in it.
+		if committed, err = c.offsetsOf(name); err != nil && !c.mayReadEverything() {
+			return err
+		}
+	}
+	if !c.mayMeet(name, committed[name]) {
+		return kerr.GroupAuthorizationFailed
+	}
+	return nil
+}
+
+func (c *connection) mayReadEverything() bool {
+	return !slices.ContainsFunc(c.broker.Catalog().TopicsIn(c.client.Vhost()), func(t catalog.Topic) bool { return !c.client.MayReadTopic(t.Name) })
+}
+
+func (c *connection) joinGroup(r *kmsg.JoinGroupRequest, reply *kmsg.JoinGroupResponse) {
+	joined := group.Joined{Generation: -1, Member: r.MemberID}
+	applicant, err := c.applicantOf(r)
+	if err = cmp.Or(c.checkGroup(r.Group), err); err == nil {
+		joined, err = c.server.groups.Join(c.hungUp, r.Group, applicant)
+	}
+	reply.ErrorCode, reply.Generation, reply.MemberID, reply.LeaderID = codeOf(err), joined.Generation, joined.Member, joined.Leader
+	if reply.Protocol, reply.SkipAssignment = &joined.Protocol, joined.Planned; err == nil {
+		reply.ProtocolType = &r.ProtocolType
+	}
+	for _, m := range joined.Members {
+		reply.Members = append(reply.Members, kmsg.JoinGroupResponseMember{MemberID: m.Member, InstanceID: unlessEmpty(m.Instance), ProtocolMetadata: m.Metadata})
+	}
+}
+
+// applicantOf keeps no part of the request, which may be far larger than what a member is charged for.
+func (c *connection) applicantOf(r *kmsg.JoinGroupRequest) (group.Applicant, error) {
+	const skipsAssignment = 9 // from that version
+	host, _, _ := net.SplitHostPort(c.socket.RemoteAddr().String())
+	applicant := group.Applicant{
+		Who: group.Who{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, Client: c.about.id, Host: "/" + host, Type: r.ProtocolType,
+		Session: time.Duration(r.SessionTimeoutMillis) * time.Millisecond, Patience: time.Duration(r.RebalanceTimeoutMillis) * time.Millisecond,
+		TakesPlan: r.Version >= skipsAssignment,
+	}
+	longest := max(len(applicant.Instance), len(applicant.Type))
+	for _, p := range r.Protocols {
+		applicant.Protocols = append(applicant.Protocols, group.Protocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)})
+		longest = max(longest, len(p.Name))
+	}
+	if longest > math.MaxInt16 { // others are told of these, and no answer has room for more
+		return applicant, kerr.InvalidRequest
+	}
+	var subscription kmsg.ConsumerMemberMetadata
+	if r.ProtocolType == consumerProtocol && len(r.Protocols) > 0 {
+		_ = subscription.ReadFrom(r.Protocols[0].Metadata) // the topics come first, and the rest is the leader's business
+	}
+	for _, name := range subscription.Topics {
+		if c.client.MayReadTopic(name) {
+			applicant.Topics = append(applicant.Topics, name)
+		}
+	}
+	if len(applicant.Topics) == 0 && len(subscription.Topics) > 0 {
+		return applicant, kerr.GroupAuthorizationFailed
+	}
+	slices.Sort(applicant.Topics)
+	return applicant, nil
+}
+
+func (c *connection) syncGroup(r *kmsg.SyncGroupRequest, reply *kmsg.SyncGroupResponse) {
+	if reply.ErrorCode = codeOf(c.loadGroup(r.Group)); reply.ErrorCode != 0 {
+		return
+	}
+	plan := map[string][]byte{}
+	for _, share := range r.GroupAssignment {
+		plan[share.MemberID] = share.MemberAssignment
+	}
+	synced, err := c.server.groups.Sync(c.hungUp, r.Group, group.Who{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, r.Generation, plan)
+	reply.ErrorCode, reply.MemberAssignment = codeOf(err), synced.Assignment
+	reply.ProtocolType, reply.Protocol = unlessEmpty(synced.Type), unlessEmpty(synced.Protocol)
+}
+
+func (c *connection) heartbeat(r *kmsg.HeartbeatRequest, reply *kmsg.HeartbeatResponse) {
+	err := c.loadGroup(r.Group)
+	if err == nil {
+		err = c.server.groups.Heartbeat(r.Group, group.Who{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, r.Generation)
+	}
+	reply.ErrorCode = codeOf(err)
+}
+
+func (c *connection) leaveGroup(r *kmsg.LeaveGroupRequest, reply *kmsg.LeaveGroupResponse) {
+	const many = 3 // the version from which it names any number of members
+	err := c.checkGroup(r.Group)
+	if err == nil && r.Version < many {
+		err = c.server.groups.Leave(r.Group, group.Who{Member: r.MemberID})
+	}
+	if reply.ErrorCode = codeOf(err); err != nil {
+		return
+	}
+	for _, m := range r.Members {
+		err := c.server.groups.Leave(r.Group, group.Who{Member: m.MemberID, Instance: orEmpty(m.InstanceID)})
+		reply.Members = append(reply.Members, kmsg.LeaveGroupResponseMember{MemberID: m.MemberID, InstanceID: m.InstanceID, ErrorCode: codeOf(err)})
+	}
+}
+
+func unlessEmpty(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}

@@ -1,0 +1,134 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/usagi-mq/usagi/internal/protocol/kafka/group"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+)
+
+// A group's members are stored in the shard through which it is coordinated, so the next leader has them.
+
+// reviewEvery is how soon a node lets go of a group that has become another's, and loads one that has become its own.
+const reviewEvery = 250 * time.Millisecond
+
+// A groupStore is the [group.Store] of one shard, for one leadership.
+type groupStore struct {
+	server      *Server
+	memberships shard.Memberships
+}
+
+// storeOf refuses a group that is not this node's.
+func (s *Server) storeOf(name string) (group.Store, error) {
+	number, err := s.shardOf(name)
+	if err != nil {
+		return nil, err
+	}
+	memberships, err := s.broker.Memberships(number)
+	if err != nil {
+		return nil, kerr.NotCoordinator
+	}
+	return groupStore{s, memberships}, nil
+}
+
+func (s *Server) fullName(name string) shard.GroupName {
+	return shard.GroupName{Vhost: s.options.Vhost, Group: name}
+}
+
+func (g groupStore) Load(name string) []byte { return g.memberships.Get(g.server.fullName(name)) }
+
+// Save stores no new group while the cluster has an older release. A review does so afterwards.
+func (g groupStore) Save(name string, state []byte) {
+	if g.Load(name) != nil || g.server.broker.CheckUpgraded("stored groups") == nil {
+		g.memberships.Set(g.server.fullName(name), state)
+	}
+}
+
+func (g groupStore) Sync() error {
+	err := g.memberships.Sync()
+	if errors.Is(err, shard.ErrElsewhere) {
+		return kerr.NotCoordinator
+	}
+	return ofCoordinator(err)
+}
+
+// loadGroup refuses a group that is not this node's, and otherwise has its members here if it has any.
+func (c *connection) loadGroup(name string) error {
+	err := c.server.coordinates(name)
+	if err == nil {
+		c.fetchMembers(name)
+	}
+	return err
+}
+
+// fetchMembers looks in the other shards for those of this node's groups that have no members here, since they
+// may have been another shard's until now. It gives up on a shard that stays without a leader.
+func (c *connection) fetchMembers(names ...string) {
+	s := c.server
+	if c.broker.Cluster() == nil {
+		return
+	}
+	missing := map[uint32][]shard.GroupName{}
+	for _, name := range names {
+		if number, err := s.shardOf(name); err == nil && !s.groups.HasMembers(name) {
+			missing[number] = append(missing[number], s.fullName(name))
+		}
+	}
+	if len(missing) == 0 || s.broker.CheckUpgraded("stored groups") != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(c.life, offsetsWithin)
+	defer cancel()
+	for number, names := range missing {
+		c.broker.TakeMemberships(ctx, number, names, func(name shard.GroupName, state []byte) error { return s.groups.Adopt(name.Group, state) })
+	}
+}
+
+// A stray is a membership in a shard through which its group is not coordinated.
+type stray struct {
+	memberships shard.Memberships
+	name        shard.GroupName
+}
+
+// reviewGroups brings the groups in memory into line with the shards that this node leads. It removes the strays
+// that have been so for some time, and returns the rest, each with when it was first seen.
+func (s *Server) reviewGroups(earlier map[stray]time.Time, keepFor time.Duration) map[stray]time.Time {
+	var own []string
+	strays := map[stray]time.Time{}
+	for _, memberships := range s.broker.LedMemberships() {
+		for _, name := range memberships.Names() {
+			if store, _ := s.storeOf(name.Group); name.Vhost == s.options.Vhost && store == (groupStore{s, memberships}) {
+				own = append(own, name.Group)
+				continue
+			}
+			since, known := earlier[stray{memberships, name}]
+			if !known {
+				since = time.Now()
+			}
+			if time.Since(since) < keepFor {
+				strays[stray{memberships, name}] = since
+			} else {
+				memberships.Set(name, nil)
+			}
+		}
+	}
+	s.groups.Review(own)
+	return strays
+}
+
+// keepReviewingGroups is for a cluster. A stray waits to be fetched for as long as its members could be silent.
+func (s *Server) keepReviewingGroups(ctx context.Context) {
+	var strays map[stray]time.Time
+	for tick := time.Tick(reviewEvery); ; {
+		select {
+		case <-tick:
+			strays = s.reviewGroups(strays, group.MaxSession)
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,57 @@
+package kafka
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/usagi-mq/usagi/internal/state/shard"
+)
+
+// What a client may give in place of a time. Any other negative one asks about tiers of storage, and
+// finds nothing.
+const (
+	latest        = -1
+	earliest      = -2
+	latestStamp   = -3
+	earliestLocal = -4
+)
+
+func (c *connection) listOffsets(r *kmsg.ListOffsetsRequest, reply *kmsg.ListOffsetsResponse) {
+	confirm := c.confirmer()
+	for _, wanted := range r.Topics {
+		t, listed := c.find(c.client.ReadTopic, wanted.Topic, topicID{}), add(&reply.Topics)
+		listed.Topic = wanted.Topic
+		for _, partition := range wanted.Partitions {
+			p := add(&listed.Partitions)
+			q, s, err := c.led(t, partition.Partition)
+			if err == nil {
+				err = confirm(s)
+			}
+			if err == nil {
+				p.Offset, p.Timestamp, err = offsetAt(s, q.ID, partition.Timestamp)
+			}
+			if p.Partition, p.ErrorCode = partition.Partition, codeOf(err); p.Offset >= 0 && partition.MaxNumOffsets > 0 {
+				p.OldStyleOffsets = []int64{p.Offset}
+			}
+		}
+	}
+}
+
+// offsetAt gives -1 for whatever there is not.
+func offsetAt(s *shard.Shard, stream uint64, time int64) (offset, stamp int64, _ error) {
+	bounds, err := s.Bounds(stream)
+	switch {
+	case err != nil || time < earliestLocal:
+		return -1, -1, err
+	case time == latest:
+		return int64(bounds.Next), -1, nil
+	case time == earliest || time == earliestLocal:
+		return int64(bounds.First), -1, nil
+	case time == latestStamp:
+		time = shard.LatestStamp
+	}
+	first, stamp, found, err := s.FindStamp(stream, time)
+	if !found {
+		return -1, -1, err
+	}
+	return int64(first), stamp, nil
+}

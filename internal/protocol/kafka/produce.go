@@ -1,0 +1,228 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+)
+
+// The versions of a produce request from which it has these.
+const (
+	produceBatches = 3
+	produceZstd    = 7
+	produceByID    = 13
+)
+
+// submitAt is the weight at which a request's batches go to the shard without waiting for the rest. A
+// large one is then an entry of the log by itself, which spares it a copy.
+const submitAt = 64 << 10
+
+// initProducer gives an id at random, which among 2⁶³ needs no record of those that were given before,
+// by this node or any other.
+func (c *connection) initProducer(r *kmsg.InitProducerIDRequest, reply *kmsg.InitProducerIDResponse) {
+	if orEmpty(r.TransactionalID) != "" {
+		reply.ErrorCode, reply.ProducerEpoch = codeOf(errTransactions), -1
+		return
+	}
+	reply.ProducerID = rand.Int64()
+}
+
+// produced is a request whose answer waits for the disk.
+type produced struct {
+	correlation int32
+	reply       *kmsg.ProduceResponse
+	ticket      broker.Ticket
+	outcomes    []shard.Appended // for each partition of the reply, in order
+	records     int
+	silent      bool // the producer wants no answer
+}
+
+// produce takes acks of 1 as it does all: the answer always follows the sync.
+func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
+	p := produced{correlation: correlation, reply: r.ResponseKind().(*kmsg.ProduceResponse), silent: r.Acks == 0}
+	var partitions, weight int
+	for _, t := range r.Topics {
+		partitions += len(t.Partitions)
+		for _, partition := range t.Partitions {
+			weight += len(partition.Records)
+		}
+	}
+	p.outcomes = make([]shard.Appended, 0, partitions) // they must not move
+	unreserve, refused := c.admit(r, weight)
+	defer unreserve()
+	var owed bool
+	for _, wanted := range r.Topics {
+		t, reply := c.find(c.client.WriteTopic, wanted.Topic, wanted.TopicID), add(&p.reply.Topics)
+		if reply.Topic, reply.TopicID = wanted.Topic, wanted.TopicID; refused != nil {
+			t.err = refused
+		}
+		for _, partition := range wanted.Partitions {
+			add(&reply.Partitions).Partition = partition.Partition
+			p.outcomes = append(p.outcomes, shard.Appended{})
+			outcome := &p.outcomes[len(p.outcomes)-1]
+			if count, err := c.offer(t, partition, r.Version, outcome); errors.Is(err, errOvertaking) {
+				return err
+			} else if err != nil {
+				outcome.Err, owed = err, owed || willBeRetried(err)
+			} else {
+				p.records += count
+			}
+			if c.batch.Weight() >= submitAt {
+				c.client.Submit(&c.batch)
+				c.client.Throttle(c.life.Done())
+			}
+		}
+	}
+	if owed {
+		c.owed.Store(true)
+	}
+	p.ticket, _ = c.client.Submit(&c.batch)
+	c.count(counters.Publish, p.records)
+	c.answering.Add(1)
+	c.unanswered <- p
+	c.client.Throttle(c.life.Done())
+	return nil
+}
+
+// A partition takes any sequence from a producer that it does not know, since it may have forgotten it.
+// So a batch could overtake a first one that was refused, which the producer would then take for stored.
+// Hanging up has it send all that is unanswered again, in order.
+var errOvertaking = errors.New("an idempotent producer has had a batch refused, and must connect again so that its batches keep their order")
+
+func willBeRetried(err error) bool { return kerr.IsRetriable(kerr.ErrorForCode(codeOf(err))) }
+
+// checkOrder refuses a batch that could overtake its producer's first.
+func (c *connection) checkOrder(s *shard.Shard, stream uint64, records kafkabatch.Batch) error {
+	id, _, sequence := records.Producer()
+	follows := id >= 0 && sequence > 0
+	if c.broker.Cluster() != nil {
+		// Here the first may be refused while it is under way, as the leader changes or the partition moves.
+		known, err := s.KnowsProducer(stream, id)
+		if err == nil && follows && !known {
+			c.answering.Wait()
+			known, err = s.KnowsProducer(stream, id)
+		}
+		if err != nil || known {
+			return err
+		}
+	}
+	if follows && c.owed.Load() {
+		return errOvertaking
+	}
+	return nil
+}
+
+// offer adds a partition's records to the connection's batch, and says how many they are.
+func (c *connection) offer(t topic, given kmsg.ProduceRequestTopicPartition, version int16, outcome *shard.Appended) (int, error) {
+	q, s, err := c.led(t, given.Partition)
+	if err != nil {
+		return 0, err
+	}
+	records, err := kafkabatch.Check(given.Records, version < produceBatches)
+	if err != nil {
+		return 0, err
+	}
+	if err := c.client.CheckSize(uint64(len(records))); err != nil {
+		return 0, refuse(kerr.MessageTooLarge, "%v", err)
+	}
+	if records.Zstd() && version < produceZstd {
+		return 0, refuse(kerr.UnsupportedCompressionType, "zstd needs version %d of the request", produceZstd)
+	}
+	if err := c.checkOrder(s, q.ID, records); err != nil {
+		return 0, err
+	}
+	c.client.Produce(&c.batch, t.Topic, q, records, outcome)
+	return records.Count(), nil
+}
+
+// admit holds a request back while the node is short of memory or disk, for as long as its timeout.
+func (c *connection) admit(r *kmsg.ProduceRequest, weight int) (unreserve func(), err error) {
+	switch {
+	case r.Acks < -1 || r.Acks > 1:
+		return func() {}, refuse(kerr.InvalidRequiredAcks, "acks must be 0, 1 or -1")
+	case orEmpty(r.TransactionID) != "":
+		return func() {}, errTransactions
+	}
+	if unreserve, err = c.client.MakeRoom(weight); err == nil {
+		return unreserve, nil
+	}
+	patience, cancel := context.WithTimeout(c.hungUp, time.Duration(r.TimeoutMillis)*time.Millisecond)
+	defer cancel()
+	if r.Acks == 0 {
+		patience = c.life // it cannot be told, so it is made to wait
+	}
+	c.setBlocked(true)
+	defer c.setBlocked(false)
+	for refusal.Is(err, refusal.Unavailable) {
+		select {
+		case <-time.After(100 * time.Millisecond): // as often as the alarms look
+			if c.broker.CurrentSoon() != nil {
+				return func() {}, shard.ErrElsewhere
+			}
+			unreserve, err = c.client.MakeRoom(weight)
+		case <-patience.Done():
+			return func() {}, err
+		}
+	}
+	return unreserve, nil
+}
+
+func (c *connection) setBlocked(blocked bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.blocked = blocked
+}
+
+func (c *connection) answerProduced() {
+	for p := range c.unanswered {
+		if err := c.answer(&p); err != nil {
+			c.end(err)
+		}
+		c.answering.Done()
+	}
+}
+
+func (c *connection) answer(p *produced) error {
+	for c.client.Committed() < p.ticket {
+		select {
+		case <-c.committed:
+		case <-c.broker.Stopped():
+			return errShutdown
+		case <-c.abandoned:
+			return errShutdown
+		}
+	}
+	var failure error
+	outcomes := p.outcomes
+	for _, t := range p.reply.Topics {
+		for i := range t.Partitions {
+			reply, outcome := &t.Partitions[i], outcomes[0]
+			if outcomes = outcomes[1:]; outcome.Err == nil {
+				reply.BaseOffset, reply.LogStartOffset = int64(outcome.Offset), int64(outcome.First)
+				continue
+			}
+			reply.BaseOffset, failure = -1, outcome.Err
+			if reply.ErrorCode, reply.ErrorMessage = verdict(failure); errors.Is(failure, shard.ErrElsewhere) {
+				c.owed.Store(true)
+			}
+		}
+	}
+	switch {
+	case !p.silent:
+		return c.send(p.correlation, p.reply)
+	case failure != nil: // as in Kafka, hanging up is the only way to tell it
+		return fmt.Errorf("records that were sent with acks=0 are refused: %w", failure)
+	}
+	return nil
+}

@@ -1,0 +1,174 @@
+package kafka
+
+import (
+	"cmp"
+	"net"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/usagi-mq/usagi/internal/base/listener"
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
+)
+
+// The facts by which the nodes of a cluster know each other's doors.
+const (
+	vhostFact  = "kafka.vhost"
+	plainFact  = "kafka.tcp"
+	secureFact = "kafka.ssl"
+)
+
+const (
+	// loneBroker is the id of a node that is in no cluster. It keeps that as the first member of one.
+	loneBroker = 0
+	nobody     = -1
+	// listedFor is the silence after which a node is no longer among the brokers. Clients hang up on one that
+	// is left out, so this outlasts an election in the catalog, during which every node seems silent.
+	listedFor = 4 * time.Second
+)
+
+func brokerID(node uint64) int32 { return int32(node - raftgroup.First.Node()) }
+
+func addressFact(secure bool) string {
+	if secure {
+		return secureFact
+	}
+	return plainFact
+}
+
+// announce tells the other nodes where to send clients for this one: to its first listener of each kind.
+func (s *Server) announce(listener net.Addr, advertised string, secure bool) {
+	node := s.broker.Cluster()
+	if node == nil {
+		return
+	}
+	host, port, _ := net.SplitHostPort(advertised)
+	ownHost, ownPort, _ := net.SplitHostPort(listener.String())
+	if net.ParseIP(ownHost).IsUnspecified() {
+		ownHost = "" // it is the one at which the other nodes reach this
+	}
+	address := net.JoinHostPort(cmp.Or(host, ownHost), cmp.Or(port, ownPort))
+	if _, known := s.announced.LoadOrStore(addressFact(secure), address); !known {
+		node.Announce(addressFact(secure), address)
+		node.Announce(vhostFact, s.options.Vhost)
+	}
+}
+
+// A roster is the brokers as one client is to see them, and their parts in each shard.
+type roster struct {
+	server     *Server
+	brokers    []peer // by id
+	controller int32
+	clusterID  string
+
+	// In a cluster.
+	layout *membership.Layout
+	seen   membership.View
+	crews  map[uint32]crew
+}
+
+type peer struct {
+	id, port int32
+	host     string
+}
+
+// A crew is the brokers that keep a shard. err says why it has no leader.
+type crew struct {
+	leader                    int32
+	replicas, inSync, offline []int32
+	err                       error
+}
+
+var loneCrew = crew{leader: loneBroker, replicas: []int32{loneBroker}, inSync: []int32{loneBroker}}
+
+func (c *connection) roster() *roster {
+	r, node := &roster{server: c.server, controller: loneBroker}, c.broker.Cluster()
+	if node == nil {
+		host, port := c.address()
+		r.brokers, r.clusterID = []peer{{loneBroker, port, host}}, c.broker.ClusterName()
+		return r
+	}
+	r.layout, r.seen, r.crews = node.Layout(), node.View(), map[uint32]crew{}
+	// Any broker will do for a controller. All name the oldest that is at work.
+	r.clusterID, r.controller = r.layout.Cluster, brokerID(node.ID())
+	fact := addressFact(listener.TLSState(c.socket) != nil)
+	for _, m := range r.layout.Members {
+		seen := r.seen[m.ID]
+		address := seen.Facts[fact]
+		if m.ID == node.ID() { // its own report may not have come back yet
+			own, _ := c.server.announced.Load(fact)
+			address, _ = own.(string)
+		} else if seen.Stopped || seen.Silence >= listedFor || seen.Facts[vhostFact] != c.server.options.Vhost {
+			continue
+		}
+		host, port, err := net.SplitHostPort(address)
+		if err != nil {
+			continue // it has no listener of this kind
+		}
+		memberHost, _, _ := net.SplitHostPort(m.Address)
+		number, _ := strconv.ParseUint(port, 10, 16) // its settings have been checked
+		if r.brokers = append(r.brokers, peer{brokerID(m.ID), int32(number), cmp.Or(host, memberHost)}); seen.Up() {
+			r.controller = min(r.controller, brokerID(m.ID))
+		}
+	}
+	return r
+}
+
+func (r *roster) find(id int32) (_ peer, listed bool) {
+	if i := slices.IndexFunc(r.brokers, func(p peer) bool { return p.id == id }); i >= 0 {
+		return r.brokers[i], true
+	}
+	return peer{id: nobody, port: -1}, false
+}
+
+func (r *roster) crewOf(shard uint32) crew {
+	if r.layout == nil {
+		return loneCrew
+	}
+	if _, known := r.crews[shard]; !known {
+		r.crews[shard] = r.muster(shard)
+	}
+	return r.crews[shard]
+}
+
+func (r *roster) muster(shard uint32) crew {
+	leader, _ := r.server.broker.Cluster().Leader(shard)
+	status, _ := r.seen.Leader(shard)
+	if int(shard) >= len(r.layout.Shards) { // it was added just now
+		return crew{leader: nobody, err: kerr.LeaderNotAvailable}
+	}
+	c, kept := crew{leader: brokerID(leader)}, r.layout.Shards[shard]
+	for _, id := range slices.Concat(kept.Replicas, kept.Leaving) {
+		node := id.Node()
+		inStep := func(f raftgroup.Follower) bool { return f.ID == id && f.InStep }
+		c.replicas = append(c.replicas, brokerID(node))
+		if _, listed := r.find(brokerID(node)); !listed && !r.seen[node].Up() {
+			c.offline = append(c.offline, brokerID(node))
+		} else if node == leader || id == status.Self || slices.ContainsFunc(status.Followers, inStep) {
+			c.inSync = append(c.inSync, brokerID(node))
+		}
+	}
+	if _, listed := r.find(c.leader); !listed {
+		c.leader, c.err = nobody, kerr.LeaderNotAvailable
+		if m := r.layout.Member(leader); m != nil && r.seen[leader].Up() {
+			r.server.complaints.Do(func() {
+				r.server.options.Logger.Warn("Kafka's clients cannot reach the partitions that a node leads: give it the same kinds of "+
+					"Kafka listener and the same kafka.vhost as this one, or drain it", "node", m.Name)
+			})
+		}
+	}
+	return c
+}
+
+// copies is how many replicas every partition has.
+func (s *Server) copies() int {
+	node := s.broker.Cluster()
+	if node == nil {
+		return 1
+	}
+	layout := node.Layout()
+	return min(layout.Copies, len(layout.Members))
+}

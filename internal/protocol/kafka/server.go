@@ -1,0 +1,91 @@
+package kafka
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/usagi-mq/usagi/internal/base/listener"
+	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/protocol/kafka/group"
+)
+
+// Options configure a Server.
+type Options struct {
+	Logger *slog.Logger
+	Vhost  string
+	// HandshakeTimeout is how long a client that needs to log in may take over that.
+	HandshakeTimeout time.Duration
+}
+
+// Server serves Kafka's protocol on any number of listeners, with or without TLS.
+type Server struct {
+	broker  *broker.Broker
+	options Options
+	door    *listener.Door
+	groups  *group.Coordinator
+
+	// In a cluster.
+	announced  sync.Map // this node's addresses, by the name of the fact
+	listening  atomic.Bool
+	complaints rate.Sometimes
+	reviewer   sync.WaitGroup
+	endReviews context.CancelFunc
+}
+
+// NewServer returns a server that has no listener yet.
+func NewServer(b *broker.Broker, options Options) *Server {
+	s := &Server{
+		broker: b, options: options, door: listener.NewDoor(options.Logger, b.Cluster() != nil),
+		complaints: rate.Sometimes{Interval: time.Minute},
+	}
+	s.groups = group.NewCoordinator(s.storeOf)
+	var life context.Context
+	life, s.endReviews = context.WithCancel(context.Background())
+	if b.Cluster() == nil {
+		s.reviewGroups(nil, 0)
+	} else {
+		s.reviewer.Go(func() { s.keepReviewingGroups(life) })
+	}
+	return s
+}
+
+// Serve accepts clients from a listener until Close. advertised is the host and port at which they
+// are told to find the broker. Where either is empty, each is told the one by which it came or, in a
+// cluster, the listener's. secure says that it has TLS.
+func (s *Server) Serve(l net.Listener, advertised string, secure bool) {
+	s.listening.Store(true)
+	s.announce(l.Addr(), advertised, secure)
+	s.door.Listen(l, func(socket net.Conn) listener.Connection { return newConnection(s, socket, advertised) })
+}
+
+// Close stops accepting, answers what is on its way to the disk, and closes every connection.
+func (s *Server) Close() error {
+	defer s.groups.Close()
+	s.endReviews()
+	s.reviewer.Wait()
+	return s.door.Close()
+}
+
+// address is where the client is told to find a lone node.
+func (c *connection) address() (host string, port int32) {
+	host, number, _ := net.SplitHostPort(c.advertised)
+	ownHost, ownNumber, _ := net.SplitHostPort(c.socket.LocalAddr().String())
+	if state := listener.TLSState(c.socket); host == "" && state != nil {
+		host = state.ServerName // which the certificate is for
+	}
+	if host == "" {
+		host = ownHost
+	}
+	if number == "" {
+		number = ownNumber
+	}
+	n, _ := strconv.ParseUint(number, 10, 16) // the settings have been checked
+	return host, int32(n)
+}

@@ -1,0 +1,108 @@
+package kafka
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+)
+
+// brokersChoice stands for a number that the client leaves to the broker.
+const brokersChoice = -1
+
+func (c *connection) createTopics(r *kmsg.CreateTopicsRequest, reply *kmsg.CreateTopicsResponse) {
+	copies := c.server.copies()
+	for _, wanted := range r.Topics {
+		spec, err := c.specOf(wanted, copies)
+		if spec.DryRun = r.ValidateOnly; err == nil {
+			err = c.settled(c.client.CreateTopic(spec))
+		}
+		created := add(&reply.Topics)
+		created.Topic = wanted.Topic
+		if created.ErrorCode, created.ErrorMessage = verdict(err); err != nil {
+			continue
+		}
+		created.NumPartitions, created.ReplicationFactor = int32(spec.Partitions), int16(copies)
+		if t, found := c.broker.Catalog().Topic(c.client.Vhost(), spec.Name); found {
+			created.TopicID = idOf(t)
+			for _, s := range settingsOf(t, copies) {
+				created.Configs = append(created.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: s.name, Value: &s.value, Source: int8(s.source)})
+			}
+		}
+	}
+}
+
+// settled holds back the outcome of a change until every node would give the same. Even a refusal may rest on
+// another client's change that is not finished.
+func (c *connection) settled(outcome error) error {
+	if refusal.Is(outcome, refusal.Unavailable) {
+		return outcome
+	}
+	return cmp.Or(c.broker.Settled(), outcome)
+}
+
+// specOf takes a replication factor for the least that the client wants, since all partitions have the same.
+func (c *connection) specOf(wanted kmsg.CreateTopicsRequestTopic, copies int) (spec catalog.TopicSpec, err error) {
+	spec.Name, spec.Partitions = wanted.Topic, int(wanted.NumPartitions)
+	if spec.Partitions == brokersChoice {
+		spec.Partitions = max(len(wanted.ReplicaAssignment), 1)
+	}
+	if factor := int(wanted.ReplicationFactor); factor != brokersChoice && (factor < 1 || factor > copies) {
+		return spec, refuse(kerr.InvalidReplicationFactor, "the replication factor is %d, but that of every partition here is %d", factor, copies)
+	}
+	for _, assignment := range wanted.ReplicaAssignment {
+		err = cmp.Or(err, c.checkReplicas(assignment.Replicas))
+	}
+	for _, config := range wanted.Configs {
+		if err == nil && config.Value != nil {
+			spec.Arguments, err = withConfig(spec.Arguments, config.Name, *config.Value, copies)
+		}
+	}
+	return spec, err
+}
+
+func (c *connection) checkReplicas(replicas []int32) error {
+	switch {
+	case c.broker.Cluster() != nil:
+		return refuse(kerr.InvalidReplicaAssignment, "the cluster places partitions by itself: leave the assignment out")
+	case !slices.Equal(replicas, loneCrew.replicas):
+		return refuse(kerr.InvalidReplicaAssignment, "there is only the broker %d", loneBroker)
+	}
+	return nil
+}
+
+func (c *connection) createPartitions(r *kmsg.CreatePartitionsRequest, reply *kmsg.CreatePartitionsResponse) {
+	for _, wanted := range r.Topics {
+		var err error
+		for _, assignment := range wanted.Assignment {
+			err = cmp.Or(err, c.checkReplicas(assignment.Replicas))
+		}
+		if err == nil {
+			err = c.settled(c.client.GrowTopic(catalog.TopicSpec{Name: wanted.Topic, Partitions: int(wanted.Count), DryRun: r.ValidateOnly}))
+		}
+		grown := add(&reply.Topics)
+		grown.Topic = wanted.Topic
+		grown.ErrorCode, grown.ErrorMessage = verdict(err)
+	}
+}
+
+func (c *connection) deleteTopics(r *kmsg.DeleteTopicsRequest, reply *kmsg.DeleteTopicsResponse) {
+	for _, name := range r.TopicNames {
+		add(&r.Topics).Topic = &name
+	}
+	for _, wanted := range r.Topics {
+		deleted := add(&reply.Topics)
+		deleted.Topic, deleted.TopicID = wanted.Topic, wanted.TopicID
+		name, err := c.nameOf(orEmpty(wanted.Topic), wanted.TopicID)
+		if err == nil {
+			err = c.settled(c.client.DeleteTopic(name))
+		}
+		if deleted.ErrorCode, deleted.ErrorMessage = verdict(err); err == nil {
+			deleted.Topic = &name
+		}
+	}
+}

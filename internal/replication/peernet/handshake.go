@@ -1,0 +1,196 @@
+package peernet
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+)
+
+const (
+	dialTimeout   = time.Second
+	acceptTimeout = 5 * time.Second
+)
+
+var errDialTimeout = fmt.Errorf("no answer in %v: %w", dialTimeout, os.ErrDeadlineExceeded)
+
+// dial makes a link to the node at an address.
+func (m *Mesh) dial(caller context.Context, address string, h hello) (*Link, error) {
+	ctx, release := m.untilClosed(caller)
+	defer release()
+	ctx, cancel := context.WithTimeoutCause(ctx, dialTimeout, errDialTimeout)
+	defer cancel()
+	who := "the node at " + address
+	if h.Purpose != forJoining {
+		who = fmt.Sprintf("node %d at %s", h.Expects, address)
+	}
+	failed := func(err error) error {
+		if caller.Err() != nil {
+			return caller.Err()
+		}
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		return unreachable(who, err)
+	}
+
+	conn, err := m.network.Dial(ctx, address)
+	if err != nil {
+		return nil, failed(err)
+	}
+	s := &socket{Conn: conn}
+	secured := tls.Client(s, m.credentials.tls)
+	keep := context.AfterFunc(ctx, func() { conn.Close() })
+	peer, err := m.introduce(s, secured, address, h)
+	if !keep() || s.failed {
+		conn.Close()
+		if errors.Is(err, io.EOF) {
+			err = fmt.Errorf("it hung up, so it is stopping or that is no usagi cluster port: %w", err)
+		}
+		return nil, failed(err)
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return m.link(s, secured, peer, h.Purpose != forJoining)
+}
+
+func (m *Mesh) introduce(s *socket, secured *tls.Conn, address string, h hello) (Identity, error) {
+	switch err := secured.Handshake(); {
+	case s.failed:
+		return Identity{}, err
+	case err != nil || secured.ConnectionState().NegotiatedProtocol != protocolName:
+		return Identity{}, refusal.New(refusal.Denied, "%s is no usagi cluster port: give the address that the node there has as --cluster", address)
+	case !m.credentials.sharedWith(secured.ConnectionState()):
+		return Identity{}, errWrongSecret(address)
+	}
+	h.From = m.self()
+	if err := writeGreeting(secured, h); err != nil {
+		return Identity{}, err
+	}
+	answer, err := readGreeting[welcome](secured, "the node at "+address)
+	if err == nil && answer.Refused != nil {
+		err = answer.Refused.err()
+	}
+	return answer.From, err
+}
+
+func errWrongSecret(address string) error {
+	return refusal.New(refusal.Denied, "the node at %s has a different cluster secret: give every node a copy of the same --cluster-secret-file", address)
+}
+
+func (m *Mesh) acceptAll() {
+	lobby := newLobby()
+	for {
+		conn, err := m.listener.Accept()
+		if err != nil {
+			if errors.Is(err, net.ErrClosed) {
+				return
+			}
+			m.complaints[cannotAccept].Do(func() { m.logger.Error("cannot accept a connection from a node", "error", err) })
+			time.Sleep(50 * time.Millisecond)
+			continue
+		}
+		leave := lobby.enter(conn)
+		m.running.Go(func() {
+			link, serve := m.accept(conn)
+			leave()
+			if link != nil {
+				defer link.Close()
+				serve(link)
+			}
+		})
+	}
+}
+
+// A complaint is a kind of line in the log. Each has its own rate, so that a port scanner cannot
+// hide a node with the wrong secret.
+type complaint int
+
+const (
+	cannotAccept complaint = iota
+	stranger
+	wrongSecret
+	wrongProtocol
+	wrongNode
+	complaintKinds
+)
+
+// accept returns the link that a connection becomes and what serves it, or else closes it.
+func (m *Mesh) accept(conn net.Conn) (*Link, func(*Link)) {
+	ctx, cancel := context.WithTimeout(m.ctx, acceptTimeout)
+	defer cancel()
+	keep := context.AfterFunc(ctx, func() { conn.Close() })
+	s := &socket{Conn: conn}
+	secured := tls.Server(s, m.credentials.tls)
+	known := m.table() // before Admit is asked, lest a node that is removed just after that keep its link
+	peer, serve := m.receive(s, secured)
+	if !keep() || serve == nil {
+		conn.Close()
+		return nil, nil
+	}
+	_, wasPeer := known[peer.Node]
+	link, _ := m.link(s, secured, peer, wasPeer) // the peer sees the connection close
+	return link, serve
+}
+
+// receive is the acceptor's half of the handshake. It returns nothing to serve if that fails.
+func (m *Mesh) receive(s *socket, secured *tls.Conn) (Identity, func(*Link)) {
+	address := s.RemoteAddr().String()
+	complain := func(kind complaint, reason error) {
+		m.complaints[kind].Do(func() {
+			m.logger.Warn("refused a connection to the cluster port", "peer", address, "reason", reason.Error())
+		})
+	}
+	switch err := secured.Handshake(); {
+	case s.failed: // a health check, or a node that gave up
+		return Identity{}, nil
+	case err != nil || secured.ConnectionState().NegotiatedProtocol != protocolName:
+		complain(stranger, errors.New("it is no usagi node, and this port is only for the nodes of a cluster"))
+		return Identity{}, nil
+	case !m.credentials.sharedWith(secured.ConnectionState()):
+		complain(wrongSecret, errWrongSecret(address))
+		return Identity{}, nil
+	}
+
+	var serve func(*Link)
+	h, err := readGreeting[hello](secured, "the node at "+address)
+	answer := welcome{From: m.self()}
+	if s.failed {
+		return Identity{}, nil
+	} else if err != nil {
+		complain(wrongProtocol, err)
+	} else if serve, err = m.judge(h, answer.From); err != nil {
+		complain(wrongNode, err)
+	}
+	if err != nil {
+		answer.Refused = new(failureOf(err))
+	}
+	if writeGreeting(secured, answer) != nil {
+		serve = nil
+	}
+	return h.From, serve
+}
+
+// judge returns what is to serve the sender of a hello, or why nothing will.
+func (m *Mesh) judge(h hello, self Identity) (func(*Link), error) {
+	if err := h.check(self); err != nil {
+		return nil, err
+	}
+	if m.admit != nil && h.From.Cluster != "" && h.From.Cluster == self.Cluster {
+		if err := m.admit(h.From); err != nil {
+			return nil, err
+		}
+	}
+	if h.Purpose == forService {
+		return m.service(h.Service)
+	}
+	return func(link *Link) { m.answerCalls(link, h.Purpose) }, nil
+}

@@ -1,0 +1,100 @@
+package peernet
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+)
+
+// Inside TLS the caller sends a hello and the acceptor a welcome, each as
+//
+//	version (2) | length (2) | gob
+//
+// Only the first two fields must stay as they are in later versions.
+const protocolVersion = 1
+
+// Identity says who a node is. One that has yet to join has an empty Cluster and Node 0.
+type Identity struct {
+	Cluster string
+	Node    uint64
+	Name    string
+}
+
+func (i Identity) String() string {
+	if i.Node == 0 {
+		return fmt.Sprintf("node %q", i.Name)
+	}
+	return fmt.Sprintf("node %d (%q)", i.Node, i.Name)
+}
+
+// purpose is what a connection is for.
+type purpose uint8
+
+const (
+	forService purpose = iota
+	forCalls
+	forJoining
+)
+
+type hello struct {
+	From    Identity
+	Expects uint64 // not known when joining
+	Purpose purpose
+	Service string
+}
+
+type welcome struct {
+	From    Identity
+	Refused *failure
+}
+
+func writeGreeting[T hello | welcome](w io.Writer, greeting T) error {
+	encoded, err := encode(make([]byte, 4), greeting)
+	if err != nil {
+		return err
+	}
+	length := len(encoded) - 4
+	if length >= 1<<16 {
+		return fmt.Errorf("a greeting of %d bytes is over the limit of 64 KiB", length)
+	}
+	binary.BigEndian.PutUint16(encoded, protocolVersion)
+	binary.BigEndian.PutUint16(encoded[2:], uint16(length))
+	_, err = w.Write(encoded)
+	return err
+}
+
+// readGreeting refuses a newer protocol.
+func readGreeting[T hello | welcome](r io.Reader, sender string) (greeting T, err error) {
+	var header [4]byte
+	if _, err := io.ReadFull(r, header[:]); err != nil {
+		return greeting, err
+	}
+	encoded := make([]byte, binary.BigEndian.Uint16(header[2:]))
+	if _, err := io.ReadFull(r, encoded); err != nil {
+		return greeting, err
+	}
+	if version := binary.BigEndian.Uint16(header[:]); version > protocolVersion {
+		return greeting, refusal.New(refusal.Denied, "%s speaks version %d of the cluster protocol, which is newer than its peer's %d: upgrade the older node",
+			sender, version, protocolVersion)
+	}
+	return decode[T](encoded)
+}
+
+// check returns why the node self must refuse a hello, in words that are true at either end.
+func (h hello) check(self Identity) error {
+	switch {
+	case h.From.Cluster != "" && self.Cluster != "" && h.From.Cluster != self.Cluster:
+		return refusal.New(refusal.Denied, "%v is of another cluster than %v: %q, not %q", h.From, self, h.From.Cluster, self.Cluster)
+	case h.Purpose == forJoining:
+		return nil
+	case h.From.Cluster == "":
+		return refusal.New(refusal.Denied, "%v is in no cluster, and may only ask to join", h.From)
+	case self.Cluster == "":
+		return refusal.New(refusal.Denied, "node %d was expected, but its address is answered by %v, which has yet to join", h.Expects, self)
+	case h.Expects != self.Node:
+		return refusal.New(refusal.Denied, "node %d was expected, but its address is answered by %v", h.Expects, self)
+	}
+	return nil
+}

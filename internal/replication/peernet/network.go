@@ -1,0 +1,33 @@
+package peernet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+)
+
+// Network is where connections come from. It is [TCP] except in tests.
+type Network interface {
+	Listen(address string) (net.Listener, error)
+	Dial(ctx context.Context, address string) (net.Conn, error)
+}
+
+// TCP is the machine's network.
+var TCP Network = tcp{}
+
+type tcp struct{}
+
+func (tcp) Listen(address string) (net.Listener, error) { return net.Listen("tcp", address) }
+
+func (tcp) Dial(ctx context.Context, address string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
+// ErrUnreachable is wrapped, with the cause, by every failure of the network and by the end of a
+// link. It is never wrapped by what a peer answered, nor by the end of the caller's own context.
+var ErrUnreachable = errors.New("unreachable")
+
+func unreachable(who string, cause error) error {
+	return fmt.Errorf("%s is %w: %w", who, ErrUnreachable, cause)
+}

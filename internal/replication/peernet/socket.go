@@ -1,0 +1,87 @@
+package peernet
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	pool "github.com/libp2p/go-buffer-pool"
+)
+
+const (
+	pingEvery  = 500 * time.Millisecond
+	maxSilence = 2 * time.Second
+	// lastLook is the end of maxSilence, which is waited for in a read of its own.
+	lastLook = 100 * time.Millisecond
+	// writeSize is how much is gathered for one write.
+	writeSize = 256 << 10
+)
+
+var errSilent = fmt.Errorf("nothing came from it for %v: %w", maxSilence, os.ErrDeadlineExceeded)
+
+// A socket lies under TLS. Once its link is up it times reads, and keeps what TLS writes until
+// flush. So many records share a write, and TLS never waits for the network with its writer's lock held.
+type socket struct {
+	net.Conn
+	linked bool // the handshake is over
+	failed bool // the network failed during the handshake
+
+	mu      sync.Mutex // TLS's reader may write too: an alert
+	records []byte     // from the pool, and nil while idle
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	if !s.linked {
+		n, err := s.Conn.Read(p)
+		s.failed = s.failed || err != nil
+		return n, err
+	}
+	// A deadline that passed while this process was paused fails a read though bytes are waiting.
+	// So the peer is silent only if a further, short read also fails, and does so on time.
+	for wait := maxSilence - lastLook; ; wait = lastLook {
+		began := time.Now()
+		if err := s.SetReadDeadline(began.Add(wait)); err != nil {
+			return 0, err
+		}
+		n, err := s.Conn.Read(p)
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return n, err
+		}
+		if wait == lastLook && time.Since(began) < 2*lastLook {
+			return 0, errSilent
+		}
+	}
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	if !s.linked {
+		n, err := s.Conn.Write(p)
+		s.failed = s.failed || err != nil
+		return n, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.records == nil {
+		s.records = pool.Get(2 * writeSize)[:0]
+	}
+	s.records = append(s.records, p...)
+	return len(p), nil
+}
+
+// flush writes what has been kept, if that is at least so many bytes.
+func (s *socket) flush(atLeast int) error {
+	s.mu.Lock()
+	records := s.records
+	if len(records) < atLeast {
+		s.mu.Unlock()
+		return nil
+	}
+	s.records = nil
+	s.mu.Unlock()
+	_, err := s.Conn.Write(records)
+	pool.Put(records)
+	return err
+}

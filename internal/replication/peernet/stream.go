@@ -1,0 +1,189 @@
+package peernet
+
+import (
+	"bufio"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/base/clock"
+)
+
+// After the hellos, each direction of a connection is a series of
+//
+//	length (4, big-endian) | frame
+//
+// in which two lengths that no frame can have stand alone.
+const (
+	markPing    = 1<<32 - 1
+	markGoodbye = 1<<32 - 2
+)
+
+const (
+	// recordSize is the most that one TLS record holds.
+	recordSize = 16 << 10
+	// onTrust is as much as is allocated for a frame's length alone. Few frames are larger.
+	onTrust = 16 << 20
+)
+
+// A stream moves a link's frames over a connection. Its TLS is never closed, only its socket:
+// the goodbye does the work of TLS's closing alert.
+type stream struct {
+	link   *Link
+	socket *socket
+	tls    *tls.Conn
+	wake   chan struct{}
+
+	mu       sync.Mutex
+	hungUp   bool
+	lingered *time.Timer
+}
+
+func (s *stream) wakeWriter() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// linger lets the writer finish. The peer hangs up when it reads the goodbye: closing the socket
+// first, with a ping unread, would reset the connection and lose the last frames.
+func (s *stream) linger() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.hungUp {
+		s.lingered = time.AfterFunc(maxSilence, s.hangUp)
+		s.wakeWriter()
+	}
+}
+
+func (s *stream) hangUp() {
+	s.mu.Lock()
+	s.hungUp = true
+	if s.lingered != nil {
+		s.lingered.Stop()
+	}
+	s.mu.Unlock()
+	s.socket.Close()
+	s.wakeWriter()
+}
+
+// run returns when the connection is over.
+func (s *stream) run() {
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		if err := s.write(); err != nil {
+			s.link.abort(err)
+		}
+	})
+	s.link.abort(readFrames(s.tls, s.link))
+	writer.Wait()
+	s.link.dropOutbox()
+}
+
+// readFrames returns why no more come.
+func readFrames(in io.Reader, to *Link) error {
+	var header [4]byte
+	for {
+		if _, err := io.ReadFull(in, header[:]); err != nil {
+			return cutShort(err)
+		}
+		var err error
+		switch length := binary.BigEndian.Uint32(header[:]); {
+		case length == markPing:
+		case length == markGoodbye:
+			return io.EOF
+		case length > MaxFrame:
+			return errTooLarge(int(length))
+		case to.awaitRoom():
+			var frame []byte
+			if frame, err = readFrame(in, int(length)); err == nil {
+				to.deliver(frame)
+			}
+		default:
+			_, err = io.CopyN(io.Discard, in, int64(length))
+		}
+		if err != nil {
+			return cutShort(err)
+		}
+	}
+}
+
+func readFrame(in io.Reader, length int) ([]byte, error) {
+	start := make([]byte, min(length, onTrust))
+	if _, err := io.ReadFull(in, start); err != nil || length == len(start) {
+		return start, err
+	}
+	frame := make([]byte, length)
+	_, err := io.ReadFull(in, frame[copy(frame, start):])
+	return frame, err
+}
+
+// cutShort keeps io.EOF for a peer that said goodbye.
+func cutShort(err error) error {
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+func (s *stream) write() error {
+	// A bufio.Writer keeps its first error for Flush.
+	out := bufio.NewWriterSize(sealer{s}, recordSize)
+	var header [4]byte
+	mark := func(length uint32) {
+		binary.BigEndian.PutUint32(header[:], length)
+		_, _ = out.Write(header[:])
+	}
+	idle := time.NewTimer(clock.UntilTick(pingEvery))
+	defer idle.Stop()
+	var frames [][]byte
+	for ended := false; !ended; idle.Reset(clock.UntilTick(pingEvery)) {
+		select {
+		case <-s.wake:
+		case <-idle.C:
+			mark(markPing)
+		}
+		frames, ended = s.link.takeOutbox(frames[:0])
+		taken := 0
+		for i, frame := range frames {
+			mark(uint32(len(frame)))
+			_, _ = out.Write(frame)
+			frames[i] = nil
+			if taken += len(frame); taken >= writeSize {
+				s.link.wrote(taken)
+				taken = 0
+			}
+		}
+		if ended {
+			mark(markGoodbye)
+		}
+		if err := out.Flush(); err != nil {
+			return err
+		}
+		if err := s.socket.flush(1); err != nil {
+			return err
+		}
+		s.link.wrote(taken)
+	}
+	return nil
+}
+
+// A sealer encrypts a record at a time, and writes whenever enough have gathered.
+type sealer struct{ *stream }
+
+func (s sealer) Write(p []byte) (int, error) {
+	for record := range slices.Chunk(p, recordSize) {
+		if _, err := s.tls.Write(record); err != nil {
+			return 0, err
+		}
+		if err := s.socket.flush(writeSize); err != nil {
+			return 0, err
+		}
+	}
+	return len(p), nil
+}

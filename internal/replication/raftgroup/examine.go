@@ -1,0 +1,200 @@
+package raftgroup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
+	"github.com/usagi-mq/usagi/internal/storage/wal"
+)
+
+// Remains are what can be read of a stopped node's replica.
+type Remains struct {
+	// State is that of its manifest. If Fault says what is wrong with that, it is all that the file has.
+	State []byte
+	Fault error
+	// Steps follow the state. In a cluster the last of them may not have been committed.
+	Steps []Step
+}
+
+// A Step is an entry's Data, or else a Breach in the place of one or more.
+type Step struct {
+	Data   []byte
+	Breach *Breach
+}
+
+// A Breach is damage that has taken entries of a group, or may have.
+type Breach struct {
+	Cause error
+	// Known says that it took just one entry, whose data is Suspect. Guessed is as in [wal.Breach].
+	Known, Guessed bool
+	Suspect        []byte
+}
+
+// An examinee gathers one group's entries.
+type examinee struct {
+	Group
+	Remains
+	applied uint64
+	slots   []found
+	last    uint64    // the index of the latest entry in the log, sound or not; zero before the first
+	unknown []*Breach // what has come since, and could be any group's
+}
+
+type found struct {
+	Position
+	data   []byte
+	known  *Breach
+	before []*Breach
+}
+
+type examination struct {
+	groups []*examinee
+	damage []error
+}
+
+// Examine reads the manifests of some groups, their log and any carry, past all damage, and changes nothing. It
+// lists the damage in the log and the carry, whether or not any group needed that part. The groups need no machines.
+func Examine(files vfs.FS, logDir, carry string, groups []Group) (_ []Remains, damage []error, err error) {
+	x, used := examination{}, false
+	for _, g := range groups {
+		e := &examinee{Group: g}
+		if err := e.readManifest(files); err != nil {
+			return nil, nil, err
+		}
+		x.groups, used = append(x.groups, e), used || e.applied > origin.Index
+	}
+	if err := x.readCarry(files, carry); err != nil {
+		return nil, nil, err
+	}
+	if found, err := wal.Examine(files, logDir, x.take, x.breached); err != nil {
+		return nil, nil, err
+	} else if !found && used && len(x.damage) == 0 {
+		x.breached(wal.Breach{Cause: fmt.Errorf("the log in %s is %w", logDir, record.ErrMissing)})
+	}
+	remains := make([]Remains, len(groups))
+	for i, e := range x.groups {
+		remains[i] = x.conclude(e)
+	}
+	return remains, x.damage, nil
+}
+
+func (e *examinee) readManifest(files vfs.FS) (err error) {
+	var m *manifest
+	if e.State, err = vfs.ReadFile(files, e.Manifest); errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%s is %w", e.Manifest, record.ErrMissing)
+	} else if err == nil {
+		m, err = decodeManifest(e.Manifest, e.key(), e.State)
+	}
+	if vfs.IsUnreadable(err) || record.IsDamage(err) {
+		e.Fault, err = err, nil
+	} else if err == nil {
+		e.State, e.applied = m.state, m.applied.Index
+	}
+	return err
+}
+
+func (x *examination) readCarry(files vfs.FS, path string) error {
+	err := readCarry(files, path, x.take)
+	if vfs.IsUnreadable(err) || record.IsDamage(err) {
+		x.breached(wal.Breach{Cause: err})
+		return nil
+	}
+	return err
+}
+
+func (x *examination) find(key uint64) *examinee {
+	if i := slices.IndexFunc(x.groups, func(e *examinee) bool { return e.key() == key }); i >= 0 {
+		return x.groups[i]
+	}
+	return nil
+}
+
+func (x *examination) take(payload []byte) error {
+	fields := record.NewReader(payload)
+	e, kind := x.find(fields.Uint()), fields.UpTo(255)
+	switch {
+	case e == nil, kind == kindHardState:
+		return nil
+	case kind == kindEntry:
+		e.add(readEntry(&fields), nil)
+	case kind != kindReset:
+		return record.UnknownKind(record.Kind(kind))
+	case fields.Uint() <= e.applied:
+		e.slots = nil
+	}
+	return fields.Done()
+}
+
+// add takes an entry in place of any that it has overruled.
+func (e *examinee) add(entry *raftpb.Entry, known *Breach) {
+	f := found{Position{entry.GetIndex(), entry.GetTerm()}, entry.Data, known, e.unknown}
+	for n := len(e.slots); n > 0 && e.slots[n-1].Index >= f.Index; n-- {
+		if e.slots[n-1].Term >= f.Term { // the carry has it too, and more
+			e.last = f.Index
+			return
+		}
+		e.slots = e.slots[:n-1]
+	}
+	if changesMembers(entry) {
+		f.data = nil
+	}
+	if e.last, e.unknown = f.Index, nil; f.Index > e.applied {
+		e.slots = append(e.slots, f)
+	}
+}
+
+// breached believes the head of a damaged record only if it has been guessed, or is just what should have come next.
+func (x *examination) breached(b wal.Breach) {
+	if x.damage = append(x.damage, b.Cause); b.Harmless {
+		return
+	}
+	fields := record.NewReader(b.Payload)
+	switch e, kind := x.find(fields.Uint()), fields.UpTo(255); { // no payload gives no kind
+	case e == nil:
+	case kind == kindHardState:
+		if readHardState(&fields); fields.Done() == nil {
+			return
+		}
+	case kind == kindEntry:
+		entry := readEntry(&fields)
+		if index := entry.GetIndex(); fields.Done() == nil && (b.Guessed || index == e.last+1 || e.last == 0 && index == e.applied+1) {
+			e.add(entry, &Breach{b.Cause, true, b.Guessed, entry.Data})
+			return
+		}
+	}
+	for _, e := range x.groups {
+		e.unknown = append(e.unknown, &Breach{Cause: b.Cause})
+	}
+}
+
+func (x *examination) conclude(e *examinee) Remains {
+	lose := func(breaches ...*Breach) {
+		for _, b := range breaches {
+			e.Steps = append(e.Steps, Step{Breach: b})
+		}
+	}
+	next := e.applied + 1
+	for i, f := range e.slots {
+		switch {
+		case f.Index == next:
+		case len(f.before) > 0:
+			lose(f.before...)
+		case i > 0 || e.Fault == nil:
+			x.damage = append(x.damage, gapBefore(e.Manifest, f.Index))
+			lose(&Breach{Cause: x.damage[len(x.damage)-1]})
+		}
+		if next = f.Index + 1; f.known != nil {
+			lose(f.known)
+		} else {
+			e.Steps = append(e.Steps, Step{Data: f.data})
+		}
+	}
+	lose(e.unknown...)
+	return e.Remains
+}

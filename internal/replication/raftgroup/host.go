@@ -1,0 +1,282 @@
+package raftgroup
+
+import (
+	"log/slog"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/raft/v3"
+
+	"github.com/usagi-mq/usagi/internal/replication/peernet"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
+	"github.com/usagi-mq/usagi/internal/storage/wal"
+)
+
+const (
+	// laziness is how long a proposal that nobody waits for may look for a sync to share.
+	laziness = 5 * time.Millisecond
+	// idleAfter is the quiet time after which the log notes how far it was synced.
+	idleAfter  = 100 * time.Millisecond
+	retryEvery = 100 * time.Millisecond
+	// smallRound is the size below which a sync costs about the same, however little it has to write.
+	smallRound = 64 << 10
+
+	// A leader is heard from every heartbeatTicks, and is given up on after one to two times electionTicks.
+	tickEvery      = 100 * time.Millisecond
+	heartbeatTicks = 2
+	electionTicks  = 8
+)
+
+// Options configure a Host.
+type Options struct {
+	FS          vfs.FS
+	LogDir      string
+	SegmentSize int64
+	// CheckpointEvery is the growth of the log, in bytes, at which a checkpoint falls due.
+	CheckpointEvery int64
+	Logger          *slog.Logger
+	// Stalled is told when the log cannot be written for lack of space or descriptors. The host
+	// keeps trying for as long as it returns true.
+	Stalled func(error) bool
+
+	// Cluster is nil for a node that is in none.
+	Cluster *Cluster
+}
+
+// Cluster is what a Host needs in one.
+type Cluster struct {
+	Mesh *peernet.Mesh
+	// Carry is the path of the file that has what the log must not forget when it is cut.
+	Carry string
+	// Scratch is a directory that is emptied before every start.
+	Scratch string
+	// Retain is how many bytes of entries each group keeps for a replica that is away.
+	Retain int64
+	// Room is asked in every round, and must not block.
+	Room func() Room
+	// MayLead says whether the machine of a group that has elected this node can take the lead yet. It must not block.
+	MayLead func(shard uint64) bool
+	// Changed is signalled, without waiting, when a group has a new leader or new members.
+	Changed chan<- struct{}
+	// Fail is told of damage that is found outside the commit loop, and must stop the node.
+	Fail func(error)
+	// Alone makes this node the only member of each of its groups, whatever the others have.
+	Alone bool
+}
+
+// Host runs the groups of a node.
+type Host struct {
+	options Options
+	cluster *Cluster
+	log     *wal.Log
+
+	files  gate // is held, before the turn, while manifests are written or replaced
+	turn   sync.Mutex
+	groups []*group // never changed in place
+	peers  peers
+	offers offers
+
+	wake      chan struct{}
+	lazy      *time.Timer
+	lazyArmed atomic.Bool
+	due       chan struct{}
+
+	mark            atomic.Uint64 // everything in the log up to this mark is applied, or in a journal
+	written         atomic.Int64  // bytes logged since the last checkpoint began
+	manifestBytes   atomic.Int64  // bytes that the last checkpoint wrote
+	largestManifest atomic.Int64  // of any that has been read or written
+}
+
+// A gate is a mutex that may be held across a wait, even in a simulation's virtual time.
+type gate chan struct{}
+
+func (g gate) Lock()   { g <- struct{}{} }
+func (g gate) Unlock() { <-g }
+
+// NewHost returns a host for machines to wake. Recover comes next.
+func NewHost(options Options) *Host {
+	h := &Host{options: options, cluster: options.Cluster, files: make(gate, 1), wake: make(chan struct{}, 1), due: make(chan struct{}, 1)}
+	h.lazy = time.AfterFunc(laziness, h.Wake)
+	if h.cluster != nil {
+		h.servePeers()
+		h.serveSnapshots()
+	}
+	return h
+}
+
+// Wake says that a machine has proposals.
+func (h *Host) Wake() { signal(h.wake) }
+
+// WakeSoon says that a machine has proposals that nobody is waiting for.
+func (h *Host) WakeSoon() {
+	if !h.lazyArmed.Load() && !h.lazyArmed.Swap(true) {
+		h.lazy.Reset(laziness)
+	}
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// find needs the turn.
+func (h *Host) find(shard uint64) *group {
+	if i := slices.IndexFunc(h.groups, func(g *group) bool { return g.Shard == shard }); i >= 0 {
+		return h.groups[i]
+	}
+	return nil
+}
+
+// Run is the commit loop. Once stop is closed it commits what is left, if it needs nobody else for
+// that, and returns. An error means that the log can no longer be trusted, and the node must stop.
+func (h *Host) Run(stop <-chan struct{}) error {
+	idle := time.NewTimer(idleAfter)
+	defer idle.Stop()
+	var ticks <-chan time.Time
+	if h.cluster != nil {
+		ticks = time.Tick(tickEvery)
+		h.enterCluster()
+		defer h.leaveCluster()
+	}
+	var proposals []Proposal
+	var logged uint64 // by the last round
+	for stopping := false; !stopping; {
+		select {
+		case <-h.wake:
+			if logged < smallRound {
+				runtime.Gosched() // so that whoever is about to propose shares this sync
+			}
+		case <-ticks:
+			h.tick()
+		case <-stop:
+			stopping = true
+		case <-idle.C:
+			if err := h.log.Idle(); err != nil && !vfs.IsTransient(err) {
+				return err
+			}
+			continue
+		}
+		if h.lazyArmed.Load() {
+			h.lazy.Stop()
+			h.lazyArmed.Store(false)
+		}
+		mark := h.mark.Load()
+		if err := h.round(&proposals, stop); err != nil {
+			return err
+		}
+		if logged = h.mark.Load() - mark; logged > 0 {
+			idle.Reset(idleAfter)
+		}
+	}
+	return nil
+}
+
+func (h *Host) round(scratch *[]Proposal, stop <-chan struct{}) error {
+	h.turn.Lock()
+	defer h.turn.Unlock()
+	for _, g := range h.groups {
+		if h.cluster != nil && !h.mayPropose(g) {
+			continue
+		}
+		*scratch = g.Machine.Proposals((*scratch)[:0])
+		if err := g.propose(*scratch, h.cluster == nil); err != nil {
+			return err
+		}
+		clear(*scratch)
+	}
+	return h.commit(stop)
+}
+
+// commit steps every group until Raft has no more for it to do. It needs the turn.
+func (h *Host) commit(stop <-chan struct{}) error {
+	for passes := 0; ; passes++ {
+		if h.cluster != nil && passes == 2 && h.peers.running { // others may keep it busy for ever
+			h.Wake()
+			break
+		}
+		if busy, err := h.pass(stop); err != nil {
+			return err
+		} else if !busy {
+			break
+		}
+	}
+	h.mark.Store(h.log.Mark())
+	if h.CheckpointIsDue() {
+		signal(h.due)
+	}
+	return nil
+}
+
+// pass takes each group through one Ready.
+func (h *Host) pass(stop <-chan struct{}) (busy bool, err error) {
+	groups, mustSync, written := h.groups, false, 0
+	for _, g := range groups {
+		if g.hasReady = g.node.HasReady(); !g.hasReady {
+			continue
+		}
+		if g.ready = g.node.Ready(); h.cluster != nil {
+			h.beforeSync(g)
+		}
+		written += g.write(h.log)
+		busy, mustSync = true, mustSync || g.ready.MustSync
+		if err := g.applyCommitted(false); err != nil {
+			return busy, err
+		}
+	}
+	if mustSync {
+		if err := h.sync(stop); err != nil {
+			return busy, err
+		}
+		h.written.Add(int64(written))
+	}
+	for _, g := range groups {
+		if !g.hasReady || g.removed {
+			continue
+		}
+		if err := g.finish(); err != nil {
+			return busy, err
+		}
+		if h.cluster != nil {
+			h.afterSync(g)
+		} else {
+			g.forget(g.applied.Index)
+		}
+		g.ready, g.hasReady = raft.Ready{}, false
+	}
+	return busy, nil
+}
+
+// sync lets go of the turn meanwhile.
+func (h *Host) sync(stop <-chan struct{}) error {
+	h.turn.Unlock()
+	defer h.turn.Lock()
+	for {
+		err := h.log.Sync()
+		if !vfs.IsTransient(err) || !h.options.Stalled(err) {
+			return err
+		}
+		select {
+		case <-time.After(retryEvery):
+		case <-stop:
+			return err
+		}
+	}
+}
+
+// Close closes the log, after Run has returned.
+func (h *Host) Close() error {
+	h.lazy.Stop()
+	h.offers.expire(true)
+	for _, g := range h.groups {
+		g.attic.clear()
+	}
+	if h.log == nil {
+		return nil
+	}
+	return h.log.Close()
+}

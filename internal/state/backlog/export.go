@@ -1,0 +1,156 @@
+package backlog
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/storage/pack"
+)
+
+// Export says where a store's messages are to go.
+type Export struct {
+	// Pack begins the next pack.
+	Pack func() (id uint64, _ *pack.Writer)
+	// Lost is told of each fault in a pack. Unless it gives an error the export goes on, without the messages.
+	Lost func(Loss) error
+	// Gap makes a message that takes so many of a stream's offsets, in place of a lost one.
+	Gap func(offsets uint64, time int64) message.Stored
+}
+
+// Loss is what a fault has cost, which may be nothing.
+type Loss struct {
+	Cause error
+	Key
+	Messages int
+	// Offsets are those of a stream's.
+	Offsets Range
+}
+
+// Extent says how many packs an export makes at most, and about how many bytes they have.
+func (s *Store) Extent() (packs int, bytes int64) {
+	for _, file := range s.files {
+		bytes += min(file.live, file.size) // a message that queues share counts for each
+	}
+	return len(s.files) + 1, bytes + int64(s.dirty)
+}
+
+// Export copies the messages of a read-only store, and nothing that is dead, into new packs. The store is
+// then fit only for an image, which names those. Each new pack is made from one old one, so what queues
+// shared they still do.
+func (s *Store) Export(x Export) error {
+	sources := map[uint64][]placed{} // by pack; zero is memory
+	for _, key := range slices.SortedFunc(maps.Keys(s.queues), compareKeys) {
+		q := s.queues[key]
+		for i, e := range q.extents {
+			var id uint64
+			if e.file != nil {
+				id = e.file.id
+			}
+			sources[id] = append(sources[id], placed{q, e, Range{q.startOf(i).Offset, q.startOf(i + 1).Offset}})
+		}
+		q.Bytes = 0
+	}
+	old := s.files
+	s.files = map[uint64]*packFile{}
+	for _, id := range slices.Sorted(maps.Keys(sources)) {
+		if err := s.exportPack(x, old[id], sources[id]); err != nil {
+			return err
+		}
+	}
+	for _, q := range s.queues {
+		q.extents = slices.DeleteFunc(q.extents, func(e *extent) bool { return e.live == 0 })
+	}
+	return nil
+}
+
+func compareKeys(a, b Key) int {
+	return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Lane, b.Lane))
+}
+
+type placed struct {
+	*Queue
+	*extent
+	offsets Range
+}
+
+func (s *Store) exportPack(x Export, old *packFile, extents []placed) (err error) {
+	if old != nil {
+		if fault := s.dir.Check(old.id, old.size); fault != nil {
+			if err := x.Lost(Loss{Cause: fault}); err != nil {
+				return err
+			}
+		}
+	}
+	slices.SortStableFunc(extents, func(a, b placed) int { return cmp.Compare(a.offset, b.offset) })
+	id, w := x.Pack()
+	file := &packFile{id: id}
+	s.files[id] = file
+	for _, p := range extents {
+		block, fault := p.load()
+		if fault != nil {
+			if err := x.Lost(p.loss(fault)); err != nil {
+				return err
+			}
+			if !p.IsStream() {
+				p.live = 0
+				continue
+			}
+			block = p.gaps(x.Gap)
+		}
+		s.place(p.extent, p.write(w, block))
+		block.Recycle()
+	}
+	file.size, err = w.Finish()
+	return err
+}
+
+// load gives a block with every live message of the extent.
+func (p placed) load() (*pack.Block, error) {
+	if p.file == nil {
+		return p.block, nil
+	}
+	block, err := p.store.dir.Read(p.location(), p.span(p.Queue))
+	for index := 0; err == nil && index < int(p.count); index++ {
+		if m, _ := block.At(index); len(m) == 0 && !p.dead.has(index) {
+			err = &record.DamageError{Path: p.store.dir.Path(p.file.id), Offset: p.offset, Cause: "a block lacks a message"}
+		}
+	}
+	return block, err
+}
+
+func (p placed) loss(cause error) Loss {
+	if p.IsStream() {
+		return Loss{cause, p.Key, int(p.offsets.To - p.offsets.From), p.offsets}
+	}
+	return Loss{Cause: cause, Key: p.Key, Messages: int(p.live)}
+}
+
+// gaps fills a stream's lost positions, of which the last takes the offsets that batches had added.
+func (p placed) gaps(gap func(offsets uint64, time int64) message.Stored) *pack.Block {
+	block := pack.NewBlock(0)
+	for range p.count - p.live {
+		block.AppendHole()
+	}
+	for range p.live - 1 {
+		block.Append(gap(1, p.newest))
+	}
+	block.Append(gap(p.offsets.To-p.offsets.From-uint64(p.live-1), p.newest))
+	return block
+}
+
+func (p placed) write(w *pack.Writer, block *pack.Block) pack.Location {
+	w.BeginBlock(p.Key.Queue, p.Lane, p.first)
+	p.stored, p.weight, p.block = 0, 0, nil
+	for index := range int(p.count) {
+		if !p.dead.has(index) {
+			m, shared := block.At(index)
+			w.Add(p.first+uint64(index), m, shared)
+			_, _, body := message.Stored(m).Parts()
+			p.stored, p.weight, p.Bytes = p.stored+1, p.weight+int32(len(m)), p.Bytes+int64(len(body))
+		}
+	}
+	return w.EndBlock()
+}

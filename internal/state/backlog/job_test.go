@@ -1,0 +1,25 @@
+package backlog
+
+import "testing"
+
+func TestOnlyALargeJobThatIsMostlyOfStreamsIsCold(t *testing.T) {
+	const block = 100
+	for _, c := range []struct {
+		ofStreams, ofQueues int32
+		cold                bool
+	}{
+		{8 * block, 0, true},
+		{8*block - 1, 0, false},
+		{20 * block, 19 * block, true},
+		{20 * block, 20 * block, false},
+		{0, 20 * block, false},
+	} {
+		job := Job{store: &Store{blockSize: block}, parts: []part{
+			{sources: []source{{then: extent{weight: c.ofStreams, streamed: streamed{newest: 1}}}}},
+			{sources: []source{{then: extent{weight: c.ofQueues}}}},
+		}}
+		if job.isCold() != c.cold {
+			t.Errorf("it is not so that %+v", c)
+		}
+	}
+}

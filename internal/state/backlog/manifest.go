@@ -1,0 +1,214 @@
+package backlog
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/storage/pack"
+)
+
+// A store's state in a manifest is a batch of these records, whose fields are varints:
+//
+//	pack     id | size
+//	backlog  queue | lane | next position | delivery mark | bytes | mortal
+//	extent   queue | lane | first | count | stored | weight | pack | offset | length | words | word ... |
+//	         in a stream: newest time | and, unless an earlier release wrote it, skew | latest timestamp
+//	grain    queue | lane | bits of size | bits of time      makes the backlog a stream, whose bytes are summed afresh
+//	skew     queue | lane | at the front | at the end        of a stream, unless both are zero
+//	note     queue | lane | position | returns | fate | size
+//
+// An extent follows its backlog and its grain, its pack and the backlog's earlier extents. Its words are a bitmap
+// of the positions that are dead after a restart: settled, never used, or transient. Notes follow
+// all extents. Kinds from 16 up are left to the shard.
+const (
+	kindPack record.Kind = iota + 1
+	kindBacklog
+	kindExtent
+	kindNote
+	kindGrain
+	kindSkew
+)
+
+// Image is the state of a store at one moment, for a manifest.
+type Image struct {
+	// Flush moves the extents that were dirty to disk. Once it has run, Bytes may be called.
+	Flush      *Job
+	head, tail []byte // the records before those of the flush, and after
+}
+
+// Capture takes an image of the store, which ends with some records of the caller's own.
+func (s *Store) Capture(own []byte) *Image {
+	var image, notes []byte
+	for _, file := range s.files {
+		if file.extents > 0 {
+			image = record.AppendNumbers(image, kindPack, file.id, uint64(file.size))
+		}
+	}
+	for _, q := range s.queues {
+		start := len(image)
+		image = record.AppendNumbers(image, kindBacklog, q.Queue, q.Lane, q.next, q.Mark, uint64(q.Bytes))
+		image = record.End(record.AppendBool(image, q.Mortal), start)
+		if q.IsStream() {
+			image = AppendGrain(image, kindGrain, q.Key, q.Grain)
+		}
+		if q.skew > 0 {
+			image = record.AppendNumbers(image, kindSkew, q.Queue, q.Lane, q.frontSkew, q.skew)
+		}
+		if q.notes != nil {
+			q.notes.Ascend(func(note Note) bool {
+				notes = AppendNote(notes, kindNote, q.Key, note)
+				return true
+			})
+		}
+		for _, e := range q.extents {
+			if e.file != nil {
+				image = appendExtent(image, q, e, e.location())
+			}
+		}
+	}
+	return &Image{Flush: s.PlanFlush(), head: image, tail: append(notes, own...)}
+}
+
+// Bytes returns the image's records. It needs no lock.
+func (i *Image) Bytes() []byte {
+	image, j := i.head, i.Flush
+	if !j.Empty() {
+		image = record.AppendNumbers(image, kindPack, j.id, uint64(j.size))
+	}
+	for _, p := range j.parts {
+		e := p.sources[0].then
+		e.stored, e.weight = p.stored, p.weight
+		image = appendExtent(image, p.queue, &e, p.at)
+	}
+	return append(image, i.tail...)
+}
+
+// AppendNote appends a note's record, which has the same fields in a manifest and in the log.
+func AppendNote(b []byte, kind record.Kind, key Key, note Note) []byte {
+	return record.AppendNumbers(b, kind, key.Queue, key.Lane, note.Position, uint64(note.Returns), uint64(note.Fate), uint64(note.Size))
+}
+
+// ReadNote reads the fields of a note's record that follow its key.
+func ReadNote(fields *record.Reader) Note {
+	return Note{fields.Uint(), uint32(fields.UpTo(math.MaxUint32)), uint8(fields.UpTo(math.MaxUint8)), fields.UpTo(math.MaxInt32)}
+}
+
+// AppendGrain appends a grain's record, which has the same fields in a manifest and in the log.
+func AppendGrain(b []byte, kind record.Kind, key Key, grain Grain) []byte {
+	return record.AppendNumbers(b, kind, key.Queue, key.Lane, uint64(grain.SizeBits), uint64(grain.TimeBits))
+}
+
+// ReadGrain reads the fields of a grain's record that follow its key.
+func ReadGrain(fields *record.Reader) Grain {
+	return Grain{uint8(fields.UpTo(coarsest)), uint8(fields.UpTo(coarsest))}
+}
+
+func readKey(fields *record.Reader) Key { return Key{fields.Uint(), fields.Uint()} }
+
+func appendExtent(image []byte, q *Queue, e *extent, at pack.Location) []byte {
+	dead := e.dead
+	if e.transient != nil {
+		if dead = union(dead, e.transient); dead.count() == int(e.count) {
+			return image
+		}
+	}
+	start := len(image)
+	image = record.AppendNumbers(image, kindExtent, q.Queue, q.Lane, e.first, uint64(e.count), uint64(e.stored), uint64(e.weight),
+		at.Pack, uint64(at.Offset), uint64(at.Length))
+	if image = dead.appendTo(image); e.newest != 0 {
+		image = record.AppendUints(image, uint64(e.newest), e.skew, uint64(e.stamp))
+	}
+	return record.End(image, start)
+}
+
+// Restore takes the next record of an image. It checks that the packs which are named are there.
+func (s *Store) Restore(kind record.Kind, fields *record.Reader) error {
+	switch kind {
+	case kindPack:
+		return s.restorePack(fields)
+	case kindBacklog:
+		key := readKey(fields)
+		if s.queues[key] != nil {
+			return record.ErrMalformed
+		}
+		q := s.Create(key)
+		q.next, q.Mark, q.Bytes, q.Mortal = fields.Uint(), fields.Uint(), int64(fields.Uint()), fields.Bool()
+	case kindExtent:
+		return s.restoreExtent(fields)
+	case kindNote, kindGrain, kindSkew:
+		q := s.queues[readKey(fields)]
+		switch {
+		case q == nil:
+			return record.ErrMalformed
+		case kind == kindNote:
+			q.Annotate(ReadNote(fields))
+		case kind == kindGrain:
+			q.Grain, q.Bytes = ReadGrain(fields), 0
+		default:
+			q.frontSkew, q.skew = fields.Uint(), fields.Uint()
+		}
+	default:
+		return record.UnknownKind(kind)
+	}
+	return fields.Done()
+}
+
+func (s *Store) restorePack(fields *record.Reader) error {
+	id, size := fields.Uint(), int64(fields.UpTo(math.MaxInt))
+	if err := fields.Done(); err != nil {
+		return err
+	}
+	if s.readOnly {
+		s.files[id] = &packFile{id: id, size: size}
+		return nil
+	}
+	if s.files[id] == nil {
+		return fmt.Errorf("%s is %w", s.dir.Path(id), record.ErrMissing)
+	}
+	s.files[id].size = size
+	return s.dir.Check(id, size)
+}
+
+// readExtent reads a record as far as its words.
+func readExtent(fields *record.Reader) (Key, *extent, pack.Location) {
+	key := readKey(fields)
+	e := &extent{first: fields.Uint(), count: int32(fields.UpTo(maxPositions))}
+	e.stored, e.weight = int32(fields.UpTo(int(e.count))), int32(fields.UpTo(math.MaxInt32))
+	return key, e, pack.Location{Pack: fields.Uint(), Offset: int64(fields.UpTo(math.MaxInt)), Length: fields.UpTo(math.MaxInt32)}
+}
+
+func (s *Store) restoreExtent(fields *record.Reader) error {
+	key, e, at := readExtent(fields)
+	q := s.queues[key]
+	for range fields.UpTo(maxPositions / 64) {
+		e.dead = append(e.dead, fields.Uint())
+	}
+	if fields.Len() > 0 {
+		e.newest = int64(fields.UpTo(math.MaxInt))
+	}
+	if e.stamp = e.newest; fields.Len() > 0 {
+		e.skew, e.stamp = fields.Uint(), int64(fields.UpTo(math.MaxInt))
+	}
+	e.live = e.count - int32(e.dead.count())
+
+	file := s.files[at.Pack]
+	if fields.Done() != nil || q == nil || file == nil || at.Offset > file.size-int64(at.Length) ||
+		e.live <= 0 || e.live > e.stored || e.dead.length() > int(e.count) ||
+		e.first > q.next || e.end() > q.next || q.search(e.first) < len(q.extents) {
+		return record.ErrMalformed
+	}
+	if e.stampSoFar = e.stamp; !q.Empty() {
+		e.stampSoFar = max(e.stamp, q.extents[len(q.extents)-1].stampSoFar)
+	}
+	s.place(e, at)
+	if q.extents = append(q.extents, e); q.IsStream() {
+		q.Bytes += int64(e.weight)
+	}
+	return nil
+}
+
+// Subject reads the id of the queue that a record of a manifest is about, if it is about one.
+func Subject(kind record.Kind, fields *record.Reader) (id uint64, about bool) {
+	return fields.Uint(), kind != kindPack
+}

@@ -1,0 +1,288 @@
+package backlog
+
+import (
+	"slices"
+	"sort"
+
+	"github.com/google/btree"
+
+	"github.com/usagi-mq/usagi/internal/storage/pack"
+)
+
+// Key names a backlog. A broker's queue has one for each of its lanes.
+type Key struct{ Queue, Lane uint64 }
+
+// Queue is one backlog.
+type Queue struct {
+	Key
+	// These four are the shard's to keep, and are saved in the manifest.
+	Mark   uint64 // bounds the positions that may have been delivered
+	Bytes  int64  // in the bodies of its persistent messages
+	Mortal bool   // some message may have a time to live of its own
+	Grain  Grain  // of a stream; see stream.go
+
+	store   *Store
+	extents []*extent // in order, none without a live message; the dirty ones come last
+	next    uint64    // the position of the next message to arrive
+
+	cursor   uint64  // positions from here on have not been taken since Rewind
+	reading  *extent // a guess at the extent that holds the cursor
+	fresh    int     // live positions from the cursor on, but for those withdrawn
+	seen     uint64  // positions below this may have been delivered before Rewind
+	requeued *btree.BTreeG[returned]
+	notes    *btree.BTreeG[Note]
+
+	skew, frontSkew uint64 // of a stream's next message, and of its oldest; see stream.go
+
+	withdrawn *btree.BTreeG[uint64] // see withdraw.go
+}
+
+type returned struct {
+	position uint64
+	returns  uint32
+	unseen   bool // it was only withdrawn
+}
+
+// Range is the positions from From up to, but without, To.
+type Range struct{ From, To uint64 }
+
+// Item is a message in a queue.
+type Item struct {
+	Position    uint64
+	Message     []byte // nil if it is on disk only; valid until the queue next changes
+	Returns     uint32 // how often it was requeued
+	Redelivered bool
+	Transient   bool
+}
+
+// Next is the position that the next message will get.
+func (q *Queue) Next() uint64 { return q.next }
+
+// Advance skips the positions below next, whose messages were never logged.
+func (q *Queue) Advance(next uint64) { q.next = max(q.next, next) }
+
+// Ready counts the messages that wait for a consumer.
+func (q *Queue) Ready() int {
+	if q.requeued == nil {
+		return q.fresh
+	}
+	return q.fresh + q.requeued.Len()
+}
+
+// Empty says that no message is stored, ready or not.
+func (q *Queue) Empty() bool { return len(q.extents) == 0 }
+
+// Taken bounds the positions that have been taken, before or since Rewind.
+func (q *Queue) Taken() uint64 { return max(q.cursor, q.seen) }
+
+// Append adds a message at the tail: by reference if shared is set, and otherwise as a copy.
+func (q *Queue) Append(message []byte, shared *pack.Shared, transient bool) {
+	e := q.tail(len(message), shared != nil)
+	before := e.block.Memory()
+	for ; e.end() < q.next; e.count++ {
+		e.block.AppendHole()
+		e.dead.add(int(e.count), int(e.count)+1)
+	}
+	if shared != nil {
+		e.block.AppendShared(shared)
+		q.store.dirty += hold(shared)
+	} else {
+		e.block.Append(message)
+	}
+	q.store.dirty += e.block.Memory() - before
+	if transient && q.store.durable {
+		e.transient.add(int(e.count), int(e.count)+1)
+	}
+	e.count++
+	e.live++
+	e.stored++
+	e.weight += int32(len(message))
+	q.next++
+	q.fresh++
+}
+
+// tail returns the extent that takes the next message.
+func (q *Queue) tail(size int, shared bool) *extent {
+	room := size
+	if n := len(q.extents); n > 0 && !q.extents[n-1].sealed {
+		last := q.extents[n-1]
+		if q.next-last.first < maxPositions && int(last.weight)+size <= q.store.blockSize {
+			return last
+		}
+		last.sealed = true
+		room = max(size, int(last.weight)) // a queue that filled one block is likely to fill another
+	}
+	if shared {
+		room = 0
+	}
+	e := &extent{first: q.next, block: pack.NewBlock(min(room, max(size, q.store.blockSize)))}
+	q.extents = append(q.extents, e)
+	q.store.dirty += e.block.Memory()
+	return e
+}
+
+// Head describes the first ready message, of which there must be one, without taking it.
+func (q *Queue) Head(item *Item) { q.read(q.head(item), item) }
+
+// At describes a message that has been taken and is not settled.
+func (q *Queue) At(position uint64, item *Item) {
+	*item = Item{Position: position}
+	q.read(q.extents[q.search(position)], item)
+}
+
+func (q *Queue) read(e *extent, item *Item) {
+	index := int(item.Position - e.first)
+	item.Transient = q.isTransient(e, item.Position)
+	item.Message = nil
+	if e.block != nil {
+		item.Message, _ = e.block.At(index)
+		e.wanted, e.stale = int32(index), false
+	}
+}
+
+func (q *Queue) isTransient(e *extent, position uint64) bool {
+	return !q.store.durable || e.transient.has(int(position-e.first))
+}
+
+// Holds says whether there is a message at a position.
+func (q *Queue) Holds(position uint64) bool { return q.holding(position) != nil }
+
+// Stored counts the messages, ready or not. In a stream it counts offsets.
+func (q *Queue) Stored() (n int) {
+	if q.IsStream() {
+		return int(q.End().Offset - q.Front().Offset)
+	}
+	for _, e := range q.extents {
+		n += int(e.live)
+	}
+	return n
+}
+
+// WeightFrom estimates the stored bytes of the messages from a position on.
+func (q *Queue) WeightFrom(position uint64) (bytes int64) {
+	for _, e := range q.extents[q.search(position):] {
+		bytes += e.liveWeight()
+	}
+	return bytes
+}
+
+// holding returns the extent of a live message, or nil.
+func (q *Queue) holding(position uint64) *extent {
+	i := q.search(position)
+	if i == len(q.extents) || position < q.extents[i].first || q.extents[i].dead.has(int(position-q.extents[i].first)) {
+		return nil
+	}
+	return q.extents[i]
+}
+
+func (q *Queue) head(item *Item) *extent {
+	if q.requeued != nil {
+		first, _ := q.requeued.Min()
+		item.Position, item.Returns, item.Redelivered = first.position, first.returns, !first.unseen
+		return q.extents[q.search(first.position)]
+	}
+	for e := q.reading; ; q.cursor++ {
+		if e == nil || e.live == 0 || q.cursor >= e.end() {
+			e = q.extents[q.search(q.cursor)]
+			q.reading, q.cursor = e, max(q.cursor, e.first)
+		}
+		if !e.dead.has(int(q.cursor-e.first)) && (q.withdrawn == nil || !q.withdrawn.Has(q.cursor)) {
+			item.Position, item.Returns, item.Redelivered = q.cursor, 0, q.cursor < q.seen
+			return e
+		}
+	}
+}
+
+// search returns the index of the first extent that ends after a position.
+func (q *Queue) search(position uint64) int {
+	if len(q.extents) == 0 || q.extents[0].end() > position {
+		return 0
+	}
+	return sort.Search(len(q.extents), func(i int) bool { return q.extents[i].end() > position })
+}
+
+// Take hands out the message that Head just described. It stays stored until it is settled.
+func (q *Queue) Take() {
+	if q.requeued == nil {
+		q.cursor++
+		q.fresh--
+	} else if q.requeued.DeleteMin(); q.requeued.Len() == 0 {
+		q.requeued = nil
+	}
+}
+
+// Requeue makes a taken message ready again, in its old place.
+func (q *Queue) Requeue(position uint64, returns uint32) {
+	q.requeue(returned{position: position, returns: returns})
+}
+
+func (q *Queue) requeue(r returned) {
+	if q.requeued == nil {
+		q.requeued = btree.NewG(16, func(a, b returned) bool { return a.position < b.position })
+	}
+	q.requeued.ReplaceOrInsert(r)
+}
+
+// TakeAll takes every ready message, for the caller to settle.
+func (q *Queue) TakeAll() (taken []Range) {
+	if q.requeued != nil {
+		q.requeued.Ascend(func(r returned) bool {
+			taken = Extend(taken, r.position)
+			return true
+		})
+	}
+	if from := q.cursor; q.fresh > 0 {
+		for _, to := range append(q.withdrawnIn(Range{from, q.next}), q.next) {
+			if from < to {
+				taken = append(taken, Range{from, to})
+			}
+			from = to + 1
+		}
+	}
+	q.requeued, q.cursor, q.fresh = nil, q.next, 0
+	return taken
+}
+
+// Extend adds a position to a list of ranges, growing the last one where it can.
+func Extend(ranges []Range, position uint64) []Range {
+	if last := len(ranges) - 1; last >= 0 && ranges[last].To == position {
+		ranges[last].To++
+		return ranges
+	}
+	return append(ranges, Range{position, position + 1})
+}
+
+// Settle removes messages for good. They must have been taken, unless Rewind is still to come.
+// Positions that hold no message are passed over.
+func (q *Queue) Settle(r Range) {
+	if q.notes != nil {
+		q.forgetNotes(r)
+	}
+	if q.withdrawn != nil {
+		q.forgetWithdrawn(r)
+	}
+	lo := q.search(r.From)
+	hi, emptied := lo, false
+	for ; hi < len(q.extents) && q.extents[hi].first < r.To; hi++ {
+		e := q.extents[hi]
+		if e.settle(r); e.live == 0 {
+			q.store.discard(e)
+			emptied = true
+		}
+	}
+	if emptied {
+		kept := slices.DeleteFunc(q.extents[lo:hi], func(e *extent) bool { return e.live == 0 })
+		q.closeGap(lo+len(kept), hi)
+	}
+}
+
+// closeGap takes some elements out of extents, by moving whichever side of them is the shorter.
+func (q *Queue) closeGap(lo, hi int) {
+	if after := len(q.extents) - hi; lo < after || lo == 0 && cap(q.extents) > 8 { // a queue that keeps emptying keeps a small array
+		copy(q.extents[hi-lo:], q.extents[:lo])
+		clear(q.extents[:hi-lo])
+		q.extents = q.extents[hi-lo:]
+	} else {
+		q.extents = slices.Delete(q.extents, lo, hi)
+	}
+}

@@ -1,0 +1,101 @@
+package backlog
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/storage/pack"
+)
+
+// Rebuild describes how an empty read-only store is to do without its manifest.
+type Rebuild struct {
+	// Grain is that of a lane, which is zero unless it is a stream.
+	Grain func(Key) Grain
+	// Measure gives the offsets that a stream's message takes, and its timestamp.
+	Measure func(message.Stored) (span uint64, stamp int64)
+	// Damaged is told of each pack that cannot be read to its end. An error of its own ends the rebuilding.
+	Damaged func(error) error
+}
+
+// Rebuild takes every message that is in a pack, since only the manifest knew which of them had been settled.
+func (s *Store) Rebuild(r Rebuild) error {
+	ids, err := s.dir.List()
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, id := range ids {
+		s.files[id] = &packFile{id: id}
+		blocks, fault := s.dir.Scan(id, maxPositions)
+		for _, found := range slices.Backward(blocks) {
+			fault = errors.Join(fault, s.take(found, r))
+		}
+		if fault != nil {
+			if err := r.Damaged(fault); err != nil {
+				return err
+			}
+		}
+	}
+	for _, q := range s.queues {
+		if q.IsStream() {
+			q.joinUp()
+		}
+	}
+	return nil
+}
+
+// take makes an extent of a block, in place of any that has the same positions: those are older, and have been
+// compacted into it or were all settled. In a stream the extent's skew is for now what it adds.
+func (s *Store) take(found pack.Found, r Rebuild) error {
+	block, err := s.dir.Read(found.Location, found.Span)
+	if err != nil {
+		return err
+	}
+	defer block.Recycle()
+	q := s.Create(Key{found.Queue, found.Lane})
+	q.Grain = r.Grain(q.Key)
+	e := &extent{first: found.First, count: int32(found.Count)}
+	for index := range found.Count {
+		m, _ := block.At(index)
+		if len(m) < message.MinOverhead {
+			e.dead.add(index, index+1)
+			continue
+		}
+		if e.live, e.stored, e.weight = e.live+1, e.stored+1, e.weight+int32(len(m)); !q.IsStream() {
+			q.Mortal = q.Mortal || message.Stored(m).Mortal()
+		} else {
+			span, stamp := r.Measure(m)
+			e.skew, e.stamp, e.newest = e.skew+span-1, max(e.stamp, stamp), max(e.newest, message.Stored(m).Time())
+		}
+	}
+	if e.live == 0 {
+		return nil
+	}
+	lo := q.search(e.first)
+	hi := lo
+	for ; hi < len(q.extents) && q.extents[hi].first < e.end(); hi++ {
+		s.discard(q.extents[hi])
+	}
+	s.place(e, found.Location)
+	q.extents, q.next = slices.Replace(q.extents, lo, hi, e), max(q.next, e.end())
+	return nil
+}
+
+// joinUp leaves a stream its last unbroken run of positions, since retention had dropped what came before a break.
+func (q *Queue) joinUp() {
+	if q.Empty() {
+		return
+	}
+	first := len(q.extents) - 1
+	for first > 0 && q.extents[first].live == q.extents[first].count && q.extents[first-1].end() == q.extents[first].first {
+		first--
+	}
+	q.Settle(Range{0, q.extents[first].first})
+	var soFar streamed
+	for _, e := range q.extents {
+		e.skew, q.skew = q.skew, q.skew+e.skew
+		e.newest, e.stampSoFar = max(e.newest, soFar.newest), max(e.stamp, soFar.stampSoFar)
+		soFar, q.next, q.Bytes = e.streamed, e.end(), q.Bytes+int64(e.weight)
+	}
+}

@@ -1,0 +1,55 @@
+package backlog
+
+// Unlimited stands in a setting that has no bound.
+const Unlimited = -1
+
+// Settings are what a queue's arguments and policies ask of the broker. The catalog works them
+// out, and the shard and the broker act on them. Times are in milliseconds.
+//
+// What every publish reads comes first, to share a cache line.
+type Settings struct {
+	Quorum             bool // every message is persistent
+	RejectPublish      bool // when full, rather than drop the head
+	DeadLetterRejected bool // and dead-letter what is rejected so
+	MaxPriority        uint8
+	IgnoresPriority    bool // unless it has a MaxPriority, though it is a quorum queue
+
+	SingleActiveConsumer bool
+	// Parks says that nobody asked for the delivery limit, so a message that passes it is never dropped.
+	Parks bool
+	// Remnant marks what is left of a deleted queue: the dead letters that had no disk to go to.
+	Remnant bool
+
+	// Stream is set if the queue is one. Of the other settings only ConsumerTimeout then applies.
+	Stream        *Retention
+	Deduplication *Deduplication
+	// PastTTLs are for the messages that came before a policy changed MessageTTL.
+	PastTTLs PastTTLs
+
+	// Each of these may be Unlimited.
+	MessageTTL, Expires, MaxLength, MaxBytes, DeliveryLimit, ConsumerTimeout int64
+
+	DeadLetter *DeadLetter
+	Retry      Retry
+}
+
+// Retention says how much of a stream is kept.
+type Retention struct {
+	MaxAge, MaxBytes int64 // each may be Unlimited
+	SegmentBytes     int64 // the most that is dropped at once
+}
+
+// DeadLetter says where a queue's dead letters go.
+type DeadLetter struct {
+	Exchange, Key       string
+	HasKey, AtLeastOnce bool
+}
+
+// Retry says which returned messages are held back, and for how long.
+type Retry struct {
+	Failed, Returned bool
+	Min, Max         int64
+}
+
+// Deduplication says for how long, and for how many more ids, an id is remembered.
+type Deduplication struct{ TTL, Size int64 }

@@ -1,0 +1,201 @@
+package backlog
+
+import (
+	"math/bits"
+	"sort"
+
+	"github.com/usagi-mq/usagi/internal/storage/pack"
+)
+
+// A stream is a backlog that is read at any position and settled only from the front. Its positions
+// have no gaps, and nor have its offsets, but a message that is a batch of records takes one position
+// and many offsets. The skew at a message is how far its offset has so run ahead of its position.
+// Each extent knows its skew and the newest times in it or before it, so an offset or a time is found
+// by a binary search, and then within one block. Bytes is the weight of the extents.
+
+// streamed is what an extent of a stream knows beyond that of a queue.
+type streamed struct {
+	skew   uint64 // at its first position
+	newest int64  // the latest arrival of any message up to its end
+	// Timestamps are their publishers' to choose, and need not rise.
+	stamp, stampSoFar int64 // the latest in it, and the latest up to its end
+}
+
+// Place is where a message of a stream begins.
+type Place struct{ Position, Offset uint64 }
+
+// After is the place of the next message, if this one takes so many offsets.
+func (p Place) After(span uint64) Place { return Place{p.Position + 1, p.Offset + span} }
+
+// PlaceAt is the place of a position with a skew.
+func PlaceAt(position, skew uint64) Place { return Place{position, position + skew} }
+
+// Skew is the reverse of PlaceAt.
+func (p Place) Skew() uint64 { return p.Offset - p.Position }
+
+// Grain says how finely a stream is cut into extents, which are what retention drops. Its fields
+// are powers of two. The zero Grain marks a backlog that is no stream.
+type Grain struct {
+	SizeBits uint8 // of the bytes in an extent
+	TimeBits uint8 // of the milliseconds that it covers
+}
+
+const (
+	// limitShare makes an extent so small a part of a limit that the limit is passed by little.
+	limitShare = 16
+	// streamShare lets extents grow with their stream, so that tiny segments cannot make memory
+	// grow with the number of messages.
+	streamShare = 1024
+	coarsest    = 62
+)
+
+// Grain is the one that keeps a stream close to its limits.
+func (r *Retention) Grain() Grain {
+	log2 := func(n int64) uint8 { return uint8(bits.Len64(uint64(max(n, 2))) - 1) }
+	grain := Grain{SizeBits: log2(r.SegmentBytes), TimeBits: coarsest}
+	if r.MaxBytes != Unlimited {
+		grain.SizeBits = min(grain.SizeBits, log2(r.MaxBytes/limitShare))
+	}
+	if r.MaxAge != Unlimited {
+		grain.TimeBits = log2(r.MaxAge / limitShare)
+	}
+	return grain
+}
+
+// IsStream says whether the backlog has been given a Grain.
+func (q *Queue) IsStream() bool { return q.Grain != Grain{} }
+
+// withinGrain says whether a stream may have an extent of so many bytes, between two times.
+func (q *Queue) withinGrain(weight, from, to int64) bool {
+	return weight <= max(1<<q.Grain.SizeBits, q.Bytes/streamShare) && from>>q.Grain.TimeBits == to>>q.Grain.TimeBits
+}
+
+// Record is Append for a stream, of a message that takes span offsets. It arrived at a time and has a
+// timestamp, both in Unix milliseconds.
+func (q *Queue) Record(message []byte, shared *pack.Shared, span uint64, time, stamp int64) {
+	var soFar int64
+	if !q.Empty() {
+		last := q.extents[len(q.extents)-1]
+		time, soFar = max(time, last.newest), last.stampSoFar
+		last.sealed = last.sealed || !q.withinGrain(int64(last.weight)+int64(len(message)), last.newest, time)
+	}
+	q.Append(message, shared, false)
+	e := q.extents[len(q.extents)-1]
+	if e.count == 1 {
+		e.skew = q.skew
+	}
+	e.newest, e.stamp, e.stampSoFar = time, max(e.stamp, stamp), max(soFar, stamp)
+	q.skew += span - 1
+	q.Bytes += int64(len(message))
+}
+
+// Front is the place of a stream's oldest message, or End if it has none.
+func (q *Queue) Front() Place { return q.startOf(0) }
+
+// End is the place of the next message to arrive.
+func (q *Queue) End() Place { return PlaceAt(q.next, q.skew) }
+
+// startOf is the place of the first message in an extent, or End after the last.
+func (q *Queue) startOf(i int) Place {
+	switch {
+	case i == len(q.extents):
+		return q.End()
+	case i == 0: // a trim may have cut into it
+		return PlaceAt(q.extents[0].end()-uint64(q.extents[0].live), q.frontSkew)
+	}
+	return PlaceAt(q.extents[i].first, q.extents[i].skew)
+}
+
+// holderOf is the index of the first extent that ends after an offset.
+func (q *Queue) holderOf(offset uint64) int {
+	return sort.Search(len(q.extents), func(i int) bool { return q.startOf(i+1).Offset > offset })
+}
+
+// Seek returns the place of the message that has an offset or, among batches, an earlier place in
+// the same block. An offset that is out of range gives Front or End.
+func (q *Queue) Seek(offset uint64) Place {
+	i := q.holderOf(offset)
+	start := q.startOf(i)
+	if i < len(q.extents) && offset > start.Offset && q.startOf(i+1).Skew() == start.Skew() {
+		return Place{offset - start.Skew(), offset}
+	}
+	return start
+}
+
+// Since returns a place before which all messages arrived before a time. The first that did not
+// lies in the same block, if there is one.
+func (q *Queue) Since(time int64) Place {
+	return q.startOf(sort.Search(len(q.extents), func(i int) bool { return q.extents[i].newest >= time }))
+}
+
+// Stamped returns the offsets of the first block, from an offset on, that has a timestamp of a time or
+// later. They are none if there is no such block.
+func (q *Queue) Stamped(time int64, from uint64) Range {
+	i := sort.Search(len(q.extents), func(i int) bool { return q.extents[i].stampSoFar >= time })
+	// The timestamp that made it so may have been trimmed away, or lie before from.
+	for i = max(i, q.holderOf(from)); i < len(q.extents); i++ {
+		if q.extents[i].stamp >= time {
+			return Range{max(q.startOf(i).Offset, from), q.startOf(i + 1).Offset}
+		}
+	}
+	return Range{}
+}
+
+// LatestStamp is the latest timestamp in any of a stream's blocks.
+func (q *Queue) LatestStamp() (latest int64) {
+	for _, e := range q.extents {
+		latest = max(latest, e.stamp)
+	}
+	return latest
+}
+
+// IsDirty says whether there is a message at a position, and it is in no pack yet.
+func (q *Queue) IsDirty(position uint64) bool {
+	return position < q.next && q.extents[q.search(position)].file == nil
+}
+
+// Read returns the message at a position from Front up to End, or nil if it is on disk only. It is
+// valid until the queue next changes.
+func (q *Queue) Read(position uint64) []byte {
+	e := q.reading
+	if e == nil || e.live == 0 || position < e.first || position >= e.end() {
+		e = q.extents[q.search(position)]
+		q.reading = e
+	}
+	item := Item{Position: position}
+	if q.read(e, &item); e.cached != nil {
+		q.store.setSpent(e, position+1 == e.end())
+	}
+	return item.Message
+}
+
+// Surplus returns the place before which a stream need keep nothing, and the time of the first
+// extent from there on, if there is one. What it keeps has the newest MaxBytes, and at least one
+// message, unless they are older than MaxAge.
+func (q *Queue) Surplus(r *Retention, now int64) (below Place, oldest int64) {
+	left := q.Bytes
+	for i, e := range q.extents {
+		left -= int64(e.weight)
+		tooMuch := r.MaxBytes != Unlimited && left >= max(r.MaxBytes, 1)
+		tooOld := r.MaxAge != Unlimited && now-e.newest > r.MaxAge
+		if !tooMuch && !tooOld {
+			return q.startOf(i), e.newest
+		}
+	}
+	return q.End(), 0
+}
+
+// Trim removes a stream's messages before a place.
+func (q *Queue) Trim(below Place) {
+	for _, e := range q.extents[:q.search(below.Position)] {
+		q.Bytes -= int64(e.weight)
+	}
+	q.Settle(Range{0, below.Position})
+	q.frontSkew = max(q.frontSkew, below.Skew())
+}
+
+// Resume empties a stream, and has it go on from a later place.
+func (q *Queue) Resume(at Place) {
+	q.Trim(q.End())
+	q.next, q.skew, q.frontSkew = at.Position, at.Skew(), at.Skew()
+}

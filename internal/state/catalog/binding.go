@@ -1,0 +1,179 @@
+package catalog
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/state/routing"
+)
+
+// Binding leads from an exchange to a queue, or to another exchange. All of its fields make up its
+// identity, the arguments by value and in any order.
+type Binding struct {
+	Source, Destination string
+	ToExchange          bool
+	Key                 string
+	Arguments           fieldtable.Table
+}
+
+// destination is a queue or else an exchange.
+type destination struct {
+	queue    *Queue
+	exchange *exchange
+}
+
+func (d destination) incoming() *[]*binding {
+	if d.queue != nil {
+		return &d.queue.incoming
+	}
+	return &d.exchange.incoming
+}
+
+func (d destination) durable() bool {
+	if d.queue != nil {
+		return d.queue.Durable
+	}
+	return d.exchange.Durable
+}
+
+// seed depends on the name alone, so that a queue that is declared again gets its old keys back.
+func (d destination) seed() uint64 {
+	if d.queue != nil {
+		return routing.Hash([]byte("q" + d.queue.Name))
+	}
+	return routing.Hash([]byte("x" + d.exchange.Name))
+}
+
+// binding is known to both of its ends, so that either can be deleted without a search.
+type binding struct {
+	routing.Binding[destination]
+	source *exchange
+	place  int // among its destination's incoming bindings
+}
+
+// bindingKey tells apart the bindings of one source.
+type bindingKey struct {
+	destination    destination
+	key, arguments string
+}
+
+func (b *binding) durable() bool { return b.source.Durable && b.Destination.durable() }
+
+func (b *binding) spec() Binding {
+	spec := Binding{Source: b.source.Name, Key: b.Key, Arguments: b.Arguments}
+	if q := b.Destination.queue; q != nil {
+		spec.Destination = q.Name
+	} else {
+		spec.Destination, spec.ToExchange = b.Destination.exchange.Name, true
+	}
+	return spec
+}
+
+func (v *vhost) destinationOf(b Binding) resource {
+	if b.ToExchange {
+		return v.exchangeNamed(b.Destination)
+	}
+	return v.queueNamed(b.Destination)
+}
+
+// resolve finds the ends of a binding, which need not exist itself.
+func (v *vhost) resolve(b Binding) (source *exchange, key bindingKey, err error) {
+	if source = v.exchanges[b.Source]; source == nil {
+		return nil, key, v.exchangeNamed(b.Source).notFound()
+	}
+	var to destination
+	if b.ToExchange {
+		to.exchange = v.exchanges[b.Destination]
+	} else {
+		to.queue = v.queues[b.Destination]
+	}
+	if to == (destination{}) {
+		return nil, key, v.destinationOf(b).notFound()
+	}
+	return source, bindingKey{to, b.Key, b.Arguments.Canonical()}, nil
+}
+
+func (v *vhost) findBinding(b Binding) *binding {
+	if source, key, err := v.resolve(b); err == nil {
+		return source.outgoing[key]
+	}
+	return nil
+}
+
+// Bind adds a binding, unless it exists.
+func (cl *Client) Bind(b Binding) error {
+	b.Arguments = keep(b.Arguments)
+	return cl.changeBinding(&b, cl.catalog.mutate, func(p *plan) error {
+		if err := checkLength("binding key", b.Key, maxName); err != nil {
+			return err
+		}
+		source, key, err := cl.vhost.resolve(b)
+		if err != nil {
+			return err
+		}
+		if source.outgoing[key] == nil {
+			p.add(source.Durable && key.destination.durable(), &addBinding{cl.vhost.name, b})
+		}
+		return cmp.Or(source.kind.CheckBinding(b.Key, b.Arguments), checkPartition(source.ExchangeSpec, b, key.destination.queue),
+			cl.checkOwner(key.destination.queue))
+	})
+}
+
+// Unbind removes a binding, if it exists.
+func (cl *Client) Unbind(b Binding) error { return cl.unbind(b, cl.catalog.mutate) }
+
+func (cl *Client) unbind(b Binding, run planRunner) error {
+	return cl.changeBinding(&b, run, func(p *plan) error {
+		bound := cl.vhost.findBinding(b)
+		if bound == nil {
+			return nil
+		}
+		if bound.source.Type == routing.Partitioned {
+			return checkNotPartition(bound.Destination.queue)
+		}
+		p.add(bound.durable(), &deleteBinding{cl.vhost.name, bound.spec()})
+		p.loseBinding(bound.source)
+		return cl.checkOwner(bound.Destination.queue)
+	})
+}
+
+var errSourceReplaced = errors.New("the exchange is not the one for which the binding was admitted")
+
+// changeBinding cleans the names in b, and carries out a plan if the client may add or remove it. That depends
+// on the source's type, and cannot be checked under a lock. So it begins again if the source is replaced.
+func (cl *Client) changeBinding(b *Binding, run planRunner, prepare func(*plan) error) error {
+	b.Source, b.Destination = withoutLineBreaks(b.Source), withoutLineBreaks(b.Destination)
+	for {
+		var source *exchange
+		cl.catalog.read(func() { source = cl.vhost.exchanges[b.Source] })
+		if err := cl.admitBinding(*b, source); err != nil {
+			return err
+		}
+		err := run(func(p *plan) error {
+			if cl.vhost.exchanges[b.Source] != source {
+				return errSourceReplaced
+			}
+			return prepare(p)
+		})
+		if !errors.Is(err, errSourceReplaced) {
+			return err
+		}
+	}
+}
+
+func (cl *Client) admitBinding(b Binding, source *exchange) error {
+	if err := cl.check(write, cl.vhost.destinationOf(b)); err != nil {
+		return err
+	}
+	if b.Source == "" || b.ToExchange && b.Destination == "" {
+		return checkNotDefault("")
+	}
+	if err := cl.check(read, cl.vhost.exchangeNamed(b.Source)); err != nil {
+		return err
+	}
+	if source != nil && source.Type == routing.Partitioned {
+		return cl.checkAdoption(b.Destination)
+	}
+	return cl.checkTopic(cl.topicGuard(source), read, []byte(b.Key))
+}

@@ -1,0 +1,179 @@
+package catalog
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+)
+
+// Definitions are anything that an administrator can put in the catalog: one user, or a whole site.
+type Definitions struct {
+	Vhosts                  []Vhost
+	Users                   []User
+	VhostLimits, UserLimits []LimitsOf
+	Grants                  []Grant
+	TopicGrants             []TopicGrant
+	Parameters              []Parameter
+	Policies                []Policy
+	Exchanges               []In[ExchangeSpec]
+	Queues                  []In[QueueSpec]
+	Bindings                []In[Binding]
+	Shovels                 []Shovel
+	// AtStart says that the node loads them as it starts, with nobody asking for a change.
+	AtStart bool
+	// KeepAdministrator refuses them if they would leave no administrator who can log in.
+	KeepAdministrator bool
+}
+
+// In is something in a vhost.
+type In[T any] struct {
+	Vhost string
+	Spec  T
+}
+
+// Parameter is a global name with a value in JSON, which only its readers interpret.
+type Parameter struct {
+	Name  string
+	Value json.RawMessage
+}
+
+// Define makes all of the definitions hold, as one entry of the log, or none of them. A refusal is
+// wrapped in a description of the entry at fault. It checks no permissions.
+//
+// Queues and exchanges that exist are left as they are, with a warning if they differ. Everything
+// else replaces its namesake. Nothing is removed.
+func (c *Catalog) Define(d Definitions) error { return c.define(d, false) }
+
+// Seed is Define for a new node. It acts once in the node's life, so that what an operator deletes
+// stays deleted.
+func (c *Catalog) Seed(d Definitions) error {
+	var seeded bool
+	if c.read(func() { seeded = c.state.seeded }); seeded {
+		return nil
+	}
+	return c.define(d, true)
+}
+
+// Founding is a vhost, and an administrator who may do anything in it.
+func Founding(vhost, user, password string) Definitions {
+	return Definitions{
+		Vhosts: []Vhost{{Name: vhost, Metadata: &VhostMetadata{Description: "Default virtual host"}}},
+		Users:  []User{{Name: user, Tags: []string{administratorTag}, Credential: &Credential{Password: password}}},
+		Grants: []Grant{{user, vhost, ownersGrant.permissions}},
+	}
+}
+
+func (c *Catalog) define(d Definitions, seed bool) error {
+	secrets, err := c.checkAlone(d)
+	if err != nil {
+		return err
+	}
+	var s *stage
+	forecasts, err := c.commitPolicies(d.AtStart || seed, func() (*plan, error) {
+		s = newStage(c, secrets)
+		err := s.add(d)
+		if seed {
+			s.plan.add(true, new(markSeeded))
+		}
+		return &s.plan, err
+	})
+	if err != nil {
+		return err
+	}
+	for _, warn := range s.warnings {
+		warn()
+	}
+	for _, r := range c.remarksOn(&s.plan, forecasts) {
+		c.logger.Warn("a policy that matches some queues does not govern them", "why", r.Text, "queues", len(r.Subjects), "first", r.Subjects[0])
+	}
+	for _, p := range d.Policies {
+		if keys := p.InertKeys(); keys != nil {
+			c.logger.Warn("some keys of a policy have no effect", "vhost", p.Vhost, "policy", p.Name, "keys", strings.Join(keys, ", "))
+		}
+	}
+	return nil
+}
+
+// each stops at the first entry that is refused, and says which it was.
+func each[E any](entries []E, describe func(E) string, do func(E) error) error {
+	for _, entry := range entries {
+		if err := do(entry); err != nil {
+			return fmt.Errorf("%s: %w", describe(entry), err)
+		}
+	}
+	return nil
+}
+
+func (v Vhost) String() string     { return fmt.Sprintf("vhost '%.255s'", v.Name) }
+func (u User) String() string      { return fmt.Sprintf("user '%.255s'", u.Name) }
+func (l LimitsOf) String() string  { return fmt.Sprintf("limits of '%.255s'", l.Name) }
+func (p Parameter) String() string { return fmt.Sprintf("global parameter '%.255s'", p.Name) }
+func (p Policy) String() string    { return resource{p.kind(), p.Vhost, p.Name}.String() }
+func (g Grant) String() string     { return resource{"permissions of", g.Vhost, g.User}.String() }
+func (t TopicGrant) String() string {
+	return resource{"topic permissions of", t.Vhost, t.User}.String()
+}
+
+func exchangeOf(x In[ExchangeSpec]) resource { return resource{"exchange", x.Vhost, x.Spec.Name} }
+func queueOf(q In[QueueSpec]) resource       { return resource{"queue", q.Vhost, q.Spec.Name} }
+
+func describeExchange(x In[ExchangeSpec]) string { return exchangeOf(x).String() }
+func describeQueue(q In[QueueSpec]) string       { return queueOf(q).String() }
+func describeBinding(b In[Binding]) string {
+	return fmt.Sprintf("binding from '%s' to '%s' in vhost '%s'", b.Spec.Source, b.Spec.Destination, b.Vhost)
+}
+
+// checkAlone does what needs no state and may be slow: it compiles patterns and hashes passwords.
+func (c *Catalog) checkAlone(d Definitions) (secrets map[*Credential]secret, err error) {
+	err = cmp.Or(
+		each(d.Vhosts, Vhost.String, Vhost.check),
+		each(d.VhostLimits, LimitsOf.String, func(l LimitsOf) error { return l.Limits.check(MaxConnections, MaxQueues) }),
+		each(d.UserLimits, LimitsOf.String, func(l LimitsOf) error { return l.Limits.check(MaxConnections, MaxChannels) }),
+		each(d.Grants, Grant.String, Grant.check),
+		each(d.TopicGrants, TopicGrant.String, TopicGrant.check),
+		each(d.Parameters, Parameter.String, Parameter.check),
+		each(d.Policies, Policy.String, Policy.check),
+		each(d.Shovels, Shovel.String, Shovel.check),
+	)
+	if err != nil {
+		return nil, err
+	}
+	secrets = map[*Credential]secret{}
+	return secrets, each(d.Users, User.String, func(u User) (err error) {
+		if err = checkName("user", u.Name); err == nil && u.Credential != nil {
+			secrets[u.Credential], err = c.newSecret(*u.Credential)
+		}
+		return err
+	})
+}
+
+func (v Vhost) check() error {
+	if v.Metadata != nil && v.Metadata.QueueType != "" {
+		if problem := oneOf(Classic, Quorum, Stream)(fieldtable.Text(v.Metadata.QueueType), nil); problem != "" {
+			return refusal.New(refusal.Precondition, "invalid default_queue_type: %s", problem)
+		}
+	}
+	return checkName("vhost", v.Name)
+}
+
+func (p Parameter) check() error {
+	if !json.Valid(p.Value) {
+		return refusal.New(refusal.Precondition, "the value is not JSON")
+	}
+	return checkName("parameter", p.Name)
+}
+
+// DeleteParameter deletes a global parameter.
+func (c *Catalog) DeleteParameter(name string) error {
+	return c.mutate(func(p *plan) error {
+		if _, found := c.state.parameters[name]; !found {
+			return refusal.New(refusal.NotFound, "no global parameter '%s'", name)
+		}
+		p.add(true, &deleteParameter{name})
+		return nil
+	})
+}

@@ -1,0 +1,54 @@
+package catalog
+
+import (
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+)
+
+// newDelayQueue defines the hidden queue in which an exchange's messages wait until they are due.
+func newDelayQueue(vhost string, x ExchangeSpec) *Queue {
+	return &Queue{
+		shard: shardFor(x.Durable), Vhost: vhost, Name: x.Name, Durable: x.Durable, Delays: true,
+	}
+}
+
+// Delay is the milliseconds for which a message's x-delay header asks an x-delayed-message exchange
+// to hold it, or 0. The header is an integer, the same as text, or a float, which is truncated.
+// The result may be as large as math.MaxInt64, so adding it to a time can overflow.
+func Delay(headers fieldtable.Table) int64 {
+	value, _ := headers.Get("x-delay")
+	delay, _ := value.Number()
+	return max(delay, 0)
+}
+
+// AfterDelay gives the headers with which a message that has been held is routed on. As in RabbitMQ's
+// plugin its delay is negated, which also keeps it from being delayed again.
+func AfterDelay(headers fieldtable.Table) fieldtable.Table {
+	return headers.With("x-delay", fieldtable.Int64(-Delay(headers)))
+}
+
+// ReadDelayed finds the hidden queue of an exchange, for a client that may read the exchange.
+func (cl *Client) ReadDelayed(name string) (*Queue, error) {
+	subject := cl.vhost.exchangeNamed(name)
+	if err := cl.check(read, subject); err != nil {
+		return nil, err
+	}
+	switch x, found := cl.catalog.Exchange(cl.vhost.name, name); {
+	case !found:
+		return nil, subject.notFound()
+	case x.Delayed == nil:
+		return nil, refusal.New(refusal.Unsupported, "%s holds no messages: only one of the type x-delayed-message does", subject)
+	default:
+		return x.Delayed, nil
+	}
+}
+
+// CheckDiscardDelayed says whether the user may delete messages that an exchange holds. That takes what deleting the
+// exchange does: one who may only read it gets copies, and cannot keep a message from anybody else.
+func (cl *Client) CheckDiscardDelayed(exchange string) error {
+	subject := cl.vhost.exchangeNamed(exchange)
+	if err := cl.check(read, subject); err != nil {
+		return err
+	}
+	return cl.check(configure, subject)
+}

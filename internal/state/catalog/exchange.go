@@ -1,0 +1,183 @@
+package catalog
+
+import (
+	"cmp"
+	"strings"
+	"sync/atomic"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/state/routing"
+)
+
+const alternateExchange = "alternate-exchange"
+
+// ExchangeSpec is a request to declare an exchange.
+type ExchangeSpec struct {
+	Name, Type                             string
+	Passive, Durable, AutoDelete, Internal bool
+	Arguments                              fieldtable.Table
+}
+
+type exchange struct {
+	ExchangeSpec
+	id        uint64 // tells exchanges apart while a message is routed
+	vhost     string
+	kind      routing.Type[destination]
+	alternate string // where unmatched messages go, if such an exchange exists at the time
+	delayed   *Queue // where messages wait until they are due, if the type is routing.Delayed
+
+	governance Governance
+	traffic    *ExchangeTraffic
+
+	matcher  routing.Matcher[destination]
+	outgoing map[bindingKey]*binding
+	incoming []*binding
+
+	partitions     []*Queue    // if the type is routing.Partitioned; see topic.go
+	partitionsLent atomic.Bool // a Topic may point to them
+}
+
+func newExchange(id uint64, ch *addExchange) *exchange {
+	kind, _ := routing.TypeOf[destination](ch.Type, ch.Arguments)
+	x := &exchange{
+		ExchangeSpec: ch.ExchangeSpec, id: id, vhost: ch.vhost, kind: kind, delayed: ch.delayed, traffic: new(ExchangeTraffic),
+		matcher: kind.New(), outgoing: map[bindingKey]*binding{},
+	}
+	x.setGovernance(ch.governance)
+	return x
+}
+
+// setGovernance needs the state lock. An argument comes before a policy.
+func (x *exchange) setGovernance(g Governance) {
+	value, given := x.Arguments.Get(alternateExchange)
+	if !given {
+		value, _ = g.Definition.Get(alternateExchange)
+	}
+	alternate, _ := value.Text()
+	x.governance, x.alternate = g, string(alternate)
+}
+
+// DeclareExchange creates an exchange, or checks that the one of that name is equivalent. A passive
+// declare only checks that there is one, and needs no permission.
+func (cl *Client) DeclareExchange(spec ExchangeSpec) error {
+	spec.Name = withoutLineBreaks(spec.Name)
+	if err := routing.CheckType(spec.Type); err != nil && !spec.Passive {
+		return err
+	}
+	if err := checkNotDefault(spec.Name); err != nil {
+		return err
+	}
+	subject := cl.vhost.exchangeNamed(spec.Name)
+	var existing *exchange
+	cl.catalog.read(func() { existing = cl.vhost.exchanges[spec.Name] })
+	if spec.Passive {
+		if existing == nil {
+			return subject.notFound()
+		}
+		return nil
+	}
+	if err := cl.check(configure, subject); err != nil {
+		return err
+	}
+	if existing != nil {
+		return existing.checkEquivalent(subject, spec)
+	}
+
+	if err := cmp.Or(checkNewExchange(subject, spec), cl.checkForwarding(subject, spec.Arguments, alternateExchange)); err != nil {
+		return err
+	}
+	return cl.createExchange(subject, spec)
+}
+
+func checkNewExchange(subject resource, spec ExchangeSpec) error {
+	_, err := routing.TypeOf[destination](spec.Type, spec.Arguments)
+	if spec.Type == routing.Partitioned && (!spec.Durable || spec.AutoDelete) {
+		err = refusal.New(refusal.Precondition, "%s would be a topic, which is durable and not auto-delete", subject)
+	}
+	return cmp.Or(checkName(subject.kind, spec.Name), subject.checkNotReserved(), checkTarget(subject, spec.Arguments, alternateExchange), err)
+}
+
+func (cl *Client) createExchange(subject resource, spec ExchangeSpec) error {
+	var rival *exchange
+	err := cl.catalog.mutate(func(p *plan) error {
+		if rival = cl.vhost.exchanges[spec.Name]; rival != nil {
+			return rival.checkEquivalent(subject, spec)
+		}
+		p.addExchange(cl.vhost.name, spec)
+		return cl.checkVhost()
+	})
+	if err == nil && rival == nil {
+		cl.catalog.warnOfSlips(subject, spec.Slips())
+	}
+	return err
+}
+
+func (x ExchangeSpec) checkEquivalent(subject resource, spec ExchangeSpec) error {
+	err := cmp.Or(
+		sameProperty(subject, "type", spec.Type, x.Type),
+		sameProperty(subject, "durable", spec.Durable, x.Durable),
+		sameProperty(subject, "auto_delete", spec.AutoDelete, x.AutoDelete),
+		sameProperty(subject, "internal", spec.Internal, x.Internal),
+		sameArgument(subject, alternateExchange, spec.Arguments, x.Arguments),
+	)
+	if err == nil && x.Type == routing.Delayed {
+		return sameArgument(subject, routing.DelayedType, spec.Arguments, x.Arguments)
+	}
+	return err
+}
+
+// checkTarget checks an argument that names an exchange for the subject to pass messages to.
+func checkTarget(subject resource, arguments fieldtable.Table, name string) error {
+	value, given := arguments.Get(name)
+	_, isText := value.Text()
+	switch problem := checkShortText(value, arguments); {
+	case !given || problem == "":
+		return nil
+	case !isText:
+		return refusal.New(refusal.Precondition, "invalid type '%s' for arg '%s' in %s: %s", value.TypeName(), name, subject, problem)
+	default:
+		return invalidArgument(subject, name, problem)
+	}
+}
+
+// checkForwarding asks for the permissions of a binding, which such an argument amounts to.
+func (cl *Client) checkForwarding(subject resource, arguments fieldtable.Table, name string) error {
+	value, _ := arguments.Get(name)
+	target, given := value.Text()
+	if !given {
+		return nil
+	}
+	return cmp.Or(cl.check(read, subject), cl.check(write, cl.vhost.exchangeNamed(string(target))))
+}
+
+// DeleteExchange deletes an exchange, if there is one, and its bindings. With ifUnused it refuses
+// one that is the source of any.
+func (cl *Client) DeleteExchange(name string, ifUnused bool) error {
+	return cl.deleteExchange(name, ifUnused, cl.catalog.mutate)
+}
+
+func (cl *Client) deleteExchange(name string, ifUnused bool, run planRunner) error {
+	name = withoutLineBreaks(name)
+	subject := cl.vhost.exchangeNamed(name)
+	if err := checkNotDefault(name); err != nil {
+		return err
+	}
+	if strings.HasPrefix(name, ReservedPrefix) {
+		return refusal.New(refusal.Denied, "deletion of system %s not allowed", subject)
+	}
+	if err := cl.check(configure, subject); err != nil {
+		return err
+	}
+	return run(func(p *plan) error {
+		x := cl.vhost.exchanges[name]
+		if x == nil {
+			return nil
+		}
+		if ifUnused && len(x.outgoing) > 0 {
+			return refusal.New(refusal.Precondition, "%s in use", subject)
+		}
+		p.deleteExchange(x)
+		return nil
+	})
+}

@@ -1,0 +1,181 @@
+package catalog
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// A change of policy must do no harm to the messages that came before it. So what it will mean for each queue is worked
+// out before it is committed, and whatever those messages need is done first, or goes into the same entry.
+
+// A forecast is how one queue will be governed once a plan has been applied.
+type forecast struct {
+	queue      *Queue
+	matching   []*policy // in order of precedence
+	governance Governance
+	settings   backlog.Settings // without PastTTLs
+}
+
+// A policyEdit is what a plan does to the policies of a vhost.
+type policyEdit struct {
+	replaced map[policyName]bool // or deleted
+	fresh    policySet
+}
+
+// policyEdits gives the edits of some changes, by vhost.
+func policyEdits(changes []change) map[string]*policyEdit {
+	edits := map[string]*policyEdit{}
+	replace := func(vhost string, name policyName) *policyEdit {
+		if edits[vhost] == nil {
+			edits[vhost] = &policyEdit{replaced: map[policyName]bool{}}
+		}
+		edits[vhost].replaced[name] = true
+		return edits[vhost]
+	}
+	for _, ch := range changes {
+		switch ch := ch.(type) {
+		case *putPolicy:
+			replace(ch.policy.Vhost, policyName{ch.policy.Name, ch.policy.Operator}).fresh.put(ch.compile())
+		case *deletePolicy:
+			replace(ch.vhost, policyName{ch.name, ch.operator})
+		}
+	}
+	return edits
+}
+
+// forecastQueue takes an edit that may be nil.
+func (c *Catalog) forecastQueue(q *Queue, edit *policyEdit) forecast {
+	f := forecast{queue: q, matching: c.matchingAfter(edit, q.Vhost, q.Name, q.Type())}
+	f.governance = governanceOf(f.matching, q.Type())
+	f.settings = settingsOf(q.Arguments, f.governance.Definition, c.options.ConsumerTimeout)
+	return f
+}
+
+// matchingAfter lists the policies that will match a name after an edit, which may be nil.
+func (c *Catalog) matchingAfter(edit *policyEdit, vhost, name, kind string) []*policy {
+	candidates := c.candidates(vhost, name)
+	if edit != nil {
+		candidates = slices.DeleteFunc(candidates, func(p *policy) bool { return edit.replaced[policyName{p.Name, p.Operator}] })
+		candidates = append(candidates, edit.fresh.candidates(name)...)
+	}
+	return c.matching(candidates, name, kind)
+}
+
+// forecastExisting covers the queues that a plan's policies govern or match.
+func (c *Catalog) forecastExisting(p *plan) (forecasts []forecast) {
+	edits := policyEdits(p.durable)
+	for _, name := range slices.Sorted(maps.Keys(edits)) {
+		var queues []*Queue
+		c.inVhost(name, func(v *vhost) { queues = slices.Collect(maps.Values(v.queues)) })
+		queues = slices.DeleteFunc(queues, func(q *Queue) bool {
+			return !c.touches(p.governed[name], &edits[name].fresh, q.Governance(), q.Name, q.Type())
+		})
+		slices.SortFunc(queues, byID)
+		for _, q := range queues {
+			forecasts = append(forecasts, c.forecastQueue(q, edits[name]))
+		}
+	}
+	return forecasts
+}
+
+// forecastCreated covers the queues that a plan adds.
+func (c *Catalog) forecastCreated(p *plan) (forecasts []forecast) {
+	edits := policyEdits(p.durable)
+	for _, q := range p.created {
+		if q.takesPolicies() {
+			forecasts = append(forecasts, c.forecastQueue(q, edits[q.Vhost]))
+		}
+	}
+	return forecasts
+}
+
+// commitPolicies commits a plan that may set or delete policies, and gives its forecasts for the queues that were there.
+// makePlan runs under the state lock, and may run more than once. At a node's start no move is made yet, so none is awaited.
+func (c *Catalog) commitPolicies(atStart bool, makePlan func() (*plan, error)) (forecasts []forecast, err error) {
+	var unfinished []*Queue
+	finished := atStart || c.options.FinishMoves == nil
+	step := func() (err error) {
+		var p *plan
+		c.read(func() { p, err = makePlan() })
+		if err != nil {
+			return err
+		}
+		forecasts, unfinished = c.forecastExisting(p), nil
+		if !finished {
+			unfinished = losingDeadLetters(forecasts)
+		}
+		if unfinished != nil {
+			return nil
+		}
+		if err := c.recordPastTTLs(p, forecasts); err != nil {
+			return err
+		}
+		return c.commit(p)
+	}
+	if err := c.exclusively(step); err != nil || unfinished == nil {
+		return forecasts, err
+	}
+	for _, q := range unfinished {
+		if c.options.FinishMoves(q) != nil && c.Queue(q.Vhost, q.Name) == q {
+			break // each that cannot be reached would take as long, and the change may be what an outage calls for
+		}
+	}
+	finished = true
+	err = c.exclusively(step)
+	return forecasts, err
+}
+
+// losingDeadLetters lists the queues whose dead letters will have another way out, or none. One that is on its way
+// would take that after a restart.
+func losingDeadLetters(forecasts []forecast) (queues []*Queue) {
+	for _, f := range forecasts {
+		before, after := f.queue.Settings().DeadLetter, f.settings.DeadLetter
+		if before != nil && (after == nil || *after != *before) {
+			queues = append(queues, f.queue)
+		}
+	}
+	return queues
+}
+
+// recordPastTTLs adds to a plan the times to live that it ends.
+func (c *Catalog) recordPastTTLs(p *plan, forecasts []forecast) error {
+	if c.options.Cluster != nil && p.governed != nil {
+		if older := c.options.Cluster.CheckUpgraded("the rules that this change of policy needs"); older != nil {
+			return c.fitForOlderNodes(p, forecasts, older)
+		}
+	}
+	now := clock.Now()
+	for _, f := range forecasts {
+		if q, before := f.queue, f.queue.Settings().MessageTTL; f.settings.MessageTTL != before {
+			p.add(q.Durable, &setPastTTLs{q.Vhost, q.Name, q.ID, q.loggedPastTTLs().With(before, now)})
+		}
+	}
+	return nil
+}
+
+// fitForOlderNodes takes out of a plan what the previous release cannot store, and gives a refusal if a queue that
+// exists, or that it adds, would be the worse for that.
+func (c *Catalog) fitForOlderNodes(p *plan, existing []forecast, refused error) error {
+	for _, f := range existing {
+		if uint64(f.settings.MessageTTL) < uint64(f.queue.Settings().MessageTTL) { // Unlimited is the highest
+			return refused
+		}
+	}
+	forecasts := slices.Concat(existing, c.forecastCreated(p))
+	for _, ch := range p.durable {
+		if put, is := ch.(*putPolicy); is {
+			put.policy.Reach, put.compiled = nil, nil
+		}
+	}
+	edits := policyEdits(p.durable)
+	for _, f := range forecasts {
+		if plain := c.forecastQueue(f.queue, edits[f.queue.Vhost]); !reflect.DeepEqual(plain.settings, f.settings) {
+			return refused
+		}
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package catalog
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+)
+
+// The names of the limits.
+const (
+	MaxConnections = "max-connections" // of a vhost or a user
+	MaxQueues      = "max-queues"      // of a vhost
+	MaxChannels    = "max-channels"    // of a user
+)
+
+// Unset removes a limit, when it is its value in a definition.
+const Unset = math.MinInt64
+
+// Limits bound what a vhost or a user may have, by name. A negative one is no bound. A change
+// replaces the map, so one that was read stays as it is. Lowering a limit removes nothing.
+type Limits map[string]int64
+
+// LimitsOf are the limits of one vhost or user. In a definition, those that are left out stay.
+type LimitsOf struct {
+	Name   string
+	Limits Limits
+}
+
+// Bounds says whether the limit of that name is one.
+func (l Limits) Bounds(name string) bool {
+	limit, set := l[name]
+	return set && limit >= 0
+}
+
+// Reached says whether there is no room for another beside so many.
+func (l Limits) Reached(name string, count int) bool {
+	return l.Bounds(name) && int64(count) >= l[name]
+}
+
+func (l Limits) check(known ...string) error {
+	for name := range l {
+		if !slices.Contains(known, name) {
+			return refusal.New(refusal.Precondition, "unknown limit '%.32s': it must be %s", name, strings.Join(known, " or "))
+		}
+	}
+	return nil
+}
+
+func (l Limits) updated(changes Limits) Limits {
+	merged := Limits{}
+	maps.Copy(merged, l)
+	maps.Copy(merged, changes)
+	maps.DeleteFunc(merged, func(_ string, value int64) bool { return value == Unset })
+	return merged
+}
+
+func (l Limits) checkQueues(q *Queue, others int) error {
+	if l.Reached(MaxQueues, others) {
+		return refusal.New(refusal.Precondition, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", q.Name, q.Vhost, l[MaxQueues])
+	}
+	return nil
+}
+
+// Limits gives the present limits of the client's vhost and of its user.
+func (cl *Client) Limits() (vhost, user Limits) {
+	cl.catalog.read(func() {
+		vhost = cl.vhost.limits
+		if u := cl.catalog.state.users[cl.user]; u != nil {
+			user = u.limits
+		}
+	})
+	return vhost, user
+}

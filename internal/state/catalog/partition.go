@@ -1,0 +1,147 @@
+package catalog
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/state/routing"
+)
+
+// TopicSpec is a request to create a topic, or to give one more partitions.
+type TopicSpec struct {
+	Name       string
+	Partitions int
+	// Arguments are for each stream of a new topic. One that grows repeats those of its first.
+	Arguments fieldtable.Table
+	// DryRun only checks the request.
+	DryRun bool
+}
+
+// Kafka has a code of its own for each of these refusals, which are wrapped in one that says more.
+var (
+	ErrTopicName   = refusal.New(refusal.Precondition, "invalid name")
+	ErrTopicExists = refusal.New(refusal.Precondition, "it exists already")
+	ErrPartitions  = refusal.New(refusal.Precondition, "invalid number of partitions")
+)
+
+// topicName is Kafka's rule, and leaves room in a stream's name for its number.
+var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+// CreateTopic makes an exchange and its streams, as one entry of the log.
+func (cl *Client) CreateTopic(spec TopicSpec) error {
+	subject := cl.vhost.topicNamed(spec.Name)
+	if !topicName.MatchString(spec.Name) || spec.Name == "." || spec.Name == ".." || subject.checkNotReserved() != nil {
+		return fmt.Errorf("topic %.255q: %w: it must be 1 to 249 letters, digits, dots, hyphens or underscores, and not begin with %s",
+			spec.Name, ErrTopicName, ReservedPrefix)
+	}
+	if named, given := namedType(spec.Arguments); given && named != Stream {
+		return invalidArgument(subject, queueTypeArgument, "a partition is a stream")
+	}
+	spec.Arguments = spec.Arguments.With(queueTypeArgument, fieldtable.Text(Stream))
+	if err := cmp.Or(cl.check(configure, subject), checkArguments(subject, spec.Arguments)); err != nil {
+		return err
+	}
+	err := cl.changeTopic(spec, func(p *plan) error {
+		if _, found := cl.vhost.topic(spec.Name); found {
+			return fmt.Errorf("%s: %w", subject, ErrTopicExists)
+		}
+		if cl.vhost.exchanges[spec.Name] != nil {
+			return fmt.Errorf("%s: %w: an exchange has it", subject, ErrTopicName)
+		}
+		p.addExchange(cl.vhost.name, ExchangeSpec{Name: spec.Name, Type: routing.Partitioned, Durable: true})
+		return cl.addPartitions(p, spec, nil)
+	})
+	if err == nil && !spec.DryRun {
+		cl.catalog.warnOfSlips(subject, queueVocabulary.slips(spec.Arguments))
+	}
+	return err
+}
+
+// GrowTopic gives a topic so many partitions in all.
+func (cl *Client) GrowTopic(spec TopicSpec) error {
+	subject := cl.vhost.topicNamed(spec.Name)
+	if err := cl.check(configure, subject); err != nil {
+		return err
+	}
+	return cl.changeTopic(spec, func(p *plan) error {
+		switch t, found := cl.vhost.topic(spec.Name); {
+		case !found:
+			return subject.notFound()
+		case t.Plain:
+			return fmt.Errorf("%s: %w: it is a plain stream, which has one", subject, ErrPartitions)
+		case spec.Partitions < len(t.Partitions) || spec.Partitions == len(t.Partitions) && !slices.Contains(t.Partitions, nil):
+			return fmt.Errorf("%s: %w: it has %d, and can only get more", subject, ErrPartitions, len(t.Partitions))
+		default:
+			if spec.Arguments = fieldtable.Table(nil).With(queueTypeArgument, fieldtable.Text(Stream)); cmp.Or(t.Partitions...) != nil {
+				spec.Arguments = cmp.Or(t.Partitions...).Arguments
+			}
+			return cl.addPartitions(p, spec, t.Partitions)
+		}
+	})
+}
+
+var errDryRun = errors.New("a dry run")
+
+func (cl *Client) changeTopic(spec TopicSpec, prepare func(*plan) error) error {
+	if spec.Partitions < 1 || spec.Partitions > routing.MaxPartitions {
+		return fmt.Errorf("%s: %w: it must be from 1 to %d", cl.vhost.topicNamed(spec.Name), ErrPartitions, routing.MaxPartitions)
+	}
+	err := cl.catalog.mutate(func(p *plan) error {
+		if err := cmp.Or(cl.checkVhost(), prepare(p)); err != nil || !spec.DryRun {
+			return err
+		}
+		return errDryRun
+	})
+	if errors.Is(err, errDryRun) {
+		return nil
+	}
+	return err
+}
+
+func (cl *Client) addPartitions(p *plan, spec TopicSpec, present []*Queue) error {
+	v := cl.vhost
+	for n := range spec.Partitions {
+		if n < len(present) && present[n] != nil {
+			continue
+		}
+		q := newQueue(v.name, QueueSpec{Name: partitionName(spec.Name, n), Durable: true, Arguments: spec.Arguments})
+		if v.queues[q.Name] != nil {
+			return fmt.Errorf("%s: %w: a queue has the name '%s', which a partition needs", v.topicNamed(spec.Name), ErrTopicName, q.Name)
+		}
+		if err := v.limits.checkQueues(q, len(v.queues)+len(p.created)); err != nil {
+			return err
+		}
+		p.addQueue(q)
+		p.add(true, &addBinding{v.name, Binding{Source: spec.Name, Destination: q.Name, Key: strconv.Itoa(n)}})
+	}
+	return nil
+}
+
+// DeleteTopic deletes a topic's exchange and its streams, as one entry of the log.
+func (cl *Client) DeleteTopic(name string) error {
+	subject := cl.vhost.topicNamed(name)
+	if err := cl.check(configure, subject); err != nil {
+		return err
+	}
+	return cl.catalog.mutate(func(p *plan) error {
+		t, found := cl.vhost.topic(name)
+		if !found {
+			return subject.notFound()
+		}
+		if !t.Plain {
+			p.deleteExchange(cl.vhost.exchanges[name])
+		}
+		for _, q := range t.Partitions {
+			if q != nil {
+				p.deleteQueue(q)
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,154 @@
+package catalog
+
+import (
+	"cmp"
+	"crypto"
+	"crypto/hmac"
+	_ "crypto/md5" // for RabbitMQ's hashes
+	"crypto/pbkdf2"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/sha512"
+	"crypto/subtle"
+	"encoding/base64"
+	"encoding/binary"
+	"sync/atomic"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+)
+
+// The algorithms by which a password may be hashed. The names are on disk.
+//
+//	PBKDF2               | rounds u32, big-endian | salt, 16 bytes | PBKDF2-HMAC-SHA-512, 32 bytes |
+//	SHA256, SHA512, MD5  | salt, 4 bytes | the digest of the salt and the password |    as in RabbitMQ
+const (
+	PBKDF2 = "pbkdf2"
+	SHA256 = "sha256"
+	SHA512 = "sha512"
+	MD5    = "md5"
+)
+
+var digests = map[string]crypto.Hash{SHA256: crypto.SHA256, SHA512: crypto.SHA512, MD5: crypto.MD5}
+
+const (
+	digestSalt = 4
+	slowSalt   = 4 + 16 // with the rounds
+	slowKey    = 32
+	rounds     = 210_000
+	maxRounds  = 10 * rounds
+
+	// PublicPassword is guest's. Everybody knows it, so a slow hash would protect nothing.
+	PublicPassword = "guest"
+)
+
+// Credential is how a user logs in: a Password, or else a Hash. With neither, no password will do.
+type Credential struct {
+	Password  string // is never given out
+	Algorithm string // if empty, the node's for a Password and SHA256 for a Hash
+	Hash      []byte
+}
+
+// A secret is a hashed password.
+type secret struct {
+	algorithm, hash string
+	seen            *seenPasswords
+}
+
+// seenPasswords is what logins have shown of a secret since the node started.
+type seenPasswords struct {
+	// proof is a fast keyed digest of the password, known once it has been seen and never stored. It
+	// spares reconnects and polling the slow hash, and a guesser the chance to tie up the processor.
+	proof atomic.Pointer[[]byte]
+	failures
+}
+
+var proofKey = []byte(rand.Text())
+
+func proofOf(password string) []byte {
+	mac := hmac.New(sha256.New, proofKey)
+	mac.Write([]byte(password))
+	return mac.Sum(nil)
+}
+
+func hashPassword(algorithm, salt, password string) string {
+	if algorithm == PBKDF2 {
+		// It fails only for a key of a forbidden length.
+		key, _ := pbkdf2.Key(sha512.New, password, []byte(salt[4:]), int(binary.BigEndian.Uint32([]byte(salt))), slowKey)
+		return salt + string(key)
+	}
+	h := digests[algorithm].New()
+	h.Write([]byte(salt + password))
+	return string(h.Sum([]byte(salt)))
+}
+
+// PortableHash gives RabbitMQ's salted SHA-256 in base64, which serves as a password_hash in either broker.
+func PortableHash(password string) string {
+	salt := make([]byte, digestSalt)
+	rand.Read(salt)
+	return base64.StdEncoding.EncodeToString([]byte(hashPassword(SHA256, string(salt), password)))
+}
+
+func (c *Catalog) newSecret(given Credential) (secret, error) {
+	s := secret{cmp.Or(given.Algorithm, SHA256), string(given.Hash), new(seenPasswords)}
+	if given.Password != "" && given.Algorithm == "" {
+		if s.algorithm = cmp.Or(c.options.Hashing, PBKDF2); s.algorithm == PBKDF2 && given.Password == PublicPassword {
+			s.algorithm = SHA256
+		}
+	}
+	if s.algorithm != PBKDF2 && digests[s.algorithm] == 0 {
+		return s, refusal.New(refusal.Precondition, "unknown hashing algorithm '%.64s'", s.algorithm)
+	}
+	if given.Password == "" {
+		if s.hash != "" && s.salt() == "" {
+			return s, refusal.New(refusal.Precondition,
+				"the password hash, of %d bytes, was not made by %s: name the right hashing algorithm", len(s.hash), s.algorithm)
+		}
+		return s, nil
+	}
+	salt := make([]byte, slowSalt)
+	rand.Read(salt)
+	if s.algorithm == PBKDF2 {
+		binary.BigEndian.PutUint32(salt, rounds)
+	} else {
+		salt = salt[:digestSalt]
+	}
+	s.hash = hashPassword(s.algorithm, string(salt), given.Password)
+	s.seen.proof.Store(new(proofOf(given.Password)))
+	return s, nil
+}
+
+// salt is empty unless the hash has the form of its algorithm.
+func (s secret) salt() string {
+	if digest := digests[s.algorithm]; digest != 0 && len(s.hash) == digestSalt+digest.Size() {
+		return s.hash[:digestSalt]
+	}
+	if s.algorithm == PBKDF2 && len(s.hash) == slowSalt+slowKey {
+		if n := binary.BigEndian.Uint32([]byte(s.hash)); n > 0 && n <= maxRounds {
+			return s.hash[:slowSalt]
+		}
+	}
+	return ""
+}
+
+// isSlow says that accepts would run the slow hash, which is for the hashQueue to do.
+func (s secret) isSlow() bool { return s.algorithm == PBKDF2 && s.seen.proof.Load() == nil }
+
+// checkQuickly is for a secret that is not slow.
+func (s secret) checkQuickly(password string) error {
+	if !s.accepts(password) {
+		return errWrongPassword
+	}
+	return nil
+}
+
+func (s secret) accepts(password string) bool {
+	if proof := s.seen.proof.Load(); proof != nil {
+		return hmac.Equal(*proof, proofOf(password))
+	}
+	salt := s.salt()
+	if salt == "" || subtle.ConstantTimeCompare([]byte(hashPassword(s.algorithm, salt, password)), []byte(s.hash)) == 0 {
+		return false
+	}
+	s.seen.proof.Store(new(proofOf(password)))
+	return true
+}

@@ -1,0 +1,206 @@
+package catalog
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// A Preview is a dry run. Its methods are the catalog's and the client's of the same names: they make the same plans, with
+// the same refusals, but describe them in place of committing them.
+type Preview struct {
+	Effects []Effect
+	Remarks []apitypes.Remark
+	// AddsRoutes says that a message may then reach a queue which it cannot now.
+	AddsRoutes bool
+
+	catalog *Catalog
+	// grants would replace those of their users. One that is cleared allows nothing.
+	grants map[[2]string]*grant // by user and vhost
+	// abandoned are the queues that have been given to Abandon.
+	abandoned map[*Queue]bool
+	// byDefaultExchange has the deadLetterSources of each vhost, once they have been needed.
+	byDefaultExchange map[string]map[string][]string
+}
+
+// An Effect is a change whose loss of messages has yet to be counted.
+type Effect struct {
+	apitypes.Change
+	// Queue, unless it is nil, has the messages that are at Stake.
+	Queue *Queue
+	Stake Stake
+	// Settings are those that a queue which is Regoverned would have.
+	Settings *backlog.Settings
+	// Arrivals are those of a queue that is Fed.
+	Arrivals Arrivals
+	// NewSource says that a shovel would forget its place, and its own queue.
+	NewSource bool
+}
+
+// A Stake is the way in which a queue's messages may be lost.
+type Stake uint8
+
+// The stakes.
+const (
+	AllLost    Stake = iota
+	SomeLost         // there is no telling which
+	Regoverned       // those past new limits
+	Fed              // those that others push out
+)
+
+// Arrivals are messages that would come to a queue at once.
+type Arrivals struct {
+	Count int
+	// From is where they are now, or nil if that is another broker, so that they cannot be counted.
+	From *Queue
+	// LostConsumers are those of the queue that would be gone by then.
+	LostConsumers int
+}
+
+// Preview begins a dry run.
+func (c *Catalog) Preview() *Preview {
+	return &Preview{catalog: c, grants: map[[2]string]*grant{}, abandoned: map[*Queue]bool{}, byDefaultExchange: map[string]map[string][]string{}}
+}
+
+// Define is the dry run of [Catalog.Define].
+func (v *Preview) Define(d Definitions) error {
+	c := v.catalog
+	secrets, err := c.checkAlone(d)
+	if err != nil {
+		return err
+	}
+	s := newStage(c, secrets)
+	c.read(func() { err = s.add(d) })
+	if err != nil {
+		return err
+	}
+	v.describe(&s.plan)
+	for _, skipped := range s.skipped {
+		v.Effects = append(v.Effects, Effect{Change: skipped})
+	}
+	return nil
+}
+
+// DeletePolicy is the dry run of [Catalog.DeletePolicy].
+func (v *Preview) DeletePolicy(vhost, name string, operator bool) error {
+	return v.run(func(p *plan) error { return v.catalog.planDeletePolicy(p, vhost, name, operator) })
+}
+
+// DeleteVhost is the dry run of [Catalog.DeleteVhost].
+func (v *Preview) DeleteVhost(name string) error {
+	return v.run(func(p *plan) error { return v.catalog.planDeleteVhost(p, name) })
+}
+
+// DeleteUsers is the dry run of [Catalog.DeleteUsers].
+func (v *Preview) DeleteUsers(names []string, keepAdministrator bool) error {
+	return v.run(func(p *plan) error { return v.catalog.planDeleteUsers(p, names, keepAdministrator) })
+}
+
+// ClearPermissions is the dry run of [Catalog.ClearPermissions].
+func (v *Preview) ClearPermissions(user, vhost string) error {
+	return v.run(func(p *plan) error { return v.catalog.planPermissions(p, user, vhost, &clearPermissions{vhost, user}) })
+}
+
+// ChangesPermissions says whether any would be set or cleared.
+func (v *Preview) ChangesPermissions() bool { return len(v.grants) > 0 }
+
+// RevokesRead says that a user's permissions would change, and not allow reading from a queue.
+func (v *Preview) RevokesRead(user string, q *Queue) bool {
+	next, g := v.grants[[2]string{user, q.Vhost}], guard{catalog: v.catalog, user: user}
+	return next != nil && !g.permits(next.patterns[read], read, q.resource())
+}
+
+// Abandon adds a queue that would be deleted since its clients go, with a sentence that says so.
+func (v *Preview) Abandon(q *Queue, why string) {
+	if v.abandoned[q] {
+		return
+	}
+	v.abandoned[q] = true
+	first := len(v.Effects)
+	_ = v.run(func(p *plan) error { // which cannot fail
+		if v.catalog.state.has(q) {
+			p.deleteQueue(q)
+		}
+		return nil
+	})
+	for i := first; i < len(v.Effects); i++ {
+		if e := &v.Effects[i]; e.Queue == q {
+			e.Notes = append(e.Notes, why)
+		}
+	}
+}
+
+// Undeclared gives a queue as it would be if it were declared now, for Feed.
+func (v *Preview) Undeclared(vhost, name string, arguments fieldtable.Table) *Queue {
+	found, _ := v.catalog.Vhost(vhost)
+	spec := QueueSpec{Name: name, Durable: true, Arguments: arguments}
+	q := newQueue(vhost, spec.withType(cmp.Or(cmp.Or(found.Metadata, new(VhostMetadata)).QueueType, v.catalog.options.QueueType)))
+	v.catalog.governQueue(q)
+	return q
+}
+
+// Feed adds messages that would come to a queue. It makes a change only if that has no room for them.
+func (v *Preview) Feed(q *Queue, arrivals Arrivals) {
+	v.Effects = append(v.Effects, Effect{Change: apitypes.Change{Action: apitypes.Affect}, Queue: q, Stake: Fed, Arrivals: arrivals})
+}
+
+// DeleteExchange is the dry run of [Client.DeleteExchange].
+func (v *Preview) DeleteExchange(by *Client, name string, ifUnused bool) error {
+	return by.deleteExchange(name, ifUnused, v.run)
+}
+
+// Unbind is the dry run of [Client.Unbind].
+func (v *Preview) Unbind(by *Client, b Binding) error { return by.unbind(b, v.run) }
+
+// DeleteQueue is the dry run of [Client.DeleteQueue].
+func (v *Preview) DeleteQueue(by *Client, name string) error {
+	q, err := by.queueToDelete(name)
+	if q == nil {
+		return err
+	}
+	return v.run(func(p *plan) error {
+		p.deleteQueue(q)
+		return nil
+	})
+}
+
+// run takes the place of mutate.
+func (v *Preview) run(prepare func(*plan) error) error {
+	p, err := v.catalog.plan(prepare)
+	if err == nil {
+		v.describe(p)
+	}
+	return err
+}
+
+func (v *Preview) describe(p *plan) {
+	c := v.catalog
+	for _, ch := range p.durable {
+		switch ch := ch.(type) {
+		case *setPermissions:
+			v.grants[[2]string{ch.user, ch.vhost}] = newGrant(ch.permissions)
+		case *clearPermissions:
+			v.grants[[2]string{ch.user, ch.vhost}] = newGrant(Permissions{})
+		}
+	}
+	var emptied []*exchange
+	c.read(func() {
+		v.Effects = append(v.Effects, c.state.effectsOf(p)...)
+		emptied = p.emptied()
+		v.Effects = append(v.Effects, p.effectsOnDelayed(emptied)...)
+	})
+	for _, x := range slices.SortedFunc(maps.Keys(p.deleted), byExchangeName) {
+		v.addDependents(x, "is deleted")
+	}
+	for _, x := range emptied {
+		v.addDependents(x, "has no binding left")
+	}
+	v.addDeadLetterSources(p)
+	forecasts := c.forecastExisting(p)
+	v.addGoverned(p, forecasts)
+	v.Remarks = append(v.Remarks, c.remarksOn(p, forecasts)...)
+}

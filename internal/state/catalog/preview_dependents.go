@@ -1,0 +1,53 @@
+package catalog
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+)
+
+// This file adds to a preview what relies on something that goes.
+
+// addDependents names what falls back on an exchange that will take no more messages.
+func (v *Preview) addDependents(x *exchange, fate string) {
+	for _, d := range v.catalog.DependentsOf(x.vhost, x.Name) {
+		kind, note := apitypes.Queue, "Its dead-letter exchange '%s' %s, so its dead letters can reach no queue."
+		if d.IsExchange {
+			kind, note = apitypes.Exchange, "Its alternate exchange '%s' %s, so what it cannot route is dropped or returned."
+		}
+		v.Affect(kind, x.vhost, d.Name, fmt.Sprintf(note, x.Name, fate))
+	}
+}
+
+// addDeadLetterSources names the queues whose dead letters go by the default exchange to one that is deleted.
+func (v *Preview) addDeadLetterSources(p *plan) {
+	for _, ch := range slices.Concat(p.durable, p.local) {
+		gone, deletes := ch.(*deleteQueue)
+		if !deletes {
+			continue
+		}
+		if v.byDefaultExchange[gone.vhost] == nil {
+			v.byDefaultExchange[gone.vhost] = v.catalog.deadLetterSources(gone.vhost)
+		}
+		for _, source := range v.byDefaultExchange[gone.vhost][gone.name] {
+			v.Affect(apitypes.Queue, gone.vhost, source, fmt.Sprintf("Its dead letters go to the queue '%s', so they can reach none.", gone.name))
+		}
+	}
+}
+
+// deadLetterSources gives the queues that have the default exchange for their dead letters, by the queue that those go to.
+func (c *Catalog) deadLetterSources(vhost string) map[string][]string {
+	sources := map[string][]string{}
+	for _, d := range c.DependentsOf(vhost, "") {
+		if d.Key != "" && d.Key != d.Name {
+			sources[d.Key] = append(sources[d.Key], d.Name)
+		}
+	}
+	return sources
+}
+
+// Affect adds an object that is not changed itself, with a note on what the change means for it.
+func (v *Preview) Affect(kind, vhost, name, note string) {
+	v.Effects = append(v.Effects, Effect{Change: apitypes.Change{Action: apitypes.Affect, Kind: kind, Vhost: vhost, Name: name, Notes: []string{note}}})
+}

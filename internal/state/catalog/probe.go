@@ -1,0 +1,101 @@
+package catalog
+
+import (
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// Probe is a message that is routed, but not published.
+type Probe struct {
+	Vhost, Exchange, Key string
+	Headers              fieldtable.Table
+	Properties           []byte // as on the wire
+	// DiesIn, if it is set, is a queue in which the message meets its Fate, and it is the dead letter that is
+	// routed. An x-death among the Headers is then taken for the broker's own.
+	DiesIn *Queue
+	Fate   message.Fate
+}
+
+// deadLetter gives the probe as it leaves the queue that it dies in.
+func (p Probe) deadLetter(to *backlog.DeadLetter) Probe {
+	_, died := p.Headers.Get("x-death")
+	m := message.Message{Exchange: []byte(p.Exchange), Key: []byte(p.Key)}
+	death := message.Death{Queue: p.DiesIn.Name, Fate: p.Fate}
+	p.Headers = death.Record(&m, &message.Properties{Headers: p.Headers}, &message.Extras{Died: died})
+	p.Exchange = to.Exchange
+	if to.HasKey {
+		p.Key, p.Headers = to.Key, p.Headers.Without("CC").Without("BCC")
+	}
+	return p
+}
+
+// follow takes a probe through a Router, as it would a message, and at once through any delay. A dead letter
+// does not reach the queues that would make a cycle.
+func (c *Catalog) follow(p Probe, witness func(x *exchange, keys [][]byte, headers fieldtable.Table, delay int64)) (queues, cycles []*Queue, err error) {
+	var leg func(exchange string, headers fieldtable.Table, delay int64) error
+	leg = func(name string, headers fieldtable.Table, delay int64) error {
+		cutsCycles := p.DiesIn != nil && delay == 0
+		r := c.brokersRouter(p.Vhost) // its counts are never added to the exchange's
+		r.witness = func(x *exchange, keys [][]byte) {
+			witness(x, keys, headers, delay)
+			delay = 0
+		}
+		reached, err := r.Route([]byte(name), []byte(p.Key), headers, p.Properties)
+		for _, q := range reached {
+			switch {
+			case !q.Delays && cutsCycles && message.Cycles(headers, q.Name):
+				cycles = append(cycles, q)
+			case !q.Delays:
+				queues = append(queues, q)
+			case err == nil:
+				err = leg(q.Name, AfterDelay(headers), Delay(headers))
+			}
+		}
+		return err
+	}
+	err = leg(p.Exchange, p.Headers, 0)
+	return queues, cycles, err
+}
+
+// A Trace is the gist of an explanation, and costs no more than routing does.
+type Trace struct {
+	// Reaches says that the probe reaches some queue, and Cycles that it is kept from one to cut a cycle.
+	Reaches, Cycles bool
+	// ReadsProperties says that it passes an exchange that matches by headers or other properties, and
+	// DependsOnProperties that such a one has bindings.
+	ReadsProperties, DependsOnProperties bool
+}
+
+// Trace follows a probe. A missing exchange leads nowhere.
+func (c *Catalog) Trace(p Probe) Trace {
+	var to *backlog.DeadLetter
+	if p.DiesIn != nil {
+		to = p.DiesIn.Settings().DeadLetter
+	}
+	_, t := c.trace(p, to)
+	return t
+}
+
+// Targets gives the queues that a probe reaches, and whether they may depend on its properties. One that dies takes the
+// way out that is given, which need not be its queue's yet.
+func (c *Catalog) Targets(p Probe, to *backlog.DeadLetter) (queues []*Queue, byProperties bool) {
+	queues, t := c.trace(p, to)
+	return queues, t.DependsOnProperties
+}
+
+func (c *Catalog) trace(p Probe, to *backlog.DeadLetter) (_ []*Queue, t Trace) {
+	if p.DiesIn != nil {
+		if to == nil {
+			return nil, t
+		}
+		p = p.deadLetter(to)
+	}
+	queues, cycles, _ := c.follow(p, func(x *exchange, _ [][]byte, _ fieldtable.Table, _ int64) {
+		if x != nil && x.kind.ReadsProperties {
+			t.ReadsProperties, t.DependsOnProperties = true, t.DependsOnProperties || len(x.outgoing) > 0
+		}
+	})
+	t.Reaches, t.Cycles = len(queues) > 0, len(cycles) > 0
+	return queues, t
+}

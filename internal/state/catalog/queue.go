@@ -1,0 +1,321 @@
+package catalog
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/base64"
+	"sync/atomic"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// QueueSpec is a request to declare a queue.
+type QueueSpec struct {
+	Name                                    string
+	Passive, Durable, Exclusive, AutoDelete bool
+	Arguments                               fieldtable.Table
+	// FromRabbitMQ3 adds the argument AsOnRabbitMQ3, if that turns out to make a difference.
+	FromRabbitMQ3 bool
+}
+
+// Queue is the definition of a queue. Its exported fields never change.
+type Queue struct {
+	ID          uint64 // no other queue has it, and none ever will if this one is durable
+	Vhost, Name string
+	Durable     bool // false for an exclusive queue, whatever was asked: it ends with its connection
+	AutoDelete  bool
+	// Delays marks the hidden queue of the x-delayed-message exchange called Name, which holds that
+	// exchange's messages until they are due. No request can name it.
+	Delays    bool
+	Arguments fieldtable.Table
+
+	shard     uint32                    // the one that it began in
+	placement atomic.Pointer[Placement] // nil until it is moved
+	// In a cluster, the run of its node that a non-durable queue ends with, and its owner's token.
+	boot, ownerToken uint64
+
+	pastTTLs atomic.Pointer[backlog.PastTTLs] // nil until a policy changes its time to live
+
+	regime        atomic.Pointer[regime]
+	owner         *Client     // of an exclusive queue
+	closing       atomic.Bool // a deletion has begun
+	leavesRemnant bool        // guarded by the mutation mutex
+
+	// Guarded by the state lock.
+	incoming  []*binding
+	partOf    *exchange // the topic of which it is a partition, if any
+	partition int
+}
+
+// Settings are those in force. They are read-only, and a change of policy replaces them.
+func (q *Queue) Settings() *backlog.Settings { return &q.regime.Load().settings }
+
+// Governance names the policies in force.
+func (q *Queue) Governance() Governance { return q.regime.Load().governance }
+
+// Type is Classic, Quorum or Stream.
+func (q *Queue) Type() string { return typeOf(q.Arguments) }
+
+// Owner is the client whose exclusive queue this is, or nil.
+func (q *Queue) Owner() *Client { return q.owner }
+
+// OwnerToken is the [Client.Token] of that client, in a cluster, where it may be on another node.
+func (q *Queue) OwnerToken() uint64 { return q.ownerToken }
+
+// IsExclusive says that the queue is some client's own, on any node.
+func (q *Queue) IsExclusive() bool { return q.owner != nil || q.ownerToken != 0 }
+
+func byID(a, b *Queue) int { return cmp.Compare(a.ID, b.ID) }
+
+func (q *Queue) String() string { return q.resource().String() }
+
+func (q *Queue) resource() resource {
+	if q.Delays {
+		return resource{"exchange", q.Vhost, q.Name}
+	}
+	return resource{"queue", q.Vhost, q.Name}
+}
+
+// DeclareQueue creates a queue, or checks that the one of that name is equivalent. An empty name
+// gets a random one. A passive declare only checks that there is one, and needs no permission.
+func (cl *Client) DeclareQueue(spec QueueSpec) (*Queue, error) {
+	spec.Name = withoutLineBreaks(spec.Name)
+	if spec.Passive {
+		return cl.useQueue(spec.Name)
+	}
+	spec.Durable = spec.Durable && !spec.Exclusive
+	serverNamed := spec.Name == ""
+	if serverNamed {
+		spec.Name = randomQueueName()
+	} else if err := cl.vhost.queueNamed(spec.Name).checkNotReserved(); err != nil {
+		return nil, err
+	}
+	subject := cl.vhost.queueNamed(spec.Name)
+	if err := cl.check(configure, subject); err != nil {
+		return nil, err
+	}
+	cl.catalog.read(func() { spec = spec.withType(cmp.Or(cl.vhost.metadata.QueueType, cl.catalog.options.QueueType)) })
+	// Consumers hear of a deletion before it is committed, and many redeclare at once. They must
+	// wait and get a new queue, not be told that the old one is still there.
+	if q := cl.findQueue(spec.Name); q != nil && !q.closing.Load() {
+		return cl.redeclare(q, spec)
+	}
+
+	if err := cmp.Or(cl.checkForwarding(subject, spec.Arguments, deadLetterExchange), checkNewQueue(subject, spec, serverNamed)); err != nil {
+		return nil, err
+	}
+	var q *Queue
+	err := cl.catalog.exclusively(func() (err error) {
+		q, err = cl.createQueue(spec)
+		return err
+	})
+	return q, err
+}
+
+// withType gives a declare that names no type the default one, if the queue can be of that type, and then
+// the arguments that depend on its type.
+func (spec QueueSpec) withType(name string) QueueSpec {
+	if _, given := namedType(spec.Arguments); !given && name != "" && name != Classic && spec.Durable && !spec.AutoDelete {
+		spec.Arguments = spec.Arguments.With(queueTypeArgument, fieldtable.Text(name))
+	}
+	if spec.FromRabbitMQ3 {
+		spec.Arguments = markRabbitMQ3(spec.Arguments)
+	}
+	return spec
+}
+
+func checkNewQueue(subject resource, spec QueueSpec, serverNamed bool) error {
+	err := cmp.Or(checkTarget(subject, spec.Arguments, deadLetterExchange), checkName(subject.kind, spec.Name), checkArguments(subject, spec.Arguments))
+	if err == nil && typeOf(spec.Arguments) != Classic {
+		err = checkLasting(subject, spec, serverNamed)
+	}
+	return err
+}
+
+func newQueue(vhost string, spec QueueSpec) *Queue {
+	return &Queue{
+		shard: shardFor(spec.Durable), Vhost: vhost, Name: spec.Name, Durable: spec.Durable,
+		AutoDelete: spec.AutoDelete, Arguments: keep(spec.Arguments),
+	}
+}
+
+func randomQueueName() string {
+	random := make([]byte, 16)
+	rand.Read(random)
+	return "amq.gen-" + base64.RawURLEncoding.EncodeToString(random)
+}
+
+// checkLasting refuses what would make a quorum queue or a stream short-lived.
+func checkLasting(subject resource, spec QueueSpec, serverNamed bool) error {
+	var property string
+	switch {
+	case serverNamed:
+		return refusal.New(refusal.Precondition, "Cannot declare a server-named queue for type rabbit_%s_queue", typeOf(spec.Arguments))
+	case spec.AutoDelete:
+		property = "auto-delete"
+	case spec.Exclusive:
+		property = "exclusive-owner"
+	case !spec.Durable:
+		property = "non-durable"
+	default:
+		return nil
+	}
+	return refusal.New(refusal.Precondition, "invalid property '%s' for %s", property, subject)
+}
+
+func (cl *Client) redeclare(q *Queue, spec QueueSpec) (*Queue, error) {
+	if spec.Exclusive != (q.owner != nil) {
+		return nil, q.locked()
+	}
+	if err := cmp.Or(cl.checkOwner(q), q.checkEquivalent(spec)); err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+func (q *Queue) checkEquivalent(spec QueueSpec) error {
+	subject := q.resource()
+	return cmp.Or(
+		sameProperty(subject, "durable", spec.Durable, q.Durable),
+		sameProperty(subject, "auto_delete", spec.AutoDelete, q.AutoDelete),
+		sameQueueArguments(subject, spec.Arguments, q.Arguments),
+	)
+}
+
+// createQueue needs the mutation mutex.
+func (cl *Client) createQueue(spec QueueSpec) (*Queue, error) {
+	c := cl.catalog
+	if q := cl.findQueue(spec.Name); q != nil {
+		return cl.redeclare(q, spec)
+	}
+
+	q := newQueue(cl.vhost.name, spec)
+	if spec.Exclusive {
+		q.owner = cl
+	}
+	p, err := c.plan(func(p *plan) error {
+		p.addQueue(q)
+		return cmp.Or(cl.checkVhost(), cl.vhost.limits.checkQueues(q, len(cl.vhost.queues)))
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := c.commit(p); err != nil {
+		return nil, err
+	}
+	c.warnOfSlips(q.resource(), q.Slips())
+	return q, nil
+}
+
+// ReadQueue finds a queue for the client to get from, consume from or purge.
+func (cl *Client) ReadQueue(name string) (*Queue, error) {
+	if err := cl.CheckRead(name); err != nil {
+		return nil, err
+	}
+	return cl.useQueue(name)
+}
+
+func (cl *Client) useQueue(name string) (*Queue, error) {
+	q := cl.findQueue(name)
+	if q == nil {
+		return nil, cl.vhost.queueNamed(name).notFound()
+	}
+	if err := cl.checkOwner(q); err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+func (cl *Client) findQueue(name string) (q *Queue) {
+	cl.catalog.read(func() { q = cl.vhost.queues[name] })
+	return q
+}
+
+// checkOwner refuses another connection's exclusive queue. q may be nil.
+func (cl *Client) checkOwner(q *Queue) error {
+	if q != nil && q.owner != nil && q.owner != cl {
+		return q.locked()
+	}
+	return nil
+}
+
+func (q *Queue) locked() error {
+	return refusal.New(refusal.Locked, "cannot obtain exclusive access to locked %s. It could be originally declared "+
+		"on another connection or the exclusive property value does not match that of the original declaration.", q)
+}
+
+// DeleteQueue deletes a queue, if there is one, and its bindings. First it calls closeQueue, under
+// the mutation mutex; if that gives an error, the queue stays and the error is returned.
+func (cl *Client) DeleteQueue(name string, closeQueue func(*Queue) error) error {
+	name = withoutLineBreaks(name)
+	if q, err := cl.queueToDelete(name); q == nil {
+		return err
+	}
+	return cl.catalog.exclusively(func() error { return cl.deleteQueue(name, closeQueue) })
+}
+
+// queueToDelete gives nil if there is no such queue, or with the reason why the client may not delete it.
+func (cl *Client) queueToDelete(name string) (*Queue, error) {
+	if err := cl.check(configure, cl.vhost.queueNamed(name)); err != nil {
+		return nil, err
+	}
+	return cl.deletableQueue(name)
+}
+
+// deletableQueue is the part of queueToDelete that may be done under the mutation mutex.
+func (cl *Client) deletableQueue(name string) (*Queue, error) {
+	q := cl.findQueue(name)
+	err := cl.checkOwner(q)
+	if q != nil && err == nil {
+		cl.catalog.read(func() { err = checkNotPartition(q) })
+	}
+	if err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+func (cl *Client) deleteQueue(name string, closeQueue func(*Queue) error) error {
+	q, err := cl.deletableQueue(name)
+	if q == nil {
+		return err
+	}
+	failure := cl.catalog.deleteQueue(q, func(q *Queue) bool {
+		err = closeQueue(q)
+		return err == nil
+	})
+	return cmp.Or(err, failure)
+}
+
+// DeleteQueueIf deletes q on the broker's own account, as when an auto-delete queue loses its last
+// consumer. Unless q is gone already it calls closeQueue, under the mutation mutex, to decide.
+func (c *Catalog) DeleteQueueIf(q *Queue, closeQueue func(*Queue) bool) error {
+	return c.exclusively(func() error { return c.deleteQueue(q, closeQueue) })
+}
+
+// deleteQueue needs the mutation mutex.
+func (c *Catalog) deleteQueue(q *Queue, closeQueue func(*Queue) bool) error {
+	var p plan
+	c.read(func() {
+		if v := c.state.vhosts[q.Vhost]; v != nil && v.queues[q.Name] == q {
+			p.deleteQueue(q)
+		}
+	})
+	q.closing.Store(true)
+	if p.empty() {
+		return nil
+	}
+	q.leavesRemnant = false
+	if !closeQueue(q) {
+		q.closing.Store(false)
+		return nil
+	}
+	if q.leavesRemnant {
+		p.leaveRemnant(q)
+	}
+	err := c.commit(&p)
+	q.closing.Store(err == nil)
+	return err
+}

@@ -1,0 +1,361 @@
+package catalog
+
+import (
+	"math"
+
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/state/routing"
+)
+
+// A change is one step in the state, and a record if it is durable. These are the kinds and their
+// payloads. A number (#) is a varint, a flag (?) is 0 or 1, and any other field is bytes behind
+// their length. Arguments are an AMQP field table as it is on the wire.
+//
+//	 1 markSeeded
+//	 2 reserveQueueIDs   last#
+//	 3 addVhost          name
+//	 4 deleteVhost       name
+//	 5 putUser           name, algorithm, hash, count#, that many tags
+//	 6 deleteUser        name
+//	 7 setPermissions    vhost, user, configure, write, read
+//	 8 clearPermissions  vhost, user
+//	 9 addExchange       vhost, name, type, auto-delete?, internal?, arguments;
+//	                     then, if the type is x-delayed-message, its hidden queue's id#, shard#
+//	10 deleteExchange    vhost, name
+//	11 addQueue          vhost, name, id#, shard#, auto-delete?, arguments
+//	12 deleteQueue       vhost, name
+//	13 addBinding        vhost, source, destination, to-exchange?, key, arguments
+//	14 deleteBinding     vhost, source, destination, to-exchange?, key, arguments
+//	15 describeVhost     name, description, count#, that many tags, queue type, protected?
+//	16 limitVhost        name, count#, that many of: name, value# in two's complement
+//	17 limitUser         the same
+//	18 setTopicPermissions    vhost, user, exchange, write, read
+//	19 clearTopicPermissions  vhost, user, count#, that many exchanges; none means all
+//	20 putPolicy         vhost, name, operator?, pattern, apply-to, priority# likewise, definition
+//	21 deletePolicy      vhost, name, operator?
+//	22 putParameter      name, value in JSON
+//	23 deleteParameter   name
+//	32 setPastTTLs       vhost, queue, id#, count#, that many of: until#, time to live# in two's complement
+//	33 putPolicy         of one that has a reach: as 20, then count#, that many types that it passes over,
+//	                     count#, that many keys that classic queues ignore, tie order#
+//
+// Only a cluster has these:
+//
+//	24 putLayout         the cluster's own description of its nodes and shards
+//	25 placeQueue        vhost, name, id#, shard#, the shard that it is going to# or 0, move#
+//	26 addQueue          of a non-durable one: as 11, then its node's boot#, its owner's token# or 0
+//	27 addExchange       of a non-durable one: as 9
+//	28 stamp             revision#, a random number#; first in an entry, and last in a snapshot
+//
+// A lone node has these too:
+//
+//	29 putShovel         vhost, name, value in JSON, count#, that many sources, the definer's name, exists?, loopback?,
+//	                     lineage#, edition#, restarts#, node#; then its progress, as in 31
+//	30 deleteShovel      vhost, name
+//	31 advanceShovel     vhost, name, offset#, since#, stream#, left#, placed?, alone?, counted?
+//
+// A deletion takes with it whatever cannot exist without its subject: a vhost's contents, a user's
+// permissions, the bindings of a queue or an exchange. Auto-deletions have records of their own.
+//
+// This format is on disk. A kind never changes its number or its fields; add a new kind instead.
+type change interface {
+	kind() record.Kind
+	fields(*codec)
+	apply(*state)
+}
+
+var kinds = [...]func() change{
+	1:  func() change { return new(markSeeded) },
+	2:  func() change { return new(reserveQueueIDs) },
+	3:  func() change { return new(addVhost) },
+	4:  func() change { return new(deleteVhost) },
+	5:  func() change { return new(putUser) },
+	6:  func() change { return new(deleteUser) },
+	7:  func() change { return new(setPermissions) },
+	8:  func() change { return new(clearPermissions) },
+	9:  func() change { return &addExchange{ExchangeSpec: ExchangeSpec{Durable: true}} },
+	10: func() change { return new(deleteExchange) },
+	11: func() change { return &addQueue{&Queue{Durable: true}} },
+	12: func() change { return new(deleteQueue) },
+	13: func() change { return new(addBinding) },
+	14: func() change { return new(deleteBinding) },
+	15: func() change { return new(describeVhost) },
+	16: func() change { return new(limitVhost) },
+	17: func() change { return new(limitUser) },
+	18: func() change { return new(setTopicPermissions) },
+	19: func() change { return new(clearTopicPermissions) },
+	20: func() change { return new(putPolicy) },
+	21: func() change { return new(deletePolicy) },
+	22: func() change { return new(putParameter) },
+	23: func() change { return new(deleteParameter) },
+	24: func() change { return new(putLayout) },
+	25: func() change { return new(placeQueue) },
+	26: func() change { return &addQueue{new(Queue)} },
+	27: func() change { return new(addExchange) },
+	28: func() change { return new(stamp) },
+	29: func() change { return new(putShovel) },
+	30: func() change { return new(deleteShovel) },
+	31: func() change { return new(advanceShovel) },
+	32: func() change { return new(setPastTTLs) },
+	33: func() change { return &putPolicy{policy: Policy{Reach: new(Reach)}} },
+}
+
+type (
+	markSeeded      struct{}
+	reserveQueueIDs struct{ last uint64 }
+	addVhost        struct{ name string }
+	deleteVhost     struct{ name string }
+	putUser         struct{ user }
+	deleteUser      struct{ name string }
+	setPermissions  struct {
+		vhost, user string
+		permissions Permissions
+	}
+	clearPermissions struct{ vhost, user string }
+	addExchange      struct {
+		vhost string
+		ExchangeSpec
+		delayed    *Queue     // if its type delays messages
+		governance Governance // not stored
+	}
+	deleteExchange struct{ vhost, name string }
+	addQueue       struct{ queue *Queue }
+	deleteQueue    struct{ vhost, name string }
+	addBinding     struct {
+		vhost string
+		Binding
+	}
+	deleteBinding addBinding
+	describeVhost struct {
+		name string
+		VhostMetadata
+	}
+	limitVhost            LimitsOf
+	limitUser             LimitsOf
+	setTopicPermissions   struct{ TopicGrant }
+	clearTopicPermissions struct {
+		vhost, user string
+		exchanges   []string
+	}
+	putPolicy struct {
+		policy   Policy
+		compiled *policy // not stored
+	}
+	setPastTTLs struct {
+		vhost, name string
+		id          uint64
+		past        backlog.PastTTLs
+	}
+	deletePolicy struct {
+		vhost, name string
+		operator    bool
+	}
+	putParameter    struct{ name, value string }
+	deleteParameter struct{ name string }
+	putLayout       struct{ layout string }
+	placeQueue      struct {
+		vhost, name string
+		id          uint64
+		Placement
+		// These are set by apply, if it changes anything.
+		moved *Queue
+		from  uint32
+	}
+	stamp         struct{ revision, nonce uint64 }
+	putShovel     struct{ shovel Shovel }
+	deleteShovel  struct{ vhost, name string }
+	advanceShovel struct {
+		vhost, name string
+		progress    Progress
+	}
+)
+
+func (*markSeeded) kind() record.Kind            { return 1 }
+func (*reserveQueueIDs) kind() record.Kind       { return 2 }
+func (*addVhost) kind() record.Kind              { return 3 }
+func (*deleteVhost) kind() record.Kind           { return 4 }
+func (*putUser) kind() record.Kind               { return 5 }
+func (*deleteUser) kind() record.Kind            { return 6 }
+func (*setPermissions) kind() record.Kind        { return 7 }
+func (*clearPermissions) kind() record.Kind      { return 8 }
+func (*deleteExchange) kind() record.Kind        { return 10 }
+func (*deleteQueue) kind() record.Kind           { return 12 }
+func (*addBinding) kind() record.Kind            { return 13 }
+func (*deleteBinding) kind() record.Kind         { return 14 }
+func (*describeVhost) kind() record.Kind         { return 15 }
+func (*limitVhost) kind() record.Kind            { return 16 }
+func (*limitUser) kind() record.Kind             { return 17 }
+func (*setTopicPermissions) kind() record.Kind   { return 18 }
+func (*clearTopicPermissions) kind() record.Kind { return 19 }
+func (*deletePolicy) kind() record.Kind          { return 21 }
+func (*putParameter) kind() record.Kind          { return 22 }
+func (*deleteParameter) kind() record.Kind       { return 23 }
+func (*putLayout) kind() record.Kind             { return 24 }
+func (*placeQueue) kind() record.Kind            { return 25 }
+func (*stamp) kind() record.Kind                 { return 28 }
+func (*putShovel) kind() record.Kind             { return 29 }
+func (*deleteShovel) kind() record.Kind          { return 30 }
+func (*advanceShovel) kind() record.Kind         { return 31 }
+func (*setPastTTLs) kind() record.Kind           { return 32 }
+
+func (ch *putPolicy) kind() record.Kind {
+	if ch.policy.Reach.isZero() {
+		return 20
+	}
+	return 33
+}
+
+func (ch *addExchange) kind() record.Kind {
+	if ch.Durable {
+		return 9
+	}
+	return 27
+}
+
+func (ch *addQueue) kind() record.Kind {
+	if ch.queue.Durable {
+		return 11
+	}
+	return 26
+}
+
+func (ch *putLayout) fields(c *codec) { c.texts(&ch.layout) }
+
+func (ch *stamp) fields(c *codec) {
+	number(c, &ch.revision, math.MaxUint64)
+	number(c, &ch.nonce, math.MaxUint64)
+}
+
+func (ch *placeQueue) fields(c *codec) {
+	c.texts(&ch.vhost, &ch.name)
+	number(c, &ch.id, math.MaxInt64)
+	number(c, &ch.Shard, math.MaxUint32)
+	number(c, &ch.To, math.MaxUint32)
+	number(c, &ch.Move, math.MaxUint64)
+}
+
+func (*markSeeded) fields(*codec)            {}
+func (ch *reserveQueueIDs) fields(c *codec)  { number(c, &ch.last, math.MaxInt64) }
+func (ch *addVhost) fields(c *codec)         { c.texts(&ch.name) }
+func (ch *deleteVhost) fields(c *codec)      { c.texts(&ch.name) }
+func (ch *deleteUser) fields(c *codec)       { c.texts(&ch.name) }
+func (ch *clearPermissions) fields(c *codec) { c.texts(&ch.vhost, &ch.user) }
+func (ch *deleteExchange) fields(c *codec)   { c.texts(&ch.vhost, &ch.name) }
+func (ch *deleteQueue) fields(c *codec)      { c.texts(&ch.vhost, &ch.name) }
+func (ch *deleteBinding) fields(c *codec)    { (*addBinding)(ch).fields(c) }
+
+func (ch *putParameter) fields(c *codec)    { c.texts(&ch.name, &ch.value) }
+func (ch *deleteParameter) fields(c *codec) { c.texts(&ch.name) }
+func (ch *limitUser) fields(c *codec)       { (*limitVhost)(ch).fields(c) }
+
+func (ch *limitVhost) fields(c *codec) {
+	c.texts(&ch.Name)
+	c.limits(&ch.Limits)
+}
+
+func (ch *describeVhost) fields(c *codec) {
+	c.texts(&ch.name, &ch.Description)
+	c.list(&ch.Tags)
+	c.texts(&ch.QueueType)
+	c.flags(&ch.Protected)
+}
+
+func (ch *setTopicPermissions) fields(c *codec) {
+	c.texts(&ch.Vhost, &ch.User, &ch.Exchange, &ch.Write, &ch.Read)
+}
+
+func (ch *clearTopicPermissions) fields(c *codec) {
+	c.texts(&ch.vhost, &ch.user)
+	c.list(&ch.exchanges)
+}
+
+func (ch *putPolicy) fields(c *codec) {
+	p := &ch.policy
+	c.texts(&p.Vhost, &p.Name)
+	c.flags(&p.Operator)
+	c.texts(&p.Pattern, &p.ApplyTo)
+	c.signed(&p.Priority)
+	c.table(&p.Definition)
+	if c.in != nil && p.Reach != nil || !p.Reach.isZero() {
+		c.list(&p.Reach.PassesOver)
+		c.list(&p.Reach.ClassicIgnores)
+		c.signed(&p.Reach.TieOrder)
+	}
+}
+
+func (ch *setPastTTLs) fields(c *codec) {
+	c.texts(&ch.vhost, &ch.name)
+	number(c, &ch.id, math.MaxInt64)
+	if c.in != nil {
+		ch.past = make(backlog.PastTTLs, c.in.Count())
+	} else {
+		c.out = record.AppendUint(c.out, uint64(len(ch.past)))
+	}
+	for i := range ch.past {
+		c.signed(&ch.past[i].Until)
+		c.signed(&ch.past[i].TTL)
+	}
+}
+
+func (ch *deletePolicy) fields(c *codec) {
+	c.texts(&ch.vhost, &ch.name)
+	c.flags(&ch.operator)
+}
+
+func (ch *putShovel) fields(c *codec) {
+	s := &ch.shovel
+	c.texts(&s.Vhost, &s.Name, &s.Value)
+	c.list(&s.Sources)
+	c.texts(&s.Definer.Name)
+	c.flags(&s.Definer.Exists, &s.Definer.Loopback)
+	c.numbers(&s.Lineage, &s.Edition, &s.Restarts, &s.Node)
+	c.progress(&s.Progress)
+}
+
+func (ch *deleteShovel) fields(c *codec) { c.texts(&ch.vhost, &ch.name) }
+
+func (ch *advanceShovel) fields(c *codec) {
+	c.texts(&ch.vhost, &ch.name)
+	c.progress(&ch.progress)
+}
+
+func (ch *putUser) fields(c *codec) {
+	c.texts(&ch.name, &ch.algorithm, &ch.hash)
+	c.list(&ch.tags)
+}
+
+func (ch *setPermissions) fields(c *codec) {
+	c.texts(&ch.vhost, &ch.user, &ch.permissions.Configure, &ch.permissions.Write, &ch.permissions.Read)
+}
+
+func (ch *addExchange) fields(c *codec) {
+	c.texts(&ch.vhost, &ch.Name, &ch.Type)
+	c.flags(&ch.AutoDelete, &ch.Internal)
+	c.table(&ch.Arguments)
+	if ch.Type == routing.Delayed {
+		if c.in != nil {
+			ch.delayed = newDelayQueue(ch.vhost, ch.ExchangeSpec)
+			ch.delayed.Durable = true // or it would not have been logged
+		}
+		c.placement(ch.delayed)
+	}
+}
+
+func (ch *addQueue) fields(c *codec) {
+	q := ch.queue
+	c.texts(&q.Vhost, &q.Name)
+	c.placement(q)
+	c.flags(&q.AutoDelete)
+	if c.table(&q.Arguments); !q.Durable {
+		number(c, &q.boot, math.MaxUint64)
+		number(c, &q.ownerToken, math.MaxUint64)
+	}
+}
+
+func (ch *addBinding) fields(c *codec) {
+	c.texts(&ch.vhost, &ch.Source, &ch.Destination)
+	c.flags(&ch.ToExchange)
+	c.texts(&ch.Key)
+	c.table(&ch.Arguments)
+}

@@ -1,0 +1,134 @@
+package catalog
+
+import (
+	"cmp"
+
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+const (
+	minute = 60 * 1000
+	// maxMilliseconds is ten years, RabbitMQ's limit for a time to live.
+	maxMilliseconds = 10 * 365 * 24 * 60 * minute
+
+	quorumDeliveryLimit   = 20
+	quorumConsumerTimeout = 30 * minute
+
+	defaultCacheTTL  = 60 * minute
+	defaultCacheSize = 100_000
+	maxCacheSize     = 10_000_000
+
+	defaultSegmentBytes = 500_000_000
+	maxSegmentBytes     = 3_000_000_000
+)
+
+// draft is Settings in the making. Its optional parts are there from the start, so that an argument
+// can be taken in before or without the one that turns its feature on.
+type draft struct {
+	backlog.Settings
+	deadLetter    backlog.DeadLetter
+	deduplication backlog.Deduplication
+	retention     backlog.Retention
+
+	deadLetters, deduplicates bool
+}
+
+// settingsOf takes a queue's arguments, the definition of its policies, and the node's consumer timeout.
+func settingsOf(arguments, policy fieldtable.Table, consumerTimeout int64) backlog.Settings {
+	d := draft{
+		Settings: backlog.Settings{
+			MessageTTL: backlog.Unlimited, Expires: backlog.Unlimited, MaxLength: backlog.Unlimited, MaxBytes: backlog.Unlimited,
+			DeliveryLimit: backlog.Unlimited, ConsumerTimeout: cmp.Or(consumerTimeout, backlog.Unlimited),
+			Retry: backlog.Retry{Max: maxMilliseconds},
+		},
+		deduplication: backlog.Deduplication{TTL: defaultCacheTTL, Size: defaultCacheSize},
+		retention:     backlog.Retention{MaxAge: backlog.Unlimited, SegmentBytes: defaultSegmentBytes},
+	}
+	arguments = argumentsInForce(arguments)
+	stream := typeOf(arguments) == Stream
+	for i := range queueArguments {
+		a := &queueArguments[i]
+		if value, given := a.choose(arguments, policy); given && a.set != nil && a.suits.fits(stream) {
+			a.set(&d, value)
+		}
+	}
+	if stream {
+		d.retention.MaxBytes, d.MaxBytes = d.MaxBytes, backlog.Unlimited
+		d.Stream = new(d.retention)
+	}
+	if d.deadLetters {
+		d.DeadLetter = new(d.deadLetter)
+	}
+	if d.deduplicates {
+		d.Deduplication = new(d.deduplication)
+	}
+	if !d.Retry.Failed && !d.Retry.Returned {
+		d.Retry = backlog.Retry{}
+	}
+	return d.Settings
+}
+
+// choose picks between a queue's own value for an argument and its policy's.
+func (a *queueArgument) choose(arguments, policy fieldtable.Table) (_ fieldtable.Value, given bool) {
+	own, hasOwn := arguments.Get(a.name)
+	imposed, hasImposed := policy.Get(a.policyKey())
+	ownWins := a.policy == argumentWins || a.policy == policyWinsOnQuorum && typeOf(arguments) != Quorum
+	switch {
+	case !hasImposed || a.policy == noPolicy || hasOwn && ownWins:
+		return own, hasOwn
+	case hasOwn && (a.policy == lowerWins || a.policy == policyWinsOnStream && typeOf(arguments) != Stream):
+		return lower(own, imposed), true
+	}
+	return imposed, true
+}
+
+// lower is the stricter of two limits. A negative one is none.
+func lower(a, b fieldtable.Value) fieldtable.Value {
+	if uint64(integerOf(a)) <= uint64(integerOf(b)) {
+		return a
+	}
+	return b
+}
+
+func (d *draft) setDeadLetterExchange(v fieldtable.Value) {
+	d.deadLetter.Exchange, d.deadLetters = string(v.Data), true
+	if d.deadLetter.Exchange == DefaultExchangeAlias {
+		d.deadLetter.Exchange = ""
+	}
+}
+
+func (d *draft) setDeadLetterKey(v fieldtable.Value) {
+	d.deadLetter.Key, d.deadLetter.HasKey = string(v.Data), true
+}
+
+func (d *draft) setOverflow(v fieldtable.Value) {
+	d.DeadLetterRejected = is(v, "reject-publish-dlx")
+	d.RejectPublish = d.DeadLetterRejected || is(v, "reject-publish")
+}
+
+func (d *draft) setQueueType(v fieldtable.Value) {
+	if d.Quorum = is(v, Quorum); d.Quorum {
+		d.DeliveryLimit, d.Parks = quorumDeliveryLimit, true
+		if d.ConsumerTimeout == backlog.Unlimited {
+			d.ConsumerTimeout = quorumConsumerTimeout
+		}
+	}
+}
+
+func (d *draft) setRetryMin(v fieldtable.Value) {
+	d.Retry.Min, d.Retry.Failed, d.Retry.Returned = integerOf(v), true, true
+}
+
+func (d *draft) setRetryType(v fieldtable.Value) {
+	d.Retry.Failed, d.Retry.Returned = is(v, "all") || is(v, "failed"), is(v, "all") || is(v, "returned")
+}
+
+func is(value fieldtable.Value, text string) bool {
+	return value.Type == fieldtable.TypeText && string(value.Data) == text
+}
+
+func integerOf(value fieldtable.Value) int64 {
+	n, _ := value.Int()
+	return n
+}

@@ -1,0 +1,231 @@
+package catalog
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+)
+
+const policymakerTag = "policymaker"
+
+// A Shovel is a definition that the catalog keeps but does not interpret, with how far its work has come.
+type Shovel struct {
+	Vhost, Name string
+	Value       string // in JSON
+	// Sources name what it reads, once for each address. A definition that keeps one of them keeps the Position.
+	Sources []string
+	Definer Definer
+
+	// The catalog sets the rest.
+	Lineage  uint64 // tells it from any shovel with another Position, on any broker
+	Edition  uint64 // changes with the Value or the Definer
+	Restarts uint64
+	Node     uint64 // in a cluster, the one that is to run it, or zero
+	Progress
+}
+
+// A Definer is whose rights a shovel has. The zero Definer has none.
+type Definer struct {
+	Name string
+	// Exists ends with the user, so that the shovel does not pass to a later one of that name.
+	Exists bool
+	// Loopback says that the shovel may log in as a user who is kept to this machine.
+	Loopback bool
+}
+
+// Progress is what a shovel must remember when it stops, or moves to another node.
+type Progress struct {
+	Position
+	// Left, once Counted, is how many messages it moves before it deletes itself. It belongs to one Edition.
+	Left    uint64
+	Counted bool
+}
+
+// Position is where a shovel stands in its source.
+type Position struct {
+	// Offset, once Placed, is the next to be read from a stream. Until then it reads what came Since a Unix time.
+	Offset, Since uint64
+	Placed        bool
+	Stream        uint64 // the id of the stream, if that is in this catalog; or else, with the top bit set, a checksum of the message before Offset
+	Alone         bool   // it was a queue's only consumer when it last began
+}
+
+func (s Shovel) String() string { return resource{"shovel", s.Vhost, s.Name}.String() }
+
+func (s Shovel) check() error { return checkName("shovel", s.Name) }
+
+// DefinedBy makes somebody the definer of all the shovels. Without one, none of them runs.
+func (d *Definitions) DefinedBy(user string, loopback bool) {
+	for i := range d.Shovels {
+		d.Shovels[i].Definer = Definer{Name: user, Exists: true, Loopback: loopback}
+	}
+}
+
+func (s *stage) addShovel(given Shovel) error {
+	v, err := s.vhost(given.Vhost)
+	if err == nil && given.Definer.Name != Owner {
+		_, err = s.user(given.Definer.Name)
+	}
+	if err != nil {
+		return err
+	}
+	next := Shovel{
+		Vhost: given.Vhost, Name: given.Name, Value: given.Value, Sources: given.Sources, Definer: given.Definer,
+		Lineage: rand.Uint64(), Edition: rand.Uint64(),
+	}
+	if old, found := v.current.shovels[given.Name]; found {
+		if old.Value == next.Value && old.Definer == next.Definer {
+			next = old
+		} else if next.Node = old.Node; slices.ContainsFunc(old.Sources, func(source string) bool { return slices.Contains(next.Sources, source) }) {
+			next.Lineage, next.Position = old.Lineage, old.Position
+		}
+	}
+	s.plan.add(true, &putShovel{next})
+	return nil
+}
+
+// Shovel looks up a shovel.
+func (c *Catalog) Shovel(vhostName, name string) (s Shovel, found bool) {
+	c.inVhost(vhostName, func(v *vhost) { s, found = v.shovels[name] })
+	return s, found
+}
+
+// Shovels lists those of all vhosts, in no order.
+func (c *Catalog) Shovels() (all []Shovel) {
+	c.read(func() {
+		for _, v := range c.state.vhosts {
+			for _, s := range v.shovels {
+				all = append(all, s)
+			}
+		}
+	})
+	return all
+}
+
+// ShovelNews has a signal, for one reader, after any change to which shovels may run, or where.
+func (c *Catalog) ShovelNews() <-chan struct{} { return c.shovelNews }
+
+func bearsOnShovels(ch change) bool {
+	switch ch.(type) {
+	case *putShovel, *deleteShovel, *deleteVhost, *putUser, *deleteUser, *setPermissions, *clearPermissions:
+		return true
+	}
+	return false
+}
+
+// CheckDefiner says why somebody's shovel in a vhost may not run now, if so. One that presents a key from the node's
+// files needs an administrator.
+func (c *Catalog) CheckDefiner(d Definer, vhostName string, usesKey bool) (err error) {
+	c.read(func() {
+		switch u, v := c.state.users[d.Name], c.state.vhosts[vhostName]; {
+		case d.Exists && d.Name == Owner:
+		case !d.Exists || u == nil:
+			err = refusal.New(refusal.Denied, "user '%s', who defined it, has been deleted", d.Name)
+		case slices.Contains(u.tags, administratorTag):
+		case usesKey:
+			err = refusal.New(refusal.Denied, "user '%s', who defined it, is no administrator, and so may not use a key of the node's", d.Name)
+		case !slices.Contains(u.tags, policymakerTag):
+			err = refusal.New(refusal.Denied, "user '%s', who defined it, is no longer a policymaker", d.Name)
+		case v == nil || v.grantOf(d.Name) == nil:
+			err = refusal.New(refusal.Denied, "user '%s', who defined it, has no permissions in vhost '%s'", d.Name, vhostName)
+		}
+	})
+	return err
+}
+
+// changeShovel commits what revise makes of a shovel, unless that is nil.
+func (c *Catalog) changeShovel(vhostName, name string, revise func(Shovel) change) error {
+	return c.mutate(func(p *plan) error {
+		s, found := c.state.shovel(vhostName, name)
+		if !found {
+			return resource{"shovel", vhostName, name}.notFound()
+		}
+		if ch := revise(s); ch != nil {
+			p.add(true, ch)
+		}
+		return nil
+	})
+}
+
+func (s *state) shovel(vhostName, name string) (shovel Shovel, found bool) {
+	if v := s.vhosts[vhostName]; v != nil {
+		shovel, found = v.shovels[name]
+	}
+	return shovel, found
+}
+
+// DeleteShovel deletes a shovel, and its Progress.
+func (c *Catalog) DeleteShovel(vhost, name string) error {
+	return c.changeShovel(vhost, name, func(Shovel) change { return &deleteShovel{vhost, name} })
+}
+
+// RetireShovel deletes a shovel that has done its work, unless it has been defined anew.
+func (c *Catalog) RetireShovel(done Shovel) error {
+	return c.changeShovel(done.Vhost, done.Name, func(s Shovel) change {
+		if s.Edition != done.Edition {
+			return nil
+		}
+		return &deleteShovel{s.Vhost, s.Name}
+	})
+}
+
+// RestartShovel has a shovel connect again, with the Definer and the Progress that it has.
+func (c *Catalog) RestartShovel(vhost, name string) error {
+	return c.changeShovel(vhost, name, func(s Shovel) change {
+		s.Restarts++
+		return &putShovel{s}
+	})
+}
+
+// AssignShovel gives a shovel to a node, unless somebody has done so since it was read.
+func (c *Catalog) AssignShovel(read Shovel, node uint64) error {
+	return c.changeShovel(read.Vhost, read.Name, func(s Shovel) change {
+		if s.Node != read.Node {
+			return nil
+		}
+		s.Node = node
+		return &putShovel{s}
+	})
+}
+
+// SaveProgress stores that of some shovels, as one entry of the log, and as far as it still applies to them.
+func (c *Catalog) SaveProgress(shovels ...Shovel) error {
+	return c.mutate(func(p *plan) error {
+		for _, s := range shovels {
+			stored, found := c.state.shovel(s.Vhost, s.Name)
+			progress := stored.Progress
+			if s.Lineage == stored.Lineage {
+				progress.Position = s.Position
+			}
+			if s.Edition == stored.Edition {
+				progress.Left, progress.Counted = s.Left, s.Counted
+			}
+			if found && progress != stored.Progress {
+				p.add(true, &advanceShovel{s.Vhost, s.Name, progress})
+			}
+		}
+		return nil
+	})
+}
+
+const keptPrefix = ReservedPrefix + "kept."
+
+// KeptQueue names the queue for messages that the shovel has taken from its source, and cannot hand back or forward.
+func (s *Shovel) KeptQueue() string {
+	return fmt.Sprintf("%s%.48s.%016x", keptPrefix, s.Name, s.Lineage)
+}
+
+// OwnQueue names the one, at its source, in which the messages of an exchange wait for the shovel, however long that is away.
+func (s *Shovel) OwnQueue() string { return fmt.Sprintf("shovel.%.48s.%016x", s.Name, s.Lineage) }
+
+// IsKept says that the queue is, or was, some shovel's KeptQueue.
+func (q *Queue) IsKept() bool { return strings.HasPrefix(q.Name, keptPrefix) }
+
+var ownQueueName = regexp.MustCompile(`(?s)^shovel\..*\.[0-9a-f]{16}$`)
+
+// IsShovels says that the queue is, or was, the OwnQueue of a shovel on this broker or another.
+func (q *Queue) IsShovels() bool { return ownQueueName.MatchString(q.Name) }

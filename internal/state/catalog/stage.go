@@ -1,0 +1,286 @@
+package catalog
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/routing"
+)
+
+// A stage plans a set of definitions. It sees the state as it will be once the entries before the
+// present one have been applied. Its methods need the state lock.
+type stage struct {
+	plan     plan
+	catalog  *Catalog
+	secrets  map[*Credential]secret
+	warnings []func()
+	skipped  []apitypes.Change
+
+	vhosts    map[string]*stagedVhost
+	users     map[string]*user
+	exchanges map[resource]ExchangeSpec
+	queues    map[resource]*Queue
+}
+
+type stagedVhost struct {
+	current   *vhost // an empty one, if it is new
+	queueType string
+	protected bool
+	limits    Limits
+	queues    int
+}
+
+func newStage(c *Catalog, secrets map[*Credential]secret) *stage {
+	return &stage{
+		catalog: c, secrets: secrets, vhosts: map[string]*stagedVhost{}, users: map[string]*user{},
+		exchanges: map[resource]ExchangeSpec{}, queues: map[resource]*Queue{},
+	}
+}
+
+// add goes through every section even after a refusal, which is harmless, and gives the first.
+func (s *stage) add(d Definitions) error {
+	for _, p := range d.Parameters {
+		s.plan.add(true, &putParameter{p.Name, string(p.Value)})
+	}
+	return cmp.Or(
+		each(d.Vhosts, Vhost.String, s.addVhost),
+		each(d.Users, User.String, s.addUser),
+		each(d.VhostLimits, LimitsOf.String, s.limitVhost),
+		each(d.UserLimits, LimitsOf.String, s.limitUser),
+		each(d.Grants, Grant.String, func(g Grant) error {
+			return s.grant(g.User, g.Vhost, &setPermissions{g.Vhost, g.User, g.Permissions})
+		}),
+		each(d.TopicGrants, TopicGrant.String, func(t TopicGrant) error { return s.grant(t.User, t.Vhost, &setTopicPermissions{t}) }),
+		each(d.Policies, Policy.String, func(p Policy) error { return s.addPolicy(p, d.AtStart) }),
+		each(d.Exchanges, describeExchange, s.addExchange),
+		each(d.Queues, describeQueue, s.addQueue),
+		each(d.Bindings, describeBinding, s.addBinding),
+		each(d.Shovels, Shovel.String, s.addShovel),
+		s.checkAdministrators(d),
+	)
+}
+
+func (s *stage) checkAdministrators(d Definitions) error {
+	if !d.KeepAdministrator || len(d.Users) == 0 {
+		return nil
+	}
+	return s.catalog.state.checkAdministratorStays(s.users)
+}
+
+func (s *stage) vhost(name string) (*stagedVhost, error) {
+	if s.vhosts[name] == nil {
+		v := s.catalog.state.vhosts[name]
+		if v == nil {
+			return nil, noVhost(refusal.NotFound, name)
+		}
+		s.vhosts[name] = &stagedVhost{v, v.metadata.QueueType, v.metadata.Protected, v.limits, len(v.queues)}
+	}
+	return s.vhosts[name], nil
+}
+
+func (s *stage) user(name string) (*user, error) {
+	if u := cmp.Or(s.users[name], s.catalog.state.users[name]); u != nil {
+		return u, nil
+	}
+	return nil, noUser(refusal.NotFound, name)
+}
+
+func (s *stage) exchange(v *stagedVhost, r resource) (_ ExchangeSpec, found bool) {
+	if x := v.current.exchanges[r.name]; x != nil {
+		return x.ExchangeSpec, true
+	}
+	spec, found := s.exchanges[r]
+	return spec, found
+}
+
+func (s *stage) queue(v *stagedVhost, r resource) *Queue {
+	return cmp.Or(v.current.queues[r.name], s.queues[r])
+}
+
+func (s *stage) addVhost(given Vhost) error {
+	if _, err := s.vhost(given.Name); err != nil {
+		s.plan.addVhost(given.Name)
+		s.vhosts[given.Name] = &stagedVhost{current: &vhost{name: given.Name}}
+		for _, spec := range standardExchanges {
+			s.exchanges[resource{"exchange", given.Name, spec.Name}] = spec
+		}
+	}
+	if given.Metadata != nil {
+		metadata := *given.Metadata
+		metadata.Tags = slices.Clone(metadata.Tags)
+		v := s.vhosts[given.Name]
+		if given.KeepQueueType {
+			metadata.QueueType = v.queueType
+		}
+		if given.KeepProtection {
+			metadata.Protected = v.protected
+		}
+		s.plan.add(true, &describeVhost{given.Name, metadata})
+		v.queueType, v.protected = metadata.QueueType, metadata.Protected
+	}
+	return nil
+}
+
+func (s *stage) addUser(given User) error {
+	u := user{name: given.Name, secret: secret{algorithm: SHA256}}
+	switch old, err := s.user(given.Name); {
+	case err == nil && given.Only == IfNew:
+		return ErrUserExists
+	case err == nil:
+		u = *old
+	case given.Only == IfKnown:
+		return err
+	}
+	if given.Credential != nil {
+		u.secret = s.secrets[given.Credential]
+	}
+	if given.Tags != nil {
+		u.tags = slices.Clone(given.Tags)
+	}
+	s.users[u.name] = &u
+	s.plan.add(true, &putUser{u})
+	return nil
+}
+
+func (s *stage) limitVhost(l LimitsOf) error {
+	v, err := s.vhost(l.Name)
+	if err == nil {
+		v.limits = v.limits.updated(l.Limits)
+		s.plan.add(true, &limitVhost{l.Name, v.limits})
+	}
+	return err
+}
+
+func (s *stage) limitUser(l LimitsOf) error {
+	old, err := s.user(l.Name)
+	if err == nil {
+		u := *old
+		u.limits, s.users[l.Name] = u.limits.updated(l.Limits), &u
+		s.plan.add(true, &limitUser{l.Name, u.limits})
+	}
+	return err
+}
+
+func (s *stage) grant(user, vhost string, ch change) error {
+	_, noUser := s.user(user)
+	_, noVhost := s.vhost(vhost)
+	s.plan.add(true, ch)
+	s.plan.access = true
+	return cmp.Or(noUser, noVhost)
+}
+
+func (s *stage) addPolicy(p Policy, atStart bool) error {
+	v, err := s.vhost(p.Vhost)
+	if err != nil {
+		return err
+	}
+	p.Definition, p.Reach = keep(p.Definition), p.reachAfter(v.current.policies.named[policyName{p.Name, p.Operator}], atStart)
+	s.plan.add(true, &putPolicy{policy: p})
+	s.plan.revise(p.Vhost, p.Name)
+	return nil
+}
+
+func (s *stage) addExchange(x In[ExchangeSpec]) error {
+	v, err := s.vhost(x.Vhost)
+	if err != nil || x.Spec.Name == "" { // old exports list the default exchange
+		return err
+	}
+	subject := exchangeOf(x)
+	if old, found := s.exchange(v, subject); found {
+		s.skipIfDiffers(subject, old.checkEquivalent(subject, x.Spec))
+		return nil
+	}
+	if strings.HasPrefix(x.Spec.Name, ReservedPrefix) { // rabbitmqctl exports amq.rabbitmq.log, and RabbitMQ passes over it too
+		s.warnings = append(s.warnings, func() {
+			s.catalog.logger.Warn("an exchange was passed over, since its name is reserved", "vhost", x.Vhost, "exchange", x.Spec.Name)
+		})
+		return nil
+	}
+	if err := checkNewExchange(subject, x.Spec); err != nil {
+		return err
+	}
+	s.exchanges[subject] = x.Spec
+	s.plan.addExchange(x.Vhost, x.Spec)
+	s.warnings = append(s.warnings, func() { s.catalog.warnOfSlips(subject, x.Spec.Slips()) })
+	return nil
+}
+
+func (s *stage) addQueue(given In[QueueSpec]) error {
+	v, err := s.vhost(given.Vhost)
+	if err != nil {
+		return err
+	}
+	subject, spec := queueOf(given), given.Spec.withType(cmp.Or(v.queueType, s.catalog.options.QueueType))
+	if old := s.queue(v, subject); old != nil {
+		s.skipIfDiffers(subject, old.checkEquivalent(spec))
+		return nil
+	}
+	// A name that the server gave is no fault in an export.
+	q := newQueue(given.Vhost, spec)
+	if err := checkNewQueue(subject, spec, false); err != nil {
+		return err
+	}
+	// Nor is a limit that was lowered after the queues were made, so one that comes with them spares them.
+	if err := v.limits.checkQueues(q, v.queues); err != nil && v.current.limits.checkQueues(q, v.queues) != nil {
+		return err
+	}
+	s.queues[subject] = q
+	v.queues++
+	s.plan.addQueue(q)
+	s.warnings = append(s.warnings, func() { s.catalog.warnOfSlips(subject, q.Slips()) })
+	return nil
+}
+
+func (s *stage) skipIfDiffers(subject resource, difference error) {
+	if difference != nil {
+		s.skipped = append(s.skipped, apitypes.Change{
+			Action: apitypes.Skip, Kind: subject.kind, Vhost: subject.vhost, Name: subject.name,
+			Notes: []string{"It exists, and stays as it is, although the two differ: " + difference.Error() + "."},
+		})
+		s.warnings = append(s.warnings, func() {
+			s.catalog.logger.Warn("a definition was passed over, since its object exists and differs", "difference", difference)
+		})
+	}
+}
+
+func (s *stage) addBinding(given In[Binding]) error {
+	b := given.Spec
+	v, err := s.vhost(given.Vhost)
+	if err != nil {
+		return err
+	}
+	if b.Source == "" && !b.ToExchange && b.Key == b.Destination {
+		return nil // every queue has it, and some tools list it
+	}
+	if b.Source == "" || b.ToExchange && b.Destination == "" {
+		return checkNotDefault("")
+	}
+	source, found := s.exchange(v, v.current.exchangeNamed(b.Source))
+	if !found {
+		return v.current.exchangeNamed(b.Source).notFound()
+	}
+	durable, err := s.destination(v, b)
+	kind, _ := routing.TypeOf[destination](source.Type, source.Arguments)
+	b.Arguments = keep(b.Arguments)
+	s.plan.add(source.Durable && durable, &addBinding{given.Vhost, b})
+	return cmp.Or(err, checkLength("binding key", b.Key, maxName), kind.CheckBinding(b.Key, b.Arguments),
+		checkPartition(source, b, s.queue(v, v.current.destinationOf(b))))
+}
+
+func (s *stage) destination(v *stagedVhost, b Binding) (durable bool, err error) {
+	to := v.current.destinationOf(b)
+	if x, found := s.exchange(v, to); b.ToExchange && found {
+		return x.Durable, nil
+	}
+	switch q := s.queue(v, to); {
+	case b.ToExchange || q == nil:
+		return false, to.notFound()
+	case q.owner != nil:
+		return false, q.locked()
+	default:
+		return q.Durable, nil
+	}
+}

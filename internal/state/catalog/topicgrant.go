@@ -1,0 +1,84 @@
+package catalog
+
+import (
+	"cmp"
+	"maps"
+	"strings"
+
+	"github.com/dlclark/regexp2/v2"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+)
+
+// TopicGrant narrows a user's use of one topic exchange to some routing keys: Write is for
+// publishing, and Read for binding. Without one, any key will do. In the patterns, {username} and
+// {vhost} stand for those names.
+type TopicGrant struct{ User, Vhost, Exchange, Write, Read string }
+
+type topicKey struct{ user, exchange string }
+
+func (t *TopicGrant) pattern(need permission) pattern {
+	source := t.Read
+	if need == write {
+		source = t.Write
+	}
+	return newPattern(strings.NewReplacer("{username}", regexp2.Escape(t.User), "{vhost}", regexp2.Escape(t.Vhost)).Replace(source))
+}
+
+func (t TopicGrant) check() error {
+	return cmp.Or(
+		checkLength("exchange name", t.Exchange, maxName), t.pattern(write).check("write pattern"), t.pattern(read).check("read pattern"),
+	)
+}
+
+// ClearTopicPermissions lifts a user's topic permissions in a vhost, for the exchanges that are
+// named, or for all if none is.
+func (c *Catalog) ClearTopicPermissions(user, vhost string, exchanges ...string) error {
+	return c.changePermissions(user, vhost, &clearTopicPermissions{vhost, user, exchanges})
+}
+
+func (v *vhost) clearTopics(user string) {
+	maps.DeleteFunc(v.topics, func(key topicKey, _ *TopicGrant) bool { return key.user == user })
+}
+
+// A topicGuard applies one TopicGrant, and remembers the keys that it has allowed.
+type topicGuard struct {
+	grant    *TopicGrant
+	patterns [3]pattern
+	allowed  [3]names
+}
+
+// topicGuard returns nil if the user may use any key with an exchange.
+func (g *guard) topicGuard(x *exchange) *topicGuard {
+	var grant *TopicGrant
+	if x != nil && x.Type == "topic" {
+		g.catalog.read(func() { grant = g.vhost.topics[topicKey{g.user, x.Name}] })
+	}
+	if grant == nil {
+		return nil
+	}
+	if known := g.topics[x.Name]; known != nil && known.grant == grant {
+		return known
+	}
+	if g.topics == nil {
+		g.topics = map[string]*topicGuard{}
+	}
+	g.topics[x.Name] = &topicGuard{grant: grant, patterns: [...]pattern{write: grant.pattern(write), read: grant.pattern(read)}}
+	return g.topics[x.Name]
+}
+
+func (g *guard) checkTopic(t *topicGuard, need permission, key []byte) error {
+	if t == nil || t.patterns[need].source == everything {
+		return nil
+	}
+	if _, known := t.allowed[need][string(key)]; known {
+		return nil
+	}
+	topic := resource{"topic", g.vhost.name, string(key)}
+	if !g.permits(t.patterns[need], need, topic) {
+		return refusal.New(refusal.Denied, "%s access to topic '%s' in %s refused for user '%s'",
+			need, topic.name, g.vhost.exchangeNamed(t.grant.Exchange), g.user)
+	}
+	t.allowed[need].remember(topic.name)
+	return nil
+}

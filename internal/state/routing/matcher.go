@@ -1,0 +1,58 @@
+package routing
+
+import "github.com/usagi-mq/usagi/internal/format/fieldtable"
+
+// Binding leads the messages that match its key or arguments to a destination. The pointer is its
+// identity: it belongs to one matcher, and must not change between Bind and Unbind.
+type Binding[D any] struct {
+	Key         string
+	Arguments   fieldtable.Table
+	Destination D
+	// Seed stands for the destination in a consistent hash. It is the Hash of something that
+	// outlasts a restart, such as a name.
+	Seed uint64
+
+	slot int // its place in the list that holds it
+}
+
+// Matcher holds the bindings of one exchange.
+type Matcher[D any] interface {
+	// Bind adds a binding that is not bound.
+	Bind(*Binding[D])
+	// Unbind removes a binding that is bound.
+	Unbind(*Binding[D])
+	// Match appends to found the destination of each binding that matches, once per binding.
+	Match(found []D, key []byte, headers fieldtable.Table, scratch *Scratch[D]) []D
+}
+
+// Scratch is the working space of one goroutine's matches. The zero value is ready to use.
+type Scratch[D any] struct {
+	reached, next []*node[D] // the nodes that the words so far lead to, but for those of a #
+	hashes        []*node[D] // the # nodes reached so far, which no further word can leave behind
+	entered       Set
+	digits        [20]byte // an integer header that is to be hashed, as text
+}
+
+// list holds a value for each of some bindings. The values lie side by side, so that a match reads
+// them without visiting the bindings.
+type list[D, V any] struct {
+	values   []V
+	bindings []*Binding[D]
+}
+
+func (l *list[D, V]) add(b *Binding[D], value V) {
+	b.slot = len(l.values)
+	l.values, l.bindings = append(l.values, value), append(l.bindings, b)
+}
+
+// remove fills the gap with the last entry.
+func (l *list[D, V]) remove(b *Binding[D]) {
+	last := len(l.values) - 1
+	l.values[b.slot], l.bindings[b.slot] = l.values[last], l.bindings[last]
+	l.bindings[b.slot].slot = b.slot
+	clear(l.values[last:])
+	clear(l.bindings[last:])
+	l.values, l.bindings = l.values[:last], l.bindings[:last]
+}
+
+func (l *list[D, V]) empty() bool { return len(l.values) == 0 }

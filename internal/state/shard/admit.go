@@ -1,0 +1,170 @@
+package shard
+
+import (
+	"math"
+
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
+)
+
+// A guard is a message at the gate of a queue that may refuse it, or know it for a duplicate. The
+// verdict is given before the message is logged, and is written into its record.
+type guard struct {
+	target Target
+	record int // where the message's record begins in the batch's
+	offset int // of the target's flags there
+	size   int
+	token  uint64
+	id     ID
+	hasID  bool
+	ack    int // one more than the index of the settlement that goes with it; see AckUnlessDeclined
+}
+
+type verdict struct {
+	refused  []uint64
+	admitted []admission
+	declined map[uint64]Decline // by queue
+	// followsLog says that a duplicate must not be confirmed before its original is committed.
+	followsLog bool
+}
+
+// An admission is part of a count, and so of its queue's length, until its batch is applied.
+type admission struct {
+	of *tally
+	tally
+}
+
+func expect(admitted []admission, of *tally, t tally) []admission {
+	if last := len(admitted) - 1; last >= 0 && admitted[last].of == of {
+		admitted[last].add(t.count, t.bytes)
+		return admitted
+	}
+	return append(admitted, admission{of, t})
+}
+
+func arrive(admitted []admission) {
+	for _, a := range admitted {
+		a.of.add(-a.count, -a.bytes)
+	}
+}
+
+func (v *verdict) let(q *liveQueue, t tally) {
+	v.admitted = expect(v.admitted, &q.admitted, t)
+	q.admitted.add(t.count, t.bytes)
+}
+
+func (s *Shard) admit(b *Batch) (v verdict) {
+	if s.replicated() {
+		s.detour(b)
+	}
+	for i := range b.guards {
+		g := &b.guards[i]
+		q := s.lookup(g.target.Queue)
+		declined := g.target.Declinable && v.decline(b, q, g)
+		if declined || q == nil || q.closed {
+			continue
+		}
+		if original := s.original(q, g); original != nil {
+			b.records[g.offset] |= flagVoid
+			s.dropped(q, drops.Duplicate, 1, b.message(g))
+			v.noteDuplicate(g)
+			v.followsLog = v.followsLog || !original.logged && s.newest != nil
+			continue
+		}
+		if q.RejectPublish && b.Mode == Each && !q.hasRoom(g.size) {
+			v.noteFull(g)
+			if !q.DeadLetterRejected || q.DeadLetter == nil {
+				b.records[g.offset] |= flagVoid
+				s.dropped(q, drops.Overflow, 1, b.message(g))
+				continue
+			}
+			b.records[g.offset] |= flagRefused
+			b.targets = append(b.targets, Target{Key: backlog.Key{Queue: q.id, Lane: refusedLane}})
+			continue
+		}
+		if q.RejectPublish || g.target.Gentle || g.target.Declinable {
+			v.let(q, tally{1, int64(g.size)})
+		}
+		if g.hasID && q.Deduplication != nil {
+			s.remember(q, g.id, g.target.Persistent)
+		}
+	}
+	v.dropDeclinedAcks(b)
+	return v
+}
+
+// Refuses says whether a queue would refuse any message of a batch now.
+func (s *Shard) Refuses(b *Batch) bool {
+	if len(b.guards) == 0 {
+		return false
+	}
+	s.lock()
+	defer s.unlock()
+	return s.wouldRefuse(b) != nil
+}
+
+// wouldRefuse returns the token of the first message that would be refused, and changes nothing.
+func (s *Shard) wouldRefuse(b *Batch) []uint64 {
+	var trial verdict
+	defer func() { arrive(trial.admitted) }()
+	for i := range b.settlements {
+		if r := &b.settlements[i]; r.between { // a dead letter that comes back takes its own place
+			trial.let(r.lane.owner, tally{-1, -int64(r.size)})
+		}
+	}
+	type sighted struct {
+		queue *liveQueue
+		id    ID
+	}
+	repeated := map[sighted]bool{}
+	for i := range b.guards {
+		g := &b.guards[i]
+		q := s.lookup(g.target.Queue)
+		if g.target.Declinable && declines(q, g) != 0 {
+			return []uint64{g.token}
+		}
+		if q == nil || q.closed || !q.RejectPublish && !g.target.Gentle || s.original(q, g) != nil || repeated[sighted{q, g.id}] && g.hasID {
+			continue
+		}
+		// A consumer's credit is no room in a queue that drops its head: its socket may not take so much.
+		if !q.hasRoom(g.size) || q.dropsHead() && q.exceeds(q.with(g.size)) {
+			return []uint64{g.token}
+		}
+		if trial.let(q, tally{1, int64(g.size)}); g.hasID && q.Deduplication != nil {
+			repeated[sighted{q, g.id}] = true
+		}
+	}
+	return nil
+}
+
+// hasRoom says whether one more message keeps a queue within its limits. Held messages count, since
+// they cannot be refused when they fall due. Those that a waiting consumer will take at once do not.
+func (q *liveQueue) hasRoom(size int) bool {
+	after := q.with(size)
+	if !q.exceeds(after) {
+		return true
+	}
+	if q.waiting().count > 0 || q.exceeds(tally{1, int64(size)}) {
+		return false
+	}
+	credit := q.turns.credit(after.count)
+	return credit >= after.count || !q.exceeds(tally{after.count - credit, after.bytes})
+}
+
+// with is what would wait in a queue if one more message were let in.
+func (q *liveQueue) with(size int) tally {
+	after := q.waiting()
+	after.add(q.admitted.count+1, q.admitted.bytes+int64(size))
+	return after
+}
+
+func (q *liveQueue) exceeds(t tally) bool {
+	return t.count > int(limit(q.MaxLength)) || t.bytes > limit(q.MaxBytes)
+}
+
+func limit(setting int64) int64 {
+	if setting == backlog.Unlimited {
+		return math.MaxInt64
+	}
+	return setting
+}

@@ -1,0 +1,177 @@
+package shard
+
+import (
+	"errors"
+	"math"
+
+	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// A producer may number its batches, so that one which it sends again is known for a repeat. That is
+// judged as the batch is applied, by state that only applying changes. So the verdict is the same in
+// a replay, and holds through a crash.
+
+// The reasons for which a batch is not appended.
+var (
+	ErrSequence = errors.New("the batch does not follow its producer's last")
+	ErrFenced   = errors.New("the batch's producer has moved on to a later epoch")
+)
+
+const (
+	// recentBatches is as many as a producer may have under way.
+	recentBatches = 5
+	// A stream forgets a producer that has been silent for producerLife, in milliseconds, or the most
+	// silent of more than maxProducers. It then takes whatever that sends next.
+	producerLife = 24 * 60 * 60 * 1000
+	maxProducers = 1000
+)
+
+// Appended is what became of a batch of records. It is set before the submission is reported done.
+type Appended struct {
+	// Offset is that of its first record, or of its original's if it was a repeat.
+	Offset uint64
+	// First is the offset of the stream's oldest record.
+	First uint64
+	Err   error
+}
+
+type producer struct {
+	epoch  int16
+	seen   int64
+	recent []sent // oldest first
+}
+
+type sent struct {
+	sequence, count int32
+	offset          uint64
+}
+
+// Append adds a copy of a message whose body is a checked [kafkabatch.Batch], for a stream.
+func (b *Batch) Append(m *message.Message, stream uint64, outcome *Appended) {
+	start := len(b.records)
+	b.Enqueue(m, []Target{{Key: backlog.Key{Queue: stream}, Persistent: true}}, Check{})
+	b.records[start] = byte(kindAppend)
+	b.message(&guard{record: start}).MarkBatch()
+	b.appends = append(b.appends, outcome)
+}
+
+// KnowsProducer says whether a stream would judge a producer's next batch by an earlier one. It fails unless
+// the stream is served here.
+func (s *Shard) KnowsProducer(stream uint64, producer int64) (bool, error) {
+	s.lock()
+	defer s.unlock()
+	q, err := s.find(stream)
+	return err == nil && q.producers[producer] != nil, err
+}
+
+func (s *Shard) applyAppend(fields *record.Reader, keepFrom int) error {
+	stored, shared, _, err := s.readEnqueue(fields, keepFrom)
+	if err != nil {
+		return err
+	}
+	if !kafkabatch.Sound(stored) || !stored.IsBatch() {
+		return record.ErrMalformed
+	}
+	outcome := Appended{Err: ErrNoQueue}
+	if len(s.targets) > 0 && !s.targets[0].lane.owner.transit.servesHere() {
+		outcome.Err = ErrElsewhere
+	} else if len(s.targets) > 0 {
+		l, batch := s.targets[0].lane, kafkabatch.Of(stored)
+		q := l.owner
+		var isNew bool
+		if outcome.Offset, isNew, outcome.Err = q.sequence(batch, stored.Time()); isNew {
+			l.record(stored, shared)
+			s.wake(q)
+		}
+		if outcome.First = l.Front().Offset; isNew && q.live {
+			q.traffic[counters.Publish] += uint64(batch.Count())
+		}
+	}
+	if len(s.appends) > 0 {
+		*s.appends[0], s.appends = outcome, s.appends[1:]
+	}
+	return nil
+}
+
+// sequence judges a batch by its producer's earlier ones, and gives its offset.
+func (q *liveQueue) sequence(batch kafkabatch.Batch, now int64) (offset uint64, isNew bool, err error) {
+	id, epoch, sequence := batch.Producer()
+	next := sent{sequence, int32(batch.Count()), q.history().End().Offset}
+	if id < 0 {
+		return next.offset, true, nil
+	}
+	p := q.producers[id]
+	switch {
+	case p == nil:
+		q.forgetProducers(now)
+		p = q.producer(id)
+	case epoch < p.epoch:
+		return 0, false, ErrFenced
+	case epoch > p.epoch && sequence != 0:
+		return 0, false, ErrSequence
+	case epoch > p.epoch:
+		p.recent = p.recent[:0]
+	default:
+		for _, earlier := range p.recent {
+			if earlier.sequence == sequence && earlier.count == next.count {
+				return earlier.offset, false, nil
+			}
+		}
+		if last := p.recent[len(p.recent)-1]; sequence != (last.sequence+last.count)&math.MaxInt32 {
+			return 0, false, ErrSequence
+		}
+	}
+	if len(p.recent) == recentBatches {
+		p.recent = append(p.recent[:0], p.recent[1:]...)
+	}
+	p.epoch, p.seen, p.recent = epoch, now, append(p.recent, next)
+	return next.offset, true, nil
+}
+
+func (q *liveQueue) producer(id int64) *producer {
+	if q.producers == nil {
+		q.producers = map[int64]*producer{}
+	}
+	q.producers[id] = new(producer)
+	return q.producers[id]
+}
+
+// forgetProducers makes room for another. It goes by offsets, which unlike times are never equal.
+func (q *liveQueue) forgetProducers(now int64) {
+	stalest, lowest := int64(0), uint64(math.MaxUint64)
+	for id, p := range q.producers {
+		if offset := p.recent[len(p.recent)-1].offset; now-p.seen > producerLife {
+			delete(q.producers, id)
+		} else if offset < lowest {
+			stalest, lowest = id, offset
+		}
+	}
+	if len(q.producers) >= maxProducers {
+		delete(q.producers, stalest)
+	}
+}
+
+func (q *liveQueue) appendProducers(image []byte) []byte {
+	for id, p := range q.producers {
+		start := len(image)
+		image = record.AppendNumbers(image, kindProducer, q.id, uint64(id), uint64(p.epoch), uint64(p.seen))
+		for _, batch := range p.recent {
+			image = record.AppendUints(image, uint64(batch.sequence), uint64(batch.count), batch.offset)
+		}
+		image = record.End(image, start)
+	}
+	return image
+}
+
+func (q *liveQueue) restoreProducer(fields *record.Reader) error {
+	p := q.producer(int64(fields.Uint()))
+	p.epoch, p.seen = int16(fields.UpTo(math.MaxInt16)), int64(fields.Uint())
+	for more := true; more; more = fields.Len() > 0 {
+		p.recent = append(p.recent, sent{int32(fields.UpTo(math.MaxInt32)), int32(fields.UpTo(math.MaxInt32)), fields.Uint()})
+	}
+	return fields.Done()
+}

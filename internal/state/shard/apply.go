@@ -1,0 +1,245 @@
+package shard
+
+import (
+	"bytes"
+	"math"
+
+	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/storage/pack"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
+)
+
+// A message is copied into its lane's block, where it costs the collector nothing and pins no
+// batch, unless it is large, or goes to several queues and is large enough to be worth sharing.
+const (
+	// LargeMessage is the size from which a delivered message is immutable, and may be kept.
+	LargeMessage  = 64 << 10
+	sharedMessage = 512
+)
+
+type target struct {
+	lane      *lane
+	transient bool
+}
+
+// Apply takes a committed entry.
+func (s *Shard) Apply(entry raftgroup.Entry) error {
+	s.lock()
+	p, ours := entry.Context.(*proposal)
+	if ours {
+		s.appends = p.appends
+	}
+	err := s.apply(entry.Data, !ours || !p.pooled)
+	if s.applied, s.appends = entry.Position, nil; ours && err == nil {
+		s.complete(p)
+	}
+	// No publisher can be held back during replay, nor one on another node but by a slow log.
+	mustSpill := (!s.started || s.replicated()) && s.options.Budget.OverdrawnBy(s.store.Dirty())
+	s.unlock()
+	if err == nil && mustSpill {
+		if err = s.Flush(); vfs.IsTransient(err) {
+			return nil
+		}
+	}
+	return err
+}
+
+// apply takes a batch of records. If it is immutable, messages may go on pointing into it.
+func (s *Shard) apply(batch []byte, immutable bool) error {
+	keepFrom := len(batch) + 1
+	if immutable {
+		keepFrom = len(batch) / 2 // a message may pin as much again as its own size
+	}
+	for len(batch) > 0 {
+		kind, payload, rest, err := record.Next(batch)
+		if err != nil {
+			return err
+		}
+		switch fields := record.NewReader(payload); kind {
+		case kindEnqueue, kindImport:
+			err = s.applyEnqueue(&fields, keepFrom, kind == kindImport)
+		case kindCreate, kindDrop, kindVacate:
+			err = s.applyToQueue(kind, &fields)
+		case kindSettle, kindAdvance, kindMark, kindNote, kindGrain, kindTrim, kindRetire, kindCopied, kindHistory, kindPlace:
+			err = s.applyToLane(kind, &fields)
+		case kindRemember:
+			err = s.applyRemember(s.lookup(fields.Uint()), &fields)
+		case kindAppend:
+			err = s.applyAppend(&fields, keepFrom)
+		case kindMembership:
+			err = s.applyMembership(&fields)
+		case kindBookmark, kindNegativeBookmark:
+			err = s.applyBookmark(kind, s.lookup(fields.Uint()), &fields)
+		case kindSource:
+			err = s.applySource(&fields)
+		case kindLeave:
+			err = s.applyLeave(s.lookup(fields.Uint()), &fields)
+		case kindArrive:
+			err = s.applyArrive(s.ensure(fields.Uint()), &fields)
+		case kindProducer:
+			err = s.ensure(fields.Uint()).restoreProducer(&fields)
+		default:
+			err = record.UnknownKind(kind)
+		}
+		if err != nil {
+			return err
+		}
+		batch = rest
+	}
+	return nil
+}
+
+// readEnqueue leaves in s.targets the lanes that the message goes to. size is that of its body.
+func (s *Shard) readEnqueue(fields *record.Reader, keepFrom int) (stored message.Stored, shared *pack.Shared, size int, _ error) {
+	s.targets = s.targets[:0]
+	for range fields.Count() {
+		if key, flags := readTarget(fields); flags&flagVoid == 0 {
+			if l := s.lane(key); l != nil {
+				s.targets = append(s.targets, target{l, flags&flagTransient != 0})
+			}
+		}
+	}
+	size = fields.UpTo(math.MaxInt32)
+	if stored = fields.Take(fields.Len()); len(stored)-size < message.MinOverhead {
+		return nil, nil, 0, record.ErrMalformed
+	}
+	if len(stored) >= LargeMessage || len(stored) >= sharedMessage && len(s.targets) > 1 {
+		if len(stored) < keepFrom {
+			stored = bytes.Clone(stored)
+		}
+		shared = &pack.Shared{Data: stored}
+	}
+	return stored, shared, size, nil
+}
+
+func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool) error {
+	stored, shared, size, err := s.readEnqueue(fields, keepFrom)
+	if err != nil {
+		return err
+	}
+	for _, t := range s.targets {
+		l, q := t.lane, t.lane.owner
+		switch {
+		case q.live:
+		case t.transient && !s.started:
+			l.Advance(l.Next() + 1) // it did not survive the restart
+			continue
+		case q.transit.stage == gone && !imported:
+			s.applyForward(q.transit.to, appendCopy(nil, kindEnqueue, l.Key, stored))
+			continue
+		case q.id >= firstOutbox:
+			size = 0 // nobody counts its bytes
+			signal(s.options.Outgoing)
+		}
+		switch {
+		case l.IsStream():
+			if !kafkabatch.Sound(stored) {
+				return record.ErrMalformed
+			}
+			l.record(stored, shared)
+		case l.Lane == refusedLane:
+			if l.Append(stored, shared, t.transient); !t.transient {
+				l.Bytes += int64(size)
+			}
+			if q.live && !q.closed {
+				s.turnAway(l)
+			}
+		default:
+			l.Append(stored, shared, t.transient)
+			if l.count(1, size, t.transient); !t.transient {
+				l.Bytes += int64(size)
+			}
+			if len(q.selections) > 0 {
+				l.noteArrival(stored)
+			}
+			if l.held() {
+				s.noteHeld(l, stored)
+			}
+			if l.held() || stored.Mortal() {
+				l.watch()
+			}
+		}
+		if q.live && !l.held() && !l.retried() {
+			q.traffic[counters.Publish]++
+			if arrived := stored.Time(); arrived != q.symptoms.Arrived {
+				q.symptoms.Arrived, q.symptoms.DeadLetters = arrived, stored.Died()
+			}
+		}
+		s.wake(q)
+	}
+	return nil
+}
+
+func (s *Shard) applyToQueue(kind record.Kind, fields *record.Reader) error {
+	id := fields.Uint()
+	switch q := s.lookup(id); {
+	case kind == kindCreate:
+		s.ensure(id)
+	case q == nil:
+	case kind == kindDrop:
+		s.applyDrop(q)
+	case q.transit.arriving:
+		s.vacate(q)
+	}
+	return fields.Done()
+}
+
+func (s *Shard) applyDrop(q *liveQueue) {
+	for _, l := range q.allLanes() {
+		s.store.Drop(l.Queue)
+	}
+	for group := range q.bookmarks {
+		s.removeBookmark(q, group)
+	}
+	delete(s.queues, q.id)
+	s.recent, q.closed = nil, true
+}
+
+func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {
+	l := s.lane(backlog.Key{Queue: fields.Uint(), Lane: fields.Uint()})
+	if l == nil {
+		return nil
+	}
+	switch kind {
+	case kindSettle:
+		l.Bytes -= int64(fields.Uint())
+		for fields.Len() > 0 {
+			from, count := fields.Uint(), fields.Uint()
+			if from+count <= from {
+				return record.ErrMalformed
+			}
+			l.Settle(backlog.Range{From: from, To: from + count})
+		}
+		if s.retire(l); l.Key.Queue >= firstOutbox {
+			s.shipped.announce()
+		}
+	case kindRetire:
+		if l.retiring = false; l.held() && l.Empty() {
+			s.dropLane(l)
+		}
+	case kindCopied:
+		l.copied = fields.Uint()
+	case kindHistory:
+		l.applyHistory(fields)
+	case kindPlace:
+		l.Resume(backlog.PlaceAt(fields.Uint(), fields.Uint()))
+	case kindAdvance:
+		if next := fields.Uint(); !l.IsStream() || l.Empty() { // a stream has no gaps
+			l.Advance(next)
+		}
+	case kindMark:
+		s.applyMark(l, fields.Uint())
+	case kindNote:
+		l.Annotate(backlog.ReadNote(fields))
+	case kindGrain:
+		l.Grain = backlog.ReadGrain(fields)
+	case kindTrim:
+		s.applyTrim(l, fields)
+	}
+	return fields.Done()
+}

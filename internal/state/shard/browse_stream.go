@@ -1,0 +1,61 @@
+package shard
+
+import (
+	"errors"
+
+	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
+	"github.com/usagi-mq/usagi/internal/format/message"
+)
+
+// streamPage is about how many bytes a Browser takes from a stream at once.
+const streamPage = 256 << 10
+
+// nextInStream is Next for a stretch of offsets. It copies the messages, and unpacks batches.
+func (b *Browser) nextInStream(seen []Seen) (_ []Seen, more bool, err error) {
+	at := &b.stretch[0]
+	copies := make([]byte, 0, streamPage)
+	wanted := func() bool { return len(copies) < streamPage && at.From < at.To }
+	add := func(m message.Stored) {
+		copies = append(copies, m...)
+		seen = append(seen, Seen{Spot: Spot{Position: at.From}, Message: copies[len(copies)-len(m):]})
+		at.From++
+	}
+	drain := func() bool {
+		for b.batch != nil && wanted() {
+			if add(b.batch.Message(LargeMessage)); !b.batch.Next() {
+				b.batch = nil
+			}
+		}
+		return wanted()
+	}
+	if drain() {
+		var fault error
+		bounds, err := b.shard.Read(b.queue.id, at.From, func(offset uint64, m message.Stored) bool {
+			if !m.IsBatch() {
+				add(m)
+				return wanted()
+			}
+			if kafkabatch.IsGap(m) {
+				at.From = offset + kafkabatch.Span(m)
+				return wanted()
+			}
+			if b.batch, fault = kafkabatch.Unpack(own(m), false); fault != nil {
+				return false
+			}
+			for ; offset < at.From; offset++ {
+				b.batch.Next()
+			}
+			return drain()
+		})
+		if errors.Is(err, ErrOutOfRange) {
+			at.From, err = max(at.From, bounds.First), nil
+		}
+		if err = errors.Join(err, fault); err != nil {
+			return seen, false, err
+		}
+	}
+	if at.From >= at.To {
+		b.stretch, b.batch = b.stretch[1:], nil
+	}
+	return seen, true, nil
+}

@@ -1,0 +1,165 @@
+package shard
+
+import (
+	"errors"
+	"math"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// A transaction may ack or reject only what no other consumer can have been given. In a cluster a delivery goes back
+// to its queue when its loan ends, which the client cannot see. So the shard that commits checks its own part of the
+// acks in the same step, and every other shard first prepares its part: it takes those messages out of everybody's
+// reach, durably. The committing shard's outbox then brings their outcomes, or the client's node gives them back.
+
+// NotHeld is the token with which a transaction is refused because a delivery that it settles has gone back.
+const NotHeld = math.MaxUint64
+
+// preparedFor is how long a prepared message waits for its outcome, which never comes if the client's node has died
+// before the commit. A commit that is held up for so long finds its own loans ended: see [Strict].
+const preparedFor = time.Minute
+
+// A location is a spot in one of the shard's queues.
+type location struct {
+	queue uint64
+	Spot
+}
+
+type preparation struct {
+	Receipt
+	since int64 // on the steady clock
+}
+
+// preparations are a leader's prepared messages.
+type preparations struct {
+	messages map[location]preparation
+	timer    *time.Timer // nil unless it is running
+}
+
+func (o Outcome) removes() bool { return o == Acked || o == Rejected }
+
+// Removes says whether the batch acks or rejects any delivery.
+func (b *Batch) Removes() bool {
+	for i := range b.settlements {
+		if b.settlements[i].outcome.removes() {
+			return true
+		}
+	}
+	return false
+}
+
+// Prepare gives the batch that prepares this one's acks and rejections, and the one that undoes that.
+// This one must be shipped only once the first has been taken.
+func (b *Batch) Prepare() (prepare, undo *Batch) {
+	prepare, undo = &Batch{Mode: Atomic}, new(Batch)
+	for i := range b.settlements {
+		if done := &b.settlements[i]; done.outcome.removes() {
+			done.prepared = true
+			prepare.Settle(done.Receipt, prepared)
+			undo.settlements = append(undo.settlements, settlement{Receipt: done.Receipt, outcome: Released, prepared: true})
+		}
+	}
+	return prepare, undo
+}
+
+// canRedeem says whether each claim that would remove a message finds it still with its consumer, or else ready.
+func (s *Shard) canRedeem(claims []claim, strict bool) bool {
+	var wanted map[location]bool // of those that are ready
+	for _, claim := range claims {
+		if !claim.outcome.removes() && claim.outcome != prepared {
+			continue
+		}
+		c := s.loans[claim.loan]
+		if c != nil {
+			if _, held := c.lent[claim.Spot]; held {
+				continue
+			}
+		}
+		q, err := s.find(claim.queue)
+		if errors.Is(err, ErrNoQueue) || s.isStream(claim.queue) {
+			continue // nobody will be given it again because of this
+		}
+		if strict || c != nil || err != nil || wanted[claim.location] {
+			return false
+		}
+		if l := q.lane(claim.Lane); l == nil || !l.IsReady(claim.Position) {
+			return false
+		}
+		if wanted == nil {
+			wanted = map[location]bool{}
+		}
+		wanted[claim.location] = true
+	}
+	return true
+}
+
+func (s *Shard) isStream(id uint64) bool {
+	q := s.lookup(id)
+	return q != nil && q.Stream != nil
+}
+
+// prepare keeps a taken message out of reach, through a change of leader too.
+func (s *Shard) prepare(r *Receipt) {
+	s.annotate(r, message.Prepared)
+	s.keepPrepared(*r)
+}
+
+func (s *Shard) keepPrepared(r Receipt) {
+	q := r.lane.owner
+	q.carried++ // so the queue does not move, which would change the message's position
+	q.unacked.add(1, int64(r.size))
+	if s.prepared.messages == nil {
+		s.prepared.messages = map[location]preparation{}
+	}
+	s.prepared.messages[location{q.id, Spot{r.lane.Lane, r.position}}] = preparation{r, s.steady()}
+	if s.prepared.timer == nil {
+		s.prepared.timer = time.AfterFunc(preparedFor, s.expirePrepared)
+	}
+}
+
+// conclude gives a prepared message its outcome, and says whether there was such a message.
+func (s *Shard) conclude(at location, outcome Outcome) (found bool) {
+	p, found := s.prepared.messages[at]
+	delete(s.prepared.messages, at)
+	if !found || p.lane.owner.closed {
+		return false
+	}
+	q := p.lane.owner
+	q.carried--
+	q.unacked.add(-1, -int64(p.size))
+	switch outcome {
+	case Acked:
+		q.traffic[counters.Ack]++
+	case Released:
+		s.annotate(&p.Receipt, 0)
+	}
+	s.end(&p.Receipt, outcome)
+	s.wake(q)
+	return true
+}
+
+func (s *Shard) expirePrepared() {
+	s.lock()
+	defer s.unlock()
+	for at, p := range s.prepared.messages {
+		if !s.closed && s.steady()-p.since >= preparedFor.Milliseconds() {
+			s.conclude(at, Released)
+		}
+	}
+	if s.closed || len(s.prepared.messages) == 0 {
+		s.prepared = preparations{}
+	} else {
+		s.prepared.timer.Reset(preparedFor / 10)
+	}
+}
+
+// annotate logs how often a message has come back, and whether it is on its way out.
+func (s *Shard) annotate(r *Receipt, fate message.Fate) {
+	if !r.transient {
+		note := backlog.Note{Position: r.position, Returns: r.returns, Fate: uint8(fate), Size: int(r.size)}
+		s.records = backlog.AppendNote(s.records, kindNote, r.lane.Key, note)
+	}
+}

@@ -1,0 +1,58 @@
+package shard
+
+import (
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/format/record"
+)
+
+// What comes for a queue that has gone is passed on as it is applied, past every guard. But only the queue's
+// new shard can know a duplicate, so a batch with ids for it has its messages passed on before, with those.
+func (s *Shard) detour(b *Batch) {
+	for {
+		i := slices.IndexFunc(b.guards, func(g guard) bool {
+			q := s.lookup(g.target.Queue)
+			return g.hasID && q != nil && q.transit.stage == gone
+		})
+		if i < 0 {
+			return
+		}
+		id := b.guards[i].target.Queue
+		s.proposeShipment(s.lookup(id).transit.to, b.extract(id).Ship(0))
+	}
+}
+
+// extract takes one queue's messages out of a batch.
+func (b *Batch) extract(id uint64) *Batch {
+	taken, guards := &Batch{Mode: Forced}, map[int]guard{} // by offset
+	b.guards = slices.DeleteFunc(b.guards, func(g guard) bool {
+		guards[g.offset] = g
+		return g.target.Queue == id
+	})
+	for rest := b.records; len(rest) > 0; {
+		var kind record.Kind
+		var payload []byte
+		if kind, payload, rest, _ = record.Next(rest); kind != kindEnqueue { // the batch made them itself
+			continue
+		}
+		fields := record.NewReader(payload)
+		for range fields.Count() {
+			offset := len(b.records) - len(rest) - fields.Len()
+			key, _ := readTarget(&fields)
+			if key.Queue != id {
+				continue
+			}
+			stored, g := enqueued(payload), guards[offset]
+			m, extras := stored.Message(), stored.Extras()
+			if extras.Any() {
+				m.Extras = &extras
+			}
+			var check Check
+			if b.records[offset] |= flagVoid; g.hasID {
+				check.ID = &g.id
+			}
+			taken.Enqueue(&m, []Target{{Key: key, Persistent: true, Admission: Admission{Guarded: g.hasID}}}, check)
+		}
+	}
+	return taken
+}

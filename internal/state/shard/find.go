@@ -1,0 +1,104 @@
+package shard
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/format/message"
+)
+
+// No index leads from an id to its message, since that would take memory for each. A finder looks at the spots that
+// the ids name, where most messages still are. For the rest it reads the lanes that they can have gone to.
+type finder struct {
+	scan    *Scan // of the places that are yet to be looked at
+	missing map[message.LocalID]bool
+	widened bool
+	block   []Seen
+}
+
+// ScanIDs begins a scan of the waiting messages that have some ids. It must be closed.
+func (s *Shard) ScanIDs(queue uint64, ids []message.LocalID) (*Scan, error) {
+	return s.beginScan(queue, func(scan *Scan) error {
+		q := scan.queue
+		if err := s.awaitMoves(q); err != nil {
+			return err
+		}
+		f := &finder{scan: s.newScan(q, compareForFinder), missing: map[message.LocalID]bool{}}
+		for _, id := range ids {
+			f.missing[id] = true
+			if l := q.lane(id.Lane); l != nil && l.Lane != refusedLane && id.Position < l.Next() {
+				f.scan.unmet.add(l, id.Position)
+			}
+		}
+		scan.finder, scan.Total = f, len(f.missing)
+		return nil
+	})
+}
+
+// step reads one block, and adds the messages that it finds to a selection.
+func (f *finder) step(found *selection) (done bool, err error) {
+	var more bool
+	f.block, more, err = f.scan.Next(f.block[:0])
+	if err != nil {
+		return false, err
+	}
+	f.scan.shard.lock()
+	defer f.scan.shard.unlock()
+	switch {
+	case !more && !f.widened:
+		return false, f.widen()
+	case !more:
+		return true, nil
+	case f.scan.part.disturbed: // the block will be read again
+		return false, nil
+	}
+	for i := range f.block {
+		if id := f.block[i].ID(); f.missing[id] {
+			delete(f.missing, id)
+			found.add(f.scan.lane, f.block[i].Position)
+		}
+	}
+	if f.exhaustsLane() {
+		delete(f.scan.unmet.lanes, f.scan.lane)
+	}
+	return len(f.missing) == 0, nil
+}
+
+func (f *finder) widen() error {
+	f.widened = true
+	if err := f.scan.shard.awaitMoves(f.scan.queue); err != nil {
+		return err
+	}
+	for _, l := range f.scan.queue.allLanes() {
+		if l.Lane != refusedLane && !l.IsStream() {
+			f.scan.unmet.addAll(l)
+		}
+	}
+	return nil
+}
+
+// exhaustsLane says that no missing message lies beyond the block last read. It spares reading a whole backlog for
+// one that has been consumed. Only a message that began as a held one can join the ordinary ready ones later. Any other
+// is among them at a new position only if its queue has changed shards, and then lies before all that have no stored id.
+func (f *finder) exhaustsLane() bool {
+	if l := f.scan.lane; !f.widened || l.held() || l.retried() {
+		return false
+	}
+	for id := range f.missing {
+		if (Spot{Lane: id.Lane}).Standing() == Held {
+			return false
+		}
+	}
+	return slices.ContainsFunc(f.block, func(m Seen) bool { return m.Message.Extras().ID == message.LocalID{} })
+}
+
+// compareForFinder leaves the ordinary ready messages, which may be most of the queue, until last.
+func compareForFinder(a, b *lane) int {
+	rank := func(l *lane) int {
+		if l.held() || l.retried() {
+			return 0
+		}
+		return 1
+	}
+	return cmp.Or(cmp.Compare(rank(a), rank(b)), compareForScan(a, b))
+}

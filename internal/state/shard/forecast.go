@@ -1,0 +1,132 @@
+package shard
+
+import (
+	"slices"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// An ExcessQuery asks what other settings would take from a queue at once.
+type ExcessQuery struct {
+	Settings backlog.Settings
+	// Patience is for how long a backlog may be read, to find out which messages are past a limit of bytes.
+	Patience time.Duration
+}
+
+// Excess is the answer to an ExcessQuery.
+type Excess struct {
+	Count int
+	// Estimated says that the patience ran out, so that the rest of Count goes by the mean size of the rest.
+	Estimated bool
+}
+
+// Excess counts what groom or retain would take out under other settings. It changes nothing.
+func (s *Shard) Excess(id uint64, query ExcessQuery) (Excess, error) {
+	left, surplus, err := s.readyAndSurplus(id, &query.Settings)
+	limited := liveQueue{Definition: &Definition{Settings: query.Settings}}
+	if err != nil || limited.Stream != nil || !limited.dropsHead() || !limited.exceeds(left) {
+		return Excess{Count: surplus}, err
+	}
+	ready, maxBytes := left.count, limit(limited.MaxBytes)
+	var estimated bool
+	if left.bytes > maxBytes {
+		err = s.readHeads(id, query.Patience, func(m message.Stored) bool {
+			_, _, body := m.Parts()
+			left.add(-1, -int64(len(body)))
+			return left.bytes > maxBytes
+		})
+	}
+	if left.bytes > maxBytes {
+		left.count, estimated = int(float64(left.count)*float64(maxBytes)/float64(left.bytes)), true
+	}
+	return Excess{ready - min(left.count, int(limit(limited.MaxLength))), estimated}, err
+}
+
+// readyAndSurplus gives what is ready in a queue, or how many records of a stream are past the retention of some settings.
+func (s *Shard) readyAndSurplus(id uint64, settings *backlog.Settings) (ready tally, surplus int, _ error) {
+	s.lock()
+	defer s.unlock()
+	q, err := s.find(id)
+	if err != nil {
+		return ready, 0, err
+	}
+	if l := q.history(); q.Stream != nil && settings.Stream != nil {
+		below, _ := l.Surplus(settings.Stream, s.now())
+		surplus = int(below.Offset - l.Front().Offset)
+	}
+	return q.ready, surplus, nil
+}
+
+// readHeads passes on the ready messages in the order of service, until each says no more or the time is up. It reads
+// at least one block.
+func (s *Shard) readHeads(id uint64, patience time.Duration, each func(message.Stored) (more bool)) error {
+	browser, err := s.Browse(id, Ready, nil)
+	if err != nil {
+		return err
+	}
+	defer browser.Close()
+	var block []Seen
+	for began, more := time.Now(), true; more; more = more && time.Since(began) < patience {
+		block, more, err = browser.Next(block[:0])
+		if err != nil {
+			return err
+		}
+		for _, seen := range block {
+			if !each(seen.Message) {
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+// maxSampleBytes bounds the properties in the answer to a HeadsQuery.
+const maxSampleBytes = 1 << 20
+
+// A HeadsQuery asks how the first so many of a queue's ready messages would be routed.
+type HeadsQuery struct {
+	Count int
+	// ByProperties tells messages apart by those too, and not only by their routing keys.
+	ByProperties bool
+	MaxSamples   int
+	Patience     time.Duration
+}
+
+// A Sample stands for some messages that are routed alike.
+type Sample struct {
+	Exchange, Key   string
+	Properties, BCC []byte
+	Count           int
+	Bytes           int64 // of their bodies
+}
+
+// SampleHeads answers a HeadsQuery. The samples may stand for fewer messages than were asked about.
+func (s *Shard) SampleHeads(id uint64, query HeadsQuery) (samples []Sample, _ error) {
+	places, read, bytes := map[string]int{}, 0, 0
+	var likeness []byte
+	err := s.readHeads(id, query.Patience, func(stored message.Stored) bool {
+		m := stored.Message()
+		likeness = append(append(likeness[:0], byte(len(m.Key))), m.Key...)
+		copies, _ := message.Headers(m.Properties).Get("CC")
+		blind := stored.Extras().BCC
+		likeness = append(append(likeness, copies.Data...), blind...)
+		if query.ByProperties {
+			likeness = append(likeness, m.Properties...)
+		}
+		place, known := places[string(likeness)]
+		if !known {
+			if len(samples) == query.MaxSamples || bytes > maxSampleBytes {
+				return false
+			}
+			place, bytes = len(samples), bytes+len(m.Properties)
+			places[string(likeness)], samples = place, append(samples, Sample{string(m.Exchange), string(m.Key), slices.Clone(m.Properties), slices.Clone(blind), 0, 0})
+		}
+		samples[place].Count++
+		samples[place].Bytes += int64(len(m.Body))
+		read++
+		return read < query.Count
+	})
+	return samples, err
+}

@@ -1,0 +1,59 @@
+package shard
+
+import (
+	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// MeanSize is that of the bodies of a queue's ready messages, or zero.
+func (s *Shard) MeanSize(id uint64) int {
+	s.lock()
+	defer s.unlock()
+	if q := s.lookup(id); q != nil && q.ready.count > 0 {
+		return int(q.ready.bytes / int64(q.ready.count))
+	}
+	return 0
+}
+
+// Get takes a queue's first ready message, if there is one, and passes it to deliver under the
+// shard's lock, with the number that remain.
+func (s *Shard) Get(id uint64, autoAck bool, deliver func(d *Delivery, remaining int)) (found bool, err error) {
+	return s.GetOnLoan(id, autoAck, Loan{}, deliver)
+}
+
+// GetOnLoan is Get for another node.
+func (s *Shard) GetOnLoan(id uint64, autoAck bool, loan Loan, deliver func(d *Delivery, remaining int)) (found bool, err error) {
+	c := &Consumer{Subscription: Subscription{AutoAck: autoAck, Prefetch: 1, Loan: loan}, shard: s}
+	for again := true; again && err == nil; {
+		s.lock()
+		if c.queue, err = s.openToTake(id); err != nil {
+			s.unlock()
+			break
+		}
+		found, again, err = s.getAndUnlock(c, deliver)
+	}
+	return found, err
+}
+
+func (s *Shard) getAndUnlock(c *Consumer, deliver func(*Delivery, int)) (found, again bool, err error) {
+	q := c.queue
+	if q.used, q.symptoms.Fetched = s.steady(), s.now(); q.ready.count == 0 {
+		q.traffic[counters.GetEmpty]++
+		s.unlock()
+		return false, false, nil
+	}
+	var item backlog.Item
+	l := q.first()
+	if l.Head(&item); !s.leased(l, &item, c) {
+		return false, true, s.unlockAndSync()
+	}
+	defer s.unlock()
+	if item.Message == nil {
+		return false, true, s.load(l, item.Position)
+	}
+	s.openLoan(c)
+	deliver(s.offer(c, l, &item), q.ready.count-1)
+	s.handedOver(c, l, &item)
+	s.wake(q) // its consumers may have been waiting behind this message
+	return true, false, nil
+}

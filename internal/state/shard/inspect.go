@@ -1,0 +1,174 @@
+package shard
+
+import (
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/base/counters"
+)
+
+// Counts describe a queue at one moment.
+type Counts struct {
+	Ready, Held, Parked, Consumers int
+	Bytes                          int64 // in the bodies of those that are ready or held; of a stream, as they are stored
+}
+
+// State is all that an operator may want to know about a queue.
+type State struct {
+	Counts
+	Unacked      int
+	UnackedBytes int64
+	// A stream's unacked deliveries are counted here instead, since their messages are among its ready ones.
+	StreamUnacked      int
+	StreamUnackedBytes int64
+	Traffic            counters.Counts
+	// Starved says that messages are ready, and no consumer has room for one.
+	Starved bool
+	// Mortal says that some ready message may have a time to live of its own.
+	Mortal bool
+	// Away says that nothing else is known, since its shard has no leader or it is between two.
+	Away bool
+	// ActiveLoan is the token of its single active consumer, if that is a loan.
+	ActiveLoan uint64
+	// A stream has the offsets from FirstOffset up to, but without, NextOffset. All count as ready.
+	FirstOffset, NextOffset uint64
+	Symptoms
+}
+
+// Length counts every message of the queue once, whatever its standing.
+func (s *State) Length() int { return s.Ready + s.Held + s.Parked + s.Unacked }
+
+// Unsettled counts the deliveries that consumers have yet to settle, whatever the type of the queue.
+func (s *State) Unsettled() int { return s.Unacked + s.StreamUnacked }
+
+// UnsettledBytes is the size of their bodies.
+func (s *State) UnsettledBytes() int64 { return s.UnackedBytes + s.StreamUnackedBytes }
+
+// Symptoms are when things last happened to a queue that may be signs of trouble, in Unix
+// milliseconds, or zero if they have not since the node started.
+type Symptoms struct {
+	Arrived int64 // a message came
+	// DeadLetters says that the last one to come was a dead letter.
+	DeadLetters bool
+	Fetched     int64 // a client asked for one with a get
+	Downgraded  int64 // a persistent message came, which it cannot keep through a restart
+	// Looped is when a message was requeued that had by then come back Returns times, loopReturns or more.
+	Looped  int64
+	Returns int
+}
+
+const loopReturns = 5
+
+func (q *liveQueue) counts() Counts {
+	counts := Counts{Ready: q.ready.count, Held: q.waiting().count - q.ready.count, Parked: q.parked.count, Bytes: q.waiting().bytes}
+	if l := q.history(); q.Stream != nil {
+		counts.Ready, counts.Bytes = int(l.End().Offset-l.Front().Offset), counts.Bytes+l.Bytes
+	}
+	if q.consumers != nil {
+		counts.Consumers = q.consumers.Len()
+	}
+	return counts
+}
+
+// Inspect describes a queue. It changes nothing, reads no disk, and does not count as a use.
+func (s *Shard) Inspect(id uint64) (_ State, found bool) {
+	s.lock()
+	defer s.unlock()
+	q, err := s.find(id)
+	if err != nil {
+		return State{}, false
+	}
+	return q.state(), true
+}
+
+// InspectAll describes every queue that is served here, by id.
+func (s *Shard) InspectAll() map[uint64]State {
+	s.lock()
+	defer s.unlock()
+	states := make(map[uint64]State, len(s.queues))
+	for id, q := range s.queues {
+		if q.live && !q.closed {
+			states[id] = q.state()
+		}
+	}
+	return states
+}
+
+// IsStill says that InspectAll would give the same again.
+func (s *Shard) IsStill(states map[uint64]State) bool {
+	s.lock()
+	defer s.unlock()
+	served := 0
+	for id, q := range s.queues {
+		if q.live && !q.closed {
+			if state, known := states[id]; !known || state != q.state() {
+				return false
+			}
+			served++
+		}
+	}
+	return served == len(states)
+}
+
+func (q *liveQueue) state() State {
+	state := State{
+		Counts: q.counts(), Unacked: q.unacked.count, UnackedBytes: q.unacked.bytes, Traffic: q.traffic,
+		Starved: q.ready.count > 0 && len(q.turns) == 0, Symptoms: q.symptoms,
+		Mortal: slices.ContainsFunc(q.lanes, func(l *lane) bool { return l.Mortal }),
+	}
+	if q.moves.stalled { // dead letters that wait for disk space
+		state.Held += q.dying()
+	}
+	if q.active != nil {
+		state.ActiveLoan = q.active.Loan.Token
+	}
+	if l := q.history(); q.Stream != nil {
+		state.FirstOffset, state.NextOffset = l.Front().Offset, l.End().Offset
+		state.StreamUnacked, state.StreamUnackedBytes, state.Unacked, state.UnackedBytes = state.Unacked, state.UnackedBytes, 0, 0
+	}
+	return state
+}
+
+// Active says that the consumer is not waiting behind a single active one. A proxy that cannot tell gives
+// its loan instead, to be compared with its queue's ActiveLoan.
+func (c *Consumer) Active() (active bool, loan uint64) {
+	if c.remote != nil {
+		return c.remote.Active()
+	}
+	c.shard.lock()
+	defer c.shard.unlock()
+	return !c.queue.SingleActiveConsumer || c.queue.active == c, 0
+}
+
+// Settled is when the consumer last settled a delivery, in Unix milliseconds, or zero.
+func (c *Consumer) Settled() int64 {
+	if c.remote != nil {
+		return c.remote.settled.Load()
+	}
+	c.shard.lock()
+	defer c.shard.unlock()
+	return c.settled
+}
+
+// Spot is where the delivery's message lies.
+func (r Receipt) Spot() (queue uint64, _ Spot) {
+	if r.lane == nil { // it is a proxy's, or from a stream
+		return r.consumer.queue.id, Spot{uint64(r.farLane), r.position}
+	}
+	return r.lane.Key.Queue, Spot{r.lane.Lane, r.position}
+}
+
+// Consumer is the one that was given the delivery. Each Get has its own, with no Sink.
+func (r Receipt) Consumer() *Consumer { return r.consumer }
+
+// Owner is that of its queue's definition.
+func (c *Consumer) Owner() any {
+	c.shard.lock()
+	defer c.shard.unlock()
+	return c.queue.Owner
+}
+
+// Sink is where the consumer's messages go.
+func (c *Consumer) Sink() Sink { return c.sink }
+
+// Returns is how often the delivery's message had come back before.
+func (r Receipt) Returns() int { return int(r.returns) }

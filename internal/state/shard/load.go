@@ -1,0 +1,108 @@
+package shard
+
+import (
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
+)
+
+// loads are those who wait for a block from disk. One goroutine serves them in turn, and lives only
+// while there are any.
+type loads struct {
+	wanted   []borrower
+	deferred []borrower // could not be read for lack of descriptors; Tick tries again
+	loader   bool
+}
+
+// A borrower is a queue, or a consumer of a stream.
+type borrower interface {
+	// fetch reads its block, if that is still wanted. It may let go of the lock meanwhile.
+	fetch(*Shard) error
+	// fetched ends its wait.
+	fetched(*Shard)
+}
+
+// requestLoad has a lane's head read, and its queue woken then.
+func (s *Shard) requestLoad(l *lane) {
+	q := l.owner
+	if q.unread = l; !q.loading {
+		q.loading = true
+		s.borrow(q)
+	}
+}
+
+func (s *Shard) borrow(b borrower) {
+	if s.closed {
+		return
+	}
+	s.wanted = append(s.wanted, b)
+	if !s.loader {
+		s.loader = true
+		s.loaders.Go(s.runLoads)
+	}
+}
+
+func (s *Shard) runLoads() {
+	s.lock()
+	defer s.unlock()
+	for len(s.wanted) > 0 && !s.closed {
+		b := s.wanted[0]
+		s.wanted[0], s.wanted = nil, s.wanted[1:]
+		if b.fetch(s) != nil {
+			s.deferred = append(s.deferred, b)
+			continue
+		}
+		b.fetched(s)
+		s.dispatchWoken() // before the next load can evict this one
+	}
+	s.loader = false
+}
+
+func (q *liveQueue) fetch(s *Shard) error {
+	if !q.stillWantsLoad() {
+		return nil
+	}
+	return s.loadHead(q.unread)
+}
+
+func (q *liveQueue) fetched(s *Shard) {
+	q.loading = false
+	s.wake(q)
+}
+
+// stillWantsLoad keeps many queues with one slow client from churning the cache for nothing.
+func (q *liveQueue) stillWantsLoad() bool {
+	for len(q.turns) > 0 && !q.turns.first().sink.Ready() {
+		q.stall(q.turns.first())
+	}
+	return (len(q.turns) > 0 || q.watched) && q.unread.Ready() > 0
+}
+
+func (s *Shard) loadHead(l *lane) error {
+	var item backlog.Item
+	if l.Head(&item); item.Message != nil {
+		return nil
+	}
+	return s.load(l, item.Position)
+}
+
+// load caches the block of a position. It lets go of the lock meanwhile.
+func (s *Shard) load(l *lane, position uint64) error {
+	load := l.PlanLoad(position)
+	s.unlock()
+	load.Run()
+	s.lock()
+	err := load.Install()
+	if vfs.IsTransient(err) {
+		s.options.Logger.Warn("cannot read a backlog just now", "error", err)
+	} else if err != nil {
+		s.options.Fail(err)
+	}
+	return err
+}
+
+func (s *Shard) retryLoads() {
+	for _, b := range s.deferred {
+		b.fetched(s)
+	}
+	s.deferred = nil
+}

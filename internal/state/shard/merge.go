@@ -1,0 +1,208 @@
+package shard
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
+)
+
+// Queues have the same ids in all shards, so one shard can be made of many by joining their states. What was
+// on its way between them is then seen to: a moving queue stays where all of it is, and each shipment that
+// had not been taken is applied.
+
+// mergeFlush bounds the memory for shipments.
+const mergeFlush = 16 << 20
+
+// A Part is the state of one shard, which no other of the same merge shares a pack's id with.
+type Part struct {
+	Number uint32
+	Era    uint64
+	State  []byte
+}
+
+type merger struct {
+	*Shard
+	parts  map[uint32]*Shard
+	owners map[uint64]uint32 // by queue
+}
+
+// Merge makes the state of a lone node's shard with the queues that are wanted, and counts their messages. The
+// parts' packs lie in a directory, which it leaves with those that the state names.
+func Merge(files vfs.FS, dir string, parts []Part, wanted map[uint64]Definition) (state []byte, messages map[uint64]int, err error) {
+	m := merger{parts: map[uint32]*Shard{}, owners: map[uint64]uint32{}}
+	for _, p := range parts {
+		offline, err := OpenOffline(files, dir, p.State)
+		if err != nil {
+			return nil, nil, err
+		}
+		defer offline.Close()
+		m.parts[p.Number] = offline.shard
+		m.claimQueues(p.Number, wanted)
+	}
+	if m.Shard, err = New(Options{FS: files, Dir: dir, Log: nowhere{}, Budget: NewBudget(mergeFlush), BlockSize: offlineBlock}); err != nil {
+		return nil, nil, err
+	}
+	defer m.Close()
+	var joined []byte
+	for _, p := range parts {
+		joined = m.appendOwned(joined, p.State, p.Number, backlog.Subject)
+	}
+	if err := m.Restore(raftgroup.Position{}, joined); err != nil {
+		return nil, nil, err
+	}
+	for id, definition := range wanted {
+		m.adopt(id, definition)
+	}
+	for _, p := range parts {
+		for _, to := range slices.Sorted(maps.Keys(m.parts[p.Number].outboxes)) {
+			if err := m.deliver(p, to); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	image := m.capture()
+	if err := m.run(image.Flush); err != nil {
+		return nil, nil, err
+	}
+	return image.Bytes(), m.countStored(), m.removePacks(m.store.Garbage())
+}
+
+// adopt makes a dormant queue ready for messages, whether or not the log has told of it.
+func (s *Shard) adopt(id uint64, definition Definition) {
+	q := s.ensure(id)
+	if q.Definition = &definition; q.Stream != nil && q.history().Empty() {
+		q.history().Grain = q.Stream.Grain()
+	}
+}
+
+func (m *merger) claimQueues(number uint32, wanted map[uint64]Definition) {
+	for id, q := range m.parts[number].queues {
+		if _, exists := wanted[id]; !exists {
+			continue
+		}
+		if rival, claimed := m.owners[id]; !claimed || q.transit.compare(m.parts[rival].queues[id].transit) > 0 {
+			m.owners[id] = number
+		}
+	}
+}
+
+// compare puts last the copy of a queue that has most of it. That is the one which it is leaving, until it is gone.
+func (t transit) compare(other transit) int {
+	rank := func(t transit) int {
+		switch {
+		case t.arriving:
+			return 1
+		case t.stage == gone:
+			return 0
+		}
+		return 2
+	}
+	return cmp.Or(cmp.Compare(rank(t), rank(other)), cmp.Compare(t.move, other.move), cmp.Compare(other.stage, t.stage))
+}
+
+// appendOwned adds the records of a shard's that are about no queue, or about one that it owns, but none that
+// only a cluster needs. They have been read once.
+func (m *merger) appendOwned(to, records []byte, number uint32, subject func(record.Kind, *record.Reader) (id uint64, about bool)) []byte {
+	for len(records) > 0 {
+		kind, payload, rest, _ := record.Next(records)
+		fields := record.NewReader(payload)
+		id, about := subject(kind, &fields)
+		if kind != kindSource && kind != kindCopied && kind != kindTransit && kind != kindArrive && (!about || m.owners[id] == number) {
+			to = append(to, records[:len(records)-len(rest)]...)
+		}
+		records = rest
+	}
+	return to
+}
+
+// shippedSubject is [backlog.Subject] for a shipment's records. Its messages count wherever their queues now are,
+// but the copy of a moving queue only where that has arrived.
+func shippedSubject(kind record.Kind, fields *record.Reader) (id uint64, about bool) {
+	if kind != kindImport {
+		return fields.Uint(), kind != kindEnqueue
+	}
+	fields.Count()
+	key, _ := readTarget(fields)
+	return key.Queue, true
+}
+
+// deliver applies the shipments in an outbox that its shard had not taken, and puts back what that had declined.
+func (m *merger) deliver(from Part, to uint32) (err error) {
+	sender := m.parts[from.Number]
+	taken := new(source)
+	if receiver := m.parts[to]; receiver != nil {
+		taken = receiver.source(SourceOf(from.Number, from.Era))
+	}
+	var next uint64
+	sender.lock()
+	defer sender.unlock()
+	for more := true; more && err == nil; {
+		var fault error
+		more, err = sender.readOn(sender.lane(outboxFor(to)), next, func(item *backlog.Item) {
+			_, fallbacks, body := message.Stored(item.Message).Parts()
+			next = item.Position + 1
+			if next > taken.applied {
+				fault = cmp.Or(fault, m.take(body, fallbacks, to))
+			} else {
+				fault = cmp.Or(fault, m.putBack(body, fallbacks, taken.refusals[next]))
+			}
+		})
+		if err = cmp.Or(err, fault); err == nil && m.Dirty() > mergeFlush {
+			err = m.Flush()
+		}
+	}
+	return err
+}
+
+func (m *merger) take(shipment Shipment, fallbacks Fallbacks, to uint32) error {
+	b, claims, err := slices.Clone(shipment).unpack()
+	if err != nil {
+		return err
+	}
+	refused, err := m.takeBatch(b, claims, to)
+	return cmp.Or(err, m.putBack(shipment, fallbacks, refused))
+}
+
+// putBack returns a shipment's declined messages to the queues that they came from.
+func (m *merger) putBack(shipment Shipment, fallbacks Fallbacks, refused []uint64) error {
+	m.lock()
+	defer m.unlock()
+	records, err := m.appendReturns(nil, shipment, fallbacks, refused, func(id uint64) bool { return m.queues[id] != nil })
+	return cmp.Or(err, m.apply(records, false))
+}
+
+func (m *merger) takeBatch(b *Batch, claims []claim, to uint32) (refused []uint64, _ error) {
+	m.lock()
+	defer m.unlock()
+	b.Mode = Forced
+	for i := range b.guards {
+		b.guards[i].target.Gentle = false // no queue is counted yet
+	}
+	v := m.admit(b) // which knows a duplicate, and a queue that has been deleted
+	records := append(m.appendOwned(nil, b.records, to, shippedSubject), m.records...)
+	m.records = nil
+	for _, c := range claims {
+		if m.owners[c.queue] == to {
+			records = m.appendOutcome(records, c)
+		}
+	}
+	return v.refused, m.apply(records, false)
+}
+
+// appendOutcome ends a delivery as a transaction did.
+func (m *merger) appendOutcome(records []byte, c claim) []byte {
+	switch l := m.lane(backlog.Key{Queue: c.queue, Lane: c.Lane}); {
+	case l.IsStream() || !l.Holds(c.Position):
+	case c.outcome == Acked:
+		return appendSettle(records, l.Key, backlog.Extend(nil, c.Position), int64(c.size))
+	case c.outcome == Rejected:
+		return backlog.AppendNote(records, kindNote, l.Key, backlog.Note{Position: c.Position, Returns: 1, Fate: uint8(message.Rejected), Size: int(c.size)})
+	}
+	return records
+}

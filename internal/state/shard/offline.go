@@ -1,0 +1,92 @@
+package shard
+
+import (
+	"math"
+
+	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
+)
+
+// offlineBlock is the size of the blocks that are made away from a running node.
+const offlineBlock = 256 << 10
+
+// An Offline shard reads another's files, and changes none. It is a follower that never leads, and belongs to
+// one goroutine.
+type Offline struct {
+	shard *Shard
+	// These are nil unless entries have been lost; see doubt.go.
+	sure   map[*lane]uint64
+	queues map[uint64]Definition
+}
+
+// nowhere is the log of a shard that proposes nothing.
+type nowhere struct{}
+
+func (nowhere) Wake()     {}
+func (nowhere) WakeSoon() {}
+
+// OpenOffline gives the shard that has a state, as in a manifest or a snapshot, and its packs in a directory.
+func OpenOffline(files vfs.FS, dir string, state []byte) (*Offline, error) {
+	s, err := New(Options{
+		FS: files, Dir: dir, Log: nowhere{}, Directory: new(Directory), Budget: NewBudget(math.MaxInt64 / 2), BlockSize: offlineBlock,
+		Fail: func(error) {}, readOnly: true, // whoever meets damage is given the error
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Offline{shard: s}, s.Restore(raftgroup.Position{}, state)
+}
+
+// Close lets go of its files.
+func (o *Offline) Close() { o.shard.store.Close() }
+
+// Messages counts those of each queue that is here, and is not merely on its way.
+func (o *Offline) Messages() map[uint64]int { return o.shard.countStored() }
+
+func (s *Shard) countStored() map[uint64]int {
+	counts := map[uint64]int{}
+	for id, q := range s.queues {
+		if id < firstOutbox && !q.transit.arriving && q.transit.stage != gone {
+			for _, l := range q.allLanes() {
+				counts[id] += l.Stored()
+			}
+		}
+	}
+	return counts
+}
+
+// Drop leaves out a queue.
+func (o *Offline) Drop(id uint64) {
+	if q := o.shard.queues[id]; q != nil {
+		o.shard.applyDrop(q)
+	}
+}
+
+// IsStream says whether the log has made a queue one.
+func (o *Offline) IsStream(id uint64) bool { return o.shard.queues[id].history().IsStream() }
+
+// IsOutbox says whether an id is that of no queue, but of shipments for another shard.
+func IsOutbox(id uint64) bool { return id >= firstOutbox }
+
+// Extent is as for [backlog.Store].
+func (o *Offline) Extent() (packs int, bytes int64) { return o.shard.store.Extent() }
+
+// Export copies its messages into new packs, and gives the state that goes with those. It needs no Gap. After
+// it the shard can only be counted and closed.
+func (o *Offline) Export(x backlog.Export) (state []byte, _ error) {
+	x.Gap = kafkabatch.Gap
+	if err := o.shard.store.Export(x); err != nil {
+		return nil, err
+	}
+	if o.sure != nil {
+		for backlog := range o.shard.store.Queues() {
+			backlog.Mark = backlog.Next() // any may have been delivered
+		}
+	}
+	// A member that went on with a restored node would read from its own place, which may be past the copy's end.
+	o.shard.memberships = memberships{}
+	image := o.shard.capture()
+	return image.Bytes(), nil
+}

@@ -1,0 +1,49 @@
+package shard
+
+import (
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// Oldest is when the oldest ready message arrived, or zero if there is none. It may read a block for
+// each priority, and remembers what that told it.
+func (s *Shard) Oldest(id uint64) (arrived int64) {
+	s.lock()
+	defer s.unlock()
+	q, err := s.find(id)
+	if err != nil {
+		return 0
+	}
+	for _, l := range slices.Clone(q.lanes) {
+		if time := s.headTime(l); time != 0 && (arrived == 0 || time < arrived) {
+			arrived = time
+		}
+	}
+	return arrived
+}
+
+// headTime may let go of the lock.
+func (s *Shard) headTime(l *lane) int64 {
+	item := backlog.Item{Position: l.Front().Position}
+	switch {
+	case l.owner.closed || l.Empty() || !l.IsStream() && l.Ready() == 0:
+		return 0
+	case !l.IsStream():
+		l.Head(&item)
+	}
+	if item.Message != nil {
+		l.head.position, l.head.time = item.Position, message.Stored(item.Message).Time()
+	} else if l.head.time == 0 || l.head.position != item.Position {
+		look := l.PlanLook(backlog.Range{From: item.Position, To: item.Position + 1}, false)
+		defer look.Close()
+		s.unlock()
+		err := look.Run()
+		if s.lock(); err != nil {
+			return 0 // whoever needs the message will meet that too
+		}
+		l.head.position, l.head.time = item.Position, message.Stored(look.Items[0].Message).Time()
+	}
+	return l.head.time
+}

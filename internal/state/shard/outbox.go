@@ -1,0 +1,205 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// What must happen in two shards, or not at all, is committed in one, with the other's part as a
+// shipment in an outbox. That is a dormant queue, one for each other shard. Whoever leads sends its
+// shipments on, numbered by their positions, and removes them once they have been taken.
+
+const (
+	firstOutbox = 1 << 56 // plus the number of the shard that it is for
+	// consignment is about how many bytes go at once.
+	consignment = 2 << 20
+)
+
+func outboxFor(shard uint32) backlog.Key { return backlog.Key{Queue: firstOutbox + uint64(shard)} }
+
+// Forward adds a shipment for another shard.
+func (b *Batch) Forward(to uint32, shipment Shipment) {
+	b.Enqueue(&message.Message{Properties: b.fallbacks[to], Body: shipment}, []Target{{Key: outboxFor(to), Persistent: true}}, Check{})
+	delete(b.fallbacks, to)
+}
+
+func bare(records []byte) Shipment { return (&Batch{Mode: Forced, records: records}).Ship(0) }
+
+// proposeForward has records applied in another shard, if those gathered so far are committed here.
+func (s *Shard) proposeForward(to uint32, records []byte) { s.proposeShipment(to, bare(records)) }
+
+func (s *Shard) proposeShipment(to uint32, shipment Shipment) {
+	s.records = appendEnqueue(s.records, &message.Message{Body: shipment}, []Target{{Key: outboxFor(to), Persistent: true}}, nil)
+}
+
+// applyForward is the same, as part of applying an entry.
+func (s *Shard) applyForward(to uint32, records []byte) {
+	s.lane(outboxFor(to)).Append((&message.Message{Body: bare(records)}).Append(nil), nil, false)
+	signal(s.options.Outgoing)
+}
+
+// Owed lists the shards for which a leader has shipments.
+func (s *Shard) Owed() (shards []uint32) {
+	s.lock()
+	defer s.unlock()
+	for to := range s.outboxes {
+		if s.started && !s.lane(outboxFor(to)).Empty() {
+			shards = append(shards, to)
+		}
+	}
+	return shards
+}
+
+// Consignment is the oldest shipments of an outbox, with the first one's waybill.
+type Consignment struct {
+	To        uint32
+	Waybill   Waybill
+	Shipments []Shipment
+
+	fallbacks []Fallbacks // for each; they stay with the sender
+}
+
+// Declinable says that the sender must learn what has been refused.
+func (c *Consignment) Declinable() bool {
+	return slices.ContainsFunc(c.fallbacks, func(f Fallbacks) bool { return len(f) > 0 })
+}
+
+// Outgoing gives the oldest of the shipments for a shard, if there are any.
+func (s *Shard) Outgoing(to uint32, era uint64) (c Consignment, err error) {
+	s.lock()
+	defer s.unlock()
+	if !s.started {
+		return c, ErrElsewhere
+	}
+	l := s.lane(outboxFor(to))
+	first := l.Front().Position
+	for bytes := 0; bytes < consignment && err == nil; {
+		var more bool
+		more, err = s.readOn(l, first+uint64(len(c.Shipments)), func(item *backlog.Item) {
+			_, fallbacks, body := message.Stored(item.Message).Parts()
+			c.Shipments, c.fallbacks = append(c.Shipments, slices.Clone(body)), append(c.fallbacks, slices.Clone(fallbacks))
+			bytes += len(body)
+		})
+		if !more {
+			break
+		}
+	}
+	if s.holds > 0 { // which may have begun while the lock was let go
+		return Consignment{}, errHeld
+	}
+	c.To, c.Waybill = to, Waybill{Source: SourceOf(s.options.Number, era), Number: first + 1, Answered: first}
+	return c, err
+}
+
+// SourceOf is the waybills' name for a shard in one of its eras. A shard that has forgotten part of its outbox
+// will use those numbers again.
+func SourceOf(number uint32, era uint64) uint64 { return uint64(number) | era<<32 }
+
+var errHeld = errors.New("the outboxes are being held")
+
+// HoldOutboxes has the shard neither send nor remove a shipment until resume is called, once. The states of
+// shards that are all held so agree on each shipment: it has been taken, or is still in its outbox.
+func (s *Shard) HoldOutboxes() (resume func()) {
+	s.lock()
+	defer s.unlock()
+	s.holds++
+	return func() {
+		s.lock()
+		defer s.unlock()
+		s.holds--
+	}
+}
+
+// readOn visits a block's worth of a lane's messages from a position on, away from the lock. No consumer
+// may have taken any. It may visit none and yet have more.
+func (s *Shard) readOn(l *lane, from uint64, visit func(*backlog.Item)) (more bool, err error) {
+	look := l.PlanLook(backlog.Range{From: from, To: math.MaxUint64}, false)
+	for look != nil && len(look.Items) == 0 {
+		look = l.PlanLook(backlog.Range{From: look.Next, To: math.MaxUint64}, false)
+	}
+	if look == nil {
+		return false, nil
+	}
+	defer look.Close()
+	s.unlock()
+	if err = look.Run(); err == nil {
+		for i := range look.Items {
+			visit(&look.Items[i])
+		}
+	}
+	if s.lock(); l.owner.closed {
+		return false, l.owner.absence()
+	} else if err != nil {
+		err = s.judge(look, err)
+	}
+	return true, err
+}
+
+// Delivered durably removes a consignment, and puts back those of its messages that were declined. If it is
+// Declinable, refused has the tokens for each shipment.
+func (s *Shard) Delivered(c *Consignment, refused [][]uint64) error {
+	s.lock()
+	if err := s.proposeDelivered(c, refused); err != nil {
+		s.unlock()
+		return err
+	}
+	return s.unlockAndSync()
+}
+
+func (s *Shard) proposeDelivered(c *Consignment, refused [][]uint64) (err error) {
+	if s.holds > 0 {
+		return errHeld
+	}
+	if !s.started {
+		return ErrElsewhere
+	}
+	exists := func(id uint64) bool {
+		listed, _ := s.options.Directory.find(id)
+		return listed.Definition != nil && (s.queues[id] == nil || !s.queues[id].closed)
+	}
+	var returns []byte
+	outbox, first := s.lane(outboxFor(c.To)), c.Waybill.Answered
+	for i, tokens := range refused {
+		if !outbox.Holds(first + uint64(i)) { // another leader has seen to it meanwhile
+			continue
+		}
+		returns, err = s.appendReturns(returns, c.Shipments[i], c.fallbacks[i], tokens, exists)
+		if err != nil {
+			return err
+		}
+	}
+	s.records = appendSettle(append(s.records, returns...), outbox.Key, []backlog.Range{{To: first + uint64(len(c.Shipments))}}, 0)
+	return nil
+}
+
+// AwaitOutboxes returns once all that has been committed for some shards, or with none for any, has
+// been committed there too.
+func (s *Shard) AwaitOutboxes(ctx context.Context, shards ...uint32) error {
+	if shards == nil {
+		shards = s.Owed()
+	}
+	s.lock()
+	defer s.unlock()
+	for _, to := range shards {
+		for end := s.lane(outboxFor(to)).Next(); s.started && s.lane(outboxFor(to)).Front().Position < end; {
+			shipped := s.shipped.next()
+			s.unlock()
+			select {
+			case <-shipped:
+			case <-ctx.Done():
+			}
+			if s.lock(); ctx.Err() != nil {
+				return ctx.Err()
+			}
+		}
+	}
+	if !s.started {
+		return ErrElsewhere
+	}
+	return nil
+}

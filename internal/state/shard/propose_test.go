@@ -1,0 +1,35 @@
+package shard
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
+)
+
+func TestNoMessageStaysInABufferThatWentBackToThePool(t *testing.T) {
+	for _, size := range []int{ownEntry, LargeMessage, alone - 100} {
+		s := startFrom(t, crashfs.New(), nil, plainSettings())
+		body := bytes.Repeat([]byte{'m'}, size)
+		var b Batch
+		b.Enqueue(&message.Message{Properties: []byte{0, 0}, Body: body}, []Target{{Key: backlog.Key{Queue: queueID}, Persistent: true}}, Check{})
+		buffer := b.records
+		s.Submit(&b, func(error) {})
+		if entry := s.newest.records; &entry[0] != &buffer[0] {
+			t.Errorf("a batch of %d bytes was copied", size)
+		}
+		if held := s.options.Budget.uncommitted.used.Load(); held < int64(cap(buffer)) {
+			t.Errorf("the budget knows of %d bytes, but the buffer has %d", held, cap(buffer))
+		}
+		commit(t, s)
+		clear(buffer) // as its next user would
+
+		s.queues[queueID].lanes[0].lease = 1 // spares Get a wait for its mark
+		var got []byte
+		if _, err := s.Get(queueID, false, func(d *Delivery, _ int) { got = bytes.Clone(d.Body) }); err != nil || !bytes.Equal(got, body) {
+			t.Errorf("a message of %d bytes came back altered: %v", size, err)
+		}
+	}
+}

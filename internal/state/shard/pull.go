@@ -1,0 +1,189 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// A reader that pulls from a stream keeps its own place, and reads on its own goroutine, past the
+// cache and away from the lock. So however much history it replays, it holds up nobody.
+
+// ErrOutOfRange is for an offset that a stream has dropped, or has not come to.
+var ErrOutOfRange = errors.New("the offset is out of range")
+
+// Bounds are a stream's offsets, from First up to, but without, Next.
+type Bounds struct{ First, Next uint64 }
+
+func (l *lane) bounds() Bounds { return Bounds{l.Front().Offset, l.End().Offset} }
+
+func (s *Shard) stream(id uint64) (*lane, error) {
+	q, err := s.find(id)
+	if err != nil {
+		return nil, err
+	}
+	return q.history(), nil
+}
+
+// Number is the shard's in the catalog.
+func (s *Shard) Number() uint32 { return s.options.Number }
+
+// Bounds gives those of a stream.
+func (s *Shard) Bounds(id uint64) (Bounds, error) {
+	s.lock()
+	defer s.unlock()
+	l, err := s.stream(id)
+	if err != nil {
+		return Bounds{}, err
+	}
+	return l.bounds(), nil
+}
+
+// Read visits a stream's messages, from the one that has an offset, for as long as visit asks for
+// more and there were more at the start. A message is valid only during its visit.
+func (s *Shard) Read(id, offset uint64, visit func(offset uint64, m message.Stored) (more bool)) (Bounds, error) {
+	s.lock()
+	defer s.unlock()
+	l, err := s.stream(id)
+	if err != nil {
+		return Bounds{}, err
+	}
+	bounds := l.bounds()
+	if offset < bounds.First || offset > bounds.Next {
+		return bounds, ErrOutOfRange
+	}
+	for at, more := l.locate(offset), true; more && at.Offset < bounds.Next && at.Position >= l.Front().Position; {
+		look := l.PlanLook(backlog.Range{From: at.Position, To: math.MaxUint64}, false)
+		s.unlock()
+		err := look.Run()
+		for i := 0; err == nil && more && i < len(look.Items) && at.Offset < bounds.Next; i++ {
+			m := message.Stored(look.Items[i].Message)
+			if at.Offset+kafkabatch.Span(m) > offset {
+				more = visit(at.Offset, m)
+			}
+			at = at.After(kafkabatch.Span(m))
+		}
+		look.Close()
+		if s.lock(); l.owner.deposed { // its files may be another leader's by now
+			return bounds, ErrElsewhere
+		} else if err != nil {
+			if err = s.judge(look, err); err != nil {
+				return bounds, err
+			}
+		}
+	}
+	return bounds, nil
+}
+
+// locate is Seek, made exact if that takes no reading.
+func (l *lane) locate(offset uint64) backlog.Place {
+	at := l.Seek(offset)
+	for at.Offset < offset && l.IsDirty(at.Position) {
+		next := at.After(kafkabatch.Span(l.Read(at.Position)))
+		if next.Offset > offset {
+			break
+		}
+		at = next
+	}
+	return at
+}
+
+// Pulled counts messages that a reader has been sent.
+func (s *Shard) Pulled(id uint64, n int) {
+	s.lock()
+	defer s.unlock()
+	if q := s.lookup(id); q != nil {
+		q.traffic[counters.DeliverNoAck] += uint64(n)
+	}
+}
+
+// AwaitGrowth returns once one of some streams, given by shard and id, has gone past an offset or is no
+// longer served there, or else when ctx ends.
+func AwaitGrowth(ctx context.Context, beyond map[*Shard]map[uint64]uint64) {
+	grown := make(chan struct{}, 1)
+	for s, ends := range beyond {
+		s.addPuller(grown, ends)
+	}
+	select {
+	case <-grown:
+	case <-ctx.Done():
+	}
+	for s, ends := range beyond {
+		s.removePuller(grown, ends)
+	}
+}
+
+func (s *Shard) addPuller(grown chan struct{}, ends map[uint64]uint64) {
+	s.lock()
+	defer s.unlock()
+	for id, end := range ends {
+		q, err := s.find(id)
+		if err != nil || q.history().End().Offset > end {
+			signal(grown)
+			return
+		}
+		if q.pullers == nil {
+			q.pullers = map[chan struct{}]struct{}{}
+		}
+		q.pullers[grown] = struct{}{}
+	}
+}
+
+func (s *Shard) removePuller(grown chan struct{}, ends map[uint64]uint64) {
+	s.lock()
+	defer s.unlock()
+	for id := range ends {
+		if q := s.lookup(id); q != nil {
+			delete(q.pullers, grown)
+		}
+	}
+}
+
+func (q *liveQueue) wakePullers() {
+	if len(q.pullers) > 0 {
+		for grown := range q.pullers {
+			signal(grown)
+		}
+		clear(q.pullers)
+	}
+}
+
+// LatestStamp stands for the latest timestamp that a stream has.
+const LatestStamp = -1
+
+// FindStamp gives the first of a stream's records whose timestamp is a time or later, if there is
+// one. That takes the reading of one block.
+func (s *Shard) FindStamp(id uint64, time int64) (offset uint64, stamp int64, found bool, err error) {
+	for from := uint64(0); !found; {
+		s.lock()
+		l, err := s.stream(id)
+		var within backlog.Range
+		if err == nil {
+			if time == LatestStamp {
+				time = l.LatestStamp()
+			}
+			within = l.Stamped(time, from)
+		}
+		if s.unlock(); within.From == within.To {
+			return 0, 0, false, err
+		}
+		var fault error
+		_, err = s.Read(id, within.From, func(at uint64, m message.Stored) bool {
+			if found = kafkabatch.Stamp(m) >= time; found {
+				offset, stamp, fault = kafkabatch.FirstFrom(m, time)
+				offset += at
+			}
+			from = at + kafkabatch.Span(m)
+			return !found && from < within.To
+		})
+		if err = errors.Join(err, fault); err != nil && !errors.Is(err, ErrOutOfRange) { // retention may have come between
+			return 0, 0, false, err
+		}
+	}
+	return offset, stamp, true, nil
+}

@@ -1,0 +1,160 @@
+package shard
+
+import (
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// The records of a shard's log. Fields are varints. One that names a queue which is not there is
+// passed over, since a queue can be deleted while records for it are on their way. Whatever depends
+// on the time, a limit or a route was decided before the record was written.
+//
+//	create    queue
+//	drop      queue
+//	enqueue   n | n targets | size of the body | the stored message ...
+//	settle    queue | lane | bytes of persistent bodies | (first position | count) ...
+//	advance   queue | lane | next position      skips positions that unlogged messages took, or starts an empty stream there
+//	mark      queue | lane | position           nothing from here on has been delivered
+//	note      queue | lane | position | returns | fate | size of the body
+//	grain     queue | lane | bits of size | bits of time      makes the lane a stream
+//	trim      queue | lane | position | skew, unless it is 0      a stream's messages below it are dropped
+//	append    as enqueue, for one stream        of a batch of records, unless it is a repeat or out of sequence
+//	remember  queue | time | id, 16 bytes       for de-duplication; in the manifest too
+//	bookmark  queue | offset + 1, or 0 to remove it | time | group | metadata      in the manifest too
+//	negative  as bookmark, with the offset negated       of an offset below 0; in the manifest too
+//	members   vhost | group | its membership, or nothing to remove it             in the manifest too
+//	producer  queue | id | epoch | time | (sequence | count | offset) ...          in the manifest only
+//
+// In a cluster there are also:
+//
+//	retire    queue | lane                      forgets a lane of held messages, if it is empty
+//	source    id | number | answered | time | token of a refused message ...      in the manifest too
+//	leave     queue | move | to | stage | 0     the stage gone counts only if all has been copied
+//	copied    queue | lane | position           in the manifest too
+//	arrive    queue | move | 0 | 0 | whether there is more to come
+//	import    as enqueue, for a queue that is arriving
+//	history   as note, but for the last position: that message may have been delivered
+//	place     queue | lane | position | skew    an arriving stream has nothing before that
+//	vacate    queue                             an arriving queue drops its copy so far, since the move is undone
+//	transit   as leave, with the flag of arrive      in the manifest only
+//
+// An arriving stream's producers come in the log.
+//
+//	target    queue<<4 + flags | lane, unless it is 0
+const (
+	kindCreate record.Kind = iota + 1
+	kindDrop
+	kindEnqueue
+	kindSettle
+	kindAdvance
+	kindMark
+	kindNote
+	kindGrain
+	kindTrim
+	kindAppend
+	kindRetire
+	kindLeave
+	kindArrive
+	kindImport
+	kindHistory
+
+	kindRemember record.Kind = 16
+	kindBookmark record.Kind = 17
+	kindProducer record.Kind = 18
+	kindSource   record.Kind = 19
+	kindCopied   record.Kind = 20
+	kindTransit  record.Kind = 21
+	kindPlace    record.Kind = 22
+
+	kindNegativeBookmark record.Kind = 26
+	kindMembership       record.Kind = 27
+	kindVacate           record.Kind = 33
+)
+
+// The flags of a target. They lie in its first byte, so that a verdict can be set in place.
+const (
+	flagTransient = 1 << iota
+	flagLane
+	flagVoid    // the message was a duplicate, or was refused
+	flagRefused // it was refused, and goes to the refused lane
+	flagBits    = iota
+)
+
+// Target is a lane that a message goes to. With more than four fields the compiler would keep it out of
+// registers, which every publish would feel.
+type Target struct {
+	backlog.Key
+	Persistent bool // the message is to outlive a restart there
+	Admission
+	// Downgraded says that the publisher asked for Persistent, which the queue cannot give.
+	Downgraded bool
+}
+
+// Admission says what a queue may do with a message instead of taking it.
+type Admission struct {
+	Guarded bool // it may refuse it, or know it for a duplicate
+	// Gentle says that a full queue is to refuse it, even one that would make room. It needs Guarded.
+	Gentle bool
+	// Declinable says that the broker is moving it, and keeps it if the queue cannot; see decline.go. It needs Guarded.
+	Declinable bool
+}
+
+func appendTarget(b []byte, key backlog.Key, persistent bool) []byte {
+	word := key.Queue << flagBits
+	if !persistent {
+		word |= flagTransient
+	}
+	if key.Lane == 0 {
+		return record.AppendUint(b, word)
+	}
+	return record.AppendUints(b, word|flagLane, key.Lane)
+}
+
+func readTarget(fields *record.Reader) (key backlog.Key, flags uint64) {
+	word := fields.Uint()
+	if key.Queue = word >> flagBits; word&flagLane != 0 {
+		key.Lane = fields.Uint()
+	}
+	if word&flagRefused != 0 {
+		key.Lane = refusedLane
+	}
+	return key, word
+}
+
+// appendEnqueue tells placed where each guarded target's flags lie.
+func appendEnqueue(b []byte, m *message.Message, targets []Target, placed func(t Target, offset int)) []byte {
+	b, start := record.Begin(b, kindEnqueue)
+	b = record.AppendUint(b, uint64(len(targets)))
+	for _, t := range targets {
+		if t.Guarded {
+			placed(t, len(b))
+		}
+		b = appendTarget(b, t.Key, t.Persistent)
+	}
+	return record.End(m.Append(record.AppendUint(b, uint64(len(m.Body)))), start)
+}
+
+// enqueued returns the message within the fields that appendEnqueue wrote.
+func enqueued(payload []byte) message.Stored {
+	fields := record.NewReader(payload)
+	for range fields.Count() {
+		readTarget(&fields)
+	}
+	fields.Uint()
+	return fields.Take(fields.Len())
+}
+
+func appendSettle(b []byte, key backlog.Key, ranges []backlog.Range, bytes int64) []byte {
+	b, start := record.Begin(b, kindSettle)
+	b = record.AppendUints(b, key.Queue, key.Lane, uint64(bytes))
+	for _, r := range ranges {
+		b = record.AppendUints(b, r.From, r.To-r.From)
+	}
+	return record.End(b, start)
+}
+
+func appendRemember(b []byte, queueID uint64, seen sighting) []byte {
+	start := len(b)
+	return record.End(append(record.AppendNumbers(b, kindRemember, queueID, uint64(seen.time)), seen.id[:]...), start)
+}

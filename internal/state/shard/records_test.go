@@ -1,0 +1,123 @@
+package shard
+
+import (
+	"bytes"
+	"encoding/hex"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
+)
+
+type idleLog struct{}
+
+func (idleLog) Wake()     {}
+func (idleLog) WakeSoon() {}
+
+func newDurable(t testing.TB, disk vfs.FS) *Shard {
+	s, err := New(Options{
+		FS: disk, Dir: "/shard", Log: idleLog{}, Budget: NewBudget(1 << 20), BlockSize: 64, CacheSize: 256,
+		Logger: slog.New(slog.DiscardHandler), Fail: func(err error) { t.Error(err) },
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func sampleLog() (log []byte) {
+	m := &message.Message{Time: 1, Key: []byte("k"), Properties: []byte{0, 0}, Body: []byte("m")}
+	plain, urgent, stream := backlog.Key{Queue: 5}, backlog.Key{Queue: 6, Lane: 4}, backlog.Key{Queue: 7}
+	log = record.AppendNumbers(log, kindCreate, 5)
+	log = record.AppendNumbers(log, kindCreate, 6)
+	log = appendEnqueue(log, m, []Target{{Key: plain, Persistent: true}, {Key: urgent}}, nil)
+	log = record.AppendNumbers(log, kindAdvance, 5, 0, 300)
+	m.Extras = &message.Extras{Mortal: true, TTL: 9, Due: 10, Returns: 2, Fate: message.Expired, Died: true, BCC: []byte("V")}
+	log = appendEnqueue(log, m, []Target{{Key: plain, Persistent: true}}, nil)
+	log = appendSettle(log, plain, []backlog.Range{{From: 0, To: 1}}, 1)
+	log = record.AppendNumbers(log, kindMark, 5, 0, 400)
+	log = backlog.AppendNote(log, kindNote, plain, backlog.Note{Position: 300, Returns: 3, Fate: 1, Size: 1})
+	log = appendRemember(log, 5, sighting{id: ID{0: 0xaa, 15: 0xbb}, time: 7})
+	log = record.AppendNumbers(log, kindCreate, 7)
+	log = backlog.AppendGrain(log, kindGrain, stream, backlog.Grain{SizeBits: 20, TimeBits: 62})
+	m.Extras = nil
+	for range 2 {
+		log = appendEnqueue(log, m, []Target{{Key: stream, Persistent: true}}, nil)
+	}
+	log = record.AppendNumbers(log, kindTrim, 7, 0, 1)
+	return record.AppendNumbers(log, kindDrop, 6)
+}
+
+func checkpoint(t testing.TB, s *Shard) (image []byte) {
+	if err := s.Checkpoint(func(_ raftgroup.Position, state []byte) error { image = state; return nil }); err != nil {
+		t.Fatal(err)
+	}
+	return image
+}
+
+func TestTheRecordsOnDiskDoNotChange(t *testing.T) {
+	const time, parts = "010000000000", "00" + "016b" + "020000" + "6d"
+	want, _ := hex.DecodeString("010100000005" + "010100000006" +
+		"0313000000" + "02" + "50" + "6304" + "01" + "00" + time + parts +
+		"0504000000" + "0500ac02" +
+		"0319000000" + "01" + "50" + "01" + "03" + time + "07" + "01090a02020156" + parts +
+		"0405000000" + "0500010001" +
+		"0604000000" + "05009003" +
+		"0707000000" + "0500ac02030101" +
+		"1012000000" + "0507" + "aa0000000000000000000000000000bb" +
+		"010100000007" + "0804000000" + "0700143e" +
+		strings.Repeat("0311000000"+"01"+"70"+"01"+"00"+time+parts, 2) +
+		"0903000000" + "070001" +
+		"020100000006")
+	if got := sampleLog(); !bytes.Equal(got, want) {
+		t.Errorf("got  %x\nwant %x", got, want)
+	}
+}
+
+// Whatever Apply accepts must make a state that can be saved and restored.
+func FuzzApply(f *testing.F) {
+	f.Add(sampleLog())
+	f.Fuzz(func(t *testing.T, batch []byte) {
+		disk := crashfs.New()
+		s := newDurable(t, disk)
+		if s.Apply(raftgroup.Entry{Position: raftgroup.Position{Index: 2}, Data: batch}) != nil {
+			return
+		}
+		image := checkpoint(t, s)
+		if restored := newDurable(t, disk); restored.Restore(raftgroup.Position{}, image) != nil || len(restored.queues) != len(s.queues) {
+			t.Fatalf("%d queues were saved as %x, and %d restored", len(s.queues), image, len(restored.queues))
+		}
+	})
+}
+
+// Whatever Restore accepts must be a state that can be started and dropped.
+func FuzzRestore(f *testing.F) {
+	disk := crashfs.New()
+	s := newDurable(f, disk)
+	if err := s.Apply(raftgroup.Entry{Position: raftgroup.Position{Index: 2}, Data: sampleLog()}); err != nil {
+		f.Fatal(err)
+	}
+	f.Add(checkpoint(f, s))
+	f.Fuzz(func(t *testing.T, image []byte) {
+		s := newDurable(t, disk)
+		defer s.Close()
+		if s.Restore(raftgroup.Position{}, image) != nil {
+			return
+		}
+		s.Start(nil)
+		for _, p := range s.Proposals(nil) {
+			if err := s.Apply(raftgroup.Entry{Data: p.Data, Context: p.Context}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if len(s.queues) > 0 {
+			t.Fatalf("%d queues are left", len(s.queues))
+		}
+	})
+}

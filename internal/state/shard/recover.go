@@ -1,0 +1,127 @@
+package shard
+
+import (
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// A shard recovers in three steps: Restore loads what capture saved, Apply replays the log from there,
+// and Start works out what neither of them keeps.
+
+// capture gives the shard's state, for a manifest.
+func (s *Shard) capture() *backlog.Image {
+	var own []byte
+	for _, q := range s.queues {
+		q.slideWindow(s.now())
+		own = q.appendClients(q.appendWindow(own))
+	}
+	return s.store.Capture(s.appendSources(s.appendTransits(s.appendMemberships(own))))
+}
+
+// appendClients encodes what a stream knows of its producers and its groups.
+func (q *liveQueue) appendClients(image []byte) []byte {
+	image = q.appendProducers(image)
+	for _, b := range q.bookmarks {
+		image = appendBookmark(image, b)
+	}
+	return image
+}
+
+// Restore loads a checkpoint.
+func (s *Shard) Restore(at raftgroup.Position, image []byte) error {
+	s.lock()
+	defer s.unlock()
+	s.applied, s.saved = at, at
+	err := record.Each(image, func(kind record.Kind, fields *record.Reader) error {
+		switch kind {
+		case kindRemember:
+			return s.applyRemember(s.ensure(fields.Uint()), fields)
+		case kindMembership:
+			return s.applyMembership(fields)
+		case kindBookmark, kindNegativeBookmark:
+			return s.applyBookmark(kind, s.ensure(fields.Uint()), fields)
+		case kindProducer:
+			return s.ensure(fields.Uint()).restoreProducer(fields)
+		case kindSource:
+			return s.applySource(fields)
+		case kindTransit:
+			q := s.ensure(fields.Uint())
+			q.transit = readTransit(fields)
+			return fields.Done()
+		case kindCopied:
+			return s.applyToLane(kind, fields)
+		}
+		return s.store.Restore(kind, fields)
+	})
+	s.findLanes()
+	return err
+}
+
+// findLanes gives the shard a queue and a lane for each of its store's backlogs.
+func (s *Shard) findLanes() {
+	for backlog := range s.store.Queues() {
+		s.ensure(backlog.Queue)
+		s.lane(backlog.Key)
+	}
+}
+
+// Start ends recovery. The queues that should exist are given with their definitions. A crash may
+// have come between the catalog's record of a queue and the shard's, and the catalog is right.
+func (s *Shard) Start(wanted map[uint64]Definition) {
+	s.lock()
+	defer s.unlock()
+	s.started = true
+	for id, q := range s.queues {
+		if definition, ok := wanted[id]; ok {
+			q.Definition = &definition
+			s.rewind(q)
+		} else {
+			s.dropQueue(q)
+		}
+	}
+	for id, definition := range wanted {
+		s.createQueue(id, definition)
+	}
+}
+
+// rewind works out a recovered queue's counts, and resumes the moves that were under way.
+func (s *Shard) rewind(q *liveQueue) {
+	q.ready, q.parked, q.live = tally{}, tally{}, true
+	if q.schedule != nil {
+		q.schedule.total = tally{}
+		q.schedule.filled.Clear(false)
+	}
+	for _, l := range q.allLanes() {
+		if l.IsStream() {
+			continue
+		}
+		leaving := l.Rewind()
+		if l.Lane == refusedLane {
+			s.turnAway(l)
+			s.retire(l)
+			continue
+		}
+		l.lease, l.waited = l.Taken(), l.Next()
+		l.bytes.persistent, l.bytes.transient = l.Bytes, 0
+		for _, note := range leaving {
+			r, fate := Receipt{lane: l, position: note.Position, size: uint32(note.Size), returns: note.Returns}, message.Fate(note.Fate)
+			switch {
+			case fate != message.Prepared:
+				s.dispose(&r, fate)
+			case s.replicated():
+				s.keepPrepared(r)
+			default: // it is from a cluster's backup, which has no commit for it
+				l.Requeue(r.position, r.returns)
+				continue
+			}
+			l.bytes.persistent -= int64(note.Size)
+		}
+		l.total.add(l.Ready(), l.bytes.persistent)
+		if l.held() && l.Ready() > 0 {
+			q.schedule.filled.ReplaceOrInsert(l)
+		}
+		s.retire(l)
+	}
+}

@@ -1,0 +1,105 @@
+package shard
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
+)
+
+// A deletion cannot wait for dead letters that wait for disk, and must not lose them. So it removes everything else,
+// and the catalog gives the queue's id to a remnant: a queue under another name with a length limit of zero. Those
+// messages then leave it as they would after a restart, and it expires once they have.
+
+// Closed is the outcome of closing a queue.
+type Closed struct {
+	// Messages is how many it had that no consumer held.
+	Messages int
+	// Remnant says that it still has dead letters, and is to be replaced by a remnant rather than dropped.
+	Remnant bool
+}
+
+// leavesRemnant says that a queue has dead letters beyond the few that have died since FinishMoves.
+func (q *liveQueue) leavesRemnant() bool {
+	m := &q.moves
+	return !q.Remnant && (m.stalled || m.ended < m.unfinished || q.dying() > turnMessages) &&
+		slices.ContainsFunc(q.leaving, func(d departure) bool { return d.isDeadLetter() })
+}
+
+// awaitCourier lets the courier finish with what it holds of a queue that is to leave a remnant. It may let go of
+// the lock meanwhile.
+func (s *Shard) awaitCourier(q *liveQueue) error {
+	for !q.closed && q.courier != nil && q.courier.held > 0 && q.leavesRemnant() {
+		stuck, err := s.awaitProgress(&q.moves)
+		if err != nil {
+			return err
+		}
+		if stuck {
+			return ErrElsewhere
+		}
+	}
+	if q.closed {
+		return q.absence()
+	}
+	return nil
+}
+
+// closeForDeletion comes after awaitCourier. It may let go of the lock meanwhile.
+func (s *Shard) closeForDeletion(q *liveQueue, messages int) (Closed, error) {
+	leaving := q.leaving
+	q.closedAt, q.closedWith = s.steady(), Closed{messages, q.leavesRemnant()}
+	s.closeQueue(q)
+	if !q.closedWith.Remnant {
+		return q.closedWith, nil
+	}
+	// Each lane's count of bytes is exact once the acks that are under way have been applied.
+	if err := s.syncLocked(q); err != nil {
+		return Closed{}, err
+	}
+	s.dropped(q, drops.QueueDeleted, messages+q.unacked.count, nil)
+	kept := map[*lane][]departure{}
+	for _, d := range leaving {
+		if d.isDeadLetter() {
+			kept[d.lane] = append(kept[d.lane], d)
+		}
+	}
+	for _, l := range q.allLanes() {
+		s.settleAllBut(l, kept[l])
+	}
+	return q.closedWith, s.syncLocked(q)
+}
+
+func (s *Shard) settleAllBut(l *lane, kept []departure) {
+	slices.SortFunc(kept, func(a, b departure) int { return cmp.Compare(a.From, b.From) })
+	var others []backlog.Range
+	from, bytes := uint64(0), l.Bytes
+	for _, d := range kept {
+		if from < d.From {
+			others = append(others, backlog.Range{From: from, To: d.From})
+		}
+		from = d.To
+		if !d.transient {
+			bytes -= d.bytes
+		} else if d.fate == message.Rejected || d.fate == message.OverDelivered { // which the log has noted of the others
+			for position := d.From; position < d.To; position++ {
+				l.Annotate(backlog.Note{Position: position, Returns: d.returns, Fate: uint8(d.fate)})
+			}
+		}
+	}
+	if from < l.Next() {
+		others = append(others, backlog.Range{From: from, To: l.Next()})
+	}
+	if len(others) > 0 {
+		s.settle(l, others, max(0, bytes))
+	}
+}
+
+// reopen gives a queue that was closed with its dead letters the definition of its remnant.
+func (s *Shard) reopen(q *liveQueue, definition *Definition) {
+	q = s.depose(q)
+	q.Definition = definition
+	s.rewind(q)
+	s.define(q, definition)
+}

@@ -1,0 +1,64 @@
+package shard
+
+import (
+	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+	"github.com/usagi-mq/usagi/internal/storage/pack"
+)
+
+// A stream is a queue whose lane 0 is read by cursors (cursor.go) and emptied by retention. Its
+// messages never count as ready, so nothing that takes from a queue can take from it. Held messages
+// wait in lanes as for any queue, and get their offsets when they fall due.
+
+// history is the lane that holds a stream's messages.
+func (q *liveQueue) history() *lane { return q.lanes[len(q.lanes)-1] }
+
+// proposeGrain tells the log that a queue is a stream, and how to cut it, since a replay has no
+// definitions to go by.
+func (s *Shard) proposeGrain(q *liveQueue) {
+	s.records = backlog.AppendGrain(s.records, kindGrain, q.history().Key, q.Stream.Grain())
+}
+
+// record adds a message to a stream, and gives those who were waiting for one their turns.
+func (l *lane) record(stored message.Stored, shared *pack.Shared) {
+	q := l.owner
+	l.Record(stored, shared, kafkabatch.Span(stored), stored.Time(), kafkabatch.Stamp(stored))
+	q.wakePullers()
+	for c := q.caughtUp.first(); c != nil; c = q.caughtUp.first() {
+		q.caughtUp.remove(c)
+		c.Cursor.caughtUp = false
+		q.review(c)
+	}
+}
+
+// retain has a stream's surplus dropped, and says when age will next call for that.
+func (s *Shard) retain(q *liveQueue) (next int64) {
+	l := q.history()
+	if l.trimming || l.Empty() {
+		return never
+	}
+	below, oldest := l.Surplus(q.Stream, s.now())
+	if l.trimming = below != l.Front(); l.trimming {
+		numbers := []uint64{q.id, l.Lane, below.Position, below.Skew()}
+		if below.Skew() == 0 {
+			numbers = numbers[:3]
+		}
+		s.records = record.AppendNumbers(s.records, kindTrim, numbers...)
+	}
+	if l.trimming || q.Stream.MaxAge == backlog.Unlimited {
+		return never
+	}
+	return oldest + q.Stream.MaxAge + 1
+}
+
+func (s *Shard) applyTrim(l *lane, fields *record.Reader) {
+	below := backlog.PlaceAt(fields.Uint(), 0)
+	if fields.Len() > 0 {
+		below.Offset += fields.Uint()
+	}
+	l.Trim(below)
+	l.trimming = false
+	s.wake(l.owner)
+}

@@ -1,0 +1,115 @@
+package shard
+
+import (
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/format/message"
+)
+
+// Moves take disk, and a queue whose next move has no room is stalled: its messages stay where they are, and it is
+// posted again when there may be more. Moves are in stages, by how far they are from a consumer. The first is the
+// lowest level of held messages, and the last is dead letters. With room for fewer stages the later ones wait, and so
+// cannot take the room that the earlier ones need in order to free some.
+
+// Stages is the number of them.
+const Stages = levels + 1
+
+// Room is what the disk has left for moves.
+type Room struct {
+	Stages int // that may go on
+	// Largest is the size above which a large message must wait.
+	Largest int64
+	// Collection, unless it is zero, is about how many bytes to collect at once.
+	Collection int
+}
+
+func (r Room) admits(stage int, stored message.Stored) bool {
+	return stage == 0 || stage <= r.Stages && (len(stored) < LargeMessage || int64(len(stored)) <= r.Largest)
+}
+
+// stage is zero for a message that is only to be dropped.
+func (d *departure) stage() int {
+	switch {
+	case d.isDeadLetter():
+		return Stages
+	case d.fate == message.Retried, d.fate == message.OverDelivered:
+		return Stages - 1
+	}
+	return 0
+}
+
+func (d *departure) isDeadLetter() bool {
+	return d.fate != message.Retried && d.definition.DeadLetter != nil
+}
+
+// stalls are the queues of a shard that wait for room.
+type stalls struct {
+	queues map[*liveQueue]struct{}
+	stages int // for which there was room at the last Collect
+}
+
+func (s *Shard) stall(q *liveQueue) {
+	if s.stalls.queues == nil {
+		s.stalls.queues = map[*liveQueue]struct{}{}
+	}
+	s.stalls.queues[q] = struct{}{}
+	q.moves.progress.announce()
+}
+
+// retryStalls has the courier look at each of them again.
+func (s *Shard) retryStalls() {
+	for q := range s.stalls.queues {
+		s.post(q)
+	}
+}
+
+// GiveBack undoes the collection of the last parcels of a collection, for which there is no room after all.
+func (s *Shard) GiveBack(parcels []Parcel) {
+	s.lock()
+	defer s.unlock()
+	leaving := map[*liveQueue][]departure{}
+	for _, p := range parcels {
+		r := &p.Receipt
+		q := r.lane.owner
+		q.courier.held--
+		q.carried--
+		q.moves.progress.announce()
+		switch {
+		case q.closed:
+			continue
+		case p.Fate != 0:
+			r.returns = p.Returns
+			leaving[q] = append(leaving[q], departureOf(r, p.Fate, p.definition))
+		default:
+			q.moves.begun--
+			q.moves.between.add(-1, -int64(r.size))
+			r.returns = 0
+			putBack(r)
+		}
+		s.post(q)
+	}
+	for q, first := range leaving {
+		q.leaving = append(first, q.leaving...)
+	}
+}
+
+// purgeRetries removes the messages that wait for the courier only to be held for a retry, and counts them.
+func (s *Shard) purgeRetries(q *liveQueue) (purged int) {
+	if !q.moves.stalled {
+		return 0
+	}
+	q.leaving = slices.DeleteFunc(q.leaving, func(d departure) bool {
+		if d.fate != message.Retried {
+			return false
+		}
+		for position := d.From; position < d.To; position++ {
+			s.remove(&Receipt{lane: d.lane, position: position, size: d.size, transient: d.transient})
+			q.moves.between.add(-1, -int64(d.size))
+			q.moves.begun--
+			purged++
+		}
+		return true
+	})
+	s.finishSettling()
+	return purged
+}

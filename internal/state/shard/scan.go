@@ -1,0 +1,183 @@
+package shard
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// A Scan goes once through some of a queue's waiting messages, a block at a time, for an operator who may take
+// them. It meets none that came after its start, and misses no held one that changes lanes meanwhile.
+type Scan struct {
+	// Total is how many messages it is expected to meet.
+	Total int
+	// ID names it in a [Fallback].
+	ID uint64
+
+	shard  *Shard
+	queue  *liveQueue
+	unmet  *selection
+	reader Browser
+	order  func(a, b *lane) int
+	finder *finder // until it has filled unmet
+
+	returned map[Return]int
+
+	// Of the block last read.
+	lane *lane
+	part *selected
+	end  uint64
+}
+
+func (s *Shard) newScan(q *liveQueue, order func(a, b *lane) int) *Scan {
+	return &Scan{shard: s, queue: q, unmet: q.newSelection(), reader: Browser{shard: s, queue: q}, order: order}
+}
+
+// beginScan has choose fill the selection of a new scan, under the shard's lock.
+func (s *Shard) beginScan(id uint64, choose func(*Scan) error) (*Scan, error) {
+	s.lock()
+	defer s.unlock()
+	q, err := s.find(id)
+	if err != nil {
+		return nil, err
+	}
+	scan := s.newScan(q, compareForScan)
+	if err := choose(scan); err != nil {
+		q.forgetSelection(scan.unmet)
+		return nil, err
+	}
+	if q.scans == nil {
+		q.scans = map[uint64]*Scan{}
+	}
+	scan.ID, scan.returned = rand.Uint64()|1, map[Return]int{}
+	q.scans[scan.ID] = scan
+	return scan, nil
+}
+
+// ScanAll begins a scan of the messages of one standing, which is not Taken. It must be closed.
+func (s *Shard) ScanAll(id uint64, standing Standing) (*Scan, error) {
+	return s.beginScan(id, func(scan *Scan) error {
+		scan.unmet.heldOnly = true
+		if standing == Held { // some may be in no lane
+			if err := s.awaitMoves(scan.queue); err != nil {
+				return err
+			}
+		}
+		for _, l := range scan.queue.allLanes() {
+			if (Spot{Lane: l.Lane}).Standing() == standing && l.Lane != refusedLane {
+				scan.unmet.addAll(l)
+				scan.Total += l.Ready()
+			}
+		}
+		return nil
+	})
+}
+
+// Next appends the messages of the next block, which may be none. more is false once it has no block.
+func (scan *Scan) Next(seen []Seen) (_ []Seen, more bool, err error) {
+	if scan.finder != nil {
+		done, err := scan.finder.step(scan.unmet)
+		if done {
+			scan.closeFinder()
+		}
+		return seen, err == nil, err
+	}
+	s := scan.shard
+	s.lock()
+	more, err = scan.advance()
+	s.unlock()
+	if !more || err != nil {
+		return seen, false, err
+	}
+	before := len(seen)
+	seen, _, err = scan.reader.Next(seen)
+
+	s.lock()
+	defer s.unlock()
+	if rest := scan.reader.stretch; len(rest) > 0 {
+		scan.end = rest[0].From
+	}
+	met := slices.DeleteFunc(seen[before:], func(m Seen) bool { return !scan.part.has(m.Position) })
+	return seen[:before+len(met)], true, err
+}
+
+// advance leaves the block last read behind, and points the reader at the next.
+func (scan *Scan) advance() (more bool, _ error) {
+	if scan.part != nil {
+		scan.passTo(scan.end)
+	}
+	if scan.unmet.unawaited {
+		scan.unmet.unawaited = false
+		if err := scan.shard.awaitMoves(scan.queue); err != nil {
+			return false, err
+		}
+	}
+	scan.lane, scan.part = scan.firstLane(), nil
+	if scan.lane == nil {
+		return false, nil
+	}
+	scan.part = scan.unmet.lanes[scan.lane]
+	from, _ := scan.part.next(scan.part.from)
+	scan.end, scan.part.disturbed = scan.part.end(), false
+	scan.reader.stretch = []stretch{{scan.lane, backlog.Range{From: from, To: scan.end}}}
+	return true, nil
+}
+
+// firstLane returns the lane to read next, or nil, and forgets those that are done with.
+func (scan *Scan) firstLane() (first *lane) {
+	for l, part := range scan.unmet.lanes {
+		if _, found := part.next(part.from); !found {
+			delete(scan.unmet.lanes, l)
+		} else if first == nil || scan.order(l, first) < 0 {
+			first = l
+		}
+	}
+	return first
+}
+
+// compareForScan puts a held lane after the finer ones within it, which have the earlier messages of equal delay.
+func compareForScan(a, b *lane) int {
+	if a.held() && b.held() {
+		return cmp.Or(cmp.Compare(ending(a.Lane), ending(b.Lane)), cmp.Compare(levelOf(a.Lane), levelOf(b.Lane)))
+	}
+	if a.held() || b.held() {
+		return cmp.Compare(a.Lane, b.Lane)
+	}
+	return compareLanes(a.Lane, b.Lane)
+}
+
+// ending is when a held lane's bucket ends.
+func ending(lane uint64) uint64 {
+	if lane == unsortedLane {
+		return never
+	}
+	return (lane>>12 + 1) << shiftOf(levelOf(lane))
+}
+
+// passTo notes that the block last read has been dealt with below a position, unless some message has left its lane
+// meanwhile. The scan then meets that one in its new place, and the rest of the block again.
+func (scan *Scan) passTo(position uint64) (passed bool) {
+	if !scan.part.disturbed {
+		scan.part.from = position
+	}
+	return !scan.part.disturbed
+}
+
+// Close ends the scan.
+func (scan *Scan) Close() {
+	scan.closeFinder()
+	scan.reader.Close()
+	scan.shard.lock()
+	defer scan.shard.unlock()
+	scan.queue.forgetSelection(scan.unmet)
+	delete(scan.queue.scans, scan.ID)
+}
+
+func (scan *Scan) closeFinder() {
+	if scan.finder != nil {
+		scan.finder.scan.Close()
+		scan.finder = nil
+	}
+}

@@ -1,0 +1,281 @@
+package shard
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// A bucket costs some 600 bytes, which is little unless there are many queues with few messages in each. So once a
+// shard has many lanes, its node puts held messages in one unsorted lane for each queue, of which it remembers
+// only when the earliest is due. Shortly before that the lane is read, and its earliest few go to buckets. The lane
+// is kept short enough to read: beyond that its oldest messages go to buckets, which so many can share.
+//
+// The number is that of a coarsest bucket that opened long ago, so a release that knows no better sorts it at once.
+const (
+	unsortedLane = levels << 9
+	// unsortedDelay is the shortest, in milliseconds, that is worth the detour.
+	unsortedDelay = 4000
+	// sortingLead is how many milliseconds before its earliest message is due the lane is read.
+	sortingLead = 2000
+	// Each reading takes at least so many of the finest buckets, and one for every so many messages. That
+	// bounds both the buckets in use and how often a message is read.
+	leastSorted, sortedShare = 3, 32
+	// sortingStage is that of level 1, which is as far from a consumer.
+	sortingStage = 2
+)
+
+// manyLanes is the number of a shard's, beyond one for each queue, at which messages begin to go unsorted.
+func (b *Budget) manyLanes() int { return int(b.flushAt >> 11) }
+
+// overfull says that an unsorted lane is too long to be read whole.
+func (b *Budget) overfull(l *lane) bool {
+	return l.Ready() > b.manyLanes() || l.bytes.persistent+l.bytes.transient > b.flushAt/4
+}
+
+// Crowded is closed once held messages go unsorted. That lasts, since a message in a bucket could overtake an
+// unsorted one of equal delay.
+func (b *Budget) Crowded() <-chan struct{} { return b.crowded }
+
+func (b *Budget) isCrowded() bool {
+	select {
+	case <-b.crowded:
+		return true
+	default:
+		return false
+	}
+}
+
+func (b *Budget) crowd() { b.crowding.Do(func() { close(b.crowded) }) }
+
+// HeldLane is the lane for a message that is due at a time after now, on a node that may have many lanes.
+func (b *Budget) HeldLane(due, now int64) uint64 {
+	if due-now >= unsortedDelay && b.isCrowded() {
+		return unsortedLane
+	}
+	return HeldLane(due, now)
+}
+
+// unsorted is what a leader knows of a queue's unsorted lane.
+type unsorted struct {
+	lane     *lane
+	earliest int64    // no message but the chosen is due before; zero until the lane has been read
+	chosen   []choice // to leave it next, in this order
+}
+
+type choice struct {
+	position uint64
+	due      int64
+	bucket   uint64 // zero if it is due
+}
+
+// findUnsorted returns nil if no message is unsorted.
+func (s *schedule) findUnsorted() *unsorted {
+	l := s.lanes[unsortedLane]
+	if l == nil || l.Ready() == 0 {
+		s.unsorted = nil
+	} else if s.unsorted == nil || s.unsorted.lane != l {
+		s.unsorted = &unsorted{lane: l}
+	}
+	return s.unsorted
+}
+
+// noteHeld is told of the message that has just been appended to a lane of held ones.
+func (s *Shard) noteHeld(l *lane, m message.Stored) {
+	budget := s.options.Budget
+	replays := !s.started && !s.replicated() // which keeps lanes that had been retired
+	if l.Lane == unsortedLane || !replays && s.store.Len()-len(s.queues) > budget.manyLanes() {
+		budget.crowd()
+	}
+	if l.Lane != unsortedLane || !l.owner.live {
+		return
+	}
+	u, due := l.owner.schedule.findUnsorted(), m.Extras().Due
+	if l.Ready() == 1 {
+		u.earliest = due
+	}
+	u.earliest = min(u.earliest, due)
+}
+
+// noteReturn is told that a message has been put back in a lane of held ones.
+func (l *lane) noteReturn() {
+	if u := l.owner.schedule.unsorted; u != nil && u.lane == l {
+		u.earliest, u.chosen = 0, nil
+	}
+}
+
+// nextSorting is when some of a queue's unsorted messages are to go to buckets.
+func (s *Shard) nextSorting(q *liveQueue) int64 {
+	u := q.schedule.findUnsorted()
+	switch {
+	case u == nil || q.moves.stalledLevels[levels-1]:
+		return never
+	case len(u.chosen) > 0 || s.options.Budget.overfull(u.lane):
+		return 0
+	}
+	return u.earliest - sortingLead
+}
+
+// overdue says that messages which are due may still be above the finest level. They are older than the unsorted ones.
+func (s *Shard) overdue(q *liveQueue) bool {
+	for level := 1; level < levels; level++ {
+		if l := q.schedule.earliest(level); l != nil && int64(l.Lane>>12)<<shiftOf(level) <= s.now() {
+			return true
+		}
+	}
+	return false
+}
+
+// collectHeld takes a turn of each level, and of the unsorted lane.
+func (s *Shard) collectHeld(q *liveQueue, into *Collection) error {
+	sorts := s.nextSorting(q) <= s.now()
+	if sorts && s.overdue(q) {
+		q.schedule.busyIn = into.number
+	}
+	waits := q.schedule.busyIn == into.number
+	for level := range levels {
+		if err := s.collectOpen(q, level, into); err != nil {
+			return err
+		}
+	}
+	if sorts && (into.room.Stages < sortingStage || waits && slices.Contains(q.moves.stalledLevels[:], true)) {
+		s.stallSorting(q)
+		return nil
+	}
+	if !sorts || waits || q.closed || q.moves.awaiting > 0 {
+		return nil
+	}
+	q.schedule.busyIn = into.number
+	return s.collectUnsorted(q, into)
+}
+
+func (s *Shard) stallSorting(q *liveQueue) {
+	q.moves.stalledLevels[levels-1] = true
+	s.stall(q)
+}
+
+func (s *Shard) collectUnsorted(q *liveQueue, into *Collection) error {
+	u := q.schedule.findUnsorted()
+	if u == nil {
+		return nil
+	}
+	s.options.Budget.crowd()
+	if len(u.chosen) == 0 {
+		read, err := s.choose(u)
+		if err != nil {
+			return err
+		}
+		if len(into.Parcels) > 0 { // which must not wait for many more lanes to be read
+			into.bytes += read / sortedShare
+		}
+	}
+	var item backlog.Item
+	for t, l := into.turn(), u.lane; len(u.chosen) > 0 && !q.closed && q.moves.awaiting == 0 && t.lasts(); {
+		next := u.chosen[0]
+		if !l.Holds(next.position) {
+			u.chosen = u.chosen[1:]
+			continue
+		}
+		l.At(next.position, &item)
+		stored := item.Message
+		if stored == nil {
+			if err := s.load(l, next.position); err != nil {
+				return err
+			}
+			continue
+		}
+		if !into.room.admits(sortingStage, stored) {
+			s.stallSorting(q)
+			return nil
+		}
+		u.chosen = u.chosen[1:]
+		if l.Withdraw(next.position, &item) {
+			item.Message = stored
+			p := into.add(l, &item)
+			l.count(-1, int(p.Receipt.size), item.Transient)
+			p.setOut(next.bucket)
+		}
+	}
+	if len(u.chosen) == 0 {
+		u.chosen = nil
+	}
+	return nil
+}
+
+// choose reads an unsorted lane, away from the lock, for the messages that are to leave it next. It says how many bytes it read.
+func (s *Shard) choose(u *unsorted) (read int, err error) {
+	var found []choice
+	l, overfull := u.lane, s.options.Budget.overfull(u.lane)
+	if !overfull {
+		u.earliest = never // but for those that come meanwhile
+	}
+	for next, more := uint64(0), true; more && (!overfull || len(found) == 0); {
+		more, err = s.readOn(l, next, func(item *backlog.Item) {
+			found = append(found, choice{position: item.Position, due: message.Stored(item.Message).Extras().Due})
+			next, read = item.Position+1, read+len(item.Message)
+		})
+		if err != nil {
+			u.earliest = 0
+			return read, ignoreAbsence(l.owner, err)
+		}
+	}
+	if overfull {
+		u.chosen = l.owner.schedule.assignBuckets(found, s.now())
+		return read, nil
+	}
+	slices.SortFunc(found, func(a, b choice) int {
+		return cmp.Or(cmp.Compare(a.due>>finest, b.due>>finest), cmp.Compare(a.position, b.position))
+	})
+	u.chosen = slices.Clone(l.owner.schedule.earliestOf(found, s.now()))
+	if rest := found[len(u.chosen):]; len(rest) > 0 {
+		u.earliest = min(u.earliest, rest[0].due>>finest<<finest)
+	}
+	return read, nil
+}
+
+func ignoreAbsence(q *liveQueue, err error) error {
+	if q.closed {
+		return nil
+	}
+	return err
+}
+
+// earliestOf returns the first of some messages, which are sorted by their finest buckets. Those that are late need
+// no bucket, unless one is open that they could overtake.
+func (s *schedule) earliestOf(sorted []choice, now int64) []choice {
+	before := func(bucket int64) int {
+		return sort.Search(len(sorted), func(i int) bool { return sorted[i].due>>finest >= bucket })
+	}
+	if late := before(now >> finest); late > 0 && s.next([levels]bool{}) > now {
+		return sorted[:late]
+	}
+	if before((now+sortingLead)>>finest+1) == 0 {
+		return nil
+	}
+	n := 0
+	for buckets := max(leastSorted, len(sorted)/sortedShare); buckets > 0 && n < len(sorted); buckets-- {
+		n = before(sorted[n].due>>finest + 1)
+	}
+	return s.assignBuckets(sorted[:n], now)
+}
+
+func (s *schedule) assignBuckets(chosen []choice, now int64) []choice {
+	for i := range chosen {
+		chosen[i].bucket = s.bucketFor(chosen[i].due, now)
+	}
+	return chosen
+}
+
+// bucketFor is HeldLane, unless a coarser bucket for that time exists, whose messages must not be overtaken.
+func (s *schedule) bucketFor(due, now int64) uint64 {
+	own := HeldLane(due, now)
+	for level := levels - 1; level > levelOf(own); level-- {
+		if lane := bucketLane(level, due); s.lanes[lane] != nil {
+			return lane
+		}
+	}
+	return own
+}

@@ -1,0 +1,44 @@
+package shard
+
+import "github.com/usagi-mq/usagi/internal/state/backlog"
+
+// Withdraw takes some of the messages that the last call of Next gave, wherever they lie, for the
+// caller to ack in the batch that puts them elsewhere, or to settle as Untouched. It gives a receipt
+// for each, which is zero if the message has left meanwhile, and counts those of them that the scan will not meet again.
+func (scan *Scan) Withdraw(chosen []Seen) (_ []Receipt, missed int) {
+	s, q, l := scan.shard, scan.queue, scan.lane
+	receipts, operator := make([]Receipt, len(chosen)), &Consumer{shard: s, queue: q, operator: true}
+	s.lock()
+	defer s.unlock()
+	var item backlog.Item
+	for i, seen := range chosen {
+		passed := scan.passTo(seen.Position + 1)
+		if !passed {
+			break
+		}
+		if q.closed || !l.Withdraw(seen.Position, &item) {
+			missed++
+			continue
+		}
+		r := &receipts[i]
+		r.consumer, r.redelivered, item.Message = operator, item.Redelivered, seen.Message
+		describe(r, l, &item)
+		l.count(-1, int(r.size), r.transient)
+		operator.held++
+		q.carried++
+	}
+	if l.held() && l.Ready() == 0 && operator.held > 0 {
+		q.schedule.filled.Delete(l)
+	}
+	s.wake(q)
+	return receipts, missed
+}
+
+func putBack(r *Receipt) {
+	l := r.lane
+	l.PutBack(r.position, r.returns, r.redelivered)
+	if l.count(1, int(r.size), r.transient); l.held() {
+		l.watch()
+		l.noteReturn()
+	}
+}

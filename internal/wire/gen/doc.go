@@ -1,3 +1,0 @@
-// Command gen writes package wire's method structs and their codecs, from methods.txt, to the file
-// that its argument names. The same table always gives the same bytes. It has no state.
-package main

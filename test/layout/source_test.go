@@ -1,0 +1,70 @@
+package layout
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/usagi-mq/usagi"
+
+// layers are the folders from the top down, as in docs/architecture.md. "." is the public package.
+var layers = []string{
+	"cmd", "internal/command", ".", "internal/node", "internal/protocol", "internal/admin", "internal/bridge", "internal/broker",
+	"internal/cluster", "internal/state", "internal/replication", "internal/storage", "internal/format", "internal/config", "internal/base",
+}
+
+func layerOf(dir string) int {
+	return slices.IndexFunc(layers, func(layer string) bool { return dir == layer || strings.HasPrefix(dir, layer+"/") })
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// goFiles goes to the repository's root, and lists the Go files under it.
+func goFiles(t *testing.T) (names []string) {
+	t.Chdir("../..")
+	must(t, filepath.WalkDir(".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && (entry.Name() == "node_modules" || name != "." && entry.Name()[0] == '.'):
+			return fs.SkipDir
+		case strings.HasSuffix(name, ".go"):
+			names = append(names, name)
+		}
+		return nil
+	}))
+	return names
+}
+
+func TestNoFolderImportsOneAboveIt(t *testing.T) {
+	for _, name := range goFiles(t) {
+		dir := filepath.Dir(name)
+		if strings.HasSuffix(name, "_test.go") || strings.HasPrefix(dir, "test/") || strings.HasPrefix(dir, "examples") {
+			continue
+		}
+		if layerOf(dir) < 0 {
+			t.Errorf("%s is in no layer", name)
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ImportsOnly)
+		must(t, err)
+		for _, imported := range file.Imports {
+			path := strings.Trim(imported.Path.Value, `"`)
+			if strings.HasPrefix(path, "go.etcd.io/raft") && dir != "internal/replication/raftgroup" {
+				t.Errorf("%s imports Raft", name)
+			}
+			if rest, ours := strings.CutPrefix(path, module); ours && layerOf(filepath.Join(".", rest)) < layerOf(dir) {
+				t.Errorf("%s imports %s, which is above it", name, path)
+			}
+		}
+	}
+}
