@@ -97,7 +97,8 @@ func expectEveryFeature(t *testing.T, b *Broker, site string) {
 	for _, ofTheBinary := range []string{"rabbit_version", "rabbitmq_version", "product_version", "usagi_version"} {
 		delete(then.(map[string]any), ofTheBinary)
 	}
-	if get(t, b, "definitions", &now); !within(then, now) {
+	get(t, b, "definitions", &now)
+	if !within(then, now) {
 		t.Errorf("the definitions were\n%v\nand are\n%v", then, now)
 	}
 
@@ -163,7 +164,8 @@ func expectQueues(t *testing.T, b *Broker, s *session) {
 	var delaying struct {
 		Held int `json:"messages_delayed"`
 	}
-	if get(t, b, "exchanges/%2F/delaying", &delaying); delaying.Held != 2 {
+	get(t, b, "exchanges/%2F/delaying", &delaying)
+	if delaying.Held != 2 {
 		t.Errorf("the delaying exchange holds %d", delaying.Held)
 	}
 }
@@ -181,7 +183,8 @@ func expectStreams(t *testing.T, b *Broker, s *session) {
 	var load struct {
 		CopiedBelow int `json:"copied_below"`
 	}
-	if get(t, b, "usagi/queues/%2F/migrated/load?origin=old", &load); load.CopiedBelow != 102 {
+	get(t, b, "usagi/queues/%2F/migrated/load?origin=old", &load)
+	if load.CopiedBelow != 102 {
 		t.Errorf("the migration would go on from %d", load.CopiedBelow)
 	}
 }

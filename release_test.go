@@ -68,7 +68,8 @@ func startAll(t *testing.T, configs ...Config) []*Broker {
 	var starting sync.WaitGroup
 	for i, config := range configs {
 		starting.Go(func() {
-			if brokers[i], errs[i] = Start(config); errs[i] == nil {
+			brokers[i], errs[i] = Start(config)
+			if errs[i] == nil {
 				t.Cleanup(func() { must(t, brokers[i].Close()) })
 			}
 		})

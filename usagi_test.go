@@ -208,7 +208,8 @@ func TestAFailedSyncConfirmsNothingAndStopsTheBroker(t *testing.T) {
 		return nil
 	})
 	waiting := s.send("", "q", "m", amqp.Persistent)
-	if close(sent); waiting.Wait() {
+	close(sent)
+	if waiting.Wait() {
 		t.Error("the message was confirmed")
 	}
 	receive(t, b.Done())

@@ -72,7 +72,8 @@ func (b *Broker) BeginBackup(ctx context.Context, version string) (*Backup, erro
 		if err == nil {
 			return k, nil
 		}
-		switch k.Close(); {
+		k.Close()
+		switch {
 		case refusal.Is(err, refusal.Unavailable):
 			return nil, refusal.New(refusal.Unavailable, "the node is %s, and a backup needs every shard", membership.CutOff)
 		case !errors.Is(err, shard.ErrElsewhere) || ctx.Err() != nil:
@@ -102,7 +103,8 @@ func (k *Backup) pin(ctx context.Context, b *Broker) (failed uint32, err error) 
 	k.about.Taken = time.Now().UnixMilli()
 	var stocks []stock
 	for step := range sendStep {
-		if stocks, failed, err = k.takeStep(ctx, step); err != nil {
+		stocks, failed, err = k.takeStep(ctx, step)
+		if err != nil {
 			return failed, err
 		}
 	}

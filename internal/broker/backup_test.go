@@ -146,7 +146,8 @@ func TestABackupIsOfTheMomentWhenItBegan(t *testing.T) {
 			must(t, err)
 			time.Sleep(time.Second) // in which its packs would be removed
 		})
-		if time.Sleep(time.Second); len(packsOf(t, disk)) > 12 {
+		time.Sleep(time.Second)
+		if len(packsOf(t, disk)) > 12 {
 			t.Errorf("%d packs are left after the backup", len(packsOf(t, disk)))
 		}
 		r, about := restored(t, file)
@@ -263,7 +264,8 @@ func TestARestoreThatIsCutShortIsNeverTakenForWhole(t *testing.T) {
 				disk, left := crashfs.New(), operations
 				var after *crashfs.FS
 				disk.SetHook(func(crashfs.Op) error {
-					if left--; left == -1 && full {
+					left--
+					if left == -1 && full {
 						return syscall.ENOSPC
 					} else if left == -1 {
 						after = disk.Crash(rand.New(rand.NewPCG(uint64(operations), 0)))
@@ -271,7 +273,8 @@ func TestARestoreThatIsCutShortIsNeverTakenForWhole(t *testing.T) {
 					return nil
 				})
 				_, err := backup.Restore(disk, dataPath, bytes.NewReader(file), "it")
-				if done = left >= 0; after == nil {
+				done = left >= 0
+				if after == nil {
 					after = disk.Kill()
 				}
 				if names, _ := after.List(dataPath); slices.Contains(names, "unfinished") {

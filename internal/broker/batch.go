@@ -117,8 +117,11 @@ func (c *Client) submitPart(p *part) (refused []uint64) {
 	var waiting bool
 	if c.far != nil {
 		refused = c.forward(p)
-	} else if waiting, refused = c.broker.shards[p.number].Submit(&p.Batch, c.onCommit); waiting {
-		c.submitted++
+	} else {
+		waiting, refused = c.broker.shards[p.number].Submit(&p.Batch, c.onCommit)
+		if waiting {
+			c.submitted++
+		}
 	}
 	if weight > 0 {
 		c.broker.alarms.spendDisk(weight)
@@ -139,7 +142,8 @@ func (c *Client) Commit(batch *Batch) (taken bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if taken, err = c.submitWhole(batch); !taken || err != nil {
+	taken, err = c.submitWhole(batch)
+	if !taken || err != nil {
 		return taken, err
 	}
 	for _, q := range deleted {
@@ -148,7 +152,8 @@ func (c *Client) Commit(batch *Batch) (taken bool, err error) {
 	if err := c.Await(); err != nil {
 		return true, err
 	}
-	if c.Submit(batch); c.far == nil {
+	c.Submit(batch)
+	if c.far == nil {
 		return true, nil
 	}
 	return true, c.awaitArrival(c.passagesSince(epoch))

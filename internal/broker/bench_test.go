@@ -30,7 +30,8 @@ func BenchmarkTenMillionBacklog(b *testing.B) {
 		check(err)
 	}
 	for id := range uint64(backlog) {
-		if check(u.publish("", from, bodyOf(id, size), true)); u.batch.Weight() > mib {
+		check(u.publish("", from, bodyOf(id, size), true))
+		if u.batch.Weight() > mib {
 			check(u.flush())
 		}
 	}

@@ -144,7 +144,8 @@ func (b *Broker) SetBookmarks(ctx context.Context, vhost string, bookmarks []sha
 		answers, err := askLeaders(ctx, b, setBookmarksMethod, b.setBookmarksHere, changes)
 		for number, places := range places {
 			for k, i := range places {
-				if verdicts[i] = err; answers[number] != nil {
+				verdicts[i] = err
+				if answers[number] != nil {
 					verdicts[i] = bookmarkVerdicts[answers[number][k]]
 				}
 			}

@@ -47,7 +47,8 @@ func (b *Broker) censusOf(number uint32, id uint64, since time.Time) (state shar
 		c = b.renewCensus(number)
 	}
 	for {
-		if state, found = c.States[id]; !c.asked.Before(since) && (found || c.failed || c.revision >= revision) {
+		state, found = c.States[id]
+		if !c.asked.Before(since) && (found || c.failed || c.revision >= revision) {
 			return state, found
 		}
 		c = b.renewCensus(number)

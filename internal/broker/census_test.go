@@ -140,7 +140,8 @@ func newCensus(t *testing.T, rng *rand.Rand) workload { return &census{t: t, rng
 func (c *census) resume(u *user) error {
 	c.user, c.held, c.batched, c.unconfirmed, c.unsynced = u, nil, nil, nil, nil
 	for _, s := range c.souls {
-		if s.holding = false; !s.persistent {
+		s.holding = false
+		if !s.persistent {
 			s.exists = no
 		}
 	}
@@ -148,7 +149,8 @@ func (c *census) resume(u *user) error {
 		Name: "later", Type: "x-delayed-message", Durable: true, Arguments: args("x-delayed-type", "direct"),
 	})
 	for _, spec := range censusQueues {
-		if spec.Durable = true; err == nil {
+		spec.Durable = true
+		if err == nil {
 			_, _, err = u.DeclareQueue(spec)
 		}
 		if err == nil {
@@ -268,7 +270,8 @@ func (c *census) republish() error {
 func (c *census) submit() {
 	_, refused := c.user.Submit(&c.user.batch)
 	for _, s := range c.batched {
-		switch s.refused = slices.Contains(refused, s.id); {
+		s.refused = slices.Contains(refused, s.id)
+		switch {
 		case s.refused && s.queue == "unique":
 			s.exists = no
 			continue
@@ -351,7 +354,8 @@ func (c *census) see(queue string, d delivery) {
 	if fault != "" {
 		c.t.Fatalf("message %d of %s, in %s, %s", s.id, s.queue, queue, fault)
 	}
-	if s.exists, s.holding, s.buried = yes, true, no; dead {
+	s.exists, s.holding, s.buried = yes, true, no
+	if dead {
 		s.buried = yes
 	}
 	s.sights++
@@ -368,7 +372,8 @@ func (c *census) settle() (claims []txClaim) {
 			return false
 		}
 		c.user.Settle(&c.user.batch, h.receipt, outcome)
-		switch s.holding = false; {
+		s.holding = false
+		switch {
 		case outcome == shard.Acked:
 			s.exists, s.holding = maybe, true // nobody may see it again in this life
 			c.unsynced = append(c.unsynced, func() { s.exists = no })
@@ -382,7 +387,8 @@ func (c *census) settle() (claims []txClaim) {
 			s.attempts++
 			attempts, due := s.attempts, time.Now().Add(time.Duration(s.attempts)*firstRetry)
 			c.unsynced = append(c.unsynced, func() {
-				if s.returns = attempts; s.queue == "retrying" && attempts <= deliveryLimit && s.sights == sights {
+				s.returns = attempts
+				if s.queue == "retrying" && attempts <= deliveryLimit && s.sights == sights {
 					s.due = due
 				}
 			})
@@ -428,7 +434,8 @@ func (c *census) purge() error {
 	_, err := c.user.Purge("plain")
 	for _, s := range c.souls {
 		if s.queue == "plain" && s.exists != no && !s.holding && s.buried != yes {
-			if s.exists = maybe; err == nil && s.buried == no {
+			s.exists = maybe
+			if err == nil && s.buried == no {
 				s.exists = no
 			}
 		}
@@ -453,7 +460,8 @@ func (c *census) inspect(witness *rig, last bool) {
 			}
 			synctest.Wait()
 			_, counts, err := witness.DeclareQueue(catalog.QueueSpec{Name: spec.Name, Passive: true})
-			if must(c.t, err); counts.Ready+counts.Held == 0 && counts.Bytes != 0 || time.Now().After(deadline) {
+			must(c.t, err)
+			if counts.Ready+counts.Held == 0 && counts.Bytes != 0 || time.Now().After(deadline) {
 				c.t.Fatalf("%s is left with %+v", spec.Name, counts)
 			}
 			remaining += counts.Ready + counts.Held

@@ -41,7 +41,8 @@ func TestMessagesGoByTheClockHoweverItJumps(t *testing.T) {
 					r.declare("out", true)
 					begin(r)
 					for i, by := range jumps {
-						if r.expectReady("out", 0); i == 1 {
+						r.expectReady("out", 0)
+						if i == 1 {
 							r = r.crash(0)
 						}
 						r.jump(by)
@@ -80,10 +81,12 @@ func TestAJumpDeletesNoQueueThatWasJustUsed(t *testing.T) {
 		r.declareWith("q", args("x-expires", time.Second))
 		r.put("q", 0, nil, "")
 		r.jump(aYear)
-		if time.Sleep(900 * time.Millisecond); len(r.broker.catalog.Queues()) != 1 {
+		time.Sleep(900 * time.Millisecond)
+		if len(r.broker.catalog.Queues()) != 1 {
 			t.Fatal("the queue went early")
 		}
-		if time.Sleep(200 * time.Millisecond); len(r.broker.catalog.Queues()) != 0 {
+		time.Sleep(200 * time.Millisecond)
+		if len(r.broker.catalog.Queues()) != 0 {
 			t.Error("the queue did not go")
 		}
 	})
@@ -97,7 +100,8 @@ func TestAStreamAgesByTheClockAndKeepsItsOffsets(t *testing.T) {
 		startsAt := func(want uint64) {
 			t.Helper()
 			got, err := r.take("s", 1, shard.Subscription{Cursor: &shard.Cursor{Start: shard.AtOffset}})
-			if must(t, err); got[0].id != want || got[0].offset != want {
+			must(t, err)
+			if got[0].id != want || got[0].offset != want {
 				t.Fatalf("the stream starts with %+v, not at %d", got[0], want)
 			}
 		}

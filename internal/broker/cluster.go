@@ -35,7 +35,8 @@ func (b *Broker) recoverMember() (err error) {
 	replication := b.cluster.Replication()
 	replication.Room = b.alarms.replicaRoom
 	b.host = b.newHost(replication)
-	if b.local, err = b.openShard(shard.Options{Number: b.cluster.LocalShard(), Dir: b.dir.path(spillDir)}); err != nil {
+	b.local, err = b.openShard(shard.Options{Number: b.cluster.LocalShard(), Dir: b.dir.path(spillDir)})
+	if err != nil {
 		return err
 	}
 	options := b.catalogOptions()

@@ -59,7 +59,8 @@ func SocketOf(socket net.Conn, state *tls.ConnectionState) (s Socket) {
 	s.Peer, _ = socket.RemoteAddr().(*net.TCPAddr)
 	s.Local, _ = socket.LocalAddr().(*net.TCPAddr)
 	if state != nil {
-		if s.TLS = (&Security{Version: state.Version, CipherSuite: state.CipherSuite}); len(state.PeerCertificates) > 0 {
+		s.TLS = (&Security{Version: state.Version, CipherSuite: state.CipherSuite})
+		if len(state.PeerCertificates) > 0 {
 			s.TLS.Certificate = state.PeerCertificates[0].Raw
 		}
 	}

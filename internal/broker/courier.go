@@ -178,7 +178,8 @@ func (c *courier) carry(index int) {
 		c.routeDue(m)
 	default:
 		retried := m.extras.Returns > 0
-		if m.extras.Due = 0; !retried {
+		m.extras.Due = 0
+		if !retried {
 			m.message.Time = c.now // its time to live begins
 		}
 		if p.Settings.Stream != nil {
@@ -240,7 +241,8 @@ func (c *courier) routeDue(m *move) {
 		c.discard(m, drops.Unroutable)
 		return
 	}
-	if m.extras.Due = 0; !m.extras.Died {
+	m.extras.Due = 0
+	if !m.extras.Died {
 		m.extras.Due, _ = dueTime(m.properties.Headers, m.message.Time, c.now) // checked when it was published
 	}
 	m.message.Time, m.extras.ID = c.now, message.LocalID{}

@@ -116,7 +116,8 @@ func live(t *testing.T, rng *rand.Rand, w workload, disk *crashfs.FS) (_ *cut, p
 		defer b.end(errClosed) // should a check fail
 		defer checkDrops(t, w, b)
 		var u *user
-		if u, err = connect(b); err == nil {
+		u, err = connect(b)
+		if err == nil {
 			err = w.resume(u)
 		}
 		for i := 0; i < 400 && err == nil; i++ {
@@ -167,7 +168,8 @@ func (c *cut) hook(op crashfs.Op) error {
 func (c *cut) now() (wasOn bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if wasOn = !c.made; wasOn {
+	wasOn = !c.made
+	if wasOn {
 		c.outcome()
 	}
 	c.made = true
@@ -185,7 +187,8 @@ func onStack(function string) bool {
 	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])])
 	for more := true; more; {
 		var frame runtime.Frame
-		if frame, more = frames.Next(); strings.HasSuffix(frame.Function, function) {
+		frame, more = frames.Next()
+		if strings.HasSuffix(frame.Function, function) {
 			return true
 		}
 	}

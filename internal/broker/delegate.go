@@ -54,7 +54,8 @@ func (t *Transfer) delegate(ctx context.Context, progress func(apitypes.Transfer
 			case next.Elsewhere:
 				return shard.ErrElsewhere
 			}
-			if last = next; last.Report.Done {
+			last = next
+			if last.Report.Done {
 				return nil
 			}
 			progress(last.Report)

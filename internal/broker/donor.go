@@ -91,12 +91,14 @@ func (b *Broker) serveBackup(link *peernet.Link) {
 			reply.Stock, err = d.obey(ctx, o, out)
 			cancel()
 		}
-		if reply.Elsewhere = errors.Is(err, shard.ErrElsewhere) || errors.Is(err, shard.ErrStopped); err != nil {
+		reply.Elsewhere = errors.Is(err, shard.ErrElsewhere) || errors.Is(err, shard.ErrStopped)
+		if err != nil {
 			reply.Error = err.Error()
 		}
 		link.Send(nil)
 		// What a link has not sent soon after it is closed is dropped.
-		if sendJSON(link, reply); out.await(0) != nil || err != nil {
+		sendJSON(link, reply)
+		if out.await(0) != nil || err != nil {
 			return
 		}
 	}
@@ -136,18 +138,21 @@ func (d *nearDonor) obey(ctx context.Context, o backupOrder, out io.Writer) (s s
 		resume := d.shard.HoldOutboxes()
 		timer := time.AfterFunc(longestHold, resume)
 		d.tenure, d.resume = d.shard.Tenure(), func() (inTime bool) {
-			if inTime = timer.Stop(); inTime {
+			inTime = timer.Stop()
+			if inTime {
 				resume()
 			}
 			return inTime
 		}
 		err = d.leads(ctx)
 	case pinStep:
-		if err = d.shard.Sync(); err == nil { // for the acks that it has had
+		err = d.shard.Sync()
+		if err == nil { // for the acks that it has had
 			d.frozen, d.release, err = d.shard.Freeze()
 		}
 	case resumeStep:
-		if err = d.leads(ctx); !d.resume() {
+		err = d.leads(ctx)
+		if !d.resume() {
 			err = shard.ErrElsewhere
 		}
 		s = stock{Messages: d.frozen.Messages(), Revision: d.broker.catalog.Revision()}

@@ -125,7 +125,8 @@ func (m *dropModel) inspect(witness *rig, _ bool) {
 			if !d.intact || seen[d.id] {
 				m.t.Fatal(errors.Join(err, errors.New("a message of "+q.name+" is altered or there twice")))
 			}
-			if seen[d.id] = true; m.owed[q.name][d.id] {
+			seen[d.id] = true
+			if m.owed[q.name][d.id] {
 				missing--
 			}
 		}

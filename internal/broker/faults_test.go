@@ -43,11 +43,13 @@ func (l *ledger) live(disk vfs.FS) error {
 			err = errors.Join(err, u.publish("", "q", bodyOf(l.sent, 400), true))
 			l.sent++
 		}
-		if err = errors.Join(err, u.flush()); err != nil {
+		err = errors.Join(err, u.flush())
+		if err != nil {
 			break
 		}
 		l.confirmed, l.taken = l.sent, l.taken+uint64(round%3*9)
-		if _, err = u.take("q", round%3*9, shard.Subscription{AutoAck: true}); err == nil {
+		_, err = u.take("q", round%3*9, shard.Subscription{AutoAck: true})
+		if err == nil {
 			err = u.Sync()
 		}
 		if err == nil {
@@ -71,7 +73,8 @@ func (l *ledger) audit(t *testing.T, disk vfs.FS) {
 func (l *ledger) judge(got []delivery) error {
 	first := l.taken
 	for i, d := range got {
-		if first = got[0].id; !d.intact || d.id != first+uint64(i) {
+		first = got[0].id
+		if !d.intact || d.id != first+uint64(i) {
 			return fmt.Errorf("delivery %d is %+v", i, d)
 		}
 	}
@@ -104,7 +107,8 @@ func TestAnErrorAtAnyOperationLosesNothing(t *testing.T) {
 							}
 							mu.Lock()
 							defer mu.Unlock()
-							if seen++; seen < k || seen-k >= fault.times {
+							seen++
+							if seen < k || seen-k >= fault.times {
 								return nil
 							}
 							return fault.errno
@@ -115,13 +119,15 @@ func TestAnErrorAtAnyOperationLosesNothing(t *testing.T) {
 							err = l.live(disk)
 						}
 						synctest.Wait()
-						if reached = seen >= k; err != nil && !errors.Is(err, fault.errno) {
+						reached = seen >= k
+						if err != nil && !errors.Is(err, fault.errno) {
 							t.Errorf("the node stopped without naming the fault: %v", err)
 						}
 						if open := disk.OpenFiles(); open > 0 {
 							t.Errorf("%d files were left open", open)
 						}
-						if disk = disk.Kill(); k%2 == 0 {
+						disk = disk.Kill()
+						if k%2 == 0 {
 							disk = disk.Crash(rand.New(rand.NewPCG(uint64(k), 0)))
 						}
 						l.audit(t, disk)
@@ -158,10 +164,14 @@ func TestAFlippedBitInAnyFileIsHarmlessOrNamed(t *testing.T) {
 					damaged := same()
 					must(t, damaged.FlipBit(path, int64(offset), offset%8))
 					got, err := readAll(damaged)
-					if flips++; err != nil && strings.Contains(err.Error(), path) {
+					flips++
+					if err != nil && strings.Contains(err.Error(), path) {
 						named++
-					} else if err = errors.Join(err, l.judge(got)); err != nil {
-						t.Fatalf("a bit at %d of %s: %v", offset, path, err)
+					} else {
+						err = errors.Join(err, l.judge(got))
+						if err != nil {
+							t.Fatalf("a bit at %d of %s: %v", offset, path, err)
+						}
 					}
 					if slices.ContainsFunc(got, func(d delivery) bool { return !d.intact }) {
 						t.Fatalf("a bit at %d of %s was delivered", offset, path)
@@ -169,7 +179,8 @@ func TestAFlippedBitInAnyFileIsHarmlessOrNamed(t *testing.T) {
 				}
 			}
 		}
-		if t.Log(flips, "flips, of which", named, "were named"); named == 0 {
+		t.Log(flips, "flips, of which", named, "were named")
+		if named == 0 {
 			t.Error("no flip was noticed")
 		}
 	})
@@ -188,7 +199,8 @@ func readAll(disk vfs.FS) (got []delivery, _ error) {
 	u, err := connect(b)
 	for found := true; found && err == nil; {
 		var d delivery
-		if d, found, err = u.get("q", false); found {
+		d, found, err = u.get("q", false)
+		if found {
 			got = append(got, d)
 		}
 	}

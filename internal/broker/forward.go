@@ -72,7 +72,8 @@ func (c *Client) forward(p *part) (refused []uint64) {
 		return refused
 	}
 	u := c.use(p.number)
-	if u.published = u.published || p.Weight() > 0; p.Local() {
+	u.published = u.published || p.Weight() > 0
+	if p.Local() {
 		u.direct = true
 		return c.submitDirectly(p)
 	}

@@ -105,7 +105,8 @@ func (in *inbox) Deliver(d *shard.Delivery) bool {
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.got = append(in.got, received(d)); len(in.got) == in.room {
+	in.got = append(in.got, received(d))
+	if len(in.got) == in.room {
 		close(in.full)
 	}
 	return true

@@ -33,7 +33,8 @@ func (r *rig) expectIn(state string, want []string) {
 	}
 	for _, id := range want {
 		page, err := r.Peek("q", Glance{ID: id, Limit: 1})
-		if must(r.t, err); page.Messages[0].ID != id || page.Messages[0].State != state {
+		must(r.t, err)
+		if page.Messages[0].ID != id || page.Messages[0].State != state {
 			r.t.Fatalf("asked for %s, which is %s, it gives %+v", id, state, page.Messages[0])
 		}
 	}
@@ -162,7 +163,8 @@ func TestLookingForAConsumedMessageDoesNotReadTheBacklog(t *testing.T) {
 		for steps, more := 0, true; more; steps++ {
 			var seen []shard.Seen
 			seen, more, err = scan.Next(nil)
-			if must(t, err); len(seen) > 0 || steps > 10 {
+			must(t, err)
+			if len(seen) > 0 || steps > 10 {
 				t.Fatalf("step %d gives %d messages", steps, len(seen))
 			}
 		}

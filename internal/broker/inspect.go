@@ -75,7 +75,8 @@ func (b *Broker) inspectAfresh(partitions []*catalog.Queue) func(*catalog.Queue)
 		for _, found := range answers {
 			maps.Copy(states, found)
 		}
-		if missing = slices.DeleteFunc(missing, known); len(missing) > 0 && !b.mayAskAgain(ctx) {
+		missing = slices.DeleteFunc(missing, known)
+		if len(missing) > 0 && !b.mayAskAgain(ctx) {
 			for _, q := range missing {
 				states[q.ID] = shard.State{Away: true}
 			}

@@ -53,7 +53,8 @@ func (c *Client) ReserveDisk(bytes int) (release func(), ok bool) {
 	a, needed := c.broker.alarms, 2*int64(bytes)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.checkDisk(); a.spareDisk.Load() < needed {
+	a.checkDisk()
+	if a.spareDisk.Load() < needed {
 		return nil, false
 	}
 	a.promised.Add(needed)

@@ -86,7 +86,8 @@ func (qq queueQuestion[Q, A]) ask(b *Broker, q *catalog.Queue, request Q) (answe
 		ctx, cancel := context.WithTimeout(lasts, membership.Patience)
 		defer cancel()
 		a, err := peernet.Call[queueAnswer[A]](ctx, b.cluster.Mesh(), node, qq.method, qq.about(b, q, request))
-		switch answer = a.Answer; {
+		answer = a.Answer
+		switch {
 		case a.Absent:
 			return shard.ErrNoQueue
 		case a.Elsewhere, errors.Is(err, peernet.ErrUnreachable), err != nil && ctx.Err() != nil:
@@ -123,7 +124,8 @@ func askLeaders[Q, A any](
 	note := func(number uint32, answer A, err error) {
 		mu.Lock()
 		defer mu.Unlock()
-		if failure = cmp.Or(failure, err); err == nil {
+		failure = cmp.Or(failure, err)
+		if err == nil {
 			answers[number] = answer
 		}
 	}

@@ -136,7 +136,8 @@ func (l *Loader) copy(ctx context.Context, messages []message.Portable) error {
 		}
 	}
 	below, err := l.copiedBelow(ctx)
-	if messages = slices.DeleteFunc(messages, func(m message.Portable) bool { return m.Offset < below }); err != nil || len(messages) == 0 {
+	messages = slices.DeleteFunc(messages, func(m message.Portable) bool { return m.Offset < below })
+	if err != nil || len(messages) == 0 {
 		return err
 	}
 	mark := shard.Bookmark{Stream: id, Group: l.group, Offset: int64(messages[len(messages)-1].Offset + 1), Time: clock.Now()}
@@ -202,13 +203,16 @@ func (l *Loader) commit(fill func(*part)) (taken bool, err error) {
 	}
 	fill(l.batch.partFor(l.queue))
 	epoch := l.batch.epoch
-	if taken, err = c.submitWhole(&l.batch); !taken || err != nil {
+	taken, err = c.submitWhole(&l.batch)
+	if !taken || err != nil {
 		return false, err
 	}
-	if c.Submit(&l.batch); c.far == nil {
+	c.Submit(&l.batch)
+	if c.far == nil {
 		return true, c.Await()
 	}
-	if err = c.awaitArrival(c.passagesSince(epoch)); err == nil && c.Refused() != nil {
+	err = c.awaitArrival(c.passagesSince(epoch))
+	if err == nil && c.Refused() != nil {
 		err = refusal.New(refusal.Unavailable, "its node has gone")
 	}
 	return true, err

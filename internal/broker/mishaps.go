@@ -75,7 +75,8 @@ func (t *tenant) ledger() *mishapLedger {
 }
 
 func (b *Broker) report(what string, from *tenant, cause DropCause, m *mishap) {
-	if m.count++; time.Since(m.logged) < mishapPause {
+	m.count++
+	if time.Since(m.logged) < mishapPause {
 		return
 	}
 	m.logged = time.Now()

@@ -219,7 +219,8 @@ func (m *model) deliver(q *modelQueue, got []delivery, autoAck bool) {
 		case d.redelivered && !c.delivered && !c.survived:
 			m.t.Fatalf("%s flagged message %d on its first delivery, with no restart to excuse it", q.spec.Name, d.id)
 		}
-		if c.delivered = true; autoAck {
+		c.delivered = true
+		if autoAck {
 			m.ack(c)
 		} else {
 			c.held = &d.receipt
@@ -270,7 +271,8 @@ func (m *model) settle(q *modelQueue) (acked []*copyOf) {
 		}
 		requeue := m.rng.IntN(8) == 0
 		m.user.Settle(&m.user.batch, *c.held, map[bool]shard.Outcome{true: shard.Returned}[requeue])
-		if c.held = nil; !requeue {
+		c.held = nil
+		if !requeue {
 			m.ack(c)
 			acked = append(acked, c)
 		}

@@ -39,7 +39,8 @@ func (r *rig) giveBack(n int, outcome shard.Outcome) {
 	r.t.Helper()
 	for range n {
 		d, found, err := r.get("q", false)
-		if must(r.t, err); !found {
+		must(r.t, err)
+		if !found {
 			r.t.Fatalf("q has fewer than %d messages", n)
 		}
 		r.Settle(&r.batch, d.receipt, outcome)
@@ -117,7 +118,8 @@ func TestDeadLettersOutliveTheirQueue(t *testing.T) {
 				must(t, err)
 				r.fill("", "q", 0, crowd, 8)
 				c.delete(r)
-				if r.expectReady("graveyard", crowd); r.broker.catalog.Queue(DefaultVhost, "q") != nil {
+				r.expectReady("graveyard", crowd)
+				if r.broker.catalog.Queue(DefaultVhost, "q") != nil {
 					t.Error("the queue is still there")
 				}
 			})
@@ -153,7 +155,8 @@ func TestMessagesThatAreFallingDueAreCountedAndPurged(t *testing.T) {
 		}
 		time.Sleep(time.Second + 8*time.Millisecond) // and so wake with the courier
 		for counts := (shard.Counts{}); counts.Ready == 0; {
-			if counts = r.declare("q", true); counts.Ready+counts.Held != crowd {
+			counts = r.declare("q", true)
+			if counts.Ready+counts.Held != crowd {
 				t.Fatalf("the queue has %+v", counts)
 			}
 		}
@@ -246,7 +249,8 @@ func TestAQueueCanBeDeletedWhileItsDeadLettersWaitForDisk(t *testing.T) {
 			return nil
 		})
 		must(t, r.govern("q", args("max-length", 0)))
-		if synctest.Wait(); !r.broker.budget.Exhausted() {
+		synctest.Wait()
+		if !r.broker.budget.Exhausted() {
 			t.Fatal("the courier is not held up")
 		}
 		_, err := r.DeleteQueue("q", false, false)

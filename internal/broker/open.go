@@ -36,7 +36,8 @@ func open(options Options) (b *Broker, err error) {
 		posted: make(chan struct{}, 1), idle: make(chan struct{}, 1),
 		complaints: rate.Sometimes{Interval: 10 * time.Second},
 	}
-	if b.dir, err = openDataDir(options.FS, options.DataDir); err != nil {
+	b.dir, err = openDataDir(options.FS, options.DataDir)
+	if err != nil {
 		return b, err
 	}
 	if logs, _ := b.dir.fs.List(b.dir.path(membership.LogDir)); len(logs) > 0 { // a new node has no such directory
@@ -47,7 +48,8 @@ func open(options Options) (b *Broker, err error) {
 	b.publishers.init()
 	b.alarms = newAlarms(options, b.budget, b.dir.fs)
 	b.claims = bufferquota.NewBook(b.alarms.watermark.Load)
-	if err = b.dir.wipeSpill(); err == nil && options.Cluster != nil {
+	err = b.dir.wipeSpill()
+	if err == nil && options.Cluster != nil {
 		err = b.recoverMember()
 	} else if err == nil {
 		err = b.recoverAlone()
@@ -73,12 +75,14 @@ func (b *Broker) recoverAlone() (err error) {
 		return err
 	}
 	b.host = b.newHost(nil)
-	if b.local, err = b.openShard(shard.Options{Number: catalog.LocalShard, Dir: b.dir.path(spillDir)}); err != nil {
+	b.local, err = b.openShard(shard.Options{Number: catalog.LocalShard, Dir: b.dir.path(spillDir)})
+	if err != nil {
 		return err
 	}
 	b.shards[catalog.LocalShard] = b.local
 	packs := b.dir.path(membership.ReplicaDir(dataShard, raftgroup.First))
-	if b.shards[dataShard], err = b.openShard(shard.Options{Number: dataShard, Dir: packs, Log: b.host}); err != nil {
+	b.shards[dataShard], err = b.openShard(shard.Options{Number: dataShard, Dir: packs, Log: b.host})
+	if err != nil {
 		return err
 	}
 	definitions := &definitions{host: b.host, stopped: b.stopped}
@@ -89,7 +93,8 @@ func (b *Broker) recoverAlone() (err error) {
 		g.Machine = machine
 		return g
 	}
-	if err = b.host.Recover(group(membership.Catalog, definitions), group(dataShard, b.shards[dataShard])); b.catalog.Revision() > 0 {
+	err = b.host.Recover(group(membership.Catalog, definitions), group(dataShard, b.shards[dataShard]))
+	if b.catalog.Revision() > 0 {
 		return member
 	}
 	return err
@@ -118,7 +123,8 @@ func (b *Broker) openShard(o shard.Options) (*shard.Shard, error) {
 }
 
 func (b *Broker) start() (err error) {
-	if b.catalog.Start(); b.cluster != nil {
+	b.catalog.Start()
+	if b.cluster != nil {
 		b.cluster.Start()
 	}
 	b.workers.Go(func() {
@@ -141,11 +147,13 @@ func (b *Broker) start() (err error) {
 		err = b.shards[dataShard].Sync()
 	}
 	if err == nil && b.life.Err() == nil {
-		if err = b.OnceCurrent(b.seed); err != nil {
+		err = b.OnceCurrent(b.seed)
+		if err != nil {
 			err = SeedError{err}
 		}
 	}
-	if err = cmp.Or(err, context.Cause(b.life)); err != nil {
+	err = cmp.Or(err, context.Cause(b.life))
+	if err != nil {
 		return err
 	}
 	b.alarms.check()

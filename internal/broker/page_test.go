@@ -30,12 +30,14 @@ func (r *rig) pageBothWays(queue string, g Glance) (messages int) {
 	}
 	page := pages[len(pages)-1]
 	for i, want := range slices.Backward(pages[:len(pages)-1]) {
-		if g.Until = page.Previous; g.Until == "" {
+		g.Until = page.Previous
+		if g.Until == "" {
 			r.t.Fatalf("%s, %+v: no page comes before page %d", queue, g, i+2)
 		}
 		var err error
 		page, err = r.Peek(queue, g)
-		if must(r.t, err); !slices.Equal(idsOn(page), idsOn(want)) || page.Next != want.Next {
+		must(r.t, err)
+		if !slices.Equal(idsOn(page), idsOn(want)) || page.Next != want.Next {
 			r.t.Fatalf("%s, %+v: page %d has %q, and had %q", queue, g, i+1, idsOn(page), idsOn(want))
 		}
 	}

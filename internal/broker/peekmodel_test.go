@@ -30,7 +30,8 @@ func (m *model) browse(q *modelQueue) (ids []string, _ error) {
 			}
 			ids = append(ids, seen.ID)
 		}
-		if g.After = page.Next; g.After != "" {
+		g.After = page.Next
+		if g.After != "" {
 			continue
 		}
 		if len(ids) != len(ready) || page.Total != len(ready) {

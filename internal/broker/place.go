@@ -55,7 +55,8 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 			continue
 		}
 		to.Enqueue(m, to.targets, check)
-		if to.targets = to.targets[:0]; c.far != nil && !to.durable() && to.number != c.broker.cluster.LocalShard() {
+		to.targets = to.targets[:0]
+		if c.far != nil && !to.durable() && to.number != c.broker.cluster.LocalShard() {
 			to.tokens = append(to.tokens, how.token)
 		}
 	}

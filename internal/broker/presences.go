@@ -109,7 +109,8 @@ func (s *Session) holdings(heldFor time.Duration) (held []Holding) {
 		queue, _ := u.Receipt.Spot()
 		if who := (Holder{queue, u.Channel, u.Consumer}); held == nil || who != held[at].Holder {
 			var known bool
-			if at, known = places[who]; !known {
+			at, known = places[who]
+			if !known {
 				at, places[who] = len(held), len(held)
 				held, consumers = append(held, Holding{Holder: who, Age: time.Since(u.Since)}), append(consumers, u.Receipt.Consumer())
 			}

@@ -45,7 +45,8 @@ func describePublication(m *message.Message, reached map[*catalog.Queue]*routed,
 	if m.Extras != nil && p.Queued != nil {
 		p.Due = m.Extras.Due
 	}
-	switch p.Note = p.Describe(); {
+	p.Note = p.Describe()
+	switch {
 	case full != nil:
 		return apitypes.Publication{}, refusedByFull(full, &p)
 	case p.Duplicate == nil && p.Delayed == nil && p.TooSmall == nil && p.Due == 0:

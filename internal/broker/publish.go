@@ -51,7 +51,8 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 		batch.noteRoute(queues)
 	}
 	replied := len(m.Exchange) == 0 && (c.far != nil || c.broker.replies.any()) && c.addReplies(batch, m, properties.Headers)
-	if routed = replied || len(queues) > 0; !routed {
+	routed = replied || len(queues) > 0
+	if !routed {
 		c.unroutable(batch, m)
 	}
 	return routed, nil
@@ -71,13 +72,15 @@ func (c *Client) readExtras(m *message.Message, p *message.Properties) (err erro
 	extras := &c.extras
 	*extras = message.Extras{}
 	if p.Expiration != nil {
-		if extras.TTL, err = strconv.ParseInt(string(p.Expiration), 10, 64); err != nil || extras.TTL < 0 || extras.TTL > maxExpiration {
+		extras.TTL, err = strconv.ParseInt(string(p.Expiration), 10, 64)
+		if err != nil || extras.TTL < 0 || extras.TTL > maxExpiration {
 			return refusal.New(refusal.Precondition,
 				"invalid expiration '%s': it must be a whole number of milliseconds from 0 to %d", p.Expiration, maxExpiration)
 		}
 		extras.Mortal = true
 	}
-	if extras.Due, err = dueTime(p.Headers, m.Time, m.Time); err != nil {
+	extras.Due, err = dueTime(p.Headers, m.Time, m.Time)
+	if err != nil {
 		return err
 	}
 	if hidden, found := p.Headers.Get("BCC"); found {

@@ -44,11 +44,13 @@ func (c *Client) enrol() {
 	p := &c.broker.publishers
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if c.publisher = p.errands[who]; c.publisher != 0 {
+	c.publisher = p.errands[who]
+	if c.publisher != 0 {
 		return
 	}
 	p.last = max(p.last+1, 1)
-	if c.publisher, p.present[p.last] = p.last, who; c.session == nil {
+	c.publisher, p.present[p.last] = p.last, who
+	if c.session == nil {
 		p.errands[who] = p.last
 	}
 }
@@ -72,8 +74,11 @@ var rosterQuestion = question[[]uint32, roster]{"broker.roster", func(b *Broker,
 	for _, number := range numbers {
 		if who, found := p.present[number]; found {
 			known[number] = who
-		} else if who, found = p.past.Get(number); found {
-			known[number] = who
+		} else {
+			who, found = p.past.Get(number)
+			if found {
+				known[number] = who
+			}
 		}
 	}
 	return known

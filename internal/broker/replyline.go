@@ -54,7 +54,8 @@ func (l *replyLine) send(r reply) {
 	case l.link != nil:
 		l.link.Send(r.frame())
 	default:
-		if l.waiting, l.weight = append(l.waiting, r), l.weight+len(r.message)+len(r.to.Name); len(l.waiting) == 1 {
+		l.waiting, l.weight = append(l.waiting, r), l.weight+len(r.message)+len(r.to.Name)
+		if len(l.waiting) == 1 {
 			go l.connect()
 		}
 	}
@@ -98,7 +99,8 @@ func (b *Broker) receiveReplies(link *peernet.Link) {
 		}
 		fields := record.NewReader(frame)
 		r := reply{to: replyAddress{fields.Text(), fields.Text()}}
-		if r.message = fields.Take(fields.Len()); fields.Done() != nil {
+		r.message = fields.Take(fields.Len())
+		if fields.Done() != nil {
 			return
 		}
 		b.sendReply(r)

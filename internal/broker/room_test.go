@@ -136,7 +136,8 @@ func TestDeadLettersDoNotFillTheDiskThroughTheAlarm(t *testing.T) {
 		}
 		c.expectLogged("wait for disk space")
 		c.drain("graveyard", 0, n)
-		if rest(); c.broker.Alarm() != nil {
+		rest()
+		if c.broker.Alarm() != nil {
 			t.Errorf("the alarm stays, with %d bytes free", c.free())
 		}
 	})
@@ -172,7 +173,8 @@ func TestConsumingFreesADiskThatAnotherProgramHasFilled(t *testing.T) {
 				c.powerCut()
 			}
 			c.drain("graveyard", 0, n)
-			if rest(); c.free() < n*50 {
+			rest()
+			if c.free() < n*50 {
 				t.Errorf("only %d bytes have been freed", c.free())
 			}
 		})
@@ -287,7 +289,8 @@ func TestANodeStartsOnADiskThatFilledWhileItWasDown(t *testing.T) {
 				c.powerCut()
 			}
 			c.drain("q", 0, n)
-			if rest(); c.free() < n*300/2 {
+			rest()
+			if c.free() < n*300/2 {
 				t.Errorf("only %d bytes have been freed", c.free())
 			}
 		})
@@ -310,7 +313,8 @@ func TestCompactionFreesAFullDisk(t *testing.T) {
 			}
 		}
 		c.Submit(&c.batch)
-		if rest(); c.free() < n*400/2 {
+		rest()
+		if c.free() < n*400/2 {
 			t.Errorf("only %d bytes have been freed", c.free())
 		}
 	})
@@ -329,7 +333,8 @@ func TestADiskTooSmallForTheReserveLosesItsAlarm(t *testing.T) {
 		}
 		rest()
 		c.drain("q", 0, n)
-		if rest(); n == 0 || c.broker.Alarm() != nil {
+		rest()
+		if n == 0 || c.broker.Alarm() != nil {
 			t.Errorf("after %d messages the alarm is %v", n, c.broker.Alarm())
 		}
 	})
@@ -410,7 +415,8 @@ func TestAnOperatorCanDeleteTheDeadLettersOfADeletedQueue(t *testing.T) {
 		if deleted, err := c.DeleteQueue(remnant.Name, false, false); err != nil || deleted != waiting {
 			t.Errorf("deleted %d, want %d: %v", deleted, waiting, err)
 		}
-		if rest(); c.free() < n*50/2 {
+		rest()
+		if c.free() < n*50/2 {
 			t.Errorf("only %d bytes have been freed", c.free())
 		}
 	})

@@ -67,7 +67,8 @@ func salvaged(t *testing.T, files map[string][]byte, harmed string, data []byte)
 		if name == harmed {
 			content = data
 		}
-		if must(t, disk.MkdirAll(path.Dir(name))); content != nil {
+		must(t, disk.MkdirAll(path.Dir(name)))
+		if content != nil {
 			must(t, vfs.WriteAtomic(disk, name, content))
 		}
 	}
@@ -174,7 +175,8 @@ func TestASalvageLosesJustWhatItReports(t *testing.T) {
 				}
 				r, report := salvaged(t, files, name, data)
 				err := s.bearsOut(r, report)
-				if r.close(); err == nil && strings.HasSuffix(name, manifest) && report.Messages < s.count() {
+				r.close()
+				if err == nil && strings.HasSuffix(name, manifest) && report.Messages < s.count() {
 					err = fmt.Errorf("of %d messages some are lost with a manifest", s.count())
 				}
 				if err == nil && len(report.Damage) == 0 && !strings.HasSuffix(name, ".wal") && !bytes.Equal(data, files[name]) && report.Messages != s.count() {

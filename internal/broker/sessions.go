@@ -44,7 +44,8 @@ func (t *tallies) add(name string, n int) {
 	if *t == nil {
 		*t = tallies{}
 	}
-	if (*t)[name] += n; (*t)[name] == 0 {
+	(*t)[name] += n
+	if (*t)[name] == 0 {
 		delete(*t, name)
 	}
 }

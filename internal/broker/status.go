@@ -120,7 +120,8 @@ func (o *Outline) Site(q *catalog.Queue) Site {
 	}
 	for _, m := range o.Nodes {
 		if m.Name == site.Node || site.Shard != nil && slices.Contains(m.Holds, site.Shard.Number) {
-			if site.Members = append(site.Members, m.Name); m.Running() {
+			site.Members = append(site.Members, m.Name)
+			if m.Running() {
 				site.Online = append(site.Online, m.Name)
 			}
 		}

@@ -270,7 +270,8 @@ func TestBlocksThatAStreamIsDoneWithLeaveTheCacheFirst(t *testing.T) {
 		r.drain("q", 0, 1)
 		r.expectStream(oldest, 0, 3000)
 		reads := countPackReads(disk)
-		if r.drain("q", 1, 49); reads.Load() > 0 {
+		r.drain("q", 1, 49)
+		if reads.Load() > 0 {
 			t.Errorf("a replay cost the queue beside it %d reads", reads.Load())
 		}
 	})

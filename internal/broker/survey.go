@@ -91,7 +91,8 @@ func (s surveyor) shard(number uint32) apitypes.Shard {
 func (s surveyor) replica(number uint32, id raftgroup.ID) apitypes.Replica {
 	seen := s.View[id.Node()]
 	if s.cutOff() {
-		if seen = (membership.Sighting{}); id.Node() == s.node.ID() {
+		seen = (membership.Sighting{})
+		if id.Node() == s.node.ID() {
 			seen.Report = s.Own
 		}
 	}

@@ -93,7 +93,8 @@ func (c *Client) redeem(t Ticket, refused []uint64, fault error) {
 	}
 	f.answered = f.answered[n:]
 	c.committed.Add(uint64(n))
-	if f.mu.Unlock(); n > 0 {
+	f.mu.Unlock()
+	if n > 0 {
 		c.announce()
 	}
 }

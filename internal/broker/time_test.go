@@ -136,7 +136,8 @@ func TestAQuorumQueueGivesConsumersHalfAnHourByDefault(t *testing.T) {
 			r.put(kind, 0, nil, "")
 			got := time.Duration(-1)
 			_, err := r.Get(kind, false, func(d *shard.Delivery, _ int) { got = d.Timeout })
-			if must(t, err); got != want {
+			must(t, err)
+			if got != want {
 				t.Errorf("the timeout of a %s queue is %v", kind, got)
 			}
 		}

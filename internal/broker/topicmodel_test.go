@@ -173,7 +173,8 @@ func (m *topicModel) read(u *user, from uint64, room int) error {
 	}
 	for set := w.Bytes(); len(set) > 0; next++ {
 		var pulled kmsg.MessageV0
-		if must(m.t, pulled.ReadFrom(set)); uint64(pulled.Offset) != next {
+		must(m.t, pulled.ReadFrom(set))
+		if uint64(pulled.Offset) != next {
 			m.t.Fatalf("offset %d was pulled when %d was due", pulled.Offset, next)
 		}
 		m.learn(next, binary.BigEndian.Uint64(pulled.Value))

@@ -45,7 +45,8 @@ func (b *Broker) DescribeTopic(t catalog.Topic, inFull bool) apitypes.Topic {
 		} else {
 			reached = append(reached, q)
 		}
-		if described.Messages, described.Bytes = described.Messages+int64(state.Ready), described.Bytes+state.Bytes; inFull {
+		described.Messages, described.Bytes = described.Messages+int64(state.Ready), described.Bytes+state.Bytes
+		if inFull {
 			details[n] = apitypes.Partition{
 				Partition: n, Stream: q.Name, First: state.FirstOffset, Next: state.NextOffset, Bytes: state.Bytes, Unavailable: state.Away,
 			}

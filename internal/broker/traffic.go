@@ -85,7 +85,8 @@ func (b *Broker) Traffic(detail Detail) Traffic {
 	}
 	sum.addTotals(&h.ended)
 	for _, r := range h.latest {
-		if sum.addTotals(&r.Traffic); detail >= ByExchange {
+		sum.addTotals(&r.Traffic)
+		if detail >= ByExchange {
 			for name, flow := range r.Exchanges {
 				sum.Exchanges[name] = Flow{sum.Exchanges[name].In + flow.In, sum.Exchanges[name].Out + flow.Out}
 			}
@@ -138,7 +139,8 @@ func (b *Broker) ownTraffic(detail Detail) (r trafficReport) {
 		r.Node, r.Boot = b.cluster.ID(), b.cluster.Boot()
 	}
 	r.Vhosts, r.Churn = b.Totals()
-	if r.Users = b.sessions.loads(); detail >= ByExchange {
+	r.Users = b.sessions.loads()
+	if detail >= ByExchange {
 		r.Exchanges = b.flows()
 	}
 	if detail >= ByStrand {

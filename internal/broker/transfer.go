@@ -212,7 +212,8 @@ func (t *Transfer) Run(ctx context.Context, progress func(apitypes.Transfer)) (a
 			err = cmp.Or(t.handle(block), t.doubt, ctx.Err())
 		}
 		if err == nil && time.Since(reported) >= reportEvery {
-			if err = t.await(); err == nil {
+			err = t.await()
+			if err == nil {
 				certain = t.summary()
 				progress(certain)
 			}
@@ -238,7 +239,8 @@ func (t *Transfer) skipUnmet() {
 }
 
 func concluded(report apitypes.Transfer, err error) (apitypes.Transfer, error) {
-	if report.Done = true; err != nil {
+	report.Done = true
+	if err != nil {
 		report.Error = err.Error()
 	}
 	return report, err
@@ -270,7 +272,8 @@ func (t *Transfer) handle(block []shard.Seen) error {
 	for len(block) > 0 && !t.satisfied(0) {
 		going, to := t.going[:0], t.to[:0]
 		for ; len(block) > 0 && !t.satisfied(len(going)); block = block[1:] {
-			if t.report.Scanned++; !t.chooses(&block[0]) {
+			t.report.Scanned++
+			if !t.chooses(&block[0]) {
 				continue
 			}
 			if d, ok := t.destinationOf(&block[0]); ok {

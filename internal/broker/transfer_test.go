@@ -106,7 +106,8 @@ func TestADeletionCountsWhatAMoveHasOnItsWay(t *testing.T) {
 			if refusal.Is(err, refusal.Precondition) {
 				n, err = r.DeleteQueue("to", false, false)
 			}
-			if must(t, err); n != count {
+			must(t, err)
+			if n != count {
 				t.Errorf("%d were moved, and the deletion counted %d", count, n)
 			}
 			deleted += n
@@ -153,7 +154,8 @@ func TestADeadLetterWaitsOutTheDeletionOfItsTarget(t *testing.T) {
 			time.Sleep(2 * time.Second)
 			r.expectReady("to", 10)
 			page, err := r.Peek("to", Glance{Limit: 1})
-			if must(t, err); page.Messages[0].Death.Count != 1 {
+			must(t, err)
+			if page.Messages[0].Death.Count != 1 {
 				t.Errorf("it has died %+v", page.Messages[0].Death)
 			}
 			r.drain("to", 0, 10)

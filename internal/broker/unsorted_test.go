@@ -135,7 +135,8 @@ func TestUnsortedMessagesCanBeChosenPutBackAndPurged(t *testing.T) {
 		}
 		time.Sleep(15*time.Second + 10*time.Millisecond)
 		got, err := r.take("q", r.counts("q").Ready, shard.Subscription{AutoAck: true})
-		if must(t, err); !slices.EqualFunc(got, []uint64{10, 11, 12, 13, 14}, func(d delivery, id uint64) bool { return d.id == id }) {
+		must(t, err)
+		if !slices.EqualFunc(got, []uint64{10, 11, 12, 13, 14}, func(d delivery, id uint64) bool { return d.id == id }) {
 			t.Errorf("those that fell due are %+v", got)
 		}
 		if purged, err := r.Purge("q"); purged != 25 || err != nil {

@@ -102,7 +102,8 @@ func (b *Broker) tick(p *pace) error {
 	} else {
 		p.waited = 0
 	}
-	if p.quiet++; b.host.Uncheckpointed() != p.logged {
+	p.quiet++
+	if b.host.Uncheckpointed() != p.logged {
 		p.quiet = 0
 	}
 	// Either is a time to give back the disk that the log holds.

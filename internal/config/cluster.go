@@ -106,7 +106,8 @@ func (d *draft) finishCluster(flags ClusterFlags) {
 		}
 	}
 	var err error
-	if d.Cluster.Address, err = clusterAddress(address.value); err == nil {
+	d.Cluster.Address, err = clusterAddress(address.value)
+	if err == nil {
 		d.Cluster.Advertised, err = clusterAdvertised(public.value, d.Cluster.Address)
 		check(cmp.Or(public, address), err)
 	} else {
@@ -121,7 +122,8 @@ func (d *draft) finishCluster(flags ClusterFlags) {
 	for _, e := range join {
 		for member := range strings.SplitSeq(e.value, ",") {
 			member, err := nodeAddress(strings.TrimSpace(member), clusterPort)
-			if check(e, err); err == nil && !slices.Contains(d.Cluster.Join, member) {
+			check(e, err)
+			if err == nil && !slices.Contains(d.Cluster.Join, member) {
 				d.Cluster.Join = append(d.Cluster.Join, member)
 			}
 		}
@@ -138,7 +140,8 @@ func clusterAddress(s string) (string, error) {
 		}
 	}
 	_, notIP := netip.ParseAddr(host)
-	if number, err = port(number); err != nil || host != "" && notIP != nil && !hostName.MatchString(host) {
+	number, err = port(number)
+	if err != nil || host != "" && notIP != nil && !hostName.MatchString(host) {
 		return "", isNot(s, "a port, a host or both, such as 10.0.0.1:"+clusterPort)
 	}
 	return net.JoinHostPort(host, number), nil
@@ -151,7 +154,8 @@ func nodeAddress(s, usualPort string) (string, error) {
 		return "", isNot(s, "a host that the nodes can reach, perhaps with a port, such as node1.example.com:"+clusterPort)
 	}
 	host, number, err := net.SplitHostPort(address)
-	if number = cmp.Or(number, usualPort); number == "0" {
+	number = cmp.Or(number, usualPort)
+	if number == "0" {
 		return "", errors.New("this needs a port, since the one to listen on is 0")
 	}
 	return net.JoinHostPort(host, number), err
@@ -166,7 +170,8 @@ func clusterAdvertised(given, listening string) (string, error) {
 	case number == "0":
 		return "", nil
 	case host == "" || addr.IsUnspecified():
-		if host, err = os.Hostname(); err != nil {
+		host, err = os.Hostname()
+		if err != nil {
 			return "", fmt.Errorf("give --cluster-advertised, since the host's name is not known: %w", err)
 		}
 	}
@@ -190,7 +195,8 @@ func (d *draft) readSecret(file entry) ([]byte, error) {
 
 // clusterSecret drops what an editor may add or change, since the secret must be the same on all nodes.
 func clusterSecret(text string) ([]byte, error) {
-	switch text = strings.TrimSpace(lineEnds.Replace(text)); {
+	text = strings.TrimSpace(lineEnds.Replace(text))
+	switch {
 	case text == "":
 		return nil, errors.New("the secret is empty; " + makeASecret)
 	case !utf8.ValidString(text):

@@ -98,7 +98,8 @@ func (v *environment) assign(path, text string) error {
 			}
 			e := entry{where: where, key: a.Name.Value}
 			scope.NoUnset = strings.HasSuffix(e.key, "_PASS") // or pa$sword would lose its end in silence
-			switch e.value, err = expand.Literal(scope, a.Value); {
+			e.value, err = expand.Literal(scope, a.Value)
+			switch {
 			case err != nil:
 				return e.errorf("usagi runs no shell, and cannot work this value out: write the result, in single quotes if it has a $")
 			case len(e.value) > maxValueSize:
@@ -155,7 +156,8 @@ func (d *draft) applyVariables() {
 			d.set(index.find(pair[1]), e)
 		}
 	}
-	if d.Name = d.env.get("NODENAME"); d.Name != "" && !strings.Contains(d.Name, "@") {
+	d.Name = d.env.get("NODENAME")
+	if d.Name != "" && !strings.Contains(d.Name, "@") {
 		short, _, _ := strings.Cut(hostname(), ".")
 		d.Name += "@" + short
 	}

@@ -105,7 +105,8 @@ func (d *draft) vetTerm(e entry, application string) {
 	k := index.find(e.key)
 	harmless := slices.Contains(harmlessApplications, application) || slices.Contains(harmlessTerms, e.key) ||
 		application == "rabbit" && k != nil && k.set == nil && !strings.HasSuffix(e.key, "_options") // those hold more as terms
-	if e.key = application + "." + e.key; harmless {
+	e.key = application + "." + e.key
+	if harmless {
 		d.notice(e, "has no effect, since usagi applies no Erlang terms")
 	} else {
 		d.fail(e.errorf("usagi applies no Erlang terms, and this one may restrict access: move it to rabbitmq.conf, or remove it"))

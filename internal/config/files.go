@@ -36,7 +36,8 @@ type layout struct {
 // layout heeds a path that was given as the whole of the settings. A directory, or a file with one
 // of the usual names, brings the usual files that are with it.
 func (m Machine) layout(given string) (layout, error) {
-	if given = cmp.Or(given, m.Getenv("USAGI_CONFIG")); given == "" {
+	given = cmp.Or(given, m.Getenv("USAGI_CONFIG"))
+	if given == "" {
 		return layout{dirs: m.Dirs}, nil
 	}
 	switch info, err := os.Stat(given); {

@@ -102,7 +102,8 @@ func TestRootFindsTheServiceUnlessOnlyItsOwnNodeRuns(t *testing.T) {
 		"own":     {"service/lock": "", "own/" + socketName: ""},
 	} {
 		m := s.machine(t)
-		if m.UID = 0; os.Geteuid() == 0 {
+		m.UID = 0
+		if os.Geteuid() == 0 {
 			must(t, os.Chown("service", 54321, 54321))
 		}
 		found, err := m.findDataDir()

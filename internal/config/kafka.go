@@ -38,8 +38,11 @@ func advertised(s string) (string, error) {
 	host, number, err := net.SplitHostPort(s)
 	if err != nil {
 		host, number, err = strings.Trim(s, "[]"), "", nil
-	} else if number, err = port(number); number == "0" {
-		host = ""
+	} else {
+		number, err = port(number)
+		if number == "0" {
+			host = ""
+		}
 	}
 	addr, notIP := netip.ParseAddr(host)
 	if _, notPort := port(host); err != nil || addr.IsUnspecified() || notIP != nil && !hostName.MatchString(host) || notPort == nil {
@@ -54,9 +57,11 @@ func (d *draft) listenKafka(flags Flags) {
 	} else {
 		d.add(Kafka, "", nil, d.kafka.plain...)
 	}
-	if d.add(Kafka, "", &d.amqp.tls, d.kafka.secure...); flags.KafkaAdvertised != "" {
+	d.add(Kafka, "", &d.amqp.tls, d.kafka.secure...)
+	if flags.KafkaAdvertised != "" {
 		var err error
-		if d.Kafka.Advertised, err = advertised(flags.KafkaAdvertised); err != nil {
+		d.Kafka.Advertised, err = advertised(flags.KafkaAdvertised)
+		if err != nil {
 			d.fail(fmt.Errorf("--kafka-advertised: %w", err))
 		}
 	}

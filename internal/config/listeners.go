@@ -63,7 +63,8 @@ func ip(s string) (string, error) {
 func readAddress(e entry) (a address, err error) {
 	a.where = e
 	colon := strings.LastIndexByte(e.value, ':')
-	if a.port, err = port(e.value[colon+1:]); err == nil && colon > 0 {
+	a.port, err = port(e.value[colon+1:])
+	if err == nil && colon > 0 {
 		a.host, err = ip(e.value[:colon])
 	}
 	if err != nil {
@@ -108,7 +109,8 @@ var listenerKeys = slices.Concat(
 		{name: "listeners.ssl", set: into(none, func(d *draft) *bool { return &d.amqp.noSecure })},
 		{name: "management.listener.ssl", set: into(boolean, func(d *draft) *bool { return &d.legacy.secure })},
 		{name: "prometheus.tcp.listener", set: func(d *draft, e entry) (err error) {
-			if d.metrics.noPlain = e.value == None; !d.metrics.noPlain {
+			d.metrics.noPlain = e.value == None
+			if !d.metrics.noPlain {
 				d.metrics.plain, err = readAddress(e)
 			}
 			return err
@@ -135,12 +137,14 @@ func (d *draft) moveAMQP(host, number entry) {
 	if host.value == "auto" {
 		a.host = ""
 	} else if host.value != "" {
-		if a.host, err = ip(host.value); err != nil {
+		a.host, err = ip(host.value)
+		if err != nil {
 			d.fail(host.errorf("%w", err))
 		}
 	}
 	if number.value != "" {
-		if a.port, err = port(number.value); err != nil {
+		a.port, err = port(number.value)
+		if err != nil {
 			d.fail(number.errorf("%w", err))
 		}
 	}

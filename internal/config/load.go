@@ -129,7 +129,8 @@ func (d *draft) applyEntries() {
 		case k.secret && e.doubt != nil:
 			d.fail(e.errorf("%w", e.doubt))
 		default:
-			if e.value, err = d.substitute(e, new(maxSubstitutions)); err != nil {
+			e.value, err = d.substitute(e, new(maxSubstitutions))
+			if err != nil {
 				d.fail(e.errorf("%w", err))
 			} else {
 				d.set(k, e)

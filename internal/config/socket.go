@@ -75,7 +75,8 @@ func DialSocket(ctx context.Context, dataDir string) (net.Conn, error) {
 // byShortPath calls use with a path to the socket that fits in a socket's address, which holds only
 // about a hundred bytes. A longer one is reached through a link that lasts for the call.
 func byShortPath[T any](dataDir string, use func(path string) (T, error)) (none T, err error) {
-	if dataDir, err = filepath.Abs(dataDir); err != nil { // a leading @ would name an abstract socket
+	dataDir, err = filepath.Abs(dataDir)
+	if err != nil { // a leading @ would name an abstract socket
 		return none, err
 	}
 	if path := SocketPath(dataDir); len(path) < len(syscall.RawSockaddrUnix{}.Path) {

@@ -23,18 +23,21 @@ func (d *draft) substitute(e entry, budget *int) (value string, err error) {
 		name := match[2 : len(match)-1]
 		other, isKey := d.entries[name]
 		path, isFile := strings.CutPrefix(name, "<")
-		switch *budget--; {
+		*budget--
+		switch {
 		case *budget < 0:
 			err = fmt.Errorf("it takes more than %d substitutions; does a $(…) lead back to this key?", maxSubstitutions)
 		case isFile:
-			if text, err = ReadText(beside(e.where, trim(path))); err != nil {
+			text, err = ReadText(beside(e.where, trim(path)))
+			if err != nil {
 				err = fmt.Errorf("cannot read the file that $(<…) names: %w", withoutPath(err))
 			}
 			text = strings.TrimSpace(text)
 		case isKey:
 			text, err = d.substitute(other.entry, budget)
 		default:
-			if text = d.env.lookup(name); text == "" {
+			text = d.env.lookup(name)
+			if text == "" {
 				err = errors.New("a $(…) names a variable that is not set, or is empty")
 			}
 		}

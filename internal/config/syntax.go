@@ -77,15 +77,19 @@ func trim(s string) string { return strings.TrimFunc(s, isBlank) }
 // parse reads rabbitmq.conf's syntax. Its errors quote no line, since any may hold a secret.
 func parse(path, text string) (entries []entry, err error) {
 	for i, line := range strings.Split(text, "\n") {
-		if line = trim(line); line == "" || line[0] == '#' {
+		line = trim(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		e := entry{where: fmt.Sprintf("%s:%d", path, i+1)}
 		var rest string
 		if named := includeForm.FindStringSubmatch(line); named != nil {
 			e.key, rest = include, named[1]
-		} else if e.key, rest, err = cutKey(line); err != nil {
-			return nil, fmt.Errorf("%s: %w", e.where, err)
+		} else {
+			e.key, rest, err = cutKey(line)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", e.where, err)
+			}
 		}
 		if err := e.readValue(trim(rest)); err != nil {
 			return nil, e.errorf("%w", err)
@@ -122,17 +126,20 @@ func (e *entry) readValue(text string) error {
 		if !closed {
 			return fmt.Errorf("the value lacks its closing %c", first)
 		}
-		if after = trim(after); after != "" && after[0] != '#' {
+		after = trim(after)
+		if after != "" && after[0] != '#' {
 			return fmt.Errorf("there is more after the closing %c; a value cannot hold the quote that encloses it", first)
 		}
-		if e.value = value; first == '"' {
+		e.value = value
+		if first == '"' {
 			e.doubt = errDoubleQuotes
 		}
 	case strings.ContainsRune(typographicQuotes, first):
 		return errTypographic
 	default:
 		value, _, commented := strings.Cut(text, "#")
-		if e.value = trim(value); e.value == "" {
+		e.value = trim(value)
+		if e.value == "" {
 			return errors.New("there is no value: give one, in single quotes if it begins with #, or remove the line")
 		}
 		if commented && e.value == value {

@@ -92,7 +92,8 @@ func FuzzSettings(f *testing.F) {
 				}
 			}
 		}
-		if d.applyEntries(); len(d.faults) == 0 {
+		d.applyEntries()
+		if len(d.faults) == 0 {
 			d.finish(Flags{})
 		}
 		for _, err := range d.faults {

@@ -121,7 +121,8 @@ func (d *draft) finishVersions(t *tlsDraft) {
 			d.notice(e, "has no effect, since usagi speaks nothing older than TLS 1.2")
 		}
 	}
-	if slices.Sort(t.Versions); len(t.versions) > 0 && len(t.Versions) == 0 {
+	slices.Sort(t.Versions)
+	if len(t.versions) > 0 && len(t.Versions) == 0 {
 		d.fail(t.versions[0].errorf("usagi speaks none of the versions that are listed: add tlsv1.2 or tlsv1.3"))
 	}
 }

@@ -57,13 +57,15 @@ func (c *certificates) reload(always bool) {
 	if files == c.seen && !always {
 		return
 	}
-	if err = c.load(files, err); err != nil {
+	err = c.load(files, err)
+	if err != nil {
 		c.logger.Error("the new certificates cannot be used, so the old ones stay", "cause", err.Error())
 	}
 }
 
 func (c *certificates) load(files pemFiles, unread error) error {
-	if c.seen = files; unread != nil {
+	c.seen = files
+	if unread != nil {
 		return unread
 	}
 	s := c.settings

@@ -34,7 +34,8 @@ func TestKafkasClientsComeByTLSAndAreSentToTheAdvertisedAddress(t *testing.T) {
 		t.Errorf("the partition is %+v", state)
 	}
 	metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(t.Context(), s.kafka(nil).SeedBrokers()[0])
-	if must(t, err); net.JoinHostPort(metadata.Brokers[0].Host, strconv.Itoa(int(metadata.Brokers[0].Port))) != "127.0.0.1:19092" {
+	must(t, err)
+	if net.JoinHostPort(metadata.Brokers[0].Host, strconv.Itoa(int(metadata.Brokers[0].Port))) != "127.0.0.1:19092" {
 		t.Errorf("a client without TLS is sent to %+v", metadata.Brokers)
 	}
 }

@@ -27,7 +27,8 @@ func TestEachPlaceOfTheLogHasItsOwnForm(t *testing.T) {
 		text, err := os.ReadFile(file)
 		must(t, err)
 		var line struct{ Msg, User string }
-		if must(t, json.Unmarshal(text, &line)); line.Msg != want || line.User != "a\n\x1b" {
+		must(t, json.Unmarshal(text, &line))
+		if line.Msg != want || line.User != "a\n\x1b" {
 			t.Errorf("%s has %s", file, text)
 		}
 	}

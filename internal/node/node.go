@@ -45,10 +45,12 @@ func Start(settings config.Config, options Options) (_ *Node, err error) {
 	n := &Node{logger: options.Logger, done: make(chan struct{})}
 	report(settings, n.logger)
 	warnOfLoopbackName(settings.Cluster.Address, net.ResolveTCPAddr, n.logger) // before a wait for the other nodes
-	if n.certificates, err = loadCertificates(settings.Listeners, n.logger); err != nil {
+	n.certificates, err = loadCertificates(settings.Listeners, n.logger)
+	if err != nil {
 		return nil, err
 	}
-	if n.core, err = open(settings, options); err != nil {
+	n.core, err = open(settings, options)
+	if err != nil {
 		return nil, err
 	}
 	if err := n.listen(settings.Listeners); err != nil {

@@ -105,7 +105,8 @@ func (s *site) try(lines ...string) error {
 	settings, err := config.Load(machine, config.Flags{Config: filepath.Join(s.dir, "test.conf"), DataDir: filepath.Join(s.dir, "data")})
 	must(s.t, err)
 	n, err := Start(settings, Options{FS: vfs.OS, Logger: slog.New(slog.NewTextHandler(s, nil)), Version: "test"})
-	if s.Node = n; err == nil {
+	s.Node = n
+	if err == nil {
 		s.t.Cleanup(func() { must(s.t, n.Close()) })
 	}
 	return err
@@ -190,7 +191,8 @@ func TestSettingsReachClients(t *testing.T) {
 	if c := conn.Config; c.Heartbeat != 7*time.Second || c.FrameSize != 8192 || c.ChannelMax != 5 || conn.Properties["cluster_name"] != "shop" {
 		t.Errorf("it was offered %+v by %v", c, conn.Properties["cluster_name"])
 	}
-	if _, err = s.dial("ada:s3cret", "orders", amqp.Config{}); err == nil {
+	_, err = s.dial("ada:s3cret", "orders", amqp.Config{})
+	if err == nil {
 		t.Error("a second connection was let in")
 	}
 	channel := func() *amqp.Channel {
@@ -230,7 +232,8 @@ func TestAWatermarkOfZeroBlocksPublishers(t *testing.T) {
 func TestMetricsCanBePerObjectByDefault(t *testing.T) {
 	s := newSite(t).start("prometheus.return_per_object_metrics = true")
 	_, body, err := s.get(config.API, nil, "guest:guest@", "/metrics")
-	if must(t, err); !strings.Contains(body, `rabbitmq_exchange_messages_published_total{exchange="amq.topic",vhost="/"} 0`) {
+	must(t, err)
+	if !strings.Contains(body, `rabbitmq_exchange_messages_published_total{exchange="amq.topic",vhost="/"} 0`) {
 		t.Errorf("no exchange is listed in\n%s", body)
 	}
 }

@@ -20,7 +20,8 @@ import (
 type pemFiles struct{ certificate, key, authorities string }
 
 func readPEM(s *config.TLS) (f pemFiles, err error) {
-	if f.certificate, err = config.ReadText(s.CertFile); err == nil {
+	f.certificate, err = config.ReadText(s.CertFile)
+	if err == nil {
 		f.key, err = config.ReadText(s.KeyFile)
 	}
 	if err == nil && s.CAFile != "" {
@@ -30,11 +31,13 @@ func readPEM(s *config.TLS) (f pemFiles, err error) {
 }
 
 func (f pemFiles) parse(s *config.TLS) (chain []*x509.Certificate, key crypto.PrivateKey, authorities []*x509.Certificate, err error) {
-	if chain, err = parseCertificates(f.certificate); err != nil {
+	chain, err = parseCertificates(f.certificate)
+	if err != nil {
 		return nil, nil, nil, fmt.Errorf("%s: %w", s.CertFile, err)
 	}
 	if s.CAFile != "" {
-		if authorities, err = parseCertificates(f.authorities); err != nil {
+		authorities, err = parseCertificates(f.authorities)
+		if err != nil {
 			return nil, nil, nil, fmt.Errorf("%s: %w", s.CAFile, err)
 		}
 	}
@@ -118,7 +121,8 @@ func clearKey(text, password string) (*pem.Block, error) {
 		der, err = x509.DecryptPEMBlock(block, []byte(password))
 	default:
 		var key any
-		if key, err = pkcs8.ParsePKCS8PrivateKey(block.Bytes, []byte(password)); err == nil {
+		key, err = pkcs8.ParsePKCS8PrivateKey(block.Bytes, []byte(password))
+		if err == nil {
 			der, err = x509.MarshalPKCS8PrivateKey(key)
 		}
 	}

@@ -33,7 +33,8 @@ type identity struct {
 func issue(t *testing.T, issuer *identity, template x509.Certificate) *identity {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
-	if template.BasicConstraintsValid = true; template.NotAfter.IsZero() {
+	template.BasicConstraintsValid = true
+	if template.NotAfter.IsZero() {
 		template.NotAfter = time.Now().Add(time.Hour)
 	}
 	if issuer == nil {
@@ -200,7 +201,8 @@ type insistent struct{ asked int }
 func (i *insistent) Response() string { return "" }
 
 func (i *insistent) Mechanism() string {
-	if i.asked++; i.asked == 1 {
+	i.asked++
+	if i.asked == 1 {
 		return "PLAIN"
 	}
 	return "EXTERNAL"
@@ -281,7 +283,8 @@ func TestCertificatesAreRenewedWithoutARestart(t *testing.T) {
 	s.put("server.pem", server.pem())
 	s.awaitLog("private key does not match")
 	must(t, s.withPassword(client(old, veteran)))
-	if s.Reload(); s.logged(complaint) != 2 {
+	s.Reload()
+	if s.logged(complaint) != 2 {
 		t.Errorf("%d complaints; want one for the change and one for the reload", s.logged(complaint))
 	}
 

@@ -190,7 +190,8 @@ func (m member) try(login, method, path, body string, into any) error {
 	reply := m.request(login, method, path, body)
 	defer reply.Body.Close()
 	text, err := io.ReadAll(reply.Body)
-	switch must(m.t, err); {
+	must(m.t, err)
+	switch {
 	case reply.StatusCode >= http.StatusBadRequest:
 		return fmt.Errorf("%s %s on %s: %d %s", method, path, m.name, reply.StatusCode, text)
 	case into == nil:

@@ -39,7 +39,8 @@ func (ch channel) send(exchange, key string, m amqp.Publishing) {
 func (ch channel) take(queue string) amqp.Delivery {
 	ch.t.Helper()
 	d, found, err := ch.Get(queue, false)
-	if must(ch.t, err); !found {
+	must(ch.t, err)
+	if !found {
 		ch.t.Fatalf("%s is empty", queue)
 	}
 	return d

@@ -23,7 +23,8 @@ func (c *channel) flood(queue string, publisher, count int, body []byte) error {
 	for n := range confirms {
 		message := amqp.Publishing{DeliveryMode: amqp.Persistent, AppId: strconv.Itoa(publisher), MessageId: strconv.Itoa(n), Body: body}
 		var err error
-		if confirms[n], err = c.PublishWithDeferredConfirm("", queue, false, false, message); err != nil {
+		confirms[n], err = c.PublishWithDeferredConfirm("", queue, false, false, message)
+		if err != nil {
 			return err
 		}
 	}
@@ -116,7 +117,8 @@ func (l *ledger) work(ctx context.Context, worker consumer, quota int, random *r
 		} else {
 			err = d.Nack(false, true)
 		}
-		if err = errors.Join(err, l.record(d, ack)); err != nil {
+		err = errors.Join(err, l.record(d, ack))
+		if err != nil {
 			return err
 		}
 	}

@@ -39,7 +39,8 @@ func startProcesses(t *testing.T, n int) (nodes processes) {
 	network := fmt.Sprintf("127.%d.%d", 1+rand.N(254), rand.N(256))
 	for i := range n {
 		p := &process{t: t, name: fmt.Sprint("n", i+1), dir: t.TempDir(), cluster: fmt.Sprintf("%s.%d:0", network, i+1)}
-		if p.flags = []string{"--cluster-secret-file", secret}; i > 0 {
+		p.flags = []string{"--cluster-secret-file", secret}
+		if i > 0 {
 			p.flags = append(p.flags, "--join", nodes[0].cluster)
 		}
 		t.Cleanup(p.end)

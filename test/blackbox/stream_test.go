@@ -144,7 +144,8 @@ func TestWhatAStreamRefuses(t *testing.T) {
 	}
 	consume := func(prefetch, global int, autoAck bool, args amqp.Table) func(*channel, string) {
 		return func(c *channel, queue string) {
-			if c.prefetch(prefetch); global > 0 {
+			c.prefetch(prefetch)
+			if global > 0 {
 				c.globalPrefetch(global)
 			}
 			_, _ = c.Consume(queue, "", autoAck, false, false, false, args)

@@ -101,7 +101,8 @@ func (d *doors) bare(address string) *caller {
 	_, _, _ = tcp.SetReadBuffer(64<<10), tcp.SetWriteBuffer(64<<10), tcp.SetLinger(0)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.open = append(d.open, socket); d.over {
+	d.open = append(d.open, socket)
+	if d.over {
 		socket.Close()
 	}
 	return &caller{socket: socket, in: bufio.NewReader(socket)}
@@ -188,7 +189,8 @@ func head(method, path string, length int, headers string) []byte {
 func (c *caller) reply() *http.Response {
 	if c.err == nil {
 		var reply *http.Response
-		if reply, c.err = http.ReadResponse(c.in, nil); c.err == nil {
+		reply, c.err = http.ReadResponse(c.in, nil)
+		if c.err == nil {
 			_, c.err = io.Copy(io.Discard, reply.Body)
 			return reply
 		}

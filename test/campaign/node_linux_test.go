@@ -73,7 +73,8 @@ func (n *node) start() *node {
 		n.dir = n.t.TempDir()
 		n.data = cmp.Or(n.data, filepath.Join(n.dir, "data"))
 		n.t.Cleanup(func() {
-			if n.end(); n.t.Failed() {
+			n.end()
+			if n.t.Failed() {
 				log := n.log()
 				n.t.Logf("the end of the node's log:\n%s", log[max(0, len(log)-1000):])
 			}

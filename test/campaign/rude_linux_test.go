@@ -53,7 +53,8 @@ func TestRudeClients(t *testing.T) {
 			var worst time.Duration
 			for i, a := range tr.tallies {
 				_, received, waited := a.progress()
-				if worst = max(worst, waited); received == before[i] {
+				worst = max(worst, waited)
+				if received == before[i] {
 					t.Errorf("%s made no progress in the second half", a.name)
 				}
 			}
@@ -103,7 +104,8 @@ func (n *node) watchMemory(span time.Duration) (peak float64) {
 		if !n.running() {
 			n.t.Fatalf("the node ended with %v", n.cmd.ProcessState)
 		}
-		if peak = max(peak, n.peakMemory()); peak > giveUp {
+		peak = max(peak, n.peakMemory())
+		if peak > giveUp {
 			n.end()
 			n.t.Fatalf("%.0f MiB were resident", peak)
 		}

@@ -118,7 +118,8 @@ func (n *node) churn(turn int) error {
 		err = errors.Join(err, ch.Publish(name, key, false, false, amqp.Publishing{Body: body(turn, 1024), DeliveryMode: amqp.Persistent}))
 	}
 	_, got, failure := ch.Get(name, false)
-	if err = errors.Join(err, failure); err != nil || !got {
+	err = errors.Join(err, failure)
+	if err != nil || !got {
 		return errors.Join(err, errors.New("a new queue gave no message"))
 	}
 	if abrupt {

@@ -225,7 +225,8 @@ func (tr *traffic) read(ch *amqp.Channel, queue string, take func(amqp.Delivery)
 		for err == nil {
 			select {
 			case d, open := <-deliveries:
-				if err = amqp.ErrClosed; open {
+				err = amqp.ErrClosed
+				if open {
 					err = take(d)
 				}
 			case <-tr.reading.Done():
@@ -316,7 +317,8 @@ func (tr *traffic) finish() {
 	for _, a := range tr.tallies {
 		tr.account(a)
 		confirmed, _, _ := a.progress()
-		if total += confirmed; confirmed == 0 {
+		total += confirmed
+		if confirmed == 0 {
 			tr.t.Errorf("nothing was confirmed for %s", a.name)
 		}
 	}

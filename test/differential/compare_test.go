@@ -86,7 +86,8 @@ func (m *match) both(do func(i int)) {
 		finished = true
 	})
 	do(0)
-	if other.Wait(); !finished {
+	other.Wait()
+	if !finished {
 		m.t.FailNow()
 	}
 }

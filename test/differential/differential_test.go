@@ -90,7 +90,8 @@ func newMatch(t *testing.T, other *broker) *match {
 func TestTwoBrokersAnswerAlike(t *testing.T) {
 	other := rabbitMQ
 	if *rabbitURL == "" {
-		if other = usagiCluster; testing.Short() {
+		other = usagiCluster
+		if testing.Short() {
 			t.Skip("a cluster takes seconds to form")
 		}
 	}

@@ -179,7 +179,8 @@ func (p *player) await(connection int, channel uint16, ids ...amqpwire.MethodID)
 		if got.channel == channel && slices.Contains(ids, id) {
 			return got
 		}
-		if p.hear(connection, got); id == amqpwire.IDConnectionClose || id == amqpwire.IDChannelClose && got.channel == channel {
+		p.hear(connection, got)
+		if id == amqpwire.IDConnectionClose || id == amqpwire.IDChannelClose && got.channel == channel {
 			return got
 		}
 	}
@@ -253,7 +254,8 @@ func (p *player) play(s step) {
 	frames, replies := s.method.Append(nil, s.channel), repliesTo(s.method)
 	if s.properties != nil {
 		frames = amqpwire.AppendBody(amqpwire.AppendContentHeader(frames, s.channel, len(s.body), s.properties), s.channel, []byte(s.body), frameMax)
-		if p.note(s.parsed()); ch.confirms {
+		p.note(s.parsed())
+		if ch.confirms {
 			replies = []amqpwire.MethodID{amqpwire.IDBasicAck, amqpwire.IDBasicNack}
 		}
 	}
@@ -297,7 +299,8 @@ func (p *player) play(s step) {
 			name = declared.Queue
 		}
 		if ch.open {
-			if ch.lastQueue = name; p.queues[name] == nil {
+			ch.lastQueue = name
+			if p.queues[name] == nil {
 				p.queues[name] = &queueState{QueueDeclare: m, connection: connection}
 			}
 		}

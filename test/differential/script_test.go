@@ -168,7 +168,8 @@ func (a *author) oddValue() fieldtable.Value {
 
 // maybe adds a field to a table, so often.
 func (a *author) maybe(table *fieldtable.Table, wanted bool, percent int, name string, value fieldtable.Value) bool {
-	if wanted = wanted && a.chance(percent); wanted {
+	wanted = wanted && a.chance(percent)
+	if wanted {
 		*table = table.With(name, value)
 	}
 	return wanted

@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"go/ast"
 	"go/parser"
 	"go/token"
 	"io/fs"
@@ -64,6 +65,27 @@ func TestNoFolderImportsOneAboveIt(t *testing.T) {
 			}
 			if rest, ours := strings.CutPrefix(path, module); ours && layerOf(filepath.Join(".", rest)) < layerOf(dir) {
 				t.Errorf("%s imports %s, which is above it", name, path)
+			}
+		}
+	}
+}
+
+// A header may declare variables. Any other statement there is an effect that a reader would miss.
+func TestTheHeadersOfIfAndSwitchHaveNoEffects(t *testing.T) {
+	positions := token.NewFileSet()
+	for _, name := range goFiles(t) {
+		file, err := parser.ParseFile(positions, name, nil, 0)
+		must(t, err)
+		for node := range ast.Preorder(file) {
+			var header ast.Stmt
+			switch statement := node.(type) {
+			case *ast.IfStmt:
+				header = statement.Init
+			case *ast.SwitchStmt:
+				header = statement.Init
+			}
+			if assignment, ok := header.(*ast.AssignStmt); header != nil && (!ok || assignment.Tok != token.DEFINE) {
+				t.Errorf("%v: put the statement on a line of its own", positions.Position(header.Pos()))
 			}
 		}
 	}

@@ -28,7 +28,8 @@ func TestANonDurableQueueIsReachedFromAllAndGoesWithItsNode(t *testing.T) {
 		w.must(err)
 		ids := w.named("n1").fill("scratch", 1, 300)
 		in, err := w.named("n3").connect().consume(amqpwire.BasicConsume{Queue: "scratch", NoAck: true}, 0)
-		if w.must(err); !slices.Equal(idsOf(in.gather()), ids) {
+		w.must(err)
+		if !slices.Equal(idsOf(in.gather()), ids) {
 			t.Error("its messages did not come through")
 		}
 
@@ -51,12 +52,14 @@ func TestAnExclusiveQueueIsItsOwnersOnEveryNode(t *testing.T) {
 		owner, spec := w.named("n2").connect(), amqpwire.QueueDeclare{Queue: "mine", Exclusive: true}
 		_, err := owner.declare(spec)
 		w.must(err)
-		if _, err = w.named("n3").connect().declare(spec); !closedWith(err, amqpwire.ResourceLocked) {
+		_, err = w.named("n3").connect().declare(spec)
+		if !closedWith(err, amqpwire.ResourceLocked) {
 			t.Errorf("another's declare gave %v", err)
 		}
 		ids := w.named("n3").fill("mine", 1, 5)
 		in, err := owner.consume(amqpwire.BasicConsume{Queue: "mine", NoAck: true}, 0)
-		if w.must(err); !slices.Equal(idsOf(in.gather()), ids) {
+		w.must(err)
+		if !slices.Equal(idsOf(in.gather()), ids) {
 			t.Error("its messages did not come through")
 		}
 		w.must(owner.close())

@@ -29,7 +29,8 @@ func (tr *traffic) check() {
 	})
 	var queues []string
 	for _, f := range flows {
-		if queues = append(queues, f.queue); f.next != "" {
+		queues = append(queues, f.queue)
+		if f.next != "" {
 			queues = append(queues, f.next)
 		}
 	}
@@ -87,7 +88,8 @@ func (tr *traffic) parked(queue string) (parked []delivery) {
 			}
 			parked = append(parked, identify(body))
 		}
-		if glance.After = page.Next; page.Next == "" {
+		glance.After = page.Next
+		if page.Next == "" {
 			return parked
 		}
 	}
@@ -139,7 +141,8 @@ func (tr *traffic) account(queue string, confirmed []id, got []delivery, acked m
 }
 
 func (tr *traffic) wantNone(ids []id, format string, args ...any) {
-	if tr.t.Helper(); len(ids) > 0 {
+	tr.t.Helper()
+	if len(ids) > 0 {
 		tr.t.Errorf("%d messages %s: %v", len(ids), fmt.Sprintf(format, args...), ids[:min(len(ids), 10)])
 	}
 }
@@ -209,7 +212,8 @@ func (tr *traffic) checkDuplicates(held []id) {
 	for key, offers := range tr.offered {
 		kept, confirmed := 0, false
 		for i, answered := range offers {
-			if confirmed = confirmed || answered; slices.Contains(held, i) {
+			confirmed = confirmed || answered
+			if slices.Contains(held, i) {
 				kept++
 			}
 		}

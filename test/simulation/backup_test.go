@@ -151,13 +151,15 @@ func TestAMemberCanBeSalvagedAsASingleNode(t *testing.T) {
 		tr.end()
 		time.Sleep(time.Second) // for the followers
 		for i, m := range w.all() {
-			if m.powerOff(); i == 0 {
+			m.powerOff()
+			if i == 0 {
 				w.must(m.disk.FlipBit(dataDir+"/member", 30, 1))
 			}
 		}
 		for i, m := range w.all() {
 			report, err := salvage.Run(salvage.Options{FS: m.disk, Dir: dataDir, SalvageInto: "/saved"})
-			if w.must(err); !report.Member || len(report.Touched) > 0 || (len(report.Damage) == 1) != (i == 0) {
+			w.must(err)
+			if !report.Member || len(report.Touched) > 0 || (len(report.Damage) == 1) != (i == 0) {
 				t.Errorf("%s has %+v", m.name, report)
 			}
 			tr.verifyAll(copied{m.disk, "/saved", tr.promised()})

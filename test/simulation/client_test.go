@@ -232,7 +232,8 @@ func (in *inbox) gather() (all []delivery) {
 	for {
 		time.Sleep(time.Second)
 		got, _ := in.take()
-		if all = append(all, got...); len(got) == 0 {
+		all = append(all, got...)
+		if len(got) == 0 {
 			return all
 		}
 	}

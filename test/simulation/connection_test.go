@@ -205,7 +205,8 @@ func (c *client) read() error {
 		}
 		var properties, body []byte
 		if m.ID() == amqpwire.IDBasicDeliver || m.ID() == amqpwire.IDBasicReturn {
-			if properties, body, err = readContent(from); err != nil {
+			properties, body, err = readContent(from)
+			if err != nil {
 				return err
 			}
 		}

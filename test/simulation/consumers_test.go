@@ -141,7 +141,8 @@ func (tr *traffic) relocate(c *client) error {
 	owner, err := asOwner(c.broker)
 	for err == nil && tr.goesOn(c, 2*time.Second) {
 		var move *broker.Transfer
-		if move, err = owner.PlanTransfer(broker.Move, "misplaced", apitypes.Selection{All: true, To: "placed"}); err == nil {
+		move, err = owner.PlanTransfer(broker.Move, "misplaced", apitypes.Selection{All: true, To: "placed"})
+		if err == nil {
 			_, err = move.Run(tr.t.Context(), func(apitypes.Transfer) {})
 		}
 	}

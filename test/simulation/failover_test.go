@@ -54,7 +54,8 @@ func TestConfirmsResumeWhenALeaderDies(t *testing.T) {
 			p := w.other(leader).startPulse(queue, 1)
 			leader.powerOff()
 			time.Sleep(4 * time.Second)
-			if p.end(); p.longest > 3*time.Second {
+			p.end()
+			if p.longest > 3*time.Second {
 				t.Errorf("with seed %d a confirm took %v", seed, p.longest)
 			}
 			w.wantQueue(queue, p.confirmed)
@@ -138,7 +139,8 @@ func TestARollingRestartHoldsNobodyUp(t *testing.T) {
 			m.stop()
 			w.must(m.start())
 			for _, p := range pulses {
-				if p.end(); p.longest > 700*time.Millisecond { // less than any wait for an election
+				p.end()
+				if p.longest > 700*time.Millisecond { // less than any wait for an election
 					t.Errorf("while %s restarted a confirm took %v", m.name, p.longest)
 				}
 			}
@@ -159,7 +161,8 @@ func TestAnAlarmOnOneNodeReachesAll(t *testing.T) {
 			w.t.Fatalf("the alarm is %+v", alarm)
 		}
 		short.SetDiskFreeLimit(1)
-		if time.Sleep(time.Second); !closed(alarm.Cleared) {
+		time.Sleep(time.Second)
+		if !closed(alarm.Cleared) {
 			t.Error("the alarm outlasts the shortage")
 		}
 	})

@@ -223,7 +223,8 @@ func (s *saboteur) shrink() {
 	m := s.victim()
 	s.note("remove %s", m.name)
 	operator := s.other(m).node()
-	if m.run.Load().doomed.Store(true); s.roll(2) == 0 {
+	m.run.Load().doomed.Store(true)
+	if s.roll(2) == 0 {
 		m.powerOff()
 	}
 	s.must(operator.Remove(s.life, m.name, false, unwatched))
@@ -254,7 +255,8 @@ func (s *saboteur) operate(what string, operation func(context.Context, *machine
 		for ; ctx.Err() == nil; time.Sleep(time.Second) {
 			m := pick(s.world, members)
 			if b := m.broker(); b != nil {
-				if err = operation(ctx, m, b.Cluster()); err == nil {
+				err = operation(ctx, m, b.Cluster())
+				if err == nil {
 					return
 				}
 			}

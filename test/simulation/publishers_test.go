@@ -35,7 +35,8 @@ func (tr *traffic) broadcast(c *client) (err error) {
 			next.number++
 		}
 		c.flush()
-		if more = tr.goesOn(c, 100*time.Millisecond); !more || tr.roll(4) == 0 {
+		more = tr.goesOn(c, 100*time.Millisecond)
+		if !more || tr.roll(4) == 0 {
 			err = c.confirm()
 		}
 		for confirmed, _ := c.confirmed(); uint64(promised) < confirmed; promised++ {

@@ -63,7 +63,8 @@ func (r *register) use(c *client) (err error) {
 				return err
 			})
 		}
-		if op.Return = r.clock.Add(1); err != nil {
+		op.Return = r.clock.Add(1)
+		if err != nil {
 			op.Return = never // a write that failed may yet take effect
 		}
 		if err == nil || op.Input != access(0) {

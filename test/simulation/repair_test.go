@@ -44,9 +44,12 @@ func TestALaggingReplicaResumesItsSnapshot(t *testing.T) {
 			}
 			if mended.Load() {
 				again = append(again, op.Path)
-			} else if before = append(before, op.Path); len(before) == 3 {
-				w.net.Reset(laggard.name, leader.name)
-				w.net.Isolate(laggard.name)
+			} else {
+				before = append(before, op.Path)
+				if len(before) == 3 {
+					w.net.Reset(laggard.name, leader.name)
+					w.net.Isolate(laggard.name)
+				}
 			}
 		}
 		laggard.boot(false)
@@ -83,7 +86,8 @@ func TestADamagedNodeCopiesTheOthers(t *testing.T) {
 			m := w.other()
 			ids, dir, old := m.fill("orders", 1, 3000), m.replicaDir("orders"), m.node().ID()
 			time.Sleep(time.Second)
-			switch m.powerOff(); file {
+			m.powerOff()
+			switch file {
 			case "manifest":
 				m.damage(dir, "manifest", 30)
 			case "catalog":
@@ -94,7 +98,8 @@ func TestADamagedNodeCopiesTheOthers(t *testing.T) {
 				m.damage("", "carry", 14)
 			}
 			w.must(m.start())
-			if w.awaitHealth(); m.node().ID() == old {
+			w.awaitHealth()
+			if m.node().ID() == old {
 				t.Errorf("with its %s damaged, it is still node %d", file, old)
 			}
 			m.promote("orders")

@@ -32,7 +32,8 @@ func (w *world) census() (replicas, leaders map[string]int, queues map[uint32]in
 }
 
 func (w *world) want(what string, got any, want string) {
-	if w.t.Helper(); fmt.Sprint(got) != want {
+	w.t.Helper()
+	if fmt.Sprint(got) != want {
 		w.t.Errorf("%s: %v, want %s", what, got, want)
 	}
 }
@@ -112,7 +113,8 @@ func TestATransactionIsNotOvertakenAsItFollowsAQueue(t *testing.T) {
 			for range hops {
 				from := shardOf("credit")
 				to := from%5 + 1
-				if last = w.leaderOf("credit"); to == shardOf("debit") {
+				last = w.leaderOf("credit")
+				if to == shardOf("debit") {
 					to = to%5 + 1
 				}
 				w.must(m.moveQueues(from, to))

@@ -84,7 +84,8 @@ func (tr *traffic) checkTopic() {
 		tr.t.Errorf("the topic has %d records, of %d that were answered", len(got), tr.topic.answered)
 	}
 	marks, err := pick(tr.world, tr.up()).broker().Bookmarks(tr.t.Context(), broker.DefaultVhost, []string{"group"}, nil)
-	if tr.must(err); tr.topic.committed > 0 && (len(marks) != 1 || marks[0].Offset < tr.topic.committed) {
+	tr.must(err)
+	if tr.topic.committed > 0 && (len(marks) != 1 || marks[0].Offset < tr.topic.committed) {
 		tr.t.Errorf("the group committed %d, and has %+v", tr.topic.committed, marks)
 	}
 	tr.note("%d records were answered", tr.topic.answered)

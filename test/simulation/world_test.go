@@ -138,7 +138,8 @@ func simulateAlways(t *testing.T, seed uint64, nodes int, test func(*world)) {
 }
 
 func (w *world) must(err error) {
-	if w.t.Helper(); err != nil {
+	w.t.Helper()
+	if err != nil {
 		w.t.Fatal(err)
 	}
 }
@@ -284,7 +285,8 @@ func inCommitLoop() (in bool) {
 	frames := runtime.CallersFrames(stack[:runtime.Callers(0, stack[:])])
 	for more := true; more; {
 		var frame runtime.Frame
-		if frame, more = frames.Next(); strings.Contains(frame.Function, "wal.(*supply)") {
+		frame, more = frames.Next()
+		if strings.Contains(frame.Function, "wal.(*supply)") {
 			return false
 		}
 		in = in || strings.HasSuffix(frame.Function, "replica.(*Host).sync")
@@ -295,7 +297,8 @@ func inCommitLoop() (in bool) {
 // start returns once the machine serves clients.
 func (m *machine) start() error {
 	r := m.boot(false)
-	if <-r.ready; r.server == nil {
+	<-r.ready
+	if r.server == nil {
 		return r.err
 	}
 	return nil

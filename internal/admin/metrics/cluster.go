@@ -53,7 +53,8 @@ type shardView struct {
 // cluster is zero for a lone node.
 func (s *scrape) cluster() *apitypes.ClusterStatus {
 	if s.clusterState == nil {
-		if s.clusterState = new(apitypes.ClusterStatus); s.broker.Cluster() != nil {
+		s.clusterState = new(apitypes.ClusterStatus)
+		if s.broker.Cluster() != nil {
 			*s.clusterState = s.broker.ClusterStatus()
 		}
 	}

@@ -51,7 +51,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case s.endpoint == detailed:
 		var err error
-		if wanted, err = familiesNamed(r.URL.Query()["family"]); err != nil {
+		wanted, err = familiesNamed(r.URL.Query()["family"])
+		if err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
@@ -68,7 +69,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *handler) gather(s *scrape, wanted []source) (_ []*dto.MetricFamily, err error) {
 	h.gathering.Lock()
 	defer h.gathering.Unlock()
-	if s.process, err = h.runtime.Gather(); err != nil {
+	s.process, err = h.runtime.Gather()
+	if err != nil {
 		return nil, err
 	}
 	var all []*dto.MetricFamily

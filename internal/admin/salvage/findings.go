@@ -94,7 +94,8 @@ func (f *findings) noteLoss(l backlog.Loss) error {
 	default:
 		f.note(l.Cause, lostMessages)
 		t := f.touch(l.Queue)
-		if t.Lost += l.Messages; l.Offsets.To > 0 {
+		t.Lost += l.Messages
+		if l.Offsets.To > 0 {
 			t.Offsets, f.gaps[l.Queue] = append(t.Offsets, [2]uint64{l.Offsets.From, l.Offsets.To - 1}), f.gaps[l.Queue]+l.Messages
 		}
 	}
@@ -126,7 +127,8 @@ func (in *inspection) report(member bool) apitypes.Check {
 	}
 	queues := in.catalog.Queues()
 	for _, q := range queues {
-		if kept[q.ID] -= in.gaps[q.ID]; member && q.Durable && in.shards[q.Shard()] == nil && kept[q.ID] == 0 {
+		kept[q.ID] -= in.gaps[q.ID]
+		if member && q.Durable && in.shards[q.Shard()] == nil && kept[q.ID] == 0 {
 			r.Elsewhere++
 		}
 		if t := in.touched[q.ID]; t != nil {

@@ -88,7 +88,8 @@ func (in *inspection) recover(held membership.Holdings) error {
 		} else {
 			err = in.recoverShard(g, remains[i])
 		}
-		if remains[i] = (raftgroup.Remains{}); err != nil {
+		remains[i] = (raftgroup.Remains{})
+		if err != nil {
 			return fmt.Errorf("recovering %s: %w", filepath.Dir(g.Manifest), err)
 		}
 	}
@@ -97,7 +98,8 @@ func (in *inspection) recover(held membership.Holdings) error {
 }
 
 func (in *inspection) recoverCatalog(r raftgroup.Remains) (err error) {
-	if in.doubted = r.Fault != nil; in.doubted {
+	in.doubted = r.Fault != nil
+	if in.doubted {
 		in.note(r.Fault, lostCatalog)
 		in.catalog.Glean(r.State)
 	} else {
@@ -225,7 +227,8 @@ type meter struct {
 }
 
 func (m *meter) Write(b []byte) (int, error) {
-	if m.done += int64(len(b)); m.show != nil {
+	m.done += int64(len(b))
+	if m.show != nil {
 		return len(b), m.show(m.done, max(m.done, m.total))
 	}
 	return len(b), nil

@@ -149,7 +149,8 @@ func (c *Claim) Resize(bytes int) {
 		close(s.freed)
 		s.freed = nil
 	}
-	if s.used, c.bytes = s.used+int64(bytes-c.bytes), bytes; bytes == 0 {
+	s.used, c.bytes = s.used+int64(bytes-c.bytes), bytes
+	if bytes == 0 {
 		delete(s.claims, c)
 	}
 }

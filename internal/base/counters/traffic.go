@@ -42,7 +42,8 @@ func (c *Counts) CountDelivery(pushed, autoAck, redelivered bool) {
 	if autoAck {
 		kind++
 	}
-	if c[kind]++; redelivered {
+	c[kind]++
+	if redelivered {
 		c[Redeliver]++
 	}
 }

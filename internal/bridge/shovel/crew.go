@@ -115,7 +115,8 @@ func (c *Crew) review() (busy, changing bool) {
 	defer c.mu.Unlock()
 	wanted, defined := map[key]catalog.Shovel{}, map[key]bool{}
 	for _, s := range c.catalog.Shovels() {
-		if defined[keyOf(s)] = true; c.impediment(s, c.enrol(s)) == nil && c.holds(s) && !c.yields(s) {
+		defined[keyOf(s)] = true
+		if c.impediment(s, c.enrol(s)) == nil && c.holds(s) && !c.yields(s) {
 			wanted[keyOf(s)] = s
 		}
 	}
@@ -183,7 +184,8 @@ func (c *Crew) keepBooks() {
 		case <-c.life.Done():
 			return
 		}
-		if c.assign(); time.Since(saved) >= saveEvery*9/10 { // a tick may come a little early
+		c.assign()
+		if time.Since(saved) >= saveEvery*9/10 { // a tick may come a little early
 			saved = time.Now()
 			c.save(c.runners()...)
 		}

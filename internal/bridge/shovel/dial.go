@@ -16,7 +16,8 @@ func (r *runner) dial(ctx context.Context, uri definitions.URI) (_ net.Conn, err
 	}
 	var settings *tls.Config
 	if uri.TLS != nil {
-		if settings, err = r.tlsConfig(uri.TLS); err != nil {
+		settings, err = r.tlsConfig(uri.TLS)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -30,7 +31,8 @@ func (r *runner) dial(ctx context.Context, uri definitions.URI) (_ net.Conn, err
 	}
 	if err == nil && settings != nil {
 		secure := tls.Client(conn, settings)
-		if err = secure.HandshakeContext(ctx); err == nil {
+		err = secure.HandshakeContext(ctx)
+		if err == nil {
 			return secure, nil
 		}
 	}

@@ -113,7 +113,8 @@ func (s *site) as(user string, lines ...string) (text string) {
 	s.Helper()
 	for _, line := range lines {
 		var status int
-		if status, text = s.ask(user, line); status/100 != 2 {
+		status, text = s.ask(user, line)
+		if status/100 != 2 {
 			s.Fatalf("%s: %d %s", line, status, text)
 		}
 	}

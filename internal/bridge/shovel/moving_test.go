@@ -243,7 +243,8 @@ func TestAQueueIsNotTakenForAStreamByItsMessages(t *testing.T) {
 	s := start(t)
 	s.client().declare("in", nil).send("", "in", amqp.Publishing{Headers: amqp.Table{"x-stream-offset": int64(5)}})
 	s.do(shovel(`"src-uri":%q,"dest-queue":"out"`, s.uri()))
-	if s.shows(`"forwarded":1,`); strings.Contains(s.do("GET api/shovels"), "offset") {
+	s.shows(`"forwarded":1,`)
+	if strings.Contains(s.do("GET api/shovels"), "offset") {
 		t.Error("it has an offset")
 	}
 }

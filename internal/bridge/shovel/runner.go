@@ -79,8 +79,10 @@ func (r *runner) run() {
 	}
 	for r.life.Err() == nil {
 		err := r.session()
-		if r.crew.save(r); errors.Is(err, errFinished) {
-			if err = r.crew.catalog.RetireShovel(r.shovel); err == nil {
+		r.crew.save(r)
+		if errors.Is(err, errFinished) {
+			err = r.crew.catalog.RetireShovel(r.shovel)
+			if err == nil {
 				r.logger.Info("shovel deleted: " + errFinished.Error())
 				break
 			}
@@ -141,7 +143,8 @@ func (r *runner) deliver(ctx context.Context, from *source) error {
 		r.setRunning("", "")
 	}
 	began := time.Now()
-	if err = r.forward(ctx, from, to); time.Since(began) > longestDelay {
+	err = r.forward(ctx, from, to)
+	if time.Since(began) > longestDelay {
 		r.delay = 0
 	}
 	return err

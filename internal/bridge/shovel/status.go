@@ -55,7 +55,8 @@ func (c *Crew) describe(s catalog.Shovel, e *entry) apitypes.ShovelStatus {
 		status.Pending = int(r.pending.Load())
 	}
 	status.Vhost, status.Name, status.Definer, status.Node, status.Fields = s.Vhost, s.Name, s.Definer.Name, node, fields
-	if status.Remaining, status.Offset = -1, -1; progress.Counted {
+	status.Remaining, status.Offset = -1, -1
+	if progress.Counted {
 		status.Remaining = int64(progress.Left)
 	}
 	if progress.Placed {
@@ -102,7 +103,8 @@ func (r *runner) setState(state, hindrance, reason string) {
 	if s.State != state {
 		s.Since = time.Now().UnixMilli()
 	}
-	if s.State, s.Hindrance, s.Reason = state, hindrance, reason; reason != "" {
+	s.State, s.Hindrance, s.Reason = state, hindrance, reason
+	if reason != "" {
 		s.LastError, s.LastErrorAt = reason, time.Now().UnixMilli()
 	}
 	r.mu.Unlock()

@@ -14,7 +14,8 @@ import (
 func (r *runner) tlsConfig(t *definitions.TLS) (_ *tls.Config, err error) {
 	settings := &tls.Config{ServerName: t.ServerName, InsecureSkipVerify: !t.Verify || t.ServerName == ""}
 	if t.CAFile != "" && t.Verify {
-		if settings.RootCAs, err = readAuthorities(t.CAFile); err != nil {
+		settings.RootCAs, err = readAuthorities(t.CAFile)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -58,7 +58,8 @@ func (r *reader) read(from io.Reader) (err error) {
 		if kind == kindEnd {
 			expected = sum.Sum(nil)
 		}
-		if err = r.fill(in, buffer[:length]); err == nil && kind == kindEnd {
+		err = r.fill(in, buffer[:length])
+		if err == nil && kind == kindEnd {
 			return r.finish(raw, bytes.Equal(buffer[:length], expected))
 		} else if err == nil {
 			err = r.take(kind, buffer[:length])
@@ -71,7 +72,8 @@ func (r *reader) read(from io.Reader) (err error) {
 
 func (r *reader) readHeader(in io.Reader, head []byte) error {
 	n, err := io.ReadFull(in, head)
-	if r.offset = int64(n); err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+	r.offset = int64(n)
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return err
 	}
 	if !bytes.HasPrefix(head[:n], []byte(format.Magic)) {
@@ -82,7 +84,8 @@ func (r *reader) readHeader(in io.Reader, head []byte) error {
 
 func (r *reader) fill(in io.Reader, b []byte) error {
 	n, err := io.ReadFull(in, b)
-	if r.offset += int64(n); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	r.offset += int64(n)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("%s is cut short, after %d bytes", r.name, r.offset)
 	}
 	return err
@@ -136,7 +139,8 @@ func (r *reader) take(kind record.Kind, payload []byte) (err error) {
 	if fields.Done() != nil {
 		return r.altered("a record makes no sense")
 	}
-	if err = r.closePack(); err == nil && kind == kindPack && r.packs != nil {
+	err = r.closePack()
+	if err == nil && kind == kindPack && r.packs != nil {
 		r.pack, err = r.packs(r.lastPack)
 	}
 	return err

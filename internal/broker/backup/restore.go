@@ -64,7 +64,8 @@ func Queues(c *catalog.Catalog) map[uint64]shard.Definition {
 func (a *About) Count(queues []*catalog.Queue, messages map[uint64]int) {
 	a.Queues, a.Messages = 0, 0
 	for _, q := range queues {
-		if a.Messages += messages[q.ID]; q.Durable && !q.Delays {
+		a.Messages += messages[q.ID]
+		if q.Durable && !q.Delays {
 			a.Queues++
 		}
 	}

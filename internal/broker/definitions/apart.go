@@ -14,7 +14,8 @@ func DecodeApart(saved []byte, visit func(list string, index int, d catalog.Defi
 		for i, e := range file.Entries(s.name) {
 			var d catalog.Definitions
 			e.err, e.path = new(error), ""
-			if e.Require(s.required...); s.ofVhost {
+			e.Require(s.required...)
+			if s.ofVhost {
 				e.Require("vhost")
 			}
 			s.add(&d, e, e.Text("vhost"))

@@ -28,7 +28,8 @@ func FuzzFile(f *testing.F) {
 		// Writing leaves out what is said of something that is not in the file, so it is the second that must be stable.
 		var written [3][]byte
 		for i := range written {
-			if written[i], err = json.Marshal(File(d)); err == nil {
+			written[i], err = json.Marshal(File(d))
+			if err == nil {
 				d, err = Decode(written[i], "")
 			}
 			if err != nil {

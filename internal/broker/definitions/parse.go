@@ -119,7 +119,8 @@ func tooDeep(text []byte, limit int) int {
 		case ']', '}':
 			depth--
 		case '[', '{':
-			if depth++; depth > limit {
+			depth++
+			if depth > limit {
 				return i
 			}
 		}

@@ -95,10 +95,12 @@ func Decode(saved []byte, vhost string) (d catalog.Definitions, err error) {
 			continue
 		}
 		for _, e := range file.Entries(s.name) {
-			if e.Require(s.required...); vhost == "" && s.ofVhost && !e.Has("vhost") {
+			e.Require(s.required...)
+			if vhost == "" && s.ofVhost && !e.Has("vhost") {
 				e.Fail("vhost", "is missing: import the definitions of a single vhost into a vhost that you name")
 			}
-			if s.add(&d, e, cmp.Or(vhost, e.Text("vhost"))); file.Err() != nil {
+			s.add(&d, e, cmp.Or(vhost, e.Text("vhost")))
+			if file.Err() != nil {
 				break // the rest could take much memory, for nothing
 			}
 		}

@@ -184,7 +184,8 @@ func (e *Entry) end(prefix, protocol string) End {
 		Key: e.shortText(prefix + "exchange-key"), QueueArgs: e.Table(prefix + "queue-args"), Predeclared: e.Flag(prefix+"predeclared", false),
 	}
 	if name := e.shortText(prefix + "queue"); name != nil {
-		switch end.Queue = *name; {
+		end.Queue = *name
+		switch {
 		case end.Queue == "":
 			e.Fail(prefix+"queue", "is empty")
 		case end.Exchange != nil:
@@ -215,7 +216,8 @@ func (e *Entry) shortText(name string) *string {
 
 func (e *Entry) uris(name string) (uris []URI) {
 	var texts []string
-	if e.Require(name); e.Has(name) && e.fields[name][0] == '"' {
+	e.Require(name)
+	if e.Has(name) && e.fields[name][0] == '"' {
 		texts = []string{e.Text(name)}
 	} else {
 		e.decode(name, &texts, "a URI, or a list of them")

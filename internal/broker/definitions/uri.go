@@ -98,7 +98,8 @@ func parseURI(text string) (u URI, err error) {
 	}
 	u.Address = net.JoinHostPort(strings.ToLower(parsed.Hostname()), strconv.FormatUint(number, 10))
 	if parsed.Scheme == "amqps" {
-		if u.TLS, err = readTLS(query, parsed.Hostname()); err != nil {
+		u.TLS, err = readTLS(query, parsed.Hostname())
+		if err != nil {
 			return u, err
 		}
 	}
@@ -132,7 +133,8 @@ func mask(uri url.URL) string {
 	if user, _, joined := strings.Cut(uri.User.Username(), ":"); joined { // the colon was escaped with the rest
 		uri.User = url.UserPassword(user, hidden)
 	}
-	if uri.RawQuery = strings.Join(parameters, "&"); uri.Host == "" && uri.User == nil && uri.Path == "" {
+	uri.RawQuery = strings.Join(parameters, "&")
+	if uri.Host == "" && uri.User == nil && uri.Path == "" {
 		return strings.Replace(uri.String(), ":", "://", 1) // net/url leaves out the slashes
 	}
 	return uri.Redacted()
@@ -150,7 +152,8 @@ func (u *URI) readQuery(query url.Values) error {
 	}
 	u.Heartbeat, u.Timeout = time.Duration(seconds)*time.Second, time.Duration(millis)*time.Millisecond
 	for _, name := range query["auth_mechanism"] {
-		if name = strings.ToLower(name); !slices.Contains([]string{Plain, AMQPlain, External}, name) {
+		name = strings.ToLower(name)
+		if !slices.Contains([]string{Plain, AMQPlain, External}, name) {
 			return fmt.Errorf("has an auth_mechanism that is not %s, %s or %s", Plain, AMQPlain, External)
 		}
 		u.Mechanisms = append(u.Mechanisms, name)

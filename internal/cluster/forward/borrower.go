@@ -28,7 +28,8 @@ type borrower struct {
 }
 
 func (b *borrower) Started(c *shard.Consumer) {
-	if b.consumer = c; c.Cursor != nil {
+	b.consumer = c
+	if c.Cursor != nil {
 		b.start = frameOf(c.Cursor.Offset, flag(c.Cursor.Time != 0))
 	}
 	b.guest.mu.Lock()

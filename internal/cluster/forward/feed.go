@@ -60,7 +60,8 @@ func (f *Feed) Ship(b *shard.Batch, done Done) (number uint64) {
 	if linked {
 		f.send(number)
 	}
-	if f.mu.Unlock(); !linked {
+	f.mu.Unlock()
+	if !linked {
 		f.despair()
 	}
 	return number
@@ -96,7 +97,8 @@ func (f *Feed) takeAnswer(fields *record.Reader) {
 		done = f.unanswered[0].done
 		f.conclude(1)
 	}
-	if f.mu.Unlock(); done != nil {
+	f.mu.Unlock()
+	if done != nil {
 		done(refused, false)
 	}
 }

@@ -32,7 +32,8 @@ func FuzzFrames(f *testing.F) {
 		fields = record.NewReader(frame)
 		readDelivery(&fields, proxy, &d)
 		again = record.NewReader(appendDelivery(nil, &d))
-		if readDelivery(&again, proxy, &same); again.Done() != nil || same.Spot() != d.Spot() || cost(&same) != cost(&d) || cost(&d) > 32+len(frame) {
+		readDelivery(&again, proxy, &same)
+		if again.Done() != nil || same.Spot() != d.Spot() || cost(&same) != cost(&d) || cost(&d) > 32+len(frame) {
 			t.Fatalf("%+v comes back as %+v", d, same)
 		}
 	})

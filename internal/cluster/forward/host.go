@@ -59,7 +59,8 @@ func (r *Relay) host(link *peernet.Link) {
 	r.mu.Lock()
 	earlier := r.guests[source]
 	r.guests[source] = g
-	if r.mu.Unlock(); earlier != nil {
+	r.mu.Unlock()
+	if earlier != nil {
 		earlier.link.Close()
 		<-earlier.gone
 	}

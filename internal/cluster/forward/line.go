@@ -97,7 +97,8 @@ func (l *line) ask(r request) (given record.Reader, _ error) {
 func (l *line) lend(token uint64, lent *loan) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if delete(l.loans, token); lent != nil && l.loans != nil {
+	delete(l.loans, token)
+	if lent != nil && l.loans != nil {
 		l.loans[token] = lent
 	}
 }

@@ -67,17 +67,20 @@ func (l *loan) deliver() {
 	d.Time = time.Now()
 	for len(l.waiting) > 0 {
 		rest := l.waiting[0]
-		if readDelivery(&rest, c.proxy, d); !c.sink.Deliver(d) {
+		readDelivery(&rest, c.proxy, d)
+		if !c.sink.Deliver(d) {
 			c.stalled = true
 			break
 		}
-		if l.bytes, l.deliveries = l.bytes+cost(d), l.deliveries+1; c.subscription.AutoAck {
+		l.bytes, l.deliveries = l.bytes+cost(d), l.deliveries+1
+		if c.subscription.AutoAck {
 			c.acks.Settle(d.Receipt, shard.Acked)
 		}
 		if d.InStream {
 			c.subscription.Cursor.Start, c.subscription.Cursor.Offset = shard.AtOffset, d.Offset+1
 		}
-		if l.waiting[0] = rest; rest.Len() == 0 {
+		l.waiting[0] = rest
+		if rest.Len() == 0 {
 			l.waiting[0], l.waiting = record.Reader{}, l.waiting[1:]
 		}
 	}
@@ -121,7 +124,8 @@ func (l *loan) giveBack() {
 			l.acks.Settle(l.delivery.Receipt, shard.Untouched)
 		}
 	}
-	if l.loan, l.waiting, l.delivery = nil, nil, (shard.Delivery{}); !l.acks.Empty() {
+	l.loan, l.waiting, l.delivery = nil, nil, (shard.Delivery{})
+	if !l.acks.Empty() {
 		l.line.feed.Ship(&l.acks, nil)
 	}
 }

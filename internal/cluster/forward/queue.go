@@ -99,13 +99,15 @@ func (q Queue) Get(autoAck bool, deliver func(d *shard.Delivery, remaining int))
 	err = q.persist(func(l *line) error {
 		token := newToken()
 		given, err := l.ask(request{verb: verbGet, queue: q.ID, first: token, second: flag(autoAck)})
-		if found = err == nil && given.Len() > 0; !found {
+		found = err == nil && given.Len() > 0
+		if !found {
 			return err
 		}
 		proxy := shard.Proxy(l.feed.shard, q.ID, shard.Subscription{AutoAck: autoAck, Loan: shard.Loan{Token: token}}, nil, nil)
 		remaining, d := int(given.Uint()), shard.Delivery{Time: time.Now()}
 		readDelivery(&given, proxy, &d)
-		if deliver(&d, remaining); autoAck {
+		deliver(&d, remaining)
+		if autoAck {
 			var ack shard.Batch
 			ack.Settle(d.Receipt, shard.Acked)
 			l.feed.Ship(&ack, nil)

@@ -45,7 +45,8 @@ func (r *Relay) Feed(number uint32) *Feed {
 	if f == nil {
 		// Sources with the top bit clear are outboxes.
 		f = &Feed{relay: r, shard: number, source: rand.Uint64() | 1<<63, lost: time.Now(), changed: make(chan struct{})}
-		if r.feeds[number] = f; r.life.Err() == nil {
+		r.feeds[number] = f
+		if r.life.Err() == nil {
 			r.workers.Go(f.run)
 		}
 	}

@@ -85,7 +85,8 @@ func (l *Layout) enlist(number uint32, node uint64) {
 
 func (l *Layout) retire(number uint32, id raftgroup.ID) {
 	s := &l.Shards[number]
-	if s.Replicas = slices.DeleteFunc(s.Replicas, func(other raftgroup.ID) bool { return other == id }); number != Catalog {
+	s.Replicas = slices.DeleteFunc(s.Replicas, func(other raftgroup.ID) bool { return other == id })
+	if number != Catalog {
 		s.Leaving = append(s.Leaving, id)
 	}
 }

@@ -31,7 +31,8 @@ func obedient(l *Layout) View {
 func settle(t testing.TB, l *Layout) {
 	t.Helper()
 	for rounds := 0; l.unarranged(obedient(l)); rounds++ {
-		if l.arrange(obedient(l)); rounds > 10 {
+		l.arrange(obedient(l))
+		if rounds > 10 {
 			t.Fatalf("the layout never comes to rest: %s", l.encode())
 		}
 	}
@@ -79,7 +80,8 @@ func TestEveryShardHasItsReplicasWhateverAnOperatorDoes(t *testing.T) {
 			for number, s := range l.Shards {
 				nodes := map[uint64]bool{}
 				for _, id := range s.Replicas {
-					if nodes[id.Node()] = true; l.Member(id.Node()) == nil || number != Catalog && retired[id] {
+					nodes[id.Node()] = true
+					if l.Member(id.Node()) == nil || number != Catalog && retired[id] {
 						t.Fatalf("seed %d: shard %d has replica %d, which is gone", seed, number, id)
 					}
 				}
@@ -107,7 +109,8 @@ func TestNobodyJoinsBeforeTheFounderHasWrittenItsLayout(t *testing.T) {
 func TestANodeThatIsDownKeepsItsReplicas(t *testing.T) {
 	l := grown(t, 5)
 	seen := obedient(l)
-	if delete(seen, 2); l.unarranged(seen) {
+	delete(seen, 2)
+	if l.unarranged(seen) {
 		t.Error("the layout would change")
 	}
 }
@@ -119,7 +122,8 @@ func TestReplicasAndLeadersEvenOut(t *testing.T) {
 		settle(t, l)
 		replicas, leaders := make([]int, nodes), make([]int, nodes)
 		for number, node := range l.fairLeaders(obedient(l)) {
-			if leaders[node-1]++; l.Shards[number].On(node) == 0 {
+			leaders[node-1]++
+			if l.Shards[number].On(node) == 0 {
 				t.Errorf("of %d nodes, %d is to lead shard %d, but has no replica of it", nodes, node, number)
 			}
 		}
@@ -144,7 +148,8 @@ func TestRelocationsEvenOutTheQueuesWithTheFewestMoves(t *testing.T) {
 		}
 		gives, takes := map[uint32]bool{}, map[uint32]bool{}
 		for _, m := range relocations(held) {
-			if gives[m.from], takes[m.to] = true, true; home[m.queue] != m.from || gives[m.to] || takes[m.from] {
+			gives[m.from], takes[m.to] = true, true
+			if home[m.queue] != m.from || gives[m.to] || takes[m.from] {
 				t.Fatalf("seed %d: a queue goes from shard %d to %d, which is needless or not where it is", seed, m.from, m.to)
 			}
 			home[m.queue] = m.to

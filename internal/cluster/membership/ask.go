@@ -18,7 +18,8 @@ func ask[A, Q any](ctx context.Context, n *Node, number uint32, method string, r
 		leader, lasts := n.Leader(number)
 		attempt, cancel := within(ctx, lasts)
 		if leader != 0 {
-			if answer, err = peernet.Call[A](attempt, n.mesh, leader, method, request); err == nil {
+			answer, err = peernet.Call[A](attempt, n.mesh, leader, method, request)
+			if err == nil {
 				cancel()
 				return answer, nil
 			}

@@ -86,7 +86,8 @@ func (n *Node) noteSettled(revision uint64) {
 // change revises the layout, and gives the result. revise may be called more than once.
 func (n *Node) change(revise func(*Layout) error) (l *Layout, _ error) {
 	err := n.catalog.ChangeLayout(func(old []byte) (_ []byte, err error) {
-		if l, err = decodeLayout(old); err == nil {
+		l, err = decodeLayout(old)
+		if err == nil {
 			err = revise(l)
 		}
 		if err != nil || bytes.Equal(l.encode(), old) {
@@ -144,7 +145,8 @@ func (n *Node) commit(ctx context.Context, _ peernet.Identity, c commitment) (bo
 		n.definitions.propose(c.Batch)
 	}
 	err = n.AwaitRevision(ctx, c.Revision)
-	if o.endTurn(c.Ticket); err == nil {
+	o.endTurn(c.Ticket)
+	if err == nil {
 		n.spread(ctx, o, c.Revision)
 	}
 	if ctx.Err() != nil || o.lasts.Err() != nil {

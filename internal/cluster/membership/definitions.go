@@ -87,7 +87,8 @@ func (d *definitions) caughtUp(do func() error) error {
 	err := d.readLayout()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.revision.Store(d.catalog.Applied()); d.advanced != nil {
+	d.revision.Store(d.catalog.Applied())
+	if d.advanced != nil {
 		close(d.advanced)
 		d.advanced = nil
 	}
@@ -119,13 +120,15 @@ func (d *definitions) Checkpoint(save raftgroup.Save) error {
 	var applied raftgroup.Position
 	var snapshot []byte
 	err := d.caughtUp(func() error {
-		if applied = d.applied; applied != d.saved {
+		applied = d.applied
+		if applied != d.saved {
 			snapshot = d.catalog.Snapshot()
 		}
 		return nil
 	})
 	if err == nil && snapshot != nil {
-		if err = save(applied, snapshot); err == nil {
+		err = save(applied, snapshot)
+		if err == nil {
 			d.saved = applied
 		}
 	}

@@ -32,7 +32,8 @@ func ReadHoldings(files vfs.FS, dir string) (h Holdings, _ error) {
 	}
 	h.Log, h.Carry = filepath.Join(dir, LogDir), filepath.Join(dir, carryFile)
 	id, err := readIdentity(files, dir)
-	if h.Member = !errors.Is(err, fs.ErrNotExist); record.IsDamage(err) || vfs.IsUnreadable(err) {
+	h.Member = !errors.Is(err, fs.ErrNotExist)
+	if record.IsDamage(err) || vfs.IsUnreadable(err) {
 		h.Fault = err
 	} else if err != nil && h.Member {
 		return h, err

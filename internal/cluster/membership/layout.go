@@ -74,7 +74,8 @@ func firstLayout(cluster string, first Member) *Layout {
 
 // decodeLayout gives an empty one for a catalog that has none yet.
 func decodeLayout(stored []byte) (l *Layout, err error) {
-	if l = new(Layout); len(stored) > 0 {
+	l = new(Layout)
+	if len(stored) > 0 {
 		err = json.Unmarshal(stored, l)
 	}
 	if err != nil || l.Cluster != "" && (len(l.Shards) < 2 || l.Copies < 1 || l.Copies > MaxCopies) {

@@ -136,7 +136,8 @@ func (n *Node) renew(ctx context.Context, from uint64) (granted bool) {
 		n.noteLeaders(s.Replicas)
 	}
 	n.mu.Unlock()
-	if n.noteSettled(g.Settled); n.AwaitRevision(ctx, g.Revision) != nil || request.Report.Stopped {
+	n.noteSettled(g.Settled)
+	if n.AwaitRevision(ctx, g.Revision) != nil || request.Report.Stopped {
 		return false
 	}
 	regained := !n.Leased()

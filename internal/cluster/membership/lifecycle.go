@@ -73,7 +73,8 @@ func (l *Layout) secede(id *identity, self Member) {
 // salvage leaves a shard to one replica, or with none has it begin again on a node.
 func (l *Layout) salvage(number uint32, heir raftgroup.ID, node uint64) {
 	s := &l.Shards[number]
-	if *s = (Shard{Era: s.Era + 1, Heir: heir}); heir != 0 {
+	*s = (Shard{Era: s.Era + 1, Heir: heir})
+	if heir != 0 {
 		s.Replicas = []raftgroup.ID{heir}
 		return
 	}

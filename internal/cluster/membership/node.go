@@ -121,7 +121,8 @@ func Open(options Options) (_ *Node, err error) {
 	n.life, n.end = context.WithCancel(context.Background())
 	n.report.Address = cmp.Or(options.Advertised, n.mesh.Addr())
 	n.Announce(recordsFact, strconv.Itoa(knownRecords))
-	if err = n.enrol(); err == nil {
+	err = n.enrol()
+	if err == nil {
 		err = n.tidy()
 	}
 	if err != nil {

@@ -42,7 +42,8 @@ func (n *Node) Place(durable bool) uint32 {
 		}
 		all = append(all, number)
 	}
-	if n.placed++; len(led) == 0 {
+	n.placed++
+	if len(led) == 0 {
 		led = all
 	}
 	return led[(n.placed+n.id)%uint64(len(led))]
@@ -134,7 +135,8 @@ func (n *Node) moveQueues() {
 				})
 			}
 		}
-		if movers.Wait(); len(ours) == 0 {
+		movers.Wait()
+		if len(ours) == 0 {
 			continue
 		}
 		_ = n.catalog.Place(ours, func(q *catalog.Queue, p catalog.Placement) catalog.Placement { // what fails is still moving

@@ -135,7 +135,8 @@ func (n *Node) spreadQueues(ctx context.Context, progress func(Progress)) error 
 		}
 		var blocked bool // by another rebalance
 		err = n.catalog.Place(going, func(_ *catalog.Queue, p catalog.Placement) catalog.Placement {
-			if blocked = len(n.Moving()) > 0; !blocked && p.Shard == first.from {
+			blocked = len(n.Moving()) > 0
+			if !blocked && p.Shard == first.from {
 				p.To = first.to
 			}
 			return p

@@ -22,7 +22,8 @@ func (n *Node) Shards() map[uint32]*shard.Shard { return *n.shards.Load() }
 
 func (n *Node) setShard(number uint32, s *shard.Shard) {
 	next := maps.Clone(n.Shards())
-	if next[number] = s; s == nil {
+	next[number] = s
+	if s == nil {
 		delete(next, number)
 	}
 	n.shards.Store(&next)
@@ -97,7 +98,8 @@ func (n *Node) hold(number uint32, s *Shard) error {
 	if err != nil {
 		return err
 	}
-	if err = n.host.Prepare(g); err == nil {
+	err = n.host.Prepare(g)
+	if err == nil {
 		err = n.amend(func(id *identity) { id.Replicas[number] = wanted })
 	}
 	if err != nil {
@@ -122,7 +124,8 @@ func (n *Node) openReplica(number uint32, self raftgroup.ID, founders []raftgrou
 		return g, err
 	}
 	s, err := n.options.OpenShard(shard.Options{Number: number, Dir: n.path(dir), Log: n.host, Directory: &n.directory, Outgoing: n.outgoing})
-	if g.Machine = s; err == nil {
+	g.Machine = s
+	if err == nil {
 		n.setShard(number, s)
 	}
 	return g, err

@@ -54,7 +54,8 @@ func BenchmarkBare(b *testing.B) {
 				clients.Go(func() {
 					socket, err := net.Dial("tcp", address)
 					for data := make([]byte, barePublish); err == nil && sent.Add(1) <= int64(b.N); {
-						if _, err = socket.Write(data); err == nil {
+						_, err = socket.Write(data)
+						if err == nil {
 							_, err = io.ReadFull(socket, data[:bareConfirm])
 						}
 					}
@@ -155,7 +156,8 @@ func relayBare() error {
 	err = errors.Join(fromErr, toErr)
 	for data := make([]byte, barePublish); err == nil; {
 		var n int
-		if n, err = from.Read(data); err == nil {
+		n, err = from.Read(data)
+		if err == nil {
 			_, err = to.Write(data[:n])
 		}
 	}

@@ -97,7 +97,8 @@ func (c *checker) check(queue int, body []byte) error {
 		return c.outOfTurn(queue, producer, sequence, at.next)
 	}
 	reach := c.topology.reach[queue]
-	if at.index++; at.index == len(reach) {
+	at.index++
+	if at.index == len(reach) {
 		at.index = 0
 		at.round += uint64(len(c.topology.keys))
 	}

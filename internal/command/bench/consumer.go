@@ -140,14 +140,16 @@ func (r *consumer) take(frame amqpwire.Frame) error {
 		return err
 	}
 	if size := r.checker.bodies.size; len(s.partial) > 0 || len(payload) < size {
-		if s.partial = append(s.partial, payload...); len(s.partial) < size {
+		s.partial = append(s.partial, payload...)
+		if len(s.partial) < size {
 			return nil
 		}
 		payload, s.partial = s.partial, s.partial[:0]
 	}
 	s.expects = amqpwire.FrameMethod
 	if r.acking {
-		if s.unacked++; s.unacked == ackEvery {
+		s.unacked++
+		if s.unacked == ackEvery {
 			r.ack(index)
 		}
 	}

@@ -50,7 +50,8 @@ func (t *trial) peakDuring(measure func(*trial) (float64, error)) (figure, peak 
 	if err := t.process.resetPeak(); err != nil {
 		return 0, 0, err
 	}
-	if figure, err = measure(t); err != nil {
+	figure, err = measure(t)
+	if err != nil {
 		return 0, 0, err
 	}
 	peak, err = t.process.memory(residentPeak)

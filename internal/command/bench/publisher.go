@@ -53,7 +53,8 @@ func (p *publisher) watch(failed func(error)) {
 		err := p.conn.socket.SetReadDeadline(time.Time{})
 		for closed := false; err == nil && !closed; {
 			err = p.conn.each(func(frame amqpwire.Frame) error {
-				if closed = methodOf(frame) == amqpwire.IDConnectionCloseOk; !closed {
+				closed = methodOf(frame) == amqpwire.IDConnectionCloseOk
+				if !closed {
 					return unexpected(frame)
 				}
 				return nil
@@ -70,7 +71,8 @@ func (p *publisher) send(first, count uint64) error {
 	frames, key := p.frames[:0], int(first%uint64(len(p.heads)))
 	for sequence := first; sequence < first+count; sequence++ {
 		frames = append(p.bodies.append(append(frames, p.heads[key]...), p.id, sequence), amqpwire.FrameEnd)
-		if key++; key == len(p.heads) {
+		key++
+		if key == len(p.heads) {
 			key = 0
 		}
 	}

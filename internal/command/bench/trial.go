@@ -54,7 +54,8 @@ func runTrial(ctx context.Context, s Scenario, b broker, sizes Sizes) (figures [
 		err = errors.Join(err, t.cleanUp())
 	}()
 	if b.start != "" {
-		if t.dir, err = os.MkdirTemp("", "usagi-bench-"); err != nil {
+		t.dir, err = os.MkdirTemp("", "usagi-bench-")
+		if err != nil {
 			return nil, err
 		}
 		if err := t.startBroker(); err != nil {
@@ -93,7 +94,8 @@ func (t *trial) startBroker() (err error) {
 	if err := os.MkdirAll(data, 0o700); err != nil {
 		return err
 	}
-	if t.process, err = startProcess(t.broker.start, data, filepath.Join(t.dir, "output"), t.abort); err != nil {
+	t.process, err = startProcess(t.broker.start, data, filepath.Join(t.dir, "output"), t.abort)
+	if err != nil {
 		return err
 	}
 	return t.poll(startPatience, func() error { return t.session(t.ctx, 0, func(*conn) error { return nil }) })

@@ -104,10 +104,12 @@ func writePrivately(path string, write func(io.Writer) error) error {
 		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
 	defer os.Remove(draft.Name())
-	if err = write(&syncingFile{file: draft}); err == nil {
+	err = write(&syncingFile{file: draft})
+	if err == nil {
 		err = draft.Sync()
 	}
-	if err = errors.Join(err, draft.Close()); err == nil {
+	err = errors.Join(err, draft.Close())
+	if err == nil {
 		err = os.Rename(draft.Name(), path)
 	}
 	if err != nil {
@@ -125,7 +127,8 @@ type syncingFile struct {
 func (f *syncingFile) Write(data []byte) (n int, err error) {
 	const syncEvery = 4 << 20
 	n, err = f.file.Write(data)
-	if f.unsynced += n; err == nil && f.unsynced >= syncEvery {
+	f.unsynced += n
+	if err == nil && f.unsynced >= syncEvery {
 		f.unsynced, err = 0, f.file.Sync()
 	}
 	return n, err
@@ -168,7 +171,8 @@ func restoreBackup(cmd *cobra.Command, path, dir string) error {
 		in.from = file
 	}
 	about, err := backup.Restore(vfs.OS, dir, in, path)
-	if in.bar.close(err == nil); err != nil {
+	in.bar.close(err == nil)
+	if err != nil {
 		return err
 	}
 	s := newScreen(cmd)
@@ -188,7 +192,8 @@ type meteredReader struct {
 
 func (m *meteredReader) Read(b []byte) (int, error) {
 	n, err := m.from.Read(b)
-	if m.done += int64(n); m.ctx.Err() != nil {
+	m.done += int64(n)
+	if m.ctx.Err() != nil {
 		return n, errInterrupted
 	}
 	m.bar.showBytes(m.done, m.total)

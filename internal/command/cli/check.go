@@ -49,20 +49,23 @@ func (f *checkFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	case f.Dir == "":
 		f.Dir, err = config.FindDataDir()
 	}
-	if err = errors.Join(err, datadir.CheckOwner(f.SalvageInto)); err != nil {
+	err = errors.Join(err, datadir.CheckOwner(f.SalvageInto))
+	if err != nil {
 		return err
 	}
 	ctx, restore := interruptible(cmd)
 	defer restore()
 	bar := newProgressBar(cmd.ErrOrStderr(), "check")
 	f.Progress = func(done, total int64) error {
-		if bar.showBytes(done, total); ctx.Err() != nil {
+		bar.showBytes(done, total)
+		if ctx.Err() != nil {
 			return errInterrupted
 		}
 		return nil
 	}
 	report, err := salvage.Run(f.Options)
-	if bar.close(err == nil); err != nil {
+	bar.close(err == nil)
+	if err != nil {
 		return err
 	}
 	err = present(cmd, &inquiry{asJSON: f.asJSON}, report, f.show)
@@ -74,7 +77,8 @@ func (f *checkFlags) run(cmd *cobra.Command, _ []string) (err error) {
 
 func (f *checkFlags) show(s screen, r apitypes.Check) {
 	for _, d := range r.Damage {
-		if s.line("DAMAGE: %s", d.Problem); d.Faults > 1 {
+		s.line("DAMAGE: %s", d.Problem)
+		if d.Faults > 1 {
 			s.line("  The file has %s.", counted(d.Faults-1, "more fault", "more faults"))
 		}
 		for _, effect := range d.Effects {

@@ -101,7 +101,8 @@ func clusterCommand() *cobra.Command {
 				return names, cobra.ShellCompDirectiveNoFileComp
 			},
 		}
-		if f.target.AddFlags(cmd.Flags()); cmd.Name() == "remove" {
+		f.target.AddFlags(cmd.Flags())
+		if cmd.Name() == "remove" {
 			cmd.Flags().BoolVar(&f.force, "force", false, "go on with shards that have lost their majority, which may lose confirmed messages")
 		}
 		group.AddCommand(cmd)
@@ -141,7 +142,8 @@ func follow(cmd *cobra.Command, node *nodeclient.Client, r nodeclient.Request) e
 	out := cmd.ErrOrStderr()
 	bar, hush := newProgressBar(out, ""), func() bool { return false }
 	err := nodeclient.Follow(ctx, node, r, func(p apitypes.Progress) {
-		if hush(); p.Step != last.Step {
+		hush()
+		if p.Step != last.Step {
 			bar.close(true)
 			bar = newProgressBar(out, p.Step)
 		}
@@ -151,7 +153,8 @@ func follow(cmd *cobra.Command, node *nodeclient.Client, r nodeclient.Request) e
 			label += " (" + termsafe.Line(p.Waiting) + ")"
 		}
 		bar.relabel(label)
-		if bar.show(p.Count, p.Total, p.Done); !isTerminal(out) {
+		bar.show(p.Count, p.Total, p.Done)
+		if !isTerminal(out) {
 			hush = time.AfterFunc(stalledAfter, func() { fmt.Fprintf(out, "Waiting: %d of %d %s\n", p.Count, p.Total, label) }).Stop
 		}
 	})

@@ -116,7 +116,8 @@ func (c *consumer) relay(ctx context.Context) error {
 			if err := c.write(ctx, d); err != nil {
 				return err
 			}
-			if last = time.Now(); c.written-c.acked <= c.prefetch/2 {
+			last = time.Now()
+			if c.written-c.acked <= c.prefetch/2 {
 				continue
 			}
 		case <-tick.C:

@@ -24,14 +24,16 @@ func parseHeaders(given []string) (headers amqp.Table, err error) {
 		var value any = text
 		if isJSON {
 			decoder := json.NewDecoder(strings.NewReader(text))
-			if decoder.UseNumber(); !json.Valid([]byte(text)) || decoder.Decode(&value) != nil {
+			decoder.UseNumber()
+			if !json.Valid([]byte(text)) || decoder.Decode(&value) != nil {
 				return nil, fmt.Errorf("the header %q has := but no JSON after it; for text, use =", name)
 			}
 		}
 		if headers == nil {
 			headers = amqp.Table{}
 		}
-		if headers[name], err = fieldOf(value); err != nil {
+		headers[name], err = fieldOf(value)
+		if err != nil {
 			return nil, fmt.Errorf("the header %q: %w", name, err)
 		}
 	}
@@ -52,7 +54,8 @@ func fieldOf(value any) (_ any, err error) {
 		}
 	case map[string]any:
 		for name := range value {
-			if value[name], err = fieldOf(value[name]); err != nil {
+			value[name], err = fieldOf(value[name])
+			if err != nil {
 				break
 			}
 		}

@@ -92,7 +92,8 @@ func (f *migrateFlags) run(cmd *cobra.Command, _ []string) error {
 	meter := migrationMeter{out: cmd.ErrOrStderr(), bar: newProgressBar(cmd.ErrOrStderr(), "migrate"), batch: f.Batch}
 	f.Progress = meter.show
 	report, err := migrate.Run(ctx, node, f.Options)
-	if meter.bar.close(err == nil); report == nil {
+	meter.bar.close(err == nil)
+	if report == nil {
 		return err
 	}
 	s := newScreen(cmd)
@@ -125,7 +126,8 @@ func (m *migrationMeter) show(p migrate.Progress) {
 		m.told = time.Now()
 	}
 	changed, label := p.Waiting != m.waiting, "migrate"
-	if m.waiting = p.Waiting; p.Waiting != "" {
+	m.waiting = p.Waiting
+	if p.Waiting != "" {
 		label = "waiting: " + termsafe.Line(p.Waiting)
 	}
 	switch {
@@ -169,7 +171,8 @@ func showMigration(s screen, r *migrate.Report) {
 			rows = append(rows, table.Row{termsafe.Line(q.Vhost), termsafe.Line(q.Name), termsafe.Line(q.Type), q.Moved, q.Left})
 		}
 	}
-	if s.line(""); rows != nil {
+	s.line("")
+	if rows != nil {
 		s.table(table.Row{"Vhost", "Queue", "Type", moved, left}, rows)
 	}
 	if obstacles := r.Obstacles(); len(obstacles) > 0 {

@@ -125,7 +125,8 @@ func (p *peeker) browse(state string) error {
 	}
 	for first := true; *p.screen.err == nil; first = false {
 		room := min(p.limit-p.shown, peekPage)
-		if query.Set("limit", strconv.Itoa(max(room, 1))); room == 0 {
+		query.Set("limit", strconv.Itoa(max(room, 1)))
+		if room == 0 {
 			query.Del("grep") // only the total is wanted
 		}
 		var page apitypes.Page
@@ -148,7 +149,8 @@ func (p *peeker) browse(state string) error {
 		for i := range page.Messages {
 			p.show(&page.Messages[i])
 		}
-		if query.Set("after", page.Next); page.Next == "" {
+		query.Set("after", page.Next)
+		if page.Next == "" {
 			break
 		}
 		if p.shown == p.limit {
@@ -160,7 +162,8 @@ func (p *peeker) browse(state string) error {
 }
 
 func (p *peeker) show(m *apitypes.Message) {
-	switch p.shown++; {
+	p.shown++
+	switch {
 	case !p.asJSON:
 		showMessage(p.screen, m)
 		return
@@ -209,7 +212,8 @@ func showMessage(s screen, m *apitypes.Message) {
 	}
 	s.line("%s: %s", m.ID, strings.Join(marks, ", "))
 	field("route", "%s '%s'", exchangeName(m.Exchange), m.Key)
-	if field("arrived", "%s", moment(m.Arrived)); m.Publisher != nil {
+	field("arrived", "%s", moment(m.Arrived))
+	if m.Publisher != nil {
 		field("publisher", "%s", m.Publisher)
 	}
 	if m.Due != 0 {

@@ -54,7 +54,8 @@ func (b *progressBar) close(finished bool) {
 	if !finished {
 		b.tracker.MarkAsErrored()
 	}
-	if b.tracker.MarkAsDone(); b.rendered != nil {
+	b.tracker.MarkAsDone()
+	if b.rendered != nil {
 		<-b.rendered
 	}
 }

@@ -75,10 +75,12 @@ func (f *publishFlags) run(cmd *cobra.Command, args []string) error {
 	case cmd.Flags().Changed("expiration"):
 		m.Expiration = strconv.FormatInt(f.expiration.Milliseconds(), 10)
 	}
-	if m.DeliveryMode = amqp.Persistent; f.transient {
+	m.DeliveryMode = amqp.Persistent
+	if f.transient {
 		m.DeliveryMode = amqp.Transient
 	}
-	if m.Headers, err = parseHeaders(f.headers); err != nil {
+	m.Headers, err = parseHeaders(f.headers)
+	if err != nil {
 		return err
 	}
 	node, err := nodeclient.New(f.target)

@@ -110,10 +110,12 @@ func (p *publisher) send(ctx context.Context, bodies iter.Seq[body]) <-chan sent
 					return
 				}
 				s, message := sent{line: b.line, err: b.err}, p.message
-				if message.Body = b.data; s.err == nil {
+				message.Body = b.data
+				if s.err == nil {
 					s.confirm, s.err = p.PublishWithDeferredConfirm(p.exchange, p.key, p.mandatory, false, message)
 				}
-				if awaited <- s; s.err != nil {
+				awaited <- s
+				if s.err != nil {
 					return
 				}
 			case <-ctx.Done():

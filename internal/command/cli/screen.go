@@ -60,7 +60,8 @@ func isTerminal(stream any) bool {
 func confirmDeletion(cmd *cobra.Command, what string) error {
 	fmt.Fprintf(cmd.ErrOrStderr(), "Delete %s for good? [y/N] ", what)
 	reply, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-	if reply = strings.ToLower(strings.TrimSpace(reply)); reply != "y" && reply != "yes" {
+	reply = strings.ToLower(strings.TrimSpace(reply))
+	if reply != "y" && reply != "yes" {
 		return errors.New("nothing was deleted")
 	}
 	return nil

@@ -58,7 +58,8 @@ func TestAProgressBarIsForWorkThatLastsAndSaysHowItEnded(t *testing.T) {
 	broken.close(false)
 	fmt.Fprint(terminal, "$")
 	shown, err := bufio.NewReader(screen).ReadString('$')
-	if check(t, err); strings.Contains(shown, "brief") || strings.Contains(shown, "done") || !strings.Contains(shown, "fail") {
+	check(t, err)
+	if strings.Contains(shown, "brief") || strings.Contains(shown, "done") || !strings.Contains(shown, "fail") {
 		t.Errorf("the terminal shows %q", shown)
 	}
 }

@@ -81,7 +81,8 @@ func (m *migration) mayBeStale(listings map[[2]string]listed) bool {
 func (m *migration) account(queues []listed, listings map[[2]string]listed, exchanges []listed) {
 	known := map[[2]string]bool{}
 	for _, q := range m.queues {
-		if known[q.key()] = true; q.gone {
+		known[q.key()] = true
+		if q.gone {
 			q.accountForDeletion()
 		} else if !q.stream() {
 			q.accountFor(listings[q.key()])
@@ -105,7 +106,8 @@ func (m *migration) account(queues []listed, listings map[[2]string]listed, exch
 	}
 	for _, l := range exchanges {
 		x := newQueue(l)
-		if x.held, x.Reason = l.Delayed.n, m.whyDelayed(l); x.Reason != "" {
+		x.held, x.Reason = l.Delayed.n, m.whyDelayed(l)
+		if x.Reason != "" {
 			m.queues = append(m.queues, x)
 		}
 	}

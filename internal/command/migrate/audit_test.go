@@ -118,7 +118,8 @@ func TestWhatBefallsTheSourceDuringTheRunIsTold(t *testing.T) {
 			if p.Moved == done {
 				return
 			}
-			if done = p.Moved; done == 1 {
+			done = p.Moved
+			if done == 1 {
 				from.do(http.MethodDelete, "", "queues", from.vhost, "deleted")
 				from.do(http.MethodDelete, "", "queues", from.vhost, "empty")
 			} else if done == 3 {

@@ -114,7 +114,8 @@ func (p *planner) decide(k kind, e, old entry, o apitypes.Objection, tally *Tall
 		to = nil
 	case shovel:
 		p.notes.add("Shovels start here once the messages have moved, and run at the source too until it stops", subject)
-		if to = p.last; p.login != "" {
+		to = p.last
+		if p.login != "" {
 			p.notes.add(fmt.Sprintf("Within this broker, shovels act as user '%s', who imports them and needs permissions for that", p.login), subject)
 		}
 	}

@@ -30,7 +30,8 @@ func (l *link) count(queues ...*queue) error {
 		}
 		for i := 0; i < len(questions) && err == nil; i++ {
 			var counts *amqpwire.QueueDeclareOk
-			if counts, err = amqpclient.Expect[*amqpwire.QueueDeclareOk](l.Conn); err == nil {
+			counts, err = amqpclient.Expect[*amqpwire.QueueDeclareOk](l.Conn)
+			if err == nil {
 				q := queues[0]
 				q.Left, q.consumers, q.gone, queues = int(counts.MessageCount), int(counts.ConsumerCount), false, queues[1:]
 			}
@@ -74,7 +75,8 @@ func (l *link) take(queue string, n int, silence time.Duration, each func(*deliv
 	tag, err := l.subscribe(queue, n, nil)
 	for ; n > 0 && err == nil; n-- {
 		var d *delivery
-		if d, err = l.receive(silence); err == nil {
+		d, err = l.receive(silence)
+		if err == nil {
 			each(d)
 		}
 	}
@@ -85,11 +87,13 @@ func (l *link) take(queue string, n int, silence time.Duration, each func(*deliv
 }
 
 func (l *link) subscribe(queue string, prefetch int, arguments fieldtable.Table) (tag string, err error) {
-	if err = l.openChannel(); err == nil && prefetch != l.prefetch {
+	err = l.openChannel()
+	if err == nil && prefetch != l.prefetch {
 		_, err = amqpclient.Call[*amqpwire.BasicQosOk](l.Conn, &amqpwire.BasicQos{PrefetchCount: uint16(prefetch)})
 		l.prefetch = prefetch
 	}
-	if l.consumers++; err == nil {
+	l.consumers++
+	if err == nil {
 		tag = "migrate-" + strconv.Itoa(l.consumers)
 		_, err = amqpclient.Call[*amqpwire.BasicConsumeOk](l.Conn, &amqpwire.BasicConsume{Queue: queue, ConsumerTag: tag, Arguments: arguments})
 	}

@@ -49,7 +49,8 @@ func (s *source) identify(ctx context.Context, vhosts []entry, node *nodeclient.
 func (s *source) enterAny(ctx context.Context, vhosts []entry) error {
 	var err error = obstacle("there is none")
 	for _, v := range vhosts {
-		if _, err = s.enter(ctx, v.text("name")); !isObstacle(err) {
+		_, err = s.enter(ctx, v.text("name"))
+		if !isObstacle(err) {
 			return err
 		}
 	}

@@ -65,7 +65,8 @@ func numbers(values ...any) (found []int64) {
 
 // lowest takes a negative limit for none.
 func lowest(limits []int64) int64 {
-	if limits = slices.DeleteFunc(limits, func(n int64) bool { return n < 0 }); len(limits) == 0 {
+	limits = slices.DeleteFunc(limits, func(n int64) bool { return n < 0 })
+	if len(limits) == 0 {
 		return unlimited
 	}
 	return slices.Min(limits)

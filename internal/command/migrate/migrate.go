@@ -105,7 +105,8 @@ func (m *migration) survey(ctx context.Context) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if theirs, err = theirs.within(m.Vhosts); err != nil {
+	theirs, err = theirs.within(m.Vhosts)
+	if err != nil {
 		return nil, err
 	}
 	if err := m.source.identify(ctx, theirs["vhosts"], m.node); err != nil {

@@ -70,7 +70,8 @@ func (m *migration) move(ctx context.Context, l *link, q *queue) error {
 		return err
 	}
 	m.warn(q.String(), state)
-	if state, err = m.loadSaved(ctx, q, state); err != nil || q.Left == 0 {
+	state, err = m.loadSaved(ctx, q, state)
+	if err != nil || q.Left == 0 {
 		return err
 	}
 	if err := m.checkSource(q); err != nil {
@@ -83,7 +84,8 @@ func (m *migration) move(ctx context.Context, l *link, q *queue) error {
 		if state.Room == 0 && !m.hashing[q.Vhost] {
 			return errFull
 		}
-		if n = min(n, q.Left); state.Room > 0 {
+		n = min(n, q.Left)
+		if state.Room > 0 {
 			n = int(min(int64(n), state.Room))
 		}
 		c, before := cargo{migration: m, queue: q, state: state}, q.Moved

@@ -91,7 +91,8 @@ func (m *migration) keepTrying(ctx context.Context, try func(again bool) error) 
 		if !time.Now().Before(giveUp) {
 			return err
 		}
-		if m.Progress(Progress{m.progress.Moved, m.progress.Total, err.Error()}); !clock.Pause(ctx, retryEvery) {
+		m.Progress(Progress{m.progress.Moved, m.progress.Total, err.Error()})
+		if !clock.Pause(ctx, retryEvery) {
 			return err
 		}
 	}

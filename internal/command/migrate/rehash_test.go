@@ -26,7 +26,8 @@ func (s *site) behindAHash(arguments, kind string, destinations []string, sent [
 	s.do(http.MethodPut, `{"type": "x-consistent-hash", "durable": true, "arguments": {`+arguments+`}}`, "exchanges", s.vhost, "hash")
 	s.bind("amq.fanout", "e", "hash", "")
 	for i, name := range destinations {
-		if s.bind("hash", kind, name, strconv.Itoa(i+1)); i == 0 {
+		s.bind("hash", kind, name, strconv.Itoa(i+1))
+		if i == 0 {
 			s.publish(sent...)
 		}
 	}
@@ -58,7 +59,8 @@ func (s *site) keepsOrder(rounds int, queues []string) {
 			var key, round int
 			_, err := fmt.Sscan(string(m.Body), &key, &round)
 			must(s.t, err)
-			if got[key] = append(got[key], fmt.Sprint(name, round)); want[key] == nil {
+			got[key] = append(got[key], fmt.Sprint(name, round))
+			if want[key] == nil {
 				for round := range rounds {
 					want[key] = append(want[key], fmt.Sprint(name, round))
 				}

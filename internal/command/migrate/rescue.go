@@ -63,7 +63,8 @@ func save(dir, pattern string, load []byte) (name string, _ error) {
 		return "", err
 	}
 	_, err = f.Write(load)
-	if err = errors.Join(err, f.Sync(), f.Close(), vfs.OS.SyncDir(dir)); err != nil {
+	err = errors.Join(err, f.Sync(), f.Close(), vfs.OS.SyncDir(dir))
+	if err != nil {
 		return "", errors.Join(err, os.Remove(f.Name()))
 	}
 	return f.Name(), nil

@@ -64,7 +64,8 @@ func newSource(o Options) (*source, error) {
 	}
 	s := &source{address: net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port)), name: "usagi migrate " + rand.Text()}
 	s.properties = fieldtable.Table{}.With("connection_name", fieldtable.Text(s.name)).With(amqpclient.CountReturns, fieldtable.Bool(false))
-	if s.api, err = nodeclient.New(nodeclient.Target{URL: cmp.Or(web, "none"), CAFile: o.CAFile}); err != nil {
+	s.api, err = nodeclient.New(nodeclient.Target{URL: cmp.Or(web, "none"), CAFile: o.CAFile})
+	if err != nil {
 		return nil, fmt.Errorf("--from-http: %w", err)
 	}
 	if over.User == nil {
@@ -81,8 +82,10 @@ func newSource(o Options) (*source, error) {
 // secure takes the parameters that RabbitMQ's own URLs have for TLS.
 func secure(uri amqp.URI, caFile string) (_ *tls.Config, err error) {
 	config := &tls.Config{ServerName: cmp.Or(uri.ServerName, uri.Host)}
-	if caFile = cmp.Or(uri.CACertFile, caFile); caFile != "" {
-		if config.RootCAs, err = nodeclient.Authorities(caFile); err != nil {
+	caFile = cmp.Or(uri.CACertFile, caFile)
+	if caFile != "" {
+		config.RootCAs, err = nodeclient.Authorities(caFile)
+		if err != nil {
 			return nil, err
 		}
 	}

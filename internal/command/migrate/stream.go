@@ -27,7 +27,8 @@ func (m *migration) copy(ctx context.Context, l *link, q *queue) error {
 	}
 	counted := q.Left
 	end, err := l.measure(q, state.CopiedBelow)
-	if m.progress.Total += q.Left - counted; err != nil || end <= state.CopiedBelow {
+	m.progress.Total += q.Left - counted
+	if err != nil || end <= state.CopiedBelow {
 		q.copied = end > 0
 		return err
 	}
@@ -39,7 +40,8 @@ func (m *migration) copy(ctx context.Context, l *link, q *queue) error {
 	for c.next < end && err == nil {
 		for n := 0; n < m.Batch && c.next < end && err == nil && c.err == nil; n++ {
 			var d *delivery
-			if d, err = l.receive(patience); err == nil {
+			d, err = l.receive(patience)
+			if err == nil {
 				err = c.add(ctx, d)
 			}
 		}

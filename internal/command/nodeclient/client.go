@@ -107,7 +107,8 @@ func (c *Client) Open(ctx context.Context, r Request) (io.ReadCloser, error) {
 func (c *Client) send(ctx context.Context, r Request) (_ *http.Response, err error) {
 	body, raw := r.Body.([]byte)
 	if !raw && r.Body != nil {
-		if body, err = json.Marshal(r.Body); err != nil {
+		body, err = json.Marshal(r.Body)
+		if err != nil {
 			return nil, err
 		}
 	}

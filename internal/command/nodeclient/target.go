@@ -43,7 +43,8 @@ func (f filled) String() string { return *f.value }
 func (f filled) Type() string   { return "string" }
 
 func (f filled) Set(value string) error {
-	if *f.value = value; value == "" {
+	*f.value = value
+	if value == "" {
 		return errors.New("it is empty")
 	}
 	return nil
@@ -65,7 +66,8 @@ func New(t Target) (*Client, error) {
 
 func local(dataDir string) (_ *Client, err error) {
 	if dataDir == "" {
-		if dataDir, err = config.FindDataDir(); err != nil {
+		dataDir, err = config.FindDataDir()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -87,7 +89,8 @@ func remote(address, caFile string) (*Client, error) {
 		TLSHandshakeTimeout: connectTimeout, TLSClientConfig: &tls.Config{},
 	}
 	if caFile != "" {
-		if transport.TLSClientConfig.RootCAs, err = Authorities(caFile); err != nil {
+		transport.TLSClientConfig.RootCAs, err = Authorities(caFile)
+		if err != nil {
 			return nil, err
 		}
 	}

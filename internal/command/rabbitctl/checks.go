@@ -15,7 +15,8 @@ import (
 func passes(verdict string) func(*call) error {
 	return func(c *call) error {
 		s, err := c.status()
-		if c.announce(); err != nil {
+		c.announce()
+		if err != nil {
 			return err
 		}
 		return c.answer("%s", strings.ReplaceAll(verdict, "{node}", s.Node))
@@ -121,7 +122,8 @@ func checkProtocolListener(c *call) error {
 	for _, l := range s.Listeners {
 		protocols = append(protocols, l.Protocol)
 	}
-	if slices.Sort(protocols); !slices.Contains(protocols, wanted) {
+	slices.Sort(protocols)
+	if !slices.Contains(protocols, wanted) {
 		return fail(exitUnavailable, "No listener for protocol %s is active on node %s. Found listeners for the following protocols: %s",
 			wanted, s.Node, strings.Join(slices.Compact(protocols), ", "))
 	}

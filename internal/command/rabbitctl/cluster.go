@@ -54,7 +54,8 @@ type roster struct {
 func showCluster(c *call) (err error) {
 	var r roster
 	var members []member
-	if r.NodeStatus, err = c.status(); err != nil {
+	r.NodeStatus, err = c.status()
+	if err != nil {
 		return err
 	}
 	if err := c.get(&r.flags, "feature-flags"); err != nil {
@@ -64,7 +65,8 @@ func showCluster(c *call) (err error) {
 		return err
 	}
 	for _, m := range members {
-		if r.all = append(r.all, m.Name); m.Running {
+		r.all = append(r.all, m.Name)
+		if m.Running {
 			r.running = append(r.running, m.Name)
 		}
 		if m.Version != "" {

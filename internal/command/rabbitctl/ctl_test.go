@@ -99,7 +99,8 @@ func TestDefinitionsMoveBetweenNodes(t *testing.T) {
 	expect(t, "", "add_user", "-q", "ann", hash, "--pre-hashed-password")
 	expect(t, "Exporting definitions in JSON to a file at \""+file+"\" ...\n", "export_definitions", file)
 	info, err := os.Stat(file)
-	if must(t, err); info.Mode() != 0o600 {
+	must(t, err)
+	if info.Mode() != 0o600 {
 		t.Errorf("its mode is %v", info.Mode())
 	}
 	saved, err := os.ReadFile(file)

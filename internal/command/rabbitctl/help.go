@@ -59,7 +59,8 @@ func help(c *call) error {
 	c.answered = true
 	var v *verb
 	if len(c.args) > 0 {
-		if v = c.tool.find(c.args[0]); v == nil {
+		v = c.tool.find(c.args[0])
+		if v == nil {
 			return c.tool.unknown(c.args[0])
 		}
 	}

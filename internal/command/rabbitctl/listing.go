@@ -59,7 +59,8 @@ func (col column) member() string { return cmp.Or(col.from, col.name) }
 func (col column) of(c *call, item any) any {
 	for name := range strings.SplitSeq(col.member(), ".") {
 		members, _ := item.(object)
-		if item = members[name]; item == nil {
+		item = members[name]
+		if item == nil {
 			return ""
 		}
 	}
@@ -153,7 +154,8 @@ func (l *listing) print(c *call) error {
 		return err
 	}
 	items, err := l.fetch(c, columns)
-	if c.announceUnless(err); err != nil {
+	c.announceUnless(err)
+	if err != nil {
 		return err
 	}
 	c.answered = true

@@ -52,7 +52,8 @@ func (s *setting) String() string { return s.text }
 func (s *setting) Type() string   { return "string" }
 
 func (s *setting) Set(text string) (err error) {
-	switch s.text = text; {
+	s.text = text
+	switch {
 	case s.option == timeoutOption:
 		_, err = parseTimeout(text)
 	case s.whole:

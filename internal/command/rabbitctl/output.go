@@ -52,7 +52,8 @@ func (c *call) answer(format string, args ...any) error {
 
 func (c *call) printJSON(value any) error {
 	text, err := termsafe.JSON(value)
-	if c.answered = true; err == nil {
+	c.answered = true
+	if err == nil {
 		fmt.Fprintln(c.out, text)
 	}
 	return err

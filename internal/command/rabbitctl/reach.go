@@ -13,7 +13,8 @@ import (
 
 func (c *call) open() (err error) {
 	if c.node == nil {
-		if c.node, err = nodeclient.New(c.target); err != nil {
+		c.node, err = nodeclient.New(c.target)
+		if err != nil {
 			return misuse("%v", err)
 		}
 	}

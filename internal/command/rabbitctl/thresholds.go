@@ -8,7 +8,8 @@ import (
 
 // setting gives the last argument, and says whether the keyword came before it.
 func (c *call) setting(keyword string) (value string, keyed bool, err error) {
-	switch keyed = c.args[0] == keyword; {
+	keyed = c.args[0] == keyword
+	switch {
 	case keyed && len(c.args) == 1:
 		err = errTooFew
 	case !keyed && len(c.args) == 2:

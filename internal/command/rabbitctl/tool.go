@@ -30,7 +30,8 @@ func (t *Tool) Run(ctx context.Context, args []string, in io.Reader, out, errs i
 	if err == nil {
 		err = c.perform()
 	}
-	if err = cmp.Or(err, c.out.Flush()); err != nil {
+	err = cmp.Or(err, c.out.Flush())
+	if err != nil {
 		return c.report(err)
 	}
 	return 0
@@ -90,7 +91,8 @@ func (c *call) parse(args []string) error {
 	case len(words) == 0:
 		return invalidOption(err)
 	}
-	if c.verb, c.args = c.tool.find(words[0]), words[1:]; c.verb == nil {
+	c.verb, c.args = c.tool.find(words[0]), words[1:]
+	if c.verb == nil {
 		return c.tool.unknown(words[0])
 	}
 	if err != nil && c.verb.hasSecret() {

@@ -20,10 +20,16 @@ import (
 func (c *call) password(index int) (password string, err error) {
 	if index < len(c.args) {
 		password = c.args[index]
-	} else if password, err = c.promptForPassword(); err != nil {
-		return "", err
-	} else if password = strings.TrimSpace(strings.TrimPrefix(password, "\ufeff")); password == "" {
-		return "", fail(exitData, "Password is not provided via argument or stdin")
+	} else {
+		password, err = c.promptForPassword()
+		if err != nil {
+			return "", err
+		} else {
+			password = strings.TrimSpace(strings.TrimPrefix(password, "\ufeff"))
+			if password == "" {
+				return "", fail(exitData, "Password is not provided via argument or stdin")
+			}
+		}
 	}
 	if !utf8.ValidString(password) { // JSON would change it
 		return "", fail(exitData, "The password is not in UTF-8")

@@ -41,7 +41,8 @@ func (c ClusterStatus) Summary() string {
 	var stopped []string
 	spare := len(c.Nodes)
 	for _, s := range c.Shards {
-		if spare = min(spare, s.Spare); s.Leader == "" {
+		spare = min(spare, s.Spare)
+		if s.Leader == "" {
 			stopped = append(stopped, fmt.Sprint(s.Number))
 		}
 	}

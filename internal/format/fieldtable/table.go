@@ -91,7 +91,8 @@ func (t Table) next() (name []byte, value Value, size int) {
 		return nil, Value{}, 0
 	}
 	nameEnd := 1 + int(t[0])
-	if value, size = nextValue(t[nameEnd:]); size == 0 {
+	value, size = nextValue(t[nameEnd:])
+	if size == 0 {
 		return nil, Value{}, 0
 	}
 	return t[1:nameEnd:nameEnd], value, nameEnd + size

@@ -73,7 +73,8 @@ func FuzzCheck(f *testing.F) {
 		f.Add(packed)
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
-		if raw = bytes.Clone(raw); len(raw) >= headerSize && raw[magicAt] == magic { // or hardly anything would get past these
+		raw = bytes.Clone(raw)
+		if len(raw) >= headerSize && raw[magicAt] == magic { // or hardly anything would get past these
 			be.PutUint32(raw[lengthAt:], uint32(len(raw)-leaderEpochAt))
 			Batch(raw).seal()
 		}

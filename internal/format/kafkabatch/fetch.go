@@ -34,7 +34,8 @@ func (w *Writer) Len() int { return len(w.buf) }
 
 // Bytes ends the records, which are valid until Release. They are not nil, which some clients refuse.
 func (w *Writer) Bytes() []byte {
-	if w.open.finish(w.buf); w.buf == nil {
+	w.open.finish(w.buf)
+	if w.buf == nil {
 		return []byte{}
 	}
 	return w.buf
@@ -88,7 +89,8 @@ func (w *Writer) addUnpacked(offset uint64, batch Batch) (fitted bool, err error
 	records, err := batch.open()
 	defer records.close()
 	for end := offset + uint64(batch.Count()); err == nil && offset < end; offset++ {
-		if records.next(); offset >= w.Next && !w.addRecord(&records.record) {
+		records.next()
+		if offset >= w.Next && !w.addRecord(&records.record) {
 			return false, nil
 		}
 	}
@@ -107,7 +109,8 @@ func (w *Writer) addRecord(r *record) (fitted bool) {
 	if !w.fits(len(w.buf) + size) {
 		return false
 	}
-	if w.reserve(size); w.Magic == magic {
+	w.reserve(size)
+	if w.Magic == magic {
 		w.buf = w.open.add(w.buf, w.Next, r)
 	} else {
 		w.buf = appendMessage(w.buf, w.Magic, w.Next, r)

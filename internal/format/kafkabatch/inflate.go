@@ -97,7 +97,8 @@ func streamed[R io.Reader](create func() R, reset func(R, io.Reader) error) func
 				out = grown
 			}
 			n, err := r.Read(out[len(out):cap(out)])
-			if out = out[:len(out)+n]; errors.Is(err, io.EOF) && len(out) <= MaxInflated {
+			out = out[:len(out)+n]
+			if errors.Is(err, io.EOF) && len(out) <= MaxInflated {
 				return out, nil
 			} else if err != nil && !errors.Is(err, io.EOF) {
 				return nil, err
@@ -115,7 +116,8 @@ func inflateSnappy(compressed []byte) ([]byte, error) {
 		if !errors.Is(err, xerial.ErrDstTooSmall) {
 			return out, err
 		}
-		if release(room); size == MaxInflated {
+		release(room)
+		if size == MaxInflated {
 			return nil, errTooLarge
 		}
 	}

@@ -68,7 +68,8 @@ func (u *upgrade) addCompressed(codec uint16, compressed []byte) error {
 		return err
 	}
 	defer release(set)
-	if u.room -= len(set); u.room < 0 {
+	u.room -= len(set)
+	if u.room < 0 {
 		return refuse(kerr.MessageTooLarge, "the messages inflate past the limit of %d bytes", MaxInflated)
 	}
 	return u.add(set, true)

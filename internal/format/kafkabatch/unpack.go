@@ -21,7 +21,8 @@ type Unpacker struct {
 // a message has no other place for.
 func Unpack(m message.Stored, exact bool) (u *Unpacker, err error) {
 	u = &Unpacker{current: m.Message(), left: Of(m).Count(), exact: exact}
-	if u.records, err = Of(m).open(); err != nil {
+	u.records, err = Of(m).open()
+	if err != nil {
 		return nil, err
 	}
 	u.Next()
@@ -30,7 +31,8 @@ func Unpack(m message.Stored, exact bool) (u *Unpacker, err error) {
 
 // Next moves on, and says whether there is another record.
 func (u *Unpacker) Next() bool {
-	if u.left--; u.left < 0 {
+	u.left--
+	if u.left < 0 {
 		u.records.close()
 		return false
 	}
@@ -44,7 +46,8 @@ func (u *Unpacker) Message(keepFrom int) message.Stored {
 	m.Body = r.value
 	u.headers, m.Key = r.appendAsFields(u.headers[:0], u.exact)
 	u.properties = message.AppendPersistent(u.properties[:0], u.headers, r.time)
-	if m.Properties = u.properties; m.Size() >= keepFrom {
+	m.Properties = u.properties
+	if m.Size() >= keepFrom {
 		return m.Append(make([]byte, 0, m.Size()))
 	}
 	u.stored = m.Append(u.stored[:0])

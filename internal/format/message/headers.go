@@ -29,11 +29,13 @@ func AppendWithNumber(buf, raw []byte, name string, n int64) []byte {
 // timestamp unless that is negative. It is given in milliseconds.
 func AppendPersistent(buf []byte, table fieldtable.Table, millis int64) []byte {
 	start, flags := len(buf), uint16(firstFlag>>deliveryMode)
-	if buf = append(buf, 0, 0); len(table) > 0 {
+	buf = append(buf, 0, 0)
+	if len(table) > 0 {
 		flags |= firstFlag >> headers
 		buf = append(binary.BigEndian.AppendUint32(buf, uint32(len(table))), table...)
 	}
-	if buf = append(buf, persistentMode); millis >= 0 {
+	buf = append(buf, persistentMode)
+	if millis >= 0 {
 		flags |= firstFlag >> timestamp
 		buf = binary.BigEndian.AppendUint64(buf, uint64(millis/1000))
 	}
@@ -48,7 +50,8 @@ func WithoutHeader(raw []byte, name string) []byte {
 	if _, found := table.Get(name); !found {
 		return raw
 	}
-	if table = table.Without(name); len(table) > 0 {
+	table = table.Without(name)
+	if len(table) > 0 {
 		return WithHeaders(raw, table)
 	}
 	before, after := cut(raw, headers, 0)

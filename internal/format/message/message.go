@@ -127,7 +127,8 @@ func (s Stored) Whole() bool {
 func (s Stored) lengthAt(at int) (length, width int) {
 	for shift := 0; ; shift += 7 {
 		b := s[at+width]
-		if length, width = length|int(b&0x7f)<<(shift&63), width+1; b < 0x80 {
+		length, width = length|int(b&0x7f)<<(shift&63), width+1
+		if b < 0x80 {
 			return length, width
 		}
 	}

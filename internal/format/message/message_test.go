@@ -72,7 +72,8 @@ func TestPublisherFollowsAnyExtras(t *testing.T) {
 		}
 		stored := Stored(m.Append(nil))
 		got, extras := stored.Message(), stored.Extras()
-		if got.Extras = &extras; !reflect.DeepEqual(got, m) || stored.Died() != died || len(stored) > m.Size() {
+		got.Extras = &extras
+		if !reflect.DeepEqual(got, m) || stored.Died() != died || len(stored) > m.Size() {
 			t.Fatalf("%d bytes against a Size of %d, read as %+v with %+v", len(stored), m.Size(), got, extras)
 		}
 	})

@@ -41,7 +41,8 @@ func FromNamed(named fieldtable.Table) (raw []byte, err error) {
 	for property := range propertyCount {
 		if value, given := named.Get(nameOf(property)); given && !value.IsVoid() {
 			var expected string
-			if raw, expected = appendProperty(raw, property, value); expected != "" {
+			raw, expected = appendProperty(raw, property, value)
+			if expected != "" {
 				return nil, fmt.Errorf("%s must be %s", nameOf(property), expected)
 			}
 			flags |= firstFlag >> property

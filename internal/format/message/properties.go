@@ -100,7 +100,8 @@ func (p *Properties) parseList(raw []byte) error {
 		switch property {
 		case headers:
 			var err error
-			if p.Headers, err = fieldtable.ParseTable(value); err != nil {
+			p.Headers, err = fieldtable.ParseTable(value)
+			if err != nil {
 				return fmt.Errorf("property headers: %w", err)
 			}
 		case deliveryMode:

@@ -56,12 +56,14 @@ func TestFieldsComeBackOnlyFromTheWholePayload(t *testing.T) {
 		payload := s.encode()
 		for n := range payload {
 			r := NewReader(payload[:n])
-			if readSample(&r); !errors.Is(r.Done(), ErrMalformed) {
+			readSample(&r)
+			if !errors.Is(r.Done(), ErrMalformed) {
 				t.Fatalf("%d of %d bytes are accepted", n, len(payload))
 			}
 		}
 		r := NewReader(append(payload, 0))
-		if readSample(&r); !errors.Is(r.Done(), ErrMalformed) {
+		readSample(&r)
+		if !errors.Is(r.Done(), ErrMalformed) {
 			t.Fatal("a byte left over is accepted")
 		}
 	})

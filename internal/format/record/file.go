@@ -34,7 +34,8 @@ func Guess(data []byte, right uint32) bool {
 	difference := Checksum(0, data) ^ right
 	for i := len(data) - 1; i >= 0 && difference != 0; i-- {
 		in := byTop[difference>>24]
-		if difference = (difference^castagnoli[in])<<8 | uint32(in); difference <= 0xff {
+		difference = (difference^castagnoli[in])<<8 | uint32(in)
+		if difference <= 0xff {
 			data[i] ^= byte(difference)
 			return true
 		}

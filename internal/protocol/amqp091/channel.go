@@ -61,7 +61,8 @@ func (ch *channel) handle(frame amqpwire.Frame) error {
 		err = ch.beginPublish(frame.Payload)
 	case amqpwire.IDBasicAck:
 		var ack amqpwire.BasicAck
-		if err = ack.Decode(frame.Payload); err != nil {
+		err = ack.Decode(frame.Payload)
+		if err != nil {
 			err = raise(amqpwire.FrameError, "%v", err)
 		} else {
 			err = ch.settle(ack.DeliveryTag, ack.Multiple, shard.Acked)

@@ -33,7 +33,8 @@ func (ch *channel) nextToken() uint64 { return uint64(ch.id)<<numberBits | (ch.p
 
 // countPublish counts a publish that has joined the connection's batch, or a transaction.
 func (ch *channel) countPublish(routed, returned bool) {
-	if ch.uncounted.publishes++; ch.uncounted.publishes == 1 {
+	ch.uncounted.publishes++
+	if ch.uncounted.publishes == 1 {
 		ch.publishing = append(ch.publishing, ch)
 	}
 	if ch.confirmMode {
@@ -51,7 +52,8 @@ func (ch *channel) showPublishes() {
 	ch.traffic[counters.Publish] += ch.uncounted.publishes
 	ch.traffic[counters.Return] += ch.uncounted.returned
 	ch.traffic[counters.Drop] += ch.uncounted.dropped
-	if ch.numbered = ch.publishes; ch.tx != nil {
+	ch.numbered = ch.publishes
+	if ch.tx != nil {
 		ch.uncommitted = ch.tx.messages
 	}
 	ch.uncounted.publishes, ch.uncounted.returned, ch.uncounted.dropped = 0, 0, 0
@@ -63,7 +65,8 @@ func (c *connection) confirmAt(ticket broker.Ticket, refused []uint64) {
 	defer c.out.Unlock()
 	c.noteRefused(refused)
 	for _, ch := range c.publishing {
-		if ch.showPublishes(); ch.confirmMode {
+		ch.showPublishes()
+		if ch.confirmMode {
 			c.confirms = append(c.confirms, confirm{ticket, ch, ch.publishes})
 		}
 	}

@@ -129,7 +129,8 @@ func (c *connection) awaitFrames() error {
 func (c *connection) handle(frame amqpwire.Frame) error {
 	ch := c.recent
 	if ch == nil || ch.id != frame.Channel {
-		if ch = c.channels[frame.Channel]; ch == nil {
+		ch = c.channels[frame.Channel]
+		if ch == nil {
 			return c.handleUnowned(frame)
 		}
 		c.recent = ch

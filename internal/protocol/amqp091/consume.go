@@ -38,7 +38,8 @@ func (ch *channel) consume(m *amqpwire.BasicConsume) error {
 		return err
 	}
 	subscription := shard.Subscription{AutoAck: m.NoAck, Exclusive: m.Exclusive}
-	if subscription.Cursor, err = ch.cursorFor(q, m); err != nil {
+	subscription.Cursor, err = ch.cursorFor(q, m)
+	if err != nil {
 		return err
 	}
 	if !m.NoAck {
@@ -46,7 +47,8 @@ func (ch *channel) consume(m *amqpwire.BasicConsume) error {
 	}
 	if value, given := m.Arguments.Get("x-priority"); given {
 		var ok bool
-		if subscription.Priority, ok = value.Int(); !ok {
+		subscription.Priority, ok = value.Int()
+		if !ok {
 			return ch.invalidArgument(name, "x-priority", value, "a whole number")
 		}
 	}
@@ -162,7 +164,8 @@ func (ch *channel) get(m *amqpwire.BasicGet) (amqpwire.Method, error) {
 			ch.keep(room, len(d.Body))
 		}
 		ch.traffic.CountDelivery(false, m.NoAck, d.Redelivered)
-		if ch.lastTag++; !m.NoAck {
+		ch.lastTag++
+		if !m.NoAck {
 			ch.track(d, false)
 		}
 		ch.out.answer(ch.id, &amqpwire.BasicGetOk{

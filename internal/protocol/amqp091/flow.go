@@ -165,7 +165,8 @@ func (c *connection) reserveDisk(bytes int) (release func(), err error) {
 // hold changes the memory that one of the client's unfinished messages or transactions ties up.
 func (c *connection) hold(account *int, bytes int) error {
 	more := bytes - *account
-	if *account = bytes; more == 0 {
+	*account = bytes
+	if more == 0 {
 		return nil
 	}
 	c.held += more

@@ -47,7 +47,8 @@ func (c *connection) handshake() error {
 	if err != nil {
 		return err
 	}
-	if c.client, err = c.server.broker.Connect(user, open.VirtualHost, c.committed); err == nil {
+	c.client, err = c.server.broker.Connect(user, open.VirtualHost, c.committed)
+	if err == nil {
 		err = c.client.Register(link{c})
 	}
 	if err != nil {
@@ -127,7 +128,8 @@ func expect[M amqpwire.Method](c *connection, state string) (wanted M, err error
 		if err != nil {
 			return wanted, err
 		}
-		if wanted, ok = m.(M); !ok {
+		wanted, ok = m.(M)
+		if !ok {
 			return wanted, unexpected(m, state)
 		}
 		return wanted, nil

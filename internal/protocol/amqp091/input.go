@@ -90,7 +90,8 @@ func (c *connection) fill() error {
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return hangup{err}
 		}
-		if c.hasDeadline = true; len(c.in.unread) < minBuffer {
+		c.hasDeadline = true
+		if len(c.in.unread) < minBuffer {
 			c.in.resize(minBuffer)
 		}
 	}

@@ -41,7 +41,8 @@ func (l *ledger) count() int { return len(l.entries) - l.gone + len(l.staged) }
 func (l *ledger) take(tag uint64, multiple, stage bool, visit func(*unsettled)) bool {
 	last := len(l.entries) - 1
 	if tag != 0 || !multiple {
-		if last = l.find(tag); last < 0 {
+		last = l.find(tag)
+		if last < 0 {
 			return false
 		}
 	}

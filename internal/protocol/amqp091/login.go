@@ -33,14 +33,16 @@ func (c *connection) logIn() (user string, err error) {
 	case c.vouchedFor != nil:
 		return *c.vouchedFor, nil
 	case c.mechanism == External:
-		if user = c.server.options.CertificateUser(c.certificate()); user == "" {
+		user = c.server.options.CertificateUser(c.certificate())
+		if user == "" {
 			err = errors.New("the certificate lacks the name that ssl_cert_login_from asks for")
 		} else {
 			err = c.server.broker.Recognise(user, listener.IsLoopback(peer))
 		}
 	default:
 		var password string
-		if user, password, err = credentials(c.mechanism, start.Response); err != nil {
+		user, password, err = credentials(c.mechanism, start.Response)
+		if err != nil {
 			return "", during(start.ID(), err)
 		}
 		err = c.server.broker.Authenticate(user, password, peer)

@@ -96,7 +96,8 @@ func (o *output) content(channel uint16, properties, body []byte, frameMax int, 
 	step := frameMax - amqpwire.FrameOverhead
 	framing := 32 + len(properties)
 	if !keep || len(body) < shard.LargeMessage {
-		if framing += amqpwire.FrameOverhead; len(body) > step {
+		framing += amqpwire.FrameOverhead
+		if len(body) > step {
 			framing += len(body) / step * amqpwire.FrameOverhead
 		}
 		o.reserve(framing + len(body))
@@ -142,7 +143,8 @@ func (o *output) writeHere() bool {
 	}
 	size := len(o.tail)
 	o.tail = o.short.write(o.tail)
-	if o.total += uint64(size - len(o.tail)); len(o.tail) > 0 {
+	o.total += uint64(size - len(o.tail))
+	if len(o.tail) > 0 {
 		return false
 	}
 	o.pending, o.tail, o.nextCap = o.pending.emptied(), nil, 0

@@ -28,7 +28,8 @@ func (ch *channel) qos(m *amqpwire.BasicQos) error {
 		ch.shared.limit, ch.prefetch = 0, int(m.PrefetchCount) // as in RabbitMQ, it lifts the shared limit
 	}
 	ch.noteRelief()
-	if ch.out.Unlock(); ch.shared.limit != before {
+	ch.out.Unlock()
+	if ch.shared.limit != before {
 		for _, c := range ch.listConsumers() {
 			if c.handle != nil { // or else it takes direct replies
 				c.handle.Reration()

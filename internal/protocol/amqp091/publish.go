@@ -99,7 +99,8 @@ func (ch *channel) contentBody(piece []byte) error {
 		}
 		in.body = append(make([]byte, 0, room), in.body...)
 	}
-	if in.body = append(in.body, piece...); arrived < in.size {
+	in.body = append(in.body, piece...)
+	if arrived < in.size {
 		return nil
 	}
 	if in.size >= maxBatch && ch.tx == nil {

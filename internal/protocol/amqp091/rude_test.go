@@ -116,7 +116,8 @@ func TestAClientThatReadsNothingKeepsItsRoomOnlyForAWhile(t *testing.T) {
 			s.broker.Claims().Try(1, bufferquota.Holder{Patience: math.MaxInt64}).Resize(1<<40/8 - 1) // all but a byte of its share
 			s.deaf(asking.Append(nil, 1))
 			began := time.Now()
-			if take(s, "read"); time.Since(began).Truncate(2*time.Second) != bufferquota.BulkPatience {
+			take(s, "read")
+			if time.Since(began).Truncate(2*time.Second) != bufferquota.BulkPatience {
 				t.Errorf("%v: the room came free after %v", asking.ID(), time.Since(began))
 			}
 			began = time.Now()

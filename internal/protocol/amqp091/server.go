@@ -44,7 +44,8 @@ func (s *Server) Serve(l net.Listener) {
 // catalog's Owner. The client logs in with External.
 func (s *Server) Adopt(socket net.Conn, user string) {
 	c := newConnection(s, socket)
-	if c.vouchedFor = &user; socket.RemoteAddr().Network() == "unix" {
+	c.vouchedFor = &user
+	if socket.RemoteAddr().Network() == "unix" {
 		c.name = fmt.Sprintf("local:%d -> %s", s.adopted.Add(1), s.broker.Options().Name) // such a peer has no address
 	}
 	s.door.Admit(socket, c)

@@ -33,7 +33,8 @@ func (ch *channel) selectTransactions() error {
 // stage accounts for a message that was published in the transaction.
 func (ch *channel) stage(m *message.Message, returned bool) error {
 	tx := ch.tx
-	if tx.messages++; returned {
+	tx.messages++
+	if returned {
 		tx.returns = append(tx.returns, m.Append(nil))
 		tx.returnBytes += m.Size()
 	}

@@ -29,7 +29,8 @@ func changed(query url.Values, pairs []string) url.Values {
 	result := url.Values{}
 	maps.Copy(result, query)
 	for i := 0; i < len(pairs); i += 2 {
-		if result.Set(pairs[i], pairs[i+1]); pairs[i+1] == "" {
+		result.Set(pairs[i], pairs[i+1])
+		if pairs[i+1] == "" {
 			result.Del(pairs[i])
 		}
 	}

@@ -26,7 +26,8 @@ func (in *input) arguments() (map[string]json.RawMessage, error) {
 	}
 	for i, line := range strings.Split(in.Value, "\n") {
 		name, value, paired := strings.Cut(line, "=")
-		switch name, value = strings.TrimSpace(name), strings.TrimSpace(value); {
+		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+		switch {
 		case name == "" && !paired:
 		case name == "" || !paired:
 			return nil, invalid("%s, line %d: write name = value.", in.Label, i+1)

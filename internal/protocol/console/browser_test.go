@@ -196,7 +196,8 @@ func useTheKeyboard(b tab) {
 	const ink = "getComputedStyle(document.body).color"
 	before := b.eval(ink)
 	b.click("#theme")
-	if b.visit(""); b.eval(ink) == before {
+	b.visit("")
+	if b.eval(ink) == before {
 		b.Error("the other theme does not last")
 	}
 	b.click("#theme")

@@ -56,7 +56,8 @@ func (v *visit) clusterFindings() *verdict {
 func clusterTiles(c apitypes.ClusterStatus) []cell {
 	up, led, spare := c.Running(), 0, len(c.Nodes)
 	for _, s := range c.Shards {
-		if spare = min(spare, s.Spare); s.Leader != "" {
+		spare = min(spare, s.Spare)
+		if s.Leader != "" {
 			led++
 		}
 	}
@@ -109,7 +110,8 @@ func nodeTable(c apitypes.ClusterStatus, nodes []object) *table {
 			return orDash(cell{Label: label, Text: text, Class: "number " + when(figures.flag(alarm), "critical")})
 		}
 		state := stateCell(m.State)
-		if state.Note = when(m.Since != 0, "for "+formatSince(m.Since)); m.Standing != apitypes.Active {
+		state.Note = when(m.Since != 0, "for "+formatSince(m.Since))
+		if m.Standing != apitypes.Active {
 			state.Marks = append(state.Marks, mark{m.Standing, "warning"})
 		}
 		if m.Alarm != "" {

@@ -107,7 +107,8 @@ func showConnection(v *visit) *view {
 		channels.pairs = v.onNode()
 		tables = []*table{v.table(channels, path+"/channels")}
 	}
-	if facts = append(facts, flagField("TLS", "ssl").of(c)); c.flag("ssl") {
+	facts = append(facts, flagField("TLS", "ssl").of(c))
+	if c.flag("ssl") {
 		facts = append(facts, cellsOf(c, textField("Cipher", "ssl_cipher"), textField("Certificate", "peer_cert_subject"), textField("Issuer", "peer_cert_issuer"))...)
 	}
 	shown := &view{

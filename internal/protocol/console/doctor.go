@@ -115,7 +115,8 @@ func (all *verdict) first(most int, rest string) *verdict {
 	if len(all.Findings) > most {
 		var left int
 		for i, f := range all.Findings {
-			if left += f.More; i >= most {
+			left += f.More
+			if i >= most {
 				left++
 			}
 		}

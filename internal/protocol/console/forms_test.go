@@ -51,7 +51,8 @@ func TestARefusedFormNamesTheCauseAndKeepsWhatWasTyped(t *testing.T) {
 		{"grant", "no such user", []string{"user", "nobody", "read", "^a"}},
 	} {
 		kept := v.get(c.address).submit(c.typed...)
-		if kept.says(c.cause); kept.StatusCode/100 != 4 {
+		kept.says(c.cause)
+		if kept.StatusCode/100 != 4 {
 			t.Errorf("%s with %q gives %d", c.address, c.typed, kept.StatusCode)
 		}
 		for i := 0; i < len(c.typed); i += 2 {

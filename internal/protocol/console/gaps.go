@@ -99,7 +99,8 @@ func namesOf(noun string, names ...string) string {
 
 // markGaps says above a table what it leaves out, and takes back the claim that there is nothing.
 func (v *visit) markGaps(t *table, noun string, g gaps) {
-	if t.Gaps = v.describeGaps(g); t.Gaps != "" {
+	t.Gaps = v.describeGaps(g)
+	if t.Gaps != "" {
 		t.Empty = "There are no " + cmp.Or(noun, "rows") + " that you can see."
 	}
 	t.noVhost = g.vhosts && v.seesNoVhost()

@@ -203,7 +203,8 @@ func (b *box) place(top int) (bottom int) {
 
 func (a *arrow) route(arrival int) {
 	x, y := a.from.X+a.from.Width, a.from.Middle()
-	if a.X, a.Y = a.to.X, arrival; a.closes { // it passes under both boxes
+	a.X, a.Y = a.to.X, arrival
+	if a.closes { // it passes under both boxes
 		under := max(a.from.Y+a.from.Height, a.to.Y+a.to.Height) + boxGap/2
 		a.Path = fmt.Sprintf("M%d %dh10V%dH%dV%dH%d", x, y, under, a.X-margin+4, a.Y, a.X)
 		return

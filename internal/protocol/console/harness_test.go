@@ -73,7 +73,8 @@ func (s site) api(lines ...string) (text string) {
 	s.Helper()
 	for _, line := range lines {
 		p := s.ask(line)
-		if text = p.html; p.StatusCode/100 != 2 {
+		text = p.html
+		if p.StatusCode/100 != 2 {
 			s.Fatalf("%.300s: %d %s", line, p.StatusCode, text)
 		}
 	}

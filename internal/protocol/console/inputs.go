@@ -51,7 +51,8 @@ func (in *input) take(typed string) {
 		in.Value = strings.ReplaceAll(typed, "\r\n", "\n") // a browser sends every line break so
 	case nameInput, choiceInput, exactInput:
 		known := append([]string{in.Value}, in.Options...)
-		if in.Value = original(typed, known...); in.Kind == nameInput && !slices.Contains(known, in.Value) {
+		in.Value = original(typed, known...)
+		if in.Kind == nameInput && !slices.Contains(known, in.Value) {
 			in.Value = strings.TrimSpace(typed)
 		}
 	default:

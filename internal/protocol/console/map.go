@@ -127,7 +127,8 @@ func (s *survey) follow(from *box, most int) {
 	if s.followed[from] || from.Missing {
 		return
 	}
-	if s.followed[from] = true; len(s.boxes) > mapBoxes {
+	s.followed[from] = true
+	if len(s.boxes) > mapBoxes {
 		most = 1
 	}
 	if from.Kind == apitypes.Exchange {
@@ -169,7 +170,8 @@ func (s *survey) fallback(b *box) (exchange string, has bool) {
 	if b.Kind == apitypes.Exchange {
 		key, prefix, policy = "alternate-exchange", "", s.policyOf(b.subject)
 	}
-	if exchange, has = b.subject.inner("arguments")[prefix+key].(string); !has {
+	exchange, has = b.subject.inner("arguments")[prefix+key].(string)
+	if !has {
 		exchange, has = policy[key].(string)
 	}
 	return exchange, has

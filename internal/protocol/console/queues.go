@@ -150,7 +150,8 @@ func declareQueue(v *visit) *view {
 			if err != nil {
 				return "", "", err
 			}
-			if kind.Value = cmp.Or(kind.Value, usualType); kind.Value != usualType {
+			kind.Value = cmp.Or(kind.Value, usualType)
+			if kind.Value != usualType {
 				if values["x-queue-type"] != nil {
 					return "", "", invalid("The type is given twice: choose it, or give x-queue-type.")
 				}

@@ -56,7 +56,8 @@ func (all *sessions) makeRoom(limit int, counts func(*session) bool) {
 	var oldest *session
 	for _, s := range all.byID {
 		if counts(s) {
-			if limit--; oldest == nil || s.expires.Before(oldest.expires) {
+			limit--
+			if oldest == nil || s.expires.Before(oldest.expires) {
 				oldest = s
 			}
 		}

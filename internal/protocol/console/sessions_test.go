@@ -11,13 +11,16 @@ func TestASessionExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		all := &New(Options{}).sessions
 		s := all.start("ada", nil)
-		if time.Sleep(8*time.Hour - time.Second); all.find(s.id) != s {
+		time.Sleep(8*time.Hour - time.Second)
+		if all.find(s.id) != s {
 			t.Error("it has ended early")
 		}
-		if time.Sleep(time.Second); all.find(s.id) != nil {
+		time.Sleep(time.Second)
+		if all.find(s.id) != nil {
 			t.Error("it has outlived its time")
 		}
-		if all.start("bob", nil); len(all.byID) != 1 {
+		all.start("bob", nil)
+		if len(all.byID) != 1 {
 			t.Error("it is still in memory")
 		}
 	})

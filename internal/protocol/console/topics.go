@@ -85,7 +85,8 @@ func createTopic(v *visit) *view {
 				arguments["x-max-age"] = age.Value
 			}
 			if size.Value != "" {
-				if arguments["x-max-length-bytes"], err = size.limitInBytes(); err != nil {
+				arguments["x-max-length-bytes"], err = size.limitInBytes()
+				if err != nil {
 					return "", "", err
 				}
 			}

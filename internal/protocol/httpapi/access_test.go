@@ -295,7 +295,8 @@ func TestTheTunnelSpeaksAMQPAsTheCaller(t *testing.T) {
 	_, err = io.WriteString(socket, "GET /api/usagi/amqp HTTP/1.1\r\nHost: x\r\nAuthorization: Basic dXNlcjp1c2Vy\r\nUpgrade: amqp\r\n\r\n")
 	must(t, err)
 	response, err := http.ReadResponse(bufio.NewReader(socket), nil)
-	if must(t, err); response.StatusCode != 101 {
+	must(t, err)
+	if response.StatusCode != 101 {
 		t.Fatalf("got %s", response.Status)
 	}
 	conn, err := amqp.Open(socket, amqp.Config{Vhost: "/", Locale: "en_US", SASL: []amqp.Authentication{&amqp.ExternalAuth{}}})

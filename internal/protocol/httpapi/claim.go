@@ -54,7 +54,8 @@ func (b *claimingBody) Read(p []byte) (int, error) {
 			size = r.server.options.MaxBody
 		}
 		var err error
-		if b.claim, err = r.awaitRoom(bodyCost * int(size)); err != nil {
+		b.claim, err = r.awaitRoom(bodyCost * int(size))
+		if err != nil {
 			return 0, err
 		}
 		_ = http.NewResponseController(r.w).SetReadDeadline(time.Now().Add(stallTimeout)) // the wait was not the client's

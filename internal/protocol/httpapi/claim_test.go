@@ -109,7 +109,8 @@ func TestALongPayloadIsEncodedAsAShortOneIs(t *testing.T) {
 			e := encoder{out: bufio.NewWriter(&got)}
 			e.encode(pair[0])
 			want, err := json.Marshal(pair[1])
-			if must(t, cmp.Or(err, e.err, e.out.Flush())); got.String() != string(want) {
+			must(t, cmp.Or(err, e.err, e.out.Flush()))
+			if got.String() != string(want) {
 				t.Errorf("a %T that is shifted by %d differs", pair[0], shift)
 			}
 		}
@@ -154,7 +155,8 @@ func TestHTTPCountsAgainstTheDescriptorsAndTheOwnerStillComesIn(t *testing.T) {
 	for by, admitted := range map[door]bool{publicDoor: false, metricsDoor: false, ownersDoor: true} {
 		ours, theirs := net.Pipe()
 		track := s.server.limitConnections(by)
-		if track(theirs, http.StateNew); (ours.SetDeadline(time.Time{}) == nil) != admitted {
+		track(theirs, http.StateNew)
+		if (ours.SetDeadline(time.Time{}) == nil) != admitted {
 			t.Errorf("door %d: admitted should be %v", by, admitted)
 		}
 		track(theirs, http.StateClosed)

@@ -98,7 +98,8 @@ func (r *request) operate(what string, run operation) (any, error) {
 	if send == nil {
 		return noContent, err
 	}
-	if last.Done = true; err != nil {
+	last.Done = true
+	if err != nil {
 		last.Error = err.Error()
 	}
 	send(last)

@@ -78,7 +78,8 @@ func addUser(r *request) (any, error) {
 	}
 	user := body.User(r.PathValue("name"))
 	user.Only = catalog.IfNew
-	if err = r.define(body, catalog.Definitions{Users: []catalog.User{user}}); errors.Is(err, catalog.ErrUserExists) {
+	err = r.define(body, catalog.Definitions{Users: []catalog.User{user}})
+	if errors.Is(err, catalog.ErrUserExists) {
 		err = &failure{http.StatusConflict, "conflict", err.Error()}
 	}
 	return status(http.StatusCreated), err

@@ -102,8 +102,10 @@ func importDefinitions(r *request) (any, error) {
 func uploadedFile(form *multipart.Reader) (text []byte, err error) {
 	for err == nil {
 		var part *multipart.Part
-		if part, err = form.NextPart(); err == nil && part.FormName() == "file" {
-			if text, err = io.ReadAll(part); err == nil {
+		part, err = form.NextPart()
+		if err == nil && part.FormName() == "file" {
+			text, err = io.ReadAll(part)
+			if err == nil {
 				return text, nil
 			}
 		}

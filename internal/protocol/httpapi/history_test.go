@@ -32,7 +32,8 @@ func TestHistoryIsExactAtEveryStepThatItPromises(t *testing.T) {
 	if len(h.series) != 2 || len(h.series["steady"].timeline()) != 1 || len(h.series["busy"].timeline()) > 256 {
 		t.Errorf("it keeps %d series, with %d and %d samples", len(h.series), len(h.series["steady"].timeline()), len(h.series["busy"].timeline()))
 	}
-	if h.record(end+samplePeriod, maps.All(map[any]reading{"steady": {7}})); h.series["busy"] != nil {
+	h.record(end+samplePeriod, maps.All(map[any]reading{"steady": {7}}))
+	if h.series["busy"] != nil {
 		t.Error("a subject that is gone is remembered")
 	}
 	h.record(epoch, maps.All(map[any]reading{"steady": {8}}))

@@ -67,7 +67,8 @@ func send(t testing.TB, ch *amqp.Channel, exchange, key string, m amqp.Publishin
 func take(t testing.TB, ch *amqp.Channel, queue string) amqp.Delivery {
 	t.Helper()
 	d, found, err := ch.Get(queue, false)
-	if must(t, err); !found {
+	must(t, err)
+	if !found {
 		t.Fatalf("%s is empty", queue)
 	}
 	return d

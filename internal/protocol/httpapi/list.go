@@ -75,7 +75,8 @@ func (r *request) filtered(items []view) (_ []view, err error) {
 	lowered := strings.ToLower(wanted)
 	matches := func(name string) (bool, error) { return strings.Contains(strings.ToLower(name), lowered), nil }
 	if r.flag("use_regex") {
-		if matches, err = matcherOf("name", wanted, regexp2.IgnoreCase); err != nil {
+		matches, err = matcherOf("name", wanted, regexp2.IgnoreCase)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -102,7 +103,8 @@ func (r *request) filtered(items []view) (_ []view, err error) {
 // memberAt follows a path such as channel_details.client, and gives nil if it leads nowhere.
 func memberAt(value any, path string) any {
 	for name := range strings.SplitSeq(path, ".") {
-		if value = memberOf(value, name); value == nil {
+		value = memberOf(value, name)
+		if value == nil {
 			break
 		}
 	}
@@ -131,7 +133,8 @@ func (r *request) sorted(items []view) []view {
 		keys, order := make([]sortKey, len(items)), make([]int, len(items))
 		for i, item := range items {
 			value := memberAt(item, by)
-			if keys[i], order[i] = sortKeyOf(value), i; value == nil && by == oldestMember {
+			keys[i], order[i] = sortKeyOf(value), i
+			if value == nil && by == oldestMember {
 				keys[i].number = math.Inf(1) // its next message will be younger than any there is
 			}
 		}

@@ -39,7 +39,8 @@ func checkDefinitions(r *request) (any, error) {
 			r.sign(&d)
 			o = rehearsal.Try(d)
 		}
-		if o.List, o.Index = list, index; o.Refusal != "" || o.UnknownKeys != nil || o.Inert != nil {
+		o.List, o.Index = list, index
+		if o.Refusal != "" || o.UnknownKeys != nil || o.Inert != nil {
 			objections = append(objections, o)
 		}
 	})

@@ -74,7 +74,8 @@ func (r *request) ports() (listeners, contexts []view) {
 func (r *request) vhostStates() object {
 	states := object{}
 	for _, m := range r.outline().Nodes {
-		if states[m.Name] = "nodedown"; m.Running() {
+		states[m.Name] = "nodedown"
+		if m.Running() {
 			states[m.Name] = "running"
 		}
 	}

@@ -36,7 +36,8 @@ func publish(r *request) (any, error) {
 	switch body.Text("payload_encoding") {
 	case "string":
 	case "base64":
-		if m.Body, err = base64.StdEncoding.AppendDecode(nil, m.Body); err != nil {
+		m.Body, err = base64.StdEncoding.AppendDecode(nil, m.Body)
+		if err != nil {
 			body.Fail("payload", "is not base64: %v", err)
 		}
 	default:
@@ -55,7 +56,8 @@ func publish(r *request) (any, error) {
 
 // readEnvelope gives a message's routing key, and its properties as on the wire.
 func readEnvelope(body *definitions.Entry) (key string, properties []byte) {
-	if key = body.Text("routing_key"); len(key) > math.MaxUint8 {
+	key = body.Text("routing_key")
+	if len(key) > math.MaxUint8 {
 		body.Fail("routing_key", "is longer than 255 bytes")
 	}
 	properties, err := message.FromNamed(body.Table("properties"))

@@ -59,14 +59,16 @@ func (r *request) sumVhosts(all *broker.Traffic) (totals *meter, objects object)
 	var queues, away, consumers, exchanges, connections, channels int
 	watched := map[string]bool{}
 	for _, v := range r.catalog.Vhosts() {
-		if watched[v.Name] = r.mayWatch(v.Name); watched[v.Name] {
+		watched[v.Name] = r.mayWatch(v.Name)
+		if watched[v.Name] {
 			exchanges += len(r.catalog.ExchangesIn(v.Name))
 		}
 	}
 	totals = &meter{request: r, history: &r.server.totals}
 	for name, total := range readVhosts(r.broker, all, func(q *catalog.Queue, state *shard.State) {
 		if watched[q.Vhost] {
-			if queues, consumers = queues+1, consumers+state.Consumers; state.Away {
+			queues, consumers = queues+1, consumers+state.Consumers
+			if state.Away {
 				away++
 			}
 		}

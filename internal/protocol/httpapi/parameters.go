@@ -39,7 +39,8 @@ func putParameter(r *request) (any, error) {
 	}
 	var d catalog.Definitions
 	body.AddParameter(&d, r.PathValue("component"), r.vhost(), r.PathValue("name"))
-	if r.sign(&d); body.Err() == nil {
+	r.sign(&d)
+	if body.Err() == nil {
 		if err := r.vetShovels(d); err != nil {
 			return nil, validated(err)
 		}

@@ -59,7 +59,8 @@ func (r *request) putGrant(add func(d *catalog.Definitions, body *definitions.En
 	}
 	var d catalog.Definitions
 	existed := add(&d, body, r.PathValue("place"), r.PathValue("user"))
-	if err = r.define(body, d); refusal.Is(err, refusal.NotFound) {
+	err = r.define(body, d)
+	if refusal.Is(err, refusal.NotFound) {
 		err = badRequest("vhost_or_user_not_found")
 	}
 	return afterPut(existed), err

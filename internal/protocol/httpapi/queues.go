@@ -156,7 +156,8 @@ func (q *queue) owner() any {
 func (r *request) describeQueues(full shape[*queue], found ...*catalog.Queue) []view {
 	fields := full
 	if r.flag("disable_stats") {
-		if fields = queueDefinition; r.flag("enable_queue_totals") {
+		fields = queueDefinition
+		if r.flag("enable_queue_totals") {
 			fields = queueWithTotals
 		}
 	}

@@ -106,7 +106,8 @@ func (r *request) send(code int, value any) {
 	header.Set("Cache-Control", "no-cache")
 	r.w.WriteHeader(code)
 	e := encoder{out: bufio.NewWriter(pacedWriter{claimedReply{r.w, r.replyClaim}})}
-	if e.encode(value); e.err != nil || e.out.Flush() != nil {
+	e.encode(value)
+	if e.err != nil || e.out.Flush() != nil {
 		panic(http.ErrAbortHandler) // so that half a reply is not taken for the whole
 	}
 }
@@ -130,7 +131,8 @@ func (w pacedWriter) Write(text []byte) (total int, err error) {
 	for part := range slices.Chunk(text, stallUnit) {
 		_ = control.SetWriteDeadline(time.Now().Add(stallTimeout)) // if the socket is closed, the write says so
 		n, err := w.ResponseWriter.Write(part)
-		if total += n; err != nil {
+		total += n
+		if err != nil {
 			return total, err
 		}
 	}

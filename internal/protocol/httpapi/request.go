@@ -61,7 +61,8 @@ func (r *request) readURL() (err error) {
 	if r.Method == http.MethodPut && !utf8.ValidString(r.URL.Path) {
 		return badRequest("a name in the path is not UTF-8")
 	}
-	if r.query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
+	r.query, err = url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
 		return badRequest("the query is malformed: %v", err)
 	}
 	for _, guard := range []string{"if-empty", "if-unused"} { // taken for false, one would cost messages

@@ -204,7 +204,8 @@ func TestAListenerTakesOnlySoManyConnections(t *testing.T) {
 		t.Error("admitted past the limit")
 	}
 	track(nil, http.StateClosed)
-	if track(nil, http.StateHijacked); !admits() {
+	track(nil, http.StateHijacked)
+	if !admits() {
 		t.Error("turned away after one had left")
 	}
 }

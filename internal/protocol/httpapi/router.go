@@ -51,7 +51,8 @@ func (routes router) find(r *http.Request, escapedPath string) (found *route, al
 		if !slices.EqualFunc(candidate.segments, segments, func(want, got string) bool { return want == got || want[0] == '{' }) {
 			continue
 		}
-		if allowed = append(allowed, candidate.method); candidate.method == http.MethodGet {
+		allowed = append(allowed, candidate.method)
+		if candidate.method == http.MethodGet {
 			allowed = append(allowed, http.MethodHead)
 		}
 		if found == nil && candidate.method == method {

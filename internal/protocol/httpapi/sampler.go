@@ -81,7 +81,8 @@ func readVhosts(b *broker.Broker, all *broker.Traffic, visit func(*catalog.Queue
 	var state shard.State
 	for _, q := range b.Catalog().Queues() {
 		var found bool
-		if state, found = b.Inspect(q); found && !q.Delays {
+		state, found = b.Inspect(q)
+		if found && !q.Delays {
 			if vhosts[q.Vhost] == nil {
 				vhosts[q.Vhost] = new(reading)
 			}

@@ -56,7 +56,8 @@ const (
 // NewServer returns a server that has no listener yet.
 func NewServer(b *broker.Broker, options Options) *Server {
 	options.MaxBody = cmp.Or(options.MaxBody, defaultMaxBody)
-	if options.PathPrefix = strings.Trim(options.PathPrefix, "/"); options.PathPrefix != "" {
+	options.PathPrefix = strings.Trim(options.PathPrefix, "/")
+	if options.PathPrefix != "" {
 		options.PathPrefix = "/" + options.PathPrefix
 	}
 	s := &Server{broker: b, options: options, logger: options.Logger, routes: newRouter(allRoutes), started: time.Now()}
@@ -156,7 +157,8 @@ func (r *request) dispatch(by door) (any, error) {
 	path := cmp.Or(r.URL.RawPath, r.URL.EscapedPath())
 	if by == publicDoor {
 		var prefixed bool
-		if path, prefixed = strings.CutPrefix(path, r.server.options.PathPrefix+"/"); !prefixed {
+		path, prefixed = strings.CutPrefix(path, r.server.options.PathPrefix+"/")
+		if !prefixed {
 			return nil, errNotFound
 		}
 	}

@@ -89,7 +89,8 @@ func changeTopic(change func(*broker.Client, catalog.TopicSpec) error, done stat
 		if err := body.Err(); err != nil {
 			return nil, err
 		}
-		if err = r.asClient(func(c *broker.Client) error { return change(c, spec) }); errors.Is(err, catalog.ErrTopicExists) {
+		err = r.asClient(func(c *broker.Client) error { return change(c, spec) })
+		if errors.Is(err, catalog.ErrTopicExists) {
 			err = &failure{http.StatusConflict, "conflict", err.Error()}
 		}
 		return done, err

@@ -159,7 +159,8 @@ func TestADoubtfulTransferIsRefused(t *testing.T) {
 
 	lines := strings.Split(strings.TrimSpace(s.call(`POST usagi/queues/%2F/q/delete?progress=true {"all":true}`).is(200).text), "\n")
 	var last apitypes.Transfer
-	if must(t, json.Unmarshal([]byte(lines[len(lines)-1]), &last)); !last.Done || last.Count != 1 {
+	must(t, json.Unmarshal([]byte(lines[len(lines)-1]), &last))
+	if !last.Done || last.Count != 1 {
 		t.Errorf("during an alarm, a deletion ends with %+v", last)
 	}
 }
@@ -177,7 +178,8 @@ func TestAConsumerIsNoRoomInAQueueThatDropsItsHead(t *testing.T) {
 	deliveries, err := ch.Consume("to", "", true, false, false, false, nil)
 	must(t, err)
 	report := decoded[apitypes.Transfer](s.call(`POST usagi/queues/%2F/from/move {"all":true,"to":"to"}`))
-	if s.call("GET usagi/drops").equals(`[]`); t.Failed() || report.Count <= 3 {
+	s.call("GET usagi/drops").equals(`[]`)
+	if t.Failed() || report.Count <= 3 {
 		t.Fatalf("the move gives %+v", report)
 	}
 	for range report.Count {
@@ -205,7 +207,8 @@ func TestGrepSeesWhatPeekShowsAndNotHowItIsStored(t *testing.T) {
 	}
 	s.call(`POST usagi/queues/%2F/q/delete {"grep":"4711"}`).has(`{"count":4}`)
 	left := strings.Fields(payloadsOf(s.peek("q", "")))
-	if slices.Sort(left); strings.Join(left, " ") != "bits header key part property" {
+	slices.Sort(left)
+	if strings.Join(left, " ") != "bits header key part property" {
 		t.Errorf("it leaves %q", left)
 	}
 }

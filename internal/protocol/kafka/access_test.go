@@ -126,7 +126,8 @@ func TestWhatIsNotOfferedIsSaid(t *testing.T) {
 	l := s.dial()
 	l.send(&kmsg.ApiVersionsRequest{Version: 99})
 	versions := l.receive(&kmsg.ApiVersionsResponse{}).(*kmsg.ApiVersionsResponse)
-	if refuses(t, "a later version", kerr.ErrorForCode(versions.ErrorCode), kerr.UnsupportedVersion); len(versions.ApiKeys) != len(kinds) {
+	refuses(t, "a later version", kerr.ErrorForCode(versions.ErrorCode), kerr.UnsupportedVersion)
+	if len(versions.ApiKeys) != len(kinds) {
 		t.Errorf("it is told of %d requests", len(versions.ApiKeys))
 	}
 	_, _, err := s.client(kgo.TransactionalID("tx")).ProducerID(s.ctx)
@@ -153,7 +154,8 @@ func TestNoRequestHarmsTheNode(t *testing.T) {
 	for key, kind := range kinds {
 		for version := range kind.newest + 1 {
 			r := key.Request()
-			if r.SetVersion(version); key == kmsg.Produce {
+			r.SetVersion(version)
+			if key == kmsg.Produce {
 				r.(*kmsg.ProduceRequest).Acks = 1
 			}
 			l.call(r)

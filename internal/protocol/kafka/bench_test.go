@@ -249,7 +249,8 @@ func BenchmarkTenThousandPartitions(b *testing.B) {
 	for b.Loop() {
 		l.call(produce)
 		for n, p := range l.call(fetch).(*kmsg.FetchResponse).Topics[0].Partitions {
-			if fetch.Topics[0].Partitions[n].FetchOffset++; len(p.RecordBatches) != len(produce.Topics[0].Partitions[0].Records) {
+			fetch.Topics[0].Partitions[n].FetchOffset++
+			if len(p.RecordBatches) != len(produce.Topics[0].Partitions[0].Records) {
 				b.Fatalf("partition %d gives %+v", n, p)
 			}
 		}

@@ -110,7 +110,8 @@ func everyNodeSendsClientsToThePartitionsLeaders(t *testing.T) {
 		c := s.client(eager()...)
 		for n := range int32(6) {
 			r, err := c.ProduceSync(f.ctx, &kgo.Record{Topic: "t", Partition: n}).First()
-			if must(t, err); r.Offset != int64(id) {
+			must(t, err)
+			if r.Offset != int64(id) {
 				t.Errorf("the record through broker %d has the offset %d", id, r.Offset)
 			}
 			producers[r.ProducerID] = true
@@ -135,7 +136,8 @@ func everyNodeSendsClientsToThePartitionsLeaders(t *testing.T) {
 		_, err = admin.CreateTopic(f.ctx, 1, 3, map[string]*string{minInSync: new("3")}, "u")
 		refuses(t, "waiting for all three", err, kerr.InvalidConfig)
 		created, err := admin.CreateTopic(f.ctx, 1, 1, map[string]*string{minInSync: new("2")}, "u")
-		if must(t, err); created.ReplicationFactor != 3 || len(f.sites[2].leaders("u")) != 1 {
+		must(t, err)
+		if created.ReplicationFactor != 3 || len(f.sites[2].leaders("u")) != 1 {
 			t.Errorf("the topic is %+v", created)
 		}
 		f.sites[1].dial().call(&kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "u", Count: 3}}})
@@ -166,7 +168,8 @@ func everyNodeSendsClientsToThePartitionsLeaders(t *testing.T) {
 			}
 		}
 		listed, err := admin.ListGroups(f.ctx)
-		if must(t, err); !slices.Equal(listed.Groups(), names) || len(coordinators) < 2 {
+		must(t, err)
+		if !slices.Equal(listed.Groups(), names) || len(coordinators) < 2 {
 			t.Errorf("the groups are %v, at %v", listed.Groups(), coordinators)
 		}
 		deleted, err := admin.DeleteGroups(f.ctx, names[1:]...)

@@ -34,7 +34,8 @@ func (m *commit) add(t topic, partition int32, b shard.Bookmark, code *int16) {
 	if err == nil && len(b.Metadata) > maxMetadata {
 		err = kerr.OffsetMetadataTooLarge
 	}
-	if *code = codeOf(err); err == nil {
+	*code = codeOf(err)
+	if err == nil {
 		b.Stream = q.ID
 		m.bookmarks, m.codes = append(m.bookmarks, b), append(m.codes, code)
 	}

@@ -107,11 +107,13 @@ func settingsOf(t catalog.Topic, copies int) (settings []setting) {
 func (c *connection) describeConfigs(r *kmsg.DescribeConfigsRequest, reply *kmsg.DescribeConfigsResponse) {
 	for _, wanted := range r.Resources {
 		described := add(&reply.Resources)
-		if described.ResourceType, described.ResourceName = wanted.ResourceType, wanted.ResourceName; wanted.ResourceType != kmsg.ConfigResourceTypeTopic {
+		described.ResourceType, described.ResourceName = wanted.ResourceType, wanted.ResourceName
+		if wanted.ResourceType != kmsg.ConfigResourceTypeTopic {
 			continue
 		}
 		t, err := c.client.SeeTopic(wanted.ResourceName)
-		if described.ErrorCode, described.ErrorMessage = verdict(err); err != nil {
+		described.ErrorCode, described.ErrorMessage = verdict(err)
+		if err != nil {
 			continue
 		}
 		for _, s := range settingsOf(t, c.server.copies()) {

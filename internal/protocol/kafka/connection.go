@@ -142,7 +142,8 @@ func (c *connection) run() error {
 		defer c.hangUp()
 		for unread == nil {
 			var a arrival
-			if a, unread = c.read(); unread == nil {
+			a, unread = c.read()
+			if unread == nil {
 				frames <- a
 			}
 		}

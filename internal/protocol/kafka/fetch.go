@@ -76,7 +76,8 @@ func (c *connection) fetch(request kmsg.Request) kmsg.Response {
 	patience, cancel := context.WithTimeout(c.hungUp, min(time.Duration(r.MaxWaitMillis)*time.Millisecond, maxWait))
 	defer cancel()
 	for c.gather(h); !h.ready && h.bytes < int(r.MinBytes) && patience.Err() == nil; c.gather(h) {
-		if shard.AwaitGrowth(patience, h.ends()); c.isLoginNeeded() || !c.mayReadAll(names) {
+		shard.AwaitGrowth(patience, h.ends())
+		if c.isLoginNeeded() || !c.mayReadAll(names) {
 			break // its next request is refused
 		}
 	}
@@ -117,7 +118,8 @@ func (c *connection) gather(h *haul) {
 		claim, _ = c.broker.Claims().Await(c.life, 2*scantFetch, c.holder()) // it fails only as the connection ends
 	}
 	before := h.bytes
-	if h.gather(); h.bytes <= bufferquota.Petty || h.bytes == before {
+	h.gather()
+	if h.bytes <= bufferquota.Petty || h.bytes == before {
 		claim.Release()
 		return
 	}
@@ -157,13 +159,15 @@ func (h *haul) finish() (records int) {
 	for _, t := range h.Topics {
 		for i := range t.Partitions {
 			reply, p := &t.Partitions[i], parts[0]
-			if parts = parts[1:]; p.err != nil {
+			parts = parts[1:]
+			if p.err != nil {
 				p.Release()
 				reply.ErrorCode, reply.HighWatermark, reply.RecordBatches = codeOf(p.err), -1, []byte{}
 				continue
 			}
 			reply.LogStartOffset, reply.HighWatermark, reply.LastStableOffset = int64(p.bounds.First), int64(p.bounds.Next), int64(p.bounds.Next)
-			if reply.RecordBatches = p.Bytes(); p.Count > 0 {
+			reply.RecordBatches = p.Bytes()
+			if p.Count > 0 {
 				p.shard.Pulled(p.stream, p.Count)
 				records += p.Count
 			}

@@ -137,7 +137,8 @@ func (s *site) load(topic string, partitions int) *load {
 		for n := 0; !over.Load(); n++ {
 			r := &kgo.Record{Partition: int32(n % partitions), Value: []byte(strconv.Itoa(n / partitions))}
 			c.Produce(s.ctx, r, func(r *kgo.Record, err error) {
-				if l.stored[r.Partition].Add(1); err != nil || strconv.FormatInt(r.Offset, 10) != string(r.Value) {
+				l.stored[r.Partition].Add(1)
+				if err != nil || strconv.FormatInt(r.Offset, 10) != string(r.Value) {
 					complaint.Do(func() {
 						s.Errorf("record %s of partition %d is given the offset %d, and %v", r.Value, r.Partition, r.Offset, err)
 					})

@@ -76,7 +76,8 @@ func (c *connection) read() (a arrival, err error) {
 	}
 	_, _ = c.in.Discard(4) // they have been peeked at
 	c.count(counters.BytesIn, 4+size)
-	if _, err = c.in.Peek(min(size, c.in.Size())); err == nil && size > bufferquota.Petty { // a bare claim gets no room
+	_, err = c.in.Peek(min(size, c.in.Size()))
+	if err == nil && size > bufferquota.Petty { // a bare claim gets no room
 		a.claim, err = c.broker.Claims().Await(c.life, cost*size, c.holder())
 	}
 	switch {
@@ -127,7 +128,8 @@ func decode(frame []byte) (r request, _ error) {
 		return r, fmt.Errorf("usagi does not offer version %d of the request %s (%d)", version, key.Name(), key)
 	}
 	r.Request = key.Request()
-	if r.SetVersion(version); r.IsFlexible() {
+	r.SetVersion(version)
+	if r.IsFlexible() {
 		kmsg.SkipTags(&fields)
 	}
 	if key == kmsg.Produce && listsTooMuch(fields, r.Request) {
@@ -192,7 +194,8 @@ func (c *connection) send(correlation int32, response kmsg.Response) error {
 			frame = append(frame, 0)
 		}
 	}
-	if frame = response.AppendTo(frame); isBulky {
+	frame = response.AppendTo(frame)
+	if isBulky {
 		large.release()
 	}
 	if frame == nil { // kmsg reads such a string, but does not write one

@@ -79,7 +79,8 @@ func (c *connection) describeGroups(r *kmsg.DescribeGroupsRequest, reply *kmsg.D
 		if r.IncludeAuthorizedOperations && g.State != "" {
 			told.AuthorizedOperations = c.groupOperations(committed)
 		}
-		if told.Group, told.State, told.ProtocolType, told.Protocol = name, g.State, g.Type, g.Protocol; g.State != deadGroup || r.Version >= deadIsError {
+		told.Group, told.State, told.ProtocolType, told.Protocol = name, g.State, g.Type, g.Protocol
+		if g.State != deadGroup || r.Version >= deadIsError {
 			told.ErrorCode = codeOf(err)
 		}
 		for _, m := range g.Members {
@@ -105,7 +106,8 @@ func (c *connection) deleteGroups(r *kmsg.DeleteGroupsRequest, reply *kmsg.Delet
 		case !c.mayReadAll(committed.topics()):
 			err = kerr.GroupAuthorizationFailed
 		}
-		if reply.Groups[i].Group, reply.Groups[i].ErrorCode = name, codeOf(err); err != nil {
+		reply.Groups[i].Group, reply.Groups[i].ErrorCode = name, codeOf(err)
+		if err != nil {
 			continue
 		}
 		for _, partitions := range committed {

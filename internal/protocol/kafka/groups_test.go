@@ -19,7 +19,8 @@ import (
 func (s *site) await(what string, holds func() bool) {
 	s.Helper()
 	for !holds() {
-		if time.Sleep(2 * time.Millisecond); s.ctx.Err() != nil {
+		time.Sleep(2 * time.Millisecond)
+		if s.ctx.Err() != nil {
 			s.Fatal("it never came about that", what)
 		}
 	}

@@ -249,7 +249,8 @@ func (l line) receive(response kmsg.Response) kmsg.Response {
 	frame, err := l.frame()
 	must(l, err)
 	fields := kbin.Reader{Src: frame}
-	if fields.Int32(); response.IsFlexible() && response.Key() != kmsg.ApiVersions.Int16() {
+	fields.Int32()
+	if response.IsFlexible() && response.Key() != kmsg.ApiVersions.Int16() {
 		kmsg.SkipTags(&fields)
 	}
 	must(l, response.ReadFrom(fields.Src))

@@ -54,7 +54,8 @@ func (c *connection) greet() error {
 			if err := c.broker.CurrentSoon(); err != nil {
 				return err
 			}
-			if c.anonymous = !c.chosen && c.mayBeAnonymous(); !c.anonymous {
+			c.anonymous = !c.chosen && c.mayBeAnonymous()
+			if !c.anonymous {
 				return errLoginNeeded
 			}
 			return c.logIn(broker.DefaultUser, broker.DefaultPassword, "ANONYMOUS")
@@ -65,7 +66,8 @@ func (c *connection) greet() error {
 		case !c.bare:
 			err = c.handle(a)
 		default:
-			if err = c.checkPlain(a.frame); err == nil {
+			err = c.checkPlain(a.frame)
+			if err == nil {
 				err = c.write(make([]byte, 4))
 			}
 		}
@@ -77,7 +79,8 @@ func (c *connection) greet() error {
 }
 
 func (c *connection) chooseMechanism(r *kmsg.SASLHandshakeRequest, reply *kmsg.SASLHandshakeResponse) {
-	switch reply.SupportedMechanisms = []string{plain}; {
+	reply.SupportedMechanisms = []string{plain}
+	switch {
 	case c.client != nil || c.chosen:
 		reply.ErrorCode = kerr.IllegalSaslState.Code
 	case r.Mechanism != plain:
@@ -88,11 +91,15 @@ func (c *connection) chooseMechanism(r *kmsg.SASLHandshakeRequest, reply *kmsg.S
 }
 
 func (c *connection) authenticate(r *kmsg.SASLAuthenticateRequest, reply *kmsg.SASLAuthenticateResponse) {
-	if reply.SASLAuthBytes = []byte{}; c.client != nil || !c.chosen {
+	reply.SASLAuthBytes = []byte{}
+	if c.client != nil || !c.chosen {
 		reply.ErrorCode = kerr.IllegalSaslState.Code
-	} else if c.refused = c.checkPlain(r.SASLAuthBytes); c.refused != nil {
-		// The cause would tell a stranger which users exist.
-		reply.ErrorCode, reply.ErrorMessage = verdict(refuse(kerr.SaslAuthenticationFailed, "the login was refused; the broker's log says why"))
+	} else {
+		c.refused = c.checkPlain(r.SASLAuthBytes)
+		if c.refused != nil {
+			// The cause would tell a stranger which users exist.
+			reply.ErrorCode, reply.ErrorMessage = verdict(refuse(kerr.SaslAuthenticationFailed, "the login was refused; the broker's log says why"))
+		}
 	}
 }
 

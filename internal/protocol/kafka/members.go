@@ -48,7 +48,8 @@ func (c *connection) checkGroup(name string) error {
 	if len(c.server.groups.Topics(name)) == 0 {
 		var err error
 		// A shard that does not answer need not keep out a client who may read whatever is in it.
-		if committed, err = c.offsetsOf(name); err != nil && !c.mayReadEverything() {
+		committed, err = c.offsetsOf(name)
+		if err != nil && !c.mayReadEverything() {
 			return err
 		}
 	}
@@ -65,11 +66,13 @@ func (c *connection) mayReadEverything() bool {
 func (c *connection) joinGroup(r *kmsg.JoinGroupRequest, reply *kmsg.JoinGroupResponse) {
 	joined := group.Joined{Generation: -1, Member: r.MemberID}
 	applicant, err := c.applicantOf(r)
-	if err = cmp.Or(c.checkGroup(r.Group), err); err == nil {
+	err = cmp.Or(c.checkGroup(r.Group), err)
+	if err == nil {
 		joined, err = c.server.groups.Join(c.hungUp, r.Group, applicant)
 	}
 	reply.ErrorCode, reply.Generation, reply.MemberID, reply.LeaderID = codeOf(err), joined.Generation, joined.Member, joined.Leader
-	if reply.Protocol, reply.SkipAssignment = &joined.Protocol, joined.Planned; err == nil {
+	reply.Protocol, reply.SkipAssignment = &joined.Protocol, joined.Planned
+	if err == nil {
 		reply.ProtocolType = &r.ProtocolType
 	}
 	for _, m := range joined.Members {
@@ -111,7 +114,8 @@ func (c *connection) applicantOf(r *kmsg.JoinGroupRequest) (group.Applicant, err
 }
 
 func (c *connection) syncGroup(r *kmsg.SyncGroupRequest, reply *kmsg.SyncGroupResponse) {
-	if reply.ErrorCode = codeOf(c.loadGroup(r.Group)); reply.ErrorCode != 0 {
+	reply.ErrorCode = codeOf(c.loadGroup(r.Group))
+	if reply.ErrorCode != 0 {
 		return
 	}
 	plan := map[string][]byte{}
@@ -137,7 +141,8 @@ func (c *connection) leaveGroup(r *kmsg.LeaveGroupRequest, reply *kmsg.LeaveGrou
 	if err == nil && r.Version < many {
 		err = c.server.groups.Leave(r.Group, group.Who{Member: r.MemberID})
 	}
-	if reply.ErrorCode = codeOf(err); err != nil {
+	reply.ErrorCode = codeOf(err)
+	if err != nil {
 		return
 	}
 	for _, m := range r.Members {

@@ -143,7 +143,8 @@ func TestANegativeOffsetIsKeptAsItWasCommitted(t *testing.T) {
 		}
 	}
 	_, err := s.admin().DeleteGroup(s.ctx, "g")
-	if must(t, err); len(s.describe().Groups) > 0 {
+	must(t, err)
+	if len(s.describe().Groups) > 0 {
 		t.Errorf("after its deletion the group is %+v", s.describe().Groups)
 	}
 }

@@ -45,7 +45,8 @@ type topic struct {
 
 // find takes one of the client's ways to a topic, which says what permission is needed.
 func (c *connection) find(use func(string) (catalog.Topic, error), name string, id topicID) (t topic) {
-	if name, t.err = c.nameOf(name, id); t.err == nil {
+	name, t.err = c.nameOf(name, id)
+	if t.err == nil {
 		t.Topic, t.err = use(name)
 	}
 	return t
@@ -102,7 +103,8 @@ func (c *connection) metadata(r *kmsg.MetadataRequest, reply *kmsg.MetadataRespo
 		return cmp.Or(name, string(t.TopicID[:]))
 	}) {
 		described, t := add(&reply.Topics), c.find(c.client.SeeTopic, orEmpty(wanted.Topic), wanted.TopicID)
-		if described.Topic, described.TopicID, described.ErrorCode = wanted.Topic, wanted.TopicID, codeOf(t.err); t.err == nil {
+		described.Topic, described.TopicID, described.ErrorCode = wanted.Topic, wanted.TopicID, codeOf(t.err)
+		if t.err == nil {
 			roster.describeTopic(described, t.Topic)
 		}
 	}

@@ -29,7 +29,8 @@ func (c *connection) listOffsets(r *kmsg.ListOffsetsRequest, reply *kmsg.ListOff
 			if err == nil {
 				p.Offset, p.Timestamp, err = offsetAt(s, q.ID, partition.Timestamp)
 			}
-			if p.Partition, p.ErrorCode = partition.Partition, codeOf(err); p.Offset >= 0 && partition.MaxNumOffsets > 0 {
+			p.Partition, p.ErrorCode = partition.Partition, codeOf(err)
+			if p.Offset >= 0 && partition.MaxNumOffsets > 0 {
 				p.OldStyleOffsets = []int64{p.Offset}
 			}
 		}

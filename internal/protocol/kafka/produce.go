@@ -64,7 +64,8 @@ func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
 	var owed bool
 	for _, wanted := range r.Topics {
 		t, reply := c.find(c.client.WriteTopic, wanted.Topic, wanted.TopicID), add(&p.reply.Topics)
-		if reply.Topic, reply.TopicID = wanted.Topic, wanted.TopicID; refused != nil {
+		reply.Topic, reply.TopicID = wanted.Topic, wanted.TopicID
+		if refused != nil {
 			t.err = refused
 		}
 		for _, partition := range wanted.Partitions {
@@ -154,7 +155,8 @@ func (c *connection) admit(r *kmsg.ProduceRequest, weight int) (unreserve func()
 	case orEmpty(r.TransactionID) != "":
 		return func() {}, errTransactions
 	}
-	if unreserve, err = c.client.MakeRoom(weight); err == nil {
+	unreserve, err = c.client.MakeRoom(weight)
+	if err == nil {
 		return unreserve, nil
 	}
 	patience, cancel := context.WithTimeout(c.hungUp, time.Duration(r.TimeoutMillis)*time.Millisecond)
@@ -208,12 +210,14 @@ func (c *connection) answer(p *produced) error {
 	for _, t := range p.reply.Topics {
 		for i := range t.Partitions {
 			reply, outcome := &t.Partitions[i], outcomes[0]
-			if outcomes = outcomes[1:]; outcome.Err == nil {
+			outcomes = outcomes[1:]
+			if outcome.Err == nil {
 				reply.BaseOffset, reply.LogStartOffset = int64(outcome.Offset), int64(outcome.First)
 				continue
 			}
 			reply.BaseOffset, failure = -1, outcome.Err
-			if reply.ErrorCode, reply.ErrorMessage = verdict(failure); errors.Is(failure, shard.ErrElsewhere) {
+			reply.ErrorCode, reply.ErrorMessage = verdict(failure)
+			if errors.Is(failure, shard.ErrElsewhere) {
 				c.owed.Store(true)
 			}
 		}

@@ -43,7 +43,8 @@ func TestEveryEraReadsWhatEveryOtherWrote(t *testing.T) {
 				records = append(records, kgo.KeyStringRecord("k", strings.Repeat(era+name, 30)))
 			}
 			for _, result := range c.ProduceSync(s.ctx, records...) {
-				if must(t, result.Err); result.Record.Offset != int64(len(want)) {
+				must(t, result.Err)
+				if result.Record.Offset != int64(len(want)) {
 					t.Fatalf("%s with %s is told the offset %d, want %d", era, name, result.Record.Offset, len(want))
 				}
 				want = append(want, fmt.Sprintf("%d:%s", len(want), result.Record.Value))
@@ -108,7 +109,8 @@ func TestMessagesAndRecordsMapToEachOther(t *testing.T) {
 		{"x-kafka-key": long, "x-kafka-headers-omitted": int64(2)},
 		{"x-kafka-key": []byte{0xff}},
 	} {
-		if want["x-stream-offset"] = int64(i); !reflect.DeepEqual(got[i].Headers, want) || got[i].DeliveryMode != amqp.Persistent {
+		want["x-stream-offset"] = int64(i)
+		if !reflect.DeepEqual(got[i].Headers, want) || got[i].DeliveryMode != amqp.Persistent {
 			t.Errorf("record %d has the headers %.200v", i, got[i].Headers)
 		}
 	}

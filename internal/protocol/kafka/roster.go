@@ -110,7 +110,8 @@ func (c *connection) roster() *roster {
 		}
 		memberHost, _, _ := net.SplitHostPort(m.Address)
 		number, _ := strconv.ParseUint(port, 10, 16) // its settings have been checked
-		if r.brokers = append(r.brokers, peer{brokerID(m.ID), int32(number), cmp.Or(host, memberHost)}); seen.Up() {
+		r.brokers = append(r.brokers, peer{brokerID(m.ID), int32(number), cmp.Or(host, memberHost)})
+		if seen.Up() {
 			r.controller = min(r.controller, brokerID(m.ID))
 		}
 	}

@@ -18,12 +18,14 @@ func (c *connection) createTopics(r *kmsg.CreateTopicsRequest, reply *kmsg.Creat
 	copies := c.server.copies()
 	for _, wanted := range r.Topics {
 		spec, err := c.specOf(wanted, copies)
-		if spec.DryRun = r.ValidateOnly; err == nil {
+		spec.DryRun = r.ValidateOnly
+		if err == nil {
 			err = c.settled(c.client.CreateTopic(spec))
 		}
 		created := add(&reply.Topics)
 		created.Topic = wanted.Topic
-		if created.ErrorCode, created.ErrorMessage = verdict(err); err != nil {
+		created.ErrorCode, created.ErrorMessage = verdict(err)
+		if err != nil {
 			continue
 		}
 		created.NumPartitions, created.ReplicationFactor = int32(spec.Partitions), int16(copies)
@@ -101,7 +103,8 @@ func (c *connection) deleteTopics(r *kmsg.DeleteTopicsRequest, reply *kmsg.Delet
 		if err == nil {
 			err = c.settled(c.client.DeleteTopic(name))
 		}
-		if deleted.ErrorCode, deleted.ErrorMessage = verdict(err); err == nil {
+		deleted.ErrorCode, deleted.ErrorMessage = verdict(err)
+		if err == nil {
 			deleted.Topic = &name
 		}
 	}

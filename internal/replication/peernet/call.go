@@ -77,7 +77,8 @@ func callOn[A, Q any](ctx context.Context, l *line, name string, request Q) (ans
 	if err != nil {
 		return answer, err
 	}
-	if answer, err = decode[A](encoded); err != nil {
+	answer, err = decode[A](encoded)
+	if err != nil {
 		err = fmt.Errorf("cannot decode the answer of %q: %w", name, err)
 	}
 	return answer, err
@@ -142,7 +143,8 @@ func (m *Mesh) connect(l *line, dial func() (*Link, error)) {
 	go func() {
 		defer m.running.Done()
 		defer close(l.down)
-		if l.link, l.err = dial(); l.err == nil {
+		l.link, l.err = dial()
+		if l.err == nil {
 			close(l.up)
 			l.err = l.passReplies()
 			l.link.Close()

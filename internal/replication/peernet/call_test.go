@@ -80,7 +80,8 @@ func TestCallsRunTogetherOnOneLink(t *testing.T) {
 				}
 			})
 		}
-		if callers.Wait(); b.Links() != 1 {
+		callers.Wait()
+		if b.Links() != 1 {
 			w.Errorf("there are %d links", b.Links())
 		}
 	})
@@ -131,7 +132,8 @@ func TestABrokenCallFailsAndTheNextOneRedials(t *testing.T) {
 		w.must(w.greet(a, 2))
 		w.unreachable(hang(w.Context(), a, b, func() { w.sim.PowerOff("n2") }), os.ErrDeadlineExceeded)
 		began := time.Now()
-		if w.unreachable(w.greet(a, 2), os.ErrDeadlineExceeded); time.Since(began) != time.Second {
+		w.unreachable(w.greet(a, 2), os.ErrDeadlineExceeded)
+		if time.Since(began) != time.Second {
 			w.Errorf("the dial took %v", time.Since(began))
 		}
 		w.sim.Host("n2")
@@ -164,7 +166,8 @@ func TestCloseWaitsForServicesAndHandlers(t *testing.T) {
 				w.must(err)
 				go func() { _, _ = peernet.Call[nothing](w.Context(), a.Mesh, id, "slow", nothing{}) }()
 				time.Sleep(time.Second)
-				if b.Close(); over.Load() != 2 {
+				b.Close()
+				if over.Load() != 2 {
 					w.Errorf("node %d did not wait for its %s", id, slower)
 				}
 			})

@@ -84,11 +84,13 @@ func FuzzFraming(f *testing.F) {
 		for _, frame := range frames {
 			skipPings()
 			var found bool
-			if rest, found = bytes.CutPrefix(rest, appendFrame(nil, frame)); !found {
+			rest, found = bytes.CutPrefix(rest, appendFrame(nil, frame))
+			if !found {
 				t.Fatalf("%q is received where %q was sent", frame, rest)
 			}
 		}
-		if skipPings(); len(rest) >= 4 && uint64(binary.BigEndian.Uint32(rest)) <= uint64(len(rest)-4) {
+		skipPings()
+		if len(rest) >= 4 && uint64(binary.BigEndian.Uint32(rest)) <= uint64(len(rest)-4) {
 			t.Fatalf("a whole frame is left in %q: %v", rest, end)
 		}
 		if errors.Is(end, io.EOF) != bytes.HasPrefix(rest, goodbye) {
@@ -131,7 +133,8 @@ func FuzzReply(f *testing.F) {
 		var encoded []byte
 		var failed error
 		frugally(t, frame, func() {
-			if encoded, failed = (<-waiter).open(); failed == nil {
+			encoded, failed = (<-waiter).open()
+			if failed == nil {
 				_, _ = decode[Identity](encoded)
 			}
 		})

@@ -141,7 +141,8 @@ func (m *Mesh) answer(ctx context.Context, link *Link, call uint64, method metho
 		frame, err = h.encoded(ctx, link.peer, request, callHeader(kindAnswer, call))
 	}
 	if err != nil {
-		if frame, err = encode(callHeader(kindFailure, call), failureOf(err)); err != nil {
+		frame, err = encode(callHeader(kindFailure, call), failureOf(err))
+		if err != nil {
 			link.abort(err)
 			return
 		}

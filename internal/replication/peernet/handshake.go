@@ -167,8 +167,11 @@ func (m *Mesh) receive(s *socket, secured *tls.Conn) (Identity, func(*Link)) {
 		return Identity{}, nil
 	} else if err != nil {
 		complain(wrongProtocol, err)
-	} else if serve, err = m.judge(h, answer.From); err != nil {
-		complain(wrongNode, err)
+	} else {
+		serve, err = m.judge(h, answer.From)
+		if err != nil {
+			complain(wrongNode, err)
+		}
 	}
 	if err != nil {
 		answer.Refused = new(failureOf(err))

@@ -44,7 +44,8 @@ func TestTheWrongNodeIsRefusedByNameAtBothEnds(t *testing.T) {
 				w.refused(w.greet(a, 2), refusal.Denied, words)
 				_, err := a.Open(w.Context(), 2, "hold")
 				w.refused(err, refusal.Denied, words)
-				if w.logged(b, words); len(b.accepted) > 0 {
+				w.logged(b, words)
+				if len(b.accepted) > 0 {
 					w.Error("it was served")
 				}
 				if err := w.join(a, b.Addr()); c.mayJoin {
@@ -161,7 +162,8 @@ func TestAHandshakeHasATimeLimitAtBothEnds(t *testing.T) {
 	simulated(t, func(w *world) {
 		a := w.start(1)
 		began := time.Now()
-		if w.unreachable(w.join(a, w.pretend(func(net.Conn) {})), os.ErrDeadlineExceeded); time.Since(began) != time.Second {
+		w.unreachable(w.join(a, w.pretend(func(net.Conn) {})), os.ErrDeadlineExceeded)
+		if time.Since(began) != time.Second {
 			w.Errorf("the caller waited %v", time.Since(began))
 		}
 		conn := w.connect(a)

@@ -50,7 +50,8 @@ func (l *Link) Done() <-chan struct{} { return l.done }
 func (l *Link) Send(frames ...[]byte) {
 	size := 0
 	for _, frame := range frames {
-		if size += len(frame); len(frame) > MaxFrame {
+		size += len(frame)
+		if len(frame) > MaxFrame {
 			l.abort(errTooLarge(len(frame)))
 			return
 		}

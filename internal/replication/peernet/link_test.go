@@ -96,7 +96,8 @@ func TestCloseUnblocksBothEndsAndLeavesNothing(t *testing.T) {
 			w.ended(near, net.ErrClosed)
 			w.ended(far, io.EOF)
 			near.Close()
-			if time.Sleep(10 * time.Millisecond); a.Links()+b.Links() != 0 {
+			time.Sleep(10 * time.Millisecond)
+			if a.Links()+b.Links() != 0 {
 				w.Errorf("%d and %d links are left", a.Links(), b.Links())
 			}
 		})
@@ -111,7 +112,8 @@ func TestAClosedLinkGivesUpOnAPeerThatTakesNothing(t *testing.T) {
 			near.Send(make([]byte, 1<<20))
 		}
 		near.Close()
-		if time.Sleep(2001 * time.Millisecond); a.Links() != 0 || near.Queued() != 0 {
+		time.Sleep(2001 * time.Millisecond)
+		if a.Links() != 0 || near.Queued() != 0 {
 			w.Errorf("%d links hold %d bytes", a.Links(), near.Queued())
 		}
 		<-far.Done()
@@ -139,13 +141,15 @@ func TestASlowReceiverHoldsItsSenderBackAndKeepsItsLink(t *testing.T) {
 		for range 128 {
 			near.Send(frame)
 		}
-		if time.Sleep(time.Minute); near.Queued() < 6<<20 {
+		time.Sleep(time.Minute)
+		if near.Queued() < 6<<20 {
 			w.Errorf("only %d bytes of 8 MiB are queued", near.Queued())
 		}
 		for range 128 {
 			w.receives(far, frame)
 		}
-		if synctest.Wait(); near.Queued() != 0 {
+		synctest.Wait()
+		if near.Queued() != 0 {
 			w.Errorf("%d bytes are still queued", near.Queued())
 		}
 	})
@@ -157,7 +161,8 @@ func TestWritesAreFewWhetherBusyOrIdle(t *testing.T) {
 		gate := make(chan struct{}, 1)
 		near, far := w.link(w.start(1, tap{wrote: func([]byte) { gate <- struct{}{}; <-gate; writes.Add(1) }}.install), w.start(2))
 		writes.Store(0)
-		if time.Sleep(time.Minute + time.Millisecond); writes.Load() != 120 {
+		time.Sleep(time.Minute + time.Millisecond)
+		if writes.Load() != 120 {
 			w.Errorf("an idle minute took %d writes", writes.Load())
 		}
 		writes.Store(0)
@@ -183,7 +188,8 @@ func TestALinkEndsAfterTwoSilentSeconds(t *testing.T) {
 		w.receives(far, nil)
 		w.sim.Cut("n1", "n2")
 		began := time.Now()
-		if <-far.Done(); time.Since(began) != 2*time.Second {
+		<-far.Done()
+		if time.Since(began) != 2*time.Second {
 			w.Errorf("it took %v", time.Since(began))
 		}
 		w.ended(far, os.ErrDeadlineExceeded)

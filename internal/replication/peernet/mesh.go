@@ -65,7 +65,8 @@ func Listen(options Options) (*Mesh, error) {
 		logger:   cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		services: map[string]func(*Link){}, handlers: map[method]handler{}, links: map[*Link]struct{}{}, lines: map[uint64]*line{},
 	}
-	if m.listener, err = m.network.Listen(options.Address); err != nil {
+	m.listener, err = m.network.Listen(options.Address)
+	if err != nil {
 		return nil, err
 	}
 	for kind := range m.complaints {

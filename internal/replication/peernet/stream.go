@@ -101,7 +101,8 @@ func readFrames(in io.Reader, to *Link) error {
 			return errTooLarge(int(length))
 		case to.awaitRoom():
 			var frame []byte
-			if frame, err = readFrame(in, int(length)); err == nil {
+			frame, err = readFrame(in, int(length))
+			if err == nil {
 				to.deliver(frame)
 			}
 		default:
@@ -154,7 +155,8 @@ func (s *stream) write() error {
 			mark(uint32(len(frame)))
 			_, _ = out.Write(frame)
 			frames[i] = nil
-			if taken += len(frame); taken >= writeSize {
+			taken += len(frame)
+			if taken >= writeSize {
 				s.link.wrote(taken)
 				taken = 0
 			}

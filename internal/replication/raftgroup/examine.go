@@ -86,7 +86,8 @@ func Examine(files vfs.FS, logDir, carry string, groups []Group) (_ []Remains, d
 
 func (e *examinee) readManifest(files vfs.FS) (err error) {
 	var m *manifest
-	if e.State, err = vfs.ReadFile(files, e.Manifest); errors.Is(err, fs.ErrNotExist) {
+	e.State, err = vfs.ReadFile(files, e.Manifest)
+	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s is %w", e.Manifest, record.ErrMissing)
 	} else if err == nil {
 		m, err = decodeManifest(e.Manifest, e.key(), e.State)
@@ -144,21 +145,24 @@ func (e *examinee) add(entry *raftpb.Entry, known *Breach) {
 	if changesMembers(entry) {
 		f.data = nil
 	}
-	if e.last, e.unknown = f.Index, nil; f.Index > e.applied {
+	e.last, e.unknown = f.Index, nil
+	if f.Index > e.applied {
 		e.slots = append(e.slots, f)
 	}
 }
 
 // breached believes the head of a damaged record only if it has been guessed, or is just what should have come next.
 func (x *examination) breached(b wal.Breach) {
-	if x.damage = append(x.damage, b.Cause); b.Harmless {
+	x.damage = append(x.damage, b.Cause)
+	if b.Harmless {
 		return
 	}
 	fields := record.NewReader(b.Payload)
 	switch e, kind := x.find(fields.Uint()), fields.UpTo(255); { // no payload gives no kind
 	case e == nil:
 	case kind == kindHardState:
-		if readHardState(&fields); fields.Done() == nil {
+		readHardState(&fields)
+		if fields.Done() == nil {
 			return
 		}
 	case kind == kindEntry:
@@ -189,7 +193,8 @@ func (x *examination) conclude(e *examinee) Remains {
 			x.damage = append(x.damage, gapBefore(e.Manifest, f.Index))
 			lose(&Breach{Cause: x.damage[len(x.damage)-1]})
 		}
-		if next = f.Index + 1; f.known != nil {
+		next = f.Index + 1
+		if f.known != nil {
 			lose(f.known)
 		} else {
 			e.Steps = append(e.Steps, Step{Data: f.data})

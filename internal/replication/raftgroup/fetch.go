@@ -78,7 +78,8 @@ func (h *Host) fetch(ctx context.Context, g *group, in *incoming, from uint64) (
 	}
 	var missing []offeredFile
 	for _, file := range offered.Files {
-		if in.total.Add(file.Size); slices.Contains(have, file.Name) {
+		in.total.Add(file.Size)
+		if slices.Contains(have, file.Name) {
 			in.fetched.Add(file.Size)
 		} else {
 			missing = append(missing, file)
@@ -139,7 +140,8 @@ func writeInPieces(files vfs.FS, dir string, file offeredFile, pieceAt func(offs
 	}
 	for offset := int64(0); offset < file.Size && err == nil; offset += pieceSize {
 		var piece []byte
-		if piece, err = pieceAt(offset); err == nil && int64(len(piece)) != min(pieceSize, file.Size-offset) {
+		piece, err = pieceAt(offset)
+		if err == nil && int64(len(piece)) != min(pieceSize, file.Size-offset) {
 			err = fmt.Errorf("%s has changed its size", file.Name)
 		} else if err == nil {
 			_, err = part.WriteAt(piece, offset)
@@ -148,7 +150,8 @@ func writeInPieces(files vfs.FS, dir string, file offeredFile, pieceAt func(offs
 	if err == nil {
 		err = part.Sync()
 	}
-	if err = errors.Join(err, part.Close()); err != nil {
+	err = errors.Join(err, part.Close())
+	if err != nil {
 		return err
 	}
 	return files.Rename(filepath.Join(dir, partFile), filepath.Join(dir, filepath.Base(file.Name)))

@@ -173,10 +173,13 @@ func (g *group) apply(e *raftpb.Entry) (err error) {
 	entry := Entry{Position: Position{e.GetIndex(), e.GetTerm()}}
 	if changesMembers(e) {
 		err = g.changeMembers(e)
-	} else if entry.Data = e.Data; len(e.Data) > 0 && len(g.proposed) > 0 {
-		// Nothing is proposed until all earlier entries are applied, and a deposed leader forgets its proposals.
-		entry.Data, entry.Context = g.dataOf(e, 0), g.proposed[0].Context
-		g.proposed[0], g.proposed = Proposal{}, g.proposed[1:]
+	} else {
+		entry.Data = e.Data
+		if len(e.Data) > 0 && len(g.proposed) > 0 {
+			// Nothing is proposed until all earlier entries are applied, and a deposed leader forgets its proposals.
+			entry.Data, entry.Context = g.dataOf(e, 0), g.proposed[0].Context
+			g.proposed[0], g.proposed = Proposal{}, g.proposed[1:]
+		}
 	}
 	if err == nil {
 		err = g.Machine.Apply(entry)
@@ -195,7 +198,8 @@ func (g *group) changeMembers(e *raftpb.Entry) error {
 	if err := proto.Unmarshal(e.Data, change); err != nil {
 		return err
 	}
-	if g.beginEra(e.GetIndex(), g.members().after(change)); g.node != nil {
+	g.beginEra(e.GetIndex(), g.members().after(change))
+	if g.node != nil {
 		g.node.ApplyConfChange(change)
 	}
 	return nil

@@ -169,7 +169,8 @@ func (h *Host) Run(stop <-chan struct{}) error {
 		if err := h.round(&proposals, stop); err != nil {
 			return err
 		}
-		if logged = h.mark.Load() - mark; logged > 0 {
+		logged = h.mark.Load() - mark
+		if logged > 0 {
 			idle.Reset(idleAfter)
 		}
 	}
@@ -216,10 +217,12 @@ func (h *Host) commit(stop <-chan struct{}) error {
 func (h *Host) pass(stop <-chan struct{}) (busy bool, err error) {
 	groups, mustSync, written := h.groups, false, 0
 	for _, g := range groups {
-		if g.hasReady = g.node.HasReady(); !g.hasReady {
+		g.hasReady = g.node.HasReady()
+		if !g.hasReady {
 			continue
 		}
-		if g.ready = g.node.Ready(); h.cluster != nil {
+		g.ready = g.node.Ready()
+		if h.cluster != nil {
 			h.beforeSync(g)
 		}
 		written += g.write(h.log)

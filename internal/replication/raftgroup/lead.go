@@ -46,10 +46,12 @@ func (h *Host) tick() {
 		if g.incoming.installing() {
 			continue
 		}
-		if g.ambition--; g.ambition > 0 && g.known.leader == 0 && g.node.BasicStatus().RaftState != raft.StateCandidate {
+		g.ambition--
+		if g.ambition > 0 && g.known.leader == 0 && g.node.BasicStatus().RaftState != raft.StateCandidate {
 			_ = g.node.Campaign() // the other founders may not have been ready for the last
 		}
-		if g.node.Tick(); g.stillLeads() {
+		g.node.Tick()
+		if g.stillLeads() {
 			g.steer()
 		}
 	}

@@ -99,7 +99,8 @@ func (h *Host) offer(_ context.Context, _ peernet.Identity, r offerRequest) (rep
 			return reply, err
 		}
 		size, err := file.Size()
-		if err = errors.Join(err, file.Close()); err != nil {
+		err = errors.Join(err, file.Close())
+		if err != nil {
 			return reply, err
 		}
 		reply.Files = append(reply.Files, offeredFile{name, size})
@@ -140,7 +141,8 @@ func (s *offers) put(r offerRequest, o *offer) string {
 	s.end(func(key offerRequest, _ *offer) bool { return key == r })
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.open[r] = o; s.sources[o.group] == "" {
+	s.open[r] = o
+	if s.sources[o.group] == "" {
 		s.sources[o.group] = rand.Text()
 	}
 	return s.sources[o.group]
@@ -187,7 +189,8 @@ func (s *offers) end(over func(offerRequest, *offer) bool) {
 	defer s.mu.Unlock()
 	for key, o := range s.open {
 		if over(key, o) {
-			if delete(s.open, key); o.snapshot != nil {
+			delete(s.open, key)
+			if o.snapshot != nil {
 				o.snapshot.Release()
 			}
 		}

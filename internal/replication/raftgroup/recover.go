@@ -37,7 +37,8 @@ func (h *Host) Recover(groups ...Group) error {
 		return err
 	}
 	options := wal.Options{SegmentSize: h.options.SegmentSize, Logger: h.options.Logger}
-	if h.log, err = wal.Open(h.options.FS, h.options.LogDir, options, h.replay); err != nil {
+	h.log, err = wal.Open(h.options.FS, h.options.LogDir, options, h.replay)
+	if err != nil {
 		return err
 	}
 	for _, g := range h.groups {
@@ -79,7 +80,8 @@ func (h *Host) restore(described Group, haveLog bool) (*group, error) {
 		if haveLog {
 			return nil, fmt.Errorf("%s is %w, although there is a log in %s", described.Manifest, record.ErrMissing, h.options.LogDir)
 		}
-		if err = h.Prepare(described); err == nil {
+		err = h.Prepare(described)
+		if err == nil {
 			data, err = vfs.ReadFile(h.options.FS, described.Manifest)
 		}
 	}
@@ -98,7 +100,8 @@ func (h *Host) restore(described Group, haveLog bool) (*group, error) {
 	}
 	h.noteManifest(m.state)
 	g := &group{Group: described, applied: m.applied, hard: m.hard, eras: []era{{0, m.members}}}
-	if g.attic.fs = h.options.FS; h.cluster != nil {
+	g.attic.fs = h.options.FS
+	if h.cluster != nil {
 		g.attic.stem = filepath.Join(h.cluster.Scratch, fmt.Sprint(g.key()))
 	}
 	g.reset(m.applied)

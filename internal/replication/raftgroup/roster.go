@@ -63,7 +63,8 @@ func (h *Host) StandAlone(ctx context.Context, shard uint64) (err error) {
 			h.Wake()
 		}
 		leads := done && g.leading
-		if h.turn.Unlock(); leads || err != nil {
+		h.turn.Unlock()
+		if leads || err != nil {
 			break
 		}
 		clock.Pause(ctx, laziness)

@@ -24,7 +24,8 @@ func (h *Host) Want(shard uint64, wish Wish) {
 	h.turn.Lock()
 	defer h.turn.Unlock()
 	if g := h.find(shard); g != nil {
-		if g.wish = wish; g.stillLeads() {
+		g.wish = wish
+		if g.stillLeads() {
 			g.steer()
 			h.Wake()
 		}

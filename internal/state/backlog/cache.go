@@ -35,9 +35,11 @@ func (s *Store) trimCache() {
 	share := (s.cacheSize - cachedSize(newest.Value.(*extent).block)) / max(s.cache.Len()-1, 1)
 	for next := newest.Prev(); next != nil && s.cached > s.cacheSize && share >= minShare; {
 		e := next.Value.(*extent)
-		if next = next.Prev(); cachedSize(e.block) > share {
+		next = next.Prev()
+		if cachedSize(e.block) > share {
 			excerpt := e.block.Excerpt(int(e.wanted), share)
-			if s.unload(e); excerpt != nil {
+			s.unload(e)
+			if excerpt != nil {
 				s.addToCache(e, excerpt)
 				s.cache.MoveBefore(e.cached, newest)
 			}
@@ -60,7 +62,8 @@ func cachedSize(block *pack.Block) int {
 func (s *Store) ageCache() {
 	for next := s.cache.Front(); next != nil; {
 		e := next.Value.(*extent)
-		if next = next.Next(); e.stale {
+		next = next.Next()
+		if e.stale {
 			s.unload(e)
 		}
 		e.stale = true

@@ -36,7 +36,8 @@ func TestAnyNumberOfBacklogsReadInTurnEachKeepAShare(t *testing.T) {
 		for range messages {
 			for _, q := range queues {
 				var item Item
-				if q.Head(&item); item.Message == nil {
+				q.Head(&item)
+				if item.Message == nil {
 					loads++
 					load := q.PlanLoad(item.Position)
 					load.Run()

@@ -68,7 +68,8 @@ func (s *Store) planSurvivors(job *Job, enough, room int64) {
 		for lo := 0; lo < len(q.extents); {
 			hi, weight := lo, int64(0)
 			for ; hi < len(q.extents) && chosen[q.extents[hi].file]; hi++ {
-				if weight += q.extents[hi].liveWeight(); hi > lo && !q.fits(q.extents[lo:hi+1], weight) {
+				weight += q.extents[hi].liveWeight()
+				if hi > lo && !q.fits(q.extents[lo:hi+1], weight) {
 					break
 				}
 			}
@@ -113,7 +114,8 @@ func (q *Queue) fragments() []*extent {
 	var weight int64
 	for lo := hi - 1; lo >= 0; lo-- {
 		oldest := q.extents[lo].liveWeight()
-		if weight += oldest; !q.fits(q.extents[lo:hi], weight) {
+		weight += oldest
+		if !q.fits(q.extents[lo:hi], weight) {
 			break
 		}
 		if hi-lo >= mergeRun && oldest <= weight/4 {

@@ -42,7 +42,8 @@ func (s *Store) Pin(p *Pack, by int) { s.files[p.id].pins += by }
 // Verify reads a pinned pack's blocks. It needs no lock.
 func (s *Store) Verify(p *Pack) error {
 	for _, load := range p.blocks {
-		if load.Run(); load.err != nil {
+		load.Run()
+		if load.err != nil {
 			return load.err
 		}
 		load.block.Recycle()

@@ -95,7 +95,8 @@ func (j *Job) isCold() bool {
 	var all, streamed int64
 	for _, p := range j.parts {
 		for _, s := range p.sources {
-			if all += int64(s.then.weight); s.then.newest != 0 {
+			all += int64(s.then.weight)
+			if s.then.newest != 0 {
 				streamed += int64(s.then.weight)
 			}
 		}
@@ -109,7 +110,8 @@ func (p *part) copyLive(w *pack.Writer, e *extent) error {
 	block := e.block
 	if e.file != nil {
 		var err error
-		if block, err = p.queue.store.dir.Read(e.location(), e.span(p.queue)); err != nil {
+		block, err = p.queue.store.dir.Read(e.location(), e.span(p.queue))
+		if err != nil {
 			return err
 		}
 		defer block.Recycle()
@@ -153,7 +155,8 @@ func (p *part) install() {
 	merged.skew = p.sources[0].then.skew
 	survivors := 0
 	for _, s := range p.sources {
-		if merged.stamp = max(merged.stamp, s.then.stamp); s.now.live > 0 {
+		merged.stamp = max(merged.stamp, s.then.stamp)
+		if s.now.live > 0 {
 			survivors++
 			merged.live += s.now.live
 		}

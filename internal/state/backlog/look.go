@@ -92,7 +92,8 @@ func (q *Queue) isReady(position uint64, item *Item) bool {
 // Run reads the messages, and needs no lock. If it fails, ask Outdated.
 func (l *Look) Run() error {
 	if l.load.at != (pack.Location{}) {
-		if l.load.Run(); l.load.err != nil {
+		l.load.Run()
+		if l.load.err != nil {
 			return l.load.err
 		}
 	}

@@ -109,14 +109,16 @@ func readKey(fields *record.Reader) Key { return Key{fields.Uint(), fields.Uint(
 func appendExtent(image []byte, q *Queue, e *extent, at pack.Location) []byte {
 	dead := e.dead
 	if e.transient != nil {
-		if dead = union(dead, e.transient); dead.count() == int(e.count) {
+		dead = union(dead, e.transient)
+		if dead.count() == int(e.count) {
 			return image
 		}
 	}
 	start := len(image)
 	image = record.AppendNumbers(image, kindExtent, q.Queue, q.Lane, e.first, uint64(e.count), uint64(e.stored), uint64(e.weight),
 		at.Pack, uint64(at.Offset), uint64(at.Length))
-	if image = dead.appendTo(image); e.newest != 0 {
+	image = dead.appendTo(image)
+	if e.newest != 0 {
 		image = record.AppendUints(image, uint64(e.newest), e.skew, uint64(e.stamp))
 	}
 	return record.End(image, start)
@@ -187,7 +189,8 @@ func (s *Store) restoreExtent(fields *record.Reader) error {
 	if fields.Len() > 0 {
 		e.newest = int64(fields.UpTo(math.MaxInt))
 	}
-	if e.stamp = e.newest; fields.Len() > 0 {
+	e.stamp = e.newest
+	if fields.Len() > 0 {
 		e.skew, e.stamp = fields.Uint(), int64(fields.UpTo(math.MaxInt))
 	}
 	e.live = e.count - int32(e.dead.count())
@@ -198,11 +201,13 @@ func (s *Store) restoreExtent(fields *record.Reader) error {
 		e.first > q.next || e.end() > q.next || q.search(e.first) < len(q.extents) {
 		return record.ErrMalformed
 	}
-	if e.stampSoFar = e.stamp; !q.Empty() {
+	e.stampSoFar = e.stamp
+	if !q.Empty() {
 		e.stampSoFar = max(e.stamp, q.extents[len(q.extents)-1].stampSoFar)
 	}
 	s.place(e, at)
-	if q.extents = append(q.extents, e); q.IsStream() {
+	q.extents = append(q.extents, e)
+	if q.IsStream() {
 		q.Bytes += int64(e.weight)
 	}
 	return nil

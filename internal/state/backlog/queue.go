@@ -206,8 +206,11 @@ func (q *Queue) Take() {
 	if q.requeued == nil {
 		q.cursor++
 		q.fresh--
-	} else if q.requeued.DeleteMin(); q.requeued.Len() == 0 {
-		q.requeued = nil
+	} else {
+		q.requeued.DeleteMin()
+		if q.requeued.Len() == 0 {
+			q.requeued = nil
+		}
 	}
 }
 
@@ -265,7 +268,8 @@ func (q *Queue) Settle(r Range) {
 	hi, emptied := lo, false
 	for ; hi < len(q.extents) && q.extents[hi].first < r.To; hi++ {
 		e := q.extents[hi]
-		if e.settle(r); e.live == 0 {
+		e.settle(r)
+		if e.live == 0 {
 			q.store.discard(e)
 			emptied = true
 		}

@@ -62,7 +62,8 @@ func (s *Store) take(found pack.Found, r Rebuild) error {
 			e.dead.add(index, index+1)
 			continue
 		}
-		if e.live, e.stored, e.weight = e.live+1, e.stored+1, e.weight+int32(len(m)); !q.IsStream() {
+		e.live, e.stored, e.weight = e.live+1, e.stored+1, e.weight+int32(len(m))
+		if !q.IsStream() {
 			q.Mortal = q.Mortal || message.Stored(m).Mortal()
 		} else {
 			span, stamp := r.Measure(m)

@@ -58,8 +58,11 @@ func Open(fs vfs.FS, path string, options Options) (_ *Store, err error) {
 	var ids []uint64
 	if s.readOnly {
 		s.dir = pack.ReadOnly(fs, path)
-	} else if s.dir, ids, err = pack.OpenDir(fs, path, options.Durable); err != nil {
-		return nil, err
+	} else {
+		s.dir, ids, err = pack.OpenDir(fs, path, options.Durable)
+		if err != nil {
+			return nil, err
+		}
 	}
 	for _, id := range ids {
 		s.files[id] = &packFile{id: id}
@@ -167,7 +170,8 @@ func (s *Store) unload(e *extent) {
 
 // hold returns the memory that one more reference to a message costs.
 func hold(shared *pack.Shared) int {
-	if shared.Holders++; shared.Holders > 1 {
+	shared.Holders++
+	if shared.Holders > 1 {
 		return 0
 	}
 	return len(shared.Data)
@@ -175,7 +179,8 @@ func hold(shared *pack.Shared) int {
 
 // release returns the memory that one reference fewer frees.
 func release(shared *pack.Shared) int {
-	if shared.Holders--; shared.Holders > 0 {
+	shared.Holders--
+	if shared.Holders > 0 {
 		return 0
 	}
 	return len(shared.Data)

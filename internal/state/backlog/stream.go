@@ -163,7 +163,8 @@ func (q *Queue) Read(position uint64) []byte {
 		q.reading = e
 	}
 	item := Item{Position: position}
-	if q.read(e, &item); e.cached != nil {
+	q.read(e, &item)
+	if e.cached != nil {
 		q.store.setSpent(e, position+1 == e.end())
 	}
 	return item.Message

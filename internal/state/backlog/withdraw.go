@@ -14,7 +14,8 @@ func (q *Queue) Withdraw(position uint64, item *Item) bool {
 	}
 	item.Transient = q.isTransient(e, position)
 	if position < q.cursor {
-		if q.requeued.Delete(returned{position: position}); q.requeued.Len() == 0 {
+		q.requeued.Delete(returned{position: position})
+		if q.requeued.Len() == 0 {
 			q.requeued = nil
 		}
 		return true

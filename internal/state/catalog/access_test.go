@@ -139,7 +139,8 @@ func TestLossOfAccessBitesOnOpenConnections(t *testing.T) {
 			n.ok(revoke(n))
 			n.refused(errOf(r.Route(nil, []byte("q"), nil, nil)), refusal.Denied, "write access to exchange 'amq.default' IV refused for user 'guest'")
 			n.refused(errOf(n.client.ReadQueue("q")), refusal.Denied, "read access to queue 'q' IV refused for user 'guest'")
-			if n.ok(n.client.Close()); len(n.live) > 0 {
+			n.ok(n.client.Close())
+			if len(n.live) > 0 {
 				t.Error("the exclusive queue was left behind")
 			}
 		})

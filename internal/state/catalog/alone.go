@@ -26,7 +26,8 @@ func Alone(snapshot []byte) (*Catalog, error) {
 		case *stamp, *putLayout, *placeQueue:
 			continue
 		case *addQueue:
-			if ch.queue.shard = DataShard; !ch.queue.Durable {
+			ch.queue.shard = DataShard
+			if !ch.queue.Durable {
 				continue
 			}
 		case *addExchange:

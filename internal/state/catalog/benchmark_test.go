@@ -35,7 +35,8 @@ func BenchmarkRoute(b *testing.B) {
 				if queues, err := r.Route(exchange, c.keys[i], nil, nil); len(queues) == 0 {
 					b.Fatal("unrouted", err)
 				}
-				if i++; i == len(c.keys) {
+				i++
+				if i == len(c.keys) {
 					i = 0
 				}
 			}

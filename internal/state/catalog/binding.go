@@ -79,7 +79,8 @@ func (v *vhost) destinationOf(b Binding) resource {
 
 // resolve finds the ends of a binding, which need not exist itself.
 func (v *vhost) resolve(b Binding) (source *exchange, key bindingKey, err error) {
-	if source = v.exchanges[b.Source]; source == nil {
+	source = v.exchanges[b.Source]
+	if source == nil {
 		return nil, key, v.exchangeNamed(b.Source).notFound()
 	}
 	var to destination

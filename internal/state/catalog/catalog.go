@@ -96,7 +96,8 @@ func (c *Catalog) Apply(batch []byte) (err error) {
 	p := c.proposed.Load()
 	if p == nil || !bytes.Equal(p.batch, batch) {
 		p = new(proposal)
-		if p.changes, err = decode(batch); err != nil || len(p.changes) == 0 {
+		p.changes, err = decode(batch)
+		if err != nil || len(p.changes) == 0 {
 			return err
 		}
 	}

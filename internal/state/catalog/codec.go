@@ -119,7 +119,8 @@ func (c *codec) limits(field *Limits) {
 	for _, name := range names {
 		value := (*field)[name]
 		c.texts(&name)
-		if c.signed(&value); c.in != nil {
+		c.signed(&value)
+		if c.in != nil {
 			(*field)[name] = value
 		}
 	}

@@ -29,7 +29,8 @@ func TestWhatChangesNothingDoesNotWaitForACommit(t *testing.T) {
 		ran = len(n.Snapshot()) > 0 && len(n.live) == 2
 		return nil
 	}
-	if n.ok(errOf(slow.DeclareQueue(QueueSpec{Name: "new", Durable: true}))); !ran {
+	n.ok(errOf(slow.DeclareQueue(QueueSpec{Name: "new", Durable: true})))
+	if !ran {
 		t.Error("the queue was not created before its commit")
 	}
 }
@@ -74,7 +75,8 @@ func TestRedeclareDuringADeletionMakesANewQueue(t *testing.T) {
 			<-started
 			return nil
 		}))
-		if redeclaring.Wait(); again == old || !n.live[again] {
+		redeclaring.Wait()
+		if again == old || !n.live[again] {
 			t.Fatal("the redeclare was given the queue that was being deleted")
 		}
 	}

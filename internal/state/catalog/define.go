@@ -52,7 +52,8 @@ func (c *Catalog) Define(d Definitions) error { return c.define(d, false) }
 // stays deleted.
 func (c *Catalog) Seed(d Definitions) error {
 	var seeded bool
-	if c.read(func() { seeded = c.state.seeded }); seeded {
+	c.read(func() { seeded = c.state.seeded })
+	if seeded {
 		return nil
 	}
 	return c.define(d, true)
@@ -144,7 +145,8 @@ func (c *Catalog) checkAlone(d Definitions) (secrets map[*Credential]secret, err
 	}
 	secrets = map[*Credential]secret{}
 	return secrets, each(d.Users, User.String, func(u User) (err error) {
-		if err = checkName("user", u.Name); err == nil && u.Credential != nil {
+		err = checkName("user", u.Name)
+		if err == nil && u.Credential != nil {
 			secrets[u.Credential], err = c.newSecret(*u.Credential)
 		}
 		return err

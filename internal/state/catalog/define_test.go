@@ -196,7 +196,8 @@ func TestAnImportPassesOverRabbitMQsOwnExchanges(t *testing.T) {
 	d := Definitions{Exchanges: []In[ExchangeSpec]{
 		{"/", ExchangeSpec{Name: log, Type: "topic", Durable: true, Internal: true}}, {"/", ExchangeSpec{Name: "orders", Type: "topic"}},
 	}}
-	if n.ok(n.Define(d)); n.hasExchange(log) || !n.hasExchange("orders") {
+	n.ok(n.Define(d))
+	if n.hasExchange(log) || !n.hasExchange("orders") {
 		t.Errorf("there are %v", n.ExchangesIn("/"))
 	}
 	d.Bindings = []In[Binding]{{"/", Binding{Source: log, Destination: "orders", ToExchange: true}}}

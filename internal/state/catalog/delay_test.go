@@ -112,7 +112,8 @@ func TestHiddenQueueLivesAsLongAsItsExchange(t *testing.T) {
 				t.Errorf("durable is %v, and kept is %v", durable, kept)
 			}
 
-			if n.ok(end(n)); len(n.live)+len(n.Queues()) > 0 {
+			n.ok(end(n))
+			if len(n.live)+len(n.Queues()) > 0 {
 				t.Errorf("%s left the queue", how)
 			}
 			if last := replay(t, n.Snapshot()).state.lastQueueID; durable && last != q.ID {

@@ -101,7 +101,8 @@ func checkNewExchange(subject resource, spec ExchangeSpec) error {
 func (cl *Client) createExchange(subject resource, spec ExchangeSpec) error {
 	var rival *exchange
 	err := cl.catalog.mutate(func(p *plan) error {
-		if rival = cl.vhost.exchanges[spec.Name]; rival != nil {
+		rival = cl.vhost.exchanges[spec.Name]
+		if rival != nil {
 			return rival.checkEquivalent(subject, spec)
 		}
 		p.addExchange(cl.vhost.name, spec)

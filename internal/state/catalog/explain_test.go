@@ -78,7 +78,8 @@ func TestExplainSaysWhyNowhere(t *testing.T) {
 	if len(e.Nearest) != nearMisses || e.Nearest[0].Key != "order.*.created" || e.Nearest[0].Word != 3 || e.Nearest[1].Key != "order.*.paid" {
 		t.Errorf("the nearest are %+v", e.Nearest)
 	}
-	if e = n.explain("", "biling"); len(e.Nearest) != 1 || e.Nearest[0].Destination != "billing" {
+	e = n.explain("", "biling")
+	if len(e.Nearest) != 1 || e.Nearest[0].Destination != "billing" {
 		t.Errorf("the nearest queues are %+v", e.Nearest)
 	}
 	_, err := n.Explain(Probe{Vhost: "/", Exchange: "order"})
@@ -110,7 +111,8 @@ func TestExplainedBindingsLeadWhereTheRouterDoes(t *testing.T) {
 				}
 			}
 		}
-		if slices.Sort(led); !slices.Equal(slices.Compact(led), e.Queues) {
+		slices.Sort(led)
+		if !slices.Equal(slices.Compact(led), e.Queues) {
 			t.Fatalf("the bindings lead to %v, and the queues are %v", led, e.Queues)
 		}
 		n.routes(n.connect().NewRouter(), strings.Join(e.Queues, " "), "a", sent, headers...)

@@ -60,7 +60,8 @@ func (c *Catalog) export(scope Scope) (d Definitions) {
 func (s *state) accounts(only string) (d Definitions) {
 	for _, name := range namesIn(s.users, only) {
 		u := s.users[name]
-		if d.Users = append(d.Users, u.public()); len(u.limits) > 0 {
+		d.Users = append(d.Users, u.public())
+		if len(u.limits) > 0 {
 			d.UserLimits = append(d.UserLimits, LimitsOf{u.name, u.limits})
 		}
 	}
@@ -76,7 +77,8 @@ func (s *state) administration(scope Scope) (d Definitions) {
 	}
 	for _, name := range namesIn(s.vhosts, scope.Vhost) {
 		v := s.vhosts[name]
-		if d.Vhosts = append(d.Vhosts, v.public()); len(v.limits) > 0 {
+		d.Vhosts = append(d.Vhosts, v.public())
+		if len(v.limits) > 0 {
 			d.VhostLimits = append(d.VhostLimits, LimitsOf{v.name, v.limits})
 		}
 		for _, name := range namesIn(v.grants, scope.User) {

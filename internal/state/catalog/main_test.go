@@ -96,7 +96,8 @@ func replay(t tester, batches ...[]byte) *node {
 		n.ok(n.Apply(batch))
 	}
 	n.Start()
-	if n.batches = slices.Clone(batches); len(n.live) > 0 {
+	n.batches = slices.Clone(batches)
+	if len(n.live) > 0 {
 		t.Fatalf("a replay called Create")
 	}
 	for _, q := range n.Queues() {

@@ -78,7 +78,8 @@ func (cl *Client) GrowTopic(spec TopicSpec) error {
 		case spec.Partitions < len(t.Partitions) || spec.Partitions == len(t.Partitions) && !slices.Contains(t.Partitions, nil):
 			return fmt.Errorf("%s: %w: it has %d, and can only get more", subject, ErrPartitions, len(t.Partitions))
 		default:
-			if spec.Arguments = fieldtable.Table(nil).With(queueTypeArgument, fieldtable.Text(Stream)); cmp.Or(t.Partitions...) != nil {
+			spec.Arguments = fieldtable.Table(nil).With(queueTypeArgument, fieldtable.Text(Stream))
+			if cmp.Or(t.Partitions...) != nil {
 				spec.Arguments = cmp.Or(t.Partitions...).Arguments
 			}
 			return cl.addPartitions(p, spec, t.Partitions)

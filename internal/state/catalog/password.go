@@ -91,7 +91,8 @@ func PortableHash(password string) string {
 func (c *Catalog) newSecret(given Credential) (secret, error) {
 	s := secret{cmp.Or(given.Algorithm, SHA256), string(given.Hash), new(seenPasswords)}
 	if given.Password != "" && given.Algorithm == "" {
-		if s.algorithm = cmp.Or(c.options.Hashing, PBKDF2); s.algorithm == PBKDF2 && given.Password == PublicPassword {
+		s.algorithm = cmp.Or(c.options.Hashing, PBKDF2)
+		if s.algorithm == PBKDF2 && given.Password == PublicPassword {
 			s.algorithm = SHA256
 		}
 	}

@@ -102,7 +102,8 @@ func (g *guard) check(need permission, r resource) error {
 	if r.kind == "exchange" && r.name == "" {
 		r.name = DefaultExchangeAlias
 	}
-	if g.refresh(); g.grant != nil {
+	g.refresh()
+	if g.grant != nil {
 		if g.grant.patterns[need].source == everything {
 			return nil
 		}
@@ -116,7 +117,8 @@ func (g *guard) check(need permission, r resource) error {
 // knowsWritable is the part of check that a publisher can afford for each message. If it says no,
 // check has the answer.
 func (g *guard) knowsWritable(exchange []byte) bool {
-	if g.refresh(); g.grant == nil {
+	g.refresh()
+	if g.grant == nil {
 		return false
 	}
 	if g.grant.patterns[write].source == everything {
@@ -136,7 +138,8 @@ func (g *guard) refresh() {
 	}
 	old := g.grant
 	g.catalog.read(func() { g.grant = g.vhost.grantOf(g.user) })
-	if g.version = version; g.grant != old {
+	g.version = version
+	if g.grant != old {
 		clear(g.allowed[:])
 	}
 }

@@ -42,7 +42,8 @@ func (s *policySet) remove(name policyName) {
 	}
 	prefix := p.pattern.prefix()
 	delete(s.named, name)
-	if delete(s.byPrefix[prefix], p); len(s.byPrefix[prefix]) == 0 {
+	delete(s.byPrefix[prefix], p)
+	if len(s.byPrefix[prefix]) == 0 {
 		delete(s.byPrefix, prefix)
 	}
 }

@@ -347,7 +347,8 @@ func (ch *addQueue) fields(c *codec) {
 	c.texts(&q.Vhost, &q.Name)
 	c.placement(q)
 	c.flags(&q.AutoDelete)
-	if c.table(&q.Arguments); !q.Durable {
+	c.table(&q.Arguments)
+	if !q.Durable {
 		number(c, &q.boot, math.MaxUint64)
 		number(c, &q.ownerToken, math.MaxUint64)
 	}

@@ -106,7 +106,8 @@ func clusterOnly(ch change) bool { return ch.kind() >= 24 && ch.kind() <= 28 }
 func FuzzApply(f *testing.F) {
 	var batch []byte
 	for _, g := range golden {
-		if f.Add(slices.Concat(batch, []byte(g.bytes))); !clusterOnly(g.change) {
+		f.Add(slices.Concat(batch, []byte(g.bytes)))
+		if !clusterOnly(g.change) {
 			batch = append(batch, g.bytes...)
 		}
 	}

@@ -18,7 +18,8 @@ func (c *Catalog) Rehash(q *Queue, messages []message.Portable) [][]*Queue {
 	homes := make([][]*Queue, len(messages))
 	for i, m := range messages {
 		probe := Probe{Vhost: q.Vhost, Exchange: string(m.Exchange), Key: string(m.Key), Headers: message.Headers(m.Properties), Properties: m.Properties}
-		if homes[i] = c.divert(probe, q, upstream); len(homes[i]) == 0 {
+		homes[i] = c.divert(probe, q, upstream)
+		if len(homes[i]) == 0 {
 			homes[i] = []*Queue{q}
 		}
 	}

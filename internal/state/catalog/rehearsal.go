@@ -27,7 +27,8 @@ func (r Rehearsal) Try(d Definitions) (o apitypes.Objection) {
 			}
 		}
 		p.Definition = known
-		if o.Inert = p.InertKeys(); len(p.Definition) == 0 && o.UnknownKeys != nil {
+		o.Inert = p.InertKeys()
+		if len(p.Definition) == 0 && o.UnknownKeys != nil {
 			return o
 		}
 	}

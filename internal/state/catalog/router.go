@@ -133,7 +133,8 @@ func (r *Router) checkTopics() error {
 
 func (r *Router) setEntry(x *exchange) {
 	r.Count()
-	if r.entry, r.traffic = x, &r.guard.vhost.traffic; x != nil {
+	r.entry, r.traffic = x, &r.guard.vhost.traffic
+	if x != nil {
 		r.traffic = x.traffic
 	}
 }
@@ -257,7 +258,8 @@ func (r *Router) routeByBindings(headers fieldtable.Table, properties []byte) {
 
 func (r *Router) match(x *exchange, headers fieldtable.Table, properties []byte) (matched bool) {
 	if x.delayed != nil {
-		if r.reusable = false; Delay(headers) > 0 {
+		r.reusable = false
+		if Delay(headers) > 0 {
 			r.reach(destination{queue: x.delayed})
 			return true
 		}

@@ -108,7 +108,8 @@ func (d *draft) setOverflow(v fieldtable.Value) {
 }
 
 func (d *draft) setQueueType(v fieldtable.Value) {
-	if d.Quorum = is(v, Quorum); d.Quorum {
+	d.Quorum = is(v, Quorum)
+	if d.Quorum {
 		d.DeliveryLimit, d.Parks = quorumDeliveryLimit, true
 		if d.ConsumerTimeout == backlog.Unlimited {
 			d.ConsumerTimeout = quorumConsumerTimeout

@@ -62,7 +62,8 @@ func (c *Catalog) exclusively(step func() error) error {
 		}
 		c.basis = c.Applied()
 		err = step()
-		if release(); !errors.Is(err, errOvertaken) {
+		release()
+		if !errors.Is(err, errOvertaken) {
 			return err
 		}
 	}
@@ -82,7 +83,8 @@ func (c *Catalog) commitShared(p *plan) error {
 	for _, q := range p.created {
 		id++
 		q.Durable = q.Durable || q.Delays // its exchange is on every node
-		if q.ID, q.shard = id, cluster.Place(q.Durable); !q.Durable {
+		q.ID, q.shard = id, cluster.Place(q.Durable)
+		if !q.Durable {
 			q.boot = cluster.Boot()
 		}
 		if q.owner != nil {

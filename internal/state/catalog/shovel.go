@@ -80,8 +80,11 @@ func (s *stage) addShovel(given Shovel) error {
 	if old, found := v.current.shovels[given.Name]; found {
 		if old.Value == next.Value && old.Definer == next.Definer {
 			next = old
-		} else if next.Node = old.Node; slices.ContainsFunc(old.Sources, func(source string) bool { return slices.Contains(next.Sources, source) }) {
-			next.Lineage, next.Position = old.Lineage, old.Position
+		} else {
+			next.Node = old.Node
+			if slices.ContainsFunc(old.Sources, func(source string) bool { return slices.Contains(next.Sources, source) }) {
+				next.Lineage, next.Position = old.Lineage, old.Position
+			}
 		}
 	}
 	s.plan.add(true, &putShovel{next})

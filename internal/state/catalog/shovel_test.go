@@ -44,7 +44,8 @@ func TestShovelsAreInASnapshotBeforeItsStamp(t *testing.T) {
 		t.Errorf("restored %+v, at revision %d", s, restored.Applied())
 	}
 	n.apply([]change{&deleteShovel{"/", "s"}, &stamp{revision: 6}})
-	if n.ok(restored.Replace(n.Snapshot())); !bytes.Equal(restored.Snapshot(), n.Snapshot()) {
+	n.ok(restored.Replace(n.Snapshot()))
+	if !bytes.Equal(restored.Snapshot(), n.Snapshot()) {
 		t.Errorf("a newer snapshot left %v", restored.Shovels())
 	}
 }

@@ -103,7 +103,8 @@ func (c *Catalog) logged() (changes []change) {
 			changes = append(changes, &stamp{revision: s.revision}, &putLayout{string(s.layout)})
 		}
 		for _, u := range s.users {
-			if changes = append(changes, &putUser{*u}); len(u.limits) > 0 {
+			changes = append(changes, &putUser{*u})
+			if len(u.limits) > 0 {
 				changes = append(changes, &limitUser{u.name, u.limits})
 			}
 		}

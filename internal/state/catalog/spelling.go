@@ -45,7 +45,8 @@ func (x ExchangeSpec) Slips() []Slip { return exchangeVocabulary.slips(x.Argumen
 func (v vocabulary) slips(arguments fieldtable.Table) (found []Slip) {
 	checked := 0
 	for name := range arguments.All() {
-		if checked++; checked > maxSpellChecked {
+		checked++
+		if checked > maxSpellChecked {
 			break
 		}
 		if meant := v.correct(string(name)); meant != "" {

@@ -210,7 +210,8 @@ func (ch *addQueue) apply(s *state) {
 		}
 		v.removeQueue(old)
 	}
-	if v.queues[q.Name] = q; q.Type() == Stream {
+	v.queues[q.Name] = q
+	if q.Type() == Stream {
 		v.streams[q.ID] = q
 	}
 	if q.owner != nil {
@@ -243,7 +244,8 @@ func (ch *addBinding) apply(s *state) {
 	}
 	*incoming = append(*incoming, b)
 	source.outgoing[key] = b
-	if source.matcher.Bind(&b.Binding); source.Type == routing.Partitioned && key.destination.queue != nil {
+	source.matcher.Bind(&b.Binding)
+	if source.Type == routing.Partitioned && key.destination.queue != nil {
 		source.setPartition(ch.Key, key.destination.queue)
 	}
 }

@@ -131,7 +131,8 @@ func (cl *Client) useTopic(name string, anyOf ...permission) (t Topic, err error
 		return t, cl.check(anyOf[0], subject)
 	}
 	var found bool
-	if cl.catalog.read(func() { t, found = cl.vhost.topic(name) }); !found {
+	cl.catalog.read(func() { t, found = cl.vhost.topic(name) })
+	if !found {
 		return t, subject.notFound()
 	}
 	return t, nil

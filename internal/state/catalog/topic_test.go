@@ -106,7 +106,8 @@ func TestATopicThatIsPutTogetherByHandDoesNotChangeUnderItsHolder(t *testing.T) 
 		topic, _ := n.Topic("/", "t")
 		held = append(held, topic)
 	}
-	if n.hasTopic("t", "t-0 t-1 t-2"); held[0].Partitions[0] != nil || held[1].Partitions[1] != nil {
+	n.hasTopic("t", "t-0 t-1 t-2")
+	if held[0].Partitions[0] != nil || held[1].Partitions[1] != nil {
 		t.Errorf("its holders have %v", held)
 	}
 }

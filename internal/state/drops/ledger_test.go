@@ -42,7 +42,8 @@ func TestCountsStayWholeAndMemoryBoundedWithAnyNumberOfPlaces(t *testing.T) {
 	if sum != places*each || l.Total(Overflow) != sum || samples > 2*sampleBudget {
 		t.Errorf("they sum to %d, with %d samples", sum, samples)
 	}
-	if l.Keep(func(vhost string) bool { return vhost == "quiet" }); len(l.Tallies([]string{"busy", "quiet"}, all)) != 1 {
+	l.Keep(func(vhost string) bool { return vhost == "quiet" })
+	if len(l.Tallies([]string{"busy", "quiet"}, all)) != 1 {
 		t.Error("one vhost's tally should be left")
 	}
 }

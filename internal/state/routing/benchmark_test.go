@@ -50,7 +50,8 @@ func benchmarkMatch(b *testing.B, m Matcher[int], keys []string, headers fieldta
 	all, size := []byte(strings.Join(keys, "")), len(keys[0])
 	b.ReportAllocs()
 	for at := 0; b.Loop(); at = (at + size) % len(all) {
-		if found = m.Match(found[:0], all[at:at+size], headers, &scratch); len(found) == 0 {
+		found = m.Match(found[:0], all[at:at+size], headers, &scratch)
+		if len(found) == 0 {
 			b.Fatalf("%q matched nothing", all[at:at+size])
 		}
 	}

@@ -18,7 +18,8 @@ func (d direct[D]) Bind(b *Binding[D]) {
 
 func (d direct[D]) Unbind(b *Binding[D]) {
 	bound := d[b.Key]
-	if bound.remove(b); bound.empty() {
+	bound.remove(b)
+	if bound.empty() {
 		delete(d, b.Key)
 	}
 }

@@ -72,7 +72,8 @@ func TestHashIgnoresOrderAndMovesOnlyOneBindingsKeys(t *testing.T) {
 				t.Fatalf("key %d moved from %d to %d", key, before[key], got)
 			}
 		}
-		if m.Unbind(extra); len(before) != keys || !slices.Equal(choices(m, keys), before) {
+		m.Unbind(extra)
+		if len(before) != keys || !slices.Equal(choices(m, keys), before) {
 			t.Fatal("the same bindings chose differently")
 		}
 	})

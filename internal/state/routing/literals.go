@@ -96,7 +96,8 @@ func (l *literals[D]) place(e edge[D]) {
 }
 
 func (l *literals[D]) remove(child *node[D]) {
-	if l.count--; l.count == 0 {
+	l.count--
+	if l.count == 0 {
 		*l = literals[D]{}
 		return
 	}

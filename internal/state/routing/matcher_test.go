@@ -66,7 +66,8 @@ func TestMatchersAgreeWithNaiveOnes(t *testing.T) {
 						}
 					}
 					got := m.Match(nil, []byte(key), nil, &scratch)
-					if slices.Sort(got); !slices.Equal(got, want) {
+					slices.Sort(got)
+					if !slices.Equal(got, want) {
 						t.Fatalf("%q matched %v, want %v", key, got, want)
 					}
 				},

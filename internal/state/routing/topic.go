@@ -49,7 +49,8 @@ func (t *topic[D]) Bind(b *Binding[D]) {
 		}
 		n = child
 	}
-	if n.bound.add(b, b.Destination); cap(n.bound.values) > len(n.first) {
+	n.bound.add(b, b.Destination)
+	if cap(n.bound.values) > len(n.first) {
 		clear(n.first[:])
 	}
 }

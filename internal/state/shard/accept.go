@@ -100,7 +100,8 @@ func (s *Shard) Accept(w Waybill, shipment Shipment, done func(refused []uint64,
 	}
 	s.proposeBatch(b, entry, v)
 	urgency := s.urgency
-	if s.await(answer); len(b.records) == 0 && b.Mode != Atomic && v.refused == nil {
+	s.await(answer)
+	if len(b.records) == 0 && b.Mode != Atomic && v.refused == nil {
 		s.urgency = max(urgency, background) // as a rule nobody waits for an ack
 	}
 	return nil

@@ -130,7 +130,8 @@ func (s *Shard) wouldRefuse(b *Batch) []uint64 {
 		if !q.hasRoom(g.size) || q.dropsHead() && q.exceeds(q.with(g.size)) {
 			return []uint64{g.token}
 		}
-		if trial.let(q, tally{1, int64(g.size)}); g.hasID && q.Deduplication != nil {
+		trial.let(q, tally{1, int64(g.size)})
+		if g.hasID && q.Deduplication != nil {
 			repeated[sighted{q, g.id}] = true
 		}
 	}

@@ -83,11 +83,13 @@ func (s *Shard) applyAppend(fields *record.Reader, keepFrom int) error {
 		l, batch := s.targets[0].lane, kafkabatch.Of(stored)
 		q := l.owner
 		var isNew bool
-		if outcome.Offset, isNew, outcome.Err = q.sequence(batch, stored.Time()); isNew {
+		outcome.Offset, isNew, outcome.Err = q.sequence(batch, stored.Time())
+		if isNew {
 			l.record(stored, shared)
 			s.wake(q)
 		}
-		if outcome.First = l.Front().Offset; isNew && q.live {
+		outcome.First = l.Front().Offset
+		if isNew && q.live {
 			q.traffic[counters.Publish] += uint64(batch.Count())
 		}
 	}

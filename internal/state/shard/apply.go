@@ -35,14 +35,16 @@ func (s *Shard) Apply(entry raftgroup.Entry) error {
 		s.appends = p.appends
 	}
 	err := s.apply(entry.Data, !ours || !p.pooled)
-	if s.applied, s.appends = entry.Position, nil; ours && err == nil {
+	s.applied, s.appends = entry.Position, nil
+	if ours && err == nil {
 		s.complete(p)
 	}
 	// No publisher can be held back during replay, nor one on another node but by a slow log.
 	mustSpill := (!s.started || s.replicated()) && s.options.Budget.OverdrawnBy(s.store.Dirty())
 	s.unlock()
 	if err == nil && mustSpill {
-		if err = s.Flush(); vfs.IsTransient(err) {
+		err = s.Flush()
+		if vfs.IsTransient(err) {
 			return nil
 		}
 	}
@@ -105,7 +107,8 @@ func (s *Shard) readEnqueue(fields *record.Reader, keepFrom int) (stored message
 		}
 	}
 	size = fields.UpTo(math.MaxInt32)
-	if stored = fields.Take(fields.Len()); len(stored)-size < message.MinOverhead {
+	stored = fields.Take(fields.Len())
+	if len(stored)-size < message.MinOverhead {
 		return nil, nil, 0, record.ErrMalformed
 	}
 	if len(stored) >= LargeMessage || len(stored) >= sharedMessage && len(s.targets) > 1 {
@@ -143,7 +146,8 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool)
 			}
 			l.record(stored, shared)
 		case l.Lane == refusedLane:
-			if l.Append(stored, shared, t.transient); !t.transient {
+			l.Append(stored, shared, t.transient)
+			if !t.transient {
 				l.Bytes += int64(size)
 			}
 			if q.live && !q.closed {
@@ -151,7 +155,8 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool)
 			}
 		default:
 			l.Append(stored, shared, t.transient)
-			if l.count(1, size, t.transient); !t.transient {
+			l.count(1, size, t.transient)
+			if !t.transient {
 				l.Bytes += int64(size)
 			}
 			if len(q.selections) > 0 {
@@ -215,11 +220,13 @@ func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {
 			}
 			l.Settle(backlog.Range{From: from, To: from + count})
 		}
-		if s.retire(l); l.Key.Queue >= firstOutbox {
+		s.retire(l)
+		if l.Key.Queue >= firstOutbox {
 			s.shipped.announce()
 		}
 	case kindRetire:
-		if l.retiring = false; l.held() && l.Empty() {
+		l.retiring = false
+		if l.held() && l.Empty() {
 			s.dropLane(l)
 		}
 	case kindCopied:

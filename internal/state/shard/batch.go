@@ -92,12 +92,14 @@ func (b *Batch) reserve(more int) {
 		return
 	}
 	old, wasUnpooled := b.records, b.unpooled
-	if b.unpooled = size > pooledBatch; !b.unpooled {
+	b.unpooled = size > pooledBatch
+	if !b.unpooled {
 		b.records = pool.Get(min(max(size, 8*cap(old), 4<<10), pooledBatch))[:0]
 	} else {
 		b.records = make([]byte, 0, max(size+entrySlack, len(old)*3/2))
 	}
-	if b.records = append(b.records, old...); !wasUnpooled {
+	b.records = append(b.records, old...)
+	if !wasUnpooled {
 		pool.Put(old)
 	}
 }

@@ -87,7 +87,8 @@ func (s *Shard) applyBookmark(kind record.Kind, q *liveQueue, fields *record.Rea
 
 func (s *Shard) removeBookmark(q *liveQueue, group string) {
 	delete(q.bookmarks, group)
-	if delete(s.groups[group], q); len(s.groups[group]) == 0 {
+	delete(s.groups[group], q)
+	if len(s.groups[group]) == 0 {
 		delete(s.groups, group)
 	}
 }

@@ -139,19 +139,22 @@ func compareLanes(a, b uint64) int {
 // Next appends the messages of the next block, which may be none. more is false once it has no block.
 func (b *Browser) Next(seen []Seen) (_ []Seen, more bool, err error) {
 	s := b.shard
-	if b.Close(); b.Stream && len(b.stretch) > 0 && !b.stretch[0].lane.held() {
+	b.Close()
+	if b.Stream && len(b.stretch) > 0 && !b.stretch[0].lane.held() {
 		return b.nextInStream(seen)
 	}
 	s.lock()
 	for b.look == nil && len(b.stretch) > 0 && !b.queue.closed {
-		if b.look = b.stretch[0].lane.PlanLook(b.stretch[0].Range, b.taken); b.look == nil {
+		b.look = b.stretch[0].lane.PlanLook(b.stretch[0].Range, b.taken)
+		if b.look == nil {
 			b.stretch = b.stretch[1:]
 		}
 	}
 	if b.queue.closed {
 		err = b.queue.absence()
 	}
-	if s.unlock(); err != nil {
+	s.unlock()
+	if err != nil {
 		return seen, false, err
 	}
 	if b.look == nil {

@@ -22,7 +22,8 @@ func (b *Browser) nextInStream(seen []Seen) (_ []Seen, more bool, err error) {
 	}
 	drain := func() bool {
 		for b.batch != nil && wanted() {
-			if add(b.batch.Message(LargeMessage)); !b.batch.Next() {
+			add(b.batch.Message(LargeMessage))
+			if !b.batch.Next() {
 				b.batch = nil
 			}
 		}
@@ -39,7 +40,8 @@ func (b *Browser) nextInStream(seen []Seen) (_ []Seen, more bool, err error) {
 				at.From = offset + kafkabatch.Span(m)
 				return wanted()
 			}
-			if b.batch, fault = kafkabatch.Unpack(own(m), false); fault != nil {
+			b.batch, fault = kafkabatch.Unpack(own(m), false)
+			if fault != nil {
 				return false
 			}
 			for ; offset < at.From; offset++ {
@@ -50,7 +52,8 @@ func (b *Browser) nextInStream(seen []Seen) (_ []Seen, more bool, err error) {
 		if errors.Is(err, ErrOutOfRange) {
 			at.From, err = max(at.From, bounds.First), nil
 		}
-		if err = errors.Join(err, fault); err != nil {
+		err = errors.Join(err, fault)
+		if err != nil {
 			return seen, false, err
 		}
 	}

@@ -49,7 +49,8 @@ func (b *Budget) Wait(cancel <-chan struct{}) bool {
 }
 
 func (b *Budget) addDirty(bytes int) {
-	if b.dirty.add(bytes); bytes > 0 && b.FlushIsDue() {
+	b.dirty.add(bytes)
+	if bytes > 0 && b.FlushIsDue() {
 		signal(b.pressure)
 	}
 }

@@ -153,7 +153,8 @@ func (c *Consumer) Resume() {
 }
 
 func (q *liveQueue) remove(c *Consumer) {
-	if q.consumers.Delete(c); q.consumers.Len() == 0 {
+	q.consumers.Delete(c)
+	if q.consumers.Len() == 0 {
 		q.consumers = nil
 	}
 	c.arrival, q.exclusive = 0, false
@@ -166,7 +167,8 @@ func (q *liveQueue) remove(c *Consumer) {
 
 // credit notes that a consumer has settled some deliveries.
 func (q *liveQueue) credit(c *Consumer, settled int) {
-	if c.held -= settled; q.yielding && q.active == c && c.held == 0 {
+	c.held -= settled
+	if q.yielding && q.active == c && c.held == 0 {
 		q.elect()
 	}
 	q.review(c)
@@ -217,7 +219,8 @@ func (q *liveQueue) elect() {
 	}
 	old := q.active
 	best, _ := q.consumers.Min()
-	if q.yielding = old != nil && best != old && old.held > 0; !q.yielding {
+	q.yielding = old != nil && best != old && old.held > 0
+	if !q.yielding {
 		q.active = best
 	}
 	if old != nil {

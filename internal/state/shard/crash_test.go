@@ -118,7 +118,8 @@ func TestARestoredShardKnowsItsPlaceInTheLog(t *testing.T) {
 	defer s.Close()
 	var saved raftgroup.Position
 	err := s.Restore(at, nil)
-	if s.Quiesce(); err == nil {
+	s.Quiesce()
+	if err == nil {
 		err = s.Checkpoint(func(applied raftgroup.Position, _ []byte) error {
 			saved = applied
 			return nil

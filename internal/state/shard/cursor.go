@@ -86,7 +86,8 @@ func (cursor *Cursor) wants(stored message.Stored) bool {
 	if cursor.passes(stored) {
 		return false
 	}
-	if cursor.Time = 0; cursor.Filter == nil {
+	cursor.Time = 0
+	if cursor.Filter == nil {
 		return true
 	}
 	_, properties, _ := stored.Parts()
@@ -143,14 +144,16 @@ func (s *Shard) show(c *Consumer, stored message.Stored) (taken bool) {
 	*d = Delivery{InStream: true, Offset: c.Cursor.at.Offset}
 	d.Route, d.Properties, d.Body = stored.Parts()
 	d.Receipt = Receipt{consumer: c, size: uint32(len(d.Body))}
-	if d.Timeout = c.timeout(); !c.AutoAck {
+	d.Timeout = c.timeout()
+	if !c.AutoAck {
 		d.Time = s.clock()
 	}
 	if !c.sink.Deliver(d) {
 		return false
 	}
 	s.serve(c)
-	if c.queue.traffic.CountDelivery(true, c.AutoAck, false); !c.AutoAck || c.lent != nil {
+	c.queue.traffic.CountDelivery(true, c.AutoAck, false)
+	if !c.AutoAck || c.lent != nil {
 		c.hold(d)
 	}
 	return true
@@ -186,7 +189,8 @@ func (c *Consumer) unpack(s *Shard, stored message.Stored) error {
 	s.unlock()
 	batch, err := kafkabatch.Unpack(stored, c.Cursor.Exact)
 	s.lock()
-	if c.Cursor.batch = batch; err != nil {
+	c.Cursor.batch = batch
+	if err != nil {
 		s.options.Fail(err) // it was checked at the door
 	}
 	return err

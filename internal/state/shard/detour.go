@@ -32,7 +32,8 @@ func (b *Batch) extract(id uint64) *Batch {
 	for rest := b.records; len(rest) > 0; {
 		var kind record.Kind
 		var payload []byte
-		if kind, payload, rest, _ = record.Next(rest); kind != kindEnqueue { // the batch made them itself
+		kind, payload, rest, _ = record.Next(rest)
+		if kind != kindEnqueue { // the batch made them itself
 			continue
 		}
 		fields := record.NewReader(payload)
@@ -48,7 +49,8 @@ func (b *Batch) extract(id uint64) *Batch {
 				m.Extras = &extras
 			}
 			var check Check
-			if b.records[offset] |= flagVoid; g.hasID {
+			b.records[offset] |= flagVoid
+			if g.hasID {
 				check.ID = &g.id
 			}
 			taken.Enqueue(&m, []Target{{Key: key, Persistent: true, Admission: Admission{Guarded: g.hasID}}}, check)

@@ -27,7 +27,8 @@ func (s *Shard) serve(c *Consumer) {
 func (s *Shard) dispatchWoken() {
 	for i, q := range s.woken {
 		q.woken, s.woken[i] = false, nil
-		if s.dispatch(q); q.watched {
+		s.dispatch(q)
+		if q.watched {
 			s.tend(q)
 		}
 	}
@@ -107,7 +108,8 @@ func (s *Shard) offer(c *Consumer, l *lane, item *backlog.Item) *Delivery {
 	if d.Redelivered && q.countsDeliveries() {
 		d.Earlier = int(d.Receipt.returns)
 	}
-	if d.InStream, d.Timeout = false, 0; !c.AutoAck {
+	d.InStream, d.Timeout = false, 0
+	if !c.AutoAck {
 		d.Time, d.Timeout = s.clock(), c.timeout()
 	}
 	return d
@@ -132,10 +134,12 @@ func (s *Shard) handedOver(c *Consumer, l *lane, item *backlog.Item) {
 
 // hold notes a delivery that the consumer is to settle.
 func (c *Consumer) hold(d *Delivery) {
-	if c.queue.unacked.add(1, int64(d.Receipt.size)); c.lent != nil {
+	c.queue.unacked.add(1, int64(d.Receipt.size))
+	if c.lent != nil {
 		c.lend(d)
 	}
-	if c.held++; c.held == c.Prefetch {
+	c.held++
+	if c.held == c.Prefetch {
 		c.queue.review(c)
 	}
 }

@@ -16,7 +16,8 @@ import (
 // Doubt says that entries have been lost here. The queues are those that the catalog has.
 func (o *Offline) Doubt(queues map[uint64]Definition) {
 	first := o.sure == nil
-	if o.queues = queues; first {
+	o.queues = queues
+	if first {
 		o.sure = map[*lane]uint64{}
 	}
 	for _, q := range o.shard.queues {
@@ -61,7 +62,8 @@ func (o *Offline) Apply(entry []byte) error {
 			fields := record.NewReader(payload)
 			err = s.apply(o.surePart(entry[:len(entry)-len(rest)], kind, &fields), false)
 		}
-		if entry = rest; err != nil {
+		entry = rest
+		if err != nil {
 			return err
 		}
 	}

@@ -26,7 +26,8 @@ func (s *Shard) GetOnLoan(id uint64, autoAck bool, loan Loan, deliver func(d *De
 	c := &Consumer{Subscription: Subscription{AutoAck: autoAck, Prefetch: 1, Loan: loan}, shard: s}
 	for again := true; again && err == nil; {
 		s.lock()
-		if c.queue, err = s.openToTake(id); err != nil {
+		c.queue, err = s.openToTake(id)
+		if err != nil {
 			s.unlock()
 			break
 		}
@@ -37,14 +38,16 @@ func (s *Shard) GetOnLoan(id uint64, autoAck bool, loan Loan, deliver func(d *De
 
 func (s *Shard) getAndUnlock(c *Consumer, deliver func(*Delivery, int)) (found, again bool, err error) {
 	q := c.queue
-	if q.used, q.symptoms.Fetched = s.steady(), s.now(); q.ready.count == 0 {
+	q.used, q.symptoms.Fetched = s.steady(), s.now()
+	if q.ready.count == 0 {
 		q.traffic[counters.GetEmpty]++
 		s.unlock()
 		return false, false, nil
 	}
 	var item backlog.Item
 	l := q.first()
-	if l.Head(&item); !s.leased(l, &item, c) {
+	l.Head(&item)
+	if !s.leased(l, &item, c) {
 		return false, true, s.unlockAndSync()
 	}
 	defer s.unlock()

@@ -134,7 +134,8 @@ func (q *liveQueue) first() *lane {
 
 // countTurn notes that the lane which first gave has had its turn.
 func (q *liveQueue) countTurn(l *lane) {
-	if q.streak++; l.lowest() {
+	q.streak++
+	if l.lowest() {
 		q.streak = 0
 	}
 }

@@ -86,7 +86,8 @@ func (s *Shard) reconcile(id uint64) {
 	case q.live && q.Definition != listed.Definition && !q.closed:
 		s.redefine(q, listed.Definition)
 	case !q.live:
-		if q.Definition = listed.Definition; s.started && q.transit.servesHere() && !q.fencing && !q.closed {
+		q.Definition = listed.Definition
+		if s.started && q.transit.servesHere() && !q.fencing && !q.closed {
 			s.rewind(q)
 			s.define(q, listed.Definition)
 		}

@@ -45,7 +45,8 @@ func (s *Shard) renewLease(l *lane) {
 // returnLease pulls the mark back when the last consumer leaves, so that a crash does not flag
 // the messages that then pile up.
 func (s *Shard) returnLease(l *lane) {
-	if l.stride, l.starved = 0, false; !l.marking && l.Taken() < l.lease {
+	l.stride, l.starved = 0, false
+	if !l.marking && l.Taken() < l.lease {
 		l.lease = l.Taken()
 		s.proposeMark(l, l.lease)
 	}

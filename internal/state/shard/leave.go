@@ -92,7 +92,8 @@ type relocation struct {
 // step proposes the next thing to do. All that it proposed before has been applied.
 func (r *relocation) step() (done bool, err error) {
 	q := r.queues[r.id]
-	switch r.waiting = false; {
+	r.waiting = false
+	switch {
 	case !r.started || q != nil && (q.transit.move > r.transit.move || q.transit.arriving):
 		return false, ErrElsewhere
 	case q == nil || q.closed:
@@ -125,7 +126,8 @@ func (r *relocation) begin(q *liveQueue) {
 
 // endInSight says that so few positions are left, or that they will never be fewer.
 func (r *relocation) endInSight(left uint64) bool {
-	if r.since++; left < r.least {
+	r.since++
+	if left < r.least {
 		r.least, r.since = left, 0
 	}
 	return left <= nearlyCopied || r.since >= hopelessRounds
@@ -135,7 +137,8 @@ func (r *relocation) copyHistory(q *liveQueue) error {
 	if l := q.history(); q.Stream != nil && !r.endInSight(l.Next()-l.copied) {
 		return r.copy([]*lane{l})
 	}
-	if r.waiting = q.carried > 0; !r.waiting { // the courier must be able to ack what it has
+	r.waiting = q.carried > 0
+	if !r.waiting { // the courier must be able to ack what it has
 		r.proposeGathered()
 		r.depose(q).fencing = true
 		r.enter(fenced)
@@ -189,7 +192,8 @@ func (r *relocation) copy(lanes []*lane) error {
 			progress = record.AppendNumbers(progress, kindCopied, r.id, l.Lane, next)
 		}
 	}
-	if r.records = append(r.records, progress...); len(copies) > 0 {
+	r.records = append(r.records, progress...)
+	if len(copies) > 0 {
 		r.proposeForward(r.transit.to, copies)
 	}
 	return nil

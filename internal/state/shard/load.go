@@ -24,7 +24,8 @@ type borrower interface {
 // requestLoad has a lane's head read, and its queue woken then.
 func (s *Shard) requestLoad(l *lane) {
 	q := l.owner
-	if q.unread = l; !q.loading {
+	q.unread = l
+	if !q.loading {
 		q.loading = true
 		s.borrow(q)
 	}
@@ -79,7 +80,8 @@ func (q *liveQueue) stillWantsLoad() bool {
 
 func (s *Shard) loadHead(l *lane) error {
 	var item backlog.Item
-	if l.Head(&item); item.Message != nil {
+	l.Head(&item)
+	if item.Message != nil {
 		return nil
 	}
 	return s.load(l, item.Position)

@@ -45,7 +45,8 @@ func Merge(files vfs.FS, dir string, parts []Part, wanted map[uint64]Definition)
 		m.parts[p.Number] = offline.shard
 		m.claimQueues(p.Number, wanted)
 	}
-	if m.Shard, err = New(Options{FS: files, Dir: dir, Log: nowhere{}, Budget: NewBudget(mergeFlush), BlockSize: offlineBlock}); err != nil {
+	m.Shard, err = New(Options{FS: files, Dir: dir, Log: nowhere{}, Budget: NewBudget(mergeFlush), BlockSize: offlineBlock})
+	if err != nil {
 		return nil, nil, err
 	}
 	defer m.Close()
@@ -76,7 +77,8 @@ func Merge(files vfs.FS, dir string, parts []Part, wanted map[uint64]Definition)
 // adopt makes a dormant queue ready for messages, whether or not the log has told of it.
 func (s *Shard) adopt(id uint64, definition Definition) {
 	q := s.ensure(id)
-	if q.Definition = &definition; q.Stream != nil && q.history().Empty() {
+	q.Definition = &definition
+	if q.Stream != nil && q.history().Empty() {
 		q.history().Grain = q.Stream.Grain()
 	}
 }
@@ -153,7 +155,8 @@ func (m *merger) deliver(from Part, to uint32) (err error) {
 				fault = cmp.Or(fault, m.putBack(body, fallbacks, taken.refusals[next]))
 			}
 		})
-		if err = cmp.Or(err, fault); err == nil && m.Dirty() > mergeFlush {
+		err = cmp.Or(err, fault)
+		if err == nil && m.Dirty() > mergeFlush {
 			err = m.Flush()
 		}
 	}

@@ -71,7 +71,8 @@ func (s *Shard) awaitMoves(q *liveQueue) error {
 		}
 	}
 	err := s.unlockAndSync()
-	if s.lock(); q.closed {
+	s.lock()
+	if q.closed {
 		return q.absence()
 	}
 	return err

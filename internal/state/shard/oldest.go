@@ -40,7 +40,8 @@ func (s *Shard) headTime(l *lane) int64 {
 		defer look.Close()
 		s.unlock()
 		err := look.Run()
-		if s.lock(); err != nil {
+		s.lock()
+		if err != nil {
 			return 0 // whoever needs the message will meet that too
 		}
 		l.head.position, l.head.time = item.Position, message.Stored(look.Items[0].Message).Time()

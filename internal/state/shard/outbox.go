@@ -127,12 +127,14 @@ func (s *Shard) readOn(l *lane, from uint64, visit func(*backlog.Item)) (more bo
 	}
 	defer look.Close()
 	s.unlock()
-	if err = look.Run(); err == nil {
+	err = look.Run()
+	if err == nil {
 		for i := range look.Items {
 			visit(&look.Items[i])
 		}
 	}
-	if s.lock(); l.owner.closed {
+	s.lock()
+	if l.owner.closed {
 		return false, l.owner.absence()
 	} else if err != nil {
 		err = s.judge(look, err)
@@ -193,7 +195,8 @@ func (s *Shard) AwaitOutboxes(ctx context.Context, shards ...uint32) error {
 			case <-shipped:
 			case <-ctx.Done():
 			}
-			if s.lock(); ctx.Err() != nil {
+			s.lock()
+			if ctx.Err() != nil {
 				return ctx.Err()
 			}
 		}

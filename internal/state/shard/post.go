@@ -50,7 +50,8 @@ func (s *Shard) depart(r *Receipt, fate message.Fate) bool {
 	// for the sample.
 	if q.DeadLetter == nil && fate != message.Retried && fate != message.OverDelivered {
 		var item backlog.Item
-		if r.lane.At(r.position, &item); item.Message != nil {
+		r.lane.At(r.position, &item)
+		if item.Message != nil {
 			s.dropped(q, CauseOf(fate), 1, item.Message)
 			s.remove(r)
 			return false
@@ -63,7 +64,8 @@ func (s *Shard) depart(r *Receipt, fate message.Fate) bool {
 // dispose posts a taken message for the courier. The receipt must have its size, unless it was refused.
 func (s *Shard) dispose(r *Receipt, fate message.Fate) {
 	q := r.lane.owner
-	if q.moves.begun++; fate == message.Retried {
+	q.moves.begun++
+	if fate == message.Retried {
 		q.moves.between.add(1, int64(r.size))
 	}
 	if n := len(q.leaving); n > 0 && q.leaving[n-1].takes(r, fate) {
@@ -169,7 +171,8 @@ func (s *Shard) collectLeaving(q *liveQueue, into *Collection) error {
 	var item backlog.Item
 	for t := into.turn(); len(q.leaving) > 0 && t.lasts(); {
 		d := &q.leaving[0]
-		if d.lane.At(d.From, &item); item.Message == nil && d.stage() <= into.room.Stages {
+		d.lane.At(d.From, &item)
+		if item.Message == nil && d.stage() <= into.room.Stages {
 			if err := s.load(d.lane, item.Position); err != nil {
 				return err
 			}
@@ -184,7 +187,8 @@ func (s *Shard) collectLeaving(q *liveQueue, into *Collection) error {
 		p.Fate, p.Returns, p.Settings, p.definition = d.fate, d.returns, &d.definition.Settings, d.definition
 		p.Receipt.between = d.fate == message.Retried
 		d.bytes -= int64(p.Receipt.size)
-		if d.From++; d.From == d.To {
+		d.From++
+		if d.From == d.To {
 			q.leaving[0], q.leaving = departure{}, q.leaving[1:]
 		}
 	}
@@ -196,11 +200,13 @@ func (s *Shard) collectOpen(q *liveQueue, level int, into *Collection) error {
 	var l *lane
 	for t := into.turn(); !q.closed && q.moves.awaiting == 0 && t.lasts(); {
 		if l == nil || l.Ready() == 0 {
-			if l = q.schedule.earliest(level); l == nil || opening(l.Lane) > s.now() {
+			l = q.schedule.earliest(level)
+			if l == nil || opening(l.Lane) > s.now() {
 				return nil
 			}
 		}
-		if l.Head(&item); item.Message == nil && level+1 <= into.room.Stages {
+		l.Head(&item)
+		if item.Message == nil && level+1 <= into.room.Stages {
 			if err := s.load(l, item.Position); err != nil {
 				return err
 			}
@@ -212,7 +218,8 @@ func (s *Shard) collectOpen(q *liveQueue, level int, into *Collection) error {
 			return nil
 		}
 		p := into.add(l, &item)
-		if l.take(&item, int(p.Receipt.size)); l.Ready() == 0 {
+		l.take(&item, int(p.Receipt.size))
+		if l.Ready() == 0 {
 			q.schedule.filled.Delete(l)
 		}
 		var finer uint64

@@ -60,7 +60,8 @@ func (s *Shard) propose(records ...[]byte) {
 func (s *Shard) closeProposal() {
 	if p := s.newest; p != nil && p.open {
 		p.records, p.open = slices.Clone(s.gathering), false
-		if s.gathering = s.gathering[:0]; cap(s.gathering) > pooledBatch {
+		s.gathering = s.gathering[:0]
+		if cap(s.gathering) > pooledBatch {
 			s.gathering = nil
 		}
 	}
@@ -68,10 +69,12 @@ func (s *Shard) closeProposal() {
 
 // proposeGathered proposes the records that the locked section has made so far.
 func (s *Shard) proposeGathered() {
-	if s.finishSettling(); len(s.records) > 0 {
+	s.finishSettling()
+	if len(s.records) > 0 {
 		s.propose(s.records)
 	}
-	if s.records = s.records[:0]; cap(s.records) > pooledBatch {
+	s.records = s.records[:0]
+	if cap(s.records) > pooledBatch {
 		s.records = nil
 	}
 }
@@ -79,7 +82,8 @@ func (s *Shard) proposeGathered() {
 // proposeEntry makes a proposal of records that nobody will change again.
 func (s *Shard) proposeEntry(records []byte) {
 	number := s.committed + 1
-	if s.closeProposal(); s.newest != nil {
+	s.closeProposal()
+	if s.newest != nil {
 		number = s.newest.number + 1
 	}
 	s.newest = &proposal{number: number, records: records}
@@ -112,7 +116,8 @@ func (s *Shard) complete(p *proposal) {
 		s.newest = nil
 	}
 	s.options.Budget.uncommitted.add(-p.weight)
-	if arrive(p.admitted); p.pooled {
+	arrive(p.admitted)
+	if p.pooled {
 		pool.Put(p.records)
 	}
 	for _, l := range p.held {
@@ -162,7 +167,8 @@ func (s *Shard) unlockAndSync() error {
 		s.unlock()
 		return ErrElsewhere
 	}
-	if s.proposeGathered(); s.newest == nil {
+	s.proposeGathered()
+	if s.newest == nil {
 		s.unlock()
 		return nil
 	}

@@ -69,10 +69,12 @@ func (s *Shard) Read(id, offset uint64, visit func(offset uint64, m message.Stor
 			at = at.After(kafkabatch.Span(m))
 		}
 		look.Close()
-		if s.lock(); l.owner.deposed { // its files may be another leader's by now
+		s.lock()
+		if l.owner.deposed { // its files may be another leader's by now
 			return bounds, ErrElsewhere
 		} else if err != nil {
-			if err = s.judge(look, err); err != nil {
+			err = s.judge(look, err)
+			if err != nil {
 				return bounds, err
 			}
 		}
@@ -169,19 +171,22 @@ func (s *Shard) FindStamp(id uint64, time int64) (offset uint64, stamp int64, fo
 			}
 			within = l.Stamped(time, from)
 		}
-		if s.unlock(); within.From == within.To {
+		s.unlock()
+		if within.From == within.To {
 			return 0, 0, false, err
 		}
 		var fault error
 		_, err = s.Read(id, within.From, func(at uint64, m message.Stored) bool {
-			if found = kafkabatch.Stamp(m) >= time; found {
+			found = kafkabatch.Stamp(m) >= time
+			if found {
 				offset, stamp, fault = kafkabatch.FirstFrom(m, time)
 				offset += at
 			}
 			from = at + kafkabatch.Span(m)
 			return !found && from < within.To
 		})
-		if err = errors.Join(err, fault); err != nil && !errors.Is(err, ErrOutOfRange) { // retention may have come between
+		err = errors.Join(err, fault)
+		if err != nil && !errors.Is(err, ErrOutOfRange) { // retention may have come between
 			return 0, 0, false, err
 		}
 	}

@@ -120,7 +120,8 @@ func (s *Shard) ensure(id uint64) *liveQueue {
 	if q == nil {
 		q = &liveQueue{id: id, Definition: recovering}
 		s.queues[id] = q
-		if s.newLane(q, 0); id >= firstOutbox {
+		s.newLane(q, 0)
+		if id >= firstOutbox {
 			s.outboxes[uint32(id-firstOutbox)] = struct{}{}
 		} else if s.replicated() {
 			listed, _ := s.options.Directory.find(id)
@@ -223,7 +224,8 @@ func (s *Shard) closeQueue(q *liveQueue) {
 	for q.consumers != nil {
 		c, _ := q.consumers.Min()
 		q.remove(c)
-		if s.closeLoan(c); q.deposed {
+		s.closeLoan(c)
+		if q.deposed {
 			c.sink.(Borrower).Evicted()
 		} else {
 			c.sink.Cancelled()

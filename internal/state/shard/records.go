@@ -113,7 +113,8 @@ func appendTarget(b []byte, key backlog.Key, persistent bool) []byte {
 
 func readTarget(fields *record.Reader) (key backlog.Key, flags uint64) {
 	word := fields.Uint()
-	if key.Queue = word >> flagBits; word&flagLane != 0 {
+	key.Queue = word >> flagBits
+	if word&flagLane != 0 {
 		key.Lane = fields.Uint()
 	}
 	if word&flagRefused != 0 {

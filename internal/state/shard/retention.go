@@ -40,7 +40,8 @@ func (s *Shard) retain(q *liveQueue) (next int64) {
 		return never
 	}
 	below, oldest := l.Surplus(q.Stream, s.now())
-	if l.trimming = below != l.Front(); l.trimming {
+	l.trimming = below != l.Front()
+	if l.trimming {
 		numbers := []uint64{q.id, l.Lane, below.Position, below.Skew()}
 		if below.Skew() == 0 {
 			numbers = numbers[:3]

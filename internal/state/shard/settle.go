@@ -73,7 +73,8 @@ func (s *Shard) end(r *Receipt, outcome Outcome) {
 }
 
 func (q *liveQueue) countSettled(done *settlement) {
-	if q.unacked.add(-1, -int64(done.size)); done.outcome == Acked && !done.consumer.AutoAck {
+	q.unacked.add(-1, -int64(done.size))
+	if done.outcome == Acked && !done.consumer.AutoAck {
 		q.traffic[counters.Ack]++
 	}
 }
@@ -81,7 +82,8 @@ func (q *liveQueue) countSettled(done *settlement) {
 func (s *Shard) takeBack(r Receipt, outcome Outcome) {
 	l, q := r.lane, r.lane.owner
 	var fate message.Fate
-	switch r.returns++; {
+	r.returns++
+	switch {
 	case outcome == Rejected:
 		fate = message.Rejected
 	case int64(r.returns) > limit(q.DeliveryLimit):
@@ -91,7 +93,8 @@ func (s *Shard) takeBack(r Receipt, outcome Outcome) {
 	}
 	if fate == 0 {
 		l.Requeue(r.position, r.returns)
-		if l.count(1, int(r.size), r.transient); r.returns >= loopReturns {
+		l.count(1, int(r.size), r.transient)
+		if r.returns >= loopReturns {
 			q.symptoms.Looped, q.symptoms.Returns = s.now(), int(r.returns)
 		}
 	} else if !s.depart(&r, fate) {

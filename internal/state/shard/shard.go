@@ -137,7 +137,8 @@ func openStore(o Options) (*backlog.Store, error) {
 // Close waits for reads under way and lets go of the shard's files.
 func (s *Shard) Close() {
 	s.lock()
-	if s.closed = true; s.timers.timer != nil {
+	s.closed = true
+	if s.timers.timer != nil {
 		s.timers.timer.Stop()
 	}
 	s.unlock()

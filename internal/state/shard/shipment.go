@@ -107,7 +107,8 @@ func (s Shipment) unpack() (b *Batch, claims []claim, _ error) {
 		claims[i] = claim{fields.Uint(), location{fields.Uint(), Spot{fields.Uint(), fields.Uint()}}, uint32(fields.Uint()), Outcome(fields.UpTo(int(prepared)))}
 	}
 	b.records = fields.Take(fields.Len())
-	if b.unpooled = len(b.records) >= ownEntry; b.unpooled || len(b.guards) > 0 { // verdicts are written into them
+	b.unpooled = len(b.records) >= ownEntry
+	if b.unpooled || len(b.guards) > 0 { // verdicts are written into them
 		b.records = slices.Grow(slices.Clip(b.records), entrySlack)
 	}
 	return b, claims, fields.Done()

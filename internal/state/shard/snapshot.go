@@ -71,7 +71,8 @@ func (s *Shard) Replace(at raftgroup.Position, state []byte, moveIn func() error
 	s.unlock()
 
 	var store *backlog.Store
-	if err = moveIn(); err == nil {
+	err = moveIn()
+	if err == nil {
 		store, err = openStore(s.options)
 	}
 	if err != nil {

@@ -37,7 +37,8 @@ func TestAStreamGivesNoOffsetBeforeItsCommit(t *testing.T) {
 	if !publish(s, "a", nil) || len(got.offsets) > 0 {
 		t.Error("a message could be confirmed or delivered before it was on disk")
 	}
-	if commit(t, s); len(got.offsets) != 1 {
+	commit(t, s)
+	if len(got.offsets) != 1 {
 		t.Errorf("the commit delivered %v", got.offsets)
 	}
 }

@@ -28,7 +28,8 @@ func (s *Shard) Submit(b *Batch, done func(error)) (waiting bool, refused []uint
 	var v verdict
 	if len(b.guards) > 0 {
 		if b.Mode == Atomic {
-			if refused = s.wouldRefuse(b); refused != nil {
+			refused = s.wouldRefuse(b)
+			if refused != nil {
 				return false, refused
 			}
 		}
@@ -55,7 +56,8 @@ func (s *Shard) touch(b *Batch) (awaited bool) {
 	for _, t := range b.targets {
 		if l := s.lane(t.Key); l != nil {
 			s.touched = append(s.touched, l)
-			if awaited = awaited || l.lastProposal > s.committed; t.Downgraded {
+			awaited = awaited || l.lastProposal > s.committed
+			if t.Downgraded {
 				l.owner.symptoms.Downgraded = s.now()
 			}
 		}

@@ -20,7 +20,8 @@ func (q *liveQueue) needsWatching() bool {
 		return true
 	}
 	for _, l := range q.lanes {
-		if l.Mortal = l.Mortal && !l.Empty(); l.Mortal {
+		l.Mortal = l.Mortal && !l.Empty()
+		if l.Mortal {
 			return true
 		}
 	}
@@ -84,7 +85,8 @@ func (s *Shard) groom(q *liveQueue) (unread *lane, next int64) {
 		// While a consumer has room, the excess is about to be its.
 		for trimmed = false; len(q.turns) == 0 && q.dropsHead() && q.exceeds(q.ready); trimmed = true {
 			l := q.first()
-			if l.Head(&item); item.Message == nil {
+			l.Head(&item)
+			if item.Message == nil {
 				return l, never
 			}
 			s.takeOut(l, &item, message.Overflowed)
@@ -98,7 +100,8 @@ func (s *Shard) groom(q *liveQueue) (unread *lane, next int64) {
 func (s *Shard) expire(l *lane) (next int64, read bool) {
 	var item backlog.Item
 	for l.Ready() > 0 && (l.Mortal || l.owner.MessageTTL != backlog.Unlimited) {
-		if l.Head(&item); item.Message == nil && l.known != item.Position+1 && !l.awaited(&item) {
+		l.Head(&item)
+		if item.Message == nil && l.known != item.Position+1 && !l.awaited(&item) {
 			return never, false
 		}
 		if expires := l.expiry(&item); expires > s.now() {

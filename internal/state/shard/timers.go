@@ -47,7 +47,8 @@ func (s *Shard) setTimer(q *liveQueue, at int64) {
 	if q.timer != 0 {
 		s.timers.queues.Delete(q)
 	}
-	if q.timer = at; at != 0 {
+	q.timer = at
+	if at != 0 {
 		s.timers.queues.ReplaceOrInsert(q)
 		s.arm(at)
 	}

@@ -82,7 +82,8 @@ func (q *liveQueue) uncopied() (positions uint64) {
 func (s *Shard) vacate(q *liveQueue) {
 	for _, l := range q.allLanes() {
 		l.Settle(backlog.Range{To: l.Next()})
-		if l.Bytes, l.copied = 0, 0; l.held() {
+		l.Bytes, l.copied = 0, 0
+		if l.held() {
 			s.dropLane(l)
 		} else if l.IsStream() {
 			s.store.Drop(l.Queue)
@@ -119,7 +120,8 @@ func appendCopy(b []byte, kind record.Kind, key backlog.Key, stored message.Stor
 // applyHistory is for the message that has just been imported.
 func (l *lane) applyHistory(fields *record.Reader) {
 	note := backlog.ReadNote(fields)
-	if note.Position, l.Mark = l.Next()-1, l.Next(); note.Returns > 0 || note.Fate != 0 {
+	note.Position, l.Mark = l.Next()-1, l.Next()
+	if note.Returns > 0 || note.Fate != 0 {
 		l.Annotate(note)
 	}
 }

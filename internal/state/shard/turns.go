@@ -29,7 +29,8 @@ func (t turns) credit(enough int) (credit int) {
 				return enough
 			}
 			credit += c.Prefetch - c.held
-			if c = c.next; c == first {
+			c = c.next
+			if c == first {
 				break
 			}
 		}

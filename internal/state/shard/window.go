@@ -67,7 +67,8 @@ func (s *Shard) original(q *liveQueue, g *guard) *sighting {
 
 func (s *Shard) remember(q *liveQueue, id ID, persistent bool) {
 	seen := sighting{id: id, time: s.now()}
-	if q.sight(seen); persistent {
+	q.sight(seen)
+	if persistent {
 		s.records = appendRemember(s.records, q.id, seen)
 	}
 }

@@ -37,7 +37,8 @@ func (scan *Scan) Withdraw(chosen []Seen) (_ []Receipt, missed int) {
 func putBack(r *Receipt) {
 	l := r.lane
 	l.PutBack(r.position, r.returns, r.redelivered)
-	if l.count(1, int(r.size), r.transient); l.held() {
+	l.count(1, int(r.size), r.transient)
+	if l.held() {
 		l.watch()
 		l.noteReturn()
 	}

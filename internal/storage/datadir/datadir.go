@@ -41,12 +41,14 @@ func CheckOwner(dir string) error {
 }
 
 func lock(files vfs.FS, dir string) (held io.Closer, names []string, err error) {
-	if held, err = files.Lock(filepath.Join(dir, lockFile)); errors.Is(err, vfs.ErrLocked) {
+	held, err = files.Lock(filepath.Join(dir, lockFile))
+	if errors.Is(err, vfs.ErrLocked) {
 		return nil, nil, fmt.Errorf("the data directory %s is in use by another usagi: stop that one, or choose another directory", dir)
 	} else if err != nil {
 		return nil, nil, fmt.Errorf("cannot lock the data directory: %w", err)
 	}
-	if names, err = files.List(dir); err != nil {
+	names, err = files.List(dir)
+	if err != nil {
 		return nil, nil, errors.Join(err, held.Close())
 	}
 	return held, names, nil
@@ -80,7 +82,8 @@ func Fill(files vfs.FS, dir string, subdirs []string, write func() error) error 
 		return err
 	}
 	f := filling{files, dir, subdirs}
-	if err = f.run(write); err == nil {
+	err = f.run(write)
+	if err == nil {
 		return nil
 	}
 	// The marker stays for as long as anything else does.

@@ -112,7 +112,8 @@ func (b *Block) Excerpt(from, memory int) *Block {
 	to := from
 	for ; to >= b.base && to < b.base+b.count(); to++ {
 		message, _ := b.At(to)
-		if room -= len(message) + slotSize; room < 0 {
+		room -= len(message) + slotSize
+		if room < 0 {
 			break
 		}
 	}

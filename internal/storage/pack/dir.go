@@ -129,7 +129,8 @@ func (d *Dir) acquire(id uint64) (*descriptor, error) {
 		return nil, err
 	}
 	head := make([]byte, record.FileHeaderSize)
-	if err = d.readAt(file, head, Location{Pack: id}); err == nil {
+	err = d.readAt(file, head, Location{Pack: id})
+	if err == nil {
 		err = format.CheckHeader(d.Path(id), head)
 	}
 	if err != nil && (!d.lenient || !record.IsDamage(err)) {
@@ -157,7 +158,8 @@ func (d *Dir) release(f *descriptor) {
 }
 
 func (f *descriptor) unuse() {
-	if f.users--; f.users == 0 {
+	f.users--
+	if f.users == 0 {
 		f.Close()
 	}
 }

@@ -30,7 +30,8 @@ func writeSampleAs(t testing.TB, dir *Dir, id uint64, cold bool) (at Location, s
 	w.Add(303, []byte("shared"), &Shared{})
 	w.Add(304, []byte("last"), nil)
 	at = w.EndBlock()
-	if size, err = w.Finish(); err != nil {
+	size, err = w.Finish()
+	if err != nil {
 		t.Fatal(err)
 	}
 	return at, size
@@ -65,7 +66,8 @@ func TestBlocksComeBackThroughAFewDescriptors(t *testing.T) {
 	if open := disk.OpenFiles(); open != maxOpen {
 		t.Errorf("%d files are open", open)
 	}
-	if dir.Close(); disk.OpenFiles() > 0 {
+	dir.Close()
+	if disk.OpenFiles() > 0 {
 		t.Error("files stay open after Close")
 	}
 }
@@ -79,7 +81,8 @@ func TestAColdPackDiffersOnlyByPaddingThatIsNotCounted(t *testing.T) {
 	_, warmSize := writeSample(t, dir, 1)
 	at, size := writeSampleAs(t, dir, 2, true)
 	block, err := dir.Read(at, sampleSpan)
-	if err = errors.Join(err, dir.Check(2, size)); err != nil || !slices.Equal(messagesOf(block, sampleSpan.Count), sampleMessages) {
+	err = errors.Join(err, dir.Check(2, size))
+	if err != nil || !slices.Equal(messagesOf(block, sampleSpan.Count), sampleMessages) {
 		t.Fatal("it does not come back:", err)
 	}
 	if whole, err := vfs.ReadFile(vfs.OS, dir.Path(2)); err != nil || size != warmSize || len(whole) != 4096 {

@@ -88,7 +88,8 @@ func (d *Dir) readShared(file io.ReaderAt, run []*Shared) error {
 	}
 	for _, message := range run {
 		var ok bool
-		if message.Data, ok = verify(message.origin, pieces[:message.origin.Length]); !ok {
+		message.Data, ok = verify(message.origin, pieces[:message.origin.Length])
+		if !ok {
 			return d.damage(message.origin, "a message fails its checksum")
 		}
 		pieces = pieces[message.origin.Length:]

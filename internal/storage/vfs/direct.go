@@ -36,7 +36,8 @@ func NewDirectWriter(file File) *DirectWriter {
 func (w *DirectWriter) Write(data []byte) (n int, _ error) {
 	for n < len(data) && w.err == nil {
 		copied := copy(w.buffer[w.used:], data[n:])
-		if n, w.used = n+copied, w.used+copied; w.used == chunk {
+		n, w.used = n+copied, w.used+copied
+		if w.used == chunk {
 			w.writeOut()
 		}
 	}
@@ -52,7 +53,8 @@ func (w *DirectWriter) writeOut() {
 func (w *DirectWriter) Flush() error {
 	padding := -w.used & (sector - 1)
 	clear(w.buffer[w.used:][:padding])
-	if w.used += padding; w.err == nil && w.used > 0 {
+	w.used += padding
+	if w.err == nil && w.used > 0 {
 		w.writeOut()
 	}
 	chunks.Put(w.buffer)

@@ -156,7 +156,8 @@ func TestWriteAtomicLeavesOldOrNewAfterAPowerCut(t *testing.T) {
 		must(t, vfs.WriteAtomic(disk, "/f", []byte("old")))
 		left := rng.IntN(8)
 		disk.SetHook(func(crashfs.Op) error {
-			if left--; left < 0 {
+			left--
+			if left < 0 {
 				disk.Crash(rng)
 			}
 			return nil

@@ -49,7 +49,8 @@ func BenchmarkReplay(b *testing.B) {
 	l, _, err := tryOpen(vfs.OS, dir, Options{})
 	must(b, err)
 	for i := range 64 << 10 {
-		if l.Append(nil, zeros[:1024]); i%1024 == 0 {
+		l.Append(nil, zeros[:1024])
+		if i%1024 == 0 {
 			must(b, l.Sync())
 		}
 	}

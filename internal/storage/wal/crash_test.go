@@ -61,7 +61,8 @@ func (m *ledger) work(l *Log, rng *rand.Rand, size func() int) error {
 				m.appended = append(m.appended, p)
 				l.Append([]byte(p[:5]), []byte(p[5:]))
 			}
-			if err = l.Sync(); err == nil {
+			err = l.Sync()
+			if err == nil {
 				m.synced = len(m.appended)
 			}
 		}
@@ -90,7 +91,8 @@ func doom(fs *crashfs.FS, rng *rand.Rand, shortage float64) (after func() *crash
 	fs.SetHook(func(op crashfs.Op) error {
 		mu.Lock()
 		defer mu.Unlock()
-		if left--; left < 0 {
+		left--
+		if left < 0 {
 			after()
 		} else if op.Kind != crashfs.Sync && op.Kind != crashfs.SyncDir && rng.Float64() < shortage {
 			return syscall.ENOSPC
@@ -126,8 +128,10 @@ func survivePowerCuts(t *testing.T, rng *rand.Rand) {
 		if err == nil {
 			defer l.Close()
 			m.check(t, replayed)
-			if err = m.work(l, rng, size); err == nil {
-				if err = l.Close(); err == nil {
+			err = m.work(l, rng, size)
+			if err == nil {
+				err = l.Close()
+				if err == nil {
 					m.synced = len(m.appended)
 				}
 			}

@@ -57,7 +57,8 @@ func examineSegment(files vfs.FS, dir string, number uint64, visit func([]byte) 
 	switch {
 	case fault != nil:
 		s.header = header{salt: saltOf(data)}
-		if breached(Breach{Cause: fault, Harmless: s.begun()}); !s.begun() {
+		breached(Breach{Cause: fault, Harmless: s.begun()})
+		if !s.begun() {
 			return nil
 		}
 	case !s.begun() && err == nil:
@@ -70,20 +71,26 @@ func examineSegment(files vfs.FS, dir string, number uint64, visit func([]byte) 
 	file, limit, t := bytes.NewReader(data), s.size, tail{end: headerSize, synced: s.synced}
 	if err == nil && successor.begun() {
 		limit, t.synced = successor.previousEnd, successor.previousEnd
-	} else if t, err = s.searchTail(file, t); err != nil {
-		return err
+	} else {
+		t, err = s.searchTail(file, t)
+		if err != nil {
+			return err
+		}
 	}
 	for {
-		if t, err = s.replay(file, t, limit, visit); err != nil || t.end >= t.synced {
+		t, err = s.replay(file, t, limit, visit)
+		if err != nil || t.end >= t.synced {
 			return err
 		}
 		rest := data[min(t.end, s.size):min(t.synced, s.size)]
 		rest = rest[:s.nextFrame(rest, t.end)]
 		b := s.breach(t, rest)
-		if breached(b); b.Harmless {
+		breached(b)
+		if b.Harmless {
 			err = visit(rest[frameSize:])
 		}
-		if t.end += int64(len(rest)); t.end >= s.size || err != nil {
+		t.end += int64(len(rest))
+		if t.end >= s.size || err != nil {
 			return err
 		}
 	}

@@ -59,7 +59,8 @@ func FuzzSegment(f *testing.F) {
 	f.Add(goldenBytes(f), false)
 	f.Add(goldenBytes(f)[:120], true)
 	f.Fuzz(func(t *testing.T, data []byte, mend bool) {
-		if data = slices.Clone(data); mend {
+		data = slices.Clone(data)
+		if mend {
 			mendChecksums(data)
 		}
 		fs := diskWith(t, map[string]string{segmentPath(42): string(data)})

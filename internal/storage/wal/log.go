@@ -73,7 +73,8 @@ func Open(fs vfs.FS, dir string, opts Options, replay func(payload []byte) error
 	l := &Log{}
 	l.supply = newSupply(fs, dir, cmp.Or(opts.SegmentSize, defaultSegmentSize), fileNumbers(names, spareSuffix), &l.fault)
 	numbers := fileNumbers(names, segmentSuffix)
-	if l.supply.reached = highest(fileNumbers(names, reachedSuffix)); l.supply.reached > highest(numbers) {
+	l.supply.reached = highest(fileNumbers(names, reachedSuffix))
+	if l.supply.reached > highest(numbers) {
 		return nil, missingSegment(dir, l.supply.reached)
 	}
 	if len(numbers) > 0 {

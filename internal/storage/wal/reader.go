@@ -24,14 +24,16 @@ func readHeader(fs vfs.FS, dir string, number uint64) (storedSegment, error) {
 		return s, err
 	}
 	defer file.Close()
-	if s.size, err = file.Size(); err != nil {
+	s.size, err = file.Size()
+	if err != nil {
 		return s, err
 	}
 	head := make([]byte, min(s.size, headerSize))
 	if err := readAt(file, head, 0); err != nil {
 		return s, err
 	}
-	if s.header, err = decodeHeader(s.path, head); err != nil {
+	s.header, err = decodeHeader(s.path, head)
+	if err != nil {
 		return s, err
 	}
 	if s.number != number {
@@ -120,11 +122,15 @@ func (s storedSegment) read(fs vfs.FS, successor *storedSegment, visit func([]by
 		return t, err
 	}
 	defer file.Close()
-	if t = (tail{end: headerSize, synced: s.synced}); successor != nil {
+	t = (tail{end: headerSize, synced: s.synced})
+	if successor != nil {
 		t, err = s.replay(file, t, successor.previousEnd, visit)
 		t.synced = max(t.synced, successor.previousEnd)
-	} else if t, err = s.replay(file, t, s.size, visit); err == nil {
-		t, err = s.searchTail(file, t)
+	} else {
+		t, err = s.replay(file, t, s.size, visit)
+		if err == nil {
+			t, err = s.searchTail(file, t)
+		}
 	}
 	if err == nil && t.end < t.synced {
 		err = s.lacks(t)

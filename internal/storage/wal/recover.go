@@ -37,7 +37,8 @@ func (l *Log) recover(numbers []uint64, replay func([]byte) error, logger *slog.
 		return err
 	}
 	l.supply.newest = numbers[len(numbers)-1]
-	if l.current, err = openSegment(fs, dir, last.header); err != nil {
+	l.current, err = openSegment(fs, dir, last.header)
+	if err != nil {
 		return err
 	}
 	if err := l.current.resume(t); err != nil {
@@ -54,7 +55,8 @@ func readHeaders(fs vfs.FS, dir string, numbers []uint64) ([]storedSegment, erro
 	segments := make([]storedSegment, len(numbers))
 	for i, number := range numbers {
 		var err error
-		if segments[i], err = readHeader(fs, dir, number); err != nil {
+		segments[i], err = readHeader(fs, dir, number)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -67,7 +69,8 @@ func readHeaders(fs vfs.FS, dir string, numbers []uint64) ([]storedSegment, erro
 		}
 	}
 	if last := segments[len(segments)-1]; !last.begun() {
-		if segments = segments[:len(segments)-1]; len(segments) == 0 {
+		segments = segments[:len(segments)-1]
+		if len(segments) == 0 {
 			return nil, missingSegment(dir, last.number-1)
 		}
 	}

@@ -216,7 +216,8 @@ func TestErrorsWhileReplayingAreNotTakenForATornTail(t *testing.T) {
 		reads := 0
 		fs.SetHook(func(op crashfs.Op) error {
 			if op.Kind == crashfs.Read && op.Path == segmentPath(3) {
-				if reads++; reads == failAt {
+				reads++
+				if reads == failAt {
 					return syscall.EIO
 				}
 			}

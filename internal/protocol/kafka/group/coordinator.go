@@ -113,7 +113,8 @@ func (c *Coordinator) Join(ctx context.Context, name string, a Applicant) (Joine
 		return joined, nil
 	}
 	if m.joining == done { // it has hung up
-		if m.joining = nil; a.Member == "" {
+		m.joining = nil
+		if a.Member == "" {
 			g.remove(m) // it does not know its name, so it would come back as another
 		} else {
 			g.keepAlive(m)
@@ -258,7 +259,8 @@ func (c *Coordinator) Describe(name string) (d Description, found bool) {
 	if err != nil || len(g.members) == 0 {
 		return d, false
 	}
-	if d.State, d.Type = string(g.state), g.kind; g.state == stable {
+	d.State, d.Type = string(g.state), g.kind
+	if g.state == stable {
 		d.Protocol = g.protocol
 	}
 	d.Members = g.describeMembers(d.Protocol)

@@ -48,7 +48,8 @@ func (g *group) join(a Applicant, done chan outcome[Joined]) (*member, error) {
 	if a.Member != "" {
 		m, err = g.find(a.Who)
 	}
-	if err = cmp.Or(err, g.check(&a, m)); err != nil {
+	err = cmp.Or(err, g.check(&a, m))
+	if err != nil {
 		return nil, err
 	}
 	known, leader := m != nil, g.leader
@@ -67,7 +68,8 @@ func (g *group) join(a Applicant, done chan outcome[Joined]) (*member, error) {
 		joined := g.tell(m)
 		// A leader must make no plan that nobody would hear of. It had better know that it leads, since it
 		// is the one to watch for new partitions; failing that, it is told of itself by its former name.
-		if joined.Planned = m == leader && a.TakesPlan; m == leader && !a.TakesPlan {
+		joined.Planned = m == leader && a.TakesPlan
+		if m == leader && !a.TakesPlan {
 			joined.Leader, joined.Members = formerName, nil
 		}
 		done <- outcome[Joined]{value: joined}
@@ -149,7 +151,8 @@ func (g *group) vote() (winner string) {
 	votes := tally{}
 	for _, m := range g.inOrder() {
 		favourite := m.Protocols[slices.IndexFunc(m.Protocols, func(p Protocol) bool { return g.protocols[p.Name] == len(g.members) })].Name
-		if votes[favourite]++; len(votes) == 1 || votes[favourite] > votes[winner] {
+		votes[favourite]++
+		if len(votes) == 1 || votes[favourite] > votes[winner] {
 			winner = favourite
 		}
 	}

@@ -37,7 +37,8 @@ func script(t *testing.T, run func(newClient func(name string, protocols ...stri
 			return &client{T: t, coordinator: c, store: store, Applicant: a}
 		})
 		time.Sleep(2 * patience)
-		if synctest.Wait(); len(c.Names()) > 0 || c.weight != 0 || len(store.saved) > 0 {
+		synctest.Wait()
+		if len(c.Names()) > 0 || c.weight != 0 || len(store.saved) > 0 {
 			t.Errorf("when all have gone there are %v, of %d bytes, and %d stored", c.Names(), c.weight, len(store.saved))
 		}
 	})
@@ -90,7 +91,8 @@ func (c *client) commits(want error) {
 
 func (c *client) is(generation int32, leads int) {
 	c.Helper()
-	if synctest.Wait(); c.waiting || c.err != nil || c.joined.Generation != generation || len(c.joined.Members) != leads {
+	synctest.Wait()
+	if c.waiting || c.err != nil || c.joined.Generation != generation || len(c.joined.Members) != leads {
 		c.Fatalf("%s has %+v and %v (waiting: %v), want generation %d, leading %d", c.Client, c.joined, c.err, c.waiting, generation, leads)
 	}
 }
@@ -121,14 +123,16 @@ func TestARebalanceWaitsForEveryMemberAndThenForTheLeader(t *testing.T) {
 		if !b.sync().waiting || b.joined.Protocol != "round" {
 			t.Errorf("b has %+v", b)
 		}
-		if a.sync(); a.share != "a" || b.share != "b" {
+		a.sync()
+		if a.share != "a" || b.share != "b" {
 			t.Errorf("the shares are %q and %q", a.share, b.share)
 		}
 		b.join().is(2, 0) // it has only missed its answer
 		a.beats(nil)
 
 		odd := newClient("odd")
-		if odd.Protocols[0].Name = "sticky"; !errors.Is(odd.join().err, kerr.InconsistentGroupProtocol) {
+		odd.Protocols[0].Name = "sticky"
+		if !errors.Is(odd.join().err, kerr.InconsistentGroupProtocol) {
 			t.Errorf("a member with nothing in common gets %v", odd.err)
 		}
 		a.beats(nil)
@@ -169,7 +173,8 @@ func TestALeaderThatMakesNoPlanIsReplaced(t *testing.T) {
 			a.beats(nil)
 		}
 		time.Sleep(session / 2)
-		if synctest.Wait(); !errors.Is(b.err, kerr.RebalanceInProgress) {
+		synctest.Wait()
+		if !errors.Is(b.err, kerr.RebalanceInProgress) {
 			t.Fatalf("b has %v", b.err)
 		}
 		b.join().is(3, 1)
@@ -191,7 +196,8 @@ func TestAStaticMemberRestartsWithoutARebalance(t *testing.T) {
 		a, b, again := newClient("a"), newClient("b"), newClient("again")
 		a.Instance, again.Instance = "pod-0", "pod-0"
 		settle(a, b)
-		if again.join().sync().is(2, 0); again.share != "a" || again.joined.Leader == again.Member {
+		again.join().sync().is(2, 0)
+		if again.share != "a" || again.joined.Leader == again.Member {
 			t.Errorf("it has the share %q, and %+v", again.share, again.joined)
 		}
 		a.beats(kerr.FencedInstanceID)

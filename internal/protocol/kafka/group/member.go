@@ -65,7 +65,8 @@ func (g *group) enrol(m *member, a Applicant) *member {
 		a.Member = fmt.Sprintf("%.128s-%s", a.Client, rand.Text())
 	}
 	m.Applicant, g.kind, g.groups[g.name] = a, a.Type, g
-	if g.members[a.Member] = m; a.Instance != "" {
+	g.members[a.Member] = m
+	if a.Instance != "" {
 		g.instances[a.Instance] = m
 	}
 	g.count(m, 1)
@@ -96,7 +97,8 @@ func (g *group) assign(m *member, assignment []byte) {
 // remove has the others share out what some members had. A group goes with its last.
 func (g *group) remove(members ...*member) {
 	for _, m := range members {
-		if g.dismiss(m, kerr.UnknownMemberID); g.leader == m {
+		g.dismiss(m, kerr.UnknownMemberID)
+		if g.leader == m {
 			g.leader = nil
 		}
 	}
@@ -110,7 +112,8 @@ func (g *group) remove(members ...*member) {
 
 // keepAlive begins a member's session anew.
 func (g *group) keepAlive(m *member) {
-	if m.session.stop(); m.joining == nil && m.syncing == nil {
+	m.session.stop()
+	if m.joining == nil && m.syncing == nil {
 		m.session.set(&g.mu, m.Session, func() { g.remove(m) })
 	}
 }
@@ -123,7 +126,8 @@ func (m *member) answerJoin(joined Joined, err error) {
 }
 
 func (m *member) answerSync(synced Synced, err error) (waited bool) {
-	if waited = m.syncing != nil; waited {
+	waited = m.syncing != nil
+	if waited {
 		m.syncing <- outcome[Synced]{synced, err}
 		m.syncing = nil
 	}
@@ -134,7 +138,8 @@ type tally map[string]int
 
 func (t tally) add(names []string, n int) {
 	for _, name := range names {
-		if t[name] += n; t[name] == 0 {
+		t[name] += n
+		if t[name] == 0 {
 			delete(t, name)
 		}
 	}

@@ -64,7 +64,8 @@ func TestAStableGroupGoesOnAfterACrash(t *testing.T) {
 		if after, _ := a.coordinator.Describe("g"); fmt.Sprint(after) != fmt.Sprint(before) || len(a.coordinator.Topics("g")) != 1 {
 			t.Errorf("the group was %+v, and is %+v", before, after)
 		}
-		if b.join().sync().is(2, 0); b.share != "b" {
+		b.join().sync().is(2, 0)
+		if b.share != "b" {
 			t.Errorf("b has the share %q", b.share)
 		}
 		a.join()
@@ -118,7 +119,8 @@ func TestAShareThatWasNotStoredIsNotGiven(t *testing.T) {
 	script(t, func(newClient func(string, ...string) *client) {
 		a := newClient("a").join()
 		a.store.failure = kerr.NotCoordinator
-		if a.sync(); !errors.Is(a.err, kerr.NotCoordinator) || a.share != "" {
+		a.sync()
+		if !errors.Is(a.err, kerr.NotCoordinator) || a.share != "" {
 			t.Errorf("it has the share %q, and %v", a.share, a.err)
 		}
 	})

@@ -31,7 +31,8 @@ func (a addr) String() string { return net.JoinHostPort(a.host, strconv.Itoa(a.p
 
 func parse(address string) (a addr, err error) {
 	var port string
-	if a.host, port, err = net.SplitHostPort(address); err == nil {
+	a.host, port, err = net.SplitHostPort(address)
+	if err == nil {
 		a.port, err = strconv.Atoi(port)
 	}
 	if err != nil {

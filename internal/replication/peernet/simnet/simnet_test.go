@@ -89,7 +89,8 @@ func TestBytesArriveInOrderAndThenTheEnd(t *testing.T) {
 		if err != nil || !bytes.Equal(got, sent) {
 			t.Fatalf("got %d bytes and %v", len(got), err)
 		}
-		if b.Close(); len(n.conns) != 0 {
+		b.Close()
+		if len(n.conns) != 0 {
 			t.Errorf("%d ends are still held", len(n.conns))
 		}
 	})
@@ -99,7 +100,8 @@ func TestAWriterWaitsForItsReader(t *testing.T) {
 	bubble(t, func(t *testing.T, _ *Net, a, _ net.Conn) {
 		must(t, a.SetDeadline(time.Now().Add(time.Second)))
 		written, err := a.Write(make([]byte, 2*window))
-		if is(t, err, os.ErrDeadlineExceeded); written != window {
+		is(t, err, os.ErrDeadlineExceeded)
+		if written != window {
 			t.Errorf("wrote %d", written)
 		}
 	})

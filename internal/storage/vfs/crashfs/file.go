@@ -92,7 +92,8 @@ func (f *file) WriteAt(data []byte, offset int64) (n int, err error) {
 			return syscall.EINVAL
 		}
 		room := f.node.size() + f.fs.free() - offset
-		if n = int(max(0, min(room, int64(len(data))))); n > 0 {
+		n = int(max(0, min(room, int64(len(data)))))
+		if n > 0 {
 			f.write(data[:n], offset)
 		}
 		if n < len(data) {

@@ -211,7 +211,8 @@ func (f *FS) Remove(path string) error {
 }
 
 func (f *FS) unref(node *inode) {
-	if node.refs--; node.refs == 0 {
+	node.refs--
+	if node.refs == 0 {
 		f.used -= node.size()
 	}
 }
@@ -257,7 +258,8 @@ func (f *FS) MkdirAll(path string) error {
 // List implements vfs.FS.
 func (f *FS) List(dir string) (names []string, err error) {
 	err = f.do(Open, dir, func(dir string) error {
-		if names = f.list(dir); f.files[dir] != nil {
+		names = f.list(dir)
+		if f.files[dir] != nil {
 			return syscall.ENOTDIR
 		}
 		return f.checkDir(dir)
