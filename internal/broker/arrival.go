@@ -12,7 +12,7 @@ import (
 // followMoves gives a new batch its epoch.
 func (c *Client) followMoves(batch *Batch) error {
 	definitions := c.broker.catalog
-	if applied := definitions.Applied(); c.far.epoch == 0 || definitions.LastMove() > c.far.epoch {
+	if applied := definitions.Applied(); c.far.epoch == 0 || definitions.LastRelocation() > c.far.epoch {
 		if err := c.awaitArrival(c.passagesSince(c.far.epoch)); err != nil {
 			return err
 		}
@@ -23,11 +23,11 @@ func (c *Client) followMoves(batch *Batch) error {
 }
 
 // passagesSince gives the ways that messages routed in an epoch may have had to go. Zero is no epoch.
-func (c *Client) passagesSince(epoch uint64) (passages []catalog.Passage) {
+func (c *Client) passagesSince(epoch uint64) (passages []catalog.Relocation) {
 	if epoch == 0 {
 		return nil
 	}
-	for _, p := range c.broker.catalog.PassagesSince(epoch) {
+	for _, p := range c.broker.catalog.RelocationsSince(epoch) {
 		if p.From != 0 {
 			passages = append(passages, p)
 			continue
@@ -36,7 +36,7 @@ func (c *Client) passagesSince(epoch uint64) (passages []catalog.Passage) {
 		// only brings them all under suspicion.
 		shards := uint32(len(c.broker.cluster.Layout().Shards) - 1)
 		for i := range shards * (shards + 1) {
-			passages = append(passages, catalog.Passage{From: 1 + i%shards, To: 1 + (i+1)%shards})
+			passages = append(passages, catalog.Relocation{From: 1 + i%shards, To: 1 + (i+1)%shards})
 		}
 	}
 	return passages
@@ -44,7 +44,7 @@ func (c *Client) passagesSince(epoch uint64) (passages []catalog.Passage) {
 
 // awaitArrival returns once what the client has submitted is in its queues, even that which has gone through
 // an outbox, or has followed its queue through some passages.
-func (c *Client) awaitArrival(passages []catalog.Passage) error {
+func (c *Client) awaitArrival(passages []catalog.Relocation) error {
 	if err := c.Await(); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker/backup"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
@@ -30,7 +31,7 @@ const (
 )
 
 // longestHold frees a shard from a node that is stuck in the midst of a backup.
-const longestHold = membership.Patience
+const longestHold = membership.LeaderTimeout
 
 type backupOrder struct {
 	Step backupStep
@@ -65,7 +66,7 @@ func (b *Broker) BeginBackup(ctx context.Context, version string) (*Backup, erro
 	for began := time.Now(); ; {
 		var unserved uint32
 		k := &Backup{about: backup.About{Of: b.ClusterName(), Version: version}}
-		err := b.catalog.Undisturbed(func() (err error) {
+		err := b.catalog.WithChangesPaused(func() (err error) {
 			unserved, err = k.pin(ctx, b)
 			return err
 		})
@@ -78,7 +79,7 @@ func (b *Broker) BeginBackup(ctx context.Context, version string) (*Backup, erro
 			return nil, refusal.New(refusal.Unavailable, "the node is %s, and a backup needs every shard", membership.CutOff)
 		case !errors.Is(err, shard.ErrElsewhere) || ctx.Err() != nil:
 			return nil, err
-		case time.Since(began) > membership.Patience || !b.pause(lookEvery):
+		case time.Since(began) > membership.LeaderTimeout || !clock.Pause(b.life, lookEvery):
 			return nil, b.cluster.Unserved(unserved)
 		}
 	}

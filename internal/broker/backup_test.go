@@ -187,9 +187,9 @@ func TestABackupKeepsWhatAQueueKnows(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, partition := partitionOf(s.user)
-		_, err = s.broker.Serving(partition).SetBookmarks([]shard.Bookmark{{Stream: partition.ID, Group: "g", Offset: 4}, {Stream: partition.ID, Group: "rewound", Offset: -2}})
+		_, err = s.broker.Serving(partition).CommitOffsets([]shard.CommittedOffset{{Stream: partition.ID, Group: "g", Offset: 4}, {Stream: partition.ID, Group: "rewound", Offset: -2}})
 		must(t, err)
-		members := s.broker.LedMemberships()[0]
+		members := s.broker.LedGroupStores()[0]
 		members.Set(shard.GroupName{Vhost: DefaultVhost, Group: "g"}, []byte("its members"))
 		must(t, members.Sync())
 
@@ -198,11 +198,11 @@ func TestABackupKeepsWhatAQueueKnows(t *testing.T) {
 		if got := r.contents("b"); len(got) != 9 || !got[0].redelivered {
 			t.Errorf("the message that a consumer held came back as %+v", got)
 		}
-		if survey, _ := r.broker.Serving(partition).Survey([]string{"g", "rewound"}, nil); len(survey.Bookmarks) != 2 ||
-			survey.Bookmarks[0].Offset != 4 || survey.Bookmarks[1].Offset != -2 {
+		if survey, _ := r.broker.Serving(partition).ListOffsets([]string{"g", "rewound"}, nil); len(survey.Offsets) != 2 ||
+			survey.Offsets[0].Offset != 4 || survey.Offsets[1].Offset != -2 {
 			t.Errorf("the groups are at %+v", survey)
 		}
-		if names := r.broker.LedMemberships()[0].Names(); len(names) > 0 {
+		if names := r.broker.LedGroupStores()[0].Names(); len(names) > 0 {
 			t.Errorf("the members of %v were restored, and would not go back to their offsets", names)
 		}
 		if known, _ := r.broker.Serving(partition).KnowsProducer(partition.ID, 1); !known || r.broker.catalog.Queue(DefaultVhost, "brief") != nil {

@@ -83,13 +83,13 @@ func (c *Client) Settle(batch *Batch, receipt shard.Receipt, outcome shard.Outco
 	if outcome == shard.Released && !c.broker.allUpgraded() {
 		outcome = shard.Untouched // the nearest that an older leader knows
 	}
-	batch.part(receipt.Home()).Settle(receipt, outcome)
+	batch.part(receipt.Shard()).Settle(receipt, outcome)
 }
 
 // Submit carries out a batch and resets it. Its messages may be confirmed, with all that the client
 // published earlier, once Committed has reached the ticket. refused is the tokens, sorted, of those
 // that some queue was too full to take. Verdicts from other nodes come later: see [Client.Refused].
-func (c *Client) Submit(batch *Batch) (_ Ticket, refused []uint64) {
+func (c *Client) Submit(batch *Batch) (_ PublishSeq, refused []uint64) {
 	if c.far != nil {
 		c.foldMoves(batch)
 	}

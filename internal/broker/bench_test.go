@@ -39,7 +39,7 @@ func BenchmarkTenMillionBacklog(b *testing.B) {
 
 	b.Run("first page", func(b *testing.B) {
 		for b.Loop() {
-			if page, err := u.Peek(from, Glance{Limit: 50, Truncate: size}); err != nil || len(page.Messages) != 50 {
+			if page, err := u.Peek(from, PeekQuery{Limit: 50, Truncate: size}); err != nil || len(page.Messages) != 50 {
 				b.Fatal(page, err)
 			}
 		}
@@ -47,7 +47,7 @@ func BenchmarkTenMillionBacklog(b *testing.B) {
 	b.Run("search all", func(b *testing.B) {
 		for b.Loop() {
 			scanned := 0
-			for g, more := (Glance{Limit: 50, Grep: "in no message"}), true; more; more = g.After != "" {
+			for g, more := (PeekQuery{Limit: 50, Grep: "in no message"}), true; more; more = g.After != "" {
 				page, err := u.Peek(from, g)
 				check(err)
 				g.After, scanned = page.Next, scanned+page.Scanned

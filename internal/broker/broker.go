@@ -65,8 +65,8 @@ type Broker struct {
 
 	// In a cluster.
 	cluster   *membership.Node
-	relay     *forward.Relay
-	profiler  atomic.Pointer[Profiler]
+	relay     *forward.Forwarder
+	profiler  atomic.Pointer[NodeDescriber]
 	condemned bool // it has stopped for damage, and will copy the others' data at its next start
 
 	// What it has heard from the other nodes.
@@ -83,10 +83,10 @@ type Broker struct {
 
 	posted, idle chan struct{} // see shard.Options
 
-	complaints rate.Sometimes
-	held       atomic.Int64 // see Client.Hold
-	claims     *bufferquota.Book
-	draining   atomic.Bool
+	complaints  rate.Sometimes
+	held        atomic.Int64 // see Client.Hold
+	bufferQuota *bufferquota.Quota
+	draining    atomic.Bool
 
 	// life ends with errClosed, or with the fault that stops the node.
 	life    context.Context
@@ -140,7 +140,7 @@ func (b *Broker) Done() <-chan struct{} { return b.life.Done() }
 func (b *Broker) Drain() {
 	if !b.draining.Swap(true) && b.cluster != nil {
 		b.cluster.StepDown()
-		time.AfterFunc(2*membership.Patience, b.relay.Interrupt)
+		time.AfterFunc(2*membership.LeaderTimeout, b.relay.Interrupt)
 	}
 }
 
@@ -161,7 +161,7 @@ func (b *Broker) Close() error {
 	err := context.Cause(b.life)
 	if b.cluster != nil {
 		b.cluster.Close()
-		b.condemned = record.IsDamage(err) && !b.options.Cluster.Recover && b.cluster.Condemn(err)
+		b.condemned = record.IsDamage(err) && !b.options.Cluster.Recover && b.cluster.MarkDamaged(err)
 	}
 	if errors.Is(err, errClosed) {
 		err = b.finalCheckpoint()
@@ -180,16 +180,6 @@ func (b *Broker) Close() error {
 
 // AfterClose arranges for f to be called once another node could start in the data directory.
 func (b *Broker) AfterClose(f func()) { context.AfterFunc(b.tenure, f) }
-
-// pause says whether the broker outlasted it.
-func (b *Broker) pause(length time.Duration) bool {
-	select {
-	case <-time.After(length):
-		return true
-	case <-b.life.Done():
-		return false
-	}
-}
 
 // Stopped is closed once nothing more will be committed.
 func (b *Broker) Stopped() <-chan struct{} { return b.stopped }

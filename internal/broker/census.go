@@ -20,7 +20,7 @@ const (
 type headcount struct {
 	Token  uint64 // tells it from any other
 	Boot   uint64 // tells the run of the node that gave it from any other
-	States map[uint64]shard.State
+	States map[uint64]shard.QueueState
 }
 
 // A rollCall is the census of a shard that another node leads.
@@ -39,7 +39,7 @@ type censusRequest struct {
 	Known uint64
 }
 
-func (b *Broker) censusOf(number uint32, id uint64, since time.Time) (state shard.State, found bool) {
+func (b *Broker) censusOf(number uint32, id uint64, since time.Time) (state shard.QueueState, found bool) {
 	revision := b.catalog.Revision()
 	kept, _ := b.censuses.Load(number)
 	c, _ := kept.(*rollCall)
@@ -86,7 +86,7 @@ func (b *Broker) takeCensus(ctx context.Context, _ peernet.Identity, r censusReq
 	err = b.catchUp(ctx, r.Revision)
 	kept, _ := b.censusesGiven.Load(r.Shard)
 	c, has := kept.(headcount)
-	if !has || !s.IsStill(c.States) {
+	if !has || !s.IsUnchanged(c.States) {
 		c = headcount{rand.Uint64() | 1, b.cluster.Boot(), s.InspectAll()}
 		b.censusesGiven.Store(r.Shard, c)
 	}

@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -14,7 +16,7 @@ import (
 // Client is one connection's use of a vhost. Exchanges and bindings are the catalog's alone, so
 // their methods are promoted from it.
 type Client struct {
-	*catalog.Client
+	*catalog.Access
 	broker  *Broker
 	router  *catalog.Router
 	session *Session       // nil unless it is registered
@@ -23,7 +25,7 @@ type Client struct {
 	publisher uint32 // see publishers; zero until it publishes
 	deadEnd   string // the exchange at which a message last went nowhere
 
-	submitted Ticket
+	submitted PublishSeq
 	committed atomic.Uint64
 	progress  chan struct{}
 	announce  func()
@@ -41,8 +43,8 @@ func (b *Broker) Connect(user, vhost string, committed func()) (*Client, error) 
 	return b.newClient(identity, committed), nil
 }
 
-func (b *Broker) newClient(identity *catalog.Client, committed func()) *Client {
-	c := &Client{Client: identity, broker: b, progress: make(chan struct{}, 1)}
+func (b *Broker) newClient(identity *catalog.Access, committed func()) *Client {
+	c := &Client{Access: identity, broker: b, progress: make(chan struct{}, 1)}
 	if b.cluster != nil {
 		c.far = new(far)
 	}
@@ -52,10 +54,7 @@ func (b *Broker) newClient(identity *catalog.Client, committed func()) *Client {
 	}
 	c.announce = func() {
 		committed()
-		select {
-		case c.progress <- struct{}{}:
-		default:
-		}
+		notify.Signal(c.progress)
 	}
 	return c
 }
@@ -66,7 +65,7 @@ func (c *Client) DeclareQueue(spec catalog.QueueSpec) (string, shard.Counts, err
 		return spec.Name, shard.Counts{Consumers: 1}, c.checkReplyAddress(spec.Name)
 	}
 	for {
-		q, err := c.Client.DeclareQueue(spec)
+		q, err := c.Access.DeclareQueue(spec)
 		if err != nil {
 			return "", shard.Counts{}, err
 		}
@@ -75,7 +74,7 @@ func (c *Client) DeclareQueue(spec catalog.QueueSpec) (string, shard.Counts, err
 			return q.Name, counts, explain(q, err)
 		}
 		// Its deletion began just now. The catalog will let that finish, and make a new one.
-		if c.far != nil && !c.broker.pause(time.Millisecond) { // but it may be another node's
+		if c.far != nil && !clock.Pause(c.broker.life, time.Millisecond) { // but it may be another node's
 			return "", shard.Counts{}, shard.ErrStopped
 		}
 	}
@@ -83,10 +82,10 @@ func (c *Client) DeclareQueue(spec catalog.QueueSpec) (string, shard.Counts, err
 
 // DeleteQueue deletes a queue, if there is one, and says how many messages waited in it.
 func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int, err error) {
-	if q, err := c.Client.DeclareQueue(catalog.QueueSpec{Name: name, Passive: true}); err == nil {
+	if q, err := c.Access.DeclareQueue(catalog.QueueSpec{Name: name, Passive: true}); err == nil {
 		c.broker.finishMoves(q)
 	}
-	err = c.Client.DeleteQueue(name, func(q *catalog.Queue) (err error) {
+	err = c.Access.DeleteQueue(name, func(q *catalog.Queue) (err error) {
 		messages, err = c.broker.closeQueue(q, ifUnused, ifEmpty)
 		return explain(q, err)
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/cluster/forward"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
@@ -26,14 +27,14 @@ func (b *Broker) recoverMember() (err error) {
 	o := &b.options
 	b.cluster, err = membership.Open(membership.Options{
 		Settings: *o.Cluster, FS: b.dir.fs, Dir: o.DataDir, Logger: b.logger, Name: o.Name, Retain: o.Sizes.Retain,
-		OpenShard: b.openShard, Define: definitionOf, Room: b.alarms.roomForCopies, Lost: b.lostWithNode, Fail: b.end,
+		OpenShard: b.openShard, Define: definitionOf, Headroom: b.alarms.roomForCopies, Lost: b.lostWithNode, Fail: b.end,
 	})
 	if err != nil {
 		return err
 	}
 	o.Name, b.alarms.cluster = b.cluster.Name(), b.cluster
 	replication := b.cluster.Replication()
-	replication.Room = b.alarms.replicaRoom
+	replication.Headroom = b.alarms.replicaRoom
 	b.host = b.newHost(replication)
 	b.local, err = b.openShard(shard.Options{Number: b.cluster.LocalShard(), Dir: b.dir.path(spillDir)})
 	if err != nil {
@@ -53,26 +54,26 @@ func (b *Broker) recoverMember() (err error) {
 	return b.cluster.Recover(b.host, b.catalog, b.local)
 }
 
-// Current returns once this node has every change of definitions that has been finished on any other, or
+// AwaitCatalog returns once this node has every change of definitions that has been finished on any other, or
 // refuses if it has been cut off for too long. A door calls it before a request that depends on them.
-func (b *Broker) Current() error {
+func (b *Broker) AwaitCatalog() error {
 	if b.cluster == nil {
 		return nil
 	}
-	return b.cluster.Current()
+	return b.cluster.AwaitCatalog()
 }
 
-// Settled returns once every node has the definitions that this one has. A door calls it before it answers
+// AwaitPropagation returns once every node has the definitions that this one has. A door calls it before it answers
 // a declare, which may have found the work of another that is not finished.
-func (b *Broker) Settled() error {
+func (b *Broker) AwaitPropagation() error {
 	if b.cluster == nil {
 		return nil
 	}
-	return b.cluster.Settle()
+	return b.cluster.AwaitPropagation()
 }
 
 // CheckLease returns nil if the node has every change of definitions that has been finished on any other, and
-// else a channel that is closed once it has. It is Current for a door that blocks its publishers instead of refusing them.
+// else a channel that is closed once it has. It is AwaitCatalog for a door that blocks its publishers instead of refusing them.
 func (b *Broker) CheckLease() (renewed <-chan struct{}) {
 	if b.cluster == nil {
 		return nil
@@ -80,16 +81,16 @@ func (b *Broker) CheckLease() (renewed <-chan struct{}) {
 	return b.cluster.CheckLease()
 }
 
-// OnceCurrent does something that needs the catalog: at once if it can, and else in the background when the
+// WhenCatalogReady does something that needs the catalog: at once if it can, and else in the background when the
 // node has found its cluster, where a failure is only logged.
-func (b *Broker) OnceCurrent(do func() error) error {
+func (b *Broker) WhenCatalogReady(do func() error) error {
 	if b.cluster == nil || b.cluster.Leased() {
 		if err := do(); !refusal.Is(err, refusal.Unavailable) {
 			return err
 		}
 	}
 	b.workers.Go(func() {
-		for b.pause(lookEvery) {
+		for clock.Pause(b.life, lookEvery) {
 			if !b.cluster.Leased() {
 				continue
 			}
@@ -104,11 +105,11 @@ func (b *Broker) OnceCurrent(do func() error) error {
 	return nil
 }
 
-// CurrentSoon is Current for a door whose clients know the other nodes, and had better turn to one of
+// AwaitCatalogBriefly is AwaitCatalog for a door whose clients know the other nodes, and had better turn to one of
 // those than wait for longer than a failover takes.
-func (b *Broker) CurrentSoon() error {
+func (b *Broker) AwaitCatalogBriefly() error {
 	if b.cluster == nil {
 		return nil
 	}
-	return b.cluster.CurrentWithin(Failover)
+	return b.cluster.AwaitCatalogWithin(Failover)
 }

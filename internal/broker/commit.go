@@ -67,7 +67,7 @@ type preparedParts []preparedPart
 
 func (parts preparedParts) undo() {
 	for _, p := range parts {
-		p.feed.Ship(p.undo, nil)
+		p.feed.Send(p.undo, nil)
 	}
 }
 
@@ -93,7 +93,7 @@ func (c *Client) prepare(batch *Batch, anchor *part) (prepared preparedParts, _ 
 // shipAndAwait gives a shard's verdict on a batch. If that is a refusal it calls onRefusal, even after it has given up waiting.
 func (c *Client) shipAndAwait(number uint32, b *shard.Batch, onRefusal func()) (refused []uint64, _ error) {
 	verdict, u := make(chan []uint64, 1), c.use(number)
-	u.last = u.feed.Ship(b, func(refused []uint64, lost bool) {
+	u.last = u.feed.Send(b, func(refused []uint64, lost bool) {
 		if lost {
 			refused = []uint64{shard.NotHeld}
 		}

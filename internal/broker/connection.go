@@ -103,7 +103,7 @@ type Consumer struct {
 	Prefetch           int
 	Timeout            time.Duration
 	Arguments          fieldtable.Table
-	// Active says that it is not waiting behind a single active one. A Link that cannot tell gives the Loan instead.
-	Active bool
-	Loan   uint64
+	// Active says that it is not waiting behind a single active one. A Link that cannot tell gives the RemoteToken instead.
+	Active      bool
+	RemoteToken uint64
 }

@@ -12,7 +12,7 @@ import (
 
 // deadLetter moves a message to its queue's dead-letter exchange. If that cannot take it, it is
 // dropped or parked, or under at-least-once held for another try.
-func (c *courier) deadLetter(m *move, fate message.Fate) {
+func (c *courier) deadLetter(m *move, fate message.DeathReason) {
 	to := m.Settings.DeadLetter
 	if to == nil && m.parks(fate) {
 		c.park(m, NoDeadLetterExchange)
@@ -75,32 +75,32 @@ func (c *courier) deadLetter(m *move, fate message.Fate) {
 
 // waits says that a dead letter is under at-least-once. One that has begun to wait stays so, whatever policy comes next.
 func (m *move) waits() bool {
-	return m.extras.Fate != 0 || m.Settings.DeadLetter != nil && m.Settings.DeadLetter.AtLeastOnce
+	return m.extras.DeathReason != 0 || m.Settings.DeadLetter != nil && m.Settings.DeadLetter.AtLeastOnce
 }
 
 // tryLater holds a dead letter. Each try rewrites it, so the more that wait, the longer they do: 10,000 tries a second.
-func (c *courier) tryLater(m *move, fate message.Fate, cause DropCause) {
+func (c *courier) tryLater(m *move, fate message.DeathReason, cause DropCause) {
 	c.broker.reportWaiting(m.from, cause)
-	m.extras.Fate = fate
+	m.extras.DeathReason = fate
 	c.hold(m, 1000+int64(m.Held)/10)
 }
 
 // parks says that a message with this fate is kept if it has nowhere to go.
-func (m *move) parks(fate message.Fate) bool {
+func (m *move) parks(fate message.DeathReason) bool {
 	return fate == message.OverDelivered && m.Settings.Parks
 }
 
 // park keeps a message in its queue, out of the reach of consumers.
 func (c *courier) park(m *move, cause DropCause) {
-	m.extras.Returns, m.extras.Due, m.extras.Fate = max(m.Returns, m.extras.Returns), 0, 0
+	m.extras.Returns, m.extras.Due, m.extras.DeathReason = max(m.Returns, m.extras.Returns), 0, 0
 	c.broker.reportParked(m.from, cause)
 	c.stay(m, shard.ParkedLane)
 }
 
 // died returns the move of the dead letter that a message becomes.
-func (m *move) died(fate message.Fate, to *backlog.DeadLetter, now int64) *move {
+func (m *move) died(fate message.DeathReason, to *backlog.DeadLetter, now int64) *move {
 	dead := *m
-	dead.setHeaders(message.Death{Queue: m.from.FormerName(), Fate: fate, Time: now}.Record(&m.message, &m.properties, &m.extras))
+	dead.setHeaders(message.Death{Queue: m.from.FormerName(), DeathReason: fate, Time: now}.Record(&m.message, &m.properties, &m.extras))
 	if m.properties.Expiration != nil {
 		dead.message.Properties = message.WithoutExpiration(dead.message.Properties)
 	}

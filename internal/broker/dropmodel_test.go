@@ -118,7 +118,7 @@ func (m *dropModel) inspect(witness *rig, _ bool) {
 	must(m.t, declareDropping(witness.user))
 	synctest.Wait()
 	for _, q := range droppingQueues {
-		page, err := witness.Peek(q.name, Glance{State: apitypes.Parked, Limit: 1})
+		page, err := witness.Peek(q.name, PeekQuery{State: apitypes.Parked, Limit: 1})
 		must(m.t, err)
 		missing, seen := len(m.owed[q.name]), map[uint64]bool{}
 		for d, found, err := witness.get(q.name, true); found || err != nil; d, found, err = witness.get(q.name, true) {

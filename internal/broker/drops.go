@@ -98,23 +98,23 @@ func (b *Broker) droppedInShard(owner any, cause drops.Cause, n int, sample mess
 	m := sample.Message()
 	d := drops.Discard{Message: &m}
 	if cause == drops.Overflow {
-		d.Fate = message.Overflowed
+		d.DeathReason = message.Overflowed
 	}
-	b.discarded.NoteDiscard(from.Vhost, from.place(), cause, d, now)
+	b.discarded.RecordDiscard(from.Vhost, from.place(), cause, d, now)
 }
 
 // noteDrop counts messages that leave no sample.
 func (b *Broker) noteDrop(from *tenant, cause drops.Cause, n int, now int64) {
-	b.discarded.Note(from.Vhost, from.place(), cause, n, nil, now)
+	b.discarded.Record(from.Vhost, from.place(), cause, n, nil, now)
 }
 
 // noteDiscard counts the message of a move. If that has been routed, it was the last to be.
 func (c *courier) noteDiscard(m *move, cause drops.Cause) {
-	d := drops.Discard{Message: &m.message, Fate: cmp.Or(m.Fate, m.extras.Fate)}
+	d := drops.Discard{Message: &m.message, DeathReason: cmp.Or(m.DeathReason, m.extras.DeathReason)}
 	if cause == drops.Unroutable || cause == drops.TargetMissing {
 		d.ByHeaders = c.routers[m.from.Vhost].ReadProperties()
 	}
-	c.broker.discarded.NoteDiscard(m.from.Vhost, m.from.place(), cause, d, c.now)
+	c.broker.discarded.RecordDiscard(m.from.Vhost, m.from.place(), cause, d, c.now)
 }
 
 // An unroutableSample is a message of a transaction that went nowhere, less its body.
@@ -147,5 +147,5 @@ func (c *Client) noteUnroutable(m *message.Message, byHeaders bool) {
 		c.deadEnd = string(m.Exchange)
 	}
 	d := drops.Discard{Message: m, ByHeaders: byHeaders}
-	c.broker.discarded.NoteDiscard(c.Vhost(), drops.Place{Name: c.deadEnd, Exchange: true}, drops.Unroutable, d, m.Time)
+	c.broker.discarded.RecordDiscard(c.Vhost(), drops.Place{Name: c.deadEnd, Exchange: true}, drops.Unroutable, d, m.Time)
 }

@@ -87,7 +87,7 @@ func (c *Client) forward(p *part) (refused []uint64) {
 			c.redeem(ticket, refused, nil)
 		}
 	}
-	u.last, p.tokens = u.feed.Ship(&p.Batch, done), nil
+	u.last, p.tokens = u.feed.Send(&p.Batch, done), nil
 	return nil
 }
 
@@ -109,7 +109,7 @@ func (c *Client) submitDirectly(p *part) (refused []uint64) {
 func (c *Client) fold(batch *Batch, anchor *part) {
 	for _, p := range batch.parts {
 		if p != anchor && p.durable() && !p.Empty() {
-			anchor.Forward(p.number, p.Ship(c.broker.catalog.Revision()))
+			anchor.Forward(p.number, p.Encode(c.broker.catalog.Revision()))
 			p.Reset()
 			c.use(p.number).published = true
 			c.use(anchor.number).folded = true

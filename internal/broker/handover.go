@@ -51,12 +51,12 @@ func indexOf(token uint64) int { return int(token % (1 << roundShift)) }
 
 // mayDecline says whether a part's shard is sure to know what a declinable message is.
 func (h *handovers) mayDecline(receipt shard.Receipt, to *part) bool {
-	return h.upgraded || to.number == receipt.Home()
+	return h.upgraded || to.number == receipt.Shard()
 }
 
 // add ties an ack to the message that has just been enqueued. fallback is called only if that is needed.
 func (h *handovers) add(o handover, fallback func() shard.Fallback) {
-	from := h.batch.part(o.receipt.Home())
+	from := h.batch.part(o.receipt.Shard())
 	switch {
 	case o.to == nil || !h.mayDecline(o.receipt, o.to):
 		from.Settle(o.receipt, shard.Acked)

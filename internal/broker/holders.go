@@ -19,7 +19,7 @@ type hold struct {
 type holdsRequest struct {
 	Vhost string
 	Queue uint64
-	Spots []shard.Spot
+	Spots []shard.Location
 }
 
 var holdsQuestion = question[holdsRequest, []hold]{"broker.holds", (*Broker).ownHolds}
@@ -36,7 +36,7 @@ func (b *Broker) findHolders(q *catalog.Queue, page *draft) {
 }
 
 func (b *Broker) ownHolds(r holdsRequest) (holds []hold) {
-	indexes := make(map[shard.Spot]int, len(r.Spots))
+	indexes := make(map[shard.Location]int, len(r.Spots))
 	for i, spot := range r.Spots {
 		indexes[spot] = i
 	}
@@ -46,7 +46,7 @@ func (b *Broker) ownHolds(r holdsRequest) (holds []hold) {
 		}
 		first := len(holds)
 		s.Unsettled(0, func(u Unsettled) {
-			if queue, spot := u.Receipt.Spot(); queue == r.Queue {
+			if queue, spot := u.Receipt.Location(); queue == r.Queue {
 				if i, wanted := indexes[spot]; wanted {
 					holder := apitypes.Holder{User: s.User, Channel: u.Channel, Consumer: u.Consumer, Since: u.Since.UnixMilli()}
 					holds = append(holds, hold{holder, i, u.Receipt.Returns(), u.Redelivered})

@@ -17,7 +17,7 @@ import (
 func (r *rig) ids(state string) (ids []string) {
 	r.t.Helper()
 	synctest.Wait()
-	page, err := r.Peek("q", Glance{State: state, Limit: 1000})
+	page, err := r.Peek("q", PeekQuery{State: state, Limit: 1000})
 	must(r.t, err)
 	for _, m := range page.Messages {
 		ids = append(ids, m.ID)
@@ -32,7 +32,7 @@ func (r *rig) expectIn(state string, want []string) {
 		r.t.Fatalf("the %s messages are %q, want %q", state, got, want)
 	}
 	for _, id := range want {
-		page, err := r.Peek("q", Glance{ID: id, Limit: 1})
+		page, err := r.Peek("q", PeekQuery{ID: id, Limit: 1})
 		must(r.t, err)
 		if page.Messages[0].ID != id || page.Messages[0].State != state {
 			r.t.Fatalf("asked for %s, which is %s, it gives %+v", id, state, page.Messages[0])
@@ -46,7 +46,7 @@ func (r *rig) deleteFirst(ids []string) []string {
 	if report := r.transfer(Delete, apitypes.Selection{IDs: ids[:1]}); report.Count != 1 || len(report.Skipped) > 0 {
 		r.t.Fatalf("deleting %s gives %+v", ids[0], report)
 	}
-	if _, err := r.Peek("q", Glance{ID: ids[0], Limit: 1}); !refusal.Is(err, refusal.NotFound) {
+	if _, err := r.Peek("q", PeekQuery{ID: ids[0], Limit: 1}); !refusal.Is(err, refusal.NotFound) {
 		r.t.Fatalf("a peek at the deleted %s gives %v", ids[0], err)
 	}
 	return ids[1:]
@@ -161,7 +161,7 @@ func TestLookingForAConsumedMessageDoesNotReadTheBacklog(t *testing.T) {
 		must(t, err)
 		defer scan.Close()
 		for steps, more := 0, true; more; steps++ {
-			var seen []shard.Seen
+			var seen []shard.BrowsedMessage
 			seen, more, err = scan.Next(nil)
 			must(t, err)
 			if len(seen) > 0 || steps > 10 {

@@ -16,8 +16,8 @@ func (c *Client) CheckSize(bytes uint64) error {
 	return nil
 }
 
-// Claims has the room for large requests and answers.
-func (b *Broker) Claims() *bufferquota.Book { return b.claims }
+// BufferQuota has the room for large requests and answers.
+func (b *Broker) BufferQuota() *bufferquota.Quota { return b.bufferQuota }
 
 // MeanSize is a guess at what a get from a queue will bring. It is zero for one that another node leads.
 func (c *Client) MeanSize(queue string) int {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/replication/peernet"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -30,7 +31,7 @@ func (b *Broker) atLeader(q *catalog.Queue, attempt func(lasts context.Context, 
 				return err
 			}
 		}
-		if time.Since(began) > Failover || !b.pause(leaderEvery) {
+		if time.Since(began) > Failover || !clock.Pause(b.life, leaderEvery) {
 			return b.cluster.Unserved(q.Shard())
 		}
 	}
@@ -83,7 +84,7 @@ func (qq queueQuestion[Q, A]) ask(b *Broker, q *catalog.Queue, request Q) (answe
 		return qq.answer(b.Serving(q), q.ID, request)
 	}
 	err := b.atLeader(q, func(lasts context.Context, node uint64) error {
-		ctx, cancel := context.WithTimeout(lasts, membership.Patience)
+		ctx, cancel := context.WithTimeout(lasts, membership.LeaderTimeout)
 		defer cancel()
 		a, err := peernet.Call[queueAnswer[A]](ctx, b.cluster.Mesh(), node, qq.method, qq.about(b, q, request))
 		answer = a.Answer
@@ -152,7 +153,7 @@ func askLeaders[Q, A any](
 }
 
 func (b *Broker) mayAskAgain(ctx context.Context) bool {
-	return b.pause(askAgainAfter) && ctx.Err() == nil
+	return clock.Pause(b.life, askAgainAfter) && ctx.Err() == nil
 }
 
 func (b *Broker) replicaOf(number uint32) (*shard.Shard, error) {
@@ -170,19 +171,19 @@ func (b *Broker) confirmedReplica(ctx context.Context, number uint32) (*shard.Sh
 	if err != nil {
 		return nil, err
 	}
-	return s, b.Confirm(ctx, s)
+	return s, b.ConfirmLeadership(ctx, s)
 }
 
 // confirmWithin is longer than a leader lasts that does not hear from a majority.
 const confirmWithin = 3 * time.Second
 
-// Confirm fails unless a shard that Serving gave has all that was committed before the call. A leader that
+// ConfirmLeadership fails unless a shard that Serving gave has all that was committed before the call. A leader that
 // has been deposed, and does not know it yet, has only true records, but may be wrong about where they end.
-func (b *Broker) Confirm(ctx context.Context, s *shard.Shard) error {
+func (b *Broker) ConfirmLeadership(ctx context.Context, s *shard.Shard) error {
 	if b.cluster == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, confirmWithin)
 	defer cancel()
-	return b.cluster.Leads(ctx, s.Number())
+	return b.cluster.ConfirmLeadership(ctx, s.Number())
 }

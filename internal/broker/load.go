@@ -140,15 +140,15 @@ func (l *Loader) copy(ctx context.Context, messages []message.Portable) error {
 	if err != nil || len(messages) == 0 {
 		return err
 	}
-	mark := shard.Bookmark{Stream: id, Group: l.group, Offset: int64(messages[len(messages)-1].Offset + 1), Time: clock.Now()}
-	lastMove := c.broker.catalog.LastMove()
+	mark := shard.CommittedOffset{Stream: id, Group: l.group, Offset: int64(messages[len(messages)-1].Offset + 1), Time: clock.Now()}
+	lastMove := c.broker.catalog.LastRelocation()
 	_, err = l.commit(func(to *part) {
 		to.StartAt(id, messages[0].Offset)
-		to.SetBookmark(mark)
+		to.CommitOffset(mark)
 		l.add(to, messages)
 	})
-	if err == nil && c.broker.catalog.LastMove() != lastMove { // a stream's old shard passes on messages, and no bookmarks
-		_, err = l.commit(func(to *part) { to.SetBookmark(mark) })
+	if err == nil && c.broker.catalog.LastRelocation() != lastMove { // a stream's old shard passes on messages, and no bookmarks
+		_, err = l.commit(func(to *part) { to.CommitOffset(mark) })
 	}
 	return err
 }
@@ -159,8 +159,8 @@ func (l *Loader) copiedBelow(ctx context.Context) (uint64, error) {
 	for b := l.client.broker; ; {
 		surveys, err := askLeaders(ctx, b, readBookmarksMethod, b.readBookmarksHere, b.streamQueries([]string{l.group}, []*catalog.Queue{l.queue}))
 		for _, survey := range surveys {
-			if len(survey.Bookmarks) > 0 {
-				return uint64(survey.Bookmarks[0].Offset), nil
+			if len(survey.Offsets) > 0 {
+				return uint64(survey.Offsets[0].Offset), nil
 			} else if len(survey.Away) > 0 {
 				err = shard.ErrElsewhere
 			}
@@ -181,7 +181,7 @@ func (l *Loader) add(to *part, messages []message.Portable) {
 		// Its history goes on, so that counts of deaths stay right and it can be replayed.
 		extras := message.Extras{Died: message.LastDeath(properties.Headers).Queue != ""}
 		if ttl, err := strconv.ParseInt(string(properties.Expiration), 10, 64); err == nil && ttl >= 0 {
-			extras.TTL, extras.Mortal = min(ttl, maxExpiration), true
+			extras.TTL, extras.HasTTL = min(ttl, maxExpiration), true
 		}
 		m := message.Message{Time: now, Exchange: p.Exchange, Key: p.Key, Properties: p.Properties, Body: p.Body, Extras: &extras}
 		targets[0].Key = backlog.Key{Queue: l.queue.ID, Lane: l.client.broker.laneFor(settings, &m, properties.Priority)}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/base/listener"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 )
@@ -23,7 +24,7 @@ func (b *Broker) Authenticate(user, password, peer string) error {
 		err = b.catalog.AuthenticateFrom(host, user, password)
 	}
 	if err != nil {
-		b.pause(refusalTime - time.Since(began))
+		clock.Pause(b.life, refusalTime-time.Since(began))
 	}
 	return b.logins.count(err)
 }

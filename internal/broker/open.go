@@ -47,7 +47,7 @@ func open(options Options) (b *Broker, err error) {
 	b.tenure, b.leave = context.WithCancel(context.Background())
 	b.publishers.init()
 	b.alarms = newAlarms(options, b.budget, b.dir.fs)
-	b.claims = bufferquota.NewBook(b.alarms.watermark.Load)
+	b.bufferQuota = bufferquota.New(b.alarms.watermark.Load)
 	err = b.dir.wipeSpill()
 	if err == nil && options.Cluster != nil {
 		err = b.recoverMember()
@@ -118,7 +118,7 @@ func (b *Broker) catalogOptions() catalog.Options {
 // openShard adds the options that all shards have in common.
 func (b *Broker) openShard(o shard.Options) (*shard.Shard, error) {
 	o.FS, o.Budget, o.BlockSize, o.CacheSize = b.dir.fs, b.budget, b.options.Sizes.Block, b.options.Sizes.Cache/shardCount
-	o.Posted, o.Idle, o.Dropped, o.Logger, o.Fail, o.Stopped = b.posted, b.idle, b.droppedInShard, b.logger, b.end, b.stopped
+	o.MovesPending, o.Idle, o.Dropped, o.Logger, o.Fail, o.Stopped = b.posted, b.idle, b.droppedInShard, b.logger, b.end, b.stopped
 	return shard.New(o)
 }
 
@@ -141,13 +141,13 @@ func (b *Broker) start() (err error) {
 	// Replicas may have much to catch up on, and on a full disk the log may need a checkpoint before it takes more.
 	b.workers.Go(b.upkeep)
 	if b.cluster != nil {
-		err = b.cluster.Establish()
+		err = b.cluster.AwaitReady()
 	} else {
 		// A queue that only the shard knew is gone before its id can be given out again.
 		err = b.shards[dataShard].Sync()
 	}
 	if err == nil && b.life.Err() == nil {
-		err = b.OnceCurrent(b.seed)
+		err = b.WhenCatalogReady(b.seed)
 		if err != nil {
 			err = SeedError{err}
 		}

@@ -84,7 +84,7 @@ func (o Options) withDefaults() Options {
 		o.Name = "rabbit@" + host
 	}
 	if o.Seed == nil {
-		o.Seed = new(catalog.Founding(DefaultVhost, DefaultUser, DefaultPassword))
+		o.Seed = new(catalog.InitialDefinitions(DefaultVhost, DefaultUser, DefaultPassword))
 	}
 	if o.LoopbackUsers == nil {
 		o.LoopbackUsers = []string{DefaultUser}

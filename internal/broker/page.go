@@ -19,10 +19,10 @@ const (
 // findTime bounds the search for one message that has left its first place.
 const findTime = 5 * time.Second
 
-// A pageRequest is a [Glance] that has been checked.
+// A pageRequest is a [PeekQuery] that has been checked.
 type pageRequest struct {
-	Standing    shard.Standing
-	From, Until *shard.Spot
+	Standing    shard.MessageState
+	From, Until *shard.Location
 	// Only, if set, asks for that message alone: among the taken ones if the standing is Taken, and else among all others.
 	Only            *wantedID
 	Grep            string
@@ -31,7 +31,7 @@ type pageRequest struct {
 
 // A wantedID is a message.LocalID as nodes send it to each other.
 type wantedID struct {
-	shard.Spot
+	shard.Location
 	Arrived int64
 }
 
@@ -40,7 +40,7 @@ type wantedID struct {
 type draft struct {
 	apitypes.Page
 	// These have an entry for each message.
-	Spots      []shard.Spot
+	Spots      []shard.Location
 	Publishers []uint32
 }
 
@@ -98,8 +98,8 @@ func (d *draft) fillLater(s *shard.Shard, queue uint64, browser *shard.Browser, 
 	return err
 }
 
-func (d *draft) add(seen *shard.Seen, inStream bool, r *pageRequest, grep search) *apitypes.Message {
-	standing := seen.Standing()
+func (d *draft) add(seen *shard.BrowsedMessage, inStream bool, r *pageRequest, grep search) *apitypes.Message {
+	standing := seen.State()
 	if r.Standing == shard.Taken {
 		standing = shard.Taken
 	}
@@ -108,14 +108,14 @@ func (d *draft) add(seen *shard.Seen, inStream bool, r *pageRequest, grep search
 		m.Matches = grep.matches(seen.Message)
 	}
 	d.Messages = append(d.Messages, m)
-	d.Spots, d.Publishers = append(d.Spots, seen.Spot), append(d.Publishers, seen.Message.Message().Publisher)
+	d.Spots, d.Publishers = append(d.Spots, seen.Location), append(d.Publishers, seen.Message.Message().Publisher)
 	d.Scanned++
 	return &d.Messages[len(d.Messages)-1]
 }
 
 func (d *draft) fill(browser *shard.Browser, r *pageRequest) (err error) {
 	grep := newSearch(r.Grep)
-	var block []shard.Seen
+	var block []shard.BrowsedMessage
 	var weight int
 	for began, more := time.Now(), true; more && d.Next == ""; {
 		block, more, err = browser.Next(block[:0])
@@ -127,7 +127,7 @@ func (d *draft) fill(browser *shard.Browser, r *pageRequest) (err error) {
 			case !grep.finds(seen.Message):
 				d.Scanned++
 			case len(d.Messages) == r.Limit || weight >= pageBytes:
-				d.Next = placeOf(seen.Spot)
+				d.Next = placeOf(seen.Location)
 			default:
 				m := d.add(seen, browser.Stream, r, grep)
 				weight += len(m.Payload) + 2*len(m.Properties)
@@ -142,7 +142,7 @@ func (d *draft) fill(browser *shard.Browser, r *pageRequest) (err error) {
 
 // A blockReader is a shard's Browser or Scan.
 type blockReader interface {
-	Next(seen []shard.Seen) (_ []shard.Seen, more bool, err error)
+	Next(seen []shard.BrowsedMessage) (_ []shard.BrowsedMessage, more bool, err error)
 	Close()
 }
 
@@ -155,7 +155,7 @@ func (d *draft) find(s *shard.Shard, queue uint64, inStream bool, r *pageRequest
 	case r.Standing == shard.Taken:
 		reader, err = s.Browse(queue, shard.Taken, nil)
 	case atOffset:
-		reader, err = s.Browse(queue, shard.Ready, &r.Only.Spot)
+		reader, err = s.Browse(queue, shard.Ready, &r.Only.Location)
 	default:
 		reader, err = s.ScanIDs(queue, []message.LocalID{id})
 	}
@@ -163,11 +163,11 @@ func (d *draft) find(s *shard.Shard, queue uint64, inStream bool, r *pageRequest
 		return err
 	}
 	defer reader.Close()
-	var block []shard.Seen
+	var block []shard.BrowsedMessage
 	for began := time.Now(); time.Since(began) < findTime; {
 		var more bool
 		block, more, err = reader.Next(block[:0])
-		if i := slices.IndexFunc(block, func(seen shard.Seen) bool { return seen.ID() == id }); i >= 0 {
+		if i := slices.IndexFunc(block, func(seen shard.BrowsedMessage) bool { return seen.ID() == id }); i >= 0 {
 			d.add(&block[i], inStream, r, newSearch(r.Grep))
 			return nil
 		}

@@ -9,23 +9,23 @@ import (
 
 // startOfPageUntil reads backwards for where a page must begin to be full at its Until. If time runs out it gives
 // the place that it has reached. It gives nil if the first page will do.
-func startOfPageUntil(s *shard.Shard, queue uint64, r *pageRequest) (*shard.Spot, error) {
+func startOfPageUntil(s *shard.Shard, queue uint64, r *pageRequest) (*shard.Location, error) {
 	earlier, err := s.Browse(queue, r.Standing, nil)
 	if err != nil {
 		return nil, err
 	}
 	earlier.EndAt(*r.Until)
 	grep, began := newSearch(r.Grep), time.Now()
-	var found []shard.Spot // the latest first
+	var found []shard.Location // the latest first
 	for {
 		block, start := earlier.SplitLast()
 		if block == nil {
 			return nil, nil
 		}
 		before := len(found)
-		err := visitAll(block, func(seen *shard.Seen) (more bool) {
+		err := visitAll(block, func(seen *shard.BrowsedMessage) (more bool) {
 			if grep.finds(seen.Message) {
-				found = append(found, seen.Spot)
+				found = append(found, seen.Location)
 			}
 			return true
 		})
@@ -42,13 +42,13 @@ func startOfPageUntil(s *shard.Shard, queue uint64, r *pageRequest) (*shard.Spot
 }
 
 // anyBefore says whether some message of a standing lies before a spot.
-func anyBefore(s *shard.Shard, queue uint64, standing shard.Standing, end shard.Spot) (found bool, _ error) {
+func anyBefore(s *shard.Shard, queue uint64, standing shard.MessageState, end shard.Location) (found bool, _ error) {
 	earlier, err := s.Browse(queue, standing, nil)
 	if err != nil {
 		return false, err
 	}
 	earlier.EndAt(end)
-	err = visitAll(earlier, func(*shard.Seen) (more bool) {
+	err = visitAll(earlier, func(*shard.BrowsedMessage) (more bool) {
 		found = true
 		return false
 	})
@@ -56,9 +56,9 @@ func anyBefore(s *shard.Shard, queue uint64, standing shard.Standing, end shard.
 }
 
 // visitAll reads a browser for as long as visit asks for more, and closes it.
-func visitAll(browser *shard.Browser, visit func(*shard.Seen) (more bool)) (err error) {
+func visitAll(browser *shard.Browser, visit func(*shard.BrowsedMessage) (more bool)) (err error) {
 	defer browser.Close()
-	var block []shard.Seen
+	var block []shard.BrowsedMessage
 	for more := true; more && err == nil; {
 		block, more, err = browser.Next(block[:0])
 		for i := range block {

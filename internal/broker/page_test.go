@@ -20,7 +20,7 @@ func idsOn(page *apitypes.Page) (ids []string) {
 }
 
 // pageBothWays wants the same pages on the way back as on the way there, and gives how many messages they have.
-func (r *rig) pageBothWays(queue string, g Glance) (messages int) {
+func (r *rig) pageBothWays(queue string, g PeekQuery) (messages int) {
 	r.t.Helper()
 	var pages []*apitypes.Page
 	for more := true; more; more = g.After != "" {
@@ -65,17 +65,17 @@ func TestPagesAreTheSameBothWays(t *testing.T) {
 		for _, limit := range []int{1, 7, 50, 400} {
 			for _, c := range []struct {
 				queue string
-				Glance
+				PeekQuery
 				want int
 			}{
-				{"q", Glance{}, 300},
-				{"q", Glance{Grep: "number 1"}, 100},
-				{"q", Glance{State: apitypes.Scheduled}, 300},
-				{"log", Glance{}, 300},
-				{"log", Glance{Grep: "number 2"}, 100},
+				{"q", PeekQuery{}, 300},
+				{"q", PeekQuery{Grep: "number 1"}, 100},
+				{"q", PeekQuery{State: apitypes.Scheduled}, 300},
+				{"log", PeekQuery{}, 300},
+				{"log", PeekQuery{Grep: "number 2"}, 100},
 			} {
 				c.Limit = limit
-				if got := r.pageBothWays(c.queue, c.Glance); got != c.want {
+				if got := r.pageBothWays(c.queue, c.PeekQuery); got != c.want {
 					t.Errorf("%+v gives %d messages", c, got)
 				}
 			}

@@ -11,8 +11,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// Glance says which of a queue's messages to show.
-type Glance struct {
+// PeekQuery says which of a queue's messages to show.
+type PeekQuery struct {
 	// State is apitypes.Ready if it is empty.
 	State string
 	// Grep is text that must be in the body, the exchange, the routing key or the properties.
@@ -30,12 +30,12 @@ type Glance struct {
 
 var states = [...]string{shard.Ready: apitypes.Ready, shard.Held: apitypes.Scheduled, shard.Taken: apitypes.Unacked, shard.Parked: apitypes.Parked}
 
-func standingOf(state string) (shard.Standing, error) {
+func standingOf(state string) (shard.MessageState, error) {
 	i := slices.Index(states[:], cmp.Or(state, apitypes.Ready))
 	if i < 0 {
 		return 0, refusal.New(refusal.Precondition, "the state is '%.32s', but it must be ready, scheduled, unacked or parked", state)
 	}
-	return shard.Standing(i), nil
+	return shard.MessageState(i), nil
 }
 
 func parseID(text string) (message.LocalID, error) {
@@ -47,20 +47,20 @@ func parseID(text string) (message.LocalID, error) {
 }
 
 // placeOf gives a spot as a page's Next and Previous do.
-func placeOf(spot shard.Spot) string {
+func placeOf(spot shard.Location) string {
 	return message.LocalID{Lane: spot.Lane, Position: spot.Position}.String()
 }
 
-func parsePlace(text string) (*shard.Spot, error) {
+func parsePlace(text string) (*shard.Location, error) {
 	id, valid := message.ParseID(text)
 	if !valid {
 		return nil, refusal.New(refusal.Precondition, "'%.64s' is not a place in a queue, as a page of messages gives them", text)
 	}
-	return &shard.Spot{Lane: id.Lane, Position: id.Position}, nil
+	return &shard.Location{Lane: id.Lane, Position: id.Position}, nil
 }
 
 // Peek shows some of a queue's messages, and changes nothing that any client could notice.
-func (c *Client) Peek(name string, g Glance) (*apitypes.Page, error) {
+func (c *Client) Peek(name string, g PeekQuery) (*apitypes.Page, error) {
 	q, err := c.ReadQueue(name)
 	if err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func (c *Client) Peek(name string, g Glance) (*apitypes.Page, error) {
 }
 
 // PeekDelayed is Peek for the messages that an x-delayed-message exchange holds.
-func (c *Client) PeekDelayed(exchange string, g Glance) (*apitypes.Page, error) {
+func (c *Client) PeekDelayed(exchange string, g PeekQuery) (*apitypes.Page, error) {
 	q, err := c.ReadDelayed(exchange)
 	if err != nil {
 		return nil, err
@@ -78,7 +78,7 @@ func (c *Client) PeekDelayed(exchange string, g Glance) (*apitypes.Page, error) 
 	return c.peek(q, g)
 }
 
-func (c *Client) peek(q *catalog.Queue, g Glance) (*apitypes.Page, error) {
+func (c *Client) peek(q *catalog.Queue, g PeekQuery) (*apitypes.Page, error) {
 	if err := checkSearch(g.Grep); err != nil {
 		return nil, err
 	}
@@ -100,7 +100,7 @@ func (c *Client) peek(q *catalog.Queue, g Glance) (*apitypes.Page, error) {
 	case g.Offset != nil && q.Settings().Stream == nil:
 		return nil, refusal.New(refusal.Precondition, "%s is no stream, and so has no offsets", q)
 	case g.Offset != nil:
-		r.From = &shard.Spot{Position: *g.Offset}
+		r.From = &shard.Location{Position: *g.Offset}
 	}
 	if err != nil {
 		return nil, err
@@ -108,13 +108,13 @@ func (c *Client) peek(q *catalog.Queue, g Glance) (*apitypes.Page, error) {
 	return c.broker.page(q, r)
 }
 
-func (c *Client) peekAt(q *catalog.Queue, g Glance) (*apitypes.Page, error) {
+func (c *Client) peekAt(q *catalog.Queue, g PeekQuery) (*apitypes.Page, error) {
 	id, err := parseID(g.ID)
 	if err != nil {
 		return nil, err
 	}
-	wanted := wantedID{shard.Spot{Lane: id.Lane, Position: id.Position}, id.Arrived}
-	for _, standing := range []shard.Standing{shard.Taken, wanted.Standing()} {
+	wanted := wantedID{shard.Location{Lane: id.Lane, Position: id.Position}, id.Arrived}
+	for _, standing := range []shard.MessageState{shard.Taken, wanted.State()} {
 		page, err := c.broker.page(q, pageRequest{Standing: standing, Only: &wanted, Grep: g.Grep, Limit: g.Limit, Truncate: g.Truncate})
 		if err != nil || len(page.Messages) > 0 {
 			return page, err

@@ -12,7 +12,7 @@ import (
 // browse pages through a queue's ready messages, wants them to be the model's, and gives their ids.
 func (m *model) browse(q *modelQueue) (ids []string, _ error) {
 	ready := q.ready()
-	for g := (Glance{Limit: 1 + m.rng.IntN(40), Truncate: 8}); ; {
+	for g := (PeekQuery{Limit: 1 + m.rng.IntN(40), Truncate: 8}); ; {
 		page, err := m.user.Peek(q.spec.Name, g)
 		if err != nil {
 			return nil, err

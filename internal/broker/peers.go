@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/replication/peernet"
 )
@@ -115,7 +116,7 @@ func call[A, Q any](ctx context.Context, b *Broker, node uint64, method string, 
 func (b *Broker) awaitVoice(node uint64) {
 	defer b.silent.Delete(node)
 	for b.member(node) != nil {
-		if _, err := peernet.Call[bool](b.life, b.cluster.Mesh(), node, pingMethod, true); err == nil || !b.pause(pingEvery) {
+		if _, err := peernet.Call[bool](b.life, b.cluster.Mesh(), node, pingMethod, true); err == nil || !clock.Pause(b.life, pingEvery) {
 			return
 		}
 	}

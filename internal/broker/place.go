@@ -110,11 +110,11 @@ func enqueue(batch *Batch, q *catalog.Queue, lane uint64, m *message.Message, pe
 }
 
 // deduplicationID is equal for equal values, whatever their wire types, and nil if there is none.
-func deduplicationID(headers fieldtable.Table) *shard.ID {
+func deduplicationID(headers fieldtable.Table) *shard.DedupID {
 	value, found := headers.Get("x-deduplication-header")
 	if !found || value.IsVoid() {
 		return nil
 	}
 	digest := sha256.Sum256([]byte(fieldtable.Table(nil).With("", value).Canonical()))
-	return (*shard.ID)(digest[:len(shard.ID{})])
+	return (*shard.DedupID)(digest[:len(shard.DedupID{})])
 }

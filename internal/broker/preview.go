@@ -70,15 +70,15 @@ func (c *lossCount) patience() time.Duration { return previewPatience - time.Sin
 
 func (c *lossCount) count(change *apitypes.Change, e catalog.Effect) {
 	o := c.outlookOf(e.Queue)
-	switch e.Stake {
-	case catalog.Fed:
+	switch e.Loss {
+	case catalog.PushedOut:
 		o.lostConsumers += e.Arrivals.LostConsumers
 		o.unknownArrivals = o.unknownArrivals || e.Arrivals.From == nil
 		if e.Arrivals.From != nil {
 			o.receive(e.Arrivals.Count, c.meanSize(e.Arrivals.From))
 		}
 		return
-	case catalog.Regoverned:
+	case catalog.OverNewLimits:
 		o.settings, o.change = e.Settings, len(c.changes)
 		if !tightens(e.Queue.Settings(), e.Settings) {
 			return
@@ -89,9 +89,9 @@ func (c *lossCount) count(change *apitypes.Change, e catalog.Effect) {
 	case !exists:
 	case state.Away:
 		change.Uncounted = 1
-	case e.Stake == catalog.AllLost:
+	case e.Loss == catalog.AllLost:
 		change.Discarded, o.deleted = state.Length(), true
-	case e.Stake == catalog.SomeLost:
+	case e.Loss == catalog.SomeLost:
 		change.AtRisk = state.Length()
 	default:
 		c.countUnderSettings(change, e.Queue, state)
@@ -108,7 +108,7 @@ func tightens(before, after *backlog.Settings) bool {
 		!after.RejectPublish && (before.RejectPublish || lower(before.MaxLength, after.MaxLength) || lower(before.MaxBytes, after.MaxBytes))
 }
 
-func (c *lossCount) countUnderSettings(change *apitypes.Change, q *catalog.Queue, state shard.State) {
+func (c *lossCount) countUnderSettings(change *apitypes.Change, q *catalog.Queue, state shard.QueueState) {
 	o := c.outlookOf(q)
 	after := o.settings
 	if after.Expires != backlog.Unlimited && after.Expires != q.Settings().Expires && state.Consumers == 0 && after.Stream == nil {
@@ -133,7 +133,7 @@ func (c *lossCount) countUnderSettings(change *apitypes.Change, q *catalog.Queue
 func (c *lossCount) countExcess(change *apitypes.Change, q *catalog.Queue) {
 	o := c.outlookOf(q)
 	after := o.settings
-	excess, err := excessQuestion.ask(c.Broker, q, shard.ExcessQuery{Settings: *after, Patience: c.patience()})
+	excess, err := excessQuestion.ask(c.Broker, q, shard.ExcessQuery{Settings: *after, Timeout: c.patience()})
 	o.excess, change.Estimated = excess.Count, excess.Estimated
 	switch {
 	case errors.Is(err, shard.ErrNoQueue):

@@ -73,8 +73,8 @@ func (c *lossCount) sampleRoutes(q *catalog.Queue, count int) (routes []deadLett
 		return []deadLetterRoute{{targets, count, c.meanSize(q)}}, count
 	}
 	for _, byProperties := range []bool{false, true} {
-		query := shard.HeadsQuery{Count: count, ByProperties: byProperties, MaxSamples: maxSamples, Patience: c.patience()}
-		if query.Patience <= 0 {
+		query := shard.HeadsQuery{Count: count, ByProperties: byProperties, MaxSamples: maxSamples, Timeout: c.patience()}
+		if query.Timeout <= 0 {
 			query.MaxSamples = fewSamples
 		}
 		samples, _ := headsQuestion.ask(c.Broker, q, query) // with none, the messages are at risk
@@ -92,7 +92,7 @@ func (c *lossCount) sampleRoutes(q *catalog.Queue, count int) (routes []deadLett
 }
 
 func (c *lossCount) deadLetterTargets(q *catalog.Queue, s shard.Sample) (targets []*catalog.Queue, byProperties bool) {
-	probe := catalog.Probe{Vhost: q.Vhost, Exchange: s.Exchange, Key: s.Key, Properties: s.Properties, DiesIn: q, Fate: message.Overflowed}
+	probe := catalog.Probe{Vhost: q.Vhost, Exchange: s.Exchange, Key: s.Key, Properties: s.Properties, DiesIn: q, DeathReason: message.Overflowed}
 	if s.Properties != nil {
 		probe.Headers = message.Headers(s.Properties)
 	}
@@ -158,7 +158,7 @@ func (c *lossCount) pushedOut(q *catalog.Queue, o *outlook) (loss apitypes.Loss,
 	if !limited && !brief {
 		return loss, ""
 	}
-	var state shard.State
+	var state shard.QueueState
 	if c.catalog.Has(q) { // or else it is yet to be declared
 		state, _ = c.InspectSince(q, c.began)
 	}

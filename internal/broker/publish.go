@@ -77,7 +77,7 @@ func (c *Client) readExtras(m *message.Message, p *message.Properties) (err erro
 			return refusal.New(refusal.Precondition,
 				"invalid expiration '%s': it must be a whole number of milliseconds from 0 to %d", p.Expiration, maxExpiration)
 		}
-		extras.Mortal = true
+		extras.HasTTL = true
 	}
 	extras.Due, err = dueTime(p.Headers, m.Time, m.Time)
 	if err != nil {

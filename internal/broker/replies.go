@@ -148,5 +148,5 @@ func (b *Broker) dropReply(r reply, cause drops.Cause) {
 	if cause == drops.Unroutable {
 		m.Key, place = []byte(r.to.Name), drops.Place{Exchange: true}
 	}
-	b.discarded.Note(r.to.Vhost, place, cause, 1, &m, m.Time)
+	b.discarded.Record(r.to.Vhost, place, cause, 1, &m, m.Time)
 }

@@ -35,7 +35,7 @@ func (d *destination) look(b *Broker) {
 }
 
 // fits says whether there would be room for one more message, if none had left since the last look.
-func (d *destination) fits(seen *shard.Seen) bool {
+func (d *destination) fits(seen *shard.BrowsedMessage) bool {
 	if d.before == nil {
 		return true
 	}
@@ -67,13 +67,13 @@ func whereTheyAre(q *catalog.Queue) error {
 }
 
 // destinationOf gives nil for a deletion. If the message must stay, it counts it as skipped.
-func (t *Transfer) destinationOf(seen *shard.Seen) (_ *destination, ok bool) {
+func (t *Transfer) destinationOf(seen *shard.BrowsedMessage) (_ *destination, ok bool) {
 	name := t.chosen.To
 	switch {
 	case t.action == Delete:
 		return nil, true
 	case t.action == Move:
-	case seen.Standing() == shard.Parked:
+	case seen.State() == shard.Parked:
 		name = t.from.Name
 	case !seen.Message.Died(): // a publisher's own x-death could name any queue
 		t.skip("", noDeadLetter, 1)
@@ -132,14 +132,14 @@ func (t *Transfer) countReturned() {
 }
 
 // count notes that a message has gone, or with -1 that it has not after all.
-func (t *Transfer) count(d *destination, n int, seen *shard.Seen) {
+func (t *Transfer) count(d *destination, n int, seen *shard.BrowsedMessage) {
 	t.report.Count += n
 	if d != nil {
 		d.count, d.bytes = d.count+n, d.bytes+int64(n*bodySize(seen))
 	}
 }
 
-func bodySize(seen *shard.Seen) int {
+func bodySize(seen *shard.BrowsedMessage) int {
 	_, _, body := seen.Message.Parts()
 	return len(body)
 }
@@ -158,7 +158,7 @@ func (t *Transfer) lookAt(to []*destination) {
 }
 
 // rehearse counts what carry would do, if no consumer made room meanwhile.
-func (t *Transfer) rehearse(going []shard.Seen, to []*destination) {
+func (t *Transfer) rehearse(going []shard.BrowsedMessage, to []*destination) {
 	t.lookAt(to)
 	t.dryRun.Count(going, func(i int) bool {
 		d := to[i]
@@ -173,13 +173,13 @@ func (t *Transfer) rehearse(going []shard.Seen, to []*destination) {
 
 // A withdrawal is a message that a transfer has taken out of its queue.
 type withdrawal struct {
-	*shard.Seen
+	*shard.BrowsedMessage
 	receipt shard.Receipt
 	to      *destination
 }
 
 // carry takes messages out of the queue and puts each in its destination.
-func (t *Transfer) carry(going []shard.Seen, to []*destination) error {
+func (t *Transfer) carry(going []shard.BrowsedMessage, to []*destination) error {
 	if len(going) == 0 {
 		return nil
 	}
@@ -199,7 +199,7 @@ func (t *Transfer) carry(going []shard.Seen, to []*destination) error {
 		case to[i] == nil:
 			t.Settle(&t.batch, receipt, shard.Acked)
 			m := going[i].Message.Message()
-			t.broker.discarded.Note(t.Vhost(), drops.Place{Name: t.from.Name, Exchange: t.from.Delays}, drops.Deleted, 1, &m, now)
+			t.broker.discarded.Record(t.Vhost(), drops.Place{Name: t.from.Name, Exchange: t.from.Delays}, drops.Deleted, 1, &m, now)
 			t.count(nil, 1, &going[i])
 		default:
 			withdrawn = append(withdrawn, withdrawal{&going[i], receipt, to[i]})
@@ -214,7 +214,7 @@ func (t *Transfer) carry(going []shard.Seen, to []*destination) error {
 	return nil
 }
 
-func (t *Transfer) makeRoom(going []shard.Seen) (release func(), err error) {
+func (t *Transfer) makeRoom(going []shard.BrowsedMessage) (release func(), err error) {
 	weight := 0
 	for i := range going {
 		weight += len(going[i].Message)
@@ -263,11 +263,11 @@ func (t *Transfer) offer(withdrawn []withdrawal) (left []withdrawal) {
 		switch {
 		case w.to.declined != 0:
 			verdicts[i] = w.to.declined
-		case full[w.to] || !w.to.fits(w.Seen):
+		case full[w.to] || !w.to.fits(w.BrowsedMessage):
 			verdicts[i], full[w.to] = shard.Full, true
 		default:
 			t.resend(w, t.handovers.token(i), now)
-			t.count(w.to, 1, w.Seen)
+			t.count(w.to, 1, w.BrowsedMessage)
 		}
 	}
 	_, refused := t.Submit(&t.batch)
@@ -278,7 +278,7 @@ func (t *Transfer) offer(withdrawn []withdrawal) (left []withdrawal) {
 	}
 	t.handovers.conclude(t.doubt, func(i int, reason shard.Decline) {
 		verdicts[i] = reason
-		t.count(withdrawn[i].to, -1, withdrawn[i].Seen)
+		t.count(withdrawn[i].to, -1, withdrawn[i].BrowsedMessage)
 	})
 	for i, w := range withdrawn {
 		if verdicts[i] == shard.Full && w.to.declined == 0 {
@@ -296,17 +296,17 @@ func (t *Transfer) resend(w withdrawal, token uint64, now int64) {
 	*extras = w.Message.Extras()
 	var properties message.Properties
 	_ = properties.Parse(m.Properties) // they were checked when they were published
-	if t.action == Replay && w.Standing() != shard.Parked {
+	if t.action == Replay && w.State() != shard.Parked {
 		death := message.LastDeath(properties.Headers)
 		m.Exchange, m.Key, extras.SoleKey = death.Exchange, death.Key, false
 	} else {
 		extras.Moved = extras.Died
 	}
 	// It starts afresh, but for a delay that its publisher asked for.
-	if extras.Due <= now || extras.Returns > 0 || extras.Fate != 0 {
+	if extras.Due <= now || extras.Returns > 0 || extras.DeathReason != 0 {
 		extras.Due = 0
 	}
-	extras.Returns, extras.Fate, extras.ID, m.Time, m.Extras = 0, 0, message.LocalID{}, now, extras
+	extras.Returns, extras.DeathReason, extras.ID, m.Time, m.Extras = 0, 0, message.LocalID{}, now, extras
 
 	settings, to := q.Settings(), t.batch.partFor(q)
 	declinable := t.handovers.mayDecline(w.receipt, to)

@@ -41,7 +41,7 @@ const (
 // room is what one node's disk has left, or the least that any node's has.
 type room struct {
 	short  bool  // less is free than the limit, or than the default limit if that is lower
-	stages int   // see shard.Room
+	stages int   // see shard.MoveLimits
 	spare  int64 // the bytes until the alarm
 	work   int64 // the bytes for one piece of work that will give them back
 }
@@ -177,8 +177,8 @@ func (a *alarms) roomForCopies() (spare, work int64) {
 }
 
 // replicaRoom gives absent replicas up a little before the disk alarm, so that they never raise it.
-func (a *alarms) replicaRoom() raftgroup.Room {
-	return raftgroup.Room{
+func (a *alarms) replicaRoom() raftgroup.Headroom {
+	return raftgroup.Headroom{
 		Memory: a.watermark.Load() / replicaShare,
 		Short:  a.memory.Load() || a.spareDisk.Load() < 2*a.sizes.Reserve,
 		Disk:   a.snapshot.Load(),
@@ -186,15 +186,15 @@ func (a *alarms) replicaRoom() raftgroup.Room {
 }
 
 // roomForMoves is what the courier may collect, and how long it is to rest for each byte that it then submits.
-func (b *Broker) roomForMoves() (_ shard.Room, restPerByte float64) {
+func (b *Broker) roomForMoves() (_ shard.MoveLimits, restPerByte float64) {
 	least, stale := b.alarms.leastRoom()
 	sizes := &b.options.Sizes
-	r := shard.Room{Stages: least.stages, Largest: least.work / 2} // in the log and in a pack
+	r := shard.MoveLimits{Stages: least.stages, Largest: least.work / 2} // in the log and in a pack
 	if b.cluster != nil {
 		r.Largest /= 2 // and so again in an outbox
 	}
 	if least.short {
-		r.Collection = int(max(1, sizes.Reserve/collectionShare))
+		r.BatchBytes = int(max(1, sizes.Reserve/collectionShare))
 	}
 	if stale {
 		restPerByte = float64(sizes.Tick) / float64(sizes.Reserve/paceShare)

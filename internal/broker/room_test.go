@@ -226,7 +226,7 @@ func TestDeadLettersThatWaitForDiskAreShownAsHeld(t *testing.T) {
 		if one, _ := s.Inspect(q.ID); one.Held != waiting || s.InspectAll()[q.ID] != one {
 			t.Errorf("%d wait, but it shows %+v, and among all %+v", waiting, one, s.InspectAll()[q.ID])
 		}
-		if page, err := c.Peek("q", Glance{State: apitypes.Unacked, Limit: 10}); err != nil || page.Scanned != 0 {
+		if page, err := c.Peek("q", PeekQuery{State: apitypes.Unacked, Limit: 10}); err != nil || page.Scanned != 0 {
 			t.Errorf("a peek for unacked messages gives %+v, %v", page, err)
 		}
 	})

@@ -217,7 +217,7 @@ func TestReadersPassOverAStreamsLostOffsets(t *testing.T) {
 		if offset, _, found, err := r.broker.Serving(partition).FindStamp(partition.ID, 0); !found || offset != 12 {
 			t.Errorf("the earliest record is at %d: %v", offset, err)
 		}
-		page, err := r.Peek(sitePartition, Glance{Limit: 5})
+		page, err := r.Peek(sitePartition, PeekQuery{Limit: 5})
 		if err != nil || len(page.Messages) == 0 || *page.Messages[0].Offset != 12 {
 			t.Errorf("a peek gives %+v: %v", page, err)
 		}

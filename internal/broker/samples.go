@@ -45,10 +45,10 @@ func (b *Broker) ProbeOf(t *drops.Tally, s *drops.Sample) (p catalog.Probe, foun
 	if t.Cause == drops.Unroutable {
 		return p, true
 	}
-	if s.Fate == 0 {
+	if s.DeathReason == 0 {
 		return p, false
 	}
-	p.Exchange, p.DiesIn, p.Fate = string(s.Exchange), b.catalog.Queue(t.Vhost, t.Name), s.Fate
+	p.Exchange, p.DiesIn, p.DeathReason = string(s.Exchange), b.catalog.Queue(t.Vhost, t.Name), s.DeathReason
 	return p, p.DiesIn != nil
 }
 
@@ -61,7 +61,7 @@ func (b *Broker) DescribeProbe(t *drops.Tally, s *drops.Sample, rights *catalog.
 	}
 	described = &apitypes.Probe{Exchange: p.Exchange, Key: p.Key, Partial: s.Blind}
 	if p.DiesIn != nil {
-		described.DeadLetterOf, described.Reason = t.Name, p.Fate.String()
+		described.DeadLetterOf, described.Reason = t.Name, p.DeathReason.String()
 	}
 	var properties fieldtable.Table
 	switch {

@@ -19,7 +19,7 @@ type Session struct {
 	// Gone is closed once the connection has given back what it held, and is no longer listed.
 	Gone chan struct{}
 
-	client   *catalog.Client
+	client   *catalog.Access
 	channels int
 }
 
@@ -91,11 +91,11 @@ func (c *Client) Register(link Link) error {
 		return refusal.New(refusal.NotAllowed, "connection refused for user '%s': user connection limit (%d) is reached",
 			c.User(), user[catalog.MaxConnections])
 	}
-	if err := c.Standing(); err != nil { // a deletion since Connect has not seen this session
+	if err := c.CheckAccess(); err != nil { // a deletion since Connect has not seen this session
 		return err
 	}
 	s.churn.ConnectionsOpened++
-	c.session = &Session{Link: link, ID: s.churn.ConnectionsOpened, User: c.User(), Vhost: c.Vhost(), Gone: make(chan struct{}), client: c.Client}
+	c.session = &Session{Link: link, ID: s.churn.ConnectionsOpened, User: c.User(), Vhost: c.Vhost(), Gone: make(chan struct{}), client: c.Access}
 	if s.open == nil {
 		s.open = map[*Session]struct{}{}
 	}
@@ -112,7 +112,7 @@ func (c *Client) Close() error {
 			_ = c.broker.deleteUnused(q, false) // which keeps its dead letters; what fails is deleted below
 		}
 	}
-	err := c.Client.Close()
+	err := c.Access.Close()
 	if s, ended := &c.broker.sessions, c.session; ended != nil {
 		c.broker.publishers.retire(c.publisher)
 		s.mu.Lock()
@@ -171,12 +171,12 @@ func (s *sessions) addPast(vhost string, counts counters.Counts) {
 	s.past[vhost] = counts
 }
 
-func (s *sessions) loads() map[string]Load {
+func (s *sessions) loads() map[string]OpenCounts {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	loads := make(map[string]Load, len(s.ofUser))
+	loads := make(map[string]OpenCounts, len(s.ofUser))
 	for user, connections := range s.ofUser {
-		loads[user] = Load{connections, s.userChannels[user]}
+		loads[user] = OpenCounts{connections, s.userChannels[user]}
 	}
 	return loads
 }
@@ -210,7 +210,7 @@ func (b *Broker) Totals() (map[string]counters.Counts, Churn) {
 
 func (b *Broker) reviewSessions() {
 	for _, s := range b.Sessions() {
-		if err := s.client.Standing(); err != nil {
+		if err := s.client.CheckAccess(); err != nil {
 			s.Close(err.Error())
 		} else {
 			s.Review()

@@ -56,14 +56,14 @@ func (b *Broker) Outline() *Outline {
 		o.Nodes = append(o.Nodes, self)
 		return o
 	}
-	s := surveyor{b.cluster.Survey(), b.cluster}
+	s := surveyor{b.cluster.Status(), b.cluster}
 	o.Clustered, o.CutOff, o.Isolated, o.KnownAt, o.Replicas = true, s.cutOff(), s.Lapse > Failover, millisOf(s.Viewed), s.Copies
 	for number := range s.Shards {
 		o.Shards = append(o.Shards, s.shard(uint32(number)))
 	}
 	members := s.Members
 	if s.Member(b.cluster.ID()) == nil { // it has joined, and has yet to receive the layout
-		members = append(slices.Clip(members), membership.Member{ID: b.cluster.ID(), Name: o.Node, Address: s.Own.Address, Standing: membership.Active})
+		members = append(slices.Clip(members), membership.Member{ID: b.cluster.ID(), Name: o.Node, Address: s.Own.Address, State: membership.Active})
 	}
 	for _, m := range members {
 		o.Nodes, o.numbers = append(o.Nodes, s.member(m, o.Shards)), append(o.numbers, m.ID)
@@ -102,8 +102,8 @@ func (o *Outline) server(q *catalog.Queue) *apitypes.Member {
 	return nil
 }
 
-// A Site is where a queue is.
-type Site struct {
+// A QueueLocation is where a queue is.
+type QueueLocation struct {
 	// Node serves it, or is the only one that can. It is empty while its shard has no known leader.
 	Node string
 	// Members have a copy of it, and those Online are running.
@@ -112,9 +112,9 @@ type Site struct {
 	Shard *apitypes.Shard
 }
 
-// Site finds a queue.
-func (o *Outline) Site(q *catalog.Queue) Site {
-	site := Site{Shard: o.shard(q), Members: []string{}, Online: []string{}}
+// Locate finds a queue.
+func (o *Outline) Locate(q *catalog.Queue) QueueLocation {
+	site := QueueLocation{Shard: o.shard(q), Members: []string{}, Online: []string{}}
 	if server := o.server(q); server != nil {
 		site.Node = server.Name
 	}

@@ -54,7 +54,7 @@ func (u *user) read(stream string, cursor shard.Cursor, room int) ([]delivery, e
 	return in.got, u.broker.life.Err()
 }
 
-func (u *user) state(name string) (shard.State, *backlog.Retention) {
+func (u *user) state(name string) (shard.QueueState, *backlog.Retention) {
 	q, err := u.ReadQueue(name)
 	if err != nil {
 		panic(err)
@@ -86,7 +86,7 @@ func (m *model) replay(q *modelQueue) error {
 }
 
 // checkReading wants every message from an offset on, but for those that retention has taken.
-func (q *modelQueue) checkReading(got []delivery, next uint64, room int, after shard.State) error {
+func (q *modelQueue) checkReading(got []delivery, next uint64, room int, after shard.QueueState) error {
 	if after.NextOffset != uint64(len(q.messages)) {
 		return fmt.Errorf("the next offset of %s is %d, want %d", q.spec.Name, after.NextOffset, len(q.messages))
 	}
@@ -103,7 +103,7 @@ func (q *modelQueue) checkReading(got []delivery, next uint64, room int, after s
 }
 
 // checkRetention wants a limit to account for whatever is gone, and nothing to come back.
-func (q *modelQueue) checkRetention(state shard.State, r *backlog.Retention) error {
+func (q *modelQueue) checkRetention(state shard.QueueState, r *backlog.Retention) error {
 	var weight int64
 	for _, c := range q.messages[state.FirstOffset:] {
 		weight += c.weight

@@ -16,14 +16,14 @@ const startedFact = "started"
 
 // A surveyor puts what a node knows into an operator's terms.
 type surveyor struct {
-	membership.Survey
+	membership.Status
 	node *membership.Node
 }
 
 func (s surveyor) cutOff() bool { return s.Lapse >= 0 }
 
 func (s surveyor) member(m membership.Member, shards []apitypes.Shard) apitypes.Member {
-	described := apitypes.Member{Name: m.Name, Address: m.Address, Standing: string(m.Standing), Leads: []int{}, Holds: []int{}}
+	described := apitypes.Member{Name: m.Name, Address: m.Address, Standing: string(m.State), Leads: []int{}, Holds: []int{}}
 	switch seen := s.View[m.ID]; {
 	case s.cutOff() && m.ID == s.node.ID():
 		described.State, described.Since, described.Alarm = apitypes.CutOff, millisOf(time.Now().Add(-s.Lapse)), s.Own.Alarm
@@ -91,7 +91,7 @@ func (s surveyor) shard(number uint32) apitypes.Shard {
 func (s surveyor) replica(number uint32, id raftgroup.ID) apitypes.Replica {
 	seen := s.View[id.Node()]
 	if s.cutOff() {
-		seen = (membership.Sighting{})
+		seen = (membership.LastReport{})
 		if id.Node() == s.node.ID() {
 			seen.Report = s.Own
 		}

@@ -126,7 +126,7 @@ func (m *topicModel) step() error {
 		return m.read(m.user, m.bounds.First+m.rng.Uint64N(m.bounds.Next-m.bounds.First+1), 1+m.rng.IntN(80))
 	case roll < 86:
 		m.bookmarks = append(m.bookmarks, int64(m.bounds.Next))
-		if _, err := m.user.broker.Serving(q).SetBookmarks([]shard.Bookmark{{Stream: q.ID, Group: "g", Offset: int64(m.bounds.Next)}}); err != nil {
+		if _, err := m.user.broker.Serving(q).CommitOffsets([]shard.CommittedOffset{{Stream: q.ID, Group: "g", Offset: int64(m.bounds.Next)}}); err != nil {
 			return err
 		}
 		m.bookmarks = m.bookmarks[len(m.bookmarks)-1:]
@@ -196,9 +196,9 @@ func (m *topicModel) inspect(witness *rig, _ bool) {
 	}
 	must(m.t, m.read(witness.user, 0, math.MaxInt))
 	offset := int64(-1)
-	survey, err := witness.broker.Serving(q).Survey([]string{"g"}, nil)
+	survey, err := witness.broker.Serving(q).ListOffsets([]string{"g"}, nil)
 	must(m.t, err)
-	for _, b := range survey.Bookmarks {
+	for _, b := range survey.Offsets {
 		offset = b.Offset
 	}
 	if !slices.Contains(m.bookmarks, offset) {

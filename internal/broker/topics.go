@@ -56,7 +56,7 @@ func (b *Broker) DescribeTopic(t catalog.Topic, inFull bool) apitypes.Topic {
 	if inFull && len(reached) > 0 {
 		ctx, cancel := context.WithTimeout(b.life, askTimeout)
 		defer cancel()
-		bookmarks, err := b.Bookmarks(ctx, t.Vhost, nil, reached)
+		bookmarks, err := b.CommittedOffsets(ctx, t.Vhost, nil, reached)
 		described.Groups, described.GroupsIncomplete = describeGroups(bookmarks, details), err != nil
 		if err == nil { // or else a missing offset may only be unknown
 			addLagWithoutOffset(described.Groups, details)
@@ -87,9 +87,9 @@ func addLagWithoutOffset(groups []apitypes.Group, partitions []apitypes.Partitio
 	}
 }
 
-func describeGroups(bookmarks []Bookmark, partitions []apitypes.Partition) []apitypes.Group {
+func describeGroups(bookmarks []CommittedOffset, partitions []apitypes.Partition) []apitypes.Group {
 	groups := map[string]apitypes.Group{}
-	slices.SortFunc(bookmarks, func(a, b Bookmark) int { return a.Partition - b.Partition })
+	slices.SortFunc(bookmarks, func(a, b CommittedOffset) int { return a.Partition - b.Partition })
 	for _, mark := range bookmarks {
 		if mark.Partition >= len(partitions) { // its plain stream has become part of a topic meanwhile
 			continue

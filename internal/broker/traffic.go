@@ -13,24 +13,24 @@ type Traffic struct {
 	Vhosts map[string]counters.Counts
 	Churn  Churn
 	// Users have what each has open.
-	Users map[string]Load
+	Users map[string]OpenCounts
 
 	// These leave out whatever has had no traffic.
 	Exchanges map[ExchangeName]Flow
-	Strands   map[Strand]counters.Counts
+	Channels  map[ChannelID]counters.Counts
 	// Unanswered names the nodes that could not be reached.
 	Unanswered []string
 }
 
 type (
-	// Load is a number of connections and of channels.
-	Load struct{ Connections, Channels int }
+	// OpenCounts is a number of connections and of channels.
+	OpenCounts struct{ Connections, Channels int }
 	// ExchangeName tells an exchange from any other that exists.
 	ExchangeName struct{ Vhost, Name string }
 	// Flow counts the messages that have entered an exchange, and those that it has passed on.
 	Flow struct{ In, Out uint64 }
-	// A Strand is a channel of the [Presence] with that token or, with channel zero, the whole connection.
-	Strand struct {
+	// A ChannelID is a channel of the [ClusterConnection] with that token or, with channel zero, the whole connection.
+	ChannelID struct {
 		Token   uint64
 		Channel int
 	}
@@ -43,7 +43,7 @@ type Detail uint8
 const (
 	ByVhost Detail = iota
 	ByExchange
-	ByStrand
+	ByChannel
 )
 
 // A trafficReport is one node's, since it last started.
@@ -68,7 +68,7 @@ func (b *Broker) Traffic(detail Detail) Traffic {
 	if b.cluster == nil {
 		return reports[0].Traffic
 	}
-	sum := Traffic{Users: map[string]Load{}, Exchanges: map[ExchangeName]Flow{}, Strands: map[Strand]counters.Counts{}, Unanswered: unanswered}
+	sum := Traffic{Users: map[string]OpenCounts{}, Exchanges: map[ExchangeName]Flow{}, Channels: map[ChannelID]counters.Counts{}, Unanswered: unanswered}
 	h := &b.trafficHeard
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -80,7 +80,7 @@ func (b *Broker) Traffic(detail Detail) Traffic {
 	for _, r := range reports {
 		h.note(r, detail)
 		for user, load := range r.Users {
-			sum.Users[user] = Load{sum.Users[user].Connections + load.Connections, sum.Users[user].Channels + load.Channels}
+			sum.Users[user] = OpenCounts{sum.Users[user].Connections + load.Connections, sum.Users[user].Channels + load.Channels}
 		}
 	}
 	sum.addTotals(&h.ended)
@@ -91,8 +91,8 @@ func (b *Broker) Traffic(detail Detail) Traffic {
 				sum.Exchanges[name] = Flow{sum.Exchanges[name].In + flow.In, sum.Exchanges[name].Out + flow.Out}
 			}
 		}
-		if detail >= ByStrand {
-			maps.Copy(sum.Strands, r.Strands)
+		if detail >= ByChannel {
+			maps.Copy(sum.Channels, r.Channels)
 		}
 	}
 	return sum
@@ -106,9 +106,9 @@ func (h *trafficHeard) note(r trafficReport, detail Detail) {
 	case old.Boot != r.Boot:
 		h.end(r.Node)
 	case detail < ByExchange:
-		r.Exchanges, r.Strands = old.Exchanges, old.Strands
-	case detail < ByStrand:
-		r.Strands = old.Strands
+		r.Exchanges, r.Channels = old.Exchanges, old.Channels
+	case detail < ByChannel:
+		r.Channels = old.Channels
 	}
 	h.latest[r.Node] = &r
 }
@@ -143,8 +143,8 @@ func (b *Broker) ownTraffic(detail Detail) (r trafficReport) {
 	if detail >= ByExchange {
 		r.Exchanges = b.flows()
 	}
-	if detail >= ByStrand {
-		r.Strands = b.strands()
+	if detail >= ByChannel {
+		r.Channels = b.strands()
 	}
 	return r
 }
@@ -161,14 +161,14 @@ func (b *Broker) flows() map[ExchangeName]Flow {
 	return flows
 }
 
-func (b *Broker) strands() map[Strand]counters.Counts {
-	strands := map[Strand]counters.Counts{}
+func (b *Broker) strands() map[ChannelID]counters.Counts {
+	strands := map[ChannelID]counters.Counts{}
 	for _, s := range b.Sessions() {
 		connection, token := s.Describe(), s.client.Token()
-		strands[Strand{Token: token}] = connection.Traffic
+		strands[ChannelID{Token: token}] = connection.Traffic
 		for _, ch := range connection.Channels {
 			if ch.Traffic != (counters.Counts{}) {
-				strands[Strand{token, ch.Number}] = ch.Traffic
+				strands[ChannelID{token, ch.Number}] = ch.Traffic
 			}
 		}
 	}

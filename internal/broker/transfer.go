@@ -60,7 +60,7 @@ type Transfer struct {
 	doubt error
 
 	// Scratch.
-	going     []shard.Seen
+	going     []shard.BrowsedMessage
 	to        []*destination
 	withdrawn []withdrawal
 }
@@ -204,7 +204,7 @@ func (t *Transfer) Run(ctx context.Context, progress func(apitypes.Transfer)) (a
 	}
 	defer t.scan.Close()
 	var err error
-	var block []shard.Seen
+	var block []shard.BrowsedMessage
 	certain, reported := t.summary(), time.Now()
 	for more := true; more && err == nil && !t.satisfied(0); {
 		block, more, err = t.scan.Next(block[:0])
@@ -261,7 +261,7 @@ func (t *Transfer) satisfied(more int) bool {
 }
 
 // handle transfers those of a block's messages that are chosen and have somewhere to go.
-func (t *Transfer) handle(block []shard.Seen) error {
+func (t *Transfer) handle(block []shard.BrowsedMessage) error {
 	// Queues and permissions may have changed.
 	if err := t.checkAccess(); err != nil {
 		return err
@@ -290,7 +290,7 @@ func (t *Transfer) handle(block []shard.Seen) error {
 	return nil
 }
 
-func (t *Transfer) chooses(seen *shard.Seen) bool {
+func (t *Transfer) chooses(seen *shard.BrowsedMessage) bool {
 	if t.confirms() {
 		return true
 	}

@@ -153,7 +153,7 @@ func TestADeadLetterWaitsOutTheDeletionOfItsTarget(t *testing.T) {
 			r.declare("to", durable)
 			time.Sleep(2 * time.Second)
 			r.expectReady("to", 10)
-			page, err := r.Peek("to", Glance{Limit: 1})
+			page, err := r.Peek("to", PeekQuery{Limit: 1})
 			must(t, err)
 			if page.Messages[0].Death.Count != 1 {
 				t.Errorf("it has died %+v", page.Messages[0].Death)
@@ -257,7 +257,7 @@ func TestADryRunFollowsScheduledMessagesFromLaneToLane(t *testing.T) {
 		for id := range uint64(50) {
 			r.put("q", id, args("x-deliver-after", 10*time.Minute), "")
 		}
-		page, err := r.Peek("q", Glance{State: apitypes.Scheduled, Limit: 1})
+		page, err := r.Peek("q", PeekQuery{State: apitypes.Scheduled, Limit: 1})
 		must(t, err)
 		one := r.rehearse(Delete, apitypes.Selection{IDs: []string{page.Messages[0].ID}}, 1)
 		some := r.rehearse(Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "graveyard", Limit: 40}, 40)

@@ -3,6 +3,7 @@ package broker
 import (
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -37,11 +38,11 @@ func (b *Broker) awaitLostConsumers() bool {
 	mustWait := func() bool { return b.someNodeIsSilent() && time.Now().Before(deadline) }
 	for {
 		for mustWait() {
-			if !b.pause(time.Second) {
+			if !clock.Pause(b.life, time.Second) {
 				return false
 			}
 		}
-		if !b.pause(comeBackWithin) {
+		if !clock.Pause(b.life, comeBackWithin) {
 			return false
 		}
 		if !mustWait() { // a link can break before its node is known to be silent
@@ -103,7 +104,7 @@ func (b *Broker) deleteIdle() {
 				}
 				q := owner.(*tenant).Queue
 				for b.finishMoves(q); b.catalog.DeleteQueueIf(q, closeIdle) != nil; { // the catalog has no leader
-					if !b.pause(b.options.Sizes.Tick) {
+					if !clock.Pause(b.life, b.options.Sizes.Tick) {
 						return
 					}
 				}

@@ -42,7 +42,7 @@ func open(settings config.Config, options Options) (*broker.Broker, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	err = b.OnceCurrent(func() error {
+	err = b.WhenCatalogReady(func() error {
 		if boot != nil && settings.SkipUnchanged && !holds(b, boot.fingerprint) {
 			if err := b.Catalog().Define(boot.Definitions); err != nil {
 				return boot.blame(err)
@@ -84,7 +84,7 @@ func coreOptions(settings config.Config, options Options) broker.Options {
 }
 
 func founding(seed config.Seed) catalog.Definitions {
-	d := catalog.Founding(cmp.Or(seed.Vhost, broker.DefaultVhost), cmp.Or(seed.User, broker.DefaultUser), cmp.Or(seed.Password, broker.DefaultPassword))
+	d := catalog.InitialDefinitions(cmp.Or(seed.Vhost, broker.DefaultVhost), cmp.Or(seed.User, broker.DefaultUser), cmp.Or(seed.Password, broker.DefaultPassword))
 	if seed.Tags != nil {
 		d.Users[0].Tags = seed.Tags
 	}

@@ -16,8 +16,8 @@ import (
 )
 
 // Membership says what a member's data directory holds. It changes nothing.
-func Membership(dir string) (membership.Membership, error) {
-	m, err := membership.ReadMembership(vfs.OS, dir)
+func Membership(dir string) (membership.StoredMember, error) {
+	m, err := membership.ReadStoredMember(vfs.OS, dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s is not the data directory of a cluster's node", dir)
 	}

@@ -21,7 +21,7 @@ func (tr *traffic) check() {
 	tr.awaitPrepared()
 	tr.await("end to the moves", func() string {
 		for _, m := range tr.up() {
-			if moving := m.node().Moving(); len(moving) > 0 {
+			if moving := m.node().Relocating(); len(moving) > 0 {
 				return fmt.Sprintf("%s has %+v", moving[0], moving[0].Placement())
 			}
 		}
@@ -77,7 +77,7 @@ func (tr *traffic) awaitPrepared() {
 func (tr *traffic) parked(queue string) (parked []delivery) {
 	owner, err := asOwner(tr.other().broker())
 	tr.must(err)
-	for glance := (broker.Glance{State: apitypes.Parked, Limit: 100, Truncate: 1 << 20}); ; {
+	for glance := (broker.PeekQuery{State: apitypes.Parked, Limit: 100, Truncate: 1 << 20}); ; {
 		page, err := owner.Peek(queue, glance)
 		tr.must(err)
 		for _, m := range page.Messages {

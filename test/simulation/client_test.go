@@ -41,13 +41,13 @@ func (m *machine) connect() *client {
 
 // defining wraps a request that AMQP does not have, as the HTTP API would.
 func defining(b *broker.Broker, request func() error) error {
-	if err := b.Current(); err != nil {
+	if err := b.AwaitCatalog(); err != nil {
 		return err
 	}
 	if err := request(); err != nil {
 		return err
 	}
-	return b.Settled()
+	return b.AwaitPropagation()
 }
 
 // asOwner is for what only the HTTP API and Kafka's protocol can ask.

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
@@ -286,9 +287,6 @@ func (c *client) noteAnswer(tag uint64, multiple bool) error {
 		return fmt.Errorf("publish %d was answered after %d", tag, c.answered)
 	}
 	c.answered = tag
-	select {
-	case c.progress <- struct{}{}:
-	default:
-	}
+	notify.Signal(c.progress)
 	return nil
 }

@@ -111,10 +111,10 @@ func TestAMinorityConfirmsNothingAndRejoins(t *testing.T) {
 		w.net.Isolate(lonely.name)
 		c.publish("", "orders", id{1, 1})
 		c.flush()
-		time.Sleep(membership.Patience)
+		time.Sleep(membership.LeaderTimeout)
 		c.publish("", "orders", id{1, 2})
 		c.flush()
-		time.Sleep(membership.Patience)
+		time.Sleep(membership.LeaderTimeout)
 		if n, err := c.confirmed(); n > 0 || err != nil {
 			w.t.Fatalf("%d were confirmed: %v", n, err)
 		}

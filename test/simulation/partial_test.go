@@ -35,9 +35,9 @@ func TestALeaderThatCannotReachTheCatalogMakesWay(t *testing.T) {
 				}
 				c.publish("amq.direct", next.String(), next)
 				c.flush()
-				time.Sleep(membership.Patience)
+				time.Sleep(membership.LeaderTimeout)
 				if n, err := c.confirmed(); n != 1 {
-					w.t.Fatalf("with seed %d, %v is not confirmed after %v: %v", seed, next, membership.Patience, err)
+					w.t.Fatalf("with seed %d, %v is not confirmed after %v: %v", seed, next, membership.LeaderTimeout, err)
 				}
 			}
 			wantConfirm(id{1, 1})

@@ -230,7 +230,7 @@ func TestForcingARemovalSalvagesAShard(t *testing.T) {
 		c := w.other().connect()
 		c.publish("", "orders", id{3, 1})
 		c.flush()
-		time.Sleep(membership.Patience)
+		time.Sleep(membership.LeaderTimeout)
 		c.publish("", "orders", id{3, 2})
 		c.flush()
 		time.Sleep(time.Second)

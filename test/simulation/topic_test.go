@@ -28,7 +28,7 @@ func (tr *traffic) produce(c *client) error {
 		return err
 	}
 	for state := &tr.topic; tr.goesOn(c, 400*time.Millisecond); {
-		if err := c.broker.CurrentSoon(); err != nil {
+		if err := c.broker.AwaitCatalogBriefly(); err != nil {
 			return err
 		}
 		if c.broker.Alarm() != nil {
@@ -54,8 +54,8 @@ func (tr *traffic) produce(c *client) error {
 		}
 		state.answered += recordsInBatch
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-		mark := shard.Bookmark{Stream: partition.ID, Group: "group", Offset: int64(state.answered)}
-		if c.broker.SetBookmarks(ctx, broker.DefaultVhost, []shard.Bookmark{mark})[0] == nil {
+		mark := shard.CommittedOffset{Stream: partition.ID, Group: "group", Offset: int64(state.answered)}
+		if c.broker.CommitOffsets(ctx, broker.DefaultVhost, []shard.CommittedOffset{mark})[0] == nil {
 			state.committed = mark.Offset
 		}
 		cancel()
@@ -83,7 +83,7 @@ func (tr *traffic) checkTopic() {
 	if len(got) < int(tr.topic.answered) {
 		tr.t.Errorf("the topic has %d records, of %d that were answered", len(got), tr.topic.answered)
 	}
-	marks, err := pick(tr.world, tr.up()).broker().Bookmarks(tr.t.Context(), broker.DefaultVhost, []string{"group"}, nil)
+	marks, err := pick(tr.world, tr.up()).broker().CommittedOffsets(tr.t.Context(), broker.DefaultVhost, []string{"group"}, nil)
 	tr.must(err)
 	if tr.topic.committed > 0 && (len(marks) != 1 || marks[0].Offset < tr.topic.committed) {
 		tr.t.Errorf("the group committed %d, and has %+v", tr.topic.committed, marks)

@@ -405,7 +405,7 @@ func (m *machine) moveQueues(from, to uint32) error {
 		return shard.ErrStopped
 	}
 	return b.Catalog().Place(b.Catalog().Queues(), func(_ *catalog.Queue, p catalog.Placement) catalog.Placement {
-		if p.Shard == from && len(b.Cluster().Moving()) == 0 {
+		if p.Shard == from && len(b.Cluster().Relocating()) == 0 {
 			p.To = to
 		}
 		return p

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
@@ -184,4 +183,4 @@ func shardsNamed(numbers []string) string {
 	return english.PluralWord(len(numbers), "shard", "") + " " + english.WordSeries(numbers, "and")
 }
 
-func queues(n int) string { return humanize.Comma(int64(n)) + " " + english.PluralWord(n, "queue", "") }
+func queues(n int) string { return english.Plural(n, "queue", "") }

@@ -17,7 +17,7 @@ func (e *exam) stuckConsumers() {
 		queues[q.ID] = q
 	}
 	for _, s := range e.sessions {
-		for _, h := range s.Holdings {
+		for _, h := range s.Held {
 			q := queues[h.Queue]
 			if q == nil || h.Busy && h.Age < forgotten*e.Patience || !e.coversConsumer(&s, h.Channel, q.Name) {
 				continue

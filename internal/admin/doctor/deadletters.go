@@ -17,7 +17,7 @@ func (e *exam) missingDeadLetterExchanges() {
 		}
 		e.reportQueue(apitypes.Critical, q, func() (string, string) {
 			return fmt.Sprintf("Queue '%s' sends its dead letters to the exchange '%s', which does not exist. %s", q.Name, to.Exchange, e.fateOf(q)),
-				e.declareOrCorrect(reference{q.Vhost, to.Exchange, "x-dead-letter-exchange", q.Arguments, q.Governance()}, "")
+				e.declareOrCorrect(reference{q.Vhost, to.Exchange, "x-dead-letter-exchange", q.Arguments, q.EffectivePolicy()}, "")
 		})
 	}
 }
@@ -62,7 +62,7 @@ func (e *exam) checkCycle(q *queue) (found bool) {
 	}
 	e.reportQueue(apitypes.Critical, q, func() (string, string) {
 		e.offerExplanation(t, lost)
-		e.offerEditOfPolicy(q.Governance().Policy, false)
+		e.offerEditOfPolicy(q.EffectivePolicy().Policy, false)
 		return fmt.Sprintf("Queue '%s' has dropped %s that %s would have sent round in a cycle.", q.Name, messages(t.Count), exchangeNamed(q.Settings().DeadLetter.Exchange)),
 			"Send its dead letters to a queue from which they do not come back unless a consumer rejects them."
 	})

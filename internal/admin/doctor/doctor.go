@@ -85,7 +85,7 @@ type exam struct {
 	cluster   apitypes.ClusterStatus
 	queues    []*queue
 	exchanges []catalog.Exchange
-	sessions  []broker.Presence
+	sessions  []broker.ClusterConnection
 	drops     [drops.Causes]map[place]*drops.Tally
 	// away are the queues that no node serves, and silent the nodes that did not answer.
 	away   []*catalog.Queue
@@ -97,7 +97,7 @@ type exam struct {
 
 type queue struct {
 	*catalog.Queue
-	shard.State
+	shard.QueueState
 }
 
 // A finding is put into words only if it is shown. That is also when it offers its remedies.
@@ -161,11 +161,11 @@ func newExam(b *broker.Broker, scope Scope) *exam {
 		}
 	}
 	e.readDrops()
-	wanted := broker.Inquiry{HeldFor: e.Patience}
+	wanted := broker.ConnectionQuery{HeldFor: e.Patience}
 	if len(scope.Vhosts) == 1 {
 		wanted.Vhost = scope.Vhosts[0]
 	}
-	e.sessions = slices.DeleteFunc(b.Presences(wanted), func(s broker.Presence) bool { return !covered[s.Vhost] })
+	e.sessions = slices.DeleteFunc(b.Connections(wanted), func(s broker.ClusterConnection) bool { return !covered[s.Vhost] })
 	return e
 }
 
@@ -184,7 +184,7 @@ func (e *exam) covers(kind, name string) bool {
 }
 
 // coversConsumer says whether findings about a consumer are, which concern its queue, its channel and its connection.
-func (e *exam) coversConsumer(s *broker.Presence, channel int, queue string) bool {
+func (e *exam) coversConsumer(s *broker.ClusterConnection, channel int, queue string) bool {
 	return e.covers(apitypes.Queue, queue) || e.covers(apitypes.Connection, s.Name) || e.covers(apitypes.Channel, apitypes.ChannelName(s.Name, channel))
 }
 
@@ -195,7 +195,7 @@ func (e *exam) hasObject() bool {
 	case apitypes.Exchange:
 		return len(e.exchanges) > 0
 	case apitypes.Connection, apitypes.Channel:
-		return slices.ContainsFunc(e.sessions, func(s broker.Presence) bool {
+		return slices.ContainsFunc(e.sessions, func(s broker.ClusterConnection) bool {
 			return e.covers(apitypes.Connection, s.Name) ||
 				slices.ContainsFunc(s.Channels, func(ch broker.Channel) bool { return e.coversConsumer(&s, ch.Number, "") })
 		})

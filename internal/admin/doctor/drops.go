@@ -125,7 +125,7 @@ func (e *exam) overflows() {
 		}
 		e.reportQueue(severity, q, func() (string, string) {
 			if s.RejectPublish {
-				e.offerEditOfPolicy(q.Governance().Policy, false)
+				e.offerEditOfPolicy(q.EffectivePolicy().Policy, false)
 				e.offerDrops(t)
 				return fmt.Sprintf("Queue '%s' refuses what comes while it is full: %s. Only a publisher that uses confirms is told.", q.Name, e.toll(t)),
 					"Add consumers, or raise its limit. With the overflow reject-publish-dlx and a dead-letter-exchange, such messages are kept."
@@ -153,7 +153,7 @@ func (e *exam) overflows() {
 // hasSetting says whether an argument or a policy gives the queue a value for a policy's key.
 func (q *queue) hasSetting(key string) bool {
 	_, own := q.Arguments.Get("x-" + key)
-	_, imposed := q.Governance().Definition.Get(key)
+	_, imposed := q.EffectivePolicy().Definition.Get(key)
 	return own || imposed
 }
 

@@ -42,7 +42,7 @@ func TestNoCauseOfDropsLeavesTheAllClear(t *testing.T) {
 		w.seeEverything()
 		for cause := range drops.Causes {
 			w.concludes(w.finds(), true, "Nothing is wrong.")
-			w.broker.Discarded().Note("/", drops.Place{Name: "gone"}, cause, 1, nil, time.Now().UnixMilli())
+			w.broker.Discarded().Record("/", drops.Place{Name: "gone"}, cause, 1, nil, time.Now().UnixMilli())
 			d, err := Examine(w.broker, w.scope)
 			w.must(err)
 			if len(d.Discarded) != 1 || !strings.Contains(d.Discarded[0].Text, "'gone'") || strings.Contains(d.Summary, "Nothing is wrong") {

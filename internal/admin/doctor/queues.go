@@ -61,7 +61,7 @@ func (e *exam) redeliveryLoops() {
 func (e *exam) unattendedQueues() {
 	for _, q := range e.queues {
 		s := q.Settings()
-		waits := s.DeadLetter != nil && (s.MessageTTL != backlog.Unlimited || q.Mortal)
+		waits := s.DeadLetter != nil && (s.MessageTTL != backlog.Unlimited || q.Expiring)
 		if q.Consumers > 0 || q.Ready == 0 || s.Stream != nil || waits || q.dropsHead() ||
 			!e.within(lately, q.Arrived) || e.within(justNow, q.Fetched) {
 			continue

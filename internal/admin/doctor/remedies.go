@@ -59,7 +59,7 @@ func (e *exam) offerEditOfPolicy(name string, operator bool) {
 
 // offerPolicy gives a queue some settings. Only one policy applies to a queue, so if it has one, that is the place for them.
 func (e *exam) offerPolicy(q *queue, text string, definition fieldtable.Table) {
-	if policy := q.Governance().Policy; policy != "" {
+	if policy := q.EffectivePolicy().Policy; policy != "" {
 		e.offerEditOfPolicy(policy, false)
 	} else if e.Policymaker {
 		encoded, _ := json.Marshal(definition) // every table has a form in JSON
@@ -73,7 +73,7 @@ func (e *exam) offerDeadLetterQueue(q *queue) {
 	if !catalog.IsDeclarable(target) {
 		return
 	}
-	if e.catalog.Queue(q.Vhost, target) != nil || q.Governance().Policy != "" {
+	if e.catalog.Queue(q.Vhost, target) != nil || q.EffectivePolicy().Policy != "" {
 		e.offerPolicy(q, "Send them to '"+target+"'",
 			fieldtable.Table(nil).With("dead-letter-exchange", fieldtable.Text(catalog.DefaultExchangeAlias)).With("dead-letter-routing-key", fieldtable.Text(target)))
 	} else if e.Policymaker && e.rights.MayDeclare(q.Vhost, apitypes.Queue, target) {

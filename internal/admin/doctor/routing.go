@@ -22,7 +22,7 @@ type reference struct {
 	vhost, exchange string
 	argument        string
 	arguments       fieldtable.Table
-	governance      catalog.Governance
+	governance      catalog.EffectivePolicy
 }
 
 // declareOrCorrect is the fix for an exchange that does not exist, and offers its remedies. An exchange cannot have
@@ -61,7 +61,7 @@ func (e *exam) missingAlternates() {
 		}
 		e.report(apitypes.Warning, x.Vhost, apitypes.Exchange, x.Name, func() (string, string) {
 			return fmt.Sprintf("Exchange '%s' has the alternate exchange '%s', which does not exist, so a message that matches no binding is lost.", x.Name, x.Alternate),
-				e.declareOrCorrect(reference{x.Vhost, x.Alternate, "alternate-exchange", x.Arguments, x.Governance}, x.Name)
+				e.declareOrCorrect(reference{x.Vhost, x.Alternate, "alternate-exchange", x.Arguments, x.EffectivePolicy}, x.Name)
 		})
 	}
 }

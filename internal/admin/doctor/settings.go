@@ -9,7 +9,7 @@ import (
 )
 
 func (e *exam) misspeltArguments() {
-	report := func(vhost, kind, name string, slips []catalog.Slip) {
+	report := func(vhost, kind, name string, slips []catalog.Misspelling) {
 		for _, slip := range slips {
 			e.report(apitypes.Warning, vhost, kind, name, func() (string, string) {
 				return fmt.Sprintf("The argument '%s' of %s '%s' has no effect. Did you mean '%s'?", slip.Given, kind, name, slip.Meant),
@@ -19,10 +19,10 @@ func (e *exam) misspeltArguments() {
 		}
 	}
 	for _, q := range e.queues {
-		report(q.Vhost, apitypes.Queue, q.Name, q.Slips())
+		report(q.Vhost, apitypes.Queue, q.Name, q.Misspellings())
 	}
 	for _, x := range e.exchanges {
-		report(x.Vhost, apitypes.Exchange, x.Name, x.Slips())
+		report(x.Vhost, apitypes.Exchange, x.Name, x.Misspellings())
 	}
 }
 
@@ -64,9 +64,9 @@ func (e *exam) hiddenPolicies() {
 		})
 	}
 	for _, q := range e.queues {
-		note(q.Vhost, apitypes.Queue, q.Name, q.Governance().Hidden)
+		note(q.Vhost, apitypes.Queue, q.Name, q.EffectivePolicy().Hidden)
 	}
 	for _, x := range e.exchanges {
-		note(x.Vhost, apitypes.Exchange, x.Name, x.Governance.Hidden)
+		note(x.Vhost, apitypes.Exchange, x.Name, x.EffectivePolicy.Hidden)
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func messages(n int64) string {
-	return humanize.Comma(n) + " " + english.PluralWord(int(n), "message", "")
+	return english.Plural(int(n), "message", "")
 }
 
 func exchangeNamed(name string) string {
@@ -22,7 +22,7 @@ func exchangeNamed(name string) string {
 }
 
 // consumerNamed begins a sentence. The tag is empty for a client that uses basic.get.
-func consumerNamed(s *broker.Presence, channel int, tag string) string {
+func consumerNamed(s *broker.ClusterConnection, channel int, tag string) string {
 	holder := apitypes.Holder{User: s.User, Connection: s.Name, Client: s.ClientName(), Channel: channel, Consumer: tag}
 	return "The " + holder.String()
 }

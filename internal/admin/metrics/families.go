@@ -216,7 +216,7 @@ func allQueues(s *scrape) (all queue) {
 	return all
 }
 
-func deaths(fate message.Fate) source {
+func deaths(fate message.DeathReason) source {
 	name := "rabbitmq_global_messages_dead_lettered_" + fate.String() + "_total"
 	return family[int64]{
 		objects: func(s *scrape) []object[int64] { return []object[int64]{{state: s.broker.Deaths(fate)}} },

@@ -40,7 +40,7 @@ type node struct {
 
 type queue struct {
 	*catalog.Queue
-	shard.State
+	shard.QueueState
 }
 
 func (s *scrape) lists(vhost string) bool {

@@ -72,9 +72,9 @@ func (f *findings) touch(queue uint64) *apitypes.Touched {
 }
 
 // noteEntry says whether it could count the messages that a shard has lost with part of the log.
-func (f *findings) noteEntry(b *raftgroup.Breach) (counted bool) {
+func (f *findings) noteEntry(b *raftgroup.Damage) (counted bool) {
 	defer f.note(b.Cause, afterLoss)
-	for id, n := range shard.Suspect(b.Suspect) {
+	for id, n := range shard.CountInDamagedEntry(b.Suspect) {
 		f.touch(id).Lost += n
 	}
 	if b.Guessed {

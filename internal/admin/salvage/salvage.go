@@ -45,7 +45,7 @@ type inspection struct {
 
 // Run gives an error only if it could not finish. Damage is in its report.
 func Run(o Options) (report apitypes.Check, _ error) {
-	held, err := membership.ReadHoldings(o.FS, o.Dir)
+	held, err := membership.ReadLocalReplicas(o.FS, o.Dir)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(held.Groups) == 0 {
 		return report, fmt.Errorf("%s is not a node's data directory", o.Dir)
 	} else if err != nil {
@@ -71,7 +71,7 @@ func Run(o Options) (report apitypes.Check, _ error) {
 	return in.report(held.Member), nil
 }
 
-func (in *inspection) recover(held membership.Holdings) error {
+func (in *inspection) recover(held membership.LocalReplicas) error {
 	if held.Fault != nil {
 		in.note(held.Fault, lostIdentity)
 	}
@@ -88,7 +88,7 @@ func (in *inspection) recover(held membership.Holdings) error {
 		} else {
 			err = in.recoverShard(g, remains[i])
 		}
-		remains[i] = (raftgroup.Remains{})
+		remains[i] = (raftgroup.Readable{})
 		if err != nil {
 			return fmt.Errorf("recovering %s: %w", filepath.Dir(g.Manifest), err)
 		}
@@ -97,21 +97,21 @@ func (in *inspection) recover(held membership.Holdings) error {
 	return nil
 }
 
-func (in *inspection) recoverCatalog(r raftgroup.Remains) (err error) {
+func (in *inspection) recoverCatalog(r raftgroup.Readable) (err error) {
 	in.doubted = r.Fault != nil
 	if in.doubted {
 		in.note(r.Fault, lostCatalog)
-		in.catalog.Glean(r.State)
+		in.catalog.RecoverRecords(r.State)
 	} else {
 		err = in.catalog.Apply(r.State)
 	}
 	for _, step := range r.Steps {
 		switch {
 		case err != nil:
-		case step.Breach != nil && step.Breach.Known:
-			in.doubted = in.note(step.Breach.Cause, lostDefinitions)
-		case step.Breach != nil:
-			in.doubted = in.note(step.Breach.Cause, perhapsDefinitions)
+		case step.Damage != nil && step.Damage.Known:
+			in.doubted = in.note(step.Damage.Cause, lostDefinitions)
+		case step.Damage != nil:
+			in.doubted = in.note(step.Damage.Cause, perhapsDefinitions)
 		case in.doubted:
 			err = in.catalog.ApplyAfterLoss(step.Data)
 		default:
@@ -123,7 +123,7 @@ func (in *inspection) recoverCatalog(r raftgroup.Remains) (err error) {
 	return err
 }
 
-func (in *inspection) recoverShard(g raftgroup.Group, r raftgroup.Remains) error {
+func (in *inspection) recoverShard(g raftgroup.Group, r raftgroup.Readable) error {
 	if r.Fault != nil {
 		r.State = nil
 	}
@@ -143,12 +143,12 @@ func (in *inspection) recoverShard(g raftgroup.Group, r raftgroup.Remains) error
 	for _, step := range r.Steps {
 		if err != nil {
 			return err
-		} else if step.Breach == nil {
+		} else if step.Damage == nil {
 			err = s.Apply(step.Data)
 			continue
 		}
-		s.Doubt(in.queues)
-		harm.Repeats, harm.Uncertain = true, !in.noteEntry(step.Breach) || harm.Uncertain
+		s.MarkLogGap(in.queues)
+		harm.Repeats, harm.Uncertain = true, !in.noteEntry(step.Damage) || harm.Uncertain
 	}
 	messages := s.Messages()
 	for _, q := range in.catalog.Queues() {
@@ -208,7 +208,7 @@ func (in *inspection) writeBackup(out io.Writer) error {
 	progress := &meter{show: in.Progress}
 	for _, number := range slices.Sorted(maps.Keys(in.shards)) {
 		shares = append(shares, backup.Share{Number: number, Era: membership.EraOf(in.catalog, number), After: after})
-		packs, bytes := in.shards[number].Extent()
+		packs, bytes := in.shards[number].DiskUsage()
 		after, progress.total = after+uint64(packs), progress.total+bytes
 	}
 	return backup.Write(out, backup.About{}, in.catalog.Snapshot(), func(out io.Writer) error {

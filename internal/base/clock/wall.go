@@ -1,5 +1,5 @@
-// Package clock is the clock by which messages are stamped, fall due and expire. It can be set, unlike
-// the monotonic one in a [time.Time], by which timeouts, sessions and leases run. Tests set it here.
+// Package clock has the wall clock, by which messages are stamped, fall due and expire, and the ways to wait for a time.
+// The wall clock can be set, unlike the monotonic one in a [time.Time], by which timeouts and leases run. Tests set it here.
 //
 // It is safe for concurrent use.
 package clock

@@ -18,10 +18,10 @@ type Connection interface {
 	Shutdown()
 }
 
-// Door has some listeners, and the connections that came by them.
-type Door struct {
+// Acceptor has some listeners, and the connections that came by them.
+type Acceptor struct {
 	logger     *slog.Logger
-	quota      *Quota
+	quota      *DescriptorQuota
 	complaints rate.Sometimes
 	running    sync.WaitGroup
 
@@ -30,13 +30,13 @@ type Door struct {
 	connections map[Connection]struct{} // nil once closed
 }
 
-// NewDoor returns a door that has no listener yet.
-func NewDoor(logger *slog.Logger, clustered bool) *Door {
-	return &Door{logger: logger, quota: NewQuota(logger, clustered), complaints: rate.Sometimes{Interval: 10 * time.Second}, connections: map[Connection]struct{}{}}
+// NewAcceptor returns a door that has no listener yet.
+func NewAcceptor(logger *slog.Logger, clustered bool) *Acceptor {
+	return &Acceptor{logger: logger, quota: NewDescriptorQuota(logger, clustered), complaints: rate.Sometimes{Interval: 10 * time.Second}, connections: map[Connection]struct{}{}}
 }
 
 // Listen admits what a listener accepts, until Close.
-func (d *Door) Listen(listener net.Listener, connect func(net.Conn) Connection) {
+func (d *Acceptor) Listen(listener net.Listener, connect func(net.Conn) Connection) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.listeners = append(d.listeners, listener)
@@ -57,7 +57,7 @@ func (d *Door) Listen(listener net.Listener, connect func(net.Conn) Connection) 
 }
 
 // Admit serves a connection on a goroutine of its own, or else closes its socket.
-func (d *Door) Admit(socket net.Conn, c Connection) {
+func (d *Acceptor) Admit(socket net.Conn, c Connection) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.connections == nil {
@@ -80,7 +80,7 @@ func (d *Door) Admit(socket net.Conn, c Connection) {
 }
 
 // Close stops accepting, shuts every connection down, and waits for them to end.
-func (d *Door) Close() (err error) {
+func (d *Acceptor) Close() (err error) {
 	d.mu.Lock()
 	for _, listener := range d.listeners {
 		err = errors.Join(err, listener.Close())

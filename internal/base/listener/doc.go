@@ -2,5 +2,5 @@
 // keeps their number within the process's descriptors, and ends them all when the node stops. It also
 // says how a peer has come, so that every door judges that alike (peer.go).
 //
-// A [Door] is safe for concurrent use.
+// A [Acceptor] is safe for concurrent use.
 package listener

@@ -27,24 +27,24 @@ func Descriptors() int {
 	return int(min(limit.Cur, math.MaxInt32))
 }
 
-// A Quota is a door's view of the descriptors that clients may have.
-type Quota struct {
+// A DescriptorQuota is a door's view of the descriptors that clients may have.
+type DescriptorQuota struct {
 	logger     *slog.Logger
 	capacity   int64
 	complaints rate.Sometimes
 }
 
-// NewQuota goes by the limit of this moment.
-func NewQuota(logger *slog.Logger, clustered bool) *Quota {
+// NewDescriptorQuota goes by the limit of this moment.
+func NewDescriptorQuota(logger *slog.Logger, clustered bool) *DescriptorQuota {
 	all, spare := Descriptors(), spareAlone
 	if clustered {
 		spare = spareInCluster
 	}
-	return &Quota{logger: logger, capacity: int64(max(all-spare, all/2)), complaints: rate.Sometimes{Interval: 10 * time.Second}}
+	return &DescriptorQuota{logger: logger, capacity: int64(max(all-spare, all/2)), complaints: rate.Sometimes{Interval: 10 * time.Second}}
 }
 
 // Enter counts a socket until Leave, and says whether it may stay.
-func (q *Quota) Enter(socket net.Conn) bool {
+func (q *DescriptorQuota) Enter(socket net.Conn) bool {
 	if open.Add(1) <= q.capacity {
 		return true
 	}
@@ -56,4 +56,4 @@ func (q *Quota) Enter(socket net.Conn) bool {
 }
 
 // Leave follows every Enter.
-func (*Quota) Leave() { open.Add(-1) }
+func (*DescriptorQuota) Leave() { open.Add(-1) }

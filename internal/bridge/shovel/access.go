@@ -12,16 +12,16 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// Vet refuses a shovel that can be seen to ask for more than its definer may have. All of it is checked again as the
+// CheckPermissions refuses a shovel that can be seen to ask for more than its definer may have. All of it is checked again as the
 // shovel runs, since rights change and so do the addresses of names.
-func Vet(b *broker.Broker, s catalog.Shovel) error {
+func CheckPermissions(b *broker.Broker, s catalog.Shovel) error {
 	spec, err := definitions.ParseShovel(s.Value)
 	if err != nil {
 		return err
 	}
 	for _, end := range spec.Ends() {
 		for _, uri := range end.URIs {
-			if err := vetURI(b, s, uri); err != nil {
+			if err := checkURI(b, s, uri); err != nil {
 				return refusal.New(refusal.Precondition, "value.%suri is refused: %v", end.Prefix, err)
 			}
 		}
@@ -29,7 +29,7 @@ func Vet(b *broker.Broker, s catalog.Shovel) error {
 	return nil
 }
 
-func vetURI(b *broker.Broker, s catalog.Shovel, uri definitions.URI) error {
+func checkURI(b *broker.Broker, s catalog.Shovel, uri definitions.URI) error {
 	host, _, _ := net.SplitHostPort(uri.Address)
 	address, _ := netip.ParseAddr(host)
 	switch _, exists := b.Catalog().Vhost(uri.Vhost); {

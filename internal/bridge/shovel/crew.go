@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -97,13 +98,10 @@ func (c *Crew) supervise() {
 		case busy:
 			tick = time.After(clock.UntilTick(saveEvery))
 		}
-		select {
-		case c.chores <- struct{}{}:
-		default:
-		}
+		notify.Signal(c.chores)
 		select {
 		case <-tick:
-		case <-c.catalog.ShovelNews():
+		case <-c.catalog.ShovelsChanged():
 		case <-c.life.Done():
 		}
 	}

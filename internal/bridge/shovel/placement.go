@@ -22,11 +22,11 @@ func (c *Crew) yields(s catalog.Shovel) bool {
 	if node == nil {
 		return false
 	}
-	if self := node.Layout().Member(node.ID()); self != nil && self.Standing == membership.Active {
+	if self := node.Layout().Member(node.ID()); self != nil && self.State == membership.Active {
 		return false
 	}
 	next := heir(node, nil)
-	return s.Node == node.ID() && next != nil && next.Standing == membership.Active
+	return s.Node == node.ID() && next != nil && next.State == membership.Active
 }
 
 func atWork(node *membership.Node, id uint64) bool {
@@ -37,9 +37,9 @@ func atWork(node *membership.Node, id uint64) bool {
 // heir is the running member that has the fewest shovels, and is not drained if any is not.
 func heir(node *membership.Node, load map[uint64]int) (best *membership.Member) {
 	for _, m := range node.Layout().Members {
-		switch active := m.Standing == membership.Active; {
+		switch active := m.State == membership.Active; {
 		case !atWork(node, m.ID):
-		case best == nil, active && best.Standing != membership.Active, active && load[m.ID] < load[best.ID]:
+		case best == nil, active && best.State != membership.Active, active && load[m.ID] < load[best.ID]:
 			best = &m
 		}
 	}

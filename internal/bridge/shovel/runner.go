@@ -74,7 +74,7 @@ func (r *runner) entitled() bool {
 func (r *runner) run() {
 	defer r.gone.Store(true)
 	defer r.stop()
-	if r.crew.broker.Settled() != nil { // the last node may not know yet that it has lost the shovel
+	if r.crew.broker.AwaitPropagation() != nil { // the last node may not know yet that it has lost the shovel
 		return
 	}
 	for r.life.Err() == nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
@@ -295,10 +296,7 @@ func (s *source) release(parcels ...*parcel) {
 	last := parcels[len(parcels)-1]
 	s.tell(func(w *window) []amqpwire.Method { return w.confirm(last.Tag, bytes, last.returns) })
 	s.bytes.Add(-bytes)
-	select {
-	case s.room <- struct{}{}:
-	default:
-	}
+	notify.Signal(s.room)
 }
 
 func (s *source) close() {

@@ -35,7 +35,7 @@ func Restore(files vfs.FS, dir string, in io.Reader, name string) (about About, 
 		if err := r.read(in); err != nil {
 			return err
 		}
-		c, err := catalog.Alone(r.catalog)
+		c, err := catalog.AsSingleNode(r.catalog)
 		if err != nil {
 			return fmt.Errorf("the definitions in %s: %w", name, err)
 		}
@@ -44,7 +44,7 @@ func Restore(files vfs.FS, dir string, in io.Reader, name string) (about About, 
 			return fmt.Errorf("the messages in %s: %w", name, err)
 		}
 		r.about.Count(c.Queues(), counts)
-		return errors.Join(raftgroup.Found(files, messages, state), raftgroup.Found(files, definitions, c.Snapshot()))
+		return errors.Join(raftgroup.Bootstrap(files, messages, state), raftgroup.Bootstrap(files, definitions, c.Snapshot()))
 	})
 	return r.about, err
 }

@@ -64,7 +64,7 @@ func (c *consumer) attach(l *line) error {
 	}
 	if c.proxy == nil {
 		subscription := c.subscription
-		subscription.Loan.Token, subscription.Cursor = lent.token, c.subscription.Cursor
+		subscription.Remote.Token, subscription.Cursor = lent.token, c.subscription.Cursor
 		c.proxy = shard.Proxy(l.feed.shard, c.queue.ID, subscription, c.sink, c)
 		c.sink.Started(c.proxy)
 		c.sink.Flush()
@@ -111,7 +111,7 @@ func (c *consumer) cancel() (last bool) {
 	return lent.close()
 }
 
-// Resume is for the proxy, like Reration and Active.
+// Resume is for the proxy, like CreditChanged and Active.
 func (c *consumer) Resume() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -119,7 +119,7 @@ func (c *consumer) Resume() {
 	c.pump()
 }
 
-func (c *consumer) Reration() {
+func (c *consumer) CreditChanged() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.pump()

@@ -25,7 +25,7 @@ const (
 
 // A Feed is this node's way to one shard.
 type Feed struct {
-	relay  *Relay
+	relay  *Forwarder
 	shard  uint32
 	source uint64
 
@@ -41,7 +41,7 @@ type Feed struct {
 }
 
 type parcel struct {
-	shipment shard.Shipment
+	shipment shard.ForwardedBatch
 	done     Done
 }
 
@@ -49,9 +49,9 @@ type parcel struct {
 // are lost with the node whose local shard they were for. It must not block.
 type Done func(refused []uint64, lost bool)
 
-// Ship sends a batch and resets it, and returns the shipment's number. done may be nil.
-func (f *Feed) Ship(b *shard.Batch, done Done) (number uint64) {
-	shipment := b.Ship(f.relay.catalog.Revision())
+// Send sends a batch and resets it, and returns the shipment's number. done may be nil.
+func (f *Feed) Send(b *shard.Batch, done Done) (number uint64) {
+	shipment := b.Encode(f.relay.catalog.Revision())
 	b.Reset()
 	f.mu.Lock()
 	f.unanswered, f.bytes = append(f.unanswered, parcel{shipment, done}), f.bytes+len(shipment)
@@ -170,7 +170,7 @@ func (f *Feed) Stuck(number uint64) error {
 		return nil
 	case f.relay.life.Err() != nil:
 		return shard.ErrStopped
-	case f.line != nil || time.Since(f.lost) < membership.Patience:
+	case f.line != nil || time.Since(f.lost) < membership.LeaderTimeout:
 		return nil
 	}
 	return f.relay.node.Unserved(f.shard)

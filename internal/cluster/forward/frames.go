@@ -106,7 +106,7 @@ func readFault(fields *record.Reader) error {
 //
 // with the last three behind their lengths.
 func appendDelivery(b []byte, d *shard.Delivery) []byte {
-	spot := d.Spot()
+	spot := d.Location()
 	b = record.AppendUints(b, spot.Lane, spot.Position, uint64(d.Receipt.Returns()), uint64(d.Earlier), uint64(d.Timeout.Milliseconds()),
 		flag(d.Redelivered), flag(d.InStream))
 	return record.AppendBytes(record.AppendBytes(record.AppendBytes(b, d.Route), d.Properties), d.Body)
@@ -114,11 +114,11 @@ func appendDelivery(b []byte, d *shard.Delivery) []byte {
 
 // readDelivery fills in all but the time.
 func readDelivery(fields *record.Reader, proxy *shard.Consumer, d *shard.Delivery) {
-	spot, returns := shard.Spot{Lane: fields.Uint(), Position: fields.Uint()}, int(fields.Uint())
+	spot, returns := shard.Location{Lane: fields.Uint(), Position: fields.Uint()}, int(fields.Uint())
 	d.Earlier, d.Timeout = int(fields.Uint()), time.Duration(fields.Uint())*time.Millisecond
 	d.Redelivered, d.InStream, d.Offset = fields.Bool(), fields.Bool(), spot.Position
 	d.Route, d.Properties, d.Body = fields.Bytes(), fields.Bytes(), fields.Bytes()
-	d.Receipt = proxy.Borrow(spot, len(d.Body), returns)
+	d.Receipt = proxy.ProxyReceipt(spot, len(d.Body), returns)
 }
 
 // cost is what a delivery takes of its consumer's window.

@@ -12,7 +12,7 @@ func FuzzFrames(f *testing.F) {
 	f.Add((&request{verb: verbConsume, queue: 300, data: []byte("{}")}).frame(1)[1:])
 	f.Add(replyFrame(1, nil, shard.ErrNoQueue)[2:])
 	proxy := shard.Proxy(1, 2, shard.Subscription{}, nil, nil)
-	f.Add(appendDelivery(nil, &shard.Delivery{Receipt: proxy.Borrow(shard.Spot{}, 4, 1), Route: []byte("\x00\x01k"), Properties: []byte{0, 0}, Body: []byte("body")}))
+	f.Add(appendDelivery(nil, &shard.Delivery{Receipt: proxy.ProxyReceipt(shard.Location{}, 4, 1), Route: []byte("\x00\x01k"), Properties: []byte{0, 0}, Body: []byte("body")}))
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		fields := record.NewReader(frame)
 		id, r := readRequest(&fields)
@@ -33,7 +33,7 @@ func FuzzFrames(f *testing.F) {
 		readDelivery(&fields, proxy, &d)
 		again = record.NewReader(appendDelivery(nil, &d))
 		readDelivery(&again, proxy, &same)
-		if again.Done() != nil || same.Spot() != d.Spot() || cost(&same) != cost(&d) || cost(&d) > 32+len(frame) {
+		if again.Done() != nil || same.Location() != d.Location() || cost(&same) != cost(&d) || cost(&d) > 32+len(frame) {
 			t.Fatalf("%+v comes back as %+v", d, same)
 		}
 	})

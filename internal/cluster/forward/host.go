@@ -18,7 +18,7 @@ import (
 // A guest is a feed, as the node that leads its shard sees it. One goroutine takes its frames in order, and
 // each request gets another, since it may wait for the disk.
 type guest struct {
-	*Relay
+	*Forwarder
 	link  *peernet.Link
 	id    uint64 // names the link in its loans
 	shard *shard.Shard
@@ -30,7 +30,7 @@ type guest struct {
 }
 
 // host serves a link for as long as this node leads the shard.
-func (r *Relay) host(link *peernet.Link) {
+func (r *Forwarder) host(link *peernet.Link) {
 	frame, err := link.Receive()
 	fields := record.NewReader(frame)
 	kind, number, source := fields.Uint(), uint32(fields.Uint()), fields.Uint()
@@ -38,13 +38,13 @@ func (r *Relay) host(link *peernet.Link) {
 	if err != nil || kind != kindOpen || s == nil {
 		return
 	}
-	tenure := s.Tenure()
+	tenure := s.LeadershipEnded()
 	if tenure == nil && number != r.node.LocalShard() {
 		return
 	}
 	stay, leave := context.WithCancel(r.life)
 	defer leave()
-	g := &guest{Relay: r, link: link, id: newToken(), shard: s, stay: stay, gone: make(chan struct{}), borrowers: map[uint64]*borrower{}}
+	g := &guest{Forwarder: r, link: link, id: newToken(), shard: s, stay: stay, gone: make(chan struct{}), borrowers: map[uint64]*borrower{}}
 	go func() {
 		select {
 		case <-tenure:
@@ -89,7 +89,7 @@ func (g *guest) take(source uint64) error {
 	}
 	switch fields := record.NewReader(frame); fields.Uint() {
 	case kindShip:
-		w := shard.Waybill{Source: source, Number: fields.Uint(), Answered: fields.Uint()}
+		w := shard.BatchSeq{Source: source, Number: fields.Uint(), Answered: fields.Uint()}
 		shipment, err := g.link.Receive()
 		if err != nil {
 			return err
@@ -129,7 +129,7 @@ func (g *guest) perform(r request) (given []byte, err error) {
 	case verbCount:
 		counts, err := s.Counts(r.queue)
 		if err == nil {
-			err = g.node.Leads(g.stay, s.Number())
+			err = g.node.ConfirmLeadership(g.stay, s.Number())
 		}
 		return frameOf(uint64(counts.Ready), uint64(counts.Held), uint64(counts.Consumers), uint64(counts.Bytes)), err
 	case verbPurge:
@@ -141,11 +141,11 @@ func (g *guest) perform(r request) (given []byte, err error) {
 	case verbFinishMoves:
 		return nil, s.FinishMoves(r.queue)
 	case verbGet:
-		_, err = s.GetOnLoan(r.queue, r.second == 1, shard.Loan{Token: r.first, Link: g.id}, func(d *shard.Delivery, remaining int) {
+		_, err = s.GetRemote(r.queue, r.second == 1, shard.RemoteSubscription{Token: r.first, Link: g.id}, func(d *shard.Delivery, remaining int) {
 			given = appendDelivery(frameOf(uint64(remaining)), d)
 		})
 		if err == nil && given == nil {
-			err = g.node.Leads(g.stay, s.Number())
+			err = g.node.ConfirmLeadership(g.stay, s.Number())
 		}
 		return given, err
 	case verbConsume:
@@ -153,7 +153,7 @@ func (g *guest) perform(r request) (given []byte, err error) {
 		if err := json.Unmarshal(r.data, &t); err != nil {
 			return nil, err
 		}
-		t.Loan = shard.Loan{Token: r.first, Link: g.id}
+		t.Remote = shard.RemoteSubscription{Token: r.first, Link: g.id}
 		b := &borrower{guest: g, token: r.first}
 		_, err := s.Consume(r.queue, t.subscription(), b)
 		return b.start, err
@@ -167,10 +167,10 @@ func (g *guest) perform(r request) (given []byte, err error) {
 		g.forget(r.first)
 		return frameOf(flag(b != nil && b.consumer.Cancel())), nil
 	case verbRefuses:
-		refuses, err := s.RefusesShipment(r.data)
+		refuses, err := s.RefusesForwarded(r.data)
 		return frameOf(flag(refuses)), err
 	case verbAwaitOutboxes:
-		ctx, cancel := context.WithTimeout(g.stay, membership.Patience+2*lookEvery)
+		ctx, cancel := context.WithTimeout(g.stay, membership.LeaderTimeout+2*lookEvery)
 		defer cancel()
 		return nil, s.AwaitOutboxes(ctx)
 	}
@@ -200,5 +200,5 @@ func (g *guest) recall() {
 			g.abandoned(b.consumer.Owner())
 		}
 	}
-	g.shard.Recall(g.id)
+	g.shard.RequeueRemote(g.id)
 }

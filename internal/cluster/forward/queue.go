@@ -16,16 +16,16 @@ import (
 
 // Queue makes requests of one queue, wherever it is served. Its methods are those of a [shard.Shard].
 type Queue struct {
-	relay *Relay
+	relay *Forwarder
 	*catalog.Queue
 }
 
 // Queue gives the way to one.
-func (r *Relay) Queue(q *catalog.Queue) Queue { return Queue{r, q} }
+func (r *Forwarder) Queue(q *catalog.Queue) Queue { return Queue{r, q} }
 
 // persist makes attempts on the line to a shard, which may change, until one gets a verdict. A zero
 // patience has no end. It gives up at once on a shard that has long been without a leader.
-func (r *Relay) persist(ctx context.Context, patience time.Duration, locate func() (uint32, error), attempt func(*line) error) error {
+func (r *Forwarder) persist(ctx context.Context, patience time.Duration, locate func() (uint32, error), attempt func(*line) error) error {
 	began := time.Now()
 	for wait := time.Millisecond; ; wait = min(2*wait, lookEvery) {
 		number, err := locate()
@@ -58,7 +58,7 @@ func (q Queue) locate() (uint32, error) {
 }
 
 func (q Queue) persist(attempt func(*line) error) error {
-	return q.relay.persist(q.relay.life, membership.Patience, q.locate, attempt)
+	return q.relay.persist(q.relay.life, membership.LeaderTimeout, q.locate, attempt)
 }
 
 func (q Queue) ask(r request) (given record.Reader, err error) {
@@ -103,14 +103,14 @@ func (q Queue) Get(autoAck bool, deliver func(d *shard.Delivery, remaining int))
 		if !found {
 			return err
 		}
-		proxy := shard.Proxy(l.feed.shard, q.ID, shard.Subscription{AutoAck: autoAck, Loan: shard.Loan{Token: token}}, nil, nil)
+		proxy := shard.Proxy(l.feed.shard, q.ID, shard.Subscription{AutoAck: autoAck, Remote: shard.RemoteSubscription{Token: token}}, nil, nil)
 		remaining, d := int(given.Uint()), shard.Delivery{Time: time.Now()}
 		readDelivery(&given, proxy, &d)
 		deliver(&d, remaining)
 		if autoAck {
 			var ack shard.Batch
 			ack.Settle(d.Receipt, shard.Acked)
-			l.feed.Ship(&ack, nil)
+			l.feed.Send(&ack, nil)
 		}
 		return nil
 	})
@@ -122,7 +122,7 @@ func newToken() uint64 { return rand.Uint64() | 1<<63 }
 
 func (f *Feed) ask(r request) (given record.Reader, err error) {
 	here := func() (uint32, error) { return f.shard, nil }
-	err = f.relay.persist(f.relay.life, membership.Patience, here, func(l *line) (err error) {
+	err = f.relay.persist(f.relay.life, membership.LeaderTimeout, here, func(l *line) (err error) {
 		given, err = l.ask(r)
 		return err
 	})

@@ -42,16 +42,16 @@ func (l *Layout) copies(number uint32) int {
 	return min(nodes, max(3, l.Copies))
 }
 
-func (l *Layout) having(standing Standing) (nodes []uint64) {
+func (l *Layout) having(standing MemberState) (nodes []uint64) {
 	for _, m := range l.Members {
-		if m.Standing == standing {
+		if m.State == standing {
 			nodes = append(nodes, m.ID)
 		}
 	}
 	return nodes
 }
 
-func (l *Layout) working(standing Standing, seen View) []uint64 {
+func (l *Layout) working(standing MemberState, seen View) []uint64 {
 	return slices.DeleteFunc(l.having(standing), func(node uint64) bool { return !seen[node].Up() })
 }
 
@@ -95,9 +95,9 @@ func (l *Layout) retire(number uint32, id raftgroup.ID) {
 func (l *Layout) staff(number uint32, seen View) {
 	s := &l.Shards[number]
 	for _, id := range slices.Clone(s.Replicas) {
-		if m := l.Member(id.Node()); m == nil || m.Standing == Leaving {
+		if m := l.Member(id.Node()); m == nil || m.State == Leaving {
 			l.retire(number, id)
-		} else if node := l.vacant(number, l.working(Active, seen)); m.Standing == Drained && node != 0 && len(s.Replicas) >= l.copies(number) {
+		} else if node := l.vacant(number, l.working(Active, seen)); m.State == Drained && node != 0 && len(s.Replicas) >= l.copies(number) {
 			l.retire(number, id)
 			l.enlist(number, node)
 		}

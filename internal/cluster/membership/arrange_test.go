@@ -23,7 +23,7 @@ func obedient(l *Layout) View {
 				})
 			}
 		}
-		seen[m.ID] = Sighting{Report: report}
+		seen[m.ID] = LastReport{Report: report}
 	}
 	return seen
 }
@@ -39,7 +39,7 @@ func settle(t testing.TB, l *Layout) {
 }
 
 func grown(t testing.TB, nodes int) *Layout {
-	l := firstLayout("test", Member{ID: 1, Name: "n", Address: "1", Standing: Active})
+	l := firstLayout("test", Member{ID: 1, Name: "n", Address: "1", State: Active})
 	for len(l.Members) < nodes {
 		addNode(t, l)
 		settle(t, l)
@@ -66,7 +66,7 @@ func TestEveryShardHasItsReplicasWhateverAnOperatorDoes(t *testing.T) {
 				addNode(t, l)
 			case 2:
 				if len(l.having(Active)) > 1 {
-					m.Standing = []Standing{Active, Drained, Leaving}[rng.IntN(3)]
+					m.State = []MemberState{Active, Drained, Leaving}[rng.IntN(3)]
 				}
 			case 3:
 				l.Copies = 1 + rng.IntN(MaxCopies)

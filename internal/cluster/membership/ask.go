@@ -64,10 +64,3 @@ func within(ctx, other context.Context) (_ context.Context, cancel func()) {
 		end()
 	}
 }
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}

@@ -30,10 +30,10 @@ type commitment struct {
 
 // Reserve is for the catalog, which makes one change at a time on each node.
 func (n *Node) Reserve() (release func(), err error) {
-	if err := n.Current(); err != nil {
+	if err := n.AwaitCatalog(); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(n.life, Patience)
+	ctx, cancel := context.WithTimeout(n.life, LeaderTimeout)
 	defer cancel()
 	n.ticket = rand.Uint64() | 1
 	revision, err := ask[uint64](ctx, n, Catalog, reserveMethod, n.ticket)
@@ -57,9 +57,9 @@ func (n *Node) Propose(batch []byte, revision uint64) error {
 	return n.conclude(commitment{ticket, revision, batch})
 }
 
-// Settle returns once every node has all that this one has seen of the catalog. It is for a request that
+// AwaitPropagation returns once every node has all that this one has seen of the catalog. It is for a request that
 // found its work done, by another that may not have been answered yet.
-func (n *Node) Settle() error {
+func (n *Node) AwaitPropagation() error {
 	if revision := n.catalog.Revision(); revision > n.settled.Load() {
 		return n.conclude(commitment{Revision: revision})
 	}
@@ -67,7 +67,7 @@ func (n *Node) Settle() error {
 }
 
 func (n *Node) conclude(c commitment) error {
-	ctx, cancel := context.WithTimeout(n.life, Patience)
+	ctx, cancel := context.WithTimeout(n.life, LeaderTimeout)
 	defer cancel()
 	_, err := ask[bool](ctx, n, Catalog, commitMethod, c)
 	if err == nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/replication/peernet"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
@@ -102,7 +103,7 @@ func (n *Node) sweep() {
 			n.options.Lost(slices.DeleteFunc(deleted, func(q *catalog.Queue) bool { return held[q] }))
 			n.swept.Store(true)
 		} else if clock.Pause(n.life, time.Second) {
-			signal(n.orphans)
+			notify.Signal(n.orphans)
 		}
 	}
 }

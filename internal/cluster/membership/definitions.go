@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 )
 
@@ -50,7 +51,7 @@ func (d *definitions) Apply(entry raftgroup.Entry) error {
 	if !started {
 		return d.catchUp()
 	}
-	signal(d.arrived)
+	notify.Signal(d.arrived)
 	return nil
 }
 

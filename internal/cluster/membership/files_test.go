@@ -52,7 +52,7 @@ func FuzzIdentity(f *testing.F) {
 			return readIdentity(disk, "/")
 		}
 		id, fault := read(identityFormat.Seal(append(identityFormat.AppendHeader(nil), content...))) // or nothing would get past the checksum
-		held, err := ReadHoldings(disk, "/")
+		held, err := ReadLocalReplicas(disk, "/")
 		if err != nil || !held.Member || record.IsDamage(held.Fault) != (fault != nil) {
 			t.Fatalf("with the fault %v, the directory has %+v, %v", fault, held, err)
 		}

@@ -115,8 +115,8 @@ func (n *Node) rejoin() error {
 	return nil
 }
 
-// Condemn notes damage to the node's data, and says whether there are others to copy from at its next start.
-func (n *Node) Condemn(damage error) bool {
+// MarkDamaged notes damage to the node's data, and says whether there are others to copy from at its next start.
+func (n *Node) MarkDamaged(damage error) bool {
 	return len(n.identity.Load().Roll.Addresses) > 1 && n.amend(func(id *identity) { id.Damage = damage.Error() }) == nil
 }
 
@@ -159,7 +159,7 @@ func (n *Node) welcome(_ context.Context, _ peernet.Identity, a application) (ac
 		}
 		return accepted, err
 	}
-	if err := n.Current(); err != nil {
+	if err := n.AwaitCatalog(); err != nil {
 		return accepted, err
 	}
 	if err := n.checkSpared(a.Damaged); err != nil {
@@ -202,7 +202,7 @@ func (l *Layout) accept(cluster string, a application, seen View) (Member, error
 	}
 	l.expel(a.Damaged)
 	l.LastNode++
-	m := Member{ID: l.LastNode, Name: a.Name, Address: a.Address, Standing: Active}
+	m := Member{ID: l.LastNode, Name: a.Name, Address: a.Address, State: Active}
 	// Nodes on one machine have one name by default.
 	for i := 2; l.named(m.Name) != nil; i++ {
 		if prefix, host, found := strings.Cut(a.Name, "@"); found {

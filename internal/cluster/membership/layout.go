@@ -35,22 +35,22 @@ type Layout struct {
 
 // Member is a node of the cluster.
 type Member struct {
-	ID       uint64   `json:"id"`
-	Name     string   `json:"name"`
-	Address  string   `json:"address"`
-	Standing Standing `json:"standing"`
+	ID      uint64      `json:"id"`
+	Name    string      `json:"name"`
+	Address string      `json:"address"`
+	State   MemberState `json:"standing"`
 }
 
-// Standing is what an operator wants of a node.
-type Standing string
+// MemberState is what an operator wants of a node.
+type MemberState string
 
 // The standings.
 const (
-	Active Standing = "active"
+	Active MemberState = "active"
 	// Drained leads nothing, and holds only the replicas that no other node can take.
-	Drained Standing = "drained"
+	Drained MemberState = "drained"
 	// Leaving gives up all its replicas, and is then no longer a member.
-	Leaving Standing = "leaving"
+	Leaving MemberState = "leaving"
 )
 
 // Shard says where a Raft group should be. Every member that has no vote on the catalog follows it as a learner.
@@ -120,14 +120,14 @@ func (s *Shard) On(node uint64) raftgroup.ID {
 }
 
 // wish is the layout's word to one group.
-func (l *Layout) wish(number uint32) raftgroup.Wish {
+func (l *Layout) wish(number uint32) raftgroup.TargetConfig {
 	s := &l.Shards[number]
-	wish := raftgroup.Wish{Members: raftgroup.Members{Voters: s.Replicas}}
+	wish := raftgroup.TargetConfig{Members: raftgroup.Members{Voters: s.Replicas}}
 	for _, m := range l.Members {
 		if number == Catalog && s.On(m.ID) == 0 {
 			wish.Learners = append(wish.Learners, raftgroup.NewID(m.ID, 0))
 		}
-		if m.Standing != Active {
+		if m.State != Active {
 			wish.Unfit = append(wish.Unfit, m.ID)
 		}
 	}

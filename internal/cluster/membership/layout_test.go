@@ -9,7 +9,7 @@ import (
 func FuzzLayout(f *testing.F) {
 	l := grown(f, 4)
 	f.Add(l.encode())
-	l.Members[0].Standing, l.Members[1].Standing = Drained, Leaving
+	l.Members[0].State, l.Members[1].State = Drained, Leaving
 	l.salvage(2, l.Shards[2].Replicas[0], 1)
 	f.Add(l.encode())
 	f.Add([]byte(`{"cluster": "c", "members": [{"id": 1, "address": "1", "standing": "active"}]}`))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/replication/peernet"
 	"github.com/usagi-mq/usagi/internal/state/shard"
@@ -23,8 +24,8 @@ const (
 	// makeWayAfter is a lapse that no election explains.
 	makeWayAfter = 3 * time.Second
 
-	// Patience is how long a request waits for a group to have a leader that this node can reach.
-	Patience = 10 * time.Second
+	// LeaderTimeout is how long a request waits for a group to have a leader that this node can reach.
+	LeaderTimeout = 10 * time.Second
 )
 
 // CutOff is what a node without a lease is.
@@ -53,11 +54,11 @@ func (n *Node) lapse() time.Duration {
 	return time.Since(n.began) - time.Duration(n.leasedUntil.Load())
 }
 
-// Current returns once the node has a lease, or has been without one for too long.
-func (n *Node) Current() error { return n.awaitLease(Patience) }
+// AwaitCatalog returns once the node has a lease, or has been without one for too long.
+func (n *Node) AwaitCatalog() error { return n.awaitLease(LeaderTimeout) }
 
-// CurrentWithin is Current for a caller that bears only so long a lapse.
-func (n *Node) CurrentWithin(lapse time.Duration) error { return n.awaitLease(lapse) }
+// AwaitCatalogWithin is AwaitCatalog for a caller that bears only so long a lapse.
+func (n *Node) AwaitCatalogWithin(lapse time.Duration) error { return n.awaitLease(lapse) }
 
 // CheckLease returns nil if the node has a lease, and else a channel that is closed when it is given the next.
 // That lease covers every change that was finished before the call.
@@ -152,7 +153,7 @@ func (n *Node) renew(ctx context.Context, from uint64) (granted bool) {
 	n.mu.Unlock()
 	if regained {
 		for _, worker := range []chan struct{}{n.chores, n.orphans, n.moves, n.outgoing} {
-			signal(worker)
+			notify.Signal(worker)
 		}
 	}
 	return true
@@ -161,11 +162,11 @@ func (n *Node) renew(ctx context.Context, from uint64) (granted bool) {
 // makeWayFor hands the data shards that this node leads to one that has a lease. Without one, a leader can take nothing
 // that was routed by newer definitions, and moves no message, though it may well reach a majority of its shard.
 func (n *Node) makeWayFor(node uint64) {
-	if m := n.Layout().Member(node); m == nil || m.Standing != Active { // it would hand them back
+	if m := n.Layout().Member(node); m == nil || m.State != Active { // it would hand them back
 		return
 	}
 	for number := range n.Shards() {
-		_ = n.host.HandOver(uint64(number), node) // it fails for those that this node does not lead
+		_ = n.host.TransferLeadership(uint64(number), node) // it fails for those that this node does not lead
 	}
 }
 
@@ -182,12 +183,12 @@ func (n *Node) grantLease(ctx context.Context, from peernet.Identity, r renewal)
 		return g, n.admit(from)
 	}
 	o.receive(from.Node, r.Report)
-	if n.host.Confirm(ctx, Catalog) == nil && n.definitions.catchUp() == nil && o.lasts.Err() == nil {
+	if n.host.ConfirmLeadership(ctx, Catalog) == nil && n.definitions.catchUp() == nil && o.lasts.Err() == nil {
 		o.mu.Lock()
 		g.Settled = o.settled
 		o.mu.Unlock()
 		g.Revision, g.View = n.revision.Load(), o.view(members)
-		signal(n.reports)
+		notify.Signal(n.reports)
 	}
 	return g, n.admit(from)
 }

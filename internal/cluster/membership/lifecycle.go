@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
@@ -19,8 +20,8 @@ const (
 	pollEvery   = 20 * time.Millisecond
 )
 
-// Establish returns once the node is ready for clients, or has waited long enough for the others.
-func (n *Node) Establish() error {
+// AwaitReady returns once the node is ready for clients, or has waited long enough for the others.
+func (n *Node) AwaitReady() error {
 	id := n.identity.Load()
 	if id.Alone || id.Node == raftgroup.First.Node() && n.Layout().Cluster == "" {
 		if err := n.found(id); err != nil {
@@ -36,8 +37,8 @@ func (n *Node) Establish() error {
 
 // found writes the layout of a cluster of which this node is the only member.
 func (n *Node) found(id *identity) error {
-	self := Member{ID: id.Node, Name: id.Name, Address: n.observe().Address, Standing: Active}
-	if err := n.awaitLease(n.lapse() + Patience); err != nil {
+	self := Member{ID: id.Node, Name: id.Name, Address: n.observe().Address, State: Active}
+	if err := n.awaitLease(n.lapse() + LeaderTimeout); err != nil {
 		return err
 	}
 	l, err := n.change(func(l *Layout) error {
@@ -54,7 +55,7 @@ func (n *Node) found(id *identity) error {
 	if err != nil {
 		return err
 	}
-	defer signal(n.chores)
+	defer notify.Signal(n.chores)
 	return n.amend(func(id *identity) { id.Roll, id.Alone = l.roll(), false })
 }
 
@@ -113,7 +114,7 @@ func (n *Node) poll(longest time.Duration, done func() bool) {
 // StepDown begins a planned stop: it hands each group that the node leads to another replica, if any can take it.
 func (n *Node) StepDown() {
 	n.revise(func(r *Report) { r.Stopping = true })
-	signal(n.chores)
+	notify.Signal(n.chores)
 	n.poll(handingOver, func() bool {
 		return !slices.ContainsFunc(n.observe().Replicas, func(s raftgroup.Status) bool {
 			if s.Leader == 0 || s.Leader == s.Self && !s.Leading {

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/replication/peernet"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -48,8 +49,8 @@ type Options struct {
 	OpenShard func(shard.Options) (*shard.Shard, error)
 	// Define gives what a shard is told about a queue.
 	Define func(*catalog.Queue) shard.Definition
-	// Room gives the least disk that any node has: above its alarm, and for brief work below that.
-	Room func() (spare, work int64)
+	// Headroom gives the least disk that any node has: above its alarm, and for brief work below that.
+	Headroom func() (spare, work int64)
 	// Lost is told of the non-durable queues of one node, which this one has deleted because that stopped. It must not wait.
 	Lost func([]*catalog.Queue)
 	// Fail must stop the node.
@@ -100,7 +101,7 @@ type storedLayout struct {
 	stored string
 }
 
-// Open gives the node its identity, which may take joining a cluster. Recover, Start and Establish follow.
+// Open gives the node its identity, which may take joining a cluster. Recover, Start and AwaitReady follow.
 func Open(options Options) (_ *Node, err error) {
 	n := &Node{
 		options: options, boot: rand.Uint64() | 1, began: time.Now(), complaints: rate.Sometimes{Interval: 10 * time.Second},
@@ -170,7 +171,7 @@ func (n *Node) readLayout() error {
 	l, err := decodeLayout(stored)
 	if err == nil {
 		n.layout.Store(&storedLayout{l, string(stored)})
-		signal(n.chores)
+		notify.Signal(n.chores)
 	}
 	return err
 }

@@ -25,10 +25,10 @@ type Progress struct {
 func (n *Node) Drain(ctx context.Context, name string, progress func(Progress)) error {
 	return n.operate(ctx, progress, func(l *Layout) error {
 		m, err := l.subject(name)
-		if err == nil && m.Standing == Active && len(l.having(Active)) == 1 {
+		if err == nil && m.State == Active && len(l.having(Active)) == 1 {
 			return refusal.New(refusal.Precondition, "node '%s' is the last that is active, so no other could take its work", name)
 		} else if err == nil {
-			m.Standing = Drained
+			m.State = Drained
 		}
 		return err
 	})
@@ -39,7 +39,7 @@ func (n *Node) Resume(ctx context.Context, name string, progress func(Progress))
 	return n.operate(ctx, progress, func(l *Layout) error {
 		m, err := l.subject(name)
 		if err == nil {
-			m.Standing = Active
+			m.State = Active
 		}
 		return err
 	})
@@ -55,10 +55,10 @@ func (n *Node) Remove(ctx context.Context, name string, force bool, progress fun
 			return err
 		case m.ID == n.id:
 			return refusal.New(refusal.Precondition, "node '%s' would stop before it could answer: ask another node to remove it", name)
-		case m.Standing == Active && len(l.having(Active)) == 1:
+		case m.State == Active && len(l.having(Active)) == 1:
 			return refusal.New(refusal.Precondition, "node '%s' is the last that is active: resume another first", name)
 		}
-		m.Standing = Leaving
+		m.State = Leaving
 		seen := n.View()
 		for number := uint32(1); int(number) < len(l.Shards); number++ {
 			if l.Shards[number].On(m.ID) == 0 || seen[m.ID].Up() || !l.stranded(number, seen) {
@@ -147,7 +147,7 @@ func (n *Node) watch(ctx context.Context, progress func(Progress), look func() P
 	ctx, cancel := within(ctx, n.life)
 	defer cancel()
 	for last := (Progress{}); ; {
-		if err := n.Current(); err != nil {
+		if err := n.AwaitCatalog(); err != nil {
 			return err
 		}
 		if p := look(); p != last {
@@ -198,7 +198,7 @@ func (l *Layout) Awaits(number uint32, seen View) string {
 			return l.NameOf(id.Node()) + " is catching up"
 		}
 	}
-	fit := func(id raftgroup.ID) bool { m := l.Member(id.Node()); return m != nil && m.Standing == Active }
+	fit := func(id raftgroup.ID) bool { m := l.Member(id.Node()); return m != nil && m.State == Active }
 	switch {
 	case len(s.Leaving) > 0 || len(leader.Voters) > len(s.Replicas) || s.Heir != 0:
 		return "a replica has yet to leave"

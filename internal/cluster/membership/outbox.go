@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/replication/peernet"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
@@ -23,7 +24,7 @@ func (n *Node) shipOutboxes() {
 	var busy sync.Map
 	for n.await(n.outgoing) {
 		for from, s := range n.Shards() {
-			for _, to := range s.Owed() {
+			for _, to := range s.OutboxTargets() {
 				if _, taken := busy.LoadOrStore([2]uint32{from, to}, true); taken {
 					continue
 				}
@@ -32,7 +33,7 @@ func (n *Node) shipOutboxes() {
 						clock.Pause(n.life, retryEvery)
 					}
 					busy.Delete([2]uint32{from, to})
-					signal(n.outgoing)
+					notify.Signal(n.outgoing)
 				})
 			}
 		}
@@ -40,14 +41,14 @@ func (n *Node) shipOutboxes() {
 }
 
 func (n *Node) ship(s *shard.Shard, from, to uint32) error {
-	if err := n.Current(); err != nil {
+	if err := n.AwaitCatalog(); err != nil {
 		return err
 	}
 	c, err := s.Outgoing(to, n.Layout().Shards[from].Era)
-	if err != nil || len(c.Shipments) == 0 {
+	if err != nil || len(c.Batches) == 0 {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(n.life, Patience)
+	ctx, cancel := context.WithTimeout(n.life, LeaderTimeout)
 	defer cancel()
 	var refused [][]uint64
 	if c.Declinable() {
@@ -61,30 +62,30 @@ func (n *Node) ship(s *shard.Shard, from, to uint32) error {
 	return s.Delivered(&c, refused)
 }
 
-func (n *Node) takeOutbox(ctx context.Context, from peernet.Identity, c shard.Consignment) (bool, error) {
+func (n *Node) takeOutbox(ctx context.Context, from peernet.Identity, c shard.OutboxChunk) (bool, error) {
 	_, err := n.takeOffer(ctx, from, c)
 	return err == nil, err
 }
 
 // takeOffer gives the refused tokens of each shipment.
-func (n *Node) takeOffer(ctx context.Context, _ peernet.Identity, c shard.Consignment) ([][]uint64, error) {
+func (n *Node) takeOffer(ctx context.Context, _ peernet.Identity, c shard.OutboxChunk) ([][]uint64, error) {
 	s := n.Shard(c.To)
 	if s == nil {
 		return nil, shard.ErrElsewhere
 	}
-	refused, outcomes := make([][]uint64, len(c.Shipments)), make(chan error, len(c.Shipments))
-	for i, shipment := range c.Shipments {
+	refused, outcomes := make([][]uint64, len(c.Batches)), make(chan error, len(c.Batches))
+	for i, shipment := range c.Batches {
 		done := func(tokens []uint64, err error) {
 			refused[i] = tokens
 			outcomes <- err
 		}
-		if err := n.Accept(ctx, s, c.Waybill, shipment, done); err != nil {
+		if err := n.Accept(ctx, s, c.Seq, shipment, done); err != nil {
 			return nil, err
 		}
-		c.Waybill.Number++
+		c.Seq.Number++
 	}
 	n.host.Wake() // somebody waits, even for an ack
-	for range c.Shipments {
+	for range c.Batches {
 		select {
 		case err := <-outcomes:
 			if err != nil {
@@ -98,7 +99,7 @@ func (n *Node) takeOffer(ctx context.Context, _ peernet.Identity, c shard.Consig
 }
 
 // Accept is [shard.Shard.Accept], once this node knows the shipment's queues and none of them is sealed.
-func (n *Node) Accept(ctx context.Context, s *shard.Shard, w shard.Waybill, shipment shard.Shipment, done func([]uint64, error)) error {
+func (n *Node) Accept(ctx context.Context, s *shard.Shard, w shard.BatchSeq, shipment shard.ForwardedBatch, done func([]uint64, error)) error {
 	if err := n.AwaitRevision(ctx, shipment.Revision()); err != nil {
 		return err
 	}

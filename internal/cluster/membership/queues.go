@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
@@ -95,12 +96,12 @@ func (n *Node) reconcile(q *catalog.Queue, moving bool) {
 			n.moving = map[uint64]*catalog.Queue{}
 		}
 		n.moving[q.ID] = q
-		signal(n.moves)
+		notify.Signal(n.moves)
 	}
 }
 
-// Moving lists the queues that are on their way to another shard.
-func (n *Node) Moving() []*catalog.Queue {
+// Relocating lists the queues that are on their way to another shard.
+func (n *Node) Relocating() []*catalog.Queue {
 	n.transits.Lock()
 	defer n.transits.Unlock()
 	return slices.Collect(maps.Values(n.moving))
@@ -115,8 +116,8 @@ func (n *Node) moveQueues() {
 		var movers sync.WaitGroup
 		var ours []*catalog.Queue
 		var noRoom atomic.Bool
-		spare, _ := n.options.Room()
-		for _, q := range n.Moving() {
+		spare, _ := n.options.Headroom()
+		for _, q := range n.Relocating() {
 			p := q.Placement()
 			if s := n.Shard(p.Shard); p.To != 0 && s != nil && s.Leading() {
 				ours = append(ours, q)
@@ -128,7 +129,7 @@ func (n *Node) moveQueues() {
 				movers.Go(func() {
 					switch err := n.leave(s, q, p, size, fits); {
 					case err == nil:
-						left.Store(q, p.Move)
+						left.Store(q, p.Relocation)
 					case errors.Is(err, errNoRoom):
 						noRoom.Store(true)
 					}
@@ -140,8 +141,8 @@ func (n *Node) moveQueues() {
 			continue
 		}
 		_ = n.catalog.Place(ours, func(q *catalog.Queue, p catalog.Placement) catalog.Placement { // what fails is still moving
-			if move, _ := left.Load(q); move == p.Move && p.To != 0 {
-				return catalog.Placement{Shard: p.To, Move: p.Move}
+			if move, _ := left.Load(q); move == p.Relocation && p.To != 0 {
+				return catalog.Placement{Shard: p.To, Relocation: p.Relocation}
 			}
 			return p
 		})
@@ -149,7 +150,7 @@ func (n *Node) moveQueues() {
 			awaitRoom(n.life)
 		}
 		if clock.Pause(n.life, pollEvery) {
-			signal(n.moves)
+			notify.Signal(n.moves)
 		}
 	}
 }

@@ -61,7 +61,7 @@ func (n *Node) spreadLeaders(ctx context.Context, progress func(Progress)) error
 }
 
 func (n *Node) handOver(_ context.Context, _ peernet.Identity, h handover) (bool, error) {
-	return true, n.host.HandOver(uint64(h.Shard), h.To)
+	return true, n.host.TransferLeadership(uint64(h.Shard), h.To)
 }
 
 type relocation struct {
@@ -116,7 +116,7 @@ func (n *Node) spreadQueues(ctx context.Context, progress func(Progress)) error 
 	total := len(moves)
 	for {
 		err := n.watch(ctx, func(p Progress) { p.Total, p.Done = total, max(total-len(moves)-p.Total, 0); progress(p) }, func() Progress {
-			moving := n.Moving()
+			moving := n.Relocating()
 			p := Progress{Step: "queues moved", Total: len(moving)}
 			if len(moving) > 0 {
 				q := slices.MinFunc(moving, func(a, b *catalog.Queue) int { return cmp.Compare(a.ID, b.ID) })
@@ -135,7 +135,7 @@ func (n *Node) spreadQueues(ctx context.Context, progress func(Progress)) error 
 		}
 		var blocked bool // by another rebalance
 		err = n.catalog.Place(going, func(_ *catalog.Queue, p catalog.Placement) catalog.Placement {
-			blocked = len(n.Moving()) > 0
+			blocked = len(n.Relocating()) > 0
 			if !blocked && p.Shard == first.from {
 				p.To = first.to
 			}

@@ -31,13 +31,13 @@ func diskForCopy(size int64) int64 { return size + min(2*size, copyOverhead) }
 // leave takes a queue of so many bytes to its new shard, if the caller has found that it fits.
 func (n *Node) leave(s *shard.Shard, q *catalog.Queue, p catalog.Placement, size int64, fits bool) error {
 	mayCopy := func() error {
-		spare, work := n.options.Room()
+		spare, work := n.options.Headroom()
 		if fits && spare > 0 || size <= smallCopy && diskForCopy(size) <= work {
 			return nil
 		}
 		return errNoRoom
 	}
-	err := s.Leave(n.life, q.ID, p.To, p.Move, mayCopy)
+	err := s.Relocate(n.life, q.ID, p.To, p.Relocation, mayCopy)
 	if !errors.Is(err, errNoRoom) {
 		return err
 	}
@@ -45,7 +45,7 @@ func (n *Node) leave(s *shard.Shard, q *catalog.Queue, p catalog.Placement, size
 		n.options.Logger.Warn("a queue waits to be moved", "vhost", q.Vhost, "queue", q.Name, "bytes", size, "cause", err)
 	})
 	if n.CheckUpgraded("undoing a move") == nil {
-		_ = s.Stay(q.ID) // or else the next try does it
+		_ = s.CancelRelocation(q.ID) // or else the next try does it
 	}
 	return err
 }

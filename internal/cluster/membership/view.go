@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
@@ -25,18 +26,18 @@ type Report struct {
 	Stopping, Stopped bool
 }
 
-// Sighting is a node's last report. It is zero if none is known.
-type Sighting struct {
+// LastReport is a node's last report. It is zero if none is known.
+type LastReport struct {
 	Report
 	// Silence is how long it had been since then, when the catalog's leader was last asked.
 	Silence time.Duration
 }
 
 // Up says whether the node is at work.
-func (s Sighting) Up() bool { return s.Address != "" && !s.Stopped && s.Silence < leaseLength }
+func (s LastReport) Up() bool { return s.Address != "" && !s.Stopped && s.Silence < leaseLength }
 
 // Replica is the node's status of a shard, if it has one.
-func (s Sighting) Replica(number uint32) (_ raftgroup.Status, ok bool) {
+func (s LastReport) Replica(number uint32) (_ raftgroup.Status, ok bool) {
 	if i := slices.IndexFunc(s.Replicas, func(r raftgroup.Status) bool { return r.Shard == uint64(number) }); i >= 0 {
 		return s.Replicas[i], true
 	}
@@ -44,7 +45,7 @@ func (s Sighting) Replica(number uint32) (_ raftgroup.Status, ok bool) {
 }
 
 // View has the sightings of the members, by number. It is never changed.
-type View map[uint64]Sighting
+type View map[uint64]LastReport
 
 // Leader gives the status of the replica that leads a shard, if any does.
 func (v View) Leader(number uint32) (leader raftgroup.Status, ok bool) {
@@ -79,7 +80,7 @@ func (n *Node) revise(change func(*Report)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	change(&n.report)
-	signal(n.news)
+	notify.Signal(n.news)
 }
 
 // Alarm gives that of some other node, with its name, if any has one.
@@ -156,15 +157,15 @@ func (n *Node) observe() Report {
 func (n *Node) watchReplicas() {
 	for n.await(n.changed) {
 		n.observe()
-		signal(n.news)
-		signal(n.moves)
+		notify.Signal(n.news)
+		notify.Signal(n.moves)
 	}
 }
 
-// Leads proves that what this node has just read from a shard was not out of date: a leader that has been
+// ConfirmLeadership proves that what this node has just read from a shard was not out of date: a leader that has been
 // replaced may not know it yet.
-func (n *Node) Leads(ctx context.Context, number uint32) error {
-	if number != n.LocalShard() && n.host.Confirm(ctx, uint64(number)) != nil {
+func (n *Node) ConfirmLeadership(ctx context.Context, number uint32) error {
+	if number != n.LocalShard() && n.host.ConfirmLeadership(ctx, uint64(number)) != nil {
 		return shard.ErrElsewhere
 	}
 	return nil

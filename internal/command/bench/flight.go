@@ -4,6 +4,8 @@ import (
 	"context"
 	"math"
 	"sync/atomic"
+
+	"github.com/usagi-mq/usagi/internal/base/notify"
 )
 
 const (
@@ -46,10 +48,7 @@ func (f *flight) wait(ctx context.Context) error {
 func (f *flight) land(consumed uint64) (done bool) {
 	if consumed >= f.consumed.Load()+flightStep {
 		f.consumed.Store(consumed)
-		select {
-		case f.moved <- struct{}{}:
-		default:
-		}
+		notify.Signal(f.moved)
 	}
 	return consumed >= f.total.Load()
 }

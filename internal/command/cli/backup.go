@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/usagi-mq/usagi/internal/broker/backup"
@@ -88,7 +89,7 @@ func takeBackup(cmd *cobra.Command, target nodeclient.Target, path string) error
 }
 
 func contents(queues, messages int) string {
-	return counted(queues, "queue", "queues") + " with " + counted(messages, "message", "messages")
+	return english.Plural(queues, "queue", "queues") + " with " + english.Plural(messages, "message", "messages")
 }
 
 // writePrivately replaces a file, durably and only if write succeeds, with one that only its owner can read.

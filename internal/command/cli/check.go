@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/spf13/cobra"
 
@@ -79,7 +80,7 @@ func (f *checkFlags) show(s screen, r apitypes.Check) {
 	for _, d := range r.Damage {
 		s.line("DAMAGE: %s", d.Problem)
 		if d.Faults > 1 {
-			s.line("  The file has %s.", counted(d.Faults-1, "more fault", "more faults"))
+			s.line("  The file has %s.", english.Plural(d.Faults-1, "more fault", "more faults"))
 		}
 		for _, effect := range d.Effects {
 			s.line("  %s", effect)
@@ -97,7 +98,7 @@ func (f *checkFlags) show(s screen, r apitypes.Check) {
 		s.table(table.Row{"Vhost", "Queue", "Lost", "Kept", "Remarks"}, rows)
 	}
 	if more := len(r.Touched) - len(rows); more > 0 {
-		s.line("It touches %s that lost nothing which could be counted; --json lists them.", counted(more, "more queue", "more queues"))
+		s.line("It touches %s that lost nothing which could be counted; --json lists them.", english.Plural(more, "more queue", "more queues"))
 	}
 	sound := contents(r.Queues, r.Messages)
 	switch {
@@ -115,7 +116,7 @@ func (f *checkFlags) show(s screen, r apitypes.Check) {
 		s.line("%s is damaged. To save %s, add --salvage-into and a new directory.", f.Dir, sound)
 	}
 	if r.Elsewhere > 0 {
-		s.line("The messages of %s are on other nodes.", counted(r.Elsewhere, "of those queues", "of those queues"))
+		s.line("The messages of %s are on other nodes.", english.Plural(r.Elsewhere, "of those queues", "of those queues"))
 	}
 }
 

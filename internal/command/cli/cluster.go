@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/usagi-mq/usagi/internal/base/termsafe"
@@ -70,7 +71,7 @@ queue keeps its order and its offsets, and pauses while it is copied.`,
 		}
 		r := post("replicas")
 		r.Method, r.Body = http.MethodPut, map[string]int{"replicas": n}
-		return r, fmt.Sprintf("Each shard has %s, as far as there are nodes for that.", counted(n, "replica", "replicas")), err
+		return r, fmt.Sprintf("Each shard has %s, as far as there are nodes for that.", english.Plural(n, "replica", "replicas")), err
 	},
 }}
 
@@ -135,7 +136,7 @@ func (f *clusterFlags) run(cmd *cobra.Command, verb clusterVerb, args []string) 
 const stalledAfter = 5 * time.Second
 
 // follow draws a bar for each step of an operation.
-func follow(cmd *cobra.Command, node *nodeclient.Client, r nodeclient.Request) error {
+func follow(cmd *cobra.Command, node *nodeclient.API, r nodeclient.Request) error {
 	ctx, restore := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer restore()
 	var last apitypes.Progress

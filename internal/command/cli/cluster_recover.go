@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/usagi-mq/usagi/internal/node"
@@ -58,7 +59,7 @@ func recoverCluster(cmd *cobra.Command, dir string, accepted bool) error {
 	}
 	s.line("Node %s is now the only member of its cluster.", status.Node)
 	for _, shard := range status.Shards[1:] {
-		if queues := counted(shard.Queues, "queue", "queues"); slices.Contains(held.Shards, uint32(shard.Number)) {
+		if queues := english.Plural(shard.Queues, "queue", "queues"); slices.Contains(held.Shards, uint32(shard.Number)) {
 			s.line("  Shard %d, with %s, carries on from this node's replica.", shard.Number, queues)
 		} else {
 			s.line("  Shard %d, with %s, had no replica here and begins empty.", shard.Number, queues)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/spf13/cobra"
 
@@ -36,7 +37,7 @@ It succeeds whenever it gets an answer. 'usagi doctor' fails if something is wro
 
 func showCluster(s screen, c apitypes.ClusterStatus) {
 	if !c.Clustered {
-		s.line("Node %s is in no cluster, so it alone has its %s.", c.Node, counted(c.Nodes[0].Queues, "queue", "queues"))
+		s.line("Node %s is in no cluster, so it alone has its %s.", c.Node, english.Plural(c.Nodes[0].Queues, "queue", "queues"))
 		s.line("To found one, start it with --cluster and --cluster-secret-file, and the other nodes also with --join.")
 		return
 	}
@@ -73,7 +74,7 @@ func showCluster(s screen, c apitypes.ClusterStatus) {
 		s.line("Queue %s in vhost %s is moving from shard %d to shard %d.", m.Queue, m.Vhost, m.From, m.To)
 	}
 	if more := len(c.Moving) - movesShown; more > 0 {
-		s.line("%s moving.", counted(more, "more is", "more are"))
+		s.line("%s moving.", english.Plural(more, "more is", "more are"))
 	}
 }
 

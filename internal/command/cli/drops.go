@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
@@ -73,7 +74,7 @@ func (f *dropsFlags) run(cmd *cobra.Command, _ []string) error {
 }
 
 func (f *dropsFlags) show(s screen, d *apitypes.Drops) {
-	place, amount := d.Kind+" "+exchangeName(d.Name), counted(int(d.Count), "message", "messages")
+	place, amount := d.Kind+" "+exchangeName(d.Name), english.Plural(int(d.Count), "message", "messages")
 	if d.Kind == "" {
 		place = "other places"
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
@@ -63,7 +64,7 @@ func showExplanation(s screen, e apitypes.Explanation) {
 		if hop.Delay > 0 {
 			held = fmt.Sprintf(", after holding it for %d ms", hop.Delay)
 		}
-		s.line("%s (%s): %d of %s%s", exchangeName(hop.Exchange), hop.Type, len(hop.Matches), counted(hop.Bindings, "binding", "bindings"), held)
+		s.line("%s (%s): %d of %s%s", exchangeName(hop.Exchange), hop.Type, len(hop.Matches), english.Plural(hop.Bindings, "binding", "bindings"), held)
 		for _, b := range hop.Matches {
 			s.line("  %s", describeBinding(b))
 		}

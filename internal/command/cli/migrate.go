@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/spf13/cobra"
 
@@ -106,7 +107,7 @@ func (f *migrateFlags) run(cmd *cobra.Command, _ []string) error {
 	case err != nil && !f.DryRun && !errors.Is(err, migrate.ErrUnsupported):
 		return fmt.Errorf("it ended early: %w. Run it again to go on", err)
 	case err == nil && !f.DryRun && unfinished > 0:
-		return fmt.Errorf("not everything has moved from %s: mend what stands in the way, and run it again", counted(unfinished, "queue", "queues"))
+		return fmt.Errorf("not everything has moved from %s: mend what stands in the way, and run it again", english.Plural(unfinished, "queue", "queues"))
 	}
 	return cmp.Or(err, *s.err)
 }
@@ -179,9 +180,9 @@ func showMigration(s screen, r *migrate.Report) {
 		s.remarks("What stands in the way", obstacles)
 		s.line("")
 	}
-	s.line("%s %s. %s %s. %s had nothing to move.", moved, counted(total, "message", "messages"), left, comma(stays), counted(len(r.Queues)-len(rows), "queue", "queues"))
+	s.line("%s %s. %s %s. %s had nothing to move.", moved, english.Plural(total, "message", "messages"), left, comma(stays), english.Plural(len(r.Queues)-len(rows), "queue", "queues"))
 	if saved > 0 {
-		s.line("Saved for the next run, and neither there nor here: %s.", counted(saved, "message", "messages"))
+		s.line("Saved for the next run, and neither there nor here: %s.", english.Plural(saved, "message", "messages"))
 	}
 	if r.DryRun && len(r.Refused) > 0 {
 		s.line("A real run needs --skip-unsupported, to go on without what usagi refuses.")

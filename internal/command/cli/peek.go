@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/usagi-mq/usagi/internal/base/termsafe"
@@ -77,7 +78,7 @@ func peekCommand() *cobra.Command {
 type peeker struct {
 	*peekFlags
 	cmd    *cobra.Command
-	node   *nodeclient.Client
+	node   *nodeclient.API
 	path   string
 	screen screen
 
@@ -186,7 +187,7 @@ func (p *peeker) finish() {
 	case len(p.totals) == 0:
 		summary.line("There are no such messages.")
 	default:
-		summary.line("%s shown, of %s.", counted(p.shown, "message", "messages"), strings.Join(p.totals, ", "))
+		summary.line("%s shown, of %s.", english.Plural(p.shown, "message", "messages"), strings.Join(p.totals, ", "))
 	}
 	if p.note != "" {
 		summary.line("%s", p.note)
@@ -206,7 +207,7 @@ func showMessage(s screen, m *apitypes.Message) {
 		marks[0] = fmt.Sprint("offset ", *m.Offset)
 	}
 	if m.Returns > 0 {
-		marks = append(marks, "given back "+counted(m.Returns, "time", "times"))
+		marks = append(marks, "given back "+english.Plural(m.Returns, "time", "times"))
 	} else if m.Redelivered {
 		marks = append(marks, "redelivered")
 	}
@@ -223,7 +224,7 @@ func showMessage(s screen, m *apitypes.Message) {
 		field("held by", "%s, for %s", h, time.Since(time.UnixMilli(h.Since)).Round(time.Second))
 	}
 	if d := m.Death; d != nil {
-		field("died", "in queue %s: %s, %s", d.Queue, d.Reason, counted(int(d.Count), "time", "times"))
+		field("died", "in queue %s: %s, %s", d.Queue, d.Reason, english.Plural(int(d.Count), "time", "times"))
 	}
 	for _, f := range m.Readable {
 		if f.Header {

@@ -108,7 +108,7 @@ func (f *publishFlags) run(cmd *cobra.Command, args []string) error {
 	return err
 }
 
-func (f *publishFlags) send(cmd *cobra.Command, node *nodeclient.Client, p *publisher, bodies iter.Seq[body]) (err error) {
+func (f *publishFlags) send(cmd *cobra.Command, node *nodeclient.API, p *publisher, bodies iter.Seq[body]) (err error) {
 	reports := f.wantsReport(p.key)
 	if reports && !f.lines {
 		only := slices.Collect(bodies)
@@ -126,7 +126,7 @@ func (f *publishFlags) send(cmd *cobra.Command, node *nodeclient.Client, p *publ
 
 // checkAlarms asks first, since a message that an alarm has blocked still arrives when that clears,
 // and so would be doubled by a retry. Whatever else is wrong is left for the connection to meet.
-func checkAlarms(ctx context.Context, node *nodeclient.Client) error {
+func checkAlarms(ctx context.Context, node *nodeclient.API) error {
 	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
 	defer cancel()
 	err := node.Get(ctx, nodeclient.Path("health", "checks", "local-alarms"), nil)

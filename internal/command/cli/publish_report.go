@@ -61,7 +61,7 @@ func (f *publishFlags) namedProperties() map[string]any {
 
 // publishAndReport sends one message at a time, and says on standard error what became of each. A duplicate is no
 // failure, so that a script may repeat a publish of which it is unsure.
-func (f *publishFlags) publishAndReport(cmd *cobra.Command, node *nodeclient.Client, p *publisher, bodies iter.Seq[body]) error {
+func (f *publishFlags) publishAndReport(cmd *cobra.Command, node *nodeclient.API, p *publisher, bodies iter.Seq[body]) error {
 	report, properties := screen{cmd.ErrOrStderr(), new(error)}, f.namedProperties()
 	request := nodeclient.Request{Method: http.MethodPost, Path: nodeclient.Path("exchanges", f.vhost, cmp.Or(p.exchange, "amq.default"), "publish")}
 	for b := range bodies {

@@ -74,13 +74,6 @@ func exchangeName(name string) string {
 	return name
 }
 
-func counted(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return humanize.Comma(int64(n)) + " " + many
-}
-
 func clock(millis int64) string { return time.UnixMilli(millis).Format(time.DateTime) }
 
 func moment(millis int64) string {

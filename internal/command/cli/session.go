@@ -22,7 +22,7 @@ type session struct {
 	closed chan *amqp.Error
 }
 
-func (p *place) open(cmd *cobra.Command, node *nodeclient.Client) (*session, error) {
+func (p *place) open(cmd *cobra.Command, node *nodeclient.API) (*session, error) {
 	conn, err := node.AMQP(cmd.Context(), p.vhost, cmd.CommandPath())
 	if err != nil {
 		return nil, err

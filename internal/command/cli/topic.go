@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/spf13/cobra"
 
@@ -92,7 +93,7 @@ func (f *topicFlags) create(cmd *cobra.Command, args []string) error {
 		arguments["x-max-length-bytes"] = bytes
 	}
 	r := f.request(http.MethodPost, map[string]any{"partitions": f.partitions, "arguments": arguments}, args[0])
-	if err := f.change(cmd, r, "Created topic %s with %s.", args[0], counted(f.partitions, "partition", "partitions")); err != nil {
+	if err := f.change(cmd, r, "Created topic %s with %s.", args[0], english.Plural(f.partitions, "partition", "partitions")); err != nil {
 		return err
 	}
 	var t apitypes.Topic
@@ -104,7 +105,7 @@ func (f *topicFlags) create(cmd *cobra.Command, args []string) error {
 
 func (f *topicFlags) grow(cmd *cobra.Command, args []string) error {
 	r := f.request(http.MethodPatch, map[string]any{"partitions": f.partitions}, args[0])
-	return f.change(cmd, r, "Topic %s now has %s.", args[0], counted(f.partitions, "partition", "partitions"))
+	return f.change(cmd, r, "Topic %s now has %s.", args[0], english.Plural(f.partitions, "partition", "partitions"))
 }
 
 func (f *topicFlags) delete(cmd *cobra.Command, args []string) error {
@@ -112,9 +113,9 @@ func (f *topicFlags) delete(cmd *cobra.Command, args []string) error {
 	if err := f.call(cmd, f.request(http.MethodGet, nil, args[0]), &t); err != nil {
 		return err
 	}
-	messages := counted(int(t.Messages), "message", "messages")
+	messages := english.Plural(int(t.Messages), "message", "messages")
 	if t.Unavailable > 0 {
-		messages += ", and those of " + counted(t.Unavailable, "partition", "partitions") + " with no leader"
+		messages += ", and those of " + english.Plural(t.Unavailable, "partition", "partitions") + " with no leader"
 	}
 	if !f.yes && isTerminal(cmd.InOrStdin()) {
 		if err := confirmDeletion(cmd, fmt.Sprintf("topic %q with its %s", t.Name, messages)); err != nil {
@@ -143,8 +144,8 @@ func (f *topicFlags) list(cmd *cobra.Command, _ []string) error {
 
 func (f *topicFlags) describe(cmd *cobra.Command, args []string) error {
 	_, err := ask(cmd, &f.inquiry, f.request(http.MethodGet, nil, args[0]), func(s screen, t apitypes.Topic) {
-		s.line("Topic %s: %s, %s, %s", t.Name, counted(t.Partitions, "partition", "partitions"),
-			counted(int(t.Messages), "message", "messages"), humanize.IBytes(uint64(t.Bytes)))
+		s.line("Topic %s: %s, %s, %s", t.Name, english.Plural(t.Partitions, "partition", "partitions"),
+			english.Plural(int(t.Messages), "message", "messages"), humanize.IBytes(uint64(t.Bytes)))
 		s.noteUnavailable(t)
 		s.noteHidden(t)
 		var partitions []table.Row
@@ -175,7 +176,7 @@ func (f *topicFlags) describe(cmd *cobra.Command, args []string) error {
 
 // describeGroup has a row for each partition in which the group has an offset or a lag.
 func (s screen) describeGroup(g apitypes.Group, t apitypes.Topic) {
-	lag := counted(int(g.Lag), "message", "messages")
+	lag := english.Plural(int(g.Lag), "message", "messages")
 	if g.LagWithoutOffset > 0 {
 		lag += ", " + humanize.Comma(int64(g.LagWithoutOffset)) + " of them in partitions where it has no offset"
 	}
@@ -200,6 +201,6 @@ func (s screen) noteHidden(t apitypes.Topic) {
 
 func (s screen) noteUnavailable(t apitypes.Topic) {
 	if t.Unavailable > 0 {
-		s.line("The figures of %s leave out %s with no leader just now: see usagi cluster status.", t.Name, counted(t.Unavailable, "partition", "partitions"))
+		s.line("The figures of %s leave out %s with no leader just now: see usagi cluster status.", t.Name, english.Plural(t.Unavailable, "partition", "partitions"))
 	}
 }

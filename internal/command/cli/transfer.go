@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
@@ -146,7 +147,7 @@ func (f *transferFlags) run(cmd *cobra.Command, args []string) error {
 }
 
 // confirm also keeps the deletion to the messages that it has counted.
-func (f *transferFlags) confirm(cmd *cobra.Command, node *nodeclient.Client, queue string) error {
+func (f *transferFlags) confirm(cmd *cobra.Command, node *nodeclient.API, queue string) error {
 	trial := f.chosen
 	trial.DryRun = true
 	report, err := f.send(cmd, node, queue, trial)
@@ -154,10 +155,10 @@ func (f *transferFlags) confirm(cmd *cobra.Command, node *nodeclient.Client, que
 		return cmp.Or(err, errors.New("no message is like that, so nothing was deleted"))
 	}
 	f.chosen.Before = report.Started
-	return confirmDeletion(cmd, fmt.Sprintf("%s from %q", counted(report.Count, "message", "messages"), queue))
+	return confirmDeletion(cmd, fmt.Sprintf("%s from %q", english.Plural(report.Count, "message", "messages"), queue))
 }
 
-func (f *transferFlags) send(cmd *cobra.Command, node *nodeclient.Client, queue string, chosen apitypes.Selection) (last apitypes.Transfer, err error) {
+func (f *transferFlags) send(cmd *cobra.Command, node *nodeclient.API, queue string, chosen apitypes.Selection) (last apitypes.Transfer, err error) {
 	ctx, restore := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer restore()
 	bar := newProgressBar(cmd.ErrOrStderr(), f.name)
@@ -178,7 +179,7 @@ func (f *transferFlags) send(cmd *cobra.Command, node *nodeclient.Client, queue 
 		err = errors.New("the node stopped answering")
 	}
 	if last.Count > 0 && !chosen.DryRun {
-		err = fmt.Errorf("%w; by then it had %s at least %s", err, strings.ToLower(f.done), counted(last.Count, "message", "messages"))
+		err = fmt.Errorf("%w; by then it had %s at least %s", err, strings.ToLower(f.done), english.Plural(last.Count, "message", "messages"))
 	}
 	return last, err
 }
@@ -188,12 +189,12 @@ func (f *transferFlags) show(s screen, report apitypes.Transfer) {
 	if report.DryRun {
 		did, left = "Would "+f.name, "Would leave"
 	}
-	s.line("%s %s.", did, counted(report.Count, "message", "messages"))
+	s.line("%s %s.", did, english.Plural(report.Count, "message", "messages"))
 	for _, share := range report.Targets {
 		s.line("  %s to queue %s", humanize.Comma(int64(share.Count)), share.Queue)
 	}
 	for _, share := range report.Skipped {
-		s.line("%s %s: %s.", left, counted(share.Count, "message", "messages"), share.Reason)
+		s.line("%s %s: %s.", left, english.Plural(share.Count, "message", "messages"), share.Reason)
 	}
 	if report.DryRun && report.Count > 0 {
 		s.line("To %s only these, repeat the command with --before %d in place of --dry-run.", f.name, report.Started)

@@ -47,7 +47,7 @@ func says(t *testing.T, got any, parts ...string) {
 type site struct {
 	t                 *testing.T
 	amqp, http, vhost string
-	api               *nodeclient.Client
+	api               *nodeclient.API
 	broker            *usagi.Broker
 	config            usagi.Config
 }
@@ -73,7 +73,7 @@ func (s *site) restart() {
 	s.api = reach(s.t, nodeclient.Target{DataDir: s.config.DataDir})
 }
 
-func reach(t *testing.T, target nodeclient.Target) *nodeclient.Client {
+func reach(t *testing.T, target nodeclient.Target) *nodeclient.API {
 	api, err := nodeclient.New(target)
 	must(t, err)
 	t.Cleanup(api.Close)

@@ -21,7 +21,7 @@ type bareConnection struct{ Name, User, Vhost string }
 
 // identify makes sure that both URLs lead to one broker, and that it is not the node. Names cannot tell,
 // since brokers on one host share theirs, so it connects and sees who has gained a connection.
-func (s *source) identify(ctx context.Context, vhosts []entry, node *nodeclient.Client) error {
+func (s *source) identify(ctx context.Context, vhosts []entry, node *nodeclient.API) error {
 	var before []bareConnection
 	if err := s.get(ctx, barePath, &before); err != nil {
 		return err

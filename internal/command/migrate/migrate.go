@@ -50,7 +50,7 @@ var ErrUnsupported = errors.New("usagi refuses some definitions, so nothing was 
 
 type migration struct {
 	Options
-	node   *nodeclient.Client
+	node   *nodeclient.API
 	source *source
 	queues []*queue
 
@@ -64,7 +64,7 @@ type migration struct {
 
 // Run moves what it can. When ctx ends it finishes the batch in hand, and stops. The report is nil if
 // the run did not come as far as the definitions, and otherwise holds beside any error.
-func Run(ctx context.Context, node *nodeclient.Client, o Options) (*Report, error) {
+func Run(ctx context.Context, node *nodeclient.API, o Options) (*Report, error) {
 	source, err := newSource(o)
 	if err != nil {
 		return nil, err

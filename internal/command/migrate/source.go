@@ -27,7 +27,7 @@ const listedWithin = 12 * time.Second
 
 // A source is the broker that is being left. It has one AMQP connection at a time.
 type source struct {
-	api     *nodeclient.Client
+	api     *nodeclient.API
 	address string
 	login   amqp.PlainAuth
 	tls     *tls.Config // nil for none

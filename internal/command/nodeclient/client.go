@@ -13,8 +13,8 @@ import (
 	"strings"
 )
 
-// Client is the way to one node.
-type Client struct {
+// API is the way to one node.
+type API struct {
 	base      string // without the login
 	login     *url.Userinfo
 	dataDir   string // empty if the node is reached by URL
@@ -45,14 +45,14 @@ type Request struct {
 }
 
 // Get decodes what is at a path, as Do does.
-func (c *Client) Get(ctx context.Context, path string, reply any) error {
+func (c *API) Get(ctx context.Context, path string, reply any) error {
 	return c.Do(ctx, Request{Method: http.MethodGet, Path: path}, reply)
 }
 
 // Do makes a call, and decodes its JSON into reply unless that is nil. A number with no type to go
 // by becomes a json.Number. The error is a *Refusal if the node said no, and an *Unreachable if it
 // said nothing.
-func (c *Client) Do(ctx context.Context, r Request, reply any) error {
+func (c *API) Do(ctx context.Context, r Request, reply any) error {
 	response, err := c.send(ctx, r)
 	if err != nil {
 		return err
@@ -77,7 +77,7 @@ func (c *Client) Do(ctx context.Context, r Request, reply any) error {
 }
 
 // Follow makes a call whose reply is one JSON value after another, and passes each on as it comes.
-func Follow[T any](ctx context.Context, c *Client, r Request, each func(T)) error {
+func Follow[T any](ctx context.Context, c *API, r Request, each func(T)) error {
 	response, err := c.send(ctx, r)
 	if err != nil {
 		return err
@@ -95,7 +95,7 @@ func Follow[T any](ctx context.Context, c *Client, r Request, each func(T)) erro
 }
 
 // Open makes a call whose reply is no JSON.
-func (c *Client) Open(ctx context.Context, r Request) (io.ReadCloser, error) {
+func (c *API) Open(ctx context.Context, r Request) (io.ReadCloser, error) {
 	response, err := c.send(ctx, r)
 	if err != nil {
 		return nil, err
@@ -104,7 +104,7 @@ func (c *Client) Open(ctx context.Context, r Request) (io.ReadCloser, error) {
 }
 
 // send follows no redirect, so the login goes only where the user said.
-func (c *Client) send(ctx context.Context, r Request) (_ *http.Response, err error) {
+func (c *API) send(ctx context.Context, r Request) (_ *http.Response, err error) {
 	body, raw := r.Body.([]byte)
 	if !raw && r.Body != nil {
 		body, err = json.Marshal(r.Body)
@@ -134,13 +134,13 @@ func (c *Client) send(ctx context.Context, r Request) (_ *http.Response, err err
 }
 
 // Host is the host of the URL, or localhost.
-func (c *Client) Host() string {
+func (c *API) Host() string {
 	u, _ := url.Parse(c.base) // it has been parsed once
 	return u.Hostname()
 }
 
 // String says where the node is.
-func (c *Client) String() string {
+func (c *API) String() string {
 	if c.dataDir != "" {
 		return c.dataDir
 	}
@@ -148,4 +148,4 @@ func (c *Client) String() string {
 }
 
 // Close closes the connections that are kept for further calls.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
+func (c *API) Close() { c.transport.CloseIdleConnections() }

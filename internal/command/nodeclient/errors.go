@@ -32,7 +32,7 @@ func refusedWith(err error, status int) bool {
 	return ok && refused.Status == status
 }
 
-func (c *Client) refusal(response *http.Response) error {
+func (c *API) refusal(response *http.Response) error {
 	var body struct{ Reason string }
 	_ = json.NewDecoder(io.LimitReader(response.Body, maxRefusal)).Decode(&body) // a proxy's page gives no reason
 	switch loginFailed := response.StatusCode == http.StatusUnauthorized && (body.Reason == "" || body.Reason == "Not_Authorized"); {
@@ -48,7 +48,7 @@ func (c *Client) refusal(response *http.Response) error {
 
 // Unreachable is a call that got no answer.
 type Unreachable struct {
-	client *Client
+	client *API
 	Cause  error
 }
 

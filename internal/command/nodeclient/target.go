@@ -51,7 +51,7 @@ func (f filled) Set(value string) error {
 }
 
 // New returns a client of the target. It does not connect yet.
-func New(t Target) (*Client, error) {
+func New(t Target) (*API, error) {
 	if t.DataDir == "" {
 		t.URL = cmp.Or(t.URL, os.Getenv("USAGI_URL"))
 	}
@@ -64,7 +64,7 @@ func New(t Target) (*Client, error) {
 	return remote(t.URL, cmp.Or(t.CAFile, os.Getenv("USAGI_CA_FILE")))
 }
 
-func local(dataDir string) (_ *Client, err error) {
+func local(dataDir string) (_ *API, err error) {
 	if dataDir == "" {
 		dataDir, err = config.FindDataDir()
 		if err != nil {
@@ -72,10 +72,10 @@ func local(dataDir string) (_ *Client, err error) {
 		}
 	}
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return config.DialSocket(ctx, dataDir) }
-	return &Client{base: "http://localhost", dataDir: dataDir, transport: &http.Transport{DialContext: dial}}, nil
+	return &API{base: "http://localhost", dataDir: dataDir, transport: &http.Transport{DialContext: dial}}, nil
 }
 
-func remote(address, caFile string) (*Client, error) {
+func remote(address, caFile string) (*API, error) {
 	u, err := url.Parse(strings.TrimSpace(address)) // its error would quote the password
 	switch {
 	// An @ after the host is the end of a password that has a / in it, and so is no host at all.
@@ -95,7 +95,7 @@ func remote(address, caFile string) (*Client, error) {
 		}
 	}
 	prefix := strings.TrimSuffix(strings.TrimRight(u.EscapedPath(), "/"), "/api")
-	return &Client{base: u.Scheme + "://" + u.Host + prefix, login: u.User, transport: transport}, nil
+	return &API{base: u.Scheme + "://" + u.Host + prefix, login: u.User, transport: transport}, nil
 }
 
 // Authorities reads a file of certificates to trust.

@@ -19,7 +19,7 @@ const heartbeat = 30 * time.Second
 
 // AMQP opens a connection to a vhost through the HTTP API, as the same user. The node lists it under
 // name. ctx bounds only the opening.
-func (c *Client) AMQP(ctx context.Context, vhost, name string) (*amqp.Connection, error) {
+func (c *API) AMQP(ctx context.Context, vhost, name string) (*amqp.Connection, error) {
 	return openAMQP(ctx, c, vhost, func(socket net.Conn) (*amqp.Connection, error) {
 		return amqp.Open(socket, amqp.Config{
 			SASL: []amqp.Authentication{&amqp.ExternalAuth{}}, Vhost: vhost, Locale: "en_US", Heartbeat: heartbeat,
@@ -29,7 +29,7 @@ func (c *Client) AMQP(ctx context.Context, vhost, name string) (*amqp.Connection
 }
 
 // AMQPConsumer is AMQP for reading any message. What it gives back does not count as a failed delivery.
-func (c *Client) AMQPConsumer(ctx context.Context, vhost, name string) (*amqpclient.Conn, error) {
+func (c *API) AMQPConsumer(ctx context.Context, vhost, name string) (*amqpclient.Conn, error) {
 	return openAMQP(ctx, c, vhost, func(socket net.Conn) (*amqpclient.Conn, error) {
 		return amqpclient.Open(socket, amqpclient.Options{
 			Peer: "the node", Mechanisms: []string{"EXTERNAL"}, Vhost: vhost, Heartbeat: heartbeat,
@@ -38,7 +38,7 @@ func (c *Client) AMQPConsumer(ctx context.Context, vhost, name string) (*amqpcli
 	})
 }
 
-func openAMQP[Conn any](ctx context.Context, c *Client, vhost string, handshake func(net.Conn) (*Conn, error)) (*Conn, error) {
+func openAMQP[Conn any](ctx context.Context, c *API, vhost string, handshake func(net.Conn) (*Conn, error)) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	socket, err := c.tunnel(ctx)
@@ -62,7 +62,7 @@ func openAMQP[Conn any](ctx context.Context, c *Client, vhost string, handshake 
 
 // tunnel gives the socket and not the response's body, which has no deadlines for heartbeats. Nothing
 // is left in that body's buffer, since in AMQP the client speaks first.
-func (c *Client) tunnel(ctx context.Context) (socket net.Conn, err error) {
+func (c *API) tunnel(ctx context.Context) (socket net.Conn, err error) {
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { socket = got.Conn }})
 	response, err := c.send(ctx, Request{
 		Method: http.MethodGet, Path: Path("usagi", "amqp"), Header: http.Header{"Connection": {"Upgrade"}, "Upgrade": {"amqp"}},

@@ -29,7 +29,7 @@ type call struct {
 	args   []string
 
 	// These are set when they are first needed.
-	node   *nodeclient.Client
+	node   *nodeclient.API
 	cancel context.CancelFunc
 	known  *httpapi.NodeStatus
 

@@ -26,7 +26,7 @@ func (r Replica) Condition() string {
 	case r.State == Behind && (!r.Voter || r.Lag == 0):
 		words = "catching up"
 	case r.State == Behind:
-		words = humanize.Comma(int64(r.Lag)) + " " + english.PluralWord(int(r.Lag), "entry", "") + " behind"
+		words = english.Plural(int(r.Lag), "entry", "") + " behind"
 	case (r.State == Waiting || r.State == Unknown) && r.Index > 0:
 		words = fmt.Sprintf("at term %d, entry %s", r.Term, humanize.Comma(int64(r.Index)))
 	}

@@ -6,12 +6,12 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
-// Fate is why a message leaves its queue other than by an ack. The numbers are on disk.
-type Fate uint8
+// DeathReason is why a message leaves its queue other than by an ack. The numbers are on disk.
+type DeathReason uint8
 
 // The fates. All but Retried and Prepared lead to the dead-letter exchange.
 const (
-	Rejected Fate = iota + 1
+	Rejected DeathReason = iota + 1
 	Expired
 	Overflowed
 	OverDelivered
@@ -21,28 +21,28 @@ const (
 )
 
 // String is the reason that x-death gives.
-func (f Fate) String() string {
+func (f DeathReason) String() string {
 	return [...]string{"", "rejected", "expired", "maxlen", "delivery_limit", "retried", "prepared"}[f]
 }
 
 // Death is one passage of a message to a dead-letter exchange.
 type Death struct {
-	Queue string
-	Fate  Fate
-	Time  int64 // Unix milliseconds
+	Queue       string
+	DeathReason DeathReason
+	Time        int64 // Unix milliseconds
 }
 
 // Record returns m's headers with this death in them, in RabbitMQ's form. p is m's properties. A
 // history that came from a publisher is replaced, since cycles are judged by it, and so is one from
 // before a move.
 func (d Death) Record(m *Message, p *Properties, extras *Extras) fieldtable.Table {
-	queue, reason, exchange := fieldtable.Text(d.Queue), fieldtable.Text(d.Fate.String()), fieldtable.Text(string(m.Exchange))
+	queue, reason, exchange := fieldtable.Text(d.Queue), fieldtable.Text(d.DeathReason.String()), fieldtable.Text(string(m.Exchange))
 	history := []fieldtable.Value{{}}
 	var entry fieldtable.Table
 	if extras.Died && !extras.Moved {
 		earlier, _ := p.Headers.Get("x-death")
 		for item := range earlier.Items() {
-			if fields, _ := item.Table(); has(fields, "queue", d.Queue) && has(fields, "reason", d.Fate.String()) {
+			if fields, _ := item.Table(); has(fields, "queue", d.Queue) && has(fields, "reason", d.DeathReason.String()) {
 				value, _ := fields.Get("count")
 				count, _ := value.Int()
 				entry = fields.With("count", fieldtable.Int64(count+1))
@@ -80,15 +80,15 @@ func routingKeys(m *Message, p *Properties, extras *Extras) fieldtable.Value {
 	return fieldtable.Array(keys...)
 }
 
-// Obituary is the latest entry of a message's x-death.
-type Obituary struct {
+// DeathEntry is the latest entry of a message's x-death.
+type DeathEntry struct {
 	Queue, Reason string
 	Count         int64
 	Exchange, Key []byte // by which it had come to the queue
 }
 
 // LastDeath reads the headers of a message whose extras say that it has Died.
-func LastDeath(headers fieldtable.Table) (o Obituary) {
+func LastDeath(headers fieldtable.Table) (o DeathEntry) {
 	history, _ := headers.Get("x-death")
 	for item := range history.Items() {
 		fields, _ := item.Table()

@@ -9,19 +9,19 @@ import (
 // Extras are what the broker knows about a message beyond its parts. Most messages have only their publisher.
 // They are stored as varints, in this order, and a later release may add more at the end:
 //
-//	| flags: 1 Died, 2 SoleKey, 4 Moved | TTL | Due | Returns | Fate | length of BCC | BCC | publisher u32, if known |
+//	| flags: 1 Died, 2 SoleKey, 4 Moved | TTL | Due | Returns | DeathReason | length of BCC | BCC | publisher u32, if known |
 //
 // With an ID the publisher is always there, if only as zero, and is followed by | Arrived | Lane | Position |.
 type Extras struct {
-	// TTL is the message's own time to live in milliseconds, if Mortal is set.
+	// TTL is the message's own time to live in milliseconds, if HasTTL is set.
 	TTL    int64
-	Mortal bool
+	HasTTL bool
 	// Due is the Unix millisecond until which the message is held, or zero.
 	Due int64
 	// Returns counts the deliveries that came back before it was held for a retry.
 	Returns uint32
-	// Fate is why it is to be dead-lettered, if it is held until that becomes possible.
-	Fate Fate
+	// DeathReason is why it is to be dead-lettered, if it is held until that becomes possible.
+	DeathReason DeathReason
 	// Died says that its x-death header is the broker's own, and not a publisher's copy.
 	Died bool
 	// Moved says that an operator has moved it since it last died, so that going back to a queue in
@@ -37,7 +37,7 @@ type Extras struct {
 
 // Any says whether there is anything to store.
 func (e *Extras) Any() bool {
-	return e.Mortal || e.Due != 0 || e.Returns != 0 || e.Fate != 0 || e.Died || e.SoleKey || len(e.BCC) > 0 || e.ID != LocalID{}
+	return e.HasTTL || e.Due != 0 || e.Returns != 0 || e.DeathReason != 0 || e.Died || e.SoleKey || len(e.BCC) > 0 || e.ID != LocalID{}
 }
 
 // extrasRoom is the most that extras take, with their length and without their BCC.
@@ -61,7 +61,7 @@ func (e *Extras) append(buf []byte, publisher uint32) []byte {
 		flags |= 4
 	}
 	var scratch [extrasRoom]byte
-	fixed := record.AppendUints(scratch[:0], flags, uint64(e.TTL), uint64(e.Due), uint64(e.Returns), uint64(e.Fate), uint64(len(e.BCC)))
+	fixed := record.AppendUints(scratch[:0], flags, uint64(e.TTL), uint64(e.Due), uint64(e.Returns), uint64(e.DeathReason), uint64(len(e.BCC)))
 	var last []byte
 	if publisher != 0 || e.ID != (LocalID{}) {
 		last = binary.LittleEndian.AppendUint32(fixed[len(fixed):], publisher)
@@ -97,16 +97,16 @@ func (s Stored) readExtras() (e Extras, rest []byte) {
 	outer := record.NewReader(s[extrasAt:])
 	fields := record.NewReader(outer.Bytes())
 	flags := fields.Uint()
-	e.Mortal, e.Died, e.SoleKey, e.Moved = s.Mortal(), flags&1 != 0, flags&2 != 0, flags&4 != 0
-	e.TTL, e.Due, e.Returns, e.Fate = int64(fields.Uint()), int64(fields.Uint()), uint32(fields.Uint()), Fate(fields.Uint())
+	e.HasTTL, e.Died, e.SoleKey, e.Moved = s.HasTTL(), flags&1 != 0, flags&2 != 0, flags&4 != 0
+	e.TTL, e.Due, e.Returns, e.DeathReason = int64(fields.Uint()), int64(fields.Uint()), uint32(fields.Uint()), DeathReason(fields.Uint())
 	if bcc := fields.Bytes(); len(bcc) > 0 {
 		e.BCC = bcc
 	}
 	return e, fields.Take(fields.Len())
 }
 
-// Mortal says, from the first byte alone, whether the message has a time to live of its own.
-func (s Stored) Mortal() bool { return s[0]&isMortal != 0 }
+// HasTTL says, from the first byte alone, whether the message has a time to live of its own.
+func (s Stored) HasTTL() bool { return s[0]&hasTTL != 0 }
 
 // Died is that of the Extras, and cheaper.
 func (s Stored) Died() bool {

@@ -29,14 +29,14 @@ func FuzzLoad(f *testing.F) {
 // A publisher, or a message that is moved in, can bring any x-death.
 func FuzzDeath(f *testing.F) {
 	f.Add([]byte(fieldtable.Table{}.With("CC", fieldtable.Array(fieldtable.Text("a")))), true)
-	f.Add([]byte(Death{Queue: "q", Fate: Expired}.Record(&Message{Key: []byte("k")}, &Properties{}, &Extras{})), true)
+	f.Add([]byte(Death{Queue: "q", DeathReason: Expired}.Record(&Message{Key: []byte("k")}, &Properties{}, &Extras{})), true)
 	f.Fuzz(func(t *testing.T, raw []byte, died bool) {
 		headers, err := fieldtable.ParseTable(raw)
 		if err != nil {
 			return
 		}
 		LastDeath(headers)
-		headers = Death{Queue: "q", Fate: Expired}.Record(&Message{Key: []byte("k")}, &Properties{Headers: headers}, &Extras{Died: died})
+		headers = Death{Queue: "q", DeathReason: Expired}.Record(&Message{Key: []byte("k")}, &Properties{Headers: headers}, &Extras{Died: died})
 		if _, err := fieldtable.ParseTable(headers); err != nil {
 			t.Fatal(err)
 		}

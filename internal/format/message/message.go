@@ -42,7 +42,7 @@ const MinOverhead = extrasAt + 3
 
 const (
 	hasExtras = 1
-	isMortal  = 2
+	hasTTL    = 2
 	isBatch   = 4
 
 	extrasAt = 7
@@ -69,8 +69,8 @@ func (m *Message) Append(buf []byte) []byte {
 	// The flags, the time and the length that follows them make one word.
 	switch word := time << 8; {
 	case m.Extras != nil && m.Extras.Any():
-		if m.Extras.Mortal {
-			word |= isMortal
+		if m.Extras.HasTTL {
+			word |= hasTTL
 		}
 		buf = binary.LittleEndian.AppendUint64(buf, word|hasExtras)
 		buf = append(m.Extras.append(buf[:len(buf)-1], m.Publisher), byte(len(exchange)))

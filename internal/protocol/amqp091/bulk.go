@@ -15,29 +15,29 @@ type bulk struct {
 }
 
 type claimed struct {
-	*bufferquota.Claim
+	*bufferquota.Reservation
 	until uint64 // the output's total at which it has been written, but for small frames before it
 }
 
 // claim finds room for so many bytes that are about to be appended to the output.
 func (c *connection) claim(bytes int) bool {
 	c.releaseWritten()
-	granted := c.server.broker.Claims().Try(bytes, c.holder())
+	granted := c.server.broker.BufferQuota().Try(bytes, c.holder())
 	c.keep(granted, bytes)
 	return granted != nil
 }
 
 // claimForGet waits for room if a queue's messages are large, since a get cannot be declined once its
 // size is known. It is the reader's, without the lock.
-func (c *connection) claimForGet(queue string) (*bufferquota.Claim, error) {
+func (c *connection) claimForGet(queue string) (*bufferquota.Reservation, error) {
 	if size := c.client.MeanSize(queue); size >= bufferquota.Bulk {
-		return c.server.broker.Claims().Await(c.life, size, c.holder())
+		return c.server.broker.BufferQuota().Await(c.life, size, c.holder())
 	}
 	return nil, nil
 }
 
 // keep has a claim, if there is one, released once so many more bytes are written.
-func (c *connection) keep(granted *bufferquota.Claim, bytes int) {
+func (c *connection) keep(granted *bufferquota.Reservation, bytes int) {
 	b := &c.bulk
 	if b.review == nil {
 		b.review = time.AfterFunc(bufferquota.BulkReview, c.reviewBulk)
@@ -53,7 +53,7 @@ func (c *connection) keep(granted *bufferquota.Claim, bytes int) {
 }
 
 func (c *connection) holder() bufferquota.Holder {
-	return bufferquota.Holder{Patience: bufferquota.BulkPatience, Evict: func() { c.interrupt(hangup{bufferquota.ErrEvicted}) }}
+	return bufferquota.Holder{Timeout: bufferquota.BulkTimeout, Evict: func() { c.interrupt(hangup{bufferquota.ErrEvicted}) }}
 }
 
 func (c *connection) releaseWritten() {

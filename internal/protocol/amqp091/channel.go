@@ -92,13 +92,13 @@ func (ch *channel) call(payload []byte) error {
 	}
 	defines := m.ID().Class() == amqpwire.IDExchangeDeclare.Class() || m.ID().Class() == amqpwire.IDQueueDeclare.Class()
 	if defines || m.ID() == amqpwire.IDBasicConsume || m.ID() == amqpwire.IDBasicGet {
-		if err := ch.server.broker.Current(); err != nil {
+		if err := ch.server.broker.AwaitCatalog(); err != nil {
 			return err
 		}
 	}
 	answer, noWait, err := ch.perform(m)
 	if err == nil && defines {
-		err = ch.server.broker.Settled()
+		err = ch.server.broker.AwaitPropagation()
 	}
 	switch {
 	case err != nil:

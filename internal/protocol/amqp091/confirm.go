@@ -11,7 +11,7 @@ import (
 // A confirm is due to a channel, for its publishes up to a number, once a ticket is committed.
 // A connection's confirms go out in order, one basic.ack for all that fall due together.
 type confirm struct {
-	ticket  broker.Ticket
+	ticket  broker.PublishSeq
 	channel *channel
 	upTo    uint64
 }
@@ -60,7 +60,7 @@ func (ch *channel) showPublishes() {
 }
 
 // confirmAt notes the ticket of the batch that was just submitted, and which publishes were refused.
-func (c *connection) confirmAt(ticket broker.Ticket, refused []uint64) {
+func (c *connection) confirmAt(ticket broker.PublishSeq, refused []uint64) {
 	c.out.Lock()
 	defer c.out.Unlock()
 	c.noteRefused(refused)

@@ -137,7 +137,7 @@ func (c *connection) closeForbidden() (err error) {
 			if consumer.handle == nil {
 				continue // it takes direct replies
 			}
-			if refused := c.client.CheckRead(consumer.queue); refused != nil && c.client.Standing() == nil {
+			if refused := c.client.CheckRead(consumer.queue); refused != nil && c.client.CheckAccess() == nil {
 				err = errors.Join(err, ch.fail(imposed(refused)))
 				break
 			}

@@ -73,7 +73,7 @@ func (c *connection) greet() error {
 		return hangup{fmt.Errorf("it began with %q, which is not AMQP 0-9-1", header)}
 	}
 	// The login checks this again, but clients take a refusal at that step for a wrong password, and may give up.
-	if err := c.server.broker.Current(); err != nil {
+	if err := c.server.broker.AwaitCatalog(); err != nil {
 		return err
 	}
 	c.out.send(&amqpwire.ConnectionStart{

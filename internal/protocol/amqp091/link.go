@@ -74,7 +74,7 @@ func (ch *channel) describe() broker.Channel {
 			active, loan := h.Active()
 			consumers = append(consumers, broker.Consumer{
 				Tag: c.tag, Queue: c.queue, AutoAck: h.AutoAck, Exclusive: h.Exclusive, Prefetch: h.Prefetch, Timeout: h.Timeout,
-				Arguments: c.arguments, Active: active, Loan: loan,
+				Arguments: c.arguments, Active: active, RemoteToken: loan,
 			})
 		}
 	}

@@ -25,7 +25,7 @@ func (c *connection) logIn() (user string, err error) {
 	if !slices.Contains(c.mechanisms(), c.mechanism) {
 		return "", during(start.ID(), raise(amqpwire.CommandInvalid, "unknown authentication mechanism '%s'", c.mechanism))
 	}
-	if err := c.server.broker.Current(); err != nil {
+	if err := c.server.broker.AwaitCatalog(); err != nil {
 		return "", err
 	}
 	peer := c.socket.RemoteAddr().String()

@@ -32,14 +32,14 @@ func (ch *channel) qos(m *amqpwire.BasicQos) error {
 	if ch.shared.limit != before {
 		for _, c := range ch.listConsumers() {
 			if c.handle != nil { // or else it takes direct replies
-				c.handle.Reration()
+				c.handle.CreditChanged()
 			}
 		}
 	}
 	return nil
 }
 
-// Room is for [shard.Rationed].
+// Room is for [shard.CreditLimited].
 func (c *consumer) Room() int {
 	c.channel.out.Lock()
 	defer c.channel.out.Unlock()

@@ -113,11 +113,11 @@ func TestAClientThatReadsNothingKeepsItsRoomOnlyForAWhile(t *testing.T) {
 				s.must(ch.Publish("", queue, false, false, amqp.Publishing{Body: make([]byte, bufferquota.Bulk)}))
 			}
 			synctest.Wait()
-			s.broker.Claims().Try(1, bufferquota.Holder{Patience: math.MaxInt64}).Resize(1<<40/8 - 1) // all but a byte of its share
+			s.broker.BufferQuota().Try(1, bufferquota.Holder{Timeout: math.MaxInt64}).Resize(1<<40/8 - 1) // all but a byte of its share
 			s.deaf(asking.Append(nil, 1))
 			began := time.Now()
 			take(s, "read")
-			if time.Since(began).Truncate(2*time.Second) != bufferquota.BulkPatience {
+			if time.Since(began).Truncate(2*time.Second) != bufferquota.BulkTimeout {
 				t.Errorf("%v: the room came free after %v", asking.ID(), time.Since(began))
 			}
 			began = time.Now()

@@ -21,7 +21,7 @@ type Server struct {
 	logger     *slog.Logger
 	properties fieldtable.Table
 	complaints rate.Sometimes
-	door       *listener.Door
+	acceptor   *listener.Acceptor
 	adopted    atomic.Uint64
 	shortcuts  ration
 }
@@ -30,14 +30,14 @@ type Server struct {
 func NewServer(b *broker.Broker, options Options) *Server {
 	return &Server{
 		broker: b, options: options, logger: options.Logger, properties: serverProperties(options.Version),
-		complaints: rate.Sometimes{Interval: 10 * time.Second}, door: listener.NewDoor(options.Logger, b.Cluster() != nil),
+		complaints: rate.Sometimes{Interval: 10 * time.Second}, acceptor: listener.NewAcceptor(options.Logger, b.Cluster() != nil),
 		shortcuts: ration{epoch: time.Now()},
 	}
 }
 
 // Serve accepts clients from a listener until Close.
 func (s *Server) Serve(l net.Listener) {
-	s.door.Listen(l, func(socket net.Conn) listener.Connection { return newConnection(s, socket) })
+	s.acceptor.Listen(l, func(socket net.Conn) listener.Connection { return newConnection(s, socket) })
 }
 
 // Adopt serves a socket on which another door has already authenticated a user, who may be the
@@ -48,8 +48,8 @@ func (s *Server) Adopt(socket net.Conn, user string) {
 	if socket.RemoteAddr().Network() == "unix" {
 		c.name = fmt.Sprintf("local:%d -> %s", s.adopted.Add(1), s.broker.Options().Name) // such a peer has no address
 	}
-	s.door.Admit(socket, c)
+	s.acceptor.Admit(socket, c)
 }
 
 // Close stops accepting, closes every connection with 320, and waits for them to end.
-func (s *Server) Close() error { return s.door.Close() }
+func (s *Server) Close() error { return s.acceptor.Close() }

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -67,12 +69,12 @@ func placeFacts(q object) []cell {
 
 // leftOut qualifies a sum, if some queues or partitions have no part in it.
 func leftOut(count int, noun string) string {
-	return when(count > 0, "not counting "+plural(count, "unavailable "+noun))
+	return when(count > 0, "not counting "+english.Plural(count, "unavailable "+noun, ""))
 }
 
 // messagesIn is a number of messages within a sentence, with what it leaves out.
 func messagesIn(count int, leftOut string) string {
-	return plural(count, "message") + when(leftOut != "", " ("+leftOut+")")
+	return english.Plural(count, "message", "") + when(leftOut != "", " ("+leftOut+")")
 }
 
 // partialField notes under a sum what it leaves out, which a member counts.

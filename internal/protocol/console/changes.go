@@ -104,9 +104,9 @@ func tally(changes []apitypes.Change) string {
 		}
 		for i, kind := range kinds {
 			if strings.HasSuffix(kind, "s") { // permissions, and limits
-				kinds[i] = plural(counts[kind], "set") + " of " + kind
+				kinds[i] = english.Plural(counts[kind], "set", "") + " of " + kind
 			} else {
-				kinds[i] = formatCount(float64(counts[kind])) + " " + english.PluralWord(counts[kind], kind, "")
+				kinds[i] = english.Plural(counts[kind], kind, "")
 			}
 		}
 		if kinds != nil {

@@ -1,5 +1,7 @@
 package console
 
+import "github.com/dustin/go-humanize/english"
+
 func (v *visit) consumerListing() listing {
 	return listing{
 		noun: "consumers", empty: "No AMQP client is consuming.", also: "queue channel_details ack_required exclusive active",
@@ -29,11 +31,11 @@ func (v *visit) consumersOf(o object, filter string) *table {
 	all, l := o.list("consumer_details"), v.consumerListing()
 	t := l.within("", "Consumers", l.empty).plain(all[:min(len(all), partSize)])
 	if len(all) > partSize {
-		t.Actions = []link{{Label: "All " + plural(len(all), "consumer"), Address: address("consumers", "vhost", o.text("vhost"), "filter", filter)}}
+		t.Actions = []link{{Label: "All " + english.Plural(len(all), "consumer", ""), Address: address("consumers", "vhost", o.text("vhost"), "filter", filter)}}
 	}
 	// The queue's leader counts them, but each is described by the node that it is connected to.
 	if missing := o.count("consumers") - len(all); missing > 0 && v.clustered {
-		t.Empty, t.Gaps = "There are no consumers that you can see.", "Not examined: "+plural(missing, "consumer")+" that no node described."
+		t.Empty, t.Gaps = "There are no consumers that you can see.", "Not examined: "+english.Plural(missing, "consumer", "")+" that no node described."
 	}
 	return t
 }

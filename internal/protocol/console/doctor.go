@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -120,7 +122,7 @@ func (all *verdict) first(most int, rest string) *verdict {
 				left++
 			}
 		}
-		all.Findings, all.Rest = all.Findings[:most], link{Label: plural(left, "more finding"), Address: rest}
+		all.Findings, all.Rest = all.Findings[:most], link{Label: english.Plural(left, "more finding", ""), Address: rest}
 	}
 	if !all.Healthy {
 		all.Discarded = nil

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/drops"
 )
@@ -94,7 +96,7 @@ func (v *visit) dropsPanel(kind string) panel {
 	}
 	for _, d := range found.Drops {
 		p.Facts = append(p.Facts, cell{
-			Label: words(d.Cause), Text: plural(int(d.Count), "message") + when(d.Estimated, " when last seen"), Note: "the last " + formatAgo(d.Last),
+			Label: words(d.Cause), Text: english.Plural(int(d.Count), "message", "") + when(d.Estimated, " when last seen"), Note: "the last " + formatAgo(d.Last),
 			Address: address("drops", "vhost", d.Vhost, "kind", kind, "name", v.name(), "cause", d.Cause),
 		})
 	}

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -139,7 +141,7 @@ func deleteExchange(v *visit) *view {
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the exchange " + quote(v.name()), target: path, hasDryRun: true,
 		back: v.about("exchange"), next: address("exchanges", "vhost", v.scope()),
-		consequence: "This removes " + plural(bindings, "binding") +
+		consequence: "This removes " + english.Plural(bindings, "binding", "") +
 			". Messages that have reached a queue stay there. Whoever publishes to it afterwards loses their channel." +
 			when(x.text("type") == partitionedType, " It also ends the topic: Kafka’s clients no longer find it, and its partitions stay as plain streams."),
 	})

@@ -68,13 +68,6 @@ func formatJSON(value any) string {
 	return text
 }
 
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return formatCount(float64(n)) + " " + noun
-}
-
 func quote(name string) string { return "“" + name + "”" }
 
 // shorten keeps both ends of a name, since names that are alike tend to differ at one of them.

@@ -10,7 +10,6 @@ func TestFormats(t *testing.T) {
 		{formatSpan(-5), "0 s"}, {formatSpan(59_999), "59 s"}, {formatSpan(60_000), "1 min"}, {formatSpan(125_000), "2 min 5 s"},
 		{formatSpan(3_599_000), "59 min"}, {formatSpan(7_500_000), "2 h 5 min"}, {formatSpan(90_000_000), "1 d 1 h"}, {formatSpan(1e10), "115 d"},
 		{formatRate(0), "0/s"}, {formatRate(0.24), "0.2/s"}, {formatRate(12345.6), "12,346/s"},
-		{plural(1, "queue"), "1 queue"}, {plural(1000, "queue"), "1,000 queues"},
 		{shorten("abcdefghij", 10), "abcdefghij"}, {shorten("うさぎうさぎ", 4), "うさ…ぎ"}, {shorten("a\x00", 9), `a\x00`},
 	} {
 		if c[0] != c[1] {

@@ -92,7 +92,7 @@ func (v *visit) describeGaps(g gaps) string {
 // namesOf is such as: the nodes “a” and “b”.
 func namesOf(noun string, names ...string) string {
 	if len(names) > mostNamed {
-		return plural(len(names), noun)
+		return english.Plural(len(names), noun, "")
 	}
 	return "the " + english.PluralWord(len(names), noun, "") + " " + firstNames(names)
 }

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -63,7 +65,7 @@ func (js *jobs) add(j *job) error {
 	case js.closed:
 		return &problem{http.StatusServiceUnavailable, "The node is stopping, so nothing was changed."}
 	case own >= maxJobsOfUser:
-		return &problem{http.StatusTooManyRequests, "You have " + plural(own, "transfer") + " under way. Wait for one to end, or stop it."}
+		return &problem{http.StatusTooManyRequests, "You have " + english.Plural(own, "transfer", "") + " under way. Wait for one to end, or stop it."}
 	}
 	if i := slices.IndexFunc(js.all, func(other *job) bool { return !other.running() }); i >= 0 && len(js.all) >= maxJobs {
 		js.all = slices.Delete(js.all, i, i+1)
@@ -181,7 +183,7 @@ func (v *visit) follow(j *job) iter.Seq[*jobReport] {
 func (v *visit) runningJobs() (links []link) {
 	for _, j := range v.console.jobs.of(v.session.user) {
 		if report := j.latest.Load(); !report.Done {
-			links = append(links, link{Label: "Under way in " + j.place + ": " + plural(report.Count, "message") + " " + j.Done + " so far.", Address: address("progress", "job", j.id)})
+			links = append(links, link{Label: "Under way in " + j.place + ": " + english.Plural(report.Count, "message", "") + " " + j.Done + " so far.", Address: address("progress", "job", j.id)})
 		}
 	}
 	return links

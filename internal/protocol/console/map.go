@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -113,9 +115,9 @@ func (s *survey) box(kind, name string) *box {
 	case isAway(b.subject):
 		b.Note = awayWords[b.subject.text("state")]
 	case b.subject.text("type") == "stream": // its readers may be Kafka's, which are not counted
-		b.Note = "stream · " + plural(b.subject.count("messages"), "message")
+		b.Note = "stream · " + english.Plural(b.subject.count("messages"), "message", "")
 	case kind == apitypes.Queue:
-		b.Note = plural(b.subject.count("messages"), "message") + " · " + plural(b.subject.count("consumers"), "consumer")
+		b.Note = english.Plural(b.subject.count("messages"), "message", "") + " · " + english.Plural(b.subject.count("consumers"), "consumer", "")
 	default:
 		b.Note = b.subject.text("type") + " exchange"
 	}
@@ -149,7 +151,7 @@ func (s *survey) addBindings(from *box, most int) {
 	found := s.firstOf(s.exchangePath(from.Name)+"/bindings/source", strconv.Itoa(most+1))
 	if from.subject.text("type") == partitionedType { // they are all alike
 		if more := found.Total - from.bindings; more > 0 {
-			s.fold(from, plural(more, when(from.bindings > 0, "more ")+"partition"), addressOf("topic", s.vhost(), from.Name))
+			s.fold(from, english.Plural(more, when(from.bindings > 0, "more ")+"partition", ""), addressOf("topic", s.vhost(), from.Name))
 		}
 		return
 	}
@@ -160,7 +162,7 @@ func (s *survey) addBindings(from *box, most int) {
 		s.bind(from, s.box(b.text("destination_type"), b.text("destination")), b.text("routing_key"), b.inner("arguments"))
 	}
 	if more := found.Total - from.bindings; more > 0 {
-		s.fold(from, plural(more, "more binding"), addressOf("exchange", s.vhost(), from.Name))
+		s.fold(from, english.Plural(more, "more binding", ""), addressOf("exchange", s.vhost(), from.Name))
 	}
 }
 
@@ -205,7 +207,7 @@ func (s *survey) addBindingsTo(to *box, most int) {
 		s.bind(s.box(apitypes.Exchange, b.text("source")), to, b.text("routing_key"), b.inner("arguments"))
 	}
 	if more := found.Total - len(found.Items); more > 0 {
-		s.connect(s.folded(plural(more, "more binding"), addressOf(to.Kind, s.vhost(), to.Name)), to, "")
+		s.connect(s.folded(english.Plural(more, "more binding", ""), addressOf(to.Kind, s.vhost(), to.Name)), to, "")
 	}
 }
 
@@ -277,7 +279,7 @@ func (v *visit) mapRoute(hops []hop, route *apitypes.Explanation) *drawing {
 		if from := s.box(apitypes.Exchange, h.Exchange); h.More == 0 && h.Exchange != "" && len(s.boxes) <= mapBoxes {
 			s.addBindings(from, fewBindings)
 		} else if more := h.Bindings - from.bindings; more > 0 {
-			s.fold(from, plural(more, "other binding"), addressOf("exchange", v.vhost(), from.Name))
+			s.fold(from, english.Plural(more, "other binding", ""), addressOf("exchange", v.vhost(), from.Name))
 		}
 	}
 	return s.draw()

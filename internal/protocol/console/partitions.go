@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -63,7 +65,7 @@ func (v *visit) groupsOf(t apitypes.Topic) *table {
 	}
 	name := textField("Group", "name").linked(func(g object) string { return v.here("group", g.text("name"), "part_sort", "-lag", "part_page", "") })
 	name.class = "name"
-	known := numberField("Has offsets in", "partitions", func(n float64) string { return formatCount(n) + " of " + plural(t.Partitions, "partition") })
+	known := numberField("Has offsets in", "partitions", func(n float64) string { return formatCount(n) + " of " + english.Plural(t.Partitions, "partition", "") })
 	lag := field{"Lag", "lag", "number", func(g object) cell {
 		c := countField("", "lag").show(g)
 		c.Note = when(g.count("lag_without_offset") > 0, formatCount(g.number("lag_without_offset"))+" where it has no offset")

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // Whatever can discard messages or widen access is previewed, and then confirmed. A confirmation carries a description
@@ -123,7 +125,7 @@ func (f *form) checkConfirmed(typed url.Values) (confirmed bool, remark string, 
 		for _, e := range now.effects {
 			messages += e.messages
 		}
-		return true, when(messages > 0, " By then that took "+plural(messages, "message")+"."), nil
+		return true, when(messages > 0, " By then that took "+english.Plural(messages, "message", "")+"."), nil
 	}
 	return false, changedMeanwhile, nil
 }

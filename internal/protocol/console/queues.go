@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -173,9 +175,9 @@ func purgeQueue(v *visit) *view {
 	return v.confirm(removal{
 		verb: "Purge", done: "Purged", what: "the queue " + quote(v.name()), target: v.queuePath() + "/contents", back: v.about("queue"),
 		discards: ready + scheduled + parked,
-		consequence: fmt.Sprintf("This discards %s for good%s%s.%s", plural(ready+scheduled+parked, "message"),
+		consequence: fmt.Sprintf("This discards %s for good%s%s.%s", english.Plural(ready+scheduled+parked, "message", ""),
 			when(scheduled > 0, " ("+formatCount(float64(scheduled))+" scheduled)"), when(parked > 0, " ("+formatCount(float64(parked))+" parked)"),
-			when(unacked > 0, " Its consumers keep "+plural(unacked, "unacked message")+".")),
+			when(unacked > 0, " Its consumers keep "+english.Plural(unacked, "unacked message", "")+".")),
 	})
 }
 
@@ -189,6 +191,6 @@ func deleteQueue(v *visit) *view {
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the queue " + quote(v.name()), back: v.about("queue"), next: address("queues", "vhost", v.scope()),
 		target: v.queuePath(), premise: when(consumers > 0, "it has consumers"), guard: when(messages == 0, "?if-empty=true"), hasDryRun: true,
-		consequence: "The queue goes with its bindings" + when(consumers > 0, ", and that cancels "+plural(consumers, "consumer")) + ".",
+		consequence: "The queue goes with its bindings" + when(consumers > 0, ", and that cancels "+english.Plural(consumers, "consumer", "")) + ".",
 	})
 }

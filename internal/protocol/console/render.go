@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/usagi-mq/usagi/internal/base/termsafe"
 )
 
@@ -78,7 +80,7 @@ type menuEntry struct {
 var templateFiles embed.FS
 
 var templateFunctions = template.FuncMap{
-	"line": termsafe.Line, "lines": termsafe.Text, "words": words, "plural": plural, "shorten": shorten,
+	"line": termsafe.Line, "lines": termsafe.Text, "words": words, "plural": english.Plural, "shorten": shorten,
 	"ago": formatAgo, "since": formatSince, "time": formatTime,
 	"address": address, "addressOf": addressOf, "exchange": exchangeName,
 	"count": func(n int) string { return formatCount(float64(n)) },

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
@@ -101,14 +103,14 @@ func growTopic(v *visit) *view {
 	partitions := partitionsBox("", "How many in all: more than "+strconv.Itoa(t.Partitions)+".")
 	return v.offer(form{
 		title: "Grow the topic " + quote(v.name()), Button: "Grow", Cancel: v.about("topic"), Inputs: []*input{partitions},
-		Intro: "It has " + plural(t.Partitions, "partition") + ". With more, most keys go to another one, so a key’s next messages may be read before " +
+		Intro: "It has " + english.Plural(t.Partitions, "partition", "") + ". With more, most keys go to another one, so a key’s next messages may be read before " +
 			"its earlier ones, which stay where they are. This cannot be undone.",
 		submit: func() (string, string, error) {
 			count, err := partitions.count()
 			if err != nil {
 				return "", "", err
 			}
-			return v.about("topic"), "The topic " + quote(v.name()) + " now has " + plural(count, "partition") + ".",
+			return v.about("topic"), "The topic " + quote(v.name()) + " now has " + english.Plural(count, "partition", "") + ".",
 				v.change(http.MethodPatch, v.topicPath(), object{"partitions": count})
 		},
 	})
@@ -124,8 +126,8 @@ func deleteTopic(v *visit) *view {
 		verb: "Delete", done: "Deleted", what: "the topic " + quote(v.name()), target: v.topicPath(), discards: int(t.Messages),
 		back: v.about("topic"), next: address("topics", "vhost", v.scope()),
 		consequence: fmt.Sprintf("This discards %s for good. It removes %s%s, with their bindings%s.",
-			messagesIn(int(t.Messages), leftOut(t.Unavailable, "partition")), when(!t.Plain, "the exchange and "), plural(len(t.Details), "stream"),
-			when(len(t.Groups) > 0, " and the offsets of "+plural(len(t.Groups), "group"))) +
+			messagesIn(int(t.Messages), leftOut(t.Unavailable, "partition")), when(!t.Plain, "the exchange and "), english.Plural(len(t.Details), "stream", ""),
+			when(len(t.Groups) > 0, " and the offsets of "+english.Plural(len(t.Groups), "group", ""))) +
 			when(dependents != nil, " It is the dead-letter or alternate exchange of "+firstNames(dependents)+", whose messages will then have nowhere to go."),
 	})
 }

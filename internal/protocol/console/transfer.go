@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -91,7 +93,7 @@ func (v *visit) previewTransfer(t transfer, target string, chosen apitypes.Selec
 	if err := v.call(http.MethodPost, target, chosen, &found); err != nil {
 		return nil, err
 	}
-	messages := plural(found.Count, "message")
+	messages := english.Plural(found.Count, "message", "")
 	return &preview{
 		Figure: messages + " would be " + t.Done + ".", Shares: sharesOf(found), Lines: []string{"This was a dry run, which changed nothing. Later arrivals will be left alone."},
 		Button: when(found.Count > 0, t.Verb+" "+messages), Danger: t.Discards, dryRun: strconv.FormatInt(found.Started, 10),
@@ -100,7 +102,7 @@ func (v *visit) previewTransfer(t transfer, target string, chosen apitypes.Selec
 
 func describe(chosen apitypes.Selection) string {
 	if chosen.IDs != nil {
-		return plural(len(chosen.IDs), "chosen message")
+		return english.Plural(len(chosen.IDs), "chosen message", "")
 	}
 	return "the " + cmp.Or(chosen.State, apitypes.Ready) + " messages" + when(chosen.Grep != "", " that contain "+quote(chosen.Grep))
 }

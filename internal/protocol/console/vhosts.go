@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"net/http"
 	"strings"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 var vhostReadyField = partialField(readyField, "unavailable_queues", "queue")
@@ -74,6 +76,6 @@ func deleteVhost(v *visit) *view {
 	connections := v.countOf(path + "/connections")
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the vhost " + quote(v.name()), target: path, back: address("vhost", "name", v.name()), next: "vhosts", hasDryRun: true,
-		consequence: "All of its queues, exchanges, policies, shovels and permissions go" + when(connections > 0, ", and that closes "+plural(connections, "connection")) + ".",
+		consequence: "All of its queues, exchanges, policies, shovels and permissions go" + when(connections > 0, ", and that closes "+english.Plural(connections, "connection", "")) + ".",
 	})
 }

@@ -62,7 +62,7 @@ func TestEveryTagAgainstEveryRoute(t *testing.T) {
 		}
 		strangers.Go(func() { try("stranger") })
 		for _, user := range users {
-			d := catalog.Founding("v", user, user) // afresh, since a route may have taken something away
+			d := catalog.InitialDefinitions("v", user, user) // afresh, since a route may have taken something away
 			d.Users[0].Tags = []string{user}
 			must(t, s.broker.Catalog().Define(d))
 			try(user)

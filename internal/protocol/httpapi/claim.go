@@ -23,16 +23,16 @@ var errNoRoom = &failure{http.StatusServiceUnavailable, "service_unavailable", "
 
 // holder evicts a request by making whatever it reads or writes fail.
 func (r *request) holder() bufferquota.Holder {
-	return bufferquota.Holder{Patience: bufferquota.Patience, Evict: func() {
+	return bufferquota.Holder{Timeout: bufferquota.Timeout, Evict: func() {
 		control := http.NewResponseController(r.w)
 		_, _ = control.SetReadDeadline(time.Now()), control.SetWriteDeadline(time.Now()) // they fail only on a closed socket
 	}}
 }
 
-func (r *request) awaitRoom(bytes int) (*bufferquota.Claim, error) {
+func (r *request) awaitRoom(bytes int) (*bufferquota.Reservation, error) {
 	patience, cancel := context.WithTimeout(r.Context(), stallTimeout)
 	defer cancel()
-	claim, err := r.broker.Claims().Await(patience, bytes, r.holder())
+	claim, err := r.broker.BufferQuota().Await(patience, bytes, r.holder())
 	if err != nil {
 		return nil, errNoRoom
 	}
@@ -44,11 +44,11 @@ type claimingBody struct {
 	io.ReadCloser
 	request *request
 	read    int
-	claim   *bufferquota.Claim
+	claim   *bufferquota.Reservation
 }
 
 func (b *claimingBody) Read(p []byte) (int, error) {
-	if r := b.request; b.claim == nil && b.read > bufferquota.Petty {
+	if r := b.request; b.claim == nil && b.read > bufferquota.Small {
 		size := min(r.ContentLength, maxLoad)
 		if size < 0 {
 			size = r.server.options.MaxBody
@@ -62,18 +62,18 @@ func (b *claimingBody) Read(p []byte) (int, error) {
 	}
 	n, err := b.ReadCloser.Read(p)
 	b.read += n
-	b.claim.Moved()
+	b.claim.Progressed()
 	return n, err
 }
 
 // A claimedReply is sent under a claim, which lasts for as long as the client reads.
 type claimedReply struct {
 	http.ResponseWriter
-	claim *bufferquota.Claim
+	claim *bufferquota.Reservation
 }
 
 func (w claimedReply) Write(text []byte) (int, error) {
-	w.claim.Moved()
+	w.claim.Progressed()
 	return w.ResponseWriter.Write(text)
 }
 
@@ -96,7 +96,7 @@ func (r *request) expectMessages(q *catalog.Queue, count, truncate int64) (err e
 // hasRoomFor says whether a reply that has come to so many bytes is small, or has or can have a claim.
 func (r *request) hasRoomFor(bytes int) bool {
 	if r.replyClaim == nil && bytes >= unclaimedBytes {
-		r.replyClaim = r.broker.Claims().Try(replyGuess, r.holder())
+		r.replyClaim = r.broker.BufferQuota().Try(replyGuess, r.holder())
 	}
 	return r.replyClaim != nil || bytes < unclaimedBytes
 }

@@ -67,10 +67,10 @@ func (s pipedSite) expect(request, body string, status int, after time.Duration)
 
 func TestABodyThatStallsMakesWayForAnother(t *testing.T) {
 	overPipes(t, 1, func(s pipedSite) {
-		stalled := s.begin("PUT /api/vhosts/v", defaultMaxBody, strings.Repeat(" ", 2*bufferquota.Petty))
+		stalled := s.begin("PUT /api/vhosts/v", defaultMaxBody, strings.Repeat(" ", 2*bufferquota.Small))
 		defer stalled.Close()
 		go func() { _, _ = io.Copy(io.Discard, stalled) }()
-		s.expect("PUT /api/vhosts/v", "{}"+strings.Repeat(" ", 1<<20), 201, bufferquota.Patience)
+		s.expect("PUT /api/vhosts/v", "{}"+strings.Repeat(" ", 1<<20), 201, bufferquota.Timeout)
 	})
 }
 
@@ -84,7 +84,7 @@ func TestALargeMessageWaitsForRoom(t *testing.T) {
 		s.expect("PUT /api/queues/%2F/q", "", 201, 0)
 		s.expect("POST /api/exchanges/%2F/amq.default/publish",
 			`{"routing_key":"q","properties":{},"payload_encoding":"string","payload":"`+strings.Repeat("x", unclaimedBytes)+`"}`, 200, 0)
-		hoard := s.broker.Claims().Try(replyGuess, bufferquota.Holder{Patience: math.MaxInt64})
+		hoard := s.broker.BufferQuota().Try(replyGuess, bufferquota.Holder{Timeout: math.MaxInt64})
 		for request, body := range map[string]string{get: options + "}", peek + "?truncate=9999999": ""} {
 			hoard.Resize(watermark / 4)
 			s.expect(request, body, 503, stallTimeout)
@@ -95,7 +95,7 @@ func TestALargeMessageWaitsForRoom(t *testing.T) {
 			stalled := s.begin(request, len(body), body)
 			_, err := stalled.Read(make([]byte, 1))
 			must(s, err)
-			s.expect(request, body, 200, bufferquota.Patience)
+			s.expect(request, body, 200, bufferquota.Timeout)
 			stalled.Close()
 		}
 	})
@@ -128,7 +128,7 @@ func TestAGetEndsEarlyWhileMemoryIsShort(t *testing.T) {
 			t.Errorf("%d messages came, not %d", got, want)
 		}
 	}
-	hoard := s.broker.Claims().Try(replyGuess, bufferquota.Holder{Patience: math.MaxInt64})
+	hoard := s.broker.BufferQuota().Try(replyGuess, bufferquota.Holder{Timeout: math.MaxInt64})
 	hoard.Resize(math.MaxInt64 / 2)
 	brings(2)
 	hoard.Release()
@@ -148,7 +148,7 @@ func TestHTTPCountsAgainstTheDescriptorsAndTheOwnerStillComesIn(t *testing.T) {
 	if listener.Descriptors() > 1<<22 {
 		t.Skip("the limit on open files is too high to count up to")
 	}
-	quota, taken := listener.NewQuota(s.server.logger, false), 1
+	quota, taken := listener.NewDescriptorQuota(s.server.logger, false), 1
 	for quota.Enter(theirs) {
 		taken++
 	}

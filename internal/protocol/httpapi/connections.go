@@ -17,7 +17,7 @@ import (
 )
 
 type connection struct {
-	*broker.Presence
+	*broker.ClusterConnection
 	meter
 }
 
@@ -116,15 +116,15 @@ func (c *connection) state() any {
 }
 
 // connectionsOf describes those of every node, by vhost and name.
-func (r *request) connectionsOf(wanted broker.Inquiry) []*connection {
-	presences, unanswered := r.broker.PollPresences(wanted)
+func (r *request) connectionsOf(wanted broker.ConnectionQuery) []*connection {
+	presences, unanswered := r.broker.PollConnections(wanted)
 	if wanted.Name == "" || presences == nil { // or else the one that is wanted has been found
 		r.noteUnanswered(unanswered)
 	}
 	found := make([]*connection, len(presences))
 	for i := range presences {
 		p := &presences[i]
-		found[i] = &connection{p, r.meterOf(broker.Strand{Token: p.Token}, readingOf(&p.Traffic))}
+		found[i] = &connection{p, r.meterOf(broker.ChannelID{Token: p.Token}, readingOf(&p.Traffic))}
 	}
 	slices.SortFunc(found, func(a, b *connection) int {
 		return cmp.Or(strings.Compare(a.Vhost, b.Vhost), strings.Compare(a.Name, b.Name), strings.Compare(a.Node, b.Node))
@@ -135,7 +135,7 @@ func (r *request) connectionsOf(wanted broker.Inquiry) []*connection {
 // allConnections asks once for the request. It keeps to the path's {vhost}, if there is one.
 func (r *request) allConnections() []*connection {
 	if r.connections == nil {
-		r.connections = r.connectionsOf(broker.Inquiry{Vhost: r.vhost()})
+		r.connections = r.connectionsOf(broker.ConnectionQuery{Vhost: r.vhost()})
 	}
 	return r.connections
 }
@@ -170,7 +170,7 @@ func (r *request) namedConnections() (found []*connection, err error) {
 		r.noteWithheld(apitypes.OtherUsers)
 	}
 	vhost := cmp.Or(r.vhost(), r.query.Get("vhost"))
-	for _, c := range r.connectionsOf(broker.Inquiry{Vhost: vhost, User: r.PathValue("user"), Name: r.PathValue("connection")}) {
+	for _, c := range r.connectionsOf(broker.ConnectionQuery{Vhost: vhost, User: r.PathValue("user"), Name: r.PathValue("connection")}) {
 		switch {
 		case !r.fits("vhost", c.Vhost) || !r.fits("user", c.User) || !r.fits("connection", c.Name):
 		case !r.onNamedNode(c):

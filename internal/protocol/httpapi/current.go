@@ -47,19 +47,19 @@ func (r *request) inStep(found *route, by door, answer func() (any, error)) (any
 	// A change of definitions answers with a bare status. A reply that has messages must not be lost to a wait.
 	result, err := answer()
 	if _, bare := result.(status); bare && err == nil {
-		err = r.broker.Settled()
+		err = r.broker.AwaitPropagation()
 	}
 	return result, err
 }
 
 // awaitCurrent keeps a reader waiting for longer than a failover only while most nodes are within reach.
 func (r *request) awaitCurrent() error {
-	err := r.broker.CurrentSoon()
+	err := r.broker.AwaitCatalogBriefly()
 	if err == nil {
 		return nil
 	}
 	if o := r.broker.Outline(); r.Method != http.MethodGet || 2*o.Running() > len(o.Nodes) {
-		err = r.broker.Current()
+		err = r.broker.AwaitCatalog()
 	}
 	if err != nil && r.running() {
 		return refusal.New(refusal.Unavailable, "%v: 'usagi doctor' says which nodes it lacks, and what to do", err)

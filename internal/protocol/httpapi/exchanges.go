@@ -21,7 +21,7 @@ var (
 		{"auto_delete", func(x *exchange) any { return x.AutoDelete }},
 		{"internal", func(x *exchange) any { return x.Internal }},
 		{"arguments", func(x *exchange) any { return x.Arguments }},
-		{"policy", func(x *exchange) any { return unlessEmpty(x.Governance.Policy) }},
+		{"policy", func(x *exchange) any { return unlessEmpty(x.EffectivePolicy.Policy) }},
 	}
 	exchangeWithStats = slices.Concat(exchangeDefinition, shape[*exchange]{
 		{"messages_delayed", (*exchange).delayed},
@@ -51,7 +51,7 @@ func listExchanges(r *request) (any, error) {
 	var items []view
 	for _, vhost := range r.vhosts() {
 		for _, x := range r.catalog.ExchangesIn(vhost) {
-			if r.asksFor(x.Governance) {
+			if r.asksFor(x.EffectivePolicy) {
 				items = append(items, r.describeExchange(x))
 			}
 		}

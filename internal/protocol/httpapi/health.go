@@ -41,7 +41,7 @@ func checkRunning(r *request) (any, error) { return r.verdict("", object{}) }
 
 // checkAliveness is that the caller can open the vhost, as it has been since RabbitMQ 4.1.
 func checkAliveness(r *request) (any, error) {
-	if err := r.asClient(func(c *broker.Client) error { return c.Standing() }); err != nil {
+	if err := r.asClient(func(c *broker.Client) error { return c.CheckAccess() }); err != nil {
 		return nil, err
 	}
 	return checkRunning(r)

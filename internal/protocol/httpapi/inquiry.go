@@ -48,12 +48,12 @@ func explain(r *request) (any, error) {
 		probe.Exchange = r.exchangeName("exchange")
 		return r.catalog.Explain(probe)
 	}
-	fates := []message.Fate{message.Rejected, message.Expired, message.Overflowed, message.OverDelivered}
-	i := slices.IndexFunc(fates, func(f message.Fate) bool { return f.String() == reason })
+	fates := []message.DeathReason{message.Rejected, message.Expired, message.Overflowed, message.OverDelivered}
+	i := slices.IndexFunc(fates, func(f message.DeathReason) bool { return f.String() == reason })
 	if i < 0 {
 		return nil, badRequest("reason must be rejected, expired, maxlen or delivery_limit")
 	}
-	probe.Exchange, probe.DiesIn, probe.Fate = publishedTo, r.queue(), fates[i]
+	probe.Exchange, probe.DiesIn, probe.DeathReason = publishedTo, r.queue(), fates[i]
 	if probe.DiesIn == nil {
 		return nil, refusal.New(refusal.NotFound, "no queue '%s' in vhost '%s'", r.PathValue("queue"), r.vhost())
 	}

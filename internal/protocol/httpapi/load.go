@@ -30,7 +30,7 @@ func checkDefinitions(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	objections, rehearsal := []apitypes.Objection{}, r.catalog.Rehearse()
+	objections, rehearsal := []apitypes.Objection{}, r.catalog.NewImportCheck()
 	err = definitions.DecodeApart(text, func(list string, index int, d catalog.Definitions, fault error) {
 		var o apitypes.Objection
 		if fault != nil {

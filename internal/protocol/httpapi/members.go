@@ -14,7 +14,7 @@ import (
 // describeNodes has each wanted member describe itself. One that does not has only its name and its state.
 func (r *request) describeNodes(query string, wanted func(name string) bool) (views []view) {
 	o := r.outline()
-	for i, profile := range r.broker.Profiles(r.Context(), o, query, wanted) {
+	for i, profile := range r.broker.DescribeNodes(r.Context(), o, query, wanted) {
 		switch m, theirs := o.Nodes[i], decodeProfile(profile); {
 		case !wanted(m.Name):
 		case m.Name == r.node():

@@ -65,7 +65,7 @@ func (r *request) sumVhosts(all *broker.Traffic) (totals *meter, objects object)
 		}
 	}
 	totals = &meter{request: r, history: &r.server.totals}
-	for name, total := range readVhosts(r.broker, all, func(q *catalog.Queue, state *shard.State) {
+	for name, total := range readVhosts(r.broker, all, func(q *catalog.Queue, state *shard.QueueState) {
 		if watched[q.Vhost] {
 			queues, consumers = queues+1, consumers+state.Consumers
 			if state.Away {

@@ -20,7 +20,7 @@ func peek(r *request) (any, error) {
 	if err := cmp.Or(limitErr, truncateErr, offsetErr); err != nil {
 		return nil, err
 	}
-	g := broker.Glance{
+	g := broker.PeekQuery{
 		State: r.query.Get("state"), Grep: r.query.Get("grep"), ID: r.query.Get("id"),
 		After: r.query.Get("after"), Until: r.query.Get("until"), Limit: limit, Truncate: truncate,
 	}

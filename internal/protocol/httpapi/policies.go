@@ -32,7 +32,7 @@ type governor struct{ vhost, policy string }
 
 func (r *request) countGoverned() (queues, exchanges map[governor]int) {
 	queues, exchanges = map[governor]int{}, map[governor]int{}
-	governorOf := func(vhost string, g catalog.Governance) governor {
+	governorOf := func(vhost string, g catalog.EffectivePolicy) governor {
 		if r.byOperator() {
 			return governor{vhost, g.OperatorPolicy}
 		}
@@ -40,10 +40,10 @@ func (r *request) countGoverned() (queues, exchanges map[governor]int) {
 	}
 	for _, vhost := range r.vhosts() {
 		for _, q := range r.catalog.QueuesIn(vhost) {
-			queues[governorOf(vhost, q.Governance())]++
+			queues[governorOf(vhost, q.EffectivePolicy())]++
 		}
 		for _, x := range r.catalog.ExchangesIn(vhost) {
-			exchanges[governorOf(vhost, x.Governance)]++
+			exchanges[governorOf(vhost, x.EffectivePolicy)]++
 		}
 	}
 	return queues, exchanges
@@ -65,7 +65,7 @@ func deletePolicy(r *request) (any, error) {
 }
 
 // asksFor applies the parameters policy and operator_policy of a list. An empty one asks for what has none.
-func (r *request) asksFor(g catalog.Governance) bool {
+func (r *request) asksFor(g catalog.EffectivePolicy) bool {
 	fits := func(parameter, name string) bool { return !r.query.Has(parameter) || r.query.Get(parameter) == name }
 	return fits("policy", g.Policy) && fits("operator_policy", g.OperatorPolicy)
 }

@@ -74,7 +74,7 @@ func (run realRun) dismiss(connections []*connection) {
 	for _, c := range connections {
 		tokens[c.Token] = true
 	}
-	run.r.broker.Dismiss(tokens, cmp.Or(run.r.Header.Get("X-Reason"), "Closed via management plugin"))
+	run.r.broker.CloseConnections(tokens, cmp.Or(run.r.Header.Get("X-Reason"), "Closed via management plugin"))
 }
 
 func (realRun) unbind(by *broker.Client, b catalog.Binding) error { return by.Unbind(b) }
@@ -89,14 +89,14 @@ func (run dryRun) deleteQueue(by *broker.Client, name string) (int, error) {
 	if run.r.flag("if-unused") || run.r.flag("if-empty") {
 		return 0, badRequest("a dry run takes neither if-unused nor if-empty")
 	}
-	return 0, run.DeleteQueue(by.Client, name)
+	return 0, run.DeleteQueue(by.Access, name)
 }
 
 func (run dryRun) deleteExchange(by *broker.Client, name string) error {
-	return run.DeleteExchange(by.Client, name, run.r.flag("if-unused"))
+	return run.DeleteExchange(by.Access, name, run.r.flag("if-unused"))
 }
 
-func (run dryRun) unbind(by *broker.Client, b catalog.Binding) error { return run.Unbind(by.Client, b) }
+func (run dryRun) unbind(by *broker.Client, b catalog.Binding) error { return run.Unbind(by.Access, b) }
 
 func previewOf(handle func(*request) (any, error)) func(*request) (any, error) {
 	return func(r *request) (any, error) {

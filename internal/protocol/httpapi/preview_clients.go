@@ -57,10 +57,10 @@ func (run dryRun) dismiss(connections []*connection) {
 
 // addRevokedConsumers covers the channels that are closed because a consumer of theirs may no longer read.
 func (run dryRun) addRevokedConsumers() {
-	revoked := map[broker.Strand]bool{}
+	revoked := map[broker.ChannelID]bool{}
 	for _, c := range consumersOf(channelsOf(run.r.allConnections())...) {
 		if run.RevokesRead(c.channel.connection.User, c.queue) {
-			revoked[broker.Strand{Token: c.channel.connection.Token, Channel: c.channel.Number}] = true
+			revoked[broker.ChannelID{Token: c.channel.connection.Token, Channel: c.channel.Number}] = true
 			run.Effects = append(run.Effects, catalog.Effect{Change: apitypes.Change{
 				Action: apitypes.Close, Kind: "consumer", Vhost: c.queue.Vhost, Name: c.channel.connection.label(),
 				Notes: []string{fmt.Sprintf("It may no longer read the queue '%s', so it loses its channel.", c.queue.Name)},
@@ -68,7 +68,7 @@ func (run dryRun) addRevokedConsumers() {
 		}
 	}
 	if len(revoked) > 0 { // which spares asking every node what its consumers hold
-		run.closeChannels(func(token uint64, channel int) bool { return revoked[broker.Strand{Token: token, Channel: channel}] })
+		run.closeChannels(func(token uint64, channel int) bool { return revoked[broker.ChannelID{Token: token, Channel: channel}] })
 	}
 }
 
@@ -90,8 +90,8 @@ func (run dryRun) closeChannels(closes func(connection uint64, channel int) bool
 	}
 	returned := map[uint64]int{}
 	vhosts := map[string]bool{}
-	for _, p := range run.r.broker.Presences(broker.Inquiry{Vhost: run.r.vhost(), HeldFor: time.Nanosecond}) {
-		for _, h := range p.Holdings {
+	for _, p := range run.r.broker.Connections(broker.ConnectionQuery{Vhost: run.r.vhost(), HeldFor: time.Nanosecond}) {
+		for _, h := range p.Held {
 			if closes(p.Token, h.Channel) {
 				returned[h.Queue] += int(h.Count)
 				vhosts[p.Vhost] = true

@@ -35,12 +35,12 @@ var (
 		{"node", func(q *queue) any { return orNull(q.site().Node) }},
 		{"state", (*queue).state},
 		{"shard", (*queue).shard},
-		{"policy", func(q *queue) any { return orNull(q.Governance().Policy) }},
-		{"operator_policy", func(q *queue) any { return orNull(q.Governance().OperatorPolicy) }},
-		{"effective_policy_definition", func(q *queue) any { return q.Governance().Definition }},
-		{"leader", replicated(func(s broker.Site) any { return orNull(s.Node) })},
-		{"members", replicated(func(s broker.Site) any { return s.Members })},
-		{"online", replicated(func(s broker.Site) any { return s.Online })},
+		{"policy", func(q *queue) any { return orNull(q.EffectivePolicy().Policy) }},
+		{"operator_policy", func(q *queue) any { return orNull(q.EffectivePolicy().OperatorPolicy) }},
+		{"effective_policy_definition", func(q *queue) any { return q.EffectivePolicy().Definition }},
+		{"leader", replicated(func(s broker.QueueLocation) any { return orNull(s.Node) })},
+		{"members", replicated(func(s broker.QueueLocation) any { return s.Members })},
+		{"online", replicated(func(s broker.QueueLocation) any { return s.Online })},
 		{"delivery_limit", (*queue).deliveryLimit},
 		{"owner_pid_details", (*queue).owner},
 		{"topic", (*queue).topic},
@@ -65,7 +65,7 @@ var (
 	})
 )
 
-func (q *queue) site() broker.Site { return q.request.outline().Site(q.Queue) }
+func (q *queue) site() broker.QueueLocation { return q.request.outline().Locate(q.Queue) }
 
 // state has RabbitMQ's words, and one for a queue that is between two shards.
 func (q *queue) state() any {
@@ -89,7 +89,7 @@ func (q *queue) shard() any {
 }
 
 // replicated makes a member that a classic queue lacks, unless it is durable and in a cluster.
-func replicated(get func(broker.Site) any) func(*queue) any {
+func replicated(get func(broker.QueueLocation) any) func(*queue) any {
 	return func(q *queue) any {
 		if site := q.site(); q.Type() != catalog.Classic || site.Shard != nil {
 			return get(site)
@@ -163,7 +163,7 @@ func (r *request) describeQueues(full shape[*queue], found ...*catalog.Queue) []
 	}
 	views, inspect := make([]view, 0, len(found)), r.broker.InspectNow
 	if now := time.Now(); len(found) > 1 {
-		inspect = func(q *catalog.Queue) (shard.State, bool) { return r.broker.InspectSince(q, now) }
+		inspect = func(q *catalog.Queue) (shard.QueueState, bool) { return r.broker.InspectSince(q, now) }
 	}
 	for _, q := range found {
 		switch state, exists := inspect(q); {
@@ -187,7 +187,7 @@ func listQueues(r *request) (any, error) {
 	if r.flag("no_streams") {
 		found = slices.DeleteFunc(found, func(q *catalog.Queue) bool { return q.Type() == catalog.Stream })
 	}
-	found = slices.DeleteFunc(found, func(q *catalog.Queue) bool { return !r.asksFor(q.Governance()) })
+	found = slices.DeleteFunc(found, func(q *catalog.Queue) bool { return !r.asksFor(q.EffectivePolicy()) })
 	return r.list(r.describeQueues(queueWithStats, found...))
 }
 

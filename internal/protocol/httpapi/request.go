@@ -34,7 +34,7 @@ type request struct {
 	preview *catalog.Preview
 	proven  *catalog.User // as they were when they logged in to the console, if it is that which asks
 
-	replyClaim *bufferquota.Claim // for one that has many bytes of messages
+	replyClaim *bufferquota.Reservation // for one that has many bytes of messages
 
 	query   url.Values
 	columns columns

@@ -10,7 +10,7 @@ import (
 )
 
 // The subjects of the histories are these, a vhost's name, a *catalog.Queue, a
-// *catalog.ExchangeTraffic, and a broker.Strand.
+// *catalog.ExchangeTraffic, and a broker.ChannelID.
 type (
 	nodeSubject    struct{}
 	clusterSubject struct{}
@@ -44,10 +44,10 @@ func (s *Server) sampleUntilClosed() {
 
 func (s *Server) sample(now int64) {
 	var vhosts map[string]*reading
-	all := s.broker.Traffic(broker.ByStrand)
+	all := s.broker.Traffic(broker.ByChannel)
 	s.objects.record(now, func(yield func(any, reading) bool) {
 		// record takes every reading, so yield never says stop.
-		vhosts = readVhosts(s.broker, &all, func(q *catalog.Queue, state *shard.State) {
+		vhosts = readVhosts(s.broker, &all, func(q *catalog.Queue, state *shard.QueueState) {
 			if state.Away { // its zeros would look as if it had been drained
 				yield(q, s.objects.lastReading(q))
 			} else {
@@ -59,7 +59,7 @@ func (s *Server) sample(now int64) {
 				yield(x.Traffic, exchangeReading(all.Exchanges, &x))
 			}
 		}
-		for strand, counts := range all.Strands {
+		for strand, counts := range all.Channels {
 			yield(strand, readingOf(&counts))
 		}
 	})
@@ -73,12 +73,12 @@ func (s *Server) sample(now int64) {
 }
 
 // readVhosts sums the traffic and the queues of every vhost, and shows each queue to visit.
-func readVhosts(b *broker.Broker, all *broker.Traffic, visit func(*catalog.Queue, *shard.State)) map[string]*reading {
+func readVhosts(b *broker.Broker, all *broker.Traffic, visit func(*catalog.Queue, *shard.QueueState)) map[string]*reading {
 	vhosts := map[string]*reading{}
 	for name, counts := range all.Vhosts {
 		vhosts[name] = new(readingOf(&counts))
 	}
-	var state shard.State
+	var state shard.QueueState
 	for _, q := range b.Catalog().Queues() {
 		var found bool
 		state, found = b.Inspect(q)
@@ -93,13 +93,13 @@ func readVhosts(b *broker.Broker, all *broker.Traffic, visit func(*catalog.Queue
 	return vhosts
 }
 
-func (r *reading) addLengths(state *shard.State) {
+func (r *reading) addLengths(state *shard.QueueState) {
 	r[readySlot] += int64(state.Ready)
 	r[unackedSlot] += int64(state.Unsettled())
 	r[messagesSlot] += int64(state.Ready + state.Unacked + state.Held)
 }
 
-func queueReading(state *shard.State) reading {
+func queueReading(state *shard.QueueState) reading {
 	r := readingOf(&state.Traffic)
 	r.addLengths(state)
 	return r

@@ -65,7 +65,7 @@ func NewServer(b *broker.Broker, options Options) *Server {
 	s.metrics = metrics.Handler(b, metrics.Options{Version: options.Version, PerObject: options.MetricsPerObject})
 	s.closing, s.stop = context.WithCancel(context.Background())
 	s.running.Go(s.sampleUntilClosed)
-	b.SetProfiler(s.profile)
+	b.SetNodeDescriber(s.profile)
 	return s
 }
 
@@ -100,7 +100,7 @@ func (s *Server) serve(listener net.Listener, by door) {
 // descriptors that they may. The owner can come in even then.
 func (s *Server) limitConnections(by door) func(net.Conn, http.ConnState) {
 	var open atomic.Int64
-	quota := listener.NewQuota(s.logger, s.broker.Cluster() != nil)
+	quota := listener.NewDescriptorQuota(s.logger, s.broker.Cluster() != nil)
 	complaints := rate.Sometimes{Interval: 10 * time.Second}
 	return func(socket net.Conn, state http.ConnState) {
 		switch state {

@@ -184,7 +184,7 @@ func (r *request) sign(d *catalog.Definitions) {
 
 func (r *request) vetShovels(d catalog.Definitions) error {
 	for _, s := range d.Shovels {
-		if err := shovel.Vet(r.broker, s); err != nil {
+		if err := shovel.CheckPermissions(r.broker, s); err != nil {
 			return err
 		}
 	}

@@ -49,7 +49,7 @@ func (r *request) defaultQueueType() string {
 
 func (r *request) describeVhosts(found ...catalog.Vhost) (views []view) {
 	away := map[string]int{}
-	readings := readVhosts(r.broker, new(r.broker.Traffic(broker.ByVhost)), func(q *catalog.Queue, state *shard.State) {
+	readings := readVhosts(r.broker, new(r.broker.Traffic(broker.ByVhost)), func(q *catalog.Queue, state *shard.QueueState) {
 		if state.Away {
 			away[q.Vhost]++
 		}

@@ -12,9 +12,9 @@ import (
 )
 
 // crowd fills the share of claims of a size, until somebody wants room there. It then says so.
-func (s *site) crowd(size int) (claim *bufferquota.Claim, wanted <-chan struct{}) {
+func (s *site) crowd(size int) (claim *bufferquota.Reservation, wanted <-chan struct{}) {
 	evictions := make(chan struct{}, 100)
-	claim = s.broker.Claims().Try(size, bufferquota.Holder{Evict: func() { evictions <- struct{}{} }})
+	claim = s.broker.BufferQuota().Try(size, bufferquota.Holder{Evict: func() { evictions <- struct{}{} }})
 	claim.Resize(math.MaxInt64 / 2)
 	return claim, evictions
 }
@@ -22,10 +22,10 @@ func (s *site) crowd(size int) (claim *bufferquota.Claim, wanted <-chan struct{}
 // awaitNoClaims waits until a share is empty, which is when a claim of all but a byte of it leaves room.
 func (s *site) awaitNoClaims(size, share int) {
 	s.Helper()
-	patient := bufferquota.Holder{Patience: math.MaxInt64}
-	most := s.broker.Claims().Try(size, patient)
+	patient := bufferquota.Holder{Timeout: math.MaxInt64}
+	most := s.broker.BufferQuota().Try(size, patient)
 	most.Resize(share - 1)
-	last, err := s.broker.Claims().Await(s.ctx, size, patient)
+	last, err := s.broker.BufferQuota().Await(s.ctx, size, patient)
 	must(s, err)
 	last.Release()
 	most.Release()
@@ -36,7 +36,7 @@ func TestALargeRequestWaitsForRoomAndGivesItBack(t *testing.T) {
 	s.topic("t", 1)
 	hoard, wanted := s.crowd(1)
 	s.dial().produce("t", batchOf(nil, "petty"), 0, nil)
-	l, r := s.dial(), produceRequest("t", 0, batchOf(nil, strings.Repeat("x", bufferquota.Petty)))
+	l, r := s.dial(), produceRequest("t", 0, batchOf(nil, strings.Repeat("x", bufferquota.Small)))
 	l.send(r)
 	select {
 	case <-wanted:
@@ -49,7 +49,7 @@ func TestALargeRequestWaitsForRoomAndGivesItBack(t *testing.T) {
 		t.Errorf("it was stored at %d: %v", offset, err)
 	}
 	broken := s.dial()
-	_, err := broken.Write(kmsg.NewRequestFormatter().AppendRequest(nil, r, 1)[:bufferquota.Petty/2])
+	_, err := broken.Write(kmsg.NewRequestFormatter().AppendRequest(nil, r, 1)[:bufferquota.Small/2])
 	must(t, err)
 	broken.Close()
 	s.awaitNoClaims(1, math.MaxInt64/8)

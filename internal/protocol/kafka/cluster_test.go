@@ -272,7 +272,7 @@ func aLeaderThatIsCutOffGivesNoWrongAnswerAndLosesNoRecord(t *testing.T) {
 	refuses(t, "asking for the end", endError(asking.receive(endRequest("").ResponseKind())), kerr.NotLeaderForPartition)
 	_, err := outcomeOf(producing.receive(produceRequest("", 0, nil).ResponseKind()))
 	refuses(t, "producing", err, kerr.NotLeaderForPartition)
-	f.await("it has lost its lease", func() bool { return old.broker.CurrentSoon() != nil })
+	f.await("it has lost its lease", func() bool { return old.broker.AwaitCatalogBriefly() != nil })
 	asking.send(&kmsg.MetadataRequest{})
 	asking.isHungUp()
 	newcomer := old.dial()

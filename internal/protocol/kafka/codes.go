@@ -21,7 +21,7 @@ var codes = []struct {
 	{shard.ErrOutOfRange, kerr.OffsetOutOfRange},
 	{shard.ErrSequence, kerr.OutOfOrderSequenceNumber},
 	{shard.ErrFenced, kerr.InvalidProducerEpoch},
-	{shard.ErrBookmarks, kerr.PolicyViolation},
+	{shard.ErrTooManyOffsets, kerr.PolicyViolation},
 	{catalog.ErrTopicName, kerr.InvalidTopicException},
 	{catalog.ErrTopicExists, kerr.TopicAlreadyExists},
 	{catalog.ErrPartitions, kerr.InvalidPartitions},

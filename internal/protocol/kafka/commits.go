@@ -25,11 +25,11 @@ const (
 
 // A commit is the changes that one request makes to a group's offsets.
 type commit struct {
-	bookmarks []shard.Bookmark
+	bookmarks []shard.CommittedOffset
 	codes     []*int16 // where the answer has the outcome of each
 }
 
-func (m *commit) add(t topic, partition int32, b shard.Bookmark, code *int16) {
+func (m *commit) add(t topic, partition int32, b shard.CommittedOffset, code *int16) {
 	q, err := t.partition(partition)
 	if err == nil && len(b.Metadata) > maxMetadata {
 		err = kerr.OffsetMetadataTooLarge
@@ -45,7 +45,7 @@ func (m *commit) add(t topic, partition int32, b shard.Bookmark, code *int16) {
 func (c *connection) save(m *commit) {
 	ctx, cancel := context.WithTimeout(c.life, offsetsWithin)
 	defer cancel()
-	for i, err := range c.broker.SetBookmarks(ctx, c.client.Vhost(), m.bookmarks) {
+	for i, err := range c.broker.CommitOffsets(ctx, c.client.Vhost(), m.bookmarks) {
 		*m.codes[i] = cmp.Or(*m.codes[i], codeOf(ofCoordinator(err)))
 	}
 }
@@ -64,7 +64,7 @@ func (c *connection) commitOffsets(r *kmsg.OffsetCommitRequest, reply *kmsg.Offs
 		told.Partitions = make([]kmsg.OffsetCommitResponseTopicPartition, len(wanted.Partitions))
 		for i, p := range wanted.Partitions {
 			told.Partitions[i].Partition = p.Partition
-			m.add(t, p.Partition, shard.Bookmark{Group: r.Group, Offset: p.Offset, Metadata: orEmpty(p.Metadata)}, &told.Partitions[i].ErrorCode)
+			m.add(t, p.Partition, shard.CommittedOffset{Group: r.Group, Offset: p.Offset, Metadata: orEmpty(p.Metadata)}, &told.Partitions[i].ErrorCode)
 		}
 	}
 	c.save(&m)
@@ -86,14 +86,14 @@ func (c *connection) deleteOffsets(r *kmsg.OffsetDeleteRequest, reply *kmsg.Offs
 		told.Topic, told.Partitions = wanted.Topic, make([]kmsg.OffsetDeleteResponseTopicPartition, len(wanted.Partitions))
 		for i, p := range wanted.Partitions {
 			told.Partitions[i].Partition = p.Partition
-			m.add(t, p.Partition, shard.Bookmark{Group: r.Group}.Removal(), &told.Partitions[i].ErrorCode)
+			m.add(t, p.Partition, shard.CommittedOffset{Group: r.Group}.Removal(), &told.Partitions[i].ErrorCode)
 		}
 	}
 	c.save(&m)
 }
 
 // offsets are a group's in the door's vhost, by topic and partition.
-type offsets map[string]map[int32]shard.Bookmark
+type offsets map[string]map[int32]shard.CommittedOffset
 
 func (o offsets) topics() []string { return slices.Sorted(maps.Keys(o)) }
 
@@ -106,16 +106,16 @@ func (c *connection) offsetsOf(groups ...string) (map[string]offsets, error) {
 
 // offsetsIn is the same for some partitions, or with none for all.
 func (c *connection) offsetsIn(ctx context.Context, partitions []*catalog.Queue, groups ...string) (map[string]offsets, error) {
-	bookmarks, err := c.broker.Bookmarks(ctx, c.client.Vhost(), groups, partitions)
+	bookmarks, err := c.broker.CommittedOffsets(ctx, c.client.Vhost(), groups, partitions)
 	found := map[string]offsets{}
 	for _, b := range bookmarks {
 		if found[b.Group] == nil {
 			found[b.Group] = offsets{}
 		}
 		if found[b.Group][b.Topic] == nil {
-			found[b.Group][b.Topic] = map[int32]shard.Bookmark{}
+			found[b.Group][b.Topic] = map[int32]shard.CommittedOffset{}
 		}
-		found[b.Group][b.Topic][int32(b.Partition)] = b.Bookmark
+		found[b.Group][b.Topic][int32(b.Partition)] = b.CommittedOffset
 	}
 	return found, ofCoordinator(err)
 }

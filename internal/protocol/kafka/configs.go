@@ -91,7 +91,7 @@ func settingsOf(t catalog.Topic, copies int) (settings []setting) {
 		for _, limit := range limits {
 			s := setting{limit.name, strconv.FormatInt(limit.inForce(q.Settings().Stream), 10), kmsg.ConfigSourceDefaultConfig}
 			_, own := q.Arguments.Get(limit.argument)
-			if _, imposed := q.Governance().Definition.Get(strings.TrimPrefix(limit.argument, "x-")); own || imposed {
+			if _, imposed := q.EffectivePolicy().Definition.Get(strings.TrimPrefix(limit.argument, "x-")); own || imposed {
 				s.source = kmsg.ConfigSourceDynamicTopicConfig
 			}
 			settings = append(settings, s)

@@ -170,7 +170,7 @@ func (c *connection) handle(a arrival) error {
 	c.introduce(r)
 	// A node that is cut off has nothing true to say but its versions. Hanging up sends the client to another.
 	if r.kind != kinds[kmsg.ApiVersions] {
-		if err := c.broker.CurrentSoon(); err != nil {
+		if err := c.broker.AwaitCatalogBriefly(); err != nil {
 			return err
 		}
 	}

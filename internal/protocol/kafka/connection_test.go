@@ -35,7 +35,7 @@ func TestAClientThatIsAcceptedAsTheDoorClosesIsReset(t *testing.T) {
 	must(t, err)
 	server := NewServer(start(t).broker, Options{})
 	must(t, server.Close())
-	server.door.Admit(socket, newConnection(server, socket, ""))
+	server.acceptor.Admit(socket, newConnection(server, socket, ""))
 	if _, err := client.Read(make([]byte, 1)); !errors.Is(err, syscall.ECONNRESET) {
 		t.Errorf("the client gets %v", err)
 	}

@@ -34,7 +34,7 @@ type haul struct {
 	*kmsg.FetchResponse
 	parts       []*part
 	bytes, room int
-	claims      []*bufferquota.Claim
+	claims      []*bufferquota.Reservation
 	// ready says that waiting would gain nothing: there is an error to tell, or more than fits.
 	ready bool
 }
@@ -112,14 +112,14 @@ func (h *haul) doubt(confirm func(*shard.Shard) error) (again bool) {
 
 // gather is the haul's, within the room that it can claim. The bytes count twice, since the frame copies them.
 func (c *connection) gather(h *haul) {
-	claim := c.broker.Claims().Try(2*max(h.room, scantFetch), c.holder())
+	claim := c.broker.BufferQuota().Try(2*max(h.room, scantFetch), c.holder())
 	if claim == nil {
 		h.room = min(h.room, scantFetch)
-		claim, _ = c.broker.Claims().Await(c.life, 2*scantFetch, c.holder()) // it fails only as the connection ends
+		claim, _ = c.broker.BufferQuota().Await(c.life, 2*scantFetch, c.holder()) // it fails only as the connection ends
 	}
 	before := h.bytes
 	h.gather()
-	if h.bytes <= bufferquota.Petty || h.bytes == before {
+	if h.bytes <= bufferquota.Small || h.bytes == before {
 		claim.Release()
 		return
 	}

@@ -52,11 +52,11 @@ func (c *connection) peek() (size int, key kmsg.Key, err error) {
 // An arrival is the bytes of a request, with the claim that they need if they are many.
 type arrival struct {
 	frame []byte
-	claim *bufferquota.Claim
+	claim *bufferquota.Reservation
 }
 
 func (c *connection) holder() bufferquota.Holder {
-	return bufferquota.Holder{Patience: bufferquota.Patience, Evict: func() { c.end(bufferquota.ErrEvicted) }}
+	return bufferquota.Holder{Timeout: bufferquota.Timeout, Evict: func() { c.end(bufferquota.ErrEvicted) }}
 }
 
 // read returns the next request. Its claim is to be released, and so is the frame of a produce.
@@ -77,8 +77,8 @@ func (c *connection) read() (a arrival, err error) {
 	_, _ = c.in.Discard(4) // they have been peeked at
 	c.count(counters.BytesIn, 4+size)
 	_, err = c.in.Peek(min(size, c.in.Size()))
-	if err == nil && size > bufferquota.Petty { // a bare claim gets no room
-		a.claim, err = c.broker.Claims().Await(c.life, cost*size, c.holder())
+	if err == nil && size > bufferquota.Small { // a bare claim gets no room
+		a.claim, err = c.broker.BufferQuota().Await(c.life, cost*size, c.holder())
 	}
 	switch {
 	case err != nil:
@@ -93,7 +93,7 @@ func (c *connection) read() (a arrival, err error) {
 			a.claim.Release()
 			return arrival{}, err
 		}
-		a.claim.Moved()
+		a.claim.Progressed()
 	}
 	return a, nil
 }
@@ -179,7 +179,7 @@ func listsTooMuch(fields kbin.Reader, r kmsg.Request) bool {
 
 func (c *connection) send(correlation int32, response kmsg.Response) error {
 	size := 1 << 10
-	var held []*bufferquota.Claim
+	var held []*bufferquota.Reservation
 	large, isBulky := response.(*haul)
 	if isBulky {
 		size, held = size+large.size(), large.claims
@@ -206,12 +206,12 @@ func (c *connection) send(correlation int32, response kmsg.Response) error {
 }
 
 // write fills in the length of a frame, for which there is room at its start.
-func (c *connection) write(frame []byte, held ...*bufferquota.Claim) error {
+func (c *connection) write(frame []byte, held ...*bufferquota.Reservation) error {
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
 	c.count(counters.BytesOut, len(frame))
 	for part := range slices.Chunk(frame, stride) {
 		for _, claim := range held {
-			claim.Moved()
+			claim.Progressed()
 		}
 		_ = c.socket.SetWriteDeadline(time.Now().Add(stallTimeout)) // if the socket is closed, the write says so
 		if _, err := c.socket.Write(part); err != nil {

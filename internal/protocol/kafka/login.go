@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/usagi-mq/usagi/internal/base/listener"
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/broker"
 )
 
@@ -51,7 +52,7 @@ func (c *connection) greet() error {
 			return err
 		}
 		if !c.bare && key != kmsg.ApiVersions && key != kmsg.SASLHandshake && key != kmsg.SASLAuthenticate {
-			if err := c.broker.CurrentSoon(); err != nil {
+			if err := c.broker.AwaitCatalogBriefly(); err != nil {
 				return err
 			}
 			c.anonymous = !c.chosen && c.mayBeAnonymous()
@@ -113,17 +114,14 @@ func (c *connection) checkPlain(token []byte) error {
 }
 
 func (c *connection) logIn(user, password, mechanism string) error {
-	if err := c.broker.CurrentSoon(); err != nil {
+	if err := c.broker.AwaitCatalogBriefly(); err != nil {
 		return err
 	}
 	if err := c.broker.Authenticate(user, password, c.socket.RemoteAddr().String()); err != nil {
 		return err
 	}
 	client, err := c.broker.Connect(user, c.server.options.Vhost, func() {
-		select {
-		case c.committed <- struct{}{}:
-		default:
-		}
+		notify.Signal(c.committed)
 	})
 	if err != nil {
 		return err

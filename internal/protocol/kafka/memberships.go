@@ -19,7 +19,7 @@ const reviewEvery = 250 * time.Millisecond
 // A groupStore is the [group.Store] of one shard, for one leadership.
 type groupStore struct {
 	server      *Server
-	memberships shard.Memberships
+	memberships shard.GroupStore
 }
 
 // storeOf refuses a group that is not this node's.
@@ -28,7 +28,7 @@ func (s *Server) storeOf(name string) (group.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	memberships, err := s.broker.Memberships(number)
+	memberships, err := s.broker.GroupStore(number)
 	if err != nil {
 		return nil, kerr.NotCoordinator
 	}
@@ -84,13 +84,13 @@ func (c *connection) fetchMembers(names ...string) {
 	ctx, cancel := context.WithTimeout(c.life, offsetsWithin)
 	defer cancel()
 	for number, names := range missing {
-		c.broker.TakeMemberships(ctx, number, names, func(name shard.GroupName, state []byte) error { return s.groups.Adopt(name.Group, state) })
+		c.broker.AdoptGroups(ctx, number, names, func(name shard.GroupName, state []byte) error { return s.groups.Adopt(name.Group, state) })
 	}
 }
 
 // A stray is a membership in a shard through which its group is not coordinated.
 type stray struct {
-	memberships shard.Memberships
+	memberships shard.GroupStore
 	name        shard.GroupName
 }
 
@@ -99,7 +99,7 @@ type stray struct {
 func (s *Server) reviewGroups(earlier map[stray]time.Time, keepFor time.Duration) map[stray]time.Time {
 	var own []string
 	strays := map[stray]time.Time{}
-	for _, memberships := range s.broker.LedMemberships() {
+	for _, memberships := range s.broker.LedGroupStores() {
 		for _, name := range memberships.Names() {
 			if store, _ := s.storeOf(name.Group); name.Vhost == s.options.Vhost && store == (groupStore{s, memberships}) {
 				own = append(own, name.Group)

@@ -55,7 +55,7 @@ func (s *site) goesOn(member *kmsg.SyncGroupRequest, among ...*site) {
 }
 
 func (s *site) storedGroups() (names []string) {
-	for _, memberships := range s.broker.LedMemberships() {
+	for _, memberships := range s.broker.LedGroupStores() {
 		for _, name := range memberships.Names() {
 			names = append(names, name.Group)
 		}
@@ -74,7 +74,7 @@ func TestAGroupIsStoredUntilItsLastMemberLeaves(t *testing.T) {
 	s := start(t)
 	s.topic("t", 1)
 	stays, leaves := s.dial().form("stays"), s.dial().form("leaves")
-	s.broker.LedMemberships()[0].Set(shard.GroupName{Vhost: "another", Group: "stays"}, []byte("from when the listener served that vhost"))
+	s.broker.LedGroupStores()[0].Set(shard.GroupName{Vhost: "another", Group: "stays"}, []byte("from when the listener served that vhost"))
 	s.restart()
 	s.goesOn(leaves, s)
 	s.dial().call(&kmsg.LeaveGroupRequest{Group: leaves.Group, MemberID: leaves.MemberID})

@@ -79,7 +79,7 @@ func (c *connection) confirmer() func(*shard.Shard) error {
 	verdicts := map[*shard.Shard]error{}
 	return func(s *shard.Shard) error {
 		if _, asked := verdicts[s]; !asked {
-			verdicts[s] = c.broker.Confirm(c.life, s)
+			verdicts[s] = c.broker.ConfirmLeadership(c.life, s)
 		}
 		return verdicts[s]
 	}

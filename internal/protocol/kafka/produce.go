@@ -42,7 +42,7 @@ func (c *connection) initProducer(r *kmsg.InitProducerIDRequest, reply *kmsg.Ini
 type produced struct {
 	correlation int32
 	reply       *kmsg.ProduceResponse
-	ticket      broker.Ticket
+	ticket      broker.PublishSeq
 	outcomes    []shard.Appended // for each partition of the reply, in order
 	records     int
 	silent      bool // the producer wants no answer
@@ -169,7 +169,7 @@ func (c *connection) admit(r *kmsg.ProduceRequest, weight int) (unreserve func()
 	for refusal.Is(err, refusal.Unavailable) {
 		select {
 		case <-time.After(100 * time.Millisecond): // as often as the alarms look
-			if c.broker.CurrentSoon() != nil {
+			if c.broker.AwaitCatalogBriefly() != nil {
 				return func() {}, shard.ErrElsewhere
 			}
 			unreserve, err = c.client.MakeRoom(weight)

@@ -26,10 +26,10 @@ type Options struct {
 
 // Server serves Kafka's protocol on any number of listeners, with or without TLS.
 type Server struct {
-	broker  *broker.Broker
-	options Options
-	door    *listener.Door
-	groups  *group.Coordinator
+	broker   *broker.Broker
+	options  Options
+	acceptor *listener.Acceptor
+	groups   *group.Coordinator
 
 	// In a cluster.
 	announced  sync.Map // this node's addresses, by the name of the fact
@@ -42,7 +42,7 @@ type Server struct {
 // NewServer returns a server that has no listener yet.
 func NewServer(b *broker.Broker, options Options) *Server {
 	s := &Server{
-		broker: b, options: options, door: listener.NewDoor(options.Logger, b.Cluster() != nil),
+		broker: b, options: options, acceptor: listener.NewAcceptor(options.Logger, b.Cluster() != nil),
 		complaints: rate.Sometimes{Interval: time.Minute},
 	}
 	s.groups = group.NewCoordinator(s.storeOf)
@@ -62,7 +62,7 @@ func NewServer(b *broker.Broker, options Options) *Server {
 func (s *Server) Serve(l net.Listener, advertised string, secure bool) {
 	s.listening.Store(true)
 	s.announce(l.Addr(), advertised, secure)
-	s.door.Listen(l, func(socket net.Conn) listener.Connection { return newConnection(s, socket, advertised) })
+	s.acceptor.Listen(l, func(socket net.Conn) listener.Connection { return newConnection(s, socket, advertised) })
 }
 
 // Close stops accepting, answers what is on its way to the disk, and closes every connection.
@@ -70,7 +70,7 @@ func (s *Server) Close() error {
 	defer s.groups.Close()
 	s.endReviews()
 	s.reviewer.Wait()
-	return s.door.Close()
+	return s.acceptor.Close()
 }
 
 // address is where the client is told to find a lone node.

@@ -44,7 +44,7 @@ func (c *connection) settled(outcome error) error {
 	if refusal.Is(outcome, refusal.Unavailable) {
 		return outcome
 	}
-	return cmp.Or(c.broker.Settled(), outcome)
+	return cmp.Or(c.broker.AwaitPropagation(), outcome)
 }
 
 // specOf takes a replication factor for the least that the client wants, since all partitions have the same.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/notify"
 )
 
 // After the hellos, each direction of a connection is a series of
@@ -44,10 +45,7 @@ type stream struct {
 }
 
 func (s *stream) wakeWriter() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	notify.Signal(s.wake)
 }
 
 // linger lets the writer finish. The peer hangs up when it reads the goodbye: closing the socket

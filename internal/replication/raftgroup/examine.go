@@ -13,8 +13,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/wal"
 )
 
-// Remains are what can be read of a stopped node's replica.
-type Remains struct {
+// Readable are what can be read of a stopped node's replica.
+type Readable struct {
 	// State is that of its manifest. If Fault says what is wrong with that, it is all that the file has.
 	State []byte
 	Fault error
@@ -22,16 +22,16 @@ type Remains struct {
 	Steps []Step
 }
 
-// A Step is an entry's Data, or else a Breach in the place of one or more.
+// A Step is an entry's Data, or else a Damage in the place of one or more.
 type Step struct {
 	Data   []byte
-	Breach *Breach
+	Damage *Damage
 }
 
-// A Breach is damage that has taken entries of a group, or may have.
-type Breach struct {
+// A Damage is damage that has taken entries of a group, or may have.
+type Damage struct {
 	Cause error
-	// Known says that it took just one entry, whose data is Suspect. Guessed is as in [wal.Breach].
+	// Known says that it took just one entry, whose data is Suspect. Guessed is as in [wal.Damage].
 	Known, Guessed bool
 	Suspect        []byte
 }
@@ -39,18 +39,18 @@ type Breach struct {
 // An examinee gathers one group's entries.
 type examinee struct {
 	Group
-	Remains
+	Readable
 	applied uint64
 	slots   []found
 	last    uint64    // the index of the latest entry in the log, sound or not; zero before the first
-	unknown []*Breach // what has come since, and could be any group's
+	unknown []*Damage // what has come since, and could be any group's
 }
 
 type found struct {
 	Position
 	data   []byte
-	known  *Breach
-	before []*Breach
+	known  *Damage
+	before []*Damage
 }
 
 type examination struct {
@@ -60,7 +60,7 @@ type examination struct {
 
 // Examine reads the manifests of some groups, their log and any carry, past all damage, and changes nothing. It
 // lists the damage in the log and the carry, whether or not any group needed that part. The groups need no machines.
-func Examine(files vfs.FS, logDir, carry string, groups []Group) (_ []Remains, damage []error, err error) {
+func Examine(files vfs.FS, logDir, carry string, groups []Group) (_ []Readable, damage []error, err error) {
 	x, used := examination{}, false
 	for _, g := range groups {
 		e := &examinee{Group: g}
@@ -75,9 +75,9 @@ func Examine(files vfs.FS, logDir, carry string, groups []Group) (_ []Remains, d
 	if found, err := wal.Examine(files, logDir, x.take, x.breached); err != nil {
 		return nil, nil, err
 	} else if !found && used && len(x.damage) == 0 {
-		x.breached(wal.Breach{Cause: fmt.Errorf("the log in %s is %w", logDir, record.ErrMissing)})
+		x.breached(wal.Damage{Cause: fmt.Errorf("the log in %s is %w", logDir, record.ErrMissing)})
 	}
-	remains := make([]Remains, len(groups))
+	remains := make([]Readable, len(groups))
 	for i, e := range x.groups {
 		remains[i] = x.conclude(e)
 	}
@@ -103,7 +103,7 @@ func (e *examinee) readManifest(files vfs.FS) (err error) {
 func (x *examination) readCarry(files vfs.FS, path string) error {
 	err := readCarry(files, path, x.take)
 	if vfs.IsUnreadable(err) || record.IsDamage(err) {
-		x.breached(wal.Breach{Cause: err})
+		x.breached(wal.Damage{Cause: err})
 		return nil
 	}
 	return err
@@ -133,7 +133,7 @@ func (x *examination) take(payload []byte) error {
 }
 
 // add takes an entry in place of any that it has overruled.
-func (e *examinee) add(entry *raftpb.Entry, known *Breach) {
+func (e *examinee) add(entry *raftpb.Entry, known *Damage) {
 	f := found{Position{entry.GetIndex(), entry.GetTerm()}, entry.Data, known, e.unknown}
 	for n := len(e.slots); n > 0 && e.slots[n-1].Index >= f.Index; n-- {
 		if e.slots[n-1].Term >= f.Term { // the carry has it too, and more
@@ -152,7 +152,7 @@ func (e *examinee) add(entry *raftpb.Entry, known *Breach) {
 }
 
 // breached believes the head of a damaged record only if it has been guessed, or is just what should have come next.
-func (x *examination) breached(b wal.Breach) {
+func (x *examination) breached(b wal.Damage) {
 	x.damage = append(x.damage, b.Cause)
 	if b.Harmless {
 		return
@@ -168,19 +168,19 @@ func (x *examination) breached(b wal.Breach) {
 	case kind == kindEntry:
 		entry := readEntry(&fields)
 		if index := entry.GetIndex(); fields.Done() == nil && (b.Guessed || index == e.last+1 || e.last == 0 && index == e.applied+1) {
-			e.add(entry, &Breach{b.Cause, true, b.Guessed, entry.Data})
+			e.add(entry, &Damage{b.Cause, true, b.Guessed, entry.Data})
 			return
 		}
 	}
 	for _, e := range x.groups {
-		e.unknown = append(e.unknown, &Breach{Cause: b.Cause})
+		e.unknown = append(e.unknown, &Damage{Cause: b.Cause})
 	}
 }
 
-func (x *examination) conclude(e *examinee) Remains {
-	lose := func(breaches ...*Breach) {
+func (x *examination) conclude(e *examinee) Readable {
+	lose := func(breaches ...*Damage) {
 		for _, b := range breaches {
-			e.Steps = append(e.Steps, Step{Breach: b})
+			e.Steps = append(e.Steps, Step{Damage: b})
 		}
 	}
 	next := e.applied + 1
@@ -191,7 +191,7 @@ func (x *examination) conclude(e *examinee) Remains {
 			lose(f.before...)
 		case i > 0 || e.Fault == nil:
 			x.damage = append(x.damage, gapBefore(e.Manifest, f.Index))
-			lose(&Breach{Cause: x.damage[len(x.damage)-1]})
+			lose(&Damage{Cause: x.damage[len(x.damage)-1]})
 		}
 		next = f.Index + 1
 		if f.known != nil {
@@ -201,5 +201,5 @@ func (x *examination) conclude(e *examinee) Remains {
 		}
 	}
 	lose(e.unknown...)
-	return e.Remains
+	return e.Readable
 }

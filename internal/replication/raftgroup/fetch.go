@@ -88,7 +88,7 @@ func (h *Host) fetch(ctx context.Context, g *group, in *incoming, from uint64) (
 	h.options.Logger.Info("copying a shard from its leader", "shard", g.Shard, "bytes", in.total.Load(), "already_here", in.fetched.Load())
 	for _, file := range missing {
 		err := writeInPieces(h.options.FS, dir, file, func(offset int64) ([]byte, error) {
-			if left, room := in.total.Load()-in.fetched.Load(), h.cluster.Room().Disk; left > room {
+			if left, room := in.total.Load()-in.fetched.Load(), h.cluster.Headroom().Disk; left > room {
 				return nil, fmt.Errorf("%w: it needs %d bytes more, and there are %d", errNoRoom, left, max(0, room))
 			}
 			piece, err := peernet.Call[[]byte](ctx, h.cluster.Mesh, from, pieceMethod, pieceRequest{request, offered.Applied, file.Name, offset})

@@ -10,6 +10,7 @@ import (
 
 	"go.etcd.io/raft/v3"
 
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/replication/peernet"
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 	"github.com/usagi-mq/usagi/internal/storage/wal"
@@ -55,8 +56,8 @@ type Cluster struct {
 	Scratch string
 	// Retain is how many bytes of entries each group keeps for a replica that is away.
 	Retain int64
-	// Room is asked in every round, and must not block.
-	Room func() Room
+	// Headroom is asked in every round, and must not block.
+	Headroom func() Headroom
 	// MayLead says whether the machine of a group that has elected this node can take the lead yet. It must not block.
 	MayLead func(shard uint64) bool
 	// Changed is signalled, without waiting, when a group has a new leader or new members.
@@ -108,19 +109,12 @@ func NewHost(options Options) *Host {
 }
 
 // Wake says that a machine has proposals.
-func (h *Host) Wake() { signal(h.wake) }
+func (h *Host) Wake() { notify.Signal(h.wake) }
 
 // WakeSoon says that a machine has proposals that nobody is waiting for.
 func (h *Host) WakeSoon() {
 	if !h.lazyArmed.Load() && !h.lazyArmed.Swap(true) {
 		h.lazy.Reset(laziness)
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 
@@ -208,7 +202,7 @@ func (h *Host) commit(stop <-chan struct{}) error {
 	}
 	h.mark.Store(h.log.Mark())
 	if h.CheckpointIsDue() {
-		signal(h.due)
+		notify.Signal(h.due)
 	}
 	return nil
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"go.etcd.io/raft/v3"
+
+	"github.com/usagi-mq/usagi/internal/base/notify"
 )
 
 // ErrNotLeader is for a request that only a group's leader can serve.
@@ -25,7 +27,7 @@ type leadership struct {
 
 	floor     uint64 // no replica needs the entries up to this
 	followers map[ID]*follower
-	wish      Wish
+	wish      TargetConfig
 	changing  uint64 // the index of a change of members that is under way
 
 	reads    []*read
@@ -95,7 +97,7 @@ func (h *Host) mayPropose(g *group) bool {
 		}
 		h.options.Logger.Info("took the lead of a shard", "shard", g.Shard, "term", g.term)
 		g.Machine.(Replicated).Lead()
-		signal(h.cluster.Changed)
+		notify.Signal(h.cluster.Changed)
 	}
 	return g.leading && status.LeadTransferee == 0 && !g.outrunsFollower()
 }
@@ -126,16 +128,16 @@ func (h *Host) afterSync(g *group) {
 	}
 	if leader != g.known.leader || len(g.eras) != g.known.eras {
 		g.known.leader, g.known.eras = leader, len(g.eras)
-		signal(h.cluster.Changed)
+		notify.Signal(h.cluster.Changed)
 	}
 	if leader == g.Self && !g.leading || g.incoming.installing() {
 		h.Wake()
 	}
 }
 
-// Confirm returns once a majority has shown that this node led a shard at some time during the call,
+// ConfirmLeadership returns once a majority has shown that this node led a shard at some time during the call,
 // and it has applied all that was committed by then.
-func (h *Host) Confirm(ctx context.Context, shard uint64) error {
+func (h *Host) ConfirmLeadership(ctx context.Context, shard uint64) error {
 	r := &read{done: make(chan error, 1)}
 	h.turn.Lock()
 	if g := h.find(shard); g == nil || !g.stillLeads() {

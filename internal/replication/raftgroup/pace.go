@@ -69,7 +69,7 @@ func (g *group) outrunsFollower() (outruns bool) {
 // retain drops the entries that no replica needs, or that have been kept for one for too long.
 // Followers keep what their leader does, since any of them may be the next.
 func (h *Host) retain(g *group) {
-	room := h.cluster.Room()
+	room := h.cluster.Headroom()
 	total, resident := h.retention(room)
 	applied, needed := g.applied.Index, h.offers.oldest(g)
 	if g.leading {

@@ -58,10 +58,10 @@ func (h *Host) Recover(groups ...Group) error {
 }
 
 // Prepare writes the manifest of a new replica.
-func (h *Host) Prepare(g Group) error { return Found(h.options.FS, g, nil) }
+func (h *Host) Prepare(g Group) error { return Bootstrap(h.options.FS, g, nil) }
 
-// Found writes the manifest of a group that begins with a state, and with no log.
-func Found(files vfs.FS, g Group, state []byte) error {
+// Bootstrap writes the manifest of a group that begins with a state, and with no log.
+func Bootstrap(files vfs.FS, g Group, state []byte) error {
 	m := &manifest{group: g.key(), state: state}
 	if slices.Contains(g.Founders, g.Self) {
 		m.applied, m.hard.term, m.members.Voters = origin, origin.Term, g.Founders

@@ -12,15 +12,15 @@ import (
 // inviteEvery is how often a follower that needs a snapshot is told so.
 const inviteEvery = 2 * time.Second
 
-// Wish is what a group should become. Whoever leads it takes it there, a step at a time.
-type Wish struct {
+// TargetConfig is what a group should become. Whoever leads it takes it there, a step at a time.
+type TargetConfig struct {
 	Members
 	// Unfit are the nodes that should not lead, if another can.
 	Unfit []uint64
 }
 
-// Want sets the wish for a shard, if the node has a replica of it.
-func (h *Host) Want(shard uint64, wish Wish) {
+// SetTarget sets the wish for a shard, if the node has a replica of it.
+func (h *Host) SetTarget(shard uint64, wish TargetConfig) {
 	h.turn.Lock()
 	defer h.turn.Unlock()
 	if g := h.find(shard); g != nil {
@@ -32,8 +32,8 @@ func (h *Host) Want(shard uint64, wish Wish) {
 	}
 }
 
-// HandOver has a shard's leader begin to make way for its replica on a node, even if its machine has not taken the lead.
-func (h *Host) HandOver(shard, node uint64) error {
+// TransferLeadership has a shard's leader begin to make way for its replica on a node, even if its machine has not taken the lead.
+func (h *Host) TransferLeadership(shard, node uint64) error {
 	h.turn.Lock()
 	defer h.turn.Unlock()
 	g := h.find(shard)

@@ -35,8 +35,8 @@ func (s *Store) Age() {
 
 // PlanCompaction returns the next piece of compaction that fits in so many bytes of disk. It is empty when
 // there is no more.
-func (s *Store) PlanCompaction(room int64) *Job {
-	job, most := &Job{store: s}, int64(blocksPerJob*s.blockSize)
+func (s *Store) PlanCompaction(room int64) *PackJob {
+	job, most := &PackJob{store: s}, int64(blocksPerJob*s.blockSize)
 	s.planSurvivors(job, most, room)
 	if job.Empty() && room > most { // a merge frees no disk
 		s.planMerges(job)
@@ -45,7 +45,7 @@ func (s *Store) PlanCompaction(room int64) *Job {
 }
 
 // planSurvivors stops once it has passed enough bytes, and never passes room.
-func (s *Store) planSurvivors(job *Job, enough, room int64) {
+func (s *Store) planSurvivors(job *PackJob, enough, room int64) {
 	var sparse []*packFile
 	for _, file := range s.files {
 		if file.extents > 0 && file.sparse >= sparseAge {
@@ -81,7 +81,7 @@ func (s *Store) planSurvivors(job *Job, enough, room int64) {
 	}
 }
 
-func (s *Store) planMerges(job *Job) {
+func (s *Store) planMerges(job *PackJob) {
 	room := int64(blocksPerJob * s.blockSize)
 	for q := range s.fragmented {
 		if room <= 0 {

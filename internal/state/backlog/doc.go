@@ -7,11 +7,11 @@
 // requeued is with a consumer. So memory grows with extents and requeues, not with messages.
 // A stream is a queue that is read anywhere and settled only from the front (stream.go).
 //
-// An extent is born dirty, in memory only. A [Job] moves extents into a pack, and a [Load] brings
-// one back into a bounded cache. An operator reads through a [Look], and may take a message out of
+// An extent is born dirty, in memory only. A [PackJob] moves extents into a pack, and a [BlockLoad] brings
+// one back into a bounded cache. An operator reads through a [Peek], and may take a message out of
 // turn (withdraw.go). A backup or a check reads a store of its own, on the same packs (export.go).
 //
-// The shard's lock guards everything here, and nothing here does I/O under it: a Job or a Load is
-// planned under the lock, run without it and installed under it again. Only one Job exists at a
+// The shard's lock guards everything here, and nothing here does I/O under it: a PackJob or a BlockLoad is
+// planned under the lock, run without it and installed under it again. Only one PackJob exists at a
 // time.
 package backlog

@@ -29,8 +29,8 @@ type Loss struct {
 	Offsets Range
 }
 
-// Extent says how many packs an export makes at most, and about how many bytes they have.
-func (s *Store) Extent() (packs int, bytes int64) {
+// DiskUsage says how many packs an export makes at most, and about how many bytes they have.
+func (s *Store) DiskUsage() (packs int, bytes int64) {
 	for _, file := range s.files {
 		bytes += min(file.live, file.size) // a message that queues share counts for each
 	}

@@ -29,7 +29,7 @@ type extent struct {
 	stale  bool  // cached, and not read lately
 	spent  bool  // cached, and a stream's reader has come to its end
 	sealed bool  // takes no more messages
-	pinned bool  // a Job is reading the dirty block, so it must not be recycled
+	pinned bool  // a PackJob is reading the dirty block, so it must not be recycled
 }
 
 func (e *extent) end() uint64 { return e.first + uint64(e.count) }

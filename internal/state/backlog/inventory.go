@@ -8,7 +8,7 @@ import (
 // Pack is one that an image names, with the blocks in it that are in use.
 type Pack struct {
 	id     uint64
-	blocks []Load
+	blocks []BlockLoad
 }
 
 // Inventory gives the packs of an image that this store made, by the names of their files. It needs
@@ -29,7 +29,7 @@ func (s *Store) Inventory(image []byte) map[string]*Pack {
 		case kindExtent:
 			key, e, at := readExtent(fields)
 			p := of(at.Pack)
-			p.blocks = append(p.blocks, Load{store: s, at: at, span: e.span(&Queue{Key: key})})
+			p.blocks = append(p.blocks, BlockLoad{store: s, at: at, span: e.span(&Queue{Key: key})})
 		}
 		return nil
 	})

@@ -6,9 +6,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/pack"
 )
 
-// Job writes one pack: from memory for a flush, or from other packs for a compaction. Queues go
+// PackJob writes one pack: from memory for a flush, or from other packs for a compaction. Queues go
 // on changing while it runs, so it works from copies, and Install brings its result up to date.
-type Job struct {
+type PackJob struct {
 	store *Store
 	id    uint64
 	size  int64
@@ -31,8 +31,8 @@ type source struct {
 }
 
 // PlanFlush returns a job that moves every dirty extent to disk.
-func (s *Store) PlanFlush() *Job {
-	job := &Job{store: s}
+func (s *Store) PlanFlush() *PackJob {
+	job := &PackJob{store: s}
 	for _, q := range s.queues {
 		dirty := len(q.extents)
 		for dirty > 0 && q.extents[dirty-1].file == nil {
@@ -45,7 +45,7 @@ func (s *Store) PlanFlush() *Job {
 	return job
 }
 
-func (j *Job) add(q *Queue, run []*extent) {
+func (j *PackJob) add(q *Queue, run []*extent) {
 	if len(j.parts) == 0 {
 		j.store.lastPack++
 		j.id = j.store.lastPack
@@ -60,13 +60,13 @@ func (j *Job) add(q *Queue, run []*extent) {
 }
 
 // Empty says that there is nothing to write.
-func (j *Job) Empty() bool { return len(j.parts) == 0 }
+func (j *PackJob) Empty() bool { return len(j.parts) == 0 }
 
 // Size is the bytes of the pack, once it is written.
-func (j *Job) Size() int64 { return j.size }
+func (j *PackJob) Size() int64 { return j.size }
 
 // Run writes the pack. It needs no lock. Install follows a success, and Cancel a failure.
-func (j *Job) Run() error {
+func (j *PackJob) Run() error {
 	if j.Empty() {
 		return nil
 	}
@@ -91,7 +91,7 @@ func (j *Job) Run() error {
 
 // isCold says that the job is a large one, and mostly of streams. Their consumers have as a rule had
 // those messages already, whereas a queue's are on their way to the disk because they have not.
-func (j *Job) isCold() bool {
+func (j *PackJob) isCold() bool {
 	var all, streamed int64
 	for _, p := range j.parts {
 		for _, s := range p.sources {
@@ -128,7 +128,7 @@ func (p *part) copyLive(w *pack.Writer, e *extent) error {
 }
 
 // Cancel leaves the queues as they were.
-func (j *Job) Cancel() {
+func (j *PackJob) Cancel() {
 	for _, p := range j.parts {
 		for _, s := range p.sources {
 			s.now.pinned = false
@@ -137,7 +137,7 @@ func (j *Job) Cancel() {
 }
 
 // Install makes the queues use the new pack.
-func (j *Job) Install() {
+func (j *PackJob) Install() {
 	if j.Empty() {
 		return
 	}

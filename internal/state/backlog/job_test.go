@@ -14,7 +14,7 @@ func TestOnlyALargeJobThatIsMostlyOfStreamsIsCold(t *testing.T) {
 		{20 * block, 20 * block, false},
 		{0, 20 * block, false},
 	} {
-		job := Job{store: &Store{blockSize: block}, parts: []part{
+		job := PackJob{store: &Store{blockSize: block}, parts: []part{
 			{sources: []source{{then: extent{weight: c.ofStreams, streamed: streamed{newest: 1}}}}},
 			{sources: []source{{then: extent{weight: c.ofQueues}}}},
 		}}

@@ -2,8 +2,8 @@ package backlog
 
 import "github.com/usagi-mq/usagi/internal/storage/pack"
 
-// Load brings a block back from its pack.
-type Load struct {
+// BlockLoad brings a block back from its pack.
+type BlockLoad struct {
 	store  *Store
 	extent *extent
 	at     pack.Location
@@ -13,17 +13,17 @@ type Load struct {
 }
 
 // PlanLoad is for a position whose Item has no Message.
-func (q *Queue) PlanLoad(position uint64) *Load {
+func (q *Queue) PlanLoad(position uint64) *BlockLoad {
 	e := q.extents[q.search(position)]
 	e.wanted = int32(position - e.first)
-	return &Load{store: q.store, extent: e, at: e.location(), span: e.span(q)}
+	return &BlockLoad{store: q.store, extent: e, at: e.location(), span: e.span(q)}
 }
 
 // Run reads the block. It needs no lock.
-func (l *Load) Run() { l.block, l.err = l.store.dir.Read(l.at, l.span) }
+func (l *BlockLoad) Run() { l.block, l.err = l.store.dir.Read(l.at, l.span) }
 
 // Install caches the block, if it is still wanted. Ask for the Item again afterwards.
-func (l *Load) Install() error {
+func (l *BlockLoad) Install() error {
 	s, e := l.store, l.extent
 	if e.live == 0 {
 		// Settled or rewritten meanwhile. Its pack may be gone, so an error means nothing.

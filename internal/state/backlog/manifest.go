@@ -33,7 +33,7 @@ const (
 // Image is the state of a store at one moment, for a manifest.
 type Image struct {
 	// Flush moves the extents that were dirty to disk. Once it has run, Bytes may be called.
-	Flush      *Job
+	Flush      *PackJob
 	head, tail []byte // the records before those of the flush, and after
 }
 
@@ -48,9 +48,9 @@ func (s *Store) Capture(own []byte) *Image {
 	for _, q := range s.queues {
 		start := len(image)
 		image = record.AppendNumbers(image, kindBacklog, q.Queue, q.Lane, q.next, q.Mark, uint64(q.Bytes))
-		image = record.End(record.AppendBool(image, q.Mortal), start)
+		image = record.End(record.AppendBool(image, q.Expiring), start)
 		if q.IsStream() {
-			image = AppendGrain(image, kindGrain, q.Key, q.Grain)
+			image = AppendExtentLimits(image, kindGrain, q.Key, q.ExtentLimits)
 		}
 		if q.skew > 0 {
 			image = record.AppendNumbers(image, kindSkew, q.Queue, q.Lane, q.frontSkew, q.skew)
@@ -86,7 +86,7 @@ func (i *Image) Bytes() []byte {
 
 // AppendNote appends a note's record, which has the same fields in a manifest and in the log.
 func AppendNote(b []byte, kind record.Kind, key Key, note Note) []byte {
-	return record.AppendNumbers(b, kind, key.Queue, key.Lane, note.Position, uint64(note.Returns), uint64(note.Fate), uint64(note.Size))
+	return record.AppendNumbers(b, kind, key.Queue, key.Lane, note.Position, uint64(note.Returns), uint64(note.DeathReason), uint64(note.Size))
 }
 
 // ReadNote reads the fields of a note's record that follow its key.
@@ -94,14 +94,14 @@ func ReadNote(fields *record.Reader) Note {
 	return Note{fields.Uint(), uint32(fields.UpTo(math.MaxUint32)), uint8(fields.UpTo(math.MaxUint8)), fields.UpTo(math.MaxInt32)}
 }
 
-// AppendGrain appends a grain's record, which has the same fields in a manifest and in the log.
-func AppendGrain(b []byte, kind record.Kind, key Key, grain Grain) []byte {
+// AppendExtentLimits appends a grain's record, which has the same fields in a manifest and in the log.
+func AppendExtentLimits(b []byte, kind record.Kind, key Key, grain ExtentLimits) []byte {
 	return record.AppendNumbers(b, kind, key.Queue, key.Lane, uint64(grain.SizeBits), uint64(grain.TimeBits))
 }
 
-// ReadGrain reads the fields of a grain's record that follow its key.
-func ReadGrain(fields *record.Reader) Grain {
-	return Grain{uint8(fields.UpTo(coarsest)), uint8(fields.UpTo(coarsest))}
+// ReadExtentLimits reads the fields of a grain's record that follow its key.
+func ReadExtentLimits(fields *record.Reader) ExtentLimits {
+	return ExtentLimits{uint8(fields.UpTo(coarsest)), uint8(fields.UpTo(coarsest))}
 }
 
 func readKey(fields *record.Reader) Key { return Key{fields.Uint(), fields.Uint()} }
@@ -135,7 +135,7 @@ func (s *Store) Restore(kind record.Kind, fields *record.Reader) error {
 			return record.ErrMalformed
 		}
 		q := s.Create(key)
-		q.next, q.Mark, q.Bytes, q.Mortal = fields.Uint(), fields.Uint(), int64(fields.Uint()), fields.Bool()
+		q.next, q.Mark, q.Bytes, q.Expiring = fields.Uint(), fields.Uint(), int64(fields.Uint()), fields.Bool()
 	case kindExtent:
 		return s.restoreExtent(fields)
 	case kindNote, kindGrain, kindSkew:
@@ -146,7 +146,7 @@ func (s *Store) Restore(kind record.Kind, fields *record.Reader) error {
 		case kind == kindNote:
 			q.Annotate(ReadNote(fields))
 		case kind == kindGrain:
-			q.Grain, q.Bytes = ReadGrain(fields), 0
+			q.ExtentLimits, q.Bytes = ReadExtentLimits(fields), 0
 		default:
 			q.frontSkew, q.skew = fields.Uint(), fields.Uint()
 		}
@@ -213,7 +213,7 @@ func (s *Store) restoreExtent(fields *record.Reader) error {
 	return nil
 }
 
-// Subject reads the id of the queue that a record of a manifest is about, if it is about one.
-func Subject(kind record.Kind, fields *record.Reader) (id uint64, about bool) {
+// QueueOfRecord reads the id of the queue that a record of a manifest is about, if it is about one.
+func QueueOfRecord(kind record.Kind, fields *record.Reader) (id uint64, about bool) {
 	return fields.Uint(), kind != kindPack
 }

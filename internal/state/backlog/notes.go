@@ -11,9 +11,9 @@ import (
 type Note struct {
 	Position uint64
 	Returns  uint32
-	// Fate, if not zero, says that the message is on its way out of the queue, and why.
-	Fate uint8
-	Size int // of its body
+	// DeathReason, if not zero, says that the message is on its way out of the queue, and why.
+	DeathReason uint8
+	Size        int // of its body
 }
 
 // Annotate keeps a note in place of any earlier one, if its message is there.
@@ -79,7 +79,7 @@ func (q *Queue) Rewind() (leaving []Note) {
 		taken = append(taken, note)
 	}
 	for _, note := range taken {
-		if note.Fate != 0 {
+		if note.DeathReason != 0 {
 			leaving = append(leaving, note)
 		} else {
 			q.Requeue(note.Position, note.Returns)

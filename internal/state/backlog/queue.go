@@ -16,10 +16,10 @@ type Key struct{ Queue, Lane uint64 }
 type Queue struct {
 	Key
 	// These four are the shard's to keep, and are saved in the manifest.
-	Mark   uint64 // bounds the positions that may have been delivered
-	Bytes  int64  // in the bodies of its persistent messages
-	Mortal bool   // some message may have a time to live of its own
-	Grain  Grain  // of a stream; see stream.go
+	Mark         uint64       // bounds the positions that may have been delivered
+	Bytes        int64        // in the bodies of its persistent messages
+	Expiring     bool         // some message may have a time to live of its own
+	ExtentLimits ExtentLimits // of a stream; see stream.go
 
 	store   *Store
 	extents []*extent // in order, none without a live message; the dirty ones come last

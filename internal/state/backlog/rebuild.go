@@ -11,8 +11,8 @@ import (
 
 // Rebuild describes how an empty read-only store is to do without its manifest.
 type Rebuild struct {
-	// Grain is that of a lane, which is zero unless it is a stream.
-	Grain func(Key) Grain
+	// ExtentLimits is that of a lane, which is zero unless it is a stream.
+	ExtentLimits func(Key) ExtentLimits
 	// Measure gives the offsets that a stream's message takes, and its timestamp.
 	Measure func(message.Stored) (span uint64, stamp int64)
 	// Damaged is told of each pack that cannot be read to its end. An error of its own ends the rebuilding.
@@ -54,7 +54,7 @@ func (s *Store) take(found pack.Found, r Rebuild) error {
 	}
 	defer block.Recycle()
 	q := s.Create(Key{found.Queue, found.Lane})
-	q.Grain = r.Grain(q.Key)
+	q.ExtentLimits = r.ExtentLimits(q.Key)
 	e := &extent{first: found.First, count: int32(found.Count)}
 	for index := range found.Count {
 		m, _ := block.At(index)
@@ -64,7 +64,7 @@ func (s *Store) take(found pack.Found, r Rebuild) error {
 		}
 		e.live, e.stored, e.weight = e.live+1, e.stored+1, e.weight+int32(len(m))
 		if !q.IsStream() {
-			q.Mortal = q.Mortal || message.Stored(m).Mortal()
+			q.Expiring = q.Expiring || message.Stored(m).HasTTL()
 		} else {
 			span, stamp := r.Measure(m)
 			e.skew, e.stamp, e.newest = e.skew+span-1, max(e.stamp, stamp), max(e.newest, message.Stored(m).Time())

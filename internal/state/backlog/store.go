@@ -112,8 +112,8 @@ func (s *Store) Garbage() (ids []uint64) {
 	return ids
 }
 
-// Strays lists the packs that Open found and Restore did not name: a crash came before their manifest.
-func (s *Store) Strays() (ids []uint64) {
+// OrphanPacks lists the packs that Open found and Restore did not name: a crash came before their manifest.
+func (s *Store) OrphanPacks() (ids []uint64) {
 	for id, file := range s.files {
 		if file.size == 0 {
 			ids = append(ids, id)

@@ -33,9 +33,9 @@ func PlaceAt(position, skew uint64) Place { return Place{position, position + sk
 // Skew is the reverse of PlaceAt.
 func (p Place) Skew() uint64 { return p.Offset - p.Position }
 
-// Grain says how finely a stream is cut into extents, which are what retention drops. Its fields
-// are powers of two. The zero Grain marks a backlog that is no stream.
-type Grain struct {
+// ExtentLimits says how finely a stream is cut into extents, which are what retention drops. Its fields
+// are powers of two. The zero ExtentLimits marks a backlog that is no stream.
+type ExtentLimits struct {
 	SizeBits uint8 // of the bytes in an extent
 	TimeBits uint8 // of the milliseconds that it covers
 }
@@ -49,10 +49,10 @@ const (
 	coarsest    = 62
 )
 
-// Grain is the one that keeps a stream close to its limits.
-func (r *Retention) Grain() Grain {
+// ExtentLimits is the one that keeps a stream close to its limits.
+func (r *Retention) ExtentLimits() ExtentLimits {
 	log2 := func(n int64) uint8 { return uint8(bits.Len64(uint64(max(n, 2))) - 1) }
-	grain := Grain{SizeBits: log2(r.SegmentBytes), TimeBits: coarsest}
+	grain := ExtentLimits{SizeBits: log2(r.SegmentBytes), TimeBits: coarsest}
 	if r.MaxBytes != Unlimited {
 		grain.SizeBits = min(grain.SizeBits, log2(r.MaxBytes/limitShare))
 	}
@@ -62,12 +62,12 @@ func (r *Retention) Grain() Grain {
 	return grain
 }
 
-// IsStream says whether the backlog has been given a Grain.
-func (q *Queue) IsStream() bool { return q.Grain != Grain{} }
+// IsStream says whether the backlog has been given a ExtentLimits.
+func (q *Queue) IsStream() bool { return q.ExtentLimits != ExtentLimits{} }
 
 // withinGrain says whether a stream may have an extent of so many bytes, between two times.
 func (q *Queue) withinGrain(weight, from, to int64) bool {
-	return weight <= max(1<<q.Grain.SizeBits, q.Bytes/streamShare) && from>>q.Grain.TimeBits == to>>q.Grain.TimeBits
+	return weight <= max(1<<q.ExtentLimits.SizeBits, q.Bytes/streamShare) && from>>q.ExtentLimits.TimeBits == to>>q.ExtentLimits.TimeBits
 }
 
 // Record is Append for a stream, of a message that takes span offsets. It arrived at a time and has a

@@ -6,7 +6,7 @@ import "testing"
 // then needs one block from disk.
 func BenchmarkSeek(b *testing.B) {
 	const messages, each = 100_000_000, 256
-	q := &Queue{store: &Store{}, next: messages, Grain: Grain{coarsest, coarsest}}
+	q := &Queue{store: &Store{}, next: messages, ExtentLimits: ExtentLimits{coarsest, coarsest}}
 	for first := uint64(0); first < messages; first += each {
 		last := int64(first + each - 1)
 		q.extents = append(q.extents, &extent{first: first, count: each, live: each, streamed: streamed{newest: last, stamp: last, stampSoFar: last}})

@@ -12,15 +12,15 @@ import (
 
 func TestPermissionAgainstOperation(t *testing.T) {
 	type need struct{ permission, kind, name string }
-	queue := func(spec QueueSpec) func(*Client) error {
-		return func(cl *Client) error { return errOf(cl.DeclareQueue(spec)) }
+	queue := func(spec QueueSpec) func(*Access) error {
+		return func(cl *Access) error { return errOf(cl.DeclareQueue(spec)) }
 	}
-	exchange := func(spec ExchangeSpec) func(*Client) error {
+	exchange := func(spec ExchangeSpec) func(*Access) error {
 		spec.Type = "direct"
-		return func(cl *Client) error { return cl.DeclareExchange(spec) }
+		return func(cl *Access) error { return cl.DeclareExchange(spec) }
 	}
-	publish := func(name string) func(*Client) error {
-		return func(cl *Client) error { return errOf(cl.NewRouter().Route([]byte(name), nil, nil, nil)) }
+	publish := func(name string) func(*Access) error {
+		return func(cl *Access) error { return errOf(cl.NewRouter().Route([]byte(name), nil, nil, nil)) }
 	}
 	toQueue, toExchange := Binding{Source: "x", Destination: "q"}, Binding{Source: "x", Destination: "amq.topic", ToExchange: true}
 	forQueue := []need{{"write", "queue", "q"}, {"read", "exchange", "x"}}
@@ -28,7 +28,7 @@ func TestPermissionAgainstOperation(t *testing.T) {
 	alternate, deadLetter := table("alternate-exchange", "amq.topic"), table("x-dead-letter-exchange", "")
 
 	for name, c := range map[string]struct {
-		do    func(*Client) error
+		do    func(*Access) error
 		needs []need // in the order in which they are checked
 	}{
 		"declare exchange":   {exchange(ExchangeSpec{Name: "new"}), []need{{"configure", "exchange", "new"}}},
@@ -36,18 +36,18 @@ func TestPermissionAgainstOperation(t *testing.T) {
 		"passive exchange":   {exchange(ExchangeSpec{Name: "x", Passive: true}), nil},
 		"alternate exchange": {exchange(ExchangeSpec{Name: "new", Arguments: alternate}),
 			[]need{{"configure", "exchange", "new"}, {"read", "exchange", "new"}, {"write", "exchange", "amq.topic"}}},
-		"delete exchange": {func(cl *Client) error { return cl.DeleteExchange("x", false) }, []need{{"configure", "exchange", "x"}}},
+		"delete exchange": {func(cl *Access) error { return cl.DeleteExchange("x", false) }, []need{{"configure", "exchange", "x"}}},
 		"declare queue":   {queue(QueueSpec{Name: "new"}), []need{{"configure", "queue", "new"}}},
 		"redeclare queue": {queue(QueueSpec{Name: "q", Arguments: deadLetter}), []need{{"configure", "queue", "q"}}},
 		"passive queue":   {queue(QueueSpec{Name: "q", Passive: true}), nil},
 		"dead-letter exchange": {queue(QueueSpec{Name: "new", Arguments: deadLetter}),
 			[]need{{"configure", "queue", "new"}, {"read", "queue", "new"}, {"write", "exchange", "amq.default"}}},
-		"delete queue":       {func(cl *Client) error { return cl.DeleteQueue("q", always) }, []need{{"configure", "queue", "q"}}},
-		"read queue":         {func(cl *Client) error { return errOf(cl.ReadQueue("q")) }, []need{{"read", "queue", "q"}}},
-		"bind queue":         {func(cl *Client) error { return cl.Bind(toQueue) }, forQueue},
-		"unbind queue":       {func(cl *Client) error { return cl.Unbind(toQueue) }, forQueue},
-		"bind exchange":      {func(cl *Client) error { return cl.Bind(toExchange) }, forExchange},
-		"unbind exchange":    {func(cl *Client) error { return cl.Unbind(toExchange) }, forExchange},
+		"delete queue":       {func(cl *Access) error { return cl.DeleteQueue("q", always) }, []need{{"configure", "queue", "q"}}},
+		"read queue":         {func(cl *Access) error { return errOf(cl.ReadQueue("q")) }, []need{{"read", "queue", "q"}}},
+		"bind queue":         {func(cl *Access) error { return cl.Bind(toQueue) }, forQueue},
+		"unbind queue":       {func(cl *Access) error { return cl.Unbind(toQueue) }, forQueue},
+		"bind exchange":      {func(cl *Access) error { return cl.Bind(toExchange) }, forExchange},
+		"unbind exchange":    {func(cl *Access) error { return cl.Unbind(toExchange) }, forExchange},
 		"publish":            {publish("x"), []need{{"write", "exchange", "x"}}},
 		"publish by default": {publish(""), []need{{"write", "exchange", "amq.default"}}},
 	} {
@@ -193,7 +193,7 @@ func TestSeedHappensOnce(t *testing.T) {
 	n.ok(n.DeleteUsers([]string{"guest"}, false))
 	n.ok(n.DeleteVhost("/"))
 	n = replay(t, n.Snapshot())
-	n.ok(n.Seed(Founding("/", "guest", "guest")))
+	n.ok(n.Seed(InitialDefinitions("/", "guest", "guest")))
 	n.refused(n.Authenticate("guest", "guest"), refusal.Denied, "user 'guest' not found")
 }
 

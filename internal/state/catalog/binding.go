@@ -103,7 +103,7 @@ func (v *vhost) findBinding(b Binding) *binding {
 }
 
 // Bind adds a binding, unless it exists.
-func (cl *Client) Bind(b Binding) error {
+func (cl *Access) Bind(b Binding) error {
 	b.Arguments = keep(b.Arguments)
 	return cl.changeBinding(&b, cl.catalog.mutate, func(p *plan) error {
 		if err := checkLength("binding key", b.Key, maxName); err != nil {
@@ -122,9 +122,9 @@ func (cl *Client) Bind(b Binding) error {
 }
 
 // Unbind removes a binding, if it exists.
-func (cl *Client) Unbind(b Binding) error { return cl.unbind(b, cl.catalog.mutate) }
+func (cl *Access) Unbind(b Binding) error { return cl.unbind(b, cl.catalog.mutate) }
 
-func (cl *Client) unbind(b Binding, run planRunner) error {
+func (cl *Access) unbind(b Binding, run planRunner) error {
 	return cl.changeBinding(&b, run, func(p *plan) error {
 		bound := cl.vhost.findBinding(b)
 		if bound == nil {
@@ -143,7 +143,7 @@ var errSourceReplaced = errors.New("the exchange is not the one for which the bi
 
 // changeBinding cleans the names in b, and carries out a plan if the client may add or remove it. That depends
 // on the source's type, and cannot be checked under a lock. So it begins again if the source is replaced.
-func (cl *Client) changeBinding(b *Binding, run planRunner, prepare func(*plan) error) error {
+func (cl *Access) changeBinding(b *Binding, run planRunner, prepare func(*plan) error) error {
 	b.Source, b.Destination = withoutLineBreaks(b.Source), withoutLineBreaks(b.Destination)
 	for {
 		var source *exchange
@@ -163,7 +163,7 @@ func (cl *Client) changeBinding(b *Binding, run planRunner, prepare func(*plan) 
 	}
 }
 
-func (cl *Client) admitBinding(b Binding, source *exchange) error {
+func (cl *Access) admitBinding(b Binding, source *exchange) error {
 	if err := cl.check(write, cl.vhost.destinationOf(b)); err != nil {
 		return err
 	}

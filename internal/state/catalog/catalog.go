@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"slices"
 	"sync/atomic"
+
+	"github.com/usagi-mq/usagi/internal/base/notify"
 )
 
 // Log makes changes durable.
@@ -76,7 +78,7 @@ type proposal struct {
 func New(log Log, queues Queues, options Options) *Catalog {
 	c := &Catalog{log: log, queues: queues, logger: options.Logger, options: options, mutation: make(chan struct{}, 1)}
 	c.shovelNews = make(chan struct{}, 1)
-	c.stranger = &Client{exclusive: map[*Queue]struct{}{}}
+	c.stranger = &Access{exclusive: map[*Queue]struct{}{}}
 	c.state.vhosts, c.state.users, c.state.parameters = map[string]*vhost{}, map[string]*user{}, map[string]string{}
 	c.version.Store(1) // leaves zero to mean that a reader has kept nothing
 	return c
@@ -125,10 +127,7 @@ func (c *Catalog) apply(changes []change) {
 	}
 	c.version.Add(1)
 	if slices.ContainsFunc(changes, bearsOnShovels) {
-		select {
-		case c.shovelNews <- struct{}{}:
-		default:
-		}
+		notify.Signal(c.shovelNews)
 	}
 }
 

@@ -8,9 +8,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 )
 
-// Client is one connection's identity. Its methods check the user's permissions as they are at the
+// Access is one connection's identity. Its methods check the user's permissions as they are at the
 // time, and who owns an exclusive queue. One goroutine uses it at a time.
-type Client struct {
+type Access struct {
 	guard
 	exclusive map[*Queue]struct{} // the queues that it owns; guarded by the state lock
 	token     uint64
@@ -20,7 +20,7 @@ type Client struct {
 const Owner = ""
 
 // Connect lets an authenticated user into a vhost.
-func (c *Catalog) Connect(user, vhost string) (cl *Client, err error) {
+func (c *Catalog) Connect(user, vhost string) (cl *Access, err error) {
 	c.read(func() {
 		switch v := c.state.vhosts[vhost]; {
 		case v == nil:
@@ -28,23 +28,23 @@ func (c *Catalog) Connect(user, vhost string) (cl *Client, err error) {
 		case v.grantOf(user) == nil:
 			err = refusal.New(refusal.NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, user)
 		default:
-			cl = &Client{guard{catalog: c, user: user, vhost: v}, map[*Queue]struct{}{}, rand.Uint64() | 1}
+			cl = &Access{guard{catalog: c, user: user, vhost: v}, map[*Queue]struct{}{}, rand.Uint64() | 1}
 		}
 	})
 	return cl, err
 }
 
 // User is the name of the client's user.
-func (cl *Client) User() string { return cl.user }
+func (cl *Access) User() string { return cl.user }
 
 // Token tells the client from any other, on any node.
-func (cl *Client) Token() uint64 { return cl.token }
+func (cl *Access) Token() uint64 { return cl.token }
 
 // Vhost is the name of the client's vhost.
-func (cl *Client) Vhost() string { return cl.vhost.name }
+func (cl *Access) Vhost() string { return cl.vhost.name }
 
 // MayImpersonate reports whether the user may publish with another's user_id.
-func (cl *Client) MayImpersonate() (may bool) {
+func (cl *Access) MayImpersonate() (may bool) {
 	cl.catalog.read(func() {
 		u := cl.catalog.state.users[cl.user]
 		may = cl.user == Owner || u != nil && slices.Contains(u.tags, impersonatorTag)
@@ -52,8 +52,8 @@ func (cl *Client) MayImpersonate() (may bool) {
 	return may
 }
 
-// Standing says why the client may no longer be connected, if so. Any goroutine may call it.
-func (cl *Client) Standing() (err error) {
+// CheckAccess says why the client may no longer be connected, if so. Any goroutine may call it.
+func (cl *Access) CheckAccess() (err error) {
 	cl.catalog.read(func() {
 		switch {
 		case cl.checkVhost() != nil:
@@ -66,13 +66,13 @@ func (cl *Client) Standing() (err error) {
 }
 
 // CheckRead says whether the user may read from a queue of that name.
-func (cl *Client) CheckRead(queue string) error { return cl.check(read, cl.vhost.queueNamed(queue)) }
+func (cl *Access) CheckRead(queue string) error { return cl.check(read, cl.vhost.queueNamed(queue)) }
 
 // CheckWrite says whether the user may put messages straight into a queue of that name.
-func (cl *Client) CheckWrite(queue string) error { return cl.check(write, cl.vhost.queueNamed(queue)) }
+func (cl *Access) CheckWrite(queue string) error { return cl.check(write, cl.vhost.queueNamed(queue)) }
 
 // Close deletes the client's exclusive queues.
-func (cl *Client) Close() error {
+func (cl *Access) Close() error {
 	defer cl.catalog.owners.Delete(cl.token)
 	return cl.catalog.mutate(func(p *plan) error {
 		for q := range cl.exclusive {
@@ -84,7 +84,7 @@ func (cl *Client) Close() error {
 
 // checkVhost needs the state lock. It stops a client whose vhost was deleted after its permissions
 // were checked from creating something in a new vhost of the same name.
-func (cl *Client) checkVhost() error {
+func (cl *Access) checkVhost() error {
 	if cl.catalog.state.vhosts[cl.vhost.name] != cl.vhost {
 		return noVhost(refusal.NotAllowed, cl.vhost.name)
 	}
@@ -92,7 +92,7 @@ func (cl *Client) checkVhost() error {
 }
 
 // ExclusiveQueues lists the queues that Close would delete.
-func (cl *Client) ExclusiveQueues() (queues []*Queue) {
+func (cl *Access) ExclusiveQueues() (queues []*Queue) {
 	cl.catalog.read(func() { queues = slices.Collect(maps.Keys(cl.exclusive)) })
 	return queues
 }

@@ -59,8 +59,8 @@ func (c *Catalog) Seed(d Definitions) error {
 	return c.define(d, true)
 }
 
-// Founding is a vhost, and an administrator who may do anything in it.
-func Founding(vhost, user, password string) Definitions {
+// InitialDefinitions is a vhost, and an administrator who may do anything in it.
+func InitialDefinitions(vhost, user, password string) Definitions {
 	return Definitions{
 		Vhosts: []Vhost{{Name: vhost, Metadata: &VhostMetadata{Description: "Default virtual host"}}},
 		Users:  []User{{Name: user, Tags: []string{administratorTag}, Credential: &Credential{Password: password}}},

@@ -177,7 +177,7 @@ func TestPasswords(t *testing.T) {
 
 func TestAScopeLeavesOutOtherVhostsAndUsers(t *testing.T) {
 	n := newNode(t)
-	n.ok(n.put(Founding("shop", "ada", "guest")))
+	n.ok(n.put(InitialDefinitions("shop", "ada", "guest")))
 	n.ok(n.SetPermissions("guest", "shop", Permissions{}))
 	n.declare(QueueSpec{Name: "q", Durable: true})
 	for scope, grants := range map[Scope]int{{}: 3, {Vhost: "shop"}: 2, {User: "guest"}: 2, {"shop", "ada"}: 1, {"/", "ada"}: 0, {Vhost: "none"}: 0} {

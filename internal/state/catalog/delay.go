@@ -28,7 +28,7 @@ func AfterDelay(headers fieldtable.Table) fieldtable.Table {
 }
 
 // ReadDelayed finds the hidden queue of an exchange, for a client that may read the exchange.
-func (cl *Client) ReadDelayed(name string) (*Queue, error) {
+func (cl *Access) ReadDelayed(name string) (*Queue, error) {
 	subject := cl.vhost.exchangeNamed(name)
 	if err := cl.check(read, subject); err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func (cl *Client) ReadDelayed(name string) (*Queue, error) {
 
 // CheckDiscardDelayed says whether the user may delete messages that an exchange holds. That takes what deleting the
 // exchange does: one who may only read it gets copies, and cannot keep a message from anybody else.
-func (cl *Client) CheckDiscardDelayed(exchange string) error {
+func (cl *Access) CheckDiscardDelayed(exchange string) error {
 	subject := cl.vhost.exchangeNamed(exchange)
 	if err := cl.check(read, subject); err != nil {
 		return err

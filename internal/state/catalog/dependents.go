@@ -30,7 +30,7 @@ func (c *Catalog) DependentsOf(vhostName, name string) []Dependent {
 		}
 		for _, q := range v.queues {
 			if to := q.Settings().DeadLetter; to != nil && to.Exchange == name {
-				queues = append(queues, Dependent{q.Name, false, q.Governance().policyUnless(q.Arguments, deadLetterExchange), to.Key})
+				queues = append(queues, Dependent{q.Name, false, q.EffectivePolicy().policyUnless(q.Arguments, deadLetterExchange), to.Key})
 			}
 		}
 	})
@@ -41,7 +41,7 @@ func (c *Catalog) DependentsOf(vhostName, name string) []Dependent {
 }
 
 // policyUnless names the policy that a setting comes from, unless there is an argument for it.
-func (g Governance) policyUnless(arguments fieldtable.Table, argument string) string {
+func (g EffectivePolicy) policyUnless(arguments fieldtable.Table, argument string) string {
 	if _, given := arguments.Get(argument); given {
 		return ""
 	}

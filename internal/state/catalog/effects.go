@@ -262,7 +262,7 @@ func (p *plan) effectsOnDelayed(emptied []*exchange) (effects []Effect) {
 			stake, note = AllLost, "It has no binding left, so its delayed messages are dropped when they fall due."
 		}
 		change := apitypes.Change{Action: apitypes.Affect, Kind: apitypes.Exchange, Vhost: x.vhost, Name: x.Name, Notes: []string{note}}
-		effects = append(effects, Effect{Change: change, Queue: x.delayed, Stake: stake})
+		effects = append(effects, Effect{Change: change, Queue: x.delayed, Loss: stake})
 	}
 	return effects
 }

@@ -27,7 +27,7 @@ type exchange struct {
 	alternate string // where unmatched messages go, if such an exchange exists at the time
 	delayed   *Queue // where messages wait until they are due, if the type is routing.Delayed
 
-	governance Governance
+	governance EffectivePolicy
 	traffic    *ExchangeTraffic
 
 	matcher  routing.Matcher[destination]
@@ -49,7 +49,7 @@ func newExchange(id uint64, ch *addExchange) *exchange {
 }
 
 // setGovernance needs the state lock. An argument comes before a policy.
-func (x *exchange) setGovernance(g Governance) {
+func (x *exchange) setGovernance(g EffectivePolicy) {
 	value, given := x.Arguments.Get(alternateExchange)
 	if !given {
 		value, _ = g.Definition.Get(alternateExchange)
@@ -60,7 +60,7 @@ func (x *exchange) setGovernance(g Governance) {
 
 // DeclareExchange creates an exchange, or checks that the one of that name is equivalent. A passive
 // declare only checks that there is one, and needs no permission.
-func (cl *Client) DeclareExchange(spec ExchangeSpec) error {
+func (cl *Access) DeclareExchange(spec ExchangeSpec) error {
 	spec.Name = withoutLineBreaks(spec.Name)
 	if err := routing.CheckType(spec.Type); err != nil && !spec.Passive {
 		return err
@@ -98,7 +98,7 @@ func checkNewExchange(subject resource, spec ExchangeSpec) error {
 	return cmp.Or(checkName(subject.kind, spec.Name), subject.checkNotReserved(), checkTarget(subject, spec.Arguments, alternateExchange), err)
 }
 
-func (cl *Client) createExchange(subject resource, spec ExchangeSpec) error {
+func (cl *Access) createExchange(subject resource, spec ExchangeSpec) error {
 	var rival *exchange
 	err := cl.catalog.mutate(func(p *plan) error {
 		rival = cl.vhost.exchanges[spec.Name]
@@ -109,7 +109,7 @@ func (cl *Client) createExchange(subject resource, spec ExchangeSpec) error {
 		return cl.checkVhost()
 	})
 	if err == nil && rival == nil {
-		cl.catalog.warnOfSlips(subject, spec.Slips())
+		cl.catalog.warnOfSlips(subject, spec.Misspellings())
 	}
 	return err
 }
@@ -143,7 +143,7 @@ func checkTarget(subject resource, arguments fieldtable.Table, name string) erro
 }
 
 // checkForwarding asks for the permissions of a binding, which such an argument amounts to.
-func (cl *Client) checkForwarding(subject resource, arguments fieldtable.Table, name string) error {
+func (cl *Access) checkForwarding(subject resource, arguments fieldtable.Table, name string) error {
 	value, _ := arguments.Get(name)
 	target, given := value.Text()
 	if !given {
@@ -154,11 +154,11 @@ func (cl *Client) checkForwarding(subject resource, arguments fieldtable.Table, 
 
 // DeleteExchange deletes an exchange, if there is one, and its bindings. With ifUnused it refuses
 // one that is the source of any.
-func (cl *Client) DeleteExchange(name string, ifUnused bool) error {
+func (cl *Access) DeleteExchange(name string, ifUnused bool) error {
 	return cl.deleteExchange(name, ifUnused, cl.catalog.mutate)
 }
 
-func (cl *Client) deleteExchange(name string, ifUnused bool, run planRunner) error {
+func (cl *Access) deleteExchange(name string, ifUnused bool, run planRunner) error {
 	name = withoutLineBreaks(name)
 	subject := cl.vhost.exchangeNamed(name)
 	if err := checkNotDefault(name); err != nil {

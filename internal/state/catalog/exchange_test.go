@@ -91,11 +91,11 @@ func TestBindingsGoWithEitherEnd(t *testing.T) {
 
 func TestAutoDeleteExchangesCascade(t *testing.T) {
 	toQueue := Binding{Source: "last", Destination: "q"}
-	for name, trigger := range map[string]func(*Client) error{
-		"unbind":          func(cl *Client) error { return cl.Unbind(toQueue) },
-		"delete queue":    func(cl *Client) error { return cl.DeleteQueue("q", always) },
-		"delete exchange": func(cl *Client) error { return cl.DeleteExchange("last", false) },
-		"close":           (*Client).Close,
+	for name, trigger := range map[string]func(*Access) error{
+		"unbind":          func(cl *Access) error { return cl.Unbind(toQueue) },
+		"delete queue":    func(cl *Access) error { return cl.DeleteQueue("q", always) },
+		"delete exchange": func(cl *Access) error { return cl.DeleteExchange("last", false) },
+		"close":           (*Access).Close,
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newNode(t)

@@ -55,13 +55,13 @@ func (c *Catalog) explainDeadLetter(p Probe) (*apitypes.Explanation, error) {
 		return e, nil
 	}
 	lost := "would be discarded"
-	if p.Fate == message.OverDelivered && settings.Parks {
+	if p.DeathReason == message.OverDelivered && settings.Parks {
 		lost = "would be parked"
 	}
 	switch {
 	case settings.Stream != nil:
 		return routeless("'%s' is a stream, which has no dead letters.", name)
-	case p.Fate == message.Overflowed && settings.RejectPublish && !settings.DeadLetterRejected:
+	case p.DeathReason == message.Overflowed && settings.RejectPublish && !settings.DeadLetterRejected:
 		return routeless("The message would be refused, and is no dead letter: the queue '%s' has the overflow reject-publish.", name)
 	case settings.DeadLetter == nil:
 		return routeless("The message %s: the queue '%s' has no dead-letter exchange.", lost, name)

@@ -16,7 +16,7 @@ import (
 type forecast struct {
 	queue      *Queue
 	matching   []*policy // in order of precedence
-	governance Governance
+	governance EffectivePolicy
 	settings   backlog.Settings // without PastTTLs
 }
 
@@ -72,7 +72,7 @@ func (c *Catalog) forecastExisting(p *plan) (forecasts []forecast) {
 		var queues []*Queue
 		c.inVhost(name, func(v *vhost) { queues = slices.Collect(maps.Values(v.queues)) })
 		queues = slices.DeleteFunc(queues, func(q *Queue) bool {
-			return !c.touches(p.governed[name], &edits[name].fresh, q.Governance(), q.Name, q.Type())
+			return !c.touches(p.governed[name], &edits[name].fresh, q.EffectivePolicy(), q.Name, q.Type())
 		})
 		slices.SortFunc(queues, byID)
 		for _, q := range queues {

@@ -14,8 +14,8 @@ import (
 // Which policies govern what is derived, not stored. It is worked out outside the state lock, since a
 // pattern may be slow.
 
-// Governance says which policies govern a queue or an exchange, and what they come to together.
-type Governance struct {
+// EffectivePolicy says which policies govern a queue or an exchange, and what they come to together.
+type EffectivePolicy struct {
 	Policy, OperatorPolicy string
 	Definition             fieldtable.Table
 	// Hidden is a policy that matches too, but of whose settings some are not in force, because only
@@ -32,14 +32,14 @@ type HiddenPolicy struct {
 	Unsuited []string
 }
 
-func (g Governance) equal(other Governance) bool {
+func (g EffectivePolicy) equal(other EffectivePolicy) bool {
 	return g.Policy == other.Policy && g.OperatorPolicy == other.OperatorPolicy && bytes.Equal(g.Definition, other.Definition)
 }
 
 // regime is what a queue is run by. A change of policy replaces it.
 type regime struct {
 	settings   backlog.Settings
-	governance Governance
+	governance EffectivePolicy
 }
 
 type policy struct {
@@ -58,7 +58,7 @@ func (ch *putPolicy) compile() *policy {
 }
 
 // govern finds the policies for a name. kind is a type of queue, or toExchanges.
-func (c *Catalog) govern(vhostName, name, kind string) Governance {
+func (c *Catalog) govern(vhostName, name, kind string) EffectivePolicy {
 	return governanceOf(c.matching(c.candidates(vhostName, name), name, kind), kind)
 }
 
@@ -74,7 +74,7 @@ func (c *Catalog) matching(policies []*policy, name, kind string) []*policy {
 	return policies
 }
 
-func governanceOf(matching []*policy, kind string) (g Governance) {
+func governanceOf(matching []*policy, kind string) (g EffectivePolicy) {
 	if p := firstOf(matching, false, kind); p != nil {
 		g.Policy, g.Definition = p.Name, p.definitionFor(kind)
 	}
@@ -116,7 +116,7 @@ func (c *Catalog) matches(p *policy, name, kind string) bool {
 
 // findHidden leaves out a policy that is overridden in all that it sets, since that is what priorities are for. So it
 // does one from RabbitMQ that passes over the queue, which it did there too.
-func findHidden(matching []*policy, kind string, g Governance) *HiddenPolicy {
+func findHidden(matching []*policy, kind string, g EffectivePolicy) *HiddenPolicy {
 	var by [2]string // the policy and the operator policy in force, once they have been passed
 	for _, p := range matching {
 		rank := 0
@@ -163,7 +163,7 @@ func (p *policy) keysBeyond(definition fieldtable.Table, kind string) (keys []st
 func (q *Queue) takesPolicies() bool { return !q.Delays && !q.isRemnant() && !q.IsKept() }
 
 func (c *Catalog) governQueue(q *Queue) (changed bool) {
-	var g Governance
+	var g EffectivePolicy
 	if q.takesPolicies() {
 		g = c.govern(q.Vhost, q.Name, q.Type())
 	}
@@ -188,7 +188,7 @@ func (q *Queue) loggedPastTTLs() backlog.PastTTLs {
 type revision map[string]bool
 
 // touches says whether a revision, which sets the fresh policies, may change how an object is governed.
-func (c *Catalog) touches(revised revision, fresh *policySet, g Governance, name, kind string) bool {
+func (c *Catalog) touches(revised revision, fresh *policySet, g EffectivePolicy, name, kind string) bool {
 	return revised[g.Policy] || revised[g.OperatorPolicy] || g.Hidden != nil && revised[g.Hidden.Name] ||
 		slices.ContainsFunc(fresh.candidates(name), func(p *policy) bool { return c.matches(p, name, kind) })
 }
@@ -205,9 +205,9 @@ func (c *Catalog) governVhost(name string, revised revision) (changed []*Queue) 
 	})
 	if revised != nil {
 		exchanges = slices.DeleteFunc(exchanges, func(x *exchange) bool { return !c.touches(revised, &fresh, x.governance, x.Name, toExchanges) })
-		queues = slices.DeleteFunc(queues, func(q *Queue) bool { return !c.touches(revised, &fresh, q.Governance(), q.Name, q.Type()) })
+		queues = slices.DeleteFunc(queues, func(q *Queue) bool { return !c.touches(revised, &fresh, q.EffectivePolicy(), q.Name, q.Type()) })
 	}
-	governance := make([]Governance, len(exchanges))
+	governance := make([]EffectivePolicy, len(exchanges))
 	for i, x := range exchanges {
 		governance[i] = c.govern(name, x.Name, toExchanges)
 	}

@@ -65,7 +65,7 @@ func (l Limits) checkQueues(q *Queue, others int) error {
 }
 
 // Limits gives the present limits of the client's vhost and of its user.
-func (cl *Client) Limits() (vhost, user Limits) {
+func (cl *Access) Limits() (vhost, user Limits) {
 	cl.catalog.read(func() {
 		vhost = cl.vhost.limits
 		if u := cl.catalog.state.users[cl.user]; u != nil {

@@ -16,11 +16,11 @@ import (
 type Exchange struct {
 	Vhost string
 	ExchangeSpec
-	Governance Governance
-	Traffic    *ExchangeTraffic
-	Delayed    *Queue // where its messages wait, if it delays them
-	Alternate  string // where unmatched messages go, if such an exchange exists
-	Bindings   int    // that lead from it
+	EffectivePolicy EffectivePolicy
+	Traffic         *ExchangeTraffic
+	Delayed         *Queue // where its messages wait, if it delays them
+	Alternate       string // where unmatched messages go, if such an exchange exists
+	Bindings        int    // that lead from it
 }
 
 // ExchangeTraffic counts the messages published to an exchange since the node started, and the

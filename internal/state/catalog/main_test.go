@@ -38,7 +38,7 @@ type tester interface {
 // is the administrator guest, in the vhost /.
 type node struct {
 	*Catalog
-	client *Client
+	client *Access
 	t      tester
 
 	batches      [][]byte
@@ -56,7 +56,7 @@ func emptyNode(t tester) *node {
 
 func newNode(t tester) *node {
 	n := emptyNode(t)
-	n.ok(n.Seed(Founding("/", "guest", "guest")))
+	n.ok(n.Seed(InitialDefinitions("/", "guest", "guest")))
 	n.client = n.connect()
 	return n
 }
@@ -144,7 +144,7 @@ func (n *node) SetPermissions(user, vhost string, p Permissions) error {
 	return n.put(Definitions{Grants: []Grant{{user, vhost, p}}})
 }
 
-func (n *node) connect() *Client {
+func (n *node) connect() *Access {
 	n.t.Helper()
 	cl, err := n.Connect("guest", "/")
 	n.ok(err)

@@ -34,7 +34,7 @@ var (
 var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
 // CreateTopic makes an exchange and its streams, as one entry of the log.
-func (cl *Client) CreateTopic(spec TopicSpec) error {
+func (cl *Access) CreateTopic(spec TopicSpec) error {
 	subject := cl.vhost.topicNamed(spec.Name)
 	if !topicName.MatchString(spec.Name) || spec.Name == "." || spec.Name == ".." || subject.checkNotReserved() != nil {
 		return fmt.Errorf("topic %.255q: %w: it must be 1 to 249 letters, digits, dots, hyphens or underscores, and not begin with %s",
@@ -64,7 +64,7 @@ func (cl *Client) CreateTopic(spec TopicSpec) error {
 }
 
 // GrowTopic gives a topic so many partitions in all.
-func (cl *Client) GrowTopic(spec TopicSpec) error {
+func (cl *Access) GrowTopic(spec TopicSpec) error {
 	subject := cl.vhost.topicNamed(spec.Name)
 	if err := cl.check(configure, subject); err != nil {
 		return err
@@ -89,7 +89,7 @@ func (cl *Client) GrowTopic(spec TopicSpec) error {
 
 var errDryRun = errors.New("a dry run")
 
-func (cl *Client) changeTopic(spec TopicSpec, prepare func(*plan) error) error {
+func (cl *Access) changeTopic(spec TopicSpec, prepare func(*plan) error) error {
 	if spec.Partitions < 1 || spec.Partitions > routing.MaxPartitions {
 		return fmt.Errorf("%s: %w: it must be from 1 to %d", cl.vhost.topicNamed(spec.Name), ErrPartitions, routing.MaxPartitions)
 	}
@@ -105,7 +105,7 @@ func (cl *Client) changeTopic(spec TopicSpec, prepare func(*plan) error) error {
 	return err
 }
 
-func (cl *Client) addPartitions(p *plan, spec TopicSpec, present []*Queue) error {
+func (cl *Access) addPartitions(p *plan, spec TopicSpec, present []*Queue) error {
 	v := cl.vhost
 	for n := range spec.Partitions {
 		if n < len(present) && present[n] != nil {
@@ -125,7 +125,7 @@ func (cl *Client) addPartitions(p *plan, spec TopicSpec, present []*Queue) error
 }
 
 // DeleteTopic deletes a topic's exchange and its streams, as one entry of the log.
-func (cl *Client) DeleteTopic(name string) error {
+func (cl *Access) DeleteTopic(name string) error {
 	subject := cl.vhost.topicNamed(name)
 	if err := cl.check(configure, subject); err != nil {
 		return err

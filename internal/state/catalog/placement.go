@@ -28,8 +28,8 @@ func NodeOf(shard uint32) (node uint64, local bool) {
 type Placement struct {
 	Shard uint32
 	// To, unless it is zero, is where it is being taken. Move is higher for each of its moves.
-	To   uint32
-	Move uint64
+	To         uint32
+	Relocation uint64
 
 	since  uint64 // the revision
 	before *Placement
@@ -61,8 +61,8 @@ func (q *Queue) ShardAt(revision uint64) uint32 {
 	return q.shard
 }
 
-// LastMove is the revision at which any queue's Placement last changed, if this node saw that.
-func (c *Catalog) LastMove() uint64 { return c.lastMove.Load() }
+// LastRelocation is the revision at which any queue's Placement last changed, if this node saw that.
+func (c *Catalog) LastRelocation() uint64 { return c.lastMove.Load() }
 
 // Place changes the placements of some durable queues, in a cluster. revise may be called more than
 // once for each, and must not use the catalog. A move that it begins is given its number.
@@ -72,7 +72,7 @@ func (c *Catalog) Place(queues []*Queue, revise func(*Queue, Placement) Placemen
 			old := q.Placement()
 			if next := revise(q, old); next != old && c.state.has(q) {
 				if next.To != old.To && next.To != 0 {
-					next.Move = c.state.revision + 1
+					next.Relocation = c.state.revision + 1
 				}
 				p.add(true, placementOf(q, next))
 			}
@@ -82,7 +82,7 @@ func (c *Catalog) Place(queues []*Queue, revise func(*Queue, Placement) Placemen
 }
 
 func placementOf(q *Queue, p Placement) *placeQueue {
-	return &placeQueue{vhost: q.Vhost, name: q.Name, id: q.ID, Placement: Placement{Shard: p.Shard, To: p.To, Move: p.Move}}
+	return &placeQueue{vhost: q.Vhost, name: q.Name, id: q.ID, Placement: Placement{Shard: p.Shard, To: p.To, Relocation: p.Relocation}}
 }
 
 func (s *state) has(q *Queue) bool { return s.queue(q.Vhost, q.Name, q.ID) != nil }
@@ -107,7 +107,7 @@ func (ch *placeQueue) apply(s *state) {
 	if q == nil {
 		return
 	}
-	if next, old := ch.Placement, q.Placement(); next.Shard != old.Shard || next.To != old.To || next.Move != old.Move {
+	if next, old := ch.Placement, q.Placement(); next.Shard != old.Shard || next.To != old.To || next.Relocation != old.Relocation {
 		next.since, next.before, ch.moved, ch.from = s.revision, q.placement.Load(), q, old.Shard
 		q.placement.Store(&next)
 	}

@@ -79,7 +79,7 @@ func TestOnlyTheHighestPolicyThatFitsCounts(t *testing.T) {
 	expect := func(governed, updated string) {
 		t.Helper()
 		slices.Sort(n.updated)
-		got := classic.Governance().Policy + "," + quorum.Governance().Policy + "," + stream.Governance().Policy
+		got := classic.EffectivePolicy().Policy + "," + quorum.EffectivePolicy().Policy + "," + stream.EffectivePolicy().Policy
 		if got != governed || strings.Join(n.updated, " ") != updated {
 			t.Fatalf("governed by %s after updates of %v; want %s and %s", got, n.updated, governed, updated)
 		}
@@ -194,7 +194,7 @@ func TestPoliciesChangedOneByOneGovernAsAfterARestart(t *testing.T) {
 		for _, name := range names {
 			x, _ := n.Exchange("/", name)
 			wanted, _ := afresh.Exchange("/", name)
-			if !x.Governance.equal(wanted.Governance) || !n.Queue("/", name).Governance().equal(afresh.Queue("/", name).Governance()) {
+			if !x.EffectivePolicy.equal(wanted.EffectivePolicy) || !n.Queue("/", name).EffectivePolicy().equal(afresh.Queue("/", name).EffectivePolicy()) {
 				t.Fatalf("step %d: %s is governed otherwise than after a restart", step, name)
 			}
 		}

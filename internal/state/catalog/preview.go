@@ -30,26 +30,26 @@ type Preview struct {
 // An Effect is a change whose loss of messages has yet to be counted.
 type Effect struct {
 	apitypes.Change
-	// Queue, unless it is nil, has the messages that are at Stake.
+	// Queue, unless it is nil, has the messages that are at LossKind.
 	Queue *Queue
-	Stake Stake
-	// Settings are those that a queue which is Regoverned would have.
+	Loss  LossKind
+	// Settings are those that a queue which is OverNewLimits would have.
 	Settings *backlog.Settings
-	// Arrivals are those of a queue that is Fed.
+	// Arrivals are those of a queue that is PushedOut.
 	Arrivals Arrivals
 	// NewSource says that a shovel would forget its place, and its own queue.
 	NewSource bool
 }
 
-// A Stake is the way in which a queue's messages may be lost.
-type Stake uint8
+// A LossKind is the way in which a queue's messages may be lost.
+type LossKind uint8
 
 // The stakes.
 const (
-	AllLost    Stake = iota
-	SomeLost         // there is no telling which
-	Regoverned       // those past new limits
-	Fed              // those that others push out
+	AllLost       LossKind = iota
+	SomeLost               // there is no telling which
+	OverNewLimits          // those past new limits
+	PushedOut              // those that others push out
 )
 
 // Arrivals are messages that would come to a queue at once.
@@ -145,19 +145,19 @@ func (v *Preview) Undeclared(vhost, name string, arguments fieldtable.Table) *Qu
 
 // Feed adds messages that would come to a queue. It makes a change only if that has no room for them.
 func (v *Preview) Feed(q *Queue, arrivals Arrivals) {
-	v.Effects = append(v.Effects, Effect{Change: apitypes.Change{Action: apitypes.Affect}, Queue: q, Stake: Fed, Arrivals: arrivals})
+	v.Effects = append(v.Effects, Effect{Change: apitypes.Change{Action: apitypes.Affect}, Queue: q, Loss: PushedOut, Arrivals: arrivals})
 }
 
-// DeleteExchange is the dry run of [Client.DeleteExchange].
-func (v *Preview) DeleteExchange(by *Client, name string, ifUnused bool) error {
+// DeleteExchange is the dry run of [Access.DeleteExchange].
+func (v *Preview) DeleteExchange(by *Access, name string, ifUnused bool) error {
 	return by.deleteExchange(name, ifUnused, v.run)
 }
 
-// Unbind is the dry run of [Client.Unbind].
-func (v *Preview) Unbind(by *Client, b Binding) error { return by.unbind(b, v.run) }
+// Unbind is the dry run of [Access.Unbind].
+func (v *Preview) Unbind(by *Access, b Binding) error { return by.unbind(b, v.run) }
 
-// DeleteQueue is the dry run of [Client.DeleteQueue].
-func (v *Preview) DeleteQueue(by *Client, name string) error {
+// DeleteQueue is the dry run of [Access.DeleteQueue].
+func (v *Preview) DeleteQueue(by *Access, name string) error {
 	q, err := by.queueToDelete(name)
 	if q == nil {
 		return err

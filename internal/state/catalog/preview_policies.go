@@ -24,10 +24,10 @@ func (v *Preview) addGoverned(p *plan, forecasts []forecast) {
 	})
 	for _, f := range forecasts {
 		q := f.queue
-		if fields := q.Governance().compare(f.governance); fields != nil {
+		if fields := q.EffectivePolicy().compare(f.governance); fields != nil {
 			v.Effects = append(v.Effects, Effect{
 				Change: apitypes.Change{Action: apitypes.Alter, Kind: apitypes.Queue, Vhost: q.Vhost, Name: q.Name, Fields: fields, Notes: v.notesOn(f)},
-				Queue:  q, Stake: Regoverned, Settings: &f.settings,
+				Queue:  q, Loss: OverNewLimits, Settings: &f.settings,
 			})
 		}
 	}
@@ -35,7 +35,7 @@ func (v *Preview) addGoverned(p *plan, forecasts []forecast) {
 	for _, vhost := range slices.Sorted(maps.Keys(edits)) {
 		for _, x := range v.catalog.ExchangesIn(vhost) {
 			after := governanceOf(v.catalog.matchingAfter(edits[vhost], vhost, x.Name, toExchanges), toExchanges)
-			if fields := x.Governance.compare(after); fields != nil && x.Name != "" {
+			if fields := x.EffectivePolicy.compare(after); fields != nil && x.Name != "" {
 				v.Effects = append(v.Effects, Effect{Change: apitypes.Change{Action: apitypes.Alter, Kind: apitypes.Exchange, Vhost: vhost, Name: x.Name, Fields: fields}})
 			}
 		}
@@ -43,8 +43,8 @@ func (v *Preview) addGoverned(p *plan, forecasts []forecast) {
 }
 
 // compare gives nil if the two come to the same.
-func (g Governance) compare(after Governance) []apitypes.Difference {
-	names := func(g Governance) members {
+func (g EffectivePolicy) compare(after EffectivePolicy) []apitypes.Difference {
+	names := func(g EffectivePolicy) members {
 		return members{}.withText("policy", g.Policy).withText("operator policy", g.OperatorPolicy)
 	}
 	return append(CompareFields(names(g), names(after)), CompareFields(members{}.withTable(g.Definition), members{}.withTable(after.Definition))...)
@@ -72,7 +72,7 @@ func (v *Preview) notesOn(f forecast) (notes []string) {
 // isDeadEnd is true only if that is certain, whatever a dead letter's key and headers.
 func (c *Catalog) isDeadEnd(q *Queue, to *backlog.DeadLetter) (dead bool) {
 	if to.HasKey {
-		targets, byProperties := c.Targets(Probe{Vhost: q.Vhost, DiesIn: q, Fate: message.Rejected}, to)
+		targets, byProperties := c.Targets(Probe{Vhost: q.Vhost, DiesIn: q, DeathReason: message.Rejected}, to)
 		return len(targets) == 0 && !byProperties
 	}
 	c.inVhost(q.Vhost, func(v *vhost) {

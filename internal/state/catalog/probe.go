@@ -11,17 +11,17 @@ type Probe struct {
 	Vhost, Exchange, Key string
 	Headers              fieldtable.Table
 	Properties           []byte // as on the wire
-	// DiesIn, if it is set, is a queue in which the message meets its Fate, and it is the dead letter that is
+	// DiesIn, if it is set, is a queue in which the message meets its DeathReason, and it is the dead letter that is
 	// routed. An x-death among the Headers is then taken for the broker's own.
-	DiesIn *Queue
-	Fate   message.Fate
+	DiesIn      *Queue
+	DeathReason message.DeathReason
 }
 
 // deadLetter gives the probe as it leaves the queue that it dies in.
 func (p Probe) deadLetter(to *backlog.DeadLetter) Probe {
 	_, died := p.Headers.Get("x-death")
 	m := message.Message{Exchange: []byte(p.Exchange), Key: []byte(p.Key)}
-	death := message.Death{Queue: p.DiesIn.Name, Fate: p.Fate}
+	death := message.Death{Queue: p.DiesIn.Name, DeathReason: p.DeathReason}
 	p.Headers = death.Record(&m, &message.Properties{Headers: p.Headers}, &message.Extras{Died: died})
 	p.Exchange = to.Exchange
 	if to.HasKey {

@@ -39,7 +39,7 @@ type Queue struct {
 	pastTTLs atomic.Pointer[backlog.PastTTLs] // nil until a policy changes its time to live
 
 	regime        atomic.Pointer[regime]
-	owner         *Client     // of an exclusive queue
+	owner         *Access     // of an exclusive queue
 	closing       atomic.Bool // a deletion has begun
 	leavesRemnant bool        // guarded by the mutation mutex
 
@@ -52,16 +52,16 @@ type Queue struct {
 // Settings are those in force. They are read-only, and a change of policy replaces them.
 func (q *Queue) Settings() *backlog.Settings { return &q.regime.Load().settings }
 
-// Governance names the policies in force.
-func (q *Queue) Governance() Governance { return q.regime.Load().governance }
+// EffectivePolicy names the policies in force.
+func (q *Queue) EffectivePolicy() EffectivePolicy { return q.regime.Load().governance }
 
 // Type is Classic, Quorum or Stream.
 func (q *Queue) Type() string { return typeOf(q.Arguments) }
 
 // Owner is the client whose exclusive queue this is, or nil.
-func (q *Queue) Owner() *Client { return q.owner }
+func (q *Queue) Owner() *Access { return q.owner }
 
-// OwnerToken is the [Client.Token] of that client, in a cluster, where it may be on another node.
+// OwnerToken is the [Access.Token] of that client, in a cluster, where it may be on another node.
 func (q *Queue) OwnerToken() uint64 { return q.ownerToken }
 
 // IsExclusive says that the queue is some client's own, on any node.
@@ -80,7 +80,7 @@ func (q *Queue) resource() resource {
 
 // DeclareQueue creates a queue, or checks that the one of that name is equivalent. An empty name
 // gets a random one. A passive declare only checks that there is one, and needs no permission.
-func (cl *Client) DeclareQueue(spec QueueSpec) (*Queue, error) {
+func (cl *Access) DeclareQueue(spec QueueSpec) (*Queue, error) {
 	spec.Name = withoutLineBreaks(spec.Name)
 	if spec.Passive {
 		return cl.useQueue(spec.Name)
@@ -165,7 +165,7 @@ func checkLasting(subject resource, spec QueueSpec, serverNamed bool) error {
 	return refusal.New(refusal.Precondition, "invalid property '%s' for %s", property, subject)
 }
 
-func (cl *Client) redeclare(q *Queue, spec QueueSpec) (*Queue, error) {
+func (cl *Access) redeclare(q *Queue, spec QueueSpec) (*Queue, error) {
 	if spec.Exclusive != (q.owner != nil) {
 		return nil, q.locked()
 	}
@@ -185,7 +185,7 @@ func (q *Queue) checkEquivalent(spec QueueSpec) error {
 }
 
 // createQueue needs the mutation mutex.
-func (cl *Client) createQueue(spec QueueSpec) (*Queue, error) {
+func (cl *Access) createQueue(spec QueueSpec) (*Queue, error) {
 	c := cl.catalog
 	if q := cl.findQueue(spec.Name); q != nil {
 		return cl.redeclare(q, spec)
@@ -205,19 +205,19 @@ func (cl *Client) createQueue(spec QueueSpec) (*Queue, error) {
 	if err := c.commit(p); err != nil {
 		return nil, err
 	}
-	c.warnOfSlips(q.resource(), q.Slips())
+	c.warnOfSlips(q.resource(), q.Misspellings())
 	return q, nil
 }
 
 // ReadQueue finds a queue for the client to get from, consume from or purge.
-func (cl *Client) ReadQueue(name string) (*Queue, error) {
+func (cl *Access) ReadQueue(name string) (*Queue, error) {
 	if err := cl.CheckRead(name); err != nil {
 		return nil, err
 	}
 	return cl.useQueue(name)
 }
 
-func (cl *Client) useQueue(name string) (*Queue, error) {
+func (cl *Access) useQueue(name string) (*Queue, error) {
 	q := cl.findQueue(name)
 	if q == nil {
 		return nil, cl.vhost.queueNamed(name).notFound()
@@ -228,13 +228,13 @@ func (cl *Client) useQueue(name string) (*Queue, error) {
 	return q, nil
 }
 
-func (cl *Client) findQueue(name string) (q *Queue) {
+func (cl *Access) findQueue(name string) (q *Queue) {
 	cl.catalog.read(func() { q = cl.vhost.queues[name] })
 	return q
 }
 
 // checkOwner refuses another connection's exclusive queue. q may be nil.
-func (cl *Client) checkOwner(q *Queue) error {
+func (cl *Access) checkOwner(q *Queue) error {
 	if q != nil && q.owner != nil && q.owner != cl {
 		return q.locked()
 	}
@@ -248,7 +248,7 @@ func (q *Queue) locked() error {
 
 // DeleteQueue deletes a queue, if there is one, and its bindings. First it calls closeQueue, under
 // the mutation mutex; if that gives an error, the queue stays and the error is returned.
-func (cl *Client) DeleteQueue(name string, closeQueue func(*Queue) error) error {
+func (cl *Access) DeleteQueue(name string, closeQueue func(*Queue) error) error {
 	name = withoutLineBreaks(name)
 	if q, err := cl.queueToDelete(name); q == nil {
 		return err
@@ -257,7 +257,7 @@ func (cl *Client) DeleteQueue(name string, closeQueue func(*Queue) error) error 
 }
 
 // queueToDelete gives nil if there is no such queue, or with the reason why the client may not delete it.
-func (cl *Client) queueToDelete(name string) (*Queue, error) {
+func (cl *Access) queueToDelete(name string) (*Queue, error) {
 	if err := cl.check(configure, cl.vhost.queueNamed(name)); err != nil {
 		return nil, err
 	}
@@ -265,7 +265,7 @@ func (cl *Client) queueToDelete(name string) (*Queue, error) {
 }
 
 // deletableQueue is the part of queueToDelete that may be done under the mutation mutex.
-func (cl *Client) deletableQueue(name string) (*Queue, error) {
+func (cl *Access) deletableQueue(name string) (*Queue, error) {
 	q := cl.findQueue(name)
 	err := cl.checkOwner(q)
 	if q != nil && err == nil {
@@ -277,7 +277,7 @@ func (cl *Client) deletableQueue(name string) (*Queue, error) {
 	return q, nil
 }
 
-func (cl *Client) deleteQueue(name string, closeQueue func(*Queue) error) error {
+func (cl *Access) deleteQueue(name string, closeQueue func(*Queue) error) error {
 	q, err := cl.deletableQueue(name)
 	if q == nil {
 		return err

@@ -27,7 +27,7 @@ func (n *node) governs(want string) {
 	for _, c := range []*node{n, n.restart(), replay(n.t, n.Snapshot())} {
 		var names []string
 		for _, q := range c.Queues() {
-			names = append(names, q.Governance().Policy+q.Governance().OperatorPolicy)
+			names = append(names, q.EffectivePolicy().Policy+q.EffectivePolicy().OperatorPolicy)
 		}
 		if got := strings.Join(names, " "); got != want {
 			n.t.Fatalf("governed by %q, want %q", got, want)
@@ -168,7 +168,7 @@ func TestAQueueKeepsTheTTLsThatPoliciesHaveEnded(t *testing.T) {
 		n.ok(change())
 		arrivals = append(arrivals, arrive())
 	}
-	alone, err := Alone(n.Snapshot())
+	alone, err := AsSingleNode(n.Snapshot())
 	n.ok(err)
 	for _, c := range []*Catalog{n.Catalog, n.restart().Catalog, alone} {
 		var ttls []int64

@@ -116,8 +116,8 @@ type (
 	addExchange      struct {
 		vhost string
 		ExchangeSpec
-		delayed    *Queue     // if its type delays messages
-		governance Governance // not stored
+		delayed    *Queue          // if its type delays messages
+		governance EffectivePolicy // not stored
 	}
 	deleteExchange struct{ vhost, name string }
 	addQueue       struct{ queue *Queue }
@@ -232,7 +232,7 @@ func (ch *placeQueue) fields(c *codec) {
 	number(c, &ch.id, math.MaxInt64)
 	number(c, &ch.Shard, math.MaxUint32)
 	number(c, &ch.To, math.MaxUint32)
-	number(c, &ch.Move, math.MaxUint64)
+	number(c, &ch.Relocation, math.MaxUint64)
 }
 
 func (*markSeeded) fields(*codec)            {}

@@ -24,12 +24,12 @@ var golden = []struct {
 	{&addVhost{"v"}, "\x03\x02\x00\x00\x00\x01v"},
 	{&putUser{user{"u", secret{algorithm: "sha256", hash: "h"}, []string{"s", "t"}, nil}}, "\x05\x10\x00\x00\x00\x01u\x06sha256\x01h\x02\x01s\x01t"},
 	{&setPermissions{"v", "u", Permissions{"c", "w", "r"}}, "\x07\x0a\x00\x00\x00\x01v\x01u\x01c\x01w\x01r"},
-	{&addExchange{"v", ExchangeSpec{Name: "x", Type: "topic", Durable: true, AutoDelete: true, Arguments: table("k", true)}, nil, Governance{}},
+	{&addExchange{"v", ExchangeSpec{Name: "x", Type: "topic", Durable: true, AutoDelete: true, Arguments: table("k", true)}, nil, EffectivePolicy{}},
 		"\x09\x11\x00\x00\x00\x01v\x01x\x05topic\x01\x00" + goldenTable},
 	{&addQueue{&Queue{ID: 7, shard: 2, Vhost: "v", Name: "q", Durable: true, AutoDelete: true, Arguments: table("k", true)}},
 		"\x0b\x0c\x00\x00\x00\x01v\x01q\x07\x02\x01" + goldenTable},
 	{&addExchange{"v", ExchangeSpec{Name: "d", Type: "x-delayed-message", Durable: true, Arguments: table("x-delayed-type", "topic")},
-		&Queue{ID: 8, shard: 2, Vhost: "v", Name: "d", Durable: true, Delays: true}, Governance{}},
+		&Queue{ID: 8, shard: 2, Vhost: "v", Name: "d", Durable: true, Delays: true}, EffectivePolicy{}},
 		"\x09\x34\x00\x00\x00\x01v\x01d\x11x-delayed-message\x00\x00\x19\x0ex-delayed-typeS\x00\x00\x00\x05topic\x08\x02"},
 	{&addBinding{"v", Binding{"x", "q", false, "#", table("k", true)}}, "\x0d\x0e\x00\x00\x00\x01v\x01x\x01q\x00\x01#" + goldenTable},
 	{&describeVhost{"v", VhostMetadata{"d", []string{"t"}, "quorum", true}}, "\x0f\x0f\x00\x00\x00\x01v\x01d\x01\x01t\x06quorum\x01"},
@@ -43,10 +43,10 @@ var golden = []struct {
 		"\x20\x13\x00\x00\x00\x01v\x01q\x07\x02\x05\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x06\x09"},
 	{&putParameter{"g", "1"}, "\x16\x04\x00\x00\x00\x01g\x011"},
 	{&putLayout{"{}"}, "\x18\x03\x00\x00\x00\x02{}"},
-	{&placeQueue{vhost: "v", name: "q", id: 7, Placement: Placement{Shard: 2, To: 3, Move: 9}}, "\x19\x08\x00\x00\x00\x01v\x01q\x07\x02\x03\x09"},
+	{&placeQueue{vhost: "v", name: "q", id: 7, Placement: Placement{Shard: 2, To: 3, Relocation: 9}}, "\x19\x08\x00\x00\x00\x01v\x01q\x07\x02\x03\x09"},
 	{&addQueue{&Queue{ID: 9, shard: LocalShardOf(1), Vhost: "v", Name: "r", Arguments: table("k", true), boot: 5, ownerToken: 6}},
 		"\x1a\x12\x00\x00\x00\x01v\x01r\x09\x81\x80\x80\x80\x08\x00" + goldenTable + "\x05\x06"},
-	{&addExchange{"v", ExchangeSpec{Name: "n", Type: "topic", Arguments: table("k", true)}, nil, Governance{}},
+	{&addExchange{"v", ExchangeSpec{Name: "n", Type: "topic", Arguments: table("k", true)}, nil, EffectivePolicy{}},
 		"\x1b\x11\x00\x00\x00\x01v\x01n\x05topic\x00\x00" + goldenTable},
 	{&stamp{4, 8}, "\x1c\x02\x00\x00\x00\x04\x08"},
 	{&putShovel{Shovel{"v", "s", "{}", []string{"a"}, Definer{"u", true, false}, 1, 2, 3, 4, Progress{Position{5, 6, true, 7, false}, 8, true}}},
@@ -88,8 +88,8 @@ func TestUnreadableBatchChangesNothing(t *testing.T) {
 		"\x00\x00\x00\x00\x00":     record.UnknownKind(0).Error(),
 		"\x03\x09\x00":             "malformed record",
 		"\x01\x01\x00\x00\x00\x00": "catalog record of kind 1: malformed record",
-		string(encode([]change{&addQueue{&Queue{Durable: true, Arguments: []byte("\x01k?")}}})):            "catalog record of kind 11: malformed record",
-		string(encode([]change{&addExchange{"/", ExchangeSpec{Name: "x", Type: "z"}, nil, Governance{}}})): `exchange "x": unknown exchange type 'z'`,
+		string(encode([]change{&addQueue{&Queue{Durable: true, Arguments: []byte("\x01k?")}}})):                 "catalog record of kind 11: malformed record",
+		string(encode([]change{&addExchange{"/", ExchangeSpec{Name: "x", Type: "z"}, nil, EffectivePolicy{}}})): `exchange "x": unknown exchange type 'z'`,
 	} {
 		err := n.Apply(slices.Concat(sound, []byte(bad)))
 		if err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(want, "malformed") != errors.Is(err, record.ErrMalformed) {
@@ -117,7 +117,7 @@ func FuzzApply(f *testing.F) {
 		}
 		// Things that are not durable stand in the way, and must make no difference.
 		n := emptyNode(t)
-		n.ok(n.Seed(Founding("v", "u", "")))
+		n.ok(n.Seed(InitialDefinitions("v", "u", "")))
 		cl, err := n.Connect("u", "v")
 		n.ok(err)
 		n.ok(cl.DeclareExchange(ExchangeSpec{Name: "x", Type: "direct"}))

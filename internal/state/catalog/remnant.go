@@ -64,7 +64,7 @@ func (p *plan) leaveRemnant(q *Queue) {
 		shard: placement.Shard, boot: q.boot,
 	}
 	p.add(q.Durable, &addQueue{remnant})
-	if placement.Move != 0 {
+	if placement.Relocation != 0 {
 		p.add(true, placementOf(remnant, placement))
 	}
 	p.dropped = slices.DeleteFunc(p.dropped, func(dropped *Queue) bool { return dropped == q })

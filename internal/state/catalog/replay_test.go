@@ -65,7 +65,7 @@ func describe(n *node, durableOnly bool) (lines []string) {
 func oneFrom[T any](t *rapid.T, choices ...T) T { return rapid.SampledFrom(choices).Draw(t, "choice") }
 
 // randomOperation draws from few names, so that operations meet.
-func randomOperation(t *rapid.T, n *node, cl *Client, bindings *[]Binding) error {
+func randomOperation(t *rapid.T, n *node, cl *Access, bindings *[]Binding) error {
 	name, flag := func() string { return oneFrom(t, "a", "b", "c") }, func() bool { return oneFrom(t, true, false) }
 	switch oneFrom(t, "bind", "exchange", "queue", "bind", "bind", "unbind", "delete", "administer") {
 	case "exchange":
@@ -130,7 +130,7 @@ func TestLogAndSnapshotRebuildTheDurableState(t *testing.T) {
 		n.ok(n.SetPermissions("guest", "v", Permissions{".*", ".*", ".*"}))
 		other, err := n.Connect("guest", "v")
 		n.ok(err)
-		clients := []*Client{n.client, n.connect(), other}
+		clients := []*Access{n.client, n.connect(), other}
 
 		var bindings []Binding
 		checkpoint, covered := []byte(nil), 0

@@ -4,13 +4,13 @@ package catalog
 type Rights struct {
 	catalog *Catalog
 	user    string
-	clients map[string]*Client // by vhost, and nil where the user has no permissions
+	clients map[string]*Access // by vhost, and nil where the user has no permissions
 }
 
 // RightsOf is for a user who need not exist.
-func (c *Catalog) RightsOf(user string) *Rights { return &Rights{c, user, map[string]*Client{}} }
+func (c *Catalog) RightsOf(user string) *Rights { return &Rights{c, user, map[string]*Access{}} }
 
-func (r *Rights) clientIn(vhost string) *Client {
+func (r *Rights) clientIn(vhost string) *Access {
 	cl, known := r.clients[vhost]
 	if !known {
 		cl, _ = r.catalog.Connect(r.user, vhost)

@@ -11,7 +11,7 @@ import (
 )
 
 // Router finds the queues for one publisher's messages. One goroutine uses it at a time, which need
-// not be the one that uses its Client. Once its buffers have grown it allocates nothing.
+// not be the one that uses its Access. Once its buffers have grown it allocates nothing.
 type Router struct {
 	guard  guard
 	stripe *sync.RWMutex
@@ -49,7 +49,7 @@ type Router struct {
 }
 
 // NewRouter returns a router that publishes as this client.
-func (cl *Client) NewRouter() *Router {
+func (cl *Access) NewRouter() *Router {
 	return &Router{
 		guard:  guard{catalog: cl.catalog, user: cl.user, vhost: cl.vhost},
 		stripe: cl.catalog.lock.pick(),

@@ -35,10 +35,10 @@ type shared struct {
 	basis   uint64 // the revision on which a plan is being made; guarded by mutation
 	// begun is the revision being applied, or the last that was; applied follows once it has all its effects.
 	begun, applied, lastMove atomic.Uint64
-	passages                 atomic.Pointer[[]Passage]
+	passages                 atomic.Pointer[[]Relocation]
 
 	owners   sync.Map // the clients of this node that may have exclusive queues, by token
-	stranger *Client  // stands in for any other
+	stranger *Access  // stands in for any other
 }
 
 // Revision is no less than that of anything which has been read from the catalog. It is zero outside a
@@ -69,9 +69,9 @@ func (c *Catalog) exclusively(step func() error) error {
 	}
 }
 
-// Undisturbed holds back changes while it does something brief. In a cluster those of other nodes wait
+// WithChangesPaused holds back changes while it does something brief. In a cluster those of other nodes wait
 // only for as long as a node may keep its turn.
-func (c *Catalog) Undisturbed(do func() error) error { return c.exclusively(do) }
+func (c *Catalog) WithChangesPaused(do func() error) error { return c.exclusively(do) }
 
 func (c *Catalog) commitShared(p *plan) error {
 	if p.empty() {
@@ -125,9 +125,9 @@ func (c *Catalog) enact(changes []change, revision uint64) {
 	for _, ch := range changes {
 		if placed, is := ch.(*placeQueue); is && placed.moved != nil {
 			if revision > c.Applied()+1 {
-				c.notePassage(Passage{revision: revision})
+				c.notePassage(Relocation{revision: revision})
 			} else if placed.from != placed.Shard {
-				c.notePassage(Passage{placed.from, placed.Shard, revision})
+				c.notePassage(Relocation{placed.from, placed.Shard, revision})
 			}
 			c.lastMove.Store(revision)
 			c.queues.Update(placed.moved)
@@ -148,7 +148,7 @@ func (c *Catalog) foresee(ch change, p *plan) {
 	case *addQueue:
 		q := ch.queue
 		if owner, ours := c.owners.Load(q.ownerToken); ours && q.owner == nil {
-			q.owner = owner.(*Client)
+			q.owner = owner.(*Access)
 		} else if q.ownerToken != 0 && q.owner == nil {
 			q.owner = c.stranger
 		}

@@ -109,8 +109,8 @@ func (c *Catalog) Shovels() (all []Shovel) {
 	return all
 }
 
-// ShovelNews has a signal, for one reader, after any change to which shovels may run, or where.
-func (c *Catalog) ShovelNews() <-chan struct{} { return c.shovelNews }
+// ShovelsChanged has a signal, for one reader, after any change to which shovels may run, or where.
+func (c *Catalog) ShovelsChanged() <-chan struct{} { return c.shovelNews }
 
 func bearsOnShovels(ch change) bool {
 	switch ch.(type) {

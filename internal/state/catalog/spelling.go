@@ -32,17 +32,17 @@ var (
 	}()
 )
 
-// A Slip is an argument that has no effect, and the one that was probably meant. Clients expect an
+// A Misspelling is an argument that has no effect, and the one that was probably meant. Clients expect an
 // unknown argument to be accepted, so no error tells a user that a limit is not in force.
-type Slip struct{ Given, Meant string }
+type Misspelling struct{ Given, Meant string }
 
-// Slips lists the queue's arguments that look misspelt.
-func (q *Queue) Slips() []Slip { return queueVocabulary.slips(q.Arguments) }
+// Misspellings lists the queue's arguments that look misspelt.
+func (q *Queue) Misspellings() []Misspelling { return queueVocabulary.slips(q.Arguments) }
 
-// Slips lists the exchange's arguments that look misspelt.
-func (x ExchangeSpec) Slips() []Slip { return exchangeVocabulary.slips(x.Arguments) }
+// Misspellings lists the exchange's arguments that look misspelt.
+func (x ExchangeSpec) Misspellings() []Misspelling { return exchangeVocabulary.slips(x.Arguments) }
 
-func (v vocabulary) slips(arguments fieldtable.Table) (found []Slip) {
+func (v vocabulary) slips(arguments fieldtable.Table) (found []Misspelling) {
 	checked := 0
 	for name := range arguments.All() {
 		checked++
@@ -50,13 +50,13 @@ func (v vocabulary) slips(arguments fieldtable.Table) (found []Slip) {
 			break
 		}
 		if meant := v.correct(string(name)); meant != "" {
-			found = append(found, Slip{string(name), meant})
+			found = append(found, Misspelling{string(name), meant})
 		}
 	}
 	return found
 }
 
-func (c *Catalog) warnOfSlips(subject resource, slips []Slip) {
+func (c *Catalog) warnOfSlips(subject resource, slips []Misspelling) {
 	var unknown, likely []string
 	for _, slip := range slips {
 		unknown, likely = append(unknown, slip.Given), append(likely, slip.Meant)

@@ -204,7 +204,7 @@ func (s *stage) addExchange(x In[ExchangeSpec]) error {
 	}
 	s.exchanges[subject] = x.Spec
 	s.plan.addExchange(x.Vhost, x.Spec)
-	s.warnings = append(s.warnings, func() { s.catalog.warnOfSlips(subject, x.Spec.Slips()) })
+	s.warnings = append(s.warnings, func() { s.catalog.warnOfSlips(subject, x.Spec.Misspellings()) })
 	return nil
 }
 
@@ -230,7 +230,7 @@ func (s *stage) addQueue(given In[QueueSpec]) error {
 	s.queues[subject] = q
 	v.queues++
 	s.plan.addQueue(q)
-	s.warnings = append(s.warnings, func() { s.catalog.warnOfSlips(subject, q.Slips()) })
+	s.warnings = append(s.warnings, func() { s.catalog.warnOfSlips(subject, q.Misspellings()) })
 	return nil
 }
 

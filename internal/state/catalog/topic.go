@@ -97,35 +97,35 @@ func (c *Catalog) TopicsIn(name string) (topics []Topic) {
 }
 
 // ReadTopic finds a topic for the client to fetch from.
-func (cl *Client) ReadTopic(name string) (Topic, error) { return cl.useTopic(name, read) }
+func (cl *Access) ReadTopic(name string) (Topic, error) { return cl.useTopic(name, read) }
 
 // WriteTopic finds a topic for the client to produce to.
-func (cl *Client) WriteTopic(name string) (Topic, error) { return cl.useTopic(name, write) }
+func (cl *Access) WriteTopic(name string) (Topic, error) { return cl.useTopic(name, write) }
 
 // CountProduced counts records that go straight to a partition as if they had been routed there.
-func (cl *Client) CountProduced(t Topic, records uint64) {
+func (cl *Access) CountProduced(t Topic, records uint64) {
 	t.traffic.In.Add(records)
 	t.traffic.Out.Add(records)
 	cl.catalog.activity.Routed.Add(records)
 }
 
 // SeeTopic finds a topic for a client that has any permission for it.
-func (cl *Client) SeeTopic(name string) (Topic, error) {
+func (cl *Access) SeeTopic(name string) (Topic, error) {
 	return cl.useTopic(name, read, write, configure)
 }
 
 // MayReadTopic says whether the user may read a topic of that name.
-func (cl *Client) MayReadTopic(name string) bool {
+func (cl *Access) MayReadTopic(name string) bool {
 	return cl.check(read, cl.vhost.topicNamed(name)) == nil
 }
 
 // TopicRights says which permissions the user has for a topic of that name.
-func (cl *Client) TopicRights(name string) (mayConfigure, mayWrite, mayRead bool) {
+func (cl *Access) TopicRights(name string) (mayConfigure, mayWrite, mayRead bool) {
 	subject := cl.vhost.topicNamed(name)
 	return cl.check(configure, subject) == nil, cl.check(write, subject) == nil, cl.check(read, subject) == nil
 }
 
-func (cl *Client) useTopic(name string, anyOf ...permission) (t Topic, err error) {
+func (cl *Access) useTopic(name string, anyOf ...permission) (t Topic, err error) {
 	subject := cl.vhost.topicNamed(name)
 	if !slices.ContainsFunc(anyOf, func(need permission) bool { return cl.check(need, subject) == nil }) {
 		return t, cl.check(anyOf[0], subject)
@@ -148,7 +148,7 @@ func checkPartition(source ExchangeSpec, b Binding, q *Queue) error {
 }
 
 // checkAdoption is for making a stream a partition, which gives it to whoever may use the topic.
-func (cl *Client) checkAdoption(stream string) error {
+func (cl *Access) checkAdoption(stream string) error {
 	subject := cl.vhost.queueNamed(stream)
 	return cmp.Or(cl.check(configure, subject), cl.check(read, subject))
 }

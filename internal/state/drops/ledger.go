@@ -77,15 +77,15 @@ func (l *Ledger) book(vhost string) *book {
 	return found.(*book)
 }
 
-// Note counts n messages that were discarded just now. m, unless it is nil, is a sample of them.
-func (l *Ledger) Note(vhost string, place Place, cause Cause, n int, m *message.Message, now int64) {
+// Record counts n messages that were discarded just now. m, unless it is nil, is a sample of them.
+func (l *Ledger) Record(vhost string, place Place, cause Cause, n int, m *message.Message, now int64) {
 	if n > 0 {
 		l.note(vhost, place, cause, n, Discard{Message: m}, now)
 	}
 }
 
-// NoteDiscard is Note for one message of which more is known.
-func (l *Ledger) NoteDiscard(vhost string, place Place, cause Cause, d Discard, now int64) {
+// RecordDiscard is Record for one message of which more is known.
+func (l *Ledger) RecordDiscard(vhost string, place Place, cause Cause, d Discard, now int64) {
 	l.note(vhost, place, cause, 1, d, now)
 }
 

@@ -12,7 +12,7 @@ func all(*Tally) bool { return true }
 func TestTheLatestSamplesAreKept(t *testing.T) {
 	var l Ledger
 	for n := range int64(3 * maxSamples) {
-		l.Note("v", Place{Name: "q"}, Expired, 1, &message.Message{Key: strconv.AppendInt(nil, n, 10)}, n)
+		l.Record("v", Place{Name: "q"}, Expired, 1, &message.Message{Key: strconv.AppendInt(nil, n, 10)}, n)
 		tally := l.Tallies([]string{"v", "other"}, all)[0]
 		if tally.Count != n+1 || len(tally.Recent) != min(int(n)+1, maxSamples) {
 			t.Fatalf("after %d drops: %+v", n+1, tally)
@@ -28,9 +28,9 @@ func TestTheLatestSamplesAreKept(t *testing.T) {
 func TestCountsStayWholeAndMemoryBoundedWithAnyNumberOfPlaces(t *testing.T) {
 	const places, each = maxTallies + 500, 3
 	var l Ledger
-	l.Note("quiet", Place{Name: "q"}, Purged, 7, nil, 0)
+	l.Record("quiet", Place{Name: "q"}, Purged, 7, nil, 0)
 	for n := range places * each {
-		l.Note("busy", Place{Name: strconv.Itoa(n / each)}, Overflow, 1, &message.Message{}, int64(n))
+		l.Record("busy", Place{Name: strconv.Itoa(n / each)}, Overflow, 1, &message.Message{}, int64(n))
 	}
 	tallies, samples, sum := l.Tallies([]string{"busy"}, all), 0, int64(0)
 	for _, tally := range tallies {

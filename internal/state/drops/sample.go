@@ -12,8 +12,8 @@ import (
 // Discard is a message that is being discarded.
 type Discard struct {
 	*message.Message
-	// Fate is why it had to leave its queue, if it was in one.
-	Fate message.Fate
+	// DeathReason is why it had to leave its queue, if it was in one.
+	DeathReason message.DeathReason
 	// ByHeaders says that its route was decided by headers, so that messages with other headers are not like it.
 	ByHeaders bool
 }
@@ -26,9 +26,9 @@ type Sample struct {
 	Publisher     uint32
 	// Count is how many there have been, since the first that found no sample like it.
 	Count int64
-	// Fate and ByHeaders are those of its [Discard].
-	Fate      message.Fate
-	ByHeaders bool
+	// DeathReason and ByHeaders are those of its [Discard].
+	DeathReason message.DeathReason
+	ByHeaders   bool
 	// Properties are as on the wire. If they are Cut, only the headers that there was room for are left.
 	Properties []byte
 	Cut        bool
@@ -46,7 +46,7 @@ func (s *Sample) Headers() fieldtable.Table {
 	if s.SoleKey {
 		headers = headers.Without("CC")
 	}
-	if s.Fate != 0 && !s.Died {
+	if s.DeathReason != 0 && !s.Died {
 		headers = headers.Without("x-death")
 	}
 	return headers
@@ -119,7 +119,7 @@ func worthierFirst(a, b Sample) int {
 // take makes a message the latest of the sample, in the buffers that it has. Of its properties it keeps about
 // room bytes. scratch is a buffer for that, which it returns.
 func (s *Sample) take(d Discard, now int64, room int, scratch fieldtable.Table) fieldtable.Table {
-	s.Time, s.Publisher, s.Fate, s.ByHeaders = now, d.Publisher, d.Fate, d.ByHeaders
+	s.Time, s.Publisher, s.DeathReason, s.ByHeaders = now, d.Publisher, d.DeathReason, d.ByHeaders
 	s.Count, s.superseded = s.Count+1, false
 	s.Exchange, s.Key = append(s.Exchange[:0], d.Exchange...), append(s.Key[:0], d.Key...)
 	s.Died, s.SoleKey, s.Blind = false, false, false

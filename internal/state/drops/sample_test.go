@@ -18,7 +18,7 @@ func discard(key string, byHeaders bool, namesAndValues ...string) Discard {
 	return Discard{Message: &message.Message{Key: []byte(key), Properties: message.AppendPersistent(nil, headers, -1)}, ByHeaders: byHeaders}
 }
 
-func (l *Ledger) lose(d Discard, now int) { l.NoteDiscard("v", Place{}, Unroutable, d, int64(now)) }
+func (l *Ledger) lose(d Discard, now int) { l.RecordDiscard("v", Place{}, Unroutable, d, int64(now)) }
 
 func (l *Ledger) only() Tally { return l.Tallies([]string{"v"}, all)[0] }
 
@@ -85,7 +85,7 @@ func TestASampleKeepsTheHeadersThatFitAndAllocatesNothing(t *testing.T) {
 func TestHeadersStayWithinTheirBudgetWithManyPlaces(t *testing.T) {
 	var l Ledger
 	for n := range 2000 * maxSamples {
-		l.NoteDiscard("v", Place{Name: fmt.Sprint(n / maxSamples)}, Expired, discard(fmt.Sprint(n), false, "h", strings.Repeat("x", 4000)), 1)
+		l.RecordDiscard("v", Place{Name: fmt.Sprint(n / maxSamples)}, Expired, discard(fmt.Sprint(n), false, "h", strings.Repeat("x", 4000)), 1)
 	}
 	kept := 0
 	for _, tally := range l.Tallies([]string{"v"}, all) {

@@ -21,8 +21,8 @@ var (
 // sourceLife is how long a silent source is remembered, in milliseconds.
 const sourceLife = 30 * 24 * 60 * 60 * 1000
 
-// Waybill names a shipment.
-type Waybill struct {
+// BatchSeq names a shipment.
+type BatchSeq struct {
 	Source uint64
 	// Number counts up from 1. The source has had answers to all up to Answered.
 	Number, Answered uint64
@@ -43,7 +43,7 @@ func (s *Shard) source(id uint64) *source {
 
 // Accept is Submit for a shipment. Unless it gives an error, done is called once, under the lock. For
 // one source such calls come in order.
-func (s *Shard) Accept(w Waybill, shipment Shipment, done func(refused []uint64, err error)) error {
+func (s *Shard) Accept(w BatchSeq, shipment ForwardedBatch, done func(refused []uint64, err error)) error {
 	b, claims, err := shipment.unpack()
 	if err != nil {
 		return err
@@ -107,13 +107,13 @@ func (s *Shard) Accept(w Waybill, shipment Shipment, done func(refused []uint64,
 	return nil
 }
 
-func appendSource(b []byte, w Waybill, time int64, refused []uint64) []byte {
+func appendSource(b []byte, w BatchSeq, time int64, refused []uint64) []byte {
 	start := len(b)
 	return record.End(record.AppendUints(record.AppendNumbers(b, kindSource, w.Source, w.Number, w.Answered, uint64(time)), refused...), start)
 }
 
 func (s *Shard) applySource(fields *record.Reader) error {
-	w, time := Waybill{fields.Uint(), fields.Uint(), fields.Uint()}, int64(fields.Uint())
+	w, time := BatchSeq{fields.Uint(), fields.Uint(), fields.Uint()}, int64(fields.Uint())
 	if w.Number == 1 {
 		maps.DeleteFunc(s.sources, func(_ uint64, old *source) bool { return old.applied == old.proposed && time-old.time > sourceLife })
 	}
@@ -133,10 +133,10 @@ func (s *Shard) applySource(fields *record.Reader) error {
 func (s *Shard) appendSources(image []byte) []byte {
 	for id, from := range s.sources {
 		for number, refused := range from.refusals {
-			image = appendSource(image, Waybill{Source: id, Number: number}, from.time, refused)
+			image = appendSource(image, BatchSeq{Source: id, Number: number}, from.time, refused)
 		}
 		if from.applied > 0 {
-			image = appendSource(image, Waybill{Source: id, Number: from.applied}, from.time, nil)
+			image = appendSource(image, BatchSeq{Source: id, Number: from.applied}, from.time, nil)
 		}
 	}
 	return image

@@ -15,7 +15,7 @@ type guard struct {
 	offset int // of the target's flags there
 	size   int
 	token  uint64
-	id     ID
+	id     DedupID
 	hasID  bool
 	ack    int // one more than the index of the settlement that goes with it; see AckUnlessDeclined
 }
@@ -114,7 +114,7 @@ func (s *Shard) wouldRefuse(b *Batch) []uint64 {
 	}
 	type sighted struct {
 		queue *liveQueue
-		id    ID
+		id    DedupID
 	}
 	repeated := map[sighted]bool{}
 	for i := range b.guards {

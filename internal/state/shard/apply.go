@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/format/record"
@@ -137,7 +138,7 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool)
 			continue
 		case q.id >= firstOutbox:
 			size = 0 // nobody counts its bytes
-			signal(s.options.Outgoing)
+			notify.Signal(s.options.Outgoing)
 		}
 		switch {
 		case l.IsStream():
@@ -165,7 +166,7 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool)
 			if l.held() {
 				s.noteHeld(l, stored)
 			}
-			if l.held() || stored.Mortal() {
+			if l.held() || stored.HasTTL() {
 				l.watch()
 			}
 		}
@@ -244,7 +245,7 @@ func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {
 	case kindNote:
 		l.Annotate(backlog.ReadNote(fields))
 	case kindGrain:
-		l.Grain = backlog.ReadGrain(fields)
+		l.ExtentLimits = backlog.ReadExtentLimits(fields)
 	case kindTrim:
 		s.applyTrim(l, fields)
 	}

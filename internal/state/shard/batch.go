@@ -55,8 +55,8 @@ const (
 
 // Check is what a message shows to a guarded queue.
 type Check struct {
-	Token uint64 // names the message if it is refused
-	ID    *ID    // for de-duplication, or nil
+	Token uint64   // names the message if it is refused
+	ID    *DedupID // for de-duplication, or nil
 }
 
 // Enqueue adds a copy of a message, for the given lanes.

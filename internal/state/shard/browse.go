@@ -10,23 +10,23 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// Standing is the state of a message in its queue.
-type Standing uint8
+// MessageState is the state of a message in its queue.
+type MessageState uint8
 
 // The standings.
 const (
-	Ready Standing = iota
+	Ready MessageState = iota
 	Held
 	// Taken is with a consumer, or with the courier.
 	Taken
 	Parked
 )
 
-// Spot is where a message lies in its queue.
-type Spot struct{ Lane, Position uint64 }
+// Location is where a message lies in its queue.
+type Location struct{ Lane, Position uint64 }
 
-// Standing is that of a message at the spot, unless it is Taken.
-func (s Spot) Standing() Standing {
+// State is that of a message at the spot, unless it is Taken.
+func (s Location) State() MessageState {
 	switch {
 	case s.Lane == ParkedLane:
 		return Parked
@@ -49,7 +49,7 @@ type Browser struct {
 	queue   *liveQueue
 	taken   bool
 	stretch []stretch // the first is being read
-	look    *backlog.Look
+	look    *backlog.Peek
 	batch   *kafkabatch.Unpacker // of a stream, if the last call ended within one
 }
 
@@ -58,19 +58,19 @@ type stretch struct {
 	backlog.Range
 }
 
-// Seen is a message that a Browser has read. It is valid until the browser's next call of Next.
-type Seen struct {
-	Spot
+// BrowsedMessage is a message that a Browser has read. It is valid until the browser's next call of Next.
+type BrowsedMessage struct {
+	Location
 	Message                message.Stored
 	Returns                uint32
 	Redelivered, Transient bool
 }
 
 // ID names the message in its queue.
-func (s *Seen) ID() message.LocalID { return s.Message.IDAt(s.Lane, s.Position) }
+func (s *BrowsedMessage) ID() message.LocalID { return s.Message.IDAt(s.Lane, s.Position) }
 
 // Browse begins at a spot, or with nil at the start. It does not count as a use of the queue.
-func (s *Shard) Browse(id uint64, standing Standing, from *Spot) (*Browser, error) {
+func (s *Shard) Browse(id uint64, standing MessageState, from *Location) (*Browser, error) {
 	s.lock()
 	defer s.unlock()
 	q, err := s.find(id)
@@ -87,7 +87,7 @@ func (s *Shard) Browse(id uint64, standing Standing, from *Spot) (*Browser, erro
 		standing = Ready // which is where they lie
 	}
 	for _, l := range q.allLanes() {
-		if (Spot{Lane: l.Lane}).Standing() != standing || l.Lane == refusedLane || from != nil && compareLanes(l.Lane, from.Lane) < 0 {
+		if (Location{Lane: l.Lane}).State() != standing || l.Lane == refusedLane || from != nil && compareLanes(l.Lane, from.Lane) < 0 {
 			continue
 		}
 		whole := backlog.Range{To: l.End().Offset} // which only in a stream can differ from the position
@@ -137,7 +137,7 @@ func compareLanes(a, b uint64) int {
 }
 
 // Next appends the messages of the next block, which may be none. more is false once it has no block.
-func (b *Browser) Next(seen []Seen) (_ []Seen, more bool, err error) {
+func (b *Browser) Next(seen []BrowsedMessage) (_ []BrowsedMessage, more bool, err error) {
 	s := b.shard
 	b.Close()
 	if b.Stream && len(b.stretch) > 0 && !b.stretch[0].lane.held() {
@@ -145,7 +145,7 @@ func (b *Browser) Next(seen []Seen) (_ []Seen, more bool, err error) {
 	}
 	s.lock()
 	for b.look == nil && len(b.stretch) > 0 && !b.queue.closed {
-		b.look = b.stretch[0].lane.PlanLook(b.stretch[0].Range, b.taken)
+		b.look = b.stretch[0].lane.PlanPeek(b.stretch[0].Range, b.taken)
 		if b.look == nil {
 			b.stretch = b.stretch[1:]
 		}
@@ -169,13 +169,13 @@ func (b *Browser) Next(seen []Seen) (_ []Seen, more bool, err error) {
 	at.From = b.look.Next
 	for _, item := range b.look.Items {
 		returns := returnsOf(at.lane, &item)
-		seen = append(seen, Seen{Spot{at.lane.Lane, item.Position}, item.Message, returns, item.Redelivered || returns > 0, item.Transient})
+		seen = append(seen, BrowsedMessage{Location{at.lane.Lane, item.Position}, item.Message, returns, item.Redelivered || returns > 0, item.Transient})
 	}
 	return seen, true, nil
 }
 
 // judge says what a failed read means: nothing, if the block has only moved.
-func (s *Shard) judge(look *backlog.Look, err error) error {
+func (s *Shard) judge(look *backlog.Peek, err error) error {
 	switch {
 	case s.closed:
 		return ErrStopped
@@ -188,12 +188,12 @@ func (s *Shard) judge(look *backlog.Look, err error) error {
 }
 
 // Rest is where the blocks that have not been read begin.
-func (b *Browser) Rest() (_ Spot, more bool) {
+func (b *Browser) Rest() (_ Location, more bool) {
 	if len(b.stretch) == 0 {
-		return Spot{}, false
+		return Location{}, false
 	}
 	at := b.stretch[0]
-	return Spot{at.lane.Lane, at.From}, at.From < at.To || len(b.stretch) > 1
+	return Location{at.lane.Lane, at.From}, at.From < at.To || len(b.stretch) > 1
 }
 
 // Close gives up the block last read.

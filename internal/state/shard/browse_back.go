@@ -3,7 +3,7 @@ package shard
 import "slices"
 
 // EndAt makes a new browser end before a spot.
-func (b *Browser) EndAt(end Spot) {
+func (b *Browser) EndAt(end Location) {
 	for i := range b.stretch {
 		if b.stretch[i].lane.Lane == end.Lane {
 			b.stretch[i].To = min(b.stretch[i].To, end.Position)
@@ -14,7 +14,7 @@ func (b *Browser) EndAt(end Spot) {
 
 // SplitLast takes the last block from a browser that has not been read, and gives a browser of that block alone, with
 // where it begins. It gives nil if none is left.
-func (b *Browser) SplitLast() (_ *Browser, start Spot) {
+func (b *Browser) SplitLast() (_ *Browser, start Location) {
 	b.shard.lock()
 	defer b.shard.unlock()
 	for len(b.stretch) > 0 {
@@ -27,7 +27,7 @@ func (b *Browser) SplitLast() (_ *Browser, start Spot) {
 		block, part := *last, *b
 		block.From = max(first, last.From)
 		last.To, part.stretch = block.From, []stretch{block}
-		return &part, Spot{block.lane.Lane, block.From}
+		return &part, Location{block.lane.Lane, block.From}
 	}
-	return nil, Spot{}
+	return nil, Location{}
 }

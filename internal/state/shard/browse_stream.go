@@ -11,13 +11,13 @@ import (
 const streamPage = 256 << 10
 
 // nextInStream is Next for a stretch of offsets. It copies the messages, and unpacks batches.
-func (b *Browser) nextInStream(seen []Seen) (_ []Seen, more bool, err error) {
+func (b *Browser) nextInStream(seen []BrowsedMessage) (_ []BrowsedMessage, more bool, err error) {
 	at := &b.stretch[0]
 	copies := make([]byte, 0, streamPage)
 	wanted := func() bool { return len(copies) < streamPage && at.From < at.To }
 	add := func(m message.Stored) {
 		copies = append(copies, m...)
-		seen = append(seen, Seen{Spot: Spot{Position: at.From}, Message: copies[len(copies)-len(m):]})
+		seen = append(seen, BrowsedMessage{Location: Location{Position: at.From}, Message: copies[len(copies)-len(m):]})
 		at.From++
 	}
 	drain := func() bool {

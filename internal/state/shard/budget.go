@@ -3,6 +3,8 @@ package shard
 import (
 	"sync"
 	"sync/atomic"
+
+	"github.com/usagi-mq/usagi/internal/base/notify"
 )
 
 // Budget bounds the memory that a node's messages take, over all its shards, by making
@@ -51,7 +53,7 @@ func (b *Budget) Wait(cancel <-chan struct{}) bool {
 func (b *Budget) addDirty(bytes int) {
 	b.dirty.add(bytes)
 	if bytes > 0 && b.FlushIsDue() {
-		signal(b.pressure)
+		notify.Signal(b.pressure)
 	}
 }
 

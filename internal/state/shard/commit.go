@@ -25,7 +25,7 @@ const preparedFor = time.Minute
 // A location is a spot in one of the shard's queues.
 type location struct {
 	queue uint64
-	Spot
+	Location
 }
 
 type preparation struct {
@@ -74,7 +74,7 @@ func (s *Shard) canRedeem(claims []claim, strict bool) bool {
 		}
 		c := s.loans[claim.loan]
 		if c != nil {
-			if _, held := c.lent[claim.Spot]; held {
+			if _, held := c.lent[claim.Location]; held {
 				continue
 			}
 		}
@@ -114,7 +114,7 @@ func (s *Shard) keepPrepared(r Receipt) {
 	if s.prepared.messages == nil {
 		s.prepared.messages = map[location]preparation{}
 	}
-	s.prepared.messages[location{q.id, Spot{r.lane.Lane, r.position}}] = preparation{r, s.steady()}
+	s.prepared.messages[location{q.id, Location{r.lane.Lane, r.position}}] = preparation{r, s.steady()}
 	if s.prepared.timer == nil {
 		s.prepared.timer = time.AfterFunc(preparedFor, s.expirePrepared)
 	}
@@ -157,9 +157,9 @@ func (s *Shard) expirePrepared() {
 }
 
 // annotate logs how often a message has come back, and whether it is on its way out.
-func (s *Shard) annotate(r *Receipt, fate message.Fate) {
+func (s *Shard) annotate(r *Receipt, fate message.DeathReason) {
 	if !r.transient {
-		note := backlog.Note{Position: r.position, Returns: r.returns, Fate: uint8(fate), Size: int(r.size)}
+		note := backlog.Note{Position: r.position, Returns: r.returns, DeathReason: uint8(fate), Size: int(r.size)}
 		s.records = backlog.AppendNote(s.records, kindNote, r.lane.Key, note)
 	}
 }

@@ -62,7 +62,7 @@ type Subscription struct {
 	Priority  int64
 	Timeout   time.Duration // in place of the queue's consumer timeout, if not zero
 	Cursor    *Cursor       // for a stream; nil is the zero Cursor
-	Loan      Loan
+	Remote    RemoteSubscription
 }
 
 // Consumer is a subscription to a queue.
@@ -80,8 +80,8 @@ type Consumer struct {
 	operator   bool  // it holds what Withdraw has taken
 	settled    int64 // when it last settled a delivery
 
-	lent   map[Spot]Receipt // nil unless it is a loan
-	remote *far             // nil unless it is a proxy
+	lent   map[Location]Receipt // nil unless it is a loan
+	remote *far                 // nil unless it is a proxy
 }
 
 // Consume subscribes a sink to a queue.

@@ -11,8 +11,8 @@ func (b *Batch) StartAt(stream, offset uint64) {
 	b.add(record.AppendNumbers(nil, kindAdvance, stream, 0, offset))
 }
 
-// SetBookmark adds a bookmark, for which MaxBookmarks does not count.
-func (b *Batch) SetBookmark(mark Bookmark) { b.add(appendBookmark(nil, mark)) }
+// CommitOffset adds a bookmark, for which MaxCommittedOffsets does not count.
+func (b *Batch) CommitOffset(mark CommittedOffset) { b.add(appendBookmark(nil, mark)) }
 
 func (b *Batch) add(records []byte) {
 	b.reserve(len(records))

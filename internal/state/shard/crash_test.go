@@ -39,7 +39,7 @@ func commit(t *testing.T, s *Shard) {
 	}
 }
 
-func publish(s *Shard, body string, id *ID) (waiting bool) {
+func publish(s *Shard, body string, id *DedupID) (waiting bool) {
 	var b Batch
 	target := Target{Key: backlog.Key{Queue: queueID}, Persistent: true, Admission: Admission{Guarded: id != nil}}
 	b.Enqueue(&message.Message{Properties: []byte{0, 0}, Body: []byte(body)}, []Target{target}, Check{ID: id})
@@ -58,16 +58,16 @@ func TestAnIDOutlivesACrashOnlyWithItsMessage(t *testing.T) {
 	disk, settings := crashfs.New(), plainSettings()
 	settings.Deduplication = &backlog.Deduplication{TTL: 1 << 40, Size: 10}
 	s := startFrom(t, disk, nil, settings)
-	publish(s, "kept", &ID{1})
+	publish(s, "kept", &DedupID{1})
 	commit(t, s)
-	publish(s, "lost in the crash", &ID{2})
-	if !publish(s, "its duplicate", &ID{2}) {
+	publish(s, "lost in the crash", &DedupID{2})
+	if !publish(s, "its duplicate", &DedupID{2}) {
 		t.Error("a duplicate could be confirmed before its original was on disk")
 	}
 
 	s = startFrom(t, disk, checkpoint(t, s), settings)
-	publish(s, "duplicate", &ID{1})
-	publish(s, "retry", &ID{2})
+	publish(s, "duplicate", &DedupID{1})
+	publish(s, "retry", &DedupID{2})
 	commit(t, s)
 	expectCounts(t, s, Counts{Ready: 2, Bytes: int64(len("kept" + "retry"))})
 }
@@ -95,10 +95,10 @@ func TestARejectionOutlivesACrashThatComesBeforeItsMove(t *testing.T) {
 
 	s = startFrom(t, disk, checkpoint(t, s), settings)
 	expectCounts(t, s, Counts{Ready: 3, Bytes: int64(len("unacked" + "returned" + "untouched"))})
-	var posted Collection
-	if err := s.Collect(&posted, Room{Stages: Stages, Largest: 1 << 30}); err != nil || len(posted.Parcels) != 1 ||
-		posted.Parcels[0].Fate != message.Rejected || string(posted.Parcels[0].Message.Message().Body) != "rejected" {
-		t.Errorf("collected %+v, %v", posted.Parcels, err)
+	var posted MoveBatch
+	if err := s.TakeMoves(&posted, MoveLimits{Stages: Stages, Largest: 1 << 30}); err != nil || len(posted.Moves) != 1 ||
+		posted.Moves[0].DeathReason != message.Rejected || string(posted.Moves[0].Message.Message().Body) != "rejected" {
+		t.Errorf("collected %+v, %v", posted.Moves, err)
 	}
 	s.queues[queueID].lanes[0].lease = 10
 	for _, earlier := range []int{0, 1, 0} {

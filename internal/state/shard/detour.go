@@ -18,7 +18,7 @@ func (s *Shard) detour(b *Batch) {
 			return
 		}
 		id := b.guards[i].target.Queue
-		s.proposeShipment(s.lookup(id).transit.to, b.extract(id).Ship(0))
+		s.proposeShipment(s.lookup(id).transit.to, b.extract(id).Encode(0))
 	}
 }
 

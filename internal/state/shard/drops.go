@@ -6,7 +6,7 @@ import (
 )
 
 // CauseOf is why a message is dropped that meets a fate in a queue with no dead-letter exchange.
-func CauseOf(fate message.Fate) drops.Cause {
+func CauseOf(fate message.DeathReason) drops.Cause {
 	return [...]drops.Cause{
 		message.Rejected: drops.Rejected, message.Expired: drops.Expired,
 		message.Overflowed: drops.Overflow, message.OverDelivered: drops.DeliveryLimit,

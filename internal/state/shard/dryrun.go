@@ -57,7 +57,7 @@ func (run *DryRun) forget() {
 
 // Count is Withdraw for a dry run. It asks counts, under the shard's lock, about each of the chosen messages
 // but those that the scan will meet again.
-func (run *DryRun) Count(chosen []Seen, counts func(index int) bool) {
+func (run *DryRun) Count(chosen []BrowsedMessage, counts func(index int) bool) {
 	scan := run.scan
 	scan.shard.lock()
 	defer scan.shard.unlock()

@@ -18,11 +18,3 @@ func (e *event) announce() {
 		e.awaited = nil
 	}
 }
-
-// signal is for a channel with one listener, who need hear only once of all that happened meanwhile.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}

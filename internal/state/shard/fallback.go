@@ -19,7 +19,7 @@ type Fallback struct {
 	Head []byte
 	// Others are durable queues that it goes to as well. It does not come back while any of those is left.
 	Others []uint64
-	// Scan, unless it is zero, is the [Scan.ID] of the one that is to be told.
+	// Scan, unless it is zero, is the [Scan.DedupID] of the one that is to be told.
 	Scan uint64
 }
 
@@ -57,7 +57,7 @@ type Return struct {
 }
 
 // appendReturns adds the records that put back a shipment's declined messages. exists is asked about other queues.
-func (s *Shard) appendReturns(records []byte, shipment Shipment, all Fallbacks, refused []uint64, exists func(id uint64) bool) ([]byte, error) {
+func (s *Shard) appendReturns(records []byte, shipment ForwardedBatch, all Fallbacks, refused []uint64, exists func(id uint64) bool) ([]byte, error) {
 	if len(refused) == 0 || len(all) == 0 {
 		return records, nil
 	}
@@ -91,8 +91,8 @@ func (s *Shard) appendReturns(records []byte, shipment Shipment, all Fallbacks, 
 }
 
 // ReturnLane is where a message that was withdrawn from a spot comes back to. A ready one goes ahead of the backlog.
-func (s Spot) ReturnLane() uint64 {
-	if s.Standing() == Ready {
+func (s Location) ReturnLane() uint64 {
+	if s.State() == Ready {
 		return s.Lane | 1
 	}
 	return s.Lane

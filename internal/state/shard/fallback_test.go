@@ -27,7 +27,7 @@ func TestARestorePutsBackWhatWasOnItsWayToADeletedQueue(t *testing.T) {
 		head := message.Message{Properties: []byte{0, 0}}
 		to.Enqueue(&message.Message{Properties: head.Properties, Body: []byte("m")}, []Target{declinable}, Check{Token: 9})
 		from.AddFallback(2, &Fallback{Token: 9, To: backlog.Key{Queue: source, Lane: 1}, Head: head.Append(nil), Others: []uint64{other}})
-		from.Forward(2, to.Ship(0))
+		from.Forward(2, to.Encode(0))
 
 		disk := crashfs.New()
 		sender := newDurable(t, disk)
@@ -40,7 +40,7 @@ func TestARestorePutsBackWhatWasOnItsWayToADeletedQueue(t *testing.T) {
 		}
 		parts := []Part{{Number: 1, State: image.Bytes()}, {Number: 2}}
 		if c.declined {
-			parts[1].State = appendSource(nil, Waybill{Source: SourceOf(1, 0), Number: 1}, 1, []uint64{Full.Mark(9)})
+			parts[1].State = appendSource(nil, BatchSeq{Source: SourceOf(1, 0), Number: 1}, 1, []uint64{Full.Mark(9)})
 		}
 		wanted := map[uint64]Definition{}
 		for _, id := range c.left {

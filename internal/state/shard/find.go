@@ -13,7 +13,7 @@ type finder struct {
 	scan    *Scan // of the places that are yet to be looked at
 	missing map[message.LocalID]bool
 	widened bool
-	block   []Seen
+	block   []BrowsedMessage
 }
 
 // ScanIDs begins a scan of the waiting messages that have some ids. It must be closed.
@@ -85,11 +85,11 @@ func (f *finder) exhaustsLane() bool {
 		return false
 	}
 	for id := range f.missing {
-		if (Spot{Lane: id.Lane}).Standing() == Held {
+		if (Location{Lane: id.Lane}).State() == Held {
 			return false
 		}
 	}
-	return slices.ContainsFunc(f.block, func(m Seen) bool { return m.Message.Extras().ID == message.LocalID{} })
+	return slices.ContainsFunc(f.block, func(m BrowsedMessage) bool { return m.Message.Extras().ID == message.LocalID{} })
 }
 
 // compareForFinder leaves the ordinary ready messages, which may be most of the queue, until last.

@@ -11,8 +11,8 @@ import (
 // An ExcessQuery asks what other settings would take from a queue at once.
 type ExcessQuery struct {
 	Settings backlog.Settings
-	// Patience is for how long a backlog may be read, to find out which messages are past a limit of bytes.
-	Patience time.Duration
+	// Timeout is for how long a backlog may be read, to find out which messages are past a limit of bytes.
+	Timeout time.Duration
 }
 
 // Excess is the answer to an ExcessQuery.
@@ -32,7 +32,7 @@ func (s *Shard) Excess(id uint64, query ExcessQuery) (Excess, error) {
 	ready, maxBytes := left.count, limit(limited.MaxBytes)
 	var estimated bool
 	if left.bytes > maxBytes {
-		err = s.readHeads(id, query.Patience, func(m message.Stored) bool {
+		err = s.readHeads(id, query.Timeout, func(m message.Stored) bool {
 			_, _, body := m.Parts()
 			left.add(-1, -int64(len(body)))
 			return left.bytes > maxBytes
@@ -67,7 +67,7 @@ func (s *Shard) readHeads(id uint64, patience time.Duration, each func(message.S
 		return err
 	}
 	defer browser.Close()
-	var block []Seen
+	var block []BrowsedMessage
 	for began, more := time.Now(), true; more; more = more && time.Since(began) < patience {
 		block, more, err = browser.Next(block[:0])
 		if err != nil {
@@ -91,7 +91,7 @@ type HeadsQuery struct {
 	// ByProperties tells messages apart by those too, and not only by their routing keys.
 	ByProperties bool
 	MaxSamples   int
-	Patience     time.Duration
+	Timeout      time.Duration
 }
 
 // A Sample stands for some messages that are routed alike.
@@ -106,7 +106,7 @@ type Sample struct {
 func (s *Shard) SampleHeads(id uint64, query HeadsQuery) (samples []Sample, _ error) {
 	places, read, bytes := map[string]int{}, 0, 0
 	var likeness []byte
-	err := s.readHeads(id, query.Patience, func(stored message.Stored) bool {
+	err := s.readHeads(id, query.Timeout, func(stored message.Stored) bool {
 		m := stored.Message()
 		likeness = append(append(likeness[:0], byte(len(m.Key))), m.Key...)
 		copies, _ := message.Headers(m.Properties).Get("CC")

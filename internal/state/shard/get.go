@@ -18,12 +18,12 @@ func (s *Shard) MeanSize(id uint64) int {
 // Get takes a queue's first ready message, if there is one, and passes it to deliver under the
 // shard's lock, with the number that remain.
 func (s *Shard) Get(id uint64, autoAck bool, deliver func(d *Delivery, remaining int)) (found bool, err error) {
-	return s.GetOnLoan(id, autoAck, Loan{}, deliver)
+	return s.GetRemote(id, autoAck, RemoteSubscription{}, deliver)
 }
 
-// GetOnLoan is Get for another node.
-func (s *Shard) GetOnLoan(id uint64, autoAck bool, loan Loan, deliver func(d *Delivery, remaining int)) (found bool, err error) {
-	c := &Consumer{Subscription: Subscription{AutoAck: autoAck, Prefetch: 1, Loan: loan}, shard: s}
+// GetRemote is Get for another node.
+func (s *Shard) GetRemote(id uint64, autoAck bool, loan RemoteSubscription, deliver func(d *Delivery, remaining int)) (found bool, err error) {
+	c := &Consumer{Subscription: Subscription{AutoAck: autoAck, Prefetch: 1, Remote: loan}, shard: s}
 	for again := true; again && err == nil; {
 		s.lock()
 		c.queue, err = s.openToTake(id)

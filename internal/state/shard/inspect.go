@@ -12,8 +12,8 @@ type Counts struct {
 	Bytes                          int64 // in the bodies of those that are ready or held; of a stream, as they are stored
 }
 
-// State is all that an operator may want to know about a queue.
-type State struct {
+// QueueState is all that an operator may want to know about a queue.
+type QueueState struct {
 	Counts
 	Unacked      int
 	UnackedBytes int64
@@ -23,25 +23,25 @@ type State struct {
 	Traffic            counters.Counts
 	// Starved says that messages are ready, and no consumer has room for one.
 	Starved bool
-	// Mortal says that some ready message may have a time to live of its own.
-	Mortal bool
+	// Expiring says that some ready message may have a time to live of its own.
+	Expiring bool
 	// Away says that nothing else is known, since its shard has no leader or it is between two.
 	Away bool
-	// ActiveLoan is the token of its single active consumer, if that is a loan.
-	ActiveLoan uint64
+	// ActiveRemote is the token of its single active consumer, if that is a loan.
+	ActiveRemote uint64
 	// A stream has the offsets from FirstOffset up to, but without, NextOffset. All count as ready.
 	FirstOffset, NextOffset uint64
 	Symptoms
 }
 
 // Length counts every message of the queue once, whatever its standing.
-func (s *State) Length() int { return s.Ready + s.Held + s.Parked + s.Unacked }
+func (s *QueueState) Length() int { return s.Ready + s.Held + s.Parked + s.Unacked }
 
 // Unsettled counts the deliveries that consumers have yet to settle, whatever the type of the queue.
-func (s *State) Unsettled() int { return s.Unacked + s.StreamUnacked }
+func (s *QueueState) Unsettled() int { return s.Unacked + s.StreamUnacked }
 
 // UnsettledBytes is the size of their bodies.
-func (s *State) UnsettledBytes() int64 { return s.UnackedBytes + s.StreamUnackedBytes }
+func (s *QueueState) UnsettledBytes() int64 { return s.UnackedBytes + s.StreamUnackedBytes }
 
 // Symptoms are when things last happened to a queue that may be signs of trouble, in Unix
 // milliseconds, or zero if they have not since the node started.
@@ -70,21 +70,21 @@ func (q *liveQueue) counts() Counts {
 }
 
 // Inspect describes a queue. It changes nothing, reads no disk, and does not count as a use.
-func (s *Shard) Inspect(id uint64) (_ State, found bool) {
+func (s *Shard) Inspect(id uint64) (_ QueueState, found bool) {
 	s.lock()
 	defer s.unlock()
 	q, err := s.find(id)
 	if err != nil {
-		return State{}, false
+		return QueueState{}, false
 	}
 	return q.state(), true
 }
 
 // InspectAll describes every queue that is served here, by id.
-func (s *Shard) InspectAll() map[uint64]State {
+func (s *Shard) InspectAll() map[uint64]QueueState {
 	s.lock()
 	defer s.unlock()
-	states := make(map[uint64]State, len(s.queues))
+	states := make(map[uint64]QueueState, len(s.queues))
 	for id, q := range s.queues {
 		if q.live && !q.closed {
 			states[id] = q.state()
@@ -93,8 +93,8 @@ func (s *Shard) InspectAll() map[uint64]State {
 	return states
 }
 
-// IsStill says that InspectAll would give the same again.
-func (s *Shard) IsStill(states map[uint64]State) bool {
+// IsUnchanged says that InspectAll would give the same again.
+func (s *Shard) IsUnchanged(states map[uint64]QueueState) bool {
 	s.lock()
 	defer s.unlock()
 	served := 0
@@ -109,17 +109,17 @@ func (s *Shard) IsStill(states map[uint64]State) bool {
 	return served == len(states)
 }
 
-func (q *liveQueue) state() State {
-	state := State{
+func (q *liveQueue) state() QueueState {
+	state := QueueState{
 		Counts: q.counts(), Unacked: q.unacked.count, UnackedBytes: q.unacked.bytes, Traffic: q.traffic,
 		Starved: q.ready.count > 0 && len(q.turns) == 0, Symptoms: q.symptoms,
-		Mortal: slices.ContainsFunc(q.lanes, func(l *lane) bool { return l.Mortal }),
+		Expiring: slices.ContainsFunc(q.lanes, func(l *lane) bool { return l.Expiring }),
 	}
 	if q.moves.stalled { // dead letters that wait for disk space
 		state.Held += q.dying()
 	}
 	if q.active != nil {
-		state.ActiveLoan = q.active.Loan.Token
+		state.ActiveRemote = q.active.Remote.Token
 	}
 	if l := q.history(); q.Stream != nil {
 		state.FirstOffset, state.NextOffset = l.Front().Offset, l.End().Offset
@@ -129,7 +129,7 @@ func (q *liveQueue) state() State {
 }
 
 // Active says that the consumer is not waiting behind a single active one. A proxy that cannot tell gives
-// its loan instead, to be compared with its queue's ActiveLoan.
+// its loan instead, to be compared with its queue's ActiveRemote.
 func (c *Consumer) Active() (active bool, loan uint64) {
 	if c.remote != nil {
 		return c.remote.Active()
@@ -139,8 +139,8 @@ func (c *Consumer) Active() (active bool, loan uint64) {
 	return !c.queue.SingleActiveConsumer || c.queue.active == c, 0
 }
 
-// Settled is when the consumer last settled a delivery, in Unix milliseconds, or zero.
-func (c *Consumer) Settled() int64 {
+// LastSettled is when the consumer last settled a delivery, in Unix milliseconds, or zero.
+func (c *Consumer) LastSettled() int64 {
 	if c.remote != nil {
 		return c.remote.settled.Load()
 	}
@@ -149,12 +149,12 @@ func (c *Consumer) Settled() int64 {
 	return c.settled
 }
 
-// Spot is where the delivery's message lies.
-func (r Receipt) Spot() (queue uint64, _ Spot) {
+// Location is where the delivery's message lies.
+func (r Receipt) Location() (queue uint64, _ Location) {
 	if r.lane == nil { // it is a proxy's, or from a stream
-		return r.consumer.queue.id, Spot{uint64(r.farLane), r.position}
+		return r.consumer.queue.id, Location{uint64(r.farLane), r.position}
 	}
-	return r.lane.Key.Queue, Spot{r.lane.Lane, r.position}
+	return r.lane.Key.Queue, Location{r.lane.Lane, r.position}
 }
 
 // Consumer is the one that was given the delivery. Each Get has its own, with no Sink.

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/usagi-mq/usagi/internal/base/notify"
 )
 
 // In a cluster a shard is replicated: all of its messages go through the log, and so does all else
@@ -26,8 +28,8 @@ func (s *Shard) Leading() bool {
 	return s.started
 }
 
-// Tenure is closed once the shard no longer leads, if it does now, and is nil if not.
-func (s *Shard) Tenure() <-chan struct{} {
+// LeadershipEnded is closed once the shard no longer leads, if it does now, and is nil if not.
+func (s *Shard) LeadershipEnded() <-chan struct{} {
 	s.lock()
 	defer s.unlock()
 	return s.tenure
@@ -41,7 +43,7 @@ func (s *Shard) Lead() {
 	for _, id := range slices.AppendSeq(s.options.Directory.in(s.options.Number), maps.Keys(s.queues)) {
 		s.reconcile(id)
 	}
-	signal(s.options.Outgoing)
+	notify.Signal(s.options.Outgoing)
 }
 
 // Follow undoes Lead.

@@ -52,7 +52,7 @@ func Merge(files vfs.FS, dir string, parts []Part, wanted map[uint64]Definition)
 	defer m.Close()
 	var joined []byte
 	for _, p := range parts {
-		joined = m.appendOwned(joined, p.State, p.Number, backlog.Subject)
+		joined = m.appendOwned(joined, p.State, p.Number, backlog.QueueOfRecord)
 	}
 	if err := m.Restore(raftgroup.Position{}, joined); err != nil {
 		return nil, nil, err
@@ -79,7 +79,7 @@ func (s *Shard) adopt(id uint64, definition Definition) {
 	q := s.ensure(id)
 	q.Definition = &definition
 	if q.Stream != nil && q.history().Empty() {
-		q.history().Grain = q.Stream.Grain()
+		q.history().ExtentLimits = q.Stream.ExtentLimits()
 	}
 }
 
@@ -123,7 +123,7 @@ func (m *merger) appendOwned(to, records []byte, number uint32, subject func(rec
 	return to
 }
 
-// shippedSubject is [backlog.Subject] for a shipment's records. Its messages count wherever their queues now are,
+// shippedSubject is [backlog.QueueOfRecord] for a shipment's records. Its messages count wherever their queues now are,
 // but the copy of a moving queue only where that has arrived.
 func shippedSubject(kind record.Kind, fields *record.Reader) (id uint64, about bool) {
 	if kind != kindImport {
@@ -163,7 +163,7 @@ func (m *merger) deliver(from Part, to uint32) (err error) {
 	return err
 }
 
-func (m *merger) take(shipment Shipment, fallbacks Fallbacks, to uint32) error {
+func (m *merger) take(shipment ForwardedBatch, fallbacks Fallbacks, to uint32) error {
 	b, claims, err := slices.Clone(shipment).unpack()
 	if err != nil {
 		return err
@@ -173,7 +173,7 @@ func (m *merger) take(shipment Shipment, fallbacks Fallbacks, to uint32) error {
 }
 
 // putBack returns a shipment's declined messages to the queues that they came from.
-func (m *merger) putBack(shipment Shipment, fallbacks Fallbacks, refused []uint64) error {
+func (m *merger) putBack(shipment ForwardedBatch, fallbacks Fallbacks, refused []uint64) error {
 	m.lock()
 	defer m.unlock()
 	records, err := m.appendReturns(nil, shipment, fallbacks, refused, func(id uint64) bool { return m.queues[id] != nil })
@@ -205,7 +205,7 @@ func (m *merger) appendOutcome(records []byte, c claim) []byte {
 	case c.outcome == Acked:
 		return appendSettle(records, l.Key, backlog.Extend(nil, c.Position), int64(c.size))
 	case c.outcome == Rejected:
-		return backlog.AppendNote(records, kindNote, l.Key, backlog.Note{Position: c.Position, Returns: 1, Fate: uint8(message.Rejected), Size: int(c.size)})
+		return backlog.AppendNote(records, kindNote, l.Key, backlog.Note{Position: c.Position, Returns: 1, DeathReason: uint8(message.Rejected), Size: int(c.size)})
 	}
 	return records
 }

@@ -70,8 +70,8 @@ func (o *Offline) IsStream(id uint64) bool { return o.shard.queues[id].history()
 // IsOutbox says whether an id is that of no queue, but of shipments for another shard.
 func IsOutbox(id uint64) bool { return id >= firstOutbox }
 
-// Extent is as for [backlog.Store].
-func (o *Offline) Extent() (packs int, bytes int64) { return o.shard.store.Extent() }
+// DiskUsage is as for [backlog.Store].
+func (o *Offline) DiskUsage() (packs int, bytes int64) { return o.shard.store.DiskUsage() }
 
 // Export copies its messages into new packs, and gives the state that goes with those. It needs no Gap. After
 // it the shard can only be counted and closed.

@@ -36,7 +36,7 @@ func (s *Shard) headTime(l *lane) int64 {
 	if item.Message != nil {
 		l.head.position, l.head.time = item.Position, message.Stored(item.Message).Time()
 	} else if l.head.time == 0 || l.head.position != item.Position {
-		look := l.PlanLook(backlog.Range{From: item.Position, To: item.Position + 1}, false)
+		look := l.PlanPeek(backlog.Range{From: item.Position, To: item.Position + 1}, false)
 		defer look.Close()
 		s.unlock()
 		err := look.Run()

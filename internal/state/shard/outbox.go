@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
@@ -23,28 +24,28 @@ const (
 func outboxFor(shard uint32) backlog.Key { return backlog.Key{Queue: firstOutbox + uint64(shard)} }
 
 // Forward adds a shipment for another shard.
-func (b *Batch) Forward(to uint32, shipment Shipment) {
+func (b *Batch) Forward(to uint32, shipment ForwardedBatch) {
 	b.Enqueue(&message.Message{Properties: b.fallbacks[to], Body: shipment}, []Target{{Key: outboxFor(to), Persistent: true}}, Check{})
 	delete(b.fallbacks, to)
 }
 
-func bare(records []byte) Shipment { return (&Batch{Mode: Forced, records: records}).Ship(0) }
+func bare(records []byte) ForwardedBatch { return (&Batch{Mode: Forced, records: records}).Encode(0) }
 
 // proposeForward has records applied in another shard, if those gathered so far are committed here.
 func (s *Shard) proposeForward(to uint32, records []byte) { s.proposeShipment(to, bare(records)) }
 
-func (s *Shard) proposeShipment(to uint32, shipment Shipment) {
+func (s *Shard) proposeShipment(to uint32, shipment ForwardedBatch) {
 	s.records = appendEnqueue(s.records, &message.Message{Body: shipment}, []Target{{Key: outboxFor(to), Persistent: true}}, nil)
 }
 
 // applyForward is the same, as part of applying an entry.
 func (s *Shard) applyForward(to uint32, records []byte) {
 	s.lane(outboxFor(to)).Append((&message.Message{Body: bare(records)}).Append(nil), nil, false)
-	signal(s.options.Outgoing)
+	notify.Signal(s.options.Outgoing)
 }
 
-// Owed lists the shards for which a leader has shipments.
-func (s *Shard) Owed() (shards []uint32) {
+// OutboxTargets lists the shards for which a leader has shipments.
+func (s *Shard) OutboxTargets() (shards []uint32) {
 	s.lock()
 	defer s.unlock()
 	for to := range s.outboxes {
@@ -55,22 +56,22 @@ func (s *Shard) Owed() (shards []uint32) {
 	return shards
 }
 
-// Consignment is the oldest shipments of an outbox, with the first one's waybill.
-type Consignment struct {
-	To        uint32
-	Waybill   Waybill
-	Shipments []Shipment
+// OutboxChunk is the oldest shipments of an outbox, with the first one's waybill.
+type OutboxChunk struct {
+	To      uint32
+	Seq     BatchSeq
+	Batches []ForwardedBatch
 
 	fallbacks []Fallbacks // for each; they stay with the sender
 }
 
 // Declinable says that the sender must learn what has been refused.
-func (c *Consignment) Declinable() bool {
+func (c *OutboxChunk) Declinable() bool {
 	return slices.ContainsFunc(c.fallbacks, func(f Fallbacks) bool { return len(f) > 0 })
 }
 
 // Outgoing gives the oldest of the shipments for a shard, if there are any.
-func (s *Shard) Outgoing(to uint32, era uint64) (c Consignment, err error) {
+func (s *Shard) Outgoing(to uint32, era uint64) (c OutboxChunk, err error) {
 	s.lock()
 	defer s.unlock()
 	if !s.started {
@@ -80,9 +81,9 @@ func (s *Shard) Outgoing(to uint32, era uint64) (c Consignment, err error) {
 	first := l.Front().Position
 	for bytes := 0; bytes < consignment && err == nil; {
 		var more bool
-		more, err = s.readOn(l, first+uint64(len(c.Shipments)), func(item *backlog.Item) {
+		more, err = s.readOn(l, first+uint64(len(c.Batches)), func(item *backlog.Item) {
 			_, fallbacks, body := message.Stored(item.Message).Parts()
-			c.Shipments, c.fallbacks = append(c.Shipments, slices.Clone(body)), append(c.fallbacks, slices.Clone(fallbacks))
+			c.Batches, c.fallbacks = append(c.Batches, slices.Clone(body)), append(c.fallbacks, slices.Clone(fallbacks))
 			bytes += len(body)
 		})
 		if !more {
@@ -90,9 +91,9 @@ func (s *Shard) Outgoing(to uint32, era uint64) (c Consignment, err error) {
 		}
 	}
 	if s.holds > 0 { // which may have begun while the lock was let go
-		return Consignment{}, errHeld
+		return OutboxChunk{}, errHeld
 	}
-	c.To, c.Waybill = to, Waybill{Source: SourceOf(s.options.Number, era), Number: first + 1, Answered: first}
+	c.To, c.Seq = to, BatchSeq{Source: SourceOf(s.options.Number, era), Number: first + 1, Answered: first}
 	return c, err
 }
 
@@ -118,9 +119,9 @@ func (s *Shard) HoldOutboxes() (resume func()) {
 // readOn visits a block's worth of a lane's messages from a position on, away from the lock. No consumer
 // may have taken any. It may visit none and yet have more.
 func (s *Shard) readOn(l *lane, from uint64, visit func(*backlog.Item)) (more bool, err error) {
-	look := l.PlanLook(backlog.Range{From: from, To: math.MaxUint64}, false)
+	look := l.PlanPeek(backlog.Range{From: from, To: math.MaxUint64}, false)
 	for look != nil && len(look.Items) == 0 {
-		look = l.PlanLook(backlog.Range{From: look.Next, To: math.MaxUint64}, false)
+		look = l.PlanPeek(backlog.Range{From: look.Next, To: math.MaxUint64}, false)
 	}
 	if look == nil {
 		return false, nil
@@ -144,7 +145,7 @@ func (s *Shard) readOn(l *lane, from uint64, visit func(*backlog.Item)) (more bo
 
 // Delivered durably removes a consignment, and puts back those of its messages that were declined. If it is
 // Declinable, refused has the tokens for each shipment.
-func (s *Shard) Delivered(c *Consignment, refused [][]uint64) error {
+func (s *Shard) Delivered(c *OutboxChunk, refused [][]uint64) error {
 	s.lock()
 	if err := s.proposeDelivered(c, refused); err != nil {
 		s.unlock()
@@ -153,7 +154,7 @@ func (s *Shard) Delivered(c *Consignment, refused [][]uint64) error {
 	return s.unlockAndSync()
 }
 
-func (s *Shard) proposeDelivered(c *Consignment, refused [][]uint64) (err error) {
+func (s *Shard) proposeDelivered(c *OutboxChunk, refused [][]uint64) (err error) {
 	if s.holds > 0 {
 		return errHeld
 	}
@@ -165,17 +166,17 @@ func (s *Shard) proposeDelivered(c *Consignment, refused [][]uint64) (err error)
 		return listed.Definition != nil && (s.queues[id] == nil || !s.queues[id].closed)
 	}
 	var returns []byte
-	outbox, first := s.lane(outboxFor(c.To)), c.Waybill.Answered
+	outbox, first := s.lane(outboxFor(c.To)), c.Seq.Answered
 	for i, tokens := range refused {
 		if !outbox.Holds(first + uint64(i)) { // another leader has seen to it meanwhile
 			continue
 		}
-		returns, err = s.appendReturns(returns, c.Shipments[i], c.fallbacks[i], tokens, exists)
+		returns, err = s.appendReturns(returns, c.Batches[i], c.fallbacks[i], tokens, exists)
 		if err != nil {
 			return err
 		}
 	}
-	s.records = appendSettle(append(s.records, returns...), outbox.Key, []backlog.Range{{To: first + uint64(len(c.Shipments))}}, 0)
+	s.records = appendSettle(append(s.records, returns...), outbox.Key, []backlog.Range{{To: first + uint64(len(c.Batches))}}, 0)
 	return nil
 }
 
@@ -183,7 +184,7 @@ func (s *Shard) proposeDelivered(c *Consignment, refused [][]uint64) (err error)
 // been committed there too.
 func (s *Shard) AwaitOutboxes(ctx context.Context, shards ...uint32) error {
 	if shards == nil {
-		shards = s.Owed()
+		shards = s.OutboxTargets()
 	}
 	s.lock()
 	defer s.unlock()

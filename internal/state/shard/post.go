@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
@@ -24,7 +25,7 @@ const (
 type departure struct {
 	lane *lane
 	backlog.Range
-	fate      message.Fate
+	fate      message.DeathReason
 	returns   uint32
 	transient bool
 	size      uint32 // of each body, in a run of retries
@@ -33,18 +34,18 @@ type departure struct {
 	definition *Definition
 }
 
-func departureOf(r *Receipt, fate message.Fate, definition *Definition) departure {
+func departureOf(r *Receipt, fate message.DeathReason, definition *Definition) departure {
 	return departure{r.lane, backlog.Range{From: r.position, To: r.position + 1}, fate, r.returns, r.transient, r.size, int64(r.size), definition}
 }
 
 // takes says that a message can join the end of the run.
-func (d *departure) takes(r *Receipt, fate message.Fate) bool {
+func (d *departure) takes(r *Receipt, fate message.DeathReason) bool {
 	return d.lane == r.lane && d.To == r.position && d.fate == fate && d.returns == r.returns && d.definition == r.lane.owner.Definition &&
 		d.transient == r.transient && (fate != message.Retried || d.size == r.size)
 }
 
 // depart sends a taken message to its fate, and says whether that takes a move.
-func (s *Shard) depart(r *Receipt, fate message.Fate) bool {
+func (s *Shard) depart(r *Receipt, fate message.DeathReason) bool {
 	q := r.lane.owner
 	// A message goes to the courier even to be dropped if that is to be logged, or if it must be read
 	// for the sample.
@@ -62,7 +63,7 @@ func (s *Shard) depart(r *Receipt, fate message.Fate) bool {
 }
 
 // dispose posts a taken message for the courier. The receipt must have its size, unless it was refused.
-func (s *Shard) dispose(r *Receipt, fate message.Fate) {
+func (s *Shard) dispose(r *Receipt, fate message.DeathReason) {
 	q := r.lane.owner
 	q.moves.begun++
 	if fate == message.Retried {
@@ -91,20 +92,20 @@ func (s *Shard) post(q *liveQueue) {
 	if !q.posted {
 		q.posted = true
 		s.posted = append(s.posted, q)
-		signal(s.options.Posted)
+		notify.Signal(s.options.MovesPending)
 	}
 }
 
-// Parcel is a message that is to be moved. Its receipt must be acked in the batch that moves it.
-type Parcel struct {
+// PendingMove is a message that is to be moved. Its receipt must be acked in the batch that moves it.
+type PendingMove struct {
 	Receipt Receipt
 	Owner   any
 	Message message.Stored
 	// Settings are its queue's, as they were when the move began.
 	Settings *backlog.Settings
-	// Fate is why it left the ready messages, or zero if it was held and its lane has opened.
-	Fate    message.Fate
-	Returns uint32
+	// DeathReason is why it left the ready messages, or zero if it was held and its lane has opened.
+	DeathReason message.DeathReason
+	Returns     uint32
 	// Finer, if not zero, is the lane in which a held message is to go on waiting.
 	Finer uint64
 	// Held is how many messages its queue holds.
@@ -114,37 +115,39 @@ type Parcel struct {
 }
 
 // Persistent says whether the message would have outlived a restart where it was.
-func (p *Parcel) Persistent() bool { return !p.Receipt.transient }
+func (p *PendingMove) Persistent() bool { return !p.Receipt.transient }
 
 // ID is the message's in its queue.
-func (p *Parcel) ID() message.LocalID { return p.Message.IDAt(p.Receipt.lane.Lane, p.Receipt.position) }
+func (p *PendingMove) ID() message.LocalID {
+	return p.Message.IDAt(p.Receipt.lane.Lane, p.Receipt.position)
+}
 
-// Collection is the parcels of one call of Collect, which reuses its memory.
-type Collection struct {
-	Parcels []Parcel
+// MoveBatch is the parcels of one call of TakeMoves, which reuses its memory.
+type MoveBatch struct {
+	Moves []PendingMove
 	// Stalled says that some of the shard's moves wait for room.
 	Stalled bool
 
 	number uint64 // counts the calls
-	room   Room
+	room   MoveLimits
 	copies []byte
 	bytes  int
 }
 
-// Collect takes some of what is posted, from each queue in turn. It returns nothing only when there
+// TakeMoves takes some of what is posted, from each queue in turn. It returns nothing only when there
 // is nothing more for which there is room, or with an error.
-func (s *Shard) Collect(into *Collection, room Room) (err error) {
+func (s *Shard) TakeMoves(into *MoveBatch, room MoveLimits) (err error) {
 	into.number++
-	clear(into.Parcels)
-	into.Parcels, into.copies, into.bytes = into.Parcels[:0], into.copies[:0], 0
+	clear(into.Moves)
+	into.Moves, into.copies, into.bytes = into.Moves[:0], into.copies[:0], 0
 	s.lock()
 	defer s.unlock()
 	if room.Stages > s.stalls.stages {
 		s.retryStalls()
 	}
-	room.Collection = cmp.Or(room.Collection, 4*turnBytes)
+	room.BatchBytes = cmp.Or(room.BatchBytes, 4*turnBytes)
 	s.stalls.stages, into.room = room.Stages, room
-	for len(s.posted) > 0 && len(into.Parcels) < 4*turnMessages && into.bytes < room.Collection && err == nil {
+	for len(s.posted) > 0 && len(into.Moves) < 4*turnMessages && into.bytes < room.BatchBytes && err == nil {
 		q := s.posted[0]
 		s.posted[0], s.posted, q.posted = nil, s.posted[1:], false
 		if q.courier == nil {
@@ -163,11 +166,11 @@ func (s *Shard) Collect(into *Collection, room Room) (err error) {
 	}
 	into.Stalled = len(s.stalls.queues) > 0
 	// Its node may have ceased to lead during a read.
-	into.Parcels = slices.DeleteFunc(into.Parcels, func(p Parcel) bool { return p.Receipt.consumer.queue.deposed })
+	into.Moves = slices.DeleteFunc(into.Moves, func(p PendingMove) bool { return p.Receipt.consumer.queue.deposed })
 	return err
 }
 
-func (s *Shard) collectLeaving(q *liveQueue, into *Collection) error {
+func (s *Shard) collectLeaving(q *liveQueue, into *MoveBatch) error {
 	var item backlog.Item
 	for t := into.turn(); len(q.leaving) > 0 && t.lasts(); {
 		d := &q.leaving[0]
@@ -184,7 +187,7 @@ func (s *Shard) collectLeaving(q *liveQueue, into *Collection) error {
 			return nil
 		}
 		p := into.add(d.lane, &item)
-		p.Fate, p.Returns, p.Settings, p.definition = d.fate, d.returns, &d.definition.Settings, d.definition
+		p.DeathReason, p.Returns, p.Settings, p.definition = d.fate, d.returns, &d.definition.Settings, d.definition
 		p.Receipt.between = d.fate == message.Retried
 		d.bytes -= int64(p.Receipt.size)
 		d.From++
@@ -195,7 +198,7 @@ func (s *Shard) collectLeaving(q *liveQueue, into *Collection) error {
 	return nil
 }
 
-func (s *Shard) collectOpen(q *liveQueue, level int, into *Collection) error {
+func (s *Shard) collectOpen(q *liveQueue, level int, into *MoveBatch) error {
 	var item backlog.Item
 	var l *lane
 	for t := into.turn(); !q.closed && q.moves.awaiting == 0 && t.lasts(); {
@@ -232,16 +235,16 @@ func (s *Shard) collectOpen(q *liveQueue, level int, into *Collection) error {
 }
 
 // setOut begins the move of a held message: to a finer lane, or with zero out of those.
-func (p *Parcel) setOut(finer uint64) {
+func (p *PendingMove) setOut(finer uint64) {
 	r := &p.Receipt
 	r.lane.owner.moves.begun++
 	r.lane.owner.moves.between.add(1, int64(r.size))
 	r.between, p.Finer = true, finer
 }
 
-func (c *Collection) add(l *lane, item *backlog.Item) *Parcel {
+func (c *MoveBatch) add(l *lane, item *backlog.Item) *PendingMove {
 	q := l.owner
-	p := Parcel{Owner: q.Owner, Message: item.Message, Settings: &q.Settings, Held: q.waiting().count - q.ready.count}
+	p := PendingMove{Owner: q.Owner, Message: item.Message, Settings: &q.Settings, Held: q.waiting().count - q.ready.count}
 	p.Receipt.consumer = q.courier
 	q.courier.held++
 	q.carried++
@@ -251,17 +254,17 @@ func (c *Collection) add(l *lane, item *backlog.Item) *Parcel {
 		c.copies = append(c.copies, p.Message...)
 		p.Message = c.copies[len(c.copies)-len(p.Message):]
 	}
-	c.Parcels, c.bytes = append(c.Parcels, p), c.bytes+len(p.Message)
-	return &c.Parcels[len(c.Parcels)-1]
+	c.Moves, c.bytes = append(c.Moves, p), c.bytes+len(p.Message)
+	return &c.Moves[len(c.Moves)-1]
 }
 
 type turn struct {
-	*Collection
+	*MoveBatch
 	endParcels, endBytes int
 }
 
-func (c *Collection) turn() turn {
-	return turn{c, len(c.Parcels) + turnMessages, c.bytes + min(turnBytes, c.room.Collection)}
+func (c *MoveBatch) turn() turn {
+	return turn{c, len(c.Moves) + turnMessages, c.bytes + min(turnBytes, c.room.BatchBytes)}
 }
 
-func (t turn) lasts() bool { return len(t.Parcels) < t.endParcels && t.bytes < t.endBytes }
+func (t turn) lasts() bool { return len(t.Moves) < t.endParcels && t.bytes < t.endBytes }

@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
@@ -58,7 +59,7 @@ func (s *Shard) Read(id, offset uint64, visit func(offset uint64, m message.Stor
 		return bounds, ErrOutOfRange
 	}
 	for at, more := l.locate(offset), true; more && at.Offset < bounds.Next && at.Position >= l.Front().Position; {
-		look := l.PlanLook(backlog.Range{From: at.Position, To: math.MaxUint64}, false)
+		look := l.PlanPeek(backlog.Range{From: at.Position, To: math.MaxUint64}, false)
 		s.unlock()
 		err := look.Run()
 		for i := 0; err == nil && more && i < len(look.Items) && at.Offset < bounds.Next; i++ {
@@ -126,7 +127,7 @@ func (s *Shard) addPuller(grown chan struct{}, ends map[uint64]uint64) {
 	for id, end := range ends {
 		q, err := s.find(id)
 		if err != nil || q.history().End().Offset > end {
-			signal(grown)
+			notify.Signal(grown)
 			return
 		}
 		if q.pullers == nil {
@@ -149,7 +150,7 @@ func (s *Shard) removePuller(grown chan struct{}, ends map[uint64]uint64) {
 func (q *liveQueue) wakePullers() {
 	if len(q.pullers) > 0 {
 		for grown := range q.pullers {
-			signal(grown)
+			notify.Signal(grown)
 		}
 		clear(q.pullers)
 	}

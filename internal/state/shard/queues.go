@@ -55,11 +55,11 @@ type liveQueue struct {
 
 	// Of a stream.
 	producers map[int64]*producer
-	bookmarks map[string]Bookmark        // by group
+	bookmarks map[string]CommittedOffset // by group
 	pullers   map[chan struct{}]struct{} // see AwaitGrowth
 
-	leaving []departure // wait for Collect
-	courier *Consumer   // holds what Collect has taken
+	leaving []departure // wait for TakeMoves
+	courier *Consumer   // holds what TakeMoves has taken
 	moves   moves
 	unread  *lane // whose head the loader is to read
 	used    int64 // when a client last showed interest
@@ -226,7 +226,7 @@ func (s *Shard) closeQueue(q *liveQueue) {
 		q.remove(c)
 		s.closeLoan(c)
 		if q.deposed {
-			c.sink.(Borrower).Evicted()
+			c.sink.(RemoteSink).Evicted()
 		} else {
 			c.sink.Cancelled()
 		}

@@ -106,7 +106,7 @@ func (s *Shard) rewind(q *liveQueue) {
 		l.lease, l.waited = l.Taken(), l.Next()
 		l.bytes.persistent, l.bytes.transient = l.Bytes, 0
 		for _, note := range leaving {
-			r, fate := Receipt{lane: l, position: note.Position, size: uint32(note.Size), returns: note.Returns}, message.Fate(note.Fate)
+			r, fate := Receipt{lane: l, position: note.Position, size: uint32(note.Size), returns: note.Returns}, message.DeathReason(note.DeathReason)
 			switch {
 			case fate != message.Prepared:
 				s.dispose(&r, fate)

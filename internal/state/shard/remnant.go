@@ -84,7 +84,7 @@ func (s *Shard) settleAllBut(l *lane, kept []departure) {
 			bytes -= d.bytes
 		} else if d.fate == message.Rejected || d.fate == message.OverDelivered { // which the log has noted of the others
 			for position := d.From; position < d.To; position++ {
-				l.Annotate(backlog.Note{Position: position, Returns: d.returns, Fate: uint8(d.fate)})
+				l.Annotate(backlog.Note{Position: position, Returns: d.returns, DeathReason: uint8(d.fate)})
 			}
 		}
 	}

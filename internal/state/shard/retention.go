@@ -18,7 +18,7 @@ func (q *liveQueue) history() *lane { return q.lanes[len(q.lanes)-1] }
 // proposeGrain tells the log that a queue is a stream, and how to cut it, since a replay has no
 // definitions to go by.
 func (s *Shard) proposeGrain(q *liveQueue) {
-	s.records = backlog.AppendGrain(s.records, kindGrain, q.history().Key, q.Stream.Grain())
+	s.records = backlog.AppendExtentLimits(s.records, kindGrain, q.history().Key, q.Stream.ExtentLimits())
 }
 
 // record adds a message to a stream, and gives those who were waiting for one their turns.

@@ -14,16 +14,16 @@ import (
 // Stages is the number of them.
 const Stages = levels + 1
 
-// Room is what the disk has left for moves.
-type Room struct {
+// MoveLimits is what the disk has left for moves.
+type MoveLimits struct {
 	Stages int // that may go on
 	// Largest is the size above which a large message must wait.
 	Largest int64
-	// Collection, unless it is zero, is about how many bytes to collect at once.
-	Collection int
+	// BatchBytes, unless it is zero, is about how many bytes to collect at once.
+	BatchBytes int
 }
 
-func (r Room) admits(stage int, stored message.Stored) bool {
+func (r MoveLimits) admits(stage int, stored message.Stored) bool {
 	return stage == 0 || stage <= r.Stages && (len(stored) < LargeMessage || int64(len(stored)) <= r.Largest)
 }
 
@@ -45,7 +45,7 @@ func (d *departure) isDeadLetter() bool {
 // stalls are the queues of a shard that wait for room.
 type stalls struct {
 	queues map[*liveQueue]struct{}
-	stages int // for which there was room at the last Collect
+	stages int // for which there was room at the last TakeMoves
 }
 
 func (s *Shard) stall(q *liveQueue) {
@@ -63,8 +63,8 @@ func (s *Shard) retryStalls() {
 	}
 }
 
-// GiveBack undoes the collection of the last parcels of a collection, for which there is no room after all.
-func (s *Shard) GiveBack(parcels []Parcel) {
+// ReturnMoves undoes the collection of the last parcels of a collection, for which there is no room after all.
+func (s *Shard) ReturnMoves(parcels []PendingMove) {
 	s.lock()
 	defer s.unlock()
 	leaving := map[*liveQueue][]departure{}
@@ -77,9 +77,9 @@ func (s *Shard) GiveBack(parcels []Parcel) {
 		switch {
 		case q.closed:
 			continue
-		case p.Fate != 0:
+		case p.DeathReason != 0:
 			r.returns = p.Returns
-			leaving[q] = append(leaving[q], departureOf(r, p.Fate, p.definition))
+			leaving[q] = append(leaving[q], departureOf(r, p.DeathReason, p.definition))
 		default:
 			q.moves.begun--
 			q.moves.between.add(-1, -int64(r.size))

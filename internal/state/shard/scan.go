@@ -57,7 +57,7 @@ func (s *Shard) beginScan(id uint64, choose func(*Scan) error) (*Scan, error) {
 }
 
 // ScanAll begins a scan of the messages of one standing, which is not Taken. It must be closed.
-func (s *Shard) ScanAll(id uint64, standing Standing) (*Scan, error) {
+func (s *Shard) ScanAll(id uint64, standing MessageState) (*Scan, error) {
 	return s.beginScan(id, func(scan *Scan) error {
 		scan.unmet.heldOnly = true
 		if standing == Held { // some may be in no lane
@@ -66,7 +66,7 @@ func (s *Shard) ScanAll(id uint64, standing Standing) (*Scan, error) {
 			}
 		}
 		for _, l := range scan.queue.allLanes() {
-			if (Spot{Lane: l.Lane}).Standing() == standing && l.Lane != refusedLane {
+			if (Location{Lane: l.Lane}).State() == standing && l.Lane != refusedLane {
 				scan.unmet.addAll(l)
 				scan.Total += l.Ready()
 			}
@@ -76,7 +76,7 @@ func (s *Shard) ScanAll(id uint64, standing Standing) (*Scan, error) {
 }
 
 // Next appends the messages of the next block, which may be none. more is false once it has no block.
-func (scan *Scan) Next(seen []Seen) (_ []Seen, more bool, err error) {
+func (scan *Scan) Next(seen []BrowsedMessage) (_ []BrowsedMessage, more bool, err error) {
 	if scan.finder != nil {
 		done, err := scan.finder.step(scan.unmet)
 		if done {
@@ -99,7 +99,7 @@ func (scan *Scan) Next(seen []Seen) (_ []Seen, more bool, err error) {
 	if rest := scan.reader.stretch; len(rest) > 0 {
 		scan.end = rest[0].From
 	}
-	met := slices.DeleteFunc(seen[before:], func(m Seen) bool { return !scan.part.has(m.Position) })
+	met := slices.DeleteFunc(seen[before:], func(m BrowsedMessage) bool { return !scan.part.has(m.Position) })
 	return seen[:before+len(met)], true, err
 }
 

@@ -81,7 +81,7 @@ func (q *liveQueue) countSettled(done *settlement) {
 
 func (s *Shard) takeBack(r Receipt, outcome Outcome) {
 	l, q := r.lane, r.lane.owner
-	var fate message.Fate
+	var fate message.DeathReason
 	r.returns++
 	switch {
 	case outcome == Rejected:

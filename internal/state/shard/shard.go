@@ -47,8 +47,8 @@ type Options struct {
 	Budget               *Budget
 	BlockSize, CacheSize int
 
-	// Posted and Idle are signalled, without waiting, when Collect and Idle have something to give.
-	Posted, Idle chan<- struct{}
+	// MovesPending and Idle are signalled, without waiting, when TakeMoves and Idle have something to give.
+	MovesPending, Idle chan<- struct{}
 
 	// Dropped, if set, is told under the lock of n messages that a queue has discarded, and given one
 	// of them unless they went in bulk.

@@ -121,7 +121,7 @@ func appendCopy(b []byte, kind record.Kind, key backlog.Key, stored message.Stor
 func (l *lane) applyHistory(fields *record.Reader) {
 	note := backlog.ReadNote(fields)
 	note.Position, l.Mark = l.Next()-1, l.Next()
-	if note.Returns > 0 || note.Fate != 0 {
+	if note.Returns > 0 || note.DeathReason != 0 {
 		l.Annotate(note)
 	}
 }

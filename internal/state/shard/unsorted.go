@@ -130,7 +130,7 @@ func (s *Shard) overdue(q *liveQueue) bool {
 }
 
 // collectHeld takes a turn of each level, and of the unsorted lane.
-func (s *Shard) collectHeld(q *liveQueue, into *Collection) error {
+func (s *Shard) collectHeld(q *liveQueue, into *MoveBatch) error {
 	sorts := s.nextSorting(q) <= s.now()
 	if sorts && s.overdue(q) {
 		q.schedule.busyIn = into.number
@@ -157,7 +157,7 @@ func (s *Shard) stallSorting(q *liveQueue) {
 	s.stall(q)
 }
 
-func (s *Shard) collectUnsorted(q *liveQueue, into *Collection) error {
+func (s *Shard) collectUnsorted(q *liveQueue, into *MoveBatch) error {
 	u := q.schedule.findUnsorted()
 	if u == nil {
 		return nil
@@ -168,7 +168,7 @@ func (s *Shard) collectUnsorted(q *liveQueue, into *Collection) error {
 		if err != nil {
 			return err
 		}
-		if len(into.Parcels) > 0 { // which must not wait for many more lanes to be read
+		if len(into.Moves) > 0 { // which must not wait for many more lanes to be read
 			into.bytes += read / sortedShare
 		}
 	}

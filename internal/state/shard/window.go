@@ -2,25 +2,25 @@ package shard
 
 import "github.com/usagi-mq/usagi/internal/format/record"
 
-// ID is a digest of the value by which a message is de-duplicated.
-type ID [16]byte
+// DedupID is a digest of the value by which a message is de-duplicated.
+type DedupID [16]byte
 
 // A window holds the ids that a queue has seen lately. An id counts from the moment that its message
 // is submitted, but outlives a crash only along with that message: were it to survive alone, the
 // publisher's retry would be dropped.
 type window struct {
-	sightings []sighting    // oldest first
-	first     uint64        // the number of sightings[0]
-	numbers   map[ID]uint64 // of each id's latest sighting
+	sightings []sighting         // oldest first
+	first     uint64             // the number of sightings[0]
+	numbers   map[DedupID]uint64 // of each id's latest sighting
 }
 
 type sighting struct {
-	id     ID
+	id     DedupID
 	time   int64
 	logged bool
 }
 
-func (w *window) find(id ID) *sighting {
+func (w *window) find(id DedupID) *sighting {
 	if w == nil {
 		return nil
 	}
@@ -32,7 +32,7 @@ func (w *window) find(id ID) *sighting {
 
 func (q *liveQueue) sight(seen sighting) {
 	if q.window == nil {
-		q.window = &window{numbers: map[ID]uint64{}}
+		q.window = &window{numbers: map[DedupID]uint64{}}
 	}
 	w := q.window
 	w.numbers[seen.id] = w.first + uint64(len(w.sightings))
@@ -65,7 +65,7 @@ func (s *Shard) original(q *liveQueue, g *guard) *sighting {
 	return q.window.find(g.id)
 }
 
-func (s *Shard) remember(q *liveQueue, id ID, persistent bool) {
+func (s *Shard) remember(q *liveQueue, id DedupID, persistent bool) {
 	seen := sighting{id: id, time: s.now()}
 	q.sight(seen)
 	if persistent {

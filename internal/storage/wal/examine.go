@@ -9,8 +9,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// Breach is a stretch of a log that was synced, and is no longer intact.
-type Breach struct {
+// Damage is a stretch of a log that was synced, and is no longer intact.
+type Damage struct {
 	Cause error
 	// Payload is that of the one record that is lost, if no more is. It must not be acted on, although with Guessed
 	// it is very likely what was written.
@@ -22,7 +22,7 @@ type Breach struct {
 
 // Examine visits every intact record of a log, and tells of each breach between them. It changes nothing, and
 // says whether there is any log.
-func Examine(files vfs.FS, dir string, visit func(payload []byte) error, breached func(Breach)) (found bool, _ error) {
+func Examine(files vfs.FS, dir string, visit func(payload []byte) error, breached func(Damage)) (found bool, _ error) {
 	names, err := files.List(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false, err
@@ -30,21 +30,21 @@ func Examine(files vfs.FS, dir string, visit func(payload []byte) error, breache
 	numbers := fileNumbers(names, segmentSuffix)
 	for i, number := range numbers {
 		if i > 0 && number != numbers[i-1]+1 {
-			breached(Breach{Cause: missingSegment(dir, numbers[i-1]+1)})
+			breached(Damage{Cause: missingSegment(dir, numbers[i-1]+1)})
 		}
 		if err := examineSegment(files, dir, number, visit, breached); vfs.IsUnreadable(err) {
-			breached(Breach{Cause: err})
+			breached(Damage{Cause: err})
 		} else if err != nil {
 			return true, err
 		}
 	}
 	if reached := highest(fileNumbers(names, reachedSuffix)); reached > highest(numbers) {
-		breached(Breach{Cause: missingSegment(dir, reached)})
+		breached(Damage{Cause: missingSegment(dir, reached)})
 	}
 	return len(numbers) > 0, nil
 }
 
-func examineSegment(files vfs.FS, dir string, number uint64, visit func([]byte) error, breached func(Breach)) error {
+func examineSegment(files vfs.FS, dir string, number uint64, visit func([]byte) error, breached func(Damage)) error {
 	s, fault := readHeader(files, dir, number)
 	if fault != nil && !record.IsDamage(fault) {
 		return fault
@@ -57,12 +57,12 @@ func examineSegment(files vfs.FS, dir string, number uint64, visit func([]byte) 
 	switch {
 	case fault != nil:
 		s.header = header{salt: saltOf(data)}
-		breached(Breach{Cause: fault, Harmless: s.begun()})
+		breached(Damage{Cause: fault, Harmless: s.begun()})
 		if !s.begun() {
 			return nil
 		}
 	case !s.begun() && err == nil:
-		breached(Breach{Cause: s.damage(record.FileHeaderSize, "it was never begun, yet another segment follows it")})
+		breached(Damage{Cause: s.damage(record.FileHeaderSize, "it was never begun, yet another segment follows it")})
 		return nil
 	case !s.begun():
 		return nil
@@ -98,8 +98,8 @@ func examineSegment(files vfs.FS, dir string, number uint64, visit func([]byte) 
 
 // breach judges the bytes between a tail and the next sound frame. A record is not lost for a fault in its frame's
 // head, if either checksum there still bears it out.
-func (s storedSegment) breach(t tail, damaged []byte) Breach {
-	b := Breach{Cause: s.lacks(t)}
+func (s storedSegment) breach(t tail, damaged []byte) Damage {
+	b := Damage{Cause: s.lacks(t)}
 	if len(damaged) <= frameSize {
 		return b
 	}

@@ -1,0 +1,151 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/state/shard"
+)
+
+// closeWait is how long a node waits for the connections that it has closed to be gone.
+const closeWait = time.Second
+
+// A ClusterConnection is a session of any node, as it was when that node was asked.
+type ClusterConnection struct {
+	Connection
+	Node, User, Vhost string
+	// Token tells it from any other in the cluster, and is what its exclusive queues give as their owner.
+	Token uint64
+	// Alarmed says that its node would block it if it published.
+	Alarmed bool
+	Held    []HeldDeliveries
+}
+
+// A HeldDeliveries is the deliveries from one queue that one consumer, or one channel's gets, have long left unsettled.
+type HeldDeliveries struct {
+	Holder
+	Count int64
+	Age   time.Duration // of the oldest
+	// Busy says that the consumer has settled others meanwhile.
+	Busy bool
+}
+
+// Holder has no Tag after a get.
+type Holder struct {
+	Queue   uint64
+	Channel int
+	Tag     string
+}
+
+// ConnectionQuery says which sessions are wanted. What is left empty fits any.
+type ConnectionQuery struct {
+	Vhost, User, Name string
+	// HeldFor, if it is set, asks for their Held, and says how long is long.
+	HeldFor time.Duration
+}
+
+type dismissal struct {
+	Tokens map[uint64]bool
+	Reason string
+}
+
+var (
+	presenceQuestion  = question[ConnectionQuery, []ClusterConnection]{"broker.presences", (*Broker).ownPresences}
+	dismissalQuestion = question[dismissal, bool]{"broker.dismiss", (*Broker).dismissOwn}
+)
+
+// Connections describes the connections of every node that can be reached, oldest first.
+func (b *Broker) Connections(wanted ConnectionQuery) []ClusterConnection {
+	found, _ := b.PollConnections(wanted)
+	return found
+}
+
+// PollConnections is Connections that also names the nodes which did not answer.
+func (b *Broker) PollConnections(wanted ConnectionQuery) (found []ClusterConnection, unanswered []string) {
+	answers, unanswered := presenceQuestion.pollAll(b, wanted)
+	found = slices.Concat(answers...)
+	slices.SortStableFunc(found, func(a, b ClusterConnection) int { return a.Opened.Compare(b.Opened) })
+	for _, p := range found {
+		for _, ch := range p.Channels {
+			for i := range ch.Consumers {
+				b.findTurn(p.Vhost, &ch.Consumers[i])
+			}
+		}
+	}
+	return found, unanswered
+}
+
+// findTurn takes from the census what only the leader of a consumer's queue knows.
+func (b *Broker) findTurn(vhost string, c *Consumer) {
+	if q := b.catalog.Queue(vhost, c.Queue); q != nil && !c.Active && c.RemoteToken != 0 {
+		state, _ := b.Inspect(q)
+		c.Active = state.ActiveRemote == c.RemoteToken
+	}
+}
+
+func (b *Broker) ownPresences(wanted ConnectionQuery) (found []ClusterConnection) {
+	fits := func(wanted, value string) bool { return wanted == "" || wanted == value }
+	for _, s := range b.Sessions() {
+		if !fits(wanted.Vhost, s.Vhost) || !fits(wanted.User, s.User) {
+			continue
+		}
+		p := ClusterConnection{Connection: s.Describe(), Node: b.options.Name, User: s.User, Vhost: s.Vhost, Token: s.client.Token(), Alarmed: b.Alarm() != nil || b.CheckLease() != nil}
+		if wanted.HeldFor > 0 {
+			p.Held = s.holdings(wanted.HeldFor)
+		}
+		if fits(wanted.Name, p.Name) {
+			found = append(found, p)
+		}
+	}
+	return found
+}
+
+func (s *Session) holdings(heldFor time.Duration) (held []HeldDeliveries) {
+	var consumers []*shard.Consumer
+	places, at := map[Holder]int{}, 0
+	s.Unsettled(heldFor, func(u Unsettled) {
+		queue, _ := u.Receipt.Location()
+		if who := (Holder{queue, u.Channel, u.Consumer}); held == nil || who != held[at].Holder {
+			var known bool
+			at, known = places[who]
+			if !known {
+				at, places[who] = len(held), len(held)
+				held, consumers = append(held, HeldDeliveries{Holder: who, Age: time.Since(u.Since)}), append(consumers, u.Receipt.Consumer())
+			}
+		}
+		held[at].Count++
+	})
+	for i, c := range consumers {
+		held[i].Busy = time.Since(time.UnixMilli(c.LastSettled())) <= heldFor
+	}
+	slices.SortFunc(held, func(a, b HeldDeliveries) int {
+		return cmp.Or(a.Channel-b.Channel, cmp.Compare(a.Tag, b.Tag), cmp.Compare(a.Queue, b.Queue))
+	})
+	return held
+}
+
+// CloseConnections closes the connections that have those tokens, on whichever nodes, and waits a moment for them to be gone.
+func (b *Broker) CloseConnections(tokens map[uint64]bool, reason string) {
+	if len(tokens) > 0 {
+		dismissalQuestion.askAll(b, dismissal{tokens, reason})
+	}
+}
+
+func (b *Broker) dismissOwn(d dismissal) (gone bool) {
+	closing := slices.DeleteFunc(b.Sessions(), func(s *Session) bool { return !d.Tokens[s.client.Token()] })
+	for _, s := range closing {
+		s.Close(d.Reason)
+	}
+	patience, cancel := context.WithTimeout(b.life, closeWait)
+	defer cancel()
+	for _, s := range closing {
+		select {
+		case <-s.Gone:
+		case <-patience.Done():
+			return false
+		}
+	}
+	return true
+}

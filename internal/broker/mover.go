@@ -1,0 +1,251 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
+)
+
+// The courier makes the moves that the shards post: dead letters, retries, and held messages whose
+// time has come. It is a client like any other, on one goroutine. Each move is a publish and an ack
+// in one batch, so it is atomic.
+type courier struct {
+	*Client
+	batch      Batch
+	collection shard.MoveBatch
+	handovers  handovers
+	routers    map[string]*catalog.Router // by vhost
+	now        int64
+
+	room        shard.MoveLimits
+	restPerByte float64 // in nanoseconds; see roomForMoves
+	heldUp      bool    // the rest of the collection is to be given back
+	stalled     bool    // some moves wait for room
+	complaints  rate.Sometimes
+
+	// Scratch.
+	reached           []*catalog.Queue
+	current, original move
+}
+
+// A move is a parcel, unpacked.
+type move struct {
+	*shard.PendingMove
+	token      uint64 // see handovers
+	from       *tenant
+	message    message.Message
+	extras     message.Extras
+	properties message.Properties
+}
+
+func (b *Broker) runCourier() {
+	c := &courier{Client: b.newClient(nil, func() {}), routers: map[string]*catalog.Router{}}
+	c.complaints.Interval = b.complaints.Interval
+	for {
+		moved, err := c.round()
+		if err != nil && !vfs.IsTransient(err) && b.cluster == nil {
+			return // the node has been stopped, by whatever met the fault
+		}
+		var again <-chan time.Time
+		switch {
+		case err != nil:
+			again = time.After(b.options.Sizes.Tick)
+		case moved && b.life.Err() == nil:
+			continue
+		case c.stalled:
+			c.complaints.Do(func() {
+				b.logger.Warn("dead letters, retries or delayed messages wait for disk space; consume or purge some queue to let them go on")
+			})
+			again = time.After(min(checkEvery, b.options.Sizes.Tick))
+		}
+		select {
+		case <-again:
+		case <-b.posted:
+		case <-b.life.Done():
+			return
+		}
+	}
+}
+
+// round moves one collection from each shard. It waits for each to be committed, so that however
+// much is due, publishers find little of it ahead of them in the log.
+func (c *courier) round() (moved bool, err error) {
+	c.stalled = false
+	for _, s := range c.broker.allShards() {
+		if err := c.broker.AwaitCatalog(); err != nil {
+			return false, err
+		}
+		c.room, c.restPerByte = c.broker.roomForMoves()
+		unread := s.TakeMoves(&c.collection, c.room)
+		c.now, c.stalled = clock.Now(), c.stalled || c.collection.Stalled
+		if len(c.collection.Moves) > 0 {
+			c.handovers.begin(c.Client, &c.batch)
+		}
+		c.carryAll(s)
+		c.submit()
+		if !c.Throttle(c.broker.life.Done()) {
+			return false, shard.ErrStopped
+		}
+		if err := errors.Join(unread, c.conclude()); err != nil {
+			return false, err
+		}
+		moved = moved || len(c.collection.Moves) > 0
+	}
+	return moved, nil
+}
+
+// carryAll submits as it goes, and looks at the disk again, since an exchange can multiply what was collected.
+func (c *courier) carryAll(s *shard.Shard) {
+	c.heldUp = false
+	for i := range c.collection.Moves {
+		c.carry(i)
+		if int64(c.batch.Weight()) >= min(mib, c.broker.options.Sizes.Reserve/stepShare) {
+			c.submitAndThrottle()
+		}
+		if c.heldUp {
+			s.ReturnMoves(c.collection.Moves[i+1:])
+			return
+		}
+	}
+}
+
+func (c *courier) submit() {
+	rest := time.Duration(c.restPerByte * float64(c.batch.Weight()))
+	for _, router := range c.routers {
+		router.Count()
+	}
+	_, refused := c.Submit(&c.batch)
+	for _, token := range c.handovers.note(refused) {
+		c.broker.drop(c.collection.Moves[indexOf(token)].Owner.(*tenant), QueueFull)
+	}
+	if rest > 0 {
+		clock.Pause(c.broker.life, min(rest, c.broker.options.Sizes.Tick))
+	}
+}
+
+// submitAndThrottle is for the midst of a collection. It does not wait for long, since a deletion may wait for the rest.
+func (c *courier) submitAndThrottle() {
+	c.submit()
+	patience, cancel := context.WithTimeout(c.broker.life, c.broker.options.Sizes.Tick)
+	defer cancel()
+	flowing := c.Throttle(patience.Done())
+	room, _ := c.broker.roomForMoves()
+	c.heldUp = !flowing || room.Stages < c.room.Stages || room.BatchBytes != c.room.BatchBytes
+}
+
+func (c *courier) unpack(m *move, index int) *move {
+	p := &c.collection.Moves[index]
+	*m = move{PendingMove: p, token: c.handovers.token(index), from: p.Owner.(*tenant), message: p.Message.Message(), extras: p.Message.Extras()}
+	m.message.Extras, m.extras.ID = &m.extras, p.ID()
+	return m
+}
+
+func (c *courier) carry(index int) {
+	m := c.unpack(&c.current, index)
+	p := m.PendingMove
+	if p.Finer != 0 {
+		c.stay(m, p.Finer)
+		return
+	}
+	_ = m.properties.Parse(m.message.Properties) // they were checked when they were published
+	switch {
+	case p.DeathReason == message.Retried:
+		retry := p.Settings.Retry                                        // zero, if a restart finds its policy gone
+		attempts := min(int64(p.Returns), retry.Max/max(retry.Min, 1)+1) // more would make no difference, but could overflow
+		m.extras.Returns = p.Returns
+		c.hold(m, min(retry.Min*attempts, retry.Max))
+	case p.DeathReason != 0 && p.DeathReason != message.OverDelivered && p.Settings.DeadLetter == nil:
+		c.discard(m, shard.CauseOf(p.DeathReason))
+	case m.parks(p.DeathReason) && p.Settings.DeadLetter == nil:
+		c.park(m, NoDeadLetterExchange)
+	case p.DeathReason != 0:
+		c.broker.deaths[p.DeathReason].Add(1)
+		c.deadLetter(m, p.DeathReason)
+	case m.extras.DeathReason != 0:
+		c.deadLetter(m, m.extras.DeathReason)
+	case m.from.Delays:
+		c.routeDue(m)
+	default:
+		retried := m.extras.Returns > 0
+		m.extras.Due = 0
+		if !retried {
+			m.message.Time = c.now // its time to live begins
+		}
+		if p.Settings.Stream != nil {
+			m.extras.ID = message.LocalID{} // its offset names it from now on
+		}
+		c.stay(m, shard.ReadyLane(p.Settings, m.properties.Priority, retried))
+	}
+}
+
+// stay moves a message to another lane of its queue.
+func (c *courier) stay(m *move, lane uint64) {
+	enqueue(&c.batch, m.from.Queue, lane, &m.message, m.Persistent())
+	c.Settle(&c.batch, m.Receipt, shard.Acked)
+}
+
+func (c *courier) hold(m *move, delay int64) {
+	m.extras.Due = c.now + delay
+	c.stay(m, c.broker.budget.HeldLane(m.extras.Due, c.now))
+}
+
+func (c *courier) discard(m *move, cause drops.Cause) {
+	c.noteDiscard(m, cause)
+	c.Settle(&c.batch, m.Receipt, shard.Acked)
+}
+
+// route finds the queues for a message as its publisher's headers and keys would have.
+func (c *courier) route(m *move, exchange []byte) ([]*catalog.Queue, DropCause) {
+	router := c.routers[m.from.Vhost]
+	if router == nil {
+		router = c.broker.catalog.RouterFor(m.from.Queue)
+		c.routers[m.from.Vhost] = router
+	}
+	headers := m.properties.Headers
+	if m.extras.SoleKey {
+		headers = headers.Without("CC")
+	} else if m.extras.BCC != nil {
+		headers = headers.With("BCC", fieldtable.Value{Type: fieldtable.TypeArray, Data: m.extras.BCC})
+	}
+	queues, err := router.Route(exchange, m.message.Key, headers, m.message.Properties)
+	switch {
+	case refusal.Is(err, refusal.NotFound):
+		return nil, NoExchange
+	case len(queues) == 0:
+		return nil, NoRoute
+	}
+	return queues, 0
+}
+
+func (m *move) setHeaders(headers fieldtable.Table) {
+	m.message.Properties, m.properties.Headers = message.WithHeaders(m.message.Properties, headers), headers
+}
+
+// routeDue routes a message that a delaying exchange has held.
+func (c *courier) routeDue(m *move) {
+	m.setHeaders(catalog.AfterDelay(m.properties.Headers))
+	queues, cause := c.route(m, []byte(m.from.Name))
+	if cause != 0 {
+		c.broker.drop(m.from, cause)
+		c.discard(m, drops.Unroutable)
+		return
+	}
+	m.extras.Due = 0
+	if !m.extras.Died {
+		m.extras.Due, _ = dueTime(m.properties.Headers, m.message.Time, c.now) // checked when it was published
+	}
+	m.message.Time, m.extras.ID = c.now, message.LocalID{}
+	how := placement{persistent: m.properties.Persistent, deduplicate: !m.extras.Died, token: m.token}
+	c.handOver(m, queues, how)
+}

@@ -1,0 +1,100 @@
+package broker
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/state/shard"
+)
+
+// A PublishSeq stands for a client's publishes up to some moment. Later ones have higher tickets.
+type PublishSeq uint64
+
+// Committed is the highest ticket whose messages are in their queues, the persistent ones on disk.
+func (c *Client) Committed() PublishSeq { return PublishSeq(c.committed.Load()) }
+
+// Await returns once everything that the client has submitted is in its queues.
+func (c *Client) Await() error {
+	for c.Committed() < c.submitted {
+		var look <-chan time.Time
+		if c.far != nil {
+			if err := c.far.stuck(); err != nil {
+				return err
+			}
+			look = time.After(lookEvery)
+		}
+		select {
+		case <-c.progress:
+		case <-look:
+		case <-c.broker.stopped:
+			return shard.ErrStopped
+		}
+	}
+	if c.far != nil {
+		return c.far.takeFault()
+	}
+	return nil
+}
+
+// Sync returns once the settlements that the client has submitted are on disk too.
+func (c *Client) Sync() error {
+	if c.far != nil {
+		return c.syncFar()
+	}
+	return c.broker.shards[dataShard].Sync()
+}
+
+// Throttle holds a publisher back while the disks catch up. It returns false if cancel was closed
+// first.
+func (c *Client) Throttle(cancel <-chan struct{}) bool {
+	return c.broker.budget.Wait(cancel) && (c.far == nil || c.far.throttle(cancel))
+}
+
+// Outage says why something that the client has submitted waits for a shard, once that has lasted too long
+// for a failover. It is empty if nothing does.
+func (c *Client) Outage() string {
+	if c.far != nil {
+		if err := c.far.stuck(); refusal.Is(err, refusal.Unavailable) {
+			return err.Error()
+		}
+	}
+	return ""
+}
+
+// Refused gives the tokens of the messages that other nodes have refused or lost since it was last called.
+// It has all those of a ticket by the time that the ticket is committed. Any goroutine may call it.
+func (c *Client) Refused() (tokens []uint64) {
+	if c.far != nil {
+		c.far.mu.Lock()
+		defer c.far.mu.Unlock()
+		tokens, c.far.refused = c.far.refused, nil
+	}
+	return tokens
+}
+
+// issue gives a ticket in a cluster, where shards answer in any order.
+func (c *Client) issue() PublishSeq {
+	c.far.mu.Lock()
+	defer c.far.mu.Unlock()
+	c.far.answered = append(c.far.answered, false)
+	c.submitted++
+	return c.submitted
+}
+
+// redeem notes a ticket's answer.
+func (c *Client) redeem(t PublishSeq, refused []uint64, fault error) {
+	f := c.far
+	f.mu.Lock()
+	f.answered[t-c.Committed()-1], f.refused, f.fault = true, append(f.refused, refused...), cmp.Or(f.fault, fault)
+	n := 0
+	for n < len(f.answered) && f.answered[n] {
+		n++
+	}
+	f.answered = f.answered[n:]
+	c.committed.Add(uint64(n))
+	f.mu.Unlock()
+	if n > 0 {
+		c.announce()
+	}
+}

@@ -1,0 +1,116 @@
+package backlog
+
+import (
+	"sort"
+
+	"github.com/usagi-mq/usagi/internal/storage/pack"
+)
+
+// A Peek is a private copy of some of an extent's messages. It moves no cursor and fills no cache,
+// so consumers cannot tell that it was taken.
+type Peek struct {
+	// Items are in order of position, and have their Message after Run.
+	Items []Item
+	// Next is the position at which the next look would begin.
+	Next uint64
+
+	load BlockLoad // has the copy at once, if the extent is dirty
+}
+
+// PlanPeek chooses the ready messages, or else the taken ones, of the first extent in a range that
+// may have any. It returns nil if there is none.
+func (q *Queue) PlanPeek(r Range, taken bool) *Peek {
+	if taken {
+		r.To = min(r.To, q.cursor)
+	} else {
+		r.From = q.firstReady(r.From)
+	}
+	i := q.search(r.From)
+	if i == len(q.extents) || max(r.From, q.extents[i].first) >= r.To {
+		return nil
+	}
+	e := q.extents[i]
+	look := &Peek{Next: min(e.end(), r.To), load: BlockLoad{store: q.store, extent: e, span: e.span(q)}}
+	var item Item
+	for position := max(r.From, e.first); position < look.Next; position++ {
+		if !e.dead.has(int(position-e.first)) && q.isReady(position, &item) != taken {
+			item.Transient = q.isTransient(e, position)
+			look.Items = append(look.Items, item)
+		}
+	}
+	switch {
+	case len(look.Items) == 0:
+	case e.file == nil:
+		look.load.block = e.block.Copy(int(look.Items[0].Position-e.first), int(look.Next-e.first))
+	default:
+		look.load.at = e.location()
+	}
+	return look
+}
+
+// BlockBefore gives where the last block begins that has positions below one. In a stream both are offsets.
+func (q *Queue) BlockBefore(end uint64) (first uint64, found bool) {
+	start := func(i int) uint64 {
+		if q.IsStream() {
+			return q.startOf(i).Offset
+		}
+		return q.extents[i].first
+	}
+	n := sort.Search(len(q.extents), func(i int) bool { return start(i) >= end })
+	if n == 0 {
+		return 0, false
+	}
+	return start(n - 1), true
+}
+
+// firstReady skips what consumers hold.
+func (q *Queue) firstReady(from uint64) uint64 {
+	first := max(from, q.cursor)
+	if q.requeued != nil {
+		q.requeued.AscendGreaterOrEqual(returned{position: from}, func(r returned) bool {
+			first = r.position
+			return false
+		})
+	}
+	return first
+}
+
+// isReady describes a live message, and says whether it is ready.
+func (q *Queue) isReady(position uint64, item *Item) bool {
+	*item = Item{Position: position, Redelivered: position < q.seen}
+	if position >= q.cursor {
+		return q.withdrawn == nil || !q.withdrawn.Has(position)
+	}
+	if q.requeued == nil {
+		return false
+	}
+	r, found := q.requeued.Get(returned{position: position})
+	item.Returns, item.Redelivered = r.returns, found && !r.unseen
+	return found
+}
+
+// Run reads the messages, and needs no lock. If it fails, ask Outdated.
+func (l *Peek) Run() error {
+	if l.load.at != (pack.Location{}) {
+		l.load.Run()
+		if l.load.err != nil {
+			return l.load.err
+		}
+	}
+	for i := range l.Items {
+		l.Items[i].Message, _ = l.load.block.At(int(l.Items[i].Position - l.load.span.First))
+	}
+	return nil
+}
+
+// Outdated says that the extent has been settled or rewritten since the plan. Its pack may be gone,
+// so an error then means only that the look must be planned again.
+func (l *Peek) Outdated() bool { return l.load.extent.live == 0 }
+
+// Close gives up the messages.
+func (l *Peek) Close() {
+	if l.load.block != nil {
+		l.load.block.Recycle()
+	}
+	l.Items, l.load.block = nil, nil
+}

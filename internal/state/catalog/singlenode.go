@@ -1,0 +1,118 @@
+package catalog
+
+import (
+	"encoding/binary"
+	"fmt"
+	"log/slog"
+
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/record"
+)
+
+// This file is for catalogs that no node runs on: one that is being restored, or checked.
+
+// Offline gives an empty catalog that can only be replayed into, started and read.
+func Offline() *Catalog { return New(nil, nil, Options{Logger: slog.New(slog.DiscardHandler)}) }
+
+// AsSingleNode gives a started offline catalog with what is durable in any node's snapshot, as a lone node has it.
+func AsSingleNode(snapshot []byte) (*Catalog, error) {
+	all, err := decode(snapshot)
+	if err != nil {
+		return nil, err
+	}
+	var kept []change
+	for _, ch := range all {
+		switch ch := ch.(type) {
+		case *stamp, *putLayout, *placeQueue:
+			continue
+		case *addQueue:
+			ch.queue.shard = DataShard
+			if !ch.queue.Durable {
+				continue
+			}
+		case *addExchange:
+			if !ch.Durable {
+				continue
+			} else if ch.delayed != nil {
+				ch.delayed.shard = DataShard
+			}
+		}
+		kept = append(kept, ch)
+	}
+	c := Offline()
+	c.apply(kept) // a binding that has lost an end does nothing
+	c.Start()
+	return c, nil
+}
+
+// RecoverRecords takes whatever still reads as a record from a sealed file that has a damaged snapshot in it.
+func (c *Catalog) RecoverRecords(damaged []byte) {
+	if end := len(damaged) - 4; end > 0 {
+		record.Guess(damaged[:end], binary.LittleEndian.Uint32(damaged[end:]))
+	}
+	ids := map[uint64]bool{}
+	for len(damaged) > 0 {
+		_, _, rest, err := record.Next(damaged)
+		var changes []change
+		if err == nil {
+			changes, err = decode(damaged[:len(damaged)-len(rest)])
+		}
+		if err != nil {
+			damaged = damaged[1:]
+			continue
+		}
+		damaged = rest
+		var q *Queue
+		switch ch := changes[0].(type) {
+		case *stamp: // were it too high, it would void the log
+			continue
+		case *addQueue:
+			q = ch.queue
+		case *addExchange:
+			q = ch.delayed
+		}
+		if q == nil || !ids[q.ID] {
+			c.apply(changes)
+		}
+		if q != nil {
+			ids[q.ID] = true
+		}
+	}
+}
+
+// ApplyAfterLoss is Apply for an entry of a log that lacks some earlier ones.
+func (c *Catalog) ApplyAfterLoss(batch []byte) error {
+	changes, err := decode(batch)
+	if len(changes) > 0 {
+		if mark, stamped := changes[0].(*stamp); stamped && mark.revision > c.Applied() {
+			c.applied.Store(mark.revision - 1)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return c.Apply(batch)
+}
+
+// Adopt gives a name in a vhost to a backlog whose definition has been lost. It takes the place of any queue
+// that claims its id.
+func (c *Catalog) Adopt(vhost string, id uint64, stream bool, claimant *Queue) *Queue {
+	var p plan
+	if claimant != nil && claimant.Delays {
+		p.add(true, &deleteExchange{claimant.Vhost, claimant.Name})
+	} else if claimant != nil {
+		p.add(true, &deleteQueue{claimant.Vhost, claimant.Name})
+	}
+	p.addVhost(vhost)
+	spec := QueueSpec{Name: fmt.Sprint("salvaged-", id), Durable: true}
+	for c.Queue(vhost, spec.Name) != nil {
+		spec.Name += "+"
+	}
+	if stream {
+		spec.Arguments = spec.Arguments.With(queueTypeArgument, fieldtable.Text(Stream))
+	}
+	q := newQueue(vhost, spec)
+	q.ID = id
+	c.apply(append(p.durable, &addQueue{q}))
+	return q
+}

@@ -1,0 +1,135 @@
+package shard
+
+import (
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// The methods in this file do a shard's disk work, beside its traffic.
+
+// Dirty is the memory that Flush would free.
+func (s *Shard) Dirty() int {
+	s.lock()
+	defer s.unlock()
+	return s.store.Dirty()
+}
+
+// Flush moves the messages that are in memory only into a pack.
+func (s *Shard) Flush() error {
+	s.disk.Lock()
+	defer s.disk.Unlock()
+	s.lock()
+	job := s.store.PlanFlush()
+	s.unlock()
+	return s.run(job)
+}
+
+// Compact does one piece of compaction that fits in so many bytes of disk, and says whether there was any.
+func (s *Shard) Compact(room int64) (worked bool, err error) {
+	s.disk.Lock()
+	defer s.disk.Unlock()
+	s.lock()
+	if s.closed {
+		s.unlock()
+		return false, nil
+	}
+	job := s.store.PlanCompaction(room)
+	s.unlock()
+	return !job.Empty(), s.run(job)
+}
+
+func (s *Shard) run(job *backlog.PackJob) error {
+	err := job.Run()
+	s.lock()
+	defer s.unlock()
+	if err != nil {
+		job.Cancel()
+	} else {
+		job.Install()
+		s.options.Budget.packed.Add(job.Size())
+	}
+	return err
+}
+
+// Tick does what depends on the passing of time, and says whether any pack is garbage. A durable
+// shard's garbage goes at its next Checkpoint, and the local shard's by Sweep.
+func (s *Shard) Tick() (garbage bool) {
+	s.lock()
+	defer s.unlock()
+	s.store.Age()
+	s.retryLoads()
+	s.retryStalls()
+	s.fireTimers()
+	if s.replicated() && s.started && s.steady()-s.reviewed > closedFor.Milliseconds()/3 {
+		s.reviewed = s.steady()
+		s.review()
+	}
+	return len(s.store.Garbage()) > 0
+}
+
+// Sweep removes the local shard's garbage.
+func (s *Shard) Sweep() error {
+	s.disk.Lock()
+	defer s.disk.Unlock()
+	s.lock()
+	garbage := s.store.Garbage()
+	s.unlock()
+	return s.removePacks(garbage)
+}
+
+// RemoveOrphanPacks removes the packs that a crash left outside the manifest. Recovery has written their messages
+// again, so on a full disk the first checkpoint may need their space.
+func (s *Shard) RemoveOrphanPacks() error {
+	s.disk.Lock()
+	defer s.disk.Unlock()
+	s.lock()
+	strays := s.store.OrphanPacks()
+	s.unlock()
+	if len(strays) == 0 {
+		return nil
+	}
+	// After a kill the manifest may be in the kernel's cache only, and the one on disk may name them.
+	if err := s.options.FS.SyncDir(s.options.Dir); err != nil {
+		return err
+	}
+	return s.removePacks(strays)
+}
+
+// Checkpoint flushes a durable shard, saves where everything then is, and removes the packs that
+// the saved state no longer needs.
+func (s *Shard) Checkpoint(save raftgroup.Save) error {
+	s.disk.Lock()
+	defer s.disk.Unlock()
+	s.lock()
+	applied, garbage := s.applied, s.store.Garbage()
+	if applied == s.saved && len(garbage) == 0 {
+		s.unlock()
+		return nil
+	}
+	image := s.capture()
+	s.unlock()
+
+	if err := s.run(image.Flush); err != nil {
+		return err
+	}
+	if err := save(applied, image.Bytes()); err != nil {
+		return err
+	}
+	s.lock()
+	s.saved = applied
+	s.unlock()
+	return s.removePacks(garbage)
+}
+
+func (s *Shard) removePacks(packs []uint64) error {
+	for _, id := range packs {
+		if err := s.store.Remove(id); err != nil {
+			return err
+		}
+		s.lock()
+		s.options.Budget.packed.Add(-s.store.PackSize(id))
+		s.store.Forget(id)
+		s.unlock()
+	}
+	return nil
+}

@@ -1,0 +1,142 @@
+package shard
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// A ForwardedBatch is a batch on its way to a shard that another node may lead. It is an on-disk format,
+// since outboxes hold it. Fields are varints:
+//
+//	revision of the catalog | mode | weight | n | n targets | n | n guards | n | n claims | records ...
+//
+//	target    queue | lane | downgraded
+//	guard     queue | lane | persistent | 1 if gentle + 2 if declinable | record | offset | size | token | 0, or 16 and an id
+//	claim     loan, or 0 if it is prepared | queue | lane | position | size of the body | outcome
+type ForwardedBatch []byte
+
+// A claim settles a delivery that was lent to another node.
+type claim struct {
+	loan uint64
+	location
+	size    uint32
+	outcome Outcome
+}
+
+// Encode packs a batch, whose receipts must all be a [Proxy]'s. The receiving node must have applied the
+// catalog as far as a revision.
+func (b *Batch) Encode(revision uint64) ForwardedBatch {
+	out := make([]byte, 0, 32+12*len(b.targets)+48*len(b.guards)+24*len(b.settlements)+len(b.records))
+	out = record.AppendUints(out, revision, uint64(b.Mode), uint64(b.weight), uint64(len(b.targets)))
+	for _, t := range b.targets {
+		out = record.AppendBool(record.AppendUints(out, t.Queue, t.Lane), t.Downgraded)
+	}
+	out = record.AppendUint(out, uint64(len(b.guards)))
+	for i := range b.guards {
+		g := &b.guards[i]
+		out = record.AppendUint(record.AppendBool(record.AppendUints(out, g.target.Queue, g.target.Lane), g.target.Persistent), g.target.bits())
+		var id []byte
+		if g.hasID {
+			id = g.id[:]
+		}
+		out = record.AppendBytes(record.AppendUints(out, uint64(g.record), uint64(g.offset), uint64(g.size), g.token), id)
+	}
+	out = record.AppendUint(out, uint64(len(b.settlements)))
+	for i := range b.settlements {
+		r := &b.settlements[i]
+		if i == 0 || r.consumer != b.settlements[i-1].consumer {
+			r.consumer.remote.settled.Store(time.Now().UnixMilli())
+		}
+		loan := r.consumer.Remote.Token
+		if r.prepared {
+			loan = 0
+		}
+		out = record.AppendUints(out, loan, r.consumer.queue.id, uint64(r.farLane), r.position, uint64(r.size), uint64(r.outcome))
+	}
+	return append(out, b.records...)
+}
+
+const (
+	gentleBit = 1 << iota
+	declinableBit
+)
+
+func (a Admission) bits() (bits uint64) {
+	if a.Gentle {
+		bits |= gentleBit
+	}
+	if a.Declinable {
+		bits |= declinableBit
+	}
+	return bits
+}
+
+func guardedAs(bits int) Admission {
+	return Admission{Guarded: true, Gentle: bits&gentleBit != 0, Declinable: bits&declinableBit != 0}
+}
+
+// Revision is the one that Encode was given.
+func (s ForwardedBatch) Revision() uint64 {
+	fields := record.NewReader(s)
+	return fields.Uint()
+}
+
+// unpack gives a batch that must not be reset, since its records may be the shipment's own.
+func (s ForwardedBatch) unpack() (b *Batch, claims []claim, _ error) {
+	fields := record.NewReader(s)
+	fields.Uint()
+	b = &Batch{Mode: Mode(fields.UpTo(int(Strict))), weight: fields.UpTo(math.MaxInt)}
+	key := func() backlog.Key { return backlog.Key{Queue: fields.Uint(), Lane: fields.Uint()} }
+	for range fields.Count() {
+		b.targets = append(b.targets, Target{Key: key(), Downgraded: fields.Bool()})
+	}
+	for range fields.Count() {
+		g := guard{
+			target: Target{Key: key(), Persistent: fields.Bool(), Admission: guardedAs(fields.UpTo(gentleBit | declinableBit))},
+			record: fields.UpTo(math.MaxInt), offset: fields.UpTo(math.MaxInt), size: fields.UpTo(math.MaxInt32), token: fields.Uint(),
+		}
+		g.hasID = copy(g.id[:], fields.Bytes()) > 0
+		b.guards = append(b.guards, g)
+	}
+	claims = make([]claim, fields.Count())
+	for i := range claims {
+		claims[i] = claim{fields.Uint(), location{fields.Uint(), Location{fields.Uint(), fields.Uint()}}, uint32(fields.Uint()), Outcome(fields.UpTo(int(prepared)))}
+	}
+	b.records = fields.Take(fields.Len())
+	b.unpooled = len(b.records) >= ownEntry
+	if b.unpooled || len(b.guards) > 0 { // verdicts are written into them
+		b.records = slices.Grow(slices.Clip(b.records), entrySlack)
+	}
+	return b, claims, fields.Done()
+}
+
+// Local says that the batch can only be submitted to the shard itself, since it has that one's own
+// receipts or awaits its offsets.
+func (b *Batch) Local() bool {
+	return len(b.appends) > 0 || len(b.settlements) > 0 && b.settlements[0].consumer.remote == nil
+}
+
+// Settles says whether the batch ends any delivery.
+func (b *Batch) Settles() bool { return len(b.settlements) > 0 }
+
+// Guarded says whether a queue could refuse any of the batch's messages.
+func (b *Batch) Guarded() bool { return len(b.guards) > 0 }
+
+// Guards is as much of a shipment as RefusesForwarded needs.
+func (b *Batch) Guards() ForwardedBatch { return (&Batch{guards: b.guards}).Encode(0) }
+
+// Abandon resets a batch that has no shard to go to.
+func (b *Batch) Abandon() {
+	abandon(b.appends)
+	b.Reset()
+}
+
+// RefusesForwarded is Refuses for a shipment.
+func (s *Shard) RefusesForwarded(shipment ForwardedBatch) (bool, error) {
+	b, _, err := shipment.unpack()
+	return err == nil && s.Refuses(b), err
+}

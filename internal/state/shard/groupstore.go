@@ -1,0 +1,118 @@
+package shard
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/format/record"
+)
+
+// A membership is who is in one of Kafka's consumer groups and what each member reads. The group's coordinator
+// encodes it, bounds its size and removes it. It belongs to no queue, and a backup leaves it out.
+
+// A GroupName is that of a consumer group.
+type GroupName struct{ Vhost, Group string }
+
+type memberships struct {
+	applied map[GroupName][]byte
+	// proposed has the changes that are on their way to the log too. It is nil until this leader first reads it.
+	proposed map[GroupName][]byte
+}
+
+// GroupStore reads and writes those of a shard for as long as its present leadership lasts, and does nothing
+// afterwards. Two are equal if they are of the same leadership.
+type GroupStore struct {
+	shard  *Shard
+	tenure chan struct{}
+}
+
+// GroupStore fails unless the shard leads.
+func (s *Shard) GroupStore() (GroupStore, error) {
+	s.lock()
+	defer s.unlock()
+	if s.follows() {
+		return GroupStore{}, ErrElsewhere
+	}
+	return GroupStore{s, s.tenure}, nil
+}
+
+// currentLocked is nil once the leadership is over.
+func (m GroupStore) currentLocked() map[GroupName][]byte {
+	s := m.shard
+	if s.tenure != m.tenure {
+		return nil
+	}
+	if s.memberships.proposed == nil {
+		s.memberships.proposed = map[GroupName][]byte{}
+		maps.Copy(s.memberships.proposed, s.memberships.applied)
+	}
+	return s.memberships.proposed
+}
+
+// Names lists the groups, in no order.
+func (m GroupStore) Names() []GroupName {
+	m.shard.lock()
+	defer m.shard.unlock()
+	return slices.Collect(maps.Keys(m.currentLocked()))
+}
+
+// Get gives what was last set, or nil. It must not be changed.
+func (m GroupStore) Get(name GroupName) []byte {
+	m.shard.lock()
+	defer m.shard.unlock()
+	return m.currentLocked()[name]
+}
+
+// Set keeps state, and does not wait for the disk. An empty one removes the membership.
+func (m GroupStore) Set(name GroupName, state []byte) {
+	s := m.shard
+	s.lock()
+	defer s.unlock()
+	current := m.currentLocked()
+	if current == nil || bytes.Equal(current[name], state) {
+		return
+	}
+	setMembership(current, name, state)
+	s.records = appendMembership(s.records, name, state)
+}
+
+// Sync returns once all that has been set is on disk.
+func (m GroupStore) Sync() error {
+	m.shard.lock()
+	if m.currentLocked() == nil {
+		m.shard.unlock()
+		return ErrElsewhere
+	}
+	return m.shard.unlockAndSync()
+}
+
+func setMembership(all map[GroupName][]byte, name GroupName, state []byte) {
+	if len(state) == 0 {
+		delete(all, name)
+	} else {
+		all[name] = state
+	}
+}
+
+func appendMembership(batch []byte, name GroupName, state []byte) []byte {
+	batch, start := record.Begin(batch, kindMembership)
+	return record.End(record.AppendBytes(record.AppendBytes(record.AppendBytes(batch, name.Vhost), name.Group), state), start)
+}
+
+// appendMemberships encodes them for a manifest.
+func (s *Shard) appendMemberships(image []byte) []byte {
+	for name, state := range s.memberships.applied {
+		image = appendMembership(image, name, state)
+	}
+	return image
+}
+
+func (s *Shard) applyMembership(fields *record.Reader) error {
+	if s.memberships.applied == nil {
+		s.memberships.applied = map[GroupName][]byte{}
+	}
+	name := GroupName{fields.Text(), fields.Text()}
+	setMembership(s.memberships.applied, name, bytes.Clone(fields.Bytes()))
+	return fields.Done()
+}

@@ -1,0 +1,136 @@
+package shard
+
+import (
+	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// A message's position is never logged, but follows from all that came before it. So once an entry has been lost,
+// an offline shard gives later messages other positions than its node did, and a record that names one of those
+// could hit the wrong message. It applies such records only as far as a lane had come by the loss. Messages that
+// were acked may then come back, but none is removed in another's place.
+
+// MarkLogGap says that entries have been lost here. The queues are those that the catalog has.
+func (o *Offline) MarkLogGap(queues map[uint64]Definition) {
+	first := o.sure == nil
+	o.queues = queues
+	if first {
+		o.sure = map[*lane]uint64{}
+	}
+	for _, q := range o.shard.queues {
+		q.producers = nil // or all their later batches would be out of sequence
+		for _, l := range q.allLanes() {
+			if first {
+				o.sure[l] = l.Next()
+			}
+		}
+	}
+}
+
+// Rebuild fills an empty shard, whose manifest is lost, from its packs. All is then in doubt.
+func (o *Offline) Rebuild(queues map[uint64]Definition, damaged func(error) error) error {
+	o.MarkLogGap(queues)
+	s := o.shard
+	err := s.store.Rebuild(backlog.Rebuild{
+		ExtentLimits: func(key backlog.Key) (grain backlog.ExtentLimits) {
+			if stream := queues[key.Queue].Stream; stream != nil && key.Lane == 0 {
+				grain = stream.ExtentLimits()
+			}
+			return grain
+		},
+		Measure: func(m message.Stored) (uint64, int64) { return kafkabatch.Span(m), kafkabatch.Stamp(m) },
+		Damaged: damaged,
+	})
+	s.findLanes()
+	return err
+}
+
+// Apply takes an entry of the log.
+func (o *Offline) Apply(entry []byte) error {
+	s := o.shard
+	if o.sure == nil {
+		return s.Apply(raftgroup.Entry{Data: entry})
+	}
+	s.lock()
+	defer s.unlock()
+	for len(entry) > 0 {
+		kind, payload, rest, err := record.Next(entry)
+		if err == nil {
+			fields := record.NewReader(payload)
+			err = s.apply(o.surePart(entry[:len(entry)-len(rest)], kind, &fields), false)
+		}
+		entry = rest
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// surePart gives what may be applied of a record.
+func (o *Offline) surePart(whole []byte, kind record.Kind, fields *record.Reader) []byte {
+	s := o.shard
+	switch kind {
+	case kindEnqueue, kindAppend, kindImport:
+		for range fields.Count() {
+			if key, _ := readTarget(fields); s.queues[key.Queue] == nil { // its creation may have been lost
+				s.adopt(key.Queue, o.queues[key.Queue])
+			}
+		}
+	case kindBookmark, kindNegativeBookmark: // its group could skip messages
+		return nil
+	case kindSettle, kindNote, kindTrim, kindGrain:
+		l := s.lane(backlog.Key{Queue: fields.Uint(), Lane: fields.Uint()})
+		switch {
+		case l == nil:
+		case kind == kindSettle:
+			return o.sureSettle(l, fields)
+		case kind == kindGrain && !l.IsStream() && !l.Empty(), kind == kindNote && fields.Uint() >= o.sure[l], kind == kindTrim && fields.Uint() > o.sure[l]:
+			return nil
+		}
+	}
+	return whole
+}
+
+// sureSettle leaves the bytes for Export to count afresh.
+func (o *Offline) sureSettle(l *lane, fields *record.Reader) []byte {
+	var ranges []backlog.Range
+	for fields.Uint(); fields.Len() > 0; {
+		if from, count := fields.Uint(), fields.Uint(); from < o.sure[l] {
+			ranges = append(ranges, backlog.Range{From: from, To: min(from+count, o.sure[l])})
+		}
+	}
+	return appendSettle(nil, l.Key, ranges, 0)
+}
+
+// CountInDamagedEntry counts the messages for each queue in an entry that is damaged, as far as that can be read.
+func CountInDamagedEntry(entry []byte) map[uint64]int {
+	messages := map[uint64]int{}
+	_ = record.Each(entry, func(kind record.Kind, fields *record.Reader) error {
+		if kind == 0 || kind > kindVacate {
+			return record.ErrMalformed
+		} else if kind != kindEnqueue && kind != kindAppend {
+			return nil
+		}
+		var queues []uint64
+		for range fields.Count() {
+			if key, flags := readTarget(fields); flags&(flagVoid|flagTransient) == 0 {
+				queues = append(queues, key.Queue)
+			}
+		}
+		size, n := fields.UpTo(len(entry)), 1
+		if stored := fields.Take(fields.Len()); len(stored)-size < message.MinOverhead {
+			return record.ErrMalformed
+		} else if kind == kindAppend {
+			n = kafkabatch.Claims(stored[len(stored)-size:])
+		}
+		for _, id := range queues {
+			messages[id] += n
+		}
+		return nil
+	})
+	return messages
+}

@@ -1,0 +1,201 @@
+package shard
+
+import (
+	"math"
+
+	"github.com/usagi-mq/usagi/internal/base/notify"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// A watched queue is tended after everything that happens to it, and when its timer fires. tend
+// works out all that is to be done, and when to come back, from the queue's state alone. So there
+// is no event after which a timer could be left unarmed. A plain queue is never tended.
+
+const never = math.MaxInt64
+
+func (q *liveQueue) needsWatching() bool {
+	if q.MessageTTL != backlog.Unlimited || q.Expires != backlog.Unlimited || q.dropsHead() ||
+		q.Stream != nil && (q.Stream.MaxAge != backlog.Unlimited || q.Stream.MaxBytes != backlog.Unlimited) ||
+		q.schedule != nil && q.schedule.total.count > 0 {
+		return true
+	}
+	for _, l := range q.lanes {
+		l.Expiring = l.Expiring && !l.Empty()
+		if l.Expiring {
+			return true
+		}
+	}
+	return false
+}
+
+func (q *liveQueue) dropsHead() bool {
+	return !q.RejectPublish && (q.MaxLength != backlog.Unlimited || q.MaxBytes != backlog.Unlimited)
+}
+
+// watch notes that a lane has gained a message that is held, or has a time to live.
+func (l *lane) watch() {
+	if !l.held() {
+		l.Expiring = true
+	} else if l.Ready() == 1 {
+		l.owner.schedule.filled.ReplaceOrInsert(l)
+	}
+	l.owner.watched = l.owner.live && !l.owner.closed
+}
+
+func (s *Shard) tend(q *liveQueue) {
+	unread, next := s.groom(q)
+	if unread != nil {
+		s.requestLoad(unread)
+	}
+	if q.Stream != nil {
+		next = min(next, s.retain(q))
+	}
+	if q.schedule != nil && q.moves.awaiting == 0 {
+		if opens := min(q.schedule.next(q.moves.stalledLevels), s.nextSorting(q)); opens <= s.now() {
+			s.post(q)
+		} else {
+			next = min(next, opens)
+		}
+	}
+	if unused := s.unusedUntil(q); unused <= s.now() {
+		s.reportIdle(q)
+	} else {
+		next = min(next, unused)
+	}
+	// A timer that fires early costs less than moving it for every message.
+	if next != never && (q.timer == 0 || next < q.timer) {
+		s.setTimer(q, next)
+	}
+	q.watched = q.needsWatching()
+}
+
+// groom takes out the heads that have expired or are over the queue's limit. It returns a lane
+// whose head must be read before it can go on, or else when the next head expires.
+func (s *Shard) groom(q *liveQueue) (unread *lane, next int64) {
+	var item backlog.Item
+	for trimmed := true; trimmed; {
+		next = never
+		for _, l := range q.lanes {
+			expires, read := s.expire(l)
+			if !read {
+				return l, never
+			}
+			next = min(next, expires)
+		}
+		// While a consumer has room, the excess is about to be its.
+		for trimmed = false; len(q.turns) == 0 && q.dropsHead() && q.exceeds(q.ready); trimmed = true {
+			l := q.first()
+			l.Head(&item)
+			if item.Message == nil {
+				return l, never
+			}
+			s.takeOut(l, &item, message.Overflowed)
+			q.countTurn(l)
+		}
+	}
+	return nil, next
+}
+
+// expire takes out a lane's expired heads, and says when the next is due.
+func (s *Shard) expire(l *lane) (next int64, read bool) {
+	var item backlog.Item
+	for l.Ready() > 0 && (l.Expiring || l.owner.MessageTTL != backlog.Unlimited) {
+		l.Head(&item)
+		if item.Message == nil && l.known != item.Position+1 && !l.awaited(&item) {
+			return never, false
+		}
+		if expires := l.expiry(&item); expires > s.now() {
+			return expires, true
+		}
+		if item.Message == nil {
+			return never, false
+		}
+		s.takeOut(l, &item, message.Expired)
+	}
+	return never, true
+}
+
+// awaited says that a consumer has been waiting ever since a lane's head came. It is then delivered
+// however short its life, which is what a time to live of zero is for.
+func (l *lane) awaited(item *backlog.Item) bool {
+	return len(l.owner.turns) > 0 && item.Position >= l.waited && !item.Redelivered && !l.retried()
+}
+
+// expiry is when a lane's head expires. That is remembered, so that its block need not stay in
+// memory.
+func (l *lane) expiry(item *backlog.Item) int64 {
+	if l.awaited(item) {
+		return never
+	}
+	if l.known != item.Position+1 {
+		stored := message.Stored(item.Message)
+		ttl := limit(l.owner.TTLOf(stored.Time()))
+		if stored.HasTTL() {
+			ttl = min(ttl, stored.Extras().TTL)
+		}
+		l.known, l.expires = item.Position+1, ttl // zero is always past, and no limit is never
+		if ttl != 0 && ttl != never {
+			l.expires = stored.Time() + ttl + 1 // both times are rounded down
+		}
+	}
+	return l.expires
+}
+
+// takeOut sends a lane's head, which is in memory, to its fate.
+func (s *Shard) takeOut(l *lane, item *backlog.Item, fate message.DeathReason) {
+	var r Receipt
+	describe(&r, l, item)
+	l.take(item, int(r.size))
+	s.depart(&r, fate)
+}
+
+// unusedUntil is when x-expires has a queue deleted, if nobody uses it before. Setting the clock does not
+// hasten that.
+func (s *Shard) unusedUntil(q *liveQueue) int64 {
+	if q.Expires == backlog.Unlimited || q.consumers != nil {
+		return never
+	}
+	return s.now() + q.used + q.Expires + 1 - s.steady()
+}
+
+func (s *Shard) reportIdle(q *liveQueue) {
+	if !q.idle {
+		q.idle = true
+		s.idle = append(s.idle, q.Owner)
+		notify.Signal(s.options.Idle)
+	}
+}
+
+// Idle returns the owners of the queues that have gone unused for too long since it was last called.
+func (s *Shard) Idle() (owners []any) {
+	s.lock()
+	defer s.unlock()
+	owners, s.idle = s.idle, nil
+	return owners
+}
+
+// CloseIdle is CloseQueue for a queue that Idle returned. It gives ErrInUse if that has been used since.
+func (s *Shard) CloseIdle(id uint64) (Closed, error) {
+	s.lock()
+	defer s.unlock()
+	if q := s.lookup(id); q != nil && q.closedAt != 0 {
+		return q.closedWith, nil
+	}
+	q, err := s.find(id)
+	if err != nil {
+		return Closed{}, err
+	}
+	q.idle = false
+	s.wake(q)
+	if err := s.awaitCourier(q); err != nil {
+		return Closed{}, err
+	}
+	if q.Remnant && (q.moves.ended < q.moves.begun || q.waiting().count > 0) {
+		q.used = s.steady()
+	}
+	if s.unusedUntil(q) > s.now() {
+		return Closed{}, ErrInUse
+	}
+	return s.closeForDeletion(q, q.waiting().count+q.parked.count)
+}
