@@ -22,8 +22,8 @@ var crashSeeds = flag.Int("crash.seeds", 20, "seeds for the power-cut tests; eac
 // phases name where a cut may be aimed, by a function that is then on the stack.
 var phases = map[string]string{
 	"anywhere":   "",
-	"commit":     "replica.(*Host).Run",
-	"checkpoint": "replica.(*Host).Checkpoint",
+	"commit":     "raftgroup.(*Host).Run",
+	"checkpoint": "raftgroup.(*Host).Checkpoint",
 	"compaction": "shard.(*Shard).Compact",
 	"flush":      "shard.(*Shard).Flush",
 	"recovery":   "broker.Open",

@@ -243,7 +243,7 @@ func TestAQueueCanBeDeletedWhileItsDeadLettersWaitForDisk(t *testing.T) {
 		full.Store(true)
 		defer full.Store(false)
 		r.broker.options.FS.(*crashfs.FS).SetHook(func(op crashfs.Op) error {
-			if full.Load() && strings.HasSuffix(op.Path, ".pack") && onStack("queue.(*Job).Run") {
+			if full.Load() && strings.HasSuffix(op.Path, ".pack") && onStack("backlog.(*PackJob).Run") {
 				return syscall.ENOSPC
 			}
 			return nil

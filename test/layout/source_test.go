@@ -1,11 +1,14 @@
 package layout
 
 import (
+	"cmp"
 	"go/ast"
 	"go/parser"
 	"go/token"
 	"io/fs"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -87,6 +90,28 @@ func TestTheHeadersOfIfAndSwitchHaveNoEffects(t *testing.T) {
 			if assignment, ok := header.(*ast.AssignStmt); header != nil && (!ok || assignment.Tok != token.DEFINE) {
 				t.Errorf("%v: put the statement on a line of its own", positions.Position(header.Pos()))
 			}
+		}
+	}
+}
+
+// Some tests aim a fault at a method by finding its name on the stack. After a rename they would pass without aiming at anything.
+func TestMethodsThatTestsNameInStringsExist(t *testing.T) {
+	named := regexp.MustCompile(`"([a-z0-9]+)\.\(\*(\w+)\)(?:\.(\w+))?"`)
+	sources := map[string]string{} // by package
+	var tests string
+	for _, name := range goFiles(t) {
+		text, err := os.ReadFile(name)
+		must(t, err)
+		if strings.HasSuffix(name, "_test.go") {
+			tests += string(text)
+		} else {
+			sources[filepath.Base(filepath.Dir(name))] += string(text)
+		}
+	}
+	for _, method := range named.FindAllStringSubmatch(tests, -1) {
+		pkg, receiver, name := method[1], method[2], cmp.Or(method[3], `\w+`)
+		if !regexp.MustCompile(`func \(\w+ \*` + receiver + `\) ` + name + `\(`).MatchString(sources[pkg]) {
+			t.Errorf("a test looks for %s, which does not exist", method[0])
 		}
 	}
 }

@@ -289,7 +289,7 @@ func inCommitLoop() (in bool) {
 		if strings.Contains(frame.Function, "wal.(*supply)") {
 			return false
 		}
-		in = in || strings.HasSuffix(frame.Function, "replica.(*Host).sync")
+		in = in || strings.HasSuffix(frame.Function, "raftgroup.(*Host).sync")
 	}
 	return in
 }
