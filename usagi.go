@@ -71,8 +71,9 @@ func start(c Config, files vfs.FS) (*Broker, error) {
 	}
 	bare := config.Machine{Getenv: func(string) string { return "" }}
 	settings, err := config.Load(bare, config.Flags{
-		Config: c.ConfigFile, DataDir: c.DataDir, AMQP: c.AMQPAddr, HTTP: cmp.Or(c.HTTPAddr, config.None), Kafka: c.KafkaAddr,
-		Name: c.Name, Cluster: config.ClusterFlags{Address: c.ClusterAddr, Secret: c.ClusterSecret, Join: []string{c.Join}},
+		Config: c.ConfigFile, DataDir: c.DataDir,
+		Listen: config.Addresses{config.AMQP: c.AMQPAddr, config.API: cmp.Or(c.HTTPAddr, config.None), config.Kafka: c.KafkaAddr},
+		Name:   c.Name, Cluster: config.ClusterFlags{Address: c.ClusterAddr, Secret: c.ClusterSecret, Join: []string{c.Join}},
 	})
 	if err != nil {
 		return nil, err
@@ -101,14 +102,14 @@ func (b *Broker) AMQPURL() string {
 // HTTPURL is the same for the management API, which is under /api there, or empty.
 func (b *Broker) HTTPURL() string { return b.url(config.API, "http", b.settings.HTTP.PathPrefix) }
 
-func (b *Broker) addr(protocol config.Protocol) string {
+func (b *Broker) addr(protocol *config.Protocol) string {
 	if addr, _ := b.node.Addr(protocol); addr != nil {
 		return addr.String()
 	}
 	return ""
 }
 
-func (b *Broker) url(protocol config.Protocol, scheme, path string) string {
+func (b *Broker) url(protocol *config.Protocol, scheme, path string) string {
 	listening, secure := b.node.Addr(protocol)
 	if listening == nil {
 		return ""

@@ -46,20 +46,9 @@ type Config struct {
 	Notices []Notice
 }
 
-// Protocol is what a listener speaks.
-type Protocol string
-
-// The protocols.
-const (
-	AMQP    Protocol = "AMQP"
-	API     Protocol = "HTTP"
-	Metrics Protocol = "metrics"
-	Kafka   Protocol = "Kafka"
-)
-
 // Listener is an address to listen on.
 type Listener struct {
-	Protocol Protocol
+	Protocol *Protocol
 	Addr     string
 	TLS      *TLS // shared by the listeners of one protocol
 }

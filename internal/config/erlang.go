@@ -22,10 +22,6 @@ var (
 		lazy_queue_explicit_gc_run_operation_threshold fhc_read_buffering fhc_write_buffering sample_retention_policies rates_mode`)
 )
 
-// builtInPlugins are RabbitMQ's plugins whose work usagi does.
-var builtInPlugins = strings.Fields(`rabbitmq_management rabbitmq_management_agent rabbitmq_web_dispatch rabbitmq_prometheus
-	rabbitmq_auth_mechanism_ssl rabbitmq_consistent_hash_exchange rabbitmq_delayed_message_exchange rabbitmq_shovel rabbitmq_shovel_management`)
-
 // atoms visits a file's atoms and strings, each with the brackets that are open around it and whether
 // it comes straight after a brace, as a name does. A string is left out of its entry: it may be a secret.
 func atoms(path, text string, visit func(e entry, depth int, isName bool)) {
@@ -141,10 +137,7 @@ func (d *draft) vetPlugin(e entry) {
 		d.fail(e.errorf("usagi lacks this plugin, which restricts access: " + noTrustStore))
 	case e.key == "rabbitmq_prometheus" && !d.metrics.plain.given() && !d.metrics.secure.given():
 		d.notice(e, "opens no port of its own: set prometheus.tcp.port = 15692, or scrape /metrics on the HTTP port")
-	case e.key != "" && !slices.Contains(builtInPlugins, e.key):
+	case e.key != "" && !slices.Contains(BuiltInPlugins(), e.key):
 		d.notice(e, "names a plugin that usagi lacks")
 	}
 }
-
-// BuiltInPlugins lists RabbitMQ's plugins whose work usagi does, sorted.
-func BuiltInPlugins() []string { return slices.Sorted(slices.Values(builtInPlugins)) }

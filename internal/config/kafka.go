@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// KafkaSettings are those of the door for Kafka's clients.
+// KafkaSettings are those of the server for Kafka's clients.
 type KafkaSettings struct {
 	// Vhost is empty for the one that a new node starts with.
 	Vhost string
@@ -17,11 +17,9 @@ type KafkaSettings struct {
 	Advertised, AdvertisedTLS string
 }
 
-type kafkaDoor struct{ plain, secure []address }
-
 var kafkaKeys = []key{
-	{name: "kafka.listeners.tcp.*", about: "Kafka's protocol, on a port or `IP:port`", set: addTo(func(d *draft) *[]address { return &d.kafka.plain })},
-	{name: "kafka.listeners.ssl.*", about: "the same with [TLS](tls.md), by `ssl_options`", set: addTo(func(d *draft) *[]address { return &d.kafka.secure })},
+	{name: "kafka.listeners.tcp.*", about: "Kafka's protocol, on a port or `IP:port`", set: addPlain("kafka")},
+	{name: "kafka.listeners.ssl.*", about: "the same with [TLS](tls.md), by `ssl_options`", set: addSecure("kafka")},
 	{name: "kafka.advertised.tcp", usual: "as the client came", about: "the `host` or `host:port` that clients are sent on to",
 		set: into(advertised, func(d *draft) *string { return &d.Kafka.Advertised })},
 	{name: "kafka.advertised.ssl", usual: "as the client came", about: "the same for those with TLS",
@@ -51,13 +49,7 @@ func advertised(s string) (string, error) {
 	return net.JoinHostPort(host, number), nil
 }
 
-func (d *draft) listenKafka(flags Flags) {
-	if flags.Kafka != "" {
-		d.addFlag(Kafka, "--kafka", flags.Kafka)
-	} else {
-		d.add(Kafka, "", nil, d.kafka.plain...)
-	}
-	d.add(Kafka, "", &d.amqp.tls, d.kafka.secure...)
+func (d *draft) finishKafka(flags Flags) {
 	if flags.KafkaAdvertised != "" {
 		var err error
 		d.Kafka.Advertised, err = advertised(flags.KafkaAdvertised)

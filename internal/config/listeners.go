@@ -24,20 +24,28 @@ func (a address) given() bool { return a.host != "" || a.port != "" }
 
 func (a address) or(port string) string { return net.JoinHostPort(a.host, cmp.Or(a.port, port)) }
 
-type amqpDoor struct {
+// socketListeners are a protocol's lists of addresses, such as those of listeners.tcp.* and listeners.ssl.*.
+type socketListeners struct {
 	plain, secure     []address
 	noPlain, noSecure bool
-	tls               tlsDraft
 }
 
-type httpDoor struct {
+// listenersOf takes the Listed name of a protocol.
+func (d *draft) listenersOf(protocol string) *socketListeners {
+	if d.sockets[protocol] == nil {
+		d.sockets[protocol] = new(socketListeners)
+	}
+	return d.sockets[protocol]
+}
+
+type httpListeners struct {
 	plain, secure address
 	noPlain       bool
 	tls           tlsDraft
 }
 
-// legacyDoor is management.listener, which is one listener with TLS or without.
-type legacyDoor struct {
+// legacyListener is management.listener, which is one listener with TLS or without.
+type legacyListener struct {
 	address
 	secure bool
 	tls    tlsDraft
@@ -73,6 +81,15 @@ func readAddress(e entry) (a address, err error) {
 	return a, nil
 }
 
+// addPlain and addSecure set the keys that add a listener to a protocol, given by its Listed name.
+func addPlain(protocol string) setter {
+	return addTo(func(d *draft) *[]address { return &d.listenersOf(protocol).plain })
+}
+
+func addSecure(protocol string) setter {
+	return addTo(func(d *draft) *[]address { return &d.listenersOf(protocol).secure })
+}
+
 func addTo(at func(*draft) *[]address) setter {
 	return func(d *draft, e entry) error {
 		a, err := readAddress(e)
@@ -101,26 +118,30 @@ func addressKeys(name, usual, about string, at func(*draft) *address) []key {
 	return keys
 }
 
-var listenerKeys = slices.Concat(
-	[]key{
-		{name: "listeners.tcp.*", usual: "5672", about: "AMQP, on a port or `IP:port`", set: addTo(func(d *draft) *[]address { return &d.amqp.plain })},
-		{name: "listeners.tcp", about: "`none` for no AMQP without TLS", set: into(none, func(d *draft) *bool { return &d.amqp.noPlain })},
-		{name: "listeners.ssl.*", about: "AMQP with [TLS](tls.md)", set: addTo(func(d *draft) *[]address { return &d.amqp.secure })},
-		{name: "listeners.ssl", set: into(none, func(d *draft) *bool { return &d.amqp.noSecure })},
-		{name: "management.listener.ssl", set: into(boolean, func(d *draft) *bool { return &d.legacy.secure })},
-		{name: "prometheus.tcp.listener", set: func(d *draft, e entry) (err error) {
-			d.metrics.noPlain = e.value == None
-			if !d.metrics.noPlain {
-				d.metrics.plain, err = readAddress(e)
-			}
-			return err
-		}},
-	},
+var amqpKeys = []key{
+	{name: "listeners.tcp.*", usual: "5672", about: "AMQP, on a port or `IP:port`", set: addPlain("amqp")},
+	{name: "listeners.tcp", about: "`none` for no AMQP without TLS", set: into(none, func(d *draft) *bool { return &d.listenersOf("amqp").noPlain })},
+	{name: "listeners.ssl.*", about: "AMQP with [TLS](tls.md)", set: addSecure("amqp")},
+	{name: "listeners.ssl", set: into(none, func(d *draft) *bool { return &d.listenersOf("amqp").noSecure })},
+}
+
+var managementKeys = slices.Concat(
 	addressKeys("management.tcp", "15672", "HTTP", func(d *draft) *address { return &d.http.plain }),
 	addressKeys("management.ssl", "", "HTTPS, which replaces HTTP unless that is set too", func(d *draft) *address { return &d.http.secure }),
 	addressKeys("management.listener", "", "", func(d *draft) *address { return &d.legacy.address }),
+	[]key{{name: "management.listener.ssl", set: into(boolean, func(d *draft) *bool { return &d.legacy.secure })}},
+)
+
+var prometheusKeys = slices.Concat(
 	addressKeys("prometheus.tcp", "", "metrics, with no login", func(d *draft) *address { return &d.metrics.plain }),
 	addressKeys("prometheus.ssl", "", "the same with TLS", func(d *draft) *address { return &d.metrics.secure }),
+	[]key{{name: "prometheus.tcp.listener", set: func(d *draft, e entry) (err error) {
+		d.metrics.noPlain = e.value == None
+		if !d.metrics.noPlain {
+			d.metrics.plain, err = readAddress(e)
+		}
+		return err
+	}}},
 )
 
 // moveAMQP puts one listener in place of those without TLS. It keeps whichever of the first one's
@@ -130,8 +151,9 @@ func (d *draft) moveAMQP(host, number entry) {
 		return
 	}
 	var a address
-	if len(d.amqp.plain) > 0 {
-		a = d.amqp.plain[0]
+	amqp := d.listenersOf(AMQP.Listed)
+	if len(amqp.plain) > 0 {
+		a = amqp.plain[0]
 	}
 	var err error
 	if host.value == "auto" {
@@ -148,21 +170,19 @@ func (d *draft) moveAMQP(host, number entry) {
 			d.fail(number.errorf("%w", err))
 		}
 	}
-	d.amqp.plain, d.amqp.noPlain = []address{a}, false
+	amqp.plain, amqp.noPlain = []address{a}, false
 }
 
 // listen works out the listeners. A flag takes the place of those of its protocol that have no TLS.
 func (d *draft) listen(flags Flags) {
-	d.listenAMQP(flags.AMQP)
-	d.listenHTTP(flags.HTTP)
-	d.listenKafka(flags)
-	if d.metrics.plain.given() && !d.metrics.noPlain {
-		d.add(Metrics, "15692", nil, d.metrics.plain)
+	for _, p := range Protocols {
+		if p.listen == nil {
+			d.listenSockets(p, flags.Listen[p])
+		} else {
+			p.listen(d, p, flags.Listen[p])
+		}
 	}
-	if d.metrics.secure.given() {
-		d.add(Metrics, "15691", &d.metrics.tls, d.metrics.secure)
-	}
-	for _, tls := range []*tlsDraft{&d.amqp.tls, &d.legacy.tls, &d.metrics.tls} {
+	for _, tls := range []*tlsDraft{&d.sslOptions, &d.legacy.tls, &d.metrics.tls} {
 		if tls.prefix != "" && !tls.used {
 			d.notice(entry{where: tls.where.where, key: tls.prefix}, "has no effect, since no listener with TLS uses it")
 		}
@@ -175,30 +195,40 @@ func (d *draft) shut(addresses []address) {
 	}
 }
 
-func (d *draft) listenAMQP(flag string) {
+func (d *draft) listenSockets(p *Protocol, flag string) {
+	set := d.listenersOf(p.Listed)
 	switch {
 	case flag != "":
-		d.addFlag(AMQP, "--amqp", flag)
-	case d.amqp.noPlain:
-		d.shut(d.amqp.plain)
-	case len(d.amqp.plain) == 0:
-		d.add(AMQP, "5672", nil, address{})
+		d.addFlag(p, flag)
+	case set.noPlain:
+		d.shut(set.plain)
+	case len(set.plain) == 0 && p.defaultPort != "":
+		d.add(p, p.defaultPort, nil, address{})
 	default:
-		d.add(AMQP, "5672", nil, d.amqp.plain...)
+		d.add(p, p.defaultPort, nil, set.plain...)
 	}
-	if d.amqp.noSecure {
-		d.shut(d.amqp.secure)
+	if set.noSecure {
+		d.shut(set.secure)
 	} else {
-		d.add(AMQP, "5671", &d.amqp.tls, d.amqp.secure...)
+		d.add(p, "", &d.sslOptions, set.secure...) // each has its port
 	}
 }
 
-func (d *draft) listenHTTP(flag string) {
+func (d *draft) listenMetrics(p *Protocol, _ string) {
+	if d.metrics.plain.given() && !d.metrics.noPlain {
+		d.add(p, "15692", nil, d.metrics.plain)
+	}
+	if d.metrics.secure.given() {
+		d.add(p, "15691", &d.metrics.tls, d.metrics.secure)
+	}
+}
+
+func (d *draft) listenHTTP(p *Protocol, flag string) {
 	// The older keys stand for whichever of the newer are missing.
 	secure, tls := d.http.secure, &d.http.tls
 	switch legacy := d.legacy.address; {
 	case d.legacy.secure && !secure.given():
-		legacy.port, legacy.where = cmp.Or(legacy.port, "15672"), d.entries["management.listener.ssl"].entry
+		legacy.port, legacy.where = cmp.Or(legacy.port, p.defaultPort), d.entries["management.listener.ssl"].entry
 		secure, tls = legacy, &d.legacy.tls
 	case !d.legacy.secure && !d.http.plain.given():
 		d.http.plain = legacy
@@ -210,16 +240,16 @@ func (d *draft) listenHTTP(flag string) {
 	}
 	switch {
 	case flag != "":
-		d.addFlag(API, "--http", flag)
+		d.addFlag(p, flag)
 	case d.http.plain.given() || !secure.given():
-		d.add(API, "15672", nil, d.http.plain)
+		d.add(p, p.defaultPort, nil, d.http.plain)
 	}
 	if secure.given() {
-		d.add(API, "15671", tls, secure)
+		d.add(p, "15671", tls, secure)
 	}
 }
 
-func (d *draft) add(protocol Protocol, usualPort string, tls *tlsDraft, addresses ...address) {
+func (d *draft) add(protocol *Protocol, usualPort string, tls *tlsDraft, addresses ...address) {
 	var settings *TLS
 	if tls != nil && len(addresses) > 0 {
 		settings = d.finishTLS(tls, addresses[0].where)
@@ -229,7 +259,7 @@ func (d *draft) add(protocol Protocol, usualPort string, tls *tlsDraft, addresse
 	}
 }
 
-func (d *draft) addFlag(protocol Protocol, flag, addr string) {
+func (d *draft) addFlag(protocol *Protocol, addr string) {
 	if addr == None {
 		return
 	}
@@ -237,7 +267,7 @@ func (d *draft) addFlag(protocol Protocol, flag, addr string) {
 		addr = ":" + addr
 	}
 	if _, _, err := net.SplitHostPort(addr); err != nil {
-		d.fail(fmt.Errorf("%s takes host:port, a port or none: %w", flag, err))
+		d.fail(fmt.Errorf("--%s takes host:port, a port or none: %w", protocol.Flag, err))
 	}
 	d.Listeners = append(d.Listeners, Listener{Protocol: protocol, Addr: addr})
 }

@@ -15,21 +15,21 @@ func TestListeners(t *testing.T) {
 		want  string
 	}{
 		{site{}, Flags{}, "AMQP :5672, HTTP :15672"},
-		{site{}, Flags{AMQP: "1", HTTP: None}, "AMQP :1"},
-		{site{mainFile: "listeners.tcp.a = 127.0.0.1:1\nlisteners.tcp.b = ::1:2\nlisteners.tcp.c = [::]:3\nlisteners.tcp.d = :::4"}, Flags{HTTP: None},
+		{site{}, Flags{Listen: Addresses{AMQP: "1", API: None}}, "AMQP :1"},
+		{site{mainFile: "listeners.tcp.a = 127.0.0.1:1\nlisteners.tcp.b = ::1:2\nlisteners.tcp.c = [::]:3\nlisteners.tcp.d = :::4"}, Flags{Listen: Addresses{API: None}},
 			"AMQP 127.0.0.1:1, AMQP [::1]:2, AMQP [::]:3, AMQP [::]:4"},
 		{site{mainFile: "listeners.ssl.1 = 1" + certificate}, Flags{}, "AMQP :5672, AMQP :1 TLS, HTTP :15672"},
 		{site{mainFile: "listeners.ssl.1 = 1\nlisteners.tcp = none" + certificate}, Flags{}, "AMQP :1 TLS, HTTP :15672"},
-		{site{mainFile: "listeners.ssl.1 = 1\nlisteners.tcp.1 = 2" + certificate}, Flags{AMQP: "[::1]:3", HTTP: ":4"}, "AMQP [::1]:3, AMQP :1 TLS, HTTP :4"},
-		{site{mainFile: "listeners.tcp.1 = 127.0.0.1:1", "$RABBITMQ_NODE_PORT": "2"}, Flags{HTTP: None}, "AMQP 127.0.0.1:2"},
-		{site{"$RABBITMQ_NODE_IP_ADDRESS": "::1"}, Flags{HTTP: None}, "AMQP [::1]:5672"},
-		{site{"$RABBITMQ_NODE_PORT": "2"}, Flags{AMQP: ":3", HTTP: None}, "AMQP :3"},
-		{site{mainFile: "management.tcp.ip = 127.0.0.1"}, Flags{AMQP: None}, "HTTP 127.0.0.1:15672"},
-		{site{mainFile: "management.ssl.certfile = x.pem"}, Flags{AMQP: None}, "HTTP :15671 TLS"},
-		{site{mainFile: "management.ssl.port = 1\nmanagement.ssl.certfile = x.pem\nmanagement.tcp.port = 2"}, Flags{AMQP: None}, "HTTP :2, HTTP :1 TLS"},
-		{site{mainFile: "management.listener.port = 1\nmanagement.listener.ip = ::1\nmanagement.listener.ssl = false"}, Flags{AMQP: None}, "HTTP [::1]:1"},
-		{site{mainFile: "management.listener.ssl = true\nmanagement.listener.ssl_opts.certfile = x.pem"}, Flags{AMQP: None}, "HTTP :15672 TLS"},
-		{site{mainFile: "prometheus.tcp.port = 1\nprometheus.ssl.port = 2\nprometheus.ssl.certfile = x.pem"}, Flags{AMQP: None, HTTP: None}, "metrics :1, metrics :2 TLS"},
+		{site{mainFile: "listeners.ssl.1 = 1\nlisteners.tcp.1 = 2" + certificate}, Flags{Listen: Addresses{AMQP: "[::1]:3", API: ":4"}}, "AMQP [::1]:3, AMQP :1 TLS, HTTP :4"},
+		{site{mainFile: "listeners.tcp.1 = 127.0.0.1:1", "$RABBITMQ_NODE_PORT": "2"}, Flags{Listen: Addresses{API: None}}, "AMQP 127.0.0.1:2"},
+		{site{"$RABBITMQ_NODE_IP_ADDRESS": "::1"}, Flags{Listen: Addresses{API: None}}, "AMQP [::1]:5672"},
+		{site{"$RABBITMQ_NODE_PORT": "2"}, Flags{Listen: Addresses{AMQP: ":3", API: None}}, "AMQP :3"},
+		{site{mainFile: "management.tcp.ip = 127.0.0.1"}, Flags{Listen: Addresses{AMQP: None}}, "HTTP 127.0.0.1:15672"},
+		{site{mainFile: "management.ssl.certfile = x.pem"}, Flags{Listen: Addresses{AMQP: None}}, "HTTP :15671 TLS"},
+		{site{mainFile: "management.ssl.port = 1\nmanagement.ssl.certfile = x.pem\nmanagement.tcp.port = 2"}, Flags{Listen: Addresses{AMQP: None}}, "HTTP :2, HTTP :1 TLS"},
+		{site{mainFile: "management.listener.port = 1\nmanagement.listener.ip = ::1\nmanagement.listener.ssl = false"}, Flags{Listen: Addresses{AMQP: None}}, "HTTP [::1]:1"},
+		{site{mainFile: "management.listener.ssl = true\nmanagement.listener.ssl_opts.certfile = x.pem"}, Flags{Listen: Addresses{AMQP: None}}, "HTTP :15672 TLS"},
+		{site{mainFile: "prometheus.tcp.port = 1\nprometheus.ssl.port = 2\nprometheus.ssl.certfile = x.pem"}, Flags{Listen: Addresses{AMQP: None, API: None}}, "metrics :1, metrics :2 TLS"},
 	} {
 		var got []string
 		for _, l := range c.site.load(t, c.flags).Listeners {

@@ -36,10 +36,14 @@ func ThisMachine() Machine {
 	}
 }
 
-// Flags override everything else, unless they are empty. An address may be "none".
+// Addresses has one for each protocol to listen on, or None.
+type Addresses map[*Protocol]string
+
+// Flags override everything else, unless they are empty.
 type Flags struct {
-	Config, DataDir, Name, AMQP, HTTP, Kafka, KafkaAdvertised string
-	Cluster                                                   ClusterFlags
+	Config, DataDir, Name, KafkaAdvertised string
+	Listen                                 Addresses
+	Cluster                                ClusterFlags
 }
 
 // A draft is a Config in the making, with the settings that mean something only together.
@@ -50,10 +54,10 @@ type draft struct {
 	count   int
 	faults  []error
 
-	amqp                amqpDoor
-	http, metrics       httpDoor
-	legacy              legacyDoor
-	kafka               kafkaDoor
+	sockets             map[string]*socketListeners
+	sslOptions          tlsDraft // for all of those
+	http, metrics       httpListeners
+	legacy              legacyListener
 	cluster             clusterDraft
 	loopback            map[string]bool
 	mechanisms          []entry
@@ -75,7 +79,7 @@ func newDraft(m Machine) *draft {
 	return &draft{
 		Config:  Config{HTTP: HTTP{CORSMaxAge: 30 * time.Minute}},
 		env:     environment{process: m.Getenv, file: map[string]entry{}, asked: map[string]bool{}},
-		entries: map[string]numbered{}, loopback: map[string]bool{"guest": true},
+		entries: map[string]numbered{}, loopback: map[string]bool{"guest": true}, sockets: map[string]*socketListeners{},
 	}
 }
 
@@ -147,6 +151,7 @@ func (d *draft) set(k *key, e entry) {
 
 func (d *draft) finish(flags Flags) {
 	d.listen(flags)
+	d.finishKafka(flags)
 	d.finishCluster(flags.Cluster)
 	d.finishLog()
 	d.MemoryWatermark = d.choose(d.watermark, "vm_memory_high_watermark")
@@ -185,7 +190,7 @@ func (d *draft) finishMechanisms() {
 		case !slices.Contains(d.Mechanisms, e.value):
 			d.Mechanisms = append(d.Mechanisms, e.value)
 		}
-		if e.value == "EXTERNAL" && (!d.amqp.tls.VerifyPeer || len(d.amqp.secure) == 0) {
+		if e.value == "EXTERNAL" && (!d.sslOptions.VerifyPeer || len(d.listenersOf(AMQP.Listed).secure) == 0) {
 			d.notice(e, "is offered to nobody without listeners.ssl and ssl_options.verify = verify_peer")
 		}
 	}

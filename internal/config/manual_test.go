@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -14,7 +15,7 @@ var update = flag.Bool("update", false, "write the tables of keys into the manua
 func TestTheManualListsTheKeys(t *testing.T) {
 	table := regexp.MustCompile(`(?m)^\| Key \| Default \| Meaning \|\n(\|.*\n)*`)
 	for page, groups := range map[string][][]key{
-		"../../docs/configuration.md": {listenerKeys, accessKeys, limitKeys, httpKeys, logKeys},
+		"../../docs/configuration.md": {slices.Concat(amqpKeys, managementKeys, prometheusKeys), accessKeys, limitKeys, httpKeys, logKeys},
 		"../../docs/tls.md":           {amqpTLSKeys, certificateKeys},
 		"../../docs/kafka.md":         {kafkaKeys},
 		"../../docs/cluster.md":       {clusterKeys},

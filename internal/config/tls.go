@@ -31,7 +31,7 @@ type tlsDraft struct {
 	versions, ciphers []entry
 }
 
-var amqpTLSKeys = tlsKeys("ssl_options", func(d *draft) *tlsDraft { return &d.amqp.tls })
+var amqpTLSKeys = tlsKeys("ssl_options", func(d *draft) *tlsDraft { return &d.sslOptions })
 
 var certificateKeys = []key{
 	{name: "ssl_cert_login_from", usual: "`distinguished_name`", about: "the user of a certificate; or `common_name`, `subject_alternative_name`",
@@ -104,7 +104,7 @@ func (d *draft) finishTLS(t *tlsDraft, listener entry) *TLS {
 
 func tlsPrefix(listenerKey string) string {
 	switch {
-	case strings.HasPrefix(listenerKey, "listeners."), strings.HasPrefix(listenerKey, "kafka."):
+	case strings.Contains(listenerKey, "listeners.ssl."):
 		return "ssl_options"
 	case strings.HasPrefix(listenerKey, "management.listener."):
 		return "management.listener.ssl_opts"

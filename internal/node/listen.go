@@ -14,7 +14,7 @@ import (
 
 type listener struct {
 	net.Listener
-	protocol     config.Protocol
+	protocol     *config.Protocol
 	certificates *certificates // nil without TLS
 }
 
@@ -54,9 +54,8 @@ func listen(wanted config.Listener) (net.Listener, error) {
 }
 
 func (n *Node) describe() (described []httpapi.Listener) {
-	names := map[config.Protocol]string{config.AMQP: "amqp", config.API: "http", config.Metrics: "http/prometheus", config.Kafka: "kafka"}
 	for _, l := range n.listeners {
-		d := httpapi.Listener{Protocol: names[l.protocol], Addr: l.Addr(), TLS: l.certificates != nil}
+		d := httpapi.Listener{Protocol: l.protocol, Addr: l.Addr(), TLS: l.certificates != nil}
 		if d.TLS {
 			d.Certificates = l.certificates.chain
 		}
@@ -66,7 +65,7 @@ func (n *Node) describe() (described []httpapi.Listener) {
 }
 
 // Addr gives the first listener of a protocol, or nil, and whether it has TLS.
-func (n *Node) Addr(protocol config.Protocol) (_ *net.TCPAddr, secure bool) {
+func (n *Node) Addr(protocol *config.Protocol) (_ *net.TCPAddr, secure bool) {
 	for _, l := range n.listeners {
 		if l.protocol == protocol {
 			return l.Addr().(*net.TCPAddr), l.certificates != nil

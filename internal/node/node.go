@@ -7,13 +7,8 @@ import (
 	"net"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/bridge/shovel"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/config"
-	"github.com/usagi-mq/usagi/internal/protocol/amqp091"
-	"github.com/usagi-mq/usagi/internal/protocol/console"
-	"github.com/usagi-mq/usagi/internal/protocol/httpapi"
-	"github.com/usagi-mq/usagi/internal/protocol/kafka"
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
@@ -59,49 +54,11 @@ func Start(settings config.Config, options Options) (_ *Node, err error) {
 
 	life, stop := context.WithCancel(context.Background())
 	n.stopping, n.stop = life.Done(), stop
-	amqpDoor := amqp091.NewServer(n.core, amqpOptions(settings, options))
-	shovels := shovel.Start(n.core, shovel.Options{Logger: n.logger, Version: options.Version, Adopt: amqpDoor.Adopt, KeyPair: readKeyPair})
-	httpDoor := httpapi.NewServer(n.core, httpapi.Options{
-		Logger: n.logger, Version: options.Version, Listeners: n.describe(), Tunnel: amqpDoor.Adopt, Shutdown: stop,
-		KafkaVhost: kafkaOptions(settings, options).Vhost, ShovelBacklog: shovels.Backlog,
-		PathPrefix: settings.HTTP.PathPrefix, Headers: settings.HTTP.Headers, MaxBody: settings.HTTP.MaxBody,
-		CORSOrigins: settings.HTTP.CORSOrigins, CORSMaxAge: settings.HTTP.CORSMaxAge, MetricsPerObject: settings.HTTP.MetricsPerObject,
-	})
-	pages := console.New(console.Options{
-		LogIn: httpDoor.LogIn, Logger: n.logger, Version: options.Version,
-		PathPrefix: settings.HTTP.PathPrefix, SessionTimeout: settings.HTTP.SessionTimeout,
-	})
-	httpDoor.Mount(pages)
-	kafkaDoor := kafka.NewServer(n.core, kafkaOptions(settings, options))
-	for _, l := range n.listeners {
-		switch l.protocol {
-		case config.AMQP:
-			amqpDoor.Serve(l.Listener)
-		case config.API:
-			httpDoor.Serve(l.Listener)
-		case config.Metrics:
-			httpDoor.ServeMetrics(l.Listener)
-		case config.Kafka:
-			kafkaDoor.Serve(l.Listener, l.advertised(settings.Kafka), l.certificates != nil)
-		}
-		n.logger.Info("listening", "protocol", l.protocol, "address", l.Addr().String(), "tls", l.certificates != nil)
-	}
-	if options.FS == vfs.OS {
-		// Not every file system can hold a socket, and clients need none.
-		if socket, err := config.ListenSocket(settings.DataDir); err != nil {
-			n.logger.Warn("commands can reach this node only with --url", "cause", err.Error())
-		} else {
-			httpDoor.ServeOwner(socket)
-		}
-	}
+	stopServing := n.serve(settings, options)
 	go func() {
 		defer close(n.done)
 		n.watch()
-		shovelsGone, awaitTransfers := shovels.Close(), pages.Close()
-		n.core.Drain()
-		n.err = errors.Join(httpDoor.Close(), amqpDoor.Close(), kafkaDoor.Close(), n.core.Close())
-		<-shovelsGone
-		awaitTransfers()
+		n.err = stopServing()
 	}()
 	return n, nil
 }

@@ -118,7 +118,7 @@ func (s *site) start(lines ...string) *site {
 	return s
 }
 
-func (s *site) address(protocol config.Protocol, secure bool) string {
+func (s *site) address(protocol *config.Protocol, secure bool) string {
 	for _, l := range s.listeners {
 		if l.protocol == protocol && secure == (l.certificates != nil) {
 			return l.Addr().String()
@@ -140,7 +140,7 @@ func (s *site) dial(login, vhost string, c amqp.Config) (*amqp.Connection, error
 	return conn, err
 }
 
-func (s *site) get(protocol config.Protocol, secure *tls.Config, login, path string) (*http.Response, string, error) {
+func (s *site) get(protocol *config.Protocol, secure *tls.Config, login, path string) (*http.Response, string, error) {
 	scheme := "http"
 	if secure != nil {
 		scheme = "https"
@@ -241,7 +241,7 @@ func TestMetricsCanBePerObjectByDefault(t *testing.T) {
 func TestEachPortOfHTTPHasItsOwnAccess(t *testing.T) {
 	s := newSite(t).start("prometheus.tcp.ip = 127.0.0.1", "prometheus.tcp.port = 0", "management.path_prefix = /mq", "management.hsts.policy = max-age=1")
 	for _, c := range []struct {
-		protocol    config.Protocol
+		protocol    *config.Protocol
 		login, path string
 		status      int
 	}{

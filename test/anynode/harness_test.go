@@ -84,7 +84,7 @@ func startTrio(t *testing.T) (nodes trio) {
 	for i := range nodes {
 		name := fmt.Sprint("n", i+1)
 		settings, err := config.Load(config.Machine{Getenv: func(string) string { return "" }}, config.Flags{
-			DataDir: t.TempDir(), AMQP: anyPort, HTTP: anyPort, Name: name,
+			DataDir: t.TempDir(), Listen: config.Addresses{config.AMQP: anyPort, config.API: anyPort}, Name: name,
 			Cluster: config.ClusterFlags{Address: anyPort, Secret: "a secret for three nodes", Join: join},
 		})
 		must(t, err)
@@ -118,7 +118,7 @@ func (nodes trio) run(name string, test func(*testing.T, trio)) {
 	})
 }
 
-func (m member) address(protocol config.Protocol) string {
+func (m member) address(protocol *config.Protocol) string {
 	address, _ := m.Addr(protocol)
 	return address.String()
 }

@@ -30,7 +30,7 @@ var (
 func start(t *testing.T, name, vhost string, cluster config.ClusterFlags) (*node.Node, amqp.URI) {
 	const anyPort = "127.0.0.1:0"
 	settings, err := config.Load(config.Machine{Getenv: func(string) string { return "" }},
-		config.Flags{DataDir: t.TempDir(), AMQP: anyPort, HTTP: anyPort, Name: name, Cluster: cluster})
+		config.Flags{DataDir: t.TempDir(), Listen: config.Addresses{config.AMQP: anyPort, config.API: anyPort}, Name: name, Cluster: cluster})
 	must(t, err)
 	settings.Seed.Vhost = vhost
 	n, err := node.Start(settings, node.Options{FS: vfs.OS, Logger: slog.New(slog.DiscardHandler)})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/usagi-mq/usagi"
 	"github.com/usagi-mq/usagi/internal/config"
@@ -35,13 +36,20 @@ password guest, who may connect from loopback only.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// An unset variable in a script must not start a node with other data, or open to all.
-			for _, name := range []string{"data-dir", "config", "amqp", "http", "kafka", "kafka-advertised", "name", "cluster", "cluster-advertised", "cluster-secret-file"} {
-				if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
-					return fmt.Errorf("--%s is empty", name)
+			var empty error
+			cmd.Flags().Visit(func(given *pflag.Flag) {
+				if given.Value.String() == "" {
+					empty = fmt.Errorf("--%s is empty", given.Name)
 				}
+			})
+			if empty != nil {
+				return empty
 			}
 			if slices.Contains(flags.Cluster.Join, "") {
 				return errors.New("--join is empty")
+			}
+			for _, p := range config.Protocols {
+				flags.Listen[p], _ = cmd.Flags().GetString(p.Flag) // it is empty for a protocol that has no flag
 			}
 			settings, err := config.Load(config.ThisMachine(), flags)
 			if err != nil {
@@ -53,9 +61,12 @@ password guest, who may connect from loopback only.`,
 	f := cmd.Flags()
 	f.StringVar(&flags.DataDir, "data-dir", "", "keep definitions and messages in `DIR` (default "+config.ThisMachine().OwnDataDir+")")
 	f.StringVar(&flags.Config, "config", "", "read settings from `FILE`, or a directory, and not from /etc")
-	f.StringVar(&flags.AMQP, "amqp", "", "listen for AMQP 0-9-1 on `ADDR`, as host:port, or none (default :5672)")
-	f.StringVar(&flags.HTTP, "http", "", "serve the management API on `ADDR`, as host:port, or none (default :15672)")
-	f.StringVar(&flags.Kafka, "kafka", "", "listen for Kafka's clients on `ADDR`, as host:port (default none)")
+	flags.Listen = config.Addresses{}
+	for _, p := range config.Protocols {
+		if p.Flag != "" {
+			f.String(p.Flag, "", p.FlagHelp)
+		}
+	}
 	f.StringVar(&flags.KafkaAdvertised, "kafka-advertised", "", "send them on to `HOST[:PORT]` (default the address by which each came)")
 	f.StringVar(&flags.Cluster.Address, "cluster", "", "listen for the other nodes of a cluster on `ADDR`, such as :25672 (default none)")
 	f.StringVar(&flags.Cluster.Advertised, "cluster-advertised", "", "have them come to `HOST[:PORT]` (default that address, or the host's name)")
@@ -99,8 +110,8 @@ func serve(cmd *cobra.Command, settings config.Config) error {
 }
 
 func addresses(n *node.Node) (text string) {
-	for _, protocol := range []config.Protocol{config.AMQP, config.API, config.Kafka} {
-		if addr, _ := n.Addr(protocol); addr != nil {
+	for _, protocol := range config.Protocols {
+		if addr, _ := n.Addr(protocol); addr != nil && protocol.Flag != "" {
 			text += fmt.Sprintf("%s on %s, ", protocol, addr)
 		}
 	}

@@ -4,18 +4,24 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
 	"github.com/usagi-mq/usagi/internal/config"
 )
 
-// What usagi has, in the words of RabbitMQ's HTTP API. A direct connection is a shovel's or a plugin's own.
-var (
-	listeners  = []string{"amqp", "http", "clustering", "http/prometheus", "kafka"}
-	protocols  = []string{"", "AMQP 0-9-1", "Direct 0-9-1", "Kafka"}
-	mechanisms = []string{"", "PLAIN", "AMQPLAIN", "EXTERNAL"}
-)
+// mechanisms are the SASL mechanisms that usagi has, in the words of RabbitMQ's HTTP API.
+var mechanisms = []string{"", "PLAIN", "AMQPLAIN", "EXTERNAL"}
+
+func hasListener(name string) bool {
+	return name == "clustering" || name == "clustering/ssl" ||
+		slices.ContainsFunc(config.Protocols, func(p *config.Protocol) bool { return name == p.Listed || name == p.ListedTLS })
+}
+
+// hasConnections accepts a direct connection too, which is a shovel's or a plugin's own.
+func hasConnections(protocol string) bool {
+	return protocol == "" || protocol == "Direct 0-9-1" ||
+		slices.ContainsFunc(config.Protocols, func(p *config.Protocol) bool { return protocol == p.Connections })
+}
 
 // findLacks names what is in use at the source beyond its definitions, which the node judges itself.
 func (m *migration) findLacks(ctx context.Context) error {
@@ -54,14 +60,14 @@ func (m *migration) findLacks(ctx context.Context) error {
 		}
 	}
 	for _, l := range overview.Listeners {
-		if plain := strings.Replace(strings.TrimSuffix(l.Protocol, "/ssl"), "https", "http", 1); !slices.Contains(listeners, plain) {
+		if !hasListener(l.Protocol) {
 			m.lacks.add("Listeners of other protocols", fmt.Sprintf("%s on port %d", l.Protocol, l.Port))
 		}
 	}
 	for _, c := range connections {
-		if !slices.Contains(protocols, c.Protocol) {
+		if !hasConnections(c.Protocol) {
 			m.lacks.add("Clients that are connected over "+c.Protocol, named("user", c.User, ""))
-		} else if c.Protocol != "Kafka" && !slices.Contains(mechanisms, c.Mechanism) {
+		} else if c.Protocol != config.Kafka.Connections && !slices.Contains(mechanisms, c.Mechanism) {
 			m.lacks.add("Clients that log in by "+c.Mechanism, named("user", c.User, ""))
 		}
 	}

@@ -13,7 +13,7 @@ import (
 // joinForClients adds a node with an AMQP listener to a site's cluster.
 func (s site) joinForClients(name string) site {
 	settings, err := config.Load(config.Machine{Getenv: func(string) string { return "" }}, config.Flags{
-		DataDir: s.TempDir(), AMQP: "127.0.0.1:0", HTTP: "none", Name: name,
+		DataDir: s.TempDir(), Listen: config.Addresses{config.AMQP: "127.0.0.1:0", config.API: "none"}, Name: name,
 		Cluster: config.ClusterFlags{Address: "127.0.0.1:0", Secret: "a secret for three nodes", Join: []string{s.node.Broker().Cluster().Mesh().Addr()}},
 	})
 	must(s, err)

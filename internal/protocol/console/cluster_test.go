@@ -15,7 +15,7 @@ import (
 // startMember also gives a way to stop the node before the test ends.
 func startMember(t *testing.T, name string, join ...string) (_ site, stop func()) {
 	settings, err := config.Load(config.Machine{Getenv: func(string) string { return "" }}, config.Flags{
-		DataDir: t.TempDir(), AMQP: "none", HTTP: "127.0.0.1:0", Name: name,
+		DataDir: t.TempDir(), Listen: config.Addresses{config.AMQP: "none", config.API: "127.0.0.1:0"}, Name: name,
 		Cluster: config.ClusterFlags{Address: "127.0.0.1:0", Secret: "a secret for three nodes", Join: join},
 	})
 	must(t, err)

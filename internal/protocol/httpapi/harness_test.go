@@ -20,6 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/protocol/amqp091"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
@@ -77,7 +78,7 @@ func start(t testing.TB, adjust ...func(*broker.Options, *Options)) site {
 		FS: crashfs.New(), DataDir: "/data", Logger: logger, Name: nodeName, Hashing: catalog.SHA256,
 		MemoryWatermark: math.MaxInt64, DiskFreeLimit: 1, Sizes: broker.Sizes{Segment: 256 << 10, Reserve: 32 << 10},
 	}
-	options := Options{Logger: logger, Version: "1.2.3", Listeners: []Listener{{Protocol: "amqp", Addr: forAMQP.Addr()}, {Protocol: "http", Addr: forHTTP.Addr()}}}
+	options := Options{Logger: logger, Version: "1.2.3", Listeners: []Listener{{Protocol: config.AMQP, Addr: forAMQP.Addr()}, {Protocol: config.API, Addr: forHTTP.Addr()}}}
 	for _, change := range adjust {
 		change(&core, &options)
 	}

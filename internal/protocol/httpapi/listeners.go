@@ -4,24 +4,22 @@ import (
 	"cmp"
 	"fmt"
 	"time"
-)
 
-var namesWithTLS = map[string]string{"kafka": "kafka/ssl", "amqp": "amqp/ssl", "http": "https", "http/prometheus": "https/prometheus"}
+	"github.com/usagi-mq/usagi/internal/config"
+)
 
 func (l Listener) protocol() string {
 	if l.TLS {
-		return cmp.Or(namesWithTLS[l.Protocol], l.Protocol)
+		return l.Protocol.ListedTLS
 	}
-	return l.Protocol
+	return l.Protocol.Listed
 }
-
-var purposes = map[string]string{"amqp": "AMQP 0-9-1", "kafka": "Kafka", "http": "HTTP API", "http/prometheus": "Prometheus exporter API over HTTP"}
 
 func (l Listener) purpose() string {
 	if l.TLS {
-		return purposes[l.Protocol] + " over TLS"
+		return l.Protocol.Purpose + " over TLS"
 	}
-	return purposes[l.Protocol]
+	return l.Protocol.Purpose
 }
 
 func (r *request) listeners() (views []view) {
@@ -36,7 +34,7 @@ func (r *request) listeners() (views []view) {
 // contexts are the ports of this API.
 func (r *request) contexts() (views []view) {
 	for _, l := range r.server.options.Listeners {
-		if protocol := l.protocol(); protocol == "http" || protocol == "https" {
+		if l.Protocol == config.API {
 			views = append(views, object{
 				"node": r.node(), "description": "RabbitMQ Management", "path": cmp.Or(r.server.options.PathPrefix, "/"),
 				"ip": hostOf(l.Addr), "port": fmt.Sprint(portOf(l.Addr)),

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -62,8 +63,7 @@ type Options struct {
 
 // Listener describes one of the node's ports.
 type Listener struct {
-	// Protocol is amqp, kafka, http or http/prometheus. With TLS it is listed by its name in namesWithTLS.
-	Protocol string
+	Protocol *config.Protocol
 	Addr     net.Addr
 	TLS      bool
 	// Certificates, if set, gives those that it presents now, for the check of their expiry.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -20,7 +21,7 @@ var topicRoutes = []route{
 }
 
 func (r *request) listensForKafka() bool {
-	return slices.ContainsFunc(r.server.options.Listeners, func(l Listener) bool { return l.Protocol == "kafka" })
+	return slices.ContainsFunc(r.server.options.Listeners, func(l Listener) bool { return l.Protocol == config.Kafka })
 }
 
 // kafkaScope says in a sentence which topics Kafka's clients see. It names no vhost that the caller cannot know of.
