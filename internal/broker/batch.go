@@ -80,9 +80,6 @@ func (b *Batch) Reset() {
 
 // Settle adds the end of a delivery to a batch.
 func (c *Client) Settle(batch *Batch, receipt shard.Receipt, outcome shard.Outcome) {
-	if outcome == shard.Released && !c.broker.allUpgraded() {
-		outcome = shard.Untouched // the nearest that an older leader knows
-	}
 	batch.part(receipt.Shard()).Settle(receipt, outcome)
 }
 

@@ -74,7 +74,7 @@ func (parts preparedParts) undo() {
 // prepare has each shard but the anchor make sure of the deliveries that a transaction acks or rejects there.
 func (c *Client) prepare(batch *Batch, anchor *part) (prepared preparedParts, _ error) {
 	for _, p := range batch.parts {
-		if p == anchor || p.Local() || !p.Removes() || !c.broker.allUpgraded() {
+		if p == anchor || p.Local() || !p.Removes() {
 			continue
 		}
 		prepare, undo := p.Prepare()

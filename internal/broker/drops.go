@@ -25,12 +25,10 @@ type DropFilter struct {
 	Named bool
 	// NoSamples leaves those out.
 	NoSamples bool
-	// Causes is how many the asking node knows. One of an earlier release knows those before NodeLost, and sends none.
-	Causes drops.Cause
 }
 
 func (f *DropFilter) fits(t *drops.Tally) bool {
-	return t.Cause < cmp.Or(f.Causes, drops.NodeLost) && (f.Cause == "" || t.Cause.String() == f.Cause) &&
+	return (f.Cause == "" || t.Cause.String() == f.Cause) &&
 		(f.Kind == "" || KindOf(t) == f.Kind) && (!f.Named || t.Name == f.Name && !t.Forgotten)
 }
 
@@ -43,7 +41,6 @@ var dropsQuestion = question[DropFilter, []drops.Tally]{"broker.drops", func(b *
 
 // Discards sums the tallies of every node that answers, the latest first, and names the nodes that do not.
 func (b *Broker) Discards(wanted DropFilter) (tallies []drops.Tally, silent []string) {
-	wanted.Causes = drops.Causes
 	ofNodes, silent := dropsQuestion.pollAll(b, wanted)
 	return drops.Merge(ofNodes), silent
 }

@@ -29,10 +29,9 @@ type handover struct {
 
 // handovers are those of a client that await their verdicts.
 type handovers struct {
-	client   *Client
-	batch    *Batch
-	round    uint64
-	upgraded bool
+	client *Client
+	batch  *Batch
+	round  uint64
 
 	open     []handover
 	declined map[uint64]shard.Decline // by token
@@ -42,23 +41,18 @@ const roundShift = 32
 
 // begin starts a round, in which tokens differ from any whose verdicts could still come.
 func (h *handovers) begin(c *Client, batch *Batch) {
-	h.client, h.batch, h.round, h.upgraded = c, batch, (h.round+1)%(1<<24), c.broker.allUpgraded()
+	h.client, h.batch, h.round = c, batch, (h.round+1)%(1<<24)
 }
 
 func (h *handovers) token(index int) uint64 { return h.round<<roundShift | uint64(index) }
 
 func indexOf(token uint64) int { return int(token % (1 << roundShift)) }
 
-// mayDecline says whether a part's shard is sure to know what a declinable message is.
-func (h *handovers) mayDecline(receipt shard.Receipt, to *part) bool {
-	return h.upgraded || to.number == receipt.Shard()
-}
-
 // add ties an ack to the message that has just been enqueued. fallback is called only if that is needed.
 func (h *handovers) add(o handover, fallback func() shard.Fallback) {
 	from := h.batch.part(o.receipt.Shard())
 	switch {
-	case o.to == nil || !h.mayDecline(o.receipt, o.to):
+	case o.to == nil:
 		from.Settle(o.receipt, shard.Acked)
 		return
 	case o.to == from:

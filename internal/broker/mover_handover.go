@@ -39,8 +39,6 @@ func (c *courier) handOver(m *move, queues []*catalog.Queue, how placement) {
 	// The part that commits with the ack is the best to ask, and one without a log the worst.
 	rank := func(q *catalog.Queue) int {
 		switch to := c.batch.partFor(q); {
-		case !c.handovers.mayDecline(m.Receipt, to):
-			return 0
 		case to.number == m.Receipt.Shard():
 			return 3
 		case to.durable():

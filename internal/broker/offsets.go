@@ -130,10 +130,6 @@ func (b *Broker) CommitOffsets(ctx context.Context, vhost string, bookmarks []sh
 			if !errors.Is(verdicts[i], shard.ErrElsewhere) {
 				continue
 			}
-			if err := b.checkStorable(mark); err != nil {
-				verdicts[i] = err
-				continue
-			}
 			if t, n, found := b.catalog.TopicOf(vhost, mark.Stream); found {
 				number := t.Partitions[n].Shard()
 				changes[number], places[number] = bookmarkChange{number, append(changes[number].Bookmarks, mark)}, append(places[number], i)
@@ -156,27 +152,10 @@ func (b *Broker) CommitOffsets(ctx context.Context, vhost string, bookmarks []sh
 	}
 }
 
-// checkStorable refuses an offset that an older release in the cluster would take for a removal. For -1 that
-// does no harm, since it is also what a client is told of an offset that is not there.
-func (b *Broker) checkStorable(mark shard.CommittedOffset) error {
-	if mark.Offset >= -1 {
-		return nil
-	}
-	return b.CheckUpgraded("negative offsets")
-}
-
 func (b *Broker) setBookmarksHere(_ context.Context, _ peernet.Identity, change bookmarkChange) (verdicts []int, _ error) {
 	s, err := b.replicaOf(change.Shard)
 	if err != nil {
 		return nil, err
-	}
-	for i, mark := range change.Bookmarks {
-		if mark.Offset < 0 && !b.allUpgraded() {
-			if mark.Offset < -1 { // from an older node, which knows no verdict for that
-				return nil, shard.ErrElsewhere
-			}
-			change.Bookmarks[i] = mark.Removal()
-		}
 	}
 	refusals, err := s.CommitOffsets(change.Bookmarks)
 	for _, refused := range refusals {

@@ -53,19 +53,15 @@ func (b *Broker) closeQueue(q *catalog.Queue, ifUnused, ifEmpty bool) (messages 
 	if err != nil {
 		return 0, err
 	}
-	return closed.Messages, b.keepDeadLetters(q, closed)
+	b.keepDeadLetters(q, closed)
+	return closed.Messages, nil
 }
 
 // keepDeadLetters has the catalog leave a remnant of a closed queue that still has some.
-func (b *Broker) keepDeadLetters(q *catalog.Queue, closed shard.Closed) error {
-	if !closed.Remnant {
-		return nil
+func (b *Broker) keepDeadLetters(q *catalog.Queue, closed shard.Closed) {
+	if closed.Remnant {
+		b.logger.Warn("a deleted queue's dead letters wait for disk space", "vhost", q.Vhost, "queue", q.Name, "kept_in", q.LeaveRemnant())
 	}
-	if err := b.CheckUpgraded("the deletion of a queue whose dead letters wait for disk space"); err != nil {
-		return err
-	}
-	b.logger.Warn("a deleted queue's dead letters wait for disk space", "vhost", q.Vhost, "queue", q.Name, "kept_in", q.LeaveRemnant())
-	return nil
 }
 
 // finishMoves sees a queue's dead letters off before it is deleted. That may take long, so it is

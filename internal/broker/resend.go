@@ -309,11 +309,10 @@ func (t *Transfer) resend(w withdrawal, token uint64, now int64) {
 	extras.Returns, extras.DeathReason, extras.ID, m.Time, m.Extras = 0, 0, message.LocalID{}, now, extras
 
 	settings, to := q.Settings(), t.batch.partFor(q)
-	declinable := t.handovers.mayDecline(w.receipt, to)
 	target := shard.Target{
 		Key:        backlog.Key{Queue: q.ID, Lane: t.broker.laneFor(settings, &m, properties.Priority)},
 		Persistent: t.keeps(q, settings, !w.Transient || properties.Persistent),
-		Admission:  shard.Admission{Guarded: declinable, Gentle: true, Declinable: declinable},
+		Admission:  shard.Admission{Guarded: true, Gentle: true, Declinable: true},
 		Downgraded: properties.Persistent && !q.Durable,
 	}
 	to.Enqueue(&m, []shard.Target{target}, shard.Check{Token: token})

@@ -80,10 +80,6 @@ func (c *Client) PlanDelayedDeletion(exchange string, chosen apitypes.Selection)
 	if err != nil {
 		return nil, err
 	}
-	// An older leader would take the name for that of a queue.
-	if err := c.broker.CheckUpgraded("deleting messages from an exchange"); err != nil {
-		return nil, err
-	}
 	chosen.State = cmp.Or(chosen.State, apitypes.Scheduled)
 	return c.planTransfer(Delete, from, chosen)
 }

@@ -100,7 +100,10 @@ func (b *Broker) deleteIdle() {
 			for _, owner := range s.Idle() {
 				closeIdle := func(q *catalog.Queue) bool {
 					closed, err := s.CloseIdle(q.ID)
-					return err == nil && b.keepDeadLetters(q, closed) == nil
+					if err == nil {
+						b.keepDeadLetters(q, closed)
+					}
+					return err == nil
 				}
 				q := owner.(*tenant).Queue
 				for b.finishMoves(q); b.catalog.DeleteQueueIf(q, closeIdle) != nil; { // the catalog has no leader

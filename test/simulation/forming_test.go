@@ -1,11 +1,9 @@
 package simulation
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
 )
@@ -70,20 +68,6 @@ func TestRestartingWithTheSameSettings(t *testing.T) {
 		}
 		w.awaitHealth()
 		w.wantQueue("orders", ids)
-	})
-}
-
-func TestAMemberOfAnOlderReleaseIsNamed(t *testing.T) {
-	simulate(t, 1, 2, func(w *world) {
-		knows := func(records string) error {
-			w.named("n2").node().Announce("cluster.records", records)
-			time.Sleep(time.Second)
-			return w.named("n1").node().CheckUpgraded("novelties")
-		}
-		w.wantText(fmt.Sprint(knows("2")), "node 'n2' has an older release of usagi, without novelties: upgrade it first")
-		w.declare("orders")
-		w.must(knows("3"))
-		w.must(knows("10"))
 	})
 }
 

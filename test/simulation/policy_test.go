@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"fmt"
 	"sync"
 	"testing"
 	"time"
@@ -20,20 +19,6 @@ func (m *machine) govern(pairs ...any) error {
 		return b.Catalog().Define(catalog.Definitions{Policies: []catalog.Policy{
 			{Vhost: broker.DefaultVhost, Name: "p", ApplyTo: "queues", Definition: arguments(pairs...)},
 		}})
-	})
-}
-
-func TestAPolicyThatAnOlderMemberWouldApplyOtherwiseIsRefused(t *testing.T) {
-	simulate(t, 1, 2, func(w *world) {
-		n1 := w.named("n1")
-		w.declare("q", "x-queue-type", "quorum")
-		w.must(n1.govern("message-ttl", 1000))
-		w.named("n2").node().Announce("cluster.records", "2")
-		time.Sleep(time.Second)
-		w.wantText(fmt.Sprint(n1.govern("message-ttl", 999)), "node 'n2' has an older release")
-		w.wantText(fmt.Sprint(n1.govern("queue-mode", "lazy", "max-length", 1)), "node 'n2' has an older release")
-		w.must(n1.govern("message-ttl", 2000, "max-length", 1))
-		w.must(n1.govern())
 	})
 }
 

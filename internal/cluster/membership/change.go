@@ -49,9 +49,6 @@ func (n *Node) Reserve() (release func(), err error) {
 
 // Propose is for the catalog, after Reserve.
 func (n *Node) Propose(batch []byte, revision uint64) error {
-	if err := n.checkKnown(batch); err != nil {
-		return err
-	}
 	ticket := n.ticket
 	n.ticket = 0
 	return n.conclude(commitment{ticket, revision, batch})

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -121,7 +120,6 @@ func Open(options Options) (_ *Node, err error) {
 	}
 	n.life, n.end = context.WithCancel(context.Background())
 	n.report.Address = cmp.Or(options.Advertised, n.mesh.Addr())
-	n.Announce(recordsFact, strconv.Itoa(knownRecords))
 	err = n.enrol()
 	if err == nil {
 		err = n.tidy()

@@ -44,9 +44,7 @@ func (n *Node) leave(s *shard.Shard, q *catalog.Queue, p catalog.Placement, size
 	n.roomComplaints.Do(func() {
 		n.options.Logger.Warn("a queue waits to be moved", "vhost", q.Vhost, "queue", q.Name, "bytes", size, "cause", err)
 	})
-	if n.CheckUpgraded("undoing a move") == nil {
-		_ = s.CancelRelocation(q.ID) // or else the next try does it
-	}
+	_ = s.CancelRelocation(q.ID) // or else the next try does it
 	return err
 }
 

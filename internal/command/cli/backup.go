@@ -62,7 +62,7 @@ func takeBackup(cmd *cobra.Command, target nodeclient.Target, path string) error
 		defer func() { in.bar.close(err == nil) }()
 		body, err := node.Open(ctx, nodeclient.Request{Method: http.MethodGet, Path: nodeclient.Path("usagi", "backup")})
 		if nodeclient.IsNotFound(err) {
-			return fmt.Errorf("the broker at %s makes no backups: it is not usagi, or is an older release", node)
+			return fmt.Errorf("the broker at %s makes no backups: it is not usagi", node)
 		} else if err != nil {
 			return err
 		}

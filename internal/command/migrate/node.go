@@ -32,7 +32,7 @@ func (m *migration) checkNode(ctx context.Context) (login string, err error) {
 	case http.StatusUnauthorized:
 		err = fmt.Errorf("user %q of %s is no administrator, which a migration needs", me.Name, m.node)
 	case http.StatusNotFound:
-		err = fmt.Errorf("%s cannot take a migration: it is not usagi, or is an earlier release", m.node)
+		err = fmt.Errorf("%s cannot take a migration: it is not usagi", m.node)
 	}
 	return me.Name, err
 }

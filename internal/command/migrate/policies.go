@@ -3,7 +3,6 @@ package migrate
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"net/http"
 
@@ -42,9 +41,6 @@ func (m *migration) notePolicies(ctx context.Context, imported file) error {
 	}
 	var remarks []apitypes.Remark
 	err := m.node.Do(ctx, nodeclient.Request{Method: http.MethodPost, Path: nodeclient.Path("usagi", "definitions", "policies"), Body: imported}, &remarks)
-	if statusOf(err) == http.StatusNotFound {
-		return fmt.Errorf("%s has an earlier release, which would apply policies to other queues than the source does: upgrade it first", m.node)
-	}
 	for _, r := range remarks {
 		m.notes.add(r.Text, r.Subjects...)
 	}

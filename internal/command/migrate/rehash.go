@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 
@@ -20,7 +19,6 @@ const (
 		"without losing their offsets: let its consumers catch up there, and copy it with --keep-queues")
 	errSeveralHomes = obstacle("a consistent hash sends some of its keys to an exchange with several queues here, " +
 		"and nothing says which of them stands for it: let its consumers empty it there" + orKeepQueues)
-	errCannotRehash = obstacle("the node cannot say where its keys go, as an earlier release cannot: upgrade it" + orKeepQueues)
 )
 
 // findHashes notes the vhosts in which messages may have to change queue.
@@ -79,9 +77,6 @@ func (c *cargo) rehash(ctx context.Context, items []*item) (homes [][]string, _ 
 	}
 	request := nodeclient.Request{Method: http.MethodPost, Path: nodeclient.Path("usagi", "queues", c.queue.Vhost, c.queue.Name, "rehash"), Body: heads}
 	err := c.keepTrying(ctx, func(bool) error { return c.call(ctx, request, &homes) })
-	if errors.Is(err, errNoQueue) { // it was there a moment ago, so it is the path that is missing
-		err = errCannotRehash
-	}
 	return homes, err
 }
 

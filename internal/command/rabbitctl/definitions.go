@@ -44,7 +44,7 @@ func importDefinitions(c *call) error {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return fail(exitData, "The input is empty")
 	}
-	// The import itself says what is wrong with a file, and an older node has no remarks.
+	// The import itself says what is wrong with a file.
 	var remarks []apitypes.Remark
 	_ = c.do(nodeclient.Request{Method: http.MethodPost, Path: nodeclient.Path("usagi", "definitions", "policies"), Body: text}, &remarks)
 	err = c.post(text, "definitions")

@@ -41,11 +41,8 @@ func (s *Server) fullName(name string) shard.GroupName {
 
 func (g groupStore) Load(name string) []byte { return g.memberships.Get(g.server.fullName(name)) }
 
-// Save stores no new group while the cluster has an older release. A review does so afterwards.
 func (g groupStore) Save(name string, state []byte) {
-	if g.Load(name) != nil || g.server.broker.CheckUpgraded("stored groups") == nil {
-		g.memberships.Set(g.server.fullName(name), state)
-	}
+	g.memberships.Set(g.server.fullName(name), state)
 }
 
 func (g groupStore) Sync() error {
@@ -78,7 +75,7 @@ func (c *connection) fetchMembers(names ...string) {
 			missing[number] = append(missing[number], s.fullName(name))
 		}
 	}
-	if len(missing) == 0 || s.broker.CheckUpgraded("stored groups") != nil {
+	if len(missing) == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(c.life, offsetsWithin)

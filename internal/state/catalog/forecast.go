@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/base/clock"
@@ -111,9 +110,7 @@ func (c *Catalog) commitPolicies(atStart bool, makePlan func() (*plan, error)) (
 		if unfinished != nil {
 			return nil
 		}
-		if err := c.recordPastTTLs(p, forecasts); err != nil {
-			return err
-		}
+		recordPastTTLs(p, forecasts)
 		return c.commit(p)
 	}
 	if err := c.exclusively(step); err != nil || unfinished == nil {
@@ -142,40 +139,11 @@ func losingDeadLetters(forecasts []forecast) (queues []*Queue) {
 }
 
 // recordPastTTLs adds to a plan the times to live that it ends.
-func (c *Catalog) recordPastTTLs(p *plan, forecasts []forecast) error {
-	if c.options.Cluster != nil && p.governed != nil {
-		if older := c.options.Cluster.CheckUpgraded("the rules that this change of policy needs"); older != nil {
-			return c.fitForOlderNodes(p, forecasts, older)
-		}
-	}
+func recordPastTTLs(p *plan, forecasts []forecast) {
 	now := clock.Now()
 	for _, f := range forecasts {
 		if q, before := f.queue, f.queue.Settings().MessageTTL; f.settings.MessageTTL != before {
 			p.add(q.Durable, &setPastTTLs{q.Vhost, q.Name, q.ID, q.loggedPastTTLs().With(before, now)})
 		}
 	}
-	return nil
-}
-
-// fitForOlderNodes takes out of a plan what the previous release cannot store, and gives a refusal if a queue that
-// exists, or that it adds, would be the worse for that.
-func (c *Catalog) fitForOlderNodes(p *plan, existing []forecast, refused error) error {
-	for _, f := range existing {
-		if uint64(f.settings.MessageTTL) < uint64(f.queue.Settings().MessageTTL) { // Unlimited is the highest
-			return refused
-		}
-	}
-	forecasts := slices.Concat(existing, c.forecastCreated(p))
-	for _, ch := range p.durable {
-		if put, is := ch.(*putPolicy); is {
-			put.policy.Reach, put.compiled = nil, nil
-		}
-	}
-	edits := policyEdits(p.durable)
-	for _, f := range forecasts {
-		if plain := c.forecastQueue(f.queue, edits[f.queue.Vhost]); !reflect.DeepEqual(plain.settings, f.settings) {
-			return refused
-		}
-	}
-	return nil
 }

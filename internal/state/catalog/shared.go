@@ -24,8 +24,6 @@ type Cluster interface {
 	Place(durable bool) uint32
 	// Boot tells this run of the node from any other.
 	Boot() uint64
-	// CheckUpgraded refuses a feature while some node runs the previous release.
-	CheckUpgraded(feature string) error
 }
 
 var errOvertaken = errors.New("another node changed the catalog first")

@@ -1,8 +1,8 @@
 package shard
 
 // Itemized is the token of a message whose sender wants to know which queues did not take it. Among the refused
-// tokens there is then one for each such queue, which ReadItem reads. Only the message of a lost node, or of a leader
-// of an older release, is refused with this token itself.
+// tokens there is then one for each such queue, which ReadItem reads. Only the message of a lost node is refused
+// with this token itself.
 const Itemized = 1 << 59
 
 const (

@@ -26,9 +26,9 @@ type CommittedOffset struct {
 	Removed  bool
 }
 
-// Removal gives what CommitOffsets takes to remove a bookmark. Older nodes know it by its offset.
+// Removal gives what CommitOffsets takes to remove a bookmark.
 func (b CommittedOffset) Removal() CommittedOffset {
-	return CommittedOffset{Stream: b.Stream, Group: b.Group, Offset: -1, Removed: true}
+	return CommittedOffset{Stream: b.Stream, Group: b.Group, Removed: true}
 }
 
 // CommitOffsets returns once they are on disk, as one entry of the log. It gives an error for each,

@@ -14,7 +14,7 @@ import (
 // only when the earliest is due. Shortly before that the lane is read, and its earliest few go to buckets. The lane
 // is kept short enough to read: beyond that its oldest messages go to buckets, which so many can share.
 //
-// The number is that of a coarsest bucket that opened long ago, so a release that knows no better sorts it at once.
+// The number is that of a coarsest bucket that opened long ago, so no real bucket has it. It is stored.
 const (
 	unsortedLane = levels << 9
 	// unsortedDelay is the shortest, in milliseconds, that is worth the detour.

@@ -42,20 +42,14 @@ func (c *Coordinator) lookUp(name string) (*group, error) {
 }
 
 // Review loads those of some stored groups that are this coordinator's, so that members who never come back
-// time out. It unloads the groups that have become another's, and saves the stable ones that their store lacks.
+// time out. It unloads the groups that have become another's.
 func (c *Coordinator) Review(stored []string) {
 	names := slices.Concat(stored, c.Names())
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		c.review(name)
-	}
-}
-
-func (c *Coordinator) review(name string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if g, err := c.lookUp(name); err == nil && len(g.members) > 0 && g.state == stable && g.store.Load(name) == nil {
-		g.save()
+		c.mu.Lock()
+		_, _ = c.lookUp(name) // it fails for a group that is another's
+		c.mu.Unlock()
 	}
 }
 

@@ -126,16 +126,6 @@ func TestAShareThatWasNotStoredIsNotGiven(t *testing.T) {
 	})
 }
 
-func TestAReviewStoresAGroupThatTheStoreCouldNotTake(t *testing.T) {
-	script(t, func(newClient func(string, ...string) *client) {
-		a := newClient("a").join().sync()
-		a.store.Save("g", nil)
-		a.coordinator.Review(nil)
-		a.coordinator.Close()
-		a.beats(nil)
-	})
-}
-
 func TestAStoredGroupThatIsCutShortIsRemoved(t *testing.T) {
 	script(t, func(newClient func(string, ...string) *client) {
 		a := newClient("a").join().sync()
