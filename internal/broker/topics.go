@@ -16,7 +16,7 @@ import (
 // Produce adds a copy of some records to a batch, for a partition of a topic that WriteTopic gave.
 // outcome is set by the time that the batch's ticket is committed.
 func (c *Client) Produce(batch *Batch, t catalog.Topic, partition *catalog.Queue, records kafkabatch.Batch, outcome *shard.Appended) {
-	m := message.Message{Body: records}
+	m := message.Message{Format: message.KafkaBatch, Body: records}
 	if !t.Plain {
 		m.Exchange = []byte(t.Name) // as if they had come through it
 	}

@@ -82,8 +82,7 @@ func FuzzCheck(f *testing.F) {
 		if err != nil {
 			return
 		}
-		stored := message.Stored((&message.Message{Body: batch}).Append(nil))
-		stored.MarkBatch()
+		stored := message.Stored((&message.Message{Format: message.KafkaBatch, Body: batch}).Append(nil))
 		u, err := Unpack(stored, len(raw)%2 == 0)
 		count := 0
 		for more := err == nil; more; more, count = u.Next(), count+1 {

@@ -34,9 +34,7 @@ func Gap(offsets uint64, time int64) message.Stored {
 	b := make(Batch, headerSize)
 	be.PutUint32(b[countAt:], uint32(offsets))
 	be.PutUint64(b[latestTimeAt:], math.MaxUint64) // -1, which no search finds
-	m := message.Stored((&message.Message{Time: time, Properties: []byte{0, 0}, Body: b}).Append(nil))
-	m.MarkBatch()
-	return m
+	return (&message.Message{Format: message.KafkaBatch, Time: time, Properties: []byte{0, 0}, Body: b}).Append(nil)
 }
 
 // IsGap says whether Gap made a stored message.

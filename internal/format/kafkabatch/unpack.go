@@ -21,6 +21,7 @@ type Unpacker struct {
 // a message has no other place for.
 func Unpack(m message.Stored, exact bool) (u *Unpacker, err error) {
 	u = &Unpacker{current: m.Message(), left: Of(m).Count(), exact: exact}
+	u.current.Format = message.AMQP091
 	u.records, err = Of(m).open()
 	if err != nil {
 		return nil, err

@@ -3,15 +3,15 @@ package message
 import (
 	"encoding/binary"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/usagi-mq/usagi/internal/format/record"
 )
 
 // Extras are what the broker knows about a message beyond its parts. Most messages have only their publisher.
-// They are stored as varints, in this order, and a later release may add more at the end:
 //
-//	| flags: 1 Died, 2 SoleKey, 4 Moved | TTL | Due | Returns | DeathReason | length of BCC | BCC | publisher u32, if known |
-//
-// With an ID the publisher is always there, if only as zero, and is followed by | Arrived | Lane | Position |.
+// They are stored as tagged fields in the wire format of Protocol Buffers. A field that is zero is left out, and a
+// reader skips a number that it does not know, so a new extra is one more number below.
 type Extras struct {
 	// TTL is the message's own time to live in milliseconds, if HasTTL is set.
 	TTL    int64
@@ -40,78 +40,148 @@ func (e *Extras) Any() bool {
 	return e.HasTTL || e.Due != 0 || e.Returns != 0 || e.DeathReason != 0 || e.Died || e.SoleKey || len(e.BCC) > 0 || e.ID != LocalID{}
 }
 
-// extrasRoom is the most that extras take, with their length and without their BCC.
-const extrasRoom = 48 + publisherSize + 3*binary.MaxVarintLen64
-
+// The numbers of the fields. They are stored, so none ever changes its meaning.
 const (
-	publisherSize = 4
-	// onlyPublisher is the length of extras whose six other fields are zero.
-	onlyPublisher = 6 + publisherSize
+	fieldPublisher protowire.Number = iota + 1 // fixed32
+	fieldBCC                                   // bytes; all that follow are varints
+	fieldTTL
+	fieldDue
+	fieldReturns
+	fieldDeathReason
+	fieldMoved
+	fieldSoleKey
+	fieldIDArrived
+	fieldIDLane
+	fieldIDPosition
 )
 
-func (e *Extras) append(buf []byte, publisher uint32) []byte {
-	var flags uint64
-	if e.Died {
-		flags |= 1
-	}
-	if e.SoleKey {
-		flags |= 2
-	}
-	if e.Moved {
-		flags |= 4
-	}
-	var scratch [extrasRoom]byte
-	fixed := record.AppendUints(scratch[:0], flags, uint64(e.TTL), uint64(e.Due), uint64(e.Returns), uint64(e.DeathReason), uint64(len(e.BCC)))
-	var last []byte
-	if publisher != 0 || e.ID != (LocalID{}) {
-		last = binary.LittleEndian.AppendUint32(fixed[len(fixed):], publisher)
-	}
-	if e.ID != (LocalID{}) {
-		last = record.AppendUints(last, uint64(e.ID.Arrived), e.ID.Lane, e.ID.Position)
-	}
-	buf = record.AppendUint(buf, uint64(len(fixed)+len(e.BCC)+len(last)))
-	return append(append(append(buf, fixed...), e.BCC...), last...)
+const (
+	publisherTag  = byte(fieldPublisher)<<3 | byte(protowire.Fixed32Type)
+	publisherSize = 1 + 4
+	// extrasRoom is the most that extras take, with their length and without the bytes of their BCC: five wide
+	// numbers, Returns, DeathReason and two flags, each with its tag.
+	extrasRoom = 2*binary.MaxVarintLen32 + 1 + publisherSize + 5*(1+binary.MaxVarintLen64) + 6 + 3 + 2*2
+)
+
+func (e *Extras) flags() uint64 {
+	return hasExtras | taggedExtras | protowire.EncodeBool(e.HasTTL)*hasTTL | protowire.EncodeBool(e.Died)*hasDied
 }
 
-// Extras gives the message's extras, which are zero if it has none.
-func (s Stored) Extras() Extras {
-	e, rest := s.readExtras()
-	if len(rest) > publisherSize {
-		fields := record.NewReader(rest[publisherSize:])
-		e.ID = LocalID{Arrived: int64(fields.Uint()), Lane: fields.Uint(), Position: fields.Uint()}
+func (e *Extras) append(buf []byte, publisher uint32) []byte {
+	var scratch [extrasRoom]byte
+	fields := scratch[:0]
+	if publisher != 0 {
+		fields = protowire.AppendFixed32(append(fields, publisherTag), publisher)
 	}
+	for number, value := range [...]uint64{
+		fieldTTL: uint64(e.TTL), fieldDue: uint64(e.Due), fieldReturns: uint64(e.Returns), fieldDeathReason: uint64(e.DeathReason),
+		fieldMoved: protowire.EncodeBool(e.Moved), fieldSoleKey: protowire.EncodeBool(e.SoleKey),
+		fieldIDArrived: uint64(e.ID.Arrived), fieldIDLane: e.ID.Lane, fieldIDPosition: e.ID.Position,
+	} {
+		if value != 0 {
+			fields = record.AppendUints(fields, protowire.EncodeTag(protowire.Number(number), protowire.VarintType), value)
+		}
+	}
+	if len(e.BCC) > 0 {
+		fields = record.AppendUints(fields, protowire.EncodeTag(fieldBCC, protowire.BytesType), uint64(len(e.BCC)))
+	}
+	buf = record.AppendUint(buf, uint64(len(fields)+len(e.BCC)))
+	return append(append(buf, fields...), e.BCC...)
+}
+
+// Extras returns the message's extras, which are zero if it has none.
+func (s Stored) Extras() Extras {
+	e, _ := s.readExtras()
 	return e
 }
 
-func (s Stored) publisher() uint32 {
-	if _, rest := s.readExtras(); len(rest) >= publisherSize {
-		return binary.LittleEndian.Uint32(rest)
+func (s Stored) readExtras() (e Extras, publisher uint32) {
+	if s[0]&hasExtras == 0 {
+		return e, 0
 	}
-	return 0
+	length, width := s.lengthAt(extrasAt)
+	fields := s[extrasAt+width:][:length]
+	e.HasTTL, e.Died = s.HasTTL(), s.Died()
+	if s[0]&taggedExtras == 0 {
+		publisher = e.readPositional(fields)
+		return e, publisher
+	}
+	for len(fields) > 0 {
+		number, kind, tagSize := protowire.ConsumeTag(fields)
+		if tagSize < 0 {
+			break
+		}
+		value, size := fields[tagSize:], 0
+		switch {
+		case kind == protowire.VarintType:
+			var n uint64
+			n, size = protowire.ConsumeVarint(value)
+			e.set(number, n)
+		case number == fieldPublisher:
+			publisher, size = protowire.ConsumeFixed32(value)
+		case number == fieldBCC:
+			e.BCC, size = protowire.ConsumeBytes(value)
+		default:
+			size = protowire.ConsumeFieldValue(number, kind, value)
+		}
+		if size < 0 { // only a salvage meets such damage, and keeps what it has read
+			break
+		}
+		fields = value[size:]
+	}
+	return e, publisher
 }
 
-func (s Stored) readExtras() (e Extras, rest []byte) {
-	if s[0]&hasExtras == 0 {
-		return e, nil
+func (e *Extras) set(number protowire.Number, n uint64) {
+	switch number {
+	case fieldTTL:
+		e.TTL = int64(n)
+	case fieldDue:
+		e.Due = int64(n)
+	case fieldReturns:
+		e.Returns = uint32(n)
+	case fieldDeathReason:
+		e.DeathReason = DeathReason(n)
+	case fieldMoved:
+		e.Moved = n != 0
+	case fieldSoleKey:
+		e.SoleKey = n != 0
+	case fieldIDArrived:
+		e.ID.Arrived = int64(n)
+	case fieldIDLane:
+		e.ID.Lane = n
+	case fieldIDPosition:
+		e.ID.Position = n
 	}
-	outer := record.NewReader(s[extrasAt:])
-	fields := record.NewReader(outer.Bytes())
+}
+
+// readPositional reads the extras of format version 1, which are varints in a fixed order. What follows the BCC is optional:
+//
+//	| flags: 1 Died, 2 SoleKey, 4 Moved | TTL | Due | Returns | DeathReason | length of BCC | BCC | publisher u32 | ID |
+func (e *Extras) readPositional(stored []byte) (publisher uint32) {
+	fields := record.NewReader(stored)
 	flags := fields.Uint()
-	e.HasTTL, e.Died, e.SoleKey, e.Moved = s.HasTTL(), flags&1 != 0, flags&2 != 0, flags&4 != 0
+	e.SoleKey, e.Moved = flags&2 != 0, flags&4 != 0
 	e.TTL, e.Due, e.Returns, e.DeathReason = int64(fields.Uint()), int64(fields.Uint()), uint32(fields.Uint()), DeathReason(fields.Uint())
 	if bcc := fields.Bytes(); len(bcc) > 0 {
 		e.BCC = bcc
 	}
-	return e, fields.Take(fields.Len())
+	if fields.Len() >= 4 {
+		publisher = binary.LittleEndian.Uint32(fields.Take(4))
+	}
+	if fields.Len() > 0 {
+		e.ID = LocalID{Arrived: int64(fields.Uint()), Lane: fields.Uint(), Position: fields.Uint()}
+	}
+	return publisher
 }
 
 // HasTTL says, from the first byte alone, whether the message has a time to live of its own.
 func (s Stored) HasTTL() bool { return s[0]&hasTTL != 0 }
 
-// Died is that of the Extras, and cheaper.
+// Died is Extras().Died, without reading the other extras.
 func (s Stored) Died() bool {
-	if s[0]&hasExtras == 0 {
-		return false
+	if s[0]&(hasExtras|taggedExtras) != hasExtras {
+		return s[0]&hasDied != 0
 	}
 	_, width := s.lengthAt(extrasAt)
 	return s[extrasAt+width]&1 != 0

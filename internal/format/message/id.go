@@ -28,7 +28,7 @@ func (s Stored) IDAt(lane, position uint64) LocalID {
 	return LocalID{s.Time(), lane, position}
 }
 
-// AppendWithID appends a copy of the message that has an id in its extras. It is not for a batch of records.
+// AppendWithID appends a copy of the message that has an id in its extras.
 func (s Stored) AppendWithID(buf []byte, id LocalID) Stored {
 	m, extras := s.Message(), s.Extras()
 	extras.ID, m.Extras = id, &extras

@@ -10,6 +10,7 @@ import (
 
 // Message is a message in its parts.
 type Message struct {
+	Format        Format
 	Time          int64  // of arrival, in Unix milliseconds
 	Exchange, Key []byte // as published, so at most 255 bytes each
 	Properties    []byte // raw, beginning with the flags
@@ -20,6 +21,17 @@ type Message struct {
 	Publisher uint32
 }
 
+// A Format says what a message's body holds. A protocol whose messages do not fit AMQP 0-9-1's properties keeps them in the
+// body, byte for byte, under a format of its own, and they are converted only on delivery to another protocol. The route
+// and the properties then have just what routing and the shards need.
+type Format uint8
+
+// The formats. These numbers are stored, and there is room up to 7.
+const (
+	AMQP091    Format = 0 // the application's own bytes
+	KafkaBatch Format = 1 // a batch of records, each with an offset of its own; only in streams
+)
+
 // Stored is a message as logs and packs hold it. This is an on-disk format:
 //
 //	+----------+----------+----------------+----------+----------+---------------+------------+------+
@@ -28,11 +40,9 @@ type Message struct {
 //	+----------+----------+----------------+----------+----------+---------------+------------+------+
 //	                                       |<------ route ------>|
 //
-// Flag 1 says that there are extras, and flag 2 that they have a time to live. Flag 4, found only
-// in streams, says that the body is a batch of Kafka's records. The time is little-endian
-// and lasts until the year 10889. The route and the properties are as a delivery
-// needs them on the wire. The body runs to the end: the container knows the length, and holds the
-// checksum and the format's version.
+// The flags are the constants below. The time is little-endian and lasts until the year 10889. The route and the
+// properties are as a delivery needs them on the wire. The body runs to the end: the container knows the length, and
+// holds the checksum and the version of this layout.
 //
 // The methods trust these bytes to be what Append wrote, and may panic on any others.
 type Stored []byte
@@ -41,9 +51,12 @@ type Stored []byte
 const MinOverhead = extrasAt + 3
 
 const (
-	hasExtras = 1
-	hasTTL    = 2
-	isBatch   = 4
+	hasExtras    = 1 << 0
+	hasTTL       = 1 << 1
+	formatShift  = 2 // bits 2 to 4 are the Format
+	formatMask   = 7
+	hasDied      = 1 << 5 // Extras.Died, if the extras are tagged
+	taggedExtras = 1 << 7 // without it the extras are positional
 
 	extrasAt = 7
 	maxTime  = 1<<48 - 1
@@ -56,7 +69,7 @@ func (m *Message) Size() int {
 	if m.Extras != nil {
 		size += extrasRoom + len(m.Extras.BCC)
 	} else if m.Publisher != 0 {
-		size += 1 + onlyPublisher
+		size += 1 + publisherSize
 	}
 	return size
 }
@@ -67,17 +80,15 @@ func (m *Message) Append(buf []byte) []byte {
 	exchange, key := short(m.Exchange), short(m.Key)
 	time := uint64(min(max(m.Time, 0), maxTime))
 	// The flags, the time and the length that follows them make one word.
-	switch word := time << 8; {
+	word := time<<8 | uint64(m.Format&formatMask)<<formatShift
+	switch {
 	case m.Extras != nil && m.Extras.Any():
-		if m.Extras.HasTTL {
-			word |= hasTTL
-		}
-		buf = binary.LittleEndian.AppendUint64(buf, word|hasExtras)
+		buf = binary.LittleEndian.AppendUint64(buf, word|m.Extras.flags())
 		buf = append(m.Extras.append(buf[:len(buf)-1], m.Publisher), byte(len(exchange)))
 	case m.Publisher != 0:
-		// So do the last three of six zeros, the publisher and the exchange's length.
-		buf = append(binary.LittleEndian.AppendUint64(buf, word|hasExtras|onlyPublisher<<56), 0, 0, 0)
-		buf = binary.LittleEndian.AppendUint64(buf, uint64(m.Publisher)<<24|uint64(len(exchange))<<56)
+		// Most messages come this way, so their one tagged field is written without a call.
+		buf = binary.LittleEndian.AppendUint64(buf, word|hasExtras|taggedExtras|publisherSize<<56)
+		buf = append(binary.LittleEndian.AppendUint32(append(buf, publisherTag), m.Publisher), byte(len(exchange)))
 	default:
 		buf = binary.LittleEndian.AppendUint64(buf, word|uint64(len(exchange))<<56)
 	}
@@ -139,11 +150,11 @@ func (s Stored) Time() int64 {
 	return int64(binary.LittleEndian.Uint32(s[3:]))<<16 | int64(binary.LittleEndian.Uint16(s[1:]))
 }
 
-// IsBatch says that the body is a batch of records, each with an offset of its own.
-func (s Stored) IsBatch() bool { return s[0]&isBatch != 0 }
+// Format says what the body holds.
+func (s Stored) Format() Format { return Format(s[0]>>formatShift) & formatMask }
 
-// MarkBatch makes IsBatch true, in place.
-func (s Stored) MarkBatch() { s[0] |= isBatch }
+// IsBatch says that the body is a batch of records, each with an offset of its own.
+func (s Stored) IsBatch() bool { return s.Format() == KafkaBatch }
 
 // SetTime changes the time in place.
 func (s Stored) SetTime(time int64) {
@@ -155,12 +166,14 @@ func (s Stored) SetTime(time int64) {
 func (s Stored) Message() Message {
 	route, properties, body := s.Parts()
 	keyAt := 1 + int(route[0])
+	_, publisher := s.readExtras()
 	return Message{
+		Format:     s.Format(),
 		Time:       s.Time(),
 		Exchange:   route[1:keyAt:keyAt],
 		Key:        route[keyAt+1:],
 		Properties: properties,
 		Body:       body,
-		Publisher:  s.publisher(),
+		Publisher:  publisher,
 	}
 }

@@ -16,8 +16,8 @@ func TestStoredFormNeverChanges(t *testing.T) {
 	long := "\x80\x00\xff" + strings.Repeat("t", 255)
 	for golden, m := range map[string]Message{
 		"\x00" + "\x01\x68\xe5\xcf\x8b\x01" + "\x06orders" + "\x02eu" + "\x03\x10\x00\x02" + "hello": order,
-		"\x01" + "\x01\x00\x00\x00\x00\x00" + "\x0a\x00\x00\x00\x00\x00\x00" + "\x04\x03\x02\x01" + "\x00\x00\x00": {
-			Time: 1, Exchange: []byte{}, Key: []byte{}, Properties: []byte{}, Body: []byte{}, Publisher: 0x01020304,
+		"\x85" + "\x01\x00\x00\x00\x00\x00" + "\x05\x0d\x04\x03\x02\x01" + "\x00\x00\x00": {
+			Format: KafkaBatch, Time: 1, Exchange: []byte{}, Key: []byte{}, Properties: []byte{}, Body: []byte{}, Publisher: 0x01020304,
 		},
 		"\x00" + "\xff\xff\xff\xff\xff\xff" + "\x00" + "\x00" + "\x82\x02" + long: {
 			Time: 1<<48 - 1, Exchange: []byte{}, Key: []byte{}, Properties: []byte(long), Body: []byte{},
@@ -38,6 +38,7 @@ func TestMessageComesBackAsItWasStored(t *testing.T) {
 			return bytes.Repeat([]byte(fill), rapid.SampledFrom(sizes).Draw(t, fill))
 		}
 		m := Message{
+			Format:   Format(rapid.IntRange(0, formatMask).Draw(t, "format")),
 			Time:     rapid.Int64Range(0, maxTime).Draw(t, "time"),
 			Exchange: part("x", 0, 1, 255), Key: part("k", 0, 1, 255),
 			Properties: part("p", 0, 2, 127, 128, 16383, 16384), Body: part("b", 0, 1, 1000),
@@ -55,26 +56,6 @@ func TestMessageComesBackAsItWasStored(t *testing.T) {
 			if cap(part) != len(part) {
 				t.Fatal("appending to a part would overwrite what follows it")
 			}
-		}
-	})
-}
-
-func TestPublisherFollowsAnyExtras(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		m, died := order, rapid.Bool().Draw(t, "died")
-		m.Publisher = rapid.Uint32().Draw(t, "publisher")
-		m.Extras = &Extras{Died: died, Moved: died && rapid.Bool().Draw(t, "moved"), Due: rapid.Int64Range(0, maxTime).Draw(t, "due")}
-		if rapid.Bool().Draw(t, "has moved") {
-			m.Extras.ID = LocalID{rapid.Int64Range(0, maxTime).Draw(t, "arrived"), rapid.Uint64().Draw(t, "lane"), rapid.Uint64().Draw(t, "position")}
-		}
-		if size := rapid.SampledFrom([]int{0, 1, 200, 20_000}).Draw(t, "BCC"); size > 0 {
-			m.Extras.BCC = bytes.Repeat([]byte{0xff}, size)
-		}
-		stored := Stored(m.Append(nil))
-		got, extras := stored.Message(), stored.Extras()
-		got.Extras = &extras
-		if !reflect.DeepEqual(got, m) || stored.Died() != died || len(stored) > m.Size() {
-			t.Fatalf("%d bytes against a Size of %d, read as %+v with %+v", len(stored), m.Size(), got, extras)
 		}
 	})
 }

@@ -50,12 +50,11 @@ type sent struct {
 	offset          uint64
 }
 
-// Append adds a copy of a message whose body is a checked [kafkabatch.Batch], for a stream.
+// Append adds a copy of a message in the format [message.KafkaBatch], whose body has been checked, for a stream.
 func (b *Batch) Append(m *message.Message, stream uint64, outcome *Appended) {
 	start := len(b.records)
 	b.Enqueue(m, []Target{{Key: backlog.Key{Queue: stream}, Persistent: true}}, Check{})
 	b.records[start] = byte(kindAppend)
-	b.message(&guard{record: start}).MarkBatch()
 	b.appends = append(b.appends, outcome)
 }
 

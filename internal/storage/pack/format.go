@@ -15,7 +15,7 @@ import (
 //	        | holes before it | length<<1 + 1 | offset of piece |     shared, earlier in the pack
 //
 // Numbers are varints, but for the little-endian checksum.
-var format = record.Format{Magic: "usagipak", Version: 1}
+var format = record.Format{Magic: "usagipak", Version: 2}
 
 const checksumSize = 4
 
