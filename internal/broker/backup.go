@@ -79,7 +79,7 @@ func (b *Broker) BeginBackup(ctx context.Context, version string) (*Backup, erro
 			return nil, refusal.New(refusal.Unavailable, "the node is %s, and a backup needs every shard", membership.CutOff)
 		case !errors.Is(err, shard.ErrElsewhere) || ctx.Err() != nil:
 			return nil, err
-		case time.Since(began) > membership.LeaderTimeout || !clock.Pause(b.life, lookEvery):
+		case time.Since(began) > membership.LeaderTimeout || !clock.Pause(b.ctx, pollEvery):
 			return nil, b.cluster.Unserved(unserved)
 		}
 	}

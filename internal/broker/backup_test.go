@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"bytes"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/broker/backup"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -34,7 +35,7 @@ type site struct {
 
 const sitePartition = "t-0"
 
-func newSite(t *testing.T, disk *crashfs.FS, sizes Sizes) *site {
+func newSite(t *testing.T, disk *crashfs.FS, sizes broker.Sizes) *site {
 	s := &site{rig: openRig(t, testOptions(disk, sizes)), has: map[string][]uint64{}, offsets: map[string]map[uint64]uint64{}}
 	for name, arguments := range map[string][]any{"a": nil, "b": {"x-queue-type", "quorum"}, "log": {"x-queue-type", "stream"}} {
 		_, _, err := s.DeclareQueue(catalog.QueueSpec{Name: name, Durable: true, Arguments: args(arguments...)})
@@ -190,7 +191,7 @@ func TestABackupKeepsWhatAQueueKnows(t *testing.T) {
 		_, err = s.broker.Serving(partition).CommitOffsets([]shard.CommittedOffset{{Stream: partition.ID, Group: "g", Offset: 4}, {Stream: partition.ID, Group: "rewound", Offset: -2}})
 		must(t, err)
 		members := s.broker.LedGroupStores()[0]
-		members.Set(shard.GroupName{Vhost: DefaultVhost, Group: "g"}, []byte("its members"))
+		members.Set(shard.GroupName{Vhost: broker.DefaultVhost, Group: "g"}, []byte("its members"))
 		must(t, members.Sync())
 
 		r, _ := restored(t, s.backUp(func() {}))
@@ -205,7 +206,7 @@ func TestABackupKeepsWhatAQueueKnows(t *testing.T) {
 		if names := r.broker.LedGroupStores()[0].Names(); len(names) > 0 {
 			t.Errorf("the members of %v were restored, and would not go back to their offsets", names)
 		}
-		if known, _ := r.broker.Serving(partition).KnowsProducer(partition.ID, 1); !known || r.broker.catalog.Queue(DefaultVhost, "brief") != nil {
+		if known, _ := r.broker.Serving(partition).KnowsProducer(partition.ID, 1); !known || r.broker.Catalog().Queue(broker.DefaultVhost, "brief") != nil {
 			t.Error("the producer is forgotten, or the queue that was not durable is there")
 		}
 		send(r, "once", 4, "x-deduplication-header", "one")
@@ -217,12 +218,12 @@ func TestABackupKeepsWhatAQueueKnows(t *testing.T) {
 
 func TestABackupHasSharedMessagesOnceAndAckedOnesNever(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t, crashfs.New(), Sizes{})
+		s := newSite(t, crashfs.New(), broker.Sizes{})
 		defer s.close()
 		s.fill("amq.fanout", "", 0, 100, 1000)
 		s.declare("secrets", true)
 		s.fill("", "secrets", 7, 2, 333)
-		must(t, s.broker.shards[dataShard].Flush())
+		must(t, s.broker.FlushDataShard())
 		s.drain("secrets", 7, 1)
 		file := s.backUp(func() {})
 		if len(file) > 110_000 || bytes.Contains(file, bodyOf(7, 333)) || !bytes.Contains(file, bodyOf(8, 333)) {
@@ -278,7 +279,7 @@ func TestARestoreThatIsCutShortIsNeverTakenForWhole(t *testing.T) {
 					after = disk.Kill()
 				}
 				if names, _ := after.List(dataPath); slices.Contains(names, "unfinished") {
-					if _, err := Open(testOptions(after, tiny)); err == nil || !strings.Contains(err.Error(), "cut short") {
+					if _, err := broker.Open(testOptions(after, tiny)); err == nil || !strings.Contains(err.Error(), "cut short") {
 						t.Fatalf("after %d operations a node gives %v", operations, err)
 					}
 				} else if slices.Contains(names, shardDir) {
@@ -315,7 +316,7 @@ func TestARestoreLeavesADirectoryThatIsInUseAlone(t *testing.T) {
 func TestABackupOfDamageFailsAndSaysWhere(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := crashfs.New()
-		s := newSite(t, disk, Sizes{})
+		s := newSite(t, disk, broker.Sizes{})
 		defer s.close()
 		s.work(3)
 		pinned, err := s.broker.BeginBackup(t.Context(), "test")

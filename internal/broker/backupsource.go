@@ -87,7 +87,7 @@ func (b *Broker) serveBackup(link *peernet.Link) {
 		var reply backupReply
 		err, out := shard.ErrElsewhere, &pacedLink{link: link}
 		if d.shard != nil {
-			ctx, cancel := context.WithTimeout(b.life, longestHold)
+			ctx, cancel := context.WithTimeout(b.ctx, longestHold)
 			reply.Stock, err = d.obey(ctx, o, out)
 			cancel()
 		}

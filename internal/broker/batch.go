@@ -87,7 +87,7 @@ func (c *Client) Settle(batch *Batch, receipt shard.Receipt, outcome shard.Outco
 // published earlier, once Committed has reached the ticket. refused is the tokens, sorted, of those
 // that some queue was too full to take. Verdicts from other nodes come later: see [Client.Refused].
 func (c *Client) Submit(batch *Batch) (_ PublishSeq, refused []uint64) {
-	if c.far != nil {
+	if c.remote != nil {
 		c.foldMoves(batch)
 	}
 	for _, p := range batch.parts {
@@ -103,7 +103,7 @@ func (c *Client) Submit(batch *Batch) (_ PublishSeq, refused []uint64) {
 		c.broker.sendReply(r)
 	}
 	for _, sample := range batch.unroutable {
-		c.noteCommitted(sample)
+		c.recordCommitted(sample)
 	}
 	batch.Reset()
 	return c.submitted, slices.Compact(refused)
@@ -112,7 +112,7 @@ func (c *Client) Submit(batch *Batch) (_ PublishSeq, refused []uint64) {
 func (c *Client) submitPart(p *part) (refused []uint64) {
 	weight := p.Weight()
 	var waiting bool
-	if c.far != nil {
+	if c.remote != nil {
 		refused = c.forward(p)
 	} else {
 		waiting, refused = c.broker.shards[p.number].Submit(&p.Batch, c.onCommit)
@@ -144,22 +144,22 @@ func (c *Client) Commit(batch *Batch) (taken bool, err error) {
 		return taken, err
 	}
 	for _, q := range deleted {
-		c.broker.noteDrop(&tenant{Queue: q}, drops.QueueDeleted, batch.routes[q].messages, now)
+		c.broker.recordDrop(&shardQueue{Queue: q}, drops.QueueDeleted, batch.routes[q].messages, now)
 	}
 	if err := c.Await(); err != nil {
 		return true, err
 	}
 	c.Submit(batch)
-	if c.far == nil {
+	if c.remote == nil {
 		return true, nil
 	}
-	return true, c.awaitArrival(c.passagesSince(epoch))
+	return true, c.awaitArrival(c.relocationsSince(epoch))
 }
 
 // submitWhole submits a batch's durable parts, unless a queue is too full for any of its messages.
 // The rest can then no longer be refused, and is left for Submit.
 func (c *Client) submitWhole(batch *Batch) (taken bool, _ error) {
-	if c.far != nil {
+	if c.remote != nil {
 		return c.forwardWhole(batch)
 	}
 	local, durable := batch.part(catalog.LocalShard), batch.part(dataShard)

@@ -1,9 +1,10 @@
-package broker
+package broker_test
 
 import (
 	"context"
 	"testing"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
@@ -17,9 +18,9 @@ func BenchmarkTenMillionBacklog(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
-	options := testOptions(vfs.OS, Sizes{})
+	options := testOptions(vfs.OS, broker.Sizes{})
 	options.DataDir = b.TempDir()
-	node, err := Open(options)
+	node, err := broker.Open(options)
 	check(err)
 	defer func() { check(node.Close()) }()
 	u, err := connect(node)
@@ -31,7 +32,7 @@ func BenchmarkTenMillionBacklog(b *testing.B) {
 	}
 	for id := range uint64(backlog) {
 		check(u.publish("", from, bodyOf(id, size), true))
-		if u.batch.Weight() > mib {
+		if u.batch.Weight() > (1 << 20) {
 			check(u.flush())
 		}
 	}
@@ -39,7 +40,7 @@ func BenchmarkTenMillionBacklog(b *testing.B) {
 
 	b.Run("first page", func(b *testing.B) {
 		for b.Loop() {
-			if page, err := u.Peek(from, PeekQuery{Limit: 50, Truncate: size}); err != nil || len(page.Messages) != 50 {
+			if page, err := u.Peek(from, broker.PeekQuery{Limit: 50, Truncate: size}); err != nil || len(page.Messages) != 50 {
 				b.Fatal(page, err)
 			}
 		}
@@ -47,7 +48,7 @@ func BenchmarkTenMillionBacklog(b *testing.B) {
 	b.Run("search all", func(b *testing.B) {
 		for b.Loop() {
 			scanned := 0
-			for g, more := (PeekQuery{Limit: 50, Grep: "in no message"}), true; more; more = g.After != "" {
+			for g, more := (broker.PeekQuery{Limit: 50, Grep: "in no message"}), true; more; more = g.After != "" {
 				page, err := u.Peek(from, g)
 				check(err)
 				g.After, scanned = page.Next, scanned+page.Scanned
@@ -59,7 +60,7 @@ func BenchmarkTenMillionBacklog(b *testing.B) {
 	})
 	b.Run("move all", func(b *testing.B) {
 		for b.Loop() {
-			t, err := u.PlanTransfer(Move, from, apitypes.Selection{All: true, To: to})
+			t, err := u.PlanTransfer(broker.Move, from, apitypes.Selection{All: true, To: to})
 			check(err)
 			if report, err := t.Run(context.Background(), func(apitypes.Transfer) {}); err != nil || report.Count != backlog {
 				b.Fatal(report, err)

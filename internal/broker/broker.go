@@ -46,20 +46,20 @@ const (
 
 // Broker is a running node, without its listeners.
 type Broker struct {
-	options  Options
-	logger   *slog.Logger
-	dir      *dataDir
-	host     *raftgroup.Host
-	catalog  *catalog.Catalog
-	local    *shard.Shard
-	shards   shardSet // of a lone node
-	budget   *shard.Budget
-	alarms   *alarms
-	replies  replies
-	sessions sessions
-	logins   logins
-	mishaps  [dropCauses]atomic.Int64
-	deaths   [message.Retried]atomic.Int64
+	options     Options
+	logger      *slog.Logger
+	dir         *dataDir
+	host        *raftgroup.Host
+	catalog     *catalog.Catalog
+	local       *shard.Shard
+	shards      shardSet // of a lone node
+	budget      *shard.Budget
+	alarms      *alarms
+	replies     replies
+	sessions    sessions
+	logins      logins
+	failedMoves [dropCauses]atomic.Int64
+	deaths      [message.Retried]atomic.Int64
 
 	shovelReporter atomic.Pointer[func() []apitypes.ShovelStatus]
 
@@ -81,22 +81,22 @@ type Broker struct {
 	restarted  time.Time // when it started, if it has the data of an earlier run
 	publishers publishers
 
-	posted, idle chan struct{} // see shard.Options
+	movesPending, queuesIdle chan struct{} // see shard.Options
 
-	complaints  rate.Sometimes
+	warnings    rate.Sometimes
 	held        atomic.Int64 // see Client.Hold
 	bufferQuota *bufferquota.Quota
 	draining    atomic.Bool
 
-	// life ends with errClosed, or with the fault that stops the node.
-	life    context.Context
-	end     context.CancelCauseFunc
+	// ctx ends with errClosed, or with the fault that stops the node.
+	ctx     context.Context
+	stop    context.CancelCauseFunc
 	workers sync.WaitGroup
 	stopped chan struct{} // closed once nothing more will be committed
 
-	// tenure ends when Close has given up the data directory.
-	tenure context.Context
-	leave  context.CancelFunc
+	// dirHeld ends when Close has given up the data directory.
+	dirHeld     context.Context
+	dirReleased context.CancelFunc
 }
 
 var errClosed = errors.New("the broker was closed")
@@ -129,9 +129,12 @@ func (b *Broker) ClusterName() (name string) {
 // Catalog gives the definitions, for administration.
 func (b *Broker) Catalog() *catalog.Catalog { return b.catalog }
 
+// Context ends when Done is closed.
+func (b *Broker) Context() context.Context { return b.ctx }
+
 // Done is closed when the broker is being closed, or has met a fault that it cannot safely outlive,
 // such as a failed sync. Close then returns the fault.
-func (b *Broker) Done() <-chan struct{} { return b.life.Done() }
+func (b *Broker) Done() <-chan struct{} { return b.ctx.Done() }
 
 // Drain says that consumers are about to be cut off because the node is stopping. They have not
 // left of their own accord, so their durable auto-delete queues are kept. And a log that has no space is no
@@ -146,19 +149,19 @@ func (b *Broker) Drain() {
 
 // Close stops a broker whose clients are gone. After a clean stop there is no log to replay.
 func (b *Broker) Close() error {
-	defer b.leave()
-	if b.cluster != nil && b.life.Err() == nil {
+	defer b.dirReleased()
+	if b.cluster != nil && b.ctx.Err() == nil {
 		b.Drain()
 		b.resign()
-	} else if b.life.Err() == nil {
+	} else if b.ctx.Err() == nil {
 		b.logLosses()
 	}
-	b.end(errClosed)
+	b.stop(errClosed)
 	b.workers.Wait()
 	if b.relay != nil {
 		b.relay.Close()
 	}
-	err := context.Cause(b.life)
+	err := context.Cause(b.ctx)
 	if b.cluster != nil {
 		b.cluster.Close()
 		b.condemned = record.IsDamage(err) && !b.options.Cluster.Recover && b.cluster.MarkDamaged(err)
@@ -179,7 +182,7 @@ func (b *Broker) Close() error {
 }
 
 // AfterClose arranges for f to be called once another node could start in the data directory.
-func (b *Broker) AfterClose(f func()) { context.AfterFunc(b.tenure, f) }
+func (b *Broker) AfterClose(f func()) { context.AfterFunc(b.dirHeld, f) }
 
 // Stopped is closed once nothing more will be committed.
 func (b *Broker) Stopped() <-chan struct{} { return b.stopped }

@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"fmt"
@@ -189,7 +189,7 @@ func (c *census) step() error {
 		return c.govern([]string{"governed", "drained"}[c.rng.IntN(2)])
 	}
 	time.Sleep(time.Duration(c.rng.IntN([]int{30, 30, 30, 300}[c.rng.IntN(4)])) * time.Millisecond)
-	return c.user.broker.life.Err()
+	return c.user.broker.Context().Err()
 }
 
 // govern changes a queue's policy a few times in a row, while the last one's work is under way.

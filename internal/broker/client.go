@@ -22,15 +22,15 @@ type Client struct {
 	session *Session       // nil unless it is registered
 	extras  message.Extras // scratch
 
-	publisher uint32 // see publishers; zero until it publishes
-	deadEnd   string // the exchange at which a message last went nowhere
+	publisher      uint32 // see publishers; zero until it publishes
+	lastUnroutable string // the exchange at which a message last went nowhere
 
 	submitted PublishSeq
 	committed atomic.Uint64
 	progress  chan struct{}
 	announce  func()
 	onCommit  func(error)
-	far       *far // nil outside a cluster
+	remote    *remoteState // nil outside a cluster
 }
 
 // Connect opens a vhost for an authenticated user. committed is called, under a shard's lock,
@@ -46,7 +46,7 @@ func (b *Broker) Connect(user, vhost string, committed func()) (*Client, error) 
 func (b *Broker) newClient(identity *catalog.Access, committed func()) *Client {
 	c := &Client{Access: identity, broker: b, progress: make(chan struct{}, 1)}
 	if b.cluster != nil {
-		c.far = new(far)
+		c.remote = new(remoteState)
 	}
 	c.onCommit = func(error) { // a lone node never ceases to lead
 		c.committed.Add(1)
@@ -69,12 +69,12 @@ func (c *Client) DeclareQueue(spec catalog.QueueSpec) (string, shard.Counts, err
 		if err != nil {
 			return "", shard.Counts{}, err
 		}
-		counts, err := c.broker.backlogOf(q).Counts()
+		counts, err := c.broker.handleOf(q).Counts()
 		if !errors.Is(err, shard.ErrNoQueue) || spec.Passive {
 			return q.Name, counts, explain(q, err)
 		}
 		// Its deletion began just now. The catalog will let that finish, and make a new one.
-		if c.far != nil && !clock.Pause(c.broker.life, time.Millisecond) { // but it may be another node's
+		if c.remote != nil && !clock.Pause(c.broker.ctx, time.Millisecond) { // but it may be another node's
 			return "", shard.Counts{}, shard.ErrStopped
 		}
 	}
@@ -98,7 +98,7 @@ func (c *Client) Purge(name string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	purged, err := c.broker.backlogOf(q).Purge()
+	purged, err := c.broker.handleOf(q).Purge()
 	return purged, explainTaking("queue.purge", q, err)
 }
 
@@ -108,7 +108,7 @@ func (c *Client) Get(name string, autoAck bool, deliver func(d *shard.Delivery, 
 	if err != nil {
 		return false, err
 	}
-	found, err = c.broker.backlogOf(q).Get(autoAck, deliver)
+	found, err = c.broker.handleOf(q).Get(autoAck, deliver)
 	return found, explainTaking("basic.get", q, err)
 }
 
@@ -118,7 +118,7 @@ func (c *Client) Consume(name string, subscription shard.Subscription, sink shar
 	if err != nil {
 		return nil, err
 	}
-	unsubscribe, err := c.broker.backlogOf(q).Consume(subscription, sink)
+	unsubscribe, err := c.broker.handleOf(q).Consume(subscription, sink)
 	if err != nil {
 		return nil, explain(q, err)
 	}

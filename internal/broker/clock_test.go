@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"testing"
@@ -82,11 +82,11 @@ func TestAJumpDeletesNoQueueThatWasJustUsed(t *testing.T) {
 		r.put("q", 0, nil, "")
 		r.jump(aYear)
 		time.Sleep(900 * time.Millisecond)
-		if len(r.broker.catalog.Queues()) != 1 {
+		if len(r.broker.Catalog().Queues()) != 1 {
 			t.Fatal("the queue went early")
 		}
 		time.Sleep(200 * time.Millisecond)
-		if len(r.broker.catalog.Queues()) != 0 {
+		if len(r.broker.Catalog().Queues()) != 0 {
 			t.Error("the queue did not go")
 		}
 	})

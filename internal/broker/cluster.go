@@ -27,7 +27,7 @@ func (b *Broker) recoverMember() (err error) {
 	o := &b.options
 	b.cluster, err = membership.Open(membership.Options{
 		Settings: *o.Cluster, FS: b.dir.fs, Dir: o.DataDir, Logger: b.logger, Name: o.Name, Retain: o.Sizes.Retain,
-		OpenShard: b.openShard, Define: definitionOf, Headroom: b.alarms.roomForCopies, Lost: b.lostWithNode, Fail: b.end,
+		OpenShard: b.openShard, Define: definitionOf, Headroom: b.alarms.roomForCopies, Lost: b.lostWithNode, Fail: b.stop,
 	})
 	if err != nil {
 		return err
@@ -44,7 +44,7 @@ func (b *Broker) recoverMember() (err error) {
 	options.Cluster = b.cluster
 	b.catalog = catalog.New(nil, b.cluster, options)
 	b.relay = forward.New(b.cluster, b.catalog, b.abandoned, b.alarms.watermark.Load)
-	context.AfterFunc(b.life, func() {
+	context.AfterFunc(b.ctx, func() {
 		b.relay.Interrupt()
 		b.cluster.Interrupt()
 	})
@@ -90,12 +90,12 @@ func (b *Broker) WhenCatalogReady(do func() error) error {
 		}
 	}
 	b.workers.Go(func() {
-		for clock.Pause(b.life, lookEvery) {
+		for clock.Pause(b.ctx, pollEvery) {
 			if !b.cluster.Leased() {
 				continue
 			}
 			if err := do(); !refusal.Is(err, refusal.Unavailable) {
-				if err != nil && b.life.Err() == nil {
+				if err != nil && b.ctx.Err() == nil {
 					b.logger.Error("a setting could not be put into effect", "error", err)
 				}
 				return

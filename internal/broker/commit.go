@@ -47,7 +47,7 @@ func (c *Client) forwardWhole(batch *Batch) (taken bool, _ error) {
 	}
 	c.broker.alarms.spendDisk(anchor.Weight())
 	c.use(anchor.number).published = true
-	refused, err := c.shipAndAwait(anchor.number, &anchor.Batch, prepared.undo)
+	refused, err := c.forwardAndAwait(anchor.number, &anchor.Batch, prepared.undo)
 	switch {
 	case err != nil:
 		return true, err // it may yet be
@@ -78,7 +78,7 @@ func (c *Client) prepare(batch *Batch, anchor *part) (prepared preparedParts, _ 
 			continue
 		}
 		prepare, undo := p.Prepare()
-		refused, err := c.shipAndAwait(p.number, prepare, func() {})
+		refused, err := c.forwardAndAwait(p.number, prepare, func() {})
 		if err != nil {
 			return prepared, err
 		}
@@ -90,8 +90,8 @@ func (c *Client) prepare(batch *Batch, anchor *part) (prepared preparedParts, _ 
 	return prepared, nil
 }
 
-// shipAndAwait gives a shard's verdict on a batch. If that is a refusal it calls onRefusal, even after it has given up waiting.
-func (c *Client) shipAndAwait(number uint32, b *shard.Batch, onRefusal func()) (refused []uint64, _ error) {
+// forwardAndAwait gives a shard's verdict on a batch. If that is a refusal it calls onRefusal, even after it has given up waiting.
+func (c *Client) forwardAndAwait(number uint32, b *shard.Batch, onRefusal func()) (refused []uint64, _ error) {
 	verdict, u := make(chan []uint64, 1), c.use(number)
 	u.last = u.feed.Send(b, func(refused []uint64, lost bool) {
 		if lost {

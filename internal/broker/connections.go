@@ -138,12 +138,12 @@ func (b *Broker) dismissOwn(d dismissal) (gone bool) {
 	for _, s := range closing {
 		s.Close(d.Reason)
 	}
-	patience, cancel := context.WithTimeout(b.life, closeWait)
+	timeout, cancel := context.WithTimeout(b.ctx, closeWait)
 	defer cancel()
 	for _, s := range closing {
 		select {
 		case <-s.Gone:
-		case <-patience.Done():
+		case <-timeout.Done():
 			return false
 		}
 	}

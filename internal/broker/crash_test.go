@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"errors"
@@ -13,6 +13,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/state/drops"
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
@@ -111,9 +112,9 @@ func live(t *testing.T, rng *rand.Rand, w workload, disk *crashfs.FS) (_ *cut, p
 	cut := &cut{disk: disk, within: phases[phase], countdown: 1 + rng.IntN(max(reach, 25)), seed: rng.Uint64()}
 	disk.SetHook(cut.hook)
 
-	b, err := Open(testOptions(disk, tiny))
+	b, err := broker.Open(testOptions(disk, tiny))
 	if err == nil {
-		defer b.end(errClosed) // should a check fail
+		defer b.Abort() // should a check fail
 		defer checkDrops(t, w, b)
 		var u *user
 		u, err = connect(b)

@@ -12,44 +12,44 @@ import (
 
 // deadLetter moves a message to its queue's dead-letter exchange. If that cannot take it, it is
 // dropped or parked, or under at-least-once held for another try.
-func (c *courier) deadLetter(m *move, fate message.DeathReason) {
+func (c *mover) deadLetter(m *move, reason message.DeathReason) {
 	to := m.Settings.DeadLetter
-	if to == nil && m.parks(fate) {
+	if to == nil && m.parks(reason) {
 		c.park(m, NoDeadLetterExchange)
 		return
 	}
-	if to == nil && m.waits() {
-		c.tryLater(m, fate, NoExchange) // a policy has taken it away
+	if to == nil && m.atLeastOnce() {
+		c.tryLater(m, reason, NoExchange) // a policy has taken it away
 		return
 	}
 	if to == nil {
 		c.broker.drop(m.from, NoDeadLetterExchange)
-		c.discard(m, shard.CauseOf(fate))
+		c.discard(m, shard.CauseOf(reason))
 		return
 	}
-	dead := m.died(fate, to, c.now)
+	dead := m.asDeadLetter(reason, to, c.now)
 	queues, cause := c.route(dead, dead.message.Exchange)
 	c.reached = slices.DeleteFunc(append(c.reached[:0], queues...), func(q *catalog.Queue) bool {
 		return !q.Delays && message.Cycles(dead.properties.Headers, q.Name)
 	})
-	if len(c.reached) == 0 && len(queues) > 0 && m.parks(fate) {
+	if len(c.reached) == 0 && len(queues) > 0 && m.parks(reason) {
 		c.park(m, Cycle)
 		return
 	}
 	if len(c.reached) < len(queues) {
 		c.broker.drop(m.from, Cycle)
 		if len(c.reached) == 0 {
-			c.noteDiscard(m, drops.Cycle)
+			c.recordDiscard(m, drops.Cycle)
 		}
 	}
 	if cause == 0 {
 		// A retry loop brings a message back to a queue that has seen it, so it is no duplicate.
 		how := placement{persistent: m.Persistent() || m.properties.Persistent, token: m.token}
-		mayWait := (m.waits() || m.parks(fate)) && slices.ContainsFunc(c.reached, func(q *catalog.Queue) bool { return q.Settings().RejectPublish })
+		mayWait := (m.atLeastOnce() || m.parks(reason)) && slices.ContainsFunc(c.reached, func(q *catalog.Queue) bool { return q.Settings().RejectPublish })
 		if mayWait {
 			c.submit() // so that this move can be refused alone
 		}
-		c.handOver(dead, c.reached, how)
+		c.publishAndAck(dead, c.reached, how)
 		if !mayWait {
 			return
 		}
@@ -58,49 +58,49 @@ func (c *courier) deadLetter(m *move, fate message.DeathReason) {
 			return
 		}
 		c.batch.Reset()
-		c.handovers.cancel(m.token)
+		c.acks.cancel(m.token)
 		cause = QueueFull
 	}
-	if !m.waits() && m.parks(fate) {
+	if !m.atLeastOnce() && m.parks(reason) {
 		c.park(m, cause)
 		return
 	}
-	if !m.waits() {
+	if !m.atLeastOnce() {
 		c.broker.drop(m.from, cause)
 		c.discard(m, drops.TargetMissing)
 		return
 	}
-	c.tryLater(m, fate, cause)
+	c.tryLater(m, reason, cause)
 }
 
-// waits says that a dead letter is under at-least-once. One that has begun to wait stays so, whatever policy comes next.
-func (m *move) waits() bool {
+// atLeastOnce says that a dead letter is under at-least-once. One that has begun to wait stays so, whatever policy comes next.
+func (m *move) atLeastOnce() bool {
 	return m.extras.DeathReason != 0 || m.Settings.DeadLetter != nil && m.Settings.DeadLetter.AtLeastOnce
 }
 
 // tryLater holds a dead letter. Each try rewrites it, so the more that wait, the longer they do: 10,000 tries a second.
-func (c *courier) tryLater(m *move, fate message.DeathReason, cause DropCause) {
+func (c *mover) tryLater(m *move, reason message.DeathReason, cause DropCause) {
 	c.broker.reportWaiting(m.from, cause)
-	m.extras.DeathReason = fate
+	m.extras.DeathReason = reason
 	c.hold(m, 1000+int64(m.Held)/10)
 }
 
 // parks says that a message with this fate is kept if it has nowhere to go.
-func (m *move) parks(fate message.DeathReason) bool {
-	return fate == message.OverDelivered && m.Settings.Parks
+func (m *move) parks(reason message.DeathReason) bool {
+	return reason == message.OverDelivered && m.Settings.Parks
 }
 
 // park keeps a message in its queue, out of the reach of consumers.
-func (c *courier) park(m *move, cause DropCause) {
+func (c *mover) park(m *move, cause DropCause) {
 	m.extras.Returns, m.extras.Due, m.extras.DeathReason = max(m.Returns, m.extras.Returns), 0, 0
 	c.broker.reportParked(m.from, cause)
-	c.stay(m, shard.ParkedLane)
+	c.changeLane(m, shard.ParkedLane)
 }
 
-// died returns the move of the dead letter that a message becomes.
-func (m *move) died(fate message.DeathReason, to *backlog.DeadLetter, now int64) *move {
+// asDeadLetter returns the move of the dead letter that a message becomes.
+func (m *move) asDeadLetter(reason message.DeathReason, to *backlog.DeadLetter, now int64) *move {
 	dead := *m
-	dead.setHeaders(message.Death{Queue: m.from.FormerName(), DeathReason: fate, Time: now}.Record(&m.message, &m.properties, &m.extras))
+	dead.setHeaders(message.Death{Queue: m.from.FormerName(), DeathReason: reason, Time: now}.Record(&m.message, &m.properties, &m.extras))
 	if m.properties.Expiration != nil {
 		dead.message.Properties = message.WithoutExpiration(dead.message.Properties)
 	}

@@ -78,7 +78,7 @@ func (b *Broker) serveTransfer(link *peernet.Link) {
 	if receiveJSON(link, &m) != nil {
 		return
 	}
-	ctx, stop := context.WithCancel(b.life)
+	ctx, stop := context.WithCancel(b.ctx)
 	defer stop()
 	go func() {
 		_, _ = link.Receive()
@@ -98,7 +98,7 @@ func (b *Broker) serveTransfer(link *peernet.Link) {
 	last := bulletin{Report: report}
 	if refused, is := errors.AsType[*refusal.Error](err); is {
 		last.Refusal = refused.Kind
-	} else if err != nil && b.life.Err() != nil {
+	} else if err != nil && b.ctx.Err() != nil {
 		last.Refusal, last.Report.Error = refusal.Unavailable, "node "+b.options.Name+" was stopped while at work on the queue"
 	}
 	sendJSON(link, last)

@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"errors"
@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -81,7 +82,7 @@ func (m *dropModel) step() error {
 		return m.settle(q.name, q.outcome, 5)
 	}
 	time.Sleep(time.Duration(m.rng.IntN(300)) * time.Millisecond)
-	return m.user.broker.life.Err()
+	return m.user.broker.Context().Err()
 }
 
 func (m *dropModel) publish(queue string) error {
@@ -118,7 +119,7 @@ func (m *dropModel) inspect(witness *rig, _ bool) {
 	must(m.t, declareDropping(witness.user))
 	synctest.Wait()
 	for _, q := range droppingQueues {
-		page, err := witness.Peek(q.name, PeekQuery{State: apitypes.Parked, Limit: 1})
+		page, err := witness.Peek(q.name, broker.PeekQuery{State: apitypes.Parked, Limit: 1})
 		must(m.t, err)
 		missing, seen := len(m.owed[q.name]), map[uint64]bool{}
 		for d, found, err := witness.get(q.name, true); found || err != nil; d, found, err = witness.get(q.name, true) {
@@ -133,7 +134,7 @@ func (m *dropModel) inspect(witness *rig, _ bool) {
 		synctest.Wait()
 		dropped := 0
 		for _, ledger := range append(slices.Clip(m.ledgers), witness.broker.Discarded()) {
-			for _, tally := range ledger.Tallies([]string{DefaultVhost}, func(t *drops.Tally) bool { return t.Name == q.name }) {
+			for _, tally := range ledger.Tallies([]string{broker.DefaultVhost}, func(t *drops.Tally) bool { return t.Name == q.name }) {
 				dropped += int(tally.Count)
 			}
 		}
@@ -144,8 +145,8 @@ func (m *dropModel) inspect(witness *rig, _ bool) {
 }
 
 // checkDrops wants a broker to have dropped messages only for the causes that a workload has asked for.
-func checkDrops(t *testing.T, w workload, b *Broker) {
-	for _, tally := range b.Discarded().Tallies([]string{DefaultVhost}, func(t *drops.Tally) bool { return !w.asked(t.Name, t.Cause) }) {
+func checkDrops(t *testing.T, w workload, b *broker.Broker) {
+	for _, tally := range b.Discarded().Tallies([]string{broker.DefaultVhost}, func(t *drops.Tally) bool { return !w.asked(t.Name, t.Cause) }) {
 		t.Errorf("%q dropped %d messages for a cause that nobody asked for: %v", tally.Name, tally.Count, tally.Cause)
 	}
 }

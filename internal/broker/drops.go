@@ -83,13 +83,13 @@ func KindOf(t *drops.Tally) string {
 	return apitypes.Queue
 }
 
-func (t *tenant) place() drops.Place { return drops.Place{Name: t.Name, Exchange: t.Delays} }
+func (t *shardQueue) place() drops.Place { return drops.Place{Name: t.Name, Exchange: t.Delays} }
 
 // droppedInShard is for [shard.Options].
 func (b *Broker) droppedInShard(owner any, cause drops.Cause, n int, sample message.Stored, now int64) {
-	from := owner.(*tenant)
+	from := owner.(*shardQueue)
 	if sample == nil {
-		b.noteDrop(from, cause, n, now)
+		b.recordDrop(from, cause, n, now)
 		return
 	}
 	m := sample.Message()
@@ -100,13 +100,13 @@ func (b *Broker) droppedInShard(owner any, cause drops.Cause, n int, sample mess
 	b.discarded.RecordDiscard(from.Vhost, from.place(), cause, d, now)
 }
 
-// noteDrop counts messages that leave no sample.
-func (b *Broker) noteDrop(from *tenant, cause drops.Cause, n int, now int64) {
+// recordDrop counts messages that leave no sample.
+func (b *Broker) recordDrop(from *shardQueue, cause drops.Cause, n int, now int64) {
 	b.discarded.Record(from.Vhost, from.place(), cause, n, nil, now)
 }
 
-// noteDiscard counts the message of a move. If that has been routed, it was the last to be.
-func (c *courier) noteDiscard(m *move, cause drops.Cause) {
+// recordDiscard counts the message of a move. If that has been routed, it was the last to be.
+func (c *mover) recordDiscard(m *move, cause drops.Cause) {
 	d := drops.Discard{Message: &m.message, DeathReason: cmp.Or(m.DeathReason, m.extras.DeathReason)}
 	if cause == drops.Unroutable || cause == drops.TargetMissing {
 		d.ByHeaders = c.routers[m.from.Vhost].ReadProperties()
@@ -123,7 +123,7 @@ type unroutableSample struct {
 // unroutable counts a message that went nowhere: in a transaction, only once that is committed.
 func (c *Client) unroutable(batch *Batch, m *message.Message) {
 	if !batch.Transaction {
-		c.noteUnroutable(m, c.router.ReadProperties())
+		c.recordUnroutable(m, c.router.ReadProperties())
 		return
 	}
 	sample := *m
@@ -132,17 +132,17 @@ func (c *Client) unroutable(batch *Batch, m *message.Message) {
 	batch.weight += sample.Size()
 }
 
-// noteCommitted counts a message that a transaction has dropped.
-func (c *Client) noteCommitted(sample unroutableSample) {
+// recordCommitted counts a message that a transaction has dropped.
+func (c *Client) recordCommitted(sample unroutableSample) {
 	m := sample.Message()
 	m.Extras = new(sample.Extras())
-	c.noteUnroutable(&m, sample.byHeaders)
+	c.recordUnroutable(&m, sample.byHeaders)
 }
 
-func (c *Client) noteUnroutable(m *message.Message, byHeaders bool) {
-	if c.deadEnd != string(m.Exchange) {
-		c.deadEnd = string(m.Exchange)
+func (c *Client) recordUnroutable(m *message.Message, byHeaders bool) {
+	if c.lastUnroutable != string(m.Exchange) {
+		c.lastUnroutable = string(m.Exchange)
 	}
 	d := drops.Discard{Message: m, ByHeaders: byHeaders}
-	c.broker.discarded.RecordDiscard(c.Vhost(), drops.Place{Name: c.deadEnd, Exchange: true}, drops.Unroutable, d, m.Time)
+	c.broker.discarded.RecordDiscard(c.Vhost(), drops.Place{Name: c.lastUnroutable, Exchange: true}, drops.Unroutable, d, m.Time)
 }

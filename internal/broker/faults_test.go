@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"errors"
@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
@@ -30,7 +31,7 @@ type ledger struct {
 
 // live uses a broker from its start to its stop, or to its first error.
 func (l *ledger) live(disk vfs.FS) error {
-	b, err := Open(testOptions(disk, tiny))
+	b, err := broker.Open(testOptions(disk, tiny))
 	if err != nil {
 		return err
 	}
@@ -192,7 +193,7 @@ func (u *user) declareDurable(name string) error {
 }
 
 func readAll(disk vfs.FS) (got []delivery, _ error) {
-	b, err := Open(testOptions(disk, tiny))
+	b, err := broker.Open(testOptions(disk, tiny))
 	if err != nil {
 		return nil, err
 	}

@@ -13,11 +13,11 @@ import (
 // In a cluster a batch's parts go to their shards' leaders through the relay, even if this node leads.
 // Only the broker's own moves and Kafka's appends, which are made on the leader, are submitted directly.
 
-const lookEvery = 250 * time.Millisecond
+const pollEvery = 250 * time.Millisecond
 
-// far is what a client has under way in a cluster.
-type far struct {
-	used  []usage
+// remoteState is what a client has under way in a cluster.
+type remoteState struct {
+	used  []shardUse
 	epoch uint64 // see Batch
 
 	mu       sync.Mutex
@@ -26,8 +26,8 @@ type far struct {
 	fault    error
 }
 
-// A usage is a client's dealings with one shard.
-type usage struct {
+// A shardUse is a client's dealings with one shard.
+type shardUse struct {
 	number uint32
 	feed   *forward.Feed
 	last   uint64 // its latest shipment
@@ -38,27 +38,27 @@ type usage struct {
 	folded bool // it has put something in an outbox
 }
 
-func (c *Client) use(number uint32) *usage {
-	i := slices.IndexFunc(c.far.used, func(u usage) bool { return u.number == number })
+func (c *Client) use(number uint32) *shardUse {
+	i := slices.IndexFunc(c.remote.used, func(u shardUse) bool { return u.number == number })
 	if i < 0 {
-		i, c.far.used = len(c.far.used), append(c.far.used, usage{number: number, feed: c.broker.relay.Feed(number)})
+		i, c.remote.used = len(c.remote.used), append(c.remote.used, shardUse{number: number, feed: c.broker.relay.Feed(number)})
 	}
-	return &c.far.used[i]
+	return &c.remote.used[i]
 }
 
-func (f *far) stuck() (err error) {
+func (f *remoteState) stuck() (err error) {
 	for _, u := range f.used {
 		err = cmp.Or(err, u.feed.Stuck(u.last))
 	}
 	return err
 }
 
-func (f *far) throttle(cancel <-chan struct{}) bool {
-	return !slices.ContainsFunc(f.used, func(u usage) bool { return !u.feed.Throttle(u.last, cancel) })
+func (f *remoteState) throttle(cancel <-chan struct{}) bool {
+	return !slices.ContainsFunc(f.used, func(u shardUse) bool { return !u.feed.Throttle(u.last, cancel) })
 }
 
 // takeFault gives ErrElsewhere if this node has ceased to lead before a direct submission was committed.
-func (f *far) takeFault() (fault error) {
+func (f *remoteState) takeFault() (fault error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	fault, f.fault = f.fault, nil
@@ -126,9 +126,9 @@ func (c *Client) foldMoves(batch *Batch) {
 	}
 }
 
-func (c *Client) syncFar() error {
-	for i := range c.far.used {
-		u := &c.far.used[i]
+func (c *Client) syncRemote() error {
+	for i := range c.remote.used {
+		u := &c.remote.used[i]
 		if err := u.feed.Await(u.last); err != nil {
 			return err
 		}

@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"bytes"
@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
@@ -19,13 +20,13 @@ import (
 const dataPath, logDir, catalogDir, shardDir, manifest = "/data", "log", "catalog", "shard-1", "manifest"
 
 // tiny makes a few hundred messages pass through flushes, checkpoints and compactions.
-var tiny = Sizes{
+var tiny = broker.Sizes{
 	Segment: 8 << 10, Checkpoint: 16 << 10, Flush: 12 << 10, Cache: 8 << 10, Block: 1 << 10, Reserve: 32 << 10,
 	Tick: 10 * time.Millisecond,
 }
 
-func testOptions(files vfs.FS, sizes Sizes) Options {
-	return Options{
+func testOptions(files vfs.FS, sizes broker.Sizes) broker.Options {
+	return broker.Options{
 		FS: files, DataDir: dataPath, Logger: slog.New(slog.DiscardHandler), Sizes: sizes,
 		MemoryWatermark: math.MaxInt64, DiskFreeLimit: 1,
 	}
@@ -33,13 +34,14 @@ func testOptions(files vfs.FS, sizes Sizes) Options {
 
 // A user drives a broker as a door would.
 type user struct {
-	*Client
-	batch Batch
+	*broker.Client
+	broker *broker.Broker
+	batch  broker.Batch
 }
 
-func connect(b *Broker) (*user, error) {
-	client, err := b.Connect(DefaultUser, DefaultVhost, func() {})
-	return &user{Client: client}, err
+func connect(b *broker.Broker) (*user, error) {
+	client, err := b.Connect(broker.DefaultUser, broker.DefaultVhost, func() {})
+	return &user{Client: client, broker: b}, err
 }
 
 func (u *user) publish(exchange, key string, body []byte, persistent bool) error {
@@ -141,9 +143,9 @@ type rig struct {
 	t *testing.T
 }
 
-func openRig(t *testing.T, options Options) *rig {
+func openRig(t *testing.T, options broker.Options) *rig {
 	t.Helper()
-	b, err := Open(options)
+	b, err := broker.Open(options)
 	must(t, err)
 	u, err := connect(b)
 	must(t, err)

@@ -16,14 +16,14 @@ const (
 	manifestRate = 4 * mib
 )
 
-// upkeep does the node's disk work, one piece at a time and the most urgent first: publishers may
+// runHousekeeping does the node's disk work, one piece at a time and the most urgent first: publishers may
 // be waiting for a flush or a checkpoint, but nobody waits for a compaction.
-func (b *Broker) upkeep() {
+func (b *Broker) runHousekeeping() {
 	ticker := time.NewTicker(b.options.Sizes.Tick)
 	defer ticker.Stop()
-	var pace pace
-	for b.life.Err() == nil {
-		worked, err := b.work()
+	var pace reclaimState
+	for b.ctx.Err() == nil {
+		worked, err := b.flushOrCompact()
 		if err == nil {
 			var more chan struct{}
 			if worked {
@@ -31,23 +31,23 @@ func (b *Broker) upkeep() {
 			}
 			select {
 			case <-ticker.C:
-				err = b.tick(&pace)
+				err = b.reclaim(&pace)
 			case <-more:
 			case <-b.budget.Pressure():
 			case <-b.host.Due():
-			case <-b.life.Done():
+			case <-b.ctx.Done():
 			}
 		}
 		if vfs.IsTransient(err) {
-			b.starved(err)
+			b.retryWrite(err)
 			select {
 			case <-ticker.C:
-				err = b.tick(&pace) // which may free what the next attempt needs
-			case <-b.life.Done():
+				err = b.reclaim(&pace) // which may free what the next attempt needs
+			case <-b.ctx.Done():
 			}
 		}
 		if err != nil && !vfs.IsTransient(err) {
-			b.end(err)
+			b.stop(err)
 		}
 	}
 }
@@ -58,7 +58,7 @@ var closed = func() chan struct{} {
 	return c
 }()
 
-func (b *Broker) work() (worked bool, err error) {
+func (b *Broker) flushOrCompact() (worked bool, err error) {
 	switch {
 	case b.host.CheckpointIsDue():
 		worked, err = true, b.host.Checkpoint()
@@ -80,15 +80,15 @@ func (b *Broker) flushLargest() error {
 	return slices.MaxFunc(b.allShards(), func(a, b *shard.Shard) int { return a.Dirty() - b.Dirty() }).Flush()
 }
 
-// pace is what tick remembers.
-type pace struct {
+// reclaimState is what tick remembers.
+type reclaimState struct {
 	logged int64 // Uncheckpointed at the last tick
 	quiet  int   // ticks for which that has not changed
 	waited int64 // ticks for which garbage has been waiting
 }
 
-// tick gives back what is no longer needed.
-func (b *Broker) tick(p *pace) error {
+// reclaim gives back what is no longer needed.
+func (b *Broker) reclaim(p *reclaimState) error {
 	b.local.Tick()
 	if err := b.local.Sweep(); err != nil {
 		return err
@@ -135,7 +135,7 @@ func (b *Broker) tick(p *pace) error {
 	return cmp.Or(b.alarms.keepReserve(b.host.LargestManifest()), noRoom)
 }
 
-func (b *Broker) removeStrays() error {
+func (b *Broker) removeOrphanPacks() error {
 	for _, s := range b.allShards()[1:] {
 		if err := s.RemoveOrphanPacks(); err != nil {
 			return err
@@ -144,10 +144,10 @@ func (b *Broker) removeStrays() error {
 	return nil
 }
 
-// starved is told of a write that failed for lack of disk or descriptors, and says whether to try
+// retryWrite is told of a write that failed for lack of disk or descriptors, and says whether to try
 // it again.
-func (b *Broker) starved(cause error) (retry bool) {
-	b.complaints.Do(func() { b.logger.Warn("cannot write just now; will keep trying", "error", cause) })
+func (b *Broker) retryWrite(cause error) (retry bool) {
+	b.warnings.Do(func() { b.logger.Warn("cannot write just now; will keep trying", "error", cause) })
 	return !b.draining.Load()
 }
 

@@ -60,7 +60,7 @@ const inspectStreamsMethod = "broker.streams.inspect"
 // inspectAfresh gives Inspect for some partitions. Where that may answer from a census of a moment ago, this
 // has all that was confirmed before the call, and waits a little for an election or the end of a move.
 func (b *Broker) inspectAfresh(partitions []*catalog.Queue) func(*catalog.Queue) (shard.QueueState, bool) {
-	ctx, cancel := context.WithTimeout(b.life, askTimeout)
+	ctx, cancel := context.WithTimeout(b.ctx, askTimeout)
 	defer cancel()
 	states := map[uint64]shard.QueueState{}
 	known := func(q *catalog.Queue) bool {

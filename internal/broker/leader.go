@@ -31,7 +31,7 @@ func (b *Broker) atLeader(q *catalog.Queue, attempt func(lasts context.Context, 
 				return err
 			}
 		}
-		if time.Since(began) > Failover || !clock.Pause(b.life, leaderEvery) {
+		if time.Since(began) > Failover || !clock.Pause(b.ctx, leaderEvery) {
 			return b.cluster.Unserved(q.Shard())
 		}
 	}
@@ -153,7 +153,7 @@ func askLeaders[Q, A any](
 }
 
 func (b *Broker) mayAskAgain(ctx context.Context) bool {
-	return clock.Pause(b.life, askAgainAfter) && ctx.Err() == nil
+	return clock.Pause(b.ctx, askAgainAfter) && ctx.Err() == nil
 }
 
 func (b *Broker) replicaOf(number uint32) (*shard.Shard, error) {

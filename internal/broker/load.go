@@ -54,7 +54,7 @@ func (l *Loader) Describe(ctx context.Context) (apitypes.Load, error) {
 		Stream: settings.Stream != nil, Durable: q.Durable, MaxMessageSize: LargestMessage,
 		Room: backlog.Unlimited, MessageTTL: settings.MessageTTL, Expires: settings.Expires,
 	}
-	counts, err := b.backlogOf(q).Counts()
+	counts, err := b.handleOf(q).Counts()
 	if err != nil {
 		return d, explain(q, err)
 	}
@@ -130,7 +130,7 @@ func (l *Loader) copy(ctx context.Context, messages []message.Portable) error {
 		}
 	}
 	c, id := l.client, l.queue.ID
-	if c.far != nil { // a load that was given up may still be on its way, and this one arrives after it
+	if c.remote != nil { // a load that was given up may still be on its way, and this one arrives after it
 		if _, err := l.commit(func(to *part) { to.StartAt(id, 0) }); err != nil {
 			return err
 		}
@@ -196,8 +196,8 @@ func (l *Loader) add(to *part, messages []message.Portable) {
 func (l *Loader) commit(fill func(*part)) (taken bool, err error) {
 	c := l.client
 	defer l.batch.Reset()
-	if c.far != nil {
-		if err := c.followMoves(&l.batch); err != nil {
+	if c.remote != nil {
+		if err := c.followRelocations(&l.batch); err != nil {
 			return false, err
 		}
 	}
@@ -208,10 +208,10 @@ func (l *Loader) commit(fill func(*part)) (taken bool, err error) {
 		return false, err
 	}
 	c.Submit(&l.batch)
-	if c.far == nil {
+	if c.remote == nil {
 		return true, c.Await()
 	}
-	err = c.awaitArrival(c.passagesSince(epoch))
+	err = c.awaitArrival(c.relocationsSince(epoch))
 	if err == nil && c.Refused() != nil {
 		err = refusal.New(refusal.Unavailable, "its node has gone")
 	}

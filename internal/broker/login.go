@@ -24,7 +24,7 @@ func (b *Broker) Authenticate(user, password, peer string) error {
 		err = b.catalog.AuthenticateFrom(host, user, password)
 	}
 	if err != nil {
-		clock.Pause(b.life, refusalTime-time.Since(began))
+		clock.Pause(b.ctx, refusalTime-time.Since(began))
 	}
 	return b.logins.count(err)
 }

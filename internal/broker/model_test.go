@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"errors"
@@ -87,7 +87,7 @@ func (m *model) step() error {
 		return m.replay(q)
 	case q.stream && roll == 98:
 		time.Sleep(time.Duration(m.rng.IntN(1200)) * time.Millisecond) // which may be long enough to empty one
-		return m.user.broker.life.Err()
+		return m.user.broker.Context().Err()
 	case roll < 47:
 		return m.peek(q)
 	case roll < 51:
@@ -106,7 +106,7 @@ func (m *model) step() error {
 		return m.transact(q)
 	case roll < 98:
 		time.Sleep(time.Duration(m.rng.IntN(4)) * tiny.Tick)
-		return m.user.broker.life.Err()
+		return m.user.broker.Context().Err()
 	case roll < 99:
 		return m.purge(q)
 	}

@@ -32,51 +32,51 @@ func (c DropCause) String() string {
 
 // Drops counts the moves that have failed for a cause since the broker started. [Broker.Discarded] has
 // them too, with every other drop.
-func (b *Broker) Drops(cause DropCause) int64 { return b.mishaps[cause].Load() }
+func (b *Broker) Drops(cause DropCause) int64 { return b.failedMoves[cause].Load() }
 
 // Deaths counts the messages that have set out for a dead-letter exchange since the broker started,
 // for a reason other than [message.Retried].
-func (b *Broker) Deaths(fate message.DeathReason) int64 { return b.deaths[fate].Load() }
+func (b *Broker) Deaths(reason message.DeathReason) int64 { return b.deaths[reason].Load() }
 
-// A tenant is a queue as the shards hand it back, with what the courier remembers about it.
-type tenant struct {
+// A shardQueue is a queue as the shards hand it back, with what the courier remembers about it.
+type shardQueue struct {
 	*catalog.Queue
-	mishaps *mishapLedger
+	failures *failureLog
 }
 
-type mishapLedger [dropCauses]struct{ dropped, waiting, parked mishap }
+type failureLog [dropCauses]struct{ dropped, waiting, parked loggedFailure }
 
-// A mishap is logged when it first happens, and then with its count at most once in mishapPause.
-type mishap struct {
+// A loggedFailure is logged when it first happens, and then with its count at most once in failureLogEvery.
+type loggedFailure struct {
 	count  int64
 	logged time.Time
 }
 
-const mishapPause = 10 * time.Second
+const failureLogEvery = 10 * time.Second
 
-func (b *Broker) drop(from *tenant, cause DropCause) {
-	b.mishaps[cause].Add(1)
-	b.report("message dropped", from, cause, &from.ledger()[cause].dropped)
+func (b *Broker) drop(from *shardQueue, cause DropCause) {
+	b.failedMoves[cause].Add(1)
+	b.report("message dropped", from, cause, &from.failureLog()[cause].dropped)
 }
 
-func (b *Broker) reportWaiting(from *tenant, cause DropCause) {
-	b.report("dead letter waits", from, cause, &from.ledger()[cause].waiting)
+func (b *Broker) reportWaiting(from *shardQueue, cause DropCause) {
+	b.report("dead letter waits", from, cause, &from.failureLog()[cause].waiting)
 }
 
-func (b *Broker) reportParked(from *tenant, cause DropCause) {
-	b.report("message parked", from, cause, &from.ledger()[cause].parked)
+func (b *Broker) reportParked(from *shardQueue, cause DropCause) {
+	b.report("message parked", from, cause, &from.failureLog()[cause].parked)
 }
 
-func (t *tenant) ledger() *mishapLedger {
-	if t.mishaps == nil {
-		t.mishaps = new(mishapLedger)
+func (t *shardQueue) failureLog() *failureLog {
+	if t.failures == nil {
+		t.failures = new(failureLog)
 	}
-	return t.mishaps
+	return t.failures
 }
 
-func (b *Broker) report(what string, from *tenant, cause DropCause, m *mishap) {
+func (b *Broker) report(what string, from *shardQueue, cause DropCause, m *loggedFailure) {
 	m.count++
-	if time.Since(m.logged) < mishapPause {
+	if time.Since(m.logged) < failureLogEvery {
 		return
 	}
 	m.logged = time.Now()

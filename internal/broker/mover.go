@@ -17,22 +17,22 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// The courier makes the moves that the shards post: dead letters, retries, and held messages whose
+// The mover makes the moves that the shards post: dead letters, retries, and held messages whose
 // time has come. It is a client like any other, on one goroutine. Each move is a publish and an ack
 // in one batch, so it is atomic.
-type courier struct {
+type mover struct {
 	*Client
-	batch      Batch
-	collection shard.MoveBatch
-	handovers  handovers
-	routers    map[string]*catalog.Router // by vhost
-	now        int64
+	batch   Batch
+	pending shard.MoveBatch
+	acks    conditionalAcks
+	routers map[string]*catalog.Router // by vhost
+	now     int64
 
-	room        shard.MoveLimits
+	limits      shard.MoveLimits
 	restPerByte float64 // in nanoseconds; see roomForMoves
-	heldUp      bool    // the rest of the collection is to be given back
+	interrupted bool    // the rest of the collection is to be given back
 	stalled     bool    // some moves wait for room
-	complaints  rate.Sometimes
+	warnings    rate.Sometimes
 
 	// Scratch.
 	reached           []*catalog.Queue
@@ -43,15 +43,15 @@ type courier struct {
 type move struct {
 	*shard.PendingMove
 	token      uint64 // see handovers
-	from       *tenant
+	from       *shardQueue
 	message    message.Message
 	extras     message.Extras
 	properties message.Properties
 }
 
-func (b *Broker) runCourier() {
-	c := &courier{Client: b.newClient(nil, func() {}), routers: map[string]*catalog.Router{}}
-	c.complaints.Interval = b.complaints.Interval
+func (b *Broker) runMover() {
+	c := &mover{Client: b.newClient(nil, func() {}), routers: map[string]*catalog.Router{}}
+	c.warnings.Interval = b.warnings.Interval
 	for {
 		moved, err := c.round()
 		if err != nil && !vfs.IsTransient(err) && b.cluster == nil {
@@ -61,18 +61,18 @@ func (b *Broker) runCourier() {
 		switch {
 		case err != nil:
 			again = time.After(b.options.Sizes.Tick)
-		case moved && b.life.Err() == nil:
+		case moved && b.ctx.Err() == nil:
 			continue
 		case c.stalled:
-			c.complaints.Do(func() {
+			c.warnings.Do(func() {
 				b.logger.Warn("dead letters, retries or delayed messages wait for disk space; consume or purge some queue to let them go on")
 			})
 			again = time.After(min(checkEvery, b.options.Sizes.Tick))
 		}
 		select {
 		case <-again:
-		case <-b.posted:
-		case <-b.life.Done():
+		case <-b.movesPending:
+		case <-b.ctx.Done():
 			return
 		}
 	}
@@ -80,82 +80,82 @@ func (b *Broker) runCourier() {
 
 // round moves one collection from each shard. It waits for each to be committed, so that however
 // much is due, publishers find little of it ahead of them in the log.
-func (c *courier) round() (moved bool, err error) {
+func (c *mover) round() (moved bool, err error) {
 	c.stalled = false
 	for _, s := range c.broker.allShards() {
 		if err := c.broker.AwaitCatalog(); err != nil {
 			return false, err
 		}
-		c.room, c.restPerByte = c.broker.roomForMoves()
-		unread := s.TakeMoves(&c.collection, c.room)
-		c.now, c.stalled = clock.Now(), c.stalled || c.collection.Stalled
-		if len(c.collection.Moves) > 0 {
-			c.handovers.begin(c.Client, &c.batch)
+		c.limits, c.restPerByte = c.broker.roomForMoves()
+		unread := s.TakeMoves(&c.pending, c.limits)
+		c.now, c.stalled = clock.Now(), c.stalled || c.pending.Stalled
+		if len(c.pending.Moves) > 0 {
+			c.acks.begin(c.Client, &c.batch)
 		}
-		c.carryAll(s)
+		c.executeAll(s)
 		c.submit()
-		if !c.Throttle(c.broker.life.Done()) {
+		if !c.Throttle(c.broker.ctx.Done()) {
 			return false, shard.ErrStopped
 		}
 		if err := errors.Join(unread, c.conclude()); err != nil {
 			return false, err
 		}
-		moved = moved || len(c.collection.Moves) > 0
+		moved = moved || len(c.pending.Moves) > 0
 	}
 	return moved, nil
 }
 
-// carryAll submits as it goes, and looks at the disk again, since an exchange can multiply what was collected.
-func (c *courier) carryAll(s *shard.Shard) {
-	c.heldUp = false
-	for i := range c.collection.Moves {
-		c.carry(i)
+// executeAll submits as it goes, and looks at the disk again, since an exchange can multiply what was collected.
+func (c *mover) executeAll(s *shard.Shard) {
+	c.interrupted = false
+	for i := range c.pending.Moves {
+		c.execute(i)
 		if int64(c.batch.Weight()) >= min(mib, c.broker.options.Sizes.Reserve/stepShare) {
 			c.submitAndThrottle()
 		}
-		if c.heldUp {
-			s.ReturnMoves(c.collection.Moves[i+1:])
+		if c.interrupted {
+			s.ReturnMoves(c.pending.Moves[i+1:])
 			return
 		}
 	}
 }
 
-func (c *courier) submit() {
+func (c *mover) submit() {
 	rest := time.Duration(c.restPerByte * float64(c.batch.Weight()))
 	for _, router := range c.routers {
 		router.Count()
 	}
 	_, refused := c.Submit(&c.batch)
-	for _, token := range c.handovers.note(refused) {
-		c.broker.drop(c.collection.Moves[indexOf(token)].Owner.(*tenant), QueueFull)
+	for _, token := range c.acks.takeVerdicts(refused) {
+		c.broker.drop(c.pending.Moves[indexOf(token)].Owner.(*shardQueue), QueueFull)
 	}
 	if rest > 0 {
-		clock.Pause(c.broker.life, min(rest, c.broker.options.Sizes.Tick))
+		clock.Pause(c.broker.ctx, min(rest, c.broker.options.Sizes.Tick))
 	}
 }
 
 // submitAndThrottle is for the midst of a collection. It does not wait for long, since a deletion may wait for the rest.
-func (c *courier) submitAndThrottle() {
+func (c *mover) submitAndThrottle() {
 	c.submit()
-	patience, cancel := context.WithTimeout(c.broker.life, c.broker.options.Sizes.Tick)
+	timeout, cancel := context.WithTimeout(c.broker.ctx, c.broker.options.Sizes.Tick)
 	defer cancel()
-	flowing := c.Throttle(patience.Done())
+	flowing := c.Throttle(timeout.Done())
 	room, _ := c.broker.roomForMoves()
-	c.heldUp = !flowing || room.Stages < c.room.Stages || room.BatchBytes != c.room.BatchBytes
+	c.interrupted = !flowing || room.Stages < c.limits.Stages || room.BatchBytes != c.limits.BatchBytes
 }
 
-func (c *courier) unpack(m *move, index int) *move {
-	p := &c.collection.Moves[index]
-	*m = move{PendingMove: p, token: c.handovers.token(index), from: p.Owner.(*tenant), message: p.Message.Message(), extras: p.Message.Extras()}
+func (c *mover) unpack(m *move, index int) *move {
+	p := &c.pending.Moves[index]
+	*m = move{PendingMove: p, token: c.acks.token(index), from: p.Owner.(*shardQueue), message: p.Message.Message(), extras: p.Message.Extras()}
 	m.message.Extras, m.extras.ID = &m.extras, p.ID()
 	return m
 }
 
-func (c *courier) carry(index int) {
+func (c *mover) execute(index int) {
 	m := c.unpack(&c.current, index)
 	p := m.PendingMove
 	if p.Finer != 0 {
-		c.stay(m, p.Finer)
+		c.changeLane(m, p.Finer)
 		return
 	}
 	_ = m.properties.Parse(m.message.Properties) // they were checked when they were published
@@ -185,28 +185,28 @@ func (c *courier) carry(index int) {
 		if p.Settings.Stream != nil {
 			m.extras.ID = message.LocalID{} // its offset names it from now on
 		}
-		c.stay(m, shard.ReadyLane(p.Settings, m.properties.Priority, retried))
+		c.changeLane(m, shard.ReadyLane(p.Settings, m.properties.Priority, retried))
 	}
 }
 
-// stay moves a message to another lane of its queue.
-func (c *courier) stay(m *move, lane uint64) {
+// changeLane moves a message to another lane of its queue.
+func (c *mover) changeLane(m *move, lane uint64) {
 	enqueue(&c.batch, m.from.Queue, lane, &m.message, m.Persistent())
 	c.Settle(&c.batch, m.Receipt, shard.Acked)
 }
 
-func (c *courier) hold(m *move, delay int64) {
+func (c *mover) hold(m *move, delay int64) {
 	m.extras.Due = c.now + delay
-	c.stay(m, c.broker.budget.HeldLane(m.extras.Due, c.now))
+	c.changeLane(m, c.broker.budget.HeldLane(m.extras.Due, c.now))
 }
 
-func (c *courier) discard(m *move, cause drops.Cause) {
-	c.noteDiscard(m, cause)
+func (c *mover) discard(m *move, cause drops.Cause) {
+	c.recordDiscard(m, cause)
 	c.Settle(&c.batch, m.Receipt, shard.Acked)
 }
 
 // route finds the queues for a message as its publisher's headers and keys would have.
-func (c *courier) route(m *move, exchange []byte) ([]*catalog.Queue, DropCause) {
+func (c *mover) route(m *move, exchange []byte) ([]*catalog.Queue, DropCause) {
 	router := c.routers[m.from.Vhost]
 	if router == nil {
 		router = c.broker.catalog.RouterFor(m.from.Queue)
@@ -233,7 +233,7 @@ func (m *move) setHeaders(headers fieldtable.Table) {
 }
 
 // routeDue routes a message that a delaying exchange has held.
-func (c *courier) routeDue(m *move) {
+func (c *mover) routeDue(m *move) {
 	m.setHeaders(catalog.AfterDelay(m.properties.Headers))
 	queues, cause := c.route(m, []byte(m.from.Name))
 	if cause != 0 {
@@ -247,5 +247,5 @@ func (c *courier) routeDue(m *move) {
 	}
 	m.message.Time, m.extras.ID = c.now, message.LocalID{}
 	how := placement{persistent: m.properties.Persistent, deduplicate: !m.extras.Died, token: m.token}
-	c.handOver(m, queues, how)
+	c.publishAndAck(m, queues, how)
 }

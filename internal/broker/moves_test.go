@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"strings"
@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
@@ -23,10 +24,10 @@ const crowd = 3000
 // govern gives a queue a policy of its own, or with no definition takes it away.
 func (u *user) govern(queue string, definition fieldtable.Table) error {
 	if definition == nil {
-		return u.broker.catalog.DeletePolicy(DefaultVhost, queue, false)
+		return u.broker.Catalog().DeletePolicy(broker.DefaultVhost, queue, false)
 	}
-	return u.broker.catalog.Define(catalog.Definitions{Policies: []catalog.Policy{
-		{Vhost: DefaultVhost, Name: queue, Pattern: "^" + queue + "$", ApplyTo: "queues", Definition: definition},
+	return u.broker.Catalog().Define(catalog.Definitions{Policies: []catalog.Policy{
+		{Vhost: broker.DefaultVhost, Name: queue, Pattern: "^" + queue + "$", ApplyTo: "queues", Definition: definition},
 	}})
 }
 
@@ -119,7 +120,7 @@ func TestDeadLettersOutliveTheirQueue(t *testing.T) {
 				r.fill("", "q", 0, crowd, 8)
 				c.delete(r)
 				r.expectReady("graveyard", crowd)
-				if r.broker.catalog.Queue(DefaultVhost, "q") != nil {
+				if r.broker.Catalog().Queue(broker.DefaultVhost, "q") != nil {
 					t.Error("the queue is still there")
 				}
 			})
@@ -136,7 +137,7 @@ func TestMessagesOnTheirWayToARetryAreCountedAndPurged(t *testing.T) {
 		if _, refused := r.Submit(&r.batch); len(refused) == 0 {
 			t.Error("the full queue took one more")
 		}
-		if state, _ := r.broker.Inspect(r.broker.catalog.Queue(DefaultVhost, "q")); state.Held != crowd || state.Bytes != 8*crowd {
+		if state, _ := r.broker.Inspect(r.broker.Catalog().Queue(broker.DefaultVhost, "q")); state.Held != crowd || state.Bytes != 8*crowd {
 			t.Errorf("the queue has %+v", state.Counts)
 		}
 		if purged, err := r.Purge("q"); purged != crowd || err != nil {
@@ -222,7 +223,7 @@ func TestDeadLettersThatMayBeRefusedShareTheirSyncs(t *testing.T) {
 		r.declareWith("q", dying("x-dead-letter-strategy", "at-least-once"))
 		r.fill("", "q", 0, crowd, 8)
 		// A commit takes time, though none for the courier's own work.
-		r.broker.options.FS.(*crashfs.FS).SetHook(func(crashfs.Op) error {
+		r.broker.Options().FS.(*crashfs.FS).SetHook(func(crashfs.Op) error {
 			if onStack(phases["commit"]) {
 				time.Sleep(time.Millisecond)
 			}
@@ -231,7 +232,7 @@ func TestDeadLettersThatMayBeRefusedShareTheirSyncs(t *testing.T) {
 		must(t, r.govern("q", args("max-length", 0)))
 		time.Sleep(crowd / 2 * time.Millisecond)
 		r.expectReady("graveyard", crowd)
-		r.broker.options.FS.(*crashfs.FS).SetHook(nil)
+		r.broker.Options().FS.(*crashfs.FS).SetHook(nil)
 	})
 }
 
@@ -242,7 +243,7 @@ func TestAQueueCanBeDeletedWhileItsDeadLettersWaitForDisk(t *testing.T) {
 		var full atomic.Bool
 		full.Store(true)
 		defer full.Store(false)
-		r.broker.options.FS.(*crashfs.FS).SetHook(func(op crashfs.Op) error {
+		r.broker.Options().FS.(*crashfs.FS).SetHook(func(op crashfs.Op) error {
 			if full.Load() && strings.HasSuffix(op.Path, ".pack") && onStack("backlog.(*PackJob).Run") {
 				return syscall.ENOSPC
 			}
@@ -250,7 +251,7 @@ func TestAQueueCanBeDeletedWhileItsDeadLettersWaitForDisk(t *testing.T) {
 		})
 		must(t, r.govern("q", args("max-length", 0)))
 		synctest.Wait()
-		if !r.broker.budget.Exhausted() {
+		if !r.broker.BudgetExhausted() {
 			t.Fatal("the courier is not held up")
 		}
 		_, err := r.DeleteQueue("q", false, false)

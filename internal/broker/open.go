@@ -33,8 +33,8 @@ func open(options Options) (b *Broker, err error) {
 	b = &Broker{
 		options: options, logger: options.Logger, discarded: cmp.Or(options.Discarded, new(drops.Ledger)),
 		budget: shard.NewBudget(options.Sizes.Flush), stopped: make(chan struct{}),
-		posted: make(chan struct{}, 1), idle: make(chan struct{}, 1),
-		complaints: rate.Sometimes{Interval: 10 * time.Second},
+		movesPending: make(chan struct{}, 1), queuesIdle: make(chan struct{}, 1),
+		warnings: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	b.dir, err = openDataDir(options.FS, options.DataDir)
 	if err != nil {
@@ -43,8 +43,8 @@ func open(options Options) (b *Broker, err error) {
 	if logs, _ := b.dir.fs.List(b.dir.path(membership.LogDir)); len(logs) > 0 { // a new node has no such directory
 		b.restarted = time.Now()
 	}
-	b.life, b.end = context.WithCancelCause(context.Background())
-	b.tenure, b.leave = context.WithCancel(context.Background())
+	b.ctx, b.stop = context.WithCancelCause(context.Background())
+	b.dirHeld, b.dirReleased = context.WithCancel(context.Background())
 	b.publishers.init()
 	b.alarms = newAlarms(options, b.budget, b.dir.fs)
 	b.bufferQuota = bufferquota.New(b.alarms.watermark.Load)
@@ -55,13 +55,13 @@ func open(options Options) (b *Broker, err error) {
 		err = b.recoverAlone()
 	}
 	if err == nil {
-		err = b.removeStrays()
+		err = b.removeOrphanPacks()
 	}
 	if err == nil {
 		err = b.start()
 	}
 	if err != nil {
-		b.end(err)
+		b.stop(err)
 		return b, b.Close()
 	}
 	return b, nil
@@ -85,7 +85,7 @@ func (b *Broker) recoverAlone() (err error) {
 	if err != nil {
 		return err
 	}
-	definitions := &definitions{host: b.host, stopped: b.stopped}
+	definitions := &catalogLog{host: b.host, stopped: b.stopped}
 	b.catalog = catalog.New(definitions, &b.shards, b.catalogOptions())
 	definitions.catalog = b.catalog
 	group := func(number uint32, machine raftgroup.Machine) raftgroup.Group {
@@ -102,7 +102,7 @@ func (b *Broker) recoverAlone() (err error) {
 
 func (b *Broker) newHost(in *raftgroup.Cluster) *raftgroup.Host {
 	return raftgroup.NewHost(raftgroup.Options{
-		FS: b.dir.fs, LogDir: b.dir.path(membership.LogDir), Logger: b.logger, Stalled: b.starved,
+		FS: b.dir.fs, LogDir: b.dir.path(membership.LogDir), Logger: b.logger, Stalled: b.retryWrite,
 		SegmentSize: b.options.Sizes.Segment, CheckpointEvery: b.options.Sizes.Checkpoint, Cluster: in,
 	})
 }
@@ -110,7 +110,7 @@ func (b *Broker) newHost(in *raftgroup.Cluster) *raftgroup.Host {
 func (b *Broker) catalogOptions() catalog.Options {
 	return catalog.Options{
 		Logger: b.logger, AccessChanged: b.accessChanged,
-		FinishMoves: func(q *catalog.Queue) error { return b.backlogOf(q).FinishMoves() },
+		FinishMoves: func(q *catalog.Queue) error { return b.handleOf(q).FinishMoves() },
 		QueueType:   b.options.QueueType, ConsumerTimeout: b.options.ConsumerTimeout.Milliseconds(), Hashing: b.options.Hashing,
 	}
 }
@@ -118,7 +118,7 @@ func (b *Broker) catalogOptions() catalog.Options {
 // openShard adds the options that all shards have in common.
 func (b *Broker) openShard(o shard.Options) (*shard.Shard, error) {
 	o.FS, o.Budget, o.BlockSize, o.CacheSize = b.dir.fs, b.budget, b.options.Sizes.Block, b.options.Sizes.Cache/shardCount
-	o.MovesPending, o.Idle, o.Dropped, o.Logger, o.Fail, o.Stopped = b.posted, b.idle, b.droppedInShard, b.logger, b.end, b.stopped
+	o.MovesPending, o.Idle, o.Dropped, o.Logger, o.Fail, o.Stopped = b.movesPending, b.queuesIdle, b.droppedInShard, b.logger, b.stop, b.stopped
 	return shard.New(o)
 }
 
@@ -129,35 +129,35 @@ func (b *Broker) start() (err error) {
 	}
 	b.workers.Go(func() {
 		defer close(b.stopped)
-		if err := b.host.Run(b.life.Done()); err != nil {
-			b.end(err)
+		if err := b.host.Run(b.ctx.Done()); err != nil {
+			b.stop(err)
 		}
 	})
 	b.alarms.check()
-	b.workers.Go(func() { b.alarms.watch(b.life.Done()) })
+	b.workers.Go(func() { b.alarms.watch(b.ctx.Done()) })
 	if b.cluster == nil {
 		b.shards.start(b.catalog.Queues())
 	}
 	// Replicas may have much to catch up on, and on a full disk the log may need a checkpoint before it takes more.
-	b.workers.Go(b.upkeep)
+	b.workers.Go(b.runHousekeeping)
 	if b.cluster != nil {
 		err = b.cluster.AwaitReady()
 	} else {
 		// A queue that only the shard knew is gone before its id can be given out again.
 		err = b.shards[dataShard].Sync()
 	}
-	if err == nil && b.life.Err() == nil {
+	if err == nil && b.ctx.Err() == nil {
 		err = b.WhenCatalogReady(b.seed)
 		if err != nil {
 			err = SeedError{err}
 		}
 	}
-	err = cmp.Or(err, context.Cause(b.life))
+	err = cmp.Or(err, context.Cause(b.ctx))
 	if err != nil {
 		return err
 	}
 	b.alarms.check()
-	b.workers.Go(b.runCourier)
+	b.workers.Go(b.runMover)
 	b.workers.Go(b.deleteIdle)
 	return nil
 }

@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
@@ -20,7 +21,7 @@ func idsOn(page *apitypes.Page) (ids []string) {
 }
 
 // pageBothWays wants the same pages on the way back as on the way there, and gives how many messages they have.
-func (r *rig) pageBothWays(queue string, g PeekQuery) (messages int) {
+func (r *rig) pageBothWays(queue string, g broker.PeekQuery) (messages int) {
 	r.t.Helper()
 	var pages []*apitypes.Page
 	for more := true; more; more = g.After != "" {
@@ -65,14 +66,14 @@ func TestPagesAreTheSameBothWays(t *testing.T) {
 		for _, limit := range []int{1, 7, 50, 400} {
 			for _, c := range []struct {
 				queue string
-				PeekQuery
+				broker.PeekQuery
 				want int
 			}{
-				{"q", PeekQuery{}, 300},
-				{"q", PeekQuery{Grep: "number 1"}, 100},
-				{"q", PeekQuery{State: apitypes.Scheduled}, 300},
-				{"log", PeekQuery{}, 300},
-				{"log", PeekQuery{Grep: "number 2"}, 100},
+				{"q", broker.PeekQuery{}, 300},
+				{"q", broker.PeekQuery{Grep: "number 1"}, 100},
+				{"q", broker.PeekQuery{State: apitypes.Scheduled}, 300},
+				{"log", broker.PeekQuery{}, 300},
+				{"log", broker.PeekQuery{Grep: "number 2"}, 100},
 			} {
 				c.Limit = limit
 				if got := r.pageBothWays(c.queue, c.PeekQuery); got != c.want {

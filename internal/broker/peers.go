@@ -50,7 +50,7 @@ func (q question[Q, A]) serve(b *Broker) {
 }
 
 func (q question[Q, A]) ask(b *Broker, node uint64, request Q) (A, error) {
-	return call[A](b.life, b, node, q.method, request)
+	return call[A](b.ctx, b, node, q.method, request)
 }
 
 // askAll gives this node's answer, and then those of the others.
@@ -116,7 +116,7 @@ func call[A, Q any](ctx context.Context, b *Broker, node uint64, method string, 
 func (b *Broker) awaitVoice(node uint64) {
 	defer b.silent.Delete(node)
 	for b.member(node) != nil {
-		if _, err := peernet.Call[bool](b.life, b.cluster.Mesh(), node, pingMethod, true); err == nil || !clock.Pause(b.life, pingEvery) {
+		if _, err := peernet.Call[bool](b.ctx, b.cluster.Mesh(), node, pingMethod, true); err == nil || !clock.Pause(b.ctx, pingEvery) {
 			return
 		}
 	}

@@ -28,8 +28,8 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 		return false, err
 	}
 	if batch.time == 0 || batch.Transaction || c.publisher == 0 {
-		if c.far != nil && batch.time == 0 {
-			if err := c.followMoves(batch); err != nil {
+		if c.remote != nil && batch.time == 0 {
+			if err := c.followRelocations(batch); err != nil {
 				return false, err
 			}
 		}
@@ -50,7 +50,7 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 	if batch.Transaction || token == shard.Itemized {
 		batch.noteRoute(queues)
 	}
-	replied := len(m.Exchange) == 0 && (c.far != nil || c.broker.replies.any()) && c.addReplies(batch, m, properties.Headers)
+	replied := len(m.Exchange) == 0 && (c.remote != nil || c.broker.replies.any()) && c.addReplies(batch, m, properties.Headers)
 	routed = replied || len(queues) > 0
 	if !routed {
 		c.unroutable(batch, m)

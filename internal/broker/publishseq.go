@@ -18,11 +18,11 @@ func (c *Client) Committed() PublishSeq { return PublishSeq(c.committed.Load()) 
 func (c *Client) Await() error {
 	for c.Committed() < c.submitted {
 		var look <-chan time.Time
-		if c.far != nil {
-			if err := c.far.stuck(); err != nil {
+		if c.remote != nil {
+			if err := c.remote.stuck(); err != nil {
 				return err
 			}
-			look = time.After(lookEvery)
+			look = time.After(pollEvery)
 		}
 		select {
 		case <-c.progress:
@@ -31,16 +31,16 @@ func (c *Client) Await() error {
 			return shard.ErrStopped
 		}
 	}
-	if c.far != nil {
-		return c.far.takeFault()
+	if c.remote != nil {
+		return c.remote.takeFault()
 	}
 	return nil
 }
 
 // Sync returns once the settlements that the client has submitted are on disk too.
 func (c *Client) Sync() error {
-	if c.far != nil {
-		return c.syncFar()
+	if c.remote != nil {
+		return c.syncRemote()
 	}
 	return c.broker.shards[dataShard].Sync()
 }
@@ -48,14 +48,14 @@ func (c *Client) Sync() error {
 // Throttle holds a publisher back while the disks catch up. It returns false if cancel was closed
 // first.
 func (c *Client) Throttle(cancel <-chan struct{}) bool {
-	return c.broker.budget.Wait(cancel) && (c.far == nil || c.far.throttle(cancel))
+	return c.broker.budget.Wait(cancel) && (c.remote == nil || c.remote.throttle(cancel))
 }
 
 // Outage says why something that the client has submitted waits for a shard, once that has lasted too long
 // for a failover. It is empty if nothing does.
 func (c *Client) Outage() string {
-	if c.far != nil {
-		if err := c.far.stuck(); refusal.Is(err, refusal.Unavailable) {
+	if c.remote != nil {
+		if err := c.remote.stuck(); refusal.Is(err, refusal.Unavailable) {
 			return err.Error()
 		}
 	}
@@ -65,26 +65,26 @@ func (c *Client) Outage() string {
 // Refused gives the tokens of the messages that other nodes have refused or lost since it was last called.
 // It has all those of a ticket by the time that the ticket is committed. Any goroutine may call it.
 func (c *Client) Refused() (tokens []uint64) {
-	if c.far != nil {
-		c.far.mu.Lock()
-		defer c.far.mu.Unlock()
-		tokens, c.far.refused = c.far.refused, nil
+	if c.remote != nil {
+		c.remote.mu.Lock()
+		defer c.remote.mu.Unlock()
+		tokens, c.remote.refused = c.remote.refused, nil
 	}
 	return tokens
 }
 
 // issue gives a ticket in a cluster, where shards answer in any order.
 func (c *Client) issue() PublishSeq {
-	c.far.mu.Lock()
-	defer c.far.mu.Unlock()
-	c.far.answered = append(c.far.answered, false)
+	c.remote.mu.Lock()
+	defer c.remote.mu.Unlock()
+	c.remote.answered = append(c.remote.answered, false)
 	c.submitted++
 	return c.submitted
 }
 
 // redeem notes a ticket's answer.
 func (c *Client) redeem(t PublishSeq, refused []uint64, fault error) {
-	f := c.far
+	f := c.remote
 	f.mu.Lock()
 	f.answered[t-c.Committed()-1], f.refused, f.fault = true, append(f.refused, refused...), cmp.Or(f.fault, fault)
 	n := 0

@@ -15,41 +15,41 @@ type queueHandle interface {
 	Consume(shard.Subscription, shard.Sink) (cancel func() (last bool), err error)
 }
 
-func (b *Broker) backlogOf(q *catalog.Queue) queueHandle {
+func (b *Broker) handleOf(q *catalog.Queue) queueHandle {
 	switch {
 	case b.cluster == nil:
-		return nearby{b.shards[q.Shard()], q.ID}
+		return localHandle{b.shards[q.Shard()], q.ID}
 	case q.Shard() == b.cluster.LocalShard():
-		return nearby{b.local, q.ID}
+		return localHandle{b.local, q.ID}
 	}
 	return b.relay.Queue(q)
 }
 
-type nearby struct {
+type localHandle struct {
 	shard *shard.Shard
 	id    uint64
 }
 
-func (n nearby) Counts() (shard.Counts, error) { return n.shard.Counts(n.id) }
-func (n nearby) Purge() (int, error)           { return n.shard.Purge(n.id) }
-func (n nearby) FinishMoves() error            { return n.shard.FinishMoves(n.id) }
+func (n localHandle) Counts() (shard.Counts, error) { return n.shard.Counts(n.id) }
+func (n localHandle) Purge() (int, error)           { return n.shard.Purge(n.id) }
+func (n localHandle) FinishMoves() error            { return n.shard.FinishMoves(n.id) }
 
-func (n nearby) Close(ifUnused, ifEmpty bool) (shard.Closed, error) {
+func (n localHandle) Close(ifUnused, ifEmpty bool) (shard.Closed, error) {
 	return n.shard.CloseQueue(n.id, ifUnused, ifEmpty)
 }
 
-func (n nearby) Get(autoAck bool, deliver func(*shard.Delivery, int)) (bool, error) {
+func (n localHandle) Get(autoAck bool, deliver func(*shard.Delivery, int)) (bool, error) {
 	return n.shard.Get(n.id, autoAck, deliver)
 }
 
-func (n nearby) Consume(subscription shard.Subscription, sink shard.Sink) (func() bool, error) {
+func (n localHandle) Consume(subscription shard.Subscription, sink shard.Sink) (func() bool, error) {
 	consumer, err := n.shard.Consume(n.id, subscription, sink)
 	return consumer.Cancel, err
 }
 
 // closeQueue begins a deletion. It is for the catalog to call.
 func (b *Broker) closeQueue(q *catalog.Queue, ifUnused, ifEmpty bool) (messages int, _ error) {
-	closed, err := b.backlogOf(q).Close(ifUnused, ifEmpty)
+	closed, err := b.handleOf(q).Close(ifUnused, ifEmpty)
 	if err != nil {
 		return 0, err
 	}
@@ -66,4 +66,4 @@ func (b *Broker) keepDeadLetters(q *catalog.Queue, closed shard.Closed) {
 
 // finishMoves sees a queue's dead letters off before it is deleted. That may take long, so it is
 // done before the catalog is locked. Whatever makes it fail, the deletion meets as well.
-func (b *Broker) finishMoves(q *catalog.Queue) { _ = b.backlogOf(q).FinishMoves() }
+func (b *Broker) finishMoves(q *catalog.Queue) { _ = b.handleOf(q).FinishMoves() }

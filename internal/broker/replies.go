@@ -27,8 +27,8 @@ type replies struct {
 	mu        sync.RWMutex
 	addresses map[replyAddress]func(message.Stored) (hadRoom bool)
 
-	outward sync.Map // a *replyLine for each node that has been sent any
-	inward  sync.Map // the latest *replySource of each node
+	senders   sync.Map // a *replySender for each node that has been sent any
+	receivers sync.Map // the latest *replyReceiver of each node
 }
 
 type replyAddress struct{ Vhost, Name string }
@@ -68,7 +68,7 @@ func (b *Broker) holderOf(address string) (node uint64) {
 // keep the message.
 func (c *Client) OpenReplyAddress(deliver func(message.Stored) (hadRoom bool)) (name string, closeAddress func()) {
 	r, prefix := &c.broker.replies, replyPrefix
-	if c.far != nil {
+	if c.remote != nil {
 		prefix += strconv.FormatUint(c.broker.cluster.ID(), 10) + "."
 	}
 	address := replyAddress{c.Vhost(), prefix + rand.Text()}
@@ -134,7 +134,7 @@ func (c *Client) addReplies(batch *Batch, m *message.Message, headers fieldtable
 // sendReply never blocks.
 func (b *Broker) sendReply(r reply) {
 	if r.node != 0 {
-		b.replyLineTo(r.node).send(r)
+		b.replySenderTo(r.node).send(r)
 	} else if deliver := b.replies.find(r.to); deliver == nil {
 		b.dropReply(r, drops.Unroutable)
 	} else if !deliver(r.message) {

@@ -257,7 +257,7 @@ func (t *Transfer) putBack(w withdrawal, reason shard.Decline) {
 
 // offer sends those that seem to fit, and returns those that found no room.
 func (t *Transfer) offer(withdrawn []withdrawal) (left []withdrawal) {
-	t.handovers.begin(t.Client, &t.batch)
+	t.acks.begin(t.Client, &t.batch)
 	verdicts, full, now := make([]shard.Decline, len(withdrawn)), map[*destination]bool{}, clock.Now()
 	for i, w := range withdrawn {
 		switch {
@@ -266,17 +266,17 @@ func (t *Transfer) offer(withdrawn []withdrawal) (left []withdrawal) {
 		case full[w.to] || !w.to.fits(w.BrowsedMessage):
 			verdicts[i], full[w.to] = shard.Full, true
 		default:
-			t.resend(w, t.handovers.token(i), now)
+			t.resend(w, t.acks.token(i), now)
 			t.count(w.to, 1, w.BrowsedMessage)
 		}
 	}
 	_, refused := t.Submit(&t.batch)
-	t.handovers.note(refused)
-	if t.handovers.awaited() {
+	t.acks.takeVerdicts(refused)
+	if t.acks.needRemoteVerdicts() {
 		t.doubt = cmp.Or(t.doubt, t.Await())
-		t.handovers.note(t.Refused())
+		t.acks.takeVerdicts(t.Refused())
 	}
-	t.handovers.conclude(t.doubt, func(i int, reason shard.Decline) {
+	t.acks.conclude(t.doubt, func(i int, reason shard.Decline) {
 		verdicts[i] = reason
 		t.count(withdrawn[i].to, -1, withdrawn[i].BrowsedMessage)
 	})
@@ -316,7 +316,7 @@ func (t *Transfer) resend(w withdrawal, token uint64, now int64) {
 		Downgraded: properties.Persistent && !q.Durable,
 	}
 	to.Enqueue(&m, []shard.Target{target}, shard.Check{Token: token})
-	t.handovers.add(handover{token: token, receipt: w.receipt, to: to}, func() shard.Fallback {
+	t.acks.add(conditionalAck{token: token, receipt: w.receipt, to: to}, func() shard.Fallback {
 		head := w.Message[:len(w.Message)-len(m.Body)].AppendWithID(nil, w.ID())
 		return shard.Fallback{To: backlog.Key{Queue: t.from.ID, Lane: w.ReturnLane()}, Head: head, Scan: t.scan.ID}
 	})

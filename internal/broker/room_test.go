@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/format/message"
@@ -22,7 +23,7 @@ import (
 
 const smallDisk, smallLimit = 2400 << 10, 1 << 20
 
-var small = Sizes{Segment: 64 << 10, Checkpoint: 256 << 10, Flush: 64 << 10, Cache: 128 << 10, Block: 1 << 10, Reserve: 256 << 10, Tick: tiny.Tick}
+var small = broker.Sizes{Segment: 64 << 10, Checkpoint: 256 << 10, Flush: 64 << 10, Cache: 128 << 10, Block: 1 << 10, Reserve: 256 << 10, Tick: tiny.Tick}
 
 type lockedBuffer struct {
 	sync.Mutex
@@ -184,7 +185,7 @@ func TestConsumingFreesADiskThatAnotherProgramHasFilled(t *testing.T) {
 func TestAShortDiskGetsBackTheSegmentOfTheLastCheckpoint(t *testing.T) {
 	onSmallDisk(t, func(t *testing.T, c *cramped) {
 		c.fill("", "graveyard", 0, 1, 200<<10) // which outgrows its segment
-		must(t, c.broker.host.Checkpoint())
+		must(t, c.broker.Checkpoint())
 		c.fillDisk()
 		time.Sleep(5 * time.Second)
 		if paths, size := filesIn(t, c.disk, "log", ".wal"); size > 2*small.Segment {
@@ -221,12 +222,12 @@ func TestDeadLettersThatWaitForDiskAreShownAsHeld(t *testing.T) {
 	onSmallDisk(t, func(t *testing.T, c *cramped) {
 		const n = 6000
 		c.stall(n, true, false)
-		q := c.broker.catalog.Queue(DefaultVhost, "q")
+		q := c.broker.Catalog().Queue(broker.DefaultVhost, "q")
 		waiting, s := n-c.declare("graveyard", true).Ready, c.broker.Serving(q)
 		if one, _ := s.Inspect(q.ID); one.Held != waiting || s.InspectAll()[q.ID] != one {
 			t.Errorf("%d wait, but it shows %+v, and among all %+v", waiting, one, s.InspectAll()[q.ID])
 		}
-		if page, err := c.Peek("q", PeekQuery{State: apitypes.Unacked, Limit: 10}); err != nil || page.Scanned != 0 {
+		if page, err := c.Peek("q", broker.PeekQuery{State: apitypes.Unacked, Limit: 10}); err != nil || page.Scanned != 0 {
 			t.Errorf("a peek for unacked messages gives %+v, %v", page, err)
 		}
 	})
@@ -373,7 +374,7 @@ func TestADeletionOnAFullDiskLosesNoDeadLetter(t *testing.T) {
 			onSmallDisk(t, func(t *testing.T, c *cramped) {
 				c.stall(n, way.durable, way.exclusive)
 				way.delete(c)
-				if c.broker.catalog.Queue(DefaultVhost, "q") != nil {
+				if c.broker.Catalog().Queue(broker.DefaultVhost, "q") != nil {
 					t.Fatal("the queue is still there")
 				}
 				time.Sleep(3 * time.Second)
@@ -390,7 +391,7 @@ func TestADeletionOnAFullDiskLosesNoDeadLetter(t *testing.T) {
 				must(t, err)
 				time.Sleep(3 * time.Second)
 				c.expectReady("graveyard", 0)
-				if queues := c.broker.catalog.QueuesIn(DefaultVhost); len(queues) != 1 {
+				if queues := c.broker.Catalog().QueuesIn(broker.DefaultVhost); len(queues) != 1 {
 					t.Errorf("these queues are left: %v", queues)
 				}
 			})
@@ -405,7 +406,7 @@ func TestAnOperatorCanDeleteTheDeadLettersOfADeletedQueue(t *testing.T) {
 		_, err := c.DeleteQueue("q", false, false)
 		must(t, err)
 		rest()
-		remnant, waiting := c.broker.catalog.QueuesIn(DefaultVhost)[0], n-c.declare("graveyard", true).Ready
+		remnant, waiting := c.broker.Catalog().QueuesIn(broker.DefaultVhost)[0], n-c.declare("graveyard", true).Ready
 		if state, _ := c.broker.Inspect(remnant); state.Held != waiting {
 			t.Errorf("%s holds %d, want %d", remnant, state.Held, waiting)
 		}

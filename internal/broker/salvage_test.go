@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"bytes"
@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/admin/salvage"
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
 	"github.com/usagi-mq/usagi/internal/format/message"
@@ -33,7 +34,7 @@ func stoppedSite(t *testing.T) (*site, map[string][]byte) {
 	s := newSite(t, disk, sizes)
 	for range 2 {
 		s.work(6)
-		must(t, s.broker.host.Checkpoint())
+		must(t, s.broker.Checkpoint())
 	}
 	s.declare("late", true)
 	s.fill("", "late", 1, 1, 8)
@@ -80,12 +81,12 @@ func salvaged(t *testing.T, files map[string][]byte, harmed string, data []byte)
 	}
 	options := testOptions(disk, tiny)
 	options.DataDir = "/saved"
-	b, err := Open(options)
+	b, err := broker.Open(options)
 	must(t, err)
-	if _, exists := b.catalog.Vhost(DefaultVhost); !exists {
+	if _, exists := b.Catalog().Vhost(broker.DefaultVhost); !exists {
 		t.Fatalf("there is no vhost: %+v", report)
 	}
-	client, err := b.Connect(catalog.Owner, DefaultVhost, func() {})
+	client, err := b.Connect(catalog.Owner, broker.DefaultVhost, func() {})
 	must(t, err)
 	return &rig{&user{Client: client}, t}, report
 }
@@ -98,7 +99,7 @@ func (s *site) bearsOut(r *rig, report apitypes.Check) error {
 		if i := slices.IndexFunc(report.Touched, func(t apitypes.Touched) bool { return t.Name == name }); i >= 0 {
 			told = report.Touched[i]
 		}
-		if r.broker.catalog.Queue(DefaultVhost, name) == nil { // its messages are counted under another name
+		if r.broker.Catalog().Queue(broker.DefaultVhost, name) == nil { // its messages are counted under another name
 			continue
 		}
 		got := r.contents(name)
@@ -121,8 +122,8 @@ func (s *site) bearsOut(r *rig, report apitypes.Check) error {
 			}
 		}
 	}
-	for _, q := range r.broker.catalog.Queues() {
-		if _, known := s.has[q.Name]; !known && q.Vhost == DefaultVhost {
+	for _, q := range r.broker.Catalog().Queues() {
+		if _, known := s.has[q.Name]; !known && q.Vhost == broker.DefaultVhost {
 			total += len(r.contents(q.Name))
 		}
 	}
@@ -217,7 +218,7 @@ func TestReadersPassOverAStreamsLostOffsets(t *testing.T) {
 		if offset, _, found, err := r.broker.Serving(partition).FindStamp(partition.ID, 0); !found || offset != 12 {
 			t.Errorf("the earliest record is at %d: %v", offset, err)
 		}
-		page, err := r.Peek(sitePartition, PeekQuery{Limit: 5})
+		page, err := r.Peek(sitePartition, broker.PeekQuery{Limit: 5})
 		if err != nil || len(page.Messages) == 0 || *page.Messages[0].Offset != 12 {
 			t.Errorf("a peek gives %+v: %v", page, err)
 		}

@@ -33,7 +33,7 @@ func (set *shardSet) start(queues []*catalog.Queue) {
 }
 
 func definitionOf(q *catalog.Queue) shard.Definition {
-	return shard.Definition{Settings: *q.Settings(), Owner: &tenant{Queue: q}}
+	return shard.Definition{Settings: *q.Settings(), Owner: &shardQueue{Queue: q}}
 }
 
 // allShards gives the local shard, and then this node's replicas of the others.

@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"errors"
@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/record"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
@@ -44,7 +45,7 @@ func filesIn(t *testing.T, disk vfs.FS, dir, suffix string) (paths []string, byt
 }
 
 func TestDiskComesBackWhileOldMessagesStayUnacked(t *testing.T) {
-	for dir, durable := range map[string]bool{shardDir: true, spillDir: false} {
+	for dir, durable := range map[string]bool{shardDir: true, broker.SpillDir: false} {
 		onDisk(t, func(t *testing.T, disk *crashfs.FS) {
 			r := openRig(t, testOptions(disk, tiny))
 			defer r.close()
@@ -234,7 +235,7 @@ func TestAFailedSyncStopsTheNode(t *testing.T) {
 				}
 				return nil
 			})
-			for id := uint64(0); id < 1000 && r.broker.life.Err() == nil; id++ {
+			for id := uint64(0); id < 1000 && r.broker.Context().Err() == nil; id++ {
 				must(t, r.publish("", "q", bodyOf(id, 500), true))
 				if r.flush() == nil && file == ".wal" {
 					t.Error("a message was confirmed although its sync failed")
@@ -310,7 +311,7 @@ func TestDamageIsNamedAndNeverDelivered(t *testing.T) {
 			paths, _ := filesIn(t, disk, dir, strings.TrimPrefix(suffix, "/"))
 			must(t, disk.FlipBit(paths[0], 30, 0))
 
-			b, err := Open(testOptions(disk, tiny))
+			b, err := broker.Open(testOptions(disk, tiny))
 			if err == nil {
 				u, _ := connect(b)
 				if got, _ := u.take("q", 3, shard.Subscription{}); len(got) > 0 {
@@ -336,7 +337,7 @@ func TestAMissingFileIsNotTakenForAnEmptyNode(t *testing.T) {
 			for _, path := range paths {
 				must(t, disk.Rename(path, "/"+filepath.Base(path)))
 			}
-			if _, err := Open(testOptions(disk, tiny)); err == nil || !strings.Contains(err.Error(), "is missing") {
+			if _, err := broker.Open(testOptions(disk, tiny)); err == nil || !strings.Contains(err.Error(), "is missing") {
 				t.Fatalf("without %v: %v", paths, err)
 			}
 			// The refusal harmed nothing.

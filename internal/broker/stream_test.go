@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"fmt"
@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
@@ -24,7 +25,7 @@ func (r *rig) declareStream(pairs ...any) {
 // impose replaces the policy of every stream.
 func (r *rig) impose(pairs ...any) {
 	r.t.Helper()
-	policy := catalog.Policy{Vhost: DefaultVhost, Name: "p", Pattern: ".*", ApplyTo: "streams", Definition: args(pairs...)}
+	policy := catalog.Policy{Vhost: broker.DefaultVhost, Name: "p", Pattern: ".*", ApplyTo: "streams", Definition: args(pairs...)}
 	must(r.t, r.broker.Catalog().Define(catalog.Definitions{Policies: []catalog.Policy{policy}}))
 }
 
@@ -196,7 +197,7 @@ func TestAnOffsetOrATimeIsFoundWithOneRead(t *testing.T) {
 func TestTinySegmentsDoNotCostAnExtentPerMessage(t *testing.T) {
 	onDisk(t, func(t *testing.T, disk *crashfs.FS) {
 		const messages, extentRecord = 100_000, 24
-		r := openRig(t, testOptions(disk, Sizes{Segment: 1 << 20, Reserve: tiny.Reserve}))
+		r := openRig(t, testOptions(disk, broker.Sizes{Segment: 1 << 20, Reserve: tiny.Reserve}))
 		r.declareStream("x-stream-max-segment-size-bytes", 1)
 		r.fill("", "s", 0, messages, 8)
 		r.close()

@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"fmt"
@@ -51,7 +51,7 @@ func (u *user) read(stream string, cursor shard.Cursor, room int) ([]delivery, e
 	if err := cancel(); err != nil {
 		return nil, err
 	}
-	return in.got, u.broker.life.Err()
+	return in.got, u.broker.Context().Err()
 }
 
 func (u *user) state(name string) (shard.QueueState, *backlog.Retention) {

@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"math/rand/v2"
@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -47,7 +48,7 @@ func (r *rig) expectReady(queue string, want int) {
 // crash cuts the power, and starts a broker again some time later.
 func (r *rig) crash(downtime time.Duration) *rig {
 	r.t.Helper()
-	disk := r.broker.options.FS.(*crashfs.FS).Crash(rand.New(rand.NewPCG(1, 2)))
+	disk := r.broker.Options().FS.(*crashfs.FS).Crash(rand.New(rand.NewPCG(1, 2)))
 	_ = r.broker.Close()
 	time.Sleep(downtime)
 	return openRig(r.t, testOptions(disk, tiny))
@@ -149,14 +150,14 @@ func TestEveryDroppedDeadLetterIsCountedByItsCause(t *testing.T) {
 		r := openRig(t, testOptions(disk, tiny))
 		defer r.close()
 		r.declareWith("full", args("x-max-length", 0, "x-overflow", "reject-publish"))
-		for cause, to := range map[DropCause][2]string{
-			NoExchange: {"absent", ""}, NoRoute: {"amq.direct", ""}, QueueFull: {"", "full"}, Cycle: {"", Cycle.String()},
+		for cause, to := range map[broker.DropCause][2]string{
+			broker.NoExchange: {"absent", ""}, broker.NoRoute: {"amq.direct", ""}, broker.QueueFull: {"", "full"}, broker.Cycle: {"", broker.Cycle.String()},
 		} {
 			r.declareWith(cause.String(), args("x-message-ttl", 0, "x-dead-letter-exchange", to[0], "x-dead-letter-routing-key", to[1]))
 			r.fill("", cause.String(), 0, int(cause), 8)
 		}
 		synctest.Wait()
-		for cause := NoExchange; cause <= Cycle; cause++ {
+		for cause := broker.NoExchange; cause <= broker.Cycle; cause++ {
 			if got := r.broker.Drops(cause); got != int64(cause) {
 				t.Errorf("%v: %d drops, want %d", cause, got, cause)
 			}

@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"encoding/binary"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -68,7 +69,7 @@ func (m *topicModel) resume(u *user) error {
 }
 
 func partitionOf(u *user) (catalog.Topic, *catalog.Queue) {
-	t, found := u.broker.catalog.Topic(DefaultVhost, "t")
+	t, found := u.broker.Catalog().Topic(broker.DefaultVhost, "t")
 	if !found {
 		return t, nil
 	}
@@ -133,7 +134,7 @@ func (m *topicModel) step() error {
 	default:
 		time.Sleep(time.Duration(m.rng.IntN(4)) * tiny.Tick)
 	}
-	return m.user.broker.life.Err()
+	return m.user.broker.Context().Err()
 }
 
 // read takes some messages from an offset on, through both doors.
@@ -189,7 +190,7 @@ func (m *topicModel) read(u *user, from uint64, room int) error {
 func (m *topicModel) inspect(witness *rig, _ bool) {
 	_, q := partitionOf(witness.user)
 	if q == nil {
-		if m.lastID > 0 || len(witness.broker.catalog.Queues()) > 0 {
+		if m.lastID > 0 || len(witness.broker.Catalog().Queues()) > 0 {
 			m.t.Fatal("the topic was lost, or is there in part")
 		}
 		return

@@ -54,7 +54,7 @@ func (b *Broker) DescribeTopic(t catalog.Topic, inFull bool) apitypes.Topic {
 		}
 	}
 	if inFull && len(reached) > 0 {
-		ctx, cancel := context.WithTimeout(b.life, askTimeout)
+		ctx, cancel := context.WithTimeout(b.ctx, askTimeout)
 		defer cancel()
 		bookmarks, err := b.CommittedOffsets(ctx, t.Vhost, nil, reached)
 		described.Groups, described.GroupsIncomplete = describeGroups(bookmarks, details), err != nil

@@ -55,7 +55,7 @@ type Transfer struct {
 	skipped      map[apitypes.Share]int
 	unchosen     int // left out by grep or time
 	batch        Batch
-	handovers    handovers
+	acks         conditionalAcks
 	// doubt is why some of what has been counted may not have happened.
 	doubt error
 

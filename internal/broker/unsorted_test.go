@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
@@ -16,18 +17,24 @@ import (
 // These are about a node with so many lanes that held messages wait unsorted.
 
 // roomy lets a shard have 64 lanes, and an unsorted one as many messages.
-var roomy = Sizes{Segment: 64 << 10, Checkpoint: 256 << 10, Flush: 128 << 10, Cache: 8 << 10, Block: 1 << 10, Reserve: 1 << 20, Tick: time.Second}
+var roomy = broker.Sizes{Segment: 64 << 10, Checkpoint: 256 << 10, Flush: 128 << 10, Cache: 8 << 10, Block: 1 << 10, Reserve: 1 << 20, Tick: time.Second}
 
 // heldLanes counts those in which a queue has scheduled messages.
 func (r *rig) heldLanes(queue string) int {
 	r.t.Helper()
 	synctest.Wait()
-	q := r.broker.catalog.Queue(DefaultVhost, queue)
-	page, err := draftPage(r.broker.Serving(q), q.ID, pageRequest{Standing: shard.Held, Limit: 1000})
+	q := r.broker.Catalog().Queue(broker.DefaultVhost, queue)
+	browser, err := r.broker.Serving(q).Browse(q.ID, shard.Held, nil)
 	must(r.t, err)
+	defer browser.Close()
 	lanes := map[uint64]bool{}
-	for _, spot := range page.Spots {
-		lanes[spot.Lane] = true
+	for more := true; more; {
+		var block []shard.BrowsedMessage
+		block, more, err = browser.Next(nil)
+		must(r.t, err)
+		for _, m := range block {
+			lanes[m.Lane] = true
+		}
 	}
 	return len(lanes)
 }
@@ -126,11 +133,11 @@ func TestUnsortedMessagesCanBeChosenPutBackAndPurged(t *testing.T) {
 		for id := range uint64(40) {
 			r.put("q", id, args("x-deliver-after", time.Duration(10+id)*time.Second), "")
 		}
-		chosen := r.rehearse(Delete, apitypes.Selection{All: true, State: apitypes.Scheduled, Limit: 10}, 10)
+		chosen := r.rehearse(broker.Delete, apitypes.Selection{All: true, State: apitypes.Scheduled, Limit: 10}, 10)
 		r.beginDeletion("closed")
-		r.transfer(Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "closed"})
+		r.transfer(broker.Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "closed"})
 		time.Sleep(9 * time.Second) // by when some are in buckets
-		if report := r.transfer(Delete, chosen); report.Count != 10 {
+		if report := r.transfer(broker.Delete, chosen); report.Count != 10 {
 			t.Errorf("the report is %+v", report)
 		}
 		time.Sleep(15*time.Second + 10*time.Millisecond)

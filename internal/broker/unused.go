@@ -38,11 +38,11 @@ func (b *Broker) awaitLostConsumers() bool {
 	mustWait := func() bool { return b.someNodeIsSilent() && time.Now().Before(deadline) }
 	for {
 		for mustWait() {
-			if !clock.Pause(b.life, time.Second) {
+			if !clock.Pause(b.ctx, time.Second) {
 				return false
 			}
 		}
-		if !clock.Pause(b.life, comeBackWithin) {
+		if !clock.Pause(b.ctx, comeBackWithin) {
 			return false
 		}
 		if !mustWait() { // a link can break before its node is known to be silent
@@ -63,7 +63,7 @@ func (b *Broker) lastConsumerLeft(q *catalog.Queue) error {
 
 // abandoned is told of a queue whose last consumer was lost with its link.
 func (b *Broker) abandoned(owner any) {
-	if q := owner.(*tenant).Queue; q.AutoDelete {
+	if q := owner.(*shardQueue).Queue; q.AutoDelete {
 		go b.deleteUnlessConsumersReturn(q)
 	}
 }
@@ -89,8 +89,8 @@ func (b *Broker) deleteUnused(q *catalog.Queue, ifEmpty bool) error {
 func (b *Broker) deleteIdle() {
 	for {
 		select {
-		case <-b.idle:
-		case <-b.life.Done():
+		case <-b.queuesIdle:
+		case <-b.ctx.Done():
 			return
 		}
 		if b.someNodeIsSilent() && !b.awaitLostConsumers() {
@@ -105,9 +105,9 @@ func (b *Broker) deleteIdle() {
 					}
 					return err == nil
 				}
-				q := owner.(*tenant).Queue
+				q := owner.(*shardQueue).Queue
 				for b.finishMoves(q); b.catalog.DeleteQueueIf(q, closeIdle) != nil; { // the catalog has no leader
-					if !clock.Pause(b.life, b.options.Sizes.Tick) {
+					if !clock.Pause(b.ctx, b.options.Sizes.Tick) {
 						return
 					}
 				}

@@ -8,8 +8,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// definitions joins the catalog to its Raft group: it is the catalog's log and the group's machine.
-type definitions struct {
+// catalogLog joins the catalog to its Raft group: it is the catalog's log and the group's machine.
+type catalogLog struct {
 	catalog *catalog.Catalog
 	host    *raftgroup.Host
 	stopped <-chan struct{}
@@ -21,7 +21,7 @@ type definitions struct {
 	applied, saved raftgroup.Position
 }
 
-func (d *definitions) Commit(batch []byte) error {
+func (d *catalogLog) Commit(batch []byte) error {
 	applied := make(chan struct{})
 	d.proposing.Lock()
 	d.pending = append(d.pending, raftgroup.Proposal{Data: batch, Context: applied})
@@ -35,19 +35,19 @@ func (d *definitions) Commit(batch []byte) error {
 	}
 }
 
-func (d *definitions) Proposals(to []raftgroup.Proposal) []raftgroup.Proposal {
+func (d *catalogLog) Proposals(to []raftgroup.Proposal) []raftgroup.Proposal {
 	d.proposing.Lock()
 	defer d.proposing.Unlock()
 	to, d.pending = append(to, d.pending...), nil
 	return to
 }
 
-func (d *definitions) Restore(at raftgroup.Position, snapshot []byte) error {
+func (d *catalogLog) Restore(at raftgroup.Position, snapshot []byte) error {
 	d.applied, d.saved = at, at
 	return d.catalog.Apply(snapshot)
 }
 
-func (d *definitions) Apply(entry raftgroup.Entry) error {
+func (d *catalogLog) Apply(entry raftgroup.Entry) error {
 	d.applying.Lock()
 	defer d.applying.Unlock()
 	if err := d.catalog.Apply(entry.Data); err != nil {
@@ -60,7 +60,7 @@ func (d *definitions) Apply(entry raftgroup.Entry) error {
 	return nil
 }
 
-func (d *definitions) Checkpoint(save raftgroup.Save) error {
+func (d *catalogLog) Checkpoint(save raftgroup.Save) error {
 	d.applying.Lock()
 	applied := d.applied
 	if applied == d.saved {

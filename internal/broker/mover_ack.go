@@ -11,18 +11,18 @@ import (
 // A dead letter or a delayed message whose queues are deleted under it is held for a moment, and routed again.
 
 // conclude waits for the verdicts on a collection, and ends the moves that depend on them.
-func (c *courier) conclude() error {
-	doubt := c.Await()
-	for range c.handovers.note(c.Refused()) {
-		c.broker.mishaps[QueueFull].Add(1)
+func (c *mover) conclude() error {
+	awaitErr := c.Await()
+	for range c.acks.takeVerdicts(c.Refused()) {
+		c.broker.failedMoves[QueueFull].Add(1)
 	}
-	c.handovers.conclude(doubt, func(index int, _ shard.Decline) {
+	c.acks.conclude(awaitErr, func(index int, _ shard.Decline) {
 		m := c.unpack(&c.current, index)
 		m.prepareRetry()
 		c.hold(m, declinedPause)
 	})
 	c.submit()
-	return cmp.Or(doubt, c.Await())
+	return cmp.Or(awaitErr, c.Await())
 }
 
 // declinedPause is how many milliseconds a message waits to be routed again, after its queue was deleted under it.
@@ -33,9 +33,9 @@ func (m *move) prepareRetry() {
 	m.extras.DeathReason, m.extras.Returns = cmp.Or(m.DeathReason, m.extras.DeathReason), max(m.Returns, m.extras.Returns)
 }
 
-// handOver places what a move's message has become, and acks the original unless all its queues prove to be deleted.
-func (c *courier) handOver(m *move, queues []*catalog.Queue, how placement) {
-	o := handover{token: m.token, receipt: m.Receipt}
+// publishAndAck places what a move's message has become, and acks the original unless all its queues prove to be deleted.
+func (c *mover) publishAndAck(m *move, queues []*catalog.Queue, how placement) {
+	o := conditionalAck{token: m.token, receipt: m.Receipt}
 	// The part that commits with the ack is the best to ask, and one without a log the worst.
 	rank := func(q *catalog.Queue) int {
 		switch to := c.batch.partFor(q); {
@@ -58,7 +58,7 @@ func (c *courier) handOver(m *move, queues []*catalog.Queue, how placement) {
 		}
 	}
 	o.to = c.place(&c.batch, &m.message, &m.properties, queues, how)
-	c.handovers.add(o, func() shard.Fallback {
+	c.acks.add(o, func() shard.Fallback {
 		original := c.unpack(&c.original, indexOf(m.token))
 		original.prepareRetry()
 		original.extras.Due, original.message.Body = c.now+declinedPause, nil

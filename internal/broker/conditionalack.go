@@ -15,8 +15,8 @@ import (
 //	in two durable shards       the outbox keeps a fallback, by which the message comes back
 //	one of them has no log      the ack waits for the verdict
 
-// A handover is the move of one message to other queues.
-type handover struct {
+// A conditionalAck is the move of one message to other queues.
+type conditionalAck struct {
 	token   uint64
 	receipt shard.Receipt
 	// to is the part in which it is declinable, for one queue. others are the rest of its queues: it needs no
@@ -27,29 +27,29 @@ type handover struct {
 	deferred bool // its ack waits
 }
 
-// handovers are those of a client that await their verdicts.
-type handovers struct {
+// conditionalAcks are those of a client that await their verdicts.
+type conditionalAcks struct {
 	client *Client
 	batch  *Batch
 	round  uint64
 
-	open     []handover
+	open     []conditionalAck
 	declined map[uint64]shard.Decline // by token
 }
 
 const roundShift = 32
 
 // begin starts a round, in which tokens differ from any whose verdicts could still come.
-func (h *handovers) begin(c *Client, batch *Batch) {
+func (h *conditionalAcks) begin(c *Client, batch *Batch) {
 	h.client, h.batch, h.round = c, batch, (h.round+1)%(1<<24)
 }
 
-func (h *handovers) token(index int) uint64 { return h.round<<roundShift | uint64(index) }
+func (h *conditionalAcks) token(index int) uint64 { return h.round<<roundShift | uint64(index) }
 
 func indexOf(token uint64) int { return int(token % (1 << roundShift)) }
 
 // add ties an ack to the message that has just been enqueued. fallback is called only if that is needed.
-func (h *handovers) add(o handover, fallback func() shard.Fallback) {
+func (h *conditionalAcks) add(o conditionalAck, fallback func() shard.Fallback) {
 	from := h.batch.part(o.receipt.Shard())
 	switch {
 	case o.to == nil:
@@ -78,14 +78,14 @@ func (h *handovers) add(o handover, fallback func() shard.Fallback) {
 }
 
 // cancel forgets the latest handover, whose batch has been refused whole.
-func (h *handovers) cancel(token uint64) {
+func (h *conditionalAcks) cancel(token uint64) {
 	if n := len(h.open); n > 0 && h.open[n-1].token == token {
 		h.open = h.open[:n-1]
 	}
 }
 
-// note takes the verdicts out of some refused tokens, and returns the rest.
-func (h *handovers) note(refused []uint64) []uint64 {
+// takeVerdicts takes the verdicts out of some refused tokens, and returns the rest.
+func (h *conditionalAcks) takeVerdicts(refused []uint64) []uint64 {
 	return slices.DeleteFunc(refused, func(marked uint64) bool {
 		token, reason := shard.DeclineOf(marked)
 		if reason != 0 {
@@ -98,22 +98,22 @@ func (h *handovers) note(refused []uint64) []uint64 {
 	})
 }
 
-// awaited says that some verdict may have to come from another node.
-func (h *handovers) awaited() bool {
-	return h.client.far != nil && slices.ContainsFunc(h.open, func(o handover) bool { return o.deferred })
+// needRemoteVerdicts says that some verdict may have to come from another node.
+func (h *conditionalAcks) needRemoteVerdicts() bool {
+	return h.client.remote != nil && slices.ContainsFunc(h.open, func(o conditionalAck) bool { return o.deferred })
 }
 
 // conclude ends a round. It adds the acks that have waited to the batch, and calls declined for each message whose
 // receipt the caller must settle. With a doubt some verdicts have not come: a durable shard will yet take its
 // messages, but the others may be lost.
-func (h *handovers) conclude(doubt error, declined func(index int, reason shard.Decline)) {
+func (h *conditionalAcks) conclude(awaitErr error, declined func(index int, reason shard.Decline)) {
 	for _, o := range h.open {
 		reason := h.declined[o.token]
-		if reason == 0 && doubt != nil && o.deferred && !o.to.durable() {
+		if reason == 0 && awaitErr != nil && o.deferred && !o.to.durable() {
 			reason = shard.Deleted
 		}
 		switch {
-		case reason != 0 && !slices.ContainsFunc(o.others, h.lasts):
+		case reason != 0 && !slices.ContainsFunc(o.others, h.stillExists):
 			declined(indexOf(o.token), reason)
 		case reason != 0 || o.deferred:
 			h.client.Settle(h.batch, o.receipt, shard.Acked)
@@ -123,6 +123,6 @@ func (h *handovers) conclude(doubt error, declined func(index int, reason shard.
 	h.open, h.declined = h.open[:0], nil
 }
 
-func (h *handovers) lasts(q *catalog.Queue) bool {
+func (h *conditionalAcks) stillExists(q *catalog.Queue) bool {
 	return !q.Closing() && h.client.broker.catalog.Has(q)
 }

@@ -18,8 +18,8 @@ const (
 	replyBacklog = 32 * mib
 )
 
-// A replyLine is the sending end. It makes its link when there is something to send.
-type replyLine struct {
+// A replySender is the sending end. It makes its link when there is something to send.
+type replySender struct {
 	broker *Broker
 	node   uint64
 
@@ -29,15 +29,15 @@ type replyLine struct {
 	weight  int     // of those
 }
 
-func (b *Broker) replyLineTo(node uint64) *replyLine {
-	line, known := b.replies.outward.Load(node)
+func (b *Broker) replySenderTo(node uint64) *replySender {
+	line, known := b.replies.senders.Load(node)
 	if !known {
-		line, _ = b.replies.outward.LoadOrStore(node, &replyLine{broker: b, node: node})
+		line, _ = b.replies.senders.LoadOrStore(node, &replySender{broker: b, node: node})
 	}
-	return line.(*replyLine)
+	return line.(*replySender)
 }
 
-func (l *replyLine) send(r reply) {
+func (l *replySender) send(r reply) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.link != nil {
@@ -61,8 +61,8 @@ func (l *replyLine) send(r reply) {
 	}
 }
 
-func (l *replyLine) connect() {
-	link, err := l.broker.cluster.Mesh().Open(l.broker.life, l.node, replyService)
+func (l *replySender) connect() {
+	link, err := l.broker.cluster.Mesh().Open(l.broker.ctx, l.node, replyService)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, r := range l.waiting {
@@ -79,18 +79,18 @@ func (r reply) frame() []byte {
 	return slices.Concat(record.AppendBytes(record.AppendBytes(nil, r.to.Vhost), r.to.Name), r.message)
 }
 
-// A replySource is the receiving end of a link.
-type replySource struct {
+// A replyReceiver is the receiving end of a link.
+type replyReceiver struct {
 	link    *peernet.Link
 	drained chan struct{}
 }
 
 func (b *Broker) receiveReplies(link *peernet.Link) {
-	source := &replySource{link, make(chan struct{})}
+	source := &replyReceiver{link, make(chan struct{})}
 	defer close(source.drained)
-	if old, replaced := b.replies.inward.Swap(link.Peer().Node, source); replaced { // what is left there must not come late
-		old.(*replySource).link.Close()
-		<-old.(*replySource).drained
+	if old, replaced := b.replies.receivers.Swap(link.Peer().Node, source); replaced { // what is left there must not come late
+		old.(*replyReceiver).link.Close()
+		<-old.(*replyReceiver).drained
 	}
 	for {
 		frame, err := link.Receive()
