@@ -63,9 +63,7 @@ type Broker struct {
 }
 
 // Start recovers the data in the directory and returns once clients can connect.
-func Start(c Config) (*Broker, error) { return start(c, vfs.OS) }
-
-func start(c Config, files vfs.FS) (*Broker, error) {
+func Start(c Config) (*Broker, error) {
 	if c.DataDir == "" {
 		return nil, errors.New("usagi: Config.DataDir is empty")
 	}
@@ -78,7 +76,7 @@ func start(c Config, files vfs.FS) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	n, err := node.Start(settings, node.Options{FS: files, Logger: cmp.Or(c.Logger, slog.New(slog.DiscardHandler)), Version: Version})
+	n, err := node.Start(settings, node.Options{FS: vfs.OS, Logger: cmp.Or(c.Logger, slog.New(slog.DiscardHandler)), Version: Version})
 	if err != nil {
 		return nil, err
 	}

@@ -1,4 +1,4 @@
-package usagi
+package embedded
 
 import (
 	"context"
@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/usagi-mq/usagi"
 )
 
 // The examples are built and run as a reader would, from this package's tests so that the broker is
@@ -18,23 +20,23 @@ func TestExamplesPrintWhatTheirPageShows(t *testing.T) {
 	if testing.Short() {
 		t.Skip("links a program for each example")
 	}
-	page, err := os.ReadFile("examples/README.md")
+	page, err := os.ReadFile("../../examples/README.md")
 	must(t, err)
 	shown := map[string]string{}
 	for _, block := range regexp.MustCompile("\\$ go run ./examples/(\\w+)\n([^`]+)```").FindAllStringSubmatch(string(page), -1) {
 		shown[block[1]] = block[2]
 	}
-	sources, err := filepath.Glob("examples/*/main.go")
+	sources, err := filepath.Glob("../../examples/*/main.go")
 	must(t, err)
 	if len(sources) != len(shown) || len(shown) == 0 {
 		t.Fatalf("the page shows %d examples, and there are %d", len(shown), len(sources))
 	}
 
 	programs := t.TempDir()
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", programs, "./examples/...").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", programs, "../../examples/...").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	broker, err := Start(Config{DataDir: t.TempDir(), AMQPAddr: "127.0.0.1:0", KafkaAddr: "127.0.0.1:0"})
+	broker, err := usagi.Start(usagi.Config{DataDir: t.TempDir(), AMQPAddr: "127.0.0.1:0", KafkaAddr: "127.0.0.1:0"})
 	must(t, err)
 	t.Cleanup(func() { must(t, broker.Close()) })
 

@@ -1,4 +1,4 @@
-package usagi
+package embedded
 
 import (
 	"archive/zip"
@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/usagi-mq/usagi"
 	"github.com/usagi-mq/usagi/internal/broker/backup"
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
@@ -58,17 +59,17 @@ func TestTheFirstReleasesDataDirectoryOpensWhole(t *testing.T) {
 	})
 }
 
-func everyDoor(dir string) Config {
-	return Config{DataDir: dir, AMQPAddr: anyPort, HTTPAddr: anyPort, KafkaAddr: anyPort}
+func everyProtocol(dir string) usagi.Config {
+	return usagi.Config{DataDir: dir, AMQPAddr: anyPort, HTTPAddr: anyPort, KafkaAddr: anyPort}
 }
 
 // startAll starts them side by side, since a node of a cluster waits for a majority.
-func startAll(t *testing.T, configs ...Config) []*Broker {
-	brokers, errs := make([]*Broker, len(configs)), make([]error, len(configs))
+func startAll(t *testing.T, configs ...usagi.Config) []*usagi.Broker {
+	brokers, errs := make([]*usagi.Broker, len(configs)), make([]error, len(configs))
 	var starting sync.WaitGroup
 	for i, config := range configs {
 		starting.Go(func() {
-			brokers[i], errs[i] = Start(config)
+			brokers[i], errs[i] = usagi.Start(config)
 			if errs[i] == nil {
 				t.Cleanup(func() { must(t, brokers[i].Close()) })
 			}
@@ -89,7 +90,7 @@ func TestAReleasedNodeWithEveryFeatureOpensWhole(t *testing.T) {
 			if rewritten {
 				must(t, startIn(t, site+"/1").Close())
 			}
-			expectEveryFeature(t, startAll(t, everyDoor(site+"/1"))[0], site)
+			expectEveryFeature(t, startAll(t, everyProtocol(site+"/1"))[0], site)
 		})
 	})
 }
@@ -114,9 +115,9 @@ func TestAReleasedClusterWithEveryFeatureOpensWhole(t *testing.T) {
 	awaitTurn(t, "127.83.0.4:25683")
 	eachRelease(t, func(t *testing.T, archive string) {
 		site := unpack(t, archive, "cluster")
-		var members []Config
+		var members []usagi.Config
 		for n := 1; n <= 3; n++ {
-			c := everyDoor(fmt.Sprint(site, "/", n))
+			c := everyProtocol(fmt.Sprint(site, "/", n))
 			c.Name, c.ClusterAddr, c.ClusterSecret = fmt.Sprint("node@", n), fmt.Sprintf("127.83.0.%d:25683", n), "the secret of a test's cluster"
 			members = append(members, c)
 		}
@@ -135,7 +136,7 @@ func TestAReleasedBackupIsRestoredWhole(t *testing.T) {
 				defer file.Close()
 				_, err = backup.Restore(vfs.OS, site+"/restored", file, file.Name())
 				must(t, err)
-				expectEveryFeature(t, startAll(t, everyDoor(site+"/restored"))[0], site)
+				expectEveryFeature(t, startAll(t, everyProtocol(site+"/restored"))[0], site)
 			})
 		}
 	})

@@ -1,4 +1,4 @@
-package usagi
+package embedded
 
 import (
 	"encoding/json"
@@ -12,6 +12,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/usagi-mq/usagi"
 )
 
 // What is named "pack" had been through a checkpoint when the broker was killed, and what is named
@@ -75,7 +77,7 @@ func expectFirstMessages(t *testing.T, s *session) {
 	s.expectHeld("later", 2)
 }
 
-func expectFirstDefinitions(t *testing.T, b *Broker) {
+func expectFirstDefinitions(t *testing.T, b *usagi.Broker) {
 	s := dial(t, b.AMQPURL())
 	s.put("events", "order.new", "routed", amqp.Persistent)
 	s.expect("orders", "routed")
@@ -89,7 +91,7 @@ func expectFirstDefinitions(t *testing.T, b *Broker) {
 	}
 }
 
-func expectEveryFeature(t *testing.T, b *Broker, site string) {
+func expectEveryFeature(t *testing.T, b *usagi.Broker, site string) {
 	var then, now any
 	saved, err := os.ReadFile(site + "/definitions.json")
 	must(t, err)
@@ -111,7 +113,7 @@ func expectEveryFeature(t *testing.T, b *Broker, site string) {
 	expectTopic(t, b)
 }
 
-func get(t *testing.T, b *Broker, path string, into any) {
+func get(t *testing.T, b *usagi.Broker, path string, into any) {
 	t.Helper()
 	reply, err := http.Get(b.HTTPURL() + "/api/" + path)
 	must(t, err)
@@ -137,7 +139,7 @@ func within(part, whole any) bool {
 	return part == whole
 }
 
-func expectQueues(t *testing.T, b *Broker, s *session) {
+func expectQueues(t *testing.T, b *usagi.Broker, s *session) {
 	s.expect("large", strings.Repeat("pack", 100_000), strings.Repeat("log", 100_000))
 	s.expectHeld("retried", 2)
 	s.await("perished", "stale")
@@ -170,7 +172,7 @@ func expectQueues(t *testing.T, b *Broker, s *session) {
 	}
 }
 
-func expectStreams(t *testing.T, b *Broker, s *session) {
+func expectStreams(t *testing.T, b *usagi.Broker, s *session) {
 	for stream, want := range map[string][]string{"trimmed": {"7 log 2", "8 log 3", "9 log 4"}, "migrated": {"100 pack", "101 log"}} {
 		deliveries := s.consume(stream, amqp.Table{"x-stream-offset": "first"})
 		for _, want := range want {
@@ -189,7 +191,7 @@ func expectStreams(t *testing.T, b *Broker, s *session) {
 	}
 }
 
-func expectTopic(t *testing.T, b *Broker) {
+func expectTopic(t *testing.T, b *usagi.Broker) {
 	client, err := kgo.NewClient(kgo.SeedBrokers(b.KafkaAddr()), kgo.ConsumeTopics("clicks"))
 	must(t, err)
 	defer client.Close()

@@ -1,4 +1,4 @@
-package usagi
+package embedded
 
 import (
 	"testing"
@@ -19,13 +19,13 @@ func grant(p catalog.Permissions) []catalog.Grant {
 
 func TestUsersVhostsAndPermissionsAreEnforcedAndSurviveARestart(t *testing.T) {
 	dir := t.TempDir()
-	b := startIn(t, dir)
-	must(t, b.node.Broker().Catalog().Define(catalog.Definitions{
+	b := startNodeIn(t, dir)
+	must(t, b.Broker().Catalog().Define(catalog.Definitions{
 		Vhosts: []catalog.Vhost{{Name: "shop"}}, Users: user("orders", "secret"),
 		Grants: grant(catalog.Permissions{Configure: `^orders\.(?!audit)`, Write: `^amq\.default$`}),
 	}))
 	must(t, b.Close())
-	b = startIn(t, dir)
+	b = startNodeIn(t, dir)
 	at := "@" + b.AMQPAddr()
 
 	for _, login := range []string{"orders:wrong", "nobody:secret"} {
@@ -53,7 +53,7 @@ func TestUsersVhostsAndPermissionsAreEnforcedAndSurviveARestart(t *testing.T) {
 	expectCode(t, err, amqp.NotFound, "in vhost '/'")
 
 	// A change bites on a connection that is open.
-	must(t, b.node.Broker().Catalog().Define(catalog.Definitions{Grants: grant(catalog.Permissions{Read: ".*"})}))
+	must(t, b.Broker().Catalog().Define(catalog.Definitions{Grants: grant(catalog.Permissions{Read: ".*"})}))
 	s.expect("orders.new", "m")
 	closed := s.NotifyClose(make(chan *amqp.Error, 1))
 	s.send("", "orders.new", "refused", amqp.Persistent)
@@ -61,7 +61,7 @@ func TestUsersVhostsAndPermissionsAreEnforcedAndSurviveARestart(t *testing.T) {
 }
 
 func TestGuestMayConnectFromLoopbackOnly(t *testing.T) {
-	core := startIn(t, t.TempDir()).node.Broker()
+	core := startNodeIn(t, t.TempDir()).Broker()
 	must(t, core.Authenticate("guest", "guest", "127.0.0.1:1"))
 	if err := core.Authenticate("guest", "guest", "192.0.2.1:1"); !refusal.Is(err, refusal.Denied) {
 		t.Errorf("guest from elsewhere: %v", err)
