@@ -41,6 +41,7 @@ func (s surveyor) member(m membership.Member, shards []apitypes.Shard) apitypes.
 		described.State, described.Alarm = apitypes.Up, seen.Alarm
 		described.Since, _ = strconv.ParseInt(seen.Facts[startedFact], 10, 64) // or else it is unknown
 	}
+	described.Incompatible = !described.Running() && s.node.Mesh().Incompatible(m.ID)
 	for _, shard := range shards {
 		if shard.Leader == m.Name {
 			described.Leads = append(described.Leads, shard.Number)

@@ -20,20 +20,28 @@ func (e *exam) reportNode(severity, name, problem, fix string) {
 	e.report(severity, "", apitypes.Node, name, func() (string, string) { return problem, fix })
 }
 
+const upgradeFix = "Stop all nodes, upgrade them to the same release, and start them again. No data is lost."
+
 func (e *exam) cutOff() {
 	if !e.cluster.CutOff {
 		return
 	}
 	var since int64
-	var lost []string
+	var lost, incompatible []string
 	for _, m := range e.cluster.Nodes {
 		if m.State == apitypes.CutOff {
 			since = m.Since
+		} else if m.Incompatible {
+			incompatible = append(incompatible, m.Name)
 		} else if !m.Running() {
 			lost = append(lost, m.Name)
 		}
 	}
 	problem := fmt.Sprintf("Node '%s' has been cut off from the cluster's majority%s, so it confirms nothing and changes no definition.", e.cluster.Node, e.lasting(since))
+	if incompatible != nil {
+		e.reportNode(apitypes.Critical, e.cluster.Node, problem+" Its release is incompatible with that of "+nodesNamed(incompatible)+".", upgradeFix)
+		return
+	}
 	if lost == nil {
 		e.reportNode(apitypes.Critical, e.cluster.Node, problem+" It reaches every other node.",
 			"An election takes a few seconds, so ask again. If this lasts, look for an overloaded machine or a stalled disk in the nodes' logs.")
@@ -74,6 +82,10 @@ func (e *exam) othersAlarms() {
 func (e *exam) nodesDown() {
 	for _, m := range e.cluster.Nodes {
 		if m.State != apitypes.Down {
+			continue
+		}
+		if m.Incompatible {
+			e.reportNode(apitypes.Warning, m.Name, fmt.Sprintf("Node '%s', at %s, is shut out, since it runs an incompatible release.", m.Name, m.Address), upgradeFix)
 			continue
 		}
 		severity := apitypes.Warning

@@ -34,6 +34,13 @@ func TestWhatIsFoundInACluster(t *testing.T) {
 			c.CutOff, c.Shards, c.Nodes[0].Since = true, nil, now.Add(-3*time.Minute).UnixMilli()
 			c.Nodes[0].State, c.Nodes[1].State, c.Nodes[2].State = apitypes.CutOff, apitypes.Reachable, apitypes.Unreachable
 		},
+		"critical: Node 'a' has been cut off from the cluster's majority, so it confirms nothing and changes no definition. Its release is incompatible with that of node 'c'.": func(c *status) {
+			c.CutOff, c.Shards, c.Nodes[2].Incompatible = true, nil, true
+			c.Nodes[0].State, c.Nodes[1].State, c.Nodes[2].State = apitypes.CutOff, apitypes.Unreachable, apitypes.Unreachable
+		},
+		"warning: Node 'c', at c:25672, is shut out, since it runs an incompatible release.": func(c *status) {
+			c.Nodes[2].State, c.Nodes[2].Incompatible = apitypes.Down, true
+		},
 		"critical: Shard 2 has lost its majority with nodes 'b' and 'c', so nothing goes into or out of its 10 queues.": func(c *status) {
 			s := &c.Shards[2]
 			s.State, s.Leader, s.Replicas[1].State, s.Replicas[2].State = apitypes.NoQuorum, "", apitypes.Down, apitypes.Down

@@ -53,6 +53,8 @@ type Member struct {
 	State    string `json:"state"`
 	// Since is when it started, if it is Up, and when it was last heard from, if it is Down or CutOff.
 	Since int64 `json:"since"`
+	// Incompatible says that it is Down or Unreachable only because it runs a release with another cluster protocol.
+	Incompatible bool `json:"incompatible,omitempty"`
 	// Alarm is the shortage for which it blocks the publishers of every node.
 	Alarm string `json:"alarm,omitempty"`
 	// Leads and Holds are numbers of shards.

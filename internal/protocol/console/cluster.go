@@ -114,6 +114,9 @@ func nodeTable(c apitypes.ClusterStatus, nodes []object) *table {
 		if m.Standing != apitypes.Active {
 			state.Marks = append(state.Marks, mark{m.Standing, "warning"})
 		}
+		if m.Incompatible {
+			state.Marks = append(state.Marks, mark{"incompatible release", "critical"})
+		}
 		if m.Alarm != "" {
 			state.Marks = append(state.Marks, mark{m.Alarm, "critical"})
 		}

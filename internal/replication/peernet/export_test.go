@@ -1,7 +1,9 @@
 package peernet
 
 import (
+	"bytes"
 	"crypto/tls"
+	"encoding/binary"
 	"net"
 )
 
@@ -23,4 +25,12 @@ func (l *Link) SendLength(length []byte) error {
 		return err
 	}
 	return l.stream.socket.flush(1)
+}
+
+// Greeting is what a node of some version sends first, as a caller or as an acceptor.
+func Greeting(newerBy int, from Identity) []byte {
+	var greeting bytes.Buffer
+	_ = writeGreeting(&greeting, hello{From: from, Expects: 1, Service: "hold"})
+	binary.BigEndian.PutUint16(greeting.Bytes(), uint16(protocolVersion+newerBy))
+	return greeting.Bytes()
 }

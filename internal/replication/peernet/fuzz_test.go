@@ -22,13 +22,13 @@ func FuzzGreeting(f *testing.F) {
 	}
 	f.Add(sent.Bytes())
 	f.Fuzz(func(t *testing.T, sent []byte) {
-		_, _ = readGreeting[welcome](bytes.NewReader(sent), "it")
-		h, err := readGreeting[hello](bytes.NewReader(sent), "it")
+		_, _ = readGreeting[welcome](bytes.NewReader(sent))
+		h, err := readGreeting[hello](bytes.NewReader(sent))
 		var again bytes.Buffer
 		if err != nil || writeGreeting(&again, h) != nil {
 			return
 		}
-		if same, err := readGreeting[hello](&again, "it"); same != h {
+		if same, err := readGreeting[hello](&again); same != h {
 			t.Fatalf("%+v comes back as %+v, %v", h, same, err)
 		}
 		if h.check(Identity{"c", 2, "m"}) == nil && h.Purpose != forJoining && (h.From.Cluster != "c" || h.Expects != 2) {

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	dialTimeout   = time.Second
-	acceptTimeout = 5 * time.Second
+	dialTimeout     = time.Second
+	acceptTimeout   = 5 * time.Second
+	incompatibleFor = 5 * time.Second
 )
 
 var errDialTimeout = fmt.Errorf("no answer in %v: %w", dialTimeout, os.ErrDeadlineExceeded)
@@ -57,6 +58,9 @@ func (m *Mesh) dial(caller context.Context, address string, h hello) (*Link, err
 	}
 	if err != nil {
 		conn.Close()
+		if m.noteOtherVersion(peer, address, err) {
+			err = failed(err)
+		}
 		return nil, err
 	}
 	return m.link(s, secured, peer, h.Purpose != forJoining)
@@ -75,7 +79,7 @@ func (m *Mesh) introduce(s *socket, secured *tls.Conn, address string, h hello) 
 	if err := writeGreeting(secured, h); err != nil {
 		return Identity{}, err
 	}
-	answer, err := readGreeting[welcome](secured, "the node at "+address)
+	answer, err := readGreeting[welcome](secured)
 	if err == nil && answer.Refused != nil {
 		err = answer.Refused.err()
 	}
@@ -119,6 +123,7 @@ const (
 	stranger
 	wrongSecret
 	wrongProtocol
+	wrongVersion
 	wrongNode
 	complaintKinds
 )
@@ -161,9 +166,12 @@ func (m *Mesh) receive(s *socket, secured *tls.Conn) (Identity, func(*Link)) {
 	}
 
 	var serve func(*Link)
-	h, err := readGreeting[hello](secured, "the node at "+address)
+	h, err := readGreeting[hello](secured)
 	answer := welcome{From: m.self()}
 	if s.failed {
+		return Identity{}, nil
+	} else if m.noteOtherVersion(h.From, address, err) {
+		_ = writeGreeting(secured, answer) // its version tells the peer why
 		return Identity{}, nil
 	} else if err != nil {
 		complain(wrongProtocol, err)
@@ -180,6 +188,31 @@ func (m *Mesh) receive(s *socket, secured *tls.Conn) (Identity, func(*Link)) {
 		serve = nil
 	}
 	return h.From, serve
+}
+
+// noteOtherVersion reports whether a greeting failed with a versionError. If so it logs that, and records it for
+// [Mesh.Incompatible].
+func (m *Mesh) noteOtherVersion(peer Identity, address string, err error) bool {
+	if _, is := errors.AsType[versionError](err); !is {
+		return false
+	}
+	m.complaints[wrongVersion].Do(func() {
+		m.logger.Error("refused a node of an incompatible release", "node", peer.Name, "peer", address, "reason", err.Error())
+	})
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if _, known := m.peers[peer.Node]; known && peer.Cluster == m.identity.Cluster {
+		m.incompatible[peer.Node] = time.Now()
+	}
+	return true
+}
+
+// Incompatible reports whether a peer was refused for its protocol version in the last few seconds, with no link
+// made since. A running node is refused far more often than that, since it keeps asking for a lease.
+func (m *Mesh) Incompatible(node uint64) bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return time.Since(m.incompatible[node]) < incompatibleFor
 }
 
 // judge returns what is to serve the sender of a hello, or why nothing will.

@@ -1,7 +1,9 @@
 package peernet_test
 
 import (
+	"bytes"
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -130,19 +132,73 @@ func TestAnotherKindOfPortIsRefusedByName(t *testing.T) {
 	})
 }
 
-func TestANewerProtocolIsRefusedByName(t *testing.T) {
-	everywhere(t, func(w *world) {
-		a := w.start(1)
-		const greeting, words = "\x00\x02\x00\x03new", "speaks version 2 of the cluster protocol"
-		w.refused(w.join(a, w.pretend(func(c net.Conn) { _, _ = io.WriteString(a.AsServer(c), greeting) })), refusal.Denied, words)
+const upgradeStep = "stop all nodes, upgrade them to the same release, and start them again"
 
-		newer := a.AsClient(w.connect(a))
-		_, err := io.WriteString(newer, greeting)
-		w.must(err)
-		if answer, _ := io.ReadAll(newer); !strings.Contains(string(answer), words) {
-			w.Errorf("the answer is %q", answer)
+var second = peernet.Identity{Cluster: "ours", Node: 2, Name: "n2"}
+
+// callAs greets a node as a peer of some version would, and waits until that hangs up.
+func (w *world) callAs(newerBy int, from peernet.Identity, to *node) (reply []byte) {
+	conn := to.AsClient(w.connect(to))
+	_, err := conn.Write(peernet.Greeting(newerBy, from))
+	w.must(err)
+	reply, _ = io.ReadAll(conn)
+	return reply
+}
+
+func TestAnAcceptorOfAnotherVersionIsRefused(t *testing.T) {
+	for _, newerBy := range []int{-1, 1} {
+		everywhere(t, func(w *world) {
+			a := w.start(1)
+			a.SetPeers(map[uint64]string{2: w.pretend(func(c net.Conn) {
+				secured := a.AsServer(c)
+				_, _ = secured.Read(make([]byte, 1<<16)) // the hello
+				_, _ = secured.Write(peernet.Greeting(newerBy, second))
+				c.Close()
+			})})
+			err := w.greet(a, 2)
+			if !errors.Is(err, peernet.ErrUnreachable) || !strings.Contains(err.Error(), upgradeStep) || !a.Incompatible(2) {
+				w.Errorf("got %v, and incompatible is %v", err, a.Incompatible(2))
+			}
+			w.logged(a, upgradeStep)
+		})
+	}
+}
+
+func TestACallerOfAnotherVersionIsRefusedAndSeldomLogged(t *testing.T) {
+	for _, newerBy := range []int{-1, 1} {
+		simulated(t, func(w *world) {
+			a := w.start(1)
+			w.start(2)
+			for range 15 {
+				if reply := w.callAs(newerBy, second, a); !bytes.HasPrefix(reply, peernet.Greeting(0, second)[:2]) {
+					w.Fatalf("the reply %q does not begin with the node's own version", reply)
+				}
+				time.Sleep(time.Second)
+			}
+			if log := a.log.String(); strings.Count(log, upgradeStep) != 2 || !strings.Contains(log, "node=n2") || len(a.accepted) > 0 {
+				w.Errorf("%d were served, and the log is %s", len(a.accepted), log)
+			}
+		})
+	}
+}
+
+func TestAPeerIsIncompatibleUntilItIsUpgradedOrSilent(t *testing.T) {
+	simulated(t, func(w *world) {
+		a, b := w.start(1), w.start(2)
+		after := func(event string, want bool) {
+			if a.Incompatible(2) != want {
+				w.Errorf("after %s, incompatible is %v", event, !want)
+			}
 		}
-		w.logged(a, words)
+		w.callAs(1, peernet.Identity{Cluster: "theirs", Node: 2}, a)
+		after("a call from another cluster", false)
+		w.callAs(1, second, a)
+		after("its call", true)
+		time.Sleep(5 * time.Second)
+		after("silence", false)
+		w.callAs(1, second, a)
+		w.must(w.greet(b, 1))
+		after("its upgrade", false)
 	})
 }
 

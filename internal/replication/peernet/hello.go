@@ -8,12 +8,22 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 )
 
-// Inside TLS the caller sends a hello and the acceptor a welcome, each as
+// protocolVersion numbers all that nodes say to each other, in every package. Nodes with the same number work
+// together, and so can be upgraded one at a time. Any other is refused at the greeting.
 //
-//	version (2) | length (2) | gob
-//
-// Only the first two fields must stay as they are in later versions.
-const protocolVersion = 1
+// Raise it, once between two releases, for any change that a node of the last release would refuse, ignore or
+// apply differently: a frame, a method or a field of a call, a kind of record in a replicated log, what such a
+// record does, or the files of a snapshot. Then say in CHANGELOG.md that clusters must be stopped to upgrade.
+const protocolVersion = 2
+
+// A versionError refuses a peer with another protocolVersion. Callers see it inside [ErrUnreachable], since
+// that peer is of no more use than one that is down, and may be upgraded at any time.
+type versionError struct{ version uint16 }
+
+func (e versionError) Error() string {
+	return fmt.Sprintf("it speaks version %d of the cluster protocol, and this node version %d: "+
+		"stop all nodes, upgrade them to the same release, and start them again", e.version, protocolVersion)
+}
 
 // Identity says who a node is. One that has yet to join has an empty Cluster and Node 0.
 type Identity struct {
@@ -38,6 +48,11 @@ const (
 	forJoining
 )
 
+// Inside TLS the caller sends a hello and the acceptor a welcome, each as
+//
+//	protocolVersion (2) | length (2) | gob
+//
+// The first two fields, and From in the gob, must stay as they are in every version.
 type hello struct {
 	From    Identity
 	Expects uint64 // not known when joining
@@ -65,8 +80,8 @@ func writeGreeting[T hello | welcome](w io.Writer, greeting T) error {
 	return err
 }
 
-// readGreeting refuses a newer protocol.
-func readGreeting[T hello | welcome](r io.Reader, sender string) (greeting T, err error) {
+// readGreeting returns what it can decode of another version's greeting, with a versionError.
+func readGreeting[T hello | welcome](r io.Reader) (greeting T, err error) {
 	var header [4]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return greeting, err
@@ -75,11 +90,11 @@ func readGreeting[T hello | welcome](r io.Reader, sender string) (greeting T, er
 	if _, err := io.ReadFull(r, encoded); err != nil {
 		return greeting, err
 	}
-	if version := binary.BigEndian.Uint16(header[:]); version > protocolVersion {
-		return greeting, refusal.New(refusal.Denied, "%s speaks version %d of the cluster protocol, which is newer than its peer's %d: upgrade the older node",
-			sender, version, protocolVersion)
+	greeting, err = decode[T](encoded)
+	if version := binary.BigEndian.Uint16(header[:]); version != protocolVersion {
+		err = versionError{version}
 	}
-	return decode[T](encoded)
+	return greeting, err
 }
 
 // check returns why the node self must refuse a hello, in words that are true at either end.

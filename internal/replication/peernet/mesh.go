@@ -52,6 +52,8 @@ type Mesh struct {
 	handlers map[method]handler
 	links    map[*Link]struct{}
 	lines    map[uint64]*line
+	// incompatible has when each peer was last refused for its protocol version.
+	incompatible map[uint64]time.Time
 }
 
 // Listen binds the cluster port. Nothing is accepted on it before Start.
@@ -64,6 +66,7 @@ func Listen(options Options) (*Mesh, error) {
 		network: cmp.Or(options.Network, TCP), credentials: credentials, admit: options.Admit,
 		logger:   cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		services: map[string]func(*Link){}, handlers: map[method]handler{}, links: map[*Link]struct{}{}, lines: map[uint64]*line{},
+		incompatible: map[uint64]time.Time{},
 	}
 	m.listener, err = m.network.Listen(options.Address)
 	if err != nil {
@@ -200,6 +203,7 @@ func (m *Mesh) link(s *socket, secured *tls.Conn, peer Identity, mustBePeer bool
 		return nil, unreachable(peer.String(), cause)
 	}
 	s.linked = true
+	delete(m.incompatible, peer.Node)
 	link := newLink(m, peer)
 	link.stream = &stream{link: link, socket: s, tls: secured, wake: make(chan struct{}, 1)}
 	m.links[link] = struct{}{}
