@@ -6,29 +6,29 @@ import "github.com/usagi-mq/usagi/internal/storage/pack"
 const minShare = 2 << 10
 
 func (s *Store) addToCache(e *extent, block *pack.Block) {
-	e.block, e.cached, e.stale, e.spent = block, s.cache.PushBack(e), false, false
+	e.block, e.cached, e.stale, e.readToEnd = block, s.cache.PushBack(e), false, false
 	s.cached += block.Memory()
 	for _, shared := range block.Shared() {
 		s.cached += hold(shared)
 	}
 }
 
-// setSpent keeps the blocks that have been read to their end at the front of the cache. Unlike a
+// setReadToEnd keeps the blocks that have been read to their end at the front of the cache. Unlike a
 // queue's they are still live, and may serve another reader, but they are the first to go.
-func (s *Store) setSpent(e *extent, spent bool) {
-	if spent && !e.spent {
+func (s *Store) setReadToEnd(e *extent, readToEnd bool) {
+	if readToEnd && !e.readToEnd {
 		s.cache.MoveToFront(e.cached)
-	} else if e.spent && !spent {
+	} else if e.readToEnd && !readToEnd {
 		s.cache.MoveToBack(e.cached)
 	}
-	e.spent = spent
+	e.readToEnd = readToEnd
 }
 
 // trimCache brings the cache within its size, sparing the block that was read last. When more
 // backlogs are being read than blocks fit, each keeps an equal share of the room beside that one,
 // for what its reader will want next. Dropping whole blocks would cost a read for every message.
 func (s *Store) trimCache() {
-	for s.cached > s.cacheSize && s.cache.Front().Value.(*extent).spent {
+	for s.cached > s.cacheSize && s.cache.Front().Value.(*extent).readToEnd {
 		s.unload(s.cache.Front().Value.(*extent))
 	}
 	newest := s.cache.Back()

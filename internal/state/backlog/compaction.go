@@ -101,7 +101,7 @@ func (s *Store) planMerges(job *PackJob) {
 func (q *Queue) fits(run []*extent, weight int64) bool {
 	first, last := run[0], run[len(run)-1]
 	return weight <= int64(q.store.blockSize) && last.end()-first.first <= maxPositions &&
-		(!q.IsStream() || q.withinGrain(weight, first.newest, last.newest))
+		(!q.IsStream() || q.withinLimits(weight, first.newest, last.newest))
 }
 
 // fragments returns the last extents on disk, if they are worth merging.

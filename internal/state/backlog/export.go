@@ -41,7 +41,7 @@ func (s *Store) DiskUsage() (packs int, bytes int64) {
 // then fit only for an image, which names those. Each new pack is made from one old one, so what queues
 // shared they still do.
 func (s *Store) Export(x Export) error {
-	sources := map[uint64][]placed{} // by pack; zero is memory
+	sources := map[uint64][]exportedExtent{} // by pack; zero is memory
 	for _, key := range slices.SortedFunc(maps.Keys(s.queues), compareKeys) {
 		q := s.queues[key]
 		for i, e := range q.extents {
@@ -49,7 +49,7 @@ func (s *Store) Export(x Export) error {
 			if e.file != nil {
 				id = e.file.id
 			}
-			sources[id] = append(sources[id], placed{q, e, Range{q.startOf(i).Offset, q.startOf(i + 1).Offset}})
+			sources[id] = append(sources[id], exportedExtent{q, e, Range{q.startOf(i).Offset, q.startOf(i + 1).Offset}})
 		}
 		q.Bytes = 0
 	}
@@ -70,13 +70,13 @@ func compareKeys(a, b Key) int {
 	return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Lane, b.Lane))
 }
 
-type placed struct {
+type exportedExtent struct {
 	*Queue
 	*extent
 	offsets Range
 }
 
-func (s *Store) exportPack(x Export, old *packFile, extents []placed) (err error) {
+func (s *Store) exportPack(x Export, old *packFile, extents []exportedExtent) (err error) {
 	if old != nil {
 		if fault := s.dir.Check(old.id, old.size); fault != nil {
 			if err := x.Lost(Loss{Cause: fault}); err != nil {
@@ -84,7 +84,7 @@ func (s *Store) exportPack(x Export, old *packFile, extents []placed) (err error
 			}
 		}
 	}
-	slices.SortStableFunc(extents, func(a, b placed) int { return cmp.Compare(a.offset, b.offset) })
+	slices.SortStableFunc(extents, func(a, b exportedExtent) int { return cmp.Compare(a.offset, b.offset) })
 	id, w := x.Pack()
 	file := &packFile{id: id}
 	s.files[id] = file
@@ -108,7 +108,7 @@ func (s *Store) exportPack(x Export, old *packFile, extents []placed) (err error
 }
 
 // load gives a block with every live message of the extent.
-func (p placed) load() (*pack.Block, error) {
+func (p exportedExtent) load() (*pack.Block, error) {
 	if p.file == nil {
 		return p.block, nil
 	}
@@ -121,7 +121,7 @@ func (p placed) load() (*pack.Block, error) {
 	return block, err
 }
 
-func (p placed) loss(cause error) Loss {
+func (p exportedExtent) loss(cause error) Loss {
 	if p.IsStream() {
 		return Loss{cause, p.Key, int(p.offsets.To - p.offsets.From), p.offsets}
 	}
@@ -129,7 +129,7 @@ func (p placed) loss(cause error) Loss {
 }
 
 // gaps fills a stream's lost positions, of which the last takes the offsets that batches had added.
-func (p placed) gaps(gap func(offsets uint64, time int64) message.Stored) *pack.Block {
+func (p exportedExtent) gaps(gap func(offsets uint64, time int64) message.Stored) *pack.Block {
 	block := pack.NewBlock(0)
 	for range p.count - p.live {
 		block.AppendHole()
@@ -141,7 +141,7 @@ func (p placed) gaps(gap func(offsets uint64, time int64) message.Stored) *pack.
 	return block
 }
 
-func (p placed) write(w *pack.Writer, block *pack.Block) pack.Location {
+func (p exportedExtent) write(w *pack.Writer, block *pack.Block) pack.Location {
 	w.BeginBlock(p.Key.Queue, p.Lane, p.first)
 	p.stored, p.weight, p.block = 0, 0, nil
 	for index := range int(p.count) {

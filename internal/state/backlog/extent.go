@@ -18,18 +18,18 @@ type extent struct {
 	weight    int32 // their bytes
 	dead      bitmap
 	transient bitmap
-	streamed
+	streamIndex
 
-	block  *pack.Block   // nil unless dirty or cached
-	cached *list.Element // its place in the cache
-	file   *packFile     // nil while dirty
-	offset int64
-	length int32
-	wanted int32 // the index last asked for
-	stale  bool  // cached, and not read lately
-	spent  bool  // cached, and a stream's reader has come to its end
-	sealed bool  // takes no more messages
-	pinned bool  // a PackJob is reading the dirty block, so it must not be recycled
+	block     *pack.Block   // nil unless dirty or cached
+	cached    *list.Element // its place in the cache
+	file      *packFile     // nil while dirty
+	offset    int64
+	length    int32
+	wanted    int32 // the index last asked for
+	stale     bool  // cached, and not read lately
+	readToEnd bool  // cached, and a stream's reader has come to its end
+	sealed    bool  // takes no more messages
+	pinned    bool  // a PackJob is reading the dirty block, so it must not be recycled
 }
 
 func (e *extent) end() uint64 { return e.first + uint64(e.count) }
@@ -45,8 +45,8 @@ func (e *extent) span(q *Queue) pack.Span {
 // liveWeight estimates the bytes of the unsettled messages, whose own sizes are on disk.
 func (e *extent) liveWeight() int64 { return int64(e.weight) * int64(e.live) / int64(e.stored) }
 
-// settle marks positions dead, as far as they fall within the extent.
-func (e *extent) settle(r Range) {
+// remove marks positions dead, as far as they fall within the extent.
+func (e *extent) remove(r Range) {
 	lo, hi := int(max(r.From, e.first)-e.first), int(min(r.To, e.end())-e.first)
 	before := e.liveWeight()
 	if lo == 0 && hi == int(e.count) {

@@ -26,7 +26,7 @@ const (
 	kindBacklog
 	kindExtent
 	kindNote
-	kindGrain
+	kindExtentLimits
 	kindSkew
 )
 
@@ -50,7 +50,7 @@ func (s *Store) Capture(own []byte) *Image {
 		image = record.AppendNumbers(image, kindBacklog, q.Queue, q.Lane, q.next, q.Mark, uint64(q.Bytes))
 		image = record.End(record.AppendBool(image, q.Expiring), start)
 		if q.IsStream() {
-			image = AppendExtentLimits(image, kindGrain, q.Key, q.ExtentLimits)
+			image = AppendExtentLimits(image, kindExtentLimits, q.Key, q.ExtentLimits)
 		}
 		if q.skew > 0 {
 			image = record.AppendNumbers(image, kindSkew, q.Queue, q.Lane, q.frontSkew, q.skew)
@@ -77,7 +77,7 @@ func (i *Image) Bytes() []byte {
 		image = record.AppendNumbers(image, kindPack, j.id, uint64(j.size))
 	}
 	for _, p := range j.parts {
-		e := p.sources[0].then
+		e := p.sources[0].planned
 		e.stored, e.weight = p.stored, p.weight
 		image = appendExtent(image, p.queue, &e, p.at)
 	}
@@ -95,8 +95,8 @@ func ReadNote(fields *record.Reader) Note {
 }
 
 // AppendExtentLimits appends a grain's record, which has the same fields in a manifest and in the log.
-func AppendExtentLimits(b []byte, kind record.Kind, key Key, grain ExtentLimits) []byte {
-	return record.AppendNumbers(b, kind, key.Queue, key.Lane, uint64(grain.SizeBits), uint64(grain.TimeBits))
+func AppendExtentLimits(b []byte, kind record.Kind, key Key, limits ExtentLimits) []byte {
+	return record.AppendNumbers(b, kind, key.Queue, key.Lane, uint64(limits.SizeBits), uint64(limits.TimeBits))
 }
 
 // ReadExtentLimits reads the fields of a grain's record that follow its key.
@@ -138,14 +138,14 @@ func (s *Store) Restore(kind record.Kind, fields *record.Reader) error {
 		q.next, q.Mark, q.Bytes, q.Expiring = fields.Uint(), fields.Uint(), int64(fields.Uint()), fields.Bool()
 	case kindExtent:
 		return s.restoreExtent(fields)
-	case kindNote, kindGrain, kindSkew:
+	case kindNote, kindExtentLimits, kindSkew:
 		q := s.queues[readKey(fields)]
 		switch {
 		case q == nil:
 			return record.ErrMalformed
 		case kind == kindNote:
 			q.Annotate(ReadNote(fields))
-		case kind == kindGrain:
+		case kind == kindExtentLimits:
 			q.ExtentLimits, q.Bytes = ReadExtentLimits(fields), 0
 		default:
 			q.frontSkew, q.skew = fields.Uint(), fields.Uint()

@@ -18,7 +18,7 @@ type Note struct {
 
 // Annotate keeps a note in place of any earlier one, if its message is there.
 func (q *Queue) Annotate(note Note) {
-	if q.holding(note.Position) == nil {
+	if q.liveExtent(note.Position) == nil {
 		return
 	}
 	if q.notes == nil {
@@ -28,12 +28,12 @@ func (q *Queue) Annotate(note Note) {
 }
 
 func (q *Queue) forgetNotes(r Range) {
-	var settled []Note
+	var removed []Note
 	q.notes.AscendRange(Note{Position: r.From}, Note{Position: r.To}, func(note Note) bool {
-		settled = append(settled, note)
+		removed = append(removed, note)
 		return true
 	})
-	for _, note := range slices.Backward(settled) {
+	for _, note := range slices.Backward(removed) {
 		q.notes.Delete(note)
 	}
 	if q.notes.Len() == 0 {
@@ -55,16 +55,18 @@ func (q *Queue) NotesFrom(position uint64) map[uint64]Note {
 	return notes
 }
 
-// Forget leaves the queue as a replay would: nothing has been taken, and Rewind is to come.
-func (q *Queue) Forget() { q.cursor, q.reading, q.requeued, q.withdrawn, q.fresh = 0, nil, nil, nil, 0 }
+// ResetCursor leaves the queue as a replay would: nothing has been taken, and Rewind is to come.
+func (q *Queue) ResetCursor() {
+	q.cursor, q.reading, q.requeued, q.withdrawn, q.untaken = 0, nil, nil, nil, 0
+}
 
 // Rewind makes the stored messages ready, as is due when nobody holds any: after a restart. Those
 // with a fate are taken instead, and their notes returned.
 func (q *Queue) Rewind() (leaving []Note) {
-	q.Forget()
-	q.seen = min(q.Mark, q.next)
+	q.ResetCursor()
+	q.deliveredBelow = min(q.Mark, q.next)
 	for _, e := range q.extents {
-		q.fresh += int(e.live)
+		q.untaken += int(e.live)
 	}
 	if q.notes == nil {
 		return nil

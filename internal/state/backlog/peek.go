@@ -30,22 +30,22 @@ func (q *Queue) PlanPeek(r Range, taken bool) *Peek {
 		return nil
 	}
 	e := q.extents[i]
-	look := &Peek{Next: min(e.end(), r.To), load: BlockLoad{store: q.store, extent: e, span: e.span(q)}}
+	peek := &Peek{Next: min(e.end(), r.To), load: BlockLoad{store: q.store, extent: e, span: e.span(q)}}
 	var item Item
-	for position := max(r.From, e.first); position < look.Next; position++ {
+	for position := max(r.From, e.first); position < peek.Next; position++ {
 		if !e.dead.has(int(position-e.first)) && q.isReady(position, &item) != taken {
 			item.Transient = q.isTransient(e, position)
-			look.Items = append(look.Items, item)
+			peek.Items = append(peek.Items, item)
 		}
 	}
 	switch {
-	case len(look.Items) == 0:
+	case len(peek.Items) == 0:
 	case e.file == nil:
-		look.load.block = e.block.Copy(int(look.Items[0].Position-e.first), int(look.Next-e.first))
+		peek.load.block = e.block.Copy(int(peek.Items[0].Position-e.first), int(peek.Next-e.first))
 	default:
-		look.load.at = e.location()
+		peek.load.at = e.location()
 	}
-	return look
+	return peek
 }
 
 // BlockBefore gives where the last block begins that has positions below one. In a stream both are offsets.
@@ -67,7 +67,7 @@ func (q *Queue) BlockBefore(end uint64) (first uint64, found bool) {
 func (q *Queue) firstReady(from uint64) uint64 {
 	first := max(from, q.cursor)
 	if q.requeued != nil {
-		q.requeued.AscendGreaterOrEqual(returned{position: from}, func(r returned) bool {
+		q.requeued.AscendGreaterOrEqual(requeuedMessage{position: from}, func(r requeuedMessage) bool {
 			first = r.position
 			return false
 		})
@@ -77,15 +77,15 @@ func (q *Queue) firstReady(from uint64) uint64 {
 
 // isReady describes a live message, and says whether it is ready.
 func (q *Queue) isReady(position uint64, item *Item) bool {
-	*item = Item{Position: position, Redelivered: position < q.seen}
+	*item = Item{Position: position, Redelivered: position < q.deliveredBelow}
 	if position >= q.cursor {
 		return q.withdrawn == nil || !q.withdrawn.Has(position)
 	}
 	if q.requeued == nil {
 		return false
 	}
-	r, found := q.requeued.Get(returned{position: position})
-	item.Returns, item.Redelivered = r.returns, found && !r.unseen
+	r, found := q.requeued.Get(requeuedMessage{position: position})
+	item.Returns, item.Redelivered = r.returns, found && !r.undelivered
 	return found
 }
 

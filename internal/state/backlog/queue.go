@@ -25,22 +25,22 @@ type Queue struct {
 	extents []*extent // in order, none without a live message; the dirty ones come last
 	next    uint64    // the position of the next message to arrive
 
-	cursor   uint64  // positions from here on have not been taken since Rewind
-	reading  *extent // a guess at the extent that holds the cursor
-	fresh    int     // live positions from the cursor on, but for those withdrawn
-	seen     uint64  // positions below this may have been delivered before Rewind
-	requeued *btree.BTreeG[returned]
-	notes    *btree.BTreeG[Note]
+	cursor         uint64  // positions from here on have not been taken since Rewind
+	reading        *extent // a guess at the extent that holds the cursor
+	untaken        int     // live positions from the cursor on, but for those withdrawn
+	deliveredBelow uint64  // positions below this may have been delivered before Rewind
+	requeued       *btree.BTreeG[requeuedMessage]
+	notes          *btree.BTreeG[Note]
 
 	skew, frontSkew uint64 // of a stream's next message, and of its oldest; see stream.go
 
 	withdrawn *btree.BTreeG[uint64] // see withdraw.go
 }
 
-type returned struct {
-	position uint64
-	returns  uint32
-	unseen   bool // it was only withdrawn
+type requeuedMessage struct {
+	position    uint64
+	returns     uint32
+	undelivered bool // it was only withdrawn
 }
 
 // Range is the positions from From up to, but without, To.
@@ -64,16 +64,16 @@ func (q *Queue) Advance(next uint64) { q.next = max(q.next, next) }
 // Ready counts the messages that wait for a consumer.
 func (q *Queue) Ready() int {
 	if q.requeued == nil {
-		return q.fresh
+		return q.untaken
 	}
-	return q.fresh + q.requeued.Len()
+	return q.untaken + q.requeued.Len()
 }
 
 // Empty says that no message is stored, ready or not.
 func (q *Queue) Empty() bool { return len(q.extents) == 0 }
 
 // Taken bounds the positions that have been taken, before or since Rewind.
-func (q *Queue) Taken() uint64 { return max(q.cursor, q.seen) }
+func (q *Queue) Taken() uint64 { return max(q.cursor, q.deliveredBelow) }
 
 // Append adds a message at the tail: by reference if shared is set, and otherwise as a copy.
 func (q *Queue) Append(message []byte, shared *pack.Shared, transient bool) {
@@ -98,7 +98,7 @@ func (q *Queue) Append(message []byte, shared *pack.Shared, transient bool) {
 	e.stored++
 	e.weight += int32(len(message))
 	q.next++
-	q.fresh++
+	q.untaken++
 }
 
 // tail returns the extent that takes the next message.
@@ -145,7 +145,7 @@ func (q *Queue) isTransient(e *extent, position uint64) bool {
 }
 
 // Holds says whether there is a message at a position.
-func (q *Queue) Holds(position uint64) bool { return q.holding(position) != nil }
+func (q *Queue) Holds(position uint64) bool { return q.liveExtent(position) != nil }
 
 // Stored counts the messages, ready or not. In a stream it counts offsets.
 func (q *Queue) Stored() (n int) {
@@ -166,8 +166,8 @@ func (q *Queue) WeightFrom(position uint64) (bytes int64) {
 	return bytes
 }
 
-// holding returns the extent of a live message, or nil.
-func (q *Queue) holding(position uint64) *extent {
+// liveExtent returns the extent of a live message, or nil.
+func (q *Queue) liveExtent(position uint64) *extent {
 	i := q.search(position)
 	if i == len(q.extents) || position < q.extents[i].first || q.extents[i].dead.has(int(position-q.extents[i].first)) {
 		return nil
@@ -178,7 +178,7 @@ func (q *Queue) holding(position uint64) *extent {
 func (q *Queue) head(item *Item) *extent {
 	if q.requeued != nil {
 		first, _ := q.requeued.Min()
-		item.Position, item.Returns, item.Redelivered = first.position, first.returns, !first.unseen
+		item.Position, item.Returns, item.Redelivered = first.position, first.returns, !first.undelivered
 		return q.extents[q.search(first.position)]
 	}
 	for e := q.reading; ; q.cursor++ {
@@ -187,7 +187,7 @@ func (q *Queue) head(item *Item) *extent {
 			q.reading, q.cursor = e, max(q.cursor, e.first)
 		}
 		if !e.dead.has(int(q.cursor-e.first)) && (q.withdrawn == nil || !q.withdrawn.Has(q.cursor)) {
-			item.Position, item.Returns, item.Redelivered = q.cursor, 0, q.cursor < q.seen
+			item.Position, item.Returns, item.Redelivered = q.cursor, 0, q.cursor < q.deliveredBelow
 			return e
 		}
 	}
@@ -205,7 +205,7 @@ func (q *Queue) search(position uint64) int {
 func (q *Queue) Take() {
 	if q.requeued == nil {
 		q.cursor++
-		q.fresh--
+		q.untaken--
 	} else {
 		q.requeued.DeleteMin()
 		if q.requeued.Len() == 0 {
@@ -216,12 +216,12 @@ func (q *Queue) Take() {
 
 // Requeue makes a taken message ready again, in its old place.
 func (q *Queue) Requeue(position uint64, returns uint32) {
-	q.requeue(returned{position: position, returns: returns})
+	q.requeue(requeuedMessage{position: position, returns: returns})
 }
 
-func (q *Queue) requeue(r returned) {
+func (q *Queue) requeue(r requeuedMessage) {
 	if q.requeued == nil {
-		q.requeued = btree.NewG(16, func(a, b returned) bool { return a.position < b.position })
+		q.requeued = btree.NewG(16, func(a, b requeuedMessage) bool { return a.position < b.position })
 	}
 	q.requeued.ReplaceOrInsert(r)
 }
@@ -229,12 +229,12 @@ func (q *Queue) requeue(r returned) {
 // TakeAll takes every ready message, for the caller to settle.
 func (q *Queue) TakeAll() (taken []Range) {
 	if q.requeued != nil {
-		q.requeued.Ascend(func(r returned) bool {
+		q.requeued.Ascend(func(r requeuedMessage) bool {
 			taken = Extend(taken, r.position)
 			return true
 		})
 	}
-	if from := q.cursor; q.fresh > 0 {
+	if from := q.cursor; q.untaken > 0 {
 		for _, to := range append(q.withdrawnIn(Range{from, q.next}), q.next) {
 			if from < to {
 				taken = append(taken, Range{from, to})
@@ -242,7 +242,7 @@ func (q *Queue) TakeAll() (taken []Range) {
 			from = to + 1
 		}
 	}
-	q.requeued, q.cursor, q.fresh = nil, q.next, 0
+	q.requeued, q.cursor, q.untaken = nil, q.next, 0
 	return taken
 }
 
@@ -255,9 +255,9 @@ func Extend(ranges []Range, position uint64) []Range {
 	return append(ranges, Range{position, position + 1})
 }
 
-// Settle removes messages for good. They must have been taken, unless Rewind is still to come.
+// Remove removes messages for good. They must have been taken, unless Rewind is still to come.
 // Positions that hold no message are passed over.
-func (q *Queue) Settle(r Range) {
+func (q *Queue) Remove(r Range) {
 	if q.notes != nil {
 		q.forgetNotes(r)
 	}
@@ -268,7 +268,7 @@ func (q *Queue) Settle(r Range) {
 	hi, emptied := lo, false
 	for ; hi < len(q.extents) && q.extents[hi].first < r.To; hi++ {
 		e := q.extents[hi]
-		e.settle(r)
+		e.remove(r)
 		if e.live == 0 {
 			q.store.discard(e)
 			emptied = true

@@ -27,7 +27,7 @@ func TestSettlingInAnyOrderLeavesJustTheRest(t *testing.T) {
 			if r.From == r.To {
 				continue
 			}
-			q.Settle(r)
+			q.Remove(r)
 			want = slices.DeleteFunc(want, func(position uint64) bool { return position >= r.From && position < r.To })
 			var got []uint64
 			for position := range q.Next() {

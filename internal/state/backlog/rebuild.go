@@ -29,7 +29,7 @@ func (s *Store) Rebuild(r Rebuild) error {
 		s.files[id] = &packFile{id: id}
 		blocks, fault := s.dir.Scan(id, maxPositions)
 		for _, found := range slices.Backward(blocks) {
-			fault = errors.Join(fault, s.take(found, r))
+			fault = errors.Join(fault, s.adoptBlock(found, r))
 		}
 		if fault != nil {
 			if err := r.Damaged(fault); err != nil {
@@ -39,15 +39,15 @@ func (s *Store) Rebuild(r Rebuild) error {
 	}
 	for _, q := range s.queues {
 		if q.IsStream() {
-			q.joinUp()
+			q.keepLastRun()
 		}
 	}
 	return nil
 }
 
-// take makes an extent of a block, in place of any that has the same positions: those are older, and have been
+// adoptBlock makes an extent of a block, in place of any that has the same positions: those are older, and have been
 // compacted into it or were all settled. In a stream the extent's skew is for now what it adds.
-func (s *Store) take(found pack.Found, r Rebuild) error {
+func (s *Store) adoptBlock(found pack.Found, r Rebuild) error {
 	block, err := s.dir.Read(found.Location, found.Span)
 	if err != nil {
 		return err
@@ -83,8 +83,8 @@ func (s *Store) take(found pack.Found, r Rebuild) error {
 	return nil
 }
 
-// joinUp leaves a stream its last unbroken run of positions, since retention had dropped what came before a break.
-func (q *Queue) joinUp() {
+// keepLastRun leaves a stream its last unbroken run of positions, since retention had dropped what came before a break.
+func (q *Queue) keepLastRun() {
 	if q.Empty() {
 		return
 	}
@@ -92,11 +92,11 @@ func (q *Queue) joinUp() {
 	for first > 0 && q.extents[first].live == q.extents[first].count && q.extents[first-1].end() == q.extents[first].first {
 		first--
 	}
-	q.Settle(Range{0, q.extents[first].first})
-	var soFar streamed
+	q.Remove(Range{0, q.extents[first].first})
+	var soFar streamIndex
 	for _, e := range q.extents {
 		e.skew, q.skew = q.skew, q.skew+e.skew
 		e.newest, e.stampSoFar = max(e.newest, soFar.newest), max(e.stamp, soFar.stampSoFar)
-		soFar, q.next, q.Bytes = e.streamed, e.end(), q.Bytes+int64(e.weight)
+		soFar, q.next, q.Bytes = e.streamIndex, e.end(), q.Bytes+int64(e.weight)
 	}
 }

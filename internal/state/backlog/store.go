@@ -87,7 +87,7 @@ func (s *Store) Create(key Key) *Queue {
 // Drop removes a queue with its messages.
 func (s *Store) Drop(q *Queue) {
 	q.TakeAll()
-	q.Settle(Range{0, q.next})
+	q.Remove(Range{0, q.next})
 	delete(s.queues, q.Key)
 	delete(s.fragmented, q)
 }

@@ -13,8 +13,8 @@ import (
 // Each extent knows its skew and the newest times in it or before it, so an offset or a time is found
 // by a binary search, and then within one block. Bytes is the weight of the extents.
 
-// streamed is what an extent of a stream knows beyond that of a queue.
-type streamed struct {
+// streamIndex is what an extent of a stream knows beyond that of a queue.
+type streamIndex struct {
 	skew   uint64 // at its first position
 	newest int64  // the latest arrival of any message up to its end
 	// Timestamps are their publishers' to choose, and need not rise.
@@ -52,21 +52,21 @@ const (
 // ExtentLimits is the one that keeps a stream close to its limits.
 func (r *Retention) ExtentLimits() ExtentLimits {
 	log2 := func(n int64) uint8 { return uint8(bits.Len64(uint64(max(n, 2))) - 1) }
-	grain := ExtentLimits{SizeBits: log2(r.SegmentBytes), TimeBits: coarsest}
+	limits := ExtentLimits{SizeBits: log2(r.SegmentBytes), TimeBits: coarsest}
 	if r.MaxBytes != Unlimited {
-		grain.SizeBits = min(grain.SizeBits, log2(r.MaxBytes/limitShare))
+		limits.SizeBits = min(limits.SizeBits, log2(r.MaxBytes/limitShare))
 	}
 	if r.MaxAge != Unlimited {
-		grain.TimeBits = log2(r.MaxAge / limitShare)
+		limits.TimeBits = log2(r.MaxAge / limitShare)
 	}
-	return grain
+	return limits
 }
 
 // IsStream says whether the backlog has been given a ExtentLimits.
 func (q *Queue) IsStream() bool { return q.ExtentLimits != ExtentLimits{} }
 
-// withinGrain says whether a stream may have an extent of so many bytes, between two times.
-func (q *Queue) withinGrain(weight, from, to int64) bool {
+// withinLimits says whether a stream may have an extent of so many bytes, between two times.
+func (q *Queue) withinLimits(weight, from, to int64) bool {
 	return weight <= max(1<<q.ExtentLimits.SizeBits, q.Bytes/streamShare) && from>>q.ExtentLimits.TimeBits == to>>q.ExtentLimits.TimeBits
 }
 
@@ -77,7 +77,7 @@ func (q *Queue) Record(message []byte, shared *pack.Shared, span uint64, time, s
 	if !q.Empty() {
 		last := q.extents[len(q.extents)-1]
 		time, soFar = max(time, last.newest), last.stampSoFar
-		last.sealed = last.sealed || !q.withinGrain(int64(last.weight)+int64(len(message)), last.newest, time)
+		last.sealed = last.sealed || !q.withinLimits(int64(last.weight)+int64(len(message)), last.newest, time)
 	}
 	q.Append(message, shared, false)
 	e := q.extents[len(q.extents)-1]
@@ -106,15 +106,15 @@ func (q *Queue) startOf(i int) Place {
 	return PlaceAt(q.extents[i].first, q.extents[i].skew)
 }
 
-// holderOf is the index of the first extent that ends after an offset.
-func (q *Queue) holderOf(offset uint64) int {
+// searchOffset is the index of the first extent that ends after an offset.
+func (q *Queue) searchOffset(offset uint64) int {
 	return sort.Search(len(q.extents), func(i int) bool { return q.startOf(i+1).Offset > offset })
 }
 
 // Seek returns the place of the message that has an offset or, among batches, an earlier place in
 // the same block. An offset that is out of range gives Front or End.
 func (q *Queue) Seek(offset uint64) Place {
-	i := q.holderOf(offset)
+	i := q.searchOffset(offset)
 	start := q.startOf(i)
 	if i < len(q.extents) && offset > start.Offset && q.startOf(i+1).Skew() == start.Skew() {
 		return Place{offset - start.Skew(), offset}
@@ -133,7 +133,7 @@ func (q *Queue) Since(time int64) Place {
 func (q *Queue) Stamped(time int64, from uint64) Range {
 	i := sort.Search(len(q.extents), func(i int) bool { return q.extents[i].stampSoFar >= time })
 	// The timestamp that made it so may have been trimmed away, or lie before from.
-	for i = max(i, q.holderOf(from)); i < len(q.extents); i++ {
+	for i = max(i, q.searchOffset(from)); i < len(q.extents); i++ {
 		if q.extents[i].stamp >= time {
 			return Range{max(q.startOf(i).Offset, from), q.startOf(i + 1).Offset}
 		}
@@ -165,7 +165,7 @@ func (q *Queue) Read(position uint64) []byte {
 	item := Item{Position: position}
 	q.read(e, &item)
 	if e.cached != nil {
-		q.store.setSpent(e, position+1 == e.end())
+		q.store.setReadToEnd(e, position+1 == e.end())
 	}
 	return item.Message
 }
@@ -191,7 +191,7 @@ func (q *Queue) Trim(below Place) {
 	for _, e := range q.extents[:q.search(below.Position)] {
 		q.Bytes -= int64(e.weight)
 	}
-	q.Settle(Range{0, below.Position})
+	q.Remove(Range{0, below.Position})
 	q.frontSkew = max(q.frontSkew, below.Skew())
 }
 

@@ -9,7 +9,7 @@ func BenchmarkSeek(b *testing.B) {
 	q := &Queue{store: &Store{}, next: messages, ExtentLimits: ExtentLimits{coarsest, coarsest}}
 	for first := uint64(0); first < messages; first += each {
 		last := int64(first + each - 1)
-		q.extents = append(q.extents, &extent{first: first, count: each, live: each, streamed: streamed{newest: last, stamp: last, stampSoFar: last}})
+		q.extents = append(q.extents, &extent{first: first, count: each, live: each, streamIndex: streamIndex{newest: last, stamp: last, stampSoFar: last}})
 	}
 	for time := int64(0); b.Loop(); time = (time + 7_654_321) % messages {
 		q.Read(q.Since(time).Position)

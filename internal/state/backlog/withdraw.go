@@ -8,13 +8,13 @@ import "github.com/google/btree"
 
 // Withdraw takes the message at a position, if it is ready, and describes it but for its Message.
 func (q *Queue) Withdraw(position uint64, item *Item) bool {
-	e := q.holding(position)
+	e := q.liveExtent(position)
 	if e == nil || !q.isReady(position, item) {
 		return false
 	}
 	item.Transient = q.isTransient(e, position)
 	if position < q.cursor {
-		q.requeued.Delete(returned{position: position})
+		q.requeued.Delete(requeuedMessage{position: position})
 		if q.requeued.Len() == 0 {
 			q.requeued = nil
 		}
@@ -24,7 +24,7 @@ func (q *Queue) Withdraw(position uint64, item *Item) bool {
 		q.withdrawn = btree.NewOrderedG[uint64](16)
 	}
 	q.withdrawn.ReplaceOrInsert(position)
-	q.fresh--
+	q.untaken--
 	return true
 }
 
@@ -39,9 +39,9 @@ func (q *Queue) PutBack(position uint64, returns uint32, redelivered bool) {
 		q.forgetWithdrawn(Range{position, position + 1})
 	}
 	if position >= q.cursor {
-		q.fresh++
+		q.untaken++
 	} else {
-		q.requeue(returned{position: position, returns: returns, unseen: !redelivered})
+		q.requeue(requeuedMessage{position: position, returns: returns, undelivered: !redelivered})
 	}
 }
 

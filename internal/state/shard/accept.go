@@ -43,8 +43,8 @@ func (s *Shard) source(id uint64) *source {
 
 // Accept is Submit for a shipment. Unless it gives an error, done is called once, under the lock. For
 // one source such calls come in order.
-func (s *Shard) Accept(w BatchSeq, shipment ForwardedBatch, done func(refused []uint64, err error)) error {
-	b, claims, err := shipment.unpack()
+func (s *Shard) Accept(w BatchSeq, forwarded ForwardedBatch, done func(refused []uint64, err error)) error {
+	b, remote, err := forwarded.unpack()
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (s *Shard) Accept(w BatchSeq, shipment ForwardedBatch, done func(refused []
 	case w.Number < next:
 		s.await(answer)
 		return nil
-	case s.sealed > 0 && slices.ContainsFunc(b.targets, func(t Target) bool { q := s.lookup(t.Queue); return q != nil && q.sealed }):
+	case s.sealedQueues > 0 && slices.ContainsFunc(b.targets, func(t Target) bool { q := s.lookup(t.Queue); return q != nil && q.sealed }):
 		return ErrSealed
 	}
 	from.proposed = w.Number
@@ -74,7 +74,7 @@ func (s *Shard) Accept(w BatchSeq, shipment ForwardedBatch, done func(refused []
 	if strict {
 		b.Mode = Atomic
 	}
-	if b.Mode == Atomic && !s.canRedeem(claims, strict) {
+	if b.Mode == Atomic && !s.canSettleRemote(remote, strict) {
 		v.refused = []uint64{NotHeld}
 	} else if b.Mode == Atomic && len(b.guards) > 0 {
 		v.refused = s.wouldRefuse(b)
@@ -83,17 +83,17 @@ func (s *Shard) Accept(w BatchSeq, shipment ForwardedBatch, done func(refused []
 		*b = Batch{}
 	} else {
 		v = s.admit(b)
-		s.release(s.redeem(claims), &v)
+		s.settle(s.resolveRemote(remote), &v)
 	}
-	s.finishSettling()
-	s.touch(b)
-	waybill := appendSource(nil, w, s.now(), v.refused)
+	s.finishRemovals()
+	s.listTargetLanes(b)
+	sourceRecord := appendSource(nil, w, s.now(), v.refused)
 	if !s.durable() {
 		s.enqueueAtOnce(b, v)
-		answer(s.apply(waybill, false))
+		answer(s.apply(sourceRecord, false))
 		return nil
 	}
-	s.records = append(s.records, waybill...)
+	s.records = append(s.records, sourceRecord...)
 	var entry []byte
 	if b.unpooled {
 		entry = b.records

@@ -22,40 +22,40 @@ type guard struct {
 
 type verdict struct {
 	refused  []uint64
-	admitted []admission
+	admitted []pendingCount
 	declined map[uint64]Decline // by queue
 	// followsLog says that a duplicate must not be confirmed before its original is committed.
 	followsLog bool
 }
 
-// An admission is part of a count, and so of its queue's length, until its batch is applied.
-type admission struct {
+// An pendingCount is part of a count, and so of its queue's length, until its batch is applied.
+type pendingCount struct {
 	of *tally
 	tally
 }
 
-func expect(admitted []admission, of *tally, t tally) []admission {
+func addPending(admitted []pendingCount, of *tally, t tally) []pendingCount {
 	if last := len(admitted) - 1; last >= 0 && admitted[last].of == of {
 		admitted[last].add(t.count, t.bytes)
 		return admitted
 	}
-	return append(admitted, admission{of, t})
+	return append(admitted, pendingCount{of, t})
 }
 
-func arrive(admitted []admission) {
+func releasePending(admitted []pendingCount) {
 	for _, a := range admitted {
 		a.of.add(-a.count, -a.bytes)
 	}
 }
 
-func (v *verdict) let(q *liveQueue, t tally) {
-	v.admitted = expect(v.admitted, &q.admitted, t)
+func (v *verdict) countAdmitted(q *liveQueue, t tally) {
+	v.admitted = addPending(v.admitted, &q.admitted, t)
 	q.admitted.add(t.count, t.bytes)
 }
 
 func (s *Shard) admit(b *Batch) (v verdict) {
 	if s.replicated() {
-		s.detour(b)
+		s.redirectDeduplicated(b)
 	}
 	for i := range b.guards {
 		g := &b.guards[i]
@@ -64,7 +64,7 @@ func (s *Shard) admit(b *Batch) (v verdict) {
 		if declined || q == nil || q.closed {
 			continue
 		}
-		if original := s.original(q, g); original != nil {
+		if original := s.findOriginal(q, g); original != nil {
 			b.records[g.offset] |= flagVoid
 			s.dropped(q, drops.Duplicate, 1, b.message(g))
 			v.noteDuplicate(g)
@@ -83,10 +83,10 @@ func (s *Shard) admit(b *Batch) (v verdict) {
 			continue
 		}
 		if q.RejectPublish || g.target.Gentle || g.target.Declinable {
-			v.let(q, tally{1, int64(g.size)})
+			v.countAdmitted(q, tally{1, int64(g.size)})
 		}
 		if g.hasID && q.Deduplication != nil {
-			s.remember(q, g.id, g.target.Persistent)
+			s.recordDedupID(q, g.id, g.target.Persistent)
 		}
 	}
 	v.dropDeclinedAcks(b)
@@ -106,10 +106,10 @@ func (s *Shard) Refuses(b *Batch) bool {
 // wouldRefuse returns the token of the first message that would be refused, and changes nothing.
 func (s *Shard) wouldRefuse(b *Batch) []uint64 {
 	var trial verdict
-	defer func() { arrive(trial.admitted) }()
+	defer func() { releasePending(trial.admitted) }()
 	for i := range b.settlements {
-		if r := &b.settlements[i]; r.between { // a dead letter that comes back takes its own place
-			trial.let(r.lane.owner, tally{-1, -int64(r.size)})
+		if r := &b.settlements[i]; r.countsAsHeld { // a dead letter that comes back takes its own place
+			trial.countAdmitted(r.lane.owner, tally{-1, -int64(r.size)})
 		}
 	}
 	type sighted struct {
@@ -123,14 +123,14 @@ func (s *Shard) wouldRefuse(b *Batch) []uint64 {
 		if g.target.Declinable && declines(q, g) != 0 {
 			return []uint64{g.token}
 		}
-		if q == nil || q.closed || !q.RejectPublish && !g.target.Gentle || s.original(q, g) != nil || repeated[sighted{q, g.id}] && g.hasID {
+		if q == nil || q.closed || !q.RejectPublish && !g.target.Gentle || s.findOriginal(q, g) != nil || repeated[sighted{q, g.id}] && g.hasID {
 			continue
 		}
 		// A consumer's credit is no room in a queue that drops its head: its socket may not take so much.
-		if !q.hasRoom(g.size) || q.dropsHead() && q.exceeds(q.with(g.size)) {
+		if !q.hasRoom(g.size) || q.dropsHead() && q.exceeds(q.lengthWith(g.size)) {
 			return []uint64{g.token}
 		}
-		trial.let(q, tally{1, int64(g.size)})
+		trial.countAdmitted(q, tally{1, int64(g.size)})
 		if g.hasID && q.Deduplication != nil {
 			repeated[sighted{q, g.id}] = true
 		}
@@ -141,19 +141,19 @@ func (s *Shard) wouldRefuse(b *Batch) []uint64 {
 // hasRoom says whether one more message keeps a queue within its limits. Held messages count, since
 // they cannot be refused when they fall due. Those that a waiting consumer will take at once do not.
 func (q *liveQueue) hasRoom(size int) bool {
-	after := q.with(size)
+	after := q.lengthWith(size)
 	if !q.exceeds(after) {
 		return true
 	}
 	if q.waiting().count > 0 || q.exceeds(tally{1, int64(size)}) {
 		return false
 	}
-	credit := q.turns.credit(after.count)
+	credit := q.rotation.credit(after.count)
 	return credit >= after.count || !q.exceeds(tally{after.count - credit, after.bytes})
 }
 
-// with is what would wait in a queue if one more message were let in.
-func (q *liveQueue) with(size int) tally {
+// lengthWith is what would wait in a queue if one more message were let in.
+func (q *liveQueue) lengthWith(size int) tally {
 	after := q.waiting()
 	after.add(q.admitted.count+1, q.admitted.bytes+int64(size))
 	return after

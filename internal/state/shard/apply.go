@@ -66,24 +66,24 @@ func (s *Shard) apply(batch []byte, immutable bool) error {
 		switch fields := record.NewReader(payload); kind {
 		case kindEnqueue, kindImport:
 			err = s.applyEnqueue(&fields, keepFrom, kind == kindImport)
-		case kindCreate, kindDrop, kindVacate:
+		case kindCreate, kindDrop, kindDropCopy:
 			err = s.applyToQueue(kind, &fields)
-		case kindSettle, kindAdvance, kindMark, kindNote, kindGrain, kindTrim, kindRetire, kindCopied, kindHistory, kindPlace:
+		case kindRemove, kindAdvance, kindMark, kindNote, kindExtentLimits, kindTrim, kindRetire, kindCopied, kindImportNote, kindStreamStart:
 			err = s.applyToLane(kind, &fields)
-		case kindRemember:
-			err = s.applyRemember(s.lookup(fields.Uint()), &fields)
+		case kindDedup:
+			err = s.applyDedup(s.lookup(fields.Uint()), &fields)
 		case kindAppend:
 			err = s.applyAppend(&fields, keepFrom)
-		case kindMembership:
-			err = s.applyMembership(&fields)
-		case kindBookmark, kindNegativeBookmark:
-			err = s.applyBookmark(kind, s.lookup(fields.Uint()), &fields)
+		case kindGroupMembers:
+			err = s.applyGroupMembers(&fields)
+		case kindOffset, kindNegativeOffset:
+			err = s.applyOffset(kind, s.lookup(fields.Uint()), &fields)
 		case kindSource:
 			err = s.applySource(&fields)
-		case kindLeave:
-			err = s.applyLeave(s.lookup(fields.Uint()), &fields)
-		case kindArrive:
-			err = s.applyArrive(s.ensure(fields.Uint()), &fields)
+		case kindRelocateOut:
+			err = s.applyRelocateOut(s.lookup(fields.Uint()), &fields)
+		case kindRelocateIn:
+			err = s.applyRelocateIn(s.ensure(fields.Uint()), &fields)
 		case kindProducer:
 			err = s.ensure(fields.Uint()).restoreProducer(&fields)
 		default:
@@ -129,12 +129,12 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool)
 	for _, t := range s.targets {
 		l, q := t.lane, t.lane.owner
 		switch {
-		case q.live:
+		case q.serving:
 		case t.transient && !s.started:
 			l.Advance(l.Next() + 1) // it did not survive the restart
 			continue
-		case q.transit.stage == gone && !imported:
-			s.applyForward(q.transit.to, appendCopy(nil, kindEnqueue, l.Key, stored))
+		case q.relocation.stage == relocated && !imported:
+			s.applyForward(q.relocation.to, appendCopy(nil, kindEnqueue, l.Key, stored))
 			continue
 		case q.id >= firstOutbox:
 			size = 0 // nobody counts its bytes
@@ -145,14 +145,14 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool)
 			if !kafkabatch.Sound(stored) {
 				return record.ErrMalformed
 			}
-			l.record(stored, shared)
+			l.appendToStream(stored, shared)
 		case l.Lane == refusedLane:
 			l.Append(stored, shared, t.transient)
 			if !t.transient {
 				l.Bytes += int64(size)
 			}
-			if q.live && !q.closed {
-				s.turnAway(l)
+			if q.serving && !q.closed {
+				s.moveRefused(l)
 			}
 		default:
 			l.Append(stored, shared, t.transient)
@@ -167,10 +167,10 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool)
 				s.noteHeld(l, stored)
 			}
 			if l.held() || stored.HasTTL() {
-				l.watch()
+				l.noteTimed()
 			}
 		}
-		if q.live && !l.held() && !l.retried() {
+		if q.serving && !l.held() && !l.retried() {
 			q.traffic[counters.Publish]++
 			if arrived := stored.Time(); arrived != q.symptoms.Arrived {
 				q.symptoms.Arrived, q.symptoms.DeadLetters = arrived, stored.Died()
@@ -189,8 +189,8 @@ func (s *Shard) applyToQueue(kind record.Kind, fields *record.Reader) error {
 	case q == nil:
 	case kind == kindDrop:
 		s.applyDrop(q)
-	case q.transit.arriving:
-		s.vacate(q)
+	case q.relocation.arriving:
+		s.dropCopy(q)
 	}
 	return fields.Done()
 }
@@ -199,11 +199,11 @@ func (s *Shard) applyDrop(q *liveQueue) {
 	for _, l := range q.allLanes() {
 		s.store.Drop(l.Queue)
 	}
-	for group := range q.bookmarks {
-		s.removeBookmark(q, group)
+	for group := range q.offsets {
+		s.removeOffset(q, group)
 	}
 	delete(s.queues, q.id)
-	s.recent, q.closed = nil, true
+	s.lastLookup, q.closed = nil, true
 }
 
 func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {
@@ -212,18 +212,18 @@ func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {
 		return nil
 	}
 	switch kind {
-	case kindSettle:
+	case kindRemove:
 		l.Bytes -= int64(fields.Uint())
 		for fields.Len() > 0 {
 			from, count := fields.Uint(), fields.Uint()
 			if from+count <= from {
 				return record.ErrMalformed
 			}
-			l.Settle(backlog.Range{From: from, To: from + count})
+			l.Remove(backlog.Range{From: from, To: from + count})
 		}
 		s.retire(l)
 		if l.Key.Queue >= firstOutbox {
-			s.shipped.announce()
+			s.outboxProgress.broadcast()
 		}
 	case kindRetire:
 		l.retiring = false
@@ -232,9 +232,9 @@ func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {
 		}
 	case kindCopied:
 		l.copied = fields.Uint()
-	case kindHistory:
-		l.applyHistory(fields)
-	case kindPlace:
+	case kindImportNote:
+		l.applyImportNote(fields)
+	case kindStreamStart:
 		l.Resume(backlog.PlaceAt(fields.Uint(), fields.Uint()))
 	case kindAdvance:
 		if next := fields.Uint(); !l.IsStream() || l.Empty() { // a stream has no gaps
@@ -244,7 +244,7 @@ func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {
 		s.applyMark(l, fields.Uint())
 	case kindNote:
 		l.Annotate(backlog.ReadNote(fields))
-	case kindGrain:
+	case kindExtentLimits:
 		l.ExtentLimits = backlog.ReadExtentLimits(fields)
 	case kindTrim:
 		s.applyTrim(l, fields)

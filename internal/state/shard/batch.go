@@ -14,7 +14,7 @@ const (
 	// records, so that a huge message is not copied again.
 	pooledBatch = 1 << 20
 	// A first message of this size is likely to be the only one, and gets such a buffer too.
-	alone = 256 << 10
+	soleMessage = 256 << 10
 	// messageCost is what a message weighs in a queue beyond its bytes.
 	messageCost = 16
 )
@@ -62,7 +62,7 @@ type Check struct {
 // Enqueue adds a copy of a message, for the given lanes.
 func (b *Batch) Enqueue(m *message.Message, targets []Target, check Check) {
 	size := m.Size()
-	if size < alone || len(b.records) > 0 {
+	if size < soleMessage || len(b.records) > 0 {
 		b.reserve(size + 20*len(targets) + 32)
 	} else {
 		b.unpooled = true // appending the body makes room for it, without first clearing that

@@ -45,15 +45,15 @@ type Browser struct {
 	// Stream says that positions are offsets.
 	Stream bool
 
-	shard   *Shard
-	queue   *liveQueue
-	taken   bool
-	stretch []stretch // the first is being read
-	look    *backlog.Peek
-	batch   *kafkabatch.Unpacker // of a stream, if the last call ended within one
+	shard  *Shard
+	queue  *liveQueue
+	taken  bool
+	ranges []laneRange // the first is being read
+	peek   *backlog.Peek
+	batch  *kafkabatch.Unpacker // of a stream, if the last call ended within one
 }
 
-type stretch struct {
+type laneRange struct {
 	lane *lane
 	backlog.Range
 }
@@ -70,7 +70,7 @@ type BrowsedMessage struct {
 func (s *BrowsedMessage) ID() message.LocalID { return s.Message.IDAt(s.Lane, s.Position) }
 
 // Browse begins at a spot, or with nil at the start. It does not count as a use of the queue.
-func (s *Shard) Browse(id uint64, standing MessageState, from *Location) (*Browser, error) {
+func (s *Shard) Browse(id uint64, state MessageState, from *Location) (*Browser, error) {
 	s.lock()
 	defer s.unlock()
 	q, err := s.find(id)
@@ -78,16 +78,16 @@ func (s *Shard) Browse(id uint64, standing MessageState, from *Location) (*Brows
 		return nil, err
 	}
 	counts := q.counts()
-	b := &Browser{shard: s, queue: q, taken: standing == Taken, Stream: q.Stream != nil}
-	b.Total = [...]int{Ready: counts.Ready, Held: counts.Held, Taken: q.unacked.count, Parked: counts.Parked}[standing]
+	b := &Browser{shard: s, queue: q, taken: state == Taken, Stream: q.Stream != nil}
+	b.Total = [...]int{Ready: counts.Ready, Held: counts.Held, Taken: q.unacked.count, Parked: counts.Parked}[state]
 	if b.Stream && b.taken { // it knows only how many they are
 		return b, nil
 	}
 	if b.taken {
-		standing = Ready // which is where they lie
+		state = Ready // which is where they lie
 	}
 	for _, l := range q.allLanes() {
-		if (Location{Lane: l.Lane}).State() != standing || l.Lane == refusedLane || from != nil && compareLanes(l.Lane, from.Lane) < 0 {
+		if (Location{Lane: l.Lane}).State() != state || l.Lane == refusedLane || from != nil && compareLanes(l.Lane, from.Lane) < 0 {
 			continue
 		}
 		whole := backlog.Range{To: l.End().Offset} // which only in a stream can differ from the position
@@ -95,19 +95,19 @@ func (s *Shard) Browse(id uint64, standing MessageState, from *Location) (*Brows
 			whole.From = from.Position
 		}
 		if b.taken {
-			b.stretch = q.appendUnlessLeaving(b.stretch, stretch{l, whole})
+			b.ranges = q.appendExceptQueuedMoves(b.ranges, laneRange{l, whole})
 		} else {
-			b.stretch = append(b.stretch, stretch{l, whole})
+			b.ranges = append(b.ranges, laneRange{l, whole})
 		}
 	}
-	slices.SortStableFunc(b.stretch, func(a, b stretch) int { return compareLanes(a.lane.Lane, b.lane.Lane) })
+	slices.SortStableFunc(b.ranges, func(a, b laneRange) int { return compareLanes(a.lane.Lane, b.lane.Lane) })
 	return b, nil
 }
 
-// appendUnlessLeaving leaves out the messages that wait for the courier, which on a full disk may be millions.
-func (q *liveQueue) appendUnlessLeaving(to []stretch, whole stretch) []stretch {
+// appendExceptQueuedMoves leaves out the messages that wait for the courier, which on a full disk may be millions.
+func (q *leaderState) appendExceptQueuedMoves(to []laneRange, whole laneRange) []laneRange {
 	var leaving []backlog.Range
-	for _, d := range q.leaving {
+	for _, d := range q.queuedMoves {
 		if d.lane == whole.lane && d.To > whole.From {
 			leaving = append(leaving, d.Range)
 		}
@@ -115,7 +115,7 @@ func (q *liveQueue) appendUnlessLeaving(to []stretch, whole stretch) []stretch {
 	slices.SortFunc(leaving, func(a, b backlog.Range) int { return cmp.Compare(a.From, b.From) })
 	for _, r := range leaving {
 		if whole.From < r.From {
-			to = append(to, stretch{whole.lane, backlog.Range{From: whole.From, To: r.From}})
+			to = append(to, laneRange{whole.lane, backlog.Range{From: whole.From, To: r.From}})
 		}
 		whole.From = r.To
 	}
@@ -140,46 +140,46 @@ func compareLanes(a, b uint64) int {
 func (b *Browser) Next(seen []BrowsedMessage) (_ []BrowsedMessage, more bool, err error) {
 	s := b.shard
 	b.Close()
-	if b.Stream && len(b.stretch) > 0 && !b.stretch[0].lane.held() {
+	if b.Stream && len(b.ranges) > 0 && !b.ranges[0].lane.held() {
 		return b.nextInStream(seen)
 	}
 	s.lock()
-	for b.look == nil && len(b.stretch) > 0 && !b.queue.closed {
-		b.look = b.stretch[0].lane.PlanPeek(b.stretch[0].Range, b.taken)
-		if b.look == nil {
-			b.stretch = b.stretch[1:]
+	for b.peek == nil && len(b.ranges) > 0 && !b.queue.closed {
+		b.peek = b.ranges[0].lane.PlanPeek(b.ranges[0].Range, b.taken)
+		if b.peek == nil {
+			b.ranges = b.ranges[1:]
 		}
 	}
 	if b.queue.closed {
-		err = b.queue.absence()
+		err = b.queue.closedError()
 	}
 	s.unlock()
 	if err != nil {
 		return seen, false, err
 	}
-	if b.look == nil {
+	if b.peek == nil {
 		return seen, false, nil
 	}
-	if err := b.look.Run(); err != nil {
+	if err := b.peek.Run(); err != nil {
 		s.lock()
 		defer s.unlock()
-		return seen, true, s.judge(b.look, err)
+		return seen, true, s.checkReadError(b.peek, err)
 	}
-	at := &b.stretch[0]
-	at.From = b.look.Next
-	for _, item := range b.look.Items {
+	at := &b.ranges[0]
+	at.From = b.peek.Next
+	for _, item := range b.peek.Items {
 		returns := returnsOf(at.lane, &item)
 		seen = append(seen, BrowsedMessage{Location{at.lane.Lane, item.Position}, item.Message, returns, item.Redelivered || returns > 0, item.Transient})
 	}
 	return seen, true, nil
 }
 
-// judge says what a failed read means: nothing, if the block has only moved.
-func (s *Shard) judge(look *backlog.Peek, err error) error {
+// checkReadError says what a failed read means: nothing, if the block has only moved.
+func (s *Shard) checkReadError(peek *backlog.Peek, err error) error {
 	switch {
 	case s.closed:
 		return ErrStopped
-	case look.Outdated():
+	case peek.Outdated():
 		return nil
 	case !vfs.IsTransient(err):
 		s.options.Fail(err)
@@ -189,17 +189,17 @@ func (s *Shard) judge(look *backlog.Peek, err error) error {
 
 // Rest is where the blocks that have not been read begin.
 func (b *Browser) Rest() (_ Location, more bool) {
-	if len(b.stretch) == 0 {
+	if len(b.ranges) == 0 {
 		return Location{}, false
 	}
-	at := b.stretch[0]
-	return Location{at.lane.Lane, at.From}, at.From < at.To || len(b.stretch) > 1
+	at := b.ranges[0]
+	return Location{at.lane.Lane, at.From}, at.From < at.To || len(b.ranges) > 1
 }
 
 // Close gives up the block last read.
 func (b *Browser) Close() {
-	if b.look != nil {
-		b.look.Close()
-		b.look = nil
+	if b.peek != nil {
+		b.peek.Close()
+		b.peek = nil
 	}
 }

@@ -4,12 +4,12 @@ import "slices"
 
 // EndAt makes a new browser end before a spot.
 func (b *Browser) EndAt(end Location) {
-	for i := range b.stretch {
-		if b.stretch[i].lane.Lane == end.Lane {
-			b.stretch[i].To = min(b.stretch[i].To, end.Position)
+	for i := range b.ranges {
+		if b.ranges[i].lane.Lane == end.Lane {
+			b.ranges[i].To = min(b.ranges[i].To, end.Position)
 		}
 	}
-	b.stretch = slices.DeleteFunc(b.stretch, func(s stretch) bool { return s.From >= s.To || compareLanes(s.lane.Lane, end.Lane) > 0 })
+	b.ranges = slices.DeleteFunc(b.ranges, func(s laneRange) bool { return s.From >= s.To || compareLanes(s.lane.Lane, end.Lane) > 0 })
 }
 
 // SplitLast takes the last block from a browser that has not been read, and gives a browser of that block alone, with
@@ -17,16 +17,16 @@ func (b *Browser) EndAt(end Location) {
 func (b *Browser) SplitLast() (_ *Browser, start Location) {
 	b.shard.lock()
 	defer b.shard.unlock()
-	for len(b.stretch) > 0 {
-		last := &b.stretch[len(b.stretch)-1]
+	for len(b.ranges) > 0 {
+		last := &b.ranges[len(b.ranges)-1]
 		first, found := last.lane.BlockBefore(last.To)
 		if !found || last.From >= last.To {
-			b.stretch = b.stretch[:len(b.stretch)-1]
+			b.ranges = b.ranges[:len(b.ranges)-1]
 			continue
 		}
 		block, part := *last, *b
 		block.From = max(first, last.From)
-		last.To, part.stretch = block.From, []stretch{block}
+		last.To, part.ranges = block.From, []laneRange{block}
 		return &part, Location{block.lane.Lane, block.From}
 	}
 	return nil, Location{}

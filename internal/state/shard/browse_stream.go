@@ -12,7 +12,7 @@ const streamPage = 256 << 10
 
 // nextInStream is Next for a stretch of offsets. It copies the messages, and unpacks batches.
 func (b *Browser) nextInStream(seen []BrowsedMessage) (_ []BrowsedMessage, more bool, err error) {
-	at := &b.stretch[0]
+	at := &b.ranges[0]
 	copies := make([]byte, 0, streamPage)
 	wanted := func() bool { return len(copies) < streamPage && at.From < at.To }
 	add := func(m message.Stored) {
@@ -40,7 +40,7 @@ func (b *Browser) nextInStream(seen []BrowsedMessage) (_ []BrowsedMessage, more 
 				at.From = offset + kafkabatch.Span(m)
 				return wanted()
 			}
-			b.batch, fault = kafkabatch.Unpack(own(m), false)
+			b.batch, fault = kafkabatch.Unpack(detach(m), false)
 			if fault != nil {
 				return false
 			}
@@ -58,7 +58,7 @@ func (b *Browser) nextInStream(seen []BrowsedMessage) (_ []BrowsedMessage, more 
 		}
 	}
 	if at.From >= at.To {
-		b.stretch, b.batch = b.stretch[1:], nil
+		b.ranges, b.batch = b.ranges[1:], nil
 	}
 	return seen, true, nil
 }

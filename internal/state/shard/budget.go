@@ -73,7 +73,7 @@ func (g *gauge) add(n int) {
 	if now := g.used.Add(int64(n)); now <= g.limit && now-int64(n) > g.limit {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		g.room.announce()
+		g.room.broadcast()
 	}
 }
 

@@ -16,8 +16,8 @@ func (s *Shard) Dirty() int {
 
 // Flush moves the messages that are in memory only into a pack.
 func (s *Shard) Flush() error {
-	s.disk.Lock()
-	defer s.disk.Unlock()
+	s.diskMu.Lock()
+	defer s.diskMu.Unlock()
 	s.lock()
 	job := s.store.PlanFlush()
 	s.unlock()
@@ -26,8 +26,8 @@ func (s *Shard) Flush() error {
 
 // Compact does one piece of compaction that fits in so many bytes of disk, and says whether there was any.
 func (s *Shard) Compact(room int64) (worked bool, err error) {
-	s.disk.Lock()
-	defer s.disk.Unlock()
+	s.diskMu.Lock()
+	defer s.diskMu.Unlock()
 	s.lock()
 	if s.closed {
 		s.unlock()
@@ -60,17 +60,17 @@ func (s *Shard) Tick() (garbage bool) {
 	s.retryLoads()
 	s.retryStalls()
 	s.fireTimers()
-	if s.replicated() && s.started && s.steady()-s.reviewed > closedFor.Milliseconds()/3 {
-		s.reviewed = s.steady()
-		s.review()
+	if s.replicated() && s.started && s.monotonic()-s.lastRepair > closedTimeout.Milliseconds()/3 {
+		s.lastRepair = s.monotonic()
+		s.repairQueues()
 	}
 	return len(s.store.Garbage()) > 0
 }
 
 // Sweep removes the local shard's garbage.
 func (s *Shard) Sweep() error {
-	s.disk.Lock()
-	defer s.disk.Unlock()
+	s.diskMu.Lock()
+	defer s.diskMu.Unlock()
 	s.lock()
 	garbage := s.store.Garbage()
 	s.unlock()
@@ -80,26 +80,26 @@ func (s *Shard) Sweep() error {
 // RemoveOrphanPacks removes the packs that a crash left outside the manifest. Recovery has written their messages
 // again, so on a full disk the first checkpoint may need their space.
 func (s *Shard) RemoveOrphanPacks() error {
-	s.disk.Lock()
-	defer s.disk.Unlock()
+	s.diskMu.Lock()
+	defer s.diskMu.Unlock()
 	s.lock()
-	strays := s.store.OrphanPacks()
+	orphans := s.store.OrphanPacks()
 	s.unlock()
-	if len(strays) == 0 {
+	if len(orphans) == 0 {
 		return nil
 	}
 	// After a kill the manifest may be in the kernel's cache only, and the one on disk may name them.
 	if err := s.options.FS.SyncDir(s.options.Dir); err != nil {
 		return err
 	}
-	return s.removePacks(strays)
+	return s.removePacks(orphans)
 }
 
 // Checkpoint flushes a durable shard, saves where everything then is, and removes the packs that
 // the saved state no longer needs.
 func (s *Shard) Checkpoint(save raftgroup.Save) error {
-	s.disk.Lock()
-	defer s.disk.Unlock()
+	s.diskMu.Lock()
+	defer s.diskMu.Unlock()
 	s.lock()
 	applied, garbage := s.applied, s.store.Garbage()
 	if applied == s.saved && len(garbage) == 0 {

@@ -42,16 +42,16 @@ type Delivery struct {
 
 // Receipt stands for a delivery until it is settled, which must happen exactly once.
 type Receipt struct {
-	consumer  *Consumer
-	lane      *lane
-	position  uint64
-	size      uint32 // of the body
-	returns   uint32
-	transient bool
-	between   bool // see moves
+	consumer     *Consumer
+	lane         *lane
+	position     uint64
+	size         uint32 // of the body
+	returns      uint32
+	transient    bool
+	countsAsHeld bool // see moves
 	// redelivered is for putting back a message that was withdrawn.
 	redelivered bool
-	farLane     uint16 // in place of lane, for a proxy
+	proxyLane   uint16 // in place of lane, for a proxy
 }
 
 // Subscription says how a consumer is to be served.
@@ -72,16 +72,16 @@ type Consumer struct {
 	queue *liveQueue
 	sink  Sink
 
-	arrival    uint64    // zero once cancelled
-	prev, next *Consumer // in the queue's turns; nil while it cannot take a message
-	held       int
-	stalled    bool
-	served     bool
-	operator   bool  // it holds what Withdraw has taken
-	settled    int64 // when it last settled a delivery
+	seq         uint64    // zero once cancelled
+	prev, next  *Consumer // in the queue's turns; nil while it cannot take a message
+	unsettled   int
+	stalled     bool
+	needsFlush  bool
+	operator    bool  // it holds what Withdraw has taken
+	lastSettled int64 // when it last settled a delivery
 
-	lent   map[Location]Receipt // nil unless it is a loan
-	remote *far                 // nil unless it is a proxy
+	remoteReceipts map[Location]Receipt // nil unless it is a loan
+	proxy          *proxyState          // nil unless it is a proxy
 }
 
 // Consume subscribes a sink to a queue.
@@ -94,25 +94,25 @@ func (s *Shard) Consume(id uint64, subscription Subscription, sink Sink) (*Consu
 	}
 	if q.Stream != nil {
 		// Its consumers do not compete, so none can shut out another.
-		subscription.Cursor, subscription.Exclusive = q.history().place(subscription.Cursor), false
+		subscription.Cursor, subscription.Exclusive = q.streamLane().newCursor(subscription.Cursor), false
 	} else {
 		subscription.Cursor = nil
 	}
 	if q.exclusive || subscription.Exclusive && (q.consumers != nil || q.SingleActiveConsumer) {
 		return nil, ErrExclusive
 	}
-	s.arrivals++
-	c := &Consumer{Subscription: subscription, shard: s, queue: q, sink: sink, arrival: s.arrivals}
+	s.consumerSeq++
+	c := &Consumer{Subscription: subscription, shard: s, queue: q, sink: sink, seq: s.consumerSeq}
 	if q.consumers == nil {
 		q.consumers = btree.NewWithFreeListG(16, precedes, consumerNodes)
 	}
 	q.consumers.ReplaceOrInsert(c)
 	q.exclusive = c.Exclusive
-	s.openLoan(c)
+	s.registerRemote(c)
 	sink.Started(c)
-	s.serve(c)
-	q.elect()
-	q.review(c)
+	s.flushLater(c)
+	q.electActive()
+	q.updateRotation(c)
 	s.wake(q)
 	return c, nil
 }
@@ -123,60 +123,60 @@ func (c *Consumer) Cancel() (last bool) {
 	s, q := c.shard, c.queue
 	s.lock()
 	defer s.unlock()
-	if c.arrival == 0 {
+	if c.seq == 0 {
 		return false
 	}
-	q.remove(c)
-	s.closeLoan(c)
+	q.removeConsumer(c)
+	s.forgetRemoteIfDone(c)
 	s.wake(q)
 	if q.consumers != nil {
 		return false
 	}
-	q.used = s.steady()
+	q.used = s.monotonic()
 	for _, l := range q.lanes {
-		s.returnLease(l)
+		s.retractMark(l)
 	}
 	return true
 }
 
 // Resume says that the consumer's sink can take messages again.
 func (c *Consumer) Resume() {
-	if c.remote != nil {
-		c.remote.Resume()
+	if c.proxy != nil {
+		c.proxy.Resume()
 		return
 	}
 	c.shard.lock()
 	defer c.shard.unlock()
 	c.stalled = false
-	c.queue.review(c)
+	c.queue.updateRotation(c)
 	c.shard.wake(c.queue)
 }
 
-func (q *liveQueue) remove(c *Consumer) {
+func (q *liveQueue) removeConsumer(c *Consumer) {
 	q.consumers.Delete(c)
 	if q.consumers.Len() == 0 {
 		q.consumers = nil
 	}
-	c.arrival, q.exclusive = 0, false
-	q.review(c)
+	c.seq, q.exclusive = 0, false
+	q.updateRotation(c)
 	if q.active == c {
 		q.active = nil
 	}
-	q.elect()
+	q.electActive()
 }
 
-// credit notes that a consumer has settled some deliveries.
-func (q *liveQueue) credit(c *Consumer, settled int) {
-	c.held -= settled
-	if q.yielding && q.active == c && c.held == 0 {
-		q.elect()
+// returnCredit notes that a consumer has settled some deliveries.
+func (q *liveQueue) returnCredit(c *Consumer, settled int) {
+	c.unsettled -= settled
+	if q.yielding && q.active == c && c.unsettled == 0 {
+		q.electActive()
 	}
-	q.review(c)
+	q.updateRotation(c)
 }
 
-// review gives a consumer its turns exactly when it can take a message.
-func (q *liveQueue) review(c *Consumer) {
-	able := c.arrival != 0 && !c.stalled && (c.Prefetch == 0 || c.held < c.Prefetch) &&
+// updateRotation gives a consumer its turns exactly when it can take a message.
+func (q *liveQueue) updateRotation(c *Consumer) {
+	able := c.seq != 0 && !c.stalled && (c.Prefetch == 0 || c.unsettled < c.Prefetch) &&
 		(!q.SingleActiveConsumer || q.active == c && !q.yielding)
 	if cursor := c.Cursor; cursor != nil {
 		if cursor.caughtUp && !able {
@@ -189,14 +189,14 @@ func (q *liveQueue) review(c *Consumer) {
 		able = able && !cursor.loading
 	}
 	if listed := c.next != nil; able && !listed {
-		if len(q.turns) == 0 {
+		if len(q.rotation) == 0 {
 			for _, l := range q.lanes {
-				l.waited = l.Next()
+				l.waitedBelow = l.Next()
 			}
 		}
-		q.turns.add(c)
+		q.rotation.add(c)
 	} else if listed && !able {
-		q.turns.remove(c)
+		q.rotation.remove(c)
 	}
 }
 
@@ -208,25 +208,25 @@ func precedes(a, b *Consumer) bool {
 	if a.queue.Quorum && a.Priority != b.Priority {
 		return a.Priority > b.Priority
 	}
-	return a.arrival < b.arrival
+	return a.seq < b.seq
 }
 
-// elect picks the active consumer of a single-active queue. A displaced one finishes what it holds
+// electActive picks the active consumer of a single-active queue. A displaced one finishes what it holds
 // first, so that messages are still handled in order.
-func (q *liveQueue) elect() {
+func (q *liveQueue) electActive() {
 	if !q.SingleActiveConsumer || q.consumers == nil {
 		return
 	}
 	old := q.active
 	best, _ := q.consumers.Min()
-	q.yielding = old != nil && best != old && old.held > 0
+	q.yielding = old != nil && best != old && old.unsettled > 0
 	if !q.yielding {
 		q.active = best
 	}
 	if old != nil {
-		q.review(old)
+		q.updateRotation(old)
 	}
 	if q.active != nil {
-		q.review(q.active)
+		q.updateRotation(q.active)
 	}
 }

@@ -80,7 +80,7 @@ func TestARejectionOutlivesACrashThatComesBeforeItsMove(t *testing.T) {
 		publish(s, body, nil)
 	}
 	commit(t, s)
-	s.queues[queueID].lanes[0].lease = 10 // spares Get a wait for its mark
+	s.queues[queueID].lanes[0].deliveryMark = 10 // spares Get a wait for its mark
 	var receipts []Receipt
 	for range 3 {
 		if _, err := s.Get(queueID, false, func(d *Delivery, _ int) { receipts = append(receipts, d.Receipt) }); err != nil {
@@ -100,7 +100,7 @@ func TestARejectionOutlivesACrashThatComesBeforeItsMove(t *testing.T) {
 		posted.Moves[0].DeathReason != message.Rejected || string(posted.Moves[0].Message.Message().Body) != "rejected" {
 		t.Errorf("collected %+v, %v", posted.Moves, err)
 	}
-	s.queues[queueID].lanes[0].lease = 10
+	s.queues[queueID].lanes[0].deliveryMark = 10
 	for _, earlier := range []int{0, 1, 0} {
 		if _, err := s.Get(queueID, false, func(d *Delivery, _ int) {
 			if d.Earlier != earlier {

@@ -46,9 +46,9 @@ type Cursor struct {
 	loading  bool // the loader
 }
 
-// place returns a cursor for the shard to move, whose Offset is the least to deliver and whose Time,
+// newCursor returns a cursor for the shard to move, whose Offset is the least to deliver and whose Time,
 // if not zero, has yet to be reached.
-func (l *lane) place(wanted *Cursor) *Cursor {
+func (l *lane) newCursor(wanted *Cursor) *Cursor {
 	var cursor Cursor
 	if wanted != nil {
 		cursor = *wanted
@@ -69,12 +69,12 @@ func (l *lane) place(wanted *Cursor) *Cursor {
 	return &cursor
 }
 
-// passes says that the message at the cursor, or the whole of a batch there, comes before its start, or is a gap.
-func (cursor *Cursor) passes(stored message.Stored) bool {
+// skips says that the message at the cursor, or the whole of a batch there, comes before its start, or is a gap.
+func (cursor *Cursor) skips(stored message.Stored) bool {
 	return cursor.at.Offset+kafkabatch.Span(stored) <= cursor.Offset || stored.Time() < cursor.Time || kafkabatch.IsGap(stored)
 }
 
-func (cursor *Cursor) moveOn(stored message.Stored) {
+func (cursor *Cursor) advance(stored message.Stored) {
 	if cursor.batch != nil && cursor.batch.Next() {
 		cursor.at.Offset++
 		return
@@ -83,7 +83,7 @@ func (cursor *Cursor) moveOn(stored message.Stored) {
 }
 
 func (cursor *Cursor) wants(stored message.Stored) bool {
-	if cursor.passes(stored) {
+	if cursor.skips(stored) {
 		return false
 	}
 	cursor.Time = 0
@@ -99,19 +99,19 @@ func (cursor *Cursor) wants(stored message.Stored) bool {
 // dispatchStream moves each cursor on until it has to wait. Those that wait are in no turns, so they
 // cost the others nothing.
 func (s *Shard) dispatchStream(q *liveQueue) {
-	for c := q.turns.first(); c != nil; c = q.turns.first() {
-		s.advance(c)
+	for c := q.rotation.first(); c != nil; c = q.rotation.first() {
+		s.advanceCursor(c)
 	}
 }
 
-func (s *Shard) advance(c *Consumer) {
-	q, cursor, l := c.queue, c.Cursor, c.queue.history()
+func (s *Shard) advanceCursor(c *Consumer) {
+	q, cursor, l := c.queue, c.Cursor, c.queue.streamLane()
 	if front := l.Front(); cursor.at.Position < front.Position {
 		cursor.at, cursor.batch = front, nil
 	}
 	for skips := 0; c.next != nil; {
 		if cursor.at.Position >= l.Next() {
-			q.turns.remove(c)
+			q.rotation.remove(c)
 			q.caughtUp.add(c)
 			cursor.caughtUp = true
 			return
@@ -122,24 +122,24 @@ func (s *Shard) advance(c *Consumer) {
 		} else {
 			stored = l.Read(cursor.at.Position)
 		}
-		if stored == nil || skips == maxSkips || stored.IsBatch() && !cursor.passes(stored) {
+		if stored == nil || skips == maxSkips || stored.IsBatch() && !cursor.skips(stored) {
 			cursor.loading = true
-			q.review(c)
-			s.borrow(c)
+			q.updateRotation(c)
+			s.queueLoad(c)
 			return
 		}
 		if !cursor.wants(stored) {
 			skips++
-		} else if !s.show(c, stored) {
-			q.stall(c)
+		} else if !s.deliverFromStream(c, stored) {
+			q.stallConsumer(c)
 			return
 		}
-		cursor.moveOn(stored)
+		cursor.advance(stored)
 	}
 }
 
-// show offers a consumer the message at its cursor.
-func (s *Shard) show(c *Consumer, stored message.Stored) (taken bool) {
+// deliverFromStream offers a consumer the message at its cursor.
+func (s *Shard) deliverFromStream(c *Consumer, stored message.Stored) (taken bool) {
 	d := &s.delivery
 	*d = Delivery{InStream: true, Offset: c.Cursor.at.Offset}
 	d.Route, d.Properties, d.Body = stored.Parts()
@@ -151,18 +151,18 @@ func (s *Shard) show(c *Consumer, stored message.Stored) (taken bool) {
 	if !c.sink.Deliver(d) {
 		return false
 	}
-	s.serve(c)
+	s.flushLater(c)
 	c.queue.traffic.CountDelivery(true, c.AutoAck, false)
-	if !c.AutoAck || c.lent != nil {
-		c.hold(d)
+	if !c.AutoAck || c.remoteReceipts != nil {
+		c.countUnsettled(d)
 	}
 	return true
 }
 
-// fetch brings in the block at a consumer's cursor, or opens the batch there.
-func (c *Consumer) fetch(s *Shard) error {
-	l, cursor := c.queue.history(), c.Cursor
-	if c.arrival == 0 || cursor.at.Position < l.Front().Position {
+// loadBlock brings in the block at a consumer's cursor, or opens the batch there.
+func (c *Consumer) loadBlock(s *Shard) error {
+	l, cursor := c.queue.streamLane(), c.Cursor
+	if c.seq == 0 || cursor.at.Position < l.Front().Position {
 		return nil
 	}
 	if !c.sink.Ready() {
@@ -174,8 +174,8 @@ func (c *Consumer) fetch(s *Shard) error {
 		if stored == nil {
 			return s.load(l, cursor.at.Position)
 		}
-		if stored.IsBatch() && !cursor.passes(stored) {
-			return c.unpack(s, own(stored))
+		if stored.IsBatch() && !cursor.skips(stored) {
+			return c.unpack(s, detach(stored))
 		}
 	}
 	s.unlock() // it has only skipped too many
@@ -196,16 +196,16 @@ func (c *Consumer) unpack(s *Shard, stored message.Stored) error {
 	return err
 }
 
-// own gives a message that outlives its block.
-func own(stored message.Stored) message.Stored {
+// detach gives a message that outlives its block.
+func detach(stored message.Stored) message.Stored {
 	if len(stored) >= LargeMessage {
 		return stored
 	}
 	return bytes.Clone(stored)
 }
 
-func (c *Consumer) fetched(s *Shard) {
+func (c *Consumer) loadEnded(s *Shard) {
 	c.Cursor.loading = false
-	c.queue.review(c)
+	c.queue.updateRotation(c)
 	s.wake(c.queue)
 }

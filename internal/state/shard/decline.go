@@ -47,9 +47,9 @@ func declines(q *liveQueue, g *guard) Decline {
 		return Deleted
 	case !g.target.Gentle:
 		return 0
-	case q.transit.stage == gone, !q.live && (limit(q.MaxLength) != never || limit(q.MaxBytes) != never):
+	case q.relocation.stage == relocated, !q.serving && (limit(q.MaxLength) != never || limit(q.MaxBytes) != never):
 		return Relocating
-	case q.exceeds(q.with(g.size)):
+	case q.exceeds(q.lengthWith(g.size)):
 		return Full
 	}
 	return 0

@@ -13,54 +13,54 @@ import (
 // of messages that go out during one sync, and few are flagged without cause.
 const (
 	maxStride = 1 << 16
-	// openWindow stands in for the prefetch of a consumer that has none.
-	openWindow = 512
+	// assumedPrefetch stands in for the prefetch of a consumer that has none.
+	assumedPrefetch = 512
 )
 
-// leased says whether an item may go to a consumer now. If not, its queue is woken when it may.
-func (s *Shard) leased(l *lane, item *backlog.Item, c *Consumer) bool {
-	if item.Transient || item.Position < l.lease {
+// mayDeliver says whether an item may go to a consumer now. If not, its queue is woken when it may.
+func (s *Shard) mayDeliver(l *lane, item *backlog.Item, c *Consumer) bool {
+	if item.Transient || item.Position < l.deliveryMark {
 		return true
 	}
-	if !l.starved {
+	if !l.awaitsMark {
 		window := uint32(c.Prefetch)
 		if window == 0 {
-			window = openWindow
+			window = assumedPrefetch
 		}
-		l.starved, l.stride = true, min(2*max(l.stride, window), maxStride)
+		l.awaitsMark, l.stride = true, min(2*max(l.stride, window), maxStride)
 	}
-	if !l.marking {
+	if !l.markPending {
 		s.proposeMark(l, max(l.Taken(), item.Position)+uint64(l.stride))
 	}
 	s.urgency = awaited
 	return false
 }
 
-func (s *Shard) renewLease(l *lane) {
-	if taken := l.Taken(); l.stride > 0 && !l.marking && taken+uint64(l.stride/2) > l.lease {
+func (s *Shard) renewMark(l *lane) {
+	if taken := l.Taken(); l.stride > 0 && !l.markPending && taken+uint64(l.stride/2) > l.deliveryMark {
 		s.proposeMark(l, taken+uint64(l.stride))
 	}
 }
 
-// returnLease pulls the mark back when the last consumer leaves, so that a crash does not flag
+// retractMark pulls the mark back when the last consumer leaves, so that a crash does not flag
 // the messages that then pile up.
-func (s *Shard) returnLease(l *lane) {
-	l.stride, l.starved = 0, false
-	if !l.marking && l.Taken() < l.lease {
-		l.lease = l.Taken()
-		s.proposeMark(l, l.lease)
+func (s *Shard) retractMark(l *lane) {
+	l.stride, l.awaitsMark = 0, false
+	if !l.markPending && l.Taken() < l.deliveryMark {
+		l.deliveryMark = l.Taken()
+		s.proposeMark(l, l.deliveryMark)
 	}
 }
 
 // proposeMark is for a lane with no other mark under way: were there two, a lower one could
 // commit after deliveries had been made under a higher.
 func (s *Shard) proposeMark(l *lane, mark uint64) {
-	l.marking = true
+	l.markPending = true
 	s.records = record.AppendNumbers(s.records, kindMark, l.Key.Queue, l.Lane, mark)
 }
 
 func (s *Shard) applyMark(l *lane, mark uint64) {
-	l.Mark, l.lease, l.marking, l.starved = mark, mark, false, false
+	l.Mark, l.deliveryMark, l.markPending, l.awaitsMark = mark, mark, false, false
 	s.wake(l.owner)
 }
 

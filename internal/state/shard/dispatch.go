@@ -10,17 +10,17 @@ import (
 
 // wake has a queue dispatched and tended when the lock is released, if there can be any use in it.
 func (s *Shard) wake(q *liveQueue) {
-	if !q.woken && (len(q.turns) > 0 || q.watched) {
+	if !q.woken && (len(q.rotation) > 0 || q.maintained) {
 		q.woken = true
 		s.woken = append(s.woken, q)
 	}
 }
 
-// serve has a consumer's sink flushed when the lock is released.
-func (s *Shard) serve(c *Consumer) {
-	if !c.served {
-		c.served = true
-		s.served = append(s.served, c)
+// flushLater has a consumer's sink flushed when the lock is released.
+func (s *Shard) flushLater(c *Consumer) {
+	if !c.needsFlush {
+		c.needsFlush = true
+		s.toFlush = append(s.toFlush, c)
 	}
 }
 
@@ -28,15 +28,15 @@ func (s *Shard) dispatchWoken() {
 	for i, q := range s.woken {
 		q.woken, s.woken[i] = false, nil
 		s.dispatch(q)
-		if q.watched {
-			s.tend(q)
+		if q.maintained {
+			s.runMaintenance(q)
 		}
 	}
-	for i, c := range s.served {
-		c.served, s.served[i] = false, nil
+	for i, c := range s.toFlush {
+		c.needsFlush, s.toFlush[i] = false, nil
 		c.sink.Flush()
 	}
-	s.woken, s.served = s.woken[:0], s.served[:0]
+	s.woken, s.toFlush = s.woken[:0], s.toFlush[:0]
 	s.delivery = Delivery{}
 }
 
@@ -48,42 +48,42 @@ func (s *Shard) dispatch(q *liveQueue) {
 		return
 	}
 	var item backlog.Item
-	for len(q.turns) > 0 && q.ready.count > 0 {
-		c, l := q.turns.first(), q.first()
+	for len(q.rotation) > 0 && q.ready.count > 0 {
+		c, l := q.rotation.first(), q.nextLane()
 		l.Head(&item)
-		if !s.leased(l, &item, c) {
+		if !s.mayDeliver(l, &item, c) {
 			break
 		}
 		if item.Message == nil {
 			s.requestLoad(l)
 			break
 		}
-		if q.watched && l.expiry(&item) <= s.now() {
-			s.takeOut(l, &item, message.Expired)
+		if q.maintained && l.expiry(&item) <= s.now() {
+			s.evictHead(l, &item, message.Expired)
 			continue
 		}
-		if !c.sink.Deliver(s.offer(c, l, &item)) {
-			q.stall(c)
+		if !c.sink.Deliver(s.fillDelivery(c, l, &item)) {
+			q.stallConsumer(c)
 			continue
 		}
-		s.serve(c)
+		s.flushLater(c)
 		if c.next != c {
-			q.turns.pass()
+			q.rotation.advance()
 		}
-		s.handedOver(c, l, &item)
+		s.takeDelivered(c, l, &item)
 	}
 	for _, l := range q.lanes {
-		s.renewLease(l)
+		s.renewMark(l)
 	}
 }
 
-func (q *liveQueue) stall(c *Consumer) {
+func (q *liveQueue) stallConsumer(c *Consumer) {
 	c.stalled = true
-	q.review(c)
+	q.updateRotation(c)
 }
 
-// describe fills in the receipt for a message that is in memory, and returns its parts.
-func describe(r *Receipt, l *lane, item *backlog.Item) (route, properties, body []byte) {
+// fillReceipt fills in the receipt for a message that is in memory, and returns its parts.
+func fillReceipt(r *Receipt, l *lane, item *backlog.Item) (route, properties, body []byte) {
 	route, properties, body = message.Stored(item.Message).Parts()
 	r.lane, r.position, r.size, r.returns, r.transient = l, item.Position, uint32(len(body)), item.Returns, item.Transient
 	if l.retried() {
@@ -100,10 +100,10 @@ func returnsOf(l *lane, item *backlog.Item) uint32 {
 	return item.Returns
 }
 
-func (s *Shard) offer(c *Consumer, l *lane, item *backlog.Item) *Delivery {
+func (s *Shard) fillDelivery(c *Consumer, l *lane, item *backlog.Item) *Delivery {
 	d, q := &s.delivery, c.queue
 	d.Receipt.consumer = c
-	d.Route, d.Properties, d.Body = describe(&d.Receipt, l, item)
+	d.Route, d.Properties, d.Body = fillReceipt(&d.Receipt, l, item)
 	d.Redelivered, d.Earlier = item.Redelivered || d.Receipt.returns > 0, 0
 	if d.Redelivered && q.countsDeliveries() {
 		d.Earlier = int(d.Receipt.returns)
@@ -119,27 +119,27 @@ func (c *Consumer) timeout() time.Duration {
 	return cmp.Or(c.Timeout, time.Duration(max(c.queue.ConsumerTimeout, 0))*time.Millisecond)
 }
 
-// handedOver takes the message that was just offered.
-func (s *Shard) handedOver(c *Consumer, l *lane, item *backlog.Item) {
+// takeDelivered takes the message that was just offered.
+func (s *Shard) takeDelivered(c *Consumer, l *lane, item *backlog.Item) {
 	q := c.queue
 	l.take(item, int(s.delivery.Receipt.size))
-	q.countTurn(l)
+	q.countPriority(l)
 	q.traffic.CountDelivery(c.sink != nil, c.AutoAck, s.delivery.Redelivered)
-	if c.AutoAck && c.lent == nil {
-		s.remove(&s.delivery.Receipt)
+	if c.AutoAck && c.remoteReceipts == nil {
+		s.removeMessage(&s.delivery.Receipt)
 		return
 	}
-	c.hold(&s.delivery)
+	c.countUnsettled(&s.delivery)
 }
 
-// hold notes a delivery that the consumer is to settle.
-func (c *Consumer) hold(d *Delivery) {
+// countUnsettled notes a delivery that the consumer is to settle.
+func (c *Consumer) countUnsettled(d *Delivery) {
 	c.queue.unacked.add(1, int64(d.Receipt.size))
-	if c.lent != nil {
-		c.lend(d)
+	if c.remoteReceipts != nil {
+		c.keepRemoteReceipt(d)
 	}
-	c.held++
-	if c.held == c.Prefetch {
-		c.queue.review(c)
+	c.unsettled++
+	if c.unsettled == c.Prefetch {
+		c.queue.updateRotation(c)
 	}
 }

@@ -6,11 +6,11 @@ import (
 )
 
 // CauseOf is why a message is dropped that meets a fate in a queue with no dead-letter exchange.
-func CauseOf(fate message.DeathReason) drops.Cause {
+func CauseOf(reason message.DeathReason) drops.Cause {
 	return [...]drops.Cause{
 		message.Rejected: drops.Rejected, message.Expired: drops.Expired,
 		message.Overflowed: drops.Overflow, message.OverDelivered: drops.DeliveryLimit,
-	}[fate]
+	}[reason]
 }
 
 // dropped reports n messages that a queue has discarded, with one of them unless it is nil.

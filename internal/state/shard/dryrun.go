@@ -75,7 +75,7 @@ func (s *Shard) ScanCounted(id uint64, started int64, choice string) (*Scan, err
 	return s.beginScan(id, func(scan *Scan) error {
 		for _, run := range scan.queue.dryRuns {
 			if run.Started == started && run.choice == choice {
-				scan.unmet.copyFrom(run.counted)
+				scan.remaining.copyFrom(run.counted)
 				scan.Total = run.count
 				return nil
 			}

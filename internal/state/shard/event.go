@@ -12,7 +12,7 @@ func (e *event) next() <-chan struct{} {
 	return e.awaited
 }
 
-func (e *event) announce() {
+func (e *event) broadcast() {
 	if e.awaited != nil {
 		close(e.awaited)
 		e.awaited = nil

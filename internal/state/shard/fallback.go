@@ -57,11 +57,11 @@ type Return struct {
 }
 
 // appendReturns adds the records that put back a shipment's declined messages. exists is asked about other queues.
-func (s *Shard) appendReturns(records []byte, shipment ForwardedBatch, all Fallbacks, refused []uint64, exists func(id uint64) bool) ([]byte, error) {
+func (s *Shard) appendReturns(records []byte, forwarded ForwardedBatch, all Fallbacks, refused []uint64, exists func(id uint64) bool) ([]byte, error) {
 	if len(refused) == 0 || len(all) == 0 {
 		return records, nil
 	}
-	b, _, err := shipment.unpack()
+	b, _, err := forwarded.unpack()
 	if err != nil {
 		return nil, err
 	}

@@ -27,7 +27,7 @@ func (s *Shard) ScanIDs(queue uint64, ids []message.LocalID) (*Scan, error) {
 		for _, id := range ids {
 			f.missing[id] = true
 			if l := q.lane(id.Lane); l != nil && l.Lane != refusedLane && id.Position < l.Next() {
-				f.scan.unmet.add(l, id.Position)
+				f.scan.remaining.add(l, id.Position)
 			}
 		}
 		scan.finder, scan.Total = f, len(f.missing)
@@ -59,7 +59,7 @@ func (f *finder) step(found *selection) (done bool, err error) {
 		}
 	}
 	if f.exhaustsLane() {
-		delete(f.scan.unmet.lanes, f.scan.lane)
+		delete(f.scan.remaining.lanes, f.scan.lane)
 	}
 	return len(f.missing) == 0, nil
 }
@@ -71,7 +71,7 @@ func (f *finder) widen() error {
 	}
 	for _, l := range f.scan.queue.allLanes() {
 		if l.Lane != refusedLane && !l.IsStream() {
-			f.scan.unmet.addAll(l)
+			f.scan.remaining.addAll(l)
 		}
 	}
 	return nil

@@ -52,7 +52,7 @@ func (s *Shard) readyAndSurplus(id uint64, settings *backlog.Settings) (ready ta
 	if err != nil {
 		return ready, 0, err
 	}
-	if l := q.history(); q.Stream != nil && settings.Stream != nil {
+	if l := q.streamLane(); q.Stream != nil && settings.Stream != nil {
 		below, _ := l.Surplus(settings.Stream, s.now())
 		surplus = int(below.Offset - l.Front().Offset)
 	}
@@ -61,14 +61,14 @@ func (s *Shard) readyAndSurplus(id uint64, settings *backlog.Settings) (ready ta
 
 // readHeads passes on the ready messages in the order of service, until each says no more or the time is up. It reads
 // at least one block.
-func (s *Shard) readHeads(id uint64, patience time.Duration, each func(message.Stored) (more bool)) error {
+func (s *Shard) readHeads(id uint64, timeout time.Duration, each func(message.Stored) (more bool)) error {
 	browser, err := s.Browse(id, Ready, nil)
 	if err != nil {
 		return err
 	}
 	defer browser.Close()
 	var block []BrowsedMessage
-	for began, more := time.Now(), true; more; more = more && time.Since(began) < patience {
+	for began, more := time.Now(), true; more; more = more && time.Since(began) < timeout {
 		block, more, err = browser.Next(block[:0])
 		if err != nil {
 			return err
@@ -105,23 +105,23 @@ type Sample struct {
 // SampleHeads answers a HeadsQuery. The samples may stand for fewer messages than were asked about.
 func (s *Shard) SampleHeads(id uint64, query HeadsQuery) (samples []Sample, _ error) {
 	places, read, bytes := map[string]int{}, 0, 0
-	var likeness []byte
+	var signature []byte
 	err := s.readHeads(id, query.Timeout, func(stored message.Stored) bool {
 		m := stored.Message()
-		likeness = append(append(likeness[:0], byte(len(m.Key))), m.Key...)
+		signature = append(append(signature[:0], byte(len(m.Key))), m.Key...)
 		copies, _ := message.Headers(m.Properties).Get("CC")
 		blind := stored.Extras().BCC
-		likeness = append(append(likeness, copies.Data...), blind...)
+		signature = append(append(signature, copies.Data...), blind...)
 		if query.ByProperties {
-			likeness = append(likeness, m.Properties...)
+			signature = append(signature, m.Properties...)
 		}
-		place, known := places[string(likeness)]
+		place, known := places[string(signature)]
 		if !known {
 			if len(samples) == query.MaxSamples || bytes > maxSampleBytes {
 				return false
 			}
 			place, bytes = len(samples), bytes+len(m.Properties)
-			places[string(likeness)], samples = place, append(samples, Sample{string(m.Exchange), string(m.Key), slices.Clone(m.Properties), slices.Clone(blind), 0, 0})
+			places[string(signature)], samples = place, append(samples, Sample{string(m.Exchange), string(m.Key), slices.Clone(m.Properties), slices.Clone(blind), 0, 0})
 		}
 		samples[place].Count++
 		samples[place].Bytes += int64(len(m.Body))

@@ -19,9 +19,9 @@ import (
 //	claim     loan, or 0 if it is prepared | queue | lane | position | size of the body | outcome
 type ForwardedBatch []byte
 
-// A claim settles a delivery that was lent to another node.
-type claim struct {
-	loan uint64
+// A remoteSettlement settles a delivery that was lent to another node.
+type remoteSettlement struct {
+	token uint64
 	location
 	size    uint32
 	outcome Outcome
@@ -49,13 +49,13 @@ func (b *Batch) Encode(revision uint64) ForwardedBatch {
 	for i := range b.settlements {
 		r := &b.settlements[i]
 		if i == 0 || r.consumer != b.settlements[i-1].consumer {
-			r.consumer.remote.settled.Store(time.Now().UnixMilli())
+			r.consumer.proxy.lastSettled.Store(time.Now().UnixMilli())
 		}
 		loan := r.consumer.Remote.Token
 		if r.prepared {
 			loan = 0
 		}
-		out = record.AppendUints(out, loan, r.consumer.queue.id, uint64(r.farLane), r.position, uint64(r.size), uint64(r.outcome))
+		out = record.AppendUints(out, loan, r.consumer.queue.id, uint64(r.proxyLane), r.position, uint64(r.size), uint64(r.outcome))
 	}
 	return append(out, b.records...)
 }
@@ -86,7 +86,7 @@ func (s ForwardedBatch) Revision() uint64 {
 }
 
 // unpack gives a batch that must not be reset, since its records may be the shipment's own.
-func (s ForwardedBatch) unpack() (b *Batch, claims []claim, _ error) {
+func (s ForwardedBatch) unpack() (b *Batch, remote []remoteSettlement, _ error) {
 	fields := record.NewReader(s)
 	fields.Uint()
 	b = &Batch{Mode: Mode(fields.UpTo(int(Strict))), weight: fields.UpTo(math.MaxInt)}
@@ -102,22 +102,22 @@ func (s ForwardedBatch) unpack() (b *Batch, claims []claim, _ error) {
 		g.hasID = copy(g.id[:], fields.Bytes()) > 0
 		b.guards = append(b.guards, g)
 	}
-	claims = make([]claim, fields.Count())
-	for i := range claims {
-		claims[i] = claim{fields.Uint(), location{fields.Uint(), Location{fields.Uint(), fields.Uint()}}, uint32(fields.Uint()), Outcome(fields.UpTo(int(prepared)))}
+	remote = make([]remoteSettlement, fields.Count())
+	for i := range remote {
+		remote[i] = remoteSettlement{fields.Uint(), location{fields.Uint(), Location{fields.Uint(), fields.Uint()}}, uint32(fields.Uint()), Outcome(fields.UpTo(int(prepared)))}
 	}
 	b.records = fields.Take(fields.Len())
 	b.unpooled = len(b.records) >= ownEntry
 	if b.unpooled || len(b.guards) > 0 { // verdicts are written into them
 		b.records = slices.Grow(slices.Clip(b.records), entrySlack)
 	}
-	return b, claims, fields.Done()
+	return b, remote, fields.Done()
 }
 
 // Local says that the batch can only be submitted to the shard itself, since it has that one's own
 // receipts or awaits its offsets.
 func (b *Batch) Local() bool {
-	return len(b.appends) > 0 || len(b.settlements) > 0 && b.settlements[0].consumer.remote == nil
+	return len(b.appends) > 0 || len(b.settlements) > 0 && b.settlements[0].consumer.proxy == nil
 }
 
 // Settles says whether the batch ends any delivery.
@@ -136,7 +136,7 @@ func (b *Batch) Abandon() {
 }
 
 // RefusesForwarded is Refuses for a shipment.
-func (s *Shard) RefusesForwarded(shipment ForwardedBatch) (bool, error) {
-	b, _, err := shipment.unpack()
+func (s *Shard) RefusesForwarded(forwarded ForwardedBatch) (bool, error) {
+	b, _, err := forwarded.unpack()
 	return err == nil && s.Refuses(b), err
 }

@@ -38,25 +38,25 @@ func (s *Shard) GetRemote(id uint64, autoAck bool, loan RemoteSubscription, deli
 
 func (s *Shard) getAndUnlock(c *Consumer, deliver func(*Delivery, int)) (found, again bool, err error) {
 	q := c.queue
-	q.used, q.symptoms.Fetched = s.steady(), s.now()
+	q.used, q.symptoms.Fetched = s.monotonic(), s.now()
 	if q.ready.count == 0 {
 		q.traffic[counters.GetEmpty]++
 		s.unlock()
 		return false, false, nil
 	}
 	var item backlog.Item
-	l := q.first()
+	l := q.nextLane()
 	l.Head(&item)
-	if !s.leased(l, &item, c) {
+	if !s.mayDeliver(l, &item, c) {
 		return false, true, s.unlockAndSync()
 	}
 	defer s.unlock()
 	if item.Message == nil {
 		return false, true, s.load(l, item.Position)
 	}
-	s.openLoan(c)
-	deliver(s.offer(c, l, &item), q.ready.count-1)
-	s.handedOver(c, l, &item)
+	s.registerRemote(c)
+	deliver(s.fillDelivery(c, l, &item), q.ready.count-1)
+	s.takeDelivered(c, l, &item)
 	s.wake(q) // its consumers may have been waiting behind this message
 	return true, false, nil
 }

@@ -14,7 +14,7 @@ import (
 // A GroupName is that of a consumer group.
 type GroupName struct{ Vhost, Group string }
 
-type memberships struct {
+type groupMembers struct {
 	applied map[GroupName][]byte
 	// proposed has the changes that are on their way to the log too. It is nil until this leader first reads it.
 	proposed map[GroupName][]byte
@@ -23,8 +23,8 @@ type memberships struct {
 // GroupStore reads and writes those of a shard for as long as its present leadership lasts, and does nothing
 // afterwards. Two are equal if they are of the same leadership.
 type GroupStore struct {
-	shard  *Shard
-	tenure chan struct{}
+	shard      *Shard
+	leadership chan struct{}
 }
 
 // GroupStore fails unless the shard leads.
@@ -34,20 +34,20 @@ func (s *Shard) GroupStore() (GroupStore, error) {
 	if s.follows() {
 		return GroupStore{}, ErrElsewhere
 	}
-	return GroupStore{s, s.tenure}, nil
+	return GroupStore{s, s.leadership}, nil
 }
 
 // currentLocked is nil once the leadership is over.
 func (m GroupStore) currentLocked() map[GroupName][]byte {
 	s := m.shard
-	if s.tenure != m.tenure {
+	if s.leadership != m.leadership {
 		return nil
 	}
-	if s.memberships.proposed == nil {
-		s.memberships.proposed = map[GroupName][]byte{}
-		maps.Copy(s.memberships.proposed, s.memberships.applied)
+	if s.groupMembers.proposed == nil {
+		s.groupMembers.proposed = map[GroupName][]byte{}
+		maps.Copy(s.groupMembers.proposed, s.groupMembers.applied)
 	}
-	return s.memberships.proposed
+	return s.groupMembers.proposed
 }
 
 // Names lists the groups, in no order.
@@ -73,8 +73,8 @@ func (m GroupStore) Set(name GroupName, state []byte) {
 	if current == nil || bytes.Equal(current[name], state) {
 		return
 	}
-	setMembership(current, name, state)
-	s.records = appendMembership(s.records, name, state)
+	setGroupMembers(current, name, state)
+	s.records = appendGroupMembers(s.records, name, state)
 }
 
 // Sync returns once all that has been set is on disk.
@@ -87,7 +87,7 @@ func (m GroupStore) Sync() error {
 	return m.shard.unlockAndSync()
 }
 
-func setMembership(all map[GroupName][]byte, name GroupName, state []byte) {
+func setGroupMembers(all map[GroupName][]byte, name GroupName, state []byte) {
 	if len(state) == 0 {
 		delete(all, name)
 	} else {
@@ -95,24 +95,24 @@ func setMembership(all map[GroupName][]byte, name GroupName, state []byte) {
 	}
 }
 
-func appendMembership(batch []byte, name GroupName, state []byte) []byte {
-	batch, start := record.Begin(batch, kindMembership)
+func appendGroupMembers(batch []byte, name GroupName, state []byte) []byte {
+	batch, start := record.Begin(batch, kindGroupMembers)
 	return record.End(record.AppendBytes(record.AppendBytes(record.AppendBytes(batch, name.Vhost), name.Group), state), start)
 }
 
-// appendMemberships encodes them for a manifest.
-func (s *Shard) appendMemberships(image []byte) []byte {
-	for name, state := range s.memberships.applied {
-		image = appendMembership(image, name, state)
+// appendAllGroupMembers encodes them for a manifest.
+func (s *Shard) appendAllGroupMembers(image []byte) []byte {
+	for name, state := range s.groupMembers.applied {
+		image = appendGroupMembers(image, name, state)
 	}
 	return image
 }
 
-func (s *Shard) applyMembership(fields *record.Reader) error {
-	if s.memberships.applied == nil {
-		s.memberships.applied = map[GroupName][]byte{}
+func (s *Shard) applyGroupMembers(fields *record.Reader) error {
+	if s.groupMembers.applied == nil {
+		s.groupMembers.applied = map[GroupName][]byte{}
 	}
 	name := GroupName{fields.Text(), fields.Text()}
-	setMembership(s.memberships.applied, name, bytes.Clone(fields.Bytes()))
+	setGroupMembers(s.groupMembers.applied, name, bytes.Clone(fields.Bytes()))
 	return fields.Done()
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
-func TestALeaderHasOnlyTheMembershipsThatWereCommitted(t *testing.T) {
+func TestALeaderHasOnlyTheGroupMembersThatWereCommitted(t *testing.T) {
 	s := newDurable(t, crashfs.New())
 	defer s.Close()
 	s.options.Directory = new(Directory)
@@ -25,11 +25,11 @@ func TestALeaderHasOnlyTheMembershipsThatWereCommitted(t *testing.T) {
 		return m
 	}
 	kept, later := GroupName{"/", "kept"}, GroupName{"/", "later"}
-	must(s.Apply(raftgroup.Entry{Data: appendMembership(nil, kept, []byte("committed"))}))
+	must(s.Apply(raftgroup.Entry{Data: appendGroupMembers(nil, kept, []byte("committed"))}))
 	snapshot, err := s.Pin()
 	must(err)
 	snapshot.Release()
-	must(s.Apply(raftgroup.Entry{Data: appendMembership(nil, later, []byte("not in the snapshot"))}))
+	must(s.Apply(raftgroup.Entry{Data: appendGroupMembers(nil, later, []byte("not in the snapshot"))}))
 
 	former := lead()
 	former.Set(kept, nil)

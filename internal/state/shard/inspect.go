@@ -60,7 +60,7 @@ const loopReturns = 5
 
 func (q *liveQueue) counts() Counts {
 	counts := Counts{Ready: q.ready.count, Held: q.waiting().count - q.ready.count, Parked: q.parked.count, Bytes: q.waiting().bytes}
-	if l := q.history(); q.Stream != nil {
+	if l := q.streamLane(); q.Stream != nil {
 		counts.Ready, counts.Bytes = int(l.End().Offset-l.Front().Offset), counts.Bytes+l.Bytes
 	}
 	if q.consumers != nil {
@@ -86,7 +86,7 @@ func (s *Shard) InspectAll() map[uint64]QueueState {
 	defer s.unlock()
 	states := make(map[uint64]QueueState, len(s.queues))
 	for id, q := range s.queues {
-		if q.live && !q.closed {
+		if q.serving && !q.closed {
 			states[id] = q.state()
 		}
 	}
@@ -99,7 +99,7 @@ func (s *Shard) IsUnchanged(states map[uint64]QueueState) bool {
 	defer s.unlock()
 	served := 0
 	for id, q := range s.queues {
-		if q.live && !q.closed {
+		if q.serving && !q.closed {
 			if state, known := states[id]; !known || state != q.state() {
 				return false
 			}
@@ -112,16 +112,16 @@ func (s *Shard) IsUnchanged(states map[uint64]QueueState) bool {
 func (q *liveQueue) state() QueueState {
 	state := QueueState{
 		Counts: q.counts(), Unacked: q.unacked.count, UnackedBytes: q.unacked.bytes, Traffic: q.traffic,
-		Starved: q.ready.count > 0 && len(q.turns) == 0, Symptoms: q.symptoms,
+		Starved: q.ready.count > 0 && len(q.rotation) == 0, Symptoms: q.symptoms,
 		Expiring: slices.ContainsFunc(q.lanes, func(l *lane) bool { return l.Expiring }),
 	}
 	if q.moves.stalled { // dead letters that wait for disk space
-		state.Held += q.dying()
+		state.Held += q.queuedDeadLetters()
 	}
 	if q.active != nil {
 		state.ActiveRemote = q.active.Remote.Token
 	}
-	if l := q.history(); q.Stream != nil {
+	if l := q.streamLane(); q.Stream != nil {
 		state.FirstOffset, state.NextOffset = l.Front().Offset, l.End().Offset
 		state.StreamUnacked, state.StreamUnackedBytes, state.Unacked, state.UnackedBytes = state.Unacked, state.UnackedBytes, 0, 0
 	}
@@ -131,8 +131,8 @@ func (q *liveQueue) state() QueueState {
 // Active says that the consumer is not waiting behind a single active one. A proxy that cannot tell gives
 // its loan instead, to be compared with its queue's ActiveRemote.
 func (c *Consumer) Active() (active bool, loan uint64) {
-	if c.remote != nil {
-		return c.remote.Active()
+	if c.proxy != nil {
+		return c.proxy.Active()
 	}
 	c.shard.lock()
 	defer c.shard.unlock()
@@ -141,18 +141,18 @@ func (c *Consumer) Active() (active bool, loan uint64) {
 
 // LastSettled is when the consumer last settled a delivery, in Unix milliseconds, or zero.
 func (c *Consumer) LastSettled() int64 {
-	if c.remote != nil {
-		return c.remote.settled.Load()
+	if c.proxy != nil {
+		return c.proxy.lastSettled.Load()
 	}
 	c.shard.lock()
 	defer c.shard.unlock()
-	return c.settled
+	return c.lastSettled
 }
 
 // Location is where the delivery's message lies.
 func (r Receipt) Location() (queue uint64, _ Location) {
 	if r.lane == nil { // it is a proxy's, or from a stream
-		return r.consumer.queue.id, Location{uint64(r.farLane), r.position}
+		return r.consumer.queue.id, Location{uint64(r.proxyLane), r.position}
 	}
 	return r.lane.Key.Queue, Location{r.lane.Lane, r.position}
 }

@@ -61,20 +61,20 @@ type lane struct {
 	// unlogged says that positions have been used of which the log knows nothing.
 	unlogged bool
 
-	lease   uint64 // see lease.go
-	stride  uint32
-	marking bool // a mark is on its way to the log
-	starved bool // a delivery waits for it
+	deliveryMark uint64 // see lease.go
+	stride       uint32
+	markPending  bool // a mark is on its way to the log
+	awaitsMark   bool // a delivery waits for it
 
 	trimming bool // a stream's trim is on its way to the log
 
 	retiring bool   // so is its retirement
 	copied   uint64 // positions below this have been sent to the shard that its queue is leaving for
 
-	waited  uint64 // positions below this have been here while no consumer could take them
-	known   uint64 // one more than the position whose expiry is remembered
-	expires int64
-	head    struct { // as Oldest last found it
+	waitedBelow uint64 // positions below this have been here while no consumer could take them
+	expiryOf    uint64 // one more than the position whose expiry is remembered
+	expires     int64
+	head        struct { // as Oldest last found it
 		position uint64
 		time     int64
 	}
@@ -114,13 +114,13 @@ func (l *lane) takeAll() []backlog.Range {
 	return l.TakeAll()
 }
 
-// first returns the lane whose head goes out next. Some message must be ready.
-func (q *liveQueue) first() *lane {
+// nextLane returns the lane whose head goes out next. Some message must be ready.
+func (q *liveQueue) nextLane() *lane {
 	if len(q.lanes) == 1 {
 		return q.lanes[0]
 	}
 	var first *lane
-	lowersTurn := q.streak >= 2 && q.MaxPriority == 0
+	lowersTurn := q.highStreak >= 2 && q.MaxPriority == 0
 	for _, l := range q.lanes {
 		if l.Ready() > 0 && (!lowersTurn || l.lowest()) {
 			return l
@@ -132,37 +132,37 @@ func (q *liveQueue) first() *lane {
 	return first
 }
 
-// countTurn notes that the lane which first gave has had its turn.
-func (q *liveQueue) countTurn(l *lane) {
-	q.streak++
+// countPriority notes that the lane which first gave has had its turn.
+func (q *leaderState) countPriority(l *lane) {
+	q.highStreak++
 	if l.lowest() {
-		q.streak = 0
+		q.highStreak = 0
 	}
 }
 
 // waiting counts the messages that are ready or held.
 func (q *liveQueue) waiting() tally {
 	all := q.ready
-	all.add(q.moves.between.count, q.moves.between.bytes)
+	all.add(q.moves.countedAsHeld.count, q.moves.countedAsHeld.bytes)
 	if q.schedule != nil {
 		all.add(q.schedule.total.count, q.schedule.total.bytes)
 	}
 	return all
 }
 
-func (q *liveQueue) allLanes() []*lane {
+func (q *replicatedState) allLanes() []*lane {
 	if q.schedule == nil {
 		return q.lanes
 	}
 	return slices.AppendSeq(slices.Clone(q.lanes), maps.Values(q.schedule.lanes))
 }
 
-func (q *liveQueue) searchLanes(id uint64) (int, bool) {
+func (q *replicatedState) searchLanes(id uint64) (int, bool) {
 	return slices.BinarySearchFunc(q.lanes, id, func(l *lane, id uint64) int { return cmp.Compare(id, l.Lane) })
 }
 
 // lane returns a queue's lane, or nil.
-func (q *liveQueue) lane(id uint64) *lane {
+func (q *replicatedState) lane(id uint64) *lane {
 	switch {
 	case id == 0:
 		return q.lanes[len(q.lanes)-1]
@@ -205,7 +205,7 @@ func (s *Shard) newLane(q *liveQueue, id uint64) *lane {
 		l.total = &q.parked
 	}
 	if s.started && !s.replicated() {
-		l.Advance(s.retired)
+		l.Advance(s.retiredPosition)
 		l.unlogged = true
 	}
 	return l
@@ -217,9 +217,9 @@ func (s *Shard) newLane(q *liveQueue, id uint64) *lane {
 // replicated shard does log it.
 func (s *Shard) retire(l *lane) {
 	switch {
-	case !l.held() || !l.owner.live || !l.Empty() || l.lastProposal > s.committed || l.owner.lane(l.Lane) != l:
+	case !l.held() || !l.owner.serving || !l.Empty() || l.lastProposal > s.committed || l.owner.lane(l.Lane) != l:
 	case !s.replicated():
-		s.retired = max(s.retired, l.Next())
+		s.retiredPosition = max(s.retiredPosition, l.Next())
 		s.dropLane(l)
 	case !l.retiring:
 		l.retiring = true

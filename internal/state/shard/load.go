@@ -8,17 +8,17 @@ import (
 // loads are those who wait for a block from disk. One goroutine serves them in turn, and lives only
 // while there are any.
 type loads struct {
-	wanted   []borrower
-	deferred []borrower // could not be read for lack of descriptors; Tick tries again
+	wanted   []blockWaiter
+	deferred []blockWaiter // could not be read for lack of descriptors; Tick tries again
 	loader   bool
 }
 
-// A borrower is a queue, or a consumer of a stream.
-type borrower interface {
-	// fetch reads its block, if that is still wanted. It may let go of the lock meanwhile.
-	fetch(*Shard) error
-	// fetched ends its wait.
-	fetched(*Shard)
+// A blockWaiter is a queue, or a consumer of a stream.
+type blockWaiter interface {
+	// loadBlock reads its block, if that is still wanted. It may let go of the lock meanwhile.
+	loadBlock(*Shard) error
+	// loadEnded ends its wait.
+	loadEnded(*Shard)
 }
 
 // requestLoad has a lane's head read, and its queue woken then.
@@ -27,11 +27,11 @@ func (s *Shard) requestLoad(l *lane) {
 	q.unread = l
 	if !q.loading {
 		q.loading = true
-		s.borrow(q)
+		s.queueLoad(q)
 	}
 }
 
-func (s *Shard) borrow(b borrower) {
+func (s *Shard) queueLoad(b blockWaiter) {
 	if s.closed {
 		return
 	}
@@ -48,34 +48,34 @@ func (s *Shard) runLoads() {
 	for len(s.wanted) > 0 && !s.closed {
 		b := s.wanted[0]
 		s.wanted[0], s.wanted = nil, s.wanted[1:]
-		if b.fetch(s) != nil {
+		if b.loadBlock(s) != nil {
 			s.deferred = append(s.deferred, b)
 			continue
 		}
-		b.fetched(s)
+		b.loadEnded(s)
 		s.dispatchWoken() // before the next load can evict this one
 	}
 	s.loader = false
 }
 
-func (q *liveQueue) fetch(s *Shard) error {
+func (q *liveQueue) loadBlock(s *Shard) error {
 	if !q.stillWantsLoad() {
 		return nil
 	}
 	return s.loadHead(q.unread)
 }
 
-func (q *liveQueue) fetched(s *Shard) {
+func (q *liveQueue) loadEnded(s *Shard) {
 	q.loading = false
 	s.wake(q)
 }
 
 // stillWantsLoad keeps many queues with one slow client from churning the cache for nothing.
 func (q *liveQueue) stillWantsLoad() bool {
-	for len(q.turns) > 0 && !q.turns.first().sink.Ready() {
-		q.stall(q.turns.first())
+	for len(q.rotation) > 0 && !q.rotation.first().sink.Ready() {
+		q.stallConsumer(q.rotation.first())
 	}
-	return (len(q.turns) > 0 || q.watched) && q.unread.Ready() > 0
+	return (len(q.rotation) > 0 || q.maintained) && q.unread.Ready() > 0
 }
 
 func (s *Shard) loadHead(l *lane) error {
@@ -104,7 +104,7 @@ func (s *Shard) load(l *lane, position uint64) error {
 
 func (s *Shard) retryLoads() {
 	for _, b := range s.deferred {
-		b.fetched(s)
+		b.loadEnded(s)
 	}
 	s.deferred = nil
 }

@@ -15,16 +15,16 @@ import (
 
 // MarkLogGap says that entries have been lost here. The queues are those that the catalog has.
 func (o *Offline) MarkLogGap(queues map[uint64]Definition) {
-	first := o.sure == nil
+	first := o.trustedBelow == nil
 	o.queues = queues
 	if first {
-		o.sure = map[*lane]uint64{}
+		o.trustedBelow = map[*lane]uint64{}
 	}
 	for _, q := range o.shard.queues {
 		q.producers = nil // or all their later batches would be out of sequence
 		for _, l := range q.allLanes() {
 			if first {
-				o.sure[l] = l.Next()
+				o.trustedBelow[l] = l.Next()
 			}
 		}
 	}
@@ -35,11 +35,11 @@ func (o *Offline) Rebuild(queues map[uint64]Definition, damaged func(error) erro
 	o.MarkLogGap(queues)
 	s := o.shard
 	err := s.store.Rebuild(backlog.Rebuild{
-		ExtentLimits: func(key backlog.Key) (grain backlog.ExtentLimits) {
+		ExtentLimits: func(key backlog.Key) (limits backlog.ExtentLimits) {
 			if stream := queues[key.Queue].Stream; stream != nil && key.Lane == 0 {
-				grain = stream.ExtentLimits()
+				limits = stream.ExtentLimits()
 			}
-			return grain
+			return limits
 		},
 		Measure: func(m message.Stored) (uint64, int64) { return kafkabatch.Span(m), kafkabatch.Stamp(m) },
 		Damaged: damaged,
@@ -51,7 +51,7 @@ func (o *Offline) Rebuild(queues map[uint64]Definition, damaged func(error) erro
 // Apply takes an entry of the log.
 func (o *Offline) Apply(entry []byte) error {
 	s := o.shard
-	if o.sure == nil {
+	if o.trustedBelow == nil {
 		return s.Apply(raftgroup.Entry{Data: entry})
 	}
 	s.lock()
@@ -60,7 +60,7 @@ func (o *Offline) Apply(entry []byte) error {
 		kind, payload, rest, err := record.Next(entry)
 		if err == nil {
 			fields := record.NewReader(payload)
-			err = s.apply(o.surePart(entry[:len(entry)-len(rest)], kind, &fields), false)
+			err = s.apply(o.trustedPart(entry[:len(entry)-len(rest)], kind, &fields), false)
 		}
 		entry = rest
 		if err != nil {
@@ -70,8 +70,8 @@ func (o *Offline) Apply(entry []byte) error {
 	return nil
 }
 
-// surePart gives what may be applied of a record.
-func (o *Offline) surePart(whole []byte, kind record.Kind, fields *record.Reader) []byte {
+// trustedPart gives what may be applied of a record.
+func (o *Offline) trustedPart(whole []byte, kind record.Kind, fields *record.Reader) []byte {
 	s := o.shard
 	switch kind {
 	case kindEnqueue, kindAppend, kindImport:
@@ -80,37 +80,37 @@ func (o *Offline) surePart(whole []byte, kind record.Kind, fields *record.Reader
 				s.adopt(key.Queue, o.queues[key.Queue])
 			}
 		}
-	case kindBookmark, kindNegativeBookmark: // its group could skip messages
+	case kindOffset, kindNegativeOffset: // its group could skip messages
 		return nil
-	case kindSettle, kindNote, kindTrim, kindGrain:
+	case kindRemove, kindNote, kindTrim, kindExtentLimits:
 		l := s.lane(backlog.Key{Queue: fields.Uint(), Lane: fields.Uint()})
 		switch {
 		case l == nil:
-		case kind == kindSettle:
-			return o.sureSettle(l, fields)
-		case kind == kindGrain && !l.IsStream() && !l.Empty(), kind == kindNote && fields.Uint() >= o.sure[l], kind == kindTrim && fields.Uint() > o.sure[l]:
+		case kind == kindRemove:
+			return o.trustedRemoval(l, fields)
+		case kind == kindExtentLimits && !l.IsStream() && !l.Empty(), kind == kindNote && fields.Uint() >= o.trustedBelow[l], kind == kindTrim && fields.Uint() > o.trustedBelow[l]:
 			return nil
 		}
 	}
 	return whole
 }
 
-// sureSettle leaves the bytes for Export to count afresh.
-func (o *Offline) sureSettle(l *lane, fields *record.Reader) []byte {
+// trustedRemoval leaves the bytes for Export to count afresh.
+func (o *Offline) trustedRemoval(l *lane, fields *record.Reader) []byte {
 	var ranges []backlog.Range
 	for fields.Uint(); fields.Len() > 0; {
-		if from, count := fields.Uint(), fields.Uint(); from < o.sure[l] {
-			ranges = append(ranges, backlog.Range{From: from, To: min(from+count, o.sure[l])})
+		if from, count := fields.Uint(), fields.Uint(); from < o.trustedBelow[l] {
+			ranges = append(ranges, backlog.Range{From: from, To: min(from+count, o.trustedBelow[l])})
 		}
 	}
-	return appendSettle(nil, l.Key, ranges, 0)
+	return appendRemove(nil, l.Key, ranges, 0)
 }
 
 // CountInDamagedEntry counts the messages for each queue in an entry that is damaged, as far as that can be read.
 func CountInDamagedEntry(entry []byte) map[uint64]int {
 	messages := map[uint64]int{}
 	_ = record.Each(entry, func(kind record.Kind, fields *record.Reader) error {
-		if kind == 0 || kind > kindVacate {
+		if kind == 0 || kind > kindDropCopy {
 			return record.ErrMalformed
 		} else if kind != kindEnqueue && kind != kindAppend {
 			return nil

@@ -14,7 +14,7 @@ import (
 
 const never = math.MaxInt64
 
-func (q *liveQueue) needsWatching() bool {
+func (q *liveQueue) needsMaintenance() bool {
 	if q.MessageTTL != backlog.Unlimited || q.Expires != backlog.Unlimited || q.dropsHead() ||
 		q.Stream != nil && (q.Stream.MaxAge != backlog.Unlimited || q.Stream.MaxBytes != backlog.Unlimited) ||
 		q.schedule != nil && q.schedule.total.count > 0 {
@@ -33,27 +33,27 @@ func (q *liveQueue) dropsHead() bool {
 	return !q.RejectPublish && (q.MaxLength != backlog.Unlimited || q.MaxBytes != backlog.Unlimited)
 }
 
-// watch notes that a lane has gained a message that is held, or has a time to live.
-func (l *lane) watch() {
+// noteTimed notes that a lane has gained a message that is held, or has a time to live.
+func (l *lane) noteTimed() {
 	if !l.held() {
 		l.Expiring = true
 	} else if l.Ready() == 1 {
 		l.owner.schedule.filled.ReplaceOrInsert(l)
 	}
-	l.owner.watched = l.owner.live && !l.owner.closed
+	l.owner.maintained = l.owner.serving && !l.owner.closed
 }
 
-func (s *Shard) tend(q *liveQueue) {
-	unread, next := s.groom(q)
+func (s *Shard) runMaintenance(q *liveQueue) {
+	unread, next := s.dropExpiredAndOverflow(q)
 	if unread != nil {
 		s.requestLoad(unread)
 	}
 	if q.Stream != nil {
-		next = min(next, s.retain(q))
+		next = min(next, s.enforceRetention(q))
 	}
-	if q.schedule != nil && q.moves.awaiting == 0 {
+	if q.schedule != nil && q.moves.waiters == 0 {
 		if opens := min(q.schedule.next(q.moves.stalledLevels), s.nextSorting(q)); opens <= s.now() {
-			s.post(q)
+			s.requestMover(q)
 		} else {
 			next = min(next, opens)
 		}
@@ -67,12 +67,12 @@ func (s *Shard) tend(q *liveQueue) {
 	if next != never && (q.timer == 0 || next < q.timer) {
 		s.setTimer(q, next)
 	}
-	q.watched = q.needsWatching()
+	q.maintained = q.needsMaintenance()
 }
 
-// groom takes out the heads that have expired or are over the queue's limit. It returns a lane
+// dropExpiredAndOverflow takes out the heads that have expired or are over the queue's limit. It returns a lane
 // whose head must be read before it can go on, or else when the next head expires.
-func (s *Shard) groom(q *liveQueue) (unread *lane, next int64) {
+func (s *Shard) dropExpiredAndOverflow(q *liveQueue) (unread *lane, next int64) {
 	var item backlog.Item
 	for trimmed := true; trimmed; {
 		next = never
@@ -84,14 +84,14 @@ func (s *Shard) groom(q *liveQueue) (unread *lane, next int64) {
 			next = min(next, expires)
 		}
 		// While a consumer has room, the excess is about to be its.
-		for trimmed = false; len(q.turns) == 0 && q.dropsHead() && q.exceeds(q.ready); trimmed = true {
-			l := q.first()
+		for trimmed = false; len(q.rotation) == 0 && q.dropsHead() && q.exceeds(q.ready); trimmed = true {
+			l := q.nextLane()
 			l.Head(&item)
 			if item.Message == nil {
 				return l, never
 			}
-			s.takeOut(l, &item, message.Overflowed)
-			q.countTurn(l)
+			s.evictHead(l, &item, message.Overflowed)
+			q.countPriority(l)
 		}
 	}
 	return nil, next
@@ -102,7 +102,7 @@ func (s *Shard) expire(l *lane) (next int64, read bool) {
 	var item backlog.Item
 	for l.Ready() > 0 && (l.Expiring || l.owner.MessageTTL != backlog.Unlimited) {
 		l.Head(&item)
-		if item.Message == nil && l.known != item.Position+1 && !l.awaited(&item) {
+		if item.Message == nil && l.expiryOf != item.Position+1 && !l.consumerWasWaiting(&item) {
 			return never, false
 		}
 		if expires := l.expiry(&item); expires > s.now() {
@@ -111,30 +111,30 @@ func (s *Shard) expire(l *lane) (next int64, read bool) {
 		if item.Message == nil {
 			return never, false
 		}
-		s.takeOut(l, &item, message.Expired)
+		s.evictHead(l, &item, message.Expired)
 	}
 	return never, true
 }
 
-// awaited says that a consumer has been waiting ever since a lane's head came. It is then delivered
+// consumerWasWaiting says that a consumer has been waiting ever since a lane's head came. It is then delivered
 // however short its life, which is what a time to live of zero is for.
-func (l *lane) awaited(item *backlog.Item) bool {
-	return len(l.owner.turns) > 0 && item.Position >= l.waited && !item.Redelivered && !l.retried()
+func (l *lane) consumerWasWaiting(item *backlog.Item) bool {
+	return len(l.owner.rotation) > 0 && item.Position >= l.waitedBelow && !item.Redelivered && !l.retried()
 }
 
 // expiry is when a lane's head expires. That is remembered, so that its block need not stay in
 // memory.
 func (l *lane) expiry(item *backlog.Item) int64 {
-	if l.awaited(item) {
+	if l.consumerWasWaiting(item) {
 		return never
 	}
-	if l.known != item.Position+1 {
+	if l.expiryOf != item.Position+1 {
 		stored := message.Stored(item.Message)
 		ttl := limit(l.owner.TTLOf(stored.Time()))
 		if stored.HasTTL() {
 			ttl = min(ttl, stored.Extras().TTL)
 		}
-		l.known, l.expires = item.Position+1, ttl // zero is always past, and no limit is never
+		l.expiryOf, l.expires = item.Position+1, ttl // zero is always past, and no limit is never
 		if ttl != 0 && ttl != never {
 			l.expires = stored.Time() + ttl + 1 // both times are rounded down
 		}
@@ -142,12 +142,12 @@ func (l *lane) expiry(item *backlog.Item) int64 {
 	return l.expires
 }
 
-// takeOut sends a lane's head, which is in memory, to its fate.
-func (s *Shard) takeOut(l *lane, item *backlog.Item, fate message.DeathReason) {
+// evictHead sends a lane's head, which is in memory, to its fate.
+func (s *Shard) evictHead(l *lane, item *backlog.Item, reason message.DeathReason) {
 	var r Receipt
-	describe(&r, l, item)
+	fillReceipt(&r, l, item)
 	l.take(item, int(r.size))
-	s.depart(&r, fate)
+	s.moveOrDrop(&r, reason)
 }
 
 // unusedUntil is when x-expires has a queue deleted, if nobody uses it before. Setting the clock does not
@@ -156,7 +156,7 @@ func (s *Shard) unusedUntil(q *liveQueue) int64 {
 	if q.Expires == backlog.Unlimited || q.consumers != nil {
 		return never
 	}
-	return s.now() + q.used + q.Expires + 1 - s.steady()
+	return s.now() + q.used + q.Expires + 1 - s.monotonic()
 }
 
 func (s *Shard) reportIdle(q *liveQueue) {
@@ -180,7 +180,7 @@ func (s *Shard) CloseIdle(id uint64) (Closed, error) {
 	s.lock()
 	defer s.unlock()
 	if q := s.lookup(id); q != nil && q.closedAt != 0 {
-		return q.closedWith, nil
+		return q.closeOutcome, nil
 	}
 	q, err := s.find(id)
 	if err != nil {
@@ -188,11 +188,11 @@ func (s *Shard) CloseIdle(id uint64) (Closed, error) {
 	}
 	q.idle = false
 	s.wake(q)
-	if err := s.awaitCourier(q); err != nil {
+	if err := s.awaitMover(q); err != nil {
 		return Closed{}, err
 	}
 	if q.Remnant && (q.moves.ended < q.moves.begun || q.waiting().count > 0) {
-		q.used = s.steady()
+		q.used = s.monotonic()
 	}
 	if s.unusedUntil(q) > s.now() {
 		return Closed{}, ErrInUse

@@ -43,9 +43,9 @@ func Merge(files vfs.FS, dir string, parts []Part, wanted map[uint64]Definition)
 		}
 		defer offline.Close()
 		m.parts[p.Number] = offline.shard
-		m.claimQueues(p.Number, wanted)
+		m.chooseOwners(p.Number, wanted)
 	}
-	m.Shard, err = New(Options{FS: files, Dir: dir, Log: nowhere{}, Budget: NewBudget(mergeFlush), BlockSize: offlineBlock})
+	m.Shard, err = New(Options{FS: files, Dir: dir, Log: noLog{}, Budget: NewBudget(mergeFlush), BlockSize: offlineBlock})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -78,34 +78,34 @@ func Merge(files vfs.FS, dir string, parts []Part, wanted map[uint64]Definition)
 func (s *Shard) adopt(id uint64, definition Definition) {
 	q := s.ensure(id)
 	q.Definition = &definition
-	if q.Stream != nil && q.history().Empty() {
-		q.history().ExtentLimits = q.Stream.ExtentLimits()
+	if q.Stream != nil && q.streamLane().Empty() {
+		q.streamLane().ExtentLimits = q.Stream.ExtentLimits()
 	}
 }
 
-func (m *merger) claimQueues(number uint32, wanted map[uint64]Definition) {
+func (m *merger) chooseOwners(number uint32, wanted map[uint64]Definition) {
 	for id, q := range m.parts[number].queues {
 		if _, exists := wanted[id]; !exists {
 			continue
 		}
-		if rival, claimed := m.owners[id]; !claimed || q.transit.compare(m.parts[rival].queues[id].transit) > 0 {
+		if rival, claimed := m.owners[id]; !claimed || q.relocation.compare(m.parts[rival].queues[id].relocation) > 0 {
 			m.owners[id] = number
 		}
 	}
 }
 
 // compare puts last the copy of a queue that has most of it. That is the one which it is leaving, until it is gone.
-func (t transit) compare(other transit) int {
-	rank := func(t transit) int {
+func (t relocationState) compare(other relocationState) int {
+	rank := func(t relocationState) int {
 		switch {
 		case t.arriving:
 			return 1
-		case t.stage == gone:
+		case t.stage == relocated:
 			return 0
 		}
 		return 2
 	}
-	return cmp.Or(cmp.Compare(rank(t), rank(other)), cmp.Compare(t.move, other.move), cmp.Compare(other.stage, t.stage))
+	return cmp.Or(cmp.Compare(rank(t), rank(other)), cmp.Compare(t.number, other.number), cmp.Compare(other.stage, t.stage))
 }
 
 // appendOwned adds the records of a shard's that are about no queue, or about one that it owns, but none that
@@ -115,7 +115,7 @@ func (m *merger) appendOwned(to, records []byte, number uint32, subject func(rec
 		kind, payload, rest, _ := record.Next(records)
 		fields := record.NewReader(payload)
 		id, about := subject(kind, &fields)
-		if kind != kindSource && kind != kindCopied && kind != kindTransit && kind != kindArrive && (!about || m.owners[id] == number) {
+		if kind != kindSource && kind != kindCopied && kind != kindRelocation && kind != kindRelocateIn && (!about || m.owners[id] == number) {
 			to = append(to, records[:len(records)-len(rest)]...)
 		}
 		records = rest
@@ -123,9 +123,9 @@ func (m *merger) appendOwned(to, records []byte, number uint32, subject func(rec
 	return to
 }
 
-// shippedSubject is [backlog.QueueOfRecord] for a shipment's records. Its messages count wherever their queues now are,
+// queueOfForwardedRecord is [backlog.QueueOfRecord] for a shipment's records. Its messages count wherever their queues now are,
 // but the copy of a moving queue only where that has arrived.
-func shippedSubject(kind record.Kind, fields *record.Reader) (id uint64, about bool) {
+func queueOfForwardedRecord(kind record.Kind, fields *record.Reader) (id uint64, about bool) {
 	if kind != kindImport {
 		return fields.Uint(), kind != kindEnqueue
 	}
@@ -146,7 +146,7 @@ func (m *merger) deliver(from Part, to uint32) (err error) {
 	defer sender.unlock()
 	for more := true; more && err == nil; {
 		var fault error
-		more, err = sender.readOn(sender.lane(outboxFor(to)), next, func(item *backlog.Item) {
+		more, err = sender.visitBlock(sender.lane(outboxFor(to)), next, func(item *backlog.Item) {
 			_, fallbacks, body := message.Stored(item.Message).Parts()
 			next = item.Position + 1
 			if next > taken.applied {
@@ -163,24 +163,24 @@ func (m *merger) deliver(from Part, to uint32) (err error) {
 	return err
 }
 
-func (m *merger) take(shipment ForwardedBatch, fallbacks Fallbacks, to uint32) error {
-	b, claims, err := slices.Clone(shipment).unpack()
+func (m *merger) take(forwarded ForwardedBatch, fallbacks Fallbacks, to uint32) error {
+	b, remote, err := slices.Clone(forwarded).unpack()
 	if err != nil {
 		return err
 	}
-	refused, err := m.takeBatch(b, claims, to)
-	return cmp.Or(err, m.putBack(shipment, fallbacks, refused))
+	refused, err := m.takeBatch(b, remote, to)
+	return cmp.Or(err, m.putBack(forwarded, fallbacks, refused))
 }
 
 // putBack returns a shipment's declined messages to the queues that they came from.
-func (m *merger) putBack(shipment ForwardedBatch, fallbacks Fallbacks, refused []uint64) error {
+func (m *merger) putBack(forwarded ForwardedBatch, fallbacks Fallbacks, refused []uint64) error {
 	m.lock()
 	defer m.unlock()
-	records, err := m.appendReturns(nil, shipment, fallbacks, refused, func(id uint64) bool { return m.queues[id] != nil })
+	records, err := m.appendReturns(nil, forwarded, fallbacks, refused, func(id uint64) bool { return m.queues[id] != nil })
 	return cmp.Or(err, m.apply(records, false))
 }
 
-func (m *merger) takeBatch(b *Batch, claims []claim, to uint32) (refused []uint64, _ error) {
+func (m *merger) takeBatch(b *Batch, remote []remoteSettlement, to uint32) (refused []uint64, _ error) {
 	m.lock()
 	defer m.unlock()
 	b.Mode = Forced
@@ -188,9 +188,9 @@ func (m *merger) takeBatch(b *Batch, claims []claim, to uint32) (refused []uint6
 		b.guards[i].target.Gentle = false // no queue is counted yet
 	}
 	v := m.admit(b) // which knows a duplicate, and a queue that has been deleted
-	records := append(m.appendOwned(nil, b.records, to, shippedSubject), m.records...)
+	records := append(m.appendOwned(nil, b.records, to, queueOfForwardedRecord), m.records...)
 	m.records = nil
-	for _, c := range claims {
+	for _, c := range remote {
 		if m.owners[c.queue] == to {
 			records = m.appendOutcome(records, c)
 		}
@@ -199,11 +199,11 @@ func (m *merger) takeBatch(b *Batch, claims []claim, to uint32) (refused []uint6
 }
 
 // appendOutcome ends a delivery as a transaction did.
-func (m *merger) appendOutcome(records []byte, c claim) []byte {
+func (m *merger) appendOutcome(records []byte, c remoteSettlement) []byte {
 	switch l := m.lane(backlog.Key{Queue: c.queue, Lane: c.Lane}); {
 	case l.IsStream() || !l.Holds(c.Position):
 	case c.outcome == Acked:
-		return appendSettle(records, l.Key, backlog.Extend(nil, c.Position), int64(c.size))
+		return appendRemove(records, l.Key, backlog.Extend(nil, c.Position), int64(c.size))
 	case c.outcome == Rejected:
 		return backlog.AppendNote(records, kindNote, l.Key, backlog.Note{Position: c.Position, Returns: 1, DeathReason: uint8(message.Rejected), Size: int(c.size)})
 	}

@@ -1,93 +1,270 @@
 package shard
 
-import "time"
+import (
+	"cmp"
+	"slices"
 
-// A message that is being moved is in no lane, where a purge would miss it and a deletion would lose
-// it. So both first let the moves that have begun finish. The courier ends a queue's moves in the
-// order in which they began, so long as no held message is collected meanwhile. They do not wait for moves
-// that are stalled, since they may be what would free the disk. Those dead letters are moved later.
-type moves struct {
-	begun, ended uint64
-	unfinished   uint64 // begun, as of the last wait for them
-	// between is the messages that were held or are to be retried, until their moves are applied.
-	// They still count as held.
-	between tally
+	"github.com/usagi-mq/usagi/internal/base/notify"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
 
-	// These say which of its moves had no room when the courier last came; see room.go.
-	stalled       bool // the first departure
-	stalledLevels [levels]bool
+// Dead-lettering, retrying and releasing a held message are all one thing: a move. The shard does
+// not route, so it posts the message for the broker's courier, who collects it as a consumer would,
+// and submits one batch that enqueues it in its new place and acks it in the old. A batch is
+// atomic, so after a crash the message is in one place or the other.
 
-	awaiting int   // while there are callers of awaitMoves, held messages stay where they are
-	progress event // a move ends
+// A turn is what one source of a queue may put in a collection, which keeps a flood from one from
+// delaying the others. A collection is a few turns.
+const (
+	shareMessages = 512
+	shareBytes    = 128 << 10
+)
+
+// A moveRun is a run of taken messages that wait for the courier.
+type moveRun struct {
+	lane *lane
+	backlog.Range
+	reason    message.DeathReason
+	returns   uint32
+	transient bool
+	size      uint32 // of each body, in a run of retries
+	bytes     int64  // in all the bodies
+	// The definition under which they left decides where they go, whatever policy comes next.
+	definition *Definition
 }
 
-// patience is how long a purge or a deletion waits for a courier who is waiting for a flush.
-const patience = 5 * time.Second
+func newMoveRun(r *Receipt, reason message.DeathReason, definition *Definition) moveRun {
+	return moveRun{r.lane, backlog.Range{From: r.position, To: r.position + 1}, reason, r.returns, r.transient, r.size, int64(r.size), definition}
+}
 
-// end notes that the courier has given back a receipt. It adds to arrivals what is to count until
-// the courier's batch is applied.
-func (m *moves) end(r *Receipt, arrivals []admission) []admission {
-	m.ended++
-	m.progress.announce()
-	if r.between {
-		return expect(arrivals, &m.between, tally{1, int64(r.size)})
+// extendsTo says that a message can join the end of the run.
+func (d *moveRun) extendsTo(r *Receipt, reason message.DeathReason) bool {
+	return d.lane == r.lane && d.To == r.position && d.reason == reason && d.returns == r.returns && d.definition == r.lane.owner.Definition &&
+		d.transient == r.transient && (reason != message.Retried || d.size == r.size)
+}
+
+// moveOrDrop sends a taken message to its fate, and says whether that takes a move.
+func (s *Shard) moveOrDrop(r *Receipt, reason message.DeathReason) bool {
+	q := r.lane.owner
+	// A message goes to the courier even to be dropped if that is to be logged, or if it must be read
+	// for the sample.
+	if q.DeadLetter == nil && reason != message.Retried && reason != message.OverDelivered {
+		var item backlog.Item
+		r.lane.At(r.position, &item)
+		if item.Message != nil {
+			s.dropped(q, CauseOf(reason), 1, item.Message)
+			s.removeMessage(r)
+			return false
+		}
 	}
-	return arrivals
+	s.queueMove(r, reason)
+	return true
 }
 
-// FinishMoves returns once the messages that have left a queue so far, or should have, are where
-// they were going. It comes before a deletion, and does not count as a use.
-func (s *Shard) FinishMoves(id uint64) error {
+// queueMove posts a taken message for the courier. The receipt must have its size, unless it was refused.
+func (s *Shard) queueMove(r *Receipt, reason message.DeathReason) {
+	q := r.lane.owner
+	q.moves.begun++
+	if reason == message.Retried {
+		q.moves.countedAsHeld.add(1, int64(r.size))
+	}
+	if n := len(q.queuedMoves); n > 0 && q.queuedMoves[n-1].extendsTo(r, reason) {
+		q.queuedMoves[n-1].To++
+		q.queuedMoves[n-1].bytes += int64(r.size)
+		return
+	}
+	q.queuedMoves = append(q.queuedMoves, newMoveRun(r, reason, q.Definition))
+	s.requestMover(q)
+}
+
+// moveRefused posts the messages of a refused lane, which are never part of their queue.
+func (s *Shard) moveRefused(l *lane) {
+	var item backlog.Item
+	for l.Ready() > 0 {
+		l.Head(&item)
+		l.Take()
+		s.queueMove(&Receipt{lane: l, position: item.Position, transient: item.Transient}, message.Overflowed)
+	}
+}
+
+func (s *Shard) requestMover(q *liveQueue) {
+	if !q.awaitsMover {
+		q.awaitsMover = true
+		s.awaitingMover = append(s.awaitingMover, q)
+		notify.Signal(s.options.MovesPending)
+	}
+}
+
+// PendingMove is a message that is to be moved. Its receipt must be acked in the batch that moves it.
+type PendingMove struct {
+	Receipt Receipt
+	Owner   any
+	Message message.Stored
+	// Settings are its queue's, as they were when the move began.
+	Settings *backlog.Settings
+	// DeathReason is why it left the ready messages, or zero if it was held and its lane has opened.
+	DeathReason message.DeathReason
+	Returns     uint32
+	// Finer, if not zero, is the lane in which a held message is to go on waiting.
+	Finer uint64
+	// Held is how many messages its queue holds.
+	Held int
+
+	definition *Definition // of its departure
+}
+
+// Persistent says whether the message would have outlived a restart where it was.
+func (p *PendingMove) Persistent() bool { return !p.Receipt.transient }
+
+// ID is the message's in its queue.
+func (p *PendingMove) ID() message.LocalID {
+	return p.Message.IDAt(p.Receipt.lane.Lane, p.Receipt.position)
+}
+
+// MoveBatch is the parcels of one call of TakeMoves, which reuses its memory.
+type MoveBatch struct {
+	Moves []PendingMove
+	// Stalled says that some of the shard's moves wait for room.
+	Stalled bool
+
+	number uint64 // counts the calls
+	limits MoveLimits
+	copies []byte
+	bytes  int
+}
+
+// TakeMoves takes some of what is posted, from each queue in turn. It returns nothing only when there
+// is nothing more for which there is room, or with an error.
+func (s *Shard) TakeMoves(into *MoveBatch, room MoveLimits) (err error) {
+	into.number++
+	clear(into.Moves)
+	into.Moves, into.copies, into.bytes = into.Moves[:0], into.copies[:0], 0
 	s.lock()
 	defer s.unlock()
-	q, err := s.open(id)
-	if err != nil {
-		return err
+	if room.Stages > s.stalls.stages {
+		s.retryStalls()
 	}
-	return s.awaitMoves(q)
-}
-
-// awaitMoves returns once the moves that have begun are committed or stalled. It lets go of the lock meanwhile.
-func (s *Shard) awaitMoves(q *liveQueue) error {
-	m := &q.moves
-	if m.begun == 0 {
-		return nil
-	}
-	m.awaiting++
-	defer func() {
-		m.awaiting--
-		s.wake(q)
-	}()
-	m.unfinished = m.begun
-	for last := m.begun; m.ended < min(last, m.begun) && !q.closed && (!m.stalled || q.courier != nil && q.courier.held > 0); {
-		stuck, err := s.awaitProgress(m)
-		if err != nil {
-			return err
+	room.BatchBytes = cmp.Or(room.BatchBytes, 4*shareBytes)
+	s.stalls.stages, into.limits = room.Stages, room
+	for len(s.awaitingMover) > 0 && len(into.Moves) < 4*shareMessages && into.bytes < room.BatchBytes && err == nil {
+		q := s.awaitingMover[0]
+		s.awaitingMover[0], s.awaitingMover, q.awaitsMover = nil, s.awaitingMover[1:], false
+		if q.mover == nil {
+			q.mover = &Consumer{shard: s, queue: q}
 		}
-		if stuck {
-			m.stalled = true
-			s.stall(q)
-			break
+		delete(s.stalls.queues, q)
+		q.moves.stalled, q.moves.stalledLevels = false, [levels]bool{}
+		err = s.takeQueuedMoves(q, into)
+		if q.schedule != nil && err == nil {
+			err = s.takeHeld(q, into)
 		}
+		if len(q.queuedMoves) > 0 && !q.moves.stalled {
+			s.requestMover(q)
+		}
+		s.wake(q) // tending posts it again if more is due
 	}
-	err := s.unlockAndSync()
-	s.lock()
-	if q.closed {
-		return q.absence()
-	}
+	into.Stalled = len(s.stalls.queues) > 0
+	// Its node may have ceased to lead during a read.
+	into.Moves = slices.DeleteFunc(into.Moves, func(p PendingMove) bool { return p.Receipt.consumer.queue.deposed })
 	return err
 }
 
-func (s *Shard) awaitProgress(m *moves) (stuck bool, err error) {
-	progress := m.progress.next()
-	s.unlock()
-	defer s.lock()
-	select {
-	case <-progress:
-		return false, nil
-	case <-time.After(patience):
-		return s.options.Budget.Exhausted(), nil
-	case <-s.options.Stopped:
-		return false, ErrStopped
+func (s *Shard) takeQueuedMoves(q *liveQueue, into *MoveBatch) error {
+	var item backlog.Item
+	for t := into.newShare(); len(q.queuedMoves) > 0 && t.hasRoom(); {
+		d := &q.queuedMoves[0]
+		d.lane.At(d.From, &item)
+		if item.Message == nil && d.stage() <= into.limits.Stages {
+			if err := s.load(d.lane, item.Position); err != nil {
+				return err
+			}
+			continue
+		}
+		if !into.limits.admits(d.stage(), item.Message) {
+			q.moves.stalled = true
+			s.stallMoves(q)
+			return nil
+		}
+		p := into.add(d.lane, &item)
+		p.DeathReason, p.Returns, p.Settings, p.definition = d.reason, d.returns, &d.definition.Settings, d.definition
+		p.Receipt.countsAsHeld = d.reason == message.Retried
+		d.bytes -= int64(p.Receipt.size)
+		d.From++
+		if d.From == d.To {
+			q.queuedMoves[0], q.queuedMoves = moveRun{}, q.queuedMoves[1:]
+		}
 	}
+	return nil
 }
+
+func (s *Shard) takeOpenBuckets(q *liveQueue, level int, into *MoveBatch) error {
+	var item backlog.Item
+	var l *lane
+	for t := into.newShare(); !q.closed && q.moves.waiters == 0 && t.hasRoom(); {
+		if l == nil || l.Ready() == 0 {
+			l = q.schedule.earliest(level)
+			if l == nil || opening(l.Lane) > s.now() {
+				return nil
+			}
+		}
+		l.Head(&item)
+		if item.Message == nil && level+1 <= into.limits.Stages {
+			if err := s.load(l, item.Position); err != nil {
+				return err
+			}
+			continue
+		}
+		if !into.limits.admits(level+1, item.Message) {
+			q.moves.stalledLevels[level] = true
+			s.stallMoves(q)
+			return nil
+		}
+		p := into.add(l, &item)
+		l.take(&item, int(p.Receipt.size))
+		if l.Ready() == 0 {
+			q.schedule.filled.Delete(l)
+		}
+		var finer uint64
+		if level > 0 {
+			finer = bucketLane(level-1, p.Message.Extras().Due)
+		}
+		p.beginHeldMove(finer)
+	}
+	return nil
+}
+
+// beginHeldMove begins the move of a held message: to a finer lane, or with zero out of those.
+func (p *PendingMove) beginHeldMove(finer uint64) {
+	r := &p.Receipt
+	r.lane.owner.moves.begun++
+	r.lane.owner.moves.countedAsHeld.add(1, int64(r.size))
+	r.countsAsHeld, p.Finer = true, finer
+}
+
+func (c *MoveBatch) add(l *lane, item *backlog.Item) *PendingMove {
+	q := l.owner
+	p := PendingMove{Owner: q.Owner, Message: item.Message, Settings: &q.Settings, Held: q.waiting().count - q.ready.count}
+	p.Receipt.consumer = q.mover
+	q.mover.unsettled++
+	q.takenByBroker++
+	fillReceipt(&p.Receipt, l, item)
+	l.noteTaken(item.Position, p.Message, c.number)
+	if len(p.Message) < LargeMessage {
+		c.copies = append(c.copies, p.Message...)
+		p.Message = c.copies[len(c.copies)-len(p.Message):]
+	}
+	c.Moves, c.bytes = append(c.Moves, p), c.bytes+len(p.Message)
+	return &c.Moves[len(c.Moves)-1]
+}
+
+type moveShare struct {
+	*MoveBatch
+	endMoves, endBytes int
+}
+
+func (c *MoveBatch) newShare() moveShare {
+	return moveShare{c, len(c.Moves) + shareMessages, c.bytes + min(shareBytes, c.limits.BatchBytes)}
+}
+
+func (t moveShare) hasRoom() bool { return len(t.Moves) < t.endMoves && t.bytes < t.endBytes }

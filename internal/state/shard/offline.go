@@ -17,20 +17,20 @@ const offlineBlock = 256 << 10
 type Offline struct {
 	shard *Shard
 	// These are nil unless entries have been lost; see doubt.go.
-	sure   map[*lane]uint64
-	queues map[uint64]Definition
+	trustedBelow map[*lane]uint64
+	queues       map[uint64]Definition
 }
 
-// nowhere is the log of a shard that proposes nothing.
-type nowhere struct{}
+// noLog is the log of a shard that proposes nothing.
+type noLog struct{}
 
-func (nowhere) Wake()     {}
-func (nowhere) WakeSoon() {}
+func (noLog) Wake()     {}
+func (noLog) WakeSoon() {}
 
 // OpenOffline gives the shard that has a state, as in a manifest or a snapshot, and its packs in a directory.
 func OpenOffline(files vfs.FS, dir string, state []byte) (*Offline, error) {
 	s, err := New(Options{
-		FS: files, Dir: dir, Log: nowhere{}, Directory: new(Directory), Budget: NewBudget(math.MaxInt64 / 2), BlockSize: offlineBlock,
+		FS: files, Dir: dir, Log: noLog{}, Directory: new(Directory), Budget: NewBudget(math.MaxInt64 / 2), BlockSize: offlineBlock,
 		Fail: func(error) {}, readOnly: true, // whoever meets damage is given the error
 	})
 	if err != nil {
@@ -48,7 +48,7 @@ func (o *Offline) Messages() map[uint64]int { return o.shard.countStored() }
 func (s *Shard) countStored() map[uint64]int {
 	counts := map[uint64]int{}
 	for id, q := range s.queues {
-		if id < firstOutbox && !q.transit.arriving && q.transit.stage != gone {
+		if id < firstOutbox && !q.relocation.arriving && q.relocation.stage != relocated {
 			for _, l := range q.allLanes() {
 				counts[id] += l.Stored()
 			}
@@ -65,7 +65,7 @@ func (o *Offline) Drop(id uint64) {
 }
 
 // IsStream says whether the log has made a queue one.
-func (o *Offline) IsStream(id uint64) bool { return o.shard.queues[id].history().IsStream() }
+func (o *Offline) IsStream(id uint64) bool { return o.shard.queues[id].streamLane().IsStream() }
 
 // IsOutbox says whether an id is that of no queue, but of shipments for another shard.
 func IsOutbox(id uint64) bool { return id >= firstOutbox }
@@ -80,13 +80,13 @@ func (o *Offline) Export(x backlog.Export) (state []byte, _ error) {
 	if err := o.shard.store.Export(x); err != nil {
 		return nil, err
 	}
-	if o.sure != nil {
+	if o.trustedBelow != nil {
 		for backlog := range o.shard.store.Queues() {
 			backlog.Mark = backlog.Next() // any may have been delivered
 		}
 	}
 	// A member that went on with a restored node would read from its own place, which may be past the copy's end.
-	o.shard.memberships = memberships{}
+	o.shard.groupMembers = groupMembers{}
 	image := o.shard.capture()
 	return image.Bytes(), nil
 }

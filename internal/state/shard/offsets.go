@@ -33,63 +33,63 @@ func (b CommittedOffset) Removal() CommittedOffset {
 
 // CommitOffsets returns once they are on disk, as one entry of the log. It gives an error for each,
 // which is nil if that was set.
-func (s *Shard) CommitOffsets(bookmarks []CommittedOffset) (refusals []error, err error) {
-	refusals = make([]error, len(bookmarks))
+func (s *Shard) CommitOffsets(offsets []CommittedOffset) (refusals []error, err error) {
+	refusals = make([]error, len(offsets))
 	s.lock()
-	for i, b := range bookmarks {
+	for i, b := range offsets {
 		if q, err := s.find(b.Stream); err != nil {
 			refusals[i] = err
-		} else if _, known := q.bookmarks[b.Group]; !known && !b.Removed && len(q.bookmarks) >= MaxCommittedOffsets {
+		} else if _, known := q.offsets[b.Group]; !known && !b.Removed && len(q.offsets) >= MaxCommittedOffsets {
 			refusals[i] = ErrTooManyOffsets
 		} else {
 			b.Time = s.now()
-			s.records = appendBookmark(s.records, b)
+			s.records = appendOffset(s.records, b)
 		}
 	}
 	return refusals, s.unlockAndSync()
 }
 
-func appendBookmark(batch []byte, b CommittedOffset) []byte {
+func appendOffset(batch []byte, b CommittedOffset) []byte {
 	start := len(batch)
-	kind, offset := kindBookmark, uint64(b.Offset)+1
+	kind, offset := kindOffset, uint64(b.Offset)+1
 	switch {
 	case b.Removed:
 		offset = 0
 	case b.Offset < 0:
-		kind, offset = kindNegativeBookmark, uint64(-b.Offset)
+		kind, offset = kindNegativeOffset, uint64(-b.Offset)
 	}
 	batch = record.AppendNumbers(batch, kind, b.Stream, offset, uint64(b.Time))
 	return record.End(record.AppendBytes(record.AppendBytes(batch, b.Group), b.Metadata), start)
 }
 
-func (s *Shard) applyBookmark(kind record.Kind, q *liveQueue, fields *record.Reader) error {
+func (s *Shard) applyOffset(kind record.Kind, q *liveQueue, fields *record.Reader) error {
 	offset := fields.Uint()
 	b := CommittedOffset{Offset: int64(offset - 1), Time: int64(fields.Uint()), Group: fields.Text(), Metadata: fields.Text()}
-	if kind == kindNegativeBookmark {
+	if kind == kindNegativeOffset {
 		b.Offset = -int64(offset)
 	}
 	switch {
 	case q == nil:
-	case kind == kindBookmark && b.Offset < 0:
-		s.removeBookmark(q, b.Group)
+	case kind == kindOffset && b.Offset < 0:
+		s.removeOffset(q, b.Group)
 	default:
-		if q.bookmarks == nil {
-			q.bookmarks = map[string]CommittedOffset{}
+		if q.offsets == nil {
+			q.offsets = map[string]CommittedOffset{}
 		}
-		if s.groups[b.Group] == nil {
-			s.groups[b.Group] = map[*liveQueue]struct{}{}
+		if s.streamsByGroup[b.Group] == nil {
+			s.streamsByGroup[b.Group] = map[uint64]struct{}{}
 		}
 		b.Stream = q.id
-		q.bookmarks[b.Group], s.groups[b.Group][q] = b, struct{}{}
+		q.offsets[b.Group], s.streamsByGroup[b.Group][q.id] = b, struct{}{}
 	}
 	return fields.Done()
 }
 
-func (s *Shard) removeBookmark(q *liveQueue, group string) {
-	delete(q.bookmarks, group)
-	delete(s.groups[group], q)
-	if len(s.groups[group]) == 0 {
-		delete(s.groups, group)
+func (s *Shard) removeOffset(q *liveQueue, group string) {
+	delete(q.offsets, group)
+	delete(s.streamsByGroup[group], q.id)
+	if len(s.streamsByGroup[group]) == 0 {
+		delete(s.streamsByGroup, group)
 	}
 }
 
@@ -102,51 +102,51 @@ type OffsetListing struct {
 
 // ListOffsets gives the bookmarks that some groups have in some streams. For either, none means all. Groups
 // of one name in different vhosts have them in different streams.
-func (s *Shard) ListOffsets(groups []string, streams []uint64) (survey OffsetListing, _ error) {
+func (s *Shard) ListOffsets(groups []string, streams []uint64) (listing OffsetListing, _ error) {
 	s.lock()
 	defer s.unlock()
 	if s.follows() {
-		return survey, ErrElsewhere
+		return listing, ErrElsewhere
 	}
 	served := func(id uint64) *liveQueue {
 		q, err := s.find(id)
 		if errors.Is(err, ErrElsewhere) {
-			survey.Away = append(survey.Away, id)
+			listing.Away = append(listing.Away, id)
 		}
 		return q
 	}
 	for _, id := range streams {
 		if q := served(id); q != nil {
-			survey.Offsets = q.appendBookmarks(survey.Offsets, groups)
+			listing.Offsets = q.offsetsOf(listing.Offsets, groups)
 		}
 	}
 	if len(streams) > 0 {
-		return survey, nil
+		return listing, nil
 	}
 	if len(groups) == 0 {
-		groups = slices.Collect(maps.Keys(s.groups))
+		groups = slices.Collect(maps.Keys(s.streamsByGroup))
 	}
 	for _, group := range groups {
-		for q := range s.groups[group] {
-			survey.Offsets = append(survey.Offsets, q.bookmarks[group])
+		for id := range s.streamsByGroup[group] {
+			listing.Offsets = append(listing.Offsets, s.queues[id].offsets[group])
 		}
 	}
 	if s.replicated() {
 		for id, q := range s.queues {
-			if !q.live {
+			if !q.serving {
 				served(id)
 			}
 		}
 	}
-	return survey, nil
+	return listing, nil
 }
 
-func (q *liveQueue) appendBookmarks(to []CommittedOffset, groups []string) []CommittedOffset {
+func (q *streamState) offsetsOf(to []CommittedOffset, groups []string) []CommittedOffset {
 	if len(groups) == 0 {
-		return slices.AppendSeq(to, maps.Values(q.bookmarks))
+		return slices.AppendSeq(to, maps.Values(q.offsets))
 	}
 	for _, group := range groups {
-		if b, found := q.bookmarks[group]; found {
+		if b, found := q.offsets[group]; found {
 			to = append(to, b)
 		}
 	}

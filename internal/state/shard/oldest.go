@@ -36,15 +36,15 @@ func (s *Shard) headTime(l *lane) int64 {
 	if item.Message != nil {
 		l.head.position, l.head.time = item.Position, message.Stored(item.Message).Time()
 	} else if l.head.time == 0 || l.head.position != item.Position {
-		look := l.PlanPeek(backlog.Range{From: item.Position, To: item.Position + 1}, false)
-		defer look.Close()
+		peek := l.PlanPeek(backlog.Range{From: item.Position, To: item.Position + 1}, false)
+		defer peek.Close()
 		s.unlock()
-		err := look.Run()
+		err := peek.Run()
 		s.lock()
 		if err != nil {
 			return 0 // whoever needs the message will meet that too
 		}
-		l.head.position, l.head.time = item.Position, message.Stored(look.Items[0].Message).Time()
+		l.head.position, l.head.time = item.Position, message.Stored(peek.Items[0].Message).Time()
 	}
 	return l.head.time
 }

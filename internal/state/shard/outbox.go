@@ -17,30 +17,34 @@ import (
 
 const (
 	firstOutbox = 1 << 56 // plus the number of the shard that it is for
-	// consignment is about how many bytes go at once.
-	consignment = 2 << 20
+	// outboxChunkBytes is about how many bytes go at once.
+	outboxChunkBytes = 2 << 20
 )
 
 func outboxFor(shard uint32) backlog.Key { return backlog.Key{Queue: firstOutbox + uint64(shard)} }
 
 // Forward adds a shipment for another shard.
-func (b *Batch) Forward(to uint32, shipment ForwardedBatch) {
-	b.Enqueue(&message.Message{Properties: b.fallbacks[to], Body: shipment}, []Target{{Key: outboxFor(to), Persistent: true}}, Check{})
+func (b *Batch) Forward(to uint32, forwarded ForwardedBatch) {
+	b.Enqueue(&message.Message{Properties: b.fallbacks[to], Body: forwarded}, []Target{{Key: outboxFor(to), Persistent: true}}, Check{})
 	delete(b.fallbacks, to)
 }
 
-func bare(records []byte) ForwardedBatch { return (&Batch{Mode: Forced, records: records}).Encode(0) }
+func forcedBatch(records []byte) ForwardedBatch {
+	return (&Batch{Mode: Forced, records: records}).Encode(0)
+}
 
 // proposeForward has records applied in another shard, if those gathered so far are committed here.
-func (s *Shard) proposeForward(to uint32, records []byte) { s.proposeShipment(to, bare(records)) }
+func (s *Shard) proposeForward(to uint32, records []byte) {
+	s.proposeToOutbox(to, forcedBatch(records))
+}
 
-func (s *Shard) proposeShipment(to uint32, shipment ForwardedBatch) {
-	s.records = appendEnqueue(s.records, &message.Message{Body: shipment}, []Target{{Key: outboxFor(to), Persistent: true}}, nil)
+func (s *Shard) proposeToOutbox(to uint32, forwarded ForwardedBatch) {
+	s.records = appendEnqueue(s.records, &message.Message{Body: forwarded}, []Target{{Key: outboxFor(to), Persistent: true}}, nil)
 }
 
 // applyForward is the same, as part of applying an entry.
 func (s *Shard) applyForward(to uint32, records []byte) {
-	s.lane(outboxFor(to)).Append((&message.Message{Body: bare(records)}).Append(nil), nil, false)
+	s.lane(outboxFor(to)).Append((&message.Message{Body: forcedBatch(records)}).Append(nil), nil, false)
 	notify.Signal(s.options.Outgoing)
 }
 
@@ -79,9 +83,9 @@ func (s *Shard) Outgoing(to uint32, era uint64) (c OutboxChunk, err error) {
 	}
 	l := s.lane(outboxFor(to))
 	first := l.Front().Position
-	for bytes := 0; bytes < consignment && err == nil; {
+	for bytes := 0; bytes < outboxChunkBytes && err == nil; {
 		var more bool
-		more, err = s.readOn(l, first+uint64(len(c.Batches)), func(item *backlog.Item) {
+		more, err = s.visitBlock(l, first+uint64(len(c.Batches)), func(item *backlog.Item) {
 			_, fallbacks, body := message.Stored(item.Message).Parts()
 			c.Batches, c.fallbacks = append(c.Batches, slices.Clone(body)), append(c.fallbacks, slices.Clone(fallbacks))
 			bytes += len(body)
@@ -90,7 +94,7 @@ func (s *Shard) Outgoing(to uint32, era uint64) (c OutboxChunk, err error) {
 			break
 		}
 	}
-	if s.holds > 0 { // which may have begun while the lock was let go
+	if s.outboxHolds > 0 { // which may have begun while the lock was let go
 		return OutboxChunk{}, errHeld
 	}
 	c.To, c.Seq = to, BatchSeq{Source: SourceOf(s.options.Number, era), Number: first + 1, Answered: first}
@@ -108,37 +112,37 @@ var errHeld = errors.New("the outboxes are being held")
 func (s *Shard) HoldOutboxes() (resume func()) {
 	s.lock()
 	defer s.unlock()
-	s.holds++
+	s.outboxHolds++
 	return func() {
 		s.lock()
 		defer s.unlock()
-		s.holds--
+		s.outboxHolds--
 	}
 }
 
-// readOn visits a block's worth of a lane's messages from a position on, away from the lock. No consumer
+// visitBlock visits a block's worth of a lane's messages from a position on, away from the lock. No consumer
 // may have taken any. It may visit none and yet have more.
-func (s *Shard) readOn(l *lane, from uint64, visit func(*backlog.Item)) (more bool, err error) {
-	look := l.PlanPeek(backlog.Range{From: from, To: math.MaxUint64}, false)
-	for look != nil && len(look.Items) == 0 {
-		look = l.PlanPeek(backlog.Range{From: look.Next, To: math.MaxUint64}, false)
+func (s *Shard) visitBlock(l *lane, from uint64, visit func(*backlog.Item)) (more bool, err error) {
+	peek := l.PlanPeek(backlog.Range{From: from, To: math.MaxUint64}, false)
+	for peek != nil && len(peek.Items) == 0 {
+		peek = l.PlanPeek(backlog.Range{From: peek.Next, To: math.MaxUint64}, false)
 	}
-	if look == nil {
+	if peek == nil {
 		return false, nil
 	}
-	defer look.Close()
+	defer peek.Close()
 	s.unlock()
-	err = look.Run()
+	err = peek.Run()
 	if err == nil {
-		for i := range look.Items {
-			visit(&look.Items[i])
+		for i := range peek.Items {
+			visit(&peek.Items[i])
 		}
 	}
 	s.lock()
 	if l.owner.closed {
-		return false, l.owner.absence()
+		return false, l.owner.closedError()
 	} else if err != nil {
-		err = s.judge(look, err)
+		err = s.checkReadError(peek, err)
 	}
 	return true, err
 }
@@ -155,7 +159,7 @@ func (s *Shard) Delivered(c *OutboxChunk, refused [][]uint64) error {
 }
 
 func (s *Shard) proposeDelivered(c *OutboxChunk, refused [][]uint64) (err error) {
-	if s.holds > 0 {
+	if s.outboxHolds > 0 {
 		return errHeld
 	}
 	if !s.started {
@@ -176,7 +180,7 @@ func (s *Shard) proposeDelivered(c *OutboxChunk, refused [][]uint64) (err error)
 			return err
 		}
 	}
-	s.records = appendSettle(append(s.records, returns...), outbox.Key, []backlog.Range{{To: first + uint64(len(c.Batches))}}, 0)
+	s.records = appendRemove(append(s.records, returns...), outbox.Key, []backlog.Range{{To: first + uint64(len(c.Batches))}}, 0)
 	return nil
 }
 
@@ -190,7 +194,7 @@ func (s *Shard) AwaitOutboxes(ctx context.Context, shards ...uint32) error {
 	defer s.unlock()
 	for _, to := range shards {
 		for end := s.lane(outboxFor(to)).Next(); s.started && s.lane(outboxFor(to)).Front().Position < end; {
-			shipped := s.shipped.next()
+			shipped := s.outboxProgress.next()
 			s.unlock()
 			select {
 			case <-shipped:

@@ -32,7 +32,7 @@ type proposal struct {
 	waiters []func(error)
 
 	appends  []*Appended
-	admitted []admission
+	admitted []pendingCount
 	held     []*lane // the lanes of held messages that it adds to
 }
 
@@ -69,7 +69,7 @@ func (s *Shard) closeProposal() {
 
 // proposeGathered proposes the records that the locked section has made so far.
 func (s *Shard) proposeGathered() {
-	s.finishSettling()
+	s.finishRemovals()
 	if len(s.records) > 0 {
 		s.propose(s.records)
 	}
@@ -116,7 +116,7 @@ func (s *Shard) complete(p *proposal) {
 		s.newest = nil
 	}
 	s.options.Budget.uncommitted.add(-p.weight)
-	arrive(p.admitted)
+	releasePending(p.admitted)
 	if p.pooled {
 		pool.Put(p.records)
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 func TestNoMessageStaysInABufferThatWentBackToThePool(t *testing.T) {
-	for _, size := range []int{ownEntry, LargeMessage, alone - 100} {
+	for _, size := range []int{ownEntry, LargeMessage, soleMessage - 100} {
 		s := startFrom(t, crashfs.New(), nil, plainSettings())
 		body := bytes.Repeat([]byte{'m'}, size)
 		var b Batch
@@ -26,7 +26,7 @@ func TestNoMessageStaysInABufferThatWentBackToThePool(t *testing.T) {
 		commit(t, s)
 		clear(buffer) // as its next user would
 
-		s.queues[queueID].lanes[0].lease = 1 // spares Get a wait for its mark
+		s.queues[queueID].lanes[0].deliveryMark = 1 // spares Get a wait for its mark
 		var got []byte
 		if _, err := s.Get(queueID, false, func(d *Delivery, _ int) { got = bytes.Clone(d.Body) }); err != nil || !bytes.Equal(got, body) {
 			t.Errorf("a message of %d bytes came back altered: %v", size, err)

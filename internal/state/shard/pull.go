@@ -28,7 +28,7 @@ func (s *Shard) stream(id uint64) (*lane, error) {
 	if err != nil {
 		return nil, err
 	}
-	return q.history(), nil
+	return q.streamLane(), nil
 }
 
 // Number is the shard's in the catalog.
@@ -59,22 +59,22 @@ func (s *Shard) Read(id, offset uint64, visit func(offset uint64, m message.Stor
 		return bounds, ErrOutOfRange
 	}
 	for at, more := l.locate(offset), true; more && at.Offset < bounds.Next && at.Position >= l.Front().Position; {
-		look := l.PlanPeek(backlog.Range{From: at.Position, To: math.MaxUint64}, false)
+		peek := l.PlanPeek(backlog.Range{From: at.Position, To: math.MaxUint64}, false)
 		s.unlock()
-		err := look.Run()
-		for i := 0; err == nil && more && i < len(look.Items) && at.Offset < bounds.Next; i++ {
-			m := message.Stored(look.Items[i].Message)
+		err := peek.Run()
+		for i := 0; err == nil && more && i < len(peek.Items) && at.Offset < bounds.Next; i++ {
+			m := message.Stored(peek.Items[i].Message)
 			if at.Offset+kafkabatch.Span(m) > offset {
 				more = visit(at.Offset, m)
 			}
 			at = at.After(kafkabatch.Span(m))
 		}
-		look.Close()
+		peek.Close()
 		s.lock()
 		if l.owner.deposed { // its files may be another leader's by now
 			return bounds, ErrElsewhere
 		} else if err != nil {
-			err = s.judge(look, err)
+			err = s.checkReadError(peek, err)
 			if err != nil {
 				return bounds, err
 			}
@@ -126,7 +126,7 @@ func (s *Shard) addPuller(grown chan struct{}, ends map[uint64]uint64) {
 	defer s.unlock()
 	for id, end := range ends {
 		q, err := s.find(id)
-		if err != nil || q.history().End().Offset > end {
+		if err != nil || q.streamLane().End().Offset > end {
 			notify.Signal(grown)
 			return
 		}
@@ -147,7 +147,7 @@ func (s *Shard) removePuller(grown chan struct{}, ends map[uint64]uint64) {
 	}
 }
 
-func (q *liveQueue) wakePullers() {
+func (q *leaderState) wakePullers() {
 	if len(q.pullers) > 0 {
 		for grown := range q.pullers {
 			notify.Signal(grown)

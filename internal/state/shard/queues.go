@@ -3,9 +3,6 @@ package shard
 import (
 	"cmp"
 
-	"github.com/google/btree"
-
-	"github.com/usagi-mq/usagi/internal/base/counters"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/format/record"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
@@ -19,72 +16,14 @@ type Definition struct {
 	Owner any
 }
 
-// A liveQueue is a queue's lanes with the state of their dispatch.
-type liveQueue struct {
-	id uint64
-	*Definition
-
-	live    bool // and not dormant; see lead.go
-	deposed bool
-	fencing bool // see leave.go, for these two
-	sealed  bool
-	watched bool // time or length may call for more than dispatch; see tend
-	closed  bool // deleted, though its records may still be on their way
-	woken   bool // these four say that it is in the shard's list of that name
-	loading bool
-	posted  bool
-	idle    bool
-
-	lanes    []*lane   // of ready messages, in the order of service; the last is lane 0
-	ready    tally     // in lanes
-	schedule *schedule // nil until a message is held
-	parked   tally     // in ParkedLane
-	admitted tally     // let in under a limit, and on their way through the log
-	window   *window   // of a queue that de-duplicates
-	unacked  tally     // with clients
-	traffic  counters.Counts
-	symptoms Symptoms
-	streak   int // turns of high priority in a row
-
-	consumers *btree.BTreeG[*Consumer] // in order of their claim to be active; nil if none
-	turns     turns                    // those that can take a message now
-	caughtUp  turns                    // those of a stream that could, were there one
-	active    *Consumer                // of a single-active queue
-	yielding  bool                     // active is to be displaced once it holds nothing
-	exclusive bool
-
-	// Of a stream.
-	producers map[int64]*producer
-	bookmarks map[string]CommittedOffset // by group
-	pullers   map[chan struct{}]struct{} // see AwaitGrowth
-
-	leaving []departure // wait for TakeMoves
-	courier *Consumer   // holds what TakeMoves has taken
-	moves   moves
-	unread  *lane // whose head the loader is to read
-	used    int64 // when a client last showed interest
-	timer   int64 // when it needs tending, or zero
-
-	// Operators' work on it.
-	selections []*selection
-	scans      map[uint64]*Scan // by id
-	dryRuns    []*DryRun        // oldest first
-
-	transit    transit
-	carried    int   // messages that the courier or an operator holds
-	closedAt   int64 // when CloseQueue agreed, and with what outcome
-	closedWith Closed
-	abandoned  int // dead letters that had not set out when it was closed
-}
-
-// recovering stands in for a queue's definition until Start.
-var recovering = &Definition{}
+// unknownDefinition stands in for a queue's definition until Start.
+var unknownDefinition = &Definition{}
 
 func (s *Shard) lookup(id uint64) *liveQueue {
-	if s.recent == nil || s.recent.id != id {
-		s.recent = s.queues[id]
+	if s.lastLookup == nil || s.lastLookup.id != id {
+		s.lastLookup = s.queues[id]
 	}
-	return s.recent
+	return s.lastLookup
 }
 
 // open returns a queue that clients may use, rid of the messages that they may no longer see. It
@@ -92,11 +31,11 @@ func (s *Shard) lookup(id uint64) *liveQueue {
 func (s *Shard) open(id uint64) (*liveQueue, error) {
 	for {
 		q, err := s.find(id)
-		if err != nil || !q.watched {
+		if err != nil || !q.maintained {
 			return q, err
 		}
 		s.wake(q)
-		unread, _ := s.groom(q)
+		unread, _ := s.dropExpiredAndOverflow(q)
 		if unread == nil {
 			return q, nil
 		}
@@ -118,14 +57,14 @@ func (s *Shard) openToTake(id uint64) (*liveQueue, error) {
 func (s *Shard) ensure(id uint64) *liveQueue {
 	q := s.queues[id]
 	if q == nil {
-		q = &liveQueue{id: id, Definition: recovering}
+		q = &liveQueue{id: id, Definition: unknownDefinition}
 		s.queues[id] = q
 		s.newLane(q, 0)
 		if id >= firstOutbox {
 			s.outboxes[uint32(id-firstOutbox)] = struct{}{}
 		} else if s.replicated() {
 			listed, _ := s.options.Directory.find(id)
-			q.Definition = cmp.Or(listed.Definition, recovering)
+			q.Definition = cmp.Or(listed.Definition, unknownDefinition)
 		}
 	}
 	return q
@@ -140,7 +79,7 @@ func (s *Shard) CreateQueue(id uint64, definition Definition) {
 }
 
 func (s *Shard) createQueue(id uint64, definition Definition) {
-	if q := s.queues[id]; q != nil && q.closedWith.Remnant {
+	if q := s.queues[id]; q != nil && q.closeOutcome.Remnant {
 		s.reopen(q, &definition)
 		return
 	}
@@ -151,12 +90,12 @@ func (s *Shard) createQueue(id uint64, definition Definition) {
 }
 
 func (s *Shard) define(q *liveQueue, definition *Definition) {
-	q.Definition, q.used, q.live = definition, s.steady(), true
+	q.Definition, q.used, q.serving = definition, s.monotonic(), true
 	if q.Stream != nil {
-		s.proposeGrain(q)
+		s.proposeExtentLimits(q)
 	}
-	q.slideWindow(s.now())
-	q.watched = q.needsWatching()
+	q.expireDedup(s.now())
+	q.maintained = q.needsMaintenance()
 	s.wake(q)
 }
 
@@ -171,7 +110,7 @@ func (s *Shard) Redefine(id uint64, settings backlog.Settings) {
 
 func (s *Shard) redefine(q *liveQueue, definition *Definition) {
 	for _, l := range q.lanes {
-		l.known = 0
+		l.expiryOf = 0
 	}
 	s.define(q, definition)
 }
@@ -182,11 +121,11 @@ func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (Closed, error) {
 	s.lock()
 	defer s.unlock()
 	if q := s.lookup(id); q != nil && q.closedAt != 0 { // the deletion is being tried again
-		return q.closedWith, nil
+		return q.closeOutcome, nil
 	}
 	q, err := s.open(id)
 	if err == nil {
-		err = s.awaitCourier(q)
+		err = s.awaitMover(q)
 	}
 	if err != nil {
 		return Closed{}, err
@@ -194,10 +133,10 @@ func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (Closed, error) {
 	counts := q.counts()
 	messages := counts.Ready + counts.Held + counts.Parked + q.admitted.count
 	if !q.leavesRemnant() {
-		messages += q.dying()
+		messages += q.queuedDeadLetters()
 	}
 	switch {
-	case ifEmpty && messages+q.carried > 0: // those that are being carried may come back
+	case ifEmpty && messages+q.takenByBroker > 0: // those that are being carried may come back
 		return Closed{}, ErrNotEmpty
 	case ifUnused && q.consumers != nil:
 		return Closed{}, ErrInUse
@@ -205,10 +144,10 @@ func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (Closed, error) {
 	return s.closeForDeletion(q, messages)
 }
 
-// dying counts the messages that wait for the courier, but for retries, which count as held.
-func (q *liveQueue) dying() (n int) {
-	for _, d := range q.leaving {
-		if d.fate != message.Retried {
+// queuedDeadLetters counts the messages that wait for the courier, but for retries, which count as held.
+func (q *leaderState) queuedDeadLetters() (n int) {
+	for _, d := range q.queuedMoves {
+		if d.reason != message.Retried {
 			n += int(d.To - d.From)
 		}
 	}
@@ -216,21 +155,21 @@ func (q *liveQueue) dying() (n int) {
 }
 
 func (s *Shard) closeQueue(q *liveQueue) {
-	q.abandoned += q.dying()
-	q.closed, q.watched, q.leaving = true, false, nil
-	q.moves.progress.announce()
+	q.abandoned += q.queuedDeadLetters()
+	q.closed, q.maintained, q.queuedMoves = true, false, nil
+	q.moves.progress.broadcast()
 	q.wakePullers()
 	s.setTimer(q, 0)
 	for q.consumers != nil {
 		c, _ := q.consumers.Min()
-		q.remove(c)
-		s.closeLoan(c)
+		q.removeConsumer(c)
+		s.forgetRemoteIfDone(c)
 		if q.deposed {
 			c.sink.(RemoteSink).Evicted()
 		} else {
 			c.sink.Cancelled()
 		}
-		s.serve(c)
+		s.flushLater(c)
 	}
 }
 
@@ -245,10 +184,10 @@ func (s *Shard) DropQueue(id uint64) {
 
 func (s *Shard) dropQueue(q *liveQueue) {
 	s.closeQueue(q)
-	if state := q.state(); q.live {
+	if state := q.state(); q.serving {
 		s.dropped(q, drops.QueueDeleted, state.Ready+state.Held+state.Parked+state.Unacked+q.admitted.count+q.abandoned, nil)
 	}
-	q.live = false
+	q.serving = false
 	if s.durable() {
 		s.records = record.AppendNumbers(s.records, kindDrop, q.id)
 	} else {
@@ -264,7 +203,7 @@ func (s *Shard) Counts(id uint64) (Counts, error) {
 	if err != nil {
 		return Counts{}, err
 	}
-	q.used = s.steady()
+	q.used = s.monotonic()
 	return q.counts(), nil
 }
 
@@ -284,7 +223,7 @@ func (s *Shard) Purge(id uint64) (int, error) {
 		if l.Ready() > 0 {
 			purged += l.Ready()
 			bytes := l.bytes.persistent
-			s.settle(l, l.takeAll(), bytes)
+			s.removeRanges(l, l.takeAll(), bytes)
 		}
 	}
 	s.dropped(q, drops.Purged, purged, nil)

@@ -46,30 +46,30 @@ const (
 	kindCreate record.Kind = iota + 1
 	kindDrop
 	kindEnqueue
-	kindSettle
+	kindRemove
 	kindAdvance
 	kindMark
 	kindNote
-	kindGrain
+	kindExtentLimits
 	kindTrim
 	kindAppend
 	kindRetire
-	kindLeave
-	kindArrive
+	kindRelocateOut
+	kindRelocateIn
 	kindImport
-	kindHistory
+	kindImportNote
 
-	kindRemember record.Kind = 16
-	kindBookmark record.Kind = 17
-	kindProducer record.Kind = 18
-	kindSource   record.Kind = 19
-	kindCopied   record.Kind = 20
-	kindTransit  record.Kind = 21
-	kindPlace    record.Kind = 22
+	kindDedup       record.Kind = 16
+	kindOffset      record.Kind = 17
+	kindProducer    record.Kind = 18
+	kindSource      record.Kind = 19
+	kindCopied      record.Kind = 20
+	kindRelocation  record.Kind = 21
+	kindStreamStart record.Kind = 22
 
-	kindNegativeBookmark record.Kind = 26
-	kindMembership       record.Kind = 27
-	kindVacate           record.Kind = 33
+	kindNegativeOffset record.Kind = 26
+	kindGroupMembers   record.Kind = 27
+	kindDropCopy       record.Kind = 33
 )
 
 // The flags of a target. They lie in its first byte, so that a verdict can be set in place.
@@ -146,8 +146,8 @@ func enqueued(payload []byte) message.Stored {
 	return fields.Take(fields.Len())
 }
 
-func appendSettle(b []byte, key backlog.Key, ranges []backlog.Range, bytes int64) []byte {
-	b, start := record.Begin(b, kindSettle)
+func appendRemove(b []byte, key backlog.Key, ranges []backlog.Range, bytes int64) []byte {
+	b, start := record.Begin(b, kindRemove)
 	b = record.AppendUints(b, key.Queue, key.Lane, uint64(bytes))
 	for _, r := range ranges {
 		b = record.AppendUints(b, r.From, r.To-r.From)
@@ -155,7 +155,7 @@ func appendSettle(b []byte, key backlog.Key, ranges []backlog.Range, bytes int64
 	return record.End(b, start)
 }
 
-func appendRemember(b []byte, queueID uint64, seen sighting) []byte {
+func appendDedup(b []byte, queueID uint64, seen dedupEntry) []byte {
 	start := len(b)
-	return record.End(append(record.AppendNumbers(b, kindRemember, queueID, uint64(seen.time)), seen.id[:]...), start)
+	return record.End(append(record.AppendNumbers(b, kindDedup, queueID, uint64(seen.time)), seen.id[:]...), start)
 }

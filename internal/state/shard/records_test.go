@@ -40,12 +40,12 @@ func sampleLog() (log []byte) {
 	log = record.AppendNumbers(log, kindAdvance, 5, 0, 300)
 	m.Extras = &message.Extras{HasTTL: true, TTL: 9, Due: 10, Returns: 2, DeathReason: message.Expired, Died: true, BCC: []byte("V")}
 	log = appendEnqueue(log, m, []Target{{Key: plain, Persistent: true}}, nil)
-	log = appendSettle(log, plain, []backlog.Range{{From: 0, To: 1}}, 1)
+	log = appendRemove(log, plain, []backlog.Range{{From: 0, To: 1}}, 1)
 	log = record.AppendNumbers(log, kindMark, 5, 0, 400)
 	log = backlog.AppendNote(log, kindNote, plain, backlog.Note{Position: 300, Returns: 3, DeathReason: 1, Size: 1})
-	log = appendRemember(log, 5, sighting{id: DedupID{0: 0xaa, 15: 0xbb}, time: 7})
+	log = appendDedup(log, 5, dedupEntry{id: DedupID{0: 0xaa, 15: 0xbb}, time: 7})
 	log = record.AppendNumbers(log, kindCreate, 7)
-	log = backlog.AppendExtentLimits(log, kindGrain, stream, backlog.ExtentLimits{SizeBits: 20, TimeBits: 62})
+	log = backlog.AppendExtentLimits(log, kindExtentLimits, stream, backlog.ExtentLimits{SizeBits: 20, TimeBits: 62})
 	m.Extras = nil
 	for range 2 {
 		log = appendEnqueue(log, m, []Target{{Key: stream, Persistent: true}}, nil)

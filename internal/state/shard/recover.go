@@ -14,17 +14,17 @@ import (
 func (s *Shard) capture() *backlog.Image {
 	var own []byte
 	for _, q := range s.queues {
-		q.slideWindow(s.now())
-		own = q.appendClients(q.appendWindow(own))
+		q.expireDedup(s.now())
+		own = q.appendStreamState(q.appendDedupWindow(own))
 	}
-	return s.store.Capture(s.appendSources(s.appendTransits(s.appendMemberships(own))))
+	return s.store.Capture(s.appendSources(s.appendRelocations(s.appendAllGroupMembers(own))))
 }
 
-// appendClients encodes what a stream knows of its producers and its groups.
-func (q *liveQueue) appendClients(image []byte) []byte {
+// appendStreamState encodes what a stream knows of its producers and its groups.
+func (q *liveQueue) appendStreamState(image []byte) []byte {
 	image = q.appendProducers(image)
-	for _, b := range q.bookmarks {
-		image = appendBookmark(image, b)
+	for _, b := range q.offsets {
+		image = appendOffset(image, b)
 	}
 	return image
 }
@@ -36,19 +36,19 @@ func (s *Shard) Restore(at raftgroup.Position, image []byte) error {
 	s.applied, s.saved = at, at
 	err := record.Each(image, func(kind record.Kind, fields *record.Reader) error {
 		switch kind {
-		case kindRemember:
-			return s.applyRemember(s.ensure(fields.Uint()), fields)
-		case kindMembership:
-			return s.applyMembership(fields)
-		case kindBookmark, kindNegativeBookmark:
-			return s.applyBookmark(kind, s.ensure(fields.Uint()), fields)
+		case kindDedup:
+			return s.applyDedup(s.ensure(fields.Uint()), fields)
+		case kindGroupMembers:
+			return s.applyGroupMembers(fields)
+		case kindOffset, kindNegativeOffset:
+			return s.applyOffset(kind, s.ensure(fields.Uint()), fields)
 		case kindProducer:
 			return s.ensure(fields.Uint()).restoreProducer(fields)
 		case kindSource:
 			return s.applySource(fields)
-		case kindTransit:
+		case kindRelocation:
 			q := s.ensure(fields.Uint())
-			q.transit = readTransit(fields)
+			q.relocation = readRelocation(fields)
 			return fields.Done()
 		case kindCopied:
 			return s.applyToLane(kind, fields)
@@ -88,7 +88,7 @@ func (s *Shard) Start(wanted map[uint64]Definition) {
 
 // rewind works out a recovered queue's counts, and resumes the moves that were under way.
 func (s *Shard) rewind(q *liveQueue) {
-	q.ready, q.parked, q.live = tally{}, tally{}, true
+	q.ready, q.parked, q.serving = tally{}, tally{}, true
 	if q.schedule != nil {
 		q.schedule.total = tally{}
 		q.schedule.filled.Clear(false)
@@ -99,17 +99,17 @@ func (s *Shard) rewind(q *liveQueue) {
 		}
 		leaving := l.Rewind()
 		if l.Lane == refusedLane {
-			s.turnAway(l)
+			s.moveRefused(l)
 			s.retire(l)
 			continue
 		}
-		l.lease, l.waited = l.Taken(), l.Next()
+		l.deliveryMark, l.waitedBelow = l.Taken(), l.Next()
 		l.bytes.persistent, l.bytes.transient = l.Bytes, 0
 		for _, note := range leaving {
-			r, fate := Receipt{lane: l, position: note.Position, size: uint32(note.Size), returns: note.Returns}, message.DeathReason(note.DeathReason)
+			r, reason := Receipt{lane: l, position: note.Position, size: uint32(note.Size), returns: note.Returns}, message.DeathReason(note.DeathReason)
 			switch {
-			case fate != message.Prepared:
-				s.dispose(&r, fate)
+			case reason != message.Prepared:
+				s.queueMove(&r, reason)
 			case s.replicated():
 				s.keepPrepared(r)
 			default: // it is from a cluster's backup, which has no commit for it

@@ -13,15 +13,15 @@ import (
 const (
 	// nearlyCopied is so few positions that it costs little to hold everybody up for them.
 	nearlyCopied = 1024
-	// hopelessRounds without gaining on its publishers, and a copy holds them up all the same.
-	hopelessRounds = 16
+	// maxRoundsWithoutGain without gaining on its publishers, and a copy holds them up all the same.
+	maxRoundsWithoutGain = 16
 )
 
 // Relocate takes a queue to another shard, or goes on from where an earlier leader left off. When it
 // returns nil the queue is alive there. move is a number that is higher for each of its moves. mayCopy is asked
 // before each step, and its error ends the call.
 func (s *Shard) Relocate(ctx context.Context, id uint64, to uint32, move uint64, mayCopy func() error) error {
-	r := relocation{Shard: s, id: id, transit: transit{move: move, to: to}, least: math.MaxUint64}
+	r := relocator{Shard: s, id: id, state: relocationState{number: move, to: to}, leastLeft: math.MaxUint64}
 	defer r.unseal()
 	for {
 		r.refusal = mayCopy()
@@ -48,18 +48,18 @@ func (s *Shard) CancelRelocation(id uint64) error {
 	s.lock()
 	defer s.unlock()
 	q := s.queues[id]
-	if !s.started || q == nil || q.transit.stage != copying && q.transit.stage != fenced {
+	if !s.started || q == nil || q.relocation.stage != copying && q.relocation.stage != paused {
 		return nil
 	}
 	for _, l := range q.allLanes() {
 		s.records = record.AppendNumbers(s.records, kindCopied, id, l.Lane, 0)
 	}
-	s.proposeForward(q.transit.to, record.AppendNumbers(nil, kindVacate, id))
-	s.records = appendTransit(s.records, kindLeave, id, transit{move: q.transit.move})
+	s.proposeForward(q.relocation.to, record.AppendNumbers(nil, kindDropCopy, id))
+	s.records = appendRelocation(s.records, kindRelocateOut, id, relocationState{number: q.relocation.number})
 	if err := s.syncLocked(q); err != nil {
 		return err
 	}
-	q.fencing = false
+	q.pausing = false
 	s.reconcile(id)
 	return nil
 }
@@ -76,102 +76,102 @@ func (s *Shard) Uncopied(id uint64) (bytes int64) {
 	return bytes
 }
 
-// A relocation is one call of Relocate.
-type relocation struct {
+// A relocator is one call of Relocate.
+type relocator struct {
 	*Shard
 	id      uint64
-	transit transit
+	state   relocationState
 	sealed  *liveQueue
 	waiting bool
 	refusal error // of the next step
 
-	least uint64 // the fewest positions that have been left in this stage
-	since int    // rounds
+	leastLeft       uint64 // the fewest positions that have been left in this stage
+	roundsSinceGain int    // rounds
 }
 
 // step proposes the next thing to do. All that it proposed before has been applied.
-func (r *relocation) step() (done bool, err error) {
+func (r *relocator) step() (done bool, err error) {
 	q := r.queues[r.id]
 	r.waiting = false
 	switch {
-	case !r.started || q != nil && (q.transit.move > r.transit.move || q.transit.arriving):
+	case !r.started || q != nil && (q.relocation.number > r.state.number || q.relocation.arriving):
 		return false, ErrElsewhere
 	case q == nil || q.closed:
 		return false, ErrNoQueue
-	case r.refusal != nil && (q.transit.move < r.transit.move || q.transit.stage != gone):
+	case r.refusal != nil && (q.relocation.number < r.state.number || q.relocation.stage != relocated):
 		return false, r.refusal
-	case q.transit.move < r.transit.move, q.transit.stage == staying:
+	case q.relocation.number < r.state.number, q.relocation.stage == notRelocating:
 		r.begin(q)
-	case q.transit.stage == copying:
-		return false, r.copyHistory(q)
-	case q.transit.stage == fenced:
+	case q.relocation.stage == copying:
+		return false, r.copyWhileServing(q)
+	case q.relocation.stage == paused:
 		return false, r.copyRest(q)
 	}
-	return q.transit.move == r.transit.move && q.transit.stage == gone, nil
+	return q.relocation.number == r.state.number && q.relocation.stage == relocated, nil
 }
 
-func (r *relocation) enter(next stage) {
-	r.transit.stage, r.least = next, math.MaxUint64
-	r.records = appendTransit(r.records, kindLeave, r.id, r.transit)
+func (r *relocator) enter(next stage) {
+	r.state.stage, r.leastLeft = next, math.MaxUint64
+	r.records = appendRelocation(r.records, kindRelocateOut, r.id, r.state)
 }
 
-func (r *relocation) begin(q *liveQueue) {
-	opening := appendTransit(nil, kindArrive, q.id, transit{move: r.transit.move, arriving: true})
+func (r *relocator) begin(q *liveQueue) {
+	opening := appendRelocation(nil, kindRelocateIn, q.id, relocationState{number: r.state.number, arriving: true})
 	if q.Stream != nil {
-		opening = backlog.AppendExtentLimits(opening, kindGrain, q.history().Key, q.Stream.ExtentLimits())
+		opening = backlog.AppendExtentLimits(opening, kindExtentLimits, q.streamLane().Key, q.Stream.ExtentLimits())
 	}
-	r.proposeForward(r.transit.to, opening)
+	r.proposeForward(r.state.to, opening)
 	r.enter(copying)
 }
 
-// endInSight says that so few positions are left, or that they will never be fewer.
-func (r *relocation) endInSight(left uint64) bool {
-	r.since++
-	if left < r.least {
-		r.least, r.since = left, 0
+// shouldStopWaiting says that so few positions are left, or that they will never be fewer.
+func (r *relocator) shouldStopWaiting(left uint64) bool {
+	r.roundsSinceGain++
+	if left < r.leastLeft {
+		r.leastLeft, r.roundsSinceGain = left, 0
 	}
-	return left <= nearlyCopied || r.since >= hopelessRounds
+	return left <= nearlyCopied || r.roundsSinceGain >= maxRoundsWithoutGain
 }
 
-func (r *relocation) copyHistory(q *liveQueue) error {
-	if l := q.history(); q.Stream != nil && !r.endInSight(l.Next()-l.copied) {
+func (r *relocator) copyWhileServing(q *liveQueue) error {
+	if l := q.streamLane(); q.Stream != nil && !r.shouldStopWaiting(l.Next()-l.copied) {
 		return r.copy([]*lane{l})
 	}
-	r.waiting = q.carried > 0
+	r.waiting = q.takenByBroker > 0
 	if !r.waiting { // the courier must be able to ack what it has
 		r.proposeGathered()
-		r.depose(q).fencing = true
-		r.enter(fenced)
+		r.dropLeaderState(q).pausing = true
+		r.enter(paused)
 	}
 	return nil
 }
 
-func (r *relocation) copyRest(q *liveQueue) error {
+func (r *relocator) copyRest(q *liveQueue) error {
 	left := q.uncopied()
-	if r.sealed != q && r.endInSight(left) {
+	if r.sealed != q && r.shouldStopWaiting(left) {
 		r.unsealLocked()
 		r.sealed, q.sealed = q, true
-		r.Shard.sealed++
+		r.Shard.sealedQueues++
 	} else if r.sealed == q && left == 0 {
-		r.proposeForward(r.transit.to, q.appendClients(q.appendWindow(nil)))
-		r.enter(gone)
-		q.fencing = false
+		r.proposeForward(r.state.to, q.appendStreamState(q.appendDedupWindow(nil)))
+		r.enter(relocated)
+		q.pausing = false
 		return nil
 	}
 	return r.copy(q.allLanes())
 }
 
 // copy forwards a consignment of the messages that have not gone yet.
-func (r *relocation) copy(lanes []*lane) error {
+func (r *relocator) copy(lanes []*lane) error {
 	var copies, progress, named []byte
 	for _, l := range lanes {
 		next, keepsPositions := l.copied, l.IsStream()
-		for len(copies) < consignment && next < l.Next() {
+		for len(copies) < outboxChunkBytes && next < l.Next() {
 			if front := l.Front(); l.IsStream() && next < front.Position {
-				copies, next = record.AppendNumbers(copies, kindPlace, r.id, l.Lane, front.Position, front.Skew()), front.Position
+				copies, next = record.AppendNumbers(copies, kindStreamStart, r.id, l.Lane, front.Position, front.Skew()), front.Position
 			}
 			mark, notes, end := l.Mark, l.NotesFrom(next), l.Next()
-			more, err := r.readOn(l, next, func(item *backlog.Item) {
+			more, err := r.visitBlock(l, next, func(item *backlog.Item) {
 				stored := message.Stored(item.Message)
 				if !keepsPositions {
 					named = stored.AppendWithID(named[:0], stored.IDAt(l.Lane, item.Position))
@@ -179,7 +179,7 @@ func (r *relocation) copy(lanes []*lane) error {
 				}
 				copies, next = appendCopy(copies, kindImport, l.Key, stored), item.Position+1
 				if note, noted := notes[item.Position]; noted || item.Position < mark {
-					copies = backlog.AppendNote(copies, kindHistory, l.Key, note)
+					copies = backlog.AppendNote(copies, kindImportNote, l.Key, note)
 				}
 			})
 			if err != nil {
@@ -194,20 +194,20 @@ func (r *relocation) copy(lanes []*lane) error {
 	}
 	r.records = append(r.records, progress...)
 	if len(copies) > 0 {
-		r.proposeForward(r.transit.to, copies)
+		r.proposeForward(r.state.to, copies)
 	}
 	return nil
 }
 
-func (r *relocation) unseal() {
+func (r *relocator) unseal() {
 	r.lock()
 	defer r.unlock()
 	r.unsealLocked()
 }
 
-func (r *relocation) unsealLocked() {
+func (r *relocator) unsealLocked() {
 	if r.sealed != nil {
 		r.sealed.sealed, r.sealed = false, nil
-		r.Shard.sealed--
+		r.Shard.sealedQueues--
 	}
 }

@@ -24,14 +24,14 @@ type Closed struct {
 // leavesRemnant says that a queue has dead letters beyond the few that have died since FinishMoves.
 func (q *liveQueue) leavesRemnant() bool {
 	m := &q.moves
-	return !q.Remnant && (m.stalled || m.ended < m.unfinished || q.dying() > turnMessages) &&
-		slices.ContainsFunc(q.leaving, func(d departure) bool { return d.isDeadLetter() })
+	return !q.Remnant && (m.stalled || m.ended < m.lastAwaited || q.queuedDeadLetters() > shareMessages) &&
+		slices.ContainsFunc(q.queuedMoves, func(d moveRun) bool { return d.isDeadLetter() })
 }
 
-// awaitCourier lets the courier finish with what it holds of a queue that is to leave a remnant. It may let go of
+// awaitMover lets the courier finish with what it holds of a queue that is to leave a remnant. It may let go of
 // the lock meanwhile.
-func (s *Shard) awaitCourier(q *liveQueue) error {
-	for !q.closed && q.courier != nil && q.courier.held > 0 && q.leavesRemnant() {
+func (s *Shard) awaitMover(q *liveQueue) error {
+	for !q.closed && q.mover != nil && q.mover.unsettled > 0 && q.leavesRemnant() {
 		stuck, err := s.awaitProgress(&q.moves)
 		if err != nil {
 			return err
@@ -41,38 +41,38 @@ func (s *Shard) awaitCourier(q *liveQueue) error {
 		}
 	}
 	if q.closed {
-		return q.absence()
+		return q.closedError()
 	}
 	return nil
 }
 
-// closeForDeletion comes after awaitCourier. It may let go of the lock meanwhile.
+// closeForDeletion comes after awaitMover. It may let go of the lock meanwhile.
 func (s *Shard) closeForDeletion(q *liveQueue, messages int) (Closed, error) {
-	leaving := q.leaving
-	q.closedAt, q.closedWith = s.steady(), Closed{messages, q.leavesRemnant()}
+	leaving := q.queuedMoves
+	q.closedAt, q.closeOutcome = s.monotonic(), Closed{messages, q.leavesRemnant()}
 	s.closeQueue(q)
-	if !q.closedWith.Remnant {
-		return q.closedWith, nil
+	if !q.closeOutcome.Remnant {
+		return q.closeOutcome, nil
 	}
 	// Each lane's count of bytes is exact once the acks that are under way have been applied.
 	if err := s.syncLocked(q); err != nil {
 		return Closed{}, err
 	}
 	s.dropped(q, drops.QueueDeleted, messages+q.unacked.count, nil)
-	kept := map[*lane][]departure{}
+	kept := map[*lane][]moveRun{}
 	for _, d := range leaving {
 		if d.isDeadLetter() {
 			kept[d.lane] = append(kept[d.lane], d)
 		}
 	}
 	for _, l := range q.allLanes() {
-		s.settleAllBut(l, kept[l])
+		s.removeAllBut(l, kept[l])
 	}
-	return q.closedWith, s.syncLocked(q)
+	return q.closeOutcome, s.syncLocked(q)
 }
 
-func (s *Shard) settleAllBut(l *lane, kept []departure) {
-	slices.SortFunc(kept, func(a, b departure) int { return cmp.Compare(a.From, b.From) })
+func (s *Shard) removeAllBut(l *lane, kept []moveRun) {
+	slices.SortFunc(kept, func(a, b moveRun) int { return cmp.Compare(a.From, b.From) })
 	var others []backlog.Range
 	from, bytes := uint64(0), l.Bytes
 	for _, d := range kept {
@@ -82,9 +82,9 @@ func (s *Shard) settleAllBut(l *lane, kept []departure) {
 		from = d.To
 		if !d.transient {
 			bytes -= d.bytes
-		} else if d.fate == message.Rejected || d.fate == message.OverDelivered { // which the log has noted of the others
+		} else if d.reason == message.Rejected || d.reason == message.OverDelivered { // which the log has noted of the others
 			for position := d.From; position < d.To; position++ {
-				l.Annotate(backlog.Note{Position: position, Returns: d.returns, DeathReason: uint8(d.fate)})
+				l.Annotate(backlog.Note{Position: position, Returns: d.returns, DeathReason: uint8(d.reason)})
 			}
 		}
 	}
@@ -92,13 +92,13 @@ func (s *Shard) settleAllBut(l *lane, kept []departure) {
 		others = append(others, backlog.Range{From: from, To: l.Next()})
 	}
 	if len(others) > 0 {
-		s.settle(l, others, max(0, bytes))
+		s.removeRanges(l, others, max(0, bytes))
 	}
 }
 
 // reopen gives a queue that was closed with its dead letters the definition of its remnant.
 func (s *Shard) reopen(q *liveQueue, definition *Definition) {
-	q = s.depose(q)
+	q = s.dropLeaderState(q)
 	q.Definition = definition
 	s.rewind(q)
 	s.define(q, definition)

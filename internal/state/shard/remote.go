@@ -28,22 +28,22 @@ type CreditLimited interface {
 	Credit() int
 }
 
-func (s *Shard) openLoan(c *Consumer) {
+func (s *Shard) registerRemote(c *Consumer) {
 	if c.Remote.Token != 0 {
-		c.lent, s.loans[c.Remote.Token] = map[Location]Receipt{}, c
+		c.remoteReceipts, s.remoteConsumers[c.Remote.Token] = map[Location]Receipt{}, c
 	}
 }
 
-func (s *Shard) closeLoan(c *Consumer) {
-	if c.lent != nil && c.arrival == 0 && len(c.lent) == 0 {
-		delete(s.loans, c.Remote.Token)
+func (s *Shard) forgetRemoteIfDone(c *Consumer) {
+	if c.remoteReceipts != nil && c.seq == 0 && len(c.remoteReceipts) == 0 {
+		delete(s.remoteConsumers, c.Remote.Token)
 	}
 }
 
-func (c *Consumer) lend(d *Delivery) {
+func (c *Consumer) keepRemoteReceipt(d *Delivery) {
 	r := d.Receipt
 	r.redelivered = d.Redelivered
-	c.lent[d.Location()] = r
+	c.remoteReceipts[d.Location()] = r
 }
 
 // Location is where the message lies. In a stream its position is the offset.
@@ -51,25 +51,25 @@ func (d *Delivery) Location() Location {
 	if d.InStream {
 		return Location{Position: d.Offset}
 	}
-	_, spot := d.Receipt.Location()
-	return spot
+	_, at := d.Receipt.Location()
+	return at
 }
 
-// redeem finds the receipts that claims are for, and itself settles the claims whose loans have ended.
-func (s *Shard) redeem(claims []claim) []settlement {
-	settlements := make([]settlement, 0, len(claims))
-	for _, claim := range claims {
-		c := s.loans[claim.loan]
+// resolveRemote finds the receipts that claims are for, and itself settles the claims whose loans have ended.
+func (s *Shard) resolveRemote(remote []remoteSettlement) []settlement {
+	settlements := make([]settlement, 0, len(remote))
+	for _, done := range remote {
+		c := s.remoteConsumers[done.token]
 		if c == nil {
-			if claim.loan != 0 || !s.conclude(claim.location, claim.outcome) {
-				s.settleLate(claim)
+			if done.token != 0 || !s.settlePrepared(done.location, done.outcome) {
+				s.settleLate(done)
 			}
-		} else if r, held := c.lent[claim.Location]; held {
-			delete(c.lent, claim.Location)
-			s.closeLoan(c)
+		} else if r, held := c.remoteReceipts[done.Location]; held {
+			delete(c.remoteReceipts, done.Location)
+			s.forgetRemoteIfDone(c)
 			// What was lent and never seen may have been overtaken meanwhile, and only a redelivery may come out of order.
-			r.redelivered = r.redelivered || claim.outcome == Untouched && c.hasRivals()
-			settlements = append(settlements, settlement{Receipt: r, outcome: claim.outcome})
+			r.redelivered = r.redelivered || done.outcome == Untouched && c.hasCompetitors()
+			settlements = append(settlements, settlement{Receipt: r, outcome: done.outcome})
 		}
 	}
 	return settlements
@@ -77,21 +77,21 @@ func (s *Shard) redeem(claims []claim) []settlement {
 
 // settleLate lets an ack or a rejection outlive its loan: the message has been dealt with, and need not be
 // delivered again unless that has already happened.
-func (s *Shard) settleLate(claim claim) {
-	q, err := s.find(claim.queue)
-	if err != nil || q.Stream != nil || !claim.outcome.removes() && claim.outcome != prepared {
+func (s *Shard) settleLate(done remoteSettlement) {
+	q, err := s.find(done.queue)
+	if err != nil || q.Stream != nil || !done.outcome.removes() && done.outcome != prepared {
 		return
 	}
 	var item backlog.Item
-	if l := q.lane(claim.Lane); l != nil && l.Withdraw(claim.Position, &item) {
-		l.count(-1, int(claim.size), item.Transient)
-		s.end(&Receipt{lane: l, position: claim.Position, size: claim.size, returns: item.Returns, transient: item.Transient}, claim.outcome)
+	if l := q.lane(done.Lane); l != nil && l.Withdraw(done.Position, &item) {
+		l.count(-1, int(done.size), item.Transient)
+		s.applyOutcome(&Receipt{lane: l, position: done.Position, size: done.size, returns: item.Returns, transient: item.Transient}, done.outcome)
 		s.wake(q)
 	}
 }
 
-func (c *Consumer) hasRivals() bool {
-	return c.arrival == 0 || !c.queue.SingleActiveConsumer && c.queue.consumers.Len() > 1
+func (c *Consumer) hasCompetitors() bool {
+	return c.seq == 0 || !c.queue.SingleActiveConsumer && c.queue.consumers.Len() > 1
 }
 
 // RequeueRemote takes back what was lent over a link, whose consumers have been cancelled. That is no fault of theirs.
@@ -99,15 +99,15 @@ func (s *Shard) RequeueRemote(link uint64) {
 	s.lock()
 	defer s.unlock()
 	var settlements []settlement
-	for token, c := range s.loans {
+	for token, c := range s.remoteConsumers {
 		if c.Remote.Link == link {
-			for _, r := range c.lent {
+			for _, r := range c.remoteReceipts {
 				settlements = append(settlements, settlement{Receipt: r, outcome: Released})
 			}
-			delete(s.loans, token)
+			delete(s.remoteConsumers, token)
 		}
 	}
-	s.release(settlements, new(verdict))
+	s.settle(settlements, new(verdict))
 }
 
 // ProxyTarget is the way from a proxy to its consumer.
@@ -119,37 +119,37 @@ type ProxyTarget interface {
 
 // Proxy stands in for a consumer of a queue in the shard of that number.
 func Proxy(shard uint32, id uint64, subscription Subscription, sink Sink, remote ProxyTarget) *Consumer {
-	return &Consumer{Subscription: subscription, queue: &liveQueue{id: id}, sink: sink, remote: &far{remote, shard, new(atomic.Int64)}}
+	return &Consumer{Subscription: subscription, queue: &liveQueue{id: id}, sink: sink, proxy: &proxyState{remote, shard, new(atomic.Int64)}}
 }
 
 // CreditChanged says that the limit of the consumer's [CreditLimited] sink has changed.
 func (c *Consumer) CreditChanged() {
-	if c.remote != nil {
-		c.remote.CreditChanged()
+	if c.proxy != nil {
+		c.proxy.CreditChanged()
 	}
 }
 
 // Successor is the proxy for a consumer's next loan.
 func (c *Consumer) Successor(shard uint32, token uint64) *Consumer {
 	next := *c
-	next.Remote.Token, next.remote = token, &far{c.remote.ProxyTarget, shard, c.remote.settled}
+	next.Remote.Token, next.proxy = token, &proxyState{c.proxy.ProxyTarget, shard, c.proxy.lastSettled}
 	return &next
 }
 
-type far struct {
+type proxyState struct {
 	ProxyTarget
-	shard   uint32
-	settled *atomic.Int64
+	shard       uint32
+	lastSettled *atomic.Int64
 }
 
 // ProxyReceipt gives a proxy's receipt for a delivery.
-func (c *Consumer) ProxyReceipt(spot Location, size, returns int) Receipt {
-	return Receipt{consumer: c, farLane: uint16(spot.Lane), position: spot.Position, size: uint32(size), returns: uint32(returns)}
+func (c *Consumer) ProxyReceipt(at Location, size, returns int) Receipt {
+	return Receipt{consumer: c, proxyLane: uint16(at.Lane), position: at.Position, size: uint32(size), returns: uint32(returns)}
 }
 
 // Shard is the number of the shard that the receipt must go back to.
 func (r Receipt) Shard() uint32 {
-	if far := r.consumer.remote; far != nil {
+	if far := r.consumer.proxy; far != nil {
 		return far.shard
 	}
 	return r.consumer.shard.options.Number

@@ -16,12 +16,12 @@ type Scan struct {
 	// ID names it in a [Fallback].
 	ID uint64
 
-	shard  *Shard
-	queue  *liveQueue
-	unmet  *selection
-	reader Browser
-	order  func(a, b *lane) int
-	finder *finder // until it has filled unmet
+	shard     *Shard
+	queue     *liveQueue
+	remaining *selection
+	reader    Browser
+	order     func(a, b *lane) int
+	finder    *finder // until it has filled unmet
 
 	returned map[Return]int
 
@@ -32,7 +32,7 @@ type Scan struct {
 }
 
 func (s *Shard) newScan(q *liveQueue, order func(a, b *lane) int) *Scan {
-	return &Scan{shard: s, queue: q, unmet: q.newSelection(), reader: Browser{shard: s, queue: q}, order: order}
+	return &Scan{shard: s, queue: q, remaining: q.newSelection(), reader: Browser{shard: s, queue: q}, order: order}
 }
 
 // beginScan has choose fill the selection of a new scan, under the shard's lock.
@@ -45,7 +45,7 @@ func (s *Shard) beginScan(id uint64, choose func(*Scan) error) (*Scan, error) {
 	}
 	scan := s.newScan(q, compareForScan)
 	if err := choose(scan); err != nil {
-		q.forgetSelection(scan.unmet)
+		q.forgetSelection(scan.remaining)
 		return nil, err
 	}
 	if q.scans == nil {
@@ -57,17 +57,17 @@ func (s *Shard) beginScan(id uint64, choose func(*Scan) error) (*Scan, error) {
 }
 
 // ScanAll begins a scan of the messages of one standing, which is not Taken. It must be closed.
-func (s *Shard) ScanAll(id uint64, standing MessageState) (*Scan, error) {
+func (s *Shard) ScanAll(id uint64, state MessageState) (*Scan, error) {
 	return s.beginScan(id, func(scan *Scan) error {
-		scan.unmet.heldOnly = true
-		if standing == Held { // some may be in no lane
+		scan.remaining.heldOnly = true
+		if state == Held { // some may be in no lane
 			if err := s.awaitMoves(scan.queue); err != nil {
 				return err
 			}
 		}
 		for _, l := range scan.queue.allLanes() {
-			if (Location{Lane: l.Lane}).State() == standing && l.Lane != refusedLane {
-				scan.unmet.addAll(l)
+			if (Location{Lane: l.Lane}).State() == state && l.Lane != refusedLane {
+				scan.remaining.addAll(l)
 				scan.Total += l.Ready()
 			}
 		}
@@ -78,7 +78,7 @@ func (s *Shard) ScanAll(id uint64, standing MessageState) (*Scan, error) {
 // Next appends the messages of the next block, which may be none. more is false once it has no block.
 func (scan *Scan) Next(seen []BrowsedMessage) (_ []BrowsedMessage, more bool, err error) {
 	if scan.finder != nil {
-		done, err := scan.finder.step(scan.unmet)
+		done, err := scan.finder.step(scan.remaining)
 		if done {
 			scan.closeFinder()
 		}
@@ -96,7 +96,7 @@ func (scan *Scan) Next(seen []BrowsedMessage) (_ []BrowsedMessage, more bool, er
 
 	s.lock()
 	defer s.unlock()
-	if rest := scan.reader.stretch; len(rest) > 0 {
+	if rest := scan.reader.ranges; len(rest) > 0 {
 		scan.end = rest[0].From
 	}
 	met := slices.DeleteFunc(seen[before:], func(m BrowsedMessage) bool { return !scan.part.has(m.Position) })
@@ -108,8 +108,8 @@ func (scan *Scan) advance() (more bool, _ error) {
 	if scan.part != nil {
 		scan.passTo(scan.end)
 	}
-	if scan.unmet.unawaited {
-		scan.unmet.unawaited = false
+	if scan.remaining.movesUnawaited {
+		scan.remaining.movesUnawaited = false
 		if err := scan.shard.awaitMoves(scan.queue); err != nil {
 			return false, err
 		}
@@ -118,18 +118,18 @@ func (scan *Scan) advance() (more bool, _ error) {
 	if scan.lane == nil {
 		return false, nil
 	}
-	scan.part = scan.unmet.lanes[scan.lane]
+	scan.part = scan.remaining.lanes[scan.lane]
 	from, _ := scan.part.next(scan.part.from)
 	scan.end, scan.part.disturbed = scan.part.end(), false
-	scan.reader.stretch = []stretch{{scan.lane, backlog.Range{From: from, To: scan.end}}}
+	scan.reader.ranges = []laneRange{{scan.lane, backlog.Range{From: from, To: scan.end}}}
 	return true, nil
 }
 
 // firstLane returns the lane to read next, or nil, and forgets those that are done with.
 func (scan *Scan) firstLane() (first *lane) {
-	for l, part := range scan.unmet.lanes {
+	for l, part := range scan.remaining.lanes {
 		if _, found := part.next(part.from); !found {
-			delete(scan.unmet.lanes, l)
+			delete(scan.remaining.lanes, l)
 		} else if first == nil || scan.order(l, first) < 0 {
 			first = l
 		}
@@ -171,7 +171,7 @@ func (scan *Scan) Close() {
 	scan.reader.Close()
 	scan.shard.lock()
 	defer scan.shard.unlock()
-	scan.queue.forgetSelection(scan.unmet)
+	scan.queue.forgetSelection(scan.remaining)
 	delete(scan.queue.scans, scan.ID)
 }
 

@@ -52,9 +52,9 @@ type schedule struct {
 	total  tally
 
 	unsorted *unsorted // see findUnsorted
-	// busyIn is the number of the last collection that took messages which unsorted ones could overtake, since
+	// busyInBatch is the number of the last collection that took messages which unsorted ones could overtake, since
 	// those are in no lane for the rest of it.
-	busyIn uint64
+	busyInBatch uint64
 }
 
 var laneNodes = btree.NewFreeListG[*lane](btree.DefaultFreeListSize)

@@ -17,10 +17,10 @@ type selection struct {
 
 	// moving has those that the courier took in one collection, until they arrive. Some leave the queue instead,
 	// and are forgotten at the next, by when the courier has finished with all.
-	moving     map[message.LocalID]bool
-	collection uint64
-	// unawaited says that some have been taken since its scan last waited for the courier.
-	unawaited bool
+	moving    map[message.LocalID]bool
+	moveBatch uint64
+	// movesUnawaited says that some have been taken since its scan last waited for the courier.
+	movesUnawaited bool
 }
 
 // selected is a selection's part of one lane.
@@ -32,13 +32,13 @@ type selected struct {
 }
 
 // newSelection adds an empty one to the queue's list.
-func (q *liveQueue) newSelection() *selection {
+func (q *leaderState) newSelection() *selection {
 	c := &selection{lanes: map[*lane]*selected{}, moving: map[message.LocalID]bool{}}
 	q.selections = append(q.selections, c)
 	return c
 }
 
-func (q *liveQueue) forgetSelection(c *selection) {
+func (q *leaderState) forgetSelection(c *selection) {
 	q.selections = slices.DeleteFunc(q.selections, func(other *selection) bool { return other == c })
 }
 
@@ -57,24 +57,24 @@ func (c *selection) addAll(l *lane) { c.lanes[l] = &selected{positions: position
 // copyFrom fills an empty selection.
 func (c *selection) copyFrom(other *selection) {
 	maps.Copy(c.moving, other.moving)
-	c.collection, c.unawaited = other.collection, true
+	c.moveBatch, c.movesUnawaited = other.moveBatch, true
 	for l, part := range other.lanes {
 		c.lanes[l] = &selected{positions: slices.Clone(part.positions)}
 	}
 }
 
 // noteTaken is told of a message that the courier has taken, in a collection with a number.
-func (l *lane) noteTaken(position uint64, m message.Stored, collection uint64) {
+func (l *lane) noteTaken(position uint64, m message.Stored, moveBatch uint64) {
 	for _, c := range l.owner.selections {
 		part := c.lanes[l]
 		if part == nil || position < part.from || !part.has(position) || c.heldOnly && !l.held() {
 			continue
 		}
-		if c.collection != collection {
+		if c.moveBatch != moveBatch {
 			clear(c.moving)
 		}
 		c.moving[m.IDAt(l.Lane, position)] = true
-		c.collection, c.unawaited, part.disturbed = collection, true, true
+		c.moveBatch, c.movesUnawaited, part.disturbed = moveBatch, true, true
 	}
 }
 

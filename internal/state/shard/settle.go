@@ -26,40 +26,40 @@ type settlement struct {
 	prepared bool // its message is no longer with the loan; see commit.go
 }
 
-// release takes deliveries back from their consumers.
-func (s *Shard) release(settlements []settlement, v *verdict) {
+// settle takes deliveries back from their consumers.
+func (s *Shard) settle(settlements []settlement, v *verdict) {
 	for len(settlements) > 0 {
 		c, n := settlements[0].consumer, 0
 		for ; n < len(settlements) && settlements[n].consumer == c; n++ {
 			done := &settlements[n]
-			if c == c.queue.courier {
+			if c == c.queue.mover {
 				v.admitted = c.queue.moves.end(&done.Receipt, v.admitted)
 			}
-			if c == c.queue.courier || c.operator {
-				c.queue.carried--
+			if c == c.queue.mover || c.operator {
+				c.queue.takenByBroker--
 			} else {
 				c.queue.countSettled(done)
 			}
 			switch {
 			case c.queue.closed, c.Cursor != nil: // however it ends, a delivery from a stream only gives credit
 			case done.outcome == Acked:
-				s.remove(&done.Receipt)
+				s.removeMessage(&done.Receipt)
 			default:
-				s.end(&done.Receipt, done.outcome)
+				s.applyOutcome(&done.Receipt, done.outcome)
 			}
 		}
-		c.settled = s.now()
-		c.queue.credit(c, n)
+		c.lastSettled = s.now()
+		c.queue.returnCredit(c, n)
 		s.wake(c.queue)
 		settlements = settlements[n:]
 	}
 }
 
-// end gives a taken message its outcome.
-func (s *Shard) end(r *Receipt, outcome Outcome) {
+// applyOutcome gives a taken message its outcome.
+func (s *Shard) applyOutcome(r *Receipt, outcome Outcome) {
 	switch outcome {
 	case Acked:
-		s.remove(r)
+		s.removeMessage(r)
 	case Untouched:
 		putBack(r)
 	case Released:
@@ -68,7 +68,7 @@ func (s *Shard) end(r *Receipt, outcome Outcome) {
 	case prepared:
 		s.prepare(r)
 	default:
-		s.takeBack(*r, outcome)
+		s.requeueOrMove(*r, outcome)
 	}
 }
 
@@ -79,30 +79,30 @@ func (q *liveQueue) countSettled(done *settlement) {
 	}
 }
 
-func (s *Shard) takeBack(r Receipt, outcome Outcome) {
+func (s *Shard) requeueOrMove(r Receipt, outcome Outcome) {
 	l, q := r.lane, r.lane.owner
-	var fate message.DeathReason
+	var reason message.DeathReason
 	r.returns++
 	switch {
 	case outcome == Rejected:
-		fate = message.Rejected
+		reason = message.Rejected
 	case int64(r.returns) > limit(q.DeliveryLimit):
-		fate, q.symptoms.Looped = message.OverDelivered, 0 // the loop has ended
+		reason, q.symptoms.Looped = message.OverDelivered, 0 // the loop has ended
 	case outcome == Failed && q.Retry.Failed, outcome == Returned && q.Retry.Returned:
-		fate = message.Retried
+		reason = message.Retried
 	}
-	if fate == 0 {
+	if reason == 0 {
 		l.Requeue(r.position, r.returns)
 		l.count(1, int(r.size), r.transient)
 		if r.returns >= loopReturns {
 			q.symptoms.Looped, q.symptoms.Returns = s.now(), int(r.returns)
 		}
-	} else if !s.depart(&r, fate) {
+	} else if !s.moveOrDrop(&r, reason) {
 		return
 	}
 	// The note is in the same entry as the rest of a transaction, which the move cannot be.
-	if fate != 0 || q.countsDeliveries() {
-		s.annotate(&r, fate)
+	if reason != 0 || q.countsDeliveries() {
+		s.annotate(&r, reason)
 	}
 }
 
@@ -110,20 +110,20 @@ func (q *liveQueue) countsDeliveries() bool {
 	return q.Quorum || q.DeliveryLimit != backlog.Unlimited || q.Retry.Failed || q.Retry.Returned
 }
 
-// settling gathers the messages of one lane that are being removed, so that a run of them costs
+// removals gathers the messages of one lane that are being removed, so that a run of them costs
 // one range.
-type settling struct {
+type removals struct {
 	lane                  *lane
 	persistent, transient []backlog.Range
 	bytes                 int64
 }
 
-// remove removes a taken message for good. A persistent one stays stored, out of reach, until its
+// removeMessage removes a taken message for good. A persistent one stays stored, out of reach, until its
 // record is applied.
-func (s *Shard) remove(r *Receipt) {
-	run := &s.settling
+func (s *Shard) removeMessage(r *Receipt) {
+	run := &s.removals
 	if run.lane != r.lane {
-		s.finishSettling()
+		s.finishRemovals()
 		run.lane = r.lane
 	}
 	if r.transient {
@@ -134,29 +134,29 @@ func (s *Shard) remove(r *Receipt) {
 	}
 }
 
-func (s *Shard) finishSettling() {
-	run := &s.settling
+func (s *Shard) finishRemovals() {
+	run := &s.removals
 	if run.lane == nil {
 		return
 	}
 	if len(run.persistent) > 0 {
-		s.settle(run.lane, run.persistent, run.bytes)
+		s.removeRanges(run.lane, run.persistent, run.bytes)
 	}
 	for _, r := range run.transient {
-		run.lane.Settle(r)
+		run.lane.Remove(r)
 	}
 	s.retire(run.lane)
-	*run = settling{persistent: run.persistent[:0], transient: run.transient[:0]}
+	*run = removals{persistent: run.persistent[:0], transient: run.transient[:0]}
 }
 
-// settle removes taken messages, through the log if there is one.
-func (s *Shard) settle(l *lane, ranges []backlog.Range, persistentBytes int64) {
+// removeRanges removes taken messages, through the log if there is one.
+func (s *Shard) removeRanges(l *lane, ranges []backlog.Range, persistentBytes int64) {
 	if s.durable() {
-		s.records = appendSettle(s.records, l.Key, ranges, persistentBytes)
+		s.records = appendRemove(s.records, l.Key, ranges, persistentBytes)
 		return
 	}
 	for _, r := range ranges {
-		l.Settle(r)
+		l.Remove(r)
 	}
 	s.retire(l)
 }

@@ -65,46 +65,46 @@ type Options struct {
 type Shard struct {
 	options Options
 	loaders sync.WaitGroup
-	disk    sync.Mutex // is held, before mu, while packs are written or removed
+	diskMu  sync.Mutex // is held, before mu, while packs are written or removed
 
-	mu       sync.Mutex
-	store    *backlog.Store
-	queues   map[uint64]*liveQueue
-	groups   map[string]map[*liveQueue]struct{} // the streams in which each has a bookmark
-	recent   *liveQueue                         // the one last looked up
-	started  bool                               // recovery is over and, if it is replicated, it leads
-	closed   bool
-	applied  raftgroup.Position
-	saved    raftgroup.Position // by the last checkpoint
-	arrivals uint64             // counts consumers
-	charged  int                // the dirty bytes that the budget knows of
+	mu             sync.Mutex
+	store          *backlog.Store
+	queues         map[uint64]*liveQueue
+	streamsByGroup map[string]map[uint64]struct{} // the streams in which each has a bookmark
+	lastLookup     *liveQueue                     // the one last looked up
+	started        bool                           // recovery is over and, if it is replicated, it leads
+	closed         bool
+	applied        raftgroup.Position
+	saved          raftgroup.Position // by the last checkpoint
+	consumerSeq    uint64             // counts consumers
+	chargedDirty   int                // the dirty bytes that the budget knows of
 
-	retired  uint64 // see retire
-	prepared preparations
+	retiredPosition uint64 // see retire
+	prepared        preparations
 
-	memberships memberships
+	groupMembers groupMembers
 
 	// In a cluster.
-	tenure   chan struct{}
-	sources  map[uint64]*source
-	loans    map[uint64]*Consumer // by token
-	outboxes map[uint32]struct{}
-	shipped  event // see AwaitOutboxes
-	holds    int   // see HoldOutboxes
-	sealed   int   // queues
-	reviewed int64
+	leadership      chan struct{}
+	sources         map[uint64]*source
+	remoteConsumers map[uint64]*Consumer // by token
+	outboxes        map[uint32]struct{}
+	outboxProgress  event // see AwaitOutboxes
+	outboxHolds     int   // see HoldOutboxes
+	sealedQueues    int   // queues
+	lastRepair      int64
 
 	proposals
 	loads
-	timers timers
-	posted []*liveQueue
-	stalls stalls
-	idle   []any
+	timers        timers
+	awaitingMover []*liveQueue
+	stalls        stalls
+	idle          []any
 
 	// What a locked section has gathered, for unlock to finish.
 	woken    []*liveQueue // to dispatch
-	served   []*Consumer  // to flush
-	settling settling
+	toFlush  []*Consumer  // to flush
+	removals removals
 	records  []byte // to propose
 	time     time.Time
 	millis   int64
@@ -112,9 +112,9 @@ type Shard struct {
 	appends []*Appended // those of the entry being applied that are still to come
 
 	// Scratch.
-	targets  []target
-	touched  []*lane
-	delivery Delivery
+	targets     []target
+	targetLanes []*lane
+	delivery    Delivery
 }
 
 // New returns a shard. A durable one is then recovered by its replica; both need Start.
@@ -125,8 +125,8 @@ func New(options Options) (*Shard, error) {
 	}
 	return &Shard{
 		options: options, store: store, timers: newTimers(),
-		queues: map[uint64]*liveQueue{}, groups: map[string]map[*liveQueue]struct{}{},
-		sources: map[uint64]*source{}, loans: map[uint64]*Consumer{}, outboxes: map[uint32]struct{}{},
+		queues: map[uint64]*liveQueue{}, streamsByGroup: map[string]map[uint64]struct{}{},
+		sources: map[uint64]*source{}, remoteConsumers: map[uint64]*Consumer{}, outboxes: map[uint32]struct{}{},
 	}, nil
 }
 
@@ -143,8 +143,8 @@ func (s *Shard) Close() {
 	}
 	s.unlock()
 	s.loaders.Wait()
-	s.disk.Lock()
-	defer s.disk.Unlock()
+	s.diskMu.Lock()
+	defer s.diskMu.Unlock()
 	s.lock()
 	defer s.unlock()
 	if s.replicated() { // the node may go on without it
@@ -163,9 +163,9 @@ func (s *Shard) lock() { s.mu.Lock() }
 func (s *Shard) unlock() {
 	s.dispatchWoken()
 	s.proposeGathered()
-	if dirty := s.store.Dirty(); dirty != s.charged {
-		s.options.Budget.addDirty(dirty - s.charged)
-		s.charged = dirty
+	if dirty := s.store.Dirty(); dirty != s.chargedDirty {
+		s.options.Budget.addDirty(dirty - s.chargedDirty)
+		s.chargedDirty = dirty
 	}
 	urgency := s.urgency
 	s.urgency, s.millis = nothingNew, 0

@@ -10,8 +10,8 @@ import (
 
 // Pin flushes the shard and gives its state, for another replica.
 func (s *Shard) Pin() (*raftgroup.Snapshot, error) {
-	s.disk.Lock()
-	defer s.disk.Unlock()
+	s.diskMu.Lock()
+	defer s.diskMu.Unlock()
 	s.lock()
 	if s.closed {
 		s.unlock()
@@ -59,14 +59,14 @@ func (s *Shard) Freeze() (_ *Offline, release func(), _ error) {
 
 // Replace gives a follower another replica's state.
 func (s *Shard) Replace(at raftgroup.Position, state []byte, moveIn func() error) (err error) {
-	s.disk.Lock()
-	defer s.disk.Unlock()
+	s.diskMu.Lock()
+	defer s.diskMu.Unlock()
 	s.lock()
 	for _, q := range s.queues {
 		s.applyDrop(q) // so that a read under way knows that it is of no use
 	}
 	clear(s.sources)
-	s.memberships = memberships{}
+	s.groupMembers = groupMembers{}
 	s.store.Close()
 	s.unlock()
 

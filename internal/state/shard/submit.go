@@ -35,10 +35,10 @@ func (s *Shard) Submit(b *Batch, done func(error)) (waiting bool, refused []uint
 		}
 		v = s.admit(b)
 	}
-	s.release(b.settlements, &v)
-	s.finishSettling()
+	s.settle(b.settlements, &v)
+	s.finishRemovals()
 
-	if logged := s.touch(b) || b.persistent || b.Mode == Atomic && len(s.records) > 0 || v.followsLog; !logged {
+	if logged := s.listTargetLanes(b) || b.persistent || b.Mode == Atomic && len(s.records) > 0 || v.followsLog; !logged {
 		s.enqueueAtOnce(b, v)
 		return false, v.refused
 	}
@@ -50,12 +50,12 @@ func (s *Shard) Submit(b *Batch, done func(error)) (waiting bool, refused []uint
 	return true, v.refused
 }
 
-// touch lists the lanes of a batch's messages, and says whether others are on their way to any of them.
-func (s *Shard) touch(b *Batch) (awaited bool) {
-	s.touched = s.touched[:0]
+// listTargetLanes lists the lanes of a batch's messages, and says whether others are on their way to any of them.
+func (s *Shard) listTargetLanes(b *Batch) (awaited bool) {
+	s.targetLanes = s.targetLanes[:0]
 	for _, t := range b.targets {
 		if l := s.lane(t.Key); l != nil {
-			s.touched = append(s.touched, l)
+			s.targetLanes = append(s.targetLanes, l)
 			awaited = awaited || l.lastProposal > s.committed
 			if t.Downgraded {
 				l.owner.symptoms.Downgraded = s.now()
@@ -70,16 +70,16 @@ func (s *Shard) enqueueAtOnce(b *Batch, v verdict) {
 	if err := s.apply(b.records, b.unpooled); err != nil {
 		s.options.Fail(err)
 	}
-	for _, l := range s.touched {
+	for _, l := range s.targetLanes {
 		l.unlogged = true
 		s.retire(l) // in case all that came for it was void
 	}
-	arrive(v.admitted)
+	releasePending(v.admitted)
 }
 
 // proposeBatch proposes a batch's messages together with the records of its settlements.
 func (s *Shard) proposeBatch(b *Batch, entry []byte, v verdict) {
-	for _, l := range s.touched {
+	for _, l := range s.targetLanes {
 		if l.unlogged {
 			l.unlogged = false
 			s.propose(record.AppendNumbers(s.scratch[:0], kindAdvance, l.Key.Queue, l.Lane, l.Next()))
@@ -96,7 +96,7 @@ func (s *Shard) proposeBatch(b *Batch, entry []byte, v verdict) {
 	if entry != nil && !s.replicated() && !b.unpooled {
 		p.pooled, b.records, b.weight = true, nil, max(b.weight, cap(entry))
 	}
-	for _, l := range s.touched {
+	for _, l := range s.targetLanes {
 		if l.lastProposal != p.number && l.held() {
 			p.held = append(p.held, l)
 		}

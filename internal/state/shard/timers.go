@@ -39,8 +39,8 @@ func (s *Shard) now() int64 {
 	return s.millis
 }
 
-// steady is in milliseconds too, but goes on evenly when the clock is set. It is never zero.
-func (s *Shard) steady() int64 { return s.clock().Sub(s.timers.began).Milliseconds() + 1 }
+// monotonic is in milliseconds too, but goes on evenly when the clock is set. It is never zero.
+func (s *Shard) monotonic() int64 { return s.clock().Sub(s.timers.began).Milliseconds() + 1 }
 
 // setTimer has a queue woken at a time, or with zero no longer.
 func (s *Shard) setTimer(q *liveQueue, at int64) {

@@ -90,7 +90,7 @@ func (s *Shard) noteHeld(l *lane, m message.Stored) {
 	if l.Lane == unsortedLane || !replays && s.store.Len()-len(s.queues) > budget.manyLanes() {
 		budget.crowd()
 	}
-	if l.Lane != unsortedLane || !l.owner.live {
+	if l.Lane != unsortedLane || !l.owner.serving {
 		return
 	}
 	u, due := l.owner.schedule.findUnsorted(), m.Extras().Due
@@ -129,35 +129,35 @@ func (s *Shard) overdue(q *liveQueue) bool {
 	return false
 }
 
-// collectHeld takes a turn of each level, and of the unsorted lane.
-func (s *Shard) collectHeld(q *liveQueue, into *MoveBatch) error {
+// takeHeld takes a turn of each level, and of the unsorted lane.
+func (s *Shard) takeHeld(q *liveQueue, into *MoveBatch) error {
 	sorts := s.nextSorting(q) <= s.now()
 	if sorts && s.overdue(q) {
-		q.schedule.busyIn = into.number
+		q.schedule.busyInBatch = into.number
 	}
-	waits := q.schedule.busyIn == into.number
+	waits := q.schedule.busyInBatch == into.number
 	for level := range levels {
-		if err := s.collectOpen(q, level, into); err != nil {
+		if err := s.takeOpenBuckets(q, level, into); err != nil {
 			return err
 		}
 	}
-	if sorts && (into.room.Stages < sortingStage || waits && slices.Contains(q.moves.stalledLevels[:], true)) {
+	if sorts && (into.limits.Stages < sortingStage || waits && slices.Contains(q.moves.stalledLevels[:], true)) {
 		s.stallSorting(q)
 		return nil
 	}
-	if !sorts || waits || q.closed || q.moves.awaiting > 0 {
+	if !sorts || waits || q.closed || q.moves.waiters > 0 {
 		return nil
 	}
-	q.schedule.busyIn = into.number
-	return s.collectUnsorted(q, into)
+	q.schedule.busyInBatch = into.number
+	return s.takeUnsorted(q, into)
 }
 
 func (s *Shard) stallSorting(q *liveQueue) {
 	q.moves.stalledLevels[levels-1] = true
-	s.stall(q)
+	s.stallMoves(q)
 }
 
-func (s *Shard) collectUnsorted(q *liveQueue, into *MoveBatch) error {
+func (s *Shard) takeUnsorted(q *liveQueue, into *MoveBatch) error {
 	u := q.schedule.findUnsorted()
 	if u == nil {
 		return nil
@@ -173,7 +173,7 @@ func (s *Shard) collectUnsorted(q *liveQueue, into *MoveBatch) error {
 		}
 	}
 	var item backlog.Item
-	for t, l := into.turn(), u.lane; len(u.chosen) > 0 && !q.closed && q.moves.awaiting == 0 && t.lasts(); {
+	for t, l := into.newShare(), u.lane; len(u.chosen) > 0 && !q.closed && q.moves.waiters == 0 && t.hasRoom(); {
 		next := u.chosen[0]
 		if !l.Holds(next.position) {
 			u.chosen = u.chosen[1:]
@@ -187,7 +187,7 @@ func (s *Shard) collectUnsorted(q *liveQueue, into *MoveBatch) error {
 			}
 			continue
 		}
-		if !into.room.admits(sortingStage, stored) {
+		if !into.limits.admits(sortingStage, stored) {
 			s.stallSorting(q)
 			return nil
 		}
@@ -196,7 +196,7 @@ func (s *Shard) collectUnsorted(q *liveQueue, into *MoveBatch) error {
 			item.Message = stored
 			p := into.add(l, &item)
 			l.count(-1, int(p.Receipt.size), item.Transient)
-			p.setOut(next.bucket)
+			p.beginHeldMove(next.bucket)
 		}
 	}
 	if len(u.chosen) == 0 {
@@ -213,13 +213,13 @@ func (s *Shard) choose(u *unsorted) (read int, err error) {
 		u.earliest = never // but for those that come meanwhile
 	}
 	for next, more := uint64(0), true; more && (!overfull || len(found) == 0); {
-		more, err = s.readOn(l, next, func(item *backlog.Item) {
+		more, err = s.visitBlock(l, next, func(item *backlog.Item) {
 			found = append(found, choice{position: item.Position, due: message.Stored(item.Message).Extras().Due})
 			next, read = item.Position+1, read+len(item.Message)
 		})
 		if err != nil {
 			u.earliest = 0
-			return read, ignoreAbsence(l.owner, err)
+			return read, ignoreIfClosed(l.owner, err)
 		}
 	}
 	if overfull {
@@ -236,7 +236,7 @@ func (s *Shard) choose(u *unsorted) (read int, err error) {
 	return read, nil
 }
 
-func ignoreAbsence(q *liveQueue, err error) error {
+func ignoreIfClosed(q *liveQueue, err error) error {
 	if q.closed {
 		return nil
 	}

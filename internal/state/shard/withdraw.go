@@ -22,12 +22,12 @@ func (scan *Scan) Withdraw(chosen []BrowsedMessage) (_ []Receipt, missed int) {
 		}
 		r := &receipts[i]
 		r.consumer, r.redelivered, item.Message = operator, item.Redelivered, seen.Message
-		describe(r, l, &item)
+		fillReceipt(r, l, &item)
 		l.count(-1, int(r.size), r.transient)
-		operator.held++
-		q.carried++
+		operator.unsettled++
+		q.takenByBroker++
 	}
-	if l.held() && l.Ready() == 0 && operator.held > 0 {
+	if l.held() && l.Ready() == 0 && operator.unsettled > 0 {
 		q.schedule.filled.Delete(l)
 	}
 	s.wake(q)
@@ -39,7 +39,7 @@ func putBack(r *Receipt) {
 	l.PutBack(r.position, r.returns, r.redelivered)
 	l.count(1, int(r.size), r.transient)
 	if l.held() {
-		l.watch()
+		l.noteTimed()
 		l.noteReturn()
 	}
 }

@@ -26,8 +26,8 @@ type part struct {
 
 // A source is an extent and a copy of it as it was at the planning.
 type source struct {
-	now  *extent
-	then extent
+	current *extent
+	planned extent
 }
 
 // PlanFlush returns a job that moves every dirty extent to disk.
@@ -54,7 +54,7 @@ func (j *PackJob) add(q *Queue, run []*extent) {
 	for i, e := range run {
 		e.sealed, e.pinned = true, e.file == nil
 		sources[i] = source{e, *e}
-		sources[i].then.dead = slices.Clone(e.dead)
+		sources[i].planned.dead = slices.Clone(e.dead)
 	}
 	j.parts = append(j.parts, part{queue: q, sources: sources})
 }
@@ -76,9 +76,9 @@ func (j *PackJob) Run() error {
 	}
 	for i := range j.parts {
 		p := &j.parts[i]
-		w.BeginBlock(p.queue.Queue, p.queue.Lane, p.sources[0].then.first)
+		w.BeginBlock(p.queue.Queue, p.queue.Lane, p.sources[0].planned.first)
 		for k := range p.sources {
-			if err := p.copyLive(w, &p.sources[k].then); err != nil {
+			if err := p.copyLive(w, &p.sources[k].planned); err != nil {
 				w.Abandon()
 				return err
 			}
@@ -95,9 +95,9 @@ func (j *PackJob) isCold() bool {
 	var all, streamed int64
 	for _, p := range j.parts {
 		for _, s := range p.sources {
-			all += int64(s.then.weight)
-			if s.then.newest != 0 {
-				streamed += int64(s.then.weight)
+			all += int64(s.planned.weight)
+			if s.planned.newest != 0 {
+				streamed += int64(s.planned.weight)
 			}
 		}
 	}
@@ -131,7 +131,7 @@ func (p *part) copyLive(w *pack.Writer, e *extent) error {
 func (j *PackJob) Cancel() {
 	for _, p := range j.parts {
 		for _, s := range p.sources {
-			s.now.pinned = false
+			s.current.pinned = false
 		}
 	}
 }
@@ -149,23 +149,23 @@ func (j *PackJob) Install() {
 }
 
 func (p *part) install() {
-	q, first := p.queue, p.sources[0].then.first
-	last := &p.sources[len(p.sources)-1].then
-	merged := &extent{first: first, count: int32(last.end() - first), stored: p.stored, weight: p.weight, streamed: last.streamed}
-	merged.skew = p.sources[0].then.skew
+	q, first := p.queue, p.sources[0].planned.first
+	last := &p.sources[len(p.sources)-1].planned
+	merged := &extent{first: first, count: int32(last.end() - first), stored: p.stored, weight: p.weight, streamIndex: last.streamIndex}
+	merged.skew = p.sources[0].planned.skew
 	survivors := 0
 	for _, s := range p.sources {
-		merged.stamp = max(merged.stamp, s.then.stamp)
-		if s.now.live > 0 {
+		merged.stamp = max(merged.stamp, s.planned.stamp)
+		if s.current.live > 0 {
 			survivors++
-			merged.live += s.now.live
+			merged.live += s.current.live
 		}
 	}
 	if survivors == 0 {
 		return
 	}
 	if len(p.sources) == 1 {
-		merged.dead, merged.transient = p.sources[0].now.dead, p.sources[0].now.transient
+		merged.dead, merged.transient = p.sources[0].current.dead, p.sources[0].current.transient
 	} else {
 		p.mergeBitmaps(merged)
 	}
@@ -180,7 +180,7 @@ func (p *part) install() {
 	}
 	q.store.place(merged, p.at)
 	q.extents = slices.Replace(q.extents, lo, lo+survivors, merged)
-	if p.sources[0].then.file == nil && q.fragments() != nil {
+	if p.sources[0].planned.file == nil && q.fragments() != nil {
 		q.store.fragmented[q] = struct{}{}
 	}
 }
@@ -188,7 +188,7 @@ func (p *part) install() {
 func (p *part) mergeBitmaps(merged *extent) {
 	covered := 0
 	for _, s := range p.sources {
-		e := s.now
+		e := s.current
 		if e.live == 0 {
 			continue
 		}

@@ -12,7 +12,7 @@ func (b *Batch) StartAt(stream, offset uint64) {
 }
 
 // CommitOffset adds a bookmark, for which MaxCommittedOffsets does not count.
-func (b *Batch) CommitOffset(mark CommittedOffset) { b.add(appendBookmark(nil, mark)) }
+func (b *Batch) CommitOffset(mark CommittedOffset) { b.add(appendOffset(nil, mark)) }
 
 func (b *Batch) add(records []byte) {
 	b.reserve(len(records))

@@ -5,30 +5,30 @@ import (
 	"slices"
 )
 
-// turns holds the consumers that can take a message: a ring for each priority, highest first.
+// rotation holds the consumers that can take a message: a ring for each priority, highest first.
 // Each element is the consumer of its ring whose turn is next. Consumers that are full or stalled
 // are in no ring, so they cost dispatch nothing.
-type turns []*Consumer
+type rotation []*Consumer
 
 // first returns the consumer that gets the next message, or nil.
-func (t turns) first() *Consumer {
+func (t rotation) first() *Consumer {
 	if len(t) == 0 {
 		return nil
 	}
 	return t[0]
 }
 
-// pass moves the turn on from the first consumer.
-func (t turns) pass() { t[0] = t[0].next }
+// advance moves the turn on from the first consumer.
+func (t rotation) advance() { t[0] = t[0].next }
 
 // credit is how many messages the consumers would take now, counted no further than enough.
-func (t turns) credit(enough int) (credit int) {
+func (t rotation) credit(enough int) (credit int) {
 	for _, first := range t {
 		for c := first; credit < enough; {
 			if c.Prefetch == 0 {
 				return enough
 			}
-			credit += c.Prefetch - c.held
+			credit += c.Prefetch - c.unsettled
 			c = c.next
 			if c == first {
 				break
@@ -38,12 +38,12 @@ func (t turns) credit(enough int) (credit int) {
 	return credit
 }
 
-func (t turns) ring(priority int64) (index int, found bool) {
+func (t rotation) ring(priority int64) (index int, found bool) {
 	return slices.BinarySearchFunc(t, priority, func(c *Consumer, p int64) int { return cmp.Compare(p, c.Priority) })
 }
 
 // add puts a consumer last among those of its priority.
-func (t *turns) add(c *Consumer) {
+func (t *rotation) add(c *Consumer) {
 	i, found := t.ring(c.Priority)
 	if !found {
 		c.prev, c.next = c, c
@@ -55,7 +55,7 @@ func (t *turns) add(c *Consumer) {
 	c.prev.next, c.next.prev = c, c
 }
 
-func (t *turns) remove(c *Consumer) {
+func (t *rotation) remove(c *Consumer) {
 	i, _ := t.ring(c.Priority)
 	if c.next == c {
 		*t = slices.Delete(*t, i, i+1)

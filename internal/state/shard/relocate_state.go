@@ -14,8 +14,8 @@ import (
 // A stream's history is copied first, while it is in use. Then the queue is fenced: it is dormant, but
 // still takes messages. When all are copied it is gone, and comes to life in the other shard. What
 // remains here passes on whatever still comes for it, for as long as the queue exists.
-type transit struct {
-	move     uint64 // the catalog's number for its latest move, to or from here
+type relocationState struct {
+	number   uint64 // the catalog's number for its latest move, to or from here
 	to       uint32
 	stage    stage
 	arriving bool
@@ -24,30 +24,30 @@ type transit struct {
 type stage uint8
 
 const (
-	staying stage = iota
+	notRelocating stage = iota
 	copying
-	fenced
-	gone
+	paused
+	relocated
 )
 
-func (t transit) servesHere() bool { return t.stage < fenced && !t.arriving }
+func (t relocationState) servesHere() bool { return t.stage < paused && !t.arriving }
 
-func appendTransit(b []byte, kind record.Kind, id uint64, t transit) []byte {
+func appendRelocation(b []byte, kind record.Kind, id uint64, t relocationState) []byte {
 	start := len(b)
-	return record.End(record.AppendBool(record.AppendNumbers(b, kind, id, t.move, uint64(t.to), uint64(t.stage)), t.arriving), start)
+	return record.End(record.AppendBool(record.AppendNumbers(b, kind, id, t.number, uint64(t.to), uint64(t.stage)), t.arriving), start)
 }
 
-func readTransit(fields *record.Reader) transit {
-	return transit{fields.Uint(), uint32(fields.UpTo(math.MaxUint32)), stage(fields.UpTo(int(gone))), fields.Bool()}
+func readRelocation(fields *record.Reader) relocationState {
+	return relocationState{fields.Uint(), uint32(fields.UpTo(math.MaxUint32)), stage(fields.UpTo(int(relocated))), fields.Bool()}
 }
 
-// appendTransits encodes them for a manifest.
-func (s *Shard) appendTransits(image []byte) []byte {
+// appendRelocations encodes them for a manifest.
+func (s *Shard) appendRelocations(image []byte) []byte {
 	for _, q := range s.queues {
-		if q.transit.move == 0 {
+		if q.relocation.number == 0 {
 			continue
 		}
-		image = appendTransit(image, kindTransit, q.id, q.transit)
+		image = appendRelocation(image, kindRelocation, q.id, q.relocation)
 		for _, l := range q.allLanes() {
 			if l.copied > 0 {
 				image = record.AppendNumbers(image, kindCopied, q.id, l.Lane, l.copied)
@@ -57,31 +57,31 @@ func (s *Shard) appendTransits(image []byte) []byte {
 	return image
 }
 
-func (s *Shard) applyLeave(q *liveQueue, fields *record.Reader) error {
-	switch next := readTransit(fields); {
+func (s *Shard) applyRelocateOut(q *liveQueue, fields *record.Reader) error {
+	switch next := readRelocation(fields); {
 	case q == nil:
-	case next.stage != gone:
-		q.transit = next
+	case next.stage != relocated:
+		q.relocation = next
 	case q.uncopied() == 0: // or else more has come since this was proposed
-		q.transit = next
-		s.vacate(q)
-		s.applyForward(next.to, appendTransit(nil, kindArrive, q.id, transit{move: next.move}))
+		q.relocation = next
+		s.dropCopy(q)
+		s.applyForward(next.to, appendRelocation(nil, kindRelocateIn, q.id, relocationState{number: next.number}))
 	}
 	return fields.Done()
 }
 
-func (q *liveQueue) uncopied() (positions uint64) {
+func (q *replicatedState) uncopied() (positions uint64) {
 	for _, l := range q.allLanes() {
 		positions += l.Next() - min(l.copied, l.Next())
 	}
 	return positions
 }
 
-// vacate empties a queue that has gone. Should it come back, no late ack may find another message at
+// dropCopy empties a queue that has gone. Should it come back, no late ack may find another message at
 // the old position, but a stream's offsets must be what they are elsewhere.
-func (s *Shard) vacate(q *liveQueue) {
+func (s *Shard) dropCopy(q *liveQueue) {
 	for _, l := range q.allLanes() {
-		l.Settle(backlog.Range{To: l.Next()})
+		l.Remove(backlog.Range{To: l.Next()})
 		l.Bytes, l.copied = 0, 0
 		if l.held() {
 			s.dropLane(l)
@@ -91,20 +91,20 @@ func (s *Shard) vacate(q *liveQueue) {
 			s.newLane(q, 0)
 		}
 	}
-	for group := range q.bookmarks {
-		s.removeBookmark(q, group)
+	for group := range q.offsets {
+		s.removeOffset(q, group)
 	}
-	q.producers, q.window = nil, nil
+	q.producers, q.dedup = nil, nil
 }
 
-func (s *Shard) applyArrive(q *liveQueue, fields *record.Reader) error {
+func (s *Shard) applyRelocateIn(q *liveQueue, fields *record.Reader) error {
 	if !s.replicated() {
 		return record.ErrMalformed // queues move only in a cluster
 	}
-	if next := readTransit(fields); next.arriving {
-		q.transit.move, q.transit.arriving = next.move, true // what it passes on meanwhile comes back in its turn
+	if next := readRelocation(fields); next.arriving {
+		q.relocation.number, q.relocation.arriving = next.number, true // what it passes on meanwhile comes back in its turn
 	} else {
-		q.transit = next
+		q.relocation = next
 		s.reconcile(q.id)
 	}
 	return fields.Done()
@@ -117,8 +117,8 @@ func appendCopy(b []byte, kind record.Kind, key backlog.Key, stored message.Stor
 	return record.End(append(record.AppendUint(b, uint64(len(body))), stored...), start)
 }
 
-// applyHistory is for the message that has just been imported.
-func (l *lane) applyHistory(fields *record.Reader) {
+// applyImportNote is for the message that has just been imported.
+func (l *lane) applyImportNote(fields *record.Reader) {
 	note := backlog.ReadNote(fields)
 	note.Position, l.Mark = l.Next()-1, l.Next()
 	if note.Returns > 0 || note.DeathReason != 0 {

@@ -12,30 +12,30 @@ import (
 // messages never count as ready, so nothing that takes from a queue can take from it. Held messages
 // wait in lanes as for any queue, and get their offsets when they fall due.
 
-// history is the lane that holds a stream's messages.
-func (q *liveQueue) history() *lane { return q.lanes[len(q.lanes)-1] }
+// streamLane is the lane that holds a stream's messages.
+func (q *replicatedState) streamLane() *lane { return q.lanes[len(q.lanes)-1] }
 
-// proposeGrain tells the log that a queue is a stream, and how to cut it, since a replay has no
+// proposeExtentLimits tells the log that a queue is a stream, and how to cut it, since a replay has no
 // definitions to go by.
-func (s *Shard) proposeGrain(q *liveQueue) {
-	s.records = backlog.AppendExtentLimits(s.records, kindGrain, q.history().Key, q.Stream.ExtentLimits())
+func (s *Shard) proposeExtentLimits(q *liveQueue) {
+	s.records = backlog.AppendExtentLimits(s.records, kindExtentLimits, q.streamLane().Key, q.Stream.ExtentLimits())
 }
 
-// record adds a message to a stream, and gives those who were waiting for one their turns.
-func (l *lane) record(stored message.Stored, shared *pack.Shared) {
+// appendToStream adds a message to a stream, and gives those who were waiting for one their turns.
+func (l *lane) appendToStream(stored message.Stored, shared *pack.Shared) {
 	q := l.owner
 	l.Record(stored, shared, kafkabatch.Span(stored), stored.Time(), kafkabatch.Stamp(stored))
 	q.wakePullers()
 	for c := q.caughtUp.first(); c != nil; c = q.caughtUp.first() {
 		q.caughtUp.remove(c)
 		c.Cursor.caughtUp = false
-		q.review(c)
+		q.updateRotation(c)
 	}
 }
 
-// retain has a stream's surplus dropped, and says when age will next call for that.
-func (s *Shard) retain(q *liveQueue) (next int64) {
-	l := q.history()
+// enforceRetention has a stream's surplus dropped, and says when age will next call for that.
+func (s *Shard) enforceRetention(q *liveQueue) (next int64) {
+	l := q.streamLane()
 	if l.trimming || l.Empty() {
 		return never
 	}

@@ -28,18 +28,18 @@ func (r MoveLimits) admits(stage int, stored message.Stored) bool {
 }
 
 // stage is zero for a message that is only to be dropped.
-func (d *departure) stage() int {
+func (d *moveRun) stage() int {
 	switch {
 	case d.isDeadLetter():
 		return Stages
-	case d.fate == message.Retried, d.fate == message.OverDelivered:
+	case d.reason == message.Retried, d.reason == message.OverDelivered:
 		return Stages - 1
 	}
 	return 0
 }
 
-func (d *departure) isDeadLetter() bool {
-	return d.fate != message.Retried && d.definition.DeadLetter != nil
+func (d *moveRun) isDeadLetter() bool {
+	return d.reason != message.Retried && d.definition.DeadLetter != nil
 }
 
 // stalls are the queues of a shard that wait for room.
@@ -48,48 +48,48 @@ type stalls struct {
 	stages int // for which there was room at the last TakeMoves
 }
 
-func (s *Shard) stall(q *liveQueue) {
+func (s *Shard) stallMoves(q *liveQueue) {
 	if s.stalls.queues == nil {
 		s.stalls.queues = map[*liveQueue]struct{}{}
 	}
 	s.stalls.queues[q] = struct{}{}
-	q.moves.progress.announce()
+	q.moves.progress.broadcast()
 }
 
 // retryStalls has the courier look at each of them again.
 func (s *Shard) retryStalls() {
 	for q := range s.stalls.queues {
-		s.post(q)
+		s.requestMover(q)
 	}
 }
 
 // ReturnMoves undoes the collection of the last parcels of a collection, for which there is no room after all.
-func (s *Shard) ReturnMoves(parcels []PendingMove) {
+func (s *Shard) ReturnMoves(moves []PendingMove) {
 	s.lock()
 	defer s.unlock()
-	leaving := map[*liveQueue][]departure{}
-	for _, p := range parcels {
+	leaving := map[*liveQueue][]moveRun{}
+	for _, p := range moves {
 		r := &p.Receipt
 		q := r.lane.owner
-		q.courier.held--
-		q.carried--
-		q.moves.progress.announce()
+		q.mover.unsettled--
+		q.takenByBroker--
+		q.moves.progress.broadcast()
 		switch {
 		case q.closed:
 			continue
 		case p.DeathReason != 0:
 			r.returns = p.Returns
-			leaving[q] = append(leaving[q], departureOf(r, p.DeathReason, p.definition))
+			leaving[q] = append(leaving[q], newMoveRun(r, p.DeathReason, p.definition))
 		default:
 			q.moves.begun--
-			q.moves.between.add(-1, -int64(r.size))
+			q.moves.countedAsHeld.add(-1, -int64(r.size))
 			r.returns = 0
 			putBack(r)
 		}
-		s.post(q)
+		s.requestMover(q)
 	}
 	for q, first := range leaving {
-		q.leaving = append(first, q.leaving...)
+		q.queuedMoves = append(first, q.queuedMoves...)
 	}
 }
 
@@ -98,18 +98,18 @@ func (s *Shard) purgeRetries(q *liveQueue) (purged int) {
 	if !q.moves.stalled {
 		return 0
 	}
-	q.leaving = slices.DeleteFunc(q.leaving, func(d departure) bool {
-		if d.fate != message.Retried {
+	q.queuedMoves = slices.DeleteFunc(q.queuedMoves, func(d moveRun) bool {
+		if d.reason != message.Retried {
 			return false
 		}
 		for position := d.From; position < d.To; position++ {
-			s.remove(&Receipt{lane: d.lane, position: position, size: d.size, transient: d.transient})
-			q.moves.between.add(-1, -int64(d.size))
+			s.removeMessage(&Receipt{lane: d.lane, position: position, size: d.size, transient: d.transient})
+			q.moves.countedAsHeld.add(-1, -int64(d.size))
 			q.moves.begun--
 			purged++
 		}
 		return true
 	})
-	s.finishSettling()
+	s.finishRemovals()
 	return purged
 }

@@ -42,10 +42,10 @@ type Appended struct {
 type producer struct {
 	epoch  int16
 	seen   int64
-	recent []sent // oldest first
+	recent []producerBatch // oldest first
 }
 
-type sent struct {
+type producerBatch struct {
 	sequence, count int32
 	offset          uint64
 }
@@ -76,19 +76,19 @@ func (s *Shard) applyAppend(fields *record.Reader, keepFrom int) error {
 		return record.ErrMalformed
 	}
 	outcome := Appended{Err: ErrNoQueue}
-	if len(s.targets) > 0 && !s.targets[0].lane.owner.transit.servesHere() {
+	if len(s.targets) > 0 && !s.targets[0].lane.owner.relocation.servesHere() {
 		outcome.Err = ErrElsewhere
 	} else if len(s.targets) > 0 {
 		l, batch := s.targets[0].lane, kafkabatch.Of(stored)
 		q := l.owner
 		var isNew bool
-		outcome.Offset, isNew, outcome.Err = q.sequence(batch, stored.Time())
+		outcome.Offset, isNew, outcome.Err = q.checkSequence(batch, stored.Time())
 		if isNew {
-			l.record(stored, shared)
+			l.appendToStream(stored, shared)
 			s.wake(q)
 		}
 		outcome.First = l.Front().Offset
-		if isNew && q.live {
+		if isNew && q.serving {
 			q.traffic[counters.Publish] += uint64(batch.Count())
 		}
 	}
@@ -98,10 +98,10 @@ func (s *Shard) applyAppend(fields *record.Reader, keepFrom int) error {
 	return nil
 }
 
-// sequence judges a batch by its producer's earlier ones, and gives its offset.
-func (q *liveQueue) sequence(batch kafkabatch.Batch, now int64) (offset uint64, isNew bool, err error) {
+// checkSequence judges a batch by its producer's earlier ones, and gives its offset.
+func (q *liveQueue) checkSequence(batch kafkabatch.Batch, now int64) (offset uint64, isNew bool, err error) {
 	id, epoch, sequence := batch.Producer()
-	next := sent{sequence, int32(batch.Count()), q.history().End().Offset}
+	next := producerBatch{sequence, int32(batch.Count()), q.streamLane().End().Offset}
 	if id < 0 {
 		return next.offset, true, nil
 	}
@@ -109,7 +109,7 @@ func (q *liveQueue) sequence(batch kafkabatch.Batch, now int64) (offset uint64, 
 	switch {
 	case p == nil:
 		q.forgetProducers(now)
-		p = q.producer(id)
+		p = q.addProducer(id)
 	case epoch < p.epoch:
 		return 0, false, ErrFenced
 	case epoch > p.epoch && sequence != 0:
@@ -133,7 +133,7 @@ func (q *liveQueue) sequence(batch kafkabatch.Batch, now int64) (offset uint64, 
 	return next.offset, true, nil
 }
 
-func (q *liveQueue) producer(id int64) *producer {
+func (q *streamState) addProducer(id int64) *producer {
 	if q.producers == nil {
 		q.producers = map[int64]*producer{}
 	}
@@ -142,7 +142,7 @@ func (q *liveQueue) producer(id int64) *producer {
 }
 
 // forgetProducers makes room for another. It goes by offsets, which unlike times are never equal.
-func (q *liveQueue) forgetProducers(now int64) {
+func (q *streamState) forgetProducers(now int64) {
 	stalest, lowest := int64(0), uint64(math.MaxUint64)
 	for id, p := range q.producers {
 		if offset := p.recent[len(p.recent)-1].offset; now-p.seen > producerLife {
@@ -168,11 +168,11 @@ func (q *liveQueue) appendProducers(image []byte) []byte {
 	return image
 }
 
-func (q *liveQueue) restoreProducer(fields *record.Reader) error {
-	p := q.producer(int64(fields.Uint()))
+func (q *streamState) restoreProducer(fields *record.Reader) error {
+	p := q.addProducer(int64(fields.Uint()))
 	p.epoch, p.seen = int16(fields.UpTo(math.MaxInt16)), int64(fields.Uint())
 	for more := true; more; more = fields.Len() > 0 {
-		p.recent = append(p.recent, sent{int32(fields.UpTo(math.MaxInt32)), int32(fields.UpTo(math.MaxInt32)), fields.Uint()})
+		p.recent = append(p.recent, producerBatch{int32(fields.UpTo(math.MaxInt32)), int32(fields.UpTo(math.MaxInt32)), fields.Uint()})
 	}
 	return fields.Done()
 }

@@ -14,8 +14,8 @@ import (
 // as a restart does, and when it is deposed it puts a dormant twin in the place of each. Whatever still
 // points to the old one finds it closed.
 
-// closedFor is how long a queue waits for the deletion that closed it, whose node may have died.
-const closedFor = 15 * time.Second
+// closedTimeout is how long a queue waits for the deletion that closed it, whose node may have died.
+const closedTimeout = 15 * time.Second
 
 func (s *Shard) replicated() bool { return s.options.Directory != nil }
 
@@ -32,14 +32,14 @@ func (s *Shard) Leading() bool {
 func (s *Shard) LeadershipEnded() <-chan struct{} {
 	s.lock()
 	defer s.unlock()
-	return s.tenure
+	return s.leadership
 }
 
 // Lead is Start for a replicated shard.
 func (s *Shard) Lead() {
 	s.lock()
 	defer s.unlock()
-	s.started, s.tenure = true, make(chan struct{})
+	s.started, s.leadership = true, make(chan struct{})
 	for _, id := range slices.AppendSeq(s.options.Directory.in(s.options.Number), maps.Keys(s.queues)) {
 		s.reconcile(id)
 	}
@@ -51,19 +51,19 @@ func (s *Shard) Follow() {
 	s.lock()
 	defer s.unlock()
 	s.started = false
-	close(s.tenure)
-	s.tenure = nil
+	close(s.leadership)
+	s.leadership = nil
 	for _, q := range s.queues {
-		s.depose(q)
+		s.dropLeaderState(q)
 	}
 	for _, source := range s.sources {
 		source.proposed = source.applied
 	}
-	clear(s.loans)
-	s.memberships.proposed = nil
-	s.records, s.settling = nil, settling{}
+	clear(s.remoteConsumers)
+	s.groupMembers.proposed = nil
+	s.records, s.removals = nil, removals{}
 	s.abandonProposals()
-	s.shipped.announce()
+	s.outboxProgress.broadcast()
 }
 
 // Reconcile brings a queue into line with the directory.
@@ -83,65 +83,60 @@ func (s *Shard) reconcile(id uint64) {
 	case q == nil:
 		s.createQueue(id, *listed.Definition)
 		s.queues[id].Definition = listed.Definition
-	case q.closedWith.Remnant && q.Definition != listed.Definition:
+	case q.closeOutcome.Remnant && q.Definition != listed.Definition:
 		s.reopen(q, listed.Definition)
-	case q.live && q.Definition != listed.Definition && !q.closed:
+	case q.serving && q.Definition != listed.Definition && !q.closed:
 		s.redefine(q, listed.Definition)
-	case !q.live:
+	case !q.serving:
 		q.Definition = listed.Definition
-		if s.started && q.transit.servesHere() && !q.fencing && !q.closed {
+		if s.started && q.relocation.servesHere() && !q.pausing && !q.closed {
 			s.rewind(q)
 			s.define(q, listed.Definition)
 		}
 	}
 }
 
-// review mends what the loss of another node may have left undone.
-func (s *Shard) review() {
+// repairQueues mends what the loss of another node may have left undone.
+func (s *Shard) repairQueues() {
 	for id, q := range s.queues {
 		listed, _ := s.options.Directory.find(id)
-		if q.closedAt != 0 && s.steady()-q.closedAt > closedFor.Milliseconds() && listed.Definition != nil && q.carried == 0 {
-			q = s.depose(q)
+		if q.closedAt != 0 && s.monotonic()-q.closedAt > closedTimeout.Milliseconds() && listed.Definition != nil && q.takenByBroker == 0 {
+			q = s.dropLeaderState(q)
 		}
-		if !q.live {
+		if !q.serving {
 			s.reconcile(id)
 		}
 	}
 }
 
-// depose puts a dormant twin in a queue's place.
-func (s *Shard) depose(q *liveQueue) *liveQueue {
-	twin := &liveQueue{id: q.id, Definition: q.Definition, producers: q.producers, bookmarks: q.bookmarks, transit: q.transit}
+// dropLeaderState replaces a queue with a dormant copy that has only its replicated state, and returns the copy. The
+// old queue is closed rather than reset, so that the consumers, receipts and scans that still point to it fail.
+func (s *Shard) dropLeaderState(q *liveQueue) *liveQueue {
+	dormant := &liveQueue{id: q.id, Definition: q.Definition, replicatedState: q.replicatedState, streamState: q.streamState}
+	// Lanes and the de-duplication window each hold some of a leader's state too, so they are rebuilt without it.
+	dormant.lanes, dormant.schedule, dormant.dedup = nil, nil, nil
 	for _, l := range q.allLanes() {
-		l.stride = 0
-		l.Forget()
-		s.newLane(twin, l.Lane).copied = l.copied
+		l.stride = 0 // so that the old lane proposes no more delivery marks
+		l.ResetCursor()
+		s.newLane(dormant, l.Lane).copied = l.copied
 	}
-	if q.window != nil {
-		for _, seen := range q.window.sightings {
-			if seen.logged {
-				twin.sight(seen)
-			}
-		}
+	for entry := range q.dedup.logged {
+		dormant.addDedupEntry(entry)
 	}
-	for group := range q.bookmarks {
-		delete(s.groups[group], q)
-		s.groups[group][twin] = struct{}{}
-	}
-	s.queues[q.id], s.recent = twin, nil
-	q.deposed, q.live = true, false
+	s.queues[q.id], s.lastLookup = dormant, nil
+	q.deposed, q.serving = true, false
 	s.closeQueue(q)
 	if s.started {
-		maps.DeleteFunc(s.loans, func(_ uint64, c *Consumer) bool { return c.queue == q })
+		maps.DeleteFunc(s.remoteConsumers, func(_ uint64, c *Consumer) bool { return c.queue == q })
 	}
-	return twin
+	return dormant
 }
 
 // find returns a queue that is served here.
 func (s *Shard) find(id uint64) (*liveQueue, error) {
 	q := s.lookup(id)
 	switch {
-	case q != nil && q.live && !q.closed:
+	case q != nil && q.serving && !q.closed:
 		return q, nil
 	case s.follows(), q != nil && !q.closed:
 		return nil, ErrElsewhere
@@ -153,8 +148,8 @@ func (s *Shard) find(id uint64) (*liveQueue, error) {
 	return nil, ErrNoQueue
 }
 
-// absence says why a closed queue can no longer be used.
-func (q *liveQueue) absence() error {
+// closedError says why a closed queue can no longer be used.
+func (q *liveQueue) closedError() error {
 	if q.deposed {
 		return ErrElsewhere
 	}

@@ -8,17 +8,17 @@ import (
 
 // What comes for a queue that has gone is passed on as it is applied, past every guard. But only the queue's
 // new shard can know a duplicate, so a batch with ids for it has its messages passed on before, with those.
-func (s *Shard) detour(b *Batch) {
+func (s *Shard) redirectDeduplicated(b *Batch) {
 	for {
 		i := slices.IndexFunc(b.guards, func(g guard) bool {
 			q := s.lookup(g.target.Queue)
-			return g.hasID && q != nil && q.transit.stage == gone
+			return g.hasID && q != nil && q.relocation.stage == relocated
 		})
 		if i < 0 {
 			return
 		}
 		id := b.guards[i].target.Queue
-		s.proposeShipment(s.lookup(id).transit.to, b.extract(id).Encode(0))
+		s.proposeToOutbox(s.lookup(id).relocation.to, b.extract(id).Encode(0))
 	}
 }
 

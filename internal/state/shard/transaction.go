@@ -18,9 +18,9 @@ import (
 // NotHeld is the token with which a transaction is refused because a delivery that it settles has gone back.
 const NotHeld = math.MaxUint64
 
-// preparedFor is how long a prepared message waits for its outcome, which never comes if the client's node has died
+// preparedTimeout is how long a prepared message waits for its outcome, which never comes if the client's node has died
 // before the commit. A commit that is held up for so long finds its own loans ended: see [Strict].
-const preparedFor = time.Minute
+const preparedTimeout = time.Minute
 
 // A location is a spot in one of the shard's queues.
 type location struct {
@@ -65,33 +65,33 @@ func (b *Batch) Prepare() (prepare, undo *Batch) {
 	return prepare, undo
 }
 
-// canRedeem says whether each claim that would remove a message finds it still with its consumer, or else ready.
-func (s *Shard) canRedeem(claims []claim, strict bool) bool {
+// canSettleRemote says whether each claim that would remove a message finds it still with its consumer, or else ready.
+func (s *Shard) canSettleRemote(remote []remoteSettlement, strict bool) bool {
 	var wanted map[location]bool // of those that are ready
-	for _, claim := range claims {
-		if !claim.outcome.removes() && claim.outcome != prepared {
+	for _, done := range remote {
+		if !done.outcome.removes() && done.outcome != prepared {
 			continue
 		}
-		c := s.loans[claim.loan]
+		c := s.remoteConsumers[done.token]
 		if c != nil {
-			if _, held := c.lent[claim.Location]; held {
+			if _, held := c.remoteReceipts[done.Location]; held {
 				continue
 			}
 		}
-		q, err := s.find(claim.queue)
-		if errors.Is(err, ErrNoQueue) || s.isStream(claim.queue) {
+		q, err := s.find(done.queue)
+		if errors.Is(err, ErrNoQueue) || s.isStream(done.queue) {
 			continue // nobody will be given it again because of this
 		}
-		if strict || c != nil || err != nil || wanted[claim.location] {
+		if strict || c != nil || err != nil || wanted[done.location] {
 			return false
 		}
-		if l := q.lane(claim.Lane); l == nil || !l.IsReady(claim.Position) {
+		if l := q.lane(done.Lane); l == nil || !l.IsReady(done.Position) {
 			return false
 		}
 		if wanted == nil {
 			wanted = map[location]bool{}
 		}
-		wanted[claim.location] = true
+		wanted[done.location] = true
 	}
 	return true
 }
@@ -109,26 +109,26 @@ func (s *Shard) prepare(r *Receipt) {
 
 func (s *Shard) keepPrepared(r Receipt) {
 	q := r.lane.owner
-	q.carried++ // so the queue does not move, which would change the message's position
+	q.takenByBroker++ // so the queue does not move, which would change the message's position
 	q.unacked.add(1, int64(r.size))
 	if s.prepared.messages == nil {
 		s.prepared.messages = map[location]preparation{}
 	}
-	s.prepared.messages[location{q.id, Location{r.lane.Lane, r.position}}] = preparation{r, s.steady()}
+	s.prepared.messages[location{q.id, Location{r.lane.Lane, r.position}}] = preparation{r, s.monotonic()}
 	if s.prepared.timer == nil {
-		s.prepared.timer = time.AfterFunc(preparedFor, s.expirePrepared)
+		s.prepared.timer = time.AfterFunc(preparedTimeout, s.expirePrepared)
 	}
 }
 
-// conclude gives a prepared message its outcome, and says whether there was such a message.
-func (s *Shard) conclude(at location, outcome Outcome) (found bool) {
+// settlePrepared gives a prepared message its outcome, and says whether there was such a message.
+func (s *Shard) settlePrepared(at location, outcome Outcome) (found bool) {
 	p, found := s.prepared.messages[at]
 	delete(s.prepared.messages, at)
 	if !found || p.lane.owner.closed {
 		return false
 	}
 	q := p.lane.owner
-	q.carried--
+	q.takenByBroker--
 	q.unacked.add(-1, -int64(p.size))
 	switch outcome {
 	case Acked:
@@ -136,7 +136,7 @@ func (s *Shard) conclude(at location, outcome Outcome) (found bool) {
 	case Released:
 		s.annotate(&p.Receipt, 0)
 	}
-	s.end(&p.Receipt, outcome)
+	s.applyOutcome(&p.Receipt, outcome)
 	s.wake(q)
 	return true
 }
@@ -145,21 +145,21 @@ func (s *Shard) expirePrepared() {
 	s.lock()
 	defer s.unlock()
 	for at, p := range s.prepared.messages {
-		if !s.closed && s.steady()-p.since >= preparedFor.Milliseconds() {
-			s.conclude(at, Released)
+		if !s.closed && s.monotonic()-p.since >= preparedTimeout.Milliseconds() {
+			s.settlePrepared(at, Released)
 		}
 	}
 	if s.closed || len(s.prepared.messages) == 0 {
 		s.prepared = preparations{}
 	} else {
-		s.prepared.timer.Reset(preparedFor / 10)
+		s.prepared.timer.Reset(preparedTimeout / 10)
 	}
 }
 
 // annotate logs how often a message has come back, and whether it is on its way out.
-func (s *Shard) annotate(r *Receipt, fate message.DeathReason) {
+func (s *Shard) annotate(r *Receipt, reason message.DeathReason) {
 	if !r.transient {
-		note := backlog.Note{Position: r.position, Returns: r.returns, DeathReason: uint8(fate), Size: int(r.size)}
+		note := backlog.Note{Position: r.position, Returns: r.returns, DeathReason: uint8(reason), Size: int(r.size)}
 		s.records = backlog.AppendNote(s.records, kindNote, r.lane.Key, note)
 	}
 }
