@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // sharedPrefetch is the limit that a channel's consumers share. They may be in different shards, so
@@ -39,8 +40,10 @@ func (ch *channel) qos(m *amqpwire.BasicQos) error {
 	return nil
 }
 
-// Room is for [shard.CreditLimited].
-func (c *consumer) Room() int {
+var _ shard.CreditLimited = (*consumer)(nil)
+
+// Credit keeps a queue's leader on another node from sending more than the shared limit allows.
+func (c *consumer) Credit() int {
 	c.channel.out.Lock()
 	defer c.channel.out.Unlock()
 	p := &c.channel.shared
