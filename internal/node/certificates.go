@@ -13,14 +13,14 @@ import (
 	"github.com/usagi-mq/usagi/internal/config"
 )
 
-// certificates are those of one set of TLS settings. Each handshake takes the last that were sound.
+// certificates are those of one set of TLS settings. Each handshake takes the last that were valid.
 type certificates struct {
 	settings *config.TLS
 	logger   *slog.Logger
 	current  atomic.Pointer[loaded]
 
 	mu   sync.Mutex
-	seen pemFiles // sound or not, so that a fault is logged once
+	seen pemFiles // valid or not, so that a fault is logged once
 }
 
 type loaded struct {
@@ -49,7 +49,7 @@ func (c *certificates) forClient(*tls.ClientHelloInfo) (*tls.Config, error) {
 
 func (c *certificates) chain() []*x509.Certificate { return c.current.Load().chain }
 
-// reload goes by what the files hold, since a new one may have an old time, or be behind a link.
+// reload compares the files' contents, not their times: a new file may have an old time, or be behind a symbolic link.
 func (c *certificates) reload(always bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -105,7 +105,7 @@ func (c *certificates) checkDepth(state tls.ConnectionState) error {
 	return fmt.Errorf("the client's certificate is more than %d intermediates from its root, which the setting depth forbids", *most)
 }
 
-// intermediates counts one that is trusted too, since cacertfile often holds them beside the root.
+// intermediates counts a chain's intermediate CAs, trusted ones included, since cacertfile often holds them beside the root.
 func intermediates(chain []*x509.Certificate) (n int) {
 	for _, certificate := range chain[1:] {
 		if !selfIssued(certificate) {

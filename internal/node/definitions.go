@@ -24,7 +24,7 @@ type bootDefinitions struct {
 	fingerprint catalog.Parameter
 }
 
-// readDefinitions gives nil if there is no path.
+// readDefinitions returns nil if there is no path.
 func readDefinitions(path string) (*bootDefinitions, error) {
 	if path == "" {
 		return nil, nil
@@ -64,7 +64,7 @@ func (all *bootDefinitions) read(name string, digest io.Writer) error {
 	return err
 }
 
-// blame names the source of what the catalog has refused at a start.
+// blame adds the name of the file or setting to an error with which the catalog refused definitions at a start.
 func (all *bootDefinitions) blame(err error) error {
 	switch _, refused := errors.AsType[*refusal.Error](err); {
 	case !refused:

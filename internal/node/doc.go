@@ -1,4 +1,4 @@
-// Package node puts one node together from its settings: the broker, its doors, their listeners and
+// Package node puts one node together from its settings: the broker, the protocols' servers, their listeners and
 // certificates, and the log. It takes them apart in the order that loses nothing.
 //
 // Whatever can be wrong with the settings' files is found before the data directory is touched, and

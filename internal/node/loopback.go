@@ -8,9 +8,9 @@ import (
 	"strings"
 )
 
-// warnOfLoopbackName is for a cluster's address whose host is a name that this machine alone takes for
-// loopback. One that says so itself, as localhost and 127.0.0.1 do, is meant for nodes on one machine.
-// resolve is net.ResolveTCPAddr, which chooses as a listener does.
+// warnOfLoopbackName warns if the cluster address has a host name that resolves to loopback here, where other machines
+// cannot reach it. localhost and 127.0.0.1 get no warning, since they are chosen on purpose. resolve is net.ResolveTCPAddr,
+// which picks the same address as a listener.
 func warnOfLoopbackName(address string, resolve func(network, address string) (*net.TCPAddr, error), logger *slog.Logger) {
 	host, port, _ := net.SplitHostPort(address)
 	if _, err := netip.ParseAddr(host); host == "" || err == nil || isLocalhost(host) {

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Pause waits for so long, and says whether ctx outlasted that.
+// Pause waits for length, and returns false if ctx ends first.
 func Pause(ctx context.Context, length time.Duration) bool {
 	select {
 	case <-time.After(length):

@@ -14,11 +14,11 @@ var shift atomic.Int64 // in milliseconds
 // Now is in Unix milliseconds.
 func Now() int64 { return Of(time.Now()) }
 
-// Of is what the clock shows at a moment that has just been read.
+// Of converts a recent time.Now to the wall clock, which saves reading the time again.
 func Of(moment time.Time) int64 { return moment.UnixMilli() + shift.Load() }
 
-// Until is how long it takes to show a time, unless it is set meanwhile.
+// Until is how long it will take the wall clock to reach millis, unless it is set meanwhile.
 func Until(millis int64) time.Duration { return time.Until(time.UnixMilli(millis - shift.Load())) }
 
-// Jump sets it forward or back, for the whole process. It is for tests.
+// Jump sets the wall clock forward or back, for the whole process. It is for tests.
 func Jump(by time.Duration) { shift.Add(by.Milliseconds()) }

@@ -1,6 +1,6 @@
 // Package refusal is how the core says no to a client.
 //
-// A refusal has a kind, which each door turns into its protocol's code, and a text for the
+// A refusal has a kind, which each protocol turns into its own code, and a text for the
 // client. Where RabbitMQ refuses the same request the text is RabbitMQ's, since applications
 // match on it. Any other error from the core is a fault of the node, not of the request.
 package refusal

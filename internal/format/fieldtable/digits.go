@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Digits gives a number of any type as people write it: a decimal with all its places, and a float with the fewest
+// Digits returns a number of any type as people write it: a decimal with all its places, and a float with the fewest
 // digits that tell it from its neighbours. Only a very large or very small float has an exponent.
 func (v Value) Digits() (_ string, isNumber bool) {
 	if n, ok := v.Int(); ok {

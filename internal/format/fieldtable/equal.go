@@ -28,7 +28,7 @@ func Equal(a, b Value) bool {
 // of an empty table is empty. It is for use in memory, and is not a stored format.
 func (t Table) Canonical() string { return string(appendCanonicalFields(nil, t)) }
 
-// meaning is a value other than a table or an array, with its choice of encoding taken away.
+// meaning is a scalar value in a normal form, in which equal values of different widths and types are the same.
 type meaning struct {
 	kind byte // the type that stands for all those that can hold the value
 	bits uint64

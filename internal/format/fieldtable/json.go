@@ -12,11 +12,11 @@ import (
 	"strings"
 )
 
-// MarshalJSON gives the table as an object. JSON has fewer types, so the way back gives values that
+// MarshalJSON returns the table as an object. JSON has fewer types, so the way back gives values that
 // are equal but may be wider. A timestamp becomes its seconds, and a float that is no number null.
 func (t Table) MarshalJSON() ([]byte, error) { return json.Marshal(Nested(t).plain()) }
 
-// MarshalJSON gives the value as [Table.MarshalJSON] would.
+// MarshalJSON returns the value as [Table.MarshalJSON] would.
 func (v Value) MarshalJSON() ([]byte, error) { return json.Marshal(v.plain()) }
 
 func (v Value) plain() any {

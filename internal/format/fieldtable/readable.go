@@ -13,7 +13,7 @@ import (
 // lastSecond ends the year 9999. A timestamp beyond it is in some other unit, and is left a number.
 const lastSecond = 253402300799
 
-// Readable gives the value for people: a time in RFC 3339, bytes that are not text in hex, and a
+// Readable returns the value for people: a time in RFC 3339, bytes that are not text in hex, and a
 // table or an array on one line. It escapes nothing in a string.
 func (v Value) Readable() string {
 	var out strings.Builder
@@ -21,7 +21,7 @@ func (v Value) Readable() string {
 	return out.String()
 }
 
-// ReadableTime gives Unix milliseconds as Readable does a timestamp.
+// ReadableTime returns Unix milliseconds as Readable does a timestamp.
 func ReadableTime(millis int64) string {
 	if millis < 0 || millis/1000 > lastSecond {
 		return strconv.FormatInt(millis, 10)

@@ -36,7 +36,7 @@ func ParseTable(b []byte) (Table, error) {
 	return b, nil
 }
 
-// checkTable gives an error with the name of the field that it lies in, if that could be read.
+// checkTable returns an error with the name of the field that it lies in, if that could be read.
 func checkTable(b []byte, depth int) (name []byte, err error) {
 	if depth > MaxDepth {
 		return nil, errTooDeep
@@ -85,7 +85,7 @@ func checkValue(b []byte, depth int) (size int, err error) {
 	return size, err
 }
 
-// next reads the first field. Its size is zero if there is none, or no sound one.
+// next reads the first field. Its size is zero if there is none, or no valid one.
 func (t Table) next() (name []byte, value Value, size int) {
 	if len(t) == 0 || int(t[0]) >= len(t) {
 		return nil, Value{}, 0
@@ -154,5 +154,5 @@ func appendField[T string | []byte](t Table, name T, value Value) Table {
 	return appendValue(append(append(t, byte(len(name))), name...), value)
 }
 
-// Append adds a field at the end, in place, even if another has its name. That has at most 255 bytes.
+// Append adds a field at the end, in place, even if another has the same name. The name has at most 255 bytes.
 func (t Table) Append(name []byte, value Value) Table { return appendField(t, name, value) }

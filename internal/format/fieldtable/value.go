@@ -190,7 +190,7 @@ func (v Value) IsVoid() bool { return v.Type == TypeVoid }
 func (v Value) TypeName() string { return types[v.Type].name }
 
 // nextValue reads the value at the start of b, without looking into it. Its size is zero if there
-// is none, or no sound one.
+// is none, or no valid one.
 func nextValue(b []byte) (value Value, size int) {
 	if len(b) == 0 || types[b[0]].name == "" {
 		return Value{}, 0

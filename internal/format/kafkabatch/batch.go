@@ -60,7 +60,8 @@ var (
 // Count is the number of records, and so of offsets.
 func (b Batch) Count() int { return int(int32(be.Uint32(b[countAt:]))) }
 
-// Claims is how many records some damaged bytes that were a batch seem to have.
+// Claims estimates the number of records in a damaged batch: the count in its header if two fields there agree, and else
+// one.
 func Claims(damaged []byte) int {
 	if len(damaged) < headerSize || Batch(damaged).Count() != int(be.Uint32(damaged[lastDeltaAt:]))+1 {
 		return 1
@@ -68,12 +69,12 @@ func Claims(damaged []byte) int {
 	return Batch(damaged).Count()
 }
 
-// Producer is who sent it, and is negative unless they number their records to make retries safe.
+// Producer identifies an idempotent producer and the batch's place in its sequence. id is negative for any other producer.
 func (b Batch) Producer() (id int64, epoch int16, sequence int32) {
 	return int64(be.Uint64(b[producerAt:])), int16(be.Uint16(b[epochAt:])), int32(be.Uint32(b[sequenceAt:]))
 }
 
-// Zstd says that it is compressed so, and can be sent only by and to the newer versions of the protocol.
+// Zstd says that the batch is compressed with zstd, which only the newer versions of produce and fetch allow.
 func (b Batch) Zstd() bool { return b.codec() == codecZstd }
 
 func (b Batch) attributes() uint16 { return be.Uint16(b[attributesAt:]) }
@@ -82,12 +83,12 @@ func (b Batch) latestTime() int64  { return int64(be.Uint64(b[latestTimeAt:])) }
 func (b Batch) checksum() uint32   { return crc32.Checksum(b[attributesAt:], castagnoli) }
 func (b Batch) seal()              { be.PutUint32(b[checksumAt:], b.checksum()) }
 
-// refuse gives an error that wraps Kafka's code for it.
+// refuse returns a Fault with Kafka's error code and a formatted text.
 func refuse(code *kerr.Error, format string, args ...any) error {
 	return &Fault{code, fmt.Sprintf(format, args...)}
 }
 
-// Fault is why some records cannot be taken.
+// Fault is why a produced batch is refused.
 type Fault struct {
 	Code *kerr.Error
 	Text string
@@ -95,7 +96,7 @@ type Fault struct {
 
 func (f *Fault) Error() string { return f.Text }
 
-// Check makes sure that raw is one sound batch, down to each record, so that no reader can choke on
+// Check makes sure that raw is one valid batch, down to each record, so that no reader can choke on
 // it. Like Kafka it puts right the latest time, which some clients leave out. With legacy it also
 // takes the formats from before Kafka 0.11, and turns them into a batch. The error is a *Fault.
 func Check(raw []byte, legacy bool) (Batch, error) {
@@ -185,7 +186,7 @@ func (r *reader) close() {
 	*r = reader{}
 }
 
-// next reads a record, and says whether there was a sound one.
+// next reads a record, and says whether there was a valid one.
 func (r *reader) next() bool {
 	fields := kbin.Reader{Src: r.rest.Span(int(r.rest.Varint()))}
 	fields.Int8()
@@ -240,5 +241,6 @@ func (b *builder) finish(buf []byte) {
 	b.count = 0
 }
 
-// noEpoch is -1. With it, clients do not ask whether a new leader has cut the log, which none ever does.
+// noEpoch is a leader epoch of -1. It keeps clients from asking whether a new leader has truncated the log, which never
+// happens here.
 const noEpoch = 1<<32 - 1

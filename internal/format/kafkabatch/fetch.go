@@ -9,7 +9,7 @@ type Dialect struct {
 	Zstd  bool
 }
 
-// A Writer makes the records of one partition in the answer to a fetch.
+// A Writer makes the records of one partition in the response to a fetch.
 type Writer struct {
 	Dialect
 	// Next is the offset of the next record that is wanted.
@@ -26,7 +26,7 @@ type Writer struct {
 	headers []byte // scratch
 }
 
-// maxBuilt ends a batch that is made of single messages, so that a client can get on with it.
+// maxBuilt is the size at which a batch built from single messages is closed, so that a client can start to decode.
 const maxBuilt = 256 << 10
 
 // Len is the number of bytes so far.
@@ -41,7 +41,7 @@ func (w *Writer) Bytes() []byte {
 	return w.buf
 }
 
-// Release gives up the records.
+// Release returns up the records.
 func (w *Writer) Release() {
 	release(w.buf)
 	w.buf = nil

@@ -11,8 +11,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
-// Headers hold what AMQP has no other place for. A record that is read exactly over AMQP, and published to a stream as
-// it came, is therefore the same record to Kafka's clients. Other readers get only a key that is no routing key.
+// These headers carry the parts of a Kafka record that an AMQP message has no place for. A consumer that asks for exact
+// records gets them all, so a message that it publishes to a stream unchanged is the same record to Kafka's clients. Other
+// consumers get only the key header, and only if the key cannot be a routing key.
 const (
 	// keyHeader has a key that is not the routing key, or is void for a null one.
 	keyHeader = message.KafkaKey
@@ -32,19 +33,19 @@ const (
 	maxHeaders = 120 << 10
 )
 
-// IsRecord says whether some headers are those of a message that began as a record.
+// IsRecord says whether a message with these headers was converted from a Kafka record.
 func IsRecord(headers fieldtable.Table) bool {
 	_, found := headers.Get(timeHeader)
 	return found
 }
 
-// IsCut says whether some headers are those of a record that has lost others, for lack of room.
+// IsCut says whether some of a record's headers were left out because they did not fit an AMQP frame.
 func IsCut(headers fieldtable.Table) bool {
 	_, found := headers.Get(omittedHeader)
 	return found
 }
 
-// WithKey gives headers with which a message keeps its key as a record, though it loses its routing key.
+// WithKey saves routingKey in the headers as the message's Kafka key, for a message whose routing key is about to change.
 func WithKey(headers fieldtable.Table, routingKey []byte) fieldtable.Table {
 	if _, found := headers.Get(keyHeader); found {
 		return headers
@@ -60,7 +61,8 @@ func AppendWrapped(headers fieldtable.Table, name []byte, value fieldtable.Value
 	return headers.Append([]byte(wrappedHeader), fieldtable.Array(valueOf(name), value))
 }
 
-// appendAsFields adds a record's headers to a table, if exact with whatever else its message lacks, and gives its routing key.
+// appendAsFields adds a record's headers to a table, and returns the routing key for its message. With exact it also adds
+// the headers from which the record can be rebuilt.
 func (r *record) appendAsFields(table fieldtable.Table, exact bool) (_ fieldtable.Table, routingKey []byte) {
 	var omitted int64
 	fits := func(size int) bool {
@@ -100,7 +102,8 @@ func (r *record) appendAsFields(table fieldtable.Table, exact bool) (_ fieldtabl
 	return table.Append([]byte(timeHeader), fieldtable.Value{Type: fieldtable.TypeInt64, Data: millis[:]}), routingKey
 }
 
-// takeFields is the reverse, for a record that has its key and value from a message. Its headers go in a buffer.
+// takeFields undoes appendAsFields, for a record whose key and value came from a message. It encodes the record's headers in
+// buf.
 func (r *record) takeFields(table fieldtable.Table, buf []byte) {
 	for name, value := range table.All() {
 		_, isNumber := value.Int()
@@ -121,7 +124,7 @@ func (r *record) takeFields(table fieldtable.Table, buf []byte) {
 	r.headers = buf
 }
 
-// unwrap leaves alone what AppendWrapped cannot have made.
+// unwrap undoes AppendWrapped, and returns any other header unchanged.
 func unwrap(name []byte, value fieldtable.Value) ([]byte, fieldtable.Value) {
 	var items []fieldtable.Value
 	for item := range value.Items() {
@@ -133,7 +136,7 @@ func unwrap(name []byte, value fieldtable.Value) ([]byte, fieldtable.Value) {
 	return bytesOf(items[0]), items[1]
 }
 
-// valueOf gives AMQP some bytes of Kafka's, which has no types.
+// valueOf picks a field type for the value of a Kafka header, which is untyped bytes.
 func valueOf(data []byte) fieldtable.Value {
 	switch {
 	case data == nil:
@@ -144,7 +147,7 @@ func valueOf(data []byte) fieldtable.Value {
 	return fieldtable.Value{Type: fieldtable.TypeBytes, Data: data}
 }
 
-// bytesOf is the reverse, for a value of any type.
+// bytesOf converts a field of any type to the value of a Kafka header.
 func bytesOf(value fieldtable.Value) []byte {
 	switch value.Type {
 	case fieldtable.TypeText, fieldtable.TypeBytes:

@@ -46,7 +46,7 @@ var (
 	inflating = make(chan struct{}, runtime.GOMAXPROCS(0))
 )
 
-// inflate returns a buffer that is to be released.
+// inflate decompresses into a pooled buffer, which the caller must release.
 func inflate(codec uint16, compressed []byte) ([]byte, error) {
 	if int(codec) >= len(codecs) {
 		return nil, refuse(kerr.UnsupportedCompressionType, "there is no compression %d", codec)
@@ -108,7 +108,7 @@ func streamed[R io.Reader](create func() R, reset func(R, io.Reader) error) func
 	}
 }
 
-// inflateSnappy takes it bare, or in the frames that Java's library writes.
+// inflateSnappy accepts a bare snappy block, or the frames that Java's library writes.
 func inflateSnappy(compressed []byte) ([]byte, error) {
 	for size := firstGuess(compressed); ; size = min(4*size, MaxInflated) {
 		room := obtain(size)

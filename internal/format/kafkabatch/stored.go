@@ -6,7 +6,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
-// Of gives the batch that a stored message holds, or nil if it is an ordinary one.
+// Of returns the batch that a stored message holds, or nil if it is an ordinary one.
 func Of(m message.Stored) Batch {
 	if !m.IsBatch() {
 		return nil
@@ -15,7 +15,7 @@ func Of(m message.Stored) Batch {
 	return body
 }
 
-// Sound says that Span and Stamp can read a stored message.
+// Sound says that a stored message is well formed enough for Span and Stamp to read.
 func Sound(m message.Stored) bool {
 	return m.Whole() && (!m.IsBatch() || len(Of(m)) >= headerSize)
 }

@@ -17,8 +17,8 @@ type Unpacker struct {
 	stored     []byte
 }
 
-// Unpack begins at the first record. m must not change until the unpacker is done. With exact, headers say all that
-// a message has no other place for.
+// Unpack starts at the first record. m must not change until the unpacker is done. With exact, each message has the headers
+// from which its record can be rebuilt.
 func Unpack(m message.Stored, exact bool) (u *Unpacker, err error) {
 	u = &Unpacker{current: m.Message(), left: Of(m).Count(), exact: exact}
 	u.current.Format = message.AMQP091
@@ -40,8 +40,8 @@ func (u *Unpacker) Next() bool {
 	return u.records.next()
 }
 
-// Message is the present record. It is valid until the next call, or for good if it is at least so
-// many bytes long.
+// Message returns the current record as a message. One of keepFrom bytes or more is the caller's to keep; a smaller one is
+// valid until the next call.
 func (u *Unpacker) Message(keepFrom int) message.Stored {
 	r, m := &u.records.record, &u.current
 	m.Body = r.value

@@ -9,7 +9,7 @@ import (
 // DeathReason is why a message leaves its queue other than by an ack. The numbers are on disk.
 type DeathReason uint8
 
-// The fates. All but Retried and Prepared lead to the dead-letter exchange.
+// The reasons. All but Retried and Prepared lead to the dead-letter exchange.
 const (
 	Rejected DeathReason = iota + 1
 	Expired
@@ -25,16 +25,15 @@ func (f DeathReason) String() string {
 	return [...]string{"", "rejected", "expired", "maxlen", "delivery_limit", "retried", "prepared"}[f]
 }
 
-// Death is one passage of a message to a dead-letter exchange.
+// Death is one dead-lettering of a message.
 type Death struct {
 	Queue       string
 	DeathReason DeathReason
 	Time        int64 // Unix milliseconds
 }
 
-// Record returns m's headers with this death in them, in RabbitMQ's form. p is m's properties. A
-// history that came from a publisher is replaced, since cycles are judged by it, and so is one from
-// before a move.
+// Record returns m's headers with this death added to x-death, in RabbitMQ's form. p is m's properties. Cycles are detected
+// by that header, so one that a publisher set is replaced, and so is one from before an operator's transfer.
 func (d Death) Record(m *Message, p *Properties, extras *Extras) fieldtable.Table {
 	queue, reason, exchange := fieldtable.Text(d.Queue), fieldtable.Text(d.DeathReason.String()), fieldtable.Text(string(m.Exchange))
 	history := []fieldtable.Value{{}}
@@ -107,8 +106,8 @@ func LastDeath(headers fieldtable.Table) (o DeathEntry) {
 	return o
 }
 
-// Cycles says whether a message with these headers, as Record returned them, has died in a queue
-// with no rejection since. No client is part of such a loop, so it would never end.
+// Cycles says whether a message with these headers, as Record returned them, has died in queue and not been rejected since.
+// No client takes part in such a loop, so it would never end.
 func Cycles(headers fieldtable.Table, queue string) bool {
 	history, _ := headers.Get("x-death")
 	for item := range history.Items() {

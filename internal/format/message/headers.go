@@ -9,8 +9,8 @@ import (
 // Headers reads that property from raw, which Parse has accepted. It is nil if absent.
 func Headers(raw []byte) fieldtable.Table { return lookUp(raw, headers) }
 
-// AppendWithNumber appends a copy of raw, which Parse has accepted, whose last header is a number
-// under a name that no other has. It allocates nothing unless raw has that header already.
+// AppendWithNumber appends a copy of raw, which Parse has accepted, with the header name set to n and placed last. It
+// allocates nothing unless raw has that header already.
 func AppendWithNumber(buf, raw []byte, name string, n int64) []byte {
 	table := Headers(raw)
 	if _, found := table.Get(name); found {

@@ -11,10 +11,10 @@ func ID(raw []byte) []byte { return lookUp(raw, messageID) }
 // CorrelationID reads that property from raw. It is nil if absent.
 func CorrelationID(raw []byte) []byte { return lookUp(raw, correlationID) }
 
-// Timestamp gives that property's eight bytes in raw. It is nil if absent.
+// Timestamp returns that property's eight bytes in raw. It is nil if absent.
 func Timestamp(raw []byte) []byte { return lookUp(raw, timestamp) }
 
-// lookUp takes a property that is cut short for absent.
+// lookUp returns a property's value, or nil if it is absent or cut short.
 func lookUp(raw []byte, property int) []byte {
 	if len(raw) < flagsSize {
 		return nil

@@ -100,7 +100,7 @@ func (m *Message) Append(buf []byte) []byte {
 
 func short(name []byte) []byte { return name[:min(len(name), math.MaxUint8)] }
 
-// Parts gives what a delivery sends: the route for amqpwire.AppendDeliver, the raw properties and the
+// Parts returns what a delivery sends: the route for amqpwire.AppendDeliver, the raw properties and the
 // body. They point into s.
 func (s Stored) Parts() (route, properties, body []byte) {
 	routeAt := extrasAt
@@ -115,7 +115,7 @@ func (s Stored) Parts() (route, properties, body []byte) {
 	return s[routeAt:routeEnd:routeEnd], s[routeEnd+width : bodyAt : bodyAt], s[bodyAt:len(s):len(s)]
 }
 
-// Whole says that every length in s lies within it, so that Parts is safe.
+// Whole says that every length field in s points within it, so that Parts will not panic.
 func (s Stored) Whole() bool {
 	if len(s) < MinOverhead {
 		return false
@@ -134,7 +134,7 @@ func (s Stored) Whole() bool {
 	return fields.Done() == nil
 }
 
-// lengthAt reads a varint, which Append has written and is mostly one byte.
+// lengthAt reads a varint without checking it, since Append wrote it. Most are one byte.
 func (s Stored) lengthAt(at int) (length, width int) {
 	for shift := 0; ; shift += 7 {
 		b := s[at+width]
@@ -162,7 +162,7 @@ func (s Stored) SetTime(time int64) {
 	binary.LittleEndian.PutUint64(s, word|uint64(min(max(time, 0), maxTime))<<8)
 }
 
-// Message gives every part but the extras. The slices point into s.
+// Message returns every part but the extras. The slices point into s.
 func (s Stored) Message() Message {
 	route, properties, body := s.Parts()
 	keyAt := 1 + int(route[0])

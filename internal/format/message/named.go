@@ -12,7 +12,7 @@ import (
 // nameOf spells a property as RabbitMQ's JSON does.
 func nameOf(property int) string { return strings.ReplaceAll(layouts[property].name, "-", "_") }
 
-// Named gives all of raw, which Parse has accepted, as a table of the properties by name.
+// Named returns the properties in raw, which Parse has accepted, as a table keyed by their names.
 func Named(raw []byte) (named fieldtable.Table) {
 	flags, rest := binary.BigEndian.Uint16(raw), raw[flagsSize:]
 	for property, layout := range layouts {

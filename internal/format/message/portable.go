@@ -6,7 +6,7 @@ import (
 	"fmt"
 )
 
-// The bounds of one load of portable messages.
+// The limits of one request that loads portable messages.
 const (
 	MaxLoad = 10_000
 	// LoadBytes is what a load may have besides its largest message.

@@ -104,7 +104,7 @@ func (r *Reader) Len() int { return len(r.rest) }
 // Fail marks the payload as malformed.
 func (r *Reader) Fail() { r.rest, r.bad = nil, true }
 
-// Done returns ErrMalformed unless every field was sound and nothing is left over.
+// Done returns ErrMalformed unless every field was valid and nothing is left over.
 func (r *Reader) Done() error {
 	if r.bad || len(r.rest) > 0 {
 		return ErrMalformed

@@ -23,8 +23,8 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // Checksum extends a CRC-32C, which starts at zero, over data.
 func Checksum(sum uint32, data []byte) uint32 { return crc32.Update(sum, castagnoli, data) }
 
-// Guess changes the one byte of damaged data that would make its checksum, from zero, the right one, and says whether
-// there is such a byte. Worse damage has one by chance once in 2^24 bytes, so the result is no more to be trusted than the damage.
+// Guess repairs data in place if changing a single byte gives it the right checksum, and says whether it did. Worse damage
+// passes that test by chance about once in 2^24 bytes of data, so the result is only a guess.
 func Guess(data []byte, right uint32) bool {
 	var byTop [256]byte
 	for i, entry := range castagnoli {

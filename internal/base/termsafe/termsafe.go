@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 )
 
-// Line gives text that stays within one cell of a table.
+// Line escapes text so that it stays on one line, and within one cell of a table.
 func Line(text string) string { return escape(text, "") }
 
 // Text is Line, but keeps tabs and newlines.
