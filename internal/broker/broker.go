@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/usagi-mq/usagi/internal/base/bufferquota"
+	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/cluster/forward"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
@@ -40,7 +41,7 @@ const (
 // What a new node starts with.
 const (
 	DefaultVhost    = "/"
-	DefaultUser     = "guest"
+	DefaultUser     = auth.Guest
 	DefaultPassword = catalog.PublicPassword
 )
 
@@ -57,7 +58,7 @@ type Broker struct {
 	alarms      *alarms
 	replies     replies
 	sessions    sessions
-	logins      logins
+	auth        *auth.Authenticator
 	failedMoves [dropCauses]atomic.Int64
 	deaths      [message.Retried]atomic.Int64
 
@@ -131,6 +132,9 @@ func (b *Broker) Catalog() *catalog.Catalog { return b.catalog }
 
 // Context ends when Done is closed.
 func (b *Broker) Context() context.Context { return b.ctx }
+
+// Auth logs clients in.
+func (b *Broker) Auth() *auth.Authenticator { return b.auth }
 
 // Done is closed when the broker is being closed, or has met a fault that it cannot safely outlive,
 // such as a failed sync. Close then returns the fault.

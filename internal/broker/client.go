@@ -33,10 +33,10 @@ type Client struct {
 	remote    *remoteState // nil outside a cluster
 }
 
-// Connect opens a vhost for an authenticated user. committed is called, under a shard's lock,
+// Connect opens a vhost for a principal. committed is called, under a shard's lock,
 // whenever [Client.Committed] has grown; it must not block.
-func (b *Broker) Connect(user, vhost string, committed func()) (*Client, error) {
-	identity, err := b.catalog.Connect(user, vhost)
+func (b *Broker) Connect(who catalog.Principal, vhost string, committed func()) (*Client, error) {
+	identity, err := b.catalog.Connect(who, vhost)
 	if err != nil {
 		return nil, err
 	}

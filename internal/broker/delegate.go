@@ -8,6 +8,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/replication/peernet"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
@@ -18,12 +19,13 @@ const transferService = "transfer"
 
 // A mandate is carried out with its user's permissions, as they are from block to block.
 type mandate struct {
-	User, Vhost string
-	Queue       []byte // its name, which may not be text
-	Delays      bool   // the name is that of an x-delayed-message exchange
-	Revision    uint64
-	Action      Action
-	Chosen      apitypes.Selection
+	Principal catalog.Principal
+	Vhost     string
+	Queue     []byte // its name, which may not be text
+	Delays    bool   // the name is that of an x-delayed-message exchange
+	Revision  uint64
+	Action    Action
+	Chosen    apitypes.Selection
 }
 
 type bulletin struct {
@@ -43,7 +45,7 @@ func (t *Transfer) delegate(ctx context.Context, progress func(apitypes.Transfer
 			return shard.ErrElsewhere
 		}
 		defer link.Close()
-		sendJSON(link, mandate{t.User(), t.Vhost(), []byte(t.from.Name), t.from.Delays, b.catalog.Revision(), t.action, t.chosen})
+		sendJSON(link, mandate{t.Principal(), t.Vhost(), []byte(t.from.Name), t.from.Delays, b.catalog.Revision(), t.action, t.chosen})
 		defer context.AfterFunc(ctx, func() { link.Send([]byte("stop")) })()
 		for {
 			var next bulletin
@@ -108,7 +110,7 @@ func (b *Broker) planFor(ctx context.Context, m *mandate) (*Transfer, error) {
 	if b.catchUp(ctx, m.Revision) != nil {
 		return nil, shard.ErrElsewhere
 	}
-	c, err := b.Connect(m.User, m.Vhost, func() {})
+	c, err := b.Connect(m.Principal, m.Vhost, func() {})
 	if err != nil {
 		return nil, err
 	}

@@ -5,8 +5,7 @@ import "github.com/usagi-mq/usagi/internal/state/catalog"
 // Most tests are outside the package, so that they can use the operators' tools, which import it.
 
 const (
-	RefusalTime = refusalTime
-	SpillDir    = spillDir
+	SpillDir = spillDir
 )
 
 // Abort ends the broker's goroutines without a checkpoint.

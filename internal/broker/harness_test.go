@@ -40,7 +40,7 @@ type user struct {
 }
 
 func connect(b *broker.Broker) (*user, error) {
-	client, err := b.Connect(broker.DefaultUser, broker.DefaultVhost, func() {})
+	client, err := b.Connect(catalog.InternalUser(broker.DefaultUser), broker.DefaultVhost, func() {})
 	return &user{Client: client, broker: b}, err
 }
 

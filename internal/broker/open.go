@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/usagi-mq/usagi/internal/base/bufferquota"
+	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -124,6 +125,7 @@ func (b *Broker) openShard(o shard.Options) (*shard.Shard, error) {
 
 func (b *Broker) start() (err error) {
 	b.catalog.Start()
+	b.auth = auth.New(b.ctx, auth.Options{Catalog: b.catalog, LoopbackUsers: b.options.LoopbackUsers, Backends: b.options.LoginBackends})
 	if b.cluster != nil {
 		b.cluster.Start()
 	}

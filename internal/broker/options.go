@@ -10,6 +10,7 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/pbnjay/memory"
 
+	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/drops"
@@ -32,6 +33,8 @@ type Options struct {
 	Definitions *catalog.Definitions
 	// LoopbackUsers may log in from this machine only. Nil means guest; an empty list, nobody.
 	LoopbackUsers []string
+	// LoginBackends are asked about a login that the built-in ones refuse.
+	LoginBackends []auth.Backend
 	// QueueType, ConsumerTimeout and Hashing are as in [catalog.Options].
 	QueueType       string
 	ConsumerTimeout time.Duration

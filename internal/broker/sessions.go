@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
@@ -21,6 +22,7 @@ type Session struct {
 
 	client   *catalog.Access
 	channels int
+	expiry   *time.Timer // closes the connection when its login ends; nil if that never does
 }
 
 // Churn counts what has been opened and closed since the node started.
@@ -74,7 +76,7 @@ func (c *Client) shareElsewhere(limited bool) (sum share) {
 }
 
 // Register lists the client's connection, unless that would pass a limit. From then on the link is
-// closed if its user or its vhost is deleted.
+// closed if its user or its vhost is deleted, or its login expires.
 func (c *Client) Register(link Link) error {
 	s, limit := &c.broker.sessions, c.broker.options.MaxConnections
 	vhost, user := c.Limits()
@@ -96,6 +98,9 @@ func (c *Client) Register(link Link) error {
 	}
 	s.churn.ConnectionsOpened++
 	c.session = &Session{Link: link, ID: s.churn.ConnectionsOpened, User: c.User(), Vhost: c.Vhost(), Gone: make(chan struct{}), client: c.Access}
+	if who := c.Principal(); !who.Expires.IsZero() {
+		c.session.expiry = time.AfterFunc(time.Until(who.Expires), func() { link.Close("the login of user '" + who.Name + "' has expired") })
+	}
 	if s.open == nil {
 		s.open = map[*Session]struct{}{}
 	}
@@ -115,6 +120,9 @@ func (c *Client) Close() error {
 	err := c.Access.Close()
 	if s, ended := &c.broker.sessions, c.session; ended != nil {
 		c.broker.publishers.retire(c.publisher)
+		if ended.expiry != nil {
+			ended.expiry.Stop()
+		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.open, ended)

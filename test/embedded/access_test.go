@@ -6,6 +6,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -62,10 +63,14 @@ func TestUsersVhostsAndPermissionsAreEnforcedAndSurviveARestart(t *testing.T) {
 
 func TestGuestMayConnectFromLoopbackOnly(t *testing.T) {
 	core := startNodeIn(t, t.TempDir()).Broker()
-	must(t, core.Authenticate("guest", "guest", "127.0.0.1:1"))
-	if err := core.Authenticate("guest", "guest", "192.0.2.1:1"); !refusal.Is(err, refusal.Denied) {
+	logIn := func(user, password, address string) error {
+		_, err := core.Auth().LogIn(auth.Credentials{User: user, Password: password, Address: address})
+		return err
+	}
+	must(t, logIn("guest", "guest", "127.0.0.1:1"))
+	if err := logIn("guest", "guest", "192.0.2.1:1"); !refusal.Is(err, refusal.Denied) {
 		t.Errorf("guest from elsewhere: %v", err)
 	}
 	must(t, core.Catalog().Define(catalog.Definitions{Users: user("app", "secret")}))
-	must(t, core.Authenticate("app", "secret", "192.0.2.1:1"))
+	must(t, logIn("app", "secret", "192.0.2.1:1"))
 }

@@ -13,9 +13,11 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/protocol/amqp091"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // A server is a broker with its AMQP listener.
@@ -84,9 +86,11 @@ var (
 
 const channel = 1
 
-func connect(s *server) (*client, error) { return connectAs(s, broker.DefaultUser) }
+func connect(s *server) (*client, error) {
+	return connectAs(s, catalog.InternalUser(broker.DefaultUser))
+}
 
-func connectAs(s *server, user string) (*client, error) {
+func connectAs(s *server, user catalog.Principal) (*client, error) {
 	if s == nil {
 		return nil, errLost
 	}
@@ -104,7 +108,7 @@ func connectAs(s *server, user string) (*client, error) {
 	_, err := c.reply()
 	if err == nil {
 		capabilities := arguments("consumer_cancel_notify", true, "connection.blocked", true)
-		c.send(&amqpwire.ConnectionStartOk{Mechanism: amqp091.External, ClientProperties: fieldtable.Table(nil).With("capabilities", fieldtable.Nested(capabilities))})
+		c.send(&amqpwire.ConnectionStartOk{Mechanism: auth.External, ClientProperties: fieldtable.Table(nil).With("capabilities", fieldtable.Nested(capabilities))})
 		_, err = c.reply()
 	}
 	if err == nil {

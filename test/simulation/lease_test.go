@@ -67,7 +67,7 @@ func TestATransactionIsNotAuthorisedByAStalePermission(t *testing.T) {
 	simulate(t, 1, 3, func(w *world) {
 		w.declare("orders")
 		w.named("n1").permit("shop", ".*")
-		c, err := connectAs(w.named("n3").server(), "shop")
+		c, err := connectAs(w.named("n3").server(), catalog.InternalUser("shop"))
 		w.must(err)
 		w.must(c.selectTransactions())
 		c.publish("", "orders", id{1, 1})
@@ -91,7 +91,7 @@ func TestNobodyLogsInByStaleUsers(t *testing.T) {
 		operator.permit("leaver", ".*")
 		w.net.Isolate(lonely.name)
 		w.must(operator.broker().Catalog().DeleteUsers([]string{"leaver"}, false))
-		if _, err := connectAs(lonely.server(), "leaver"); !closedWith(err, amqpwire.ResourceError) {
+		if _, err := connectAs(lonely.server(), catalog.InternalUser("leaver")); !closedWith(err, amqpwire.ResourceError) {
 			t.Errorf("a user who had been deleted got %v", err)
 		}
 
@@ -100,7 +100,7 @@ func TestNobodyLogsInByStaleUsers(t *testing.T) {
 		w.net.Isolate(lonely.name)
 		operator.permit("latecomer", ".*")
 		time.AfterFunc(time.Second, w.net.Heal)
-		_, err := connectAs(lonely.server(), "latecomer")
+		_, err := connectAs(lonely.server(), catalog.InternalUser("latecomer"))
 		w.must(err)
 	})
 }

@@ -62,7 +62,7 @@ type Scope struct {
 	// Kind, unless it is empty, keeps the findings to those about one object, the one with the Name.
 	Kind, Name string
 	// User is whom it is for: it offers only remedies that they may take, and shows only headers that they may read.
-	User string
+	User catalog.Principal
 	// Policymaker says that they may change policies and shovels.
 	Policymaker bool
 	// Unexamined is what the caller has left out of Vhosts.

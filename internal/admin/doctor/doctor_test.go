@@ -41,7 +41,7 @@ func admit(t *testing.T, run func(*ward)) {
 }
 
 func open(t *testing.T, run func(*ward)) {
-	w, logger := &ward{T: t, rest: func() {}, scope: Scope{Vhosts: []string{"/"}}}, slog.New(slog.DiscardHandler)
+	w, logger := &ward{T: t, rest: func() {}, scope: Scope{Vhosts: []string{"/"}, User: catalog.Owner}}, slog.New(slog.DiscardHandler)
 	var err error
 	w.broker, err = broker.Open(broker.Options{
 		FS: crashfs.New(), DataDir: "/data", Logger: logger, Name: "rabbit@ward", Hashing: catalog.SHA256,
@@ -52,7 +52,7 @@ func open(t *testing.T, run func(*ward)) {
 	door := amqp091.NewServer(w.broker, amqp091.DefaultOptions(logger, "1"))
 	defer door.Close()
 	ours, theirs := net.Pipe()
-	door.Adopt(theirs, "guest")
+	door.Adopt(theirs, catalog.InternalUser("guest"))
 	conn, err := amqp.Open(ours, amqp.Config{Vhost: "/", SASL: []amqp.Authentication{&amqp.ExternalAuth{}}})
 	w.must(err)
 	defer conn.Close()

@@ -174,7 +174,7 @@ func TestRemediesAreThoseThatTheUserMayTake(t *testing.T) {
 			{"ann", true, []string{apitypes.EditPolicy, apitypes.Explain, apitypes.ListDrops}},
 			{"ann", false, []string{apitypes.Explain, apitypes.ListDrops}},
 		} {
-			w.scope.User, w.scope.Policymaker = c.user, c.policymaker
+			w.scope.User, w.scope.Policymaker = catalog.InternalUser(c.user), c.policymaker
 			var got []string
 			for _, f := range w.finds("missing_dead_letter_exchange q", "unroutable_traffic amq.direct").Findings {
 				for _, r := range f.Remedies {

@@ -62,7 +62,7 @@ func (s *scrape) node() *node {
 	for _, q := range s.queues() {
 		n.consumers += q.state.Consumers
 	}
-	n.loginsAccepted, n.loginsRefused = s.broker.Logins()
+	n.loginsAccepted, n.loginsRefused = s.broker.Auth().Logins()
 	s.nodeState = n
 	return n
 }

@@ -15,6 +15,9 @@ import (
 // CheckPermissions refuses a shovel that can be seen to ask for more than its definer may have. All of it is checked again as the
 // shovel runs, since rights change and so do the addresses of names.
 func CheckPermissions(b *broker.Broker, s catalog.Shovel) error {
+	if !s.Definer.Exists {
+		return refusal.New(refusal.Precondition, "only an internal user may define a shovel, and user '%s' is none", s.Definer.Name)
+	}
 	spec, err := definitions.ParseShovel(s.Value)
 	if err != nil {
 		return err
@@ -33,9 +36,9 @@ func checkURI(b *broker.Broker, s catalog.Shovel, uri definitions.URI) error {
 	host, _, _ := net.SplitHostPort(uri.Address)
 	address, _ := netip.ParseAddr(host)
 	switch _, exists := b.Catalog().Vhost(uri.Vhost); {
-	case uri.Local() && !exists && s.Definer.Name == catalog.Owner:
+	case uri.Local() && !exists && s.Definer.Owner:
 		return fmt.Errorf("there is no vhost '%s'", uri.Vhost)
-	case uri.Local() && !b.Catalog().MayEnter(s.Definer.Name, uri.Vhost):
+	case uri.Local() && !b.Catalog().MayEnter(s.Definer.Principal(), uri.Vhost):
 		return fmt.Errorf("user '%s' may not connect to vhost '%s'", s.Definer.Name, uri.Vhost)
 	case uri.UsesKey() && b.Catalog().CheckDefiner(s.Definer, s.Vhost, true) != nil:
 		return fmt.Errorf("only an administrator may give a certfile or a keyfile, and user '%s' is none", s.Definer.Name)

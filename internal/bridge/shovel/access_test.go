@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 func TestAShovelHasItsDefinersRights(t *testing.T) {
@@ -59,7 +61,7 @@ func TestAShovelIsNoWayRoundTheLoopbackRule(t *testing.T) {
 	s.do(shovel(`"src-uri":%q,"dest-queue":"out"`, s.uri()))
 	s.shows(running, `"defined_by":"guest"`)
 	d := s.Broker().Catalog().Export()
-	d.DefinedBy("maker", false)
+	d.DefinedBy(catalog.InternalUser("maker"), false)
 	must(t, s.Broker().Catalog().Define(d))
 	s.shows(`"state":"terminated"`, "user 'guest' can only connect via localhost")
 }

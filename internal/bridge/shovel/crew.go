@@ -27,7 +27,7 @@ type Options struct {
 	Logger  *slog.Logger
 	Version string
 	// Adopt serves AMQP on a socket, for a user who need not log in.
-	Adopt func(socket net.Conn, user string)
+	Adopt func(socket net.Conn, who catalog.Principal)
 	// KeyPair reads a certificate and its key.
 	KeyPair func(certFile, keyFile, password string) (*tls.Certificate, error)
 }

@@ -56,6 +56,6 @@ func (r *runner) dialLocal() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.crew.options.Adopt(door, r.shovel.Definer.Name)
+	r.crew.options.Adopt(door, r.shovel.Definer.Principal())
 	return net.FileConn(near)
 }

@@ -100,7 +100,7 @@ func (s *source) superseded() bool {
 }
 
 func (r *runner) keep(ctx context.Context, messages []message.Portable) error {
-	c, err := r.crew.broker.Connect(r.shovel.Definer.Name, r.shovel.Vhost, func() {})
+	c, err := r.crew.broker.Connect(r.shovel.Definer.Principal(), r.shovel.Vhost, func() {})
 	if err != nil {
 		return err
 	}

@@ -1,25 +1,11 @@
 package amqp091
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
-
-func FuzzCredentials(f *testing.F) {
-	f.Add("\x00guest\x00secret")
-	f.Add(string(fieldtable.Table{}.With("LOGIN", fieldtable.Text("guest")).With("PASSWORD", fieldtable.Text("secret"))))
-	f.Fuzz(func(t *testing.T, response string) {
-		if user, password, err := credentials(Plain, response); err == nil && strings.TrimPrefix(response, user) != "\x00"+user+"\x00"+password {
-			t.Fatalf("PLAIN gives %q and %q", user, password)
-		}
-		if user, password, err := credentials(AMQPlain, response); err == nil && (!strings.Contains(response, user) || !strings.Contains(response, password)) {
-			t.Fatalf("AMQPLAIN gives %q and %q", user, password)
-		}
-	})
-}
 
 func FuzzStreamArguments(f *testing.F) {
 	f.Add([]byte(fieldtable.Table{}.With("a", fieldtable.Text("7D")).With("b", fieldtable.Int64(-1)).With("c", fieldtable.Array(fieldtable.Text("eu")))))

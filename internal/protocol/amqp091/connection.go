@@ -12,6 +12,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 type connection struct {
@@ -19,8 +20,8 @@ type connection struct {
 	socket net.Conn
 	client *broker.Client // nil until the handshake is over
 	name   string
-	// vouchedFor is the user, if another door has authenticated one.
-	vouchedFor *string
+	// adoptedAs is set if the client has logged in already, by another protocol.
+	adoptedAs *catalog.Principal
 
 	// life is cancelled, with the reason, by whoever wants the reader to stop.
 	life    context.Context

@@ -35,7 +35,7 @@ func (c *connection) handshake() error {
 	if err := c.greet(); err != nil {
 		return err
 	}
-	user, err := c.logIn()
+	who, err := c.logIn()
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func (c *connection) handshake() error {
 	if err != nil {
 		return err
 	}
-	c.client, err = c.server.broker.Connect(user, open.VirtualHost, c.committed)
+	c.client, err = c.server.broker.Connect(who, open.VirtualHost, c.committed)
 	if err == nil {
 		err = c.client.Register(link{c})
 	}
@@ -55,7 +55,7 @@ func (c *connection) handshake() error {
 		return during(amqpwire.IDConnectionOpen, err)
 	}
 	c.out.send(&amqpwire.ConnectionOpenOk{})
-	c.server.logger.Info("connection opened", "peer", c.peer(), "user", user, "vhost", open.VirtualHost)
+	c.server.logger.Info("connection opened", "peer", c.peer(), "user", who.Name, "vhost", open.VirtualHost)
 	return nil
 }
 

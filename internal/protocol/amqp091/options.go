@@ -6,13 +6,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/certname"
-)
-
-// The SASL mechanisms.
-const (
-	Plain    = "PLAIN"
-	AMQPlain = "AMQPLAIN"
-	External = "EXTERNAL"
+	"github.com/usagi-mq/usagi/internal/broker/auth"
 )
 
 // Options configure a Server. Start from DefaultOptions.
@@ -38,6 +32,6 @@ type Options struct {
 func DefaultOptions(logger *slog.Logger, version string) Options {
 	return Options{
 		Logger: logger, Version: version, Heartbeat: 60, FrameMax: LargestFrame, ChannelMax: 2047,
-		HandshakeTimeout: 10 * time.Second, Mechanisms: []string{Plain, AMQPlain}, CertificateUser: certname.Subject,
+		HandshakeTimeout: 10 * time.Second, Mechanisms: []string{auth.Plain, auth.AMQPlain}, CertificateUser: certname.Subject,
 	}
 }

@@ -12,7 +12,9 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/bufferquota"
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
@@ -47,7 +49,7 @@ func onStage(t *testing.T, test func(stage)) {
 
 func (s stage) pipe() net.Conn {
 	ours, theirs := net.Pipe()
-	s.Adopt(theirs, broker.DefaultUser)
+	s.Adopt(theirs, catalog.InternalUser(broker.DefaultUser))
 	return ours
 }
 
@@ -61,7 +63,7 @@ func (s stage) channel() *amqp.Channel {
 
 // deaf logs in without heartbeats, sends some frames, and reads nothing.
 func (s stage) deaf(frames []byte) net.Conn {
-	opening := (&amqpwire.ConnectionStartOk{Mechanism: External}).Append([]byte(amqpwire.ProtocolHeader), 0)
+	opening := (&amqpwire.ConnectionStartOk{Mechanism: auth.External}).Append([]byte(amqpwire.ProtocolHeader), 0)
 	opening = (&amqpwire.ConnectionOpen{VirtualHost: "/"}).Append((&amqpwire.ConnectionTuneOk{}).Append(opening, 0), 0)
 	socket := s.pipe()
 	_, err := socket.Write(append((&amqpwire.ChannelOpen{}).Append(opening, 1), frames...))
@@ -130,7 +132,7 @@ func TestAClientThatReadsNothingKeepsItsRoomOnlyForAWhile(t *testing.T) {
 
 func TestASmallTransactionDoesNotSufferForAHoard(t *testing.T) {
 	onStage(t, func(s stage) {
-		hoarder, err := s.broker.Connect(broker.DefaultUser, broker.DefaultVhost, func() {})
+		hoarder, err := s.broker.Connect(catalog.InternalUser(broker.DefaultUser), broker.DefaultVhost, func() {})
 		s.must(err)
 		s.must(hoarder.Hold(1<<39, 1<<39))
 		for size, refused := range map[int]bool{200 << 10: false, 2 << 20: true} {

@@ -12,6 +12,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/listener"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // Server serves AMQP on any number of listeners, with or without TLS.
@@ -40,11 +41,10 @@ func (s *Server) Serve(l net.Listener) {
 	s.acceptor.Listen(l, func(socket net.Conn) listener.Connection { return newConnection(s, socket) })
 }
 
-// Adopt serves a socket on which another door has already authenticated a user, who may be the
-// catalog's Owner. The client logs in with External.
-func (s *Server) Adopt(socket net.Conn, user string) {
+// Adopt serves a socket for a principal who has logged in by another protocol. The client must choose EXTERNAL.
+func (s *Server) Adopt(socket net.Conn, who catalog.Principal) {
 	c := newConnection(s, socket)
-	c.vouchedFor = &user
+	c.adoptedAs = &who
 	if socket.RemoteAddr().Network() == "unix" {
 		c.name = fmt.Sprintf("local:%d -> %s", s.adopted.Add(1), s.broker.Options().Name) // such a peer has no address
 	}

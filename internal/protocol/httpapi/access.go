@@ -2,9 +2,9 @@ package httpapi
 
 import (
 	"net/http"
-	"slices"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -35,27 +35,22 @@ var demands = [...]struct {
 const notYours = "User not authorised to access object"
 
 // A caller is who sent a request.
-type caller struct {
-	name string
-	tags []string
-}
+type caller struct{ catalog.Principal }
 
-var owner = caller{catalog.Owner, demands[administrator].metBy}
+func (c caller) has(needed tag) bool { return c.HasAnyTag(demands[needed].metBy...) }
 
-func (c caller) has(needed tag) bool {
-	return slices.ContainsFunc(c.tags, func(held string) bool { return slices.Contains(demands[needed].metBy, held) })
-}
-
-func (r *request) logIn() error {
-	if r.proven != nil {
-		return r.resume()
+func (r *request) logIn() (err error) {
+	if r.consoleLogin != nil {
+		r.caller.Principal, err = r.broker.Auth().Resume(*r.consoleLogin, r.RemoteAddr)
+		if err != nil {
+			r.caller.Name = r.consoleLogin.Name // for the log
+			return r.refuse(err.Error())
+		}
+		return nil
 	}
-	name, password, given := r.BasicAuth()
-	if given {
-		err := r.broker.Authenticate(name, password, r.RemoteAddr)
+	if name, password, given := r.BasicAuth(); given {
+		r.caller.Principal, err = r.broker.Auth().LogIn(auth.Credentials{User: name, Password: password, Address: r.RemoteAddr})
 		if err == nil {
-			user, _ := r.catalog.User(name)
-			r.caller = caller{name, user.Tags}
 			return nil
 		}
 		r.logRefusal(err.Error())
@@ -93,14 +88,14 @@ func (r *request) authorise(needed tag) error {
 
 // mayEnter says whether the caller may see what is in a vhost.
 func (r *request) mayEnter(vhost string) bool {
-	return r.caller.has(administrator) || r.catalog.MayEnter(r.caller.name, vhost)
+	return r.caller.has(administrator) || r.catalog.MayEnter(r.caller.Principal, vhost)
 }
 
 // mayWatch says whether the caller may see that a vhost exists, and its totals.
 func (r *request) mayWatch(vhost string) bool { return r.caller.has(monitoring) || r.mayEnter(vhost) }
 
 func (r *request) refuse(reason string) error {
-	r.logRefusal("user '" + r.caller.name + "': " + reason)
+	r.logRefusal("user '" + r.caller.Name + "': " + reason)
 	return &failure{http.StatusUnauthorized, "not_authorised", reason}
 }
 

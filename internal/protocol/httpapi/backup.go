@@ -19,10 +19,10 @@ func sendBackup(r *request) (any, error) {
 	}
 	defer pinned.Close()
 	if err := pinned.Write(r.Context(), pacedWriter{r.w}); err != nil {
-		r.server.logger.Warn("a backup was not finished", "user", r.caller.name, "error", err)
+		r.server.logger.Warn("a backup was not finished", "user", r.caller.Name, "error", err)
 		_ = http.NewResponseController(r.w).Flush()
 		panic(http.ErrAbortHandler) // so that a client which does not read it knows as well
 	}
-	r.server.logger.Info("sent a backup", "user", r.caller.name, "took", time.Since(began).Round(time.Millisecond))
+	r.server.logger.Info("sent a backup", "user", r.caller.Name, "took", time.Since(began).Round(time.Millisecond))
 	return written{}, nil
 }

@@ -107,7 +107,7 @@ func (r *request) operate(what string, run operation) (any, error) {
 }
 
 func (r *request) logged(ctx context.Context, what string, run operation, progress func(membership.Progress)) error {
-	logger := r.server.logger.With("operation", what[:min(len(what), 512)], "user", r.caller.name)
+	logger := r.server.logger.With("operation", what[:min(len(what), 512)], "user", r.caller.Name)
 	logger.Info("an operation on the cluster was asked for")
 	err := run(r.broker.Cluster(), ctx, progress)
 	if err != nil {

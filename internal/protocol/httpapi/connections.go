@@ -152,7 +152,7 @@ func (r *request) ownerOf(q *catalog.Queue) *connection {
 
 // mayHandle says whether the caller may see a user's connections, or with DELETE close them.
 func (r *request) mayHandle(user string) bool {
-	return user == r.caller.name || r.caller.has(administrator) || r.Method != http.MethodDelete && r.caller.has(monitoring)
+	return user == r.caller.Name || r.caller.has(administrator) || r.Method != http.MethodDelete && r.caller.has(monitoring)
 }
 
 // onNamedNode heeds a node in the query, since two nodes can have the same name for a connection.

@@ -1,14 +1,12 @@
 package httpapi
 
 import (
-	"bytes"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/base/listener"
+	"github.com/usagi-mq/usagi/internal/broker/auth"
 )
 
 // Mount gives the console every path of the public door but /api and /metrics, without the path
@@ -42,14 +40,14 @@ func (w pageWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 // prefix. The handler looks at the user afresh for each request, and answers 401 once they are gone
 // or have another password, or if they may not come from the request's address.
 func (s *Server) LogIn(name, password, peer string) (_ http.Handler, accepted bool) {
-	user, _ := s.broker.Catalog().User(name) // first, so that a change during the check is not adopted
-	if err := s.broker.Authenticate(name, password, peer); err != nil || user.Credential == nil {
-		s.logRefusal(peer, "the console's login", fmt.Sprint(err))
+	who, err := s.broker.Auth().LogIn(auth.Credentials{User: name, Password: password, Address: peer})
+	if err != nil {
+		s.logRefusal(peer, "the console's login", err.Error())
 		return nil, false
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, raw *http.Request) {
 		r := newRequest(s, inProcess{w}, raw)
-		r.proven = &user
+		r.consoleLogin = &who
 		r.reply(r.dispatch(consoleDoor))
 	}), true
 }
@@ -71,17 +69,3 @@ type inProcess struct{ http.ResponseWriter }
 
 func (inProcess) SetReadDeadline(time.Time) error { return nil }
 func (w inProcess) Unwrap() http.ResponseWriter   { return w.ResponseWriter }
-
-// resume makes the caller a user who has given their password before.
-func (r *request) resume() error {
-	user, found := r.catalog.User(r.proven.Name)
-	r.caller.name = r.proven.Name
-	switch {
-	case !found || !bytes.Equal(user.Credential.Hash, r.proven.Credential.Hash):
-		return r.refuse("the user is gone, or has another password")
-	case !listener.IsLoopback(r.RemoteAddr) && slices.Contains(r.broker.Options().LoopbackUsers, user.Name):
-		return r.refuse("the user can only connect via localhost")
-	}
-	r.caller.tags = user.Tags
-	return nil
-}

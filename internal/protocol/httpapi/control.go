@@ -9,6 +9,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
@@ -50,7 +51,7 @@ func setThreshold(name string, mostRelative float64, set func(*broker.Broker, in
 			return nil, err
 		}
 		bytes := amount.Of(r.broker.Options().TotalMemory)
-		r.server.logger.Info(name+" set", "bytes", bytes, "user", r.caller.name)
+		r.server.logger.Info(name+" set", "bytes", bytes, "user", r.caller.Name)
 		set(r.broker, bytes)
 		return noContent, nil
 	}
@@ -67,7 +68,8 @@ func tryPassword(r *request) (any, error) {
 	if err := body.Err(); err != nil {
 		return nil, err
 	}
-	return object{"authenticated": r.catalog.Authenticate(user, password) == nil}, nil
+	_, refused := r.broker.Auth().Verify(auth.Credentials{User: user, Password: password})
+	return object{"authenticated": refused == nil}, nil
 }
 
 // addUser gives 409 for a user who exists, whose password and tags RabbitMQ's PUT would replace.
@@ -114,7 +116,7 @@ func shutDown(r *request) (any, error) {
 	if stop == nil {
 		return nil, refusal.New(refusal.Unsupported, "this node cannot be stopped through the API")
 	}
-	r.server.logger.Info("asked to stop", "user", r.caller.name)
+	r.server.logger.Info("asked to stop", "user", r.caller.Name)
 	defer stop()
 	if r.query.Get("wait") != "true" {
 		return status(http.StatusAccepted), nil

@@ -75,7 +75,7 @@ func listDrops(r *request) (any, error) {
 	found, silent := r.broker.Discards(broker.DropFilter{Vhosts: r.vhosts(), Cause: cause, Kind: kind, Name: name, Named: named})
 	r.noteUnanswered(silent)
 	found = found[min(offset, len(found)):]
-	described := r.broker.DescribeDrops(found[:min(limit, len(found))], r.catalog.RightsOf(r.caller.name))
+	described := r.broker.DescribeDrops(found[:min(limit, len(found))], r.catalog.RightsOf(r.caller.Principal))
 	if !r.flag("unexamined") {
 		return described, nil
 	}
@@ -99,7 +99,7 @@ func examine(r *request) (any, error) {
 	}
 	return doctor.Examine(r.broker, doctor.Scope{
 		Vhosts: r.vhosts(), Kind: kind, Name: name, Unexamined: r.closedVhosts(), Patience: time.Duration(seconds) * time.Second,
-		User: r.caller.name, Users: r.caller.has(administrator), Shovels: r.caller.seesShovels(), Policymaker: r.caller.has(policymaker),
+		User: r.caller.Principal, Users: r.caller.has(administrator), Shovels: r.caller.seesShovels(), Policymaker: r.caller.has(policymaker),
 	})
 }
 

@@ -40,7 +40,7 @@ type Options struct {
 	// KafkaVhost is the one whose topics Kafka's clients see, if some listener is theirs.
 	KafkaVhost string
 	// Tunnel takes over a socket on which a user who has logged in here now speaks AMQP.
-	Tunnel func(conn net.Conn, user string)
+	Tunnel func(conn net.Conn, who catalog.Principal)
 	// ShovelBacklog is shovel.Crew.Backlog. Without it, no backlog is known.
 	ShovelBacklog func(ctx context.Context, s catalog.Shovel, pending int, since time.Time) (backlog int, known bool)
 	// Shutdown begins to stop the node.

@@ -40,7 +40,7 @@ func showTopicPermissions(r *request) (any, error) {
 func putPermissions(r *request) (any, error) {
 	return r.putGrant(func(d *catalog.Definitions, body *definitions.Entry, vhost, user string) bool {
 		d.Grants = append(d.Grants, body.Grant(vhost, user))
-		return r.catalog.MayEnter(user, vhost)
+		return r.catalog.MayEnter(catalog.InternalUser(user), vhost)
 	})
 }
 

@@ -32,7 +32,8 @@ type request struct {
 	caller  caller
 	// preview is set if the request is only a dry run.
 	preview *catalog.Preview
-	proven  *catalog.User // as they were when they logged in to the console, if it is that which asks
+	// consoleLogin is set if the request comes from the console, for a user who has logged in there.
+	consoleLogin *catalog.Principal
 
 	replyClaim *bufferquota.Reservation // for one that has many bytes of messages
 
@@ -161,7 +162,7 @@ func (r *request) readInto(text *bytes.Buffer, limit int64) ([]byte, error) {
 
 // asClient runs do as the caller in the path's vhost, so that the core checks their permissions.
 func (r *request) asClient(do func(*broker.Client) error) error {
-	client, err := r.broker.Connect(r.caller.name, r.vhost(), func() {})
+	client, err := r.broker.Connect(r.caller.Principal, r.vhost(), func() {})
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/admin/metrics"
 	"github.com/usagi-mq/usagi/internal/base/listener"
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // Server serves the API on any number of listeners, with or without TLS.
@@ -186,7 +187,7 @@ func (r *request) dispatch(by door) (any, error) {
 // follow takes a request along its route, if its caller may go there.
 func (r *request) follow(found *route, by door) (any, error) {
 	if by == ownersDoor || by == metricsDoor {
-		r.caller = owner
+		r.caller.Principal = catalog.Owner
 	} else if found.needs != anyone {
 		if err := r.logIn(); err != nil {
 			return nil, err

@@ -178,8 +178,8 @@ func restartShovel(r *request) (any, error) {
 // sign makes the caller the definer of the shovels. Those may log in as a user who is kept to this machine only if the
 // caller is on it, and is such a user or could become one.
 func (r *request) sign(d *catalog.Definitions) {
-	privileged := r.caller.has(administrator) || slices.Contains(r.broker.Options().LoopbackUsers, r.caller.name)
-	d.DefinedBy(r.caller.name, r.caller.name == catalog.Owner || privileged && listener.IsLoopback(r.RemoteAddr))
+	privileged := r.caller.has(administrator) || slices.Contains(r.broker.Options().LoopbackUsers, r.caller.Name)
+	d.DefinedBy(r.caller.Principal, r.caller.IsOwner() || privileged && listener.IsLoopback(r.RemoteAddr))
 }
 
 func (r *request) vetShovels(d catalog.Definitions) error {
@@ -194,7 +194,7 @@ func (r *request) vetShovels(d catalog.Definitions) error {
 // maskShovels keeps their passwords from all but an administrator, who can export them, and the one who gave them.
 func (r *request) maskShovels(d catalog.Definitions) catalog.Definitions {
 	for i, s := range d.Shovels {
-		if own := s.Definer.Exists && s.Definer.Name == r.caller.name; !own && !r.caller.has(administrator) {
+		if !s.Definer.Is(r.caller.Principal) && !r.caller.has(administrator) {
 			d.Shovels[i].Value = definitions.MaskShovel(s.Value)
 		}
 	}

@@ -70,7 +70,7 @@ func (r *request) runTransfer(action broker.Action, t *broker.Transfer) (any, er
 			kind = apitypes.Exchange
 		}
 		r.server.logger.Info("messages transferred by an operator", "action", string(action), "vhost", r.vhost(), kind, r.PathValue(kind),
-			"messages", report.Count, "user", r.caller.name, "finished", err == nil)
+			"messages", report.Count, "user", r.caller.Name, "finished", err == nil)
 	}
 	switch {
 	case r.flag("progress"):

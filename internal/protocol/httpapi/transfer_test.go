@@ -11,6 +11,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 const toDead = `"x-dead-letter-exchange":"","x-dead-letter-routing-key":"dead"`
@@ -218,7 +219,7 @@ func TestATransferEndsWithTheRightToRead(t *testing.T) {
 	s.queue("q", "")
 	s.publish("q", "kept")
 	s.addUser("ann", "management", "%2F")
-	ann, err := s.broker.Connect("ann", "/", func() {})
+	ann, err := s.broker.Connect(catalog.InternalUser("ann"), "/", func() {})
 	must(t, err)
 	transfer, err := ann.PlanTransfer(broker.Delete, "q", apitypes.Selection{All: true})
 	must(t, err)

@@ -26,7 +26,7 @@ func tunnel(r *request) (any, error) {
 	if err != nil || buffered.Reader.Buffered() > 0 || socket.SetDeadline(time.Time{}) != nil {
 		socket.Close()
 	} else {
-		r.server.options.Tunnel(socket, r.caller.name)
+		r.server.options.Tunnel(socket, r.caller.Principal)
 	}
 	return written{}, nil
 }

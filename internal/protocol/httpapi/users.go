@@ -9,7 +9,7 @@ import (
 )
 
 func whoami(r *request) (any, error) {
-	return r.show(object{"name": r.caller.name, "tags": r.caller.tags, "is_internal_user": true})
+	return r.show(object{"name": r.caller.Name, "tags": r.caller.Tags, "is_internal_user": !r.caller.IsExternal()})
 }
 
 func (r *request) users() []view {
@@ -31,14 +31,14 @@ func listUsersWithoutPermissions(r *request) (any, error) {
 
 // checkUnprotected keeps the users that have the tag "protected" for the owner to change.
 func (r *request) checkUnprotected(name string) error {
-	if u, _ := r.catalog.User(name); slices.Contains(u.Tags, "protected") && r.caller.name != catalog.Owner {
+	if u, _ := r.catalog.User(name); slices.Contains(u.Tags, "protected") && !r.caller.IsOwner() {
 		return badRequest("Protected users cannot be modified via the HTTP API")
 	}
 	return nil
 }
 
 // keepsAdministrator is true of all but the owner, who needs none to come back in.
-func (r *request) keepsAdministrator() bool { return r.caller.name != catalog.Owner }
+func (r *request) keepsAdministrator() bool { return !r.caller.IsOwner() }
 
 func putUser(r *request) (any, error) {
 	name := r.PathValue("name")

@@ -89,8 +89,8 @@ func showVhost(r *request) (any, error) {
 	return r.showFirst(r.describeVhosts(v))
 }
 
-// putVhost replaces the description and the tags, and keeps what else the body leaves out. Whoever
-// adds a vhost may do anything in it.
+// putVhost replaces the description and the tags, and keeps what else the body leaves out. An internal
+// user who adds a vhost may do anything in it.
 func putVhost(r *request) (any, error) {
 	body, err := r.body()
 	if err != nil {
@@ -99,8 +99,8 @@ func putVhost(r *request) (any, error) {
 	name := r.PathValue("name")
 	var d catalog.Definitions
 	_, existed := r.catalog.Vhost(name)
-	if !existed && r.caller.name != catalog.Owner {
-		d.Grants = []catalog.Grant{{User: r.caller.name, Vhost: name, Permissions: catalog.Permissions{Configure: ".*", Write: ".*", Read: ".*"}}}
+	if !existed && r.caller.IsInternal() {
+		d.Grants = []catalog.Grant{{User: r.caller.Name, Vhost: name, Permissions: catalog.Permissions{Configure: ".*", Write: ".*", Read: ".*"}}}
 	}
 	d.Vhosts = []catalog.Vhost{body.Vhost(catalog.Vhost{Name: name, Metadata: new(catalog.VhostMetadata)})}
 	if body.Flag("tracing", false) {

@@ -17,6 +17,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -24,7 +25,7 @@ func as(user string) kgo.Opt { return kgo.SASL(sasl.Auth{User: user, Pass: user}
 
 func (l line) logIn(token string) error {
 	l.Helper()
-	l.call(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: plain})
+	l.call(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: auth.Plain})
 	return kerr.ErrorForCode(l.call(&kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte(token)}).(*kmsg.SASLAuthenticateResponse).ErrorCode)
 }
 
@@ -53,7 +54,7 @@ func TestGuestNeedsNoPasswordOnlyWhileItHasTheDefault(t *testing.T) {
 	l := s.dial()
 	must(t, l.logIn("guest\x00guest\x00other"))
 	l.fetch(fetchRequest("t", 0), "0:a")
-	if c := s.broker.Sessions(); !slices.ContainsFunc(c, func(s *broker.Session) bool { return s.Describe().Mechanism == plain }) {
+	if c := s.broker.Sessions(); !slices.ContainsFunc(c, func(s *broker.Session) bool { return s.Describe().Mechanism == auth.Plain }) {
 		t.Errorf("it is not among the connections: %v", c)
 	}
 	must(t, s.broker.Catalog().DeleteUsers([]string{"guest"}, false))
@@ -64,7 +65,7 @@ func TestALoginOnceBegunMustBeFinished(t *testing.T) {
 	s := start(t)
 	s.topic("t", 1)
 	l := s.dial()
-	l.call(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: plain})
+	l.call(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: auth.Plain})
 	l.send(fetchRequest("t", 0))
 	l.isHungUp()
 
@@ -72,7 +73,7 @@ func TestALoginOnceBegunMustBeFinished(t *testing.T) {
 	refuses(t, "SCRAM", kerr.ErrorForCode(l.call(&kmsg.SASLHandshakeRequest{Mechanism: "SCRAM-SHA-256"}).(*kmsg.SASLHandshakeResponse).ErrorCode), kerr.UnsupportedSaslMechanism)
 
 	l = s.dial() // as before Kafka 1.0
-	l.call(&kmsg.SASLHandshakeRequest{Mechanism: plain})
+	l.call(&kmsg.SASLHandshakeRequest{Mechanism: auth.Plain})
 	_, err := l.Write([]byte("\x00\x00\x00\x0c\x00guest\x00guest"))
 	must(t, err)
 	_, err = l.frame()

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,30 +11,31 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/usagi-mq/usagi/internal/base/listener"
 	"github.com/usagi-mq/usagi/internal/base/notify"
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/auth"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-const plain = "PLAIN"
+// mechanisms are those that a client may ask for.
+var mechanisms = []string{auth.Plain}
 
 var errLoginNeeded = errors.New("the client must log in with SASL/PLAIN: only one on loopback need not, while guest has the default password")
 
-// login is how far a client has come in that.
+// login is how far a client has come in logging in.
 type login struct {
-	chosen    bool // it has asked for PLAIN
-	bare      bool // and will send its password outside any request, as before Kafka 1.0
-	anonymous bool // it is guest for want of credentials
+	exchange  *auth.Exchange // nil until a mechanism is chosen
+	bare      bool           // it sends its responses outside any request, as before Kafka 1.0
+	anonymous bool           // it is guest for want of credentials
 	refused   error
 }
 
 func (c *connection) mayBeAnonymous() bool {
-	return listener.IsLoopback(c.socket.RemoteAddr().String()) && c.broker.Catalog().HasPublicPassword(broker.DefaultUser)
+	return c.broker.Auth().AllowsAnonymous(c.socket.RemoteAddr().String())
 }
 
 // isLoginNeeded says that a client which came in without credentials can no longer do so.
 func (c *connection) isLoginNeeded() bool {
-	return c.anonymous && !c.broker.Catalog().HasPublicPassword(broker.DefaultUser)
+	return c.anonymous && !c.broker.Catalog().HasPublicPassword(auth.Guest)
 }
 
 func (c *connection) mayReadAll(topics []string) bool {
@@ -55,11 +57,13 @@ func (c *connection) greet() error {
 			if err := c.broker.AwaitCatalogBriefly(); err != nil {
 				return err
 			}
-			c.anonymous = !c.chosen && c.mayBeAnonymous()
+			c.anonymous = c.exchange == nil && c.mayBeAnonymous()
 			if !c.anonymous {
 				return errLoginNeeded
 			}
-			return c.logIn(broker.DefaultUser, broker.DefaultPassword, "ANONYMOUS")
+			c.beginSASL(auth.Anonymous)
+			_, err := c.continueSASL(nil)
+			return err
 		}
 		a, err := c.read() // which is too small to have a claim
 		switch {
@@ -67,9 +71,10 @@ func (c *connection) greet() error {
 		case !c.bare:
 			err = c.handle(a)
 		default:
-			err = c.checkPlain(a.frame)
+			var challenge []byte
+			challenge, err = c.continueSASL(a.frame)
 			if err == nil {
-				err = c.write(make([]byte, 4))
+				err = c.write(append(binary.BigEndian.AppendUint32(nil, uint32(len(challenge))), challenge...))
 			}
 		}
 		if err != nil {
@@ -80,57 +85,61 @@ func (c *connection) greet() error {
 }
 
 func (c *connection) chooseMechanism(r *kmsg.SASLHandshakeRequest, reply *kmsg.SASLHandshakeResponse) {
-	reply.SupportedMechanisms = []string{plain}
+	reply.SupportedMechanisms = mechanisms
 	switch {
-	case c.client != nil || c.chosen:
+	case c.client != nil || c.exchange != nil:
 		reply.ErrorCode = kerr.IllegalSaslState.Code
-	case r.Mechanism != plain:
-		reply.ErrorCode, c.refused = kerr.UnsupportedSaslMechanism.Code, fmt.Errorf("the client asked for the mechanism %.32q, and there is only PLAIN", r.Mechanism)
+	case !slices.Contains(mechanisms, r.Mechanism):
+		reply.ErrorCode = kerr.UnsupportedSaslMechanism.Code
+		c.refused = fmt.Errorf("the client asked for the mechanism %.32q, and there is only %s", r.Mechanism, strings.Join(mechanisms, " and "))
 	default:
-		c.chosen, c.bare = true, r.Version == 0
+		c.beginSASL(r.Mechanism)
+		c.bare = r.Version == 0
 	}
 }
 
 func (c *connection) authenticate(r *kmsg.SASLAuthenticateRequest, reply *kmsg.SASLAuthenticateResponse) {
-	reply.SASLAuthBytes = []byte{}
-	if c.client != nil || !c.chosen {
+	if c.client != nil || c.exchange == nil {
 		reply.ErrorCode = kerr.IllegalSaslState.Code
-	} else {
-		c.refused = c.checkPlain(r.SASLAuthBytes)
-		if c.refused != nil {
-			// The cause would tell a stranger which users exist.
-			reply.ErrorCode, reply.ErrorMessage = verdict(refuse(kerr.SaslAuthenticationFailed, "the login was refused; the broker's log says why"))
-		}
+		return
+	}
+	reply.SASLAuthBytes, c.refused = c.continueSASL(r.SASLAuthBytes)
+	if c.refused != nil {
+		// The cause would tell a stranger which users exist.
+		reply.ErrorCode, reply.ErrorMessage = verdict(refuse(kerr.SaslAuthenticationFailed, "the login was refused; the broker's log says why"))
 	}
 }
 
-// checkPlain takes RFC 4616's message: whom to act as, the user and the password, with zeros between.
-func (c *connection) checkPlain(token []byte) error {
-	parts := strings.SplitN(string(token), "\x00", 3)
-	if len(parts) != 3 || parts[0] != "" && parts[0] != parts[1] || len(parts[1]) > 255 {
-		return errors.New("the login is not one of PLAIN, or asks to act as another user")
-	}
-	return c.logIn(parts[1], parts[2], plain)
+func (c *connection) beginSASL(mechanism string) {
+	c.exchange, c.about.mechanism = c.broker.Auth().Begin(mechanism, c.socket.RemoteAddr().String()), mechanism
 }
 
-func (c *connection) logIn(user, password, mechanism string) error {
+// continueSASL takes the client's next response, and opens the vhost if that completes the login.
+func (c *connection) continueSASL(response []byte) (challenge []byte, _ error) {
 	if err := c.broker.AwaitCatalogBriefly(); err != nil {
-		return err
+		return nil, err
 	}
-	if err := c.broker.Authenticate(user, password, c.socket.RemoteAddr().String()); err != nil {
-		return err
+	challenge, done, err := c.exchange.Respond(response)
+	switch {
+	case errors.Is(err, auth.ErrMalformed):
+		return nil, fmt.Errorf("the login is not one of %s, or asks to act as another user", c.about.mechanism)
+	case err != nil || !done:
+		return challenge, err
 	}
-	client, err := c.broker.Connect(user, c.server.options.Vhost, func() {
+	return nil, c.openVhost(c.exchange.Principal())
+}
+
+func (c *connection) openVhost(who catalog.Principal) error {
+	client, err := c.broker.Connect(who, c.server.options.Vhost, func() {
 		notify.Signal(c.committed)
 	})
 	if err != nil {
 		return err
 	}
-	c.about.mechanism = mechanism
 	if err := client.Register(link{c}); err != nil {
 		return err
 	}
 	c.client = client
-	c.server.options.Logger.Info("Kafka connection opened", "peer", c.socket.RemoteAddr().String(), "user", user, "vhost", client.Vhost())
+	c.server.options.Logger.Info("Kafka connection opened", "peer", c.socket.RemoteAddr().String(), "user", who.Name, "vhost", client.Vhost())
 	return nil
 }

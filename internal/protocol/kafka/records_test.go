@@ -19,6 +19,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 var eras = map[string]*kversion.Versions{
@@ -146,7 +147,7 @@ func TestAnyOffsetIsFoundAmongBatchesAndMessages(t *testing.T) {
 	}
 	for range 2 {
 		l = s.dial()
-		owner, err := s.broker.Connect("guest", "/", func() {})
+		owner, err := s.broker.Connect(catalog.InternalUser("guest"), "/", func() {})
 		must(t, err)
 		for offset := range next {
 			r := fetchRequest("t", offset)

@@ -153,22 +153,22 @@ func TestUsersAndVhosts(t *testing.T) {
 	n.ok(n.PutUser("bob", "", nil))
 	n.ok(n.AddVhost("shop"))
 	n = n.restart()
-	n.ok(n.Authenticate("ann", "secret"))
-	n.refused(n.Authenticate("ann", "Secret"), refusal.Denied, "wrong password for user 'ann'")
-	n.refused(n.Authenticate("bob", ""), refusal.Denied, "user 'bob' has no password")
-	n.refused(n.Authenticate("eve", ""), refusal.Denied, "user 'eve' not found")
+	n.ok(errOf(n.Authenticate("", "ann", "secret")))
+	n.refused(errOf(n.Authenticate("", "ann", "Secret")), refusal.Denied, "wrong password for user 'ann'")
+	n.refused(errOf(n.Authenticate("", "bob", "")), refusal.Denied, "user 'bob' has no password")
+	n.refused(errOf(n.Authenticate("", "eve", "")), refusal.Denied, "user 'eve' not found")
 	if strings.Contains(string(n.Snapshot()), "secret") {
 		t.Error("the password is stored")
 	}
 
-	n.refused(errOf(n.Connect("ann", "x")), refusal.NotAllowed, "vhost x not found")
-	n.refused(errOf(n.Connect("ann", "shop")), refusal.NotAllowed, "access to vhost 'shop' refused for user 'ann'")
+	n.refused(errOf(n.Connect(InternalUser("ann"), "x")), refusal.NotAllowed, "vhost x not found")
+	n.refused(errOf(n.Connect(InternalUser("ann"), "shop")), refusal.NotAllowed, "access to vhost 'shop' refused for user 'ann'")
 	n.refused(n.SetPermissions("eve", "/", Permissions{}), refusal.NotFound, "user 'eve' not found")
 	n.refused(n.SetPermissions("ann", "x", Permissions{}), refusal.NotFound, "vhost x not found")
 	n.refused(n.AddVhost(""), refusal.Precondition, "vhost name is empty")
 
 	n.ok(n.SetPermissions("ann", "shop", Permissions{".*", ".*", ".*"}))
-	ann, err := n.Connect("ann", "shop")
+	ann, err := n.Connect(InternalUser("ann"), "shop")
 	n.ok(err)
 	n.bound("q", "amq.fanout", "")
 	n.routes(ann.NewRouter(), "", "amq.fanout", "")
@@ -194,7 +194,7 @@ func TestSeedHappensOnce(t *testing.T) {
 	n.ok(n.DeleteVhost("/"))
 	n = replay(t, n.Snapshot())
 	n.ok(n.Seed(InitialDefinitions("/", "guest", "guest")))
-	n.refused(n.Authenticate("guest", "guest"), refusal.Denied, "user 'guest' not found")
+	n.refused(errOf(n.Authenticate("", "guest", "guest")), refusal.Denied, "user 'guest' not found")
 }
 
 func TestAChangeOfPasswordDoesNotBringBackADeletedUser(t *testing.T) {

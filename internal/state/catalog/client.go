@@ -16,26 +16,29 @@ type Access struct {
 	token     uint64
 }
 
-// Owner stands in for a user's name where the owner of the data directory acts, who may do anything.
-const Owner = ""
-
-// Connect lets an authenticated user into a vhost.
-func (c *Catalog) Connect(user, vhost string) (cl *Access, err error) {
+// Connect lets a principal into a vhost.
+func (c *Catalog) Connect(who Principal, vhost string) (cl *Access, err error) {
+	if err := who.CheckExpiry(); err != nil {
+		return nil, err
+	}
 	c.read(func() {
 		switch v := c.state.vhosts[vhost]; {
 		case v == nil:
 			err = noVhost(refusal.NotAllowed, vhost)
-		case v.grantOf(user) == nil:
-			err = refusal.New(refusal.NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, user)
+		case v.grantOf(who) == nil:
+			err = refusal.New(refusal.NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, who.Name)
 		default:
-			cl = &Access{guard{catalog: c, user: user, vhost: v}, map[*Queue]struct{}{}, rand.Uint64() | 1}
+			cl = &Access{guard{catalog: c, who: who, vhost: v}, map[*Queue]struct{}{}, rand.Uint64() | 1}
 		}
 	})
 	return cl, err
 }
 
-// User is the name of the client's user.
-func (cl *Access) User() string { return cl.user }
+// Principal is whom the client acts for.
+func (cl *Access) Principal() Principal { return cl.who }
+
+// User is the principal's name.
+func (cl *Access) User() string { return cl.who.Name }
 
 // Token tells the client from any other, on any node.
 func (cl *Access) Token() uint64 { return cl.token }
@@ -45,9 +48,12 @@ func (cl *Access) Vhost() string { return cl.vhost.name }
 
 // MayImpersonate reports whether the user may publish with another's user_id.
 func (cl *Access) MayImpersonate() (may bool) {
+	if !cl.who.IsInternal() {
+		return cl.who.IsOwner() || cl.who.HasAnyTag(impersonatorTag)
+	}
 	cl.catalog.read(func() {
-		u := cl.catalog.state.users[cl.user]
-		may = cl.user == Owner || u != nil && slices.Contains(u.tags, impersonatorTag)
+		u := cl.catalog.state.userOf(cl.who)
+		may = u != nil && slices.Contains(u.tags, impersonatorTag)
 	})
 	return may
 }
@@ -58,8 +64,10 @@ func (cl *Access) CheckAccess() (err error) {
 		switch {
 		case cl.checkVhost() != nil:
 			err = refusal.New(refusal.NotAllowed, "vhost '%s' is deleted", cl.vhost.name)
-		case cl.user != Owner && cl.catalog.state.users[cl.user] == nil:
-			err = refusal.New(refusal.NotAllowed, "user '%s' is deleted", cl.user)
+		case cl.who.IsInternal() && cl.catalog.state.userOf(cl.who) == nil:
+			err = refusal.New(refusal.NotAllowed, "user '%s' is deleted", cl.who.Name)
+		default:
+			err = cl.who.CheckExpiry()
 		}
 	})
 	return err

@@ -24,7 +24,7 @@ func TestWhatChangesNothingDoesNotWaitForACommit(t *testing.T) {
 		n.ok(n.client.Unbind(Binding{Source: "x", Destination: "q", Key: "other"}))
 		n.ok(n.client.DeleteQueue("absent", always))
 		n.ok(n.client.DeleteExchange("absent", false))
-		n.ok(n.Authenticate("guest", "guest"))
+		n.ok(errOf(n.Authenticate("", "guest", "guest")))
 		n.ok(n.connect().Close())
 		ran = len(n.Snapshot()) > 0 && len(n.live) == 2
 		return nil

@@ -55,8 +55,8 @@ func TestASiteIsDefinedInOneEntryAndExportedWhole(t *testing.T) {
 	if !reflect.DeepEqual(again.Administration(Scope{}), n.Administration(Scope{})) || len(again.Export().Queues) != 1 || len(again.Export().Bindings) != 2 {
 		t.Errorf("after a restart there is %+v", again.Export())
 	}
-	again.ok(again.Authenticate("ann", "secret"))
-	ann, err := n.Connect("ann", "shop")
+	again.ok(errOf(again.Authenticate("", "ann", "secret")))
+	ann, err := n.Connect(InternalUser("ann"), "shop")
 	n.ok(err)
 	n.routes(ann.NewRouter(), "new scratch", "orders", "ann.k")
 }
@@ -95,7 +95,7 @@ func TestADefinitionKeepsWhatItLeavesOut(t *testing.T) {
 		VhostLimits: []LimitsOf{{"shop", Limits{MaxConnections: 2}}}, UserLimits: []LimitsOf{{"ann", Limits{MaxChannels: Unset}}},
 		Queues: []In[QueueSpec]{{"shop", QueueSpec{Name: "new", Durable: true, Arguments: table("x-expires", 1)}}},
 	}))
-	n.ok(n.Authenticate("ann", "secret"))
+	n.ok(errOf(n.Authenticate("", "ann", "secret")))
 	d := n.Administration(Scope{})
 	if d.Users[0].Tags[0] != "management" || d.Vhosts[1].Metadata.Description != "d" || d.UserLimits != nil ||
 		!reflect.DeepEqual(d.VhostLimits[0].Limits, Limits{MaxConnections: 2, MaxQueues: 3}) {
@@ -126,7 +126,7 @@ func TestTopicPermissions(t *testing.T) {
 	n.ok(n.PutUser("a.b", "", nil))
 	n.ok(n.SetPermissions("a.b", "/", Permissions{".*", ".*", ".*"}))
 	n.bound("q", "amq.topic", "#")
-	cl, err := n.Connect("a.b", "/")
+	cl, err := n.Connect(InternalUser("a.b"), "/")
 	n.ok(err)
 	r := cl.NewRouter()
 	n.routes(r, "q", "amq.topic", "other")
@@ -166,13 +166,13 @@ func TestPasswords(t *testing.T) {
 	for _, algorithm := range []string{"", SHA256, SHA512, MD5} {
 		name := "u" + algorithm
 		for _, password := range []string{"wrong", "秘密", "秘密", "wrong", ""} { // before and after it has been seen
-			if err := other.Authenticate(name, password); (err == nil) != (password == "秘密") {
+			if err := errOf(other.Authenticate("", name, password)); (err == nil) != (password == "秘密") {
 				t.Errorf("%s with %q: %v", name, password, err)
 			}
 		}
 	}
 	other.ok(other.PutUser("u", "changed", nil))
-	other.refused(other.Authenticate("u", "秘密"), refusal.Denied, "wrong password for user 'u'")
+	other.refused(errOf(other.Authenticate("", "u", "秘密")), refusal.Denied, "wrong password for user 'u'")
 }
 
 func TestAScopeLeavesOutOtherVhostsAndUsers(t *testing.T) {

@@ -68,7 +68,7 @@ func (l Limits) checkQueues(q *Queue, others int) error {
 func (cl *Access) Limits() (vhost, user Limits) {
 	cl.catalog.read(func() {
 		vhost = cl.vhost.limits
-		if u := cl.catalog.state.users[cl.user]; u != nil {
+		if u := cl.catalog.state.userOf(cl.who); u != nil {
 			user = u.limits
 		}
 	})

@@ -70,9 +70,9 @@ func (c *Catalog) Vhost(name string) (found Vhost, ok bool) {
 	return found, ok
 }
 
-// MayEnter says whether a user has permissions in a vhost, however narrow.
-func (c *Catalog) MayEnter(user, name string) (may bool) {
-	c.inVhost(name, func(v *vhost) { may = v.grantOf(user) != nil })
+// MayEnter says whether a principal has permissions in a vhost, however narrow.
+func (c *Catalog) MayEnter(who Principal, name string) (may bool) {
+	c.inVhost(name, func(v *vhost) { may = v.grantOf(who) != nil })
 	return may
 }
 

@@ -146,7 +146,7 @@ func (n *node) SetPermissions(user, vhost string, p Permissions) error {
 
 func (n *node) connect() *Access {
 	n.t.Helper()
-	cl, err := n.Connect("guest", "/")
+	cl, err := n.Connect(InternalUser("guest"), "/")
 	n.ok(err)
 	return cl
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
-	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // Permissions say which queues and exchanges of a vhost a user may use, and how. Each is a
@@ -68,28 +67,11 @@ func (c *Catalog) planPermissions(p *plan, user, vhost string, ch change) error 
 	return nil
 }
 
-// Permitted says what a user may do with a name in a vhost, or with an empty one whether there is any for which they may.
-func (c *Catalog) Permitted(user, vhostName, name string) apitypes.Permitted {
-	g := guard{catalog: c, user: user}
-	c.inVhost(vhostName, func(v *vhost) { g.grant = v.grantOf(user) })
-	may := func(need permission) bool {
-		if g.grant == nil {
-			return false
-		}
-		p := g.grant.patterns[need]
-		if name == "" {
-			return p.source != "" && p.source != "^$"
-		}
-		return g.permits(p, need, resource{"name", vhostName, name})
-	}
-	return apitypes.Permitted{Configure: may(configure), Write: may(write), Read: may(read)}
-}
-
 // guard checks one user's requests in one vhost, and remembers what it has allowed until the
 // permissions change. It belongs to one goroutine, which must hold no lock when it calls check.
 type guard struct {
 	catalog *Catalog
-	user    string
+	who     Principal
 	vhost   *vhost
 
 	version uint64 // of the catalog when grant was looked up
@@ -111,7 +93,7 @@ func (g *guard) check(need permission, r resource) error {
 			return nil
 		}
 	}
-	return refusal.New(refusal.Denied, "%s access to %s refused for user '%s'", need, r, g.user)
+	return refusal.New(refusal.Denied, "%s access to %s refused for user '%s'", need, r, g.who.Name)
 }
 
 // knowsWritable is the part of check that a publisher can afford for each message. If it says no,
@@ -136,10 +118,11 @@ func (g *guard) refresh() {
 	if version == g.version {
 		return
 	}
-	old := g.grant
-	g.catalog.read(func() { g.grant = g.vhost.grantOf(g.user) })
+	var current *grant
+	g.catalog.read(func() { current = g.vhost.grantOf(g.who) })
 	g.version = version
-	if g.grant != old {
+	if current == nil || g.grant == nil || current.permissions != g.grant.permissions {
+		g.grant = current
 		clear(g.allowed[:])
 	}
 }
@@ -159,7 +142,7 @@ func (g *guard) permits(p pattern, need permission, r resource) bool {
 	matches, err := p.matches(r.name)
 	if err != nil {
 		g.catalog.logger.Warn("access refused because a permission pattern failed; simplify the pattern",
-			"user", g.user, "vhost", r.vhost, "permission", need.String(), "pattern", p.source, r.kind, r.name, "error", err)
+			"user", g.who.Name, "vhost", r.vhost, "permission", need.String(), "pattern", p.source, r.kind, r.name, "error", err)
 	}
 	return matches
 }

@@ -110,7 +110,7 @@ func (v *Preview) ChangesPermissions() bool { return len(v.grants) > 0 }
 
 // RevokesRead says that a user's permissions would change, and not allow reading from a queue.
 func (v *Preview) RevokesRead(user string, q *Queue) bool {
-	next, g := v.grants[[2]string{user, q.Vhost}], guard{catalog: v.catalog, user: user}
+	next, g := v.grants[[2]string{user, q.Vhost}], guard{catalog: v.catalog, who: InternalUser(user)}
 	return next != nil && !g.permits(next.patterns[read], read, q.resource())
 }
 

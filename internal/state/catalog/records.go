@@ -309,6 +309,9 @@ func (ch *putShovel) fields(c *codec) {
 	c.list(&s.Sources)
 	c.texts(&s.Definer.Name)
 	c.flags(&s.Definer.Exists, &s.Definer.Loopback)
+	if c.in != nil { // the owner is stored as a definer who exists and has no name, which addShovel allows nobody else
+		s.Definer.Owner = s.Definer.Exists && s.Definer.Name == ""
+	}
 	c.numbers(&s.Lineage, &s.Edition, &s.Restarts, &s.Node)
 	c.progress(&s.Progress)
 }

@@ -49,7 +49,7 @@ var golden = []struct {
 	{&addExchange{"v", ExchangeSpec{Name: "n", Type: "topic", Arguments: table("k", true)}, nil, EffectivePolicy{}},
 		"\x1b\x11\x00\x00\x00\x01v\x01n\x05topic\x00\x00" + goldenTable},
 	{&stamp{4, 8}, "\x1c\x02\x00\x00\x00\x04\x08"},
-	{&putShovel{Shovel{"v", "s", "{}", []string{"a"}, Definer{"u", true, false}, 1, 2, 3, 4, Progress{Position{5, 6, true, 7, false}, 8, true}}},
+	{&putShovel{Shovel{"v", "s", "{}", []string{"a"}, Definer{Name: "u", Exists: true}, 1, 2, 3, 4, Progress{Position{5, 6, true, 7, false}, 8, true}}},
 		"\x1d\x19\x00\x00\x00\x01v\x01s\x02{}\x01\x01a\x01u\x01\x00\x01\x02\x03\x04\x05\x06\x07\x08\x01\x00\x01"},
 	{&advanceShovel{"v", "s", Progress{Position{1, 2, false, 3, true}, 4, false}}, "\x1f\x0b\x00\x00\x00\x01v\x01s\x01\x02\x03\x04\x00\x01\x00"},
 	{&deleteShovel{"v", "s"}, "\x1e\x04\x00\x00\x00\x01v\x01s"},
@@ -118,7 +118,7 @@ func FuzzApply(f *testing.F) {
 		// Things that are not durable stand in the way, and must make no difference.
 		n := emptyNode(t)
 		n.ok(n.Seed(InitialDefinitions("v", "u", "")))
-		cl, err := n.Connect("u", "v")
+		cl, err := n.Connect(InternalUser("u"), "v")
 		n.ok(err)
 		n.ok(cl.DeclareExchange(ExchangeSpec{Name: "x", Type: "direct"}))
 		n.ok(errOf(cl.DeclareQueue(QueueSpec{Name: "q", Exclusive: true})))

@@ -128,7 +128,7 @@ func TestLogAndSnapshotRebuildTheDurableState(t *testing.T) {
 		n := newNode(t)
 		n.ok(n.AddVhost("v"))
 		n.ok(n.SetPermissions("guest", "v", Permissions{".*", ".*", ".*"}))
-		other, err := n.Connect("guest", "v")
+		other, err := n.Connect(InternalUser("guest"), "v")
 		n.ok(err)
 		clients := []*Access{n.client, n.connect(), other}
 

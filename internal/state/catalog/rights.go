@@ -1,19 +1,21 @@
 package catalog
 
+import "github.com/usagi-mq/usagi/internal/format/apitypes"
+
 // Rights tell beforehand what one user's permissions allow, in any vhost. One goroutine uses them at a time.
 type Rights struct {
 	catalog *Catalog
-	user    string
+	who     Principal
 	clients map[string]*Access // by vhost, and nil where the user has no permissions
 }
 
-// RightsOf is for a user who need not exist.
-func (c *Catalog) RightsOf(user string) *Rights { return &Rights{c, user, map[string]*Access{}} }
+// RightsOf returns a principal's Rights.
+func (c *Catalog) RightsOf(who Principal) *Rights { return &Rights{c, who, map[string]*Access{}} }
 
 func (r *Rights) clientIn(vhost string) *Access {
 	cl, known := r.clients[vhost]
 	if !known {
-		cl, _ = r.catalog.Connect(r.user, vhost)
+		cl, _ = r.catalog.Connect(r.who, vhost)
 		r.clients[vhost] = cl
 	}
 	return cl
@@ -22,6 +24,23 @@ func (r *Rights) clientIn(vhost string) *Access {
 func (r *Rights) may(need permission, subject resource) bool {
 	cl := r.clientIn(subject.vhost)
 	return cl != nil && cl.check(need, subject) == nil
+}
+
+// Permitted says what the user may do with a queue or an exchange of some name. For an empty name, it says whether
+// there is any name for which they may.
+func (r *Rights) Permitted(vhost, name string) apitypes.Permitted {
+	may := func(need permission) bool {
+		if name != "" {
+			return r.may(need, resource{"name", vhost, name})
+		}
+		cl := r.clientIn(vhost)
+		if cl == nil {
+			return false
+		}
+		cl.refresh()
+		return cl.grant != nil && cl.grant.patterns[need].source != "" && cl.grant.patterns[need].source != "^$"
+	}
+	return apitypes.Permitted{Configure: may(configure), Write: may(write), Read: may(read)}
 }
 
 // MayDeclare is for a queue or an exchange, as kind says.

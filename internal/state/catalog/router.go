@@ -51,7 +51,7 @@ type Router struct {
 // NewRouter returns a router that publishes as this client.
 func (cl *Access) NewRouter() *Router {
 	return &Router{
-		guard:  guard{catalog: cl.catalog, user: cl.user, vhost: cl.vhost},
+		guard:  guard{catalog: cl.catalog, who: cl.who, vhost: cl.vhost},
 		stripe: cl.catalog.lock.pick(),
 	}
 }

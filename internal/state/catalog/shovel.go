@@ -28,13 +28,30 @@ type Shovel struct {
 	Progress
 }
 
-// A Definer is whose rights a shovel has. The zero Definer has none.
+// A Definer is whose rights a shovel has: an internal user, or the Owner. The zero Definer has none.
 type Definer struct {
-	Name string
+	Name  string
+	Owner bool
 	// Exists ends with the user, so that the shovel does not pass to a later one of that name.
 	Exists bool
 	// Loopback says that the shovel may log in as a user who is kept to this machine.
 	Loopback bool
+}
+
+// Principal is whom the shovel acts for.
+func (d Definer) Principal() Principal {
+	switch {
+	case !d.Exists:
+		return Principal{}
+	case d.Owner:
+		return Owner
+	}
+	return InternalUser(d.Name)
+}
+
+// Is reports whether p is the definer.
+func (d Definer) Is(p Principal) bool {
+	return d.Exists && d.Principal().Kind == p.Kind && d.Name == p.Name
 }
 
 // Progress is what a shovel must remember when it stops, or moves to another node.
@@ -58,16 +75,17 @@ func (s Shovel) String() string { return resource{"shovel", s.Vhost, s.Name}.Str
 
 func (s Shovel) check() error { return checkName("shovel", s.Name) }
 
-// DefinedBy makes somebody the definer of all the shovels. Without one, none of them runs.
-func (d *Definitions) DefinedBy(user string, loopback bool) {
+// DefinedBy makes a principal the definer of all the shovels. Without a definer, none of them runs. An external user
+// cannot be one, since the catalog could not tell later what they may do.
+func (d *Definitions) DefinedBy(p Principal, loopback bool) {
 	for i := range d.Shovels {
-		d.Shovels[i].Definer = Definer{Name: user, Exists: true, Loopback: loopback}
+		d.Shovels[i].Definer = Definer{Name: p.Name, Owner: p.IsOwner(), Exists: p.IsOwner() || p.IsInternal(), Loopback: loopback}
 	}
 }
 
 func (s *stage) addShovel(given Shovel) error {
 	v, err := s.vhost(given.Vhost)
-	if err == nil && given.Definer.Name != Owner {
+	if err == nil && given.Definer.Exists && !given.Definer.Owner {
 		_, err = s.user(given.Definer.Name)
 	}
 	if err != nil {
@@ -125,7 +143,7 @@ func bearsOnShovels(ch change) bool {
 func (c *Catalog) CheckDefiner(d Definer, vhostName string, usesKey bool) (err error) {
 	c.read(func() {
 		switch u, v := c.state.users[d.Name], c.state.vhosts[vhostName]; {
-		case d.Exists && d.Name == Owner:
+		case d.Principal().IsOwner():
 		case !d.Exists || u == nil:
 			err = refusal.New(refusal.Denied, "user '%s', who defined it, has been deleted", d.Name)
 		case slices.Contains(u.tags, administratorTag):
@@ -133,7 +151,7 @@ func (c *Catalog) CheckDefiner(d Definer, vhostName string, usesKey bool) (err e
 			err = refusal.New(refusal.Denied, "user '%s', who defined it, is no administrator, and so may not use a key of the node's", d.Name)
 		case !slices.Contains(u.tags, policymakerTag):
 			err = refusal.New(refusal.Denied, "user '%s', who defined it, is no longer a policymaker", d.Name)
-		case v == nil || v.grantOf(d.Name) == nil:
+		case v == nil || v.grantOf(d.Principal()) == nil:
 			err = refusal.New(refusal.Denied, "user '%s', who defined it, has no permissions in vhost '%s'", d.Name, vhostName)
 		}
 	})

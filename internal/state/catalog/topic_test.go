@@ -63,7 +63,7 @@ func TestAStreamIsAdoptedOnlyByOneWhoMayReadIt(t *testing.T) {
 	n.declare(QueueSpec{Name: "pay-0", Durable: true, Arguments: table("x-queue-type", "stream")})
 	n.ok(n.PutUser("eve", "secret", nil))
 	n.ok(n.SetPermissions("eve", "/", Permissions{Configure: "^pay$", Write: ".*", Read: "^pay$"}))
-	eve, err := n.Connect("eve", "/")
+	eve, err := n.Connect(InternalUser("eve"), "/")
 	n.ok(errors.Join(err, eve.DeclareExchange(ExchangeSpec{Name: "pay", Type: routing.Partitioned, Durable: true})))
 	adoption := Binding{Source: "pay", Destination: "pay-0", Key: "0"}
 	if err := eve.Bind(adoption); !refusal.Is(err, refusal.Denied) {
@@ -80,7 +80,7 @@ func TestABindingIsAdmittedAgainIfItsSourceIsReplacedWhileItWaits(t *testing.T) 
 		n.exchange("pay", "direct")
 		n.ok(n.PutUser("eve", "secret", nil))
 		n.ok(n.SetPermissions("eve", "/", Permissions{Write: ".*", Read: ".*"}))
-		eve, err := n.Connect("eve", "/")
+		eve, err := n.Connect(InternalUser("eve"), "/")
 		n.ok(err)
 		outcome := make(chan error)
 		n.ok(n.exclusively(func() error {

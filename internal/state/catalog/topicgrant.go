@@ -51,8 +51,8 @@ type topicGuard struct {
 // topicGuard returns nil if the user may use any key with an exchange.
 func (g *guard) topicGuard(x *exchange) *topicGuard {
 	var grant *TopicGrant
-	if x != nil && x.Type == "topic" {
-		g.catalog.read(func() { grant = g.vhost.topics[topicKey{g.user, x.Name}] })
+	if x != nil && x.Type == "topic" && g.who.IsInternal() {
+		g.catalog.read(func() { grant = g.vhost.topics[topicKey{g.who.Name, x.Name}] })
 	}
 	if grant == nil {
 		return nil
@@ -77,7 +77,7 @@ func (g *guard) checkTopic(t *topicGuard, need permission, key []byte) error {
 	topic := resource{"topic", g.vhost.name, string(key)}
 	if !g.permits(t.patterns[need], need, topic) {
 		return refusal.New(refusal.Denied, "%s access to topic '%s' in %s refused for user '%s'",
-			need, topic.name, g.vhost.exchangeNamed(t.grant.Exchange), g.user)
+			need, topic.name, g.vhost.exchangeNamed(t.grant.Exchange), g.who.Name)
 	}
 	t.allowed[need].remember(topic.name)
 	return nil

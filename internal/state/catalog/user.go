@@ -106,19 +106,15 @@ func (s *state) checkAdministratorStays(replacements map[string]*user) error {
 		strings.Join(last, "', '"))
 }
 
-// Authenticate checks a password. A refusal gives the cause, which is for the log: it would tell a
-// stranger which users exist.
-func (c *Catalog) Authenticate(name, password string) error {
-	return c.AuthenticateFrom("", name, password)
-}
-
-// AuthenticateFrom is Authenticate for a client at a host, whose failures do not hold up other hosts.
-func (c *Catalog) AuthenticateFrom(host, name, password string) (err error) {
-	switch u := c.findUser(name); {
+// Authenticate checks the password of a client at a host. One host's failures do not hold up the others. A refusal
+// gives the cause, which is for the log: it would tell a stranger which users exist.
+func (c *Catalog) Authenticate(host, name, password string) (_ Principal, err error) {
+	u := c.findUser(name)
+	switch {
 	case u == nil:
-		return noUser(refusal.Denied, name)
+		return Principal{}, noUser(refusal.Denied, name)
 	case u.hash == "":
-		return refusal.New(refusal.Denied, "user '%s' has no password", name)
+		return Principal{}, refusal.New(refusal.Denied, "user '%s' has no password", name)
 	case password == "":
 		err = errWrongPassword
 	case u.isSlow():
@@ -127,13 +123,13 @@ func (c *Catalog) AuthenticateFrom(host, name, password string) (err error) {
 		err = u.checkQuickly(password)
 	}
 	if err != nil {
-		return refusal.New(refusal.Denied, "%v for user '%s'", err, name)
+		return Principal{}, refusal.New(refusal.Denied, "%v for user '%s'", err, name)
 	}
-	return nil
+	return u.principal(), nil
 }
 
 func noUser(kind refusal.Kind, name string) error {
-	return refusal.New(kind, "user '%s' not found", name)
+	return refusal.New(kind, "user '%.255s' not found", name)
 }
 
 // UsersWithPublicPassword lists those whose password everybody knows.

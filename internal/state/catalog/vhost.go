@@ -39,13 +39,6 @@ type vhost struct {
 	traffic   ExchangeTraffic // of the default exchange
 }
 
-func (v *vhost) grantOf(user string) *grant {
-	if user == Owner && v.grants != nil {
-		return ownersGrant
-	}
-	return v.grants[user]
-}
-
 // appendQueues adds the vhost's queues to a list, the hidden ones too.
 func (v *vhost) appendQueues(all []*Queue) []*Queue {
 	for _, x := range v.exchanges {

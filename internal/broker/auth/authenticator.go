@@ -1,0 +1,125 @@
+package auth
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/listener"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
+)
+
+// Guest is the user that a new node starts with, and the one that an anonymous client becomes.
+const Guest = "guest"
+
+// refusalTime is the least that a refused password takes. It is several times a slow hash, so a stranger cannot
+// time one to learn that a user exists, and it keeps clients that retry at once from using up the processor.
+const refusalTime = 500 * time.Millisecond
+
+// Options configure an Authenticator.
+type Options struct {
+	Catalog *catalog.Catalog
+	// LoopbackUsers may log in from this machine only, whichever backend knows them.
+	LoopbackUsers []string
+	// Backends are asked after the built-in ones.
+	Backends []Backend
+}
+
+// An Authenticator decides the logins of one node.
+type Authenticator struct {
+	ctx               context.Context
+	catalog           *catalog.Catalog
+	loopbackUsers     []string
+	backends          []Backend
+	accepted, refused atomic.Uint64
+}
+
+// New returns an Authenticator that waits for nothing once ctx has ended.
+func New(ctx context.Context, o Options) *Authenticator {
+	return &Authenticator{ctx: ctx, catalog: o.Catalog, loopbackUsers: o.LoopbackUsers, backends: chain(o)}
+}
+
+// LogIn decides a client's login, and counts it.
+func (a *Authenticator) LogIn(c Credentials) (catalog.Principal, error) {
+	began := time.Now()
+	p, err := a.decide(c)
+	if err == nil {
+		a.accepted.Add(1)
+		return p, nil
+	}
+	if !c.Certified {
+		clock.Pause(a.ctx, refusalTime-time.Since(began))
+	}
+	a.refused.Add(1)
+	return catalog.Principal{}, err
+}
+
+func (a *Authenticator) decide(c Credentials) (catalog.Principal, error) {
+	// The first check spares the backends. The second is for one that finds another name, as in a token.
+	if err := a.checkAddress(c.User, c.Address); err != nil {
+		return catalog.Principal{}, err
+	}
+	p, err := a.Verify(c)
+	if err != nil {
+		return p, err
+	}
+	return p, a.checkAddress(p.Name, c.Address)
+}
+
+func (a *Authenticator) checkAddress(user, address string) error {
+	if !a.allowsAddress(user, address) {
+		return refusal.New(refusal.Denied, "user '%s' can only connect via localhost", user)
+	}
+	return nil
+}
+
+func (a *Authenticator) allowsAddress(user, address string) bool {
+	return !slices.Contains(a.loopbackUsers, user) || listener.IsLoopback(address)
+}
+
+// Verify only asks the backends, for an operator who tests a password. It has no loopback rule, delay or count.
+func (a *Authenticator) Verify(c Credentials) (catalog.Principal, error) {
+	var causes []string
+	for _, backend := range a.backends {
+		p, err := backend.Authenticate(a.ctx, c)
+		switch {
+		case err != nil:
+		case !p.IsInternal() && !p.IsExternal():
+			err = errors.New("a login backend named no user")
+		case c.Password == "" && !c.Certified: // to LDAP, for one, that is an anonymous bind
+			err = errors.New("the password is empty")
+		default:
+			err = p.CheckExpiry()
+		}
+		if err == nil {
+			return p, nil
+		}
+		causes = append(causes, err.Error())
+	}
+	return catalog.Principal{}, refusal.New(refusal.Denied, "%s", strings.Join(causes, "; "))
+}
+
+// Resume checks that an earlier login still holds, for a request that comes from address, and brings its tags up to date.
+func (a *Authenticator) Resume(earlier catalog.Principal, address string) (catalog.Principal, error) {
+	p, err := a.catalog.Refresh(earlier)
+	if err == nil && !a.allowsAddress(p.Name, address) {
+		return catalog.Principal{}, refusal.New(refusal.Denied, "the user can only connect via localhost")
+	}
+	return p, err
+}
+
+// AllowsAnonymous reports whether a client at address may do without credentials. That is so on loopback, for as long as
+// everybody knows Guest's password.
+func (a *Authenticator) AllowsAnonymous(address string) bool {
+	return listener.IsLoopback(address) && a.catalog.HasPublicPassword(Guest)
+}
+
+// Logins counts the attempts to log in since the node started, by every protocol.
+func (a *Authenticator) Logins() (accepted, refused uint64) {
+	return a.accepted.Load(), a.refused.Load()
+}
