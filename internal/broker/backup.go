@@ -115,7 +115,7 @@ func (k *Backup) pin(ctx context.Context, b *Broker) (failed uint32, err error) 
 		all.Packs, all.Bytes, all.Revision = all.Packs+s.Packs, all.Bytes+s.Bytes, max(all.Revision, s.Revision)
 		maps.Copy(all.Messages, s.Messages)
 	}
-	if b.cluster != nil && b.catchUp(ctx, all.Revision) != nil {
+	if b.CatchUp(ctx, all.Revision) != nil {
 		return membership.Catalog, shard.ErrElsewhere
 	}
 	k.catalog, k.about.Bytes = b.catalog.Snapshot(), all.Bytes

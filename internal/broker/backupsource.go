@@ -29,13 +29,13 @@ type backupReply struct {
 
 func (b *Broker) findDonor(ctx context.Context, number uint32) (donor, error) {
 	if b.cluster == nil {
-		return &nearDonor{broker: b, shard: b.shards[number]}, nil
+		return &nearDonor{broker: b, shard: b.allShards()[number]}, nil
 	}
 	node, _ := b.cluster.Leader(number)
 	if node == 0 {
 		return nil, shard.ErrElsewhere
 	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	link, err := b.cluster.Mesh().Open(ctx, node, backupService)
 	if errors.Is(err, peernet.ErrUnreachable) || err != nil && ctx.Err() != nil {
@@ -165,7 +165,7 @@ func (d *nearDonor) obey(ctx context.Context, o backupOrder, out io.Writer) (s s
 
 // leads proves that it has done so ever since the hold began.
 func (d *nearDonor) leads(ctx context.Context) error {
-	if c := d.broker.cluster; c != nil && (c.ConfirmLeadership(ctx, d.shard.Number()) != nil || d.tenure == nil || d.tenure != d.shard.LeadershipEnded()) {
+	if c := d.broker.Cluster(); c != nil && (c.ConfirmLeadership(ctx, d.shard.Number()) != nil || d.tenure == nil || d.tenure != d.shard.LeadershipEnded()) {
 		return shard.ErrElsewhere
 	}
 	return nil

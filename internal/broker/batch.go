@@ -115,7 +115,7 @@ func (c *Client) submitPart(p *part) (refused []uint64) {
 	if c.remote != nil {
 		refused = c.forward(p)
 	} else {
-		waiting, refused = c.broker.shards[p.number].Submit(&p.Batch, c.onCommit)
+		waiting, refused = c.broker.allShards()[p.number].Submit(&p.Batch, c.onCommit)
 		if waiting {
 			c.submitted++
 		}

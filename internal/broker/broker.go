@@ -10,16 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
 	"github.com/usagi-mq/usagi/internal/base/bufferquota"
 	"github.com/usagi-mq/usagi/internal/broker/auth"
-	"github.com/usagi-mq/usagi/internal/cluster/forward"
-	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/message"
-	"github.com/usagi-mq/usagi/internal/format/record"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/drops"
@@ -47,13 +43,15 @@ const (
 
 // Broker is a running node, without its listeners.
 type Broker struct {
+	topology
+	cluster *clusterMember // the topology in a cluster, for code that runs only there, and otherwise nil
+
 	options     Options
 	logger      *slog.Logger
 	dir         *dataDir
 	host        *raftgroup.Host
 	catalog     *catalog.Catalog
 	local       *shard.Shard
-	shards      shardSet // of a lone node
 	budget      *shard.Budget
 	alarms      *alarms
 	replies     replies
@@ -64,19 +62,9 @@ type Broker struct {
 
 	shovelReporter atomic.Pointer[func() []apitypes.ShovelStatus]
 
-	// In a cluster.
-	cluster   *membership.Node
-	relay     *forward.Forwarder
-	profiler  atomic.Pointer[NodeDescriber]
-	condemned bool // it has stopped for damage, and will copy the others' data at its next start
-
-	// What it has heard from the other nodes.
-	silent        sync.Map // has the numbers of those that do not answer
-	censuses      sync.Map // by shard
-	censusesGiven sync.Map // the last that it has sent them, likewise
-	lastCensuses  sync.Map // by local shard; see nodeloss.go
-	censusCalls   singleflight.Group
-	trafficHeard  trafficHeard
+	profiler     atomic.Pointer[NodeDescriber]
+	trafficHeard trafficHeard
+	damaged      bool // see topology.close
 
 	discarded  *drops.Ledger
 	restarted  time.Time // when it started, if it has the data of an earlier run
@@ -119,8 +107,8 @@ const ClusterNameParameter = "cluster_name"
 // ClusterName is what an operator has called the broker, or else the name of its oldest node.
 func (b *Broker) ClusterName() (name string) {
 	if value, _ := b.catalog.Parameter(ClusterNameParameter); json.Unmarshal(value, &name) != nil {
-		if b.cluster != nil && len(b.cluster.Layout().Members) > 0 {
-			return b.cluster.Layout().Members[0].Name
+		if members := b.members(); len(members) > 0 {
+			return members[0].Name
 		}
 		return b.options.Name
 	}
@@ -142,34 +130,23 @@ func (b *Broker) Done() <-chan struct{} { return b.ctx.Done() }
 
 // Drain says that consumers are about to be cut off because the node is stopping. They have not
 // left of their own accord, so their durable auto-delete queues are kept. And a log that has no space is no
-// longer waited for. In a cluster the node first hands over the shards that it leads, and then waits only so long
-// for other nodes to answer its clients, whose connections cannot end before that.
+// longer waited for. In a cluster the node hands over the shards that it leads.
 func (b *Broker) Drain() {
-	if !b.draining.Swap(true) && b.cluster != nil {
-		b.cluster.StepDown()
-		time.AfterFunc(2*membership.LeaderTimeout, b.relay.Interrupt)
+	if !b.draining.Swap(true) {
+		b.drain()
 	}
 }
 
 // Close stops a broker whose clients are gone. After a clean stop there is no log to replay.
 func (b *Broker) Close() error {
 	defer b.dirReleased()
-	if b.cluster != nil && b.ctx.Err() == nil {
-		b.Drain()
-		b.resign()
-	} else if b.ctx.Err() == nil {
-		b.logLosses()
+	if b.ctx.Err() == nil {
+		b.prepareStop()
 	}
 	b.stop(errClosed)
 	b.workers.Wait()
-	if b.relay != nil {
-		b.relay.Close()
-	}
 	err := context.Cause(b.ctx)
-	if b.cluster != nil {
-		b.cluster.Close()
-		b.condemned = record.IsDamage(err) && !b.options.Cluster.Recover && b.cluster.MarkDamaged(err)
-	}
+	b.damaged = b.close(err)
 	if errors.Is(err, errClosed) {
 		err = b.finalCheckpoint()
 	}

@@ -52,8 +52,8 @@ type dismissal struct {
 }
 
 var (
-	presenceQuestion  = question[ConnectionQuery, []ClusterConnection]{"broker.presences", (*Broker).ownPresences}
-	dismissalQuestion = question[dismissal, bool]{"broker.dismiss", (*Broker).dismissOwn}
+	presenceCall  = NewNodeCall("broker.presences", (*Broker).ownPresences)
+	dismissalCall = NewNodeCall("broker.dismiss", (*Broker).dismissOwn)
 )
 
 // Connections describes the connections of every node that can be reached, oldest first.
@@ -64,7 +64,7 @@ func (b *Broker) Connections(wanted ConnectionQuery) []ClusterConnection {
 
 // PollConnections is Connections that also names the nodes which did not answer.
 func (b *Broker) PollConnections(wanted ConnectionQuery) (found []ClusterConnection, unanswered []string) {
-	answers, unanswered := presenceQuestion.pollAll(b, wanted)
+	answers, unanswered := presenceCall.AskAll(b, wanted)
 	found = slices.Concat(answers...)
 	slices.SortStableFunc(found, func(a, b ClusterConnection) int { return a.Opened.Compare(b.Opened) })
 	for _, p := range found {
@@ -129,7 +129,7 @@ func (s *Session) holdings(heldFor time.Duration) (held []HeldDeliveries) {
 // CloseConnections closes the connections that have those tokens, on whichever nodes, and waits a moment for them to be gone.
 func (b *Broker) CloseConnections(tokens map[uint64]bool, reason string) {
 	if len(tokens) > 0 {
-		dismissalQuestion.askAll(b, dismissal{tokens, reason})
+		dismissalCall.AskAll(b, dismissal{tokens, reason})
 	}
 }
 

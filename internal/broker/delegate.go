@@ -39,7 +39,7 @@ type bulletin struct {
 // delegate is Run for a queue that another node serves.
 func (t *Transfer) delegate(ctx context.Context, progress func(apitypes.Transfer)) (apitypes.Transfer, error) {
 	b, last := t.broker, bulletin{Report: t.summary()}
-	err := b.atLeader(t.from, func(lasts context.Context, node uint64) error {
+	err := b.AtLeader(t.from, func(lasts context.Context, node uint64) error {
 		link, err := b.cluster.Mesh().Open(lasts, node, transferService)
 		if err != nil {
 			return shard.ErrElsewhere
@@ -107,7 +107,7 @@ func (b *Broker) serveTransfer(link *peernet.Link) {
 }
 
 func (b *Broker) planFor(ctx context.Context, m *mandate) (*Transfer, error) {
-	if b.catchUp(ctx, m.Revision) != nil {
+	if b.CatchUp(ctx, m.Revision) != nil {
 		return nil, shard.ErrElsewhere
 	}
 	c, err := b.Connect(m.Principal, m.Vhost, func() {})

@@ -32,16 +32,16 @@ func (f *DropFilter) fits(t *drops.Tally) bool {
 		(f.Kind == "" || KindOf(t) == f.Kind) && (!f.Named || t.Name == f.Name && !t.Forgotten)
 }
 
-var dropsQuestion = question[DropFilter, []drops.Tally]{"broker.drops", func(b *Broker, f DropFilter) []drops.Tally {
+var dropsCall = NewNodeCall("broker.drops", func(b *Broker, f DropFilter) []drops.Tally {
 	if f.NoSamples {
 		return b.discarded.Counts(f.Vhosts, f.fits)
 	}
 	return b.discarded.Tallies(f.Vhosts, f.fits)
-}}
+})
 
 // Discards sums the tallies of every node that answers, the latest first, and names the nodes that do not.
 func (b *Broker) Discards(wanted DropFilter) (tallies []drops.Tally, silent []string) {
-	ofNodes, silent := dropsQuestion.pollAll(b, wanted)
+	ofNodes, silent := dropsCall.AskAll(b, wanted)
 	return drops.Merge(ofNodes), silent
 }
 
@@ -51,11 +51,12 @@ type restart struct {
 	Time time.Time
 }
 
-var restartQuestion = question[bool, restart]{"broker.restart", func(b *Broker, _ bool) restart { return restart{b.options.Name, b.restarted} }}
+var restartCall = NewNodeCall("broker.restart", func(b *Broker, _ bool) restart { return restart{b.options.Name, b.restarted} })
 
 // Restarts tells of the nodes whose counts of drops began afresh after some moment.
 func (b *Broker) Restarts(after time.Time) []apitypes.Omission {
-	restarts := slices.DeleteFunc(restartQuestion.askAll(b, true), func(r restart) bool { return !r.Time.After(after) })
+	restarts, _ := restartCall.AskAll(b, true)
+	restarts = slices.DeleteFunc(restarts, func(r restart) bool { return !r.Time.After(after) })
 	if len(restarts) == 0 {
 		return nil
 	}

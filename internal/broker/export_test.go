@@ -13,7 +13,7 @@ func (b *Broker) Abort() { b.stop(errClosed) }
 
 func (b *Broker) Checkpoint() error { return b.host.Checkpoint() }
 
-func (b *Broker) FlushDataShard() error { return b.shards[dataShard].Flush() }
+func (b *Broker) FlushDataShard() error { return b.allShards()[dataShard].Flush() }
 
 func (b *Broker) BudgetExhausted() bool { return b.budget.Exhausted() }
 

@@ -41,7 +41,7 @@ type shardUse struct {
 func (c *Client) use(number uint32) *shardUse {
 	i := slices.IndexFunc(c.remote.used, func(u shardUse) bool { return u.number == number })
 	if i < 0 {
-		i, c.remote.used = len(c.remote.used), append(c.remote.used, shardUse{number: number, feed: c.broker.relay.Feed(number)})
+		i, c.remote.used = len(c.remote.used), append(c.remote.used, shardUse{number: number, feed: c.broker.cluster.forwarder.Feed(number)})
 	}
 	return &c.remote.used[i]
 }

@@ -2,27 +2,21 @@ package broker
 
 import (
 	"context"
-	"maps"
-	"slices"
 
-	"github.com/usagi-mq/usagi/internal/replication/peernet"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // A consumer group's membership is in the shard whose leader coordinates it. When a group passes to another
 // shard, as when the cluster grows, the new coordinator fetches the membership from the old one.
 
-const (
-	readMembershipsMethod   = "broker.memberships.read"
-	removeMembershipsMethod = "broker.memberships.remove"
+var (
+	readGroupsCall   = shardCall[membershipQuery, map[shard.GroupName][]byte]{"broker.groups.read", readGroupsHere}
+	removeGroupsCall = shardCall[membershipQuery, bool]{"broker.groups.remove", removeGroupsHere}
 )
 
 // GroupStore gives those of a shard that this node leads. A lone node has one shard for any number.
 func (b *Broker) GroupStore(number uint32) (shard.GroupStore, error) {
-	if b.cluster == nil {
-		number = dataShard
-	}
-	s, err := b.replicaOf(number)
+	s, err := b.Replica(number)
 	if err != nil {
 		return shard.GroupStore{}, err
 	}
@@ -31,12 +25,8 @@ func (b *Broker) GroupStore(number uint32) (shard.GroupStore, error) {
 
 // LedGroupStores gives those of every shard that this node leads.
 func (b *Broker) LedGroupStores() (led []shard.GroupStore) {
-	numbers := []uint32{dataShard}
-	if b.cluster != nil {
-		numbers = slices.Collect(maps.Keys(b.cluster.Shards()))
-	}
-	for _, number := range numbers {
-		if m, err := b.GroupStore(number); err == nil {
+	for _, s := range b.allShards()[1:] {
+		if m, err := s.GroupStore(); err == nil {
 			led = append(led, m)
 		}
 	}
@@ -52,13 +42,13 @@ type membershipQuery struct {
 // the others each that adopt has stored. It asks a shard that has no leader again until its context ends.
 func (b *Broker) AdoptGroups(ctx context.Context, to uint32, names []shard.GroupName, adopt func(shard.GroupName, []byte) error) {
 	queries := map[uint32]membershipQuery{}
-	for number := uint32(dataShard); int(number) < len(b.cluster.Layout().Shards); number++ {
+	for number := uint32(dataShard); number <= b.lastDataShard(); number++ {
 		if number != to {
 			queries[number] = membershipQuery{number, names}
 		}
 	}
 	for {
-		answers, err := askLeaders(ctx, b, readMembershipsMethod, b.readMembershipsHere, queries)
+		answers, err := readGroupsCall.askLeaders(ctx, b, queries)
 		adopted := map[uint32]membershipQuery{}
 		for number, found := range answers {
 			delete(queries, number)
@@ -69,14 +59,14 @@ func (b *Broker) AdoptGroups(ctx context.Context, to uint32, names []shard.Group
 			}
 		}
 		// One that is left behind is removed later by its shard's leader.
-		_, _ = askLeaders(ctx, b, removeMembershipsMethod, b.removeMembershipsHere, adopted)
-		if err == nil || !b.mayAskAgain(ctx) {
+		_, _ = removeGroupsCall.askLeaders(ctx, b, adopted)
+		if err == nil || !b.awaitNextRound(ctx) {
 			return
 		}
 	}
 }
 
-func (b *Broker) readMembershipsHere(ctx context.Context, _ peernet.Identity, query membershipQuery) (map[shard.GroupName][]byte, error) {
+func readGroupsHere(ctx context.Context, b *Broker, query membershipQuery) (map[shard.GroupName][]byte, error) {
 	s, err := b.confirmedReplica(ctx, query.Shard)
 	if err != nil {
 		return nil, err
@@ -94,7 +84,7 @@ func (b *Broker) readMembershipsHere(ctx context.Context, _ peernet.Identity, qu
 	return found, nil
 }
 
-func (b *Broker) removeMembershipsHere(_ context.Context, _ peernet.Identity, query membershipQuery) (removed bool, _ error) {
+func removeGroupsHere(_ context.Context, b *Broker, query membershipQuery) (removed bool, _ error) {
 	m, err := b.GroupStore(query.Shard)
 	if err != nil {
 		return false, err

@@ -22,11 +22,12 @@ type holdsRequest struct {
 	Spots []shard.Location
 }
 
-var holdsQuestion = question[holdsRequest, []hold]{"broker.holds", (*Broker).ownHolds}
+var holdsCall = NewNodeCall("broker.holds", (*Broker).ownHolds)
 
 // findHolders leaves out the messages that have none, since those are on their way out of the queue.
 func (b *Broker) findHolders(q *catalog.Queue, page *draft) {
-	for _, h := range slices.Concat(holdsQuestion.askAll(b, holdsRequest{q.Vhost, q.ID, page.Spots})...) {
+	responses, _ := holdsCall.AskAll(b, holdsRequest{q.Vhost, q.ID, page.Spots})
+	for _, h := range slices.Concat(responses...) {
 		// After a change of leader, a client may still have a delivery that has since been made again.
 		if m := &page.Messages[h.Index]; m.Holder == nil || h.Since >= m.Holder.Since {
 			m.Holder, m.Returns, m.Redelivered = &h.Holder, h.Returns, h.Redelivered

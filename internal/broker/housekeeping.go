@@ -153,9 +153,6 @@ func (b *Broker) retryWrite(cause error) (retry bool) {
 
 // finalCheckpoint ends a clean stop. It is a courtesy: without room for it, the log still has it all.
 func (b *Broker) finalCheckpoint() error {
-	if b.cluster == nil {
-		b.shards[dataShard].Quiesce()
-	}
 	err := b.host.Checkpoint()
 	if vfs.IsTransient(err) {
 		b.logger.Warn("stopping without a checkpoint; the next start will replay the log", "error", err)

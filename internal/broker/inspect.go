@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/replication/peernet"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
@@ -23,44 +22,43 @@ func (b *Broker) Inspect(q *catalog.Queue) (state shard.QueueState, found bool) 
 	return b.InspectSince(q, time.Time{})
 }
 
-// InspectSince is Inspect with nothing from before a moment. Many queues that are given the same one share a call.
-func (b *Broker) InspectSince(q *catalog.Queue, moment time.Time) (state shard.QueueState, found bool) {
-	if s := b.Serving(q); s != nil {
+func (c *clusterMember) InspectSince(q *catalog.Queue, moment time.Time) (state shard.QueueState, found bool) {
+	if s := c.Serving(q); s != nil {
 		state, found = s.Inspect(q.ID)
 	} else {
-		state, found = b.censusOf(q.Shard(), q.ID, moment)
+		state, found = c.cachedState(q.Shard(), q.ID, moment)
 	}
-	return b.orAway(q, state, found)
+	return c.orAway(q, state, found)
 }
 
-// InspectNow is InspectSince for a queue by itself.
-func (b *Broker) InspectNow(q *catalog.Queue) (state shard.QueueState, found bool) {
-	if s := stateQuestion.askOnce(b, q, true); s != nil {
+func (c *clusterMember) InspectNow(q *catalog.Queue) (state shard.QueueState, found bool) {
+	if s := stateCall.AskOnce(c.broker, q, true); s != nil {
 		state, found = *s, true
 	}
-	return b.orAway(q, state, found)
+	return c.orAway(q, state, found)
 }
 
-var stateQuestion = queueQuestion[bool, *shard.QueueState]{"broker.state", func(s *shard.Shard, queue uint64, _ bool) (*shard.QueueState, error) {
+var stateCall = NewQueueCall("broker.state", func(s *shard.Shard, queue uint64, _ bool) (*shard.QueueState, error) {
 	if state, found := s.Inspect(queue); found {
 		return &state, nil
 	}
 	return nil, shard.ErrNoQueue
-}}
+})
 
-func (b *Broker) orAway(q *catalog.Queue, state shard.QueueState, found bool) (shard.QueueState, bool) {
-	if !found && b.cluster != nil && b.catalog.Has(q) {
+// orAway marks a queue that exists, but whose leader did not report it.
+func (c *clusterMember) orAway(q *catalog.Queue, state shard.QueueState, found bool) (shard.QueueState, bool) {
+	if !found && c.broker.catalog.Has(q) {
 		return shard.QueueState{Away: true}, true
 	}
 	return state, found
 }
 
-const inspectStreamsMethod = "broker.streams.inspect"
+var inspectStreamsCall = shardCall[streamQuery, map[uint64]shard.QueueState]{"broker.streams.inspect", inspectStreamsHere}
 
 // inspectAfresh gives Inspect for some partitions. Where that may answer from a census of a moment ago, this
 // has all that was confirmed before the call, and waits a little for an election or the end of a move.
 func (b *Broker) inspectAfresh(partitions []*catalog.Queue) func(*catalog.Queue) (shard.QueueState, bool) {
-	ctx, cancel := context.WithTimeout(b.ctx, askTimeout)
+	ctx, cancel := context.WithTimeout(b.ctx, CallTimeout)
 	defer cancel()
 	states := map[uint64]shard.QueueState{}
 	known := func(q *catalog.Queue) bool {
@@ -71,12 +69,12 @@ func (b *Broker) inspectAfresh(partitions []*catalog.Queue) func(*catalog.Queue)
 		return has || !b.catalog.Has(q)
 	}
 	for missing := slices.DeleteFunc(slices.Clone(partitions), known); len(missing) > 0; {
-		answers, _ := askLeaders(ctx, b, inspectStreamsMethod, b.inspectStreamsHere, b.streamQueries(nil, missing)) // the rest stay missing
+		answers, _ := inspectStreamsCall.askLeaders(ctx, b, b.streamQueries(nil, missing)) // the rest stay missing
 		for _, found := range answers {
 			maps.Copy(states, found)
 		}
 		missing = slices.DeleteFunc(missing, known)
-		if len(missing) > 0 && !b.mayAskAgain(ctx) {
+		if len(missing) > 0 && !b.awaitNextRound(ctx) {
 			for _, q := range missing {
 				states[q.ID] = shard.QueueState{Away: true}
 			}
@@ -89,7 +87,7 @@ func (b *Broker) inspectAfresh(partitions []*catalog.Queue) func(*catalog.Queue)
 	}
 }
 
-func (b *Broker) inspectStreamsHere(ctx context.Context, _ peernet.Identity, query streamQuery) (map[uint64]shard.QueueState, error) {
+func inspectStreamsHere(ctx context.Context, b *Broker, query streamQuery) (map[uint64]shard.QueueState, error) {
 	s, err := b.confirmedReplica(ctx, query.Shard)
 	if err != nil {
 		return nil, err

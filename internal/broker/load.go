@@ -62,7 +62,7 @@ func (l *Loader) Describe(ctx context.Context) (apitypes.Load, error) {
 		d.Room = max(settings.MaxLength-int64(counts.Ready+counts.Held), 0)
 	}
 	if d.Stream {
-		state, err := stateQuestion.ask(b, q, true)
+		state, err := stateCall.Ask(b, q, true)
 		if err != nil {
 			return d, explain(q, err)
 		}
@@ -157,7 +157,7 @@ func (l *Loader) copiedBelow(ctx context.Context) (uint64, error) {
 	ctx, cancel := context.WithTimeout(ctx, Failover)
 	defer cancel()
 	for b := l.client.broker; ; {
-		surveys, err := askLeaders(ctx, b, readBookmarksMethod, b.readBookmarksHere, b.streamQueries([]string{l.group}, []*catalog.Queue{l.queue}))
+		surveys, err := readOffsetsCall.askLeaders(ctx, b, b.streamQueries([]string{l.group}, []*catalog.Queue{l.queue}))
 		for _, survey := range surveys {
 			if len(survey.Offsets) > 0 {
 				return uint64(survey.Offsets[0].Offset), nil
@@ -165,7 +165,7 @@ func (l *Loader) copiedBelow(ctx context.Context) (uint64, error) {
 				err = shard.ErrElsewhere
 			}
 		}
-		if !errors.Is(err, shard.ErrElsewhere) || !b.mayAskAgain(ctx) {
+		if !errors.Is(err, shard.ErrElsewhere) || !b.awaitNextRound(ctx) {
 			return 0, explain(l.queue, err)
 		}
 	}

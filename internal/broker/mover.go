@@ -14,7 +14,6 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/drops"
 	"github.com/usagi-mq/usagi/internal/state/shard"
-	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 // The mover makes the moves that the shards post: dead letters, retries, and held messages whose
@@ -54,12 +53,9 @@ func (b *Broker) runMover() {
 	c.warnings.Interval = b.warnings.Interval
 	for {
 		moved, err := c.round()
-		if err != nil && !vfs.IsTransient(err) && b.cluster == nil {
-			return // the node has been stopped, by whatever met the fault
-		}
 		var again <-chan time.Time
 		switch {
-		case err != nil:
+		case err != nil: // if it is a fault, whatever met it stops the node
 			again = time.After(b.options.Sizes.Tick)
 		case moved && b.ctx.Err() == nil:
 			continue

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usagi-mq/usagi/internal/replication/peernet"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
@@ -16,18 +15,10 @@ import (
 // reads and sets them by asking the shards' leaders, and asks again while one is being elected or a
 // partition is between two shards. When its context ends first, the error is [shard.ErrElsewhere].
 
-const (
-	readBookmarksMethod = "broker.bookmarks.read"
-	setBookmarksMethod  = "broker.bookmarks.set"
+var (
+	readOffsetsCall   = shardCall[streamQuery, shard.OffsetListing]{"broker.offsets.read", readOffsetsHere}
+	commitOffsetsCall = shardCall[bookmarkChange, []int]{"broker.offsets.commit", commitOffsetsHere}
 )
-
-func (b *Broker) serveTopics() {
-	peernet.Handle(b.cluster.Mesh(), readBookmarksMethod, b.readBookmarksHere)
-	peernet.Handle(b.cluster.Mesh(), setBookmarksMethod, b.setBookmarksHere)
-	peernet.Handle(b.cluster.Mesh(), readMembershipsMethod, b.readMembershipsHere)
-	peernet.Handle(b.cluster.Mesh(), removeMembershipsMethod, b.removeMembershipsHere)
-	peernet.Handle(b.cluster.Mesh(), inspectStreamsMethod, b.inspectStreamsHere)
-}
 
 // A CommittedOffset is one of a partition.
 type CommittedOffset struct {
@@ -49,7 +40,7 @@ func (b *Broker) CommittedOffsets(ctx context.Context, vhost string, groups []st
 	for lastMove := b.catalog.LastRelocation(); ; {
 		queries := b.streamQueries(groups, streams)
 		maps.DeleteFunc(queries, func(number uint32, _ streamQuery) bool { _, has := found[number]; return has })
-		surveys, err := askLeaders(ctx, b, readBookmarksMethod, b.readBookmarksHere, queries)
+		surveys, err := readOffsetsCall.askLeaders(ctx, b, queries)
 		for number, survey := range surveys {
 			if bookmarks, whole := b.sift(vhost, number, survey); whole {
 				found[number] = bookmarks
@@ -60,7 +51,7 @@ func (b *Broker) CommittedOffsets(ctx context.Context, vhost string, groups []st
 		if now := b.catalog.LastRelocation(); now != lastMove { // a stream may have slipped between two answers
 			lastMove, found, err = now, map[uint32][]CommittedOffset{}, shard.ErrElsewhere
 		}
-		if !errors.Is(err, shard.ErrElsewhere) || !b.mayAskAgain(ctx) {
+		if !errors.Is(err, shard.ErrElsewhere) || !b.awaitNextRound(ctx) {
 			return slices.Concat(slices.Collect(maps.Values(found))...), err
 		}
 	}
@@ -73,11 +64,7 @@ func (b *Broker) streamQueries(groups []string, streams []*catalog.Queue) map[ui
 		queries[number] = streamQuery{number, groups, append(queries[number].Streams, q.ID)}
 	}
 	if len(streams) == 0 {
-		last := uint32(dataShard)
-		if b.cluster != nil {
-			last = uint32(max(len(b.cluster.Layout().Shards)-1, dataShard))
-		}
-		for number := uint32(dataShard); number <= last; number++ {
+		for number := uint32(dataShard); number <= b.lastDataShard(); number++ {
 			queries[number] = streamQuery{Shard: number, Groups: groups}
 		}
 	}
@@ -104,7 +91,7 @@ func (b *Broker) sift(vhost string, number uint32, survey shard.OffsetListing) (
 	return bookmarks, true
 }
 
-func (b *Broker) readBookmarksHere(ctx context.Context, _ peernet.Identity, query streamQuery) (shard.OffsetListing, error) {
+func readOffsetsHere(ctx context.Context, b *Broker, query streamQuery) (shard.OffsetListing, error) {
 	s, err := b.confirmedReplica(ctx, query.Shard)
 	if err != nil {
 		return shard.OffsetListing{}, err
@@ -137,7 +124,7 @@ func (b *Broker) CommitOffsets(ctx context.Context, vhost string, bookmarks []sh
 				verdicts[i] = shard.ErrNoQueue
 			}
 		}
-		answers, err := askLeaders(ctx, b, setBookmarksMethod, b.setBookmarksHere, changes)
+		answers, err := commitOffsetsCall.askLeaders(ctx, b, changes)
 		for number, places := range places {
 			for k, i := range places {
 				verdicts[i] = err
@@ -146,14 +133,14 @@ func (b *Broker) CommitOffsets(ctx context.Context, vhost string, bookmarks []sh
 				}
 			}
 		}
-		if !slices.Contains(verdicts, shard.ErrElsewhere) || !b.mayAskAgain(ctx) {
+		if !slices.Contains(verdicts, shard.ErrElsewhere) || !b.awaitNextRound(ctx) {
 			return verdicts
 		}
 	}
 }
 
-func (b *Broker) setBookmarksHere(_ context.Context, _ peernet.Identity, change bookmarkChange) (verdicts []int, _ error) {
-	s, err := b.replicaOf(change.Shard)
+func commitOffsetsHere(_ context.Context, b *Broker, change bookmarkChange) (verdicts []int, _ error) {
+	s, err := b.Replica(change.Shard)
 	if err != nil {
 		return nil, err
 	}

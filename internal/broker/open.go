@@ -9,6 +9,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/usagi-mq/usagi/internal/base/bufferquota"
+	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
@@ -21,7 +23,7 @@ import (
 // data damaged starts again from the others'.
 func Open(options Options) (*Broker, error) {
 	b, err := open(options.withDefaults())
-	if b.condemned {
+	if b.damaged {
 		b, err = open(options.withDefaults())
 	}
 	if err != nil {
@@ -32,7 +34,8 @@ func Open(options Options) (*Broker, error) {
 
 func open(options Options) (b *Broker, err error) {
 	b = &Broker{
-		options: options, logger: options.Logger, discarded: cmp.Or(options.Discarded, new(drops.Ledger)),
+		topology: new(singleNode), // so that Close works if recovery fails at once
+		options:  options, logger: options.Logger, discarded: cmp.Or(options.Discarded, new(drops.Ledger)),
 		budget: shard.NewBudget(options.Sizes.Flush), stopped: make(chan struct{}),
 		movesPending: make(chan struct{}, 1), queuesIdle: make(chan struct{}, 1),
 		warnings: rate.Sometimes{Interval: 10 * time.Second},
@@ -51,54 +54,21 @@ func open(options Options) (b *Broker, err error) {
 	b.bufferQuota = bufferquota.New(b.alarms.watermark.Load)
 	err = b.dir.wipeSpill()
 	if err == nil && options.Cluster != nil {
-		err = b.recoverMember()
+		err = b.recoverClusterMember()
 	} else if err == nil {
-		err = b.recoverAlone()
+		err = b.recoverSingleNode()
 	}
 	if err == nil {
 		err = b.removeOrphanPacks()
 	}
 	if err == nil {
-		err = b.start()
+		err = b.run()
 	}
 	if err != nil {
 		b.stop(err)
 		return b, b.Close()
 	}
 	return b, nil
-}
-
-func (b *Broker) recoverAlone() (err error) {
-	member := fmt.Errorf("the node in %s is a member of a cluster: start it with --cluster and the cluster's secret", b.options.DataDir)
-	if is, err := membership.IsMember(b.options.FS, b.options.DataDir); is {
-		return member
-	} else if err != nil {
-		return err
-	}
-	b.host = b.newHost(nil)
-	b.local, err = b.openShard(shard.Options{Number: catalog.LocalShard, Dir: b.dir.path(spillDir)})
-	if err != nil {
-		return err
-	}
-	b.shards[catalog.LocalShard] = b.local
-	packs := b.dir.path(membership.ReplicaDir(dataShard, raftgroup.First))
-	b.shards[dataShard], err = b.openShard(shard.Options{Number: dataShard, Dir: packs, Log: b.host})
-	if err != nil {
-		return err
-	}
-	definitions := &catalogLog{host: b.host, stopped: b.stopped}
-	b.catalog = catalog.New(definitions, &b.shards, b.catalogOptions())
-	definitions.catalog = b.catalog
-	group := func(number uint32, machine raftgroup.Machine) raftgroup.Group {
-		g := membership.LoneGroup(b.options.DataDir, number)
-		g.Machine = machine
-		return g
-	}
-	err = b.host.Recover(group(membership.Catalog, definitions), group(dataShard, b.shards[dataShard]))
-	if b.catalog.Revision() > 0 {
-		return member
-	}
-	return err
 }
 
 func (b *Broker) newHost(in *raftgroup.Cluster) *raftgroup.Host {
@@ -123,12 +93,14 @@ func (b *Broker) openShard(o shard.Options) (*shard.Shard, error) {
 	return shard.New(o)
 }
 
-func (b *Broker) start() (err error) {
+func definitionOf(q *catalog.Queue) shard.Definition {
+	return shard.Definition{Settings: *q.Settings(), Owner: &shardQueue{Queue: q}}
+}
+
+func (b *Broker) run() (err error) {
 	b.catalog.Start()
 	b.auth = auth.New(b.ctx, auth.Options{Catalog: b.catalog, LoopbackUsers: b.options.LoopbackUsers, Backends: b.options.LoginBackends})
-	if b.cluster != nil {
-		b.cluster.Start()
-	}
+	b.start()
 	b.workers.Go(func() {
 		defer close(b.stopped)
 		if err := b.host.Run(b.ctx.Done()); err != nil {
@@ -137,17 +109,9 @@ func (b *Broker) start() (err error) {
 	})
 	b.alarms.check()
 	b.workers.Go(func() { b.alarms.watch(b.ctx.Done()) })
-	if b.cluster == nil {
-		b.shards.start(b.catalog.Queues())
-	}
 	// Replicas may have much to catch up on, and on a full disk the log may need a checkpoint before it takes more.
 	b.workers.Go(b.runHousekeeping)
-	if b.cluster != nil {
-		err = b.cluster.AwaitReady()
-	} else {
-		// A queue that only the shard knew is gone before its id can be given out again.
-		err = b.shards[dataShard].Sync()
-	}
+	err = b.awaitReady()
 	if err == nil && b.ctx.Err() == nil {
 		err = b.WhenCatalogReady(b.seed)
 		if err != nil {
@@ -179,4 +143,28 @@ func (b *Broker) seed() error {
 		return fmt.Errorf("cannot load the definitions: %w", err)
 	}
 	return b.catalog.Seed(catalog.Definitions{})
+}
+
+// WhenCatalogReady does something that needs the catalog: at once if it can, and else in the background when the
+// node has found its cluster, where a failure is only logged.
+func (b *Broker) WhenCatalogReady(do func() error) error {
+	if b.Leased() {
+		if err := do(); !refusal.Is(err, refusal.Unavailable) {
+			return err
+		}
+	}
+	b.workers.Go(func() {
+		for clock.Pause(b.ctx, pollEvery) {
+			if !b.Leased() {
+				continue
+			}
+			if err := do(); !refusal.Is(err, refusal.Unavailable) {
+				if err != nil && b.ctx.Err() == nil {
+					b.logger.Error("a setting could not be put into effect", "error", err)
+				}
+				return
+			}
+		}
+	})
+	return nil
 }

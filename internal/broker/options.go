@@ -27,6 +27,8 @@ type Options struct {
 	Name string
 	// Cluster is nil for a node that is in none.
 	Cluster *membership.Settings
+	// PeerCalls are what the node serves to the rest of its cluster on behalf of packages that import this one.
+	PeerCalls []PeerCall
 	// Seed is what a new node starts with: by default the vhost / and the user guest.
 	Seed *catalog.Definitions
 	// Definitions are put in the catalog at every start. A new node then has no Seed.

@@ -50,7 +50,7 @@ func (d draft) GobEncode() ([]byte, error) { return json.Marshal(d) }
 // GobDecode undoes GobEncode.
 func (d *draft) GobDecode(encoded []byte) error { return json.Unmarshal(encoded, d) }
 
-var pageQuestion = queueQuestion[pageRequest, draft]{"broker.page", draftPage}
+var pageCall = NewQueueCall("broker.page", draftPage)
 
 func draftPage(s *shard.Shard, queue uint64, r pageRequest) (_ draft, err error) {
 	if r.Until != nil {

@@ -131,7 +131,7 @@ func (c *Client) peekAt(q *catalog.Queue, g PeekQuery) (*apitypes.Page, error) {
 }
 
 func (b *Broker) page(q *catalog.Queue, r pageRequest) (*apitypes.Page, error) {
-	page, err := pageQuestion.ask(b, q, r)
+	page, err := pageCall.Ask(b, q, r)
 	if err != nil {
 		return nil, explain(q, err)
 	}
@@ -145,9 +145,9 @@ func (b *Broker) page(q *catalog.Queue, r pageRequest) (*apitypes.Page, error) {
 	return &page.Page, nil
 }
 
-var oldestQuestion = queueQuestion[bool, int64]{"broker.oldest", func(s *shard.Shard, queue uint64, _ bool) (int64, error) {
+var oldestCall = NewQueueCall("broker.oldest", func(s *shard.Shard, queue uint64, _ bool) (int64, error) {
 	return s.Oldest(queue), nil
-}}
+})
 
 // Oldest is when the oldest of a queue's ready messages arrived, or zero if it has none or cannot be reached.
-func (b *Broker) Oldest(q *catalog.Queue) int64 { return oldestQuestion.askOnce(b, q, true) }
+func (b *Broker) Oldest(q *catalog.Queue) int64 { return oldestCall.AskOnce(b, q, true) }

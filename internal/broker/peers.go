@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,114 +13,121 @@ import (
 )
 
 // Some things are known to one node alone, such as its connections, and the others ask for them. A node
-// that fails to answer is not waited for again until it has answered a ping.
+// that fails to respond is not waited for again until it has responded to a ping.
 const (
-	pingMethod = "broker.ping"
-	pingEvery  = 100 * time.Millisecond
-	askTimeout = 2 * time.Second
+	pingEvery = 100 * time.Millisecond
+	// CallTimeout bounds a call that another node should respond to at once.
+	CallTimeout = 2 * time.Second
 )
 
 var errSilent = errors.New("the node does not answer")
 
-// servePeers comes before the mesh starts.
+// A PeerCall is a [NodeCall], a [QueueCall] or a [PeerService]. Those of other packages are listed in [Options].
+type PeerCall interface{ serve(*Broker) }
+
+var pingCall = NewNodeCall("broker.ping", func(*Broker, bool) bool { return true })
+
+// servePeers must be called before the mesh starts.
 func (b *Broker) servePeers() {
-	mesh := b.cluster.Mesh()
-	peernet.Handle(mesh, pingMethod, func(context.Context, peernet.Identity, bool) (bool, error) { return true, nil })
-	peernet.Handle(mesh, censusMethod, b.takeCensus)
-	for _, q := range []interface{ serve(*Broker) }{
-		addressQuestion, presenceQuestion, dismissalQuestion, shareQuestion, trafficQuestion, dropsQuestion, rosterQuestion, holdsQuestion,
-		pageQuestion, oldestQuestion, stateQuestion, shovelsQuestion, restartQuestion, lastLengthsQuestion, lossQuestion, excessQuestion, headsQuestion,
-	} {
-		q.serve(b)
+	own := []PeerCall{
+		pingCall, addressCall, replyService, openCountsCall, publishersCall, shovelsCall,
+		statsCall, stateCall, inspectStreamsCall, lastLengthsCall, lossesCall,
+		readOffsetsCall, commitOffsetsCall, readGroupsCall, removeGroupsCall,
+		presenceCall, dismissalCall, trafficCall, dropsCall, holdsCall, pageCall, oldestCall, restartCall, excessCall, headsCall,
+		NewPeerService(transferService, (*Broker).serveTransfer), NewPeerService(backupService, (*Broker).serveBackup),
 	}
-	mesh.Serve(replyService, b.receiveReplies)
-	mesh.Serve(transferService, b.serveTransfer)
-	mesh.Serve(backupService, b.serveBackup)
+	for _, call := range append(own, b.options.PeerCalls...) {
+		call.serve(b)
+	}
 }
 
-// A question is one that any node answers promptly, from what it has itself.
-type question[Q, A any] struct {
+// A PeerService is a conversation between two nodes, on a link of its own.
+type PeerService struct {
+	name   string
+	handle func(*Broker, *peernet.Link)
+}
+
+// NewPeerService returns a service that closes each link when handle returns.
+func NewPeerService(name string, handle func(*Broker, *peernet.Link)) PeerService {
+	return PeerService{name, handle}
+}
+
+func (s PeerService) serve(b *Broker) {
+	b.cluster.Mesh().Serve(s.name, func(link *peernet.Link) { s.handle(b, link) })
+}
+
+// A NodeCall is a request that any node handles promptly, from what it has itself.
+type NodeCall[Q, A any] struct {
 	method string
-	answer func(*Broker, Q) A
+	handle func(*Broker, Q) A
 }
 
-func (q question[Q, A]) serve(b *Broker) {
-	peernet.Handle(b.cluster.Mesh(), q.method, func(_ context.Context, _ peernet.Identity, request Q) (A, error) {
-		return q.answer(b, request), nil
+// NewNodeCall returns a call whose requests and responses travel as gob.
+func NewNodeCall[Q, A any](method string, handle func(*Broker, Q) A) NodeCall[Q, A] {
+	return NodeCall[Q, A]{method, handle}
+}
+
+func (c NodeCall[Q, A]) serve(b *Broker) {
+	peernet.Handle(b.cluster.Mesh(), c.method, func(_ context.Context, _ peernet.Identity, request Q) (A, error) {
+		return c.handle(b, request), nil
 	})
 }
 
-func (q question[Q, A]) ask(b *Broker, node uint64, request Q) (A, error) {
-	return call[A](b.ctx, b, node, q.method, request)
+func (c NodeCall[Q, A]) ask(b *Broker, node uint64, request Q) (A, error) {
+	return callNode[A](b.ctx, b.cluster, node, c.method, request)
 }
 
-// askAll gives this node's answer, and then those of the others.
-func (q question[Q, A]) askAll(b *Broker, request Q) []A {
-	return append([]A{q.answer(b, request)}, q.askOthers(b, request)...)
+// AskAll returns this node's response followed by the others', and the names of the nodes that did not respond.
+func (c NodeCall[Q, A]) AskAll(b *Broker, request Q) (responses []A, silent []string) {
+	own := c.handle(b, request)
+	responses, silent = c.AskOthers(b, request)
+	return append([]A{own}, responses...), silent
 }
 
-// askOthers asks them all at once, and leaves out those that cannot be reached.
-func (q question[Q, A]) askOthers(b *Broker, request Q) []A {
-	answers, _ := q.pollOthers(b, request)
-	return answers
-}
-
-// pollAll is askAll that also names the nodes which did not answer.
-func (q question[Q, A]) pollAll(b *Broker, request Q) (answers []A, unanswered []string) {
-	own := q.answer(b, request)
-	answers, unanswered = q.pollOthers(b, request)
-	return append([]A{own}, answers...), unanswered
-}
-
-func (q question[Q, A]) pollOthers(b *Broker, request Q) (answers []A, unanswered []string) {
-	if b.cluster == nil {
-		return nil, nil
-	}
-	members := b.cluster.Layout().Members
-	heard := make([]*A, len(members))
+// AskOthers is AskAll without this node. It asks them all at once.
+func (c NodeCall[Q, A]) AskOthers(b *Broker, request Q) (responses []A, silent []string) {
+	others := slices.DeleteFunc(slices.Clone(b.members()), func(m membership.Member) bool { return m.ID == b.cluster.ID() })
+	received := make([]*A, len(others))
 	var asking sync.WaitGroup
-	for i, m := range members {
-		if m.ID != b.cluster.ID() {
-			asking.Go(func() {
-				if answer, err := q.ask(b, m.ID, request); err == nil {
-					heard[i] = &answer
-				}
-			})
-		}
+	for i, m := range others {
+		asking.Go(func() {
+			if response, err := c.ask(b, m.ID, request); err == nil {
+				received[i] = &response
+			}
+		})
 	}
 	asking.Wait()
-	for i, answer := range heard {
-		if answer != nil {
-			answers = append(answers, *answer)
-		} else if members[i].ID != b.cluster.ID() {
-			unanswered = append(unanswered, members[i].Name)
+	for i, response := range received {
+		if response != nil {
+			responses = append(responses, *response)
+		} else {
+			silent = append(silent, others[i].Name)
 		}
 	}
-	return answers, unanswered
+	return responses, silent
 }
 
-func call[A, Q any](ctx context.Context, b *Broker, node uint64, method string, request Q) (answer A, err error) {
-	if _, silent := b.silent.Load(node); silent || node == 0 {
-		return answer, errSilent
+// callNode fails at once for a node that is known to be silent.
+func callNode[A, Q any](ctx context.Context, c *clusterMember, node uint64, method string, request Q) (response A, err error) {
+	if _, silent := c.silent.Load(node); silent || node == 0 {
+		return response, errSilent
 	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
-	answer, err = peernet.Call[A](ctx, b.cluster.Mesh(), node, method, request)
+	response, err = peernet.Call[A](ctx, c.Mesh(), node, method, request)
 	if errors.Is(err, peernet.ErrUnreachable) || errors.Is(err, context.DeadlineExceeded) {
-		if _, known := b.silent.LoadOrStore(node, true); !known {
-			go b.awaitVoice(node)
+		if _, known := c.silent.LoadOrStore(node, true); !known {
+			go c.pingUntilHeard(node)
 		}
 	}
-	return answer, err
+	return response, err
 }
 
-func (b *Broker) awaitVoice(node uint64) {
-	defer b.silent.Delete(node)
-	for b.member(node) != nil {
-		if _, err := peernet.Call[bool](b.ctx, b.cluster.Mesh(), node, pingMethod, true); err == nil || !clock.Pause(b.ctx, pingEvery) {
+func (c *clusterMember) pingUntilHeard(node uint64) {
+	defer c.silent.Delete(node)
+	for ctx := c.broker.ctx; c.Layout().Member(node) != nil; {
+		if _, err := peernet.Call[bool](ctx, c.Mesh(), node, pingCall.method, true); err == nil || !clock.Pause(ctx, pingEvery) {
 			return
 		}
 	}
 }
-
-func (b *Broker) member(node uint64) *membership.Member { return b.cluster.Layout().Member(node) }

@@ -15,8 +15,8 @@ import (
 const previewPatience = time.Second
 
 var (
-	excessQuestion = queueQuestion[shard.ExcessQuery, shard.Excess]{"broker.excess", (*shard.Shard).Excess}
-	headsQuestion  = queueQuestion[shard.HeadsQuery, []shard.Sample]{"broker.heads", (*shard.Shard).SampleHeads}
+	excessCall = NewQueueCall("broker.excess", (*shard.Shard).Excess)
+	headsCall  = NewQueueCall("broker.heads", (*shard.Shard).SampleHeads)
 )
 
 // A lossCount works out what the effects of a dry run would cost. It first counts what each queue loses by itself, and
@@ -133,7 +133,7 @@ func (c *lossCount) countUnderSettings(change *apitypes.Change, q *catalog.Queue
 func (c *lossCount) countExcess(change *apitypes.Change, q *catalog.Queue) {
 	o := c.outlookOf(q)
 	after := o.settings
-	excess, err := excessQuestion.ask(c.Broker, q, shard.ExcessQuery{Settings: *after, Timeout: c.patience()})
+	excess, err := excessCall.Ask(c.Broker, q, shard.ExcessQuery{Settings: *after, Timeout: c.patience()})
 	o.excess, change.Estimated = excess.Count, excess.Estimated
 	switch {
 	case errors.Is(err, shard.ErrNoQueue):

@@ -77,7 +77,7 @@ func (c *lossCount) sampleRoutes(q *catalog.Queue, count int) (routes []deadLett
 		if query.Timeout <= 0 {
 			query.MaxSamples = fewSamples
 		}
-		samples, _ := headsQuestion.ask(c.Broker, q, query) // with none, the messages are at risk
+		samples, _ := headsCall.Ask(c.Broker, q, query) // with none, the messages are at risk
 		routes, sampled = nil, 0
 		propertiesMatter := false
 		for _, s := range samples {

@@ -67,7 +67,7 @@ func (p *publishers) retire(number uint32) {
 // A roster has some publishers by their numbers.
 type roster map[uint32]publisher
 
-var rosterQuestion = question[[]uint32, roster]{"broker.roster", func(b *Broker, numbers []uint32) roster {
+var publishersCall = NewNodeCall("broker.roster", func(b *Broker, numbers []uint32) roster {
 	p, known := &b.publishers, roster{}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -82,15 +82,16 @@ var rosterQuestion = question[[]uint32, roster]{"broker.roster", func(b *Broker,
 		}
 	}
 	return known
-}}
+})
 
 // identify asks the other nodes about the numbers that this one has not given out.
 func (b *Broker) identify(numbers []uint32) roster {
 	numbers = slices.Compact(slices.Sorted(slices.Values(numbers)))
-	known := rosterQuestion.answer(b, numbers)
+	known := publishersCall.handle(b, numbers)
 	numbers = slices.DeleteFunc(numbers, func(number uint32) bool { return number == 0 || known[number] != publisher{} })
 	if len(numbers) > 0 {
-		for _, theirs := range rosterQuestion.askOthers(b, numbers) {
+		responses, _ := publishersCall.AskOthers(b, numbers)
+		for _, theirs := range responses {
 			maps.Copy(known, theirs)
 		}
 	}

@@ -42,7 +42,7 @@ func (c *Client) Sync() error {
 	if c.remote != nil {
 		return c.syncRemote()
 	}
-	return c.broker.shards[dataShard].Sync()
+	return c.broker.allShards()[dataShard].Sync()
 }
 
 // Throttle holds a publisher back while the disks catch up. It returns false if cancel was closed

@@ -15,16 +15,6 @@ type queueHandle interface {
 	Consume(shard.Subscription, shard.Sink) (cancel func() (last bool), err error)
 }
 
-func (b *Broker) handleOf(q *catalog.Queue) queueHandle {
-	switch {
-	case b.cluster == nil:
-		return localHandle{b.shards[q.Shard()], q.ID}
-	case q.Shard() == b.cluster.LocalShard():
-		return localHandle{b.local, q.ID}
-	}
-	return b.relay.Queue(q)
-}
-
 type localHandle struct {
 	shard *shard.Shard
 	id    uint64

@@ -39,7 +39,7 @@ type reply struct {
 	message message.Stored
 }
 
-var addressQuestion = question[replyAddress, bool]{"broker.address", func(b *Broker, a replyAddress) bool { return b.replies.find(a) != nil }}
+var addressCall = NewNodeCall("broker.address", func(b *Broker, a replyAddress) bool { return b.replies.find(a) != nil })
 
 func isReplyAddress(name string) bool {
 	return name == ReplyQueue || strings.HasPrefix(name, replyPrefix)
@@ -57,7 +57,7 @@ func (r *replies) find(address replyAddress) (deliver func(message.Stored) bool)
 func (b *Broker) holderOf(address string) (node uint64) {
 	number, _, named := strings.Cut(strings.TrimPrefix(address, replyPrefix), ".")
 	node, _ = strconv.ParseUint(number, 10, 64) // what is no number gives none that a member has
-	if !named || b.cluster == nil || node == b.cluster.ID() || b.member(node) == nil {
+	if !named || b.cluster == nil || node == b.cluster.ID() || b.cluster.Layout().Member(node) == nil {
 		return 0
 	}
 	return node
@@ -92,7 +92,7 @@ func (c *Client) checkReplyAddress(name string) error {
 	address := replyAddress{c.Vhost(), name}
 	there := name == ReplyQueue || c.broker.replies.find(address) != nil
 	if node := c.broker.holderOf(name); node != 0 {
-		there, _ = addressQuestion.ask(c.broker, node, address) // if that cannot be reached, neither can its client
+		there, _ = addressCall.ask(c.broker, node, address) // if that cannot be reached, neither can its client
 	}
 	if !there {
 		return refusal.New(refusal.NotFound, "no queue '%s' in vhost '%s'", name, c.Vhost())

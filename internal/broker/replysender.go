@@ -12,11 +12,12 @@ import (
 // Direct replies for another node's clients go along one link, at most once and in order. A frame is
 //
 //	vhost (bytes) | address (bytes) | the stored message
-const (
-	replyService = "replies"
-	// replyBacklog is how many bytes of them may wait for one node before more are dropped.
-	replyBacklog = 32 * mib
-)
+const replyServiceName = "replies"
+
+var replyService = NewPeerService(replyServiceName, receiveReplies)
+
+// replyBacklog is how many bytes of replies may wait for one node before more are dropped.
+const replyBacklog = 32 * mib
 
 // A replySender is the sending end. It makes its link when there is something to send.
 type replySender struct {
@@ -62,7 +63,7 @@ func (l *replySender) send(r reply) {
 }
 
 func (l *replySender) connect() {
-	link, err := l.broker.cluster.Mesh().Open(l.broker.ctx, l.node, replyService)
+	link, err := l.broker.cluster.Mesh().Open(l.broker.ctx, l.node, replyServiceName)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, r := range l.waiting {
@@ -85,7 +86,7 @@ type replyReceiver struct {
 	drained chan struct{}
 }
 
-func (b *Broker) receiveReplies(link *peernet.Link) {
+func receiveReplies(b *Broker, link *peernet.Link) {
 	source := &replyReceiver{link, make(chan struct{})}
 	defer close(source.drained)
 	if old, replaced := b.replies.receivers.Swap(link.Peer().Node, source); replaced { // what is left there must not come late

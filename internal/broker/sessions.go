@@ -58,17 +58,18 @@ type (
 	shareOf struct{ Vhost, User string }
 )
 
-var shareQuestion = question[shareOf, share]{"broker.share", func(b *Broker, of shareOf) share {
+var openCountsCall = NewNodeCall("broker.share", func(b *Broker, of shareOf) share {
 	s := &b.sessions
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return share{s.ofVhost[of.Vhost], s.ofUser[of.User], s.userChannels[of.User]}
-}}
+})
 
 // shareElsewhere asks the other nodes only if there is a limit to check. It misses what they admit meanwhile.
 func (c *Client) shareElsewhere(limited bool) (sum share) {
 	if limited {
-		for _, s := range shareQuestion.askOthers(c.broker, shareOf{c.Vhost(), c.User()}) {
+		responses, _ := openCountsCall.AskOthers(c.broker, shareOf{c.Vhost(), c.User()})
+		for _, s := range responses {
 			sum = share{sum.OfVhost + s.OfVhost, sum.OfUser + s.OfUser, sum.UserChannels + s.UserChannels}
 		}
 	}

@@ -25,7 +25,7 @@ func (b *Broker) OwnShovels() []apitypes.ShovelStatus {
 	return slices.DeleteFunc(b.knownShovels(), func(s apitypes.ShovelStatus) bool { return s.Node != b.options.Name })
 }
 
-var shovelsQuestion = question[bool, []apitypes.ShovelStatus]{"broker.shovels", func(b *Broker, _ bool) []apitypes.ShovelStatus { return b.OwnShovels() }}
+var shovelsCall = NewNodeCall("broker.shovels", func(b *Broker, _ bool) []apitypes.ShovelStatus { return b.OwnShovels() })
 
 // Shovels describes them all, each as its own node does, by vhost and name.
 func (b *Broker) Shovels() []apitypes.ShovelStatus {
@@ -35,7 +35,8 @@ func (b *Broker) Shovels() []apitypes.ShovelStatus {
 	}
 	slices.SortFunc(all, order)
 	if slices.ContainsFunc(all, func(s apitypes.ShovelStatus) bool { return s.Node != b.options.Name }) {
-		for _, heard := range slices.Concat(shovelsQuestion.askOthers(b, true)...) {
+		responses, _ := shovelsCall.AskOthers(b, true)
+		for _, heard := range slices.Concat(responses...) {
 			if i, found := slices.BinarySearchFunc(all, heard, order); found && all[i].Node == heard.Node {
 				all[i] = heard
 			}

@@ -56,7 +56,7 @@ func (b *Broker) Outline() *Outline {
 		o.Nodes = append(o.Nodes, self)
 		return o
 	}
-	s := surveyor{b.cluster.Status(), b.cluster}
+	s := surveyor{b.cluster.Status(), b.Cluster()}
 	o.Clustered, o.CutOff, o.Isolated, o.KnownAt, o.Replicas = true, s.cutOff(), s.Lapse > Failover, millisOf(s.Viewed), s.Copies
 	for number := range s.Shards {
 		o.Shards = append(o.Shards, s.shard(uint32(number)))

@@ -30,7 +30,7 @@ func (c *Client) Produce(batch *Batch, t catalog.Topic, partition *catalog.Queue
 func (b *Broker) DescribeTopic(t catalog.Topic, inFull bool) apitypes.Topic {
 	described := apitypes.Topic{Vhost: t.Vhost, Name: t.Name, Plain: t.Plain, Partitions: len(t.Partitions)}
 	inspect := b.Inspect
-	if inFull && b.cluster != nil {
+	if inFull {
 		inspect = b.inspectAfresh(t.Partitions)
 	}
 	details := make([]apitypes.Partition, len(t.Partitions))
@@ -54,7 +54,7 @@ func (b *Broker) DescribeTopic(t catalog.Topic, inFull bool) apitypes.Topic {
 		}
 	}
 	if inFull && len(reached) > 0 {
-		ctx, cancel := context.WithTimeout(b.ctx, askTimeout)
+		ctx, cancel := context.WithTimeout(b.ctx, CallTimeout)
 		defer cancel()
 		bookmarks, err := b.CommittedOffsets(ctx, t.Vhost, nil, reached)
 		described.Groups, described.GroupsIncomplete = describeGroups(bookmarks, details), err != nil

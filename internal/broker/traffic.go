@@ -52,7 +52,7 @@ type trafficReport struct {
 	Traffic
 }
 
-var trafficQuestion = question[Detail, trafficReport]{"broker.traffic", (*Broker).ownTraffic}
+var trafficCall = NewNodeCall("broker.traffic", (*Broker).ownTraffic)
 
 // trafficHeard keeps the nodes' last reports, so that no sum falls when a node stops, or leaps when one
 // answers again.
@@ -64,7 +64,7 @@ type trafficHeard struct {
 
 // Traffic sums that of all nodes. One that cannot be reached has nothing open, and its last known counts.
 func (b *Broker) Traffic(detail Detail) Traffic {
-	reports, unanswered := trafficQuestion.pollAll(b, detail)
+	reports, unanswered := trafficCall.AskAll(b, detail)
 	if b.cluster == nil {
 		return reports[0].Traffic
 	}
@@ -73,7 +73,7 @@ func (b *Broker) Traffic(detail Detail) Traffic {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for node := range h.latest {
-		if b.member(node) == nil && node != b.cluster.ID() {
+		if b.cluster.Layout().Member(node) == nil && node != b.cluster.ID() {
 			h.end(node)
 		}
 	}

@@ -16,22 +16,6 @@ const (
 	comeBackWithin = 5 * time.Second
 )
 
-// someNodeIsSilent is true without a lease too: the view is then out of date, and the silent one may be the catalog's leader.
-func (b *Broker) someNodeIsSilent() bool {
-	if b.cluster == nil {
-		return false
-	}
-	if !b.cluster.Leased() {
-		return true
-	}
-	for _, seen := range b.cluster.View() {
-		if !seen.Up() && !seen.Stopped && seen.Silence < silenceAllowed {
-			return true
-		}
-	}
-	return false
-}
-
 // awaitLostConsumers returns once those that will come back have done so, or with false if the broker stops.
 func (b *Broker) awaitLostConsumers() bool {
 	deadline := time.Now().Add(silenceAllowed)
