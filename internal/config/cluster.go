@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/usagi-mq/usagi/internal/base/textfile"
 )
 
 const (
@@ -179,7 +181,7 @@ func clusterAdvertised(given, listening string) (string, error) {
 }
 
 func (d *draft) readSecret(file entry) ([]byte, error) {
-	text, err := ReadText(file.value)
+	text, err := textfile.Read(file.value)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the secret: %w", err)
 	}
@@ -195,7 +197,7 @@ func (d *draft) readSecret(file entry) ([]byte, error) {
 
 // clusterSecret drops what an editor may add or change, since the secret must be the same on all nodes.
 func clusterSecret(text string) ([]byte, error) {
-	text = strings.TrimSpace(lineEnds.Replace(text))
+	text = strings.TrimSpace(textfile.UnixLineEnds(text))
 	switch {
 	case text == "":
 		return nil, errors.New("the secret is empty; " + makeASecret)

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/usagi-mq/usagi/internal/base/textfile"
 )
 
 // maxFiles bounds the files that includes can draw in, and so ends a loop of them.
@@ -159,7 +161,7 @@ func unreadable(err error) error {
 }
 
 func (d *draft) read(path string) (string, error) {
-	text, err := ReadText(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return "", unreadable(err)
 	}

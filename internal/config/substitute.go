@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/usagi-mq/usagi/internal/base/textfile"
 )
 
 // maxSubstitutions bounds the work for one value, and so ends a loop of keys.
@@ -28,7 +30,7 @@ func (d *draft) substitute(e entry, budget *int) (value string, err error) {
 		case *budget < 0:
 			err = fmt.Errorf("it takes more than %d substitutions; does a $(…) lead back to this key?", maxSubstitutions)
 		case isFile:
-			text, err = ReadText(beside(e.where, trim(path)))
+			text, err = textfile.Read(beside(e.where, trim(path)))
 			if err != nil {
 				err = fmt.Errorf("cannot read the file that $(<…) names: %w", withoutPath(err))
 			}

@@ -3,19 +3,13 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	encoding "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 const (
-	maxFileSize  = 1 << 20
 	maxKeySize   = 256
 	maxValueSize = 16 << 10
 
@@ -41,7 +35,6 @@ var (
 	// A dot divides a key, unless a backslash comes before it.
 	keyForm     = regexp.MustCompile(`^(?:[\w@-]|\\\.)+(?:\.(?:[\w@-]|\\\.)+)*$`)
 	includeForm = regexp.MustCompile(`^include\s+([^=\s].*)$`)
-	lineEnds    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 	errTooLong     = errors.New("the value is longer than 16 KiB")
 	errTypographic = errors.New("the value begins with a typographic quote: use ' or no quotes")
@@ -49,25 +42,6 @@ var (
 		"put the value in single quotes, or a space before the comment")
 	errDoubleQuotes = errors.New(`RabbitMQ takes double quotes as part of the value: write 'text' to leave them out, or '"text"' to keep them`)
 )
-
-// ReadText gives a file as UTF-8, with a newline between its lines.
-func ReadText(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, encoding.BOMOverride(transform.Nop)), maxFileSize+1))
-	switch {
-	case err != nil:
-		return "", err
-	case len(text) > maxFileSize:
-		return "", fmt.Errorf("%s is larger than 1 MiB, which is the limit", path)
-	case strings.Contains(string(text), "\x00"):
-		return "", fmt.Errorf("%s holds NUL bytes, so it is binary, or UTF-16 with no byte order mark: save it as UTF-8 text", path)
-	}
-	return lineEnds.Replace(string(text)), nil
-}
 
 // isBlank covers the no-break and zero-width spaces that come with text pasted from a page.
 func isBlank(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }

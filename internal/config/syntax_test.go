@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/usagi-mq/usagi/internal/base/textfile"
 )
 
 func TestAFileGivesTheSameHoweverItWasSaved(t *testing.T) {
@@ -51,7 +53,7 @@ func TestWhatIsAmbiguousOrMalformedNamesItsCause(t *testing.T) {
 		site{mainFile: text}.refused(t, mainFile+":1: ", cause)
 	}
 	site{mainFile: "h\x00e\x00"}.refused(t, "UTF-16")
-	site{mainFile: strings.Repeat("#\n", maxFileSize)}.refused(t, "larger than 1 MiB")
+	site{mainFile: strings.Repeat("#\n", 1<<20)}.refused(t, "larger than 1 MiB")
 }
 
 func TestSubstitution(t *testing.T) {
@@ -78,7 +80,7 @@ func FuzzSettings(f *testing.F) {
 		d := newDraft(Machine{Getenv: func(string) string { return "" }})
 		_ = d.env.assign("f", text)
 		d.vetTerms("f", text)
-		entries, err := parse("f", lineEnds.Replace(text))
+		entries, err := parse("f", textfile.UnixLineEnds(text))
 		if err != nil {
 			d.fail(err)
 		}

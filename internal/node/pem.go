@@ -13,6 +13,7 @@ import (
 
 	"github.com/youmark/pkcs8"
 
+	"github.com/usagi-mq/usagi/internal/base/textfile"
 	"github.com/usagi-mq/usagi/internal/config"
 )
 
@@ -20,12 +21,12 @@ import (
 type pemFiles struct{ certificate, key, authorities string }
 
 func readPEM(s *config.TLS) (f pemFiles, err error) {
-	f.certificate, err = config.ReadText(s.CertFile)
+	f.certificate, err = textfile.Read(s.CertFile)
 	if err == nil {
-		f.key, err = config.ReadText(s.KeyFile)
+		f.key, err = textfile.Read(s.KeyFile)
 	}
 	if err == nil && s.CAFile != "" {
-		f.authorities, err = config.ReadText(s.CAFile)
+		f.authorities, err = textfile.Read(s.CAFile)
 	}
 	return f, err
 }

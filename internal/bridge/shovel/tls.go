@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/usagi-mq/usagi/internal/base/textfile"
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
-	"github.com/usagi-mq/usagi/internal/config"
 )
 
 // tlsConfig reads the files for each connection, so that renewed ones are taken up.
@@ -36,7 +36,7 @@ func (r *runner) tlsConfig(t *definitions.TLS) (_ *tls.Config, err error) {
 func readAuthorities(path string) (*x509.CertPool, error) {
 	pool := x509.NewCertPool()
 	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 { // a pipe, or a file in /proc, might never end
-		if text, err := config.ReadText(path); err == nil && pool.AppendCertsFromPEM([]byte(text)) {
+		if text, err := textfile.Read(path); err == nil && pool.AppendCertsFromPEM([]byte(text)) {
 			return pool, nil
 		}
 	}

@@ -9,10 +9,10 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/base/textfile"
 )
 
 // maxDepth leaves room for a file's own levels around the deepest arguments.
@@ -28,7 +28,7 @@ func Parse(saved []byte) (*Entry, error) {
 }
 
 func decodeText(saved []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), saved)
+	text, err := textfile.Decode(saved)
 	if err != nil {
 		return nil, refusal.New(refusal.Precondition, "the text cannot be decoded: %v", err)
 	}

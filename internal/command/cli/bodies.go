@@ -30,15 +30,13 @@ func whole(input io.Reader) iter.Seq[body] {
 	}
 }
 
-// byLine reads a file as the same lines however it was saved: with CRLF, or a byte-order mark.
+// byLine yields each line that is not empty, without its LF or CRLF. A body is bytes and not text, so the rest of the
+// line is sent as it is, even a byte order mark.
 func byLine(input io.Reader) iter.Seq[body] {
 	return func(yield func(body) bool) {
 		lines, number := bufio.NewScanner(input), 1
 		for lines.Buffer(nil, broker.LargestMessage+len("\r\n")); lines.Scan() && lines.Err() == nil; number++ {
 			line := lines.Bytes()
-			if number == 1 {
-				line = bytes.TrimPrefix(line, []byte("\ufeff"))
-			}
 			if len(line) > 0 && !yield(body{data: bytes.Clone(line), line: number}) {
 				return
 			}

@@ -90,8 +90,21 @@ func TestBodiesComeOutAsTheyWentIn(t *testing.T) {
 	same(t, succeed(t, "", "consume", "q", "-n", "1", "--delimiter", ""), binary)
 	same(t, succeed(t, "", "consume", "q", "-n", "1", "--json"),
 		`{"exchange":"","payload":"AP8bWzJKDQo=","payload_encoding":"base64","properties":{"delivery_mode":2},"redelivered":false,"routing_key":"q"}`+"\n")
-	same(t, succeed(t, "", "consume", "q", "-n", "3", "-0"), "\x00a\x00b\x00")
+	same(t, succeed(t, "", "consume", "q", "-n", "3", "-0"), "\x00\ufeffa\x00b\x00")
 	same(t, succeed(t, "", "consume", "q", "--idle", "1ms"), "")
+}
+
+func TestAByteOrderMarkIsPartOfABody(t *testing.T) {
+	startLocalNode(t)
+	for _, mark := range []string{"\ufeff", "\xff\xfe", "\xfe\xff"} {
+		line := mark + `{"a":1}` + "\n"
+		for _, route := range [][]string{nil, {"-H", "x-delay:=0"}} { // over AMQP, and over HTTP
+			succeed(t, line, append([]string{"publish", "", "q"}, route...)...)
+			same(t, succeed(t, "", "consume", "q", "-n", "1", "--delimiter", ""), line)
+		}
+		succeed(t, line+line, "publish", "", "q", "--lines")
+		same(t, succeed(t, "", "consume", "q", "-n", "2"), line+line)
+	}
 }
 
 func TestPropertiesAndHeadersTravel(t *testing.T) {

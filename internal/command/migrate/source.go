@@ -15,6 +15,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/usagi-mq/usagi/internal/base/textfile"
 	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
@@ -90,13 +91,22 @@ func secure(uri amqp.URI, caFile string) (_ *tls.Config, err error) {
 		}
 	}
 	if uri.CertFile != "" {
-		certificate, err := tls.LoadX509KeyPair(uri.CertFile, cmp.Or(uri.KeyFile, uri.CertFile))
+		certificate, err := readKeyPair(uri.CertFile, cmp.Or(uri.KeyFile, uri.CertFile))
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the certificate that --from-amqp names: %w", err)
 		}
 		config.Certificates = []tls.Certificate{certificate}
 	}
 	return config, nil
+}
+
+func readKeyPair(certFile, keyFile string) (tls.Certificate, error) {
+	certificate, certErr := textfile.Read(certFile)
+	key, keyErr := textfile.Read(keyFile)
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair([]byte(certificate), []byte(key))
 }
 
 func (s *source) close() {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/usagi-mq/usagi/internal/base/textfile"
 	"github.com/usagi-mq/usagi/internal/config"
 )
 
@@ -100,12 +101,12 @@ func remote(address, caFile string) (*API, error) {
 
 // Authorities reads a file of certificates to trust.
 func Authorities(file string) (*x509.CertPool, error) {
-	text, err := os.ReadFile(file)
+	text, err := textfile.Read(file)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the authorities: %w", err)
 	}
 	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(text), "\ufeff"))) {
+	if !pool.AppendCertsFromPEM([]byte(text)) {
 		return nil, fmt.Errorf("%s holds no certificate in PEM", file)
 	}
 	return pool, nil

@@ -109,7 +109,10 @@ func TestDefinitionsMoveBetweenNodes(t *testing.T) {
 
 	startNode(t)
 	expect(t, "", "import_definitions", "-q", file)
-	for _, typed := range []string{"pw é", "pw é\r\nmore", "\ufeffpw é\n"} {
+	if got := transcribe(t, Control("ctl"), "\ufeff", "import_definitions", "-q"); !strings.Contains(got, "The input is empty") {
+		t.Errorf("a byte order mark alone gives %s", got)
+	}
+	for _, typed := range []string{"pw é", "pw é\r\nmore", "\ufeffpw é\n", "\xff\xfep\x00w\x00 \x00\xe9\x00\r\x00\n\x00"} {
 		if got := transcribe(t, Control("ctl"), typed, "authenticate_user", "-q", "ann"); got != "Success\n" {
 			t.Errorf("the password %q gives %s", typed, got)
 		}

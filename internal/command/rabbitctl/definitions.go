@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/usagi-mq/usagi/internal/base/textfile"
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
@@ -38,6 +39,9 @@ func exportDefinitions(c *call) error {
 
 func importDefinitions(c *call) error {
 	text, err := c.readDefinitions()
+	if err == nil {
+		text, err = textfile.Decode(text)
+	}
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/usagi-mq/usagi/internal/base/textfile"
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
@@ -24,11 +25,10 @@ func (c *call) password(index int) (password string, err error) {
 		password, err = c.promptForPassword()
 		if err != nil {
 			return "", err
-		} else {
-			password = strings.TrimSpace(strings.TrimPrefix(password, "\ufeff"))
-			if password == "" {
-				return "", fail(exitData, "Password is not provided via argument or stdin")
-			}
+		}
+		password = strings.TrimSpace(password)
+		if password == "" {
+			return "", fail(exitData, "Password is not provided via argument or stdin")
 		}
 	}
 	if !utf8.ValidString(password) { // JSON would change it
@@ -46,7 +46,7 @@ func (c *call) promptForPassword() (string, error) {
 		typed, err := term.ReadPassword(int(file.Fd()))
 		return string(typed), err
 	}
-	lines := bufio.NewScanner(c.in)
+	lines := bufio.NewScanner(textfile.NewReader(c.in))
 	lines.Scan()
 	return lines.Text(), lines.Err()
 }
