@@ -99,7 +99,7 @@ func (c *Client) Purge(name string) (int, error) {
 		return 0, err
 	}
 	purged, err := c.broker.handleOf(q).Purge()
-	return purged, explainTaking("queue.purge", q, err)
+	return purged, explain(q, err)
 }
 
 // Get takes one message from a queue; see [shard.Shard.Get].
@@ -109,7 +109,7 @@ func (c *Client) Get(name string, autoAck bool, deliver func(d *shard.Delivery, 
 		return false, err
 	}
 	found, err = c.broker.handleOf(q).Get(autoAck, deliver)
-	return found, explainTaking("basic.get", q, err)
+	return found, explain(q, err)
 }
 
 // Consume subscribes a sink to a queue, and returns the function that ends the subscription.
@@ -130,14 +130,6 @@ func (c *Client) Consume(name string, subscription shard.Subscription, sink shar
 	}, nil
 }
 
-// explainTaking is explain for a method that removes messages.
-func explainTaking(method string, q *catalog.Queue, err error) error {
-	if errors.Is(err, shard.ErrStream) {
-		return refusal.New(refusal.Unsupported, "%s %s %s", method, err, q)
-	}
-	return explain(q, err)
-}
-
 // explain turns a shard's reason into a refusal that names the queue.
 func explain(q *catalog.Queue, err error) error {
 	switch {
@@ -149,6 +141,8 @@ func explain(q *catalog.Queue, err error) error {
 		return refusal.New(refusal.Unavailable, "%s is changing its leader or its shard: try again", q)
 	case refusal.Is(err, refusal.Unavailable):
 		return refusal.New(refusal.Unavailable, "%s is unavailable: %s", q, err)
+	case errors.Is(err, shard.ErrStream):
+		return refusal.New(refusal.Unsupported, "%s %s %s", refusal.Operation, err, q)
 	case errors.Is(err, shard.ErrExclusive):
 		return refusal.New(refusal.Denied, "%s %s", q, err)
 	}

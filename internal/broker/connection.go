@@ -1,12 +1,11 @@
 package broker
 
 import (
-	"crypto/tls"
 	"math"
-	"net"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/base/listener"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
@@ -30,7 +29,7 @@ type Link interface {
 type Connection struct {
 	Name                string // unique among those that are open
 	Protocol, Mechanism string
-	Socket
+	listener.Peer
 	Opened           time.Time
 	ClientProperties fieldtable.Table
 
@@ -40,31 +39,6 @@ type Connection struct {
 
 	Traffic  counters.Counts // of its closed channels too
 	Channels []Channel       // by number
-}
-
-// Socket describes a connection's, in a form that can be sent to another node.
-type Socket struct {
-	Peer, Local *net.TCPAddr // nil unless it is TCP
-	TLS         *Security    // nil without TLS
-}
-
-// Security is what a TLS handshake has agreed on.
-type Security struct {
-	Version, CipherSuite uint16
-	Certificate          []byte // the client's, in DER, if it has one
-}
-
-// SocketOf takes a nil state for a socket without TLS.
-func SocketOf(socket net.Conn, state *tls.ConnectionState) (s Socket) {
-	s.Peer, _ = socket.RemoteAddr().(*net.TCPAddr)
-	s.Local, _ = socket.LocalAddr().(*net.TCPAddr)
-	if state != nil {
-		s.TLS = (&Security{Version: state.Version, CipherSuite: state.CipherSuite})
-		if len(state.PeerCertificates) > 0 {
-			s.TLS.Certificate = state.PeerCertificates[0].Raw
-		}
-	}
-	return s
 }
 
 // ClientName is what the client calls its connection, if anything.

@@ -46,11 +46,11 @@ func (c *Client) Hold(bytes, total int) error {
 	return nil
 }
 
-// ReserveDisk sets aside the space for so many bytes of messages, in the log and in a pack, unless
+// reserveDisk sets aside the space for so many bytes of messages, in the log and in a pack, unless
 // that would pass the free-space limit. An entry that did not fit would hold up the log, and with
 // it the acks that could free the disk. Call release once the messages are submitted.
-func (c *Client) ReserveDisk(bytes int) (release func(), ok bool) {
-	a, needed := c.broker.alarms, 2*int64(bytes)
+func (b *Broker) reserveDisk(bytes int) (release func(), ok bool) {
+	a, needed := b.alarms, 2*int64(bytes)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.checkDisk()

@@ -44,7 +44,7 @@ func (b *Broker) NewLoader(vhost, name, origin string) (*Loader, error) {
 	if q.Settings().MessageTTL == 0 {
 		return nil, refusal.New(refusal.Precondition, "%s has a message TTL of 0, and would drop them at once", q)
 	}
-	return &Loader{client: c, queue: q, group: originPrefix + origin}, b.checkAlarm()
+	return &Loader{client: c, queue: q, group: originPrefix + origin}, b.AwaitAdmission(Refuse)
 }
 
 // Describe says what the queue can take. It counts as a use of the queue.
@@ -83,7 +83,7 @@ func (l *Loader) Load(ctx context.Context, messages []message.Portable) (apitype
 		}
 		weight += messages[i].Size()
 	}
-	release, err := c.MakeRoom(weight)
+	release, err := c.broker.Admit(weight, Refuse)
 	if err != nil {
 		return apitypes.Load{}, err
 	}

@@ -22,7 +22,7 @@ func (c *Client) Send(m *message.Message) (nothing apitypes.Publication, _ error
 	if err := c.CheckSize(uint64(len(m.Body))); err != nil {
 		return nothing, err
 	}
-	release, err := c.reserveForErrand(m.Size())
+	release, err := c.broker.Admit(m.Size(), Refuse)
 	if err != nil {
 		return nothing, err
 	}
@@ -44,36 +44,6 @@ func (c *Client) Send(m *message.Message) (nothing apitypes.Publication, _ error
 		return nothing, err
 	}
 	return describePublication(m, reached, append(refused, c.Refused()...))
-}
-
-func (b *Broker) checkAlarm() error {
-	if err := b.AwaitCatalog(); err != nil {
-		return err
-	}
-	if alarm := b.Alarm(); alarm != nil {
-		return refusal.New(refusal.Unavailable, "publishers are blocked: the node is %s", alarm.Reason)
-	}
-	return nil
-}
-
-// MakeRoom refuses so many bytes of messages during an alarm, or if they are many and the disk cannot
-// take them. Call release once they are submitted.
-func (c *Client) MakeRoom(bytes int) (release func(), err error) {
-	if bytes < mib {
-		return func() {}, c.broker.checkAlarm()
-	}
-	return c.reserveForErrand(bytes)
-}
-
-func (c *Client) reserveForErrand(bytes int) (release func(), err error) {
-	if err := c.broker.checkAlarm(); err != nil {
-		return nil, err
-	}
-	release, fits := c.ReserveDisk(bytes)
-	if !fits {
-		return nil, refusal.New(refusal.Unavailable, "the disk has no room for the message")
-	}
-	return release, nil
 }
 
 // Fetch takes messages from a queue for as long as there are any and visit asks for more, and then

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
@@ -49,17 +48,6 @@ func (c *Client) Sync() error {
 // first.
 func (c *Client) Throttle(cancel <-chan struct{}) bool {
 	return c.broker.budget.Wait(cancel) && (c.remote == nil || c.remote.throttle(cancel))
-}
-
-// Outage says why something that the client has submitted waits for a shard, once that has lasted too long
-// for a failover. It is empty if nothing does.
-func (c *Client) Outage() string {
-	if c.remote != nil {
-		if err := c.remote.stuck(); refusal.Is(err, refusal.Unavailable) {
-			return err.Error()
-		}
-	}
-	return ""
 }
 
 // Refused gives the tokens of the messages that other nodes have refused or lost since it was last called.

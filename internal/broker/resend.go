@@ -222,7 +222,7 @@ func (t *Transfer) makeRoom(going []shard.BrowsedMessage) (release func(), err e
 	if t.action == Delete {
 		return func() {}, nil
 	}
-	return t.MakeRoom(weight)
+	return t.broker.Admit(weight, Refuse)
 }
 
 // fruitlessOffers in a row show that a destination is full. Those on their way take up room, which a consumer

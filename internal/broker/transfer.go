@@ -144,7 +144,7 @@ func (t *Transfer) checkAlarm() error {
 	if t.action == Delete || t.chosen.DryRun {
 		return nil
 	}
-	return t.broker.checkAlarm()
+	return t.broker.AwaitAdmission(Refuse)
 }
 
 func (t *Transfer) parseIDs() error {

@@ -8,6 +8,7 @@ package refusal
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // Kind says why a request was refused.
@@ -41,4 +42,17 @@ func New(kind Kind, format string, args ...any) error {
 func Is(err error, kind Kind) bool {
 	refused, ok := errors.AsType[*Error](err)
 	return ok && refused.Kind == kind
+}
+
+// Operation is the first word of a refusal whose request each protocol has its own name for.
+const Operation = "operation"
+
+// Naming puts a protocol's name for a request in place of [Operation]. Any other error is returned as it is.
+func Naming(request string, err error) error {
+	if refused, ok := errors.AsType[*Error](err); ok && refused.Kind == Unsupported {
+		if rest, generic := strings.CutPrefix(refused.Text, Operation); generic {
+			return &Error{Kind: Unsupported, Text: request + rest}
+		}
+	}
+	return err
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
@@ -177,7 +178,7 @@ func (ch *channel) get(m *amqpwire.BasicGet) (amqpwire.Method, error) {
 		room.Release()
 	}
 	if found || err != nil {
-		return nil, err
+		return nil, refusal.Naming("basic.get", err)
 	}
 	ch.out.Lock()
 	defer ch.out.Unlock()

@@ -3,6 +3,7 @@ package amqp091
 import (
 	"math"
 
+	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -62,7 +63,7 @@ func (ch *channel) purgeQueue(m *amqpwire.QueuePurge) (amqpwire.Method, error) {
 		return nil, err
 	}
 	purged, err := ch.client.Purge(name)
-	return &amqpwire.QueuePurgeOk{MessageCount: count(purged)}, err
+	return &amqpwire.QueuePurgeOk{MessageCount: count(purged)}, refusal.Naming("queue.purge", err)
 }
 
 func (ch *channel) deleteQueue(m *amqpwire.QueueDelete) (amqpwire.Method, error) {

@@ -129,12 +129,10 @@ func (c *connection) until(over <-chan struct{}) func() bool {
 
 // awaitQuorum tells a publisher why its confirms do not come, if a shard has long been without a leader.
 func (c *connection) awaitQuorum() error {
-	outage := c.client.Outage()
-	if outage == "" {
-		return nil
-	}
-	c.server.complaints.Do(func() { c.server.logger.Warn("publisher blocked", "peer", c.peer(), "cause", outage) })
-	return c.block(outage, c.polling(func() bool { return c.client.Outage() == "" }))
+	return c.client.AwaitQuorum(func(o *broker.Obstacle) error {
+		c.server.complaints.Do(func() { c.server.logger.Warn("publisher blocked", "peer", c.peer(), "cause", o.Reason) })
+		return c.block(o.Reason, c.polling(o.Gone))
+	})
 }
 
 // polling makes a wait, for block, of a condition that nobody announces.
@@ -151,15 +149,10 @@ func (c *connection) polling(holds func() bool) func() bool {
 
 // reserveDisk waits until the disk has room for something large. Call release once it is submitted.
 func (c *connection) reserveDisk(bytes int) (release func(), err error) {
-	release, ok := c.client.ReserveDisk(bytes)
-	if !ok {
+	return c.server.broker.AwaitDiskSpace(bytes, func(o *broker.Obstacle) error {
 		c.server.logger.Warn("publisher blocked: the disk has no room for its message or transaction", "peer", c.peer(), "bytes", bytes)
-		err = c.block(broker.LowOnDisk, c.polling(func() bool {
-			release, ok = c.client.ReserveDisk(bytes)
-			return ok
-		}))
-	}
-	return release, err
+		return c.block(o.Reason, c.polling(o.Gone))
+	})
 }
 
 // hold changes the memory that one of the client's unfinished messages or transactions ties up.

@@ -53,7 +53,7 @@ func (l link) Unsettled(heldFor time.Duration, visit func(broker.Unsettled)) {
 func (l link) Describe() broker.Connection {
 	c := l.c
 	described := broker.Connection{
-		Name: c.name, Protocol: "AMQP 0-9-1", Mechanism: c.mechanism, Socket: broker.SocketOf(c.socket, listener.TLSState(c.socket)),
+		Name: c.name, Protocol: "AMQP 0-9-1", Mechanism: c.mechanism, Peer: listener.PeerOf(c.socket),
 		Opened: c.opened, ClientProperties: c.clientProperties,
 		Heartbeat: c.heartbeat, FrameMax: c.frameMax, ChannelMax: c.channelMax, Blocked: c.blocked.Load(), Traffic: l.Traffic(),
 	}

@@ -71,12 +71,8 @@ func (c *connection) mechanisms() []string {
 	return slices.DeleteFunc(slices.Clone(c.server.options.Mechanisms), func(m string) bool { return m == auth.External && c.certificate() == nil })
 }
 
-// certificate is the client's, if it has one that was verified.
 func (c *connection) certificate() *x509.Certificate {
-	if state := listener.TLSState(c.socket); state != nil && len(state.VerifiedChains) > 0 {
-		return state.PeerCertificates[0]
-	}
-	return nil
+	return listener.PeerOf(c.socket).VerifiedCertificate()
 }
 
 func isSet(table fieldtable.Table, name string) bool {

@@ -26,8 +26,8 @@ var (
 	}
 	channelDetails = slices.Concat(channelIdentity, shape[*channel]{
 		{"connection_name", func(ch *channel) any { return ch.connection.Name }},
-		{"peer_host", func(ch *channel) any { return hostOf(ch.connection.Peer) }},
-		{"peer_port", func(ch *channel) any { return portOf(ch.connection.Peer) }},
+		{"peer_host", func(ch *channel) any { return hostOf(ch.connection.Remote) }},
+		{"peer_port", func(ch *channel) any { return portOf(ch.connection.Remote) }},
 	})
 	channelShape = slices.Concat(channelIdentity, shape[*channel]{
 		{"vhost", func(ch *channel) any { return ch.connection.Vhost }},

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/certname"
+	"github.com/usagi-mq/usagi/internal/base/listener"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -29,8 +30,8 @@ var (
 		{"node", func(c *connection) any { return c.Node }},
 	}
 	connectionPeer = shape[*connection]{
-		{"peer_host", func(c *connection) any { return hostOf(c.Peer) }},
-		{"peer_port", func(c *connection) any { return portOf(c.Peer) }},
+		{"peer_host", func(c *connection) any { return hostOf(c.Remote) }},
+		{"peer_port", func(c *connection) any { return portOf(c.Remote) }},
 		{"client", (*connection).client},
 	}
 	connectionDetails = slices.Concat(connectionPeer, shape[*connection]{
@@ -54,10 +55,10 @@ var (
 		{"user_provided_name", func(c *connection) any { return memberOf(c.ClientProperties, "connection_name") }},
 		{"user_who_performed_action", func(c *connection) any { return c.User }},
 		{"ssl", func(c *connection) any { return c.TLS != nil }},
-		{"ssl_protocol", ofTLS(func(s *broker.Security) any {
+		{"ssl_protocol", ofTLS(func(s *listener.TLS) any {
 			return strings.Replace(tls.VersionName(s.Version), "TLS ", "tlsv", 1)
 		})},
-		{"ssl_cipher", ofTLS(func(s *broker.Security) any { return tls.CipherSuiteName(s.CipherSuite) })},
+		{"ssl_cipher", ofTLS(func(s *listener.TLS) any { return tls.CipherSuiteName(s.CipherSuite) })},
 		{"peer_cert_subject", ofCertificate(certname.Subject)},
 		{"peer_cert_issuer", ofCertificate(certname.Issuer)},
 		{"peer_cert_validity", ofCertificate(func(c *x509.Certificate) string {
@@ -81,7 +82,7 @@ func portOf(addr net.Addr) any {
 	return null
 }
 
-func ofTLS(get func(*broker.Security) any) func(*connection) any {
+func ofTLS(get func(*listener.TLS) any) func(*connection) any {
 	return func(c *connection) any {
 		if c.TLS == nil {
 			return null
@@ -91,7 +92,7 @@ func ofTLS(get func(*broker.Security) any) func(*connection) any {
 }
 
 func ofCertificate(get func(*x509.Certificate) string) func(*connection) any {
-	return ofTLS(func(s *broker.Security) any {
+	return ofTLS(func(s *listener.TLS) any {
 		certificate, err := x509.ParseCertificate(s.Certificate)
 		if err != nil { // there is none
 			return null

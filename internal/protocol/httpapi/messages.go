@@ -178,5 +178,5 @@ func getMessages(r *request) (any, error) {
 	for _, f := range taken {
 		f.asText = encoding == "auto" && utf8.Valid(f.payload)
 	}
-	return fetchedShape.all(taken), err
+	return fetchedShape.all(taken), refusal.Naming("basic.get", err)
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
@@ -229,7 +230,7 @@ func deleteQueue(r *request) (any, error) {
 
 func purgeQueue(r *request) (any, error) {
 	_, err := r.changeQueue((*broker.Client).Purge)
-	return noContent, err
+	return noContent, refusal.Naming("queue.purge", err)
 }
 
 // changeQueue acts on the path's {queue}, and says how many messages that removed.

@@ -44,7 +44,7 @@ func (l link) Traffic() counters.Counts {
 func (l link) Describe() broker.Connection {
 	c := l.c
 	described := broker.Connection{
-		Name: c.name(), Protocol: "Kafka", Socket: broker.SocketOf(c.socket, listener.TLSState(c.socket)), Opened: c.opened,
+		Name: listener.NameOf(c.socket), Protocol: "Kafka", Peer: listener.PeerOf(c.socket), Opened: c.opened,
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -155,7 +155,7 @@ func (c *connection) admit(r *kmsg.ProduceRequest, weight int) (unreserve func()
 	case orEmpty(r.TransactionID) != "":
 		return func() {}, errTransactions
 	}
-	unreserve, err = c.client.MakeRoom(weight)
+	unreserve, err = c.broker.Admit(weight, broker.Refuse)
 	if err == nil {
 		return unreserve, nil
 	}
@@ -172,7 +172,7 @@ func (c *connection) admit(r *kmsg.ProduceRequest, weight int) (unreserve func()
 			if c.broker.AwaitCatalogBriefly() != nil {
 				return func() {}, shard.ErrElsewhere
 			}
-			unreserve, err = c.client.MakeRoom(weight)
+			unreserve, err = c.broker.Admit(weight, broker.Refuse)
 		case <-patience.Done():
 			return func() {}, err
 		}

@@ -94,7 +94,7 @@ func (c *connection) roster() *roster {
 	r.layout, r.seen, r.crews = node.Layout(), node.View(), map[uint32]crew{}
 	// Any broker will do for a controller. All name the oldest that is at work.
 	r.clusterID, r.controller = r.layout.Cluster, brokerID(node.ID())
-	fact := addressFact(listener.TLSState(c.socket) != nil)
+	fact := addressFact(listener.PeerOf(c.socket).TLS != nil)
 	for _, m := range r.layout.Members {
 		seen := r.seen[m.ID]
 		address := seen.Facts[fact]

@@ -77,7 +77,7 @@ func (s *Server) Close() error {
 func (c *connection) address() (host string, port int32) {
 	host, number, _ := net.SplitHostPort(c.advertised)
 	ownHost, ownNumber, _ := net.SplitHostPort(c.socket.LocalAddr().String())
-	if state := listener.TLSState(c.socket); host == "" && state != nil {
+	if state := listener.PeerOf(c.socket).TLS; host == "" && state != nil {
 		host = state.ServerName // which the certificate is for
 	}
 	if host == "" {
