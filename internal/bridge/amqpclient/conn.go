@@ -3,11 +3,8 @@ package amqpclient
 import (
 	"bufio"
 	"cmp"
-	"errors"
 	"fmt"
 	"net"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,189 +14,95 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
-const (
-	// Patience is how long a broker may leave a request unanswered.
-	Patience = 2 * time.Minute
-	// CountReturns is the client property that, if false, keeps usagi from counting what goes back as failed.
-	CountReturns = "x-count-returns"
-	// GrownProperties is the one that, if true, has usagi take properties that have outgrown a frame on their way.
-	GrownProperties = "x-grown-properties"
+// ReplyTimeout is how long a broker may take to reply to a request.
+const ReplyTimeout = 2 * time.Minute
 
-	theChannel = 1
-	frameMax   = 128 << 10
-)
+// mainChannel is the channel of every method that does not take a number.
+const mainChannel = 1
 
-// Options say how to open a connection.
-type Options struct {
-	// Peer is what errors call the broker, such as "the source".
-	Peer           string
-	Vhost          string
-	User, Password string
-	// Mechanisms are some of PLAIN, AMQPLAIN and EXTERNAL. The first that the broker offers is used.
-	Mechanisms []string
-	// Properties are the client's, to which its capabilities are added.
-	Properties fieldtable.Table
-	// Heartbeat is in whole seconds. Zero leaves it to the broker.
-	Heartbeat time.Duration
-}
-
-// What Open wraps, beside the cause.
-var (
-	ErrNotAMQP      = errors.New("it does not answer as a port for AMQP 0-9-1 would")
-	ErrLoginRefused = errors.New("the login was refused")
-)
-
-// Conn is a connection with one channel, which can be opened again once it has closed.
+// Conn is a connection. Its channel can be opened again after either side has closed it.
 type Conn struct {
 	// Server has the broker's properties.
 	Server fieldtable.Table
 	// Heartbeat is the interval that was agreed, or zero.
 	Heartbeat time.Duration
 
-	peer     string
-	socket   net.Conn
-	frameMax int
-	open     atomic.Bool // the channel
+	peer           string
+	socket         net.Conn
+	frameMax       int
+	channelOpen    atomic.Bool
+	stopHeartbeats func()
 
-	in    *bufio.Reader
-	until time.Time // when reading gives up, or zero
+	in           *bufio.Reader
+	readDeadline time.Time // zero for none
 
-	writing     sync.Mutex
-	stopBeating func()
+	writing      sync.Mutex
+	writeTimeout time.Duration
+
+	closing      chan struct{} // closed by StopListening
+	closingOnce  sync.Once
+	listenerDone chan struct{} // nil before Listen
+	listenerErr  error         // set before the listener reports it
 }
 
-// Open logs in over a socket, and closes that if it fails. To interrupt it, close the socket.
-func Open(socket net.Conn, o Options) (*Conn, error) {
-	closed := make(chan struct{})
-	c := &Conn{peer: o.Peer, socket: socket, stopBeating: sync.OnceFunc(func() { close(closed) })}
-	c.in = bufio.NewReaderSize(timedReader{c}, readBuffer)
-	if err := c.handshake(o); err != nil {
-		socket.Close()
-		return nil, err
-	}
-	if c.Heartbeat > 0 {
-		go c.beat(closed)
-	}
-	return c, nil
-}
-
-func (c *Conn) handshake(o Options) error {
-	if err := c.Write([]byte(amqpwire.ProtocolHeader)); err != nil {
-		return err
-	}
-	start, err := Expect[*amqpwire.ConnectionStart](c)
-	if err != nil {
-		return fmt.Errorf("%w; does it need amqps, or a certificate? %w", ErrNotAMQP, err)
-	}
-	c.Server = start.ServerProperties
-	login, err := o.login(strings.Fields(start.Mechanisms))
-	if err == nil {
-		err = c.Write(login.Append(nil, 0))
-	}
-	if err != nil {
-		return err
-	}
-	tune, err := Expect[*amqpwire.ConnectionTune](c)
-	if errors.As(err, new(*Exception)) {
-		return fmt.Errorf("%w: %w", ErrLoginRefused, err)
-	} else if err != nil {
-		return err
-	}
-	tuned := amqpwire.ConnectionTuneOk{
-		ChannelMax: theChannel, FrameMax: min(cmp.Or(tune.FrameMax, frameMax), frameMax), Heartbeat: cmp.Or(uint16(o.Heartbeat.Seconds()), tune.Heartbeat),
-	}
-	c.frameMax, c.Heartbeat = int(tuned.FrameMax), time.Duration(tuned.Heartbeat)*time.Second
-	if err := c.Write((&amqpwire.ConnectionOpen{VirtualHost: o.Vhost}).Append(tuned.Append(nil, 0), 0)); err != nil {
-		return err
-	}
-	_, err = Expect[*amqpwire.ConnectionOpenOk](c)
-	return err
-}
-
-func (o *Options) login(offered []string) (*amqpwire.ConnectionStartOk, error) {
-	chosen := slices.IndexFunc(o.Mechanisms, func(name string) bool { return slices.Contains(offered, name) })
-	if chosen < 0 {
-		return nil, fmt.Errorf("%s offers to log in by %q, and not by %s", o.Peer, strings.Join(offered, " "), strings.Join(o.Mechanisms, " or "))
-	}
-	var capabilities fieldtable.Table
-	for _, name := range []string{"authentication_failure_close", "consumer_cancel_notify", "connection.blocked", "basic.nack", "publisher_confirms"} {
-		capabilities = capabilities.With(name, fieldtable.Bool(true))
-	}
-	login := &amqpwire.ConnectionStartOk{
-		ClientProperties: o.Properties.With("product", fieldtable.Text("usagi")).With("capabilities", fieldtable.Nested(capabilities)),
-		Mechanism:        o.Mechanisms[chosen], Locale: "en_US",
-	}
-	switch login.Mechanism {
-	case "PLAIN":
-		login.Response = "\x00" + o.User + "\x00" + o.Password
-	case "AMQPLAIN":
-		login.Response = string(fieldtable.Table{}.With("LOGIN", fieldtable.Text(o.User)).With("PASSWORD", fieldtable.Text(o.Password)))
-	}
-	return login, nil
-}
-
-func (c *Conn) beat(closed <-chan struct{}) {
-	for ticks := time.Tick(c.Heartbeat / 3); ; {
-		select {
-		case <-ticks:
-			_ = c.Write(amqpwire.AppendHeartbeat(nil)) // the next read fails too
-		case <-closed:
-			return
-		}
-	}
-}
-
-// Close gives the broker some time to take in what has been sent, such as the last acks.
-func (c *Conn) Close(within time.Duration) {
+// Close closes the channel and the connection in order, so that the broker takes in what has been sent, such as the
+// last acks. It aborts when the time is up.
+func (c *Conn) Close(within time.Duration) error {
 	defer c.Abort()
 	defer time.AfterFunc(within, c.Abort).Stop()
-	if c.CloseChannel() == nil && c.Write((&amqpwire.ConnectionClose{ReplyCode: amqpwire.ReplySuccess}).Append(nil, 0)) == nil {
-		_, _ = Expect[*amqpwire.ConnectionCloseOk](c) // nothing depends on it
+	listenerErr := c.StopListening(within)
+	err := c.CloseChannel()
+	if err == nil {
+		err = c.Write((&amqpwire.ConnectionClose{ReplyCode: amqpwire.ReplySuccess}).Append(nil, 0))
 	}
+	if err == nil {
+		_, err = Expect[*amqpwire.ConnectionCloseOk](c)
+	}
+	return cmp.Or(listenerErr, err)
 }
 
-// Abort closes the socket, which ends whatever any goroutine is waiting for.
+// Abort closes the socket, which ends every read and write that is waiting.
 func (c *Conn) Abort() {
-	c.stopBeating()
+	c.stopHeartbeats()
 	c.socket.Close()
 }
 
 // ChannelIsOpen is true until either side closes the channel.
-func (c *Conn) ChannelIsOpen() bool { return c.open.Load() }
+func (c *Conn) ChannelIsOpen() bool { return c.channelOpen.Load() }
 
-// OpenChannel does nothing if it is open.
+// OpenChannel opens the channel, unless it is open.
 func (c *Conn) OpenChannel() error {
-	if c.open.Load() {
+	if c.channelOpen.Load() {
 		return nil
 	}
 	_, err := Call[*amqpwire.ChannelOpenOk](c, &amqpwire.ChannelOpen{})
-	c.open.Store(err == nil)
+	c.channelOpen.Store(err == nil)
 	return err
 }
 
-// CloseChannel gives back whatever has not been acked, and passes over what is still on its way.
+// CloseChannel requeues whatever has not been acked, and discards the deliveries that are still arriving.
 func (c *Conn) CloseChannel() error {
-	if !c.open.Load() {
+	if !c.channelOpen.Load() {
 		return nil
 	}
-	err := c.BeginClosingChannel()
+	err := c.beginClosingChannel()
 	for closed := false; !closed && (err == nil || EndsChannel(err)); { // the broker may be closing it too
 		var m amqpwire.Method
-		m, err = c.Next(Patience)
+		m, err = c.Next(ReplyTimeout)
 		_, closed = m.(*amqpwire.ChannelCloseOk)
 	}
 	return err
 }
 
-// BeginClosingChannel leaves the answer to the goroutine that is reading.
-func (c *Conn) BeginClosingChannel() error {
-	if !c.open.Swap(false) {
+// beginClosingChannel sends channel.close, and leaves the reply to the goroutine that is reading.
+func (c *Conn) beginClosingChannel() error {
+	if !c.channelOpen.Swap(false) {
 		return nil
 	}
 	return c.Send(&amqpwire.ChannelClose{ReplyCode: amqpwire.ReplySuccess})
 }
 
-// Call sends a request on the channel, and reads its answer.
+// Call sends a request on the channel, and reads its reply.
 func Call[Reply amqpwire.Method](c *Conn, request amqpwire.Method) (reply Reply, _ error) {
 	if err := c.Send(request); err != nil {
 		return reply, err
@@ -207,21 +110,39 @@ func Call[Reply amqpwire.Method](c *Conn, request amqpwire.Method) (reply Reply,
 	return Expect[Reply](c)
 }
 
-// Expect reads the next method, which must be of one type. It passes over news of an alarm.
+// CallEach makes count requests, one at a time on each of the channels from 1 to channels, so that a broker which syncs
+// before it replies can do so for many at once. It needs Options.ManyChannels.
+func CallEach[Reply amqpwire.Method](c *Conn, channels, count int, request func(i int) amqpwire.Method) error {
+	var err error
+	for first := 0; first < count && err == nil; first += channels {
+		round := min(channels, count-first)
+		var frames []byte
+		for i := range round {
+			frames = request(first+i).Append(frames, uint16(i+1))
+		}
+		err = c.Write(frames)
+		for ; round > 0 && err == nil; round-- {
+			_, err = Expect[Reply](c)
+		}
+	}
+	return err
+}
+
+// Expect reads the next method, which must be of one type. It skips the notices of an alarm.
 func Expect[Reply amqpwire.Method](c *Conn) (Reply, error) {
 	for {
-		m, err := c.Next(Patience)
+		m, err := c.Next(ReplyTimeout)
 		if reply, ok := m.(Reply); ok || err != nil {
 			return reply, err
 		}
 		if id := m.ID(); id != amqpwire.IDConnectionBlocked && id != amqpwire.IDConnectionUnblocked {
-			return *new(Reply), c.OutOfTurn(m)
+			return *new(Reply), c.Unexpected(m)
 		}
 	}
 }
 
-// OutOfTurn is the error for a method that should not have come.
-func (c *Conn) OutOfTurn(m amqpwire.Method) error {
+// Unexpected is the error for a method that should not have come.
+func (c *Conn) Unexpected(m amqpwire.Method) error {
 	return fmt.Errorf("%s sent %v out of turn", c.peer, m.ID())
 }
 
@@ -229,7 +150,7 @@ func (c *Conn) OutOfTurn(m amqpwire.Method) error {
 func (c *Conn) Send(methods ...amqpwire.Method) error {
 	var frames []byte
 	for _, m := range methods {
-		frames = m.Append(frames, theChannel)
+		frames = m.Append(frames, mainChannel)
 	}
 	return c.Write(frames)
 }
@@ -237,14 +158,17 @@ func (c *Conn) Send(methods ...amqpwire.Method) error {
 // AppendPublish appends the frames that publish a message, for Write.
 func (c *Conn) AppendPublish(frames []byte, m *message.Portable, mandatory bool) []byte {
 	publish := amqpwire.BasicPublish{Exchange: string(m.Exchange), RoutingKey: string(m.Key), Mandatory: mandatory}
-	frames = amqpwire.AppendContentHeader(publish.Append(frames, theChannel), theChannel, len(m.Body), m.Properties)
-	return amqpwire.AppendBody(frames, theChannel, m.Body, c.frameMax)
+	frames = amqpwire.AppendContentHeader(publish.Append(frames, mainChannel), mainChannel, len(m.Body), m.Properties)
+	return amqpwire.AppendBody(frames, mainChannel, m.Body, c.frameMax)
 }
 
-// Write has no time limit, since a broker with an alarm does not read until that ends.
+// Write sends encoded frames, with no others between them.
 func (c *Conn) Write(frames []byte) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
+	if c.writeTimeout > 0 {
+		_ = c.socket.SetWriteDeadline(time.Now().Add(c.writeTimeout)) // if the socket is closed, the write says so
+	}
 	if _, err := c.socket.Write(frames); err != nil {
 		return c.lost(err)
 	}

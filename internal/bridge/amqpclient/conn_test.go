@@ -2,9 +2,12 @@ package amqpclient
 
 import (
 	"bytes"
+	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -13,18 +16,18 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
-// open gives a connection whose heartbeat is 10 s, and the socket of a broker that ignores what it is sent.
+// open returns a connection whose heartbeat is 10 s, and the socket of a broker that ignores what it is sent.
 func open(t *testing.T) (*Conn, net.Conn) {
-	near, far := net.Pipe()
-	go func() { _, _ = io.Copy(io.Discard, far) }()
+	client, broker := net.Pipe()
+	go func() { _, _ = io.Copy(io.Discard, broker) }()
 	greeting := (&amqpwire.ConnectionStart{Mechanisms: "PLAIN"}).Append(nil, 0)
-	go send(far, (&amqpwire.ConnectionOpenOk{}).Append((&amqpwire.ConnectionTune{Heartbeat: 10}).Append(greeting, 0), 0))
-	c, err := Open(near, Options{Peer: "it", Mechanisms: []string{"EXTERNAL", "PLAIN"}})
+	go send(broker, (&amqpwire.ConnectionOpenOk{}).Append((&amqpwire.ConnectionTune{Heartbeat: 10}).Append(greeting, 0), 0))
+	c, err := Open(t.Context(), client, Options{Peer: "it", Mechanisms: []string{"EXTERNAL", "PLAIN"}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(c.Abort)
-	return c, far
+	return c, broker
 }
 
 func send(to net.Conn, frames []byte) { _, _ = to.Write(frames) }
@@ -47,8 +50,8 @@ func TestAMessageThatHasBegunComesWholeHoweverSlowly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, broker := open(t)
 		properties, body := bytes.Repeat([]byte("p"), 2*frameMax), bytes.Repeat([]byte("b"), frameMax+1)
-		frames := (&amqpwire.BasicDeliver{DeliveryTag: 7, Exchange: "x", RoutingKey: "k"}).Append(nil, theChannel)
-		frames = amqpwire.AppendBody(amqpwire.AppendContentHeader(frames, theChannel, len(body), properties), theChannel, body, frameMax)
+		frames := (&amqpwire.BasicDeliver{DeliveryTag: 7, Exchange: "x", RoutingKey: "k"}).Append(nil, mainChannel)
+		frames = amqpwire.AppendBody(amqpwire.AppendContentHeader(frames, mainChannel, len(body), properties), mainChannel, body, frameMax)
 		go func() {
 			send(broker, frames[:10])
 			time.Sleep(5 * time.Second)
@@ -60,4 +63,59 @@ func TestAMessageThatHasBegunComesWholeHoweverSlowly(t *testing.T) {
 			t.Errorf("got %T, %v", m, err)
 		}
 	})
+}
+
+func TestOpeningEndsWithItsContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, broker := net.Pipe()
+		go func() { _, _ = io.Copy(io.Discard, broker) }() // until Open closes the socket
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		began := time.Now()
+		if _, err := Open(ctx, client, Options{}); !errors.Is(err, ErrNotAMQP) || time.Since(began) != time.Second {
+			t.Errorf("after %v: %v", time.Since(began), err)
+		}
+	})
+}
+
+func TestEachFrameVisitsAllThatAreWholeAndTimesOutWithinOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, broker := open(t)
+		var frames []byte
+		for channel := range uint16(4) {
+			frames = (&amqpwire.BasicAck{}).Append(amqpwire.AppendHeartbeat(frames), channel+1)
+		}
+		go send(broker, frames[:len(frames)-1])
+		var channels []uint16
+		visit := func(frame amqpwire.Frame) error {
+			channels = append(channels, frame.Channel)
+			return nil
+		}
+		if err := c.EachFrame(time.Second, visit); err != nil || !slices.Equal(channels, []uint16{1, 2, 3}) {
+			t.Errorf("visited channels %v: %v", channels, err)
+		}
+		if err := c.EachFrame(time.Second, visit); !errors.Is(err, ErrSilent) {
+			t.Errorf("then: %v", err)
+		}
+	})
+}
+
+func TestStopListeningSaysWhetherTheBrokerTookEverythingIn(t *testing.T) {
+	for _, c := range []struct {
+		last amqpwire.Method
+		want string
+	}{
+		{&amqpwire.ChannelCloseOk{}, "<nil>"},
+		{&amqpwire.ChannelClose{ReplyText: "no"}, "it says no"},
+		{&amqpwire.BasicAck{}, "it has stopped answering"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			conn, broker := open(t)
+			conn.Incoming(0) // which nobody reads
+			go send(broker, c.last.Append((&amqpwire.BasicAck{}).Append(nil, mainChannel), mainChannel))
+			if err := conn.StopListening(time.Second); fmt.Sprint(err) != c.want {
+				t.Errorf("after %v: %v", c.last.ID(), err)
+			}
+		})
+	}
 }

@@ -12,16 +12,15 @@ import (
 )
 
 const (
-	readBuffer = 64 << 10
 	// largestFrame is more than frameMax, since a broker sends properties in one frame however they have grown.
 	largestFrame = 16 << 20
 	// largestBody is RabbitMQ's limit, and ours.
 	largestBody = 512 << 20
-	// farewellTime is how long a broker that has closed the connection is given to read the answer.
-	farewellTime = time.Second
+	// closeOkTimeout is how long a broker that has closed the connection may take to read the close-ok.
+	closeOkTimeout = time.Second
 )
 
-// ErrSilent is wrapped by Next if nothing has come in time. Next may then be called again.
+// ErrSilent is wrapped by the error of a read that has timed out. Next may then be called again.
 var ErrSilent = errors.New("has stopped answering")
 
 // An Exception is the broker's reason for closing the channel, or the whole connection.
@@ -56,30 +55,32 @@ type Delivery struct {
 	Redelivered bool
 }
 
-// Next reads a method, which has some time to begin, or for ever if that is zero. One with a message comes as a
-// *Delivery, and a close as an *Exception, which has been answered.
+// Next reads a method, which must begin to arrive within the given time, unless that is zero. One with a message is
+// returned as a *Delivery. A close is acknowledged, and returned as an *Exception.
 func (c *Conn) Next(within time.Duration) (amqpwire.Method, error) {
-	var until time.Time
+	var deadline time.Time
 	if within > 0 {
-		until = time.Now().Add(within)
+		deadline = time.Now().Add(within)
 	}
-	payload, err := c.frame(amqpwire.FrameMethod, until)
+	frame, err := c.frameOfType(amqpwire.FrameMethod, deadline)
 	if err != nil {
 		return nil, err
 	}
-	method, err := amqpwire.DecodeMethod(payload)
+	method, err := amqpwire.DecodeMethod(frame.Payload)
 	if err != nil {
 		return nil, err
 	}
 	switch m := method.(type) {
 	case *amqpwire.ConnectionClose:
-		_ = c.socket.SetWriteDeadline(time.Now().Add(farewellTime)) // which also ends a write that waits
-		_ = c.Write((&amqpwire.ConnectionCloseOk{}).Append(nil, 0)) // the reason matters more
+		_ = c.socket.SetWriteDeadline(time.Now().Add(closeOkTimeout)) // which also ends a write that waits
+		_ = c.Write((&amqpwire.ConnectionCloseOk{}).Append(nil, 0))   // the reason matters more
 		c.socket.Close()
 		return nil, &Exception{Code: m.ReplyCode, Text: m.ReplyText, Connection: true, peer: c.peer}
 	case *amqpwire.ChannelClose:
-		c.open.Store(false)
-		_ = c.Send(&amqpwire.ChannelCloseOk{}) // the next read fails too
+		if frame.Channel == mainChannel {
+			c.channelOpen.Store(false)
+		}
+		_ = c.Write((&amqpwire.ChannelCloseOk{}).Append(nil, frame.Channel)) // if it fails, so does the next read
 		return nil, &Exception{Code: m.ReplyCode, Text: m.ReplyText, peer: c.peer}
 	case *amqpwire.BasicDeliver:
 		return c.content(&Delivery{Method: m, Tag: m.DeliveryTag, Redelivered: m.Redelivered}, m.Exchange, m.RoutingKey)
@@ -94,26 +95,27 @@ func (c *Conn) Next(within time.Duration) (amqpwire.Method, error) {
 func (c *Conn) content(d *Delivery, exchange, key string) (amqpwire.Method, error) {
 	var size uint64
 	var properties []byte
-	payload, err := c.frame(amqpwire.FrameHeader, time.Time{})
+	frame, err := c.frameOfType(amqpwire.FrameHeader, time.Time{})
 	if err == nil {
-		size, properties, err = amqpwire.ParseContentHeader(payload)
+		size, properties, err = amqpwire.ParseContentHeader(frame.Payload)
 	}
 	if err == nil && size > largestBody {
 		err = fmt.Errorf("it claims %d bytes", size)
 	} else if err == nil {
-		room := make([]byte, 0, len(exchange)+len(key)+len(properties)+int(size))
-		keep := func(part []byte) []byte {
-			room = part[len(part):]
+		// One allocation holds all four parts.
+		buffer := make([]byte, 0, len(exchange)+len(key)+len(properties)+int(size))
+		cut := func(part []byte) []byte {
+			buffer = part[len(part):]
 			return part[:len(part):len(part)]
 		}
-		d.Exchange = keep(append(room, exchange...))
-		d.Key = keep(append(room, key...))
-		d.Properties = keep(append(room, properties...))
-		d.Body = room
+		d.Exchange = cut(append(buffer, exchange...))
+		d.Key = cut(append(buffer, key...))
+		d.Properties = cut(append(buffer, properties...))
+		d.Body = buffer
 	}
 	for err == nil && uint64(len(d.Body)) < size {
-		payload, err = c.frame(amqpwire.FrameBody, time.Time{})
-		d.Body = append(d.Body, payload...)
+		frame, err = c.frameOfType(amqpwire.FrameBody, time.Time{})
+		d.Body = append(d.Body, frame.Payload...)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("a message did not come whole: %w", err)
@@ -121,28 +123,58 @@ func (c *Conn) content(d *Delivery, exchange, key string) (amqpwire.Method, erro
 	return d, nil
 }
 
-// frame gives a payload that is valid until the next. It passes over heartbeats.
-func (c *Conn) frame(kind byte, until time.Time) ([]byte, error) {
+// EachFrame waits for a whole frame, and then visits that and all the others that are already buffered, except
+// heartbeats. A payload is valid only during its visit. Unlike Next it decodes and acknowledges nothing, and after a
+// timeout the connection cannot be read again.
+func (c *Conn) EachFrame(within time.Duration, visit func(amqpwire.Frame) error) error {
+	deadline := time.Now().Add(within)
+	first, err := c.nextFrame(deadline, deadline)
+	if err == nil {
+		err = visit(first)
+	}
+	buffered, _ := c.in.Peek(c.in.Buffered()) // which does not read, and cannot fail
+	rest := buffered
+	for err == nil {
+		frame, size, malformed := amqpwire.ParseFrame(rest, largestFrame)
+		if malformed != nil || size > len(rest) { // the next call reports it, or waits for the remainder
+			break
+		}
+		rest = rest[size:]
+		if frame.Type != amqpwire.FrameHeartbeat {
+			err = visit(frame)
+		}
+	}
+	_, _ = c.in.Discard(len(buffered) - len(rest))
+	return err
+}
+
+func (c *Conn) frameOfType(frameType byte, beginBy time.Time) (amqpwire.Frame, error) {
+	frame, err := c.nextFrame(beginBy, time.Time{})
+	if err == nil && frame.Type != frameType {
+		err = fmt.Errorf("%s sent a frame of type %d out of turn", c.peer, frame.Type)
+	}
+	return frame, err
+}
+
+// nextFrame skips heartbeats. A zero deadline is none. The payload is valid until the next read.
+func (c *Conn) nextFrame(beginBy, endBy time.Time) (amqpwire.Frame, error) {
 	for {
-		c.until = until
+		c.readDeadline = beginBy
 		start, err := c.in.Peek(amqpwire.FrameOverhead - 1)
 		if err != nil {
-			return nil, err
+			return amqpwire.Frame{}, err
 		}
-		c.until = time.Time{}
+		c.readDeadline = endBy
 		_, size, err := amqpwire.ParseFrame(start, largestFrame)
 		if err != nil {
-			return nil, err
+			return amqpwire.Frame{}, err
 		}
 		whole, err := c.read(size)
 		if err != nil {
-			return nil, err
+			return amqpwire.Frame{}, err
 		}
-		switch frame, _, err := amqpwire.ParseFrame(whole, largestFrame); {
-		case err != nil || frame.Type == kind:
-			return frame.Payload, err
-		case frame.Type != amqpwire.FrameHeartbeat:
-			return nil, fmt.Errorf("%s sent a frame of type %d out of turn", c.peer, frame.Type)
+		if frame, _, err := amqpwire.ParseFrame(whole, largestFrame); err != nil || frame.Type != amqpwire.FrameHeartbeat {
+			return frame, err
 		}
 	}
 }
@@ -158,11 +190,11 @@ func (c *Conn) read(size int) ([]byte, error) {
 	return whole, err
 }
 
-// A timedReader waits until the connection's deadline, but never for more than two heartbeats.
+// A timedReader waits until the connection's read deadline, but never for more than two heartbeats.
 type timedReader struct{ *Conn }
 
 func (r timedReader) Read(p []byte) (int, error) {
-	deadline, silence := r.until, 2*r.Heartbeat
+	deadline, silence := r.readDeadline, 2*r.Heartbeat
 	mayBeDead := silence > 0 && (deadline.IsZero() || time.Until(deadline) > silence)
 	if mayBeDead {
 		deadline = time.Now().Add(silence)

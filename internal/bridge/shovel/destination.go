@@ -12,9 +12,8 @@ const mostNews = 256
 // A destination is a link that publishes.
 type destination struct {
 	*link
-	// news has confirms, returns and alarms. It is closed when the destination has failed, for that reason.
-	news    chan amqpwire.Method
-	failure error
+	// news has confirms, returns and alarms. It is closed when the destination has failed.
+	news <-chan amqpwire.Method
 	// A buffer goes round from idle to outbox. It is written by a goroutine of its own, since a destination with an alarm
 	// stops reading.
 	idle, outbox chan []byte
@@ -27,15 +26,12 @@ func (r *runner) openDestination(ctx context.Context) (*destination, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &destination{link: l, news: make(chan amqpwire.Method, mostNews), idle: make(chan []byte, 1), outbox: make(chan []byte, 1)}
+	d := &destination{link: l, idle: make(chan []byte, 1), outbox: make(chan []byte, 1)}
 	if err := d.prepare(r); err != nil {
 		l.close()
 		return nil, l.blame(err)
 	}
-	d.listen(d.receive, func(err error) {
-		d.failure = err
-		close(d.news)
-	})
+	d.news = d.Incoming(mostNews)
 	go d.write()
 	return d, nil
 }
@@ -59,20 +55,13 @@ func (d *destination) prepare(r *runner) error {
 	return err
 }
 
-func (d *destination) receive(m amqpwire.Method) {
-	select {
-	case d.news <- m:
-	case <-d.closing:
-	}
-}
-
 // write ends at the first failure, since nothing may follow a gap. The reason comes as news.
 func (d *destination) write() {
 	for buffer := []byte(nil); ; {
 		d.idle <- buffer[:0]
 		select {
 		case buffer = <-d.outbox:
-		case <-d.closing:
+		case <-d.Closing():
 			return
 		}
 		if d.Write(buffer) != nil {

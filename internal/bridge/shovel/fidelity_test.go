@@ -24,7 +24,7 @@ import (
 func (s *site) rawClient() *amqpclient.Conn {
 	socket, err := net.Dial("tcp", s.amqp)
 	must(s.T, err)
-	c, err := amqpclient.Open(socket, amqpclient.Options{Vhost: "/", User: "guest", Password: "guest", Mechanisms: []string{"AMQPLAIN"}})
+	c, err := amqpclient.Open(s.Context(), socket, amqpclient.Options{Vhost: "/", User: "guest", Password: "guest", Mechanisms: []string{"AMQPLAIN"}})
 	must(s.T, err)
 	s.Cleanup(func() { c.Close(time.Second) })
 	must(s.T, c.OpenChannel())

@@ -226,7 +226,7 @@ func (f *flow) doubtSent() {
 }
 
 func (f *flow) lost() error {
-	err := f.to.failure
+	err := f.to.Err()
 	switch {
 	case refusedWith(err, amqpwire.PreconditionFailed, "user_id") && !f.hidesUsers:
 		f.hidesUsers = true

@@ -46,7 +46,7 @@ func (s *source) keepFirst(ctx context.Context) bool {
 func (s *source) keepAll() {
 	r := s.runner
 	now, exists := r.crew.catalog.Shovel(r.shovel.Vhost, r.shovel.Name)
-	if !s.countsReturns() || !exists || now.Lineage != r.shovel.Lineage || s.listened == nil {
+	if !s.countsReturns() || !exists || now.Lineage != r.shovel.Lineage || !s.Listening() {
 		return
 	}
 	s.drain()
@@ -159,6 +159,6 @@ func (s *source) getKept() error {
 		return errNextSource
 	}
 	s.held = append(s.held, newParcel(d))
-	s.listen(s.receive, func(err error) { s.end(s.blame(err)) })
+	s.Listen(s.receive, func(err error) { s.end(s.blame(err)) })
 	return nil
 }

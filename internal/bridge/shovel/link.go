@@ -22,16 +22,12 @@ const (
 	defaultTimeout = 10 * time.Second
 )
 
-// A link is a connection to one of a shovel's ends. Its runner's goroutine makes requests on it, until listen is called.
+// A link is a connection to one of a shovel's ends. Its runner's goroutine makes requests on it, until Listen is called.
 type link struct {
 	*amqpclient.Conn
 	role   string
 	uri    definitions.URI
 	disarm func() bool
-
-	closing chan struct{}
-	// listened is nil before listen, and is closed when that has ended.
-	listened chan struct{}
 }
 
 // connect tries each of an end's URIs in turn. Soon after the context ends, so does the link, whatever it waits for.
@@ -55,26 +51,20 @@ func (r *runner) open(ctx context.Context, l *link) error {
 	timeout := cmp.Or(l.uri.Timeout, defaultTimeout)
 	opening, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	l.closing = make(chan struct{})
 	socket, err := r.dial(opening, l.uri)
 	if err != nil {
 		return err
 	}
-	abort := func() { socket.Close() }
-	inTime := context.AfterFunc(opening, abort)
-	l.Conn, err = amqpclient.Open(socket, amqpclient.Options{
+	l.Conn, err = amqpclient.Open(opening, socket, amqpclient.Options{
 		Peer: "the broker", Vhost: l.uri.Vhost, User: l.uri.User, Password: l.uri.Password, Mechanisms: mechanisms(l.uri), Heartbeat: l.uri.Heartbeat,
 		Properties: fieldtable.Table{}.With("version", fieldtable.Text(r.crew.options.Version)).With("connection_name", fieldtable.Text("Shovel "+r.shovel.Name)).
 			With(amqpclient.CountReturns, fieldtable.Bool(false)).With(amqpclient.GrownProperties, fieldtable.Bool(true)),
 	})
-	if !inTime() {
-		if err == nil {
-			l.Abort()
-		}
+	if err != nil && opening.Err() != nil {
 		return fmt.Errorf("no AMQP connection was open after %v", timeout)
 	}
 	if err == nil {
-		l.disarm = context.AfterFunc(ctx, func() { time.AfterFunc(partingTime, abort) })
+		l.disarm = context.AfterFunc(ctx, func() { time.AfterFunc(partingTime, l.Abort) })
 	}
 	return err
 }
@@ -102,37 +92,10 @@ func (l *link) blame(err error) error {
 	return fmt.Errorf("%s %s: %w", l.role, l.uri, err)
 }
 
-// listen has a goroutine pass on all that comes, until the channel closes, and last of all any failure. Neither
-// function may wait once closing is closed.
-func (l *link) listen(receive func(amqpwire.Method), fail func(error)) {
-	l.listened = make(chan struct{})
-	go func() {
-		defer close(l.listened)
-		for {
-			m, err := l.Next(0)
-			if err != nil {
-				fail(err)
-				return
-			}
-			if m.ID() == amqpwire.IDChannelCloseOk {
-				return
-			}
-			receive(m)
-		}
-	}()
-}
-
 // close lets the other broker take in the last acks.
 func (l *link) close() {
-	const patience = partingTime - settleTime
 	l.disarm()
-	close(l.closing)
-	defer time.AfterFunc(patience, l.Abort).Stop()
-	if l.listened != nil {
-		_ = l.BeginClosingChannel() // it may well have failed already
-		<-l.listened
-	}
-	l.Close(patience)
+	l.Close(partingTime - settleTime)
 }
 
 // ask opens the channel first, if it must, since a refusal ends that.

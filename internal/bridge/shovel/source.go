@@ -98,7 +98,7 @@ func (s *source) countsReturns() bool {
 
 // begin consumes from a queue, unless the source does so already.
 func (s *source) begin(ctx context.Context) error {
-	if s.listened != nil {
+	if s.Listening() {
 		return nil
 	}
 	if s.kept {
@@ -165,7 +165,7 @@ func (s *source) consume(arguments fieldtable.Table) error {
 	if err != nil {
 		return err
 	}
-	s.listen(s.receive, func(err error) { s.end(s.blame(err)) })
+	s.Listen(s.receive, func(err error) { s.end(s.blame(err)) })
 	go s.keepTime()
 	return nil
 }
@@ -193,12 +193,12 @@ func (s *source) admit(p *parcel) {
 	s.bytes.Add(int64(p.Size()))
 	select {
 	case s.inbox <- p:
-	case <-s.closing:
+	case <-s.Closing():
 	}
 	for s.bytes.Load() >= mostHeld {
 		select {
 		case <-s.room:
-		case <-s.closing:
+		case <-s.Closing():
 			return
 		}
 	}
@@ -213,7 +213,7 @@ func (s *source) keepTime() {
 			if s.superseded() {
 				s.end(errNextSource)
 			}
-		case <-s.closing:
+		case <-s.Closing():
 			return
 		}
 	}

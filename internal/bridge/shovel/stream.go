@@ -103,7 +103,7 @@ func (s *source) findEnd() (end uint64, known bool, err error) {
 		}
 		d, came := m.(*amqpclient.Delivery)
 		if !came {
-			return 0, false, s.OutOfTurn(m)
+			return 0, false, s.Unexpected(m)
 		}
 		offset, _ := offsetOf(d)
 		end = offset + 1

@@ -3,7 +3,9 @@ package bench
 import (
 	"encoding/binary"
 	"fmt"
+	"time"
 
+	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
@@ -26,7 +28,8 @@ type receiver interface {
 
 // A consumer is a receiver for a run of queues, with a channel for each.
 type consumer struct {
-	conn     *conn
+	conn     *amqpclient.Conn
+	timeout  time.Duration // of each read
 	checker  *checker
 	acking   bool
 	channels []subscription
@@ -44,8 +47,8 @@ type subscription struct {
 	partial []byte // a body that spans frames
 }
 
-func newConsumer(c *conn, check *checker, first, end int) *consumer {
-	r := &consumer{conn: c, checker: check, acking: check.topology.durable()}
+func newConsumer(c *amqpclient.Conn, check *checker, first, end int) *consumer {
+	r := &consumer{conn: c, timeout: stallTimeout, checker: check, acking: check.topology.durable()}
 	for queue := first; queue < end; queue++ {
 		r.channels = append(r.channels, subscription{queue: queue, expects: amqpwire.FrameMethod})
 	}
@@ -61,7 +64,7 @@ func (t *trial) openConsumer(check *checker, first, end int) (*consumer, error) 
 	r := newConsumer(c, check, first, end)
 	if r.acking {
 		qos := func(int) amqpwire.Method { return &amqpwire.BasicQos{PrefetchCount: prefetch} }
-		if err := c.callEach(end-first, end-first, qos, &amqpwire.BasicQosOk{}); err != nil {
+		if err := amqpclient.CallEach[*amqpwire.BasicQosOk](c, end-first, end-first, qos); err != nil {
 			return nil, err
 		}
 	}
@@ -81,7 +84,7 @@ func (r *consumer) ask(reply amqpwire.MethodID, request func(queue string) amqpw
 
 func (r *consumer) exchange(requests []byte, reply amqpwire.MethodID, replies int) error {
 	r.awaited, r.replies = reply, replies
-	err := r.conn.write(requests)
+	err := writeFrames(r.conn, requests)
 	for err == nil && r.replies > 0 {
 		err = r.receive()
 	}
@@ -89,7 +92,7 @@ func (r *consumer) exchange(requests []byte, reply amqpwire.MethodID, replies in
 }
 
 func (r *consumer) receive() error {
-	if err := r.conn.each(r.take); err != nil {
+	if err := readFrames(r.conn, r.timeout, r.take); err != nil {
 		return err
 	}
 	return r.flushAcks()
@@ -113,7 +116,7 @@ func (r *consumer) flushAcks() error {
 	}
 	acks := r.acks
 	r.acks = r.acks[:0]
-	return r.conn.write(acks)
+	return writeFrames(r.conn, acks)
 }
 
 func (r *consumer) take(frame amqpwire.Frame) error {
@@ -185,7 +188,7 @@ func emptied(queue string, left int) error {
 }
 
 func (r *consumer) close() error {
-	defer r.conn.socket.Close()
+	defer r.conn.Abort()
 	for i, s := range r.channels {
 		if s.unacked > 0 {
 			r.ack(i)
@@ -199,5 +202,5 @@ func (r *consumer) close() error {
 	}); err != nil {
 		return err
 	}
-	return r.exchange(goodbye.Append(nil, 0), amqpwire.IDConnectionCloseOk, 1)
+	return r.exchange((&amqpwire.ConnectionClose{ReplyCode: amqpwire.ReplySuccess}).Append(nil, 0), amqpwire.IDConnectionCloseOk, 1)
 }

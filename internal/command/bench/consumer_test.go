@@ -10,8 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
+
+const frameMax = 128 << 10
 
 // A script is a broker that sends fixed bytes, so many to a read, and then stalls.
 type script struct {
@@ -25,6 +28,19 @@ func newScript(frames []byte, perRead int) *script {
 	s := &script{perRead: perRead}
 	s.Reset(frames)
 	return s
+}
+
+// connect logs in to the script, which then goes on with its frames.
+func (s *script) connect(t testing.TB, bufferSize int) *amqpclient.Conn {
+	frames := s.Reader
+	greeting := (&amqpwire.ConnectionStart{Mechanisms: "PLAIN"}).Append(nil, 0)
+	s.Reset((&amqpwire.ConnectionOpenOk{}).Append((&amqpwire.ConnectionTune{}).Append(greeting, 0), 0))
+	c, err := amqpclient.Open(t.Context(), s, amqpclient.Options{Mechanisms: []string{"PLAIN"}, ReadBuffer: bufferSize, WriteTimeout: stallTimeout})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.Reader, s.heard = frames, nil
+	return c
 }
 
 func (s *script) Read(b []byte) (int, error) {
@@ -98,7 +114,7 @@ func TestDrainAcceptsOnlyWhatWasSent(t *testing.T) {
 			for _, perRead := range []int{1, 100, largeBuffer} {
 				broker := newScript(c.draining, perRead)
 				check, sent := newChecker(directTopology(durableQueue, 1), size, 1), []uint64{3}
-				r := newConsumer(newConn(broker, 16), check, 0, 1)
+				r := newConsumer(broker.connect(t, 16), check, 0, 1)
 				err := r.drain(sent)
 				if err == nil {
 					// Each reply follows its request, so none may share a read with the one before.
@@ -155,7 +171,7 @@ func TestAMessageIsConsumedWhenItsSlowestQueueHasGivenIt(t *testing.T) {
 
 func TestConsumerAcksEveryHundred(t *testing.T) {
 	broker := newScript(deliveries(frameMax, inOrder(16, 250)...), 1000)
-	r := newConsumer(newConn(broker, smallBuffer), newChecker(directTopology(quorumQueue, 1), 16, 1), 0, 1)
+	r := newConsumer(broker.connect(t, smallBuffer), newChecker(directTopology(quorumQueue, 1), 16, 1), 0, 1)
 	wantError(t, r.drain([]uint64{250}), "")
 	want := (&amqpwire.BasicAck{DeliveryTag: 100, Multiple: true}).Append(nil, 1)
 	want = (&amqpwire.BasicAck{DeliveryTag: 200, Multiple: true}).Append(want, 1)
@@ -169,7 +185,7 @@ func generate(t testing.TB, size, count int) func() {
 	objects := directTopology(quorumQueue, 1)
 	frames := deliveries(frameMax, inOrder(size, count)...)
 	broker, check := newScript(nil, largeBuffer), newChecker(objects, size, 1)
-	c := newConn(broker, largeBuffer)
+	c := broker.connect(t, largeBuffer)
 	p, r, sent := newPublisher(c, objects, size, 0), newConsumer(c, check, 0, 1), []uint64{uint64(count)}
 	return func() {
 		broker.Reset(frames)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
@@ -78,7 +79,7 @@ func (s *scheduler) send(first, count uint64) error {
 		binary.BigEndian.PutUint64(s.due, uint64(s.timetable.due(slot).UnixMilli()))
 		s.frames = append(s.bodies.append(append(s.frames, s.head...), s.id, slot), amqpwire.FrameEnd)
 	}
-	return s.conn.write(s.frames)
+	return writeFrames(s.conn, s.frames)
 }
 
 // arrivals keeps the books of a timetable's messages, which may come in any order.
@@ -145,8 +146,8 @@ func (t *trial) lateness() (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	r.conn.patience += max(time.Until(table.due(0)), 0)
-	if err := books.await(r.receive, patience); err != nil {
+	r.timeout += max(time.Until(table.due(0)), 0)
+	if err := books.await(r.receive, stallTimeout); err != nil {
 		return 0, err
 	}
 	if err := r.ask(amqpwire.IDBasicCancelOk, func(string) amqpwire.Method { return &amqpwire.BasicCancel{ConsumerTag: consumerTag} }); err != nil {
@@ -177,8 +178,8 @@ func (t *trial) fillAheadOfTime() (timetable, error) {
 		table := newTimetable(start.Add(allowance+subscribeTime), t.Messages)
 		p := newProducer(newScheduler(out, t.topology.queues[0], table), backlogLoad, nil)
 		var elapsed time.Duration
-		for ; p.sent < table.slots && elapsed < allowance; elapsed = time.Since(start) {
-			if err := p.run(t.ctx, stint{messages: min(fillStep, table.slots-p.sent)}); err != nil {
+		for ; p.Sent < table.slots && elapsed < allowance; elapsed = time.Since(start) {
+			if err := p.run(t.ctx, stint{messages: min(fillStep, table.slots-p.Sent)}); err != nil {
 				return timetable{}, err
 			}
 		}
@@ -188,15 +189,18 @@ func (t *trial) fillAheadOfTime() (timetable, error) {
 		if _, err := t.deleteQueue(); err != nil {
 			return timetable{}, err
 		}
-		allowance = time.Duration(margin * float64(elapsed) * float64(table.slots) / float64(p.sent))
+		allowance = time.Duration(margin * float64(elapsed) * float64(table.slots) / float64(p.Sent))
 	}
 }
 
 // deleteQueue returns how many messages the trial's one queue held.
-func (t *trial) deleteQueue() (int, error) {
-	var deleted amqpwire.QueueDeleteOk
-	err := t.session(t.ctx, 1, func(c *conn) error {
-		return c.call(1, &amqpwire.QueueDelete{Queue: t.topology.queues[0]}, &deleted)
+func (t *trial) deleteQueue() (held int, _ error) {
+	err := t.session(t.ctx, 1, func(c *amqpclient.Conn) error {
+		deleted, err := amqpclient.Call[*amqpwire.QueueDeleteOk](c, &amqpwire.QueueDelete{Queue: t.topology.queues[0]})
+		if err == nil {
+			held = int(deleted.MessageCount)
+		}
+		return err
 	})
-	return int(deleted.MessageCount), err
+	return held, err
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
@@ -38,11 +39,11 @@ func (f *fill) run(s stint) (float64, error) {
 	var before, after uint64
 	for _, p := range f.producers {
 		tasks = append(tasks, func() error { return p.run(f.trial.ctx, s) })
-		before += p.sent
+		before += p.Sent
 	}
 	elapsed, err := f.trial.together(tasks...)
 	for _, p := range f.producers {
-		after += p.sent
+		after += p.Sent
 	}
 	return float64(after-before) / elapsed.Seconds(), err
 }
@@ -63,7 +64,7 @@ func (f *fill) drain() error {
 	t := f.trial
 	var sent []uint64
 	for _, p := range f.producers {
-		sent = append(sent, p.sent)
+		sent = append(sent, p.Sent)
 	}
 	check := newChecker(t.topology, f.load.size, len(sent))
 	for first := 0; first < len(t.topology.queues); first += consumerQueues {
@@ -128,15 +129,15 @@ func (t *trial) recovery() (float64, error) {
 	if err := t.startBroker(); err != nil {
 		return 0, err
 	}
-	if err := t.poll(patience, func() error { return t.session(t.ctx, 1, t.backlogIsWhole) }); err != nil {
+	if err := t.poll(stallTimeout, func() error { return t.session(t.ctx, 1, t.backlogIsWhole) }); err != nil {
 		return 0, err
 	}
 	return time.Since(killed).Seconds(), f.drain()
 }
 
-func (t *trial) backlogIsWhole(c *conn) error {
-	var queue amqpwire.QueueDeclareOk
-	if err := c.call(1, &amqpwire.QueueDeclare{Queue: t.topology.queues[0], Passive: true}, &queue); err != nil {
+func (t *trial) backlogIsWhole(c *amqpclient.Conn) error {
+	queue, err := amqpclient.Call[*amqpwire.QueueDeclareOk](c, &amqpwire.QueueDeclare{Queue: t.topology.queues[0], Passive: true})
+	if err != nil {
 		return err
 	}
 	if int(queue.MessageCount) < t.Messages {

@@ -10,6 +10,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
@@ -90,32 +91,31 @@ func growBindings(t *trial, bindings int) error {
 	if err := t.passThrough(objects, 10*bindings); err != nil {
 		return err
 	}
-	return t.session(t.ctx, declareChannels, func(c *conn) error {
-		return c.callEach(declareChannels, bindings, func(i int) amqpwire.Method {
+	return t.session(t.ctx, declareChannels, func(c *amqpclient.Conn) error {
+		return amqpclient.CallEach[*amqpwire.QueueUnbindOk](c, declareChannels, bindings, func(i int) amqpwire.Method {
 			return &amqpwire.QueueUnbind{Queue: objects.queues[0], Exchange: objects.exchange, RoutingKey: objects.bindings[i].pattern}
-		}, &amqpwire.QueueUnbindOk{})
+		})
 	})
 }
 
 // growConnections opens them, each with a consumer on an exclusive queue, and then closes them.
 func growConnections(t *trial, connections int) error {
-	conns := make([]*conn, connections)
+	conns := make([]*amqpclient.Conn, connections)
 	for i := range conns {
 		c, err := t.dial(t.ctx, 1, smallBuffer)
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(
-			c.call(1, &amqpwire.QueueDeclare{Exclusive: true}, &amqpwire.QueueDeclareOk{}),
-			c.call(1, &amqpwire.QueueBind{Exchange: "amq.fanout"}, &amqpwire.QueueBindOk{}),
-			c.call(1, &amqpwire.BasicConsume{}, &amqpwire.BasicConsumeOk{}),
-		); err != nil {
+		_, declareErr := amqpclient.Call[*amqpwire.QueueDeclareOk](c, &amqpwire.QueueDeclare{Exclusive: true})
+		_, bindErr := amqpclient.Call[*amqpwire.QueueBindOk](c, &amqpwire.QueueBind{Exchange: "amq.fanout"})
+		_, consumeErr := amqpclient.Call[*amqpwire.BasicConsumeOk](c, &amqpwire.BasicConsume{})
+		if err := errors.Join(declareErr, bindErr, consumeErr); err != nil {
 			return err
 		}
 		conns[i] = c
 	}
 	for _, c := range conns {
-		if err := c.close(); err != nil {
+		if err := c.Close(stallTimeout); err != nil {
 			return err
 		}
 	}
@@ -128,27 +128,27 @@ func growConsumers(t *trial, consumers int) error {
 	if err != nil {
 		return err
 	}
-	return t.session(t.ctx, declareChannels, func(c *conn) error {
-		if err := c.callEach(declareChannels, consumers, func(i int) amqpwire.Method {
+	return t.session(t.ctx, declareChannels, func(c *amqpclient.Conn) error {
+		if err := amqpclient.CallEach[*amqpwire.BasicConsumeOk](c, declareChannels, consumers, func(i int) amqpwire.Method {
 			return &amqpwire.BasicConsume{Queue: t.topology.queues[0], ConsumerTag: fmt.Sprint(i), NoAck: true}
-		}, &amqpwire.BasicConsumeOk{}); err != nil {
+		}); err != nil {
 			return err
 		}
 		if _, err := f.finish(stint{messages: uint64(10 * consumers)}); err != nil {
 			return err
 		}
-		if err := c.skipDeliveries(10 * consumers); err != nil {
+		if err := skipDeliveries(c, 10*consumers); err != nil {
 			return err
 		}
-		return c.callEach(declareChannels, consumers, func(i int) amqpwire.Method {
+		return amqpclient.CallEach[*amqpwire.BasicCancelOk](c, declareChannels, consumers, func(i int) amqpwire.Method {
 			return &amqpwire.BasicCancel{ConsumerTag: fmt.Sprint(i)}
-		}, &amqpwire.BasicCancelOk{})
+		})
 	})
 }
 
-func (c *conn) skipDeliveries(count int) (err error) {
+func skipDeliveries(c *amqpclient.Conn, count int) (err error) {
 	for count > 0 && err == nil {
-		err = c.each(func(frame amqpwire.Frame) error {
+		err = readFrames(c, stallTimeout, func(frame amqpwire.Frame) error {
 			if frame.Type == amqpwire.FrameBody {
 				count--
 			} else if frame.Type == amqpwire.FrameMethod && methodOf(frame) != amqpwire.IDBasicDeliver {
@@ -166,21 +166,21 @@ func growUnacked(t *trial, messages int) error {
 	if _, _, err := t.fillBacklog(); err != nil {
 		return err
 	}
-	takeAll := func(c *conn) error {
-		if err := c.write((&amqpwire.BasicConsume{Queue: t.topology.queues[0], NoWait: true}).Append(nil, 1)); err != nil {
+	takeAll := func(c *amqpclient.Conn) error {
+		if err := writeFrames(c, (&amqpwire.BasicConsume{Queue: t.topology.queues[0], NoWait: true}).Append(nil, 1)); err != nil {
 			return err
 		}
-		return c.skipDeliveries(messages)
+		return skipDeliveries(c, messages)
 	}
 	if err := t.session(t.ctx, 1, takeAll); err != nil {
 		return err
 	}
-	return t.session(t.ctx, 1, func(c *conn) error {
+	return t.session(t.ctx, 1, func(c *amqpclient.Conn) error {
 		var acks []byte
 		for _, i := range rand.New(rand.NewPCG(1, 1)).Perm(messages) {
 			acks = (&amqpwire.BasicAck{DeliveryTag: uint64(i + 1)}).Append(acks, 1)
 		}
-		return errors.Join(takeAll(c), c.write(acks))
+		return errors.Join(takeAll(c), writeFrames(c, acks))
 	})
 }
 

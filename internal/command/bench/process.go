@@ -63,12 +63,12 @@ func lastOutput(log string) []byte {
 func (p *process) stop() error {
 	p.kill()
 	<-p.ended
-	for end := time.Now().Add(patience); time.Now().Before(end); time.Sleep(time.Millisecond) {
+	for end := time.Now().Add(stallTimeout); time.Now().Before(end); time.Sleep(time.Millisecond) {
 		if members, err := p.members(); err != nil || len(members) == 0 {
 			return err
 		}
 	}
-	return fmt.Errorf("process group %d is still there %v after SIGKILL", p.group, patience)
+	return fmt.Errorf("process group %d is still there %v after SIGKILL", p.group, stallTimeout)
 }
 
 // Fields of /proc/PID/stat, counted from the one after the command's name.

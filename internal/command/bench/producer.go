@@ -3,6 +3,8 @@ package bench
 import (
 	"context"
 	"time"
+
+	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 )
 
 // batchBytes bounds the bodies and frames of one write.
@@ -13,14 +15,14 @@ type sender interface {
 	// send publishes count messages, numbered from first.
 	send(first, count uint64) error
 	// awaitConfirms waits for one confirm, and takes any others that have arrived.
-	awaitConfirms(*confirms) error
+	awaitConfirms(*amqpclient.Confirms) error
 	close() error
 }
 
 // A producer publishes as fast as its limits allow.
 type producer struct {
 	sender
-	confirms
+	amqpclient.Confirms
 	batch  uint64  // the most messages in one send
 	window uint64  // the most unconfirmed messages; zero for no confirms
 	flight *flight // nil for a fill
@@ -39,21 +41,21 @@ type stint struct {
 
 // run publishes for a stint, at least one message, and waits until all are confirmed.
 func (p *producer) run(ctx context.Context, s stint) error {
-	end, goal := time.Now().Add(s.lasting), p.sent+s.messages
+	end, goal := time.Now().Add(s.lasting), p.Sent+s.messages
 	for last := false; !last; {
 		count, err := p.awaitRoom(ctx)
 		if err != nil {
 			return err
 		}
-		if left := max(goal, p.sent+1) - p.sent; count >= left && !time.Now().Before(end) {
+		if left := max(goal, p.Sent+1) - p.Sent; count >= left && !time.Now().Before(end) {
 			count, last = left, true
 		}
 		if err := p.publish(count, last); err != nil {
 			return err
 		}
 	}
-	for p.window > 0 && p.unconfirmed() > 0 {
-		if err := p.awaitConfirms(&p.confirms); err != nil {
+	for p.window > 0 && p.Unconfirmed() > 0 {
+		if err := p.awaitConfirms(&p.Confirms); err != nil {
 			return err
 		}
 	}
@@ -61,10 +63,10 @@ func (p *producer) run(ctx context.Context, s stint) error {
 }
 
 func (p *producer) publish(count uint64, last bool) error {
-	first := p.sent
-	p.sent += count
+	first := p.Sent
+	p.Sent += count
 	if last && p.flight != nil {
-		p.flight.total.Store(p.sent)
+		p.flight.total.Store(p.Sent)
 	}
 	return p.send(first, count)
 }
@@ -74,17 +76,17 @@ func (p *producer) awaitRoom(ctx context.Context) (uint64, error) {
 	for {
 		room := p.batch
 		if p.window > 0 {
-			room = min(room, p.window-p.unconfirmed())
+			room = min(room, p.window-p.Unconfirmed())
 		}
 		if p.flight != nil {
-			room = min(room, p.flight.room(p.sent))
+			room = min(room, p.flight.room(p.Sent))
 		}
 		var err error
 		switch {
 		case room > 0:
 			return room, nil
-		case p.window > 0 && p.unconfirmed() > 0:
-			err = p.awaitConfirms(&p.confirms)
+		case p.window > 0 && p.Unconfirmed() > 0:
+			err = p.awaitConfirms(&p.Confirms)
 		default:
 			err = p.flight.wait(ctx)
 		}

@@ -4,8 +4,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"pgregory.net/rapid"
-
+	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
@@ -20,9 +19,9 @@ func (s *tally) send(_, count uint64) error {
 	return nil
 }
 
-func (s *tally) awaitConfirms(books *confirms) error {
+func (s *tally) awaitConfirms(confirms *amqpclient.Confirms) error {
 	s.confirmed = min(s.sent, s.confirmed+300)
-	return books.ack(s.confirmed, true)
+	return confirms.Confirm(s.confirmed, true)
 }
 
 func (*tally) close() error { return nil }
@@ -56,27 +55,6 @@ func TestAtMostTenThousandAreInFlight(t *testing.T) {
 	})
 }
 
-func TestConfirmsInAnyOrderAreCounted(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		tags := []uint64{1, 2, 3, 4, 5, 6, 7, 8}
-		books, confirmed := confirms{sent: 8}, map[uint64]bool{}
-		for _, tag := range rapid.Permutation(tags).Draw(t, "order") {
-			multiple := rapid.Bool().Draw(t, "multiple")
-			if err := books.ack(tag, multiple); (err != nil) != (confirmed[tag] && !multiple) {
-				t.Fatalf("ack %d, multiple %v, after %v: %v", tag, multiple, confirmed, err)
-			}
-			for _, covered := range tags[:tag] {
-				if multiple || covered == tag {
-					confirmed[covered] = true
-				}
-			}
-			if got, want := books.unconfirmed(), uint64(8-len(confirmed)); got != want {
-				t.Fatalf("%d unconfirmed, want %d", got, want)
-			}
-		}
-	})
-}
-
 func TestAnythingButAConfirmFailsTheProducer(t *testing.T) {
 	for want, frames := range map[string][]byte{
 		"nacked publish 1":      (&amqpwire.BasicNack{DeliveryTag: 1}).Append(nil, 1),
@@ -85,7 +63,7 @@ func TestAnythingButAConfirmFailsTheProducer(t *testing.T) {
 		`said 403 "not for you`: (&amqpwire.ChannelClose{ReplyCode: amqpwire.AccessRefused, ReplyText: "not for you"}).Append(nil, 1),
 		"stalled":               nil,
 	} {
-		s := newPublisher(newConn(newScript(frames, smallBuffer), smallBuffer), directTopology(quorumQueue, 1), 1024, 0)
+		s := newPublisher(newScript(frames, smallBuffer).connect(t, smallBuffer), directTopology(quorumQueue, 1), 1024, 0)
 		wantError(t, newProducer(s, singleLoad, nil).run(t.Context(), stint{messages: 1}), want)
 	}
 }

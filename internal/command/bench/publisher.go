@@ -1,22 +1,20 @@
 package bench
 
 import (
-	"time"
-
+	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
 // A publisher is a sender that writes frames which were encoded beforehand.
 type publisher struct {
-	conn    *conn
-	id      int
-	bodies  bodies
-	heads   [][]byte // for each key, the bytes of a publish up to its body
-	frames  []byte
-	watched chan error // only without confirms: the outcome of watch
+	conn   *amqpclient.Conn
+	id     int
+	bodies bodies
+	heads  [][]byte // for each key, the bytes of a publish up to its body
+	frames []byte
 }
 
-func newPublisher(c *conn, t *topology, size, id int) *publisher {
+func newPublisher(c *amqpclient.Conn, t *topology, size, id int) *publisher {
 	properties := []byte{0, 0}
 	if t.durable() {
 		const deliveryModeFlag, persistent = 0x10, 2
@@ -33,38 +31,24 @@ func newPublisher(c *conn, t *topology, size, id int) *publisher {
 
 // openPublisher connects the producer numbered id.
 func (t *trial) openPublisher(l load, id int) (*publisher, error) {
-	c, err := t.dial(t.ctx, 1, smallBuffer)
+	c, err := t.dial(t.ctx, 0, smallBuffer)
 	if err != nil {
 		return nil, err
 	}
 	p := newPublisher(c, t.topology, l.size, id)
 	if l.unconfirmed == 0 {
-		p.watch(t.abort)
+		if err := c.OpenChannel(); err != nil {
+			return nil, err
+		}
+		// With no confirms nothing else reads the connection, and a refusal would look like a stall.
+		c.Listen(func(m amqpwire.Method) { t.abort(c.Unexpected(m)) }, t.abort)
 		return p, nil
 	}
-	return p, c.call(1, &amqpwire.ConfirmSelect{}, &amqpwire.ConfirmSelectOk{})
-}
-
-// watch listens on a connection that has no confirms to read, lest a refusal look like a stall.
-func (p *publisher) watch(failed func(error)) {
-	p.conn.patience = 0
-	p.watched = make(chan error, 1)
-	go func() {
-		err := p.conn.socket.SetReadDeadline(time.Time{})
-		for closed := false; err == nil && !closed; {
-			err = p.conn.each(func(frame amqpwire.Frame) error {
-				closed = methodOf(frame) == amqpwire.IDConnectionCloseOk
-				if !closed {
-					return unexpected(frame)
-				}
-				return nil
-			})
-		}
-		if err != nil {
-			failed(err)
-		}
-		p.watched <- err
-	}()
+	if err := openChannels(c, 1); err != nil {
+		return nil, err
+	}
+	_, err = amqpclient.Call[*amqpwire.ConfirmSelectOk](c, &amqpwire.ConfirmSelect{})
+	return p, err
 }
 
 func (p *publisher) send(first, count uint64) error {
@@ -77,11 +61,11 @@ func (p *publisher) send(first, count uint64) error {
 		}
 	}
 	p.frames = frames
-	return p.conn.write(frames)
+	return writeFrames(p.conn, frames)
 }
 
-func (p *publisher) awaitConfirms(books *confirms) error {
-	return p.conn.each(func(frame amqpwire.Frame) error {
+func (p *publisher) awaitConfirms(confirms *amqpclient.Confirms) error {
+	return readFrames(p.conn, stallTimeout, func(frame amqpwire.Frame) error {
 		if methodOf(frame) != amqpwire.IDBasicAck {
 			return unexpected(frame)
 		}
@@ -89,20 +73,8 @@ func (p *publisher) awaitConfirms(books *confirms) error {
 		if err := ack.Decode(frame.Payload); err != nil {
 			return err
 		}
-		return books.ack(ack.DeliveryTag, ack.Multiple)
+		return confirms.Confirm(ack.DeliveryTag, ack.Multiple)
 	})
 }
 
-func (p *publisher) close() error {
-	if p.watched == nil {
-		return p.conn.close()
-	}
-	defer p.conn.socket.Close()
-	if err := p.conn.socket.SetReadDeadline(time.Now().Add(patience)); err != nil {
-		return err
-	}
-	if err := p.conn.write(goodbye.Append(nil, 0)); err != nil {
-		return err
-	}
-	return <-p.watched
-}
+func (p *publisher) close() error { return p.conn.Close(stallTimeout) }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
@@ -75,8 +76,8 @@ func steadily(p *producer, beat time.Duration, messages uint64, goOn func() bool
 		err = clock.sleep(time.Duration(len(delays))*beat - time.Since(start))
 		due := int(time.Since(start)/beat) + 1
 		err = errors.Join(err, p.publish(uint64(due-len(delays))*messages, false))
-		for err == nil && p.unconfirmed() > 0 {
-			err = p.awaitConfirms(&p.confirms)
+		for err == nil && p.Unconfirmed() > 0 {
+			err = p.awaitConfirms(&p.Confirms)
 		}
 		for now := time.Since(start); len(delays) < due; {
 			delays = append(delays, now-time.Duration(len(delays))*beat)
@@ -108,8 +109,8 @@ func fillSteadily(_ *trial, f *fill) error {
 
 // deleteMost leaves every pack a quarter live.
 func deleteMost(t *trial, _ *fill) error {
-	return errors.Join(t.session(t.ctx, 3, func(c *conn) error {
-		return c.callEach(3, 3, func(i int) amqpwire.Method { return &amqpwire.QueueDelete{Queue: t.topology.queues[i]} }, &amqpwire.QueueDeleteOk{})
+	return errors.Join(t.session(t.ctx, 3, func(c *amqpclient.Conn) error {
+		return amqpclient.CallEach[*amqpwire.QueueDeleteOk](c, 3, 3, func(i int) amqpwire.Method { return &amqpwire.QueueDelete{Queue: t.topology.queues[i]} })
 	}), t.sleep(stallsWatched))
 }
 

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 )
 
 // stockClient is amqp091-go, used as an application would use it, for one durable queue.
@@ -53,7 +55,7 @@ func (t *trial) openStock() (*stock, error) {
 		return nil, err
 	}
 	closed := channel.NotifyClose(make(chan *amqp.Error, 1))
-	return &stock{connection, channel, t.topology.queues[0], closed, time.NewTimer(patience)}, nil
+	return &stock{connection, channel, t.topology.queues[0], closed, time.NewTimer(stallTimeout)}, nil
 }
 
 // next waits for one of the client's events.
@@ -62,11 +64,11 @@ func next[T any](s *stock, events <-chan T) (event T, err error) {
 	select {
 	case event, open = <-events:
 	default:
-		s.stall.Reset(patience)
+		s.stall.Reset(stallTimeout)
 		select {
 		case event, open = <-events:
 		case <-s.stall.C:
-			return event, fmt.Errorf("%w: it sent nothing for %v", errStalled, patience)
+			return event, fmt.Errorf("%w: it sent nothing for %v", errStalled, stallTimeout)
 		}
 	}
 	if open {
@@ -96,7 +98,7 @@ func (s *stockSender) send(first, count uint64) error {
 	return nil
 }
 
-func (s *stockSender) awaitConfirms(books *confirms) error {
+func (s *stockSender) awaitConfirms(confirms *amqpclient.Confirms) error {
 	for range max(len(s.confirmed), 1) {
 		confirm, err := next(s.stock, s.confirmed)
 		if err != nil {
@@ -105,7 +107,7 @@ func (s *stockSender) awaitConfirms(books *confirms) error {
 		if !confirm.Ack {
 			return nacked(confirm.DeliveryTag)
 		}
-		if err := books.ack(confirm.DeliveryTag, false); err != nil {
+		if err := confirms.Confirm(confirm.DeliveryTag, false); err != nil {
 			return err
 		}
 	}

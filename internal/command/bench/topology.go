@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 
+	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
@@ -76,34 +77,34 @@ func (t *topology) durable() bool { return t.kind != transientQueue }
 // declareChannels is how many declarations are under way at once.
 const declareChannels = 50
 
-func (t *topology) declare(c *conn) error {
+func (t *topology) declare(c *amqpclient.Conn) error {
 	var arguments fieldtable.Table
 	if name, typed := map[queueKind]string{quorumQueue: "quorum", streamQueue: "stream"}[t.kind]; typed {
 		arguments = arguments.With("x-queue-type", fieldtable.Text(name))
 	}
 	if t.exchange != "" {
 		exchange := &amqpwire.ExchangeDeclare{Exchange: t.exchange, Type: t.exchangeType, Durable: t.durable()}
-		if err := c.call(1, exchange, &amqpwire.ExchangeDeclareOk{}); err != nil {
+		if _, err := amqpclient.Call[*amqpwire.ExchangeDeclareOk](c, exchange); err != nil {
 			return err
 		}
 	}
-	if err := c.callEach(declareChannels, len(t.queues), func(i int) amqpwire.Method {
+	if err := amqpclient.CallEach[*amqpwire.QueueDeclareOk](c, declareChannels, len(t.queues), func(i int) amqpwire.Method {
 		return &amqpwire.QueueDeclare{Queue: t.queues[i], Durable: t.durable(), Arguments: arguments}
-	}, &amqpwire.QueueDeclareOk{}); err != nil {
+	}); err != nil {
 		return err
 	}
-	return c.callEach(declareChannels, len(t.bindings), func(i int) amqpwire.Method {
+	return amqpclient.CallEach[*amqpwire.QueueBindOk](c, declareChannels, len(t.bindings), func(i int) amqpwire.Method {
 		return &amqpwire.QueueBind{Queue: t.queues[t.bindings[i].queue], Exchange: t.exchange, RoutingKey: t.bindings[i].pattern}
-	}, &amqpwire.QueueBindOk{})
+	})
 }
 
-func (t *topology) delete(c *conn) error {
+func (t *topology) delete(c *amqpclient.Conn) error {
 	if t.exchange != "" {
-		if err := c.call(1, &amqpwire.ExchangeDelete{Exchange: t.exchange}, &amqpwire.ExchangeDeleteOk{}); err != nil {
+		if _, err := amqpclient.Call[*amqpwire.ExchangeDeleteOk](c, &amqpwire.ExchangeDelete{Exchange: t.exchange}); err != nil {
 			return err
 		}
 	}
-	return c.callEach(declareChannels, len(t.queues), func(i int) amqpwire.Method {
+	return amqpclient.CallEach[*amqpwire.QueueDeleteOk](c, declareChannels, len(t.queues), func(i int) amqpwire.Method {
 		return &amqpwire.QueueDelete{Queue: t.queues[i]}
-	}, &amqpwire.QueueDeleteOk{})
+	})
 }

@@ -10,7 +10,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
 // Sizes of read buffers: for replies and confirms, and for deliveries.
@@ -98,14 +100,14 @@ func (t *trial) startBroker() (err error) {
 	if err != nil {
 		return err
 	}
-	return t.poll(startPatience, func() error { return t.session(t.ctx, 0, func(*conn) error { return nil }) })
+	return t.poll(startPatience, func() error { return t.session(t.ctx, 0, func(*amqpclient.Conn) error { return nil }) })
 }
 
 // poll repeats try until it succeeds, the time is up, or waiting would not help.
 func (t *trial) poll(limit time.Duration, try func() error) error {
 	for end := time.Now().Add(limit); ; {
 		err := try()
-		if refused, ok := errors.AsType[*refusal](err); err == nil || ok && refused.code == amqpwire.AccessRefused {
+		if refused, ok := errors.AsType[*amqpclient.Exception](err); err == nil || ok && refused.Code == amqpwire.AccessRefused {
 			return err
 		}
 		if time.Now().After(end) {
@@ -128,41 +130,57 @@ func (t *trial) sleep(d time.Duration) error {
 
 // connect opens a socket that closes with ctx.
 func (t *trial) connect(ctx context.Context) (net.Conn, error) {
-	socket, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", t.broker.address())
+	socket, err := (&net.Dialer{Timeout: stallTimeout}).DialContext(ctx, "tcp", t.broker.address())
 	if err == nil {
 		context.AfterFunc(ctx, func() { socket.Close() })
 	}
 	return socket, err
 }
 
-func (t *trial) dial(ctx context.Context, channels, bufferSize int) (*conn, error) {
+// dial logs in, and opens the channels from 1 to channels.
+func (t *trial) dial(ctx context.Context, channels, bufferSize int) (*amqpclient.Conn, error) {
 	socket, err := t.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := newConn(socket, bufferSize)
-	if err := c.handshake(t.broker.uri, channels); err != nil {
-		socket.Close()
+	opening, cancel := context.WithTimeout(ctx, stallTimeout)
+	defer cancel()
+	uri := t.broker.uri
+	c, err := amqpclient.Open(opening, socket, amqpclient.Options{
+		Peer: "the broker", Vhost: uri.Vhost, User: uri.Username, Password: uri.Password, Mechanisms: []string{"PLAIN"},
+		Properties: fieldtable.Table{}.With("product", fieldtable.Text("usagi bench")),
+		Heartbeat:  amqpclient.NoHeartbeat, WriteTimeout: stallTimeout, ReadBuffer: bufferSize, ManyChannels: true, NoAlarmNotices: true,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := openChannels(c, channels); err != nil {
+		c.Abort()
 		return nil, err
 	}
 	return c, nil
 }
 
+// openChannels opens channels that Close will not drain first, so that anything left over on one fails the trial.
+func openChannels(c *amqpclient.Conn, count int) error {
+	return amqpclient.CallEach[*amqpwire.ChannelOpenOk](c, count, count, func(int) amqpwire.Method { return &amqpwire.ChannelOpen{} })
+}
+
 // session gives use a connection of its own.
-func (t *trial) session(ctx context.Context, channels int, use func(*conn) error) error {
+func (t *trial) session(ctx context.Context, channels int, use func(*amqpclient.Conn) error) error {
 	c, err := t.dial(ctx, channels, smallBuffer)
 	if err != nil {
 		return err
 	}
 	if err := use(c); err != nil {
-		c.socket.Close()
+		c.Abort()
 		return err
 	}
-	return c.close()
+	return c.Close(stallTimeout)
 }
 
 func (t *trial) declare(objects *topology) error {
-	return t.session(t.ctx, declareChannels, func(c *conn) error {
+	return t.session(t.ctx, declareChannels, func(c *amqpclient.Conn) error {
 		t.topology = objects // before the first of them exists, so that a part is deleted too
 		return objects.declare(c)
 	})

@@ -59,7 +59,7 @@ func (p *trip) run(publish func() error, arrived func(consumed uint64)) (time.Du
 		}
 		return nil
 	})
-	return elapsed, p.checker.explain(err, 0, len(p.checker.topology.queues), []uint64{p.producer.sent})
+	return elapsed, p.checker.explain(err, 0, len(p.checker.topology.queues), []uint64{p.producer.Sent})
 }
 
 func (p *trip) flatOut(s stint) (time.Duration, error) {
@@ -88,12 +88,12 @@ func (t *trial) tripRate(objects *topology, l load, open client) (float64, error
 	if _, err := p.flatOut(t.warmUp()); err != nil {
 		return 0, err
 	}
-	warm := p.producer.sent
+	warm := p.producer.Sent
 	elapsed, err := p.flatOut(stint{lasting: t.Duration})
 	if err != nil {
 		return 0, err
 	}
-	return float64(p.producer.sent-warm) / elapsed.Seconds(), p.close()
+	return float64(p.producer.Sent-warm) / elapsed.Seconds(), p.close()
 }
 
 // pace is the time between messages in the latency scenario.
@@ -123,11 +123,11 @@ func (p *trip) paced(lasting time.Duration) ([]time.Duration, error) {
 		return nil, err
 	}
 	defer clock.close()
-	out, before, count := p.producer, p.producer.sent, uint64(max(lasting/pace, 1))
+	out, before, count := p.producer, p.producer.Sent, uint64(max(lasting/pace, 1))
 	delays := make([]time.Duration, 0, count)
 	start := time.Now()
 	_, err = p.run(func() error {
-		for sent := uint64(0); sent < count; sent = out.sent - before {
+		for sent := uint64(0); sent < count; sent = out.Sent - before {
 			if err := clock.sleep(time.Duration(sent)*pace - time.Since(start)); err != nil {
 				return err
 			}

@@ -77,7 +77,7 @@ func (f *consumeFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer node.Close()
-	conn, err := node.AMQPConsumer(cmd.Context(), f.vhost, cmd.CommandPath())
+	conn, err := node.AMQP(cmd.Context(), f.vhost, cmd.CommandPath())
 	if err != nil {
 		return err
 	}

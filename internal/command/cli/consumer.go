@@ -15,6 +15,8 @@ import (
 
 const (
 	consumerTag = "usagi-consume"
+	// closeTimeout is how long a command waits for the node to acknowledge a close.
+	closeTimeout = 5 * time.Second
 	// ackEvery is how long a message that is out may wait for others to share its ack.
 	ackEvery = 50 * time.Millisecond
 )
@@ -28,27 +30,21 @@ type consumer struct {
 	out             outlet
 	format          func(*amqpclient.Delivery) ([]byte, error)
 
-	// deliveries has room for the whole prefetch. It is closed when the channel is, with the failure if there was one.
-	deliveries chan *amqpclient.Delivery
-	failure    error
+	incoming <-chan amqpwire.Method // has room for the whole prefetch
 
 	written, acked int
 }
 
 // consume closes the connection, which gives back what was not written.
 func (c *consumer) consume(ctx context.Context, queue string, arguments fieldtable.Table) error {
+	defer c.conn.Close(closeTimeout)
 	if c.count > 0 {
 		c.prefetch = min(c.prefetch, c.count)
 	}
 	if err := c.subscribe(queue, arguments); err != nil {
-		c.conn.Close(closeTimeout)
 		return err
 	}
-	c.deliveries = make(chan *amqpclient.Delivery, c.prefetch)
-	go func() {
-		defer close(c.deliveries)
-		c.failure = c.receive()
-	}()
+	c.incoming = c.conn.Incoming(c.prefetch)
 	err := c.relay(ctx)
 	if errors.Is(err, syscall.EPIPE) || errors.Is(err, context.Canceled) {
 		err = nil
@@ -67,22 +63,9 @@ func (c *consumer) subscribe(queue string, arguments fieldtable.Table) error {
 	return err
 }
 
-func (c *consumer) receive() error {
-	for {
-		switch m, err := c.conn.Next(0); m := m.(type) {
-		case nil, *amqpwire.ChannelCloseOk:
-			return err
-		case *amqpwire.BasicCancel:
-			return errors.New("the node cancelled the consumer: the queue was deleted, or may no longer be read")
-		case *amqpclient.Delivery:
-			c.deliveries <- m
-		}
-	}
-}
-
 func (c *consumer) send(m amqpwire.Method) {
 	if c.conn.ChannelIsOpen() {
-		_ = c.conn.Send(m) // if it fails, so does receive, and with the reason
+		_ = c.conn.Send(m) // if it fails, so does the next read, and with the reason
 	}
 }
 
@@ -90,16 +73,11 @@ func (c *consumer) send(m amqpwire.Method) {
 func (c *consumer) finish() error {
 	c.send(&amqpwire.BasicCancel{ConsumerTag: consumerTag, NoWait: true})
 	err := c.ackUpTo(c.written)
-	_ = c.conn.BeginClosingChannel() // as in send
-	late := time.AfterFunc(closeTimeout, c.conn.Abort)
-	for range c.deliveries {
-		continue
+	closeErr := c.conn.StopListening(closeTimeout)
+	if errors.Is(closeErr, amqpclient.ErrSilent) {
+		closeErr = errors.New("the node does not answer, so the last messages may be delivered again")
 	}
-	if !late.Stop() {
-		return cmp.Or(err, errors.New("the node does not answer, so the last messages may be delivered again"))
-	}
-	c.conn.Close(closeTimeout)
-	return cmp.Or(err, c.failure)
+	return cmp.Or(err, closeErr)
 }
 
 func (c *consumer) relay(ctx context.Context) error {
@@ -109,12 +87,18 @@ func (c *consumer) relay(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case d, open := <-c.deliveries:
-			if !open {
-				return c.failure
-			}
-			if err := c.write(ctx, d); err != nil {
-				return err
+		case m := <-c.incoming:
+			switch m := m.(type) {
+			case nil:
+				return c.conn.Err()
+			case *amqpwire.BasicCancel:
+				return errors.New("the node cancelled the consumer: the queue was deleted, or may no longer be read")
+			case *amqpclient.Delivery:
+				if err := c.write(ctx, m); err != nil {
+					return err
+				}
+			default:
+				continue
 			}
 			last = time.Now()
 			if c.written-c.acked <= c.prefetch/2 {

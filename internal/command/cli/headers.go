@@ -3,15 +3,16 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"strings"
 
-	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
 const headerUsage = "add a header: `NAME=TEXT`, or NAME:=JSON for a number, a boolean, a list or a table"
 
 // parseHeaders reads the values of --header.
-func parseHeaders(given []string) (headers amqp.Table, err error) {
+func parseHeaders(given []string) (headers fieldtable.Table, _ error) {
 	for _, header := range given {
 		name, text, found := strings.Cut(header, "=")
 		name, isJSON := strings.CutSuffix(name, ":")
@@ -21,45 +22,28 @@ func parseHeaders(given []string) (headers amqp.Table, err error) {
 		if err := checkNames("the name of a header", name); err != nil {
 			return nil, err
 		}
-		var value any = text
+		value := fieldtable.Text(text)
 		if isJSON {
-			decoder := json.NewDecoder(strings.NewReader(text))
-			decoder.UseNumber()
-			if !json.Valid([]byte(text)) || decoder.Decode(&value) != nil {
+			if !json.Valid([]byte(text)) {
 				return nil, fmt.Errorf("the header %q has := but no JSON after it; for text, use =", name)
 			}
+			var wrapper fieldtable.Table // only a table can be read from JSON
+			if err := wrapper.UnmarshalJSON([]byte(`{"value":` + text + "}")); err != nil {
+				return nil, fmt.Errorf("the header %q: %w", name, err)
+			}
+			value, _ = wrapper.Get("value")
 		}
-		if headers == nil {
-			headers = amqp.Table{}
-		}
-		headers[name], err = fieldOf(value)
-		if err != nil {
-			return nil, fmt.Errorf("the header %q: %w", name, err)
-		}
+		headers = headers.With(name, value)
 	}
 	return headers, nil
 }
 
-// fieldOf gives decoded JSON the types of AMQP.
-func fieldOf(value any) (_ any, err error) {
-	switch value := value.(type) {
-	case json.Number:
-		if strings.ContainsAny(value.String(), ".eE") {
-			return value.Float64()
+// checkNames refuses a text that AMQP cannot carry. They come in pairs: what it is, and the text.
+func checkNames(pairs ...string) error {
+	for i := 0; i < len(pairs); i += 2 {
+		if size := len(pairs[i+1]); size > math.MaxUint8 {
+			return fmt.Errorf("%s has %d bytes, and AMQP allows %d", pairs[i], size, math.MaxUint8)
 		}
-		return value.Int64()
-	case []any:
-		for i := 0; i < len(value) && err == nil; i++ {
-			value[i], err = fieldOf(value[i])
-		}
-	case map[string]any:
-		for name := range value {
-			value[name], err = fieldOf(value[name])
-			if err != nil {
-				break
-			}
-		}
-		return amqp.Table(value), err
 	}
-	return value, err
+	return nil
 }

@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"bytes"
 	"strings"
 	"testing"
+
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
 func FuzzHeader(f *testing.F) {
@@ -13,10 +16,11 @@ func FuzzHeader(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if err := headers.Validate(); err != nil || len(headers) != 1 {
+		if _, err := fieldtable.ParseTable(headers); err != nil || len(headers) == 0 {
 			t.Fatalf("%v cannot be sent: %v", headers, err)
 		}
-		if name, text, _ := strings.Cut(given, "="); !strings.HasSuffix(name, ":") && headers[name] != text {
+		name, text, _ := strings.Cut(given, "=")
+		if !strings.HasSuffix(name, ":") && !bytes.Equal(headers, fieldtable.Table{}.With(name, fieldtable.Text(text))) {
 			t.Fatalf("it is read as %v", headers)
 		}
 	})

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/iotest"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -141,7 +142,7 @@ func TestAFailureNamesItsCause(t *testing.T) {
 		"the key has 256 bytes":      {"publish", "", strings.Repeat("k", 256), "x"},
 		"neither NAME=TEXT":          {"publish", "", "q", "x", "-H", "a: b"},
 		"no JSON after it":           {"publish", "", "q", "x", "-H", "a:=1 2"},
-		"out of range":               {"publish", "", "q", "x", "-H", "a:=[99999999999999999999]"},
+		"does not fit in 64 bits":    {"publish", "", "q", "x", "-H", "a:=[99999999999999999999]"},
 		"takes no BODY":              {"publish", "", "q", "x", "-l"},
 		"usagi publish EXCHANGE KEY": {"publish", "q"},
 		"unknown flag: -u;":          {"consume", "q", "-url=http://u:s3cret@127.0.0.1"},
@@ -155,6 +156,22 @@ func TestAFailureNamesItsCause(t *testing.T) {
 	}
 	succeed(t, "", "publish", "", "nope", "x", "--allow-unroutable")
 	same(t, depthOfQ(t), "0")
+}
+
+func TestAFailureDeepInTheInputNamesItsLine(t *testing.T) {
+	startLocalNode(t)
+	succeed(t, "", "ctl", "set_policy", "full", "^q$", `{"max-length": 3000, "overflow": "reject-publish"}`)
+	err := execute(t.Context(), strings.NewReader("\n"+numbers(1, 6000)), io.Discard, "publish", "", "q", "-l")
+	failsWith(t, err, "line 3002: the message was refused")
+	var refused int
+	if _, tally, _ := strings.Cut(fmt.Sprint(err), "; "); !strings.HasSuffix(tally, " refused") {
+		t.Errorf("some were left unanswered: %v", err)
+	} else if _, err := fmt.Sscanf(tally, "3000 confirmed, 0 unroutable, %d refused", &refused); err != nil || refused > publishWindow {
+		t.Errorf("the tally is %q", tally)
+	}
+
+	broken := io.MultiReader(strings.NewReader("a\nb\n"), iotest.ErrReader(errors.New("broken")))
+	failsWith(t, execute(t.Context(), broken, io.Discard, "publish", "", "log", "-l"), "line 3: broken; 2 confirmed")
 }
 
 // A readerFunc is input that does something when it is first read, and is then at its end.

@@ -11,10 +11,10 @@ import (
 	"strings"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/spf13/cobra"
 
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
 const publishHelp = `Publish a message, and wait until the node has confirmed it. Without BODY, the body is all of
@@ -27,9 +27,20 @@ const publishExamples = `  usagi publish "" jobs 'hello'
   usagi publish events order.paid --content-type application/json -H attempt:=1 < order.json
   seq 1000 | usagi publish "" jobs --lines`
 
+// textProperties are the flags that set a property to a text. The property's name has _ in place of -.
+var textProperties = []struct{ flag, usage string }{
+	{"content-type", "the body's media `TYPE`"},
+	{"content-encoding", "the body's `ENCODING`"},
+	{"message-id", "the message's `ID`"},
+	{"correlation-id", "the `ID` of what it answers"},
+	{"reply-to", "the `QUEUE` for answers"},
+	{"type", "the message's `TYPE`"},
+	{"app-id", "the publisher's `NAME`"},
+}
+
 type publishFlags struct {
 	place
-	message                    amqp.Publishing
+	priority                   uint8
 	headers                    []string
 	expiration                 time.Duration
 	lines, transient, optional bool
@@ -45,14 +56,10 @@ func publishCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.BoolVarP(&f.lines, "lines", "l", false, "publish each line of standard input that is not empty")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, headerUsage)
-	flags.StringVar(&f.message.ContentType, "content-type", "", "the body's media `TYPE`")
-	flags.StringVar(&f.message.ContentEncoding, "content-encoding", "", "the body's `ENCODING`")
-	flags.StringVar(&f.message.MessageId, "message-id", "", "the message's `ID`")
-	flags.StringVar(&f.message.CorrelationId, "correlation-id", "", "the `ID` of what it answers")
-	flags.StringVar(&f.message.ReplyTo, "reply-to", "", "the `QUEUE` for answers")
-	flags.StringVar(&f.message.Type, "type", "", "the message's `TYPE`")
-	flags.StringVar(&f.message.AppId, "app-id", "", "the publisher's `NAME`")
-	flags.Uint8Var(&f.message.Priority, "priority", 0, "the priority `N`, from 0 to 255")
+	for _, property := range textProperties {
+		flags.String(property.flag, "", property.usage)
+	}
+	flags.Uint8Var(&f.priority, "priority", 0, "the priority `N`, from 0 to 255")
 	flags.DurationVar(&f.expiration, "expiration", 0, "drop it after `TIME` in a queue, such as 30s")
 	flags.BoolVar(&f.transient, "transient", false, "do not keep it through a restart")
 	flags.BoolVar(&f.optional, "allow-unroutable", false, "succeed even if no queue takes it")
@@ -61,25 +68,13 @@ func publishCommand() *cobra.Command {
 }
 
 func (f *publishFlags) run(cmd *cobra.Command, args []string) error {
-	m := &f.message
-	err := checkNames("the exchange", args[0], "the key", args[1], "the vhost", f.vhost, "--content-type", m.ContentType,
-		"--content-encoding", m.ContentEncoding, "--message-id", m.MessageId, "--correlation-id", m.CorrelationId,
-		"--reply-to", m.ReplyTo, "--type", m.Type, "--app-id", m.AppId)
-	switch {
-	case err != nil:
+	if err := checkNames("the exchange", args[0], "the key", args[1], "the vhost", f.vhost); err != nil {
 		return err
-	case f.lines && len(args) == 3:
+	}
+	if f.lines && len(args) == 3 {
 		return errors.New("--lines reads standard input, so it takes no BODY")
-	case f.expiration < 0:
-		return errors.New("--expiration is negative")
-	case cmd.Flags().Changed("expiration"):
-		m.Expiration = strconv.FormatInt(f.expiration.Milliseconds(), 10)
 	}
-	m.DeliveryMode = amqp.Persistent
-	if f.transient {
-		m.DeliveryMode = amqp.Transient
-	}
-	m.Headers, err = parseHeaders(f.headers)
+	properties, err := f.properties(cmd)
 	if err != nil {
 		return err
 	}
@@ -100,7 +95,7 @@ func (f *publishFlags) run(cmd *cobra.Command, args []string) error {
 	if f.lines {
 		split = byLine
 	}
-	p := publisher{exchange: args[0], key: args[1], mandatory: !f.optional, message: *m}
+	p := publisher{exchange: args[0], key: args[1], mandatory: !f.optional, properties: properties}
 	err = f.send(cmd, node, &p, split(input))
 	if err != nil && f.lines {
 		err = fmt.Errorf("%w; %s", err, p.tally())
@@ -108,8 +103,40 @@ func (f *publishFlags) run(cmd *cobra.Command, args []string) error {
 	return err
 }
 
-func (f *publishFlags) send(cmd *cobra.Command, node *nodeclient.API, p *publisher, bodies iter.Seq[body]) (err error) {
-	reports := f.wantsReport(p.key)
+// properties returns the message's properties by name.
+func (f *publishFlags) properties(cmd *cobra.Command) (fieldtable.Table, error) {
+	const transient, persistent = 1, 2
+	named := fieldtable.Table{}.With("delivery_mode", fieldtable.Int64(persistent))
+	if f.transient {
+		named = named.With("delivery_mode", fieldtable.Int64(transient))
+	}
+	if f.priority != 0 {
+		named = named.With("priority", fieldtable.Int64(int64(f.priority)))
+	}
+	for _, property := range textProperties {
+		text := cmd.Flag(property.flag).Value.String()
+		if err := checkNames("--"+property.flag, text); err != nil {
+			return nil, err
+		}
+		if text != "" {
+			named = named.With(strings.ReplaceAll(property.flag, "-", "_"), fieldtable.Text(text))
+		}
+	}
+	if f.expiration < 0 {
+		return nil, errors.New("--expiration is negative")
+	}
+	if cmd.Flags().Changed("expiration") {
+		named = named.With("expiration", fieldtable.Text(strconv.FormatInt(f.expiration.Milliseconds(), 10)))
+	}
+	headers, err := parseHeaders(f.headers)
+	if len(headers) > 0 {
+		named = named.With("headers", fieldtable.Nested(headers))
+	}
+	return named, err
+}
+
+func (f *publishFlags) send(cmd *cobra.Command, node *nodeclient.API, p *publisher, bodies iter.Seq[body]) error {
+	reports := f.wantsReport(p)
 	if reports && !f.lines {
 		only := slices.Collect(bodies)
 		bodies, reports = slices.Values(only), len(only[0].data) <= maxReported
@@ -117,11 +144,11 @@ func (f *publishFlags) send(cmd *cobra.Command, node *nodeclient.API, p *publish
 	if reports {
 		return f.publishAndReport(cmd, node, p, bodies)
 	}
-	p.session, err = f.open(cmd, node)
+	conn, err := node.AMQP(cmd.Context(), f.vhost, cmd.CommandPath())
 	if err != nil {
 		return err
 	}
-	return p.publish(bodies)
+	return p.publish(conn, bodies)
 }
 
 // checkAlarms asks first, since a message that an alarm has blocked still arrives when that clears,

@@ -2,11 +2,9 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -16,6 +14,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
 // A confirm does not say that a message was discarded as a duplicate, or is held. The HTTP API's answer does, so a
@@ -25,51 +24,34 @@ import (
 const maxReported = 8 << 20
 
 // wantsReport leaves the lines of a delayed bulk to AMQP, which is far faster.
-func (f *publishFlags) wantsReport(key string) bool {
-	has := func(header string) bool { return f.message.Headers[header] != nil }
-	isText := utf8.ValidString(fmt.Sprint(key, f.headers, f.textProperties())) // or JSON would alter it
-	return isText && (has("x-deduplication-header") || !f.lines && slices.ContainsFunc([]string{"x-delay", "x-deliver-after", "x-deliver-at"}, has))
-}
-
-func (f *publishFlags) textProperties() map[string]any {
-	m := &f.message
-	properties := map[string]any{
-		"content_type": m.ContentType, "content_encoding": m.ContentEncoding, "message_id": m.MessageId, "correlation_id": m.CorrelationId,
-		"reply_to": m.ReplyTo, "type": m.Type, "app_id": m.AppId, "expiration": m.Expiration,
+func (f *publishFlags) wantsReport(p *publisher) bool {
+	texts := append([]string{p.key}, f.headers...)
+	for _, value := range p.properties.All() {
+		text, _ := value.Text()
+		texts = append(texts, string(text))
 	}
-	maps.DeleteFunc(properties, func(_ string, text any) bool { return text == "" })
-	return properties
-}
-
-// namedProperties are the message's, as the HTTP API takes them. Its headers have been checked.
-func (f *publishFlags) namedProperties() map[string]any {
-	properties, headers := f.textProperties(), map[string]any{}
-	for _, header := range f.headers {
-		name, text, _ := strings.Cut(header, "=")
-		name, isJSON := strings.CutSuffix(name, ":")
-		headers[name] = text
-		if isJSON {
-			headers[name] = json.RawMessage(text)
-		}
+	if !utf8.ValidString(strings.Join(texts, " ")) { // JSON would alter it
+		return false
 	}
-	properties["headers"], properties["delivery_mode"] = headers, f.message.DeliveryMode
-	if f.message.Priority != 0 {
-		properties["priority"] = f.message.Priority
+	headers, _ := p.properties.Get("headers")
+	has := func(name string) bool {
+		value, found := fieldtable.Table(headers.Data).Get(name)
+		return found && !value.IsVoid()
 	}
-	return properties
+	return has("x-deduplication-header") || !f.lines && slices.ContainsFunc([]string{"x-delay", "x-deliver-after", "x-deliver-at"}, has)
 }
 
 // publishAndReport sends one message at a time, and says on standard error what became of each. A duplicate is no
 // failure, so that a script may repeat a publish of which it is unsure.
 func (f *publishFlags) publishAndReport(cmd *cobra.Command, node *nodeclient.API, p *publisher, bodies iter.Seq[body]) error {
-	report, properties := screen{cmd.ErrOrStderr(), new(error)}, f.namedProperties()
+	report := screen{cmd.ErrOrStderr(), new(error)}
 	request := nodeclient.Request{Method: http.MethodPost, Path: nodeclient.Path("exchanges", f.vhost, cmp.Or(p.exchange, "amq.default"), "publish")}
 	for b := range bodies {
 		if b.err != nil {
 			return atLine(b.line, b.err)
 		}
 		var outcome apitypes.Publication
-		request.Body = map[string]any{"routing_key": p.key, "properties": properties, "payload": append([]byte{}, b.data...), "payload_encoding": "base64"}
+		request.Body = map[string]any{"routing_key": p.key, "properties": p.properties, "payload": append([]byte{}, b.data...), "payload_encoding": "base64"}
 		err := node.Do(cmd.Context(), request, &outcome)
 		switch {
 		case nodeclient.IsNotFound(err):

@@ -2,12 +2,14 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"iter"
 
-	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
 // publishWindow is the most messages that await their confirms.
@@ -15,114 +17,124 @@ const publishWindow = 1024
 
 // A publisher sends messages that differ only in their bodies, and stops at the first that fails.
 type publisher struct {
-	*session
 	exchange, key string
 	mandatory     bool
-	message       amqp.Publishing
+	properties    fieldtable.Table // by name
+
+	confirms amqpclient.Confirms
+	lines    [publishWindow]int // of the unconfirmed messages, by their tags modulo the window
+	alarm    string             // why the node blocks publishers, if it does
 
 	acked, returned, refused int
 	unanswered               bool // it stopped while some awaited their confirms
 }
 
-// A sent message awaits its confirm, unless it has an error.
-type sent struct {
-	confirm *amqp.DeferredConfirmation
-	line    int
-	err     error
+// publish closes the connection. After a failure it still waits for what was sent, to say what became of it.
+func (p *publisher) publish(conn *amqpclient.Conn, bodies iter.Seq[body]) error {
+	defer conn.Close(closeTimeout) // by then the confirms have said all
+	properties, err := message.FromNamed(p.properties)
+	if err == nil {
+		err = conn.OpenChannel()
+	}
+	if err == nil {
+		_, err = amqpclient.Call[*amqpwire.ConfirmSelectOk](conn, &amqpwire.ConfirmSelect{})
+	}
+	if err != nil {
+		return nodesReason(err)
+	}
+	incoming, offers := conn.Incoming(publishWindow), p.send(conn, properties, bodies)
+	var inputErr, lost error
+	for offers != nil && err == nil || p.confirms.Unconfirmed() > 0 {
+		admitted := offers
+		if err != nil || p.confirms.Sent+1-p.confirms.Oldest() == publishWindow {
+			admitted = nil
+		}
+		select {
+		case b, more := <-admitted:
+			if cause := cmp.Or(b.err, lost); !more {
+				offers = nil
+			} else if cause != nil {
+				offers, inputErr = nil, atLine(b.line, cause)
+			} else {
+				p.confirms.Sent++
+				p.lines[p.confirms.Sent%publishWindow] = b.line
+			}
+		case m, open := <-incoming:
+			if open {
+				err = cmp.Or(err, p.receive(m))
+			} else {
+				incoming, lost = nil, nodesReason(conn.Err())
+			}
+		}
+		p.unanswered = p.confirms.Unconfirmed() > 0
+		switch {
+		case p.unanswered && lost != nil:
+			return cmp.Or(err, lost)
+		case p.unanswered && p.alarm != "":
+			conn.Abort() // the node would not read a close
+			return fmt.Errorf("the node blocks publishers, being %s; what was not confirmed may or may not arrive", p.alarm)
+		}
+	}
+	return cmp.Or(err, inputErr)
 }
 
-// publish closes the session. After a failure it still waits for what was sent, to say what became of it.
-func (p *publisher) publish(bodies iter.Seq[body]) (err error) {
-	blocked := p.conn.NotifyBlocked(make(chan amqp.Blocking, 2))
-	patience := closeTimeout
-	defer func() { _ = p.close(patience) }() // by then the confirms have said all
-	if err := p.Confirm(false); err != nil {
-		return plainly(err)
-	}
-	returns := p.NotifyReturn(make(chan amqp.Return, 2*publishWindow))
-	sending, stop := context.WithCancel(context.Background())
-	defer stop()
-	for s := range p.send(sending, bodies) {
-		if s.err != nil {
-			return cmp.Or(err, atLine(s.line, p.whyClosed(s.err)))
+// send offers each body on the channel that it returns, and publishes those that are taken from there. It has a
+// goroutine of its own, since a read of standard input cannot be interrupted, and an alarm blocks a write.
+func (p *publisher) send(conn *amqpclient.Conn, properties []byte, bodies iter.Seq[body]) <-chan body {
+	offers := make(chan body)
+	go func() {
+		defer close(offers)
+		m := message.Portable{Exchange: []byte(p.exchange), Key: []byte(p.key), Properties: properties}
+		var frames []byte
+		for b := range bodies {
+			select {
+			case offers <- b:
+			case <-conn.Closing():
+				return
+			}
+			if b.err == nil && conn.ChannelIsOpen() {
+				m.Body = b.data
+				frames = conn.AppendPublish(frames[:0], &m, p.mandatory)
+				_ = conn.Write(frames) // if it fails, so does the next read, and with the reason
+			}
 		}
-		if alarm := awaitConfirm(s.confirm, blocked); alarm != "" {
-			p.unanswered, patience = true, 0 // a blocked connection is not read
-			return fmt.Errorf("the node blocks publishers, being %s; what was not confirmed may or may not arrive", alarm)
+	}()
+	return offers
+}
+
+// receive counts a confirm or a return, and returns an error if it means that a message has failed.
+func (p *publisher) receive(m amqpwire.Method) (err error) {
+	before, oldest := p.confirms.Unconfirmed(), p.confirms.Oldest()
+	switch m := m.(type) {
+	case *amqpwire.BasicAck:
+		err = p.confirms.Confirm(m.DeliveryTag, m.Multiple)
+		p.acked += int(before - p.confirms.Unconfirmed())
+	case *amqpwire.BasicNack:
+		first := m.DeliveryTag
+		if m.Multiple {
+			first = oldest
 		}
-		switch {
-		case s.confirm.Acked():
-			p.acked++
-		case p.IsClosed():
-			p.unanswered = true
-			return cmp.Or(err, p.whyClosed(amqp.ErrClosed))
-		default:
-			p.refused++
-			err = cmp.Or(err, atLine(s.line, errors.New("the message was refused: a queue that it goes to is full, though any other has taken it")))
-		}
-		for ; len(returns) > 0; p.returned++ { // a return comes before its confirm
-			<-returns
-			err = cmp.Or(err, p.unroutable())
-		}
-		if err != nil {
-			stop()
-		}
+		err = cmp.Or(p.confirms.Confirm(m.DeliveryTag, m.Multiple), atLine(p.lines[first%publishWindow], errRefused))
+		p.refused += int(before - p.confirms.Unconfirmed())
+	case *amqpclient.Delivery: // a return, which comes before the message's confirm
+		p.returned++
+		err = p.unroutable()
+	case *amqpwire.ConnectionBlocked:
+		p.alarm = m.Reason
+	case *amqpwire.ConnectionUnblocked:
+		p.alarm = ""
 	}
 	return err
 }
 
-// awaitConfirm gives the reason for an alarm, if one comes first.
-func awaitConfirm(confirm *amqp.DeferredConfirmation, blocked <-chan amqp.Blocking) (alarm string) {
-	for {
-		select {
-		case <-confirm.Done():
-			return ""
-		case state, open := <-blocked:
-			if !open {
-				blocked = nil
-			} else if state.Active {
-				return state.Reason
-			}
-		}
-	}
-}
+var errRefused = errors.New("the message was refused: a queue that it goes to is full, though any other has taken it")
 
-// send publishes in the background until ctx ends. Reading has a goroutine of its own, since nothing
-// can interrupt a read of standard input.
-func (p *publisher) send(ctx context.Context, bodies iter.Seq[body]) <-chan sent {
-	read, awaited := make(chan body), make(chan sent, publishWindow)
-	go func() {
-		defer close(read)
-		for b := range bodies {
-			select {
-			case read <- b:
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
-	go func() {
-		defer close(awaited)
-		for ctx.Err() == nil {
-			select {
-			case b, more := <-read:
-				if !more {
-					return
-				}
-				s, message := sent{line: b.line, err: b.err}, p.message
-				message.Body = b.data
-				if s.err == nil {
-					s.confirm, s.err = p.PublishWithDeferredConfirm(p.exchange, p.key, p.mandatory, false, message)
-				}
-				awaited <- s
-				if s.err != nil {
-					return
-				}
-			case <-ctx.Done():
-			}
-		}
-	}()
-	return awaited
+// nodesReason reduces an exception to the node's own text.
+func nodesReason(err error) error {
+	if exception, ok := errors.AsType[*amqpclient.Exception](err); ok {
+		return errors.New(exception.Text)
+	}
+	return err
 }
 
 func (p *publisher) unroutable() error {

@@ -109,7 +109,7 @@ func (l *link) receive(within time.Duration) (*delivery, error) {
 	case *amqpwire.BasicCancel:
 		return nil, obstacle("it was deleted at the source, or its node there went down")
 	default:
-		return nil, l.OutOfTurn(m)
+		return nil, l.Unexpected(m)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 const (
 	heartbeat      = 30 * time.Second
 	connectTimeout = 15 * time.Second
-	patience       = amqpclient.Patience
+	patience       = amqpclient.ReplyTimeout
 	closeTimeout   = 5 * time.Second
 )
 
@@ -51,8 +51,7 @@ func dial(ctx context.Context, s *source, vhost string) (*link, error) {
 	}
 	opening, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	defer context.AfterFunc(opening, func() { socket.Close() })()
-	conn, err := amqpclient.Open(socket, amqpclient.Options{
+	conn, err := amqpclient.Open(opening, socket, amqpclient.Options{
 		Peer: "the source", Vhost: vhost, User: s.login.Username, Password: s.login.Password, Mechanisms: []string{"PLAIN"},
 		Properties: s.properties, Heartbeat: heartbeat,
 	})
