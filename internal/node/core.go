@@ -76,7 +76,7 @@ func coreOptions(settings config.Config, options Options) broker.Options {
 	}
 	return broker.Options{
 		FS: options.FS, DataDir: settings.DataDir, Logger: options.Logger, Name: settings.Name, Cluster: member,
-		Seed: new(founding(settings.Seed)), LoopbackUsers: settings.LoopbackUsers, Hashing: settings.Hashing,
+		Seed: new(founding(settings.Seed)), LoopbackUsers: settings.LoopbackUsers, LoginBackends: options.LoginBackends, Hashing: settings.Hashing,
 		QueueType: settings.QueueType, ConsumerTimeout: settings.ConsumerTimeout,
 		MaxMessageSize: settings.MaxMessageSize, MaxConnections: settings.MaxConnections, MaxChannels: settings.MaxChannels,
 		TotalMemory: memory, MemoryWatermark: threshold(settings.MemoryWatermark), DiskFreeLimit: threshold(settings.DiskFreeLimit),

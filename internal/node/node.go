@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
@@ -20,6 +21,8 @@ type Options struct {
 	FS      vfs.FS // of the data directory; the owner's socket needs vfs.OS
 	Logger  *slog.Logger
 	Version string
+	// LoginBackends are as in [broker.Options].
+	LoginBackends []auth.Backend
 }
 
 // Node is a running node.

@@ -20,6 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/protocol/amqp091"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -61,8 +62,9 @@ func eventually(t *testing.T, what string, holds func() bool) {
 // A site is a directory, which settings call $(DIR), and the node that was last started in it.
 type site struct {
 	*Node
-	t   *testing.T
-	dir string
+	t        *testing.T
+	dir      string
+	backends []auth.Backend
 
 	mu  sync.Mutex
 	log bytes.Buffer
@@ -104,7 +106,7 @@ func (s *site) try(lines ...string) error {
 	machine := config.Machine{Getenv: func(name string) string { return map[string]string{"DIR": s.dir}[name] }}
 	settings, err := config.Load(machine, config.Flags{Config: filepath.Join(s.dir, "test.conf"), DataDir: filepath.Join(s.dir, "data")})
 	must(s.t, err)
-	n, err := Start(settings, Options{FS: vfs.OS, Logger: slog.New(slog.NewTextHandler(s, nil)), Version: "test"})
+	n, err := Start(settings, Options{FS: vfs.OS, Logger: slog.New(slog.NewTextHandler(s, nil)), Version: "test", LoginBackends: s.backends})
 	s.Node = n
 	if err == nil {
 		s.t.Cleanup(func() { must(s.t, n.Close()) })

@@ -14,6 +14,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/node"
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
@@ -88,7 +89,7 @@ func startTrio(t *testing.T) (nodes trio) {
 			Cluster: config.ClusterFlags{Address: anyPort, Secret: "a secret for three nodes", Join: join},
 		})
 		must(t, err)
-		n, err := node.Start(settings, node.Options{FS: vfs.OS, Logger: slog.New(slog.DiscardHandler)})
+		n, err := node.Start(settings, node.Options{FS: vfs.OS, Logger: slog.New(slog.DiscardHandler), LoginBackends: []auth.Backend{visitors{}}})
 		must(t, err)
 		t.Cleanup(func() { must(t, n.Close()) })
 		nodes[i], join = member{n, t, name, "%2F"}, []string{n.Broker().Cluster().Mesh().Addr()}

@@ -1,12 +1,16 @@
 package anynode
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 func (m member) transfer(queueAndAction, selection string) (report apitypes.Transfer) {
@@ -78,6 +82,18 @@ func aMoveStopsAtTheLimitOfAQueueInAnotherShard(t *testing.T, nodes trio) {
 	}
 }
 
+// visitors is a login backend. It knows one user, who is not in the catalog and may read the queue "dead".
+type visitors struct{}
+
+func (visitors) Authenticate(_ context.Context, c auth.Credentials) (catalog.Principal, error) {
+	if c.User != "visitor" || c.Password != "ticket" {
+		return catalog.Principal{}, errors.New("no such visitor")
+	}
+	return catalog.Principal{
+		Kind: catalog.KindExternal, Name: c.User, Tags: []string{"management"}, Permissions: map[string]catalog.Permissions{"permissions": {Read: "dead"}},
+	}, nil
+}
+
 func aTransferKeepsToItsUsersPermissions(t *testing.T, nodes trio) {
 	bob, ch := nodes[0].addUser("bob", `{"configure":"","write":"","read":"dead"}`), nodes[0].connect()
 	ch.declare("dead", nil)
@@ -85,11 +101,13 @@ func aTransferKeepsToItsUsersPermissions(t *testing.T, nodes trio) {
 	ch.put("brief", 1)
 	for _, n := range nodes {
 		eventually(t, "dead letters", func() int { return n.peek("dead", "").Total }, 1)
-		var report apitypes.Transfer
-		must(t, n.try(bob, "POST", "usagi/queues/VHOST/dead/replay", `{"all":true}`, &report))
-		equal(t, "skipped", lines(report.Skipped, func(s apitypes.Share) string { return s.Reason }),
-			[]string{"write access to queue 'brief' in vhost 'permissions' refused for user 'bob'"})
-		fails(t, n.try(bob, "GET", "usagi/queues/VHOST/brief/messages", "", nil), "read access")
+		for user, login := range map[string]string{"bob": bob, "visitor": "visitor:ticket"} {
+			var report apitypes.Transfer
+			must(t, n.try(login, "POST", "usagi/queues/VHOST/dead/replay", `{"all":true}`, &report))
+			equal(t, "skipped", lines(report.Skipped, func(s apitypes.Share) string { return s.Reason }),
+				[]string{"write access to queue 'brief' in vhost 'permissions' refused for user '" + user + "'"})
+			fails(t, n.try(login, "GET", "usagi/queues/VHOST/brief/messages", "", nil), "read access")
+		}
 	}
 }
 

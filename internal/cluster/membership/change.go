@@ -31,7 +31,7 @@ type commitment struct {
 // Reserve is for the catalog, which makes one change at a time on each node.
 func (n *Node) Reserve() (release func(), err error) {
 	if err := n.AwaitCatalog(); err != nil {
-		return nil, err
+		return func() {}, err
 	}
 	ctx, cancel := context.WithTimeout(n.life, LeaderTimeout)
 	defer cancel()
@@ -41,8 +41,10 @@ func (n *Node) Reserve() (release func(), err error) {
 		err = n.AwaitRevision(ctx, revision)
 	}
 	return func() {
-		if leader, lasts := n.Leader(Catalog); n.ticket != 0 {
-			_, _ = peernet.Call[bool](lasts, n.mesh, leader, commitMethod, commitment{Ticket: n.ticket}) // or else the turn runs out
+		if leader, lasts := n.Leader(Catalog); n.ticket != 0 && leader != 0 {
+			ctx, cancel := context.WithTimeout(lasts, longestTurn) // by when the turn has run out anyway
+			defer cancel()
+			_, _ = peernet.Call[bool](ctx, n.mesh, leader, commitMethod, commitment{Ticket: n.ticket})
 		}
 	}, n.blame(err)
 }

@@ -16,7 +16,8 @@ import (
 
 // Cluster takes the place of a Log.
 type Cluster interface {
-	// Reserve returns once this node may plan, and has applied every change that went before.
+	// Reserve returns once this node may plan, and has applied every change that went before. release must be
+	// called even after an error, since the node may have been given its turn before it failed.
 	Reserve() (release func(), err error)
 	// Propose returns once this batch or another has made a revision, and no node can act on an older one.
 	Propose(batch []byte, revision uint64) error
@@ -55,11 +56,10 @@ func (c *Catalog) exclusively(step func() error) error {
 	}
 	for {
 		release, err := c.options.Cluster.Reserve()
-		if err != nil {
-			return err
+		if err == nil {
+			c.basis = c.Applied()
+			err = step()
 		}
-		c.basis = c.Applied()
-		err = step()
 		release()
 		if !errors.Is(err, errOvertaken) {
 			return err
