@@ -8,30 +8,31 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/record"
 )
 
-// Whoever ships to a shard numbers the shipments, and sends again those that it has had no answer to.
-// The number is logged in the same entry as the batch, with the verdict, so whichever replica leads
-// next knows a repeat and gives it the same answer. Nothing is taken out of order.
+// Whoever forwards batches to a shard numbers them, and resends those that have had no reply. The number and the
+// verdict are logged in the same entry as the batch, so the next leader recognises a repeat and replies the same.
+// Batches are accepted only in order.
 
-// The reasons for which a shipment is not accepted, and should be sent again.
+// The reasons for which a forwarded batch is not accepted, and should be sent again.
 var (
-	ErrOutOfOrder = errors.New("an earlier shipment has not come")
+	ErrOutOfOrder = errors.New("an earlier batch has not come")
 	ErrSealed     = errors.New("a queue is about to arrive in another shard")
 )
 
 // sourceLife is how long a silent source is remembered, in milliseconds.
 const sourceLife = 30 * 24 * 60 * 60 * 1000
 
-// BatchSeq names a shipment.
+// A BatchSeq identifies a forwarded batch.
 type BatchSeq struct {
 	Source uint64
-	// Number counts up from 1. The source has had answers to all up to Answered.
+	// Number counts up from 1. The source has had replies to all batches up to Answered.
 	Number, Answered uint64
 }
 
+// A source is what a shard remembers of one sender of forwarded batches.
 type source struct {
 	applied, proposed uint64
 	time              int64
-	refusals          map[uint64][]uint64 // by number, of those that may not have been answered
+	refusals          map[uint64][]uint64 // refused tokens by batch number, until the source has had the reply
 }
 
 func (s *Shard) source(id uint64) *source {
@@ -41,9 +42,9 @@ func (s *Shard) source(id uint64) *source {
 	return s.sources[id]
 }
 
-// Accept is Submit for a shipment. Unless it gives an error, done is called once, under the lock. For
-// one source such calls come in order.
-func (s *Shard) Accept(w BatchSeq, forwarded ForwardedBatch, done func(refused []uint64, err error)) error {
+// Accept is Submit for a forwarded batch. Unless it returns an error, done is called once, under the lock. For one
+// source these calls come in order.
+func (s *Shard) Accept(seq BatchSeq, forwarded ForwardedBatch, done func(refused []uint64, err error)) error {
 	b, remote, err := forwarded.unpack()
 	if err != nil {
 		return err
@@ -53,21 +54,21 @@ func (s *Shard) Accept(w BatchSeq, forwarded ForwardedBatch, done func(refused [
 	if s.follows() {
 		return ErrElsewhere
 	}
-	from := s.source(w.Source)
-	answer := func(err error) { done(from.refusals[w.Number], err) }
-	switch next := max(from.proposed, w.Answered) + 1; {
-	case w.Number > next:
+	from := s.source(seq.Source)
+	reply := func(err error) { done(from.refusals[seq.Number], err) }
+	switch next := max(from.proposed, seq.Answered) + 1; {
+	case seq.Number > next:
 		return ErrOutOfOrder
-	case w.Number < next && from.applied == from.proposed:
-		answer(nil)
+	case seq.Number < next && from.applied == from.proposed:
+		reply(nil)
 		return nil
-	case w.Number < next:
-		s.await(answer)
+	case seq.Number < next:
+		s.await(reply)
 		return nil
 	case s.sealedQueues > 0 && slices.ContainsFunc(b.targets, func(t Target) bool { q := s.lookup(t.Queue); return q != nil && q.sealed }):
 		return ErrSealed
 	}
-	from.proposed = w.Number
+	from.proposed = seq.Number
 
 	var v verdict
 	strict := b.Mode == Strict
@@ -87,10 +88,10 @@ func (s *Shard) Accept(w BatchSeq, forwarded ForwardedBatch, done func(refused [
 	}
 	s.finishRemovals()
 	s.listTargetLanes(b)
-	sourceRecord := appendSource(nil, w, s.now(), v.refused)
+	sourceRecord := appendSource(nil, seq, s.now(), v.refused)
 	if !s.durable() {
 		s.enqueueAtOnce(b, v)
-		answer(s.apply(sourceRecord, false))
+		reply(s.apply(sourceRecord, false))
 		return nil
 	}
 	s.records = append(s.records, sourceRecord...)
@@ -100,31 +101,31 @@ func (s *Shard) Accept(w BatchSeq, forwarded ForwardedBatch, done func(refused [
 	}
 	s.proposeBatch(b, entry, v)
 	urgency := s.urgency
-	s.await(answer)
+	s.await(reply)
 	if len(b.records) == 0 && b.Mode != Atomic && v.refused == nil {
 		s.urgency = max(urgency, background) // as a rule nobody waits for an ack
 	}
 	return nil
 }
 
-func appendSource(b []byte, w BatchSeq, time int64, refused []uint64) []byte {
+func appendSource(b []byte, seq BatchSeq, time int64, refused []uint64) []byte {
 	start := len(b)
-	return record.End(record.AppendUints(record.AppendNumbers(b, kindSource, w.Source, w.Number, w.Answered, uint64(time)), refused...), start)
+	return record.End(record.AppendUints(record.AppendNumbers(b, kindSource, seq.Source, seq.Number, seq.Answered, uint64(time)), refused...), start)
 }
 
 func (s *Shard) applySource(fields *record.Reader) error {
-	w, time := BatchSeq{fields.Uint(), fields.Uint(), fields.Uint()}, int64(fields.Uint())
-	if w.Number == 1 {
+	seq, time := BatchSeq{fields.Uint(), fields.Uint(), fields.Uint()}, int64(fields.Uint())
+	if seq.Number == 1 {
 		maps.DeleteFunc(s.sources, func(_ uint64, old *source) bool { return old.applied == old.proposed && time-old.time > sourceLife })
 	}
-	from := s.source(w.Source)
-	from.applied, from.proposed, from.time = w.Number, max(from.proposed, w.Number), time
-	maps.DeleteFunc(from.refusals, func(number uint64, _ []uint64) bool { return number <= w.Answered })
+	from := s.source(seq.Source)
+	from.applied, from.proposed, from.time = seq.Number, max(from.proposed, seq.Number), time
+	maps.DeleteFunc(from.refusals, func(number uint64, _ []uint64) bool { return number <= seq.Answered })
 	for fields.Len() > 0 {
 		if from.refusals == nil {
 			from.refusals = map[uint64][]uint64{}
 		}
-		from.refusals[w.Number] = append(from.refusals[w.Number], fields.Uint())
+		from.refusals[seq.Number] = append(from.refusals[seq.Number], fields.Uint())
 	}
 	return fields.Done()
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/drops"
 )
 
-// A guard is a message at the gate of a queue that may refuse it, or know it for a duplicate. The
-// verdict is given before the message is logged, and is written into its record.
+// A guard stands for one message and one queue that may refuse it, or find that it is a duplicate. That is decided
+// before the message is logged, and written into the target's flags in its record.
 type guard struct {
 	target Target
 	record int // where the message's record begins in the batch's
@@ -20,6 +20,7 @@ type guard struct {
 	ack    int // one more than the index of the settlement that goes with it; see AckUnlessDeclined
 }
 
+// A verdict is the outcome of admitting a batch.
 type verdict struct {
 	refused  []uint64
 	admitted []pendingCount
@@ -28,7 +29,7 @@ type verdict struct {
 	followsLog bool
 }
 
-// An pendingCount is part of a count, and so of its queue's length, until its batch is applied.
+// A pendingCount is an amount that stays in a tally, and so in its queue's length, until its batch is applied.
 type pendingCount struct {
 	of *tally
 	tally
@@ -53,6 +54,7 @@ func (v *verdict) countAdmitted(q *liveQueue, t tally) {
 	q.admitted.add(t.count, t.bytes)
 }
 
+// admit decides each guard of a batch, and marks refused and duplicate messages in the batch's records.
 func (s *Shard) admit(b *Batch) (v verdict) {
 	if s.replicated() {
 		s.redirectDeduplicated(b)
@@ -126,7 +128,8 @@ func (s *Shard) wouldRefuse(b *Batch) []uint64 {
 		if q == nil || q.closed || !q.RejectPublish && !g.target.Gentle || s.findOriginal(q, g) != nil || repeated[sighted{q, g.id}] && g.hasID {
 			continue
 		}
-		// A consumer's credit is no room in a queue that drops its head: its socket may not take so much.
+		// In a queue that drops its head, consumers' credit does not count as room: their sockets may not take that
+		// much.
 		if !q.hasRoom(g.size) || q.dropsHead() && q.exceeds(q.lengthWith(g.size)) {
 			return []uint64{g.token}
 		}
@@ -152,7 +155,7 @@ func (q *liveQueue) hasRoom(size int) bool {
 	return credit >= after.count || !q.exceeds(tally{after.count - credit, after.bytes})
 }
 
-// lengthWith is what would wait in a queue if one more message were let in.
+// lengthWith is the queue's length if one more message, with a body of that size, were admitted.
 func (q *liveQueue) lengthWith(size int) tally {
 	after := q.waiting()
 	after.add(q.admitted.count+1, q.admitted.bytes+int64(size))

@@ -15,8 +15,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// A message is copied into its lane's block, where it costs the collector nothing and pins no
-// batch, unless it is large, or goes to several queues and is large enough to be worth sharing.
+// A message is normally copied into its lane's block, where it costs the garbage collector nothing and pins no batch.
+// It is held by reference if it is large, or has at least sharedMessage bytes and goes to several queues.
 const (
 	// LargeMessage is the size from which a delivered message is immutable, and may be kept.
 	LargeMessage  = 64 << 10
@@ -28,7 +28,7 @@ type target struct {
 	transient bool
 }
 
-// Apply takes a committed entry.
+// Apply carries out a committed log entry.
 func (s *Shard) Apply(entry raftgroup.Entry) error {
 	s.lock()
 	p, ours := entry.Context.(*proposal)
@@ -40,7 +40,8 @@ func (s *Shard) Apply(entry raftgroup.Entry) error {
 	if ours && err == nil {
 		s.complete(p)
 	}
-	// No publisher can be held back during replay, nor one on another node but by a slow log.
+	// Nothing else bounds memory here: a replay has no publisher to hold back, and only a slow log holds back one on
+	// another node.
 	mustSpill := (!s.started || s.replicated()) && s.options.Budget.OverdrawnBy(s.store.Dirty())
 	s.unlock()
 	if err == nil && mustSpill {
@@ -52,7 +53,7 @@ func (s *Shard) Apply(entry raftgroup.Entry) error {
 	return err
 }
 
-// apply takes a batch of records. If it is immutable, messages may go on pointing into it.
+// apply carries out a batch of records. If the batch is immutable, messages may keep pointing into it.
 func (s *Shard) apply(batch []byte, immutable bool) error {
 	keepFrom := len(batch) + 1
 	if immutable {
@@ -97,7 +98,7 @@ func (s *Shard) apply(batch []byte, immutable bool) error {
 	return nil
 }
 
-// readEnqueue leaves in s.targets the lanes that the message goes to. size is that of its body.
+// readEnqueue decodes an enqueue record, and leaves the message's lanes in s.targets. size is the length of its body.
 func (s *Shard) readEnqueue(fields *record.Reader, keepFrom int) (stored message.Stored, shared *pack.Shared, size int, _ error) {
 	s.targets = s.targets[:0]
 	for range fields.Count() {

@@ -10,22 +10,22 @@ import (
 )
 
 const (
-	// A batch's buffer comes from the pool up to this size. A larger one is given away with its
-	// records, so that a huge message is not copied again.
+	// A batch's buffer comes from the pool up to this size. A larger one is handed on with its records, so that a huge
+	// message is not copied again.
 	pooledBatch = 1 << 20
-	// A first message of this size is likely to be the only one, and gets such a buffer too.
+	// A first message of this size is likely to be the batch's only one, and gets an unpooled buffer too.
 	soleMessage = 256 << 10
-	// messageCost is what a message weighs in a queue beyond its bytes.
+	// messageCost is the memory that a message takes in a queue beyond its bytes.
 	messageCost = 16
 )
 
-// Batch collects one client's publishes and settlements for a shard, away from the shard's lock.
-// The zero Batch is empty.
+// Batch collects one client's publishes and settlements for a shard, without taking the shard's lock. The zero Batch is
+// empty.
 type Batch struct {
 	Mode Mode
 
 	records    []byte
-	unpooled   bool     // records is given away
+	unpooled   bool     // records is not from the pool, so the log may keep it
 	targets    []Target // of its messages, without immediate repeats
 	guards     []guard
 	appends    []*Appended
@@ -36,7 +36,7 @@ type Batch struct {
 	fallbacks   map[uint32]Fallbacks // for Forward, by shard
 }
 
-// Mode says how a batch meets queues that are full.
+// Mode says what happens to a batch when a queue is full.
 type Mode uint8
 
 // The modes.
@@ -48,12 +48,12 @@ const (
 	Atomic
 	// Forced takes every message.
 	Forced
-	// Strict is Atomic for a shipment whose transaction is prepared in other shards. It is taken only while the
-	// loans that it settles last, and so never long after it was sent.
+	// Strict is Atomic for a forwarded batch whose transaction is prepared in other shards. It is taken only while the
+	// remote subscriptions whose deliveries it settles still exist, and so never long after it was sent.
 	Strict
 )
 
-// Check is what a message shows to a guarded queue.
+// A Check is what a guarded queue needs to know about a message.
 type Check struct {
 	Token uint64   // names the message if it is refused
 	ID    *DedupID // for de-duplication, or nil
@@ -104,7 +104,7 @@ func (b *Batch) reserve(more int) {
 	}
 }
 
-// message is the one that a guard is for.
+// message returns the message that a guard is for.
 func (b *Batch) message(g *guard) message.Stored {
 	_, payload, _, _ := record.Next(b.records[g.record:]) // Enqueue wrote it
 	return enqueued(payload)
@@ -130,7 +130,7 @@ func (b *Batch) Empty() bool { return len(b.records)+len(b.settlements) == 0 }
 // Weight is the memory that the batch's messages will take in their queues.
 func (b *Batch) Weight() int { return b.weight }
 
-// Reset empties the batch. An idle one holds on to little.
+// Reset empties the batch, and lets go of its large buffers.
 func (b *Batch) Reset() {
 	if cap(b.records) > 0 && !b.unpooled {
 		pool.Put(b.records)
@@ -145,8 +145,8 @@ func (b *Batch) Reset() {
 // entrySlack is room in an entry for the settlements that join it.
 const entrySlack = 256
 
-// entry returns the batch's records, or nil if they are too few to be an entry by themselves. With
-// toKeep, as a cluster needs, they are not in a buffer of the pool.
+// entry returns the batch's records, or nil if they are too few to be a log entry by themselves. With toKeep, which a
+// cluster needs, the result is not a pooled buffer.
 func (b *Batch) entry(toKeep bool) []byte {
 	switch {
 	case b.unpooled, len(b.records) >= ownEntry && !toKeep:

@@ -13,11 +13,11 @@ import (
 // MessageState is the state of a message in its queue.
 type MessageState uint8
 
-// The standings.
+// The states.
 const (
 	Ready MessageState = iota
 	Held
-	// Taken is with a consumer, or with the courier.
+	// Taken is with a consumer, or with the mover.
 	Taken
 	Parked
 )
@@ -25,7 +25,7 @@ const (
 // Location is where a message lies in its queue.
 type Location struct{ Lane, Position uint64 }
 
-// State is that of a message at the spot, unless it is Taken.
+// State is the state of a message at this location, unless it is Taken.
 func (s Location) State() MessageState {
 	switch {
 	case s.Lane == ParkedLane:
@@ -36,11 +36,10 @@ func (s Location) State() MessageState {
 	return Ready
 }
 
-// A Browser reads the messages of one standing, a block at a time, and changes nothing. It ends
-// where the queue did when it began. Ready messages come in the order of service, and held ones by
-// their buckets of time.
+// A Browser reads a queue's messages that are in one state, a block at a time, and changes nothing. It stops where the
+// queue ended when it began. Ready messages come in the order of delivery, and held ones by their time buckets.
 type Browser struct {
-	// Total is how many messages had that standing at the start.
+	// Total is how many messages were in that state at the start.
 	Total int
 	// Stream says that positions are offsets.
 	Stream bool
@@ -69,7 +68,7 @@ type BrowsedMessage struct {
 // ID names the message in its queue.
 func (s *BrowsedMessage) ID() message.LocalID { return s.Message.IDAt(s.Lane, s.Position) }
 
-// Browse begins at a spot, or with nil at the start. It does not count as a use of the queue.
+// Browse returns a Browser that begins at from, or with nil at the start. It does not count as a use of the queue.
 func (s *Shard) Browse(id uint64, state MessageState, from *Location) (*Browser, error) {
 	s.lock()
 	defer s.unlock()
@@ -80,11 +79,11 @@ func (s *Shard) Browse(id uint64, state MessageState, from *Location) (*Browser,
 	counts := q.counts()
 	b := &Browser{shard: s, queue: q, taken: state == Taken, Stream: q.Stream != nil}
 	b.Total = [...]int{Ready: counts.Ready, Held: counts.Held, Taken: q.unacked.count, Parked: counts.Parked}[state]
-	if b.Stream && b.taken { // it knows only how many they are
+	if b.Stream && b.taken { // a stream only counts its unsettled deliveries
 		return b, nil
 	}
 	if b.taken {
-		state = Ready // which is where they lie
+		state = Ready // taken messages stay in the ready lanes
 	}
 	for _, l := range q.allLanes() {
 		if (Location{Lane: l.Lane}).State() != state || l.Lane == refusedLane || from != nil && compareLanes(l.Lane, from.Lane) < 0 {
@@ -104,16 +103,17 @@ func (s *Shard) Browse(id uint64, state MessageState, from *Location) (*Browser,
 	return b, nil
 }
 
-// appendExceptQueuedMoves leaves out the messages that wait for the courier, which on a full disk may be millions.
+// appendExceptQueuedMoves appends a range without the messages that wait for the mover, which on a full disk may be
+// millions.
 func (q *leaderState) appendExceptQueuedMoves(to []laneRange, whole laneRange) []laneRange {
-	var leaving []backlog.Range
+	var queued []backlog.Range
 	for _, d := range q.queuedMoves {
 		if d.lane == whole.lane && d.To > whole.From {
-			leaving = append(leaving, d.Range)
+			queued = append(queued, d.Range)
 		}
 	}
-	slices.SortFunc(leaving, func(a, b backlog.Range) int { return cmp.Compare(a.From, b.From) })
-	for _, r := range leaving {
+	slices.SortFunc(queued, func(a, b backlog.Range) int { return cmp.Compare(a.From, b.From) })
+	for _, r := range queued {
 		if whole.From < r.From {
 			to = append(to, laneRange{whole.lane, backlog.Range{From: whole.From, To: r.From}})
 		}
@@ -122,7 +122,7 @@ func (q *leaderState) appendExceptQueuedMoves(to []laneRange, whole laneRange) [
 	return append(to, whole)
 }
 
-// compareLanes is for two ready lanes, or two held ones.
+// compareLanes orders two ready lanes, or two held ones, as a Browser reads them.
 func compareLanes(a, b uint64) int {
 	if a < firstHeldLane || b < firstHeldLane {
 		return cmp.Compare(b, a)
@@ -174,7 +174,8 @@ func (b *Browser) Next(seen []BrowsedMessage) (_ []BrowsedMessage, more bool, er
 	return seen, true, nil
 }
 
-// checkReadError says what a failed read means: nothing, if the block has only moved.
+// checkReadError handles a failed peek. It returns nil if the block was only rewritten or removed meanwhile, and stops
+// the node if it is damaged.
 func (s *Shard) checkReadError(peek *backlog.Peek, err error) error {
 	switch {
 	case s.closed:
@@ -187,7 +188,7 @@ func (s *Shard) checkReadError(peek *backlog.Peek, err error) error {
 	return err
 }
 
-// Rest is where the blocks that have not been read begin.
+// Rest returns where the unread blocks begin.
 func (b *Browser) Rest() (_ Location, more bool) {
 	if len(b.ranges) == 0 {
 		return Location{}, false
@@ -196,7 +197,7 @@ func (b *Browser) Rest() (_ Location, more bool) {
 	return Location{at.lane.Lane, at.From}, at.From < at.To || len(b.ranges) > 1
 }
 
-// Close gives up the block last read.
+// Close releases the block last read.
 func (b *Browser) Close() {
 	if b.peek != nil {
 		b.peek.Close()

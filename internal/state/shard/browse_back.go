@@ -2,7 +2,7 @@ package shard
 
 import "slices"
 
-// EndAt makes a new browser end before a spot.
+// EndAt makes a browser that has not been read yet stop before a location.
 func (b *Browser) EndAt(end Location) {
 	for i := range b.ranges {
 		if b.ranges[i].lane.Lane == end.Lane {
@@ -12,8 +12,8 @@ func (b *Browser) EndAt(end Location) {
 	b.ranges = slices.DeleteFunc(b.ranges, func(s laneRange) bool { return s.From >= s.To || compareLanes(s.lane.Lane, end.Lane) > 0 })
 }
 
-// SplitLast takes the last block from a browser that has not been read, and gives a browser of that block alone, with
-// where it begins. It gives nil if none is left.
+// SplitLast takes the last block from a browser that has not been read yet, and returns a browser for that block alone,
+// and where it begins. It returns nil if no block is left.
 func (b *Browser) SplitLast() (_ *Browser, start Location) {
 	b.shard.lock()
 	defer b.shard.unlock()

@@ -10,7 +10,7 @@ import (
 // streamPage is about how many bytes a Browser takes from a stream at once.
 const streamPage = 256 << 10
 
-// nextInStream is Next for a stretch of offsets. It copies the messages, and unpacks batches.
+// nextInStream is Next for a stream, whose ranges are offsets. It copies the messages, and unpacks Kafka batches.
 func (b *Browser) nextInStream(seen []BrowsedMessage) (_ []BrowsedMessage, more bool, err error) {
 	at := &b.ranges[0]
 	copies := make([]byte, 0, streamPage)

@@ -19,8 +19,8 @@ type Budget struct {
 	pressure    chan struct{}
 }
 
-// NewBudget returns a budget that asks for a flush at so many dirty bytes. Publishers go on while
-// the flush runs, up to as much again, and may have half as much waiting for the log.
+// NewBudget returns a budget that asks for a flush at flushAt dirty bytes. Publishers may add as much again while the
+// flush runs, and may have half as much waiting for the log.
 func NewBudget(flushAt int64) *Budget {
 	b := &Budget{flushAt: flushAt, crowded: make(chan struct{}), pressure: make(chan struct{}, 1)}
 	b.dirty.limit, b.uncommitted.limit = 2*flushAt, flushAt/2
@@ -36,10 +36,11 @@ func (b *Budget) FlushIsDue() bool { return b.dirty.used.Load() >= b.flushAt }
 // Exhausted says that publishers must wait for a flush.
 func (b *Budget) Exhausted() bool { return b.dirty.full() }
 
-// OverdrawnBy says that it is exhausted, and so many dirty bytes are a fair part of the cause.
+// OverdrawnBy says that the budget is exhausted, and that a shard with so many dirty bytes is a significant part of the
+// cause.
 func (b *Budget) OverdrawnBy(dirty int) bool { return b.Exhausted() && int64(dirty) >= b.flushAt/16 }
 
-// Unwritten is the disk that the messages in memory have yet to take, in the log and in packs.
+// Unwritten is the disk space that the messages in memory will yet take, in the log and in packs.
 func (b *Budget) Unwritten() int64 { return b.dirty.used.Load() + 2*b.uncommitted.used.Load() }
 
 // Growth is the bytes by which the node's messages, in packs or on their way there, have grown since it started.
@@ -57,8 +58,8 @@ func (b *Budget) addDirty(bytes int) {
 	}
 }
 
-// A gauge is a count that may pass its limit, and can be waited on to fall back. Unlike a
-// semaphore it never blocks the one who adds, who holds a shard's lock.
+// A gauge is a count that may exceed its limit, and that one can wait on until it falls back. Unlike a semaphore it
+// never blocks in add, whose caller holds a shard's lock.
 type gauge struct {
 	limit int64
 	used  atomic.Int64

@@ -5,7 +5,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// The methods in this file do a shard's disk work, beside its traffic.
+// This file is a shard's housekeeping: disk work that runs while the shard goes on serving.
 
 // Dirty is the memory that Flush would free.
 func (s *Shard) Dirty() int {
@@ -24,7 +24,7 @@ func (s *Shard) Flush() error {
 	return s.run(job)
 }
 
-// Compact does one piece of compaction that fits in so many bytes of disk, and says whether there was any.
+// Compact does one step of compaction that needs at most room bytes of disk, and reports whether there was any to do.
 func (s *Shard) Compact(room int64) (worked bool, err error) {
 	s.diskMu.Lock()
 	defer s.diskMu.Unlock()
@@ -38,6 +38,7 @@ func (s *Shard) Compact(room int64) (worked bool, err error) {
 	return !job.Empty(), s.run(job)
 }
 
+// run writes a pack and installs it. Call it with diskMu, and without the lock.
 func (s *Shard) run(job *backlog.PackJob) error {
 	err := job.Run()
 	s.lock()
@@ -51,8 +52,8 @@ func (s *Shard) run(job *backlog.PackJob) error {
 	return err
 }
 
-// Tick does what depends on the passing of time, and says whether any pack is garbage. A durable
-// shard's garbage goes at its next Checkpoint, and the local shard's by Sweep.
+// Tick does the periodic work, and reports whether any pack is garbage. A durable shard's garbage is removed by its
+// next Checkpoint, and the local shard's by Sweep.
 func (s *Shard) Tick() (garbage bool) {
 	s.lock()
 	defer s.unlock()
@@ -121,6 +122,7 @@ func (s *Shard) Checkpoint(save raftgroup.Save) error {
 	return s.removePacks(garbage)
 }
 
+// removePacks deletes garbage packs. Call it with diskMu, and without the lock.
 func (s *Shard) removePacks(packs []uint64) error {
 	for _, id := range packs {
 		if err := s.store.Remove(id); err != nil {

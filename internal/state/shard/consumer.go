@@ -8,8 +8,8 @@ import (
 
 // Sink is where a consumer's messages go. Its methods run under the shard's lock.
 //
-// A sink that answers false, because its client is slow or has enough, is passed over until
-// [Consumer.Resume], and holds up nobody else.
+// A sink that returns false, because its client is slow or has enough, is skipped until [Consumer.Resume], and holds up
+// nobody else.
 type Sink interface {
 	// Started comes first, before any delivery.
 	Started(*Consumer)
@@ -48,7 +48,7 @@ type Receipt struct {
 	size         uint32 // of the body
 	returns      uint32
 	transient    bool
-	countsAsHeld bool // see moves
+	countsAsHeld bool // see moveProgress.countedAsHeld
 	// redelivered is for putting back a message that was withdrawn.
 	redelivered bool
 	proxyLane   uint16 // in place of lane, for a proxy
@@ -72,15 +72,15 @@ type Consumer struct {
 	queue *liveQueue
 	sink  Sink
 
-	seq         uint64    // zero once cancelled
-	prev, next  *Consumer // in the queue's turns; nil while it cannot take a message
+	seq         uint64    // the order of subscription; zero once cancelled
+	prev, next  *Consumer // in the queue's rotation; nil while it cannot take a message
 	unsettled   int
 	stalled     bool
 	needsFlush  bool
-	operator    bool  // it holds what Withdraw has taken
+	operator    bool  // it stands for an operator, and owns the receipts of Withdraw
 	lastSettled int64 // when it last settled a delivery
 
-	remoteReceipts map[Location]Receipt // nil unless it is a loan
+	remoteReceipts map[Location]Receipt // nil unless it is a remote subscription
 	proxy          *proxyState          // nil unless it is a proxy
 }
 
@@ -174,7 +174,8 @@ func (q *liveQueue) returnCredit(c *Consumer, settled int) {
 	q.updateRotation(c)
 }
 
-// updateRotation gives a consumer its turns exactly when it can take a message.
+// updateRotation puts a consumer in the rotation or takes it out, so that it is there exactly when it can take a
+// message.
 func (q *liveQueue) updateRotation(c *Consumer) {
 	able := c.seq != 0 && !c.stalled && (c.Prefetch == 0 || c.unsettled < c.Prefetch) &&
 		(!q.SingleActiveConsumer || q.active == c && !q.yielding)
@@ -202,7 +203,7 @@ func (q *liveQueue) updateRotation(c *Consumer) {
 
 var consumerNodes = btree.NewFreeListG[*Consumer](btree.DefaultFreeListSize)
 
-// precedes puts first the consumer that came first, or in a quorum queue, the first of the highest
+// precedes orders consumers by their right to be the active one: by subscription, and in a quorum queue first by
 // priority.
 func precedes(a, b *Consumer) bool {
 	if a.queue.Quorum && a.Priority != b.Priority {
@@ -211,8 +212,8 @@ func precedes(a, b *Consumer) bool {
 	return a.seq < b.seq
 }
 
-// electActive picks the active consumer of a single-active queue. A displaced one finishes what it holds
-// first, so that messages are still handled in order.
+// electActive picks the active consumer under x-single-active-consumer. A displaced one first settles its deliveries,
+// so that messages are still handled in order.
 func (q *liveQueue) electActive() {
 	if !q.SingleActiveConsumer || q.consumers == nil {
 		return

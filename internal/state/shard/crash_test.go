@@ -95,10 +95,10 @@ func TestARejectionOutlivesACrashThatComesBeforeItsMove(t *testing.T) {
 
 	s = startFrom(t, disk, checkpoint(t, s), settings)
 	expectCounts(t, s, Counts{Ready: 3, Bytes: int64(len("unacked" + "returned" + "untouched"))})
-	var posted MoveBatch
-	if err := s.TakeMoves(&posted, MoveLimits{Stages: Stages, Largest: 1 << 30}); err != nil || len(posted.Moves) != 1 ||
-		posted.Moves[0].DeathReason != message.Rejected || string(posted.Moves[0].Message.Message().Body) != "rejected" {
-		t.Errorf("collected %+v, %v", posted.Moves, err)
+	var batch MoveBatch
+	if err := s.TakeMoves(&batch, MoveLimits{Stages: Stages, Largest: 1 << 30}); err != nil || len(batch.Moves) != 1 ||
+		batch.Moves[0].DeathReason != message.Rejected || string(batch.Moves[0].Message.Message().Body) != "rejected" {
+		t.Errorf("took %+v, %v", batch.Moves, err)
 	}
 	s.queues[queueID].lanes[0].deliveryMark = 10
 	for _, earlier := range []int{0, 1, 0} {

@@ -9,8 +9,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// maxSkips bounds the messages that a cursor passes over while the lock is held. A sink bounds only
-// those that it is given.
+// maxSkips bounds the messages that a cursor skips without releasing the lock. A sink's limits bound only those
+// delivered.
 const maxSkips = 1024
 
 // Start says where in a stream a consumer begins.
@@ -33,21 +33,21 @@ type Cursor struct {
 	// With Unfiltered it also wants the messages whose value is missing, empty or no string.
 	Filter     map[string]bool
 	Unfiltered bool
-	// Exact asks for Kafka's records with the headers from which they can be made again.
+	// Exact asks for Kafka's records with the extra headers from which they can be rebuilt exactly.
 	Exact bool
 
-	// at is the next message to look at, which may lie before Offset. Within a batch its Offset is that
-	// of the record.
+	// at is the next message to look at, which may lie before Offset. Within a Kafka batch, at.Offset is the record's
+	// offset.
 	at    backlog.Place
 	batch *kafkabatch.Unpacker
 
-	// A consumer that has room is in its queue's turns, unless it waits for one of these.
-	caughtUp bool // a new message, in the queue's ring of that name
-	loading  bool // the loader
+	// A consumer with credit is in its queue's rotation, unless it is waiting for one of these.
+	caughtUp bool // a new message; it is then in leaderState.caughtUp
+	loading  bool // a block from disk
 }
 
-// newCursor returns a cursor for the shard to move, whose Offset is the least to deliver and whose Time,
-// if not zero, has yet to be reached.
+// newCursor resolves a consumer's starting point. In the result, Offset is the lowest offset to deliver, and Time, if
+// not zero, has yet to be reached.
 func (l *lane) newCursor(wanted *Cursor) *Cursor {
 	var cursor Cursor
 	if wanted != nil {
@@ -69,7 +69,8 @@ func (l *lane) newCursor(wanted *Cursor) *Cursor {
 	return &cursor
 }
 
-// skips says that the message at the cursor, or the whole of a batch there, comes before its start, or is a gap.
+// skips says that the message at the cursor, or the whole Kafka batch there, comes before the cursor's start or is a
+// gap.
 func (cursor *Cursor) skips(stored message.Stored) bool {
 	return cursor.at.Offset+kafkabatch.Span(stored) <= cursor.Offset || stored.Time() < cursor.Time || kafkabatch.IsGap(stored)
 }
@@ -96,8 +97,8 @@ func (cursor *Cursor) wants(stored message.Stored) bool {
 	return cursor.Filter[string(text)] || cursor.Unfiltered && len(text) == 0
 }
 
-// dispatchStream moves each cursor on until it has to wait. Those that wait are in no turns, so they
-// cost the others nothing.
+// dispatchStream advances each cursor until it has to wait. A waiting one leaves the rotation, so it costs the others
+// nothing.
 func (s *Shard) dispatchStream(q *liveQueue) {
 	for c := q.rotation.first(); c != nil; c = q.rotation.first() {
 		s.advanceCursor(c)
@@ -159,7 +160,7 @@ func (s *Shard) deliverFromStream(c *Consumer, stored message.Stored) (taken boo
 	return true
 }
 
-// loadBlock brings in the block at a consumer's cursor, or opens the batch there.
+// loadBlock reads the block at a consumer's cursor, or unpacks the Kafka batch there.
 func (c *Consumer) loadBlock(s *Shard) error {
 	l, cursor := c.queue.streamLane(), c.Cursor
 	if c.seq == 0 || cursor.at.Position < l.Front().Position {
@@ -184,19 +185,19 @@ func (c *Consumer) loadBlock(s *Shard) error {
 	return nil
 }
 
-// unpack lets go of the lock, since the batch may be compressed.
+// unpack opens a Kafka batch for the cursor. It releases the lock meanwhile, since the batch may be compressed.
 func (c *Consumer) unpack(s *Shard, stored message.Stored) error {
 	s.unlock()
 	batch, err := kafkabatch.Unpack(stored, c.Cursor.Exact)
 	s.lock()
 	c.Cursor.batch = batch
 	if err != nil {
-		s.options.Fail(err) // it was checked at the door
+		s.options.Fail(err) // it was checked when it was published
 	}
 	return err
 }
 
-// detach gives a message that outlives its block.
+// detach returns a message that stays valid after its block is recycled.
 func detach(stored message.Stored) message.Stored {
 	if len(stored) >= LargeMessage {
 		return stored

@@ -2,9 +2,9 @@ package shard
 
 import "slices"
 
-// A message that the broker moves has no publisher who could send it again, so its new queue must not lose it
-// unseen. That queue declines it if it has been deleted meanwhile, and until it is applied counts it as its own, so
-// that a deletion does too. A declined message stays with the caller, or comes back from the outbox (fallback.go).
+// A message that the broker itself moves has no publisher to resend it, so its new queue must not lose it silently.
+// That queue declines the message if it has been deleted meanwhile. Otherwise it counts the message from admission on,
+// so that a deletion sees it. A declined message stays with the caller, or comes back from the outbox (fallback.go).
 
 // Decline is why a queue did not take a message that was [Admission.Declinable].
 type Decline uint8
@@ -13,17 +13,17 @@ type Decline uint8
 const (
 	Deleted Decline = iota + 1
 	Full
-	// Relocating says that the queue is between two shards, and so can neither count nor be counted.
+	// Relocating says that the queue is between two shards, so its length is unknown.
 	Relocating
 )
 
-// declineShift is where a refused token has its Decline. The token of a declinable message must lie below.
+// declineShift is the bit at which a refused token holds its Decline. A declinable message's token must fit below it.
 const declineShift = 60
 
-// Mark gives what stands for a declined message among the refused tokens.
+// Mark returns the refused token that reports a declined message.
 func (d Decline) Mark(token uint64) uint64 { return token | uint64(d)<<declineShift }
 
-// DeclineOf undoes Mark. It gives zero for a message that was refused in the ordinary way.
+// DeclineOf undoes Mark. The Decline is zero for a message that was refused in the ordinary way.
 func DeclineOf(marked uint64) (token uint64, _ Decline) {
 	return marked & (1<<declineShift - 1), Decline(marked >> declineShift)
 }
@@ -40,7 +40,7 @@ func (b *Batch) AckUnlessDeclined(receipt Receipt) {
 	}
 }
 
-// declines says why a queue, which may be nil, would not take a declinable message, or gives zero.
+// declines returns why a queue, which may be nil, would not take a declinable message, or zero if it would.
 func declines(q *liveQueue, g *guard) Decline {
 	switch {
 	case q == nil || q.closed:
@@ -55,8 +55,8 @@ func declines(q *liveQueue, g *guard) Decline {
 	return 0
 }
 
-// decline takes a message out of a batch, with its ack, if its queue declines it. A queue that has declined
-// one declines the rest of the batch, which would overtake that.
+// decline takes a message and its ack out of a batch, if its queue declines it. A queue that has declined one message
+// declines the rest of the batch, which would otherwise overtake it.
 func (v *verdict) decline(b *Batch, q *liveQueue, g *guard) (declined bool) {
 	reason := v.declined[g.target.Queue]
 	if reason == 0 {
@@ -77,7 +77,7 @@ func (v *verdict) decline(b *Batch, q *liveQueue, g *guard) (declined bool) {
 	return true
 }
 
-// dropDeclinedAcks follows the last call of decline.
+// dropDeclinedAcks closes the holes that decline has left in the batch's settlements.
 func (v *verdict) dropDeclinedAcks(b *Batch) {
 	if v.declined != nil {
 		b.settlements = slices.DeleteFunc(b.settlements, func(s settlement) bool { return s.consumer == nil })

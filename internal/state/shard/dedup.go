@@ -5,13 +5,13 @@ import "github.com/usagi-mq/usagi/internal/format/record"
 // DedupID is a digest of the value by which a message is de-duplicated.
 type DedupID [16]byte
 
-// A dedupWindow holds the ids that a queue has seen lately. An id counts from the moment that its message
-// is submitted, but outlives a crash only along with that message: were it to survive alone, the
-// publisher's retry would be dropped.
+// A dedupWindow holds the de-duplication ids that a queue has seen lately. An id counts from the moment that its
+// message is submitted, but survives a crash only together with that message: otherwise the publisher's retry would be
+// dropped.
 type dedupWindow struct {
 	entries []dedupEntry       // oldest first
-	first   uint64             // the number of sightings[0]
-	numbers map[DedupID]uint64 // of each id's latest sighting
+	first   uint64             // the number of entries[0]
+	numbers map[DedupID]uint64 // the number of each id's latest entry
 }
 
 type dedupEntry struct {
@@ -30,13 +30,13 @@ func (w *dedupWindow) find(id DedupID) *dedupEntry {
 	return nil
 }
 
-func (q *replicatedState) addDedupEntry(seen dedupEntry) {
+func (q *replicatedState) addDedupEntry(entry dedupEntry) {
 	if q.dedup == nil {
 		q.dedup = &dedupWindow{numbers: map[DedupID]uint64{}}
 	}
 	w := q.dedup
-	w.numbers[seen.id] = w.first + uint64(len(w.entries))
-	w.entries = append(w.entries, seen)
+	w.numbers[entry.id] = w.first + uint64(len(w.entries))
+	w.entries = append(w.entries, entry)
 }
 
 // expireDedup forgets the ids that are too old or too many.
@@ -56,7 +56,7 @@ func (q *liveQueue) expireDedup(now int64) {
 	}
 }
 
-// findOriginal returns the sighting of which a message is a duplicate, or nil.
+// findOriginal returns the entry of which a message is a duplicate, or nil.
 func (s *Shard) findOriginal(q *liveQueue, g *guard) *dedupEntry {
 	if !g.hasID {
 		return nil
@@ -66,24 +66,24 @@ func (s *Shard) findOriginal(q *liveQueue, g *guard) *dedupEntry {
 }
 
 func (s *Shard) recordDedupID(q *liveQueue, id DedupID, persistent bool) {
-	seen := dedupEntry{id: id, time: s.now()}
-	q.addDedupEntry(seen)
+	entry := dedupEntry{id: id, time: s.now()}
+	q.addDedupEntry(entry)
 	if persistent {
-		s.records = appendDedup(s.records, q.id, seen)
+		s.records = appendDedup(s.records, q.id, entry)
 	}
 }
 
 func (s *Shard) applyDedup(q *liveQueue, fields *record.Reader) error {
-	seen := dedupEntry{time: int64(fields.Uint()), logged: true}
-	copy(seen.id[:], fields.Take(len(seen.id)))
+	entry := dedupEntry{time: int64(fields.Uint()), logged: true}
+	copy(entry.id[:], fields.Take(len(entry.id)))
 	if q == nil {
 		return fields.Done()
 	}
-	if known := q.dedup.find(seen.id); known != nil && known.time == seen.time {
+	if known := q.dedup.find(entry.id); known != nil && known.time == entry.time {
 		known.logged = true
 	} else if !q.serving {
-		q.addDedupEntry(seen)
-		q.expireDedup(seen.time)
+		q.addDedupEntry(entry)
+		q.expireDedup(entry.time)
 	}
 	return fields.Done()
 }

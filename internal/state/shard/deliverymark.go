@@ -5,19 +5,19 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// After a crash, redelivered must not be false on a message that a consumer has seen, and yet a
-// delivery should not cost a sync. So the log holds a mark for each lane that runs ahead of its
-// deliveries: a persistent message goes out only below the committed mark, the lane's lease, and
-// recovery flags everything below it. The mark moves in strides and is renewed in the background
-// when half used. A stride doubles whenever a delivery had to wait, so it settles near the number
-// of messages that go out during one sync, and few are flagged without cause.
+// After a crash, a message that a consumer has seen must be flagged as redelivered, and yet a delivery should not cost
+// a sync. So the log holds a delivery mark for each lane, which runs ahead of the deliveries: a persistent message is
+// delivered only from below the committed mark, and recovery flags everything below it. The mark advances by a stride,
+// in the background, when half of the last stride is used. The stride doubles whenever a delivery has to wait, so it
+// converges on the number of deliveries during one sync, and few messages are flagged without cause.
 const (
 	maxStride = 1 << 16
 	// assumedPrefetch stands in for the prefetch of a consumer that has none.
 	assumedPrefetch = 512
 )
 
-// mayDeliver says whether an item may go to a consumer now. If not, its queue is woken when it may.
+// mayDeliver says whether an item is below the delivery mark. If not, it proposes a higher mark, whose commit wakes the
+// queue.
 func (s *Shard) mayDeliver(l *lane, item *backlog.Item, c *Consumer) bool {
 	if item.Transient || item.Position < l.deliveryMark {
 		return true
@@ -42,8 +42,8 @@ func (s *Shard) renewMark(l *lane) {
 	}
 }
 
-// retractMark pulls the mark back when the last consumer leaves, so that a crash does not flag
-// the messages that then pile up.
+// retractMark pulls the mark back when the last consumer leaves, so that a crash does not flag the messages that then
+// pile up.
 func (s *Shard) retractMark(l *lane) {
 	l.stride, l.awaitsMark = 0, false
 	if !l.markPending && l.Taken() < l.deliveryMark {
@@ -52,8 +52,8 @@ func (s *Shard) retractMark(l *lane) {
 	}
 }
 
-// proposeMark is for a lane with no other mark under way: were there two, a lower one could
-// commit after deliveries had been made under a higher.
+// proposeMark must not be called while another mark is pending: a lower one could then commit after deliveries had been
+// made under a higher one.
 func (s *Shard) proposeMark(l *lane, mark uint64) {
 	l.markPending = true
 	s.records = record.AppendNumbers(s.records, kindMark, l.Key.Queue, l.Lane, mark)

@@ -2,9 +2,9 @@ package shard
 
 import "sync"
 
-// A Directory is what the catalog of a node in a cluster says of the durable queues. Each replica
-// applies the catalog and its shards at its own pace, so a shard may know a queue that this does not
-// know yet, or no longer knows. Ids tell the two apart, since they only rise.
+// A Directory is a cluster node's view of the durable queues in its catalog. Each node applies the catalog and its
+// shards at its own pace, so a shard may know a queue that the directory does not know yet, or no longer knows. Queue
+// ids only rise, which tells the two cases apart.
 type Directory struct {
 	mu       sync.RWMutex
 	listings map[uint64]listing
@@ -16,7 +16,7 @@ type listing struct {
 	shard uint32
 }
 
-// Put lists a queue, anew or for the first time. New ones must come in the order of their ids.
+// Put adds or updates a queue. New ones must be added in the order of their ids.
 func (d *Directory) Put(id uint64, shard uint32, definition Definition) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -26,14 +26,14 @@ func (d *Directory) Put(id uint64, shard uint32, definition Definition) {
 	d.listings[id], d.last = listing{&definition, shard}, max(d.last, id)
 }
 
-// Delete says that a queue has been deleted.
+// Delete records that a queue has been deleted.
 func (d *Directory) Delete(id uint64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(d.listings, id)
 }
 
-// Owner is that of a queue's definition, or nil.
+// Owner returns a queue's Definition.Owner, or nil if it is not listed.
 func (d *Directory) Owner(id uint64) any {
 	if l, _ := d.find(id); l.Definition != nil {
 		return l.Owner
@@ -41,7 +41,7 @@ func (d *Directory) Owner(id uint64) any {
 	return nil
 }
 
-// find gives a listing, or else whether the queue is known to be deleted.
+// find returns a queue's listing or, if there is none, whether the queue is known to be deleted.
 func (d *Directory) find(id uint64) (_ listing, deleted bool) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()

@@ -8,7 +8,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// wake has a queue dispatched and tended when the lock is released, if there can be any use in it.
+// wake has a queue dispatched, and maintained, when the lock is released, unless neither could do anything.
 func (s *Shard) wake(q *liveQueue) {
 	if !q.woken && (len(q.rotation) > 0 || q.maintained) {
 		q.woken = true
@@ -40,8 +40,8 @@ func (s *Shard) dispatchWoken() {
 	s.delivery = Delivery{}
 }
 
-// dispatch hands out a queue's messages in turn until it runs out of them or of takers, or has to
-// wait for the disk. Sinks are bounded, so that is soon.
+// dispatch delivers a queue's messages to its consumers in rotation, until it runs out of messages or of credit, or has
+// to wait for the disk. Sinks are bounded, so that is soon.
 func (s *Shard) dispatch(q *liveQueue) {
 	if q.Stream != nil {
 		s.dispatchStream(q)
@@ -92,7 +92,8 @@ func fillReceipt(r *Receipt, l *lane, item *backlog.Item) (route, properties, bo
 	return route, properties, body
 }
 
-// returnsOf includes those from before a retry, which the message itself carries.
+// returnsOf is how often a message has been returned. That includes returns before a retry, which the message itself
+// records.
 func returnsOf(l *lane, item *backlog.Item) uint32 {
 	if item.Returns == 0 && (l.retried() || l.held()) {
 		return message.Stored(item.Message).Extras().Returns
@@ -100,6 +101,7 @@ func returnsOf(l *lane, item *backlog.Item) uint32 {
 	return item.Returns
 }
 
+// fillDelivery describes a lane's head in the shard's one reusable Delivery.
 func (s *Shard) fillDelivery(c *Consumer, l *lane, item *backlog.Item) *Delivery {
 	d, q := &s.delivery, c.queue
 	d.Receipt.consumer = c
@@ -119,7 +121,7 @@ func (c *Consumer) timeout() time.Duration {
 	return cmp.Or(c.Timeout, time.Duration(max(c.queue.ConsumerTimeout, 0))*time.Millisecond)
 }
 
-// takeDelivered takes the message that was just offered.
+// takeDelivered takes the message of fillDelivery out of its lane, once the sink has accepted it.
 func (s *Shard) takeDelivered(c *Consumer, l *lane, item *backlog.Item) {
 	q := c.queue
 	l.take(item, int(s.delivery.Receipt.size))
@@ -132,7 +134,7 @@ func (s *Shard) takeDelivered(c *Consumer, l *lane, item *backlog.Item) {
 	c.countUnsettled(&s.delivery)
 }
 
-// countUnsettled notes a delivery that the consumer is to settle.
+// countUnsettled notes a delivery that the consumer has yet to settle.
 func (c *Consumer) countUnsettled(d *Delivery) {
 	c.queue.unacked.add(1, int64(d.Receipt.size))
 	if c.remoteReceipts != nil {

@@ -15,9 +15,9 @@ const (
 // ErrNoDryRun says that a dry run has been forgotten, or never was.
 var ErrNoDryRun = errors.New("no such dry run")
 
-// A DryRun is the messages that a scan has counted, for a later one to keep to.
+// A DryRun is the set of messages that a scan has counted, so that a later scan can be limited to exactly those.
 type DryRun struct {
-	// Started is in Unix milliseconds, and tells it from its queue's others.
+	// Started is in Unix milliseconds, and is unique among its queue's dry runs.
 	Started int64
 
 	scan    *Scan
@@ -55,8 +55,8 @@ func (run *DryRun) forget() {
 	q.dryRuns = slices.DeleteFunc(q.dryRuns, func(other *DryRun) bool { return other == run })
 }
 
-// Count is Withdraw for a dry run. It asks counts, under the shard's lock, about each of the chosen messages
-// but those that the scan will meet again.
+// Count is Withdraw for a dry run. It calls counts, under the shard's lock, for each chosen message, except those that
+// the scan will return again.
 func (run *DryRun) Count(chosen []BrowsedMessage, counts func(index int) bool) {
 	scan := run.scan
 	scan.shard.lock()

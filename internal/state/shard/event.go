@@ -1,10 +1,10 @@
 package shard
 
-// An event is something that any number may wait for, away from the lock that guards it. It costs
-// nothing while nobody does.
+// An event is a condition variable that can be awaited in a select. Its owner's lock guards it. It costs nothing while
+// nobody waits.
 type event struct{ awaited chan struct{} }
 
-// next is closed when the event next happens.
+// next returns a channel that the next broadcast closes.
 func (e *event) next() <-chan struct{} {
 	if e.awaited == nil {
 		e.awaited = make(chan struct{})

@@ -8,8 +8,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// A message that is moved to another shard has been acked here by the time that it may be declined there. So the
-// outbox keeps a way back beside its shipment, and the entry that removes the shipment puts the message back.
+// A message that is moved to another shard has already been acked here when that shard may decline it. So the outbox
+// stores a fallback beside the forwarded batch, and the entry that removes the batch also puts declined messages back.
 
 // Fallback says where a message is to go in its old shard, if its new queue declines it.
 type Fallback struct {
@@ -17,19 +17,19 @@ type Fallback struct {
 	To    backlog.Key
 	// Head is the stored message as it is to be there, without its body.
 	Head []byte
-	// Others are durable queues that it goes to as well. It does not come back while any of those is left.
+	// Others are the other durable queues that it goes to. It does not come back while any of them exists.
 	Others []uint64
-	// Scan, unless it is zero, is the [Scan.DedupID] of the one that is to be told.
+	// Scan, unless it is zero, is the [Scan.ID] of the scan to report its return to.
 	Scan uint64
 }
 
-// Fallbacks are those of one shipment, and are stored as the properties of its message in the outbox. This is an
+// Fallbacks belong to one forwarded batch, and are stored as the properties of its message in the outbox. This is an
 // on-disk format. Fields are varints:
 //
 //	(token | queue | lane | scan | n | n other queues | length of the head | head) ...
 type Fallbacks []byte
 
-// AddFallback is for a declinable message that Forward will be given for a shard.
+// AddFallback adds the fallback of a declinable message. Call it before Forward for the same shard.
 func (b *Batch) AddFallback(shard uint32, f *Fallback) {
 	if b.fallbacks == nil {
 		b.fallbacks = map[uint32]Fallbacks{}
@@ -50,13 +50,14 @@ func (all Fallbacks) byToken() (map[uint64]*Fallback, error) {
 	return found, fields.Done()
 }
 
-// Return names messages that have come back from an outbox: the queue that declined them, and why.
+// A Return describes messages that have come back from an outbox: the queue that declined them, and why.
 type Return struct {
 	Queue  uint64
 	Reason Decline
 }
 
-// appendReturns adds the records that put back a shipment's declined messages. exists is asked about other queues.
+// appendReturns adds the records that put back a forwarded batch's declined messages. exists is asked about
+// Fallback.Others.
 func (s *Shard) appendReturns(records []byte, forwarded ForwardedBatch, all Fallbacks, refused []uint64, exists func(id uint64) bool) ([]byte, error) {
 	if len(refused) == 0 || len(all) == 0 {
 		return records, nil
@@ -90,7 +91,8 @@ func (s *Shard) appendReturns(records []byte, forwarded ForwardedBatch, all Fall
 	return records, nil
 }
 
-// ReturnLane is where a message that was withdrawn from a spot comes back to. A ready one goes ahead of the backlog.
+// ReturnLane is the lane to which a message comes back that was withdrawn from here. A ready one goes ahead of the
+// backlog.
 func (s Location) ReturnLane() uint64 {
 	if s.State() == Ready {
 		return s.Lane | 1

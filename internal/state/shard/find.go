@@ -7,16 +7,17 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
-// No index leads from an id to its message, since that would take memory for each. A finder looks at the spots that
-// the ids name, where most messages still are. For the rest it reads the lanes that they can have gone to.
+// A finder looks for messages by id. There is no index, since that would take memory for each message. It looks first
+// at the locations that the ids name, where most messages still are, and then reads the lanes that the rest can have
+// gone to.
 type finder struct {
-	scan    *Scan // of the places that are yet to be looked at
+	scan    *Scan // reads the locations that remain to be looked at
 	missing map[message.LocalID]bool
 	widened bool
 	block   []BrowsedMessage
 }
 
-// ScanIDs begins a scan of the waiting messages that have some ids. It must be closed.
+// ScanIDs begins a scan of the waiting messages with the given ids. It must be closed.
 func (s *Shard) ScanIDs(queue uint64, ids []message.LocalID) (*Scan, error) {
 	return s.beginScan(queue, func(scan *Scan) error {
 		q := scan.queue
@@ -35,7 +36,7 @@ func (s *Shard) ScanIDs(queue uint64, ids []message.LocalID) (*Scan, error) {
 	})
 }
 
-// step reads one block, and adds the messages that it finds to a selection.
+// step reads one block, and adds the wanted messages in it to found. It takes the lock itself.
 func (f *finder) step(found *selection) (done bool, err error) {
 	var more bool
 	f.block, more, err = f.scan.Next(f.block[:0])
@@ -77,9 +78,10 @@ func (f *finder) widen() error {
 	return nil
 }
 
-// exhaustsLane says that no missing message lies beyond the block last read. It spares reading a whole backlog for
+// exhaustsLane says that no missing message can lie beyond the block last read, which saves reading a whole backlog for
 // one that has been consumed. Only a message that began as a held one can join the ordinary ready ones later. Any other
-// is among them at a new position only if its queue has changed shards, and then lies before all that have no stored id.
+// has a new position there only if its queue has relocated, and then it lies before all messages that have no stored
+// id.
 func (f *finder) exhaustsLane() bool {
 	if l := f.scan.lane; !f.widened || l.held() || l.retried() {
 		return false

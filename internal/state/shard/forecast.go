@@ -8,21 +8,21 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// An ExcessQuery asks what other settings would take from a queue at once.
+// An ExcessQuery asks how many messages a queue would lose at once under other settings.
 type ExcessQuery struct {
 	Settings backlog.Settings
-	// Timeout is for how long a backlog may be read, to find out which messages are past a limit of bytes.
+	// Timeout bounds the reading of the backlog that a limit in bytes needs.
 	Timeout time.Duration
 }
 
-// Excess is the answer to an ExcessQuery.
+// Excess is the response to an ExcessQuery.
 type Excess struct {
 	Count int
-	// Estimated says that the patience ran out, so that the rest of Count goes by the mean size of the rest.
+	// Estimated says that the timeout passed, so part of Count is derived from the mean size of the unread messages.
 	Estimated bool
 }
 
-// Excess counts what groom or retain would take out under other settings. It changes nothing.
+// Excess counts what length limits or retention would remove under other settings. It changes nothing.
 func (s *Shard) Excess(id uint64, query ExcessQuery) (Excess, error) {
 	left, surplus, err := s.readyAndSurplus(id, &query.Settings)
 	limited := liveQueue{Definition: &Definition{Settings: query.Settings}}
@@ -44,7 +44,8 @@ func (s *Shard) Excess(id uint64, query ExcessQuery) (Excess, error) {
 	return Excess{ready - min(left.count, int(limit(limited.MaxLength))), estimated}, err
 }
 
-// readyAndSurplus gives what is ready in a queue, or how many records of a stream are past the retention of some settings.
+// readyAndSurplus returns a queue's ready messages and, for a stream, how many records exceed the retention in
+// settings. It takes the lock itself.
 func (s *Shard) readyAndSurplus(id uint64, settings *backlog.Settings) (ready tally, surplus int, _ error) {
 	s.lock()
 	defer s.unlock()
@@ -59,8 +60,8 @@ func (s *Shard) readyAndSurplus(id uint64, settings *backlog.Settings) (ready ta
 	return q.ready, surplus, nil
 }
 
-// readHeads passes on the ready messages in the order of service, until each says no more or the time is up. It reads
-// at least one block.
+// readHeads visits the ready messages in the order of delivery, until each returns false or the timeout passes. It
+// reads at least one block, and takes the lock itself.
 func (s *Shard) readHeads(id uint64, timeout time.Duration, each func(message.Stored) (more bool)) error {
 	browser, err := s.Browse(id, Ready, nil)
 	if err != nil {
@@ -82,13 +83,13 @@ func (s *Shard) readHeads(id uint64, timeout time.Duration, each func(message.St
 	return nil
 }
 
-// maxSampleBytes bounds the properties in the answer to a HeadsQuery.
+// maxSampleBytes bounds the properties in the response to a HeadsQuery.
 const maxSampleBytes = 1 << 20
 
-// A HeadsQuery asks how the first so many of a queue's ready messages would be routed.
+// A HeadsQuery asks for samples of a queue's first Count ready messages, to work out how they would be routed.
 type HeadsQuery struct {
 	Count int
-	// ByProperties tells messages apart by those too, and not only by their routing keys.
+	// ByProperties groups messages by their properties as well as by their routing keys.
 	ByProperties bool
 	MaxSamples   int
 	Timeout      time.Duration

@@ -12,23 +12,23 @@ import (
 // A ForwardedBatch is a batch on its way to a shard that another node may lead. It is an on-disk format,
 // since outboxes hold it. Fields are varints:
 //
-//	revision of the catalog | mode | weight | n | n targets | n | n guards | n | n claims | records ...
+//	revision of the catalog | mode | weight | n | n targets | n | n guards | n | n settlements | records ...
 //
-//	target    queue | lane | downgraded
-//	guard     queue | lane | persistent | 1 if gentle + 2 if declinable | record | offset | size | token | 0, or 16 and an id
-//	claim     loan, or 0 if it is prepared | queue | lane | position | size of the body | outcome
+//	target      queue | lane | downgraded
+//	guard       queue | lane | persistent | 1 if gentle + 2 if declinable | record | offset | size | token | 0, or 16 and an id
+//	settlement  token, or 0 if it is prepared | queue | lane | position | size of the body | outcome
 type ForwardedBatch []byte
 
-// A remoteSettlement settles a delivery that was lent to another node.
+// A remoteSettlement settles a delivery that was made to a consumer on another node.
 type remoteSettlement struct {
-	token uint64
+	token uint64 // of the remote subscription
 	location
 	size    uint32
 	outcome Outcome
 }
 
-// Encode packs a batch, whose receipts must all be a [Proxy]'s. The receiving node must have applied the
-// catalog as far as a revision.
+// Encode packs a batch for forwarding. Its receipts must all be from a [Proxy]. The receiving node waits until it has
+// applied the catalog up to revision.
 func (b *Batch) Encode(revision uint64) ForwardedBatch {
 	out := make([]byte, 0, 32+12*len(b.targets)+48*len(b.guards)+24*len(b.settlements)+len(b.records))
 	out = record.AppendUints(out, revision, uint64(b.Mode), uint64(b.weight), uint64(len(b.targets)))
@@ -51,11 +51,11 @@ func (b *Batch) Encode(revision uint64) ForwardedBatch {
 		if i == 0 || r.consumer != b.settlements[i-1].consumer {
 			r.consumer.proxy.lastSettled.Store(time.Now().UnixMilli())
 		}
-		loan := r.consumer.Remote.Token
+		token := r.consumer.Remote.Token
 		if r.prepared {
-			loan = 0
+			token = 0
 		}
-		out = record.AppendUints(out, loan, r.consumer.queue.id, uint64(r.proxyLane), r.position, uint64(r.size), uint64(r.outcome))
+		out = record.AppendUints(out, token, r.consumer.queue.id, uint64(r.proxyLane), r.position, uint64(r.size), uint64(r.outcome))
 	}
 	return append(out, b.records...)
 }
@@ -79,13 +79,13 @@ func guardedAs(bits int) Admission {
 	return Admission{Guarded: true, Gentle: bits&gentleBit != 0, Declinable: bits&declinableBit != 0}
 }
 
-// Revision is the one that Encode was given.
+// Revision returns the catalog revision that was passed to Encode.
 func (s ForwardedBatch) Revision() uint64 {
 	fields := record.NewReader(s)
 	return fields.Uint()
 }
 
-// unpack gives a batch that must not be reset, since its records may be the shipment's own.
+// unpack decodes the batch. The result must not be reset, since its records may point into s.
 func (s ForwardedBatch) unpack() (b *Batch, remote []remoteSettlement, _ error) {
 	fields := record.NewReader(s)
 	fields.Uint()
@@ -114,8 +114,7 @@ func (s ForwardedBatch) unpack() (b *Batch, remote []remoteSettlement, _ error) 
 	return b, remote, fields.Done()
 }
 
-// Local says that the batch can only be submitted to the shard itself, since it has that one's own
-// receipts or awaits its offsets.
+// Local says that the batch cannot be forwarded, since it has the shard's own receipts or waits for Kafka offsets.
 func (b *Batch) Local() bool {
 	return len(b.appends) > 0 || len(b.settlements) > 0 && b.settlements[0].consumer.proxy == nil
 }
@@ -126,7 +125,7 @@ func (b *Batch) Settles() bool { return len(b.settlements) > 0 }
 // Guarded says whether a queue could refuse any of the batch's messages.
 func (b *Batch) Guarded() bool { return len(b.guards) > 0 }
 
-// Guards is as much of a shipment as RefusesForwarded needs.
+// Guards encodes just the part of the batch that RefusesForwarded needs.
 func (b *Batch) Guards() ForwardedBatch { return (&Batch{guards: b.guards}).Encode(0) }
 
 // Abandon resets a batch that has no shard to go to.
@@ -135,7 +134,7 @@ func (b *Batch) Abandon() {
 	b.Reset()
 }
 
-// RefusesForwarded is Refuses for a shipment.
+// RefusesForwarded is Refuses for a forwarded batch.
 func (s *Shard) RefusesForwarded(forwarded ForwardedBatch) (bool, error) {
 	b, _, err := forwarded.unpack()
 	return err == nil && s.Refuses(b), err

@@ -13,13 +13,13 @@ func FuzzForwardedBatch(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		b, remote, err := ForwardedBatch(raw).unpack()
 		if len(b.targets)+len(b.guards)+len(remote) > len(raw) {
-			t.Fatalf("%d bytes gave %d targets, %d guards and %d claims", len(raw), len(b.targets), len(b.guards), len(remote))
+			t.Fatalf("%d bytes gave %d targets, %d guards and %d settlements", len(raw), len(b.targets), len(b.guards), len(remote))
 		}
 		if err != nil {
 			return
 		}
-		shipped := b.Encode(0)
-		if again, _, err := shipped.unpack(); err != nil || !bytes.Equal(again.Encode(0), shipped) {
+		encoded := b.Encode(0)
+		if again, _, err := encoded.unpack(); err != nil || !bytes.Equal(again.Encode(0), encoded) {
 			t.Fatalf("%+v comes back as %+v, %v", b, again, err)
 		}
 	})

@@ -5,7 +5,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// MeanSize is that of the bodies of a queue's ready messages, or zero.
+// MeanSize is the mean size of the bodies of a queue's ready messages, or zero.
 func (s *Shard) MeanSize(id uint64) int {
 	s.lock()
 	defer s.unlock()
@@ -21,9 +21,9 @@ func (s *Shard) Get(id uint64, autoAck bool, deliver func(d *Delivery, remaining
 	return s.GetRemote(id, autoAck, RemoteSubscription{}, deliver)
 }
 
-// GetRemote is Get for another node.
-func (s *Shard) GetRemote(id uint64, autoAck bool, loan RemoteSubscription, deliver func(d *Delivery, remaining int)) (found bool, err error) {
-	c := &Consumer{Subscription: Subscription{AutoAck: autoAck, Prefetch: 1, Remote: loan}, shard: s}
+// GetRemote is Get for a client on another node.
+func (s *Shard) GetRemote(id uint64, autoAck bool, remote RemoteSubscription, deliver func(d *Delivery, remaining int)) (found bool, err error) {
+	c := &Consumer{Subscription: Subscription{AutoAck: autoAck, Prefetch: 1, Remote: remote}, shard: s}
 	for again := true; again && err == nil; {
 		s.lock()
 		c.queue, err = s.openToTake(id)

@@ -8,26 +8,26 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/record"
 )
 
-// A membership is who is in one of Kafka's consumer groups and what each member reads. The group's coordinator
-// encodes it, bounds its size and removes it. It belongs to no queue, and a backup leaves it out.
+// The shard stores who is in each Kafka consumer group and what each member reads, as opaque bytes. The group's
+// coordinator encodes them, bounds their size and removes them. They belong to no queue, and a backup leaves them out.
 
-// A GroupName is that of a consumer group.
+// A GroupName identifies a consumer group.
 type GroupName struct{ Vhost, Group string }
 
 type groupMembers struct {
 	applied map[GroupName][]byte
-	// proposed has the changes that are on their way to the log too. It is nil until this leader first reads it.
+	// proposed includes the changes that are on their way to the log. It is nil until this leader first reads it.
 	proposed map[GroupName][]byte
 }
 
-// GroupStore reads and writes those of a shard for as long as its present leadership lasts, and does nothing
-// afterwards. Two are equal if they are of the same leadership.
+// A GroupStore reads and writes a shard's group members for as long as the current leadership lasts, and does nothing
+// afterwards. Two are equal if they belong to the same leadership.
 type GroupStore struct {
 	shard      *Shard
 	leadership chan struct{}
 }
 
-// GroupStore fails unless the shard leads.
+// GroupStore returns the store for the current leadership, or ErrElsewhere on a follower.
 func (s *Shard) GroupStore() (GroupStore, error) {
 	s.lock()
 	defer s.unlock()
@@ -37,7 +37,7 @@ func (s *Shard) GroupStore() (GroupStore, error) {
 	return GroupStore{s, s.leadership}, nil
 }
 
-// currentLocked is nil once the leadership is over.
+// currentLocked returns the groups as this leader sees them, or nil once its leadership is over.
 func (m GroupStore) currentLocked() map[GroupName][]byte {
 	s := m.shard
 	if s.leadership != m.leadership {
@@ -57,14 +57,14 @@ func (m GroupStore) Names() []GroupName {
 	return slices.Collect(maps.Keys(m.currentLocked()))
 }
 
-// Get gives what was last set, or nil. It must not be changed.
+// Get returns what was last set, or nil. The caller must not change it.
 func (m GroupStore) Get(name GroupName) []byte {
 	m.shard.lock()
 	defer m.shard.unlock()
 	return m.currentLocked()[name]
 }
 
-// Set keeps state, and does not wait for the disk. An empty one removes the membership.
+// Set stores a group's state without waiting for the disk. An empty state removes the group.
 func (m GroupStore) Set(name GroupName, state []byte) {
 	s := m.shard
 	s.lock()
@@ -100,7 +100,7 @@ func appendGroupMembers(batch []byte, name GroupName, state []byte) []byte {
 	return record.End(record.AppendBytes(record.AppendBytes(record.AppendBytes(batch, name.Vhost), name.Group), state), start)
 }
 
-// appendAllGroupMembers encodes them for a manifest.
+// appendAllGroupMembers encodes every group for a manifest.
 func (s *Shard) appendAllGroupMembers(image []byte) []byte {
 	for name, state := range s.groupMembers.applied {
 		image = appendGroupMembers(image, name, state)

@@ -9,7 +9,7 @@ import (
 // Counts describe a queue at one moment.
 type Counts struct {
 	Ready, Held, Parked, Consumers int
-	Bytes                          int64 // in the bodies of those that are ready or held; of a stream, as they are stored
+	Bytes                          int64 // in the bodies of ready and held messages; for a stream, the stored size
 }
 
 // QueueState is all that an operator may want to know about a queue.
@@ -21,26 +21,26 @@ type QueueState struct {
 	StreamUnacked      int
 	StreamUnackedBytes int64
 	Traffic            counters.Counts
-	// Starved says that messages are ready, and no consumer has room for one.
+	// Starved says that messages are ready, and no consumer has credit for one.
 	Starved bool
 	// Expiring says that some ready message may have a time to live of its own.
 	Expiring bool
-	// Away says that nothing else is known, since its shard has no leader or it is between two.
+	// Away says that the other fields are unknown, since the queue's shard has no leader or the queue is relocating.
 	Away bool
-	// ActiveRemote is the token of its single active consumer, if that is a loan.
+	// ActiveRemote is the token of its single active consumer, if that is on another node.
 	ActiveRemote uint64
 	// A stream has the offsets from FirstOffset up to, but without, NextOffset. All count as ready.
 	FirstOffset, NextOffset uint64
 	Symptoms
 }
 
-// Length counts every message of the queue once, whatever its standing.
+// Length counts every message of the queue once, whatever its state.
 func (s *QueueState) Length() int { return s.Ready + s.Held + s.Parked + s.Unacked }
 
 // Unsettled counts the deliveries that consumers have yet to settle, whatever the type of the queue.
 func (s *QueueState) Unsettled() int { return s.Unacked + s.StreamUnacked }
 
-// UnsettledBytes is the size of their bodies.
+// UnsettledBytes is the size of the bodies of the deliveries that Unsettled counts.
 func (s *QueueState) UnsettledBytes() int64 { return s.UnackedBytes + s.StreamUnackedBytes }
 
 // Symptoms are when things last happened to a queue that may be signs of trouble, in Unix
@@ -51,7 +51,8 @@ type Symptoms struct {
 	DeadLetters bool
 	Fetched     int64 // a client asked for one with a get
 	Downgraded  int64 // a persistent message came, which it cannot keep through a restart
-	// Looped is when a message was requeued that had by then come back Returns times, loopReturns or more.
+	// Looped is when a message was last requeued for at least the loopReturns-th time, and Returns how often that one
+	// had come back.
 	Looped  int64
 	Returns int
 }
@@ -93,7 +94,7 @@ func (s *Shard) InspectAll() map[uint64]QueueState {
 	return states
 }
 
-// IsUnchanged says that InspectAll would give the same again.
+// IsUnchanged says that InspectAll would return states again.
 func (s *Shard) IsUnchanged(states map[uint64]QueueState) bool {
 	s.lock()
 	defer s.unlock()
@@ -128,9 +129,9 @@ func (q *liveQueue) state() QueueState {
 	return state
 }
 
-// Active says that the consumer is not waiting behind a single active one. A proxy that cannot tell gives
-// its loan instead, to be compared with its queue's ActiveRemote.
-func (c *Consumer) Active() (active bool, loan uint64) {
+// Active says that the consumer is not waiting behind a single active one. A proxy that cannot tell returns its token
+// instead, to be compared with its queue's ActiveRemote.
+func (c *Consumer) Active() (active bool, token uint64) {
 	if c.proxy != nil {
 		return c.proxy.Active()
 	}
@@ -157,10 +158,10 @@ func (r Receipt) Location() (queue uint64, _ Location) {
 	return r.lane.Key.Queue, Location{r.lane.Lane, r.position}
 }
 
-// Consumer is the one that was given the delivery. Each Get has its own, with no Sink.
+// Consumer returns the consumer that received the delivery. Each Get has its own, with no Sink.
 func (r Receipt) Consumer() *Consumer { return r.consumer }
 
-// Owner is that of its queue's definition.
+// Owner returns the Definition.Owner of the consumer's queue.
 func (c *Consumer) Owner() any {
 	c.shard.lock()
 	defer c.shard.unlock()

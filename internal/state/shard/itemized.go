@@ -10,7 +10,8 @@ const (
 	duplicateItem = Itemized | 1<<57
 )
 
-// ReadItem gives the queue that a refused token is about, or zero, and whether it knew the message for a duplicate or was full.
+// ReadItem decodes a refused token of an Itemized message: the queue, or zero, and whether the message was a duplicate
+// there. Otherwise the queue was full.
 func ReadItem(token uint64) (queue uint64, duplicate bool) {
 	return token &^ (fullItem | duplicateItem), token&duplicateItem == duplicateItem
 }

@@ -24,8 +24,8 @@ const (
 	ParkedLane = 1<<12 + 7<<9
 )
 
-// highPriority is where the upper of a quorum queue's two priorities begins. It is served twice for
-// each turn of the lower, unless the queue has x-max-priority.
+// highPriority is where the upper of a quorum queue's two priorities begins. Two of its messages are delivered for each
+// of the lower, unless the queue has x-max-priority.
 const highPriority = 5
 
 // ReadyLane is the lane for a message that may be delivered now. One that is back from a retry
@@ -49,30 +49,31 @@ type tally struct {
 
 func (t *tally) add(count int, bytes int64) { t.count, t.bytes = t.count+count, t.bytes+bytes }
 
+// A lane is one backlog of a queue. The backlog and copied are replicated; the other fields matter only to the leader.
 type lane struct {
 	*backlog.Queue
 	owner *liveQueue
-	total *tally // of the owner, which its ready messages are part of
+	total *tally // the owner's tally that counts this lane's messages
 	bytes struct{ persistent, transient int64 }
 
-	// lastProposal is the newest proposal that enqueues here. While that is pending, transient
-	// messages follow it through the log, so as not to overtake it.
+	// lastProposal is the newest proposal that enqueues here. While that is pending, transient messages follow it
+	// through the log, so as not to overtake it.
 	lastProposal uint64
-	// unlogged says that positions have been used of which the log knows nothing.
+	// unlogged says that transient messages have used positions that the log knows nothing of.
 	unlogged bool
 
-	deliveryMark uint64 // see lease.go
-	stride       uint32
-	markPending  bool // a mark is on its way to the log
-	awaitsMark   bool // a delivery waits for it
+	deliveryMark uint64 // as committed; see deliverymark.go
+	stride       uint32 // how far ahead of the deliveries the next mark is set
+	markPending  bool   // a new mark is on its way to the log
+	awaitsMark   bool   // a delivery waits for it
 
 	trimming bool // a stream's trim is on its way to the log
 
-	retiring bool   // so is its retirement
-	copied   uint64 // positions below this have been sent to the shard that its queue is leaving for
+	retiring bool   // so is a record to retire the lane
+	copied   uint64 // a relocation has copied the positions below this
 
 	waitedBelow uint64 // positions below this have been here while no consumer could take them
-	expiryOf    uint64 // one more than the position whose expiry is remembered
+	expiryOf    uint64 // one more than the position that expires is for
 	expires     int64
 	head        struct { // as Oldest last found it
 		position uint64
@@ -80,6 +81,7 @@ type lane struct {
 	}
 }
 
+// held says that its messages are not ready: they are held, parked or refused.
 func (l *lane) held() bool { return l.Lane >= firstHeldLane }
 
 // retried says that its messages are back from a retry.
@@ -88,7 +90,7 @@ func (l *lane) retried() bool { return l.Lane&1 == 1 }
 // lowest says that its messages are ready, and have the lowest priority.
 func (l *lane) lowest() bool { return l.Lane>>1 == 0 }
 
-// count notes that a message has become ready, or with -1 that it no longer is.
+// count updates the counts when a message becomes ready (n is 1) or stops being so (n is -1).
 func (l *lane) count(n, size int, transient bool) {
 	bytes := int64(n * size)
 	l.total.add(n, bytes)
@@ -99,7 +101,7 @@ func (l *lane) count(n, size int, transient bool) {
 	}
 }
 
-// take takes the head, whose body has a size.
+// take takes the lane's head, whose body has size bytes.
 func (l *lane) take(item *backlog.Item, size int) {
 	l.Take()
 	l.count(-1, size, item.Transient)
@@ -114,7 +116,7 @@ func (l *lane) takeAll() []backlog.Range {
 	return l.TakeAll()
 }
 
-// nextLane returns the lane whose head goes out next. Some message must be ready.
+// nextLane returns the lane whose head is delivered next. Some message must be ready.
 func (q *liveQueue) nextLane() *lane {
 	if len(q.lanes) == 1 {
 		return q.lanes[0]
@@ -132,7 +134,7 @@ func (q *liveQueue) nextLane() *lane {
 	return first
 }
 
-// countPriority notes that the lane which first gave has had its turn.
+// countPriority notes that a message has left the lane that nextLane returned.
 func (q *leaderState) countPriority(l *lane) {
 	q.highStreak++
 	if l.lowest() {
@@ -176,7 +178,7 @@ func (q *replicatedState) lane(id uint64) *lane {
 	return nil
 }
 
-// lane returns the lane of a key, making it if need be, or nil if there is no such queue.
+// lane returns the lane for a key, creating it if need be, or nil if there is no such queue.
 func (s *Shard) lane(key backlog.Key) *lane {
 	q := s.lookup(key.Queue)
 	if q == nil && key.Queue >= firstOutbox {
@@ -211,10 +213,9 @@ func (s *Shard) newLane(q *liveQueue, id uint64) *lane {
 	return l
 }
 
-// retire forgets a lane of held messages once it is empty. That is not logged, so a replay keeps
-// the lane. If it is made again, it starts beyond every position that a retired lane has used, and
-// the log is told so, which puts the two back in step. But a follower's replay has no end, so a
-// replicated shard does log it.
+// retire drops a lane of held messages once it is empty. A lone node does not log that, so a replay keeps the lane. If
+// the lane is created again, it starts beyond every position that a retired lane has used and logs that position, which
+// puts the two back in step. A replicated shard does log it, since a follower's replay never ends.
 func (s *Shard) retire(l *lane) {
 	switch {
 	case !l.held() || !l.owner.serving || !l.Empty() || l.lastProposal > s.committed || l.owner.lane(l.Lane) != l:

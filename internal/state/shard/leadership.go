@@ -8,13 +8,12 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/notify"
 )
 
-// In a cluster a shard is replicated: all of its messages go through the log, and so does all else
-// that could make two replicas differ. A follower is a shard whose recovery never ends. Its queues are
-// dormant, with their messages but no counts, cursors, consumers or timers. A leader brings them to life
-// as a restart does, and when it is deposed it puts a dormant twin in the place of each. Whatever still
-// points to the old one finds it closed.
+// In a cluster a shard is replicated: all of its messages go through the log, as does everything else that could make
+// two replicas differ. A follower is a shard whose recovery never ends. Its queues are dormant: they store messages,
+// but have no counts, cursors, consumers or timers. A new leader starts serving them just as a restarted node does.
 
-// closedTimeout is how long a queue waits for the deletion that closed it, whose node may have died.
+// closedTimeout is how long a closed queue waits for its deletion before it is served again. The deleting node may have
+// died.
 const closedTimeout = 15 * time.Second
 
 func (s *Shard) replicated() bool { return s.options.Directory != nil }
@@ -28,14 +27,14 @@ func (s *Shard) Leading() bool {
 	return s.started
 }
 
-// LeadershipEnded is closed once the shard no longer leads, if it does now, and is nil if not.
+// LeadershipEnded returns a channel that is closed when the shard stops leading, or nil if it does not lead.
 func (s *Shard) LeadershipEnded() <-chan struct{} {
 	s.lock()
 	defer s.unlock()
 	return s.leadership
 }
 
-// Lead is Start for a replicated shard.
+// Lead starts serving a replicated shard's queues, as Start does on a lone node.
 func (s *Shard) Lead() {
 	s.lock()
 	defer s.unlock()
@@ -46,7 +45,7 @@ func (s *Shard) Lead() {
 	notify.Signal(s.options.Outgoing)
 }
 
-// Follow undoes Lead.
+// Follow stops serving the queues, evicts their consumers, and fails the proposals under way with ErrElsewhere.
 func (s *Shard) Follow() {
 	s.lock()
 	defer s.unlock()
@@ -66,7 +65,7 @@ func (s *Shard) Follow() {
 	s.outboxProgress.broadcast()
 }
 
-// Reconcile brings a queue into line with the directory.
+// Reconcile creates, redefines or drops a queue so that it agrees with the directory.
 func (s *Shard) Reconcile(id uint64) {
 	s.lock()
 	defer s.unlock()
@@ -96,7 +95,7 @@ func (s *Shard) reconcile(id uint64) {
 	}
 }
 
-// repairQueues mends what the loss of another node may have left undone.
+// repairQueues finishes or undoes what a lost node has left half done, such as a deletion.
 func (s *Shard) repairQueues() {
 	for id, q := range s.queues {
 		listed, _ := s.options.Directory.find(id)
@@ -132,7 +131,7 @@ func (s *Shard) dropLeaderState(q *liveQueue) *liveQueue {
 	return dormant
 }
 
-// find returns a queue that is served here.
+// find returns a queue that is served here, or else ErrElsewhere or ErrNoQueue.
 func (s *Shard) find(id uint64) (*liveQueue, error) {
 	q := s.lookup(id)
 	switch {
@@ -148,7 +147,7 @@ func (s *Shard) find(id uint64) (*liveQueue, error) {
 	return nil, ErrNoQueue
 }
 
-// closedError says why a closed queue can no longer be used.
+// closedError is the error for using a closed queue.
 func (q *liveQueue) closedError() error {
 	if q.deposed {
 		return ErrElsewhere

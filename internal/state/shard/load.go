@@ -5,8 +5,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// loads are those who wait for a block from disk. One goroutine serves them in turn, and lives only
-// while there are any.
+// loads lists who waits for a block from disk. One goroutine, the loader, serves them in order, and exists only while
+// there are any.
 type loads struct {
 	wanted   []blockWaiter
 	deferred []blockWaiter // could not be read for lack of descriptors; Tick tries again
@@ -15,13 +15,13 @@ type loads struct {
 
 // A blockWaiter is a queue, or a consumer of a stream.
 type blockWaiter interface {
-	// loadBlock reads its block, if that is still wanted. It may let go of the lock meanwhile.
+	// loadBlock reads its block, if that is still wanted. It may release the lock meanwhile.
 	loadBlock(*Shard) error
 	// loadEnded ends its wait.
 	loadEnded(*Shard)
 }
 
-// requestLoad has a lane's head read, and its queue woken then.
+// requestLoad has a lane's head read from disk in the background, and then wakes its queue.
 func (s *Shard) requestLoad(l *lane) {
 	q := l.owner
 	q.unread = l
@@ -87,7 +87,7 @@ func (s *Shard) loadHead(l *lane) error {
 	return s.load(l, item.Position)
 }
 
-// load caches the block of a position. It lets go of the lock meanwhile.
+// load reads the block of a position into the cache. It releases the lock meanwhile.
 func (s *Shard) load(l *lane, position uint64) error {
 	load := l.PlanLoad(position)
 	s.unlock()

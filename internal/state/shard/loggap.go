@@ -8,12 +8,12 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// A message's position is never logged, but follows from all that came before it. So once an entry has been lost,
-// an offline shard gives later messages other positions than its node did, and a record that names one of those
-// could hit the wrong message. It applies such records only as far as a lane had come by the loss. Messages that
-// were acked may then come back, but none is removed in another's place.
+// A message's position is not logged, but follows from all that came before it. So once an entry has been lost, an
+// offline shard gives later messages other positions than its node did, and a record that names a position could hit
+// the wrong message. Such records are applied only to the positions that a lane had used before the gap. Acked messages
+// may then come back, but none is removed in another's place.
 
-// MarkLogGap says that entries have been lost here. The queues are those that the catalog has.
+// MarkLogGap records that log entries have been lost at this point. queues are the catalog's.
 func (o *Offline) MarkLogGap(queues map[uint64]Definition) {
 	first := o.trustedBelow == nil
 	o.queues = queues
@@ -30,7 +30,7 @@ func (o *Offline) MarkLogGap(queues map[uint64]Definition) {
 	}
 }
 
-// Rebuild fills an empty shard, whose manifest is lost, from its packs. All is then in doubt.
+// Rebuild fills an empty shard, whose manifest is lost, from its packs. No position in the log is trusted afterwards.
 func (o *Offline) Rebuild(queues map[uint64]Definition, damaged func(error) error) error {
 	o.MarkLogGap(queues)
 	s := o.shard
@@ -48,7 +48,7 @@ func (o *Offline) Rebuild(queues map[uint64]Definition, damaged func(error) erro
 	return err
 }
 
-// Apply takes an entry of the log.
+// Apply carries out a log entry, as far as it can be trusted.
 func (o *Offline) Apply(entry []byte) error {
 	s := o.shard
 	if o.trustedBelow == nil {
@@ -70,7 +70,7 @@ func (o *Offline) Apply(entry []byte) error {
 	return nil
 }
 
-// trustedPart gives what may be applied of a record.
+// trustedPart returns the part of a record that is safe to apply after a log gap.
 func (o *Offline) trustedPart(whole []byte, kind record.Kind, fields *record.Reader) []byte {
 	s := o.shard
 	switch kind {
@@ -95,7 +95,8 @@ func (o *Offline) trustedPart(whole []byte, kind record.Kind, fields *record.Rea
 	return whole
 }
 
-// trustedRemoval leaves the bytes for Export to count afresh.
+// trustedRemoval cuts a remove record down to the trusted positions. It leaves out the bytes, which Export counts
+// afresh.
 func (o *Offline) trustedRemoval(l *lane, fields *record.Reader) []byte {
 	var ranges []backlog.Range
 	for fields.Uint(); fields.Len() > 0; {

@@ -8,9 +8,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// A watched queue is tended after everything that happens to it, and when its timer fires. tend
-// works out all that is to be done, and when to come back, from the queue's state alone. So there
-// is no event after which a timer could be left unarmed. A plain queue is never tended.
+// Maintenance is a queue's expiry, length limits, retention, held messages and x-expires. A queue that has any of these
+// is maintained after every event, and when its timer fires. runMaintenance works out what to do, and when to come
+// back, from the queue's state alone, so no event can leave the timer unarmed. A plain queue pays nothing.
 
 const never = math.MaxInt64
 
@@ -33,7 +33,7 @@ func (q *liveQueue) dropsHead() bool {
 	return !q.RejectPublish && (q.MaxLength != backlog.Unlimited || q.MaxBytes != backlog.Unlimited)
 }
 
-// noteTimed notes that a lane has gained a message that is held, or has a time to live.
+// noteTimed turns maintenance on, when a lane has gained a message that is held or has its own time to live.
 func (l *lane) noteTimed() {
 	if !l.held() {
 		l.Expiring = true
@@ -70,8 +70,8 @@ func (s *Shard) runMaintenance(q *liveQueue) {
 	q.maintained = q.needsMaintenance()
 }
 
-// dropExpiredAndOverflow takes out the heads that have expired or are over the queue's limit. It returns a lane
-// whose head must be read before it can go on, or else when the next head expires.
+// dropExpiredAndOverflow evicts the heads that have expired or exceed the queue's limit. It returns a lane whose head
+// must be read from disk before it can go on, or else when the next head expires.
 func (s *Shard) dropExpiredAndOverflow(q *liveQueue) (unread *lane, next int64) {
 	var item backlog.Item
 	for trimmed := true; trimmed; {
@@ -83,7 +83,7 @@ func (s *Shard) dropExpiredAndOverflow(q *liveQueue) (unread *lane, next int64) 
 			}
 			next = min(next, expires)
 		}
-		// While a consumer has room, the excess is about to be its.
+		// While a consumer has credit, the excess is about to be delivered.
 		for trimmed = false; len(q.rotation) == 0 && q.dropsHead() && q.exceeds(q.ready); trimmed = true {
 			l := q.nextLane()
 			l.Head(&item)
@@ -97,7 +97,8 @@ func (s *Shard) dropExpiredAndOverflow(q *liveQueue) (unread *lane, next int64) 
 	return nil, next
 }
 
-// expire takes out a lane's expired heads, and says when the next is due.
+// expire evicts a lane's expired heads, and returns when the next one expires. read is false if the head must first be
+// read from disk.
 func (s *Shard) expire(l *lane) (next int64, read bool) {
 	var item backlog.Item
 	for l.Ready() > 0 && (l.Expiring || l.owner.MessageTTL != backlog.Unlimited) {
@@ -116,14 +117,13 @@ func (s *Shard) expire(l *lane) (next int64, read bool) {
 	return never, true
 }
 
-// consumerWasWaiting says that a consumer has been waiting ever since a lane's head came. It is then delivered
-// however short its life, which is what a time to live of zero is for.
+// consumerWasWaiting says that a consumer has had credit ever since the lane's head arrived. The message is then
+// delivered however short its time to live, which is what one of zero is for.
 func (l *lane) consumerWasWaiting(item *backlog.Item) bool {
 	return len(l.owner.rotation) > 0 && item.Position >= l.waitedBelow && !item.Redelivered && !l.retried()
 }
 
-// expiry is when a lane's head expires. That is remembered, so that its block need not stay in
-// memory.
+// expiry is when a lane's head expires. The result is cached, so that its block need not stay in memory.
 func (l *lane) expiry(item *backlog.Item) int64 {
 	if l.consumerWasWaiting(item) {
 		return never
@@ -142,7 +142,7 @@ func (l *lane) expiry(item *backlog.Item) int64 {
 	return l.expires
 }
 
-// evictHead sends a lane's head, which is in memory, to its fate.
+// evictHead dead-letters or drops a lane's head, which must be in memory.
 func (s *Shard) evictHead(l *lane, item *backlog.Item, reason message.DeathReason) {
 	var r Receipt
 	fillReceipt(&r, l, item)
@@ -150,8 +150,8 @@ func (s *Shard) evictHead(l *lane, item *backlog.Item, reason message.DeathReaso
 	s.moveOrDrop(&r, reason)
 }
 
-// unusedUntil is when x-expires has a queue deleted, if nobody uses it before. Setting the clock does not
-// hasten that.
+// unusedUntil is when x-expires deletes a queue, unless it is used first. Setting the wall clock does not bring that
+// closer.
 func (s *Shard) unusedUntil(q *liveQueue) int64 {
 	if q.Expires == backlog.Unlimited || q.consumers != nil {
 		return never
@@ -175,7 +175,7 @@ func (s *Shard) Idle() (owners []any) {
 	return owners
 }
 
-// CloseIdle is CloseQueue for a queue that Idle returned. It gives ErrInUse if that has been used since.
+// CloseIdle is CloseQueue for a queue that Idle returned. It returns ErrInUse if the queue has been used since.
 func (s *Shard) CloseIdle(id uint64) (Closed, error) {
 	s.lock()
 	defer s.unlock()

@@ -12,14 +12,14 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// Queues have the same ids in all shards, so one shard can be made of many by joining their states. What was
-// on its way between them is then seen to: a moving queue stays where all of it is, and each shipment that
-// had not been taken is applied.
+// Queue ids are the same in all shards, so a restore can make one shard of many by joining their states. What was in
+// transit between them is then resolved: a relocating queue is taken from the shard that has all of it, and each batch
+// in an outbox that had not been accepted is applied.
 
-// mergeFlush bounds the memory for shipments.
+// mergeFlush bounds the memory for applying outboxes.
 const mergeFlush = 16 << 20
 
-// A Part is the state of one shard, which no other of the same merge shares a pack's id with.
+// A Part is the state of one shard. The parts of a merge must not share a pack id.
 type Part struct {
 	Number uint32
 	Era    uint64
@@ -32,8 +32,8 @@ type merger struct {
 	owners map[uint64]uint32 // by queue
 }
 
-// Merge makes the state of a lone node's shard with the queues that are wanted, and counts their messages. The
-// parts' packs lie in a directory, which it leaves with those that the state names.
+// Merge builds the state of a lone node's shard from the wanted queues of the parts, and counts their messages. The
+// parts' packs are in dir, where it leaves only those that the new state names.
 func Merge(files vfs.FS, dir string, parts []Part, wanted map[uint64]Definition) (state []byte, messages map[uint64]int, err error) {
 	m := merger{parts: map[uint32]*Shard{}, owners: map[uint64]uint32{}}
 	for _, p := range parts {
@@ -74,7 +74,7 @@ func Merge(files vfs.FS, dir string, parts []Part, wanted map[uint64]Definition)
 	return image.Bytes(), m.countStored(), m.removePacks(m.store.Garbage())
 }
 
-// adopt makes a dormant queue ready for messages, whether or not the log has told of it.
+// adopt makes a dormant queue ready for messages, whether or not the log has created it.
 func (s *Shard) adopt(id uint64, definition Definition) {
 	q := s.ensure(id)
 	q.Definition = &definition
@@ -94,7 +94,8 @@ func (m *merger) chooseOwners(number uint32, wanted map[uint64]Definition) {
 	}
 }
 
-// compare puts last the copy of a queue that has most of it. That is the one which it is leaving, until it is gone.
+// compare orders the copies of a relocating queue by completeness. The old shard's is best until it is marked
+// relocated.
 func (t relocationState) compare(other relocationState) int {
 	rank := func(t relocationState) int {
 		switch {
@@ -108,8 +109,8 @@ func (t relocationState) compare(other relocationState) int {
 	return cmp.Or(cmp.Compare(rank(t), rank(other)), cmp.Compare(t.number, other.number), cmp.Compare(other.stage, t.stage))
 }
 
-// appendOwned adds the records of a shard's that are about no queue, or about one that it owns, but none that
-// only a cluster needs. They have been read once.
+// appendOwned appends those of a shard's records that concern no queue, or one that the shard owns, except the kinds
+// that only a cluster needs. The records have been validated already.
 func (m *merger) appendOwned(to, records []byte, number uint32, subject func(record.Kind, *record.Reader) (id uint64, about bool)) []byte {
 	for len(records) > 0 {
 		kind, payload, rest, _ := record.Next(records)
@@ -123,8 +124,8 @@ func (m *merger) appendOwned(to, records []byte, number uint32, subject func(rec
 	return to
 }
 
-// queueOfForwardedRecord is [backlog.QueueOfRecord] for a shipment's records. Its messages count wherever their queues now are,
-// but the copy of a moving queue only where that has arrived.
+// queueOfForwardedRecord is [backlog.QueueOfRecord] for the records of a forwarded batch. An enqueue applies wherever
+// its queues are, but a relocation's copy only if the queue is taken from its new shard.
 func queueOfForwardedRecord(kind record.Kind, fields *record.Reader) (id uint64, about bool) {
 	if kind != kindImport {
 		return fields.Uint(), kind != kindEnqueue
@@ -134,7 +135,8 @@ func queueOfForwardedRecord(kind record.Kind, fields *record.Reader) (id uint64,
 	return key.Queue, true
 }
 
-// deliver applies the shipments in an outbox that its shard had not taken, and puts back what that had declined.
+// deliver applies the batches in an outbox that the receiver had not accepted, and puts back the messages that it had
+// declined.
 func (m *merger) deliver(from Part, to uint32) (err error) {
 	sender := m.parts[from.Number]
 	taken := new(source)
@@ -172,7 +174,7 @@ func (m *merger) take(forwarded ForwardedBatch, fallbacks Fallbacks, to uint32) 
 	return cmp.Or(err, m.putBack(forwarded, fallbacks, refused))
 }
 
-// putBack returns a shipment's declined messages to the queues that they came from.
+// putBack returns a forwarded batch's declined messages to the queues that they came from.
 func (m *merger) putBack(forwarded ForwardedBatch, fallbacks Fallbacks, refused []uint64) error {
 	m.lock()
 	defer m.unlock()
@@ -187,7 +189,7 @@ func (m *merger) takeBatch(b *Batch, remote []remoteSettlement, to uint32) (refu
 	for i := range b.guards {
 		b.guards[i].target.Gentle = false // no queue is counted yet
 	}
-	v := m.admit(b) // which knows a duplicate, and a queue that has been deleted
+	v := m.admit(b) // to find duplicates and deleted queues
 	records := append(m.appendOwned(nil, b.records, to, queueOfForwardedRecord), m.records...)
 	m.records = nil
 	for _, c := range remote {
@@ -198,7 +200,7 @@ func (m *merger) takeBatch(b *Batch, remote []remoteSettlement, to uint32) (refu
 	return v.refused, m.apply(records, false)
 }
 
-// appendOutcome ends a delivery as a transaction did.
+// appendOutcome appends the record for a transaction's ack or rejection.
 func (m *merger) appendOutcome(records []byte, c remoteSettlement) []byte {
 	switch l := m.lane(backlog.Key{Queue: c.queue, Lane: c.Lane}); {
 	case l.IsStream() || !l.Holds(c.Position):

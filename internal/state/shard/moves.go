@@ -9,19 +9,18 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// Dead-lettering, retrying and releasing a held message are all one thing: a move. The shard does
-// not route, so it posts the message for the broker's courier, who collects it as a consumer would,
-// and submits one batch that enqueues it in its new place and acks it in the old. A batch is
-// atomic, so after a crash the message is in one place or the other.
+// Dead-lettering, retrying and releasing a held message are all one thing: a move. The shard does not route, so the
+// broker's mover takes the message much as a consumer would, and submits one batch that enqueues it in its new place
+// and acks it in the old. A batch is atomic, so after a crash the message is in exactly one of the two.
 
-// A turn is what one source of a queue may put in a collection, which keeps a flood from one from
-// delaying the others. A collection is a few turns.
+// A share is what one source of moves (a queue's queued moves, or one level of its held messages) may add to a
+// MoveBatch, so that a flood from one does not delay the others. A MoveBatch holds a few shares.
 const (
 	shareMessages = 512
 	shareBytes    = 128 << 10
 )
 
-// A moveRun is a run of taken messages that wait for the courier.
+// A moveRun is a run of taken messages, at consecutive positions, that wait for the mover.
 type moveRun struct {
 	lane *lane
 	backlog.Range
@@ -38,17 +37,17 @@ func newMoveRun(r *Receipt, reason message.DeathReason, definition *Definition) 
 	return moveRun{r.lane, backlog.Range{From: r.position, To: r.position + 1}, reason, r.returns, r.transient, r.size, int64(r.size), definition}
 }
 
-// extendsTo says that a message can join the end of the run.
+// extendsTo says whether a message can be added at the end of the run.
 func (d *moveRun) extendsTo(r *Receipt, reason message.DeathReason) bool {
 	return d.lane == r.lane && d.To == r.position && d.reason == reason && d.returns == r.returns && d.definition == r.lane.owner.Definition &&
 		d.transient == r.transient && (reason != message.Retried || d.size == r.size)
 }
 
-// moveOrDrop sends a taken message to its fate, and says whether that takes a move.
+// moveOrDrop disposes of a taken message that dies or is to be retried. It reports whether that takes a move.
 func (s *Shard) moveOrDrop(r *Receipt, reason message.DeathReason) bool {
 	q := r.lane.owner
-	// A message goes to the courier even to be dropped if that is to be logged, or if it must be read
-	// for the sample.
+	// Even a message that is only to be dropped goes to the mover if the drop is to be logged, or if it must be read
+	// from disk for the sample.
 	if q.DeadLetter == nil && reason != message.Retried && reason != message.OverDelivered {
 		var item backlog.Item
 		r.lane.At(r.position, &item)
@@ -62,7 +61,7 @@ func (s *Shard) moveOrDrop(r *Receipt, reason message.DeathReason) bool {
 	return true
 }
 
-// queueMove posts a taken message for the courier. The receipt must have its size, unless it was refused.
+// queueMove queues a taken message for the mover. The receipt must have its size, unless the message was refused.
 func (s *Shard) queueMove(r *Receipt, reason message.DeathReason) {
 	q := r.lane.owner
 	q.moves.begun++
@@ -78,7 +77,7 @@ func (s *Shard) queueMove(r *Receipt, reason message.DeathReason) {
 	s.requestMover(q)
 }
 
-// moveRefused posts the messages of a refused lane, which are never part of their queue.
+// moveRefused queues the messages of a refused lane for the mover. They never count as part of their queue.
 func (s *Shard) moveRefused(l *lane) {
 	var item backlog.Item
 	for l.Ready() > 0 {
@@ -88,6 +87,7 @@ func (s *Shard) moveRefused(l *lane) {
 	}
 }
 
+// requestMover tells the mover that a queue has work for it.
 func (s *Shard) requestMover(q *liveQueue) {
 	if !q.awaitsMover {
 		q.awaitsMover = true
@@ -111,21 +111,21 @@ type PendingMove struct {
 	// Held is how many messages its queue holds.
 	Held int
 
-	definition *Definition // of its departure
+	definition *Definition // as in its moveRun
 }
 
 // Persistent says whether the message would have outlived a restart where it was.
 func (p *PendingMove) Persistent() bool { return !p.Receipt.transient }
 
-// ID is the message's in its queue.
+// ID returns the message's id in its queue.
 func (p *PendingMove) ID() message.LocalID {
 	return p.Message.IDAt(p.Receipt.lane.Lane, p.Receipt.position)
 }
 
-// MoveBatch is the parcels of one call of TakeMoves, which reuses its memory.
+// A MoveBatch is the result of one call of TakeMoves. The next call reuses its memory.
 type MoveBatch struct {
 	Moves []PendingMove
-	// Stalled says that some of the shard's moves wait for room.
+	// Stalled says that some of the shard's moves wait for disk space.
 	Stalled bool
 
 	number uint64 // counts the calls
@@ -134,20 +134,20 @@ type MoveBatch struct {
 	bytes  int
 }
 
-// TakeMoves takes some of what is posted, from each queue in turn. It returns nothing only when there
-// is nothing more for which there is room, or with an error.
-func (s *Shard) TakeMoves(into *MoveBatch, room MoveLimits) (err error) {
+// TakeMoves takes some pending moves, from each queue in turn. It leaves the batch empty only if the limits allow no
+// further move, or with an error.
+func (s *Shard) TakeMoves(into *MoveBatch, limits MoveLimits) (err error) {
 	into.number++
 	clear(into.Moves)
 	into.Moves, into.copies, into.bytes = into.Moves[:0], into.copies[:0], 0
 	s.lock()
 	defer s.unlock()
-	if room.Stages > s.stalls.stages {
+	if limits.Stages > s.stalls.stages {
 		s.retryStalls()
 	}
-	room.BatchBytes = cmp.Or(room.BatchBytes, 4*shareBytes)
-	s.stalls.stages, into.limits = room.Stages, room
-	for len(s.awaitingMover) > 0 && len(into.Moves) < 4*shareMessages && into.bytes < room.BatchBytes && err == nil {
+	limits.BatchBytes = cmp.Or(limits.BatchBytes, 4*shareBytes)
+	s.stalls.stages, into.limits = limits.Stages, limits
+	for len(s.awaitingMover) > 0 && len(into.Moves) < 4*shareMessages && into.bytes < limits.BatchBytes && err == nil {
 		q := s.awaitingMover[0]
 		s.awaitingMover[0], s.awaitingMover, q.awaitsMover = nil, s.awaitingMover[1:], false
 		if q.mover == nil {
@@ -162,7 +162,7 @@ func (s *Shard) TakeMoves(into *MoveBatch, room MoveLimits) (err error) {
 		if len(q.queuedMoves) > 0 && !q.moves.stalled {
 			s.requestMover(q)
 		}
-		s.wake(q) // tending posts it again if more is due
+		s.wake(q) // maintenance asks for the mover again if more is due
 	}
 	into.Stalled = len(s.stalls.queues) > 0
 	// Its node may have ceased to lead during a read.
@@ -198,6 +198,7 @@ func (s *Shard) takeQueuedMoves(q *liveQueue, into *MoveBatch) error {
 	return nil
 }
 
+// takeOpenBuckets takes a share of the held messages of one level whose buckets have opened.
 func (s *Shard) takeOpenBuckets(q *liveQueue, level int, into *MoveBatch) error {
 	var item backlog.Item
 	var l *lane
@@ -234,7 +235,7 @@ func (s *Shard) takeOpenBuckets(q *liveQueue, level int, into *MoveBatch) error 
 	return nil
 }
 
-// beginHeldMove begins the move of a held message: to a finer lane, or with zero out of those.
+// beginHeldMove begins the move of a held message: to a finer bucket, or if finer is zero, to wherever it is due.
 func (p *PendingMove) beginHeldMove(finer uint64) {
 	r := &p.Receipt
 	r.lane.owner.moves.begun++

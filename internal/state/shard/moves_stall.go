@@ -6,20 +6,20 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
-// Moves take disk, and a queue whose next move has no room is stalled: its messages stay where they are, and it is
-// posted again when there may be more. Moves are in stages, by how far they are from a consumer. The first is the
-// lowest level of held messages, and the last is dead letters. With room for fewer stages the later ones wait, and so
-// cannot take the room that the earlier ones need in order to free some.
+// Moves need disk space. A queue whose next move has none is stalled: its messages stay where they are, and the mover
+// tries again later. Moves are ranked in stages by how far the message is from a consumer: first the finest level of
+// held messages, last dead letters. When space is short the later stages wait, so they cannot use up what the earlier
+// ones need in order to free some.
 
-// Stages is the number of them.
+// Stages is the number of stages of moves.
 const Stages = levels + 1
 
-// MoveLimits is what the disk has left for moves.
+// MoveLimits says which moves the disk has space for.
 type MoveLimits struct {
-	Stages int // that may go on
+	Stages int // how many stages may proceed
 	// Largest is the size above which a large message must wait.
 	Largest int64
-	// BatchBytes, unless it is zero, is about how many bytes to collect at once.
+	// BatchBytes, unless it is zero, is about how many bytes to take at once.
 	BatchBytes int
 }
 
@@ -42,10 +42,10 @@ func (d *moveRun) isDeadLetter() bool {
 	return d.reason != message.Retried && d.definition.DeadLetter != nil
 }
 
-// stalls are the queues of a shard that wait for room.
+// stalls are the queues of a shard whose moves wait for disk space.
 type stalls struct {
 	queues map[*liveQueue]struct{}
-	stages int // for which there was room at the last TakeMoves
+	stages int // MoveLimits.Stages at the last TakeMoves
 }
 
 func (s *Shard) stallMoves(q *liveQueue) {
@@ -56,18 +56,18 @@ func (s *Shard) stallMoves(q *liveQueue) {
 	q.moves.progress.broadcast()
 }
 
-// retryStalls has the courier look at each of them again.
+// retryStalls has the mover look at each stalled queue again.
 func (s *Shard) retryStalls() {
 	for q := range s.stalls.queues {
 		s.requestMover(q)
 	}
 }
 
-// ReturnMoves undoes the collection of the last parcels of a collection, for which there is no room after all.
+// ReturnMoves gives back the last moves of a MoveBatch, for which there is no disk space after all.
 func (s *Shard) ReturnMoves(moves []PendingMove) {
 	s.lock()
 	defer s.unlock()
-	leaving := map[*liveQueue][]moveRun{}
+	returned := map[*liveQueue][]moveRun{}
 	for _, p := range moves {
 		r := &p.Receipt
 		q := r.lane.owner
@@ -79,7 +79,7 @@ func (s *Shard) ReturnMoves(moves []PendingMove) {
 			continue
 		case p.DeathReason != 0:
 			r.returns = p.Returns
-			leaving[q] = append(leaving[q], newMoveRun(r, p.DeathReason, p.definition))
+			returned[q] = append(returned[q], newMoveRun(r, p.DeathReason, p.definition))
 		default:
 			q.moves.begun--
 			q.moves.countedAsHeld.add(-1, -int64(r.size))
@@ -88,12 +88,12 @@ func (s *Shard) ReturnMoves(moves []PendingMove) {
 		}
 		s.requestMover(q)
 	}
-	for q, first := range leaving {
+	for q, first := range returned {
 		q.queuedMoves = append(first, q.queuedMoves...)
 	}
 }
 
-// purgeRetries removes the messages that wait for the courier only to be held for a retry, and counts them.
+// purgeRetries removes the retries that wait for a stalled mover, and counts them.
 func (s *Shard) purgeRetries(q *liveQueue) (purged int) {
 	if !q.moves.stalled {
 		return 0

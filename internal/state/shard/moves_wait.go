@@ -2,41 +2,40 @@ package shard
 
 import "time"
 
-// A message that is being moved is in no lane, where a purge would miss it and a deletion would lose
-// it. So both first let the moves that have begun finish. The courier ends a queue's moves in the
-// order in which they began, so long as no held message is collected meanwhile. They do not wait for moves
-// that are stalled, since they may be what would free the disk. Those dead letters are moved later.
+// moveProgress lets a purge or a deletion wait for the moves that have begun. A message that is being moved is in no
+// lane, so a purge would miss it and a deletion would lose it. Counting is enough, because the mover ends a queue's
+// moves in the order in which they began, provided that no held message is taken meanwhile. Nobody waits for stalled
+// moves, since the purge or deletion may be what frees the disk; those dead letters are moved later.
 type moveProgress struct {
 	begun, ended uint64
 	lastAwaited  uint64 // begun, as of the last wait for them
-	// countedAsHeld is the messages that were held or are to be retried, until their moves are applied.
-	// They still count as held.
+	// countedAsHeld is the held messages and retries whose moves are not applied yet.
 	countedAsHeld tally
 
-	// These say which of its moves had no room when the courier last came; see room.go.
-	stalled       bool // the first departure
+	// Which of its moves had no disk space at the last TakeMoves; see moves_stall.go.
+	stalled       bool // the first of queuedMoves
 	stalledLevels [levels]bool
 
-	waiters  int   // while there are callers of awaitMoves, held messages stay where they are
-	progress event // a move ends
+	waiters  int   // callers of awaitMoves; held messages are not taken while there are any
+	progress event // a move has ended or stalled
 }
 
-// moveTimeout is how long a purge or a deletion waits for a courier who is waiting for a flush.
+// moveTimeout is how long a purge or a deletion waits for a mover that is itself waiting for a flush.
 const moveTimeout = 5 * time.Second
 
-// end notes that the courier has given back a receipt. It adds to arrivals what is to count until
-// the courier's batch is applied.
-func (m *moveProgress) end(r *Receipt, arrivals []pendingCount) []pendingCount {
+// end notes that the mover has settled a receipt. It adds to pending what must still be counted until the mover's
+// batch is applied.
+func (m *moveProgress) end(r *Receipt, pending []pendingCount) []pendingCount {
 	m.ended++
 	m.progress.broadcast()
 	if r.countsAsHeld {
-		return addPending(arrivals, &m.countedAsHeld, tally{1, int64(r.size)})
+		return addPending(pending, &m.countedAsHeld, tally{1, int64(r.size)})
 	}
-	return arrivals
+	return pending
 }
 
-// FinishMoves returns once the messages that have left a queue so far, or should have, are where
-// they were going. It comes before a deletion, and does not count as a use.
+// FinishMoves returns once the messages that have left a queue so far, or should have, have reached their destinations.
+// Call it before a deletion. It does not count as a use of the queue.
 func (s *Shard) FinishMoves(id uint64) error {
 	s.lock()
 	defer s.unlock()
@@ -47,7 +46,7 @@ func (s *Shard) FinishMoves(id uint64) error {
 	return s.awaitMoves(q)
 }
 
-// awaitMoves returns once the moves that have begun are committed or stalled. It lets go of the lock meanwhile.
+// awaitMoves returns once the moves that have begun are committed or stalled. It releases the lock meanwhile.
 func (s *Shard) awaitMoves(q *liveQueue) error {
 	m := &q.moves
 	if m.begun == 0 {

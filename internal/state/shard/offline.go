@@ -12,22 +12,22 @@ import (
 // offlineBlock is the size of the blocks that are made away from a running node.
 const offlineBlock = 256 << 10
 
-// An Offline shard reads another's files, and changes none. It is a follower that never leads, and belongs to
-// one goroutine.
+// An Offline shard reads another shard's files, and changes none. It is a follower that never leads, and belongs to one
+// goroutine.
 type Offline struct {
 	shard *Shard
-	// These are nil unless entries have been lost; see doubt.go.
+	// These are nil unless log entries have been lost; see loggap.go.
 	trustedBelow map[*lane]uint64
 	queues       map[uint64]Definition
 }
 
-// noLog is the log of a shard that proposes nothing.
+// noLog is the Log of a shard that proposes nothing.
 type noLog struct{}
 
 func (noLog) Wake()     {}
 func (noLog) WakeSoon() {}
 
-// OpenOffline gives the shard that has a state, as in a manifest or a snapshot, and its packs in a directory.
+// OpenOffline opens a shard from its state, as found in a manifest or a snapshot, and the directory of its packs.
 func OpenOffline(files vfs.FS, dir string, state []byte) (*Offline, error) {
 	s, err := New(Options{
 		FS: files, Dir: dir, Log: noLog{}, Directory: new(Directory), Budget: NewBudget(math.MaxInt64 / 2), BlockSize: offlineBlock,
@@ -39,10 +39,10 @@ func OpenOffline(files vfs.FS, dir string, state []byte) (*Offline, error) {
 	return &Offline{shard: s}, s.Restore(raftgroup.Position{}, state)
 }
 
-// Close lets go of its files.
+// Close closes its files.
 func (o *Offline) Close() { o.shard.store.Close() }
 
-// Messages counts those of each queue that is here, and is not merely on its way.
+// Messages counts the messages of each queue, except queues that have left or are still arriving.
 func (o *Offline) Messages() map[uint64]int { return o.shard.countStored() }
 
 func (s *Shard) countStored() map[uint64]int {
@@ -57,24 +57,24 @@ func (s *Shard) countStored() map[uint64]int {
 	return counts
 }
 
-// Drop leaves out a queue.
+// Drop removes a queue from memory, so that Export leaves it out.
 func (o *Offline) Drop(id uint64) {
 	if q := o.shard.queues[id]; q != nil {
 		o.shard.applyDrop(q)
 	}
 }
 
-// IsStream says whether the log has made a queue one.
+// IsStream says whether the log has made a queue a stream.
 func (o *Offline) IsStream(id uint64) bool { return o.shard.queues[id].streamLane().IsStream() }
 
-// IsOutbox says whether an id is that of no queue, but of shipments for another shard.
+// IsOutbox says whether an id belongs to an outbox rather than a queue.
 func IsOutbox(id uint64) bool { return id >= firstOutbox }
 
-// DiskUsage is as for [backlog.Store].
+// DiskUsage estimates what Export will write; see [backlog.Store.DiskUsage].
 func (o *Offline) DiskUsage() (packs int, bytes int64) { return o.shard.store.DiskUsage() }
 
-// Export copies its messages into new packs, and gives the state that goes with those. It needs no Gap. After
-// it the shard can only be counted and closed.
+// Export copies the messages into new packs, and returns the state that goes with them. It fills in x.Gap itself.
+// Afterwards the shard can only be counted and closed.
 func (o *Offline) Export(x backlog.Export) (state []byte, _ error) {
 	x.Gap = kafkabatch.Gap
 	if err := o.shard.store.Export(x); err != nil {
@@ -85,7 +85,8 @@ func (o *Offline) Export(x backlog.Export) (state []byte, _ error) {
 			backlog.Mark = backlog.Next() // any may have been delivered
 		}
 	}
-	// A member that went on with a restored node would read from its own place, which may be past the copy's end.
+	// A group member that carried on with a restored node would read from its own position, which may be past the
+	// copy's end.
 	o.shard.groupMembers = groupMembers{}
 	image := o.shard.capture()
 	return image.Bytes(), nil

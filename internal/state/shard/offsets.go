@@ -8,7 +8,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/record"
 )
 
-// MaxCommittedOffsets is for each stream.
+// MaxCommittedOffsets is how many groups may have a committed offset in one stream.
 const MaxCommittedOffsets = 10_000
 
 // ErrTooManyOffsets refuses one more than MaxCommittedOffsets.
@@ -26,13 +26,13 @@ type CommittedOffset struct {
 	Removed  bool
 }
 
-// Removal gives what CommitOffsets takes to remove a bookmark.
+// Removal returns the value that makes CommitOffsets remove this committed offset.
 func (b CommittedOffset) Removal() CommittedOffset {
 	return CommittedOffset{Stream: b.Stream, Group: b.Group, Removed: true}
 }
 
-// CommitOffsets returns once they are on disk, as one entry of the log. It gives an error for each,
-// which is nil if that was set.
+// CommitOffsets returns once the offsets are on disk, as one log entry. refusals has an error for each, nil if it was
+// committed.
 func (s *Shard) CommitOffsets(offsets []CommittedOffset) (refusals []error, err error) {
 	refusals = make([]error, len(offsets))
 	s.lock()
@@ -93,15 +93,15 @@ func (s *Shard) removeOffset(q *liveQueue, group string) {
 	}
 }
 
-// A OffsetListing is the bookmarks that were asked for, in no order.
+// An OffsetListing is the result of ListOffsets, in no order.
 type OffsetListing struct {
 	Offsets []CommittedOffset
 	// Away are the queues that the shard cannot answer for, since they have left it or not yet arrived.
 	Away []uint64
 }
 
-// ListOffsets gives the bookmarks that some groups have in some streams. For either, none means all. Groups
-// of one name in different vhosts have them in different streams.
+// ListOffsets returns the committed offsets of some groups in some streams. An empty list means all. Groups of the same
+// name in different vhosts are told apart by their streams.
 func (s *Shard) ListOffsets(groups []string, streams []uint64) (listing OffsetListing, _ error) {
 	s.lock()
 	defer s.unlock()

@@ -7,8 +7,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// Oldest is when the oldest ready message arrived, or zero if there is none. It may read a block for
-// each priority, and remembers what that told it.
+// Oldest returns when a queue's oldest ready message arrived, or zero if there is none. It may read a block for each
+// priority, and caches the result.
 func (s *Shard) Oldest(id uint64) (arrived int64) {
 	s.lock()
 	defer s.unlock()
@@ -24,7 +24,7 @@ func (s *Shard) Oldest(id uint64) (arrived int64) {
 	return arrived
 }
 
-// headTime may let go of the lock.
+// headTime returns when a lane's head arrived, or zero. It may release the lock.
 func (s *Shard) headTime(l *lane) int64 {
 	item := backlog.Item{Position: l.Front().Position}
 	switch {
@@ -42,7 +42,7 @@ func (s *Shard) headTime(l *lane) int64 {
 		err := peek.Run()
 		s.lock()
 		if err != nil {
-			return 0 // whoever needs the message will meet that too
+			return 0 // the error is reported when the message is needed
 		}
 		l.head.position, l.head.time = item.Position, message.Stored(peek.Items[0].Message).Time()
 	}

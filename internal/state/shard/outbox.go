@@ -11,19 +11,19 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// What must happen in two shards, or not at all, is committed in one, with the other's part as a
-// shipment in an outbox. That is a dormant queue, one for each other shard. Whoever leads sends its
-// shipments on, numbered by their positions, and removes them once they have been taken.
+// What must happen in two shards atomically is committed in one, with the other's part as a forwarded batch in an
+// outbox. An outbox is a hidden, dormant queue, one for each other shard. The leader sends its batches on, numbered by
+// their positions, and removes them once they have been accepted.
 
 const (
 	firstOutbox = 1 << 56 // plus the number of the shard that it is for
-	// outboxChunkBytes is about how many bytes go at once.
+	// outboxChunkBytes is about how many bytes are sent at once.
 	outboxChunkBytes = 2 << 20
 )
 
 func outboxFor(shard uint32) backlog.Key { return backlog.Key{Queue: firstOutbox + uint64(shard)} }
 
-// Forward adds a shipment for another shard.
+// Forward adds a batch for another shard, to go in the outbox when this batch commits.
 func (b *Batch) Forward(to uint32, forwarded ForwardedBatch) {
 	b.Enqueue(&message.Message{Properties: b.fallbacks[to], Body: forwarded}, []Target{{Key: outboxFor(to), Persistent: true}}, Check{})
 	delete(b.fallbacks, to)
@@ -33,7 +33,7 @@ func forcedBatch(records []byte) ForwardedBatch {
 	return (&Batch{Mode: Forced, records: records}).Encode(0)
 }
 
-// proposeForward has records applied in another shard, if those gathered so far are committed here.
+// proposeForward has records applied in another shard, once those gathered so far are committed here.
 func (s *Shard) proposeForward(to uint32, records []byte) {
 	s.proposeToOutbox(to, forcedBatch(records))
 }
@@ -42,13 +42,13 @@ func (s *Shard) proposeToOutbox(to uint32, forwarded ForwardedBatch) {
 	s.records = appendEnqueue(s.records, &message.Message{Body: forwarded}, []Target{{Key: outboxFor(to), Persistent: true}}, nil)
 }
 
-// applyForward is the same, as part of applying an entry.
+// applyForward is proposeForward for use within Apply: every replica appends to the outbox directly.
 func (s *Shard) applyForward(to uint32, records []byte) {
 	s.lane(outboxFor(to)).Append((&message.Message{Body: forcedBatch(records)}).Append(nil), nil, false)
 	notify.Signal(s.options.Outgoing)
 }
 
-// OutboxTargets lists the shards for which a leader has shipments.
+// OutboxTargets lists the shards whose outboxes are not empty. A follower lists none.
 func (s *Shard) OutboxTargets() (shards []uint32) {
 	s.lock()
 	defer s.unlock()
@@ -60,21 +60,21 @@ func (s *Shard) OutboxTargets() (shards []uint32) {
 	return shards
 }
 
-// OutboxChunk is the oldest shipments of an outbox, with the first one's waybill.
+// An OutboxChunk is the oldest batches of an outbox. Seq identifies the first.
 type OutboxChunk struct {
 	To      uint32
 	Seq     BatchSeq
 	Batches []ForwardedBatch
 
-	fallbacks []Fallbacks // for each; they stay with the sender
+	fallbacks []Fallbacks // one for each batch; they are not sent
 }
 
-// Declinable says that the sender must learn what has been refused.
+// Declinable says that a message may be declined, so the sender needs the refused tokens.
 func (c *OutboxChunk) Declinable() bool {
 	return slices.ContainsFunc(c.fallbacks, func(f Fallbacks) bool { return len(f) > 0 })
 }
 
-// Outgoing gives the oldest of the shipments for a shard, if there are any.
+// Outgoing returns the oldest batches in the outbox for a shard, if there are any.
 func (s *Shard) Outgoing(to uint32, era uint64) (c OutboxChunk, err error) {
 	s.lock()
 	defer s.unlock()
@@ -94,21 +94,21 @@ func (s *Shard) Outgoing(to uint32, era uint64) (c OutboxChunk, err error) {
 			break
 		}
 	}
-	if s.outboxHolds > 0 { // which may have begun while the lock was let go
+	if s.outboxHolds > 0 { // a hold may have begun while the lock was released
 		return OutboxChunk{}, errHeld
 	}
 	c.To, c.Seq = to, BatchSeq{Source: SourceOf(s.options.Number, era), Number: first + 1, Answered: first}
 	return c, err
 }
 
-// SourceOf is the waybills' name for a shard in one of its eras. A shard that has forgotten part of its outbox
-// will use those numbers again.
+// SourceOf is the BatchSeq.Source of a shard's outboxes. It includes the era, because a shard that has lost part of its
+// log uses the same batch numbers again.
 func SourceOf(number uint32, era uint64) uint64 { return uint64(number) | era<<32 }
 
 var errHeld = errors.New("the outboxes are being held")
 
-// HoldOutboxes has the shard neither send nor remove a shipment until resume is called, once. The states of
-// shards that are all held so agree on each shipment: it has been taken, or is still in its outbox.
+// HoldOutboxes stops the shard from sending or removing outbox batches until resume is called, which must happen once.
+// While all shards are held, their states agree on each batch: it has been accepted, or is still in its outbox.
 func (s *Shard) HoldOutboxes() (resume func()) {
 	s.lock()
 	defer s.unlock()
@@ -120,8 +120,8 @@ func (s *Shard) HoldOutboxes() (resume func()) {
 	}
 }
 
-// visitBlock visits a block's worth of a lane's messages from a position on, away from the lock. No consumer
-// may have taken any. It may visit none and yet have more.
+// visitBlock visits one block of a lane's ready messages, from a position on, and releases the lock meanwhile. It may
+// visit none and yet have more.
 func (s *Shard) visitBlock(l *lane, from uint64, visit func(*backlog.Item)) (more bool, err error) {
 	peek := l.PlanPeek(backlog.Range{From: from, To: math.MaxUint64}, false)
 	for peek != nil && len(peek.Items) == 0 {
@@ -147,8 +147,8 @@ func (s *Shard) visitBlock(l *lane, from uint64, visit func(*backlog.Item)) (mor
 	return true, err
 }
 
-// Delivered durably removes a consignment, and puts back those of its messages that were declined. If it is
-// Declinable, refused has the tokens for each shipment.
+// Delivered durably removes a chunk from its outbox, and puts back the messages that were declined. If the chunk is
+// Declinable, refused has the tokens for each batch.
 func (s *Shard) Delivered(c *OutboxChunk, refused [][]uint64) error {
 	s.lock()
 	if err := s.proposeDelivered(c, refused); err != nil {
@@ -184,8 +184,7 @@ func (s *Shard) proposeDelivered(c *OutboxChunk, refused [][]uint64) (err error)
 	return nil
 }
 
-// AwaitOutboxes returns once all that has been committed for some shards, or with none for any, has
-// been committed there too.
+// AwaitOutboxes returns once all that is now in the outboxes for some shards, by default all, has been committed there.
 func (s *Shard) AwaitOutboxes(ctx context.Context, shards ...uint32) error {
 	if shards == nil {
 		shards = s.OutboxTargets()
@@ -194,10 +193,10 @@ func (s *Shard) AwaitOutboxes(ctx context.Context, shards ...uint32) error {
 	defer s.unlock()
 	for _, to := range shards {
 		for end := s.lane(outboxFor(to)).Next(); s.started && s.lane(outboxFor(to)).Front().Position < end; {
-			shipped := s.outboxProgress.next()
+			progress := s.outboxProgress.next()
 			s.unlock()
 			select {
-			case <-shipped:
+			case <-progress:
 			case <-ctx.Done():
 			}
 			s.lock()

@@ -7,11 +7,11 @@ import (
 	"sort"
 )
 
-// positions is a set of one lane's positions: a bitmap that leaves out its empty words, and keeps a run of
-// full ones as one.
+// positions is a set of one lane's positions: a bitmap that omits its empty words, and stores a run of full words as
+// one element.
 type positions []words
 
-// words are those from one index up to another. They have the same bits, and are full if they are several.
+// words is the bitmap's words with indexes from from up to to. If there are several, all are full.
 type words struct{ from, to, bits uint64 }
 
 const fullWord = math.MaxUint64
@@ -26,7 +26,7 @@ func positionsBelow(end uint64) (p positions) {
 	return p
 }
 
-// search returns the index of the first words that end after a position.
+// search returns the index of the first element that ends after a position.
 func (p positions) search(position uint64) int {
 	return sort.Search(len(p), func(i int) bool { return p[i].to > position/64 })
 }
@@ -60,7 +60,7 @@ func (p positions) next(from uint64) (position uint64, found bool) {
 	return 0, false
 }
 
-// end is one more than the last member, of which there must be one.
+// end is one more than the last member. The set must not be empty.
 func (p positions) end() uint64 {
 	last := p[len(p)-1]
 	return (last.to-1)*64 + uint64(bits.Len64(last.bits))

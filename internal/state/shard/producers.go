@@ -11,9 +11,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// A producer may number its batches, so that one which it sends again is known for a repeat. That is
-// judged as the batch is applied, by state that only applying changes. So the verdict is the same in
-// a replay, and holds through a crash.
+// An idempotent Kafka producer numbers its batches, so that a resent one is recognised. That is decided as the batch is
+// applied, from replicated state alone, so the outcome is the same in a replay and after a crash.
 
 // The reasons for which a batch is not appended.
 var (
@@ -22,17 +21,17 @@ var (
 )
 
 const (
-	// recentBatches is as many as a producer may have under way.
+	// recentBatches is how many batches a producer may have in flight.
 	recentBatches = 5
-	// A stream forgets a producer that has been silent for producerLife, in milliseconds, or the most
-	// silent of more than maxProducers. It then takes whatever that sends next.
+	// A stream forgets a producer that has been silent for producerLife milliseconds, and beyond maxProducers the one
+	// that has been silent longest. It then accepts whatever that producer sends next.
 	producerLife = 24 * 60 * 60 * 1000
 	maxProducers = 1000
 )
 
-// Appended is what became of a batch of records. It is set before the submission is reported done.
+// Appended is the result of appending a batch of Kafka records. It is set before the submission is reported done.
 type Appended struct {
-	// Offset is that of its first record, or of its original's if it was a repeat.
+	// Offset is the offset of its first record. For a repeat it is the original's.
 	Offset uint64
 	// First is the offset of the stream's oldest record.
 	First uint64
@@ -58,8 +57,8 @@ func (b *Batch) Append(m *message.Message, stream uint64, outcome *Appended) {
 	b.appends = append(b.appends, outcome)
 }
 
-// KnowsProducer says whether a stream would judge a producer's next batch by an earlier one. It fails unless
-// the stream is served here.
+// KnowsProducer says whether a stream remembers a producer's earlier batches. It fails unless the stream is served
+// here.
 func (s *Shard) KnowsProducer(stream uint64, producer int64) (bool, error) {
 	s.lock()
 	defer s.unlock()
@@ -98,7 +97,7 @@ func (s *Shard) applyAppend(fields *record.Reader, keepFrom int) error {
 	return nil
 }
 
-// checkSequence judges a batch by its producer's earlier ones, and gives its offset.
+// checkSequence checks a batch against its producer's earlier ones, records it if it is new, and returns its offset.
 func (q *liveQueue) checkSequence(batch kafkabatch.Batch, now int64) (offset uint64, isNew bool, err error) {
 	id, epoch, sequence := batch.Producer()
 	next := producerBatch{sequence, int32(batch.Count()), q.streamLane().End().Offset}
@@ -141,7 +140,8 @@ func (q *streamState) addProducer(id int64) *producer {
 	return q.producers[id]
 }
 
-// forgetProducers makes room for another. It goes by offsets, which unlike times are never equal.
+// forgetProducers makes room for another producer. It picks the stalest by offset, since times can tie and replicas
+// must agree.
 func (q *streamState) forgetProducers(now int64) {
 	stalest, lowest := int64(0), uint64(math.MaxUint64)
 	for id, p := range q.producers {

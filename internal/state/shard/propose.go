@@ -8,8 +8,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 )
 
-// ownEntry is the size from which records become an entry by themselves, rather than be copied
-// into the open one under the lock.
+// ownEntry is the size from which records become a log entry by themselves, rather than being copied into the open
+// proposal under the lock.
 const ownEntry = 32 << 10
 
 // proposals are the records of a durable shard that are on their way to the log.
@@ -18,8 +18,8 @@ type proposals struct {
 	taken     []*proposal // and not yet applied
 	newest    *proposal   // nil if everything is committed
 	committed uint64      // the number of the last proposal applied
-	urgency   urgency     // of what this locked section proposed
-	gathering []byte      // the open proposal's records, in a buffer that is used again and so seldom grows
+	urgency   urgency     // how soon unlock is to wake the commit loop
+	gathering []byte      // the open proposal's records; the buffer is reused
 	scratch   [64]byte
 }
 
@@ -56,7 +56,7 @@ func (s *Shard) propose(records ...[]byte) {
 	s.urgency = max(s.urgency, background)
 }
 
-// closeProposal gives the open proposal, if there is one, its records.
+// closeProposal moves the gathered records into the open proposal, if there is one.
 func (s *Shard) closeProposal() {
 	if p := s.newest; p != nil && p.open {
 		p.records, p.open = slices.Clone(s.gathering), false
@@ -67,7 +67,7 @@ func (s *Shard) closeProposal() {
 	}
 }
 
-// proposeGathered proposes the records that the locked section has made so far.
+// proposeGathered proposes the records that have built up under the lock so far.
 func (s *Shard) proposeGathered() {
 	s.finishRemovals()
 	if len(s.records) > 0 {
@@ -128,7 +128,7 @@ func (s *Shard) complete(p *proposal) {
 	}
 }
 
-// abandonProposals is for a shard that no longer leads.
+// abandonProposals fails everything that is on its way to the log, when the shard stops leading.
 func (s *Shard) abandonProposals() {
 	for _, p := range slices.Concat(s.taken, s.pending) {
 		s.options.Budget.uncommitted.add(-p.weight)
@@ -152,7 +152,7 @@ func (s *Shard) Sync() error {
 	return s.unlockAndSync()
 }
 
-// syncLocked is Sync for a caller that holds the lock, and goes on with a queue.
+// syncLocked is Sync for a caller that holds the lock and goes on to use q. It releases the lock meanwhile.
 func (s *Shard) syncLocked(q *liveQueue) error {
 	err := s.unlockAndSync()
 	s.lock()

@@ -12,10 +12,10 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// A reader that pulls from a stream keeps its own place, and reads on its own goroutine, past the
-// cache and away from the lock. So however much history it replays, it holds up nobody.
+// A reader that pulls from a stream, as a Kafka fetch does, keeps its own offset. It reads on its own goroutine,
+// bypassing the cache and without the lock, so however much it replays it holds up nobody.
 
-// ErrOutOfRange is for an offset that a stream has dropped, or has not come to.
+// ErrOutOfRange means that a stream has dropped an offset, or has not reached it.
 var ErrOutOfRange = errors.New("the offset is out of range")
 
 // Bounds are a stream's offsets, from First up to, but without, Next.
@@ -31,10 +31,10 @@ func (s *Shard) stream(id uint64) (*lane, error) {
 	return q.streamLane(), nil
 }
 
-// Number is the shard's in the catalog.
+// Number returns the shard's number in the catalog.
 func (s *Shard) Number() uint32 { return s.options.Number }
 
-// Bounds gives those of a stream.
+// Bounds returns a stream's range of offsets.
 func (s *Shard) Bounds(id uint64) (Bounds, error) {
 	s.lock()
 	defer s.unlock()
@@ -45,8 +45,8 @@ func (s *Shard) Bounds(id uint64) (Bounds, error) {
 	return l.bounds(), nil
 }
 
-// Read visits a stream's messages, from the one that has an offset, for as long as visit asks for
-// more and there were more at the start. A message is valid only during its visit.
+// Read visits a stream's messages, from the one that contains offset, until visit returns false or it reaches what was
+// the end at the start. A message is valid only during its visit.
 func (s *Shard) Read(id, offset uint64, visit func(offset uint64, m message.Stored) (more bool)) (Bounds, error) {
 	s.lock()
 	defer s.unlock()
@@ -71,7 +71,7 @@ func (s *Shard) Read(id, offset uint64, visit func(offset uint64, m message.Stor
 		}
 		peek.Close()
 		s.lock()
-		if l.owner.deposed { // its files may be another leader's by now
+		if l.owner.deposed { // a snapshot may have replaced its files meanwhile
 			return bounds, ErrElsewhere
 		} else if err != nil {
 			err = s.checkReadError(peek, err)
@@ -83,7 +83,7 @@ func (s *Shard) Read(id, offset uint64, visit func(offset uint64, m message.Stor
 	return bounds, nil
 }
 
-// locate is Seek, made exact if that takes no reading.
+// locate is Seek, made exact if that needs no disk read.
 func (l *lane) locate(offset uint64) backlog.Place {
 	at := l.Seek(offset)
 	for at.Offset < offset && l.IsDirty(at.Position) {
@@ -96,7 +96,7 @@ func (l *lane) locate(offset uint64) backlog.Place {
 	return at
 }
 
-// Pulled counts messages that a reader has been sent.
+// Pulled adds to a stream's statistics n messages that were sent to a reader.
 func (s *Shard) Pulled(id uint64, n int) {
 	s.lock()
 	defer s.unlock()
@@ -105,8 +105,8 @@ func (s *Shard) Pulled(id uint64, n int) {
 	}
 }
 
-// AwaitGrowth returns once one of some streams, given by shard and id, has gone past an offset or is no
-// longer served there, or else when ctx ends.
+// AwaitGrowth returns once any of the given streams has grown past its offset or is no longer served, or when ctx ends.
+// beyond has the offsets by shard and stream id.
 func AwaitGrowth(ctx context.Context, beyond map[*Shard]map[uint64]uint64) {
 	grown := make(chan struct{}, 1)
 	for s, ends := range beyond {
@@ -159,8 +159,8 @@ func (q *leaderState) wakePullers() {
 // LatestStamp stands for the latest timestamp that a stream has.
 const LatestStamp = -1
 
-// FindStamp gives the first of a stream's records whose timestamp is a time or later, if there is
-// one. That takes the reading of one block.
+// FindStamp returns a stream's first record whose timestamp is at or after time, if there is one. That normally reads
+// one block.
 func (s *Shard) FindStamp(id uint64, time int64) (offset uint64, stamp int64, found bool, err error) {
 	for from := uint64(0); !found; {
 		s.lock()

@@ -12,11 +12,11 @@ import (
 // Definition is what a shard is told about a queue.
 type Definition struct {
 	backlog.Settings
-	// Owner comes back with whatever the shard needs done for the queue.
+	// Owner is the caller's own handle for the queue. The shard returns it with moves, drops and idle queues.
 	Owner any
 }
 
-// unknownDefinition stands in for a queue's definition until Start.
+// unknownDefinition stands in for a queue's definition until the catalog has supplied it.
 var unknownDefinition = &Definition{}
 
 func (s *Shard) lookup(id uint64) *liveQueue {
@@ -26,8 +26,8 @@ func (s *Shard) lookup(id uint64) *liveQueue {
 	return s.lastLookup
 }
 
-// open returns a queue that clients may use, rid of the messages that they may no longer see. It
-// may let go of the lock meanwhile.
+// open returns a queue that clients may use, after removing its expired and overflowing messages. It may release the
+// lock.
 func (s *Shard) open(id uint64) (*liveQueue, error) {
 	for {
 		q, err := s.find(id)
@@ -54,6 +54,7 @@ func (s *Shard) openToTake(id uint64) (*liveQueue, error) {
 	return q, err
 }
 
+// ensure returns a queue, and adds it as a dormant one if it is missing.
 func (s *Shard) ensure(id uint64) *liveQueue {
 	q := s.queues[id]
 	if q == nil {
@@ -70,8 +71,8 @@ func (s *Shard) ensure(id uint64) *liveQueue {
 	return q
 }
 
-// CreateQueue makes a queue usable at once. Its record need not be awaited: it precedes all else
-// about the queue in the log, and an empty queue that a crash loses is made again by Start.
+// CreateQueue makes a queue usable at once. Its record need not be awaited: it precedes all else about the queue in the
+// log, and Start re-creates an empty queue that a crash has lost.
 func (s *Shard) CreateQueue(id uint64, definition Definition) {
 	s.lock()
 	defer s.unlock()
@@ -89,6 +90,7 @@ func (s *Shard) createQueue(id uint64, definition Definition) {
 	s.define(s.ensure(id), &definition)
 }
 
+// define starts serving a queue, or goes on serving it, under a definition.
 func (s *Shard) define(q *liveQueue, definition *Definition) {
 	q.Definition, q.used, q.serving = definition, s.monotonic(), true
 	if q.Stream != nil {
@@ -115,8 +117,8 @@ func (s *Shard) redefine(q *liveQueue, definition *Definition) {
 	s.define(q, definition)
 }
 
-// CloseQueue begins a deletion, after FinishMoves. If the conditions hold, it cancels the queue's
-// consumers, and turns away new ones.
+// CloseQueue begins a deletion; call FinishMoves first. If the conditions hold, it cancels the queue's consumers and
+// refuses new ones.
 func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (Closed, error) {
 	s.lock()
 	defer s.unlock()
@@ -136,7 +138,7 @@ func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (Closed, error) {
 		messages += q.queuedDeadLetters()
 	}
 	switch {
-	case ifEmpty && messages+q.takenByBroker > 0: // those that are being carried may come back
+	case ifEmpty && messages+q.takenByBroker > 0: // those that the broker has taken may come back
 		return Closed{}, ErrNotEmpty
 	case ifUnused && q.consumers != nil:
 		return Closed{}, ErrInUse
@@ -144,7 +146,7 @@ func (s *Shard) CloseQueue(id uint64, ifUnused, ifEmpty bool) (Closed, error) {
 	return s.closeForDeletion(q, messages)
 }
 
-// queuedDeadLetters counts the messages that wait for the courier, but for retries, which count as held.
+// queuedDeadLetters counts the messages that wait for the mover, except retries, which count as held.
 func (q *leaderState) queuedDeadLetters() (n int) {
 	for _, d := range q.queuedMoves {
 		if d.reason != message.Retried {
@@ -207,7 +209,7 @@ func (s *Shard) Counts(id uint64) (Counts, error) {
 	return q.counts(), nil
 }
 
-// Purge durably removes the messages that no consumer holds, and says how many there were.
+// Purge durably removes the messages that are not with a consumer, and returns how many there were.
 func (s *Shard) Purge(id uint64) (int, error) {
 	s.lock()
 	q, err := s.openToTake(id)

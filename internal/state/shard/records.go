@@ -6,42 +6,38 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// The records of a shard's log. Fields are varints. One that names a queue which is not there is
-// passed over, since a queue can be deleted while records for it are on their way. Whatever depends
-// on the time, a limit or a route was decided before the record was written.
+// The records of a shard's log. Fields are varints. A record for a queue that is not there is skipped, since a queue
+// can be deleted while records for it are on their way. Whatever depends on the time, a limit or a route was decided
+// before the record was written.
 //
-//	create    queue
-//	drop      queue
-//	enqueue   n | n targets | size of the body | the stored message ...
-//	settle    queue | lane | bytes of persistent bodies | (first position | count) ...
-//	advance   queue | lane | next position      skips positions that unlogged messages took, or starts an empty stream there
-//	mark      queue | lane | position           nothing from here on has been delivered
-//	note      queue | lane | position | returns | fate | size of the body
-//	grain     queue | lane | bits of size | bits of time      makes the lane a stream
-//	trim      queue | lane | position | skew, unless it is 0      a stream's messages below it are dropped
-//	append    as enqueue, for one stream        of a batch of records, unless it is a repeat or out of sequence
-//	remember  queue | time | id, 16 bytes       for de-duplication; in the manifest too
-//	bookmark  queue | offset + 1, or 0 to remove it | time | group | metadata      in the manifest too
-//	negative  as bookmark, with the offset negated       of an offset below 0; in the manifest too
-//	members   vhost | group | its membership, or nothing to remove it             in the manifest too
-//	producer  queue | id | epoch | time | (sequence | count | offset) ...          in the manifest only
+//	create           queue
+//	drop             queue
+//	enqueue          n | n targets | size of the body | the stored message ...
+//	remove           queue | lane | bytes of persistent bodies | (first position | count) ...
+//	advance          queue | lane | next position      skips transient messages' positions, or starts an empty stream there
+//	mark             queue | lane | position           the delivery mark: nothing from here on has been delivered
+//	note             queue | lane | position | returns | death reason | size of the body
+//	extent limits    queue | lane | bits of size | bits of time        makes the lane a stream
+//	trim             queue | lane | position | skew, unless it is 0    drops a stream's messages below the position
+//	append           as enqueue, for one stream        a Kafka batch; skipped if it is a repeat or out of sequence
+//	dedup            queue | time | id, 16 bytes                                   in the manifest too
+//	offset           queue | offset + 1, or 0 to remove it | time | group | metadata      in the manifest too
+//	negative offset  as offset, with the offset negated                            in the manifest too
+//	group members    vhost | group | its state, or nothing to remove it            in the manifest too
+//	producer         queue | id | epoch | time | (sequence | count | offset) ...   in the manifest, and in a relocation
 //
-// In a cluster there are also:
+// A target is queue<<4 + flags | lane, unless it is 0. In a cluster there are also:
 //
-//	retire    queue | lane                      forgets a lane of held messages, if it is empty
-//	source    id | number | answered | time | token of a refused message ...      in the manifest too
-//	leave     queue | move | to | stage | 0     the stage gone counts only if all has been copied
-//	copied    queue | lane | position           in the manifest too
-//	arrive    queue | move | 0 | 0 | whether there is more to come
-//	import    as enqueue, for a queue that is arriving
-//	history   as note, but for the last position: that message may have been delivered
-//	place     queue | lane | position | skew    an arriving stream has nothing before that
-//	vacate    queue                             an arriving queue drops its copy so far, since the move is undone
-//	transit   as leave, with the flag of arrive      in the manifest only
-//
-// An arriving stream's producers come in the log.
-//
-//	target    queue<<4 + flags | lane, unless it is 0
+//	retire           queue | lane                      drops a lane of held messages, if it is empty
+//	source           id | number | answered | time | token of a refused message ...       in the manifest too
+//	relocate out     queue | number | to | stage | 0   the stage relocated counts only if all has been copied
+//	copied           queue | lane | position           in the manifest too
+//	relocate in      queue | number | 0 | 0 | whether there is more to come
+//	import           as enqueue, for a queue that is arriving
+//	import note      as note, but for the message just imported, which may have been delivered
+//	stream start     queue | lane | position | skew    an arriving stream has nothing before that
+//	drop copy        queue                             an arriving queue is emptied, since its relocation is cancelled
+//	relocation       as relocate out, with the flag of relocate in                 in the manifest only
 const (
 	kindCreate record.Kind = iota + 1
 	kindDrop
@@ -72,7 +68,7 @@ const (
 	kindDropCopy       record.Kind = 33
 )
 
-// The flags of a target. They lie in its first byte, so that a verdict can be set in place.
+// The flags of a target. They lie in its first byte, so that admit can set them in place.
 const (
 	flagTransient = 1 << iota
 	flagLane
@@ -93,10 +89,12 @@ type Target struct {
 
 // Admission says what a queue may do with a message instead of taking it.
 type Admission struct {
-	Guarded bool // it may refuse it, or know it for a duplicate
-	// Gentle says that a full queue is to refuse it, even one that would make room. It needs Guarded.
+	Guarded bool // the queue may refuse the message, or drop it as a duplicate
+	// Gentle says that a full queue is to refuse the message, even a queue that would normally drop its head. It needs
+	// Guarded.
 	Gentle bool
-	// Declinable says that the broker is moving it, and keeps it if the queue cannot; see decline.go. It needs Guarded.
+	// Declinable says that the broker is moving the message, and keeps it if the queue cannot; see decline.go. It needs
+	// Guarded.
 	Declinable bool
 }
 
@@ -123,7 +121,7 @@ func readTarget(fields *record.Reader) (key backlog.Key, flags uint64) {
 	return key, word
 }
 
-// appendEnqueue tells placed where each guarded target's flags lie.
+// appendEnqueue appends an enqueue record, and calls placed with the offset of each guarded target's flags.
 func appendEnqueue(b []byte, m *message.Message, targets []Target, placed func(t Target, offset int)) []byte {
 	b, start := record.Begin(b, kindEnqueue)
 	b = record.AppendUint(b, uint64(len(targets)))
@@ -155,7 +153,7 @@ func appendRemove(b []byte, key backlog.Key, ranges []backlog.Range, bytes int64
 	return record.End(b, start)
 }
 
-func appendDedup(b []byte, queueID uint64, seen dedupEntry) []byte {
+func appendDedup(b []byte, queueID uint64, entry dedupEntry) []byte {
 	start := len(b)
-	return record.End(append(record.AppendNumbers(b, kindDedup, queueID, uint64(seen.time)), seen.id[:]...), start)
+	return record.End(append(record.AppendNumbers(b, kindDedup, queueID, uint64(entry.time)), entry.id[:]...), start)
 }

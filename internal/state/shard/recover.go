@@ -10,7 +10,7 @@ import (
 // A shard recovers in three steps: Restore loads what capture saved, Apply replays the log from there,
 // and Start works out what neither of them keeps.
 
-// capture gives the shard's state, for a manifest.
+// capture returns the shard's replicated state, for a manifest.
 func (s *Shard) capture() *backlog.Image {
 	var own []byte
 	for _, q := range s.queues {
@@ -20,7 +20,7 @@ func (s *Shard) capture() *backlog.Image {
 	return s.store.Capture(s.appendSources(s.appendRelocations(s.appendAllGroupMembers(own))))
 }
 
-// appendStreamState encodes what a stream knows of its producers and its groups.
+// appendStreamState encodes a stream's producers and committed offsets.
 func (q *liveQueue) appendStreamState(image []byte) []byte {
 	image = q.appendProducers(image)
 	for _, b := range q.offsets {
@@ -59,7 +59,7 @@ func (s *Shard) Restore(at raftgroup.Position, image []byte) error {
 	return err
 }
 
-// findLanes gives the shard a queue and a lane for each of its store's backlogs.
+// findLanes creates a queue and a lane for each backlog in the store.
 func (s *Shard) findLanes() {
 	for backlog := range s.store.Queues() {
 		s.ensure(backlog.Queue)
@@ -67,8 +67,8 @@ func (s *Shard) findLanes() {
 	}
 }
 
-// Start ends recovery. The queues that should exist are given with their definitions. A crash may
-// have come between the catalog's record of a queue and the shard's, and the catalog is right.
+// Start ends recovery on a lone node. wanted has the queues that should exist. A crash may have come between the
+// catalog's record of a queue and the shard's, in which case the catalog is right.
 func (s *Shard) Start(wanted map[uint64]Definition) {
 	s.lock()
 	defer s.unlock()
@@ -86,7 +86,7 @@ func (s *Shard) Start(wanted map[uint64]Definition) {
 	}
 }
 
-// rewind works out a recovered queue's counts, and resumes the moves that were under way.
+// rewind derives a recovered queue's leaderState: it works out the counts, and resumes the moves that were under way.
 func (s *Shard) rewind(q *liveQueue) {
 	q.ready, q.parked, q.serving = tally{}, tally{}, true
 	if q.schedule != nil {

@@ -6,8 +6,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/record"
 )
 
-// What comes for a queue that has gone is passed on as it is applied, past every guard. But only the queue's
-// new shard can know a duplicate, so a batch with ids for it has its messages passed on before, with those.
+// redirectDeduplicated forwards messages with de-duplication ids to the new shard of a queue that has relocated. Other
+// messages for such a queue are forwarded as they are applied, which is after admission, when the ids are lost. Only
+// the new shard can recognise a duplicate, so these go earlier, with their ids.
 func (s *Shard) redirectDeduplicated(b *Batch) {
 	for {
 		i := slices.IndexFunc(b.guards, func(g guard) bool {

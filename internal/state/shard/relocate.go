@@ -11,17 +11,17 @@ import (
 )
 
 const (
-	// nearlyCopied is so few positions that it costs little to hold everybody up for them.
+	// nearlyCopied is the number of positions left at which it costs little to block clients while they are copied.
 	nearlyCopied = 1024
-	// maxRoundsWithoutGain without gaining on its publishers, and a copy holds them up all the same.
+	// maxRoundsWithoutGain is how many rounds a copy may fail to gain on the publishers before it blocks them anyway.
 	maxRoundsWithoutGain = 16
 )
 
-// Relocate takes a queue to another shard, or goes on from where an earlier leader left off. When it
-// returns nil the queue is alive there. move is a number that is higher for each of its moves. mayCopy is asked
-// before each step, and its error ends the call.
-func (s *Shard) Relocate(ctx context.Context, id uint64, to uint32, move uint64, mayCopy func() error) error {
-	r := relocator{Shard: s, id: id, state: relocationState{number: move, to: to}, leastLeft: math.MaxUint64}
+// Relocate takes a queue to another shard, or resumes where an earlier leader stopped. When it returns nil the queue is
+// served there. number is higher for each relocation of the queue. mayCopy is called before each step, and its error
+// ends the call.
+func (s *Shard) Relocate(ctx context.Context, id uint64, to uint32, number uint64, mayCopy func() error) error {
+	r := relocator{Shard: s, id: id, state: relocationState{number: number, to: to}, leastLeft: math.MaxUint64}
 	defer r.unseal()
 	for {
 		r.refusal = mayCopy()
@@ -42,8 +42,8 @@ func (s *Shard) Relocate(ctx context.Context, id uint64, to uint32, move uint64,
 	}
 }
 
-// CancelRelocation undoes what Relocate has done for a queue that is not gone yet. The queue is then served here again, the other
-// shard drops its part of the copy, and the next Relocate begins anew.
+// CancelRelocation undoes Relocate, unless the queue has already left. The queue is served here again, the other shard
+// drops its partial copy, and the next Relocate starts afresh.
 func (s *Shard) CancelRelocation(id uint64) error {
 	s.lock()
 	defer s.unlock()
@@ -76,17 +76,17 @@ func (s *Shard) Uncopied(id uint64) (bytes int64) {
 	return bytes
 }
 
-// A relocator is one call of Relocate.
+// A relocator is the state of one call of Relocate.
 type relocator struct {
 	*Shard
 	id      uint64
 	state   relocationState
 	sealed  *liveQueue
 	waiting bool
-	refusal error // of the next step
+	refusal error // from mayCopy
 
 	leastLeft       uint64 // the fewest positions that have been left in this stage
-	roundsSinceGain int    // rounds
+	roundsSinceGain int    // since leastLeft last fell
 }
 
 // step proposes the next thing to do. All that it proposed before has been applied.
@@ -124,7 +124,7 @@ func (r *relocator) begin(q *liveQueue) {
 	r.enter(copying)
 }
 
-// shouldStopWaiting says that so few positions are left, or that they will never be fewer.
+// shouldStopWaiting says that few positions are left to copy, or that their number has stopped falling.
 func (r *relocator) shouldStopWaiting(left uint64) bool {
 	r.roundsSinceGain++
 	if left < r.leastLeft {
@@ -138,7 +138,7 @@ func (r *relocator) copyWhileServing(q *liveQueue) error {
 		return r.copy([]*lane{l})
 	}
 	r.waiting = q.takenByBroker > 0
-	if !r.waiting { // the courier must be able to ack what it has
+	if !r.waiting { // the mover must be able to ack what it has taken
 		r.proposeGathered()
 		r.dropLeaderState(q).pausing = true
 		r.enter(paused)
@@ -161,7 +161,7 @@ func (r *relocator) copyRest(q *liveQueue) error {
 	return r.copy(q.allLanes())
 }
 
-// copy forwards a consignment of the messages that have not gone yet.
+// copy forwards one outbox chunk of the messages that have not been copied yet.
 func (r *relocator) copy(lanes []*lane) error {
 	var copies, progress, named []byte
 	for _, l := range lanes {

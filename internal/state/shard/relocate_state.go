@@ -8,14 +8,14 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// A queue goes to another shard through the outbox, so each step is taken exactly once, whoever leads
-// either. This file has the state of that and its records; leave.go drives it.
+// relocationState says how far a queue has come in relocating. Everything goes through the outbox, so each step is
+// taken exactly once, whoever leads either shard. relocate.go drives the steps.
 //
-// A stream's history is copied first, while it is in use. Then the queue is fenced: it is dormant, but
-// still takes messages. When all are copied it is gone, and comes to life in the other shard. What
-// remains here passes on whatever still comes for it, for as long as the queue exists.
+// While copying, a stream's messages are copied and it stays in use. Then the queue is paused: it is dormant, but still
+// stores what is published. When all is copied it is relocated, and the other shard starts serving it. What remains
+// here forwards whatever still comes for it, for as long as the queue exists.
 type relocationState struct {
-	number   uint64 // the catalog's number for its latest move, to or from here
+	number   uint64 // the catalog's number for its latest relocation, to or from here
 	to       uint32
 	stage    stage
 	arriving bool
@@ -41,7 +41,7 @@ func readRelocation(fields *record.Reader) relocationState {
 	return relocationState{fields.Uint(), uint32(fields.UpTo(math.MaxUint32)), stage(fields.UpTo(int(relocated))), fields.Bool()}
 }
 
-// appendRelocations encodes them for a manifest.
+// appendRelocations encodes the queues' relocation states for a manifest.
 func (s *Shard) appendRelocations(image []byte) []byte {
 	for _, q := range s.queues {
 		if q.relocation.number == 0 {
@@ -77,8 +77,9 @@ func (q *replicatedState) uncopied() (positions uint64) {
 	return positions
 }
 
-// dropCopy empties a queue that has gone. Should it come back, no late ack may find another message at
-// the old position, but a stream's offsets must be what they are elsewhere.
+// dropCopy empties a queue that has relocated, or whose arrival is cancelled. Positions are not reused, so that if the
+// queue comes back no late ack hits another message. A stream starts afresh, since its offsets must match those
+// elsewhere.
 func (s *Shard) dropCopy(q *liveQueue) {
 	for _, l := range q.allLanes() {
 		l.Remove(backlog.Range{To: l.Next()})
@@ -99,10 +100,10 @@ func (s *Shard) dropCopy(q *liveQueue) {
 
 func (s *Shard) applyRelocateIn(q *liveQueue, fields *record.Reader) error {
 	if !s.replicated() {
-		return record.ErrMalformed // queues move only in a cluster
+		return record.ErrMalformed // queues relocate only in a cluster
 	}
 	if next := readRelocation(fields); next.arriving {
-		q.relocation.number, q.relocation.arriving = next.number, true // what it passes on meanwhile comes back in its turn
+		q.relocation.number, q.relocation.arriving = next.number, true // the stage stays, so what it still forwards comes back in order
 	} else {
 		q.relocation = next
 		s.reconcile(q.id)
@@ -117,7 +118,7 @@ func appendCopy(b []byte, kind record.Kind, key backlog.Key, stored message.Stor
 	return record.End(append(record.AppendUint(b, uint64(len(body))), stored...), start)
 }
 
-// applyImportNote is for the message that has just been imported.
+// applyImportNote marks the message that has just been imported as possibly delivered, and restores its note.
 func (l *lane) applyImportNote(fields *record.Reader) {
 	note := backlog.ReadNote(fields)
 	note.Position, l.Mark = l.Next()-1, l.Next()

@@ -9,13 +9,13 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/drops"
 )
 
-// A deletion cannot wait for dead letters that wait for disk, and must not lose them. So it removes everything else,
-// and the catalog gives the queue's id to a remnant: a queue under another name with a length limit of zero. Those
-// messages then leave it as they would after a restart, and it expires once they have.
+// A deletion cannot wait for dead letters that are stalled on a full disk, and must not lose them. So it removes all
+// other messages, and the catalog gives the queue's id to a remnant: a queue under another name with a length limit of
+// zero. The dead letters leave the remnant as they would after a restart, and it expires once they have.
 
 // Closed is the outcome of closing a queue.
 type Closed struct {
-	// Messages is how many it had that no consumer held.
+	// Messages is how many it had that were not with a consumer.
 	Messages int
 	// Remnant says that it still has dead letters, and is to be replaced by a remnant rather than dropped.
 	Remnant bool
@@ -28,8 +28,8 @@ func (q *liveQueue) leavesRemnant() bool {
 		slices.ContainsFunc(q.queuedMoves, func(d moveRun) bool { return d.isDeadLetter() })
 }
 
-// awaitMover lets the courier finish with what it holds of a queue that is to leave a remnant. It may let go of
-// the lock meanwhile.
+// awaitMover waits until the mover has settled what it has taken from a queue that will leave a remnant. It may release
+// the lock.
 func (s *Shard) awaitMover(q *liveQueue) error {
 	for !q.closed && q.mover != nil && q.mover.unsettled > 0 && q.leavesRemnant() {
 		stuck, err := s.awaitProgress(&q.moves)
@@ -46,9 +46,10 @@ func (s *Shard) awaitMover(q *liveQueue) error {
 	return nil
 }
 
-// closeForDeletion comes after awaitMover. It may let go of the lock meanwhile.
+// closeForDeletion closes a queue and, if it leaves a remnant, removes all but its dead letters. Call awaitMover first.
+// It may release the lock.
 func (s *Shard) closeForDeletion(q *liveQueue, messages int) (Closed, error) {
-	leaving := q.queuedMoves
+	queued := q.queuedMoves
 	q.closedAt, q.closeOutcome = s.monotonic(), Closed{messages, q.leavesRemnant()}
 	s.closeQueue(q)
 	if !q.closeOutcome.Remnant {
@@ -60,7 +61,7 @@ func (s *Shard) closeForDeletion(q *liveQueue, messages int) (Closed, error) {
 	}
 	s.dropped(q, drops.QueueDeleted, messages+q.unacked.count, nil)
 	kept := map[*lane][]moveRun{}
-	for _, d := range leaving {
+	for _, d := range queued {
 		if d.isDeadLetter() {
 			kept[d.lane] = append(kept[d.lane], d)
 		}
@@ -82,7 +83,7 @@ func (s *Shard) removeAllBut(l *lane, kept []moveRun) {
 		from = d.To
 		if !d.transient {
 			bytes -= d.bytes
-		} else if d.reason == message.Rejected || d.reason == message.OverDelivered { // which the log has noted of the others
+		} else if d.reason == message.Rejected || d.reason == message.OverDelivered { // a persistent message has such a note already
 			for position := d.From; position < d.To; position++ {
 				l.Annotate(backlog.Note{Position: position, Returns: d.returns, DeathReason: uint8(d.reason)})
 			}
@@ -96,7 +97,7 @@ func (s *Shard) removeAllBut(l *lane, kept []moveRun) {
 	}
 }
 
-// reopen gives a queue that was closed with its dead letters the definition of its remnant.
+// reopen turns a closed queue that kept its dead letters into its remnant.
 func (s *Shard) reopen(q *liveQueue, definition *Definition) {
 	q = s.dropLeaderState(q)
 	q.Definition = definition

@@ -6,23 +6,23 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// A consumer on another node is lent its deliveries. The shard keeps their receipts, even if the client
-// wants no acks, until that node claims them or is lost. There a proxy stands in for the consumer.
+// A consumer on another node has a remote subscription here, and a proxy there. The shard keeps the receipts of its
+// deliveries, even if the client does not ack, until that node settles them or is lost.
 
-// RemoteSubscription marks a subscription or a get as another node's.
+// RemoteSubscription marks a subscription or a get as coming from another node.
 type RemoteSubscription struct {
-	// Token is that node's name for it, chosen at random. Link is the same for all that end together.
+	// Token is that node's random name for it. Link identifies the link that it came over, and with which it ends.
 	Token, Link uint64
 }
 
-// RemoteSink is what the Sink of a loan must be.
+// RemoteSink is the Sink that a remote subscription must have.
 type RemoteSink interface {
 	Sink
-	// Evicted says that the queue is no longer served here, and all that was lent will be delivered again.
+	// Evicted says that the queue is no longer served here, and that its unsettled deliveries will be made again.
 	Evicted()
 }
 
-// CreditLimited is a Sink that knows how many more deliveries it would take, so that no more are lent to it.
+// CreditLimited is a Sink that knows how many more deliveries it would take, so that no more are sent to its node.
 type CreditLimited interface {
 	// Credit is negative if there is no limit. After zero, [Consumer.Resume] says when there is some.
 	Credit() int
@@ -55,7 +55,7 @@ func (d *Delivery) Location() Location {
 	return at
 }
 
-// resolveRemote finds the receipts that claims are for, and itself settles the claims whose loans have ended.
+// resolveRemote finds the receipts for remote settlements. Those whose subscriptions have ended it settles itself.
 func (s *Shard) resolveRemote(remote []remoteSettlement) []settlement {
 	settlements := make([]settlement, 0, len(remote))
 	for _, done := range remote {
@@ -67,7 +67,8 @@ func (s *Shard) resolveRemote(remote []remoteSettlement) []settlement {
 		} else if r, held := c.remoteReceipts[done.Location]; held {
 			delete(c.remoteReceipts, done.Location)
 			s.forgetRemoteIfDone(c)
-			// What was lent and never seen may have been overtaken meanwhile, and only a redelivery may come out of order.
+			// A delivery that the client never saw may have been overtaken meanwhile, and only a redelivery may come
+			// out of order.
 			r.redelivered = r.redelivered || done.outcome == Untouched && c.hasCompetitors()
 			settlements = append(settlements, settlement{Receipt: r, outcome: done.outcome})
 		}
@@ -75,8 +76,8 @@ func (s *Shard) resolveRemote(remote []remoteSettlement) []settlement {
 	return settlements
 }
 
-// settleLate lets an ack or a rejection outlive its loan: the message has been dealt with, and need not be
-// delivered again unless that has already happened.
+// settleLate honours an ack or a rejection that arrives after its subscription has ended, unless the message has
+// already been delivered again.
 func (s *Shard) settleLate(done remoteSettlement) {
 	q, err := s.find(done.queue)
 	if err != nil || q.Stream != nil || !done.outcome.removes() && done.outcome != prepared {
@@ -94,7 +95,8 @@ func (c *Consumer) hasCompetitors() bool {
 	return c.seq == 0 || !c.queue.SingleActiveConsumer && c.queue.consumers.Len() > 1
 }
 
-// RequeueRemote takes back what was lent over a link, whose consumers have been cancelled. That is no fault of theirs.
+// RequeueRemote requeues the unsettled deliveries of a lost link, whose consumers have been cancelled. That does not
+// count against delivery limits.
 func (s *Shard) RequeueRemote(link uint64) {
 	s.lock()
 	defer s.unlock()
@@ -110,14 +112,14 @@ func (s *Shard) RequeueRemote(link uint64) {
 	s.settle(settlements, new(verdict))
 }
 
-// ProxyTarget is the way from a proxy to its consumer.
+// A ProxyTarget passes a proxy's calls on to the real consumer.
 type ProxyTarget interface {
 	Resume()
 	CreditChanged()
-	Active() (active bool, loan uint64)
+	Active() (active bool, token uint64)
 }
 
-// Proxy stands in for a consumer of a queue in the shard of that number.
+// Proxy returns a Consumer that stands in for one on the leader of another node's shard.
 func Proxy(shard uint32, id uint64, subscription Subscription, sink Sink, remote ProxyTarget) *Consumer {
 	return &Consumer{Subscription: subscription, queue: &liveQueue{id: id}, sink: sink, proxy: &proxyState{remote, shard, new(atomic.Int64)}}
 }
@@ -129,7 +131,7 @@ func (c *Consumer) CreditChanged() {
 	}
 }
 
-// Successor is the proxy for a consumer's next loan.
+// Successor returns the proxy for the consumer's next remote subscription, as after a change of leader.
 func (c *Consumer) Successor(shard uint32, token uint64) *Consumer {
 	next := *c
 	next.Remote.Token, next.proxy = token, &proxyState{c.proxy.ProxyTarget, shard, c.proxy.lastSettled}
@@ -142,15 +144,15 @@ type proxyState struct {
 	lastSettled *atomic.Int64
 }
 
-// ProxyReceipt gives a proxy's receipt for a delivery.
+// ProxyReceipt returns a proxy's receipt for a remote delivery.
 func (c *Consumer) ProxyReceipt(at Location, size, returns int) Receipt {
 	return Receipt{consumer: c, proxyLane: uint16(at.Lane), position: at.Position, size: uint32(size), returns: uint32(returns)}
 }
 
 // Shard is the number of the shard that the receipt must go back to.
 func (r Receipt) Shard() uint32 {
-	if far := r.consumer.proxy; far != nil {
-		return far.shard
+	if proxy := r.consumer.proxy; proxy != nil {
+		return proxy.shard
 	}
 	return r.consumer.shard.options.Number
 }

@@ -5,9 +5,9 @@ import (
 	"slices"
 )
 
-// rotation holds the consumers that can take a message: a ring for each priority, highest first.
-// Each element is the consumer of its ring whose turn is next. Consumers that are full or stalled
-// are in no ring, so they cost dispatch nothing.
+// A rotation holds the consumers that can take a message, round robin: a ring for each priority, highest first. Each
+// element is the consumer of its ring that is next. Consumers that are out of credit or stalled are in no ring, so they
+// cost dispatch nothing.
 type rotation []*Consumer
 
 // first returns the consumer that gets the next message, or nil.
@@ -18,7 +18,7 @@ func (t rotation) first() *Consumer {
 	return t[0]
 }
 
-// advance moves the turn on from the first consumer.
+// advance moves on to the next consumer of the highest priority.
 func (t rotation) advance() { t[0] = t[0].next }
 
 // credit is how many messages the consumers would take now, counted no further than enough.

@@ -8,10 +8,10 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// A Scan goes once through some of a queue's waiting messages, a block at a time, for an operator who may take
-// them. It meets none that came after its start, and misses no held one that changes lanes meanwhile.
+// A Scan goes once through some of a queue's waiting messages, a block at a time, for an operator's transfer. It
+// returns none that arrived after it began, and misses no held message that changes lanes meanwhile.
 type Scan struct {
-	// Total is how many messages it is expected to meet.
+	// Total is how many messages it is expected to return.
 	Total int
 	// ID names it in a [Fallback].
 	ID uint64
@@ -21,7 +21,7 @@ type Scan struct {
 	remaining *selection
 	reader    Browser
 	order     func(a, b *lane) int
-	finder    *finder // until it has filled unmet
+	finder    *finder // not nil until it has filled remaining
 
 	returned map[Return]int
 
@@ -35,7 +35,7 @@ func (s *Shard) newScan(q *liveQueue, order func(a, b *lane) int) *Scan {
 	return &Scan{shard: s, queue: q, remaining: q.newSelection(), reader: Browser{shard: s, queue: q}, order: order}
 }
 
-// beginScan has choose fill the selection of a new scan, under the shard's lock.
+// beginScan creates a scan, whose selection choose fills under the lock. It takes the lock itself.
 func (s *Shard) beginScan(id uint64, choose func(*Scan) error) (*Scan, error) {
 	s.lock()
 	defer s.unlock()
@@ -56,7 +56,7 @@ func (s *Shard) beginScan(id uint64, choose func(*Scan) error) (*Scan, error) {
 	return scan, nil
 }
 
-// ScanAll begins a scan of the messages of one standing, which is not Taken. It must be closed.
+// ScanAll begins a scan of all messages in one state, which must not be Taken. It must be closed.
 func (s *Shard) ScanAll(id uint64, state MessageState) (*Scan, error) {
 	return s.beginScan(id, func(scan *Scan) error {
 		scan.remaining.heldOnly = true
@@ -137,7 +137,8 @@ func (scan *Scan) firstLane() (first *lane) {
 	return first
 }
 
-// compareForScan puts a held lane after the finer ones within it, which have the earlier messages of equal delay.
+// compareForScan orders lanes for a scan. A held lane comes after the finer ones within it, which have the earlier
+// messages of equal delay.
 func compareForScan(a, b *lane) int {
 	if a.held() && b.held() {
 		return cmp.Or(cmp.Compare(ending(a.Lane), ending(b.Lane)), cmp.Compare(levelOf(a.Lane), levelOf(b.Lane)))
@@ -156,8 +157,8 @@ func ending(lane uint64) uint64 {
 	return (lane>>12 + 1) << shiftOf(levelOf(lane))
 }
 
-// passTo notes that the block last read has been dealt with below a position, unless some message has left its lane
-// meanwhile. The scan then meets that one in its new place, and the rest of the block again.
+// passTo marks the block last read as done below a position. It fails if the mover has taken a selected message from
+// the lane meanwhile: the scan then finds that one in its new lane, and returns the rest of the block again.
 func (scan *Scan) passTo(position uint64) (passed bool) {
 	if !scan.part.disturbed {
 		scan.part.from = position

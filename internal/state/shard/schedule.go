@@ -46,14 +46,15 @@ func opening(lane uint64) int64 {
 	return (bucket - 1) << shiftOf(level)
 }
 
+// A schedule holds a queue's lanes of held, parked and refused messages.
 type schedule struct {
 	lanes  map[uint64]*lane
 	filled *btree.BTreeG[*lane] // those with messages that are not taken, by level and time
 	total  tally
 
 	unsorted *unsorted // see findUnsorted
-	// busyInBatch is the number of the last collection that took messages which unsorted ones could overtake, since
-	// those are in no lane for the rest of it.
+	// busyInBatch is the number of the last MoveBatch that took messages which unsorted ones could overtake. Those are
+	// in no lane until that batch is applied, so the unsorted lane waits for the next.
 	busyInBatch uint64
 }
 
@@ -79,7 +80,7 @@ func (s *schedule) earliest(level int) (first *lane) {
 	return first
 }
 
-// levelStarts are the keys from which to search filled. They pass over the unsorted lane.
+// levelStarts are the keys from which to search filled for each level. They skip the unsorted lane.
 var levelStarts = func() (starts [levels]*lane) {
 	for level := range starts {
 		starts[level] = &lane{Queue: &backlog.Queue{Key: backlog.Key{Lane: bucketLane(level, 1<<shiftOf(level))}}}

@@ -15,18 +15,18 @@ const (
 	Rejected          // for good, and so dead-lettered
 	Returned          // to be delivered again
 	Failed            // the same, but the consumer rejected it or was lost
-	Untouched         // it was only withdrawn, and is as it was
+	Untouched         // no application saw it, so it goes back as it was
 	Released          // to be delivered again, but no application has failed it, so that does not count
-	prepared          // see commit.go
+	prepared          // held for a transaction; see transaction.go
 )
 
 type settlement struct {
 	Receipt
 	outcome  Outcome
-	prepared bool // its message is no longer with the loan; see commit.go
+	prepared bool // the message is with the shard's prepared ones, not with its consumer
 }
 
-// settle takes deliveries back from their consumers.
+// settle ends deliveries, and gives their consumers the credit back.
 func (s *Shard) settle(settlements []settlement, v *verdict) {
 	for len(settlements) > 0 {
 		c, n := settlements[0].consumer, 0
@@ -55,7 +55,7 @@ func (s *Shard) settle(settlements []settlement, v *verdict) {
 	}
 }
 
-// applyOutcome gives a taken message its outcome.
+// applyOutcome removes, requeues or moves a taken message, as its outcome asks.
 func (s *Shard) applyOutcome(r *Receipt, outcome Outcome) {
 	switch outcome {
 	case Acked:
@@ -79,6 +79,8 @@ func (q *liveQueue) countSettled(done *settlement) {
 	}
 }
 
+// requeueOrMove handles a rejected or returned message: it is requeued, unless it is to be dead-lettered or retried
+// later.
 func (s *Shard) requeueOrMove(r Receipt, outcome Outcome) {
 	l, q := r.lane, r.lane.owner
 	var reason message.DeathReason
@@ -100,7 +102,7 @@ func (s *Shard) requeueOrMove(r Receipt, outcome Outcome) {
 	} else if !s.moveOrDrop(&r, reason) {
 		return
 	}
-	// The note is in the same entry as the rest of a transaction, which the move cannot be.
+	// The move comes in a later entry, so this note is what makes a rejection atomic with the rest of its transaction.
 	if reason != 0 || q.countsDeliveries() {
 		s.annotate(&r, reason)
 	}
@@ -110,15 +112,14 @@ func (q *liveQueue) countsDeliveries() bool {
 	return q.Quorum || q.DeliveryLimit != backlog.Unlimited || q.Retry.Failed || q.Retry.Returned
 }
 
-// removals gathers the messages of one lane that are being removed, so that a run of them costs
-// one range.
+// removals gathers the messages that are being removed from one lane, so that a run of them is logged as one range.
 type removals struct {
 	lane                  *lane
 	persistent, transient []backlog.Range
 	bytes                 int64
 }
 
-// removeMessage removes a taken message for good. A persistent one stays stored, out of reach, until its
+// removeMessage removes a taken message for good. A persistent one stays stored, but cannot be delivered, until its
 // record is applied.
 func (s *Shard) removeMessage(r *Receipt) {
 	run := &s.removals

@@ -21,12 +21,12 @@ var (
 	ErrExclusive = errors.New("in exclusive use")
 	ErrStream    = errors.New("not supported by stream queues")
 	ErrStopped   = errors.New("the node has stopped")
-	// ErrElsewhere says that another replica leads, or may soon, or that the queue is in another shard.
-	// What had been proposed may or may not take effect.
+	// ErrElsewhere means that another replica leads or soon may, or that the queue is in another shard. What had been
+	// proposed may or may not take effect.
 	ErrElsewhere = errors.New("the queue is not served by this node just now")
 )
 
-// Log is told when a durable shard has proposals.
+// A Log is the commit loop, which a durable shard wakes when it has proposals: at once if somebody awaits them.
 type Log interface {
 	Wake()
 	WakeSoon()
@@ -39,23 +39,23 @@ type Options struct {
 	Dir    string // for its packs
 	Log    Log    // nil for the local shard
 
-	// Directory, unless it is nil, makes the shard a replicated one. Outgoing is then signalled, without
-	// waiting, when it owes something to another.
+	// Directory, unless it is nil, makes the shard a replicated one. Outgoing is then signalled when an outbox gains a
+	// batch.
 	Directory *Directory
 	Outgoing  chan<- struct{}
 
 	Budget               *Budget
 	BlockSize, CacheSize int
 
-	// MovesPending and Idle are signalled, without waiting, when TakeMoves and Idle have something to give.
+	// MovesPending and Idle are signalled when TakeMoves and Idle have something to return.
 	MovesPending, Idle chan<- struct{}
 
-	// Dropped, if set, is told under the lock of n messages that a queue has discarded, and given one
-	// of them unless they went in bulk.
+	// Dropped, if set, is called under the lock when a queue discards n messages. sample is one of them, or nil if they
+	// went in bulk.
 	Dropped func(owner any, cause drops.Cause, n int, sample message.Stored, now int64)
 
 	Logger  *slog.Logger
-	Fail    func(error)     // is told of damage, and must stop the node
+	Fail    func(error)     // reports damaged data, and must stop the node
 	Stopped <-chan struct{} // is closed once nothing more will be committed
 
 	readOnly bool
@@ -65,19 +65,19 @@ type Options struct {
 type Shard struct {
 	options Options
 	loaders sync.WaitGroup
-	diskMu  sync.Mutex // is held, before mu, while packs are written or removed
+	diskMu  sync.Mutex // held while packs are written or removed; taken before mu
 
 	mu             sync.Mutex
 	store          *backlog.Store
 	queues         map[uint64]*liveQueue
-	streamsByGroup map[string]map[uint64]struct{} // the streams in which each has a bookmark
-	lastLookup     *liveQueue                     // the one last looked up
+	streamsByGroup map[string]map[uint64]struct{} // the streams in which each consumer group has committed an offset
+	lastLookup     *liveQueue                     // caches lookup
 	started        bool                           // recovery is over and, if it is replicated, it leads
 	closed         bool
 	applied        raftgroup.Position
-	saved          raftgroup.Position // by the last checkpoint
-	consumerSeq    uint64             // counts consumers
-	chargedDirty   int                // the dirty bytes that the budget knows of
+	saved          raftgroup.Position // where the last checkpoint was taken
+	consumerSeq    uint64             // the last Consumer.seq given out
+	chargedDirty   int                // the unflushed bytes that the budget has been told of
 
 	retiredPosition uint64 // see retire
 	prepared        preparations
@@ -85,31 +85,31 @@ type Shard struct {
 	groupMembers groupMembers
 
 	// In a cluster.
-	leadership      chan struct{}
-	sources         map[uint64]*source
+	leadership      chan struct{}        // closed when this replica stops leading
+	sources         map[uint64]*source   // the senders of forwarded batches
 	remoteConsumers map[uint64]*Consumer // by token
-	outboxes        map[uint32]struct{}
-	outboxProgress  event // see AwaitOutboxes
-	outboxHolds     int   // see HoldOutboxes
-	sealedQueues    int   // queues
-	lastRepair      int64
+	outboxes        map[uint32]struct{}  // by the shard that they are for
+	outboxProgress  event                // batches have left an outbox
+	outboxHolds     int                  // callers of HoldOutboxes
+	sealedQueues    int                  // how many have sealed set
+	lastRepair      int64                // when repairQueues last ran
 
 	proposals
 	loads
 	timers        timers
 	awaitingMover []*liveQueue
 	stalls        stalls
-	idle          []any
+	idle          []any // owners of the queues that x-expires is to delete
 
-	// What a locked section has gathered, for unlock to finish.
+	// Work that builds up while the lock is held, for unlock to finish.
 	woken    []*liveQueue // to dispatch
-	toFlush  []*Consumer  // to flush
+	toFlush  []*Consumer
 	removals removals
 	records  []byte // to propose
 	time     time.Time
-	millis   int64
+	millis   int64 // zero until the clock has been read; see clock
 
-	appends []*Appended // those of the entry being applied that are still to come
+	appends []*Appended // where to report the remaining appends of the entry being applied
 
 	// Scratch.
 	targets     []target
@@ -117,7 +117,7 @@ type Shard struct {
 	delivery    Delivery
 }
 
-// New returns a shard. A durable one is then recovered by its replica; both need Start.
+// New returns an empty shard. Recover a durable one through Restore and Apply; then call Start, or in a cluster Lead.
 func New(options Options) (*Shard, error) {
 	store, err := openStore(options)
 	if err != nil {
@@ -134,7 +134,7 @@ func openStore(o Options) (*backlog.Store, error) {
 	return backlog.Open(o.FS, o.Dir, backlog.Options{Durable: o.Log != nil, BlockSize: o.BlockSize, CacheSize: o.CacheSize, ReadOnly: o.readOnly})
 }
 
-// Close waits for reads under way and lets go of the shard's files.
+// Close waits for disk reads under way, and closes the shard's files.
 func (s *Shard) Close() {
 	s.lock()
 	s.closed = true
@@ -159,7 +159,8 @@ func (s *Shard) durable() bool { return s.options.Log != nil }
 
 func (s *Shard) lock() { s.mu.Lock() }
 
-// unlock finishes what the locked section began, so that each party is woken once for all of it.
+// unlock dispatches and proposes what has built up under the lock, and then releases it. So each consumer, and the
+// commit loop, is woken once however much was done.
 func (s *Shard) unlock() {
 	s.dispatchWoken()
 	s.proposeGathered()

@@ -8,7 +8,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// Pin flushes the shard and gives its state, for another replica.
+// Pin flushes the shard and returns its state for another replica. Its packs are kept until the snapshot is released.
 func (s *Shard) Pin() (*raftgroup.Snapshot, error) {
 	s.diskMu.Lock()
 	defer s.diskMu.Unlock()
@@ -32,14 +32,14 @@ func (s *Shard) Pin() (*raftgroup.Snapshot, error) {
 			store.Pin(p, by)
 		}
 	}
-	pin(1) // none can have been removed since the capture, as that too takes the disk
+	pin(1) // none can have been removed since the capture, as that takes diskMu too
 	return &raftgroup.Snapshot{
 		Applied: applied, State: state, Files: slices.Sorted(maps.Keys(packs)),
 		Verify: func(file string) error { return store.Verify(packs[file]) }, Release: func() { pin(-1) },
 	}, nil
 }
 
-// Freeze is Pin for a reader on this node.
+// Freeze is Pin for a reader on this node, such as a backup.
 func (s *Shard) Freeze() (_ *Offline, release func(), _ error) {
 	pinned, err := s.Pin()
 	if err != nil {
@@ -57,7 +57,7 @@ func (s *Shard) Freeze() (_ *Offline, release func(), _ error) {
 	}, nil
 }
 
-// Replace gives a follower another replica's state.
+// Replace replaces a follower's state with another replica's. moveIn puts that replica's packs in place.
 func (s *Shard) Replace(at raftgroup.Position, state []byte, moveIn func() error) (err error) {
 	s.diskMu.Lock()
 	defer s.diskMu.Unlock()

@@ -12,16 +12,16 @@ import (
 // messages never count as ready, so nothing that takes from a queue can take from it. Held messages
 // wait in lanes as for any queue, and get their offsets when they fall due.
 
-// streamLane is the lane that holds a stream's messages.
+// streamLane returns lane 0, which holds a stream's messages.
 func (q *replicatedState) streamLane() *lane { return q.lanes[len(q.lanes)-1] }
 
-// proposeExtentLimits tells the log that a queue is a stream, and how to cut it, since a replay has no
+// proposeExtentLimits logs that a queue is a stream, and how to divide it into extents, since a replay has no
 // definitions to go by.
 func (s *Shard) proposeExtentLimits(q *liveQueue) {
 	s.records = backlog.AppendExtentLimits(s.records, kindExtentLimits, q.streamLane().Key, q.Stream.ExtentLimits())
 }
 
-// appendToStream adds a message to a stream, and gives those who were waiting for one their turns.
+// appendToStream adds a message to a stream, and puts the consumers that were waiting for one back in the rotation.
 func (l *lane) appendToStream(stored message.Stored, shared *pack.Shared) {
 	q := l.owner
 	l.Record(stored, shared, kafkabatch.Span(stored), stored.Time(), kafkabatch.Stamp(stored))
@@ -33,7 +33,8 @@ func (l *lane) appendToStream(stored message.Stored, shared *pack.Shared) {
 	}
 }
 
-// enforceRetention has a stream's surplus dropped, and says when age will next call for that.
+// enforceRetention proposes to trim what exceeds a stream's limits, and returns when its oldest messages will be too
+// old.
 func (s *Shard) enforceRetention(q *liveQueue) (next int64) {
 	l := q.streamLane()
 	if l.trimming || l.Empty() {

@@ -50,7 +50,8 @@ func (s *Shard) Submit(b *Batch, done func(error)) (waiting bool, refused []uint
 	return true, v.refused
 }
 
-// listTargetLanes lists the lanes of a batch's messages, and says whether others are on their way to any of them.
+// listTargetLanes puts the lanes of a batch's messages in s.targetLanes, and reports whether an uncommitted proposal
+// enqueues to any of them.
 func (s *Shard) listTargetLanes(b *Batch) (awaited bool) {
 	s.targetLanes = s.targetLanes[:0]
 	for _, t := range b.targets {

@@ -10,7 +10,7 @@ import (
 
 // timers wakes each queue at the time that it asked for, with one timer for the shard.
 type timers struct {
-	queues *btree.BTreeG[*liveQueue] // by their timer
+	queues *btree.BTreeG[*liveQueue] // ordered by leaderState.timer
 	timer  *time.Timer
 	began  time.Time
 	armed  int64 // the time for which timer is set, or zero
@@ -22,7 +22,7 @@ func newTimers() timers {
 	})}
 }
 
-// clock is the time, read once in a locked section and only if it is needed.
+// clock returns the time. It is read at most once each time the lock is held.
 func (s *Shard) clock() time.Time {
 	if s.millis == 0 {
 		s.time = time.Now()
@@ -39,10 +39,10 @@ func (s *Shard) now() int64 {
 	return s.millis
 }
 
-// monotonic is in milliseconds too, but goes on evenly when the clock is set. It is never zero.
+// monotonic is the milliseconds since the shard was created, whatever happens to the wall clock. It is never zero.
 func (s *Shard) monotonic() int64 { return s.clock().Sub(s.timers.began).Milliseconds() + 1 }
 
-// setTimer has a queue woken at a time, or with zero no longer.
+// setTimer has a queue woken at a time in Unix milliseconds. Zero cancels that.
 func (s *Shard) setTimer(q *liveQueue, at int64) {
 	if q.timer != 0 {
 		s.timers.queues.Delete(q)

@@ -10,19 +10,20 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// A transaction may ack or reject only what no other consumer can have been given. In a cluster a delivery goes back
-// to its queue when its loan ends, which the client cannot see. So the shard that commits checks its own part of the
-// acks in the same step, and every other shard first prepares its part: it takes those messages out of everybody's
-// reach, durably. The committing shard's outbox then brings their outcomes, or the client's node gives them back.
+// A transaction may ack or reject only messages that no other consumer can have received. In a cluster a delivery is
+// requeued when its remote subscription ends, which the client cannot see. So the committing shard checks its own acks
+// as it commits, and every other shard first prepares its acks: it durably sets those messages aside. Their outcomes
+// then arrive through the committing shard's outbox, or else the client's node releases them.
 
-// NotHeld is the token with which a transaction is refused because a delivery that it settles has gone back.
+// NotHeld is the refused token of a transaction that settles a delivery which has been requeued meanwhile.
 const NotHeld = math.MaxUint64
 
-// preparedTimeout is how long a prepared message waits for its outcome, which never comes if the client's node has died
-// before the commit. A commit that is held up for so long finds its own loans ended: see [Strict].
+// preparedTimeout is how long a prepared message waits for its outcome, which never comes if the client's node dies
+// before the commit. A commit that is delayed for so long fails, since its own remote subscriptions have ended: see
+// [Strict].
 const preparedTimeout = time.Minute
 
-// A location is a spot in one of the shard's queues.
+// A location is a Location in one of the shard's queues.
 type location struct {
 	queue uint64
 	Location
@@ -30,7 +31,7 @@ type location struct {
 
 type preparation struct {
 	Receipt
-	since int64 // on the steady clock
+	since int64 // on the monotonic clock
 }
 
 // preparations are a leader's prepared messages.
@@ -51,8 +52,8 @@ func (b *Batch) Removes() bool {
 	return false
 }
 
-// Prepare gives the batch that prepares this one's acks and rejections, and the one that undoes that.
-// This one must be shipped only once the first has been taken.
+// Prepare returns a batch that prepares this one's acks and rejections, and a batch that undoes that. Forward this one
+// only after the first has been accepted.
 func (b *Batch) Prepare() (prepare, undo *Batch) {
 	prepare, undo = &Batch{Mode: Atomic}, new(Batch)
 	for i := range b.settlements {
@@ -65,7 +66,7 @@ func (b *Batch) Prepare() (prepare, undo *Batch) {
 	return prepare, undo
 }
 
-// canSettleRemote says whether each claim that would remove a message finds it still with its consumer, or else ready.
+// canSettleRemote says whether each message that would be removed is still with its consumer, or else is ready.
 func (s *Shard) canSettleRemote(remote []remoteSettlement, strict bool) bool {
 	var wanted map[location]bool // of those that are ready
 	for _, done := range remote {
@@ -101,7 +102,7 @@ func (s *Shard) isStream(id uint64) bool {
 	return q != nil && q.Stream != nil
 }
 
-// prepare keeps a taken message out of reach, through a change of leader too.
+// prepare sets a taken message aside, in a way that survives a change of leader.
 func (s *Shard) prepare(r *Receipt) {
 	s.annotate(r, message.Prepared)
 	s.keepPrepared(*r)
@@ -109,7 +110,7 @@ func (s *Shard) prepare(r *Receipt) {
 
 func (s *Shard) keepPrepared(r Receipt) {
 	q := r.lane.owner
-	q.takenByBroker++ // so the queue does not move, which would change the message's position
+	q.takenByBroker++ // keeps the queue from relocating, which would change the message's position
 	q.unacked.add(1, int64(r.size))
 	if s.prepared.messages == nil {
 		s.prepared.messages = map[location]preparation{}
@@ -120,7 +121,7 @@ func (s *Shard) keepPrepared(r Receipt) {
 	}
 }
 
-// settlePrepared gives a prepared message its outcome, and says whether there was such a message.
+// settlePrepared applies a prepared message's outcome, and reports whether there was such a message.
 func (s *Shard) settlePrepared(at location, outcome Outcome) (found bool) {
 	p, found := s.prepared.messages[at]
 	delete(s.prepared.messages, at)
@@ -156,7 +157,7 @@ func (s *Shard) expirePrepared() {
 	}
 }
 
-// annotate logs how often a message has come back, and whether it is on its way out.
+// annotate logs how often a message has been returned and, if it is leaving its queue, why.
 func (s *Shard) annotate(r *Receipt, reason message.DeathReason) {
 	if !r.transient {
 		note := backlog.Note{Position: r.position, Returns: r.returns, DeathReason: uint8(reason), Size: int(r.size)}

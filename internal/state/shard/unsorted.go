@@ -9,26 +9,26 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// A bucket costs some 600 bytes, which is little unless there are many queues with few messages in each. So once a
-// shard has many lanes, its node puts held messages in one unsorted lane for each queue, of which it remembers
-// only when the earliest is due. Shortly before that the lane is read, and its earliest few go to buckets. The lane
-// is kept short enough to read: beyond that its oldest messages go to buckets, which so many can share.
+// A time bucket costs some 600 bytes, which matters only when there are many queues with few held messages each. So
+// once a shard has many lanes, its node puts held messages in one unsorted lane for each queue, and remembers only when
+// the earliest is due. Shortly before then the lane is read, and its earliest few messages go to buckets. When the lane
+// grows too long to read, its oldest messages go to buckets, which are cheap when shared by so many.
 //
-// The number is that of a coarsest bucket that opened long ago, so no real bucket has it. It is stored.
+// unsortedLane is a stored number. It names a coarsest bucket that opened long ago, so no real bucket has it.
 const (
 	unsortedLane = levels << 9
-	// unsortedDelay is the shortest, in milliseconds, that is worth the detour.
+	// unsortedDelay is the shortest delay, in milliseconds, for which the unsorted lane is worth the extra move.
 	unsortedDelay = 4000
 	// sortingLead is how many milliseconds before its earliest message is due the lane is read.
 	sortingLead = 2000
 	// Each reading takes at least so many of the finest buckets, and one for every so many messages. That
 	// bounds both the buckets in use and how often a message is read.
 	leastSorted, sortedShare = 3, 32
-	// sortingStage is that of level 1, which is as far from a consumer.
+	// sortingStage is the stage (moves_stall.go) of a move out of the unsorted lane. It equals that of level 1.
 	sortingStage = 2
 )
 
-// manyLanes is the number of a shard's, beyond one for each queue, at which messages begin to go unsorted.
+// manyLanes is how many lanes a shard may have, beyond one for each queue, before held messages go unsorted.
 func (b *Budget) manyLanes() int { return int(b.flushAt >> 11) }
 
 // overfull says that an unsorted lane is too long to be read whole.
@@ -36,7 +36,7 @@ func (b *Budget) overfull(l *lane) bool {
 	return l.Ready() > b.manyLanes() || l.bytes.persistent+l.bytes.transient > b.flushAt/4
 }
 
-// Crowded is closed once held messages go unsorted. That lasts, since a message in a bucket could overtake an
+// Crowded is closed once held messages go unsorted. They do from then on, since a message in a bucket could overtake an
 // unsorted one of equal delay.
 func (b *Budget) Crowded() <-chan struct{} { return b.crowded }
 
@@ -62,8 +62,8 @@ func (b *Budget) HeldLane(due, now int64) uint64 {
 // unsorted is what a leader knows of a queue's unsorted lane.
 type unsorted struct {
 	lane     *lane
-	earliest int64    // no message but the chosen is due before; zero until the lane has been read
-	chosen   []choice // to leave it next, in this order
+	earliest int64    // the earliest due time outside chosen; zero until the lane has been read
+	chosen   []choice // the messages that leave the lane next, in order
 }
 
 type choice struct {
@@ -83,7 +83,7 @@ func (s *schedule) findUnsorted() *unsorted {
 	return s.unsorted
 }
 
-// noteHeld is told of the message that has just been appended to a lane of held ones.
+// noteHeld keeps the unsorted state up to date when a message has been appended to a lane of held ones.
 func (s *Shard) noteHeld(l *lane, m message.Stored) {
 	budget := s.options.Budget
 	replays := !s.started && !s.replicated() // which keeps lanes that had been retired
@@ -100,7 +100,7 @@ func (s *Shard) noteHeld(l *lane, m message.Stored) {
 	u.earliest = min(u.earliest, due)
 }
 
-// noteReturn is told that a message has been put back in a lane of held ones.
+// noteReturn has the unsorted lane read again, if a message has been put back in it.
 func (l *lane) noteReturn() {
 	if u := l.owner.schedule.unsorted; u != nil && u.lane == l {
 		u.earliest, u.chosen = 0, nil
@@ -129,7 +129,7 @@ func (s *Shard) overdue(q *liveQueue) bool {
 	return false
 }
 
-// takeHeld takes a turn of each level, and of the unsorted lane.
+// takeHeld takes a share of each level of held messages, and of the unsorted lane.
 func (s *Shard) takeHeld(q *liveQueue, into *MoveBatch) error {
 	sorts := s.nextSorting(q) <= s.now()
 	if sorts && s.overdue(q) {
@@ -205,7 +205,8 @@ func (s *Shard) takeUnsorted(q *liveQueue, into *MoveBatch) error {
 	return nil
 }
 
-// choose reads an unsorted lane, away from the lock, for the messages that are to leave it next. It says how many bytes it read.
+// choose reads an unsorted lane, with the lock released, to pick the messages that leave it next. It returns the bytes
+// read.
 func (s *Shard) choose(u *unsorted) (read int, err error) {
 	var found []choice
 	l, overfull := u.lane, s.options.Budget.overfull(u.lane)
@@ -243,8 +244,8 @@ func ignoreIfClosed(q *liveQueue, err error) error {
 	return err
 }
 
-// earliestOf returns the first of some messages, which are sorted by their finest buckets. Those that are late need
-// no bucket, unless one is open that they could overtake.
+// earliestOf returns the messages that are to leave next, out of some that are sorted by their finest buckets. Overdue
+// ones need no bucket, unless one is open whose messages they could overtake.
 func (s *schedule) earliestOf(sorted []choice, now int64) []choice {
 	before := func(bucket int64) int {
 		return sort.Search(len(sorted), func(i int) bool { return sorted[i].due>>finest >= bucket })

@@ -2,9 +2,9 @@ package shard
 
 import "github.com/usagi-mq/usagi/internal/state/backlog"
 
-// Withdraw takes some of the messages that the last call of Next gave, wherever they lie, for the
-// caller to ack in the batch that puts them elsewhere, or to settle as Untouched. It gives a receipt
-// for each, which is zero if the message has left meanwhile, and counts those of them that the scan will not meet again.
+// Withdraw takes some of the messages that the last call of Next returned, out of turn. The caller must ack each in the
+// batch that puts it elsewhere, or settle it as Untouched. A receipt is zero if its message has left meanwhile; missed
+// counts those of them that the scan will not return again.
 func (scan *Scan) Withdraw(chosen []BrowsedMessage) (_ []Receipt, missed int) {
 	s, q, l := scan.shard, scan.queue, scan.lane
 	receipts, operator := make([]Receipt, len(chosen)), &Consumer{shard: s, queue: q, operator: true}
