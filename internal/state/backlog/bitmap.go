@@ -11,7 +11,7 @@ type bitmap []uint64
 
 func (b bitmap) has(i int) bool { return i>>6 < len(b) && b[i>>6]>>(i&63)&1 == 1 }
 
-// add puts in the numbers from lo up to hi, and says how many of them are new.
+// add inserts the numbers from lo up to hi, and returns how many of them are new.
 func (b *bitmap) add(lo, hi int) (added int) {
 	if words := (hi + 63) >> 6; words > len(*b) {
 		*b = append(*b, make(bitmap, words-len(*b))...)

@@ -2,19 +2,19 @@ package backlog
 
 import "github.com/usagi-mq/usagi/internal/storage/pack"
 
-// minShare is the least of the cache that is worth keeping for an extent.
+// minShare is the smallest part of a block that is worth keeping in the cache.
 const minShare = 2 << 10
 
 func (s *Store) addToCache(e *extent, block *pack.Block) {
 	e.block, e.cached, e.stale, e.readToEnd = block, s.cache.PushBack(e), false, false
 	s.cached += block.Memory()
 	for _, shared := range block.Shared() {
-		s.cached += hold(shared)
+		s.cached += addHolder(shared)
 	}
 }
 
-// setReadToEnd keeps the blocks that have been read to their end at the front of the cache. Unlike a
-// queue's they are still live, and may serve another reader, but they are the first to go.
+// setReadToEnd moves a stream's block that has been read to its end to the front of the cache, to be evicted first.
+// Unlike a queue's block it is still live, and may yet serve another reader.
 func (s *Store) setReadToEnd(e *extent, readToEnd bool) {
 	if readToEnd && !e.readToEnd {
 		s.cache.MoveToFront(e.cached)
@@ -24,9 +24,9 @@ func (s *Store) setReadToEnd(e *extent, readToEnd bool) {
 	e.readToEnd = readToEnd
 }
 
-// trimCache brings the cache within its size, sparing the block that was read last. When more
-// backlogs are being read than blocks fit, each keeps an equal share of the room beside that one,
-// for what its reader will want next. Dropping whole blocks would cost a read for every message.
+// trimCache shrinks the cache to its size, but keeps the block that was read last. When more backlogs are being read
+// than blocks fit, each of the others keeps an equal share of the remaining space, for the messages that its reader
+// wants next. Evicting whole blocks would cost a disk read for every message.
 func (s *Store) trimCache() {
 	for s.cached > s.cacheSize && s.cache.Front().Value.(*extent).readToEnd {
 		s.unload(s.cache.Front().Value.(*extent))

@@ -6,7 +6,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
-// backlogsOnDisk gives so many queues, each with its messages in one block of a pack.
+// backlogsOnDisk returns so many queues, each with its messages in one block of a pack.
 func backlogsOnDisk(t *testing.T, options Options, count, messages, size int) (queues []*Queue) {
 	t.Helper()
 	store, err := Open(crashfs.New(), "/packs", options)

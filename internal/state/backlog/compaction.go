@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Compaction mends two kinds of waste.
+// Compaction fixes two kinds of waste.
 //
 // A pack that is mostly dead pins disk for a few survivors, so they are copied out. Less is copied
 // than is freed, which keeps the cost linear. A pack must stay sparse for a while first, because
@@ -21,20 +21,19 @@ const (
 	blockFraming = 32  // bytes that a block costs beyond its messages, at most
 )
 
-// Age notes which packs are mostly dead, and empties the cache of what is not in use. Call it at a
-// steady pace.
+// Age notes which packs are mostly dead, and evicts unused blocks from the cache. Call it at regular intervals.
 func (s *Store) Age() {
 	s.ageCache()
 	for _, file := range s.files {
 		needed := file.live + int64(file.extents)*blockFraming
 		if file.extents > 0 && needed < (file.size-int64(s.blockSize))/2 {
-			file.sparse++
+			file.sparseFor++
 		}
 	}
 }
 
-// PlanCompaction returns the next piece of compaction that fits in so many bytes of disk. It is empty when
-// there is no more.
+// PlanCompaction returns the next step of compaction that needs at most room bytes of disk. It is empty if there is
+// none.
 func (s *Store) PlanCompaction(room int64) *PackJob {
 	job, most := &PackJob{store: s}, int64(blocksPerJob*s.blockSize)
 	s.planSurvivors(job, most, room)
@@ -44,11 +43,11 @@ func (s *Store) PlanCompaction(room int64) *PackJob {
 	return job
 }
 
-// planSurvivors stops once it has passed enough bytes, and never passes room.
+// planSurvivors plans to copy the live messages of sparse packs. It stops after enough bytes, and never exceeds room.
 func (s *Store) planSurvivors(job *PackJob, enough, room int64) {
 	var sparse []*packFile
 	for _, file := range s.files {
-		if file.extents > 0 && file.sparse >= sparseAge {
+		if file.extents > 0 && file.sparseFor >= sparseAge {
 			sparse = append(sparse, file)
 		}
 	}
@@ -81,6 +80,7 @@ func (s *Store) planSurvivors(job *PackJob, enough, room int64) {
 	}
 }
 
+// planMerges plans to merge the small extents of fragmented queues.
 func (s *Store) planMerges(job *PackJob) {
 	room := int64(blocksPerJob * s.blockSize)
 	for q := range s.fragmented {

@@ -12,20 +12,21 @@ import (
 
 // Export says where a store's messages are to go.
 type Export struct {
-	// Pack begins the next pack.
+	// Pack starts the next new pack.
 	Pack func() (id uint64, _ *pack.Writer)
-	// Lost is told of each fault in a pack. Unless it gives an error the export goes on, without the messages.
+	// Lost is called for each fault in a pack. Unless it returns an error, the export goes on without the damaged
+	// messages.
 	Lost func(Loss) error
-	// Gap makes a message that takes so many of a stream's offsets, in place of a lost one.
+	// Gap makes a placeholder for a lost message of a stream, which takes the given number of offsets.
 	Gap func(offsets uint64, time int64) message.Stored
 }
 
-// Loss is what a fault has cost, which may be nothing.
+// A Loss is the messages that a fault has cost, which may be none.
 type Loss struct {
 	Cause error
 	Key
 	Messages int
-	// Offsets are those of a stream's.
+	// Offsets are the lost offsets, if the backlog is a stream.
 	Offsets Range
 }
 
@@ -37,9 +38,8 @@ func (s *Store) DiskUsage() (packs int, bytes int64) {
 	return len(s.files) + 1, bytes + int64(s.dirty)
 }
 
-// Export copies the messages of a read-only store, and nothing that is dead, into new packs. The store is
-// then fit only for an image, which names those. Each new pack is made from one old one, so what queues
-// shared they still do.
+// Export copies the live messages of a read-only store into new packs. Afterwards the store is good only for Capture,
+// whose image names those packs. Each new pack is made from one old one, so messages that queues shared stay shared.
 func (s *Store) Export(x Export) error {
 	sources := map[uint64][]exportedExtent{} // by pack; zero is memory
 	for _, key := range slices.SortedFunc(maps.Keys(s.queues), compareKeys) {
@@ -107,7 +107,7 @@ func (s *Store) exportPack(x Export, old *packFile, extents []exportedExtent) (e
 	return err
 }
 
-// load gives a block with every live message of the extent.
+// load returns a block with every live message of the extent.
 func (p exportedExtent) load() (*pack.Block, error) {
 	if p.file == nil {
 		return p.block, nil
@@ -128,7 +128,8 @@ func (p exportedExtent) loss(cause error) Loss {
 	return Loss{Cause: cause, Key: p.Key, Messages: int(p.live)}
 }
 
-// gaps fills a stream's lost positions, of which the last takes the offsets that batches had added.
+// gaps returns a block of placeholders for a stream's lost extent. The last one takes the extra offsets of its Kafka
+// batches.
 func (p exportedExtent) gaps(gap func(offsets uint64, time int64) message.Stored) *pack.Block {
 	block := pack.NewBlock(0)
 	for range p.count - p.live {

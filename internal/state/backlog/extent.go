@@ -13,11 +13,11 @@ const maxPositions = 4096
 type extent struct {
 	first     uint64
 	count     int32 // positions
-	live      int32 // positions that are not dead; zero once the extent has left its queue
+	live      int32 // positions that were removed, or never used
 	stored    int32 // messages in the block
 	weight    int32 // their bytes
 	dead      bitmap
-	transient bitmap
+	transient bitmap // positions that do not survive a restart
 	streamIndex
 
 	block     *pack.Block   // nil unless dirty or cached
@@ -26,7 +26,7 @@ type extent struct {
 	offset    int64
 	length    int32
 	wanted    int32 // the index last asked for
-	stale     bool  // cached, and not read lately
+	stale     bool  // cached, and not read since the last ageCache
 	readToEnd bool  // cached, and a stream's reader has come to its end
 	sealed    bool  // takes no more messages
 	pinned    bool  // a PackJob is reading the dirty block, so it must not be recycled
@@ -42,7 +42,7 @@ func (e *extent) span(q *Queue) pack.Span {
 	return pack.Span{Queue: q.Queue, Lane: q.Lane, First: e.first, Count: int(e.count)}
 }
 
-// liveWeight estimates the bytes of the unsettled messages, whose own sizes are on disk.
+// liveWeight estimates the bytes of the live messages, whose exact sizes may be on disk only.
 func (e *extent) liveWeight() int64 { return int64(e.weight) * int64(e.live) / int64(e.stored) }
 
 // remove marks positions dead, as far as they fall within the extent.

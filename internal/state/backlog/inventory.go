@@ -5,14 +5,13 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/pack"
 )
 
-// Pack is one that an image names, with the blocks in it that are in use.
+// A Pack is a pack that an image names, with its blocks that are in use.
 type Pack struct {
 	id     uint64
 	blocks []BlockLoad
 }
 
-// Inventory gives the packs of an image that this store made, by the names of their files. It needs
-// no lock.
+// Inventory lists the packs of an image that this store made, by file name. It needs no lock.
 func (s *Store) Inventory(image []byte) map[string]*Pack {
 	packs := map[string]*Pack{}
 	of := func(id uint64) *Pack {
@@ -36,10 +35,10 @@ func (s *Store) Inventory(image []byte) map[string]*Pack {
 	return packs
 }
 
-// Pin changes the number of reasons to keep a pack that is no longer needed here.
+// Pin adds to a pack's pin count, or subtracts from it. A pinned pack is never garbage.
 func (s *Store) Pin(p *Pack, by int) { s.files[p.id].pins += by }
 
-// Verify reads a pinned pack's blocks. It needs no lock.
+// Verify reads a pinned pack's blocks, and so checks their checksums. It needs no lock.
 func (s *Store) Verify(p *Pack) error {
 	for _, load := range p.blocks {
 		load.Run()

@@ -2,7 +2,7 @@ package backlog
 
 import "github.com/usagi-mq/usagi/internal/storage/pack"
 
-// BlockLoad brings a block back from its pack.
+// A BlockLoad reads a block from its pack into the cache.
 type BlockLoad struct {
 	store  *Store
 	extent *extent
@@ -12,7 +12,7 @@ type BlockLoad struct {
 	err    error
 }
 
-// PlanLoad is for a position whose Item has no Message.
+// PlanLoad plans to read the block of a position whose Item has no Message.
 func (q *Queue) PlanLoad(position uint64) *BlockLoad {
 	e := q.extents[q.search(position)]
 	e.wanted = int32(position - e.first)
@@ -26,7 +26,7 @@ func (l *BlockLoad) Run() { l.block, l.err = l.store.dir.Read(l.at, l.span) }
 func (l *BlockLoad) Install() error {
 	s, e := l.store, l.extent
 	if e.live == 0 {
-		// Settled or rewritten meanwhile. Its pack may be gone, so an error means nothing.
+		// Removed or rewritten meanwhile. Its pack may be gone, so an error means nothing.
 		if l.block != nil {
 			l.block.Recycle()
 		}

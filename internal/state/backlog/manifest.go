@@ -11,16 +11,16 @@ import (
 // A store's state in a manifest is a batch of these records, whose fields are varints:
 //
 //	pack     id | size
-//	backlog  queue | lane | next position | delivery mark | bytes | mortal
+//	backlog  queue | lane | next position | delivery mark | bytes | expiring
 //	extent   queue | lane | first | count | stored | weight | pack | offset | length | words | word ... |
 //	         in a stream: newest time | and, unless an earlier release wrote it, skew | latest timestamp
-//	grain    queue | lane | bits of size | bits of time      makes the backlog a stream, whose bytes are summed afresh
+//	limits   queue | lane | bits of size | bits of time      makes the backlog a stream, whose bytes are summed afresh
 //	skew     queue | lane | at the front | at the end        of a stream, unless both are zero
-//	note     queue | lane | position | returns | fate | size
+//	note     queue | lane | position | returns | death reason | size
 //
-// An extent follows its backlog and its grain, its pack and the backlog's earlier extents. Its words are a bitmap
-// of the positions that are dead after a restart: settled, never used, or transient. Notes follow
-// all extents. Kinds from 16 up are left to the shard.
+// An extent comes after its pack, its backlog, that backlog's limits and its earlier extents. Its words are a bitmap of
+// the positions that are dead after a restart: removed, never used, or transient. Notes come after all extents. Kinds
+// from 16 up are left to the shard.
 const (
 	kindPack record.Kind = iota + 1
 	kindBacklog
@@ -32,12 +32,12 @@ const (
 
 // Image is the state of a store at one moment, for a manifest.
 type Image struct {
-	// Flush moves the extents that were dirty to disk. Once it has run, Bytes may be called.
+	// Flush writes the extents that were dirty to disk. Bytes may be called once it has run.
 	Flush      *PackJob
 	head, tail []byte // the records before those of the flush, and after
 }
 
-// Capture takes an image of the store, which ends with some records of the caller's own.
+// Capture takes an image of the store, and ends it with the caller's own records.
 func (s *Store) Capture(own []byte) *Image {
 	var image, notes []byte
 	for _, file := range s.files {
@@ -94,12 +94,12 @@ func ReadNote(fields *record.Reader) Note {
 	return Note{fields.Uint(), uint32(fields.UpTo(math.MaxUint32)), uint8(fields.UpTo(math.MaxUint8)), fields.UpTo(math.MaxInt32)}
 }
 
-// AppendExtentLimits appends a grain's record, which has the same fields in a manifest and in the log.
+// AppendExtentLimits appends a record of extent limits, which has the same fields in a manifest and in the log.
 func AppendExtentLimits(b []byte, kind record.Kind, key Key, limits ExtentLimits) []byte {
 	return record.AppendNumbers(b, kind, key.Queue, key.Lane, uint64(limits.SizeBits), uint64(limits.TimeBits))
 }
 
-// ReadExtentLimits reads the fields of a grain's record that follow its key.
+// ReadExtentLimits reads the fields of such a record that follow its key.
 func ReadExtentLimits(fields *record.Reader) ExtentLimits {
 	return ExtentLimits{uint8(fields.UpTo(coarsest)), uint8(fields.UpTo(coarsest))}
 }
@@ -124,7 +124,7 @@ func appendExtent(image []byte, q *Queue, e *extent, at pack.Location) []byte {
 	return record.End(image, start)
 }
 
-// Restore takes the next record of an image. It checks that the packs which are named are there.
+// Restore loads the next record of an image. It checks that the packs which are named exist.
 func (s *Store) Restore(kind record.Kind, fields *record.Reader) error {
 	switch kind {
 	case kindPack:
@@ -172,7 +172,7 @@ func (s *Store) restorePack(fields *record.Reader) error {
 	return s.dir.Check(id, size)
 }
 
-// readExtent reads a record as far as its words.
+// readExtent reads an extent's record up to its bitmap.
 func readExtent(fields *record.Reader) (Key, *extent, pack.Location) {
 	key := readKey(fields)
 	e := &extent{first: fields.Uint(), count: int32(fields.UpTo(maxPositions))}

@@ -6,8 +6,8 @@ import (
 	"github.com/google/btree"
 )
 
-// A Note is what must be remembered, through a restart, about a message that a consumer gave back.
-// It lasts until the message is settled.
+// A Note is what must survive a restart about a message that a consumer has rejected or returned. It lasts until the
+// message is removed.
 type Note struct {
 	Position uint64
 	Returns  uint32
@@ -16,7 +16,7 @@ type Note struct {
 	Size        int // of its body
 }
 
-// Annotate keeps a note in place of any earlier one, if its message is there.
+// Annotate stores a note, replacing any earlier one, if its message still exists.
 func (q *Queue) Annotate(note Note) {
 	if q.liveExtent(note.Position) == nil {
 		return
@@ -41,7 +41,7 @@ func (q *Queue) forgetNotes(r Range) {
 	}
 }
 
-// NotesFrom gives the notes of the first extent that has messages from a position on, and of the next.
+// NotesFrom returns the notes from a position to the end of the extent after that position's.
 func (q *Queue) NotesFrom(position uint64) map[uint64]Note {
 	i := q.search(position)
 	if q.notes == nil || i == len(q.extents) {
@@ -55,13 +55,13 @@ func (q *Queue) NotesFrom(position uint64) map[uint64]Note {
 	return notes
 }
 
-// ResetCursor leaves the queue as a replay would: nothing has been taken, and Rewind is to come.
+// ResetCursor forgets what has been taken, as after a replay. Rewind must follow before anything is taken again.
 func (q *Queue) ResetCursor() {
 	q.cursor, q.reading, q.requeued, q.withdrawn, q.untaken = 0, nil, nil, nil, 0
 }
 
-// Rewind makes the stored messages ready, as is due when nobody holds any: after a restart. Those
-// with a fate are taken instead, and their notes returned.
+// Rewind makes all stored messages ready, for a restart or a new leader, when no consumer has any. Messages whose notes
+// have a DeathReason are left taken instead, and those notes are returned.
 func (q *Queue) Rewind() (leaving []Note) {
 	q.ResetCursor()
 	q.deliveredBelow = min(q.Mark, q.next)
@@ -71,7 +71,7 @@ func (q *Queue) Rewind() (leaving []Note) {
 	if q.notes == nil {
 		return nil
 	}
-	// Everything up to the last note had been taken, so there are no more of them than were held.
+	// Every live message up to the last note was unsettled before the restart, which bounds this list.
 	var taken []Note
 	var item Item
 	for last, _ := q.notes.Max(); q.cursor <= last.Position; q.Take() {

@@ -18,14 +18,14 @@ type PackJob struct {
 // A part turns neighbouring extents of a queue into one new block.
 type part struct {
 	queue   *Queue
-	sources []source
+	sources []extentCopy
 
 	at             pack.Location
 	stored, weight int32
 }
 
-// A source is an extent and a copy of it as it was at the planning.
-type source struct {
+// An extentCopy is an extent, and a copy of it as it was when the job was planned.
+type extentCopy struct {
 	current *extent
 	planned extent
 }
@@ -50,10 +50,10 @@ func (j *PackJob) add(q *Queue, run []*extent) {
 		j.store.lastPack++
 		j.id = j.store.lastPack
 	}
-	sources := make([]source, len(run))
+	sources := make([]extentCopy, len(run))
 	for i, e := range run {
 		e.sealed, e.pinned = true, e.file == nil
-		sources[i] = source{e, *e}
+		sources[i] = extentCopy{e, *e}
 		sources[i].planned.dead = slices.Clone(e.dead)
 	}
 	j.parts = append(j.parts, part{queue: q, sources: sources})
@@ -89,8 +89,8 @@ func (j *PackJob) Run() error {
 	return err
 }
 
-// isCold says that the job is a large one, and mostly of streams. Their consumers have as a rule had
-// those messages already, whereas a queue's are on their way to the disk because they have not.
+// isCold says that the job is large and mostly of streams, so its pack is unlikely to be read soon. A stream's
+// consumers have usually had these messages already, whereas a queue's messages reach the disk because theirs have not.
 func (j *PackJob) isCold() bool {
 	var all, streamed int64
 	for _, p := range j.parts {

@@ -15,8 +15,8 @@ func TestOnlyALargeJobThatIsMostlyOfStreamsIsCold(t *testing.T) {
 		{0, 20 * block, false},
 	} {
 		job := PackJob{store: &Store{blockSize: block}, parts: []part{
-			{sources: []source{{planned: extent{weight: c.ofStreams, streamIndex: streamIndex{newest: 1}}}}},
-			{sources: []source{{planned: extent{weight: c.ofQueues}}}},
+			{sources: []extentCopy{{planned: extent{weight: c.ofStreams, streamIndex: streamIndex{newest: 1}}}}},
+			{sources: []extentCopy{{planned: extent{weight: c.ofQueues}}}},
 		}}
 		if job.isCold() != c.cold {
 			t.Errorf("it is not so that %+v", c)

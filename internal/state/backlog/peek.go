@@ -11,14 +11,14 @@ import (
 type Peek struct {
 	// Items are in order of position, and have their Message after Run.
 	Items []Item
-	// Next is the position at which the next look would begin.
+	// Next is the position at which the next peek would begin.
 	Next uint64
 
-	load BlockLoad // has the copy at once, if the extent is dirty
+	load BlockLoad // for a dirty extent, PlanPeek has copied the block already
 }
 
-// PlanPeek chooses the ready messages, or else the taken ones, of the first extent in a range that
-// may have any. It returns nil if there is none.
+// PlanPeek plans to read the ready messages, or else the taken ones, of the first extent in a range that may have any.
+// It returns nil if there is no such extent.
 func (q *Queue) PlanPeek(r Range, taken bool) *Peek {
 	if taken {
 		r.To = min(r.To, q.cursor)
@@ -48,7 +48,7 @@ func (q *Queue) PlanPeek(r Range, taken bool) *Peek {
 	return peek
 }
 
-// BlockBefore gives where the last block begins that has positions below one. In a stream both are offsets.
+// BlockBefore returns where the last block that has positions below end begins. In a stream both are offsets.
 func (q *Queue) BlockBefore(end uint64) (first uint64, found bool) {
 	start := func(i int) uint64 {
 		if q.IsStream() {
@@ -63,7 +63,7 @@ func (q *Queue) BlockBefore(end uint64) (first uint64, found bool) {
 	return start(n - 1), true
 }
 
-// firstReady skips what consumers hold.
+// firstReady returns the first position, at or after from, that is requeued or ahead of the cursor.
 func (q *Queue) firstReady(from uint64) uint64 {
 	first := max(from, q.cursor)
 	if q.requeued != nil {
@@ -89,7 +89,7 @@ func (q *Queue) isReady(position uint64, item *Item) bool {
 	return found
 }
 
-// Run reads the messages, and needs no lock. If it fails, ask Outdated.
+// Run reads the messages, and needs no lock. If it fails, check Outdated.
 func (l *Peek) Run() error {
 	if l.load.at != (pack.Location{}) {
 		l.load.Run()
@@ -103,11 +103,11 @@ func (l *Peek) Run() error {
 	return nil
 }
 
-// Outdated says that the extent has been settled or rewritten since the plan. Its pack may be gone,
-// so an error then means only that the look must be planned again.
+// Outdated says that the extent has been removed or rewritten since the plan. Its pack may be gone, so an error then
+// means only that the peek must be planned again.
 func (l *Peek) Outdated() bool { return l.load.extent.live == 0 }
 
-// Close gives up the messages.
+// Close releases the messages.
 func (l *Peek) Close() {
 	if l.load.block != nil {
 		l.load.block.Recycle()

@@ -15,8 +15,8 @@ type Key struct{ Queue, Lane uint64 }
 // Queue is one backlog.
 type Queue struct {
 	Key
-	// These four are the shard's to keep, and are saved in the manifest.
-	Mark         uint64       // bounds the positions that may have been delivered
+	// The shard maintains these four, and the manifest saves them.
+	Mark         uint64       // the delivery mark: only positions below it may have been delivered
 	Bytes        int64        // in the bodies of its persistent messages
 	Expiring     bool         // some message may have a time to live of its own
 	ExtentLimits ExtentLimits // of a stream; see stream.go
@@ -27,7 +27,7 @@ type Queue struct {
 
 	cursor         uint64  // positions from here on have not been taken since Rewind
 	reading        *extent // a guess at the extent that holds the cursor
-	untaken        int     // live positions from the cursor on, but for those withdrawn
+	untaken        int     // live positions from the cursor on, except withdrawn ones
 	deliveredBelow uint64  // positions below this may have been delivered before Rewind
 	requeued       *btree.BTreeG[requeuedMessage]
 	notes          *btree.BTreeG[Note]
@@ -40,7 +40,7 @@ type Queue struct {
 type requeuedMessage struct {
 	position    uint64
 	returns     uint32
-	undelivered bool // it was only withdrawn
+	undelivered bool // it was only withdrawn, so it does not count as redelivered
 }
 
 // Range is the positions from From up to, but without, To.
@@ -72,7 +72,7 @@ func (q *Queue) Ready() int {
 // Empty says that no message is stored, ready or not.
 func (q *Queue) Empty() bool { return len(q.extents) == 0 }
 
-// Taken bounds the positions that have been taken, before or since Rewind.
+// Taken is one past the highest position that may have been taken, before or since Rewind.
 func (q *Queue) Taken() uint64 { return max(q.cursor, q.deliveredBelow) }
 
 // Append adds a message at the tail: by reference if shared is set, and otherwise as a copy.
@@ -85,7 +85,7 @@ func (q *Queue) Append(message []byte, shared *pack.Shared, transient bool) {
 	}
 	if shared != nil {
 		e.block.AppendShared(shared)
-		q.store.dirty += hold(shared)
+		q.store.dirty += addHolder(shared)
 	} else {
 		e.block.Append(message)
 	}
@@ -124,7 +124,7 @@ func (q *Queue) tail(size int, shared bool) *extent {
 // Head describes the first ready message, of which there must be one, without taking it.
 func (q *Queue) Head(item *Item) { q.read(q.head(item), item) }
 
-// At describes a message that has been taken and is not settled.
+// At describes a message that has been taken and not removed.
 func (q *Queue) At(position uint64, item *Item) {
 	*item = Item{Position: position}
 	q.read(q.extents[q.search(position)], item)
@@ -201,7 +201,7 @@ func (q *Queue) search(position uint64) int {
 	return sort.Search(len(q.extents), func(i int) bool { return q.extents[i].end() > position })
 }
 
-// Take hands out the message that Head just described. It stays stored until it is settled.
+// Take takes the message that Head just described. It stays stored until it is removed.
 func (q *Queue) Take() {
 	if q.requeued == nil {
 		q.cursor++
@@ -226,7 +226,7 @@ func (q *Queue) requeue(r requeuedMessage) {
 	q.requeued.ReplaceOrInsert(r)
 }
 
-// TakeAll takes every ready message, for the caller to settle.
+// TakeAll takes every ready message, for the caller to remove.
 func (q *Queue) TakeAll() (taken []Range) {
 	if q.requeued != nil {
 		q.requeued.Ascend(func(r requeuedMessage) bool {
@@ -255,8 +255,8 @@ func Extend(ranges []Range, position uint64) []Range {
 	return append(ranges, Range{position, position + 1})
 }
 
-// Remove removes messages for good. They must have been taken, unless Rewind is still to come.
-// Positions that hold no message are passed over.
+// Remove deletes messages for good. They must have been taken, unless Rewind is still to come. Positions that hold no
+// message are skipped.
 func (q *Queue) Remove(r Range) {
 	if q.notes != nil {
 		q.forgetNotes(r)
@@ -280,7 +280,7 @@ func (q *Queue) Remove(r Range) {
 	}
 }
 
-// closeGap takes some elements out of extents, by moving whichever side of them is the shorter.
+// closeGap deletes extents[lo:hi], by shifting whichever side of them is shorter.
 func (q *Queue) closeGap(lo, hi int) {
 	if after := len(q.extents) - hi; lo < after || lo == 0 && cap(q.extents) > 8 { // a queue that keeps emptying keeps a small array
 		copy(q.extents[hi-lo:], q.extents[:lo])

@@ -8,7 +8,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
-func TestSettlingInAnyOrderLeavesJustTheRest(t *testing.T) {
+func TestRemovingInAnyOrderLeavesJustTheRest(t *testing.T) {
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		store, err := Open(crashfs.New(), "/packs", Options{BlockSize: 3}) // so many messages to an extent

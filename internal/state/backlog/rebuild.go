@@ -9,17 +9,17 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/pack"
 )
 
-// Rebuild describes how an empty read-only store is to do without its manifest.
+// Rebuild has what an empty read-only store needs to rebuild itself from its packs, when its manifest is lost.
 type Rebuild struct {
-	// ExtentLimits is that of a lane, which is zero unless it is a stream.
+	// ExtentLimits returns a lane's limits, which are zero unless it is a stream.
 	ExtentLimits func(Key) ExtentLimits
-	// Measure gives the offsets that a stream's message takes, and its timestamp.
+	// Measure returns how many offsets a stream's message takes, and its timestamp.
 	Measure func(message.Stored) (span uint64, stamp int64)
-	// Damaged is told of each pack that cannot be read to its end. An error of its own ends the rebuilding.
+	// Damaged is called for each pack that cannot be read to its end. If it returns an error, the rebuilding stops.
 	Damaged func(error) error
 }
 
-// Rebuild takes every message that is in a pack, since only the manifest knew which of them had been settled.
+// Rebuild loads every message that is in a pack, since only the manifest knew which of them had been removed.
 func (s *Store) Rebuild(r Rebuild) error {
 	ids, err := s.dir.List()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -45,8 +45,9 @@ func (s *Store) Rebuild(r Rebuild) error {
 	return nil
 }
 
-// adoptBlock makes an extent of a block, in place of any that has the same positions: those are older, and have been
-// compacted into it or were all settled. In a stream the extent's skew is for now what it adds.
+// adoptBlock makes an extent of a block. That replaces any extent with the same positions, which is older, and was
+// either compacted into this one or wholly removed. In a stream, skew holds just this extent's part until keepLastRun
+// sums it.
 func (s *Store) adoptBlock(found pack.Found, r Rebuild) error {
 	block, err := s.dir.Read(found.Location, found.Span)
 	if err != nil {
@@ -83,7 +84,8 @@ func (s *Store) adoptBlock(found pack.Found, r Rebuild) error {
 	return nil
 }
 
-// keepLastRun leaves a stream its last unbroken run of positions, since retention had dropped what came before a break.
+// keepLastRun keeps only a stream's last unbroken run of positions, since retention had dropped whatever lies before a
+// break.
 func (q *Queue) keepLastRun() {
 	if q.Empty() {
 		return

@@ -1,6 +1,6 @@
 package backlog
 
-// Unlimited stands in a setting that has no bound.
+// Unlimited is the value of a setting that has no bound.
 const Unlimited = -1
 
 // Settings are what a queue's arguments and policies ask of the broker. The catalog works them
@@ -10,12 +10,12 @@ const Unlimited = -1
 type Settings struct {
 	Quorum             bool // every message is persistent
 	RejectPublish      bool // when full, rather than drop the head
-	DeadLetterRejected bool // and dead-letter what is rejected so
+	DeadLetterRejected bool // and dead-letter the rejected messages
 	MaxPriority        uint8
-	IgnoresPriority    bool // unless it has a MaxPriority, though it is a quorum queue
+	IgnoresPriority    bool // a quorum queue that has no two priorities, unless MaxPriority is set
 
 	SingleActiveConsumer bool
-	// Parks says that nobody asked for the delivery limit, so a message that passes it is never dropped.
+	// Parks says that the delivery limit is only a default, so a message that exceeds it is parked rather than dropped.
 	Parks bool
 	// Remnant marks what is left of a deleted queue: the dead letters that had no disk to go to.
 	Remnant bool

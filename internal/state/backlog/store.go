@@ -40,12 +40,12 @@ type Store struct {
 }
 
 type packFile struct {
-	id      uint64
-	size    int64
-	extents int
-	pins    int
-	live    int64 // the sum of its extents' liveWeight
-	sparse  int   // for how many calls of Age it has been mostly dead
+	id        uint64
+	size      int64
+	extents   int
+	pins      int
+	live      int64 // the sum of its extents' liveWeight
+	sparseFor int   // for how many calls of Age it has been mostly dead
 }
 
 // Open returns an empty store on a directory. Until Restore says otherwise, packs that are
@@ -71,7 +71,7 @@ func Open(fs vfs.FS, path string, options Options) (_ *Store, err error) {
 	return s, nil
 }
 
-// Close lets go of the store's descriptors.
+// Close closes the store's files.
 func (s *Store) Close() { s.dir.Close() }
 
 // Create returns the queue with a key, making it if need be.
@@ -122,13 +122,13 @@ func (s *Store) OrphanPacks() (ids []uint64) {
 	return ids
 }
 
-// PackSize is the bytes of a pack, or zero for a stray.
+// PackSize is the bytes of a pack, or zero for an orphan.
 func (s *Store) PackSize(id uint64) int64 { return s.files[id].size }
 
 // Remove deletes the file of a garbage pack. It needs no lock; Forget follows it.
 func (s *Store) Remove(id uint64) error { return s.dir.Remove(id) }
 
-// Forget drops a removed pack from the books.
+// Forget drops a pack from the store's list, after Remove.
 func (s *Store) Forget(id uint64) { delete(s.files, id) }
 
 // place records that an extent's block is in a pack.
@@ -154,7 +154,7 @@ func (s *Store) unload(e *extent) {
 	}
 	freed := e.block.Memory()
 	for _, shared := range e.block.Shared() {
-		freed += release(shared)
+		freed += dropHolder(shared)
 	}
 	if e.cached != nil {
 		s.cache.Remove(e.cached)
@@ -168,8 +168,8 @@ func (s *Store) unload(e *extent) {
 	e.block, e.cached = nil, nil
 }
 
-// hold returns the memory that one more reference to a message costs.
-func hold(shared *pack.Shared) int {
+// addHolder counts one more reference to a shared message, and returns the memory that this adds.
+func addHolder(shared *pack.Shared) int {
 	shared.Holders++
 	if shared.Holders > 1 {
 		return 0
@@ -177,8 +177,8 @@ func hold(shared *pack.Shared) int {
 	return len(shared.Data)
 }
 
-// release returns the memory that one reference fewer frees.
-func release(shared *pack.Shared) int {
+// dropHolder counts one reference fewer, and returns the memory that this frees.
+func dropHolder(shared *pack.Shared) int {
 	shared.Holders--
 	if shared.Holders > 0 {
 		return 0

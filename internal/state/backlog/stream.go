@@ -7,13 +7,12 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/pack"
 )
 
-// A stream is a backlog that is read at any position and settled only from the front. Its positions
-// have no gaps, and nor have its offsets, but a message that is a batch of records takes one position
-// and many offsets. The skew at a message is how far its offset has so run ahead of its position.
-// Each extent knows its skew and the newest times in it or before it, so an offset or a time is found
-// by a binary search, and then within one block. Bytes is the weight of the extents.
+// A stream is a backlog that is read at any position, and loses messages only from the front. Neither its positions nor
+// its offsets have gaps, but a message that is a Kafka batch takes one position and many offsets. The skew at a message
+// is its offset minus its position. Each extent knows its skew and the latest times up to its end, so an offset or a
+// time is found by a binary search and then within one block. Queue.Bytes is the sum of the extents' weights.
 
-// streamIndex is what an extent of a stream knows beyond that of a queue.
+// streamIndex is what an extent of a stream keeps for finding offsets and times.
 type streamIndex struct {
 	skew   uint64 // at its first position
 	newest int64  // the latest arrival of any message up to its end
@@ -21,7 +20,7 @@ type streamIndex struct {
 	stamp, stampSoFar int64 // the latest in it, and the latest up to its end
 }
 
-// Place is where a message of a stream begins.
+// A Place is a stream message's position, with its first offset.
 type Place struct{ Position, Offset uint64 }
 
 // After is the place of the next message, if this one takes so many offsets.
@@ -33,15 +32,16 @@ func PlaceAt(position, skew uint64) Place { return Place{position, position + sk
 // Skew is the reverse of PlaceAt.
 func (p Place) Skew() uint64 { return p.Offset - p.Position }
 
-// ExtentLimits says how finely a stream is cut into extents, which are what retention drops. Its fields
-// are powers of two. The zero ExtentLimits marks a backlog that is no stream.
+// ExtentLimits bounds the size and the time span of a stream's extents, which are the unit that retention drops. Its
+// fields are exponents of two. The zero value marks a backlog that is not a stream.
 type ExtentLimits struct {
 	SizeBits uint8 // of the bytes in an extent
 	TimeBits uint8 // of the milliseconds that it covers
 }
 
 const (
-	// limitShare makes an extent so small a part of a limit that the limit is passed by little.
+	// limitShare keeps an extent to a small fraction of a retention limit, so that the stream exceeds the limit by
+	// little.
 	limitShare = 16
 	// streamShare lets extents grow with their stream, so that tiny segments cannot make memory
 	// grow with the number of messages.
@@ -49,7 +49,7 @@ const (
 	coarsest    = 62
 )
 
-// ExtentLimits is the one that keeps a stream close to its limits.
+// ExtentLimits returns the limits that keep a stream close to this retention.
 func (r *Retention) ExtentLimits() ExtentLimits {
 	log2 := func(n int64) uint8 { return uint8(bits.Len64(uint64(max(n, 2))) - 1) }
 	limits := ExtentLimits{SizeBits: log2(r.SegmentBytes), TimeBits: coarsest}
@@ -62,16 +62,16 @@ func (r *Retention) ExtentLimits() ExtentLimits {
 	return limits
 }
 
-// IsStream says whether the backlog has been given a ExtentLimits.
+// IsStream says whether the backlog has ExtentLimits.
 func (q *Queue) IsStream() bool { return q.ExtentLimits != ExtentLimits{} }
 
-// withinLimits says whether a stream may have an extent of so many bytes, between two times.
+// withinLimits says whether a stream may have an extent of so many bytes whose messages arrived between two times.
 func (q *Queue) withinLimits(weight, from, to int64) bool {
 	return weight <= max(1<<q.ExtentLimits.SizeBits, q.Bytes/streamShare) && from>>q.ExtentLimits.TimeBits == to>>q.ExtentLimits.TimeBits
 }
 
-// Record is Append for a stream, of a message that takes span offsets. It arrived at a time and has a
-// timestamp, both in Unix milliseconds.
+// Record is Append for a stream. The message takes span offsets, arrived at time, and has the publisher's timestamp
+// stamp; both are in Unix milliseconds.
 func (q *Queue) Record(message []byte, shared *pack.Shared, span uint64, time, stamp int64) {
 	var soFar int64
 	if !q.Empty() {
@@ -111,8 +111,8 @@ func (q *Queue) searchOffset(offset uint64) int {
 	return sort.Search(len(q.extents), func(i int) bool { return q.startOf(i+1).Offset > offset })
 }
 
-// Seek returns the place of the message that has an offset or, among batches, an earlier place in
-// the same block. An offset that is out of range gives Front or End.
+// Seek returns the place of the message that has an offset. In a block with Kafka batches it returns the block's start
+// instead. An offset that is out of range returns Front or End.
 func (q *Queue) Seek(offset uint64) Place {
 	i := q.searchOffset(offset)
 	start := q.startOf(i)
@@ -128,11 +128,11 @@ func (q *Queue) Since(time int64) Place {
 	return q.startOf(sort.Search(len(q.extents), func(i int) bool { return q.extents[i].newest >= time }))
 }
 
-// Stamped returns the offsets of the first block, from an offset on, that has a timestamp of a time or
-// later. They are none if there is no such block.
+// Stamped returns the offsets of the first block, from an offset on, that has a timestamp at or after time. The range
+// is empty if there is no such block.
 func (q *Queue) Stamped(time int64, from uint64) Range {
 	i := sort.Search(len(q.extents), func(i int) bool { return q.extents[i].stampSoFar >= time })
-	// The timestamp that made it so may have been trimmed away, or lie before from.
+	// The timestamp that the search found may have been trimmed away, or lie before from.
 	for i = max(i, q.searchOffset(from)); i < len(q.extents); i++ {
 		if q.extents[i].stamp >= time {
 			return Range{max(q.startOf(i).Offset, from), q.startOf(i + 1).Offset}
@@ -170,9 +170,8 @@ func (q *Queue) Read(position uint64) []byte {
 	return item.Message
 }
 
-// Surplus returns the place before which a stream need keep nothing, and the time of the first
-// extent from there on, if there is one. What it keeps has the newest MaxBytes, and at least one
-// message, unless they are older than MaxAge.
+// Surplus returns the place before which retention may drop everything, and the time of the first extent that stays, if
+// any. The stream keeps its newest MaxBytes, and at least one message, unless they are older than MaxAge.
 func (q *Queue) Surplus(r *Retention, now int64) (below Place, oldest int64) {
 	left := q.Bytes
 	for i, e := range q.extents {

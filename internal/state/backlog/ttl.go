@@ -9,7 +9,7 @@ type PastTTL struct{ Until, TTL int64 }
 // need be kept for each message, and its time to live goes wherever it does.
 type PastTTLs []PastTTL
 
-// maxPastTTLs bounds them, since whoever keeps them does not know which messages still wait.
+// maxPastTTLs bounds the list, since the catalog, which keeps it, does not know which messages still wait.
 const maxPastTTLs = 32
 
 // TTLOf is the time to live that the queue gives a message which arrived at a time: the longer of the one in force
@@ -36,8 +36,8 @@ func (p PastTTLs) End() int64 {
 	return p[len(p)-1].Until
 }
 
-// With returns a copy that also has a time to live which ends now. To make room, the one whose messages were
-// the first to run out is joined to the next, in a way that shortens no life.
+// With returns a copy with one more time to live, which ends now. If the list is full, the entry whose messages expire
+// first is merged into the next, in a way that shortens no message's life.
 func (p PastTTLs) With(ttl, now int64) PastTTLs {
 	p = append(slices.Clone(p), PastTTL{Until: max(now, p.End()) + 1, TTL: ttl})
 	if len(p) <= maxPastTTLs {

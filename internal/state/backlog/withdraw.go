@@ -2,11 +2,11 @@ package backlog
 
 import "github.com/google/btree"
 
-// A message may be taken out of turn, for an operator to move or delete. Behind the cursor it is then
-// like any that a consumer holds. Ahead of it, it is in the set withdrawn until it is settled or put
-// back, and the cursor passes over it.
+// A message may be withdrawn: taken out of turn, for an operator to move or delete. Behind the cursor it is then like
+// any other taken message. Ahead of the cursor it is in Queue.withdrawn, which the cursor skips, until it is removed or
+// put back.
 
-// Withdraw takes the message at a position, if it is ready, and describes it but for its Message.
+// Withdraw takes the message at a position, if it is ready, and fills in item except for its Message.
 func (q *Queue) Withdraw(position uint64, item *Item) bool {
 	e := q.liveExtent(position)
 	if e == nil || !q.isReady(position, item) {

@@ -1,4 +1,5 @@
-// Package datadir gives a process a data directory to itself: to run a node in, to examine, or to fill.
+// Package datadir locks a data directory for one process: to run a node in it, to examine it, or to fill it from a
+// backup. The lock is a file lock; the package has no state of its own.
 //
 // A directory that is being filled has a marker until all else in it is durable, so a node never takes
 // half of a restore for the whole.
@@ -31,7 +32,7 @@ func Lock(files vfs.FS, dir string) (io.Closer, error) {
 	return held, err
 }
 
-// CheckOwner refuses to let root write in another's directory.
+// CheckOwner returns an error if root is about to write in another user's directory.
 func CheckOwner(dir string) error {
 	info, err := os.Stat(dir)
 	if err == nil && info.Sys().(*syscall.Stat_t).Uid != 0 && os.Geteuid() == 0 {
@@ -54,14 +55,14 @@ func lock(files vfs.FS, dir string) (held io.Closer, names []string, err error) 
 	return held, names, nil
 }
 
-// Fill has write put durable files into some subdirectories of a directory that is empty, or is not there
-// yet, or was left by a Fill that was cut short. If write fails, nothing is left behind.
+// Fill prepares a directory and calls write, which must put durable files into subdirs. The directory must be empty,
+// missing, or left by a Fill that was cut short. If write fails, nothing is left behind.
 func Fill(files vfs.FS, dir string, subdirs []string, write func() error) error {
 	var made []string // innermost first
 	for path := filepath.Clean(dir); path != filepath.Dir(path); path = filepath.Dir(path) {
 		names, err := files.List(path)
 		if len(made) == 0 && err == nil {
-			if err := refuseFull(dir, names, subdirs); err != nil { // before a lock file is added
+			if err := checkEmpty(dir, names, subdirs); err != nil { // before a lock file is added
 				return err
 			}
 		}
@@ -78,7 +79,7 @@ func Fill(files vfs.FS, dir string, subdirs []string, write func() error) error 
 		return err
 	}
 	defer held.Close()
-	if err := refuseFull(dir, names, subdirs); err != nil {
+	if err := checkEmpty(dir, names, subdirs); err != nil {
 		return err
 	}
 	f := filling{files, dir, subdirs}
@@ -93,7 +94,7 @@ func Fill(files vfs.FS, dir string, subdirs []string, write func() error) error 
 	return errors.Join(err, f.remove(append([]string{f.path(marker), f.path(lockFile)}, made...)...))
 }
 
-func refuseFull(dir string, names, subdirs []string) error {
+func checkEmpty(dir string, names, subdirs []string) error {
 	for _, name := range names {
 		leftOver := slices.Contains(names, marker) && (name == marker || slices.Contains(subdirs, name))
 		if !leftOver && name != lockFile && name != "lost+found" {
@@ -129,7 +130,7 @@ func (f filling) run(write func() error) error {
 
 func (f filling) wipe() (err error) {
 	for _, subdir := range f.subdirs {
-		names, _ := f.List(f.path(subdir)) // if it is there, its removal says what is wrong
+		names, _ := f.List(f.path(subdir)) // if it exists and cannot be listed, removing it fails below
 		for _, name := range names {
 			err = errors.Join(err, f.remove(f.path(subdir, name)))
 		}

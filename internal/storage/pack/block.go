@@ -17,8 +17,8 @@ type Shared struct {
 	origin Location // where it was read from, which identifies it when its pack is rewritten
 }
 
-// Block is a run of messages in memory, indexed from zero. Some indexes may be holes. Its memory
-// depends on what it holds, and never on what its recycled parts held before: caches count on that.
+// Block is a run of messages in memory, indexed from zero. Some indexes may be holes. Its Memory depends only on what
+// it holds, never on what its recycled buffers held before; the cache relies on that.
 type Block struct {
 	data   []byte // from the buffer pool
 	slots  []byte // likewise: one for each index
@@ -44,7 +44,7 @@ func NewBlock(size int) *Block {
 	return b
 }
 
-// Recycle gives up the block. Messages that came from it are no longer valid, unless shared.
+// Recycle returns the block to the pool. Messages that came from it are no longer valid, unless they are shared.
 func (b *Block) Recycle() {
 	pool.Put(b.data)
 	pool.Put(b.slots)
@@ -105,8 +105,8 @@ func (b *Block) At(index int) ([]byte, *Shared) {
 	return b.data[s.start : s.start+s.length], nil
 }
 
-// Excerpt returns a copy of the messages from an index on that takes at most so much memory, shared
-// messages included, or nil if none fits.
+// Excerpt returns a copy of as many messages, from an index on, as fit in so much memory, shared ones included. It
+// returns nil if none fits.
 func (b *Block) Excerpt(from, memory int) *Block {
 	room := (memory - blockCost) / 2 // since buffers are rounded up
 	to := from

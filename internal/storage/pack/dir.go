@@ -37,7 +37,7 @@ type Dir struct {
 type descriptor struct {
 	vfs.File
 	id    uint64
-	fault error // of its header
+	fault error // what is wrong with its header, in a lenient Dir
 	users int   // readers, and one for being in Dir.open
 }
 
@@ -52,11 +52,11 @@ func OpenDir(fs vfs.FS, path string, durable bool) (*Dir, []uint64, error) {
 	return d, ids, err
 }
 
-// ReadOnly gives a directory of packs, which need not be there, for reading alone. It serves the sound
-// blocks even of a pack whose header is damaged: only Check says so.
+// ReadOnly opens a directory of packs, which need not exist, for reading only. It serves the intact blocks even of a
+// pack whose header is damaged; only Check reports that.
 func ReadOnly(fs vfs.FS, path string) *Dir { return &Dir{fs: fs, path: path, lenient: true} }
 
-// List gives the ids of the packs, oldest first.
+// List returns the ids of the packs, oldest first.
 func (d *Dir) List() (ids []uint64, _ error) {
 	names, err := d.fs.List(d.path)
 	for _, name := range names {
@@ -69,10 +69,10 @@ func (d *Dir) List() (ids []uint64, _ error) {
 	return ids, err
 }
 
-// Name is that of a pack's file.
+// Name returns the name of a pack's file.
 func Name(id uint64) string { return fmt.Sprintf("%012d%s", id, suffix) }
 
-// Path is where that file lies.
+// Path returns the path of a pack's file.
 func (d *Dir) Path(id uint64) string { return filepath.Join(d.path, Name(id)) }
 
 // Check verifies that a pack is there, at its full size and in a known format.
@@ -101,7 +101,7 @@ func (d *Dir) Remove(id uint64) error {
 	return err
 }
 
-// Close lets go of the cached descriptors.
+// Close closes the cached descriptors.
 func (d *Dir) Close() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -147,17 +147,17 @@ func (d *Dir) find(id uint64) int {
 }
 
 func (d *Dir) evict(i int) {
-	d.open[i].unuse()
+	d.open[i].dropUser()
 	d.open = slices.Delete(d.open, i, i+1)
 }
 
 func (d *Dir) release(f *descriptor) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	f.unuse()
+	f.dropUser()
 }
 
-func (f *descriptor) unuse() {
+func (f *descriptor) dropUser() {
 	f.users--
 	if f.users == 0 {
 		f.Close()

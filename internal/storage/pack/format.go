@@ -35,12 +35,12 @@ type Span struct {
 }
 
 func checksum(at Location, content []byte) uint32 {
-	// Folding the place into the seed catches a sound piece that was read from the wrong one.
+	// Seeding with the location catches an intact piece that was read from the wrong place.
 	seed := uint32(at.Pack)*0x9E3779B1 ^ uint32(at.Offset)
 	return record.Checksum(seed, content)
 }
 
-// verify returns the content of a piece, if it is sound.
+// verify returns the content of a piece, if its checksum matches.
 func verify(at Location, piece []byte) (content []byte, ok bool) {
 	end := len(piece) - checksumSize
 	if end < 0 {

@@ -9,14 +9,14 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// Found is a block that Scan has come upon.
+// Found is a block that Scan has found.
 type Found struct {
 	Location
 	Span
 }
 
-// Scan finds a pack's blocks, of at most so many positions, when no manifest says where they are. It gives those
-// that come before any damage, with the error.
+// Scan finds a pack's blocks when no manifest says where they are. A block has at most the given number of positions.
+// If the pack is damaged, Scan returns the blocks before the damage, with the error.
 func (d *Dir) Scan(id uint64, positions int) (blocks []Found, _ error) {
 	file, err := vfs.ReadFile(d.fs, d.Path(id))
 	if err != nil {
@@ -48,8 +48,8 @@ func (d *Dir) Scan(id uint64, positions int) (blocks []Found, _ error) {
 	return blocks, err
 }
 
-// split finds the pieces of a pack, and where they end. A piece has no length, so it ends wherever its checksum
-// first fits. That may be by chance, in which case no piece follows, and the search goes on.
+// split finds the pieces of a pack, and where the last ends. A piece does not store its length, so it is taken to end
+// where its checksum first matches. If that match was by chance, no piece follows it, and the search goes on.
 func split(id uint64, file []byte) (pieces []Location, end int64) {
 	for end = record.FileHeaderSize; end < int64(len(file)) && !allZero(file[end:]); end = pieces[len(pieces)-1].end() {
 		if at, found := pieceAt(file, Location{id, end, 0}); found {
@@ -70,7 +70,7 @@ func split(id uint64, file []byte) (pieces []Location, end int64) {
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// pieceAt finds the shortest piece at a place that is longer than the one given.
+// pieceAt finds the shortest piece at at.Offset that is longer than at.Length.
 func pieceAt(file []byte, at Location) (Location, bool) {
 	sum, rest := ^checksum(at, nil), file[at.Offset:]
 	for n := 1; n+checksumSize <= len(rest); n++ {

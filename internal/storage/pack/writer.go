@@ -29,14 +29,14 @@ type flusher interface {
 	Flush() error
 }
 
-// A shared message is known by its address until it has been on disk, and then by its origin.
+// An identity recognises a shared message: by its address until it has been on disk, and then by its origin.
 type identity struct {
 	fresh  *Shared
 	origin Location
 }
 
-// Create starts a pack. A cold one is not likely to be read soon, and is kept out of the kernel's
-// cache, to fill which costs several times as much processor as the write itself.
+// Create starts a pack. A cold pack is unlikely to be read soon, so it bypasses the kernel's page cache, which costs
+// several times as much CPU to fill as the write itself.
 func (d *Dir) Create(id uint64, cold bool) (*Writer, error) {
 	create := d.fs.Create
 	if cold {
@@ -56,7 +56,7 @@ func (d *Dir) Create(id uint64, cold bool) (*Writer, error) {
 	return w, nil
 }
 
-// Stream starts a pack that is in no directory.
+// Stream starts a pack that is written to out rather than to a directory.
 func Stream(id uint64, out io.Writer) *Writer {
 	return newWriter(id, bufio.NewWriterSize(out, 256<<10))
 }

@@ -18,7 +18,7 @@ var chunks = sync.Pool{New: func() any {
 	return (*[chunk]byte)(room[start:])
 }}
 
-// A DirectWriter fills a file from CreateDirect, from its start. Like a bufio.Writer it keeps its first
+// A DirectWriter writes a file from CreateDirect, sequentially from its start. Like a bufio.Writer it keeps its first
 // error.
 type DirectWriter struct {
 	file    File
@@ -28,7 +28,7 @@ type DirectWriter struct {
 	err     error
 }
 
-// NewDirectWriter returns one that has written nothing yet.
+// NewDirectWriter returns a writer at the start of a file.
 func NewDirectWriter(file File) *DirectWriter {
 	return &DirectWriter{file: file, buffer: chunks.Get().(*[chunk]byte)}
 }

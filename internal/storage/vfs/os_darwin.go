@@ -2,7 +2,7 @@ package vfs
 
 import "golang.org/x/sys/unix"
 
-// direct is no flag here.
+// direct is zero, since macOS has no O_DIRECT.
 const direct = 0
 
 func blockSize(stat *unix.Statfs_t) int64 { return int64(stat.Bsize) }

@@ -11,9 +11,9 @@ import (
 // reserveSteps is the number of pieces in which a reserve is given up, unless a write needs more at once.
 const reserveSteps = 64
 
-// Reserve is a file system that keeps some disk in a file, for its own writes only. An operation that finds the
-// disk full cuts a piece off that file and is tried again at once, and what a removal frees makes the file whole
-// again. So a program that is filling the disk has next to no time in which to take either.
+// A Reserve is a file system that holds some disk space in a file, for its own writes only. An operation that finds the
+// disk full shrinks that file and is retried at once, and space that a removal frees goes back into the file. So
+// another program that is filling the disk has almost no time in which to take either.
 type Reserve struct {
 	FS
 	dir, path string
@@ -90,7 +90,7 @@ func (r *Reserve) resizeLocked(size int64) error {
 	return errors.Join(err, file.Close())
 }
 
-// retry runs an operation that needs about so many bytes, until it has had room or the reserve is gone.
+// retry runs an operation that needs about so many bytes, and shrinks the reserve until it fits or the reserve is gone.
 func (r *Reserve) retry(bytes int64, operation func() error) error {
 	err := operation()
 	if !isFull(err) {
@@ -149,7 +149,7 @@ func (r *Reserve) Remove(path string) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	_ = r.refillLocked() // the next Keep meets a fault that lasts
+	_ = r.refillLocked() // the next Keep reports a fault that persists
 	return nil
 }
 

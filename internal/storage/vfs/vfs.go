@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// FS is a file system. A missing file gives an error that matches fs.ErrNotExist.
+// FS is a file system. A missing file yields an error that matches fs.ErrNotExist.
 type FS interface {
 	// Create opens a file for reading and writing, emptying it or making it with mode 0600.
 	Create(path string) (File, error)
@@ -74,7 +74,7 @@ func IsTransient(err error) bool {
 		errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
 
-// IsUnreadable reports whether err says that the disk can no longer give what it was given.
+// IsUnreadable reports whether err is an I/O error of the disk itself.
 func IsUnreadable(err error) bool { return errors.Is(err, syscall.EIO) }
 
 // ReadFile returns all of a file.

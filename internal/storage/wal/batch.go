@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	// borrowFrom is the length from which data is written from where it lies: copying that much
-	// costs more than another system call.
-	borrowFrom = 256 << 10
+	// noCopyFrom is the length from which data is written from the caller's memory: copying that much costs more than
+	// another system call.
+	noCopyFrom = 256 << 10
 	// idleBuffer is the most memory that an idle log holds on to.
 	idleBuffer = 1 << 20
 )
@@ -17,15 +17,15 @@ const (
 // batch is the records that await a Sync. Their frames are filled in only when they are written,
 // because until then it is not known in which segment they will land.
 type batch struct {
-	buffer  []byte // the frames end to end, less the data that is borrowed
+	buffer  []byte // the frames end to end, without the uncopied data
 	records []pending
 	size    int64 // on disk
 }
 
 type pending struct {
 	frame
-	borrowed []byte // the end of the payload, if it is not in the buffer
-	owned    bool   // borrowed has been replaced by a copy
+	uncopied []byte // the end of the payload, if it is not in the buffer
+	copied   bool   // copyData has replaced uncopied by a copy
 }
 
 func (b *batch) add(head, data []byte) {
@@ -34,8 +34,8 @@ func (b *batch) add(head, data []byte) {
 		checksum: record.Checksum(record.Checksum(0, head), data),
 	}}
 	b.buffer = append(append(b.buffer, zeros[:frameSize]...), head...)
-	if len(data) >= borrowFrom {
-		p.borrowed = data
+	if len(data) >= noCopyFrom {
+		p.uncopied = data
 	} else {
 		b.buffer = append(b.buffer, data...)
 	}
@@ -60,14 +60,14 @@ func (b *batch) writeTo(s *segment) error {
 		p.synced = s.end
 		p.encode(b.buffer[to:], s.salt, offset)
 		offset += frameSize + int64(p.length)
-		to += frameSize + int(p.length) - len(p.borrowed)
-		if p.borrowed == nil {
+		to += frameSize + int(p.length) - len(p.uncopied)
+		if p.uncopied == nil {
 			continue
 		}
 		if err := write(b.buffer[from:to]); err != nil {
 			return err
 		}
-		if err := write(p.borrowed); err != nil {
+		if err := write(p.uncopied); err != nil {
 			return err
 		}
 		from = to
@@ -75,11 +75,11 @@ func (b *batch) writeTo(s *segment) error {
 	return write(b.buffer[from:])
 }
 
-// own copies the borrowed data, which the caller is free to change once Sync has returned.
-func (b *batch) own() {
+// copyData copies the data that is still in the caller's memory, which the caller may change once Sync has returned.
+func (b *batch) copyData() {
 	for i := range b.records {
-		if p := &b.records[i]; !p.owned {
-			p.borrowed, p.owned = bytes.Clone(p.borrowed), true
+		if p := &b.records[i]; !p.copied {
+			p.uncopied, p.copied = bytes.Clone(p.uncopied), true
 		}
 	}
 }

@@ -21,9 +21,9 @@
 //
 // # What it asks of the disk
 //
-// A sync that returns has reached stable storage. A 512-byte sector is written whole or not at
-// all, and a write cut short does not harm the bytes around it. Overwriting takes no new space:
-// where it does (btrfs, ZFS) the log is as safe, but has no room in hand on a full disk.
+// A sync that returns has reached stable storage. A 512-byte sector is written whole or not at all, and a write cut
+// short does not harm the bytes around it. Overwriting takes no new space: where it does (btrfs, ZFS) the log is as
+// safe, but has no space set aside for a full disk.
 //
 // # Goroutines
 //

@@ -12,17 +12,17 @@ import (
 // Damage is a stretch of a log that was synced, and is no longer intact.
 type Damage struct {
 	Cause error
-	// Payload is that of the one record that is lost, if no more is. It must not be acted on, although with Guessed
-	// it is very likely what was written.
+	// Payload is the damaged payload, if exactly one record is lost. It must not be applied, although with Guessed it
+	// has been repaired and is very likely what was written.
 	Payload []byte
 	Guessed bool
 	// Harmless says that no record is lost.
 	Harmless bool
 }
 
-// Examine visits every intact record of a log, and tells of each breach between them. It changes nothing, and
-// says whether there is any log.
-func Examine(files vfs.FS, dir string, visit func(payload []byte) error, breached func(Damage)) (found bool, _ error) {
+// Examine visits every intact record of a log, and reports each damaged stretch between them. It changes nothing. found
+// is false if there is no log.
+func Examine(files vfs.FS, dir string, visit func(payload []byte) error, report func(Damage)) (found bool, _ error) {
 	names, err := files.List(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false, err
@@ -30,21 +30,21 @@ func Examine(files vfs.FS, dir string, visit func(payload []byte) error, breache
 	numbers := fileNumbers(names, segmentSuffix)
 	for i, number := range numbers {
 		if i > 0 && number != numbers[i-1]+1 {
-			breached(Damage{Cause: missingSegment(dir, numbers[i-1]+1)})
+			report(Damage{Cause: missingSegment(dir, numbers[i-1]+1)})
 		}
-		if err := examineSegment(files, dir, number, visit, breached); vfs.IsUnreadable(err) {
-			breached(Damage{Cause: err})
+		if err := examineSegment(files, dir, number, visit, report); vfs.IsUnreadable(err) {
+			report(Damage{Cause: err})
 		} else if err != nil {
 			return true, err
 		}
 	}
 	if reached := highest(fileNumbers(names, reachedSuffix)); reached > highest(numbers) {
-		breached(Damage{Cause: missingSegment(dir, reached)})
+		report(Damage{Cause: missingSegment(dir, reached)})
 	}
 	return len(numbers) > 0, nil
 }
 
-func examineSegment(files vfs.FS, dir string, number uint64, visit func([]byte) error, breached func(Damage)) error {
+func examineSegment(files vfs.FS, dir string, number uint64, visit func([]byte) error, report func(Damage)) error {
 	s, fault := readHeader(files, dir, number)
 	if fault != nil && !record.IsDamage(fault) {
 		return fault
@@ -57,17 +57,17 @@ func examineSegment(files vfs.FS, dir string, number uint64, visit func([]byte) 
 	switch {
 	case fault != nil:
 		s.header = header{salt: saltOf(data)}
-		breached(Damage{Cause: fault, Harmless: s.begun()})
+		report(Damage{Cause: fault, Harmless: s.begun()})
 		if !s.begun() {
 			return nil
 		}
 	case !s.begun() && err == nil:
-		breached(Damage{Cause: s.damage(record.FileHeaderSize, "it was never begun, yet another segment follows it")})
+		report(Damage{Cause: s.damage(record.FileHeaderSize, "it was never begun, yet another segment follows it")})
 		return nil
 	case !s.begun():
 		return nil
 	}
-	// Frames past the end that its successor gives were never synced.
+	// Frames past the end that its successor records were never synced.
 	file, limit, t := bytes.NewReader(data), s.size, tail{end: headerSize, synced: s.synced}
 	if err == nil && successor.begun() {
 		limit, t.synced = successor.previousEnd, successor.previousEnd
@@ -84,8 +84,8 @@ func examineSegment(files vfs.FS, dir string, number uint64, visit func([]byte) 
 		}
 		rest := data[min(t.end, s.size):min(t.synced, s.size)]
 		rest = rest[:s.nextFrame(rest, t.end)]
-		b := s.breach(t, rest)
-		breached(b)
+		b := s.assessDamage(t, rest)
+		report(b)
 		if b.Harmless {
 			err = visit(rest[frameSize:])
 		}
@@ -96,10 +96,10 @@ func examineSegment(files vfs.FS, dir string, number uint64, visit func([]byte) 
 	}
 }
 
-// breach judges the bytes between a tail and the next sound frame. A record is not lost for a fault in its frame's
-// head, if either checksum there still bears it out.
-func (s storedSegment) breach(t tail, damaged []byte) Damage {
-	b := Damage{Cause: s.lacks(t)}
+// assessDamage describes the bytes between a tail and the next valid frame. Damage to a frame's head loses no record,
+// if either checksum in the head still matches.
+func (s storedSegment) assessDamage(t tail, damaged []byte) Damage {
+	b := Damage{Cause: s.missingRecords(t)}
 	if len(damaged) <= frameSize {
 		return b
 	}
@@ -127,8 +127,8 @@ func saltOf(data []byte) uint64 {
 	return 0
 }
 
-// nextFrame is how far into some bytes, which lie at an offset, a later sound frame begins. Without one it is
-// their length.
+// nextFrame returns the index in data, which lies at offset in the file, at which a later valid frame begins, or
+// len(data) if there is none.
 func (s storedSegment) nextFrame(data []byte, offset int64) int {
 	salt := le.AppendUint64(nil, s.salt)
 	for at := 1; at < len(data); at++ {

@@ -58,10 +58,10 @@ func TestFormatIsPinned(t *testing.T) {
 func FuzzSegment(f *testing.F) {
 	f.Add(goldenBytes(f), false)
 	f.Add(goldenBytes(f)[:120], true)
-	f.Fuzz(func(t *testing.T, data []byte, mend bool) {
+	f.Fuzz(func(t *testing.T, data []byte, fix bool) {
 		data = slices.Clone(data)
-		if mend {
-			mendChecksums(data)
+		if fix {
+			fixChecksums(data)
 		}
 		fs := diskWith(t, map[string]string{segmentPath(42): string(data)})
 		l, got, err := tryOpen(fs, dir, small)
@@ -75,8 +75,8 @@ func FuzzSegment(f *testing.F) {
 	})
 }
 
-// mendChecksums gets the fuzzer past the checksums, which it could not guess.
-func mendChecksums(data []byte) {
+// fixChecksums gets the fuzzer past the checksums, which it could not guess.
+func fixChecksums(data []byte) {
 	if len(data) < headerSize {
 		return
 	}

@@ -30,7 +30,7 @@ type Options struct {
 	// SegmentSize is the size to which segments grow, by default 16 MiB. It is not a limit: a
 	// segment takes all of one Sync, and goes on taking more until the next is ready.
 	SegmentSize int64
-	// Logger hears of a torn tail. The default discards.
+	// Logger is warned of a torn tail. The default discards.
 	Logger *slog.Logger
 }
 
@@ -80,7 +80,7 @@ func Open(fs vfs.FS, dir string, opts Options, replay func(payload []byte) error
 	if len(numbers) > 0 {
 		err = l.recover(numbers, replay, cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)))
 	} else {
-		l.current, err = l.supply.prepare(order{
+		l.current, err = l.supply.prepare(segmentRequest{
 			header: header{number: 1, salt: newSalt(), synced: headerSize},
 			size:   l.nextSize(),
 		})
@@ -90,7 +90,7 @@ func Open(fs vfs.FS, dir string, opts Options, replay func(payload []byte) error
 	}
 	l.begunAt = time.Now()
 	l.supply.start()
-	l.orderNext(true)
+	l.requestNext(true)
 	return l, nil
 }
 
@@ -115,7 +115,7 @@ func (l *Log) Sync() error {
 	}
 	err := l.fault.note(l.commit())
 	if vfs.IsTransient(err) {
-		l.batch.own()
+		l.batch.copyData()
 		l.supply.makeRoom()
 	}
 	return err
@@ -134,10 +134,10 @@ func (l *Log) commit() error {
 		if err := l.begin(next); err != nil {
 			return err
 		}
-		// The move is completed even if the records do not fit, so that the segment left behind
-		// can be released to make room for them.
+		// The switch is completed even if the records do not fit, so that the old segment can be released to make room
+		// for them.
 		unwritten := l.batch.writeTo(next)
-		if err := l.moveTo(next); err != nil {
+		if err := l.switchTo(next); err != nil {
 			return err
 		}
 		if unwritten != nil {
@@ -151,7 +151,7 @@ func (l *Log) commit() error {
 	return nil
 }
 
-// successor returns the segment to move to for writing size bytes, or nil to stay.
+// successor returns the segment to switch to for writing size bytes, or nil to stay.
 func (l *Log) successor(size int64) *segment {
 	if l.current.end+size <= l.current.size {
 		return nil
@@ -169,15 +169,15 @@ func (l *Log) begin(next *segment) error {
 	return next.writeHeader(header{number: next.number, salt: newSalt(), previousEnd: l.current.end, synced: headerSize})
 }
 
-// moveTo syncs a segment that has been begun, and seals the current one.
-func (l *Log) moveTo(next *segment) error {
+// switchTo syncs a segment that has been begun, seals the current one, and makes the new one current.
+func (l *Log) switchTo(next *segment) error {
 	if err := next.file.Sync(); err != nil {
 		return err
 	}
 	left, took := l.current, time.Since(l.begunAt)
 	l.current, l.begunAt = next, time.Now()
 	l.seal(left.number, left.size)
-	l.orderNext(float64(left.used()) < floodRate*took.Seconds())
+	l.requestNext(float64(left.used()) < floodRate*took.Seconds())
 	_ = left.file.Close() // its records are synced, so an error here loses nothing
 	return nil
 }
@@ -188,8 +188,8 @@ func (l *Log) seal(number uint64, size int64) {
 	l.sealed = append(l.sealed, sealedSegment{number: number, size: size, end: l.synced.Load()})
 }
 
-func (l *Log) orderNext(prewrite bool) {
-	l.supply.order(order{header: header{number: l.current.number + 1}, size: l.nextSize(), prewrite: prewrite})
+func (l *Log) requestNext(prewrite bool) {
+	l.supply.request(segmentRequest{header: header{number: l.current.number + 1}, size: l.nextSize(), prewrite: prewrite})
 }
 
 func (l *Log) nextSize() int64 {
@@ -216,7 +216,7 @@ func (l *Log) recordSynced() error {
 		if err := l.begin(next); err != nil {
 			return err
 		}
-		return l.moveTo(next)
+		return l.switchTo(next)
 	}
 	h := l.current.header
 	if h.synced == l.current.end {
@@ -237,7 +237,7 @@ func (l *Log) Mark() uint64 { return l.synced.Load() }
 // the one being written. After an error for which vfs.IsTransient holds it may be called again.
 func (l *Log) Release(mark uint64) error {
 	return l.supply.locked(func() error {
-		// Each turn begins by making the one before durable, or a crash could leave a gap.
+		// Each iteration first makes the previous one durable, or a crash could leave a gap.
 		for {
 			if err := l.supply.syncDir(); err != nil {
 				return err
@@ -246,7 +246,7 @@ func (l *Log) Release(mark uint64) error {
 			if !found || oldest.end > mark {
 				return nil
 			}
-			if err := l.supply.takeBack(oldest.number, oldest.size); err != nil {
+			if err := l.supply.recycle(oldest.number, oldest.size); err != nil {
 				return err
 			}
 			l.released.Store(oldest.end)
@@ -272,7 +272,7 @@ func (l *Log) Size() int64 {
 	return int64(l.synced.Load() - released)
 }
 
-// Sealed is the disk that Release could give up: the bytes of the segments before the one being written.
+// Sealed is the disk space that Release could free: the bytes of the segments before the one being written.
 func (l *Log) Sealed() (bytes int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -296,7 +296,7 @@ func (l *Log) Close() error {
 	return cmp.Or(err, l.supply.close(), l.current.file.Close())
 }
 
-// fault is the first error that a log cannot go on from, whichever goroutine met it.
+// A fault keeps the first error that the log cannot recover from, whichever goroutine met it.
 type fault struct{ first atomic.Pointer[error] }
 
 func (f *fault) get() error {

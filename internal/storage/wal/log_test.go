@@ -109,7 +109,7 @@ func TestRecordsOfEverySizeComeBackFromARealDisk(t *testing.T) {
 		l, got, err := tryOpen(vfs.OS, dir, small)
 		must(t, err)
 		wantRecords(t, got, want)
-		for _, sizes := range [][]int{{0}, {1, 0, 500}, {3 * segSize}, {10, 2 * borrowFrom, 2 * borrowFrom, 10}, {7}} {
+		for _, sizes := range [][]int{{0}, {1, 0, 500}, {3 * segSize}, {10, 2 * noCopyFrom, 2 * noCopyFrom, 10}, {7}} {
 			var batch []string
 			for i, size := range sizes {
 				batch = append(batch, payload(len(want)+i, size))
@@ -224,8 +224,8 @@ func TestFailedSyncInTheBackgroundReachesTheWriter(t *testing.T) {
 func TestRecordsOutliveAFailedWrite(t *testing.T) {
 	fs := crashfs.New()
 	l, _ := open(t, fs, small)
-	fs.SetCapacity(borrowFrom / 2)
-	large := payload(1, borrowFrom)
+	fs.SetCapacity(noCopyFrom / 2)
+	large := payload(1, noCopyFrom)
 	data := []byte(large)
 	l.Append([]byte("head"), data)
 	if err := l.Sync(); !vfs.IsTransient(err) {

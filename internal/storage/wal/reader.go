@@ -133,11 +133,11 @@ func (s storedSegment) read(fs vfs.FS, successor *storedSegment, visit func([]by
 		}
 	}
 	if err == nil && t.end < t.synced {
-		err = s.lacks(t)
+		err = s.missingRecords(t)
 	}
 	return t, err
 }
 
-func (s storedSegment) lacks(t tail) error {
+func (s storedSegment) missingRecords(t tail) error {
 	return s.damage(t.end, "there is no intact record here, but the file was synced up to offset %d", t.synced)
 }

@@ -22,20 +22,20 @@ const (
 	retryDelay = 100 * time.Millisecond
 )
 
-// supply owns the log's directory. It keeps the next segment ready, so that the writer can move
-// on without a new descriptor, new disk space or a sync of the directory, and it takes released
-// segments back as spares, since overwriting a file syncs much faster than growing one.
+// A supply owns the log's directory. It keeps the next segment ready, so that the writer can switch without opening a
+// file, allocating disk space or syncing the directory. It recycles released segments as spares, since overwriting a
+// file syncs much faster than growing one.
 type supply struct {
 	fs          vfs.FS
 	dir         string
 	segmentSize int64
 	fault       *fault
 
-	next   atomic.Pointer[segment] // nil until the latest order is filled
-	hurry  atomic.Bool             // the segment is needed now, prewritten or not
-	orders chan order
-	stop   chan struct{}
-	worker sync.WaitGroup
+	next     atomic.Pointer[segment] // nil until the latest request is fulfilled
+	hurry    atomic.Bool             // the segment is needed now, prewritten or not
+	requests chan segmentRequest
+	stop     chan struct{}
+	worker   sync.WaitGroup
 
 	mu       sync.Mutex // held across I/O; guards the directory and what follows
 	spares   []uint64   // their numbers, ascending
@@ -44,8 +44,8 @@ type supply struct {
 	unsynced bool       // the directory may have changes that are not durable
 }
 
-// order asks for a segment.
-type order struct {
+// A segmentRequest asks the supply for the next segment.
+type segmentRequest struct {
 	header
 	size     int64
 	prewrite bool
@@ -54,15 +54,15 @@ type order struct {
 func newSupply(fs vfs.FS, dir string, segmentSize int64, spares []uint64, fault *fault) *supply {
 	return &supply{
 		fs: fs, dir: dir, segmentSize: segmentSize, fault: fault,
-		orders: make(chan order, 1), stop: make(chan struct{}),
+		requests: make(chan segmentRequest, 1), stop: make(chan struct{}),
 		spares: spares,
 	}
 }
 
 func (s *supply) start() {
 	s.worker.Go(func() {
-		for o := range s.orders {
-			for vfs.IsTransient(s.fill(o)) {
+		for r := range s.requests {
+			for vfs.IsTransient(s.fulfil(r)) {
 				select {
 				case <-time.After(retryDelay):
 				case <-s.stop:
@@ -73,16 +73,16 @@ func (s *supply) start() {
 	})
 }
 
-// order never blocks, because the writer orders a segment only on taking the one before.
-func (s *supply) order(o order) {
+// request never blocks, because the writer requests a segment only when it takes the previous one.
+func (s *supply) request(r segmentRequest) {
 	s.next.Store(nil)
 	s.hurry.Store(false)
-	s.orders <- o
+	s.requests <- r
 }
 
-func (s *supply) fill(o order) error {
+func (s *supply) fulfil(r segmentRequest) error {
 	return s.locked(func() error {
-		next, err := s.prepare(o)
+		next, err := s.prepare(r)
 		s.next.Store(next)
 		return err
 	})
@@ -91,7 +91,7 @@ func (s *supply) fill(o order) error {
 // close returns the log's fault, if it has one, and leaves it with ErrClosed otherwise.
 func (s *supply) close() error {
 	s.hurry.Store(true)
-	close(s.orders)
+	close(s.requests)
 	close(s.stop)
 	s.worker.Wait()
 
@@ -125,32 +125,32 @@ func (s *supply) syncDir() error {
 }
 
 // prepare makes and opens a segment. After a transient error it carries on where it stopped.
-func (s *supply) prepare(o order) (*segment, error) {
-	// The next segment matters more to a full disk, and the one after that brings another chance.
-	if err := s.noteReached(o.number - 1); err != nil && !vfs.IsTransient(err) {
+func (s *supply) prepare(r segmentRequest) (*segment, error) {
+	// On a full disk the next segment matters more than this note, which is tried again with the segment after.
+	if err := s.noteReached(r.number - 1); err != nil && !vfs.IsTransient(err) {
 		return nil, err
 	}
-	if s.newest < o.number {
+	if s.newest < r.number {
 		// A spare must not be overwritten while a crash could bring it back as a segment.
 		if err := s.syncDir(); err != nil {
 			return nil, err
 		}
-		path, err := s.formatSpare(o)
+		path, err := s.formatSpare(r)
 		if err != nil {
 			return nil, err
 		}
-		if err := s.fs.Rename(path, filePath(s.dir, o.number, segmentSuffix)); err != nil {
+		if err := s.fs.Rename(path, filePath(s.dir, r.number, segmentSuffix)); err != nil {
 			return nil, err
 		}
-		s.spares, s.newest, s.unsynced = s.spares[:len(s.spares)-1], o.number, true
+		s.spares, s.newest, s.unsynced = s.spares[:len(s.spares)-1], r.number, true
 	}
 	if err := s.syncDir(); err != nil {
 		return nil, err
 	}
-	return openSegment(s.fs, s.dir, o.header)
+	return openSegment(s.fs, s.dir, r.header)
 }
 
-// noteReached keeps the loss of the newest segments from passing for a log that ends sooner.
+// noteReached records that a segment exists, so that losing the newest segments is not mistaken for a shorter log.
 func (s *supply) noteReached(number uint64) error {
 	if number <= s.reached {
 		return nil
@@ -169,8 +169,8 @@ func (s *supply) noteReached(number uint64) error {
 	return nil
 }
 
-// formatSpare gives the last spare, which it makes if there is none, its size and header.
-func (s *supply) formatSpare(o order) (path string, err error) {
+// formatSpare grows the last spare to the requested size and writes its header. It creates a spare if there is none.
+func (s *supply) formatSpare(r segmentRequest) (path string, err error) {
 	open, number := s.fs.Create, s.unusedSpare()
 	if len(s.spares) > 0 {
 		open, number = s.fs.OpenWrite, s.spares[len(s.spares)-1]
@@ -184,10 +184,10 @@ func (s *supply) formatSpare(o order) (path string, err error) {
 	if len(s.spares) == 0 {
 		s.spares = append(s.spares, number)
 	}
-	if err := s.grow(file, o); err != nil {
+	if err := s.grow(file, r); err != nil {
 		return "", err
 	}
-	if err := (&segment{file: file}).writeHeader(o.header); err != nil {
+	if err := (&segment{file: file}).writeHeader(r.header); err != nil {
 		return "", err
 	}
 	return path, file.Sync()
@@ -200,18 +200,18 @@ func (s *supply) unusedSpare() uint64 {
 	return s.spares[len(s.spares)-1] + 1
 }
 
-// grow extends a file to the size ordered. It takes at most half of the free space, because a
-// checkpoint needs some, and on a full disk it leaves a file that has any room as it is.
-func (s *supply) grow(file vfs.File, o order) error {
+// grow extends a file to the requested size. It takes at most half of the free space, because a checkpoint needs some,
+// and on a full disk it leaves a file that has any room as it is.
+func (s *supply) grow(file vfs.File, r segmentRequest) error {
 	from, err := file.Size()
-	if err != nil || from >= o.size {
+	if err != nil || from >= r.size {
 		return err
 	}
 	free, err := s.fs.FreeSpace(s.dir)
 	if err != nil {
 		return err
 	}
-	size := max(min(o.size, from+free/2), min(o.size, pageSize))
+	size := max(min(r.size, from+free/2), min(r.size, pageSize))
 	if err := file.Allocate(size); err != nil {
 		if from >= pageSize && vfs.IsTransient(err) {
 			return nil
@@ -220,7 +220,7 @@ func (s *supply) grow(file vfs.File, o order) error {
 	}
 	// Reserved blocks are not enough: the first write to each changes the file's metadata, which
 	// makes the sync after it wait for the file system's journal.
-	for offset := from; o.prewrite && offset < size && !s.hurry.Load(); offset += chunkSize {
+	for offset := from; r.prewrite && offset < size && !s.hurry.Load(); offset += chunkSize {
 		if offset > from && (offset-from)%prewriteBurst == 0 {
 			if err := file.Sync(); err != nil {
 				return err
@@ -233,8 +233,8 @@ func (s *supply) grow(file vfs.File, o order) error {
 	return nil
 }
 
-// takeBack turns a segment into a spare, or deletes it if there are enough or it is oversized.
-func (s *supply) takeBack(number uint64, size int64) error {
+// recycle turns a segment into a spare, or deletes it if there are enough spares or it is oversized.
+func (s *supply) recycle(number uint64, size int64) error {
 	path := filePath(s.dir, number, segmentSuffix)
 	s.unsynced = true
 	if len(s.spares) >= maxSpares || size > 2*s.segmentSize {

@@ -21,7 +21,7 @@ func (f *FS) Crash(rng *rand.Rand) *FS {
 	f.dead = true
 
 	survivors := names{maps.Clone(f.durable.nodes), maps.Clone(f.durable.paths)}
-	for _, m := range f.moves {
+	for _, m := range f.nameChanges {
 		if rng.IntN(2) == 0 {
 			survivors.apply(m)
 		}
@@ -32,15 +32,15 @@ func (f *FS) Crash(rng *rand.Rand) *FS {
 	for _, path := range slices.Sorted(maps.Keys(survivors.nodes)) {
 		node := &inode{data: survivors.nodes[path].afterCrash(rng), refs: 1}
 		next.files[path] = node
-		next.durable.apply(move{node: node, to: path})
+		next.durable.apply(nameChange{node: node, to: path})
 		next.used += node.size()
 	}
 	return next
 }
 
-// Kill is kill -9: it returns the file system as the next process finds it, with everything that
-// was written, and with what was not synced still at the mercy of a later Crash. The old FS hands
-// over its files and fails every operation from now on.
+// Kill is kill -9: it returns the file system as the next process finds it, with everything that was written, and with
+// what was not synced still liable to be lost in a later Crash. The old FS hands over its files and fails every
+// operation from now on.
 func (f *FS) Kill() *FS {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -99,8 +99,8 @@ func tear(data, written []byte, offset int64, rng *rand.Rand) {
 	}
 }
 
-// move is an unsynced creation, rename or removal: it gives a file a name, or takes it away.
-type move struct {
+// A nameChange is an unsynced creation, rename or removal: it gives a file a name, or takes it away.
+type nameChange struct {
 	node *inode
 	dir  string // whose sync makes it durable
 	to   string // empty for a removal
@@ -114,7 +114,7 @@ type names struct {
 
 func newNames() names { return names{map[string]*inode{}, map[*inode]string{}} }
 
-func (n names) apply(m move) {
+func (n names) apply(m nameChange) {
 	delete(n.nodes, n.paths[m.node])
 	delete(n.paths, m.node)
 	if m.to != "" {
@@ -124,19 +124,19 @@ func (n names) apply(m move) {
 }
 
 func (d *disk) syncDir(dir string) {
-	// Once a move is durable, the same file's earlier moves in other directories are moot.
+	// Once a name change is durable, the same file's earlier ones in other directories no longer matter.
 	latest := map[*inode]int{}
-	for i, m := range d.moves {
+	for i, m := range d.nameChanges {
 		if m.dir == dir {
 			d.durable.apply(m)
 			latest[m.node] = i
 		}
 	}
-	var unsynced []move
-	for i, m := range d.moves {
+	var unsynced []nameChange
+	for i, m := range d.nameChanges {
 		if last, moved := latest[m.node]; !moved || i > last {
 			unsynced = append(unsynced, m)
 		}
 	}
-	d.moves = unsynced
+	d.nameChanges = unsynced
 }

@@ -50,12 +50,12 @@ type FS struct {
 
 // disk is the part of an FS that outlives a process.
 type disk struct {
-	dirs     map[string]bool
-	files    map[string]*inode
-	durable  names  // the files as of each directory's last sync
-	moves    []move // what happened to them since
-	capacity int64
-	used     int64
+	dirs        map[string]bool
+	files       map[string]*inode
+	durable     names        // the files as of each directory's last sync
+	nameChanges []nameChange // what happened to them since
+	capacity    int64
+	used        int64
 }
 
 var _ vfs.FS = (*FS)(nil)
@@ -153,7 +153,7 @@ func (f *FS) findOrMake(path string) (*inode, error) {
 	if f.files[path] == nil {
 		node := &inode{refs: 1}
 		f.files[path] = node
-		f.moves = append(f.moves, move{node: node, dir: filepath.Dir(path), to: path})
+		f.nameChanges = append(f.nameChanges, nameChange{node: node, dir: filepath.Dir(path), to: path})
 	}
 	return f.files[path], nil
 }
@@ -197,7 +197,7 @@ func (f *FS) Remove(path string) error {
 		case node != nil:
 			delete(f.files, path)
 			f.unref(node)
-			f.moves = append(f.moves, move{node: node, dir: filepath.Dir(path)})
+			f.nameChanges = append(f.nameChanges, nameChange{node: node, dir: filepath.Dir(path)})
 		case !f.dirs[path]:
 			return syscall.ENOENT
 		case len(f.list(path)) > 0:
@@ -233,7 +233,7 @@ func (f *FS) Rename(from, to string) error {
 			f.unref(replaced)
 		}
 		f.files[to] = node
-		f.moves = append(f.moves, move{node: node, dir: filepath.Dir(to), to: to})
+		f.nameChanges = append(f.nameChanges, nameChange{node: node, dir: filepath.Dir(to), to: to})
 		return nil
 	})
 }
