@@ -167,7 +167,7 @@ func (m *model) publish(name string) (added []*copyOf) {
 		m.lastID++
 		persistent := m.rng.IntN(100) >= transients
 		must(m.t, m.user.publish(exchange, name, bodyOf(m.lastID, size), persistent))
-		weight := int64(21 + len(exchange) + len(name) + len("\x00\x00") + size) // as docs/streams.md says
+		weight := int64(16 + len(exchange) + len(name) + len("\x00\x00") + size) // as docs/streams.md says
 		for _, q := range targets {
 			if !q.gone {
 				c := &copyOf{id: m.lastID, time: time.Now().UnixMilli(), weight: weight}

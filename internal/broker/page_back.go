@@ -23,7 +23,7 @@ func startOfPageUntil(s *shard.Shard, queue uint64, r *pageRequest) (*shard.Loca
 			return nil, nil
 		}
 		before := len(found)
-		err := visitAll(block, func(seen *shard.BrowsedMessage) (more bool) {
+		err := block.Each(shard.NoTimeout, func(seen *shard.BrowsedMessage) (more bool) {
 			if grep.finds(seen.Message) {
 				found = append(found, seen.Location)
 			}
@@ -48,24 +48,9 @@ func anyBefore(s *shard.Shard, queue uint64, standing shard.MessageState, end sh
 		return false, err
 	}
 	earlier.EndAt(end)
-	err = visitAll(earlier, func(*shard.BrowsedMessage) (more bool) {
+	err = earlier.Each(shard.NoTimeout, func(*shard.BrowsedMessage) (more bool) {
 		found = true
 		return false
 	})
 	return found, err
-}
-
-// visitAll reads a browser for as long as visit asks for more, and closes it.
-func visitAll(browser *shard.Browser, visit func(*shard.BrowsedMessage) (more bool)) (err error) {
-	defer browser.Close()
-	var block []shard.BrowsedMessage
-	for more := true; more && err == nil; {
-		block, more, err = browser.Next(block[:0])
-		for i := range block {
-			if !visit(&block[i]) {
-				return err
-			}
-		}
-	}
-	return err
 }

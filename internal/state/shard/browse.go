@@ -2,7 +2,9 @@ package shard
 
 import (
 	"cmp"
+	"math"
 	"slices"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
 	"github.com/usagi-mq/usagi/internal/format/message"
@@ -172,6 +174,28 @@ func (b *Browser) Next(seen []BrowsedMessage) (_ []BrowsedMessage, more bool, er
 		seen = append(seen, BrowsedMessage{Location{at.lane.Lane, item.Position}, item.Message, returns, item.Redelivered || returns > 0, item.Transient})
 	}
 	return seen, true, nil
+}
+
+// NoTimeout lets Each read to the end.
+const NoTimeout time.Duration = math.MaxInt64
+
+// Each visits the messages until visit returns false or the timeout passes, and then closes the browser. It reads at
+// least one block.
+func (b *Browser) Each(timeout time.Duration, visit func(*BrowsedMessage) (more bool)) (err error) {
+	defer b.Close()
+	var block []BrowsedMessage
+	for began, more := time.Now(), true; more; more = more && time.Since(began) < timeout {
+		block, more, err = b.Next(block[:0])
+		if err != nil {
+			return err
+		}
+		for i := range block {
+			if !visit(&block[i]) {
+				return nil
+			}
+		}
+	}
+	return nil
 }
 
 // checkReadError handles a failed peek. It returns nil if the block was only rewritten or removed meanwhile, and stops

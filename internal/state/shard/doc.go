@@ -25,9 +25,9 @@
 // # Locks
 //
 // Shard.mu, "the lock" in these comments, guards a shard with its queues, consumers and backlogs. Exported methods take
-// it, and unexported ones expect it unless they say otherwise. It is released around disk I/O and every wait, after which
-// a queue may turn out to be closed. Shard.unlock first dispatches all that has become ready, so any call into a shard
-// may deliver messages to any of its consumers.
+// it, and unexported ones expect it unless they say otherwise. Except in Restore, it is released around every read,
+// write and wait, after which a queue may turn out to be closed. Shard.unlock first dispatches all that has become
+// ready, so any call into a shard may deliver messages to any of its consumers.
 //
 // Locks are taken in this order, and any may be skipped:
 //

@@ -32,8 +32,8 @@ func (s *Shard) Excess(id uint64, query ExcessQuery) (Excess, error) {
 	ready, maxBytes := left.count, limit(limited.MaxBytes)
 	var estimated bool
 	if left.bytes > maxBytes {
-		err = s.readHeads(id, query.Timeout, func(m message.Stored) bool {
-			_, _, body := m.Parts()
+		err = s.readHeads(id, query.Timeout, func(head *BrowsedMessage) bool {
+			_, _, body := head.Message.Parts()
 			left.add(-1, -int64(len(body)))
 			return left.bytes > maxBytes
 		})
@@ -60,27 +60,13 @@ func (s *Shard) readyAndSurplus(id uint64, settings *backlog.Settings) (ready ta
 	return q.ready, surplus, nil
 }
 
-// readHeads visits the ready messages in the order of delivery, until each returns false or the timeout passes. It
-// reads at least one block, and takes the lock itself.
-func (s *Shard) readHeads(id uint64, timeout time.Duration, each func(message.Stored) (more bool)) error {
+// readHeads is [Browser.Each] for a queue's ready messages. It takes the lock itself.
+func (s *Shard) readHeads(id uint64, timeout time.Duration, visit func(*BrowsedMessage) (more bool)) error {
 	browser, err := s.Browse(id, Ready, nil)
 	if err != nil {
 		return err
 	}
-	defer browser.Close()
-	var block []BrowsedMessage
-	for began, more := time.Now(), true; more; more = more && time.Since(began) < timeout {
-		block, more, err = browser.Next(block[:0])
-		if err != nil {
-			return err
-		}
-		for _, seen := range block {
-			if !each(seen.Message) {
-				return nil
-			}
-		}
-	}
-	return nil
+	return browser.Each(timeout, visit)
 }
 
 // maxSampleBytes bounds the properties in the response to a HeadsQuery.
@@ -107,11 +93,11 @@ type Sample struct {
 func (s *Shard) SampleHeads(id uint64, query HeadsQuery) (samples []Sample, _ error) {
 	places, read, bytes := map[string]int{}, 0, 0
 	var signature []byte
-	err := s.readHeads(id, query.Timeout, func(stored message.Stored) bool {
-		m := stored.Message()
+	err := s.readHeads(id, query.Timeout, func(head *BrowsedMessage) bool {
+		m := head.Message.Message()
 		signature = append(append(signature[:0], byte(len(m.Key))), m.Key...)
 		copies, _ := message.Headers(m.Properties).Get("CC")
-		blind := stored.Extras().BCC
+		blind := head.Message.Extras().BCC
 		signature = append(append(signature, copies.Data...), blind...)
 		if query.ByProperties {
 			signature = append(signature, m.Properties...)

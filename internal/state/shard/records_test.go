@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"log/slog"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -63,10 +64,14 @@ func checkpoint(t testing.TB, s *Shard) (image []byte) {
 
 func TestTheRecordsOnDiskDoNotChange(t *testing.T) {
 	const time, parts = "010000000000", "00" + "016b" + "020000" + "6d"
+	const (
+		positional = "0319000000" + "01" + "50" + "01" + "03" + time + "07" + "01090a02020156" + parts
+		tagged     = "031d000000" + "01" + "50" + "01" + "a3" + time + "0b" + "1809" + "200a" + "2802" + "3002" + "120156" + parts
+	)
 	want, _ := hex.DecodeString("010100000005" + "010100000006" +
 		"0313000000" + "02" + "50" + "6304" + "01" + "00" + time + parts +
 		"0504000000" + "0500ac02" +
-		"0319000000" + "01" + "50" + "01" + "03" + time + "07" + "01090a02020156" + parts +
+		tagged +
 		"0405000000" + "0500010001" +
 		"0604000000" + "05009003" +
 		"0707000000" + "0500ac02030101" +
@@ -77,6 +82,14 @@ func TestTheRecordsOnDiskDoNotChange(t *testing.T) {
 		"020100000006")
 	if got := sampleLog(); !bytes.Equal(got, want) {
 		t.Errorf("got  %x\nwant %x", got, want)
+	}
+	// The same message, with its extras as earlier releases stored them.
+	extrasOf := func(enqueue string) message.Extras {
+		raw, _ := hex.DecodeString(enqueue)
+		return (&Batch{records: raw}).message(&guard{}).Extras()
+	}
+	if old, want := extrasOf(positional), extrasOf(tagged); !reflect.DeepEqual(old, want) || old.TTL != 9 {
+		t.Errorf("positional extras read as %+v, want %+v", old, want)
 	}
 }
 
