@@ -24,7 +24,7 @@ func (c *Client) forwardWhole(batch *Batch) (taken bool, _ error) {
 	for _, p := range batch.parts {
 		p.Mode = shard.Forced
 		if p != anchor && p.Guarded() {
-			if refuses, err := c.use(p.number).feed.Refuses(&p.Batch); refuses || err != nil {
+			if refuses, err := c.use(p.number).sender.Refuses(&p.Batch); refuses || err != nil {
 				return false, err
 			}
 		}
@@ -59,15 +59,15 @@ func (c *Client) forwardWhole(batch *Batch) (taken bool, _ error) {
 
 // A preparedPart is the way to give back what a shard has prepared.
 type preparedPart struct {
-	feed *forward.Feed
-	undo *shard.Batch
+	sender *forward.Sender
+	undo   *shard.Batch
 }
 
 type preparedParts []preparedPart
 
 func (parts preparedParts) undo() {
 	for _, p := range parts {
-		p.feed.Send(p.undo, nil)
+		p.sender.Send(p.undo, nil)
 	}
 }
 
@@ -85,7 +85,7 @@ func (c *Client) prepare(batch *Batch, anchor *part) (prepared preparedParts, _ 
 		if refused != nil {
 			return prepared, ErrNotHeld
 		}
-		prepared = append(prepared, preparedPart{c.use(p.number).feed, undo})
+		prepared = append(prepared, preparedPart{c.use(p.number).sender, undo})
 	}
 	return prepared, nil
 }
@@ -93,7 +93,7 @@ func (c *Client) prepare(batch *Batch, anchor *part) (prepared preparedParts, _ 
 // forwardAndAwait gives a shard's verdict on a batch. If that is a refusal it calls onRefusal, even after it has given up waiting.
 func (c *Client) forwardAndAwait(number uint32, b *shard.Batch, onRefusal func()) (refused []uint64, _ error) {
 	verdict, u := make(chan []uint64, 1), c.use(number)
-	u.last = u.feed.Send(b, func(refused []uint64, lost bool) {
+	u.last = u.sender.Send(b, func(refused []uint64, lost bool) {
 		if lost {
 			refused = []uint64{shard.NotHeld}
 		}
@@ -102,7 +102,7 @@ func (c *Client) forwardAndAwait(number uint32, b *shard.Batch, onRefusal func()
 		}
 		verdict <- refused
 	})
-	if err := u.feed.Await(u.last); err != nil {
+	if err := u.sender.Await(u.last); err != nil {
 		return nil, err
 	}
 	return <-verdict, nil

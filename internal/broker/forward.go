@@ -29,7 +29,7 @@ type remoteState struct {
 // A shardUse is a client's dealings with one shard.
 type shardUse struct {
 	number uint32
-	feed   *forward.Feed
+	sender *forward.Sender
 	last   uint64 // its latest shipment
 	// published says that some message of the client's has gone there, by whatever way.
 	published bool
@@ -41,20 +41,20 @@ type shardUse struct {
 func (c *Client) use(number uint32) *shardUse {
 	i := slices.IndexFunc(c.remote.used, func(u shardUse) bool { return u.number == number })
 	if i < 0 {
-		i, c.remote.used = len(c.remote.used), append(c.remote.used, shardUse{number: number, feed: c.broker.cluster.forwarder.Feed(number)})
+		i, c.remote.used = len(c.remote.used), append(c.remote.used, shardUse{number: number, sender: c.broker.cluster.forwarder.Sender(number)})
 	}
 	return &c.remote.used[i]
 }
 
 func (f *remoteState) stuck() (err error) {
 	for _, u := range f.used {
-		err = cmp.Or(err, u.feed.Stuck(u.last))
+		err = cmp.Or(err, u.sender.Stuck(u.last))
 	}
 	return err
 }
 
 func (f *remoteState) throttle(cancel <-chan struct{}) bool {
-	return !slices.ContainsFunc(f.used, func(u shardUse) bool { return !u.feed.Throttle(u.last, cancel) })
+	return !slices.ContainsFunc(f.used, func(u shardUse) bool { return !u.sender.Throttle(u.last, cancel) })
 }
 
 // takeFault gives ErrElsewhere if this node has ceased to lead before a direct submission was committed.
@@ -87,7 +87,7 @@ func (c *Client) forward(p *part) (refused []uint64) {
 			c.redeem(ticket, refused, nil)
 		}
 	}
-	u.last, p.tokens = u.feed.Send(&p.Batch, done), nil
+	u.last, p.tokens = u.sender.Send(&p.Batch, done), nil
 	return nil
 }
 
@@ -129,7 +129,7 @@ func (c *Client) foldMoves(batch *Batch) {
 func (c *Client) syncRemote() error {
 	for i := range c.remote.used {
 		u := &c.remote.used[i]
-		if err := u.feed.Await(u.last); err != nil {
+		if err := u.sender.Await(u.last); err != nil {
 			return err
 		}
 		if s := c.broker.cluster.Shard(u.number); u.direct && s != nil {

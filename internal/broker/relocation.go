@@ -50,7 +50,7 @@ func (c *Client) awaitArrival(relocations []catalog.Relocation) error {
 	}
 	for i := range c.remote.used {
 		if u := &c.remote.used[i]; u.folded {
-			if err := u.feed.AwaitOutboxes(); err != nil {
+			if err := u.sender.AwaitOutboxes(); err != nil {
 				return err
 			}
 			u.folded = false
@@ -58,7 +58,7 @@ func (c *Client) awaitArrival(relocations []catalog.Relocation) error {
 	}
 	for _, p := range relocations {
 		if slices.ContainsFunc(c.remote.used, func(u shardUse) bool { return u.number == p.From && u.published }) {
-			if err := c.use(p.From).feed.AwaitOutboxes(); err != nil {
+			if err := c.use(p.From).sender.AwaitOutboxes(); err != nil {
 				return err
 			}
 			c.use(p.To).published = true

@@ -237,7 +237,7 @@ func publish(s *Step) {
 	source := s.Words[0] + " " + q.Name
 	for _, word := range s.Words[2:] {
 		bodies := strings.Split(word, ",")
-		n.Forwarder.Feed(q.Shard()).Send(s.Batch(q, bodies), func(refused []uint64, lost bool) {
+		n.Forwarder.Sender(q.Shard()).Send(s.Batch(q, bodies), func(refused []uint64, lost bool) {
 			for i, body := range bodies {
 				switch {
 				case lost:

@@ -9,51 +9,51 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// A consumer is a subscription that outlasts its queue's leaders, with one loan after another.
+// A consumer is a client's subscription. It outlasts links and leaders, by making one remoteSubscription after another.
 type consumer struct {
-	queue     Queue
-	sink      shard.Sink
-	life      context.Context // ends with the subscription
-	end       context.CancelFunc
-	attaching sync.WaitGroup
+	queue         Queue
+	sink          shard.Sink
+	life          context.Context // ends with the subscription
+	end           context.CancelFunc
+	resubscribing sync.WaitGroup
 
 	mu           sync.Mutex
-	subscription shard.Subscription // in a stream, its cursor follows the deliveries
-	proxy        *shard.Consumer    // the latest
-	loan         *loan              // nil between two
-	stalled      bool               // the sink has no room, and will say when it has
-	delivery     shard.Delivery     // scratch
-	acks         shard.Batch        // scratch
+	subscription shard.Subscription  // in a stream, its cursor follows the deliveries
+	proxy        *shard.Consumer     // that of the latest remote subscription
+	remote       *remoteSubscription // nil while it subscribes again
+	stalled      bool                // the sink has no room, and will say when it has
+	delivery     shard.Delivery      // scratch
+	acks         shard.Batch         // scratch
 }
 
-// Consume subscribes a sink, and returns the function that ends the subscription and says whether it may
-// have been the queue's last.
+// Consume subscribes a sink. The function that it returns ends the subscription, and says whether that may have been the
+// queue's last.
 func (q Queue) Consume(subscription shard.Subscription, sink shard.Sink) (cancel func() (last bool), _ error) {
 	c := &consumer{queue: q, sink: sink, subscription: subscription}
-	c.life, c.end = context.WithCancel(q.relay.life)
-	if err := q.persist(c.attach); err != nil {
+	c.life, c.end = context.WithCancel(q.forwarder.life)
+	if err := q.retry(c.subscribe); err != nil {
 		c.end()
 		return nil, err
 	}
 	return c.cancel, nil
 }
 
-// attach takes out a loan. Whatever comes for it before the reply has been handled is kept until then.
-func (c *consumer) attach(l *line) error {
-	lent := &loan{consumer: c, line: l, token: newToken()}
+// subscribe makes a remote subscription over a link. Deliveries that arrive before the reply has been handled wait until then.
+func (c *consumer) subscribe(l *leaderLink) error {
+	remote := &remoteSubscription{consumer: c, leader: l, token: newToken()}
 	c.mu.Lock()
-	terms, _ := json.Marshal(termsOf(c.subscription)) // they have nothing without a form in JSON
+	encoded, _ := json.Marshal(toJSON(c.subscription)) // it cannot fail for these types
 	c.mu.Unlock()
-	l.lend(lent.token, lent)
-	given, err := l.ask(request{verb: verbConsume, queue: c.queue.ID, first: lent.token, data: terms})
+	l.register(remote.token, remote)
+	result, err := l.call(request{operation: opConsume, queue: c.queue.ID, first: remote.token, data: encoded})
 	if err != nil {
-		l.lend(lent.token, nil)
+		l.register(remote.token, nil)
 		return err
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if offset, seeking := given.Uint(), given.Bool(); c.queue.Settings().Stream != nil && !seeking {
+	if offset, seeking := result.Uint(), result.Bool(); c.queue.Settings().Stream != nil && !seeking {
 		var cursor shard.Cursor
 		if c.subscription.Cursor != nil {
 			cursor = *c.subscription.Cursor
@@ -64,31 +64,31 @@ func (c *consumer) attach(l *line) error {
 	}
 	if c.proxy == nil {
 		subscription := c.subscription
-		subscription.Remote.Token, subscription.Cursor = lent.token, c.subscription.Cursor
-		c.proxy = shard.Proxy(l.feed.shard, c.queue.ID, subscription, c.sink, c)
+		subscription.Remote.Token, subscription.Cursor = remote.token, c.subscription.Cursor
+		c.proxy = shard.Proxy(l.sender.shard, c.queue.ID, subscription, c.sink, c)
 		c.sink.Started(c.proxy)
 		c.sink.Flush()
 	} else {
-		c.proxy = c.proxy.Successor(l.feed.shard, lent.token)
+		c.proxy = c.proxy.Successor(l.sender.shard, remote.token)
 	}
-	c.loan = lent
-	c.pump()
+	c.remote = remote
+	c.pumpLocked()
 	return nil
 }
 
-// reattach goes on for as long as it takes, unless the queue is gone or will no longer have the consumer.
-func (c *consumer) reattach() {
-	defer c.attaching.Done()
-	err := c.queue.relay.persist(c.life, 0, c.queue.locate, c.attach)
+// resubscribe retries for as long as it takes. If the queue is gone or refuses the consumer, that is cancelled.
+func (c *consumer) resubscribe() {
+	defer c.resubscribing.Done()
+	err := c.queue.forwarder.retry(c.life, 0, c.queue.locate, c.subscribe)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err != nil && !errors.Is(err, shard.ErrStopped) {
-		c.dismiss()
+		c.dismissLocked()
 	}
 }
 
-// dismiss needs the lock.
-func (c *consumer) dismiss() {
+// dismissLocked tells the sink that it is cancelled, unless its client cancelled first. The caller holds the consumer's mu.
+func (c *consumer) dismissLocked() {
 	if c.life.Err() == nil {
 		c.end()
 		c.sink.Cancelled()
@@ -101,60 +101,61 @@ func (c *consumer) cancel() (last bool) {
 	dismissed := c.life.Err() != nil
 	c.end()
 	c.mu.Unlock()
-	c.attaching.Wait()
+	c.resubscribing.Wait()
 	c.mu.Lock()
-	lent := c.loan
+	remote := c.remote
 	c.mu.Unlock()
-	if lent == nil {
+	if remote == nil {
 		return !dismissed
 	}
-	return lent.close()
+	return remote.close()
 }
 
-// Resume is for the proxy, like CreditChanged and Active.
+// Resume, CreditChanged and Active implement [shard.ProxyTarget].
 func (c *consumer) Resume() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stalled = false
-	c.pump()
+	c.pumpLocked()
 }
 
 func (c *consumer) CreditChanged() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.pump()
+	c.pumpLocked()
 }
 
-func (c *consumer) Active() (active bool, loan uint64) {
+func (c *consumer) Active() (active bool, token uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.loan != nil {
-		loan = c.loan.token
+	if c.remote != nil {
+		token = c.remote.token
 	}
-	return !c.queue.Settings().SingleActiveConsumer, loan
+	return !c.queue.Settings().SingleActiveConsumer, token
 }
 
-// terms are a subscription in JSON, which can carry any bytes only as such.
-type terms struct {
+// subscriptionJSON is a subscription in opConsume. A stream filter's values go as bytes, since JSON would mangle strings that
+// are not UTF-8.
+type subscriptionJSON struct {
 	shard.Subscription
 	Filter [][]byte
 }
 
-func termsOf(s shard.Subscription) terms {
-	t := terms{Subscription: s}
+func toJSON(s shard.Subscription) subscriptionJSON {
+	j := subscriptionJSON{Subscription: s}
 	if s.Cursor != nil && s.Cursor.Filter != nil {
-		t.Cursor = new(*s.Cursor)
-		t.Cursor.Filter = map[string]bool{}
+		j.Cursor = new(*s.Cursor)
+		j.Cursor.Filter = map[string]bool{}
 		for value := range s.Cursor.Filter {
-			t.Filter = append(t.Filter, []byte(value))
+			j.Filter = append(j.Filter, []byte(value))
 		}
 	}
-	return t
+	return j
 }
 
-func (t terms) subscription() shard.Subscription {
-	for _, value := range t.Filter {
-		t.Cursor.Filter[string(value)] = true
+func (j subscriptionJSON) subscription() shard.Subscription {
+	for _, value := range j.Filter {
+		j.Cursor.Filter[string(value)] = true
 	}
-	return t.Subscription
+	return j.Subscription
 }

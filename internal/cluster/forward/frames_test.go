@@ -9,7 +9,7 @@ import (
 )
 
 func FuzzFrames(f *testing.F) {
-	f.Add((&request{verb: verbConsume, queue: 300, data: []byte("{}")}).frame(1)[1:])
+	f.Add((&request{operation: opConsume, queue: 300, data: []byte("{}")}).frame(1)[1:])
 	f.Add(replyFrame(1, nil, shard.ErrNoQueue)[2:])
 	proxy := shard.Proxy(1, 2, shard.Subscription{}, nil, nil)
 	f.Add(appendDelivery(nil, &shard.Delivery{Receipt: proxy.ProxyReceipt(shard.Location{}, 4, 1), Route: []byte("\x00\x01k"), Properties: []byte{0, 0}, Body: []byte("body")}))
@@ -22,10 +22,10 @@ func FuzzFrames(f *testing.F) {
 		}
 
 		fields = record.NewReader(frame)
-		fault := readFault(&fields)
-		again = record.NewReader(replyFrame(0, nil, fault)[2:])
-		if same := readFault(&again); !reflect.DeepEqual(same, fault) {
-			t.Fatalf("%v comes back as %v", fault, same)
+		code := readError(&fields)
+		again = record.NewReader(replyFrame(0, nil, code)[2:])
+		if same := readError(&again); !reflect.DeepEqual(same, code) {
+			t.Fatalf("%v comes back as %v", code, same)
 		}
 
 		var d, same shard.Delivery

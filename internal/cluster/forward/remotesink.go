@@ -9,94 +9,94 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// A borrower is the leader's end of a loan: the [shard.RemoteSink] that puts deliveries in frames.
-type borrower struct {
-	guest    *guest
+// A remoteSink is the leader's end of a remote subscription: the [shard.RemoteSink] that puts deliveries in frames.
+type remoteSink struct {
+	receiver *receiver
 	token    uint64
 	consumer *shard.Consumer
-	start    []byte // what verbConsume gives
+	cursor   []byte // the result of opConsume
 
-	sent, taken atomic.Int64  // bytes; the sink at the other end takes them
-	ration      atomic.Uint64 // the most deliveries that may be sent in all
+	sent, taken atomic.Int64  // bytes sent, and bytes that the consumer's own sink has taken
+	allowed     atomic.Uint64 // the total of deliveries that may be sent
 	stalled     atomic.Bool
-	retrying    atomic.Bool // see claim
+	retrying    atomic.Bool // reserve has set a timer to resume the consumer
 
 	// Guarded by the shard's lock.
 	deliveries uint64
 	frame      []byte
-	lastFrame  int // its size, which the next is likely to have
+	lastFrame  int // the size of the last frame, as a guess at the next
 }
 
-func (b *borrower) Started(c *shard.Consumer) {
-	b.consumer = c
+func (s *remoteSink) Started(c *shard.Consumer) {
+	s.consumer = c
 	if c.Cursor != nil {
-		b.start = frameOf(c.Cursor.Offset, flag(c.Cursor.Time != 0))
+		s.cursor = frameOf(c.Cursor.Offset, flag(c.Cursor.Time != 0))
 	}
-	b.guest.mu.Lock()
-	defer b.guest.mu.Unlock()
-	b.guest.borrowers[b.token] = b
+	s.receiver.mu.Lock()
+	defer s.receiver.mu.Unlock()
+	s.receiver.sinks[s.token] = s
 }
 
-func (b *borrower) hasRoom() bool {
-	return b.sent.Load()-b.taken.Load() < loanWindow && b.deliveries < b.ration.Load()
+func (s *remoteSink) hasRoom() bool {
+	return s.sent.Load()-s.taken.Load() < deliveryWindow && s.deliveries < s.allowed.Load()
 }
 
-func (b *borrower) Ready() bool {
-	if b.hasRoom() {
+func (s *remoteSink) Ready() bool {
+	if s.hasRoom() {
 		return true
 	}
-	b.stalled.Store(true)
-	return b.hasRoom() // credit may have come just before
+	s.stalled.Store(true)
+	return s.hasRoom() // credit may have come just before
 }
 
-func (b *borrower) credit(bytes int64, ration uint64) {
-	b.taken.Add(bytes)
-	b.ration.Store(ration)
-	if b.stalled.Swap(false) {
-		b.consumer.Resume()
+func (s *remoteSink) addCredit(bytes int64, allowed uint64) {
+	s.taken.Add(bytes)
+	s.allowed.Store(allowed)
+	if s.stalled.Swap(false) {
+		s.consumer.Resume()
 	}
 }
 
-// halt returns once its last delivery has been sent.
-func (b *borrower) halt() {
-	b.ration.Store(0)
-	b.consumer.Resume() // which waits for a dispatch that is under way
+// halt stops the deliveries, and returns once the last has been sent.
+func (s *remoteSink) halt() {
+	s.allowed.Store(0)
+	s.consumer.Resume() // which waits for a dispatch that is under way
 }
 
-func (b *borrower) Deliver(d *shard.Delivery) bool {
-	if !b.Ready() || len(d.Body) >= bufferquota.Bulk && !b.claim(cost(d)) {
+func (s *remoteSink) Deliver(d *shard.Delivery) bool {
+	if !s.Ready() || len(d.Body) >= bufferquota.Bulk && !s.reserve(cost(d)) {
 		return false
 	}
-	if b.frame == nil {
-		b.frame = record.AppendUints(make([]byte, 0, max(cost(d)+32, min(b.lastFrame, loanWindow))), kindDeliver, b.token)
+	if s.frame == nil {
+		s.frame = record.AppendUints(make([]byte, 0, max(cost(d)+32, min(s.lastFrame, deliveryWindow))), kindDeliver, s.token)
 	}
-	b.frame = appendDelivery(b.frame, d)
-	b.sent.Add(int64(cost(d)))
-	b.deliveries++
+	s.frame = appendDelivery(s.frame, d)
+	s.sent.Add(int64(cost(d)))
+	s.deliveries++
 	return true
 }
 
-// claim finds room for a large delivery until the sink has taken it, or else has it offered again soon. A claim
-// that outlasts its patience is only forgotten, since the consumer's own node is the one to end it.
-func (b *borrower) claim(bytes int) bool {
+// reserve holds quota for a large delivery until the consumer has taken it. If there is none, it has the delivery offered
+// again soon. A reservation that is evicted is only released: to disconnect a stalled consumer is up to its own node.
+func (s *remoteSink) reserve(bytes int) bool {
 	var overdue atomic.Bool
-	granted := b.guest.lent.Try(bytes, bufferquota.Holder{Timeout: bufferquota.BulkTimeout, Evict: func() { overdue.Store(true) }})
-	if granted == nil {
-		if !b.retrying.Swap(true) {
+	reservation := s.receiver.deliveryQuota.Try(bytes, bufferquota.Holder{Timeout: bufferquota.BulkTimeout, Evict: func() { overdue.Store(true) }})
+	if reservation == nil {
+		if !s.retrying.Swap(true) {
 			time.AfterFunc(bufferquota.BulkReview, func() {
-				b.retrying.Store(false)
-				b.consumer.Resume()
+				s.retrying.Store(false)
+				s.consumer.Resume()
 			})
 		}
 		return false
 	}
-	until := b.sent.Load() + int64(bytes)
+	until := s.sent.Load() + int64(bytes)
 	go func() {
-		defer granted.Release()
-		for b.taken.Load() < until && b.guest.borrower(b.token) == b && !overdue.Load() {
+		defer reservation.Release()
+		for s.taken.Load() < until && s.receiver.sink(s.token) == s && !overdue.Load() {
 			select {
 			case <-time.After(bufferquota.BulkReview):
-			case <-b.guest.stay.Done():
+			case <-s.receiver.linkLife.Done():
 				return
 			}
 		}
@@ -104,19 +104,19 @@ func (b *borrower) claim(bytes int) bool {
 	return true
 }
 
-func (b *borrower) Flush() {
-	if b.frame != nil {
-		b.guest.link.Send(b.frame)
-		b.frame, b.lastFrame = nil, len(b.frame)
+func (s *remoteSink) Flush() {
+	if s.frame != nil {
+		s.receiver.link.Send(s.frame)
+		s.frame, s.lastFrame = nil, len(s.frame)
 	}
 }
 
-func (b *borrower) Cancelled() { b.leave(kindDeleted) }
+func (s *remoteSink) Cancelled() { s.end(kindDeleted) }
 
-func (b *borrower) Evicted() { b.leave(kindEvicted) }
+func (s *remoteSink) Evicted() { s.end(kindEvicted) }
 
-func (b *borrower) leave(kind uint64) {
-	b.Flush()
-	b.guest.link.Send(frameOf(kind, b.token))
-	b.guest.forget(b.token)
+func (s *remoteSink) end(kind uint64) {
+	s.Flush()
+	s.receiver.link.Send(frameOf(kind, s.token))
+	s.receiver.forget(s.token)
 }

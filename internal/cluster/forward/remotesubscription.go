@@ -9,123 +9,124 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// loanWindow is the bytes of deliveries that may be on their way to a consumer, or wait for room in its sink.
-const loanWindow = 512 << 10
+// deliveryWindow is the bytes of deliveries that may be on their way to a consumer, or waiting for room in its sink.
+const deliveryWindow = 512 << 10
 
-// A loan is a consumer's subscription with one leader. It is guarded by the consumer's lock.
-type loan struct {
+// A remoteSubscription is a consumer's subscription over one link. It is guarded by the consumer's mu.
+type remoteSubscription struct {
 	*consumer
-	line  *line
-	token uint64
+	leader *leaderLink
+	token  uint64
 
 	waiting []record.Reader // frames of deliveries that the sink has not taken
 	ended   error           // ErrElsewhere or ErrNoQueue
-	bytes   int             // that the sink has taken since the leader was last told
-	// deliveries is how many it has taken in all, and ration how many the leader has been allowed.
-	deliveries, ration uint64
+	bytes   int             // that the sink has taken since the last credit frame
+	// deliveries is how many the sink has taken in all, and allowed the total in the last credit frame.
+	deliveries, allowed uint64
 }
 
-func (l *loan) receive(deliveries record.Reader) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.waiting = append(l.waiting, deliveries)
-	l.pump()
+func (r *remoteSubscription) receive(deliveries record.Reader) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.waiting = append(r.waiting, deliveries)
+	r.pumpLocked()
 }
 
-func (l *loan) end(cause error) {
-	l.line.lend(l.token, nil)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.ended = cause
-	l.pump()
+func (r *remoteSubscription) end(cause error) {
+	r.leader.register(r.token, nil)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.ended = cause
+	r.pumpLocked()
 }
 
-// pump gives the sink what it will take, and acts on the end of the loan. It needs the lock.
-func (c *consumer) pump() {
-	l := c.loan
-	if l == nil || c.life.Err() != nil {
+// pumpLocked delivers what the sink will take. It then sends credit, or acts on the end of the remote subscription. The caller
+// holds the consumer's mu.
+func (c *consumer) pumpLocked() {
+	r := c.remote
+	if r == nil || c.life.Err() != nil {
 		return
 	}
-	if !errors.Is(l.ended, shard.ErrElsewhere) && !c.stalled && len(l.waiting) > 0 {
-		l.deliver()
+	if !errors.Is(r.ended, shard.ErrElsewhere) && !c.stalled && len(r.waiting) > 0 {
+		r.deliverLocked()
 	}
 	switch {
-	case errors.Is(l.ended, shard.ErrNoQueue):
-		c.loan = nil
-		c.dismiss()
-	case l.ended != nil: // what still waits has been taken back
-		c.loan = nil
-		c.attaching.Add(1)
-		go c.reattach()
+	case errors.Is(r.ended, shard.ErrNoQueue):
+		c.remote = nil
+		c.dismissLocked()
+	case r.ended != nil: // the leader requeues what the sink has not taken
+		c.remote = nil
+		c.resubscribing.Add(1)
+		go c.resubscribe()
 	default:
-		l.credit()
+		r.sendCreditLocked()
 	}
 }
 
-func (l *loan) deliver() {
-	c, d := l.consumer, &l.delivery
+func (r *remoteSubscription) deliverLocked() {
+	c, d := r.consumer, &r.delivery
 	d.Time = time.Now()
-	for len(l.waiting) > 0 {
-		rest := l.waiting[0]
+	for len(r.waiting) > 0 {
+		rest := r.waiting[0]
 		readDelivery(&rest, c.proxy, d)
 		if !c.sink.Deliver(d) {
 			c.stalled = true
 			break
 		}
-		l.bytes, l.deliveries = l.bytes+cost(d), l.deliveries+1
+		r.bytes, r.deliveries = r.bytes+cost(d), r.deliveries+1
 		if c.subscription.AutoAck {
 			c.acks.Settle(d.Receipt, shard.Acked)
 		}
 		if d.InStream {
 			c.subscription.Cursor.Start, c.subscription.Cursor.Offset = shard.AtOffset, d.Offset+1
 		}
-		l.waiting[0] = rest
+		r.waiting[0] = rest
 		if rest.Len() == 0 {
-			l.waiting[0], l.waiting = record.Reader{}, l.waiting[1:]
+			r.waiting[0], r.waiting = record.Reader{}, r.waiting[1:]
 		}
 	}
 	*d = shard.Delivery{}
 	c.sink.Flush()
 	if !c.acks.Empty() {
-		l.line.feed.Send(&c.acks, nil)
+		r.leader.sender.Send(&c.acks, nil)
 	}
 }
 
-// credit tells the leader what more it may send, if that is news.
-func (l *loan) credit() {
-	ration := uint64(math.MaxUint64)
-	if sink, rationed := l.sink.(shard.CreditLimited); rationed {
+// sendCreditLocked tells the leader how much more it may send, if that has changed enough.
+func (r *remoteSubscription) sendCreditLocked() {
+	allowed := uint64(math.MaxUint64)
+	if sink, limited := r.sink.(shard.CreditLimited); limited {
 		if room := sink.Credit(); room >= 0 {
-			ration = l.deliveries + uint64(room)
+			allowed = r.deliveries + uint64(room)
 		}
 	}
-	if l.bytes >= loanWindow/4 || ration != l.ration {
-		l.line.link.Send(frameOf(kindCredit, l.token, uint64(l.bytes), ration))
-		l.bytes, l.ration = 0, ration
+	if r.bytes >= deliveryWindow/4 || allowed != r.allowed {
+		r.leader.link.Send(frameOf(kindCredit, r.token, uint64(r.bytes), allowed))
+		r.bytes, r.allowed = 0, allowed
 	}
 }
 
-// close ends the loan of a cancelled consumer. What its client never saw goes back first, so that the next
-// active consumer begins with that.
-func (l *loan) close() (last bool) {
-	_, _ = l.line.ask(request{verb: verbHalt, first: l.token}) // if that fails, so does the next
-	l.line.lend(l.token, nil)
-	l.giveBack()
-	given, err := l.line.ask(request{verb: verbCancel, first: l.token})
-	return err != nil || given.Bool()
+// close ends the remote subscription of a cancelled consumer. It first returns the deliveries that the client never saw, so
+// that the next active consumer begins with those.
+func (r *remoteSubscription) close() (last bool) {
+	_, _ = r.leader.call(request{operation: opHalt, first: r.token}) // if this fails, so does the cancel below
+	r.leader.register(r.token, nil)
+	r.returnUndelivered()
+	result, err := r.leader.call(request{operation: opCancel, first: r.token})
+	return err != nil || result.Bool()
 }
 
-func (l *loan) giveBack() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, rest := range l.waiting {
+func (r *remoteSubscription) returnUndelivered() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, rest := range r.waiting {
 		for rest.Len() > 0 {
-			readDelivery(&rest, l.proxy, &l.delivery)
-			l.acks.Settle(l.delivery.Receipt, shard.Untouched)
+			readDelivery(&rest, r.proxy, &r.delivery)
+			r.acks.Settle(r.delivery.Receipt, shard.Untouched)
 		}
 	}
-	l.loan, l.waiting, l.delivery = nil, nil, (shard.Delivery{})
-	if !l.acks.Empty() {
-		l.line.feed.Send(&l.acks, nil)
+	r.remote, r.waiting, r.delivery = nil, nil, (shard.Delivery{})
+	if !r.acks.Empty() {
+		r.leader.sender.Send(&r.acks, nil)
 	}
 }

@@ -26,18 +26,18 @@ func TestScripts(t *testing.T) {
 
 func queueOf(s *script.Step) forward.Queue { return s.Node().Forwarder.Queue(s.Queue(s.Words[1])) }
 
-func feedOf(s *script.Step) *forward.Feed {
-	return s.Node().Forwarder.Feed(s.Queue(s.Words[1]).Shard())
+func senderOf(s *script.Step) *forward.Sender {
+	return s.Node().Forwarder.Sender(s.Queue(s.Words[1]).Shard())
 }
 
 // send NODE QUEUE BODY [size=BYTES] until=(unthrottled|confirmed) publishes, and waits as a publisher would.
 func send(s *script.Step) {
-	n, feed, until := s.Node(), feedOf(s), s.Option("until")
-	number := feed.Send(s.Batch(s.Queue(s.Words[1]), s.Words[2:]), nil)
+	n, sender, until := s.Node(), senderOf(s), s.Option("until")
+	number := sender.Send(s.Batch(s.Queue(s.Words[1]), s.Words[2:]), nil)
 	s.Go(func() (string, error) {
 		if until == "confirmed" {
-			return "confirmed", feed.Await(number)
-		} else if feed.Throttle(number, n.Life.Done()) {
+			return "confirmed", sender.Await(number)
+		} else if sender.Throttle(number, n.Life.Done()) {
 			return "may go on", nil
 		}
 		return "cancelled", nil
@@ -46,9 +46,9 @@ func send(s *script.Step) {
 
 // would-refuse NODE QUEUE BODY...
 func wouldRefuse(s *script.Step) {
-	feed, batch := feedOf(s), s.Batch(s.Queue(s.Words[1]), s.Words[2:])
+	sender, batch := senderOf(s), s.Batch(s.Queue(s.Words[1]), s.Words[2:])
 	s.Go(func() (string, error) {
-		refuses, err := feed.Refuses(batch)
+		refuses, err := sender.Refuses(batch)
 		return fmt.Sprint(refuses), err
 	})
 }
@@ -56,15 +56,15 @@ func wouldRefuse(s *script.Step) {
 // via-outbox NODE FIRST SECOND BODY publishes to two queues in one step: the first queue's shard commits the message
 // for the second, and passes it on. It is done once both have it.
 func viaOutbox(s *script.Step) {
-	feed, second := feedOf(s), s.Queue(s.Words[2])
+	sender, second := senderOf(s), s.Queue(s.Words[2])
 	batch := s.Batch(s.Queue(s.Words[1]), s.Words[3:])
 	batch.Forward(second.Shard(), s.Batch(second, s.Words[3:]).Encode(s.Node().Catalog.Revision()))
-	number := feed.Send(batch, nil)
+	number := sender.Send(batch, nil)
 	s.Go(func() (string, error) {
-		if err := feed.Await(number); err != nil {
+		if err := sender.Await(number); err != nil {
 			return "", err
 		}
-		return "done", feed.AwaitOutboxes()
+		return "done", sender.AwaitOutboxes()
 	})
 }
 
@@ -183,7 +183,7 @@ func (all clients) get(s *script.Step) {
 	})
 }
 
-// consume NODE QUEUE CLIENT [prefetch=N] [credit=N] [blocked=yes] [auto-ack=yes] [exclusive=yes] [offset=N]
+// consume NODE QUEUE CLIENT [prefetch=N] [sendCreditLocked=N] [blocked=yes] [auto-ack=yes] [exclusive=yes] [offset=N]
 func (all clients) consume(s *script.Step) {
 	c, q := all.add(s), queueOf(s)
 	subscription := shard.Subscription{Prefetch: s.Number("prefetch"), AutoAck: s.Flag("auto-ack"), Exclusive: s.Flag("exclusive")}
@@ -249,7 +249,7 @@ func (all clients) settle(outcome shard.Outcome) func(*script.Step) {
 			}
 			var batch shard.Batch
 			batch.Settle(receipt, outcome)
-			c.node.Forwarder.Feed(receipt.Shard()).Send(&batch, nil)
+			c.node.Forwarder.Sender(receipt.Shard()).Send(&batch, nil)
 		}
 	}
 }
