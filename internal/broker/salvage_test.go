@@ -88,7 +88,7 @@ func salvaged(t *testing.T, files map[string][]byte, harmed string, data []byte)
 	}
 	client, err := b.Connect(catalog.Owner, broker.DefaultVhost, func() {})
 	must(t, err)
-	return &rig{&user{Client: client}, t}, report
+	return &rig{&user{Client: client, broker: b}, t}, report
 }
 
 // bearsOut compares what a salvage has with what the site had, and with its report.
