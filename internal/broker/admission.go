@@ -2,6 +2,7 @@ package broker
 
 import (
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/broker/alarms"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 )
 
@@ -72,7 +73,7 @@ func (b *Broker) AwaitAdmission(wait Wait) error {
 	if err := b.AwaitLease(wait); err != nil {
 		return err
 	}
-	if alarm := b.Alarm(); alarm != nil {
+	if alarm := b.alarms.Current(); alarm != nil {
 		return wait(&Obstacle{Kind: InAlarm, Reason: alarm.Reason, Cleared: alarm.Cleared})
 	}
 	return nil
@@ -85,11 +86,11 @@ func (b *Broker) AwaitDiskSpace(bytes int, wait Wait) (release func(), err error
 		return func() {}, nil
 	}
 	reserve := func() (fits bool) {
-		release, fits = b.reserveDisk(bytes)
+		release, fits = b.alarms.ReserveDisk(bytes)
 		return fits
 	}
 	if !reserve() {
-		err = wait(&Obstacle{Kind: NoDiskSpace, Reason: LowOnDisk, Bytes: bytes, retry: reserve})
+		err = wait(&Obstacle{Kind: NoDiskSpace, Reason: alarms.LowOnDisk, Bytes: bytes, retry: reserve})
 	}
 	return release, err
 }

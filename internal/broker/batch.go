@@ -121,7 +121,7 @@ func (c *Client) submitPart(p *part) (refused []uint64) {
 		}
 	}
 	if weight > 0 {
-		c.broker.alarms.spendDisk(weight)
+		c.broker.alarms.SpendDisk(weight)
 	}
 	return refused
 }

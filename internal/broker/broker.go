@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/usagi-mq/usagi/internal/base/bufferquota"
+	"github.com/usagi-mq/usagi/internal/broker/alarms"
 	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/message"
@@ -53,7 +54,7 @@ type Broker struct {
 	catalog     *catalog.Catalog
 	local       *shard.Shard
 	budget      *shard.Budget
-	alarms      *alarms
+	alarms      *alarms.Monitor
 	replies     replies
 	sessions    sessions
 	auth        *auth.Authenticator
@@ -121,6 +122,9 @@ func (b *Broker) Catalog() *catalog.Catalog { return b.catalog }
 // Context ends when Done is closed.
 func (b *Broker) Context() context.Context { return b.ctx }
 
+// Alarms watches memory and disk.
+func (b *Broker) Alarms() *alarms.Monitor { return b.alarms }
+
 // Auth logs clients in.
 func (b *Broker) Auth() *auth.Authenticator { return b.auth }
 
@@ -167,3 +171,6 @@ func (b *Broker) AfterClose(f func()) { context.AfterFunc(b.dirHeld, f) }
 
 // Stopped is closed once nothing more will be committed.
 func (b *Broker) Stopped() <-chan struct{} { return b.stopped }
+
+// Resources are what the alarms watch.
+func (b *Broker) Resources() alarms.Resources { return b.alarms.Resources() }

@@ -35,15 +35,16 @@ func (b *Broker) recoverClusterMember() (err error) {
 	o, c := &b.options, &clusterMember{broker: b}
 	c.Node, err = membership.Open(membership.Options{
 		Settings: *o.Cluster, FS: b.dir.fs, Dir: o.DataDir, Logger: b.logger, Name: o.Name, Retain: o.Sizes.Retain,
-		OpenShard: b.openShard, Define: definitionOf, Headroom: b.alarms.roomForCopies, Lost: c.countLostWithNode, Fail: b.stop,
+		OpenShard: b.openShard, Define: definitionOf, Headroom: b.alarms.RoomForCopies, Lost: c.countLostWithNode, Fail: b.stop,
 	})
 	if err != nil {
 		return err
 	}
 	b.topology, b.cluster = c, c
-	o.Name, b.alarms.cluster = c.Name(), c.Node
+	o.Name = c.Name()
+	b.alarms.Join(c.Node)
 	replication := c.Replication()
-	replication.Headroom = b.alarms.replicaRoom
+	replication.Headroom = b.alarms.ReplicaRoom
 	b.host = b.newHost(replication)
 	b.local, err = b.openShard(shard.Options{Number: c.LocalShard(), Dir: b.dir.path(spillDir)})
 	if err != nil {
@@ -52,7 +53,7 @@ func (b *Broker) recoverClusterMember() (err error) {
 	options := b.catalogOptions()
 	options.Cluster = c.Node
 	b.catalog = catalog.New(nil, c.Node, options)
-	c.forwarder = forward.New(c.Node, b.catalog, b.abandoned, b.alarms.watermark.Load)
+	c.forwarder = forward.New(c.Node, b.catalog, b.abandoned, b.alarms.MemoryWatermark)
 	context.AfterFunc(b.ctx, func() {
 		c.forwarder.Interrupt()
 		c.Interrupt()

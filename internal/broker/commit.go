@@ -45,7 +45,7 @@ func (c *Client) forwardWhole(batch *Batch) (taken bool, _ error) {
 	if len(prepared) > 0 {
 		anchor.Mode = shard.Strict
 	}
-	c.broker.alarms.spendDisk(anchor.Weight())
+	c.broker.alarms.SpendDisk(anchor.Weight())
 	c.use(anchor.number).published = true
 	refused, err := c.forwardAndAwait(anchor.number, &anchor.Batch, prepared.undo)
 	switch {

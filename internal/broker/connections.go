@@ -91,7 +91,7 @@ func (b *Broker) ownPresences(wanted ConnectionQuery) (found []ClusterConnection
 		if !fits(wanted.Vhost, s.Vhost) || !fits(wanted.User, s.User) {
 			continue
 		}
-		p := ClusterConnection{Connection: s.Describe(), Node: b.options.Name, User: s.User, Vhost: s.Vhost, Token: s.client.Token(), Alarmed: b.Alarm() != nil || b.CheckLease() != nil}
+		p := ClusterConnection{Connection: s.Describe(), Node: b.options.Name, User: s.User, Vhost: s.Vhost, Token: s.client.Token(), Alarmed: b.alarms.Current() != nil || b.CheckLease() != nil}
 		if wanted.HeldFor > 0 {
 			p.Held = s.holdings(wanted.HeldFor)
 		}

@@ -69,7 +69,7 @@ func (b *Broker) flushOrCompact() (worked bool, err error) {
 	for _, s := range b.allShards() {
 		if err == nil {
 			var compacted bool
-			compacted, err = b.alarms.compact(s)
+			compacted, err = b.alarms.Compact(s)
 			worked = worked || compacted
 		}
 	}
@@ -107,7 +107,7 @@ func (b *Broker) reclaim(p *reclaimState) error {
 		p.quiet = 0
 	}
 	// Either is a time to give back the disk that the log holds.
-	shrink := p.quiet == quietTicks || b.alarms.short.Load()
+	shrink := p.quiet == quietTicks || b.alarms.DiskShort()
 	// The segment that was being written at the last checkpoint may be large, however little has been logged since.
 	worthCutting := max(b.host.Uncheckpointed(), b.host.SealedLog()) >= b.options.Sizes.Segment/16
 	var noRoom error
@@ -127,12 +127,12 @@ func (b *Broker) reclaim(p *reclaimState) error {
 			return err
 		}
 	}
-	if b.alarms.memory.Load() {
+	if b.alarms.MemoryHigh() {
 		if err := b.flushLargest(); err != nil {
 			return err
 		}
 	}
-	return cmp.Or(b.alarms.keepReserve(b.host.LargestManifest()), noRoom)
+	return cmp.Or(b.alarms.KeepReserve(b.host.LargestManifest()), noRoom)
 }
 
 func (b *Broker) removeOrphanPacks() error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/broker/alarms"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -28,7 +29,7 @@ type mover struct {
 	now     int64
 
 	limits      shard.MoveLimits
-	restPerByte float64 // in nanoseconds; see roomForMoves
+	restPerByte float64 // in nanoseconds; see RoomForMoves
 	interrupted bool    // the rest of the collection is to be given back
 	stalled     bool    // some moves wait for room
 	warnings    rate.Sometimes
@@ -63,7 +64,7 @@ func (b *Broker) runMover() {
 			c.warnings.Do(func() {
 				b.logger.Warn("dead letters, retries or delayed messages wait for disk space; consume or purge some queue to let them go on")
 			})
-			again = time.After(min(checkEvery, b.options.Sizes.Tick))
+			again = time.After(min(alarms.CheckEvery, b.options.Sizes.Tick))
 		}
 		select {
 		case <-again:
@@ -82,7 +83,7 @@ func (c *mover) round() (moved bool, err error) {
 		if err := c.broker.AwaitCatalog(); err != nil {
 			return false, err
 		}
-		c.limits, c.restPerByte = c.broker.roomForMoves()
+		c.limits, c.restPerByte = c.broker.alarms.RoomForMoves()
 		unread := s.TakeMoves(&c.pending, c.limits)
 		c.now, c.stalled = clock.Now(), c.stalled || c.pending.Stalled
 		if len(c.pending.Moves) > 0 {
@@ -106,7 +107,7 @@ func (c *mover) executeAll(s *shard.Shard) {
 	c.interrupted = false
 	for i := range c.pending.Moves {
 		c.execute(i)
-		if int64(c.batch.Weight()) >= min(mib, c.broker.options.Sizes.Reserve/stepShare) {
+		if int64(c.batch.Weight()) >= c.broker.alarms.MoveStep() {
 			c.submitAndThrottle()
 		}
 		if c.interrupted {
@@ -136,7 +137,7 @@ func (c *mover) submitAndThrottle() {
 	timeout, cancel := context.WithTimeout(c.broker.ctx, c.broker.options.Sizes.Tick)
 	defer cancel()
 	flowing := c.Throttle(timeout.Done())
-	room, _ := c.broker.roomForMoves()
+	room, _ := c.broker.alarms.RoomForMoves()
 	c.interrupted = !flowing || room.Stages < c.limits.Stages || room.BatchBytes != c.limits.BatchBytes
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/bufferquota"
 	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/broker/alarms"
 	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
@@ -50,8 +51,11 @@ func open(options Options) (b *Broker, err error) {
 	b.ctx, b.stop = context.WithCancelCause(context.Background())
 	b.dirHeld, b.dirReleased = context.WithCancel(context.Background())
 	b.publishers.init()
-	b.alarms = newAlarms(options, b.budget, b.dir.fs)
-	b.bufferQuota = bufferquota.New(b.alarms.watermark.Load)
+	b.alarms = alarms.New(alarms.Options{
+		FS: b.dir.fs, DataDir: options.DataDir, Logger: b.logger, Budget: b.budget,
+		MemoryWatermark: options.MemoryWatermark, DiskFreeLimit: options.DiskFreeLimit, Reserve: options.Sizes.Reserve, Tick: options.Sizes.Tick,
+	})
+	b.bufferQuota = bufferquota.New(b.alarms.MemoryWatermark)
 	err = b.dir.wipeSpill()
 	if err == nil && options.Cluster != nil {
 		err = b.recoverClusterMember()
@@ -107,8 +111,8 @@ func (b *Broker) run() (err error) {
 			b.stop(err)
 		}
 	})
-	b.alarms.check()
-	b.workers.Go(func() { b.alarms.watch(b.ctx.Done()) })
+	b.alarms.Check()
+	b.workers.Go(func() { b.alarms.Watch(b.ctx.Done()) })
 	// Replicas may have much to catch up on, and on a full disk the log may need a checkpoint before it takes more.
 	b.workers.Go(b.runHousekeeping)
 	err = b.awaitReady()
@@ -122,7 +126,7 @@ func (b *Broker) run() (err error) {
 	if err != nil {
 		return err
 	}
-	b.alarms.check()
+	b.alarms.Check()
 	b.workers.Go(b.runMover)
 	b.workers.Go(b.deleteIdle)
 	return nil

@@ -10,6 +10,7 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/pbnjay/memory"
 
+	"github.com/usagi-mq/usagi/internal/broker/alarms"
 	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -78,8 +79,7 @@ const (
 	// LargestMessage is the most bytes that a body can have.
 	LargestMessage = 128 * mib
 
-	defaultWatermark     = 0.4
-	defaultDiskFreeLimit = 256 * mib
+	defaultWatermark = 0.4
 )
 
 func (o Options) withDefaults() Options {
@@ -97,7 +97,7 @@ func (o Options) withDefaults() Options {
 	o.MaxMessageSize = cmp.Or(o.MaxMessageSize, LargestMessage)
 	o.TotalMemory = cmp.Or(o.TotalMemory, int64(UsableMemory()))
 	o.MemoryWatermark = cmp.Or(o.MemoryWatermark, int64(defaultWatermark*float64(o.TotalMemory)))
-	o.DiskFreeLimit = cmp.Or(o.DiskFreeLimit, defaultDiskFreeLimit)
+	o.DiskFreeLimit = cmp.Or(o.DiskFreeLimit, alarms.DefaultDiskFreeLimit)
 	o.Sizes = Sizes{
 		Segment:    cmp.Or(o.Sizes.Segment, 16*mib),
 		Checkpoint: cmp.Or(o.Sizes.Checkpoint, 64*mib),

@@ -132,13 +132,13 @@ func TestDeadLettersDoNotFillTheDiskThroughTheAlarm(t *testing.T) {
 		c.declareWith("q", dying("x-message-ttl", 2*time.Second))
 		c.fill("", "q", 0, n, 50)
 		time.Sleep(3 * time.Second)
-		if free := c.free(); free < smallLimit*3/4 || c.broker.Alarm() == nil {
-			t.Errorf("%d bytes are free, and the alarm is %v", free, c.broker.Alarm())
+		if free := c.free(); free < smallLimit*3/4 || c.broker.Alarms().Current() == nil {
+			t.Errorf("%d bytes are free, and the alarm is %v", free, c.broker.Alarms().Current())
 		}
 		c.expectLogged("wait for disk space")
 		c.drain("graveyard", 0, n)
 		rest()
-		if c.broker.Alarm() != nil {
+		if c.broker.Alarms().Current() != nil {
 			t.Errorf("the alarm stays, with %d bytes free", c.free())
 		}
 	})
@@ -329,14 +329,14 @@ func TestADiskTooSmallForTheReserveLosesItsAlarm(t *testing.T) {
 		defer c.close()
 		c.declare("q", true)
 		n := 0
-		for ; c.broker.Alarm() == nil; n += 10 {
+		for ; c.broker.Alarms().Current() == nil; n += 10 {
 			c.fill("", "q", uint64(n), 10, 400)
 		}
 		rest()
 		c.drain("q", 0, n)
 		rest()
-		if n == 0 || c.broker.Alarm() != nil {
-			t.Errorf("after %d messages the alarm is %v", n, c.broker.Alarm())
+		if n == 0 || c.broker.Alarms().Current() != nil {
+			t.Errorf("after %d messages the alarm is %v", n, c.broker.Alarms().Current())
 		}
 	})
 }

@@ -50,7 +50,7 @@ func (b *Broker) Outline() *Outline {
 	}}
 	if b.cluster == nil {
 		self := apitypes.Member{Name: o.Node, Standing: apitypes.Active, State: apitypes.Up, Leads: []int{}, Holds: []int{}}
-		if alarm := b.Alarm(); alarm != nil {
+		if alarm := b.alarms.Current(); alarm != nil {
 			self.Alarm = alarm.Reason
 		}
 		o.Nodes = append(o.Nodes, self)

@@ -266,7 +266,7 @@ func TestAFullDiskBlocksPublishersWhileConsumersFreeIt(t *testing.T) {
 		must(t, err)
 		disk.SetCapacity(capacity - free)
 		rest()
-		alarm := r.broker.Alarm()
+		alarm := r.broker.Alarms().Current()
 		if alarm == nil || alarm.Reason != "low on disk" {
 			t.Fatalf("the alarm is %v", alarm)
 		}

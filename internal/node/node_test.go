@@ -217,7 +217,7 @@ func TestSettingsReachClients(t *testing.T) {
 	fails(t, err, "NOT_ALLOWED")
 
 	user, _ := s.core.Catalog().User("ada")
-	r := s.core.Resources()
+	r := s.core.Alarms().Resources()
 	got := fmt.Sprintln(user.Tags, user.Credential.Algorithm, s.core.Catalog().Queue("orders", "ada").Type(), s.core.Options().ConsumerTimeout,
 		r.MemoryWatermark, r.DiskFreeLimit, s.logged("connection opened"), s.logged("s3cret"))
 	if want := "[monitoring] sha512 quorum 5s 40000000000 10000000 0 0\n"; got != want {
@@ -226,7 +226,7 @@ func TestSettingsReachClients(t *testing.T) {
 }
 
 func TestAWatermarkOfZeroBlocksPublishers(t *testing.T) {
-	if r := newSite(t).start("vm_memory_high_watermark.relative = 0", "disk_free_limit.absolute = 0").core.Resources(); !r.MemoryAlarm || r.DiskFreeLimit > 1 {
+	if r := newSite(t).start("vm_memory_high_watermark.relative = 0", "disk_free_limit.absolute = 0").core.Alarms().Resources(); !r.MemoryAlarm || r.DiskFreeLimit > 1 {
 		t.Errorf("%+v", r)
 	}
 }

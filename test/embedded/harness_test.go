@@ -65,8 +65,8 @@ func (n openNode) AMQPAddr() string {
 func (n openNode) AMQPURL() string { return "amqp://guest:guest@" + n.AMQPAddr() }
 
 func setLimits(b openNode, memory, disk int64) {
-	b.Broker().SetMemoryWatermark(memory)
-	b.Broker().SetDiskFreeLimit(disk)
+	b.Broker().Alarms().SetMemoryWatermark(memory)
+	b.Broker().Alarms().SetDiskFreeLimit(disk)
 }
 
 // A session is a connection with one channel, in confirm mode.

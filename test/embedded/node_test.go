@@ -157,7 +157,7 @@ func TestAMessageThatDoesNotFitTheDiskBlocksOnlyItsPublisher(t *testing.T) {
 	disk := crashfs.New()
 	disk.SetCapacity(12 << 20)
 	b := startNode(t, "/data", disk)
-	b.Broker().SetDiskFreeLimit(1 << 20)
+	b.Broker().Alarms().SetDiskFreeLimit(1 << 20)
 	defer func() { must(t, b.Close()) }()
 	large, bystander := dial(t, b.AMQPURL()), dial(t, b.AMQPURL())
 	notices := large.conn.NotifyBlocked(make(chan amqp.Blocking, 2))

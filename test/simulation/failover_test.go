@@ -154,13 +154,13 @@ func TestARollingRestartHoldsNobodyUp(t *testing.T) {
 func TestAnAlarmOnOneNodeReachesAll(t *testing.T) {
 	simulate(t, 1, 3, func(w *world) {
 		short, other := w.named("n3").broker(), w.named("n2").broker()
-		short.SetDiskFreeLimit(1 << 60)
+		short.Alarms().SetDiskFreeLimit(1 << 60)
 		time.Sleep(time.Second)
-		alarm := other.Alarm()
+		alarm := other.Alarms().Current()
 		if alarm == nil || alarm.Reason != "low on disk at n3" {
 			w.t.Fatalf("the alarm is %+v", alarm)
 		}
-		short.SetDiskFreeLimit(1)
+		short.Alarms().SetDiskFreeLimit(1)
 		time.Sleep(time.Second)
 		if !closed(alarm.Cleared) {
 			t.Error("the alarm outlasts the shortage")

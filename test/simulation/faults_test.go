@@ -130,9 +130,9 @@ func (s *saboteur) raiseAlarm() {
 	if b == nil {
 		return
 	}
-	resource, set, tight, loose := "disk", b.SetDiskFreeLimit, int64(math.MaxInt64/2), b.Options().DiskFreeLimit
+	resource, set, tight, loose := "disk", b.Alarms().SetDiskFreeLimit, int64(math.MaxInt64/2), b.Options().DiskFreeLimit
 	if s.roll(2) == 0 {
-		resource, set, tight, loose = "memory", b.SetMemoryWatermark, 4<<20, b.Options().MemoryWatermark
+		resource, set, tight, loose = "memory", b.Alarms().SetMemoryWatermark, 4<<20, b.Options().MemoryWatermark
 	}
 	s.note("raise the %s alarm on %s for %v", resource, m.name, length)
 	set(tight)

@@ -105,7 +105,7 @@ func TestALeaderLendsOnlySoMuchToConsumersThatTakeNothing(t *testing.T) {
 		}
 		owner, err := asOwner(c.broker)
 		w.must(err)
-		c.broker.SetMemoryWatermark(8 * share << 20)
+		c.broker.Alarms().SetMemoryWatermark(8 * share << 20)
 		var cancels []func() error
 		crowd := func() {
 			for range messages {

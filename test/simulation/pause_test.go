@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/alarms"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
@@ -113,15 +113,15 @@ func TestAnAckThatWaitsBehindAnAlarmIsInTime(t *testing.T) {
 		w.must(err)
 		held := in.gather()
 
-		m.broker().SetDiskFreeLimit(math.MaxInt64 / 2)
+		m.broker().Alarms().SetDiskFreeLimit(math.MaxInt64 / 2)
 		time.Sleep(time.Second)
 		c.publish("", "results", id{2, 1})
 		c.flush()
 		time.Sleep(time.Second)
-		w.want("why it is blocked", c.blockedBy(), broker.LowOnDisk)
+		w.want("why it is blocked", c.blockedBy(), alarms.LowOnDisk)
 		c.settle(held, ack)
 		time.Sleep(10 * time.Second)
-		m.broker().SetDiskFreeLimit(1)
+		m.broker().Alarms().SetDiskFreeLimit(1)
 		time.Sleep(3 * time.Second)
 		w.must(errors.Join(c.confirm(), c.close()))
 		w.wantQueue("jobs", nil)
@@ -137,13 +137,13 @@ func TestGivingUpOnAnAlarmIsNoFailedDelivery(t *testing.T) {
 		w.must(err)
 		w.want("deliveries", len(in.gather()), "3")
 
-		m.broker().SetDiskFreeLimit(math.MaxInt64 / 2)
+		m.broker().Alarms().SetDiskFreeLimit(math.MaxInt64 / 2)
 		time.Sleep(time.Second)
 		c.publish("amq.direct", "", id{2, 1})
 		c.flush()
 		time.Sleep(time.Second)
 		c.end(errors.New("it has been blocked for too long"))
-		m.broker().SetDiskFreeLimit(1)
+		m.broker().Alarms().SetDiskFreeLimit(1)
 		time.Sleep(time.Second)
 		w.wantQueue("jobs", ids)
 	})

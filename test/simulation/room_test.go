@@ -71,7 +71,7 @@ func TestEntriesForAnAbsentNodeRaiseNoDiskAlarm(t *testing.T) {
 			m.load(50)
 			time.Sleep(100 * time.Millisecond)
 			for _, up := range w.up() {
-				if alarm := up.broker().Alarm(); alarm != nil {
+				if alarm := up.broker().Alarms().Current(); alarm != nil {
 					w.t.Fatalf("%s is %s", up.name, alarm.Reason)
 				}
 			}
@@ -83,8 +83,8 @@ func TestEntriesForAnAbsentNodeRaiseNoDiskAlarm(t *testing.T) {
 
 func TestAnAlarmGivesUpTheEntriesForAnAbsentNode(t *testing.T) {
 	for name, raise := range map[string]func(*machine){
-		"disk":   func(m *machine) { m.broker().SetDiskFreeLimit(2 * roomy) },
-		"memory": func(m *machine) { m.broker().SetMemoryWatermark(1) },
+		"disk":   func(m *machine) { m.broker().Alarms().SetDiskFreeLimit(2 * roomy) },
+		"memory": func(m *machine) { m.broker().Alarms().SetMemoryWatermark(1) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			onSmallDisks(t, func(w *world) {
@@ -154,7 +154,7 @@ func TestAMoveWaitsForRoomWhileItsQueueIsServed(t *testing.T) {
 		time.Sleep(time.Second)
 		w.must(m.moveQueues(from, from%3+1))
 		time.Sleep(10 * time.Second)
-		if alarm := m.broker().Alarm(); alarm != nil || q.Shard() != from || m.count("q") != 450 {
+		if alarm := m.broker().Alarms().Current(); alarm != nil || q.Shard() != from || m.count("q") != 450 {
 			w.t.Fatalf("the queue is in shard %d, and the alarm is %v", q.Shard(), alarm)
 		}
 		for _, m := range w.all() {
@@ -183,7 +183,7 @@ func TestAMoveIsUndoneWhenTheDiskFills(t *testing.T) {
 			var reads atomic.Int64
 			m.disk.SetHook(func(op crashfs.Op) error {
 				if op.Kind == crashfs.Read && reads.Add(1) == n/10 {
-					go m.broker().SetDiskFreeLimit(2 * roomy)
+					go m.broker().Alarms().SetDiskFreeLimit(2 * roomy)
 				}
 				return nil
 			})
@@ -194,7 +194,7 @@ func TestAMoveIsUndoneWhenTheDiskFills(t *testing.T) {
 			}
 			w.want("messages while it waits", m.count("q"), "1500")
 
-			m.broker().SetDiskFreeLimit(smallLimit)
+			m.broker().Alarms().SetDiskFreeLimit(smallLimit)
 			time.Sleep(10 * time.Second)
 			w.want("moved", q.Shard() != from, "true")
 			w.want("messages", m.count("q"), "1500")

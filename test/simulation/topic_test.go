@@ -31,7 +31,7 @@ func (tr *traffic) produce(c *client) error {
 		if err := c.broker.AwaitCatalogBriefly(); err != nil {
 			return err
 		}
-		if c.broker.Alarm() != nil {
+		if c.broker.Alarms().Current() != nil {
 			continue
 		}
 		t, _ := c.broker.Catalog().Topic(broker.DefaultVhost, "topic")

@@ -264,12 +264,12 @@ func TestAlarmsAndPasswords(t *testing.T) {
 		w.must(w.broker.Catalog().Define(catalog.Definitions{Users: []catalog.User{
 			{Name: "app", Credential: &catalog.Credential{Password: "guest"}}, {Name: "guest", Credential: &catalog.Credential{Password: "other"}},
 		}}))
-		w.broker.SetDiskFreeLimit(math.MaxInt64 / 2)
+		w.broker.Alarms().SetDiskFreeLimit(math.MaxInt64 / 2)
 		if w.finds("alarm rabbit@ward: of free disk", "default_password app: from the network").Healthy {
 			w.Error("it is healthy")
 		}
-		w.broker.SetDiskFreeLimit(1)
-		w.broker.SetMemoryWatermark(1)
+		w.broker.Alarms().SetDiskFreeLimit(1)
+		w.broker.Alarms().SetMemoryWatermark(1)
 		w.scope.Users = false
 		w.finds("alarm rabbit@ward: of memory")
 	})

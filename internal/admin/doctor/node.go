@@ -10,7 +10,7 @@ import (
 )
 
 func (e *exam) alarms() {
-	r, node := e.broker.Resources(), e.broker.Options().Name
+	r, node := e.broker.Alarms().Resources(), e.broker.Options().Name
 	size := func(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 	if r.MemoryAlarm {
 		e.report(apitypes.Critical, "", apitypes.Node, node, func() (string, string) {

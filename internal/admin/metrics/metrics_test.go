@@ -145,7 +145,7 @@ func TestDeadLettersDropsAndAlarms(t *testing.T) {
 		must(t, f.get(queue, false).Reject(false))
 	}
 	<-dead
-	f.broker.SetMemoryWatermark(1)
+	f.broker.Alarms().SetMemoryWatermark(1)
 	f.expect("/metrics", "rabbitmq_global_messages_dead_lettered_rejected_total 2", "rabbitmq_global_messages_dead_lettered_expired_total 0",
 		`usagi_messages_dropped_total{cause="no_exchange"} 1`, "rabbitmq_consumers 1",
 		"rabbitmq_alarms_memory_used_watermark 1", "rabbitmq_alarms_free_disk_space_watermark 0", "rabbitmq_resident_memory_limit_bytes 1")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/alarms"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/drops"
@@ -29,7 +30,7 @@ type scrape struct {
 }
 
 type node struct {
-	broker.Resources
+	alarms.Resources
 	broker.Churn
 	traffic                        counters.Counts
 	activity                       *catalog.Activity
@@ -53,7 +54,7 @@ func (s *scrape) node() *node {
 	}
 	totals, churn := s.broker.Totals()
 	n := &node{
-		Resources: s.broker.Resources(), Churn: churn, activity: s.broker.Catalog().Activity(), queues: len(s.queues()),
+		Resources: s.broker.Alarms().Resources(), Churn: churn, activity: s.broker.Catalog().Activity(), queues: len(s.queues()),
 		openFiles: s.ofProcess("process_open_fds"), maxFiles: s.ofProcess("process_max_fds"), startedAt: s.ofProcess("process_start_time_seconds"),
 	}
 	for _, counts := range totals {

@@ -158,7 +158,7 @@ func TestAnAlarmHoldsAShovelUpWithBoundedMemory(t *testing.T) {
 		messages[i].Body = body
 	}
 	here.client().declare("in", nil).send("", "in", messages...)
-	there.Broker().SetDiskFreeLimit(math.MaxInt64 / 2)
+	there.Broker().Alarms().SetDiskFreeLimit(math.MaxInt64 / 2)
 	here.do(shovel(`"dest-uri":%q,"dest-queue":"out"`, there.uri()))
 	here.shows(`"blocked_status":"blocked"`, "low on disk")
 	for range 40 {
@@ -167,7 +167,7 @@ func TestAnAlarmHoldsAShovelUpWithBoundedMemory(t *testing.T) {
 		}
 		time.Sleep(5 * time.Millisecond)
 	}
-	there.Broker().SetDiskFreeLimit(1)
+	there.Broker().Alarms().SetDiskFreeLimit(1)
 	there.client().receiveOnce(0, 48)
 	here.shows(running)
 }

@@ -92,7 +92,7 @@ func serve(cmd *cobra.Command, settings config.Config) error {
 	if err == nil {
 		fmt.Fprintf(cmd.OutOrStdout(), "usagi is ready: %sdata in %q\n", addresses(n), settings.DataDir)
 		tellSystemd(log, daemon.SdNotifyReady)
-		go restrainGarbage(signalled, func() int64 { return n.Broker().Resources().MemoryWatermark })
+		go restrainGarbage(signalled, func() int64 { return n.Broker().Alarms().Resources().MemoryWatermark })
 		go collectSooner(signalled, n.Broker().Crowded())
 		reloadUntilStopped(signalled, hangups, n, log)
 		restore() // a second signal ends the process at once, which loses nothing that was confirmed

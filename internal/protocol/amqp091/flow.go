@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/alarms"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
@@ -92,7 +93,7 @@ func (c *connection) block(reason string, wait func() bool) error {
 	return nil
 }
 
-func (c *connection) awaitAlarm(alarm *broker.Alarm) error {
+func (c *connection) awaitAlarm(alarm *alarms.Alarm) error {
 	return c.block(alarm.Reason, c.until(alarm.Cleared))
 }
 

@@ -34,7 +34,7 @@ func (ch *channel) beginPublish(payload []byte) error {
 	in.exchangeEnd, in.keyEnd = len(publish.Exchange), len(in.head)
 	in.expects, in.mandatory = amqpwire.FrameHeader, publish.Mandatory
 	// A transaction that has begun may finish, since only that frees what it holds.
-	if alarm := ch.server.broker.Alarm(); alarm != nil && (ch.tx == nil || ch.tx.held == 0) {
+	if alarm := ch.server.broker.Alarms().Current(); alarm != nil && (ch.tx == nil || ch.tx.held == 0) {
 		return ch.awaitAlarm(alarm)
 	}
 	return nil

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/alarms"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/state/shard"
@@ -52,7 +52,7 @@ func (c *connection) abandoned(reason error) shard.Outcome {
 // heldUpLately says that the broker has just been paused, or has had the connection blocked. What the client did
 // meanwhile is only now being read.
 func (c *connection) heldUpLately() bool {
-	return time.Since(c.unblocked) < broker.Aftermath || c.server.broker.PausedLately()
+	return time.Since(c.unblocked) < alarms.Aftermath || c.server.broker.Alarms().PausedLately()
 }
 
 // blameless says that the broker or an operator is the cause, and not the client.

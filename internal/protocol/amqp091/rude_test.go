@@ -74,7 +74,7 @@ func (s stage) deaf(frames []byte) net.Conn {
 
 func TestABlockedClientWithoutHeartbeatsIsNoticedWhenItGoes(t *testing.T) {
 	onStage(t, func(s stage) {
-		s.broker.SetDiskFreeLimit(math.MaxInt64)
+		s.broker.Alarms().SetDiskFreeLimit(math.MaxInt64)
 		socket := s.deaf((&amqpwire.BasicPublish{}).Append((&amqpwire.QueueDeclare{Queue: "own", Exclusive: true}).Append(nil, 1), 1))
 		go func() {
 			for buffer, err := make([]byte, 4096), error(nil); err == nil; {

@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/alarms"
 	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -17,8 +17,8 @@ import (
 // controlRoutes are what `usagi ctl` needs and RabbitMQ's API lacks.
 var controlRoutes = []route{
 	{"GET", "/api/usagi/status", administrator, reportStatus},
-	{"PUT", "/api/usagi/memory-watermark", administrator, setThreshold("memory watermark", 1, (*broker.Broker).SetMemoryWatermark)},
-	{"PUT", "/api/usagi/disk-free-limit", administrator, setThreshold("disk free limit", 1e6, (*broker.Broker).SetDiskFreeLimit)},
+	{"PUT", "/api/usagi/memory-watermark", administrator, setThreshold("memory watermark", 1, (*alarms.Monitor).SetMemoryWatermark)},
+	{"PUT", "/api/usagi/disk-free-limit", administrator, setThreshold("disk free limit", 1e6, (*alarms.Monitor).SetDiskFreeLimit)},
 	{"POST", "/api/usagi/authenticate", administrator, tryPassword},
 	{"POST", "/api/usagi/users/{name}", administrator, addUser},
 	{"PATCH", "/api/usagi/users/{name}", administrator, amendUser},
@@ -29,7 +29,7 @@ var controlRoutes = []route{
 
 // setThreshold takes {"absolute": BYTES}, or {"relative": MULTIPLE} of the node's memory. The
 // setting lasts until the node stops.
-func setThreshold(name string, mostRelative float64, set func(*broker.Broker, int64)) func(*request) (any, error) {
+func setThreshold(name string, mostRelative float64, set func(*alarms.Monitor, int64)) func(*request) (any, error) {
 	return func(r *request) (any, error) {
 		body, err := r.body()
 		if err != nil {
@@ -52,7 +52,7 @@ func setThreshold(name string, mostRelative float64, set func(*broker.Broker, in
 		}
 		bytes := amount.Of(r.broker.Options().TotalMemory)
 		r.server.logger.Info(name+" set", "bytes", bytes, "user", r.caller.Name)
-		set(r.broker, bytes)
+		set(r.broker.Alarms(), bytes)
 		return noContent, nil
 	}
 }

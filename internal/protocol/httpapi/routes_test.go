@@ -258,7 +258,7 @@ func TestHealthChecksCanFail(t *testing.T) {
 	s.dial("/")
 	check("below-node-connection-limit").is(503)
 
-	s.broker.SetMemoryWatermark(1)
+	s.broker.Alarms().SetMemoryWatermark(1)
 	check("local-alarms").is(503).has(`{"alarms":[{"node":"rabbit@test","resource":"memory"}]}`)
 	s.call("GET nodes/rabbit@test").has(`{"mem_alarm":true,"mem_limit":1,"disk_free_alarm":false,"running":true}`)
 	s.call("GET connections").has(`[{"state":"blocking"}]`)

@@ -121,7 +121,7 @@ func churnReading(churn broker.Churn) reading {
 
 func nodeReading(b *broker.Broker) reading {
 	_, churn := b.Totals()
-	r, resources := churnReading(churn), b.Resources()
+	r, resources := churnReading(churn), b.Alarms().Resources()
 	r[memorySlot], r[diskFreeSlot] = resources.Memory, resources.DiskFree
 	return r
 }

@@ -154,7 +154,7 @@ func TestADoubtfulTransferIsRefused(t *testing.T) {
 		s.call("POST usagi/queues/%2F/" + call).is(400).says(cause)
 	}
 	s.call(`POST usagi/queues/%2F/q/move {"all":true,"to":"absent"}`).is(404).says("no queue 'absent'")
-	s.broker.SetMemoryWatermark(1)
+	s.broker.Alarms().SetMemoryWatermark(1)
 	s.call(`POST usagi/queues/%2F/q/move {"all":true,"to":"log"}`).is(503).says("low on memory")
 	s.holds("q", "kept")
 

@@ -10,12 +10,12 @@ func TestNoBatchOvertakesAProducersFirstThatWasRefused(t *testing.T) {
 	for name, refuseFirst := range map[string]func(l line){
 		"in an alarm": func(l line) {
 			l.topic("t", 1)
-			l.broker.SetMemoryWatermark(1)
+			l.broker.Alarms().SetMemoryWatermark(1)
 			r := produceRequest("t", 0, numbered(1, 0, "a"))
 			r.TimeoutMillis = 1
 			_, err := outcomeOf(l.call(r))
 			refuses(t, "the first", err, kerr.RequestTimedOut)
-			l.broker.SetMemoryWatermark(1 << 60)
+			l.broker.Alarms().SetMemoryWatermark(1 << 60)
 		},
 		"for its checksum": func(l line) {
 			l.topic("t", 1)

@@ -303,7 +303,7 @@ func TestAnAlarmHoldsProducersBackButNotConsumers(t *testing.T) {
 	s.topic("t", 1)
 	l := s.dial()
 	l.produce("t", batchOf(nil, "a"), 0, nil)
-	s.broker.SetMemoryWatermark(1)
+	s.broker.Alarms().SetMemoryWatermark(1)
 	r := produceRequest("t", 0, batchOf(nil, "b"))
 	r.TimeoutMillis = 1
 	if _, err := outcomeOf(l.call(r)); !errors.Is(err, kerr.RequestTimedOut) {
@@ -312,7 +312,7 @@ func TestAnAlarmHoldsProducersBackButNotConsumers(t *testing.T) {
 	r.TimeoutMillis = 60_000
 	l.send(r)
 	s.dial().fetch(fetchRequest("t", 0), "0:a")
-	s.broker.SetMemoryWatermark(1 << 60)
+	s.broker.Alarms().SetMemoryWatermark(1 << 60)
 	if offset, err := outcomeOf(l.receive(r.ResponseKind())); offset != 1 {
 		t.Errorf("after it, a produce gives %d, %v", offset, err)
 	}

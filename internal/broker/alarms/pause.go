@@ -1,4 +1,4 @@
-package broker
+package alarms
 
 import (
 	"sync/atomic"
@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// shortestPause is less than the silence after which the least patient client hangs up.
+	// shortestPause is less than the silence after which the client with the shortest heartbeat hangs up.
 	shortestPause = 1500 * time.Millisecond
 	// Aftermath is how long it may take to catch up with what clients did while the broker held them up.
 	Aftermath = 3 * time.Second
@@ -38,5 +38,5 @@ func (p *pauses) lately() bool {
 	return resumed != nil && time.Since(*resumed) < Aftermath
 }
 
-// PausedLately says that the node has just gone on after standing still.
-func (b *Broker) PausedLately() bool { return b.alarms.pauses.lately() }
+// PausedLately reports whether the node has just gone on after standing still.
+func (m *Monitor) PausedLately() bool { return m.pauses.lately() }

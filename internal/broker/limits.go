@@ -5,9 +5,6 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 )
 
-// The alarms look at what is already used. This file looks at what is about to be, where a single
-// step is large enough to overshoot them.
-
 // CheckSize refuses a body that is too large.
 func (c *Client) CheckSize(bytes uint64) error {
 	if limit := c.broker.options.MaxMessageSize; bytes > uint64(limit) {
@@ -35,7 +32,7 @@ func (c *Client) MeanSize(queue string) int {
 // undone with a negative one. total is what the client then holds: with a mebibyte at most it may go
 // a little further, so that it does not suffer for those that hoard.
 func (c *Client) Hold(bytes, total int) error {
-	limit, leeway := c.broker.alarms.watermark.Load()/2, int64(0)
+	limit, leeway := c.broker.alarms.MemoryWatermark()/2, int64(0)
 	if total <= mib {
 		leeway = limit / 4
 	}
@@ -44,27 +41,4 @@ func (c *Client) Hold(bytes, total int) error {
 			"open transactions and unfinished messages would take more than %d bytes, half of the memory watermark", limit)
 	}
 	return nil
-}
-
-// reserveDisk sets aside the space for so many bytes of messages, in the log and in a pack, unless
-// that would pass the free-space limit. An entry that did not fit would hold up the log, and with
-// it the acks that could free the disk. Call release once the messages are submitted.
-func (b *Broker) reserveDisk(bytes int) (release func(), ok bool) {
-	a, needed := b.alarms, 2*int64(bytes)
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.checkDisk()
-	if a.spareDisk.Load() < needed {
-		return nil, false
-	}
-	a.promised.Add(needed)
-	return func() { a.promised.Add(-needed) }, true
-}
-
-// spendDisk notes bytes on their way to the disk, so that a crowd of publishers meets the alarm
-// without waiting for its next check.
-func (a *alarms) spendDisk(bytes int) {
-	if spent := 2 * int64(bytes); a.spareDisk.Add(-spent) < 0 && a.current.Load() == nil {
-		a.check()
-	}
 }
