@@ -49,7 +49,7 @@ func (b *bodies) append(dst []byte, producer int, sequence uint64) []byte {
 	return append(binary.BigEndian.AppendUint64(dst, id), b.filler(id)...)
 }
 
-// A checker knows which message each queue owes next from each producer, and accepts no other.
+// A checker knows which message must come next from each queue and producer, and accepts no other.
 type checker struct {
 	topology  *topology
 	bodies    bodies
@@ -64,22 +64,22 @@ type checker struct {
 type cursor struct {
 	next  uint64
 	round uint64 // the sequence number at which this pass over the keys began
-	index int    // into the queue's reach
+	index int    // into the queue's keyIndexes
 }
 
 func newChecker(t *topology, size, producers int) *checker {
 	c := &checker{topology: t, bodies: newBodies(size), producers: producers}
-	for _, reach := range t.reach {
+	for _, keyIndexes := range t.keyIndexes {
 		first := cursor{next: math.MaxUint64}
-		if len(reach) > 0 {
-			first.next = reach[0]
+		if len(keyIndexes) > 0 {
+			first.next = keyIndexes[0]
 		}
 		c.cursors = append(c.cursors, slices.Repeat([]cursor{first}, producers)...)
 	}
 	return c
 }
 
-// check takes one delivery from a queue.
+// check verifies one delivery from a queue.
 func (c *checker) check(queue int, body []byte) error {
 	if len(body) != c.bodies.size {
 		return c.wrongSize(queue, uint64(len(body)))
@@ -87,42 +87,42 @@ func (c *checker) check(queue int, body []byte) error {
 	id := binary.BigEndian.Uint64(body)
 	producer, sequence := int(id>>sequenceBits), id&(1<<sequenceBits-1)
 	if producer >= c.producers || !bytes.Equal(body[idSize:], c.bodies.filler(id)) {
-		return c.fault(queue, "a message was altered: no producer sent the body that begins %x", body[:idSize])
+		return c.errorf(queue, "a message was altered: no producer sent the body that begins %x", body[:idSize])
 	}
 	if c.anyOrder != nil {
 		return c.anyOrder(sequence)
 	}
 	at := &c.cursors[queue*c.producers+producer]
 	if sequence != at.next {
-		return c.outOfTurn(queue, producer, sequence, at.next)
+		return c.outOfOrder(queue, producer, sequence, at.next)
 	}
-	reach := c.topology.reach[queue]
+	keyIndexes := c.topology.keyIndexes[queue]
 	at.index++
-	if at.index == len(reach) {
+	if at.index == len(keyIndexes) {
 		at.index = 0
 		at.round += uint64(len(c.topology.keys))
 	}
-	at.next = at.round + reach[at.index]
+	at.next = at.round + keyIndexes[at.index]
 	return nil
 }
 
 func (c *checker) wrongSize(queue int, size uint64) error {
-	return c.fault(queue, "a message was altered: it has %d bytes, not %d", size, c.bodies.size)
+	return c.errorf(queue, "a message was altered: it has %d bytes, not %d", size, c.bodies.size)
 }
 
-func (c *checker) outOfTurn(queue, producer int, got, due uint64) error {
+func (c *checker) outOfOrder(queue, producer int, got, due uint64) error {
 	key := got % uint64(len(c.topology.keys))
 	switch {
-	case !slices.Contains(c.topology.reach[queue], key):
-		return c.fault(queue, "a message was misrouted: key %q does not lead here", c.topology.keys[key])
+	case !slices.Contains(c.topology.keyIndexes[queue], key):
+		return c.errorf(queue, "a message was misrouted: key %q does not lead here", c.topology.keys[key])
 	case got < due:
-		return c.fault(queue, "message %d of producer %d was repeated", got, producer)
+		return c.errorf(queue, "message %d of producer %d was repeated", got, producer)
 	default:
-		return c.fault(queue, "message %d of producer %d was lost or reordered: %d came in its place", due, producer, got)
+		return c.errorf(queue, "message %d of producer %d was lost or reordered: %d came in its place", due, producer, got)
 	}
 }
 
-func (c *checker) fault(queue int, format string, args ...any) error {
+func (c *checker) errorf(queue int, format string, args ...any) error {
 	return fmt.Errorf("queue %q: %s", c.topology.queues[queue], fmt.Sprintf(format, args...))
 }
 
@@ -135,9 +135,9 @@ func (c *checker) consumed() uint64 {
 	return low
 }
 
-// owed finds a cursor that is behind, among the queues from first up to end, given how many
-// messages each producer sent.
-func (c *checker) owed(first, end int, sent []uint64) (index int, found bool) {
+// firstMissing finds a cursor that still expects messages, among the queues from first up to end, given how many each
+// producer sent.
+func (c *checker) firstMissing(first, end int, sent []uint64) (index int, found bool) {
 	for i := first * c.producers; i < end*c.producers; i++ {
 		if c.cursors[i].next < sent[i%c.producers] {
 			return i, true
@@ -146,17 +146,17 @@ func (c *checker) owed(first, end int, sent []uint64) (index int, found bool) {
 	return 0, false
 }
 
-func (c *checker) owes(first, end int, sent []uint64) bool {
-	_, found := c.owed(first, end, sent)
+func (c *checker) isMissing(first, end int, sent []uint64) bool {
+	_, found := c.firstMissing(first, end, sent)
 	return found
 }
 
-// explain adds to a stall the message that was being waited for. Only so does the loss of a
-// queue's last messages show.
-func (c *checker) explain(err error, first, end int, sent []uint64) error {
-	if i, found := c.owed(first, end, sent); found && errors.Is(err, errStalled) {
+// explainStall adds to a stall the message that was expected. That is the only way in which the loss of a queue's last
+// messages shows.
+func (c *checker) explainStall(err error, first, end int, sent []uint64) error {
+	if i, found := c.firstMissing(first, end, sent); found && errors.Is(err, errStalled) {
 		return fmt.Errorf("%w; %w", err,
-			c.fault(i/c.producers, "message %d of producer %d was lost or is held back", c.cursors[i].next, i%c.producers))
+			c.errorf(i/c.producers, "message %d of producer %d was lost or is held back", c.cursors[i].next, i%c.producers))
 	}
 	return err
 }

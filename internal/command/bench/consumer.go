@@ -18,15 +18,15 @@ const (
 	consumerTag    = "bench"
 )
 
-// A receiver is a consumer's connection: the package's own, or the stock client's.
+// A receiver is a consumer's connection, through amqpclient or amqp091-go.
 type receiver interface {
-	// receive waits for the broker, and gives the checker whatever has arrived.
+	// receive waits for the broker, and passes whatever has arrived to the checker.
 	receive() error
-	// close fails if a queue has more to give.
+	// close fails if a queue still has messages.
 	close() error
 }
 
-// A consumer is a receiver for a run of queues, with a channel for each.
+// A consumer is a receiver for a range of queues, with a channel for each.
 type consumer struct {
 	conn     *amqpclient.Conn
 	timeout  time.Duration // of each read
@@ -56,8 +56,8 @@ func newConsumer(c *amqpclient.Conn, check *checker, first, end int) *consumer {
 }
 
 // openConsumer subscribes to the queues from first up to end.
-func (t *trial) openConsumer(check *checker, first, end int) (*consumer, error) {
-	c, err := t.dial(t.ctx, end-first, largeBuffer)
+func (run *scenarioRun) openConsumer(check *checker, first, end int) (*consumer, error) {
+	c, err := run.dial(run.ctx, end-first, largeBuffer)
 	if err != nil {
 		return nil, err
 	}
@@ -68,21 +68,21 @@ func (t *trial) openConsumer(check *checker, first, end int) (*consumer, error) 
 			return nil, err
 		}
 	}
-	return r, r.ask(amqpwire.IDBasicConsumeOk, func(queue string) amqpwire.Method {
+	return r, r.requestEach(amqpwire.IDBasicConsumeOk, func(queue string) amqpwire.Method {
 		return &amqpwire.BasicConsume{Queue: queue, ConsumerTag: consumerTag, NoAck: !r.acking}
 	})
 }
 
-// ask makes a request about every queue, and goes on consuming while it waits for the replies.
-func (r *consumer) ask(reply amqpwire.MethodID, request func(queue string) amqpwire.Method) error {
+// requestEach makes a request about every queue, and goes on consuming while it waits for the replies.
+func (r *consumer) requestEach(reply amqpwire.MethodID, request func(queue string) amqpwire.Method) error {
 	var frames []byte
 	for i, s := range r.channels {
 		frames = request(r.checker.topology.queues[s.queue]).Append(frames, uint16(i+1))
 	}
-	return r.exchange(frames, reply, len(r.channels))
+	return r.roundTrip(frames, reply, len(r.channels))
 }
 
-func (r *consumer) exchange(requests []byte, reply amqpwire.MethodID, replies int) error {
+func (r *consumer) roundTrip(requests []byte, reply amqpwire.MethodID, replies int) error {
 	r.awaited, r.replies = reply, replies
 	err := writeFrames(r.conn, requests)
 	for err == nil && r.replies > 0 {
@@ -92,19 +92,19 @@ func (r *consumer) exchange(requests []byte, reply amqpwire.MethodID, replies in
 }
 
 func (r *consumer) receive() error {
-	if err := readFrames(r.conn, r.timeout, r.take); err != nil {
+	if err := readFrames(r.conn, r.timeout, r.handleFrame); err != nil {
 		return err
 	}
 	return r.flushAcks()
 }
 
-// drain receives until the queues owe nothing, given how many messages each producer sent.
+// drain receives until no message is missing, given how many each producer sent.
 func (r *consumer) drain(sent []uint64) error {
 	first := r.channels[0].queue
 	end := first + len(r.channels)
-	for r.checker.owes(first, end, sent) {
+	for r.checker.isMissing(first, end, sent) {
 		if err := r.receive(); err != nil {
-			return r.checker.explain(err, first, end, sent)
+			return r.checker.explainStall(err, first, end, sent)
 		}
 	}
 	return nil
@@ -119,10 +119,10 @@ func (r *consumer) flushAcks() error {
 	return writeFrames(r.conn, acks)
 }
 
-func (r *consumer) take(frame amqpwire.Frame) error {
+func (r *consumer) handleFrame(frame amqpwire.Frame) error {
 	index := int(frame.Channel) - 1
 	if index < 0 || index >= len(r.channels) || r.channels[index].expects != frame.Type {
-		return r.takeReply(frame)
+		return r.handleReply(frame)
 	}
 	s, payload := &r.channels[index], frame.Payload
 	switch frame.Type {
@@ -130,7 +130,7 @@ func (r *consumer) take(frame amqpwire.Frame) error {
 		// Decoding the whole of a basic.deliver would allocate its three names.
 		const tagAt = 4 + 1 + len(consumerTag)
 		if len(payload) < tagAt+8 || amqpwire.MethodID(binary.BigEndian.Uint32(payload)) != amqpwire.IDBasicDeliver {
-			return r.takeReply(frame)
+			return r.handleReply(frame)
 		}
 		s.tag, s.expects = binary.BigEndian.Uint64(payload[tagAt:]), amqpwire.FrameHeader
 		return nil
@@ -165,22 +165,22 @@ func (r *consumer) ack(index int) {
 	s.unacked = 0
 }
 
-func (r *consumer) takeReply(frame amqpwire.Frame) error {
+func (r *consumer) handleReply(frame amqpwire.Frame) error {
 	if r.replies == 0 || methodOf(frame) != r.awaited {
 		return unexpected(frame)
 	}
 	r.replies--
-	if r.awaited != amqpwire.IDQueueDeclareOk || r.checker.topology.kind == streamQueue { // which keeps what it has given
+	if r.awaited != amqpwire.IDQueueDeclareOk || r.checker.topology.kind == streamQueue { // which keeps what it has delivered
 		return nil
 	}
 	var queue amqpwire.QueueDeclareOk
 	if err := queue.Decode(frame.Payload); err != nil {
 		return err
 	}
-	return emptied(queue.Queue, int(queue.MessageCount))
+	return checkEmpty(queue.Queue, int(queue.MessageCount))
 }
 
-func emptied(queue string, left int) error {
+func checkEmpty(queue string, left int) error {
 	if left > 0 {
 		return fmt.Errorf("queue %q: messages were repeated: it has given all that it was sent, and holds %d more", queue, left)
 	}
@@ -197,10 +197,10 @@ func (r *consumer) close() error {
 	if err := r.flushAcks(); err != nil {
 		return err
 	}
-	if err := r.ask(amqpwire.IDQueueDeclareOk, func(queue string) amqpwire.Method {
+	if err := r.requestEach(amqpwire.IDQueueDeclareOk, func(queue string) amqpwire.Method {
 		return &amqpwire.QueueDeclare{Queue: queue, Passive: true}
 	}); err != nil {
 		return err
 	}
-	return r.exchange((&amqpwire.ConnectionClose{ReplyCode: amqpwire.ReplySuccess}).Append(nil, 0), amqpwire.IDConnectionCloseOk, 1)
+	return r.roundTrip((&amqpwire.ConnectionClose{ReplyCode: amqpwire.ReplySuccess}).Append(nil, 0), amqpwire.IDConnectionCloseOk, 1)
 }

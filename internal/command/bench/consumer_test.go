@@ -146,7 +146,7 @@ func TestEachProducerHasItsOwnOrder(t *testing.T) {
 	for _, m := range [][2]int{{1, 0}, {0, 0}, {1, 1}, {1, 2}} {
 		wantError(t, check.check(0, body(16, m[0], uint64(m[1]))), "")
 	}
-	wantError(t, check.explain(errStalled, 0, 1, []uint64{2, 3}), "message 1 of producer 0 was lost")
+	wantError(t, check.explainStall(errStalled, 0, 1, []uint64{2, 3}), "message 1 of producer 0 was lost")
 	wantError(t, check.check(0, body(16, 1, 2)), "message 2 of producer 1 was repeated")
 }
 
@@ -157,7 +157,7 @@ func TestAMessageInTheWrongQueueIsCaught(t *testing.T) {
 	wantError(t, check.check(1, body(16, 0, 5)), "misrouted")
 }
 
-func TestAMessageIsConsumedWhenItsSlowestQueueHasGivenIt(t *testing.T) {
+func TestAMessageIsConsumedWhenItsSlowestQueueHasDeliveredIt(t *testing.T) {
 	check := newChecker(fanoutTopology(quorumQueue, 2), 16, 1)
 	for queue, count := range []int{5, 2} {
 		for _, b := range inOrder(16, count) {

@@ -11,20 +11,20 @@ import (
 // backlogLoad is also the load of manyqueues.
 var backlogLoad = load{size: 128, unconfirmed: 1000}
 
-// A fill is producers with confirms and no consumer. What they sent is checked afterwards, by drain.
+// A fill is a set of producers with confirms and no consumer. What they sent is checked afterwards, by drain.
 type fill struct {
-	trial     *trial
+	run       *scenarioRun
 	load      load
 	producers []*producer
 }
 
-func (t *trial) openFill(objects *topology, l load, producers int) (*fill, error) {
-	if err := t.declare(objects); err != nil {
+func (run *scenarioRun) openFill(objects *topology, l load, producers int) (*fill, error) {
+	if err := run.declare(objects); err != nil {
 		return nil, err
 	}
-	f := &fill{trial: t, load: l}
+	f := &fill{run: run, load: l}
 	for id := range producers {
-		s, err := t.openPublisher(l, id)
+		s, err := run.openPublisher(l, id)
 		if err != nil {
 			return nil, err
 		}
@@ -33,24 +33,24 @@ func (t *trial) openFill(objects *topology, l load, producers int) (*fill, error
 	return f, nil
 }
 
-// run gives every producer a stint, and returns the messages confirmed in a second.
-func (f *fill) run(s stint) (float64, error) {
+// publish has every producer reach a goal, and returns the messages confirmed per second.
+func (f *fill) publish(goal publishGoal) (float64, error) {
 	var tasks []func() error
 	var before, after uint64
 	for _, p := range f.producers {
-		tasks = append(tasks, func() error { return p.run(f.trial.ctx, s) })
+		tasks = append(tasks, func() error { return p.run(f.run.ctx, goal) })
 		before += p.Sent
 	}
-	elapsed, err := f.trial.together(tasks...)
+	elapsed, err := f.run.concurrently(tasks...)
 	for _, p := range f.producers {
 		after += p.Sent
 	}
 	return float64(after-before) / elapsed.Seconds(), err
 }
 
-// finish is run for the last time.
-func (f *fill) finish(s stint) (float64, error) {
-	rate, err := f.run(s)
+// finish publishes for the last time, and closes the producers.
+func (f *fill) finish(goal publishGoal) (float64, error) {
+	rate, err := f.publish(goal)
 	for _, p := range f.producers {
 		if err == nil {
 			err = p.close()
@@ -61,14 +61,14 @@ func (f *fill) finish(s stint) (float64, error) {
 
 // drain consumes and checks all that was sent.
 func (f *fill) drain() error {
-	t := f.trial
+	run := f.run
 	var sent []uint64
 	for _, p := range f.producers {
 		sent = append(sent, p.Sent)
 	}
-	check := newChecker(t.topology, f.load.size, len(sent))
-	for first := 0; first < len(t.topology.queues); first += consumerQueues {
-		r, err := t.openConsumer(check, first, min(first+consumerQueues, len(t.topology.queues)))
+	check := newChecker(run.topology, f.load.size, len(sent))
+	for first := 0; first < len(run.topology.queues); first += consumerQueues {
+		r, err := run.openConsumer(check, first, min(first+consumerQueues, len(run.topology.queues)))
 		if err != nil {
 			return err
 		}
@@ -82,34 +82,34 @@ func (f *fill) drain() error {
 	return nil
 }
 
-// fillRate is confirmed messages a second, for the trial's duration.
-func (t *trial) fillRate(objects *topology, l load, producers int) (float64, error) {
-	f, err := t.openFill(objects, l, producers)
+// fillRate returns the messages confirmed per second, over Sizes.Duration.
+func (run *scenarioRun) fillRate(objects *topology, l load, producers int) (float64, error) {
+	f, err := run.openFill(objects, l, producers)
 	if err != nil {
 		return 0, err
 	}
-	if _, err := f.run(t.warmUp()); err != nil {
+	if _, err := f.publish(run.warmUp()); err != nil {
 		return 0, err
 	}
-	rate, err := f.finish(stint{lasting: t.Duration})
+	rate, err := f.finish(publishGoal{lasting: run.Duration})
 	if err != nil {
 		return 0, err
 	}
 	return rate, f.drain()
 }
 
-// fillBacklog puts the trial's number of messages in one durable queue.
-func (t *trial) fillBacklog() (_ *fill, rate float64, err error) {
-	f, err := t.openFill(directTopology(durableQueue, 1), backlogLoad, 1)
+// fillBacklog puts Sizes.Messages in one durable queue.
+func (run *scenarioRun) fillBacklog() (_ *fill, rate float64, err error) {
+	f, err := run.openFill(directTopology(durableQueue, 1), backlogLoad, 1)
 	if err != nil {
 		return nil, 0, err
 	}
-	rate, err = f.finish(stint{messages: uint64(t.Messages)})
+	rate, err = f.finish(publishGoal{messages: uint64(run.Messages)})
 	return f, rate, err
 }
 
-func (t *trial) backlog() (float64, error) {
-	f, rate, err := t.fillBacklog()
+func (run *scenarioRun) backlog() (float64, error) {
+	f, rate, err := run.fillBacklog()
 	if err != nil {
 		return 0, err
 	}
@@ -117,31 +117,31 @@ func (t *trial) backlog() (float64, error) {
 }
 
 // recovery is the seconds from SIGKILL until a restarted broker counts the whole backlog.
-func (t *trial) recovery() (float64, error) {
-	f, _, err := t.fillBacklog()
+func (run *scenarioRun) recovery() (float64, error) {
+	f, _, err := run.fillBacklog()
 	if err != nil {
 		return 0, err
 	}
 	killed := time.Now()
-	if err := t.process.stop(); err != nil {
+	if err := run.process.stop(); err != nil {
 		return 0, err
 	}
-	if err := t.startBroker(); err != nil {
+	if err := run.startBroker(); err != nil {
 		return 0, err
 	}
-	if err := t.poll(stallTimeout, func() error { return t.session(t.ctx, 1, t.backlogIsWhole) }); err != nil {
+	if err := run.poll(stallTimeout, func() error { return run.withConnection(run.ctx, 1, run.backlogIsWhole) }); err != nil {
 		return 0, err
 	}
 	return time.Since(killed).Seconds(), f.drain()
 }
 
-func (t *trial) backlogIsWhole(c *amqpclient.Conn) error {
-	queue, err := amqpclient.Call[*amqpwire.QueueDeclareOk](c, &amqpwire.QueueDeclare{Queue: t.topology.queues[0], Passive: true})
+func (run *scenarioRun) backlogIsWhole(c *amqpclient.Conn) error {
+	queue, err := amqpclient.Call[*amqpwire.QueueDeclareOk](c, &amqpwire.QueueDeclare{Queue: run.topology.queues[0], Passive: true})
 	if err != nil {
 		return err
 	}
-	if int(queue.MessageCount) < t.Messages {
-		return fmt.Errorf("queue %q came back with %d of its %d confirmed messages", queue.Queue, queue.MessageCount, t.Messages)
+	if int(queue.MessageCount) < run.Messages {
+		return fmt.Errorf("queue %q came back with %d of its %d confirmed messages", queue.Queue, queue.MessageCount, run.Messages)
 	}
 	return nil
 }

@@ -42,7 +42,7 @@ func methodOf(frame amqpwire.Frame) amqpwire.MethodID {
 	return id
 }
 
-// unexpected is the error for a frame that a sound run does not bring.
+// unexpected is the error for a frame that a correct run would not receive.
 func unexpected(frame amqpwire.Frame) error {
 	if frame.Type != amqpwire.FrameMethod {
 		return fmt.Errorf("the broker sent a frame of type %d out of turn on channel %d", frame.Type, frame.Channel)

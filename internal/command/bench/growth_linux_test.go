@@ -14,14 +14,14 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
-// BenchmarkGrowth takes each dimension at its usual size and at ten times that, and gives the broker's
+// BenchmarkGrowth takes each dimension at its usual size and at ten times that, and reports the broker's
 // processor time for each unit of it. That stays level unless something grows faster than the work.
 func BenchmarkGrowth(b *testing.B) {
 	usagi := buildOwn(b)
 	for _, d := range []struct {
 		name  string
 		usual int
-		work  func(t *trial, size int) error
+		work  func(run *scenarioRun, size int) error
 	}{
 		{"backlog", 1_000_000, growBacklog},
 		{"queues", 10_000, growQueues},
@@ -33,12 +33,12 @@ func BenchmarkGrowth(b *testing.B) {
 	} {
 		for _, size := range []int{d.usual, 10 * d.usual} {
 			b.Run(fmt.Sprint(d.name, "=", size), func(b *testing.B) {
-				used, peak := usagi.measure(b, func(t *trial) (float64, error) {
-					before, err := t.processorTime()
-					if err := errors.Join(err, d.work(t, size)); err != nil {
+				used, peak := usagi.measure(b, func(run *scenarioRun) (float64, error) {
+					before, err := run.processorTime()
+					if err := errors.Join(err, d.work(run, size)); err != nil {
 						return 0, err
 					}
-					after, err := t.processorTime()
+					after, err := run.processorTime()
 					return float64((after - before).Microseconds()), err
 				})
 				b.ReportMetric(used/float64(size), "µs/each")
@@ -48,8 +48,8 @@ func BenchmarkGrowth(b *testing.B) {
 	}
 }
 
-func (t *trial) processorTime() (total time.Duration, _ error) {
-	times, err := t.process.processorTimes()
+func (run *scenarioRun) processorTime() (total time.Duration, _ error) {
+	times, err := run.process.processorTimes()
 	for _, used := range times {
 		total += used
 	}
@@ -57,41 +57,41 @@ func (t *trial) processorTime() (total time.Duration, _ error) {
 }
 
 // passThrough fills some queues, and then drains and checks them.
-func (t *trial) passThrough(objects *topology, messages int) error {
-	f, err := t.openFill(objects, backlogLoad, 1)
+func (run *scenarioRun) passThrough(objects *topology, messages int) error {
+	f, err := run.openFill(objects, backlogLoad, 1)
 	if err != nil {
 		return err
 	}
-	if _, err := f.finish(stint{messages: uint64(messages)}); err != nil {
+	if _, err := f.finish(publishGoal{messages: uint64(messages)}); err != nil {
 		return err
 	}
 	return f.drain()
 }
 
-func growBacklog(t *trial, messages int) error {
-	return t.passThrough(directTopology(durableQueue, 1), messages)
+func growBacklog(run *scenarioRun, messages int) error {
+	return run.passThrough(directTopology(durableQueue, 1), messages)
 }
 
 // growQueues declares them, passes ten messages through each, and deletes them.
-func growQueues(t *trial, queues int) error {
-	if err := t.passThrough(directTopology(durableQueue, queues), 10*queues); err != nil {
+func growQueues(run *scenarioRun, queues int) error {
+	if err := run.passThrough(directTopology(durableQueue, queues), 10*queues); err != nil {
 		return err
 	}
-	return t.session(t.ctx, declareChannels, t.topology.delete)
+	return run.withConnection(run.ctx, declareChannels, run.topology.delete)
 }
 
 // growBindings makes wildcard ones to one queue, sends ten messages along each, and unbinds them.
-func growBindings(t *trial, bindings int) error {
+func growBindings(run *scenarioRun, bindings int) error {
 	objects := newTopology(durableQueue, "topic", 1)
 	for i := range bindings {
 		objects.bindings = append(objects.bindings, binding{pattern: fmt.Sprintf("shop%d.*.item%d.#", i%100, i)})
 		objects.keys = append(objects.keys, fmt.Sprintf("shop%d.paid.item%d.eu", i%100, i))
-		objects.reach[0] = append(objects.reach[0], uint64(i))
+		objects.keyIndexes[0] = append(objects.keyIndexes[0], uint64(i))
 	}
-	if err := t.passThrough(objects, 10*bindings); err != nil {
+	if err := run.passThrough(objects, 10*bindings); err != nil {
 		return err
 	}
-	return t.session(t.ctx, declareChannels, func(c *amqpclient.Conn) error {
+	return run.withConnection(run.ctx, declareChannels, func(c *amqpclient.Conn) error {
 		return amqpclient.CallEach[*amqpwire.QueueUnbindOk](c, declareChannels, bindings, func(i int) amqpwire.Method {
 			return &amqpwire.QueueUnbind{Queue: objects.queues[0], Exchange: objects.exchange, RoutingKey: objects.bindings[i].pattern}
 		})
@@ -99,10 +99,10 @@ func growBindings(t *trial, bindings int) error {
 }
 
 // growConnections opens them, each with a consumer on an exclusive queue, and then closes them.
-func growConnections(t *trial, connections int) error {
+func growConnections(run *scenarioRun, connections int) error {
 	conns := make([]*amqpclient.Conn, connections)
 	for i := range conns {
-		c, err := t.dial(t.ctx, 1, smallBuffer)
+		c, err := run.dial(run.ctx, 1, smallBuffer)
 		if err != nil {
 			return err
 		}
@@ -123,18 +123,18 @@ func growConnections(t *trial, connections int) error {
 }
 
 // growConsumers subscribes them to one queue, sends each ten messages, and cancels them.
-func growConsumers(t *trial, consumers int) error {
-	f, err := t.openFill(directTopology(durableQueue, 1), backlogLoad, 1)
+func growConsumers(run *scenarioRun, consumers int) error {
+	f, err := run.openFill(directTopology(durableQueue, 1), backlogLoad, 1)
 	if err != nil {
 		return err
 	}
-	return t.session(t.ctx, declareChannels, func(c *amqpclient.Conn) error {
+	return run.withConnection(run.ctx, declareChannels, func(c *amqpclient.Conn) error {
 		if err := amqpclient.CallEach[*amqpwire.BasicConsumeOk](c, declareChannels, consumers, func(i int) amqpwire.Method {
-			return &amqpwire.BasicConsume{Queue: t.topology.queues[0], ConsumerTag: fmt.Sprint(i), NoAck: true}
+			return &amqpwire.BasicConsume{Queue: run.topology.queues[0], ConsumerTag: fmt.Sprint(i), NoAck: true}
 		}); err != nil {
 			return err
 		}
-		if _, err := f.finish(stint{messages: uint64(10 * consumers)}); err != nil {
+		if _, err := f.finish(publishGoal{messages: uint64(10 * consumers)}); err != nil {
 			return err
 		}
 		if err := skipDeliveries(c, 10*consumers); err != nil {
@@ -161,21 +161,21 @@ func skipDeliveries(c *amqpclient.Conn, count int) (err error) {
 }
 
 // growUnacked has one consumer hold them all and go away, and another ack them one by one in any order.
-func growUnacked(t *trial, messages int) error {
-	t.Messages = messages
-	if _, _, err := t.fillBacklog(); err != nil {
+func growUnacked(run *scenarioRun, messages int) error {
+	run.Messages = messages
+	if _, _, err := run.fillBacklog(); err != nil {
 		return err
 	}
 	takeAll := func(c *amqpclient.Conn) error {
-		if err := writeFrames(c, (&amqpwire.BasicConsume{Queue: t.topology.queues[0], NoWait: true}).Append(nil, 1)); err != nil {
+		if err := writeFrames(c, (&amqpwire.BasicConsume{Queue: run.topology.queues[0], NoWait: true}).Append(nil, 1)); err != nil {
 			return err
 		}
 		return skipDeliveries(c, messages)
 	}
-	if err := t.session(t.ctx, 1, takeAll); err != nil {
+	if err := run.withConnection(run.ctx, 1, takeAll); err != nil {
 		return err
 	}
-	return t.session(t.ctx, 1, func(c *amqpclient.Conn) error {
+	return run.withConnection(run.ctx, 1, func(c *amqpclient.Conn) error {
 		var acks []byte
 		for _, i := range rand.New(rand.NewPCG(1, 1)).Perm(messages) {
 			acks = (&amqpwire.BasicAck{DeliveryTag: uint64(i + 1)}).Append(acks, 1)
@@ -185,11 +185,11 @@ func growUnacked(t *trial, messages int) error {
 }
 
 // growMessage publishes four, and then gets each.
-func growMessage(t *trial, kibibytes int) error {
-	if err := t.declare(directTopology(durableQueue, 1)); err != nil {
+func growMessage(run *scenarioRun, kibibytes int) error {
+	if err := run.declare(directTopology(durableQueue, 1)); err != nil {
 		return err
 	}
-	client, err := t.openStock()
+	client, err := run.openLibraryConn()
 	if err != nil {
 		return err
 	}

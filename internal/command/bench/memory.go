@@ -5,55 +5,55 @@ const (
 	mib = 1 << 20
 )
 
-// settled is the broker's resident bytes after it has been left alone for the trial's duration.
-func (t *trial) settled() (float64, error) {
-	if err := t.sleep(t.Duration); err != nil {
+// memoryAtRest is the broker's resident bytes after it has been left alone for Sizes.Duration.
+func (run *scenarioRun) memoryAtRest() (float64, error) {
+	if err := run.sleep(run.Duration); err != nil {
 		return 0, err
 	}
-	return t.process.memory(residentNow)
+	return run.process.memory(residentNow)
 }
 
-func (t *trial) idleMemory() (float64, error) {
-	resident, err := t.settled()
+func (run *scenarioRun) idleMemory() (float64, error) {
+	resident, err := run.memoryAtRest()
 	return resident / mib, err
 }
 
-func (t *trial) connectionMemory() (float64, error) {
-	before, err := t.settled()
+func (run *scenarioRun) connectionMemory() (float64, error) {
+	before, err := run.memoryAtRest()
 	if err != nil {
 		return 0, err
 	}
-	for range t.Connections {
-		// The trial holds each open until it ends.
-		if _, err := t.dial(t.ctx, 1, smallBuffer); err != nil {
+	for range run.Connections {
+		// Each stays open until the run's context ends.
+		if _, err := run.dial(run.ctx, 1, smallBuffer); err != nil {
 			return 0, err
 		}
 	}
-	after, err := t.settled()
-	return (after - before) / float64(t.Connections) / kib, err
+	after, err := run.memoryAtRest()
+	return (after - before) / float64(run.Connections) / kib, err
 }
 
-func (t *trial) queueMemory() (float64, error) {
-	if err := t.declare(directTopology(durableQueue, t.Queues)); err != nil {
+func (run *scenarioRun) queueMemory() (float64, error) {
+	if err := run.declare(directTopology(durableQueue, run.Queues)); err != nil {
 		return 0, err
 	}
-	return t.idleMemory()
+	return run.idleMemory()
 }
 
-func (t *trial) backlogMemory() (float64, error) {
-	_, peak, err := t.peakDuring((*trial).backlog)
+func (run *scenarioRun) backlogMemory() (float64, error) {
+	_, peak, err := run.peakDuring((*scenarioRun).backlog)
 	return peak, err
 }
 
-// peakDuring gives, beside measure's figure, the most mebibytes that were resident meanwhile.
-func (t *trial) peakDuring(measure func(*trial) (float64, error)) (figure, peak float64, err error) {
-	if err := t.process.resetPeak(); err != nil {
+// peakDuring returns measure's figure, and the most mebibytes that were resident meanwhile.
+func (run *scenarioRun) peakDuring(measure func(*scenarioRun) (float64, error)) (figure, peak float64, err error) {
+	if err := run.process.resetPeak(); err != nil {
 		return 0, 0, err
 	}
-	figure, err = measure(t)
+	figure, err = measure(run)
 	if err != nil {
 		return 0, 0, err
 	}
-	peak, err = t.process.memory(residentPeak)
+	peak, err = run.process.memory(residentPeak)
 	return figure, peak / mib, err
 }

@@ -32,7 +32,7 @@ type broker struct {
 // address also names the broker in output, where its URL would give the password away.
 func (b broker) address() string { return net.JoinHostPort(b.uri.Host, strconv.Itoa(b.uri.Port)) }
 
-// Run writes a line to progress for every trial. It stops at the first that fails, and still
+// Run writes a line to progress for every run. It stops at the first that fails, and still
 // reports the scenarios before that one.
 func (p Plan) Run(ctx context.Context, progress io.Writer) (Report, error) {
 	scenarios, err := p.scenarios()
@@ -67,7 +67,7 @@ func (p Plan) Run(ctx context.Context, progress io.Writer) (Report, error) {
 	return report, nil
 }
 
-// compare has the brokers take turns, so that a change in the machine's mood falls on both.
+// compare has the brokers take turns, so that a change in the machine's load affects both.
 func (p Plan) compare(ctx context.Context, s Scenario, brokers []broker, progress io.Writer) ([]Result, error) {
 	sizes, changed := s.sizes.scale(p.Sizes)
 	rows := s.rows()
@@ -78,7 +78,7 @@ func (p Plan) compare(ctx context.Context, s Scenario, brokers []broker, progres
 	for run := range p.Runs {
 		for i, b := range brokers {
 			fmt.Fprintf(progress, "%s on %s, run %d of %d: ", s.Name, b.address(), run+1, p.Runs)
-			measured, err := runTrial(ctx, s, b, sizes)
+			measured, err := runScenario(ctx, s, b, sizes)
 			if err != nil {
 				fmt.Fprintln(progress, "failed")
 				return nil, fmt.Errorf("%s on %s: %w", s.Name, b.address(), err)

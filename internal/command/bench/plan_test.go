@@ -12,7 +12,7 @@ func TestBrokersTakeTurns(t *testing.T) {
 	wantError(t, err, "")
 	var turns []int
 	// The scenario connects to nothing.
-	results, err := plan.compare(t.Context(), Scenario{unit: messageRate, measure: func(t *trial) (float64, error) {
+	results, err := plan.compare(t.Context(), Scenario{unit: messageRate, measure: func(t *scenarioRun) (float64, error) {
 		turns = append(turns, t.broker.uri.Port)
 		return float64(len(turns)), nil
 	}}, brokers, io.Discard)

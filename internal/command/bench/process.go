@@ -14,8 +14,8 @@ import (
 	"time"
 )
 
-// A process is one life of a broker that the benchmark started: a shell command, and whatever else
-// is in the process group that it leads.
+// A process is a broker that the benchmark started: a shell command, and whatever else is in the process group that it
+// leads.
 type process struct {
 	group int
 	kill  context.CancelFunc
@@ -74,7 +74,7 @@ func (p *process) stop() error {
 // Fields of /proc/PID/stat, counted from the one after the command's name.
 const statState, statGroup, statUserTime, statSystemTime, statThreads = 0, 2, 11, 12, 17
 
-// readStat gives nothing for a process that has ended.
+// readStat returns nil for a process that has ended.
 func readStat(dir string) []string {
 	stat, _ := os.ReadFile(dir + "/stat")
 	if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > statThreads {

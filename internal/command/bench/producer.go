@@ -10,7 +10,7 @@ import (
 // batchBytes bounds the bodies and frames of one write.
 const batchBytes = 256 << 10
 
-// A sender is a producer's connection: the package's own, or the stock client's.
+// A sender is a producer's connection, through amqpclient or amqp091-go.
 type sender interface {
 	// send publishes count messages, numbered from first.
 	send(first, count uint64) error
@@ -23,31 +23,31 @@ type sender interface {
 type producer struct {
 	sender
 	amqpclient.Confirms
-	batch  uint64  // the most messages in one send
-	window uint64  // the most unconfirmed messages; zero for no confirms
-	flight *flight // nil for a fill
+	batch    uint64          // the most messages in one send
+	window   uint64          // the most unconfirmed messages; zero for no confirms
+	inFlight *inFlightWindow // nil for a fill
 }
 
-func newProducer(s sender, l load, f *flight) *producer {
+func newProducer(s sender, l load, f *inFlightWindow) *producer {
 	const framing = 100 // about, for each message
-	return &producer{sender: s, batch: uint64(batchBytes / (l.size + framing)), window: l.unconfirmed, flight: f}
+	return &producer{sender: s, batch: uint64(batchBytes / (l.size + framing)), window: l.unconfirmed, inFlight: f}
 }
 
-// A stint of publishing ends when it has both lasted its time and sent its messages.
-type stint struct {
+// A publishGoal is reached when both its time has passed and its messages have been sent.
+type publishGoal struct {
 	lasting  time.Duration
 	messages uint64
 }
 
-// run publishes for a stint, at least one message, and waits until all are confirmed.
-func (p *producer) run(ctx context.Context, s stint) error {
-	end, goal := time.Now().Add(s.lasting), p.Sent+s.messages
+// run publishes until the goal is reached, at least one message, and waits until all are confirmed.
+func (p *producer) run(ctx context.Context, goal publishGoal) error {
+	end, total := time.Now().Add(goal.lasting), p.Sent+goal.messages
 	for last := false; !last; {
 		count, err := p.awaitRoom(ctx)
 		if err != nil {
 			return err
 		}
-		if left := max(goal, p.Sent+1) - p.Sent; count >= left && !time.Now().Before(end) {
+		if left := max(total, p.Sent+1) - p.Sent; count >= left && !time.Now().Before(end) {
 			count, last = left, true
 		}
 		if err := p.publish(count, last); err != nil {
@@ -65,8 +65,8 @@ func (p *producer) run(ctx context.Context, s stint) error {
 func (p *producer) publish(count uint64, last bool) error {
 	first := p.Sent
 	p.Sent += count
-	if last && p.flight != nil {
-		p.flight.total.Store(p.Sent)
+	if last && p.inFlight != nil {
+		p.inFlight.total.Store(p.Sent)
 	}
 	return p.send(first, count)
 }
@@ -78,8 +78,8 @@ func (p *producer) awaitRoom(ctx context.Context) (uint64, error) {
 		if p.window > 0 {
 			room = min(room, p.window-p.Unconfirmed())
 		}
-		if p.flight != nil {
-			room = min(room, p.flight.room(p.Sent))
+		if p.inFlight != nil {
+			room = min(room, p.inFlight.room(p.Sent))
 		}
 		var err error
 		switch {
@@ -88,7 +88,7 @@ func (p *producer) awaitRoom(ctx context.Context) (uint64, error) {
 		case p.window > 0 && p.Unconfirmed() > 0:
 			err = p.awaitConfirms(&p.Confirms)
 		default:
-			err = p.flight.wait(ctx)
+			err = p.inFlight.wait(ctx)
 		}
 		if err != nil {
 			return 0, err

@@ -28,7 +28,7 @@ func (*tally) close() error { return nil }
 
 func TestAFillSendsExactlyItsMessagesWithinItsWindow(t *testing.T) {
 	var broker tally
-	wantError(t, newProducer(&broker, backlogLoad, nil).run(t.Context(), stint{messages: 12_345}), "")
+	wantError(t, newProducer(&broker, backlogLoad, nil).run(t.Context(), publishGoal{messages: 12_345}), "")
 	if want := (tally{sent: 12_345, confirmed: 12_345, mostUnconfirmed: 1000}); broker != want {
 		t.Errorf("got %+v, want %+v", broker, want)
 	}
@@ -37,19 +37,19 @@ func TestAFillSendsExactlyItsMessagesWithinItsWindow(t *testing.T) {
 func TestAtMostTenThousandAreInFlight(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var broker tally
-		f := newFlight()
+		f := newInFlightWindow()
 		f.begin()
 		go func() {
-			wantError(t, newProducer(&broker, load{size: 16}, f).run(t.Context(), stint{messages: 15_000}), "")
+			wantError(t, newProducer(&broker, load{size: 16}, f).run(t.Context(), publishGoal{messages: 15_000}), "")
 		}()
 		for _, step := range []struct{ consumed, sent uint64 }{{0, 10_000}, {2500, 12_500}, {12_500, 15_000}} {
-			done := f.land(step.consumed)
+			done := f.advance(step.consumed)
 			synctest.Wait()
 			if done || broker.sent != step.sent {
 				t.Errorf("with %d consumed: sent %d, done %v; want %d sent", step.consumed, broker.sent, done, step.sent)
 			}
 		}
-		if !f.land(15_000) {
+		if !f.advance(15_000) {
 			t.Error("the consumer was not told that it has them all")
 		}
 	})
@@ -64,6 +64,6 @@ func TestAnythingButAConfirmFailsTheProducer(t *testing.T) {
 		"stalled":               nil,
 	} {
 		s := newPublisher(newScript(frames, smallBuffer).connect(t, smallBuffer), directTopology(quorumQueue, 1), 1024, 0)
-		wantError(t, newProducer(s, singleLoad, nil).run(t.Context(), stint{messages: 1}), want)
+		wantError(t, newProducer(s, singleLoad, nil).run(t.Context(), publishGoal{messages: 1}), want)
 	}
 }

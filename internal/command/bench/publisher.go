@@ -30,18 +30,18 @@ func newPublisher(c *amqpclient.Conn, t *topology, size, id int) *publisher {
 }
 
 // openPublisher connects the producer numbered id.
-func (t *trial) openPublisher(l load, id int) (*publisher, error) {
-	c, err := t.dial(t.ctx, 0, smallBuffer)
+func (run *scenarioRun) openPublisher(l load, id int) (*publisher, error) {
+	c, err := run.dial(run.ctx, 0, smallBuffer)
 	if err != nil {
 		return nil, err
 	}
-	p := newPublisher(c, t.topology, l.size, id)
+	p := newPublisher(c, run.topology, l.size, id)
 	if l.unconfirmed == 0 {
 		if err := c.OpenChannel(); err != nil {
 			return nil, err
 		}
 		// With no confirms nothing else reads the connection, and a refusal would look like a stall.
-		c.Listen(func(m amqpwire.Method) { t.abort(c.Unexpected(m)) }, t.abort)
+		c.Listen(func(m amqpwire.Method) { run.abort(c.Unexpected(m)) }, run.abort)
 		return p, nil
 	}
 	if err := openChannels(c, 1); err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/jedib0t/go-pretty/v6/text"
 )
 
-// A unit is a rate, of which more is better, or else a cost.
+// A unit measures a rate, of which more is better, or else a cost, of which less is.
 type unit struct {
 	name     string
 	rate     bool

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// A Scenario is one workload, and the figure that it gives.
+// A Scenario is one workload, and the figure that it measures.
 type Scenario struct {
 	Name, About string
 	// NeedsStart says that it measures or kills the broker's process.
@@ -16,12 +16,12 @@ type Scenario struct {
 
 	unit    unit
 	sizes   Sizes // the defaults; zero for those that it has no use for
-	measure func(*trial) (float64, error)
+	measure func(*scenarioRun) (float64, error)
 	// withPeak adds a second figure: the broker's peak resident memory while it was measured.
 	withPeak bool
 }
 
-// rows names the figures that a run gives, with their units.
+// rows names the figures that a run produces, with their units.
 func (s Scenario) rows() []Scenario {
 	if s.withPeak {
 		return []Scenario{s, {Name: s.Name + "-memory", unit: mebibytes}}
@@ -35,7 +35,7 @@ type Sizes struct {
 	Messages, Queues, Bindings, Connections int
 }
 
-// DefaultDuration is how long a scenario is timed, or a broker left to settle.
+// DefaultDuration is how long a scenario is timed, or a broker is left idle.
 const DefaultDuration = 5 * time.Second
 
 // DefaultStretch is how long delayed messages are watched as they fall due. It is long, so as to take
@@ -59,98 +59,102 @@ func Scenarios() []Scenario {
 	return []Scenario{{
 		Name: "transient", About: "non-durable queue, 1 producer, 1 consumer, auto-ack, 16 B",
 		unit: messageRate, sizes: timed,
-		measure: func(t *trial) (float64, error) {
-			return t.tripRate(directTopology(transientQueue, 1), load{size: 16}, ownClient)
+		measure: func(run *scenarioRun) (float64, error) {
+			return run.pairRate(directTopology(transientQueue, 1), load{size: 16}, rawClient)
 		},
 	}, {
 		Name: "transient-1k", About: "the same, 1 KiB",
 		unit: messageRate, sizes: timed,
-		measure: func(t *trial) (float64, error) {
-			return t.tripRate(directTopology(transientQueue, 1), load{size: 1024}, ownClient)
+		measure: func(run *scenarioRun) (float64, error) {
+			return run.pairRate(directTopology(transientQueue, 1), load{size: 1024}, rawClient)
 		},
 	}, {
 		Name: "durable", About: "quorum queue, 1 KiB, 1,000 unconfirmed, prefetch 1,000, ack per 100",
 		unit: messageRate, sizes: timed,
-		measure: func(t *trial) (float64, error) {
-			return t.tripRate(directTopology(quorumQueue, 1), durableLoad, ownClient)
+		measure: func(run *scenarioRun) (float64, error) {
+			return run.pairRate(directTopology(quorumQueue, 1), durableLoad, rawClient)
 		},
 	}, {
 		Name: "stream", About: "the same on a stream", OnlyByName: true,
 		unit: messageRate, sizes: timed,
-		measure: func(t *trial) (float64, error) {
-			return t.tripRate(directTopology(streamQueue, 1), durableLoad, ownClient)
+		measure: func(run *scenarioRun) (float64, error) {
+			return run.pairRate(directTopology(streamQueue, 1), durableLoad, rawClient)
 		},
 	}, {
 		Name: "stock", About: "as durable, through amqp091-go",
 		unit: messageRate, sizes: timed,
-		measure: func(t *trial) (float64, error) {
-			return t.tripRate(directTopology(quorumQueue, 1), durableLoad, stockClient)
+		measure: func(run *scenarioRun) (float64, error) {
+			return run.pairRate(directTopology(quorumQueue, 1), durableLoad, libraryClient)
 		},
 	}, {
 		Name: "confirm1", About: "quorum queue, one unconfirmed 1 KiB message at a time",
 		unit: messageRate, sizes: timed,
-		measure: func(t *trial) (float64, error) { return t.fillRate(directTopology(quorumQueue, 1), singleLoad, 1) },
+		measure: func(run *scenarioRun) (float64, error) {
+			return run.fillRate(directTopology(quorumQueue, 1), singleLoad, 1)
+		},
 	}, {
 		Name: "confirm1-50", About: "the same on 50 connections",
 		unit: messageRate, sizes: timed,
-		measure: func(t *trial) (float64, error) { return t.fillRate(directTopology(quorumQueue, 1), singleLoad, 50) },
+		measure: func(run *scenarioRun) (float64, error) {
+			return run.fillRate(directTopology(quorumQueue, 1), singleLoad, 50)
+		},
 	}, {
 		Name: "fanout", About: "as durable, to 20 queues; counts deliveries",
 		unit: deliveryRate, sizes: timed,
-		measure: func(t *trial) (float64, error) {
-			rate, err := t.tripRate(fanoutTopology(quorumQueue, fanoutQueues), durableLoad, ownClient)
+		measure: func(run *scenarioRun) (float64, error) {
+			rate, err := run.pairRate(fanoutTopology(quorumQueue, fanoutQueues), durableLoad, rawClient)
 			return rate * fanoutQueues, err
 		},
 	}, {
 		Name: "topic", About: "10,000 wildcard bindings, 100 queues, 100,000 keys, transient 16 B",
 		unit: messageRate, sizes: Sizes{Duration: DefaultDuration, Bindings: topicBindings},
-		measure: func(t *trial) (float64, error) {
-			return t.tripRate(topicTopology(t.Bindings), load{size: 16}, ownClient)
+		measure: func(run *scenarioRun) (float64, error) {
+			return run.pairRate(topicTopology(run.Bindings), load{size: 16}, rawClient)
 		},
 	}, {
 		Name: "latency", About: "transient at 10,000 a second; p99 from the intended send time",
 		unit: milliseconds, sizes: timed,
-		measure: (*trial).latency,
+		measure: (*scenarioRun).latency,
 	}, {
 		Name: "manyqueues", About: "confirmed persistent 128 B spread over 10,000 durable queues",
 		unit: messageRate, sizes: Sizes{Duration: DefaultDuration, Queues: manyQueues},
-		measure: func(t *trial) (float64, error) {
-			return t.fillRate(directTopology(durableQueue, t.Queues), backlogLoad, 1)
+		measure: func(run *scenarioRun) (float64, error) {
+			return run.fillRate(directTopology(durableQueue, run.Queues), backlogLoad, 1)
 		},
 	}, {
 		Name: "backlog", About: "fill one durable queue with 1M confirmed persistent 128 B",
 		unit: messageRate, sizes: Sizes{Messages: backlogSize},
-		measure: (*trial).backlog,
+		measure: (*scenarioRun).backlog,
 	}, {
 		Name: "recover", About: "kill -9 after backlog, until the queue is whole", NeedsStart: true,
 		unit: seconds, sizes: Sizes{Messages: backlogSize},
-		measure: (*trial).recovery,
+		measure: (*scenarioRun).recovery,
 	}, {
 		Name: "memory-idle", About: "resident memory with nothing to do", NeedsStart: true,
 		unit: mebibytes, sizes: timed,
-		measure: (*trial).idleMemory,
+		measure: (*scenarioRun).idleMemory,
 	}, {
 		Name: "memory-connections", About: "what each of 5,000 idle connections adds to it", NeedsStart: true,
 		unit: kibibytes, sizes: Sizes{Duration: DefaultDuration, Connections: 5000},
-		measure: (*trial).connectionMemory,
+		measure: (*scenarioRun).connectionMemory,
 	}, {
 		Name: "memory-queues", About: "resident memory with 10,000 idle durable queues", NeedsStart: true,
 		unit: mebibytes, sizes: Sizes{Duration: DefaultDuration, Queues: manyQueues},
-		measure: (*trial).queueMemory,
+		measure: (*scenarioRun).queueMemory,
 	}, {
 		Name: "memory-backlog", About: "its peak while filling and draining 10M messages of 128 B", NeedsStart: true,
 		unit: mebibytes, sizes: Sizes{Messages: 10_000_000},
-		measure: (*trial).backlogMemory,
+		measure: (*scenarioRun).backlogMemory,
 	}, {
 		Name: "idle-queues", About: "the busiest process's processor time with 10,000 idle durable queues",
 		NeedsStart: true, OnlyByName: true,
 		unit: coreShare, sizes: Sizes{Duration: DefaultDuration, Queues: manyQueues},
-		measure: (*trial).idleProcessor,
+		measure: (*scenarioRun).idleProcessor,
 	}, {
 		Name: "delayed", About: "10M held by x-deliver-at, 10,000 due a second; p99 lateness, peak memory",
 		NeedsStart: true, OnlyByName: true,
 		unit: milliseconds, sizes: Sizes{Messages: 10_000_000, Stretch: DefaultStretch},
-		measure: (*trial).lateness, withPeak: true,
+		measure: (*scenarioRun).lateness, withPeak: true,
 	}}
 }
 

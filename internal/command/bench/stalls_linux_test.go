@@ -19,41 +19,41 @@ const (
 	stallsBacklog = 1_000_000 // of 1 KiB
 )
 
-// BenchmarkStalls publishes a persistent message each millisecond while the node does some chore, and
-// gives the time from when each was due until its confirm.
+// BenchmarkStalls publishes a persistent message each millisecond while the node runs some background task, and reports
+// the time from when each was due until its confirm.
 func BenchmarkStalls(b *testing.B) {
 	usagi := buildOwn(b)
 	for _, c := range []struct {
 		name    string
 		backlog uint64 // in four queues, whose messages share packs
-		chore   func(*trial, *fill) error
+		task    func(*scenarioRun, *fill) error
 	}{
-		{"nothing", 0, func(t *trial, _ *fill) error { return t.sleep(stallsWatched) }},
+		{"nothing", 0, func(run *scenarioRun, _ *fill) error { return run.sleep(stallsWatched) }},
 		{"checkpoints", 0, writingPacks(fillSteadily)},
 		{"compaction", stallsBacklog, writingPacks(deleteMost)},
 		{"backup", stallsBacklog, usagi.backUp},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			var delays []time.Duration
-			usagi.measure(b, func(t *trial) (float64, error) {
-				probe, err := t.openFill(directTopology(quorumQueue, 1), durableLoad, 1)
+			usagi.measure(b, func(run *scenarioRun) (float64, error) {
+				probe, err := run.openFill(directTopology(quorumQueue, 1), durableLoad, 1)
 				if err != nil {
 					return 0, err
 				}
-				other, err := t.openFill(directTopology(quorumQueue, 4), durableLoad, 1)
+				other, err := run.openFill(directTopology(quorumQueue, 4), durableLoad, 1)
 				if err == nil {
-					_, err = other.run(stint{messages: c.backlog})
+					_, err = other.publish(publishGoal{messages: c.backlog})
 				}
-				if err := errors.Join(err, t.sleep(2*time.Second)); err != nil {
+				if err := errors.Join(err, run.sleep(2*time.Second)); err != nil {
 					return 0, err
 				}
 				var over atomic.Bool
-				_, err = t.together(func() (err error) {
+				_, err = run.concurrently(func() (err error) {
 					delays, err = steadily(probe.producers[0], time.Millisecond, 1, func() bool { return !over.Load() })
 					return err
 				}, func() error {
 					defer over.Store(true)
-					return c.chore(t, other)
+					return c.task(run, other)
 				})
 				return 0, err
 			})
@@ -65,7 +65,7 @@ func BenchmarkStalls(b *testing.B) {
 	}
 }
 
-// steadily sends some messages at each beat, and gives each beat's delay until they are confirmed.
+// steadily sends some messages at each beat, and returns each beat's delay until they are confirmed.
 func steadily(p *producer, beat time.Duration, messages uint64, goOn func() bool) (delays []time.Duration, _ error) {
 	clock, err := newTimer()
 	if err != nil {
@@ -86,12 +86,12 @@ func steadily(p *producer, beat time.Duration, messages uint64, goOn func() bool
 	return delays, err
 }
 
-// writingPacks fails if a chore has not made the node write several.
-func writingPacks(chore func(*trial, *fill) error) func(*trial, *fill) error {
-	return func(t *trial, f *fill) error {
-		pattern := filepath.Join(t.dataDir(), "shard-1", "*.pack")
+// writingPacks fails if a task has not made the node write several.
+func writingPacks(task func(*scenarioRun, *fill) error) func(*scenarioRun, *fill) error {
+	return func(run *scenarioRun, f *fill) error {
+		pattern := filepath.Join(run.dataDir(), "shard-1", "*.pack")
 		before, _ := filepath.Glob(pattern) // which fails only on a bad pattern
-		err := chore(t, f)
+		err := task(run, f)
 		after, _ := filepath.Glob(pattern)
 		if added := slices.DeleteFunc(after, func(name string) bool { return slices.Contains(before, name) }); err == nil && len(added) < 8 {
 			return fmt.Errorf("the node wrote only %d packs meanwhile", len(added))
@@ -101,23 +101,23 @@ func writingPacks(chore func(*trial, *fill) error) func(*trial, *fill) error {
 }
 
 // fillSteadily adds 50 MB a second, which takes a flush every 0.3 s and a checkpoint every 1.3 s.
-func fillSteadily(_ *trial, f *fill) error {
+func fillSteadily(_ *scenarioRun, f *fill) error {
 	end := time.Now().Add(stallsWatched)
 	_, err := steadily(f.producers[0], 2*time.Millisecond, 100, func() bool { return time.Now().Before(end) })
 	return err
 }
 
 // deleteMost leaves every pack a quarter live.
-func deleteMost(t *trial, _ *fill) error {
-	return errors.Join(t.session(t.ctx, 3, func(c *amqpclient.Conn) error {
-		return amqpclient.CallEach[*amqpwire.QueueDeleteOk](c, 3, 3, func(i int) amqpwire.Method { return &amqpwire.QueueDelete{Queue: t.topology.queues[i]} })
-	}), t.sleep(stallsWatched))
+func deleteMost(run *scenarioRun, _ *fill) error {
+	return errors.Join(run.withConnection(run.ctx, 3, func(c *amqpclient.Conn) error {
+		return amqpclient.CallEach[*amqpwire.QueueDeleteOk](c, 3, 3, func(i int) amqpwire.Method { return &amqpwire.QueueDelete{Queue: run.topology.queues[i]} })
+	}), run.sleep(stallsWatched))
 }
 
 // backUp writes one backup after another, to the node's own disk.
-func (o own) backUp(t *trial, _ *fill) error {
+func (o ownBuild) backUp(run *scenarioRun, _ *fill) error {
 	for end := time.Now().Add(stallsWatched); time.Now().Before(end); {
-		if out, err := exec.CommandContext(t.ctx, o.binary, "backup", filepath.Join(t.dir, "backup"), "--data-dir", t.dataDir()).CombinedOutput(); err != nil {
+		if out, err := exec.CommandContext(run.ctx, o.binary, "backup", filepath.Join(run.dir, "backup"), "--data-dir", run.dataDir()).CombinedOutput(); err != nil {
 			return fmt.Errorf("%w: %s", err, out)
 		}
 	}

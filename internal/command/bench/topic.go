@@ -9,7 +9,7 @@ import (
 
 // The keys of the topic scenario are the numbers below 100,000, a word for each digit: 31415 is
 // a3.b1.c4.d1.e5. A word fits only its own place, so a pattern matches exactly the keys that differ
-// in its wild digits. That gives the expected routes by arithmetic, with no matcher to share a
+// in its wild digits. That yields the expected routes by arithmetic, with no matcher to share a
 // mistake with the broker's.
 const (
 	keyDigits     = 5
@@ -67,7 +67,7 @@ func (w wildcard) keys() []int {
 	return keys
 }
 
-// topicTopology deals the bindings to the queues, and orders the keys, at random but the same way
+// topicTopology spreads the bindings over the queues, and orders the keys, at random but the same way
 // every time. With fewer bindings than all, keys that would lead nowhere are left out.
 func topicTopology(bindings int) *topology {
 	t := newTopology(transientQueue, "topic", topicQueues)
@@ -88,7 +88,7 @@ func topicTopology(bindings int) *topology {
 			continue
 		}
 		for _, queue := range queuesOf[key] {
-			t.reach[queue] = append(t.reach[queue], uint64(len(t.keys)))
+			t.keyIndexes[queue] = append(t.keyIndexes[queue], uint64(len(t.keys)))
 		}
 		t.keys = append(t.keys, strings.Join(keyWords(key), "."))
 	}

@@ -49,8 +49,8 @@ func TestTopicExpectsWhatAMatcherFinds(t *testing.T) {
 			if len(found) == 0 {
 				t.Fatalf("key %s leads nowhere", key)
 			}
-			for queue, reach := range objects.reach {
-				if _, expected := slices.BinarySearch(reach, uint64(index)); expected != found[queue] {
+			for queue, keyIndexes := range objects.keyIndexes {
+				if _, expected := slices.BinarySearch(keyIndexes, uint64(index)); expected != found[queue] {
 					t.Fatalf("key %s, queue %d: expected %v, but the matcher says %v", key, queue, expected, found[queue])
 				}
 			}

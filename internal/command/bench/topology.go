@@ -9,7 +9,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
-// A queueKind also settles how a queue is used: the durable kinds get persistent messages, and
+// A queueKind also decides how a queue is used: the durable kinds get persistent messages, and
 // consumers that acknowledge.
 type queueKind int
 
@@ -30,7 +30,7 @@ type topology struct {
 	queues       []string
 	bindings     []binding
 	keys         []string
-	reach        [][]uint64 // for each queue, the indexes of the keys that lead to it, ascending
+	keyIndexes   [][]uint64 // for each queue, the indexes of the keys that lead to it, ascending
 }
 
 type binding struct {
@@ -41,7 +41,7 @@ type binding struct {
 // newTopology names the objects so that they collide with nobody's, an earlier run's included.
 func newTopology(kind queueKind, exchangeType string, queues int) *topology {
 	name := "bench-" + rand.Text()[:8]
-	t := &topology{name: name, kind: kind, exchangeType: exchangeType, reach: make([][]uint64, queues)}
+	t := &topology{name: name, kind: kind, exchangeType: exchangeType, keyIndexes: make([][]uint64, queues)}
 	if exchangeType != "" {
 		t.exchange = name
 	}
@@ -56,7 +56,7 @@ func directTopology(kind queueKind, queues int) *topology {
 	t := newTopology(kind, "", queues)
 	t.keys = t.queues
 	for i := range queues {
-		t.reach[i] = []uint64{uint64(i)}
+		t.keyIndexes[i] = []uint64{uint64(i)}
 	}
 	return t
 }
@@ -67,7 +67,7 @@ func fanoutTopology(kind queueKind, queues int) *topology {
 	t.keys = []string{""}
 	for i := range queues {
 		t.bindings = append(t.bindings, binding{queue: i})
-		t.reach[i] = []uint64{0}
+		t.keyIndexes[i] = []uint64{0}
 	}
 	return t
 }

@@ -10,13 +10,13 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// own is this checkout's binary, for the benchmarks that look at usagi alone.
-type own struct {
+// ownBuild is this checkout's binary, for the benchmarks that look at usagi alone.
+type ownBuild struct {
 	binary string
 	broker broker
 }
 
-func buildOwn(b *testing.B) own {
+func buildOwn(b *testing.B) ownBuild {
 	binary := filepath.Join(b.TempDir(), "usagi")
 	if out, err := exec.Command("go", "build", "-o", binary, "../../../cmd/usagi").CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, out)
@@ -30,14 +30,14 @@ func buildOwn(b *testing.B) own {
 	if err != nil {
 		b.Fatal(err)
 	}
-	return own{binary, broker{uri, fmt.Sprintf(`echo 'max_message_size = 134217728' >"$BENCH_DIR/conf"
+	return ownBuild{binary, broker{uri, fmt.Sprintf(`echo 'max_message_size = 134217728' >"$BENCH_DIR/conf"
 		exec '%s' serve --data-dir "$BENCH_DIR/data" --config "$BENCH_DIR/conf" --amqp %s --http none`, binary, free.Addr())}}
 }
 
-// measure has a fresh node for each of the benchmark's rounds, and gives the last one's figure and peak memory.
-func (o own) measure(b *testing.B, measure func(*trial) (float64, error)) (figure, peak float64) {
+// measure has a fresh node for each of the benchmark's rounds, and returns the last one's figure and peak memory.
+func (o ownBuild) measure(b *testing.B, measure func(*scenarioRun) (float64, error)) (figure, peak float64) {
 	for b.Loop() {
-		figures, err := runTrial(b.Context(), Scenario{measure: measure, withPeak: true}, o.broker, Sizes{})
+		figures, err := runScenario(b.Context(), Scenario{measure: measure, withPeak: true}, o.broker, Sizes{})
 		if err != nil {
 			b.Fatal(err)
 		}
@@ -47,4 +47,4 @@ func (o own) measure(b *testing.B, measure func(*trial) (float64, error)) (figur
 	return figure, peak
 }
 
-func (t *trial) dataDir() string { return filepath.Join(t.dir, "broker", "data") }
+func (run *scenarioRun) dataDir() string { return filepath.Join(run.dir, "broker", "data") }

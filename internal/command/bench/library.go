@@ -11,9 +11,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 )
 
-// stockClient is amqp091-go, used as an application would use it, for one durable queue.
-func stockClient(t *trial, l load, check *checker) (sender, receiver, error) {
-	in, err := t.openStock()
+// libraryClient is amqp091-go, used as an application would use it, for one durable queue. It is the scenario "stock".
+func libraryClient(run *scenarioRun, l load, check *checker) (sender, receiver, error) {
+	in, err := run.openLibraryConn()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -24,18 +24,18 @@ func stockClient(t *trial, l load, check *checker) (sender, receiver, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	out, err := t.openStock()
+	out, err := run.openLibraryConn()
 	if err != nil {
 		return nil, nil, err
 	}
 	confirmed := out.channel.NotifyPublish(make(chan amqp.Confirmation, l.unconfirmed))
-	return &stockSender{stock: out, bodies: newBodies(l.size), confirmed: confirmed},
-		&stockReceiver{stock: in, checker: check, deliveries: deliveries},
+	return &librarySender{libraryConn: out, bodies: newBodies(l.size), confirmed: confirmed},
+		&libraryReceiver{libraryConn: in, checker: check, deliveries: deliveries},
 		out.channel.Confirm(false)
 }
 
-// A stock is one connection of the stock client.
-type stock struct {
+// A libraryConn is one connection of amqp091-go.
+type libraryConn struct {
 	connection *amqp.Connection
 	channel    *amqp.Channel
 	queue      string
@@ -43,9 +43,9 @@ type stock struct {
 	stall      *time.Timer
 }
 
-func (t *trial) openStock() (*stock, error) {
-	connection, err := amqp.DialConfig(t.broker.uri.String(), amqp.Config{
-		Dial: func(string, string) (net.Conn, error) { return t.connect(t.ctx) },
+func (run *scenarioRun) openLibraryConn() (*libraryConn, error) {
+	connection, err := amqp.DialConfig(run.broker.uri.String(), amqp.Config{
+		Dial: func(string, string) (net.Conn, error) { return run.connect(run.ctx) },
 	})
 	if err != nil {
 		return nil, err
@@ -55,11 +55,11 @@ func (t *trial) openStock() (*stock, error) {
 		return nil, err
 	}
 	closed := channel.NotifyClose(make(chan *amqp.Error, 1))
-	return &stock{connection, channel, t.topology.queues[0], closed, time.NewTimer(stallTimeout)}, nil
+	return &libraryConn{connection, channel, run.topology.queues[0], closed, time.NewTimer(stallTimeout)}, nil
 }
 
 // next waits for one of the client's events.
-func next[T any](s *stock, events <-chan T) (event T, err error) {
+func next[T any](s *libraryConn, events <-chan T) (event T, err error) {
 	var open bool
 	select {
 	case event, open = <-events:
@@ -81,14 +81,14 @@ func next[T any](s *stock, events <-chan T) (event T, err error) {
 	return event, errors.New("the broker cancelled the consumer")
 }
 
-type stockSender struct {
-	*stock
+type librarySender struct {
+	*libraryConn
 	bodies    bodies
 	body      []byte
 	confirmed <-chan amqp.Confirmation
 }
 
-func (s *stockSender) send(first, count uint64) error {
+func (s *librarySender) send(first, count uint64) error {
 	for sequence := first; sequence < first+count; sequence++ {
 		s.body = s.bodies.append(s.body[:0], 0, sequence)
 		if err := s.channel.Publish("", s.queue, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: s.body}); err != nil {
@@ -98,9 +98,9 @@ func (s *stockSender) send(first, count uint64) error {
 	return nil
 }
 
-func (s *stockSender) awaitConfirms(confirms *amqpclient.Confirms) error {
+func (s *librarySender) awaitConfirms(confirms *amqpclient.Confirms) error {
 	for range max(len(s.confirmed), 1) {
-		confirm, err := next(s.stock, s.confirmed)
+		confirm, err := next(s.libraryConn, s.confirmed)
 		if err != nil {
 			return err
 		}
@@ -114,16 +114,16 @@ func (s *stockSender) awaitConfirms(confirms *amqpclient.Confirms) error {
 	return nil
 }
 
-func (s *stockSender) close() error { return s.connection.Close() }
+func (s *librarySender) close() error { return s.connection.Close() }
 
-type stockReceiver struct {
-	*stock
+type libraryReceiver struct {
+	*libraryConn
 	checker    *checker
 	deliveries <-chan amqp.Delivery
 }
 
-func (r *stockReceiver) receive() error {
-	delivery, err := next(r.stock, r.deliveries)
+func (r *libraryReceiver) receive() error {
+	delivery, err := next(r.libraryConn, r.deliveries)
 	if err != nil {
 		return err
 	}
@@ -135,7 +135,7 @@ func (r *stockReceiver) receive() error {
 	return r.checker.check(0, delivery.Body)
 }
 
-func (r *stockReceiver) close() error {
+func (r *libraryReceiver) close() error {
 	queue, err := r.channel.QueueDeclarePassive(r.queue, true, false, false, false, nil)
 	if err != nil {
 		return err
@@ -146,5 +146,5 @@ func (r *stockReceiver) close() error {
 	for range r.deliveries {
 		queue.Messages++
 	}
-	return errors.Join(emptied(queue.Name, queue.Messages), r.connection.Close())
+	return errors.Join(checkEmpty(queue.Name, queue.Messages), r.connection.Close())
 }
