@@ -13,14 +13,14 @@ import (
 func TestPermissionAgainstOperation(t *testing.T) {
 	type need struct{ permission, kind, name string }
 	queue := func(spec QueueSpec) func(*Access) error {
-		return func(cl *Access) error { return errOf(cl.DeclareQueue(spec)) }
+		return func(a *Access) error { return errOf(a.DeclareQueue(spec)) }
 	}
 	exchange := func(spec ExchangeSpec) func(*Access) error {
 		spec.Type = "direct"
-		return func(cl *Access) error { return cl.DeclareExchange(spec) }
+		return func(a *Access) error { return a.DeclareExchange(spec) }
 	}
 	publish := func(name string) func(*Access) error {
-		return func(cl *Access) error { return errOf(cl.NewRouter().Route([]byte(name), nil, nil, nil)) }
+		return func(a *Access) error { return errOf(a.NewRouter().Route([]byte(name), nil, nil, nil)) }
 	}
 	toQueue, toExchange := Binding{Source: "x", Destination: "q"}, Binding{Source: "x", Destination: "amq.topic", ToExchange: true}
 	forQueue := []need{{"write", "queue", "q"}, {"read", "exchange", "x"}}
@@ -36,18 +36,18 @@ func TestPermissionAgainstOperation(t *testing.T) {
 		"passive exchange":   {exchange(ExchangeSpec{Name: "x", Passive: true}), nil},
 		"alternate exchange": {exchange(ExchangeSpec{Name: "new", Arguments: alternate}),
 			[]need{{"configure", "exchange", "new"}, {"read", "exchange", "new"}, {"write", "exchange", "amq.topic"}}},
-		"delete exchange": {func(cl *Access) error { return cl.DeleteExchange("x", false) }, []need{{"configure", "exchange", "x"}}},
+		"delete exchange": {func(a *Access) error { return a.DeleteExchange("x", false) }, []need{{"configure", "exchange", "x"}}},
 		"declare queue":   {queue(QueueSpec{Name: "new"}), []need{{"configure", "queue", "new"}}},
 		"redeclare queue": {queue(QueueSpec{Name: "q", Arguments: deadLetter}), []need{{"configure", "queue", "q"}}},
 		"passive queue":   {queue(QueueSpec{Name: "q", Passive: true}), nil},
 		"dead-letter exchange": {queue(QueueSpec{Name: "new", Arguments: deadLetter}),
 			[]need{{"configure", "queue", "new"}, {"read", "queue", "new"}, {"write", "exchange", "amq.default"}}},
-		"delete queue":       {func(cl *Access) error { return cl.DeleteQueue("q", always) }, []need{{"configure", "queue", "q"}}},
-		"read queue":         {func(cl *Access) error { return errOf(cl.ReadQueue("q")) }, []need{{"read", "queue", "q"}}},
-		"bind queue":         {func(cl *Access) error { return cl.Bind(toQueue) }, forQueue},
-		"unbind queue":       {func(cl *Access) error { return cl.Unbind(toQueue) }, forQueue},
-		"bind exchange":      {func(cl *Access) error { return cl.Bind(toExchange) }, forExchange},
-		"unbind exchange":    {func(cl *Access) error { return cl.Unbind(toExchange) }, forExchange},
+		"delete queue":       {func(a *Access) error { return a.DeleteQueue("q", always) }, []need{{"configure", "queue", "q"}}},
+		"read queue":         {func(a *Access) error { return errOf(a.ReadQueue("q")) }, []need{{"read", "queue", "q"}}},
+		"bind queue":         {func(a *Access) error { return a.Bind(toQueue) }, forQueue},
+		"unbind queue":       {func(a *Access) error { return a.Unbind(toQueue) }, forQueue},
+		"bind exchange":      {func(a *Access) error { return a.Bind(toExchange) }, forExchange},
+		"unbind exchange":    {func(a *Access) error { return a.Unbind(toExchange) }, forExchange},
 		"publish":            {publish("x"), []need{{"write", "exchange", "x"}}},
 		"publish by default": {publish(""), []need{{"write", "exchange", "amq.default"}}},
 	} {
@@ -114,7 +114,7 @@ func TestRunawayPatternDeniesAndLogs(t *testing.T) {
 	}
 }
 
-func TestLossOfAccessBitesOnOpenConnections(t *testing.T) {
+func TestLossOfAccessTakesEffectOnOpenConnections(t *testing.T) {
 	for name, revoke := range map[string]func(*node) error{
 		"set":   func(n *node) error { return n.SetPermissions("guest", "/", Permissions{Write: "other"}) },
 		"clear": func(n *node) error { return n.ClearPermissions("guest", "/") },

@@ -2,13 +2,13 @@ package catalog
 
 import "sync/atomic"
 
-// Activity counts what has happened since the node started. Deleting an object takes nothing off.
+// Activity counts what has happened since the node started. Its counts never fall, not even when an object is deleted.
 type Activity struct {
 	QueuesCreated, QueuesDeleted atomic.Uint64
 	Routed                       atomic.Uint64 // a message counts once for each queue that it reaches
 }
 
-// Activity gives the live counts.
+// Activity returns the live counts.
 func (c *Catalog) Activity() *Activity { return &c.activity }
 
 func (a *Activity) count(p *plan) {

@@ -14,19 +14,20 @@ const (
 	retryMin           = "x-delayed-retry-min"
 )
 
-// queueArgument is all that the catalog knows about one argument of a queue.
+// queueArgument is all that the catalog knows about one argument of a queue. Validation, redeclares, policies, spelling hints
+// and the import check all follow from its entry in queueArguments.
 type queueArgument struct {
 	name string
-	// check says what is wrong with a value, or nothing. If it is nil, any value will do.
+	// check validates a value. If it is nil, any value will do.
 	check check
 	// same compares the argument for a redeclare. If it is nil, both must lack it or be equal.
 	same func(subject resource, name string, received, current fieldtable.Table) error
-	// set takes the argument's value into a queue's settings.
-	set func(*draft, fieldtable.Value)
+	// set puts the argument's value into a queue's settings. If it is nil, the argument is accepted and has no effect.
+	set func(*settingsBuilder, fieldtable.Value)
 	// suits says whether it is for queues, for streams or for both.
 	suits suitability
-	// policy says whether policies may set it, under its name without the x-, and how that goes
-	// together with the queue's own value.
+	// policy says whether policies may set it, under its name without the x-, and which value wins if the queue has its own
+	// too.
 	policy precedence
 	// operator says that operator policies may set it too.
 	operator bool
@@ -59,59 +60,61 @@ const (
 // redeclare ignores it.
 var queueArguments = []queueArgument{
 	{name: "x-expires", check: milliseconds(1), policy: lowerWins, operator: true,
-		set: func(d *draft, v fieldtable.Value) { d.Expires = integerOf(v) }},
+		set: func(d *settingsBuilder, v fieldtable.Value) { d.Expires = integerOf(v) }},
 	{name: "x-message-ttl", check: milliseconds(0), policy: lowerWins, operator: true,
-		set: func(d *draft, v fieldtable.Value) { d.MessageTTL = integerOf(v) }},
-	{name: deadLetterExchange, check: checkShortText, policy: argumentWins, set: (*draft).setDeadLetterExchange},
-	{name: deadLetterKey, check: checkDeadLetterKey, policy: argumentWins, set: (*draft).setDeadLetterKey},
+		set: func(d *settingsBuilder, v fieldtable.Value) { d.MessageTTL = integerOf(v) }},
+	{name: deadLetterExchange, check: checkShortText, policy: argumentWins, set: (*settingsBuilder).setDeadLetterExchange},
+	{name: deadLetterKey, check: checkDeadLetterKey, policy: argumentWins, set: (*settingsBuilder).setDeadLetterKey},
 	{name: "x-dead-letter-strategy", check: oneOf("at-most-once", "at-least-once"), policy: argumentWins,
-		set: func(d *draft, v fieldtable.Value) { d.deadLetter.AtLeastOnce = is(v, "at-least-once") }},
+		set: func(d *settingsBuilder, v fieldtable.Value) { d.deadLetter.AtLeastOnce = is(v, "at-least-once") }},
 	{name: "x-max-length", check: atLeast(0, "messages"), policy: lowerWins, operator: true,
-		set: func(d *draft, v fieldtable.Value) { d.MaxLength = integerOf(v) }},
+		set: func(d *settingsBuilder, v fieldtable.Value) { d.MaxLength = integerOf(v) }},
 	{name: "x-max-length-bytes", check: atLeast(0, "bytes"), suits: forBoth, policy: policyWinsOnStream, operator: true,
-		set: func(d *draft, v fieldtable.Value) { d.MaxBytes = integerOf(v) }},
+		set: func(d *settingsBuilder, v fieldtable.Value) { d.MaxBytes = integerOf(v) }},
 	{name: "x-max-in-memory-length", check: atLeast(0, "messages"), policy: lowerWins, operator: true},
 	{name: "x-max-in-memory-bytes", check: atLeast(0, "bytes"), policy: lowerWins, operator: true},
 	{name: "x-max-priority", check: integer(0, math.MaxUint8, "a whole number from 0 to 255"),
-		set: func(d *draft, v fieldtable.Value) { d.MaxPriority = uint8(integerOf(v)) }},
+		set: func(d *settingsBuilder, v fieldtable.Value) { d.MaxPriority = uint8(integerOf(v)) }},
 	{name: "x-overflow", check: oneOf("drop-head", "reject-publish", "reject-publish-dlx"), policy: policyWinsOnQuorum, operator: true,
-		set: (*draft).setOverflow},
+		set: (*settingsBuilder).setOverflow},
 	{name: "x-queue-mode", check: oneOf("default", "lazy"), policy: argumentWins},
 	{name: "x-queue-version", check: integer(1, 2, "1 or 2"), policy: argumentWins, operator: true},
-	{name: "x-single-active-consumer", check: checkBool, set: func(d *draft, v fieldtable.Value) { d.SingleActiveConsumer, _ = v.Bool() }},
-	{name: queueTypeArgument, check: checkQueueType, same: sameQueueType, suits: forBoth, set: (*draft).setQueueType},
+	{name: "x-single-active-consumer", check: checkBool, set: func(d *settingsBuilder, v fieldtable.Value) { d.SingleActiveConsumer, _ = v.Bool() }},
+	{name: queueTypeArgument, check: checkQueueType, same: sameQueueType, suits: forBoth, set: (*settingsBuilder).setQueueType},
 	{name: "x-quorum-initial-group-size", check: atLeast(1, "replicas")},
 	{name: "x-max-age", check: checkAge, suits: forStreams, policy: policyWins,
-		set: func(d *draft, v fieldtable.Value) { d.retention.MaxAge, _ = backlog.ParseInterval(string(v.Data)) }},
+		set: func(d *settingsBuilder, v fieldtable.Value) {
+			d.retention.MaxAge, _ = backlog.ParseInterval(string(v.Data))
+		}},
 	{name: "x-stream-max-segment-size-bytes", check: between(1, maxSegmentBytes, "bytes"), suits: forStreams, policy: policyWins,
-		set: func(d *draft, v fieldtable.Value) { d.retention.SegmentBytes = integerOf(v) }},
+		set: func(d *settingsBuilder, v fieldtable.Value) { d.retention.SegmentBytes = integerOf(v) }},
 	{name: "x-stream-filter-size-bytes", check: between(16, math.MaxUint8, "bytes"), suits: forStreams, policy: policyWins},
 	{name: "x-initial-cluster-size", check: atLeast(1, "replicas"), suits: forStreams, policy: policyWins},
 	{name: "x-queue-leader-locator", check: oneOf("client-local", "balanced", "random", "least-leaders"), suits: forBoth, policy: argumentWins},
 	{name: "x-queue-master-locator", policy: argumentWins},
-	{name: AsOnRabbitMQ3, check: checkBool, same: neverCompared, set: (*draft).setRabbitMQ3},
+	{name: AsOnRabbitMQ3, check: checkBool, same: neverCompared, set: (*settingsBuilder).setRabbitMQ3},
 	{name: deliveryLimit, check: integer(math.MinInt64, math.MaxInt64, "a whole number, negative for no limit"),
 		policy: lowerWins, operator: true,
-		set: func(d *draft, v fieldtable.Value) {
+		set: func(d *settingsBuilder, v fieldtable.Value) {
 			d.DeliveryLimit, d.Parks = max(integerOf(v), backlog.Unlimited), false
 		}},
 	// Applications give a huge timeout to mean none, so it is cut down rather than refused.
 	{name: "x-consumer-timeout", check: atLeast(1, "milliseconds"), same: neverCompared, suits: forBoth, policy: lowerWins,
-		set: func(d *draft, v fieldtable.Value) { d.ConsumerTimeout = min(integerOf(v), maxMilliseconds) }},
-	{name: retryMin, check: milliseconds(1), policy: argumentWins, set: (*draft).setRetryMin},
-	{name: "x-delayed-retry-max", check: checkRetryMax, policy: argumentWins, set: func(d *draft, v fieldtable.Value) { d.Retry.Max = integerOf(v) }},
-	{name: "x-delayed-retry-type", check: checkRetryType, policy: argumentWins, set: (*draft).setRetryType},
+		set: func(d *settingsBuilder, v fieldtable.Value) { d.ConsumerTimeout = min(integerOf(v), maxMilliseconds) }},
+	{name: retryMin, check: milliseconds(1), policy: argumentWins, set: (*settingsBuilder).setRetryMin},
+	{name: "x-delayed-retry-max", check: checkRetryMax, policy: argumentWins, set: func(d *settingsBuilder, v fieldtable.Value) { d.Retry.Max = integerOf(v) }},
+	{name: "x-delayed-retry-type", check: checkRetryType, policy: argumentWins, set: (*settingsBuilder).setRetryType},
 	{name: "x-message-deduplication", check: checkBool, policy: argumentWins,
-		set: func(d *draft, v fieldtable.Value) { d.deduplicates, _ = v.Bool() }},
+		set: func(d *settingsBuilder, v fieldtable.Value) { d.deduplicates, _ = v.Bool() }},
 	{name: "x-cache-ttl", check: milliseconds(1), policy: argumentWins,
-		set: func(d *draft, v fieldtable.Value) { d.deduplication.TTL = integerOf(v) }},
+		set: func(d *settingsBuilder, v fieldtable.Value) { d.deduplication.TTL = integerOf(v) }},
 	{name: "x-cache-size", check: between(1, maxCacheSize, "ids"), policy: argumentWins,
-		set: func(d *draft, v fieldtable.Value) { d.deduplication.Size = integerOf(v) }},
+		set: func(d *settingsBuilder, v fieldtable.Value) { d.deduplication.Size = integerOf(v) }},
 }
 
 func (a *queueArgument) policyKey() string { return a.name[len("x-"):] }
 
-// CheckQueueArguments says what is wrong with those of a queue that is to be declared later, perhaps elsewhere.
+// CheckQueueArguments validates the arguments of a queue that is to be declared later, perhaps on another broker.
 func CheckQueueArguments(vhost, name string, arguments fieldtable.Table) error {
 	return checkArguments(resource{"queue", vhost, name}, arguments)
 }

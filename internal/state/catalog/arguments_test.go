@@ -125,7 +125,7 @@ func TestInvalidQueueArguments(t *testing.T) {
 func TestNearMisses(t *testing.T) {
 	for want, names := range map[string][]string{
 		"x-message-ttl":       {"x-mesage-ttl", "x_message_ttl", "message-ttl", "X-Message-TTL", "messageTtl"},
-		"x-max-length":        {"x-max-lenght"}, //nolint:misspell // the slip under test
+		"x-max-length":        {"x-max-lenght"}, //nolint:misspell // the typo under test
 		"x-expires":           {"x-expire", "expires"},
 		"x-delayed-retry-max": {"x-delayed-retry-max "},
 		"": {"x-message-ttl", "x-delayed-retry-min", "x-ha-policy", "x-queue-name", "x-max-size", "x-max-rate", "owner", "x-", "",

@@ -37,7 +37,8 @@ func (d destination) durable() bool {
 	return d.exchange.Durable
 }
 
-// seed depends on the name alone, so that a queue that is declared again gets its old keys back.
+// seed identifies the destination in a consistent hash. It depends on the name alone, so that a queue that is declared again
+// gets its old keys back.
 func (d destination) seed() uint64 {
 	if d.queue != nil {
 		return routing.Hash([]byte("q" + d.queue.Name))
@@ -49,7 +50,7 @@ func (d destination) seed() uint64 {
 type binding struct {
 	routing.Binding[destination]
 	source *exchange
-	place  int // among its destination's incoming bindings
+	index  int // its index in its destination's incoming bindings
 }
 
 // bindingKey tells apart the bindings of one source.
@@ -103,56 +104,57 @@ func (v *vhost) findBinding(b Binding) *binding {
 }
 
 // Bind adds a binding, unless it exists.
-func (cl *Access) Bind(b Binding) error {
-	b.Arguments = keep(b.Arguments)
-	return cl.changeBinding(&b, cl.catalog.mutate, func(p *plan) error {
+func (a *Access) Bind(b Binding) error {
+	b.Arguments = cloneTable(b.Arguments)
+	return a.changeBinding(&b, a.catalog.mutate, func(p *plan) error {
 		if err := checkLength("binding key", b.Key, maxName); err != nil {
 			return err
 		}
-		source, key, err := cl.vhost.resolve(b)
+		source, key, err := a.vhost.resolve(b)
 		if err != nil {
 			return err
 		}
 		if source.outgoing[key] == nil {
-			p.add(source.Durable && key.destination.durable(), &addBinding{cl.vhost.name, b})
+			p.add(source.Durable && key.destination.durable(), &addBinding{a.vhost.name, b})
 		}
 		return cmp.Or(source.kind.CheckBinding(b.Key, b.Arguments), checkPartition(source.ExchangeSpec, b, key.destination.queue),
-			cl.checkOwner(key.destination.queue))
+			a.checkOwner(key.destination.queue))
 	})
 }
 
 // Unbind removes a binding, if it exists.
-func (cl *Access) Unbind(b Binding) error { return cl.unbind(b, cl.catalog.mutate) }
+func (a *Access) Unbind(b Binding) error { return a.unbind(b, a.catalog.mutate) }
 
-func (cl *Access) unbind(b Binding, run planRunner) error {
-	return cl.changeBinding(&b, run, func(p *plan) error {
-		bound := cl.vhost.findBinding(b)
+func (a *Access) unbind(b Binding, run planRunner) error {
+	return a.changeBinding(&b, run, func(p *plan) error {
+		bound := a.vhost.findBinding(b)
 		if bound == nil {
 			return nil
 		}
 		if bound.source.Type == routing.Partitioned {
 			return checkNotPartition(bound.Destination.queue)
 		}
-		p.add(bound.durable(), &deleteBinding{cl.vhost.name, bound.spec()})
+		p.add(bound.durable(), &deleteBinding{a.vhost.name, bound.spec()})
 		p.loseBinding(bound.source)
-		return cl.checkOwner(bound.Destination.queue)
+		return a.checkOwner(bound.Destination.queue)
 	})
 }
 
 var errSourceReplaced = errors.New("the exchange is not the one for which the binding was admitted")
 
-// changeBinding cleans the names in b, and carries out a plan if the client may add or remove it. That depends
-// on the source's type, and cannot be checked under a lock. So it begins again if the source is replaced.
-func (cl *Access) changeBinding(b *Binding, run planRunner, prepare func(*plan) error) error {
+// changeBinding cleans the names in b, checks the client's permissions, and runs the plan. Which permissions are needed
+// depends on the source's type, and they cannot be checked under a lock, so it begins again if the source is replaced
+// meanwhile.
+func (a *Access) changeBinding(b *Binding, run planRunner, prepare func(*plan) error) error {
 	b.Source, b.Destination = withoutLineBreaks(b.Source), withoutLineBreaks(b.Destination)
 	for {
 		var source *exchange
-		cl.catalog.read(func() { source = cl.vhost.exchanges[b.Source] })
-		if err := cl.admitBinding(*b, source); err != nil {
+		a.catalog.read(func() { source = a.vhost.exchanges[b.Source] })
+		if err := a.admitBinding(*b, source); err != nil {
 			return err
 		}
 		err := run(func(p *plan) error {
-			if cl.vhost.exchanges[b.Source] != source {
+			if a.vhost.exchanges[b.Source] != source {
 				return errSourceReplaced
 			}
 			return prepare(p)
@@ -163,18 +165,18 @@ func (cl *Access) changeBinding(b *Binding, run planRunner, prepare func(*plan) 
 	}
 }
 
-func (cl *Access) admitBinding(b Binding, source *exchange) error {
-	if err := cl.check(write, cl.vhost.destinationOf(b)); err != nil {
+func (a *Access) admitBinding(b Binding, source *exchange) error {
+	if err := a.check(write, a.vhost.destinationOf(b)); err != nil {
 		return err
 	}
 	if b.Source == "" || b.ToExchange && b.Destination == "" {
 		return checkNotDefault("")
 	}
-	if err := cl.check(read, cl.vhost.exchangeNamed(b.Source)); err != nil {
+	if err := a.check(read, a.vhost.exchangeNamed(b.Source)); err != nil {
 		return err
 	}
 	if source != nil && source.Type == routing.Partitioned {
-		return cl.checkAdoption(b.Destination)
+		return a.checkAdoption(b.Destination)
 	}
-	return cl.checkTopic(cl.topicGuard(source), read, []byte(b.Key))
+	return a.checkTopic(a.topicChecker(source), read, []byte(b.Key))
 }

@@ -15,8 +15,8 @@ type Log interface {
 	Commit(batch []byte) error
 }
 
-// Queues keeps the messages of the queues that the catalog defines. Its methods are called under
-// the mutation mutex, so they must not change the catalog. A replay calls none.
+// Queues keeps the messages of the queues that the catalog defines. Its methods are called while a change is under way (see
+// the package's comment on locks), so they may read the catalog but must not change it. A replay calls none.
 type Queues interface {
 	// Create is called before a new queue is committed or becomes visible.
 	Create(q *Queue)
@@ -26,7 +26,7 @@ type Queues interface {
 	Drop(q *Queue)
 }
 
-// Options are the node's settings that bear on definitions. Only Logger is required.
+// Options are the node's settings that affect definitions. Only Logger is required.
 type Options struct {
 	Logger *slog.Logger
 	// QueueType is for a declare that names none, in a vhost that has no default of its own.
@@ -36,10 +36,10 @@ type Options struct {
 	ConsumerTimeout int64
 	// Hashing is the algorithm for new passwords, PBKDF2 if empty.
 	Hashing string
-	// AccessChanged is called, under the mutation mutex, when somebody may have lost a right.
+	// AccessChanged is called when somebody may have lost a permission, under the same rules as the methods of [Queues].
 	AccessChanged func()
-	// FinishMoves, unless it is nil, returns once a queue's dead letters that are on their way have arrived. It is
-	// called under no lock.
+	// FinishMoves, unless it is nil, returns once the pending moves of a queue's dead letters have finished. It is called
+	// under no lock.
 	FinishMoves func(*Queue) error
 	// Cluster, unless it is nil, is used in place of the Log. All effects of a change then come in Apply.
 	Cluster Cluster
@@ -52,20 +52,20 @@ type Catalog struct {
 	logger  *slog.Logger
 	options Options
 
-	mutation chan struct{} // a mutex
-	issuedID uint64        // the last queue id handed out, durable or not; guarded by mutation
-	// proposed is on its way through the log. Apply takes its changes in place of their decoded
-	// twins, so that a queue is one pointer from Create to Drop.
+	mutation chan struct{} // the mutation mutex, as a channel, so that a goroutine that waits for it counts as idle in testing/synctest
+	issuedID uint64        // the last queue id handed out, durable or not; guarded by the mutation mutex
+	// proposed is the batch that this node is committing. Apply uses its changes as they are, rather than decoding copies, so
+	// that a queue is one pointer from Create to Drop.
 	proposed atomic.Pointer[proposal]
 
 	lock    stripedLock
 	state   state         // guarded by lock
-	version atomic.Uint64 // advances with each change of state, so that readers can keep results
+	version atomic.Uint64 // advances with each change of state, so that readers can cache results
 
-	hashQueue  hashQueue
-	activity   Activity
-	shovelNews chan struct{}
-	shared
+	hashQueue      hashQueue
+	activity       Activity
+	shovelsChanged chan struct{}
+	clusterState
 }
 
 type proposal struct {
@@ -77,17 +77,17 @@ type proposal struct {
 // New returns an empty catalog. Apply a snapshot and the log's batches to it, and then Start it.
 func New(log Log, queues Queues, options Options) *Catalog {
 	c := &Catalog{log: log, queues: queues, logger: options.Logger, options: options, mutation: make(chan struct{}, 1)}
-	c.shovelNews = make(chan struct{}, 1)
-	c.stranger = &Access{exclusive: map[*Queue]struct{}{}}
+	c.shovelsChanged = make(chan struct{}, 1)
+	c.remoteOwner = &Access{exclusive: map[*Queue]struct{}{}}
 	c.state.vhosts, c.state.users, c.state.parameters = map[string]*vhost{}, map[string]*user{}, map[string]string{}
-	c.version.Store(1) // leaves zero to mean that a reader has kept nothing
+	c.version.Store(1) // so that zero can mean an empty cache
 	return c
 }
 
 // Start ends a replay, by working out what the policies mean for each queue and exchange.
 func (c *Catalog) Start() {
 	for _, v := range c.Vhosts() {
-		c.governVhost(v.Name, nil)
+		c.applyPolicies(v.Name, nil)
 	}
 	c.started = true
 }
@@ -106,10 +106,10 @@ func (c *Catalog) Apply(batch []byte) (err error) {
 	if mark, stamped := p.changes[0].(*stamp); stamped { // an entry of a cluster's log
 		if mark.revision == c.Applied()+1 {
 			p.applied.Store(true)
-			c.enact(p.changes, mark.revision)
+			c.applyWithEffects(p.changes, mark.revision)
 		}
 	} else if mark, stamped := p.changes[len(p.changes)-1].(*stamp); stamped { // its snapshot
-		c.enact(p.changes, mark.revision)
+		c.applyWithEffects(p.changes, mark.revision)
 	} else {
 		c.apply(p.changes)
 	}
@@ -126,12 +126,12 @@ func (c *Catalog) apply(changes []change) {
 		ch.apply(&c.state)
 	}
 	c.version.Add(1)
-	if slices.ContainsFunc(changes, bearsOnShovels) {
-		notify.Signal(c.shovelNews)
+	if slices.ContainsFunc(changes, affectsShovels) {
+		notify.Signal(c.shovelsChanged)
 	}
 }
 
-// read runs look with the state held still.
+// read runs look under the state lock.
 func (c *Catalog) read(look func()) {
 	stripe := c.lock.pick()
 	stripe.RLock()

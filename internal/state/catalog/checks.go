@@ -16,7 +16,7 @@ import (
 // bytes, and what is allowed comes last.
 const maxShown = 32
 
-// check says what is wrong with the value of an argument, or nothing.
+// A check says what is wrong with the value of an argument, or returns "".
 type check func(value fieldtable.Value, all fieldtable.Table) (problem string)
 
 func invalidArgument(subject resource, name, problem string) error {
@@ -46,7 +46,7 @@ func wrongType(value fieldtable.Value, allowed string) string {
 	return fmt.Sprintf("got %s (type %s), but it must be %s", shown(value), value.TypeName(), allowed)
 }
 
-// needs is the problem with an argument that means nothing without another.
+// needs reports a problem if an argument is given without the other one that it depends on.
 func needs(other string, value fieldtable.Value, all fieldtable.Table) string {
 	if _, given := all.Get(other); !given {
 		return fmt.Sprintf("got %s, but it needs %s as well", shown(value), other)

@@ -34,14 +34,14 @@ func decode(batch []byte) ([]change, error) {
 			return fmt.Errorf("catalog record of kind %d: %w", kind, err)
 		}
 		changes = append(changes, ch)
-		return interpret(ch)
+		return checkSupported(ch)
 	})
 	return changes, err
 }
 
-// interpret checks that this release can act on a record. It does not validate its fields again:
-// what one release accepted, a stricter one must still load.
-func interpret(ch change) error {
+// checkSupported checks that this release can act on a record. It does not validate its fields again: what one release
+// accepted, a stricter one must still load.
+func checkSupported(ch change) error {
 	if x, adds := ch.(*addExchange); adds {
 		if _, err := routing.TypeOf[destination](x.Type, x.Arguments); err != nil {
 			// Not wrapped: this is a fault of the node, and must not pass for a refusal.
@@ -98,7 +98,7 @@ func (c *codec) table(field *fieldtable.Table) {
 	if err != nil {
 		c.in.Fail()
 	}
-	*field = keep(table)
+	*field = cloneTable(table)
 }
 
 func (c *codec) signed(field *int64) {
@@ -152,5 +152,7 @@ func number[N uint32 | uint64](c *codec, field *N, limit uint64) {
 	}
 }
 
-// keep copies a table out of a buffer that belongs to the caller.
-func keep(table fieldtable.Table) fieldtable.Table { return append(fieldtable.Table(nil), table...) }
+// cloneTable copies a table out of a buffer that belongs to the caller.
+func cloneTable(table fieldtable.Table) fieldtable.Table {
+	return append(fieldtable.Table(nil), table...)
+}

@@ -87,8 +87,8 @@ func TestRacingDeclaresMakeOneQueue(t *testing.T) {
 	var declaring sync.WaitGroup
 	var got [8]*Queue
 	for i := range got {
-		cl := n.connect()
-		declaring.Go(func() { got[i], _ = cl.DeclareQueue(QueueSpec{Name: "q", Durable: true}) })
+		a := n.connect()
+		declaring.Go(func() { got[i], _ = a.DeclareQueue(QueueSpec{Name: "q", Durable: true}) })
 	}
 	declaring.Wait()
 	for _, q := range got {

@@ -29,7 +29,7 @@ type Definitions struct {
 	KeepAdministrator bool
 }
 
-// In is something in a vhost.
+// In pairs a definition with the name of its vhost.
 type In[T any] struct {
 	Vhost string
 	Spec  T
@@ -41,11 +41,11 @@ type Parameter struct {
 	Value json.RawMessage
 }
 
-// Define makes all of the definitions hold, as one entry of the log, or none of them. A refusal is
-// wrapped in a description of the entry at fault. It checks no permissions.
+// Define commits all of the definitions as one entry of the log, or none of them. A refusal is wrapped in a description of the
+// entry at fault. It checks no permissions.
 //
-// Queues and exchanges that exist are left as they are, with a warning if they differ. Everything
-// else replaces its namesake. Nothing is removed.
+// Queues and exchanges that exist are left as they are, with a warning if they differ. Everything else replaces what has the
+// same name. Nothing is removed.
 func (c *Catalog) Define(d Definitions) error { return c.define(d, false) }
 
 // Seed is Define for a new node. It acts once in the node's life, so that what an operator deletes
@@ -59,7 +59,7 @@ func (c *Catalog) Seed(d Definitions) error {
 	return c.define(d, true)
 }
 
-// InitialDefinitions is a vhost, and an administrator who may do anything in it.
+// InitialDefinitions returns a vhost, and an administrator who may do anything in it.
 func InitialDefinitions(vhost, user, password string) Definitions {
 	return Definitions{
 		Vhosts: []Vhost{{Name: vhost, Metadata: &VhostMetadata{Description: "Default virtual host"}}},
@@ -69,7 +69,7 @@ func InitialDefinitions(vhost, user, password string) Definitions {
 }
 
 func (c *Catalog) define(d Definitions, seed bool) error {
-	secrets, err := c.checkAlone(d)
+	secrets, err := c.validate(d)
 	if err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (c *Catalog) define(d Definitions, seed bool) error {
 	return nil
 }
 
-// each stops at the first entry that is refused, and says which it was.
+// each calls do for each entry. It stops at the first error, and wraps it in a description of that entry.
 func each[E any](entries []E, describe func(E) string, do func(E) error) error {
 	for _, entry := range entries {
 		if err := do(entry); err != nil {
@@ -128,8 +128,8 @@ func describeBinding(b In[Binding]) string {
 	return fmt.Sprintf("binding from '%s' to '%s' in vhost '%s'", b.Spec.Source, b.Spec.Destination, b.Vhost)
 }
 
-// checkAlone does what needs no state and may be slow: it compiles patterns and hashes passwords.
-func (c *Catalog) checkAlone(d Definitions) (secrets map[*Credential]secret, err error) {
+// validate does the checks that need no state and may be slow: it compiles patterns and hashes passwords.
+func (c *Catalog) validate(d Definitions) (secrets map[*Credential]secret, err error) {
 	err = cmp.Or(
 		each(d.Vhosts, Vhost.String, Vhost.check),
 		each(d.VhostLimits, LimitsOf.String, func(l LimitsOf) error { return l.Limits.check(MaxConnections, MaxQueues) }),

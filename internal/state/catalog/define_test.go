@@ -109,14 +109,14 @@ func TestADefinitionKeepsWhatItLeavesOut(t *testing.T) {
 func TestVhostsGiveQueuesATypeAndALimit(t *testing.T) {
 	n := newNode(t)
 	n.ok(n.Define(site()))
-	cl, err := n.Connect(Owner, "shop")
+	a, err := n.Connect(Owner, "shop")
 	n.ok(err)
 	for range 2 {
-		if q, err := cl.DeclareQueue(QueueSpec{Name: "third", Durable: true}); err != nil || q.Type() != Quorum {
+		if q, err := a.DeclareQueue(QueueSpec{Name: "third", Durable: true}); err != nil || q.Type() != Quorum {
 			t.Fatal(q, err)
 		}
 	}
-	n.refused(errOf(cl.DeclareQueue(QueueSpec{Name: "q"})), refusal.Precondition, "cannot declare queue 'q': queue limit in vhost 'shop' (3) is reached")
+	n.refused(errOf(a.DeclareQueue(QueueSpec{Name: "q"})), refusal.Precondition, "cannot declare queue 'q': queue limit in vhost 'shop' (3) is reached")
 	n.ok(n.Define(Definitions{Vhosts: []Vhost{{Name: "shop", Metadata: &VhostMetadata{Protected: true}}}}))
 	n.refused(n.DeleteVhost("shop"), refusal.Precondition, "vhost 'shop' is protected from deletion")
 }
@@ -126,9 +126,9 @@ func TestTopicPermissions(t *testing.T) {
 	n.ok(n.PutUser("a.b", "", nil))
 	n.ok(n.SetPermissions("a.b", "/", Permissions{".*", ".*", ".*"}))
 	n.bound("q", "amq.topic", "#")
-	cl, err := n.Connect(InternalUser("a.b"), "/")
+	a, err := n.Connect(InternalUser("a.b"), "/")
 	n.ok(err)
-	r := cl.NewRouter()
+	r := a.NewRouter()
 	n.routes(r, "q", "amq.topic", "other")
 
 	n.ok(n.Define(Definitions{TopicGrants: []TopicGrant{{"a.b", "/", "amq.topic", `^{username}\.`, "^in"}, {"a.b", "/", "amq.direct", "", ""}}}))
@@ -140,9 +140,9 @@ func TestTopicPermissions(t *testing.T) {
 	n.refused(errOf(r.Route([]byte("amq.topic"), []byte("axb.c"), nil, nil)), refusal.Denied, "write access to topic 'axb.c"+refused)
 	n.refused(errOf(r.Route([]byte("amq.topic"), []byte("a.b.c"), table("BCC", []any{"k"}), nil)), refusal.Denied, "write access to topic 'k"+refused)
 	n.routes(r, "", "amq.direct", "not a topic exchange")
-	n.ok(cl.Bind(Binding{Source: "amq.topic", Destination: "q", Key: "in.#"}))
-	n.refused(cl.Bind(Binding{Source: "amq.topic", Destination: "q", Key: "out"}), refusal.Denied, "read access to topic 'out"+refused)
-	n.refused(cl.Unbind(Binding{Source: "amq.topic", Destination: "q", Key: "#"}), refusal.Denied, "read access to topic '#"+refused)
+	n.ok(a.Bind(Binding{Source: "amq.topic", Destination: "q", Key: "in.#"}))
+	n.refused(a.Bind(Binding{Source: "amq.topic", Destination: "q", Key: "out"}), refusal.Denied, "read access to topic 'out"+refused)
+	n.refused(a.Unbind(Binding{Source: "amq.topic", Destination: "q", Key: "#"}), refusal.Denied, "read access to topic '#"+refused)
 
 	n.ok(n.ClearTopicPermissions("a.b", "/", "amq.topic"))
 	n.routes(r, "q", "amq.topic", "other")

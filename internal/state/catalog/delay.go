@@ -12,28 +12,28 @@ func newDelayQueue(vhost string, x ExchangeSpec) *Queue {
 	}
 }
 
-// Delay is the milliseconds for which a message's x-delay header asks an x-delayed-message exchange
-// to hold it, or 0. The header is an integer, the same as text, or a float, which is truncated.
-// The result may be as large as math.MaxInt64, so adding it to a time can overflow.
+// Delay returns the milliseconds for which a message's x-delay header asks an x-delayed-message exchange to hold it, or 0. The
+// header is an integer, an integer as text, or a float, which is truncated. The result may be as large as math.MaxInt64, so
+// adding it to a time can overflow.
 func Delay(headers fieldtable.Table) int64 {
 	value, _ := headers.Get("x-delay")
 	delay, _ := value.Number()
 	return max(delay, 0)
 }
 
-// AfterDelay gives the headers with which a message that has been held is routed on. As in RabbitMQ's
-// plugin its delay is negated, which also keeps it from being delayed again.
+// AfterDelay returns the headers with which a delayed message is routed once it is due. As in RabbitMQ's plugin its delay is
+// negated, which also keeps it from being delayed again.
 func AfterDelay(headers fieldtable.Table) fieldtable.Table {
 	return headers.With("x-delay", fieldtable.Int64(-Delay(headers)))
 }
 
 // ReadDelayed finds the hidden queue of an exchange, for a client that may read the exchange.
-func (cl *Access) ReadDelayed(name string) (*Queue, error) {
-	subject := cl.vhost.exchangeNamed(name)
-	if err := cl.check(read, subject); err != nil {
+func (a *Access) ReadDelayed(name string) (*Queue, error) {
+	subject := a.vhost.exchangeNamed(name)
+	if err := a.check(read, subject); err != nil {
 		return nil, err
 	}
-	switch x, found := cl.catalog.Exchange(cl.vhost.name, name); {
+	switch x, found := a.catalog.Exchange(a.vhost.name, name); {
 	case !found:
 		return nil, subject.notFound()
 	case x.Delayed == nil:
@@ -43,12 +43,12 @@ func (cl *Access) ReadDelayed(name string) (*Queue, error) {
 	}
 }
 
-// CheckDiscardDelayed says whether the user may delete messages that an exchange holds. That takes what deleting the
-// exchange does: one who may only read it gets copies, and cannot keep a message from anybody else.
-func (cl *Access) CheckDiscardDelayed(exchange string) error {
-	subject := cl.vhost.exchangeNamed(exchange)
-	if err := cl.check(read, subject); err != nil {
+// CheckDiscardDelayed checks that the user may delete messages that an exchange holds. That needs configure as well as read,
+// as deleting the exchange would: a mere reader gets copies, and must not be able to keep a message from others.
+func (a *Access) CheckDiscardDelayed(exchange string) error {
+	subject := a.vhost.exchangeNamed(exchange)
+	if err := a.check(read, subject); err != nil {
 		return err
 	}
-	return cl.check(configure, subject)
+	return a.check(configure, subject)
 }

@@ -13,19 +13,19 @@ import (
 type Dependent struct {
 	Name       string
 	IsExchange bool
-	// Policy is the one that says so, or empty if an argument does.
+	// Policy names the policy that sets this, or is empty if an argument does.
 	Policy string
 	// Key is a queue's dead-letter routing key, if it has one.
 	Key string
 }
 
-// DependentsOf lists those of an exchange, which need not exist: the exchanges and then the queues, by name.
+// DependentsOf lists the dependents of an exchange, which need not exist: the exchanges and then the queues, by name.
 func (c *Catalog) DependentsOf(vhostName, name string) []Dependent {
 	var exchanges, queues []Dependent
 	c.inVhost(vhostName, func(v *vhost) {
 		for _, x := range v.exchanges {
 			if x.alternate == name && name != "" {
-				exchanges = append(exchanges, Dependent{x.Name, true, x.governance.policyUnless(x.Arguments, alternateExchange), ""})
+				exchanges = append(exchanges, Dependent{x.Name, true, x.effective.policyUnless(x.Arguments, alternateExchange), ""})
 			}
 		}
 		for _, q := range v.queues {

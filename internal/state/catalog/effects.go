@@ -12,33 +12,34 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
-// This file describes the changes of a plan, each beside what the state has now. It all needs the state lock.
+// This file describes the changes of a plan for a preview, by comparing each with the present state. The caller holds the
+// state lock throughout.
 
-// members are the settings of one thing, by the names that they have in a file of definitions.
-type members map[string]any
+// attributes are the settings of one object, by the names that they have in a file of definitions.
+type attributes map[string]any
 
-func (m members) withText(name, text string) members {
+func (m attributes) withText(name, text string) attributes {
 	if text != "" {
 		m[name] = text
 	}
 	return m
 }
 
-func (m members) withFlag(name string, set bool) members {
+func (m attributes) withFlag(name string, set bool) attributes {
 	if set {
 		m[name] = true
 	}
 	return m
 }
 
-func (m members) withTags(tags []string) members {
+func (m attributes) withTags(tags []string) attributes {
 	if len(tags) > 0 {
 		m["tags"] = slices.Sorted(slices.Values(tags))
 	}
 	return m
 }
 
-func (m members) withTable(table fieldtable.Table) members {
+func (m attributes) withTable(table fieldtable.Table) attributes {
 	for name, value := range table.All() {
 		m[string(name)] = value
 	}
@@ -55,7 +56,7 @@ func (s *state) effectsOf(p *plan) (effects []Effect) {
 	}
 	for _, ch := range changes {
 		if ch, is := ch.(*addVhost); is && !described[ch.name] {
-			effects = append(effects, replacement("vhost", "", ch.name, nil, members{})...)
+			effects = append(effects, replacement("vhost", "", ch.name, nil, attributes{})...)
 		}
 		effects = append(effects, s.effectsOfPut(ch)...)
 		effects = append(effects, s.effectsOfDeletion(ch, p)...)
@@ -63,8 +64,8 @@ func (s *state) effectsOf(p *plan) (effects []Effect) {
 	return effects
 }
 
-// replacement describes a thing that is put in the place of another, or of none if before is nil. It gives nothing if they are alike.
-func replacement(kind, vhost, name string, before, after members) []Effect {
+// replacement describes an object that is altered, or added if before is nil. It returns nil if nothing changes.
+func replacement(kind, vhost, name string, before, after attributes) []Effect {
 	change := apitypes.Change{Action: apitypes.Alter, Kind: kind, Vhost: vhost, Name: name, Fields: CompareFields(before, after)}
 	if before == nil {
 		change.Action = apitypes.Add
@@ -74,94 +75,96 @@ func replacement(kind, vhost, name string, before, after members) []Effect {
 	return []Effect{{Change: change}}
 }
 
-// membersOf gives nil for what does not exist.
-func membersOf[T any](thing *T, list func(*T) members) members {
+// attributesOf returns nil for an object that does not exist.
+func attributesOf[T any](thing *T, list func(*T) attributes) attributes {
 	if thing == nil {
 		return nil
 	}
 	return list(thing)
 }
 
-// vhostOrEmpty is for a plan that may add the vhost first.
+// vhostOrEmpty returns an empty vhost in place of one that the plan has yet to add.
 func (s *state) vhostOrEmpty(name string) *vhost { return cmp.Or(s.vhosts[name], &vhost{name: name}) }
 
 func (s *state) effectsOfPut(ch change) []Effect {
 	switch ch := ch.(type) {
 	case *describeVhost:
-		return replacement("vhost", "", ch.name, membersOf(s.vhosts[ch.name], func(v *vhost) members { return v.metadata.members() }), ch.members())
+		return replacement("vhost", "", ch.name, attributesOf(s.vhosts[ch.name], func(v *vhost) attributes { return v.metadata.attributes() }), ch.attributes())
 	case *limitVhost:
-		return replacement("vhost limits", "", ch.Name, s.vhostOrEmpty(ch.Name).limits.members(), ch.Limits.members())
+		return replacement("vhost limits", "", ch.Name, s.vhostOrEmpty(ch.Name).limits.attributes(), ch.Limits.attributes())
 	case *limitUser:
-		return replacement("user limits", "", ch.Name, cmp.Or(s.users[ch.Name], new(user)).limits.members(), ch.Limits.members())
+		return replacement("user limits", "", ch.Name, cmp.Or(s.users[ch.Name], new(user)).limits.attributes(), ch.Limits.attributes())
 	case *putUser:
 		return ch.effects(s.users[ch.name])
 	case *setPermissions:
-		old := membersOf(s.vhostOrEmpty(ch.vhost).grants[ch.user], func(g *grant) members { return g.permissions.members() })
-		return replacement("permissions", ch.vhost, ch.user, old, ch.permissions.members())
+		old := attributesOf(s.vhostOrEmpty(ch.vhost).grants[ch.user], func(g *grant) attributes { return g.permissions.attributes() })
+		return replacement("permissions", ch.vhost, ch.user, old, ch.permissions.attributes())
 	case *setTopicPermissions:
-		old := membersOf(s.vhostOrEmpty(ch.Vhost).topics[topicKey{ch.User, ch.Exchange}], (*TopicGrant).members)
-		return replacement("topic permissions", ch.Vhost, ch.User+" on "+ch.Exchange, old, ch.members())
+		old := attributesOf(s.vhostOrEmpty(ch.Vhost).topics[topicKey{ch.User, ch.Exchange}], (*TopicGrant).attributes)
+		return replacement("topic permissions", ch.Vhost, ch.User+" on "+ch.Exchange, old, ch.attributes())
 	case *putParameter:
-		var old members
+		var old attributes
 		if value, found := s.parameters[ch.name]; found {
-			old = members{"value": json.RawMessage(value)}
+			old = attributes{"value": json.RawMessage(value)}
 		}
-		return replacement("global parameter", "", ch.name, old, members{"value": json.RawMessage(ch.value)})
+		return replacement("global parameter", "", ch.name, old, attributes{"value": json.RawMessage(ch.value)})
 	case *putPolicy:
 		p := &ch.policy
-		old := membersOf(s.vhostOrEmpty(p.Vhost).policies.named[policyName{p.Name, p.Operator}], func(old *policy) members { return old.members() })
-		return replacement(p.kind(), p.Vhost, p.Name, old, p.members())
+		old := attributesOf(s.vhostOrEmpty(p.Vhost).policies.named[policyName{p.Name, p.Operator}], func(old *policy) attributes { return old.attributes() })
+		return replacement(p.kind(), p.Vhost, p.Name, old, p.attributes())
 	case *addExchange:
 		if strings.HasPrefix(ch.Name, ReservedPrefix) { // it comes with its vhost
 			return nil
 		}
-		return replacement(apitypes.Exchange, ch.vhost, ch.Name, nil, members{"type": ch.Type, "durable": ch.Durable}.
+		return replacement(apitypes.Exchange, ch.vhost, ch.Name, nil, attributes{"type": ch.Type, "durable": ch.Durable}.
 			withFlag("auto_delete", ch.AutoDelete).withFlag("internal", ch.Internal).withTable(ch.Arguments))
 	case *addQueue:
 		q := ch.queue
-		return replacement(apitypes.Queue, q.Vhost, q.Name, nil, members{"durable": q.Durable}.withFlag("auto_delete", q.AutoDelete).withTable(q.Arguments))
+		return replacement(apitypes.Queue, q.Vhost, q.Name, nil, attributes{"durable": q.Durable}.withFlag("auto_delete", q.AutoDelete).withTable(q.Arguments))
 	case *addBinding:
 		if s.vhostOrEmpty(ch.vhost).findBinding(ch.Binding) != nil {
 			return nil
 		}
-		return replacement("binding", ch.vhost, ch.ends(), nil, ch.members())
+		return replacement("binding", ch.vhost, ch.ends(), nil, ch.attributes())
 	case *putShovel:
 		return ch.shovel.effects(s.vhostOrEmpty(ch.shovel.Vhost))
 	}
 	return nil
 }
 
-func (m VhostMetadata) members() members {
-	return members{}.withText("description", m.Description).withTags(m.Tags).withText("default_queue_type", m.QueueType).
+func (m VhostMetadata) attributes() attributes {
+	return attributes{}.withText("description", m.Description).withTags(m.Tags).withText("default_queue_type", m.QueueType).
 		withFlag("protected_from_deletion", m.Protected)
 }
 
-func (l Limits) members() members {
-	all := members{}
+func (l Limits) attributes() attributes {
+	all := attributes{}
 	for name, limit := range l {
 		all[name] = limit
 	}
 	return all
 }
 
-func (p Permissions) members() members {
-	return members{"configure": p.Configure, "write": p.Write, "read": p.Read}
+func (p Permissions) attributes() attributes {
+	return attributes{"configure": p.Configure, "write": p.Write, "read": p.Read}
 }
 
-func (t *TopicGrant) members() members { return members{"write": t.Write, "read": t.Read} }
+func (t *TopicGrant) attributes() attributes { return attributes{"write": t.Write, "read": t.Read} }
 
-func (p Policy) members() members {
-	return members{"pattern": p.Pattern, "apply-to": p.ApplyTo, "priority": p.Priority}.withTable(p.Definition)
+func (p Policy) attributes() attributes {
+	return attributes{"pattern": p.Pattern, "apply-to": p.ApplyTo, "priority": p.Priority}.withTable(p.Definition)
 }
 
-func (b Binding) members() members { return members{"routing_key": b.Key}.withTable(b.Arguments) }
+func (b Binding) attributes() attributes {
+	return attributes{"routing_key": b.Key}.withTable(b.Arguments)
+}
 
 func (b Binding) ends() string { return b.Source + " → " + b.Destination }
 
-// effects tells of a password in a note, and shows no hash.
+// effects mentions a new password in a note, and shows no hash.
 func (ch *putUser) effects(old *user) []Effect {
-	tags := func(u *user) members { return members{}.withTags(u.tags) }
-	change := apitypes.Change{Action: apitypes.Alter, Kind: apitypes.User, Name: ch.name, Fields: CompareFields(membersOf(old, tags), tags(&ch.user))}
+	tags := func(u *user) attributes { return attributes{}.withTags(u.tags) }
+	change := apitypes.Change{Action: apitypes.Alter, Kind: apitypes.User, Name: ch.name, Fields: CompareFields(attributesOf(old, tags), tags(&ch.user))}
 	switch {
 	case old == nil && ch.hash == "":
 		change.Action, change.Notes = apitypes.Add, []string{"The user has no password."}
@@ -184,7 +187,7 @@ func (s *Shovel) effects(v *vhost) []Effect {
 		if old.Edition == s.Edition {
 			return nil
 		}
-		change.Action, change.Fields = apitypes.Alter, CompareFields(members{}.withText("defined by", old.Definer.Name), members{}.withText("defined by", s.Definer.Name))
+		change.Action, change.Fields = apitypes.Alter, CompareFields(attributes{}.withText("defined by", old.Definer.Name), attributes{}.withText("defined by", s.Definer.Name))
 		return []Effect{{Change: change, NewSource: old.Lineage != s.Lineage}}
 	}
 	return []Effect{{Change: change}}
@@ -227,7 +230,7 @@ func (s *state) effectsOfDeletion(ch change, p *plan) (effects []Effect) {
 	return effects
 }
 
-// emptied lists the exchanges that a plan leaves with no way out.
+// emptied lists the exchanges that a plan leaves with no binding and no alternate exchange.
 func (p *plan) emptied() (emptied []*exchange) {
 	for x, lost := range p.unbound {
 		if lost == len(x.outgoing) && !p.deleted[x] && x.alternate == "" {
@@ -238,7 +241,7 @@ func (p *plan) emptied() (emptied []*exchange) {
 	return emptied
 }
 
-// effectsOnDelayed covers the exchanges that stay, and hold messages which might have gone by a binding that is lost.
+// effectsOnDelayed describes the delaying exchanges that stay, but whose messages might have needed a binding that is deleted.
 func (p *plan) effectsOnDelayed(emptied []*exchange) (effects []Effect) {
 	upstream := map[*exchange]bool{}
 	var climb func(*exchange)
@@ -257,26 +260,26 @@ func (p *plan) effectsOnDelayed(emptied []*exchange) (effects []Effect) {
 		if x.delayed == nil || p.deleted[x] {
 			continue
 		}
-		stake, note := SomeLost, "A delayed message that has no other way to a queue is dropped when it falls due."
+		loss, note := SomeLost, "A delayed message that has no other way to a queue is dropped when it falls due."
 		if slices.Contains(emptied, x) {
-			stake, note = AllLost, "It has no binding left, so its delayed messages are dropped when they fall due."
+			loss, note = AllLost, "It has no binding left, so its delayed messages are dropped when they fall due."
 		}
 		change := apitypes.Change{Action: apitypes.Affect, Kind: apitypes.Exchange, Vhost: x.vhost, Name: x.Name, Notes: []string{note}}
-		effects = append(effects, Effect{Change: change, Queue: x.delayed, Loss: stake})
+		effects = append(effects, Effect{Change: change, Queue: x.delayed, Loss: loss})
 	}
 	return effects
 }
 
 func byExchangeName(a, b *exchange) int { return strings.Compare(a.Name, b.Name) }
 
-// CompareFields lists the members in which two objects differ, by name. Either may be nil.
+// CompareFields lists the fields in which two objects differ, by name. Either may be nil.
 func CompareFields[V any](before, after map[string]V) (fields []apitypes.Difference) {
 	show := func(members map[string]V, name string) string {
 		value, has := members[name]
 		if !has {
 			return ""
 		}
-		text, _ := termsafe.JSON(value) // all definitions have a form in it
+		text, _ := termsafe.JSON(value) // every definition can be written as JSON
 		return text
 	}
 	names := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))

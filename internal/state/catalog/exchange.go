@@ -27,15 +27,15 @@ type exchange struct {
 	alternate string // where unmatched messages go, if such an exchange exists at the time
 	delayed   *Queue // where messages wait until they are due, if the type is routing.Delayed
 
-	governance EffectivePolicy
-	traffic    *ExchangeTraffic
+	effective EffectivePolicy
+	traffic   *ExchangeTraffic
 
 	matcher  routing.Matcher[destination]
 	outgoing map[bindingKey]*binding
 	incoming []*binding
 
-	partitions     []*Queue    // if the type is routing.Partitioned; see topic.go
-	partitionsLent atomic.Bool // a Topic may point to them
+	partitions       []*Queue    // if the type is routing.Partitioned; see topic.go
+	partitionsShared atomic.Bool // a Topic may point to the slice, so it must be copied before an element changes
 }
 
 func newExchange(id uint64, ch *addExchange) *exchange {
@@ -44,23 +44,24 @@ func newExchange(id uint64, ch *addExchange) *exchange {
 		ExchangeSpec: ch.ExchangeSpec, id: id, vhost: ch.vhost, kind: kind, delayed: ch.delayed, traffic: new(ExchangeTraffic),
 		matcher: kind.New(), outgoing: map[bindingKey]*binding{},
 	}
-	x.setGovernance(ch.governance)
+	x.setEffectivePolicy(ch.effective)
 	return x
 }
 
-// setGovernance needs the state lock. An argument comes before a policy.
-func (x *exchange) setGovernance(g EffectivePolicy) {
+// setEffectivePolicy also works out the alternate exchange, where an argument wins over a policy. The caller holds the state
+// lock for writing.
+func (x *exchange) setEffectivePolicy(g EffectivePolicy) {
 	value, given := x.Arguments.Get(alternateExchange)
 	if !given {
 		value, _ = g.Definition.Get(alternateExchange)
 	}
 	alternate, _ := value.Text()
-	x.governance, x.alternate = g, string(alternate)
+	x.effective, x.alternate = g, string(alternate)
 }
 
 // DeclareExchange creates an exchange, or checks that the one of that name is equivalent. A passive
 // declare only checks that there is one, and needs no permission.
-func (cl *Access) DeclareExchange(spec ExchangeSpec) error {
+func (a *Access) DeclareExchange(spec ExchangeSpec) error {
 	spec.Name = withoutLineBreaks(spec.Name)
 	if err := routing.CheckType(spec.Type); err != nil && !spec.Passive {
 		return err
@@ -68,26 +69,26 @@ func (cl *Access) DeclareExchange(spec ExchangeSpec) error {
 	if err := checkNotDefault(spec.Name); err != nil {
 		return err
 	}
-	subject := cl.vhost.exchangeNamed(spec.Name)
+	subject := a.vhost.exchangeNamed(spec.Name)
 	var existing *exchange
-	cl.catalog.read(func() { existing = cl.vhost.exchanges[spec.Name] })
+	a.catalog.read(func() { existing = a.vhost.exchanges[spec.Name] })
 	if spec.Passive {
 		if existing == nil {
 			return subject.notFound()
 		}
 		return nil
 	}
-	if err := cl.check(configure, subject); err != nil {
+	if err := a.check(configure, subject); err != nil {
 		return err
 	}
 	if existing != nil {
 		return existing.checkEquivalent(subject, spec)
 	}
 
-	if err := cmp.Or(checkNewExchange(subject, spec), cl.checkForwarding(subject, spec.Arguments, alternateExchange)); err != nil {
+	if err := cmp.Or(checkNewExchange(subject, spec), a.checkForwarding(subject, spec.Arguments, alternateExchange)); err != nil {
 		return err
 	}
-	return cl.createExchange(subject, spec)
+	return a.createExchange(subject, spec)
 }
 
 func checkNewExchange(subject resource, spec ExchangeSpec) error {
@@ -98,18 +99,18 @@ func checkNewExchange(subject resource, spec ExchangeSpec) error {
 	return cmp.Or(checkName(subject.kind, spec.Name), subject.checkNotReserved(), checkTarget(subject, spec.Arguments, alternateExchange), err)
 }
 
-func (cl *Access) createExchange(subject resource, spec ExchangeSpec) error {
-	var rival *exchange
-	err := cl.catalog.mutate(func(p *plan) error {
-		rival = cl.vhost.exchanges[spec.Name]
-		if rival != nil {
-			return rival.checkEquivalent(subject, spec)
+func (a *Access) createExchange(subject resource, spec ExchangeSpec) error {
+	var existing *exchange
+	err := a.catalog.mutate(func(p *plan) error {
+		existing = a.vhost.exchanges[spec.Name]
+		if existing != nil {
+			return existing.checkEquivalent(subject, spec)
 		}
-		p.addExchange(cl.vhost.name, spec)
-		return cl.checkVhost()
+		p.addExchange(a.vhost.name, spec)
+		return a.checkVhost()
 	})
-	if err == nil && rival == nil {
-		cl.catalog.warnOfSlips(subject, spec.Misspellings())
+	if err == nil && existing == nil {
+		a.catalog.warnOfMisspellings(subject, spec.Misspellings())
 	}
 	return err
 }
@@ -142,36 +143,37 @@ func checkTarget(subject resource, arguments fieldtable.Table, name string) erro
 	}
 }
 
-// checkForwarding asks for the permissions of a binding, which such an argument amounts to.
-func (cl *Access) checkForwarding(subject resource, arguments fieldtable.Table, name string) error {
+// checkForwarding checks an argument that names a dead-letter or alternate exchange. It acts like a binding, and so needs the
+// same permissions.
+func (a *Access) checkForwarding(subject resource, arguments fieldtable.Table, name string) error {
 	value, _ := arguments.Get(name)
 	target, given := value.Text()
 	if !given {
 		return nil
 	}
-	return cmp.Or(cl.check(read, subject), cl.check(write, cl.vhost.exchangeNamed(string(target))))
+	return cmp.Or(a.check(read, subject), a.check(write, a.vhost.exchangeNamed(string(target))))
 }
 
 // DeleteExchange deletes an exchange, if there is one, and its bindings. With ifUnused it refuses
 // one that is the source of any.
-func (cl *Access) DeleteExchange(name string, ifUnused bool) error {
-	return cl.deleteExchange(name, ifUnused, cl.catalog.mutate)
+func (a *Access) DeleteExchange(name string, ifUnused bool) error {
+	return a.deleteExchange(name, ifUnused, a.catalog.mutate)
 }
 
-func (cl *Access) deleteExchange(name string, ifUnused bool, run planRunner) error {
+func (a *Access) deleteExchange(name string, ifUnused bool, run planRunner) error {
 	name = withoutLineBreaks(name)
-	subject := cl.vhost.exchangeNamed(name)
+	subject := a.vhost.exchangeNamed(name)
 	if err := checkNotDefault(name); err != nil {
 		return err
 	}
 	if strings.HasPrefix(name, ReservedPrefix) {
 		return refusal.New(refusal.Denied, "deletion of system %s not allowed", subject)
 	}
-	if err := cl.check(configure, subject); err != nil {
+	if err := a.check(configure, subject); err != nil {
 		return err
 	}
 	return run(func(p *plan) error {
-		x := cl.vhost.exchanges[name]
+		x := a.vhost.exchanges[name]
 		if x == nil {
 			return nil
 		}

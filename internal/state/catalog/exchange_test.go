@@ -9,7 +9,7 @@ import (
 
 func TestExchangeRefusals(t *testing.T) {
 	n := newNode(t)
-	cl, declare := n.client, n.client.DeclareExchange
+	a, declare := n.client, n.client.DeclareExchange
 	n.exchange("x", "direct", "alternate-exchange", "a")
 	n.exchange("x\r\n", "direct", "alternate-exchange", "a", "other", 1)
 	n.exchange("amq.match", "headers")
@@ -18,27 +18,27 @@ func TestExchangeRefusals(t *testing.T) {
 	for _, err := range []error{
 		declare(ExchangeSpec{Type: "direct", Durable: true}),
 		declare(ExchangeSpec{Name: "\n", Passive: true}),
-		cl.DeleteExchange("", false),
-		cl.Bind(Binding{Destination: "q"}),
-		cl.Unbind(Binding{Destination: "q", Key: "q"}),
-		cl.Bind(Binding{Source: "x", ToExchange: true}),
+		a.DeleteExchange("", false),
+		a.Bind(Binding{Destination: "q"}),
+		a.Unbind(Binding{Destination: "q", Key: "q"}),
+		a.Bind(Binding{Source: "x", ToExchange: true}),
 	} {
 		n.refused(err, refusal.Denied, "operation not permitted on the default exchange")
 	}
 	n.refused(declare(ExchangeSpec{Name: "amq.x", Type: "direct"}), refusal.Denied, "exchange name 'amq.x' contains reserved prefix 'amq.*'")
-	n.refused(cl.DeleteExchange("amq.x", false), refusal.Denied, "deletion of system exchange 'amq.x' IV not allowed")
+	n.refused(a.DeleteExchange("amq.x", false), refusal.Denied, "deletion of system exchange 'amq.x' IV not allowed")
 	n.refused(declare(ExchangeSpec{Name: "y", Passive: true}), refusal.NotFound, "no exchange 'y' IV")
-	n.refused(cl.Bind(Binding{Source: "y", Destination: "p"}), refusal.NotFound, "no exchange 'y' IV")
-	n.refused(cl.Bind(Binding{Source: "x", Destination: "p"}), refusal.NotFound, "no queue 'p' IV")
-	n.refused(cl.Bind(Binding{Source: "x", Destination: "q", ToExchange: true}), refusal.NotFound, "no exchange 'q' IV")
+	n.refused(a.Bind(Binding{Source: "y", Destination: "p"}), refusal.NotFound, "no exchange 'y' IV")
+	n.refused(a.Bind(Binding{Source: "x", Destination: "p"}), refusal.NotFound, "no queue 'p' IV")
+	n.refused(a.Bind(Binding{Source: "x", Destination: "q", ToExchange: true}), refusal.NotFound, "no exchange 'q' IV")
 
 	for text, err := range map[string]error{
-		"exchange 'x' IV in use":                              cl.DeleteExchange("x", true),
+		"exchange 'x' IV in use":                              a.DeleteExchange("x", true),
 		"unknown exchange type 'zz'":                          declare(ExchangeSpec{Name: "x", Type: "zz"}),
-		"binding key is 256 bytes long, and the limit is 255": cl.Bind(Binding{Source: "x", Destination: "q", Key: strings.Repeat("k", 256)}),
+		"binding key is 256 bytes long, and the limit is 255": a.Bind(Binding{Source: "x", Destination: "q", Key: strings.Repeat("k", 256)}),
 		"invalid type 'void' for arg 'alternate-exchange' in exchange 'y' IV: got no value (type void), but it must be a string of at most 255 bytes": declare(
 			ExchangeSpec{Name: "y", Type: "direct", Arguments: table("alternate-exchange", nil)}),
-		"Invalid x-match field type bool (value true); expected longstr": cl.Bind(
+		"Invalid x-match field type bool (value true); expected longstr": a.Bind(
 			Binding{Source: "amq.match", Destination: "q", Arguments: table("x-match", true)}),
 	} {
 		n.refused(err, refusal.Precondition, text)
@@ -56,8 +56,8 @@ func TestExchangeRefusals(t *testing.T) {
 		c.spec.Name = "x"
 		n.refused(declare(c.spec), refusal.Precondition, "inequivalent arg '"+c.name+"' for exchange 'x' IV: received "+c.detail)
 	}
-	n.ok(cl.DeleteExchange("absent", true))
-	n.ok(cl.Unbind(Binding{Source: "absent", Destination: "absent"}))
+	n.ok(a.DeleteExchange("absent", true))
+	n.ok(a.Unbind(Binding{Source: "absent", Destination: "absent"}))
 }
 
 func TestBindingIdentity(t *testing.T) {
@@ -92,9 +92,9 @@ func TestBindingsGoWithEitherEnd(t *testing.T) {
 func TestAutoDeleteExchangesCascade(t *testing.T) {
 	toQueue := Binding{Source: "last", Destination: "q"}
 	for name, trigger := range map[string]func(*Access) error{
-		"unbind":          func(cl *Access) error { return cl.Unbind(toQueue) },
-		"delete queue":    func(cl *Access) error { return cl.DeleteQueue("q", always) },
-		"delete exchange": func(cl *Access) error { return cl.DeleteExchange("last", false) },
+		"unbind":          func(a *Access) error { return a.Unbind(toQueue) },
+		"delete queue":    func(a *Access) error { return a.DeleteQueue("q", always) },
+		"delete exchange": func(a *Access) error { return a.DeleteExchange("last", false) },
 		"close":           (*Access).Close,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -16,18 +16,18 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/routing"
 )
 
-// A visit is an exchange as a probe found it. The default exchange is nil.
+// A visit records an exchange as a probe found it. The default exchange is nil.
 type visit struct {
 	*exchange
-	keys      [][]byte
-	headers   fieldtable.Table
-	delay     int64
-	bindings  []*binding
-	alternate string
-	stranded  bool // there is no such alternate
+	keys             [][]byte
+	headers          fieldtable.Table
+	delay            int64
+	bindings         []*binding
+	alternate        string
+	alternateMissing bool
 }
 
-// Explain says where a message would go, and if nowhere, what comes closest. It asks for no permission.
+// Explain says where a message would go, and if nowhere, which bindings come closest. It checks no permissions.
 func (c *Catalog) Explain(p Probe) (*apitypes.Explanation, error) {
 	if p.DiesIn != nil {
 		return c.explainDeadLetter(p)
@@ -46,7 +46,7 @@ func (c *Catalog) Explain(p Probe) (*apitypes.Explanation, error) {
 	return e, nil
 }
 
-// explainDeadLetter is Explain for a probe that dies in a queue.
+// explainDeadLetter is Explain for a probe that is dead-lettered from a queue.
 func (c *Catalog) explainDeadLetter(p Probe) (*apitypes.Explanation, error) {
 	name, settings := p.DiesIn.Name, p.DiesIn.Settings()
 	routeless := func(format string, args ...any) (*apitypes.Explanation, error) {
@@ -97,7 +97,7 @@ func newExplanation(p Probe) *apitypes.Explanation {
 	return e
 }
 
-// explainRoute gives all but the summary.
+// explainRoute fills in everything but the summary.
 func (c *Catalog) explainRoute(p Probe) (*apitypes.Explanation, error) {
 	var visits []visit
 	queues, cycles, err := c.follow(p, func(x *exchange, keys [][]byte, headers fieldtable.Table, delay int64) {
@@ -105,9 +105,9 @@ func (c *Catalog) explainRoute(p Probe) (*apitypes.Explanation, error) {
 		for _, key := range keys {
 			v.keys = append(v.keys, bytes.Clone(key))
 		}
-		if home := c.state.vhosts[p.Vhost]; home != nil && x != nil { // the router has the state lock
+		if home := c.state.vhosts[p.Vhost]; home != nil && x != nil { // the router holds the state lock
 			v.bindings, v.alternate = slices.Collect(maps.Values(x.outgoing)), x.alternate
-			v.stranded = home.exchanges[x.alternate] == nil && x.alternate != DefaultExchangeAlias
+			v.alternateMissing = home.exchanges[x.alternate] == nil && x.alternate != DefaultExchangeAlias
 		}
 		visits = append(visits, v)
 	})
@@ -164,8 +164,8 @@ func (c *Catalog) matchByName(vhost string, keys [][]byte) (hop apitypes.Hop, un
 	return hop, unmatched
 }
 
-// match finds out which bindings led the router on. An exchange's own matcher gives only their
-// destinations, so it asks another of the same type, whose destinations are the bindings.
+// match finds out which of the exchange's bindings matched. Its own matcher returns only their destinations, so this builds
+// another of the same type, whose destinations are the bindings.
 func (v visit) match() (hop apitypes.Hop, unmatched []*binding) {
 	kind, _ := routing.TypeOf[*binding](v.Type, v.Arguments) // it was checked when it was declared
 	matcher := kind.New()
@@ -192,7 +192,7 @@ func (v visit) match() (hop apitypes.Hop, unmatched []*binding) {
 		hop.Matches = append(hop.Matches, spec.describe())
 	}
 	if len(specs) == 0 && v.alternate != "" {
-		hop.Alternate, hop.AlternateMissing = v.alternate, v.stranded
+		hop.Alternate, hop.AlternateMissing = v.alternate, v.alternateMissing
 	}
 	return hop, unmatched
 }
@@ -203,7 +203,7 @@ func (b Binding) describe() apitypes.Binding {
 		described.DestinationType = apitypes.Exchange
 	}
 	if len(b.Arguments) > 0 {
-		described.Arguments, _ = json.Marshal(b.Arguments) // every table has a form in JSON
+		described.Arguments, _ = json.Marshal(b.Arguments) // every table can be written as JSON
 	}
 	return described
 }

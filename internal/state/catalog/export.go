@@ -10,12 +10,11 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
-// A Scope leaves out what belongs to any other vhost or user, so that asking after one of thousands
-// does not cost them all. An empty field leaves out nothing. Only the zero Scope has the users
-// themselves and the global parameters.
+// A Scope narrows a listing to one vhost or user, so that asking for one of thousands does not cost as much as listing them
+// all. An empty field narrows nothing. Only the zero Scope includes the users themselves and the global parameters.
 type Scope struct{ Vhost, User string }
 
-// namesIn gives the one name, if the map has it, or with none all of its names in order.
+// namesIn returns the map's names in order. If only is not empty, it returns no other name.
 func namesIn[V any](m map[string]V, only string) []string {
 	if _, found := m[only]; found {
 		return []string{only}
@@ -25,20 +24,20 @@ func namesIn[V any](m map[string]V, only string) []string {
 	return slices.Sorted(maps.Keys(m))
 }
 
-// Administration gives the definitions in a scope but the exchanges, queues and bindings, sorted.
+// Administration returns the definitions in a scope, sorted, without exchanges, queues and bindings.
 func (c *Catalog) Administration(scope Scope) (d Definitions) {
 	c.read(func() { d = c.state.administration(scope) })
 	return d
 }
 
-// Accounts gives the users and their limits: all of them, unless one is named.
+// Accounts returns the users and their limits: all of them, unless one is named.
 func (c *Catalog) Accounts(only string) (d Definitions) {
 	c.read(func() { d = c.state.accounts(only) })
 	return d
 }
 
-// Export gives the definitions that would set up another node as this one is now. It leaves out
-// what every vhost has, and exclusive queues.
+// Export returns the definitions that would set up another node as this one is now. It leaves out the standard exchanges, and
+// exclusive queues.
 func (c *Catalog) Export() Definitions { return c.export(Scope{}) }
 
 // ExportVhost is Export for what is in one vhost.

@@ -8,15 +8,15 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// A change of policy must do no harm to the messages that came before it. So what it will mean for each queue is worked
-// out before it is committed, and whatever those messages need is done first, or goes into the same entry.
+// A change of policy must not harm the messages that came before it. So its result for each queue is worked out before it is
+// committed. Dead letters that are under way are finished first, and the times to live that it ends go into the same entry.
 
-// A forecast is how one queue will be governed once a plan has been applied.
+// A forecast has the policies and settings that one queue will have once a plan has been applied.
 type forecast struct {
-	queue      *Queue
-	matching   []*policy // in order of precedence
-	governance EffectivePolicy
-	settings   backlog.Settings // without PastTTLs
+	queue     *Queue
+	matching  []*policy // in order of precedence
+	effective EffectivePolicy
+	settings  backlog.Settings // without PastTTLs
 }
 
 // A policyEdit is what a plan does to the policies of a vhost.
@@ -25,7 +25,7 @@ type policyEdit struct {
 	fresh    policySet
 }
 
-// policyEdits gives the edits of some changes, by vhost.
+// policyEdits collects the policies that some changes set or delete, by vhost.
 func policyEdits(changes []change) map[string]*policyEdit {
 	edits := map[string]*policyEdit{}
 	replace := func(vhost string, name policyName) *policyEdit {
@@ -46,11 +46,11 @@ func policyEdits(changes []change) map[string]*policyEdit {
 	return edits
 }
 
-// forecastQueue takes an edit that may be nil.
+// forecastQueue works out one queue's forecast. edit may be nil.
 func (c *Catalog) forecastQueue(q *Queue, edit *policyEdit) forecast {
 	f := forecast{queue: q, matching: c.matchingAfter(edit, q.Vhost, q.Name, q.Type())}
-	f.governance = governanceOf(f.matching, q.Type())
-	f.settings = settingsOf(q.Arguments, f.governance.Definition, c.options.ConsumerTimeout)
+	f.effective = mergePolicies(f.matching, q.Type())
+	f.settings = settingsOf(q.Arguments, f.effective.Definition, c.options.ConsumerTimeout)
 	return f
 }
 
@@ -64,14 +64,14 @@ func (c *Catalog) matchingAfter(edit *policyEdit, vhost, name, kind string) []*p
 	return c.matching(candidates, name, kind)
 }
 
-// forecastExisting covers the queues that a plan's policies govern or match.
+// forecastExisting returns the forecasts of the existing queues that a plan's policies govern or match.
 func (c *Catalog) forecastExisting(p *plan) (forecasts []forecast) {
 	edits := policyEdits(p.durable)
 	for _, name := range slices.Sorted(maps.Keys(edits)) {
 		var queues []*Queue
 		c.inVhost(name, func(v *vhost) { queues = slices.Collect(maps.Values(v.queues)) })
 		queues = slices.DeleteFunc(queues, func(q *Queue) bool {
-			return !c.touches(p.governed[name], &edits[name].fresh, q.EffectivePolicy(), q.Name, q.Type())
+			return !c.touches(p.changedPolicies[name], &edits[name].fresh, q.EffectivePolicy(), q.Name, q.Type())
 		})
 		slices.SortFunc(queues, byID)
 		for _, q := range queues {
@@ -81,7 +81,7 @@ func (c *Catalog) forecastExisting(p *plan) (forecasts []forecast) {
 	return forecasts
 }
 
-// forecastCreated covers the queues that a plan adds.
+// forecastCreated returns the forecasts of the queues that a plan adds.
 func (c *Catalog) forecastCreated(p *plan) (forecasts []forecast) {
 	edits := policyEdits(p.durable)
 	for _, q := range p.created {
@@ -92,8 +92,9 @@ func (c *Catalog) forecastCreated(p *plan) (forecasts []forecast) {
 	return forecasts
 }
 
-// commitPolicies commits a plan that may set or delete policies, and gives its forecasts for the queues that were there.
-// makePlan runs under the state lock, and may run more than once. At a node's start no move is made yet, so none is awaited.
+// commitPolicies commits a plan that may set or delete policies, and returns its forecasts for the existing queues. makePlan
+// runs under the state lock, and may run more than once. At a node's start the mover is not running yet, so no move is
+// awaited.
 func (c *Catalog) commitPolicies(atStart bool, makePlan func() (*plan, error)) (forecasts []forecast, err error) {
 	var unfinished []*Queue
 	finished := atStart || c.options.FinishMoves == nil
@@ -118,7 +119,7 @@ func (c *Catalog) commitPolicies(atStart bool, makePlan func() (*plan, error)) (
 	}
 	for _, q := range unfinished {
 		if c.options.FinishMoves(q) != nil && c.Queue(q.Vhost, q.Name) == q {
-			break // each that cannot be reached would take as long, and the change may be what an outage calls for
+			break // each unreachable queue would take as long, and the change may be needed to end an outage
 		}
 	}
 	finished = true
@@ -126,8 +127,8 @@ func (c *Catalog) commitPolicies(atStart bool, makePlan func() (*plan, error)) (
 	return forecasts, err
 }
 
-// losingDeadLetters lists the queues whose dead letters will have another way out, or none. One that is on its way
-// would take that after a restart.
+// losingDeadLetters lists the queues whose dead-letter exchange or key will change. After a restart, a dead letter that was
+// still under way would follow the new settings.
 func losingDeadLetters(forecasts []forecast) (queues []*Queue) {
 	for _, f := range forecasts {
 		before, after := f.queue.Settings().DeadLetter, f.settings.DeadLetter

@@ -14,7 +14,7 @@ import (
 // Which policies govern what is derived, not stored. It is worked out outside the state lock, since a
 // pattern may be slow.
 
-// EffectivePolicy says which policies govern a queue or an exchange, and what they come to together.
+// EffectivePolicy names the policies that govern a queue or an exchange, and has their merged definition.
 type EffectivePolicy struct {
 	Policy, OperatorPolicy string
 	Definition             fieldtable.Table
@@ -23,8 +23,8 @@ type EffectivePolicy struct {
 	Hidden *HiddenPolicy
 }
 
-// HiddenPolicy is a policy whose Keys are lost to the one that it is hidden By, or if By is empty because it has
-// Unsuited ones.
+// A HiddenPolicy matches an object, but its Keys are not in force. Either the policy named By wins over it, or By is empty and
+// its Unsuited keys make it pass over this type of queue.
 type HiddenPolicy struct {
 	Name, By string
 	Operator bool
@@ -36,10 +36,10 @@ func (g EffectivePolicy) equal(other EffectivePolicy) bool {
 	return g.Policy == other.Policy && g.OperatorPolicy == other.OperatorPolicy && bytes.Equal(g.Definition, other.Definition)
 }
 
-// regime is what a queue is run by. A change of policy replaces it.
-type regime struct {
-	settings   backlog.Settings
-	governance EffectivePolicy
+// A queueConfig has a queue's settings and the policies that they come from. A change of policy replaces it whole.
+type queueConfig struct {
+	settings  backlog.Settings
+	effective EffectivePolicy
 }
 
 type policy struct {
@@ -48,7 +48,7 @@ type policy struct {
 	failed  atomic.Bool // its pattern ran out of time, and is not tried again
 }
 
-// compile gives the same policy each time, so that a pattern which fails in a forecast is known to have failed.
+// compile returns the same policy each time, so that a pattern which fails in a forecast is known to have failed.
 func (ch *putPolicy) compile() *policy {
 	if ch.compiled == nil {
 		ch.compiled = &policy{Policy: ch.policy, pattern: newPattern(ch.policy.Pattern)}
@@ -57,9 +57,9 @@ func (ch *putPolicy) compile() *policy {
 	return ch.compiled
 }
 
-// govern finds the policies for a name. kind is a type of queue, or toExchanges.
-func (c *Catalog) govern(vhostName, name, kind string) EffectivePolicy {
-	return governanceOf(c.matching(c.candidates(vhostName, name), name, kind), kind)
+// effectivePolicy finds the policies for a name. kind is a type of queue, or toExchanges.
+func (c *Catalog) effectivePolicy(vhostName, name, kind string) EffectivePolicy {
+	return mergePolicies(c.matching(c.candidates(vhostName, name), name, kind), kind)
 }
 
 func (c *Catalog) candidates(vhostName, name string) (policies []*policy) {
@@ -74,7 +74,7 @@ func (c *Catalog) matching(policies []*policy, name, kind string) []*policy {
 	return policies
 }
 
-func governanceOf(matching []*policy, kind string) (g EffectivePolicy) {
+func mergePolicies(matching []*policy, kind string) (g EffectivePolicy) {
 	if p := firstOf(matching, false, kind); p != nil {
 		g.Policy, g.Definition = p.Name, p.definitionFor(kind)
 	}
@@ -114,10 +114,11 @@ func (c *Catalog) matches(p *policy, name, kind string) bool {
 	return matches
 }
 
-// findHidden leaves out a policy that is overridden in all that it sets, since that is what priorities are for. So it
-// does one from RabbitMQ that passes over the queue, which it did there too.
+// findHidden finds the first policy that matches but has keys that are not in force. It ignores one that is overridden in all
+// that it sets, since that is what priorities are for. It also ignores an imported one that passes over the queue, as it did
+// on RabbitMQ.
 func findHidden(matching []*policy, kind string, g EffectivePolicy) *HiddenPolicy {
-	var by [2]string // the policy and the operator policy in force, once they have been passed
+	var by [2]string // the policy and the operator policy in force, once the loop has reached them
 	for _, p := range matching {
 		rank := 0
 		if p.Operator {
@@ -141,7 +142,7 @@ func findHidden(matching []*policy, kind string, g EffectivePolicy) *HiddenPolic
 	return nil
 }
 
-// keysBeyond lists what the policy would set on a kind of object, and a definition does not.
+// keysBeyond lists the keys that the policy would set on a kind of object, and that a definition lacks.
 func (p *policy) keysBeyond(definition fieldtable.Table, kind string) (keys []string) {
 	for key := range p.definitionFor(kind).All() {
 		if _, set := definition.Get(string(key)); set {
@@ -159,20 +160,20 @@ func (p *policy) keysBeyond(definition fieldtable.Table, kind string) (keys []st
 	return keys
 }
 
-// takesPolicies is false of the queues in which the broker keeps messages for purposes of its own.
+// takesPolicies is false for the queues that the broker keeps for itself.
 func (q *Queue) takesPolicies() bool { return !q.Delays && !q.isRemnant() && !q.IsKept() }
 
-func (c *Catalog) governQueue(q *Queue) (changed bool) {
+func (c *Catalog) applyPoliciesTo(q *Queue) (changed bool) {
 	var g EffectivePolicy
 	if q.takesPolicies() {
-		g = c.govern(q.Vhost, q.Name, q.Type())
+		g = c.effectivePolicy(q.Vhost, q.Name, q.Type())
 	}
-	old, past := q.regime.Load(), q.loggedPastTTLs()
-	changed = old == nil || !old.governance.equal(g) || !slices.Equal(old.settings.PastTTLs, past)
-	if changed || old.governance.Hidden != g.Hidden {
+	old, past := q.config.Load(), q.loggedPastTTLs()
+	changed = old == nil || !old.effective.equal(g) || !slices.Equal(old.settings.PastTTLs, past)
+	if changed || old.effective.Hidden != g.Hidden {
 		settings := settingsOf(q.Arguments, g.Definition, c.options.ConsumerTimeout)
 		settings.PastTTLs, settings.Remnant = past, q.isRemnant()
-		q.regime.Store(&regime{settings, g})
+		q.config.Store(&queueConfig{settings, g})
 	}
 	return changed
 }
@@ -184,19 +185,19 @@ func (q *Queue) loggedPastTTLs() backlog.PastTTLs {
 	return nil
 }
 
-// A revision is the names of the policies that have been set or deleted in a vhost.
-type revision map[string]bool
+// policyNames are the names of the policies that a plan sets or deletes in one vhost.
+type policyNames map[string]bool
 
-// touches says whether a revision, which sets the fresh policies, may change how an object is governed.
-func (c *Catalog) touches(revised revision, fresh *policySet, g EffectivePolicy, name, kind string) bool {
+// touches reports whether a change of policies may change which ones govern an object. fresh has those that were set.
+func (c *Catalog) touches(revised policyNames, fresh *policySet, g EffectivePolicy, name, kind string) bool {
 	return revised[g.Policy] || revised[g.OperatorPolicy] || g.Hidden != nil && revised[g.Hidden.Name] ||
 		slices.ContainsFunc(fresh.candidates(name), func(p *policy) bool { return c.matches(p, name, kind) })
 }
 
-// governVhost brings a vhost into line with its policies, and returns the queues that changed. With
-// a revision it looks only at what those policies governed or match, so that one policy among a
-// thousand does not cost a thousand matches for every queue.
-func (c *Catalog) governVhost(name string, revised revision) (changed []*Queue) {
+// applyPolicies recomputes the policies of a vhost's queues and exchanges, and returns the queues that changed. Unless revised
+// is nil, it looks only at what those policies governed or match, so that one policy among a thousand does not cost a thousand
+// matches for every queue.
+func (c *Catalog) applyPolicies(name string, revised policyNames) (changed []*Queue) {
 	var queues []*Queue
 	var exchanges []*exchange
 	var fresh policySet
@@ -204,18 +205,18 @@ func (c *Catalog) governVhost(name string, revised revision) (changed []*Queue) 
 		queues, exchanges, fresh = v.appendQueues(nil), slices.Collect(maps.Values(v.exchanges)), v.policies.among(revised)
 	})
 	if revised != nil {
-		exchanges = slices.DeleteFunc(exchanges, func(x *exchange) bool { return !c.touches(revised, &fresh, x.governance, x.Name, toExchanges) })
+		exchanges = slices.DeleteFunc(exchanges, func(x *exchange) bool { return !c.touches(revised, &fresh, x.effective, x.Name, toExchanges) })
 		queues = slices.DeleteFunc(queues, func(q *Queue) bool { return !c.touches(revised, &fresh, q.EffectivePolicy(), q.Name, q.Type()) })
 	}
-	governance := make([]EffectivePolicy, len(exchanges))
+	effective := make([]EffectivePolicy, len(exchanges))
 	for i, x := range exchanges {
-		governance[i] = c.govern(name, x.Name, toExchanges)
+		effective[i] = c.effectivePolicy(name, x.Name, toExchanges)
 	}
 	c.lock.lockAll()
 	for i, x := range exchanges {
-		x.setGovernance(governance[i])
+		x.setEffectivePolicy(effective[i])
 	}
 	c.version.Add(1)
 	c.lock.unlockAll()
-	return slices.DeleteFunc(queues, func(q *Queue) bool { return !c.governQueue(q) })
+	return slices.DeleteFunc(queues, func(q *Queue) bool { return !c.applyPoliciesTo(q) })
 }

@@ -28,13 +28,13 @@ var (
 type hashQueue struct {
 	mu      sync.Mutex
 	waiting []*attempt
-	working bool   // a goroutine is in work
+	working bool   // a goroutine is running work
 	turns   uint64 // counts the hashes
 }
 
 // failures are the wrong passwords given for one slow hash. The hashQueue's mutex guards them.
 type failures struct {
-	digests  map[string]bool // keyed, as a proof is
+	digests  map[string]bool // by fastDigestOf
 	byHost   map[string]int
 	lastTurn uint64
 }
@@ -48,24 +48,24 @@ type attempt struct {
 
 func (q *hashQueue) check(s secret, password, host string) error {
 	a := q.add(s, password, host)
-	if q.claimWork() {
+	if q.startWorking() {
 		go q.work()
 	}
 	return <-a.result
 }
 
 func (q *hashQueue) add(s secret, password, host string) *attempt {
-	a := &attempt{s, password, string(proofOf(password)), host, time.Now(), make(chan error, 1)}
+	a := &attempt{s, password, string(fastDigestOf(password)), host, time.Now(), make(chan error, 1)}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if !a.answerWithoutHashing() {
+	if !a.resolveWithoutHashing() {
 		q.waiting = append(q.waiting, a)
 	}
 	return a
 }
 
-// claimWork says whether the caller must start work.
-func (q *hashQueue) claimWork() bool {
+// startWorking marks the queue as working, and reports whether the caller must start the goroutine.
+func (q *hashQueue) startWorking() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	wasIdle := !q.working
@@ -78,7 +78,8 @@ func (q *hashQueue) work() {
 	}
 }
 
-// hashNext answers the attempt whose turn it is, and all that the result decides. It says whether there was one.
+// hashNext hashes the attempt whose turn it is, and resolves every attempt that the result decides. It returns false if none
+// was waiting.
 func (q *hashQueue) hashNext() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -87,7 +88,7 @@ func (q *hashQueue) hashNext() bool {
 		return false
 	}
 	next := slices.MinFunc(q.waiting, func(a, b *attempt) int { // of equals, the first to arrive
-		return cmp.Or(cmp.Compare(a.seen.lastTurn, b.seen.lastTurn), cmp.Compare(a.seen.byHost[a.host], b.seen.byHost[b.host]))
+		return cmp.Or(cmp.Compare(a.cache.lastTurn, b.cache.lastTurn), cmp.Compare(a.cache.byHost[a.host], b.cache.byHost[b.host]))
 	})
 	q.mu.Unlock()
 	accepted := next.accepts(next.password)
@@ -95,11 +96,11 @@ func (q *hashQueue) hashNext() bool {
 
 	q.turns++
 	if accepted {
-		next.seen.failures = failures{}
+		next.cache.failures = failures{}
 	} else {
-		next.seen.addFailure(next.digest, next.host, q.turns)
+		next.cache.addFailure(next.digest, next.host, q.turns)
 	}
-	q.waiting = slices.DeleteFunc(q.waiting, (*attempt).answerWithoutHashing)
+	q.waiting = slices.DeleteFunc(q.waiting, (*attempt).resolveWithoutHashing)
 	return true
 }
 
@@ -114,14 +115,15 @@ func (f *failures) addFailure(digest, host string, turn uint64) {
 	f.byHost[host]++
 }
 
-// answerWithoutHashing says whether it could. It needs the hashQueue's mutex.
-func (a *attempt) answerWithoutHashing() bool {
+// resolveWithoutHashing sends the attempt's result if that is known already, and reports whether it did. The caller holds
+// hashQueue.mu.
+func (a *attempt) resolveWithoutHashing() bool {
 	switch {
 	case !a.isSlow():
 		a.result <- a.checkQuickly(a.password)
-	case a.seen.digests[a.digest]:
+	case a.cache.digests[a.digest]:
 		a.result <- errWrongPassword
-	case a.seen.byHost[a.host] > 0 && time.Since(a.arrived) > maxHashWait:
+	case a.cache.byHost[a.host] > 0 && time.Since(a.arrived) > maxHashWait:
 		a.result <- errTooManyLogins
 	default:
 		return false

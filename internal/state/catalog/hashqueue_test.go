@@ -11,7 +11,7 @@ import (
 
 // unseen is a slow hash of the password "right" as a restart leaves it, but of one round.
 func unseen() secret {
-	return secret{PBKDF2, hashPassword(PBKDF2, "\x00\x00\x00\x01sixteen bytes...", "right"), new(seenPasswords)}
+	return secret{PBKDF2, hashPassword(PBKDF2, "\x00\x00\x00\x01sixteen bytes...", "right"), new(loginCache)}
 }
 
 // wantAnswer works through the queue until an attempt is answered, which may take so many hashes at most.
@@ -73,8 +73,8 @@ func TestGuessesTakeBoundedMemoryAndWaitForABoundedTime(t *testing.T) {
 		for n := range 3 * maxFailures {
 			wantAnswer(t, &q, q.add(user, fmt.Sprint(n), fmt.Sprint("host ", n)), errWrongPassword, 1)
 		}
-		if len(user.seen.digests) > maxFailures || len(user.seen.byHost) > maxFailures {
-			t.Errorf("%d passwords and %d hosts are remembered", len(user.seen.digests), len(user.seen.byHost))
+		if len(user.cache.digests) > maxFailures || len(user.cache.byHost) > maxFailures {
+			t.Errorf("%d passwords and %d hosts are remembered", len(user.cache.digests), len(user.cache.byHost))
 		}
 		q.add(user, "a guess", "here")
 		late, innocent := q.add(user, "another", "here"), q.add(user, "right", "elsewhere")

@@ -7,14 +7,14 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
-// A ImportCheck goes through an import an entry at a time, with the checks of Define, and changes nothing.
-// Each entry is judged as if the earlier ones that passed had been made.
+// An ImportCheck goes through an import an entry at a time, with the checks of Define, and changes nothing. Each entry is
+// checked as if the earlier ones that passed had been committed.
 type ImportCheck struct{ stage *stage }
 
-// NewImportCheck begins a rehearsal.
+// NewImportCheck begins the check of one file.
 func (c *Catalog) NewImportCheck() ImportCheck { return ImportCheck{newStage(c, nil)} }
 
-// Try judges one entry of a file. A policy is judged without its unknown keys, which it takes out of d.
+// Try checks one entry of a file. A policy is checked without its unknown keys, which Try removes from d.
 func (r ImportCheck) Try(d Definitions) (o apitypes.Objection) {
 	for i := range d.Policies {
 		p := &d.Policies[i]
@@ -41,7 +41,7 @@ func (r ImportCheck) Try(d Definitions) (o apitypes.Objection) {
 		})
 	}
 	c := r.stage.catalog
-	_, err := c.checkAlone(d)
+	_, err := c.validate(d)
 	if err == nil {
 		c.read(func() { err = r.stage.add(d) })
 	}

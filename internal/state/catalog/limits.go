@@ -16,7 +16,7 @@ const (
 	MaxChannels    = "max-channels"    // of a user
 )
 
-// Unset removes a limit, when it is its value in a definition.
+// Unset, as a limit's value in a definition, removes the limit.
 const Unset = math.MinInt64
 
 // Limits bound what a vhost or a user may have, by name. A negative one is no bound. A change
@@ -29,13 +29,13 @@ type LimitsOf struct {
 	Limits Limits
 }
 
-// Bounds says whether the limit of that name is one.
+// Bounds reports whether the named limit is set and not negative.
 func (l Limits) Bounds(name string) bool {
 	limit, set := l[name]
 	return set && limit >= 0
 }
 
-// Reached says whether there is no room for another beside so many.
+// Reached reports whether count leaves no room for one more.
 func (l Limits) Reached(name string, count int) bool {
 	return l.Bounds(name) && int64(count) >= l[name]
 }
@@ -64,11 +64,11 @@ func (l Limits) checkQueues(q *Queue, others int) error {
 	return nil
 }
 
-// Limits gives the present limits of the client's vhost and of its user.
-func (cl *Access) Limits() (vhost, user Limits) {
-	cl.catalog.read(func() {
-		vhost = cl.vhost.limits
-		if u := cl.catalog.state.userOf(cl.who); u != nil {
+// Limits returns the present limits of the client's vhost and of its user. Only an internal user has any.
+func (a *Access) Limits() (vhost, user Limits) {
+	a.catalog.read(func() {
+		vhost = a.vhost.limits
+		if u := a.catalog.state.userOf(a.who); u != nil {
 			user = u.limits
 		}
 	})

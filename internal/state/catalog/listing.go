@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 )
 
-// What this file gives is read-only, sorted by name, and filtered for nobody. An unknown vhost is empty.
+// What this file returns is read-only and sorted by name. It checks no permissions. An unknown vhost is empty.
 
 // Exchange describes an exchange as it is now.
 type Exchange struct {
@@ -28,7 +28,7 @@ type Exchange struct {
 type ExchangeTraffic struct{ In, Out atomic.Uint64 }
 
 func (x *exchange) public() Exchange {
-	return Exchange{x.vhost, x.ExchangeSpec, x.governance, x.traffic, x.delayed, x.alternate, len(x.outgoing)}
+	return Exchange{x.vhost, x.ExchangeSpec, x.effective, x.traffic, x.delayed, x.alternate, len(x.outgoing)}
 }
 
 func (v *vhost) defaultExchange() Exchange {
@@ -90,7 +90,7 @@ func (c *Catalog) QueuesIn(name string) (queues []*Queue) {
 	return queues
 }
 
-// Queue looks up a queue, and gives nil if there is none.
+// Queue looks up a queue, and returns nil if there is none.
 func (c *Catalog) Queue(vhostName, name string) (q *Queue) {
 	c.inVhost(vhostName, func(v *vhost) { q = v.queues[name] })
 	return q

@@ -128,7 +128,7 @@ func (n *node) refused(err error, kind refusal.Kind, text string) {
 	}
 }
 
-// put defines one thing, and gives the cause of a refusal without the name of the entry.
+// put defines one thing, and returns the cause of a refusal without the name of the entry.
 func (n *node) put(d Definitions) error {
 	err := n.Define(d)
 	return cmp.Or(errors.Unwrap(err), err)
@@ -146,9 +146,9 @@ func (n *node) SetPermissions(user, vhost string, p Permissions) error {
 
 func (n *node) connect() *Access {
 	n.t.Helper()
-	cl, err := n.Connect(InternalUser("guest"), "/")
+	a, err := n.Connect(InternalUser("guest"), "/")
 	n.ok(err)
-	return cl
+	return a
 }
 
 func (n *node) declare(spec QueueSpec) *Queue {

@@ -17,13 +17,13 @@ import (
 type TopicSpec struct {
 	Name       string
 	Partitions int
-	// Arguments are for each stream of a new topic. One that grows repeats those of its first.
+	// Arguments are for each stream of a new topic. A topic that grows copies those of its first stream.
 	Arguments fieldtable.Table
 	// DryRun only checks the request.
 	DryRun bool
 }
 
-// Kafka has a code of its own for each of these refusals, which are wrapped in one that says more.
+// Kafka has an error code for each of these refusals. They are returned wrapped in a text that says more.
 var (
 	ErrTopicName   = refusal.New(refusal.Precondition, "invalid name")
 	ErrTopicExists = refusal.New(refusal.Precondition, "it exists already")
@@ -34,8 +34,8 @@ var (
 var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
 // CreateTopic makes an exchange and its streams, as one entry of the log.
-func (cl *Access) CreateTopic(spec TopicSpec) error {
-	subject := cl.vhost.topicNamed(spec.Name)
+func (a *Access) CreateTopic(spec TopicSpec) error {
+	subject := a.vhost.topicNamed(spec.Name)
 	if !topicName.MatchString(spec.Name) || spec.Name == "." || spec.Name == ".." || subject.checkNotReserved() != nil {
 		return fmt.Errorf("topic %.255q: %w: it must be 1 to 249 letters, digits, dots, hyphens or underscores, and not begin with %s",
 			spec.Name, ErrTopicName, ReservedPrefix)
@@ -44,33 +44,33 @@ func (cl *Access) CreateTopic(spec TopicSpec) error {
 		return invalidArgument(subject, queueTypeArgument, "a partition is a stream")
 	}
 	spec.Arguments = spec.Arguments.With(queueTypeArgument, fieldtable.Text(Stream))
-	if err := cmp.Or(cl.check(configure, subject), checkArguments(subject, spec.Arguments)); err != nil {
+	if err := cmp.Or(a.check(configure, subject), checkArguments(subject, spec.Arguments)); err != nil {
 		return err
 	}
-	err := cl.changeTopic(spec, func(p *plan) error {
-		if _, found := cl.vhost.topic(spec.Name); found {
+	err := a.changeTopic(spec, func(p *plan) error {
+		if _, found := a.vhost.topic(spec.Name); found {
 			return fmt.Errorf("%s: %w", subject, ErrTopicExists)
 		}
-		if cl.vhost.exchanges[spec.Name] != nil {
+		if a.vhost.exchanges[spec.Name] != nil {
 			return fmt.Errorf("%s: %w: an exchange has it", subject, ErrTopicName)
 		}
-		p.addExchange(cl.vhost.name, ExchangeSpec{Name: spec.Name, Type: routing.Partitioned, Durable: true})
-		return cl.addPartitions(p, spec, nil)
+		p.addExchange(a.vhost.name, ExchangeSpec{Name: spec.Name, Type: routing.Partitioned, Durable: true})
+		return a.addPartitions(p, spec, nil)
 	})
 	if err == nil && !spec.DryRun {
-		cl.catalog.warnOfSlips(subject, queueVocabulary.slips(spec.Arguments))
+		a.catalog.warnOfMisspellings(subject, queueVocabulary.misspellings(spec.Arguments))
 	}
 	return err
 }
 
-// GrowTopic gives a topic so many partitions in all.
-func (cl *Access) GrowTopic(spec TopicSpec) error {
-	subject := cl.vhost.topicNamed(spec.Name)
-	if err := cl.check(configure, subject); err != nil {
+// GrowTopic adds partitions to a topic until it has spec.Partitions.
+func (a *Access) GrowTopic(spec TopicSpec) error {
+	subject := a.vhost.topicNamed(spec.Name)
+	if err := a.check(configure, subject); err != nil {
 		return err
 	}
-	return cl.changeTopic(spec, func(p *plan) error {
-		switch t, found := cl.vhost.topic(spec.Name); {
+	return a.changeTopic(spec, func(p *plan) error {
+		switch t, found := a.vhost.topic(spec.Name); {
 		case !found:
 			return subject.notFound()
 		case t.Plain:
@@ -82,19 +82,19 @@ func (cl *Access) GrowTopic(spec TopicSpec) error {
 			if cmp.Or(t.Partitions...) != nil {
 				spec.Arguments = cmp.Or(t.Partitions...).Arguments
 			}
-			return cl.addPartitions(p, spec, t.Partitions)
+			return a.addPartitions(p, spec, t.Partitions)
 		}
 	})
 }
 
 var errDryRun = errors.New("a dry run")
 
-func (cl *Access) changeTopic(spec TopicSpec, prepare func(*plan) error) error {
+func (a *Access) changeTopic(spec TopicSpec, prepare func(*plan) error) error {
 	if spec.Partitions < 1 || spec.Partitions > routing.MaxPartitions {
-		return fmt.Errorf("%s: %w: it must be from 1 to %d", cl.vhost.topicNamed(spec.Name), ErrPartitions, routing.MaxPartitions)
+		return fmt.Errorf("%s: %w: it must be from 1 to %d", a.vhost.topicNamed(spec.Name), ErrPartitions, routing.MaxPartitions)
 	}
-	err := cl.catalog.mutate(func(p *plan) error {
-		if err := cmp.Or(cl.checkVhost(), prepare(p)); err != nil || !spec.DryRun {
+	err := a.catalog.mutate(func(p *plan) error {
+		if err := cmp.Or(a.checkVhost(), prepare(p)); err != nil || !spec.DryRun {
 			return err
 		}
 		return errDryRun
@@ -105,8 +105,8 @@ func (cl *Access) changeTopic(spec TopicSpec, prepare func(*plan) error) error {
 	return err
 }
 
-func (cl *Access) addPartitions(p *plan, spec TopicSpec, present []*Queue) error {
-	v := cl.vhost
+func (a *Access) addPartitions(p *plan, spec TopicSpec, present []*Queue) error {
+	v := a.vhost
 	for n := range spec.Partitions {
 		if n < len(present) && present[n] != nil {
 			continue
@@ -125,18 +125,18 @@ func (cl *Access) addPartitions(p *plan, spec TopicSpec, present []*Queue) error
 }
 
 // DeleteTopic deletes a topic's exchange and its streams, as one entry of the log.
-func (cl *Access) DeleteTopic(name string) error {
-	subject := cl.vhost.topicNamed(name)
-	if err := cl.check(configure, subject); err != nil {
+func (a *Access) DeleteTopic(name string) error {
+	subject := a.vhost.topicNamed(name)
+	if err := a.check(configure, subject); err != nil {
 		return err
 	}
-	return cl.catalog.mutate(func(p *plan) error {
-		t, found := cl.vhost.topic(name)
+	return a.catalog.mutate(func(p *plan) error {
+		t, found := a.vhost.topic(name)
 		if !found {
 			return subject.notFound()
 		}
 		if !t.Plain {
-			p.deleteExchange(cl.vhost.exchanges[name])
+			p.deleteExchange(a.vhost.exchanges[name])
 		}
 		for _, q := range t.Partitions {
 			if q != nil {

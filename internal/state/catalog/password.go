@@ -43,7 +43,7 @@ const (
 
 // Credential is how a user logs in: a Password, or else a Hash. With neither, no password will do.
 type Credential struct {
-	Password  string // is never given out
+	Password  string // is never returned
 	Algorithm string // if empty, the node's for a Password and SHA256 for a Hash
 	Hash      []byte
 }
@@ -51,21 +51,21 @@ type Credential struct {
 // A secret is a hashed password.
 type secret struct {
 	algorithm, hash string
-	seen            *seenPasswords
+	cache           *loginCache
 }
 
-// seenPasswords is what logins have shown of a secret since the node started.
-type seenPasswords struct {
-	// proof is a fast keyed digest of the password, known once it has been seen and never stored. It
-	// spares reconnects and polling the slow hash, and a guesser the chance to tie up the processor.
-	proof atomic.Pointer[[]byte]
+// A loginCache is what logins have shown of a secret since the node started.
+type loginCache struct {
+	// fastDigest is a keyed digest of the right password, known once that has been seen, and never stored. With it, reconnects
+	// and polling need no slow hash, and a guesser cannot tie up the processor.
+	fastDigest atomic.Pointer[[]byte]
 	failures
 }
 
-var proofKey = []byte(rand.Text())
+var fastDigestKey = []byte(rand.Text())
 
-func proofOf(password string) []byte {
-	mac := hmac.New(sha256.New, proofKey)
+func fastDigestOf(password string) []byte {
+	mac := hmac.New(sha256.New, fastDigestKey)
 	mac.Write([]byte(password))
 	return mac.Sum(nil)
 }
@@ -81,7 +81,7 @@ func hashPassword(algorithm, salt, password string) string {
 	return string(h.Sum([]byte(salt)))
 }
 
-// PortableHash gives RabbitMQ's salted SHA-256 in base64, which serves as a password_hash in either broker.
+// PortableHash returns RabbitMQ's salted SHA-256 in base64, which serves as a password_hash in either broker.
 func PortableHash(password string) string {
 	salt := make([]byte, digestSalt)
 	rand.Read(salt)
@@ -89,7 +89,7 @@ func PortableHash(password string) string {
 }
 
 func (c *Catalog) newSecret(given Credential) (secret, error) {
-	s := secret{cmp.Or(given.Algorithm, SHA256), string(given.Hash), new(seenPasswords)}
+	s := secret{cmp.Or(given.Algorithm, SHA256), string(given.Hash), new(loginCache)}
 	if given.Password != "" && given.Algorithm == "" {
 		s.algorithm = cmp.Or(c.options.Hashing, PBKDF2)
 		if s.algorithm == PBKDF2 && given.Password == PublicPassword {
@@ -114,7 +114,7 @@ func (c *Catalog) newSecret(given Credential) (secret, error) {
 		salt = salt[:digestSalt]
 	}
 	s.hash = hashPassword(s.algorithm, string(salt), given.Password)
-	s.seen.proof.Store(new(proofOf(given.Password)))
+	s.cache.fastDigest.Store(new(fastDigestOf(given.Password)))
 	return s, nil
 }
 
@@ -131,8 +131,8 @@ func (s secret) salt() string {
 	return ""
 }
 
-// isSlow says that accepts would run the slow hash, which is for the hashQueue to do.
-func (s secret) isSlow() bool { return s.algorithm == PBKDF2 && s.seen.proof.Load() == nil }
+// isSlow reports whether accepts would run the slow hash, which only the hashQueue may do.
+func (s secret) isSlow() bool { return s.algorithm == PBKDF2 && s.cache.fastDigest.Load() == nil }
 
 // checkQuickly is for a secret that is not slow.
 func (s secret) checkQuickly(password string) error {
@@ -143,13 +143,13 @@ func (s secret) checkQuickly(password string) error {
 }
 
 func (s secret) accepts(password string) bool {
-	if proof := s.seen.proof.Load(); proof != nil {
-		return hmac.Equal(*proof, proofOf(password))
+	if digest := s.cache.fastDigest.Load(); digest != nil {
+		return hmac.Equal(*digest, fastDigestOf(password))
 	}
 	salt := s.salt()
 	if salt == "" || subtle.ConstantTimeCompare([]byte(hashPassword(s.algorithm, salt, password)), []byte(s.hash)) == 0 {
 		return false
 	}
-	s.seen.proof.Store(new(proofOf(password)))
+	s.cache.fastDigest.Store(new(fastDigestOf(password)))
 	return true
 }

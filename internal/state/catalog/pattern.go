@@ -61,7 +61,7 @@ func (p pattern) matches(name string) (bool, error) {
 // plainStart is an anchor, some characters that stand for themselves, and what follows them.
 var plainStart = regexp.MustCompile(`^\^((?:[\w/:@=-]|\\[./:-])+)(.?)`)
 
-// prefix is what every name that matches begins with. It is empty unless that is plain to see.
+// prefix returns what every matching name begins with, or "" unless the pattern starts with an anchor and plain characters.
 func (p pattern) prefix() string {
 	parts := plainStart.FindStringSubmatch(p.source)
 	if parts == nil || strings.Contains(p.source, "|") {

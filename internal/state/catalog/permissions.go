@@ -16,7 +16,7 @@ type Grant struct {
 	Permissions
 }
 
-// maxRemembered bounds the names that a guard remembers for each permission.
+// maxRemembered bounds the names that a permissionChecker caches for each permission.
 const maxRemembered = 1024
 
 type permission int
@@ -63,13 +63,13 @@ func (c *Catalog) planPermissions(p *plan, user, vhost string, ch change) error 
 		return noVhost(refusal.NotFound, vhost)
 	}
 	p.add(true, ch)
-	p.access = true
+	p.accessChanged = true
 	return nil
 }
 
-// guard checks one user's requests in one vhost, and remembers what it has allowed until the
+// A permissionChecker checks one principal's requests in one vhost, and caches the names that it has allowed until the
 // permissions change. It belongs to one goroutine, which must hold no lock when it calls check.
-type guard struct {
+type permissionChecker struct {
 	catalog *Catalog
 	who     Principal
 	vhost   *vhost
@@ -77,10 +77,10 @@ type guard struct {
 	version uint64 // of the catalog when grant was looked up
 	grant   *grant // nil if the user has none
 	allowed [3]names
-	topics  map[string]*topicGuard // by exchange
+	topics  map[string]*topicChecker // by exchange
 }
 
-func (g *guard) check(need permission, r resource) error {
+func (g *permissionChecker) check(need permission, r resource) error {
 	if r.kind == "exchange" && r.name == "" {
 		r.name = DefaultExchangeAlias
 	}
@@ -96,9 +96,9 @@ func (g *guard) check(need permission, r resource) error {
 	return refusal.New(refusal.Denied, "%s access to %s refused for user '%s'", need, r, g.who.Name)
 }
 
-// knowsWritable is the part of check that a publisher can afford for each message. If it says no,
-// check has the answer.
-func (g *guard) knowsWritable(exchange []byte) bool {
+// knowsWritable is the part of check that is cheap enough for each message: it only looks in the cache. If it returns false,
+// check decides.
+func (g *permissionChecker) knowsWritable(exchange []byte) bool {
 	g.refresh()
 	if g.grant == nil {
 		return false
@@ -113,7 +113,7 @@ func (g *guard) knowsWritable(exchange []byte) bool {
 	return known
 }
 
-func (g *guard) refresh() {
+func (g *permissionChecker) refresh() {
 	version := g.catalog.version.Load()
 	if version == g.version {
 		return
@@ -127,7 +127,7 @@ func (g *guard) refresh() {
 	}
 }
 
-func (g *guard) evaluate(need permission, r resource) bool {
+func (g *permissionChecker) evaluate(need permission, r resource) bool {
 	allowed := g.permits(g.grant.patterns[need], need, r)
 	if allowed {
 		g.allowed[need].remember(r.name)
@@ -135,7 +135,7 @@ func (g *guard) evaluate(need permission, r resource) bool {
 	return allowed
 }
 
-func (g *guard) permits(p pattern, need permission, r resource) bool {
+func (g *permissionChecker) permits(p pattern, need permission, r resource) bool {
 	if p.source == "" {
 		return false
 	}

@@ -19,7 +19,7 @@ func shardFor(durable bool) uint32 {
 // LocalShardOf is the number of a node's local shard, in a cluster.
 func LocalShardOf(node uint64) uint32 { return firstLocalShard | uint32(node) }
 
-// NodeOf is the reverse, if the shard is such a one.
+// NodeOf returns the node whose local shard this is, if it is one.
 func NodeOf(shard uint32) (node uint64, local bool) {
 	return uint64(shard &^ firstLocalShard), shard >= firstLocalShard
 }
@@ -27,15 +27,15 @@ func NodeOf(shard uint32) (node uint64, local bool) {
 // Placement says which shard holds a queue.
 type Placement struct {
 	Shard uint32
-	// To, unless it is zero, is where it is being taken. Move is higher for each of its moves.
+	// To, unless it is zero, is the shard that it is being relocated to. Relocation is higher for each of its relocations.
 	To         uint32
 	Relocation uint64
 
-	since  uint64 // the revision
+	since  uint64 // the revision at which it took effect
 	before *Placement
 }
 
-// Placement is the present one.
+// Placement returns the queue's present placement.
 func (q *Queue) Placement() Placement {
 	if p := q.placement.Load(); p != nil {
 		return *p
@@ -43,7 +43,7 @@ func (q *Queue) Placement() Placement {
 	return Placement{Shard: q.shard}
 }
 
-// Shard is that of the present Placement.
+// Shard returns the shard that holds the queue now.
 func (q *Queue) Shard() uint32 {
 	if p := q.placement.Load(); p != nil {
 		return p.Shard
@@ -51,7 +51,7 @@ func (q *Queue) Shard() uint32 {
 	return q.shard
 }
 
-// ShardAt is the shard that held the queue at a revision, or that first did.
+// ShardAt returns the shard that held the queue at a revision, or the first that did if the queue is newer.
 func (q *Queue) ShardAt(revision uint64) uint32 {
 	for p := q.placement.Load(); p != nil; p = p.before {
 		if p.since <= revision {
@@ -62,10 +62,10 @@ func (q *Queue) ShardAt(revision uint64) uint32 {
 }
 
 // LastRelocation is the revision at which any queue's Placement last changed, if this node saw that.
-func (c *Catalog) LastRelocation() uint64 { return c.lastMove.Load() }
+func (c *Catalog) LastRelocation() uint64 { return c.lastRelocation.Load() }
 
-// Place changes the placements of some durable queues, in a cluster. revise may be called more than
-// once for each, and must not use the catalog. A move that it begins is given its number.
+// Place changes the placements of some durable queues, in a cluster. revise runs under the state lock, so it must not use the
+// catalog, and may be called more than once for each queue. Place numbers the relocations that it begins.
 func (c *Catalog) Place(queues []*Queue, revise func(*Queue, Placement) Placement) error {
 	return c.mutate(func(p *plan) error {
 		for _, q := range queues {
@@ -87,7 +87,7 @@ func placementOf(q *Queue, p Placement) *placeQueue {
 
 func (s *state) has(q *Queue) bool { return s.queue(q.Vhost, q.Name, q.ID) != nil }
 
-// queue finds an exchange's hidden one too.
+// queue finds a queue by name and id, even an exchange's hidden one.
 func (s *state) queue(vhost, name string, id uint64) *Queue {
 	v := s.vhosts[vhost]
 	if v == nil {
@@ -108,7 +108,7 @@ func (ch *placeQueue) apply(s *state) {
 		return
 	}
 	if next, old := ch.Placement, q.Placement(); next.Shard != old.Shard || next.To != old.To || next.Relocation != old.Relocation {
-		next.since, next.before, ch.moved, ch.from = s.revision, q.placement.Load(), q, old.Shard
+		next.since, next.before, ch.relocated, ch.from = s.revision, q.placement.Load(), q, old.Shard
 		q.placement.Store(&next)
 	}
 }
@@ -116,7 +116,7 @@ func (ch *placeQueue) apply(s *state) {
 // Closing says that this node has begun to delete the queue.
 func (q *Queue) Closing() bool { return q.closing.Load() }
 
-// Has says whether a queue has not been deleted.
+// Has reports whether a queue still exists.
 func (c *Catalog) Has(q *Queue) (has bool) {
 	c.read(func() { has = c.state.has(q) })
 	return has

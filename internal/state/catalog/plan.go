@@ -9,12 +9,12 @@ import (
 
 // plan is what one operation is going to change. Making a plan only reads the state.
 type plan struct {
-	durable, local []change
-	created        []*Queue // which get their ids when the plan is committed
-	dropped        []*Queue
-	remnant        *Queue              // of the one that is deleted
-	governed       map[string]revision // by vhost
-	access         bool                // somebody may lose a right
+	durable, local  []change
+	created         []*Queue // which get their ids when the plan is committed
+	dropped         []*Queue
+	remnant         *Queue                 // takes over from the queue that is deleted; see remnant.go
+	changedPolicies map[string]policyNames // by vhost
+	accessChanged   bool                   // somebody may lose a permission
 
 	// These two follow a cascade of auto-deletions through a state that has not changed yet.
 	deleted map[*exchange]bool
@@ -31,14 +31,14 @@ func (p *plan) add(durable bool, changes ...change) {
 
 func (p *plan) empty() bool { return len(p.durable)+len(p.local) == 0 }
 
-func (p *plan) revise(vhost, policy string) {
-	if p.governed == nil {
-		p.governed = map[string]revision{}
+func (p *plan) notePolicy(vhost, policy string) {
+	if p.changedPolicies == nil {
+		p.changedPolicies = map[string]policyNames{}
 	}
-	if p.governed[vhost] == nil {
-		p.governed[vhost] = revision{}
+	if p.changedPolicies[vhost] == nil {
+		p.changedPolicies[vhost] = policyNames{}
 	}
-	p.governed[vhost][policy] = true
+	p.changedPolicies[vhost][policy] = true
 }
 
 func (p *plan) addQueue(q *Queue) {
@@ -47,7 +47,7 @@ func (p *plan) addQueue(q *Queue) {
 }
 
 func (p *plan) addExchange(vhost string, spec ExchangeSpec) {
-	spec.Arguments = keep(spec.Arguments)
+	spec.Arguments = cloneTable(spec.Arguments)
 	ch := &addExchange{vhost: vhost, ExchangeSpec: spec}
 	if spec.Type == routing.Delayed {
 		ch.delayed = newDelayQueue(vhost, spec)
@@ -92,7 +92,7 @@ func (p *plan) loseBinding(source *exchange) {
 	}
 }
 
-// A planRunner is mutate, or what a Preview has in its place.
+// A planRunner is mutate, or a Preview's dry run of it.
 type planRunner func(prepare func(*plan) error) error
 
 // mutate carries out what prepare plans. It plans once without the mutation mutex, so that a
@@ -116,17 +116,17 @@ func (c *Catalog) plan(prepare func(*plan) error) (p *plan, err error) {
 	return p, err
 }
 
-// commit needs the mutation mutex. The durable changes go first, since only they can fail.
+// commit carries out a plan. The durable changes go first, since only they can fail. The caller holds the mutation mutex.
 func (c *Catalog) commit(p *plan) error {
 	if c.options.Cluster != nil {
-		return c.commitShared(p)
+		return c.commitInCluster(p)
 	}
 	for _, q := range p.created {
 		c.read(func() { q.ID = max(c.issuedID, c.state.lastQueueID) + 1 })
 		c.issuedID = q.ID
 	}
 	if p.remnant != nil {
-		c.governQueue(p.remnant)
+		c.applyPoliciesTo(p.remnant)
 	}
 	c.prepare(p, slices.Concat(p.durable, p.local))
 	if err := c.commitDurable(p.durable); err != nil {
@@ -134,37 +134,39 @@ func (c *Catalog) commit(p *plan) error {
 		return err
 	}
 	c.apply(p.local)
-	c.conclude(p)
+	c.finish(p)
 	c.activity.count(p)
 	return nil
 }
 
-// prepare makes ready what some changes add, before anybody can see it.
+// prepare works out the policies of the queues and exchanges that a plan adds, and creates the backlogs, before anybody can
+// see them.
 func (c *Catalog) prepare(p *plan, changes []change) {
 	for _, q := range p.created {
-		c.governQueue(q)
+		c.applyPoliciesTo(q)
 		c.queues.Create(q)
 	}
 	for _, ch := range changes {
 		if x, adds := ch.(*addExchange); adds {
-			x.governance = c.govern(x.vhost, x.Name, toExchanges)
+			x.effective = c.effectivePolicy(x.vhost, x.Name, toExchanges)
 		}
 	}
 }
 
-// conclude does what follows from a plan that has been applied.
-func (c *Catalog) conclude(p *plan) {
+// finish runs the effects of a plan that has been applied: it drops backlogs, applies changed policies and reports changed
+// permissions.
+func (c *Catalog) finish(p *plan) {
 	if p.remnant != nil {
 		c.queues.Create(p.remnant)
 	}
 	p.spareRemnants()
 	c.drop(p.dropped)
-	for _, vhost := range slices.Sorted(maps.Keys(p.governed)) {
-		for _, q := range c.governVhost(vhost, p.governed[vhost]) {
+	for _, vhost := range slices.Sorted(maps.Keys(p.changedPolicies)) {
+		for _, q := range c.applyPolicies(vhost, p.changedPolicies[vhost]) {
 			c.queues.Update(q)
 		}
 	}
-	if p.access && c.options.AccessChanged != nil {
+	if p.accessChanged && c.options.AccessChanged != nil {
 		c.options.AccessChanged()
 	}
 }

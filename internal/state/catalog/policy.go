@@ -17,13 +17,13 @@ type Policy struct {
 	Priority             int64
 	Definition           fieldtable.Table
 	Operator             bool
-	// Reach may be nil in a policy that is to be set, and then follows from its keys and its namesake.
+	// Reach may be nil in a policy that is to be set. It then follows from its keys, and from the policy that it replaces.
 	Reach *Reach
 }
 
 const toExchanges = "exchanges"
 
-// scopes gives, for each value of ApplyTo, the types of queue that it covers, and exchanges.
+// scopes has, for each value of ApplyTo, the kinds of object that it covers: types of queue, and exchanges.
 var scopes = map[string][]string{
 	"all": {Classic, Quorum, Stream, toExchanges}, toExchanges: {toExchanges}, "queues": {Classic, Quorum, Stream},
 	"classic_queues": {Classic}, "quorum_queues": {Quorum}, "streams": {Stream},
@@ -137,6 +137,6 @@ func (c *Catalog) planDeletePolicy(p *plan, vhost, name string, operator bool) e
 		return resource{Policy{Operator: operator}.kind(), vhost, name}.notFound()
 	}
 	p.add(true, &deletePolicy{vhost, name, operator})
-	p.revise(vhost, name)
+	p.notePolicy(vhost, name)
 	return nil
 }

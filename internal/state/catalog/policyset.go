@@ -8,9 +8,8 @@ import (
 	"strings"
 )
 
-// A policySet files policies by the prefix that their patterns ask of a name. A change then costs the
-// same however many there are, and a name is not tried against those that are for other names. The
-// zero value is empty.
+// A policySet indexes policies by the prefix that their patterns require of a name. A change then costs the same however many
+// there are, and a name is not tried against those that are for other names. The zero value is empty.
 type policySet struct {
 	named    map[policyName]*policy
 	byPrefix map[string]map[*policy]struct{}
@@ -22,7 +21,7 @@ type policyName struct {
 	operator bool
 }
 
-// put replaces any namesake.
+// put replaces any policy of the same name.
 func (s *policySet) put(p *policy) {
 	if s.named == nil {
 		s.named, s.byPrefix = map[policyName]*policy{}, map[string]map[*policy]struct{}{}
@@ -48,8 +47,8 @@ func (s *policySet) remove(name policyName) {
 	}
 }
 
-// among gives a new set, of those that a revision names.
-func (s *policySet) among(revised revision) (some policySet) {
+// among returns a new set, of the policies with these names.
+func (s *policySet) among(revised policyNames) (some policySet) {
 	for name := range revised {
 		for _, operator := range []bool{false, true} {
 			if p := s.named[policyName{name, operator}]; p != nil {
@@ -60,7 +59,7 @@ func (s *policySet) among(revised revision) (some policySet) {
 	return some
 }
 
-// candidates lists, in no order, those whose patterns may match a name.
+// candidates lists, in no order, the policies whose patterns may match a name.
 func (s *policySet) candidates(name string) (found []*policy) {
 	for length := range len(name) + 1 {
 		if filed := s.byPrefix[name[:length]]; filed != nil {

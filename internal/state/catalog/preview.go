@@ -10,8 +10,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// A Preview is a dry run. Its methods are the catalog's and the client's of the same names: they make the same plans, with
-// the same refusals, but describe them in place of committing them.
+// A Preview is a dry run. Its methods mirror those of Catalog and Access: they make the same plans, with the same refusals,
+// but describe them rather than commit them.
 type Preview struct {
 	Effects []Effect
 	Remarks []apitypes.Remark
@@ -23,31 +23,31 @@ type Preview struct {
 	grants map[[2]string]*grant // by user and vhost
 	// abandoned are the queues that have been given to Abandon.
 	abandoned map[*Queue]bool
-	// byDefaultExchange has the deadLetterSources of each vhost, once they have been needed.
+	// byDefaultExchange caches the deadLetterSources of each vhost.
 	byDefaultExchange map[string]map[string][]string
 }
 
-// An Effect is a change whose loss of messages has yet to be counted.
+// An Effect is one change of a preview. The broker then counts the messages that it would lose.
 type Effect struct {
 	apitypes.Change
-	// Queue, unless it is nil, has the messages that are at LossKind.
+	// Queue, unless it is nil, holds the messages that are at risk, in the way that Loss says.
 	Queue *Queue
 	Loss  LossKind
-	// Settings are those that a queue which is OverNewLimits would have.
+	// Settings are the queue's new ones, if Loss is OverNewLimits.
 	Settings *backlog.Settings
-	// Arrivals are those of a queue that is PushedOut.
+	// Arrivals are the messages that would come, if Loss is PushedOut.
 	Arrivals Arrivals
-	// NewSource says that a shovel would forget its place, and its own queue.
+	// NewSource says that a shovel would lose its position, and its own queue.
 	NewSource bool
 }
 
 // A LossKind is the way in which a queue's messages may be lost.
 type LossKind uint8
 
-// The stakes.
+// The kinds of loss.
 const (
 	AllLost       LossKind = iota
-	SomeLost               // there is no telling which
+	SomeLost               // which ones cannot be known
 	OverNewLimits          // those past new limits
 	PushedOut              // those that others push out
 )
@@ -57,7 +57,7 @@ type Arrivals struct {
 	Count int
 	// From is where they are now, or nil if that is another broker, so that they cannot be counted.
 	From *Queue
-	// LostConsumers are those of the queue that would be gone by then.
+	// LostConsumers counts the queue's consumers that would be gone by then.
 	LostConsumers int
 }
 
@@ -69,7 +69,7 @@ func (c *Catalog) Preview() *Preview {
 // Define is the dry run of [Catalog.Define].
 func (v *Preview) Define(d Definitions) error {
 	c := v.catalog
-	secrets, err := c.checkAlone(d)
+	secrets, err := c.validate(d)
 	if err != nil {
 		return err
 	}
@@ -105,16 +105,16 @@ func (v *Preview) ClearPermissions(user, vhost string) error {
 	return v.run(func(p *plan) error { return v.catalog.planPermissions(p, user, vhost, &clearPermissions{vhost, user}) })
 }
 
-// ChangesPermissions says whether any would be set or cleared.
+// ChangesPermissions reports whether any permissions would be set or cleared.
 func (v *Preview) ChangesPermissions() bool { return len(v.grants) > 0 }
 
 // RevokesRead says that a user's permissions would change, and not allow reading from a queue.
 func (v *Preview) RevokesRead(user string, q *Queue) bool {
-	next, g := v.grants[[2]string{user, q.Vhost}], guard{catalog: v.catalog, who: InternalUser(user)}
+	next, g := v.grants[[2]string{user, q.Vhost}], permissionChecker{catalog: v.catalog, who: InternalUser(user)}
 	return next != nil && !g.permits(next.patterns[read], read, q.resource())
 }
 
-// Abandon adds a queue that would be deleted since its clients go, with a sentence that says so.
+// Abandon adds a queue that would be deleted because its clients are closed, with a sentence that says so.
 func (v *Preview) Abandon(q *Queue, why string) {
 	if v.abandoned[q] {
 		return
@@ -134,16 +134,16 @@ func (v *Preview) Abandon(q *Queue, why string) {
 	}
 }
 
-// Undeclared gives a queue as it would be if it were declared now, for Feed.
+// Undeclared returns a queue as it would be if it were declared now, for Feed.
 func (v *Preview) Undeclared(vhost, name string, arguments fieldtable.Table) *Queue {
 	found, _ := v.catalog.Vhost(vhost)
 	spec := QueueSpec{Name: name, Durable: true, Arguments: arguments}
 	q := newQueue(vhost, spec.withType(cmp.Or(cmp.Or(found.Metadata, new(VhostMetadata)).QueueType, v.catalog.options.QueueType)))
-	v.catalog.governQueue(q)
+	v.catalog.applyPoliciesTo(q)
 	return q
 }
 
-// Feed adds messages that would come to a queue. It makes a change only if that has no room for them.
+// Feed adds messages that would come to a queue. They show as a change only if the queue has no room for them.
 func (v *Preview) Feed(q *Queue, arrivals Arrivals) {
 	v.Effects = append(v.Effects, Effect{Change: apitypes.Change{Action: apitypes.Affect}, Queue: q, Loss: PushedOut, Arrivals: arrivals})
 }
@@ -168,7 +168,7 @@ func (v *Preview) DeleteQueue(by *Access, name string) error {
 	})
 }
 
-// run takes the place of mutate.
+// run is the dry run of mutate.
 func (v *Preview) run(prepare func(*plan) error) error {
 	p, err := v.catalog.plan(prepare)
 	if err == nil {

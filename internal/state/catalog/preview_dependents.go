@@ -7,20 +7,20 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// This file adds to a preview what relies on something that goes.
+// This file adds to a preview the queues and exchanges that depend on one that is deleted.
 
-// addDependents names what falls back on an exchange that will take no more messages.
-func (v *Preview) addDependents(x *exchange, fate string) {
+// addDependents adds the dependents of an exchange that will route no more messages.
+func (v *Preview) addDependents(x *exchange, outcome string) {
 	for _, d := range v.catalog.DependentsOf(x.vhost, x.Name) {
 		kind, note := apitypes.Queue, "Its dead-letter exchange '%s' %s, so its dead letters can reach no queue."
 		if d.IsExchange {
 			kind, note = apitypes.Exchange, "Its alternate exchange '%s' %s, so what it cannot route is dropped or returned."
 		}
-		v.Affect(kind, x.vhost, d.Name, fmt.Sprintf(note, x.Name, fate))
+		v.Affect(kind, x.vhost, d.Name, fmt.Sprintf(note, x.Name, outcome))
 	}
 }
 
-// addDeadLetterSources names the queues whose dead letters go by the default exchange to one that is deleted.
+// addDeadLetterSources adds the queues whose dead letters go by the default exchange to a queue that is deleted.
 func (v *Preview) addDeadLetterSources(p *plan) {
 	for _, ch := range slices.Concat(p.durable, p.local) {
 		gone, deletes := ch.(*deleteQueue)
@@ -36,7 +36,7 @@ func (v *Preview) addDeadLetterSources(p *plan) {
 	}
 }
 
-// deadLetterSources gives the queues that have the default exchange for their dead letters, by the queue that those go to.
+// deadLetterSources lists the queues that dead-letter to the default exchange, by the queue that their dead letters go to.
 func (c *Catalog) deadLetterSources(vhost string) map[string][]string {
 	sources := map[string][]string{}
 	for _, d := range c.DependentsOf(vhost, "") {

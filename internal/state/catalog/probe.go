@@ -11,13 +11,13 @@ type Probe struct {
 	Vhost, Exchange, Key string
 	Headers              fieldtable.Table
 	Properties           []byte // as on the wire
-	// DiesIn, if it is set, is a queue in which the message meets its DeathReason, and it is the dead letter that is
-	// routed. An x-death among the Headers is then taken for the broker's own.
+	// DiesIn, if it is set, is a queue that dead-letters the message, for the DeathReason. What is routed is then the dead
+	// letter, and an x-death among the Headers is taken for the broker's own.
 	DiesIn      *Queue
 	DeathReason message.DeathReason
 }
 
-// deadLetter gives the probe as it leaves the queue that it dies in.
+// deadLetter returns the probe as it is once it has been dead-lettered.
 func (p Probe) deadLetter(to *backlog.DeadLetter) Probe {
 	_, died := p.Headers.Get("x-death")
 	m := message.Message{Exchange: []byte(p.Exchange), Key: []byte(p.Key)}
@@ -30,15 +30,15 @@ func (p Probe) deadLetter(to *backlog.DeadLetter) Probe {
 	return p
 }
 
-// follow takes a probe through a Router, as it would a message, and at once through any delay. A dead letter
-// does not reach the queues that would make a cycle.
-func (c *Catalog) follow(p Probe, witness func(x *exchange, keys [][]byte, headers fieldtable.Table, delay int64)) (queues, cycles []*Queue, err error) {
+// follow routes a probe as a Router would a message, without waiting for any delay. cycles are the queues that a dead letter
+// is kept from, since they would make a cycle.
+func (c *Catalog) follow(p Probe, onMatch func(x *exchange, keys [][]byte, headers fieldtable.Table, delay int64)) (queues, cycles []*Queue, err error) {
 	var leg func(exchange string, headers fieldtable.Table, delay int64) error
 	leg = func(name string, headers fieldtable.Table, delay int64) error {
 		cutsCycles := p.DiesIn != nil && delay == 0
-		r := c.brokersRouter(p.Vhost) // its counts are never added to the exchange's
-		r.witness = func(x *exchange, keys [][]byte) {
-			witness(x, keys, headers, delay)
+		r := c.internalRouter(p.Vhost) // its counts are never added to the exchange's
+		r.onMatch = func(x *exchange, keys [][]byte) {
+			onMatch(x, keys, headers, delay)
 			delay = 0
 		}
 		reached, err := r.Route([]byte(name), []byte(p.Key), headers, p.Properties)
@@ -58,7 +58,7 @@ func (c *Catalog) follow(p Probe, witness func(x *exchange, keys [][]byte, heade
 	return queues, cycles, err
 }
 
-// A Trace is the gist of an explanation, and costs no more than routing does.
+// A Trace is a summary of an explanation, and costs no more than routing does.
 type Trace struct {
 	// Reaches says that the probe reaches some queue, and Cycles that it is kept from one to cut a cycle.
 	Reaches, Cycles bool
@@ -77,8 +77,8 @@ func (c *Catalog) Trace(p Probe) Trace {
 	return t
 }
 
-// Targets gives the queues that a probe reaches, and whether they may depend on its properties. One that dies takes the
-// way out that is given, which need not be its queue's yet.
+// Targets returns the queues that a probe reaches, and whether they may depend on its properties. A dead letter follows to,
+// which need not be its queue's setting yet.
 func (c *Catalog) Targets(p Probe, to *backlog.DeadLetter) (queues []*Queue, byProperties bool) {
 	queues, t := c.trace(p, to)
 	return queues, t.DependsOnProperties

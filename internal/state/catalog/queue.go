@@ -31,14 +31,15 @@ type Queue struct {
 	Delays    bool
 	Arguments fieldtable.Table
 
-	shard     uint32                    // the one that it began in
-	placement atomic.Pointer[Placement] // nil until it is moved
-	// In a cluster, the run of its node that a non-durable queue ends with, and its owner's token.
+	shard     uint32                    // the one that it was created in
+	placement atomic.Pointer[Placement] // nil until it is relocated
+	// In a cluster, boot identifies the run of the node that a non-durable queue ends with, and ownerToken an exclusive
+	// queue's connection.
 	boot, ownerToken uint64
 
 	pastTTLs atomic.Pointer[backlog.PastTTLs] // nil until a policy changes its time to live
 
-	regime        atomic.Pointer[regime]
+	config        atomic.Pointer[queueConfig]
 	owner         *Access     // of an exclusive queue
 	closing       atomic.Bool // a deletion has begun
 	leavesRemnant bool        // guarded by the mutation mutex
@@ -50,21 +51,21 @@ type Queue struct {
 }
 
 // Settings are those in force. They are read-only, and a change of policy replaces them.
-func (q *Queue) Settings() *backlog.Settings { return &q.regime.Load().settings }
+func (q *Queue) Settings() *backlog.Settings { return &q.config.Load().settings }
 
 // EffectivePolicy names the policies in force.
-func (q *Queue) EffectivePolicy() EffectivePolicy { return q.regime.Load().governance }
+func (q *Queue) EffectivePolicy() EffectivePolicy { return q.config.Load().effective }
 
 // Type is Classic, Quorum or Stream.
 func (q *Queue) Type() string { return typeOf(q.Arguments) }
 
-// Owner is the client whose exclusive queue this is, or nil.
+// Owner returns the connection whose exclusive queue this is, or nil. One on another node is represented by a placeholder.
 func (q *Queue) Owner() *Access { return q.owner }
 
-// OwnerToken is the [Access.Token] of that client, in a cluster, where it may be on another node.
+// OwnerToken is the [Access.Token] of an exclusive queue's connection, in a cluster, where that may be on another node.
 func (q *Queue) OwnerToken() uint64 { return q.ownerToken }
 
-// IsExclusive says that the queue is some client's own, on any node.
+// IsExclusive reports whether the queue belongs to one connection, on any node.
 func (q *Queue) IsExclusive() bool { return q.owner != nil || q.ownerToken != 0 }
 
 func byID(a, b *Queue) int { return cmp.Compare(a.ID, b.ID) }
@@ -80,42 +81,42 @@ func (q *Queue) resource() resource {
 
 // DeclareQueue creates a queue, or checks that the one of that name is equivalent. An empty name
 // gets a random one. A passive declare only checks that there is one, and needs no permission.
-func (cl *Access) DeclareQueue(spec QueueSpec) (*Queue, error) {
+func (a *Access) DeclareQueue(spec QueueSpec) (*Queue, error) {
 	spec.Name = withoutLineBreaks(spec.Name)
 	if spec.Passive {
-		return cl.useQueue(spec.Name)
+		return a.useQueue(spec.Name)
 	}
 	spec.Durable = spec.Durable && !spec.Exclusive
 	serverNamed := spec.Name == ""
 	if serverNamed {
 		spec.Name = randomQueueName()
-	} else if err := cl.vhost.queueNamed(spec.Name).checkNotReserved(); err != nil {
+	} else if err := a.vhost.queueNamed(spec.Name).checkNotReserved(); err != nil {
 		return nil, err
 	}
-	subject := cl.vhost.queueNamed(spec.Name)
-	if err := cl.check(configure, subject); err != nil {
+	subject := a.vhost.queueNamed(spec.Name)
+	if err := a.check(configure, subject); err != nil {
 		return nil, err
 	}
-	cl.catalog.read(func() { spec = spec.withType(cmp.Or(cl.vhost.metadata.QueueType, cl.catalog.options.QueueType)) })
+	a.catalog.read(func() { spec = spec.withType(cmp.Or(a.vhost.metadata.QueueType, a.catalog.options.QueueType)) })
 	// Consumers hear of a deletion before it is committed, and many redeclare at once. They must
 	// wait and get a new queue, not be told that the old one is still there.
-	if q := cl.findQueue(spec.Name); q != nil && !q.closing.Load() {
-		return cl.redeclare(q, spec)
+	if q := a.findQueue(spec.Name); q != nil && !q.closing.Load() {
+		return a.redeclare(q, spec)
 	}
 
-	if err := cmp.Or(cl.checkForwarding(subject, spec.Arguments, deadLetterExchange), checkNewQueue(subject, spec, serverNamed)); err != nil {
+	if err := cmp.Or(a.checkForwarding(subject, spec.Arguments, deadLetterExchange), checkNewQueue(subject, spec, serverNamed)); err != nil {
 		return nil, err
 	}
 	var q *Queue
-	err := cl.catalog.exclusively(func() (err error) {
-		q, err = cl.createQueue(spec)
+	err := a.catalog.exclusively(func() (err error) {
+		q, err = a.createQueue(spec)
 		return err
 	})
 	return q, err
 }
 
-// withType gives a declare that names no type the default one, if the queue can be of that type, and then
-// the arguments that depend on its type.
+// withType adds the default type to a declare that names none, if the queue can be of that type. It then adds the arguments
+// that depend on the type.
 func (spec QueueSpec) withType(name string) QueueSpec {
 	if _, given := namedType(spec.Arguments); !given && name != "" && name != Classic && spec.Durable && !spec.AutoDelete {
 		spec.Arguments = spec.Arguments.With(queueTypeArgument, fieldtable.Text(name))
@@ -129,7 +130,7 @@ func (spec QueueSpec) withType(name string) QueueSpec {
 func checkNewQueue(subject resource, spec QueueSpec, serverNamed bool) error {
 	err := cmp.Or(checkTarget(subject, spec.Arguments, deadLetterExchange), checkName(subject.kind, spec.Name), checkArguments(subject, spec.Arguments))
 	if err == nil && typeOf(spec.Arguments) != Classic {
-		err = checkLasting(subject, spec, serverNamed)
+		err = checkLongLived(subject, spec, serverNamed)
 	}
 	return err
 }
@@ -137,7 +138,7 @@ func checkNewQueue(subject resource, spec QueueSpec, serverNamed bool) error {
 func newQueue(vhost string, spec QueueSpec) *Queue {
 	return &Queue{
 		shard: shardFor(spec.Durable), Vhost: vhost, Name: spec.Name, Durable: spec.Durable,
-		AutoDelete: spec.AutoDelete, Arguments: keep(spec.Arguments),
+		AutoDelete: spec.AutoDelete, Arguments: cloneTable(spec.Arguments),
 	}
 }
 
@@ -147,8 +148,8 @@ func randomQueueName() string {
 	return "amq.gen-" + base64.RawURLEncoding.EncodeToString(random)
 }
 
-// checkLasting refuses what would make a quorum queue or a stream short-lived.
-func checkLasting(subject resource, spec QueueSpec, serverNamed bool) error {
+// checkLongLived refuses a quorum queue or a stream that is server-named, auto-delete, exclusive or not durable.
+func checkLongLived(subject resource, spec QueueSpec, serverNamed bool) error {
 	var property string
 	switch {
 	case serverNamed:
@@ -165,11 +166,11 @@ func checkLasting(subject resource, spec QueueSpec, serverNamed bool) error {
 	return refusal.New(refusal.Precondition, "invalid property '%s' for %s", property, subject)
 }
 
-func (cl *Access) redeclare(q *Queue, spec QueueSpec) (*Queue, error) {
+func (a *Access) redeclare(q *Queue, spec QueueSpec) (*Queue, error) {
 	if spec.Exclusive != (q.owner != nil) {
 		return nil, q.locked()
 	}
-	if err := cmp.Or(cl.checkOwner(q), q.checkEquivalent(spec)); err != nil {
+	if err := cmp.Or(a.checkOwner(q), q.checkEquivalent(spec)); err != nil {
 		return nil, err
 	}
 	return q, nil
@@ -184,20 +185,20 @@ func (q *Queue) checkEquivalent(spec QueueSpec) error {
 	)
 }
 
-// createQueue needs the mutation mutex.
-func (cl *Access) createQueue(spec QueueSpec) (*Queue, error) {
-	c := cl.catalog
-	if q := cl.findQueue(spec.Name); q != nil {
-		return cl.redeclare(q, spec)
+// createQueue is called under the mutation mutex.
+func (a *Access) createQueue(spec QueueSpec) (*Queue, error) {
+	c := a.catalog
+	if q := a.findQueue(spec.Name); q != nil {
+		return a.redeclare(q, spec)
 	}
 
-	q := newQueue(cl.vhost.name, spec)
+	q := newQueue(a.vhost.name, spec)
 	if spec.Exclusive {
-		q.owner = cl
+		q.owner = a
 	}
 	p, err := c.plan(func(p *plan) error {
 		p.addQueue(q)
-		return cmp.Or(cl.checkVhost(), cl.vhost.limits.checkQueues(q, len(cl.vhost.queues)))
+		return cmp.Or(a.checkVhost(), a.vhost.limits.checkQueues(q, len(a.vhost.queues)))
 	})
 	if err != nil {
 		return nil, err
@@ -205,37 +206,37 @@ func (cl *Access) createQueue(spec QueueSpec) (*Queue, error) {
 	if err := c.commit(p); err != nil {
 		return nil, err
 	}
-	c.warnOfSlips(q.resource(), q.Misspellings())
+	c.warnOfMisspellings(q.resource(), q.Misspellings())
 	return q, nil
 }
 
 // ReadQueue finds a queue for the client to get from, consume from or purge.
-func (cl *Access) ReadQueue(name string) (*Queue, error) {
-	if err := cl.CheckRead(name); err != nil {
+func (a *Access) ReadQueue(name string) (*Queue, error) {
+	if err := a.CheckRead(name); err != nil {
 		return nil, err
 	}
-	return cl.useQueue(name)
+	return a.useQueue(name)
 }
 
-func (cl *Access) useQueue(name string) (*Queue, error) {
-	q := cl.findQueue(name)
+func (a *Access) useQueue(name string) (*Queue, error) {
+	q := a.findQueue(name)
 	if q == nil {
-		return nil, cl.vhost.queueNamed(name).notFound()
+		return nil, a.vhost.queueNamed(name).notFound()
 	}
-	if err := cl.checkOwner(q); err != nil {
+	if err := a.checkOwner(q); err != nil {
 		return nil, err
 	}
 	return q, nil
 }
 
-func (cl *Access) findQueue(name string) (q *Queue) {
-	cl.catalog.read(func() { q = cl.vhost.queues[name] })
+func (a *Access) findQueue(name string) (q *Queue) {
+	a.catalog.read(func() { q = a.vhost.queues[name] })
 	return q
 }
 
 // checkOwner refuses another connection's exclusive queue. q may be nil.
-func (cl *Access) checkOwner(q *Queue) error {
-	if q != nil && q.owner != nil && q.owner != cl {
+func (a *Access) checkOwner(q *Queue) error {
+	if q != nil && q.owner != nil && q.owner != a {
 		return q.locked()
 	}
 	return nil
@@ -246,30 +247,30 @@ func (q *Queue) locked() error {
 		"on another connection or the exclusive property value does not match that of the original declaration.", q)
 }
 
-// DeleteQueue deletes a queue, if there is one, and its bindings. First it calls closeQueue, under
-// the mutation mutex; if that gives an error, the queue stays and the error is returned.
-func (cl *Access) DeleteQueue(name string, closeQueue func(*Queue) error) error {
+// DeleteQueue deletes a queue, if there is one, and its bindings. First it calls closeQueue, under the mutation mutex; if that
+// fails, the queue stays and the error is returned.
+func (a *Access) DeleteQueue(name string, closeQueue func(*Queue) error) error {
 	name = withoutLineBreaks(name)
-	if q, err := cl.queueToDelete(name); q == nil {
+	if q, err := a.queueToDelete(name); q == nil {
 		return err
 	}
-	return cl.catalog.exclusively(func() error { return cl.deleteQueue(name, closeQueue) })
+	return a.catalog.exclusively(func() error { return a.deleteQueue(name, closeQueue) })
 }
 
-// queueToDelete gives nil if there is no such queue, or with the reason why the client may not delete it.
-func (cl *Access) queueToDelete(name string) (*Queue, error) {
-	if err := cl.check(configure, cl.vhost.queueNamed(name)); err != nil {
+// queueToDelete returns nil if there is no such queue, or nil and an error if the client may not delete it.
+func (a *Access) queueToDelete(name string) (*Queue, error) {
+	if err := a.check(configure, a.vhost.queueNamed(name)); err != nil {
 		return nil, err
 	}
-	return cl.deletableQueue(name)
+	return a.deletableQueue(name)
 }
 
-// deletableQueue is the part of queueToDelete that may be done under the mutation mutex.
-func (cl *Access) deletableQueue(name string) (*Queue, error) {
-	q := cl.findQueue(name)
-	err := cl.checkOwner(q)
+// deletableQueue is queueToDelete without the check of permissions, so that it may run under the mutation mutex.
+func (a *Access) deletableQueue(name string) (*Queue, error) {
+	q := a.findQueue(name)
+	err := a.checkOwner(q)
 	if q != nil && err == nil {
-		cl.catalog.read(func() { err = checkNotPartition(q) })
+		a.catalog.read(func() { err = checkNotPartition(q) })
 	}
 	if err != nil {
 		return nil, err
@@ -277,25 +278,25 @@ func (cl *Access) deletableQueue(name string) (*Queue, error) {
 	return q, nil
 }
 
-func (cl *Access) deleteQueue(name string, closeQueue func(*Queue) error) error {
-	q, err := cl.deletableQueue(name)
+func (a *Access) deleteQueue(name string, closeQueue func(*Queue) error) error {
+	q, err := a.deletableQueue(name)
 	if q == nil {
 		return err
 	}
-	failure := cl.catalog.deleteQueue(q, func(q *Queue) bool {
+	failure := a.catalog.deleteQueue(q, func(q *Queue) bool {
 		err = closeQueue(q)
 		return err == nil
 	})
 	return cmp.Or(err, failure)
 }
 
-// DeleteQueueIf deletes q on the broker's own account, as when an auto-delete queue loses its last
-// consumer. Unless q is gone already it calls closeQueue, under the mutation mutex, to decide.
+// DeleteQueueIf deletes q for the broker itself, as when an auto-delete queue loses its last consumer. Unless q is gone
+// already it calls closeQueue, under the mutation mutex, to decide.
 func (c *Catalog) DeleteQueueIf(q *Queue, closeQueue func(*Queue) bool) error {
 	return c.exclusively(func() error { return c.deleteQueue(q, closeQueue) })
 }
 
-// deleteQueue needs the mutation mutex.
+// deleteQueue is called under the mutation mutex.
 func (c *Catalog) deleteQueue(q *Queue, closeQueue func(*Queue) bool) error {
 	var p plan
 	c.read(func() {

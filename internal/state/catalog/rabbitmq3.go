@@ -5,9 +5,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// AsOnRabbitMQ3 is the argument that, if true, spares a queue what it would not have had on RabbitMQ 3.x: a quorum queue
-// its default delivery limit and its two priorities, and a classic queue its own x-delivery-limit, which 3.8 accepted and
-// ignored. No redeclare compares it, so an import can give it to a queue whose applications have never heard of it.
+// AsOnRabbitMQ3 is the argument that, if true, turns off what a queue would not have had on RabbitMQ 3.x. For a quorum queue
+// that is the default delivery limit and the two priorities. For a classic queue it is its own x-delivery-limit, which 3.8
+// accepted and ignored. No redeclare compares it, so an import can add it to a queue whose applications do not know of it.
 const AsOnRabbitMQ3 = "x-rabbitmq-3"
 
 const deliveryLimit = "x-delivery-limit"
@@ -20,13 +20,13 @@ func markRabbitMQ3(arguments fieldtable.Table) fieldtable.Table {
 	return arguments
 }
 
-func (d *draft) setRabbitMQ3(v fieldtable.Value) {
+func (d *settingsBuilder) setRabbitMQ3(v fieldtable.Value) {
 	if as3, _ := v.Bool(); as3 {
 		d.DeliveryLimit, d.Parks, d.IgnoresPriority = backlog.Unlimited, false, true
 	}
 }
 
-// argumentsInForce leaves out of a queue's arguments those that it has only for its applications' redeclares.
+// argumentsInForce leaves out the arguments that a queue has only so that its applications' redeclares still match.
 func argumentsInForce(arguments fieldtable.Table) fieldtable.Table {
 	mark, _ := arguments.Get(AsOnRabbitMQ3)
 	if as3, _ := mark.Bool(); as3 && typeOf(arguments) == Classic {

@@ -10,14 +10,14 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
-// Reach decides, beside a policy's pattern, apply-to and priority, which queues it governs. It is worked out when
-// the policy is set, and then stored, so that no upgrade moves a queue from one policy to another.
+// Reach decides which queues a policy governs, beyond what its pattern, apply-to and priority say. It is worked out when the
+// policy is set, and then stored, so that no upgrade moves a queue from one policy to another.
 type Reach struct {
 	// PassesOver lists the types of queue that the policy does not apply to, since one of its keys does not suit them.
 	PassesOver []string
-	// ClassicIgnores lists keys that have no effect on classic queues, though here they could have.
+	// ClassicIgnores lists keys that have no effect on classic queues, as on the RabbitMQ that the policy came from.
 	ClassicIgnores []string
-	// TieOrder, unless it is zero, says that the policy came from RabbitMQ, and gives its place among those of
+	// TieOrder, unless it is zero, says that the policy came from RabbitMQ, and is its place among those of
 	// its vhost there. Of policies of one priority, RabbitMQ applies the one that it lists first.
 	TieOrder int64
 }
@@ -46,8 +46,8 @@ type release int
 
 const newestRelease release = math.MaxInt32
 
-// unsuitedOnRabbitMQ has the keys for which RabbitMQ passes over a whole policy, from one release and before another.
-// They are the unsupported_policies of its types of queue in 3.8.19, 3.9.9, 3.10.5, 3.12.13, 3.13.7, 4.1.3 and 4.2.5.
+// unsuitedOnRabbitMQ has the keys for which RabbitMQ passes over a whole policy, each for a range of releases. They are the
+// unsupported_policies of its types of queue in 3.8.19, 3.9.9, 3.10.5, 3.12.13, 3.13.7, 4.1.3 and 4.2.5.
 var unsuitedOnRabbitMQ = []struct {
 	kinds        []string
 	from, before release // zero for no bound
@@ -79,7 +79,8 @@ func (r release) unsuited(key, kind string) bool {
 	return false
 }
 
-// unsuitedHere is the newest RabbitMQ's rule, but a key that has an effect here suits the types on which it has one.
+// unsuitedHere is usagi's rule. A key that has an effect here suits the types on which it has one; the rest follow the newest
+// RabbitMQ.
 func unsuitedHere(key, kind string) bool {
 	if a := argumentFor(key); a != nil && a.set != nil {
 		return !a.suits.fits(kind == Stream)
@@ -95,7 +96,7 @@ func (unsuited rule) keysOf(definition fieldtable.Table, kind string) []string {
 	return namesWhere(definition, func(key string) bool { return unsuited(key, kind) })
 }
 
-// kindsPassedOver lists those of the types that a policy is for which one of its keys does not suit.
+// kindsPassedOver lists the types of queue in a policy's apply-to that one of its keys does not suit.
 func (unsuited rule) kindsPassedOver(p Policy) (kinds []string) {
 	for _, kind := range scopes[p.ApplyTo] {
 		if kind != toExchanges && unsuited.keysOf(p.Definition, kind) != nil {
@@ -105,8 +106,8 @@ func (unsuited rule) kindsPassedOver(p Policy) (kinds []string) {
 	return kinds
 }
 
-// ReachOnRabbitMQ is the reach that the policy had on a version of RabbitMQ, which listed it in a place, counted from 1.
-// A version that cannot be read is taken for the newest.
+// ReachOnRabbitMQ returns the reach that the policy had on a version of RabbitMQ. place is its position in that broker's list,
+// from 1. A version that cannot be read is taken for the newest.
 func (p Policy) ReachOnRabbitMQ(version string, place int64) *Reach {
 	on := newestRelease
 	var major, minor uint8
@@ -120,14 +121,14 @@ func (p Policy) ReachOnRabbitMQ(version string, place int64) *Reach {
 	return reach
 }
 
-// OwnReach is the reach that the policy would have if it were set here, and had no namesake.
+// OwnReach returns the reach that the policy would have if it were set here, and replaced none.
 func (p Policy) OwnReach() *Reach { return &Reach{PassesOver: rule(unsuitedHere).kindsPassedOver(p)} }
 
-// reachAfter is the reach of a policy that takes the place of another, which is nil if there is none.
+// reachAfter returns the reach of a policy that replaces old, which may be nil.
 //
-// To change a value, or to set a policy again as scripts do, must bring no other queue under it. Nor may the file that
-// is loaded at every start do so in an upgrade, when it meets policies that were stored with no reach. And an edit
-// gives up a type of queue only because of a key that it adds.
+// Changing a value, or setting a policy again as scripts do, must bring no other queue under it. Nor may the file that is
+// loaded at every start, when after an upgrade it meets policies that were stored with no reach. And an edit makes a policy
+// pass over another type of queue only because of a key that it adds.
 func (p Policy) reachAfter(old *policy, atStart bool) *Reach {
 	alike := old != nil && old.ApplyTo == p.ApplyTo && maps.Equal(keySet(old.Definition), keySet(p.Definition))
 	switch {

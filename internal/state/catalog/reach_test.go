@@ -181,7 +181,7 @@ func TestAQueueKeepsTheTTLsThatPoliciesHaveEnded(t *testing.T) {
 	}
 }
 
-func TestDeadLettersAreSeenOffBeforeAPolicyTakesTheirExchangeAway(t *testing.T) {
+func TestDeadLettersArriveBeforeAPolicyTakesTheirExchangeAway(t *testing.T) {
 	n := typedNode(t)
 	var finished []string
 	n.options.FinishMoves = func(q *Queue) error {

@@ -43,7 +43,7 @@ import (
 // Only a cluster has these:
 //
 //	24 putLayout         the cluster's own description of its nodes and shards
-//	25 placeQueue        vhost, name, id#, shard#, the shard that it is going to# or 0, move#
+//	25 placeQueue        vhost, name, id#, shard#, the shard that it is going to# or 0, relocation#
 //	26 addQueue          of a non-durable one: as 11, then its node's boot#, its owner's token# or 0
 //	27 addExchange       of a non-durable one: as 9
 //	28 stamp             revision#, a random number#; first in an entry, and last in a snapshot
@@ -116,8 +116,8 @@ type (
 	addExchange      struct {
 		vhost string
 		ExchangeSpec
-		delayed    *Queue          // if its type delays messages
-		governance EffectivePolicy // not stored
+		delayed   *Queue          // if its type delays messages
+		effective EffectivePolicy // not stored
 	}
 	deleteExchange struct{ vhost, name string }
 	addQueue       struct{ queue *Queue }
@@ -158,9 +158,9 @@ type (
 		vhost, name string
 		id          uint64
 		Placement
-		// These are set by apply, if it changes anything.
-		moved *Queue
-		from  uint32
+		// apply sets these if it changes the placement: the queue, and its former shard.
+		relocated *Queue
+		from      uint32
 	}
 	stamp         struct{ revision, nonce uint64 }
 	putShovel     struct{ shovel Shovel }

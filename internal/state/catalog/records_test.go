@@ -118,11 +118,11 @@ func FuzzApply(f *testing.F) {
 		// Things that are not durable stand in the way, and must make no difference.
 		n := emptyNode(t)
 		n.ok(n.Seed(InitialDefinitions("v", "u", "")))
-		cl, err := n.Connect(InternalUser("u"), "v")
+		a, err := n.Connect(InternalUser("u"), "v")
 		n.ok(err)
-		n.ok(cl.DeclareExchange(ExchangeSpec{Name: "x", Type: "direct"}))
-		n.ok(errOf(cl.DeclareQueue(QueueSpec{Name: "q", Exclusive: true})))
-		n.ok(cl.Bind(Binding{Source: "x", Destination: "q"}))
+		n.ok(a.DeclareExchange(ExchangeSpec{Name: "x", Type: "direct"}))
+		n.ok(errOf(a.DeclareQueue(QueueSpec{Name: "q", Exclusive: true})))
+		n.ok(a.Bind(Binding{Source: "x", Destination: "q"}))
 
 		if n.Apply(batch) == nil {
 			n.batches = append(n.batches, batch)

@@ -8,26 +8,26 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/routing"
 )
 
-// Rehash takes messages that another broker routed to its queue of the same name as q, and gives for each the
-// queues in which it would have to wait here to stay ahead of its key's later messages. That is q alone, unless it
-// came through a consistent-hash exchange that chooses otherwise here. There are several if that choice is an exchange
-// that leads to several. It reads no bodies.
+// Rehash is for a migration. It takes messages from another broker's queue of the same name as q, and returns for each the
+// queues in which it must wait here to stay ahead of later messages with its key. That is q alone, unless it came through a
+// consistent-hash exchange that chooses otherwise here. There are several if that choice is an exchange that leads to several.
+// It reads no bodies.
 func (c *Catalog) Rehash(q *Queue, messages []message.Portable) [][]*Queue {
 	var upstream map[*exchange]bool
 	c.read(func() { upstream = q.upstream() })
-	homes := make([][]*Queue, len(messages))
+	targets := make([][]*Queue, len(messages))
 	for i, m := range messages {
 		probe := Probe{Vhost: q.Vhost, Exchange: string(m.Exchange), Key: string(m.Key), Headers: message.Headers(m.Properties), Properties: m.Properties}
-		homes[i] = c.divert(probe, q, upstream)
-		if len(homes[i]) == 0 {
-			homes[i] = []*Queue{q}
+		targets[i] = c.divert(probe, q, upstream)
+		if len(targets[i]) == 0 {
+			targets[i] = []*Queue{q}
 		}
 	}
-	return homes
+	return targets
 }
 
-// divert gives the queues to which a consistent hash that leads to q sends a probe instead, if one does. A probe
-// that cannot be routed, as when its exchange is gone, passes no hash.
+// divert returns the queues that a probe reaches instead of q, if a consistent-hash exchange on its way to q chooses
+// otherwise. It returns nil for a probe that cannot be routed, as when its exchange is gone.
 func (c *Catalog) divert(p Probe, q *Queue, upstream map[*exchange]bool) []*Queue {
 	var nearest *exchange
 	reached, _, _ := c.follow(p, func(x *exchange, _ [][]byte, _ fieldtable.Table, _ int64) {
@@ -44,7 +44,7 @@ func (c *Catalog) divert(p Probe, q *Queue, upstream map[*exchange]bool) []*Queu
 	return slices.Compact(reached)
 }
 
-// upstream gives the exchanges from which bindings lead to the queue. It needs the state lock.
+// upstream returns the exchanges from which bindings lead to the queue. The caller holds the state lock.
 func (q *Queue) upstream() map[*exchange]bool {
 	found := map[*exchange]bool{}
 	for next := slices.Clone(q.incoming); len(next) > 0; next = next[1:] {

@@ -26,7 +26,7 @@ func (c *Catalog) PolicyRemarks(d Definitions) ([]apitypes.Remark, error) {
 	return c.remarksOn(&s.plan, c.forecastExisting(&s.plan)), nil
 }
 
-// remarksOn covers the queues that a plan adds, and those that there are forecasts for.
+// remarksOn returns the remarks for the queues that a plan adds, and for the existing ones that have forecasts.
 func (c *Catalog) remarksOn(p *plan, existing []forecast) []apitypes.Remark {
 	subjects := map[string][]string{}
 	for _, f := range slices.Concat(existing, c.forecastCreated(p)) {

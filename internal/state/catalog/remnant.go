@@ -21,8 +21,8 @@ const (
 	remnantExpires = 1000
 )
 
-// LeaveRemnant is for the function that closes a queue for its deletion, if the queue still has dead letters.
-// It gives the remnant's name.
+// LeaveRemnant asks for a remnant, and returns its name. The closeQueue function of a deletion calls it if the queue still has
+// dead letters.
 func (q *Queue) LeaveRemnant() string {
 	q.leavesRemnant = true
 	return q.remnantName()
@@ -30,7 +30,7 @@ func (q *Queue) LeaveRemnant() string {
 
 func (q *Queue) remnantName() string { return fmt.Sprint(remnantPrefix, q.ID) }
 
-// FormerName is that of the queue of which this is the remnant, or else its own.
+// FormerName returns the name of the deleted queue if this is a remnant, or else its own.
 func (q *Queue) FormerName() string {
 	if !q.isRemnant() {
 		return q.Name
@@ -41,12 +41,12 @@ func (q *Queue) FormerName() string {
 
 func (q *Queue) isRemnant() bool { return strings.HasPrefix(q.Name, remnantPrefix) && !q.Delays }
 
-// leaveRemnant adds that to the plan that deletes a queue.
+// leaveRemnant adds a remnant to the plan that deletes q.
 func (p *plan) leaveRemnant(q *Queue) {
 	settings := q.Settings()
 	arguments := fieldtable.Table(nil).With(remnantOf, fieldtable.Text(q.Name)).
 		With("x-max-length", fieldtable.Int64(0)).With("x-expires", fieldtable.Int64(remnantExpires))
-	if settings.MessageTTL != backlog.Unlimited { // so that they die for the same reason
+	if settings.MessageTTL != backlog.Unlimited { // so that they have the same death reason
 		arguments = arguments.With("x-message-ttl", fieldtable.Int64(settings.MessageTTL))
 	}
 	if to := settings.DeadLetter; to != nil {
@@ -71,7 +71,7 @@ func (p *plan) leaveRemnant(q *Queue) {
 	p.remnant = remnant
 }
 
-// spareRemnants keeps the backlogs of those deleted queues whose ids live on.
+// spareRemnants takes out of p.dropped the queues whose backlogs pass to a remnant.
 func (p *plan) spareRemnants() {
 	for _, q := range p.created {
 		if q.isRemnant() {

@@ -65,25 +65,25 @@ func describe(n *node, durableOnly bool) (lines []string) {
 func oneFrom[T any](t *rapid.T, choices ...T) T { return rapid.SampledFrom(choices).Draw(t, "choice") }
 
 // randomOperation draws from few names, so that operations meet.
-func randomOperation(t *rapid.T, n *node, cl *Access, bindings *[]Binding) error {
+func randomOperation(t *rapid.T, n *node, a *Access, bindings *[]Binding) error {
 	name, flag := func() string { return oneFrom(t, "a", "b", "c") }, func() bool { return oneFrom(t, true, false) }
 	switch oneFrom(t, "bind", "exchange", "queue", "bind", "bind", "unbind", "delete", "administer") {
 	case "exchange":
-		return cl.DeclareExchange(ExchangeSpec{
+		return a.DeclareExchange(ExchangeSpec{
 			Name: name(), Type: oneFrom(t, "x-delayed-message", "direct", "fanout", "topic", "headers", "x-consistent-hash"),
 			Durable: flag(), AutoDelete: flag(), Internal: flag(),
 			Arguments: oneFrom(t, table("x-delayed-type", "topic"), nil, table("alternate-exchange", "a"),
 				table("x-delayed-type", "x-consistent-hash", "hash-header", "h")),
 		})
 	case "queue":
-		return errOf(cl.DeclareQueue(QueueSpec{
+		return errOf(a.DeclareQueue(QueueSpec{
 			Name: name(), Durable: flag(), Exclusive: !flag() && flag(), AutoDelete: flag(),
 			Arguments: oneFrom(t, nil, table("x-queue-type", "quorum"), table("x-single-active-consumer", true),
 				table("x-dead-letter-exchange", "a", "x-message-deduplication", true, "x-delayed-retry-min", 5)),
 		}))
 	case "bind":
 		b := Binding{oneFrom(t, "a", "b", "c", "amq.topic"), name(), flag(), oneFrom(t, "", "#", "2"), oneFrom(t, nil, table("n", 1), table("n", int64(1)))}
-		err := cl.Bind(b)
+		err := a.Bind(b)
 		if err == nil {
 			*bindings = append(*bindings, b)
 		}
@@ -92,12 +92,12 @@ func randomOperation(t *rapid.T, n *node, cl *Access, bindings *[]Binding) error
 		if len(*bindings) == 0 {
 			return nil
 		}
-		return cl.Unbind(oneFrom(t, *bindings...))
+		return a.Unbind(oneFrom(t, *bindings...))
 	case "delete":
 		return oneFrom(t,
-			func() error { return cl.DeleteQueue(name(), always) },
-			func() error { return cl.DeleteExchange(name(), flag()) },
-			cl.Close,
+			func() error { return a.DeleteQueue(name(), always) },
+			func() error { return a.DeleteExchange(name(), flag()) },
+			a.Close,
 		)()
 	}
 	return oneFrom(t,

@@ -2,28 +2,28 @@ package catalog
 
 import "github.com/usagi-mq/usagi/internal/format/apitypes"
 
-// Rights tell beforehand what one user's permissions allow, in any vhost. One goroutine uses them at a time.
+// Rights tell beforehand what one principal's permissions allow, in any vhost. One goroutine uses them at a time.
 type Rights struct {
 	catalog *Catalog
 	who     Principal
-	clients map[string]*Access // by vhost, and nil where the user has no permissions
+	byVhost map[string]*Access // by vhost, and nil where the user has no permissions
 }
 
 // RightsOf returns a principal's Rights.
 func (c *Catalog) RightsOf(who Principal) *Rights { return &Rights{c, who, map[string]*Access{}} }
 
-func (r *Rights) clientIn(vhost string) *Access {
-	cl, known := r.clients[vhost]
+func (r *Rights) accessIn(vhost string) *Access {
+	a, known := r.byVhost[vhost]
 	if !known {
-		cl, _ = r.catalog.Connect(r.who, vhost)
-		r.clients[vhost] = cl
+		a, _ = r.catalog.Connect(r.who, vhost)
+		r.byVhost[vhost] = a
 	}
-	return cl
+	return a
 }
 
 func (r *Rights) may(need permission, subject resource) bool {
-	cl := r.clientIn(subject.vhost)
-	return cl != nil && cl.check(need, subject) == nil
+	a := r.accessIn(subject.vhost)
+	return a != nil && a.check(need, subject) == nil
 }
 
 // Permitted says what the user may do with a queue or an exchange of some name. For an empty name, it says whether
@@ -33,17 +33,17 @@ func (r *Rights) Permitted(vhost, name string) apitypes.Permitted {
 		if name != "" {
 			return r.may(need, resource{"name", vhost, name})
 		}
-		cl := r.clientIn(vhost)
-		if cl == nil {
+		a := r.accessIn(vhost)
+		if a == nil {
 			return false
 		}
-		cl.refresh()
-		return cl.grant != nil && cl.grant.patterns[need].source != "" && cl.grant.patterns[need].source != "^$"
+		a.refresh()
+		return a.grant != nil && a.grant.patterns[need].source != "" && a.grant.patterns[need].source != "^$"
 	}
 	return apitypes.Permitted{Configure: may(configure), Write: may(write), Read: may(read)}
 }
 
-// MayDeclare is for a queue or an exchange, as kind says.
+// MayDeclare says whether the user may declare a queue or an exchange, as kind says.
 func (r *Rights) MayDeclare(vhost, kind, name string) bool {
 	return IsDeclarable(name) && r.may(configure, resource{kind, vhost, name})
 }
@@ -58,8 +58,8 @@ func (r *Rights) MayReadQueue(vhost, name string) bool {
 	return r.may(read, resource{"queue", vhost, name})
 }
 
-// MayReadExchange says whether the user may have the messages that come to an exchange with a key. For the default
-// exchange, that is to read the queue which the key names.
+// MayReadExchange says whether the user may see the messages that come to an exchange with a key. For the default exchange,
+// that means reading the queue which the key names.
 func (r *Rights) MayReadExchange(vhost, name, key string) bool {
 	if name == "" {
 		return r.MayReadQueue(vhost, key)
@@ -67,10 +67,10 @@ func (r *Rights) MayReadExchange(vhost, name, key string) bool {
 	if !r.may(read, resource{"exchange", vhost, name}) {
 		return false
 	}
-	cl := r.clientIn(vhost)
+	a := r.accessIn(vhost)
 	var x *exchange
-	r.catalog.read(func() { x = cl.vhost.exchanges[name] })
-	return cl.checkTopic(cl.topicGuard(x), read, []byte(key)) == nil
+	r.catalog.read(func() { x = a.vhost.exchanges[name] })
+	return a.checkTopic(a.topicChecker(x), read, []byte(key)) == nil
 }
 
 // MayBind says whether the user may bind some queue to an exchange with a key.
@@ -78,6 +78,6 @@ func (r *Rights) MayBind(vhost, exchange, key string) bool {
 	if exchange == "" || !r.MayReadExchange(vhost, exchange, key) {
 		return false
 	}
-	granted := r.clientIn(vhost).grant
+	granted := r.accessIn(vhost).grant
 	return granted != nil && granted.permissions.Write != ""
 }

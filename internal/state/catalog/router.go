@@ -13,17 +13,17 @@ import (
 // Router finds the queues for one publisher's messages. One goroutine uses it at a time, which need
 // not be the one that uses its Access. Once its buffers have grown it allocates nothing.
 type Router struct {
-	guard  guard
-	stripe *sync.RWMutex
-	home   string // the vhost's name if the router is the broker's own, and else empty
+	checker       permissionChecker
+	stripe        *sync.RWMutex
+	internalVhost string // the vhost's name if the router is the broker's own, and else empty
 
-	// The exchange last published to, which holds for as long as the catalog has this version.
+	// The exchange last published to, cached for as long as the catalog has this version.
 	version uint64
 	name    []byte
 	entry   *exchange // nil for the default exchange
-	topics  *topicGuard
+	topics  *topicChecker
 
-	// What has passed through it since the last Count.
+	// What has been routed through that exchange since the last Count.
 	traffic *ExchangeTraffic
 	in, out uint64
 
@@ -32,44 +32,45 @@ type Router struct {
 	key      []byte
 	readsKey bool
 	reusable bool // properties played no part
-	// readsProperties says that some exchange on the way matches by them.
+	// readsProperties says that some exchange on the way matches by properties.
 	readsProperties bool
 
 	keys          [][]byte         // the message's own, then those of CC and BCC
-	soleKey       [1][]byte        // what stands in for them at an exchange that hashes
-	recordKey     fieldtable.Value // the header by which a topic hashes the message in place of its key, if it has that
+	soleKey       [1][]byte        // replaces keys at an exchange that hashes
+	recordKey     fieldtable.Value // a Kafka record's key, if a header has one, which a topic hashes in place of the routing key
 	exchanges     []*exchange      // reached, but not yet matched
 	found         []destination
 	seenQueues    routing.Set
 	seenExchanges routing.Set
 	scratch       routing.Scratch[destination]
 
-	// witness, if set, is shown each exchange that matches a message, and by which keys. The default exchange is nil.
-	witness func(x *exchange, keys [][]byte)
+	// onMatch, if set, is called for each exchange that a message is matched at, with the keys used. The default exchange is
+	// nil.
+	onMatch func(x *exchange, keys [][]byte)
 }
 
 // NewRouter returns a router that publishes as this client.
-func (cl *Access) NewRouter() *Router {
+func (a *Access) NewRouter() *Router {
 	return &Router{
-		guard:  guard{catalog: cl.catalog, who: cl.who, vhost: cl.vhost},
-		stripe: cl.catalog.lock.pick(),
+		checker: permissionChecker{catalog: a.catalog, who: a.who, vhost: a.vhost},
+		stripe:  a.catalog.lock.pick(),
 	}
 }
 
 // RouterFor returns a router for the messages that the broker itself moves in q's vhost. It needs no
 // permission, and may publish to an internal exchange. It follows the vhost's name: while there is
 // no such vhost every exchange is missing, and if one is added again it routes there.
-func (c *Catalog) RouterFor(q *Queue) *Router { return c.brokersRouter(q.Vhost) }
+func (c *Catalog) RouterFor(q *Queue) *Router { return c.internalRouter(q.Vhost) }
 
-func (c *Catalog) brokersRouter(vhost string) *Router {
-	return &Router{guard: guard{catalog: c}, stripe: c.lock.pick(), home: vhost}
+func (c *Catalog) internalRouter(vhost string) *Router {
+	return &Router{checker: permissionChecker{catalog: c}, stripe: c.lock.pick(), internalVhost: vhost}
 }
 
 // Route returns each queue that a message goes to, once. properties are the message's, as on the
 // wire. The result is read-only, and valid until the next call.
 func (r *Router) Route(exchange, key []byte, headers fieldtable.Table, properties []byte) ([]*Queue, error) {
 	// Loaded before the state is read, the version can only make a result seem older than it is.
-	version := r.guard.catalog.version.Load()
+	version := r.checker.catalog.version.Load()
 	if version != r.version || !bytes.Equal(exchange, r.name) {
 		if err := r.enter(exchange); err != nil {
 			return nil, err
@@ -108,23 +109,24 @@ func (r *Router) result() []*Queue {
 	return r.queues
 }
 
-// Count adds what has been routed to its exchange's traffic, which is too dear to do for each message.
+// Count adds what has been routed to the exchange's shared counters, which is too costly to do for each message.
 func (r *Router) Count() {
 	if r.in > 0 {
 		r.traffic.In.Add(r.in)
 		r.traffic.Out.Add(r.out)
-		r.guard.catalog.activity.Routed.Add(r.out)
+		r.checker.catalog.activity.Routed.Add(r.out)
 		r.in, r.out = 0, 0
 	}
 }
 
-// checkTopics need not be repeated with a result, since a topic exchange reads the key.
+// checkTopics checks the topic permissions. A cached result needs no new check, since at a topic exchange it is only reused
+// for the same key.
 func (r *Router) checkTopics() error {
 	if r.topics == nil {
 		return nil
 	}
 	for _, key := range r.keys {
-		if err := r.guard.checkTopic(r.topics, write, key); err != nil {
+		if err := r.checker.checkTopic(r.topics, write, key); err != nil {
 			return err
 		}
 	}
@@ -133,7 +135,7 @@ func (r *Router) checkTopics() error {
 
 func (r *Router) setEntry(x *exchange) {
 	r.Count()
-	r.entry, r.traffic = x, &r.guard.vhost.traffic
+	r.entry, r.traffic = x, &r.checker.vhost.traffic
 	if x != nil {
 		r.traffic = x.traffic
 	}
@@ -144,7 +146,7 @@ func (r *Router) setEntry(x *exchange) {
 func (r *Router) walk(headers fieldtable.Table, properties []byte) bool {
 	r.stripe.RLock()
 	defer r.stripe.RUnlock()
-	if r.guard.catalog.version.Load() != r.version && r.entry != nil && r.guard.vhost.exchanges[r.entry.Name] != r.entry {
+	if r.checker.catalog.version.Load() != r.version && r.entry != nil && r.checker.vhost.exchanges[r.entry.Name] != r.entry {
 		return false
 	}
 	r.queues, r.key, r.reusable = r.queues[:0], append(r.key[:0], r.keys[0]...), r.hasOneKey()
@@ -160,12 +162,12 @@ func (r *Router) walk(headers fieldtable.Table, properties []byte) bool {
 
 // enter finds an exchange, and checks that the client may publish to it.
 func (r *Router) enter(name []byte) error {
-	if r.home != "" {
+	if r.internalVhost != "" {
 		return r.enterAsBroker(name)
 	}
-	v := r.guard.vhost
-	if !r.guard.knowsWritable(name) {
-		if err := r.guard.check(write, v.exchangeNamed(string(name))); err != nil {
+	v := r.checker.vhost
+	if !r.checker.knowsWritable(name) {
+		if err := r.checker.check(write, v.exchangeNamed(string(name))); err != nil {
 			return err
 		}
 	}
@@ -182,25 +184,25 @@ func (r *Router) enter(name []byte) error {
 		}
 	}
 	r.setEntry(x)
-	r.topics = r.guard.topicGuard(x)
+	r.topics = r.checker.topicChecker(x)
 	return nil
 }
 
 func (r *Router) enterAsBroker(name []byte) error {
 	r.stripe.RLock()
 	defer r.stripe.RUnlock()
-	if v := r.guard.catalog.state.vhosts[r.home]; v != nil {
+	if v := r.checker.catalog.state.vhosts[r.internalVhost]; v != nil {
 		if x := v.exchanges[string(name)]; x != nil || len(name) == 0 {
-			r.guard.vhost = v
+			r.checker.vhost = v
 			r.setEntry(x)
 			return nil
 		}
 	}
-	return resource{"exchange", r.home, string(name)}.notFound()
+	return resource{"exchange", r.internalVhost, string(name)}.notFound()
 }
 
-// addCopies adds the routing keys in the CC and BCC headers, passing over items that are not text. It also
-// notes a Kafka record's key.
+// addCopies adds the routing keys in the CC and BCC headers, skipping items that are not text. It also notes a Kafka record's
+// key.
 func (r *Router) addCopies(headers fieldtable.Table) error {
 	r.recordKey.Type = 0
 	for name, value := range headers.All() {
@@ -223,14 +225,14 @@ func (r *Router) addCopies(headers fieldtable.Table) error {
 	return nil
 }
 
-// routeByName is the default exchange.
+// routeByName routes as the default exchange does.
 func (r *Router) routeByName() {
 	r.readsKey = true
-	if r.witness != nil {
-		r.witness(nil, r.keys)
+	if r.onMatch != nil {
+		r.onMatch(nil, r.keys)
 	}
 	for _, key := range r.keys {
-		if q := r.guard.vhost.queues[string(key)]; q != nil {
+		if q := r.checker.vhost.queues[string(key)]; q != nil {
 			r.reach(destination{queue: q})
 		}
 	}
@@ -247,7 +249,7 @@ func (r *Router) routeByBindings(headers fieldtable.Table, properties []byte) {
 		x := r.exchanges[last]
 		r.exchanges = r.exchanges[:last]
 		if !r.match(x, headers, properties) && x.alternate != "" {
-			if alternate := r.guard.vhost.exchanges[x.alternate]; alternate != nil {
+			if alternate := r.checker.vhost.exchanges[x.alternate]; alternate != nil {
 				r.reach(destination{exchange: alternate})
 			} else if x.alternate == DefaultExchangeAlias {
 				r.routeByName()
@@ -278,8 +280,8 @@ func (r *Router) match(x *exchange, headers fieldtable.Table, properties []byte)
 		}
 		keys = r.soleKey[:]
 	}
-	if r.witness != nil {
-		r.witness(x, keys)
+	if r.onMatch != nil {
+		r.onMatch(x, keys)
 	}
 	for _, key := range keys {
 		r.found = x.matcher.Match(r.found[:0], key, headers, &r.scratch)

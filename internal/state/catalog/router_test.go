@@ -104,7 +104,7 @@ func TestRouterKeepsNoStaleResult(t *testing.T) {
 	n.refused(errOf(r.Route([]byte("x"), []byte("b"), nil, nil)), refusal.NotFound, "no exchange 'x' IV")
 }
 
-func TestTheBrokersRouter(t *testing.T) {
+func TestTheInternalRouter(t *testing.T) {
 	n := newNode(t)
 	n.bound("q", "amq.rabbitmq.trace", "#")
 	r := n.RouterFor(n.Queues()[0])

@@ -23,9 +23,9 @@ const (
 	maxSegmentBytes     = 3_000_000_000
 )
 
-// draft is Settings in the making. Its optional parts are there from the start, so that an argument
-// can be taken in before or without the one that turns its feature on.
-type draft struct {
+// A settingsBuilder collects a queue's Settings. Its optional parts are there from the start, so that an argument can be set
+// before or without the one that turns its feature on.
+type settingsBuilder struct {
 	backlog.Settings
 	deadLetter    backlog.DeadLetter
 	deduplication backlog.Deduplication
@@ -34,9 +34,9 @@ type draft struct {
 	deadLetters, deduplicates bool
 }
 
-// settingsOf takes a queue's arguments, the definition of its policies, and the node's consumer timeout.
+// settingsOf works out a queue's settings from its arguments, its policies' merged definition and the node's consumer timeout.
 func settingsOf(arguments, policy fieldtable.Table, consumerTimeout int64) backlog.Settings {
-	d := draft{
+	d := settingsBuilder{
 		Settings: backlog.Settings{
 			MessageTTL: backlog.Unlimited, Expires: backlog.Unlimited, MaxLength: backlog.Unlimited, MaxBytes: backlog.Unlimited,
 			DeliveryLimit: backlog.Unlimited, ConsumerTimeout: cmp.Or(consumerTimeout, backlog.Unlimited),
@@ -83,7 +83,7 @@ func (a *queueArgument) choose(arguments, policy fieldtable.Table) (_ fieldtable
 	return imposed, true
 }
 
-// lower is the stricter of two limits. A negative one is none.
+// lower returns the stricter of two limits. A negative one means no limit.
 func lower(a, b fieldtable.Value) fieldtable.Value {
 	if uint64(integerOf(a)) <= uint64(integerOf(b)) {
 		return a
@@ -91,23 +91,23 @@ func lower(a, b fieldtable.Value) fieldtable.Value {
 	return b
 }
 
-func (d *draft) setDeadLetterExchange(v fieldtable.Value) {
+func (d *settingsBuilder) setDeadLetterExchange(v fieldtable.Value) {
 	d.deadLetter.Exchange, d.deadLetters = string(v.Data), true
 	if d.deadLetter.Exchange == DefaultExchangeAlias {
 		d.deadLetter.Exchange = ""
 	}
 }
 
-func (d *draft) setDeadLetterKey(v fieldtable.Value) {
+func (d *settingsBuilder) setDeadLetterKey(v fieldtable.Value) {
 	d.deadLetter.Key, d.deadLetter.HasKey = string(v.Data), true
 }
 
-func (d *draft) setOverflow(v fieldtable.Value) {
+func (d *settingsBuilder) setOverflow(v fieldtable.Value) {
 	d.DeadLetterRejected = is(v, "reject-publish-dlx")
 	d.RejectPublish = d.DeadLetterRejected || is(v, "reject-publish")
 }
 
-func (d *draft) setQueueType(v fieldtable.Value) {
+func (d *settingsBuilder) setQueueType(v fieldtable.Value) {
 	d.Quorum = is(v, Quorum)
 	if d.Quorum {
 		d.DeliveryLimit, d.Parks = quorumDeliveryLimit, true
@@ -117,11 +117,11 @@ func (d *draft) setQueueType(v fieldtable.Value) {
 	}
 }
 
-func (d *draft) setRetryMin(v fieldtable.Value) {
+func (d *settingsBuilder) setRetryMin(v fieldtable.Value) {
 	d.Retry.Min, d.Retry.Failed, d.Retry.Returned = integerOf(v), true, true
 }
 
-func (d *draft) setRetryType(v fieldtable.Value) {
+func (d *settingsBuilder) setRetryType(v fieldtable.Value) {
 	d.Retry.Failed, d.Retry.Returned = is(v, "all") || is(v, "failed"), is(v, "all") || is(v, "returned")
 }
 

@@ -12,7 +12,7 @@ import (
 
 const policymakerTag = "policymaker"
 
-// A Shovel is a definition that the catalog keeps but does not interpret, with how far its work has come.
+// A Shovel is a definition that the catalog stores but does not interpret, together with its progress.
 type Shovel struct {
 	Vhost, Name string
 	Value       string // in JSON
@@ -21,8 +21,8 @@ type Shovel struct {
 	Definer Definer
 
 	// The catalog sets the rest.
-	Lineage  uint64 // tells it from any shovel with another Position, on any broker
-	Edition  uint64 // changes with the Value or the Definer
+	Lineage  uint64 // a random id that changes whenever the Position starts afresh
+	Edition  uint64 // a random id that changes with the Value or the Definer
 	Restarts uint64
 	Node     uint64 // in a cluster, the one that is to run it, or zero
 	Progress
@@ -32,9 +32,9 @@ type Shovel struct {
 type Definer struct {
 	Name  string
 	Owner bool
-	// Exists ends with the user, so that the shovel does not pass to a later one of that name.
+	// Exists becomes false when the user is deleted, so that the shovel does not pass to a later user of that name.
 	Exists bool
-	// Loopback says that the shovel may log in as a user who is kept to this machine.
+	// Loopback says that the shovel may log in as a user who can only connect from this machine.
 	Loopback bool
 }
 
@@ -62,9 +62,9 @@ type Progress struct {
 	Counted bool
 }
 
-// Position is where a shovel stands in its source.
+// Position is how far a shovel has read its source.
 type Position struct {
-	// Offset, once Placed, is the next to be read from a stream. Until then it reads what came Since a Unix time.
+	// Offset, if Placed, is the next to be read from a stream. Otherwise the shovel reads what came Since a Unix time.
 	Offset, Since uint64
 	Placed        bool
 	Stream        uint64 // the id of the stream, if that is in this catalog; or else, with the top bit set, a checksum of the message before Offset
@@ -115,7 +115,7 @@ func (c *Catalog) Shovel(vhostName, name string) (s Shovel, found bool) {
 	return s, found
 }
 
-// Shovels lists those of all vhosts, in no order.
+// Shovels lists the shovels of all vhosts, in no order.
 func (c *Catalog) Shovels() (all []Shovel) {
 	c.read(func() {
 		for _, v := range c.state.vhosts {
@@ -127,10 +127,10 @@ func (c *Catalog) Shovels() (all []Shovel) {
 	return all
 }
 
-// ShovelsChanged has a signal, for one reader, after any change to which shovels may run, or where.
-func (c *Catalog) ShovelsChanged() <-chan struct{} { return c.shovelNews }
+// ShovelsChanged is signalled, for one reader, after any change to which shovels may run, or where.
+func (c *Catalog) ShovelsChanged() <-chan struct{} { return c.shovelsChanged }
 
-func bearsOnShovels(ch change) bool {
+func affectsShovels(ch change) bool {
 	switch ch.(type) {
 	case *putShovel, *deleteShovel, *deleteVhost, *putUser, *deleteUser, *setPermissions, *clearPermissions:
 		return true
@@ -138,8 +138,8 @@ func bearsOnShovels(ch change) bool {
 	return false
 }
 
-// CheckDefiner says why somebody's shovel in a vhost may not run now, if so. One that presents a key from the node's
-// files needs an administrator.
+// CheckDefiner says why a definer's shovel in a vhost may not run now, if so. One that presents a key from the node's files
+// needs an administrator.
 func (c *Catalog) CheckDefiner(d Definer, vhostName string, usesKey bool) (err error) {
 	c.read(func() {
 		switch u, v := c.state.users[d.Name], c.state.vhosts[vhostName]; {
@@ -158,7 +158,7 @@ func (c *Catalog) CheckDefiner(d Definer, vhostName string, usesKey bool) (err e
 	return err
 }
 
-// changeShovel commits what revise makes of a shovel, unless that is nil.
+// changeShovel commits the change that revise returns for a shovel, unless that is nil.
 func (c *Catalog) changeShovel(vhostName, name string, revise func(Shovel) change) error {
 	return c.mutate(func(p *plan) error {
 		s, found := c.state.shovel(vhostName, name)
@@ -202,7 +202,7 @@ func (c *Catalog) RestartShovel(vhost, name string) error {
 	})
 }
 
-// AssignShovel gives a shovel to a node, unless somebody has done so since it was read.
+// AssignShovel assigns a shovel to a node, unless it has been reassigned since it was read.
 func (c *Catalog) AssignShovel(read Shovel, node uint64) error {
 	return c.changeShovel(read.Vhost, read.Name, func(s Shovel) change {
 		if s.Node != read.Node {
@@ -213,7 +213,7 @@ func (c *Catalog) AssignShovel(read Shovel, node uint64) error {
 	})
 }
 
-// SaveProgress stores that of some shovels, as one entry of the log, and as far as it still applies to them.
+// SaveProgress stores the progress of some shovels, as one entry of the log. It skips whatever a newer definition has reset.
 func (c *Catalog) SaveProgress(shovels ...Shovel) error {
 	return c.mutate(func(p *plan) error {
 		for _, s := range shovels {
@@ -235,12 +235,12 @@ func (c *Catalog) SaveProgress(shovels ...Shovel) error {
 
 const keptPrefix = ReservedPrefix + "kept."
 
-// KeptQueue names the queue for messages that the shovel has taken from its source, and cannot hand back or forward.
+// KeptQueue names the queue for messages that the shovel has taken from its source, and can neither requeue nor publish.
 func (s *Shovel) KeptQueue() string {
 	return fmt.Sprintf("%s%.48s.%016x", keptPrefix, s.Name, s.Lineage)
 }
 
-// OwnQueue names the one, at its source, in which the messages of an exchange wait for the shovel, however long that is away.
+// OwnQueue names the queue at the source in which an exchange's messages wait for the shovel, however long that is stopped.
 func (s *Shovel) OwnQueue() string { return fmt.Sprintf("shovel.%.48s.%016x", s.Name, s.Lineage) }
 
 // IsKept says that the queue is, or was, some shovel's KeptQueue.

@@ -11,7 +11,7 @@ import (
 // Snapshot returns a batch that rebuilds the logged state when applied to an empty catalog. Equal
 // states give equal bytes. It does not wait for a commit in progress, so the Log may call it.
 func (c *Catalog) Snapshot() []byte {
-	changes := c.logged()
+	changes := c.loggedChanges()
 	records := make([][]byte, len(changes))
 	for i := range changes {
 		records[i] = encode(changes[i : i+1])
@@ -22,7 +22,7 @@ func (c *Catalog) Snapshot() []byte {
 	return slices.Concat(records...)
 }
 
-// ranks are for the kinds that do not rank by their number. A stamp must come last.
+// ranks has the kinds that do not sort by their own number. A stamp must come last.
 var ranks = map[record.Kind]record.Kind{26: 11, 27: 9, 29: 22, 32: 25, 33: 20}
 
 // Replace brings a node's catalog to another node's snapshot. What both have stays the same object, so
@@ -34,7 +34,7 @@ func (c *Catalog) Replace(snapshot []byte) error {
 	}
 	key := func(ch change) string { return string(encode([]change{ch})) }
 	old := map[string]change{}
-	for _, ch := range c.logged() {
+	for _, ch := range c.loggedChanges() {
 		old[key(ch)] = ch
 	}
 	mark, additions := new(stamp), wanted[:0]
@@ -48,7 +48,7 @@ func (c *Catalog) Replace(snapshot []byte) error {
 			if !had {
 				additions = append(additions, ch)
 			}
-		default: // a deletion may take it along
+		default: // added again, since a deletion may have removed it
 			additions = append(additions, ch)
 		}
 	}
@@ -58,11 +58,11 @@ func (c *Catalog) Replace(snapshot []byte) error {
 			changes = append(changes, undo)
 		}
 	}
-	c.enact(append(changes, additions...), mark.revision)
+	c.applyWithEffects(append(changes, additions...), mark.revision)
 	return nil
 }
 
-// inverse is nil for what a later record of its kind replaces.
+// inverse returns the change that undoes another, or nil if a later record of the same kind replaces it anyway.
 func inverse(ch change) change {
 	switch ch := ch.(type) {
 	case *addVhost:
@@ -91,8 +91,8 @@ func inverse(ch change) change {
 	return nil
 }
 
-// logged lists the changes that make up the state which the log stands for, in no order.
-func (c *Catalog) logged() (changes []change) {
+// loggedChanges lists, in no order, the changes that would rebuild the logged state.
+func (c *Catalog) loggedChanges() (changes []change) {
 	c.read(func() {
 		s := &c.state
 		changes = []change{&reserveQueueIDs{s.lastQueueID}}

@@ -15,7 +15,7 @@ const (
 	// maxSpellChecked is how many of a declare's arguments are looked at, which bounds both the work
 	// and the warning.
 	maxSpellChecked = 128
-	// longStem is the length from which a name is still recognisable after two slips, not just one.
+	// longStem is the length from which a name is still recognisable after two typos, not just one.
 	longStem = 8
 )
 
@@ -37,12 +37,14 @@ var (
 type Misspelling struct{ Given, Meant string }
 
 // Misspellings lists the queue's arguments that look misspelt.
-func (q *Queue) Misspellings() []Misspelling { return queueVocabulary.slips(q.Arguments) }
+func (q *Queue) Misspellings() []Misspelling { return queueVocabulary.misspellings(q.Arguments) }
 
 // Misspellings lists the exchange's arguments that look misspelt.
-func (x ExchangeSpec) Misspellings() []Misspelling { return exchangeVocabulary.slips(x.Arguments) }
+func (x ExchangeSpec) Misspellings() []Misspelling {
+	return exchangeVocabulary.misspellings(x.Arguments)
+}
 
-func (v vocabulary) slips(arguments fieldtable.Table) (found []Misspelling) {
+func (v vocabulary) misspellings(arguments fieldtable.Table) (found []Misspelling) {
 	checked := 0
 	for name := range arguments.All() {
 		checked++
@@ -56,18 +58,18 @@ func (v vocabulary) slips(arguments fieldtable.Table) (found []Misspelling) {
 	return found
 }
 
-func (c *Catalog) warnOfSlips(subject resource, slips []Misspelling) {
+func (c *Catalog) warnOfMisspellings(subject resource, found []Misspelling) {
 	var unknown, likely []string
-	for _, slip := range slips {
-		unknown, likely = append(unknown, slip.Given), append(likely, slip.Meant)
+	for _, m := range found {
+		unknown, likely = append(unknown, m.Given), append(likely, m.Meant)
 	}
-	if len(slips) > 0 {
+	if len(found) > 0 {
 		c.logger.Warn("an unknown argument has no effect, and may be misspelt", "vhost", subject.vhost, subject.kind, subject.name,
 			"argument", strings.Join(unknown, ", "), "likely", strings.Join(likely, ", "))
 	}
 }
 
-// ExchangeLike gives the exchange that a name may be a slip for, if there is one.
+// ExchangeLike returns the exchange that a name may be a misspelling of, if there is one.
 func (c *Catalog) ExchangeLike(vhostName, name string) string {
 	var known vocabulary
 	c.inVhost(vhostName, func(v *vhost) { known = slices.Collect(maps.Keys(v.exchanges)) })
@@ -75,7 +77,7 @@ func (c *Catalog) ExchangeLike(vhostName, name string) string {
 	return known.correct(name)
 }
 
-// correct gives the known name that an unknown one is near to, if there is one.
+// correct returns the known name that an unknown one is near to, if there is one.
 func (v vocabulary) correct(name string) (nearest string) {
 	if slices.Contains(v, name) {
 		return ""
@@ -89,14 +91,14 @@ func (v vocabulary) correct(name string) (nearest string) {
 		if max(len(given)-len(wanted), len(wanted)-len(given)) > allowed {
 			continue
 		}
-		if slips := levenshtein.ComputeDistance(given, wanted); slips <= allowed && slips < fewest {
-			nearest, fewest = known, slips
+		if typos := levenshtein.ComputeDistance(given, wanted); typos <= allowed && typos < fewest {
+			nearest, fewest = known, typos
 		}
 	}
 	return nearest
 }
 
-// stem takes away the differences that are habits rather than slips: case, underscores and the x-.
+// stem removes the differences that are habits rather than typos: case, underscores and the x-.
 func stem(name string) string {
 	return strings.TrimPrefix(strings.ReplaceAll(strings.ToLower(name), "_", "-"), "x-")
 }

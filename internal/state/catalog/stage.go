@@ -10,8 +10,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/routing"
 )
 
-// A stage plans a set of definitions. It sees the state as it will be once the entries before the
-// present one have been applied. Its methods need the state lock.
+// A stage plans a set of definitions. It sees the state as it will be once the entries before the present one have been
+// applied. Its methods are called under the state lock.
 type stage struct {
 	plan     plan
 	catalog  *Catalog
@@ -40,7 +40,7 @@ func newStage(c *Catalog, secrets map[*Credential]secret) *stage {
 	}
 }
 
-// add goes through every section even after a refusal, which is harmless, and gives the first.
+// add plans every section, even after a refusal, which is harmless, and returns the first refusal.
 func (s *stage) add(d Definitions) error {
 	for _, p := range d.Parameters {
 		s.plan.add(true, &putParameter{p.Name, string(p.Value)})
@@ -168,7 +168,7 @@ func (s *stage) grant(user, vhost string, ch change) error {
 	_, noUser := s.user(user)
 	_, noVhost := s.vhost(vhost)
 	s.plan.add(true, ch)
-	s.plan.access = true
+	s.plan.accessChanged = true
 	return cmp.Or(noUser, noVhost)
 }
 
@@ -177,9 +177,9 @@ func (s *stage) addPolicy(p Policy, atStart bool) error {
 	if err != nil {
 		return err
 	}
-	p.Definition, p.Reach = keep(p.Definition), p.reachAfter(v.current.policies.named[policyName{p.Name, p.Operator}], atStart)
+	p.Definition, p.Reach = cloneTable(p.Definition), p.reachAfter(v.current.policies.named[policyName{p.Name, p.Operator}], atStart)
 	s.plan.add(true, &putPolicy{policy: p})
-	s.plan.revise(p.Vhost, p.Name)
+	s.plan.notePolicy(p.Vhost, p.Name)
 	return nil
 }
 
@@ -204,7 +204,7 @@ func (s *stage) addExchange(x In[ExchangeSpec]) error {
 	}
 	s.exchanges[subject] = x.Spec
 	s.plan.addExchange(x.Vhost, x.Spec)
-	s.warnings = append(s.warnings, func() { s.catalog.warnOfSlips(subject, x.Spec.Misspellings()) })
+	s.warnings = append(s.warnings, func() { s.catalog.warnOfMisspellings(subject, x.Spec.Misspellings()) })
 	return nil
 }
 
@@ -218,19 +218,20 @@ func (s *stage) addQueue(given In[QueueSpec]) error {
 		s.skipIfDiffers(subject, old.checkEquivalent(spec))
 		return nil
 	}
-	// A name that the server gave is no fault in an export.
+	// An export may have a server-named queue, so a reserved name is allowed here.
 	q := newQueue(given.Vhost, spec)
 	if err := checkNewQueue(subject, spec, false); err != nil {
 		return err
 	}
-	// Nor is a limit that was lowered after the queues were made, so one that comes with them spares them.
+	// An export may also have a limit that was lowered after its queues were made. So a limit that comes with the queues does
+	// not refuse them.
 	if err := v.limits.checkQueues(q, v.queues); err != nil && v.current.limits.checkQueues(q, v.queues) != nil {
 		return err
 	}
 	s.queues[subject] = q
 	v.queues++
 	s.plan.addQueue(q)
-	s.warnings = append(s.warnings, func() { s.catalog.warnOfSlips(subject, q.Misspellings()) })
+	s.warnings = append(s.warnings, func() { s.catalog.warnOfMisspellings(subject, q.Misspellings()) })
 	return nil
 }
 
@@ -264,7 +265,7 @@ func (s *stage) addBinding(given In[Binding]) error {
 	}
 	durable, err := s.destination(v, b)
 	kind, _ := routing.TypeOf[destination](source.Type, source.Arguments)
-	b.Arguments = keep(b.Arguments)
+	b.Arguments = cloneTable(b.Arguments)
 	s.plan.add(source.Durable && durable, &addBinding{given.Vhost, b})
 	return cmp.Or(err, checkLength("binding key", b.Key, maxName), kind.CheckBinding(b.Key, b.Arguments),
 		checkPartition(source, b, s.queue(v, v.current.destinationOf(b))))

@@ -4,9 +4,9 @@ import "github.com/usagi-mq/usagi/internal/state/routing"
 
 // state is all the definitions, durable or not. Only the apply methods in this file change it.
 //
-// They cannot fail, so that a batch is never half applied: a change whose subject is missing, or
-// that adds what is already there, does nothing. A durable object displaces a non-durable one of
-// the same name, so that the outcome is the one that a replay, which has none, would reach.
+// They cannot fail, so that a batch is never half applied: a change whose subject is missing, or that adds what is already
+// there, does nothing. A durable object replaces a non-durable one of the same name, so that the outcome is the same as in a
+// replay, which has no non-durable objects.
 type state struct {
 	vhosts         map[string]*vhost
 	users          map[string]*user
@@ -70,8 +70,8 @@ func (ch *putUser) apply(s *state) {
 	if old := s.users[u.name]; old != nil {
 		u.limits = old.limits
 	}
-	if u.seen == nil {
-		u.seen = new(seenPasswords)
+	if u.cache == nil {
+		u.cache = new(loginCache)
 	}
 	s.users[u.name] = &u
 }
@@ -240,7 +240,7 @@ func (ch *addBinding) apply(s *state) {
 			Key: ch.Key, Arguments: ch.Arguments, Destination: key.destination, Seed: key.destination.seed(),
 		},
 		source: source,
-		place:  len(*incoming),
+		index:  len(*incoming),
 	}
 	*incoming = append(*incoming, b)
 	source.outgoing[key] = b
@@ -290,7 +290,7 @@ func (b *binding) remove() {
 	incoming := b.Destination.incoming()
 	last := len(*incoming) - 1
 	moved := (*incoming)[last]
-	(*incoming)[b.place], moved.place = moved, b.place
+	(*incoming)[b.index], moved.index = moved, b.index
 	(*incoming)[last] = nil
 	*incoming = (*incoming)[:last]
 }

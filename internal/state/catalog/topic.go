@@ -31,11 +31,11 @@ func partitionName(topic string, n int) string { return topic + "-" + strconv.It
 
 func (v *vhost) topicNamed(name string) resource { return resource{"topic", v.name, name} }
 
-// topic needs the state lock.
+// topic looks up a topic. The caller holds the state lock.
 func (v *vhost) topic(name string) (_ Topic, found bool) {
 	if x := v.exchanges[name]; x != nil && x.Type == routing.Partitioned {
-		if !x.partitionsLent.Load() { // so that readers do not write to the same memory
-			x.partitionsLent.Store(true)
+		if !x.partitionsShared.Load() { // so that readers do not write to the same memory
+			x.partitionsShared.Store(true)
 		}
 		return Topic{Vhost: v.name, Name: name, Partitions: x.partitions, traffic: x.traffic}, true
 	}
@@ -45,10 +45,10 @@ func (v *vhost) topic(name string) (_ Topic, found bool) {
 	return Topic{}, false
 }
 
-// setPartition leaves as it is whatever a Topic may still point to.
+// setPartition copies the slice first if a Topic may still point to it.
 func (x *exchange) setPartition(key string, q *Queue) {
 	n, _ := routing.PartitionOf(key)
-	if n < len(x.partitions) && x.partitionsLent.Swap(false) {
+	if n < len(x.partitions) && x.partitionsShared.Swap(false) {
 		x.partitions = slices.Clone(x.partitions)
 	}
 	x.partitions = append(x.partitions, make([]*Queue, max(n+1-len(x.partitions), 0))...)
@@ -97,41 +97,41 @@ func (c *Catalog) TopicsIn(name string) (topics []Topic) {
 }
 
 // ReadTopic finds a topic for the client to fetch from.
-func (cl *Access) ReadTopic(name string) (Topic, error) { return cl.useTopic(name, read) }
+func (a *Access) ReadTopic(name string) (Topic, error) { return a.useTopic(name, read) }
 
 // WriteTopic finds a topic for the client to produce to.
-func (cl *Access) WriteTopic(name string) (Topic, error) { return cl.useTopic(name, write) }
+func (a *Access) WriteTopic(name string) (Topic, error) { return a.useTopic(name, write) }
 
-// CountProduced counts records that go straight to a partition as if they had been routed there.
-func (cl *Access) CountProduced(t Topic, records uint64) {
+// CountProduced counts records that go straight to a partition, as if they had been routed there.
+func (a *Access) CountProduced(t Topic, records uint64) {
 	t.traffic.In.Add(records)
 	t.traffic.Out.Add(records)
-	cl.catalog.activity.Routed.Add(records)
+	a.catalog.activity.Routed.Add(records)
 }
 
 // SeeTopic finds a topic for a client that has any permission for it.
-func (cl *Access) SeeTopic(name string) (Topic, error) {
-	return cl.useTopic(name, read, write, configure)
+func (a *Access) SeeTopic(name string) (Topic, error) {
+	return a.useTopic(name, read, write, configure)
 }
 
 // MayReadTopic says whether the user may read a topic of that name.
-func (cl *Access) MayReadTopic(name string) bool {
-	return cl.check(read, cl.vhost.topicNamed(name)) == nil
+func (a *Access) MayReadTopic(name string) bool {
+	return a.check(read, a.vhost.topicNamed(name)) == nil
 }
 
 // TopicRights says which permissions the user has for a topic of that name.
-func (cl *Access) TopicRights(name string) (mayConfigure, mayWrite, mayRead bool) {
-	subject := cl.vhost.topicNamed(name)
-	return cl.check(configure, subject) == nil, cl.check(write, subject) == nil, cl.check(read, subject) == nil
+func (a *Access) TopicRights(name string) (mayConfigure, mayWrite, mayRead bool) {
+	subject := a.vhost.topicNamed(name)
+	return a.check(configure, subject) == nil, a.check(write, subject) == nil, a.check(read, subject) == nil
 }
 
-func (cl *Access) useTopic(name string, anyOf ...permission) (t Topic, err error) {
-	subject := cl.vhost.topicNamed(name)
-	if !slices.ContainsFunc(anyOf, func(need permission) bool { return cl.check(need, subject) == nil }) {
-		return t, cl.check(anyOf[0], subject)
+func (a *Access) useTopic(name string, anyOf ...permission) (t Topic, err error) {
+	subject := a.vhost.topicNamed(name)
+	if !slices.ContainsFunc(anyOf, func(need permission) bool { return a.check(need, subject) == nil }) {
+		return t, a.check(anyOf[0], subject)
 	}
 	var found bool
-	cl.catalog.read(func() { t, found = cl.vhost.topic(name) })
+	a.catalog.read(func() { t, found = a.vhost.topic(name) })
 	if !found {
 		return t, subject.notFound()
 	}
@@ -147,13 +147,13 @@ func checkPartition(source ExchangeSpec, b Binding, q *Queue) error {
 	return nil
 }
 
-// checkAdoption is for making a stream a partition, which gives it to whoever may use the topic.
-func (cl *Access) checkAdoption(stream string) error {
-	subject := cl.vhost.queueNamed(stream)
-	return cmp.Or(cl.check(configure, subject), cl.check(read, subject))
+// checkAdoption checks that the client may make a stream a partition, which opens it to whoever may use the topic.
+func (a *Access) checkAdoption(stream string) error {
+	subject := a.vhost.queueNamed(stream)
+	return cmp.Or(a.check(configure, subject), a.check(read, subject))
 }
 
-// checkNotPartition needs the state lock.
+// checkNotPartition refuses to separate a partition from its topic. The caller holds the state lock.
 func checkNotPartition(q *Queue) error {
 	if q.partOf != nil {
 		return refusal.New(refusal.Precondition, "%s is partition %d of topic '%s', and goes only with the whole topic", q, q.partition, q.partOf.Name)

@@ -41,15 +41,15 @@ func (v *vhost) clearTopics(user string) {
 	maps.DeleteFunc(v.topics, func(key topicKey, _ *TopicGrant) bool { return key.user == user })
 }
 
-// A topicGuard applies one TopicGrant, and remembers the keys that it has allowed.
-type topicGuard struct {
+// A topicChecker applies one TopicGrant, and caches the keys that it has allowed.
+type topicChecker struct {
 	grant    *TopicGrant
 	patterns [3]pattern
 	allowed  [3]names
 }
 
-// topicGuard returns nil if the user may use any key with an exchange.
-func (g *guard) topicGuard(x *exchange) *topicGuard {
+// topicChecker returns nil if the user may use any key with an exchange. Only internal users have topic permissions.
+func (g *permissionChecker) topicChecker(x *exchange) *topicChecker {
 	var grant *TopicGrant
 	if x != nil && x.Type == "topic" && g.who.IsInternal() {
 		g.catalog.read(func() { grant = g.vhost.topics[topicKey{g.who.Name, x.Name}] })
@@ -61,13 +61,13 @@ func (g *guard) topicGuard(x *exchange) *topicGuard {
 		return known
 	}
 	if g.topics == nil {
-		g.topics = map[string]*topicGuard{}
+		g.topics = map[string]*topicChecker{}
 	}
-	g.topics[x.Name] = &topicGuard{grant: grant, patterns: [...]pattern{write: grant.pattern(write), read: grant.pattern(read)}}
+	g.topics[x.Name] = &topicChecker{grant: grant, patterns: [...]pattern{write: grant.pattern(write), read: grant.pattern(read)}}
 	return g.topics[x.Name]
 }
 
-func (g *guard) checkTopic(t *topicGuard, need permission, key []byte) error {
+func (g *permissionChecker) checkTopic(t *topicChecker, need permission, key []byte) error {
 	if t == nil || t.patterns[need].source == everything {
 		return nil
 	}

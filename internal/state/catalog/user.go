@@ -12,7 +12,7 @@ const (
 	impersonatorTag  = "impersonator"
 )
 
-// User is somebody who may log in. In a definition, a nil field keeps what the user has.
+// User is an internal user, who may log in. In a definition, a nil field keeps what the user has.
 type User struct {
 	Name       string
 	Tags       []string
@@ -71,7 +71,7 @@ func (c *Catalog) planDeleteUsers(p *plan, names []string, keepAdministrator boo
 			deleted[name] = new(user)
 		}
 	}
-	p.access = true
+	p.accessChanged = true
 	if keepAdministrator {
 		return c.state.checkAdministratorStays(deleted)
 	}
@@ -106,8 +106,8 @@ func (s *state) checkAdministratorStays(replacements map[string]*user) error {
 		strings.Join(last, "', '"))
 }
 
-// Authenticate checks the password of a client at a host. One host's failures do not hold up the others. A refusal
-// gives the cause, which is for the log: it would tell a stranger which users exist.
+// Authenticate checks the password of a client at a host. One host's failures do not hold up the others. A refusal has the
+// cause, which is for the log: it would tell a stranger which users exist.
 func (c *Catalog) Authenticate(host, name, password string) (_ Principal, err error) {
 	u := c.findUser(name)
 	switch {
@@ -132,7 +132,7 @@ func noUser(kind refusal.Kind, name string) error {
 	return refusal.New(kind, "user '%.255s' not found", name)
 }
 
-// UsersWithPublicPassword lists those whose password everybody knows.
+// UsersWithPublicPassword lists the users whose password is PublicPassword.
 func (c *Catalog) UsersWithPublicPassword() (names []string) {
 	var users []*user
 	c.read(func() { users = sortedValues(c.state.users) })
@@ -144,7 +144,7 @@ func (c *Catalog) UsersWithPublicPassword() (names []string) {
 	return names
 }
 
-// HasPublicPassword says whether there is such a user among UsersWithPublicPassword.
+// HasPublicPassword reports whether a user exists and has PublicPassword.
 func (c *Catalog) HasPublicPassword(name string) bool {
 	u := c.findUser(name)
 	return u != nil && u.hasPublicPassword()

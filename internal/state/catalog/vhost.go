@@ -11,7 +11,7 @@ import (
 type Vhost struct {
 	Name     string
 	Metadata *VhostMetadata
-	// These keep one part of what it has, whatever Metadata says.
+	// These keep the vhost's present QueueType and Protected, whatever Metadata says.
 	KeepQueueType, KeepProtection bool
 }
 
@@ -24,7 +24,7 @@ type VhostMetadata struct {
 }
 
 // vhost is a namespace of exchanges and queues. The default exchange is not among its exchanges:
-// it has no definition and no bindings, and the Router stands in for it.
+// it has no definition and no bindings, and the Router implements it.
 type vhost struct {
 	name      string
 	exchanges map[string]*exchange
@@ -80,7 +80,7 @@ func (c *Catalog) planDeleteVhost(p *plan, name string) error {
 		return refusal.New(refusal.Precondition, "vhost '%s' is protected from deletion", name)
 	}
 	p.add(true, &deleteVhost{name})
-	p.dropped, p.access = v.appendQueues(nil), true
+	p.dropped, p.accessChanged = v.appendQueues(nil), true
 	return nil
 }
 

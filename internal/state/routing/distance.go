@@ -7,17 +7,17 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
-// This file ranks the bindings that miss a key as a person would. It pairs the terms of the two, and weighs what
-// is wrong against what they have in common. So billing.# is far from order_created, although one change of a word
-// would make it match, and order.created is near.
+// This file ranks the bindings that do not match a key, as a person would. It pairs the terms of the two, and weighs what is
+// wrong against what they have in common. So billing.# is far from order_created, although one change of a word would make it
+// match, and order.created is near.
 
-// Farthest is the distance of a binding that has nothing in common with a message.
-const Farthest = 100_000
+// MaxDistance is the distance of a binding that has nothing in common with a message.
+const MaxDistance = 100_000
 
-// A Ruler measures how far bindings are from matching one message. It is for one goroutine.
-type Ruler func(bound string, arguments fieldtable.Table) (distance int)
+// A DistanceFunc measures how far bindings are from matching one message. It is for one goroutine.
+type DistanceFunc func(bound string, arguments fieldtable.Table) (distance int)
 
-// What is wrong costs, and what is shared earns, in hundredths of a word.
+// The costs of differences and the credits for what is shared, in hundredths of a word.
 const (
 	wholeTerm        = int(unrelated)
 	punctuationCost  = 4
@@ -25,7 +25,7 @@ const (
 	movedCost        = 15 // on each side, for a term that the other has elsewhere
 	movedCredit      = 30
 	strayCost        = 80
-	singleWordCredit = 10 // for a word that a * takes
+	singleWordCredit = 10 // for a word that a * matches
 
 	// maxTerms of each side are paired, which bounds the time for a binding.
 	maxTerms = 24
@@ -35,7 +35,7 @@ type score struct{ cost, credit int }
 
 func (s score) plus(other score) score { return score{s.cost + other.cost, s.credit + other.credit} }
 
-// A step takes some terms of the key, of the pattern or of both.
+// A step consumes some terms of the key, of the pattern or of both.
 type step struct {
 	key, pattern int
 	score
@@ -47,14 +47,14 @@ type pairing struct {
 	differences  []difference // between each two terms
 	// nearestToKey and nearestToPattern have each term's least difference from any of the other side's.
 	nearestToKey, nearestToPattern []difference
-	rest                           []score // of what is left from each two terms on
+	rest                           []score // the best score from each pair of positions to the end
 }
 
 func (p *pairing) at(i, j int) int { return i*(len(p.pattern)+1) + j }
 
 func resized[T any](old []T, length int) []T { return slices.Grow(old[:0], length)[:length] }
 
-// solve reuses the pairing's memory.
+// solve finds the best pairing of two lists of terms, by dynamic programming. It reuses the pairing's memory.
 func (p *pairing) solve(key, pattern []term) score {
 	p.key, p.pattern = key, pattern
 	p.differences, p.rest = resized(p.differences, p.at(len(key)+1, 0)), resized(p.rest, p.at(len(key)+1, 0))
@@ -77,7 +77,7 @@ func (p *pairing) solve(key, pattern []term) score {
 	return p.rest[0]
 }
 
-// best picks the step at two terms. Of equals it takes the first that it tries.
+// best picks the step to take at a pair of positions. Of equals it takes the first that it tries.
 func (p *pairing) best(i, j int) (best step, total score) {
 	try := func(s step) {
 		sum := s.plus(p.rest[p.at(i+s.key, j+s.pattern)])
@@ -117,7 +117,7 @@ func (p *pairing) best(i, j int) (best step, total score) {
 	return best, total
 }
 
-// stray scores a term that has no partner where it stands.
+// stray scores a term that has no partner at its position.
 func stray(nearest difference) score {
 	if nearest <= oneTypo {
 		return score{movedCost + int(nearest), movedCredit}
@@ -125,7 +125,7 @@ func stray(nearest difference) score {
 	return score{cost: strayCost}
 }
 
-// punctuation is the cost of what comes before two terms. A first term is compared only with a first.
+// punctuation is the cost of a difference in the punctuation before two terms. A first term is compared only with a first.
 func (p *pairing) punctuation(i, j int) int {
 	if (i == 0) != (j == 0) || p.key[i].before == p.pattern[j].before {
 		return 0
@@ -133,7 +133,7 @@ func (p *pairing) punctuation(i, j int) int {
 	return punctuationCost
 }
 
-// abridge cuts two long lists of terms down to where they differ, and says how many they had in common around that.
+// abridge cuts two long lists of terms down to where they differ, and says how many equal terms it cut off.
 func abridge(key, pattern []term) (_, _ []term, shared int) {
 	same := func(a, b *term) bool { return a.text == b.text && a.before == b.before }
 	long := func() bool { return max(len(key), len(pattern)) > maxTerms && min(len(key), len(pattern)) > 0 }
@@ -153,7 +153,7 @@ func endsOf(terms []term) []term {
 	return slices.Concat(terms[:maxTerms/2], terms[len(terms)-maxTerms/2:])
 }
 
-func newKeyRuler(text string, wildcards bool) Ruler {
+func newKeyDistance(text string, wildcards bool) DistanceFunc {
 	var key, pattern phrase
 	var p pairing
 	key.read(text, false)
@@ -164,17 +164,17 @@ func newKeyRuler(text string, wildcards bool) Ruler {
 		if key.after != pattern.after && !strings.HasSuffix(bound, "#") {
 			s.cost += punctuationCost
 		}
-		return Farthest * s.cost / max(s.cost+s.credit, 1)
+		return MaxDistance * s.cost / max(s.cost+s.credit, 1)
 	}
 }
 
-// RulerByName is for the default exchange, whose bindings are the names of the queues.
-func RulerByName(key string) Ruler { return newKeyRuler(key, false) }
+// DistanceByName is for the default exchange, whose bindings are the names of the queues.
+func DistanceByName(key string) DistanceFunc { return newKeyDistance(key, false) }
 
-// keyRuler is for a direct exchange too, where a binding with a wildcard was surely meant as a pattern.
-func keyRuler(key string, _ fieldtable.Table) Ruler { return newKeyRuler(key, true) }
+// keyDistance is for topic exchanges, and for direct ones too, where a binding with a wildcard was surely meant as a pattern.
+func keyDistance(key string, _ fieldtable.Table) DistanceFunc { return newKeyDistance(key, true) }
 
-func headersRuler(_ string, fields fieldtable.Table) Ruler {
+func headersDistance(_ string, fields fieldtable.Table) DistanceFunc {
 	return func(_ string, arguments fieldtable.Table) int {
 		_, distance := nearestCondition(arguments, fields)
 		return distance

@@ -15,7 +15,7 @@ var crowd = strings.Fields(`billing.# audit.# log.* *.error #.failed a.# order.c
 	v1.search.indexed v2.search.indexed HTTPRequest.logged заказ.создан kern.critical notification.sms.#`)
 
 func nearest(bindings []string, key string) string {
-	measure := keyRuler(key, nil)
+	measure := keyDistance(key, nil)
 	return slices.MinFunc(bindings, func(a, b string) int { return measure(a, nil) - measure(b, nil) })
 }
 
@@ -49,10 +49,10 @@ func TestTheBindingThatWasMeantIsNearest(t *testing.T) {
 }
 
 // The keys are made by rule, of words that play no part in the table above, and are up to 255 bytes long.
-func TestAnySlipLeadsBackToItsBinding(t *testing.T) {
+func TestAnyMistakeLeadsBackToItsBinding(t *testing.T) {
 	vocabulary := strings.Fields(`account basket carrier device export flight gateway hotel import journal kiosk ledger member network
 		offer parcel quota refund seat ticket upload voucher wallet yard zone opened closed moved locked queued synced expired`)
-	slips := []func(words []string, at int) string{
+	mistakes := []func(words []string, at int) string{
 		func(w []string, _ int) string { return strings.Join(w, "_") },
 		func(w []string, _ int) string { return strings.ToUpper(strings.Join(w, "-")) },
 		func(w []string, _ int) string { return strings.Join(w, ".") + "." },
@@ -80,7 +80,7 @@ func TestAnySlipLeadsBackToItsBinding(t *testing.T) {
 	}
 	for n, meant := range bindings {
 		parts := words(meant)
-		key := slips[n%len(slips)](parts, 1+random.IntN(len(parts)-1))
+		key := mistakes[n%len(mistakes)](parts, 1+random.IntN(len(parts)-1))
 		if got := nearest(bindings, key); got != meant {
 			t.Errorf("the nearest to %s is %s, not %s", key, got, meant)
 		}
@@ -106,7 +106,7 @@ func BenchmarkRuler(b *testing.B) {
 		}
 		b.Run(shape.name, func(b *testing.B) {
 			for b.Loop() {
-				measure := keyRuler(keys[0], nil)
+				measure := keyDistance(keys[0], nil)
 				for _, bound := range keys[1:] {
 					measure(bound, nil)
 				}

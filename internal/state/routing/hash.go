@@ -68,7 +68,7 @@ func race(runners []runner, key uint64) (winner int) {
 	return winner
 }
 
-// Hash gives the same number for the same bytes, in every process and every release.
+// Hash returns the same number for the same bytes, in every process and every release.
 func Hash(data []byte) uint64 {
 	h := fnv.New64a()
 	h.Write(data)

@@ -24,7 +24,7 @@ func hashOver(t interface{ Fatalf(string, ...any) }, bindings ...*Binding[int]) 
 	return m
 }
 
-// choices gives the destinations of the keys "0", "1" and so on.
+// choices returns the destinations of the keys "0", "1" and so on.
 func choices(m Matcher[int], keys int) (chosen []int) {
 	for key := range keys {
 		chosen = m.Match(chosen, []byte(strconv.Itoa(key)), nil, nil)

@@ -39,7 +39,7 @@ func firstWord(key []byte) ([]byte, tag) {
 type literals[D any] struct {
 	slots []edge[D] // a power of two long, and at most half full; or else one long, and full
 	count int
-	// first backs slots while there is one child, which is the usual number.
+	// first is the memory for slots while there is one child, which is the usual number.
 	first [1]edge[D]
 }
 

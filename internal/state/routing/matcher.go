@@ -12,7 +12,7 @@ type Binding[D any] struct {
 	// outlasts a restart, such as a name.
 	Seed uint64
 
-	slot int // its place in the list that holds it
+	slot int // its index in the list that holds it
 }
 
 // Matcher holds the bindings of one exchange.
@@ -27,8 +27,8 @@ type Matcher[D any] interface {
 
 // Scratch is the working space of one goroutine's matches. The zero value is ready to use.
 type Scratch[D any] struct {
-	reached, next []*node[D] // the nodes that the words so far lead to, but for those of a #
-	hashes        []*node[D] // the # nodes reached so far, which no further word can leave behind
+	reached, next []*node[D] // the nodes that the words so far lead to, other than # nodes
+	hashes        []*node[D] // the # nodes reached so far, which match every further word too
 	entered       Set
 	digits        [20]byte // an integer header that is to be hashed, as text
 }

@@ -12,17 +12,17 @@ import (
 
 // Miss says why a binding does not match a message. It only describes: the matchers decide.
 type Miss struct {
-	// Word and BindingWord count from 1 the words at which the message's key and the binding's part.
-	// They are zero if keys play no part.
+	// Word and BindingWord are the first words, counted from 1, at which the message's key and the binding's differ. They are
+	// zero if keys play no part.
 	Word, BindingWord int
 	Reason            string
 }
 
-// These are the costs by which an alignment finds the word at which two keys part.
+// These are the costs by which an alignment finds the word at which two keys differ.
 const (
-	slip      = 50  // the least that a wrong word costs, however alike
-	strayWord = 120 // one too many, or too few
-	wrongWord = 150
+	similarWord = 50  // the least that a wrong word costs, however alike
+	strayWord   = 120 // one too many, or too few
+	wrongWord   = 150
 )
 
 // MissByName is the miss of the default exchange, which takes a key for the name of a queue.
@@ -46,7 +46,7 @@ func missTopic(bound string, _ fieldtable.Table, key string, _ fieldtable.Table)
 	return miss
 }
 
-// missKey compares word by word, unless the slip is in where the words begin and end, or in their order.
+// missKey compares word by word, unless the mistake is in where the words begin and end, or in their order.
 func missKey(bound, key string, wildcards bool) Miss {
 	miss := alignWords(bound, key, wildcards)
 	if alignWords(strings.ToLower(bound), strings.ToLower(key), wildcards) == (Miss{}) { // only the case differs, if anything
@@ -62,7 +62,7 @@ func missKey(bound, key string, wildcards bool) Miss {
 type alignment struct {
 	key, pattern []string
 	wildcards    bool
-	costs        []int // of what is left from each pair of words on
+	costs        []int // the least cost from each pair of positions to the end
 }
 
 func (a *alignment) cost(i, j int) *int { return &a.costs[i*(len(a.pattern)+1)+j] }
@@ -70,8 +70,8 @@ func (a *alignment) cost(i, j int) *int { return &a.costs[i*(len(a.pattern)+1)+j
 // An edit moves on in the key, in the pattern or in both.
 type edit struct{ key, pattern, cost int }
 
-// best picks the edit at a pair of words. Of equals it prefers a free one, so that a miss is
-// reported as late as it can be.
+// best picks the edit to make at a pair of positions. Of equals it prefers a free one, so that a miss is reported as late as
+// it can be.
 func (a *alignment) best(i, j int) (best edit, total int) {
 	total = -1
 	try := func(e edit) {
@@ -99,7 +99,7 @@ func (a *alignment) best(i, j int) (best edit, total int) {
 }
 
 func unlikeness(a, b string) int {
-	return slip + (wrongWord-slip)*levenshtein.ComputeDistance(strings.ToLower(a), strings.ToLower(b))/max(len(a), len(b))
+	return similarWord + (wrongWord-similarWord)*levenshtein.ComputeDistance(strings.ToLower(a), strings.ToLower(b))/max(len(a), len(b))
 }
 
 func alignWords(pattern, key string, wildcards bool) Miss {
@@ -139,18 +139,18 @@ func missHeaders(_ string, arguments fieldtable.Table, _ string, fields fieldtab
 	return Miss{Reason: reason}
 }
 
-// nearestCondition says why the one fails that comes closest to holding, and how far the whole binding is from matching.
+// nearestCondition says why the condition that comes closest to holding fails, and how far the whole binding is from matching.
 func nearestCondition(arguments, fields fieldtable.Table) (reason string, distance int) {
 	r := newRule[struct{}](arguments)
-	reason, least, sum := "it matches any of its headers, and has none", Farthest+1, 0
+	reason, least, sum := "it matches any of its headers, and has none", MaxDistance+1, 0
 	for _, c := range r.conditions {
 		if c.holds(fields) {
 			continue
 		}
-		why, far := c.miss(fields)
-		sum += far
-		if far < least {
-			reason, least = why, far
+		why, distance := c.miss(fields)
+		sum += distance
+		if distance < least {
+			reason, least = why, distance
 		}
 	}
 	if r.any {
@@ -160,12 +160,12 @@ func nearestCondition(arguments, fields fieldtable.Table) (reason string, distan
 }
 
 func (c condition) miss(fields fieldtable.Table) (reason string, distance int) {
-	const otherType, otherValue = Farthest / 10, Farthest * 4 / 5
+	const otherType, otherValue = MaxDistance / 10, MaxDistance * 4 / 5
 	switch value, present := fields.Get(c.name); {
 	case c.name == "BCC":
-		return "no binding can match the header 'BCC'", Farthest
+		return "no binding can match the header 'BCC'", MaxDistance
 	case !present:
-		return fmt.Sprintf("the header '%s' is missing", c.name), Farthest
+		return fmt.Sprintf("the header '%s' is missing", c.name), MaxDistance
 	case value.String() == c.value.String():
 		return fmt.Sprintf("the header '%s' has the type %s, where %s is wanted", c.name, value.TypeName(), c.value.TypeName()), otherType
 	default:

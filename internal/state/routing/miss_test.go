@@ -70,7 +70,7 @@ func TestThereIsAMissExactlyWhenThereIsNoMatch(t *testing.T) {
 		bound, key, m := dotted.Draw(t, "binding"), dotted.Draw(t, "key"), kind.New()
 		m.Bind(&Binding[int]{Key: bound})
 		matches, miss := len(m.Match(nil, []byte(key), nil, new(Scratch[int]))) > 0, kind.Miss(bound, nil, key, nil)
-		if distance := kind.Ruler(key, nil)(bound, nil); distance < 0 || distance > Farthest || !matches && miss.Reason == "" {
+		if distance := kind.Distance(key, nil)(bound, nil); distance < 0 || distance > MaxDistance || !matches && miss.Reason == "" {
 			t.Fatalf("it misses by %d: %+v", distance, miss)
 		}
 		if matches != (miss == Miss{}) || !matches && (miss.Word < 1 || miss.Word > len(words(key))+1) {

@@ -12,11 +12,11 @@ import (
 const (
 	// Partitioned is the type of a topic's exchange. A binding's key is the number of a partition.
 	Partitioned = "x-partitioned"
-	// MaxPartitions is for each such exchange.
+	// MaxPartitions bounds the partitions of one topic.
 	MaxPartitions = 100_000
 )
 
-// partitioned matches the binding whose number the key hashes to, among as many as the highest implies.
+// partitioned matches the binding whose number the key hashes to. The highest bound number sets how many partitions there are.
 type partitioned[D any] []*Binding[D]
 
 func newPartitioned[D any]() Matcher[D] { return new(partitioned[D]) }
@@ -46,7 +46,7 @@ func (p *partitioned[D]) Match(found []D, key []byte, _ fieldtable.Table, _ *Scr
 	return found
 }
 
-// PartitionOf reads the key of a binding.
+// PartitionOf parses the key of a binding as the number of a partition.
 func PartitionOf(key string) (_ int, ok bool) {
 	n, err := strconv.Atoi(key)
 	if err != nil || n < 0 || n >= MaxPartitions || strconv.Itoa(n) != key {
@@ -64,8 +64,8 @@ func checkPartition(key string, arguments fieldtable.Table) error {
 
 func ownKey[D any](key []byte, _ fieldtable.Table, _ []byte, _ *Scratch[D]) []byte { return key }
 
-// murmur2 is MurmurHash2 with the seed of Kafka's Java client, so that a key has the same partition
-// through either door. It can never change.
+// murmur2 is MurmurHash2 with the seed of Kafka's Java client, so that a key has the same partition by AMQP and by Kafka. It
+// can never change.
 func murmur2(data []byte) uint32 {
 	const seed, m = 0x9747b28c, 0x5bd1e995
 	h := seed ^ uint32(len(data))

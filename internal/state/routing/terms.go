@@ -14,7 +14,7 @@ type term struct {
 	// before is the punctuation that comes first. It is empty at the start, and within camelCase.
 	before string
 	word   int // counts from 1 the words between dots
-	// letters has a bit for each that it contains, by which most terms are quickly told apart.
+	// letters has a bit for each letter that it contains, by which most terms are quickly told apart.
 	letters uint64
 	// wildcard is '*' or '#' for one of those in a binding. Within a longer word, either was meant as '#'.
 	wildcard byte
@@ -32,7 +32,7 @@ func isPunctuation(r rune) bool {
 	return !isWildcard(r) && !unicode.IsLetter(r) && !unicode.IsDigit(r) && !unicode.IsMark(r)
 }
 
-// read reuses the phrase's memory.
+// read splits a key into terms. It reuses the phrase's memory.
 func (p *phrase) read(key string, wildcards bool) {
 	p.terms = p.terms[:0]
 	for word := 1; ; {
@@ -57,7 +57,7 @@ func (p *phrase) read(key string, wildcards bool) {
 	}
 }
 
-// termLength takes a text that begins with a term. In HTTPServer, the second begins at the S.
+// termLength measures the term that a text begins with. In HTTPServer, the second term begins at the S.
 func termLength(text string) int {
 	previous, size := utf8.DecodeRuneInString(text)
 	if isWildcard(previous) {
@@ -152,8 +152,7 @@ func firstLetter(text string) string {
 	return text[:size]
 }
 
-// regrouped says how many terms of each spell the same letters, as ordercreated and order.created do, or gives
-// zeros.
+// regrouped says how many terms of each list spell the same letters, as ordercreated and order.created do, or returns zeros.
 func regrouped(a, b []term) (ofA, ofB int) {
 	const most = 4
 	x, y := a[0].lower, b[0].lower

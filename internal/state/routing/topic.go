@@ -22,7 +22,7 @@ type node[D any] struct {
 	star, hash *node[D]
 	literals   literals[D]
 	bound      list[D, D]
-	first      [1]D // backs the list while it has one binding, which saves a match a cache miss
+	first      [1]D // the list's memory while it has one binding, which saves a match a cache miss
 	word       string
 	id         uint64
 	parent     *node[D]
@@ -45,7 +45,7 @@ func (t *topic[D]) Bind(b *Binding[D]) {
 			t.lastID++
 			child = &node[D]{word: word, id: t.lastID, parent: n}
 			child.bound.values = child.first[:0]
-			n.adopt(child)
+			n.addChild(child)
 		}
 		n = child
 	}
@@ -62,7 +62,7 @@ func (t *topic[D]) Unbind(b *Binding[D]) {
 	}
 	n.bound.remove(b)
 	for ; n.parent != nil && n.unused(); n = n.parent {
-		n.parent.disown(n)
+		n.parent.removeChild(n)
 	}
 }
 
@@ -83,7 +83,7 @@ func (t *topic[D]) Match(found []D, key []byte, _ fieldtable.Table, s *Scratch[D
 	return collect(collect(found, s.next), s.hashes)
 }
 
-// step adds to s.next the children of nodes that take exactly this word.
+// step adds to s.next the children of nodes that match exactly this word.
 func (s *Scratch[D]) step(nodes []*node[D], word []byte, t tag) {
 	for _, n := range nodes {
 		if n.star != nil {
@@ -125,7 +125,7 @@ func (n *node[D]) child(word string) *node[D] {
 	return n.literals.find(firstWord([]byte(word)))
 }
 
-func (n *node[D]) adopt(child *node[D]) {
+func (n *node[D]) addChild(child *node[D]) {
 	switch child.word {
 	case "*":
 		n.star = child
@@ -136,7 +136,7 @@ func (n *node[D]) adopt(child *node[D]) {
 	}
 }
 
-func (n *node[D]) disown(child *node[D]) {
+func (n *node[D]) removeChild(child *node[D]) {
 	switch child {
 	case n.star:
 		n.star = nil

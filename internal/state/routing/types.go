@@ -8,10 +8,10 @@ import (
 const (
 	// ConsistentHash is the type of exchange that chooses one binding by a hash.
 	ConsistentHash = "x-consistent-hash"
-	// Delayed is the type of exchange that matches as another does, which its argument DelayedType
-	// names. Holding messages back is the caller's business.
+	// Delayed is the type of exchange that matches as another does, which its argument DelayedType names. Holding messages
+	// back is up to the caller.
 	Delayed = "x-delayed-message"
-	// DelayedType is that argument.
+	// DelayedType is the argument that names the type by which a Delayed exchange matches.
 	DelayedType = "x-delayed-type"
 )
 
@@ -31,8 +31,8 @@ type Type[D any] struct {
 	// Miss says why a binding, of a key and arguments, does not match. It is nil for a type that
 	// matches whenever it has a binding.
 	Miss func(bound string, arguments fieldtable.Table, key string, headers fieldtable.Table) Miss
-	// Ruler ranks the bindings that miss a message. It is nil where Miss is.
-	Ruler func(key string, headers fieldtable.Table) Ruler
+	// Distance ranks the bindings that do not match a message. It is nil where Miss is.
+	Distance func(key string, headers fieldtable.Table) DistanceFunc
 
 	configure    func(t *Type[D], arguments fieldtable.Table) error
 	checkBinding func(key string, arguments fieldtable.Table) error
@@ -40,10 +40,10 @@ type Type[D any] struct {
 
 func types[D any]() []Type[D] {
 	return []Type[D]{
-		{Name: "direct", ReadsKey: true, New: newDirect[D], Miss: missDirect, Ruler: keyRuler},
+		{Name: "direct", ReadsKey: true, New: newDirect[D], Miss: missDirect, Distance: keyDistance},
 		{Name: "fanout", New: newFanout[D]},
-		{Name: "topic", ReadsKey: true, New: newTopic[D], Miss: missTopic, Ruler: keyRuler},
-		{Name: "headers", ReadsProperties: true, New: newHeaders[D], Miss: missHeaders, Ruler: headersRuler, checkBinding: checkMatchMode},
+		{Name: "topic", ReadsKey: true, New: newTopic[D], Miss: missTopic, Distance: keyDistance},
+		{Name: "headers", ReadsProperties: true, New: newHeaders[D], Miss: missHeaders, Distance: headersDistance, checkBinding: checkMatchMode},
 		{Name: ConsistentHash, New: newConsistentHash[D], configure: configureHash[D], checkBinding: checkWeight},
 		{Name: Partitioned, ReadsKey: true, SoleKey: ownKey[D], New: newPartitioned[D], checkBinding: checkPartition},
 		{Name: Delayed, configure: configureDelayed[D]},

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// mostSlips is how many a reason names.
-const mostSlips = 3
+// maxMistakes is how many mistakes a reason names.
+const maxMistakes = 3
 
 // remarks name the differences between two words that are alike.
 var remarks = map[difference]string{
@@ -16,7 +16,7 @@ var remarks = map[difference]string{
 	shortened: ": one is shortened",
 }
 
-// remarkOn names the difference between two words, if it lies in one term and is a slip.
+// remarkOn names the difference between two words, if their terms are alike.
 func remarkOn(word, wanted string) string {
 	if strings.EqualFold(word, wanted) {
 		return remarks[otherCase]
@@ -34,19 +34,19 @@ func remarkOn(word, wanted string) string {
 	return remarks[worst]
 }
 
-// A slipList gathers what is wrong in a pairing, from left to right.
-type slipList struct {
+// A mistakeList gathers what is wrong in a pairing, from left to right.
+type mistakeList struct {
 	pairing
 	first   Miss
 	reasons []string
-	// structural says that some slip is in the punctuation or the order, which a comparison word by word obscures.
+	// structural says that some mistake is in the punctuation or the order, which a comparison word by word obscures.
 	structural bool
 }
 
 // structuralMiss describes a key that is like a pattern but for its punctuation or the order of its words.
 func structuralMiss(bound, text string, wildcards bool) (_ Miss, found bool) {
 	var key, pattern phrase
-	var l slipList
+	var l mistakeList
 	key.read(text, false)
 	pattern.read(bound, wildcards)
 	if l.solve(key.terms, pattern.terms).credit == 0 {
@@ -62,11 +62,11 @@ func structuralMiss(bound, text string, wildcards bool) (_ Miss, found bool) {
 		l.structural = true
 		l.add(len(words(text)), len(words(bound)), describeEdge("ends", key.after, pattern.after))
 	}
-	l.first.Reason = strings.Join(l.reasons[:min(len(l.reasons), mostSlips)], "; ")
+	l.first.Reason = strings.Join(l.reasons[:min(len(l.reasons), maxMistakes)], "; ")
 	return l.first, l.structural
 }
 
-func (l *slipList) add(word, bindingWord int, reason string) {
+func (l *mistakeList) add(word, bindingWord int, reason string) {
 	if l.reasons == nil {
 		l.first = Miss{Word: word, BindingWord: bindingWord}
 	}
@@ -75,7 +75,7 @@ func (l *slipList) add(word, bindingWord int, reason string) {
 	}
 }
 
-// wordAt is one past the last word if the terms have ended.
+// wordAt returns the number of the word that has term i, or one past the last word if the terms have ended.
 func wordAt(terms []term, i int) int {
 	if i == len(terms) {
 		return terms[i-1].word + 1
@@ -83,7 +83,7 @@ func wordAt(terms []term, i int) int {
 	return terms[i].word
 }
 
-func (l *slipList) noteStep(i, j int, s step) {
+func (l *mistakeList) noteStep(i, j int, s step) {
 	add := func(format string, args ...any) {
 		l.add(wordAt(l.key, i), wordAt(l.pattern, j), fmt.Sprintf(format, args...))
 	}
@@ -114,7 +114,7 @@ func (l *slipList) noteStep(i, j int, s step) {
 }
 
 // isMoved tells a term that stands elsewhere on the other side from one that is there twice.
-func (l *slipList) isMoved(i, j int, s step) bool {
+func (l *mistakeList) isMoved(i, j int, s step) bool {
 	lone := &l.key[min(i, len(l.key)-1)]
 	if s.key == 0 {
 		lone = &l.pattern[j]
@@ -130,7 +130,7 @@ func (l *slipList) isMoved(i, j int, s step) bool {
 	return count(l.key) == count(l.pattern)
 }
 
-func (l *slipList) describePunctuation(i, j int) string {
+func (l *mistakeList) describePunctuation(i, j int) string {
 	given, wanted := l.key[i].before, l.pattern[j].before
 	switch {
 	case i == 0:
@@ -156,7 +156,7 @@ func describeEdge(verb, given, wanted string) string {
 	return fmt.Sprintf("the key %s with %s, and the binding with %s", verb, name(given), name(wanted))
 }
 
-// spell gives some terms as they were written.
+// spell returns some terms as they were written.
 func spell(terms []term) string {
 	parts := []string{terms[0].text}
 	for _, t := range terms[1:] {

@@ -9,12 +9,12 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/record"
 )
 
-// This file is for catalogs that no node runs on: one that is being restored, or checked.
+// This file is for offline catalogs, which no node runs on: one that is being restored, or checked.
 
-// Offline gives an empty catalog that can only be replayed into, started and read.
+// Offline returns an empty catalog that can only be replayed into, started and read.
 func Offline() *Catalog { return New(nil, nil, Options{Logger: slog.New(slog.DiscardHandler)}) }
 
-// AsSingleNode gives a started offline catalog with what is durable in any node's snapshot, as a lone node has it.
+// AsSingleNode turns any node's snapshot into a started offline catalog for a lone node. It keeps only what is durable.
 func AsSingleNode(snapshot []byte) (*Catalog, error) {
 	all, err := decode(snapshot)
 	if err != nil {
@@ -45,7 +45,7 @@ func AsSingleNode(snapshot []byte) (*Catalog, error) {
 	return c, nil
 }
 
-// RecoverRecords takes whatever still reads as a record from a sealed file that has a damaged snapshot in it.
+// RecoverRecords applies whatever still reads as a record in a sealed file that has a damaged snapshot in it.
 func (c *Catalog) RecoverRecords(damaged []byte) {
 	if end := len(damaged) - 4; end > 0 {
 		record.Guess(damaged[:end], binary.LittleEndian.Uint32(damaged[end:]))
@@ -64,7 +64,7 @@ func (c *Catalog) RecoverRecords(damaged []byte) {
 		damaged = rest
 		var q *Queue
 		switch ch := changes[0].(type) {
-		case *stamp: // were it too high, it would void the log
+		case *stamp: // if damage made it too high, every later entry of the log would be ignored
 			continue
 		case *addQueue:
 			q = ch.queue
@@ -94,8 +94,8 @@ func (c *Catalog) ApplyAfterLoss(batch []byte) error {
 	return c.Apply(batch)
 }
 
-// Adopt gives a name in a vhost to a backlog whose definition has been lost. It takes the place of any queue
-// that claims its id.
+// Adopt defines a queue in a vhost for a backlog whose definition has been lost. It replaces claimant, a queue that wrongly
+// has the same id, unless that is nil.
 func (c *Catalog) Adopt(vhost string, id uint64, stream bool, claimant *Queue) *Queue {
 	var p plan
 	if claimant != nil && claimant.Delays {

@@ -8,46 +8,45 @@ import (
 	"sync/atomic"
 )
 
-// In a cluster every node has the whole catalog, so all changes are logged, the non-durable too. A node
-// plans as it would alone, while the cluster lets no other do so, and stamps the batch with the revision
-// that it makes. A batch whose revision has been taken does nothing, so one may safely be proposed
-// twice, and nothing depends on the cluster's lock but how seldom a plan must be made again. Whatever
-// follows from a change is worked out on each node, as it is applied.
+// In a cluster every node has the whole catalog, so all changes are logged, the non-durable too. A node reserves its turn with
+// the cluster, plans as it would alone, and stamps the batch with the revision that it will create. A batch whose revision has
+// been taken does nothing. So one may safely be proposed twice, and correctness does not depend on the turns: they only make
+// it rare that a plan must be made again. Each node works out the effects of a change for itself, as it applies it.
 
 // Cluster takes the place of a Log.
 type Cluster interface {
 	// Reserve returns once this node may plan, and has applied every change that went before. release must be
 	// called even after an error, since the node may have been given its turn before it failed.
 	Reserve() (release func(), err error)
-	// Propose returns once this batch or another has made a revision, and no node can act on an older one.
+	// Propose returns once this batch or another has created the revision, and no node can act on an older one.
 	Propose(batch []byte, revision uint64) error
 	// Place chooses the shard of a new queue.
 	Place(durable bool) uint32
-	// Boot tells this run of the node from any other.
+	// Boot identifies this run of the node.
 	Boot() uint64
 }
 
-var errOvertaken = errors.New("another node changed the catalog first")
+var errConflict = errors.New("another node changed the catalog first")
 
-type shared struct {
-	started bool
-	basis   uint64 // the revision on which a plan is being made; guarded by mutation
-	// begun is the revision being applied, or the last that was; applied follows once it has all its effects.
-	begun, applied, lastMove atomic.Uint64
-	passages                 atomic.Pointer[[]Relocation]
+type clusterState struct {
+	started      bool
+	baseRevision uint64 // the revision on which a plan is being made; guarded by the mutation mutex
+	// begun is the revision being applied, or the last that was. applied catches up once that has had all its effects.
+	begun, applied, lastRelocation atomic.Uint64
+	relocations                    atomic.Pointer[[]Relocation]
 
-	owners   sync.Map // the clients of this node that may have exclusive queues, by token
-	stranger *Access  // stands in for any other
+	owners      sync.Map // the connections of this node that may have exclusive queues, by token
+	remoteOwner *Access  // the placeholder for the owner of any other exclusive queue
 }
 
-// Revision is no less than that of anything which has been read from the catalog. It is zero outside a
-// cluster.
+// Revision is at least as new as anything that has been read from the catalog. It is zero outside a cluster.
 func (c *Catalog) Revision() uint64 { return c.begun.Load() }
 
 // Applied is the revision up to which all changes have had all their effects on this node.
 func (c *Catalog) Applied() uint64 { return c.applied.Load() }
 
-// exclusively runs a step that plans and commits, as often as that takes.
+// exclusively runs a step that plans and commits, under the mutation mutex. In a cluster it also holds the node's turn, and
+// repeats the step if another node's change came first.
 func (c *Catalog) exclusively(step func() error) error {
 	c.mutation <- struct{}{}
 	defer func() { <-c.mutation }()
@@ -57,21 +56,21 @@ func (c *Catalog) exclusively(step func() error) error {
 	for {
 		release, err := c.options.Cluster.Reserve()
 		if err == nil {
-			c.basis = c.Applied()
+			c.baseRevision = c.Applied()
 			err = step()
 		}
 		release()
-		if !errors.Is(err, errOvertaken) {
+		if !errors.Is(err, errConflict) {
 			return err
 		}
 	}
 }
 
-// WithChangesPaused holds back changes while it does something brief. In a cluster those of other nodes wait
-// only for as long as a node may keep its turn.
+// WithChangesPaused holds back changes while do runs, which must be brief. In a cluster the other nodes wait only until this
+// node's turn runs out.
 func (c *Catalog) WithChangesPaused(do func() error) error { return c.exclusively(do) }
 
-func (c *Catalog) commitShared(p *plan) error {
+func (c *Catalog) commitInCluster(p *plan) error {
 	if p.empty() {
 		return nil
 	}
@@ -90,27 +89,27 @@ func (c *Catalog) commitShared(p *plan) error {
 			c.owners.Store(q.ownerToken, q.owner)
 		}
 	}
-	changes := slices.Concat([]change{&stamp{c.basis + 1, rand.Uint64()}}, p.durable, p.local)
+	changes := slices.Concat([]change{&stamp{c.baseRevision + 1, rand.Uint64()}}, p.durable, p.local)
 	own := &proposal{batch: encode(changes), changes: changes}
 	c.proposed.Store(own)
 	defer c.proposed.Store(nil)
-	err := cluster.Propose(own.batch, c.basis+1)
+	err := cluster.Propose(own.batch, c.baseRevision+1)
 	if err == nil && !own.applied.Load() {
-		return errOvertaken
+		return errConflict
 	} else if err == nil {
 		c.activity.count(p) // here alone, so that a sum over the nodes is right
 	}
 	return err
 }
 
-// enact applies a cluster's changes, with their effects.
-func (c *Catalog) enact(changes []change, revision uint64) {
+// applyWithEffects applies a cluster's changes, and runs their effects.
+func (c *Catalog) applyWithEffects(changes []change, revision uint64) {
 	c.begun.Store(revision)
 	defer c.applied.Store(revision)
 	var p plan
 	c.read(func() {
 		for _, ch := range changes {
-			c.foresee(ch, &p)
+			c.noteEffects(ch, &p)
 		}
 	})
 	if !c.started {
@@ -121,21 +120,21 @@ func (c *Catalog) enact(changes []change, revision uint64) {
 	c.prepare(&p, changes)
 	c.apply(changes)
 	for _, ch := range changes {
-		if placed, is := ch.(*placeQueue); is && placed.moved != nil {
+		if placed, is := ch.(*placeQueue); is && placed.relocated != nil {
 			if revision > c.Applied()+1 {
-				c.notePassage(Relocation{revision: revision})
+				c.noteRelocation(Relocation{revision: revision})
 			} else if placed.from != placed.Shard {
-				c.notePassage(Relocation{placed.from, placed.Shard, revision})
+				c.noteRelocation(Relocation{placed.from, placed.Shard, revision})
 			}
-			c.lastMove.Store(revision)
-			c.queues.Update(placed.moved)
+			c.lastRelocation.Store(revision)
+			c.queues.Update(placed.relocated)
 		}
 	}
-	c.conclude(&p)
+	c.finish(&p)
 }
 
-// foresee adds to a plan what its maker knew of a change. It needs the state lock.
-func (c *Catalog) foresee(ch change, p *plan) {
+// noteEffects rebuilds from a change what the node that planned it put in its plan. The caller holds the state lock.
+func (c *Catalog) noteEffects(ch change, p *plan) {
 	find := func(name string) *vhost {
 		if v := c.state.vhosts[name]; v != nil {
 			return v
@@ -148,7 +147,7 @@ func (c *Catalog) foresee(ch change, p *plan) {
 		if owner, ours := c.owners.Load(q.ownerToken); ours && q.owner == nil {
 			q.owner = owner.(*Access)
 		} else if q.ownerToken != 0 && q.owner == nil {
-			q.owner = c.stranger
+			q.owner = c.remoteOwner
 		}
 		p.created = append(p.created, q)
 	case *addExchange:
@@ -164,23 +163,23 @@ func (c *Catalog) foresee(ch change, p *plan) {
 			p.dropped = append(p.dropped, x.delayed)
 		}
 	case *deleteVhost:
-		p.dropped, p.access = find(ch.name).appendQueues(p.dropped), true
+		p.dropped, p.accessChanged = find(ch.name).appendQueues(p.dropped), true
 	case *putPolicy:
-		p.revise(ch.policy.Vhost, ch.policy.Name)
+		p.notePolicy(ch.policy.Vhost, ch.policy.Name)
 	case *deletePolicy:
-		p.revise(ch.vhost, ch.name)
+		p.notePolicy(ch.vhost, ch.name)
 	case *deleteUser, *putUser, *setPermissions, *clearPermissions:
-		p.access = true
+		p.accessChanged = true
 	}
 }
 
-// Layout is how the cluster has described itself, or nil.
+// Layout returns the cluster's own description of its nodes and shards, or nil.
 func (c *Catalog) Layout() (layout []byte) {
 	c.read(func() { layout = c.state.layout })
 	return layout
 }
 
-// ChangeLayout replaces the Layout, unless revise gives nil. revise may be called more than once.
+// ChangeLayout replaces the Layout, unless revise returns nil. revise may be called more than once.
 func (c *Catalog) ChangeLayout(revise func(old []byte) ([]byte, error)) error {
 	return c.exclusively(func() error {
 		layout, err := revise(c.Layout())
@@ -191,14 +190,14 @@ func (c *Catalog) ChangeLayout(revise func(old []byte) ([]byte, error)) error {
 	})
 }
 
-// Orphaned says that one of this node's non-durable queues should have gone, with an earlier run of the
-// node or with its client.
+// Orphaned reports whether one of this node's non-durable queues should have ended, with an earlier run of the node or with
+// its connection.
 func (c *Catalog) Orphaned(q *Queue) bool {
 	_, owned := c.owners.Load(q.ownerToken)
 	return q.boot != c.options.Cluster.Boot() || q.ownerToken != 0 && !owned
 }
 
-// DeleteQueues deletes those of some queues that are still there, on the broker's own account, and says which they were.
+// DeleteQueues deletes, for the broker itself, those of the queues that still exist, and returns them.
 func (c *Catalog) DeleteQueues(queues []*Queue) (deleted []*Queue, err error) {
 	err = c.mutate(func(p *plan) error {
 		deleted = nil
