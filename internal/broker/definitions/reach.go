@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -56,16 +57,13 @@ func (x exporter) implyReach(policies []catalog.Policy) {
 }
 
 // ReachFields gives what spells out a policy's reach in its entry. It is empty if the policy's keys say as much.
-func ReachFields(p catalog.Policy) Object {
+func ReachFields(p catalog.Policy) (fields apitypes.PolicyReach) {
 	if p.Reach == nil || p.Reach.TieOrder == 0 && len(p.Reach.ClassicIgnores) == 0 && slices.Equal(p.Reach.PassesOver, p.OwnReach().PassesOver) {
-		return nil
+		return fields
 	}
-	fields := Object{passesOverField: append([]string{}, p.Reach.PassesOver...)}
+	fields.PassesOver, fields.TieOrder = append([]string{}, p.Reach.PassesOver...), p.Reach.TieOrder
 	if len(p.Reach.ClassicIgnores) > 0 {
-		fields[classicIgnoresField] = p.Reach.ClassicIgnores
-	}
-	if p.Reach.TieOrder != 0 {
-		fields[tieOrderField] = p.Reach.TieOrder
+		fields.ClassicIgnores = p.Reach.ClassicIgnores
 	}
 	return fields
 }

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
-	"maps"
 	"slices"
 
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -16,7 +16,7 @@ type Object = map[string]any
 // File gives the lists of a file that holds all of d.
 func File(d catalog.Definitions) Object {
 	return Object{
-		"users": Users(d), "vhosts": Each(d.Vhosts, Vhost), "permissions": Each(d.Grants, Grant),
+		"users": Users(d), "vhosts": Each(d.Vhosts, vhostObject), "permissions": Each(d.Grants, Grant),
 		"topic_permissions": Each(d.TopicGrants, TopicGrant), "global_parameters": Each(d.Parameters, GlobalParameter),
 		"parameters": Parameters(d, OperatorPolicyComponent, LimitsComponent, ShovelComponent), "policies": Policies(d, false),
 		"exchanges": Each(d.Exchanges, exchange), "queues": Each(d.Queues, queueObject), "bindings": Each(d.Bindings, binding),
@@ -29,112 +29,118 @@ func VhostFile(d catalog.Definitions, vhost string) Object {
 	whole, file := File(d), Object{formatField: format}
 	for _, s := range sections {
 		if s.ofVhost {
-			entries := slices.DeleteFunc(whole[s.name].([]Object), func(entry Object) bool { return entry["vhost"] != vhost })
-			for _, entry := range entries {
-				delete(entry, "vhost")
+			switch entries := whole[s.name].(type) {
+			case []apitypes.Parameter:
+				file[s.name] = takeFrom(vhost, entries, func(p *apitypes.Parameter) *string { return &p.Vhost })
+			case []apitypes.PolicyInfo:
+				file[s.name] = takeFrom(vhost, entries, func(p *apitypes.PolicyInfo) *string { return &p.Vhost })
+			case []Object:
+				entries = slices.DeleteFunc(entries, func(entry Object) bool { return entry["vhost"] != vhost })
+				for _, entry := range entries {
+					delete(entry, "vhost")
+				}
+				file[s.name] = entries
 			}
-			file[s.name] = entries
 		}
 	}
 	return file
 }
 
-// Each writes every item of a list.
-func Each[T any](items []T, write func(T) Object) []Object {
-	objects := make([]Object, len(items))
-	for i, item := range items {
-		objects[i] = write(item)
+// takeFrom keeps the entries of one vhost, and clears their vhost.
+func takeFrom[T any](vhost string, entries []T, vhostOf func(*T) *string) []T {
+	entries = slices.DeleteFunc(entries, func(entry T) bool { return *vhostOf(&entry) != vhost })
+	for i := range entries {
+		*vhostOf(&entries[i]) = ""
 	}
-	return objects
+	return entries
 }
 
-// Users gives the users, each with its limits.
-func Users(d catalog.Definitions) []Object {
+// Each converts every item of a list.
+func Each[T, Entry any](items []T, convert func(T) Entry) []Entry {
+	entries := make([]Entry, len(items))
+	for i, item := range items {
+		entries[i] = convert(item)
+	}
+	return entries
+}
+
+// Users returns the users, each with its limits.
+func Users(d catalog.Definitions) []apitypes.UserInfo {
 	limits := map[string]catalog.Limits{}
 	for _, l := range d.UserLimits {
 		limits[l.Name] = l.Limits
 	}
-	return Each(d.Users, func(u catalog.User) Object {
+	return Each(d.Users, func(u catalog.User) apitypes.UserInfo {
 		own := limits[u.Name]
 		if own == nil {
 			own = catalog.Limits{}
 		}
-		return Object{
-			"name": u.Name, "tags": u.Tags, "limits": own,
-			"password_hash": base64.StdEncoding.EncodeToString(u.Credential.Hash), "hashing_algorithm": hashingPrefix + u.Credential.Algorithm,
+		return apitypes.UserInfo{
+			Name: u.Name, Tags: u.Tags, Limits: own,
+			PasswordHash: base64.StdEncoding.EncodeToString(u.Credential.Hash), Algorithm: hashingPrefix + u.Credential.Algorithm,
 		}
 	})
 }
 
-// Vhost gives a vhost. RabbitMQ has some of its metadata twice.
-func Vhost(v catalog.Vhost) Object {
+// VhostMetadata converts a vhost's metadata, which may be nil.
+func VhostMetadata(v catalog.Vhost) apitypes.VhostMetadata {
 	about := cmp.Or(v.Metadata, &catalog.VhostMetadata{})
-	tags := append([]string{}, about.Tags...)
-	metadata := Object{"description": about.Description, "tags": tags}
-	if about.QueueType != "" {
-		metadata["default_queue_type"] = about.QueueType
-	}
-	if about.Protected {
-		metadata["protected_from_deletion"] = true
-	}
-	return Object{"name": v.Name, "description": about.Description, "tags": tags, "metadata": metadata}
+	return apitypes.VhostMetadata{Description: about.Description, Tags: append([]string{}, about.Tags...), QueueType: about.QueueType, Protected: about.Protected}
 }
 
-// Grant gives a user's permissions in a vhost.
-func Grant(g catalog.Grant) Object {
-	return Object{"user": g.User, "vhost": g.Vhost, "configure": g.Configure, "write": g.Write, "read": g.Read}
+// vhostObject has some of the metadata twice, as RabbitMQ does.
+func vhostObject(v catalog.Vhost) Object {
+	about := VhostMetadata(v)
+	return Object{"name": v.Name, "description": about.Description, "tags": about.Tags, "metadata": about}
 }
 
-// TopicGrant gives a user's permissions for a topic exchange.
-func TopicGrant(t catalog.TopicGrant) Object {
-	return Object{"user": t.User, "vhost": t.Vhost, "exchange": t.Exchange, "write": t.Write, "read": t.Read}
+// Grant converts a user's permissions in a vhost.
+func Grant(g catalog.Grant) apitypes.Permission {
+	return apitypes.Permission{User: g.User, Vhost: g.Vhost, Configure: g.Configure, Write: g.Write, Read: g.Read}
 }
 
-// GlobalParameter gives a global parameter.
-func GlobalParameter(p catalog.Parameter) Object { return Object{"name": p.Name, "value": p.Value} }
+// TopicGrant converts a user's permissions for a topic exchange.
+func TopicGrant(t catalog.TopicGrant) apitypes.TopicPermission {
+	return apitypes.TopicPermission{User: t.User, Vhost: t.Vhost, Exchange: t.Exchange, Write: t.Write, Read: t.Read}
+}
 
-// Policies gives the operator policies, or the others.
-func Policies(d catalog.Definitions, operator bool) []Object {
-	policies := []Object{}
+// GlobalParameter converts a global parameter.
+func GlobalParameter(p catalog.Parameter) apitypes.Parameter {
+	return apitypes.Parameter{Name: p.Name, Value: p.Value}
+}
+
+// Policies returns the operator policies, or the others.
+func Policies(d catalog.Definitions, operator bool) []apitypes.PolicyInfo {
+	policies := []apitypes.PolicyInfo{}
 	for _, p := range d.Policies {
 		if p.Operator == operator {
-			value := policyValue(p)
-			value["vhost"], value["name"] = p.Vhost, p.Name
-			maps.Copy(value, ReachFields(p))
-			policies = append(policies, value)
+			policies = append(policies, apitypes.PolicyInfo{Vhost: p.Vhost, Name: p.Name, PolicyRule: policyRule(p), PolicyReach: ReachFields(p)})
 		}
 	}
 	return policies
 }
 
-func policyValue(p catalog.Policy) Object {
-	return Object{"pattern": p.Pattern, "apply-to": p.ApplyTo, "definition": p.Definition, "priority": p.Priority}
+func policyRule(p catalog.Policy) apitypes.PolicyRule {
+	return apitypes.PolicyRule{Pattern: p.Pattern, ApplyTo: p.ApplyTo, Definition: apitypes.TableOf(p.Definition), Priority: p.Priority}
 }
 
-// Parameters gives policies, limits and shovels as the runtime parameters of some components.
-func Parameters(d catalog.Definitions, components ...string) []Object {
-	parameters := []Object{}
-	add := func(component, vhost, name string, value any) Object {
-		entry := Object{"component": component, "vhost": vhost, "name": name, "value": value}
-		if slices.Contains(components, component) {
-			parameters = append(parameters, entry)
-		}
-		return entry
-	}
+// Parameters returns policies, limits and shovels as the runtime parameters of some components.
+func Parameters(d catalog.Definitions, components ...string) []apitypes.Parameter {
+	all := []apitypes.Parameter{}
 	for _, l := range d.VhostLimits {
-		add(LimitsComponent, l.Name, "limits", l.Limits)
+		all = append(all, apitypes.Parameter{Component: LimitsComponent, Vhost: l.Name, Name: "limits", Value: l.Limits})
 	}
 	for _, p := range d.Policies {
 		component := PolicyComponent
 		if p.Operator {
 			component = OperatorPolicyComponent
 		}
-		maps.Copy(add(component, p.Vhost, p.Name, policyValue(p)), ReachFields(p)) // RabbitMQ refuses a value with more fields
+		all = append(all, apitypes.Parameter{Component: component, Vhost: p.Vhost, Name: p.Name, Value: policyRule(p), PolicyReach: ReachFields(p)})
 	}
 	for _, s := range d.Shovels {
-		add(ShovelComponent, s.Vhost, s.Name, json.RawMessage(s.Value))
+		all = append(all, apitypes.Parameter{Component: ShovelComponent, Vhost: s.Vhost, Name: s.Name, Value: json.RawMessage(s.Value)})
 	}
-	return parameters
+	return slices.DeleteFunc(all, func(p apitypes.Parameter) bool { return !slices.Contains(components, p.Component) })
 }
 
 func exchange(x catalog.In[catalog.ExchangeSpec]) Object {

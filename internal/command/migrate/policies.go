@@ -29,7 +29,8 @@ func spellOutReach(export map[string]any) {
 	// The node names whatever is at fault.
 	_ = definitions.DecodeApart(text, func(list string, index int, d catalog.Definitions, fault error) {
 		if fault == nil && len(d.Policies) > 0 {
-			maps.Copy(entryOf(export[list].([]any)[index]), definitions.ReachFields(d.Policies[0]))
+			reach, _ := json.Marshal(definitions.ReachFields(d.Policies[0])) // neither step can fail
+			_ = json.Unmarshal(reach, new(entryOf(export[list].([]any)[index])))
 		}
 	})
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
-	"github.com/usagi-mq/usagi/internal/protocol/httpapi"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 type object = map[string]any
@@ -31,7 +31,7 @@ type call struct {
 	// These are set when they are first needed.
 	node   *nodeclient.API
 	cancel context.CancelFunc
-	known  *httpapi.NodeStatus
+	known  *apitypes.NodeStatus
 
 	// troubled says that the node has been silent or would not give its status, and so is not asked
 	// again just for its name.

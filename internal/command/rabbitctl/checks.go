@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/usagi-mq/usagi/internal/config"
-	"github.com/usagi-mq/usagi/internal/protocol/httpapi"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // passes makes a check that only a node that does not answer can fail.
@@ -43,7 +43,7 @@ func checkAlarms(local, fatal bool) func(*call) error {
 		}
 		kind, alarms := "alarms, local or clusterwide", s.Alarms
 		if local {
-			kind, alarms = "local alarms", slices.DeleteFunc(alarms, func(a httpapi.StatusAlarm) bool { return a.Node != s.Node })
+			kind, alarms = "local alarms", slices.DeleteFunc(alarms, func(a apitypes.StatusAlarm) bool { return a.Node != s.Node })
 		}
 		switch {
 		case c.wantsJSON() && !fatal:

@@ -10,7 +10,6 @@ import (
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
-	"github.com/usagi-mq/usagi/internal/protocol/httpapi"
 )
 
 // A member is one of /api/nodes. It has a version only if it has answered.
@@ -35,17 +34,17 @@ func (m *member) maintenance() string {
 	return "not under maintenance"
 }
 
-func (m *member) listeners() []httpapi.StatusListener {
-	listeners := []httpapi.StatusListener{}
+func (m *member) listeners() []apitypes.StatusListener {
+	listeners := []apitypes.StatusListener{}
 	for _, l := range m.Listeners {
-		listeners = append(listeners, httpapi.StatusListener{Node: m.Name, Port: l.Port, Protocol: l.Protocol, Interface: l.Interface, Purpose: l.Purpose})
+		listeners = append(listeners, apitypes.StatusListener{Node: m.Name, Port: l.Port, Protocol: l.Protocol, Interface: l.Interface, Purpose: l.Purpose})
 	}
 	return listeners
 }
 
 // A roster is the cluster in rabbitmqctl's terms.
 type roster struct {
-	*httpapi.NodeStatus
+	*apitypes.NodeStatus
 	all, running []string
 	answering    []member
 	flags        []object

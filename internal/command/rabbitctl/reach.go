@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
-	"github.com/usagi-mq/usagi/internal/protocol/httpapi"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 func (c *call) open() (err error) {
@@ -44,11 +44,11 @@ func (c *call) send(r nodeclient.Request, reply any) error {
 }
 
 // status asks the node only once, and refuses one that is not the one of --node.
-func (c *call) status() (*httpapi.NodeStatus, error) {
+func (c *call) status() (*apitypes.NodeStatus, error) {
 	if c.known != nil {
 		return c.known, nil
 	}
-	var s httpapi.NodeStatus
+	var s apitypes.NodeStatus
 	if err := c.send(nodeclient.Request{Method: http.MethodGet, Path: nodeclient.Path("usagi", "status")}, &s); err != nil {
 		return nil, explain(err, fail(exitUnavailable, "%s is not a usagi node, or the URL has the wrong path", c.node))
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/config"
-	"github.com/usagi-mq/usagi/internal/protocol/httpapi"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 func showVersion(c *call) error {
@@ -45,7 +45,7 @@ func showStatus(c *call) error {
 	}
 	if c.wantsJSON() {
 		return c.printJSON(struct {
-			*httpapi.NodeStatus
+			*apitypes.NodeStatus
 			Plugins []string `json:"active_plugins"`
 		}{s, config.BuiltInPlugins()})
 	}
@@ -76,14 +76,14 @@ func (c *call) size(bytes int64) string {
 	return number + " " + unit
 }
 
-func alarmLines(alarms []httpapi.StatusAlarm) (lines []string) {
+func alarmLines(alarms []apitypes.StatusAlarm) (lines []string) {
 	for _, alarm := range alarms {
 		lines = append(lines, sprintf("%s alarm on node %s", map[string]string{"memory": "Memory", "disk": "Free disk space"}[alarm.Resource], alarm.Node))
 	}
 	return lines
 }
 
-func listenerLines(listeners []httpapi.StatusListener, label string) (lines []string) {
+func listenerLines(listeners []apitypes.StatusListener, label string) (lines []string) {
 	for _, l := range listeners {
 		if strings.Contains(l.Interface, ":") {
 			l.Interface = "[" + l.Interface + "]"

@@ -11,19 +11,20 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-type binding = *catalog.In[catalog.Binding]
+type binding = catalog.In[catalog.Binding]
 
-var bindingShape = shape[binding]{
-	{"source", func(b binding) any { return b.Spec.Source }},
-	{"vhost", func(b binding) any { return b.Vhost }},
-	{"destination", func(b binding) any { return b.Spec.Destination }},
-	{"destination_type", func(b binding) any { return definitions.DestinationType(b.Spec) }},
-	{"routing_key", func(b binding) any { return b.Spec.Key }},
-	{"arguments", func(b binding) any { return b.Spec.Arguments }},
-	{"properties_key", func(b binding) any { return propertiesKey(b.Spec) }},
+func describeBinding(b binding, info *apitypes.BindingInfo, want wanted) any {
+	*info = apitypes.BindingInfo{
+		Source: b.Spec.Source, Vhost: b.Vhost, Destination: b.Spec.Destination, DestinationType: definitions.DestinationType(b.Spec), Key: b.Spec.Key,
+	}
+	if want.has(&info.Arguments, &info.PropertiesKey) {
+		info.Arguments, info.PropertiesKey = apitypes.TableOf(b.Spec.Arguments), propertiesKey(b.Spec)
+	}
+	return info
 }
 
 // propertiesKey tells a binding from the others between the same two ends.
@@ -36,12 +37,16 @@ func propertiesKey(b catalog.Binding) string {
 	return cmp.Or(key, "~")
 }
 
-func describeBindings(vhost string, bindings []catalog.Binding) []view {
-	views := make([]view, len(bindings))
-	for i, b := range bindings {
-		views[i] = bindingShape.of(&catalog.In[catalog.Binding]{Vhost: vhost, Spec: b})
+func appendBindings(all []binding, vhost string, more []catalog.Binding) []binding {
+	all = slices.Grow(all, len(more))
+	for _, b := range more {
+		all = append(all, binding{Vhost: vhost, Spec: b})
 	}
-	return views
+	return all
+}
+
+func describeBindings(vhost string, found []catalog.Binding) items {
+	return describeEach(appendBindings(nil, vhost, found), describeBinding)
 }
 
 // implicit gives the bindings from the default exchange, which the catalog does not keep.
@@ -55,11 +60,11 @@ func implicit(queues ...*catalog.Queue) (bindings []catalog.Binding) {
 }
 
 func listBindings(r *request) (any, error) {
-	var items []view
+	var all []binding
 	for _, vhost := range r.vhosts() {
-		items = append(items, describeBindings(vhost, append(implicit(r.catalog.QueuesIn(vhost)...), r.catalog.BindingsIn(vhost)...))...)
+		all = appendBindings(all, vhost, append(implicit(r.catalog.QueuesIn(vhost)...), r.catalog.BindingsIn(vhost)...))
 	}
-	return r.list(items)
+	return r.list(describeEach(all, describeBinding))
 }
 
 func listBindingsFrom(r *request) (any, error) {

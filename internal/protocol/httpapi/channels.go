@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/usagi-mq/usagi/internal/broker"
@@ -14,41 +13,34 @@ type channel struct {
 	meter
 }
 
-func (ch *channel) name() any { return apitypes.ChannelName(ch.connection.Name, ch.Number) }
+func (ch *channel) name() string { return apitypes.ChannelName(ch.connection.Name, ch.Number) }
 
-var (
-	channelIdentity = shape[*channel]{
-		{"name", (*channel).name},
-		{"number", func(ch *channel) any { return ch.Number }},
-		{"user", func(ch *channel) any { return ch.connection.User }},
-		{"node", func(ch *channel) any { return ch.connection.Node }},
-		{"client", func(ch *channel) any { return ch.connection.client() }},
+func (ch *channel) describe(info *apitypes.ChannelInfo, want wanted) any {
+	c := ch.connection
+	*info = apitypes.ChannelInfo{
+		ClientIdentity: c.identity(), Number: ch.Number, Vhost: c.Vhost, ActingUser: c.User, State: "running",
+		Confirms: ch.Confirms, Transactional: ch.Transactional, Prefetch: ch.Prefetch, GlobalPrefetch: ch.GlobalPrefetch, Consumers: len(ch.Consumers),
+		Unacked: ch.Unacked, Unconfirmed: ch.Unconfirmed, Uncommitted: ch.Uncommitted, UncommittedAcks: ch.UncommittedAcks,
 	}
-	channelDetails = slices.Concat(channelIdentity, shape[*channel]{
-		{"connection_name", func(ch *channel) any { return ch.connection.Name }},
-		{"peer_host", func(ch *channel) any { return hostOf(ch.connection.Remote) }},
-		{"peer_port", func(ch *channel) any { return portOf(ch.connection.Remote) }},
-	})
-	channelShape = slices.Concat(channelIdentity, shape[*channel]{
-		{"vhost", func(ch *channel) any { return ch.connection.Vhost }},
-		{"connection_details", func(ch *channel) any { return connectionDetails.of(ch.connection) }},
-		{"user_who_performed_action", func(ch *channel) any { return ch.connection.User }},
-		{"state", func(*channel) any { return "running" }},
-		{"confirm", func(ch *channel) any { return ch.Confirms }},
-		{"transactional", func(ch *channel) any { return ch.Transactional }},
-		{"prefetch_count", func(ch *channel) any { return ch.Prefetch }},
-		{"global_prefetch_count", func(ch *channel) any { return ch.GlobalPrefetch }},
-		{"consumer_count", func(ch *channel) any { return len(ch.Consumers) }},
-		{"messages_unacknowledged", func(ch *channel) any { return ch.Unacked }},
-		{"messages_unconfirmed", func(ch *channel) any { return ch.Unconfirmed }},
-		{"messages_uncommitted", func(ch *channel) any { return ch.Uncommitted }},
-		{"acks_uncommitted", func(ch *channel) any { return ch.UncommittedAcks }},
-		messageStats[*channel](clientTraffic),
-	})
-	channelInFull = slices.Concat(channelShape, shape[*channel]{
-		{"consumer_details", func(ch *channel) any { return consumerShape.all(consumersOf(ch)) }},
-	})
-)
+	if want.has(&info.Name, &info.Client) {
+		info.Name, info.Client = ch.name(), c.client()
+	}
+	if want.has(&info.Connection) {
+		info.Connection = c.details()
+	}
+	fillMessageStats(&ch.meter, &info.Stats, want, (*meter).fillClientStats)
+	if want.has(&info.ConsumerDetails) && ch.request.names("channel") {
+		info.ConsumerDetails = consumerDetails(consumersOf(ch))
+	}
+	return info
+}
+
+func (ch *channel) details() apitypes.ChannelDetails {
+	c := ch.connection
+	d := apitypes.ChannelDetails{ClientIdentity: c.identity(), Peer: c.peer(), Number: ch.Number, Connection: c.Name}
+	d.Name = ch.name()
+	return d
+}
 
 func channelsOf(connections []*connection) (channels []*channel) {
 	for _, c := range connections {
@@ -65,7 +57,7 @@ func listChannels(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.list(channelShape.all(channelsOf(found)))
+	return r.list(describeEach(channelsOf(found), (*channel).describe))
 }
 
 func showChannel(r *request) (any, error) {
@@ -74,7 +66,7 @@ func showChannel(r *request) (any, error) {
 		switch {
 		case ch.name() != name || !r.onNamedNode(ch.connection):
 		case r.mayHandle(ch.connection.User):
-			return r.show(channelInFull.of(ch))
+			return r.showFirst(describeEach([]*channel{ch}, (*channel).describe))
 		default:
 			return nil, r.refuse(notYours)
 		}

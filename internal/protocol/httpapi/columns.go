@@ -1,10 +1,10 @@
 package httpapi
 
 import (
-	"iter"
-	"maps"
-	"slices"
+	"reflect"
 	"strings"
+
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 const maxColumns = 500
@@ -40,25 +40,54 @@ func (c columns) add(path string) {
 	}
 }
 
+func columnsOf(paths ...string) columns {
+	c := columns{}
+	for _, path := range paths {
+		c.add(path)
+	}
+	return c
+}
+
+// touches says whether the member at a path is wanted, whole or in part.
+func (c columns) touches(path string) bool {
+	for name := range strings.SplitSeq(path, ".") {
+		branch, listed := c[name]
+		if branch == nil {
+			return listed
+		}
+		c = branch
+	}
+	return true
+}
+
+// addressesIn finds the columns among the fields of the struct that info points to.
+func (c columns) addressesIn(info any) wanted {
+	if c == nil {
+		return nil
+	}
+	fields := wanted{}
+	for path, address := range apitypes.FieldAddresses(info) {
+		if c.touches(path) {
+			fields = append(fields, address)
+		}
+	}
+	return fields
+}
+
+// pick narrows an object, or each of a list of objects, to the columns.
 func (c columns) pick(value any) any {
-	if c == nil || value == nil {
+	if c == nil {
 		return value
 	}
-	items, isList := value.([]view)
-	if !isList {
-		return picked{c, value}
+	whole := reflect.ValueOf(value)
+	if whole.Kind() == reflect.Slice && whole.Type().Elem().Kind() == reflect.Struct {
+		return lazyList{whole.Len(), func(i int) any { return c.pick(whole.Index(i).Interface()) }}
 	}
-	narrowed := make([]view, len(items))
-	for i, item := range items {
-		narrowed[i] = picked{c, item}
+	picked := object{}
+	for name, branch := range c {
+		if member, omitZero := apitypes.Lookup(whole, name); member.IsValid() && (!omitZero || !member.IsZero()) {
+			picked[name] = branch.pick(member.Interface())
+		}
 	}
-	return narrowed
+	return picked
 }
-
-type picked struct {
-	wanted columns
-	from   any
-}
-
-func (p picked) names() iter.Seq[string] { return slices.Values(slices.Sorted(maps.Keys(p.wanted))) }
-func (p picked) member(name string) any  { return p.wanted[name].pick(memberOf(p.from, name)) }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/certname"
-	"github.com/usagi-mq/usagi/internal/base/listener"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -22,91 +21,66 @@ type connection struct {
 	meter
 }
 
-var (
-	connectionIdentity = shape[*connection]{
-		{"name", func(c *connection) any { return c.Name }},
-		{"vhost", func(c *connection) any { return c.Vhost }},
-		{"user", func(c *connection) any { return c.User }},
-		{"node", func(c *connection) any { return c.Node }},
+func (c *connection) describe(info *apitypes.ConnectionInfo, want wanted) any {
+	info.ClientIdentity, info.Vhost = c.identity(), c.Vhost
+	if c.request.noStats {
+		return &info.ConnectionIdentity
 	}
-	connectionPeer = shape[*connection]{
-		{"peer_host", func(c *connection) any { return hostOf(c.Remote) }},
-		{"peer_port", func(c *connection) any { return portOf(c.Remote) }},
-		{"client", (*connection).client},
+	info.Type, info.State, info.Protocol, info.Mechanism, info.ActingUser = "network", c.state(), c.Protocol, c.Mechanism, c.User
+	info.ConnectedAt, info.Heartbeat, info.TLS = c.Opened.UnixMilli(), int(c.Heartbeat.Seconds()), c.TLS != nil
+	info.FrameMax, info.ChannelMax, info.Channels = c.FrameMax, c.ChannelMax, len(c.Channels)
+	c.fillByteStats(&info.ByteStats, want)
+	if want.has(&info.PeerHost, &info.PeerPort, &info.Client) {
+		info.Peer = c.peer()
 	}
-	connectionDetails = slices.Concat(connectionPeer, shape[*connection]{
-		{"name", func(c *connection) any { return c.Name }},
-		{"node", func(c *connection) any { return c.Node }},
-		{"user", func(c *connection) any { return c.User }},
-	})
-	connectionWithStats = slices.Concat(connectionIdentity, connectionPeer, fieldsOf[*connection](byteTraffic), shape[*connection]{
-		{"host", func(c *connection) any { return hostOf(c.Local) }},
-		{"port", func(c *connection) any { return portOf(c.Local) }},
-		{"type", func(*connection) any { return "network" }},
-		{"state", (*connection).state},
-		{"protocol", func(c *connection) any { return c.Protocol }},
-		{"auth_mechanism", func(c *connection) any { return c.Mechanism }},
-		{"connected_at", func(c *connection) any { return c.Opened.UnixMilli() }},
-		{"timeout", func(c *connection) any { return int(c.Heartbeat.Seconds()) }},
-		{"frame_max", func(c *connection) any { return c.FrameMax }},
-		{"channel_max", func(c *connection) any { return c.ChannelMax }},
-		{"channels", func(c *connection) any { return len(c.Channels) }},
-		{"client_properties", func(c *connection) any { return c.ClientProperties }},
-		{"user_provided_name", func(c *connection) any { return memberOf(c.ClientProperties, "connection_name") }},
-		{"user_who_performed_action", func(c *connection) any { return c.User }},
-		{"ssl", func(c *connection) any { return c.TLS != nil }},
-		{"ssl_protocol", ofTLS(func(s *listener.TLS) any {
-			return strings.Replace(tls.VersionName(s.Version), "TLS ", "tlsv", 1)
-		})},
-		{"ssl_cipher", ofTLS(func(s *listener.TLS) any { return tls.CipherSuiteName(s.CipherSuite) })},
-		{"peer_cert_subject", ofCertificate(certname.Subject)},
-		{"peer_cert_issuer", ofCertificate(certname.Issuer)},
-		{"peer_cert_validity", ofCertificate(func(c *x509.Certificate) string {
-			return c.NotBefore.Format(time.RFC3339) + " - " + c.NotAfter.Format(time.RFC3339)
-		})},
-	})
-)
-
-// hostOf and portOf are null on the owner's socket.
-func hostOf(addr net.Addr) any {
-	if tcp, ok := addr.(*net.TCPAddr); ok && tcp != nil {
-		return tcp.IP.String()
+	if want.has(&info.Host, &info.Port) {
+		info.Host, info.Port = hostAndPort(c.Local)
 	}
-	return null
-}
-
-func portOf(addr net.Addr) any {
-	if tcp, ok := addr.(*net.TCPAddr); ok && tcp != nil {
-		return tcp.Port
+	if want.has(&info.Properties, &info.ProvidedName) {
+		info.Properties = apitypes.TableOf(c.ClientProperties)
+		info.ProvidedName = info.Properties["connection_name"]
 	}
-	return null
-}
-
-func ofTLS(get func(*listener.TLS) any) func(*connection) any {
-	return func(c *connection) any {
-		if c.TLS == nil {
-			return null
+	if c.TLS == nil {
+		return info
+	}
+	info.TLSVersion = apitypes.NullString(strings.Replace(tls.VersionName(c.TLS.Version), "TLS ", "tlsv", 1))
+	info.Cipher = apitypes.NullString(tls.CipherSuiteName(c.TLS.CipherSuite))
+	if want.has(&info.CertSubject, &info.CertIssuer, &info.CertValidity) {
+		if cert, err := x509.ParseCertificate(c.TLS.Certificate); err == nil { // or else the client has none
+			info.CertSubject, info.CertIssuer = new(certname.Subject(cert)), new(certname.Issuer(cert))
+			info.CertValidity = new(cert.NotBefore.Format(time.RFC3339) + " - " + cert.NotAfter.Format(time.RFC3339))
 		}
-		return get(c.TLS)
 	}
+	return info
 }
 
-func ofCertificate(get func(*x509.Certificate) string) func(*connection) any {
-	return ofTLS(func(s *listener.TLS) any {
-		certificate, err := x509.ParseCertificate(s.Certificate)
-		if err != nil { // there is none
-			return null
-		}
-		return get(certificate)
-	})
+func (c *connection) identity() apitypes.ClientIdentity {
+	return apitypes.ClientIdentity{Name: c.Name, User: c.User, Node: c.Node}
+}
+
+func (c *connection) peer() apitypes.Peer {
+	host, port := hostAndPort(c.Remote)
+	return apitypes.Peer{PeerHost: host, PeerPort: port, Client: c.client()}
+}
+
+func (c *connection) details() apitypes.ConnectionDetails {
+	return apitypes.ConnectionDetails{ClientIdentity: c.identity(), Peer: c.peer()}
+}
+
+// hostAndPort returns neither for the owner's socket.
+func hostAndPort(addr *net.TCPAddr) (apitypes.NullString, *int) {
+	if addr == nil {
+		return "", nil
+	}
+	return apitypes.NullString(addr.IP.String()), &addr.Port
 }
 
 // client is what people know a connection by: the name that its client gave it, or else the client's address.
-func (c *connection) client() any {
+func (c *connection) client() string {
 	return cmp.Or(strings.TrimSpace(c.ClientName()), apitypes.PeerOf(c.Name))
 }
 
-func (c *connection) state() any {
+func (c *connection) state() string {
 	switch {
 	case c.Blocked:
 		return "blocked"
@@ -192,7 +166,7 @@ func listConnections(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.list(withStats(r, connectionIdentity, connectionWithStats).all(found))
+	return r.list(describeEach(found, (*connection).describe))
 }
 
 func showConnection(r *request) (any, error) {
@@ -200,7 +174,7 @@ func showConnection(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.show(withStats(r, connectionIdentity, connectionWithStats).of(found[0]))
+	return r.showFirst(describeEach(found, (*connection).describe))
 }
 
 func closeConnections(r *request) (any, error) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -14,20 +15,30 @@ type consumer struct {
 	queue   *catalog.Queue
 }
 
-var consumerShape = shape[consumer]{
-	{"consumer_tag", func(c consumer) any { return c.Tag }},
-	{"queue", func(c consumer) any { return object{"name": c.queue.Name, "vhost": c.queue.Vhost} }},
-	{"channel_details", func(c consumer) any { return channelDetails.of(c.channel) }},
-	{"ack_required", func(c consumer) any { return !c.AutoAck }},
-	{"exclusive", func(c consumer) any { return c.Exclusive }},
-	{"prefetch_count", func(c consumer) any { return c.Prefetch }},
-	{"arguments", func(c consumer) any { return c.Arguments }},
-	{"active", func(c consumer) any { return c.Active }},
-	{"activity_status", consumer.activity},
-	{"consumer_timeout", consumer.timeout},
+func (c consumer) describe(info *apitypes.ConsumerInfo, want wanted) any {
+	*info = apitypes.ConsumerInfo{
+		Tag: c.Tag, AckRequired: !c.AutoAck, Exclusive: c.Exclusive, Prefetch: c.Prefetch, Active: c.Active, Activity: c.activity(),
+		Timeout: max(cmp.Or(c.Timeout.Milliseconds(), c.queue.Settings().ConsumerTimeout), 0),
+	}
+	info.Queue.Name, info.Queue.Vhost = c.queue.Name, c.queue.Vhost
+	if want.has(&info.Channel) {
+		info.Channel = c.channel.details()
+	}
+	if want.has(&info.Arguments) {
+		info.Arguments = apitypes.TableOf(c.Arguments)
+	}
+	return info
 }
 
-func (c consumer) activity() any {
+func consumerDetails(consumers []consumer) []apitypes.ConsumerInfo {
+	details := make([]apitypes.ConsumerInfo, len(consumers))
+	for i, c := range consumers {
+		c.describe(&details[i], nil)
+	}
+	return details
+}
+
+func (c consumer) activity() string {
 	switch {
 	case !c.Active:
 		return "waiting"
@@ -35,13 +46,6 @@ func (c consumer) activity() any {
 		return "single_active"
 	}
 	return "up"
-}
-
-func (c consumer) timeout() any {
-	if millis := cmp.Or(c.Timeout.Milliseconds(), c.queue.Settings().ConsumerTimeout); millis > 0 {
-		return millis
-	}
-	return nil
 }
 
 // consumersOf leaves out those whose queue has been deleted meanwhile.
@@ -71,5 +75,5 @@ func listConsumers(r *request) (any, error) {
 	found := slices.DeleteFunc(slices.Clone(r.allConnections()), func(c *connection) bool {
 		return !r.fits("vhost", c.Vhost) || !r.mayWatch(c.Vhost)
 	})
-	return r.list(consumerShape.all(consumersOf(channelsOf(found)...)))
+	return r.list(describeEach(consumersOf(channelsOf(found)...), consumer.describe))
 }

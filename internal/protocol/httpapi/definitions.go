@@ -46,7 +46,7 @@ func exportDefinitions(r *request) (any, error) {
 		maps.Copy(file, object{
 			"rabbitmq_definition_format": "single_virtual_host", "original_vhost_name": v.Name,
 			"explanation": "Definitions of virtual host '" + v.Name + "'",
-			"description": v.Metadata.Description, "metadata": definitions.Vhost(v)["metadata"], "limits": limits,
+			"description": v.Metadata.Description, "metadata": definitions.VhostMetadata(v), "limits": limits,
 		})
 	} else {
 		name := r.broker.ClusterName()

@@ -10,7 +10,7 @@ var dependentRoutes = []route{
 
 // listDependents answers for an exchange that does not exist too, since queues and exchanges may name one.
 func listDependents(r *request) (any, error) {
-	var items []view
+	var found []apitypes.Dependent
 	for _, d := range r.catalog.DependentsOf(r.vhost(), r.exchangeName("exchange")) {
 		if r.query.Has("routing_key") && r.query.Get("routing_key") != d.Key {
 			continue
@@ -19,7 +19,7 @@ func listDependents(r *request) (any, error) {
 		if d.IsExchange {
 			kind, role = apitypes.Exchange, "alternate-exchange"
 		}
-		items = append(items, object{"vhost": r.vhost(), "kind": kind, "name": d.Name, "as": role, "policy": unlessEmpty(d.Policy), "routing_key": unlessEmpty(d.Key)})
+		found = append(found, apitypes.Dependent{Vhost: r.vhost(), Kind: kind, Name: d.Name, As: role, Policy: d.Policy, Key: d.Key})
 	}
-	return r.list(items)
+	return r.list(itemsOf(found))
 }

@@ -5,10 +5,13 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 type (
@@ -18,12 +21,19 @@ type (
 	longBinary []byte
 	// encoded is JSON that is sent as it is.
 	encoded []byte
+	// An object is a reply that is written in one place and that no Go code reads. Any other has a type in apitypes.
+	object map[string]any
+	// A lazyList makes each item just before it is encoded, so that a long list takes little memory.
+	lazyList struct {
+		count int
+		item  func(index int) any
+	}
 )
 
 // partSize is a multiple of three, so that base64 pads only the last part.
 const partSize = 3 << 12
 
-// An encoder writes a view a member at a time, so that a long list takes little memory.
+// An encoder writes JSON as it goes, without holding the whole reply.
 type encoder struct {
 	out *bufio.Writer
 	err error // the first
@@ -43,26 +53,32 @@ func (e *encoder) write(text []byte) {
 
 func (e *encoder) encode(value any) {
 	switch value := value.(type) {
-	case []view:
+	case lazyList:
 		e.put("[")
-		for i := 0; i < len(value) && e.err == nil; i++ {
+		for i := 0; i < value.count && e.err == nil; i++ {
 			if i > 0 {
 				e.put(",")
 			}
-			e.encode(value[i])
+			e.encode(value.item(i))
 		}
 		e.put("]")
-	case view:
+	case apitypes.ListPage[lazyList]: // member by member, so that its items stay lazy
+		members := object{}
+		for name := range apitypes.FieldAddresses(&value) {
+			members[name] = apitypes.ValueAt(&value, name).Interface()
+		}
+		e.encode(members)
+	case []object:
+		e.encode(lazyList{len(value), func(i int) any { return value[i] }})
+	case object:
 		e.put("{")
-		var separator string
-		for name := range value.names() {
-			if member := value.member(name); member != nil {
-				e.put(separator)
-				e.encodeText(name)
-				e.put(":")
-				e.encode(member)
-				separator = ","
+		for i, name := range slices.Sorted(maps.Keys(value)) {
+			if i > 0 {
+				e.put(",")
 			}
+			e.encodeText(name)
+			e.put(":")
+			e.encode(value[name])
 		}
 		e.put("}")
 	case string:

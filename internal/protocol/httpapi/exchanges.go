@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -12,51 +13,43 @@ type exchange struct {
 	meter
 }
 
-var (
-	exchangeDefinition = shape[*exchange]{
-		{"name", func(x *exchange) any { return x.Name }},
-		{"vhost", func(x *exchange) any { return x.Vhost }},
-		{"type", func(x *exchange) any { return x.Type }},
-		{"durable", func(x *exchange) any { return x.Durable }},
-		{"auto_delete", func(x *exchange) any { return x.AutoDelete }},
-		{"internal", func(x *exchange) any { return x.Internal }},
-		{"arguments", func(x *exchange) any { return x.Arguments }},
-		{"policy", func(x *exchange) any { return unlessEmpty(x.EffectivePolicy.Policy) }},
+func (x *exchange) describe(info *apitypes.ExchangeInfo, want wanted) any {
+	info.ExchangeDefinition = apitypes.ExchangeDefinition{
+		Name: x.Name, Vhost: x.Vhost, Type: x.Type, Durable: x.Durable, AutoDelete: x.AutoDelete, Internal: x.Internal, Policy: x.EffectivePolicy.Policy,
 	}
-	exchangeWithStats = slices.Concat(exchangeDefinition, shape[*exchange]{
-		{"messages_delayed", (*exchange).delayed},
-		messageStats[*exchange](exchangeTraffic),
-	})
-)
-
-func (x *exchange) delayed() any {
-	if x.Delayed == nil {
-		return nil
+	if want.has(&info.Arguments) {
+		info.Arguments = apitypes.TableOf(x.Arguments)
 	}
-	state, _ := x.request.broker.InspectNow(x.Delayed)
-	if state.Away {
-		return nil
+	if x.request.noStats {
+		return &info.ExchangeDefinition
 	}
-	return state.Held + state.Ready + state.Unacked
+	if x.Delayed != nil && want.has(&info.Delayed) {
+		if state, _ := x.request.broker.InspectNow(x.Delayed); !state.Away {
+			info.Delayed = new(state.Held + state.Ready + state.Unacked)
+		}
+	}
+	fillMessageStats(&x.meter, &info.Stats, want, (*meter).fillExchangeStats)
+	return info
 }
 
-func (r *request) describeExchange(x catalog.Exchange) view {
-	if r.flows == nil && !r.flag("disable_stats") {
-		r.flows = r.broker.Traffic(broker.ByExchange).Exchanges
+func (r *request) describeExchanges(found ...catalog.Exchange) items {
+	var flows map[broker.ExchangeName]broker.Flow
+	if !r.noStats && found != nil {
+		flows = r.broker.Traffic(broker.ByExchange).Exchanges
 	}
-	return withStats(r, exchangeDefinition, exchangeWithStats).of(&exchange{x, r.meterOf(x.Traffic, exchangeReading(r.flows, &x))})
+	exchanges := make([]*exchange, len(found))
+	for i, x := range found {
+		exchanges[i] = &exchange{x, r.meterOf(x.Traffic, exchangeReading(flows, &x))}
+	}
+	return describeEach(exchanges, (*exchange).describe)
 }
 
 func listExchanges(r *request) (any, error) {
-	var items []view
+	var found []catalog.Exchange
 	for _, vhost := range r.vhosts() {
-		for _, x := range r.catalog.ExchangesIn(vhost) {
-			if r.asksFor(x.EffectivePolicy) {
-				items = append(items, r.describeExchange(x))
-			}
-		}
+		found = append(found, r.catalog.ExchangesIn(vhost)...)
 	}
-	return r.list(items)
+	return r.list(r.describeExchanges(slices.DeleteFunc(found, func(x catalog.Exchange) bool { return !r.asksFor(x.EffectivePolicy) })...))
 }
 
 // exchangeName reads a path value in which amq.default stands for the exchange with no name.
@@ -76,7 +69,7 @@ func showExchange(r *request) (any, error) {
 	if !found {
 		return nil, errNotFound
 	}
-	return r.show(r.describeExchange(x))
+	return r.showFirst(r.describeExchanges(x))
 }
 
 func putExchange(r *request) (any, error) {

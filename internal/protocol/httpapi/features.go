@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usagi-mq/usagi/internal/broker/definitions"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -21,18 +21,18 @@ var featureFlags = []struct{ name, description string }{
 	{"virtual_host_metadata", "A vhost's description, tags and default queue type"},
 }
 
-func (r *request) featureFlags() []view {
-	var flags []definitions.Object
+func (r *request) featureFlags() items {
+	var flags []apitypes.Feature
 	for _, f := range featureFlags {
-		flags = append(flags, object{"name": f.name, "desc": f.description, "doc_url": "", "state": "enabled", "stability": "required", "provided_by": "rabbit"})
+		flags = append(flags, apitypes.Feature{Name: f.name, Description: f.description, State: "enabled", Stability: "required", ProvidedBy: "rabbit"})
 	}
-	return r.matching(flags)
+	return itemsOf(matching(r, flags))
 }
 
 func listFeatureFlags(r *request) (any, error) { return r.list(r.featureFlags()) }
 
 func enableFeatureFlag(r *request) (any, error) {
-	if r.featureFlags() == nil {
+	if r.featureFlags().count == 0 {
 		return nil, badRequest("unsupported")
 	}
 	return noContent, nil
@@ -52,13 +52,11 @@ var deprecatedFeatures = []struct {
 }
 
 func listDeprecatedFeatures(r *request) (any, error) {
-	var items []view
+	var found []apitypes.Feature
 	for _, f := range deprecatedFeatures {
 		if !strings.HasSuffix(r.Pattern, "/used") || f.used(r) {
-			items = append(items, object{
-				"name": f.name, "desc": f.description, "doc_url": "", "state": "permitted", "deprecation_phase": "permitted_by_default", "provided_by": "rabbit",
-			})
+			found = append(found, apitypes.Feature{Name: f.name, Description: f.description, State: "permitted", Phase: "permitted_by_default", ProvidedBy: "rabbit"})
 		}
 	}
-	return r.list(items)
+	return r.list(itemsOf(found))
 }

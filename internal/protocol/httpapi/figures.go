@@ -1,10 +1,10 @@
 package httpapi
 
 import (
-	"slices"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // A group is figures whose history one pair of parameters asks for: its name with _age and _incr.
@@ -22,72 +22,25 @@ const (
 var groupNames = [groups]string{"msg_rates", "data_rates", "churn_rates", "lengths", "node_stats"}
 
 // A figure is the sum of some slots of a reading.
-type figure struct {
-	name  string
-	group group
-	slots []int
-}
+type figure []counters.Kind
 
-func counted(name string, g group, kinds ...counters.Kind) figure {
-	f := figure{name: name, group: g}
-	for _, kind := range kinds {
-		f.slots = append(f.slots, int(kind))
-	}
-	return f
-}
-
-var (
-	queueTraffic = []figure{
-		counted("publish", messageRates, counters.Publish),
-		counted("deliver", messageRates, counters.Deliver),
-		counted("deliver_no_ack", messageRates, counters.DeliverNoAck),
-		counted("get", messageRates, counters.Get),
-		counted("get_no_ack", messageRates, counters.GetNoAck),
-		counted("get_empty", messageRates, counters.GetEmpty),
-		counted("deliver_get", messageRates, counters.Deliver, counters.DeliverNoAck, counters.Get, counters.GetNoAck),
-		counted("redeliver", messageRates, counters.Redeliver),
-		counted("ack", messageRates, counters.Ack),
-	}
-	clientTraffic = slices.Concat(queueTraffic, []figure{
-		counted("confirm", messageRates, counters.Confirm),
-		counted("return_unroutable", messageRates, counters.Return),
-		counted("drop_unroutable", messageRates, counters.Drop),
-	})
-	exchangeTraffic = []figure{counted("publish_in", messageRates, counters.Publish), counted("publish_out", messageRates, counters.Deliver)}
-	byteTraffic     = []figure{counted("recv_oct", dataRates, counters.BytesIn), counted("send_oct", dataRates, counters.BytesOut)}
-	queueLengths    = []figure{
-		{"messages", lengths, []int{messagesSlot}},
-		{"messages_ready", lengths, []int{readySlot}},
-		{"messages_unacknowledged", lengths, []int{unackedSlot}},
-	}
-	churn = []figure{
-		{"connection_created", churnRates, []int{connectionsOpenedSlot}},
-		{"connection_closed", churnRates, []int{connectionsClosedSlot}},
-		{"channel_created", churnRates, []int{channelsOpenedSlot}},
-		{"channel_closed", churnRates, []int{channelsClosedSlot}},
-		{"queue_created", churnRates, []int{queuesCreatedSlot}},
-		{"queue_deleted", churnRates, []int{queuesDeletedSlot}},
-	}
-	resources = []figure{{"mem_used", nodeStats, []int{memorySlot}}, {"disk_free", nodeStats, []int{diskFreeSlot}}}
-)
-
-func (f *figure) of(r *reading) (sum int64) {
-	for _, slot := range f.slots {
+func (f figure) of(r *reading) (sum int64) {
+	for _, slot := range f {
 		sum += r[slot]
 	}
 	return sum
 }
 
-// rate is the change in a second. A count falls only when its channel's number is used again.
-func (f *figure) rate(from, to *sample) float64 {
+// rate is the change per second. A count falls only when its channel's number is used again.
+func (f figure) rate(g group, from, to *sample) float64 {
 	change := f.of(&to.reading) - f.of(&from.reading)
-	if from.time == to.time || change < 0 && f.group < lengths {
+	if from.time == to.time || change < 0 && g < lengths {
 		return 0
 	}
 	return float64(change) * second / float64(to.time-from.time)
 }
 
-// A meter is the figures of one thing: as they are now, and the subjects whose sum is their past.
+// A meter has the figures of one object: their values now, and the subjects whose sum is their history.
 type meter struct {
 	request  *request
 	history  *history
@@ -95,99 +48,102 @@ type meter struct {
 	now      reading
 }
 
-func (m *meter) metered() *meter { return m }
-
-type metered interface{ metered() *meter }
-
-// fieldsOf gives two fields for each figure: its value, and its details.
-func fieldsOf[T metered](figures []figure) (fields shape[T]) {
-	for _, f := range figures {
-		fields = append(fields,
-			field[T]{f.name, func(item T) any { return f.of(&item.metered().now) }},
-			field[T]{f.name + "_details", func(item T) any { return detailsShape.of(details{item.metered(), &f}) }})
+// fill sets a figure's value, and its details if they are wanted.
+func (m *meter) fill(want wanted, g group, value *int64, details *apitypes.Details, slots ...counters.Kind) {
+	f := figure(slots)
+	*value = f.of(&m.now)
+	if want.has(&details.Rate) {
+		before, last := m.history.latest(m.subjects)
+		details.Rate = f.rate(g, &before, &last)
 	}
-	return fields
-}
-
-// messageStats gives the field of that name, which RabbitMQ leaves out until something has happened.
-func messageStats[T metered](figures []figure) field[T] {
-	stats := fieldsOf[*meter](figures)
-	return field[T]{"message_stats", func(item T) any {
-		if m := item.metered(); slices.ContainsFunc(figures, func(f figure) bool { return f.of(&m.now) != 0 }) {
-			return stats.of(m)
-		}
-		return nil
-	}}
-}
-
-type details struct {
-	*meter
-	*figure
-}
-
-var detailsShape = shape[details]{
-	{"rate", func(d details) any {
-		before, last := d.history.latest(d.subjects)
-		return d.rate(&before, &last)
-	}},
-	{"samples", fromSamples(func(f *figure, samples []sample) any {
-		type point struct {
-			Sample    int64 `json:"sample"`
-			Timestamp int64 `json:"timestamp"`
-		}
-		points := make([]point, len(samples))
-		for i := range samples {
-			points[i] = point{f.of(&samples[i].reading), samples[i].time}
-		}
-		return points
-	})},
-	{"avg", fromSamples(func(f *figure, samples []sample) any {
-		var sum float64
-		for i := range samples {
-			sum += float64(f.of(&samples[i].reading))
-		}
-		return sum / float64(len(samples))
-	})},
-	{"avg_rate", fromSamples(func(f *figure, samples []sample) any { return f.rate(&samples[len(samples)-1], &samples[0]) })},
-	{"shortened_by", fromRecollection(func(r *recollection, wanted span) any {
-		if !wanted.fitted {
-			return nil
-		}
-		return unlessEmpty(r.shortenedBy)
-	})},
-	{"interpolated_across", fromRecollection(func(r *recollection, wanted span) any {
-		if r.widestGap <= wanted.step {
-			return nil
-		}
-		return r.widestGap / second
-	})},
-}
-
-// fromRecollection makes a member that is there only if the caller has asked for a history.
-func fromRecollection(get func(*recollection, span) any) func(details) any {
-	return func(d details) any {
-		if wanted := d.request.spans[d.group]; wanted.step != 0 {
-			return get(d.recall(wanted), wanted)
-		}
-		return nil
+	if m.request.spans[g].step != 0 && want.has(&details.History) {
+		details.History = m.historyOf(f, g)
 	}
 }
 
-// fromSamples is fromRecollection for a member that depends on the figure.
-func fromSamples(get func(*figure, []sample) any) func(details) any {
-	return func(d details) any {
-		return fromRecollection(func(r *recollection, _ span) any { return get(d.figure, r.samples) })(d)
+func (m *meter) fillLengths(l *apitypes.Lengths, want wanted) {
+	m.fill(want, lengths, &l.Messages, &l.MessagesDetails, messagesSlot)
+	m.fill(want, lengths, &l.Ready, &l.ReadyDetails, readySlot)
+	m.fill(want, lengths, &l.Unacked, &l.UnackedDetails, unackedSlot)
+}
+
+func (m *meter) fillQueueStats(s *apitypes.QueueStats, want wanted) {
+	m.fill(want, messageRates, &s.Publish, &s.PublishDetails, counters.Publish)
+	m.fill(want, messageRates, &s.Deliver, &s.DeliverDetails, counters.Deliver)
+	m.fill(want, messageRates, &s.DeliverNoAck, &s.DeliverNoAckDetails, counters.DeliverNoAck)
+	m.fill(want, messageRates, &s.Get, &s.GetDetails, counters.Get)
+	m.fill(want, messageRates, &s.GetNoAck, &s.GetNoAckDetails, counters.GetNoAck)
+	m.fill(want, messageRates, &s.GetEmpty, &s.GetEmptyDetails, counters.GetEmpty)
+	m.fill(want, messageRates, &s.DeliverGet, &s.DeliverGetDetails, counters.Deliver, counters.DeliverNoAck, counters.Get, counters.GetNoAck)
+	m.fill(want, messageRates, &s.Redeliver, &s.RedeliverDetails, counters.Redeliver)
+	m.fill(want, messageRates, &s.Ack, &s.AckDetails, counters.Ack)
+}
+
+func (m *meter) fillClientStats(s *apitypes.ClientStats, want wanted) {
+	m.fillQueueStats(&s.QueueStats, want)
+	m.fill(want, messageRates, &s.Confirm, &s.ConfirmDetails, counters.Confirm)
+	m.fill(want, messageRates, &s.Returned, &s.ReturnedDetails, counters.Return)
+	m.fill(want, messageRates, &s.Dropped, &s.DroppedDetails, counters.Drop)
+}
+
+func (m *meter) fillExchangeStats(s *apitypes.ExchangeStats, want wanted) {
+	m.fill(want, messageRates, &s.In, &s.InDetails, counters.Publish)
+	m.fill(want, messageRates, &s.Out, &s.OutDetails, counters.Deliver)
+}
+
+func (m *meter) fillByteStats(s *apitypes.ByteStats, want wanted) {
+	m.fill(want, dataRates, &s.Received, &s.ReceivedDetails, counters.BytesIn)
+	m.fill(want, dataRates, &s.Sent, &s.SentDetails, counters.BytesOut)
+}
+
+func (m *meter) fillChurn(c *apitypes.Churn, want wanted) {
+	m.fill(want, churnRates, &c.ConnectionCreated, &c.ConnectionCreatedDetails, connectionsOpenedSlot)
+	m.fill(want, churnRates, &c.ConnectionClosed, &c.ConnectionClosedDetails, connectionsClosedSlot)
+	m.fill(want, churnRates, &c.ChannelCreated, &c.ChannelCreatedDetails, channelsOpenedSlot)
+	m.fill(want, churnRates, &c.ChannelClosed, &c.ChannelClosedDetails, channelsClosedSlot)
+	m.fill(want, churnRates, &c.QueueCreated, &c.QueueCreatedDetails, queuesCreatedSlot)
+	m.fill(want, churnRates, &c.QueueDeleted, &c.QueueDeletedDetails, queuesDeletedSlot)
+}
+
+// fillMessageStats leaves stats zero, and so out of the JSON, until something has been counted, as RabbitMQ does.
+func fillMessageStats[S comparable](m *meter, stats *S, want wanted, fill func(*meter, *S, wanted)) {
+	if !want.has(stats) {
+		return
+	}
+	var zero S
+	fill(m, stats, wanted{}) // only the counts
+	if *stats != zero {
+		fill(m, stats, want)
 	}
 }
 
-// recall gives the present for a history that is too young to have any step.
-func (d details) recall(wanted span) *recollection {
-	// A reply gives one thing's figures together, so the request need remember only the last.
-	memo := &d.request.samples
-	if memo.meter != d.meter || memo.group != d.group {
-		*memo = recalled{d.meter, d.group, d.history.over(d.subjects, wanted)}
+// historyOf returns a figure's past, over the span that the request has for its group.
+func (m *meter) historyOf(f figure, g group) *apitypes.History {
+	asked, past := m.request.spans[g], m.recall(g)
+	h := &apitypes.History{Samples: make([]apitypes.Sample, len(past.samples))}
+	var sum float64
+	for i := range past.samples {
+		h.Samples[i] = apitypes.Sample{Value: f.of(&past.samples[i].reading), Time: past.samples[i].time}
+		sum += float64(h.Samples[i].Value)
+	}
+	h.Average, h.AverageRate = sum/float64(len(h.Samples)), f.rate(g, &past.samples[len(past.samples)-1], &past.samples[0])
+	if asked.fitted {
+		h.ShortenedBy = past.shortenedBy
+	}
+	if past.widestGap > asked.step {
+		h.InterpolatedAcross = past.widestGap / second
+	}
+	return h
+}
+
+// recall returns only the present for a history that is too young to have any step.
+func (m *meter) recall(g group) *recollection {
+	// The figures of one object and group are filled in together, so the request need only cache the last.
+	memo := &m.request.samples
+	if memo.meter != m || memo.group != g {
+		*memo = recalled{m, g, m.history.over(m.subjects, m.request.spans[g])}
 		if memo.samples == nil || memo.samples[0].time == 0 {
-			memo.samples = []sample{{time.Now().UnixMilli(), d.now}}
+			memo.samples = []sample{{time.Now().UnixMilli(), m.now}}
 		}
 	}
 	return &memo.recollection

@@ -59,11 +59,11 @@ func checkPort(r *request) (any, error) {
 	if err != nil {
 		return nil, badRequest("Invalid port")
 	}
-	ports := []any{}
-	for _, l := range r.server.options.Listeners {
-		ports = append(ports, portOf(l.Addr))
+	ports := []int{}
+	for _, l := range r.listeners() {
+		ports = append(ports, l.Port)
 	}
-	if !slices.Contains(ports, any(wanted)) {
+	if !slices.Contains(ports, wanted) {
 		return r.verdict("No active listener", object{"missing": wanted, "ports": ports})
 	}
 	return r.verdict("", object{"port": wanted})
@@ -100,13 +100,12 @@ func checkCertificates(r *request) (any, error) {
 	case days == 0:
 		return nil, badRequest("Time unit not recognised. Supported units: days, weeks, months, years.")
 	}
-	var expired []view
+	var expired []object
 	deadline := time.Now().AddDate(0, 0, int(within)*days)
 	for _, l := range r.server.options.Listeners {
 		if dates := l.expiringBefore(deadline); dates != nil {
-			expired = append(expired, object{
-				"node": r.node(), "protocol": l.protocol(), "interface": hostOf(l.Addr), "port": portOf(l.Addr), "certfile_expires_on": dates,
-			})
+			ip, port := l.address()
+			expired = append(expired, object{"node": r.node(), "protocol": l.protocol(), "interface": ip, "port": port, "certfile_expires_on": dates})
 		}
 	}
 	if expired == nil {

@@ -37,14 +37,14 @@ func checkMember(r *request) (any, error) {
 }
 
 // alarms are this node's, and those of the others that are up.
-func (r *request) alarms() []StatusAlarm {
-	alarms := []StatusAlarm{}
+func (r *request) alarms() []apitypes.StatusAlarm {
+	alarms := []apitypes.StatusAlarm{}
 	raise := func(node string, memory, disk bool) {
 		if memory {
-			alarms = append(alarms, StatusAlarm{node, "resource_limit", "memory"})
+			alarms = append(alarms, apitypes.StatusAlarm{Node: node, Type: "resource_limit", Resource: "memory"})
 		}
 		if disk {
-			alarms = append(alarms, StatusAlarm{node, "resource_limit", "disk"})
+			alarms = append(alarms, apitypes.StatusAlarm{Node: node, Type: "resource_limit", Resource: "disk"})
 		}
 	}
 	own := r.broker.Resources()
@@ -59,7 +59,7 @@ func (r *request) alarms() []StatusAlarm {
 
 func checkAlarms(r *request) (any, error) {
 	local := strings.HasSuffix(r.Pattern, "local-alarms")
-	var alarms []view
+	var alarms []object
 	for _, alarm := range r.alarms() {
 		if !local || alarm.Node == r.node() {
 			alarms = append(alarms, object{"node": alarm.Node, "resource": alarm.Resource})
@@ -132,7 +132,7 @@ func checkLeaders(r *request) (any, error) {
 }
 
 // queuesIn lists those that the caller may know of.
-func (r *request) queuesIn(shards []int, fits func(name string) bool) (queues []view) {
+func (r *request) queuesIn(shards []int, fits func(name string) bool) (queues []object) {
 	for _, v := range r.catalog.Vhosts() {
 		if shards == nil || !r.fits("vhost", v.Name) || !r.mayWatch(v.Name) {
 			continue

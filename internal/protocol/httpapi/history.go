@@ -44,10 +44,10 @@ var retentions = [][]tier{
 type reading [slots]int64
 
 const (
-	readySlot = len(counters.Counts{}) + iota
+	readySlot = counters.Kind(len(counters.Counts{})) + iota
 	unackedSlot
 	messagesSlot
-	slots
+	slots = int(messagesSlot) + 1
 )
 
 func readingOf(counts *counters.Counts) (r reading) {

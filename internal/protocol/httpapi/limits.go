@@ -4,30 +4,31 @@ import (
 	"net/http"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 func listVhostLimits(r *request) (any, error) {
-	var items []view
+	var found []apitypes.LimitsInfo
 	for _, l := range r.administration().VhostLimits {
 		if r.fits("vhost", l.Name) && r.mayWatch(l.Name) {
-			items = append(items, object{"vhost": l.Name, "value": l.Limits})
+			found = append(found, apitypes.LimitsInfo{Vhost: l.Name, Limits: l.Limits})
 		}
 	}
-	return r.list(items)
+	return r.list(itemsOf(found))
 }
 
 func listUserLimits(r *request) (any, error) {
 	if r.names("user") && !r.mayHandle(r.PathValue("user")) {
 		return nil, r.refuse(notYours)
 	}
-	var items []view
+	var found []apitypes.LimitsInfo
 	for _, l := range r.catalog.Accounts(r.PathValue("user")).UserLimits {
 		if r.fits("user", l.Name) && r.mayHandle(l.Name) {
-			items = append(items, object{"user": l.Name, "value": l.Limits})
+			found = append(found, apitypes.LimitsInfo{User: l.Name, Limits: l.Limits})
 		}
 	}
-	return r.listOfUser(items)
+	return r.listOfUser(itemsOf(found))
 }
 
 // changeLimit sets a limit of the path's {vhost} or {user} on a PUT, and removes it on a DELETE.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,9 +12,7 @@ import (
 
 	"github.com/dlclark/regexp2/v2"
 
-	"github.com/usagi-mq/usagi/internal/broker/definitions"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
-	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
 const (
@@ -27,22 +24,32 @@ const (
 	maxFilterMembers = 16
 )
 
-// show answers with one thing, in the columns that the caller wants.
-func (r *request) show(item view) (any, error) { return r.columns.pick(item), nil }
+// show replies with one object, in the columns that the caller wants.
+func (r *request) show(item any) (any, error) { return r.columns.pick(item), nil }
 
 // showFirst shows the first of a list, which may be empty.
-func (r *request) showFirst(items []view) (any, error) {
-	if len(items) == 0 {
+func (r *request) showFirst(all items) (any, error) {
+	if all.count == 0 {
 		return nil, errNotFound
 	}
-	return r.show(items[0])
+	return r.show(all.describer(r.columns)(0))
 }
 
-// list answers with things that are in their usual order: sorted, filtered and paged as the caller
+// showAt shows the entries at some indexes.
+func (r *request) showAt(all items, indexes []int) lazyList {
+	describe := all.describer(r.columns)
+	return lazyList{len(indexes), func(i int) any { return r.columns.pick(describe(indexes[i])) }}
+}
+
+// list replies with entries that are in their default order: sorted, filtered and paged as the caller
 // wants. As in RabbitMQ, only a page is filtered.
-func (r *request) list(items []view) (any, error) {
+func (r *request) list(all items) (any, error) {
+	indexes := make([]int, all.count)
+	for i := range indexes {
+		indexes[i] = i
+	}
 	if !r.query.Has("page") {
-		return r.columns.pick(r.sorted(items)), nil
+		return r.showAt(all, r.sorted(all, indexes)), nil
 	}
 	page, pageErr := strconv.Atoi(r.query.Get("page"))
 	size, sizeErr := strconv.Atoi(cmp.Or(r.query.Get("page_size"), strconv.Itoa(defaultPageSize)))
@@ -50,32 +57,28 @@ func (r *request) list(items []view) (any, error) {
 		return nil, &failure{http.StatusBadRequest, "invalid_pagination_parameters", fmt.Sprintf(
 			"Invalid pagination parameters: page number %.32s, page size %.32s", r.query.Get("page"), cmp.Or(r.query.Get("page_size"), "undefined"))}
 	}
-	total := len(items)
-	items, err := r.filtered(items)
+	indexes, err := r.filtered(all, indexes)
 	if err != nil {
 		return nil, err
 	}
-	pages := (len(items) + size - 1) / size
+	pages := (len(indexes) + size - 1) / size
 	if page > max(pages, 1) {
-		return nil, &failure{http.StatusBadRequest, "page_out_of_range", fmt.Sprintf("Page out of range, page: %d page size: %d, len: %d", page, size, len(items))}
+		return nil, &failure{http.StatusBadRequest, "page_out_of_range", fmt.Sprintf("Page out of range, page: %d page size: %d, len: %d", page, size, len(indexes))}
 	}
-	shown := r.sorted(items)[(page-1)*size : min(page*size, len(items))]
-	return object{
-		"items": r.columns.pick(shown), "item_count": len(shown), "filtered_count": len(items), "total_count": total,
-		"page": page, "page_count": pages, "page_size": size,
-	}, nil
+	shown := r.showAt(all, r.sorted(all, indexes)[(page-1)*size:min(page*size, len(indexes))])
+	return apitypes.ListPage[lazyList]{Items: shown, Shown: shown.count, Matches: len(indexes), Total: all.count, Page: page, Pages: pages, PageSize: size}, nil
 }
 
-// filtered keeps the items in whose name the query's name is found, or in any of the members in filter_by.
-func (r *request) filtered(items []view) (_ []view, err error) {
-	wanted := r.query.Get("name")
-	if wanted == "" {
-		return items, nil
+// filtered keeps the indexes of the entries in whose name the query's name is found, or in any of the members in filter_by.
+func (r *request) filtered(all items, indexes []int) (_ []int, err error) {
+	sought := r.query.Get("name")
+	if sought == "" {
+		return indexes, nil
 	}
-	lowered := strings.ToLower(wanted)
+	lowered := strings.ToLower(sought)
 	matches := func(name string) (bool, error) { return strings.Contains(strings.ToLower(name), lowered), nil }
 	if r.flag("use_regex") {
-		matches, err = matcherOf("name", wanted, regexp2.IgnoreCase)
+		matches, err = matcherOf("name", sought, regexp2.IgnoreCase)
 		if err != nil {
 			return nil, err
 		}
@@ -84,31 +87,21 @@ func (r *request) filtered(items []view) (_ []view, err error) {
 	if len(members) > maxFilterMembers {
 		return nil, badRequest("filter_by may have at most %d members", maxFilterMembers)
 	}
-	kept := items[:0]
-	for _, item := range items {
+	kept, describe := indexes[:0], all.describer(columnsOf(members...))
+	for _, i := range indexes {
+		item := describe(i)
 		for _, member := range members {
-			fits, err := matches(sortKeyOf(memberAt(item, member)).text)
+			fits, err := matches(apitypes.SortKeyAt(item, member).Text)
 			if err != nil {
 				return nil, err
 			}
 			if fits {
-				kept = append(kept, item)
+				kept = append(kept, i)
 				break
 			}
 		}
 	}
 	return kept, nil
-}
-
-// memberAt follows a path such as channel_details.client, and gives nil if it leads nowhere.
-func memberAt(value any, path string) any {
-	for name := range strings.SplitSeq(path, ".") {
-		value = memberOf(value, name)
-		if value == nil {
-			break
-		}
-	}
-	return value
 }
 
 // matcherOf takes a caller's regular expression, which has filterTime from now on.
@@ -128,72 +121,37 @@ func matcherOf(what, expression string, options regexp2.RegexOptions) (func(stri
 	}, nil
 }
 
-func (r *request) sorted(items []view) []view {
+// sorted reorders the indexes of some entries. Equal entries keep their order.
+func (r *request) sorted(all items, indexes []int) []int {
 	if by := r.query.Get("sort"); by != "" {
-		keys, order := make([]sortKey, len(items)), make([]int, len(items))
-		for i, item := range items {
-			value := memberAt(item, by)
-			keys[i], order[i] = sortKeyOf(value), i
-			if value == nil && by == oldestMember {
-				keys[i].number = math.Inf(1) // its next message will be younger than any there is
+		keys, describe := make([]apitypes.SortKey, all.count), all.describer(columnsOf(by))
+		for _, i := range indexes {
+			keys[i] = apitypes.SortKeyAt(describe(i), by)
+			if by == "oldest_ready_at" && keys[i].Number == 0 {
+				keys[i].Number = math.Inf(1) // its next message will be younger than any there is
 			}
 		}
-		slices.SortFunc(order, func(a, b int) int {
-			return cmp.Or(cmp.Compare(keys[a].number, keys[b].number), strings.Compare(keys[a].text, keys[b].text), a-b)
-		})
-		unsorted := slices.Clone(items)
-		for i, from := range order {
-			items[i] = unsorted[from]
-		}
+		slices.SortFunc(indexes, func(a, b int) int { return cmp.Or(keys[a].Compare(keys[b]), a-b) })
 	}
 	if r.flag("sort_reverse") {
-		slices.Reverse(items)
+		slices.Reverse(indexes)
 	}
-	return items
+	return indexes
 }
 
-// A sortKey is zero for a member that is missing, such as the rate of a queue that was never used.
-type sortKey struct {
-	number float64
-	text   string
-}
-
-func sortKeyOf(value any) sortKey {
-	if argument, ok := value.(fieldtable.Value); ok {
-		n, _ := argument.Number()
-		text, _ := argument.Text()
-		return sortKey{float64(n), string(text)}
-	}
-	switch v := reflect.ValueOf(value); {
-	case v.CanInt():
-		return sortKey{number: float64(v.Int())}
-	case v.CanUint():
-		return sortKey{number: float64(v.Uint())}
-	case v.CanFloat():
-		return sortKey{number: v.Float()}
-	case v.Kind() == reflect.String:
-		return sortKey{text: v.String()}
-	case v.Kind() == reflect.Bool && v.Bool():
-		return sortKey{number: 1}
-	}
-	return sortKey{}
-}
-
-// matching keeps the definitions that the path names, as /api/permissions/{vhost}/{user} does by
-// those two members, and that are in no vhost but the caller's.
-func (r *request) matching(all []definitions.Object) (items []view) {
-next:
-	for _, item := range all {
-		for name, value := range item {
-			if text, isText := value.(string); isText && !r.fits(name, text) {
-				continue next
-			}
-		}
-		if vhost, inOne := item["vhost"].(string); !inOne || r.mayEnter(vhost) {
-			items = append(items, object(item))
-		} else {
+// matching keeps the definitions whose members equal the path's wildcards of the same name, as {vhost} and {user} in
+// /api/permissions/{vhost}/{user}. It leaves out those of vhosts that the caller may not enter.
+func matching[T any](r *request, all []T) (kept []T) {
+	wildcards := slices.DeleteFunc([]string{"vhost", "user", "name", "component", "exchange"}, func(name string) bool { return !r.names(name) })
+	for i := range all {
+		differs := func(name string) bool { return apitypes.SortKeyAt(&all[i], name).Text != r.PathValue(name) }
+		switch vhost := apitypes.SortKeyAt(&all[i], "vhost").Text; {
+		case slices.ContainsFunc(wildcards, differs):
+		case vhost == "" || r.mayEnter(vhost):
+			kept = append(kept, all[i])
+		default:
 			r.noteWithheld(apitypes.OtherVhosts)
 		}
 	}
-	return items
+	return kept
 }

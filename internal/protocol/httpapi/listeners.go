@@ -2,10 +2,12 @@ package httpapi
 
 import (
 	"cmp"
-	"fmt"
+	"net"
+	"strconv"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/config"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 func (l Listener) protocol() string {
@@ -22,26 +24,32 @@ func (l Listener) purpose() string {
 	return l.Protocol.Purpose
 }
 
-func (r *request) listeners() (views []view) {
+func (l Listener) address() (ip string, port int) {
+	tcp := l.Addr.(*net.TCPAddr)
+	return tcp.IP.String(), tcp.Port
+}
+
+func (r *request) listeners() []apitypes.Listener {
+	listeners := []apitypes.Listener{}
 	for _, l := range r.server.options.Listeners {
-		views = append(views, object{
-			"node": r.node(), "protocol": l.protocol(), "ip_address": hostOf(l.Addr), "port": portOf(l.Addr), "tls": l.TLS, "purpose": l.purpose(),
-		})
+		ip, port := l.address()
+		listeners = append(listeners, apitypes.Listener{Node: r.node(), Protocol: l.protocol(), IP: ip, Port: port, TLS: l.TLS, Purpose: l.purpose()})
 	}
-	return views
+	return listeners
 }
 
 // contexts are the ports of this API.
-func (r *request) contexts() (views []view) {
+func (r *request) contexts() []apitypes.WebContext {
+	contexts := []apitypes.WebContext{}
 	for _, l := range r.server.options.Listeners {
 		if l.Protocol == config.API {
-			views = append(views, object{
-				"node": r.node(), "description": "RabbitMQ Management", "path": cmp.Or(r.server.options.PathPrefix, "/"),
-				"ip": hostOf(l.Addr), "port": fmt.Sprint(portOf(l.Addr)),
+			ip, port := l.address()
+			contexts = append(contexts, apitypes.WebContext{
+				Node: r.node(), Description: "RabbitMQ Management", Path: cmp.Or(r.server.options.PathPrefix, "/"), IP: ip, Port: strconv.Itoa(port),
 			})
 		}
 	}
-	return views
+	return contexts
 }
 
 func (l Listener) expiringBefore(deadline time.Time) (dates []string) {

@@ -1,9 +1,6 @@
 package httpapi
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
 	"encoding/json"
 	"net/http"
 	"net/url"
@@ -11,21 +8,34 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// describeNodes has each wanted member describe itself. One that does not has only its name and its state.
-func (r *request) describeNodes(query string, wanted func(name string) bool) (views []view) {
+// askNodes has each chosen member describe itself, as it would for a request with that query. One that does not respond
+// has only its identity. This node's place in the list is nil.
+func (r *request) askNodes(query string, chosen func(name string) bool) (nodes []*apitypes.NodeInfo) {
 	o := r.outline()
-	for i, profile := range r.broker.DescribeNodes(r.Context(), o, query, wanted) {
-		switch m, theirs := o.Nodes[i], decodeProfile(profile); {
-		case !wanted(m.Name):
+	for i, description := range r.broker.DescribeNodes(r.Context(), o, query, chosen) {
+		switch m := o.Nodes[i]; {
+		case !chosen(m.Name):
 		case m.Name == r.node():
-			views = append(views, r.describeNode())
-		case theirs != nil:
-			views = append(views, theirs)
+			nodes = append(nodes, nil)
 		default:
-			views = append(views, object{"name": m.Name, "type": "disc", "running": m.Running(), "being_drained": m.Standing != apitypes.Active})
+			remote := &apitypes.NodeInfo{NodeIdentity: apitypes.NodeIdentity{Name: m.Name, Type: nodeType, Running: m.Running(), Drained: m.Standing != apitypes.Active}}
+			_ = json.Unmarshal(description, remote) // which changes nothing if there is none
+			nodes = append(nodes, remote)
 		}
 	}
-	return views
+	return nodes
+}
+
+func (r *request) describeNodes(chosen func(name string) bool) items {
+	return describeEach(r.askNodes(r.URL.RawQuery, chosen), func(remote, info *apitypes.NodeInfo, want wanted) any {
+		switch {
+		case remote == nil:
+			return r.describeNode(info, want)
+		case remote.HasStats():
+			return remote
+		}
+		return &remote.NodeIdentity
+	})
 }
 
 func everyNode(string) bool { return true }
@@ -36,43 +46,24 @@ func (s *Server) profile(query string) ([]byte, error) {
 	if err := r.readURL(); err != nil {
 		return nil, err
 	}
-	var text bytes.Buffer
-	e := encoder{out: bufio.NewWriter(&text)}
-	e.encode(r.describeNode())
-	err := cmp.Or(e.err, e.out.Flush())
-	return text.Bytes(), err
+	return json.Marshal(r.describeNode(new(apitypes.NodeInfo), nil))
 }
 
-// decodeProfile gives nil for none. Its lists of ports are views, as this node's own are.
-func decodeProfile(profile []byte) (node object) {
-	_ = json.Unmarshal(profile, &node)
-	for _, name := range []string{"listeners", "contexts"} {
-		if items, isList := node[name].([]any); isList {
-			var views []view
-			for _, item := range items {
-				members, _ := item.(map[string]any)
-				views = append(views, object(members))
-			}
-			node[name] = views
+// ports returns the listeners and the contexts of every node that responds.
+func (r *request) ports() ([]apitypes.Listener, []apitypes.WebContext) {
+	listeners, contexts := []apitypes.Listener{}, []apitypes.WebContext{}
+	for _, node := range r.askNodes("", everyNode) {
+		if node == nil {
+			node = &apitypes.NodeInfo{Listeners: r.listeners(), Contexts: r.contexts()}
 		}
-	}
-	return node
-}
-
-// ports gives the listeners and the contexts of every node that answers.
-func (r *request) ports() (listeners, contexts []view) {
-	for _, node := range r.describeNodes("", everyNode) {
-		theirs, _ := node.member("listeners").([]view)
-		listeners = append(listeners, theirs...)
-		theirs, _ = node.member("contexts").([]view)
-		contexts = append(contexts, theirs...)
+		listeners, contexts = append(listeners, node.Listeners...), append(contexts, node.Contexts...)
 	}
 	return listeners, contexts
 }
 
 // vhostStates is the same for every vhost, since each runs wherever a node does.
-func (r *request) vhostStates() object {
-	states := object{}
+func (r *request) vhostStates() map[string]string {
+	states := map[string]string{}
 	for _, m := range r.outline().Nodes {
 		states[m.Name] = "nodedown"
 		if m.Running() {

@@ -97,28 +97,19 @@ type fetched struct {
 	redelivered, asText        bool
 }
 
-var fetchedShape = shape[*fetched]{
-	{"payload_bytes", func(f *fetched) any { return f.size }},
-	{"redelivered", func(f *fetched) any { return f.redelivered }},
-	{"exchange", func(f *fetched) any { return string(f.route[1 : 1+int(f.route[0])]) }},
-	{"routing_key", func(f *fetched) any { return string(f.route[2+int(f.route[0]):]) }},
-	{"message_count", func(f *fetched) any { return f.remaining }},
-	{"properties", (*fetched).namedProperties},
-	{"payload", func(f *fetched) any {
-		if f.asText {
-			return longText(f.payload)
-		}
-		return longBinary(f.payload)
-	}},
-	{"payload_encoding", func(f *fetched) any {
-		if f.asText {
-			return "string"
-		}
-		return "base64"
-	}},
+func (f *fetched) describe() object {
+	described := object{
+		"exchange": string(f.route[1 : 1+int(f.route[0])]), "routing_key": string(f.route[2+int(f.route[0]):]),
+		"properties": f.namedProperties(), "redelivered": f.redelivered, "message_count": f.remaining,
+		"payload_bytes": f.size, "payload": longBinary(f.payload), "payload_encoding": "base64",
+	}
+	if f.asText {
+		described["payload"], described["payload_encoding"] = longText(f.payload), "string"
+	}
+	return described
 }
 
-func (f *fetched) namedProperties() any {
+func (f *fetched) namedProperties() fieldtable.Table {
 	named := message.Named(f.properties)
 	if f.earlier == 0 {
 		return named
@@ -178,5 +169,5 @@ func getMessages(r *request) (any, error) {
 	for _, f := range taken {
 		f.asText = encoding == "auto" && utf8.Valid(f.payload)
 	}
-	return fetchedShape.all(taken), refusal.Naming("basic.get", err)
+	return lazyList{len(taken), func(i int) any { return taken[i].describe() }}, refusal.Naming("basic.get", err)
 }

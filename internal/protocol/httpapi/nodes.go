@@ -3,7 +3,6 @@ package httpapi
 import (
 	"os"
 	"runtime"
-	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -12,59 +11,37 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-var (
-	nodeIdentity = shape[*meter]{
-		{"name", func(m *meter) any { return m.request.node() }},
-		{"type", func(*meter) any { return "disc" }},
-		{"running", func(m *meter) any { return m.request.running() }},
-		{"being_drained", func(m *meter) any { return m.request.drained() }},
+// describeNode describes this node.
+func (r *request) describeNode(info *apitypes.NodeInfo, want wanted) any {
+	info.NodeIdentity = apitypes.NodeIdentity{Name: r.node(), Type: nodeType, Running: r.running(), Drained: r.drained()}
+	if r.noStats {
+		return &info.NodeIdentity
 	}
-	nodeWithStats = slices.Concat(nodeIdentity, fieldsOf[*meter](resources), fieldsOf[*meter](churn), shape[*meter]{
-		{"mem_limit", func(m *meter) any { return m.request.broker.Resources().MemoryWatermark }},
-		{"mem_alarm", func(m *meter) any { return m.request.broker.Resources().MemoryAlarm }},
-		{"disk_free_limit", func(m *meter) any { return m.request.broker.Resources().DiskFreeLimit }},
-		{"disk_free_alarm", func(m *meter) any { return m.request.broker.Resources().DiskAlarm }},
-		{"fd_used", func(*meter) any { return openDescriptors() }},
-		{"fd_total", func(*meter) any { return descriptorLimit() }},
-		{"os_pid", func(*meter) any { return strconv.Itoa(os.Getpid()) }},
-		{"processors", func(*meter) any { return runtime.GOMAXPROCS(0) }},
-		{"uptime", func(m *meter) any { return time.Since(m.request.server.started).Milliseconds() }},
-		{"db_dir", func(m *meter) any { return m.request.broker.Options().DataDir }},
-		{"contexts", func(m *meter) any { return m.request.contexts() }},
-		{"listeners", func(m *meter) any { return m.request.listeners() }},
-		{"partitions", func(m *meter) any { return m.request.unreachable() }},
-		{"cluster_links", func(*meter) any { return []string{} }},
-		{"rates_mode", func(*meter) any { return "basic" }},
-		{"rabbitmq_version", func(*meter) any { return broker.CompatibleVersion }},
-		{"usagi_version", func(m *meter) any { return m.request.server.options.Version }},
-	})
-)
-
-func openDescriptors() any {
-	open, err := os.ReadDir("/dev/fd")
-	if err != nil {
-		return nil
+	m, resources := &meter{r, &r.server.totals, []any{nodeSubject{}}, nodeReading(r.broker)}, r.broker.Resources()
+	m.fillChurn(&info.Churn, want)
+	m.fill(want, nodeStats, &info.Memory, &info.MemoryDetails, memorySlot)
+	m.fill(want, nodeStats, &info.DiskFree, &info.DiskFreeDetails, diskFreeSlot)
+	info.MemoryLimit, info.MemoryAlarm = resources.MemoryWatermark, resources.MemoryAlarm
+	info.DiskFreeLimit, info.DiskAlarm = resources.DiskFreeLimit, resources.DiskAlarm
+	info.PID, info.Processors, info.Uptime = strconv.Itoa(os.Getpid()), runtime.GOMAXPROCS(0), time.Since(r.server.started).Milliseconds()
+	info.Contexts, info.Listeners, info.Unreachable, info.ClusterLinks = r.contexts(), r.listeners(), r.unreachable(), []string{}
+	info.DataDir, info.RatesMode = r.broker.Options().DataDir, ratesMode
+	info.CompatibleVersion, info.Version = broker.CompatibleVersion, r.server.options.Version
+	if want.has(&info.OpenFiles) {
+		open, _ := os.ReadDir("/dev/fd") // if that fails, the member is left out
+		info.OpenFiles = len(open)
 	}
-	return len(open)
-}
-
-func descriptorLimit() any {
 	var limit syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
-		return nil
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil {
+		info.MaxOpenFiles = limit.Cur
 	}
-	return limit.Cur
+	return info
 }
+
+// RabbitMQ has other values for these. usagi has only one.
+const nodeType, ratesMode = "disc", "basic"
 
 func (r *request) node() string { return r.broker.Options().Name }
-
-func (r *request) nodeMeter() *meter {
-	return &meter{r, &r.server.totals, []any{nodeSubject{}}, nodeReading(r.broker)}
-}
-
-func (r *request) describeNode() view {
-	return withStats(r, nodeIdentity, nodeWithStats).of(r.nodeMeter())
-}
 
 func (r *request) drained() bool { return r.outline().Member(r.node()).Standing != apitypes.Active }
 
@@ -79,19 +56,21 @@ func (r *request) unreachable() []string {
 	return names
 }
 
-func listNodes(r *request) (any, error) { return r.list(r.describeNodes(r.URL.RawQuery, everyNode)) }
+func listNodes(r *request) (any, error) { return r.list(r.describeNodes(everyNode)) }
 
 func (r *request) isNamedNode(name string) bool { return name == r.PathValue("node") }
 
 func showNode(r *request) (any, error) {
-	return r.showFirst(r.describeNodes(r.URL.RawQuery, r.isNamedNode))
+	return r.showFirst(r.describeNodes(r.isNamedNode))
 }
 
 func showMemory(r *request) (any, error) {
-	clear(r.query) // disable_stats would leave nothing to show
-	used := r.describeNodes("", r.isNamedNode)[0].member("mem_used")
-	if used == nil {
-		return object{"memory": "not_available"}, nil
+	used := r.broker.Resources().Memory
+	if remote := r.askNodes("", r.isNamedNode)[0]; remote != nil {
+		if !remote.HasStats() {
+			return object{"memory": "not_available"}, nil
+		}
+		used = remote.Memory
 	}
 	return object{"memory": object{"strategy": "rss", "total": object{"rss": used}}}, nil
 }

@@ -10,12 +10,12 @@ import (
 )
 
 // parameters has the policies only if the path asks for their component.
-func (r *request) parameters() []view {
+func (r *request) parameters() items {
 	components := []string{definitions.OperatorPolicyComponent, definitions.LimitsComponent, definitions.ShovelComponent}
 	if r.names("component") {
 		components = []string{r.PathValue("component")}
 	}
-	return r.matching(definitions.Parameters(r.maskShovels(r.administration()), components...))
+	return itemsOf(matching(r, definitions.Parameters(r.maskShovels(r.administration()), components...)))
 }
 
 func listParameters(r *request) (any, error) { return r.list(r.parameters()) }
@@ -45,7 +45,7 @@ func putParameter(r *request) (any, error) {
 			return nil, validated(err)
 		}
 	}
-	existed := r.parameters() != nil
+	existed := r.parameters().count > 0
 	return afterPut(existed), validated(r.define(body, d))
 }
 
@@ -62,7 +62,7 @@ func deleteParameter(r *request) (any, error) {
 		return nil, err
 	}
 	switch component := r.PathValue("component"); {
-	case r.parameters() == nil:
+	case r.parameters().count == 0:
 		return nil, errNotFound
 	case component == definitions.ShovelComponent:
 		return deleteShovel(r)
@@ -73,8 +73,8 @@ func deleteParameter(r *request) (any, error) {
 	}
 }
 
-func (r *request) globalParameters() []view {
-	return r.matching(definitions.Each(r.administration().Parameters, definitions.GlobalParameter))
+func (r *request) globalParameters() items {
+	return itemsOf(matching(r, definitions.Each(r.administration().Parameters, definitions.GlobalParameter)))
 }
 
 func listGlobalParameters(r *request) (any, error) { return r.list(r.globalParameters()) }

@@ -6,20 +6,20 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-func (r *request) grants() []view {
-	return r.matching(definitions.Each(r.administration().Grants, definitions.Grant))
+func (r *request) grants() items {
+	return itemsOf(matching(r, definitions.Each(r.administration().Grants, definitions.Grant)))
 }
 
-func (r *request) topicGrants() []view {
-	return r.matching(definitions.Each(r.administration().TopicGrants, definitions.TopicGrant))
+func (r *request) topicGrants() items {
+	return itemsOf(matching(r, definitions.Each(r.administration().TopicGrants, definitions.TopicGrant)))
 }
 
 // listOfUser is list, unless the path has a {user} who does not exist.
-func (r *request) listOfUser(items []view) (any, error) {
+func (r *request) listOfUser(all items) (any, error) {
 	if _, found := r.catalog.User(r.PathValue("user")); !found && r.names("user") {
 		return nil, errNotFound
 	}
-	return r.list(items)
+	return r.list(all)
 }
 
 func listPermissions(r *request) (any, error) { return r.listOfUser(r.grants()) }
@@ -31,7 +31,7 @@ func listTopicPermissions(r *request) (any, error) { return r.listOfUser(r.topic
 // showTopicPermissions gives a list, since a user may have them for several exchanges.
 func showTopicPermissions(r *request) (any, error) {
 	found := r.topicGrants()
-	if found == nil {
+	if found.count == 0 {
 		return nil, errNotFound
 	}
 	return r.list(found)
@@ -67,14 +67,14 @@ func (r *request) putGrant(add func(d *catalog.Definitions, body *definitions.En
 }
 
 func deletePermissions(r *request) (any, error) {
-	if r.grants() == nil {
+	if r.grants().count == 0 {
 		return nil, errNotFound
 	}
 	return afterDelete(r.changer().ClearPermissions(r.PathValue("user"), r.vhost()))
 }
 
 func deleteTopicPermissions(r *request) (any, error) {
-	if r.topicGrants() == nil {
+	if r.topicGrants().count == 0 {
 		return nil, errNotFound
 	}
 	if r.names("exchange") {

@@ -4,14 +4,15 @@ import (
 	"strings"
 
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // The same handlers serve policies and operator policies.
 func (r *request) byOperator() bool { return strings.Contains(r.Pattern, "/operator-policies") }
 
-func (r *request) policies() []view {
-	return r.matching(definitions.Policies(r.administration(), r.byOperator()))
+func (r *request) policies() []apitypes.PolicyInfo {
+	return matching(r, definitions.Policies(r.administration(), r.byOperator()))
 }
 
 // listPolicies counts what each one governs, if it is asked to.
@@ -19,13 +20,12 @@ func listPolicies(r *request) (any, error) {
 	policies := r.policies()
 	if r.flag("governed") {
 		queues, exchanges := r.countGoverned()
-		for _, item := range policies {
-			p := item.(object)
-			name := governor{p["vhost"].(string), p["name"].(string)}
-			p["queues"], p["exchanges"] = queues[name], exchanges[name]
+		for i, p := range policies {
+			name := governor{p.Vhost, p.Name}
+			policies[i].Queues, policies[i].Exchanges = new(queues[name]), new(exchanges[name])
 		}
 	}
-	return r.list(policies)
+	return r.list(itemsOf(policies))
 }
 
 type governor struct{ vhost, policy string }
@@ -49,7 +49,7 @@ func (r *request) countGoverned() (queues, exchanges map[governor]int) {
 	return queues, exchanges
 }
 
-func showPolicy(r *request) (any, error) { return r.showFirst(r.policies()) }
+func showPolicy(r *request) (any, error) { return r.showFirst(itemsOf(r.policies())) }
 
 func putPolicy(r *request) (any, error) {
 	body, err := r.body()

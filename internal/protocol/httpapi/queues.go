@@ -2,18 +2,14 @@ package httpapi
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
-	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
-
-const oldestMember = "oldest_ready_at"
 
 type queue struct {
 	*catalog.Queue
@@ -24,90 +20,93 @@ type queue struct {
 	away                            bool // so that its figures are unknown
 }
 
-var (
-	queueDefinition = shape[*queue]{
-		{"name", func(q *queue) any { return q.Name }},
-		{"vhost", func(q *queue) any { return q.Vhost }},
-		{"type", func(q *queue) any { return q.Type() }},
-		{"durable", func(q *queue) any { return q.Durable }},
-		{"auto_delete", func(q *queue) any { return q.AutoDelete }},
-		{"exclusive", func(q *queue) any { return q.Owner() != nil }},
-		{"arguments", func(q *queue) any { return q.Arguments.With("x-queue-type", fieldtable.Text(q.Type())) }},
-		{"node", func(q *queue) any { return orNull(q.site().Node) }},
-		{"state", (*queue).state},
-		{"shard", (*queue).shard},
-		{"policy", func(q *queue) any { return orNull(q.EffectivePolicy().Policy) }},
-		{"operator_policy", func(q *queue) any { return orNull(q.EffectivePolicy().OperatorPolicy) }},
-		{"effective_policy_definition", func(q *queue) any { return q.EffectivePolicy().Definition }},
-		{"leader", replicated(func(s broker.QueueLocation) any { return orNull(s.Node) })},
-		{"members", replicated(func(s broker.QueueLocation) any { return s.Members })},
-		{"online", replicated(func(s broker.QueueLocation) any { return s.Online })},
-		{"delivery_limit", (*queue).deliveryLimit},
-		{"owner_pid_details", (*queue).owner},
-		{"topic", (*queue).topic},
+func (q *queue) describe(info *apitypes.QueueInfo, want wanted) any {
+	q.define(&info.QueueDefinition, want)
+	r := q.request
+	if q.away || r.noStats && !r.flag("enable_queue_totals") {
+		return &info.QueueDefinition
 	}
-	queueWithTotals = slices.Concat(queueDefinition, slices.DeleteFunc(fieldsOf[*queue](queueLengths), func(f field[*queue]) bool {
-		return strings.HasSuffix(f.name, "_details")
-	}))
-	queueWithStats = slices.Concat(queueDefinition, fieldsOf[*queue](queueLengths), shape[*queue]{
-		{"messages_delayed", func(q *queue) any { return q.held }},
-		{"messages_parked", func(q *queue) any { return q.parked }},
-		{oldestMember, (*queue).oldest},
-		{"consumers", func(q *queue) any { return int(q.consumers) }},
-		{"message_bytes", func(q *queue) any { return q.bytes }},
-		{"message_bytes_ready", func(q *queue) any { return q.waitingBytes }},
-		{"message_bytes_unacknowledged", func(q *queue) any { return q.takenBytes }},
-		{"exclusive_consumer_tag", consumerTag(func(_ *queue, c consumer) bool { return c.Exclusive })},
-		{"single_active_consumer_tag", consumerTag(func(q *queue, c consumer) bool { return c.Active && q.Settings().SingleActiveConsumer })},
-		messageStats[*queue](queueTraffic),
-	})
-	queueInFull = slices.Concat(queueWithStats, shape[*queue]{
-		{"consumer_details", func(q *queue) any { return consumerShape.all(q.subscribers()) }},
-	})
-)
+	q.fillLengths(&info.Lengths, want)
+	if r.noStats {
+		return struct {
+			*apitypes.QueueDefinition
+			*apitypes.MessageCounts
+		}{&info.QueueDefinition, &info.MessageCounts}
+	}
+	info.Scheduled, info.Parked, info.Consumers = q.held, q.parked, int(q.consumers)
+	info.Bytes, info.ReadyBytes, info.UnackedBytes = q.bytes, q.waitingBytes, q.takenBytes
+	fillMessageStats(&q.meter, &info.Stats, want, (*meter).fillQueueStats)
+	if info.Ready > 0 && want.has(&info.OldestReadyAt) && (r.names("queue") || r.flag("oldest")) {
+		info.OldestReadyAt = r.broker.Oldest(q.Queue)
+	}
+	if want.has(&info.ExclusiveConsumer, &info.SingleActiveConsumer) {
+		info.ExclusiveConsumer = q.firstTag(func(c consumer) bool { return c.Exclusive })
+		info.SingleActiveConsumer = q.firstTag(func(c consumer) bool { return c.Active && q.Settings().SingleActiveConsumer })
+	}
+	if want.has(&info.ConsumerDetails) && r.names("queue") {
+		info.ConsumerDetails = consumerDetails(q.subscribers())
+	}
+	return info
+}
 
-func (q *queue) site() broker.QueueLocation { return q.request.outline().Locate(q.Queue) }
+func (q *queue) define(d *apitypes.QueueDefinition, want wanted) {
+	policy := q.EffectivePolicy()
+	d.Name, d.Vhost, d.Type, d.State = q.Name, q.Vhost, q.Type(), q.state()
+	d.Durable, d.AutoDelete, d.Exclusive = q.Durable, q.AutoDelete, q.Owner() != nil
+	d.Policy, d.OperatorPolicy = apitypes.NullString(policy.Policy), apitypes.NullString(policy.OperatorPolicy)
+	if want.has(&d.Arguments) {
+		d.Arguments = apitypes.TableOf(q.Arguments)
+		d.Arguments["x-queue-type"] = d.Type
+	}
+	if want.has(&d.EffectivePolicy) {
+		d.EffectivePolicy = apitypes.TableOf(policy.Definition)
+	}
+	if want.has(&d.Node, &d.Shard, &d.Leader, &d.Members, &d.Online) {
+		location := q.location()
+		d.Node = apitypes.NullString(location.Node)
+		if location.Shard != nil {
+			d.Shard = &location.Shard.Number
+		}
+		if location.Shard != nil || d.Type != catalog.Classic {
+			d.Leader, d.Members, d.Online = &d.Node, location.Members, location.Online
+		}
+	}
+	if want.has(&d.DeliveryLimit) && q.Settings().DeliveryLimit >= 0 {
+		d.DeliveryLimit = new(q.Settings().DeliveryLimit)
+	}
+	if d.Exclusive && want.has(&d.Owner) {
+		if c := q.request.ownerOf(q.Queue); c != nil {
+			d.Owner = c.details()
+		}
+	}
+	if d.Type == catalog.Stream && want.has(&d.Topic) {
+		if t, _, found := q.request.catalog.TopicOf(q.Vhost, q.ID); found {
+			d.Topic = t.Name
+		}
+	}
+}
 
-// state has RabbitMQ's words, and one for a queue that is between two shards.
-func (q *queue) state() any {
+func (q *queue) location() broker.QueueLocation { return q.request.outline().Locate(q.Queue) }
+
+func (q *queue) state() string {
 	if !q.away {
-		return "running"
+		return apitypes.QueueRunning
 	}
-	switch s := q.site().Shard; {
+	switch s := q.location().Shard; {
 	case s != nil && (s.State == apitypes.NoQuorum || s.State == apitypes.Unknown):
-		return "minority"
+		return apitypes.QueueNoQuorum
 	case s != nil && s.Leader != "" && q.Placement().To != 0:
-		return "moving"
+		return apitypes.QueueRelocating
 	}
-	return "down"
+	return apitypes.QueueDown
 }
 
-func (q *queue) shard() any {
-	if s := q.site().Shard; s != nil {
-		return s.Number
+// firstTag returns the tag of the first consumer that fits.
+func (q *queue) firstTag(fits func(consumer) bool) apitypes.NullString {
+	if i := slices.IndexFunc(q.subscribers(), fits); i >= 0 {
+		return apitypes.NullString(q.subscribers()[i].Tag)
 	}
-	return nil
-}
-
-// replicated makes a member that a classic queue lacks, unless it is durable and in a cluster.
-func replicated(get func(broker.QueueLocation) any) func(*queue) any {
-	return func(q *queue) any {
-		if site := q.site(); q.Type() != catalog.Classic || site.Shard != nil {
-			return get(site)
-		}
-		return nil
-	}
-}
-
-func consumerTag(fits func(*queue, consumer) bool) func(*queue) any {
-	return func(q *queue) any {
-		for _, c := range q.subscribers() {
-			if fits(q, c) {
-				return c.Tag
-			}
-		}
-		return null
-	}
+	return ""
 }
 
 func (q *queue) subscribers() []consumer {
@@ -117,67 +116,24 @@ func (q *queue) subscribers() []consumer {
 	return q.request.consumersByQueue()[q.Queue]
 }
 
-// oldest may read the disk, so a list has it only if it is asked for.
-func (q *queue) oldest() any {
-	if q.now[readySlot] > 0 && (q.request.names("queue") || q.request.flag("oldest")) {
-		if arrived := q.request.broker.Oldest(q.Queue); arrived != 0 {
-			return arrived
-		}
-	}
-	return nil
-}
-
-// topic is the one that a stream is a partition of: itself, if it is plain.
-func (q *queue) topic() any {
-	if q.Type() == catalog.Stream {
-		if t, _, found := q.request.catalog.TopicOf(q.Vhost, q.ID); found {
-			return t.Name
-		}
-	}
-	return nil
-}
-
-func (q *queue) deliveryLimit() any {
-	if limit := q.Settings().DeliveryLimit; limit >= 0 {
-		return limit
-	}
-	return nil
-}
-
-func (q *queue) owner() any {
-	if q.Owner() != nil {
-		if c := q.request.ownerOf(q.Queue); c != nil {
-			return connectionDetails.of(c)
-		}
-	}
-	return nil
-}
-
-// describeQueues leaves out those that have been deleted meanwhile. One that is away has no figures at all.
-func (r *request) describeQueues(full shape[*queue], found ...*catalog.Queue) []view {
-	fields := full
-	if r.flag("disable_stats") {
-		fields = queueDefinition
-		if r.flag("enable_queue_totals") {
-			fields = queueWithTotals
-		}
-	}
-	views, inspect := make([]view, 0, len(found)), r.broker.InspectNow
+// describeQueues leaves out those that have been deleted meanwhile.
+func (r *request) describeQueues(found ...*catalog.Queue) items {
+	queues, inspect := make([]*queue, 0, len(found)), r.broker.InspectNow
 	if now := time.Now(); len(found) > 1 {
 		inspect = func(q *catalog.Queue) (shard.QueueState, bool) { return r.broker.InspectSince(q, now) }
 	}
 	for _, q := range found {
 		switch state, exists := inspect(q); {
 		case state.Away:
-			views = append(views, queueDefinition.of(&queue{Queue: q, meter: meter{request: r}, away: true}))
+			queues = append(queues, &queue{Queue: q, meter: meter{request: r}, away: true})
 		case exists:
-			views = append(views, fields.of(&queue{
+			queues = append(queues, &queue{
 				Queue: q, meter: r.meterOf(q, queueReading(&state)), held: state.Held, parked: state.Parked, consumers: int32(state.Consumers),
 				bytes: state.Bytes + state.UnackedBytes, waitingBytes: state.Bytes, takenBytes: state.UnsettledBytes(),
-			}))
+			})
 		}
 	}
-	return views
+	return describeEach(queues, (*queue).describe)
 }
 
 func listQueues(r *request) (any, error) {
@@ -189,7 +145,7 @@ func listQueues(r *request) (any, error) {
 		found = slices.DeleteFunc(found, func(q *catalog.Queue) bool { return q.Type() == catalog.Stream })
 	}
 	found = slices.DeleteFunc(found, func(q *catalog.Queue) bool { return !r.asksFor(q.EffectivePolicy()) })
-	return r.list(r.describeQueues(queueWithStats, found...))
+	return r.list(r.describeQueues(found...))
 }
 
 func (r *request) queue() *catalog.Queue { return r.catalog.Queue(r.vhost(), r.PathValue("queue")) }
@@ -199,7 +155,7 @@ func showQueue(r *request) (any, error) {
 	if q == nil {
 		return nil, errNotFound
 	}
-	return r.showFirst(r.describeQueues(queueInFull, q))
+	return r.showFirst(r.describeQueues(q))
 }
 
 func putQueue(r *request) (any, error) {

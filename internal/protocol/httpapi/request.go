@@ -40,12 +40,12 @@ type request struct {
 	query   url.Values
 	columns columns
 	spans   [groups]span
+	noStats bool // the parameter disable_stats
 
 	// These are worked out when they are first needed.
 	connections []*connection
 	owners      map[uint64]*connection
 	consumers   map[*catalog.Queue][]consumer
-	flows       map[broker.ExchangeName]broker.Flow
 	samples     recalled
 	outlined    *broker.Outline
 }
@@ -76,6 +76,7 @@ func (r *request) readURL() (err error) {
 			return badRequest("%s is no parameter: for a dry run, put usagi/preview/ before the path, or dry_run in the body of a replay, a move or a deletion", name)
 		}
 	}
+	r.noStats = r.flag("disable_stats")
 	return cmp.Or(r.readColumns(), r.readSpans())
 }
 
@@ -113,14 +114,6 @@ func (r *request) number(name string, otherwise, least, most int) (int, error) {
 
 func (r *request) meterOf(subject any, now reading) meter {
 	return meter{r, &r.server.objects, []any{subject}, now}
-}
-
-// withStats picks the full shape, unless the caller has asked for no statistics.
-func withStats[T any](r *request, bare, full shape[T]) shape[T] {
-	if r.flag("disable_stats") {
-		return bare
-	}
-	return full
 }
 
 func (r *request) mediaType() string {

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"iter"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/listener"
@@ -29,40 +27,44 @@ var shovelRoutes = []route{
 
 func (c caller) seesShovels() bool { return c.has(monitoring) || c.has(policymaker) }
 
-func (r *request) shovels() (items []object, _ error) {
+func (r *request) shovels() (found []apitypes.ShovelInfo, _ error) {
 	if !r.caller.seesShovels() {
 		return nil, r.refuse(demands[monitoring].refusal)
 	}
 	for _, s := range r.broker.Shovels() {
 		if r.fits("vhost", s.Vhost) && r.fits("name", s.Name) && r.mayWatch(s.Vhost) {
-			items = append(items, shovelStatus(s))
+			found = append(found, describeShovel(s))
 		}
 	}
-	return items, nil
+	return found, nil
 }
 
-func shovelStatus(s apitypes.ShovelStatus) object {
-	o := object{
-		"name": s.Name, "vhost": s.Vhost, "type": "dynamic", "node": s.Node, "state": s.State, "reason": unlessEmpty(s.Reason),
-		"timestamp": time.UnixMilli(s.Since).UTC().Format(time.DateTime), "forwarded": s.Forwarded, "pending": s.Pending,
-		"remaining": "unlimited", "remaining_unacked": "unlimited",
-		// These are usagi's own.
-		"forwarded_details": object{"rate": s.Rate}, "defined_by": unlessEmpty(s.Definer),
-		"last_error": unlessEmpty(s.LastError), "last_error_at": unlessZero(int(s.LastErrorAt)),
+func describeShovel(s apitypes.ShovelStatus) apitypes.ShovelInfo {
+	optional := func(field string) *string {
+		if value, set := s.Fields[field]; set {
+			return &value
+		}
+		return nil
 	}
-	for name, value := range s.Fields {
-		o[strings.ReplaceAll(name, "-", "_")] = value
+	info := apitypes.ShovelInfo{
+		Name: s.Name, Vhost: s.Vhost, Type: "dynamic", Node: s.Node, DefinedBy: s.Definer,
+		State: s.State, Since: time.UnixMilli(s.Since).UTC().Format(time.DateTime), Reason: s.Reason, LastError: s.LastError, LastErrorAt: s.LastErrorAt,
+		Forwarded: s.Forwarded, ForwardedDetails: apitypes.Details{Rate: s.Rate}, Pending: s.Pending, Remaining: "unlimited", RemainingUnacked: "unlimited",
+		SourceProtocol: s.Fields["src-protocol"], SourceURI: s.Fields["src-uri"], SourceQueue: s.Fields["src-queue"],
+		SourceExchange: optional("src-exchange"), SourceKey: optional("src-exchange-key"),
+		DestinationProtocol: s.Fields["dest-protocol"], DestinationURI: s.Fields["dest-uri"], DestinationQueue: s.Fields["dest-queue"],
+		DestinationExchange: optional("dest-exchange"), DestinationKey: optional("dest-exchange-key"),
 	}
 	if s.State == apitypes.ShovelRunning {
-		o["blocked_status"] = cmp.Or(s.Hindrance, apitypes.ShovelRunning)
+		info.Blocked = cmp.Or(s.Hindrance, apitypes.ShovelRunning)
 	}
 	if s.Remaining >= 0 {
-		o["remaining"], o["remaining_unacked"] = max(s.Remaining-int64(s.Pending), 0), s.Remaining
+		info.Remaining, info.RemainingUnacked = max(s.Remaining-int64(s.Pending), 0), s.Remaining
 	}
 	if s.Offset >= 0 {
-		o["offset"] = s.Offset
+		info.Offset = &s.Offset
 	}
-	return o
+	return info
 }
 
 func listShovels(r *request) (any, error) {
@@ -70,67 +72,52 @@ func listShovels(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	patience, cancel := context.WithCancel(r.Context())
-	time.AfterFunc(listPatience, cancel) // the members are worked out as the reply is sent
-	if r.flag("backlog") {
-		r.addDropped(shovels)
+	if !r.flag("backlog") {
+		return r.list(itemsOf(shovels))
 	}
-	items := make([]view, len(shovels))
-	for i, s := range shovels {
-		items[i] = s
-		if r.flag("backlog") {
-			items[i] = withBacklog{s, func() any { return r.backlogOf(patience, s, time.Now().Add(-listedBacklogAge)) }}
+	ctx, cancel := context.WithCancel(r.Context())
+	time.AfterFunc(listedBacklogTimeout, cancel) // not deferred: the items are described as the reply is sent
+	r.addDropped(shovels)
+	return r.list(describeEach(shovels, func(s apitypes.ShovelInfo, info *apitypes.ShovelInfo, want wanted) any {
+		*info = s
+		if want.has(&info.Backlog) { // which may take a call to another broker
+			info.Backlog = r.backlogOf(ctx, s, time.Now().Add(-listedBacklogAge))
 		}
-	}
-	return r.list(items)
+		return info
+	}))
 }
 
 // A list waits so long in all for other brokers to count their queues, and takes a count of this age.
 const (
-	listPatience     = 500 * time.Millisecond
-	listedBacklogAge = 2 * time.Second
+	listedBacklogTimeout = 500 * time.Millisecond
+	listedBacklogAge     = 2 * time.Second
 )
 
-// withBacklog is a shovel's status, with a member that may take a call to another broker.
-type withBacklog struct {
-	object
-	backlog func() any
-}
-
-func (s withBacklog) names() iter.Seq[string] {
-	return slices.Values(append(slices.Collect(s.object.names()), "backlog"))
-}
-
-func (s withBacklog) member(name string) any {
-	if name == "backlog" {
-		return s.backlog()
-	}
-	return s.object.member(name)
-}
-
-// backlogOf gives nil if it is unknown.
-func (r *request) backlogOf(ctx context.Context, status object, since time.Time) any {
-	s, found := r.catalog.Shovel(status["vhost"].(string), status["name"].(string))
+// backlogOf returns nil if it is unknown.
+func (r *request) backlogOf(ctx context.Context, info apitypes.ShovelInfo, since time.Time) *int {
+	s, found := r.catalog.Shovel(info.Vhost, info.Name)
 	if count := r.server.options.ShovelBacklog; found && count != nil {
-		if backlog, known := count(ctx, s, status["pending"].(int), since); known {
-			return backlog
+		if backlog, known := count(ctx, s, info.Pending, since); known {
+			return &backlog
 		}
 	}
 	return nil
 }
 
-// exactBacklog is a shovel's as of now.
+// exactBacklog is a shovel's backlog as of now.
 func (r *request) exactBacklog(s catalog.Shovel) (backlog int, known bool) {
 	for _, status := range r.broker.Shovels() {
 		if status.Vhost == s.Vhost && status.Name == s.Name {
-			backlog, known = r.backlogOf(r.Context(), shovelStatus(status), time.Now()).(int)
+			if counted := r.backlogOf(r.Context(), describeShovel(status), time.Now()); counted != nil {
+				return *counted, true
+			}
 		}
 	}
-	return backlog, known
+	return 0, false
 }
 
 // addDropped says how many messages a local source has discarded that were waiting for a shovel.
-func (r *request) addDropped(shovels []object) {
+func (r *request) addDropped(shovels []apitypes.ShovelInfo) {
 	var vhosts []string
 	for _, v := range r.catalog.Vhosts() {
 		if r.mayWatch(v.Name) {
@@ -144,10 +131,10 @@ func (r *request) addDropped(shovels []object) {
 			dropped[[2]string{t.Vhost, t.Name}] += int(t.Count)
 		}
 	}
-	for _, status := range shovels {
-		s, _ := r.catalog.Shovel(status["vhost"].(string), status["name"].(string))
+	for i, info := range shovels {
+		s, _ := r.catalog.Shovel(info.Vhost, info.Name)
 		if spec, err := definitions.ParseShovel(s.Value); err == nil && spec.Source.URIs[0].Local() {
-			status["backlog_dropped"] = unlessZero(dropped[[2]string{spec.Source.URIs[0].Vhost, cmp.Or(spec.Source.Queue, s.OwnQueue())}])
+			shovels[i].BacklogDropped = dropped[[2]string{spec.Source.URIs[0].Vhost, cmp.Or(spec.Source.Queue, s.OwnQueue())}]
 		}
 	}
 }
@@ -159,10 +146,10 @@ func showShovel(r *request) (any, error) {
 	if err != nil || !found || shovels == nil {
 		return nil, cmp.Or[error](err, errNotFound)
 	}
-	shovels[0]["component"], shovels[0]["value"] = definitions.ShovelComponent, json.RawMessage(definitions.MaskShovel(s.Value))
+	shovels[0].Component, shovels[0].Value = definitions.ShovelComponent, json.RawMessage(definitions.MaskShovel(s.Value))
 	if r.flag("backlog") {
 		r.addDropped(shovels)
-		shovels[0]["backlog"] = r.backlogOf(r.Context(), shovels[0], time.Now())
+		shovels[0].Backlog = r.backlogOf(r.Context(), shovels[0], time.Now())
 	}
 	return r.show(shovels[0])
 }

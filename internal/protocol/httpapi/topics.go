@@ -8,6 +8,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/config"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -45,18 +46,16 @@ func (r *request) hiddenFromKafka(vhost string) string {
 }
 
 func listTopics(r *request) (any, error) {
-	var items []view
+	var found []apitypes.Topic
 	for _, vhost := range r.vhosts() {
 		hidden := r.hiddenFromKafka(vhost)
 		for _, t := range r.catalog.TopicsIn(vhost) {
 			d := r.broker.DescribeTopic(t, false)
-			items = append(items, object{
-				"vhost": d.Vhost, "name": d.Name, "plain_stream": d.Plain, "partitions": d.Partitions, "messages": d.Messages, "bytes": d.Bytes,
-				"unavailable_partitions": unlessZero(d.Unavailable), "hidden_from_kafka": unlessEmpty(hidden),
-			})
+			d.HiddenFromKafka = hidden
+			found = append(found, d)
 		}
 	}
-	return r.list(items)
+	return r.list(itemsOf(found))
 }
 
 func showTopic(r *request) (any, error) {

@@ -12,8 +12,8 @@ func whoami(r *request) (any, error) {
 	return r.show(object{"name": r.caller.Name, "tags": r.caller.Tags, "is_internal_user": !r.caller.IsExternal()})
 }
 
-func (r *request) users() []view {
-	return r.matching(definitions.Users(r.catalog.Accounts(r.PathValue("name"))))
+func (r *request) users() items {
+	return itemsOf(matching(r, definitions.Users(r.catalog.Accounts(r.PathValue("name")))))
 }
 
 func listUsers(r *request) (any, error) { return r.list(r.users()) }
@@ -26,7 +26,7 @@ func listUsersWithoutPermissions(r *request) (any, error) {
 		permitted[g.User] = true
 	}
 	d.Users = slices.DeleteFunc(d.Users, func(u catalog.User) bool { return permitted[u.Name] })
-	return r.list(r.matching(definitions.Users(d)))
+	return r.list(itemsOf(definitions.Users(d)))
 }
 
 // checkUnprotected keeps the users that have the tag "protected" for the owner to change.

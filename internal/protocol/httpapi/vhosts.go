@@ -19,35 +19,31 @@ type vhost struct {
 	away int // queues, which its figures leave out
 }
 
-var (
-	vhostDefinition = shape[*vhost]{
-		{"name", func(v *vhost) any { return v.Name }},
-		{"description", func(v *vhost) any { return v.Metadata.Description }},
-		{"tags", func(v *vhost) any { return append([]string{}, v.Metadata.Tags...) }},
-		{"default_queue_type", func(v *vhost) any { return v.Metadata.QueueType }},
-		{"protected_from_deletion", func(v *vhost) any { return v.Metadata.Protected }},
-		{"metadata", func(v *vhost) any { return definitions.Vhost(v.Vhost)["metadata"] }},
-		{"tracing", func(*vhost) any { return false }},
-		{"cluster_state", func(v *vhost) any { return v.request.vhostStates() }},
-		{"contents_withheld", (*vhost).withheld},
+func (v *vhost) describe(info *apitypes.VhostInfo, want wanted) any {
+	about := definitions.VhostMetadata(v.Vhost)
+	info.VhostDefinition = apitypes.VhostDefinition{
+		Name: v.Name, Description: about.Description, Tags: about.Tags, QueueType: about.QueueType, Protected: about.Protected, Metadata: about,
+		ContentsWithheld: !v.request.mayEnter(v.Name),
 	}
-	vhostWithStats = slices.Concat(vhostDefinition, fieldsOf[*vhost](queueLengths), fieldsOf[*vhost](byteTraffic),
-		shape[*vhost]{messageStats[*vhost](clientTraffic), {"unavailable_queues", func(v *vhost) any { return unlessZero(v.away) }}})
-)
-
-// withheld is there for a caller who may see the vhost's totals, but not its queues and exchanges.
-func (v *vhost) withheld() any {
-	if v.request.mayEnter(v.Name) {
-		return nil
+	if want.has(&info.ClusterState) {
+		info.ClusterState = v.request.vhostStates()
 	}
-	return true
+	if v.request.noStats {
+		return &info.VhostDefinition
+	}
+	info.UnavailableQueues = v.away
+	v.fillLengths(&info.Lengths, want)
+	v.fillByteStats(&info.ByteStats, want)
+	fillMessageStats(&v.meter, &info.Stats, want, (*meter).fillClientStats)
+	return info
 }
 
 func (r *request) defaultQueueType() string {
 	return cmp.Or(r.broker.Options().QueueType, catalog.Classic)
 }
 
-func (r *request) describeVhosts(found ...catalog.Vhost) (views []view) {
+func (r *request) describeVhosts(found ...catalog.Vhost) items {
+	var vhosts []*vhost
 	away := map[string]int{}
 	readings := readVhosts(r.broker, new(r.broker.Traffic(broker.ByVhost)), func(q *catalog.Queue, state *shard.QueueState) {
 		if state.Away {
@@ -57,9 +53,9 @@ func (r *request) describeVhosts(found ...catalog.Vhost) (views []view) {
 	for _, v := range found {
 		v.Metadata.QueueType = cmp.Or(v.Metadata.QueueType, r.defaultQueueType())
 		totals := meter{r, &r.server.totals, []any{v.Name}, *cmp.Or(readings[v.Name], new(reading))}
-		views = append(views, withStats(r, vhostDefinition, vhostWithStats).of(&vhost{v, totals, away[v.Name]}))
+		vhosts = append(vhosts, &vhost{v, totals, away[v.Name]})
 	}
-	return views
+	return describeEach(vhosts, (*vhost).describe)
 }
 
 // vhosts names the one in the path, or else all in which the caller may see things.
