@@ -14,13 +14,13 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
-// An Entry is a JSON object, read a field at a time. A field that is absent or null gives a zero
-// value, and so does one of the wrong type, but Err then names it. As in RabbitMQ, a flag or a
-// number may be in quotes, and fields that nobody asks for are passed over.
+// An Entry is a JSON object, read a field at a time. A field that is absent or null reads as a zero value. So does one of the
+// wrong type, but Err then names it. As in RabbitMQ, a flag or a number may be in quotes, and fields that nobody asks for are
+// ignored.
 type Entry struct {
 	path   string // from the top of the document, ending in a dot
 	fields map[string]json.RawMessage
-	err    *error // the first in the whole document
+	err    *error // the first fault in the whole document
 }
 
 // Err is the first fault that reading has met, in this entry or any other of its document.
@@ -47,7 +47,7 @@ func (e *Entry) Require(names ...string) {
 	}
 }
 
-// Only fails if there is a field with none of the names.
+// Only fails if the entry has a field that is not among the names.
 func (e *Entry) Only(names ...string) {
 	for _, name := range slices.Sorted(maps.Keys(e.fields)) {
 		if !slices.Contains(names, name) {
@@ -56,7 +56,7 @@ func (e *Entry) Only(names ...string) {
 	}
 }
 
-// Raw gives a field as compact JSON.
+// Raw returns a field as compact JSON.
 func (e *Entry) Raw(name string) json.RawMessage {
 	var compact bytes.Buffer
 	_ = json.Compact(&compact, e.fields[name]) // it fails only if there is no such field
@@ -69,7 +69,7 @@ func (e *Entry) decode(name string, into any, expected string) {
 	}
 }
 
-// Text gives a string.
+// Text reads a string.
 func (e *Entry) Text(name string) (text string) {
 	e.decode(name, &text, "a string")
 	return text
@@ -77,7 +77,7 @@ func (e *Entry) Text(name string) (text string) {
 
 func (e *Entry) unquoted(name string) string { return strings.Trim(string(e.fields[name]), `"`) }
 
-// Flag gives true or false, or otherwise if the field is absent.
+// Flag reads true or false, and returns otherwise if the field is absent.
 func (e *Entry) Flag(name string, otherwise bool) bool {
 	if !e.Has(name) {
 		return otherwise
@@ -89,7 +89,7 @@ func (e *Entry) Flag(name string, otherwise bool) bool {
 	return text == "true"
 }
 
-// Int gives a whole number.
+// Int reads a whole number.
 func (e *Entry) Int(name string) int64 {
 	whole, fraction, _ := strings.Cut(e.unquoted(name), ".")
 	n, err := strconv.ParseInt(whole, 10, 64)
@@ -100,8 +100,7 @@ func (e *Entry) Int(name string) int64 {
 	return n
 }
 
-// Words gives a list of strings, which may also be one string with commas. It is nil only if the
-// field is absent.
+// Words reads a list of strings, which may also be one string with commas. It returns nil only if the field is absent.
 func (e *Entry) Words(name string) []string {
 	if !e.Has(name) {
 		return nil
@@ -117,7 +116,7 @@ func (e *Entry) Words(name string) []string {
 	return slices.DeleteFunc(words, func(word string) bool { return word == "" })
 }
 
-// Table gives an object as AMQP's arguments.
+// Table reads an object as AMQP's arguments.
 func (e *Entry) Table(name string) (table fieldtable.Table) {
 	if e.Has(name) {
 		if err := table.UnmarshalJSON(e.fields[name]); err != nil {
@@ -127,7 +126,7 @@ func (e *Entry) Table(name string) (table fieldtable.Table) {
 	return table
 }
 
-// Entry gives an object. Erlang and PHP write an empty one as [].
+// Entry reads a nested object. Erlang and PHP write an empty one as [].
 func (e *Entry) Entry(name string) *Entry {
 	inner := &Entry{path: e.path + name + ".", err: e.err}
 	if e.Has(name) && (e.fields[name][0] != '[' || string(e.Raw(name)) != "[]") {
@@ -156,7 +155,7 @@ func (e *Entry) entryOrPairs(name string) *Entry {
 	return inner
 }
 
-// Entries gives a list of objects.
+// Entries reads a list of objects.
 func (e *Entry) Entries(name string) iter.Seq2[int, *Entry] {
 	var items []json.RawMessage
 	e.decode(name, &items, "a list")

@@ -25,7 +25,7 @@ const (
 // hashingPrefix makes the name of an algorithm into that of RabbitMQ's module for it.
 const hashingPrefix = "rabbit_password_hashing_"
 
-// algorithmsBySize tells a salted hash that comes with no name, as all did before RabbitMQ 3.6.
+// algorithmsBySize recognises a salted hash that comes with no algorithm's name, as all did before RabbitMQ 3.6.
 var algorithmsBySize = map[int]string{4 + md5.Size: catalog.MD5, 4 + sha256.Size: catalog.SHA256, 4 + sha512.Size: catalog.SHA512}
 
 // Vhost reads changes to a vhost's metadata, which are at the top or under "metadata". Its default queue type and its
@@ -55,7 +55,7 @@ func (e *Entry) Vhost(old catalog.Vhost) catalog.Vhost {
 	return old
 }
 
-// User reads a user. One with neither a password nor a hash can log in by none.
+// User reads a user. One with neither a password nor a hash cannot log in with any password.
 func (e *Entry) User(name string) catalog.User {
 	u := catalog.User{Name: name, Tags: e.Words("tags"), Credential: &catalog.Credential{Password: e.Text("password")}}
 	if u.Tags == nil && e.Flag("administrator", false) { // from before there were tags
@@ -134,7 +134,7 @@ func (e *Entry) AddParameter(d *catalog.Definitions, component, vhost, name stri
 	}
 }
 
-// NoVhostLimits removes every limit that a vhost can have.
+// NoVhostLimits returns the definition that removes every limit of a vhost.
 func NoVhostLimits() catalog.Limits {
 	return catalog.Limits{catalog.MaxConnections: catalog.Unset, catalog.MaxQueues: catalog.Unset}
 }
@@ -148,7 +148,7 @@ func (e *Entry) Policy(vhost, name string, operator bool) catalog.Policy {
 	}
 }
 
-// Exchange reads an exchange. durable is for one that does not say.
+// Exchange reads an exchange. durable is the default for that field.
 func (e *Entry) Exchange(name string, durable bool) catalog.ExchangeSpec {
 	return catalog.ExchangeSpec{
 		Name: name, Type: cmp.Or(e.Text("type"), "direct"), Durable: e.Flag("durable", durable), AutoDelete: e.Flag("auto_delete", false),
@@ -156,7 +156,7 @@ func (e *Entry) Exchange(name string, durable bool) catalog.ExchangeSpec {
 	}
 }
 
-// Queue reads a queue. durable is for one that does not say.
+// Queue reads a queue. durable is the default for that field.
 func (e *Entry) Queue(name string, durable bool) catalog.QueueSpec {
 	return catalog.QueueSpec{Name: name, Durable: e.Flag("durable", durable), AutoDelete: e.Flag("auto_delete", false), Arguments: e.Table("arguments")}
 }

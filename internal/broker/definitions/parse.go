@@ -56,7 +56,7 @@ func parseText(text []byte) (*Entry, error) {
 	return e, nil
 }
 
-// repeatedList finds in a valid object the first list whose name comes again.
+// repeatedList returns the name of the first list that a valid JSON object has twice, or "".
 func repeatedList(text []byte) string {
 	decoder, lists := json.NewDecoder(bytes.NewReader(text)), map[json.Token]bool{}
 	for _, _ = decoder.Token(); decoder.More(); {
@@ -77,7 +77,7 @@ func faultAt(text []byte, offset int, cause string) error {
 	return refusal.New(refusal.Precondition, "line %d, column %d: %s", line, column, cause)
 }
 
-// ParseFew is Parse for an object of about so many values at most, which it counts before they take any memory.
+// ParseFew is Parse for an object that may have only about most values. It counts them before they take any memory.
 func ParseFew(saved []byte, most int) (*Entry, error) {
 	text, err := decodeText(saved)
 	if err != nil {
@@ -95,7 +95,7 @@ func ParseFew(saved []byte, most int) (*Entry, error) {
 	return parseText(text)
 }
 
-// unquoted gives the bytes that are in no string, with their offsets.
+// unquoted yields the bytes that are outside strings, with their offsets.
 func unquoted(text []byte) iter.Seq2[int, byte] {
 	return func(yield func(int, byte) bool) {
 		for i, quoted := 0, false; i < len(text); i++ {
@@ -111,7 +111,7 @@ func unquoted(text []byte) iter.Seq2[int, byte] {
 	}
 }
 
-// tooDeep gives the offset of the first bracket that opens more levels than limit, or -1.
+// tooDeep returns the offset of the first bracket that opens more levels than limit, or -1.
 func tooDeep(text []byte, limit int) int {
 	depth := 0
 	for i, c := range unquoted(text) {

@@ -18,7 +18,7 @@ import (
 // StreamOffset is the argument that says where a stream's consumer starts, and the header that says where it is.
 const StreamOffset = "x-stream-offset"
 
-// The values of a Shovel's DeleteAfter that are no count.
+// The values of a Shovel's DeleteAfter that are not a number of messages.
 const (
 	Never       = -1
 	QueueLength = -2
@@ -41,9 +41,9 @@ type Shovel struct {
 	// Properties replace those of each message. They are named as in the HTTP API.
 	Properties                      fieldtable.Table
 	ForwardHeaders, TimestampHeader bool
-	// DropUnroutable is all that the weaker ack modes change.
+	// DropUnroutable is set by the ack modes on-publish and no-ack, and is their only effect.
 	DropUnroutable bool
-	// ReconnectDelay is the first wait after a failure. Zero is for ever.
+	// ReconnectDelay is the first wait after a failure. Zero means that the shovel never reconnects.
 	ReconnectDelay time.Duration
 }
 
@@ -75,15 +75,15 @@ func (end End) Fields() map[string]string {
 	return fields
 }
 
-// Ends gives the source and the destination.
+// Ends returns the source and the destination.
 func (s Shovel) Ends() []End { return []End{s.Source, s.Destination} }
 
-// UsesKey says that one of its URIs does.
+// UsesKey reports whether one of its URIs presents a key from the node's files.
 func (s Shovel) UsesKey() bool {
 	return slices.ContainsFunc(slices.Concat(s.Source.URIs, s.Destination.URIs), URI.UsesKey)
 }
 
-// ParseShovel reads the Value of one in the catalog.
+// ParseShovel reads the Value of a catalog.Shovel.
 func ParseShovel(value string) (Shovel, error) {
 	e, err := parseText([]byte(value))
 	if err != nil {
@@ -93,7 +93,7 @@ func ParseShovel(value string) (Shovel, error) {
 	return s, e.Err()
 }
 
-// MaskShovel gives the Value of one in the catalog with xxxxx for each password.
+// MaskShovel returns the Value of a catalog.Shovel with xxxxx for each password.
 func MaskShovel(value string) string {
 	e, err := parseText([]byte(value))
 	if err != nil {
@@ -110,7 +110,7 @@ func MaskShovel(value string) string {
 			e.fields[name], _ = json.Marshal(masked)
 		}
 	}
-	text, _ := json.Marshal(e.fields) // strings, and what was JSON before, have a form in it
+	text, _ := json.Marshal(e.fields) // which cannot fail for strings and for what was JSON before
 	return string(text)
 }
 
@@ -142,7 +142,8 @@ func (e *Entry) shovel() Shovel {
 	return s
 }
 
-// sources are for catalog.Shovel. A stream's first offset is part of them, so that to change it is to start from there.
+// sources returns the Sources of a catalog.Shovel. A stream's first offset is part of them, so that changing it makes the
+// shovel start from there.
 func (s Shovel) sources() (names []string) {
 	start, _ := s.ConsumerArgs.Get(StreamOffset)
 	for _, uri := range s.Source.URIs {
@@ -151,7 +152,7 @@ func (s Shovel) sources() (names []string) {
 	return names
 }
 
-// spelling picks the name of a field that had no prefix before RabbitMQ 3.7.
+// spelling returns the name under which the entry has a field that had no prefix before RabbitMQ 3.7.
 func (e *Entry) spelling(prefix, name string) string {
 	if e.Has(name) && !e.Has(prefix+name) {
 		return name
@@ -159,7 +160,7 @@ func (e *Entry) spelling(prefix, name string) string {
 	return prefix + name
 }
 
-// choice gives the first of the choices if the field is absent.
+// choice reads one of the choices. The first is the default.
 func (e *Entry) choice(name string, choices ...string) string {
 	if !e.Has(name) {
 		return choices[0]
@@ -245,7 +246,7 @@ func (e *Entry) between(name string, least, most int64) int64 {
 	return n
 }
 
-// prefetch takes zero, which is no limit, for the highest that AMQP has.
+// prefetch reads zero, which means no limit, as the highest count that AMQP has.
 func (e *Entry) prefetch(name string) int {
 	switch n := e.between(name, 0, math.MaxUint16); {
 	case !e.Has(name):
@@ -295,7 +296,7 @@ func (e *Entry) consumerArgs(name string) fieldtable.Table {
 	return arguments
 }
 
-// numberProperties have their highest values. The others are short strings.
+// numberProperties has the highest value of each. The textProperties are short strings.
 var (
 	numberProperties = map[string]int64{"delivery_mode": 2, "priority": math.MaxUint8, "timestamp": math.MaxInt64}
 	textProperties   = strings.Fields("content_type content_encoding correlation_id reply_to expiration message_id type user_id app_id")

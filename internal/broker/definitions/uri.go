@@ -41,7 +41,7 @@ type TLS struct {
 	Verify     bool
 }
 
-// LocalURI is that of a vhost of this broker.
+// LocalURI returns the URI of a vhost of this broker.
 func LocalURI(vhost string) URI { return URI{Vhost: vhost, shown: "amqp:///" + url.PathEscape(vhost)} }
 
 // Local says that the URI stands for the broker that has the shovel.
@@ -53,7 +53,7 @@ func (u URI) UsesKey() bool { return u.TLS != nil && u.TLS.KeyFile != "" }
 // String leaves out the login and the query, which is where secrets are.
 func (u URI) String() string { return u.shown }
 
-// parseURI reads one as RabbitMQ does. Its errors quote none of it.
+// parseURI reads a URI as RabbitMQ does. Its errors quote none of it.
 func parseURI(text string) (u URI, err error) {
 	const escapes = "in a user, a password or a vhost, write / as %2F, @ as %40, # as %23, ? as %3F and % as %25"
 	text = strings.TrimSpace(text)
@@ -106,10 +106,11 @@ func parseURI(text string) (u URI, err error) {
 	return u, u.readQuery(query)
 }
 
-// openParameters are those that hold no secret. Any other may be a password, if only a misspelt one.
+// openParameters are the query parameters that hold no secret. Any other may be a password, if only under a misspelt name.
 var openParameters = strings.Fields("heartbeat connection_timeout auth_mechanism cacertfile certfile keyfile verify server_name_indication")
 
-// hasStrayPassword finds one that a wrong separator has made part of a host, a vhost or a file's name, which errors quote.
+// hasStrayPassword finds a password that a wrong separator has made part of a host, a vhost or a file's name, which errors
+// quote.
 func hasStrayPassword(uri *url.URL, query url.Values) bool {
 	parts := []string{uri.Host, uri.Path}
 	for _, name := range openParameters {
@@ -140,7 +141,7 @@ func mask(uri url.URL) string {
 	return uri.Redacted()
 }
 
-// readQuery passes over the parameters that it does not know, as RabbitMQ does.
+// readQuery ignores the parameters that it does not know, as RabbitMQ does.
 func (u *URI) readQuery(query url.Values) error {
 	seconds, err := strconv.ParseUint(cmp.Or(query.Get("heartbeat"), "10"), 10, 16)
 	if err != nil {

@@ -42,7 +42,7 @@ type Definer struct {
 func (d Definer) Principal() Principal {
 	switch {
 	case !d.Exists:
-		return Principal{}
+		return Principal{Name: d.Name} // which has no kind, and so may do nothing
 	case d.Owner:
 		return Owner
 	}
