@@ -158,7 +158,7 @@ func showMigration(s screen, r *migrate.Report) {
 		s.table(table.Row{"Definitions", added, replaced, "Already here", "Left out"}, rows)
 	}
 	s.remarks("Definitions that usagi refuses", r.Refused)
-	s.remarks("In use at the source, and lacking in usagi", r.Lacks)
+	s.remarks("In use at the source, and lacking in usagi", r.Missing)
 	s.remarks("Notes", r.Notes)
 	if len(r.Queues) == 0 && len(r.Definitions) == 0 {
 		return
@@ -176,7 +176,7 @@ func showMigration(s screen, r *migrate.Report) {
 	if rows != nil {
 		s.table(table.Row{"Vhost", "Queue", "Type", moved, left}, rows)
 	}
-	if obstacles := r.Obstacles(); len(obstacles) > 0 {
+	if obstacles := r.Problems(); len(obstacles) > 0 {
 		s.remarks("What stands in the way", obstacles)
 		s.line("")
 	}

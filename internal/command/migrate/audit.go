@@ -12,12 +12,13 @@ import (
 
 const stillConsumed = "Consumers are still attached at the source. They compete for messages, and what they give back needs another run"
 
-// audit finds out what the source has, in whatever state. Afterwards a queue's Left is what is ready there, and whatever
-// else is there has a reason. Only the HTTP API knows of messages that are not ready, and only AMQP is always current.
+// audit finds out what the source still has, in whatever state. Afterwards a queue's Left is what is ready there, and
+// whatever else is there has a reason. Only the HTTP API knows of messages that are not ready, and only AMQP is always
+// current.
 func (m *migration) audit(ctx context.Context) error {
 	began := time.Now()
 	if slices.ContainsFunc(m.queues, func(q *queue) bool { return q.Type != "classic" }) {
-		clock.Pause(ctx, m.source.lag/2) // for a tick that is later than all that this run did
+		clock.Pause(ctx, m.source.lag/2) // for a statistics tick that is later than all that this run did
 	}
 	for {
 		// In the order in which a message passes through them, so that one that moves on meanwhile is not missed.
@@ -29,7 +30,7 @@ func (m *migration) audit(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		listings := map[[2]string]listed{}
+		listings := map[[2]string]listing{}
 		for _, l := range queues {
 			listings[[2]string{l.Vhost, l.Name}] = l
 		}
@@ -39,53 +40,53 @@ func (m *migration) audit(ctx context.Context) error {
 		if time.Since(began) < m.source.lag && m.mayBeStale(listings) && clock.Pause(ctx, time.Second) {
 			continue
 		}
-		if err := m.each(ctx, (*queue).stream, m.countUncopied); err != nil {
+		if err := m.forEachQueue(ctx, (*queue).isStream, m.countUncopied); err != nil {
 			return err
 		}
-		m.account(queues, listings, exchanges)
+		m.explainRemaining(queues, listings, exchanges)
 		return nil
 	}
 }
 
 func (q *queue) key() [2]string { return [2]string{q.Vhost, q.Name} }
 
-func (m *migration) listDelayed(ctx context.Context) ([]listed, error) {
+func (m *migration) listDelayed(ctx context.Context) ([]listing, error) {
 	if !m.delays {
 		return nil, nil
 	}
 	all, err := m.list(ctx, "exchanges", "vhost,name,type,messages_delayed")
-	return slices.DeleteFunc(all, func(l listed) bool { return l.Type != routing.Delayed }), err
+	return slices.DeleteFunc(all, func(l listing) bool { return l.Type != routing.Delayed }), err
 }
 
-// recount takes the HTTP API's word where AMQP gives none. A dry run does not ask after a queue with x-expires,
-// whose life that would lengthen.
-func (m *migration) recount(ctx context.Context, listings map[[2]string]listed) error {
+// recount counts over AMQP, and falls back on the HTTP API's figures. A dry run does not count a queue with x-expires
+// over AMQP, which would lengthen its life.
+func (m *migration) recount(ctx context.Context, listings map[[2]string]listing) error {
 	for _, q := range m.queues {
-		if l, found := listings[q.key()]; found && !q.stream() {
-			q.Left = int(l.Ready)
+		if conn, found := listings[q.key()]; found && !q.isStream() {
+			q.Left = int(conn.Ready)
 		}
 	}
-	return m.visit(ctx, func(q *queue) bool {
-		return !q.copied && (!q.stream() || q.Reason == "") && (!m.DryRun || q.expires == unlimited)
-	}, func(l *link, queues []*queue) error { return l.count(queues...) })
+	return m.forEachVhost(ctx, func(q *queue) bool {
+		return !q.copied && (!q.isStream() || q.Reason == "") && (!m.DryRun || q.expires == unlimited)
+	}, func(conn *connection, queues []*queue) error { return conn.count(queues...) })
 }
 
 // mayBeStale says whether figures may still include what has gone, such as the batch of a run that was killed.
-func (m *migration) mayBeStale(listings map[[2]string]listed) bool {
+func (m *migration) mayBeStale(listings map[[2]string]listing) bool {
 	return slices.ContainsFunc(m.queues, func(q *queue) bool {
 		l := listings[q.key()]
-		return !q.stream() && !q.gone && (!l.Messages.given || l.Messages.n > q.Left)
+		return !q.isStream() && !q.gone && (!l.Messages.given || l.Messages.n > q.Left)
 	})
 }
 
-func (m *migration) account(queues []listed, listings map[[2]string]listed, exchanges []listed) {
+func (m *migration) explainRemaining(queues []listing, listings map[[2]string]listing, exchanges []listing) {
 	known := map[[2]string]bool{}
 	for _, q := range m.queues {
 		known[q.key()] = true
 		if q.gone {
-			q.accountForDeletion()
-		} else if !q.stream() {
-			q.accountFor(listings[q.key()])
+			q.explainDeletion()
+		} else if !q.isStream() {
+			q.explainHeld(listings[q.key()])
 		}
 		if q.consumers > 0 {
 			m.notes.add(stillConsumed, q.String())
@@ -101,7 +102,7 @@ func (m *migration) account(queues []listed, listings map[[2]string]listed, exch
 		default:
 			q.Reason = "it was declared during the run"
 		}
-		q.accountFor(l)
+		q.explainHeld(l)
 		m.queues = append(m.queues, q)
 	}
 	for _, l := range exchanges {
@@ -113,7 +114,7 @@ func (m *migration) account(queues []listed, listings map[[2]string]listed, exch
 	}
 }
 
-func (q *queue) accountForDeletion() {
+func (q *queue) explainDeletion() {
 	switch {
 	case q.Left > 0:
 		q.Reason = fmt.Sprintf("it was deleted there during the run, and had %d to move when it was last counted", q.Left)
@@ -123,7 +124,7 @@ func (q *queue) accountForDeletion() {
 	q.Left, q.consumers = 0, 0
 }
 
-func (q *queue) accountFor(l listed) {
+func (q *queue) explainHeld(l listing) {
 	q.held = max(l.Messages.n-int(l.Ready), 0) + int(l.Parked)
 	var reason string
 	switch {
@@ -140,14 +141,14 @@ func (q *queue) accountFor(l listed) {
 	case q.held > 0: // a quorum queue counts these among its messages, and no figure that is always there counts them alone
 		reason = "some are at-least-once dead letters, which it keeps until their target has taken them: " +
 			"see that this exists there and has room, and run again after RabbitMQ's next try, which may take minutes"
-	case q.Left == 0 && l.Ready > 0: // over AMQP a quorum queue is counted as empty if it is slow to answer
+	case q.Left == 0 && l.Ready > 0: // over AMQP a quorum queue is counted as empty if it is slow to reply
 		q.held, reason = int(l.Ready), "the source's HTTP API still counts some"
 	}
 	q.heldBecause = reason
 }
 
 // whyDelayed says why an exchange is not known to be empty.
-func (m *migration) whyDelayed(l listed) string {
+func (m *migration) whyDelayed(l listing) string {
 	switch {
 	case !l.Delayed.given:
 		return "the source does not say how many messages wait in it, and they cannot be read: once all are due, delete it there"

@@ -14,7 +14,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
-// alter has the source's HTTP API change the object that it gives at a path, or each in the list there.
+// alter has the source's HTTP API change the object that it returns at a path, or each in the list there.
 func (s *site) alter(path string, change func(entry)) {
 	behind, _ := url.Parse(s.http)
 	forward := httputil.NewSingleHostReverseProxy(behind)
@@ -62,7 +62,7 @@ func TestWhatIsNotReadyIsLeftAllTheSame(t *testing.T) {
 		}
 	})
 	for _, dry := range []bool{true, false} {
-		report := to.takeIn(from, func(o *Options) { o.DryRun = dry })
+		report := to.migrateFrom(from, func(o *Options) { o.DryRun = dry })
 		report.has(t, "dead letters", 3, 95, "at-least-once dead letters")
 		report.has(t, "no figures", 3, 0, "does not say")
 		report.has(t, "got", 1, 2, "not acked")
@@ -80,14 +80,14 @@ func TestMessagesInADelayedExchangeAreLeft(t *testing.T) {
 	m := with(t, plain("k", ""), header("x-delay", fieldtable.Int32(3_600_000)))
 	m.Exchange = []byte("later")
 	from.publish(m, m)
-	report := to.takeIn(from)
+	report := to.migrateFrom(from)
 	report.has(t, "later", 0, 2, "cannot be read")
-	says(t, report.Obstacles(), "exchange 'later'")
+	says(t, report.Problems(), "exchange 'later'")
 	equal(t, "unfinished", report.Unfinished(), 1)
 
 	cluster := migration{source: &source{nodes: 3}}
-	says(t, cluster.whyDelayed(listed{Delayed: count{given: true}}), "counts only its own")
-	says(t, cluster.whyDelayed(listed{}), "does not say")
+	says(t, cluster.whyDelayed(listing{Delayed: optionalInt{given: true}}), "counts only its own")
+	says(t, cluster.whyDelayed(listing{}), "does not say")
 }
 
 func TestTheBatchOfAKilledRunIsNotTakenForHeldMessages(t *testing.T) {
@@ -100,11 +100,11 @@ func TestTheBatchOfAKilledRunIsNotTakenForHeldMessages(t *testing.T) {
 			q["messages"], q["messages_unacknowledged"] = 1000, 1000
 		}
 	})
-	to.takeIn(from).has(t, "q", 0, 0, "")
+	to.migrateFrom(from).has(t, "q", 0, 0, "")
 	equal(t, "listings", listings.Load(), 3)
 }
 
-func TestWhatBefallsTheSourceDuringTheRunIsTold(t *testing.T) {
+func TestWhatHappensToTheSourceDuringTheRunIsTold(t *testing.T) {
 	from, to := pair(t)
 	for _, name := range []string{"a", "deleted", "empty"} {
 		from.declare(name, "")
@@ -113,7 +113,7 @@ func TestWhatBefallsTheSourceDuringTheRunIsTold(t *testing.T) {
 	from.do(http.MethodPut, `{"durable": false}`, "queues", from.vhost, "moved last")
 	from.publish(plain("a", ""), plain("deleted", ""), plain("deleted", ""), plain("log", ""), plain("moved last", ""))
 	done := 0
-	report := to.takeIn(from, func(o *Options) {
+	report := to.migrateFrom(from, func(o *Options) {
 		o.Progress = func(p Progress) {
 			if p.Moved == done {
 				return

@@ -14,7 +14,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// What a new node has. While they are untouched they are nobody's choice, and give way to the source's.
+// What a new node starts with. While these are untouched, nobody has chosen them, so the source's replace them.
 const (
 	firstUser  = "guest"
 	firstVhost = `[{"description":"Default virtual host"}]`
@@ -22,7 +22,7 @@ const (
 
 // A plan is what is to be imported, first before the messages and last after them.
 type plan struct {
-	first, last file
+	first, last definitionSet
 	tallies     []Tally
 }
 
@@ -35,7 +35,7 @@ type planner struct {
 	guestIsNew, guestReplaced bool
 }
 
-func (m *migration) plan(ctx context.Context, theirs file, login string) (*plan, error) {
+func (m *migration) plan(ctx context.Context, theirs definitionSet, login string) (*plan, error) {
 	var export map[string]any
 	if err := m.node.Get(ctx, nodeclient.Path("definitions"), &export); err != nil {
 		return nil, err
@@ -49,11 +49,11 @@ func (m *migration) plan(ctx context.Context, theirs file, login string) (*plan,
 	if err := m.node.Do(ctx, try, &guest); err != nil {
 		return nil, err
 	}
-	p, ours := planner{migration: m, plan: plan{first: file{}, last: file{}}, login: login, guestIsNew: guest.Authenticated}, fileOf(export)
+	p, ours := planner{migration: m, plan: plan{first: definitionSet{}, last: definitionSet{}}, login: login, guestIsNew: guest.Authenticated}, definitionsOf(export)
 	for _, k := range kinds {
 		here, against := map[string]entry{}, map[int]apitypes.Objection{}
 		for _, e := range ours[k.list] {
-			here[e.digest(k.key)] = e
+			here[e.fingerprint(k.key)] = e
 		}
 		for _, o := range objections {
 			if o.List == k.list {
@@ -62,7 +62,7 @@ func (m *migration) plan(ctx context.Context, theirs file, login string) (*plan,
 		}
 		tally := Tally{Kind: k.list}
 		for i, e := range theirs[k.list] {
-			p.decide(k, e, here[e.digest(k.key)], against[i], &tally)
+			p.decide(k, e, here[e.fingerprint(k.key)], against[i], &tally)
 		}
 		if len(theirs[k.list]) > 0 && !m.MessagesOnly {
 			p.plan.tallies = append(p.plan.tallies, tally)
@@ -71,11 +71,11 @@ func (m *migration) plan(ctx context.Context, theirs file, login string) (*plan,
 	return &p.plan, m.notePolicies(ctx, p.first)
 }
 
-// decide takes the node's entry of the same key, which is nil if there is none.
+// decide plans one of the source's entries. old is the node's entry with the same key, or nil.
 func (p *planner) decide(k kind, e, old entry, o apitypes.Objection, tally *Tally) {
 	subject := k.describe(e)
 	for _, name := range o.Inert {
-		p.lacks.add(fmt.Sprintf("'%s' is kept, but has no effect", name), subject)
+		p.missing.add(fmt.Sprintf("'%s' is kept, but has no effect", name), subject)
 	}
 	definition := entryOf(e["definition"])
 	if k.list == "parameters" {
@@ -88,7 +88,7 @@ func (p *planner) decide(k kind, e, old entry, o apitypes.Objection, tally *Tall
 	if emptied {
 		maps.Copy(definition, placeholder)
 	}
-	if old != nil && p.stays(k, e, old) {
+	if old != nil && p.keepsOld(k, e, old) {
 		tally.Here++
 		return
 	}
@@ -109,7 +109,7 @@ func (p *planner) decide(k kind, e, old entry, o apitypes.Objection, tally *Tall
 		}
 	case emptied:
 		p.notes.add("Policies with no key that usagi knows come with one that does nothing, so that those below them stay out of force", subject)
-	case shovel && !p.AllShovels && reachesOut(entryOf(e["value"])):
+	case shovel && !p.AllShovels && namesAHost(entryOf(e["value"])):
 		p.notes.add("Shovels that name a host are left out, since they would run twice. Bring them with --shovels, just before the source stops", subject)
 		to = nil
 	case shovel:
@@ -132,12 +132,12 @@ func (p *planner) decide(k kind, e, old entry, o apitypes.Objection, tally *Tall
 	to[k.list] = append(to[k.list], e)
 }
 
-// stays says whether the node's entry is kept. A policy that differs only in which queues it reaches is not.
-func (p *planner) stays(k kind, e, old entry) bool {
-	if e.digest(k.gist) != old.digest(k.gist) {
+// keepsOld says whether the node's entry stays. A policy that differs only in which queues it applies to does not.
+func (p *planner) keepsOld(k kind, e, old entry) bool {
+	if e.fingerprint(k.compared) != old.fingerprint(k.compared) {
 		return !p.replaces(k, e, old)
 	}
-	return p.MessagesOnly || e["passes_over"] == nil || e.digest(definitions.ReachFieldNames) == old.digest(definitions.ReachFieldNames)
+	return p.MessagesOnly || e["passes_over"] == nil || e.fingerprint(definitions.ReachFieldNames) == old.fingerprint(definitions.ReachFieldNames)
 }
 
 // replaces says whether an entry is to take the place of one that differs, and notes it if not.
@@ -145,14 +145,14 @@ func (p *planner) replaces(k kind, e, old entry) bool {
 	user := k.list == "users"
 	switch {
 	case p.MessagesOnly:
-	case k.fixed:
+	case k.immutable:
 		p.notes.add("These are declared otherwise here, and stay so", k.describe(e))
 	case user && e.text("name") == p.login:
 		p.notes.add("The login that this command uses keeps its password and tags here", k.describe(e))
 	case user && e.text("name") == firstUser && p.guestIsNew:
 		p.guestReplaced = true
 		return true
-	case p.Overwrite, e.text("user") == firstUser && p.guestReplaced, k.list == "vhosts" && old.digest(k.gist) == firstVhost:
+	case p.Overwrite, e.text("user") == firstUser && p.guestReplaced, k.list == "vhosts" && old.fingerprint(k.compared) == firstVhost:
 		return true
 	default:
 		p.notes.add("These differ here, and stay as they are unless --overwrite is given", k.describe(e))
@@ -160,8 +160,8 @@ func (p *planner) replaces(k kind, e, old entry) bool {
 	return false
 }
 
-// reachesOut says whether a shovel has an end that is not simply the broker that it runs in.
-func reachesOut(shovel entry) bool {
+// namesAHost says whether a shovel has an end other than the broker that it runs in.
+func namesAHost(shovel entry) bool {
 	var uris []any
 	for _, end := range []any{shovel["src-uri"], shovel["dest-uri"]} {
 		if several, ok := end.([]any); ok {
@@ -176,7 +176,7 @@ func reachesOut(shovel entry) bool {
 	})
 }
 
-func (m *migration) define(ctx context.Context, f file) error {
+func (m *migration) define(ctx context.Context, f definitionSet) error {
 	if len(f) == 0 {
 		return nil
 	}

@@ -45,11 +45,11 @@ func (s *site) admits(user, password string) bool {
 func TestDefinitionsComeWholeAndLaterChangesHereStay(t *testing.T) {
 	from, to := startShop(t)
 	before := to.export()
-	dry := to.takeIn(from, everyVhost, func(o *Options) { o.DryRun = true })
+	dry := to.migrateFrom(from, everyVhost, func(o *Options) { o.DryRun = true })
 	dry.has(t, "q", 3, 0, "")
 	equal(t, "after a dry run", to.export(), before)
 
-	report := to.takeIn(from, everyVhost)
+	report := to.migrateFrom(from, everyVhost)
 	equal(t, "the dry run's tallies", dry.Definitions, report.Definitions)
 	report.has(t, "q", 3, 0, "")
 	report.has(t, "hidden", 0, 0, "access to vhost 'shut' refused for user 'guest'")
@@ -58,27 +58,27 @@ func TestDefinitionsComeWholeAndLaterChangesHereStay(t *testing.T) {
 
 	to.do(http.MethodPut, `{"password": "rotated", "tags": "management"}`, "users", "app")
 	from.declare("new", "")
-	says(t, to.takeIn(from, everyVhost).Notes, "unless --overwrite is given [user 'app']")
+	says(t, to.migrateFrom(from, everyVhost).Notes, "unless --overwrite is given [user 'app']")
 	equal(t, "queues", to.export()["queues"], from.export()["queues"])
 	equal(t, "the new password stays", to.admits("app", "rotated"), true)
 
 	to.do(http.MethodDelete, "", "users", "app")
-	to.takeIn(from, func(o *Options) { o.MessagesOnly = true })
+	to.migrateFrom(from, func(o *Options) { o.MessagesOnly = true })
 	equal(t, "users", len(to.export()["users"]), 1)
 	to.do(http.MethodPut, `{"pattern": "q", "definition": {"max-length": 5}}`, "policies", "/", "p")
-	to.takeIn(from, func(o *Options) { o.Overwrite = true })
+	to.migrateFrom(from, func(o *Options) { o.Overwrite = true })
 	equal(t, "overwritten", to.export(), from.export())
 }
 
 func TestTheCommandsOwnLoginOutlivesTheImport(t *testing.T) {
 	from, to := startShop(t)
 	to.api = reach(t, nodeclient.Target{URL: to.http})
-	report := to.takeIn(from, func(o *Options) { o.Overwrite = true })
+	report := to.migrateFrom(from, func(o *Options) { o.Overwrite = true })
 	report.has(t, "q", 3, 0, "")
 	says(t, report.Notes, "keeps its password and tags here [user 'guest']")
 }
 
-// disguise has the source's HTTP API add members to the lists in some of its answers, and replace their other fields.
+// disguise has the source's HTTP API add members to the lists in some of its responses, and replace their other fields.
 func (s *site) disguise(additions map[string]string) {
 	behind, _ := url.Parse(s.http)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -120,16 +120,16 @@ func TestAllThatUsagiLacksIsNamed(t *testing.T) {
 			"bindings": [{"vhost": "/", "source": "dice", "destination": "q", "destination_type": "queue"}]}`,
 	})
 	before := to.export()
-	dry := to.takeIn(from, func(o *Options) { o.DryRun = true })
+	dry := to.migrateFrom(from, func(o *Options) { o.DryRun = true })
 	says(t, dry.Refused, "federation-upstream 'up'", "x-random", "exchange 'dice'", "binding from 'dice'",
 		"'federation-upstream-set' is no policy key here [policy 'federated' in vhost '/' policy 'mixed' in vhost '/']")
-	says(t, dry.Lacks, "[rabbitmq_mqtt]", "[mqtt/ssl on port 8883]", "AMQP 1-0 [user 'app']", "shovel 'fixed'", "'ha-mode'", "'x-strange'")
+	says(t, dry.Missing, "[rabbitmq_mqtt]", "[mqtt/ssl on port 8883]", "AMQP 1-0 [user 'app']", "shovel 'fixed'", "'ha-mode'", "'x-strange'")
 	equal(t, "it has a password", strings.Contains(fmt.Sprint(dry), "secret"), false)
 
 	_, err := Run(t.Context(), to.api, from.options())
 	equal(t, "refused", errors.Is(err, ErrUnsupported), true)
 	equal(t, "definitions", to.export(), before)
-	to.takeIn(from, func(o *Options) { o.SkipUnsupported = true }).has(t, "q", 3, 0, "")
+	to.migrateFrom(from, func(o *Options) { o.SkipUnsupported = true }).has(t, "q", 3, 0, "")
 	says(t, to.export()["policies"], "definition:map[ha-mode:all max-length:1] name:mixed")
 	says(t, to.export()["queues"], "arguments:map[x-queue-type:classic x-strange:1]")
 	equal(t, "policies", len(to.export()["policies"]), 3)
@@ -179,11 +179,11 @@ func TestOnlyShovelsThatCannotRunTwiceComeUnasked(t *testing.T) {
 			{"src-uri": "amqp://", "src-queue": "in", "dest-uri": [%q], "dest-queue": "out"}}`, name, uri)
 	}
 	from.disguise(map[string]string{"/api/definitions": `{"parameters": [` + shovel("near", "amqp:///%2F") + "," + shovel("far", from.amqp) + "]}"})
-	report := to.takeIn(from, func(o *Options) {
+	report := to.migrateFrom(from, func(o *Options) {
 		o.Progress = func(Progress) { equal(t, "shovels while messages move", len(to.export()["parameters"]), 0) }
 	})
 	says(t, report.Notes, "until it stops [shovel 'near'", "before the source stops [shovel 'far'")
 	equal(t, "shovels", len(to.export()["parameters"]), 1)
-	to.takeIn(from, func(o *Options) { o.AllShovels = true })
+	to.migrateFrom(from, func(o *Options) { o.AllShovels = true })
 	equal(t, "shovels with --shovels", len(to.export()["parameters"]), 2)
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
 )
 
-// keepInUse keeps queues with x-expires from being deleted here, with what has been moved, while no consumer can have
-// come yet. Asking what a queue can take counts as a use. It goes on until stop is called.
+// keepInUse keeps queues with x-expires from being deleted at the node, along with the moved messages, before any
+// consumer can have come. Asking what a queue can take counts as a use. It goes on until stop is called.
 func (m *migration) keepInUse(ctx context.Context) (stop func()) {
 	paths := map[time.Duration][]string{}
 	for _, q := range m.queues {

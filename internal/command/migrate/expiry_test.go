@@ -18,9 +18,9 @@ func TestQueuesThatExpireAreKeptInUse(t *testing.T) {
 		}
 	}))
 	defer node.Close()
-	brief := newQueue(listed{Vhost: "v", Name: "brief"})
+	brief := newQueue(listing{Vhost: "v", Name: "brief"})
 	brief.expires = 1
-	m := migration{node: reach(t, nodeclient.Target{URL: node.URL}), queues: []*queue{newQueue(listed{Vhost: "v", Name: "lasting"}), brief}}
+	m := migration{node: reach(t, nodeclient.Target{URL: node.URL}), queues: []*queue{newQueue(listing{Vhost: "v", Name: "lasting"}), brief}}
 	defer m.keepInUse(t.Context())()
 	for range 2 {
 		equal(t, "asked after", <-asked, "/api/usagi/queues/v/brief/load")
@@ -32,7 +32,7 @@ func TestQueuesThatExpireAreMovedFirst(t *testing.T) {
 	from.declare("a", "")
 	from.declare("z", `"x-expires": 600000`)
 	from.publish(plain("a", ""), plain("z", ""))
-	to.takeIn(from, func(o *Options) {
+	to.migrateFrom(from, func(o *Options) {
 		o.Progress = func(p Progress) {
 			if p.Moved == 1 {
 				equal(t, "moved first", to.depth("z"), 1)

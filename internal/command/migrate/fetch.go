@@ -13,30 +13,30 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
-// pipeline is how many questions are asked before the first is answered.
+// pipeline is how many requests are sent before the first reply is read.
 const pipeline = 100
 
 // count finds how many messages are ready in each queue, and how many consumers it has. Unlike the HTTP
-// API's figures these are current. A queue that the source will not count is given the reason.
-func (l *link) count(queues ...*queue) error {
+// API's figures these are current. A queue that the source will not count gets a Reason.
+func (conn *connection) count(queues ...*queue) error {
 	for len(queues) > 0 {
-		var questions []amqpwire.Method
+		var requests []amqpwire.Method
 		for _, q := range queues[:min(len(queues), pipeline)] {
-			questions = append(questions, &amqpwire.QueueDeclare{Queue: q.Name, Passive: true})
+			requests = append(requests, &amqpwire.QueueDeclare{Queue: q.Name, Passive: true})
 		}
-		err := l.openChannel()
+		err := conn.openChannel()
 		if err == nil {
-			err = l.Send(questions...)
+			err = conn.Send(requests...)
 		}
-		for i := 0; i < len(questions) && err == nil; i++ {
+		for i := 0; i < len(requests) && err == nil; i++ {
 			var counts *amqpwire.QueueDeclareOk
-			counts, err = amqpclient.Expect[*amqpwire.QueueDeclareOk](l.Conn)
+			counts, err = amqpclient.Expect[*amqpwire.QueueDeclareOk](conn.Conn)
 			if err == nil {
 				q := queues[0]
 				q.Left, q.consumers, q.gone, queues = int(counts.MessageCount), int(counts.ConsumerCount), false, queues[1:]
 			}
 		}
-		if isObstacle(err) { // the later questions went with the channel
+		if isQueueError(err) { // the later requests went with the channel
 			// RabbitMQ has the same code for a queue whose node is down.
 			queues[0].gone = strings.Contains(err.Error(), "NOT_FOUND - no queue")
 			queues[0].Reason, queues = cmp.Or(queues[0].Reason, err.Error()), queues[1:]
@@ -48,14 +48,14 @@ func (l *link) count(queues ...*queue) error {
 }
 
 // get takes up to n messages without being a consumer, whose leaving would delete an auto-delete queue.
-func (l *link) get(queue string, n int, each func(*delivery)) error {
+func (conn *connection) get(queue string, n int, each func(*delivery)) error {
 	for more := true; more && n > 0; n -= pipeline {
-		questions := slices.Repeat([]amqpwire.Method{&amqpwire.BasicGet{Queue: queue}}, min(n, pipeline))
-		if err := l.Send(questions...); err != nil {
+		requests := slices.Repeat([]amqpwire.Method{&amqpwire.BasicGet{Queue: queue}}, min(n, pipeline))
+		if err := conn.Send(requests...); err != nil {
 			return err
 		}
-		for range questions {
-			m, err := l.Next(patience)
+		for range requests {
+			m, err := conn.Next(amqpclient.ReplyTimeout)
 			if err != nil {
 				return err
 			}
@@ -69,13 +69,13 @@ func (l *link) get(queue string, n int, each func(*delivery)) error {
 	return nil
 }
 
-// take consumes n messages, or as many as come before a silence. It cancels before any is acked, so
-// the source sends none that would have to go back and count towards a delivery limit.
-func (l *link) take(queue string, n int, silence time.Duration, each func(*delivery)) error {
-	tag, err := l.subscribe(queue, n, nil)
+// consume takes n messages, or as many as come before a silence. It cancels before any is acked, so the source sends
+// none that would have to be requeued and count towards a delivery limit.
+func (conn *connection) consume(queue string, n int, silence time.Duration, each func(*delivery)) error {
+	tag, err := conn.subscribe(queue, n, nil)
 	for ; n > 0 && err == nil; n-- {
 		var d *delivery
-		d, err = l.receive(silence)
+		d, err = conn.receive(silence)
 		if err == nil {
 			each(d)
 		}
@@ -83,43 +83,43 @@ func (l *link) take(queue string, n int, silence time.Duration, each func(*deliv
 	if err != nil && !errors.Is(err, amqpclient.ErrSilent) {
 		return err
 	}
-	return l.cancel(tag, each)
+	return conn.cancel(tag, each)
 }
 
-func (l *link) subscribe(queue string, prefetch int, arguments fieldtable.Table) (tag string, err error) {
-	err = l.openChannel()
-	if err == nil && prefetch != l.prefetch {
-		_, err = amqpclient.Call[*amqpwire.BasicQosOk](l.Conn, &amqpwire.BasicQos{PrefetchCount: uint16(prefetch)})
-		l.prefetch = prefetch
+func (conn *connection) subscribe(queue string, prefetch int, arguments fieldtable.Table) (tag string, err error) {
+	err = conn.openChannel()
+	if err == nil && prefetch != conn.prefetch {
+		_, err = amqpclient.Call[*amqpwire.BasicQosOk](conn.Conn, &amqpwire.BasicQos{PrefetchCount: uint16(prefetch)})
+		conn.prefetch = prefetch
 	}
-	l.consumers++
+	conn.consumers++
 	if err == nil {
-		tag = "migrate-" + strconv.Itoa(l.consumers)
-		_, err = amqpclient.Call[*amqpwire.BasicConsumeOk](l.Conn, &amqpwire.BasicConsume{Queue: queue, ConsumerTag: tag, Arguments: arguments})
+		tag = "migrate-" + strconv.Itoa(conn.consumers)
+		_, err = amqpclient.Call[*amqpwire.BasicConsumeOk](conn.Conn, &amqpwire.BasicConsume{Queue: queue, ConsumerTag: tag, Arguments: arguments})
 	}
 	return tag, err
 }
 
-func (l *link) receive(within time.Duration) (*delivery, error) {
-	switch m, err := l.Next(within); m := m.(type) {
+func (conn *connection) receive(within time.Duration) (*delivery, error) {
+	switch m, err := conn.Next(within); m := m.(type) {
 	case nil:
 		return nil, err
 	case *delivery:
 		return m, nil
 	case *amqpwire.BasicCancel:
-		return nil, obstacle("it was deleted at the source, or its node there went down")
+		return nil, queueError("it was deleted at the source, or its node there went down")
 	default:
-		return nil, l.Unexpected(m)
+		return nil, conn.Unexpected(m)
 	}
 }
 
 // cancel passes on the deliveries that were already on their way.
-func (l *link) cancel(tag string, each func(*delivery)) error {
-	if err := l.Send(&amqpwire.BasicCancel{ConsumerTag: tag}); err != nil {
+func (conn *connection) cancel(tag string, each func(*delivery)) error {
+	if err := conn.Send(&amqpwire.BasicCancel{ConsumerTag: tag}); err != nil {
 		return err
 	}
 	for {
-		switch m, err := l.Next(patience); m := m.(type) {
+		switch m, err := conn.Next(amqpclient.ReplyTimeout); m := m.(type) {
 		case nil, *amqpwire.BasicCancelOk:
 			return err
 		case *delivery:
@@ -129,9 +129,9 @@ func (l *link) cancel(tag string, each func(*delivery)) error {
 }
 
 // ack settles all deliveries up to a tag, unless that is zero or the channel has taken them with it.
-func (l *link) ack(tag uint64) error {
-	if tag == 0 || !l.ChannelIsOpen() {
+func (conn *connection) ack(tag uint64) error {
+	if tag == 0 || !conn.ChannelIsOpen() {
 		return nil
 	}
-	return l.Send(&amqpwire.BasicAck{DeliveryTag: tag, Multiple: true})
+	return conn.Send(&amqpwire.BasicAck{DeliveryTag: tag, Multiple: true})
 }

@@ -80,7 +80,7 @@ func reach(t *testing.T, target nodeclient.Target) *nodeclient.API {
 	return api
 }
 
-// pair gives a source and a new node. The source is a new vhost of RabbitMQ if USAGI_TEST_RABBITMQ_AMQP and
+// pair returns a source and a new node. The source is a new vhost of RabbitMQ if USAGI_TEST_RABBITMQ_AMQP and
 // USAGI_TEST_RABBITMQ_HTTP name one, whose login is guest.
 func pair(t *testing.T, settings ...string) (from, to *site) {
 	t.Parallel()
@@ -113,18 +113,18 @@ func (s *site) declare(name, arguments string) {
 	s.do(http.MethodPut, `{"durable": true, "arguments": {`+arguments+`}}`, "queues", s.vhost, name)
 }
 
-func (s *site) export() file {
+func (s *site) export() definitionSet {
 	var export map[string]any
 	must(s.t, s.api.Get(s.t.Context(), nodeclient.Path("definitions"), &export))
-	return fileOf(export)
+	return definitionsOf(export)
 }
 
-func (s *site) connect() *link {
+func (s *site) connect() *connection {
 	s.t.Helper()
 	source, err := newSource(Options{AMQP: s.amqp, HTTP: s.http})
 	must(s.t, err)
 	source.properties = nil // an application's returns count
-	l, err := source.enter(s.t.Context(), s.vhost)
+	l, err := source.connect(s.t.Context(), s.vhost)
 	must(s.t, err)
 	s.t.Cleanup(source.close)
 	must(s.t, l.openChannel())
@@ -144,16 +144,16 @@ func numbered(key string, from, to int) (messages []message.Portable) {
 
 func (s *site) publish(messages ...message.Portable) {
 	s.t.Helper()
-	l := s.connect()
-	_, err := amqpclient.Call[*amqpwire.ConfirmSelectOk](l.Conn, &amqpwire.ConfirmSelect{})
+	conn := s.connect()
+	_, err := amqpclient.Call[*amqpwire.ConfirmSelectOk](conn.Conn, &amqpwire.ConfirmSelect{})
 	must(s.t, err)
 	var frames []byte
 	for _, m := range messages {
-		frames = l.AppendPublish(frames, &m, false)
+		frames = conn.AppendPublish(frames, &m, false)
 	}
-	must(s.t, l.Write(frames))
+	must(s.t, conn.Write(frames))
 	for tag := uint64(0); tag < uint64(len(messages)); {
-		ack, err := amqpclient.Expect[*amqpwire.BasicAck](l.Conn)
+		ack, err := amqpclient.Expect[*amqpwire.BasicAck](conn.Conn)
 		must(s.t, err)
 		tag = ack.DeliveryTag
 	}
@@ -163,7 +163,7 @@ func (s *site) depth(name string) int {
 	s.t.Helper()
 	q := &queue{Queue: Queue{Name: name}}
 	must(s.t, s.connect().count(q))
-	equal(s.t, "the obstacle to counting", q.Reason, "")
+	equal(s.t, "why it cannot be counted", q.Reason, "")
 	return q.Left
 }
 
@@ -179,12 +179,12 @@ func (s *site) drain(name string) (messages []message.Portable) {
 
 // followLog has a new consumer wait at the beginning of the stream "log".
 func (s *site) followLog() (next func(n int) []message.Portable) {
-	l := s.connect()
-	_, err := l.subscribe("log", 60_000, fieldtable.Table{}.With(streamOffset, fieldtable.Text("first")))
+	conn := s.connect()
+	_, err := conn.subscribe("log", 60_000, fieldtable.Table{}.With(streamOffset, fieldtable.Text("first")))
 	must(s.t, err)
 	return func(n int) (messages []message.Portable) {
 		for range n {
-			d, err := l.receive(listedWithin)
+			d, err := conn.receive(statisticsLag)
 			must(s.t, err)
 			must(s.t, takeOffset(d))
 			messages = append(messages, d.Portable)
@@ -194,11 +194,11 @@ func (s *site) followLog() (next func(n int) []message.Portable) {
 }
 
 func (s *site) options() Options {
-	return Options{AMQP: s.amqp, HTTP: s.http, Vhosts: []string{s.vhost}, Batch: 10, Progress: func(Progress) {}, RescueDir: s.t.TempDir()}
+	return Options{AMQP: s.amqp, HTTP: s.http, Vhosts: []string{s.vhost}, Batch: 10, Progress: func(Progress) {}, SaveDir: s.t.TempDir()}
 }
 
-// takeIn runs a migration that must not end early.
-func (s *site) takeIn(from *site, adjust ...func(*Options)) *Report {
+// migrateFrom runs a migration that must not end early.
+func (s *site) migrateFrom(from *site, adjust ...func(*Options)) *Report {
 	s.t.Helper()
 	o := from.options()
 	for _, change := range adjust {

@@ -14,7 +14,7 @@ import (
 
 var errDifferent = errors.New("--from-amqp and --from-http lead to different brokers")
 
-// Without statistics RabbitMQ lists a connection at once, but gives only its name, user and vhost.
+// Without statistics RabbitMQ lists a connection at once, but with only its name, user and vhost.
 var barePath = nodeclient.Path("connections") + "?disable_stats=true&columns=name,user,vhost"
 
 type bareConnection struct{ Name, User, Vhost string }
@@ -26,7 +26,7 @@ func (s *source) identify(ctx context.Context, vhosts []entry, node *nodeclient.
 	if err := s.get(ctx, barePath, &before); err != nil {
 		return err
 	}
-	if err := s.enterAny(ctx, vhosts); err != nil {
+	if err := s.connectToAny(ctx, vhosts); err != nil {
 		return err
 	}
 	var ours []struct {
@@ -40,33 +40,34 @@ func (s *source) identify(ctx context.Context, vhosts []entry, node *nodeclient.
 			return errors.New("--from-amqp leads to the very usagi that is to be moved into")
 		}
 	}
-	if s.cluster != s.link.cluster {
-		return fmt.Errorf("%w: one is called %q, and the other %q", errDifferent, s.link.cluster, s.cluster)
+	if s.cluster != s.conn.cluster {
+		return fmt.Errorf("%w: one is called %q, and the other %q", errDifferent, s.conn.cluster, s.cluster)
 	}
-	return s.awaitNewcomer(ctx, before)
+	return s.awaitOwnConnection(ctx, before)
 }
 
-func (s *source) enterAny(ctx context.Context, vhosts []entry) error {
-	var err error = obstacle("there is none")
+func (s *source) connectToAny(ctx context.Context, vhosts []entry) error {
+	var err error = queueError("there is none")
 	for _, v := range vhosts {
-		_, err = s.enter(ctx, v.text("name"))
-		if !isObstacle(err) {
+		_, err = s.connect(ctx, v.text("name"))
+		if !isQueueError(err) {
 			return err
 		}
 	}
 	return fmt.Errorf("no vhost that is to be moved can be opened at --from-amqp: %w", err)
 }
 
-// awaitNewcomer does not go by the link's address, which a proxy would change.
-func (s *source) awaitNewcomer(ctx context.Context, before []bareConnection) error {
+// awaitOwnConnection waits until the HTTP API lists a new connection like ours. It does not compare addresses, which a
+// proxy would change.
+func (s *source) awaitOwnConnection(ctx context.Context, before []bareConnection) error {
 	old := map[bareConnection]bool{}
 	for _, c := range before {
 		old[c] = true
 	}
-	isLink := func(c bareConnection) bool { return !old[c] && c.User == s.login.Username && c.Vhost == s.link.vhost }
+	isOurs := func(c bareConnection) bool { return !old[c] && c.User == s.login.Username && c.Vhost == s.conn.vhost }
 	for began := time.Now(); ; {
 		var now []bareConnection
-		if err := s.get(ctx, barePath, &now); err != nil || slices.ContainsFunc(now, isLink) {
+		if err := s.get(ctx, barePath, &now); err != nil || slices.ContainsFunc(now, isOurs) {
 			return err
 		}
 		if time.Since(began) >= s.lag || !clock.Pause(ctx, retryEvery) {

@@ -14,18 +14,18 @@ const (
 
 // findLimits works out each queue's limits at the source from its definitions. What RabbitMQ says of effective policies
 // is a statistic, which a young queue lacks, and every queue if their collection is off. It always names a queue's policy,
-// but not its operator policy. So each of those that fits is taken to apply, which errs towards the lower limit.
-func (m *migration) findLimits(definitions file) {
+// but not its operator policy. So each of those that matches is taken to apply, which errs towards the lower limit.
+func (m *migration) findLimits(definitions definitionSet) {
 	policies := map[[2]string]entry{}
 	for _, p := range definitions["policies"] {
 		policies[[2]string{p.text("vhost"), p.text("name")}] = entryOf(p["definition"])
 	}
 	operators := operatorPolicies(definitions)
 	for _, q := range m.queues {
-		arguments, policy := entryOf(q.listed.Arguments), policies[[2]string{q.Vhost, string(q.listed.Policy)}]
+		arguments, policy := entryOf(q.listing.Arguments), policies[[2]string{q.Vhost, string(q.listing.Policy)}]
 		var imposed []entry
 		for _, p := range operators[q.Vhost] {
-			if p.fits(q) {
+			if p.matches(q) {
 				imposed = append(imposed, p.definition)
 			}
 		}
@@ -42,7 +42,7 @@ func (m *migration) findLimits(definitions file) {
 		q.ttl, q.expires, q.maxBytes = limit("message-ttl", unlimited), limit("expires", unlimited), limit("max-length-bytes", unlimited)
 		own := numbers(arguments["x-delivery-limit"])
 		switch s := m.source; {
-		case q.stream(), q.Type != "quorum" && !s.usagi:
+		case q.isStream(), q.Type != "quorum" && !s.usagi:
 		case s.rabbitMQ3 && own != nil && own[0] < 0: // every count of deliveries is past it
 			q.deliveryLimit = 0
 		case s.rabbitMQ3, q.Type != "quorum":
@@ -63,7 +63,7 @@ func numbers(values ...any) (found []int64) {
 	return found
 }
 
-// lowest takes a negative limit for none.
+// lowest treats a negative limit as none.
 func lowest(limits []int64) int64 {
 	limits = slices.DeleteFunc(limits, func(n int64) bool { return n < 0 })
 	if len(limits) == 0 {
@@ -78,7 +78,7 @@ type operatorPolicy struct {
 	definition entry
 }
 
-func operatorPolicies(definitions file) map[string][]operatorPolicy {
+func operatorPolicies(definitions definitionSet) map[string][]operatorPolicy {
 	byVhost := map[string][]operatorPolicy{}
 	for _, p := range definitions["parameters"] {
 		if value, vhost := entryOf(p["value"]), p.text("vhost"); p.text("component") == "operator_policy" {
@@ -89,7 +89,7 @@ func operatorPolicies(definitions file) map[string][]operatorPolicy {
 	return byVhost
 }
 
-func (p operatorPolicy) fits(q *queue) bool {
+func (p operatorPolicy) matches(q *queue) bool {
 	scopes := []string{"", "all", "queues", q.Type + "_queues", q.Type + "s"}
 	return slices.Contains(scopes, p.applyTo) && (p.pattern == nil || p.pattern.MatchString(q.Name))
 }

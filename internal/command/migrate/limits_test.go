@@ -27,7 +27,7 @@ func TestALimitIsFoundWithoutStatistics(t *testing.T) {
 		delete(q, "effective_policy_definition")
 		delete(q, "operator_policy")
 	})
-	report := to.takeIn(from)
+	report := to.migrateFrom(from)
 	for _, name := range []string{"policy", "operator"} {
 		report.has(t, name, 0, 3, "--risk-limit-zero")
 		equal(t, "still in "+name, from.depth(name), 3)
@@ -45,9 +45,9 @@ func TestTheLimitDependsOnTheSourcesRelease(t *testing.T) {
 		{"quorum", "", false, 20}, {"quorum", "", true, unlimited}, {"quorum", "-1", false, unlimited}, {"quorum", "-1", true, 0},
 		{"quorum", "50", false, 50}, {"quorum", "50", true, 50}, {"classic", "0", true, unlimited},
 	} {
-		q := newQueue(listed{Type: c.kind})
+		q := newQueue(listing{Type: c.kind})
 		if c.own != "" {
-			q.listed.Arguments = map[string]any{"x-delivery-limit": json.Number(c.own)}
+			q.listing.Arguments = map[string]any{"x-delivery-limit": json.Number(c.own)}
 		}
 		(&migration{source: &source{rabbitMQ3: c.rabbitMQ3}, queues: []*queue{q}}).findLimits(nil)
 		if q.deliveryLimit != c.want {
@@ -60,8 +60,8 @@ func TestAQuorumQueueFromRabbitMQ3GainsNeitherALimitNorPriorities(t *testing.T) 
 	from, to := pair(t)
 	from.declare("q", quorum)
 	from.alter("/api/definitions", func(export entry) { export["rabbit_version"] = "3.13.7" })
-	to.takeIn(from)
-	equal(t, "a second run finds a difference", strings.Contains(fmt.Sprint(to.takeIn(from).Notes), "declared otherwise"), false)
+	to.migrateFrom(from)
+	equal(t, "a second run finds a difference", strings.Contains(fmt.Sprint(to.migrateFrom(from).Notes), "declared otherwise"), false)
 	var got entry
 	must(t, to.api.Get(t.Context(), nodeclient.Path("queues", to.vhost, "q"), &got))
 	equal(t, "its limit and argument", []any{got["delivery_limit"], entryOf(got["arguments"])[catalog.AsOnRabbitMQ3]}, []any{nil, true})

@@ -26,8 +26,9 @@ type Options struct {
 	Vhosts []string
 	// Wait is how long a node that is down, or has an alarm, is waited for.
 	Wait time.Duration
-	// RescueDir takes the messages that can go neither to the node nor back, until the next run. Empty is the working directory.
-	RescueDir string
+	// SaveDir holds the messages that can be neither moved nor requeued, until the next run. Empty is the working
+	// directory.
+	SaveDir string
 
 	DryRun          bool
 	SkipUnsupported bool // go on without the definitions that the node refuses
@@ -57,13 +58,13 @@ type migration struct {
 	hashing map[string]bool // the vhosts in which messages follow their keys
 	delays  bool            // the source has a delayed exchange
 
-	progress              Progress
-	tallies               []Tally
-	refused, lacks, notes remarks
+	progress                Progress
+	tallies                 []Tally
+	refused, missing, notes remarks
 }
 
-// Run moves what it can. When ctx ends it finishes the batch in hand, and stops. The report is nil if
-// the run did not come as far as the definitions, and otherwise holds beside any error.
+// Run moves what it can. When ctx ends it finishes the current batch, and stops. The report is nil if the run did not
+// get as far as the definitions. Otherwise it is valid even with an error.
 func Run(ctx context.Context, node *nodeclient.API, o Options) (*Report, error) {
 	source, err := newSource(o)
 	if err != nil {
@@ -71,23 +72,23 @@ func Run(ctx context.Context, node *nodeclient.API, o Options) (*Report, error) 
 	}
 	defer source.close()
 	m := &migration{Options: o, node: node, source: source}
-	plan, err := m.survey(ctx)
+	plan, err := m.prepare(ctx)
 	if err != nil {
 		return nil, err
 	}
-	err = m.carryOut(ctx, plan)
+	err = m.execute(ctx, plan)
 	rows := []*Queue{}
 	for _, q := range m.queues {
-		rows = append(rows, m.conclude(q))
+		rows = append(rows, m.reportRow(q))
 	}
 	return &Report{
 		DryRun: o.DryRun, Batch: o.Batch, Definitions: append([]Tally{}, m.tallies...),
-		Refused: m.refused.all(), Lacks: m.lacks.all(), Notes: m.notes.all(), Queues: rows,
+		Refused: m.refused.all(), Missing: m.missing.all(), Notes: m.notes.all(), Queues: rows,
 	}, err
 }
 
-// survey only reads. It lists the queues before the definitions, so that each of them is among those.
-func (m *migration) survey(ctx context.Context) (*plan, error) {
+// prepare changes nothing. It lists the queues before it exports the definitions, so that each queue is in the export.
+func (m *migration) prepare(ctx context.Context) (*plan, error) {
 	login, err := m.checkNode(ctx)
 	if err != nil {
 		return nil, err
@@ -95,7 +96,7 @@ func (m *migration) survey(ctx context.Context) (*plan, error) {
 	if err := m.source.checkAdministrator(ctx); err != nil {
 		return nil, err
 	}
-	if err := m.source.recognise(ctx); err != nil {
+	if err := m.source.detectKind(ctx); err != nil {
 		return nil, err
 	}
 	if err := m.listQueues(ctx); err != nil {
@@ -112,21 +113,21 @@ func (m *migration) survey(ctx context.Context) (*plan, error) {
 	if err := m.source.identify(ctx, theirs["vhosts"], m.node); err != nil {
 		return nil, err
 	}
-	if err := m.findLacks(ctx); err != nil {
+	if err := m.findMissingFeatures(ctx); err != nil {
 		return nil, err
 	}
 	m.delays = slices.ContainsFunc(theirs["exchanges"], func(x entry) bool { return x.text("type") == routing.Delayed })
 	m.findLimits(theirs)
-	m.findHashes(theirs)
+	m.findHashExchanges(theirs)
 	m.findSaved()
 	return m.plan(ctx, theirs, login)
 }
 
-func (m *migration) carryOut(ctx context.Context, p *plan) error {
+func (m *migration) execute(ctx context.Context, p *plan) error {
 	switch {
 	case m.DryRun:
 		m.tallies = p.tallies
-		return m.rehearse(ctx)
+		return m.simulate(ctx)
 	case len(m.refused.list) > 0 && !m.SkipUnsupported && !m.MessagesOnly:
 		m.queues, m.notes = nil, remarks{}
 		return ErrUnsupported

@@ -23,22 +23,23 @@ const (
 func (m *migration) checkSource(q *queue) error {
 	switch {
 	case q.deliveryLimit == 0 && !m.RiskLimitZero:
-		return obstacle("its delivery limit is 0, so a crash would cost the batch in hand: --risk-limit-zero moves it all the same")
-	case q.consumers > 0 && entryOf(q.listed.Arguments)["x-single-active-consumer"] == true:
-		return obstacle("it has a single active consumer, which is to be alone in taking its messages: stop its consumers")
+		return queueError("its delivery limit is 0, so a crash would cost the batch in hand: --risk-limit-zero moves it all the same")
+	case q.consumers > 0 && entryOf(q.listing.Arguments)["x-single-active-consumer"] == true:
+		return queueError("it has a single active consumer, which is to be alone in taking its messages: stop its consumers")
 	}
 	return nil
 }
 
-// open makes sure that a queue here, as a rule that of the same name, will keep q's messages as the source did.
-func (m *migration) open(ctx context.Context, q *queue, name string) (apitypes.Load, error) {
+// checkTarget makes sure that a queue at the node, as a rule that of the same name, will keep q's messages as the
+// source did.
+func (m *migration) checkTarget(ctx context.Context, q *queue, name string) (apitypes.Load, error) {
 	state, err := m.load(ctx, q.Vhost, name, nil)
 	switch {
 	case err != nil:
-	case state.Stream != q.stream():
-		err = obstacle("it is a stream on one side and not on the other")
-	case q.listed.Durable && !state.Durable:
-		err = obstacle("it is durable there, and not here")
+	case state.Stream != q.isStream():
+		err = queueError("it is a stream on one side and not on the other")
+	case q.listing.Durable && !state.Durable:
+		err = queueError("it is durable there, and not here")
 	}
 	return state, err
 }
@@ -61,11 +62,11 @@ func (m *migration) warn(subject string, here apitypes.Load) {
 }
 
 // move takes what earlier runs have saved, and then as many messages as are ready when it begins, a batch at a time.
-func (m *migration) move(ctx context.Context, l *link, q *queue) error {
-	if err := l.count(q); err != nil || q.Reason != "" || q.Left+q.Saved == 0 {
+func (m *migration) move(ctx context.Context, conn *connection, q *queue) error {
+	if err := conn.count(q); err != nil || q.Reason != "" || q.Left+q.Saved == 0 {
 		return err
 	}
-	state, err := m.open(ctx, q, q.Name)
+	state, err := m.checkTarget(ctx, q, q.Name)
 	if err != nil {
 		return err
 	}
@@ -88,38 +89,38 @@ func (m *migration) move(ctx context.Context, l *link, q *queue) error {
 		if state.Room > 0 {
 			n = int(min(int64(n), state.Room))
 		}
-		c, before := cargo{migration: m, queue: q, state: state}, q.Moved
-		bytes, err := c.moveBatch(ctx, l, n)
+		b, before := batch{migration: m, queue: q, state: state}, q.Moved
+		bytes, err := b.moveBatch(ctx, conn, n)
 		if err != nil {
 			return err
 		}
-		state, n = c.state, max(min(m.Batch, n*batchGrowth, batchBytes*(q.Moved-before)/max(bytes, 1)), 1)
-		// Its answer also shows that the ack has been heard, before the next batch is taken.
-		if err := cmp.Or(l.count(q), context.Cause(ctx)); err != nil {
+		state, n = b.state, max(min(m.Batch, n*batchGrowth, batchBytes*(q.Moved-before)/max(bytes, 1)), 1)
+		// The reply also shows that the ack has arrived, before the next batch is taken.
+		if err := cmp.Or(conn.count(q), context.Cause(ctx)); err != nil {
 			return err
 		}
 		if q.Moved == before && q.Left > 0 {
-			return obstacle("the source gives its messages to other consumers, or to none")
+			return queueError("the source gives its messages to other consumers, or to none")
 		}
 	}
 	return nil
 }
 
 // moveBatch passes on what has come even if the source then fails, since that may have been its last delivery.
-func (c *cargo) moveBatch(ctx context.Context, l *link, n int) (bytes int, err error) {
+func (b *batch) moveBatch(ctx context.Context, conn *connection, n int) (bytes int, err error) {
 	add := func(d *delivery) {
 		bytes += d.Size()
-		c.add(ctx, d)
+		b.add(ctx, d)
 	}
-	switch q := c.queue; {
-	case q.listed.AutoDelete:
-		err = l.get(q.Name, n, add)
+	switch q := b.queue; {
+	case q.listing.AutoDelete:
+		err = conn.get(q.Name, n, add)
 	case q.consumers > 0:
-		err = l.take(q.Name, n, silenceShared, add)
+		err = conn.consume(q.Name, n, silenceShared, add)
 	default:
-		err = l.take(q.Name, n, silenceAlone, add)
+		err = conn.consume(q.Name, n, silenceAlone, add)
 	}
-	c.flush(ctx)
-	unsaved := c.rescue()
-	return bytes, cmp.Or(unsaved, err, c.ack(l), c.err)
+	b.flush(ctx)
+	unsaved := b.saveStranded()
+	return bytes, cmp.Or(unsaved, err, b.ack(conn), b.err)
 }

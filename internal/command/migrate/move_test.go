@@ -28,8 +28,8 @@ func header(name string, value fieldtable.Value) fieldtable.Table {
 	return fieldtable.Table{}.With("headers", fieldtable.Nested(fieldtable.Table{}.With(name, value)))
 }
 
-// giveBack has a queue's first messages delivered once more.
-func (s *site) giveBack(name string, n int) {
+// requeue has a queue's first messages delivered once more.
+func (s *site) requeue(name string, n int) {
 	l, before := s.connect(), s.depth(name)
 	must(s.t, l.get(name, n, func(*delivery) {}))
 	must(s.t, l.CloseChannel())
@@ -39,7 +39,7 @@ func (s *site) giveBack(name string, n int) {
 func (s *site) awaitDepth(name string, want int) {
 	s.t.Helper()
 	for began := time.Now(); s.depth(name) != want; time.Sleep(5 * time.Millisecond) {
-		if time.Since(began) > listedWithin {
+		if time.Since(began) > statisticsLag {
 			s.t.Fatalf("%s has %d messages, not %d", name, s.depth(name), want)
 		}
 	}
@@ -66,12 +66,12 @@ func TestMessagesKeepTheirBytesAndAreNotRoutedAgain(t *testing.T) {
 	empty := message.Portable{Exchange: rich.Exchange, Key: rich.Key, Properties: []byte{0, 0}, Body: []byte{}}
 	sent := []message.Portable{empty, rich, rich, with(t, empty, header(deliveryCount, fieldtable.Text("the publisher's")))}
 	from.publish(sent...)
-	from.giveBack(names[1], 2)
+	from.requeue(names[1], 2)
 	from.declare("copy", "")
 	from.do(http.MethodPost, `{"routing_key": "copy"}`, "bindings", from.vhost, "e", "amq.direct", "q", "copy")
 	to.define(`{"vhosts": [{"name": "VHOST"}], "queues": [{"vhost": "VHOST", "name": "classic", "arguments": {"x-message-deduplication": true}}]}`)
 
-	report := to.takeIn(from)
+	report := to.migrateFrom(from)
 	to.restart() // none of them is persistent
 	for _, name := range names {
 		report.has(t, name, len(sent), 0, "")
@@ -92,7 +92,7 @@ func TestPrioritiesKeepTheirOrder(t *testing.T) {
 		sent, lanes[i%3] = append(sent, m), append(lanes[i%3], m)
 	}
 	from.publish(sent...)
-	to.takeIn(from)
+	to.migrateFrom(from)
 	urgent := with(t, plain("q", "new"), fieldtable.Table{}.With("priority", fieldtable.Int32(1)))
 	to.publish(urgent)
 	equal(t, "the order", to.drain("q"), slices.Concat(lanes[2], lanes[1], []message.Portable{urgent}, lanes[0]))
@@ -103,14 +103,14 @@ func TestADeadLetterCanStillBeReplayed(t *testing.T) {
 	from.declare("work", `"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"`)
 	from.declare("dead", "")
 	reject := func(s *site) {
-		l := s.connect()
-		must(t, l.get("work", 1, func(*delivery) {}))
-		must(t, l.Send(&amqpwire.BasicReject{DeliveryTag: 1}))
+		conn := s.connect()
+		must(t, conn.get("work", 1, func(*delivery) {}))
+		must(t, conn.Send(&amqpwire.BasicReject{DeliveryTag: 1}))
 		s.awaitDepth("dead", 1)
 	}
 	from.publish(plain("work", "job"))
 	reject(from)
-	to.takeIn(from)
+	to.migrateFrom(from)
 	to.do(http.MethodPost, `{"all": true}`, "usagi", "queues", to.vhost, "dead", "replay")
 	reject(to)
 	equal(t, "deaths", message.LastDeath(message.Headers(to.drain("dead")[0].Properties)).Count, 2)
@@ -121,7 +121,7 @@ func TestAnInterruptionCostsNoDelivery(t *testing.T) {
 	from.declare("q", quorum+`, "x-delivery-limit": 0`)
 	sent := numbered("q", 0, 35)
 	from.publish(sent...)
-	to.takeIn(from).has(t, "q", 0, 35, "--risk-limit-zero")
+	to.migrateFrom(from).has(t, "q", 0, 35, "--risk-limit-zero")
 	for _, moved := range []int{1, 11} {
 		ctx, interrupt := context.WithCancel(t.Context())
 		o := from.options()
@@ -135,7 +135,7 @@ func TestAnInterruptionCostsNoDelivery(t *testing.T) {
 		equal(t, "it was interrupted", errors.Is(err, context.Canceled), true)
 		equal(t, "moved", report.of("q").Moved, moved)
 	}
-	to.takeIn(from, func(o *Options) { o.RiskLimitZero = true }).has(t, "q", 23, 0, "")
+	to.migrateFrom(from, func(o *Options) { o.RiskLimitZero = true }).has(t, "q", 23, 0, "")
 	equal(t, "messages", to.drain("q"), sent)
 }
 
@@ -156,7 +156,7 @@ func TestNoLimitHereCostsAMessage(t *testing.T) {
 	large := plain("large", strings.Repeat("x", 101))
 	from.publish(large, plain("large", "behind"), plain("fleeting", ""))
 
-	report := to.takeIn(from)
+	report := to.migrateFrom(from)
 	report.has(t, "rejects", 25, 0, "")
 	report.has(t, "ttl", 0, 25, "TTL of 0")
 	report.has(t, "stream", 0, 25, "a stream on one side")
@@ -183,15 +183,15 @@ func TestTheSourcesOwnClientsAreRespected(t *testing.T) {
 		from.publish(numbered(name, 0, 25)...)
 	}
 	for _, name := range []string{"single", "shared", "sole"} {
-		l := from.connect()
-		_, err := amqpclient.Call[*amqpwire.BasicQosOk](l.Conn, &amqpwire.BasicQos{PrefetchCount: 1})
+		conn := from.connect()
+		_, err := amqpclient.Call[*amqpwire.BasicQosOk](conn.Conn, &amqpwire.BasicQos{PrefetchCount: 1})
 		must(t, err)
-		_, err = amqpclient.Call[*amqpwire.BasicConsumeOk](l.Conn, &amqpwire.BasicConsume{Queue: name, Exclusive: name == "sole"})
+		_, err = amqpclient.Call[*amqpwire.BasicConsumeOk](conn.Conn, &amqpwire.BasicConsume{Queue: name, Exclusive: name == "sole"})
 		must(t, err)
 		from.awaitDepth(name, 24)
 	}
 
-	report := to.takeIn(from)
+	report := to.migrateFrom(from)
 	report.has(t, "auto", 25, 0, "")
 	equal(t, "the auto-delete queue, which is still there", from.depth("auto"), 0)
 	equal(t, "moved", to.drain("auto"), numbered("auto", 0, 25))
@@ -206,7 +206,7 @@ func TestARunEndsThoughPublishersGoOn(t *testing.T) {
 	from.declare("q", "")
 	from.publish(numbered("q", 0, 10)...)
 	sent := 10
-	report := to.takeIn(from, func(o *Options) {
+	report := to.migrateFrom(from, func(o *Options) {
 		o.Progress = func(p Progress) {
 			if p.Moved == sent {
 				from.declare("late", "")
@@ -217,7 +217,7 @@ func TestARunEndsThoughPublishersGoOn(t *testing.T) {
 	})
 	report.has(t, "q", 20, 10, "stop its publishers")
 	report.has(t, "late", 0, 0, "declared during the run")
-	equal(t, "unfinished after another", to.takeIn(from).Unfinished(), 0)
+	equal(t, "unfinished after another", to.migrateFrom(from).Unfinished(), 0)
 	equal(t, "messages", to.drain("q"), numbered("q", 0, 30))
 }
 
@@ -227,7 +227,7 @@ func TestABatchWaitsOutAnAlarm(t *testing.T) {
 	from.publish(numbered("q", 0, 25)...)
 	var waited string
 	limit := func(bytes string) { to.do(http.MethodPut, `{"absolute": `+bytes+`}`, "usagi", "disk-free-limit") }
-	to.takeIn(from, func(o *Options) {
+	to.migrateFrom(from, func(o *Options) {
 		o.Wait, o.Progress = time.Minute, func(p Progress) {
 			if p.Waiting != "" {
 				waited = p.Waiting

@@ -21,13 +21,13 @@ const (
 
 var checkPath = nodeclient.Path("usagi", "definitions", "check")
 
-// checkNode gives the name under which the command is logged in there.
+// checkNode makes sure that the node is usagi and the login an administrator's, and returns the login's name.
 func (m *migration) checkNode(ctx context.Context) (login string, err error) {
 	var me struct{ Name string }
 	if err := m.node.Get(ctx, nodeclient.Path("whoami"), &me); err != nil {
 		return "", err
 	}
-	err = m.node.Do(ctx, nodeclient.Request{Method: http.MethodPost, Path: checkPath, Body: file{}}, nil)
+	err = m.node.Do(ctx, nodeclient.Request{Method: http.MethodPost, Path: checkPath, Body: definitionSet{}}, nil)
 	switch statusOf(err) {
 	case http.StatusUnauthorized:
 		err = fmt.Errorf("user %q of %s is no administrator, which a migration needs", me.Name, m.node)
@@ -45,17 +45,17 @@ func statusOf(err error) int {
 	return 0
 }
 
-const errNoQueue = obstacle("there is no such queue here")
+const errNoQueue = queueError("there is no such queue here")
 
 func loadPath(vhost, name string) string {
 	return nodeclient.Path("usagi", "queues", vhost, name, "load")
 }
 
-// load gives a queue some messages, or with none only asks what it can take. While the node is down or
-// blocked it only asks, lest each try leave another copy.
+// load sends a queue some messages, or with none only asks what it can take. While the node is down or blocked it only
+// asks, so that the retries leave no copies.
 func (m *migration) load(ctx context.Context, vhost, name string, messages []byte) (state apitypes.Load, _ error) {
 	path := loadPath(vhost, name) + "?origin=" + url.QueryEscape(m.source.id)
-	err := m.keepTrying(ctx, func(again bool) (err error) {
+	err := m.retry(ctx, func(again bool) (err error) {
 		if messages == nil || again {
 			err = m.call(ctx, nodeclient.Request{Method: http.MethodGet, Path: path}, &state)
 		}
@@ -67,22 +67,22 @@ func (m *migration) load(ctx context.Context, vhost, name string, messages []byt
 	return state, err
 }
 
-// call outlives ctx, so that the batch in hand is finished.
+// call outlives ctx, so that the current batch is finished.
 func (m *migration) call(ctx context.Context, r nodeclient.Request, reply any) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 	defer cancel()
 	return m.node.Do(ctx, r, reply)
 }
 
-// keepTrying waits for a node that is down or blocked. Its refusal of a call about a queue is an obstacle.
-func (m *migration) keepTrying(ctx context.Context, try func(again bool) error) error {
+// retry waits for a node that is down or blocked. If the node refuses a call about a queue, that is a queueError.
+func (m *migration) retry(ctx context.Context, try func(again bool) error) error {
 	for giveUp := (time.Time{}); ; {
 		err := try(!giveUp.IsZero())
 		switch status := statusOf(err); {
 		case status == http.StatusNotFound:
 			return errNoQueue
 		case status == http.StatusBadRequest:
-			return obstacle(err.Error())
+			return queueError(err.Error())
 		case err == nil, status != 0 && status != http.StatusServiceUnavailable:
 			return err
 		case giveUp.IsZero():

@@ -16,9 +16,9 @@ import (
 // but as at the source the policies below it stay out of force.
 var placeholder = entry{"queue-version": 2}
 
-// spellOutReach writes into each policy of an export which queues it governed, as that follows from the export's
+// addPolicyScopes writes into each policy of an export which queues it governed, since that follows from the export's
 // version and order, and only some of its entries may be imported.
-func spellOutReach(export map[string]any) {
+func addPolicyScopes(export map[string]any) {
 	policies := maps.Clone(export)
 	for _, k := range kinds {
 		if k.list != "policies" && k.list != "parameters" {
@@ -36,7 +36,7 @@ func spellOutReach(export map[string]any) {
 }
 
 // notePolicies says where, as at the source, a policy that matches a queue will not govern it.
-func (m *migration) notePolicies(ctx context.Context, imported file) error {
+func (m *migration) notePolicies(ctx context.Context, imported definitionSet) error {
 	if len(imported["policies"])+len(imported["parameters"])+len(imported["queues"]) == 0 {
 		return nil
 	}

@@ -30,13 +30,13 @@ func TestAPolicyGovernsTheQueuesThatItDidAtTheSource(t *testing.T) {
 	to.do(http.MethodPut, "{"+retries+"}", "policies", "/", "retries") // where it would govern classic queues
 
 	skip := func(o *Options) { o.SkipUnsupported = true }
-	for _, report := range []*Report{to.takeIn(from, skip, func(o *Options) { o.DryRun = true }), to.takeIn(from, skip)} {
+	for _, report := range []*Report{to.migrateFrom(from, skip, func(o *Options) { o.DryRun = true }), to.migrateFrom(from, skip)} {
 		report.has(t, "q", 3, 0, "")
 		says(t, report.Notes, "'retries' passes over classic queues, since it has delivery-limit, and 'z' applies instead [queue 'q' in vhost '/']",
 			"'z' applies rather than 'a', which has the same priority [queue 'tied' in vhost '/']", "stay out of force [policy 'federation' in vhost '/']")
 	}
 	equal(t, "policies", []string{to.policyOf("q"), to.policyOf("tied"), to.policyOf("federated")}, []string{"z", "z", "federation"})
-	for _, tally := range to.takeIn(from, skip).Definitions {
+	for _, tally := range to.migrateFrom(from, skip).Definitions {
 		equal(t, tally.Kind+" that a second run changes", tally.Added+tally.Replaced, 0)
 	}
 }

@@ -11,56 +11,56 @@ import (
 const queueColumns = "vhost,name,type,durable,auto_delete,exclusive,arguments,policy,state," +
 	"messages,messages_ready,messages_unacknowledged,messages_delayed,messages_parked"
 
-// listed is a queue, or a delayed exchange, in the source's HTTP API. RabbitMQ asks a classic queue for its figures.
-// Those of other types are as of their last tick, and zero before the first.
-type listed struct {
+// A listing is a queue, or a delayed exchange, in the source's HTTP API. RabbitMQ asks a classic queue for its figures.
+// Those of other types are as of their last statistics tick, and zero before the first.
+type listing struct {
 	Vhost, Name, Type, State string
 	Durable                  bool
-	Exclusive                flag
+	Exclusive                lenientBool
 	AutoDelete               bool `json:"auto_delete"`
 	Arguments                any
-	Policy                   word
+	Policy                   lenientString
 	// Messages is all that it has, in whatever state, but for those that usagi has parked.
-	Messages count
-	Ready    figure `json:"messages_ready"`
-	Unacked  figure `json:"messages_unacknowledged"`
-	Delayed  count  `json:"messages_delayed"`
-	Parked   figure `json:"messages_parked"`
+	Messages optionalInt
+	Ready    lenientInt  `json:"messages_ready"`
+	Unacked  lenientInt  `json:"messages_unacknowledged"`
+	Delayed  optionalInt `json:"messages_delayed"`
+	Parked   lenientInt  `json:"messages_parked"`
 }
 
-// A figure is zero where RabbitMQ has a word in place of a number, as for a queue that is down.
-type figure int
+// A lenientInt is zero where RabbitMQ has a word in place of a number, as for a queue that is down.
+type lenientInt int
 
-func (f *figure) UnmarshalJSON(text []byte) error {
+func (f *lenientInt) UnmarshalJSON(text []byte) error {
 	n, _ := json.Number(text).Int64()
-	*f = figure(n)
+	*f = lenientInt(n)
 	return nil
 }
 
-// A count is a figure whose absence must not be taken for zero.
-type count struct {
+// An optionalInt is a number whose absence must not be taken for zero.
+type optionalInt struct {
 	n     int
 	given bool
 }
 
-func (c *count) UnmarshalJSON(text []byte) error {
+func (c *optionalInt) UnmarshalJSON(text []byte) error {
 	n, err := json.Number(text).Int64()
-	*c = count{int(n), err == nil}
+	*c = optionalInt{int(n), err == nil}
 	return nil
 }
 
-// A flag is likewise false for anything but true.
-type flag bool
+// A lenientBool is false for anything but true.
+type lenientBool bool
 
-func (f *flag) UnmarshalJSON(text []byte) error {
+func (f *lenientBool) UnmarshalJSON(text []byte) error {
 	*f = string(text) == "true"
 	return nil
 }
 
-// A word is likewise empty for anything but a string.
-type word string
+// A lenientString is empty for anything but a string.
+type lenientString string
 
-func (w *word) UnmarshalJSON(text []byte) error {
+func (w *lenientString) UnmarshalJSON(text []byte) error {
 	_ = json.Unmarshal(text, (*string)(w))
 	return nil
 }
@@ -68,7 +68,7 @@ func (w *word) UnmarshalJSON(text []byte) error {
 // A queue is one of the source's, with what has become of it so far.
 type queue struct {
 	Queue
-	listed                                listed
+	listing                               listing
 	deliveryLimit, ttl, expires, maxBytes int64 // at the source
 	consumers                             int
 	held                                  int // there, and not ready; not part of Left until the report is made
@@ -80,25 +80,25 @@ type queue struct {
 
 func (q *queue) String() string { return named("queue", q.Name, q.Vhost) }
 
-func (q *queue) stream() bool { return q.Type == "stream" }
+func (q *queue) isStream() bool { return q.Type == "stream" }
 
-// counted says that the source adds a header to a message that it delivers again.
-func (q *queue) counted() bool { return q.Type == "quorum" || q.deliveryLimit >= 0 }
+// countsDeliveries says that the source adds a header to a message that it delivers again.
+func (q *queue) countsDeliveries() bool { return q.Type == "quorum" || q.deliveryLimit >= 0 }
 
-// list gives the queues or the exchanges that are in scope, sorted.
-func (m *migration) list(ctx context.Context, what, columns string) (all []listed, err error) {
+// list returns the queues or the exchanges that are in scope, sorted.
+func (m *migration) list(ctx context.Context, what, columns string) (all []listing, err error) {
 	err = m.source.get(ctx, m.source.listPath(what, columns), &all)
-	all = slices.DeleteFunc(all, func(l listed) bool { return !m.inScope(l.Vhost) })
-	slices.SortFunc(all, func(a, b listed) int {
+	all = slices.DeleteFunc(all, func(l listing) bool { return !m.inScope(l.Vhost) })
+	slices.SortFunc(all, func(a, b listing) int {
 		return cmp.Or(strings.Compare(a.Vhost, b.Vhost), strings.Compare(a.Name, b.Name))
 	})
 	return all, err
 }
 
-func newQueue(l listed) *queue {
+func newQueue(l listing) *queue {
 	return &queue{
-		Queue:  Queue{Vhost: l.Vhost, Name: l.Name, Type: cmp.Or(l.Type, "classic"), Left: int(l.Ready)},
-		listed: l, deliveryLimit: unlimited, ttl: unlimited, expires: unlimited, maxBytes: unlimited,
+		Queue:   Queue{Vhost: l.Vhost, Name: l.Name, Type: cmp.Or(l.Type, "classic"), Left: int(l.Ready)},
+		listing: l, deliveryLimit: unlimited, ttl: unlimited, expires: unlimited, maxBytes: unlimited,
 	}
 }
 

@@ -15,14 +15,14 @@ import (
 
 const (
 	orKeepQueues      = ", or give up each key's order with --keep-queues"
-	errStreamRehashed = obstacle("a consistent hash sends some of its keys elsewhere here, and a stream's messages cannot follow " +
+	errStreamRehashed = queueError("a consistent hash sends some of its keys elsewhere here, and a stream's messages cannot follow " +
 		"without losing their offsets: let its consumers catch up there, and copy it with --keep-queues")
-	errSeveralHomes = obstacle("a consistent hash sends some of its keys to an exchange with several queues here, " +
+	errSeveralTargets = queueError("a consistent hash sends some of its keys to an exchange with several queues here, " +
 		"and nothing says which of them stands for it: let its consumers empty it there" + orKeepQueues)
 )
 
-// findHashes notes the vhosts in which messages may have to change queue.
-func (m *migration) findHashes(definitions file) {
+// findHashExchanges notes the vhosts in which messages may have to change queue.
+func (m *migration) findHashExchanges(definitions definitionSet) {
 	m.hashing = map[string]bool{}
 	for _, x := range definitions["exchanges"] {
 		if x.text("type") != routing.ConsistentHash && entryOf(x["arguments"]).text(routing.DelayedType) != routing.ConsistentHash {
@@ -37,68 +37,68 @@ func (m *migration) findHashes(definitions file) {
 	}
 }
 
-// A share is the items that go to one queue, in their order.
-type share struct {
+// A part is those items of a batch that go to one queue, in their order.
+type part struct {
 	queue string
 	items []*item
 }
 
-// share divides items among their queues, as far as the first that can go to none. The error is that one's.
-func (c *cargo) share(ctx context.Context, items []*item) (shares []share, _ error) {
-	if !c.hashing[c.queue.Vhost] {
-		return []share{{c.queue.Name, items}}, nil
+// splitByQueue divides items among their queues, up to the first that can go to none. The error is that item's.
+func (b *batch) splitByQueue(ctx context.Context, items []*item) (parts []part, _ error) {
+	if !b.hashing[b.queue.Vhost] {
+		return []part{{b.queue.Name, items}}, nil
 	}
-	homes, err := c.rehash(ctx, items)
+	targets, err := b.rehash(ctx, items)
 	if err != nil {
 		return nil, err
 	}
 	places := map[string]int{}
 	for n, i := range items {
-		name := homes[n][0]
-		if len(homes[n]) > 1 {
-			return shares, errSeveralHomes
+		name := targets[n][0]
+		if len(targets[n]) > 1 {
+			return parts, errSeveralTargets
 		}
 		if _, known := places[name]; !known {
-			if err := c.checkHome(ctx, name); err != nil {
-				return shares, err
+			if err := b.checkRehashTarget(ctx, name); err != nil {
+				return parts, err
 			}
-			places[name], shares = len(shares), append(shares, share{queue: name})
+			places[name], parts = len(parts), append(parts, part{queue: name})
 		}
-		s := &shares[places[name]]
+		s := &parts[places[name]]
 		s.items = append(s.items, i)
 	}
-	return shares, nil
+	return parts, nil
 }
 
-func (c *cargo) rehash(ctx context.Context, items []*item) (homes [][]string, _ error) {
+func (b *batch) rehash(ctx context.Context, items []*item) (targets [][]string, _ error) {
 	var heads []byte
 	for _, i := range items {
 		heads = (&message.Portable{Exchange: i.Exchange, Key: i.Key, Properties: i.Properties}).AppendTo(heads)
 	}
-	request := nodeclient.Request{Method: http.MethodPost, Path: nodeclient.Path("usagi", "queues", c.queue.Vhost, c.queue.Name, "rehash"), Body: heads}
-	err := c.keepTrying(ctx, func(bool) error { return c.call(ctx, request, &homes) })
-	return homes, err
+	request := nodeclient.Request{Method: http.MethodPost, Path: nodeclient.Path("usagi", "queues", b.queue.Vhost, b.queue.Name, "rehash"), Body: heads}
+	err := b.retry(ctx, func(bool) error { return b.call(ctx, request, &targets) })
+	return targets, err
 }
 
-// checkHome makes sure that a queue here will keep the cargo's messages as their own did.
-func (c *cargo) checkHome(ctx context.Context, name string) error {
+// checkRehashTarget makes sure that a queue at the node will keep the batch's messages as their own queue did.
+func (b *batch) checkRehashTarget(ctx context.Context, name string) error {
 	switch {
-	case name == c.queue.Name:
+	case name == b.queue.Name:
 		return nil
-	case c.queue.stream():
+	case b.queue.isStream():
 		return errStreamRehashed
 	}
-	state, err := c.open(ctx, c.queue, name)
+	state, err := b.checkTarget(ctx, b.queue, name)
 	if err == nil {
-		c.warn(named("queue", name, c.queue.Vhost), state)
+		b.warn(named("queue", name, b.queue.Vhost), state)
 	}
-	return aboutSibling(name, err)
+	return aboutOtherQueue(name, err)
 }
 
-// aboutSibling says that an obstacle is that of another queue than the one being moved.
-func aboutSibling(name string, err error) error {
-	if isObstacle(err) {
-		return obstacle(fmt.Sprintf("a consistent hash sends some of its keys to queue '%s' here, and %v", name, err))
+// aboutOtherQueue rewords a queueError that concerns another queue than the one being moved.
+func aboutOtherQueue(name string, err error) error {
+	if isQueueError(err) {
+		return queueError(fmt.Sprintf("a consistent hash sends some of its keys to queue '%s' here, and %v", name, err))
 	}
 	return err
 }

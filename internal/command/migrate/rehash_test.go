@@ -33,7 +33,7 @@ func (s *site) behindAHash(arguments, kind string, destinations []string, sent [
 	}
 }
 
-// keyed gives some rounds of one message for each key. A body is its key and its round.
+// keyed returns some rounds of one message for each key. A body is its key and its round.
 func keyed(from, to int, compose func(key string, m message.Portable) message.Portable) (messages []message.Portable) {
 	for round := from; round < to; round++ {
 		for key := range keys {
@@ -90,7 +90,7 @@ func TestEachKeyKeepsItsOrder(t *testing.T) {
 			from.behindAHash(arguments, "q", shards, keyed(0, 2, compose))
 			from.publish(plain("a", "direct"))
 
-			report := to.takeIn(from)
+			report := to.migrateFrom(from)
 			report.has(t, "a", 2*keys+1, 0, "")
 			equal(t, "rehashed", report.of("a").Rehashed, to.depth("b")+to.depth("c"))
 			equal(t, "in a queue that is beside the hash", to.depth("audit"), keys)
@@ -118,11 +118,11 @@ func TestAFullQueueBehindAHashCostsNeitherAMessageNorOrder(t *testing.T) {
 		from.declare(name, "")
 	}
 	from.behindAHash("", "q", shards, keyed(0, 3, byKey))
-	report := to.takeIn(from)
+	report := to.migrateFrom(from)
 	moved := to.depth("a") + to.depth("b") + to.depth("c")
 	report.has(t, "a", moved, 3*keys-moved, "to queue 'c' here, and it is full")
 	to.do(http.MethodDelete, "", "policies", to.vhost, "short")
-	to.takeIn(from).has(t, "a", 3*keys-moved, 0, "")
+	to.migrateFrom(from).has(t, "a", 3*keys-moved, 0, "")
 	to.keepsOrder(3, shards)
 }
 
@@ -136,9 +136,9 @@ func TestAKeyIsFollowedThroughAnExchangeIfThatIsNoGuess(t *testing.T) {
 	from.behindAHash("", "e", shards, keyed(0, 2, byKey))
 	from.declare("twin", "")
 	from.bind("c", "q", "twin", "")
-	says(t, to.takeIn(from).of("a").Reason, "several queues", "--keep-queues")
+	says(t, to.migrateFrom(from).of("a").Reason, "several queues", "--keep-queues")
 	to.do(http.MethodDelete, "", "queues", to.vhost, "twin")
-	equal(t, "unfinished", to.takeIn(from, func(o *Options) { o.MessagesOnly = true }).Unfinished(), 0)
+	equal(t, "unfinished", to.migrateFrom(from, func(o *Options) { o.MessagesOnly = true }).Unfinished(), 0)
 	to.publish(keyed(2, 3, byKey)...)
 	to.keepsOrder(3, shards)
 }
@@ -149,7 +149,7 @@ func TestAStreamBehindAHashIsCopiedOnlyWhenAskedTo(t *testing.T) {
 		from.declare(name, stream)
 	}
 	from.behindAHash("", "q", shards, keyed(0, 1, byKey))
-	first := to.takeIn(from).of("a")
+	first := to.migrateFrom(from).of("a")
 	says(t, first.Reason, "offsets", "--keep-queues")
-	to.takeIn(from, func(o *Options) { o.KeepQueues = true }).has(t, "a", keys-first.Moved, 0, "")
+	to.migrateFrom(from, func(o *Options) { o.KeepQueues = true }).has(t, "a", keys-first.Moved, 0, "")
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/routing"
 )
 
-// Report is what a run did, or a dry run would do. Names are as the source gave them, so whoever shows
+// Report is what a run did, or a dry run would do. Names are as the source sent them, so whoever shows
 // them must escape them.
 type Report struct {
 	DryRun      bool    `json:"dry_run"`
@@ -15,10 +15,10 @@ type Report struct {
 	Definitions []Tally `json:"definitions"`
 	// Refused are the definitions that the node cannot take. They stop a run that is not told to skip them.
 	Refused []Remark `json:"refused"`
-	// Lacks is whatever else is in use at the source, and would have no effect here.
-	Lacks  []Remark `json:"lacks"`
-	Notes  []Remark `json:"notes"`
-	Queues []*Queue `json:"queues"`
+	// Missing is whatever else is in use at the source, and would have no effect here.
+	Missing []Remark `json:"lacks"`
+	Notes   []Remark `json:"notes"`
+	Queues  []*Queue `json:"queues"`
 }
 
 // Tally says what becomes of the source's definitions of one kind.
@@ -75,8 +75,8 @@ type Queue struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// Obstacles gives the queues under their reasons.
-func (r *Report) Obstacles() []Remark {
+// Problems groups the queues that are not finished by their reasons.
+func (r *Report) Problems() []Remark {
 	var reasons remarks
 	for _, q := range r.Queues {
 		noun := "queue"

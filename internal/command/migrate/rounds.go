@@ -9,22 +9,22 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// visit goes through the queues that are chosen, a vhost at a time.
-func (m *migration) visit(ctx context.Context, chosen func(*queue) bool, do func(*link, []*queue) error) error {
+// forEachVhost connects to each vhost that has chosen queues, and passes those to do.
+func (m *migration) forEachVhost(ctx context.Context, chosen func(*queue) bool, do func(*connection, []*queue) error) error {
 	queues := slices.DeleteFunc(slices.Clone(m.queues), func(q *queue) bool { return !chosen(q) })
 	for len(queues) > 0 && ctx.Err() == nil {
 		n := 1
 		for n < len(queues) && queues[n].Vhost == queues[0].Vhost {
 			n++
 		}
-		l, err := m.source.enter(ctx, queues[0].Vhost)
-		if isObstacle(err) {
+		conn, err := m.source.connect(ctx, queues[0].Vhost)
+		if isQueueError(err) {
 			for _, q := range queues[:n] {
 				q.Reason = cmp.Or(q.Reason, err.Error())
 			}
 		} else if err != nil {
 			return err
-		} else if err := do(l, queues[:n]); err != nil {
+		} else if err := do(conn, queues[:n]); err != nil {
 			return err
 		}
 		queues = queues[n:]
@@ -32,16 +32,16 @@ func (m *migration) visit(ctx context.Context, chosen func(*queue) bool, do func
 	return context.Cause(ctx)
 }
 
-// each is visit for work on one queue that has met no obstacle. One that it meets now becomes its reason.
-func (m *migration) each(ctx context.Context, chosen func(*queue) bool, do func(context.Context, *link, *queue) error) error {
-	return m.visit(ctx, func(q *queue) bool { return q.Reason == "" && chosen(q) }, func(l *link, queues []*queue) error {
+// forEachQueue calls do for each chosen queue that has no Reason yet. A queueError from do becomes its Reason.
+func (m *migration) forEachQueue(ctx context.Context, chosen func(*queue) bool, do func(context.Context, *connection, *queue) error) error {
+	return m.forEachVhost(ctx, func(q *queue) bool { return q.Reason == "" && chosen(q) }, func(conn *connection, queues []*queue) error {
 		for _, q := range queues {
 			err := context.Cause(ctx)
 			if err == nil {
-				err = do(ctx, l, q)
+				err = do(ctx, conn, q)
 			}
-			if isObstacle(err) {
-				q.Reason, err = err.Error(), l.CloseChannel()
+			if isQueueError(err) {
+				q.Reason, err = err.Error(), conn.CloseChannel()
 			}
 			if err != nil {
 				return err
@@ -51,8 +51,8 @@ func (m *migration) each(ctx context.Context, chosen func(*queue) bool, do func(
 	})
 }
 
-func (m *migration) census(ctx context.Context) error {
-	err := m.visit(ctx, func(q *queue) bool { return q.Reason == "" && !q.copied }, func(l *link, queues []*queue) error { return l.count(queues...) })
+func (m *migration) countAll(ctx context.Context) error {
+	err := m.forEachVhost(ctx, func(q *queue) bool { return q.Reason == "" && !q.copied }, func(conn *connection, queues []*queue) error { return conn.count(queues...) })
 	m.progress.Total = m.progress.Moved
 	for _, q := range m.queues {
 		if q.Reason == "" {
@@ -75,27 +75,27 @@ func (m *migration) advance(q *queue, messages int) {
 // since a restart of the node would empty them.
 func (m *migration) moveAll(ctx context.Context) error {
 	defer m.keepInUse(ctx)()
-	waiting := func(q *queue) bool { return !q.stream() && q.Left+q.Saved > 0 }
-	expiring := func(q *queue) bool { return waiting(q) && q.expires != unlimited }
-	lasting := func(durable bool) func(*queue) bool {
-		return func(q *queue) bool { return waiting(q) && q.expires == unlimited && q.listed.Durable == durable }
+	hasMessages := func(q *queue) bool { return !q.isStream() && q.Left+q.Saved > 0 }
+	expiring := func(q *queue) bool { return hasMessages(q) && q.expires != unlimited }
+	permanent := func(durable bool) func(*queue) bool {
+		return func(q *queue) bool { return hasMessages(q) && q.expires == unlimited && q.listing.Durable == durable }
 	}
 	for round := range 2 {
 		// A stream that is counted as empty may not be.
-		uncopied := func(q *queue) bool { return q.stream() && !q.copied && (round == 0 || q.Left > 0) }
-		if err := m.census(ctx); err != nil {
+		uncopied := func(q *queue) bool { return q.isStream() && !q.copied && (round == 0 || q.Left > 0) }
+		if err := m.countAll(ctx); err != nil {
 			return err
 		}
-		if err := m.each(ctx, expiring, m.move); err != nil {
+		if err := m.forEachQueue(ctx, expiring, m.move); err != nil {
 			return err
 		}
-		if err := m.each(ctx, lasting(true), m.move); err != nil {
+		if err := m.forEachQueue(ctx, permanent(true), m.move); err != nil {
 			return err
 		}
-		if err := m.each(ctx, uncopied, m.copy); err != nil {
+		if err := m.forEachQueue(ctx, uncopied, m.copyStream); err != nil {
 			return err
 		}
-		if err := m.each(ctx, lasting(false), m.move); err != nil {
+		if err := m.forEachQueue(ctx, permanent(false), m.move); err != nil {
 			return err
 		}
 	}
@@ -110,7 +110,7 @@ func (m *migration) moveAll(ctx context.Context) error {
 	return nil
 }
 
-func (m *migration) rehearse(ctx context.Context) error {
+func (m *migration) simulate(ctx context.Context) error {
 	err := m.audit(ctx)
 	for _, q := range m.queues {
 		if q.Reason != "" || q.Left+q.Saved == 0 {
@@ -122,13 +122,13 @@ func (m *migration) rehearse(ctx context.Context) error {
 			continue
 		}
 		q.Moved, q.Left = q.Moved+q.Left, 0
-		m.warn(q.String(), apitypes.Load{Stream: q.stream(), Durable: q.listed.Durable, MessageTTL: q.ttl, Expires: q.expires})
+		m.warn(q.String(), apitypes.Load{Stream: q.isStream(), Durable: q.listing.Durable, MessageTTL: q.ttl, Expires: q.expires})
 	}
 	return err
 }
 
-// conclude gives what the report says of a queue.
-func (m *migration) conclude(q *queue) *Queue {
+// reportRow returns what the report says of a queue.
+func (m *migration) reportRow(q *queue) *Queue {
 	if q.Rehashed > 0 {
 		m.notes.add("Messages have gone to the queues that get their keys here", fmt.Sprintf("%d of %s", q.Rehashed, q))
 	}

@@ -22,9 +22,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
-// listedWithin is how long RabbitMQ may take to show a change in its HTTP API, whose figures are
+// statisticsLag is how long RabbitMQ may take to show a change in its HTTP API, whose figures are
 // gathered every 5 s.
-const listedWithin = 12 * time.Second
+const statisticsLag = 12 * time.Second
 
 // A source is the broker that is being left. It has one AMQP connection at a time.
 type source struct {
@@ -35,7 +35,7 @@ type source struct {
 
 	name       string           // of its connections
 	properties fieldtable.Table // and theirs
-	link       *link
+	conn       *connection
 
 	id, cluster      string // the first tells it from other brokers
 	usagi, rabbitMQ3 bool
@@ -75,13 +75,13 @@ func newSource(o Options) (*source, error) {
 	s.login.Username = over.User.Username()
 	s.login.Password, _ = over.User.Password()
 	if uri.Scheme == "amqps" {
-		s.tls, err = secure(uri, o.CAFile)
+		s.tls, err = tlsConfig(uri, o.CAFile)
 	}
 	return s, err
 }
 
-// secure takes the parameters that RabbitMQ's own URLs have for TLS.
-func secure(uri amqp.URI, caFile string) (_ *tls.Config, err error) {
+// tlsConfig follows the parameters that RabbitMQ's own URLs have for TLS.
+func tlsConfig(uri amqp.URI, caFile string) (_ *tls.Config, err error) {
 	config := &tls.Config{ServerName: cmp.Or(uri.ServerName, uri.Host)}
 	caFile = cmp.Or(uri.CACertFile, caFile)
 	if caFile != "" {
@@ -110,24 +110,24 @@ func readKeyPair(certFile, keyFile string) (tls.Certificate, error) {
 }
 
 func (s *source) close() {
-	s.hangUp()
+	s.disconnect()
 	s.api.Close()
 }
 
-func (s *source) hangUp() {
-	if s.link != nil {
-		s.link.close()
-		s.link = nil
+func (s *source) disconnect() {
+	if s.conn != nil {
+		s.conn.close()
+		s.conn = nil
 	}
 }
 
-// enter gives the connection to a vhost. The error is an obstacle if the others may still be open.
-func (s *source) enter(ctx context.Context, vhost string) (_ *link, err error) {
-	if s.link == nil || s.link.vhost != vhost {
-		s.hangUp()
-		s.link, err = dial(ctx, s, vhost)
+// connect returns the connection to a vhost. The error is a queueError if other vhosts may still be reachable.
+func (s *source) connect(ctx context.Context, vhost string) (_ *connection, err error) {
+	if s.conn == nil || s.conn.vhost != vhost {
+		s.disconnect()
+		s.conn, err = dial(ctx, s, vhost)
 	}
-	return s.link, err
+	return s.conn, err
 }
 
 func (s *source) get(ctx context.Context, path string, reply any) error {
@@ -135,14 +135,14 @@ func (s *source) get(ctx context.Context, path string, reply any) error {
 	defer cancel()
 	err := s.api.Get(ctx, path, reply)
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return distrust(s.api.String(), untrusted)
+		return untrustedError(s.api.String(), untrusted)
 	} else if err != nil {
 		return fmt.Errorf("the source: %w", err)
 	}
 	return nil
 }
 
-func distrust(address string, cause error) error {
+func untrustedError(address string, cause error) error {
 	return fmt.Errorf("cannot trust the source at %s: %w; --from-ca-file names the authorities to trust", address, cause)
 }
 
@@ -160,8 +160,8 @@ func (s *source) checkAdministrator(ctx context.Context) error {
 	return nil
 }
 
-// recognise finds out what kind of broker it is.
-func (s *source) recognise(ctx context.Context) error {
+// detectKind finds out what kind of broker the source is.
+func (s *source) detectKind(ctx context.Context) error {
 	var overview struct {
 		Name    string `json:"cluster_name"`
 		Version string `json:"rabbitmq_version"`
@@ -170,20 +170,20 @@ func (s *source) recognise(ctx context.Context) error {
 	err := s.get(ctx, nodeclient.Path("overview"), &overview)
 	s.id, s.cluster, s.usagi, s.rabbitMQ3 = overview.Name, overview.Name, overview.Usagi != "", definitions.IsRabbitMQ3(overview.Version)
 	if !s.usagi {
-		s.lag = listedWithin
+		s.lag = statisticsLag
 	}
 	return err
 }
 
-// listPath goes past RabbitMQ's statistics, which may be old or missing, to the figures that it has in any case.
+// listPath bypasses RabbitMQ's statistics, which may be old or missing, for the figures that it always has.
 func (s *source) listPath(what, columns string) string {
 	return fmt.Sprintf("%s?disable_stats=%t&enable_queue_totals=true&columns=%s", nodeclient.Path(what), !s.usagi, columns)
 }
 
-func (s *source) definitions(ctx context.Context) (file, error) {
+func (s *source) definitions(ctx context.Context) (definitionSet, error) {
 	var export map[string]any
 	err := s.get(ctx, nodeclient.Path("definitions"), &export)
-	f := fileOf(export)
+	f := definitionsOf(export)
 	for _, p := range f["global_parameters"] {
 		if p.text("name") == clusterID {
 			s.id = p.text("value")

@@ -19,83 +19,83 @@ const (
 	emptyAfter = time.Second
 )
 
-// copy goes on from where the node says that it was, as far as the stream reaches when it begins.
-func (m *migration) copy(ctx context.Context, l *link, q *queue) error {
-	state, err := m.open(ctx, q, q.Name)
+// copyStream copies from where the node says that the last run stopped, to where the stream ends when the copy begins.
+func (m *migration) copyStream(ctx context.Context, conn *connection, q *queue) error {
+	state, err := m.checkTarget(ctx, q, q.Name)
 	if err != nil {
 		return err
 	}
 	counted := q.Left
-	end, err := l.measure(q, state.CopiedBelow)
+	end, err := conn.findEnd(q, state.CopiedBelow)
 	m.progress.Total += q.Left - counted
 	if err != nil || end <= state.CopiedBelow {
 		q.copied = end > 0
 		return err
 	}
 	m.warn(q.String(), state)
-	if _, err := l.subscribe(q.Name, m.Batch, fieldtable.Table{}.With(streamOffset, fieldtable.Int64(int64(state.CopiedBelow)))); err != nil {
+	if _, err := conn.subscribe(q.Name, m.Batch, fieldtable.Table{}.With(streamOffset, fieldtable.Int64(int64(state.CopiedBelow)))); err != nil {
 		return err
 	}
-	c := streamCargo{cargo: cargo{migration: m, queue: q, state: state}}
-	for c.next < end && err == nil {
-		for n := 0; n < m.Batch && c.next < end && err == nil && c.err == nil; n++ {
+	b := streamBatch{batch: batch{migration: m, queue: q, state: state}}
+	for b.next < end && err == nil {
+		for n := 0; n < m.Batch && b.next < end && err == nil && b.err == nil; n++ {
 			var d *delivery
-			d, err = l.receive(patience)
+			d, err = conn.receive(amqpclient.ReplyTimeout)
 			if err == nil {
-				err = c.add(ctx, d)
+				err = b.add(ctx, d)
 			}
 		}
-		c.flush(ctx)
-		err = cmp.Or(err, c.err, c.ack(l), context.Cause(ctx))
+		b.flush(ctx)
+		err = cmp.Or(err, b.err, b.ack(conn), context.Cause(ctx))
 	}
 	if err != nil {
 		return err
 	}
-	if q.maxBytes != unlimited && c.copiedBytes > q.maxBytes {
+	if q.maxBytes != unlimited && b.copiedBytes > q.maxBytes {
 		m.notes.add("Streams had more than their max-length-bytes, as RabbitMQ lets them. Here they lose their oldest, so let consumers catch up there",
-			fmt.Sprintf("%s: %d bytes, with a limit of %d", q, c.copiedBytes, q.maxBytes))
+			fmt.Sprintf("%s: %d bytes, with a limit of %d", q, b.copiedBytes, q.maxBytes))
 	}
 	q.Left, q.copied = 0, true
-	return l.CloseChannel()
+	return conn.CloseChannel()
 }
 
-// A streamCargo notes where offsets here part from the source's. RabbitMQ spends some on records of its
-// own, as a rule one in each segment, while a stream here has no gaps.
-type streamCargo struct {
-	cargo
+// A streamBatch notes where the node's offsets diverge from the source's. RabbitMQ uses some for records of its own, as
+// a rule one in each segment, while a stream here has no gaps.
+type streamBatch struct {
+	batch
 	first, next uint64 // the offsets that have been added since the last flush, which have no gap
 	shift       int64
 	copiedBytes int64 // of bodies
 }
 
-func (c *streamCargo) add(ctx context.Context, d *delivery) error {
+func (b *streamBatch) add(ctx context.Context, d *delivery) error {
 	if err := takeOffset(d); err != nil {
 		return err
 	}
-	if d.Offset != c.next {
-		c.flush(ctx)
-		c.first = d.Offset
+	if d.Offset != b.next {
+		b.flush(ctx)
+		b.first = d.Offset
 	}
-	c.next, c.copiedBytes = d.Offset+1, c.copiedBytes+int64(len(d.Body))
-	c.cargo.add(ctx, d)
+	b.next, b.copiedBytes = d.Offset+1, b.copiedBytes+int64(len(d.Body))
+	b.batch.add(ctx, d)
 	return nil
 }
 
-func (c *streamCargo) flush(ctx context.Context) {
-	c.cargo.flush(ctx)
-	if shift := int64(c.state.NextOffset - c.state.CopiedBelow); c.first < min(c.next, c.state.CopiedBelow) && shift != c.shift {
-		c.notes.add("Offsets here differ from the source's, so consumers must adjust those that they have stored",
-			fmt.Sprintf("%s: by %+d from offset %d there", c.queue, shift, c.first))
-		c.shift = shift
+func (b *streamBatch) flush(ctx context.Context) {
+	b.batch.flush(ctx)
+	if shift := int64(b.state.NextOffset - b.state.CopiedBelow); b.first < min(b.next, b.state.CopiedBelow) && shift != b.shift {
+		b.notes.add("Offsets here differ from the source's, so consumers must adjust those that they have stored",
+			fmt.Sprintf("%s: by %+d from offset %d there", b.queue, shift, b.first))
+		b.shift = shift
 	}
-	c.first = c.next
+	b.first = b.next
 }
 
 // countUncopied leaves out of a stream's count what the node has already.
-func (m *migration) countUncopied(ctx context.Context, l *link, q *queue) error {
+func (m *migration) countUncopied(ctx context.Context, conn *connection, q *queue) error {
 	state, err := m.load(ctx, q.Vhost, q.Name, nil)
-	if err == nil || isObstacle(err) { // in a dry run it may not be here yet
-		_, err = l.measure(q, state.CopiedBelow)
+	if err == nil || isQueueError(err) { // in a dry run it may not be here yet
+		_, err = conn.findEnd(q, state.CopiedBelow)
 	}
 	return err
 }
@@ -103,48 +103,48 @@ func (m *migration) countUncopied(ctx context.Context, l *link, q *queue) error 
 // takeOffset moves the offset out of the headers, where the source has put it.
 func takeOffset(d *delivery) error {
 	if err := d.Check(); err != nil {
-		return obstacle("the next message cannot come: " + err.Error())
+		return queueError("the next message cannot come: " + err.Error())
 	}
 	value, _ := message.Headers(d.Properties).Get(streamOffset)
 	offset, given := value.Int()
 	if !given {
-		return obstacle("the source gives no offsets")
+		return queueError("the source gives no offsets")
 	}
 	d.Offset, d.Properties = uint64(offset), message.WithoutHeader(d.Properties, streamOffset)
 	return nil
 }
 
-// measure gives the offset after a stream's last message, or zero if it has none, and counts those from an
-// offset on. RabbitMQ's "last" is a whole chunk, all of which it sends before it answers a cancel.
-func (l *link) measure(q *queue, from uint64) (end uint64, _ error) {
-	tag, err := l.subscribe(q.Name, math.MaxUint16, fieldtable.Table{}.With(streamOffset, fieldtable.Text("last")))
+// findEnd returns the offset after a stream's last message, or zero if it has none, and sets q.Left to the number from
+// an offset on. RabbitMQ's "last" is a whole chunk, all of which it sends before it replies to a cancel.
+func (conn *connection) findEnd(q *queue, from uint64) (end uint64, _ error) {
+	tag, err := conn.subscribe(q.Name, math.MaxUint16, fieldtable.Table{}.With(streamOffset, fieldtable.Text("last")))
 	if err != nil {
 		return 0, err
 	}
 	wait := emptyAfter
 	if q.Left > 0 {
-		wait = listedWithin // but retention may have just emptied it
+		wait = statisticsLag // but retention may have just emptied it
 	}
-	var fault error
+	var invalid error
 	note := func(d *delivery) {
-		fault = cmp.Or(fault, takeOffset(d))
+		invalid = cmp.Or(invalid, takeOffset(d))
 		end = d.Offset + 1
 	}
-	if d, err := l.receive(wait); err == nil {
+	if d, err := conn.receive(wait); err == nil {
 		note(d)
 	} else if !errors.Is(err, amqpclient.ErrSilent) {
 		return 0, err
 	}
-	if err := l.cancel(tag, note); err != nil || fault != nil {
-		return 0, cmp.Or(err, fault)
+	if err := conn.cancel(tag, note); err != nil || invalid != nil {
+		return 0, cmp.Or(err, invalid)
 	}
 	switch {
 	case end == 0 && q.Left > 0:
-		return 0, obstacle("the source counts messages in it, but sends none")
+		return 0, queueError("the source counts messages in it, but sends none")
 	case end > 0 && end < from:
-		return 0, obstacle("it is shorter there than what has been copied, so it was made anew: delete it here to copy it again")
+		return 0, queueError("it is shorter there than what has been copied, so it was made anew: delete it here to copy it again")
 	case end > 0:
 		q.Left = int(min(end-from, cmp.Or(uint64(q.Left), end)))
 	}
-	return end, l.CloseChannel()
+	return end, conn.CloseChannel()
 }

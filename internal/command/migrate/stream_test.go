@@ -32,14 +32,14 @@ func TestAStreamIsCopiedOnce(t *testing.T) {
 	from.do(http.MethodDelete, "", "queues", from.vhost, "empty")
 
 	to.restart()
-	to.takeIn(from, func(o *Options) { o.DryRun = true }).has(t, "log", 15, 0, "")
-	to.takeIn(from).has(t, "log", 15, 0, "")
-	to.takeIn(from).has(t, "log", 0, 0, "")
+	to.migrateFrom(from, func(o *Options) { o.DryRun = true }).has(t, "log", 15, 0, "")
+	to.migrateFrom(from).has(t, "log", 15, 0, "")
+	to.migrateFrom(from).has(t, "log", 0, 0, "")
 	equal(t, "the copy", to.followLog()(25), from.followLog()(25))
 
 	to.publish(plain("log", "here"))
 	from.publish(plain("log", "there"))
-	says(t, to.takeIn(from).Notes, "by +1 from offset 25 there")
+	says(t, to.migrateFrom(from).Notes, "by +1 from offset 25 there")
 	equal(t, "the last", string(to.followLog()(27)[26].Body), "there")
 	var topic apitypes.Topic
 	must(t, to.api.Get(t.Context(), nodeclient.Path("usagi", "topics", to.vhost, "log"), &topic))
@@ -48,7 +48,7 @@ func TestAStreamIsCopiedOnce(t *testing.T) {
 	from.do(http.MethodDelete, "", "queues", from.vhost, "log")
 	from.declare("log", stream)
 	from.publish(plain("log", "anew"))
-	says(t, to.takeIn(from).of("log").Reason, "made anew")
+	says(t, to.migrateFrom(from).of("log").Reason, "made anew")
 }
 
 func TestAStreamKeepsItsOffsetsThoughItsStartIsGone(t *testing.T) {
@@ -58,14 +58,14 @@ func TestAStreamKeepsItsOffsetsThoughItsStartIsGone(t *testing.T) {
 		from.publish(plain("log", strings.Repeat("x", 10_000)))
 	}
 	first := func() uint64 { return from.followLog()(1)[0].Offset }
-	for began := time.Now(); first() < 7 && time.Since(began) < listedWithin; { // until the last trim, which must not fall in the copy
+	for began := time.Now(); first() < 7 && time.Since(began) < statisticsLag; { // until the last trim, which must not fall in the copy
 		time.Sleep(10 * time.Millisecond)
 	}
 	to.define(`{"vhosts": [{"name": "VHOST"}], "permissions": [{"vhost": "VHOST", "user": "guest", "configure": "", "write": ".*", "read": ".*"}]}`)
 	to.declare("log", stream)
 	waiting := to.followLog()
 
-	report := to.takeIn(from)
+	report := to.migrateFrom(from)
 	n := report.of("log").Moved
 	theirs, ours := from.followLog()(n), waiting(n)
 	equal(t, "some are gone", n < 12, true)
@@ -91,5 +91,5 @@ func TestAStreamThatHadMoreThanItsLimitIsNamed(t *testing.T) {
 	from.alter("/api/queues", func(q entry) {
 		q["arguments"] = entry{"x-max-length-bytes": map[any]int{"over": 9, "within": 10}[q["name"]]}
 	})
-	says(t, to.takeIn(from).Notes, "catch up there [queue 'over' in vhost '"+from.vhost+"': 10 bytes, with a limit of 9]")
+	says(t, to.migrateFrom(from).Notes, "catch up there [queue 'over' in vhost '"+from.vhost+"': 10 bytes, with a limit of 9]")
 }

@@ -15,9 +15,9 @@ import (
 const clusterID = "internal_cluster_id"
 
 type (
-	// A file is definitions by list, as either broker exports them. Only the node knows what they mean.
-	file  map[string][]entry
-	entry map[string]any
+	// A definitionSet is definitions by list, as either broker exports them. Only the node knows what they mean.
+	definitionSet map[string][]entry
+	entry         map[string]any
 )
 
 // entryOf is nil for anything but an object, such as the [] that Erlang writes for an empty one.
@@ -31,33 +31,34 @@ func (e entry) text(field string) string {
 	return text
 }
 
-// A kind is one of a file's lists.
+// A kind describes one of the lists in a definitionSet.
 type kind struct {
 	list, noun string
-	// key are the fields that tell its entries apart, and gist those in which two of one key may differ.
-	key, gist []string
-	// fixed says that an import cannot replace one.
-	fixed bool
+	// key has the fields that identify an entry, and compared those in which two entries with one key may differ.
+	key, compared []string
+	// immutable says that an import cannot replace an entry.
+	immutable bool
 }
 
 var kinds = []kind{
-	{list: "vhosts", noun: "vhost", key: []string{"name"}, gist: []string{"metadata"}},
-	{list: "users", noun: "user", key: []string{"name"}, gist: []string{"password_hash", "tags", "limits"}},
-	{list: "permissions", noun: "permissions of", key: []string{"vhost", "user"}, gist: []string{"configure", "write", "read"}},
-	{list: "topic_permissions", noun: "topic permissions of", key: []string{"vhost", "user", "exchange"}, gist: []string{"write", "read"}},
-	{list: "global_parameters", noun: "global parameter", key: []string{"name"}, gist: []string{"value"}},
-	{list: "parameters", key: []string{"vhost", "component", "name"}, gist: []string{"value"}},
-	{list: "policies", noun: "policy", key: []string{"vhost", "name"}, gist: []string{"pattern", "apply-to", "priority", "definition"}},
-	{list: "exchanges", noun: "exchange", key: []string{"vhost", "name"}, gist: []string{"type", "durable", "auto_delete", "internal", "arguments"}, fixed: true},
-	{list: "queues", noun: "queue", key: []string{"vhost", "name"}, gist: []string{"durable", "auto_delete", "arguments"}, fixed: true},
-	{list: "bindings", key: []string{"vhost", "source", "destination", "destination_type", "routing_key", "arguments"}, fixed: true},
+	{list: "vhosts", noun: "vhost", key: []string{"name"}, compared: []string{"metadata"}},
+	{list: "users", noun: "user", key: []string{"name"}, compared: []string{"password_hash", "tags", "limits"}},
+	{list: "permissions", noun: "permissions of", key: []string{"vhost", "user"}, compared: []string{"configure", "write", "read"}},
+	{list: "topic_permissions", noun: "topic permissions of", key: []string{"vhost", "user", "exchange"}, compared: []string{"write", "read"}},
+	{list: "global_parameters", noun: "global parameter", key: []string{"name"}, compared: []string{"value"}},
+	{list: "parameters", key: []string{"vhost", "component", "name"}, compared: []string{"value"}},
+	{list: "policies", noun: "policy", key: []string{"vhost", "name"}, compared: []string{"pattern", "apply-to", "priority", "definition"}},
+	{list: "exchanges", noun: "exchange", key: []string{"vhost", "name"}, compared: []string{"type", "durable", "auto_delete", "internal", "arguments"}, immutable: true},
+	{list: "queues", noun: "queue", key: []string{"vhost", "name"}, compared: []string{"durable", "auto_delete", "arguments"}, immutable: true},
+	{list: "bindings", key: []string{"vhost", "source", "destination", "destination_type", "routing_key", "arguments"}, immutable: true},
 }
 
-// fileOf spells out each queue's type, as older releases do not, lest its vhost's default apply here. It also
-// marks the queues from RabbitMQ 3.x that an import of its export would mark.
-func fileOf(export map[string]any) file {
-	spellOutReach(export)
-	f := file{}
+// definitionsOf reads an export. It makes each queue's type explicit, as older releases do not, so that the vhost's
+// default type does not apply at the node. It also marks the queues from RabbitMQ 3.x that an import of its export
+// would mark.
+func definitionsOf(export map[string]any) definitionSet {
+	addPolicyScopes(export)
+	f := definitionSet{}
 	for _, k := range kinds {
 		items, _ := export[k.list].([]any)
 		for _, item := range items {
@@ -80,16 +81,16 @@ func fileOf(export map[string]any) file {
 	return f
 }
 
-// within leaves out what is in other vhosts than those, if there are any, and the source's identity.
-func (f file) within(vhosts []string) (file, error) {
+// within returns the definitions in some vhosts, or in all if none is named, without the source's cluster id.
+func (f definitionSet) within(vhosts []string) (definitionSet, error) {
 	for _, name := range vhosts {
 		if !slices.ContainsFunc(f["vhosts"], func(v entry) bool { return v.text("name") == name }) {
 			return nil, fmt.Errorf("the source has no vhost '%s'", name)
 		}
 	}
-	kept := file{}
+	chosen := definitionSet{}
 	for list, entries := range f {
-		kept[list] = slices.DeleteFunc(slices.Clone(entries), func(e entry) bool {
+		chosen[list] = slices.DeleteFunc(slices.Clone(entries), func(e entry) bool {
 			vhost, inOne := e["vhost"].(string)
 			if list == "vhosts" {
 				vhost, inOne = e.text("name"), true
@@ -97,11 +98,11 @@ func (f file) within(vhosts []string) (file, error) {
 			return inOne && len(vhosts) > 0 && !slices.Contains(vhosts, vhost) || list == "global_parameters" && e.text("name") == clusterID
 		})
 	}
-	return kept, nil
+	return chosen, nil
 }
 
-// digest is equal for entries that are alike in some fields.
-func (e entry) digest(fields []string) string {
+// fingerprint is equal for entries that agree in the given fields.
+func (e entry) fingerprint(fields []string) string {
 	values := make([]any, len(fields))
 	for i, field := range fields {
 		switch value := e[field].(type) {

@@ -16,44 +16,46 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// A message that has had its last delivery cannot go back, since the source would dead-letter or drop it. If the node
-// does not take it either, it waits in a file, as a load. The next run loads that before it reads the queue.
+// A message that has had its last allowed delivery cannot be requeued, since the source would dead-letter or drop it.
+// If the node does not take it either, it is stranded, and is saved in a file in the format of a load. The next run
+// loads that file before it reads the queue.
 
 const savedPrefix, savedSuffix = "usagi-migrate-", ".load"
 
-// savedAs is how the names of a queue's files begin.
-func (m *migration) savedAs(q *queue) string {
+// savedFilePrefix is how the names of a queue's files begin.
+func (m *migration) savedFilePrefix(q *queue) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", m.source.id, q.Vhost, q.Name))
 	return fmt.Sprintf("%s%x-", savedPrefix, sum[:8])
 }
 
-func (m *migration) rescueDir() string { return cmp.Or(m.RescueDir, ".") }
+func (m *migration) saveDir() string { return cmp.Or(m.SaveDir, ".") }
 
-// rescue saves the items that can go neither on nor back. It saves those before them too, which they would overtake.
-func (c *cargo) rescue() error {
-	stuck := slices.DeleteFunc(slices.Clone(c.items), func(i *item) bool { return i.safe })
-	for len(stuck) > 0 && !stuck[len(stuck)-1].last {
-		stuck = stuck[:len(stuck)-1]
+// saveStranded saves the items that can be neither moved nor requeued. It also saves the unsent items before them,
+// which they would otherwise overtake.
+func (b *batch) saveStranded() error {
+	stranded := slices.DeleteFunc(slices.Clone(b.items), func(i *item) bool { return i.stored })
+	for len(stranded) > 0 && !stranded[len(stranded)-1].lastDelivery {
+		stranded = stranded[:len(stranded)-1]
 	}
-	if len(stuck) == 0 {
+	if len(stranded) == 0 {
 		return nil
 	}
 	const what = "Messages that had reached their delivery limit at the source could go neither here nor back. "
-	load, pattern := loadOf(stuck), c.savedAs(c.queue)+"*"+savedSuffix
-	name, err := save(c.rescueDir(), pattern, load)
+	load, pattern := loadOf(stranded), b.savedFilePrefix(b.queue)+"*"+savedSuffix
+	name, err := save(b.saveDir(), pattern, load)
 	then := "They are saved, and the next run in this directory loads them first"
 	if err != nil {
 		name, err = save(os.TempDir(), pattern, load)
 		then = "They are saved: put the file in the working directory of the next run, which loads them first"
 	}
 	if err != nil {
-		return fmt.Errorf("%d messages of %s could not be saved, and those at their delivery limit are dead-lettered or dropped: %w", len(stuck), c.queue, err)
+		return fmt.Errorf("%d messages of %s could not be saved, and those at their delivery limit are dead-lettered or dropped: %w", len(stranded), b.queue, err)
 	}
-	for _, i := range stuck {
-		i.safe = true
+	for _, i := range stranded {
+		i.stored = true
 	}
-	c.queue.Saved, c.queue.Left = c.queue.Saved+len(stuck), max(c.queue.Left-len(stuck), 0)
-	c.notes.add(what+then, fmt.Sprintf("%d of %s, in %s", len(stuck), c.queue, name))
+	b.queue.Saved, b.queue.Left = b.queue.Saved+len(stranded), max(b.queue.Left-len(stranded), 0)
+	b.notes.add(what+then, fmt.Sprintf("%d of %s, in %s", len(stranded), b.queue, name))
 	return nil
 }
 
@@ -70,16 +72,16 @@ func save(dir, pattern string, load []byte) (name string, _ error) {
 	return f.Name(), nil
 }
 
-// findSaved gives each queue the files that earlier runs have left for it. A directory that cannot be read has none
-// that a run could have synced.
+// findSaved assigns to each queue the files that earlier runs have left for it. A directory that cannot be read has
+// none that a run could have synced.
 func (m *migration) findSaved() {
-	entries, _ := os.ReadDir(m.rescueDir())
+	entries, _ := os.ReadDir(m.saveDir())
 	for _, e := range entries {
 		if !strings.HasPrefix(e.Name(), savedPrefix) || !strings.HasSuffix(e.Name(), savedSuffix) {
 			continue
 		}
-		name := filepath.Join(m.rescueDir(), e.Name())
-		owner := slices.IndexFunc(m.queues, func(q *queue) bool { return strings.HasPrefix(e.Name(), m.savedAs(q)) })
+		name := filepath.Join(m.saveDir(), e.Name())
+		owner := slices.IndexFunc(m.queues, func(q *queue) bool { return strings.HasPrefix(e.Name(), m.savedFilePrefix(q)) })
 		if owner < 0 {
 			m.notes.add("These files have saved messages of no queue in this run, and docs/migrating.md says how to load them", name)
 			continue
@@ -99,7 +101,7 @@ func readSaved(name string) (messages []message.Portable, _ error) {
 		messages, err = message.ParseLoad(load)
 	}
 	if err != nil {
-		return nil, obstacle(fmt.Sprintf("its saved messages in %s cannot be loaded, so move that file away to go on without them: %v", name, err))
+		return nil, queueError(fmt.Sprintf("its saved messages in %s cannot be loaded, so move that file away to go on without them: %v", name, err))
 	}
 	return messages, nil
 }
@@ -112,18 +114,18 @@ func (m *migration) loadSaved(ctx context.Context, q *queue, state apitypes.Load
 			return state, err
 		}
 		q.Saved, q.Left = q.Saved-len(messages), q.Left+len(messages)
-		c := cargo{migration: m, queue: q, state: state}
+		b := batch{migration: m, queue: q, state: state}
 		for _, p := range messages {
-			c.addItem(ctx, &item{Portable: p, last: true})
+			b.addItem(ctx, &item{Portable: p, lastDelivery: true})
 		}
-		c.flush(ctx)
-		if err := c.rescue(); err != nil {
+		b.flush(ctx)
+		if err := b.saveStranded(); err != nil {
 			return state, fmt.Errorf("%s is kept whole, since what the node did not take of it could not be saved: %w", q.files[0], errors.Unwrap(err))
 		}
-		if err := cmp.Or(os.Remove(q.files[0]), c.err); err != nil {
+		if err := cmp.Or(os.Remove(q.files[0]), b.err); err != nil {
 			return state, err
 		}
-		state = c.state
+		state = b.state
 	}
 	return state, nil
 }

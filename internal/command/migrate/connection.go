@@ -15,20 +15,22 @@ import (
 const (
 	heartbeat      = 30 * time.Second
 	connectTimeout = 15 * time.Second
-	patience       = amqpclient.ReplyTimeout
-	closeTimeout   = 5 * time.Second
+
+	closeTimeout = 5 * time.Second
 )
 
-// An obstacle is in the way of one queue or vhost, and not of the rest.
-type obstacle string
+// A queueError keeps one queue or vhost from being moved, while the migration goes on with the rest.
+type queueError string
 
-func (o obstacle) Error() string { return string(o) }
+func (o queueError) Error() string { return string(o) }
 
-// isObstacle is also true of the source's closing the channel.
-func isObstacle(err error) bool { return errors.As(err, new(obstacle)) || amqpclient.EndsChannel(err) }
+// isQueueError is also true when the source has closed the channel.
+func isQueueError(err error) bool {
+	return errors.As(err, new(queueError)) || amqpclient.EndsChannel(err)
+}
 
-// A link is a connection to the source. Its channel is opened again whenever the source has closed it.
-type link struct {
+// A connection is an AMQP connection to the source. Its channel is opened again whenever the source has closed it.
+type connection struct {
 	*amqpclient.Conn
 	vhost, cluster string
 
@@ -38,14 +40,14 @@ type link struct {
 
 type delivery = amqpclient.Delivery
 
-func dial(ctx context.Context, s *source, vhost string) (*link, error) {
+func dial(ctx context.Context, s *source, vhost string) (*connection, error) {
 	connect := (&net.Dialer{Timeout: connectTimeout}).DialContext
 	if s.tls != nil {
 		connect = (&tls.Dialer{NetDialer: &net.Dialer{Timeout: connectTimeout}, Config: s.tls}).DialContext
 	}
 	socket, err := connect(ctx, "tcp", s.address)
 	if errors.As(err, new(*tls.CertificateVerificationError)) {
-		return nil, distrust(s.address, err)
+		return nil, untrustedError(s.address, err)
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot connect to the source: %w", err)
 	}
@@ -59,7 +61,7 @@ func dial(ctx context.Context, s *source, vhost string) (*link, error) {
 		return nil, cmp.Or(context.Cause(ctx), s.explainRefusal(err))
 	}
 	cluster, _ := conn.Server.Get("cluster_name")
-	return &link{Conn: conn, vhost: vhost, cluster: string(cluster.Data)}, nil
+	return &connection{Conn: conn, vhost: vhost, cluster: string(cluster.Data)}, nil
 }
 
 func (s *source) explainRefusal(err error) error {
@@ -68,18 +70,18 @@ func (s *source) explainRefusal(err error) error {
 		return fmt.Errorf("%s: %w", s.address, err)
 	case errors.Is(err, amqpclient.ErrLoginRefused):
 		return fmt.Errorf("%s refused the login of user %q", s.address, s.login.Username)
-	case closed: // by its answer to the vhost
-		return obstacle("the source says " + exception.Text)
+	case closed: // in reply to connection.checkTarget
+		return queueError("the source says " + exception.Text)
 	}
 	return err
 }
 
 // close lets the source take the last acks first.
-func (l *link) close() { l.Close(closeTimeout) }
+func (conn *connection) close() { conn.Close(closeTimeout) }
 
-func (l *link) openChannel() error {
-	if !l.ChannelIsOpen() {
-		l.prefetch = 0
+func (conn *connection) openChannel() error {
+	if !conn.ChannelIsOpen() {
+		conn.prefetch = 0
 	}
-	return l.OpenChannel()
+	return conn.OpenChannel()
 }

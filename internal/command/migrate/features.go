@@ -23,15 +23,15 @@ func hasConnections(protocol string) bool {
 		slices.ContainsFunc(config.Protocols, func(p *config.Protocol) bool { return protocol == p.Connections })
 }
 
-// findLacks names what is in use at the source beyond its definitions, which the node judges itself.
-func (m *migration) findLacks(ctx context.Context) error {
+// findMissingFeatures lists what the source uses and usagi does not have. The node checks the definitions itself.
+func (m *migration) findMissingFeatures(ctx context.Context) error {
 	var nodes []struct {
 		Plugins []string `json:"enabled_plugins"`
 	}
 	var overview struct {
 		Listeners []struct {
 			Protocol string
-			Port     figure
+			Port     lenientInt
 		}
 	}
 	var connections []struct {
@@ -40,9 +40,9 @@ func (m *migration) findLacks(ctx context.Context) error {
 	}
 	var vhosts []struct {
 		Name    string
-		Tracing flag
+		Tracing lenientBool
 	}
-	// A name is always there. Without it RabbitMQ may give [] for an object, until it has statistics.
+	// A name is always there. Without it RabbitMQ may return [] for an object, until it has statistics.
 	for path, reply := range map[string]any{
 		nodeclient.Path("nodes") + "?columns=name,enabled_plugins": &nodes, nodeclient.Path("overview"): &overview,
 		nodeclient.Path("connections") + "?columns=name,protocol,auth_mechanism,user": &connections, nodeclient.Path("vhosts") + "?columns=name,tracing": &vhosts,
@@ -55,25 +55,25 @@ func (m *migration) findLacks(ctx context.Context) error {
 	for _, n := range nodes {
 		for _, plugin := range n.Plugins {
 			if !slices.Contains(config.BuiltInPlugins(), plugin) {
-				m.lacks.add("Plugins that are enabled", plugin)
+				m.missing.add("Plugins that are enabled", plugin)
 			}
 		}
 	}
 	for _, l := range overview.Listeners {
 		if !hasListener(l.Protocol) {
-			m.lacks.add("Listeners of other protocols", fmt.Sprintf("%s on port %d", l.Protocol, l.Port))
+			m.missing.add("Listeners of other protocols", fmt.Sprintf("%s on port %d", l.Protocol, l.Port))
 		}
 	}
 	for _, c := range connections {
 		if !hasConnections(c.Protocol) {
-			m.lacks.add("Clients that are connected over "+c.Protocol, named("user", c.User, ""))
+			m.missing.add("Clients that are connected over "+c.Protocol, named("user", c.User, ""))
 		} else if c.Protocol != config.Kafka.Connections && !slices.Contains(mechanisms, c.Mechanism) {
-			m.lacks.add("Clients that log in by "+c.Mechanism, named("user", c.User, ""))
+			m.missing.add("Clients that log in by "+c.Mechanism, named("user", c.User, ""))
 		}
 	}
 	for _, v := range vhosts {
 		if bool(v.Tracing) && m.inScope(v.Name) {
-			m.lacks.add("Tracing", named("vhost", v.Name, ""))
+			m.missing.add("Tracing", named("vhost", v.Name, ""))
 		}
 	}
 	return m.findStaticShovels(ctx)
@@ -84,7 +84,7 @@ func (m *migration) findStaticShovels(ctx context.Context) error {
 	err := m.source.get(ctx, nodeclient.Path("shovels"), &shovels)
 	for _, s := range shovels {
 		if s.Type == "static" {
-			m.lacks.add("Shovels that are set in a configuration file", named("shovel", s.Name, ""))
+			m.missing.add("Shovels that are set in a configuration file", named("shovel", s.Name, ""))
 		}
 	}
 	if statusOf(err) != 0 { // only a plugin has that path

@@ -21,7 +21,7 @@ func TestAMessageThatCanGoNeitherOnNorBackIsSavedForTheNextRun(t *testing.T) {
 	dir := t.TempDir()
 	run := func(dry bool, moved, left, saved int, reason string) {
 		t.Helper()
-		report := to.takeIn(from, func(o *Options) { o.RescueDir, o.RiskLimitZero, o.DryRun = dir, true, dry })
+		report := to.migrateFrom(from, func(o *Options) { o.SaveDir, o.RiskLimitZero, o.DryRun = dir, true, dry })
 		report.has(t, "q", moved, left, reason)
 		equal(t, "saved", report.of("q").Saved, saved)
 	}
@@ -40,16 +40,16 @@ func TestAMessageThatCanGoNeitherOnNorBackIsSavedForTheNextRun(t *testing.T) {
 }
 
 func TestOnlyWhatWouldBeDroppedOrOvertakenIsSaved(t *testing.T) {
-	m := &migration{Options: Options{RescueDir: t.TempDir()}, source: new(source), queues: []*queue{newQueue(listed{Name: "q", Ready: 4})}}
-	c, messages := cargo{migration: m, queue: m.queues[0]}, numbered("q", 0, 5)
+	m := &migration{Options: Options{SaveDir: t.TempDir()}, source: new(source), queues: []*queue{newQueue(listing{Name: "q", Ready: 4})}}
+	c, messages := batch{migration: m, queue: m.queues[0]}, numbered("q", 0, 5)
 	for n, p := range messages {
-		c.items = append(c.items, &item{Portable: p, safe: n == 1, last: n == 2})
+		c.items = append(c.items, &item{Portable: p, stored: n == 1, lastDelivery: n == 2})
 	}
-	must(t, c.rescue())
+	must(t, c.saveStranded())
 	equal(t, "left and saved", [2]int{c.queue.Left, c.queue.Saved}, [2]int{2, 2})
-	equal(t, "the first to go back", slices.IndexFunc(c.items, func(i *item) bool { return !i.safe }), 3)
+	equal(t, "the first to go back", slices.IndexFunc(c.items, func(i *item) bool { return !i.stored }), 3)
 
-	must(t, os.WriteFile(filepath.Join(m.RescueDir, "usagi-migrate-123.load"), nil, 0o600))
+	must(t, os.WriteFile(filepath.Join(m.SaveDir, "usagi-migrate-123.load"), nil, 0o600))
 	m.findSaved()
 	saved, err := readSaved(c.queue.files[0])
 	must(t, err)
