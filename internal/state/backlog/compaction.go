@@ -32,8 +32,7 @@ func (s *Store) Age() {
 	}
 }
 
-// PlanCompaction returns the next step of compaction that needs at most room bytes of disk. It is empty if there is
-// none.
+// PlanCompaction returns the next step of compaction that needs at most room bytes of disk, or an empty job.
 func (s *Store) PlanCompaction(room int64) *PackJob {
 	job, most := &PackJob{store: s}, int64(blocksPerJob*s.blockSize)
 	s.planSurvivors(job, most, room)

@@ -14,8 +14,7 @@ import (
 type Export struct {
 	// Pack starts the next new pack.
 	Pack func() (id uint64, _ *pack.Writer)
-	// Lost is called for each fault in a pack. Unless it returns an error, the export goes on without the damaged
-	// messages.
+	// Lost is called for each fault in a pack. Unless it returns an error, the export skips the damaged messages.
 	Lost func(Loss) error
 	// Gap makes a placeholder for a lost message of a stream, which takes the given number of offsets.
 	Gap func(offsets uint64, time int64) message.Stored
@@ -128,8 +127,7 @@ func (p exportedExtent) loss(cause error) Loss {
 	return Loss{Cause: cause, Key: p.Key, Messages: int(p.live)}
 }
 
-// gaps returns a block of placeholders for a stream's lost extent. The last one takes the extra offsets of its Kafka
-// batches.
+// gaps returns a block of placeholders for a stream's lost extent. The last takes its Kafka batches' extra offsets.
 func (p exportedExtent) gaps(gap func(offsets uint64, time int64) message.Stored) *pack.Block {
 	block := pack.NewBlock(0)
 	for range p.count - p.live {

@@ -6,8 +6,7 @@ import (
 	"github.com/google/btree"
 )
 
-// A Note is what must survive a restart about a message that a consumer has rejected or returned. It lasts until the
-// message is removed.
+// A Note is what must survive a restart about a rejected or returned message. It lasts until the message is removed.
 type Note struct {
 	Position uint64
 	Returns  uint32

@@ -46,8 +46,7 @@ func (s *Store) Rebuild(r Rebuild) error {
 }
 
 // adoptBlock makes an extent of a block. That replaces any extent with the same positions, which is older, and was
-// either compacted into this one or wholly removed. In a stream, skew holds just this extent's part until keepLastRun
-// sums it.
+// compacted into this one or removed. In a stream, skew holds just this extent's part until keepLastRun sums it.
 func (s *Store) adoptBlock(found pack.Found, r Rebuild) error {
 	block, err := s.dir.Read(found.Location, found.Span)
 	if err != nil {
@@ -84,8 +83,7 @@ func (s *Store) adoptBlock(found pack.Found, r Rebuild) error {
 	return nil
 }
 
-// keepLastRun keeps only a stream's last unbroken run of positions, since retention had dropped whatever lies before a
-// break.
+// keepLastRun keeps only a stream's last unbroken run of positions, since retention had dropped all before a break.
 func (q *Queue) keepLastRun() {
 	if q.Empty() {
 		return

@@ -40,8 +40,7 @@ type ExtentLimits struct {
 }
 
 const (
-	// limitShare keeps an extent to a small fraction of a retention limit, so that the stream exceeds the limit by
-	// little.
+	// limitShare keeps an extent to a small fraction of a retention limit, so the stream barely exceeds that.
 	limitShare = 16
 	// streamShare lets extents grow with their stream, so that tiny segments cannot make memory
 	// grow with the number of messages.

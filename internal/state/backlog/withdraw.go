@@ -2,9 +2,8 @@ package backlog
 
 import "github.com/google/btree"
 
-// A message may be withdrawn: taken out of turn, for an operator to move or delete. Behind the cursor it is then like
-// any other taken message. Ahead of the cursor it is in Queue.withdrawn, which the cursor skips, until it is removed or
-// put back.
+// A message may be withdrawn: taken out of turn, for an operator to move or delete. Behind the cursor it is like any
+// taken message. Ahead of the cursor it is in Queue.withdrawn, which the cursor skips, until it is removed or put back.
 
 // Withdraw takes the message at a position, if it is ready, and fills in item except for its Message.
 func (q *Queue) Withdraw(position uint64, item *Item) bool {

@@ -110,7 +110,7 @@ func (s *Shard) wouldRefuse(b *Batch) []uint64 {
 	var trial verdict
 	defer func() { releasePending(trial.admitted) }()
 	for i := range b.settlements {
-		if r := &b.settlements[i]; r.countsAsHeld { // a dead letter that comes back takes its own place
+		if r := &b.settlements[i]; r.countsAsHeld { // a message moved within its queue is counted already
 			trial.countAdmitted(r.lane.owner, tally{-1, -int64(r.size)})
 		}
 	}
@@ -128,8 +128,7 @@ func (s *Shard) wouldRefuse(b *Batch) []uint64 {
 		if q == nil || q.closed || !q.RejectPublish && !g.target.Gentle || s.findOriginal(q, g) != nil || repeated[sighted{q, g.id}] && g.hasID {
 			continue
 		}
-		// In a queue that drops its head, consumers' credit does not count as room: their sockets may not take that
-		// much.
+		// If the queue drops its head, consumers' credit is not room: their sockets may not take that much.
 		if !q.hasRoom(g.size) || q.dropsHead() && q.exceeds(q.lengthWith(g.size)) {
 			return []uint64{g.token}
 		}

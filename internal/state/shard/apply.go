@@ -40,8 +40,7 @@ func (s *Shard) Apply(entry raftgroup.Entry) error {
 	if ours && err == nil {
 		s.complete(p)
 	}
-	// Nothing else bounds memory here: a replay has no publisher to hold back, and only a slow log holds back one on
-	// another node.
+	// Nothing else bounds memory here: a replay has no publisher to hold back, and a remote one only feels a slow log.
 	mustSpill := (!s.started || s.replicated()) && s.options.Budget.OverdrawnBy(s.store.Dirty())
 	s.unlock()
 	if err == nil && mustSpill {

@@ -19,8 +19,7 @@ const (
 	messageCost = 16
 )
 
-// Batch collects one client's publishes and settlements for a shard, without taking the shard's lock. The zero Batch is
-// empty.
+// A Batch collects one client's publishes and settlements for a shard, without its lock. The zero Batch is empty.
 type Batch struct {
 	Mode Mode
 

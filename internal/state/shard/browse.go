@@ -105,8 +105,7 @@ func (s *Shard) Browse(id uint64, state MessageState, from *Location) (*Browser,
 	return b, nil
 }
 
-// appendExceptQueuedMoves appends a range without the messages that wait for the mover, which on a full disk may be
-// millions.
+// appendExceptQueuedMoves appends a range without the messages that await the mover. They may be millions.
 func (q *leaderState) appendExceptQueuedMoves(to []laneRange, whole laneRange) []laneRange {
 	var queued []backlog.Range
 	for _, d := range q.queuedMoves {

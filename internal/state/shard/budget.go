@@ -36,8 +36,7 @@ func (b *Budget) FlushIsDue() bool { return b.dirty.used.Load() >= b.flushAt }
 // Exhausted says that publishers must wait for a flush.
 func (b *Budget) Exhausted() bool { return b.dirty.full() }
 
-// OverdrawnBy says that the budget is exhausted, and that a shard with so many dirty bytes is a significant part of the
-// cause.
+// OverdrawnBy says that the budget is exhausted, and that a shard with so many dirty bytes is part of the cause.
 func (b *Budget) OverdrawnBy(dirty int) bool { return b.Exhausted() && int64(dirty) >= b.flushAt/16 }
 
 // Unwritten is the disk space that the messages in memory will yet take, in the log and in packs.

@@ -174,8 +174,7 @@ func (q *liveQueue) returnCredit(c *Consumer, settled int) {
 	q.updateRotation(c)
 }
 
-// updateRotation puts a consumer in the rotation or takes it out, so that it is there exactly when it can take a
-// message.
+// updateRotation makes sure that a consumer is in the rotation exactly when it can take a message.
 func (q *liveQueue) updateRotation(c *Consumer) {
 	able := c.seq != 0 && !c.stalled && (c.Prefetch == 0 || c.unsettled < c.Prefetch) &&
 		(!q.SingleActiveConsumer || q.active == c && !q.yielding)
@@ -203,8 +202,7 @@ func (q *liveQueue) updateRotation(c *Consumer) {
 
 var consumerNodes = btree.NewFreeListG[*Consumer](btree.DefaultFreeListSize)
 
-// precedes orders consumers by their right to be the active one: by subscription, and in a quorum queue first by
-// priority.
+// precedes orders the candidates for active consumer: by subscription, and in a quorum queue first by priority.
 func precedes(a, b *Consumer) bool {
 	if a.queue.Quorum && a.Priority != b.Priority {
 		return a.Priority > b.Priority

@@ -9,8 +9,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// maxSkips bounds the messages that a cursor skips without releasing the lock. A sink's limits bound only those
-// delivered.
+// maxSkips bounds the messages that a cursor skips without releasing the lock. A sink bounds only those delivered.
 const maxSkips = 1024
 
 // Start says where in a stream a consumer begins.
@@ -36,8 +35,7 @@ type Cursor struct {
 	// Exact asks for Kafka's records with the extra headers from which they can be rebuilt exactly.
 	Exact bool
 
-	// at is the next message to look at, which may lie before Offset. Within a Kafka batch, at.Offset is the record's
-	// offset.
+	// at is the next message to look at, which may lie before Offset. In a Kafka batch, at.Offset is the record's.
 	at    backlog.Place
 	batch *kafkabatch.Unpacker
 
@@ -69,8 +67,7 @@ func (l *lane) newCursor(wanted *Cursor) *Cursor {
 	return &cursor
 }
 
-// skips says that the message at the cursor, or the whole Kafka batch there, comes before the cursor's start or is a
-// gap.
+// skips says that the message at the cursor, or the whole Kafka batch there, is before its start or is a gap.
 func (cursor *Cursor) skips(stored message.Stored) bool {
 	return cursor.at.Offset+kafkabatch.Span(stored) <= cursor.Offset || stored.Time() < cursor.Time || kafkabatch.IsGap(stored)
 }
@@ -97,8 +94,7 @@ func (cursor *Cursor) wants(stored message.Stored) bool {
 	return cursor.Filter[string(text)] || cursor.Unfiltered && len(text) == 0
 }
 
-// dispatchStream advances each cursor until it has to wait. A waiting one leaves the rotation, so it costs the others
-// nothing.
+// dispatchStream advances each cursor until it has to wait. It then leaves the rotation, and costs the others nothing.
 func (s *Shard) dispatchStream(q *liveQueue) {
 	for c := q.rotation.first(); c != nil; c = q.rotation.first() {
 		s.advanceCursor(c)
@@ -179,7 +175,7 @@ func (c *Consumer) loadBlock(s *Shard) error {
 			return c.unpack(s, detach(stored))
 		}
 	}
-	s.unlock() // it has only skipped too many
+	s.unlock() // it reached maxSkips, so let others have the lock
 	runtime.Gosched()
 	s.lock()
 	return nil

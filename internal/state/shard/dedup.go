@@ -5,9 +5,8 @@ import "github.com/usagi-mq/usagi/internal/format/record"
 // DedupID is a digest of the value by which a message is de-duplicated.
 type DedupID [16]byte
 
-// A dedupWindow holds the de-duplication ids that a queue has seen lately. An id counts from the moment that its
-// message is submitted, but survives a crash only together with that message: otherwise the publisher's retry would be
-// dropped.
+// A dedupWindow holds the de-duplication ids that a queue has seen lately. An id counts once its message is submitted,
+// but survives a crash only together with that message: otherwise the publisher's retry would be dropped.
 type dedupWindow struct {
 	entries []dedupEntry       // oldest first
 	first   uint64             // the number of entries[0]

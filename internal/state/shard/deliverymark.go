@@ -16,8 +16,7 @@ const (
 	assumedPrefetch = 512
 )
 
-// mayDeliver says whether an item is below the delivery mark. If not, it proposes a higher mark, whose commit wakes the
-// queue.
+// mayDeliver says whether an item is below the delivery mark. If not, it proposes a higher one, which wakes the queue.
 func (s *Shard) mayDeliver(l *lane, item *backlog.Item, c *Consumer) bool {
 	if item.Transient || item.Position < l.deliveryMark {
 		return true
@@ -42,8 +41,7 @@ func (s *Shard) renewMark(l *lane) {
 	}
 }
 
-// retractMark pulls the mark back when the last consumer leaves, so that a crash does not flag the messages that then
-// pile up.
+// retractMark pulls the mark back when the last consumer leaves, so that a crash does not flag what then piles up.
 func (s *Shard) retractMark(l *lane) {
 	l.stride, l.awaitsMark = 0, false
 	if !l.markPending && l.Taken() < l.deliveryMark {

@@ -92,8 +92,7 @@ func fillReceipt(r *Receipt, l *lane, item *backlog.Item) (route, properties, bo
 	return route, properties, body
 }
 
-// returnsOf is how often a message has been returned. That includes returns before a retry, which the message itself
-// records.
+// returnsOf is how often a message has been returned, including before a retry, which the message itself records.
 func returnsOf(l *lane, item *backlog.Item) uint32 {
 	if item.Returns == 0 && (l.retried() || l.held()) {
 		return message.Stored(item.Message).Extras().Returns

@@ -1,7 +1,6 @@
 package shard
 
-// An event is a condition variable that can be awaited in a select. Its owner's lock guards it. It costs nothing while
-// nobody waits.
+// An event is a condition variable that works in a select, guarded by its owner's lock. It is free while nobody waits.
 type event struct{ awaited chan struct{} }
 
 // next returns a channel that the next broadcast closes.

@@ -56,8 +56,7 @@ type Return struct {
 	Reason Decline
 }
 
-// appendReturns adds the records that put back a forwarded batch's declined messages. exists is asked about
-// Fallback.Others.
+// appendReturns adds the records that put back a batch's declined messages. exists is asked about Fallback.Others.
 func (s *Shard) appendReturns(records []byte, forwarded ForwardedBatch, all Fallbacks, refused []uint64, exists func(id uint64) bool) ([]byte, error) {
 	if len(refused) == 0 || len(all) == 0 {
 		return records, nil
@@ -91,8 +90,7 @@ func (s *Shard) appendReturns(records []byte, forwarded ForwardedBatch, all Fall
 	return records, nil
 }
 
-// ReturnLane is the lane to which a message comes back that was withdrawn from here. A ready one goes ahead of the
-// backlog.
+// ReturnLane is where a message that was withdrawn from here comes back to. A ready one goes ahead of the backlog.
 func (s Location) ReturnLane() uint64 {
 	if s.State() == Ready {
 		return s.Lane | 1

@@ -8,8 +8,7 @@ import (
 )
 
 // A finder looks for messages by id. There is no index, since that would take memory for each message. It looks first
-// at the locations that the ids name, where most messages still are, and then reads the lanes that the rest can have
-// gone to.
+// at the locations in the ids, where most still are, and then reads the lanes that the rest can have gone to.
 type finder struct {
 	scan    *Scan // reads the locations that remain to be looked at
 	missing map[message.LocalID]bool
@@ -80,8 +79,7 @@ func (f *finder) widen() error {
 
 // exhaustsLane says that no missing message can lie beyond the block last read, which saves reading a whole backlog for
 // one that has been consumed. Only a message that began as a held one can join the ordinary ready ones later. Any other
-// has a new position there only if its queue has relocated, and then it lies before all messages that have no stored
-// id.
+// has a new position there only if its queue has relocated, and then lies before all messages without a stored id.
 func (f *finder) exhaustsLane() bool {
 	if l := f.scan.lane; !f.widened || l.held() || l.retried() {
 		return false

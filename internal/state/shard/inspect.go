@@ -51,8 +51,7 @@ type Symptoms struct {
 	DeadLetters bool
 	Fetched     int64 // a client asked for one with a get
 	Downgraded  int64 // a persistent message came, which it cannot keep through a restart
-	// Looped is when a message was last requeued for at least the loopReturns-th time, and Returns how often that one
-	// had come back.
+	// Looped is when a message was last requeued that had come back Returns times, which is loopReturns or more.
 	Looped  int64
 	Returns int
 }

@@ -12,8 +12,7 @@ import (
 // two replicas differ. A follower is a shard whose recovery never ends. Its queues are dormant: they store messages,
 // but have no counts, cursors, consumers or timers. A new leader starts serving them just as a restarted node does.
 
-// closedTimeout is how long a closed queue waits for its deletion before it is served again. The deleting node may have
-// died.
+// closedTimeout is how long a closed queue awaits its deletion before it is served again, in case its deleter died.
 const closedTimeout = 15 * time.Second
 
 func (s *Shard) replicated() bool { return s.options.Directory != nil }

@@ -5,8 +5,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// loads lists who waits for a block from disk. One goroutine, the loader, serves them in order, and exists only while
-// there are any.
+// loads lists who waits for a block from disk. One goroutine, the loader, serves them in order and then exits.
 type loads struct {
 	wanted   []blockWaiter
 	deferred []blockWaiter // could not be read for lack of descriptors; Tick tries again

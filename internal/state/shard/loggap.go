@@ -95,8 +95,7 @@ func (o *Offline) trustedPart(whole []byte, kind record.Kind, fields *record.Rea
 	return whole
 }
 
-// trustedRemoval cuts a remove record down to the trusted positions. It leaves out the bytes, which Export counts
-// afresh.
+// trustedRemoval cuts a remove record down to the trusted positions. It omits the bytes, which Export counts afresh.
 func (o *Offline) trustedRemoval(l *lane, fields *record.Reader) []byte {
 	var ranges []backlog.Range
 	for fields.Uint(); fields.Len() > 0; {

@@ -97,8 +97,7 @@ func (s *Shard) dropExpiredAndOverflow(q *liveQueue) (unread *lane, next int64) 
 	return nil, next
 }
 
-// expire evicts a lane's expired heads, and returns when the next one expires. read is false if the head must first be
-// read from disk.
+// expire evicts a lane's expired heads, and returns when the next expires. read is false if that head is on disk only.
 func (s *Shard) expire(l *lane) (next int64, read bool) {
 	var item backlog.Item
 	for l.Ready() > 0 && (l.Expiring || l.owner.MessageTTL != backlog.Unlimited) {
@@ -150,8 +149,7 @@ func (s *Shard) evictHead(l *lane, item *backlog.Item, reason message.DeathReaso
 	s.moveOrDrop(&r, reason)
 }
 
-// unusedUntil is when x-expires deletes a queue, unless it is used first. Setting the wall clock does not bring that
-// closer.
+// unusedUntil is when x-expires deletes a queue, unless it is used first. Setting the wall clock does not hasten that.
 func (s *Shard) unusedUntil(q *liveQueue) int64 {
 	if q.Expires == backlog.Unlimited || q.consumers != nil {
 		return never

@@ -94,8 +94,7 @@ func (m *merger) chooseOwners(number uint32, wanted map[uint64]Definition) {
 	}
 }
 
-// compare orders the copies of a relocating queue by completeness. The old shard's is best until it is marked
-// relocated.
+// compare orders the copies of a relocating queue by completeness. The old shard's is best until it is relocated.
 func (t relocationState) compare(other relocationState) int {
 	rank := func(t relocationState) int {
 		switch {
@@ -135,8 +134,7 @@ func queueOfForwardedRecord(kind record.Kind, fields *record.Reader) (id uint64,
 	return key.Queue, true
 }
 
-// deliver applies the batches in an outbox that the receiver had not accepted, and puts back the messages that it had
-// declined.
+// deliver applies an outbox's batches that the receiver had not accepted, and puts back the messages it had declined.
 func (m *merger) deliver(from Part, to uint32) (err error) {
 	sender := m.parts[from.Number]
 	taken := new(source)

@@ -23,8 +23,7 @@ type moveProgress struct {
 // moveTimeout is how long a purge or a deletion waits for a mover that is itself waiting for a flush.
 const moveTimeout = 5 * time.Second
 
-// end notes that the mover has settled a receipt. It adds to pending what must still be counted until the mover's
-// batch is applied.
+// end notes that the mover has settled a receipt, and adds to pending what must be counted until its batch is applied.
 func (m *moveProgress) end(r *Receipt, pending []pendingCount) []pendingCount {
 	m.ended++
 	m.progress.broadcast()

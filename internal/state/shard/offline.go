@@ -12,8 +12,7 @@ import (
 // offlineBlock is the size of the blocks that are made away from a running node.
 const offlineBlock = 256 << 10
 
-// An Offline shard reads another shard's files, and changes none. It is a follower that never leads, and belongs to one
-// goroutine.
+// An Offline shard reads another's files and changes none. It is a follower that never leads, used by one goroutine.
 type Offline struct {
 	shard *Shard
 	// These are nil unless log entries have been lost; see loggap.go.
@@ -85,8 +84,7 @@ func (o *Offline) Export(x backlog.Export) (state []byte, _ error) {
 			backlog.Mark = backlog.Next() // any may have been delivered
 		}
 	}
-	// A group member that carried on with a restored node would read from its own position, which may be past the
-	// copy's end.
+	// A group member that carried on with a restored node would read from its own offset, perhaps past the copy's end.
 	o.shard.groupMembers = groupMembers{}
 	image := o.shard.capture()
 	return image.Bytes(), nil

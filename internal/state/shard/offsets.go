@@ -14,8 +14,7 @@ const MaxCommittedOffsets = 10_000
 // ErrTooManyOffsets refuses one more than MaxCommittedOffsets.
 var ErrTooManyOffsets = errors.New("the partition has the offsets of too many groups")
 
-// A CommittedOffset is how far a group of consumers has come in a stream. It lasts until it is removed, or
-// the stream is.
+// A CommittedOffset is how far a consumer group has read in a stream. It lasts until it, or the stream, is removed.
 type CommittedOffset struct {
 	Stream uint64
 	Group  string
@@ -31,8 +30,7 @@ func (b CommittedOffset) Removal() CommittedOffset {
 	return CommittedOffset{Stream: b.Stream, Group: b.Group, Removed: true}
 }
 
-// CommitOffsets returns once the offsets are on disk, as one log entry. refusals has an error for each, nil if it was
-// committed.
+// CommitOffsets returns once the offsets are on disk, as one log entry. refusals has an error, or nil, for each.
 func (s *Shard) CommitOffsets(offsets []CommittedOffset) (refusals []error, err error) {
 	refusals = make([]error, len(offsets))
 	s.lock()

@@ -7,8 +7,7 @@ import (
 	"sort"
 )
 
-// positions is a set of one lane's positions: a bitmap that omits its empty words, and stores a run of full words as
-// one element.
+// positions is a set of one lane's positions: a bitmap that omits empty words, and stores a run of full ones once.
 type positions []words
 
 // words is the bitmap's words with indexes from from up to to. If there are several, all are full.

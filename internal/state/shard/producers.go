@@ -57,8 +57,7 @@ func (b *Batch) Append(m *message.Message, stream uint64, outcome *Appended) {
 	b.appends = append(b.appends, outcome)
 }
 
-// KnowsProducer says whether a stream remembers a producer's earlier batches. It fails unless the stream is served
-// here.
+// KnowsProducer says whether a stream remembers a producer. It fails unless the stream is served here.
 func (s *Shard) KnowsProducer(stream uint64, producer int64) (bool, error) {
 	s.lock()
 	defer s.unlock()
@@ -140,8 +139,7 @@ func (q *streamState) addProducer(id int64) *producer {
 	return q.producers[id]
 }
 
-// forgetProducers makes room for another producer. It picks the stalest by offset, since times can tie and replicas
-// must agree.
+// forgetProducers makes room for another. It picks the stalest by offset, since times can tie and replicas must agree.
 func (q *streamState) forgetProducers(now int64) {
 	stalest, lowest := int64(0), uint64(math.MaxUint64)
 	for id, p := range q.producers {

@@ -121,7 +121,7 @@ func (s *Shard) complete(p *proposal) {
 		pool.Put(p.records)
 	}
 	for _, l := range p.held {
-		s.retire(l) // in case all that came for it was void
+		s.retire(l) // it is empty if all its messages were refused or duplicates
 	}
 	for _, done := range p.waiters {
 		done(nil)

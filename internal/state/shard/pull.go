@@ -159,8 +159,7 @@ func (q *leaderState) wakePullers() {
 // LatestStamp stands for the latest timestamp that a stream has.
 const LatestStamp = -1
 
-// FindStamp returns a stream's first record whose timestamp is at or after time, if there is one. That normally reads
-// one block.
+// FindStamp returns a stream's first record whose timestamp is time or later, if any. That normally reads one block.
 func (s *Shard) FindStamp(id uint64, time int64) (offset uint64, stamp int64, found bool, err error) {
 	for from := uint64(0); !found; {
 		s.lock()

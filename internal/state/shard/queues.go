@@ -26,8 +26,7 @@ func (s *Shard) lookup(id uint64) *liveQueue {
 	return s.lastLookup
 }
 
-// open returns a queue that clients may use, after removing its expired and overflowing messages. It may release the
-// lock.
+// open returns a queue for a client, after removing its expired and overflowing messages. It may release the lock.
 func (s *Shard) open(id uint64) (*liveQueue, error) {
 	for {
 		q, err := s.find(id)

@@ -90,11 +90,9 @@ type Target struct {
 // Admission says what a queue may do with a message instead of taking it.
 type Admission struct {
 	Guarded bool // the queue may refuse the message, or drop it as a duplicate
-	// Gentle says that a full queue is to refuse the message, even a queue that would normally drop its head. It needs
-	// Guarded.
+	// Gentle says that a full queue refuses the message, even if it would normally drop its head. It needs Guarded.
 	Gentle bool
-	// Declinable says that the broker is moving the message, and keeps it if the queue cannot; see decline.go. It needs
-	// Guarded.
+	// Declinable says that the broker is moving the message, and keeps it if refused (decline.go). It needs Guarded.
 	Declinable bool
 }
 

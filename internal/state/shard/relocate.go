@@ -18,8 +18,7 @@ const (
 )
 
 // Relocate takes a queue to another shard, or resumes where an earlier leader stopped. When it returns nil the queue is
-// served there. number is higher for each relocation of the queue. mayCopy is called before each step, and its error
-// ends the call.
+// served there. number rises with each relocation. mayCopy is called before each step; its error ends the call.
 func (s *Shard) Relocate(ctx context.Context, id uint64, to uint32, number uint64, mayCopy func() error) error {
 	r := relocator{Shard: s, id: id, state: relocationState{number: number, to: to}, leastLeft: math.MaxUint64}
 	defer r.unseal()
@@ -151,7 +150,7 @@ func (r *relocator) copyRest(q *liveQueue) error {
 	if r.sealed != q && r.shouldStopWaiting(left) {
 		r.unsealLocked()
 		r.sealed, q.sealed = q, true
-		r.Shard.sealedQueues++
+		r.sealedQueues++
 	} else if r.sealed == q && left == 0 {
 		r.proposeForward(r.state.to, q.appendStreamState(q.appendDedupWindow(nil)))
 		r.enter(relocated)
@@ -208,6 +207,6 @@ func (r *relocator) unseal() {
 func (r *relocator) unsealLocked() {
 	if r.sealed != nil {
 		r.sealed.sealed, r.sealed = false, nil
-		r.Shard.sealedQueues--
+		r.sealedQueues--
 	}
 }

@@ -78,8 +78,7 @@ func (q *replicatedState) uncopied() (positions uint64) {
 }
 
 // dropCopy empties a queue that has relocated, or whose arrival is cancelled. Positions are not reused, so that if the
-// queue comes back no late ack hits another message. A stream starts afresh, since its offsets must match those
-// elsewhere.
+// queue comes back no late ack hits another message. A stream starts afresh, to keep its offsets.
 func (s *Shard) dropCopy(q *liveQueue) {
 	for _, l := range q.allLanes() {
 		l.Remove(backlog.Range{To: l.Next()})

@@ -28,8 +28,7 @@ func (q *liveQueue) leavesRemnant() bool {
 		slices.ContainsFunc(q.queuedMoves, func(d moveRun) bool { return d.isDeadLetter() })
 }
 
-// awaitMover waits until the mover has settled what it has taken from a queue that will leave a remnant. It may release
-// the lock.
+// awaitMover waits until the mover has settled all from a queue that will leave a remnant. It may release the lock.
 func (s *Shard) awaitMover(q *liveQueue) error {
 	for !q.closed && q.mover != nil && q.mover.unsettled > 0 && q.leavesRemnant() {
 		stuck, err := s.awaitProgress(&q.moves)

@@ -67,8 +67,7 @@ func (s *Shard) resolveRemote(remote []remoteSettlement) []settlement {
 		} else if r, held := c.remoteReceipts[done.Location]; held {
 			delete(c.remoteReceipts, done.Location)
 			s.forgetRemoteIfDone(c)
-			// A delivery that the client never saw may have been overtaken meanwhile, and only a redelivery may come
-			// out of order.
+			// An unseen delivery may have been overtaken meanwhile, and only a redelivery may come out of order.
 			r.redelivered = r.redelivered || done.outcome == Untouched && c.hasCompetitors()
 			settlements = append(settlements, settlement{Receipt: r, outcome: done.outcome})
 		}

@@ -79,8 +79,7 @@ func (q *liveQueue) countSettled(done *settlement) {
 	}
 }
 
-// requeueOrMove handles a rejected or returned message: it is requeued, unless it is to be dead-lettered or retried
-// later.
+// requeueOrMove requeues a rejected or returned message, unless it is to be dead-lettered or retried later.
 func (s *Shard) requeueOrMove(r Receipt, outcome Outcome) {
 	l, q := r.lane, r.lane.owner
 	var reason message.DeathReason
@@ -119,8 +118,7 @@ type removals struct {
 	bytes                 int64
 }
 
-// removeMessage removes a taken message for good. A persistent one stays stored, but cannot be delivered, until its
-// record is applied.
+// removeMessage removes a taken message. A persistent one stays stored, undeliverable, until its record is applied.
 func (s *Shard) removeMessage(r *Receipt) {
 	run := &s.removals
 	if run.lane != r.lane {

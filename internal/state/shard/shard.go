@@ -39,8 +39,7 @@ type Options struct {
 	Dir    string // for its packs
 	Log    Log    // nil for the local shard
 
-	// Directory, unless it is nil, makes the shard a replicated one. Outgoing is then signalled when an outbox gains a
-	// batch.
+	// Directory, if set, makes the shard a replicated one. Outgoing is then signalled when an outbox gains a batch.
 	Directory *Directory
 	Outgoing  chan<- struct{}
 
@@ -50,8 +49,7 @@ type Options struct {
 	// MovesPending and Idle are signalled when TakeMoves and Idle have something to return.
 	MovesPending, Idle chan<- struct{}
 
-	// Dropped, if set, is called under the lock when a queue discards n messages. sample is one of them, or nil if they
-	// went in bulk.
+	// Dropped, if set, is told under the lock of n discarded messages. sample is one of them, or nil for a bulk drop.
 	Dropped func(owner any, cause drops.Cause, n int, sample message.Stored, now int64)
 
 	Logger  *slog.Logger
@@ -147,7 +145,7 @@ func (s *Shard) Close() {
 	defer s.diskMu.Unlock()
 	s.lock()
 	defer s.unlock()
-	if s.replicated() { // the node may go on without it
+	if s.replicated() { // a replica can be removed from a running node, so free its memory
 		for _, q := range s.queues {
 			s.applyDrop(q)
 		}

@@ -33,8 +33,7 @@ func (l *lane) appendToStream(stored message.Stored, shared *pack.Shared) {
 	}
 }
 
-// enforceRetention proposes to trim what exceeds a stream's limits, and returns when its oldest messages will be too
-// old.
+// enforceRetention proposes to trim what exceeds a stream's limits, and returns when more will be too old.
 func (s *Shard) enforceRetention(q *liveQueue) (next int64) {
 	l := q.streamLane()
 	if l.trimming || l.Empty() {

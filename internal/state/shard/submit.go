@@ -20,7 +20,7 @@ func (s *Shard) Submit(b *Batch, done func(error)) (waiting bool, refused []uint
 
 	s.lock()
 	defer s.unlock()
-	// A move whose message has been made ready again would leave it in two places.
+	// A move from an earlier leadership must fail: its message is ready again, and would end up in two places.
 	if s.replicated() && (!s.started || b.Settles() && b.settlements[0].consumer.queue.deposed) {
 		abandon(b.appends, done)
 		return true, nil
@@ -73,7 +73,7 @@ func (s *Shard) enqueueAtOnce(b *Batch, v verdict) {
 	}
 	for _, l := range s.targetLanes {
 		l.unlogged = true
-		s.retire(l) // in case all that came for it was void
+		s.retire(l) // it is empty if all its messages were refused or duplicates
 	}
 	releasePending(v.admitted)
 }

@@ -19,8 +19,7 @@ import (
 const NotHeld = math.MaxUint64
 
 // preparedTimeout is how long a prepared message waits for its outcome, which never comes if the client's node dies
-// before the commit. A commit that is delayed for so long fails, since its own remote subscriptions have ended: see
-// [Strict].
+// before the commit. A commit delayed so long fails, since its remote subscriptions have ended: see [Strict].
 const preparedTimeout = time.Minute
 
 // A location is a Location in one of the shard's queues.
@@ -81,7 +80,7 @@ func (s *Shard) canSettleRemote(remote []remoteSettlement, strict bool) bool {
 		}
 		q, err := s.find(done.queue)
 		if errors.Is(err, ErrNoQueue) || s.isStream(done.queue) {
-			continue // nobody will be given it again because of this
+			continue // it cannot be delivered again
 		}
 		if strict || c != nil || err != nil || wanted[done.location] {
 			return false

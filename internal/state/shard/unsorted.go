@@ -86,7 +86,7 @@ func (s *schedule) findUnsorted() *unsorted {
 // noteHeld keeps the unsorted state up to date when a message has been appended to a lane of held ones.
 func (s *Shard) noteHeld(l *lane, m message.Stored) {
 	budget := s.options.Budget
-	replays := !s.started && !s.replicated() // which keeps lanes that had been retired
+	replays := !s.started && !s.replicated() // a replay keeps retired lanes, so its count is too high
 	if l.Lane == unsortedLane || !replays && s.store.Len()-len(s.queues) > budget.manyLanes() {
 		budget.crowd()
 	}
@@ -168,7 +168,7 @@ func (s *Shard) takeUnsorted(q *liveQueue, into *MoveBatch) error {
 		if err != nil {
 			return err
 		}
-		if len(into.Moves) > 0 { // which must not wait for many more lanes to be read
+		if len(into.Moves) > 0 { // do not keep these waiting while many more lanes are read
 			into.bytes += read / sortedShare
 		}
 	}
@@ -205,13 +205,12 @@ func (s *Shard) takeUnsorted(q *liveQueue, into *MoveBatch) error {
 	return nil
 }
 
-// choose reads an unsorted lane, with the lock released, to pick the messages that leave it next. It returns the bytes
-// read.
+// choose reads an unsorted lane, releasing the lock, to pick the messages that leave next. It returns the bytes read.
 func (s *Shard) choose(u *unsorted) (read int, err error) {
 	var found []choice
 	l, overfull := u.lane, s.options.Budget.overfull(u.lane)
 	if !overfull {
-		u.earliest = never // but for those that come meanwhile
+		u.earliest = never // noteHeld lowers it for those that arrive meanwhile
 	}
 	for next, more := uint64(0), true; more && (!overfull || len(found) == 0); {
 		more, err = s.visitBlock(l, next, func(item *backlog.Item) {

@@ -18,8 +18,7 @@ var chunks = sync.Pool{New: func() any {
 	return (*[chunk]byte)(room[start:])
 }}
 
-// A DirectWriter writes a file from CreateDirect, sequentially from its start. Like a bufio.Writer it keeps its first
-// error.
+// A DirectWriter fills a file from CreateDirect, from its start. Like a bufio.Writer it keeps its first error.
 type DirectWriter struct {
 	file    File
 	buffer  *[chunk]byte

@@ -134,8 +134,7 @@ func (l *Log) commit() error {
 		if err := l.begin(next); err != nil {
 			return err
 		}
-		// The switch is completed even if the records do not fit, so that the old segment can be released to make room
-		// for them.
+		// Switch even if the records do not fit, so that the old segment can be released to make room for them.
 		unwritten := l.batch.writeTo(next)
 		if err := l.switchTo(next); err != nil {
 			return err
