@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 
@@ -11,28 +12,36 @@ import (
 // must, or is asked to: a node that is merely down keeps its own.
 
 // arrange takes the layout a step nearer to what its members and its settings call for.
-func (l *Layout) arrange(seen View) {
+func (l *Layout) arrange(view View) {
 	for i := range l.Members {
-		if m := &l.Members[i]; seen[m.ID].Up() {
-			m.Address = seen[m.ID].Address
+		if m := &l.Members[i]; view[m.ID].Up() {
+			m.Address = view[m.ID].Address
 		}
 	}
 	for number := range l.Shards {
-		if l.Shards[number].Heir == 0 {
-			l.release(uint32(number), seen)
-			l.staff(uint32(number), seen)
-		} else if heir := seen[l.Shards[number].Heir.Node()]; heir.Layout == l.Version {
-			l.Shards[number].Heir = 0
+		if l.Shards[number].Survivor == 0 {
+			l.forgetLeftReplicas(uint32(number), view)
+			l.assignReplicas(uint32(number), view)
+		} else if survivor := view[l.Shards[number].Survivor.Node()]; survivor.Layout == l.Version {
+			l.Shards[number].Survivor = 0
 		}
 	}
-	l.addShards(seen)
-	l.dismiss(seen)
+	l.addShards(view)
+	l.removeLeftMembers(view)
 }
 
-// copies is how many voters a shard should have. The catalog, without which nothing moves, gets no fewer
-// than a data shard, and bears the loss of two nodes if there are five.
+// needsArranging says whether arrange would change the layout.
+func (l *Layout) needsArranging(view View) bool {
+	stored := l.encode()
+	trial, _ := decodeLayout(stored)
+	trial.arrange(view)
+	return !bytes.Equal(trial.encode(), stored)
+}
+
+// copies is how many voters a shard should have. The catalog, on which everything depends, gets no fewer than a data shard,
+// and enough to survive the loss of two nodes if there are five.
 func (l *Layout) copies(number uint32) int {
-	nodes := len(l.having(Active)) + len(l.having(Drained))
+	nodes := len(l.membersIn(Active)) + len(l.membersIn(Drained))
 	switch {
 	case number != Catalog:
 		return min(nodes, l.Copies)
@@ -42,17 +51,17 @@ func (l *Layout) copies(number uint32) int {
 	return min(nodes, max(3, l.Copies))
 }
 
-func (l *Layout) having(standing MemberState) (nodes []uint64) {
+func (l *Layout) membersIn(state MemberState) (nodes []uint64) {
 	for _, m := range l.Members {
-		if m.State == standing {
+		if m.State == state {
 			nodes = append(nodes, m.ID)
 		}
 	}
 	return nodes
 }
 
-func (l *Layout) working(standing MemberState, seen View) []uint64 {
-	return slices.DeleteFunc(l.having(standing), func(node uint64) bool { return !seen[node].Up() })
+func (l *Layout) upMembersIn(state MemberState, view View) []uint64 {
+	return slices.DeleteFunc(l.membersIn(state), func(node uint64) bool { return !view[node].Up() })
 }
 
 // load is how many replicas of data shards a node is to keep.
@@ -65,8 +74,8 @@ func (l *Layout) load(node uint64) (replicas int) {
 	return replicas
 }
 
-// vacant is the least loaded of some nodes that has no replica of a shard, or zero.
-func (l *Layout) vacant(number uint32, nodes []uint64) uint64 {
+// leastLoadedWithout returns the least loaded of some nodes that has no replica of a shard, or zero.
+func (l *Layout) leastLoadedWithout(number uint32, nodes []uint64) uint64 {
 	nodes = slices.DeleteFunc(nodes, func(node uint64) bool { return l.Shards[number].On(node) != 0 })
 	if len(nodes) == 0 {
 		return 0
@@ -74,7 +83,7 @@ func (l *Layout) vacant(number uint32, nodes []uint64) uint64 {
 	return slices.MinFunc(nodes, func(a, b uint64) int { return l.load(a) - l.load(b) })
 }
 
-func (l *Layout) enlist(number uint32, node uint64) {
+func (l *Layout) addReplica(number uint32, node uint64) {
 	id := raftgroup.NewID(node, 0)
 	if number != Catalog {
 		l.LastGeneration++
@@ -83,7 +92,7 @@ func (l *Layout) enlist(number uint32, node uint64) {
 	l.Shards[number].Replicas = append(l.Shards[number].Replicas, id)
 }
 
-func (l *Layout) retire(number uint32, id raftgroup.ID) {
+func (l *Layout) retireReplica(number uint32, id raftgroup.ID) {
 	s := &l.Shards[number]
 	s.Replicas = slices.DeleteFunc(s.Replicas, func(other raftgroup.ID) bool { return other == id })
 	if number != Catalog {
@@ -91,28 +100,28 @@ func (l *Layout) retire(number uint32, id raftgroup.ID) {
 	}
 }
 
-// staff gives a shard the right number of replicas, on nodes that are to have some.
-func (l *Layout) staff(number uint32, seen View) {
+// assignReplicas brings a shard to the right number of replicas, on active nodes where it can.
+func (l *Layout) assignReplicas(number uint32, view View) {
 	s := &l.Shards[number]
 	for _, id := range slices.Clone(s.Replicas) {
 		if m := l.Member(id.Node()); m == nil || m.State == Leaving {
-			l.retire(number, id)
-		} else if node := l.vacant(number, l.working(Active, seen)); m.State == Drained && node != 0 && len(s.Replicas) >= l.copies(number) {
-			l.retire(number, id)
-			l.enlist(number, node)
+			l.retireReplica(number, id)
+		} else if node := l.leastLoadedWithout(number, l.upMembersIn(Active, view)); m.State == Drained && node != 0 && len(s.Replicas) >= l.copies(number) {
+			l.retireReplica(number, id)
+			l.addReplica(number, node)
 		}
 	}
 	for len(s.Replicas) < l.copies(number) {
-		node := cmp.Or(l.vacant(number, l.working(Active, seen)), l.vacant(number, l.working(Drained, seen)))
+		node := cmp.Or(l.leastLoadedWithout(number, l.upMembersIn(Active, view)), l.leastLoadedWithout(number, l.upMembersIn(Drained, view)))
 		if node == 0 {
 			break
 		}
-		l.enlist(number, node)
+		l.addReplica(number, node)
 	}
-	leader, _ := seen.Leader(number)
+	leader, _ := view.Leader(number)
 	dispensable := func(id raftgroup.ID) int {
 		switch {
-		case !seen[id.Node()].Up():
+		case !view[id.Node()].Up():
 			return len(l.Shards)
 		case id == leader.Self:
 			return -1
@@ -120,30 +129,30 @@ func (l *Layout) staff(number uint32, seen View) {
 		return l.load(id.Node())
 	}
 	for len(s.Replicas) > l.copies(number) {
-		l.retire(number, slices.MaxFunc(s.Replicas, func(a, b raftgroup.ID) int { return dispensable(a) - dispensable(b) }))
+		l.retireReplica(number, slices.MaxFunc(s.Replicas, func(a, b raftgroup.ID) int { return dispensable(a) - dispensable(b) }))
 	}
 }
 
-// heeding gives the status of a shard's leader, if that knows of this layout.
-func (l *Layout) heeding(number uint32, seen View) (_ raftgroup.Status, ok bool) {
-	leader, ok := seen.Leader(number)
-	return leader, ok && seen[leader.Self.Node()].Layout == l.Version
+// informedLeader returns the status of a shard's leader, if that has acted on this version of the layout.
+func (l *Layout) informedLeader(number uint32, view View) (_ raftgroup.Status, ok bool) {
+	leader, ok := view.Leader(number)
+	return leader, ok && view[leader.Self.Node()].Layout == l.Version
 }
 
-// release forgets the leaving replicas that their group has let go.
-func (l *Layout) release(number uint32, seen View) {
-	if leader, ok := l.heeding(number, seen); ok {
+// forgetLeftReplicas forgets the leaving replicas that their group has removed.
+func (l *Layout) forgetLeftReplicas(number uint32, view View) {
+	if leader, ok := l.informedLeader(number, view); ok {
 		s := &l.Shards[number]
 		s.Leaving = slices.DeleteFunc(s.Leaving, func(id raftgroup.ID) bool { return !leader.Has(id) })
 	}
 }
 
-// addShards keeps to one data shard for each working node. A new one begins under the node that leads fewest.
-func (l *Layout) addShards(seen View) {
-	for nodes := l.working(Active, seen); len(l.Shards)-1 < len(nodes); {
+// addShards adds data shards until there is one for each active node that is up. Each begins under the node that leads fewest.
+func (l *Layout) addShards(view View) {
+	for nodes := l.upMembersIn(Active, view); len(l.Shards)-1 < len(nodes); {
 		leads := map[uint64]int{}
 		for number, s := range l.Shards[1:] {
-			if leader, ok := seen.Leader(uint32(number + 1)); ok {
+			if leader, ok := view.Leader(uint32(number + 1)); ok {
 				leads[leader.Self.Node()]++
 			} else if len(s.Replicas) > 0 {
 				leads[s.Replicas[0].Node()]++
@@ -151,48 +160,48 @@ func (l *Layout) addShards(seen View) {
 		}
 		number := uint32(len(l.Shards))
 		l.Shards = append(l.Shards, Shard{})
-		l.enlist(number, slices.MinFunc(nodes, func(a, b uint64) int { return cmp.Or(leads[a]-leads[b], cmp.Compare(b, a)) }))
-		l.staff(number, seen)
+		l.addReplica(number, slices.MinFunc(nodes, func(a, b uint64) int { return cmp.Or(leads[a]-leads[b], cmp.Compare(b, a)) }))
+		l.assignReplicas(number, view)
 		l.Shards[number].Founders = slices.Clone(l.Shards[number].Replicas)
 	}
 }
 
-// dismiss ends the membership of the leaving nodes that no group needs any more.
-func (l *Layout) dismiss(seen View) {
-	leader, ok := l.heeding(Catalog, seen)
-	for _, node := range l.having(Leaving) {
+// removeLeftMembers removes the leaving members that no group needs any more.
+func (l *Layout) removeLeftMembers(view View) {
+	leader, ok := l.informedLeader(Catalog, view)
+	for _, node := range l.membersIn(Leaving) {
 		holds := func(s Shard) bool { return s.On(node) != 0 }
 		if ok && !slices.Contains(leader.Voters, raftgroup.NewID(node, 0)) && !slices.ContainsFunc(l.Shards, holds) {
-			l.expel(node)
+			l.removeMember(node)
 		}
 	}
 }
 
-// level moves replicas until no working node has two more than another.
-func (l *Layout) level(seen View) {
-	for nodes := l.working(Active, seen); len(nodes) > 0; {
+// balanceReplicas moves replicas until no active node that is up has two more than another.
+func (l *Layout) balanceReplicas(view View) {
+	for nodes := l.upMembersIn(Active, view); len(nodes) > 0; {
 		byLoad := func(a, b uint64) int { return l.load(a) - l.load(b) }
 		from, to := slices.MaxFunc(nodes, byLoad), slices.MinFunc(nodes, byLoad)
 		i := slices.IndexFunc(l.Shards[1:], func(s Shard) bool { return slices.Contains(s.Replicas, s.On(from)) && s.On(to) == 0 })
 		if l.load(from)-l.load(to) < 2 || i < 0 {
 			return
 		}
-		l.retire(uint32(i+1), l.Shards[i+1].On(from))
-		l.enlist(uint32(i+1), to)
+		l.retireReplica(uint32(i+1), l.Shards[i+1].On(from))
+		l.addReplica(uint32(i+1), to)
 	}
 }
 
-// fairLeaders gives each data shard's leader such that no working node leads two more than another, as far
+// balancedLeaders chooses a leader for each data shard such that no active node that is up leads two more than another, as far
 // as the replicas allow.
-func (l *Layout) fairLeaders(seen View) map[uint32]uint64 {
-	nodes, leaders, leads := l.working(Active, seen), map[uint32]uint64{}, map[uint64]int{}
+func (l *Layout) balancedLeaders(view View) map[uint32]uint64 {
+	nodes, leaders, leads := l.upMembersIn(Active, view), map[uint32]uint64{}, map[uint64]int{}
 	for number := uint32(1); int(number) < len(l.Shards); number++ {
-		if leader, ok := seen.Leader(number); ok {
+		if leader, ok := view.Leader(number); ok {
 			leaders[number] = leader.Self.Node()
 			leads[leader.Self.Node()]++
 		}
 	}
-	// pass hands one of a node's shards on, to a node with at most so many, or to one that can pass another on.
+	// pass hands one of a node's shards to a node that leads no more than most, or to one that can in turn pass another on.
 	var pass func(from uint64, most int, tried map[uint64]bool) bool
 	pass = func(from uint64, most int, tried map[uint64]bool) bool {
 		tried[from] = true

@@ -11,9 +11,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// obedient is the view of a cluster whose nodes are all up, and whose groups do at once as the layout says.
-func obedient(l *Layout) View {
-	seen := View{}
+// compliantView is the view of a cluster whose nodes are all up, and whose groups do at once as the layout says.
+func compliantView(l *Layout) View {
+	view := View{}
 	for _, m := range l.Members {
 		report := Report{Address: m.Address, Layout: l.Version}
 		for number, s := range l.Shards {
@@ -23,32 +23,32 @@ func obedient(l *Layout) View {
 				})
 			}
 		}
-		seen[m.ID] = LastReport{Report: report}
+		view[m.ID] = LastReport{Report: report}
 	}
-	return seen
+	return view
 }
 
-func settle(t testing.TB, l *Layout) {
+func arrangeFully(t testing.TB, l *Layout) {
 	t.Helper()
-	for rounds := 0; l.unarranged(obedient(l)); rounds++ {
-		l.arrange(obedient(l))
+	for rounds := 0; l.needsArranging(compliantView(l)); rounds++ {
+		l.arrange(compliantView(l))
 		if rounds > 10 {
 			t.Fatalf("the layout never comes to rest: %s", l.encode())
 		}
 	}
 }
 
-func grown(t testing.TB, nodes int) *Layout {
+func layoutOf(t testing.TB, nodes int) *Layout {
 	l := firstLayout("test", Member{ID: 1, Name: "n", Address: "1", State: Active})
 	for len(l.Members) < nodes {
 		addNode(t, l)
-		settle(t, l)
+		arrangeFully(t, l)
 	}
 	return l
 }
 
 func addNode(t testing.TB, l *Layout) {
-	if _, err := l.accept(l.Cluster, application{Name: "n", Address: fmt.Sprint(l.LastNode + 1)}, obedient(l)); err != nil {
+	if _, err := l.addMember(l.Cluster, joinRequest{Name: "n", Address: fmt.Sprint(l.LastNode + 1)}, compliantView(l)); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -57,7 +57,7 @@ func spread(counts []int) int { return slices.Max(counts) - slices.Min(counts) }
 
 func TestEveryShardHasItsReplicasWhateverAnOperatorDoes(t *testing.T) {
 	for seed := range uint64(40) {
-		rng, l := rand.New(rand.NewPCG(seed, 0)), grown(t, 1)
+		rng, l := rand.New(rand.NewPCG(seed, 0)), layoutOf(t, 1)
 		retired := map[raftgroup.ID]bool{}
 		for range 25 {
 			before, _ := decodeLayout(l.encode())
@@ -65,16 +65,16 @@ func TestEveryShardHasItsReplicasWhateverAnOperatorDoes(t *testing.T) {
 			case 0, 1:
 				addNode(t, l)
 			case 2:
-				if len(l.having(Active)) > 1 {
+				if len(l.membersIn(Active)) > 1 {
 					m.State = []MemberState{Active, Drained, Leaving}[rng.IntN(3)]
 				}
 			case 3:
 				l.Copies = 1 + rng.IntN(MaxCopies)
 			case 4:
-				l.level(obedient(l))
+				l.balanceReplicas(compliantView(l))
 			}
-			settle(t, l)
-			if leaving := l.having(Leaving); len(leaving) > 0 {
+			arrangeFully(t, l)
+			if leaving := l.membersIn(Leaving); len(leaving) > 0 {
 				t.Fatalf("seed %d: nodes %v never leave", seed, leaving)
 			}
 			for number, s := range l.Shards {
@@ -99,29 +99,29 @@ func TestEveryShardHasItsReplicasWhateverAnOperatorDoes(t *testing.T) {
 }
 
 func TestNobodyJoinsBeforeTheFounderHasWrittenItsLayout(t *testing.T) {
-	for name, l := range map[string]*Layout{"none": {}, "that of a cluster which it has left": grown(t, 3)} {
-		if m, err := l.accept("new", application{Name: "n", Address: "9"}, nil); err == nil || !mayPass(err) {
+	for name, l := range map[string]*Layout{"none": {}, "that of a cluster which it has left": layoutOf(t, 3)} {
+		if m, err := l.addMember("new", joinRequest{Name: "n", Address: "9"}, nil); err == nil || !isTemporary(err) {
 			t.Errorf("with %s, a joiner gets %+v, %v", name, m, err)
 		}
 	}
 }
 
 func TestANodeThatIsDownKeepsItsReplicas(t *testing.T) {
-	l := grown(t, 5)
-	seen := obedient(l)
-	delete(seen, 2)
-	if l.unarranged(seen) {
+	l := layoutOf(t, 5)
+	view := compliantView(l)
+	delete(view, 2)
+	if l.needsArranging(view) {
 		t.Error("the layout would change")
 	}
 }
 
 func TestReplicasAndLeadersEvenOut(t *testing.T) {
 	for nodes := 2; nodes <= 40; nodes++ {
-		l := grown(t, nodes)
-		l.level(obedient(l))
-		settle(t, l)
+		l := layoutOf(t, nodes)
+		l.balanceReplicas(compliantView(l))
+		arrangeFully(t, l)
 		replicas, leaders := make([]int, nodes), make([]int, nodes)
-		for number, node := range l.fairLeaders(obedient(l)) {
+		for number, node := range l.balancedLeaders(compliantView(l)) {
 			leaders[node-1]++
 			if l.Shards[number].On(node) == 0 {
 				t.Errorf("of %d nodes, %d is to lead shard %d, but has no replica of it", nodes, node, number)

@@ -12,78 +12,81 @@ import (
 	"github.com/usagi-mq/usagi/internal/replication/peernet"
 )
 
-// This file is how any node changes the catalog, through its leader: see [catalog.Cluster].
+// This file implements [catalog.Cluster], by which any node changes the catalog through its leader. The node takes the
+// leader's change lock, plans the change on its own copy, and has the leader commit it, which releases the lock.
 
 const (
 	reserveMethod = "catalog.reserve"
 	commitMethod  = "catalog.commit"
 	awaitMethod   = "catalog.await"
-	// longestTurn frees the turn of a node that has died with it.
-	longestTurn = 2 * time.Second
+	// changeLockTimeout frees the change lock if its holder has died.
+	changeLockTimeout = 2 * time.Second
 )
 
-// A commitment ends a turn, if it has a ticket, and is answered once a revision holds on every node.
-type commitment struct {
-	Ticket, Revision uint64
-	Batch            []byte
+// A commitRequest has the leader commit Batch, if there is one, and release the change lock, if LockToken holds it. The
+// response comes once every holder of a lease has Revision.
+type commitRequest struct {
+	LockToken, Revision uint64
+	Batch               []byte
 }
 
-// Reserve is for the catalog, which makes one change at a time on each node.
+// Reserve takes the change lock, and waits until this node has every earlier change. The catalog calls it for one change at a
+// time.
 func (n *Node) Reserve() (release func(), err error) {
 	if err := n.AwaitCatalog(); err != nil {
 		return func() {}, err
 	}
 	ctx, cancel := context.WithTimeout(n.life, LeaderTimeout)
 	defer cancel()
-	n.ticket = rand.Uint64() | 1
-	revision, err := ask[uint64](ctx, n, Catalog, reserveMethod, n.ticket)
+	n.lockToken = rand.Uint64() | 1
+	revision, err := callLeader[uint64](ctx, n, Catalog, reserveMethod, n.lockToken)
 	if err == nil {
 		err = n.AwaitRevision(ctx, revision)
 	}
 	return func() {
-		if leader, lasts := n.Leader(Catalog); n.ticket != 0 && leader != 0 {
-			ctx, cancel := context.WithTimeout(lasts, longestTurn) // by when the turn has run out anyway
+		if leader, termLife := n.Leader(Catalog); n.lockToken != 0 && leader != 0 {
+			ctx, cancel := context.WithTimeout(termLife, changeLockTimeout) // by when the lock has expired anyway
 			defer cancel()
-			_, _ = peernet.Call[bool](ctx, n.mesh, leader, commitMethod, commitment{Ticket: n.ticket})
+			_, _ = peernet.Call[bool](ctx, n.mesh, leader, commitMethod, commitRequest{LockToken: n.lockToken})
 		}
-	}, n.blame(err)
+	}, n.explainChangeError(err)
 }
 
-// Propose is for the catalog, after Reserve.
+// Propose commits a batch after Reserve, and returns once every holder of a lease has the revision.
 func (n *Node) Propose(batch []byte, revision uint64) error {
-	ticket := n.ticket
-	n.ticket = 0
-	return n.conclude(commitment{ticket, revision, batch})
+	token := n.lockToken
+	n.lockToken = 0
+	return n.requestCommit(commitRequest{token, revision, batch})
 }
 
-// AwaitPropagation returns once every node has all that this one has seen of the catalog. It is for a request that
-// found its work done, by another that may not have been answered yet.
+// AwaitPropagation returns once every holder of a lease has all that this node has seen of the catalog. It is for a request
+// that found its work already done, by another request that may not have finished yet.
 func (n *Node) AwaitPropagation() error {
-	if revision := n.catalog.Revision(); revision > n.settled.Load() {
-		return n.conclude(commitment{Revision: revision})
+	if revision := n.catalog.Revision(); revision > n.propagated.Load() {
+		return n.requestCommit(commitRequest{Revision: revision})
 	}
 	return nil
 }
 
-func (n *Node) conclude(c commitment) error {
+func (n *Node) requestCommit(c commitRequest) error {
 	ctx, cancel := context.WithTimeout(n.life, LeaderTimeout)
 	defer cancel()
-	_, err := ask[bool](ctx, n, Catalog, commitMethod, c)
+	_, err := callLeader[bool](ctx, n, Catalog, commitMethod, c)
 	if err == nil {
-		n.noteSettled(c.Revision)
+		n.notePropagated(c.Revision)
 		err = n.AwaitRevision(ctx, c.Revision)
 	}
-	return n.blame(err)
+	return n.explainChangeError(err)
 }
 
-func (n *Node) noteSettled(revision uint64) {
+func (n *Node) notePropagated(revision uint64) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.settled.Store(max(n.settled.Load(), revision))
+	n.propagated.Store(max(n.propagated.Load(), revision))
 }
 
-// change revises the layout, and gives the result. revise may be called more than once.
-func (n *Node) change(revise func(*Layout) error) (l *Layout, _ error) {
+// changeLayout revises the layout, and returns the result. revise may be called more than once.
+func (n *Node) changeLayout(revise func(*Layout) error) (l *Layout, _ error) {
 	err := n.catalog.ChangeLayout(func(old []byte) (_ []byte, err error) {
 		l, err = decodeLayout(old)
 		if err == nil {
@@ -98,70 +101,71 @@ func (n *Node) change(revise func(*Layout) error) (l *Layout, _ error) {
 	return l, err
 }
 
-// The rest is the leader's side.
+// The rest runs on the catalog's leader, but for serveAwait, which that calls on the other nodes.
 
-func (n *Node) giveTurn(ctx context.Context, _ peernet.Identity, ticket uint64) (revision uint64, _ error) {
-	o, ctx, leave, err := n.enter(ctx)
+// serveReserve takes the change lock for a token, and returns the revision on which the change is to be planned.
+func (n *Node) serveReserve(ctx context.Context, _ peernet.Identity, token uint64) (revision uint64, _ error) {
+	state, ctx, cancel, err := n.asLeader(ctx)
 	if err != nil {
 		return 0, err
 	}
-	defer leave()
+	defer cancel()
 	select {
-	case o.turn <- struct{}{}:
+	case state.changeLock <- struct{}{}:
 	case <-ctx.Done():
-		return 0, errNotInOffice
+		return 0, errNotCatalogLeader
 	}
-	o.mu.Lock()
-	o.holder = ticket
-	o.mu.Unlock()
-	time.AfterFunc(longestTurn, func() { o.endTurn(ticket) })
-	if err := n.definitions.catchUp(); err != nil {
+	state.mu.Lock()
+	state.lockToken = token
+	state.mu.Unlock()
+	time.AfterFunc(changeLockTimeout, func() { state.unlockChanges(token) })
+	if err := n.machine.catchUp(); err != nil {
 		return 0, err
 	}
-	newcomers := n.Layout().LastNode + 1
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.newcomers = cmp.Or(o.newcomers, newcomers)
+	firstNew := n.Layout().LastNode + 1
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	state.firstNewNode = cmp.Or(state.firstNewNode, firstNew)
 	return n.revision.Load(), nil
 }
 
-func (o *office) endTurn(ticket uint64) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if ticket != 0 && o.holder == ticket {
-		o.holder = 0
-		<-o.turn
+func (state *leaderState) unlockChanges(token uint64) {
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	if token != 0 && state.lockToken == token {
+		state.lockToken = 0
+		<-state.changeLock
 	}
 }
 
-func (n *Node) commit(ctx context.Context, _ peernet.Identity, c commitment) (bool, error) {
-	o, ctx, leave, err := n.enter(ctx)
+func (n *Node) serveCommit(ctx context.Context, _ peernet.Identity, c commitRequest) (bool, error) {
+	state, ctx, cancel, err := n.asLeader(ctx)
 	if err != nil {
 		return false, err
 	}
-	defer leave()
+	defer cancel()
 	if c.Batch != nil && n.revision.Load() < c.Revision {
-		n.definitions.propose(c.Batch)
+		n.machine.propose(c.Batch)
 	}
 	err = n.AwaitRevision(ctx, c.Revision)
-	o.endTurn(c.Ticket)
+	state.unlockChanges(c.LockToken)
 	if err == nil {
-		n.spread(ctx, o, c.Revision)
+		n.awaitLeaseHolders(ctx, state, c.Revision)
 	}
-	if ctx.Err() != nil || o.lasts.Err() != nil {
-		return false, errNotInOffice
+	if ctx.Err() != nil || state.life.Err() != nil {
+		return false, errNotCatalogLeader
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.settled = max(o.settled, c.Revision)
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	state.propagated = max(state.propagated, c.Revision)
 	return true, nil
 }
 
-// spread waits for each node to apply a revision, or for the lease that it has now to run out.
-func (n *Node) spread(ctx context.Context, o *office, revision uint64) {
+// awaitLeaseHolders waits for each node to apply a revision, or for the lease that it has now to run out.
+func (n *Node) awaitLeaseHolders(ctx context.Context, state *leaderState, revision uint64) {
 	var holders sync.WaitGroup
 	for _, m := range n.Layout().Members {
-		end := o.leaseEnd(m.ID)
+		end := state.leaseEnd(m.ID)
 		if m.ID == n.id || revision == 0 || !time.Now().Before(end) {
 			continue
 		}
@@ -179,6 +183,6 @@ func (n *Node) spread(ctx context.Context, o *office, revision uint64) {
 	holders.Wait()
 }
 
-func (n *Node) confirmApplied(ctx context.Context, _ peernet.Identity, revision uint64) (bool, error) {
+func (n *Node) serveAwait(ctx context.Context, _ peernet.Identity, revision uint64) (bool, error) {
 	return true, n.AwaitRevision(ctx, revision)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// What a data directory holds of a node's groups.
+// The names of the groups' files in a data directory.
 const (
 	LogDir       = "log"
 	Manifest     = "manifest" // in each replica's directory
@@ -24,7 +24,8 @@ const (
 	scratchDir   = "scratch"
 )
 
-// ReplicaDir names the directory of a replica. Those of a lone node are a first member's.
+// ReplicaDir names the directory of a replica. A lone node has the same names as a cluster's first member, so it can become
+// one.
 func ReplicaDir(number uint32, id raftgroup.ID) string {
 	switch {
 	case number == Catalog:
@@ -35,7 +36,7 @@ func ReplicaDir(number uint32, id raftgroup.ID) string {
 	return fmt.Sprint(shardPrefix, number, ".", id.Generation())
 }
 
-// LoneGroup describes one of a lone node's two groups, but for its machine.
+// LoneGroup describes one of a lone node's two groups. The caller sets its Machine.
 func LoneGroup(dir string, number uint32) raftgroup.Group {
 	return raftgroup.Group{
 		Shard: uint64(number), Self: raftgroup.First, Founders: []raftgroup.ID{raftgroup.First},
@@ -47,7 +48,7 @@ func (n *Node) path(elements ...string) string {
 	return filepath.Join(n.options.Dir, filepath.Join(elements...))
 }
 
-// groupFiles lists what the data directory has of any group.
+// groupFiles lists the entries of the data directory that belong to any group.
 func (n *Node) groupFiles() ([]string, error) {
 	names, err := n.options.FS.List(n.options.Dir)
 	return slices.DeleteFunc(names, func(name string) bool {
@@ -55,8 +56,8 @@ func (n *Node) groupFiles() ([]string, error) {
 	}), err
 }
 
-// tidy finishes what a crash has cut short: setting data aside, and making or deleting a replica.
-func (n *Node) tidy() error {
+// removeLeftovers finishes what a crash has cut short: setting data aside, and creating or deleting a replica.
+func (n *Node) removeLeftovers() error {
 	id := n.identity.Load()
 	names, err := n.groupFiles()
 	for _, name := range names {
@@ -64,27 +65,27 @@ func (n *Node) tidy() error {
 		for number, held := range id.Replicas {
 			wanted = wanted || name == ReplicaDir(number, held)
 		}
-		if id.Aside != "" {
-			err = errors.Join(err, clearAway(n.options.FS, n.path(name), n.path(id.Aside, name)))
+		if id.SetAsideIn != "" {
+			err = errors.Join(err, moveOrDelete(n.options.FS, n.path(name), n.path(id.SetAsideIn, name)))
 		} else if !wanted {
-			err = errors.Join(err, clearAway(n.options.FS, n.path(name), ""))
+			err = errors.Join(err, moveOrDelete(n.options.FS, n.path(name), ""))
 		}
 	}
-	if err == nil && id.Aside != "" {
-		err = n.amend(func(id *identity) { id.Aside = "" })
+	if err == nil && id.SetAsideIn != "" {
+		err = n.updateIdentity(func(id *identity) { id.SetAsideIn = "" })
 	}
-	return errors.Join(err, clearAway(n.options.FS, n.path(scratchDir), ""), n.options.FS.MkdirAll(n.path(scratchDir)))
+	return errors.Join(err, moveOrDelete(n.options.FS, n.path(scratchDir), ""), n.options.FS.MkdirAll(n.path(scratchDir)))
 }
 
-// clearAway durably moves a file or a tree to a new path, or with none deletes it.
-func clearAway(files vfs.FS, path, to string) error {
-	if err := clearTree(files, path, to); err != nil {
+// moveOrDelete durably moves a file or a tree to a new path, or deletes it if that is empty.
+func moveOrDelete(files vfs.FS, path, to string) error {
+	if err := moveOrDeleteTree(files, path, to); err != nil {
 		return err
 	}
 	return files.SyncDir(filepath.Dir(path))
 }
 
-func clearTree(files vfs.FS, path, to string) error {
+func moveOrDeleteTree(files vfs.FS, path, to string) error {
 	names, err := files.List(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -102,7 +103,7 @@ func clearTree(files vfs.FS, path, to string) error {
 		if to != "" {
 			within = filepath.Join(to, name)
 		}
-		if err := clearTree(files, filepath.Join(path, name), within); err != nil {
+		if err := moveOrDeleteTree(files, filepath.Join(path, name), within); err != nil {
 			return err
 		}
 	}

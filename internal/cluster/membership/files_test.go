@@ -25,11 +25,11 @@ func TestALackOfDescriptorsOnlyPutsOffDeletingAReplica(t *testing.T) {
 		}
 		return nil
 	})
-	if err := clearAway(disk, "/shard-1", ""); !vfs.IsTransient(err) {
+	if err := moveOrDelete(disk, "/shard-1", ""); !vfs.IsTransient(err) {
 		t.Errorf("got %v", err)
 	}
 	disk.SetHook(nil)
-	err := clearAway(disk, "/shard-1", "")
+	err := moveOrDelete(disk, "/shard-1", "")
 	if left, _ := disk.List("/"); err != nil || len(left) > 0 {
 		t.Errorf("%v is left: %v", left, err)
 	}
@@ -37,7 +37,7 @@ func TestALackOfDescriptorsOnlyPutsOffDeletingAReplica(t *testing.T) {
 
 func FuzzIdentity(f *testing.F) {
 	sample := identity{
-		Cluster: "c", Node: 2, Name: "n", Roll: roll{3, map[uint64]string{1: "a:1", 2: "b:1"}, 2}, Aside: "damaged-1",
+		Cluster: "c", Node: 2, Name: "n", Peers: peerList{3, map[uint64]string{1: "a:1", 2: "b:1"}, 2}, SetAsideIn: "damaged-1",
 		Replicas: map[uint32]raftgroup.ID{Catalog: raftgroup.NewID(2, 0), 1: raftgroup.NewID(2, 5)},
 	}
 	content, _ := identityFormat.Unseal("", sample.encode())

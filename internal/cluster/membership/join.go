@@ -18,48 +18,48 @@ import (
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 )
 
-// joinPatience is how long a new node waits for a cluster that may be starting at the same time.
-const joinPatience = 30 * time.Second
+// joinTimeout is how long a new node waits for a cluster that may be starting at the same time.
+const joinTimeout = 30 * time.Second
 
-type application struct {
+type joinRequest struct {
 	Name, Address string
-	// Damaged is the number that the node has had, if it must give up its data.
+	// Damaged is the node's former number, if it is giving up its damaged data.
 	Damaged uint64
 	// Cluster is set by a node that is in one already, and only asks whether this is the same.
 	Cluster string
 }
 
-type acceptance struct {
+type joinResponse struct {
 	Cluster string
 	Member  Member
-	Roll    roll
+	Peers   peerList
 }
 
-// enrol gives the node an identity: the one that it has, or else a new cluster's first, or a joiner's.
-func (n *Node) enrol() error {
+// loadIdentity reads the node's identity. If there is none, or its data is marked as damaged, it makes a new one.
+func (n *Node) loadIdentity() error {
 	id, err := readIdentity(n.options.FS, n.options.Dir)
 	n.identity.Store(&id)
 	switch isNew := errors.Is(err, fs.ErrNotExist); {
 	case isNew && n.options.Recover:
 		return fmt.Errorf("%s is not the data directory of a cluster's node", n.options.Dir)
 	case isNew:
-		return n.enrolAfresh()
+		return n.createIdentity()
 	case record.IsDamage(err):
 		return fmt.Errorf("%w; %s", err, startOver)
 	case err != nil:
 		return err
 	case n.options.Recover:
-		return n.amend(func(id *identity) { id.Cluster, id.Roll, id.Damage, id.Alone = rand.Text(), roll{}, "", true })
+		return n.updateIdentity(func(id *identity) { id.Cluster, id.Peers, id.Damage, id.Alone = rand.Text(), peerList{}, "", true })
 	case id.Damage != "":
 		return n.rejoin()
 	}
-	n.mesh.SetPeers(id.Roll.Addresses)
-	return n.checkKinship(&id)
+	n.mesh.SetPeers(id.Peers.Addresses)
+	return n.checkSameCluster(&id)
 }
 
-// checkKinship refuses to start a member that is told to join only nodes which turn it away. Its own cluster
-// may be down, so silence counts for nothing.
-func (n *Node) checkKinship(id *identity) (refused error) {
+// checkSameCluster refuses to start a member if some of its join addresses turn it away, and none accepts it. An address that
+// does not respond proves nothing, since the node's own cluster may be down.
+func (n *Node) checkSameCluster(id *identity) (refused error) {
 	ctx, cancel := context.WithTimeout(n.life, renewEvery)
 	defer cancel()
 	n.mesh.SetIdentity(peernet.Identity{Name: id.Name})
@@ -67,10 +67,10 @@ func (n *Node) checkKinship(id *identity) (refused error) {
 		if address == n.report.Address {
 			continue
 		}
-		_, err := peernet.CallJoin[acceptance](ctx, n.mesh, address, application{Name: id.Name, Cluster: id.Cluster})
+		_, err := peernet.CallJoin[joinResponse](ctx, n.mesh, address, joinRequest{Name: id.Name, Cluster: id.Cluster})
 		if err == nil {
 			return nil
-		} else if !mayPass(err) {
+		} else if !isTemporary(err) {
 			refused = fmt.Errorf("node %q cannot join the cluster at %s: %w", id.Name, address, err)
 		}
 	}
@@ -79,8 +79,9 @@ func (n *Node) checkKinship(id *identity) (refused error) {
 
 const startOver = "move the node's data directory aside, and start it with an empty one and --join"
 
-// enrolAfresh is for a directory without an identity. One that has lost it must be left as it is.
-func (n *Node) enrolAfresh() error {
+// createIdentity founds or joins a cluster. It refuses a member's directory that has lost its identity, and leaves that as it
+// is.
+func (n *Node) createIdentity() error {
 	held, err := n.groupFiles()
 	alone := []string{LogDir, catalogDir, ReplicaDir(1, raftgroup.First)}
 	switch {
@@ -89,7 +90,7 @@ func (n *Node) enrolAfresh() error {
 	case slices.ContainsFunc(held, func(name string) bool { return !slices.Contains(alone, name) }):
 		return fmt.Errorf("%s is missing, although the data beside it is a cluster member's: %s", n.path(identityFile), startOver)
 	case len(n.options.Join) == 0:
-		return n.amend(func(id *identity) {
+		return n.updateIdentity(func(id *identity) {
 			*id = identity{Cluster: rand.Text(), Node: raftgroup.First.Node(), Name: n.options.Name}
 			id.Replicas = map[uint32]raftgroup.ID{Catalog: raftgroup.First, 1: raftgroup.First}
 		})
@@ -98,46 +99,46 @@ func (n *Node) enrolAfresh() error {
 			"or start it without --join, as the first node of a cluster", n.options.Name, n.options.Dir)
 	}
 	n.mesh.SetIdentity(peernet.Identity{Name: n.options.Name})
-	return n.join(n.options.Join, application{Name: n.options.Name, Address: n.report.Address}, "")
+	return n.join(n.options.Join, joinRequest{Name: n.options.Name, Address: n.report.Address}, "")
 }
 
-// rejoin makes a new member of a node whose data is damaged. It has promised Raft things that it may no
-// longer be able to keep, so it must not come back under its old number.
+// rejoin makes a new member of a node whose data is damaged. It may have lost votes and entries that Raft relies on it to
+// remember, so it must not come back under its old number.
 func (n *Node) rejoin() error {
 	old := n.identity.Load()
 	n.options.Logger.Warn("this node's data is damaged, so it will set that aside and copy the others'", "damage", old.Damage)
 	n.mesh.SetIdentity(peernet.Identity{Name: old.Name})
-	addresses := slices.Concat(slices.Sorted(maps.Values(old.Roll.Addresses)), n.options.Join)
-	err := n.join(addresses, application{Name: old.Name, Address: n.report.Address, Damaged: old.Node}, fmt.Sprint("damaged-", old.Node))
-	if err != nil { // an operator may mend the files before the next start
-		return errors.Join(fmt.Errorf("%s; and %w", old.Damage, err), n.amend(func(id *identity) { id.Damage = "" }))
+	addresses := slices.Concat(slices.Sorted(maps.Values(old.Peers.Addresses)), n.options.Join)
+	err := n.join(addresses, joinRequest{Name: old.Name, Address: n.report.Address, Damaged: old.Node}, fmt.Sprint("damaged-", old.Node))
+	if err != nil { // an operator may fix the files before the next start
+		return errors.Join(fmt.Errorf("%s; and %w", old.Damage, err), n.updateIdentity(func(id *identity) { id.Damage = "" }))
 	}
 	return nil
 }
 
 // MarkDamaged notes damage to the node's data, and says whether there are others to copy from at its next start.
 func (n *Node) MarkDamaged(damage error) bool {
-	return len(n.identity.Load().Roll.Addresses) > 1 && n.amend(func(id *identity) { id.Damage = damage.Error() }) == nil
+	return len(n.identity.Load().Peers.Addresses) > 1 && n.updateIdentity(func(id *identity) { id.Damage = damage.Error() }) == nil
 }
 
-func (n *Node) join(addresses []string, a application, aside string) error {
+func (n *Node) join(addresses []string, a joinRequest, aside string) error {
 	addresses = slices.DeleteFunc(slices.Clone(addresses), func(address string) bool { return address == a.Address })
 	if len(addresses) == 0 {
 		return fmt.Errorf("node %q can only join another node, but %s is its own address", a.Name, a.Address)
 	}
-	ctx, cancel := context.WithTimeout(n.life, joinPatience)
+	ctx, cancel := context.WithTimeout(n.life, joinTimeout)
 	defer cancel()
 	var cause error
-	for turn := 0; ctx.Err() == nil; turn++ {
-		accepted, err := peernet.CallJoin[acceptance](ctx, n.mesh, addresses[turn%len(addresses)], a)
+	for attempt := 0; ctx.Err() == nil; attempt++ {
+		response, err := peernet.CallJoin[joinResponse](ctx, n.mesh, addresses[attempt%len(addresses)], a)
 		switch {
 		case err == nil:
-			n.options.Logger.Info("joined the cluster", "as", accepted.Member.Name)
-			return n.amend(func(id *identity) {
-				*id = identity{Cluster: accepted.Cluster, Node: accepted.Member.ID, Name: accepted.Member.Name, Roll: accepted.Roll, Aside: aside}
+			n.options.Logger.Info("joined the cluster", "as", response.Member.Name)
+			return n.updateIdentity(func(id *identity) {
+				*id = identity{Cluster: response.Cluster, Node: response.Member.ID, Name: response.Member.Name, Peers: response.Peers, SetAsideIn: aside}
 				id.Replicas = map[uint32]raftgroup.ID{Catalog: raftgroup.NewID(id.Node, 0)}
 			})
-		case !mayPass(err):
+		case !isTemporary(err):
 			return fmt.Errorf("node %q cannot join the cluster: %w", a.Name, err)
 		case cause == nil:
 			n.options.Logger.Warn("cannot join the cluster just now; will keep trying", "cause", err.Error())
@@ -147,37 +148,37 @@ func (n *Node) join(addresses []string, a application, aside string) error {
 		}
 		clock.Pause(ctx, renewEvery)
 	}
-	return fmt.Errorf("node %q could not join the cluster within %v: %w", a.Name, joinPatience, cause)
+	return fmt.Errorf("node %q could not join the cluster within %v: %w", a.Name, joinTimeout, cause)
 }
 
-// welcome answers an application, on any member.
-func (n *Node) welcome(_ context.Context, _ peernet.Identity, a application) (accepted acceptance, err error) {
+// serveJoin handles a request to join. Any member can.
+func (n *Node) serveJoin(_ context.Context, _ peernet.Identity, a joinRequest) (response joinResponse, err error) {
 	if a.Cluster != "" {
 		if a.Cluster != n.identity.Load().Cluster {
 			n.options.Logger.Warn("refused a member of another cluster", "node", a.Name)
 			err = refusal.New(refusal.Denied, "it is a member of another cluster: start it without --join to stay there, or with an empty data directory")
 		}
-		return accepted, err
+		return response, err
 	}
 	if err := n.AwaitCatalog(); err != nil {
-		return accepted, err
+		return response, err
 	}
-	if err := n.checkSpared(a.Damaged); err != nil {
-		return accepted, err
+	if err := n.checkReplaceable(a.Damaged); err != nil {
+		return response, err
 	}
-	l, err := n.change(func(l *Layout) (err error) {
-		accepted.Member, err = l.accept(n.identity.Load().Cluster, a, n.View())
+	l, err := n.changeLayout(func(l *Layout) (err error) {
+		response.Member, err = l.addMember(n.identity.Load().Cluster, a, n.View())
 		return err
 	})
 	if err != nil {
-		return accepted, err
+		return response, err
 	}
-	accepted.Cluster, accepted.Roll = l.Cluster, l.roll()
-	return accepted, n.learn(accepted.Roll)
+	response.Cluster, response.Peers = l.Cluster, l.peers()
+	return response, n.updatePeers(response.Peers)
 }
 
-// checkSpared refuses to write off a node's replicas while some group cannot do without them.
-func (n *Node) checkSpared(node uint64) error {
+// checkReplaceable refuses to give up a node's replicas while some group has no leader elsewhere.
+func (n *Node) checkReplaceable(node uint64) error {
 	for number, s := range n.Layout().Shards {
 		if leader, ok := n.View().Leader(uint32(number)); s.On(node) != 0 && (!ok || leader.Self.Node() == node) {
 			return refusal.New(refusal.Unavailable, "shard %d has no majority without that node's replica", number)
@@ -186,8 +187,8 @@ func (n *Node) checkSpared(node uint64) error {
 	return nil
 }
 
-// accept adds a member, in place of any that has had its address, which must have lost its data.
-func (l *Layout) accept(cluster string, a application, seen View) (Member, error) {
+// addMember adds a member. It replaces any that had the same address and is down, which must have lost its data.
+func (l *Layout) addMember(cluster string, a joinRequest, view View) (Member, error) {
 	if l.Cluster != cluster { // a founder has its lease before it has written the layout
 		return Member{}, refusal.New(refusal.Unavailable, "the cluster is still being founded")
 	}
@@ -195,12 +196,12 @@ func (l *Layout) accept(cluster string, a application, seen View) (Member, error
 		return Member{}, refusal.New(refusal.Precondition, "the cluster has given out all of its %d numbers for nodes", raftgroup.MaxNode)
 	}
 	if old := l.find(func(m Member) bool { return m.Address == a.Address }); old != nil {
-		if seen[old.ID].Up() {
+		if view[old.ID].Up() {
 			return Member{}, refusal.New(refusal.Unavailable, "node %q is running, and has the address %s", old.Name, a.Address)
 		}
-		l.expel(old.ID)
+		l.removeMember(old.ID)
 	}
-	l.expel(a.Damaged)
+	l.removeMember(a.Damaged)
 	l.LastNode++
 	m := Member{ID: l.LastNode, Name: a.Name, Address: a.Address, State: Active}
 	// Nodes on one machine have one name by default.
@@ -215,9 +216,10 @@ func (l *Layout) accept(cluster string, a application, seen View) (Member, error
 	return m, nil
 }
 
-// admit turns away a node that has been removed. It is the only refusal of its kind that a renewal can meet.
+// admit turns away a node that has been removed. No other refusal that a renewal can meet is NotFound, so renew knows it by
+// that.
 func (n *Node) admit(from peernet.Identity) error {
-	if id := n.identity.Load(); id.Roll.struckOff(from.Node) {
+	if id := n.identity.Load(); id.Peers.removed(from.Node) {
 		return refusal.New(refusal.NotFound, "%v has been removed from the cluster; to add it again, start it with an empty data directory", from)
 	}
 	return nil

@@ -44,7 +44,7 @@ type Member struct {
 // MemberState is what an operator wants of a node.
 type MemberState string
 
-// The standings.
+// The states of a member.
 const (
 	Active MemberState = "active"
 	// Drained leads nothing, and holds only the replicas that no other node can take.
@@ -56,13 +56,14 @@ const (
 // Shard says where a Raft group should be. Every member that has no vote on the catalog follows it as a learner.
 type Shard struct {
 	Replicas []raftgroup.ID `json:"replicas"`
-	// Leaving are kept until the group has let them go.
-	Leaving  []raftgroup.ID `json:"leaving,omitempty"`
+	// Leaving are replicas that are kept until the group has removed them.
+	Leaving []raftgroup.ID `json:"leaving,omitempty"`
+	// Founders are the voters with which the group began.
 	Founders []raftgroup.ID `json:"founders,omitempty"`
-	// Era counts the times that it has been recovered from a minority, and so may have forgotten something.
+	// Era counts the times that the shard has been recovered from a minority, and so may have lost entries.
 	Era uint64 `json:"era,omitempty"`
-	// Heir is the replica that is to do so, and has not yet.
-	Heir raftgroup.ID `json:"heir,omitempty"`
+	// Survivor is the replica from which it is being recovered, until that has made itself the only voter.
+	Survivor raftgroup.ID `json:"heir,omitempty"`
 }
 
 func firstLayout(cluster string, first Member) *Layout {
@@ -72,7 +73,7 @@ func firstLayout(cluster string, first Member) *Layout {
 	}
 }
 
-// decodeLayout gives an empty one for a catalog that has none yet.
+// decodeLayout returns an empty layout for a catalog that has none yet.
 func decodeLayout(stored []byte) (l *Layout, err error) {
 	l = new(Layout)
 	if len(stored) > 0 {
@@ -85,11 +86,11 @@ func decodeLayout(stored []byte) (l *Layout, err error) {
 }
 
 func (l *Layout) encode() []byte {
-	stored, _ := json.Marshal(l) // it has nothing without a form in JSON
+	stored, _ := json.Marshal(l) // it cannot fail for this type
 	return stored
 }
 
-// Member returns nil if there is none with that number.
+// Member returns the member with a number, or nil.
 func (l *Layout) Member(node uint64) *Member {
 	return l.find(func(m Member) bool { return m.ID == node })
 }
@@ -105,11 +106,11 @@ func (l *Layout) find(is func(Member) bool) *Member {
 	return nil
 }
 
-func (l *Layout) expel(node uint64) {
+func (l *Layout) removeMember(node uint64) {
 	l.Members = slices.DeleteFunc(l.Members, func(m Member) bool { return m.ID == node })
 }
 
-// On gives the shard's replica on a node, whether or not that is leaving, or zero.
+// On returns the shard's replica on a node, whether or not that is leaving, or zero.
 func (s *Shard) On(node uint64) raftgroup.ID {
 	for _, id := range slices.Concat(s.Replicas, s.Leaving) {
 		if id.Node() == node {
@@ -119,17 +120,17 @@ func (s *Shard) On(node uint64) raftgroup.ID {
 	return 0
 }
 
-// wish is the layout's word to one group.
-func (l *Layout) wish(number uint32) raftgroup.TargetConfig {
+// targetConfig is what the layout asks of one Raft group.
+func (l *Layout) targetConfig(number uint32) raftgroup.TargetConfig {
 	s := &l.Shards[number]
-	wish := raftgroup.TargetConfig{Members: raftgroup.Members{Voters: s.Replicas}}
+	target := raftgroup.TargetConfig{Members: raftgroup.Members{Voters: s.Replicas}}
 	for _, m := range l.Members {
 		if number == Catalog && s.On(m.ID) == 0 {
-			wish.Learners = append(wish.Learners, raftgroup.NewID(m.ID, 0))
+			target.Learners = append(target.Learners, raftgroup.NewID(m.ID, 0))
 		}
 		if m.State != Active {
-			wish.Unfit = append(wish.Unfit, m.ID)
+			target.Unfit = append(target.Unfit, m.ID)
 		}
 	}
-	return wish
+	return target
 }

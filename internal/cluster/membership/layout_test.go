@@ -7,10 +7,10 @@ import (
 
 // Whatever decodes is worked on by the catalog's leader, and after its crash by the next.
 func FuzzLayout(f *testing.F) {
-	l := grown(f, 4)
+	l := layoutOf(f, 4)
 	f.Add(l.encode())
 	l.Members[0].State, l.Members[1].State = Drained, Leaving
-	l.salvage(2, l.Shards[2].Replicas[0], 1)
+	l.recoverShard(2, l.Shards[2].Replicas[0], 1)
 	f.Add(l.encode())
 	f.Add([]byte(`{"cluster": "c", "members": [{"id": 1, "address": "1", "standing": "active"}]}`))
 	f.Add([]byte(`{"cluster": "c", "copies": -1, "shards": [{}, {}]}`))
@@ -22,14 +22,14 @@ func FuzzLayout(f *testing.F) {
 		if same, err := decodeLayout(l.encode()); err != nil || !bytes.Equal(same.encode(), l.encode()) {
 			t.Fatalf("%s comes back as %s, %v", l.encode(), same.encode(), err)
 		}
-		seen := obedient(l)
+		view := compliantView(l)
 		for number := range uint32(len(l.Shards)) {
-			l.wish(number)
-			l.Awaits(number, seen)
+			l.targetConfig(number)
+			l.Awaits(number, view)
 		}
-		l.fairLeaders(seen)
-		l.level(seen)
-		l.arrange(seen)
+		l.balancedLeaders(view)
+		l.balanceReplicas(view)
+		l.arrange(view)
 		if _, err := decodeLayout(l.encode()); err != nil || len(l.encode()) > 1000+100*len(stored) {
 			t.Fatalf("it is arranged as %s: %v", l.encode(), err)
 		}

@@ -9,90 +9,109 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 )
 
-// An office is what a node keeps while it leads the catalog. None of it need outlive that.
-type office struct {
+// leaderState is what a node keeps while it leads the catalog. None of it is stored or handed over.
+type leaderState struct {
 	since time.Time
-	lasts context.Context
+	life  context.Context
 	end   context.CancelFunc
 
-	// turn is held by the node that plans a change.
-	turn chan struct{}
+	// changeLock is held for the node that is planning a change.
+	changeLock chan struct{}
 
-	mu      sync.Mutex
-	holder  uint64 // the ticket for the turn, or zero
-	visits  map[uint64]visit
-	reaped  map[uint64]bool // the nodes whose non-durable queues have been deleted since their last visit
-	settled uint64          // no holder of a lease has an older revision
-	// newcomers is the first number that no node had under an earlier leader, or zero until the first turn.
-	newcomers uint64
+	mu            sync.Mutex
+	lockToken     uint64 // that of the change lock's holder, or zero
+	reports       map[uint64]receivedReport
+	queuesDeleted map[uint64]bool // the nodes whose non-durable queues have been deleted since their last renewal
+	propagated    uint64          // no holder of a lease has an older revision
+	// firstNewNode is the lowest number that no node had under an earlier leader, or zero until the first change. A node from
+	// there on can hold no lease that this leader does not know of.
+	firstNewNode uint64
 }
 
-// A visit is a node's last renewal.
-type visit struct {
+// A receivedReport came with a node's last renewal.
+type receivedReport struct {
 	Report
 	at time.Time
 }
 
-var errNotInOffice = refusal.New(refusal.Unavailable, "the node does not lead the catalog")
+var errNotCatalogLeader = refusal.New(refusal.Unavailable, "the node does not lead the catalog")
 
-// takeOffice starts from what the last leader said, so that nobody looks lost for lack of news.
-func (n *Node) takeOffice() {
-	o := &office{since: time.Now(), turn: make(chan struct{}, 1), visits: map[uint64]visit{}, reaped: map[uint64]bool{}}
-	o.lasts, o.end = context.WithCancel(n.life)
+// becomeLeader starts from the last leader's view, so that no node looks down only because it has not reported yet.
+func (n *Node) becomeLeader() {
+	state := &leaderState{since: time.Now(), changeLock: make(chan struct{}, 1), reports: map[uint64]receivedReport{}, queuesDeleted: map[uint64]bool{}}
+	state.life, state.end = context.WithCancel(n.life)
 	n.mu.Lock()
 	for node, s := range n.view {
-		o.visits[node] = visit{s.Report, n.viewed.Add(-s.Silence)}
+		state.reports[node] = receivedReport{s.Report, n.viewedAt.Add(-s.Silence)}
 	}
 	n.mu.Unlock()
-	n.office.Store(o)
+	n.leaderState.Store(state)
 }
 
-// enter returns the office, and a context that also ends with that.
-func (n *Node) enter(ctx context.Context) (_ *office, _ context.Context, leave func(), _ error) {
-	o := n.office.Load()
-	if o == nil {
-		return nil, nil, nil, errNotInOffice
+// asLeader returns the leader state, and a context that also ends when this node stops leading the catalog.
+func (n *Node) asLeader(ctx context.Context) (_ *leaderState, _ context.Context, cancel func(), _ error) {
+	state := n.leaderState.Load()
+	if state == nil {
+		return nil, nil, nil, errNotCatalogLeader
 	}
-	ctx, leave = within(ctx, o.lasts)
-	return o, ctx, leave, nil
+	ctx, cancel = untilEither(ctx, state.life)
+	return state, ctx, cancel, nil
 }
 
-func (o *office) receive(node uint64, r Report) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.visits[node] = visit{r, time.Now()}
-	delete(o.reaped, node)
+func (s *leaderState) receive(node uint64, r Report) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reports[node] = receivedReport{r, time.Now()}
+	delete(s.queuesDeleted, node)
 }
 
-func (o *office) view(members roll) View {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	maps.DeleteFunc(o.visits, func(node uint64, _ visit) bool { return members.struckOff(node) })
-	seen := make(View, len(o.visits))
-	for node, v := range o.visits {
-		seen[node] = LastReport{v.Report, time.Since(v.at)}
+func (s *leaderState) view(members peerList) View {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.reports, func(node uint64, _ receivedReport) bool { return members.removed(node) })
+	view := make(View, len(s.reports))
+	for node, v := range s.reports {
+		view[node] = LastReport{v.Report, time.Since(v.at)}
 	}
-	return seen
+	return view
 }
 
-// heard is when a node last had a lease renewed, at the latest. An earlier leader may have done that
-// until this one came.
-func (o *office) heard(node uint64) (at time.Time, stopped bool) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if v := o.visits[node]; v.at.After(o.since) {
+// lastRenewal is the latest time at which a node's lease may have been renewed. An earlier leader may have done that until
+// this one took over.
+func (s *leaderState) lastRenewal(node uint64) (at time.Time, stopped bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if v := s.reports[node]; v.at.After(s.since) {
 		return v.at, v.Stopped
 	}
-	return o.since, false
+	return s.since, false
 }
 
-// leaseEnd is the time after which a node holds none of the leases given so far.
-func (o *office) leaseEnd(node uint64) time.Time {
-	heard, stopped := o.heard(node)
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if stopped || heard.Equal(o.since) && o.newcomers != 0 && node >= o.newcomers {
+// leaseEnd is the time after which a node holds none of the leases granted so far.
+func (s *leaderState) leaseEnd(node uint64) time.Time {
+	renewedAt, stopped := s.lastRenewal(node)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if stopped || renewedAt.Equal(s.since) && s.firstNewNode != 0 && node >= s.firstNewNode {
 		return time.Time{}
 	}
-	return heard.Add(leaseLength)
+	return renewedAt.Add(leaseLength)
+}
+
+// runController does the work of the catalog's leader after each report: it arranges the layout, and deletes the queues of
+// lost nodes. What fails is tried again after the next report.
+func (n *Node) runController() {
+	for n.await(n.wakeController) {
+		state, id := n.leaderState.Load(), n.identity.Load()
+		if state == nil || id.Alone || n.Layout().Cluster != id.Cluster {
+			continue
+		}
+		if n.Layout().needsArranging(state.view(id.Peers)) {
+			_, _ = n.changeLayout(func(l *Layout) error {
+				l.arrange(state.view(id.Peers))
+				return nil
+			})
+		}
+		n.deleteQueuesOfLostNodes(state)
+	}
 }

@@ -17,47 +17,48 @@ const (
 	renewMethod = "lease.renew"
 	renewEvery  = 400 * time.Millisecond
 	retryEvery  = 100 * time.Millisecond
-	// leaseLength is as the leader counts it. The holder, which also begins sooner, allows for a slow clock.
+	// leaseLength is how long the leader counts a lease to last. The holder counts leaseHeld, from the moment when it asked,
+	// which allows for a slow clock.
 	leaseLength = 1500 * time.Millisecond
 	leaseHeld   = leaseLength * 19 / 20
 
-	// makeWayAfter is a lapse that no election explains.
-	makeWayAfter = 3 * time.Second
+	// handShardsAfter is a time without a lease that no election explains.
+	handShardsAfter = 3 * time.Second
 
 	// LeaderTimeout is how long a request waits for a group to have a leader that this node can reach.
 	LeaderTimeout = 10 * time.Second
 )
 
-// CutOff is what a node without a lease is.
+// CutOff describes a node without a lease, in messages.
 const CutOff = "cut off from the cluster's majority"
 
 var errCutOff = refusal.New(refusal.Unavailable, "the node is "+CutOff)
 
 type renewal struct {
-	Report Report
-	Roll   uint64 // the version that it has
+	Report       Report
+	PeersVersion uint64 // that of the sender's peer list
 }
 
-// A grant is a lease only if it has a View, and then from when its Revision has been applied.
+// A grant is the response to a renewal. It is a lease only if it has a View, and then only once its Revision has been applied.
 type grant struct {
-	Roll              roll // if it is newer
-	View              View
-	Revision, Settled uint64
-	Leased            bool // the node that answers has a lease itself
+	Peers                peerList // if it is newer than the sender's
+	View                 View
+	Revision, Propagated uint64
+	Leased               bool // the node that responds, which does not lead, has a lease itself
 }
 
-// Leased says whether the node has every change of the catalog that has been finished.
+// Leased says whether the node has a lease, and so every change of the catalog that has been finished.
 func (n *Node) Leased() bool { return n.lapse() < 0 }
 
-// lapse is how long the node has been without a lease.
+// lapse is how long the node has been without a lease. It is negative while it has one.
 func (n *Node) lapse() time.Duration {
-	return time.Since(n.began) - time.Duration(n.leasedUntil.Load())
+	return time.Since(n.openedAt) - time.Duration(n.leasedUntil.Load())
 }
 
-// AwaitCatalog returns once the node has a lease, or has been without one for too long.
+// AwaitCatalog returns nil once the node has a lease, or an error once it has had none for LeaderTimeout.
 func (n *Node) AwaitCatalog() error { return n.awaitLease(LeaderTimeout) }
 
-// AwaitCatalogWithin is AwaitCatalog for a caller that bears only so long a lapse.
+// AwaitCatalogWithin is AwaitCatalog with another limit on the time without a lease.
 func (n *Node) AwaitCatalogWithin(lapse time.Duration) error { return n.awaitLease(lapse) }
 
 // CheckLease returns nil if the node has a lease, and else a channel that is closed when it is given the next.
@@ -87,25 +88,25 @@ func (n *Node) awaitLease(longestLapse time.Duration) error {
 	return nil
 }
 
-// keepLease asks the catalog's leader, and after each failure some other member too, who may know of
+// runRenewer renews the lease with the catalog's leader. After each failure it also asks some other member, which may know of
 // members that this node does not.
-func (n *Node) keepLease() {
+func (n *Node) runRenewer() {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	for turn := 0; ; turn++ {
+	for attempt := 0; ; attempt++ {
 		select {
 		case <-timer.C:
-		case <-n.news:
+		case <-n.wakeRenewer:
 		case <-n.life.Done():
 			return
 		}
-		leader, lasts := n.Leader(Catalog)
-		if leader != 0 && n.renew(lasts, leader) {
+		leader, termLife := n.Leader(Catalog)
+		if leader != 0 && n.renew(termLife, leader) {
 			timer.Reset(clock.UntilTick(renewEvery))
 			continue
 		}
-		if members := slices.Sorted(maps.Keys(n.identity.Load().Roll.Addresses)); len(members) > 0 && members[turn%len(members)] != leader {
-			n.renew(lasts, members[turn%len(members)])
+		if members := slices.Sorted(maps.Keys(n.identity.Load().Peers.Addresses)); len(members) > 0 && members[attempt%len(members)] != leader {
+			n.renew(termLife, members[attempt%len(members)])
 		}
 		timer.Reset(retryEvery)
 	}
@@ -116,35 +117,37 @@ func (n *Node) renew(ctx context.Context, from uint64) (granted bool) {
 	ctx, cancel := context.WithTimeout(ctx, leaseHeld)
 	defer cancel()
 	n.renewing <- struct{}{}
-	request := renewal{n.observe(), n.identity.Load().Roll.Version}
+	request := renewal{n.refreshReport(), n.identity.Load().Peers.Version}
 	g, err := peernet.Call[grant](ctx, n.mesh, from, renewMethod, request)
 	<-n.renewing
 	switch {
 	case refusal.Is(err, refusal.NotFound):
 		n.options.Fail(err) // see admit
 	case refusal.Is(err, refusal.Denied):
-		n.complaints.Do(func() { n.options.Logger.Warn("a member's address is answered by a stranger", "cause", err.Error()) })
+		n.warnings.Do(func() {
+			n.options.Logger.Warn("the node at a member's address is not that member", "cause", err.Error())
+		})
 	}
-	if err == nil && g.Leased && g.View == nil && n.lapse() > makeWayAfter {
-		n.makeWayFor(from)
+	if err == nil && g.Leased && g.View == nil && n.lapse() > handShardsAfter {
+		n.handShardsTo(from)
 	}
-	if err != nil || n.check(n.learn(g.Roll)) != nil || g.View == nil {
+	if err != nil || n.failUnlessTransient(n.updatePeers(g.Peers)) != nil || g.View == nil {
 		return false
 	}
 	n.mu.Lock()
-	n.view, n.viewed = g.View, time.Now()
+	n.view, n.viewedAt = g.View, time.Now()
 	for _, s := range g.View {
-		n.noteLeaders(s.Replicas)
+		n.noteLeadersLocked(s.Replicas)
 	}
 	n.mu.Unlock()
-	n.noteSettled(g.Settled)
+	n.notePropagated(g.Propagated)
 	if n.AwaitRevision(ctx, g.Revision) != nil || request.Report.Stopped {
 		return false
 	}
 	regained := !n.Leased()
 	n.mu.Lock()
 	if !n.report.Stopped {
-		n.leasedUntil.Store(int64(asked.Sub(n.began) + leaseHeld))
+		n.leasedUntil.Store(int64(asked.Sub(n.openedAt) + leaseHeld))
 	}
 	if n.Leased() { // a grant that took too long to arrive has run out already
 		close(n.renewed)
@@ -152,16 +155,16 @@ func (n *Node) renew(ctx context.Context, from uint64) (granted bool) {
 	}
 	n.mu.Unlock()
 	if regained {
-		for _, worker := range []chan struct{}{n.chores, n.orphans, n.moves, n.outgoing} {
+		for _, worker := range []chan struct{}{n.wakeReconciler, n.wakeCleaner, n.wakeRelocator, n.wakeOutboxes} {
 			notify.Signal(worker)
 		}
 	}
 	return true
 }
 
-// makeWayFor hands the data shards that this node leads to one that has a lease. Without one, a leader can take nothing
+// handShardsTo hands the data shards that this node leads to a node that has a lease. Without one, a leader can take nothing
 // that was routed by newer definitions, and moves no message, though it may well reach a majority of its shard.
-func (n *Node) makeWayFor(node uint64) {
+func (n *Node) handShardsTo(node uint64) {
 	if m := n.Layout().Member(node); m == nil || m.State != Active { // it would hand them back
 		return
 	}
@@ -170,25 +173,25 @@ func (n *Node) makeWayFor(node uint64) {
 	}
 }
 
-// grantLease is the leader's side. A lease is noted before its revision is read, so any change either is
-// in that revision or waits for the holder.
-func (n *Node) grantLease(ctx context.Context, from peernet.Identity, r renewal) (g grant, _ error) {
-	members := n.identity.Load().Roll
-	if members.Version > r.Roll {
-		g.Roll = members
+// serveRenewal grants a lease if this node leads the catalog. It records the lease before it reads the revision, so any change
+// either is in that revision or waits for the holder.
+func (n *Node) serveRenewal(ctx context.Context, from peernet.Identity, r renewal) (g grant, _ error) {
+	members := n.identity.Load().Peers
+	if members.Version > r.PeersVersion {
+		g.Peers = members
 	}
-	o := n.office.Load()
-	if o == nil {
+	state := n.leaderState.Load()
+	if state == nil {
 		g.Leased = n.Leased()
 		return g, n.admit(from)
 	}
-	o.receive(from.Node, r.Report)
-	if n.host.ConfirmLeadership(ctx, Catalog) == nil && n.definitions.catchUp() == nil && o.lasts.Err() == nil {
-		o.mu.Lock()
-		g.Settled = o.settled
-		o.mu.Unlock()
-		g.Revision, g.View = n.revision.Load(), o.view(members)
-		notify.Signal(n.reports)
+	state.receive(from.Node, r.Report)
+	if n.host.ConfirmLeadership(ctx, Catalog) == nil && n.machine.catchUp() == nil && state.life.Err() == nil {
+		state.mu.Lock()
+		g.Propagated = state.propagated
+		state.mu.Unlock()
+		g.Revision, g.View = n.revision.Load(), state.view(members)
+		notify.Signal(n.wakeController)
 	}
 	return g, n.admit(from)
 }

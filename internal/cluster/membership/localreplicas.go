@@ -19,12 +19,13 @@ type LocalReplicas struct {
 	// Groups are in the order of their shards, and so begin with the catalog's. They have no machines.
 	Groups     []raftgroup.Group
 	Log, Carry string
-	// Member says that the node is a cluster's. Fault is what is wrong with the file that says so.
+	// Member says that the node belongs to a cluster. Fault is what is wrong with its identity file, if anything.
 	Member bool
 	Fault  error
 }
 
-// ReadLocalReplicas goes by the names of the directories if it has nothing better. It finds no groups where there is no node.
+// ReadLocalReplicas lists the groups from the identity file, or without a usable one from the names of the directories. A
+// directory that is no node's has no groups.
 func ReadLocalReplicas(files vfs.FS, dir string) (h LocalReplicas, _ error) {
 	names, err := files.List(dir)
 	if err != nil {
@@ -58,7 +59,7 @@ func ReadLocalReplicas(files vfs.FS, dir string) (h LocalReplicas, _ error) {
 	return h, nil
 }
 
-// replicasNamed is the reverse of ReplicaDir, and gives the latest generation of each.
+// replicasNamed is the reverse of ReplicaDir, and returns the latest generation of each shard.
 func replicasNamed(names []string) map[uint32]raftgroup.ID {
 	replicas := map[uint32]raftgroup.ID{}
 	for _, name := range names {
@@ -72,7 +73,7 @@ func replicasNamed(names []string) map[uint32]raftgroup.ID {
 	return replicas
 }
 
-// EraOf is that of a shard in a catalog's layout, or zero.
+// EraOf returns a shard's [Shard.Era] from a catalog's layout, or zero.
 func EraOf(c *catalog.Catalog, number uint32) uint64 {
 	if l, err := decodeLayout(c.Layout()); err == nil && int(number) < len(l.Shards) {
 		return l.Shards[number].Era

@@ -24,10 +24,10 @@ import (
 // Settings say how a node finds the others.
 type Settings struct {
 	Network peernet.Network // TCP if nil
-	// Address is the one to listen on. Advertised, if it is set, is where the others come to.
+	// Address is the one to listen on. Advertised, if it is set, is the one that the other nodes dial.
 	Address, Advertised string
 	Secret              []byte
-	// Join has the addresses of some members. It counts only for a node that is not one yet.
+	// Join has the addresses of some members. A node that is a member already only checks that they are of its cluster.
 	Join []string
 	// Recover makes the node the only member of a new cluster, with whatever it has of the old one's data.
 	Recover bool
@@ -39,60 +39,60 @@ type Options struct {
 	FS     vfs.FS
 	Dir    string
 	Logger *slog.Logger
-	// Name is the one that a new member asks for.
+	// Name is the name that a new member asks for.
 	Name string
 	// Retain is as in [raftgroup.Cluster].
 	Retain int64
 
-	// OpenShard completes the options that it is given.
+	// OpenShard opens a shard, adding to the options those that all shards have in common.
 	OpenShard func(shard.Options) (*shard.Shard, error)
-	// Define gives what a shard is told about a queue.
+	// Define returns what a shard is told about a queue.
 	Define func(*catalog.Queue) shard.Definition
-	// Headroom gives the least disk that any node has: above its alarm, and for brief work below that.
+	// Headroom returns the least free disk that any node has: above its alarm, and for brief work below the alarm.
 	Headroom func() (spare, work int64)
-	// Lost is told of the non-durable queues of one node, which this one has deleted because that stopped. It must not wait.
+	// Lost is called with the non-durable queues that this node has deleted because their own node stopped. It must not block.
 	Lost func([]*catalog.Queue)
-	// Fail must stop the node.
+	// Fail reports a fault that the node cannot outlive, and must stop the node.
 	Fail func(error)
 }
 
 // Node is this node's part in its cluster.
 type Node struct {
-	options     Options
-	id, boot    uint64
-	mesh        *peernet.Mesh
-	host        *raftgroup.Host
-	catalog     *catalog.Catalog
-	definitions *definitions
+	options  Options
+	id, boot uint64
+	mesh     *peernet.Mesh
+	host     *raftgroup.Host
+	catalog  *catalog.Catalog
+	machine  *catalogMachine
 	queues
 
-	life       context.Context
-	end        context.CancelFunc
-	workers    sync.WaitGroup
-	complaints rate.Sometimes
-	// Each of these wakes one worker.
-	changed, news, chores, reports, orphans, moves, outgoing chan struct{}
+	life     context.Context
+	end      context.CancelFunc
+	workers  sync.WaitGroup
+	warnings rate.Sometimes
+	// Each of these wakes one of the goroutines that Start lists.
+	wakeWatcher, wakeRenewer, wakeReconciler, wakeController, wakeCleaner, wakeRelocator, wakeOutboxes chan struct{}
 
-	amending sync.Mutex
-	identity atomic.Pointer[identity]
-	layout   atomic.Pointer[storedLayout]
-	shards   atomic.Pointer[map[uint32]*shard.Shard]
-	office   atomic.Pointer[office]
+	identityMu  sync.Mutex
+	identity    atomic.Pointer[identity]
+	layout      atomic.Pointer[storedLayout]
+	shards      atomic.Pointer[map[uint32]*shard.Shard]
+	leaderState atomic.Pointer[leaderState]
 
-	began       time.Time
-	leasedUntil atomic.Int64  // counted from began
-	revision    atomic.Uint64 // of the catalog, with all its effects
-	settled     atomic.Uint64 // a revision that is known to hold on every node
-	ticket      uint64        // for the turn that it holds; guarded by the catalog
-	renewing    chan struct{} // a mutex, which keeps reports in order
-	swept       atomic.Bool   // of an earlier run's non-durable queues
+	openedAt       time.Time
+	leasedUntil    atomic.Int64  // a duration since openedAt
+	revision       atomic.Uint64 // the catalog's latest that has had all its effects here
+	propagated     atomic.Uint64 // a revision that every holder of a lease is known to have
+	lockToken      uint64        // for the change lock, while this node holds it; guarded by the catalog
+	renewing       chan struct{} // a mutex, which keeps reports in order
+	orphansDeleted atomic.Bool   // the non-durable queues of the node's earlier run are gone
 
-	mu      sync.Mutex
-	report  Report
-	view    View
-	viewed  time.Time
-	reigns  map[uint32]*reign
-	renewed chan struct{} // is closed at the next renewal
+	mu       sync.Mutex
+	report   Report
+	view     View
+	viewedAt time.Time
+	leaders  map[uint32]*leaderTerm
+	renewed  chan struct{} // closed when the lease is next renewed
 }
 
 type storedLayout struct {
@@ -100,14 +100,17 @@ type storedLayout struct {
 	stored string
 }
 
-// Open gives the node its identity, which may take joining a cluster. Recover, Start and AwaitReady follow.
+// Open loads or creates the node's identity, which may mean joining a cluster. Call Recover, Start and AwaitReady next.
 func Open(options Options) (_ *Node, err error) {
 	n := &Node{
-		options: options, boot: rand.Uint64() | 1, began: time.Now(), complaints: rate.Sometimes{Interval: 10 * time.Second},
-		reigns: map[uint32]*reign{}, renewed: make(chan struct{}),
+		options: options, boot: rand.Uint64() | 1, openedAt: time.Now(), warnings: rate.Sometimes{Interval: 10 * time.Second},
+		leaders: map[uint32]*leaderTerm{}, renewed: make(chan struct{}),
 	}
-	n.definitions = &definitions{Node: n}
-	for _, c := range []*chan struct{}{&n.changed, &n.news, &n.chores, &n.reports, &n.orphans, &n.moves, &n.outgoing, &n.renewing, &n.definitions.arrived} {
+	n.machine = &catalogMachine{Node: n}
+	for _, c := range []*chan struct{}{
+		&n.wakeWatcher, &n.wakeRenewer, &n.wakeReconciler, &n.wakeController, &n.wakeCleaner, &n.wakeRelocator, &n.wakeOutboxes,
+		&n.machine.wake, &n.renewing,
+	} {
 		*c = make(chan struct{}, 1)
 	}
 	n.layout.Store(&storedLayout{Layout: new(Layout)})
@@ -120,9 +123,9 @@ func Open(options Options) (_ *Node, err error) {
 	}
 	n.life, n.end = context.WithCancel(context.Background())
 	n.report.Address = cmp.Or(options.Advertised, n.mesh.Addr())
-	err = n.enrol()
+	err = n.loadIdentity()
 	if err == nil {
-		err = n.tidy()
+		err = n.removeLeftovers()
 	}
 	if err != nil {
 		n.Close()
@@ -131,34 +134,33 @@ func Open(options Options) (_ *Node, err error) {
 	id := n.identity.Load()
 	n.id = id.Node
 	n.mesh.SetIdentity(peernet.Identity{Cluster: id.Cluster, Node: id.Node, Name: id.Name})
-	n.serve()
+	n.registerHandlers()
 	return n, nil
 }
 
-func (n *Node) serve() {
-	peernet.HandleJoin(n.mesh, n.welcome)
-	peernet.Handle(n.mesh, renewMethod, n.grantLease)
-	peernet.Handle(n.mesh, reserveMethod, n.giveTurn)
-	peernet.Handle(n.mesh, commitMethod, n.commit)
-	peernet.Handle(n.mesh, awaitMethod, n.confirmApplied)
-	peernet.Handle(n.mesh, outboxMethod, n.takeOutbox)
-	peernet.Handle(n.mesh, offerMethod, n.takeOffer)
-	peernet.Handle(n.mesh, handOverMethod, n.handOver)
+func (n *Node) registerHandlers() {
+	peernet.HandleJoin(n.mesh, n.serveJoin)
+	peernet.Handle(n.mesh, renewMethod, n.serveRenewal)
+	peernet.Handle(n.mesh, reserveMethod, n.serveReserve)
+	peernet.Handle(n.mesh, commitMethod, n.serveCommit)
+	peernet.Handle(n.mesh, awaitMethod, n.serveAwait)
+	peernet.Handle(n.mesh, outboxMethod, n.serveOutbox)
+	peernet.Handle(n.mesh, handOverMethod, n.serveHandOver)
 }
 
 // ID is the node's number.
 func (n *Node) ID() uint64 { return n.id }
 
-// Name is the node's in the cluster, which may differ from the one that it asked for.
+// Name is the node's name in the cluster, which may differ from the one that it asked for.
 func (n *Node) Name() string { return n.identity.Load().Name }
 
-// Boot is for the catalog.
+// Boot is a random number that tells this run of the node from any other. It implements [catalog.Cluster].
 func (n *Node) Boot() uint64 { return n.boot }
 
-// Mesh is for the other packages that talk to nodes.
+// Mesh lets other packages talk to the other nodes.
 func (n *Node) Mesh() *peernet.Mesh { return n.mesh }
 
-// Layout is the one that this node has. It must not be changed.
+// Layout returns the layout in this node's copy of the catalog. The caller must not change it.
 func (n *Node) Layout() *Layout { return n.layout.Load().Layout }
 
 func (n *Node) readLayout() error {
@@ -169,21 +171,22 @@ func (n *Node) readLayout() error {
 	l, err := decodeLayout(stored)
 	if err == nil {
 		n.layout.Store(&storedLayout{l, string(stored)})
-		notify.Signal(n.chores)
+		notify.Signal(n.wakeReconciler)
 	}
 	return err
 }
 
-// Replication is for the host's options.
+// Replication returns the cluster's part of the Raft host's options.
 func (n *Node) Replication() *raftgroup.Cluster {
 	return &raftgroup.Cluster{
 		Mesh: n.mesh, Carry: n.path(carryFile), Scratch: n.path(scratchDir), Retain: n.options.Retain,
-		Changed: n.changed, Fail: n.options.Fail, Alone: n.identity.Load().Alone, MayLead: n.mayLead,
+		Changed: n.wakeWatcher, Fail: n.options.Fail, Alone: n.identity.Load().Alone, MayLead: n.mayLead,
 	}
 }
 
-// mayLead keeps a node that may lack a change of policy from serving a shard, whose messages it would drop by the old one.
-// One that serves it already waits for the catalog's revision that comes with each message.
+// mayLead keeps a node without a lease from taking the lead of a data shard: it may lack a change of policy, and would drop
+// messages by the old one. A node that leads already is safe, since it waits for the catalog's revision that comes with each
+// batch.
 func (n *Node) mayLead(shard uint64) bool { return shard == Catalog || n.Leased() }
 
 // Recover opens the node's replicas, and has the host replay their log.
@@ -211,9 +214,9 @@ func (n *Node) Recover(host *raftgroup.Host, definitions *catalog.Catalog, local
 	return nil
 }
 
-// Start comes after the catalog's, and before the host runs.
+// Start begins the node's background work. Call it after the catalog's Start, and before the host's Run.
 func (n *Node) Start() {
-	n.definitions.started = true
+	n.machine.started = true
 	n.local.Start(nil)
 	for _, q := range n.catalog.Queues() {
 		if q.Durable {
@@ -222,13 +225,13 @@ func (n *Node) Start() {
 	}
 	n.mesh.Start()
 	for _, worker := range []func(){
-		n.definitions.run, n.watchReplicas, n.keepLease, n.steward, n.control, n.sweep, n.moveQueues, n.shipOutboxes,
+		n.machine.run, n.runWatcher, n.runRenewer, n.runReconciler, n.runController, n.runCleaner, n.runRelocator, n.forwardOutboxes,
 	} {
 		n.workers.Go(worker)
 	}
 }
 
-// await waits for a signal, and says whether the node still runs.
+// await waits for a signal, and returns false if the node has stopped.
 func (n *Node) await(c <-chan struct{}) bool {
 	select {
 	case <-c:
@@ -237,8 +240,8 @@ func (n *Node) await(c <-chan struct{}) bool {
 	return n.life.Err() == nil
 }
 
-// check stops the node for a fault of its disk that will not pass.
-func (n *Node) check(err error) error {
+// failUnlessTransient stops the node for a fault of its disk that will not pass. It returns err.
+func (n *Node) failUnlessTransient(err error) error {
 	if err != nil && !vfs.IsTransient(err) && n.life.Err() == nil {
 		n.options.Fail(err)
 	}
@@ -248,12 +251,12 @@ func (n *Node) check(err error) error {
 // Interrupt ends whatever waits for another node.
 func (n *Node) Interrupt() { n.end() }
 
-// Close leaves the shards open, for a last checkpoint.
+// Close ends the node's links and goroutines. It leaves the shards open, for a last checkpoint.
 func (n *Node) Close() {
 	n.end()
 	n.mesh.Close()
 	n.workers.Wait()
 }
 
-// Logger is the one in its options.
+// Logger returns the logger in the node's options.
 func (n *Node) Logger() *slog.Logger { return n.options.Logger }

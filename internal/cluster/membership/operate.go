@@ -24,8 +24,8 @@ type Progress struct {
 // Drain has a node lead nothing, and give up the replicas that other nodes can take.
 func (n *Node) Drain(ctx context.Context, name string, progress func(Progress)) error {
 	return n.operate(ctx, progress, func(l *Layout) error {
-		m, err := l.subject(name)
-		if err == nil && m.State == Active && len(l.having(Active)) == 1 {
+		m, err := l.requireMember(name)
+		if err == nil && m.State == Active && len(l.membersIn(Active)) == 1 {
 			return refusal.New(refusal.Precondition, "node '%s' is the last that is active, so no other could take its work", name)
 		} else if err == nil {
 			m.State = Drained
@@ -37,7 +37,7 @@ func (n *Node) Drain(ctx context.Context, name string, progress func(Progress)) 
 // Resume undoes Drain, or a Remove that has not finished. Rebalance then gives the node its share.
 func (n *Node) Resume(ctx context.Context, name string, progress func(Progress)) error {
 	return n.operate(ctx, progress, func(l *Layout) error {
-		m, err := l.subject(name)
+		m, err := l.requireMember(name)
 		if err == nil {
 			m.State = Active
 		}
@@ -49,48 +49,48 @@ func (n *Node) Resume(ctx context.Context, name string, progress func(Progress))
 // its majority to nodes that are down carries on from its best remaining replica, or else begins empty.
 func (n *Node) Remove(ctx context.Context, name string, force bool, progress func(Progress)) error {
 	return n.operate(ctx, progress, func(l *Layout) error {
-		m, err := l.subject(name)
+		m, err := l.requireMember(name)
 		switch {
 		case err != nil:
 			return err
 		case m.ID == n.id:
 			return refusal.New(refusal.Precondition, "node '%s' would stop before it could answer: ask another node to remove it", name)
-		case m.State == Active && len(l.having(Active)) == 1:
+		case m.State == Active && len(l.membersIn(Active)) == 1:
 			return refusal.New(refusal.Precondition, "node '%s' is the last that is active: resume another first", name)
 		}
 		m.State = Leaving
-		seen := n.View()
+		view := n.View()
 		for number := uint32(1); int(number) < len(l.Shards); number++ {
-			if l.Shards[number].On(m.ID) == 0 || seen[m.ID].Up() || !l.stranded(number, seen) {
+			if l.Shards[number].On(m.ID) == 0 || view[m.ID].Up() || !l.lostMajority(number, view) {
 				continue
 			}
 			if !force {
 				return refusal.New(refusal.Precondition, "shard %d has lost its majority, so node '%s' cannot be replaced there: bring a node back, "+
 					"or force the removal, which may lose confirmed messages", number, name)
 			}
-			l.salvage(number, l.bestLeft(number, seen), n.id)
+			l.recoverShard(number, l.bestSurvivor(number, view), n.id)
 		}
 		return nil
 	})
 }
 
-// stranded says that a shard has no leader, and too few of its voters are up to elect one.
-func (l *Layout) stranded(number uint32, seen View) bool {
-	if _, ok := seen.Leader(number); ok {
+// lostMajority says whether a shard has no leader, and too few of its voters are up to elect one.
+func (l *Layout) lostMajority(number uint32, view View) bool {
+	if _, ok := view.Leader(number); ok {
 		return false
 	}
-	best := l.bestLeft(number, seen)
-	status, _ := seen[best.Node()].Replica(number)
-	up := slices.DeleteFunc(slices.Clone(status.Voters), func(id raftgroup.ID) bool { return !seen[id.Node()].Up() })
+	best := l.bestSurvivor(number, view)
+	status, _ := view[best.Node()].Replica(number)
+	up := slices.DeleteFunc(slices.Clone(status.Voters), func(id raftgroup.ID) bool { return !view[id.Node()].Up() })
 	return 2*len(up) <= len(status.Voters)
 }
 
-// bestLeft is the replica with most of a shard among those that are up, or zero.
-func (l *Layout) bestLeft(number uint32, seen View) (best raftgroup.ID) {
+// bestSurvivor returns the replica with the most recent log among those of a shard that are up, or zero.
+func (l *Layout) bestSurvivor(number uint32, view View) (best raftgroup.ID) {
 	var most raftgroup.Position
 	for _, m := range l.Members {
-		s, ok := seen[m.ID].Replica(number)
-		if ok && seen[m.ID].Up() && s.Self == l.Shards[number].On(m.ID) && (s.Last.Term > most.Term || s.Last.Term == most.Term && s.Last.Index > most.Index) {
+		s, ok := view[m.ID].Replica(number)
+		if ok && view[m.ID].Up() && s.Self == l.Shards[number].On(m.ID) && (s.Last.Term > most.Term || s.Last.Term == most.Term && s.Last.Index > most.Index) {
 			best, most = s.Self, s.Last
 		}
 	}
@@ -108,7 +108,7 @@ func (n *Node) SetCopies(ctx context.Context, copies int, progress func(Progress
 	})
 }
 
-func (l *Layout) subject(name string) (*Member, error) {
+func (l *Layout) requireMember(name string) (*Member, error) {
 	if m := l.named(name); m != nil {
 		return m, nil
 	}
@@ -121,21 +121,21 @@ func (l *Layout) subject(name string) (*Member, error) {
 
 // operate changes the layout, and waits until the cluster is as that says.
 func (n *Node) operate(ctx context.Context, progress func(Progress), revise func(*Layout) error) error {
-	if _, err := n.change(revise); err != nil {
+	if _, err := n.changeLayout(revise); err != nil {
 		return err
 	}
 	defer n.letLeadersReport()
 	return n.watch(ctx, progress, func() Progress {
-		l, seen := n.Layout(), n.View()
+		l, view := n.Layout(), n.View()
 		p := Progress{Step: "shards in place", Total: len(l.Shards)}
 		for number := range l.Shards {
-			if waiting := l.Awaits(uint32(number), seen); waiting == "" {
+			if waiting := l.Awaits(uint32(number), view); waiting == "" {
 				p.Done++
 			} else if p.Waiting == "" {
 				p.Waiting = fmt.Sprintf("shard %d: %s", number, waiting)
 			}
 		}
-		if p.Done == p.Total && (l.unarranged(seen) || len(l.having(Leaving)) > 0) {
+		if p.Done == p.Total && (l.needsArranging(view) || len(l.membersIn(Leaving)) > 0) {
 			p.Done, p.Waiting = p.Done-1, "the catalog's leader has the last word"
 		}
 		return p
@@ -144,7 +144,7 @@ func (n *Node) operate(ctx context.Context, progress func(Progress), revise func
 
 // watch reports each change of a step's progress, until it is done.
 func (n *Node) watch(ctx context.Context, progress func(Progress), look func() Progress) error {
-	ctx, cancel := within(ctx, n.life)
+	ctx, cancel := untilEither(ctx, n.life)
 	defer cancel()
 	for last := (Progress{}); ; {
 		if err := n.AwaitCatalog(); err != nil {
@@ -163,17 +163,17 @@ func (n *Node) watch(ctx context.Context, progress func(Progress), look func() P
 	}
 }
 
-// letLeadersReport waits a little, lest an operation seem to have left a fault: a new leader's first report
-// is of followers that it has yet to hear from.
+// letLeadersReport waits a little, so that an operation does not seem to have left a fault: a new leader's first report lists
+// followers that it has yet to hear from as behind.
 func (n *Node) letLeadersReport() {
 	n.poll(3*renewEvery, func() bool { return n.Layout().inStep(n.View()) })
 }
 
-// inStep says that no voter which is up lags behind its leader.
-func (l *Layout) inStep(seen View) bool {
+// inStep says whether every voter that is up keeps up with its leader.
+func (l *Layout) inStep(view View) bool {
 	for number := range l.Shards {
-		leader, _ := seen.Leader(uint32(number))
-		if slices.ContainsFunc(leader.Voters, func(id raftgroup.ID) bool { return seen[id.Node()].Up() && !inStep(leader, id) }) {
+		leader, _ := view.Leader(uint32(number))
+		if slices.ContainsFunc(leader.Voters, func(id raftgroup.ID) bool { return view[id.Node()].Up() && !inStep(leader, id) }) {
 			return false
 		}
 	}
@@ -181,16 +181,16 @@ func (l *Layout) inStep(seen View) bool {
 }
 
 // Awaits says what keeps a shard from being as the layout has it, if anything does.
-func (l *Layout) Awaits(number uint32, seen View) string {
+func (l *Layout) Awaits(number uint32, view View) string {
 	s := &l.Shards[number]
-	leader, ok := seen.Leader(number)
+	leader, ok := view.Leader(number)
 	if !ok {
 		return "it has no leader"
 	}
 	for _, id := range s.Replicas {
-		switch own, _ := seen[id.Node()].Replica(number); {
+		switch own, _ := view[id.Node()].Replica(number); {
 		case slices.Contains(leader.Voters, id):
-		case !seen[id.Node()].Up():
+		case !view[id.Node()].Up():
 			return fmt.Sprintf("%s, which is to have a replica, is down", l.NameOf(id.Node()))
 		case own.Fetching > 0:
 			return fmt.Sprintf("%s has copied %d%% of %d MiB", l.NameOf(id.Node()), 100*own.Fetched/own.Fetching, own.Fetching>>20)
@@ -200,7 +200,7 @@ func (l *Layout) Awaits(number uint32, seen View) string {
 	}
 	fit := func(id raftgroup.ID) bool { m := l.Member(id.Node()); return m != nil && m.State == Active }
 	switch {
-	case len(s.Leaving) > 0 || len(leader.Voters) > len(s.Replicas) || s.Heir != 0:
+	case len(s.Leaving) > 0 || len(leader.Voters) > len(s.Replicas) || s.Survivor != 0:
 		return "a replica has yet to leave"
 	case !fit(leader.Self) && slices.ContainsFunc(s.Replicas, fit):
 		return l.NameOf(leader.Self.Node()) + " has yet to hand it over"
@@ -208,7 +208,7 @@ func (l *Layout) Awaits(number uint32, seen View) string {
 	return ""
 }
 
-// NameOf also has a name for a node that is no longer a member.
+// NameOf returns a node's name, or a stand-in if it is no longer a member.
 func (l *Layout) NameOf(node uint64) string {
 	if m := l.Member(node); m != nil {
 		return m.Name

@@ -13,15 +13,15 @@ import (
 
 const (
 	handOverMethod = "shard.handover"
-	// convoy is how many queues move at once. They all go the same way, since two shards that each wait
+	// relocationsAtOnce is how many queues are relocated together. They all go the same way, since two shards that each wait
 	// for a queue to arrive in the other would wait for ever.
-	convoy = 64
+	relocationsAtOnce = 64
 )
 
 // Rebalance spreads replicas over the nodes, then leaders, and then queues over the shards.
 func (n *Node) Rebalance(ctx context.Context, progress func(Progress)) error {
 	err := n.operate(ctx, progress, func(l *Layout) error {
-		l.level(n.View())
+		l.balanceReplicas(n.View())
 		return nil
 	})
 	if err == nil {
@@ -39,17 +39,17 @@ type handover struct {
 }
 
 func (n *Node) spreadLeaders(ctx context.Context, progress func(Progress)) error {
-	var fair map[uint32]uint64
+	var balanced map[uint32]uint64
 	var asked time.Time
 	defer n.letLeadersReport()
 	return n.watch(ctx, progress, func() Progress {
-		seen, again := n.View(), time.Since(asked) >= time.Second
+		view, again := n.View(), time.Since(asked) >= time.Second
 		if again { // nodes may have come, gone or been drained
-			fair = n.Layout().fairLeaders(seen)
+			balanced = n.Layout().balancedLeaders(view)
 		}
-		p := Progress{Step: "leaders in place", Total: len(fair)}
-		for number, node := range fair {
-			if leader, _ := seen.Leader(number); leader.Self.Node() == node || !seen[node].Up() {
+		p := Progress{Step: "leaders in place", Total: len(balanced)}
+		for number, node := range balanced {
+			if leader, _ := view.Leader(number); leader.Self.Node() == node || !view[node].Up() {
 				p.Done++
 			} else if again {
 				asked = time.Now()
@@ -60,7 +60,7 @@ func (n *Node) spreadLeaders(ctx context.Context, progress func(Progress)) error
 	})
 }
 
-func (n *Node) handOver(_ context.Context, _ peernet.Identity, h handover) (bool, error) {
+func (n *Node) serveHandOver(_ context.Context, _ peernet.Identity, h handover) (bool, error) {
 	return true, n.host.TransferLeadership(uint64(h.Shard), h.To)
 }
 
@@ -69,8 +69,8 @@ type relocation struct {
 	from, to uint32
 }
 
-// tenants lists the durable queues by the shard that they are in, or on their way to.
-func (n *Node) tenants() [][]*catalog.Queue {
+// queuesByShard lists the durable queues by the shard that they are in, or on their way to.
+func (n *Node) queuesByShard() [][]*catalog.Queue {
 	held := make([][]*catalog.Queue, len(n.Layout().Shards))
 	for _, q := range n.catalog.Queues() {
 		p := q.Placement()
@@ -81,9 +81,9 @@ func (n *Node) tenants() [][]*catalog.Queue {
 	return held
 }
 
-// relocations evens out the number of queues in the shards. Those that go are picked at even steps and
-// dealt out in turn, which spreads each topic's partitions, since those were made together.
-func relocations(held [][]*catalog.Queue) (moves []relocation) {
+// relocations plans how to even out the number of queues in the shards. Those that go are picked at even steps and dealt out
+// in turn, which spreads each topic's partitions, since those were created together.
+func relocations(held [][]*catalog.Queue) (plan []relocation) {
 	shards, total := len(held)-1, 0
 	var fullestFirst []int
 	for number := 1; number <= shards; number++ {
@@ -104,31 +104,31 @@ func relocations(held [][]*catalog.Queue) (moves []relocation) {
 				to = to%shards + 1
 			}
 			room[to]--
-			moves = append(moves, relocation{queues[i], uint32(from), uint32(to)})
+			plan = append(plan, relocation{queues[i], uint32(from), uint32(to)})
 		}
 	}
-	slices.SortStableFunc(moves, func(a, b relocation) int { return cmp.Or(cmp.Compare(a.from, b.from), cmp.Compare(a.to, b.to)) })
-	return moves
+	slices.SortStableFunc(plan, func(a, b relocation) int { return cmp.Or(cmp.Compare(a.from, b.from), cmp.Compare(a.to, b.to)) })
+	return plan
 }
 
 func (n *Node) spreadQueues(ctx context.Context, progress func(Progress)) error {
-	moves := relocations(n.tenants())
-	total := len(moves)
+	plan := relocations(n.queuesByShard())
+	total := len(plan)
 	for {
-		err := n.watch(ctx, func(p Progress) { p.Total, p.Done = total, max(total-len(moves)-p.Total, 0); progress(p) }, func() Progress {
-			moving := n.Relocating()
-			p := Progress{Step: "queues moved", Total: len(moving)}
-			if len(moving) > 0 {
-				q := slices.MinFunc(moving, func(a, b *catalog.Queue) int { return cmp.Compare(a.ID, b.ID) })
+		err := n.watch(ctx, func(p Progress) { p.Total, p.Done = total, max(total-len(plan)-p.Total, 0); progress(p) }, func() Progress {
+			relocating := n.Relocating()
+			p := Progress{Step: "queues moved", Total: len(relocating)}
+			if len(relocating) > 0 {
+				q := slices.MinFunc(relocating, func(a, b *catalog.Queue) int { return cmp.Compare(a.ID, b.ID) })
 				p.Waiting = fmt.Sprintf("%s is on its way from shard %d", q, q.Shard())
 			}
 			return p
 		})
-		if err != nil || len(moves) == 0 {
+		if err != nil || len(plan) == 0 {
 			return err
 		}
-		first, going := moves[0], []*catalog.Queue(nil)
-		for _, m := range moves[:min(convoy, len(moves))] {
+		first, going := plan[0], []*catalog.Queue(nil)
+		for _, m := range plan[:min(relocationsAtOnce, len(plan))] {
 			if m.from == first.from && m.to == first.to {
 				going = append(going, m.queue)
 			}
@@ -145,7 +145,7 @@ func (n *Node) spreadQueues(ctx context.Context, progress func(Progress)) error 
 			return err
 		}
 		if !blocked {
-			moves = moves[len(going):]
+			plan = plan[len(going):]
 		}
 	}
 }

@@ -30,50 +30,51 @@ func (n *Node) setShard(number uint32, s *shard.Shard) {
 	n.shards.Store(&next)
 }
 
-// steward keeps the node's replicas as the layout has them. It acts only under a lease: an old layout
-// could bring back a replica that has been deleted, with all its promises forgotten.
-func (n *Node) steward() {
-	for n.await(n.chores) {
+// runReconciler keeps the node's replicas as the layout has them. It acts only under a lease: an old layout could bring back a
+// replica that has been deleted, which would have forgotten its votes and entries.
+func (n *Node) runReconciler() {
+	for n.await(n.wakeReconciler) {
 		id := n.identity.Load()
 		if !n.Leased() || id.Alone || n.Layout().Cluster != id.Cluster {
 			continue
 		}
 		l := n.Layout()
-		if err := n.check(n.heed(l)); err != nil {
-			n.complaints.Do(func() { n.options.Logger.Warn("cannot set up a replica just now", "error", err) })
-			time.AfterFunc(time.Second, func() { notify.Signal(n.chores) })
+		if err := n.failUnlessTransient(n.reconcile(l)); err != nil {
+			n.warnings.Do(func() { n.options.Logger.Warn("cannot set up a replica just now", "error", err) })
+			time.AfterFunc(time.Second, func() { notify.Signal(n.wakeReconciler) })
 			continue
 		}
-		n.revise(func(r *Report) { r.Layout = l.Version })
+		n.updateReport(func(r *Report) { r.Layout = l.Version })
 	}
 }
 
-func (n *Node) heed(l *Layout) error {
-	if err := n.learn(l.roll()); err != nil {
+func (n *Node) reconcile(l *Layout) error {
+	if err := n.updatePeers(l.peers()); err != nil {
 		return err
 	}
-	stopping := n.observe().Stopping
+	stopping := n.refreshReport().Stopping
 	for i, s := range l.Shards {
 		number := uint32(i)
-		if err := n.hold(number, &s); err != nil {
+		if err := n.reconcileReplica(number, &s); err != nil {
 			return err
 		}
-		if s.Heir != 0 && s.Heir == n.identity.Load().Replicas[number] {
-			if err := n.inherit(number); err != nil {
+		if s.Survivor != 0 && s.Survivor == n.identity.Load().Replicas[number] {
+			if err := n.standAlone(number); err != nil {
 				return err
 			}
 		}
-		wish := l.wish(number)
+		target := l.targetConfig(number)
 		if stopping {
-			wish.Unfit = append(wish.Unfit, n.id)
+			target.Unfit = append(target.Unfit, n.id)
 		}
-		n.host.SetTarget(uint64(number), wish)
+		n.host.SetTarget(uint64(number), target)
 	}
 	return nil
 }
 
-// hold makes or deletes the node's replica of a data shard. The identity lists it only while all its files are there.
-func (n *Node) hold(number uint32, s *Shard) error {
+// reconcileReplica creates or deletes the node's replica of a data shard. The identity lists it only while all its files are
+// there.
+func (n *Node) reconcileReplica(number uint32, s *Shard) error {
 	held, wanted := n.identity.Load().Replicas[number], s.On(n.id)
 	if number == Catalog || held == wanted {
 		return nil
@@ -84,11 +85,11 @@ func (n *Node) hold(number uint32, s *Shard) error {
 			n.setShard(number, nil)
 			machine.Close()
 		}
-		if err := n.amend(func(id *identity) { delete(id.Replicas, number) }); err != nil {
+		if err := n.updateIdentity(func(id *identity) { delete(id.Replicas, number) }); err != nil {
 			return err
 		}
-		n.options.Logger.Info("gave up a replica", "shard", number)
-		if err := clearAway(n.options.FS, n.path(ReplicaDir(number, held)), ""); err != nil {
+		n.options.Logger.Info("deleted a replica", "shard", number)
+		if err := moveOrDelete(n.options.FS, n.path(ReplicaDir(number, held)), ""); err != nil {
 			return err
 		}
 	}
@@ -101,14 +102,14 @@ func (n *Node) hold(number uint32, s *Shard) error {
 	}
 	err = n.host.Prepare(g)
 	if err == nil {
-		err = n.amend(func(id *identity) { id.Replicas[number] = wanted })
+		err = n.updateIdentity(func(id *identity) { id.Replicas[number] = wanted })
 	}
 	if err != nil {
 		n.Shard(number).Close()
 		n.setShard(number, nil)
 		return err
 	}
-	n.options.Logger.Info("took on a replica", "shard", number)
+	n.options.Logger.Info("created a replica", "shard", number)
 	if err := n.host.Add(g); err != nil {
 		n.options.Fail(err) // the next start adds it
 	}
@@ -117,14 +118,14 @@ func (n *Node) hold(number uint32, s *Shard) error {
 
 func (n *Node) openReplica(number uint32, self raftgroup.ID, founders []raftgroup.ID) (raftgroup.Group, error) {
 	dir := ReplicaDir(number, self)
-	g := raftgroup.Group{Shard: uint64(number), Self: self, Manifest: n.path(dir, Manifest), Machine: n.definitions}
+	g := raftgroup.Group{Shard: uint64(number), Self: self, Manifest: n.path(dir, Manifest), Machine: n.machine}
 	if slices.Contains(founders, self) {
 		g.Founders = founders
 	}
 	if err := raftgroup.FinishInstalling(n.options.FS, g.Manifest); err != nil || number == Catalog {
 		return g, err
 	}
-	s, err := n.options.OpenShard(shard.Options{Number: number, Dir: n.path(dir), Log: n.host, Directory: &n.directory, Outgoing: n.outgoing})
+	s, err := n.options.OpenShard(shard.Options{Number: number, Dir: n.path(dir), Log: n.host, Directory: &n.directory, Outgoing: n.wakeOutboxes})
 	g.Machine = s
 	if err == nil {
 		n.setShard(number, s)
@@ -132,8 +133,8 @@ func (n *Node) openReplica(number uint32, self raftgroup.ID, founders []raftgrou
 	return g, err
 }
 
-// inherit makes the node's replica of a shard the only one. That lasts from the checkpoint on.
-func (n *Node) inherit(number uint32) error {
+// standAlone makes the node's replica of a shard the only one. The checkpoint makes that durable.
+func (n *Node) standAlone(number uint32) error {
 	n.options.Logger.Warn("carrying on with a shard that has lost its majority", "shard", number)
 	if err := n.host.StandAlone(n.life, uint64(number)); err != nil {
 		return err

@@ -9,7 +9,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// This file only reads, for whoever describes the cluster to an operator.
+// This file has what the commands and pages that describe the cluster need. It changes nothing.
 
 // A Status is all that a node knows of its cluster at one moment.
 type Status struct {
@@ -23,18 +23,18 @@ type Status struct {
 	Lapse time.Duration
 }
 
-// Status waits for nothing.
+// Status returns what the node knows now, without asking any other.
 func (n *Node) Status() Status {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return Status{n.Layout(), n.view, n.viewed, n.report, n.lapse()}
+	return Status{n.Layout(), n.view, n.viewedAt, n.report, n.lapse()}
 }
 
-// Voters are a shard's as its leader has them, or else its best replica that is up, or else the layout.
+// Voters returns a shard's voters according to its leader, or else its best replica that is up, or else the layout.
 func (s Status) Voters(number uint32) []raftgroup.ID {
 	status, led := s.View.Leader(number)
 	if !led {
-		status, _ = s.View[s.bestLeft(number, s.View).Node()].Replica(number)
+		status, _ = s.View[s.bestSurvivor(number, s.View).Node()].Replica(number)
 	}
 	if len(status.Voters) == 0 {
 		return s.Shards[number].Replicas
@@ -54,7 +54,7 @@ type StoredMember struct {
 // ReadStoredMember fails with fs.ErrNotExist for a directory that is not a member's.
 func ReadStoredMember(files vfs.FS, dir string) (StoredMember, error) {
 	id, err := readIdentity(files, dir)
-	delete(id.Roll.Addresses, id.Node)
+	delete(id.Peers.Addresses, id.Node)
 	delete(id.Replicas, Catalog)
-	return StoredMember{id.Name, slices.Sorted(maps.Values(id.Roll.Addresses)), slices.Sorted(maps.Keys(id.Replicas))}, err
+	return StoredMember{id.Name, slices.Sorted(maps.Values(id.Peers.Addresses)), slices.Sorted(maps.Keys(id.Replicas))}, err
 }

@@ -15,12 +15,12 @@ import (
 // Report is what a node says of itself, as it renews its lease.
 type Report struct {
 	Address string
-	// Layout is the version that it has acted on.
+	// Layout is the version of the layout that the node has acted on.
 	Layout   uint64
 	Replicas []raftgroup.Status
-	// Alarm is why its publishers must wait, and so everybody's.
+	// Alarm is why the node's publishers must wait, and so those of all nodes.
 	Alarm string
-	// Facts are whatever its doors have announced.
+	// Facts are what the broker and the protocols tell the other nodes about this one, by name.
 	Facts map[string]string
 	// Stopping says that it is handing its work over, and Stopped that this is its last report.
 	Stopping, Stopped bool
@@ -29,11 +29,11 @@ type Report struct {
 // LastReport is a node's last report. It is zero if none is known.
 type LastReport struct {
 	Report
-	// Silence is how long it had been since then, when the catalog's leader was last asked.
+	// Silence is how old the report was when the catalog's leader made the View.
 	Silence time.Duration
 }
 
-// Up says whether the node is at work.
+// Up says whether the node is running, and has reported within the length of a lease.
 func (s LastReport) Up() bool { return s.Address != "" && !s.Stopped && s.Silence < leaseLength }
 
 // Replica is the node's status of a shard, if it has one.
@@ -44,10 +44,10 @@ func (s LastReport) Replica(number uint32) (_ raftgroup.Status, ok bool) {
 	return raftgroup.Status{}, false
 }
 
-// View has the sightings of the members, by number. It is never changed.
+// View has the last report of each member, by number. It is never changed.
 type View map[uint64]LastReport
 
-// Leader gives the status of the replica that leads a shard, if any does.
+// Leader returns the status of the replica that leads a shard, if any does.
 func (v View) Leader(number uint32) (leader raftgroup.Status, ok bool) {
 	for _, s := range v {
 		if r, _ := s.Replica(number); s.Up() && r.Leading && r.Term > leader.Term {
@@ -57,7 +57,7 @@ func (v View) Leader(number uint32) (leader raftgroup.Status, ok bool) {
 	return leader, leader.Leading
 }
 
-// View is what the catalog's leader last told this node. Without a lease that is out of date.
+// View returns what the catalog's leader last told this node. Without a lease that is out of date.
 func (n *Node) View() View {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -66,59 +66,59 @@ func (n *Node) View() View {
 
 // Announce adds a fact to this node's reports.
 func (n *Node) Announce(name, value string) {
-	n.revise(func(r *Report) {
+	n.updateReport(func(r *Report) {
 		facts := map[string]string{}
 		maps.Copy(facts, r.Facts)
 		facts[name], r.Facts = value, facts
 	})
 }
 
-// SetAlarm says why this node's publishers must wait, or with nothing that they need not.
-func (n *Node) SetAlarm(reason string) { n.revise(func(r *Report) { r.Alarm = reason }) }
+// SetAlarm says why this node's publishers must wait. An empty reason clears the alarm.
+func (n *Node) SetAlarm(reason string) { n.updateReport(func(r *Report) { r.Alarm = reason }) }
 
-func (n *Node) revise(change func(*Report)) {
+func (n *Node) updateReport(change func(*Report)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	change(&n.report)
-	notify.Signal(n.news)
+	notify.Signal(n.wakeRenewer)
 }
 
-// Alarm gives that of some other node, with its name, if any has one.
+// Alarm returns the alarm of some other node that is up, with that node's name, if any has one.
 func (n *Node) Alarm() (reason, node string) {
-	seen := n.View()
+	view := n.View()
 	for _, m := range n.Layout().Members {
-		if s := seen[m.ID]; m.ID != n.id && s.Up() && s.Alarm != "" {
+		if s := view[m.ID]; m.ID != n.id && s.Up() && s.Alarm != "" {
 			return s.Alarm, m.Name
 		}
 	}
 	return "", ""
 }
 
-// A reign is the time for which one node is taken to lead a shard.
-type reign struct {
+// A leaderTerm is the time for which one node is believed to lead a shard. It may span several of Raft's terms.
+type leaderTerm struct {
 	node, term uint64
-	lasts      context.Context
+	life       context.Context
 	end        context.CancelFunc
 }
 
-// Leader gives the node that was last known to lead a shard, or zero, and a context that ends when
-// another is, or this node stops. A node's local shard is its own for as long as it is a member.
-func (n *Node) Leader(number uint32) (node uint64, lasts context.Context) {
+// Leader returns the node that was last known to lead a shard, or zero, and a context that ends when another is known to, or
+// this node stops. A local shard is always led by its own node.
+func (n *Node) Leader(number uint32) (node uint64, termLife context.Context) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.reigns[number] == nil {
+	if n.leaders[number] == nil {
 		node, local := catalog.NodeOf(number)
 		if !local {
 			node = 0
 		}
-		n.crown(number, node, 0)
+		n.setLeaderLocked(number, node, 0)
 	}
-	return n.reigns[number].node, n.reigns[number].lasts
+	return n.leaders[number].node, n.leaders[number].life
 }
 
-// crown needs the lock.
-func (n *Node) crown(number uint32, node, term uint64) {
-	old := n.reigns[number]
+// setLeaderLocked records a shard's leader, and ends the last one's context. The caller holds n.mu.
+func (n *Node) setLeaderLocked(number uint32, node, term uint64) {
+	old := n.leaders[number]
 	switch {
 	case old == nil:
 	case old.node == node:
@@ -127,38 +127,38 @@ func (n *Node) crown(number uint32, node, term uint64) {
 	default:
 		old.end()
 	}
-	r := &reign{node: node, term: term}
-	r.lasts, r.end = context.WithCancel(n.life)
-	n.reigns[number] = r
+	r := &leaderTerm{node: node, term: term}
+	r.life, r.end = context.WithCancel(n.life)
+	n.leaders[number] = r
 }
 
-// noteLeaders takes in what some replicas know. It needs the lock.
-func (n *Node) noteLeaders(statuses []raftgroup.Status) {
+// noteLeadersLocked records the leaders that some replicas know of, where that is news. The caller holds n.mu.
+func (n *Node) noteLeadersLocked(statuses []raftgroup.Status) {
 	for _, s := range statuses {
 		number := uint32(s.Shard)
-		old := n.reigns[number]
+		old := n.leaders[number]
 		if s.Leader != 0 && (old == nil || s.Term > old.term || s.Term == old.term && s.Leader == s.Self) {
-			n.crown(number, s.Leader.Node(), s.Term)
+			n.setLeaderLocked(number, s.Leader.Node(), s.Term)
 		}
 	}
 }
 
-// observe takes in the state of this node's replicas.
-func (n *Node) observe() Report {
+// refreshReport puts the state of this node's replicas in its report, and returns that.
+func (n *Node) refreshReport() Report {
 	statuses := n.host.Statuses()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.report.Replicas = statuses
-	n.noteLeaders(statuses)
+	n.noteLeadersLocked(statuses)
 	return n.report
 }
 
-// watchReplicas passes on their news at once, so that a new leader is found without delay.
-func (n *Node) watchReplicas() {
-	for n.await(n.changed) {
-		n.observe()
-		notify.Signal(n.news)
-		notify.Signal(n.moves)
+// runWatcher reports each change in the node's replicas at once, so that the others find a new leader without delay.
+func (n *Node) runWatcher() {
+	for n.await(n.wakeWatcher) {
+		n.refreshReport()
+		notify.Signal(n.wakeRenewer)
+		notify.Signal(n.wakeRelocator)
 	}
 }
 

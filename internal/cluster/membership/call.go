@@ -12,26 +12,26 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// ask calls whichever node leads a shard, again and again until one answers or ctx ends.
-func ask[A, Q any](ctx context.Context, n *Node, number uint32, method string, request Q) (answer A, err error) {
+// callLeader calls whichever node leads a shard, and retries until one responds or ctx ends.
+func callLeader[A, Q any](ctx context.Context, n *Node, number uint32, method string, request Q) (response A, err error) {
 	for wait := time.Millisecond; ctx.Err() == nil; wait = min(2*wait, retryEvery) {
-		leader, lasts := n.Leader(number)
-		attempt, cancel := within(ctx, lasts)
+		leader, termLife := n.Leader(number)
+		attempt, cancel := untilEither(ctx, termLife)
 		if leader != 0 {
-			answer, err = peernet.Call[A](attempt, n.mesh, leader, method, request)
+			response, err = peernet.Call[A](attempt, n.mesh, leader, method, request)
 			if err == nil {
 				cancel()
-				return answer, nil
+				return response, nil
 			}
 		}
 		clock.Pause(attempt, wait)
 		cancel()
 	}
-	return answer, errors.Join(ctx.Err(), err)
+	return response, errors.Join(ctx.Err(), err)
 }
 
-// blame says why the catalog's leader was not heard from in time.
-func (n *Node) blame(err error) error {
+// explainChangeError turns the failure of a call to the catalog's leader into an error for a client.
+func (n *Node) explainChangeError(err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -41,7 +41,7 @@ func (n *Node) blame(err error) error {
 	return refusal.New(refusal.Unavailable, "the node is %s, so a change may or may not take effect", CutOff)
 }
 
-// Unserved says why a shard's leader was not heard from in time.
+// Unserved returns the error for a client whose shard has had no reachable leader for too long.
 func (n *Node) Unserved(number uint32) error {
 	if node, local := catalog.NodeOf(number); local {
 		return refusal.New(refusal.Unavailable, "node %s cannot be reached", n.Layout().NameOf(node))
@@ -49,14 +49,14 @@ func (n *Node) Unserved(number uint32) error {
 	return refusal.New(refusal.Unavailable, "shard %d has no leader that this node can reach: a majority of its replicas must be up", number)
 }
 
-// mayPass says whether the same call could succeed later.
-func mayPass(err error) bool {
+// isTemporary says whether the same call could succeed later.
+func isTemporary(err error) bool {
 	refused, is := errors.AsType[*refusal.Error](err)
 	return !is || refused.Kind == refusal.Unavailable
 }
 
-// within gives a context that ends with either of two.
-func within(ctx, other context.Context) (_ context.Context, cancel func()) {
+// untilEither returns a context that ends when either of two does.
+func untilEither(ctx, other context.Context) (_ context.Context, cancel func()) {
 	ctx, end := context.WithCancel(ctx)
 	stop := context.AfterFunc(other, end)
 	return ctx, func() {

@@ -1,0 +1,164 @@
+package membership
+
+import (
+	"context"
+	"sync"
+
+	"github.com/usagi-mq/usagi/internal/base/notify"
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
+)
+
+// catalogMachine is the state machine of the catalog's Raft group. A change such as a policy over many queues takes a while to
+// apply, and the commit loop must keep sending heartbeats, so Apply only queues entries for another goroutine.
+type catalogMachine struct {
+	*Node
+	wake chan struct{}
+
+	mu       sync.Mutex
+	started  bool
+	pending  []raftgroup.Proposal
+	queued   []raftgroup.Entry
+	advanced chan struct{} // closed when the catalog next changes; nil unless somebody waits for that
+
+	applyMu        sync.Mutex // keeps a snapshot and its position together
+	applied, saved raftgroup.Position
+}
+
+func (m *catalogMachine) propose(batch []byte) {
+	m.mu.Lock()
+	m.pending = append(m.pending, raftgroup.Proposal{Data: batch})
+	m.mu.Unlock()
+	m.host.Wake()
+}
+
+func (m *catalogMachine) Proposals(to []raftgroup.Proposal) []raftgroup.Proposal {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	to, m.pending = append(to, m.pending...), nil
+	return to
+}
+
+func (m *catalogMachine) Restore(at raftgroup.Position, snapshot []byte) error {
+	m.applied, m.saved = at, at
+	return m.catalog.Apply(snapshot)
+}
+
+func (m *catalogMachine) Apply(entry raftgroup.Entry) error {
+	m.mu.Lock()
+	m.queued = append(m.queued, entry)
+	started := m.started
+	m.mu.Unlock()
+	if !started {
+		return m.catchUp()
+	}
+	notify.Signal(m.wake)
+	return nil
+}
+
+func (m *catalogMachine) run() {
+	for m.await(m.wake) {
+		if err := m.catchUp(); err != nil {
+			m.options.Fail(err)
+		}
+	}
+}
+
+// catchUp applies all that has been committed.
+func (m *catalogMachine) catchUp() error { return m.catchUpThen(func() error { return nil }) }
+
+// catchUpThen applies all that has been committed, and then runs do before anything more is applied.
+func (m *catalogMachine) catchUpThen(do func() error) error {
+	m.applyMu.Lock()
+	defer m.applyMu.Unlock()
+	m.mu.Lock()
+	entries := m.queued
+	m.mu.Unlock()
+	revision := m.catalog.Applied()
+	for _, entry := range entries {
+		if err := m.catalog.Apply(entry.Data); err != nil {
+			return err
+		}
+		m.mu.Lock()
+		m.queued[0], m.queued, m.applied = raftgroup.Entry{}, m.queued[1:], entry.Position
+		m.mu.Unlock()
+	}
+	if err := do(); err != nil || m.catalog.Applied() == revision {
+		return err
+	}
+	err := m.readLayout()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.revision.Store(m.catalog.Applied())
+	if m.advanced != nil {
+		close(m.advanced)
+		m.advanced = nil
+	}
+	return err
+}
+
+// AwaitRevision returns once this node has applied the catalog up to a revision.
+func (n *Node) AwaitRevision(ctx context.Context, revision uint64) error {
+	for m := n.machine; n.revision.Load() < revision; {
+		m.mu.Lock()
+		if m.advanced == nil {
+			m.advanced = make(chan struct{})
+		}
+		advanced := m.advanced
+		m.mu.Unlock()
+		if n.revision.Load() >= revision {
+			break
+		}
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (m *catalogMachine) Checkpoint(save raftgroup.Save) error {
+	var applied raftgroup.Position
+	var snapshot []byte
+	err := m.catchUpThen(func() error {
+		applied = m.applied
+		if applied != m.saved {
+			snapshot = m.catalog.Snapshot()
+		}
+		return nil
+	})
+	if err == nil && snapshot != nil {
+		err = save(applied, snapshot)
+		if err == nil {
+			m.saved = applied
+		}
+	}
+	return err
+}
+
+func (m *catalogMachine) Pin() (*raftgroup.Snapshot, error) {
+	pinned := &raftgroup.Snapshot{Release: func() {}}
+	return pinned, m.catchUpThen(func() error {
+		pinned.Applied, pinned.State = m.applied, m.catalog.Snapshot()
+		return nil
+	})
+}
+
+func (m *catalogMachine) Replace(at raftgroup.Position, state []byte, moveIn func() error) error {
+	if err := moveIn(); err != nil {
+		return err
+	}
+	return m.catchUpThen(func() error {
+		m.applied, m.saved = at, at
+		return m.catalog.Replace(state)
+	})
+}
+
+func (m *catalogMachine) Lead() { m.becomeLeader() }
+
+func (m *catalogMachine) Follow() {
+	m.leaderState.Swap(nil).end()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.pending = nil
+}
