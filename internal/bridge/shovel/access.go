@@ -51,12 +51,12 @@ func checkURI(b *broker.Broker, s catalog.Shovel, uri definitions.URI) error {
 // checkLoopback is for a URI that leads to this machine, where a broker would take the shovel for somebody on it.
 func checkLoopback(b *broker.Broker, definer catalog.Definer, uri definitions.URI) error {
 	const rule = "so only an administrator on this machine may define that. Give another user, or amqp:// for this broker"
-	switch kept := b.Options().LoopbackUsers; {
-	case definer.Loopback || len(kept) == 0:
+	switch loopbackUsers := b.Options().LoopbackUsers; {
+	case definer.Loopback || len(loopbackUsers) == 0:
 		return nil
 	case slices.Contains(uri.Mechanisms, definitions.External):
 		return fmt.Errorf("a certificate may stand for a user who can only connect via localhost, %s", rule)
-	case slices.Contains(kept, uri.User):
+	case slices.Contains(loopbackUsers, uri.User):
 		return fmt.Errorf("user '%s' can only connect via localhost, %s", uri.User, rule)
 	}
 	return nil

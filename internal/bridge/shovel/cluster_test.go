@@ -28,16 +28,16 @@ func startMember(t *testing.T, network *simnet.Net, name string, join ...string)
 		Cluster: &membership.Settings{Network: network.Host(name), Address: name + ":1", Secret: []byte("a secret of some length"), Join: join},
 	})
 	must(t, err)
-	door := amqp091.NewServer(b, amqp091.DefaultOptions(quiet, ""))
-	crew := shovels.Start(b, shovels.Options{Logger: quiet, Adopt: door.Adopt})
+	server := amqp091.NewServer(b, amqp091.DefaultOptions(quiet, ""))
+	supervisor := shovels.Start(b, shovels.Options{Logger: quiet, Adopt: server.Adopt})
 	var closing sync.WaitGroup
 	closing.Go(func() { // all at once, or the last would wait for a majority
 		<-t.Context().Done()
-		gone := crew.Close()
-		if err := errors.Join(door.Close(), b.Close()); err != nil {
+		exited := supervisor.Close()
+		if err := errors.Join(server.Close(), b.Close()); err != nil {
 			t.Error(err)
 		}
-		<-gone
+		<-exited
 	})
 	t.Cleanup(closing.Wait)
 	return b

@@ -27,7 +27,7 @@ func (r *runner) dial(ctx context.Context, uri definitions.URI) (_ net.Conn, err
 	}
 	// Only the socket knows where a name has led.
 	if isLoopback(conn.LocalAddr()) || isLoopback(conn.RemoteAddr()) {
-		err = checkLoopback(r.crew.broker, r.shovel.Definer, uri)
+		err = checkLoopback(r.supervisor.broker, r.shovel.Definer, uri)
 	}
 	if err == nil && settings != nil {
 		secure := tls.Client(conn, settings)
@@ -43,19 +43,19 @@ func (r *runner) dial(ctx context.Context, uri definitions.URI) (_ net.Conn, err
 	return conn, nil
 }
 
-// dialLocal takes a pair of sockets and not a net.Pipe, whose lack of a buffer would cost the door its batches.
+// dialLocal takes a pair of sockets and not a net.Pipe, whose lack of a buffer would keep the server from batching.
 func (r *runner) dialLocal() (net.Conn, error) {
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socketpair", err)
 	}
-	near, far := os.NewFile(uintptr(pair[0]), "shovel"), os.NewFile(uintptr(pair[1]), "door")
-	defer near.Close()
-	defer far.Close()
-	door, err := net.FileConn(far)
+	ours, theirs := os.NewFile(uintptr(pair[0]), "shovel"), os.NewFile(uintptr(pair[1]), "server")
+	defer ours.Close()
+	defer theirs.Close()
+	server, err := net.FileConn(theirs)
 	if err != nil {
 		return nil, err
 	}
-	r.crew.options.Adopt(door, r.shovel.Definer.Principal())
-	return net.FileConn(near)
+	r.supervisor.options.Adopt(server, r.shovel.Definer.Principal())
+	return net.FileConn(ours)
 }

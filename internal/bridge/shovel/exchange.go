@@ -9,8 +9,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// retireWithin is how long a source that is out of reach is tried, to delete the queue of a former shovel.
-const retireWithin = 24 * time.Hour
+// retireTimeout is how long an unreachable source is retried, to delete the queue of a former shovel.
+const retireTimeout = 24 * time.Hour
 
 var classic = fieldtable.Table{}.With("x-queue-type", fieldtable.Text(catalog.Classic))
 
@@ -21,10 +21,10 @@ func (s *source) bindOwnQueue() (err error) {
 	s.queue, _, err = s.ensureQueue(own)
 	if refusedWith(err, amqpwire.AccessRefused, "") { // as for a user whose permissions were made for RabbitMQ's shovel
 		s.runner.logger.Warn("a shovel may not declare its durable queue, and will miss what is published while it is away", "queue", own.Queue)
-		s.queue, err = ask[*amqpwire.QueueDeclareOk](s.link, &amqpwire.QueueDeclare{Exclusive: true})
+		s.queue, err = call[*amqpwire.QueueDeclareOk](s.endpoint, &amqpwire.QueueDeclare{Exclusive: true})
 	}
 	if err == nil {
-		_, err = ask[*amqpwire.QueueBindOk](s.link, &amqpwire.QueueBind{Queue: s.queue.Queue, Exchange: *from.Exchange, RoutingKey: valueOr(from.Key, "")})
+		_, err = call[*amqpwire.QueueBindOk](s.endpoint, &amqpwire.QueueBind{Queue: s.queue.Queue, Exchange: *from.Exchange, RoutingKey: valueOr(from.Key, "")})
 	}
 	return err
 }
@@ -33,10 +33,10 @@ func (s *source) bindOwnQueue() (err error) {
 // for messages to be deleted, so a queue that has some is unbound, and stays.
 func (r *runner) retireOwnQueue(redefined bool) {
 	for began := time.Now(); ; {
-		l, err := r.connect(r.crew.life, r.spec.Source, "source")
+		ep, err := r.connect(r.supervisor.ctx, r.spec.Source, "source")
 		if err == nil {
-			err = r.deleteOwnQueue(l, redefined)
-			l.close()
+			err = r.deleteOwnQueue(ep, redefined)
+			ep.close()
 		}
 		switch {
 		case err == nil, refusedWith(err, amqpwire.AccessRefused, ""), refusedWith(err, amqpwire.NotFound, ""):
@@ -44,19 +44,19 @@ func (r *runner) retireOwnQueue(redefined bool) {
 		case refusedWith(err, amqpwire.PreconditionFailed, ""):
 			r.logger.Warn("a shovel has another source, and its former queue still has messages: shovel them, or delete it", "queue", r.shovel.OwnQueue())
 			return
-		case time.Since(began) > retireWithin || !clock.Pause(r.crew.life, longestDelay):
+		case time.Since(began) > retireTimeout || !clock.Pause(r.supervisor.ctx, maxReconnectDelay):
 			r.logger.Warn("the queue of a former shovel goes on filling: delete it", "queue", r.shovel.OwnQueue(), "cause", err.Error())
 			return
 		}
 	}
 }
 
-func (r *runner) deleteOwnQueue(l *link, ifEmpty bool) (err error) {
+func (r *runner) deleteOwnQueue(ep *endpoint, ifEmpty bool) (err error) {
 	if from := r.spec.Source; ifEmpty {
-		_, err = ask[*amqpwire.QueueUnbindOk](l, &amqpwire.QueueUnbind{Queue: r.shovel.OwnQueue(), Exchange: *from.Exchange, RoutingKey: valueOr(from.Key, "")})
+		_, err = call[*amqpwire.QueueUnbindOk](ep, &amqpwire.QueueUnbind{Queue: r.shovel.OwnQueue(), Exchange: *from.Exchange, RoutingKey: valueOr(from.Key, "")})
 	}
 	if err == nil {
-		_, err = ask[*amqpwire.QueueDeleteOk](l, &amqpwire.QueueDelete{Queue: r.shovel.OwnQueue(), IfEmpty: ifEmpty})
+		_, err = call[*amqpwire.QueueDeleteOk](ep, &amqpwire.QueueDelete{Queue: r.shovel.OwnQueue(), IfEmpty: ifEmpty})
 	}
 	return err
 }

@@ -75,7 +75,7 @@ func (s *site) kafka(topic string) *kgo.Client {
 	return c
 }
 
-// records gives a topic's first so many by partition, with only what a producer has set.
+// records returns a topic's first so many by partition, with only what a producer has set.
 func (s *site) records(topic string, n int) map[int32][]kgo.Record {
 	got := map[int32][]kgo.Record{}
 	for c := s.kafka(topic); n > 0; {

@@ -11,13 +11,13 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// Messages are sent without waiting for the confirms of those before them. If one is turned away, it is sent again with
-// all that followed it, so a copy of those may have got there first. To keep that rare, a message goes alone when there
-// is reason to doubt it: it is the first on its route, it was on its way when one was refused, or the destination has
-// nacked of late.
+// Messages are sent without waiting for the confirms of those before them. If one is refused, it is sent again with all
+// that followed it, so a copy of those may have arrived first. To keep that rare, a message is sent alone when it is
+// likely to be refused: it is the first on its route, it was in flight when one was refused, or the destination has
+// nacked recently.
 const (
-	mostRoutes = 256 // after so many, all are trusted
-	waryFor    = 30 * time.Second
+	maxRoutes  = 256 // after so many, all are trusted
+	recentNack = 30 * time.Second
 
 	// A nack is followed by a wait, which doubles.
 	firstRetry, longestRetry = 10 * time.Millisecond, time.Second
@@ -25,31 +25,32 @@ const (
 	// quietAfter is how long a shovel that stops waits for another delivery.
 	quietAfter = 250 * time.Millisecond
 
-	// mostAtOnce is the bytes of one write, but for its last message.
-	mostAtOnce = 128 << 10
+	// maxWrite bounds the bytes of one write, except for its last message.
+	maxWrite = 128 << 10
 )
 
 var errRecompose = errors.New("the destination has refused a property, which will go in a header")
 
-// A flow is the work of one connection to the destination. Its goroutine never waits for that, so acks go on.
-type flow struct {
+// A pump sends a source's messages over one connection to the destination. Its goroutine never blocks on the
+// destination, so it goes on acking at the source.
+type pump struct {
 	*runner
 	from     *source
 	to       *destination
 	composer *composer
 
-	// sent has what the destination has said of each of the first parcels that are held. Before those, it was sent
-	// earlier messages, so its tag for the first is one more than that.
+	// sent has the outcome so far of each held message that has been sent, in order. earlier counts the publishes
+	// before those, so the delivery tag of sent[0] is earlier+1.
 	sent    []outcome
 	earlier uint64
 
-	proven   map[route]bool
-	nacked   time.Time
-	retry    time.Duration
-	resting  <-chan time.Time
-	alarm    bool
-	troubled bool // its status says that something is wrong
-	halted   bool // it sends no more
+	proven     map[route]bool
+	lastNack   time.Time
+	retry      time.Duration
+	retryTimer <-chan time.Time
+	alarm      bool
+	heldUp     bool // its status says that something is wrong
+	halted     bool // it sends no more
 }
 
 type outcome uint8
@@ -62,181 +63,181 @@ const (
 
 // forward returns when the destination fails, the context ends, or the shovel has finished.
 func (r *runner) forward(ctx context.Context, from *source, to *destination) error {
-	f := &flow{runner: r, from: from, to: to, composer: r.newComposer(from, to.link), proven: map[route]bool{}, troubled: len(from.held) > 0}
-	var lastCall <-chan time.Time
+	p := &pump{runner: r, from: from, to: to, composer: r.newComposer(from, to.endpoint), proven: map[route]bool{}, heldUp: len(from.held) > 0}
+	var stopDeadline <-chan time.Time
 	for stop := ctx.Done(); !r.finished(); {
-		if len(f.sent) == 0 && (f.halted || stop == nil && from.drained()) {
+		if len(p.sent) == 0 && (p.halted || stop == nil && from.drained()) {
 			break
 		}
 		var quiet <-chan time.Time
 		if stop == nil && len(from.held) == 0 {
 			quiet = time.After(quietAfter)
 		}
-		var arrivals <-chan *parcel
+		var arrivals <-chan *heldMessage
 		var idle <-chan []byte
-		if from.wants() {
+		if from.wantsMore() {
 			arrivals = from.inbox
 		}
-		if f.maySend() {
+		if p.maySend() {
 			idle = to.idle
 		}
 
 		select {
-		case p := <-arrivals:
-			from.takeArrivals(p)
+		case msg := <-arrivals:
+			from.takeArrivals(msg)
 		case buffer := <-idle:
-			f.send(buffer)
-		case m, open := <-to.news:
+			p.send(buffer)
+		case m, open := <-to.incoming:
 			if !open {
-				return f.lost()
+				return p.destinationFailed()
 			}
-			if err := f.hear(m); err != nil {
+			if err := p.handle(m); err != nil {
 				return err
 			}
-			if from.atRisk() && (f.alarm || f.retry > firstRetry) { // a crash now would put it behind the others
-				return to.blame(errors.New("it does not take the next message"))
+			if from.shouldSpoolFirst() && (p.alarm || p.retry > firstRetry) { // a crash now would put it behind the others
+				return to.wrap(errors.New("it does not take the next message"))
 			}
-		case <-f.resting:
-			f.resting = nil
+		case <-p.retryTimer:
+			p.retryTimer = nil
 		case <-stop:
-			stop, lastCall = nil, time.After(settleTime)
-			f.beginStopping()
+			stop, stopDeadline = nil, time.After(lastConfirmsTimeout)
+			p.beginStopping()
 		case <-quiet:
 			return context.Cause(ctx)
-		case <-lastCall:
+		case <-stopDeadline:
 			return context.Cause(ctx)
 		}
 	}
 	return context.Cause(ctx)
 }
 
-// beginStopping goes on with what is in hand if to give that back would cost deliveries.
-func (f *flow) beginStopping() {
-	if f.from.countsReturns() && f.life.Err() != nil && !f.troubled {
-		f.from.drain()
+// beginStopping goes on forwarding the held messages if requeueing them would count against a delivery limit.
+func (p *pump) beginStopping() {
+	if p.from.countsReturns() && p.ctx.Err() != nil && !p.heldUp {
+		p.from.drain()
 	} else {
-		f.halted = true
+		p.halted = true
 	}
 }
 
-func (f *flow) maySend() bool {
-	held, sent := f.from.held, len(f.sent)
-	if f.halted || f.resting != nil || sent == len(held) {
+func (p *pump) maySend() bool {
+	held, sent := p.from.held, len(p.sent)
+	if p.halted || p.retryTimer != nil || sent == len(held) {
 		return false
 	}
-	trusted := func(p *parcel) bool {
-		return !p.doubted && (len(f.proven) >= mostRoutes || f.proven[f.routeOf(p)])
+	trusted := func(msg *heldMessage) bool {
+		return !msg.suspect && (len(p.proven) >= maxRoutes || p.proven[p.routeOf(msg)])
 	}
-	wary := f.to.refuses || !f.nacked.IsZero() && time.Since(f.nacked) < waryFor
-	return sent == 0 || !wary && trusted(held[0]) && trusted(held[sent])
+	recentlyNacked := p.to.rejectsWhenFull || !p.lastNack.IsZero() && time.Since(p.lastNack) < recentNack
+	return sent == 0 || !recentlyNacked && trusted(held[0]) && trusted(held[sent])
 }
 
-func (f *flow) send(buffer []byte) {
-	if !f.entitled() {
-		f.halted = true
-		f.stop()
+func (p *pump) send(buffer []byte) {
+	if !p.mayPublish() {
+		p.halted = true
+		p.stop()
 		return
 	}
-	for len(buffer) < mostAtOnce && f.maySend() {
-		m := f.composer.compose(f.from.held[len(f.sent)])
-		buffer, f.sent = f.to.AppendPublish(buffer, &m, !f.spec.DropUnroutable), append(f.sent, unconfirmed)
+	for len(buffer) < maxWrite && p.maySend() {
+		m := p.composer.compose(p.from.held[len(p.sent)])
+		buffer, p.sent = p.to.AppendPublish(buffer, &m, !p.spec.DropUnroutable), append(p.sent, unconfirmed)
 	}
-	f.to.outbox <- buffer
+	p.to.outbox <- buffer
 }
 
-func (f *flow) hear(news amqpwire.Method) error {
-	switch m := news.(type) {
+func (p *pump) handle(method amqpwire.Method) error {
+	switch m := method.(type) {
 	case *amqpwire.BasicAck:
-		f.note(m.DeliveryTag, m.Multiple, confirmed)
+		p.recordOutcome(m.DeliveryTag, m.Multiple, confirmed)
 	case *amqpwire.BasicNack:
-		f.note(m.DeliveryTag, m.Multiple, nacked)
+		p.recordOutcome(m.DeliveryTag, m.Multiple, nacked)
 	case *amqpwire.ConnectionBlocked:
-		f.alarm = true
-		f.setRunning(apitypes.ShovelBlocked, f.to.blame(fmt.Errorf("it has blocked its publishers: %s", m.Reason)).Error())
+		p.alarm = true
+		p.setRunning(apitypes.ShovelBlocked, p.to.wrap(fmt.Errorf("it has blocked its publishers: %s", m.Reason)).Error())
 	case *amqpwire.ConnectionUnblocked:
-		f.alarm = false
-		f.setRunning("", "")
+		p.alarm = false
+		p.setRunning("", "")
 	case *amqpclient.Delivery: // a return, which comes before the message's confirm
-		f.doubtSent()
-		if name := f.spec.Destination.Queue; name != "" {
-			return f.to.blame(fmt.Errorf("queue '%s' has been deleted", name))
+		p.suspectAllSent()
+		if name := p.spec.Destination.Queue; name != "" {
+			return p.to.wrap(fmt.Errorf("queue '%s' has been deleted", name))
 		}
-		return f.to.blame(fmt.Errorf("exchange '%s' routes the key '%s' to no queue: bind one, or give it an alternate exchange", m.Exchange, m.Key))
+		return p.to.wrap(fmt.Errorf("exchange '%s' routes the key '%s' to no queue: bind one, or give it an alternate exchange", m.Exchange, m.Key))
 	}
 	return nil
 }
 
-// note takes a confirm or a nack, and acts on all that have come with no gap before them.
-func (f *flow) note(tag uint64, multiple bool, news outcome) {
-	if tag <= f.earlier || tag > f.earlier+uint64(len(f.sent)) { // those before a nack's are being sent again
+// recordOutcome records a confirm or a nack, and acts on all the outcomes that have no gap before them.
+func (p *pump) recordOutcome(tag uint64, multiple bool, result outcome) {
+	if tag <= p.earlier || tag > p.earlier+uint64(len(p.sent)) { // a tag from before a rewind, whose message is being sent again
 		return
 	}
-	meant := f.sent[:tag-f.earlier]
+	meant := p.sent[:tag-p.earlier]
 	if !multiple {
 		meant = meant[len(meant)-1:]
 	}
 	for i := range meant {
 		if meant[i] == unconfirmed {
-			meant[i] = news
+			meant[i] = result
 		}
 	}
 	count := 0
-	for count < len(f.sent) && f.sent[count] == confirmed {
+	for count < len(p.sent) && p.sent[count] == confirmed {
 		count++
 	}
 	if count > 0 {
-		f.settle(count)
+		p.settle(count)
 	}
-	if len(f.sent) > 0 && f.sent[0] == nacked {
-		f.rewind()
+	if len(p.sent) > 0 && p.sent[0] == nacked {
+		p.rewind()
 	}
 }
 
-func (f *flow) settle(count int) {
-	for _, p := range f.from.held[:count] {
-		if len(f.proven) < mostRoutes {
-			f.proven[f.routeOf(p)] = true
+func (p *pump) settle(count int) {
+	for _, msg := range p.from.held[:count] {
+		if len(p.proven) < maxRoutes {
+			p.proven[p.routeOf(msg)] = true
 		}
 	}
-	f.from.settle(count)
-	f.sent, f.earlier, f.delay, f.retry = f.sent[count:], f.earlier+uint64(count), 0, 0
-	if f.troubled && !f.alarm {
-		f.troubled = false
-		f.setRunning("", "")
+	p.from.settle(count)
+	p.sent, p.earlier, p.delay, p.retry = p.sent[count:], p.earlier+uint64(count), 0, 0
+	if p.heldUp && !p.alarm {
+		p.heldUp = false
+		p.setRunning("", "")
 	}
 }
 
-// rewind goes back to the first parcel, which has been nacked.
-func (f *flow) rewind() {
-	f.earlier, f.sent = f.earlier+uint64(len(f.sent)), nil
-	f.nacked, f.retry = time.Now(), max(firstRetry, min(2*f.retry, longestRetry))
-	f.resting = time.After(f.retry)
+// rewind goes back to the first held message, which has been nacked.
+func (p *pump) rewind() {
+	p.earlier, p.sent = p.earlier+uint64(len(p.sent)), nil
+	p.lastNack, p.retry = time.Now(), max(firstRetry, min(2*p.retry, longestRetry))
+	p.retryTimer = time.After(p.retry)
 	// A full queue that is being drained nacks all the time, and that is no fault.
-	if f.retry == longestRetry || f.troubled {
-		f.troubled = true
-		f.setRunning(apitypes.ShovelRefused, f.to.blame(errors.New("it nacks the next message, as a full queue does")).Error())
+	if p.retry == longestRetry || p.heldUp {
+		p.heldUp = true
+		p.setRunning(apitypes.ShovelRefused, p.to.wrap(errors.New("it nacks the next message, as a full queue does")).Error())
 	}
 }
 
-// doubtSent is for a refusal that does not say which message it means.
-func (f *flow) doubtSent() {
-	for _, p := range f.from.held[:len(f.sent)] {
-		p.doubted = true
+// suspectAllSent is for a refusal that does not say which message it means.
+func (p *pump) suspectAllSent() {
+	for _, msg := range p.from.held[:len(p.sent)] {
+		msg.suspect = true
 	}
 }
 
-func (f *flow) lost() error {
-	err := f.to.Err()
+func (p *pump) destinationFailed() error {
+	err := p.to.Err()
 	switch {
-	case refusedWith(err, amqpwire.PreconditionFailed, "user_id") && !f.hidesUsers:
-		f.hidesUsers = true
-		f.logger.Warn("a shovel's user is no impersonator at its destination, so the user_id of others goes in a header", "header", userHeader)
+	case refusedWith(err, amqpwire.PreconditionFailed, "user_id") && !p.hidesUsers:
+		p.hidesUsers = true
+		p.logger.Warn("a shovel's user is no impersonator at its destination, so the user_id of others goes in a header", "header", userHeader)
 		return errRecompose
-	case refusedWith(err, amqpwire.PreconditionFailed, "'x-deliver-") && len(f.sent) == 1 && !f.from.held[0].badDelay:
-		f.from.held[0].badDelay = true
+	case refusedWith(err, amqpwire.PreconditionFailed, "'x-deliver-") && len(p.sent) == 1 && !p.from.held[0].badDelay:
+		p.from.held[0].badDelay = true
 		return errRecompose
 	case amqpclient.EndsChannel(err), refusedWith(err, amqpwire.FrameError, ""):
-		f.doubtSent()
+		p.suspectAllSent()
 	}
-	return f.to.blame(err)
+	return p.to.wrap(err)
 }

@@ -94,8 +94,8 @@ func (s *site) logged() string {
 
 func (s *site) uri() string { return "amqp://guest:guest@" + s.amqp }
 
-// ask takes "METHOD PATH BODY", for a user whose password is their name.
-func (s *site) ask(user, line string) (status int, text string) {
+// request takes "METHOD PATH BODY", for a user whose password is their name.
+func (s *site) request(user, line string) (status int, text string) {
 	s.Helper()
 	parts := append(strings.SplitN(line, " ", 3), "")
 	request, err := http.NewRequest(parts[0], "http://"+user+":"+user+"@"+s.api+"/"+parts[1], strings.NewReader(parts[2]))
@@ -113,7 +113,7 @@ func (s *site) as(user string, lines ...string) (text string) {
 	s.Helper()
 	for _, line := range lines {
 		var status int
-		status, text = s.ask(user, line)
+		status, text = s.request(user, line)
 		if status/100 != 2 {
 			s.Fatalf("%s: %d %s", line, status, text)
 		}
@@ -128,7 +128,7 @@ func (s *site) do(lines ...string) string {
 
 func (s *site) refuses(user, line string, status int, words string) {
 	s.Helper()
-	if got, text := s.ask(user, line); got != status || !strings.Contains(text, words) {
+	if got, text := s.request(user, line); got != status || !strings.Contains(text, words) {
 		s.Errorf("%s, as %s: got %d %s; want %d %s", line, user, got, text, status, words)
 	}
 }
@@ -167,7 +167,7 @@ func (s *site) awaitLength(queue string, want int) {
 	s.Helper()
 	eventually(s.T, fmt.Sprintf("%s has %d", queue, want), func() bool {
 		var q struct{ Messages *int }
-		_, text := s.ask("guest", "GET api/queues/%2F/"+queue)
+		_, text := s.request("guest", "GET api/queues/%2F/"+queue)
 		return json.Unmarshal([]byte(text), &q) == nil && q.Messages != nil && *q.Messages == want
 	})
 }
@@ -249,13 +249,13 @@ func (c client) receiveOnce(from, to int) {
 	}
 }
 
-// flakyWire gives a URI for a site whose connections each break after so many bytes have passed one way.
-func flakyWire(to *site, bytes int64) string {
-	return relay(to, func(to io.Writer, from io.Reader) { _, _ = io.CopyN(to, from, bytes) })
+// flakyProxy returns a URI for a site whose connections each break after so many bytes have passed one way.
+func flakyProxy(to *site, bytes int64) string {
+	return proxy(to, func(to io.Writer, from io.Reader) { _, _ = io.CopyN(to, from, bytes) })
 }
 
-// relay gives a URI for a site whose connections pass through a function, each way, and end with that.
-func relay(to *site, pass func(io.Writer, io.Reader)) string {
+// proxy returns a URI for a site whose connections pass through a function, each way, and end with that.
+func proxy(to *site, pass func(io.Writer, io.Reader)) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(to.T, err)
 	to.Cleanup(func() { listener.Close() })

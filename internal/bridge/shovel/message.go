@@ -23,48 +23,49 @@ const (
 // deliveryCount is what a quorum queue adds to a message that it delivers again.
 const deliveryCount = "x-delivery-count"
 
-// actingHeaders are those on which a broker acts, each with the name that it gets where it must not.
+// actingHeaders are those on which a broker acts, each with the name that it gets where it must have no effect.
 var actingHeaders = map[string]string{
 	"CC": "x-shovelled-cc", "BCC": "x-shovelled-bcc", "x-deliver-after": "x-shovelled-deliver-after", "x-deliver-at": "x-shovelled-deliver-at",
 }
 
-// A parcel is a delivery, as it was published.
-type parcel struct {
+// A heldMessage is a delivery from the source, with its properties as they were published.
+type heldMessage struct {
 	*amqpclient.Delivery
-	// parsed is empty unless sound. RabbitMQ takes headers that nest deeper than we read, and those go on untouched.
-	parsed  message.Properties
-	sound   bool
-	returns int64 // how often it has gone back to its queue, if that counts
+	// parsed is empty unless parsedOK. RabbitMQ takes headers that nest deeper than we read, and those are forwarded
+	// untouched.
+	parsed   message.Properties
+	parsedOK bool
+	returns  int64 // how often it has been requeued, if its queue counts that
 
-	unkeepable bool // it could not be put in a queue here
-	doubted    bool // it was on its way when the destination refused one
-	badDelay   bool // the destination has refused its header for a delay, which meant nothing at the source
+	spoolFailed bool // an attempt to spool it has failed
+	suspect     bool // it was in flight when the destination refused one
+	badDelay    bool // the destination has refused its header for a delay, which meant nothing at the source
 }
 
-func newParcel(d *amqpclient.Delivery) *parcel {
-	p := &parcel{Delivery: d}
+func newHeldMessage(d *amqpclient.Delivery) *heldMessage {
+	msg := &heldMessage{Delivery: d}
 	if d.Redelivered {
-		if count, counted := message.Headers(d.Properties).Get(deliveryCount); counted && p.parsed.Parse(d.Properties) == nil {
-			p.returns, _ = count.Int()
+		if count, counted := message.Headers(d.Properties).Get(deliveryCount); counted && msg.parsed.Parse(d.Properties) == nil {
+			msg.returns, _ = count.Int()
 			d.Properties = message.WithoutHeader(d.Properties, deliveryCount)
 		}
 	}
-	p.sound = p.parsed.Parse(d.Properties) == nil
-	if !p.sound {
-		p.parsed = message.Properties{}
+	msg.parsedOK = msg.parsed.Parse(d.Properties) == nil
+	if !msg.parsedOK {
+		msg.parsed = message.Properties{}
 	}
-	return p
+	return msg
 }
 
-// A route is what a destination may turn a message away for.
+// A route is what a destination may refuse a message for.
 type route struct{ exchange, key, user string }
 
-func (r *runner) routeOf(p *parcel) route {
+func (r *runner) routeOf(msg *heldMessage) route {
 	to := &r.spec.Destination
 	if to.Queue != "" {
-		return route{"", to.Queue, string(p.parsed.UserID)}
+		return route{"", to.Queue, string(msg.parsed.UserID)}
 	}
-	return route{valueOr(to.Exchange, string(p.Exchange)), valueOr(to.Key, string(p.Key)), string(p.parsed.UserID)}
+	return route{valueOr(to.Exchange, string(msg.Exchange)), valueOr(to.Key, string(msg.Key)), string(msg.parsed.UserID)}
 }
 
 func valueOr(given *string, otherwise string) string {
@@ -74,7 +75,8 @@ func valueOr(given *string, otherwise string) string {
 	return *given
 }
 
-// A composer makes a parcel into what is published. Whatever it has no reason to change stays as it is, byte for byte.
+// A composer turns a held message into what is published. Whatever it has no reason to change stays as it is, byte for
+// byte.
 type composer struct {
 	*runner
 	exchange, key []byte // nil for the message's own
@@ -85,8 +87,8 @@ type composer struct {
 	carriesKeys bool
 }
 
-func (r *runner) newComposer(from *source, to *link) *composer {
-	c := &composer{runner: r, self: to.uri.User, fromUsagi: from.isUsagi() && !from.kept, carriesKeys: from.stream && from.isUsagi() && to.isUsagi()}
+func (r *runner) newComposer(from *source, to *endpoint) *composer {
+	c := &composer{runner: r, self: to.uri.User, fromUsagi: from.isUsagi() && !from.fromSpool, carriesKeys: from.stream && from.isUsagi() && to.isUsagi()}
 	if to.uri.Local() {
 		c.self = r.shovel.Definer.Name
 	}
@@ -101,7 +103,7 @@ func (r *runner) newComposer(from *source, to *link) *composer {
 		c.key = []byte(*end.Key)
 	}
 	hop := map[string]string{
-		"shovelled-by": r.crew.broker.ClusterName(), "shovel-type": "dynamic", "shovel-name": r.shovel.Name, "shovel-vhost": r.shovel.Vhost,
+		"shovelled-by": r.supervisor.broker.ClusterName(), "shovel-type": "dynamic", "shovel-name": r.shovel.Name, "shovel-vhost": r.shovel.Vhost,
 		"src-uri": from.uri.String(), "dest-uri": to.uri.String(),
 	}
 	for _, end := range r.spec.Ends() {
@@ -113,31 +115,31 @@ func (r *runner) newComposer(from *source, to *link) *composer {
 	return c
 }
 
-// compose leaves the parcel as it is.
-func (c *composer) compose(p *parcel) message.Portable {
-	m := p.Portable
+// compose does not modify the held message, which may be sent again.
+func (c *composer) compose(msg *heldMessage) message.Portable {
+	m := msg.Portable
 	if c.exchange != nil {
 		m.Exchange = c.exchange
 	}
 	if c.key != nil {
 		m.Key = c.key
 	}
-	if !p.sound {
+	if !msg.parsedOK {
 		return m
 	}
-	parsed := p.parsed
+	parsed := msg.parsed
 	if len(c.spec.Properties) > 0 {
-		m.Properties = impose(m.Properties, c.spec.Properties)
+		m.Properties = overrideProperties(m.Properties, c.spec.Properties)
 		_ = parsed.Parse(m.Properties) // they have just been encoded
 	}
-	headers, edited := c.headersOf(p)
+	headers, edited := c.headersOf(msg)
 	if c.hidesUsers && parsed.UserID != nil && string(parsed.UserID) != c.self {
 		headers, edited = headers.With(userHeader, fieldtable.Text(string(parsed.UserID))), true
-		m.Properties = impose(m.Properties, fieldtable.Table{}.With("user_id", fieldtable.Text("")))
+		m.Properties = overrideProperties(m.Properties, fieldtable.Table{}.With("user_id", fieldtable.Text("")))
 	}
-	if string(parsed.ReplyTo) == broker.ReplyQueue { // which only a channel that waits for replies may give
+	if string(parsed.ReplyTo) == broker.ReplyQueue { // which only a channel that waits for replies may use
 		headers, edited = headers.With(replyHeader, fieldtable.Text(broker.ReplyQueue)), true
-		m.Properties = impose(m.Properties, fieldtable.Table{}.With("reply_to", fieldtable.Text("")))
+		m.Properties = overrideProperties(m.Properties, fieldtable.Table{}.With("reply_to", fieldtable.Text("")))
 	}
 	if edited {
 		m.Properties = message.WithHeaders(m.Properties, headers)
@@ -145,17 +147,17 @@ func (c *composer) compose(p *parcel) message.Portable {
 	return m
 }
 
-func (c *composer) headersOf(p *parcel) (headers fieldtable.Table, edited bool) {
-	headers = p.parsed.Headers
+func (c *composer) headersOf(msg *heldMessage) (headers fieldtable.Table, edited bool) {
+	headers = msg.parsed.Headers
 	isRecord := kafkabatch.IsRecord(headers)
 	for name := range headers.All() {
-		edited = edited || c.mustNotAct(name, p, isRecord)
+		edited = edited || c.mustNeutralize(name, msg, isRecord)
 	}
 	if edited {
-		headers = c.disarm(p, isRecord)
+		headers = c.neutralizeHeaders(msg, isRecord)
 	}
 	if c.key != nil && (isRecord || c.carriesKeys) {
-		headers, edited = kafkabatch.WithKey(headers, p.Key), true
+		headers, edited = kafkabatch.WithKey(headers, msg.Key), true
 	}
 	if c.spec.ForwardHeaders {
 		trail := fieldtable.Array(fieldtable.Nested(c.hop))
@@ -170,26 +172,26 @@ func (c *composer) headersOf(p *parcel) (headers fieldtable.Table, edited bool) 
 	return headers, edited
 }
 
-// mustNotAct is true of a header that has had its effect at the source, or was never meant to have one. A CC would take a
-// message past the key that it is given, even back to where it came from, and so without end.
-func (c *composer) mustNotAct(name []byte, p *parcel, isRecord bool) bool {
+// mustNeutralize is true of a header that has had its effect at the source, or was never meant to have one. A CC would take a
+// message past the key that the shovel sets, even back to where it came from, and so without end.
+func (c *composer) mustNeutralize(name []byte, msg *heldMessage, isRecord bool) bool {
 	switch string(name) {
 	case "CC":
 		return isRecord || c.key != nil
 	case "BCC":
 		return isRecord
 	case "x-deliver-after":
-		return isRecord || c.fromUsagi || p.badDelay
+		return isRecord || c.fromUsagi || msg.badDelay
 	case "x-deliver-at":
-		return isRecord || p.badDelay
+		return isRecord || msg.badDelay
 	}
 	return false
 }
 
-func (c *composer) disarm(p *parcel, isRecord bool) (headers fieldtable.Table) {
-	for name, value := range p.parsed.Headers.All() {
+func (c *composer) neutralizeHeaders(msg *heldMessage, isRecord bool) (headers fieldtable.Table) {
+	for name, value := range msg.parsed.Headers.All() {
 		switch {
-		case !c.mustNotAct(name, p, isRecord):
+		case !c.mustNeutralize(name, msg, isRecord):
 			headers = headers.Append(name, value)
 		case isRecord:
 			headers = kafkabatch.AppendWrapped(headers, name, value)
@@ -200,8 +202,8 @@ func (c *composer) disarm(p *parcel, isRecord bool) (headers fieldtable.Table) {
 	return headers
 }
 
-// impose replaces some properties, by their names. An empty text takes one away.
-func impose(raw []byte, properties fieldtable.Table) []byte {
+// overrideProperties replaces some properties, by their names. An empty text removes one.
+func overrideProperties(raw []byte, properties fieldtable.Table) []byte {
 	named := message.Named(raw)
 	for name, value := range properties.All() {
 		if len(value.Data) == 0 {

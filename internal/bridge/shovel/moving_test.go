@@ -79,7 +79,7 @@ func TestBrokenConnectionsCostNeitherMessagesNorOrder(t *testing.T) {
 	from, to := start(t), start(t)
 	from.client().declare("in", nil).send("", "in", numbered(0, 1000)...)
 	out := to.client().declare("out", nil)
-	from.do(shovel(`"src-uri":%q,"dest-uri":%q,"dest-queue":"out","src-prefetch-count":20`, flakyWire(from, 20_000), flakyWire(to, 9000)))
+	from.do(shovel(`"src-uri":%q,"dest-uri":%q,"dest-queue":"out","src-prefetch-count":20`, flakyProxy(from, 20_000), flakyProxy(to, 9000)))
 	out.receive(0, 1000)
 	from.awaitLength("in", 0)
 	if log := from.logged(); !strings.Contains(log, `cause="source amqp://`) || !strings.Contains(log, `cause="destination amqp://`) {
@@ -87,7 +87,7 @@ func TestBrokenConnectionsCostNeitherMessagesNorOrder(t *testing.T) {
 	}
 }
 
-func TestWhatIsTurnedAwayIsKeptAndCostsNoDelivery(t *testing.T) {
+func TestWhatIsRefusedIsHeldAndCostsNoDelivery(t *testing.T) {
 	t.Parallel()
 	s := start(t)
 	c := s.client().declare("in", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 0}).declare("out", nil)
@@ -190,7 +190,7 @@ func TestAnExchangesMessagesWaitThroughARestart(t *testing.T) {
 func TestAShovelDeletesItselfAfterACount(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	gone := func() bool { return s.do("GET api/parameters/shovel") == "[]" }
+	exited := func() bool { return s.do("GET api/parameters/shovel") == "[]" }
 	c := s.client().declare("in", nil)
 	c.send("", "in", numbered(0, 3)...)
 	s.do(shovel(`"dest-queue":"out","src-delete-after":5`))
@@ -198,11 +198,11 @@ func TestAShovelDeletesItselfAfterACount(t *testing.T) {
 	s.restart()
 	c = s.client()
 	c.send("", "in", numbered(3, 20)...)
-	eventually(t, "five are moved", gone)
+	eventually(t, "five are moved", exited)
 	s.awaitLength("out", 5)
 	for range 2 { // the second time there are none
 		s.do(shovel(`"dest-queue":"out","src-delete-after":"queue-length"`))
-		eventually(t, "the rest are moved", gone)
+		eventually(t, "the rest are moved", exited)
 	}
 	c.receiveOnce(0, 20)
 	s.awaitLength("in", 0)

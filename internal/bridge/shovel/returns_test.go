@@ -10,7 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// asRabbitMQ gives a URI at which a site is not known for usagi, and counts every delivery that goes back.
+// asRabbitMQ returns a URI at which a site is not known for usagi, and counts every delivery that is requeued.
 func asRabbitMQ(to *site) string {
 	disguise := func(to io.Writer, from io.Reader) {
 		for buffer := make([]byte, 64<<10); ; {
@@ -22,7 +22,7 @@ func asRabbitMQ(to *site) string {
 			_, _ = to.Write(bytes.ReplaceAll(chunk, []byte("x-count-returns"), []byte("x-other-returns")))
 		}
 	}
-	return relay(to, disguise)
+	return proxy(to, disguise)
 }
 
 func limitedTo(deliveries int) amqp.Table {
@@ -56,7 +56,7 @@ func TestRestartsCostNoDeliveryAtAUsagi(t *testing.T) {
 	}
 }
 
-func TestAMessageThatWouldGoBackToRabbitMQAgainIsKeptHere(t *testing.T) {
+func TestAMessageThatWouldBeRequeuedAtRabbitMQAgainIsSpooled(t *testing.T) {
 	t.Parallel()
 	here, there := start(t), start(t)
 	source := there.client().declare("in", limitedTo(1))

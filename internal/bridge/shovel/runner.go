@@ -15,8 +15,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// longestDelay is where doubling ends, unless a shovel's own delay is longer.
-const longestDelay = 15 * time.Second
+// maxReconnectDelay is where the doubling of the delay ends, unless a shovel's own delay is longer.
+const maxReconnectDelay = 15 * time.Second
 
 var (
 	errFinished = errors.New("it has moved all that it was to")
@@ -25,14 +25,14 @@ var (
 
 // A runner runs one edition of a shovel, until it is stopped.
 type runner struct {
-	crew   *Crew
-	shovel catalog.Shovel // as it was at the start
-	spec   definitions.Shovel
-	logger *slog.Logger
+	supervisor *Supervisor
+	shovel     catalog.Shovel // as it was at the start
+	spec       definitions.Shovel
+	logger     *slog.Logger
 
-	life context.Context
-	stop context.CancelFunc
-	gone atomic.Bool
+	ctx    context.Context
+	stop   context.CancelFunc
+	exited atomic.Bool
 
 	delay time.Duration // the last wait, or zero after a success
 	// hidesUsers is set once the destination has refused another's user_id.
@@ -46,13 +46,13 @@ type runner struct {
 	samples  []sample
 }
 
-func newRunner(c *Crew, s catalog.Shovel, spec definitions.Shovel) *runner {
+func newRunner(sup *Supervisor, s catalog.Shovel, spec definitions.Shovel) *runner {
 	r := &runner{
-		crew: c, shovel: s, spec: spec, logger: c.options.Logger.With("shovel", s.Name, "vhost", s.Vhost), progress: s.Progress,
+		supervisor: sup, shovel: s, spec: spec, logger: sup.options.Logger.With("shovel", s.Name, "vhost", s.Vhost), progress: s.Progress,
 		status: apitypes.ShovelStatus{State: apitypes.ShovelStarting, Since: time.Now().UnixMilli()}, uris: map[string]string{},
 		samples: []sample{{at: time.Now()}},
 	}
-	r.life, r.stop = context.WithCancel(c.life)
+	r.ctx, r.stop = context.WithCancel(sup.ctx)
 	return r
 }
 
@@ -64,43 +64,44 @@ func (r *runner) hasDefinitionOf(s catalog.Shovel) bool {
 	return s.Edition == r.shovel.Edition && s.Definer == r.shovel.Definer
 }
 
-// entitled says whether it may publish at this instant. A restart may wait for that: the next runner begins after this one.
-func (r *runner) entitled() bool {
-	leased := r.crew.leased() // first, or the shovel might be read before the change that a new lease brings
-	s, found := r.crew.catalog.Shovel(r.shovel.Vhost, r.shovel.Name)
-	return leased && found && r.hasDefinitionOf(s) && r.crew.holds(s)
+// mayPublish says whether it may publish at this instant. It ignores a requested restart, which is safe: the next
+// runner begins only after this one has ended.
+func (r *runner) mayPublish() bool {
+	leased := r.supervisor.leased() // first, or the shovel might be read before the change that a new lease brings
+	s, found := r.supervisor.catalog.Shovel(r.shovel.Vhost, r.shovel.Name)
+	return leased && found && r.hasDefinitionOf(s) && r.supervisor.owns(s)
 }
 
 func (r *runner) run() {
-	defer r.gone.Store(true)
+	defer r.exited.Store(true)
 	defer r.stop()
-	if r.crew.broker.AwaitPropagation() != nil { // the last node may not know yet that it has lost the shovel
+	if r.supervisor.broker.AwaitPropagation() != nil { // the last node may not know yet that it has lost the shovel
 		return
 	}
-	for r.life.Err() == nil {
+	for r.ctx.Err() == nil {
 		err := r.session()
-		r.crew.save(r)
+		r.supervisor.save(r)
 		if errors.Is(err, errFinished) {
-			err = r.crew.catalog.RetireShovel(r.shovel)
+			err = r.supervisor.catalog.RetireShovel(r.shovel)
 			if err == nil {
 				r.logger.Info("shovel deleted: " + errFinished.Error())
 				break
 			}
 		}
 		if errors.Is(err, errNextSource) {
-			clock.Pause(r.life, reviewEvery) // another node may still hold the message that is kept
-		} else if errors.Is(err, errGivenUp) || !r.backOff(r.life, err) {
-			<-r.life.Done()
+			clock.Pause(r.ctx, reconcileEvery) // another node may still hold the spooled message
+		} else if errors.Is(err, errGivenUp) || !r.backOff(r.ctx, err) {
+			<-r.ctx.Done()
 		}
 	}
-	if now, redefined := r.crew.catalog.Shovel(r.shovel.Vhost, r.shovel.Name); now.Lineage != r.shovel.Lineage && r.spec.Source.Queue == "" {
-		r.crew.workers.Go(func() { r.retireOwnQueue(redefined) })
+	if now, redefined := r.supervisor.catalog.Shovel(r.shovel.Vhost, r.shovel.Name); now.Lineage != r.shovel.Lineage && r.spec.Source.Queue == "" {
+		r.supervisor.workers.Go(func() { r.retireOwnQueue(redefined) })
 	}
 }
 
 // session lasts as long as one connection to the source, through any number of them to the destination.
 func (r *runner) session() error {
-	ctx, end := context.WithCancelCause(r.life)
+	ctx, end := context.WithCancelCause(r.ctx)
 	defer end(nil)
 	from, err := r.openSource(ctx, end)
 	if err != nil {
@@ -108,8 +109,8 @@ func (r *runner) session() error {
 	}
 	defer from.close()
 	defer func() {
-		if r.life.Err() != nil || errors.Is(context.Cause(ctx), errNextSource) {
-			from.keepAll()
+		if r.ctx.Err() != nil || errors.Is(context.Cause(ctx), errNextSource) {
+			from.spoolAll()
 		}
 	}()
 	for !r.finished() {
@@ -119,7 +120,7 @@ func (r *runner) session() error {
 		err := r.deliver(ctx, from)
 		switch {
 		case r.finished(), ctx.Err() != nil, errors.Is(err, errRecompose):
-		case from.atRisk() && from.keepFirst(ctx):
+		case from.shouldSpoolFirst() && from.spoolFirst(ctx):
 			r.setFailed(err)
 			return errNextSource
 		case !r.backOff(ctx, err) && ctx.Err() == nil:
@@ -136,15 +137,15 @@ func (r *runner) deliver(ctx context.Context, from *source) error {
 	}
 	defer to.close()
 	if err := from.begin(ctx); err != nil {
-		from.end(from.blame(err))
+		from.end(from.wrap(err))
 		return err
 	}
-	if len(from.held) == 0 { // or else it has yet to show that it takes them
+	if len(from.held) == 0 { // otherwise the destination must first show that it takes them
 		r.setRunning("", "")
 	}
 	began := time.Now()
 	err = r.forward(ctx, from, to)
-	if time.Since(began) > longestDelay {
+	if time.Since(began) > maxReconnectDelay {
 		r.delay = 0
 	}
 	return err
@@ -160,23 +161,23 @@ func (r *runner) backOff(ctx context.Context, cause error) bool {
 	if first == 0 {
 		return false
 	}
-	r.delay = max(first, min(2*r.delay, longestDelay))
+	r.delay = max(first, min(2*r.delay, maxReconnectDelay))
 	return clock.Pause(ctx, r.delay+rand.N(r.delay/5)) // so that many do not come back in step
 }
 
-func (r *runner) progressNow() catalog.Progress {
+func (r *runner) currentProgress() catalog.Progress {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.progress
 }
 
-func (r *runner) advance(change func(*catalog.Progress)) {
+func (r *runner) updateProgress(change func(*catalog.Progress)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change(&r.progress)
 }
 
 func (r *runner) finished() bool {
-	p := r.progressNow()
+	p := r.currentProgress()
 	return p.Counted && p.Left == 0
 }

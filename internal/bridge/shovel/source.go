@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// mostHeld bounds the bytes of a shovel's messages, but for the last that it has read.
-	mostHeld = 16 << 20
+	// maxHeldBytes bounds the bytes of a shovel's messages, except for the last that it has read.
+	maxHeldBytes = 16 << 20
 	// tickEvery is far below any consumer timeout, and above the time of a confirm.
 	tickEvery = time.Second
 
@@ -29,23 +29,23 @@ const (
 	consumerTimeout = "x-consumer-timeout"
 )
 
-// A source is a link that consumes.
+// A source is an endpoint that consumes.
 type source struct {
-	*link
-	runner *runner
-	end    context.CancelCauseFunc // of the session
-	queue  *amqpwire.QueueDeclareOk
-	stream bool
-	kept   bool // it is the queue here in which messages are kept
+	*endpoint
+	runner    *runner
+	end       context.CancelCauseFunc // of the session
+	queue     *amqpwire.QueueDeclareOk
+	stream    bool
+	fromSpool bool // it reads the spool, and not the shovel's real source
 	// rereads says that the first delivery should be the last that was forwarded from the stream.
 	rereads bool
 	// replaced says that it was not, so that none of the deliveries is wanted.
 	replaced bool
 
-	inbox chan *parcel
+	inbox chan *heldMessage
 	// held have been taken from the inbox, and not confirmed.
-	held []*parcel
-	// bytes are those of both. The socket is not read while they are too many, until there is a signal of room.
+	held []*heldMessage
+	// bytes is the size of both. While it is too large the socket is not read, until room is signalled.
 	bytes atomic.Int64
 	room  chan struct{}
 
@@ -54,28 +54,29 @@ type source struct {
 }
 
 func (r *runner) openSource(ctx context.Context, end context.CancelCauseFunc) (*source, error) {
-	if kept, err := r.hasKept(); err != nil {
+	if spooled, err := r.hasSpooled(); err != nil {
 		return nil, err
-	} else if kept {
-		return r.openKept(ctx, end)
+	} else if spooled {
+		return r.openSpool(ctx, end)
 	}
-	l, err := r.connect(ctx, r.spec.Source, "source")
+	ep, err := r.connect(ctx, r.spec.Source, "source")
 	if err != nil {
 		return nil, err
 	}
-	s := r.newSource(l, end)
+	s := r.newSource(ep, end)
 	if err := s.prepare(ctx); err != nil {
 		s.close()
-		return nil, l.blame(err)
+		return nil, ep.wrap(err)
 	}
 	return s, nil
 }
 
-func (r *runner) newSource(l *link, end context.CancelCauseFunc) *source {
-	return &source{link: l, runner: r, end: end, inbox: make(chan *parcel, r.spec.Prefetch), room: make(chan struct{}, 1)}
+func (r *runner) newSource(ep *endpoint, end context.CancelCauseFunc) *source {
+	return &source{endpoint: ep, runner: r, end: end, inbox: make(chan *heldMessage, r.spec.Prefetch), room: make(chan struct{}, 1)}
 }
 
-// prepare does what need not wait for the destination. To consume from a queue must: others may want its messages.
+// prepare does what need not wait for the destination. Consuming from a shared queue must wait, since other consumers
+// may want its messages.
 func (s *source) prepare(ctx context.Context) (err error) {
 	if s.runner.spec.Source.Queue == "" {
 		if err := s.bindOwnQueue(); err != nil {
@@ -91,7 +92,7 @@ func (s *source) prepare(ctx context.Context) (err error) {
 	return s.tryStream(created)
 }
 
-// countsReturns says that a delivery which goes back may come nearer to a limit.
+// countsReturns says that requeueing a delivery may count against a delivery limit.
 func (s *source) countsReturns() bool {
 	return !s.isUsagi() && !s.stream && s.runner.spec.Source.Queue != ""
 }
@@ -101,35 +102,35 @@ func (s *source) begin(ctx context.Context) error {
 	if s.Listening() {
 		return nil
 	}
-	if s.kept {
-		return s.getKept()
+	if s.fromSpool {
+		return s.getSpooled()
 	}
-	// After a crash the broker may take some heartbeats to notice, and hand back what the last consumer held.
+	// After a crash the broker may take some heartbeats to notice, and requeue what the last consumer held.
 	// To begin before that would be to overtake those messages.
-	patience := time.Now().Add(3*s.Heartbeat + time.Second)
+	deadline := time.Now().Add(3*s.Heartbeat + time.Second)
 	for {
 		q, err := s.inspect(s.queue.Queue)
 		if err != nil {
 			return err
 		}
 		s.queue = q
-		if q.ConsumerCount == 0 || !s.runner.progressNow().Alone || time.Now().After(patience) {
+		if q.ConsumerCount == 0 || !s.runner.currentProgress().Alone || time.Now().After(deadline) {
 			break
 		}
-		if !clock.Pause(ctx, reviewEvery) {
+		if !clock.Pause(ctx, reconcileEvery) {
 			return context.Cause(ctx)
 		}
 	}
-	if s.superseded() {
+	if s.spoolAppeared() {
 		return errNextSource
 	}
-	s.runner.advance(func(p *catalog.Progress) { p.Position = catalog.Position{Alone: s.queue.ConsumerCount == 0} })
+	s.runner.updateProgress(func(p *catalog.Progress) { p.Position = catalog.Position{Alone: s.queue.ConsumerCount == 0} })
 	return s.consume(s.runner.spec.ConsumerArgs)
 }
 
 func (s *source) consume(arguments fieldtable.Table) error {
 	r := s.runner
-	r.advance(func(p *catalog.Progress) {
+	r.updateProgress(func(p *catalog.Progress) {
 		switch after := r.spec.DeleteAfter; {
 		case p.Counted || after == definitions.Never:
 		case after == definitions.QueueLength:
@@ -138,7 +139,7 @@ func (s *source) consume(arguments fieldtable.Table) error {
 			p.Left, p.Counted = uint64(after), true
 		}
 	})
-	r.crew.save(r)
+	r.supervisor.save(r)
 	if r.finished() {
 		return nil
 	}
@@ -147,10 +148,10 @@ func (s *source) consume(arguments fieldtable.Table) error {
 	}
 	s.window = window{
 		consume:  amqpwire.BasicConsume{Queue: s.queue.Queue, ConsumerTag: fmt.Sprintf("shovel.%.48s", r.shovel.Name), Arguments: arguments},
-		cautious: s.countsReturns(), most: uint64(r.spec.Prefetch),
+		cautious: s.countsReturns(), maxPrefetch: uint64(r.spec.Prefetch),
 	}
 	if !s.stream {
-		s.window.goal = r.progressNow().Left
+		s.window.goal = r.currentProgress().Left
 	}
 	err := s.OpenChannel()
 	if err == nil {
@@ -165,37 +166,37 @@ func (s *source) consume(arguments fieldtable.Table) error {
 	if err != nil {
 		return err
 	}
-	s.Listen(s.receive, func(err error) { s.end(s.blame(err)) })
-	go s.keepTime()
+	s.Listen(s.receive, func(err error) { s.end(s.wrap(err)) })
+	go s.runTicks()
 	return nil
 }
 
 func (s *source) receive(m amqpwire.Method) {
 	switch m := m.(type) {
 	case *amqpclient.Delivery:
-		s.admit(newParcel(m))
+		s.admit(newHeldMessage(m))
 	case *amqpwire.BasicGetEmpty:
 		s.end(errNextSource)
 	case *amqpwire.BasicCancel:
-		s.end(s.blame(errors.New("the broker has cancelled the consumer: was its queue deleted?")))
+		s.end(s.wrap(errors.New("the broker has cancelled the consumer: was its queue deleted?")))
 	}
 }
 
-func (s *source) admit(p *parcel) {
+func (s *source) admit(msg *heldMessage) {
 	s.mu.Lock()
-	s.window.received = p.Tag
+	s.window.received = msg.Tag
 	s.notePendingLocked()
 	s.mu.Unlock()
-	if s.stream && kafkabatch.IsCut(p.parsed.Headers) {
-		offset, _ := offsetOf(p.Delivery)
+	if s.stream && kafkabatch.IsCut(msg.parsed.Headers) {
+		offset, _ := offsetOf(msg.Delivery)
 		s.runner.logger.Error("a record has more key and headers than AMQP can carry, and goes on without some", "offset", offset)
 	}
-	s.bytes.Add(int64(p.Size()))
+	s.bytes.Add(int64(msg.Size()))
 	select {
-	case s.inbox <- p:
+	case s.inbox <- msg:
 	case <-s.Closing():
 	}
-	for s.bytes.Load() >= mostHeld {
+	for s.bytes.Load() >= maxHeldBytes {
 		select {
 		case <-s.room:
 		case <-s.Closing():
@@ -204,13 +205,13 @@ func (s *source) admit(p *parcel) {
 	}
 }
 
-// keepTime has a goroutine of its own, since the runner's may be waiting for the destination.
-func (s *source) keepTime() {
+// runTicks has a goroutine of its own, since the runner's may be waiting for the destination.
+func (s *source) runTicks() {
 	for ticks := time.Tick(tickEvery); ; {
 		select {
 		case <-ticks:
-			s.tell((*window).tick)
-			if s.superseded() {
+			s.updateWindow((*window).tick)
+			if s.spoolAppeared() {
 				s.end(errNextSource)
 			}
 		case <-s.Closing():
@@ -219,8 +220,8 @@ func (s *source) keepTime() {
 	}
 }
 
-// tell sends what the window decides.
-func (s *source) tell(decide func(*window) []amqpwire.Method) {
+// updateWindow calls decide with source.mu held, and sends the methods that it returns.
+func (s *source) updateWindow(decide func(*window) []amqpwire.Method) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if methods := decide(&s.window); len(methods) > 0 && s.ChannelIsOpen() {
@@ -233,7 +234,7 @@ func (s *source) notePendingLocked() {
 	s.runner.pending.Store(int64(s.window.received - s.window.confirmed))
 }
 
-// drain lets no more come than is on its way.
+// drain stops acking, so that only the deliveries that are in flight still arrive.
 func (s *source) drain() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -247,32 +248,32 @@ func (s *source) drained() bool {
 	return s.window.full() && s.window.confirmed == s.window.received
 }
 
-// wants says whether to take another from the inbox.
-func (s *source) wants() bool {
-	p := s.runner.progressNow()
+// wantsMore says whether to take another message from the inbox.
+func (s *source) wantsMore() bool {
+	p := s.runner.currentProgress()
 	return !p.Counted || uint64(len(s.held)) < p.Left
 }
 
-// takeArrivals takes a parcel that has come from the inbox, and any others that are waiting there.
-func (s *source) takeArrivals(p *parcel) {
+// takeArrivals holds a message that has come from the inbox, and any others that are waiting there.
+func (s *source) takeArrivals(msg *heldMessage) {
 	for {
-		if !s.stream || s.follows(p) {
-			s.held = append(s.held, p)
+		if !s.stream || s.checkOffset(msg) {
+			s.held = append(s.held, msg)
 		}
-		if len(s.inbox) == 0 || !s.wants() {
+		if len(s.inbox) == 0 || !s.wantsMore() {
 			return
 		}
-		p = <-s.inbox
+		msg = <-s.inbox
 	}
 }
 
-// settle lets go of the first of those that are held, which the destination has confirmed.
+// settle acks and drops the first count held messages, which the destination has confirmed.
 func (s *source) settle(count int) {
 	r := s.runner
 	r.mu.Lock()
 	r.status.Forwarded += uint64(count)
 	if s.stream {
-		s.pass(&r.progress.Position, s.held[count-1])
+		s.advancePast(&r.progress.Position, s.held[count-1])
 	}
 	if r.progress.Counted {
 		r.progress.Left -= uint64(count)
@@ -281,29 +282,29 @@ func (s *source) settle(count int) {
 	s.release(s.held[:count]...)
 	clear(s.held[:count])
 	s.held = s.held[count:]
-	if s.kept {
-		s.tell(func(*window) []amqpwire.Method {
+	if s.fromSpool {
+		s.updateWindow(func(*window) []amqpwire.Method {
 			return []amqpwire.Method{&amqpwire.BasicGet{Queue: r.shovel.KeptQueue()}}
 		})
 	}
 }
 
-func (s *source) release(parcels ...*parcel) {
+func (s *source) release(messages ...*heldMessage) {
 	var bytes int64
-	for _, p := range parcels {
-		bytes += int64(p.Size())
+	for _, msg := range messages {
+		bytes += int64(msg.Size())
 	}
-	last := parcels[len(parcels)-1]
-	s.tell(func(w *window) []amqpwire.Method { return w.confirm(last.Tag, bytes, last.returns) })
+	last := messages[len(messages)-1]
+	s.updateWindow(func(w *window) []amqpwire.Method { return w.confirm(last.Tag, bytes, last.returns) })
 	s.bytes.Add(-bytes)
 	notify.Signal(s.room)
 }
 
 func (s *source) close() {
-	s.end(nil) // from which on nothing waits for the socket beyond partingTime
-	s.tell((*window).close)
-	s.link.close()
-	s.tell(func(w *window) []amqpwire.Method { // all that it held has gone back
+	s.end(nil) // from which on nothing waits for the socket beyond stopTimeout
+	s.updateWindow((*window).close)
+	s.endpoint.close()
+	s.updateWindow(func(w *window) []amqpwire.Method { // all that it held has been requeued
 		w.received = w.confirmed
 		return nil
 	})

@@ -18,19 +18,19 @@ type sample struct {
 	forwarded uint64
 }
 
-// report describes every shovel. What it says of another node's stands only if that node does not answer.
-func (c *Crew) report() (all []apitypes.ShovelStatus) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, s := range c.catalog.Shovels() {
-		all = append(all, c.describe(s, c.enrol(s)))
+// report describes every shovel. Its description of another node's shovel is used only if that node does not reply.
+func (sup *Supervisor) report() (all []apitypes.ShovelStatus) {
+	sup.mu.Lock()
+	defer sup.mu.Unlock()
+	for _, s := range sup.catalog.Shovels() {
+		all = append(all, sup.describe(s, sup.entryLocked(s)))
 	}
 	return all
 }
 
-func (c *Crew) describe(s catalog.Shovel, e *entry) apitypes.ShovelStatus {
+func (sup *Supervisor) describe(s catalog.Shovel, e *entry) apitypes.ShovelStatus {
 	status := apitypes.ShovelStatus{State: apitypes.ShovelStarting, Since: e.noticed.UnixMilli()}
-	fields, progress, node := map[string]string{}, s.Progress, c.nodeOf(s)
+	fields, progress, node := map[string]string{}, s.Progress, sup.nodeOf(s)
 	for _, end := range e.spec.Ends() {
 		if e.invalid == nil {
 			maps.Copy(fields, end.Fields())
@@ -40,14 +40,14 @@ func (c *Crew) describe(s catalog.Shovel, e *entry) apitypes.ShovelStatus {
 	halt := func(reason string) {
 		status.State, status.Reason, status.LastError = apitypes.ShovelTerminated, reason, reason
 	}
-	switch r, err := e.runner, c.impediment(s, e); {
+	switch r, err := e.runner, sup.checkRunnable(s, e); {
 	case err != nil:
 		halt(err.Error())
-	case !c.leased():
-		halt(fmt.Sprintf("node '%s' is %s", c.broker.Options().Name, membership.CutOff))
-	case node != "" && !c.holds(s):
+	case !sup.leased():
+		halt(fmt.Sprintf("node '%s' is %s", sup.broker.Options().Name, membership.CutOff))
+	case node != "" && !sup.owns(s):
 		halt(fmt.Sprintf("node '%s' does not answer", node))
-	case r != nil && r.isFor(s) && r.life.Err() == nil:
+	case r != nil && r.isFor(s) && r.ctx.Err() == nil:
 		r.mu.Lock()
 		status, progress = r.status, r.progress
 		maps.Copy(fields, r.uris)
@@ -65,11 +65,11 @@ func (c *Crew) describe(s catalog.Shovel, e *entry) apitypes.ShovelStatus {
 	return status
 }
 
-func (c *Crew) nodeOf(s catalog.Shovel) string {
-	if c.broker.Cluster() == nil {
-		return c.broker.Options().Name
+func (sup *Supervisor) nodeOf(s catalog.Shovel) string {
+	if sup.broker.Cluster() == nil {
+		return sup.broker.Options().Name
 	}
-	if m := c.broker.Cluster().Layout().Member(s.Node); m != nil {
+	if m := sup.broker.Cluster().Layout().Member(s.Node); m != nil {
 		return m.Name
 	}
 	return ""
@@ -95,11 +95,11 @@ func (r *runner) setRunning(hindrance, reason string) {
 
 func (r *runner) setFailed(cause error) { r.setState(apitypes.ShovelTerminated, "", cause.Error()) }
 
-// setState logs only what is news.
+// setState logs only a change.
 func (r *runner) setState(state, hindrance, reason string) {
 	r.mu.Lock()
 	s := &r.status
-	news := s.State != state || s.Reason != reason
+	changed := s.State != state || s.Reason != reason
 	if s.State != state {
 		s.Since = time.Now().UnixMilli()
 	}
@@ -109,7 +109,7 @@ func (r *runner) setState(state, hindrance, reason string) {
 	}
 	r.mu.Unlock()
 	switch {
-	case !news:
+	case !changed:
 	case reason != "":
 		r.logger.Warn("shovel held up", "cause", reason)
 	default:

@@ -15,8 +15,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// findEndWithin allows for a large message, or for retention having taken the last.
-const findEndWithin = time.Minute
+// findEndTimeout allows for a large message, or for retention having removed the last.
+const findEndTimeout = time.Minute
 
 // A stream on another broker has no id to tell it from a later one of its name. It is known instead by a checksum of the
 // last message that was forwarded, which is read again. isChecksum is set in that, and in no id.
@@ -27,14 +27,14 @@ var errReplaced = errors.New("the stream has been made anew, so the shovel goes 
 // tryStream consumes from the source if it is a stream. AMQP has no way to ask, but a queue refuses an offset.
 func (s *source) tryStream(created bool) error {
 	r := s.runner
-	place := r.progressNow().Position
+	position := r.currentProgress().Position
 	replaced := created
 	if s.uri.Local() {
-		q := r.crew.catalog.Queue(s.uri.Vhost, s.queue.Queue)
+		q := r.supervisor.catalog.Queue(s.uri.Vhost, s.queue.Queue)
 		if q == nil || q.Type() != catalog.Stream {
 			return nil
 		}
-		replaced, place.Stream = created || place.Stream != 0 && place.Stream < isChecksum && place.Stream != q.ID, q.ID
+		replaced, position.Stream = created || position.Stream != 0 && position.Stream < isChecksum && position.Stream != q.ID, q.ID
 	}
 	if s.predatesStreams() {
 		return nil
@@ -50,26 +50,26 @@ func (s *source) tryStream(created bool) error {
 		return err
 	}
 	word, _ := start.Text()
-	switch begun := place.Placed || place.Since != 0; {
-	case begun && (replaced || known && place.Offset > end):
+	switch begun := position.Placed || position.Since != 0; {
+	case begun && (replaced || known && position.Offset > end):
 		r.logger.Warn("a shovel's stream is new or empty, so it goes on from the first message", "stream", s.queue.Queue)
-		moveTo(&place, 0)
-	case begun && !place.Placed:
-		start = fieldtable.Value{Type: fieldtable.TypeTimestamp, Data: binary.BigEndian.AppendUint64(nil, place.Since)}
+		moveTo(&position, 0)
+	case begun && !position.Placed:
+		start = fieldtable.Value{Type: fieldtable.TypeTimestamp, Data: binary.BigEndian.AppendUint64(nil, position.Since)}
 	case begun || string(word) != "next":
 	// What is next must be pinned down, or a failure before the first message would skip some.
 	case known:
-		moveTo(&place, end)
+		moveTo(&position, end)
 	default:
-		place.Since = uint64(time.Now().Unix())
+		position.Since = uint64(time.Now().Unix())
 	}
-	s.stream, s.rereads = true, place.Stream >= isChecksum
+	s.stream, s.rereads = true, position.Stream >= isChecksum
 	if s.rereads {
-		start = fieldtable.Int64(int64(place.Offset - 1))
-	} else if place.Placed {
-		start = fieldtable.Int64(int64(place.Offset))
+		start = fieldtable.Int64(int64(position.Offset - 1))
+	} else if position.Placed {
+		start = fieldtable.Int64(int64(position.Offset))
 	}
-	r.advance(func(p *catalog.Progress) { p.Position = place })
+	r.updateProgress(func(p *catalog.Progress) { p.Position = position })
 	arguments := r.spec.ConsumerArgs.With(definitions.StreamOffset, start)
 	if s.isUsagi() {
 		arguments = arguments.With("x-kafka-exact", fieldtable.Bool(true))
@@ -77,7 +77,7 @@ func (s *source) tryStream(created bool) error {
 	return s.consume(arguments)
 }
 
-// predatesStreams is true of a RabbitMQ that would pass over an offset, and deliver from a queue.
+// predatesStreams is true of a RabbitMQ that would ignore an offset, and deliver from a queue.
 func (s *source) predatesStreams() bool {
 	var major, minor int
 	version, _ := s.Server.Get("version")
@@ -85,19 +85,19 @@ func (s *source) predatesStreams() bool {
 	return err == nil && major == 3 && minor < 9 && !s.isUsagi()
 }
 
-// findEnd gives the offset that the next message will have, or zero for an empty stream. Only usagi tells: in RabbitMQ
-// the count lags, and the last is a whole chunk.
+// findEnd returns the offset that the next message will have, or zero for an empty stream. Only usagi can tell: in
+// RabbitMQ the count lags, and "last" is a whole chunk.
 func (s *source) findEnd() (end uint64, known bool, err error) {
-	_, err = ask[*amqpwire.BasicQosOk](s.link, &amqpwire.BasicQos{PrefetchCount: 1})
+	_, err = call[*amqpwire.BasicQosOk](s.endpoint, &amqpwire.BasicQos{PrefetchCount: 1})
 	if err == nil {
 		last := fieldtable.Table{}.With(definitions.StreamOffset, fieldtable.Text("last"))
-		_, err = ask[*amqpwire.BasicConsumeOk](s.link, &amqpwire.BasicConsume{Queue: s.queue.Queue, Arguments: last})
+		_, err = call[*amqpwire.BasicConsumeOk](s.endpoint, &amqpwire.BasicConsume{Queue: s.queue.Queue, Arguments: last})
 	}
 	if err != nil {
 		return 0, false, err
 	}
 	if s.isUsagi() && s.queue.MessageCount > 0 {
-		m, err := s.Next(findEndWithin)
+		m, err := s.Next(findEndTimeout)
 		if err != nil {
 			return 0, false, err
 		}
@@ -111,53 +111,54 @@ func (s *source) findEnd() (end uint64, known bool, err error) {
 	return end, s.isUsagi(), s.CloseChannel()
 }
 
-// follows says whether a parcel from the stream is to be forwarded, and notes its offset if it is the next to be.
-func (s *source) follows(p *parcel) bool {
+// checkOffset says whether a message from the stream is to be forwarded, and records its offset if it is the next to
+// be.
+func (s *source) checkOffset(msg *heldMessage) bool {
 	if s.replaced {
 		return false
 	}
-	offset, given := offsetOf(p.Delivery)
+	offset, given := offsetOf(msg.Delivery)
 	if !given || len(s.held) > 0 {
 		return true
 	}
 	r := s.runner
-	place, first := r.progressNow().Position, s.rereads
+	position, first := r.currentProgress().Position, s.rereads
 	s.rereads = false
 	switch {
-	case !first || offset >= place.Offset: // retention may have taken the one that was asked for
-		r.advance(func(p *catalog.Progress) { moveTo(&p.Position, offset) })
+	case !first || offset >= position.Offset: // retention may have taken the one that was asked for
+		r.updateProgress(func(p *catalog.Progress) { moveTo(&p.Position, offset) })
 		return true
-	case offset == place.Offset-1 && checksum(p) == place.Stream:
-		s.release(p)
+	case offset == position.Offset-1 && checksum(msg) == position.Stream:
+		s.release(msg)
 	default:
-		r.advance(func(p *catalog.Progress) { moveTo(&p.Position, 0) })
+		r.updateProgress(func(p *catalog.Progress) { moveTo(&p.Position, 0) })
 		s.replaced = true
-		s.end(s.blame(errReplaced))
+		s.end(s.wrap(errReplaced))
 	}
 	return false
 }
 
-// pass moves a position past a parcel that has been forwarded.
-func (s *source) pass(place *catalog.Position, p *parcel) {
-	if offset, given := offsetOf(p.Delivery); given {
-		moveTo(place, offset+1)
+// advancePast moves a position past a message that has been forwarded.
+func (s *source) advancePast(position *catalog.Position, msg *heldMessage) {
+	if offset, given := offsetOf(msg.Delivery); given {
+		moveTo(position, offset+1)
 		if !s.uri.Local() {
-			place.Stream = checksum(p)
+			position.Stream = checksum(msg)
 		}
 	}
 }
 
-func moveTo(place *catalog.Position, offset uint64) {
-	if place.Stream >= isChecksum && place.Offset != offset {
-		place.Stream = 0
+func moveTo(position *catalog.Position, offset uint64) {
+	if position.Stream >= isChecksum && position.Offset != offset {
+		position.Stream = 0
 	}
-	place.Offset, place.Placed = offset, true
+	position.Offset, position.Placed = offset, true
 }
 
 // checksum leaves out the headers, to which a broker may add more in a later release.
-func checksum(p *parcel) uint64 {
+func checksum(msg *heldMessage) uint64 {
 	var sum uint32
-	for _, part := range [...][]byte{p.Key, message.ID(p.Properties), message.Timestamp(p.Properties), p.Body} {
+	for _, part := range [...][]byte{msg.Key, message.ID(msg.Properties), message.Timestamp(msg.Properties), msg.Body} {
 		sum = crc32.Update(sum, crc32.IEEETable, part)
 	}
 	return isChecksum | uint64(sum)

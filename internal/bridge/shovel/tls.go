@@ -23,7 +23,7 @@ func (r *runner) tlsConfig(t *definitions.TLS) (_ *tls.Config, err error) {
 		settings.VerifyConnection = func(state tls.ConnectionState) error { return verifyChain(state.PeerCertificates, settings.RootCAs) }
 	}
 	if t.CertFile != "" {
-		pair, err := r.crew.options.KeyPair(t.CertFile, t.KeyFile, t.KeyPassword)
+		pair, err := r.supervisor.options.KeyPair(t.CertFile, t.KeyFile, t.KeyPassword)
 		if err != nil {
 			return nil, err
 		}

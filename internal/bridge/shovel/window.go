@@ -6,29 +6,29 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
-// RabbitMQ's quorum queues count every delivery that goes back, whatever the reason, and drop a message at their limit.
+// RabbitMQ's quorum queues count every delivery that is requeued, whatever the reason, and drop a message at their limit.
 // AMQP does not tell what type a queue is. So with any queue that is not usagi's a window is cautious:
 //
 //   - It takes one message, and more only once the destination has confirmed that. A shovel that starts again and again
 //     at a message which is refused so leaves the others alone.
-//   - It stays at one among messages that have gone back more than once.
+//   - It stays at one among messages that have been requeued more than once.
 //   - It takes no more than will fit in memory, since RabbitMQ hangs up on a client that does not read.
 //   - It acks what it has held for long in a transaction, and commits when all of that is confirmed. RabbitMQ's consumer
-//     timeout does not count those, and they go back like any others if the connection is lost.
+//     timeout does not count those, and they are requeued like any others if the connection is lost.
 const (
-	// worn is how often a message has gone back for it to be taken alone.
-	worn = 2
+	// aloneAfterReturns is how often a message must have been requeued to be taken alone.
+	aloneAfterReturns = 2
 	// cautiousBytes leaves room for messages to be larger than those so far.
-	cautiousBytes = mostHeld / 2
+	cautiousBytes = maxHeldBytes / 2
 )
 
-// A window decides how many deliveries the source may send, and when they are acked. It does no I/O: each method gives
-// what is to be sent, and the answers do not matter. Delivery tags count from 1, so they are counts too.
+// A window decides how many deliveries the source may send, and when they are acked. It does no I/O: each method
+// returns the AMQP methods to send, whose replies do not matter. Delivery tags count from 1, so they are counts too.
 type window struct {
-	consume  amqpwire.BasicConsume // whose tag begins that of each consumer
-	cautious bool
-	most     uint64 // the shovel's prefetch
-	goal     uint64 // the last delivery that is wanted, or zero for no end
+	consume     amqpwire.BasicConsume // whose tag begins that of each consumer
+	cautious    bool
+	maxPrefetch uint64 // the shovel's prefetch
+	goal        uint64 // the last delivery that is wanted, or zero for no end
 
 	size      uint64 // the prefetch of the present consumer
 	consumer  string // its tag, or empty once it is cancelled
@@ -51,9 +51,9 @@ func (w *window) open() []amqpwire.Method {
 
 func (w *window) wanted() uint64 {
 	if w.goal == 0 {
-		return w.most
+		return w.maxPrefetch
 	}
-	return min(w.most, w.goal-w.confirmed)
+	return min(w.maxPrefetch, w.goal-w.confirmed)
 }
 
 // subscribe takes a new consumer, since a prefetch cannot be changed. The old one goes after, or an auto-delete
@@ -67,7 +67,7 @@ func (w *window) subscribe(size uint64) []amqpwire.Method {
 	return methods
 }
 
-// cancel has a quorum queue take back, and count, whatever it has not yet handed to the connection.
+// cancel makes a quorum queue requeue, and count, whatever it has not yet handed to the connection.
 func (w *window) cancel() []amqpwire.Method {
 	if w.consumer == "" {
 		return nil
@@ -77,7 +77,8 @@ func (w *window) cancel() []amqpwire.Method {
 	return []amqpwire.Method{cancel}
 }
 
-// confirm notes that the destination has all up to a tag, how many bytes that adds, and how often the last has gone back.
+// confirm records that the destination has all up to a tag, how many bytes that adds, and how often the last had been
+// requeued.
 func (w *window) confirm(tag uint64, bytes, returns int64) []amqpwire.Method {
 	w.confirmed, w.bytes = tag, w.bytes+bytes
 	if w.consumer == "" {
@@ -86,7 +87,7 @@ func (w *window) confirm(tag uint64, bytes, returns int64) []amqpwire.Method {
 	if w.draining {
 		return nil
 	}
-	if w.cautious && w.full() && returns < worn {
+	if w.cautious && w.full() && returns < aloneAfterReturns {
 		size := min(w.wanted(), uint64(cautiousBytes/max(w.bytes/int64(tag), 1)))
 		switch {
 		case size < 2*w.size:
@@ -96,13 +97,13 @@ func (w *window) confirm(tag uint64, bytes, returns int64) []amqpwire.Method {
 			return append(w.subscribe(size), w.ack(tag)...)
 		}
 	}
-	if w.goal != 0 { // or it would fetch what must go back
+	if w.goal != 0 { // or it would fetch what must be requeued
 		tag = min(tag, w.goal-w.size)
 	}
 	return w.ack(tag)
 }
 
-// full says that no delivery is on its way, nor can be before the next ack.
+// full says that no delivery is in flight, nor can be before the next ack.
 func (w *window) full() bool { return w.received-w.acked == w.size }
 
 func (w *window) ack(tag uint64) (methods []amqpwire.Method) {

@@ -30,25 +30,25 @@ func TestAWindowFollowsItsScript(t *testing.T) {
 		window
 		script string
 	}{
-		"usagi is taken at full speed": {window{most: 10}, `
+		"usagi is taken at full speed": {window{maxPrefetch: 10}, `
 			open: qos 10, consume; receive 10; tick; tick; confirm 4: ack 4; close: cancel`},
-		"one goes first": {window{most: 10, cautious: true}, `
+		"one goes first": {window{maxPrefetch: 10, cautious: true}, `
 			open: qos 1, consume; receive 1; confirm 1: qos 10, consume, cancel, ack 1; receive 11; confirm 5: ack 5`},
-		"the worn go alone": {window{most: 10, cautious: true}, `
+		"the worn go alone": {window{maxPrefetch: 10, cautious: true}, `
 			open: qos 1, consume; receive 1; confirm 1 0 2: ack 1; receive 2; confirm 2 0 1: qos 10, consume, cancel, ack 2`},
-		"it grows as far as memory allows, and only while it is full": {window{most: 10, cautious: true}, `
+		"it grows as far as memory allows, and only while it is full": {window{maxPrefetch: 10, cautious: true}, `
 			open: qos 1, consume; receive 1; confirm 1 4000000: qos 2, consume, cancel, ack 1; receive 2; confirm 2: ack 2
 			receive 4; confirm 3; confirm 4: qos 8, consume, cancel, ack 4`},
-		"what is held for long is acked in a transaction": {window{most: 1, cautious: true}, `
+		"what is held for long is acked in a transaction": {window{maxPrefetch: 1, cautious: true}, `
 			open: qos 1, consume; receive 1; tick; tick: select, ack 1; tick; confirm 1: commit; receive 2; confirm 2: ack 2, commit`},
-		"only what is confirmed is committed": {window{most: 9, cautious: true}, `
+		"only what is confirmed is committed": {window{maxPrefetch: 9, cautious: true}, `
 			open: qos 1, consume; receive 1; confirm 1: qos 9, consume, cancel, ack 1; receive 5; tick; tick: select, ack 5
 			confirm 3; receive 6; tick: ack 6; confirm 5; close: cancel, rollback, ack 5, commit`},
-		"nothing is acked as it drains": {window{most: 10, draining: true}, `
+		"nothing is acked as it drains": {window{maxPrefetch: 10, draining: true}, `
 			open: qos 10, consume; receive 10; confirm 10; tick; tick; close: cancel, ack 10`},
-		"no more than a count is fetched": {window{most: 10, goal: 13}, `
+		"no more than a count is fetched": {window{maxPrefetch: 10, goal: 13}, `
 			open: qos 10, consume; receive 10; confirm 8: ack 3; receive 13; confirm 13; close: cancel, ack 13`},
-		"the rest of a count is not waited for": {window{most: 10, goal: 5}, `
+		"the rest of a count is not waited for": {window{maxPrefetch: 10, goal: 5}, `
 			open: qos 5, consume; receive 3; confirm 3; tick; tick: ack 3`},
 	} {
 		w := c.window

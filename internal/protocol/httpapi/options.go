@@ -41,7 +41,7 @@ type Options struct {
 	KafkaVhost string
 	// Tunnel takes over a socket on which a user who has logged in here now speaks AMQP.
 	Tunnel func(conn net.Conn, who catalog.Principal)
-	// ShovelBacklog is shovel.Crew.Backlog. Without it, no backlog is known.
+	// ShovelBacklog is shovel.Supervisor.Backlog. Without it, no backlog is known.
 	ShovelBacklog func(ctx context.Context, s catalog.Shovel, pending int, since time.Time) (backlog int, known bool)
 	// Shutdown begins to stop the node.
 	Shutdown func()
