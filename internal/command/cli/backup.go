@@ -37,7 +37,7 @@ If the backup is cut short or altered, nothing is left behind. With - for FILE i
 func backupCommand() *cobra.Command {
 	var target nodeclient.Target
 	cmd := &cobra.Command{
-		Use: "backup FILE", Short: "Copy the definitions and messages of a running node or cluster", Long: backupHelp, Args: needs(1, 1),
+		Use: "backup FILE", Short: "Copy the definitions and messages of a running node or cluster", Long: backupHelp, Args: argCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error { return takeBackup(cmd, target, args[0]) },
 	}
 	target.AddFlags(cmd.Flags())
@@ -54,8 +54,8 @@ func takeBackup(cmd *cobra.Command, target nodeclient.Target, path string) error
 		return err
 	}
 	defer node.Close()
-	ctx, restore := interruptible(cmd)
-	defer restore()
+	ctx, stopSignals := interruptible(cmd)
+	defer stopSignals()
 	var about backup.About
 	in := &meteredReader{ctx: ctx, bar: newProgressBar(cmd.ErrOrStderr(), "backup")}
 	fetch := func(to io.Writer) (err error) {
@@ -71,24 +71,24 @@ func takeBackup(cmd *cobra.Command, target nodeclient.Target, path string) error
 		about, err = backup.Verify(in, "the backup from "+node.String(), func(a backup.About) { in.total = a.Bytes })
 		return err
 	}
-	s := newScreen(cmd)
+	out := newPrinter(cmd)
 	switch {
 	case path != "-":
 		err = writePrivately(path, fetch)
-	case isTerminal(s.out):
+	case isTerminal(out.to):
 		err = errors.New("a backup is not text: name a file, or send it into a pipe")
 	default:
-		err = fetch(s.out)
-		path, s.out = "standard output", cmd.ErrOrStderr()
+		err = fetch(out.to)
+		path, out.to = "standard output", cmd.ErrOrStderr()
 	}
 	if err != nil {
 		return err
 	}
-	s.line("Backed up %s to %s (%s).", contents(about.Queues, about.Messages), path, humanize.IBytes(uint64(in.done)))
-	return *s.err
+	out.line("Backed up %s to %s (%s).", describeContents(about.Queues, about.Messages), path, humanize.IBytes(uint64(in.done)))
+	return *out.err
 }
 
-func contents(queues, messages int) string {
+func describeContents(queues, messages int) string {
 	return english.Plural(queues, "queue", "queues") + " with " + english.Plural(messages, "message", "messages")
 }
 
@@ -100,18 +100,18 @@ func writePrivately(path string, write func(io.Writer) error) error {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() || path == "" || strings.HasSuffix(path, "/") {
 		return fmt.Errorf("%q cannot be the name of a plain file; for standard output, give -", path)
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.part")
+	temp, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.part")
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
-	defer os.Remove(draft.Name())
-	err = write(&syncingFile{file: draft})
+	defer os.Remove(temp.Name())
+	err = write(&syncingFile{file: temp})
 	if err == nil {
-		err = draft.Sync()
+		err = temp.Sync()
 	}
-	err = errors.Join(err, draft.Close())
+	err = errors.Join(err, temp.Close())
 	if err == nil {
-		err = os.Rename(draft.Name(), path)
+		err = os.Rename(temp.Name(), path)
 	}
 	if err != nil {
 		return err
@@ -138,7 +138,7 @@ func (f *syncingFile) Write(data []byte) (n int, err error) {
 func restoreCommand() *cobra.Command {
 	var dir string
 	cmd := &cobra.Command{
-		Use: "restore FILE --data-dir DIR", Short: "Fill an empty data directory from a backup", Long: restoreHelp, Args: needs(1, 1),
+		Use: "restore FILE --data-dir DIR", Short: "Fill an empty data directory from a backup", Long: restoreHelp, Args: argCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if dir == "" {
 				return errors.New("name an empty or a new directory with --data-dir")
@@ -154,9 +154,9 @@ func restoreBackup(cmd *cobra.Command, path, dir string) error {
 	if err := datadir.CheckOwner(dir); err != nil {
 		return err
 	}
-	ctx, restore := interruptible(cmd)
-	defer restore()
-	context.AfterFunc(ctx, restore) // a second signal ends a read that waits for a pipe
+	ctx, stopSignals := interruptible(cmd)
+	defer stopSignals()
+	context.AfterFunc(ctx, stopSignals) // a second signal ends a read that waits for a pipe
 	in := &meteredReader{ctx: ctx, from: cmd.InOrStdin(), bar: newProgressBar(cmd.ErrOrStderr(), "restore")}
 	if path == "-" {
 		path = "standard input"
@@ -176,10 +176,10 @@ func restoreBackup(cmd *cobra.Command, path, dir string) error {
 	if err != nil {
 		return err
 	}
-	s := newScreen(cmd)
-	s.line("Restored %s, as %s had them at %s.", contents(about.Queues, about.Messages), about.Of, moment(about.Taken))
-	s.line("Start a node with --data-dir %s.", dir)
-	return *s.err
+	out := newPrinter(cmd)
+	out.line("Restored %s, as %s had them at %s.", describeContents(about.Queues, about.Messages), about.Of, formatTimeAndAge(about.Taken))
+	out.line("Start a node with --data-dir %s.", dir)
+	return *out.err
 }
 
 var errInterrupted = errors.New("interrupted; nothing was left behind")

@@ -11,7 +11,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/broker"
 )
 
-// A body is a message's, or else the error that ended the input.
+// A body is the body of one message, or else the error that ended the input.
 type body struct {
 	data []byte
 	line int // from 1, or 0 for the whole input
@@ -20,7 +20,7 @@ type body struct {
 
 var errTooLarge = fmt.Errorf("a message can have at most %d bytes", broker.LargestMessage)
 
-func whole(input io.Reader) iter.Seq[body] {
+func readWhole(input io.Reader) iter.Seq[body] {
 	return func(yield func(body) bool) {
 		data, err := io.ReadAll(io.LimitReader(input, broker.LargestMessage+1))
 		if len(data) > broker.LargestMessage {
@@ -30,9 +30,9 @@ func whole(input io.Reader) iter.Seq[body] {
 	}
 }
 
-// byLine yields each line that is not empty, without its LF or CRLF. A body is bytes and not text, so the rest of the
+// readLines yields each line that is not empty, without its LF or CRLF. A body is bytes and not text, so the rest of the
 // line is sent as it is, even a byte order mark.
-func byLine(input io.Reader) iter.Seq[body] {
+func readLines(input io.Reader) iter.Seq[body] {
 	return func(yield func(body) bool) {
 		lines, number := bufio.NewScanner(input), 1
 		for lines.Buffer(nil, broker.LargestMessage+len("\r\n")); lines.Scan() && lines.Err() == nil; number++ {

@@ -23,7 +23,7 @@ const checkHelp = `Verify every file of a stopped node, and say which queues any
 It exits with 1 if it finds damage. With --salvage-into it copies all that is sound into an empty or new directory,
 as a single node's, and exits with 0 if that is done.`
 
-// shownQueues bounds the list of those that are only under suspicion.
+// shownQueues bounds the list of queues that damage touches, but that are not known to have lost anything.
 const shownQueues = 20
 
 type checkFlags struct {
@@ -35,7 +35,7 @@ func checkCommand() *cobra.Command {
 	f := checkFlags{Options: salvage.Options{FS: vfs.OS}}
 	cmd := &cobra.Command{
 		Use: "check", Short: "Verify a stopped node's files, or salvage them", Long: checkHelp,
-		Args: needs(0, 0), ValidArgsFunction: cobra.NoFileCompletions, RunE: f.run,
+		Args: argCount(0, 0), ValidArgsFunction: cobra.NoFileCompletions, RunE: f.run,
 	}
 	cmd.Flags().StringVar(&f.Dir, "data-dir", "", "the stopped node's `DIR`, if it is not the usual one")
 	cmd.Flags().StringVar(&f.SalvageInto, "salvage-into", "", "copy what is sound into the empty or new `DIR`")
@@ -54,8 +54,8 @@ func (f *checkFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	if err != nil {
 		return err
 	}
-	ctx, restore := interruptible(cmd)
-	defer restore()
+	ctx, stopSignals := interruptible(cmd)
+	defer stopSignals()
 	bar := newProgressBar(cmd.ErrOrStderr(), "check")
 	f.Progress = func(done, total int64) error {
 		bar.showBytes(done, total)
@@ -69,23 +69,23 @@ func (f *checkFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	if err != nil {
 		return err
 	}
-	err = present(cmd, &inquiry{asJSON: f.asJSON}, report, f.show)
+	err = printReply(cmd, &queryFlags{asJSON: f.asJSON}, report, f.show)
 	if err == nil && len(report.Damage) > 0 && f.SalvageInto == "" {
 		return exitCode(1)
 	}
 	return err
 }
 
-func (f *checkFlags) show(s screen, r apitypes.Check) {
+func (f *checkFlags) show(out printer, r apitypes.Check) {
 	for _, d := range r.Damage {
-		s.line("DAMAGE: %s", d.Problem)
+		out.line("DAMAGE: %s", d.Problem)
 		if d.Faults > 1 {
-			s.line("  The file has %s.", english.Plural(d.Faults-1, "more fault", "more faults"))
+			out.line("  The file has %s.", english.Plural(d.Faults-1, "more fault", "more faults"))
 		}
 		for _, effect := range d.Effects {
-			s.line("  %s", effect)
+			out.line("  %s", effect)
 		}
-		s.line("")
+		out.line("")
 	}
 	var rows []table.Row
 	for i, t := range r.Touched {
@@ -95,28 +95,28 @@ func (f *checkFlags) show(s screen, r apitypes.Check) {
 		rows = append(rows, table.Row{termsafe.Line(t.Vhost), termsafe.Line(t.Name), humanize.Comma(int64(t.Lost)), humanize.Comma(int64(t.Kept)), remarks(t)})
 	}
 	if rows != nil {
-		s.table(table.Row{"Vhost", "Queue", "Lost", "Kept", "Remarks"}, rows)
+		out.table(table.Row{"Vhost", "Queue", "Lost", "Kept", "Remarks"}, rows)
 	}
 	if more := len(r.Touched) - len(rows); more > 0 {
-		s.line("It touches %s that lost nothing which could be counted; --json lists them.", english.Plural(more, "more queue", "more queues"))
+		out.line("It touches %s that lost nothing which could be counted; --json lists them.", english.Plural(more, "more queue", "more queues"))
 	}
-	sound := contents(r.Queues, r.Messages)
+	sound := describeContents(r.Queues, r.Messages)
 	switch {
 	case f.SalvageInto != "":
-		s.line("Salvaged %s. Start a node with --data-dir %s.", sound, f.SalvageInto)
+		out.line("Salvaged %s. Start a node with --data-dir %s.", sound, f.SalvageInto)
 		if r.Member {
-			s.line("It is a single node, with only what had reached this member of the cluster.")
+			out.line("It is a single node, with only what had reached this member of the cluster.")
 		}
 	case len(r.Damage) == 0:
-		s.line("%s is sound. It has %s.", f.Dir, sound)
+		out.line("%s is sound. It has %s.", f.Dir, sound)
 	case r.Member:
-		s.line("%s is damaged. While the rest of its cluster is well, start it with an empty directory and --join, which loses nothing.", f.Dir)
-		s.line("As a last resort, --salvage-into DIR makes a single node of %s.", sound)
+		out.line("%s is damaged. While the rest of its cluster is well, start it with an empty directory and --join, which loses nothing.", f.Dir)
+		out.line("As a last resort, --salvage-into DIR makes a single node of %s.", sound)
 	default:
-		s.line("%s is damaged. To save %s, add --salvage-into and a new directory.", f.Dir, sound)
+		out.line("%s is damaged. To save %s, add --salvage-into and a new directory.", f.Dir, sound)
 	}
 	if r.Elsewhere > 0 {
-		s.line("The messages of %s are on other nodes.", english.Plural(r.Elsewhere, "of those queues", "of those queues"))
+		out.line("The messages of %s are on other nodes.", english.Plural(r.Elsewhere, "of those queues", "of those queues"))
 	}
 }
 

@@ -29,7 +29,7 @@ interrupted, what it has begun goes on, and it can be run again.`
 // A clusterVerb is one of the commands that change the cluster.
 type clusterVerb struct {
 	use, short, long string
-	// plan gives the request, and what to say when it has been carried out.
+	// plan returns the request, and what to print when it has been carried out.
 	plan func(f *clusterFlags, args []string) (_ nodeclient.Request, done string, _ error)
 }
 
@@ -38,13 +38,13 @@ var clusterVerbs = []clusterVerb{{
 	long: `Have a node lead nothing, and give up the replicas that other nodes can take. It stays a member, and
 its clients stay connected. 'usagi cluster resume' undoes that.`,
 	plan: func(_ *clusterFlags, args []string) (nodeclient.Request, string, error) {
-		return post("nodes", args[0], "drain"), "Drained " + args[0] + ".", nil
+		return clusterRequest("nodes", args[0], "drain"), "Drained " + args[0] + ".", nil
 	},
 }, {
 	use: "resume NODE", short: "Let a drained node take work again",
 	long: "Undo a drain, or a removal that has not finished.",
 	plan: func(_ *clusterFlags, args []string) (nodeclient.Request, string, error) {
-		return post("nodes", args[0], "resume"), "Resumed " + args[0] + ". 'usagi cluster rebalance' gives it its share.", nil
+		return clusterRequest("nodes", args[0], "resume"), "Resumed " + args[0] + ". 'usagi cluster rebalance' gives it its share.", nil
 	},
 }, {
 	use: "remove NODE", short: "Take a node out of the cluster for good",
@@ -59,7 +59,7 @@ stops. Ask any node but that one.`,
 	long: `Spread the replicas and then the leaders over the active nodes, and then the queues over the shards. A
 queue keeps its order and its offsets, and pauses while it is copied.`,
 	plan: func(*clusterFlags, []string) (nodeclient.Request, string, error) {
-		return post("rebalance"), "The cluster is balanced.", nil
+		return clusterRequest("rebalance"), "The cluster is balanced.", nil
 	},
 }, {
 	use: "replicas N", short: "Set how many nodes keep each message",
@@ -69,18 +69,18 @@ queue keeps its order and its offsets, and pauses while it is copied.`,
 		if err != nil {
 			err = fmt.Errorf("the number of replicas is %q, but must be a whole number", args[0])
 		}
-		r := post("replicas")
+		r := clusterRequest("replicas")
 		r.Method, r.Body = http.MethodPut, map[string]int{"replicas": n}
 		return r, fmt.Sprintf("Each shard has %s, as far as there are nodes for that.", english.Plural(n, "replica", "replicas")), err
 	},
 }}
 
-func post(segments ...string) nodeclient.Request {
+func clusterRequest(segments ...string) nodeclient.Request {
 	return nodeclient.Request{Method: http.MethodPost, Path: nodeclient.Path(append([]string{"usagi", "cluster"}, segments...)...) + "?progress=true"}
 }
 
 type clusterFlags struct {
-	inquiry
+	queryFlags
 	force bool
 }
 
@@ -93,7 +93,7 @@ func clusterCommand() *cobra.Command {
 	for _, verb := range clusterVerbs {
 		f, n := new(clusterFlags), strings.Count(verb.use, " ")
 		cmd := &cobra.Command{
-			Use: verb.use, Short: verb.short, Long: verb.long + operationHelp, Args: needs(n, n),
+			Use: verb.use, Short: verb.short, Long: verb.long + operationHelp, Args: argCount(n, n),
 			RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, verb, args) },
 			ValidArgsFunction: func(cmd *cobra.Command, args []string, _ string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
 				if len(args) == 0 && strings.HasSuffix(verb.use, "NODE") {
@@ -127,23 +127,23 @@ func (f *clusterFlags) run(cmd *cobra.Command, verb clusterVerb, args []string) 
 	if err := follow(cmd, node, request); err != nil {
 		return err
 	}
-	s := newScreen(cmd)
-	s.line("%s", done)
-	return *s.err
+	out := newPrinter(cmd)
+	out.line("%s", done)
+	return *out.err
 }
 
-// stalledAfter is how long an operation waits for one thing before it says so where there is no bar.
+// stalledAfter is how long an operation may wait for one thing before that is printed, where no bar is drawn.
 const stalledAfter = 5 * time.Second
 
 // follow draws a bar for each step of an operation.
 func follow(cmd *cobra.Command, node *nodeclient.API, r nodeclient.Request) error {
-	ctx, restore := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-	defer restore()
+	ctx, stopSignals := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stopSignals()
 	var last apitypes.Progress
 	out := cmd.ErrOrStderr()
-	bar, hush := newProgressBar(out, ""), func() bool { return false }
+	bar, cancelNotice := newProgressBar(out, ""), func() bool { return false }
 	err := nodeclient.Follow(ctx, node, r, func(p apitypes.Progress) {
-		hush()
+		cancelNotice()
 		if p.Step != last.Step {
 			bar.close(true)
 			bar = newProgressBar(out, p.Step)
@@ -156,10 +156,10 @@ func follow(cmd *cobra.Command, node *nodeclient.API, r nodeclient.Request) erro
 		bar.relabel(label)
 		bar.show(p.Count, p.Total, p.Done)
 		if !isTerminal(out) {
-			hush = time.AfterFunc(stalledAfter, func() { fmt.Fprintf(out, "Waiting: %d of %d %s\n", p.Count, p.Total, label) }).Stop
+			cancelNotice = time.AfterFunc(stalledAfter, func() { fmt.Fprintf(out, "Waiting: %d of %d %s\n", p.Count, p.Total, label) }).Stop
 		}
 	})
-	hush()
+	cancelNotice()
 	bar.close(last.Done && last.Error == "")
 	switch {
 	case last.Done && last.Error == "":

@@ -24,7 +24,7 @@ func recoverCommand() *cobra.Command {
 	var accepted bool
 	cmd := &cobra.Command{
 		Use: "recover --data-dir DIR", Short: "Carry on from one stopped node, when the majority is lost for good", Long: recoverHelp,
-		Args: needs(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
+		Args: argCount(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if dir == "" {
 				return errors.New("name the stopped node's data directory with --data-dir")
@@ -42,29 +42,29 @@ func recoverCluster(cmd *cobra.Command, dir string, accepted bool) error {
 	if err != nil {
 		return err
 	}
-	s := newScreen(cmd)
+	out := newPrinter(cmd)
 	if !accepted {
-		s.line("This would make %s the only member of a new cluster. It cannot be undone, so copy %s first.", held.Name, dir)
-		s.line("- Messages and definitions that had not reached this node are lost, even if they were confirmed.")
-		s.line("- Messages that were acked since then are delivered again.")
-		s.line("- It has replicas of these data shards: %s. The queues of any other begin empty.", shardNumbers(held.Shards))
+		out.line("This would make %s the only member of a new cluster. It cannot be undone, so copy %s first.", held.Name, dir)
+		out.line("- Messages and definitions that had not reached this node are lost, even if they were confirmed.")
+		out.line("- Messages that were acked since then are delivered again.")
+		out.line("- It has replicas of these data shards: %s. The queues of any other begin empty.", shardNumbers(held.Shards))
 		if len(held.Others) > 0 {
-			s.line("- The other nodes (%s) must stay stopped, and can join only with empty data directories.", strings.Join(held.Others, ", "))
+			out.line("- The other nodes (%s) must stay stopped, and can join only with empty data directories.", strings.Join(held.Others, ", "))
 		}
-		return errors.Join(*s.err, errors.New("nothing was changed: to go ahead, add --accept-data-loss"))
+		return errors.Join(*out.err, errors.New("nothing was changed: to go ahead, add --accept-data-loss"))
 	}
 	status, err := node.Recover(dir, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelError})))
 	if err != nil {
 		return err
 	}
-	s.line("Node %s is now the only member of its cluster.", status.Node)
+	out.line("Node %s is now the only member of its cluster.", status.Node)
 	for _, shard := range status.Shards[1:] {
 		if queues := english.Plural(shard.Queues, "queue", "queues"); slices.Contains(held.Shards, uint32(shard.Number)) {
-			s.line("  Shard %d, with %s, carries on from this node's replica.", shard.Number, queues)
+			out.line("  Shard %d, with %s, carries on from this node's replica.", shard.Number, queues)
 		} else {
-			s.line("  Shard %d, with %s, had no replica here and begins empty.", shard.Number, queues)
+			out.line("  Shard %d, with %s, had no replica here and begins empty.", shard.Number, queues)
 		}
 	}
-	s.line("Start it with its usual flags. Then start the others with empty data directories and --join.")
-	return *s.err
+	out.line("Start it with its usual flags. Then start the others with empty data directories and --join.")
+	return *out.err
 }

@@ -19,14 +19,14 @@ import (
 const movesShown = 10
 
 func clusterStatusCommand() *cobra.Command {
-	var f inquiry
+	var f queryFlags
 	cmd := &cobra.Command{
-		Use: "status", Short: "Show the nodes, and the shards with their leaders and replicas", Args: needs(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
+		Use: "status", Short: "Show the nodes, and the shards with their leaders and replicas", Args: argCount(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 		Long: `Show the nodes, and the shards with their leaders and replicas. A node answers even when it is cut off.
 
 It succeeds whenever it gets an answer. 'usagi doctor' fails if something is wrong, and says what to do.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := ask(cmd, &f, nodeclient.Request{Method: http.MethodGet, Path: nodeclient.Path("usagi", "cluster")}, showCluster)
+			_, err := fetchAndPrint(cmd, &f, nodeclient.Request{Method: http.MethodGet, Path: nodeclient.Path("usagi", "cluster")}, showCluster)
 			return err
 		},
 	}
@@ -35,17 +35,17 @@ It succeeds whenever it gets an answer. 'usagi doctor' fails if something is wro
 	return cmd
 }
 
-func showCluster(s screen, c apitypes.ClusterStatus) {
+func showCluster(out printer, c apitypes.ClusterStatus) {
 	if !c.Clustered {
-		s.line("Node %s is in no cluster, so it alone has its %s.", c.Node, english.Plural(c.Nodes[0].Queues, "queue", "queues"))
-		s.line("To found one, start it with --cluster and --cluster-secret-file, and the other nodes also with --join.")
+		out.line("Node %s is in no cluster, so it alone has its %s.", c.Node, english.Plural(c.Nodes[0].Queues, "queue", "queues"))
+		out.line("To found one, start it with --cluster and --cluster-secret-file, and the other nodes also with --join.")
 		return
 	}
-	s.line("Cluster %s, as %s sees it. %s", c.Name, c.Node, c.Summary())
+	out.line("Cluster %s, as %s sees it. %s", c.Name, c.Node, c.Summary())
 	if c.CutOff && c.KnownAt == 0 {
-		s.line("It has had no news since it started, so what follows may be out of date.")
+		out.line("It has had no news since it started, so what follows may be out of date.")
 	} else if c.CutOff {
-		s.line("Its last news is of %s, so what follows may be out of date.", moment(c.KnownAt))
+		out.line("Its last news is of %s, so what follows may be out of date.", formatTimeAndAge(c.KnownAt))
 	}
 	var nodes, shards []table.Row
 	for _, m := range c.Nodes {
@@ -55,7 +55,7 @@ func showCluster(s screen, c apitypes.ClusterStatus) {
 		}
 		nodes = append(nodes, table.Row{termsafe.Line(m.Name), termsafe.Line(m.Address), stateOf(m), shardNumbers(m.Leads), shardNumbers(m.Holds), queues})
 	}
-	s.table(table.Row{"Node", "Address", "State", "Leads", "Holds", "Queues"}, nodes)
+	out.table(table.Row{"Node", "Address", "State", "Leads", "Holds", "Queues"}, nodes)
 	for _, shard := range c.Shards {
 		var queues any = shard.Queues
 		if shard.Number == 0 {
@@ -64,17 +64,17 @@ func showCluster(s screen, c apitypes.ClusterStatus) {
 		state := termsafe.Line(strings.ReplaceAll(shard.State, "_", " "))
 		shards = append(shards, table.Row{shard.Number, state, cmp.Or(termsafe.Line(shard.Leader), "-"), replicasOf(shard), queues})
 	}
-	s.table(table.Row{"Shard", "State", "Leader", "Replicas", "Queues"}, shards)
+	out.table(table.Row{"Shard", "State", "Leader", "Replicas", "Queues"}, shards)
 	for _, shard := range c.Shards {
 		if shard.Awaits != "" {
-			s.line("Shard %d is changing: %s.", shard.Number, shard.Awaits)
+			out.line("Shard %d is changing: %s.", shard.Number, shard.Awaits)
 		}
 	}
 	for _, m := range c.Moving[:min(len(c.Moving), movesShown)] {
-		s.line("Queue %s in vhost %s is moving from shard %d to shard %d.", m.Queue, m.Vhost, m.From, m.To)
+		out.line("Queue %s in vhost %s is moving from shard %d to shard %d.", m.Queue, m.Vhost, m.From, m.To)
 	}
 	if more := len(c.Moving) - movesShown; more > 0 {
-		s.line("%s moving.", english.Plural(more, "more is", "more are"))
+		out.line("%s moving.", english.Plural(more, "more is", "more are"))
 	}
 }
 
@@ -95,7 +95,7 @@ func stateOf(m apitypes.Member) string {
 	return termsafe.Line(state)
 }
 
-// replicasOf remarks only on those that are not as they should be.
+// replicasOf lists a shard's replicas, with the condition of those that are not as they should be.
 func replicasOf(s apitypes.Shard) string {
 	var replicas []string
 	for _, r := range s.Replicas {

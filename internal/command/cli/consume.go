@@ -30,7 +30,7 @@ const consumeExamples = `  usagi consume jobs --json | jq .payload
   usagi consume events --offset first --idle 1s`
 
 type consumeFlags struct {
-	place
+	scope
 	count, prefetch   int
 	idle              time.Duration
 	offset, delimiter string
@@ -41,7 +41,7 @@ func consumeCommand() *cobra.Command {
 	var f consumeFlags
 	cmd := &cobra.Command{
 		Use: "consume QUEUE", Short: "Take messages from a queue and print them", Long: consumeHelp, Example: consumeExamples,
-		Args: needs(1, 1), ValidArgsFunction: f.completeFirst("queues"), RunE: f.run,
+		Args: argCount(1, 1), ValidArgsFunction: f.completeFirst("queues"), RunE: f.run,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -82,9 +82,9 @@ func (f *consumeFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	signal.Ignore(syscall.SIGPIPE) // it would end the process before the last acks
-	ctx, restore := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer restore()
-	c := consumer{conn: conn, count: f.count, prefetch: f.prefetch, idle: f.idle, out: newOutlet(cmd.OutOrStdout()), format: f.format(cmd)}
+	ctx, stopSignals := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stopSignals()
+	c := consumer{conn: conn, count: f.count, prefetch: f.prefetch, idle: f.idle, out: newOutput(cmd.OutOrStdout()), format: f.format(cmd)}
 	return c.consume(ctx, args[0], startAt(f.offset))
 }
 
@@ -100,7 +100,7 @@ func (f *consumeFlags) format(cmd *cobra.Command) func(*amqpclient.Delivery) ([]
 	return func(d *amqpclient.Delivery) ([]byte, error) { return append(d.Body, f.delimiter...), nil }
 }
 
-// startAt leaves the words and the ages for the node to judge.
+// startAt turns --offset into a consumer argument. Words and ages are passed on as text, for the node to check.
 func startAt(offset string) fieldtable.Table {
 	start := fieldtable.Text(offset)
 	if offset == "" {

@@ -17,17 +17,16 @@ const (
 	consumerTag = "usagi-consume"
 	// closeTimeout is how long a command waits for the node to acknowledge a close.
 	closeTimeout = 5 * time.Second
-	// ackEvery is how long a message that is out may wait for others to share its ack.
+	// ackEvery is how long a message that has been written may wait for others to share its ack.
 	ackEvery = 50 * time.Millisecond
 )
 
-// A consumer writes a queue's messages to an outlet. Delivery tags count from 1, so its counts are
-// tags too.
+// A consumer writes a queue's messages to the output. Delivery tags count from 1, so its counts are tags too.
 type consumer struct {
 	conn            *amqpclient.Conn
 	count, prefetch int // a count of zero has no end
 	idle            time.Duration
-	out             outlet
+	out             output
 	format          func(*amqpclient.Delivery) ([]byte, error)
 
 	incoming <-chan amqpwire.Method // has room for the whole prefetch
@@ -35,7 +34,7 @@ type consumer struct {
 	written, acked int
 }
 
-// consume closes the connection, which gives back what was not written.
+// consume closes the connection, which requeues what was not written.
 func (c *consumer) consume(ctx context.Context, queue string, arguments fieldtable.Table) error {
 	defer c.conn.Close(closeTimeout)
 	if c.count > 0 {
@@ -45,7 +44,7 @@ func (c *consumer) consume(ctx context.Context, queue string, arguments fieldtab
 		return err
 	}
 	c.incoming = c.conn.Incoming(c.prefetch)
-	err := c.relay(ctx)
+	err := c.writeDeliveries(ctx)
 	if errors.Is(err, syscall.EPIPE) || errors.Is(err, context.Canceled) {
 		err = nil
 	}
@@ -80,7 +79,7 @@ func (c *consumer) finish() error {
 	return cmp.Or(err, closeErr)
 }
 
-func (c *consumer) relay(ctx context.Context) error {
+func (c *consumer) writeDeliveries(ctx context.Context) error {
 	tick := time.NewTicker(ackEvery)
 	defer tick.Stop()
 	for last := time.Now(); c.count == 0 || c.written < c.count; {
@@ -106,13 +105,13 @@ func (c *consumer) relay(ctx context.Context) error {
 			}
 		case <-tick.C:
 			// While acks are due, the silence may be only the node's waiting for them.
-			if c.acked < c.mayAck() {
+			if c.acked < c.ackLimit() {
 				last = time.Now()
 			} else if c.idle > 0 && time.Since(last) >= c.idle || c.out.abandoned() {
 				return nil
 			}
 		}
-		if err := c.ackUpTo(c.mayAck()); err != nil {
+		if err := c.ackUpTo(c.ackLimit()); err != nil {
 			return err
 		}
 	}
@@ -131,9 +130,9 @@ func (c *consumer) write(ctx context.Context, d *amqpclient.Delivery) error {
 	return nil
 }
 
-// mayAck holds back the acks that would fetch more than the count: a message that is given back is
-// marked as redelivered.
-func (c *consumer) mayAck() int {
+// ackLimit is the last tag that may be acked. It holds back the acks that would fetch more than the count, since a
+// requeued message is marked as redelivered.
+func (c *consumer) ackLimit() int {
 	if c.count > 0 {
 		return min(c.written, c.count-c.prefetch)
 	}

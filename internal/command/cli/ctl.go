@@ -8,8 +8,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/command/rabbitctl"
 )
 
-// links are the names of RabbitMQ's tools that the binary answers to.
-var links = map[string]func(name string) *rabbitctl.Tool{
+// linkedTools are RabbitMQ's tools that the binary acts as, when it is run through a symbolic link of that name.
+var linkedTools = map[string]func(name string) *rabbitctl.Tool{
 	"rabbitmqctl":          rabbitctl.Control,
 	"rabbitmq-diagnostics": rabbitctl.Control,
 	"rabbitmq-plugins":     rabbitctl.Plugins,
@@ -22,9 +22,9 @@ func ctlCommand() *cobra.Command {
 	return cmd
 }
 
-// linkedCommand is nil unless name is one of the links.
+// linkedCommand is nil unless name is one of linkedTools.
 func linkedCommand(name string, args []string) *cobra.Command {
-	tool := links[name]
+	tool := linkedTools[name]
 	if tool == nil {
 		return nil
 	}

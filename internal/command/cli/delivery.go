@@ -13,7 +13,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
-// deliveryAsJSON gives a line in the shape of the HTTP API's messages, less the properties that are empty or zero.
+// deliveryAsJSON returns a line in the shape of the HTTP API's messages, less the properties that are empty or zero.
 func deliveryAsJSON(d *amqpclient.Delivery) ([]byte, error) {
 	properties := map[string]any{}
 	for name, value := range message.Named(d.Properties).All() { // the node has checked them

@@ -20,82 +20,82 @@ could not examine.
 It exits with 1 if it finds anything worse than a notice, or cannot ask.`
 
 type doctorFlags struct {
-	inquiry
-	subject
-	patience time.Duration
+	queryFlags
+	subjectFilter
+	stuckAfter time.Duration
 }
 
 func doctorCommand() *cobra.Command {
 	var f doctorFlags
 	cmd := &cobra.Command{
-		Use: "doctor", Short: "Say what is wrong now", Long: doctorHelp, Args: needs(0, 0), ValidArgsFunction: cobra.NoFileCompletions, RunE: f.run,
+		Use: "doctor", Short: "Say what is wrong now", Long: doctorHelp, Args: argCount(0, 0), ValidArgsFunction: cobra.NoFileCompletions, RunE: f.run,
 	}
-	cmd.Flags().DurationVar(&f.patience, "patience", doctor.DefaultPatience, "call a consumer stuck once it has acked nothing for `TIME`")
+	cmd.Flags().DurationVar(&f.stuckAfter, "patience", doctor.DefaultPatience, "call a consumer stuck once it has acked nothing for `TIME`")
 	f.addSubjectFlags(cmd, "about")
 	f.addFlagsForAll(cmd)
 	return cmd
 }
 
 func (f *doctorFlags) run(cmd *cobra.Command, _ []string) error {
-	if f.patience < time.Second {
-		return fmt.Errorf("--patience is %v, but must be 1s or more", f.patience)
+	if f.stuckAfter < time.Second {
+		return fmt.Errorf("--patience is %v, but must be 1s or more", f.stuckAfter)
 	}
 	query := f.query(cmd)
-	query.Set("patience", fmt.Sprint(int64(f.patience/time.Second)))
-	path := f.inVhosts("doctor") + "?" + query.Encode()
-	diagnosis, err := ask(cmd, &f.inquiry, nodeclient.Request{Method: http.MethodGet, Path: path}, showDiagnosis)
+	query.Set("patience", fmt.Sprint(int64(f.stuckAfter/time.Second)))
+	path := f.reportPath("doctor") + "?" + query.Encode()
+	diagnosis, err := fetchAndPrint(cmd, &f.queryFlags, nodeclient.Request{Method: http.MethodGet, Path: path}, showDiagnosis)
 	if err == nil && !diagnosis.Healthy {
 		return exitCode(1)
 	}
 	return err
 }
 
-func showDiagnosis(s screen, d apitypes.Diagnosis) {
+func showDiagnosis(out printer, d apitypes.Diagnosis) {
 	for _, f := range d.Findings {
 		var vhost string
 		if f.Vhost != "" {
 			vhost = " in vhost " + f.Vhost
 		}
-		s.line("%s: %s %s%s", strings.ToUpper(f.Severity), f.Kind, exchangeName(f.Name), vhost)
-		s.line("  %s", f.Problem)
-		s.line("  Fix: %s", f.Fix)
+		out.line("%s: %s %s%s", strings.ToUpper(f.Severity), f.Kind, exchangeName(f.Name), vhost)
+		out.line("  %s", f.Problem)
+		out.line("  Fix: %s", f.Fix)
 		if f.More > 0 {
-			s.line("  There are %d more findings like this.", f.More)
+			out.line("  There are %d more findings like this.", f.More)
 		}
-		s.line("")
+		out.line("")
 	}
 	if len(d.Discarded) > 0 {
-		s.line("Discarded lately, as 'usagi drops' shows:")
+		out.line("Discarded lately, as 'usagi drops' shows:")
 		for _, discarded := range d.Discarded {
-			s.line("  %s", discarded.Text)
+			out.line("  %s", discarded.Text)
 		}
-		s.line("")
+		out.line("")
 	}
-	showOmissions(s, "Not examined:", d.Unexamined)
-	s.line("%s", d.Summary)
+	showOmissions(out, "Not examined:", d.Unexamined)
+	out.line("%s", d.Summary)
 }
 
-func showOmissions(s screen, title string, all []apitypes.Omission) {
+func showOmissions(out printer, title string, all []apitypes.Omission) {
 	if len(all) == 0 {
 		return
 	}
-	s.line("%s", title)
+	out.line("%s", title)
 	for _, omission := range all {
-		s.line("  %s", omission.Text)
+		out.line("  %s", omission.Text)
 	}
-	s.line("")
+	out.line("")
 }
 
-// A subject is the one queue or exchange that an answer keeps to, if any.
-type subject struct{ queue, exchange string }
+// A subjectFilter limits a report to one queue or exchange, if either is named.
+type subjectFilter struct{ queue, exchange string }
 
-func (s *subject) addSubjectFlags(cmd *cobra.Command, preposition string) {
+func (s *subjectFilter) addSubjectFlags(cmd *cobra.Command, preposition string) {
 	cmd.Flags().StringVar(&s.queue, apitypes.Queue, "", "only "+preposition+" `QUEUE`")
 	cmd.Flags().StringVar(&s.exchange, apitypes.Exchange, "", "only "+preposition+" `EXCHANGE`")
 	cmd.MarkFlagsMutuallyExclusive(apitypes.Queue, apitypes.Exchange)
 }
 
-func (s *subject) query(cmd *cobra.Command) url.Values {
+func (s *subjectFilter) query(cmd *cobra.Command) url.Values {
 	switch {
 	case cmd.Flags().Changed(apitypes.Queue):
 		return url.Values{"kind": {apitypes.Queue}, "name": {s.queue}}

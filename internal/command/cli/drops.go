@@ -20,8 +20,8 @@ A message that reached a queue as a dead letter has not been discarded.
 The causes are: `
 
 type dropsFlags struct {
-	inquiry
-	subject
+	queryFlags
+	subjectFilter
 	cause          string
 	limit, samples int
 }
@@ -30,7 +30,7 @@ func dropsCommand() *cobra.Command {
 	var f dropsFlags
 	cmd := &cobra.Command{
 		Use: "drops", Short: "Show which messages were discarded, where and why", Long: dropsHelp + strings.Join(drops.Names(), ", ") + ".",
-		Args: needs(0, 0), ValidArgsFunction: cobra.NoFileCompletions, RunE: f.run,
+		Args: argCount(0, 0), ValidArgsFunction: cobra.NoFileCompletions, RunE: f.run,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.cause, "cause", "", "only for `CAUSE`")
@@ -50,30 +50,30 @@ func (f *dropsFlags) run(cmd *cobra.Command, _ []string) error {
 		query.Set("limit", strconv.Itoa(f.limit))
 	}
 	var report apitypes.DropReport
-	if err := f.call(cmd, nodeclient.Request{Method: http.MethodGet, Path: f.inVhosts("drops") + "?" + query.Encode()}, &report); err != nil {
+	if err := f.call(cmd, nodeclient.Request{Method: http.MethodGet, Path: f.reportPath("drops") + "?" + query.Encode()}, &report); err != nil {
 		return err
 	}
-	aside := newScreen(cmd)
+	notes := newPrinter(cmd)
 	if f.asJSON {
-		aside = screen{cmd.ErrOrStderr(), new(error)}
+		notes = printer{cmd.ErrOrStderr(), new(error)}
 	}
-	showOmissions(aside, "Not counted:", report.Unexamined)
-	return present(cmd, &f.inquiry, report.Drops, func(s screen, all []apitypes.Drops) {
+	showOmissions(notes, "Not counted:", report.Unexamined)
+	return printReply(cmd, &f.queryFlags, report.Drops, func(out printer, all []apitypes.Drops) {
 		if len(all) == 0 && len(report.Unexamined) > 0 {
-			s.line("No such message is among those that were counted.")
+			out.line("No such message is among those that were counted.")
 		} else if len(all) == 0 {
-			s.line("No such message has been discarded since the node started.")
+			out.line("No such message has been discarded since the node started.")
 		}
 		for i := range all {
 			if i > 0 {
-				s.line("")
+				out.line("")
 			}
-			f.show(s, &all[i])
+			f.show(out, &all[i])
 		}
 	})
 }
 
-func (f *dropsFlags) show(s screen, d *apitypes.Drops) {
+func (f *dropsFlags) show(out printer, d *apitypes.Drops) {
 	place, amount := d.Kind+" "+exchangeName(d.Name), english.Plural(int(d.Count), "message", "messages")
 	if d.Kind == "" {
 		place = "other places"
@@ -83,20 +83,20 @@ func (f *dropsFlags) show(s screen, d *apitypes.Drops) {
 	} else if d.Estimated {
 		amount += " when last seen"
 	}
-	s.line("%s in vhost %s: %s, %s", place, d.Vhost, amount, d.Cause)
-	s.line("  %s; last at %s", d.Meaning, moment(d.Last))
+	out.line("%s in vhost %s: %s, %s", place, d.Vhost, amount, d.Cause)
+	out.line("  %s; last at %s", d.Meaning, formatTimeAndAge(d.Last))
 	shown := d.Recent[:min(len(d.Recent), max(f.samples, 0))]
 	for _, sample := range shown {
 		var times string
 		if sample.Count > 1 {
 			times = fmt.Sprintf(", the last of %d", sample.Count)
 		}
-		s.line("  %s  %s '%s'  from %s%s", clock(sample.Time), exchangeName(sample.Exchange), sample.Key, sample.Publisher, times)
+		out.line("  %s  %s '%s'  from %s%s", formatTime(sample.Time), exchangeName(sample.Exchange), sample.Key, sample.Publisher, times)
 		if p := sample.Explain; p != nil && p.Properties["headers"] != nil {
-			s.line("    with the headers %s", string(p.Properties["headers"]))
+			out.line("    with the headers %s", string(p.Properties["headers"]))
 		}
 	}
 	if more := len(d.Recent) - len(shown); more > 0 && len(shown) > 0 {
-		s.line("  --samples shows %d more", more)
+		out.line("  --samples shows %d more", more)
 	}
 }

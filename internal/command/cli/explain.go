@@ -22,7 +22,7 @@ const explainExamples = `  usagi explain orders order.eu.created
   usagi explain --dead-letter expired jobs order.eu.created`
 
 type explainFlags struct {
-	inquiry
+	queryFlags
 	headers                  []string
 	messageID, correlationID string
 	reason                   string
@@ -32,7 +32,7 @@ func explainCommand() *cobra.Command {
 	var f explainFlags
 	cmd := &cobra.Command{
 		Use: "explain EXCHANGE KEY", Short: "Show where a message would go, or why nowhere", Long: explainHelp, Example: explainExamples,
-		Args: needs(2, 2), ValidArgsFunction: f.completeFirst("exchanges"), RunE: f.run,
+		Args: argCount(2, 2), ValidArgsFunction: f.completeFirst("exchanges"), RunE: f.run,
 	}
 	cmd.Flags().StringArrayVarP(&f.headers, "header", "H", nil, headerUsage)
 	cmd.Flags().StringVar(&f.messageID, "message-id", "", "the message's `ID`, for an exchange that hashes it")
@@ -54,41 +54,41 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 	if cmd.Flags().Changed("dead-letter") {
 		request.Path, body["reason"] = nodeclient.Path("usagi", "queues", f.vhost, args[0], "explain"), f.reason
 	}
-	_, err = ask(cmd, &f.inquiry, request, showExplanation)
+	_, err = fetchAndPrint(cmd, &f.queryFlags, request, showExplanation)
 	return err
 }
 
-func showExplanation(s screen, e apitypes.Explanation) {
+func showExplanation(out printer, e apitypes.Explanation) {
 	for _, hop := range e.Hops {
 		var held string
 		if hop.Delay > 0 {
 			held = fmt.Sprintf(", after holding it for %d ms", hop.Delay)
 		}
-		s.line("%s (%s): %d of %s%s", exchangeName(hop.Exchange), hop.Type, len(hop.Matches), english.Plural(hop.Bindings, "binding", "bindings"), held)
+		out.line("%s (%s): %d of %s%s", exchangeName(hop.Exchange), hop.Type, len(hop.Matches), english.Plural(hop.Bindings, "binding", "bindings"), held)
 		for _, b := range hop.Matches {
-			s.line("  %s", describeBinding(b))
+			out.line("  %s", describeBinding(b))
 		}
 		if hop.AlternateMissing {
-			s.line("  otherwise -> exchange %s, which does not exist", hop.Alternate)
+			out.line("  otherwise -> exchange %s, which does not exist", hop.Alternate)
 		} else if hop.Alternate != "" {
-			s.line("  otherwise -> exchange %s", hop.Alternate)
+			out.line("  otherwise -> exchange %s", hop.Alternate)
 		}
 	}
 	if len(e.Hops) > 0 {
-		s.line("")
+		out.line("")
 	}
-	s.line("%s", e.Summary)
+	out.line("%s", e.Summary)
 	if len(e.Queues) > 1 {
 		for _, name := range e.Queues {
-			s.line("  %s", name)
+			out.line("  %s", name)
 		}
 	}
 	if len(e.Nearest) > 0 {
-		s.raw("\nThe nearest bindings:\n")
+		out.raw("\nThe nearest bindings:\n")
 	}
 	for _, miss := range e.Nearest {
-		s.line("  %s: %s", exchangeName(miss.Source), describeBinding(miss.Binding))
-		s.line("    %s", miss.Reason)
+		out.line("  %s: %s", exchangeName(miss.Source), describeBinding(miss.Binding))
+		out.line("    %s", miss.Reason)
 	}
 }
 

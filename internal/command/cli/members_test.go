@@ -107,7 +107,7 @@ func (m *member) refuses(command string, parts ...string) {
 	shows(m.t, out, parts...)
 }
 
-// comesToSay repeats a command until one answer has all the parts.
+// comesToSay repeats a command until one output has all the parts.
 func (m *member) comesToSay(command string, parts ...string) {
 	m.t.Helper()
 	m.awaits(func() string { out, _ := m.try(command); return out }, parts...)

@@ -24,10 +24,10 @@ import (
 )
 
 const (
-	// tellEvery is how often progress is put in words, where no bar is drawn.
-	tellEvery = 5 * time.Second
-	// mostSubjects is how many are shown under one remark. JSON has them all.
-	mostSubjects = 10
+	// progressEvery is how often progress is printed as a line, where no bar is drawn.
+	progressEvery = 5 * time.Second
+	// maxSubjects is how many are shown under one remark. JSON has them all.
+	maxSubjects = 10
 )
 
 type migrateFlags struct {
@@ -39,7 +39,7 @@ type migrateFlags struct {
 func migrateCommand() *cobra.Command {
 	var f migrateFlags
 	cmd := &cobra.Command{
-		Use: "migrate --from-amqp URL --from-http URL", Short: "Move in from a running RabbitMQ", Args: needs(0, 0), RunE: f.run,
+		Use: "migrate --from-amqp URL --from-http URL", Short: "Move in from a running RabbitMQ", Args: argCount(0, 0), RunE: f.run,
 		Long: `Move a running RabbitMQ into usagi: first its definitions, with password hashes, then the messages of
 every queue in order, and copies of its streams. Messages go straight into their queues, or behind a
 consistent hash into those that get their keys here, and leave the source only once they are on disk.
@@ -86,9 +86,9 @@ func (f *migrateFlags) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	defer node.Close()
-	ctx, restore := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-	defer restore()
-	context.AfterFunc(ctx, restore) // a second signal does not wait for the batch
+	ctx, stopSignals := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stopSignals()
+	context.AfterFunc(ctx, stopSignals) // a second signal does not wait for the batch
 
 	meter := migrationMeter{out: cmd.ErrOrStderr(), bar: newProgressBar(cmd.ErrOrStderr(), "migrate"), batch: f.Batch}
 	f.Progress = meter.show
@@ -97,11 +97,11 @@ func (f *migrateFlags) run(cmd *cobra.Command, _ []string) error {
 	if report == nil {
 		return err
 	}
-	s := newScreen(cmd)
+	out := newPrinter(cmd)
 	if f.asJSON {
-		s.json(report, "\n")
+		out.json(report, "\n")
 	} else {
-		showMigration(s, report)
+		showMigration(out, report)
 	}
 	switch unfinished := report.Unfinished(); {
 	case err != nil && !f.DryRun && !errors.Is(err, migrate.ErrUnsupported):
@@ -109,22 +109,22 @@ func (f *migrateFlags) run(cmd *cobra.Command, _ []string) error {
 	case err == nil && !f.DryRun && unfinished > 0:
 		return fmt.Errorf("not everything has moved from %s: mend what stands in the way, and run it again", english.Plural(unfinished, "queue", "queues"))
 	}
-	return cmp.Or(err, *s.err)
+	return cmp.Or(err, *out.err)
 }
 
 // A migrationMeter draws a bar on a terminal, and elsewhere writes a line now and then.
 type migrationMeter struct {
-	out     io.Writer
-	bar     *progressBar
-	batch   int
-	told    time.Time
-	waiting string
+	out         io.Writer
+	bar         *progressBar
+	batch       int
+	lastPrinted time.Time
+	waiting     string
 }
 
 func (m *migrationMeter) show(p migrate.Progress) {
-	if m.told.IsZero() && p.Total > 0 {
+	if m.lastPrinted.IsZero() && p.Total > 0 {
 		fmt.Fprintf(m.out, "Moving messages in batches of %s. An interruption repeats at most one batch.\n", comma(m.batch))
-		m.told = time.Now()
+		m.lastPrinted = time.Now()
 	}
 	changed, label := p.Waiting != m.waiting, "migrate"
 	m.waiting = p.Waiting
@@ -137,15 +137,15 @@ func (m *migrationMeter) show(p migrate.Progress) {
 		m.bar.show(p.Moved, max(p.Total, p.Moved+1), p.Total == 0) // more may come, and a full bar would end
 	case changed && p.Waiting != "":
 		fmt.Fprintln(m.out, label)
-	case p.Total > 0 && time.Since(m.told) >= tellEvery:
+	case p.Total > 0 && time.Since(m.lastPrinted) >= progressEvery:
 		fmt.Fprintf(m.out, "moved %s of %s\n", comma(p.Moved), comma(p.Total))
-		m.told = time.Now()
+		m.lastPrinted = time.Now()
 	}
 }
 
 func comma(n int) string { return humanize.Comma(int64(n)) }
 
-func showMigration(s screen, r *migrate.Report) {
+func showMigration(out printer, r *migrate.Report) {
 	added, replaced, moved, left := "Added", "Replaced", "Moved", "Left"
 	if r.DryRun {
 		added, replaced, moved, left = "Would add", "Would replace", "Would move", "Would leave"
@@ -155,11 +155,11 @@ func showMigration(s screen, r *migrate.Report) {
 		rows = append(rows, table.Row{strings.ReplaceAll(t.Kind, "_", " "), t.Added, t.Replaced, t.Here, t.LeftOut})
 	}
 	if rows != nil {
-		s.table(table.Row{"Definitions", added, replaced, "Already here", "Left out"}, rows)
+		out.table(table.Row{"Definitions", added, replaced, "Already here", "Left out"}, rows)
 	}
-	s.remarks("Definitions that usagi refuses", r.Refused)
-	s.remarks("In use at the source, and lacking in usagi", r.Missing)
-	s.remarks("Notes", r.Notes)
+	out.remarks("Definitions that usagi refuses", r.Refused)
+	out.remarks("In use at the source, and lacking in usagi", r.Missing)
+	out.remarks("Notes", r.Notes)
 	if len(r.Queues) == 0 && len(r.Definitions) == 0 {
 		return
 	}
@@ -172,35 +172,35 @@ func showMigration(s screen, r *migrate.Report) {
 			rows = append(rows, table.Row{termsafe.Line(q.Vhost), termsafe.Line(q.Name), termsafe.Line(q.Type), q.Moved, q.Left})
 		}
 	}
-	s.line("")
+	out.line("")
 	if rows != nil {
-		s.table(table.Row{"Vhost", "Queue", "Type", moved, left}, rows)
+		out.table(table.Row{"Vhost", "Queue", "Type", moved, left}, rows)
 	}
-	if obstacles := r.Problems(); len(obstacles) > 0 {
-		s.remarks("What stands in the way", obstacles)
-		s.line("")
+	if problems := r.Problems(); len(problems) > 0 {
+		out.remarks("What stands in the way", problems)
+		out.line("")
 	}
-	s.line("%s %s. %s %s. %s had nothing to move.", moved, english.Plural(total, "message", "messages"), left, comma(stays), english.Plural(len(r.Queues)-len(rows), "queue", "queues"))
+	out.line("%s %s. %s %s. %s had nothing to move.", moved, english.Plural(total, "message", "messages"), left, comma(stays), english.Plural(len(r.Queues)-len(rows), "queue", "queues"))
 	if saved > 0 {
-		s.line("Saved for the next run, and neither there nor here: %s.", english.Plural(saved, "message", "messages"))
+		out.line("Saved for the next run, and neither there nor here: %s.", english.Plural(saved, "message", "messages"))
 	}
 	if r.DryRun && len(r.Refused) > 0 {
-		s.line("A real run needs --skip-unsupported, to go on without what usagi refuses.")
+		out.line("A real run needs --skip-unsupported, to go on without what usagi refuses.")
 	}
 }
 
-func (s screen) remarks(title string, remarks []migrate.Remark) {
+func (out printer) remarks(title string, remarks []migrate.Remark) {
 	if len(remarks) > 0 {
-		s.line("")
-		s.line("%s:", title)
+		out.line("")
+		out.line("%s:", title)
 	}
 	for _, r := range remarks {
-		s.line("- %s:", r.Text)
-		for _, subject := range r.Subjects[:min(len(r.Subjects), mostSubjects)] {
-			s.line("    %s", subject)
+		out.line("- %s:", r.Text)
+		for _, subject := range r.Subjects[:min(len(r.Subjects), maxSubjects)] {
+			out.line("    %s", subject)
 		}
-		if more := len(r.Subjects) - mostSubjects; more > 0 {
-			s.line("    and %s more, which --json lists", comma(more))
+		if more := len(r.Subjects) - maxSubjects; more > 0 {
+			out.line("    and %s more, which --json lists", comma(more))
 		}
 	}
 }

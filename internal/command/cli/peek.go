@@ -35,8 +35,8 @@ var peekStates = []string{apitypes.Ready, apitypes.Scheduled, apitypes.Unacked, 
 
 const delayedExchangeFlag = "delayed-exchange"
 
-// holderKind is the API's name for what holds the messages.
-func holderKind(exchange bool) string {
+// resourceKind is the API's path segment for what holds the messages.
+func resourceKind(exchange bool) string {
 	if exchange {
 		return "exchanges"
 	}
@@ -44,7 +44,7 @@ func holderKind(exchange bool) string {
 }
 
 type peekFlags struct {
-	inquiry
+	queryFlags
 	grep, state, after, id string
 	offset                 uint64
 	limit, truncate        int
@@ -55,7 +55,7 @@ func peekCommand() *cobra.Command {
 	var f peekFlags
 	cmd := &cobra.Command{
 		Use: "peek QUEUE", Short: "Show a queue's messages, and change nothing", Long: peekHelp, Example: peekExamples,
-		Args: needs(1, 1), ValidArgsFunction: f.completeFirst("queues"), RunE: f.run,
+		Args: argCount(1, 1), ValidArgsFunction: f.completeFirst("queues"), RunE: f.run,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.grep, "grep", "", grepUsage)
@@ -77,10 +77,10 @@ func peekCommand() *cobra.Command {
 // A peeker pages through one state after another.
 type peeker struct {
 	*peekFlags
-	cmd    *cobra.Command
-	node   *nodeclient.API
-	path   string
-	screen screen
+	cmd  *cobra.Command
+	node *nodeclient.API
+	path string
+	out  printer
 
 	shown  int
 	totals []string
@@ -109,14 +109,14 @@ func (f *peekFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer node.Close()
-	p := peeker{peekFlags: f, cmd: cmd, node: node, path: nodeclient.Path("usagi", holderKind(f.exchange), f.vhost, args[0], "messages"), screen: newScreen(cmd)}
+	p := peeker{peekFlags: f, cmd: cmd, node: node, path: nodeclient.Path("usagi", resourceKind(f.exchange), f.vhost, args[0], "messages"), out: newPrinter(cmd)}
 	for _, state := range states {
 		if err := p.browse(state); err != nil {
 			return f.reword(err)
 		}
 	}
 	p.finish()
-	return *p.screen.err
+	return *p.out.err
 }
 
 func (p *peeker) browse(state string) error {
@@ -124,7 +124,7 @@ func (p *peeker) browse(state string) error {
 	if p.cmd.Flags().Changed("offset") {
 		query.Set("offset", strconv.FormatUint(p.offset, 10))
 	}
-	for first := true; *p.screen.err == nil; first = false {
+	for first := true; *p.out.err == nil; first = false {
 		room := min(p.limit-p.shown, peekPage)
 		query.Set("limit", strconv.Itoa(max(room, 1)))
 		if room == 0 {
@@ -166,23 +166,23 @@ func (p *peeker) show(m *apitypes.Message) {
 	p.shown++
 	switch {
 	case !p.asJSON:
-		showMessage(p.screen, m)
+		showMessage(p.out, m)
 		return
 	case p.shown == 1:
-		p.screen.raw("[\n")
+		p.out.raw("[\n")
 	default:
-		p.screen.raw(",\n")
+		p.out.raw(",\n")
 	}
-	p.screen.json(m, "")
+	p.out.json(m, "")
 }
 
 func (p *peeker) finish() {
-	summary := screen{p.cmd.ErrOrStderr(), new(error)}
+	summary := printer{p.cmd.ErrOrStderr(), new(error)}
 	switch {
 	case p.asJSON && p.shown == 0:
-		p.screen.raw("[]\n")
+		p.out.raw("[]\n")
 	case p.asJSON:
-		p.screen.raw("\n]\n")
+		p.out.raw("\n]\n")
 	case p.id != "":
 	case len(p.totals) == 0:
 		summary.line("There are no such messages.")
@@ -197,8 +197,8 @@ func (p *peeker) finish() {
 	}
 }
 
-func showMessage(s screen, m *apitypes.Message) {
-	field := func(name, format string, args ...any) { s.line("  %-18s %s", name, fmt.Sprintf(format, args...)) }
+func showMessage(out printer, m *apitypes.Message) {
+	field := func(name, format string, args ...any) { out.line("  %-18s %s", name, fmt.Sprintf(format, args...)) }
 	marks := []string{m.State, humanize.IBytes(uint64(m.Size)), "transient"}
 	if m.Persistent {
 		marks[2] = "persistent"
@@ -211,14 +211,14 @@ func showMessage(s screen, m *apitypes.Message) {
 	} else if m.Redelivered {
 		marks = append(marks, "redelivered")
 	}
-	s.line("%s: %s", m.ID, strings.Join(marks, ", "))
+	out.line("%s: %s", m.ID, strings.Join(marks, ", "))
 	field("route", "%s '%s'", exchangeName(m.Exchange), m.Key)
-	field("arrived", "%s", moment(m.Arrived))
+	field("arrived", "%s", formatTimeAndAge(m.Arrived))
 	if m.Publisher != nil {
 		field("publisher", "%s", m.Publisher)
 	}
 	if m.Due != 0 {
-		field("due", "%s, for a %s", moment(m.Due), strings.ReplaceAll(m.HeldFor, "_", " "))
+		field("due", "%s, for a %s", formatTimeAndAge(m.Due), strings.ReplaceAll(m.HeldFor, "_", " "))
 	}
 	if h := m.Holder; h != nil {
 		field("held by", "%s, for %s", h, time.Since(time.UnixMilli(h.Since)).Round(time.Second))
@@ -241,5 +241,5 @@ func showMessage(s screen, m *apitypes.Message) {
 		body += "\n[cut short: --full shows all]"
 	}
 	// The indent keeps a body from passing for the next message.
-	s.raw("\n    " + strings.ReplaceAll(termsafe.Text(body), "\n", "\n    ") + "\n\n")
+	out.raw("\n    " + strings.ReplaceAll(termsafe.Text(body), "\n", "\n    ") + "\n\n")
 }

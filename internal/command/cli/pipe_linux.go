@@ -13,9 +13,9 @@ func unread(pipe *os.File) bool {
 	return err == nil && bytes > 0
 }
 
-// readerLeft waits so long for a pipe to lose its last reader.
-func readerLeft(pipe *os.File, patience time.Duration) bool {
+// readerLeft waits up to the timeout for a pipe to lose its last reader, and says whether it has.
+func readerLeft(pipe *os.File, timeout time.Duration) bool {
 	watched := []unix.PollFd{{Fd: int32(pipe.Fd())}}
-	_, err := unix.Ppoll(watched, new(unix.NsecToTimespec(patience.Nanoseconds())), nil)
+	_, err := unix.Ppoll(watched, new(unix.NsecToTimespec(timeout.Nanoseconds())), nil)
 	return err == nil && watched[0].Revents&unix.POLLERR != 0
 }

@@ -38,7 +38,7 @@ func (b *progressBar) show(done, total int, last bool) {
 	}()
 }
 
-// showBytes takes a total that is only a guess.
+// showBytes is show for bytes, with a total that is only an estimate.
 func (b *progressBar) showBytes(done, total int64) {
 	if b.rendered == nil {
 		b.tracker.Units = progress.UnitsBytes

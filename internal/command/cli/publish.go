@@ -39,7 +39,7 @@ var textProperties = []struct{ flag, usage string }{
 }
 
 type publishFlags struct {
-	place
+	scope
 	priority                   uint8
 	headers                    []string
 	expiration                 time.Duration
@@ -50,7 +50,7 @@ func publishCommand() *cobra.Command {
 	var f publishFlags
 	cmd := &cobra.Command{
 		Use: "publish EXCHANGE KEY [BODY]", Short: "Publish messages", Long: publishHelp, Example: publishExamples,
-		Args: needs(2, 3), ValidArgsFunction: f.completeFirst("exchanges"), RunE: f.run,
+		Args: argCount(2, 3), ValidArgsFunction: f.completeFirst("exchanges"), RunE: f.run,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -86,19 +86,19 @@ func (f *publishFlags) run(cmd *cobra.Command, args []string) error {
 	if err := checkAlarms(cmd.Context(), node); err != nil {
 		return err
 	}
-	input, split := cmd.InOrStdin(), whole
+	input, split := cmd.InOrStdin(), readWhole
 	if len(args) == 3 {
 		input = strings.NewReader(args[2])
 	} else if isTerminal(input) {
 		fmt.Fprintln(cmd.ErrOrStderr(), "Reading standard input; end it with Ctrl-D.")
 	}
 	if f.lines {
-		split = byLine
+		split = readLines
 	}
 	p := publisher{exchange: args[0], key: args[1], mandatory: !f.optional, properties: properties}
 	err = f.send(cmd, node, &p, split(input))
 	if err != nil && f.lines {
-		err = fmt.Errorf("%w; %s", err, p.tally())
+		err = fmt.Errorf("%w; %s", err, p.summary())
 	}
 	return err
 }
@@ -151,13 +151,13 @@ func (f *publishFlags) send(cmd *cobra.Command, node *nodeclient.API, p *publish
 	return p.publish(conn, bodies)
 }
 
-// checkAlarms asks first, since a message that an alarm has blocked still arrives when that clears,
-// and so would be doubled by a retry. Whatever else is wrong is left for the connection to meet.
+// checkAlarms asks before publishing, since a message that an alarm has blocked still arrives when that clears, and so
+// a retry would duplicate it. Any other problem is left for the connection to report.
 func checkAlarms(ctx context.Context, node *nodeclient.API) error {
 	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
 	defer cancel()
 	err := node.Get(ctx, nodeclient.Path("health", "checks", "local-alarms"), nil)
-	if refused, ok := errors.AsType[*nodeclient.Refusal](err); ok && refused.Status == http.StatusServiceUnavailable {
+	if nodeclient.StatusOf(err) == http.StatusServiceUnavailable {
 		return errors.New("nothing was published: the node is short of memory or disk, and an alarm blocks publishers; see 'usagi ctl alarms'")
 	}
 	return nil

@@ -17,13 +17,13 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
-// A confirm does not say that a message was discarded as a duplicate, or is held. The HTTP API's answer does, so a
-// message whose headers may bring that about is published there.
+// A confirm does not say that a message was discarded as a duplicate, or is held. The HTTP API's response does, so a
+// message whose headers may cause that is published there.
 
 // maxReported is the largest body that is sure to fit in a request.
 const maxReported = 8 << 20
 
-// wantsReport leaves the lines of a delayed bulk to AMQP, which is far faster.
+// wantsReport says whether to publish over HTTP. Delayed messages under --lines go over AMQP, which is far faster.
 func (f *publishFlags) wantsReport(p *publisher) bool {
 	texts := append([]string{p.key}, f.headers...)
 	for _, value := range p.properties.All() {
@@ -44,7 +44,7 @@ func (f *publishFlags) wantsReport(p *publisher) bool {
 // publishAndReport sends one message at a time, and says on standard error what became of each. A duplicate is no
 // failure, so that a script may repeat a publish of which it is unsure.
 func (f *publishFlags) publishAndReport(cmd *cobra.Command, node *nodeclient.API, p *publisher, bodies iter.Seq[body]) error {
-	report := screen{cmd.ErrOrStderr(), new(error)}
+	report := printer{cmd.ErrOrStderr(), new(error)}
 	request := nodeclient.Request{Method: http.MethodPost, Path: nodeclient.Path("exchanges", f.vhost, cmp.Or(p.exchange, "amq.default"), "publish")}
 	for b := range bodies {
 		if b.err != nil {

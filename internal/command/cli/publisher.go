@@ -151,7 +151,7 @@ func atLine(line int, err error) error {
 	return fmt.Errorf("line %d: %w", line, err)
 }
 
-func (p *publisher) tally() string {
+func (p *publisher) summary() string {
 	text := fmt.Sprintf("%d confirmed, %d unroutable, %d refused", max(p.acked-p.returned, 0), p.returned, p.refused)
 	if p.unanswered {
 		text += ", and others unanswered"

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// stderrOf gives what a command that succeeds writes to standard error.
+// stderrOf returns what a command that succeeds writes to standard error.
 func stderrOf(t *testing.T, input string, args ...string) string {
 	t.Helper()
 	var said bytes.Buffer

@@ -50,8 +50,8 @@ func rootCommand() *cobra.Command {
 	return root
 }
 
-// needs checks the number of arguments, and shows the usage if it is wrong.
-func needs(least, most int) cobra.PositionalArgs {
+// argCount checks the number of arguments, and shows the usage if it is wrong.
+func argCount(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || len(args) > most {
 			return fmt.Errorf("the wrong number of arguments, %d; the usage is: %s", len(args), cmd.UseLine())

@@ -77,8 +77,8 @@ password guest, who may connect from loopback only.`,
 }
 
 func serve(cmd *cobra.Command, settings config.Config) error {
-	signalled, restore := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
-	defer restore()
+	signalled, stopSignals := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
+	defer stopSignals()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
@@ -92,10 +92,10 @@ func serve(cmd *cobra.Command, settings config.Config) error {
 	if err == nil {
 		fmt.Fprintf(cmd.OutOrStdout(), "usagi is ready: %sdata in %q\n", addresses(n), settings.DataDir)
 		tellSystemd(log, daemon.SdNotifyReady)
-		go restrainGarbage(signalled, func() int64 { return n.Broker().Alarms().Resources().MemoryWatermark })
+		go limitHeap(signalled, func() int64 { return n.Broker().Alarms().Resources().MemoryWatermark })
 		go collectSooner(signalled, n.Broker().Crowded())
 		reloadUntilStopped(signalled, hangups, n, log)
-		restore() // a second signal ends the process at once, which loses nothing that was confirmed
+		stopSignals() // a second signal ends the process at once, which loses nothing that was confirmed
 		log.Info("stopping")
 		tellSystemd(log, daemon.SdNotifyStopping)
 		err = n.Close()

@@ -24,7 +24,7 @@ const topicExamples = `  usagi topic create orders --partitions 8 --max-age 7D
   usagi topic grow orders --partitions 16`
 
 type topicFlags struct {
-	inquiry
+	queryFlags
 	partitions       int
 	maxAge, maxBytes string
 	yes              bool
@@ -38,7 +38,7 @@ func topicCommand() *cobra.Command {
 	add := func(use, short string, arguments int, run func(*topicFlags, *cobra.Command, []string) error) (*cobra.Command, *topicFlags) {
 		f := new(topicFlags)
 		cmd := &cobra.Command{
-			Use: use, Short: short, Args: needs(arguments, arguments), ValidArgsFunction: f.completeFirst("usagi", "topics"),
+			Use: use, Short: short, Args: argCount(arguments, arguments), ValidArgsFunction: f.completeFirst("usagi", "topics"),
 			RunE: func(cmd *cobra.Command, args []string) error { return run(f, cmd, args) },
 		}
 		topic.AddCommand(cmd)
@@ -48,16 +48,16 @@ func topicCommand() *cobra.Command {
 	cmd.Flags().IntVar(&f.partitions, "partitions", 1, "with `N` partitions")
 	cmd.Flags().StringVar(&f.maxAge, "max-age", "", "drop messages older than `AGE`, such as 12h or 7D")
 	cmd.Flags().StringVar(&f.maxBytes, "max-bytes", "", "keep the newest `SIZE` of each partition, such as 10GiB")
-	f.place.addFlags(cmd)
+	f.scope.addFlags(cmd)
 
 	cmd, f = add("grow NAME", "Give a topic more partitions, which moves most keys to another", 1, (*topicFlags).grow)
 	cmd.Flags().IntVar(&f.partitions, "partitions", 0, "to `N` in all")
 	_ = cmd.MarkFlagRequired("partitions")
-	f.place.addFlags(cmd)
+	f.scope.addFlags(cmd)
 
 	cmd, f = add("delete NAME", "Delete a topic, with its messages and its groups' offsets", 1, (*topicFlags).delete)
 	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask, even on a terminal")
-	f.place.addFlags(cmd)
+	f.scope.addFlags(cmd)
 
 	cmd, f = add("list", "List the topics", 0, (*topicFlags).list)
 	f.addFlags(cmd)
@@ -70,14 +70,14 @@ func (f *topicFlags) request(method string, body any, name ...string) nodeclient
 	return nodeclient.Request{Method: method, Path: nodeclient.Path(append([]string{"usagi", "topics", f.vhost}, name...)...), Body: body}
 }
 
-// change makes a call that has no answer, and says what it did.
+// change makes a call that has no response body, and says what it did.
 func (f *topicFlags) change(cmd *cobra.Command, r nodeclient.Request, format string, args ...any) error {
 	if err := f.call(cmd, r, nil); err != nil {
 		return err
 	}
-	s := newScreen(cmd)
-	s.line(format, args...)
-	return *s.err
+	out := newPrinter(cmd)
+	out.line(format, args...)
+	return *out.err
 }
 
 func (f *topicFlags) create(cmd *cobra.Command, args []string) error {
@@ -98,9 +98,9 @@ func (f *topicFlags) create(cmd *cobra.Command, args []string) error {
 	}
 	var t apitypes.Topic
 	_ = f.call(cmd, f.request(http.MethodGet, nil, args[0]), &t) // the topic has been made, whatever becomes of the hint
-	s := newScreen(cmd)
-	s.noteHidden(t)
-	return *s.err
+	out := newPrinter(cmd)
+	out.noteHidden(t)
+	return *out.err
 }
 
 func (f *topicFlags) grow(cmd *cobra.Command, args []string) error {
@@ -126,28 +126,28 @@ func (f *topicFlags) delete(cmd *cobra.Command, args []string) error {
 }
 
 func (f *topicFlags) list(cmd *cobra.Command, _ []string) error {
-	_, err := ask(cmd, &f.inquiry, f.request(http.MethodGet, nil), func(s screen, topics []apitypes.Topic) {
+	_, err := fetchAndPrint(cmd, &f.queryFlags, f.request(http.MethodGet, nil), func(out printer, topics []apitypes.Topic) {
 		var rows []table.Row
 		for _, t := range topics {
 			rows = append(rows, table.Row{termsafe.Line(t.Name), t.Partitions, t.Messages, humanize.IBytes(uint64(t.Bytes))})
 		}
-		s.table(table.Row{"Topic", "Partitions", "Messages", "Size"}, rows)
+		out.table(table.Row{"Topic", "Partitions", "Messages", "Size"}, rows)
 		for _, t := range topics {
-			s.noteUnavailable(t)
+			out.noteUnavailable(t)
 		}
 		if len(topics) > 0 { // they are of one vhost
-			s.noteHidden(topics[0])
+			out.noteHidden(topics[0])
 		}
 	})
 	return err
 }
 
 func (f *topicFlags) describe(cmd *cobra.Command, args []string) error {
-	_, err := ask(cmd, &f.inquiry, f.request(http.MethodGet, nil, args[0]), func(s screen, t apitypes.Topic) {
-		s.line("Topic %s: %s, %s, %s", t.Name, english.Plural(t.Partitions, "partition", "partitions"),
+	_, err := fetchAndPrint(cmd, &f.queryFlags, f.request(http.MethodGet, nil, args[0]), func(out printer, t apitypes.Topic) {
+		out.line("Topic %s: %s, %s, %s", t.Name, english.Plural(t.Partitions, "partition", "partitions"),
 			english.Plural(int(t.Messages), "message", "messages"), humanize.IBytes(uint64(t.Bytes)))
-		s.noteUnavailable(t)
-		s.noteHidden(t)
+		out.noteUnavailable(t)
+		out.noteHidden(t)
 		var partitions []table.Row
 		for _, p := range t.Details {
 			figures := table.Row{p.First, p.Next, humanize.IBytes(uint64(p.Bytes))}
@@ -156,31 +156,31 @@ func (f *topicFlags) describe(cmd *cobra.Command, args []string) error {
 			}
 			partitions = append(partitions, append(table.Row{p.Partition, termsafe.Line(p.Stream)}, figures...))
 		}
-		s.line("")
-		s.table(table.Row{"Partition", "Stream", "First offset", "Next offset", "Size"}, partitions)
+		out.line("")
+		out.table(table.Row{"Partition", "Stream", "First offset", "Next offset", "Size"}, partitions)
 		for _, g := range t.Groups {
-			s.line("")
-			s.describeGroup(g, t)
+			out.line("")
+			out.describeGroup(g, t)
 		}
 		if t.GroupsIncomplete {
-			s.line("")
-			s.line("Some leader did not give its offsets, so groups or part of their lag may be missing: see usagi cluster status.")
+			out.line("")
+			out.line("Some leader did not give its offsets, so groups or part of their lag may be missing: see usagi cluster status.")
 		}
 		if t.GroupsWithheld {
-			s.line("")
-			s.line("Its groups are shown only to a user with read permission on the topic.")
+			out.line("")
+			out.line("Its groups are shown only to a user with read permission on the topic.")
 		}
 	})
 	return err
 }
 
 // describeGroup has a row for each partition in which the group has an offset or a lag.
-func (s screen) describeGroup(g apitypes.Group, t apitypes.Topic) {
+func (out printer) describeGroup(g apitypes.Group, t apitypes.Topic) {
 	lag := english.Plural(int(g.Lag), "message", "messages")
 	if g.LagWithoutOffset > 0 {
 		lag += ", " + humanize.Comma(int64(g.LagWithoutOffset)) + " of them in partitions where it has no offset"
 	}
-	s.line("Group %s: a lag of %s; last committed at %s", g.Name, lag, moment(g.Committed))
+	out.line("Group %s: a lag of %s; last committed at %s", g.Name, lag, formatTimeAndAge(g.Committed))
 	var rows []table.Row
 	offsets := g.Offsets // in the order of the partitions
 	for _, p := range t.Details {
@@ -190,17 +190,17 @@ func (s screen) describeGroup(g apitypes.Group, t apitypes.Topic) {
 			rows = append(rows, table.Row{p.Partition, "none", p.Messages()})
 		}
 	}
-	s.table(table.Row{"Partition", "Offset", "Lag"}, rows)
+	out.table(table.Row{"Partition", "Offset", "Lag"}, rows)
 }
 
-func (s screen) noteHidden(t apitypes.Topic) {
+func (out printer) noteHidden(t apitypes.Topic) {
 	if t.HiddenFromKafka != "" {
-		s.line("%s", t.HiddenFromKafka)
+		out.line("%s", t.HiddenFromKafka)
 	}
 }
 
-func (s screen) noteUnavailable(t apitypes.Topic) {
+func (out printer) noteUnavailable(t apitypes.Topic) {
 	if t.Unavailable > 0 {
-		s.line("The figures of %s leave out %s with no leader just now: see usagi cluster status.", t.Name, english.Plural(t.Unavailable, "partition", "partitions"))
+		out.line("The figures of %s leave out %s with no leader just now: see usagi cluster status.", t.Name, english.Plural(t.Unavailable, "partition", "partitions"))
 	}
 }

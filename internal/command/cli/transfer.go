@@ -52,7 +52,7 @@ says how many they are and asks first. To delete a queue itself, use 'usagi ctl 
 }}
 
 type transferFlags struct {
-	inquiry
+	queryFlags
 	transferVerb
 	chosen        apitypes.Selection
 	yes, exchange bool
@@ -62,9 +62,9 @@ func transferCommand(verb transferVerb) *cobra.Command {
 	f := transferFlags{transferVerb: verb}
 	n := len(strings.Fields(verb.arguments))
 	cmd := &cobra.Command{
-		Use: verb.name + " " + verb.arguments, Short: verb.short, Long: verb.long, Example: verb.example, Args: needs(n, n), RunE: f.run,
+		Use: verb.name + " " + verb.arguments, Short: verb.short, Long: verb.long, Example: verb.example, Args: argCount(n, n), RunE: f.run,
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-			return f.completeFirst(holderKind(f.exchange))(cmd, args[min(len(args), n-1):], typed)
+			return f.completeFirst(resourceKind(f.exchange))(cmd, args[min(len(args), n-1):], typed)
 		},
 	}
 	flags := cmd.Flags()
@@ -85,7 +85,7 @@ func transferCommand(verb transferVerb) *cobra.Command {
 	return cmd
 }
 
-// choose takes an empty flag for a mistake, such as an unset variable, and never for all messages.
+// choose treats an empty flag as a mistake, such as an unset variable, and never as all messages.
 func (f *transferFlags) choose(cmd *cobra.Command, args []string) error {
 	s, given := &f.chosen, cmd.Flags().Changed
 	switch {
@@ -129,7 +129,7 @@ func (f *transferFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := present(cmd, &f.inquiry, report, f.show); err != nil {
+	if err := printReply(cmd, &f.queryFlags, report, f.show); err != nil {
 		return err
 	}
 	if report.Error != "" {
@@ -146,11 +146,11 @@ func (f *transferFlags) run(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// confirm also keeps the deletion to the messages that it has counted.
+// confirm asks the user, and limits the deletion to the messages that it has counted.
 func (f *transferFlags) confirm(cmd *cobra.Command, node *nodeclient.API, queue string) error {
-	trial := f.chosen
-	trial.DryRun = true
-	report, err := f.send(cmd, node, queue, trial)
+	dryRun := f.chosen
+	dryRun.DryRun = true
+	report, err := f.send(cmd, node, queue, dryRun)
 	if err != nil || report.Count == 0 {
 		return cmp.Or(err, errors.New("no message is like that, so nothing was deleted"))
 	}
@@ -159,11 +159,11 @@ func (f *transferFlags) confirm(cmd *cobra.Command, node *nodeclient.API, queue 
 }
 
 func (f *transferFlags) send(cmd *cobra.Command, node *nodeclient.API, queue string, chosen apitypes.Selection) (last apitypes.Transfer, err error) {
-	ctx, restore := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-	defer restore()
+	ctx, stopSignals := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stopSignals()
 	bar := newProgressBar(cmd.ErrOrStderr(), f.name)
 	defer func() { bar.close(last.Done && last.Error == "") }()
-	request := nodeclient.Request{Method: http.MethodPost, Path: nodeclient.Path("usagi", holderKind(f.exchange), f.vhost, queue, f.name) + "?progress=true", Body: chosen}
+	request := nodeclient.Request{Method: http.MethodPost, Path: nodeclient.Path("usagi", resourceKind(f.exchange), f.vhost, queue, f.name) + "?progress=true", Body: chosen}
 	err = nodeclient.Follow(ctx, node, request, func(report apitypes.Transfer) {
 		last = report
 		bar.show(report.Scanned, report.Total, report.Done)
@@ -184,19 +184,19 @@ func (f *transferFlags) send(cmd *cobra.Command, node *nodeclient.API, queue str
 	return last, err
 }
 
-func (f *transferFlags) show(s screen, report apitypes.Transfer) {
+func (f *transferFlags) show(out printer, report apitypes.Transfer) {
 	did, left := f.done, "Left"
 	if report.DryRun {
 		did, left = "Would "+f.name, "Would leave"
 	}
-	s.line("%s %s.", did, english.Plural(report.Count, "message", "messages"))
+	out.line("%s %s.", did, english.Plural(report.Count, "message", "messages"))
 	for _, share := range report.Targets {
-		s.line("  %s to queue %s", humanize.Comma(int64(share.Count)), share.Queue)
+		out.line("  %s to queue %s", humanize.Comma(int64(share.Count)), share.Queue)
 	}
 	for _, share := range report.Skipped {
-		s.line("%s %s: %s.", left, english.Plural(share.Count, "message", "messages"), share.Reason)
+		out.line("%s %s: %s.", left, english.Plural(share.Count, "message", "messages"), share.Reason)
 	}
 	if report.DryRun && report.Count > 0 {
-		s.line("To %s only these, repeat the command with --before %d in place of --dry-run.", f.name, report.Started)
+		out.line("To %s only these, repeat the command with --before %d in place of --dry-run.", f.name, report.Started)
 	}
 }

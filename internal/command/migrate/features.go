@@ -87,7 +87,7 @@ func (m *migration) findStaticShovels(ctx context.Context) error {
 			m.missing.add("Shovels that are set in a configuration file", named("shovel", s.Name, ""))
 		}
 	}
-	if statusOf(err) != 0 { // only a plugin has that path
+	if nodeclient.StatusOf(err) != 0 { // only a plugin has that path
 		return nil
 	}
 	return err

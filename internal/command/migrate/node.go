@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -28,21 +27,13 @@ func (m *migration) checkNode(ctx context.Context) (login string, err error) {
 		return "", err
 	}
 	err = m.node.Do(ctx, nodeclient.Request{Method: http.MethodPost, Path: checkPath, Body: definitionSet{}}, nil)
-	switch statusOf(err) {
+	switch nodeclient.StatusOf(err) {
 	case http.StatusUnauthorized:
 		err = fmt.Errorf("user %q of %s is no administrator, which a migration needs", me.Name, m.node)
 	case http.StatusNotFound:
 		err = fmt.Errorf("%s cannot take a migration: it is not usagi", m.node)
 	}
 	return me.Name, err
-}
-
-// statusOf is zero unless the error is a refusal.
-func statusOf(err error) int {
-	if refused, ok := errors.AsType[*nodeclient.Refusal](err); ok {
-		return refused.Status
-	}
-	return 0
 }
 
 const errNoQueue = queueError("there is no such queue here")
@@ -78,7 +69,7 @@ func (m *migration) call(ctx context.Context, r nodeclient.Request, reply any) e
 func (m *migration) retry(ctx context.Context, try func(again bool) error) error {
 	for giveUp := (time.Time{}); ; {
 		err := try(!giveUp.IsZero())
-		switch status := statusOf(err); {
+		switch status := nodeclient.StatusOf(err); {
 		case status == http.StatusNotFound:
 			return errNoQueue
 		case status == http.StatusBadRequest:

@@ -13,7 +13,7 @@ import (
 
 const maxRefusal = 64 << 10
 
-// Refusal is a node's no.
+// Refusal is an error response from a node.
 type Refusal struct {
 	Status int // of HTTP
 	Reason string
@@ -22,19 +22,22 @@ type Refusal struct {
 func (r *Refusal) Error() string { return r.Reason }
 
 // IsNotFound says whether a call named something that does not exist.
-func IsNotFound(err error) bool { return refusedWith(err, http.StatusNotFound) }
+func IsNotFound(err error) bool { return StatusOf(err) == http.StatusNotFound }
 
 // IsConflict says whether a call tried to add something that exists.
-func IsConflict(err error) bool { return refusedWith(err, http.StatusConflict) }
+func IsConflict(err error) bool { return StatusOf(err) == http.StatusConflict }
 
-func refusedWith(err error, status int) bool {
-	refused, ok := errors.AsType[*Refusal](err)
-	return ok && refused.Status == status
+// StatusOf returns the HTTP status of a Refusal, and zero for any other error.
+func StatusOf(err error) int {
+	if refused, ok := errors.AsType[*Refusal](err); ok {
+		return refused.Status
+	}
+	return 0
 }
 
 func (c *API) refusal(response *http.Response) error {
 	var body struct{ Reason string }
-	_ = json.NewDecoder(io.LimitReader(response.Body, maxRefusal)).Decode(&body) // a proxy's page gives no reason
+	_ = json.NewDecoder(io.LimitReader(response.Body, maxRefusal)).Decode(&body) // a proxy's page has no reason
 	switch loginFailed := response.StatusCode == http.StatusUnauthorized && (body.Reason == "" || body.Reason == "Not_Authorized"); {
 	case loginFailed && c.login == nil:
 		body.Reason = fmt.Sprintf("%s needs a login: put USER:PASSWORD@ before the host", c)
@@ -46,7 +49,7 @@ func (c *API) refusal(response *http.Response) error {
 	return &Refusal{response.StatusCode, body.Reason}
 }
 
-// Unreachable is a call that got no answer.
+// Unreachable is the error of a call that got no response.
 type Unreachable struct {
 	client *API
 	Cause  error

@@ -7,7 +7,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/termsafe"
 )
 
-// Names lists what is at a path, for a shell to complete. It gives nothing if that fails or is slow,
+// Names lists what is at a path, for a shell to complete. It returns nothing if that fails or is slow,
 // and leaves out the names that a shell would print raw.
 func Names(ctx context.Context, t Target, path ...string) (names []string) {
 	node, err := New(t)

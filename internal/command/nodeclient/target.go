@@ -32,18 +32,18 @@ type Target struct {
 
 // AddFlags adds the flags that every client command has.
 func (t *Target) AddFlags(flags *pflag.FlagSet) {
-	flags.Var(filled{&t.DataDir}, "data-dir", "reach the node that runs in `DIR`")
-	flags.Var(filled{&t.URL}, "url", "reach the node at `URL`, as http://USER:PASSWORD@HOST:PORT (or USAGI_URL)")
-	flags.Var(filled{&t.CAFile}, "ca-file", "for https, trust the authorities in `FILE` (or USAGI_CA_FILE)")
+	flags.Var(nonEmptyFlag{&t.DataDir}, "data-dir", "reach the node that runs in `DIR`")
+	flags.Var(nonEmptyFlag{&t.URL}, "url", "reach the node at `URL`, as http://USER:PASSWORD@HOST:PORT (or USAGI_URL)")
+	flags.Var(nonEmptyFlag{&t.CAFile}, "ca-file", "for https, trust the authorities in `FILE` (or USAGI_CA_FILE)")
 }
 
-// A filled flag refuses the empty string, lest a variable that was not set pick the local node.
-type filled struct{ value *string }
+// A nonEmptyFlag refuses the empty string, so that an unset variable does not pick the local node.
+type nonEmptyFlag struct{ value *string }
 
-func (f filled) String() string { return *f.value }
-func (f filled) Type() string   { return "string" }
+func (f nonEmptyFlag) String() string { return *f.value }
+func (f nonEmptyFlag) Type() string   { return "string" }
 
-func (f filled) Set(value string) error {
+func (f nonEmptyFlag) Set(value string) error {
 	*f.value = value
 	if value == "" {
 		return errors.New("it is empty")

@@ -36,8 +36,8 @@ func (c *API) AMQP(ctx context.Context, vhost, name string) (*amqpclient.Conn, e
 	return conn, nil
 }
 
-// tunnel gives the socket and not the response's body, which has no deadlines for heartbeats. Nothing
-// is left in that body's buffer, since in AMQP the client speaks first.
+// tunnel returns the socket and not the response's body, which has no deadlines for heartbeats. Nothing is left in that
+// body's buffer, since in AMQP the client speaks first.
 func (c *API) tunnel(ctx context.Context) (socket net.Conn, err error) {
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { socket = got.Conn }})
 	response, err := c.send(ctx, Request{

@@ -8,10 +8,10 @@ import (
 	"time"
 )
 
-// restrainGarbage has Go's collector keep the process under the memory watermark, until ctx ends. Left alone, it
-// lets the heap double, and so garbage would raise the alarm. A lower GOMEMLIMIT still holds. This is for the
-// command only: a program that embeds a broker owns its collector.
-func restrainGarbage(ctx context.Context, watermark func() int64) {
+// limitHeap has Go's garbage collector keep the process under the memory watermark, until ctx ends. By default it lets
+// the heap double, and so garbage would raise the alarm. A lower GOMEMLIMIT still holds. This is for the command only:
+// a program that embeds a broker owns its collector.
+func limitHeap(ctx context.Context, watermark func() int64) {
 	given := debug.SetMemoryLimit(-1)
 	defer debug.SetMemoryLimit(given)
 	live, ticks := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}, time.Tick(time.Second)

@@ -17,39 +17,39 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/termsafe"
 )
 
-// A screen prints whatever clients have named or sent as text alone. It remembers the first failure.
-type screen struct {
-	out io.Writer
+// A printer escapes control characters in whatever clients have named or sent. It remembers the first write error.
+type printer struct {
+	to  io.Writer
 	err *error
 }
 
-func newScreen(cmd *cobra.Command) screen { return screen{cmd.OutOrStdout(), new(error)} }
+func newPrinter(cmd *cobra.Command) printer { return printer{cmd.OutOrStdout(), new(error)} }
 
-func (s screen) raw(text string) {
-	if *s.err == nil {
-		_, *s.err = io.WriteString(s.out, text)
+func (out printer) raw(text string) {
+	if *out.err == nil {
+		_, *out.err = io.WriteString(out.to, text)
 	}
 }
 
-func (s screen) line(format string, args ...any) {
-	s.raw(termsafe.Line(fmt.Sprintf(format, args...)) + "\n")
+func (out printer) line(format string, args ...any) {
+	out.raw(termsafe.Line(fmt.Sprintf(format, args...)) + "\n")
 }
 
-func (s screen) json(value any, after string) {
+func (out printer) json(value any, after string) {
 	text, err := termsafe.JSON(value)
 	if err != nil {
-		*s.err = err
+		*out.err = err
 	}
-	s.raw(text + after)
+	out.raw(text + after)
 }
 
-// table takes cells that are printable already.
-func (s screen) table(header table.Row, rows []table.Row) {
+// table does not escape its cells: the caller must.
+func (out printer) table(header table.Row, rows []table.Row) {
 	t := table.NewWriter()
 	t.SetStyle(table.StyleLight)
 	t.AppendHeader(header)
 	t.AppendRows(rows)
-	s.raw(t.Render() + "\n")
+	out.raw(t.Render() + "\n")
 }
 
 func isTerminal(stream any) bool {
@@ -74,8 +74,8 @@ func exchangeName(name string) string {
 	return name
 }
 
-func clock(millis int64) string { return time.UnixMilli(millis).Format(time.DateTime) }
+func formatTime(millis int64) string { return time.UnixMilli(millis).Format(time.DateTime) }
 
-func moment(millis int64) string {
-	return fmt.Sprintf("%s (%s)", clock(millis), humanize.Time(time.UnixMilli(millis)))
+func formatTimeAndAge(millis int64) string {
+	return fmt.Sprintf("%s (%s)", formatTime(millis), humanize.Time(time.UnixMilli(millis)))
 }

@@ -13,7 +13,7 @@ import (
 	"strings"
 )
 
-// API is the way to one node.
+// API is a client of one node's HTTP API.
 type API struct {
 	base      string // without the login
 	login     *url.Userinfo
@@ -21,7 +21,7 @@ type API struct {
 	transport *http.Transport
 }
 
-// Path gives the path under /api that has these segments, each of which may be any name.
+// Path returns the path under /api that has these segments, each of which may be any name.
 func Path(segments ...string) string {
 	path := "/api"
 	for _, segment := range segments {
@@ -40,7 +40,7 @@ type Request struct {
 	Header http.Header
 	// Body is sent as JSON, or as it is if it is a []byte.
 	Body any
-	// OnHeader, if set, is given the header of a reply that is no refusal.
+	// OnHeader, if set, receives the header of a successful response.
 	OnHeader func(http.Header)
 }
 
@@ -49,9 +49,8 @@ func (c *API) Get(ctx context.Context, path string, reply any) error {
 	return c.Do(ctx, Request{Method: http.MethodGet, Path: path}, reply)
 }
 
-// Do makes a call, and decodes its JSON into reply unless that is nil. A number with no type to go
-// by becomes a json.Number. The error is a *Refusal if the node said no, and an *Unreachable if it
-// said nothing.
+// Do makes a call, and decodes its JSON into reply unless that is nil. A number that is decoded into an interface
+// becomes a json.Number. The error is a *Refusal if the node refused, and an *Unreachable if it did not respond.
 func (c *API) Do(ctx context.Context, r Request, reply any) error {
 	response, err := c.send(ctx, r)
 	if err != nil {
@@ -94,7 +93,7 @@ func Follow[T any](ctx context.Context, c *API, r Request, each func(T)) error {
 	}
 }
 
-// Open makes a call whose reply is no JSON.
+// Open makes a call whose reply is not JSON.
 func (c *API) Open(ctx context.Context, r Request) (io.ReadCloser, error) {
 	response, err := c.send(ctx, r)
 	if err != nil {

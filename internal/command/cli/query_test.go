@@ -93,7 +93,7 @@ func TestTransfersSayWhatStayedAndNeverGuessAll(t *testing.T) {
 	same(t, succeed(t, "", "consume", "q", "-n", "2"), "3\n5\n")
 }
 
-func TestAnswersHoldNoEscapes(t *testing.T) {
+func TestResponsesHoldNoEscapes(t *testing.T) {
 	startLocalNode(t)
 	const hostile = "\x1b[2J\u009b\u202e"
 	name, err := json.Marshal(hostile)
