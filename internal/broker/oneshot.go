@@ -4,44 +4,25 @@ import (
 	"cmp"
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
-	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// An errand is a publish or a get by a client that holds no connection open, as over HTTP.
+// This file serves clients that hold no connection open, as over HTTP.
 
-// Send publishes one message, and says what became of it when it could be confirmed. During an alarm it is refused,
-// since there is no connection to block.
-func (c *Client) Send(m *message.Message) (nothing apitypes.Publication, _ error) {
-	var properties message.Properties
-	if err := properties.Parse(m.Properties); err != nil {
-		return nothing, refusal.New(refusal.Precondition, "%v", err)
-	}
-	if err := c.CheckSize(uint64(len(m.Body))); err != nil {
-		return nothing, err
-	}
-	release, err := c.broker.Admit(m.Size(), Refuse)
-	if err != nil {
-		return nothing, err
-	}
-	defer release()
-	var batch Batch
-	routed, err := c.Publish(&batch, m, &properties, shard.Itemized)
-	if err != nil {
-		return nothing, err
-	}
+// SubmitItemized submits a batch of one message, which was published with the token [shard.Itemized], and says
+// what became of it when it could be confirmed.
+func (c *Client) SubmitItemized(batch *Batch, m *message.Message, routed bool) (apitypes.Publication, error) {
 	reached := batch.routes
-	_, refused := c.Submit(&batch)
+	_, refused := c.Submit(batch)
 	counts := counters.Counts{counters.Publish: 1}
 	if !routed {
 		counts[counters.Return]++
 	}
 	c.count(counts)
-	c.Throttle(c.broker.Done())
 	if err := c.Await(); err != nil || !routed {
-		return nothing, err
+		return apitypes.Publication{}, err
 	}
 	return describePublication(m, reached, append(refused, c.Refused()...))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/protocol/session"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
@@ -27,24 +28,27 @@ func (tr *traffic) produce(c *client) error {
 	if err != nil {
 		return err
 	}
+	publisher := session.NewPublisher(c.broker, producer)
 	for state := &tr.topic; tr.goesOn(c, 400*time.Millisecond); {
 		if err := c.broker.AwaitCatalogBriefly(); err != nil {
 			return err
 		}
-		if c.broker.Alarms().Current() != nil {
+		records := recordsFrom(state.answered)
+		admitted, err := publisher.AdmitRecords(len(records), broker.Refuse, c.broker.Done())
+		if err != nil {
 			continue
 		}
 		t, _ := c.broker.Catalog().Topic(broker.DefaultVhost, "topic")
 		partition := t.Partitions[0]
 		if c.broker.Serving(partition) == nil {
+			admitted.Close()
 			return nil
 		}
 		var outcome shard.Appended
-		var batch broker.Batch
-		producer.Produce(&batch, t, partition, recordsFrom(state.answered), &outcome)
-		producer.Submit(&batch)
-		producer.Throttle(c.broker.Done())
-		if err := errors.Join(producer.Await(), outcome.Err); errors.Is(err, shard.ErrElsewhere) || errors.Is(err, shard.ErrNoQueue) {
+		err = admitted.Append(t, partition, records, &outcome)
+		admitted.Submit()
+		admitted.Close()
+		if err := errors.Join(err, producer.Await(), outcome.Err); errors.Is(err, shard.ErrElsewhere) || errors.Is(err, shard.ErrNoQueue) {
 			return nil
 		} else if err != nil {
 			return err

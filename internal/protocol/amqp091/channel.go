@@ -2,10 +2,11 @@ package amqp091
 
 import (
 	"errors"
-	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/protocol/session"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
@@ -13,30 +14,20 @@ type channel struct {
 	*connection
 	id uint16
 
-	// The reader's own. It sets prefetch, tx and confirmMode under the output's lock.
-	closing   bool   // we have sent channel.close, and drop everything until it is answered
+	publishes  *session.Publishes
+	deliveries *session.Deliveries
+
+	// These belong to the reader.
+	closing   bool   // we have sent channel.close, and drop everything until close-ok
 	lastQueue string // the one last declared, which an empty name stands for
-	prefetch  int    // for consumers yet to come
 	incoming  incoming
-	tx        *transaction // nil unless the channel is transactional
+	returns   []message.Stored // of the transaction, to be sent at its commit
 
-	confirmMode  bool
-	publishes    uint64                                        // numbered since confirm.select
-	uncounted    struct{ publishes, returned, dropped uint64 } // since the last submit
-	suspected    time.Duration                                 // when it was last found to hold an overdue delivery; see timeout.go
-	replyAddress string                                        // of its direct reply-to consumer
+	// The reader changes these under the output lock.
+	prefetch int                  // for consumers yet to come
+	tx       *session.Transaction // nil unless the channel is transactional
 
-	// Guarded by the connection's output.
-	confirmable, confirmed uint64
-	refused                []uint64 // the publishes that are to get a nack, in order
-	consumers              map[string]*consumer
-	leaving                bool // its consumers are about to be cancelled, and take nothing more
-	lastTag                uint64
-	unsettled              ledger
-	shared                 sharedPrefetch
-	traffic                counters.Counts
-	numbered               uint64 // publishes, as of the last submit
-	uncommitted            int    // likewise, in its transaction
+	traffic counters.Counts // guarded by the output lock
 }
 
 var errNotMethod = raise(amqpwire.UnexpectedFrame, "expected method frame, got non method frame instead")
@@ -87,7 +78,7 @@ func (ch *channel) call(payload []byte) error {
 	case *amqpwire.BasicReject:
 		return ch.settle(m.DeliveryTag, false, ch.declined(m.Requeue, shard.Failed))
 	}
-	if err := ch.barrier(); err != nil {
+	if err := ch.session.Barrier(); err != nil {
 		return err
 	}
 	defines := m.ID().Class() == amqpwire.IDExchangeDeclare.Class() || m.ID().Class() == amqpwire.IDQueueDeclare.Class()
@@ -96,21 +87,21 @@ func (ch *channel) call(payload []byte) error {
 			return err
 		}
 	}
-	answer, noWait, err := ch.perform(m)
+	reply, noWait, err := ch.perform(m)
 	if err == nil && defines {
 		err = ch.server.broker.AwaitPropagation()
 	}
 	switch {
 	case err != nil:
 		return err
-	case answer == nil || noWait:
-		return ch.flushReplies()
+	case reply == nil || noWait:
+		return ch.conn.FlushReplies()
 	}
-	return ch.reply(ch.id, answer)
+	return ch.reply(ch.id, reply)
 }
 
-// perform carries out a method and returns its answer, unless it has sent that itself.
-func (ch *channel) perform(m amqpwire.Method) (answer amqpwire.Method, noWait bool, err error) {
+// perform carries out a method and returns its reply, unless it has sent that itself.
+func (ch *channel) perform(m amqpwire.Method) (reply amqpwire.Method, noWait bool, err error) {
 	switch m := m.(type) {
 	case *amqpwire.ChannelOpen:
 		return nil, false, errSecondOpen
@@ -134,30 +125,30 @@ func (ch *channel) perform(m amqpwire.Method) (answer amqpwire.Method, noWait bo
 		return &amqpwire.ExchangeUnbindOk{}, m.NoWait, ch.client.Unbind(exchangeBinding(m.Source, m.Destination, m.RoutingKey, m.Arguments))
 
 	case *amqpwire.QueueDeclare:
-		answer, err = ch.declareQueue(m)
-		return answer, m.NoWait, err
+		reply, err = ch.declareQueue(m)
+		return reply, m.NoWait, err
 	case *amqpwire.QueueBind:
 		return &amqpwire.QueueBindOk{}, m.NoWait, ch.bindQueue(ch.client.Bind, m.Exchange, m.Queue, m.RoutingKey, m.Arguments)
 	case *amqpwire.QueueUnbind:
 		return &amqpwire.QueueUnbindOk{}, false, ch.bindQueue(ch.client.Unbind, m.Exchange, m.Queue, m.RoutingKey, m.Arguments)
 	case *amqpwire.QueuePurge:
-		answer, err = ch.purgeQueue(m)
-		return answer, m.NoWait, err
+		reply, err = ch.purgeQueue(m)
+		return reply, m.NoWait, err
 	case *amqpwire.QueueDelete:
-		answer, err = ch.deleteQueue(m)
-		return answer, m.NoWait, err
+		reply, err = ch.deleteQueue(m)
+		return reply, m.NoWait, err
 
 	case *amqpwire.BasicQos:
 		return &amqpwire.BasicQosOk{}, false, ch.qos(m)
 	case *amqpwire.BasicConsume:
 		return nil, false, ch.consume(m)
 	case *amqpwire.BasicCancel:
-		return &amqpwire.BasicCancelOk{ConsumerTag: m.ConsumerTag}, m.NoWait, ch.cancel(m.ConsumerTag)
+		return &amqpwire.BasicCancelOk{ConsumerTag: m.ConsumerTag}, m.NoWait, ch.deliveries.Cancel(m.ConsumerTag)
 	case *amqpwire.BasicCancelOk:
-		return nil, false, nil // some clients answer our basic.cancel, though it asks for no answer
+		return nil, false, nil // some clients reply to our basic.cancel, though it asks for no reply
 	case *amqpwire.BasicGet:
-		answer, err = ch.get(m)
-		return answer, false, err
+		reply, err = ch.get(m)
+		return reply, false, err
 	case *amqpwire.BasicRecover:
 		return &amqpwire.BasicRecoverOk{}, false, ch.recover(m.Requeue)
 	case *amqpwire.BasicRecoverAsync:
@@ -181,17 +172,14 @@ var errSecondOpen = raise(amqpwire.ChannelError, "second 'channel.open' seen")
 func (ch *channel) closeByClient() error {
 	err := ch.shutDown(ch.requeued(shard.Failed))
 	ch.forget()
-	if ch.lastTag > 0 {
-		err = errors.Join(err, ch.client.Sync())
-	}
-	return err
+	return errors.Join(err, ch.deliveries.Sync())
 }
 
 // fail closes the channel over an error. The connection lives on.
 func (ch *channel) fail(e *exception) error {
 	ch.server.logger.Warn("channel closed with an error", "peer", ch.peer(), "channel", ch.id, "cause", e.cause())
 	// What was published before the error is still confirmed.
-	if err := errors.Join(ch.barrier(), ch.shutDown(ch.abandoned(e))); err != nil {
+	if err := errors.Join(ch.session.Barrier(), ch.shutDown(ch.abandoned(e))); err != nil {
 		return err
 	}
 	ch.closing = true
@@ -215,25 +203,17 @@ func (ch *channel) handleClosing(frame amqpwire.Frame) error {
 	return nil
 }
 
+// shutDown abandons whatever the channel had begun, and requeues what it had not settled.
 func (ch *channel) shutDown(outcome shard.Outcome) error {
-	ch.stopDeliveries()
-	err := ch.cancelConsumers()
-	ch.giveBack(outcome)
-	ch.submit()
-	return err
-}
-
-// giveBack abandons whatever the channel had begun, and requeues what it had not settled.
-func (ch *channel) giveBack(outcome shard.Outcome) {
 	ch.dropIncoming()
 	if ch.tx != nil {
 		ch.abandonTransaction()
 	}
-	ch.requeueAll(outcome)
-	ch.delivered = ch.delivered || ch.lastTag > 0
+	return ch.deliveries.End(outcome)
 }
 
 func (ch *channel) forget() {
+	ch.publishes.Close()
 	ch.out.Lock()
 	delete(ch.channels, ch.id)
 	ch.past.Add(&ch.traffic)

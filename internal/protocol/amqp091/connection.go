@@ -1,95 +1,63 @@
 package amqp091
 
 import (
-	"context"
 	"errors"
 	"net"
-	"sync/atomic"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/base/listener"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/protocol/session"
+	"github.com/usagi-mq/usagi/internal/protocol/sockio"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 type connection struct {
 	server *Server
 	socket net.Conn
-	client *broker.Client // nil until the handshake is over
+	conn   *sockio.Conn
+	out    *sockio.Output // conn's
 	name   string
+	opened time.Time
 	// adoptedAs is set if the client has logged in already, by another protocol.
 	adoptedAs *catalog.Principal
 
-	// life is cancelled, with the reason, by whoever wants the reader to stop.
-	life    context.Context
-	end     context.CancelCauseFunc
-	pulse   pulse
-	nudged  atomic.Bool
-	doubted atomic.Bool // its consumers' permissions are to be checked again
-	blocked atomic.Bool
-	opened  time.Time
-
-	in           input
-	hasDeadline  bool
-	leaseChecked bool // since the last read
-
-	greeted                   bool
-	hearsCancel, hearsBlocked bool
-	countsReturns             bool // see returns.go, for these two
-	unblocked                 time.Time
+	// These are set by the handshake.
+	session                   *session.Session
+	client                    *broker.Client // the session's
+	greeted                   bool           // the client has sent a protocol header
+	hearsCancel, hearsBlocked bool           // it understands basic.cancel and connection.blocked
+	countsReturns             bool           // see outcome.go
 	frameMax, channelMax      int
 	growth                    int // by which a frame that it sends may pass frameMax
 	heartbeat                 time.Duration
 	mechanism                 string
 	clientProperties          fieldtable.Table
 
-	channels map[uint16]*channel // changed only under the output's lock, so that others can read it
-	recent   *channel            // the one last used
+	recent *channel // the one last used
 
-	batch      broker.Batch
-	published  bool       // since the last submit
-	publishing []*channel // those with publishes in batch
-	relieved   []*channel // those whose shared prefetch has room again
-	delivered  bool       // to a channel that has been shut down
-	held       int        // bytes of unfinished messages and open transactions
-
-	out output
-	// Guarded by out.
-	confirms   []confirm
-	bulk       bulk
-	past       counters.Counts // of its closed channels
-	heartbeats *time.Timer
-	check      *time.Timer // for the consumer timeout
-	nextCheck  time.Duration
+	// The reader changes these under the output lock, so that others can read them.
+	channels map[uint16]*channel
+	past     counters.Counts // of its closed channels
 }
 
+var heartbeatFrame = amqpwire.AppendHeartbeat(nil)
+
 func newConnection(s *Server, socket net.Conn) *connection {
-	c := &connection{server: s, socket: socket, opened: time.Now(), frameMax: handshakeFrameMax, channels: map[uint16]*channel{}}
-	c.name = socket.RemoteAddr().String() + " -> " + socket.LocalAddr().String()
-	c.life, c.end = context.WithCancelCause(context.Background())
-	c.out.socket, c.out.pulse, c.out.failed = socket, &c.pulse, c.interrupt
-	c.out.short.open(socket, &s.shortcuts)
-	return c
+	conn := sockio.New(socket, heartbeatFrame)
+	return &connection{
+		server: s, socket: socket, conn: conn, out: &conn.Output, name: listener.NameOf(socket), opened: time.Now(),
+		frameMax: handshakeFrameMax, channels: map[uint16]*channel{},
+	}
 }
 
 func (c *connection) peer() string { return apitypes.PeerOf(c.name) }
 
-// interrupt makes the reader end the connection, whatever it is waiting for.
-func (c *connection) interrupt(cause error) {
-	c.end(cause)
-	c.nudge()
-}
-
-// nudge brings the reader back from waiting for the client, to look at its deadlines.
-func (c *connection) nudge() {
-	c.nudged.Store(true)
-	_ = c.socket.SetReadDeadline(time.Unix(1, 0)) // it fails only on a closed socket
-}
-
-func (c *connection) Shutdown() { c.interrupt(errShutdown) }
+func (c *connection) Shutdown() { c.conn.Interrupt(errShutdown) }
 
 func (c *connection) Serve() {
 	err := c.handshake()
@@ -102,11 +70,11 @@ func (c *connection) Serve() {
 // run handles frames until the connection must end, and says why.
 func (c *connection) run() error {
 	for {
-		frame, ok, err := c.in.next(c.frameMax + c.growth)
+		frame, ok, err := c.nextFrame(c.frameMax + c.growth)
 		if ok {
 			err = c.handle(frame)
 		} else if err == nil {
-			err = c.awaitFrames()
+			err = c.session.Read()
 		}
 		if err != nil {
 			return err
@@ -114,17 +82,18 @@ func (c *connection) run() error {
 	}
 }
 
-func (c *connection) awaitFrames() error {
-	if c.nudged.Swap(false) {
-		if err := errors.Join(c.closeOverdue(), c.closeForbidden()); err != nil {
-			return err
-		}
+// nextFrame returns a frame that has arrived whole, which is valid until the next read.
+func (c *connection) nextFrame(limit int) (frame amqpwire.Frame, ok bool, err error) {
+	// RabbitMQ tolerates clients that forget to count a frame's overhead, so some do.
+	frame, size, err := amqpwire.ParseFrame(c.conn.Unread, limit+amqpwire.FrameOverhead)
+	if err != nil {
+		return frame, false, raise(amqpwire.FrameError, "%v", err)
 	}
-	if err := c.catchUp(); err != nil {
-		return err
+	if size > len(c.conn.Unread) {
+		return frame, false, nil
 	}
-	c.leaseChecked = false
-	return c.fill()
+	c.conn.Unread = c.conn.Unread[size:]
+	return frame, true, nil
 }
 
 func (c *connection) handle(frame amqpwire.Frame) error {
@@ -161,7 +130,7 @@ func (c *connection) handleUnowned(frame amqpwire.Frame) error {
 	}
 	switch m.(type) {
 	case *amqpwire.ConnectionClose:
-		return errGoodbye
+		return errClosedByClient
 	case *amqpwire.ConnectionUpdateSecret:
 		// Secrets that expire are for token backends. A password holds for the connection's life.
 		return c.reply(0, &amqpwire.ConnectionUpdateSecretOk{})
@@ -208,8 +177,10 @@ func (c *connection) openChannel(frame amqpwire.Frame) error {
 	if err := c.client.OpenChannel(); err != nil {
 		return during(m.ID(), err)
 	}
+	ch := &channel{connection: c, id: frame.Channel}
+	ch.publishes, ch.deliveries = c.session.NewPublishes(ch.id, &ch.traffic), c.session.NewDeliveries(ch.id, &ch.traffic)
 	c.out.Lock()
-	c.channels[frame.Channel] = &channel{connection: c, id: frame.Channel}
+	c.channels[ch.id] = ch
 	c.out.Unlock()
 	return c.reply(frame.Channel, &amqpwire.ChannelOpenOk{})
 }

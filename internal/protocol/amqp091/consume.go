@@ -3,32 +3,30 @@ package amqp091
 import (
 	"bytes"
 	"crypto/rand"
-	"errors"
-	"maps"
-	"slices"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/base/counters"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/protocol/session"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 func (ch *channel) consume(m *amqpwire.BasicConsume) error {
-	c := &consumer{channel: ch, tag: m.ConsumerTag, autoAck: m.NoAck, noWait: m.NoWait}
-	if c.tag == "" {
-		c.tag = "amq.ctag-" + rand.Text()
+	c := &consumer{channel: ch, noWait: m.NoWait}
+	c.Name = m.ConsumerTag
+	if c.Name == "" {
+		c.Name = "amq.ctag-" + rand.Text()
 	}
-	if ch.consumer(c.tag) != nil {
-		return raise(amqpwire.NotAllowed, "attempt to reuse consumer tag '%s'", c.tag)
+	if ch.deliveries.HasConsumer(c.Name) {
+		return raise(amqpwire.NotAllowed, "attempt to reuse consumer tag '%s'", c.Name)
 	}
-	if limit := ch.server.options.ConsumerMax; limit > 0 && len(ch.listConsumers()) >= limit {
+	if limit := ch.server.options.ConsumerMax; limit > 0 && ch.deliveries.ConsumerCount() >= limit {
 		return raise(amqpwire.NotAllowed, "reached maximum (%d) of consumers per channel", limit)
 	}
 	if m.Queue == broker.ReplyQueue {
-		return ch.consumeReplies(c)
+		return ch.consumeReplies(c, m.NoAck)
 	}
 	name, err := ch.queueName(m.Queue)
 	if err != nil {
@@ -60,9 +58,8 @@ func (ch *channel) consume(m *amqpwire.BasicConsume) error {
 		}
 		subscription.Timeout = time.Duration(min(timeout, maxTimeout)) * time.Millisecond
 	}
-	c.queue, c.arguments = name, bytes.Clone(m.Arguments)
-	c.unsubscribe, err = ch.client.Consume(name, subscription, c)
-	return err
+	c.Queue, c.Arguments = name, bytes.Clone(m.Arguments)
+	return ch.deliveries.Subscribe(c, subscription)
 }
 
 func (ch *channel) invalidArgument(queue, name string, value fieldtable.Value, allowed string) error {
@@ -70,81 +67,34 @@ func (ch *channel) invalidArgument(queue, name string, value fieldtable.Value, a
 		name, queue, ch.client.Vhost(), value, value.TypeName(), allowed)
 }
 
-func (ch *channel) consumeReplies(c *consumer) error {
-	if !c.autoAck {
+func (ch *channel) consumeReplies(c *consumer, autoAck bool) error {
+	if !autoAck {
 		return raise(amqpwire.PreconditionFailed, "reply consumer cannot acknowledge")
 	}
-	if ch.replyAddress != "" {
+	if ch.deliveries.ReplyAddress() != "" {
 		return raise(amqpwire.PreconditionFailed, "reply consumer already set")
 	}
-	address, closeAddress := ch.client.OpenReplyAddress(c.deliverReply)
-	ch.replyAddress = address
-	c.unsubscribe = func() error {
-		ch.replyAddress = ""
-		closeAddress()
-		return nil
-	}
-	c.Started(nil)
+	ch.deliveries.SubscribeToReplies(c, func(d shard.Delivery, tag uint64) { c.appendDelivery(&d, tag) })
 	return nil
 }
 
-func (ch *channel) consumer(tag string) *consumer {
-	ch.out.Lock()
-	defer ch.out.Unlock()
-	return ch.consumers[tag]
-}
-
-// cancel ends a consumer, if there is one with that tag. Nothing is delivered to it afterwards.
-func (ch *channel) cancel(tag string) error {
-	c := ch.consumer(tag)
-	if c == nil {
+func (ch *channel) qos(m *amqpwire.BasicQos) error {
+	if m.PrefetchSize != 0 {
+		return raise(amqpwire.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchSize)
+	}
+	if m.Global {
+		ch.deliveries.SetLimit(int(m.PrefetchCount))
 		return nil
 	}
-	err := c.unsubscribe()
+	ch.deliveries.SetLimit(0) // as in RabbitMQ
 	ch.out.Lock()
 	defer ch.out.Unlock()
-	c.leave()
-	return err
+	ch.prefetch = int(m.PrefetchCount)
+	return nil
 }
 
-func (ch *channel) listConsumers() []*consumer {
-	ch.out.Lock()
-	defer ch.out.Unlock()
-	return slices.Collect(maps.Values(ch.consumers))
-}
-
-// stopDeliveries comes before cancelConsumers. Otherwise the end of a single active consumer would
-// give the queue's messages to the next in line, which is leaving too.
-func (ch *channel) stopDeliveries() {
-	ch.out.Lock()
-	defer ch.out.Unlock()
-	ch.leaving = true
-}
-
-func (ch *channel) cancelConsumers() (err error) {
-	for _, c := range ch.listConsumers() {
-		err = errors.Join(err, ch.cancel(c.tag))
-	}
-	return err
-}
-
-// closeForbidden closes each channel with a consumer that has lost the right to read its queue.
-func (c *connection) closeForbidden() (err error) {
-	if !c.doubted.Swap(false) {
-		return nil
-	}
-	for _, ch := range c.channels {
-		for _, consumer := range ch.listConsumers() {
-			if consumer.handle == nil {
-				continue // it takes direct replies
-			}
-			if refused := c.client.CheckRead(consumer.queue); refused != nil && c.client.CheckAccess() == nil {
-				err = errors.Join(err, ch.fail(imposed(refused)))
-				break
-			}
-		}
-	}
-	return err
+func (c *connection) Forbidden(d *session.Deliveries, refused error) error {
+	return c.channels[d.Number()].fail(imposed(refused))
 }
 
 // get returns get-empty, or nothing if it has sent a message.
@@ -153,35 +103,17 @@ func (ch *channel) get(m *amqpwire.BasicGet) (amqpwire.Method, error) {
 	if err != nil {
 		return nil, err
 	}
-	room, err := ch.claimForGet(name)
-	if err != nil {
-		return nil, err
-	}
-	found, err := ch.client.Get(name, m.NoAck, func(d *shard.Delivery, remaining int) {
-		keyAt := 1 + int(d.Route[0])
-		ch.out.Lock()
-		defer ch.out.Unlock()
-		if room != nil {
-			ch.keep(room, len(d.Body))
-		}
-		ch.traffic.CountDelivery(false, m.NoAck, d.Redelivered)
-		ch.lastTag++
-		if !m.NoAck {
-			ch.track(d, false)
-		}
-		ch.out.answer(ch.id, &amqpwire.BasicGetOk{
-			DeliveryTag: ch.lastTag, Redelivered: d.Redelivered, MessageCount: count(remaining),
-			Exchange: string(d.Route[1:keyAt]), RoutingKey: string(d.Route[keyAt+1:]),
-		}, withDeliveryCount(d.Properties, d.Earlier), d.Body, ch.frameMax, true)
-	})
-	if !found {
-		room.Release()
-	}
-	if found || err != nil {
+	if found, err := ch.deliveries.Get(name, m.NoAck, ch); found || err != nil {
 		return nil, refusal.Naming("basic.get", err)
 	}
-	ch.out.Lock()
-	defer ch.out.Unlock()
-	ch.traffic[counters.GetEmpty]++
 	return &amqpwire.BasicGetEmpty{}, nil
+}
+
+func (ch *channel) AppendGot(d *shard.Delivery, tag uint64, remaining int) {
+	keyAt := 1 + int(d.Route[0])
+	ch.appendMethod(ch.id, &amqpwire.BasicGetOk{
+		DeliveryTag: tag, Redelivered: d.Redelivered, MessageCount: count(remaining),
+		Exchange: string(d.Route[1:keyAt]), RoutingKey: string(d.Route[keyAt+1:]),
+	})
+	ch.appendReplyContent(withDeliveryCount(d.Properties, d.Earlier), d.Body, true)
 }

@@ -1,16 +1,19 @@
-// Package amqp091 is the AMQP 0-9-1 door: handshake, channels, delivery tags and confirms, with
-// RabbitMQ's reply codes and texts. It has no queue logic.
+// Package amqp091 speaks AMQP 0-9-1: the handshake, channels and their methods, with RabbitMQ's reply
+// codes and texts. Its codec is package amqpwire. Admission, confirms and deliveries are package
+// session's, and the socket is package sockio's. It has no queue logic.
 //
 // A connection has one goroutine, its reader. It handles every frame that a read brought, putting
 // publishes and settlements in one batch, and submits that before it reads again. A method that
-// expects an answer first waits for the connection's own publishes, so that a client always sees
-// what it wrote. A second goroutine writes, and exists only while there is something to write. On a
-// quiet node a short output is written without it, by whoever made it.
+// expects a reply first waits for the connection's own publishes, so that a client always sees
+// what it wrote.
 //
-// Deliveries and confirms come from other goroutines, which hold a shard's lock. So whatever they
-// touch is guarded by the connection's output lock, and the reader never calls the broker while it
-// holds that. Everything else belongs to the reader.
+// # Locks
 //
-// Every buffer is bounded. A client that does not read stops getting deliveries, and if it goes on
-// asking, stops being read.
+// The package has no lock of its own. It uses the connection's output lock for the output, and for
+// the few fields that other goroutines read. Everything else belongs to the reader.
+//
+// The output lock comes after the shards' locks and after that of the broker's list of connections:
+// package session gives the whole order. Deliver and the Append methods run under a shard's lock or a
+// remote subscription's, and Traffic under the list's. While it holds the output lock, this package
+// calls the broker only through [session.Consumer.Accept], which may take the buffer quota's lock.
 package amqp091

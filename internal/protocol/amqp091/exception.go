@@ -7,6 +7,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/protocol/sockio"
 )
 
 // An exception closes a channel or the connection, with a code and a text for the client.
@@ -18,12 +19,9 @@ type exception struct {
 	imposed bool              // the client could not have avoided it
 }
 
-// A hangup ends a connection with no more words, because nobody is there to hear them.
-type hangup struct{ error }
-
 var (
-	errShutdown = raise(amqpwire.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
-	errGoodbye  = hangup{errors.New("closed by the client")}
+	errShutdown       = raise(amqpwire.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
+	errClosedByClient = sockio.Hangup{Cause: errors.New("closed by the client")}
 )
 
 func raise(code amqpwire.Code, format string, args ...any) *exception {
@@ -42,7 +40,7 @@ var refusalCodes = map[refusal.Kind]amqpwire.Code{
 	refusal.Unsupported:  amqpwire.NotImplemented,
 }
 
-// asException gives any error of the core its AMQP code.
+// asException finds the AMQP code for any error of the core.
 func asException(err error) *exception {
 	if e, ok := errors.AsType[*exception](err); ok {
 		return e
@@ -53,9 +51,9 @@ func asException(err error) *exception {
 	return &exception{code: amqpwire.InternalError, text: "see the broker's log", secret: err.Error()}
 }
 
-// during says which method an error came from.
+// during records which method an error came from.
 func during(method amqpwire.MethodID, err error) error {
-	if _, silent := errors.AsType[hangup](err); silent || err == nil || isForced(err) {
+	if err == nil || sockio.IsHangup(err) || isForced(err) {
 		return err
 	}
 	e := *asException(err)

@@ -10,6 +10,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/protocol/session"
+	"github.com/usagi-mq/usagi/internal/protocol/sockio"
 )
 
 func serverProperties(version string) fieldtable.Table {
@@ -30,7 +32,7 @@ func serverProperties(version string) fieldtable.Table {
 
 func (c *connection) handshake() error {
 	limit := c.server.options.HandshakeTimeout
-	timeout := time.AfterFunc(limit, func() { c.interrupt(hangup{fmt.Errorf("the handshake took more than %v", limit)}) })
+	timeout := time.AfterFunc(limit, func() { c.conn.Interrupt(sockio.Hangup{Cause: fmt.Errorf("the handshake took more than %v", limit)}) })
 	defer timeout.Stop()
 	if err := c.greet(); err != nil {
 		return err
@@ -47,36 +49,39 @@ func (c *connection) handshake() error {
 	if err != nil {
 		return err
 	}
-	c.client, err = c.server.broker.Connect(who, open.VirtualHost, c.committed)
+	c.session, err = session.Open(c.server.broker, c.conn, c, session.Options{
+		Principal: who, Vhost: open.VirtualHost, Logger: c.server.logger, Peer: c.peer(), Warnings: &c.server.warnings,
+	})
 	if err == nil {
-		err = c.client.Register(link{c})
+		c.client = c.session.Client()
+		err = c.client.Register(listed{c})
 	}
 	if err != nil {
 		return during(amqpwire.IDConnectionOpen, err)
 	}
-	c.out.send(&amqpwire.ConnectionOpenOk{})
+	c.send(&amqpwire.ConnectionOpenOk{})
 	c.server.logger.Info("connection opened", "peer", c.peer(), "user", who.Name, "vhost", open.VirtualHost)
 	return nil
 }
 
 func (c *connection) greet() error {
 	size := len(amqpwire.ProtocolHeader)
-	for len(c.in.unread) < size {
-		if err := c.fill(); err != nil {
+	for len(c.conn.Unread) < size {
+		if err := c.conn.Fill(); err != nil {
 			return err
 		}
 	}
-	header := string(c.in.unread[:size])
-	c.in.unread, c.greeted = c.in.unread[size:], true
+	header := string(c.conn.Unread[:size])
+	c.conn.Unread, c.greeted = c.conn.Unread[size:], true
 	if header != amqpwire.ProtocolHeader {
 		_, _ = c.socket.Write([]byte(amqpwire.ProtocolHeader)) // the specification's way of saying no
-		return hangup{fmt.Errorf("it began with %q, which is not AMQP 0-9-1", header)}
+		return sockio.Hangup{Cause: fmt.Errorf("it began with %q, which is not AMQP 0-9-1", header)}
 	}
 	// The login checks this again, but clients take a refusal at that step for a wrong password, and may give up.
 	if err := c.server.broker.AwaitCatalog(); err != nil {
 		return err
 	}
-	c.out.send(&amqpwire.ConnectionStart{
+	c.send(&amqpwire.ConnectionStart{
 		VersionMinor: 9, Mechanisms: strings.Join(c.mechanisms(), " "), Locales: "en_US",
 		ServerProperties: c.server.properties.With("cluster_name", fieldtable.Text(c.server.broker.ClusterName())),
 	})
@@ -85,7 +90,7 @@ func (c *connection) greet() error {
 
 func (c *connection) tune() error {
 	channelMax, frameMax := c.server.options.ChannelMax, c.server.options.FrameMax
-	c.out.send(&amqpwire.ConnectionTune{ChannelMax: channelMax, FrameMax: frameMax, Heartbeat: c.server.options.Heartbeat})
+	c.send(&amqpwire.ConnectionTune{ChannelMax: channelMax, FrameMax: frameMax, Heartbeat: c.server.options.Heartbeat})
 	ok, err := expect[*amqpwire.ConnectionTuneOk](c, "tuning")
 	if err != nil {
 		return err
@@ -106,7 +111,7 @@ func (c *connection) tune() error {
 		c.growth = maxGrowth
 	}
 	if c.heartbeat > 0 {
-		c.startHeartbeats(c.heartbeat)
+		c.conn.StartHeartbeats(c.heartbeat)
 	}
 	return nil
 }
@@ -114,9 +119,9 @@ func (c *connection) tune() error {
 // expect reads the one method that may come next in the handshake.
 func expect[M amqpwire.Method](c *connection, state string) (wanted M, err error) {
 	for {
-		frame, ok, err := c.in.next(c.frameMax)
+		frame, ok, err := c.nextFrame(c.frameMax)
 		if err == nil && !ok {
-			err = c.fill()
+			err = c.conn.Fill()
 		}
 		if err != nil {
 			return wanted, err

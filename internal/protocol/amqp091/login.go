@@ -54,7 +54,7 @@ func (c *connection) runSASL(start *amqpwire.ConnectionStartOk) (nobody catalog.
 		case done:
 			return exchange.Principal(), nil
 		}
-		c.out.send(&amqpwire.ConnectionSecure{Challenge: string(challenge)})
+		c.send(&amqpwire.ConnectionSecure{Challenge: string(challenge)})
 		next, err := expect[*amqpwire.ConnectionSecureOk](c, "securing")
 		if err != nil {
 			return nobody, err

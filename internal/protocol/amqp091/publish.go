@@ -6,19 +6,22 @@ import (
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/protocol/session"
 )
+
+// smallHead is the size up to which a channel keeps the buffer for a message's head, and does not account for it.
+const smallHead = 4 << 10
 
 // incoming is a publish whose frames are arriving.
 type incoming struct {
-	expects   byte // the type of the next frame; zero between publishes
-	mandatory bool
+	session.Incoming
+	expects byte // the type of the next frame; zero between publishes
 	// head holds the exchange, the key and the properties, since a read may come between frames.
 	head                []byte
 	exchangeEnd, keyEnd int
 	properties          message.Properties
 	size                int
 	body                []byte // so far; unused if it all comes in one frame
-	held                int
 }
 
 func (ch *channel) beginPublish(payload []byte) error {
@@ -32,12 +35,8 @@ func (ch *channel) beginPublish(payload []byte) error {
 	in := &ch.incoming
 	in.head = append(append(in.head[:0], publish.Exchange...), publish.Key...)
 	in.exchangeEnd, in.keyEnd = len(publish.Exchange), len(in.head)
-	in.expects, in.mandatory = amqpwire.FrameHeader, publish.Mandatory
-	// A transaction that has begun may finish, since only that frees what it holds.
-	if alarm := ch.server.broker.Alarms().Current(); alarm != nil && (ch.tx == nil || ch.tx.held == 0) {
-		return ch.awaitAlarm(alarm)
-	}
-	return nil
+	in.expects, in.Mandatory = amqpwire.FrameHeader, publish.Mandatory
+	return ch.publishes.Begin(&in.Incoming, ch.tx)
 }
 
 func (ch *channel) content(frame amqpwire.Frame) error {
@@ -57,7 +56,7 @@ func (ch *channel) contentHeader(payload []byte) error {
 	if err != nil {
 		return badHeader(payload, err)
 	}
-	if err := ch.client.CheckSize(size); err != nil {
+	if err := ch.publishes.CheckSize(size); err != nil {
 		return err
 	}
 	in := &ch.incoming
@@ -69,8 +68,8 @@ func (ch *channel) contentHeader(payload []byte) error {
 		return ch.publish(nil)
 	}
 	in.expects, in.size = amqpwire.FrameBody, int(size)
-	if cap(in.head) > minBuffer {
-		return ch.hold(&in.held, cap(in.head))
+	if cap(in.head) > smallHead {
+		return ch.publishes.Hold(&in.Incoming, cap(in.head))
 	}
 	return nil
 }
@@ -94,7 +93,7 @@ func (ch *channel) contentBody(piece []byte) error {
 	case arrived > cap(in.body):
 		// Room is made for a multiple of what has come, never for what was merely declared.
 		room := min(4*arrived, in.size)
-		if err := ch.hold(&in.held, cap(in.head)+room); err != nil {
+		if err := ch.publishes.Hold(&in.Incoming, cap(in.head)+room); err != nil {
 			return err
 		}
 		in.body = append(make([]byte, 0, room), in.body...)
@@ -103,70 +102,86 @@ func (ch *channel) contentBody(piece []byte) error {
 	if arrived < in.size {
 		return nil
 	}
-	if in.size >= maxBatch && ch.tx == nil {
-		release, err := ch.reserveDisk(in.size)
-		if err != nil {
-			return err
-		}
-		defer release()
-	}
 	return ch.publish(in.body)
 }
 
 func (ch *channel) dropIncoming() {
-	in := &ch.incoming
+	ch.publishes.Abandon(&ch.incoming.Incoming)
+	ch.incoming.reset()
+}
+
+func (in *incoming) reset() {
 	in.expects = 0
-	if in.held > 0 || cap(in.head) > minBuffer {
-		_ = ch.hold(&in.held, 0) // letting go is never refused
+	if in.body != nil || cap(in.head) > smallHead {
 		*in = incoming{}
 	}
 }
 
 func (ch *channel) publish(body []byte) error {
-	if !ch.leaseChecked {
-		if err := ch.awaitLease(); err != nil {
-			return err
-		}
-	}
 	in := &ch.incoming
 	var m message.Message // a literal would be built elsewhere, and copied
 	m.Exchange, m.Key, m.Properties, m.Body = in.head[:in.exchangeEnd], in.head[in.exchangeEnd:in.keyEnd], in.head[in.keyEnd:], body
 	if string(in.properties.ReplyTo) == broker.ReplyQueue {
-		if ch.replyAddress == "" {
+		if ch.deliveries.ReplyAddress() == "" {
 			return raise(amqpwire.PreconditionFailed, "fast reply consumer does not exist")
 		}
-		m.Properties = message.WithReplyTo(m.Properties, ch.replyAddress)
+		m.Properties = message.WithReplyTo(m.Properties, ch.deliveries.ReplyAddress())
 	}
-	batch := &ch.batch
-	if ch.tx != nil {
-		batch = &ch.tx.batch
-	}
-	routed, err := ch.client.Publish(batch, &m, &in.properties, ch.nextToken())
+	routed, err := ch.publishes.Publish(&in.Incoming, ch.tx, &m, &in.properties)
 	if err != nil {
 		return err
 	}
-	returned := !routed && in.mandatory
-	ch.dropIncoming()
-	ch.published = true
-	ch.countPublish(routed, returned)
-	if ch.tx != nil {
-		return ch.stage(&m, returned)
+	returned := !routed && in.Mandatory
+	in.reset()
+	switch {
+	case returned && ch.tx != nil:
+		ch.returns = append(ch.returns, m.Append(nil))
+		return ch.tx.HoldMore(m.Size())
+	case returned:
+		ch.sendReturn(&m)
 	}
-	if returned {
-		ch.giveReturn(&m)
-	}
-	if batch.Weight() >= maxBatch {
-		return ch.catchUp()
+	if ch.session.BatchIsFull() {
+		return ch.session.CatchUp()
 	}
 	return nil
 }
 
-// giveReturn sends back a message that went nowhere. Its confirm can only come later.
-func (ch *channel) giveReturn(m *message.Message) {
-	method := &amqpwire.BasicReturn{
-		ReplyCode: amqpwire.NoRoute, ReplyText: amqpwire.NoRoute.String(), Exchange: string(m.Exchange), RoutingKey: string(m.Key),
-	}
+// sendReturn sends back a message that went nowhere. Its confirm can only come later.
+func (ch *channel) sendReturn(m *message.Message) {
 	ch.out.Lock()
 	defer ch.out.Unlock()
-	ch.out.answer(ch.id, method, m.Properties, m.Body, ch.frameMax, false)
+	ch.appendMethod(ch.id, &amqpwire.BasicReturn{
+		ReplyCode: amqpwire.NoRoute, ReplyText: amqpwire.NoRoute.String(), Exchange: string(m.Exchange), RoutingKey: string(m.Key),
+	})
+	ch.appendReplyContent(m.Properties, m.Body, false)
+}
+
+func (ch *channel) selectConfirms() error {
+	if ch.tx != nil {
+		return raise(amqpwire.PreconditionFailed, "cannot switch from tx to confirm mode")
+	}
+	ch.publishes.StartConfirms(ch)
+	return nil
+}
+
+// AppendAck does without appendMethod, which would allocate.
+func (ch *channel) AppendAck(first, last uint64) {
+	ack := amqpwire.BasicAck{DeliveryTag: last, Multiple: last > first}
+	ch.out.ExtendWithReply(ack.Append(ch.out.Reserve(methodRoom), ch.id))
+}
+
+func (ch *channel) AppendNack(number uint64) {
+	ch.appendMethod(ch.id, &amqpwire.BasicNack{DeliveryTag: number, Requeue: true})
+}
+
+func (c *connection) Blocked(reason string) {
+	if c.hearsBlocked {
+		c.send(&amqpwire.ConnectionBlocked{Reason: reason})
+	}
+}
+
+func (c *connection) Unblocked() {
+	if c.hearsBlocked {
+		c.send(&amqpwire.ConnectionUnblocked{})
+	}
 }

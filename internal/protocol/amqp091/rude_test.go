@@ -81,6 +81,7 @@ func TestABlockedClientWithoutHeartbeatsIsNoticedWhenItGoes(t *testing.T) {
 				_, err = socket.Read(buffer)
 			}
 		}()
+		const probeEvery = 5 * time.Second
 		time.Sleep(3 * probeEvery)
 		if len(s.broker.Catalog().Queues()) != 1 {
 			t.Error("a client that was still there lost its queue")

@@ -21,18 +21,16 @@ type Server struct {
 	options    Options
 	logger     *slog.Logger
 	properties fieldtable.Table
-	complaints rate.Sometimes
+	warnings   rate.Sometimes
 	acceptor   *listener.Acceptor
 	adopted    atomic.Uint64
-	shortcuts  ration
 }
 
 // NewServer returns a server that has no listener yet.
 func NewServer(b *broker.Broker, options Options) *Server {
 	return &Server{
 		broker: b, options: options, logger: options.Logger, properties: serverProperties(options.Version),
-		complaints: rate.Sometimes{Interval: 10 * time.Second}, acceptor: listener.NewAcceptor(options.Logger, b.Cluster() != nil),
-		shortcuts: ration{epoch: time.Now()},
+		warnings: rate.Sometimes{Interval: 10 * time.Second}, acceptor: listener.NewAcceptor(options.Logger, b.Cluster() != nil),
 	}
 }
 

@@ -32,7 +32,7 @@ var streamArguments = []struct {
 	}},
 }
 
-// cursorFor returns the cursor that a consumer asks for, or nil if its queue is no stream. What it
+// cursorFor returns the cursor that a consumer asks for, or nil if its queue is not a stream. What it
 // refuses, and in what order, is as in RabbitMQ.
 func (ch *channel) cursorFor(q *catalog.Queue, m *amqpwire.BasicConsume) (*shard.Cursor, error) {
 	if q.Type() != catalog.Stream {
@@ -57,7 +57,7 @@ func (ch *channel) cursorFor(q *catalog.Queue, m *amqpwire.BasicConsume) (*shard
 		return nil, raise(amqpwire.PreconditionFailed, "consumer prefetch count is not set for stream %s", q)
 	case m.NoAck:
 		return nil, raise(amqpwire.NotImplemented, "automatic acknowledgement not supported by stream %s", q)
-	case ch.shared.limit > 0:
+	case ch.deliveries.Limit() > 0:
 		return nil, raise(amqpwire.NotImplemented, "%s does not support global qos", q)
 	}
 	return cursor, nil
@@ -111,8 +111,8 @@ func isString(value fieldtable.Value) bool {
 	return value.Type == fieldtable.TypeText || value.Type == fieldtable.TypeBytes
 }
 
-// writeWithOffset writes the content of a delivery from a stream.
-func (ch *channel) writeWithOffset(d *shard.Delivery) {
+// appendWithOffset adds the content of a delivery from a stream.
+func (ch *channel) appendWithOffset(d *shard.Delivery) {
 	var room [512]byte
-	ch.out.content(ch.id, message.AppendWithNumber(room[:0], d.Properties, streamOffset, int64(d.Offset)), d.Body, ch.frameMax, true)
+	ch.appendContent(message.AppendWithNumber(room[:0], d.Properties, streamOffset, int64(d.Offset)), d.Body, true)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/protocol/session"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
@@ -48,7 +49,7 @@ func publish(r *request) (any, error) {
 	}
 	var outcome apitypes.Publication
 	err = r.asClient(func(c *broker.Client) (err error) {
-		outcome, err = c.Send(&m)
+		outcome, err = session.Send(r.broker, c, &m)
 		return asChannelError(err)
 	})
 	return outcome, err

@@ -17,6 +17,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/counters"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/protocol/session"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
@@ -46,8 +47,8 @@ type connection struct {
 
 	// The handler's own.
 	login
-	client *broker.Client // nil until it has logged in
-	batch  broker.Batch
+	client    *broker.Client // nil until it has logged in
+	publisher *session.Publisher
 
 	// served says that it has been told more than the versions.
 	served atomic.Bool
@@ -73,10 +74,6 @@ func newConnection(s *Server, socket net.Conn, advertised string) *connection {
 	c.hungUp, c.hangUp = context.WithCancel(c.life)
 	c.resetOnClose(true)
 	return c
-}
-
-func (c *connection) name() string {
-	return c.socket.RemoteAddr().String() + " -> " + c.socket.LocalAddr().String()
 }
 
 func (c *connection) Shutdown() { c.end(errShutdown) }

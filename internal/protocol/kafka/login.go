@@ -13,6 +13,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/broker/auth"
+	"github.com/usagi-mq/usagi/internal/protocol/session"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -139,7 +140,7 @@ func (c *connection) openVhost(who catalog.Principal) error {
 	if err := client.Register(link{c}); err != nil {
 		return err
 	}
-	c.client = client
+	c.client, c.publisher = client, session.NewPublisher(c.broker, client)
 	c.server.options.Logger.Info("Kafka connection opened", "peer", c.socket.RemoteAddr().String(), "user", who.Name, "vhost", client.Vhost())
 	return nil
 }

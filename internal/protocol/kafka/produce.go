@@ -11,9 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
-	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
+	"github.com/usagi-mq/usagi/internal/protocol/session"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
@@ -23,10 +23,6 @@ const (
 	produceZstd    = 7
 	produceByID    = 13
 )
-
-// submitAt is the weight at which a request's batches go to the shard without waiting for the rest. A
-// large one is then an entry of the log by itself, which spares it a copy.
-const submitAt = 64 << 10
 
 // initProducer gives an id at random, which among 2⁶³ needs no record of those that were given before,
 // by this node or any other.
@@ -59,8 +55,10 @@ func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
 		}
 	}
 	p.outcomes = make([]shard.Appended, 0, partitions) // they must not move
-	unreserve, refused := c.admit(r, weight)
-	defer unreserve()
+	admitted, refused := c.admit(r, weight)
+	if refused == nil {
+		defer admitted.Close()
+	}
 	var owed bool
 	for _, wanted := range r.Topics {
 		t, reply := c.find(c.client.WriteTopic, wanted.Topic, wanted.TopicID), add(&p.reply.Topics)
@@ -72,27 +70,24 @@ func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
 			add(&reply.Partitions).Partition = partition.Partition
 			p.outcomes = append(p.outcomes, shard.Appended{})
 			outcome := &p.outcomes[len(p.outcomes)-1]
-			if count, err := c.offer(t, partition, r.Version, outcome); errors.Is(err, errOvertaking) {
+			if count, err := c.offer(admitted, t, partition, r.Version, outcome); errors.Is(err, errOvertaking) {
 				return err
 			} else if err != nil {
 				outcome.Err, owed = err, owed || willBeRetried(err)
 			} else {
 				p.records += count
 			}
-			if c.batch.Weight() >= submitAt {
-				c.client.Submit(&c.batch)
-				c.client.Throttle(c.life.Done())
-			}
 		}
 	}
 	if owed {
 		c.owed.Store(true)
 	}
-	p.ticket, _ = c.client.Submit(&c.batch)
+	if refused == nil {
+		p.ticket = admitted.Submit()
+	}
 	c.count(counters.Publish, p.records)
 	c.answering.Add(1)
 	c.unanswered <- p
-	c.client.Throttle(c.life.Done())
 	return nil
 }
 
@@ -124,8 +119,8 @@ func (c *connection) checkOrder(s *shard.Shard, stream uint64, records kafkabatc
 	return nil
 }
 
-// offer adds a partition's records to the connection's batch, and says how many they are.
-func (c *connection) offer(t topic, given kmsg.ProduceRequestTopicPartition, version int16, outcome *shard.Appended) (int, error) {
+// offer adds a partition's records to their request, and says how many they are.
+func (c *connection) offer(to session.Records, t topic, given kmsg.ProduceRequestTopicPartition, version int16, outcome *shard.Appended) (int, error) {
 	q, s, err := c.led(t, given.Partition)
 	if err != nil {
 		return 0, err
@@ -134,50 +129,37 @@ func (c *connection) offer(t topic, given kmsg.ProduceRequestTopicPartition, ver
 	if err != nil {
 		return 0, err
 	}
-	if err := c.client.CheckSize(uint64(len(records))); err != nil {
-		return 0, refuse(kerr.MessageTooLarge, "%v", err)
-	}
 	if records.Zstd() && version < produceZstd {
 		return 0, refuse(kerr.UnsupportedCompressionType, "zstd needs version %d of the request", produceZstd)
 	}
 	if err := c.checkOrder(s, q.ID, records); err != nil {
 		return 0, err
 	}
-	c.client.Produce(&c.batch, t.Topic, q, records, outcome)
+	if err := to.Append(t.Topic, q, records, outcome); err != nil {
+		return 0, refuse(kerr.MessageTooLarge, "%v", err)
+	}
 	return records.Count(), nil
 }
 
 // admit holds a request back while the node is short of memory or disk, for as long as its timeout.
-func (c *connection) admit(r *kmsg.ProduceRequest, weight int) (unreserve func(), err error) {
+func (c *connection) admit(r *kmsg.ProduceRequest, weight int) (session.Records, error) {
 	switch {
 	case r.Acks < -1 || r.Acks > 1:
-		return func() {}, refuse(kerr.InvalidRequiredAcks, "acks must be 0, 1 or -1")
+		return session.Records{}, refuse(kerr.InvalidRequiredAcks, "acks must be 0, 1 or -1")
 	case orEmpty(r.TransactionID) != "":
-		return func() {}, errTransactions
+		return session.Records{}, errTransactions
 	}
-	unreserve, err = c.broker.Admit(weight, broker.Refuse)
-	if err == nil {
-		return unreserve, nil
-	}
-	patience, cancel := context.WithTimeout(c.hungUp, time.Duration(r.TimeoutMillis)*time.Millisecond)
-	defer cancel()
-	if r.Acks == 0 {
-		patience = c.life // it cannot be told, so it is made to wait
-	}
-	c.setBlocked(true)
-	defer c.setBlocked(false)
-	for refusal.Is(err, refusal.Unavailable) {
-		select {
-		case <-time.After(100 * time.Millisecond): // as often as the alarms look
-			if c.broker.AwaitCatalogBriefly() != nil {
-				return func() {}, shard.ErrElsewhere
-			}
-			unreserve, err = c.broker.Admit(weight, broker.Refuse)
-		case <-patience.Done():
-			return func() {}, err
+	deadline := time.Now().Add(time.Duration(r.TimeoutMillis) * time.Millisecond)
+	return c.publisher.AdmitRecords(weight, func(o *broker.Obstacle) error {
+		ctx, cancel := context.WithDeadline(c.hungUp, deadline)
+		defer cancel()
+		if r.Acks == 0 {
+			ctx = c.life // it cannot be told, so it is made to wait
 		}
-	}
-	return unreserve, nil
+		c.setBlocked(true)
+		defer c.setBlocked(false)
+		return session.AwaitUntil(ctx, c.broker, o)
+	}, c.life.Done())
 }
 
 func (c *connection) setBlocked(blocked bool) {

@@ -1,12 +1,9 @@
 package amqp091
 
 import (
-	"errors"
-	"time"
-
-	"github.com/usagi-mq/usagi/internal/broker/alarms"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/protocol/sockio"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
@@ -21,7 +18,7 @@ func countsReturns(clientProperties fieldtable.Table) bool {
 	return counts || !isBool
 }
 
-// requeued is the outcome of a delivery that the client gives back.
+// requeued is the outcome of a delivery that the client returns to its queue.
 func (c *connection) requeued(outcome shard.Outcome) shard.Outcome {
 	if !c.countsReturns {
 		return shard.Released
@@ -39,8 +36,8 @@ func (c *connection) declined(requeue bool, outcome shard.Outcome) shard.Outcome
 
 // abandoned is the outcome of the deliveries that a channel still holds when it ends, or its connection does, for a reason.
 func (c *connection) abandoned(reason error) shard.Outcome {
-	if _, hungUp := errors.AsType[hangup](reason); hungUp {
-		if c.heldUpLately() { // the client may have lost patience with the broker
+	if sockio.IsHangup(reason) {
+		if c.session.HeldUpLately() { // the client may have timed out waiting for the broker
 			return shard.Released
 		}
 	} else if asException(reason).blameless() {
@@ -49,13 +46,7 @@ func (c *connection) abandoned(reason error) shard.Outcome {
 	return c.requeued(shard.Failed)
 }
 
-// heldUpLately says that the broker has just been paused, or has had the connection blocked. What the client did
-// meanwhile is only now being read.
-func (c *connection) heldUpLately() bool {
-	return time.Since(c.unblocked) < alarms.Aftermath || c.server.broker.Alarms().PausedLately()
-}
-
-// blameless says that the broker or an operator is the cause, and not the client.
+// blameless reports that the broker or an operator is the cause, and not the client.
 func (e *exception) blameless() bool {
 	return e.imposed || e.code == amqpwire.ConnectionForced || e.code == amqpwire.ResourceError || e.code == amqpwire.InternalError
 }

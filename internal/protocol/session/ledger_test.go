@@ -1,4 +1,4 @@
-package amqp091
+package session
 
 import (
 	"math/rand/v2"

@@ -1,4 +1,4 @@
-package amqp091
+package session
 
 import (
 	"cmp"
@@ -12,15 +12,15 @@ import (
 type unsettled struct {
 	tag     uint64
 	receipt shard.Receipt
-	// sent is counted from the connection's opening, and timeout, if it has one, from then.
+	// sent is counted from the session's opening, and timeout, if it has one, from then.
 	sent, timeout     time.Duration
-	pushed            bool // to a consumer, and so counts against the channel's prefetch
+	pushed            bool // to a consumer, and so uses credit
 	redelivered, gone bool
 }
 
 func (u *unsettled) deadline() time.Duration { return u.sent + u.timeout }
 
-// A ledger holds a channel's unsettled deliveries in the order of their tags. One that is settled
+// A ledger holds unsettled deliveries in the order of their tags. One that is settled
 // out of turn leaves a gap, and the gaps are closed when they are half of the list, so every
 // operation is cheap on average even while one old delivery stays.
 type ledger struct {
@@ -93,7 +93,7 @@ func (l *ledger) firstDue() (first *unsettled) {
 	return first
 }
 
-// sentBy visits the deliveries up to a time, those too that an open transaction has taken.
+// sentBy visits the deliveries sent up to a time, including those that an open transaction has taken.
 func (l *ledger) sentBy(time time.Duration, visit func(*unsettled)) {
 	for _, i := range l.staged {
 		if u := &l.entries[i]; u.sent <= time {
