@@ -91,7 +91,7 @@ func (k *Backup) pin(ctx context.Context, b *Broker) (failed uint32, err error) 
 	if b.cluster != nil {
 		k.shares = nil
 		for i, s := range b.cluster.Layout().Shards[1:] {
-			k.shares = append(k.shares, backup.Share{Number: uint32(i + 1), Era: s.Era})
+			k.shares = append(k.shares, backup.Share{Number: uint32(i + 1), Recoveries: s.Recoveries})
 		}
 	}
 	for _, share := range k.shares {

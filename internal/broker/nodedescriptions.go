@@ -23,7 +23,7 @@ func (b *Broker) SetNodeDescriber(p NodeDescriber) { b.profiler.Store(&p) }
 
 // introduce comes before the mesh starts.
 func (b *Broker) introduce() {
-	b.cluster.Announce(startedFact, strconv.FormatInt(time.Now().UnixMilli(), 10))
+	b.cluster.SetAttribute(startedAttribute, strconv.FormatInt(time.Now().UnixMilli(), 10))
 	peernet.Handle(b.cluster.Mesh(), profileMethod, func(_ context.Context, _ peernet.Identity, query string) ([]byte, error) {
 		if profile := b.profiler.Load(); profile != nil {
 			return (*profile)(query)

@@ -207,7 +207,7 @@ func (in *inspection) writeBackup(out io.Writer) error {
 	var after uint64
 	progress := &meter{show: in.Progress}
 	for _, number := range slices.Sorted(maps.Keys(in.shards)) {
-		shares = append(shares, backup.Share{Number: number, Era: membership.EraOf(in.catalog, number), After: after})
+		shares = append(shares, backup.Share{Number: number, Recoveries: membership.RecoveriesOf(in.catalog, number), After: after})
 		packs, bytes := in.shards[number].DiskUsage()
 		after, progress.total = after+uint64(packs), progress.total+bytes
 	}

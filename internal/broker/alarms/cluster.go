@@ -23,8 +23,8 @@ func (noOtherNodes) exchange(shortage string, _ room) string { return shortage }
 func (noOtherNodes) leastRoom(own room) (room, bool)         { return own, false }
 func (noOtherNodes) copiesOfAMove() int64                    { return 2 } // in the log and in a pack
 
-// roomFact is the key under which a node announces its room.
-const roomFact = "disk.room"
+// roomAttribute is the key under which a node announces its room.
+const roomAttribute = "disk.room"
 
 type cluster struct {
 	node           *membership.Node
@@ -37,9 +37,9 @@ func (m *Monitor) Join(node *membership.Node) { m.others = &cluster{node: node} 
 func (*cluster) copiesOfAMove() int64 { return 4 } // and both again for an outbox
 
 func (c *cluster) exchange(shortage string, own room) (reason string) {
-	if fact := fmt.Sprintln(own.short, own.stages, coarse(own.spare), coarse(own.work)); fact != c.room {
-		c.room = fact
-		c.node.Announce(roomFact, fact)
+	if attribute := fmt.Sprintln(own.short, own.stages, coarse(own.spare), coarse(own.work)); attribute != c.room {
+		c.room = attribute
+		c.node.SetAttribute(roomAttribute, attribute)
 	}
 	if shortage != c.shortage {
 		c.shortage = shortage
@@ -62,7 +62,7 @@ func (c *cluster) leastRoom(own room) (least room, othersShort bool) {
 	least = own
 	for id, seen := range c.node.View() {
 		var theirs room
-		_, err := fmt.Sscan(seen.Facts[roomFact], &theirs.short, &theirs.stages, &theirs.spare, &theirs.work)
+		_, err := fmt.Sscan(seen.Attributes[roomAttribute], &theirs.short, &theirs.stages, &theirs.spare, &theirs.work)
 		if err == nil && id != c.node.ID() && seen.Up() {
 			least, othersShort = least.least(theirs), othersShort || theirs.short
 		}

@@ -5,11 +5,11 @@ import "github.com/usagi-mq/usagi/internal/format/record"
 // A backup is a file header and then records, as in a batch. Most begin a section, whose bytes follow in pieces:
 //
 //	about     JSON: see About
-//	catalog                      a section: its snapshot
-//	pack      id                 a section: its file. Ids rise through the whole backup
-//	state     shard | era        a section: that of the shard whose packs came last
+//	catalog                        a section: its snapshot
+//	pack      id                   a section: its file. Ids rise through the whole backup
+//	state     shard | recoveries   a section: that of the shard whose packs came last
 //	piece     bytes, up to 256 KiB
-//	failure   text               why the writer gave up; nothing follows
+//	failure   text                 why the writer gave up; nothing follows
 //	end       SHA-256 of all before it, with its own kind and length
 const (
 	kindAbout record.Kind = iota + 1

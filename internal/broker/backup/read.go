@@ -125,7 +125,7 @@ func (r *reader) take(kind record.Kind, payload []byte) (err error) {
 	case kindCatalog:
 		r.section = &r.catalog
 	case kindState:
-		r.parts = append(r.parts, shard.Part{Number: uint32(fields.UpTo(math.MaxUint32)), Era: fields.Uint()})
+		r.parts = append(r.parts, shard.Part{Number: uint32(fields.UpTo(math.MaxUint32)), Recoveries: fields.Uint()})
 		r.section = &r.parts[len(r.parts)-1].State
 	case kindPack:
 		if id := fields.Uint(); id > r.lastPack {

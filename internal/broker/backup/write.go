@@ -35,8 +35,8 @@ func Write(out io.Writer, about About, catalog []byte, shards func(io.Writer) er
 
 // A Share is one shard's part in a backup.
 type Share struct {
-	Number uint32
-	Era    uint64
+	Number     uint32
+	Recoveries uint64
 	// After is an id that no pack of an earlier share exceeds.
 	After uint64
 }
@@ -53,7 +53,7 @@ func (s Share) Write(out io.Writer, from *shard.Offline, lost func(backlog.Loss)
 		Lost: lost,
 	})
 	if err == nil {
-		w.record(kindState, record.AppendUints(nil, uint64(s.Number), s.Era))
+		w.record(kindState, record.AppendUints(nil, uint64(s.Number), s.Recoveries))
 		_, err = w.Write(state)
 	}
 	return err

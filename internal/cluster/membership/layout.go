@@ -60,8 +60,8 @@ type Shard struct {
 	Leaving []raftgroup.ID `json:"leaving,omitempty"`
 	// Founders are the voters with which the group began.
 	Founders []raftgroup.ID `json:"founders,omitempty"`
-	// Era counts the times that the shard has been recovered from a minority, and so may have lost entries.
-	Era uint64 `json:"era,omitempty"`
+	// Recoveries counts the times that the shard has been recovered from a minority, and so may have lost entries.
+	Recoveries uint64 `json:"era,omitempty"`
 	// Survivor is the replica from which it is being recovered, until that has made itself the only voter.
 	Survivor raftgroup.ID `json:"heir,omitempty"`
 }

@@ -74,7 +74,7 @@ func (l *Layout) keepOnly(id *identity, self Member) {
 // recoverShard makes survivor a shard's only replica. If survivor is zero, the shard begins again, empty, on node.
 func (l *Layout) recoverShard(number uint32, survivor raftgroup.ID, node uint64) {
 	s := &l.Shards[number]
-	*s = (Shard{Era: s.Era + 1, Survivor: survivor})
+	*s = (Shard{Recoveries: s.Recoveries + 1, Survivor: survivor})
 	if survivor != 0 {
 		s.Replicas = []raftgroup.ID{survivor}
 		return

@@ -73,10 +73,10 @@ func replicasNamed(names []string) map[uint32]raftgroup.ID {
 	return replicas
 }
 
-// EraOf returns a shard's [Shard.Era] from a catalog's layout, or zero.
-func EraOf(c *catalog.Catalog, number uint32) uint64 {
+// RecoveriesOf returns a shard's [Shard.Recoveries] from a catalog's layout, or zero.
+func RecoveriesOf(c *catalog.Catalog, number uint32) uint64 {
 	if l, err := decodeLayout(c.Layout()); err == nil && int(number) < len(l.Shards) {
-		return l.Shards[number].Era
+		return l.Shards[number].Recoveries
 	}
 	return 0
 }

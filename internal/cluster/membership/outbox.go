@@ -40,7 +40,7 @@ func (n *Node) forwardChunk(s *shard.Shard, from, to uint32) error {
 	if err := n.AwaitCatalog(); err != nil {
 		return err
 	}
-	c, err := s.Outgoing(to, n.Layout().Shards[from].Era)
+	c, err := s.Outgoing(to, n.Layout().Shards[from].Recoveries)
 	if err != nil || len(c.Batches) == 0 {
 		return err
 	}

@@ -20,8 +20,8 @@ type Report struct {
 	Replicas []raftgroup.Status
 	// Alarm is why the node's publishers must wait, and so those of all nodes.
 	Alarm string
-	// Facts are what the broker and the protocols tell the other nodes about this one, by name.
-	Facts map[string]string
+	// Attributes are what the broker and the protocols tell the other nodes about this one, by name.
+	Attributes map[string]string
 	// Stopping says that it is handing its work over, and Stopped that this is its last report.
 	Stopping, Stopped bool
 }
@@ -64,12 +64,12 @@ func (n *Node) View() View {
 	return n.view
 }
 
-// Announce adds a fact to this node's reports.
-func (n *Node) Announce(name, value string) {
+// SetAttribute sets an attribute in this node's reports.
+func (n *Node) SetAttribute(name, value string) {
 	n.updateReport(func(r *Report) {
-		facts := map[string]string{}
-		maps.Copy(facts, r.Facts)
-		facts[name], r.Facts = value, facts
+		attributes := map[string]string{}
+		maps.Copy(attributes, r.Attributes)
+		attributes[name], r.Attributes = value, attributes
 	})
 }
 

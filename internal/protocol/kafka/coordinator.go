@@ -20,7 +20,7 @@ func (s *Server) coordinatorOf(group string) (coordinator uint64, shard uint32) 
 	seen, highest := node.View(), uint64(0)
 	for number := uint32(1); int(number) < len(node.Layout().Shards); number++ {
 		leader, _ := node.Leader(number)
-		doorless := leader != node.ID() && seen[leader].Up() && seen[leader].Facts[vhostFact] != s.options.Vhost
+		doorless := leader != node.ID() && seen[leader].Up() && seen[leader].Attributes[vhostAttribute] != s.options.Vhost
 		if lot := routing.Hash(binary.BigEndian.AppendUint32([]byte(group), number)); lot >= highest && !doorless {
 			coordinator, shard, highest = leader, number, lot
 		}

@@ -66,7 +66,9 @@ func (f *fleet) grow(t *testing.T, adjustLast ...func(*site)) {
 					return false
 				}
 			}
-			return !slices.ContainsFunc(f.sites, func(s *site) bool { return !s.doorless && seen[s.broker.Cluster().ID()].Facts[vhostFact] == "" })
+			return !slices.ContainsFunc(f.sites, func(s *site) bool {
+				return !s.doorless && seen[s.broker.Cluster().ID()].Attributes[vhostAttribute] == ""
+			})
 		})
 	}
 }

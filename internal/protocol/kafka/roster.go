@@ -14,11 +14,11 @@ import (
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 )
 
-// The facts by which the nodes of a cluster know each other's doors.
+// The attributes by which the nodes of a cluster know each other's doors.
 const (
-	vhostFact  = "kafka.vhost"
-	plainFact  = "kafka.tcp"
-	secureFact = "kafka.ssl"
+	vhostAttribute  = "kafka.vhost"
+	plainAttribute  = "kafka.tcp"
+	secureAttribute = "kafka.ssl"
 )
 
 const (
@@ -32,11 +32,11 @@ const (
 
 func brokerID(node uint64) int32 { return int32(node - raftgroup.First.Node()) }
 
-func addressFact(secure bool) string {
+func addressAttribute(secure bool) string {
 	if secure {
-		return secureFact
+		return secureAttribute
 	}
-	return plainFact
+	return plainAttribute
 }
 
 // announce tells the other nodes where to send clients for this one: to its first listener of each kind.
@@ -51,9 +51,9 @@ func (s *Server) announce(listener net.Addr, advertised string, secure bool) {
 		ownHost = "" // it is the one at which the other nodes reach this
 	}
 	address := net.JoinHostPort(cmp.Or(host, ownHost), cmp.Or(port, ownPort))
-	if _, known := s.announced.LoadOrStore(addressFact(secure), address); !known {
-		node.Announce(addressFact(secure), address)
-		node.Announce(vhostFact, s.options.Vhost)
+	if _, known := s.announced.LoadOrStore(addressAttribute(secure), address); !known {
+		node.SetAttribute(addressAttribute(secure), address)
+		node.SetAttribute(vhostAttribute, s.options.Vhost)
 	}
 }
 
@@ -94,14 +94,14 @@ func (c *connection) roster() *roster {
 	r.layout, r.seen, r.crews = node.Layout(), node.View(), map[uint32]crew{}
 	// Any broker will do for a controller. All name the oldest that is at work.
 	r.clusterID, r.controller = r.layout.Cluster, brokerID(node.ID())
-	fact := addressFact(listener.PeerOf(c.socket).TLS != nil)
+	attribute := addressAttribute(listener.PeerOf(c.socket).TLS != nil)
 	for _, m := range r.layout.Members {
 		seen := r.seen[m.ID]
-		address := seen.Facts[fact]
+		address := seen.Attributes[attribute]
 		if m.ID == node.ID() { // its own report may not have come back yet
-			own, _ := c.server.announced.Load(fact)
+			own, _ := c.server.announced.Load(attribute)
 			address, _ = own.(string)
-		} else if seen.Stopped || seen.Silence >= listedFor || seen.Facts[vhostFact] != c.server.options.Vhost {
+		} else if seen.Stopped || seen.Silence >= listedFor || seen.Attributes[vhostAttribute] != c.server.options.Vhost {
 			continue
 		}
 		host, port, err := net.SplitHostPort(address)

@@ -32,7 +32,7 @@ type Server struct {
 	groups   *group.Coordinator
 
 	// In a cluster.
-	announced  sync.Map // this node's addresses, by the name of the fact
+	announced  sync.Map // this node's addresses, by the name of the attribute
 	listening  atomic.Bool
 	complaints rate.Sometimes
 	reviewer   sync.WaitGroup

@@ -21,9 +21,9 @@ const mergeFlush = 16 << 20
 
 // A Part is the state of one shard. The parts of a merge must not share a pack id.
 type Part struct {
-	Number uint32
-	Era    uint64
-	State  []byte
+	Number     uint32
+	Recoveries uint64
+	State      []byte
 }
 
 type merger struct {
@@ -139,7 +139,7 @@ func (m *merger) deliver(from Part, to uint32) (err error) {
 	sender := m.parts[from.Number]
 	taken := new(source)
 	if receiver := m.parts[to]; receiver != nil {
-		taken = receiver.source(SourceOf(from.Number, from.Era))
+		taken = receiver.source(SourceOf(from.Number, from.Recoveries))
 	}
 	var next uint64
 	sender.lock()

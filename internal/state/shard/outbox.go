@@ -75,7 +75,7 @@ func (c *OutboxChunk) Declinable() bool {
 }
 
 // Outgoing returns the oldest batches in the outbox for a shard, if there are any.
-func (s *Shard) Outgoing(to uint32, era uint64) (c OutboxChunk, err error) {
+func (s *Shard) Outgoing(to uint32, recoveries uint64) (c OutboxChunk, err error) {
 	s.lock()
 	defer s.unlock()
 	if !s.started {
@@ -97,13 +97,13 @@ func (s *Shard) Outgoing(to uint32, era uint64) (c OutboxChunk, err error) {
 	if s.outboxHolds > 0 { // a hold may have begun while the lock was released
 		return OutboxChunk{}, errHeld
 	}
-	c.To, c.Seq = to, BatchSeq{Source: SourceOf(s.options.Number, era), Number: first + 1, Answered: first}
+	c.To, c.Seq = to, BatchSeq{Source: SourceOf(s.options.Number, recoveries), Number: first + 1, Answered: first}
 	return c, err
 }
 
-// SourceOf is the BatchSeq.Source of a shard's outboxes. It includes the era, because a shard that has lost part of its
-// log uses the same batch numbers again.
-func SourceOf(number uint32, era uint64) uint64 { return uint64(number) | era<<32 }
+// SourceOf is the BatchSeq.Source of a shard's outboxes. It includes the count of recoveries, because a shard that has lost
+// part of its log uses the same batch numbers again.
+func SourceOf(number uint32, recoveries uint64) uint64 { return uint64(number) | recoveries<<32 }
 
 var errHeld = errors.New("the outboxes are being held")
 
