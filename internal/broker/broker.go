@@ -58,7 +58,7 @@ type Broker struct {
 	replies     replies
 	sessions    sessions
 	auth        *auth.Authenticator
-	failedMoves [dropCauses]atomic.Int64
+	failedMoves [drops.Causes]atomic.Int64
 	deaths      [message.Retried]atomic.Int64
 
 	shovelReporter atomic.Pointer[func() []apitypes.ShovelStatus]

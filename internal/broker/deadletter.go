@@ -15,15 +15,15 @@ import (
 func (c *mover) deadLetter(m *move, reason message.DeathReason) {
 	to := m.Settings.DeadLetter
 	if to == nil && m.parks(reason) {
-		c.park(m, NoDeadLetterExchange)
+		c.park(m, drops.DeliveryLimit)
 		return
 	}
 	if to == nil && m.atLeastOnce() {
-		c.tryLater(m, reason, NoExchange) // a policy has taken it away
+		c.tryLater(m, reason, drops.TargetMissing) // a policy has taken it away
 		return
 	}
 	if to == nil {
-		c.broker.drop(m.from, NoDeadLetterExchange)
+		c.broker.reportDropped(m.from, drops.DeliveryLimit)
 		c.discard(m, shard.CauseOf(reason))
 		return
 	}
@@ -33,16 +33,16 @@ func (c *mover) deadLetter(m *move, reason message.DeathReason) {
 		return !q.Delays && message.Cycles(dead.properties.Headers, q.Name)
 	})
 	if len(c.reached) == 0 && len(queues) > 0 && m.parks(reason) {
-		c.park(m, Cycle)
+		c.park(m, drops.Cycle)
 		return
 	}
 	if len(c.reached) < len(queues) {
-		c.broker.drop(m.from, Cycle)
+		c.broker.reportDropped(m.from, drops.Cycle)
 		if len(c.reached) == 0 {
 			c.recordDiscard(m, drops.Cycle)
 		}
 	}
-	if cause == 0 {
+	if len(queues) > 0 {
 		// A retry loop brings a message back to a queue that has seen it, so it is no duplicate.
 		how := placement{persistent: m.Persistent() || m.properties.Persistent, token: m.token}
 		mayWait := (m.atLeastOnce() || m.parks(reason)) && slices.ContainsFunc(c.reached, func(q *catalog.Queue) bool { return q.Settings().RejectPublish })
@@ -59,14 +59,14 @@ func (c *mover) deadLetter(m *move, reason message.DeathReason) {
 		}
 		c.batch.Reset()
 		c.acks.cancel(m.token)
-		cause = QueueFull
+		cause = drops.Overflow
 	}
 	if !m.atLeastOnce() && m.parks(reason) {
 		c.park(m, cause)
 		return
 	}
 	if !m.atLeastOnce() {
-		c.broker.drop(m.from, cause)
+		c.broker.reportDropped(m.from, cause)
 		c.discard(m, drops.TargetMissing)
 		return
 	}
@@ -79,7 +79,7 @@ func (m *move) atLeastOnce() bool {
 }
 
 // tryLater holds a dead letter. Each try rewrites it, so the more that wait, the longer they do: 10,000 tries a second.
-func (c *mover) tryLater(m *move, reason message.DeathReason, cause DropCause) {
+func (c *mover) tryLater(m *move, reason message.DeathReason, cause drops.Cause) {
 	c.broker.reportWaiting(m.from, cause)
 	m.extras.DeathReason = reason
 	c.hold(m, 1000+int64(m.Held)/10)
@@ -91,7 +91,7 @@ func (m *move) parks(reason message.DeathReason) bool {
 }
 
 // park keeps a message in its queue, out of the reach of consumers.
-func (c *mover) park(m *move, cause DropCause) {
+func (c *mover) park(m *move, cause drops.Cause) {
 	m.extras.Returns, m.extras.Due, m.extras.DeathReason = max(m.Returns, m.extras.Returns), 0, 0
 	c.broker.reportParked(m.from, cause)
 	c.changeLane(m, shard.ParkedLane)

@@ -5,34 +5,22 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
 )
 
-// DropCause is why a message that the broker was moving did not arrive.
-type DropCause uint8
-
-// The causes.
-const (
-	NoExchange DropCause = iota + 1
-	NoRoute
-	QueueFull
-	Cycle
-	NoDeadLetterExchange
-	dropCauses
-)
-
-func (c DropCause) String() string {
-	return [...]string{
-		NoExchange:           "dead-letter exchange does not exist",
-		NoRoute:              "no route",
-		QueueFull:            "queue is full",
-		Cycle:                "cycle",
-		NoDeadLetterExchange: "delivery limit reached, and no dead-letter exchange",
-	}[c]
+// moveFailures has the causes for which a move can fail, in the words of the log.
+var moveFailures = [drops.Causes]string{
+	drops.TargetMissing: "dead-letter exchange does not exist",
+	drops.Unroutable:    "no route",
+	drops.Overflow:      "queue is full",
+	drops.Cycle:         "cycle",
+	drops.DeliveryLimit: "delivery limit reached, and no dead-letter exchange",
 }
 
-// Drops counts the moves that have failed for a cause since the broker started. [Broker.Discarded] has
-// them too, with every other drop.
-func (b *Broker) Drops(cause DropCause) int64 { return b.failedMoves[cause].Load() }
+// FailedMoves counts the dead letters and delayed messages that have missed a queue since the broker started. It tells
+// a missing exchange (TargetMissing) from one with no route (Unroutable), whereas [Broker.Discarded] has every dead
+// letter of either kind under TargetMissing.
+func (b *Broker) FailedMoves(cause drops.Cause) int64 { return b.failedMoves[cause].Load() }
 
 // Deaths counts the messages that have set out for a dead-letter exchange since the broker started,
 // for a reason other than [message.Retried].
@@ -44,7 +32,7 @@ type shardQueue struct {
 	failures *failureLog
 }
 
-type failureLog [dropCauses]struct{ dropped, waiting, parked loggedFailure }
+type failureLog [drops.Causes]struct{ dropped, waiting, parked loggedFailure }
 
 // A loggedFailure is logged when it first happens, and then with its count at most once in failureLogEvery.
 type loggedFailure struct {
@@ -54,16 +42,16 @@ type loggedFailure struct {
 
 const failureLogEvery = 10 * time.Second
 
-func (b *Broker) drop(from *shardQueue, cause DropCause) {
+func (b *Broker) reportDropped(from *shardQueue, cause drops.Cause) {
 	b.failedMoves[cause].Add(1)
 	b.report("message dropped", from, cause, &from.failureLog()[cause].dropped)
 }
 
-func (b *Broker) reportWaiting(from *shardQueue, cause DropCause) {
+func (b *Broker) reportWaiting(from *shardQueue, cause drops.Cause) {
 	b.report("dead letter waits", from, cause, &from.failureLog()[cause].waiting)
 }
 
-func (b *Broker) reportParked(from *shardQueue, cause DropCause) {
+func (b *Broker) reportParked(from *shardQueue, cause drops.Cause) {
 	b.report("message parked", from, cause, &from.failureLog()[cause].parked)
 }
 
@@ -74,13 +62,13 @@ func (t *shardQueue) failureLog() *failureLog {
 	return t.failures
 }
 
-func (b *Broker) report(what string, from *shardQueue, cause DropCause, m *loggedFailure) {
+func (b *Broker) report(what string, from *shardQueue, cause drops.Cause, m *loggedFailure) {
 	m.count++
 	if time.Since(m.logged) < failureLogEvery {
 		return
 	}
 	m.logged = time.Now()
-	about := []any{"vhost", from.Vhost, "queue", from.Name, "cause", cause.String(), "times", m.count}
+	about := []any{"vhost", from.Vhost, "queue", from.Name, "cause", moveFailures[cause], "times", m.count}
 	if from.Delays {
 		about[2] = "exchange"
 	} else if to := from.Settings().DeadLetter; to != nil {

@@ -39,6 +39,10 @@ type mover struct {
 	current, original move
 }
 
+// keptRouters bounds the routers that outlast a round. Their vhosts may have been deleted, and each holds on
+// to the last exchange and queues that it has seen.
+const keptRouters = 16
+
 // A move is a parcel, unpacked.
 type move struct {
 	*shard.PendingMove
@@ -79,6 +83,9 @@ func (b *Broker) runMover() {
 // much is due, publishers find little of it ahead of them in the log.
 func (c *mover) round() (moved bool, err error) {
 	c.stalled = false
+	if len(c.routers) > keptRouters {
+		clear(c.routers)
+	}
 	for _, s := range c.broker.allShards() {
 		if err := c.broker.AwaitCatalog(); err != nil {
 			return false, err
@@ -124,7 +131,7 @@ func (c *mover) submit() {
 	}
 	_, refused := c.Submit(&c.batch)
 	for _, token := range c.acks.takeVerdicts(refused) {
-		c.broker.drop(c.pending.Moves[indexOf(token)].Owner.(*shardQueue), QueueFull)
+		c.broker.reportDropped(c.pending.Moves[indexOf(token)].Owner.(*shardQueue), drops.Overflow)
 	}
 	if rest > 0 {
 		clock.Pause(c.broker.ctx, min(rest, c.broker.options.Sizes.Tick))
@@ -165,7 +172,7 @@ func (c *mover) execute(index int) {
 	case p.DeathReason != 0 && p.DeathReason != message.OverDelivered && p.Settings.DeadLetter == nil:
 		c.discard(m, shard.CauseOf(p.DeathReason))
 	case m.parks(p.DeathReason) && p.Settings.DeadLetter == nil:
-		c.park(m, NoDeadLetterExchange)
+		c.park(m, drops.DeliveryLimit)
 	case p.DeathReason != 0:
 		c.broker.deaths[p.DeathReason].Add(1)
 		c.deadLetter(m, p.DeathReason)
@@ -202,8 +209,9 @@ func (c *mover) discard(m *move, cause drops.Cause) {
 	c.Settle(&c.batch, m.Receipt, shard.Acked)
 }
 
-// route finds the queues for a message as its publisher's headers and keys would have.
-func (c *mover) route(m *move, exchange []byte) ([]*catalog.Queue, DropCause) {
+// route finds the queues for a message as its publisher's headers and keys would have. cause applies only if there are
+// none.
+func (c *mover) route(m *move, exchange []byte) (queues []*catalog.Queue, cause drops.Cause) {
 	router := c.routers[m.from.Vhost]
 	if router == nil {
 		router = c.broker.catalog.RouterFor(m.from.Queue)
@@ -216,13 +224,10 @@ func (c *mover) route(m *move, exchange []byte) ([]*catalog.Queue, DropCause) {
 		headers = headers.With("BCC", fieldtable.Value{Type: fieldtable.TypeArray, Data: m.extras.BCC})
 	}
 	queues, err := router.Route(exchange, m.message.Key, headers, m.message.Properties)
-	switch {
-	case refusal.Is(err, refusal.NotFound):
-		return nil, NoExchange
-	case len(queues) == 0:
-		return nil, NoRoute
+	if refusal.Is(err, refusal.NotFound) {
+		return nil, drops.TargetMissing
 	}
-	return queues, 0
+	return queues, drops.Unroutable
 }
 
 func (m *move) setHeaders(headers fieldtable.Table) {
@@ -233,8 +238,8 @@ func (m *move) setHeaders(headers fieldtable.Table) {
 func (c *mover) routeDue(m *move) {
 	m.setHeaders(catalog.AfterDelay(m.properties.Headers))
 	queues, cause := c.route(m, []byte(m.from.Name))
-	if cause != 0 {
-		c.broker.drop(m.from, cause)
+	if len(queues) == 0 {
+		c.broker.reportDropped(m.from, cause)
 		c.discard(m, drops.Unroutable)
 		return
 	}

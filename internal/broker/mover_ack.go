@@ -5,6 +5,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
@@ -14,7 +15,7 @@ import (
 func (c *mover) conclude() error {
 	awaitErr := c.Await()
 	for range c.acks.takeVerdicts(c.Refused()) {
-		c.broker.failedMoves[QueueFull].Add(1)
+		c.broker.failedMoves[drops.Overflow].Add(1)
 	}
 	c.acks.conclude(awaitErr, func(index int, _ shard.Decline) {
 		m := c.unpack(&c.current, index)

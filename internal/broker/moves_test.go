@@ -1,12 +1,16 @@
 package broker_test
 
 import (
+	"fmt"
+	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
@@ -286,5 +290,30 @@ func TestIDsAreForgottenWhenDeduplicationIsTurnedOff(t *testing.T) {
 			must(t, r.govern("q", nil))
 		}
 		r.expectReady("q", 2)
+	})
+}
+
+func TestTheMoverLetsGoOfDeletedVhosts(t *testing.T) {
+	withGraveyard(t, func(t *testing.T, r *rig) {
+		var targets []weak.Pointer[catalog.Queue]
+		for i := range 100 {
+			vhost := fmt.Sprint("vhost ", i)
+			must(t, r.broker.Catalog().Define(catalog.Definitions{Vhosts: []catalog.Vhost{{Name: vhost}}}))
+			client, err := r.broker.Connect(catalog.Owner, vhost, func() {})
+			must(t, err)
+			in := &rig{&user{Client: client, broker: r.broker}, t}
+			in.declare("dead", true)
+			in.declareWith("q", args("x-message-ttl", 0, "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "dead"))
+			in.fill("", "q", 0, 1, 8)
+			synctest.Wait()
+			in.expectReady("dead", 1)
+			targets = append(targets, weak.Make(r.broker.Catalog().Queue(vhost, "dead")))
+			must(t, r.broker.Catalog().DeleteVhost(vhost))
+		}
+		time.Sleep(time.Minute)
+		runtime.GC()
+		if kept := slices.DeleteFunc(targets, func(q weak.Pointer[catalog.Queue]) bool { return q.Value() == nil }); len(kept) > 25 {
+			t.Errorf("%d deleted queues are still in memory", len(kept))
+		}
 	})
 }

@@ -6,10 +6,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/drops"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
@@ -150,16 +150,18 @@ func TestEveryDroppedDeadLetterIsCountedByItsCause(t *testing.T) {
 		r := openRig(t, testOptions(disk, tiny))
 		defer r.close()
 		r.declareWith("full", args("x-max-length", 0, "x-overflow", "reject-publish"))
-		for cause, to := range map[broker.DropCause][2]string{
-			broker.NoExchange: {"absent", ""}, broker.NoRoute: {"amq.direct", ""}, broker.QueueFull: {"", "full"}, broker.Cycle: {"", broker.Cycle.String()},
-		} {
-			r.declareWith(cause.String(), args("x-message-ttl", 0, "x-dead-letter-exchange", to[0], "x-dead-letter-routing-key", to[1]))
-			r.fill("", cause.String(), 0, int(cause), 8)
+		cases := []struct {
+			cause         drops.Cause
+			exchange, key string
+		}{{drops.TargetMissing, "absent", ""}, {drops.Unroutable, "amq.direct", ""}, {drops.Overflow, "", "full"}, {drops.Cycle, "", drops.Cycle.String()}}
+		for i, c := range cases {
+			r.declareWith(c.cause.String(), args("x-message-ttl", 0, "x-dead-letter-exchange", c.exchange, "x-dead-letter-routing-key", c.key))
+			r.fill("", c.cause.String(), 0, i+1, 8)
 		}
 		synctest.Wait()
-		for cause := broker.NoExchange; cause <= broker.Cycle; cause++ {
-			if got := r.broker.Drops(cause); got != int64(cause) {
-				t.Errorf("%v: %d drops, want %d", cause, got, cause)
+		for i, c := range cases {
+			if got := r.broker.FailedMoves(c.cause); got != int64(i+1) {
+				t.Errorf("%v: %d drops, want %d", c.cause, got, i+1)
 			}
 		}
 	})

@@ -96,7 +96,7 @@ var nodeFamilies = []source{
 		}...,
 	)},
 	deaths(message.Rejected), deaths(message.Expired), deaths(message.Overflowed), deaths(message.OverDelivered),
-	family[int64]{objects: (*scrape).drops, apart: true, metrics: []metric[int64]{
+	family[int64]{objects: (*scrape).failedMoves, apart: true, metrics: []metric[int64]{
 		{"usagi_messages_dropped_total", "Dead letters and delayed messages that reached no queue.", asFloat},
 	}},
 	family[int64]{objects: (*scrape).discards, apart: true, metrics: []metric[int64]{

@@ -152,11 +152,9 @@ func (s *scrape) exchanges() (list []object[catalog.Exchange]) {
 	return list
 }
 
-func (s *scrape) drops() (list []object[int64]) {
-	for cause, label := range dropLabels {
-		if label != "" {
-			list = append(list, labelled(s.broker.Drops(broker.DropCause(cause)), "cause", label))
-		}
+func (s *scrape) failedMoves() (list []object[int64]) {
+	for _, f := range failedMoveLabels {
+		list = append(list, labelled(s.broker.FailedMoves(f.cause), "cause", f.label))
 	}
 	return list
 }
@@ -168,9 +166,13 @@ func (s *scrape) discards() (list []object[int64]) {
 	return list
 }
 
-var dropLabels = [...]string{
-	broker.NoExchange: "no_exchange", broker.NoRoute: "no_route", broker.QueueFull: "queue_full",
-	broker.Cycle: "cycle", broker.NoDeadLetterExchange: "delivery_limit",
+// failedMoveLabels are the values of the label cause of usagi_messages_dropped_total.
+var failedMoveLabels = []struct {
+	cause drops.Cause
+	label string
+}{
+	{drops.TargetMissing, "no_exchange"}, {drops.Unroutable, "no_route"}, {drops.Overflow, "queue_full"},
+	{drops.Cycle, "cycle"}, {drops.DeliveryLimit, "delivery_limit"},
 }
 
 func (s *scrape) build() []object[struct{}] {
