@@ -17,14 +17,15 @@ import (
 const (
 	clusterPort    = "25672"
 	shortestSecret = 16
-	makeASecret    = "make one with: openssl rand -hex 32"
+	secretAdvice   = "make one with: openssl rand -hex 32"
 )
 
-// Cluster is how a node reaches the others, and they it.
+// Cluster is how a node and the other nodes reach each other.
 type Cluster struct {
 	// Address is the host and port to listen on, or empty for a node that is in no cluster.
 	Address string
-	// Advertised is where the others come to. It is empty if that is Address once its port 0 is bound.
+	// Advertised is the address that the other nodes connect to. It is empty if that is Address, once its port 0 is
+	// bound.
 	Advertised string
 	Secret     []byte
 	// Join has the hosts and ports of some members.
@@ -37,13 +38,13 @@ type ClusterFlags struct {
 	Join                                    []string // each may have several, with commas between
 }
 
-// clusterDraft keeps the entries whole, since each may yet be overridden and they are judged together.
+// clusterDraft keeps the entries unparsed, since each may still be overridden and they are checked together.
 type clusterDraft struct {
 	address, advertised, secretFile entry
 	join                            []entry
 }
 
-func keep(at func(*clusterDraft) *entry) setter {
+func storeEntry(at func(*clusterDraft) *entry) setter {
 	return func(d *draft, e entry) error {
 		*at(&d.cluster) = e
 		_, err := text(e.value)
@@ -53,25 +54,25 @@ func keep(at func(*clusterDraft) *entry) setter {
 
 var clusterKeys = []key{
 	{name: "cluster.listen", about: "where the other nodes are listened for: a port, a host or `host:port`. The usual port is " + clusterPort,
-		set: keep(func(c *clusterDraft) *entry { return &c.address })},
+		set: storeEntry(func(c *clusterDraft) *entry { return &c.address })},
 	{name: "cluster.advertised", usual: "that address or, if it is a wildcard, the host's name", about: "the `host` or `host:port` at which they reach this one",
-		set: keep(func(c *clusterDraft) *entry { return &c.advertised })},
+		set: storeEntry(func(c *clusterDraft) *entry { return &c.advertised })},
 	{name: "cluster.secret_file", about: "a file with the secret that all nodes share",
-		set: keep(func(c *clusterDraft) *entry { return &c.secretFile })},
+		set: storeEntry(func(c *clusterDraft) *entry { return &c.secretFile })},
 	{name: "cluster.join.*", about: "the `host` or `host:port` of a member, or several with commas between", set: func(d *draft, e entry) error {
 		d.cluster.join = append(d.cluster.join, e)
 		return nil
 	}},
 }
 
-// overridden gives the entries of a flag if it has any, or else of a variable, or else of the files.
+// overridden returns the entries of a flag if it has any, or else of a variable, or else of the files.
 func (d *draft) overridden(flag string, values []string, variable string, inFiles ...entry) (entries []entry) {
 	for _, value := range values {
 		if value != "" {
 			entries = append(entries, entry{where: "the flags", key: flag, value: value})
 		}
 	}
-	d.env.asked[variable] = true
+	d.env.used[variable] = true
 	switch e := cmp.Or(d.env.fromProcess(variable), d.env.fromFile(variable)); {
 	case len(entries) > 0:
 		return entries
@@ -116,7 +117,7 @@ func (d *draft) finishCluster(flags ClusterFlags) {
 		check(address, err)
 	}
 	if secret.value == "" {
-		check(address, errors.New("this needs --cluster-secret-file, a file of which every node has a copy; "+makeASecret))
+		check(address, errors.New("this needs --cluster-secret-file, a file of which every node has a copy; "+secretAdvice))
 	} else {
 		d.Cluster.Secret, err = readSecret(secret)
 		check(secret, err)
@@ -150,13 +151,13 @@ func clusterAddress(s string) (string, error) {
 }
 
 // nodeAddress reads an address to connect to.
-func nodeAddress(s, usualPort string) (string, error) {
+func nodeAddress(s, defaultPort string) (string, error) {
 	address, err := advertised(s)
 	if err != nil {
 		return "", isNot(s, "a host that the nodes can reach, perhaps with a port, such as node1.example.com:"+clusterPort)
 	}
 	host, number, err := net.SplitHostPort(address)
-	number = cmp.Or(number, usualPort)
+	number = cmp.Or(number, defaultPort)
 	if number == "0" {
 		return "", errors.New("this needs a port, since the one to listen on is 0")
 	}
@@ -200,11 +201,11 @@ func clusterSecret(text string) ([]byte, error) {
 	text = strings.TrimSpace(textfile.UnixLineEnds(text))
 	switch {
 	case text == "":
-		return nil, errors.New("the secret is empty; " + makeASecret)
+		return nil, errors.New("the secret is empty; " + secretAdvice)
 	case !utf8.ValidString(text):
-		return nil, errors.New("the secret is not UTF-8 text; " + makeASecret)
+		return nil, errors.New("the secret is not UTF-8 text; " + secretAdvice)
 	case utf8.RuneCountInString(text) < shortestSecret:
-		return nil, fmt.Errorf("the secret has fewer than %d characters; %s", shortestSecret, makeASecret)
+		return nil, fmt.Errorf("the secret has fewer than %d characters; %s", shortestSecret, secretAdvice)
 	}
 	return []byte(text), nil
 }

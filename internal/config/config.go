@@ -53,7 +53,7 @@ type Listener struct {
 	TLS      *TLS // shared by the listeners of one protocol
 }
 
-// Seed is what a new node starts with.
+// Seed is the vhost, the user and the permissions that a new node starts with.
 type Seed struct {
 	Vhost, User, Password string
 	Tags                  []string // nil is the default; an empty list, none
@@ -76,13 +76,13 @@ const (
 	URI        = "uri"
 )
 
-// Amount is so many bytes, or else a multiple of the machine's memory.
+// Amount is a number of bytes, or else a multiple of the machine's memory.
 type Amount struct {
 	Bytes    int64
 	Relative float64
 }
 
-// Of gives the bytes on a machine with so much memory.
+// Of returns the bytes on a machine that has the given memory.
 func (a Amount) Of(memory int64) int64 {
 	return a.Bytes + int64(min(a.Relative*float64(memory), math.MaxInt64/2))
 }
@@ -106,11 +106,11 @@ type Log struct {
 	Stdout        bool       // the console is standard output
 	Path          string     // of the file, if there is one
 	RotateAt      int64      // the file's size; zero for never
-	Keep          int        // so many rotated files; zero for all
-	Connections   slog.Level // the least level of what is said about connections
+	Keep          int        // the number of rotated files; zero for all
+	Connections   slog.Level // the lowest level that is logged about connections
 }
 
-// Sink is the form of the log in one place.
+// Sink is the level and the format of one destination of the log.
 type Sink struct {
 	Level slog.Level
 	JSON  bool
@@ -119,5 +119,5 @@ type Sink struct {
 // Silent is the level at which nothing is logged.
 const Silent = slog.Level(math.MaxInt8)
 
-// Notice tells of a setting that does less than it does in RabbitMQ.
+// Notice reports a setting that does less than it does in RabbitMQ.
 type Notice struct{ Where, Setting, Text string }

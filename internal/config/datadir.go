@@ -10,7 +10,7 @@ import (
 	"syscall"
 )
 
-// FindDataDir gives the data directory of the local node: the one that usagi serve would use with
+// FindDataDir returns the data directory of the local node: the one that usagi serve would use with
 // no flags or, on a packaged node, the service's. Root prefers the service's; anybody else gets it
 // only if they have none of their own, and is then told why they cannot open it.
 func FindDataDir() (string, error) { return ThisMachine().findDataDir() }
@@ -47,7 +47,7 @@ func (d *draft) dataDir(m Machine) string {
 		if CheckDataDir(base) != nil {
 			d.notice(d.env.find("MNESIA_BASE"), "holds RabbitMQ's data, which usagi does not read: it keeps its own in the directory usagi there")
 		}
-		return filepath.Join(base, "usagi") // beside RabbitMQ's, which bears the node's name
+		return filepath.Join(base, "usagi") // beside RabbitMQ's, which has the node's name
 	case err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == m.UID:
 		return m.ServiceDataDir
 	}
@@ -63,7 +63,7 @@ func exists(path string) bool {
 func CheckDataDir(dir string) error {
 	for _, within := range []string{"", "*@*/", "mnesia/*@*/"} {
 		for _, name := range []string{"msg_stores", "schema.DAT"} {
-			if found, _ := fs.Glob(os.DirFS(dir), within+name); len(found) > 0 { // the patterns are sound
+			if found, _ := fs.Glob(os.DirFS(dir), within+name); len(found) > 0 { // the patterns are valid
 				return fmt.Errorf("%s holds RabbitMQ's data (%s), which usagi cannot read and has not touched: "+
 					"choose another data directory, and import the definitions that RabbitMQ exports", dir, found[0])
 			}

@@ -1,8 +1,8 @@
 // Package config finds and reads what an operator has set: rabbitmq.conf, the files beside it, and
 // the environment. It also knows where a node's data directory and its owner's socket are.
 //
-// Nothing that is set goes unheeded in silence. A setting is honoured, gives a notice, or stops the
-// start; one that restricts access never gives just a notice. No message quotes a secret.
+// No setting is ignored silently. It is applied, causes a notice, or stops the start; one that restricts access never
+// causes just a notice. No message quotes a secret.
 //
 // The package keeps no state.
 package config

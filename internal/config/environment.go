@@ -19,12 +19,12 @@ const prefix = "RABBITMQ_"
 type environment struct {
 	process func(string) string
 	file    map[string]entry
-	asked   map[string]bool // by the name in the file
+	used    map[string]bool // the names that have been looked up, as in the file
 }
 
 // find looks for RABBITMQ_name. In the file the prefix may be left out.
 func (v *environment) find(name string) entry {
-	v.asked[name], v.asked[prefix+name] = true, true
+	v.used[name], v.used[prefix+name] = true, true
 	return cmp.Or(v.fromProcess(prefix+name), v.fromFile(prefix+name), v.fromFile(name))
 }
 
@@ -32,7 +32,7 @@ func (v *environment) get(name string) string { return v.find(name).value }
 
 // lookup finds a variable by its whole name.
 func (v *environment) lookup(name string) string {
-	v.asked[name] = true
+	v.used[name] = true
 	return cmp.Or(v.process(name), v.file[name].value)
 }
 
@@ -71,13 +71,13 @@ func (d *draft) readEnvironment(l layout) error {
 func (v *environment) assign(path, text string) error {
 	script, err := syntax.NewParser().Parse(strings.NewReader(text), path)
 	if err != nil { // which may quote a password
-		if fault, located := errors.AsType[syntax.ParseError](err); located {
-			path = fmt.Sprintf("%s:%d", path, fault.Pos.Line())
+		if parseErr, located := errors.AsType[syntax.ParseError](err); located {
+			path = fmt.Sprintf("%s:%d", path, parseErr.Pos.Line())
 		}
 		return fmt.Errorf("%s: a shell could not read this: close any quote, put single quotes around a value with punctuation, and save it as UTF-8", path)
 	}
 	scope := &expand.Config{Env: expand.FuncEnviron(func(name string) string {
-		v.asked[name] = true
+		v.used[name] = true
 		if e, set := v.file[name]; set {
 			return e.value
 		}
@@ -97,7 +97,7 @@ func (v *environment) assign(path, text string) error {
 				continue
 			}
 			e := entry{where: where, key: a.Name.Value}
-			scope.NoUnset = strings.HasSuffix(e.key, "_PASS") // or pa$sword would lose its end in silence
+			scope.NoUnset = strings.HasSuffix(e.key, "_PASS") // or pa$sword would lose its end silently
 			e.value, err = expand.Literal(scope, a.Value)
 			switch {
 			case err != nil:
@@ -143,13 +143,13 @@ var variableKeys = [][2]string{
 	{"DEFAULT_USER", "default_user"}, {"DEFAULT_PASS", "default_pass"}, {"DEFAULT_VHOST", "default_vhost"}, {"LOG_BASE", "log.dir"},
 }
 
-// retiredVariables were those of RabbitMQ's container image. To pass over one would leave a node
-// open that was meant to be shut.
+// retiredVariables were those of RabbitMQ's container image. To ignore one would leave a node open that was meant to be
+// protected.
 var retiredVariables = strings.Fields(`DEFAULT_USER_FILE DEFAULT_PASS_FILE
 	SSL_CERTFILE SSL_KEYFILE SSL_CACERTFILE SSL_VERIFY SSL_FAIL_IF_NO_PEER_CERT
 	MANAGEMENT_SSL_CERTFILE MANAGEMENT_SSL_KEYFILE MANAGEMENT_SSL_CACERTFILE MANAGEMENT_SSL_VERIFY MANAGEMENT_SSL_FAIL_IF_NO_PEER_CERT`)
 
-// applyVariables lays the environment over what the files have set.
+// applyVariables lets the environment override what the files have set.
 func (d *draft) applyVariables() {
 	for _, pair := range variableKeys {
 		if e := d.env.find(pair[0]); e.value != "" {
@@ -168,7 +168,7 @@ func (d *draft) applyVariables() {
 	default:
 		d.log.file = d.env.find("LOGS")
 	}
-	d.moveAMQP(d.env.find("NODE_IP_ADDRESS"), d.env.find("NODE_PORT"))
+	d.overrideAMQPAddress(d.env.find("NODE_IP_ADDRESS"), d.env.find("NODE_PORT"))
 	for _, name := range retiredVariables {
 		if e := d.env.find(name); e.value != "" {
 			d.fail(e.errorf("RabbitMQ has retired this variable: set its key in the file, where $(<FILE) reads a secret"))
@@ -178,7 +178,7 @@ func (d *draft) applyVariables() {
 
 func (d *draft) noticeUnusedVariables() {
 	for _, name := range slices.Sorted(maps.Keys(d.env.file)) {
-		if !d.env.asked[name] {
+		if !d.env.used[name] {
 			d.notice(d.env.file[name], noEffect)
 		}
 	}

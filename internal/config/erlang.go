@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// RabbitMQ also takes settings as Erlang terms. None is applied, but they are looked through, so
-// that none which might restrict access is dropped.
+// RabbitMQ also takes settings as Erlang terms. None is applied, but they are checked, so that none which might
+// restrict access is dropped silently.
 
 // erlangToken is a comment, a string, an atom, or a bracket.
 var erlangToken = regexp.MustCompile(`%.*|"(?:[^"\\]|\\.)*"|'[^']*'|[\w@]+|[\[\]{}]|\n`)
@@ -46,7 +46,7 @@ func atoms(path, text string, visit func(e entry, depth int, isName bool)) {
 	}
 }
 
-func (d *draft) vetErlang(l layout) error {
+func (d *draft) checkErlang(l layout) error {
 	paths := l.present(erlangFiles...)
 	if path := d.env.get("ADVANCED_CONFIG_FILE"); path != "" {
 		paths = append(l.present(erlangFiles[0]), ifPresent(withExtension(path, ".config"))...)
@@ -56,18 +56,18 @@ func (d *draft) vetErlang(l layout) error {
 		if err != nil {
 			return err
 		}
-		d.vetTerms(path, text)
+		d.checkTerms(path, text)
 	}
 	for _, name := range []string{"SERVER_ADDITIONAL_ERL_ARGS", "SERVER_START_ARGS", "SERVER_ERL_ARGS"} {
 		if e := d.env.find(name); e.value != "" {
-			d.vetArguments(e)
+			d.checkArguments(e)
 		}
 	}
-	return d.vetPlugins(l)
+	return d.checkPlugins(l)
 }
 
-// vetTerms reads [{application, [{setting, value}]}].
-func (d *draft) vetTerms(path, text string) {
+// checkTerms reads [{application, [{setting, value}]}].
+func (d *draft) checkTerms(path, text string) {
 	var application string
 	var stray bool
 	atoms(path, text, func(e entry, depth int, isName bool) {
@@ -75,7 +75,7 @@ func (d *draft) vetTerms(path, text string) {
 		case isName && depth == 2:
 			application = e.key
 		case isName && depth == 4:
-			d.vetTerm(e, application)
+			d.checkTerm(e, application)
 		case depth < 4 && !stray:
 			stray = true
 			d.fail(fmt.Errorf("%s: this is not of the form [{application, [{setting, value}]}]", e.where))
@@ -83,13 +83,13 @@ func (d *draft) vetTerms(path, text string) {
 	})
 }
 
-// vetArguments reads -application setting value.
-func (d *draft) vetArguments(e entry) {
+// checkArguments reads -application setting value.
+func (d *draft) checkArguments(e entry) {
 	words, found := strings.Fields(e.value), false
 	for i, word := range words {
 		if (strings.HasPrefix(word, "-rabbit") || word == "-config" || word == "-ssl") && i+1 < len(words) {
 			found = true
-			d.vetTerm(entry{where: e.where + ": " + e.key, key: words[i+1]}, word[1:])
+			d.checkTerm(entry{where: e.where + ": " + e.key, key: words[i+1]}, word[1:])
 		}
 	}
 	if !found {
@@ -97,7 +97,7 @@ func (d *draft) vetArguments(e entry) {
 	}
 }
 
-func (d *draft) vetTerm(e entry, application string) {
+func (d *draft) checkTerm(e entry, application string) {
 	k := index.find(e.key)
 	harmless := slices.Contains(harmlessApplications, application) || slices.Contains(harmlessTerms, e.key) ||
 		application == "rabbit" && k != nil && k.set == nil && !strings.HasSuffix(e.key, "_options") // those hold more as terms
@@ -109,10 +109,10 @@ func (d *draft) vetTerm(e entry, application string) {
 	}
 }
 
-func (d *draft) vetPlugins(l layout) error {
+func (d *draft) checkPlugins(l layout) error {
 	if e := d.env.find("ENABLED_PLUGINS"); e.value != "" {
 		for name := range strings.SplitSeq(e.value, ",") {
-			d.vetPlugin(entry{where: e.where, key: trim(name)})
+			d.checkPlugin(entry{where: e.where, key: trim(name)})
 		}
 		return nil
 	}
@@ -125,13 +125,13 @@ func (d *draft) vetPlugins(l layout) error {
 		if err != nil {
 			return err
 		}
-		atoms(path, text, func(e entry, _ int, _ bool) { d.vetPlugin(e) })
+		atoms(path, text, func(e entry, _ int, _ bool) { d.checkPlugin(e) })
 	}
 	return nil
 }
 
-// vetPlugin lets an auth backend by, since one acts only if auth_backends names it.
-func (d *draft) vetPlugin(e entry) {
+// checkPlugin does not refuse an auth backend, since one acts only if auth_backends names it.
+func (d *draft) checkPlugin(e entry) {
 	switch {
 	case e.key == "rabbitmq_trust_store":
 		d.fail(e.errorf("usagi lacks this plugin, which restricts access: " + noTrustStore))

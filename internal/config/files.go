@@ -35,8 +35,8 @@ type layout struct {
 	main string
 }
 
-// layout heeds a path that was given as the whole of the settings. A directory, or a file with one
-// of the usual names, brings the usual files that are with it.
+// layout takes a path that was given as the only source of settings. A directory, or a file with one of the usual
+// names, also brings in the usual files beside it.
 func (m Machine) layout(given string) (layout, error) {
 	given = cmp.Or(given, m.Getenv("USAGI_CONFIG"))
 	if given == "" {
@@ -63,7 +63,8 @@ func (l layout) present(names ...string) (paths []string) {
 	return paths
 }
 
-// ifPresent keeps a file that cannot be looked for, so that reading it fails: it might restrict access.
+// ifPresent returns the path unless it is known not to exist. If that cannot be checked, reading the file must fail,
+// since it might restrict access.
 func ifPresent(path string) []string {
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -124,7 +125,7 @@ func globBeside(file, pattern string) ([]string, error) {
 	return filepath.Glob(beside(wildcardsEscaped(file), pattern))
 }
 
-// FilesIn gives a file itself or, for a directory, its files with an extension, by name.
+// FilesIn returns the path itself if it is a file or, for a directory, its files with an extension, sorted by name.
 func FilesIn(path, extension string) (paths []string, err error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return []string{path}, err
@@ -204,7 +205,7 @@ func (d *draft) readFile(path string) error {
 	return nil
 }
 
-// beside resolves a path that a file names.
+// beside resolves a path relative to the file that names it.
 func beside(file, path string) string {
 	if filepath.IsAbs(path) {
 		return path

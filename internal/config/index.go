@@ -11,7 +11,7 @@ import (
 // number of them.
 type key struct {
 	name         string
-	usual, about string // its default and its meaning, for the manual, which lists those that have one
+	usual, about string // for the manual, which lists the keys that have a description
 	set          setter // nil for a key that has no effect
 	instead      string // ends the notice about such a key
 	secret       bool
@@ -62,13 +62,13 @@ func split(name string) []string {
 	return parts
 }
 
-// last is the part of an entry's key that a final * stands for.
-func (e entry) last() string {
+// lastPart is the part of an entry's key that a final * stands for.
+func (e entry) lastPart() string {
 	parts := split(e.key)
 	return parts[len(parts)-1]
 }
 
-// fill gives the name of this key that is most like the parts.
+// fill replaces the wildcards in this key's name with the given parts.
 func (k indexed) fill(parts []string) []string {
 	filled := slices.Clone(k.parts)
 	for i, part := range filled {
@@ -106,9 +106,9 @@ func (x keyIndex) suggest(name string) string {
 			if k.about != "" && strings.HasPrefix(known, name+".") {
 				longer = append(longer, known)
 			}
-			if slips := levenshtein.ComputeDistance(name, known); slips < fewest {
-				nearest, fewest = []string{known}, slips
-			} else if slips == fewest {
+			if distance := levenshtein.ComputeDistance(name, known); distance < fewest {
+				nearest, fewest = []string{known}, distance
+			} else if distance == fewest {
 				nearest = append(nearest, known)
 			}
 		}

@@ -12,8 +12,8 @@ import (
 type KafkaSettings struct {
 	// Vhost is empty for the one that a new node starts with.
 	Vhost string
-	// Advertised and AdvertisedTLS are the host and port that clients are told to come to, without TLS
-	// and with it. Where either part is empty, a client is told the one by which it came.
+	// Advertised and AdvertisedTLS are the host and port that clients are told to connect to, without TLS and with it.
+	// Where either part is empty, a client is told the one that it has connected to.
 	Advertised, AdvertisedTLS string
 }
 

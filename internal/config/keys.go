@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// The bounds of the AMQP door and of the broker.
+// The limits of the AMQP server and of the broker.
 const (
 	SmallestFrame  = 4096
 	LargestFrame   = 128 << 10
@@ -54,7 +54,7 @@ var accessKeys = []key{
 				d.Seed.Tags = []string{}
 			}
 			if tagged {
-				d.Seed.Tags = append(d.Seed.Tags, e.last())
+				d.Seed.Tags = append(d.Seed.Tags, e.lastPart())
 			}
 			return err
 		}},
@@ -71,7 +71,7 @@ var accessKeys = []key{
 		set: into(boolean, func(d *draft) *bool { return &d.SkipUnchanged })},
 	{name: "loopback_users.*", usual: "`guest`", about: "`true` lets that user log in from this machine only; `false`, from anywhere",
 		set: func(d *draft, e entry) (err error) {
-			d.loopback[e.last()], err = boolean(e.value)
+			d.loopback[e.lastPart()], err = boolean(e.value)
 			return err
 		}},
 	{name: "loopback_users", about: "`none` lifts that for all who were named before",

@@ -144,9 +144,9 @@ var prometheusKeys = slices.Concat(
 	}}},
 )
 
-// moveAMQP puts one listener in place of those without TLS. It keeps whichever of the first one's
-// address and port is not given, so that a new port does not open a loopback node to the network.
-func (d *draft) moveAMQP(host, number entry) {
+// overrideAMQPAddress puts one listener in place of those without TLS. It keeps whichever of the first one's address
+// and port is not given, so that a new port does not open a loopback node to the network.
+func (d *draft) overrideAMQPAddress(host, number entry) {
 	if host.value == "" && number.value == "" {
 		return
 	}
@@ -189,7 +189,7 @@ func (d *draft) listen(flags Flags) {
 	}
 }
 
-func (d *draft) shut(addresses []address) {
+func (d *draft) noticeDisabled(addresses []address) {
 	for _, a := range addresses {
 		d.notice(a.where, "has no effect, since another line asks for none")
 	}
@@ -201,14 +201,14 @@ func (d *draft) listenSockets(p *Protocol, flag string) {
 	case flag != "":
 		d.addFlag(p, flag)
 	case set.noPlain:
-		d.shut(set.plain)
+		d.noticeDisabled(set.plain)
 	case len(set.plain) == 0 && p.defaultPort != "":
 		d.add(p, p.defaultPort, nil, address{})
 	default:
 		d.add(p, p.defaultPort, nil, set.plain...)
 	}
 	if set.noSecure {
-		d.shut(set.secure)
+		d.noticeDisabled(set.secure)
 	} else {
 		d.add(p, "", &d.sslOptions, set.secure...) // each has its port
 	}
@@ -249,13 +249,13 @@ func (d *draft) listenHTTP(p *Protocol, flag string) {
 	}
 }
 
-func (d *draft) add(protocol *Protocol, usualPort string, tls *tlsDraft, addresses ...address) {
+func (d *draft) add(protocol *Protocol, defaultPort string, tls *tlsDraft, addresses ...address) {
 	var settings *TLS
 	if tls != nil && len(addresses) > 0 {
 		settings = d.finishTLS(tls, addresses[0].where)
 	}
 	for _, a := range addresses {
-		d.Listeners = append(d.Listeners, Listener{protocol, a.or(usualPort), settings})
+		d.Listeners = append(d.Listeners, Listener{protocol, a.or(defaultPort), settings})
 	}
 }
 

@@ -14,12 +14,12 @@ import (
 	"github.com/adrg/xdg"
 )
 
-// maxFaults is how many wrong settings are reported at once.
-const maxFaults = 10
+// maxErrors is how many wrong settings are reported at once.
+const maxErrors = 10
 
 const noEffect = "has no effect in usagi"
 
-// Machine is what surrounds a node.
+// Machine is the environment and the directories in which a node's settings are looked for.
 type Machine struct {
 	Getenv func(string) string
 	Dirs   []string // of settings; a later one overrides an earlier
@@ -28,7 +28,7 @@ type Machine struct {
 	UID                        int
 }
 
-// ThisMachine is what surrounds the process.
+// ThisMachine is the Machine of this process.
 func ThisMachine() Machine {
 	return Machine{
 		Getenv: os.Getenv, Dirs: []string{"/etc/rabbitmq", "/etc/usagi"},
@@ -46,13 +46,13 @@ type Flags struct {
 	Cluster                                ClusterFlags
 }
 
-// A draft is a Config in the making, with the settings that mean something only together.
+// A draft is a Config that is being built, with the settings that can only be checked together.
 type draft struct {
 	Config
 	env     environment
 	entries map[string]numbered // the last for each key
 	count   int
-	faults  []error
+	errs    []error
 
 	sockets             map[string]*socketListeners
 	sslOptions          tlsDraft // for all of those
@@ -78,7 +78,7 @@ type threshold struct{ absolute, relative *Amount }
 func newDraft(m Machine) *draft {
 	return &draft{
 		Config:  Config{HTTP: HTTP{CORSMaxAge: 30 * time.Minute}},
-		env:     environment{process: m.Getenv, file: map[string]entry{}, asked: map[string]bool{}},
+		env:     environment{process: m.Getenv, file: map[string]entry{}, used: map[string]bool{}},
 		entries: map[string]numbered{}, loopback: map[string]bool{"guest": true}, sockets: map[string]*socketListeners{},
 	}
 }
@@ -98,22 +98,22 @@ func Load(m Machine, flags Flags) (Config, error) {
 	}
 	d.applyEntries()
 	d.applyVariables()
-	if err := d.vetErlang(l); err != nil {
+	if err := d.checkErlang(l); err != nil {
 		return Config{}, err
 	}
 	d.Name = cmp.Or(flags.Name, d.Name)
 	d.DataDir = cmp.Or(flags.DataDir, d.dataDir(m))
-	if len(d.faults) == 0 { // or else one mistake would show as several
+	if len(d.errs) == 0 { // or else one mistake would show as several
 		d.finish(flags)
 	}
 	d.noticeUnusedVariables()
-	if more := len(d.faults) - maxFaults; more > 0 {
-		d.faults = append(d.faults[:maxFaults], fmt.Errorf("and %d more", more))
+	if more := len(d.errs) - maxErrors; more > 0 {
+		d.errs = append(d.errs[:maxErrors], fmt.Errorf("and %d more", more))
 	}
-	return d.Config, errors.Join(d.faults...)
+	return d.Config, errors.Join(d.errs...)
 }
 
-func (d *draft) fail(err error) { d.faults = append(d.faults, err) }
+func (d *draft) fail(err error) { d.errs = append(d.errs, err) }
 
 func (d *draft) notice(e entry, text string) {
 	d.Notices = append(d.Notices, Notice{Where: e.where, Setting: e.key, Text: text})
@@ -124,14 +124,14 @@ func (d *draft) applyEntries() {
 		e := line.entry
 		var err error
 		switch k := index.find(e.key); {
-		case k == nil && len(d.faults) >= maxFaults:
-			d.fail(e.errorf("there is no such key")) // it will only be counted, and a suggestion is dear
+		case k == nil && len(d.errs) >= maxErrors:
+			d.fail(e.errorf("there is no such key")) // it will only be counted, and a suggestion is costly
 		case k == nil:
 			d.fail(e.errorf("there is no such key; %s", index.suggest(e.key)))
 		case k.set == nil:
 			d.notice(e, noEffect+k.instead)
-		case k.secret && e.doubt != nil:
-			d.fail(e.errorf("%w", e.doubt))
+		case k.secret && e.ambiguity != nil:
+			d.fail(e.errorf("%w", e.ambiguity))
 		default:
 			e.value, err = d.substitute(e, new(maxSubstitutions))
 			if err != nil {

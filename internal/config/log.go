@@ -8,10 +8,10 @@ import (
 )
 
 type logDraft struct {
-	console                               *bool
-	file                                  entry
-	dir                                   string
-	level, consoleLevel, fileLevel, peers *slog.Level
+	console                                         *bool
+	file                                            entry
+	dir                                             string
+	level, consoleLevel, fileLevel, connectionLevel *slog.Level
 }
 
 var levels = map[string]slog.Level{
@@ -37,7 +37,7 @@ var logKeys = []key{
 	{name: "log.default.level", usual: "`info`", about: "or `debug`, `warning`, `error`, `none`",
 		set: into(level, func(d *draft) **slog.Level { return &d.log.level })},
 	{name: "log.connection.level", about: "`warning` leaves out connections that open and close in good order",
-		set: into(level, func(d *draft) **slog.Level { return &d.log.peers })},
+		set: into(level, func(d *draft) **slog.Level { return &d.log.connectionLevel })},
 	{name: "log.dir", about: "log to a file in this directory", set: into(text, func(d *draft) *string { return &d.log.dir })},
 	{name: "log.file", usual: "`usagi.log`", about: "its name there, or a whole path, or `false`; SIGHUP reopens it",
 		set: func(d *draft, e entry) error {
@@ -58,7 +58,7 @@ var logKeys = []key{
 func (d *draft) finishLog() {
 	l, usual := &d.log, new(slog.LevelInfo)
 	d.Log.Console.Level, d.Log.File.Level = *cmp.Or(l.consoleLevel, l.level, usual), *cmp.Or(l.fileLevel, l.level, usual)
-	d.Log.Connections = *cmp.Or(l.peers, new(slog.LevelDebug))
+	d.Log.Connections = *cmp.Or(l.connectionLevel, new(slog.LevelDebug))
 	switch name := l.file.value; {
 	case name == "false":
 	case filepath.IsAbs(name):

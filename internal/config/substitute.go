@@ -16,7 +16,7 @@ var substitution = regexp.MustCompile(`\$\(([^()]+)\)`)
 
 // substitute replaces each $(NAME) in an entry's value with another key's value or else a variable
 // of the environment, and each $(<FILE) with that file's text. What comes from a variable or a file
-// is taken as it is. Errors do not give the name, which may be a piece of a password.
+// is taken as it is. Errors do not include the name, which may be a piece of a password.
 func (d *draft) substitute(e entry, budget *int) (value string, err error) {
 	value = substitution.ReplaceAllStringFunc(e.value, func(match string) (text string) {
 		if err != nil {

@@ -22,9 +22,9 @@ const (
 type entry struct {
 	where      string // file:line
 	key, value string
-	// doubt is how the line might be read otherwise. That matters for a secret, since a wrong guess
-	// at one shows only when somebody cannot log in, or somebody else can.
-	doubt error
+	// ambiguity is how the line might be read otherwise. That matters for a secret, since a wrong guess at one shows
+	// only when somebody cannot log in, or somebody else can.
+	ambiguity error
 }
 
 func (e entry) errorf(format string, args ...any) error {
@@ -106,7 +106,7 @@ func (e *entry) readValue(text string) error {
 		}
 		e.value = value
 		if first == '"' {
-			e.doubt = errDoubleQuotes
+			e.ambiguity = errDoubleQuotes
 		}
 	case strings.ContainsRune(typographicQuotes, first):
 		return errTypographic
@@ -117,7 +117,7 @@ func (e *entry) readValue(text string) error {
 			return errors.New("there is no value: give one, in single quotes if it begins with #, or remove the line")
 		}
 		if commented && e.value == value {
-			e.doubt = errHash
+			e.ambiguity = errHash
 		}
 	}
 	if !utf8.ValidString(e.value) {

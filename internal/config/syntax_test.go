@@ -79,7 +79,7 @@ func FuzzSettings(f *testing.F) {
 		}
 		d := newDraft(Machine{Getenv: func(string) string { return "" }})
 		_ = d.env.assign("f", text)
-		d.vetTerms("f", text)
+		d.checkTerms("f", text)
 		entries, err := parse("f", textfile.UnixLineEnds(text))
 		if err != nil {
 			d.fail(err)
@@ -95,10 +95,10 @@ func FuzzSettings(f *testing.F) {
 			}
 		}
 		d.applyEntries()
-		if len(d.faults) == 0 {
+		if len(d.errs) == 0 {
 			d.finish(Flags{})
 		}
-		for _, err := range d.faults {
+		for _, err := range d.errs {
 			if !strings.HasPrefix(err.Error(), "f:") {
 				t.Errorf("an error has no place: %v", err)
 			}

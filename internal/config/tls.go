@@ -67,7 +67,7 @@ func tlsKeys(prefix string, of func(*draft) *tlsDraft) []key {
 			of(d).ciphers = append(of(d).ciphers, e)
 			return nil
 		}},
-		{name: "crl_check", set: only("it reads no revocation lists, so delete the user or replace the CA, and remove this", "false")},
+		{name: "crl_check", set: unenforceable("it reads no revocation lists, so delete the user or replace the CA, and remove this", "false")},
 	}
 	for i, k := range keys {
 		keys[i].name, keys[i].set = prefix+"."+k.name, func(d *draft, e entry) error {
@@ -113,9 +113,9 @@ func tlsPrefix(listenerKey string) string {
 }
 
 func (d *draft) finishVersions(t *tlsDraft) {
-	spoken := map[string]uint16{"tlsv1.2": tls.VersionTLS12, "tlsv1.3": tls.VersionTLS13}
+	supported := map[string]uint16{"tlsv1.2": tls.VersionTLS12, "tlsv1.3": tls.VersionTLS13}
 	for _, e := range t.versions {
-		if version, ok := spoken[e.value]; ok {
+		if version, ok := supported[e.value]; ok {
 			t.Versions = append(t.Versions, version)
 		} else {
 			d.notice(e, "has no effect, since usagi speaks nothing older than TLS 1.2")

@@ -18,10 +18,10 @@ import (
 // A reader turns a value into a T. Its error may quote the value, so a secret has its own.
 type reader[T any] func(string) (T, error)
 
-// A setter takes an entry into a draft.
+// A setter applies an entry to a draft.
 type setter func(*draft, entry) error
 
-// into sets the field of the draft that at picks.
+// into returns a setter that parses the value into the field of the draft that at selects.
 func into[T any](read reader[T], at func(*draft) *T) setter {
 	return func(d *draft, e entry) (err error) {
 		*at(d), err = read(e.value)
@@ -29,7 +29,7 @@ func into[T any](read reader[T], at func(*draft) *T) setter {
 	}
 }
 
-// convert follows a reader with a function.
+// convert applies a function to the result of a reader.
 func convert[T, U any](read reader[T], f func(T) U) reader[U] {
 	return func(s string) (U, error) {
 		v, err := read(s)
@@ -51,7 +51,7 @@ func text(s string) (string, error) {
 	return s, nil
 }
 
-// readable is the path of something that can be opened.
+// readable accepts the path of a file or directory that can be opened.
 func readable(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -118,7 +118,7 @@ func limit(s string) (int, error) {
 	return n, err
 }
 
-// forever is the longest time, which is also the longest that a queue's arguments can give.
+// forever is the longest time, which is also the longest that a queue's arguments can set.
 const forever = 10 * 365 * 24 * time.Hour
 
 func milliseconds(s string) (time.Duration, error) {
@@ -154,7 +154,7 @@ func size(s string) (int64, error) {
 	return int64(n), nil
 }
 
-// SizeLimit reads a size that is to be kept to. It refuses 0, which may be meant as no limit.
+// SizeLimit reads a size that is a limit. It refuses 0, which may be meant as no limit.
 func SizeLimit(s string) (bytes int64, ok bool) {
 	bytes, err := size(s)
 	return bytes, err == nil && bytes > 0
@@ -181,8 +181,9 @@ func bounded(least, most int64, at func(*draft) *int) setter {
 	}
 }
 
-// only guards a restriction that usagi cannot enforce: any value but those that lift it is refused.
-func only(advice string, harmless ...string) setter {
+// unenforceable is the setter of a restriction that usagi cannot enforce. It refuses any value except those that lift
+// it.
+func unenforceable(advice string, harmless ...string) setter {
 	return func(_ *draft, e entry) error {
 		if slices.Contains(harmless, e.value) {
 			return nil

@@ -7,9 +7,9 @@ import (
 
 const noTrustStore = "trust a CA of your own in ssl_options.cacertfile, and remove this"
 
-var internalBackend = only("it has only the backend internal, whose users are in its definitions", "internal", "rabbit_auth_backend_internal")
+var internalBackend = unenforceable("it has only the backend internal, whose users are in its definitions", "internal", "rabbit_auth_backend_internal")
 
-// refusedKeys stop the start, but for the values that ask for what usagi does anyway.
+// refusedKeys stop the start, except with a value that asks for what usagi does anyway.
 var refusedKeys = []key{
 	{name: "auth_backends.*", set: internalBackend},
 	{name: "auth_backends.*.authn", set: internalBackend},
@@ -18,13 +18,13 @@ var refusedKeys = []key{
 	{name: "http_dispatch.auth_backends.*.authn", set: internalBackend},
 	{name: "http_dispatch.auth_backends.*.authz", set: internalBackend},
 	{name: "credential_validator.validation_backend",
-		set: only("check passwords where they are made, and remove this", "rabbit_credential_validator_accept_everything")},
-	{name: "proxy_protocol", set: only("turn the PROXY header off in the proxy, and remove this", "false")},
-	{name: "trust_store.**", set: only(noTrustStore)},
-	{name: "management.disable_basic_auth", set: only("remove this, or open no HTTP port with --http none", "false")},
-	{name: "management.restrictions.operator_policy_changes.disabled", set: only("any administrator may change operator policies", "false")},
+		set: unenforceable("check passwords where they are made, and remove this", "rabbit_credential_validator_accept_everything")},
+	{name: "proxy_protocol", set: unenforceable("turn the PROXY header off in the proxy, and remove this", "false")},
+	{name: "trust_store.**", set: unenforceable(noTrustStore)},
+	{name: "management.disable_basic_auth", set: unenforceable("remove this, or open no HTTP port with --http none", "false")},
+	{name: "management.restrictions.operator_policy_changes.disabled", set: unenforceable("any administrator may change operator policies", "false")},
 	{name: "prometheus.authentication.enabled",
-		set: only("remove the prometheus keys and scrape /metrics on the HTTP port, which needs a login", "false")},
+		set: unenforceable("remove the prometheus keys and scrape /metrics on the HTTP port, which needs a login", "false")},
 	// Without the definitions, the node would start with guest in place of their users.
 	{name: "definitions.import_backend", set: func(_ *draft, e entry) error {
 		if e.value == "local" || strings.HasSuffix(e.value, "local_filesystem") {
@@ -36,7 +36,7 @@ var refusedKeys = []key{
 
 const useJoin = ", where a node enters a cluster with --join, and a majority carries on through a partition"
 
-// formationKeys are how RabbitMQ's nodes find one another, and what they do when they are parted.
+// formationKeys are how RabbitMQ's nodes find one another, and what they do in a partition.
 var formationKeys = []key{
 	{name: "cluster_formation.**", instead: useJoin},
 	{name: "cluster_partition_handling", instead: useJoin},
