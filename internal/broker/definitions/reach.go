@@ -8,8 +8,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// A policy in a file is to govern the queues that it governed where the file was exported. RabbitMQ's version says which
-// those were. usagi writes it beside each policy whose keys alone would give another answer, in fields that RabbitMQ ignores.
+// A policy in a file must govern the queues that it governed where the file was exported (see catalog.Reach). For RabbitMQ's
+// exports, its version says which those were. usagi's exports spell out the reach of each policy whose keys alone would imply
+// another, in fields that RabbitMQ ignores.
 const (
 	passesOverField     = "passes_over"
 	classicIgnoresField = "classic_ignores"
@@ -22,7 +23,7 @@ const (
 // ReachFieldNames are the fields of an entry that spell out a policy's reach.
 var ReachFieldNames = []string{passesOverField, classicIgnoresField, tieOrderField}
 
-// statedReach gives the reach that an entry spells out to the policy, if any, that it has just added to a list.
+// statedReach sets the reach that an entry spells out on the policy, if any, that was just read from it.
 func (e *Entry) statedReach(added []catalog.Policy) {
 	if len(added) > 0 && slices.ContainsFunc(ReachFieldNames, e.Has) {
 		e.Require(passesOverField)
@@ -38,7 +39,8 @@ type exporter struct {
 
 func exporterOf(file *Entry) exporter { return exporter{file, map[string]int64{}} }
 
-// implyReach is for the file's policies, in their order. Those of a file that names no broker are left as if set one by one.
+// implyReach works out the reach of the file's policies, which it must be given in their order. If the file names no broker,
+// they are left as if they had been set one by one.
 func (x exporter) implyReach(policies []catalog.Policy) {
 	version := cmp.Or(x.file.unquoted("rabbit_version"), x.file.unquoted("rabbitmq_version"))
 	for i := range policies {
@@ -56,7 +58,7 @@ func (x exporter) implyReach(policies []catalog.Policy) {
 	}
 }
 
-// ReachFields gives what spells out a policy's reach in its entry. It is empty if the policy's keys say as much.
+// ReachFields returns the fields that spell out a policy's reach in its entry. There are none if the policy's keys imply it.
 func ReachFields(p catalog.Policy) (fields apitypes.PolicyReach) {
 	if p.Reach == nil || p.Reach.TieOrder == 0 && len(p.Reach.ClassicIgnores) == 0 && slices.Equal(p.Reach.PassesOver, p.OwnReach().PassesOver) {
 		return fields

@@ -13,7 +13,7 @@ import (
 // An Object is ready for encoding as JSON.
 type Object = map[string]any
 
-// File gives the lists of a file that holds all of d.
+// File returns the lists of a file that holds all of d.
 func File(d catalog.Definitions) Object {
 	return Object{
 		"users": Users(d), "vhosts": Each(d.Vhosts, vhostObject), "permissions": Each(d.Grants, Grant),

@@ -16,7 +16,7 @@ const (
 	MaxChannels    = "max-channels"    // of a user
 )
 
-// Unset, as a limit's value in a definition, removes the limit.
+// Unset removes a limit, if a definition has it as that limit's value.
 const Unset = math.MinInt64
 
 // Limits bound what a vhost or a user may have, by name. A negative one is no bound. A change
