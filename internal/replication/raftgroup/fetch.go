@@ -17,12 +17,14 @@ import (
 
 // A snapshot is fetched a piece at a time into a directory beside the replica's own files, which stay
 // as they are meanwhile. A file gets its name there once it is whole and synced, and is not fetched
-// again if the transfer is broken off and begun anew from the same source. The manifest comes last:
-// once that is there the snapshot is the replica's state, and a crash only has the move finished.
+// again if the transfer is broken off and begun anew from the same source. The manifest is written last, as a draft,
+// and gets its name when Raft accepts the snapshot. From then on the snapshot is the replica's state, and after a crash the
+// move is only finished. So the commit loop, which cannot undo that acceptance, needs no disk space to install one.
 const (
 	incomingDir = "incoming"
 	sourceFile  = "source"
 	partFile    = "part"
+	draftFile   = "draft"
 )
 
 var errNoRoom = errors.New("the disk has no room for it")
@@ -103,7 +105,8 @@ func (h *Host) fetch(ctx context.Context, g *group, in *incoming, from uint64) (
 			return nil, err
 		}
 	}
-	return &offered, h.options.FS.SyncDir(dir)
+	// This also syncs the directory. A later term or vote than the manifest's will be in the log.
+	return &offered, vfs.WriteAtomic(h.options.FS, filepath.Join(dir, draftFile), g.manifestOf(offered.Applied, offered.Members, offered.State))
 }
 
 // resume leaves in the directory only what is part of the snapshot, and lists that.
@@ -190,8 +193,11 @@ func (g *group) concludeFetch() {
 // install makes the snapshot the replica's state. It is for the commit loop, while takeSnapshot waits.
 func (g *group) install() error {
 	files, offered := g.attic.fs, g.incoming.offered
-	staged := filepath.Join(filepath.Dir(g.Manifest), incomingDir, filepath.Base(g.Manifest))
-	if err := vfs.WriteAtomic(files, staged, g.manifestOf(offered.Applied, offered.Members, offered.State)); err != nil {
+	dir := filepath.Join(filepath.Dir(g.Manifest), incomingDir)
+	if err := files.Rename(filepath.Join(dir, draftFile), filepath.Join(dir, filepath.Base(g.Manifest))); err != nil {
+		return err
+	}
+	if err := files.SyncDir(dir); err != nil {
 		return err
 	}
 	err := g.Machine.(Replicated).Replace(offered.Applied, offered.State, func() error { return FinishInstalling(files, g.Manifest) })
