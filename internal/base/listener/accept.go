@@ -10,9 +10,9 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// A Connection is one that a door has admitted.
+// A Connection is a protocol's end of a socket.
 type Connection interface {
-	// Serve returns once it is over, and its socket closed.
+	// Serve returns once the connection is over, and its socket closed.
 	Serve()
 	// Shutdown makes Serve return soon, and does not wait for that.
 	Shutdown()
@@ -20,36 +20,36 @@ type Connection interface {
 
 // Acceptor has some listeners, and the connections that came by them.
 type Acceptor struct {
-	logger     *slog.Logger
-	quota      *DescriptorQuota
-	complaints rate.Sometimes
-	running    sync.WaitGroup
+	logger   *slog.Logger
+	quota    *DescriptorQuota
+	warnings rate.Sometimes
+	running  sync.WaitGroup
 
 	mu          sync.Mutex
 	listeners   []net.Listener
 	connections map[Connection]struct{} // nil once closed
 }
 
-// NewAcceptor returns a door that has no listener yet.
+// NewAcceptor returns one that has no listener yet.
 func NewAcceptor(logger *slog.Logger, clustered bool) *Acceptor {
-	return &Acceptor{logger: logger, quota: NewDescriptorQuota(logger, clustered), complaints: rate.Sometimes{Interval: 10 * time.Second}, connections: map[Connection]struct{}{}}
+	return &Acceptor{logger: logger, quota: NewDescriptorQuota(logger, clustered), warnings: rate.Sometimes{Interval: 10 * time.Second}, connections: map[Connection]struct{}{}}
 }
 
 // Listen admits what a listener accepts, until Close.
-func (d *Acceptor) Listen(listener net.Listener, connect func(net.Conn) Connection) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.listeners = append(d.listeners, listener)
-	d.running.Go(func() {
+func (a *Acceptor) Listen(listener net.Listener, connect func(net.Conn) Connection) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.listeners = append(a.listeners, listener)
+	a.running.Go(func() {
 		for {
 			socket, err := listener.Accept()
 			switch {
 			case err == nil:
-				d.Admit(socket, connect(socket))
+				a.Admit(socket, connect(socket))
 			case errors.Is(err, net.ErrClosed):
 				return
 			default:
-				d.complaints.Do(func() { d.logger.Error("cannot accept a connection", "error", err) })
+				a.warnings.Do(func() { a.logger.Error("cannot accept a connection", "error", err) })
 				time.Sleep(50 * time.Millisecond)
 			}
 		}
@@ -57,39 +57,39 @@ func (d *Acceptor) Listen(listener net.Listener, connect func(net.Conn) Connecti
 }
 
 // Admit serves a connection on a goroutine of its own, or else closes its socket.
-func (d *Acceptor) Admit(socket net.Conn, c Connection) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.connections == nil {
+func (a *Acceptor) Admit(socket net.Conn, c Connection) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.connections == nil {
 		socket.Close()
 		return
 	}
-	if !d.quota.Enter(socket) {
-		d.quota.Leave()
+	if !a.quota.Enter(socket) {
+		a.quota.Leave()
 		socket.Close()
 		return
 	}
-	d.connections[c] = struct{}{}
-	d.running.Go(func() {
+	a.connections[c] = struct{}{}
+	a.running.Go(func() {
 		c.Serve()
-		d.quota.Leave()
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		delete(d.connections, c)
+		a.quota.Leave()
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		delete(a.connections, c)
 	})
 }
 
 // Close stops accepting, shuts every connection down, and waits for them to end.
-func (d *Acceptor) Close() (err error) {
-	d.mu.Lock()
-	for _, listener := range d.listeners {
+func (a *Acceptor) Close() (err error) {
+	a.mu.Lock()
+	for _, listener := range a.listeners {
 		err = errors.Join(err, listener.Close())
 	}
-	for c := range d.connections {
+	for c := range a.connections {
 		c.Shutdown()
 	}
-	d.listeners, d.connections = nil, nil
-	d.mu.Unlock()
-	d.running.Wait()
+	a.listeners, a.connections = nil, nil
+	a.mu.Unlock()
+	a.running.Wait()
 	return err
 }

@@ -1,6 +1,6 @@
-// Package listener is what the doors that hold sockets open have in common: it accepts connections,
+// Package listener is what the protocols that hold sockets open have in common: it accepts connections,
 // keeps their number within the process's descriptors, and ends them all when the node stops. It also
-// says how a peer has come, so that every door judges that alike (peer.go).
+// describes how a peer has come, so that every protocol judges that alike ([Peer]).
 //
-// A [Acceptor] is safe for concurrent use.
+// An [Acceptor] is safe for concurrent use. It calls [Connection.Shutdown] under its mutex.
 package listener

@@ -12,10 +12,10 @@ import (
 )
 
 // These descriptors are kept from clients, but never more than half, so that the storage can always
-// open its files. A member of a cluster has more shards, its links, and strangers at its port.
+// open its files. A member of a cluster has more shards, its links, and unauthenticated sockets at its cluster port.
 const spareAlone, spareInCluster = 100, 600
 
-// open counts the connections of all doors, since descriptors are the process's.
+// open counts the connections of all protocols, since descriptors are the process's.
 var open atomic.Int64
 
 // Descriptors is the process's limit on open files.
@@ -27,11 +27,11 @@ func Descriptors() int {
 	return int(min(limit.Cur, math.MaxInt32))
 }
 
-// A DescriptorQuota is a door's view of the descriptors that clients may have.
+// A DescriptorQuota is a listener's view of the descriptors that clients may have.
 type DescriptorQuota struct {
-	logger     *slog.Logger
-	capacity   int64
-	complaints rate.Sometimes
+	logger   *slog.Logger
+	capacity int64
+	warnings rate.Sometimes
 }
 
 // NewDescriptorQuota goes by the limit of this moment.
@@ -40,15 +40,15 @@ func NewDescriptorQuota(logger *slog.Logger, clustered bool) *DescriptorQuota {
 	if clustered {
 		spare = spareInCluster
 	}
-	return &DescriptorQuota{logger: logger, capacity: int64(max(all-spare, all/2)), complaints: rate.Sometimes{Interval: 10 * time.Second}}
+	return &DescriptorQuota{logger: logger, capacity: int64(max(all-spare, all/2)), warnings: rate.Sometimes{Interval: 10 * time.Second}}
 }
 
-// Enter counts a socket until Leave, and says whether it may stay.
+// Enter counts a socket until Leave, and reports whether it may stay.
 func (q *DescriptorQuota) Enter(socket net.Conn) bool {
 	if open.Add(1) <= q.capacity {
 		return true
 	}
-	q.complaints.Do(func() {
+	q.warnings.Do(func() {
 		q.logger.Error("turning connections away: raise the limit on open files (ulimit -n)",
 			"peer", socket.RemoteAddr().String(), "connections", q.capacity)
 	})

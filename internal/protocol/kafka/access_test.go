@@ -23,7 +23,7 @@ import (
 
 func as(user string) kgo.Opt { return kgo.SASL(sasl.Auth{User: user, Pass: user}.AsMechanism()) }
 
-func (l line) logIn(token string) error {
+func (l rawClient) logIn(token string) error {
 	l.Helper()
 	l.call(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: auth.Plain})
 	return kerr.ErrorForCode(l.call(&kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte(token)}).(*kmsg.SASLAuthenticateResponse).ErrorCode)
@@ -42,7 +42,7 @@ func TestGuestNeedsNoPasswordOnlyWhileItHasTheDefault(t *testing.T) {
 	before := s.dial()
 	before.produce("t", batchOf(nil, "a"), 0, nil)
 	must(t, s.broker.Catalog().Define(catalog.Definitions{Users: []catalog.User{{Name: "guest", Credential: &catalog.Credential{Password: "other"}}}}))
-	for _, l := range []line{before, s.dial()} {
+	for _, l := range []rawClient{before, s.dial()} {
 		l.send(fetchRequest("t", 0))
 		l.isHungUp()
 	}

@@ -26,20 +26,20 @@ import (
 
 const kib = 1 << 10
 
-func startOnDisk(b *testing.B) *site {
+func startOnDisk(b *testing.B) *testNode {
 	s := startOn(b, vfs.OS, b.TempDir(), broker.Sizes{})
 	s.ctx = b.Context()
 	return s
 }
 
-func (s *site) dialForLong() line {
+func (s *testNode) dialForLong() rawClient {
 	l := s.dial()
 	must(s, l.SetDeadline(time.Time{}))
 	return l
 }
 
 // flood produces n batches of size records with acks=all, five at a time as clients do.
-func (l line) flood(topic string, n, size int, request func(i int) []byte) {
+func (l rawClient) flood(topic string, n, size int, request func(i int) []byte) {
 	const inFlight = 5
 	for i := range n + inFlight {
 		if i >= inFlight {
@@ -59,7 +59,7 @@ func encoded(topic string, records []byte) []byte {
 }
 
 // drain fetches partition 0 up to an offset, and checks each batch's offset and checksum.
-func (l line) drain(ctx context.Context, topic string, end int64) {
+func (l rawClient) drain(ctx context.Context, topic string, end int64) {
 	var frame []byte
 	castagnoli := crc32.MakeTable(crc32.Castagnoli)
 	for next := int64(0); next < end && ctx.Err() == nil; {
@@ -100,7 +100,7 @@ func BenchmarkRecords(b *testing.B) {
 	const batches, size = 3000, 1000
 	values := randomValues(size, kib)
 	request := encoded("t", batchOf(nil, values...))
-	timed := func(name string, prepare func(s *site) (run func())) {
+	timed := func(name string, prepare func(s *testNode) (run func())) {
 		b.Run(name, func(b *testing.B) {
 			for range b.N {
 				b.StopTimer()
@@ -113,12 +113,12 @@ func BenchmarkRecords(b *testing.B) {
 			b.ReportMetric(float64(b.N)*batches*size/b.Elapsed().Seconds(), "records/s")
 		})
 	}
-	produce := func(s *site) { s.dialForLong().flood("t", batches, size, func(int) []byte { return request }) }
-	fetch := func(s *site) { s.dialForLong().drain(s.ctx, "t", batches*size) }
+	produce := func(s *testNode) { s.dialForLong().flood("t", batches, size, func(int) []byte { return request }) }
+	fetch := func(s *testNode) { s.dialForLong().drain(s.ctx, "t", batches*size) }
 
 	// disk writes the batches in turn to so many places of a file, of which some are there already.
-	disk := func(slots, prewritten int) func(*site) func() {
-		return func(s *site) func() {
+	disk := func(slots, prewritten int) func(*testNode) func() {
+		return func(s *testNode) func() {
 			file, err := vfs.OS.Create(filepath.Join(s.TempDir(), "file"))
 			must(s, err)
 			s.Cleanup(func() { file.Close() })
@@ -136,12 +136,12 @@ func BenchmarkRecords(b *testing.B) {
 
 	timed("disk overwriting", disk(64, 64))
 	timed("disk appending", disk(batches, 0))
-	timed("produce", func(s *site) func() { return func() { produce(s) } })
-	timed("fetch", func(s *site) func() {
+	timed("produce", func(s *testNode) func() { return func() { produce(s) } })
+	timed("fetch", func(s *testNode) func() {
 		produce(s)
 		return func() { fetch(s) }
 	})
-	timed("both at once", func(s *site) func() {
+	timed("both at once", func(s *testNode) func() {
 		return func() {
 			var both sync.WaitGroup
 			both.Go(func() { fetch(s) })
@@ -149,7 +149,7 @@ func BenchmarkRecords(b *testing.B) {
 			both.Wait()
 		}
 	})
-	timed("both through franz-go", func(s *site) func() {
+	timed("both through franz-go", func(s *testNode) func() {
 		c := s.client(kgo.DefaultProduceTopic("t"), kgo.ConsumeTopics("t"), kgo.ProducerBatchCompression(kgo.NoCompression()))
 		value := []byte(values[0])
 		return func() {
@@ -175,7 +175,7 @@ func heapMiB() float64 {
 	return float64(stats.HeapAlloc) / (1 << 20)
 }
 
-// BenchmarkMemory gives the live heap as a partition grows by batches that each fill a piece. It restarts
+// BenchmarkMemory returns the live heap as a partition grows by batches that each fill a piece. It restarts
 // first, so that whatever waited for a flush is not counted.
 func BenchmarkMemory(b *testing.B) {
 	const size, piecesPerGiB = 250, 4096

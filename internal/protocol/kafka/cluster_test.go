@@ -45,15 +45,15 @@ func TestInACluster(t *testing.T) {
 }
 
 // theTopic is "t", which every case has.
-func (s *site) theTopic() catalog.Topic {
+func (s *testNode) theTopic() catalog.Topic {
 	t, _ := s.broker.Catalog().Topic("/", "t")
 	return t
 }
 
-func (s *site) describe() apitypes.Topic { return s.broker.DescribeTopic(s.theTopic(), true) }
+func (s *testNode) describe() apitypes.Topic { return s.broker.DescribeTopic(s.theTopic(), true) }
 
 // commit gives a group one offset in each of the topic's partitions.
-func (s *site) commit(admin *kadm.Client, group string, offset int64) error {
+func (s *testNode) commit(admin *kadm.Client, group string, offset int64) error {
 	var offsets kadm.Offsets
 	for n := range s.theTopic().Partitions {
 		offsets.AddOffset("t", int32(n), offset, -1)
@@ -67,7 +67,7 @@ func (s *site) commit(admin *kadm.Client, group string, offset int64) error {
 }
 
 // committed lists all of a group's offsets.
-func (s *site) committed(admin *kadm.Client, group string) (offsets []int64) {
+func (s *testNode) committed(admin *kadm.Client, group string) (offsets []int64) {
 	found, err := admin.FetchOffsets(s.ctx, group)
 	if err != nil {
 		s.Error(err)
@@ -79,8 +79,8 @@ func (s *site) committed(admin *kadm.Client, group string) (offsets []int64) {
 }
 
 func everyNodeSendsClientsToThePartitionsLeaders(t *testing.T) {
-	f := startFleet(t)
-	f.sites[1].topic("t", 6)
+	f := startCluster(t)
+	f.nodes[1].topic("t", 6)
 	shards := map[uint32]int{}
 	for _, q := range f.theTopic().Partitions {
 		shards[q.Shard()]++
@@ -92,13 +92,13 @@ func everyNodeSendsClientsToThePartitionsLeaders(t *testing.T) {
 	var first *kmsg.MetadataResponse
 	f.await("all say the same, and that every replica is in sync", func() bool {
 		first = f.metadata("t")
-		return !slices.ContainsFunc(f.sites, func(s *site) bool { return !reflect.DeepEqual(s.metadata("t"), first) }) &&
+		return !slices.ContainsFunc(f.nodes, func(s *testNode) bool { return !reflect.DeepEqual(s.metadata("t"), first) }) &&
 			!slices.ContainsFunc(first.Topics[0].Partitions, func(p kmsg.MetadataResponseTopicPartition) bool {
 				return p.ErrorCode != 0 || len(p.Replicas) != 3 || len(p.ISR) != 3 || p.LeaderEpoch != -1
 			})
 	})
 	producers := map[int64]bool{}
-	for id, s := range f.sites {
+	for id, s := range f.nodes {
 		if listed := first.Brokers[id]; fmt.Sprint(listed.Host, ":", listed.Port) != s.kafka {
 			t.Errorf("broker %d at %s is listed as %+v", id, s.kafka, listed)
 		}
@@ -117,13 +117,13 @@ func everyNodeSendsClientsToThePartitionsLeaders(t *testing.T) {
 			producers[r.ProducerID] = true
 		}
 	}
-	for id, s := range f.sites {
+	for id, s := range f.nodes {
 		s.publish(s.channel(), "t", "key", amqp.Publishing{})
 		if d := f.describe(); d.Messages != int64(19+id) {
 			t.Errorf("straight after a confirm through broker %d, the topic is %+v", id, d)
 		}
 	}
-	for _, s := range f.sites {
+	for _, s := range f.nodes {
 		if got := s.poll(s.client(kgo.ConsumeTopics("t")), 21); len(got) != 21 || len(producers) != 3 {
 			t.Errorf("there are %d records, and %d producers", len(got), len(producers))
 		}
@@ -137,17 +137,17 @@ func everyNodeSendsClientsToThePartitionsLeaders(t *testing.T) {
 		refuses(t, "waiting for all three", err, kerr.InvalidConfig)
 		created, err := admin.CreateTopic(f.ctx, 1, 1, map[string]*string{minInSync: new("2")}, "u")
 		must(t, err)
-		if created.ReplicationFactor != 3 || len(f.sites[2].leaders("u")) != 1 {
+		if created.ReplicationFactor != 3 || len(f.nodes[2].leaders("u")) != 1 {
 			t.Errorf("the topic is %+v", created)
 		}
-		f.sites[1].dial().call(&kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "u", Count: 3}}})
-		if leaders := f.sites[2].leaders("u"); len(leaders) != 3 {
+		f.nodes[1].dial().call(&kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "u", Count: 3}}})
+		if leaders := f.nodes[2].leaders("u"); len(leaders) != 3 {
 			t.Errorf("after growing, the leaders are %v", leaders)
 		}
-		f.sites[2].dial().call(&kmsg.DeleteTopicsRequest{TopicNames: []string{"u"}})
-		refuses(t, "a deleted topic", kerr.ErrorForCode(f.sites[1].metadata("u").Topics[0].ErrorCode), kerr.UnknownTopicOrPartition)
+		f.nodes[2].dial().call(&kmsg.DeleteTopicsRequest{TopicNames: []string{"u"}})
+		refuses(t, "a deleted topic", kerr.ErrorForCode(f.nodes[1].metadata("u").Topics[0].ErrorCode), kerr.UnknownTopicOrPartition)
 		f.addUser("new", catalog.Permissions{})
-		f.sites[2].dialAs("new")
+		f.nodes[2].dialAs("new")
 	})
 
 	t.Run("a group has one coordinator, and its offsets show everywhere", func(t *testing.T) {
@@ -157,7 +157,7 @@ func everyNodeSendsClientsToThePartitionsLeaders(t *testing.T) {
 			must(t, f.commit(admin, name, 1))
 			coordinator := f.dial().coordinator(name)
 			names, coordinators[coordinator] = append(names, name), true
-			for id, s := range f.sites {
+			for id, s := range f.nodes {
 				l := s.dial()
 				if found := l.coordinator(name); found != coordinator {
 					t.Errorf("broker %d gives %s to %d, and the first to %d", id, name, found, coordinator)
@@ -175,7 +175,7 @@ func everyNodeSendsClientsToThePartitionsLeaders(t *testing.T) {
 		deleted, err := admin.DeleteGroups(f.ctx, names[1:]...)
 		must(t, err)
 		must(t, deleted.Error())
-		for _, s := range f.sites {
+		for _, s := range f.nodes {
 			if d := s.describe(); d.Messages != 21 || len(d.Groups) != 1 || d.Groups[0].Lag != 15 || len(d.Groups[0].Offsets) != 6 {
 				t.Errorf("the topic is %+v", d)
 			}
@@ -183,7 +183,7 @@ func everyNodeSendsClientsToThePartitionsLeaders(t *testing.T) {
 	})
 }
 
-func (l line) isNotCoordinator(t *testing.T, group string) {
+func (l rawClient) isNotCoordinator(t *testing.T, group string) {
 	t.Helper()
 	commit := &kmsg.OffsetCommitRequest{Version: 7, Group: group, Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{
 		{Topic: "t", Partitions: make([]kmsg.OffsetCommitRequestTopicPartition, 1)},
@@ -208,7 +208,7 @@ func (l line) isNotCoordinator(t *testing.T, group string) {
 }
 
 func aGroupReadsOnWhenItsCoordinatorStops(t *testing.T) {
-	f := startFleet(t)
+	f := startCluster(t)
 	f.topic("t", 6)
 	coordinator := f.dial().coordinator("g")
 	s := f.other(coordinator)
@@ -221,10 +221,10 @@ func aGroupReadsOnWhenItsCoordinatorStops(t *testing.T) {
 	members := []*kgo.Client{member(), member()}
 	s.shares(admin, "g", 2, 3)
 
-	f.sites[coordinator].stop()
-	for _, other := range []*site{s, f.other(coordinator + 1)} {
+	f.nodes[coordinator].stop()
+	for _, other := range []*testNode{s, f.other(coordinator + 1)} {
 		l := other.dial()
-		s.await("there is a new coordinator", func() bool { return !slices.Contains([]int32{coordinator, nobody}, l.coordinator("g")) })
+		s.await("there is a new coordinator", func() bool { return !slices.Contains([]int32{coordinator, noBroker}, l.coordinator("g")) })
 	}
 	admin = s.admin(eager()...) // the old one never forgets a coordinator that it cannot dial
 	s.shares(admin, "g", 2, 3)
@@ -247,11 +247,11 @@ func aGroupReadsOnWhenItsCoordinatorStops(t *testing.T) {
 }
 
 func aLeaderThatIsCutOffGivesNoWrongAnswerAndLosesNoRecord(t *testing.T) {
-	f := startFleet(t)
+	f := startCluster(t)
 	f.topic("t", 3)
 	f.topic("quiet", 3)
 	leader := f.leaders("quiet")[0]
-	old, s := f.sites[leader], f.other(leader)
+	old, s := f.nodes[leader], f.other(leader)
 	load, consumer := s.load("t", 3), s.client(eager(kgo.ConsumeTopics("t"))...)
 	load.advance()
 	waiting, ahead, asking, producing := old.dial(), old.dial(), old.dial(), old.dial()
@@ -264,7 +264,7 @@ func aLeaderThatIsCutOffGivesNoWrongAnswerAndLosesNoRecord(t *testing.T) {
 	ahead.send(fetchRequest("quiet", 1))
 	asking.send(endRequest("quiet"))
 	producing.send(produceRequest("quiet", 0, batchOf(nil, "unconfirmed")))
-	for what, l := range map[string]line{"a long poll": waiting, "a fetch from past its end": ahead} {
+	for what, l := range map[string]rawClient{"a long poll": waiting, "a fetch from past its end": ahead} {
 		if got := fetched(poll, l.receive(poll.ResponseKind())); got != notLeader {
 			t.Errorf("%s gives %q", what, got)
 		}
@@ -297,20 +297,20 @@ func numbered(producer int64, sequence int32, value string) []byte {
 }
 
 func aNewLeaderKnowsRepeatsAndLetsNoBatchOvertake(t *testing.T) {
-	f := startFleet(t)
+	f := startCluster(t)
 	f.topic("t", 1)
-	leader, lines := f.leaders("t")[0], []line{f.sites[0].dial(), f.sites[1].dial(), f.sites[2].dial()}
+	leader, lines := f.leaders("t")[0], []rawClient{f.nodes[0].dial(), f.nodes[1].dial(), f.nodes[2].dial()}
 	lines[leader].produce("t", numbered(1, 0, "a"), 0, nil)
 	for id, l := range lines {
 		if int32(id) != leader {
 			l.produce("t", numbered(2, 0, "x"), -1, kerr.NotLeaderForPartition)
 		}
 	}
-	f.sites[leader].stop()
-	var heir line
+	f.nodes[leader].stop()
+	var heir rawClient
 	f.await("there is a new leader", func() bool {
 		id := f.other(leader).leaders("t")[0]
-		if id == nobody || id == leader {
+		if id == noBroker || id == leader {
 			return false
 		}
 		heir = lines[id]
@@ -325,7 +325,7 @@ func aNewLeaderKnowsRepeatsAndLetsNoBatchOvertake(t *testing.T) {
 }
 
 func partitionsMoveUnderLoadWithTheirOffsetsAndTheirGroups(t *testing.T) {
-	f := newFleet(t)
+	f := newCluster(t)
 	f.topic("t", 6)
 	f.topic("quiet", 3)
 	f.topic("repeats", 3)
@@ -333,7 +333,7 @@ func partitionsMoveUnderLoadWithTheirOffsetsAndTheirGroups(t *testing.T) {
 		leaders := f.leaders("repeats")
 		for n, leader := range leaders {
 			request := produceRequest("repeats", int32(n), numbered(1, 0, "once"))
-			if offset, err := outcomeOf(f.sites[leader].dial().call(request)); offset != 0 || err != nil {
+			if offset, err := outcomeOf(f.nodes[leader].dial().call(request)); offset != 0 || err != nil {
 				t.Errorf("broker %d gives the batch for partition %d the offset %d, and %v", leader, n, offset, err)
 			}
 		}
@@ -344,7 +344,7 @@ func partitionsMoveUnderLoadWithTheirOffsetsAndTheirGroups(t *testing.T) {
 	load.advance()
 	must(t, f.commit(admin, "idle", 7))
 	f.grow(t)
-	waiting, poll := f.sites[f.leaders("quiet")[0]].dial(), fetchRequest("quiet", 0, 0, 0)
+	waiting, poll := f.nodes[f.leaders("quiet")[0]].dial(), fetchRequest("quiet", 0, 0, 0)
 	poll.MinBytes, poll.MaxWaitMillis = 1, 30_000
 	waiting.send(poll)
 
@@ -360,7 +360,7 @@ func partitionsMoveUnderLoadWithTheirOffsetsAndTheirGroups(t *testing.T) {
 				t.Errorf("committing %d gives %v, and then the offsets are %v and %v", n, err, busy, idle)
 				return
 			}
-			if d := f.sites[n%3].describe(); d.Unavailable == 0 && slices.ContainsFunc(d.Details, func(p apitypes.Partition) bool { return p.Next == 0 }) {
+			if d := f.nodes[n%3].describe(); d.Unavailable == 0 && slices.ContainsFunc(d.Details, func(p apitypes.Partition) bool { return p.Next == 0 }) {
 				t.Errorf("a partition that moves seems empty: %+v", d)
 				return
 			}
@@ -380,10 +380,10 @@ func partitionsMoveUnderLoadWithTheirOffsetsAndTheirGroups(t *testing.T) {
 }
 
 func aNodeWithNoListenerIsNeitherBrokerNorCoordinator(t *testing.T) {
-	f := newFleet(t)
-	f.grow(t, func(s *site) { s.doorless = true })
+	f := newCluster(t)
+	f.grow(t, func(s *testNode) { s.doorless = true })
 	f.topic("t", 3)
-	f.spread("t", nobody, 0, 1)
+	f.spread("t", noBroker, 0, 1)
 	if brokers := f.metadata("t").Brokers; len(brokers) != 2 {
 		t.Errorf("the brokers are %+v", brokers)
 	}
@@ -392,5 +392,5 @@ func aNodeWithNoListenerIsNeitherBrokerNorCoordinator(t *testing.T) {
 		must(t, f.commit(admin, name, 0))
 	}
 	must(t, f.broker.Cluster().Drain(f.ctx, hostOf(2), quietly))
-	f.await("the others lead every partition", func() bool { return !slices.Contains(f.leaders("t"), nobody) })
+	f.await("the others lead every partition", func() bool { return !slices.Contains(f.leaders("t"), noBroker) })
 }

@@ -57,7 +57,7 @@ func codeOf(err error) int16 {
 	return kerr.KafkaStorageError.Code // a fault of the node, which a client may try again after
 }
 
-// ofCoordinator words an error of the shards for a request about a group.
+// ofCoordinator turns an error of the shards into the one that a request about a group expects.
 func ofCoordinator(err error) error {
 	switch {
 	case errors.Is(err, shard.ErrElsewhere): // the client tries again here, and stays in its group
@@ -68,8 +68,8 @@ func ofCoordinator(err error) error {
 	return err
 }
 
-// verdict is for an answer that has room for words.
-func verdict(err error) (code int16, text *string) {
+// codeAndText is for a response that has an error message beside its code.
+func codeAndText(err error) (code int16, text *string) {
 	const longest = 1000 // the text may quote a name that would not fit in a string
 	if err == nil {
 		return 0, nil

@@ -19,14 +19,14 @@ import (
 const (
 	// maxMetadata is for what a client may keep beside an offset, as in Kafka.
 	maxMetadata = 4096
-	// offsetsWithin is how long a request waits for the shards that keep them to have leaders.
-	offsetsWithin = 3 * time.Second
+	// offsetsTimeout is how long a request waits for the shards that keep committed offsets to have leaders.
+	offsetsTimeout = 3 * time.Second
 )
 
 // A commit is the changes that one request makes to a group's offsets.
 type commit struct {
-	bookmarks []shard.CommittedOffset
-	codes     []*int16 // where the answer has the outcome of each
+	offsets []shard.CommittedOffset
+	codes   []*int16 // where the response has the outcome of each
 }
 
 func (m *commit) add(t topic, partition int32, b shard.CommittedOffset, code *int16) {
@@ -37,15 +37,15 @@ func (m *commit) add(t topic, partition int32, b shard.CommittedOffset, code *in
 	*code = codeOf(err)
 	if err == nil {
 		b.Stream = q.ID
-		m.bookmarks, m.codes = append(m.bookmarks, b), append(m.codes, code)
+		m.offsets, m.codes = append(m.offsets, b), append(m.codes, code)
 	}
 }
 
 // save returns once the changes are on disk.
 func (c *connection) save(m *commit) {
-	ctx, cancel := context.WithTimeout(c.life, offsetsWithin)
+	ctx, cancel := context.WithTimeout(c.ctx, offsetsTimeout)
 	defer cancel()
-	for i, err := range c.broker.CommitOffsets(ctx, c.client.Vhost(), m.bookmarks) {
+	for i, err := range c.broker.CommitOffsets(ctx, c.client.Vhost(), m.offsets) {
 		*m.codes[i] = cmp.Or(*m.codes[i], codeOf(ofCoordinator(err)))
 	}
 }
@@ -57,7 +57,7 @@ func (c *connection) commitOffsets(r *kmsg.OffsetCommitRequest, reply *kmsg.Offs
 		checkCoordinator = c.server.coordinates
 	}
 	refused := cmp.Or(checkGroupName(r.Group), checkCoordinator(r.Group),
-		c.server.groups.MayCommit(r.Group, group.Who{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, r.Generation))
+		c.server.groups.MayCommit(r.Group, group.Identity{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, r.Generation))
 	for _, wanted := range r.Topics {
 		t, told := c.find(c.client.ReadTopic, wanted.Topic, wanted.TopicID), add(&reply.Topics)
 		t.err, told.Topic, told.TopicID = cmp.Or(t.err, refused), wanted.Topic, wanted.TopicID
@@ -73,7 +73,7 @@ func (c *connection) commitOffsets(r *kmsg.OffsetCommitRequest, reply *kmsg.Offs
 func (c *connection) deleteOffsets(r *kmsg.OffsetDeleteRequest, reply *kmsg.OffsetDeleteResponse) {
 	var m commit
 	// Permission is asked for each topic below.
-	if _, _, err := c.lookUp(c.consult([]string{r.Group}), r.Group); err != nil && !errors.Is(err, kerr.GroupAuthorizationFailed) {
+	if _, _, err := c.lookUp(c.offsetsOfOwnGroups([]string{r.Group}), r.Group); err != nil && !errors.Is(err, kerr.GroupAuthorizationFailed) {
 		reply.ErrorCode = codeOf(err)
 		return
 	}
@@ -92,23 +92,23 @@ func (c *connection) deleteOffsets(r *kmsg.OffsetDeleteRequest, reply *kmsg.Offs
 	c.save(&m)
 }
 
-// offsets are a group's in the door's vhost, by topic and partition.
+// offsets are a group's in the server's vhost, by topic and partition.
 type offsets map[string]map[int32]shard.CommittedOffset
 
 func (o offsets) topics() []string { return slices.Sorted(maps.Keys(o)) }
 
-// offsetsOf gives those of some groups, or with none of all, by group.
+// offsetsOf returns the committed offsets of some groups, by group. With no group named, it returns those of all.
 func (c *connection) offsetsOf(groups ...string) (map[string]offsets, error) {
-	ctx, cancel := context.WithTimeout(c.life, offsetsWithin)
+	ctx, cancel := context.WithTimeout(c.ctx, offsetsTimeout)
 	defer cancel()
 	return c.offsetsIn(ctx, nil, groups...)
 }
 
-// offsetsIn is the same for some partitions, or with none for all.
+// offsetsIn is offsetsOf for some partitions only, unless that is nil.
 func (c *connection) offsetsIn(ctx context.Context, partitions []*catalog.Queue, groups ...string) (map[string]offsets, error) {
-	bookmarks, err := c.broker.CommittedOffsets(ctx, c.client.Vhost(), groups, partitions)
+	committed, err := c.broker.CommittedOffsets(ctx, c.client.Vhost(), groups, partitions)
 	found := map[string]offsets{}
-	for _, b := range bookmarks {
+	for _, b := range committed {
 		if found[b.Group] == nil {
 			found[b.Group] = offsets{}
 		}
@@ -121,11 +121,11 @@ func (c *connection) offsetsIn(ctx context.Context, partitions []*catalog.Queue,
 }
 
 func (c *connection) fetchOffsets(r *kmsg.OffsetFetchRequest, reply *kmsg.OffsetFetchResponse) {
-	const manyGroups = 8 // the version
-	ctx, cancel := context.WithTimeout(c.life, offsetsWithin)
+	const manyGroups = 8 // the version from which a request names several
+	ctx, cancel := context.WithTimeout(c.ctx, offsetsTimeout)
 	defer cancel()
 	for _, wanted := range distinct(r.Groups, func(g kmsg.OffsetFetchRequestGroup) string { return g.Group }) {
-		told, err := c.tellOffsets(ctx, wanted.Group, wanted.Topics)
+		told, err := c.describeOffsets(ctx, wanted.Group, wanted.Topics)
 		reply.Groups = append(reply.Groups, kmsg.OffsetFetchResponseGroup{Group: wanted.Group, Topics: told, ErrorCode: codeOf(err)})
 	}
 	if r.Version >= manyGroups {
@@ -139,7 +139,7 @@ func (c *connection) fetchOffsets(r *kmsg.OffsetFetchRequest, reply *kmsg.Offset
 	for i, t := range r.Topics {
 		wanted[i].Topic, wanted[i].Partitions = t.Topic, t.Partitions
 	}
-	topics, err := c.tellOffsets(ctx, r.Group, wanted)
+	topics, err := c.describeOffsets(ctx, r.Group, wanted)
 	reply.ErrorCode = codeOf(err)
 	for _, t := range topics {
 		told := add(&reply.Topics)
@@ -171,9 +171,9 @@ func (c *connection) wantedOffsets(ctx context.Context, group string, wanted []k
 	return found[group], nil
 }
 
-// tellOffsets takes nil for all that the client may read. As in Kafka, a partition that does not exist
+// describeOffsets takes a nil wanted for every topic that the client may read. As in Kafka, a partition that does not exist
 // has no offset and is no error. The group's error is each partition's too, where the oldest clients look.
-func (c *connection) tellOffsets(ctx context.Context, name string, wanted []kmsg.OffsetFetchRequestGroupTopic) (told []kmsg.OffsetFetchResponseGroupTopic, _ error) {
+func (c *connection) describeOffsets(ctx context.Context, name string, wanted []kmsg.OffsetFetchRequestGroupTopic) (told []kmsg.OffsetFetchResponseGroupTopic, _ error) {
 	committed, failure := c.wantedOffsets(ctx, name, wanted)
 	if wanted == nil {
 		for _, name := range committed.topics() {

@@ -14,8 +14,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// limits are the configs of a topic that are arguments of its streams. In each, -1 is none.
-var limits = []struct {
+// limitConfigs are the configs of a topic that are arguments of its streams. In each, -1 is none.
+var limitConfigs = []struct {
 	name, argument string
 	least, most    int64
 	value          func(int64) fieldtable.Value
@@ -31,17 +31,17 @@ func wholeSeconds(millis int64) fieldtable.Value {
 	return fieldtable.Text(strconv.FormatInt(max((millis+999)/1000, 1), 10) + "s")
 }
 
-// fixed are the configs that can have only one value.
-var fixed = [][2]string{{"cleanup.policy", "delete"}, {"compression.type", "producer"}, {"message.timestamp.type", "CreateTime"}}
+// fixedConfigs are the configs that can have only one value.
+var fixedConfigs = [][2]string{{"cleanup.policy", "delete"}, {"compression.type", "producer"}, {"message.timestamp.type", "CreateTime"}}
 
 // minInSync is always a majority of the copies, which meets a wish for that or fewer.
 const minInSync = "min.insync.replicas"
 
 func majorityOf(copies int) int { return copies/2 + 1 }
 
-// inert are the configs that are accepted and have no effect, because they tune what usagi does not
+// ignoredConfigs are the configs that are accepted and have no effect, because they tune what usagi does not
 // have, or ask for no more than it always does.
-var inert = []string{
+var ignoredConfigs = []string{
 	"delete.retention.ms", "file.delete.delay.ms", "flush.messages", "flush.ms", "index.interval.bytes", "max.message.bytes",
 	"min.cleanable.dirty.ratio", "preallocate", "segment.index.bytes", "segment.jitter.ms", "segment.ms", "unclean.leader.election.enable",
 }
@@ -54,7 +54,7 @@ func withConfig(arguments fieldtable.Table, name, value string, copies int) (fie
 		}
 		return arguments, nil
 	}
-	for _, limit := range limits {
+	for _, limit := range limitConfigs {
 		if limit.name != name {
 			continue
 		}
@@ -67,14 +67,14 @@ func withConfig(arguments fieldtable.Table, name, value string, copies int) (fie
 			return arguments.With(limit.argument, limit.value(min(n, limit.most))), nil
 		}
 	}
-	for _, config := range fixed {
+	for _, config := range fixedConfigs {
 		if config[0] == name && config[1] != value {
 			return nil, refuse(kerr.InvalidConfig, "%s is %.32q, but usagi offers only %s", name, value, config[1])
 		} else if config[0] == name {
 			return arguments, nil
 		}
 	}
-	if !slices.Contains(inert, name) {
+	if !slices.Contains(ignoredConfigs, name) {
 		return nil, refuse(kerr.InvalidConfig, "usagi does not offer the config %.64q", name)
 	}
 	return arguments, nil
@@ -85,10 +85,10 @@ type setting struct {
 	source      kmsg.ConfigSource
 }
 
-// settingsOf gives those of a topic's first partition, policies included.
+// settingsOf returns those of a topic's first partition, policies included.
 func settingsOf(t catalog.Topic, copies int) (settings []setting) {
 	if q := cmp.Or(t.Partitions...); q != nil {
-		for _, limit := range limits {
+		for _, limit := range limitConfigs {
 			s := setting{limit.name, strconv.FormatInt(limit.inForce(q.Settings().Stream), 10), kmsg.ConfigSourceDefaultConfig}
 			_, own := q.Arguments.Get(limit.argument)
 			if _, imposed := q.EffectivePolicy().Definition.Get(strings.TrimPrefix(limit.argument, "x-")); own || imposed {
@@ -97,7 +97,7 @@ func settingsOf(t catalog.Topic, copies int) (settings []setting) {
 			settings = append(settings, s)
 		}
 	}
-	for _, config := range fixed {
+	for _, config := range fixedConfigs {
 		settings = append(settings, setting{config[0], config[1], kmsg.ConfigSourceDefaultConfig})
 	}
 	return append(settings, setting{minInSync, strconv.Itoa(majorityOf(copies)), kmsg.ConfigSourceDefaultConfig})
@@ -112,7 +112,7 @@ func (c *connection) describeConfigs(r *kmsg.DescribeConfigsRequest, reply *kmsg
 			continue
 		}
 		t, err := c.client.SeeTopic(wanted.ResourceName)
-		described.ErrorCode, described.ErrorMessage = verdict(err)
+		described.ErrorCode, described.ErrorMessage = codeAndText(err)
 		if err != nil {
 			continue
 		}

@@ -22,10 +22,10 @@ import (
 )
 
 const (
-	// maxUnanswered is how many produce requests of one connection may be on their way to the disk.
-	maxUnanswered = 32
-	// goodbye is how long a connection that is ending may take over its last answers.
-	goodbye = 2 * time.Second
+	// maxPendingProduces is how many produce requests of one connection may be on their way to the disk.
+	maxPendingProduces = 32
+	// closeTimeout is how long a connection that is ending may take over its last responses.
+	closeTimeout = 2 * time.Second
 )
 
 var errShutdown = errors.New("the node is stopping")
@@ -38,29 +38,29 @@ type connection struct {
 	advertised string
 	opened     time.Time
 
-	// life ends, with the reason, when the connection must. hungUp ends with it, or once the client has
+	// ctx ends, with the reason, when the connection must. hungUp ends with it, or once the client has
 	// sent all that it will: that ends any waiting, but what it sent is still carried out.
-	life   context.Context
-	end    context.CancelCauseFunc
+	ctx    context.Context
+	cancel context.CancelCauseFunc
 	hungUp context.Context
 	hangUp context.CancelFunc
 
-	// The handler's own.
+	// These belong to the handler.
 	login
 	client    *broker.Client // nil until it has logged in
 	publisher *session.Publisher
 
-	// served says that it has been told more than the versions.
+	// served says that the client has had a response other than ApiVersions.
 	served atomic.Bool
-	// owed says that a batch has been refused which the client will send again.
-	owed       atomic.Bool
-	unanswered chan produced
-	answering  sync.WaitGroup // counts those
-	committed  chan struct{}
-	abandoned  chan struct{} // closed when there is no more time for them
+	// retryExpected says that a batch has been refused which the client will send again.
+	retryExpected atomic.Bool
+	pending       chan pendingProduce
+	responding    sync.WaitGroup // counts the pending produces
+	committed     chan struct{}
+	abandoned     chan struct{} // closed when there is no more time for their responses
 
 	mu      sync.Mutex
-	about   about
+	info    clientInfo
 	blocked bool
 	traffic counters.Counts
 }
@@ -68,34 +68,34 @@ type connection struct {
 func newConnection(s *Server, socket net.Conn, advertised string) *connection {
 	c := &connection{
 		server: s, broker: s.broker, socket: socket, in: bufio.NewReader(socket), advertised: advertised, opened: time.Now(),
-		unanswered: make(chan produced, maxUnanswered), committed: make(chan struct{}, 1), abandoned: make(chan struct{}),
+		pending: make(chan pendingProduce, maxPendingProduces), committed: make(chan struct{}, 1), abandoned: make(chan struct{}),
 	}
-	c.life, c.end = context.WithCancelCause(context.Background())
-	c.hungUp, c.hangUp = context.WithCancel(c.life)
+	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	c.hungUp, c.hangUp = context.WithCancel(c.ctx)
 	c.resetOnClose(true)
 	return c
 }
 
-func (c *connection) Shutdown() { c.end(errShutdown) }
+func (c *connection) Shutdown() { c.cancel(errShutdown) }
 
 func (c *connection) Serve() {
 	over := make(chan struct{})
 	defer close(over)
-	context.AfterFunc(c.life, func() {
+	context.AfterFunc(c.ctx, func() {
 		_ = c.socket.SetReadDeadline(time.Now()) // it fails only on a closed socket
 		select {
 		case <-over:
-		case <-time.After(goodbye):
+		case <-time.After(closeTimeout):
 			close(c.abandoned)
 			c.socket.Close()
 		}
 	})
-	err := c.greet()
+	err := c.awaitLogin()
 	if err == nil {
 		err = c.run()
 	}
-	c.end(err)
-	cause := context.Cause(c.life)
+	c.cancel(err)
+	cause := context.Cause(c.ctx)
 	if !c.served.Load() && (errors.Is(cause, errShutdown) || errors.Is(cause, shard.ErrStopped) || refusal.Is(cause, refusal.Unavailable)) {
 		c.bareSocket().Close()
 	} else {
@@ -111,7 +111,7 @@ func (c *connection) Serve() {
 }
 
 // resetOnClose is on until the client has been served, so that one who is turned away by a node that stops or is
-// cut off tries again. franz-go takes an orderly close at that stage for a want of TLS or SASL, and fails its records.
+// cut off tries again. franz-go takes an orderly close at that stage to mean that TLS or SASL is missing, and fails its records.
 func (c *connection) resetOnClose(on bool) {
 	linger := -1
 	if on {
@@ -129,42 +129,42 @@ func (c *connection) bareSocket() net.Conn {
 	return c.socket
 }
 
-// run serves a client that has logged in, and says why that is over.
+// run serves a client that has logged in, and returns why that is over.
 func (c *connection) run() error {
 	var others sync.WaitGroup
 	var unread error
-	frames := make(chan arrival)
+	frames := make(chan rawRequest)
 	others.Go(func() {
 		defer close(frames)
 		defer c.hangUp()
 		for unread == nil {
-			var a arrival
+			var a rawRequest
 			a, unread = c.read()
 			if unread == nil {
 				frames <- a
 			}
 		}
 	})
-	others.Go(c.answerProduced)
+	others.Go(c.respondToProduces)
 	for a := range frames {
-		if c.life.Err() == nil {
+		if c.ctx.Err() == nil {
 			if err := c.handle(a); err != nil {
-				c.end(err)
+				c.cancel(err)
 			}
 		}
-		a.claim.Release()
+		a.reservation.Release()
 	}
-	close(c.unanswered)
+	close(c.pending)
 	others.Wait()
 	return unread
 }
 
-func (c *connection) handle(a arrival) error {
+func (c *connection) handle(a rawRequest) error {
 	r, err := decode(a.frame)
 	if err != nil {
 		return err
 	}
-	c.introduce(r)
+	c.recordClientInfo(r)
 	// A node that is cut off has nothing true to say but its versions. Hanging up sends the client to another.
 	if r.kind != kinds[kmsg.ApiVersions] {
 		if err := c.broker.AwaitCatalogBriefly(); err != nil {
@@ -179,9 +179,9 @@ func (c *connection) handle(a arrival) error {
 		return c.produce(r.correlation, produce)
 	}
 	if r.kind == kinds[kmsg.JoinGroup] || r.kind == kinds[kmsg.SyncGroup] {
-		a.claim.Release() // these wait for the other members, who may need the room; groups have a limit of their own
+		a.reservation.Release() // these wait for the other members, who may need the room; groups have a limit of their own
 	}
-	c.answering.Wait()
+	c.responding.Wait()
 	return c.send(r.correlation, r.kind.handle(c, r.Request))
 }
 

@@ -24,7 +24,7 @@ func TestANodeThatStopsResetsOnlyThoseWhomItHasNotServed(t *testing.T) {
 	}
 }
 
-func TestAClientThatIsAcceptedAsTheDoorClosesIsReset(t *testing.T) {
+func TestAClientThatIsAcceptedAsTheListenerClosesIsReset(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	defer listener.Close()

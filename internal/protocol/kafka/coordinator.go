@@ -13,22 +13,22 @@ import (
 // A group is coordinated by the leader of the data shard that its name picks. So Raft's election is the only
 // one, and a group stays where it is when a node comes back.
 
-// coordinatorOf is for a cluster, and gives zero for no node. The name draws a lot for each shard, and the
-// highest wins, so a new shard takes no more than its share. One whose leader has no door is passed over.
+// coordinatorOf is for a cluster, and returns zero for no node. It is rendezvous hashing: the shard with the highest hash
+// wins, so a new one takes no more than its share. One whose leader has no Kafka listener is passed over.
 func (s *Server) coordinatorOf(group string) (coordinator uint64, shard uint32) {
 	node := s.broker.Cluster()
 	seen, highest := node.View(), uint64(0)
 	for number := uint32(1); int(number) < len(node.Layout().Shards); number++ {
 		leader, _ := node.Leader(number)
-		doorless := leader != node.ID() && seen[leader].Up() && seen[leader].Attributes[vhostAttribute] != s.options.Vhost
-		if lot := routing.Hash(binary.BigEndian.AppendUint32([]byte(group), number)); lot >= highest && !doorless {
-			coordinator, shard, highest = leader, number, lot
+		noListener := leader != node.ID() && seen[leader].Up() && seen[leader].Attributes[vhostAttribute] != s.options.Vhost
+		if score := routing.Hash(binary.BigEndian.AppendUint32([]byte(group), number)); score >= highest && !noListener {
+			coordinator, shard, highest = leader, number, score
 		}
 	}
 	return coordinator, shard
 }
 
-// shardOf gives the shard through which this node coordinates a group, if it leads that.
+// shardOf returns the shard through which this node coordinates a group, if it leads that.
 func (s *Server) shardOf(group string) (uint32, error) {
 	node := s.broker.Cluster()
 	if node == nil {
@@ -48,10 +48,10 @@ func (s *Server) coordinates(group string) error {
 }
 
 func (c *connection) findCoordinator(r *kmsg.FindCoordinatorRequest, reply *kmsg.FindCoordinatorResponse) {
-	brokers := c.roster()
+	brokers := c.listBrokers()
 	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
 		found, err := brokers.coordinator(r.CoordinatorType, key)
-		code, text := verdict(err)
+		code, text := codeAndText(err)
 		return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: found.id, Host: found.host, Port: found.port, ErrorCode: code, ErrorMessage: text}
 	}
 	only := find(r.CoordinatorKey) // of the older versions
@@ -61,9 +61,9 @@ func (c *connection) findCoordinator(r *kmsg.FindCoordinatorRequest, reply *kmsg
 	}
 }
 
-func (r *roster) coordinator(kind int8, group string) (_ peer, err error) {
+func (r *brokerList) coordinator(kind int8, group string) (_ brokerAddress, err error) {
 	const ofGroup, ofTransaction = 0, 1
-	id := int32(nobody)
+	id := int32(noBroker)
 	switch {
 	case kind == ofTransaction:
 		err = errTransactions

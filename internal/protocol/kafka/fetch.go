@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// maxFetched bounds an answer, whatever the client allows, but for its first batch.
+	// maxFetched bounds a response, whatever the client allows, but for its first batch.
 	maxFetched = 8 << 20
-	// scantFetch takes its place while memory is short.
-	scantFetch = 256 << 10
+	// smallFetch takes its place while memory is short.
+	smallFetch = 256 << 10
 	// maxWait bounds a long poll.
 	maxWait = 30 * time.Second
 )
@@ -29,18 +29,18 @@ func dialectOf(fetchVersion int16) kafkabatch.Dialect {
 	return kafkabatch.Dialect{Magic: int8(min(fetchVersion/2, 2)), Zstd: fetchVersion >= 10}
 }
 
-// A haul is the answer to a fetch, in the making.
-type haul struct {
+// A fetchResponse is the response to a fetch, while its records are being read.
+type fetchResponse struct {
 	*kmsg.FetchResponse
-	parts       []*part
-	bytes, room int
-	claims      []*bufferquota.Reservation
+	parts        []*partitionFetch
+	bytes, room  int
+	reservations []*bufferquota.Reservation
 	// ready says that waiting would gain nothing: there is an error to tell, or more than fits.
 	ready bool
 }
 
-// A part is that of one partition.
-type part struct {
+// A partitionFetch is one partition's part of it.
+type partitionFetch struct {
 	kafkabatch.Writer
 	shard     *shard.Shard
 	stream    uint64
@@ -52,7 +52,7 @@ type part struct {
 // fetch keeps no sessions, which clients take to mean that each request must list all its partitions.
 func (c *connection) fetch(request kmsg.Request) kmsg.Response {
 	r := request.(*kmsg.FetchRequest)
-	h := &haul{FetchResponse: r.ResponseKind().(*kmsg.FetchResponse), room: min(int(r.MaxBytes), maxFetched)}
+	h := &fetchResponse{FetchResponse: r.ResponseKind().(*kmsg.FetchResponse), room: min(int(r.MaxBytes), maxFetched)}
 	if r.SessionID != 0 && r.SessionEpoch > 0 {
 		h.ErrorCode = kerr.FetchSessionIDNotFound.Code
 		return h
@@ -64,8 +64,11 @@ func (c *connection) fetch(request kmsg.Request) kmsg.Response {
 		for _, partition := range wanted.Partitions {
 			add(&reply.Partitions).Partition = partition.Partition
 			// A negative offset becomes one that is far out of range.
-			p := &part{Writer: kafkabatch.Writer{Dialect: dialectOf(r.Version), Next: uint64(partition.FetchOffset)}, allowance: int(partition.PartitionMaxBytes)}
-			if q, s, err := c.led(t, partition.Partition); err != nil {
+			p := &partitionFetch{
+				Writer:    kafkabatch.Writer{Dialect: dialectOf(r.Version), Next: uint64(partition.FetchOffset)},
+				allowance: int(partition.PartitionMaxBytes),
+			}
+			if q, s, err := c.ledPartition(t, partition.Partition); err != nil {
 				p.err, h.ready = err, true
 			} else {
 				p.shard, p.stream = s, q.ID
@@ -73,22 +76,22 @@ func (c *connection) fetch(request kmsg.Request) kmsg.Response {
 			h.parts = append(h.parts, p)
 		}
 	}
-	patience, cancel := context.WithTimeout(c.hungUp, min(time.Duration(r.MaxWaitMillis)*time.Millisecond, maxWait))
+	ctx, cancel := context.WithTimeout(c.hungUp, min(time.Duration(r.MaxWaitMillis)*time.Millisecond, maxWait))
 	defer cancel()
-	for c.gather(h); !h.ready && h.bytes < int(r.MinBytes) && patience.Err() == nil; c.gather(h) {
-		shard.AwaitGrowth(patience, h.ends())
+	for c.readWithinQuota(h); !h.ready && h.bytes < int(r.MinBytes) && ctx.Err() == nil; c.readWithinQuota(h) {
+		shard.AwaitGrowth(ctx, h.ends())
 		if c.isLoginNeeded() || !c.mayReadAll(names) {
 			break // its next request is refused
 		}
 	}
-	if h.doubt(c.confirmer()) {
-		c.gather(h)
+	if h.recheckOutOfRange(c.leadershipChecker()) {
+		c.readWithinQuota(h)
 	}
 	c.count(counters.DeliverNoAck, h.finish())
 	return h
 }
 
-func (h *haul) ends() map[*shard.Shard]map[uint64]uint64 {
+func (h *fetchResponse) ends() map[*shard.Shard]map[uint64]uint64 {
 	ends := map[*shard.Shard]map[uint64]uint64{}
 	for _, p := range h.parts {
 		if ends[p.shard] == nil {
@@ -99,9 +102,9 @@ func (h *haul) ends() map[*shard.Shard]map[uint64]uint64 {
 	return ends
 }
 
-// doubt takes back each verdict that an offset is past the end, on which a client would give up its place: a
-// later leader may have given that offset. It says whether there is any to be judged again.
-func (h *haul) doubt(confirm func(*shard.Shard) error) (again bool) {
+// recheckOutOfRange confirms the leadership behind each error that an offset is past the end, on which a client would give
+// up its place: a later leader may have written that offset. It reports whether any partition must be read again.
+func (h *fetchResponse) recheckOutOfRange(confirm func(*shard.Shard) error) (again bool) {
 	for _, p := range h.parts {
 		if errors.Is(p.err, shard.ErrOutOfRange) && p.Next > p.bounds.Next {
 			p.err, again = confirm(p.shard), true
@@ -110,25 +113,25 @@ func (h *haul) doubt(confirm func(*shard.Shard) error) (again bool) {
 	return again
 }
 
-// gather is the haul's, within the room that it can claim. The bytes count twice, since the frame copies them.
-func (c *connection) gather(h *haul) {
-	claim := c.broker.BufferQuota().Try(2*max(h.room, scantFetch), c.holder())
-	if claim == nil {
-		h.room = min(h.room, scantFetch)
-		claim, _ = c.broker.BufferQuota().Await(c.life, 2*scantFetch, c.holder()) // it fails only as the connection ends
+// readWithinQuota reads as much as it can reserve memory for. The bytes count twice, since the frame copies them.
+func (c *connection) readWithinQuota(h *fetchResponse) {
+	reservation := c.broker.BufferQuota().Try(2*max(h.room, smallFetch), c.holder())
+	if reservation == nil {
+		h.room = min(h.room, smallFetch)
+		reservation, _ = c.broker.BufferQuota().Await(c.ctx, 2*smallFetch, c.holder()) // it fails only as the connection ends
 	}
 	before := h.bytes
-	h.gather()
+	h.readPartitions()
 	if h.bytes <= bufferquota.Small || h.bytes == before {
-		claim.Release()
+		reservation.Release()
 		return
 	}
-	claim.Resize(2 * (h.bytes - before))
-	h.claims = append(h.claims, claim)
+	reservation.Resize(2 * (h.bytes - before))
+	h.reservations = append(h.reservations, reservation)
 }
 
-// gather adds what has come since it last ran.
-func (h *haul) gather() {
+// readPartitions adds what has come since it last ran.
+func (h *fetchResponse) readPartitions() {
 	for _, p := range h.parts {
 		if p.err != nil {
 			continue
@@ -153,8 +156,8 @@ func (h *haul) gather() {
 	}
 }
 
-// finish fills in the answer, and says how many records it has.
-func (h *haul) finish() (records int) {
+// finish fills in the response, and returns how many records it has.
+func (h *fetchResponse) finish() (records int) {
 	parts := h.parts
 	for _, t := range h.Topics {
 		for i := range t.Partitions {
@@ -176,15 +179,15 @@ func (h *haul) finish() (records int) {
 	return records
 }
 
-func (h *haul) size() int { return h.bytes + 64*(len(h.Topics)+len(h.parts)) }
+func (h *fetchResponse) size() int { return h.bytes + 64*(len(h.Topics)+len(h.parts)) }
 
-func (h *haul) releaseClaims() {
-	for _, claim := range h.claims {
-		claim.Release()
+func (h *fetchResponse) releaseReservations() {
+	for _, reservation := range h.reservations {
+		reservation.Release()
 	}
 }
 
-func (h *haul) release() {
+func (h *fetchResponse) release() {
 	for _, p := range h.parts {
 		p.Release()
 	}

@@ -17,15 +17,15 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/counters"
 )
 
-// A request and its answer each come behind their length, an i32:
+// A request and its response each come behind their length, an i32:
 //
 //	| key i16 | version i16 | correlation i32 | client's id | tags, if flexible | body |
 //	| correlation i32 | tags, if flexible | body |
 const (
 	maxProduce = 100 << 20 // as in Kafka
 	// The others are far smaller, because decoding takes many times the bytes of a long list.
-	maxRequest  = 2 << 20
-	maxGreeting = 64 << 10
+	maxRequest     = 2 << 20
+	maxBeforeLogin = 64 << 10
 	// maxListed is for the topics and the partitions of one produce request, for the same reason.
 	maxListed = 200_000
 
@@ -34,13 +34,13 @@ const (
 
 	// pooled is the largest request whose buffer is used again.
 	pooled = 2 << 20
-	// stride is how much a client must send or read to have moved.
-	stride = 1 << 20
-	// stallTimeout is how long a client may take over each stride of an answer.
+	// ioStep is how much a client must send or read for that to count as progress.
+	ioStep = 1 << 20
+	// stallTimeout is how long a client may take over each ioStep of a response.
 	stallTimeout = 30 * time.Second
 )
 
-// peek gives the size and the key of the next request.
+// peek returns the size and the key of the next request.
 func (c *connection) peek() (size int, key kmsg.Key, err error) {
 	head, err := c.in.Peek(6)
 	if err != nil {
@@ -49,25 +49,25 @@ func (c *connection) peek() (size int, key kmsg.Key, err error) {
 	return int(binary.BigEndian.Uint32(head)), kmsg.Key(binary.BigEndian.Uint16(head[4:])), nil
 }
 
-// An arrival is the bytes of a request, with the claim that they need if they are many.
-type arrival struct {
-	frame []byte
-	claim *bufferquota.Reservation
+// A rawRequest is the bytes of a request, with the reservation that they need if they are many.
+type rawRequest struct {
+	frame       []byte
+	reservation *bufferquota.Reservation
 }
 
 func (c *connection) holder() bufferquota.Holder {
-	return bufferquota.Holder{Timeout: bufferquota.Timeout, Evict: func() { c.end(bufferquota.ErrEvicted) }}
+	return bufferquota.Holder{Timeout: bufferquota.Timeout, Evict: func() { c.cancel(bufferquota.ErrEvicted) }}
 }
 
-// read returns the next request. Its claim is to be released, and so is the frame of a produce.
-func (c *connection) read() (a arrival, err error) {
+// read returns the next request. Its reservation is to be released, and so is the frame of a produce.
+func (c *connection) read() (a rawRequest, err error) {
 	size, key, err := c.peek()
 	limit, cost := maxRequest, requestCost
 	switch {
 	case err != nil:
 		return a, err
 	case c.client == nil:
-		limit = maxGreeting
+		limit = maxBeforeLogin
 	case key == kmsg.Produce:
 		limit, cost = maxProduce, produceCost
 	}
@@ -77,8 +77,8 @@ func (c *connection) read() (a arrival, err error) {
 	_, _ = c.in.Discard(4) // they have been peeked at
 	c.count(counters.BytesIn, 4+size)
 	_, err = c.in.Peek(min(size, c.in.Size()))
-	if err == nil && size > bufferquota.Small { // a bare claim gets no room
-		a.claim, err = c.broker.BufferQuota().Await(c.life, cost*size, c.holder())
+	if err == nil && size > bufferquota.Small { // a size alone, with no bytes behind it, reserves nothing
+		a.reservation, err = c.broker.BufferQuota().Await(c.ctx, cost*size, c.holder())
 	}
 	switch {
 	case err != nil:
@@ -88,12 +88,12 @@ func (c *connection) read() (a arrival, err error) {
 	default:
 		a.frame = make([]byte, size)
 	}
-	for part := range slices.Chunk(a.frame, stride) {
+	for part := range slices.Chunk(a.frame, ioStep) {
 		if _, err := io.ReadFull(c.in, part); err != nil {
-			a.claim.Release()
-			return arrival{}, err
+			a.reservation.Release()
+			return rawRequest{}, err
 		}
-		a.claim.Progressed()
+		a.reservation.Progressed()
 	}
 	return a, nil
 }
@@ -113,7 +113,7 @@ type request struct {
 
 var errMalformed = errors.New("a request is malformed")
 
-// decode refuses what Kafka too answers only by hanging up, since the answer's form is unknown.
+// decode refuses what Kafka too meets only by hanging up, since the response's form is unknown.
 func decode(frame []byte) (r request, _ error) {
 	fields := kbin.Reader{Src: frame}
 	key, version := kmsg.Key(fields.Int16()), fields.Int16()
@@ -180,10 +180,10 @@ func listsTooMuch(fields kbin.Reader, r kmsg.Request) bool {
 func (c *connection) send(correlation int32, response kmsg.Response) error {
 	size := 1 << 10
 	var held []*bufferquota.Reservation
-	large, isBulky := response.(*haul)
-	if isBulky {
-		size, held = size+large.size(), large.claims
-		defer large.releaseClaims()
+	fetch, isFetch := response.(*fetchResponse)
+	if isFetch {
+		size, held = size+fetch.size(), fetch.reservations
+		defer fetch.releaseReservations()
 	}
 	frame := kbin.AppendInt32(pool.Get(size)[:4], correlation)
 	if kmsg.Key(response.Key()) != kmsg.ApiVersions { // which any client must be able to read
@@ -195,8 +195,8 @@ func (c *connection) send(correlation int32, response kmsg.Response) error {
 		}
 	}
 	frame = response.AppendTo(frame)
-	if isBulky {
-		large.release()
+	if isFetch {
+		fetch.release()
 	}
 	if frame == nil { // kmsg reads such a string, but does not write one
 		return fmt.Errorf("the answer to %s would have a string of more than %d bytes", kmsg.NameForKey(response.Key()), math.MaxInt16)
@@ -209,9 +209,9 @@ func (c *connection) send(correlation int32, response kmsg.Response) error {
 func (c *connection) write(frame []byte, held ...*bufferquota.Reservation) error {
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
 	c.count(counters.BytesOut, len(frame))
-	for part := range slices.Chunk(frame, stride) {
-		for _, claim := range held {
-			claim.Progressed()
+	for part := range slices.Chunk(frame, ioStep) {
+		for _, reservation := range held {
+			reservation.Progressed()
 		}
 		_ = c.socket.SetWriteDeadline(time.Now().Add(stallTimeout)) // if the socket is closed, the write says so
 		if _, err := c.socket.Write(part); err != nil {

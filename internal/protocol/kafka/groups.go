@@ -18,14 +18,14 @@ const (
 	deadGroup  = "Dead"
 )
 
-// A register is the offsets of the groups that one request is about.
-type register struct {
+// groupOffsets are the committed offsets of the groups that one request is about.
+type groupOffsets struct {
 	committed map[string]offsets
 	err       error
 }
 
-// consult gets those of the groups that are this node's.
-func (c *connection) consult(names []string) (r register) {
+// offsetsOfOwnGroups leaves out the groups that another node coordinates.
+func (c *connection) offsetsOfOwnGroups(names []string) (r groupOffsets) {
 	if own := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return c.server.coordinates(name) != nil }); len(own) > 0 {
 		c.fetchMembers(own...)
 		r.committed, r.err = c.offsetsOf(own...)
@@ -33,8 +33,8 @@ func (c *connection) consult(names []string) (r register) {
 	return r
 }
 
-// lookUp describes a group, and gives its offsets.
-func (c *connection) lookUp(r register, name string) (group.Description, offsets, error) {
+// lookUp describes a group, and returns its offsets.
+func (c *connection) lookUp(r groupOffsets, name string) (group.Description, offsets, error) {
 	described, live := c.server.groups.Describe(name)
 	committed := r.committed[name]
 	switch err := cmp.Or(c.server.coordinates(name), r.err); {
@@ -45,19 +45,19 @@ func (c *connection) lookUp(r register, name string) (group.Description, offsets
 	case !live:
 		described = group.Description{State: emptyGroup, Type: consumerProtocol}
 	}
-	if !c.mayMeet(name, committed) {
+	if !c.mayAccessGroup(name, committed) {
 		return group.Description{}, nil, kerr.GroupAuthorizationFailed
 	}
 	return described, committed, nil
 }
 
-// listGroups gives only those that are this node's, since clients ask every broker.
+// listGroups returns only those that are this node's, since clients ask every broker.
 func (c *connection) listGroups(r *kmsg.ListGroupsRequest, reply *kmsg.ListGroupsResponse) {
 	const classic = "classic" // as opposed to the groups whose assignments the broker makes
 	passes := func(filter []string, value string) bool {
 		return len(filter) == 0 || slices.ContainsFunc(filter, func(wanted string) bool { return strings.EqualFold(wanted, value) })
 	}
-	var all register
+	var all groupOffsets
 	all.committed, all.err = c.offsetsOf()
 	reply.ErrorCode = codeOf(all.err)
 	names := slices.AppendSeq(c.server.groups.Names(), maps.Keys(all.committed))
@@ -72,7 +72,7 @@ func (c *connection) listGroups(r *kmsg.ListGroupsRequest, reply *kmsg.ListGroup
 func (c *connection) describeGroups(r *kmsg.DescribeGroupsRequest, reply *kmsg.DescribeGroupsResponse) {
 	const deadIsError = 6 // from that version
 	names := distinct(r.Groups, itself)
-	known := c.consult(names)
+	known := c.offsetsOfOwnGroups(names)
 	for _, name := range names {
 		g, committed, err := c.lookUp(known, name)
 		told := add(&reply.Groups)
@@ -95,7 +95,7 @@ func (c *connection) describeGroups(r *kmsg.DescribeGroupsRequest, reply *kmsg.D
 func (c *connection) deleteGroups(r *kmsg.DeleteGroupsRequest, reply *kmsg.DeleteGroupsResponse) {
 	var m commit
 	names := distinct(r.Groups, itself)
-	known := c.consult(names)
+	known := c.offsetsOfOwnGroups(names)
 	reply.Groups = make([]kmsg.DeleteGroupsResponseGroup, len(names))
 	for i, name := range names {
 		g, committed, err := c.lookUp(known, name)
@@ -112,7 +112,7 @@ func (c *connection) deleteGroups(r *kmsg.DeleteGroupsRequest, reply *kmsg.Delet
 		}
 		for _, partitions := range committed {
 			for _, b := range partitions {
-				m.bookmarks, m.codes = append(m.bookmarks, b.Removal()), append(m.codes, &reply.Groups[i].ErrorCode)
+				m.offsets, m.codes = append(m.offsets, b.Removal()), append(m.codes, &reply.Groups[i].ErrorCode)
 			}
 		}
 	}

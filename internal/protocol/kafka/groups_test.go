@@ -16,7 +16,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-func (s *site) await(what string, holds func() bool) {
+func (s *testNode) await(what string, holds func() bool) {
 	s.Helper()
 	for !holds() {
 		time.Sleep(2 * time.Millisecond)
@@ -27,20 +27,20 @@ func (s *site) await(what string, holds func() bool) {
 }
 
 // shares waits until a group is stable, and each of its members has so many partitions.
-func (s *site) shares(admin *kadm.Client, group string, members, each int) {
+func (s *testNode) shares(admin *kadm.Client, group string, members, each int) {
 	s.Helper()
 	s.await("the group is in balance", func() bool {
 		described, err := admin.DescribeGroups(s.ctx, group)
 		must(s, err)
 		g := described[group]
 		return g.State == "Stable" && len(g.Members) == members && !slices.ContainsFunc(g.Members, func(m kadm.DescribedGroupMember) bool {
-			share, ok := m.Assigned.AsConsumer()
-			return !ok || len(share.Topics) != 1 || len(share.Topics[0].Partitions) != each
+			assignment, ok := m.Assigned.AsConsumer()
+			return !ok || len(assignment.Topics) != 1 || len(assignment.Topics[0].Partitions) != each
 		})
 	})
 }
 
-func (s *site) fill(topic string, partitions int32, value string) {
+func (s *testNode) fill(topic string, partitions int32, value string) {
 	s.Helper()
 	l := s.dial()
 	for n := range partitions {

@@ -50,8 +50,8 @@ func must(t testing.TB, err error) {
 	}
 }
 
-// A site is a running broker with both doors.
-type site struct {
+// A testNode is a running broker with listeners for Kafka and AMQP.
+type testNode struct {
 	testing.TB
 	ctx         context.Context
 	options     broker.Options
@@ -65,10 +65,10 @@ type site struct {
 // small makes a few hundred records pass through flushes and compactions.
 var small = broker.Sizes{Segment: 256 << 10, Flush: 64 << 10, Block: 4 << 10, Reserve: 32 << 10, Tick: 20 * time.Millisecond}
 
-func start(t testing.TB) *site { return startOn(t, crashfs.New(), "/data", small) }
+func start(t testing.TB) *testNode { return startOn(t, crashfs.New(), "/data", small) }
 
-func startOn(t testing.TB, files vfs.FS, dir string, sizes broker.Sizes, adjust ...func(*site)) *site {
-	s := &site{TB: t, options: broker.Options{
+func startOn(t testing.TB, files vfs.FS, dir string, sizes broker.Sizes, adjust ...func(*testNode)) *testNode {
+	s := &testNode{TB: t, options: broker.Options{
 		FS: files, DataDir: dir, Logger: slog.New(slog.DiscardHandler), Hashing: catalog.SHA256,
 		MemoryWatermark: math.MaxInt64, DiskFreeLimit: 1, Sizes: sizes,
 	}}
@@ -85,7 +85,7 @@ func startOn(t testing.TB, files vfs.FS, dir string, sizes broker.Sizes, adjust 
 	return s
 }
 
-func (s *site) open() {
+func (s *testNode) open() {
 	b, err := broker.Open(s.options)
 	must(s, err)
 	listen := func() (net.Listener, string) {
@@ -114,12 +114,12 @@ func (s *site) open() {
 }
 
 // restart leaves the clients from before behind.
-func (s *site) restart() {
+func (s *testNode) restart() {
 	s.stop()
 	s.open()
 }
 
-func (s *site) client(options ...kgo.Opt) *kgo.Client {
+func (s *testNode) client(options ...kgo.Opt) *kgo.Client {
 	s.Helper()
 	c, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(s.kafka), kgo.FetchMaxWait(100 * time.Millisecond), kgo.ProducerLinger(0)}, options...)...)
 	must(s, err)
@@ -127,9 +127,11 @@ func (s *site) client(options ...kgo.Opt) *kgo.Client {
 	return c
 }
 
-func (s *site) admin(options ...kgo.Opt) *kadm.Client { return kadm.NewClient(s.client(options...)) }
+func (s *testNode) admin(options ...kgo.Opt) *kadm.Client {
+	return kadm.NewClient(s.client(options...))
+}
 
-func (s *site) topic(name string, partitions int) {
+func (s *testNode) topic(name string, partitions int) {
 	s.Helper()
 	owner, err := s.broker.Connect(catalog.Owner, "/", func() {})
 	must(s, err)
@@ -137,14 +139,14 @@ func (s *site) topic(name string, partitions int) {
 }
 
 // addUser gives the user its name for a password.
-func (s *site) addUser(name string, p catalog.Permissions) {
+func (s *testNode) addUser(name string, p catalog.Permissions) {
 	s.Helper()
 	must(s, s.broker.Catalog().Define(catalog.Definitions{
 		Users: []catalog.User{{Name: name, Credential: &catalog.Credential{Password: name}}}, Grants: []catalog.Grant{{User: name, Vhost: "/", Permissions: p}},
 	}))
 }
 
-func (s *site) channel() *amqp.Channel {
+func (s *testNode) channel() *amqp.Channel {
 	s.Helper()
 	conn, err := amqp.Dial("amqp://" + s.amqp)
 	must(s, err)
@@ -155,7 +157,7 @@ func (s *site) channel() *amqp.Channel {
 	return ch
 }
 
-func (s *site) publish(ch *amqp.Channel, exchange, key string, m amqp.Publishing) {
+func (s *testNode) publish(ch *amqp.Channel, exchange, key string, m amqp.Publishing) {
 	s.Helper()
 	confirm, err := ch.PublishWithDeferredConfirm(exchange, key, false, false, m)
 	must(s, err)
@@ -164,8 +166,8 @@ func (s *site) publish(ch *amqp.Channel, exchange, key string, m amqp.Publishing
 	}
 }
 
-// pushed gives the first n deliveries from a stream's offset.
-func (s *site) pushed(stream string, from any, n int) (got []amqp.Delivery) {
+// pushed returns the first n deliveries from a stream's offset.
+func (s *testNode) pushed(stream string, from any, n int) (got []amqp.Delivery) {
 	s.Helper()
 	deliveries, err := s.channel().Consume(stream, "", false, false, false, false, amqp.Table{"x-stream-offset": from})
 	must(s, err)
@@ -181,8 +183,8 @@ func (s *site) pushed(stream string, from any, n int) (got []amqp.Delivery) {
 	return got
 }
 
-// poll gives at least n records.
-func (s *site) poll(c *kgo.Client, n int) (got []*kgo.Record) {
+// poll returns at least n records.
+func (s *testNode) poll(c *kgo.Client, n int) (got []*kgo.Record) {
 	s.Helper()
 	for len(got) < n {
 		fetches := c.PollFetches(s.ctx)
@@ -200,22 +202,22 @@ func valuesOf(records []*kgo.Record) string {
 	return strings.Join(values, " ")
 }
 
-// A line is a connection on which a test sends each request as it is.
-type line struct {
-	*site
+// A rawClient is a connection on which a test sends each request as it is.
+type rawClient struct {
+	*testNode
 	net.Conn
 }
 
-func (s *site) dial() line {
+func (s *testNode) dial() rawClient {
 	s.Helper()
 	conn, err := net.Dial("tcp", s.kafka)
 	must(s, err)
 	s.Cleanup(func() { conn.Close() })
 	must(s, conn.SetDeadline(time.Now().Add(patience)))
-	return line{s, conn}
+	return rawClient{s, conn}
 }
 
-func (l line) send(r kmsg.Request) {
+func (l rawClient) send(r kmsg.Request) {
 	l.Helper()
 	frame := kmsg.NewRequestFormatter(kmsg.FormatterClientID("test")).AppendRequest(nil, r, 7)
 	if frame == nil {
@@ -234,7 +236,7 @@ const overlong = "(overlong)"
 
 func compact(s string) []byte { return append(binary.AppendUvarint(nil, uint64(len(s)+1)), s...) }
 
-func (l line) frame() ([]byte, error) {
+func (l rawClient) frame() ([]byte, error) {
 	var size [4]byte
 	if _, err := io.ReadFull(l.Conn, size[:]); err != nil {
 		return nil, err
@@ -244,7 +246,7 @@ func (l line) frame() ([]byte, error) {
 	return frame, err
 }
 
-func (l line) receive(response kmsg.Response) kmsg.Response {
+func (l rawClient) receive(response kmsg.Response) kmsg.Response {
 	l.Helper()
 	frame, err := l.frame()
 	must(l, err)
@@ -257,13 +259,13 @@ func (l line) receive(response kmsg.Response) kmsg.Response {
 	return response
 }
 
-func (l line) call(r kmsg.Request) kmsg.Response {
+func (l rawClient) call(r kmsg.Request) kmsg.Response {
 	l.Helper()
 	l.send(r)
 	return l.receive(r.ResponseKind())
 }
 
-func (l line) isHungUp() {
+func (l rawClient) isHungUp() {
 	l.Helper()
 	if frame, err := l.frame(); err == nil || errors.Is(err, context.DeadlineExceeded) || strings.Contains(err.Error(), "timeout") {
 		l.Errorf("the connection gives %q, %v, and should have been closed", frame, err)
@@ -299,7 +301,7 @@ func outcomeOf(response kmsg.Response) (int64, error) {
 }
 
 // produce wants records to be taken at an offset of partition 0, or else to be refused.
-func (l line) produce(topic string, records []byte, offset int64, refused error) {
+func (l rawClient) produce(topic string, records []byte, offset int64, refused error) {
 	l.Helper()
 	if got, err := outcomeOf(l.call(produceRequest(topic, 0, records))); got != offset || !errors.Is(err, refused) {
 		l.Errorf("a produce gives the offset %d and %v, want %d and %v", got, err, offset, refused)
@@ -316,7 +318,7 @@ func fetchRequest(topic string, offsets ...int64) *kmsg.FetchRequest {
 	return r
 }
 
-// fetched describes each partition of an answer: its records, or else its error.
+// fetched describes each partition of a response: its records, or else its error.
 func fetched(r *kmsg.FetchRequest, response kmsg.Response) string {
 	var parts []string
 	for i, p := range response.(*kmsg.FetchResponse).Topics[0].Partitions {
@@ -331,7 +333,7 @@ func fetched(r *kmsg.FetchRequest, response kmsg.Response) string {
 	return strings.Join(parts, " | ")
 }
 
-func (l line) fetch(r *kmsg.FetchRequest, want string) {
+func (l rawClient) fetch(r *kmsg.FetchRequest, want string) {
 	l.Helper()
 	if got := fetched(r, l.call(r)); got != want {
 		l.Errorf("a fetch gives %q, want %q", got, want)

@@ -30,7 +30,7 @@ func TestASegmentOfNoBytesIsAnInvalidConfig(t *testing.T) {
 	refuses(t, "creating", err, kerr.InvalidConfig)
 }
 
-func TestANameThatNoAnswerCanRepeatEndsOnlyItsConnection(t *testing.T) {
+func TestANameThatNoResponseCanRepeatEndsOnlyItsConnection(t *testing.T) {
 	s := start(t)
 	s.topic("t", 1)
 	for _, r := range []kmsg.Request{

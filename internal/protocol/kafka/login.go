@@ -34,7 +34,7 @@ func (c *connection) mayBeAnonymous() bool {
 	return c.broker.Auth().AllowsAnonymous(c.socket.RemoteAddr().String())
 }
 
-// isLoginNeeded says that a client which came in without credentials can no longer do so.
+// isLoginNeeded reports that a client which came in without credentials can no longer do so.
 func (c *connection) isLoginNeeded() bool {
 	return c.anonymous && !c.broker.Catalog().HasPublicPassword(auth.Guest)
 }
@@ -43,11 +43,11 @@ func (c *connection) mayReadAll(topics []string) bool {
 	return !slices.ContainsFunc(topics, func(name string) bool { return !c.client.MayReadTopic(name) })
 }
 
-// greet handles one request at a time, until the client has logged in.
-func (c *connection) greet() error {
+// awaitLogin handles one request at a time, until the client has logged in.
+func (c *connection) awaitLogin() error {
 	if !c.mayBeAnonymous() { // such a client may have nothing to ask for a long time
 		timeout := c.server.options.HandshakeTimeout
-		defer time.AfterFunc(timeout, func() { c.end(fmt.Errorf("the client did not log in within %v", timeout)) }).Stop()
+		defer time.AfterFunc(timeout, func() { c.cancel(fmt.Errorf("the client did not log in within %v", timeout)) }).Stop()
 	}
 	for c.client == nil && c.refused == nil {
 		_, key, err := c.peek()
@@ -66,7 +66,7 @@ func (c *connection) greet() error {
 			_, err := c.continueSASL(nil)
 			return err
 		}
-		a, err := c.read() // which is too small to have a claim
+		a, err := c.read() // which is too small to need a reservation
 		switch {
 		case err != nil:
 		case !c.bare:
@@ -107,12 +107,12 @@ func (c *connection) authenticate(r *kmsg.SASLAuthenticateRequest, reply *kmsg.S
 	reply.SASLAuthBytes, c.refused = c.continueSASL(r.SASLAuthBytes)
 	if c.refused != nil {
 		// The cause would tell a stranger which users exist.
-		reply.ErrorCode, reply.ErrorMessage = verdict(refuse(kerr.SaslAuthenticationFailed, "the login was refused; the broker's log says why"))
+		reply.ErrorCode, reply.ErrorMessage = codeAndText(refuse(kerr.SaslAuthenticationFailed, "the login was refused; the broker's log says why"))
 	}
 }
 
 func (c *connection) beginSASL(mechanism string) {
-	c.exchange, c.about.mechanism = c.broker.Auth().Begin(mechanism, c.socket.RemoteAddr().String()), mechanism
+	c.exchange, c.info.mechanism = c.broker.Auth().Begin(mechanism, c.socket.RemoteAddr().String()), mechanism
 }
 
 // continueSASL takes the client's next response, and opens the vhost if that completes the login.
@@ -123,7 +123,7 @@ func (c *connection) continueSASL(response []byte) (challenge []byte, _ error) {
 	challenge, done, err := c.exchange.Respond(response)
 	switch {
 	case errors.Is(err, auth.ErrMalformed):
-		return nil, fmt.Errorf("the login is not one of %s, or asks to act as another user", c.about.mechanism)
+		return nil, fmt.Errorf("the login is not one of %s, or asks to act as another user", c.info.mechanism)
 	case err != nil || !done:
 		return challenge, err
 	}
@@ -137,7 +137,7 @@ func (c *connection) openVhost(who catalog.Principal) error {
 	if err != nil {
 		return err
 	}
-	if err := client.Register(link{c}); err != nil {
+	if err := client.Register(listed{c}); err != nil {
 		return err
 	}
 	c.client, c.publisher = client, session.NewPublisher(c.broker, client)

@@ -24,7 +24,7 @@ func TestALoginMayTakeSeveralSteps(t *testing.T) {
 	})
 	s := start(t)
 	s.topic("t", 1)
-	begin := func() line {
+	begin := func() rawClient {
 		l := s.dial()
 		l.call(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "TWO-STEP"})
 		if reply := l.call(&kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("guest")}).(*kmsg.SASLAuthenticateResponse); string(reply.SASLAuthBytes) != "password?" {

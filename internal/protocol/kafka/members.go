@@ -27,9 +27,9 @@ func checkGroupName(name string) error {
 	return nil
 }
 
-// mayMeet says whether the client may see or disturb a group. Groups have no permissions of their own,
+// mayAccessGroup reports whether the client may see or disturb a group. Groups have no permissions of their own,
 // so it must be able to read one of the topics that the members read or, failing those, have read.
-func (c *connection) mayMeet(name string, committed offsets) bool {
+func (c *connection) mayAccessGroup(name string, committed offsets) bool {
 	topics := c.server.groups.Topics(name)
 	if len(topics) == 0 {
 		topics = committed.topics()
@@ -47,13 +47,13 @@ func (c *connection) checkGroup(name string) error {
 	var committed map[string]offsets
 	if len(c.server.groups.Topics(name)) == 0 {
 		var err error
-		// A shard that does not answer need not keep out a client who may read whatever is in it.
+		// A shard that does not respond need not keep out a client who may read whatever is in it.
 		committed, err = c.offsetsOf(name)
 		if err != nil && !c.mayReadEverything() {
 			return err
 		}
 	}
-	if !c.mayMeet(name, committed[name]) {
+	if !c.mayAccessGroup(name, committed[name]) {
 		return kerr.GroupAuthorizationFailed
 	}
 	return nil
@@ -65,13 +65,13 @@ func (c *connection) mayReadEverything() bool {
 
 func (c *connection) joinGroup(r *kmsg.JoinGroupRequest, reply *kmsg.JoinGroupResponse) {
 	joined := group.Joined{Generation: -1, Member: r.MemberID}
-	applicant, err := c.applicantOf(r)
+	join, err := c.joinRequestOf(r)
 	err = cmp.Or(c.checkGroup(r.Group), err)
 	if err == nil {
-		joined, err = c.server.groups.Join(c.hungUp, r.Group, applicant)
+		joined, err = c.server.groups.Join(c.hungUp, r.Group, join)
 	}
 	reply.ErrorCode, reply.Generation, reply.MemberID, reply.LeaderID = codeOf(err), joined.Generation, joined.Member, joined.Leader
-	reply.Protocol, reply.SkipAssignment = &joined.Protocol, joined.Planned
+	reply.Protocol, reply.SkipAssignment = &joined.Protocol, joined.SkipAssignment
 	if err == nil {
 		reply.ProtocolType = &r.ProtocolType
 	}
@@ -80,22 +80,23 @@ func (c *connection) joinGroup(r *kmsg.JoinGroupRequest, reply *kmsg.JoinGroupRe
 	}
 }
 
-// applicantOf keeps no part of the request, which may be far larger than what a member is charged for.
-func (c *connection) applicantOf(r *kmsg.JoinGroupRequest) (group.Applicant, error) {
+// joinRequestOf keeps no part of the request, which may be far larger than what a member is charged for.
+func (c *connection) joinRequestOf(r *kmsg.JoinGroupRequest) (group.JoinRequest, error) {
 	const skipsAssignment = 9 // from that version
 	host, _, _ := net.SplitHostPort(c.socket.RemoteAddr().String())
-	applicant := group.Applicant{
-		Who: group.Who{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, Client: c.about.id, Host: "/" + host, Type: r.ProtocolType,
-		Session: time.Duration(r.SessionTimeoutMillis) * time.Millisecond, Patience: time.Duration(r.RebalanceTimeoutMillis) * time.Millisecond,
-		TakesPlan: r.Version >= skipsAssignment,
+	join := group.JoinRequest{
+		Identity: group.Identity{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, Client: c.info.id, Host: "/" + host, Type: r.ProtocolType,
+		SessionTimeout:    time.Duration(r.SessionTimeoutMillis) * time.Millisecond,
+		RebalanceTimeout:  time.Duration(r.RebalanceTimeoutMillis) * time.Millisecond,
+		CanSkipAssignment: r.Version >= skipsAssignment,
 	}
-	longest := max(len(applicant.Instance), len(applicant.Type))
+	longest := max(len(join.Instance), len(join.Type))
 	for _, p := range r.Protocols {
-		applicant.Protocols = append(applicant.Protocols, group.Protocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)})
+		join.Protocols = append(join.Protocols, group.Protocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)})
 		longest = max(longest, len(p.Name))
 	}
-	if longest > math.MaxInt16 { // others are told of these, and no answer has room for more
-		return applicant, kerr.InvalidRequest
+	if longest > math.MaxInt16 { // others are told of these, and no response has room for more
+		return join, kerr.InvalidRequest
 	}
 	var subscription kmsg.ConsumerMemberMetadata
 	if r.ProtocolType == consumerProtocol && len(r.Protocols) > 0 {
@@ -103,14 +104,14 @@ func (c *connection) applicantOf(r *kmsg.JoinGroupRequest) (group.Applicant, err
 	}
 	for _, name := range subscription.Topics {
 		if c.client.MayReadTopic(name) {
-			applicant.Topics = append(applicant.Topics, name)
+			join.Topics = append(join.Topics, name)
 		}
 	}
-	if len(applicant.Topics) == 0 && len(subscription.Topics) > 0 {
-		return applicant, kerr.GroupAuthorizationFailed
+	if len(join.Topics) == 0 && len(subscription.Topics) > 0 {
+		return join, kerr.GroupAuthorizationFailed
 	}
-	slices.Sort(applicant.Topics)
-	return applicant, nil
+	slices.Sort(join.Topics)
+	return join, nil
 }
 
 func (c *connection) syncGroup(r *kmsg.SyncGroupRequest, reply *kmsg.SyncGroupResponse) {
@@ -118,11 +119,11 @@ func (c *connection) syncGroup(r *kmsg.SyncGroupRequest, reply *kmsg.SyncGroupRe
 	if reply.ErrorCode != 0 {
 		return
 	}
-	plan := map[string][]byte{}
-	for _, share := range r.GroupAssignment {
-		plan[share.MemberID] = share.MemberAssignment
+	assignments := map[string][]byte{}
+	for _, assignment := range r.GroupAssignment {
+		assignments[assignment.MemberID] = assignment.MemberAssignment
 	}
-	synced, err := c.server.groups.Sync(c.hungUp, r.Group, group.Who{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, r.Generation, plan)
+	synced, err := c.server.groups.Sync(c.hungUp, r.Group, group.Identity{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, r.Generation, assignments)
 	reply.ErrorCode, reply.MemberAssignment = codeOf(err), synced.Assignment
 	reply.ProtocolType, reply.Protocol = unlessEmpty(synced.Type), unlessEmpty(synced.Protocol)
 }
@@ -130,7 +131,7 @@ func (c *connection) syncGroup(r *kmsg.SyncGroupRequest, reply *kmsg.SyncGroupRe
 func (c *connection) heartbeat(r *kmsg.HeartbeatRequest, reply *kmsg.HeartbeatResponse) {
 	err := c.loadGroup(r.Group)
 	if err == nil {
-		err = c.server.groups.Heartbeat(r.Group, group.Who{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, r.Generation)
+		err = c.server.groups.Heartbeat(r.Group, group.Identity{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, r.Generation)
 	}
 	reply.ErrorCode = codeOf(err)
 }
@@ -139,14 +140,14 @@ func (c *connection) leaveGroup(r *kmsg.LeaveGroupRequest, reply *kmsg.LeaveGrou
 	const many = 3 // the version from which it names any number of members
 	err := c.checkGroup(r.Group)
 	if err == nil && r.Version < many {
-		err = c.server.groups.Leave(r.Group, group.Who{Member: r.MemberID})
+		err = c.server.groups.Leave(r.Group, group.Identity{Member: r.MemberID})
 	}
 	reply.ErrorCode = codeOf(err)
 	if err != nil {
 		return
 	}
 	for _, m := range r.Members {
-		err := c.server.groups.Leave(r.Group, group.Who{Member: m.MemberID, Instance: orEmpty(m.InstanceID)})
+		err := c.server.groups.Leave(r.Group, group.Identity{Member: m.MemberID, Instance: orEmpty(m.InstanceID)})
 		reply.Members = append(reply.Members, kmsg.LeaveGroupResponseMember{MemberID: m.MemberID, InstanceID: m.InstanceID, ErrorCode: codeOf(err)})
 	}
 }

@@ -25,7 +25,7 @@ func idOf(t catalog.Topic) (id topicID) {
 	return id
 }
 
-// nameOf gives the name of a topic that a request names, or else gives by its id.
+// nameOf returns the name of a topic that a request identifies by name or by id.
 func (c *connection) nameOf(name string, id topicID) (string, error) {
 	if id == (topicID{}) {
 		return name, nil
@@ -43,7 +43,7 @@ type topic struct {
 	err error
 }
 
-// find takes one of the client's ways to a topic, which says what permission is needed.
+// find looks a topic up with use, which is the client's method for the permission that is needed.
 func (c *connection) find(use func(string) (catalog.Topic, error), name string, id topicID) (t topic) {
 	name, t.err = c.nameOf(name, id)
 	if t.err == nil {
@@ -62,8 +62,8 @@ func (t topic) partition(n int32) (*catalog.Queue, error) {
 	return t.Partitions[n], nil
 }
 
-// led is partition for a request that only its leader can serve, and gives its shard too.
-func (c *connection) led(t topic, n int32) (*catalog.Queue, *shard.Shard, error) {
+// ledPartition is partition for a request that only its leader can serve, and returns its shard too.
+func (c *connection) ledPartition(t topic, n int32) (*catalog.Queue, *shard.Shard, error) {
 	q, err := t.partition(n)
 	if err != nil {
 		return nil, nil, err
@@ -74,27 +74,27 @@ func (c *connection) led(t topic, n int32) (*catalog.Queue, *shard.Shard, error)
 	return nil, nil, shard.ErrElsewhere
 }
 
-// confirmer gives [broker.Broker.Confirm] for one request, which need ask only once about each shard.
-func (c *connection) confirmer() func(*shard.Shard) error {
-	verdicts := map[*shard.Shard]error{}
+// leadershipChecker returns [broker.Broker.ConfirmLeadership] for one request, which need ask only once about each shard.
+func (c *connection) leadershipChecker() func(*shard.Shard) error {
+	results := map[*shard.Shard]error{}
 	return func(s *shard.Shard) error {
-		if _, asked := verdicts[s]; !asked {
-			verdicts[s] = c.broker.ConfirmLeadership(c.life, s)
+		if _, asked := results[s]; !asked {
+			results[s] = c.broker.ConfirmLeadership(c.ctx, s)
 		}
-		return verdicts[s]
+		return results[s]
 	}
 }
 
 func (c *connection) metadata(r *kmsg.MetadataRequest, reply *kmsg.MetadataResponse) {
-	roster := c.roster()
-	for _, p := range roster.brokers {
+	list := c.listBrokers()
+	for _, p := range list.brokers {
 		reply.Brokers = append(reply.Brokers, kmsg.MetadataResponseBroker{NodeID: p.id, Host: p.host, Port: p.port})
 	}
-	reply.ControllerID, reply.ClusterID = roster.controller, &roster.clusterID
+	reply.ControllerID, reply.ClusterID = list.controller, &list.clusterID
 	if r.Topics == nil || r.Version == 0 && len(r.Topics) == 0 {
 		for _, listed := range c.broker.Catalog().TopicsIn(c.client.Vhost()) {
 			if t, err := c.client.SeeTopic(listed.Name); err == nil {
-				roster.describeTopic(add(&reply.Topics), t)
+				list.describeTopic(add(&reply.Topics), t)
 			}
 		}
 	}
@@ -105,7 +105,7 @@ func (c *connection) metadata(r *kmsg.MetadataRequest, reply *kmsg.MetadataRespo
 		described, t := add(&reply.Topics), c.find(c.client.SeeTopic, orEmpty(wanted.Topic), wanted.TopicID)
 		described.Topic, described.TopicID, described.ErrorCode = wanted.Topic, wanted.TopicID, codeOf(t.err)
 		if t.err == nil {
-			roster.describeTopic(described, t.Topic)
+			list.describeTopic(described, t.Topic)
 		}
 	}
 	if r.IncludeClusterAuthorizedOperations {
@@ -118,14 +118,14 @@ func (c *connection) metadata(r *kmsg.MetadataRequest, reply *kmsg.MetadataRespo
 	}
 }
 
-// describeTopic gives no leader epochs. Clients use them to find out that a new leader has cut the log, and
+// describeTopic reports no leader epochs. Clients use them to find out that a new leader has cut the log, and
 // none ever cuts what could have been fetched.
-func (r *roster) describeTopic(described *kmsg.MetadataResponseTopic, t catalog.Topic) {
+func (r *brokerList) describeTopic(described *kmsg.MetadataResponseTopic, t catalog.Topic) {
 	described.Topic, described.TopicID = &t.Name, idOf(t)
 	for n, q := range t.Partitions {
-		p, c := add(&described.Partitions), crew{leader: nobody, err: kerr.LeaderNotAvailable}
+		p, c := add(&described.Partitions), replicaSet{leader: noBroker, err: kerr.LeaderNotAvailable}
 		if q != nil {
-			c = r.crewOf(q.Shard())
+			c = r.replicasOf(q.Shard())
 		}
 		p.Partition, p.ErrorCode = int32(n), codeOf(c.err)
 		p.Leader, p.Replicas, p.ISR, p.OfflineReplicas = c.leader, c.replicas, c.inSync, c.offline
@@ -137,11 +137,11 @@ func (c *connection) describeCluster(r *kmsg.DescribeClusterRequest, reply *kmsg
 		reply.ErrorCode = kerr.MismatchedEndpointType.Code
 		return
 	}
-	roster := c.roster()
-	for _, p := range roster.brokers {
+	list := c.listBrokers()
+	for _, p := range list.brokers {
 		reply.Brokers = append(reply.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: p.id, Host: p.host, Port: p.port})
 	}
-	reply.ControllerID, reply.ClusterID = roster.controller, roster.clusterID
+	reply.ControllerID, reply.ClusterID = list.controller, list.clusterID
 	if r.IncludeClusterAuthorizedOperations {
 		reply.ClusterAuthorizedOperations = clusterOperations
 	}

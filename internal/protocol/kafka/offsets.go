@@ -16,13 +16,13 @@ const (
 )
 
 func (c *connection) listOffsets(r *kmsg.ListOffsetsRequest, reply *kmsg.ListOffsetsResponse) {
-	confirm := c.confirmer()
+	confirm := c.leadershipChecker()
 	for _, wanted := range r.Topics {
 		t, listed := c.find(c.client.ReadTopic, wanted.Topic, topicID{}), add(&reply.Topics)
 		listed.Topic = wanted.Topic
 		for _, partition := range wanted.Partitions {
 			p := add(&listed.Partitions)
-			q, s, err := c.led(t, partition.Partition)
+			q, s, err := c.ledPartition(t, partition.Partition)
 			if err == nil {
 				err = confirm(s)
 			}
@@ -37,7 +37,7 @@ func (c *connection) listOffsets(r *kmsg.ListOffsetsRequest, reply *kmsg.ListOff
 	}
 }
 
-// offsetAt gives -1 for whatever there is not.
+// offsetAt returns -1 for an offset or a timestamp that does not exist.
 func offsetAt(s *shard.Shard, stream uint64, time int64) (offset, stamp int64, _ error) {
 	bounds, err := s.Bounds(stream)
 	switch {

@@ -3,7 +3,7 @@ package kafka
 import "github.com/twmb/franz-go/pkg/kmsg"
 
 // A client may ask what it is allowed to do with a thing, and is told in a bit for each of Kafka's
-// operations. Some cannot read an answer that leaves this out.
+// operations. Some cannot read a response that leaves this out.
 
 const clusterOperations = 1<<kmsg.ACLOperationDescribe | 1<<kmsg.ACLOperationIdempotentWrite
 
@@ -26,9 +26,9 @@ func (c *connection) topicOperations(name string) (bits int32) {
 
 // groupOperations is for a group that the client may see.
 func (c *connection) groupOperations(committed offsets) int32 {
-	const toMeet = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDescribe
+	const toAccess = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDescribe
 	if !c.mayReadAll(committed.topics()) {
-		return toMeet
+		return toAccess
 	}
-	return toMeet | 1<<kmsg.ACLOperationDelete
+	return toAccess | 1<<kmsg.ACLOperationDelete
 }

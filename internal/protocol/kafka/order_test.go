@@ -7,8 +7,8 @@ import (
 )
 
 func TestNoBatchOvertakesAProducersFirstThatWasRefused(t *testing.T) {
-	for name, refuseFirst := range map[string]func(l line){
-		"in an alarm": func(l line) {
+	for name, refuseFirst := range map[string]func(l rawClient){
+		"in an alarm": func(l rawClient) {
 			l.topic("t", 1)
 			l.broker.Alarms().SetMemoryWatermark(1)
 			r := produceRequest("t", 0, numbered(1, 0, "a"))
@@ -17,13 +17,13 @@ func TestNoBatchOvertakesAProducersFirstThatWasRefused(t *testing.T) {
 			refuses(t, "the first", err, kerr.RequestTimedOut)
 			l.broker.Alarms().SetMemoryWatermark(1 << 60)
 		},
-		"for its checksum": func(l line) {
+		"for its checksum": func(l rawClient) {
 			l.topic("t", 1)
 			damaged := numbered(1, 0, "a")
 			damaged[len(damaged)-2]++
 			l.produce("t", damaged, -1, kerr.CorruptMessage)
 		},
-		"before there is a topic": func(l line) {
+		"before there is a topic": func(l rawClient) {
 			l.produce("t", numbered(1, 0, "a"), -1, kerr.UnknownTopicOrPartition)
 			l.topic("t", 1)
 		},

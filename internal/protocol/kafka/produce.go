@@ -24,7 +24,7 @@ const (
 	produceByID    = 13
 )
 
-// initProducer gives an id at random, which among 2⁶³ needs no record of those that were given before,
+// initProducer picks an id at random, which among 2⁶³ needs no record of those that were picked before,
 // by this node or any other.
 func (c *connection) initProducer(r *kmsg.InitProducerIDRequest, reply *kmsg.InitProducerIDResponse) {
 	if orEmpty(r.TransactionalID) != "" {
@@ -34,19 +34,19 @@ func (c *connection) initProducer(r *kmsg.InitProducerIDRequest, reply *kmsg.Ini
 	reply.ProducerID = rand.Int64()
 }
 
-// produced is a request whose answer waits for the disk.
-type produced struct {
+// pendingProduce is a request whose answer waits for the disk.
+type pendingProduce struct {
 	correlation int32
 	reply       *kmsg.ProduceResponse
-	ticket      broker.PublishSeq
+	seq         broker.PublishSeq
 	outcomes    []shard.Appended // for each partition of the reply, in order
 	records     int
-	silent      bool // the producer wants no answer
+	silent      bool // the producer wants no response
 }
 
-// produce takes acks of 1 as it does all: the answer always follows the sync.
+// produce treats acks=1 like acks=all: the response always follows the sync.
 func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
-	p := produced{correlation: correlation, reply: r.ResponseKind().(*kmsg.ProduceResponse), silent: r.Acks == 0}
+	p := pendingProduce{correlation: correlation, reply: r.ResponseKind().(*kmsg.ProduceResponse), silent: r.Acks == 0}
 	var partitions, weight int
 	for _, t := range r.Topics {
 		partitions += len(t.Partitions)
@@ -59,7 +59,7 @@ func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
 	if refused == nil {
 		defer admitted.Close()
 	}
-	var owed bool
+	var retryExpected bool
 	for _, wanted := range r.Topics {
 		t, reply := c.find(c.client.WriteTopic, wanted.Topic, wanted.TopicID), add(&p.reply.Topics)
 		reply.Topic, reply.TopicID = wanted.Topic, wanted.TopicID
@@ -70,30 +70,30 @@ func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
 			add(&reply.Partitions).Partition = partition.Partition
 			p.outcomes = append(p.outcomes, shard.Appended{})
 			outcome := &p.outcomes[len(p.outcomes)-1]
-			if count, err := c.offer(admitted, t, partition, r.Version, outcome); errors.Is(err, errOvertaking) {
+			if count, err := c.appendPartition(admitted, t, partition, r.Version, outcome); errors.Is(err, errOvertaking) {
 				return err
 			} else if err != nil {
-				outcome.Err, owed = err, owed || willBeRetried(err)
+				outcome.Err, retryExpected = err, retryExpected || willBeRetried(err)
 			} else {
 				p.records += count
 			}
 		}
 	}
-	if owed {
-		c.owed.Store(true)
+	if retryExpected {
+		c.retryExpected.Store(true)
 	}
 	if refused == nil {
-		p.ticket = admitted.Submit()
+		p.seq = admitted.Submit()
 	}
 	c.count(counters.Publish, p.records)
-	c.answering.Add(1)
-	c.unanswered <- p
+	c.responding.Add(1)
+	c.pending <- p
 	return nil
 }
 
 // A partition takes any sequence from a producer that it does not know, since it may have forgotten it.
 // So a batch could overtake a first one that was refused, which the producer would then take for stored.
-// Hanging up has it send all that is unanswered again, in order.
+// Hanging up has it send again all that has had no response, in order.
 var errOvertaking = errors.New("an idempotent producer has had a batch refused, and must connect again so that its batches keep their order")
 
 func willBeRetried(err error) bool { return kerr.IsRetriable(kerr.ErrorForCode(codeOf(err))) }
@@ -106,22 +106,22 @@ func (c *connection) checkOrder(s *shard.Shard, stream uint64, records kafkabatc
 		// Here the first may be refused while it is under way, as the leader changes or the partition moves.
 		known, err := s.KnowsProducer(stream, id)
 		if err == nil && follows && !known {
-			c.answering.Wait()
+			c.responding.Wait()
 			known, err = s.KnowsProducer(stream, id)
 		}
 		if err != nil || known {
 			return err
 		}
 	}
-	if follows && c.owed.Load() {
+	if follows && c.retryExpected.Load() {
 		return errOvertaking
 	}
 	return nil
 }
 
-// offer adds a partition's records to their request, and says how many they are.
-func (c *connection) offer(to session.Records, t topic, given kmsg.ProduceRequestTopicPartition, version int16, outcome *shard.Appended) (int, error) {
-	q, s, err := c.led(t, given.Partition)
+// appendPartition adds a partition's records to their request, and returns how many they are.
+func (c *connection) appendPartition(to session.Records, t topic, given kmsg.ProduceRequestTopicPartition, version int16, outcome *shard.Appended) (int, error) {
+	q, s, err := c.ledPartition(t, given.Partition)
 	if err != nil {
 		return 0, err
 	}
@@ -154,12 +154,12 @@ func (c *connection) admit(r *kmsg.ProduceRequest, weight int) (session.Records,
 		ctx, cancel := context.WithDeadline(c.hungUp, deadline)
 		defer cancel()
 		if r.Acks == 0 {
-			ctx = c.life // it cannot be told, so it is made to wait
+			ctx = c.ctx // it cannot be told, so it is made to wait
 		}
 		c.setBlocked(true)
 		defer c.setBlocked(false)
 		return session.AwaitUntil(ctx, c.broker, o)
-	}, c.life.Done())
+	}, c.ctx.Done())
 }
 
 func (c *connection) setBlocked(blocked bool) {
@@ -168,17 +168,17 @@ func (c *connection) setBlocked(blocked bool) {
 	c.blocked = blocked
 }
 
-func (c *connection) answerProduced() {
-	for p := range c.unanswered {
-		if err := c.answer(&p); err != nil {
-			c.end(err)
+func (c *connection) respondToProduces() {
+	for p := range c.pending {
+		if err := c.respondToProduce(&p); err != nil {
+			c.cancel(err)
 		}
-		c.answering.Done()
+		c.responding.Done()
 	}
 }
 
-func (c *connection) answer(p *produced) error {
-	for c.client.Committed() < p.ticket {
+func (c *connection) respondToProduce(p *pendingProduce) error {
+	for c.client.Committed() < p.seq {
 		select {
 		case <-c.committed:
 		case <-c.broker.Stopped():
@@ -198,9 +198,9 @@ func (c *connection) answer(p *produced) error {
 				continue
 			}
 			reply.BaseOffset, failure = -1, outcome.Err
-			reply.ErrorCode, reply.ErrorMessage = verdict(failure)
+			reply.ErrorCode, reply.ErrorMessage = codeAndText(failure)
 			if errors.Is(failure, shard.ErrElsewhere) {
-				c.owed.Store(true)
+				c.retryExpected.Store(true)
 			}
 		}
 	}

@@ -68,7 +68,7 @@ func TestEveryEraReadsWhatEveryOtherWrote(t *testing.T) {
 	}
 }
 
-func TestAKeyHasOnePartitionThroughBothDoors(t *testing.T) {
+func TestAKeyHasOnePartitionThroughBothProtocols(t *testing.T) {
 	s := start(t)
 	s.topic("t", 7)
 	ch, c := s.channel(), s.client(kgo.DefaultProduceTopic("t"), kgo.ConsumeTopics("t"), kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)))
@@ -96,10 +96,10 @@ func TestMessagesAndRecordsMapToEachOther(t *testing.T) {
 	ch, then := s.channel(), time.UnixMilli(1_700_000_000_123)
 	_, err := ch.QueueDeclare("plain", true, false, false, false, amqp.Table{"x-queue-type": "stream"})
 	must(t, err)
-	c, long, large := s.client(kgo.DefaultProduceTopic("plain"), kgo.ConsumeTopics("plain")), strings.Repeat("k", 256), bytes.Repeat([]byte("v"), 200<<10)
+	c, long, fetch := s.client(kgo.DefaultProduceTopic("plain"), kgo.ConsumeTopics("plain")), strings.Repeat("k", 256), bytes.Repeat([]byte("v"), 200<<10)
 	must(t, c.ProduceSync(s.ctx,
 		&kgo.Record{Key: []byte("k"), Value: []byte("v"), Timestamp: then, Headers: []kgo.RecordHeader{{Key: "text", Value: []byte("é")}, {Key: "raw", Value: []byte{0xff}}, {Key: "null"}}},
-		&kgo.Record{Key: []byte(long), Value: large, Timestamp: then, Headers: []kgo.RecordHeader{{Key: long}, {Key: "large", Value: large}}},
+		&kgo.Record{Key: []byte(long), Value: fetch, Timestamp: then, Headers: []kgo.RecordHeader{{Key: long}, {Key: "large", Value: fetch}}},
 		&kgo.Record{Key: []byte{0xff}, Timestamp: then},
 	).FirstErr())
 	s.publish(ch, "", "plain", amqp.Publishing{Body: []byte("v"), Timestamp: then, Headers: amqp.Table{"list": []any{1, "a", true}}})
@@ -115,7 +115,7 @@ func TestMessagesAndRecordsMapToEachOther(t *testing.T) {
 			t.Errorf("record %d has the headers %.200v", i, got[i].Headers)
 		}
 	}
-	if got[0].RoutingKey != "k" || got[0].Timestamp.Unix() != then.Unix() || got[1].RoutingKey != "" || !bytes.Equal(got[1].Body, large) {
+	if got[0].RoutingKey != "k" || got[0].Timestamp.Unix() != then.Unix() || got[1].RoutingKey != "" || !bytes.Equal(got[1].Body, fetch) {
 		t.Errorf("the first comes as %+v", got[0])
 	}
 	records := s.poll(c, 4)

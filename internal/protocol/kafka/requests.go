@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// A kind is a request that the door takes, in every version from 0 to newest.
+// A kind is a request that the server takes, in every version from 0 to newest.
 type kind struct {
 	newest int16
 	handle func(*connection, kmsg.Request) kmsg.Response
@@ -26,7 +26,7 @@ func init() {
 		kmsg.Metadata:        fills(13, (*connection).metadata),
 		kmsg.DescribeCluster: fills(2, (*connection).describeCluster),
 		kmsg.InitProducerID:  fills(5, (*connection).initProducer),
-		kmsg.Produce:         {newest: 13}, // it is answered later, and so has a way of its own
+		kmsg.Produce:         {newest: 13}, // its response comes later, so it is handled apart
 		kmsg.Fetch:           {18, (*connection).fetch},
 		kmsg.ListOffsets:     fills(11, (*connection).listOffsets),
 
@@ -49,7 +49,7 @@ func init() {
 	}
 }
 
-// fills makes a kind of a function that fills in an answer.
+// fills makes a kind of a function that fills in a response.
 func fills[Request kmsg.Request, Response kmsg.Response](newest int16, fill func(*connection, Request, Response)) *kind {
 	return &kind{newest, func(c *connection, r kmsg.Request) kmsg.Response {
 		response := r.ResponseKind()
@@ -79,7 +79,7 @@ func add[T any, P interface {
 }
 
 // distinct drops the items that repeat an earlier one, so that a short request cannot ask for the same
-// long answer many times over.
+// long response many times over.
 func distinct[T any, K comparable](items []T, key func(T) K) []T {
 	seen := map[K]bool{}
 	return slices.DeleteFunc(items, func(item T) bool {

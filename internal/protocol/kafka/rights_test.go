@@ -13,7 +13,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-func (s *site) dialAs(user string) line {
+func (s *testNode) dialAs(user string) rawClient {
 	s.Helper()
 	l := s.dial()
 	must(s, l.logIn("\x00"+user+"\x00"+user))
@@ -28,7 +28,7 @@ func joinRequest(group string, topics ...string) *kmsg.JoinGroupRequest {
 	}
 }
 
-func (l line) join(r *kmsg.JoinGroupRequest) (*kmsg.JoinGroupResponse, error) {
+func (l rawClient) join(r *kmsg.JoinGroupRequest) (*kmsg.JoinGroupResponse, error) {
 	l.Helper()
 	joined := l.call(r).(*kmsg.JoinGroupResponse)
 	return joined, kerr.ErrorForCode(joined.ErrorCode)

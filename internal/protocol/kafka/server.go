@@ -34,7 +34,7 @@ type Server struct {
 	// In a cluster.
 	announced  sync.Map // this node's addresses, by the name of the attribute
 	listening  atomic.Bool
-	complaints rate.Sometimes
+	warnings   rate.Sometimes
 	reviewer   sync.WaitGroup
 	endReviews context.CancelFunc
 }
@@ -43,15 +43,15 @@ type Server struct {
 func NewServer(b *broker.Broker, options Options) *Server {
 	s := &Server{
 		broker: b, options: options, acceptor: listener.NewAcceptor(options.Logger, b.Cluster() != nil),
-		complaints: rate.Sometimes{Interval: time.Minute},
+		warnings: rate.Sometimes{Interval: time.Minute},
 	}
 	s.groups = group.NewCoordinator(s.storeOf)
-	var life context.Context
-	life, s.endReviews = context.WithCancel(context.Background())
+	var ctx context.Context
+	ctx, s.endReviews = context.WithCancel(context.Background())
 	if b.Cluster() == nil {
 		s.reviewGroups(nil, 0)
 	} else {
-		s.reviewer.Go(func() { s.keepReviewingGroups(life) })
+		s.reviewer.Go(func() { s.keepReviewingGroups(ctx) })
 	}
 	return s
 }
@@ -65,7 +65,7 @@ func (s *Server) Serve(l net.Listener, advertised string, secure bool) {
 	s.acceptor.Listen(l, func(socket net.Conn) listener.Connection { return newConnection(s, socket, advertised) })
 }
 
-// Close stops accepting, answers what is on its way to the disk, and closes every connection.
+// Close stops accepting, responds to what is on its way to the disk, and closes every connection.
 func (s *Server) Close() error {
 	defer s.groups.Close()
 	s.endReviews()

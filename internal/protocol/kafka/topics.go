@@ -20,11 +20,11 @@ func (c *connection) createTopics(r *kmsg.CreateTopicsRequest, reply *kmsg.Creat
 		spec, err := c.specOf(wanted, copies)
 		spec.DryRun = r.ValidateOnly
 		if err == nil {
-			err = c.settled(c.client.CreateTopic(spec))
+			err = c.afterPropagation(c.client.CreateTopic(spec))
 		}
 		created := add(&reply.Topics)
 		created.Topic = wanted.Topic
-		created.ErrorCode, created.ErrorMessage = verdict(err)
+		created.ErrorCode, created.ErrorMessage = codeAndText(err)
 		if err != nil {
 			continue
 		}
@@ -38,9 +38,9 @@ func (c *connection) createTopics(r *kmsg.CreateTopicsRequest, reply *kmsg.Creat
 	}
 }
 
-// settled holds back the outcome of a change until every node would give the same. Even a refusal may rest on
+// afterPropagation holds back the outcome of a change until every node would give the same. Even a refusal may rest on
 // another client's change that is not finished.
-func (c *connection) settled(outcome error) error {
+func (c *connection) afterPropagation(outcome error) error {
 	if refusal.Is(outcome, refusal.Unavailable) {
 		return outcome
 	}
@@ -71,7 +71,7 @@ func (c *connection) checkReplicas(replicas []int32) error {
 	switch {
 	case c.broker.Cluster() != nil:
 		return refuse(kerr.InvalidReplicaAssignment, "the cluster places partitions by itself: leave the assignment out")
-	case !slices.Equal(replicas, loneCrew.replicas):
+	case !slices.Equal(replicas, loneReplicas.replicas):
 		return refuse(kerr.InvalidReplicaAssignment, "there is only the broker %d", loneBroker)
 	}
 	return nil
@@ -84,11 +84,11 @@ func (c *connection) createPartitions(r *kmsg.CreatePartitionsRequest, reply *km
 			err = cmp.Or(err, c.checkReplicas(assignment.Replicas))
 		}
 		if err == nil {
-			err = c.settled(c.client.GrowTopic(catalog.TopicSpec{Name: wanted.Topic, Partitions: int(wanted.Count), DryRun: r.ValidateOnly}))
+			err = c.afterPropagation(c.client.GrowTopic(catalog.TopicSpec{Name: wanted.Topic, Partitions: int(wanted.Count), DryRun: r.ValidateOnly}))
 		}
 		grown := add(&reply.Topics)
 		grown.Topic = wanted.Topic
-		grown.ErrorCode, grown.ErrorMessage = verdict(err)
+		grown.ErrorCode, grown.ErrorMessage = codeAndText(err)
 	}
 }
 
@@ -101,9 +101,9 @@ func (c *connection) deleteTopics(r *kmsg.DeleteTopicsRequest, reply *kmsg.Delet
 		deleted.Topic, deleted.TopicID = wanted.Topic, wanted.TopicID
 		name, err := c.nameOf(orEmpty(wanted.Topic), wanted.TopicID)
 		if err == nil {
-			err = c.settled(c.client.DeleteTopic(name))
+			err = c.afterPropagation(c.client.DeleteTopic(name))
 		}
-		deleted.ErrorCode, deleted.ErrorMessage = verdict(err)
+		deleted.ErrorCode, deleted.ErrorMessage = codeAndText(err)
 		if err == nil {
 			deleted.Topic = &name
 		}

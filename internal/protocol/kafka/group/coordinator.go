@@ -11,33 +11,33 @@ import (
 )
 
 const (
-	minSession = time.Second
-	// MaxSession is the longest that a member may be silent.
-	MaxSession = 30 * time.Minute
-	// budget is the memory for all members, which outlast their connections by a session. What is stored of them is less.
+	minSessionTimeout = time.Second
+	// MaxSessionTimeout is the longest that a member may be silent.
+	MaxSessionTimeout = 30 * time.Minute
+	// budget is the memory for all members, which outlast their connections by a session timeout. What is stored of them is less.
 	budget = 256 << 20
 )
 
-// Who names a member. Instance is the lasting name of a static one, whose restart needs no rebalance.
-type Who struct{ Member, Instance string }
+// Identity names a member. Instance is the lasting name of a static one, whose restart needs no rebalance.
+type Identity struct{ Member, Instance string }
 
-// Protocol is a way of sharing out partitions that a member knows, with what that needs to know of it.
+// Protocol is an assignment strategy that a member knows, with the metadata that the leader needs for it.
 type Protocol struct {
 	Name     string
 	Metadata []byte
 }
 
-// Applicant is a request to join. Its Member is empty the first time.
-type Applicant struct {
-	Who
+// JoinRequest is a request to join. Its Member is empty the first time.
+type JoinRequest struct {
+	Identity
 	Client, Host string
 	Type         string
 	Protocols    []Protocol // the preferred first
 	Topics       []string
-	// Session is how long it may be silent, and Patience how long it may take to join again.
-	Session, Patience time.Duration
-	// TakesPlan says that it can be told to lead by a plan that is made already.
-	TakesPlan bool
+	// SessionTimeout is how long it may be silent, and RebalanceTimeout how long it may take to join again.
+	SessionTimeout, RebalanceTimeout time.Duration
+	// CanSkipAssignment says that it can be told to keep the assignments that exist.
+	CanSkipAssignment bool
 }
 
 // Joined is what a member is told as a generation begins.
@@ -45,18 +45,18 @@ type Joined struct {
 	Generation               int32
 	Member, Leader, Protocol string
 	Members                  []Member // for the leader alone
-	Planned                  bool     // the leader is to make no plan
+	SkipAssignment           bool     // the leader is to make no assignments
 }
 
-// Synced is a member's share.
+// Synced is a member's assignment.
 type Synced struct {
 	Type, Protocol string
 	Assignment     []byte
 }
 
-// Member describes one.
+// Member describes a member.
 type Member struct {
-	Who
+	Identity
 	Client, Host         string
 	Metadata, Assignment []byte
 }
@@ -88,14 +88,14 @@ type outcome[T any] struct {
 	err   error
 }
 
-// Join returns once the next generation has begun, or at once if the applicant changes nothing.
-func (c *Coordinator) Join(ctx context.Context, name string, a Applicant) (Joined, error) {
+// Join returns once the next generation has begun, or at once if the request changes nothing.
+func (c *Coordinator) Join(ctx context.Context, name string, a JoinRequest) (Joined, error) {
 	refused := Joined{Generation: -1, Member: a.Member}
-	if a.Session < minSession || a.Session > MaxSession {
+	if a.SessionTimeout < minSessionTimeout || a.SessionTimeout > MaxSessionTimeout {
 		return refused, kerr.InvalidSessionTimeout
 	}
-	if a.Patience <= 0 { // it is too old to say
-		a.Patience = a.Session
+	if a.RebalanceTimeout <= 0 { // its version of the request has no such field
+		a.RebalanceTimeout = a.SessionTimeout
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -123,8 +123,8 @@ func (c *Coordinator) Join(ctx context.Context, name string, a Applicant) (Joine
 	return refused, err
 }
 
-// Sync returns once the leader has shared out the partitions. It does so with its plan, by member.
-func (c *Coordinator) Sync(ctx context.Context, name string, who Who, generation int32, plan map[string][]byte) (Synced, error) {
+// Sync returns once the leader has assigned the partitions, which it does by passing assignments, by member id.
+func (c *Coordinator) Sync(ctx context.Context, name string, who Identity, generation int32, assignments map[string][]byte) (Synced, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g, m, err := c.current(name, who, generation)
@@ -132,14 +132,14 @@ func (c *Coordinator) Sync(ctx context.Context, name string, who Who, generation
 		return Synced{}, err
 	}
 	weight := c.weight
-	for _, share := range plan {
-		weight += len(share)
+	for _, assignment := range assignments {
+		weight += len(assignment)
 	}
 	if weight > budget {
 		return Synced{}, kerr.GroupMaxSizeReached
 	}
 	done := make(chan outcome[Synced], 1)
-	g.sync(m, plan, done)
+	g.sync(m, assignments, done)
 	synced, err := await(ctx, g, done)
 	if m.syncing == done {
 		m.syncing = nil
@@ -148,7 +148,7 @@ func (c *Coordinator) Sync(ctx context.Context, name string, who Who, generation
 	return synced, err
 }
 
-// await lets go of the coordinator's lock meanwhile. A member is told nothing that a crash could take back
+// await releases the coordinator's lock meanwhile. A member is told nothing that a crash could take back
 // from the store.
 func await[T any](ctx context.Context, g *group, done <-chan outcome[T]) (none T, _ error) {
 	g.mu.Unlock()
@@ -168,7 +168,7 @@ func await[T any](ctx context.Context, g *group, done <-chan outcome[T]) (none T
 }
 
 // current finds a member that is of the present generation, and takes that for a sign of life.
-func (c *Coordinator) current(name string, who Who, generation int32) (*group, *member, error) {
+func (c *Coordinator) current(name string, who Identity, generation int32) (*group, *member, error) {
 	g, err := c.lookUp(name)
 	if err != nil {
 		return nil, nil, err
@@ -185,31 +185,31 @@ func (c *Coordinator) current(name string, who Who, generation int32) (*group, *
 }
 
 // Heartbeat keeps a member in its group, and tells it when it must join again.
-func (c *Coordinator) Heartbeat(name string, who Who, generation int32) error {
-	return c.unless(preparing, name, who, generation)
+func (c *Coordinator) Heartbeat(name string, who Identity, generation int32) error {
+	return c.checkMember(preparing, name, who, generation)
 }
 
 // MayCommit refuses offsets from a member whose partitions may be another's by now, and from a
 // stranger unless the group has no member.
-func (c *Coordinator) MayCommit(name string, who Who, generation int32) error {
-	if generation < 0 && who == (Who{}) && !c.HasMembers(name) {
+func (c *Coordinator) MayCommit(name string, who Identity, generation int32) error {
+	if generation < 0 && who == (Identity{}) && !c.HasMembers(name) {
 		return nil
 	}
-	return c.unless(completing, name, who, generation)
+	return c.checkMember(completing, name, who, generation)
 }
 
-func (c *Coordinator) unless(unsettled state, name string, who Who, generation int32) error {
+func (c *Coordinator) checkMember(refusedIn state, name string, who Identity, generation int32) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g, _, err := c.current(name, who, generation)
-	if err == nil && g.state == unsettled {
+	if err == nil && g.state == refusedIn {
 		return kerr.RebalanceInProgress
 	}
 	return err
 }
 
 // Leave removes a member, who may be named by its Instance alone.
-func (c *Coordinator) Leave(name string, who Who) error {
+func (c *Coordinator) Leave(name string, who Identity) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g, err := c.lookUp(name)
@@ -251,7 +251,7 @@ func (c *Coordinator) Topics(name string) []string {
 	return nil
 }
 
-// Describe gives a group's members. What they have agreed is given only once they have.
+// Describe returns a group's members. Their protocol and assignments are left out during a rebalance.
 func (c *Coordinator) Describe(name string) (d Description, found bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -15,7 +15,7 @@ type state string
 
 const (
 	preparing  state = "PreparingRebalance"  // waits for every member to join again
-	completing state = "CompletingRebalance" // waits for the leader's plan
+	completing state = "CompletingRebalance" // waits for the leader's assignments
 	stable     state = "Stable"
 )
 
@@ -33,7 +33,7 @@ type group struct {
 	generation     int32
 	kind, protocol string
 	leader         *member
-	deadline       alarm
+	deadline       lockedTimer
 }
 
 func newGroup(c *Coordinator, name string, store Store) *group {
@@ -43,10 +43,10 @@ func newGroup(c *Coordinator, name string, store Store) *group {
 	}
 }
 
-func (g *group) join(a Applicant, done chan outcome[Joined]) (*member, error) {
+func (g *group) join(a JoinRequest, done chan outcome[Joined]) (*member, error) {
 	m, err := g.instances[a.Instance], error(nil)
 	if a.Member != "" {
-		m, err = g.find(a.Who)
+		m, err = g.find(a.Identity)
 	}
 	err = cmp.Or(err, g.check(&a, m))
 	if err != nil {
@@ -61,21 +61,21 @@ func (g *group) join(a Applicant, done chan outcome[Joined]) (*member, error) {
 		// What it says of the partitions that it had is bound to differ.
 		unchanged, formerName = slices.Equal(m.Topics, a.Topics) && slices.ContainsFunc(a.Protocols, g.isChosen), m.Member
 	}
-	m = g.enrol(m, a)
+	m = g.addMember(m, a)
 	switch {
 	case restarted && unchanged && g.state == stable:
 		g.save()
-		joined := g.tell(m)
-		// A leader must make no plan that nobody would hear of. It had better know that it leads, since it
+		joined := g.joinResponse(m)
+		// A leader must not make assignments that nobody would hear of. It should know that it leads, since it
 		// is the one to watch for new partitions; failing that, it is told of itself by its former name.
-		joined.Planned = m == leader && a.TakesPlan
-		if m == leader && !a.TakesPlan {
+		joined.SkipAssignment = m == leader && a.CanSkipAssignment
+		if m == leader && !a.CanSkipAssignment {
 			joined.Leader, joined.Members = formerName, nil
 		}
 		done <- outcome[Joined]{value: joined}
 	case !restarted && unchanged && (g.state == completing || g.state == stable && m != leader):
-		// It has missed its answer. A leader, though, joins again to ask for a rebalance.
-		done <- outcome[Joined]{value: g.tell(m)}
+		// It has missed its response. A leader, though, joins again to ask for a rebalance.
+		done <- outcome[Joined]{value: g.joinResponse(m)}
 	default:
 		m.joining = done
 		g.rebalance()
@@ -86,8 +86,8 @@ func (g *group) join(a Applicant, done chan outcome[Joined]) (*member, error) {
 
 func (g *group) isChosen(p Protocol) bool { return p.Name == g.protocol }
 
-// check wants an applicant to have a protocol in common with all the others. old is its present self.
-func (g *group) check(a *Applicant, old *member) error {
+// check requires a joining member to have a protocol in common with all the others. old is the same member, if it is one already.
+func (g *group) check(a *JoinRequest, old *member) error {
 	others, own := len(g.members), tally{}
 	if old != nil {
 		others--
@@ -103,12 +103,12 @@ func (g *group) check(a *Applicant, old *member) error {
 	return nil
 }
 
-// rebalance begins one, unless one has begun, and ends its first half if all have joined.
+// rebalance begins a rebalance, unless one has begun, and ends its first half if all have joined.
 func (g *group) rebalance() {
 	if g.state != preparing {
 		g.state = preparing
 		for _, m := range g.members {
-			if m.answerSync(Synced{}, kerr.RebalanceInProgress) {
+			if m.respondToSync(Synced{}, kerr.RebalanceInProgress) {
 				g.keepAlive(m)
 			}
 		}
@@ -129,24 +129,24 @@ func (g *group) rebalance() {
 		g.save()
 	}
 	for _, m := range g.members {
-		m.answerJoin(g.tell(m), nil)
+		m.respondToJoin(g.joinResponse(m), nil)
 		g.keepAlive(m)
 	}
 	g.awaitAll(func(m *member) bool { return m.syncing != nil })
 }
 
-// awaitAll removes the members that have not come by the time that the most patient allows.
+// awaitAll removes the members that have not come within the longest of their rebalance timeouts.
 func (g *group) awaitAll(hasCome func(*member) bool) {
-	var patience time.Duration
+	var timeout time.Duration
 	for _, m := range g.members {
-		patience = max(patience, m.Patience)
+		timeout = max(timeout, m.RebalanceTimeout)
 	}
-	g.deadline.set(&g.mu, patience, func() {
+	g.deadline.set(&g.mu, timeout, func() {
 		g.remove(slices.DeleteFunc(g.inOrder(), hasCome)...)
 	})
 }
 
-// vote gives each member's voice to its favourite among the protocols that all of them know.
+// vote picks, among the protocols that all members know, the one that most of them prefer.
 func (g *group) vote() (winner string) {
 	votes := tally{}
 	for _, m := range g.inOrder() {
@@ -159,7 +159,7 @@ func (g *group) vote() (winner string) {
 	return winner
 }
 
-func (g *group) tell(m *member) Joined {
+func (g *group) joinResponse(m *member) Joined {
 	joined := Joined{Generation: g.generation, Member: m.Member, Leader: g.leader.Member, Protocol: g.protocol}
 	if m == g.leader {
 		joined.Members = g.describeMembers(g.protocol)
@@ -167,35 +167,35 @@ func (g *group) tell(m *member) Joined {
 	return joined
 }
 
-func (g *group) sync(m *member, plan map[string][]byte, done chan outcome[Synced]) {
-	m.answerSync(Synced{}, kerr.RebalanceInProgress) // an earlier one, on a connection that it has lost
+func (g *group) sync(m *member, assignments map[string][]byte, done chan outcome[Synced]) {
+	m.respondToSync(Synced{}, kerr.RebalanceInProgress) // an earlier one, on a connection that it has lost
 	m.syncing = done
 	switch {
 	case g.state == preparing:
-		m.answerSync(Synced{}, kerr.RebalanceInProgress)
+		m.respondToSync(Synced{}, kerr.RebalanceInProgress)
 	case g.state == stable:
-		g.giveShare(m)
+		g.sendAssignment(m)
 	case m == g.leader:
 		g.state = stable
 		g.deadline.stop()
 		for _, m := range g.members {
-			g.assign(m, plan[m.Member])
+			g.assign(m, assignments[m.Member])
 		}
 		g.save()
 		for _, m := range g.members {
-			g.giveShare(m)
+			g.sendAssignment(m)
 		}
 	}
 	g.keepAlive(m)
 }
 
-func (g *group) giveShare(m *member) {
-	if m.answerSync(Synced{g.kind, g.protocol, m.assignment}, nil) {
+func (g *group) sendAssignment(m *member) {
+	if m.respondToSync(Synced{g.kind, g.protocol, m.assignment}, nil) {
 		g.keepAlive(m)
 	}
 }
 
-// inOrder gives the members, the oldest first.
+// inOrder returns the members, the oldest first.
 func (g *group) inOrder() []*member {
 	return slices.SortedFunc(maps.Values(g.members), func(a, b *member) int { return a.arrival - b.arrival })
 }
@@ -203,7 +203,7 @@ func (g *group) inOrder() []*member {
 // describeMembers leaves out what they have told each other, unless it is given a protocol.
 func (g *group) describeMembers(protocol string) (members []Member) {
 	for _, m := range g.inOrder() {
-		described := Member{Who: m.Who, Client: m.Client, Host: m.Host}
+		described := Member{Identity: m.Identity, Client: m.Client, Host: m.Host}
 		if i := slices.IndexFunc(m.Protocols, func(p Protocol) bool { return p.Name == protocol }); i >= 0 {
 			described.Metadata, described.Assignment = m.Protocols[i].Metadata, m.assignment
 		}

@@ -17,7 +17,7 @@ type client struct {
 	*testing.T
 	coordinator *Coordinator
 	store       *memoryStore
-	Applicant
+	JoinRequest
 	joined  Joined
 	share   string
 	err     error
@@ -30,11 +30,11 @@ func script(t *testing.T, run func(newClient func(name string, protocols ...stri
 		store := &memoryStore{saved: map[string][]byte{}}
 		c := NewCoordinator(func(string) (Store, error) { return store, nil })
 		run(func(name string, protocols ...string) *client {
-			a := Applicant{Client: name, Type: "consumer", Topics: []string{"t"}, Session: session, Patience: patience}
+			a := JoinRequest{Client: name, Type: "consumer", Topics: []string{"t"}, SessionTimeout: session, RebalanceTimeout: patience}
 			for _, p := range append(protocols, "range") {
 				a.Protocols = append(a.Protocols, Protocol{Name: p})
 			}
-			return &client{T: t, coordinator: c, store: store, Applicant: a}
+			return &client{T: t, coordinator: c, store: store, JoinRequest: a}
 		})
 		time.Sleep(2 * patience)
 		synctest.Wait()
@@ -58,33 +58,33 @@ func (c *client) begin(call func(context.Context)) *client {
 
 func (c *client) join() *client {
 	return c.begin(func(ctx context.Context) {
-		c.joined, c.err = c.coordinator.Join(ctx, "g", c.Applicant)
+		c.joined, c.err = c.coordinator.Join(ctx, "g", c.JoinRequest)
 		c.Member = c.joined.Member
 	})
 }
 
-// sync gives each member its own id for a share, if it is the leader.
+// sync gives each member its own id for an assignment, if it is the leader.
 func (c *client) sync() *client {
-	plan := map[string][]byte{}
+	assignments := map[string][]byte{}
 	for _, m := range c.joined.Members {
-		plan[m.Member] = []byte(m.Client)
+		assignments[m.Member] = []byte(m.Client)
 	}
 	return c.begin(func(ctx context.Context) {
-		synced, err := c.coordinator.Sync(ctx, "g", c.Who, c.joined.Generation, plan)
+		synced, err := c.coordinator.Sync(ctx, "g", c.Identity, c.joined.Generation, assignments)
 		c.share, c.err = string(synced.Assignment), err
 	})
 }
 
 func (c *client) beats(want error) {
 	c.Helper()
-	if err := c.coordinator.Heartbeat("g", c.Who, c.joined.Generation); !errors.Is(err, want) {
+	if err := c.coordinator.Heartbeat("g", c.Identity, c.joined.Generation); !errors.Is(err, want) {
 		c.Errorf("a heartbeat of %s gives %v, want %v", c.Client, err, want)
 	}
 }
 
 func (c *client) commits(want error) {
 	c.Helper()
-	if err := c.coordinator.MayCommit("g", c.Who, c.joined.Generation); !errors.Is(err, want) {
+	if err := c.coordinator.MayCommit("g", c.Identity, c.joined.Generation); !errors.Is(err, want) {
 		c.Errorf("a commit of %s gives %v, want %v", c.Client, err, want)
 	}
 }
@@ -97,8 +97,8 @@ func (c *client) is(generation int32, leads int) {
 	}
 }
 
-// settle takes a leader and a newcomer to generation 2.
-func settle(a, b *client) {
+// stabilise takes a leader and a newcomer to generation 2.
+func stabilise(a, b *client) {
 	a.join().sync()
 	b.join()
 	a.join()
@@ -127,7 +127,7 @@ func TestARebalanceWaitsForEveryMemberAndThenForTheLeader(t *testing.T) {
 		if a.share != "a" || b.share != "b" {
 			t.Errorf("the shares are %q and %q", a.share, b.share)
 		}
-		b.join().is(2, 0) // it has only missed its answer
+		b.join().is(2, 0) // it has only missed its response
 		a.beats(nil)
 
 		odd := newClient("odd")
@@ -142,7 +142,7 @@ func TestARebalanceWaitsForEveryMemberAndThenForTheLeader(t *testing.T) {
 func TestASilentMemberIsDroppedButOneThatWaitsIsNot(t *testing.T) {
 	script(t, func(newClient func(string, ...string) *client) {
 		a, b, c := newClient("a"), newClient("b"), newClient("c")
-		settle(a, b)
+		stabilise(a, b)
 		time.Sleep(session - time.Second)
 		b.beats(nil)
 		time.Sleep(2 * time.Second)
@@ -161,7 +161,7 @@ func TestASilentMemberIsDroppedButOneThatWaitsIsNot(t *testing.T) {
 	})
 }
 
-func TestALeaderThatMakesNoPlanIsReplaced(t *testing.T) {
+func TestALeaderThatMakesNoAssignmentIsReplaced(t *testing.T) {
 	script(t, func(newClient func(string, ...string) *client) {
 		a, b := newClient("a"), newClient("b")
 		a.join().sync()
@@ -195,14 +195,14 @@ func TestAStaticMemberRestartsWithoutARebalance(t *testing.T) {
 	script(t, func(newClient func(string, ...string) *client) {
 		a, b, again := newClient("a"), newClient("b"), newClient("again")
 		a.Instance, again.Instance = "pod-0", "pod-0"
-		settle(a, b)
+		stabilise(a, b)
 		again.join().sync().is(2, 0)
 		if again.share != "a" || again.joined.Leader == again.Member {
 			t.Errorf("it has the share %q, and %+v", again.share, again.joined)
 		}
 		a.beats(kerr.FencedInstanceID)
 		b.beats(nil)
-		if err := a.coordinator.Leave("g", Who{Instance: "pod-0"}); err != nil {
+		if err := a.coordinator.Leave("g", Identity{Instance: "pod-0"}); err != nil {
 			t.Error(err)
 		}
 		b.join().is(3, 1)

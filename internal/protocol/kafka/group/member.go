@@ -12,16 +12,16 @@ import (
 )
 
 type member struct {
-	Applicant
+	JoinRequest
 	arrival    int
 	assignment []byte
-	session    alarm
-	// One of these is set while it waits for an answer, and it need send no heartbeat meanwhile.
+	session    lockedTimer
+	// One of these is set while it waits for a response, and it need send no heartbeat meanwhile.
 	joining chan outcome[Joined]
 	syncing chan outcome[Synced]
 }
 
-func (a *Applicant) weight() int {
+func (a *JoinRequest) weight() int {
 	const fixed, perItem = 1 << 10, 64
 	weight := fixed + len(a.Instance) + len(a.Client) + len(a.Type)
 	for _, p := range a.Protocols {
@@ -30,7 +30,7 @@ func (a *Applicant) weight() int {
 	return weight + perItem*len(a.Topics)
 }
 
-func (a *Applicant) protocolNames() (names []string) {
+func (a *JoinRequest) protocolNames() (names []string) {
 	for _, p := range a.Protocols {
 		names = append(names, p.Name)
 	}
@@ -38,7 +38,7 @@ func (a *Applicant) protocolNames() (names []string) {
 	return slices.Compact(names)
 }
 
-func (g *group) find(who Who) (*member, error) {
+func (g *group) find(who Identity) (*member, error) {
 	m, static := g.members[who.Member], g.instances[who.Instance]
 	switch {
 	case static != nil && static != m:
@@ -49,22 +49,22 @@ func (g *group) find(who Who) (*member, error) {
 	return m, nil
 }
 
-// enrol makes an applicant a member, in place of its present self if it has one.
-func (g *group) enrol(m *member, a Applicant) *member {
+// addMember adds whoever asks to join, in place of m unless that is nil.
+func (g *group) addMember(m *member, a JoinRequest) *member {
 	switch {
 	case m == nil:
 		g.arrivals++
 		m = &member{arrival: g.arrivals}
 	case a.Member == "":
-		g.dismiss(m, kerr.FencedInstanceID)
+		g.detach(m, kerr.FencedInstanceID)
 	default:
 		a.Instance = m.Instance
-		g.dismiss(m, kerr.RebalanceInProgress)
+		g.detach(m, kerr.RebalanceInProgress)
 	}
 	if a.Member == "" {
 		a.Member = fmt.Sprintf("%.128s-%s", a.Client, rand.Text())
 	}
-	m.Applicant, g.kind, g.groups[g.name] = a, a.Type, g
+	m.JoinRequest, g.kind, g.groups[g.name] = a, a.Type, g
 	g.members[a.Member] = m
 	if a.Instance != "" {
 		g.instances[a.Instance] = m
@@ -73,10 +73,10 @@ func (g *group) enrol(m *member, a Applicant) *member {
 	return m
 }
 
-// dismiss takes a member off the books, and ends any wait of its with an error.
-func (g *group) dismiss(m *member, err error) {
-	m.answerJoin(Joined{}, err)
-	m.answerSync(Synced{}, err)
+// detach takes a member out of the group, and ends any wait it is in with an error.
+func (g *group) detach(m *member, err error) {
+	m.respondToJoin(Joined{}, err)
+	m.respondToSync(Synced{}, err)
 	m.session.stop()
 	delete(g.members, m.Member)
 	delete(g.instances, m.Instance)
@@ -94,10 +94,10 @@ func (g *group) assign(m *member, assignment []byte) {
 	m.assignment = bytes.Clone(assignment)
 }
 
-// remove has the others share out what some members had. A group goes with its last.
+// remove starts a rebalance without some members. A group is removed with its last.
 func (g *group) remove(members ...*member) {
 	for _, m := range members {
-		g.dismiss(m, kerr.UnknownMemberID)
+		g.detach(m, kerr.UnknownMemberID)
 		if g.leader == m {
 			g.leader = nil
 		}
@@ -110,22 +110,22 @@ func (g *group) remove(members ...*member) {
 	g.store.Save(g.name, nil)
 }
 
-// keepAlive begins a member's session anew.
+// keepAlive restarts a member's session timeout.
 func (g *group) keepAlive(m *member) {
 	m.session.stop()
 	if m.joining == nil && m.syncing == nil {
-		m.session.set(&g.mu, m.Session, func() { g.remove(m) })
+		m.session.set(&g.mu, m.SessionTimeout, func() { g.remove(m) })
 	}
 }
 
-func (m *member) answerJoin(joined Joined, err error) {
+func (m *member) respondToJoin(joined Joined, err error) {
 	if m.joining != nil {
 		m.joining <- outcome[Joined]{joined, err}
 		m.joining = nil
 	}
 }
 
-func (m *member) answerSync(synced Synced, err error) (waited bool) {
+func (m *member) respondToSync(synced Synced, err error) (waited bool) {
 	waited = m.syncing != nil
 	if waited {
 		m.syncing <- outcome[Synced]{synced, err}
@@ -145,10 +145,10 @@ func (t tally) add(names []string, n int) {
 	}
 }
 
-// An alarm is a timer that is set, stopped and run under a lock, and so never runs after it is stopped.
-type alarm struct{ timer *time.Timer }
+// A lockedTimer is set, stopped and run under a lock, and so never runs after it is stopped.
+type lockedTimer struct{ timer *time.Timer }
 
-func (a *alarm) set(mu *sync.Mutex, after time.Duration, ring func()) {
+func (a *lockedTimer) set(mu *sync.Mutex, after time.Duration, run func()) {
 	a.stop()
 	var timer *time.Timer
 	timer = time.AfterFunc(after, func() {
@@ -156,13 +156,13 @@ func (a *alarm) set(mu *sync.Mutex, after time.Duration, ring func()) {
 		defer mu.Unlock()
 		if a.timer == timer {
 			a.timer = nil
-			ring()
+			run()
 		}
 	})
 	a.timer = timer
 }
 
-func (a *alarm) stop() {
+func (a *lockedTimer) stop() {
 	if a.timer != nil {
 		a.timer.Stop()
 		a.timer = nil

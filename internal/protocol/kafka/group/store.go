@@ -14,7 +14,7 @@ import (
 // A Store keeps groups through a restart or a failover. Stores are compared: a group in memory is dropped,
 // and loaded again, once its store is another. Load and Save are called under the coordinator's lock.
 type Store interface {
-	// Load gives what was last saved, or nil.
+	// Load returns what was last saved, or nil.
 	Load(group string) []byte
 	// Save does not wait for the disk. A nil state removes the group.
 	Save(group string, state []byte)
@@ -22,7 +22,7 @@ type Store interface {
 	Sync() error
 }
 
-// lookUp gives a group from memory or from its store, or else a new one, which exists once it has a member.
+// lookUp returns a group from memory or from its store, or else a new one, which exists once it has a member.
 func (c *Coordinator) lookUp(name string) (*group, error) {
 	store, err := c.storeOf(name)
 	if g := c.groups[name]; g != nil {
@@ -70,7 +70,7 @@ func (c *Coordinator) Adopt(name string, state []byte) error {
 // unload forgets a group but leaves it stored, and tells the members that wait to find its coordinator again.
 func (g *group) unload() {
 	for _, m := range g.members {
-		g.dismiss(m, kerr.NotCoordinator)
+		g.detach(m, kerr.NotCoordinator)
 	}
 	g.deadline.stop()
 	delete(g.groups, g.name)
@@ -79,14 +79,14 @@ func (g *group) unload() {
 // save is for a group that has a leader. It writes these fields, with the oldest member first:
 //
 //	group     whether it is stable | generation | type | protocol | leader's id | n | n members
-//	member    id | instance | client | host | session, in ms | patience, in ms | assignment | n | n topics | n | n protocols
+//	member    id | instance | client | host | session timeout, ms | rebalance timeout, ms | assignment | n | n topics | n | n protocols
 //	protocol  name | metadata
 func (g *group) save() {
 	b := record.AppendUint(record.AppendBool(nil, g.state == stable), uint64(uint32(g.generation)))
 	b = record.AppendUint(appendTexts(b, g.kind, g.protocol, g.leader.Member), uint64(len(g.members)))
 	for _, m := range g.inOrder() {
 		b = appendTexts(b, m.Member, m.Instance, m.Client, m.Host)
-		b = record.AppendUints(b, uint64(m.Session.Milliseconds()), uint64(m.Patience.Milliseconds()))
+		b = record.AppendUints(b, uint64(m.SessionTimeout.Milliseconds()), uint64(m.RebalanceTimeout.Milliseconds()))
 		b = record.AppendBytes(b, m.assignment)
 		b = appendTexts(record.AppendUint(b, uint64(len(m.Topics))), m.Topics...)
 		b = record.AppendUint(b, uint64(len(m.Protocols)))
@@ -112,13 +112,13 @@ func (g *group) restore(state []byte) error {
 	kind, protocol, leader := fields.Text(), fields.Text(), fields.Text()
 	members := make([]member, fields.Count())
 	for i := range members {
-		members[i].Applicant, members[i].assignment = readMember(&fields, kind)
+		members[i].JoinRequest, members[i].assignment = readMember(&fields, kind)
 	}
 	if fields.Done() != nil || !slices.ContainsFunc(members, func(m member) bool { return m.Member == leader }) {
 		return record.ErrMalformed
 	}
 	for _, saved := range members {
-		m := g.enrol(nil, saved.Applicant)
+		m := g.addMember(nil, saved.JoinRequest)
 		g.assign(m, saved.assignment)
 		g.keepAlive(m)
 	}
@@ -129,11 +129,11 @@ func (g *group) restore(state []byte) error {
 	return nil
 }
 
-func readMember(fields *record.Reader, kind string) (a Applicant, assignment []byte) {
+func readMember(fields *record.Reader, kind string) (a JoinRequest, assignment []byte) {
 	duration := func() time.Duration { return time.Duration(fields.UpTo(math.MaxInt32)) * time.Millisecond }
-	a = Applicant{
-		Who: Who{fields.Text(), fields.Text()}, Client: fields.Text(), Host: fields.Text(), Type: kind,
-		Session: duration(), Patience: duration(),
+	a = JoinRequest{
+		Identity: Identity{fields.Text(), fields.Text()}, Client: fields.Text(), Host: fields.Text(), Type: kind,
+		SessionTimeout: duration(), RebalanceTimeout: duration(),
 	}
 	assignment = fields.Bytes()
 	for range fields.Count() {

@@ -53,7 +53,7 @@ func TestAStableGroupGoesOnAfterACrash(t *testing.T) {
 	script(t, func(newClient func(string, ...string) *client) {
 		a, b, stranger := newClient("a", "sticky"), newClient("b", "sticky"), newClient("stranger")
 		b.Host, b.Protocols[0].Metadata, stranger.joined.Generation = "/there", []byte("what it reads"), -1
-		settle(a, b)
+		stabilise(a, b)
 		before, _ := a.coordinator.Describe("g")
 		time.Sleep(session - time.Second)
 		a.crash()
@@ -100,7 +100,7 @@ func TestAStaticMemberIsNotFencedByItsFormerSelfAfterACrash(t *testing.T) {
 	script(t, func(newClient func(string, ...string) *client) {
 		a, b, again, changed := newClient("a"), newClient("b"), newClient("again"), newClient("changed")
 		a.Instance, again.Instance, changed.Instance, changed.Topics = "pod-0", "pod-0", "pod-0", []string{"other"}
-		settle(a, b)
+		stabilise(a, b)
 		again.join().crash()
 		again.beats(nil)
 		a.beats(kerr.FencedInstanceID)
@@ -115,7 +115,7 @@ func TestAStaticMemberIsNotFencedByItsFormerSelfAfterACrash(t *testing.T) {
 	})
 }
 
-func TestAShareThatWasNotStoredIsNotGiven(t *testing.T) {
+func TestAnAssignmentThatWasNotStoredIsNotSent(t *testing.T) {
 	script(t, func(newClient func(string, ...string) *client) {
 		a := newClient("a").join()
 		a.store.failure = kerr.NotCoordinator

@@ -18,46 +18,46 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
-// A fleet is a cluster. Its nodes reach each other over a network that can be cut, and clients reach them on
-// loopback. A site's place in the list is its broker's id, and the first stands for them all.
-type fleet struct {
-	*site
+// A testCluster is a cluster. Its nodes reach each other over a network that can be cut, and clients reach them on
+// loopback. A node's place in the list is its broker's id, and the first stands for them all.
+type testCluster struct {
+	*testNode
 	net   *simnet.Net
-	sites []*site
+	nodes []*testNode
 }
 
 func hostOf(id int32) string { return fmt.Sprint("n", id) }
 
-func newFleet(t *testing.T) *fleet {
-	f := &fleet{net: simnet.New(1)}
-	f.site = f.add(t)
+func newCluster(t *testing.T) *testCluster {
+	f := &testCluster{net: simnet.New(1)}
+	f.testNode = f.add(t)
 	return f
 }
 
-func startFleet(t *testing.T) *fleet {
-	f := newFleet(t)
+func startCluster(t *testing.T) *testCluster {
+	f := newCluster(t)
 	f.grow(t)
 	return f
 }
 
-func (f *fleet) add(t *testing.T, adjust ...func(*site)) *site {
-	host := hostOf(int32(len(f.sites)))
-	s := startOn(t, crashfs.New(), "/data", small, append(adjust, func(s *site) {
+func (f *testCluster) add(t *testing.T, adjust ...func(*testNode)) *testNode {
+	host := hostOf(int32(len(f.nodes)))
+	s := startOn(t, crashfs.New(), "/data", small, append(adjust, func(s *testNode) {
 		s.options.Name = host
 		s.options.Cluster = &membership.Settings{Network: f.net.Host(host), Address: host + ":1", Secret: []byte("a secret that all of the nodes share")}
-		if len(f.sites) > 0 {
+		if len(f.nodes) > 0 {
 			s.options.Cluster.Join = []string{hostOf(0) + ":1"}
 		}
 	})...)
-	f.sites = append(f.sites, s)
+	f.nodes = append(f.nodes, s)
 	return s
 }
 
 // grow returns once there are three nodes, which all know that each leads a shard and follows the others.
-func (f *fleet) grow(t *testing.T, adjustLast ...func(*site)) {
+func (f *testCluster) grow(t *testing.T, adjustLast ...func(*testNode)) {
 	f.add(t)
 	f.add(t, adjustLast...)
-	for _, s := range f.sites {
+	for _, s := range f.nodes {
 		f.await("every replica is in step", func() bool {
 			seen := s.broker.Cluster().View()
 			for number := range uint32(4) {
@@ -66,23 +66,23 @@ func (f *fleet) grow(t *testing.T, adjustLast ...func(*site)) {
 					return false
 				}
 			}
-			return !slices.ContainsFunc(f.sites, func(s *site) bool {
+			return !slices.ContainsFunc(f.nodes, func(s *testNode) bool {
 				return !s.doorless && seen[s.broker.Cluster().ID()].Attributes[vhostAttribute] == ""
 			})
 		})
 	}
 }
 
-// other gives a node that is not a certain one.
-func (f *fleet) other(id int32) *site { return f.sites[(id+1)%3] }
+// other returns a node that is not a certain one.
+func (f *testCluster) other(id int32) *testNode { return f.nodes[(id+1)%3] }
 
 func quietly(membership.Progress) {}
 
-func (f *fleet) rebalance() { must(f, f.broker.Cluster().Rebalance(f.ctx, quietly)) }
+func (f *testCluster) rebalance() { must(f, f.broker.Cluster().Rebalance(f.ctx, quietly)) }
 
 // spread waits for a topic's leaders to be those, in any order. It rebalances again after an election that a
 // busy machine has brought about.
-func (f *fleet) spread(topic string, leaders ...int32) {
+func (f *testCluster) spread(topic string, leaders ...int32) {
 	f.Helper()
 	f.await("the partitions are spread", func() bool {
 		f.rebalance()
@@ -96,20 +96,20 @@ func eager(options ...kgo.Opt) []kgo.Opt {
 		kgo.RequestRetries(1000), kgo.HeartbeatInterval(100*time.Millisecond), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 }
 
-func (s *site) metadata(topic string) *kmsg.MetadataResponse {
+func (s *testNode) metadata(topic string) *kmsg.MetadataResponse {
 	l := s.dial()
 	defer l.Close()
 	return l.call(&kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}).(*kmsg.MetadataResponse)
 }
 
-func (s *site) leaders(topic string) (ids []int32) {
+func (s *testNode) leaders(topic string) (ids []int32) {
 	for _, p := range s.metadata(topic).Topics[0].Partitions {
 		ids = append(ids, p.Leader)
 	}
 	return ids
 }
 
-func (l line) coordinator(group string) int32 {
+func (l rawClient) coordinator(group string) int32 {
 	return l.call(&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: group}).(*kmsg.FindCoordinatorResponse).NodeID
 }
 
@@ -125,13 +125,13 @@ func endError(response kmsg.Response) error {
 
 // A load is an idempotent producer whose every record has, for its value, the offset that it should get.
 type load struct {
-	*site
+	*testNode
 	stored []atomic.Int64 // by partition
 	end    func()
 }
 
-func (s *site) load(topic string, partitions int) *load {
-	l, c := &load{site: s, stored: make([]atomic.Int64, partitions)}, s.client(eager(kgo.DefaultProduceTopic(topic))...)
+func (s *testNode) load(topic string, partitions int) *load {
+	l, c := &load{testNode: s, stored: make([]atomic.Int64, partitions)}, s.client(eager(kgo.DefaultProduceTopic(topic))...)
 	var over atomic.Bool
 	var producer sync.WaitGroup
 	var complaint sync.Once

@@ -11,20 +11,20 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/bufferquota"
 )
 
-// crowd fills the share of claims of a size, until somebody wants room there. It then says so.
-func (s *site) crowd(size int) (claim *bufferquota.Reservation, wanted <-chan struct{}) {
+// fillQuota fills the share for reservations of a size. It closes wanted when somebody asks for room there.
+func (s *testNode) fillQuota(size int) (reservation *bufferquota.Reservation, wanted <-chan struct{}) {
 	evictions := make(chan struct{}, 100)
-	claim = s.broker.BufferQuota().Try(size, bufferquota.Holder{Evict: func() { evictions <- struct{}{} }})
-	claim.Resize(math.MaxInt64 / 2)
-	return claim, evictions
+	reservation = s.broker.BufferQuota().Try(size, bufferquota.Holder{Evict: func() { evictions <- struct{}{} }})
+	reservation.Resize(math.MaxInt64 / 2)
+	return reservation, evictions
 }
 
-// awaitNoClaims waits until a share is empty, which is when a claim of all but a byte of it leaves room.
-func (s *site) awaitNoClaims(size, share int) {
+// awaitNoReservations waits until a share is empty, which is when a reservation of all but a byte of it leaves room.
+func (s *testNode) awaitNoReservations(size, assignment int) {
 	s.Helper()
 	patient := bufferquota.Holder{Timeout: math.MaxInt64}
 	most := s.broker.BufferQuota().Try(size, patient)
-	most.Resize(share - 1)
+	most.Resize(assignment - 1)
 	last, err := s.broker.BufferQuota().Await(s.ctx, size, patient)
 	must(s, err)
 	last.Release()
@@ -34,7 +34,7 @@ func (s *site) awaitNoClaims(size, share int) {
 func TestALargeRequestWaitsForRoomAndGivesItBack(t *testing.T) {
 	s := start(t)
 	s.topic("t", 1)
-	hoard, wanted := s.crowd(1)
+	hoard, wanted := s.fillQuota(1)
 	s.dial().produce("t", batchOf(nil, "petty"), 0, nil)
 	l, r := s.dial(), produceRequest("t", 0, batchOf(nil, strings.Repeat("x", bufferquota.Small)))
 	l.send(r)
@@ -52,7 +52,7 @@ func TestALargeRequestWaitsForRoomAndGivesItBack(t *testing.T) {
 	_, err := broken.Write(kmsg.NewRequestFormatter().AppendRequest(nil, r, 1)[:bufferquota.Small/2])
 	must(t, err)
 	broken.Close()
-	s.awaitNoClaims(1, math.MaxInt64/8)
+	s.awaitNoReservations(1, math.MaxInt64/8)
 }
 
 func TestAFetchBringsLessWhileMemoryIsShort(t *testing.T) {
@@ -60,7 +60,7 @@ func TestAFetchBringsLessWhileMemoryIsShort(t *testing.T) {
 	s.topic("t", 1)
 	l, r := s.dial(), fetchRequest("t", 0)
 	for offset := range int64(5) {
-		l.produce("t", batchOf(nil, strings.Repeat("x", scantFetch*2/5)), offset, nil)
+		l.produce("t", batchOf(nil, strings.Repeat("x", smallFetch*2/5)), offset, nil)
 	}
 	brings := func(want int) {
 		t.Helper()
@@ -68,10 +68,10 @@ func TestAFetchBringsLessWhileMemoryIsShort(t *testing.T) {
 			t.Errorf("%d records came, not %d", got, want)
 		}
 	}
-	hoard, _ := s.crowd(2 * maxFetched)
+	hoard, _ := s.fillQuota(2 * maxFetched)
 	brings(2)
 	hoard.Release()
 	brings(5)
-	s.awaitNoClaims(1, math.MaxInt64/8)
-	s.awaitNoClaims(2*maxFetched, math.MaxInt64/4)
+	s.awaitNoReservations(1, math.MaxInt64/8)
+	s.awaitNoReservations(2*maxFetched, math.MaxInt64/4)
 }

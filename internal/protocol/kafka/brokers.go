@@ -14,7 +14,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 )
 
-// The attributes by which the nodes of a cluster know each other's doors.
+// The attributes by which the nodes of a cluster know each other's Kafka listeners.
 const (
 	vhostAttribute  = "kafka.vhost"
 	plainAttribute  = "kafka.tcp"
@@ -24,7 +24,7 @@ const (
 const (
 	// loneBroker is the id of a node that is in no cluster. It keeps that as the first member of one.
 	loneBroker = 0
-	nobody     = -1
+	noBroker   = -1
 	// listedFor is the silence after which a node is no longer among the brokers. Clients hang up on one that
 	// is left out, so this outlasts an election in the catalog, during which every node seems silent.
 	listedFor = 4 * time.Second
@@ -57,42 +57,42 @@ func (s *Server) announce(listener net.Addr, advertised string, secure bool) {
 	}
 }
 
-// A roster is the brokers as one client is to see them, and their parts in each shard.
-type roster struct {
+// A brokerList is the brokers as one client is to see them, and each shard's replicas.
+type brokerList struct {
 	server     *Server
-	brokers    []peer // by id
+	brokers    []brokerAddress // by id
 	controller int32
 	clusterID  string
 
 	// In a cluster.
-	layout *membership.Layout
-	seen   membership.View
-	crews  map[uint32]crew
+	layout      *membership.Layout
+	seen        membership.View
+	replicaSets map[uint32]replicaSet
 }
 
-type peer struct {
+type brokerAddress struct {
 	id, port int32
 	host     string
 }
 
-// A crew is the brokers that keep a shard. err says why it has no leader.
-type crew struct {
+// A replicaSet is the brokers that keep a shard. err says why it has no leader.
+type replicaSet struct {
 	leader                    int32
 	replicas, inSync, offline []int32
 	err                       error
 }
 
-var loneCrew = crew{leader: loneBroker, replicas: []int32{loneBroker}, inSync: []int32{loneBroker}}
+var loneReplicas = replicaSet{leader: loneBroker, replicas: []int32{loneBroker}, inSync: []int32{loneBroker}}
 
-func (c *connection) roster() *roster {
-	r, node := &roster{server: c.server, controller: loneBroker}, c.broker.Cluster()
+func (c *connection) listBrokers() *brokerList {
+	r, node := &brokerList{server: c.server, controller: loneBroker}, c.broker.Cluster()
 	if node == nil {
 		host, port := c.address()
-		r.brokers, r.clusterID = []peer{{loneBroker, port, host}}, c.broker.ClusterName()
+		r.brokers, r.clusterID = []brokerAddress{{loneBroker, port, host}}, c.broker.ClusterName()
 		return r
 	}
-	r.layout, r.seen, r.crews = node.Layout(), node.View(), map[uint32]crew{}
-	// Any broker will do for a controller. All name the oldest that is at work.
+	r.layout, r.seen, r.replicaSets = node.Layout(), node.View(), map[uint32]replicaSet{}
+	// Any broker will do for a controller. Every node names the oldest that is up.
 	r.clusterID, r.controller = r.layout.Cluster, brokerID(node.ID())
 	attribute := addressAttribute(listener.PeerOf(c.socket).TLS != nil)
 	for _, m := range r.layout.Members {
@@ -110,7 +110,7 @@ func (c *connection) roster() *roster {
 		}
 		memberHost, _, _ := net.SplitHostPort(m.Address)
 		number, _ := strconv.ParseUint(port, 10, 16) // its settings have been checked
-		r.brokers = append(r.brokers, peer{brokerID(m.ID), int32(number), cmp.Or(host, memberHost)})
+		r.brokers = append(r.brokers, brokerAddress{brokerID(m.ID), int32(number), cmp.Or(host, memberHost)})
 		if seen.Up() {
 			r.controller = min(r.controller, brokerID(m.ID))
 		}
@@ -118,30 +118,30 @@ func (c *connection) roster() *roster {
 	return r
 }
 
-func (r *roster) find(id int32) (_ peer, listed bool) {
-	if i := slices.IndexFunc(r.brokers, func(p peer) bool { return p.id == id }); i >= 0 {
+func (r *brokerList) find(id int32) (_ brokerAddress, listed bool) {
+	if i := slices.IndexFunc(r.brokers, func(p brokerAddress) bool { return p.id == id }); i >= 0 {
 		return r.brokers[i], true
 	}
-	return peer{id: nobody, port: -1}, false
+	return brokerAddress{id: noBroker, port: -1}, false
 }
 
-func (r *roster) crewOf(shard uint32) crew {
+func (r *brokerList) replicasOf(shard uint32) replicaSet {
 	if r.layout == nil {
-		return loneCrew
+		return loneReplicas
 	}
-	if _, known := r.crews[shard]; !known {
-		r.crews[shard] = r.muster(shard)
+	if _, known := r.replicaSets[shard]; !known {
+		r.replicaSets[shard] = r.findReplicas(shard)
 	}
-	return r.crews[shard]
+	return r.replicaSets[shard]
 }
 
-func (r *roster) muster(shard uint32) crew {
+func (r *brokerList) findReplicas(shard uint32) replicaSet {
 	leader, _ := r.server.broker.Cluster().Leader(shard)
 	status, _ := r.seen.Leader(shard)
 	if int(shard) >= len(r.layout.Shards) { // it was added just now
-		return crew{leader: nobody, err: kerr.LeaderNotAvailable}
+		return replicaSet{leader: noBroker, err: kerr.LeaderNotAvailable}
 	}
-	c, kept := crew{leader: brokerID(leader)}, r.layout.Shards[shard]
+	c, kept := replicaSet{leader: brokerID(leader)}, r.layout.Shards[shard]
 	for _, id := range slices.Concat(kept.Replicas, kept.Leaving) {
 		node := id.Node()
 		inStep := func(f raftgroup.Follower) bool { return f.ID == id && f.InStep }
@@ -153,9 +153,9 @@ func (r *roster) muster(shard uint32) crew {
 		}
 	}
 	if _, listed := r.find(c.leader); !listed {
-		c.leader, c.err = nobody, kerr.LeaderNotAvailable
+		c.leader, c.err = noBroker, kerr.LeaderNotAvailable
 		if m := r.layout.Member(leader); m != nil && r.seen[leader].Up() {
-			r.server.complaints.Do(func() {
+			r.server.warnings.Do(func() {
 				r.server.options.Logger.Warn("Kafka's clients cannot reach the partitions that a node leads: give it the same kinds of "+
 					"Kafka listener and the same kafka.vhost as this one, or drain it", "node", m.Name)
 			})

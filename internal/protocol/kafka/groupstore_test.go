@@ -15,8 +15,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
-// form makes a stable group of one, whose share is the group's name, and gives the request by which it asks for that.
-func (l line) form(group string) *kmsg.SyncGroupRequest {
+// form makes a stable group of one, whose assignment is the group's name, and returns the request by which it asks for that.
+func (l rawClient) form(group string) *kmsg.SyncGroupRequest {
 	l.Helper()
 	r := joinRequest(group, "t")
 	r.SessionTimeoutMillis = int32(2 * patience.Milliseconds())
@@ -29,10 +29,10 @@ func (l line) form(group string) *kmsg.SyncGroupRequest {
 	return &member
 }
 
-// goesOn wants the group's coordinator, once it has one, to take a member's heartbeat and to know its share.
-func (s *site) goesOn(member *kmsg.SyncGroupRequest, among ...*site) {
+// goesOn wants the group's coordinator, once it has one, to take a member's heartbeat and to know its assignment.
+func (s *testNode) goesOn(member *kmsg.SyncGroupRequest, among ...*testNode) {
 	s.Helper()
-	var lines []line
+	var lines []rawClient
 	for _, site := range among {
 		lines = append(lines, site.dial())
 	}
@@ -44,7 +44,7 @@ func (s *site) goesOn(member *kmsg.SyncGroupRequest, among ...*site) {
 	}
 	beat := &kmsg.HeartbeatRequest{Group: member.Group, Generation: member.Generation, MemberID: member.MemberID}
 	s.await("a coordinator knows the member", func() bool {
-		return slices.ContainsFunc(lines, func(l line) bool {
+		return slices.ContainsFunc(lines, func(l rawClient) bool {
 			if !answers(l.call(beat).(*kmsg.HeartbeatResponse).ErrorCode) {
 				return false
 			}
@@ -54,9 +54,9 @@ func (s *site) goesOn(member *kmsg.SyncGroupRequest, among ...*site) {
 	})
 }
 
-func (s *site) storedGroups() (names []string) {
-	for _, memberships := range s.broker.LedGroupStores() {
-		for _, name := range memberships.Names() {
+func (s *testNode) storedGroups() (names []string) {
+	for _, stored := range s.broker.LedGroupStores() {
+		for _, name := range stored.Names() {
 			names = append(names, name.Group)
 		}
 	}
@@ -64,8 +64,8 @@ func (s *site) storedGroups() (names []string) {
 	return names
 }
 
-// crashed gives another broker, on what a loss of power would leave of this one's disk.
-func (s *site) crashed() *site {
+// crashed returns another broker, on what a loss of power would leave of this one's disk.
+func (s *testNode) crashed() *testNode {
 	s.diskLost = true
 	return startOn(s.TB, s.options.FS.(*crashfs.FS).Crash(rand.New(rand.NewPCG(1, 1))), "/data", small)
 }
@@ -97,7 +97,7 @@ func TestAGroupOutlivesALossOfPower(t *testing.T) {
 }
 
 func groupsKeepTheirMembersAsTheClusterGrowsAndFails(t *testing.T) {
-	f := newFleet(t)
+	f := newCluster(t)
 	f.topic("t", 1)
 	names := strings.Split("abcdefghijkl", "")
 	var members []*kmsg.SyncGroupRequest
@@ -106,14 +106,14 @@ func groupsKeepTheirMembersAsTheClusterGrowsAndFails(t *testing.T) {
 	}
 	f.grow(t)
 	for _, member := range members {
-		f.goesOn(member, f.sites...)
+		f.goesOn(member, f.nodes...)
 	}
 	f.await("each group is stored once, and not all in one place", func() bool {
-		stored := slices.Concat(f.storedGroups(), f.sites[1].storedGroups(), f.sites[2].storedGroups())
+		stored := slices.Concat(f.storedGroups(), f.nodes[1].storedGroups(), f.nodes[2].storedGroups())
 		return slices.Equal(slices.Sorted(slices.Values(stored)), names) && len(f.storedGroups()) < len(names)
 	})
-	lost := slices.IndexFunc(f.sites, func(s *site) bool { return len(s.storedGroups()) > 0 })
-	f.sites[lost].stop()
+	lost := slices.IndexFunc(f.nodes, func(s *testNode) bool { return len(s.storedGroups()) > 0 })
+	f.nodes[lost].stop()
 	for _, member := range members {
 		f.goesOn(member, f.other(int32(lost)), f.other(int32(lost+1)))
 	}

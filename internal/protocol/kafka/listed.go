@@ -12,44 +12,44 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
-// about is what a client has said of itself.
-type about struct{ mechanism, id, product, version string }
+// clientInfo is what a client has said of itself.
+type clientInfo struct{ mechanism, id, product, version string }
 
-func (c *connection) introduce(r request) {
+func (c *connection) recordClientInfo(r request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.about.id = orEmpty(r.clientID)
+	c.info.id = orEmpty(r.clientID)
 	if versions, ok := r.Request.(*kmsg.ApiVersionsRequest); ok && versions.ClientSoftwareName != "" {
-		c.about.product, c.about.version = versions.ClientSoftwareName, versions.ClientSoftwareVersion
+		c.info.product, c.info.version = versions.ClientSoftwareName, versions.ClientSoftwareVersion
 	}
 }
 
-// A link is a connection as operators see it.
-type link struct{ c *connection }
+// listed is a connection as the broker lists it for operators.
+type listed struct{ c *connection }
 
-func (l link) Close(reason string) { l.c.end(errors.New(reason)) }
+func (l listed) Close(reason string) { l.c.cancel(errors.New(reason)) }
 
 // Review has nothing to do, since each request is checked anew.
-func (link) Review() {}
+func (listed) Review() {}
 
 // Unsettled has nothing to visit, since what is fetched needs no ack.
-func (link) Unsettled(time.Duration, func(broker.Unsettled)) {}
+func (listed) Unsettled(time.Duration, func(broker.Unsettled)) {}
 
-func (l link) Traffic() counters.Counts {
+func (l listed) Traffic() counters.Counts {
 	l.c.mu.Lock()
 	defer l.c.mu.Unlock()
 	return l.c.traffic
 }
 
-func (l link) Describe() broker.Connection {
+func (l listed) Describe() broker.Connection {
 	c := l.c
 	described := broker.Connection{
 		Name: listener.NameOf(c.socket), Protocol: "Kafka", Peer: listener.PeerOf(c.socket), Opened: c.opened,
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	described.Mechanism, described.Blocked, described.Traffic = c.about.mechanism, c.blocked, c.traffic
-	for _, p := range [][2]string{{"connection_name", c.about.id}, {"product", c.about.product}, {"version", c.about.version}} {
+	described.Mechanism, described.Blocked, described.Traffic = c.info.mechanism, c.blocked, c.traffic
+	for _, p := range [][2]string{{"connection_name", c.info.id}, {"product", c.info.product}, {"version", c.info.version}} {
 		if p[1] != "" {
 			described.ClientProperties = described.ClientProperties.With(p[0], fieldtable.Text(p[1]))
 		}

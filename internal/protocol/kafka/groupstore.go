@@ -18,8 +18,8 @@ const reviewEvery = 250 * time.Millisecond
 
 // A groupStore is the [group.Store] of one shard, for one leadership.
 type groupStore struct {
-	server      *Server
-	memberships shard.GroupStore
+	server *Server
+	stored shard.GroupStore
 }
 
 // storeOf refuses a group that is not this node's.
@@ -28,25 +28,25 @@ func (s *Server) storeOf(name string) (group.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	memberships, err := s.broker.GroupStore(number)
+	stored, err := s.broker.GroupStore(number)
 	if err != nil {
 		return nil, kerr.NotCoordinator
 	}
-	return groupStore{s, memberships}, nil
+	return groupStore{s, stored}, nil
 }
 
 func (s *Server) fullName(name string) shard.GroupName {
 	return shard.GroupName{Vhost: s.options.Vhost, Group: name}
 }
 
-func (g groupStore) Load(name string) []byte { return g.memberships.Get(g.server.fullName(name)) }
+func (g groupStore) Load(name string) []byte { return g.stored.Get(g.server.fullName(name)) }
 
 func (g groupStore) Save(name string, state []byte) {
-	g.memberships.Set(g.server.fullName(name), state)
+	g.stored.Set(g.server.fullName(name), state)
 }
 
 func (g groupStore) Sync() error {
-	err := g.memberships.Sync()
+	err := g.stored.Sync()
 	if errors.Is(err, shard.ErrElsewhere) {
 		return kerr.NotCoordinator
 	}
@@ -78,52 +78,52 @@ func (c *connection) fetchMembers(names ...string) {
 	if len(missing) == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(c.life, offsetsWithin)
+	ctx, cancel := context.WithTimeout(c.ctx, offsetsTimeout)
 	defer cancel()
 	for number, names := range missing {
 		c.broker.AdoptGroups(ctx, number, names, func(name shard.GroupName, state []byte) error { return s.groups.Adopt(name.Group, state) })
 	}
 }
 
-// A stray is a membership in a shard through which its group is not coordinated.
-type stray struct {
-	memberships shard.GroupStore
-	name        shard.GroupName
+// An orphanGroup is stored in a shard other than the one through which it is coordinated.
+type orphanGroup struct {
+	stored shard.GroupStore
+	name   shard.GroupName
 }
 
-// reviewGroups brings the groups in memory into line with the shards that this node leads. It removes the strays
+// reviewGroups brings the groups in memory into line with the shards that this node leads. It removes the orphans
 // that have been so for some time, and returns the rest, each with when it was first seen.
-func (s *Server) reviewGroups(earlier map[stray]time.Time, keepFor time.Duration) map[stray]time.Time {
+func (s *Server) reviewGroups(earlier map[orphanGroup]time.Time, keepFor time.Duration) map[orphanGroup]time.Time {
 	var own []string
-	strays := map[stray]time.Time{}
-	for _, memberships := range s.broker.LedGroupStores() {
-		for _, name := range memberships.Names() {
-			if store, _ := s.storeOf(name.Group); name.Vhost == s.options.Vhost && store == (groupStore{s, memberships}) {
+	orphans := map[orphanGroup]time.Time{}
+	for _, stored := range s.broker.LedGroupStores() {
+		for _, name := range stored.Names() {
+			if store, _ := s.storeOf(name.Group); name.Vhost == s.options.Vhost && store == (groupStore{s, stored}) {
 				own = append(own, name.Group)
 				continue
 			}
-			since, known := earlier[stray{memberships, name}]
+			since, known := earlier[orphanGroup{stored, name}]
 			if !known {
 				since = time.Now()
 			}
 			if time.Since(since) < keepFor {
-				strays[stray{memberships, name}] = since
+				orphans[orphanGroup{stored, name}] = since
 			} else {
-				memberships.Set(name, nil)
+				stored.Set(name, nil)
 			}
 		}
 	}
 	s.groups.Review(own)
-	return strays
+	return orphans
 }
 
-// keepReviewingGroups is for a cluster. A stray waits to be fetched for as long as its members could be silent.
+// keepReviewingGroups is for a cluster. An orphan waits to be adopted for as long as its members could be silent.
 func (s *Server) keepReviewingGroups(ctx context.Context) {
-	var strays map[stray]time.Time
+	var orphans map[orphanGroup]time.Time
 	for tick := time.Tick(reviewEvery); ; {
 		select {
 		case <-tick:
-			strays = s.reviewGroups(strays, group.MaxSession)
+			orphans = s.reviewGroups(orphans, group.MaxSessionTimeout)
 		case <-ctx.Done():
 			return
 		}
