@@ -9,8 +9,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// Batch is publishes and settlements that have not yet reached their shards. A door fills one with
-// all that a read from its socket brought, so that locks and wake-ups are paid once for the lot.
+// Batch is publishes and settlements that have not yet reached their shards. A protocol fills one, through package session, with all
+// that one read from its socket brought, so that locks and wake-ups are paid once for the lot.
 // A transaction is a Batch too. The zero Batch is empty.
 type Batch struct {
 	// Transaction says that the batch is filled over time, not from a single read.
@@ -20,7 +20,7 @@ type Batch struct {
 	replies []reply
 	// unroutable are samples of the messages that a transaction is to drop.
 	unroutable []unroutableSample
-	// routes are what a transaction, or an itemized message, has for each queue.
+	// routes count, for each queue, the messages that a transaction or an itemized publish has routed to it.
 	routes map[*catalog.Queue]*routed
 	weight int   // of the replies and the samples
 	time   int64 // of its first publish
@@ -32,7 +32,7 @@ type Batch struct {
 type part struct {
 	shard.Batch
 	number uint32
-	// tokens are those of its messages, if it is for a node's local shard, which may be lost.
+	// tokens name its messages if it is for another node's local shard, so that they can be nacked if that node is lost.
 	tokens  []uint64
 	targets []shard.Target // scratch
 }
@@ -54,7 +54,7 @@ func (b *Batch) partFor(q *catalog.Queue) *part {
 	return b.part(q.Shard())
 }
 
-// durable says that the part's shard has a log.
+// durable reports whether the part's shard has a log.
 func (p *part) durable() bool {
 	_, local := catalog.NodeOf(p.number)
 	return !local && p.number != catalog.LocalShard
@@ -84,8 +84,8 @@ func (c *Client) Settle(batch *Batch, receipt shard.Receipt, outcome shard.Outco
 }
 
 // Submit carries out a batch and resets it. Its messages may be confirmed, with all that the client
-// published earlier, once Committed has reached the ticket. refused is the tokens, sorted, of those
-// that some queue was too full to take. Verdicts from other nodes come later: see [Client.Refused].
+// published earlier, once Committed has reached the returned sequence. refused is the tokens, sorted, of those
+// that some queue was too full to take. Other nodes' refusals come later: see [Client.Refused].
 func (c *Client) Submit(batch *Batch) (_ PublishSeq, refused []uint64) {
 	if c.remote != nil {
 		c.foldMoves(batch)

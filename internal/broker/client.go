@@ -13,8 +13,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// Client is one connection's use of a vhost. Exchanges and bindings are the catalog's alone, so
-// their methods are promoted from it.
+// Client is one connection's use of a vhost. Exchanges and bindings concern only the catalog, so
+// their methods are promoted from it. One goroutine uses it, except where a method says otherwise.
 type Client struct {
 	*catalog.Access
 	broker  *Broker
@@ -59,7 +59,7 @@ func (b *Broker) newClient(identity *catalog.Access, committed func()) *Client {
 	return c
 }
 
-// DeclareQueue makes sure of a queue, and returns its name and its counts.
+// DeclareQueue creates a queue or checks the one that exists, and returns its name and its counts.
 func (c *Client) DeclareQueue(spec catalog.QueueSpec) (string, shard.Counts, error) {
 	if isReplyAddress(spec.Name) {
 		return spec.Name, shard.Counts{Consumers: 1}, c.checkReplyAddress(spec.Name)
@@ -74,13 +74,13 @@ func (c *Client) DeclareQueue(spec catalog.QueueSpec) (string, shard.Counts, err
 			return q.Name, counts, explain(q, err)
 		}
 		// Its deletion began just now. The catalog will let that finish, and make a new one.
-		if c.remote != nil && !clock.Pause(c.broker.ctx, time.Millisecond) { // but it may be another node's
+		if c.remote != nil && !clock.Pause(c.broker.ctx, time.Millisecond) { // the deletion may be another node's, so do not spin
 			return "", shard.Counts{}, shard.ErrStopped
 		}
 	}
 }
 
-// DeleteQueue deletes a queue, if there is one, and says how many messages waited in it.
+// DeleteQueue deletes a queue, if there is one, and returns how many messages waited in it.
 func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int, err error) {
 	if q, err := c.Access.DeclareQueue(catalog.QueueSpec{Name: name, Passive: true}); err == nil {
 		c.broker.finishMoves(q)
@@ -92,7 +92,7 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int,
 	return messages, err
 }
 
-// Purge removes the messages that wait in a queue, and says how many there were.
+// Purge removes the messages that wait in a queue, and returns how many there were.
 func (c *Client) Purge(name string) (int, error) {
 	q, err := c.ReadQueue(name)
 	if err != nil {
@@ -130,7 +130,7 @@ func (c *Client) Consume(name string, subscription shard.Subscription, sink shar
 	}, nil
 }
 
-// explain turns a shard's reason into a refusal that names the queue.
+// explain turns a shard's error into a refusal that names the queue.
 func explain(q *catalog.Queue, err error) error {
 	switch {
 	case errors.Is(err, shard.ErrNoQueue):

@@ -14,12 +14,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-const (
-	// Failover is how long a node may be without a lease before publishers are told why they wait.
-	Failover = 3 * time.Second
-	// CutOff is the reason that they are given.
-	CutOff = membership.CutOff
-)
+// Failover is how long a node may be without a lease before publishers are told why they wait.
+const Failover = 3 * time.Second
 
 // clusterMember is the [topology] of a node in a cluster.
 type clusterMember struct {

@@ -21,7 +21,7 @@ type remoteState struct {
 	epoch uint64 // see Batch
 
 	mu       sync.Mutex
-	answered []bool // for each ticket after the committed one
+	answered []bool // for each sequence after the committed one
 	refused  []uint64
 	fault    error
 }
@@ -79,12 +79,12 @@ func (c *Client) forward(p *part) (refused []uint64) {
 	}
 	var done forward.Done
 	if p.Weight() > 0 {
-		ticket, tokens := c.issue(), p.tokens
+		seq, tokens := c.nextSeq(), p.tokens
 		done = func(refused []uint64, lost bool) {
 			if lost {
 				refused = tokens
 			}
-			c.redeem(ticket, refused, nil)
+			c.completeSeq(seq, refused, nil)
 		}
 	}
 	u.last, p.tokens = u.sender.Send(&p.Batch, done), nil
@@ -92,15 +92,15 @@ func (c *Client) forward(p *part) (refused []uint64) {
 }
 
 func (c *Client) submitDirectly(p *part) (refused []uint64) {
-	ticket, s := c.issue(), c.broker.cluster.Shard(p.number)
+	seq, s := c.nextSeq(), c.broker.cluster.Shard(p.number)
 	if s == nil {
 		p.Abandon()
-		c.redeem(ticket, nil, shard.ErrElsewhere)
+		c.completeSeq(seq, nil, shard.ErrElsewhere)
 		return nil
 	}
-	waiting, refused := s.Submit(&p.Batch, func(err error) { c.redeem(ticket, nil, err) })
+	waiting, refused := s.Submit(&p.Batch, func(err error) { c.completeSeq(seq, nil, err) })
 	if !waiting {
-		c.redeem(ticket, nil, nil)
+		c.completeSeq(seq, nil, nil)
 	}
 	return refused
 }

@@ -15,7 +15,7 @@ type placement struct {
 	persistent  bool
 	deduplicate bool
 	token       uint64
-	// declinable, unless it is nil, is the one among them that may decline it.
+	// declinable, unless it is nil, is the one queue that may decline the message.
 	declinable *catalog.Queue
 }
 
@@ -46,7 +46,7 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 			if check.ID == nil {
 				check.ID = deduplicationID(p.Headers)
 			}
-			// Its repeats will be confirmed in its name, and may be persistent though it is not.
+			// Its duplicates will be confirmed because it is stored, and they may be persistent though it is not.
 			t.Guarded, t.Persistent = t.Guarded || check.ID != nil, t.Persistent || check.ID != nil && q.Durable
 		}
 	}
@@ -66,7 +66,7 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 // maxSkew, in milliseconds, is how far a node's clock may be behind another's without having been set back.
 const maxSkew = 5000
 
-// arrivalAfter dates a message that comes after a change of policy, which another node's clock may have timed.
+// arrivalAfter keeps a message's time from lying before a change of policy, which another node's clock may have timed.
 func arrivalAfter(change, now int64) int64 {
 	if change-now > maxSkew {
 		return now
@@ -81,7 +81,7 @@ func (b *Broker) laneFor(settings *backlog.Settings, m *message.Message, priorit
 	return shard.ReadyLane(settings, priority, false)
 }
 
-// keeps says whether a queue would keep a message through a restart. A replicated one keeps them all.
+// keeps reports whether a queue would keep a message through a restart. A replicated one keeps them all.
 func (c *Client) keeps(q *catalog.Queue, settings *backlog.Settings, persistent bool) bool {
 	return settings.Quorum || settings.Stream != nil || q.Durable && (persistent || c.remote != nil)
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // describePublication says what became of a routed message, from the queues that it reached and the itemized tokens
-// that came back. It gives an error if any queue refused it, as its publisher would get a nack over AMQP.
+// that came back. It returns an error if any queue refused it, as its publisher would get a nack over AMQP.
 func describePublication(m *message.Message, reached map[*catalog.Queue]*routed, tokens []uint64) (apitypes.Publication, error) {
 	duplicate := map[uint64]bool{} // by queue; false if it was full
 	for _, token := range tokens {

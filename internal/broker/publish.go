@@ -16,9 +16,9 @@ const (
 	maxDelay      = 100 * year
 )
 
-// Publish checks and routes a message, adds a copy of it to a batch, and says whether it has
+// Publish checks and routes a message, adds a copy of it to a batch, and reports whether it has
 // anywhere to go. It sets the message's time, publisher and extras, and takes the BCC header out of it.
-// If a full queue refuses the message, Submit will name it by token.
+// If a full queue refuses the message, Submit will name it by token. The caller has admitted it: see admission.go.
 func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.Properties, token uint64) (routed bool, err error) {
 	if c.router == nil {
 		c.router = c.NewRouter()
@@ -33,7 +33,7 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 				return false, err
 			}
 		}
-		c.sign(batch, m)
+		c.stamp(batch, m)
 	} else {
 		m.Time, m.Publisher = batch.time, c.publisher
 	}
@@ -58,8 +58,8 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 	return routed, nil
 }
 
-// sign gives a message the time and its publisher.
-func (c *Client) sign(batch *Batch, m *message.Message) {
+// stamp sets a message's time and publisher.
+func (c *Client) stamp(batch *Batch, m *message.Message) {
 	if c.publisher == 0 {
 		c.enrol()
 	}
@@ -92,8 +92,8 @@ func (c *Client) readExtras(m *message.Message, p *message.Properties) (err erro
 	return nil
 }
 
-// dueTime is until when the headers of a message, published at a time, ask for it to be held in its
-// queues. It is zero if that is not after now.
+// dueTime is the time until which a message's headers ask for it to be held in its queues, or zero if
+// that is not after now.
 func dueTime(headers fieldtable.Table, published, now int64) (due int64, err error) {
 	const after, at = "x-deliver-after", "x-deliver-at"
 	given := false

@@ -7,10 +7,10 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// A PublishSeq stands for a client's publishes up to some moment. Later ones have higher tickets.
+// A PublishSeq stands for a client's publishes up to some moment. Later ones have higher numbers.
 type PublishSeq uint64
 
-// Committed is the highest ticket whose messages are in their queues, the persistent ones on disk.
+// Committed is the highest sequence whose messages are in their queues, the persistent ones on disk. Any goroutine may call it.
 func (c *Client) Committed() PublishSeq { return PublishSeq(c.committed.Load()) }
 
 // Await returns once everything that the client has submitted is in its queues.
@@ -50,8 +50,8 @@ func (c *Client) Throttle(cancel <-chan struct{}) bool {
 	return c.broker.budget.Wait(cancel) && (c.remote == nil || c.remote.throttle(cancel))
 }
 
-// Refused gives the tokens of the messages that other nodes have refused or lost since it was last called.
-// It has all those of a ticket by the time that the ticket is committed. Any goroutine may call it.
+// Refused returns the tokens of the messages that other nodes have refused or lost since it was last called.
+// It has all those of a sequence by the time that this is committed. Any goroutine may call it.
 func (c *Client) Refused() (tokens []uint64) {
 	if c.remote != nil {
 		c.remote.mu.Lock()
@@ -61,8 +61,8 @@ func (c *Client) Refused() (tokens []uint64) {
 	return tokens
 }
 
-// issue gives a ticket in a cluster, where shards answer in any order.
-func (c *Client) issue() PublishSeq {
+// nextSeq issues a sequence in a cluster, where shards reply in any order.
+func (c *Client) nextSeq() PublishSeq {
 	c.remote.mu.Lock()
 	defer c.remote.mu.Unlock()
 	c.remote.answered = append(c.remote.answered, false)
@@ -70,8 +70,8 @@ func (c *Client) issue() PublishSeq {
 	return c.submitted
 }
 
-// redeem notes a ticket's answer.
-func (c *Client) redeem(t PublishSeq, refused []uint64, fault error) {
+// completeSeq records a shard's reply, and commits every sequence up to the first that has none yet.
+func (c *Client) completeSeq(t PublishSeq, refused []uint64, fault error) {
 	f := c.remote
 	f.mu.Lock()
 	f.answered[t-c.Committed()-1], f.refused, f.fault = true, append(f.refused, refused...), cmp.Or(f.fault, fault)

@@ -23,7 +23,10 @@ func (p *Publisher) AdmitRecords(bytes int, wait broker.Wait, cancel <-chan stru
 	if err := p.awaitNode(false, wait); err != nil {
 		return Records{}, err
 	}
-	return Records{p, cancel}, p.reserveDisk(bytes, wait)
+	if err := p.reserveDisk(bytes, wait); err != nil {
+		return Records{}, err
+	}
+	return Records{p, cancel}, nil
 }
 
 // Append adds a copy of some records, for a partition of a topic that the client may write. It refuses only
