@@ -116,7 +116,7 @@ func idsIn(got []delivery) (ids []uint64) {
 
 func (r *rig) backUp(meanwhile func()) []byte {
 	r.t.Helper()
-	pinned, err := r.broker.BeginBackup(r.t.Context(), "test")
+	pinned, err := backup.Begin(r.t.Context(), r.broker, "test")
 	must(r.t, err)
 	defer pinned.Close()
 	meanwhile()
@@ -223,7 +223,9 @@ func TestABackupHasSharedMessagesOnceAndAckedOnesNever(t *testing.T) {
 		s.fill("amq.fanout", "", 0, 100, 1000)
 		s.declare("secrets", true)
 		s.fill("", "secrets", 7, 2, 333)
-		must(t, s.broker.FlushDataShard())
+		data, err := s.broker.Replica(catalog.DataShard)
+		must(t, err)
+		must(t, data.Flush())
 		s.drain("secrets", 7, 1)
 		file := s.backUp(func() {})
 		if len(file) > 110_000 || bytes.Contains(file, bodyOf(7, 333)) || !bytes.Contains(file, bodyOf(8, 333)) {
@@ -319,7 +321,7 @@ func TestABackupOfDamageFailsAndSaysWhere(t *testing.T) {
 		s := newSite(t, disk, broker.Sizes{})
 		defer s.close()
 		s.work(3)
-		pinned, err := s.broker.BeginBackup(t.Context(), "test")
+		pinned, err := backup.Begin(t.Context(), s.broker, "test")
 		must(t, err)
 		defer pinned.Close()
 		path := dataPath + "/" + shardDir + "/" + packsOf(t, disk)[0]

@@ -4,6 +4,8 @@ import (
 	"context"
 	"testing"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
+	"github.com/usagi-mq/usagi/internal/admin/transfer"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -40,7 +42,7 @@ func BenchmarkTenMillionBacklog(b *testing.B) {
 
 	b.Run("first page", func(b *testing.B) {
 		for b.Loop() {
-			if page, err := u.Peek(from, broker.PeekQuery{Limit: 50, Truncate: size}); err != nil || len(page.Messages) != 50 {
+			if page, err := inspect.Peek(u.Client, from, inspect.PeekQuery{Limit: 50, Truncate: size}); err != nil || len(page.Messages) != 50 {
 				b.Fatal(page, err)
 			}
 		}
@@ -48,8 +50,8 @@ func BenchmarkTenMillionBacklog(b *testing.B) {
 	b.Run("search all", func(b *testing.B) {
 		for b.Loop() {
 			scanned := 0
-			for g, more := (broker.PeekQuery{Limit: 50, Grep: "in no message"}), true; more; more = g.After != "" {
-				page, err := u.Peek(from, g)
+			for g, more := (inspect.PeekQuery{Limit: 50, Grep: "in no message"}), true; more; more = g.After != "" {
+				page, err := inspect.Peek(u.Client, from, g)
 				check(err)
 				g.After, scanned = page.Next, scanned+page.Scanned
 			}
@@ -60,7 +62,7 @@ func BenchmarkTenMillionBacklog(b *testing.B) {
 	})
 	b.Run("move all", func(b *testing.B) {
 		for b.Loop() {
-			t, err := u.PlanTransfer(broker.Move, from, apitypes.Selection{All: true, To: to})
+			t, err := transfer.Plan(u.Client, transfer.Move, from, apitypes.Selection{All: true, To: to})
 			check(err)
 			if report, err := t.Run(context.Background(), func(apitypes.Transfer) {}); err != nil || report.Count != backlog {
 				b.Fatal(report, err)

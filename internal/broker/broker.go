@@ -63,9 +63,7 @@ type Broker struct {
 
 	shovelReporter atomic.Pointer[func() []apitypes.ShovelStatus]
 
-	profiler     atomic.Pointer[NodeDescriber]
-	trafficHeard trafficHeard
-	damaged      bool // see topology.close
+	damaged bool // see topology.close
 
 	discarded  *drops.Ledger
 	restarted  time.Time // when it started, if it has the data of an earlier run
@@ -172,5 +170,5 @@ func (b *Broker) AfterClose(f func()) { context.AfterFunc(b.dirHeld, f) }
 // Stopped is closed once nothing more will be committed.
 func (b *Broker) Stopped() <-chan struct{} { return b.stopped }
 
-// Resources are what the alarms watch.
-func (b *Broker) Resources() alarms.Resources { return b.alarms.Resources() }
+// Crowded is closed once the node holds delayed messages for very many queues.
+func (b *Broker) Crowded() <-chan struct{} { return b.budget.Crowded() }

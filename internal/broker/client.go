@@ -59,6 +59,9 @@ func (b *Broker) newClient(identity *catalog.Access, committed func()) *Client {
 	return c
 }
 
+// Broker returns the broker that the client is connected to.
+func (c *Client) Broker() *Broker { return c.broker }
+
 // DeclareQueue creates a queue or checks the one that exists, and returns its name and its counts.
 func (c *Client) DeclareQueue(spec catalog.QueueSpec) (string, shard.Counts, error) {
 	if isReplyAddress(spec.Name) {
@@ -71,7 +74,7 @@ func (c *Client) DeclareQueue(spec catalog.QueueSpec) (string, shard.Counts, err
 		}
 		counts, err := c.broker.handleOf(q).Counts()
 		if !errors.Is(err, shard.ErrNoQueue) || spec.Passive {
-			return q.Name, counts, explain(q, err)
+			return q.Name, counts, QueueError(q, err)
 		}
 		// Its deletion began just now. The catalog will let that finish, and make a new one.
 		if c.remote != nil && !clock.Pause(c.broker.ctx, time.Millisecond) { // the deletion may be another node's, so do not spin
@@ -87,7 +90,7 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int,
 	}
 	err = c.Access.DeleteQueue(name, func(q *catalog.Queue) (err error) {
 		messages, err = c.broker.closeQueue(q, ifUnused, ifEmpty)
-		return explain(q, err)
+		return QueueError(q, err)
 	})
 	return messages, err
 }
@@ -99,7 +102,7 @@ func (c *Client) Purge(name string) (int, error) {
 		return 0, err
 	}
 	purged, err := c.broker.handleOf(q).Purge()
-	return purged, explain(q, err)
+	return purged, QueueError(q, err)
 }
 
 // Get takes one message from a queue; see [shard.Shard.Get].
@@ -109,7 +112,7 @@ func (c *Client) Get(name string, autoAck bool, deliver func(d *shard.Delivery, 
 		return false, err
 	}
 	found, err = c.broker.handleOf(q).Get(autoAck, deliver)
-	return found, explain(q, err)
+	return found, QueueError(q, err)
 }
 
 // Consume subscribes a sink to a queue, and returns the function that ends the subscription.
@@ -120,7 +123,7 @@ func (c *Client) Consume(name string, subscription shard.Subscription, sink shar
 	}
 	unsubscribe, err := c.broker.handleOf(q).Consume(subscription, sink)
 	if err != nil {
-		return nil, explain(q, err)
+		return nil, QueueError(q, err)
 	}
 	return func() error {
 		if last := unsubscribe(); !last || !q.AutoDelete || q.Durable && c.broker.draining.Load() {
@@ -130,8 +133,8 @@ func (c *Client) Consume(name string, subscription shard.Subscription, sink shar
 	}, nil
 }
 
-// explain turns a shard's error into a refusal that names the queue.
-func explain(q *catalog.Queue, err error) error {
+// QueueError turns a shard's error into a refusal that names the queue.
+func QueueError(q *catalog.Queue, err error) error {
 	switch {
 	case errors.Is(err, shard.ErrNoQueue):
 		return refusal.New(refusal.NotFound, "no %s", q)

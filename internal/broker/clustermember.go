@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -16,6 +17,9 @@ import (
 
 // Failover is how long a node may be without a lease before publishers are told why they wait.
 const Failover = 3 * time.Second
+
+// StartedAttribute is the key under which a node tells the others when it started, in Unix milliseconds.
+const StartedAttribute = "started"
 
 // clusterMember is the [topology] of a node in a cluster.
 type clusterMember struct {
@@ -54,7 +58,7 @@ func (b *Broker) recoverClusterMember() (err error) {
 		c.forwarder.Interrupt()
 		c.Interrupt()
 	})
-	b.introduce()
+	c.SetAttribute(StartedAttribute, strconv.FormatInt(time.Now().UnixMilli(), 10))
 	b.servePeers()
 	return c.Recover(b.host, b.catalog, b.local)
 }

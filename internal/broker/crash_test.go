@@ -114,7 +114,8 @@ func live(t *testing.T, rng *rand.Rand, w workload, disk *crashfs.FS) (_ *cut, p
 
 	b, err := broker.Open(testOptions(disk, tiny))
 	if err == nil {
-		defer b.Abort() // should a check fail
+		closeBroker := sync.OnceValue(b.Close)
+		defer closeBroker() // should a check fail
 		defer checkDrops(t, w, b)
 		var u *user
 		u, err = connect(b)
@@ -125,13 +126,13 @@ func live(t *testing.T, rng *rand.Rand, w workload, disk *crashfs.FS) (_ *cut, p
 			err = w.step()
 		}
 		if err == nil && rng.IntN(2) == 0 {
-			err = b.Close() // the cut may come during a clean stop too
+			err = closeBroker() // the cut may come during a clean stop too
 		} else {
 			if err == nil {
 				cut.now()
 				phase = "anywhere"
 			}
-			err = errors.Join(err, b.Close())
+			err = errors.Join(err, closeBroker())
 		}
 	}
 	if cut.now() {

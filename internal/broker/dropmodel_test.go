@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
@@ -119,7 +120,7 @@ func (m *dropModel) inspect(witness *rig, _ bool) {
 	must(m.t, declareDropping(witness.user))
 	synctest.Wait()
 	for _, q := range droppingQueues {
-		page, err := witness.Peek(q.name, broker.PeekQuery{State: apitypes.Parked, Limit: 1})
+		page, err := inspect.Peek(witness.Client, q.name, inspect.PeekQuery{State: apitypes.Parked, Limit: 1})
 		must(m.t, err)
 		missing, seen := len(m.owed[q.name]), map[uint64]bool{}
 		for d, found, err := witness.get(q.name, true); found || err != nil; d, found, err = witness.get(q.name, true) {

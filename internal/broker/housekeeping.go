@@ -52,6 +52,9 @@ func (b *Broker) runHousekeeping() {
 	}
 }
 
+// Checkpoint makes a checkpoint without waiting for one to be due.
+func (b *Broker) Checkpoint() error { return b.host.Checkpoint() }
+
 var closed = func() chan struct{} {
 	c := make(chan struct{})
 	close(c)

@@ -7,6 +7,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
+	"github.com/usagi-mq/usagi/internal/admin/transfer"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
@@ -18,7 +20,7 @@ import (
 func (r *rig) ids(state string) (ids []string) {
 	r.t.Helper()
 	synctest.Wait()
-	page, err := r.Peek("q", broker.PeekQuery{State: state, Limit: 1000})
+	page, err := inspect.Peek(r.Client, "q", inspect.PeekQuery{State: state, Limit: 1000})
 	must(r.t, err)
 	for _, m := range page.Messages {
 		ids = append(ids, m.ID)
@@ -33,7 +35,7 @@ func (r *rig) expectIn(state string, want []string) {
 		r.t.Fatalf("the %s messages are %q, want %q", state, got, want)
 	}
 	for _, id := range want {
-		page, err := r.Peek("q", broker.PeekQuery{ID: id, Limit: 1})
+		page, err := inspect.Peek(r.Client, "q", inspect.PeekQuery{ID: id, Limit: 1})
 		must(r.t, err)
 		if page.Messages[0].ID != id || page.Messages[0].State != state {
 			r.t.Fatalf("asked for %s, which is %s, it gives %+v", id, state, page.Messages[0])
@@ -44,10 +46,10 @@ func (r *rig) expectIn(state string, want []string) {
 // deleteFirst deletes a message by its id, and returns the others.
 func (r *rig) deleteFirst(ids []string) []string {
 	r.t.Helper()
-	if report := r.transfer(broker.Delete, apitypes.Selection{IDs: ids[:1]}); report.Count != 1 || len(report.Skipped) > 0 {
+	if report := r.transfer(transfer.Delete, apitypes.Selection{IDs: ids[:1]}); report.Count != 1 || len(report.Skipped) > 0 {
 		r.t.Fatalf("deleting %s gives %+v", ids[0], report)
 	}
-	if _, err := r.Peek("q", broker.PeekQuery{ID: ids[0], Limit: 1}); !refusal.Is(err, refusal.NotFound) {
+	if _, err := inspect.Peek(r.Client, "q", inspect.PeekQuery{ID: ids[0], Limit: 1}); !refusal.Is(err, refusal.NotFound) {
 		r.t.Fatalf("a peek at the deleted %s gives %v", ids[0], err)
 	}
 	return ids[1:]
@@ -112,13 +114,13 @@ func TestAConfirmedDeletionTakesWhatHasFallenDueOrBeenRetried(t *testing.T) {
 		for id := range uint64(3) {
 			r.put("q", 1+id, args("x-deliver-after", 5*time.Second), "")
 		}
-		ready := r.rehearse(broker.Delete, apitypes.Selection{All: true}, 1)
-		one := r.rehearse(broker.Delete, apitypes.Selection{IDs: r.ids(apitypes.Scheduled)[2:]}, 1)
-		first := r.rehearse(broker.Delete, apitypes.Selection{All: true, State: apitypes.Scheduled, Limit: 1}, 1)
+		ready := r.rehearse(transfer.Delete, apitypes.Selection{All: true}, 1)
+		one := r.rehearse(transfer.Delete, apitypes.Selection{IDs: r.ids(apitypes.Scheduled)[2:]}, 1)
+		first := r.rehearse(transfer.Delete, apitypes.Selection{All: true, State: apitypes.Scheduled, Limit: 1}, 1)
 		r.giveBack(1, shard.Returned)
 		time.Sleep(6 * time.Second)
 		for _, chosen := range []apitypes.Selection{ready, one, first} {
-			if report := r.transfer(broker.Delete, chosen); report.Count != 1 || len(report.Skipped) > 0 {
+			if report := r.transfer(transfer.Delete, chosen); report.Count != 1 || len(report.Skipped) > 0 {
 				t.Errorf("%+v gives %+v", chosen, report)
 			}
 		}
@@ -139,7 +141,7 @@ func TestADeletionByIDMissesNoMessageThatIsChangingLanes(t *testing.T) {
 			}
 			ids := r.ids(apitypes.Scheduled)
 			time.Sleep(time.Until(time.UnixMilli(due).Add(-early * time.Millisecond)))
-			if report := r.transfer(broker.Delete, apitypes.Selection{IDs: ids[1:]}); report.Count != 899 || len(report.Skipped) > 0 {
+			if report := r.transfer(transfer.Delete, apitypes.Selection{IDs: ids[1:]}); report.Count != 899 || len(report.Skipped) > 0 {
 				t.Fatalf("the report is %+v", report)
 			}
 			time.Sleep(2 * time.Second)

@@ -15,7 +15,7 @@ import (
 //	Inspect        a census that may be a moment old     for whoever polls
 //	InspectSince   a census begun after some moment      for a list, whose queues share it
 //	InspectNow     one call about the one queue          for a queue by itself
-//	inspectAfresh  a leader that proves that it leads    for offsets, which must never go back
+//	InspectStreams  a leader that proves that it leads    for offsets, which must never go back
 
 // Inspect describes a queue, unless it has been deleted. What another node serves may be censusLife out of date.
 func (b *Broker) Inspect(q *catalog.Queue) (state shard.QueueState, found bool) {
@@ -38,6 +38,14 @@ func (c *clusterMember) InspectNow(q *catalog.Queue) (state shard.QueueState, fo
 	return c.orAway(q, state, found)
 }
 
+// InspectAtLeader is [Broker.InspectNow] that waits out a failover, and says why it fails.
+func (b *Broker) InspectAtLeader(q *catalog.Queue) (*shard.QueueState, error) {
+	return stateCall.Ask(b, q, true)
+}
+
+// Counts asks a queue's leader as a passive declare does, and so counts as a use of the queue.
+func (b *Broker) Counts(q *catalog.Queue) (shard.Counts, error) { return b.handleOf(q).Counts() }
+
 var stateCall = NewQueueCall("broker.state", func(s *shard.Shard, queue uint64, _ bool) (*shard.QueueState, error) {
 	if state, found := s.Inspect(queue); found {
 		return &state, nil
@@ -55,9 +63,9 @@ func (c *clusterMember) orAway(q *catalog.Queue, state shard.QueueState, found b
 
 var inspectStreamsCall = shardCall[streamQuery, map[uint64]shard.QueueState]{"broker.streams.inspect", inspectStreamsHere}
 
-// inspectAfresh gives Inspect for some partitions. Where that may answer from a census of a moment ago, this
+// InspectStreams gives Inspect for some partitions. Where that may answer from a census of a moment ago, this
 // has all that was confirmed before the call, and waits a little for an election or the end of a move.
-func (b *Broker) inspectAfresh(partitions []*catalog.Queue) func(*catalog.Queue) (shard.QueueState, bool) {
+func (b *Broker) InspectStreams(partitions []*catalog.Queue) func(*catalog.Queue) (shard.QueueState, bool) {
 	ctx, cancel := context.WithTimeout(b.ctx, CallTimeout)
 	defer cancel()
 	states := map[uint64]shard.QueueState{}

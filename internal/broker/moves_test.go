@@ -255,7 +255,9 @@ func TestAQueueCanBeDeletedWhileItsDeadLettersWaitForDisk(t *testing.T) {
 		})
 		must(t, r.govern("q", args("max-length", 0)))
 		synctest.Wait()
-		if !r.broker.BudgetExhausted() {
+		atOnce := make(chan struct{})
+		close(atOnce)
+		if r.Throttle(atOnce) {
 			t.Fatal("the courier is not held up")
 		}
 		_, err := r.DeleteQueue("q", false, false)

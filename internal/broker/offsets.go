@@ -20,6 +20,9 @@ var (
 	commitOffsetsCall = shardCall[bookmarkChange, []int]{"broker.offsets.commit", commitOffsetsHere}
 )
 
+// HiddenGroupPrefix begins the name of a group that no list shows. Its offsets say how far a stream has been copied.
+const HiddenGroupPrefix = "\x00"
+
 // A CommittedOffset is one of a partition.
 type CommittedOffset struct {
 	shard.CommittedOffset
@@ -57,6 +60,25 @@ func (b *Broker) CommittedOffsets(ctx context.Context, vhost string, groups []st
 	}
 }
 
+// HiddenOffset returns the offset that a hidden group has in a stream, or zero if it has none.
+func (b *Broker) HiddenOffset(ctx context.Context, group string, stream *catalog.Queue) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, Failover)
+	defer cancel()
+	for {
+		surveys, err := readOffsetsCall.askLeaders(ctx, b, b.streamQueries([]string{group}, []*catalog.Queue{stream}))
+		for _, survey := range surveys {
+			if len(survey.Offsets) > 0 {
+				return uint64(survey.Offsets[0].Offset), nil
+			} else if len(survey.Away) > 0 {
+				err = shard.ErrElsewhere
+			}
+		}
+		if !errors.Is(err, shard.ErrElsewhere) || !b.awaitNextRound(ctx) {
+			return 0, QueueError(stream, err)
+		}
+	}
+}
+
 func (b *Broker) streamQueries(groups []string, streams []*catalog.Queue) map[uint32]streamQuery {
 	queries := map[uint32]streamQuery{}
 	for _, q := range streams {
@@ -84,7 +106,7 @@ func (b *Broker) sift(vhost string, number uint32, survey shard.OffsetListing) (
 		}
 	}
 	for _, mark := range survey.Offsets {
-		if topic, partition, ok := held(mark.Stream); ok && !strings.HasPrefix(mark.Group, originPrefix) {
+		if topic, partition, ok := held(mark.Stream); ok && !strings.HasPrefix(mark.Group, HiddenGroupPrefix) {
 			bookmarks = append(bookmarks, CommittedOffset{mark, topic, partition})
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
@@ -21,11 +21,11 @@ func idsOn(page *apitypes.Page) (ids []string) {
 }
 
 // pageBothWays wants the same pages on the way back as on the way there, and gives how many messages they have.
-func (r *rig) pageBothWays(queue string, g broker.PeekQuery) (messages int) {
+func (r *rig) pageBothWays(queue string, g inspect.PeekQuery) (messages int) {
 	r.t.Helper()
 	var pages []*apitypes.Page
 	for more := true; more; more = g.After != "" {
-		page, err := r.Peek(queue, g)
+		page, err := inspect.Peek(r.Client, queue, g)
 		must(r.t, err)
 		pages, g.After, messages = append(pages, page), page.Next, messages+len(page.Messages)
 	}
@@ -36,7 +36,7 @@ func (r *rig) pageBothWays(queue string, g broker.PeekQuery) (messages int) {
 			r.t.Fatalf("%s, %+v: no page comes before page %d", queue, g, i+2)
 		}
 		var err error
-		page, err = r.Peek(queue, g)
+		page, err = inspect.Peek(r.Client, queue, g)
 		must(r.t, err)
 		if !slices.Equal(idsOn(page), idsOn(want)) || page.Next != want.Next {
 			r.t.Fatalf("%s, %+v: page %d has %q, and had %q", queue, g, i+1, idsOn(page), idsOn(want))
@@ -66,14 +66,14 @@ func TestPagesAreTheSameBothWays(t *testing.T) {
 		for _, limit := range []int{1, 7, 50, 400} {
 			for _, c := range []struct {
 				queue string
-				broker.PeekQuery
+				inspect.PeekQuery
 				want int
 			}{
-				{"q", broker.PeekQuery{}, 300},
-				{"q", broker.PeekQuery{Grep: "number 1"}, 100},
-				{"q", broker.PeekQuery{State: apitypes.Scheduled}, 300},
-				{"log", broker.PeekQuery{}, 300},
-				{"log", broker.PeekQuery{Grep: "number 2"}, 100},
+				{"q", inspect.PeekQuery{}, 300},
+				{"q", inspect.PeekQuery{Grep: "number 1"}, 100},
+				{"q", inspect.PeekQuery{State: apitypes.Scheduled}, 300},
+				{"log", inspect.PeekQuery{}, 300},
+				{"log", inspect.PeekQuery{Grep: "number 2"}, 100},
 			} {
 				c.Limit = limit
 				if got := r.pageBothWays(c.queue, c.PeekQuery); got != c.want {

@@ -6,15 +6,16 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
+	"github.com/usagi-mq/usagi/internal/admin/transfer"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // browse pages through a queue's ready messages, wants them to be the model's, and gives their ids.
 func (m *model) browse(q *modelQueue) (ids []string, _ error) {
 	ready := q.ready()
-	for g := (broker.PeekQuery{Limit: 1 + m.rng.IntN(40), Truncate: 8}); ; {
-		page, err := m.user.Peek(q.spec.Name, g)
+	for g := (inspect.PeekQuery{Limit: 1 + m.rng.IntN(40), Truncate: 8}); ; {
+		page, err := inspect.Peek(m.user.Client, q.spec.Name, g)
 		if err != nil {
 			return nil, err
 		}
@@ -59,17 +60,17 @@ func (m *model) transfer(q *modelQueue) error {
 	if err != nil || len(ids) == 0 {
 		return err
 	}
-	action, chosen, to := broker.Delete, apitypes.Selection{}, m.queues[m.names[m.rng.IntN(len(m.names))]]
+	action, chosen, to := transfer.Delete, apitypes.Selection{}, m.queues[m.names[m.rng.IntN(len(m.names))]]
 	if to != nil && to != q && !to.gone && !to.stream {
-		action, chosen.To = broker.Move, to.spec.Name
+		action, chosen.To = transfer.Move, to.spec.Name
 	}
 	var left, came []*copyOf
 	for i, c := range q.ready() {
-		if len(left) > 0 && m.rng.IntN(4) > 0 || len(left) == 0 && i < len(ids)-1 && m.rng.IntN(8) > 0 || len(left) == broker.MaxChosen {
+		if len(left) > 0 && m.rng.IntN(4) > 0 || len(left) == 0 && i < len(ids)-1 && m.rng.IntN(8) > 0 || len(left) == transfer.MaxChosen {
 			continue
 		}
 		chosen.IDs, left, c.acked = append(chosen.IDs, ids[i]), append(left, c), true
-		if action == broker.Move {
+		if action == transfer.Move {
 			moved := &copyOf{id: c.id, persistent: to.spec.Durable && (c.persistent || to.quorum)}
 			if slices.ContainsFunc(to.messages, func(other *copyOf) bool { return other.id == c.id }) {
 				chosen.IDs, left, c.acked = chosen.IDs[:len(chosen.IDs)-1], left[:len(left)-1], false // recovery tells copies by their ids
@@ -84,7 +85,7 @@ func (m *model) transfer(q *modelQueue) error {
 	if len(left) == 0 {
 		return nil
 	}
-	t, err := m.user.PlanTransfer(action, q.spec.Name, chosen)
+	t, err := transfer.Plan(m.user.Client, action, q.spec.Name, chosen)
 	if err != nil {
 		return err
 	}

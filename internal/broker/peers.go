@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"sync"
@@ -30,11 +31,9 @@ var pingCall = NewNodeCall("broker.ping", func(*Broker, bool) bool { return true
 // servePeers must be called before the mesh starts.
 func (b *Broker) servePeers() {
 	own := []PeerCall{
-		pingCall, addressCall, replyService, openCountsCall, publishersCall, shovelsCall,
+		pingCall, addressCall, replyService, openCountsCall, shovelsCall,
 		statsCall, stateCall, inspectStreamsCall, lastLengthsCall, lossesCall,
 		readOffsetsCall, commitOffsetsCall, readGroupsCall, removeGroupsCall,
-		presenceCall, dismissalCall, trafficCall, dropsCall, holdsCall, pageCall, oldestCall, restartCall, excessCall, headsCall,
-		NewPeerService(transferService, (*Broker).serveTransfer), NewPeerService(backupService, (*Broker).serveBackup),
 	}
 	for _, call := range append(own, b.options.PeerCalls...) {
 		call.serve(b)
@@ -54,6 +53,21 @@ func NewPeerService(name string, handle func(*Broker, *peernet.Link)) PeerServic
 
 func (s PeerService) serve(b *Broker) {
 	b.cluster.Mesh().Serve(s.name, func(link *peernet.Link) { s.handle(b, link) })
+}
+
+// SendJSON sends one frame of a [PeerService]. The value must have a form in JSON.
+func SendJSON(link *peernet.Link, value any) {
+	frame, _ := json.Marshal(value)
+	link.Send(frame)
+}
+
+// ReceiveJSON reads what SendJSON has sent.
+func ReceiveJSON(link *peernet.Link, into any) error {
+	frame, err := link.Receive()
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(frame, into)
 }
 
 // A NodeCall is a request that any node handles promptly, from what it has itself.

@@ -37,7 +37,7 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 		to := batch.partFor(q)
 		to.targets = append(to.targets, shard.Target{})
 		t := &to.targets[len(to.targets)-1]
-		t.Queue, t.Lane = q.ID, c.broker.laneFor(settings, m, p.Priority)
+		t.Queue, t.Lane = q.ID, c.broker.LaneFor(settings, m, p.Priority)
 		t.Persistent, t.Guarded, t.Downgraded = c.keeps(q, settings, how.persistent), settings.RejectPublish, p.Persistent && !q.Durable
 		if q == how.declinable {
 			t.Guarded, t.Declinable, declinable = true, true, to
@@ -74,7 +74,8 @@ func arrivalAfter(change, now int64) int64 {
 	return max(now, change)
 }
 
-func (b *Broker) laneFor(settings *backlog.Settings, m *message.Message, priority uint8) uint64 {
+// LaneFor returns the lane by which a message enters a queue.
+func (b *Broker) LaneFor(settings *backlog.Settings, m *message.Message, priority uint8) uint64 {
 	if m.Extras != nil && m.Extras.Due != 0 {
 		return b.budget.HeldLane(m.Extras.Due, m.Time)
 	}

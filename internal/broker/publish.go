@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	year          = 365 * 24 * 60 * 60 * 1000 // in milliseconds, like the two below
-	maxExpiration = 10 * year                 // as in RabbitMQ
+	year = 365 * 24 * 60 * 60 * 1000 // in milliseconds, like the two below
+	// MaxExpiration is the longest time to live of a message, as in RabbitMQ.
+	MaxExpiration = 10 * year
 	maxDelay      = 100 * year
 )
 
@@ -73,9 +74,9 @@ func (c *Client) readExtras(m *message.Message, p *message.Properties) (err erro
 	*extras = message.Extras{}
 	if p.Expiration != nil {
 		extras.TTL, err = strconv.ParseInt(string(p.Expiration), 10, 64)
-		if err != nil || extras.TTL < 0 || extras.TTL > maxExpiration {
+		if err != nil || extras.TTL < 0 || extras.TTL > MaxExpiration {
 			return refusal.New(refusal.Precondition,
-				"invalid expiration '%s': it must be a whole number of milliseconds from 0 to %d", p.Expiration, maxExpiration)
+				"invalid expiration '%s': it must be a whole number of milliseconds from 0 to %d", p.Expiration, MaxExpiration)
 		}
 		extras.HasTTL = true
 	}

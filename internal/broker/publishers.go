@@ -1,9 +1,7 @@
 package broker
 
 import (
-	"maps"
 	"math/rand/v2"
-	"slices"
 	"sync"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -19,24 +17,25 @@ const pastPublishers = 10_000
 type publishers struct {
 	mu      sync.Mutex
 	last    uint32
-	present map[uint32]publisher
-	past    *simplelru.LRU[uint32, publisher]
-	errands map[publisher]uint32 // each user's in each vhost, which has no connection to end it
+	present map[uint32]Publisher
+	past    *simplelru.LRU[uint32, Publisher]
+	errands map[Publisher]uint32 // each user's in each vhost, which has no connection to end it
 }
 
-type publisher struct {
+// A Publisher is who sent a message.
+type Publisher struct {
 	Vhost string
 	apitypes.Publisher
 }
 
 func (p *publishers) init() {
-	p.last, p.present, p.errands = rand.Uint32(), map[uint32]publisher{}, map[publisher]uint32{}
-	p.past, _ = simplelru.NewLRU[uint32, publisher](pastPublishers, nil) // it fails only for a size of zero
+	p.last, p.present, p.errands = rand.Uint32(), map[uint32]Publisher{}, map[Publisher]uint32{}
+	p.past, _ = simplelru.NewLRU[uint32, Publisher](pastPublishers, nil) // it fails only for a size of zero
 }
 
 // enrol gives the client its number, as it first publishes.
 func (c *Client) enrol() {
-	who := publisher{c.Vhost(), apitypes.Publisher{User: c.User()}}
+	who := Publisher{c.Vhost(), apitypes.Publisher{User: c.User()}}
 	if c.session != nil {
 		connection := c.session.Describe()
 		who.Connection, who.Client = connection.Name, connection.ClientName()
@@ -64,43 +63,17 @@ func (p *publishers) retire(number uint32) {
 	}
 }
 
-// A roster has some publishers by their numbers.
-type roster map[uint32]publisher
-
-var publishersCall = NewNodeCall("broker.roster", func(b *Broker, numbers []uint32) roster {
-	p, known := &b.publishers, roster{}
+// Publishers returns those of some numbers that this node has given out and still remembers.
+func (b *Broker) Publishers(numbers []uint32) map[uint32]Publisher {
+	p, known := &b.publishers, map[uint32]Publisher{}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, number := range numbers {
 		if who, found := p.present[number]; found {
 			known[number] = who
-		} else {
-			who, found = p.past.Get(number)
-			if found {
-				known[number] = who
-			}
+		} else if who, found := p.past.Get(number); found {
+			known[number] = who
 		}
 	}
 	return known
-})
-
-// identify asks the other nodes about the numbers that this one has not given out.
-func (b *Broker) identify(numbers []uint32) roster {
-	numbers = slices.Compact(slices.Sorted(slices.Values(numbers)))
-	known := publishersCall.handle(b, numbers)
-	numbers = slices.DeleteFunc(numbers, func(number uint32) bool { return number == 0 || known[number] != publisher{} })
-	if len(numbers) > 0 {
-		responses, _ := publishersCall.AskOthers(b, numbers)
-		for _, theirs := range responses {
-			maps.Copy(known, theirs)
-		}
-	}
-	return known
-}
-
-func (r roster) find(vhost string, number uint32) *apitypes.Publisher {
-	if who, found := r[number]; found && who.Vhost == vhost {
-		return &who.Publisher
-	}
-	return nil
 }

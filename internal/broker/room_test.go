@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
@@ -227,7 +228,7 @@ func TestDeadLettersThatWaitForDiskAreShownAsHeld(t *testing.T) {
 		if one, _ := s.Inspect(q.ID); one.Held != waiting || s.InspectAll()[q.ID] != one {
 			t.Errorf("%d wait, but it shows %+v, and among all %+v", waiting, one, s.InspectAll()[q.ID])
 		}
-		if page, err := c.Peek("q", broker.PeekQuery{State: apitypes.Unacked, Limit: 10}); err != nil || page.Scanned != 0 {
+		if page, err := inspect.Peek(c.Client, "q", inspect.PeekQuery{State: apitypes.Unacked, Limit: 10}); err != nil || page.Scanned != 0 {
 			t.Errorf("a peek for unacked messages gives %+v, %v", page, err)
 		}
 	})

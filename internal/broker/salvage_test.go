@@ -15,6 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/admin/salvage"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
@@ -218,7 +219,7 @@ func TestReadersPassOverAStreamsLostOffsets(t *testing.T) {
 		if offset, _, found, err := r.broker.Serving(partition).FindStamp(partition.ID, 0); !found || offset != 12 {
 			t.Errorf("the earliest record is at %d: %v", offset, err)
 		}
-		page, err := r.Peek(sitePartition, broker.PeekQuery{Limit: 5})
+		page, err := inspect.Peek(r.Client, sitePartition, inspect.PeekQuery{Limit: 5})
 		if err != nil || len(page.Messages) == 0 || *page.Messages[0].Offset != 12 {
 			t.Errorf("a peek gives %+v: %v", page, err)
 		}

@@ -25,6 +25,12 @@ type Session struct {
 	expiry   *time.Timer // closes the connection when its login ends; nil if that never does
 }
 
+// Token tells the session from any other in the cluster, and is what its exclusive queues have as their owner.
+func (s *Session) Token() uint64 { return s.client.Token() }
+
+// OpenCounts is a number of connections and of channels.
+type OpenCounts struct{ Connections, Channels int }
+
 // Churn counts what has been opened and closed since the node started.
 type Churn struct {
 	ConnectionsOpened, ConnectionsClosed, ChannelsOpened, ChannelsClosed uint64
@@ -180,7 +186,9 @@ func (s *sessions) addPast(vhost string, counts counters.Counts) {
 	s.past[vhost] = counts
 }
 
-func (s *sessions) loads() map[string]OpenCounts {
+// OpenByUser counts what each user has open on this node.
+func (b *Broker) OpenByUser() map[string]OpenCounts {
+	s := &b.sessions
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	loads := make(map[string]OpenCounts, len(s.ofUser))

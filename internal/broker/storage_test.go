@@ -45,7 +45,7 @@ func filesIn(t *testing.T, disk vfs.FS, dir, suffix string) (paths []string, byt
 }
 
 func TestDiskComesBackWhileOldMessagesStayUnacked(t *testing.T) {
-	for dir, durable := range map[string]bool{shardDir: true, broker.SpillDir: false} {
+	for dir, durable := range map[string]bool{shardDir: true, "spill": false} {
 		onDisk(t, func(t *testing.T, disk *crashfs.FS) {
 			r := openRig(t, testOptions(disk, tiny))
 			defer r.close()

@@ -7,6 +7,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
+	"github.com/usagi-mq/usagi/internal/admin/transfer"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
@@ -17,16 +19,16 @@ import (
 )
 
 // plan prepares a transfer from q, by a client of its own.
-func (r *rig) plan(action broker.Action, chosen apitypes.Selection) *broker.Transfer {
+func (r *rig) plan(action transfer.Action, chosen apitypes.Selection) *transfer.Transfer {
 	r.t.Helper()
 	u, err := connect(r.broker)
 	must(r.t, err)
-	planned, err := u.PlanTransfer(action, "q", chosen)
+	planned, err := transfer.Plan(u.Client, action, "q", chosen)
 	must(r.t, err)
 	return planned
 }
 
-func (r *rig) run(planned *broker.Transfer) apitypes.Transfer {
+func (r *rig) run(planned *transfer.Transfer) apitypes.Transfer {
 	report, err := planned.Run(r.t.Context(), func(apitypes.Transfer) {})
 	if err != nil {
 		r.t.Error(err)
@@ -34,13 +36,13 @@ func (r *rig) run(planned *broker.Transfer) apitypes.Transfer {
 	return report
 }
 
-func (r *rig) transfer(action broker.Action, chosen apitypes.Selection) apitypes.Transfer {
+func (r *rig) transfer(action transfer.Action, chosen apitypes.Selection) apitypes.Transfer {
 	r.t.Helper()
 	return r.run(r.plan(action, chosen))
 }
 
 // rehearse returns the selection that confirms a dry run.
-func (r *rig) rehearse(action broker.Action, chosen apitypes.Selection, want int) apitypes.Selection {
+func (r *rig) rehearse(action transfer.Action, chosen apitypes.Selection, want int) apitypes.Selection {
 	r.t.Helper()
 	chosen.DryRun = true
 	report := r.transfer(action, chosen)
@@ -58,9 +60,12 @@ func (r *rig) counts(queue string) shard.Counts {
 	return counts
 }
 
+// beginDeletion does what a deletion does before the catalog forgets the queue.
 func (r *rig) beginDeletion(queue string) {
 	r.t.Helper()
-	must(r.t, r.broker.BeginDeletion(r.broker.Catalog().Queue(broker.DefaultVhost, queue), true))
+	q := r.broker.Catalog().Queue(broker.DefaultVhost, queue)
+	_, err := r.broker.Serving(q).CloseQueue(q.ID, false, true)
+	must(r.t, err)
 }
 
 func forEachDurability(t *testing.T, test func(t *testing.T, r *rig, from, to bool)) {
@@ -78,7 +83,7 @@ func TestAMoveToAQueueThatIsBeingDeletedLeavesAllInPlace(t *testing.T) {
 		r.declare("to", to)
 		r.fill("", "q", 0, 100, 20)
 		r.beginDeletion("to")
-		report := r.transfer(broker.Move, apitypes.Selection{All: true, To: "to"})
+		report := r.transfer(transfer.Move, apitypes.Selection{All: true, To: "to"})
 		want := []apitypes.Share{{Queue: "to", Reason: "queue 'to' in vhost '/' has been deleted", Count: 100}}
 		if report.Count != 0 || !slices.Equal(report.Skipped, want) {
 			t.Errorf("the report is %+v", report)
@@ -95,7 +100,7 @@ func TestADeletionCountsWhatAMoveHasOnItsWay(t *testing.T) {
 		var deleted int
 		for _, ifEmpty := range []bool{true, false, true, false} {
 			r.declare("to", to)
-			planned, moved := r.plan(broker.Move, apitypes.Selection{All: true, To: "to", Limit: crowd / 4}), make(chan int)
+			planned, moved := r.plan(transfer.Move, apitypes.Selection{All: true, To: "to", Limit: crowd / 4}), make(chan int)
 			go func() { moved <- r.run(planned).Count }()
 			for !ifEmpty && r.counts("to").Ready == 0 {
 				continue
@@ -126,7 +131,7 @@ func TestTwoMovesDoNotOverfillAQueue(t *testing.T) {
 		must(t, err)
 		moved := make(chan int)
 		for range 2 {
-			planned := r.plan(broker.Move, apitypes.Selection{All: true, To: "to"})
+			planned := r.plan(transfer.Move, apitypes.Selection{All: true, To: "to"})
 			go func() { moved <- r.run(planned).Count }()
 		}
 		if n := <-moved + <-moved; n != 500 {
@@ -152,7 +157,7 @@ func TestADeadLetterWaitsOutTheDeletionOfItsTarget(t *testing.T) {
 			r.declare("to", durable)
 			time.Sleep(2 * time.Second)
 			r.expectReady("to", 10)
-			page, err := r.Peek("to", broker.PeekQuery{Limit: 1})
+			page, err := inspect.Peek(r.Client, "to", inspect.PeekQuery{Limit: 1})
 			must(t, err)
 			if page.Messages[0].Death.Count != 1 {
 				t.Errorf("it has died %+v", page.Messages[0].Death)
@@ -197,7 +202,8 @@ func TestADeadLetterWaitsOutTheDeletionOfADelayingExchange(t *testing.T) {
 		r.put("q", 1, args("x-delay", time.Hour), "")
 		hidden, err := r.ReadDelayed("later")
 		must(t, err)
-		must(t, r.broker.BeginDeletion(hidden, false))
+		_, err = r.broker.Serving(hidden).CloseQueue(hidden.ID, false, false)
+		must(t, err)
 		r.giveBack(1, shard.Rejected)
 		time.Sleep(time.Second)
 		if held := r.counts("q").Held; held != 1 {
@@ -207,13 +213,13 @@ func TestADeadLetterWaitsOutTheDeletionOfADelayingExchange(t *testing.T) {
 }
 
 func TestAConfirmedTransferLeavesWhatConsumersHaveGivenBack(t *testing.T) {
-	for _, action := range []broker.Action{broker.Delete, broker.Move} {
+	for _, action := range []transfer.Action{transfer.Delete, transfer.Move} {
 		withGraveyard(t, func(t *testing.T, r *rig) {
 			r.declare("q", true)
 			r.fill("", "q", 0, 222, 20)
 			held, err := r.take("q", 220, shard.Subscription{})
 			must(t, err)
-			chosen := apitypes.Selection{All: true, To: map[broker.Action]string{broker.Move: "graveyard"}[action]}
+			chosen := apitypes.Selection{All: true, To: map[transfer.Action]string{transfer.Move: "graveyard"}[action]}
 			chosen = r.rehearse(action, chosen, 2)
 			for _, d := range held {
 				r.Settle(&r.batch, d.receipt, shard.Returned)
@@ -236,10 +242,10 @@ func TestAConfirmedTransferLeavesWhatItsDryRunHadNoRoomFor(t *testing.T) {
 		r.declare("q", true)
 		r.fill("", "q", 0, 10, 20)
 		must(t, r.govern("graveyard", args("max-length", 3)))
-		chosen := r.rehearse(broker.Move, apitypes.Selection{All: true, To: "graveyard"}, 3)
+		chosen := r.rehearse(transfer.Move, apitypes.Selection{All: true, To: "graveyard"}, 3)
 		must(t, r.govern("graveyard", nil))
 		r.drain("q", 0, 1)
-		if report := r.transfer(broker.Move, chosen); report.Count != 2 || !slices.Equal(report.Skipped, []apitypes.Share{{Reason: "no longer waiting in the queue", Count: 1}}) {
+		if report := r.transfer(transfer.Move, chosen); report.Count != 2 || !slices.Equal(report.Skipped, []apitypes.Share{{Reason: "no longer waiting in the queue", Count: 1}}) {
 			t.Errorf("the report is %+v", report)
 		}
 		r.drain("q", 3, 7)
@@ -255,10 +261,10 @@ func TestADryRunFollowsScheduledMessagesFromLaneToLane(t *testing.T) {
 		for id := range uint64(50) {
 			r.put("q", id, args("x-deliver-after", 10*time.Minute), "")
 		}
-		page, err := r.Peek("q", broker.PeekQuery{State: apitypes.Scheduled, Limit: 1})
+		page, err := inspect.Peek(r.Client, "q", inspect.PeekQuery{State: apitypes.Scheduled, Limit: 1})
 		must(t, err)
-		one := r.rehearse(broker.Delete, apitypes.Selection{IDs: []string{page.Messages[0].ID}}, 1)
-		some := r.rehearse(broker.Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "graveyard", Limit: 40}, 40)
+		one := r.rehearse(transfer.Delete, apitypes.Selection{IDs: []string{page.Messages[0].ID}}, 1)
+		some := r.rehearse(transfer.Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "graveyard", Limit: 40}, 40)
 		r.Settle(&r.batch, retried.receipt, shard.Returned)
 		r.put("q", 50, args("x-deliver-after", 10*time.Minute), "")
 
@@ -266,7 +272,7 @@ func TestADryRunFollowsScheduledMessagesFromLaneToLane(t *testing.T) {
 			time.Sleep(time.Second)
 			synctest.Wait()
 		}
-		if deleted, moved := r.transfer(broker.Delete, one).Count, r.transfer(broker.Move, some).Count; deleted != 1 || moved != 39 {
+		if deleted, moved := r.transfer(transfer.Delete, one).Count, r.transfer(transfer.Move, some).Count; deleted != 1 || moved != 39 {
 			t.Errorf("%d were deleted and %d moved", deleted, moved)
 		}
 		time.Sleep(2 * time.Second)
@@ -285,12 +291,12 @@ func TestATransferMissesNoMessageThatIsChangingLanes(t *testing.T) {
 			for id := range uint64(1500) {
 				r.put("q", id, args("x-deliver-at", int(due)), "")
 			}
-			planned := r.plan(broker.Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "graveyard", DryRun: dry})
+			planned := r.plan(transfer.Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "graveyard", DryRun: dry})
 			time.Sleep(time.Until(time.UnixMilli(due - 500 - 1024))) // when their lane opens
 			report := r.run(planned)
 			if dry {
 				time.Sleep(time.Second)
-				report = r.transfer(broker.Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "graveyard", Before: report.Started})
+				report = r.transfer(transfer.Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "graveyard", Before: report.Started})
 			}
 			if report.Count != 1500 || len(report.Skipped) > 0 {
 				t.Fatalf("the report is %+v", report)
@@ -304,9 +310,9 @@ func TestATransferIsRefusedIfItsDryRunIsUnknown(t *testing.T) {
 	withGraveyard(t, func(t *testing.T, r *rig) {
 		r.declare("q", true)
 		r.fill("", "q", 0, 3, 20)
-		chosen := r.rehearse(broker.Delete, apitypes.Selection{All: true}, 3)
+		chosen := r.rehearse(transfer.Delete, apitypes.Selection{All: true}, 3)
 		refused := func(why string, chosen apitypes.Selection) {
-			if _, err := r.PlanTransfer(broker.Delete, "q", chosen); !refusal.Is(err, refusal.Precondition) {
+			if _, err := transfer.Plan(r.Client, transfer.Delete, "q", chosen); !refusal.Is(err, refusal.Precondition) {
 				t.Errorf("%s, it gives %v", why, err)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/admin/transfer"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/shard"
@@ -133,11 +134,11 @@ func TestUnsortedMessagesCanBeChosenPutBackAndPurged(t *testing.T) {
 		for id := range uint64(40) {
 			r.put("q", id, args("x-deliver-after", time.Duration(10+id)*time.Second), "")
 		}
-		chosen := r.rehearse(broker.Delete, apitypes.Selection{All: true, State: apitypes.Scheduled, Limit: 10}, 10)
+		chosen := r.rehearse(transfer.Delete, apitypes.Selection{All: true, State: apitypes.Scheduled, Limit: 10}, 10)
 		r.beginDeletion("closed")
-		r.transfer(broker.Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "closed"})
+		r.transfer(transfer.Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "closed"})
 		time.Sleep(9 * time.Second) // by when some are in buckets
-		if report := r.transfer(broker.Delete, chosen); report.Count != 10 {
+		if report := r.transfer(transfer.Delete, chosen); report.Count != 10 {
 			t.Errorf("the report is %+v", report)
 		}
 		time.Sleep(15*time.Second + 10*time.Millisecond)

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/usagi-mq/usagi/internal/admin"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/config"
@@ -75,7 +76,7 @@ func coreOptions(settings config.Config, options Options) broker.Options {
 		member = &membership.Settings{Address: c.Address, Advertised: c.Advertised, Secret: c.Secret, Join: c.Join}
 	}
 	return broker.Options{
-		FS: options.FS, DataDir: settings.DataDir, Logger: options.Logger, Name: settings.Name, Cluster: member,
+		FS: options.FS, DataDir: settings.DataDir, Logger: options.Logger, Name: settings.Name, Cluster: member, PeerCalls: admin.PeerCalls,
 		Seed: new(founding(settings.Seed)), LoopbackUsers: settings.LoopbackUsers, LoginBackends: options.LoginBackends, Hashing: settings.Hashing,
 		QueueType: settings.QueueType, ConsumerTimeout: settings.ConsumerTimeout,
 		MaxMessageSize: settings.MaxMessageSize, MaxConnections: settings.MaxConnections, MaxChannels: settings.MaxChannels,

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"log/slog"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
@@ -40,5 +41,5 @@ func Recover(dir string, logger *slog.Logger) (status apitypes.ClusterStatus, _ 
 	if err != nil {
 		return status, err
 	}
-	return b.ClusterStatus(), b.Close()
+	return inspect.ClusterStatus(b), b.Close()
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
@@ -77,8 +78,8 @@ func (tr *traffic) awaitPrepared() {
 func (tr *traffic) parked(queue string) (parked []delivery) {
 	owner, err := asOwner(tr.other().broker())
 	tr.must(err)
-	for glance := (broker.PeekQuery{State: apitypes.Parked, Limit: 100, Truncate: 1 << 20}); ; {
-		page, err := owner.Peek(queue, glance)
+	for glance := (inspect.PeekQuery{State: apitypes.Parked, Limit: 100, Truncate: 1 << 20}); ; {
+		page, err := inspect.Peek(owner, queue, glance)
 		tr.must(err)
 		for _, m := range page.Messages {
 			body := []byte(m.Payload)

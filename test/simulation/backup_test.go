@@ -33,7 +33,7 @@ func (tr *traffic) promised() map[string][]id {
 // backUp takes a backup through a node, and restores it.
 func (tr *traffic) backUp(ctx context.Context, b *broker.Broker) (c copied, _ error) {
 	c = copied{crashfs.New(), dataDir, tr.promised()}
-	pinned, err := b.BeginBackup(ctx, "test")
+	pinned, err := backup.Begin(ctx, b, "test")
 	if err != nil {
 		return c, err
 	}
@@ -136,7 +136,7 @@ func TestABackupNeedsEveryShard(t *testing.T) {
 	simulate(t, 1, 3, func(w *world) {
 		w.all()[1].powerOff()
 		w.all()[2].powerOff()
-		if pinned, err := w.all()[0].broker().BeginBackup(w.t.Context(), "test"); !refusal.Is(err, refusal.Unavailable) {
+		if pinned, err := backup.Begin(w.t.Context(), w.all()[0].broker(), "test"); !refusal.Is(err, refusal.Unavailable) {
 			t.Errorf("a node without its majority gives %v and %v", pinned, err)
 		}
 	})

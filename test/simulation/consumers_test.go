@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/admin/transfer"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
@@ -140,8 +140,8 @@ func (tr *traffic) choke(c *client) error {
 func (tr *traffic) relocate(c *client) error {
 	owner, err := asOwner(c.broker)
 	for err == nil && tr.goesOn(c, 2*time.Second) {
-		var move *broker.Transfer
-		move, err = owner.PlanTransfer(broker.Move, "misplaced", apitypes.Selection{All: true, To: "placed"})
+		var move *transfer.Transfer
+		move, err = transfer.Plan(owner, transfer.Move, "misplaced", apitypes.Selection{All: true, To: "placed"})
 		if err == nil {
 			_, err = move.Run(tr.t.Context(), func(apitypes.Transfer) {})
 		}

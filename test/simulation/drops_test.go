@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/state/drops"
 )
@@ -37,7 +37,7 @@ func TestWhatANonDurableQueueHeldIsCountedOnceWhenItsNodeEnds(t *testing.T) {
 					c.end(w.named(home))
 					time.Sleep(30 * time.Second)
 
-					tallies, _ := witness.Discards(broker.DropFilter{Vhosts: []string{"/"}})
+					tallies, _ := inspect.Discards(witness, inspect.DropFilter{Vhosts: []string{"/"}})
 					var got []string
 					for _, tally := range tallies {
 						got = append(got, fmt.Sprint(tally.Name, " ", tally.Count, " ", tally.Estimated))
@@ -49,7 +49,7 @@ func TestWhatANonDurableQueueHeldIsCountedOnceWhenItsNodeEnds(t *testing.T) {
 					if !slices.Equal(got, c.want) {
 						t.Errorf("the drops are %q, want %q", got, c.want)
 					}
-					if restarts := fmt.Sprint(witness.Restarts(time.Time{})); strings.Contains(restarts, home) != strings.Contains(name, "restart") {
+					if restarts := fmt.Sprint(inspect.Restarts(witness, time.Time{})); strings.Contains(restarts, home) != strings.Contains(name, "restart") {
 						t.Errorf("the restarts are %s", restarts)
 					}
 				})

@@ -21,6 +21,7 @@ import (
 
 	"github.com/dlclark/regexp2/v2"
 
+	"github.com/usagi-mq/usagi/internal/admin"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/replication/peernet/simnet"
@@ -214,7 +215,7 @@ func (m *machine) options() broker.Options {
 	}
 	options := broker.Options{
 		FS: m.disk, DataDir: dataDir, Name: m.name, Logger: slog.New(slog.DiscardHandler), Sizes: tiny,
-		TotalMemory: 1 << 40, MemoryWatermark: math.MaxInt64, DiskFreeLimit: 1, Cluster: settings,
+		TotalMemory: 1 << 40, MemoryWatermark: math.MaxInt64, DiskFreeLimit: 1, Cluster: settings, PeerCalls: admin.PeerCalls,
 	}
 	if *showLog {
 		options.Logger = slog.New(slog.NewTextHandler(m.t.Output(), nil)).With("node", m.name)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
@@ -85,7 +86,7 @@ type exam struct {
 	cluster   apitypes.ClusterStatus
 	queues    []*queue
 	exchanges []catalog.Exchange
-	sessions  []broker.ClusterConnection
+	sessions  []inspect.ClusterConnection
 	drops     [drops.Causes]map[place]*drops.Tally
 	// away are the queues that no node serves, and silent the nodes that did not answer.
 	away   []*catalog.Queue
@@ -144,7 +145,7 @@ func newExam(b *broker.Broker, scope Scope) *exam {
 	e := &exam{Scope: scope, broker: b, catalog: b.Catalog(), rights: b.Catalog().RightsOf(scope.User), now: time.Now()}
 	e.Patience = cmp.Or(e.Patience, DefaultPatience)
 	if b.Cluster() != nil {
-		e.cluster = b.ClusterStatus()
+		e.cluster = inspect.ClusterStatus(b)
 	}
 	covered := map[string]bool{}
 	for _, vhost := range scope.Vhosts {
@@ -161,11 +162,12 @@ func newExam(b *broker.Broker, scope Scope) *exam {
 		}
 	}
 	e.readDrops()
-	wanted := broker.ConnectionQuery{HeldFor: e.Patience}
+	wanted := inspect.ConnectionQuery{HeldFor: e.Patience}
 	if len(scope.Vhosts) == 1 {
 		wanted.Vhost = scope.Vhosts[0]
 	}
-	e.sessions = slices.DeleteFunc(b.Connections(wanted), func(s broker.ClusterConnection) bool { return !covered[s.Vhost] })
+	e.sessions, _ = inspect.Connections(b, wanted)
+	e.sessions = slices.DeleteFunc(e.sessions, func(s inspect.ClusterConnection) bool { return !covered[s.Vhost] })
 	return e
 }
 
@@ -184,7 +186,7 @@ func (e *exam) covers(kind, name string) bool {
 }
 
 // coversConsumer says whether findings about a consumer are, which concern its queue, its channel and its connection.
-func (e *exam) coversConsumer(s *broker.ClusterConnection, channel int, queue string) bool {
+func (e *exam) coversConsumer(s *inspect.ClusterConnection, channel int, queue string) bool {
 	return e.covers(apitypes.Queue, queue) || e.covers(apitypes.Connection, s.Name) || e.covers(apitypes.Channel, apitypes.ChannelName(s.Name, channel))
 }
 
@@ -195,7 +197,7 @@ func (e *exam) hasObject() bool {
 	case apitypes.Exchange:
 		return len(e.exchanges) > 0
 	case apitypes.Connection, apitypes.Channel:
-		return slices.ContainsFunc(e.sessions, func(s broker.ClusterConnection) bool {
+		return slices.ContainsFunc(e.sessions, func(s inspect.ClusterConnection) bool {
 			return e.covers(apitypes.Connection, s.Name) ||
 				slices.ContainsFunc(s.Channels, func(ch broker.Channel) bool { return e.coversConsumer(&s, ch.Number, "") })
 		})

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
@@ -22,7 +23,7 @@ func (e *exam) readDrops() {
 	for cause := range drops.Causes {
 		e.drops[cause] = map[place]*drops.Tally{}
 	}
-	wanted := broker.DropFilter{Vhosts: e.Vhosts, Kind: e.Kind, Name: e.Name, Named: e.Kind != "", NoSamples: true}
+	wanted := inspect.DropFilter{Vhosts: e.Vhosts, Kind: e.Kind, Name: e.Name, Named: e.Kind != "", NoSamples: true}
 	e.fetchDrops(wanted)
 	for _, cause := range []drops.Cause{drops.Unroutable, drops.TargetMissing, drops.Cycle} {
 		if len(e.recentDrops(cause)) > 0 {
@@ -32,11 +33,11 @@ func (e *exam) readDrops() {
 	}
 }
 
-func (e *exam) fetchDrops(wanted broker.DropFilter) {
-	tallies, silent := e.broker.Discards(wanted)
+func (e *exam) fetchDrops(wanted inspect.DropFilter) {
+	tallies, silent := inspect.Discards(e.broker, wanted)
 	for i := range tallies {
 		t := &tallies[i]
-		e.drops[t.Cause][place{t.Vhost, broker.KindOf(t), t.Name}] = t
+		e.drops[t.Cause][place{t.Vhost, inspect.KindOf(t), t.Name}] = t
 	}
 	e.silent = slices.Compact(slices.Sorted(slices.Values(append(e.silent, silent...))))
 }
@@ -66,7 +67,7 @@ func (e *exam) discardedLately() []apitypes.Discarded {
 			continue
 		}
 		for _, t := range tallies {
-			names[broker.KindOf(t)], last = append(names[broker.KindOf(t)], cmp.Or(t.Name, catalog.DefaultExchangeAlias)), max(last, t.Last)
+			names[inspect.KindOf(t)], last = append(names[inspect.KindOf(t)], cmp.Or(t.Name, catalog.DefaultExchangeAlias)), max(last, t.Last)
 		}
 		var places []string
 		for _, kind := range []string{apitypes.Queue, apitypes.Exchange} {
@@ -173,7 +174,7 @@ func (e *exam) lostWithNodes() {
 		if t.Count == 0 || strings.HasPrefix(t.Name, catalog.ReservedPrefix) {
 			severity = apitypes.Notice
 		}
-		kind := broker.KindOf(t)
+		kind := inspect.KindOf(t)
 		e.report(severity, t.Vhost, kind, t.Name, func() (string, string) {
 			e.offerDrops(t)
 			return fmt.Sprintf("The %s '%s' was not durable, and ended with its node %s. %s", kind, t.Name, e.ago(t.Last), held),

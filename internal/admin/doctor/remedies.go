@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"regexp"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -37,7 +38,7 @@ func (e *exam) offerPeek(q *queue, state, text string) {
 }
 
 func (e *exam) offerExplanation(t *drops.Tally, s *drops.Sample) {
-	if probe, _ := e.broker.DescribeProbe(t, s, e.rights); probe != nil {
+	if probe, _ := inspect.DescribeProbe(e.broker, t, s, e.rights); probe != nil {
 		e.offer(apitypes.Remedy{Action: apitypes.Explain, Text: "Explain", Probe: probe})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -139,10 +140,10 @@ func (e *exam) setLateRepliesAside(t *drops.Tally) {
 // nearest is a sentence about the binding that comes closest to a sample, unless that would tell of headers that the
 // user may not read.
 func (e *exam) nearest(t *drops.Tally, s *drops.Sample) string {
-	if shown, _ := e.broker.DescribeProbe(t, s, e.rights); shown == nil {
+	if shown, _ := inspect.DescribeProbe(e.broker, t, s, e.rights); shown == nil {
 		return ""
 	}
-	probe, _ := e.broker.ProbeOf(t, s)
+	probe, _ := inspect.ProbeOf(e.broker, t, s)
 	explained, err := e.catalog.Explain(probe)
 	if err != nil || len(explained.Nearest) == 0 {
 		return ""
@@ -158,7 +159,7 @@ func (e *exam) nearest(t *drops.Tally, s *drops.Sample) string {
 }
 
 func (e *exam) traceOf(t *drops.Tally, s *drops.Sample) catalog.Trace {
-	if probe, found := e.broker.ProbeOf(t, s); found {
+	if probe, found := inspect.ProbeOf(e.broker, t, s); found {
 		return e.catalog.Trace(probe)
 	}
 	return catalog.Trace{}

@@ -6,6 +6,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -21,7 +22,7 @@ func (e *exam) omissions() []apitypes.Omission {
 	}
 	all = append(all, SilentNodes(e.silent, "clients and drops")...)
 	if len(e.Vhosts) > 0 {
-		all = append(all, e.broker.Restarts(e.now.Add(-lately))...)
+		all = append(all, inspect.Restarts(e.broker, e.now.Add(-lately))...)
 	}
 	if !e.Shovels && e.Kind == "" {
 		all = append(all, apitypes.Omission{What: "shovels", Text: "Shovels need the tag monitoring or policymaker."})

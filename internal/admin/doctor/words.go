@@ -6,7 +6,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -22,7 +22,7 @@ func exchangeNamed(name string) string {
 }
 
 // consumerNamed begins a sentence. The tag is empty for a client that uses basic.get.
-func consumerNamed(s *broker.ClusterConnection, channel int, tag string) string {
+func consumerNamed(s *inspect.ClusterConnection, channel int, tag string) string {
 	holder := apitypes.Holder{User: s.User, Connection: s.Name, Client: s.ClientName(), Channel: channel, Consumer: tag}
 	return "The " + holder.String()
 }

@@ -3,6 +3,7 @@ package metrics
 import (
 	"strconv"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -55,7 +56,7 @@ func (s *scrape) cluster() *apitypes.ClusterStatus {
 	if s.clusterState == nil {
 		s.clusterState = new(apitypes.ClusterStatus)
 		if s.broker.Cluster() != nil {
-			*s.clusterState = s.broker.ClusterStatus()
+			*s.clusterState = inspect.ClusterStatus(s.broker)
 		}
 	}
 	return s.clusterState

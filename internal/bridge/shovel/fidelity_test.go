@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
+	"github.com/usagi-mq/usagi/internal/bridge/loader"
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
@@ -152,7 +153,7 @@ func TestADelayThatMeantNothingAtRabbitMQIsNotRefused(t *testing.T) {
 	t.Parallel()
 	s := start(t)
 	c := s.client().declare("in", nil).declare("out", nil)
-	loader, err := s.Broker().NewLoader("/", "in", "")
+	loader, err := loader.New(s.Broker(), "/", "in", "")
 	must(t, err)
 	properties := message.WithReplyTo(message.WithHeaders([]byte{0, 0}, fieldtable.Table{}.With("x-deliver-at", fieldtable.Text("noon"))), "amq.rabbitmq.reply-to")
 	_, err = loader.Load(t.Context(), []message.Portable{{Properties: properties}})

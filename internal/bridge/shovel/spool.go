@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
+	"github.com/usagi-mq/usagi/internal/bridge/loader"
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/message"
@@ -113,7 +114,7 @@ func (r *runner) spool(ctx context.Context, messages []message.Portable) error {
 	if err := r.supervisor.catalog.Define(catalog.Definitions{Queues: []catalog.In[catalog.QueueSpec]{{Vhost: r.shovel.Vhost, Spec: spec}}}); err != nil {
 		return err
 	}
-	loader, err := r.supervisor.broker.NewLoader(r.shovel.Vhost, r.shovel.KeptQueue(), "")
+	loader, err := loader.New(r.supervisor.broker, r.shovel.Vhost, r.shovel.KeptQueue(), "")
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,8 @@ package httpapi
 import (
 	"net/http"
 	"time"
+
+	"github.com/usagi-mq/usagi/internal/broker/backup"
 )
 
 // sendBackup can tell of a failure only within the backup, once that has begun.
@@ -13,7 +15,7 @@ func sendBackup(r *request) (any, error) {
 		return status(http.StatusOK), nil
 	}
 	began := time.Now()
-	pinned, err := r.broker.BeginBackup(r.Context(), r.server.options.Version)
+	pinned, err := backup.Begin(r.Context(), r.broker, r.server.options.Version)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"strings"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
@@ -46,7 +47,7 @@ func channelsOf(connections []*connection) (channels []*channel) {
 	for _, c := range connections {
 		for i := range c.Channels {
 			ch := &c.Channels[i]
-			channels = append(channels, &channel{c, ch, c.request.meterOf(broker.ChannelID{Token: c.Token, Channel: ch.Number}, readingOf(&ch.Traffic))})
+			channels = append(channels, &channel{c, ch, c.request.meterOf(inspect.ChannelID{Token: c.Token, Channel: ch.Number}, readingOf(&ch.Traffic))})
 		}
 	}
 	return channels
@@ -62,7 +63,7 @@ func listChannels(r *request) (any, error) {
 
 func showChannel(r *request) (any, error) {
 	name := r.PathValue("channel")
-	for _, ch := range channelsOf(r.connectionsOf(broker.ConnectionQuery{Name: name[:max(strings.LastIndex(name, " ("), 0)]})) {
+	for _, ch := range channelsOf(r.connectionsOf(inspect.ConnectionQuery{Name: name[:max(strings.LastIndex(name, " ("), 0)]})) {
 		switch {
 		case ch.name() != name || !r.onNamedNode(ch.connection):
 		case r.mayHandle(ch.connection.User):

@@ -4,8 +4,8 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
-	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
@@ -22,14 +22,14 @@ var clusterRoutes = []route{
 }
 
 // outline is the same throughout a request.
-func (r *request) outline() *broker.Outline {
+func (r *request) outline() *inspect.Outline {
 	if r.outlined == nil {
-		r.outlined = r.broker.Outline()
+		r.outlined = inspect.NewOutline(r.broker)
 	}
 	return r.outlined
 }
 
-func showCluster(r *request) (any, error) { return r.broker.ClusterStatus(), nil }
+func showCluster(r *request) (any, error) { return inspect.ClusterStatus(r.broker), nil }
 
 type operation func(*membership.Node, context.Context, func(membership.Progress)) error
 

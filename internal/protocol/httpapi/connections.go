@@ -10,14 +10,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/base/certname"
-	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 type connection struct {
-	*broker.ClusterConnection
+	*inspect.ClusterConnection
 	meter
 }
 
@@ -91,15 +91,15 @@ func (c *connection) state() string {
 }
 
 // connectionsOf describes those of every node, by vhost and name.
-func (r *request) connectionsOf(wanted broker.ConnectionQuery) []*connection {
-	presences, unanswered := r.broker.PollConnections(wanted)
+func (r *request) connectionsOf(wanted inspect.ConnectionQuery) []*connection {
+	presences, unanswered := inspect.Connections(r.broker, wanted)
 	if wanted.Name == "" || presences == nil { // or else the one that is wanted has been found
 		r.noteUnanswered(unanswered)
 	}
 	found := make([]*connection, len(presences))
 	for i := range presences {
 		p := &presences[i]
-		found[i] = &connection{p, r.meterOf(broker.ChannelID{Token: p.Token}, readingOf(&p.Traffic))}
+		found[i] = &connection{p, r.meterOf(inspect.ChannelID{Token: p.Token}, readingOf(&p.Traffic))}
 	}
 	slices.SortFunc(found, func(a, b *connection) int {
 		return cmp.Or(strings.Compare(a.Vhost, b.Vhost), strings.Compare(a.Name, b.Name), strings.Compare(a.Node, b.Node))
@@ -110,7 +110,7 @@ func (r *request) connectionsOf(wanted broker.ConnectionQuery) []*connection {
 // allConnections asks once for the request. It keeps to the path's {vhost}, if there is one.
 func (r *request) allConnections() []*connection {
 	if r.connections == nil {
-		r.connections = r.connectionsOf(broker.ConnectionQuery{Vhost: r.vhost()})
+		r.connections = r.connectionsOf(inspect.ConnectionQuery{Vhost: r.vhost()})
 	}
 	return r.connections
 }
@@ -145,7 +145,7 @@ func (r *request) namedConnections() (found []*connection, err error) {
 		r.noteWithheld(apitypes.OtherUsers)
 	}
 	vhost := cmp.Or(r.vhost(), r.query.Get("vhost"))
-	for _, c := range r.connectionsOf(broker.ConnectionQuery{Vhost: vhost, User: r.PathValue("user"), Name: r.PathValue("connection")}) {
+	for _, c := range r.connectionsOf(inspect.ConnectionQuery{Vhost: vhost, User: r.PathValue("user"), Name: r.PathValue("connection")}) {
 		switch {
 		case !r.fits("vhost", c.Vhost) || !r.fits("user", c.User) || !r.fits("connection", c.Name):
 		case !r.onNamedNode(c):

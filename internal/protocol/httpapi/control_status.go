@@ -11,7 +11,7 @@ import (
 )
 
 func reportStatus(r *request) (any, error) {
-	node, resources := r.broker.Options(), r.broker.Resources()
+	node, resources := r.broker.Options(), r.broker.Alarms().Resources()
 	s := apitypes.NodeStatus{
 		Node: node.Name, ClusterName: r.broker.ClusterName(), PID: os.Getpid(), OS: strings.ToUpper(runtime.GOOS[:1]) + runtime.GOOS[1:], Cores: runtime.GOMAXPROCS(0),
 		Uptime: int64(time.Since(r.server.started).Seconds()), DataDir: node.DataDir,

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 )
 
@@ -58,7 +59,7 @@ func (r *request) awaitCurrent() error {
 	if err == nil {
 		return nil
 	}
-	if o := r.broker.Outline(); r.Method != http.MethodGet || 2*o.Running() > len(o.Nodes) {
+	if o := inspect.NewOutline(r.broker); r.Method != http.MethodGet || 2*o.Running() > len(o.Nodes) {
 		err = r.broker.AwaitCatalog()
 	}
 	if err != nil && r.running() {

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"slices"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -33,9 +34,9 @@ func (x *exchange) describe(info *apitypes.ExchangeInfo, want wanted) any {
 }
 
 func (r *request) describeExchanges(found ...catalog.Exchange) items {
-	var flows map[broker.ExchangeName]broker.Flow
+	var flows map[inspect.ExchangeName]inspect.Flow
 	if !r.noStats && found != nil {
-		flows = r.broker.Traffic(broker.ByExchange).Exchanges
+		flows = r.server.traffic.Sum(r.broker, inspect.ByExchange).Exchanges
 	}
 	exchanges := make([]*exchange, len(found))
 	for i, x := range found {

@@ -47,7 +47,7 @@ func (r *request) alarms() []apitypes.StatusAlarm {
 			alarms = append(alarms, apitypes.StatusAlarm{Node: node, Type: "resource_limit", Resource: "disk"})
 		}
 	}
-	own := r.broker.Resources()
+	own := r.broker.Alarms().Resources()
 	raise(r.node(), own.MemoryAlarm, own.DiskAlarm)
 	for _, m := range r.outline().Nodes {
 		if m.Name != r.node() {

@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/admin/doctor"
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
+	"github.com/usagi-mq/usagi/internal/admin/transfer"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
-	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -26,10 +27,10 @@ var inquiryRoutes = []route{
 	{"GET", "/api/usagi/doctor/{vhost}", management, examine},
 	{"GET", "/api/usagi/queues/{vhost}/{queue}/messages", management, peek},
 	{"GET", "/api/usagi/exchanges/{vhost}/{exchange}/messages", management, peek},
-	{"POST", "/api/usagi/queues/{vhost}/{queue}/replay", management, transfer(broker.Replay)},
-	{"POST", "/api/usagi/queues/{vhost}/{queue}/move", management, transfer(broker.Move)},
-	{"POST", "/api/usagi/queues/{vhost}/{queue}/delete", management, transfer(broker.Delete)},
-	{"POST", "/api/usagi/exchanges/{vhost}/{exchange}/delete", management, transfer(broker.Delete)},
+	{"POST", "/api/usagi/queues/{vhost}/{queue}/replay", management, serveTransfer(transfer.Replay)},
+	{"POST", "/api/usagi/queues/{vhost}/{queue}/move", management, serveTransfer(transfer.Move)},
+	{"POST", "/api/usagi/queues/{vhost}/{queue}/delete", management, serveTransfer(transfer.Delete)},
+	{"POST", "/api/usagi/exchanges/{vhost}/{exchange}/delete", management, serveTransfer(transfer.Delete)},
 }
 
 // explain is for a message that is published to the path's exchange, or that dies in its queue.
@@ -72,14 +73,14 @@ func listDrops(r *request) (any, error) {
 	case kind != "" && kind != apitypes.Queue && kind != apitypes.Exchange:
 		return nil, badRequest("kind must be queue or exchange")
 	}
-	found, silent := r.broker.Discards(broker.DropFilter{Vhosts: r.vhosts(), Cause: cause, Kind: kind, Name: name, Named: named})
+	found, silent := inspect.Discards(r.broker, inspect.DropFilter{Vhosts: r.vhosts(), Cause: cause, Kind: kind, Name: name, Named: named})
 	r.noteUnanswered(silent)
 	found = found[min(offset, len(found)):]
-	described := r.broker.DescribeDrops(found[:min(limit, len(found))], r.catalog.RightsOf(r.caller.Principal))
+	described := inspect.DescribeDrops(r.broker, found[:min(limit, len(found))], r.catalog.RightsOf(r.caller.Principal))
 	if !r.flag("unexamined") {
 		return described, nil
 	}
-	omissions := slices.Concat(r.closedVhosts(), doctor.SilentNodes(silent, "drops"), r.broker.Restarts(time.Time{}))
+	omissions := slices.Concat(r.closedVhosts(), doctor.SilentNodes(silent, "drops"), inspect.Restarts(r.broker, time.Time{}))
 	return apitypes.DropReport{Drops: described, Unexamined: append([]apitypes.Omission{}, omissions...)}, nil
 }
 

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"net/http"
 
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/bridge/loader"
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/message"
@@ -47,11 +47,11 @@ func checkDefinitions(r *request) (any, error) {
 	return objections, err
 }
 
-func (r *request) loader() (*broker.Loader, error) {
+func (r *request) loader() (*loader.Loader, error) {
 	if len(r.query.Get("origin")) > maxOrigin {
 		return nil, badRequest("origin may have at most %d bytes", maxOrigin)
 	}
-	return r.broker.NewLoader(r.vhost(), r.PathValue("queue"), r.query.Get("origin"))
+	return loader.New(r.broker, r.vhost(), r.PathValue("queue"), r.query.Get("origin"))
 }
 
 func describeLoad(r *request) (any, error) {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -12,7 +13,7 @@ import (
 // has only its identity. This node's place in the list is nil.
 func (r *request) askNodes(query string, chosen func(name string) bool) (nodes []*apitypes.NodeInfo) {
 	o := r.outline()
-	for i, description := range r.broker.DescribeNodes(r.Context(), o, query, chosen) {
+	for i, description := range inspect.DescribeNodes(r.Context(), r.broker, o, query, chosen) {
 		switch m := o.Nodes[i]; {
 		case !chosen(m.Name):
 		case m.Name == r.node():

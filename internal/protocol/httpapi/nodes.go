@@ -17,7 +17,7 @@ func (r *request) describeNode(info *apitypes.NodeInfo, want wanted) any {
 	if r.noStats {
 		return &info.NodeIdentity
 	}
-	m, resources := &meter{r, &r.server.totals, []any{nodeSubject{}}, nodeReading(r.broker)}, r.broker.Resources()
+	m, resources := &meter{r, &r.server.totals, []any{nodeSubject{}}, nodeReading(r.broker)}, r.broker.Alarms().Resources()
 	m.fillChurn(&info.Churn, want)
 	m.fill(want, nodeStats, &info.Memory, &info.MemoryDetails, memorySlot)
 	m.fill(want, nodeStats, &info.DiskFree, &info.DiskFreeDetails, diskFreeSlot)
@@ -65,7 +65,7 @@ func showNode(r *request) (any, error) {
 }
 
 func showMemory(r *request) (any, error) {
-	used := r.broker.Resources().Memory
+	used := r.broker.Alarms().Resources().Memory
 	if remote := r.askNodes("", r.isNamedNode)[0]; remote != nil {
 		if !remote.HasStats() {
 			return object{"memory": "not_available"}, nil

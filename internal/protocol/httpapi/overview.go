@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -10,7 +11,7 @@ import (
 
 // overview sums the vhosts that the caller may watch. Only one who has monitoring sees the node.
 func overview(r *request) (any, error) {
-	all := r.broker.Traffic(broker.ByVhost)
+	all := r.server.traffic.Sum(r.broker, inspect.ByVhost)
 	totals, objects := r.sumVhosts(&all)
 	r.noteUnanswered(all.Unanswered)
 	r.noteUnwatched()
@@ -48,7 +49,7 @@ func overview(r *request) (any, error) {
 	return r.show(&o)
 }
 
-func (r *request) sumVhosts(all *broker.Traffic) (totals *meter, objects apitypes.ObjectTotals) {
+func (r *request) sumVhosts(all *inspect.Traffic) (totals *meter, objects apitypes.ObjectTotals) {
 	watched := map[string]bool{}
 	for _, v := range r.catalog.Vhosts() {
 		watched[v.Name] = r.mayWatch(v.Name)

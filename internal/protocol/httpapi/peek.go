@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"math"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/broker"
 )
 
@@ -20,7 +21,7 @@ func peek(r *request) (any, error) {
 	if err := cmp.Or(limitErr, truncateErr, offsetErr); err != nil {
 		return nil, err
 	}
-	g := broker.PeekQuery{
+	g := inspect.PeekQuery{
 		State: r.query.Get("state"), Grep: r.query.Get("grep"), ID: r.query.Get("id"),
 		After: r.query.Get("after"), Until: r.query.Get("until"), Limit: limit, Truncate: truncate,
 	}
@@ -30,10 +31,10 @@ func peek(r *request) (any, error) {
 	if g.ID != "" {
 		limit = 1
 	}
-	q, name, look := r.queue(), r.PathValue("queue"), (*broker.Client).Peek
+	q, name, look := r.queue(), r.PathValue("queue"), inspect.Peek
 	if r.names("exchange") {
 		x, _ := r.exchange()
-		q, name, look = x.Delayed, r.exchangeName("exchange"), (*broker.Client).PeekDelayed
+		q, name, look = x.Delayed, r.exchangeName("exchange"), inspect.PeekDelayed
 	}
 	if err := r.expectMessages(q, int64(limit), int64(truncate)); err != nil {
 		return nil, err

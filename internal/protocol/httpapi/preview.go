@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
+	"github.com/usagi-mq/usagi/internal/admin/preview"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -74,7 +76,7 @@ func (run realRun) dismiss(connections []*connection) {
 	for _, c := range connections {
 		tokens[c.Token] = true
 	}
-	run.r.broker.CloseConnections(tokens, cmp.Or(run.r.Header.Get("X-Reason"), "Closed via management plugin"))
+	inspect.CloseConnections(run.r.broker, tokens, cmp.Or(run.r.Header.Get("X-Reason"), "Closed via management plugin"))
 }
 
 func (realRun) unbind(by *broker.Client, b catalog.Binding) error { return by.Unbind(b) }
@@ -110,7 +112,7 @@ func previewOf(handle func(*request) (any, error)) func(*request) (any, error) {
 		if r.caller.seesShovels() {
 			dryRun{r.preview, r}.addShovelsLeftBehind()
 		}
-		found := apitypes.Preview{Changes: r.broker.CountLosses(r.preview), Remarks: append([]apitypes.Remark{}, r.preview.Remarks...)}
+		found := apitypes.Preview{Changes: preview.CountLosses(r.broker, r.preview), Remarks: append([]apitypes.Remark{}, r.preview.Remarks...)}
 		for _, change := range found.Changes {
 			found.Loss = found.Plus(change.Loss)
 		}

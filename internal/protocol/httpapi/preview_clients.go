@@ -10,7 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
@@ -57,10 +57,10 @@ func (run dryRun) dismiss(connections []*connection) {
 
 // addRevokedConsumers covers the channels that are closed because a consumer of theirs may no longer read.
 func (run dryRun) addRevokedConsumers() {
-	revoked := map[broker.ChannelID]bool{}
+	revoked := map[inspect.ChannelID]bool{}
 	for _, c := range consumersOf(channelsOf(run.r.allConnections())...) {
 		if run.RevokesRead(c.channel.connection.User, c.queue) {
-			revoked[broker.ChannelID{Token: c.channel.connection.Token, Channel: c.channel.Number}] = true
+			revoked[inspect.ChannelID{Token: c.channel.connection.Token, Channel: c.channel.Number}] = true
 			run.Effects = append(run.Effects, catalog.Effect{Change: apitypes.Change{
 				Action: apitypes.Close, Kind: "consumer", Vhost: c.queue.Vhost, Name: c.channel.connection.label(),
 				Notes: []string{fmt.Sprintf("It may no longer read the queue '%s', so it loses its channel.", c.queue.Name)},
@@ -68,7 +68,9 @@ func (run dryRun) addRevokedConsumers() {
 		}
 	}
 	if len(revoked) > 0 { // which spares asking every node what its consumers hold
-		run.closeChannels(func(token uint64, channel int) bool { return revoked[broker.ChannelID{Token: token, Channel: channel}] })
+		run.closeChannels(func(token uint64, channel int) bool {
+			return revoked[inspect.ChannelID{Token: token, Channel: channel}]
+		})
 	}
 }
 
@@ -90,7 +92,8 @@ func (run dryRun) closeChannels(closes func(connection uint64, channel int) bool
 	}
 	returned := map[uint64]int{}
 	vhosts := map[string]bool{}
-	for _, p := range run.r.broker.Connections(broker.ConnectionQuery{Vhost: run.r.vhost(), HeldFor: time.Nanosecond}) {
+	connections, _ := inspect.Connections(run.r.broker, inspect.ConnectionQuery{Vhost: run.r.vhost(), HeldFor: time.Nanosecond})
+	for _, p := range connections {
 		for _, h := range p.Held {
 			if closes(p.Token, h.Channel) {
 				returned[h.Queue] += int(h.Count)

@@ -11,7 +11,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -207,7 +207,7 @@ func TestTheLastAdministratorStays(t *testing.T) {
 }
 
 func (s site) dropped() (total int) {
-	tallies, _ := s.broker.Discards(broker.DropFilter{Vhosts: []string{"/"}})
+	tallies, _ := inspect.Discards(s.broker, inspect.DropFilter{Vhosts: []string{"/"}})
 	for _, t := range tallies {
 		total += int(t.Count)
 	}

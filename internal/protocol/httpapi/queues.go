@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
@@ -37,7 +38,7 @@ func (q *queue) describe(info *apitypes.QueueInfo, want wanted) any {
 	info.Bytes, info.ReadyBytes, info.UnackedBytes = q.bytes, q.waitingBytes, q.takenBytes
 	fillMessageStats(&q.meter, &info.Stats, want, (*meter).fillQueueStats)
 	if info.Ready > 0 && want.has(&info.OldestReadyAt) && (r.names("queue") || r.flag("oldest")) {
-		info.OldestReadyAt = r.broker.Oldest(q.Queue)
+		info.OldestReadyAt = inspect.Oldest(r.broker, q.Queue)
 	}
 	if want.has(&info.ExclusiveConsumer, &info.SingleActiveConsumer) {
 		info.ExclusiveConsumer = q.firstTag(func(c consumer) bool { return c.Exclusive })
@@ -86,7 +87,7 @@ func (q *queue) define(d *apitypes.QueueDefinition, want wanted) {
 	}
 }
 
-func (q *queue) location() broker.QueueLocation { return q.request.outline().Locate(q.Queue) }
+func (q *queue) location() inspect.QueueLocation { return q.request.outline().Locate(q.Queue) }
 
 func (q *queue) state() string {
 	if !q.away {

@@ -16,6 +16,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/base/bufferquota"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
@@ -47,7 +48,7 @@ type request struct {
 	owners      map[uint64]*connection
 	consumers   map[*catalog.Queue][]consumer
 	samples     recalled
-	outlined    *broker.Outline
+	outlined    *inspect.Outline
 }
 
 func newRequest(s *Server, w http.ResponseWriter, raw *http.Request) *request {

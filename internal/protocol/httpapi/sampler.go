@@ -3,6 +3,7 @@ package httpapi
 import (
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/base/counters"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -10,7 +11,7 @@ import (
 )
 
 // The subjects of the histories are these, a vhost's name, a *catalog.Queue, a
-// *catalog.ExchangeTraffic, and a broker.ChannelID.
+// *catalog.ExchangeTraffic, and a inspect.ChannelID.
 type (
 	nodeSubject    struct{}
 	clusterSubject struct{}
@@ -44,7 +45,7 @@ func (s *Server) sampleUntilClosed() {
 
 func (s *Server) sample(now int64) {
 	var vhosts map[string]*reading
-	all := s.broker.Traffic(broker.ByChannel)
+	all := s.traffic.Sum(s.broker, inspect.ByChannel)
 	s.objects.record(now, func(yield func(any, reading) bool) {
 		// record takes every reading, so yield never says stop.
 		vhosts = readVhosts(s.broker, &all, func(q *catalog.Queue, state *shard.QueueState) {
@@ -73,7 +74,7 @@ func (s *Server) sample(now int64) {
 }
 
 // readVhosts sums the traffic and the queues of every vhost, and shows each queue to visit.
-func readVhosts(b *broker.Broker, all *broker.Traffic, visit func(*catalog.Queue, *shard.QueueState)) map[string]*reading {
+func readVhosts(b *broker.Broker, all *inspect.Traffic, visit func(*catalog.Queue, *shard.QueueState)) map[string]*reading {
 	vhosts := map[string]*reading{}
 	for name, counts := range all.Vhosts {
 		vhosts[name] = new(readingOf(&counts))
@@ -105,8 +106,8 @@ func queueReading(state *shard.QueueState) reading {
 	return r
 }
 
-func exchangeReading(flows map[broker.ExchangeName]broker.Flow, x *catalog.Exchange) reading {
-	flow := flows[broker.ExchangeName{Vhost: x.Vhost, Name: x.Name}]
+func exchangeReading(flows map[inspect.ExchangeName]inspect.Flow, x *catalog.Exchange) reading {
+	flow := flows[inspect.ExchangeName{Vhost: x.Vhost, Name: x.Name}]
 	return reading{counters.Publish: int64(flow.In), counters.Deliver: int64(flow.Out)}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/admin/metrics"
 	"github.com/usagi-mq/usagi/internal/base/listener"
 	"github.com/usagi-mq/usagi/internal/broker"
@@ -33,6 +34,7 @@ type Server struct {
 	started       time.Time
 	// The node and the vhosts have a history apart, so that many busy queues do not shorten it.
 	totals, objects history
+	traffic         inspect.TrafficSums
 
 	closing     context.Context
 	stop        context.CancelFunc
@@ -66,7 +68,7 @@ func NewServer(b *broker.Broker, options Options) *Server {
 	s.metrics = metrics.Handler(b, metrics.Options{Version: options.Version, PerObject: options.MetricsPerObject})
 	s.closing, s.stop = context.WithCancel(context.Background())
 	s.running.Go(s.sampleUntilClosed)
-	b.SetNodeDescriber(s.profile)
+	inspect.ServeNodeDescription(b, s.profile)
 	return s
 }
 

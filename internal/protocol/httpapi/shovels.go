@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/base/listener"
 	"github.com/usagi-mq/usagi/internal/bridge/shovel"
-	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -124,7 +124,7 @@ func (r *request) addDropped(shovels []apitypes.ShovelInfo) {
 			vhosts = append(vhosts, v.Name)
 		}
 	}
-	tallies, _ := r.broker.Discards(broker.DropFilter{Vhosts: vhosts, Kind: apitypes.Queue, NoSamples: true})
+	tallies, _ := inspect.Discards(r.broker, inspect.DropFilter{Vhosts: vhosts, Kind: apitypes.Queue, NoSamples: true})
 	dropped := map[[2]string]int{}
 	for _, t := range tallies {
 		if t.Cause == drops.Overflow || t.Cause == drops.Expired {

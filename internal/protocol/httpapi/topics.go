@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/config"
@@ -50,7 +51,7 @@ func listTopics(r *request) (any, error) {
 	for _, vhost := range r.vhosts() {
 		hidden := r.hiddenFromKafka(vhost)
 		for _, t := range r.catalog.TopicsIn(vhost) {
-			d := r.broker.DescribeTopic(t, false)
+			d := inspect.DescribeTopic(r.broker, t, false)
 			d.HiddenFromKafka = hidden
 			found = append(found, d)
 		}
@@ -63,7 +64,7 @@ func showTopic(r *request) (any, error) {
 	if !found {
 		return nil, refusal.New(refusal.NotFound, "no topic '%s' in vhost '%s'", r.PathValue("topic"), r.vhost())
 	}
-	described := r.broker.DescribeTopic(t, true)
+	described := inspect.DescribeTopic(r.broker, t, true)
 	described.HiddenFromKafka = r.hiddenFromKafka(t.Vhost)
 	mayRead := func(c *broker.Client) error {
 		_, err := c.ReadTopic(t.Name)

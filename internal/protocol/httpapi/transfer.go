@@ -3,12 +3,13 @@ package httpapi
 import (
 	"strconv"
 
+	"github.com/usagi-mq/usagi/internal/admin/transfer"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // transfer replays, moves or deletes messages. With ?progress=true it sends a report a line.
-func transfer(action broker.Action) func(*request) (any, error) {
+func serveTransfer(action transfer.Action) func(*request) (any, error) {
 	return func(r *request) (reply any, err error) {
 		chosen, err := r.selection()
 		if err != nil {
@@ -25,11 +26,11 @@ func transfer(action broker.Action) func(*request) (any, error) {
 	}
 }
 
-func (r *request) planTransfer(c *broker.Client, action broker.Action, chosen apitypes.Selection) (*broker.Transfer, error) {
+func (r *request) planTransfer(c *broker.Client, action transfer.Action, chosen apitypes.Selection) (*transfer.Transfer, error) {
 	if r.names(apitypes.Exchange) {
-		return c.PlanDelayedDeletion(r.exchangeName(apitypes.Exchange), chosen)
+		return transfer.PlanDelayedDeletion(c, r.exchangeName(apitypes.Exchange), chosen)
 	}
-	return c.PlanTransfer(action, r.PathValue(apitypes.Queue), chosen)
+	return transfer.Plan(c, action, r.PathValue(apitypes.Queue), chosen)
 }
 
 // selection refuses whatever it does not know, since a misspelt dry_run or grep would cost messages.
@@ -57,7 +58,7 @@ func (r *request) selection() (s apitypes.Selection, _ error) {
 	return s, body.Err()
 }
 
-func (r *request) runTransfer(action broker.Action, t *broker.Transfer) (any, error) {
+func (r *request) runTransfer(action transfer.Action, t *transfer.Transfer) (any, error) {
 	show := func(apitypes.Transfer) {}
 	if r.flag("progress") {
 		send := r.sendLines()

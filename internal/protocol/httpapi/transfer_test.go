@@ -9,7 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/admin/transfer"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
@@ -221,10 +221,10 @@ func TestATransferEndsWithTheRightToRead(t *testing.T) {
 	s.addUser("ann", "management", "%2F")
 	ann, err := s.broker.Connect(catalog.InternalUser("ann"), "/", func() {})
 	must(t, err)
-	transfer, err := ann.PlanTransfer(broker.Delete, "q", apitypes.Selection{All: true})
+	planned, err := transfer.Plan(ann, transfer.Delete, "q", apitypes.Selection{All: true})
 	must(t, err)
 	s.prepare(`PUT permissions/%2F/ann {"configure":"","write":"","read":""}`)
-	if report, err := transfer.Run(t.Context(), func(apitypes.Transfer) {}); err == nil || !strings.Contains(report.Error, "read access") {
+	if report, err := planned.Run(t.Context(), func(apitypes.Transfer) {}); err == nil || !strings.Contains(report.Error, "read access") {
 		t.Errorf("it ends with %+v", report)
 	}
 	s.holds("q", "kept")

@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
-	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -45,7 +45,7 @@ func (r *request) defaultQueueType() string {
 func (r *request) describeVhosts(found ...catalog.Vhost) items {
 	var vhosts []*vhost
 	away := map[string]int{}
-	readings := readVhosts(r.broker, new(r.broker.Traffic(broker.ByVhost)), func(q *catalog.Queue, state *shard.QueueState) {
+	readings := readVhosts(r.broker, new(r.server.traffic.Sum(r.broker, inspect.ByVhost)), func(q *catalog.Queue, state *shard.QueueState) {
 		if state.Away {
 			away[q.Vhost]++
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
@@ -50,7 +51,9 @@ func (s *testNode) theTopic() catalog.Topic {
 	return t
 }
 
-func (s *testNode) describe() apitypes.Topic { return s.broker.DescribeTopic(s.theTopic(), true) }
+func (s *testNode) describe() apitypes.Topic {
+	return inspect.DescribeTopic(s.broker, s.theTopic(), true)
+}
 
 // commit gives a group one offset in each of the topic's partitions.
 func (s *testNode) commit(admin *kadm.Client, group string, offset int64) error {

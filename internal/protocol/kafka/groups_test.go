@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -139,7 +140,7 @@ func TestOffsetsLastUntilTheirGroupOrTheirTopicIsDeleted(t *testing.T) {
 		t.Errorf("the offsets are %+v, %v", offsets, err)
 	}
 	described, _ := s.broker.Catalog().Topic("/", "t")
-	if g := s.broker.DescribeTopic(described, true).Groups[0]; g.Lag != 2 || !slices.Equal(g.Offsets, []apitypes.Offset{{Offset: 1, Lag: 2}, {Partition: 1, Offset: 3}}) {
+	if g := inspect.DescribeTopic(s.broker, described, true).Groups[0]; g.Lag != 2 || !slices.Equal(g.Offsets, []apitypes.Offset{{Offset: 1, Lag: 2}, {Partition: 1, Offset: 3}}) {
 		t.Errorf("the topic has the group %+v", g)
 	}
 

@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
@@ -155,7 +155,7 @@ func TestAnyOffsetIsFoundAmongBatchesAndMessages(t *testing.T) {
 			if got := fetched(r, l.call(r)); !strings.HasPrefix(got, fmt.Sprint(offset, ":", value(offset))) {
 				t.Fatalf("from %d comes %.300s", offset, got)
 			}
-			if page, err := owner.Peek("t-0", broker.PeekQuery{Offset: new(uint64(offset)), Limit: 1, Truncate: 200}); err != nil || page.Messages[0].Payload != value(offset) {
+			if page, err := inspect.Peek(owner, "t-0", inspect.PeekQuery{Offset: new(uint64(offset)), Limit: 1, Truncate: 200}); err != nil || page.Messages[0].Payload != value(offset) {
 				t.Fatalf("a peek at %d shows %+v, %v", offset, page, err)
 			}
 			if offset%37 == 0 && string(s.pushed("t-0", offset, 1)[0].Body) != value(offset) {

@@ -1,4 +1,4 @@
-package broker
+package inspect
 
 import (
 	"iter"
@@ -11,23 +11,24 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
-// A search looks for text in what a message says. It chooses messages to be deleted, so it must not
+// A Search looks for text in what a message says. It chooses messages to be deleted, so it must not
 // be fooled by the lengths, tags and numbers that lie between the texts where they are stored.
-type search struct {
+type Search struct {
 	apitypes.Search
 	// number is the text without the zeros that end its fraction, if it may be a number.
 	number string
 }
 
-func checkSearch(text string) error {
+// NewSearch refuses a text that is too long. An empty one finds every message.
+func NewSearch(text string) (Search, error) {
 	if len(text) > apitypes.MaxSearch {
-		return refusal.New(refusal.Precondition, "the text to search for has %d bytes, and may have at most %d", len(text), apitypes.MaxSearch)
+		return Search{}, refusal.New(refusal.Precondition, "the text to search for has %d bytes, and may have at most %d", len(text), apitypes.MaxSearch)
 	}
-	return nil
+	return newSearch(text), nil
 }
 
-func newSearch(text string) search {
-	s := search{Search: apitypes.NewSearch(text)}
+func newSearch(text string) Search {
+	s := Search{Search: apitypes.NewSearch(text)}
 	if strings.Trim(text, "0123456789+-.e") == "" {
 		s.number = withoutTrailingZeros(text)
 	}
@@ -41,7 +42,8 @@ func withoutTrailingZeros(number string) string {
 	return strings.TrimSuffix(strings.TrimRight(number, "0"), ".")
 }
 
-func (s search) finds(stored message.Stored) bool {
+// Finds reports whether a message has the text.
+func (s Search) Finds(stored message.Stored) bool {
 	route, properties, body := stored.Parts()
 	if s.InBody(body) {
 		return true
@@ -68,12 +70,12 @@ func (s search) finds(stored message.Stored) bool {
 	return false
 }
 
-func (s search) isNumber(v fieldtable.Value) bool {
+func (s Search) isNumber(v fieldtable.Value) bool {
 	digits, isNumber := v.Digits()
 	return isNumber && withoutTrailingZeros(digits) == s.number
 }
 
-func (s search) inValue(v fieldtable.Value) bool {
+func (s Search) inValue(v fieldtable.Value) bool {
 	switch v.Type {
 	case fieldtable.TypeTable:
 		for name, value := range fieldtable.Table(v.Data).All() {
@@ -96,8 +98,8 @@ func (s search) inValue(v fieldtable.Value) bool {
 // maxMatches bounds the parts of one message whose matches are shown.
 const maxMatches = 16
 
-// matches gives the first match in each part of a message for which finds is true.
-func (s search) matches(stored message.Stored) (found []apitypes.Match) {
+// matches gives the first match in each part of a message for which Finds is true.
+func (s Search) matches(stored message.Stored) (found []apitypes.Match) {
 	add := func(in string, name, text []byte, spans iter.Seq2[int, int]) {
 		for from, to := range spans {
 			found = append(found, excerpt(apitypes.Match{In: in, Name: string(name)}, text, from, to))

@@ -1,4 +1,4 @@
-package broker
+package transfer
 
 import (
 	"cmp"
@@ -10,7 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -41,10 +43,10 @@ const (
 // queue or the other. It keeps to those that were there at its start, so it ends even if what it
 // replays keeps dying.
 type Transfer struct {
-	*Client
+	*broker.Client
 	action Action
 	chosen apitypes.Selection
-	grep   search
+	grep   inspect.Search
 	ids    []message.LocalID
 	from   *catalog.Queue
 	scan   *shard.Scan   // nil if another node serves it
@@ -54,8 +56,8 @@ type Transfer struct {
 	destinations map[string]*destination
 	skipped      map[apitypes.Share]int
 	unchosen     int // left out by grep or time
-	batch        Batch
-	acks         conditionalAcks
+	batch        broker.Batch
+	resender     broker.Resender
 	// doubt is why some of what has been counted may not have happened.
 	doubt error
 
@@ -63,30 +65,31 @@ type Transfer struct {
 	going     []shard.BrowsedMessage
 	to        []*destination
 	withdrawn []withdrawal
+	extras    message.Extras
 }
 
-// PlanTransfer checks a transfer, and changes nothing. Unless it gives an error, Run must follow.
-func (c *Client) PlanTransfer(action Action, queue string, chosen apitypes.Selection) (*Transfer, error) {
+// Plan checks a transfer, and changes nothing. Unless it gives an error, Run must follow.
+func Plan(c *broker.Client, action Action, queue string, chosen apitypes.Selection) (*Transfer, error) {
 	from, err := c.ReadQueue(queue)
 	if err != nil {
 		return nil, err
 	}
-	return c.planTransfer(action, from, chosen)
+	return plan(c, action, from, chosen)
 }
 
-// PlanDelayedDeletion is PlanTransfer for deleting messages that an x-delayed-message exchange holds.
-func (c *Client) PlanDelayedDeletion(exchange string, chosen apitypes.Selection) (*Transfer, error) {
+// PlanDelayedDeletion is Plan for deleting messages that an x-delayed-message exchange holds.
+func PlanDelayedDeletion(c *broker.Client, exchange string, chosen apitypes.Selection) (*Transfer, error) {
 	from, err := c.ReadDelayed(exchange)
 	if err != nil {
 		return nil, err
 	}
 	chosen.State = cmp.Or(chosen.State, apitypes.Scheduled)
-	return c.planTransfer(Delete, from, chosen)
+	return plan(c, Delete, from, chosen)
 }
 
-func (c *Client) planTransfer(action Action, from *catalog.Queue, chosen apitypes.Selection) (_ *Transfer, err error) {
+func plan(c *broker.Client, action Action, from *catalog.Queue, chosen apitypes.Selection) (_ *Transfer, err error) {
 	t := &Transfer{
-		Client: c, from: from, action: action, chosen: chosen, grep: newSearch(chosen.Grep),
+		Client: c, from: from, action: action, chosen: chosen,
 		report:       apitypes.Transfer{DryRun: chosen.DryRun, Started: time.Now().UnixMilli()},
 		destinations: map[string]*destination{}, skipped: map[apitypes.Share]int{},
 	}
@@ -96,14 +99,15 @@ func (c *Client) planTransfer(action Action, from *catalog.Queue, chosen apitype
 	if err := t.check(); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(checkSearch(chosen.Grep), t.parseIDs()); err != nil {
+	t.grep, err = inspect.NewSearch(chosen.Grep)
+	if err := cmp.Or(err, t.parseIDs()); err != nil {
 		return nil, err
 	}
 	err = t.beginScan()
 	if errors.Is(err, shard.ErrElsewhere) {
 		return t, nil
 	}
-	return t, explain(t.from, err)
+	return t, broker.QueueError(t.from, err)
 }
 
 func (t *Transfer) checkAccess() error {
@@ -144,12 +148,12 @@ func (t *Transfer) checkAlarm() error {
 	if t.action == Delete || t.chosen.DryRun {
 		return nil
 	}
-	return t.broker.AwaitAdmission(Refuse)
+	return t.Broker().AwaitAdmission(broker.Refuse)
 }
 
 func (t *Transfer) parseIDs() error {
 	for _, text := range t.chosen.IDs {
-		id, err := parseID(text)
+		id, err := inspect.ParseID(text)
 		if err != nil {
 			return err
 		}
@@ -162,11 +166,11 @@ func (t *Transfer) parseIDs() error {
 func (t *Transfer) confirms() bool { return t.chosen.Before != 0 && !t.chosen.DryRun }
 
 func (t *Transfer) beginScan() (err error) {
-	s := t.broker.Serving(t.from)
+	s := t.Broker().Serving(t.from)
 	if s == nil {
 		return shard.ErrElsewhere
 	}
-	standing, _ := standingOf(t.chosen.State)
+	standing, _ := inspect.ParseState(t.chosen.State)
 	ids := slices.Compact(slices.Sorted(slices.Values(t.chosen.IDs)))
 	choice := fmt.Sprintf("%d %q %q", standing, t.chosen.Grep, ids)
 	switch {
@@ -222,7 +226,7 @@ func (t *Transfer) Run(ctx context.Context, progress func(apitypes.Transfer)) (a
 	if t.await() == nil {
 		certain = t.summary()
 	}
-	return concluded(certain, explain(t.from, cmp.Or(err, t.doubt)))
+	return concluded(certain, broker.QueueError(t.from, cmp.Or(err, t.doubt)))
 }
 
 // skipUnmet accounts for those of a known set of messages that were not found.
@@ -290,7 +294,7 @@ func (t *Transfer) chooses(seen *shard.BrowsedMessage) bool {
 	if t.confirms() {
 		return true
 	}
-	chosen := (t.chosen.Before == 0 || seen.Message.Time() <= t.chosen.Before) && t.grep.finds(seen.Message)
+	chosen := (t.chosen.Before == 0 || seen.Message.Time() <= t.chosen.Before) && t.grep.Finds(seen.Message)
 	if !chosen {
 		t.unchosen++
 	}

@@ -1,4 +1,4 @@
-package broker
+package inspect
 
 import (
 	"slices"
@@ -24,7 +24,7 @@ func startOfPageUntil(s *shard.Shard, queue uint64, r *pageRequest) (*shard.Loca
 		}
 		before := len(found)
 		err := block.Each(shard.NoTimeout, func(seen *shard.BrowsedMessage) (more bool) {
-			if grep.finds(seen.Message) {
+			if grep.Finds(seen.Message) {
 				found = append(found, seen.Location)
 			}
 			return true

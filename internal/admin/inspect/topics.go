@@ -1,4 +1,4 @@
-package broker
+package inspect
 
 import (
 	"context"
@@ -6,32 +6,18 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
-	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
-	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
-	"github.com/usagi-mq/usagi/internal/state/shard"
 )
-
-// Produce adds a copy of some records to a batch, for a partition of a topic that WriteTopic gave.
-// outcome is set by the time that the batch's sequence is committed.
-func (c *Client) Produce(batch *Batch, t catalog.Topic, partition *catalog.Queue, records kafkabatch.Batch, outcome *shard.Appended) {
-	m := message.Message{Format: message.KafkaBatch, Body: records}
-	if !t.Plain {
-		m.Exchange = []byte(t.Name) // as if they had come through it
-	}
-	c.stamp(batch, &m)
-	c.CountProduced(t, uint64(records.Count()))
-	batch.partFor(partition).Append(&m, partition.ID, outcome)
-}
 
 // DescribeTopic gives a topic's totals and, if asked, its partitions and its groups. A partition whose leader
 // does not answer is marked, and counts for nothing.
-func (b *Broker) DescribeTopic(t catalog.Topic, inFull bool) apitypes.Topic {
+func DescribeTopic(b *broker.Broker, t catalog.Topic, inFull bool) apitypes.Topic {
 	described := apitypes.Topic{Vhost: t.Vhost, Name: t.Name, Plain: t.Plain, Partitions: len(t.Partitions)}
 	inspect := b.Inspect
 	if inFull {
-		inspect = b.inspectAfresh(t.Partitions)
+		inspect = b.InspectStreams(t.Partitions)
 	}
 	details := make([]apitypes.Partition, len(t.Partitions))
 	var reached []*catalog.Queue
@@ -54,7 +40,7 @@ func (b *Broker) DescribeTopic(t catalog.Topic, inFull bool) apitypes.Topic {
 		}
 	}
 	if inFull && len(reached) > 0 {
-		ctx, cancel := context.WithTimeout(b.ctx, CallTimeout)
+		ctx, cancel := context.WithTimeout(b.Context(), broker.CallTimeout)
 		defer cancel()
 		bookmarks, err := b.CommittedOffsets(ctx, t.Vhost, nil, reached)
 		described.Groups, described.GroupsIncomplete = describeGroups(bookmarks, details), err != nil
@@ -87,9 +73,9 @@ func addLagWithoutOffset(groups []apitypes.Group, partitions []apitypes.Partitio
 	}
 }
 
-func describeGroups(bookmarks []CommittedOffset, partitions []apitypes.Partition) []apitypes.Group {
+func describeGroups(bookmarks []broker.CommittedOffset, partitions []apitypes.Partition) []apitypes.Group {
 	groups := map[string]apitypes.Group{}
-	slices.SortFunc(bookmarks, func(a, b CommittedOffset) int { return a.Partition - b.Partition })
+	slices.SortFunc(bookmarks, func(a, b broker.CommittedOffset) int { return a.Partition - b.Partition })
 	for _, mark := range bookmarks {
 		if mark.Partition >= len(partitions) { // its plain stream has become part of a topic meanwhile
 			continue

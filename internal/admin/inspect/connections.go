@@ -1,4 +1,4 @@
-package broker
+package inspect
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
@@ -14,7 +15,7 @@ const closeWait = time.Second
 
 // A ClusterConnection is a session of any node, as it was when that node was asked.
 type ClusterConnection struct {
-	Connection
+	broker.Connection
 	Node, User, Vhost string
 	// Token tells it from any other in the cluster, and is what its exclusive queues give as their owner.
 	Token uint64
@@ -52,25 +53,19 @@ type dismissal struct {
 }
 
 var (
-	presenceCall  = NewNodeCall("broker.presences", (*Broker).ownPresences)
-	dismissalCall = NewNodeCall("broker.dismiss", (*Broker).dismissOwn)
+	presenceCall  = broker.NewNodeCall("inspect.presences", ownPresences)
+	dismissalCall = broker.NewNodeCall("inspect.dismiss", dismissOwn)
 )
 
-// Connections describes the connections of every node that can be reached, oldest first.
-func (b *Broker) Connections(wanted ConnectionQuery) []ClusterConnection {
-	found, _ := b.PollConnections(wanted)
-	return found
-}
-
-// PollConnections is Connections that also names the nodes which did not answer.
-func (b *Broker) PollConnections(wanted ConnectionQuery) (found []ClusterConnection, unanswered []string) {
+// Connections describes those of every node that responds, oldest first, and names the nodes that do not.
+func Connections(b *broker.Broker, wanted ConnectionQuery) (found []ClusterConnection, unanswered []string) {
 	answers, unanswered := presenceCall.AskAll(b, wanted)
 	found = slices.Concat(answers...)
 	slices.SortStableFunc(found, func(a, b ClusterConnection) int { return a.Opened.Compare(b.Opened) })
 	for _, p := range found {
 		for _, ch := range p.Channels {
 			for i := range ch.Consumers {
-				b.findTurn(p.Vhost, &ch.Consumers[i])
+				findTurn(b, p.Vhost, &ch.Consumers[i])
 			}
 		}
 	}
@@ -78,22 +73,22 @@ func (b *Broker) PollConnections(wanted ConnectionQuery) (found []ClusterConnect
 }
 
 // findTurn takes from the census what only the leader of a consumer's queue knows.
-func (b *Broker) findTurn(vhost string, c *Consumer) {
-	if q := b.catalog.Queue(vhost, c.Queue); q != nil && !c.Active && c.RemoteToken != 0 {
+func findTurn(b *broker.Broker, vhost string, c *broker.Consumer) {
+	if q := b.Catalog().Queue(vhost, c.Queue); q != nil && !c.Active && c.RemoteToken != 0 {
 		state, _ := b.Inspect(q)
 		c.Active = state.ActiveRemote == c.RemoteToken
 	}
 }
 
-func (b *Broker) ownPresences(wanted ConnectionQuery) (found []ClusterConnection) {
+func ownPresences(b *broker.Broker, wanted ConnectionQuery) (found []ClusterConnection) {
 	fits := func(wanted, value string) bool { return wanted == "" || wanted == value }
 	for _, s := range b.Sessions() {
 		if !fits(wanted.Vhost, s.Vhost) || !fits(wanted.User, s.User) {
 			continue
 		}
-		p := ClusterConnection{Connection: s.Describe(), Node: b.options.Name, User: s.User, Vhost: s.Vhost, Token: s.client.Token(), Alarmed: b.alarms.Current() != nil || b.CheckLease() != nil}
+		p := ClusterConnection{Connection: s.Describe(), Node: b.Options().Name, User: s.User, Vhost: s.Vhost, Token: s.Token(), Alarmed: b.Alarms().Current() != nil || b.CheckLease() != nil}
 		if wanted.HeldFor > 0 {
-			p.Held = s.holdings(wanted.HeldFor)
+			p.Held = holdings(s, wanted.HeldFor)
 		}
 		if fits(wanted.Name, p.Name) {
 			found = append(found, p)
@@ -102,10 +97,10 @@ func (b *Broker) ownPresences(wanted ConnectionQuery) (found []ClusterConnection
 	return found
 }
 
-func (s *Session) holdings(heldFor time.Duration) (held []HeldDeliveries) {
+func holdings(s *broker.Session, heldFor time.Duration) (held []HeldDeliveries) {
 	var consumers []*shard.Consumer
 	places, at := map[Holder]int{}, 0
-	s.Unsettled(heldFor, func(u Unsettled) {
+	s.Unsettled(heldFor, func(u broker.Unsettled) {
 		queue, _ := u.Receipt.Location()
 		if who := (Holder{queue, u.Channel, u.Consumer}); held == nil || who != held[at].Holder {
 			var known bool
@@ -127,18 +122,18 @@ func (s *Session) holdings(heldFor time.Duration) (held []HeldDeliveries) {
 }
 
 // CloseConnections closes the connections that have those tokens, on whichever nodes, and waits a moment for them to be gone.
-func (b *Broker) CloseConnections(tokens map[uint64]bool, reason string) {
+func CloseConnections(b *broker.Broker, tokens map[uint64]bool, reason string) {
 	if len(tokens) > 0 {
 		dismissalCall.AskAll(b, dismissal{tokens, reason})
 	}
 }
 
-func (b *Broker) dismissOwn(d dismissal) (gone bool) {
-	closing := slices.DeleteFunc(b.Sessions(), func(s *Session) bool { return !d.Tokens[s.client.Token()] })
+func dismissOwn(b *broker.Broker, d dismissal) (gone bool) {
+	closing := slices.DeleteFunc(b.Sessions(), func(s *broker.Session) bool { return !d.Tokens[s.Token()] })
 	for _, s := range closing {
 		s.Close(d.Reason)
 	}
-	timeout, cancel := context.WithTimeout(b.ctx, closeWait)
+	timeout, cancel := context.WithTimeout(b.Context(), closeWait)
 	defer cancel()
 	for _, s := range closing {
 		select {

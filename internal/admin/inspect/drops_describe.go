@@ -1,9 +1,10 @@
-package broker
+package inspect
 
 import (
 	"cmp"
 	"encoding/json"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/format/message"
@@ -12,14 +13,14 @@ import (
 )
 
 // DescribeDrops gives tallies as an answer, for a user who has some rights.
-func (b *Broker) DescribeDrops(tallies []drops.Tally, rights *catalog.Rights) []apitypes.Drops {
+func DescribeDrops(b *broker.Broker, tallies []drops.Tally, rights *catalog.Rights) []apitypes.Drops {
 	var numbers []uint32
 	for i := range tallies {
 		for _, s := range tallies[i].Recent {
 			numbers = append(numbers, s.Publisher)
 		}
 	}
-	publishers, described := b.identify(numbers), make([]apitypes.Drops, len(tallies))
+	publishers, described := identifyPublishers(b, numbers), make([]apitypes.Drops, len(tallies))
 	for i := range tallies {
 		t := &tallies[i]
 		recent := make([]apitypes.Drop, len(t.Recent))
@@ -28,7 +29,7 @@ func (b *Broker) DescribeDrops(tallies []drops.Tally, rights *catalog.Rights) []
 			recent[j] = apitypes.Drop{
 				Time: s.Time, Exchange: string(s.Exchange), Key: string(s.Key), Publisher: publishers.find(t.Vhost, s.Publisher), Count: max(s.Count, 1),
 			}
-			recent[j].Explain, recent[j].Withheld = b.DescribeProbe(t, s, rights)
+			recent[j].Explain, recent[j].Withheld = DescribeProbe(b, t, s, rights)
 		}
 		described[i] = apitypes.Drops{
 			Vhost: t.Vhost, Kind: KindOf(t), Name: t.Name, Cause: t.Cause.String(), Meaning: t.Cause.Meaning(),
@@ -40,7 +41,7 @@ func (b *Broker) DescribeDrops(tallies []drops.Tally, rights *catalog.Rights) []
 
 // ProbeOf gives the probe that repeats the step at which a sample was discarded: from the exchange that had no route
 // for it, or out of the queue that it died in. There is none if routing played no part, or the queue is gone.
-func (b *Broker) ProbeOf(t *drops.Tally, s *drops.Sample) (p catalog.Probe, found bool) {
+func ProbeOf(b *broker.Broker, t *drops.Tally, s *drops.Sample) (p catalog.Probe, found bool) {
 	p = catalog.Probe{Vhost: t.Vhost, Exchange: t.Name, Key: string(s.Key), Headers: s.Headers(), Properties: s.Properties}
 	if t.Cause == drops.Unroutable {
 		return p, true
@@ -48,14 +49,14 @@ func (b *Broker) ProbeOf(t *drops.Tally, s *drops.Sample) (p catalog.Probe, foun
 	if s.DeathReason == 0 {
 		return p, false
 	}
-	p.Exchange, p.DiesIn, p.DeathReason = string(s.Exchange), b.catalog.Queue(t.Vhost, t.Name), s.DeathReason
+	p.Exchange, p.DiesIn, p.DeathReason = string(s.Exchange), b.Catalog().Queue(t.Vhost, t.Name), s.DeathReason
 	return p, p.DiesIn != nil
 }
 
-// DescribeProbe gives [Broker.ProbeOf] as an answer, or nil. Headers may hold secrets, so it has them only where an
+// DescribeProbe gives [ProbeOf] as an answer, or nil. Headers may hold secrets, so it has them only where an
 // exchange on the way reads them, and is withheld then from a user who may not read the message.
-func (b *Broker) DescribeProbe(t *drops.Tally, s *drops.Sample, rights *catalog.Rights) (described *apitypes.Probe, withheld bool) {
-	p, found := b.ProbeOf(t, s)
+func DescribeProbe(b *broker.Broker, t *drops.Tally, s *drops.Sample, rights *catalog.Rights) (described *apitypes.Probe, withheld bool) {
+	p, found := ProbeOf(b, t, s)
 	if !found {
 		return nil, false
 	}
@@ -65,7 +66,7 @@ func (b *Broker) DescribeProbe(t *drops.Tally, s *drops.Sample, rights *catalog.
 	}
 	var properties fieldtable.Table
 	switch {
-	case !b.catalog.Trace(p).ReadsProperties:
+	case !b.Catalog().Trace(p).ReadsProperties:
 		p.Headers = only(p.Headers, "CC", "x-delay", "x-death")
 		if p.DiesIn == nil {
 			p.Headers = p.Headers.Without("x-death")

@@ -1,4 +1,4 @@
-package broker
+package inspect
 
 import (
 	"cmp"
@@ -6,13 +6,11 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 )
-
-// startedAttribute is when a node started, in Unix milliseconds.
-const startedAttribute = "started"
 
 // A surveyor puts what a node knows into an operator's terms.
 type surveyor struct {
@@ -39,7 +37,7 @@ func (s surveyor) member(m membership.Member, shards []apitypes.Shard) apitypes.
 		described.State, described.Alarm = apitypes.Stopping, seen.Alarm
 	default:
 		described.State, described.Alarm = apitypes.Up, seen.Alarm
-		described.Since, _ = strconv.ParseInt(seen.Attributes[startedAttribute], 10, 64) // or else it is unknown
+		described.Since, _ = strconv.ParseInt(seen.Attributes[broker.StartedAttribute], 10, 64) // or else it is unknown
 	}
 	described.Incompatible = !described.Running() && s.node.Mesh().Incompatible(m.ID)
 	for _, shard := range shards {

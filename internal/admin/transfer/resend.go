@@ -1,4 +1,4 @@
-package broker
+package transfer
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -29,7 +30,7 @@ type destination struct {
 }
 
 // look notes how full the queue is.
-func (d *destination) look(b *Broker) {
+func (d *destination) look(b *broker.Broker) {
 	state, _ := b.InspectNow(d.queue)
 	d.before = &shard.Counts{Ready: state.Ready + state.Held - d.count, Bytes: state.Bytes - d.bytes}
 }
@@ -47,15 +48,15 @@ func (t *Transfer) findTarget(name string) (*catalog.Queue, error) {
 	if err := t.CheckWrite(name); err != nil {
 		return nil, err
 	}
-	switch q := t.broker.catalog.Queue(t.Vhost(), name); {
+	switch q := t.Broker().Catalog().Queue(t.Vhost(), name); {
 	case q == nil:
 		return nil, refusal.New(refusal.NotFound, "no queue '%s' in vhost '%s'", name, t.Vhost())
 	case q == t.from && t.action == Move:
 		return nil, whereTheyAre(q)
 	default:
 		if _, local := catalog.NodeOf(q.Shard()); local { // no outbox keeps messages for it until its node is back
-			if state, _ := t.broker.InspectNow(q); state.Away {
-				return nil, explain(q, t.broker.cluster.Unserved(q.Shard()))
+			if state, _ := t.Broker().InspectNow(q); state.Away {
+				return nil, broker.QueueError(q, t.Broker().Cluster().Unserved(q.Shard()))
 			}
 		}
 		return q, nil
@@ -107,7 +108,7 @@ func (t *Transfer) checkDestination(d *destination) {
 	var found *catalog.Queue
 	found, d.refusal = t.findTarget(d.name)
 	d.queue, d.checked = cmp.Or(d.queue, found), true
-	if found != d.queue && !t.broker.catalog.Has(d.queue) {
+	if found != d.queue && !t.Broker().Catalog().Has(d.queue) {
 		d.declined = shard.Deleted
 	}
 }
@@ -144,15 +145,11 @@ func bodySize(seen *shard.BrowsedMessage) int {
 	return len(body)
 }
 
-func limited(settings *backlog.Settings) bool {
-	return settings.MaxLength != backlog.Unlimited || settings.MaxBytes != backlog.Unlimited
-}
-
 // lookAt makes sure that fits knows how full some destinations are.
 func (t *Transfer) lookAt(to []*destination) {
 	for _, d := range to {
-		if d != nil && d.before == nil && limited(d.queue.Settings()) && t.await() == nil {
-			d.look(t.broker)
+		if d != nil && d.before == nil && broker.Limited(d.queue.Settings()) && t.await() == nil {
+			d.look(t.Broker())
 		}
 	}
 }
@@ -199,7 +196,7 @@ func (t *Transfer) carry(going []shard.BrowsedMessage, to []*destination) error 
 		case to[i] == nil:
 			t.Settle(&t.batch, receipt, shard.Acked)
 			m := going[i].Message.Message()
-			t.broker.discarded.Record(t.Vhost(), drops.Place{Name: t.from.Name, Exchange: t.from.Delays}, drops.Deleted, 1, &m, now)
+			t.Broker().Discarded().Record(t.Vhost(), drops.Place{Name: t.from.Name, Exchange: t.from.Delays}, drops.Deleted, 1, &m, now)
 			t.count(nil, 1, &going[i])
 		default:
 			withdrawn = append(withdrawn, withdrawal{&going[i], receipt, to[i]})
@@ -208,7 +205,7 @@ func (t *Transfer) carry(going []shard.BrowsedMessage, to []*destination) error 
 	t.withdrawn = withdrawn
 	t.deliver(withdrawn)
 	t.Submit(&t.batch)
-	if t.action != Delete && !t.Throttle(t.broker.Done()) { // a deletion may be what frees the disk
+	if t.action != Delete && !t.Throttle(t.Broker().Done()) { // a deletion may be what frees the disk
 		return shard.ErrStopped
 	}
 	return nil
@@ -222,7 +219,7 @@ func (t *Transfer) makeRoom(going []shard.BrowsedMessage) (release func(), err e
 	if t.action == Delete {
 		return func() {}, nil
 	}
-	return t.broker.Admit(weight, Refuse)
+	return t.Broker().Admit(weight, broker.Refuse)
 }
 
 // fruitlessOffers in a row show that a destination is full. Those on their way take up room, which a consumer
@@ -257,7 +254,7 @@ func (t *Transfer) putBack(w withdrawal, reason shard.Decline) {
 
 // offer sends those that seem to fit, and returns those that found no room.
 func (t *Transfer) offer(withdrawn []withdrawal) (left []withdrawal) {
-	t.acks.begin(t.Client, &t.batch)
+	t.resender.Begin(t.Client, &t.batch)
 	verdicts, full, now := make([]shard.Decline, len(withdrawn)), map[*destination]bool{}, clock.Now()
 	for i, w := range withdrawn {
 		switch {
@@ -266,20 +263,15 @@ func (t *Transfer) offer(withdrawn []withdrawal) (left []withdrawal) {
 		case full[w.to] || !w.to.fits(w.BrowsedMessage):
 			verdicts[i], full[w.to] = shard.Full, true
 		default:
-			t.resend(w, t.acks.token(i), now)
+			t.resend(w, i, now)
 			t.count(w.to, 1, w.BrowsedMessage)
 		}
 	}
-	_, refused := t.Submit(&t.batch)
-	t.acks.takeVerdicts(refused)
-	if t.acks.needRemoteVerdicts() {
-		t.doubt = cmp.Or(t.doubt, t.Await())
-		t.acks.takeVerdicts(t.Refused())
-	}
-	t.acks.conclude(t.doubt, func(i int, reason shard.Decline) {
+	err := t.resender.Submit(func(i int, reason shard.Decline) {
 		verdicts[i] = reason
 		t.count(withdrawn[i].to, -1, withdrawn[i].BrowsedMessage)
 	})
+	t.doubt = cmp.Or(t.doubt, err)
 	for i, w := range withdrawn {
 		if verdicts[i] == shard.Full && w.to.declined == 0 {
 			left = append(left, w)
@@ -291,8 +283,8 @@ func (t *Transfer) offer(withdrawn []withdrawal) (left []withdrawal) {
 }
 
 // resend adds a message's publish and its ack to the batch.
-func (t *Transfer) resend(w withdrawal, token uint64, now int64) {
-	q, m, extras := w.to.queue, w.Message.Message(), &t.extras
+func (t *Transfer) resend(w withdrawal, index int, now int64) {
+	m, extras := w.Message.Message(), &t.extras
 	*extras = w.Message.Extras()
 	var properties message.Properties
 	_ = properties.Parse(m.Properties) // they were checked when they were published
@@ -308,15 +300,8 @@ func (t *Transfer) resend(w withdrawal, token uint64, now int64) {
 	}
 	extras.Returns, extras.DeathReason, extras.ID, m.Time, m.Extras = 0, 0, message.LocalID{}, now, extras
 
-	settings, to := q.Settings(), t.batch.partFor(q)
-	target := shard.Target{
-		Key:        backlog.Key{Queue: q.ID, Lane: t.broker.laneFor(settings, &m, properties.Priority)},
-		Persistent: t.keeps(q, settings, !w.Transient || properties.Persistent),
-		Admission:  shard.Admission{Guarded: true, Gentle: true, Declinable: true},
-		Downgraded: properties.Persistent && !q.Durable,
-	}
-	to.Enqueue(&m, []shard.Target{target}, shard.Check{Token: token})
-	t.acks.add(conditionalAck{token: token, receipt: w.receipt, to: to}, func() shard.Fallback {
+	resend := broker.Resend{Original: w.receipt, To: w.to.queue, Message: &m, Properties: &properties, WasPersistent: !w.Transient}
+	t.resender.Add(index, resend, func() shard.Fallback {
 		head := w.Message[:len(w.Message)-len(m.Body)].AppendWithID(nil, w.ID())
 		return shard.Fallback{To: backlog.Key{Queue: t.from.ID, Lane: w.ReturnLane()}, Head: head, Scan: t.scan.ID}
 	})

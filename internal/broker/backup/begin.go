@@ -1,4 +1,4 @@
-package broker
+package backup
 
 import (
 	"context"
@@ -11,8 +11,9 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
-	"github.com/usagi-mq/usagi/internal/broker/backup"
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
@@ -33,9 +34,11 @@ const (
 // longestHold frees a shard from a node that is stuck in the midst of a backup.
 const longestHold = membership.LeaderTimeout
 
+const retryEvery = 250 * time.Millisecond
+
 type backupOrder struct {
 	Step backupStep
-	backup.Share
+	Share
 }
 
 // A stock is what a shard has been pinned with.
@@ -55,18 +58,18 @@ type donor interface {
 
 // Backup is the durable state at one moment. The packs that it needs stay on disk until it is closed.
 type Backup struct {
-	about   backup.About
+	about   About
 	catalog []byte
 	donors  []donor
-	shares  []backup.Share
+	shares  []Share
 }
 
-// BeginBackup pins all that has been confirmed, on whichever node. version is usagi's.
-func (b *Broker) BeginBackup(ctx context.Context, version string) (*Backup, error) {
+// Begin pins all that has been confirmed, on whichever node. version is usagi's.
+func Begin(ctx context.Context, b *broker.Broker, version string) (*Backup, error) {
 	for began := time.Now(); ; {
 		var unserved uint32
-		k := &Backup{about: backup.About{Of: b.ClusterName(), Version: version}}
-		err := b.catalog.WithChangesPaused(func() (err error) {
+		k := &Backup{about: About{Of: b.ClusterName(), Version: version}}
+		err := b.Catalog().WithChangesPaused(func() (err error) {
 			unserved, err = k.pin(ctx, b)
 			return err
 		})
@@ -79,23 +82,23 @@ func (b *Broker) BeginBackup(ctx context.Context, version string) (*Backup, erro
 			return nil, refusal.New(refusal.Unavailable, "the node is %s, and a backup needs every shard", membership.CutOff)
 		case !errors.Is(err, shard.ErrElsewhere) || ctx.Err() != nil:
 			return nil, err
-		case time.Since(began) > membership.LeaderTimeout || !clock.Pause(b.ctx, pollEvery):
-			return nil, b.cluster.Unserved(unserved)
+		case time.Since(began) > membership.LeaderTimeout || !clock.Pause(b.Context(), retryEvery):
+			return nil, b.Cluster().Unserved(unserved)
 		}
 	}
 }
 
 // pin says which shard it failed on.
-func (k *Backup) pin(ctx context.Context, b *Broker) (failed uint32, err error) {
-	k.shares = []backup.Share{{Number: dataShard}}
-	if b.cluster != nil {
+func (k *Backup) pin(ctx context.Context, b *broker.Broker) (failed uint32, err error) {
+	k.shares = []Share{{Number: catalog.DataShard}}
+	if b.Cluster() != nil {
 		k.shares = nil
-		for i, s := range b.cluster.Layout().Shards[1:] {
-			k.shares = append(k.shares, backup.Share{Number: uint32(i + 1), Recoveries: s.Recoveries})
+		for i, s := range b.Cluster().Layout().Shards[1:] {
+			k.shares = append(k.shares, Share{Number: uint32(i + 1), Recoveries: s.Recoveries})
 		}
 	}
 	for _, share := range k.shares {
-		d, err := b.findDonor(ctx, share.Number)
+		d, err := findDonor(ctx, b, share.Number)
 		if err != nil {
 			return share.Number, err
 		}
@@ -118,8 +121,8 @@ func (k *Backup) pin(ctx context.Context, b *Broker) (failed uint32, err error) 
 	if b.CatchUp(ctx, all.Revision) != nil {
 		return membership.Catalog, shard.ErrElsewhere
 	}
-	k.catalog, k.about.Bytes = b.catalog.Snapshot(), all.Bytes
-	k.about.Count(b.catalog.Queues(), all.Messages)
+	k.catalog, k.about.Bytes = b.Catalog().Snapshot(), all.Bytes
+	k.about.Count(b.Catalog().Queues(), all.Messages)
 	return 0, nil
 }
 
@@ -143,7 +146,7 @@ func (k *Backup) takeStep(ctx context.Context, step backupStep) (stocks []stock,
 
 // Write may be called once.
 func (k *Backup) Write(ctx context.Context, out io.Writer) error {
-	return backup.Write(out, k.about, k.catalog, func(out io.Writer) error {
+	return Write(out, k.about, k.catalog, func(out io.Writer) error {
 		for i, d := range k.donors {
 			if _, err := d.obey(ctx, backupOrder{sendStep, k.shares[i]}, out); errors.Is(err, shard.ErrElsewhere) {
 				return fmt.Errorf("the node that was sending shard %d has been lost, or no longer has it: try again", k.shares[i].Number)

@@ -1,4 +1,4 @@
-package broker
+package inspect
 
 import (
 	"testing"
@@ -9,11 +9,11 @@ import (
 func FuzzMessageID(f *testing.F) {
 	f.Add("19b6c-0-2a", int64(1), uint64(2), uint64(3))
 	f.Fuzz(func(t *testing.T, text string, arrived int64, lane, position uint64) {
-		if id, err := parseID(text); err == nil && id.String() != text {
+		if id, err := ParseID(text); err == nil && id.String() != text {
 			t.Fatalf("it is read as %v", id)
 		}
 		id := message.LocalID{Arrived: arrived, Lane: lane, Position: position}
-		if again, err := parseID(id.String()); err != nil || again != id {
+		if again, err := ParseID(id.String()); err != nil || again != id {
 			t.Fatalf("%v comes back as %v, %v", id, again, err)
 		}
 	})

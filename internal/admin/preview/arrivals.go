@@ -1,4 +1,4 @@
-package broker
+package preview
 
 import (
 	"cmp"
@@ -99,7 +99,7 @@ func (c *lossCount) deadLetterTargets(q *catalog.Queue, s shard.Sample) (targets
 	if len(s.BCC) > 0 {
 		probe.Headers = probe.Headers.With("BCC", fieldtable.Value{Type: fieldtable.TypeArray, Data: s.BCC})
 	}
-	return c.catalog.Targets(probe, c.outlookOf(q).settings.DeadLetter)
+	return c.Catalog().Targets(probe, c.outlookOf(q).settings.DeadLetter)
 }
 
 func (o *outlook) receive(count int, meanSize int64) {
@@ -159,7 +159,7 @@ func (c *lossCount) pushedOut(q *catalog.Queue, o *outlook) (loss apitypes.Loss,
 		return loss, ""
 	}
 	var state shard.QueueState
-	if c.catalog.Has(q) { // or else it is yet to be declared
+	if c.Catalog().Has(q) { // or else it is yet to be declared
 		state, _ = c.InspectSince(q, c.began)
 	}
 	if state.Away || o.unknownArrivals && (brief || !s.RejectPublish) {

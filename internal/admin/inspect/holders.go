@@ -1,8 +1,9 @@
-package broker
+package inspect
 
 import (
 	"slices"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
@@ -22,10 +23,10 @@ type holdsRequest struct {
 	Spots []shard.Location
 }
 
-var holdsCall = NewNodeCall("broker.holds", (*Broker).ownHolds)
+var holdsCall = broker.NewNodeCall("inspect.holds", ownHolds)
 
 // findHolders leaves out the messages that have none, since those are on their way out of the queue.
-func (b *Broker) findHolders(q *catalog.Queue, page *draft) {
+func findHolders(b *broker.Broker, q *catalog.Queue, page *draft) {
 	responses, _ := holdsCall.AskAll(b, holdsRequest{q.Vhost, q.ID, page.Spots})
 	for _, h := range slices.Concat(responses...) {
 		// After a change of leader, a client may still have a delivery that has since been made again.
@@ -36,7 +37,7 @@ func (b *Broker) findHolders(q *catalog.Queue, page *draft) {
 	page.Messages = slices.DeleteFunc(page.Messages, func(m apitypes.Message) bool { return m.Holder == nil })
 }
 
-func (b *Broker) ownHolds(r holdsRequest) (holds []hold) {
+func ownHolds(b *broker.Broker, r holdsRequest) (holds []hold) {
 	indexes := make(map[shard.Location]int, len(r.Spots))
 	for i, spot := range r.Spots {
 		indexes[spot] = i
@@ -46,7 +47,7 @@ func (b *Broker) ownHolds(r holdsRequest) (holds []hold) {
 			continue
 		}
 		first := len(holds)
-		s.Unsettled(0, func(u Unsettled) {
+		s.Unsettled(0, func(u broker.Unsettled) {
 			if queue, spot := u.Receipt.Location(); queue == r.Queue {
 				if i, wanted := indexes[spot]; wanted {
 					holder := apitypes.Holder{User: s.User, Channel: u.Channel, Consumer: u.Consumer, Since: u.Since.UnixMilli()}

@@ -1,19 +1,20 @@
-package broker
+package inspect
 
 import (
 	"maps"
 	"sync"
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/broker"
 )
 
 // Traffic is what the clients of some nodes have done.
 type Traffic struct {
-	// Vhosts and Churn are as [Broker.Totals] gives them.
+	// Vhosts and Churn are as [broker.Broker.Totals] gives them.
 	Vhosts map[string]counters.Counts
-	Churn  Churn
+	Churn  broker.Churn
 	// Users have what each has open.
-	Users map[string]OpenCounts
+	Users map[string]broker.OpenCounts
 
 	// These leave out whatever has had no traffic.
 	Exchanges map[ExchangeName]Flow
@@ -23,8 +24,6 @@ type Traffic struct {
 }
 
 type (
-	// OpenCounts is a number of connections and of channels.
-	OpenCounts struct{ Connections, Channels int }
 	// ExchangeName tells an exchange from any other that exists.
 	ExchangeName struct{ Vhost, Name string }
 	// Flow counts the messages that have entered an exchange, and those that it has passed on.
@@ -52,35 +51,34 @@ type trafficReport struct {
 	Traffic
 }
 
-var trafficCall = NewNodeCall("broker.traffic", (*Broker).ownTraffic)
+var trafficCall = broker.NewNodeCall("inspect.traffic", ownTraffic)
 
-// trafficHeard keeps the nodes' last reports, so that no sum falls when a node stops, or leaps when one
+// TrafficSums keeps the nodes' last reports, so that no sum falls when a node stops, or leaps when one
 // answers again.
-type trafficHeard struct {
+type TrafficSums struct {
 	mu     sync.Mutex
 	latest map[uint64]*trafficReport
 	ended  Traffic // of nodes that have since restarted or left
 }
 
-// Traffic sums that of all nodes. One that cannot be reached has nothing open, and its last known counts.
-func (b *Broker) Traffic(detail Detail) Traffic {
+// Sum adds up the traffic of all nodes. One that cannot be reached has nothing open, and its last known counts.
+func (h *TrafficSums) Sum(b *broker.Broker, detail Detail) Traffic {
 	reports, unanswered := trafficCall.AskAll(b, detail)
-	if b.cluster == nil {
+	if b.Cluster() == nil {
 		return reports[0].Traffic
 	}
-	sum := Traffic{Users: map[string]OpenCounts{}, Exchanges: map[ExchangeName]Flow{}, Channels: map[ChannelID]counters.Counts{}, Unanswered: unanswered}
-	h := &b.trafficHeard
+	sum := Traffic{Users: map[string]broker.OpenCounts{}, Exchanges: map[ExchangeName]Flow{}, Channels: map[ChannelID]counters.Counts{}, Unanswered: unanswered}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for node := range h.latest {
-		if b.cluster.Layout().Member(node) == nil && node != b.cluster.ID() {
+		if b.Cluster().Layout().Member(node) == nil && node != b.Cluster().ID() {
 			h.end(node)
 		}
 	}
 	for _, r := range reports {
 		h.note(r, detail)
 		for user, load := range r.Users {
-			sum.Users[user] = OpenCounts{sum.Users[user].Connections + load.Connections, sum.Users[user].Channels + load.Channels}
+			sum.Users[user] = broker.OpenCounts{sum.Users[user].Connections + load.Connections, sum.Users[user].Channels + load.Channels}
 		}
 	}
 	sum.addTotals(&h.ended)
@@ -98,7 +96,7 @@ func (b *Broker) Traffic(detail Detail) Traffic {
 	return sum
 }
 
-func (h *trafficHeard) note(r trafficReport, detail Detail) {
+func (h *TrafficSums) note(r trafficReport, detail Detail) {
 	switch old := h.latest[r.Node]; {
 	case h.latest == nil:
 		h.latest = map[uint64]*trafficReport{}
@@ -113,7 +111,7 @@ func (h *trafficHeard) note(r trafficReport, detail Detail) {
 	h.latest[r.Node] = &r
 }
 
-func (h *trafficHeard) end(node uint64) {
+func (h *TrafficSums) end(node uint64) {
 	h.ended.addTotals(&h.latest[node].Traffic)
 	delete(h.latest, node)
 }
@@ -134,25 +132,25 @@ func (t *Traffic) addTotals(more *Traffic) {
 	t.Churn.QueuesDeleted += more.Churn.QueuesDeleted
 }
 
-func (b *Broker) ownTraffic(detail Detail) (r trafficReport) {
-	if b.cluster != nil {
-		r.Node, r.Boot = b.cluster.ID(), b.cluster.Boot()
+func ownTraffic(b *broker.Broker, detail Detail) (r trafficReport) {
+	if b.Cluster() != nil {
+		r.Node, r.Boot = b.Cluster().ID(), b.Cluster().Boot()
 	}
 	r.Vhosts, r.Churn = b.Totals()
-	r.Users = b.sessions.loads()
+	r.Users = b.OpenByUser()
 	if detail >= ByExchange {
-		r.Exchanges = b.flows()
+		r.Exchanges = flows(b)
 	}
 	if detail >= ByChannel {
-		r.Channels = b.strands()
+		r.Channels = strands(b)
 	}
 	return r
 }
 
-func (b *Broker) flows() map[ExchangeName]Flow {
+func flows(b *broker.Broker) map[ExchangeName]Flow {
 	flows := map[ExchangeName]Flow{}
-	for _, v := range b.catalog.Vhosts() {
-		for _, x := range b.catalog.ExchangesIn(v.Name) {
+	for _, v := range b.Catalog().Vhosts() {
+		for _, x := range b.Catalog().ExchangesIn(v.Name) {
 			if flow := (Flow{x.Traffic.In.Load(), x.Traffic.Out.Load()}); flow != (Flow{}) {
 				flows[ExchangeName{x.Vhost, x.Name}] = flow
 			}
@@ -161,10 +159,10 @@ func (b *Broker) flows() map[ExchangeName]Flow {
 	return flows
 }
 
-func (b *Broker) strands() map[ChannelID]counters.Counts {
+func strands(b *broker.Broker) map[ChannelID]counters.Counts {
 	strands := map[ChannelID]counters.Counts{}
 	for _, s := range b.Sessions() {
-		connection, token := s.Describe(), s.client.Token()
+		connection, token := s.Describe(), s.Token()
 		strands[ChannelID{Token: token}] = connection.Traffic
 		for _, ch := range connection.Channels {
 			if ch.Traffic != (counters.Counts{}) {

@@ -1,10 +1,11 @@
-package broker
+package preview
 
 import (
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -15,14 +16,17 @@ import (
 const previewPatience = time.Second
 
 var (
-	excessCall = NewQueueCall("broker.excess", (*shard.Shard).Excess)
-	headsCall  = NewQueueCall("broker.heads", (*shard.Shard).SampleHeads)
+	excessCall = broker.NewQueueCall("preview.excess", (*shard.Shard).Excess)
+	headsCall  = broker.NewQueueCall("preview.heads", (*shard.Shard).SampleHeads)
 )
 
+// PeerCalls are what a node must serve for the previews that are made on others.
+var PeerCalls = []broker.PeerCall{excessCall, headsCall}
+
 // A lossCount works out what the effects of a dry run would cost. It first counts what each queue loses by itself, and
-// then what is pushed out of the queues to which messages go (preview_arrivals.go).
+// then what is pushed out of the queues to which messages go (arrivals.go).
 type lossCount struct {
-	*Broker
+	*broker.Broker
 	preview *catalog.Preview
 	began   time.Time
 	changes []apitypes.Change
@@ -44,7 +48,7 @@ type outlook struct {
 }
 
 // CountLosses gives the changes of a dry run, each with the messages that it would cost.
-func (b *Broker) CountLosses(preview *catalog.Preview) []apitypes.Change {
+func CountLosses(b *broker.Broker, preview *catalog.Preview) []apitypes.Change {
 	c := lossCount{Broker: b, preview: preview, began: time.Now(), changes: []apitypes.Change{}, outlooks: map[*catalog.Queue]*outlook{}}
 	for _, e := range preview.Effects {
 		change := e.Change

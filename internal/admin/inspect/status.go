@@ -1,19 +1,20 @@
-package broker
+package inspect
 
 import (
 	"cmp"
 	"slices"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // ClusterStatus describes the cluster, or a lone node. It asks no other node, and so never waits.
-func (b *Broker) ClusterStatus() apitypes.ClusterStatus {
-	status := b.Outline()
-	for _, q := range b.catalog.Queues() {
+func ClusterStatus(b *broker.Broker) apitypes.ClusterStatus {
+	status := NewOutline(b)
+	for _, q := range b.Catalog().Queues() {
 		if q.Delays {
 			continue
 		}
@@ -42,28 +43,28 @@ type Outline struct {
 	numbers []uint64 // of the Nodes
 }
 
-// Outline is ClusterStatus without looking at the queues.
-func (b *Broker) Outline() *Outline {
+// NewOutline is ClusterStatus without looking at the queues.
+func NewOutline(b *broker.Broker) *Outline {
 	o := &Outline{ClusterStatus: apitypes.ClusterStatus{
-		Name: b.ClusterName(), Node: b.options.Name, KnownAt: time.Now().UnixMilli(), Replicas: 1,
+		Name: b.ClusterName(), Node: b.Options().Name, KnownAt: time.Now().UnixMilli(), Replicas: 1,
 		Nodes: []apitypes.Member{}, Shards: []apitypes.Shard{}, Moving: []apitypes.Move{},
 	}}
-	if b.cluster == nil {
+	if b.Cluster() == nil {
 		self := apitypes.Member{Name: o.Node, Standing: apitypes.Active, State: apitypes.Up, Leads: []int{}, Holds: []int{}}
-		if alarm := b.alarms.Current(); alarm != nil {
+		if alarm := b.Alarms().Current(); alarm != nil {
 			self.Alarm = alarm.Reason
 		}
 		o.Nodes = append(o.Nodes, self)
 		return o
 	}
-	s := surveyor{b.cluster.Status(), b.Cluster()}
-	o.Clustered, o.CutOff, o.Isolated, o.KnownAt, o.Replicas = true, s.cutOff(), s.Lapse > Failover, millisOf(s.Viewed), s.Copies
+	s := surveyor{b.Cluster().Status(), b.Cluster()}
+	o.Clustered, o.CutOff, o.Isolated, o.KnownAt, o.Replicas = true, s.cutOff(), s.Lapse > broker.Failover, millisOf(s.Viewed), s.Copies
 	for number := range s.Shards {
 		o.Shards = append(o.Shards, s.shard(uint32(number)))
 	}
 	members := s.Members
-	if s.Member(b.cluster.ID()) == nil { // it has joined, and has yet to receive the layout
-		members = append(slices.Clip(members), membership.Member{ID: b.cluster.ID(), Name: o.Node, Address: s.Own.Address, State: membership.Active})
+	if s.Member(b.Cluster().ID()) == nil { // it has joined, and has yet to receive the layout
+		members = append(slices.Clip(members), membership.Member{ID: b.Cluster().ID(), Name: o.Node, Address: s.Own.Address, State: membership.Active})
 	}
 	for _, m := range members {
 		o.Nodes, o.numbers = append(o.Nodes, s.member(m, o.Shards)), append(o.numbers, m.ID)
@@ -128,6 +129,3 @@ func (o *Outline) Locate(q *catalog.Queue) QueueLocation {
 	}
 	return site
 }
-
-// Crowded is closed once the node holds delayed messages for very many queues.
-func (b *Broker) Crowded() <-chan struct{} { return b.budget.Crowded() }

@@ -1,10 +1,11 @@
-package broker
+package inspect
 
 import (
 	"encoding/json"
 	"slices"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/shard"
@@ -13,7 +14,7 @@ import (
 // A page ends early, and says where to go on, once it has taken so long or holds so much.
 const (
 	pageTime  = time.Second
-	pageBytes = 16 * mib
+	pageBytes = 16 << 20
 )
 
 // findTime bounds the search for one message that has left its first place.
@@ -50,7 +51,7 @@ func (d draft) GobEncode() ([]byte, error) { return json.Marshal(d) }
 // GobDecode undoes GobEncode.
 func (d *draft) GobDecode(encoded []byte) error { return json.Unmarshal(encoded, d) }
 
-var pageCall = NewQueueCall("broker.page", draftPage)
+var pageCall = broker.NewQueueCall("inspect.page", draftPage)
 
 func draftPage(s *shard.Shard, queue uint64, r pageRequest) (_ draft, err error) {
 	if r.Until != nil {
@@ -98,7 +99,7 @@ func (d *draft) fillLater(s *shard.Shard, queue uint64, browser *shard.Browser, 
 	return err
 }
 
-func (d *draft) add(seen *shard.BrowsedMessage, inStream bool, r *pageRequest, grep search) *apitypes.Message {
+func (d *draft) add(seen *shard.BrowsedMessage, inStream bool, r *pageRequest, grep Search) *apitypes.Message {
 	standing := seen.State()
 	if r.Standing == shard.Taken {
 		standing = shard.Taken
@@ -124,7 +125,7 @@ func (d *draft) fill(browser *shard.Browser, r *pageRequest) (err error) {
 		}
 		for i := 0; i < len(block) && d.Next == ""; i++ {
 			switch seen := &block[i]; {
-			case !grep.finds(seen.Message):
+			case !grep.Finds(seen.Message):
 				d.Scanned++
 			case len(d.Messages) == r.Limit || weight >= pageBytes:
 				d.Next = placeOf(seen.Location)

@@ -1,10 +1,11 @@
-package broker
+package inspect
 
 import (
 	"cmp"
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -30,7 +31,8 @@ type PeekQuery struct {
 
 var states = [...]string{shard.Ready: apitypes.Ready, shard.Held: apitypes.Scheduled, shard.Taken: apitypes.Unacked, shard.Parked: apitypes.Parked}
 
-func standingOf(state string) (shard.MessageState, error) {
+// ParseState reads the name of a state. An empty one means ready.
+func ParseState(state string) (shard.MessageState, error) {
 	i := slices.Index(states[:], cmp.Or(state, apitypes.Ready))
 	if i < 0 {
 		return 0, refusal.New(refusal.Precondition, "the state is '%.32s', but it must be ready, scheduled, unacked or parked", state)
@@ -38,7 +40,8 @@ func standingOf(state string) (shard.MessageState, error) {
 	return shard.MessageState(i), nil
 }
 
-func parseID(text string) (message.LocalID, error) {
+// ParseID reads the id of a message, as a peek shows it.
+func ParseID(text string) (message.LocalID, error) {
 	id, valid := message.ParseID(text)
 	if !valid {
 		return id, refusal.New(refusal.Precondition, "'%.64s' is not the id of a message, as peek gives them", text)
@@ -60,32 +63,32 @@ func parsePlace(text string) (*shard.Location, error) {
 }
 
 // Peek shows some of a queue's messages, and changes nothing that any client could notice.
-func (c *Client) Peek(name string, g PeekQuery) (*apitypes.Page, error) {
+func Peek(c *broker.Client, name string, g PeekQuery) (*apitypes.Page, error) {
 	q, err := c.ReadQueue(name)
 	if err != nil {
 		return nil, err
 	}
-	return c.peek(q, g)
+	return peek(c, q, g)
 }
 
 // PeekDelayed is Peek for the messages that an x-delayed-message exchange holds.
-func (c *Client) PeekDelayed(exchange string, g PeekQuery) (*apitypes.Page, error) {
+func PeekDelayed(c *broker.Client, exchange string, g PeekQuery) (*apitypes.Page, error) {
 	q, err := c.ReadDelayed(exchange)
 	if err != nil {
 		return nil, err
 	}
 	g.State = cmp.Or(g.State, apitypes.Scheduled)
-	return c.peek(q, g)
+	return peek(c, q, g)
 }
 
-func (c *Client) peek(q *catalog.Queue, g PeekQuery) (*apitypes.Page, error) {
-	if err := checkSearch(g.Grep); err != nil {
+func peek(c *broker.Client, q *catalog.Queue, g PeekQuery) (*apitypes.Page, error) {
+	if _, err := NewSearch(g.Grep); err != nil {
 		return nil, err
 	}
 	if g.ID != "" {
-		return c.peekAt(q, g)
+		return peekAt(c, q, g)
 	}
-	standing, err := standingOf(g.State)
+	standing, err := ParseState(g.State)
 	if err != nil {
 		return nil, err
 	}
@@ -105,17 +108,17 @@ func (c *Client) peek(q *catalog.Queue, g PeekQuery) (*apitypes.Page, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.broker.page(q, r)
+	return readPage(c.Broker(), q, r)
 }
 
-func (c *Client) peekAt(q *catalog.Queue, g PeekQuery) (*apitypes.Page, error) {
-	id, err := parseID(g.ID)
+func peekAt(c *broker.Client, q *catalog.Queue, g PeekQuery) (*apitypes.Page, error) {
+	id, err := ParseID(g.ID)
 	if err != nil {
 		return nil, err
 	}
 	wanted := wantedID{shard.Location{Lane: id.Lane, Position: id.Position}, id.Arrived}
 	for _, standing := range []shard.MessageState{shard.Taken, wanted.State()} {
-		page, err := c.broker.page(q, pageRequest{Standing: standing, Only: &wanted, Grep: g.Grep, Limit: g.Limit, Truncate: g.Truncate})
+		page, err := readPage(c.Broker(), q, pageRequest{Standing: standing, Only: &wanted, Grep: g.Grep, Limit: g.Limit, Truncate: g.Truncate})
 		if err != nil || len(page.Messages) > 0 {
 			return page, err
 		}
@@ -130,24 +133,24 @@ func (c *Client) peekAt(q *catalog.Queue, g PeekQuery) (*apitypes.Page, error) {
 	return nil, refusal.New(refusal.NotFound, "message %s is no longer in %s", id, q)
 }
 
-func (b *Broker) page(q *catalog.Queue, r pageRequest) (*apitypes.Page, error) {
+func readPage(b *broker.Broker, q *catalog.Queue, r pageRequest) (*apitypes.Page, error) {
 	page, err := pageCall.Ask(b, q, r)
 	if err != nil {
-		return nil, explain(q, err)
+		return nil, broker.QueueError(q, err)
 	}
-	publishers := b.identify(page.Publishers)
+	publishers := identifyPublishers(b, page.Publishers)
 	for i, number := range page.Publishers {
 		page.Messages[i].Publisher = publishers.find(q.Vhost, number)
 	}
 	if r.Standing == shard.Taken && len(page.Messages) > 0 {
-		b.findHolders(q, &page)
+		findHolders(b, q, &page)
 	}
 	return &page.Page, nil
 }
 
-var oldestCall = NewQueueCall("broker.oldest", func(s *shard.Shard, queue uint64, _ bool) (int64, error) {
+var oldestCall = broker.NewQueueCall("inspect.oldest", func(s *shard.Shard, queue uint64, _ bool) (int64, error) {
 	return s.Oldest(queue), nil
 })
 
 // Oldest is when the oldest of a queue's ready messages arrived, or zero if it has none or cannot be reached.
-func (b *Broker) Oldest(q *catalog.Queue) int64 { return oldestCall.AskOnce(b, q, true) }
+func Oldest(b *broker.Broker, q *catalog.Queue) int64 { return oldestCall.AskOnce(b, q, true) }

@@ -1,4 +1,4 @@
-package broker
+package backup
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/record"
 	"github.com/usagi-mq/usagi/internal/replication/peernet"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
@@ -21,27 +22,31 @@ const (
 	backupWindow  = 16
 )
 
+// PeerCalls are what a node must serve for the backups that are taken on others.
+var PeerCalls = []broker.PeerCall{broker.NewPeerService(backupService, serveBackup)}
+
 type backupReply struct {
 	Stock     stock
 	Elsewhere bool
 	Error     string
 }
 
-func (b *Broker) findDonor(ctx context.Context, number uint32) (donor, error) {
-	if b.cluster == nil {
-		return &nearDonor{broker: b, shard: b.allShards()[number]}, nil
+func findDonor(ctx context.Context, b *broker.Broker, number uint32) (donor, error) {
+	if b.Cluster() == nil {
+		s, err := b.Replica(number)
+		return &nearDonor{broker: b, shard: s}, err
 	}
-	node, _ := b.cluster.Leader(number)
+	node, _ := b.Cluster().Leader(number)
 	if node == 0 {
 		return nil, shard.ErrElsewhere
 	}
-	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
+	ctx, cancel := context.WithTimeout(ctx, broker.CallTimeout)
 	defer cancel()
-	link, err := b.cluster.Mesh().Open(ctx, node, backupService)
+	link, err := b.Cluster().Mesh().Open(ctx, node, backupService)
 	if errors.Is(err, peernet.ErrUnreachable) || err != nil && ctx.Err() != nil {
 		return nil, shard.ErrElsewhere
 	} else if err != nil {
-		return nil, fmt.Errorf("node %s cannot take part in a backup: %w", b.cluster.Layout().NameOf(node), err)
+		return nil, fmt.Errorf("node %s cannot take part in a backup: %w", b.Cluster().Layout().NameOf(node), err)
 	}
 	return farDonor{link}, nil
 }
@@ -52,7 +57,7 @@ func (d farDonor) close() { d.link.Close() }
 
 func (d farDonor) obey(ctx context.Context, o backupOrder, out io.Writer) (stock, error) {
 	defer context.AfterFunc(ctx, d.close)()
-	sendJSON(d.link, o)
+	broker.SendJSON(d.link, o)
 	for {
 		frame, err := d.link.Receive()
 		if err != nil || len(frame) == 0 {
@@ -64,7 +69,7 @@ func (d farDonor) obey(ctx context.Context, o backupOrder, out io.Writer) (stock
 		d.link.Send(nil)
 	}
 	var reply backupReply
-	if receiveJSON(d.link, &reply) != nil || reply.Elsewhere {
+	if broker.ReceiveJSON(d.link, &reply) != nil || reply.Elsewhere {
 		return stock{}, shard.ErrElsewhere
 	} else if reply.Error != "" {
 		return stock{}, errors.New(reply.Error)
@@ -73,21 +78,21 @@ func (d farDonor) obey(ctx context.Context, o backupOrder, out io.Writer) (stock
 }
 
 // serveBackup is the leader's end.
-func (b *Broker) serveBackup(link *peernet.Link) {
+func serveBackup(b *broker.Broker, link *peernet.Link) {
 	d := &nearDonor{broker: b}
 	defer d.close()
 	for step := holdStep; step <= sendStep; step++ {
 		var o backupOrder
-		if receiveJSON(link, &o) != nil || o.Step != step {
+		if broker.ReceiveJSON(link, &o) != nil || o.Step != step {
 			return
 		}
 		if step == holdStep {
-			d.shard = b.cluster.Shard(o.Number)
+			d.shard = b.Cluster().Shard(o.Number)
 		}
 		var reply backupReply
 		err, out := shard.ErrElsewhere, &pacedLink{link: link}
 		if d.shard != nil {
-			ctx, cancel := context.WithTimeout(b.ctx, longestHold)
+			ctx, cancel := context.WithTimeout(b.Context(), longestHold)
 			reply.Stock, err = d.obey(ctx, o, out)
 			cancel()
 		}
@@ -97,7 +102,7 @@ func (b *Broker) serveBackup(link *peernet.Link) {
 		}
 		link.Send(nil)
 		// What a link has not sent soon after it is closed is dropped.
-		sendJSON(link, reply)
+		broker.SendJSON(link, reply)
 		if out.await(0) != nil || err != nil {
 			return
 		}
@@ -124,7 +129,7 @@ func (p *pacedLink) await(ahead int) (err error) {
 
 // A nearDonor is a shard that this node leads.
 type nearDonor struct {
-	broker  *Broker
+	broker  *broker.Broker
 	shard   *shard.Shard
 	tenure  <-chan struct{}
 	resume  func() (inTime bool)
@@ -155,7 +160,7 @@ func (d *nearDonor) obey(ctx context.Context, o backupOrder, out io.Writer) (s s
 		if !d.resume() {
 			err = shard.ErrElsewhere
 		}
-		s = stock{Messages: d.frozen.Messages(), Revision: d.broker.catalog.Revision()}
+		s = stock{Messages: d.frozen.Messages(), Revision: d.broker.Catalog().Revision()}
 		s.Packs, s.Bytes = d.frozen.DiskUsage()
 	case sendStep:
 		err = o.Write(out, d.frozen, func(l backlog.Loss) error { return d.blame(l.Cause) })
@@ -176,7 +181,7 @@ func (d *nearDonor) blame(cause error) error {
 	if d.tenure != d.shard.LeadershipEnded() {
 		return shard.ErrElsewhere
 	} else if record.IsDamage(cause) {
-		return fmt.Errorf("on node %s, %w; stop it and run 'usagi check'", d.broker.options.Name, cause)
+		return fmt.Errorf("on node %s, %w; stop it and run 'usagi check'", d.broker.Options().Name, cause)
 	}
 	return cause
 }

@@ -1,0 +1,8 @@
+package inspect
+
+import "github.com/usagi-mq/usagi/internal/broker"
+
+// PeerCalls are what a node must serve for the inspections that are made on others.
+var PeerCalls = []broker.PeerCall{
+	pageCall, oldestCall, holdsCall, publishersCall, presenceCall, dismissalCall, trafficCall, dropsCall, restartCall,
+}
