@@ -15,6 +15,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/bufferquota"
 	"github.com/usagi-mq/usagi/internal/broker/alarms"
 	"github.com/usagi-mq/usagi/internal/broker/auth"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
@@ -56,7 +57,7 @@ type Broker struct {
 	budget      *shard.Budget
 	alarms      *alarms.Monitor
 	replies     replies
-	sessions    sessions
+	connections *connections.Registry
 	auth        *auth.Authenticator
 	failedMoves [drops.Causes]atomic.Int64
 	deaths      [message.Retried]atomic.Int64
@@ -65,9 +66,8 @@ type Broker struct {
 
 	damaged bool // see topology.close
 
-	discarded  *drops.Ledger
-	restarted  time.Time // when it started, if it has the data of an earlier run
-	publishers publishers
+	discarded *drops.Ledger
+	restarted time.Time // when it started, if it has the data of an earlier run
 
 	movesPending, queuesIdle chan struct{} // see shard.Options
 
@@ -90,7 +90,7 @@ type Broker struct {
 var errClosed = errors.New("the broker was closed")
 
 func (b *Broker) accessChanged() {
-	b.reviewSessions()
+	b.connections.Review()
 	b.discarded.Keep(func(vhost string) bool {
 		_, exists := b.catalog.Vhost(vhost)
 		return exists

@@ -8,6 +8,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
@@ -17,12 +18,12 @@ import (
 // their methods are promoted from it. One goroutine uses it, except where a method says otherwise.
 type Client struct {
 	*catalog.Access
-	broker  *Broker
-	router  *catalog.Router
-	session *Session       // nil unless it is registered
-	extras  message.Extras // scratch
+	broker *Broker
+	router *catalog.Router
+	entry  *connections.Entry // nil unless it is registered
+	extras message.Extras     // scratch
 
-	publisher      uint32 // see publishers; zero until it publishes
+	publisher      uint32 // the number that its messages carry; zero until it publishes
 	lastUnroutable string // the exchange at which a message last went nowhere
 
 	submitted PublishSeq

@@ -20,7 +20,7 @@ func (c *Client) SubmitItemized(batch *Batch, m *message.Message, routed bool) (
 	if !routed {
 		counts[counters.Return]++
 	}
-	c.count(counts)
+	c.broker.connections.AddTraffic(c.Vhost(), counts)
 	if err := c.Await(); err != nil || !routed {
 		return apitypes.Publication{}, err
 	}
@@ -47,12 +47,6 @@ func (c *Client) Fetch(queue string, outcome shard.Outcome, visit func(d *shard.
 		c.Settle(&batch, receipt, outcome)
 	}
 	c.Submit(&batch)
-	c.count(counts)
+	c.broker.connections.AddTraffic(c.Vhost(), counts)
 	return cmp.Or(err, c.Sync())
-}
-
-func (c *Client) count(counts counters.Counts) {
-	c.broker.sessions.mu.Lock()
-	defer c.broker.sessions.mu.Unlock()
-	c.broker.sessions.addPast(c.Vhost(), counts)
 }

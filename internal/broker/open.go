@@ -13,6 +13,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker/alarms"
 	"github.com/usagi-mq/usagi/internal/broker/auth"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -50,11 +51,11 @@ func open(options Options) (b *Broker, err error) {
 	}
 	b.ctx, b.stop = context.WithCancelCause(context.Background())
 	b.dirHeld, b.dirReleased = context.WithCancel(context.Background())
-	b.publishers.init()
 	b.alarms = alarms.New(alarms.Options{
 		FS: b.dir.fs, DataDir: options.DataDir, Logger: b.logger, Budget: b.budget,
 		MemoryWatermark: options.MemoryWatermark, DiskFreeLimit: options.DiskFreeLimit, Reserve: options.Sizes.Reserve, Tick: options.Sizes.Tick,
 	})
+	b.connections = connections.NewRegistry(connections.Limits{Connections: options.MaxConnections, Channels: options.MaxChannels}, b.usageElsewhere)
 	b.bufferQuota = bufferquota.New(b.alarms.MemoryWatermark)
 	err = b.dir.wipeSpill()
 	if err == nil && options.Cluster != nil {

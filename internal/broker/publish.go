@@ -62,7 +62,7 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 // stamp sets a message's time and publisher.
 func (c *Client) stamp(batch *Batch, m *message.Message) {
 	if c.publisher == 0 {
-		c.enrol()
+		c.publisher = c.broker.connections.NumberPublisher(c.Access, c.entry)
 	}
 	batch.time = clock.Now()
 	m.Time, m.Publisher = batch.time, c.publisher

@@ -137,7 +137,7 @@ func TestMessagesCrossTLSAndAStopIsAnnounced(t *testing.T) {
 			t.Fatalf("%d bytes came back as %d others", size, len(d.Body))
 		}
 	}
-	if state := s.core.Sessions()[0].Describe().TLS; state == nil || state.Version != tls.VersionTLS13 {
+	if state := s.core.Connections().List()[0].Describe().TLS; state == nil || state.Version != tls.VersionTLS13 {
 		t.Errorf("the connection is listed with %+v", state)
 	}
 	closed := conn.NotifyClose(make(chan *amqp.Error, 1))
@@ -186,7 +186,7 @@ func TestACertificateNamesItsUser(t *testing.T) {
 		fails(t, s.withCertificate(client(root, holder)), "403")
 		must(t, s.core.Catalog().Define(catalog.Definitions{Users: []catalog.User{{Name: user}}, Grants: []catalog.Grant{{User: user, Vhost: "/"}}}))
 		must(t, s.withCertificate(client(root, holder)))
-		if got := s.core.Sessions()[0].User; got != user {
+		if got := s.core.Connections().List()[0].User; got != user {
 			t.Errorf("%q logs in as %q", rule, got)
 		}
 	}
@@ -248,7 +248,7 @@ func TestVersionsAndCiphersAreLimited(t *testing.T) {
 	s.start(amqps, "ssl_options.ciphers.1 = ECDHE-ECDSA-AES256-GCM-SHA384")
 	s.refuses(s.withPassword(older(tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256)), "no cipher suite")
 	must(t, s.withPassword(client(root)))
-	if suite := s.core.Sessions()[0].Describe().TLS.CipherSuite; suite != tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384 {
+	if suite := s.core.Connections().List()[0].Describe().TLS.CipherSuite; suite != tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384 {
 		t.Errorf("it chose %s", tls.CipherSuiteName(suite))
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/drops"
@@ -199,7 +200,7 @@ func (e *exam) hasObject() bool {
 	case apitypes.Connection, apitypes.Channel:
 		return slices.ContainsFunc(e.sessions, func(s inspect.ClusterConnection) bool {
 			return e.covers(apitypes.Connection, s.Name) ||
-				slices.ContainsFunc(s.Channels, func(ch broker.Channel) bool { return e.coversConsumer(&s, ch.Number, "") })
+				slices.ContainsFunc(s.Channels, func(ch connections.Channel) bool { return e.coversConsumer(&s, ch.Number, "") })
 		})
 	}
 	return true

@@ -144,7 +144,7 @@ func TestOneObjectHasItsFindingsHoweverManyOthersDo(t *testing.T) {
 		}
 		about(apitypes.Queue, "q39", "missing_dead_letter_exchange q39")
 		about(apitypes.Exchange, "amq.direct", "unroutable_traffic amq.direct")
-		connection := w.broker.Sessions()[0].Describe().Name
+		connection := w.broker.Connections().List()[0].Describe().Name
 		about(apitypes.Connection, connection, "no_prefetch q00")
 		about(apitypes.Channel, connection+" (1)", "no_prefetch q00")
 		w.concludes(about(apitypes.Queue, "sound"), true, "Nothing is wrong with the queue 'sound'.")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
@@ -15,7 +16,7 @@ const closeWait = time.Second
 
 // A ClusterConnection is a session of any node, as it was when that node was asked.
 type ClusterConnection struct {
-	broker.Connection
+	connections.Connection
 	Node, User, Vhost string
 	// Token tells it from any other in the cluster, and is what its exclusive queues give as their owner.
 	Token uint64
@@ -73,7 +74,7 @@ func Connections(b *broker.Broker, wanted ConnectionQuery) (found []ClusterConne
 }
 
 // findTurn takes from the census what only the leader of a consumer's queue knows.
-func findTurn(b *broker.Broker, vhost string, c *broker.Consumer) {
+func findTurn(b *broker.Broker, vhost string, c *connections.Consumer) {
 	if q := b.Catalog().Queue(vhost, c.Queue); q != nil && !c.Active && c.RemoteToken != 0 {
 		state, _ := b.Inspect(q)
 		c.Active = state.ActiveRemote == c.RemoteToken
@@ -82,7 +83,7 @@ func findTurn(b *broker.Broker, vhost string, c *broker.Consumer) {
 
 func ownPresences(b *broker.Broker, wanted ConnectionQuery) (found []ClusterConnection) {
 	fits := func(wanted, value string) bool { return wanted == "" || wanted == value }
-	for _, s := range b.Sessions() {
+	for _, s := range b.Connections().List() {
 		if !fits(wanted.Vhost, s.Vhost) || !fits(wanted.User, s.User) {
 			continue
 		}
@@ -97,10 +98,10 @@ func ownPresences(b *broker.Broker, wanted ConnectionQuery) (found []ClusterConn
 	return found
 }
 
-func holdings(s *broker.Session, heldFor time.Duration) (held []HeldDeliveries) {
+func holdings(s *connections.Entry, heldFor time.Duration) (held []HeldDeliveries) {
 	var consumers []*shard.Consumer
 	places, at := map[Holder]int{}, 0
-	s.Unsettled(heldFor, func(u broker.Unsettled) {
+	s.Unsettled(heldFor, func(u connections.Unsettled) {
 		queue, _ := u.Receipt.Location()
 		if who := (Holder{queue, u.Channel, u.Consumer}); held == nil || who != held[at].Holder {
 			var known bool
@@ -129,7 +130,7 @@ func CloseConnections(b *broker.Broker, tokens map[uint64]bool, reason string) {
 }
 
 func dismissOwn(b *broker.Broker, d dismissal) (gone bool) {
-	closing := slices.DeleteFunc(b.Sessions(), func(s *broker.Session) bool { return !d.Tokens[s.Token()] })
+	closing := slices.DeleteFunc(b.Connections().List(), func(s *connections.Entry) bool { return !d.Tokens[s.Token()] })
 	for _, s := range closing {
 		s.Close(d.Reason)
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
@@ -42,12 +43,12 @@ func ownHolds(b *broker.Broker, r holdsRequest) (holds []hold) {
 	for i, spot := range r.Spots {
 		indexes[spot] = i
 	}
-	for _, s := range b.Sessions() {
+	for _, s := range b.Connections().List() {
 		if s.Vhost != r.Vhost {
 			continue
 		}
 		first := len(holds)
-		s.Unsettled(0, func(u broker.Unsettled) {
+		s.Unsettled(0, func(u connections.Unsettled) {
 			if queue, spot := u.Receipt.Location(); queue == r.Queue {
 				if i, wanted := indexes[spot]; wanted {
 					holder := apitypes.Holder{User: s.User, Channel: u.Channel, Consumer: u.Consumer, Since: u.Since.UnixMilli()}

@@ -6,15 +6,16 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
 )
 
 // Traffic is what the clients of some nodes have done.
 type Traffic struct {
 	// Vhosts and Churn are as [broker.Broker.Totals] gives them.
 	Vhosts map[string]counters.Counts
-	Churn  broker.Churn
+	Churn  connections.Churn
 	// Users have what each has open.
-	Users map[string]broker.OpenCounts
+	Users map[string]connections.OpenCounts
 
 	// These leave out whatever has had no traffic.
 	Exchanges map[ExchangeName]Flow
@@ -67,7 +68,7 @@ func (h *TrafficSums) Sum(b *broker.Broker, detail Detail) Traffic {
 	if b.Cluster() == nil {
 		return reports[0].Traffic
 	}
-	sum := Traffic{Users: map[string]broker.OpenCounts{}, Exchanges: map[ExchangeName]Flow{}, Channels: map[ChannelID]counters.Counts{}, Unanswered: unanswered}
+	sum := Traffic{Users: map[string]connections.OpenCounts{}, Exchanges: map[ExchangeName]Flow{}, Channels: map[ChannelID]counters.Counts{}, Unanswered: unanswered}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for node := range h.latest {
@@ -78,7 +79,7 @@ func (h *TrafficSums) Sum(b *broker.Broker, detail Detail) Traffic {
 	for _, r := range reports {
 		h.note(r, detail)
 		for user, load := range r.Users {
-			sum.Users[user] = broker.OpenCounts{sum.Users[user].Connections + load.Connections, sum.Users[user].Channels + load.Channels}
+			sum.Users[user] = connections.OpenCounts{sum.Users[user].Connections + load.Connections, sum.Users[user].Channels + load.Channels}
 		}
 	}
 	sum.addTotals(&h.ended)
@@ -137,7 +138,7 @@ func ownTraffic(b *broker.Broker, detail Detail) (r trafficReport) {
 		r.Node, r.Boot = b.Cluster().ID(), b.Cluster().Boot()
 	}
 	r.Vhosts, r.Churn = b.Totals()
-	r.Users = b.OpenByUser()
+	r.Users = b.Connections().OpenByUser()
 	if detail >= ByExchange {
 		r.Exchanges = flows(b)
 	}
@@ -161,7 +162,7 @@ func flows(b *broker.Broker) map[ExchangeName]Flow {
 
 func strands(b *broker.Broker) map[ChannelID]counters.Counts {
 	strands := map[ChannelID]counters.Counts{}
-	for _, s := range b.Sessions() {
+	for _, s := range b.Connections().List() {
 		connection, token := s.Describe(), s.Token()
 		strands[ChannelID{Token: token}] = connection.Traffic
 		for _, ch := range connection.Channels {

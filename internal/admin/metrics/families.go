@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
@@ -152,32 +152,32 @@ var queueFamilies = []source{
 }
 
 var clientFamilies = []source{
-	family[broker.Connection]{name: "connection_coarse_metrics", objects: (*scrape).connections, whole: allConnections, metrics: trafficMetrics(
-		func(c *broker.Connection) *counters.Counts { return &c.Traffic }, "rabbitmq_connection_",
+	family[connections.Connection]{name: "connection_coarse_metrics", objects: (*scrape).connections, whole: allConnections, metrics: trafficMetrics(
+		func(c *connections.Connection) *counters.Counts { return &c.Traffic }, "rabbitmq_connection_",
 		map[counters.Kind]string{counters.BytesIn: "incoming_bytes", counters.BytesOut: "outgoing_bytes"},
 	)},
-	family[broker.Channel]{name: "channel_metrics", objects: (*scrape).channels, metrics: []metric[broker.Channel]{
+	family[connections.Channel]{name: "channel_metrics", objects: (*scrape).channels, metrics: []metric[connections.Channel]{
 		{"rabbitmq_channel_consumers", "Consumers.",
-			func(c *broker.Channel) float64 { return float64(len(c.Consumers)) }},
+			func(c *connections.Channel) float64 { return float64(len(c.Consumers)) }},
 		{"rabbitmq_channel_messages_unacked", "Messages delivered and not yet settled.",
-			func(c *broker.Channel) float64 { return float64(c.Unacked) }},
+			func(c *connections.Channel) float64 { return float64(c.Unacked) }},
 		{"rabbitmq_channel_messages_unconfirmed", "Messages published and not yet confirmed.",
-			func(c *broker.Channel) float64 { return float64(c.Unconfirmed) }},
+			func(c *connections.Channel) float64 { return float64(c.Unconfirmed) }},
 		{"rabbitmq_channel_messages_uncommitted", "Messages in an open transaction.",
-			func(c *broker.Channel) float64 { return float64(c.Uncommitted) }},
+			func(c *connections.Channel) float64 { return float64(c.Uncommitted) }},
 		{"rabbitmq_channel_acks_uncommitted", "Acks in an open transaction.",
-			func(c *broker.Channel) float64 { return float64(c.UncommittedAcks) }},
+			func(c *connections.Channel) float64 { return float64(c.UncommittedAcks) }},
 		{"rabbitmq_consumer_prefetch", "The prefetch of a new consumer.",
-			func(c *broker.Channel) float64 { return float64(c.Prefetch) }},
+			func(c *connections.Channel) float64 { return float64(c.Prefetch) }},
 		{"rabbitmq_channel_prefetch", "The prefetch that the channel's consumers share.",
-			func(c *broker.Channel) float64 { return float64(c.GlobalPrefetch) }},
+			func(c *connections.Channel) float64 { return float64(c.GlobalPrefetch) }},
 	}},
-	family[broker.Channel]{name: "channel_exchange_metrics", objects: (*scrape).channels, whole: allChannels, metrics: trafficMetrics(
+	family[connections.Channel]{name: "channel_exchange_metrics", objects: (*scrape).channels, whole: allChannels, metrics: trafficMetrics(
 		channelTraffic, "rabbitmq_channel_messages_", map[counters.Kind]string{
 			counters.Publish: "published", counters.Confirm: "confirmed", counters.Return: "unroutable_returned", counters.Drop: "unroutable_dropped",
 		},
 	)},
-	family[broker.Channel]{name: "channel_queue_metrics", objects: (*scrape).channels, whole: allChannels,
+	family[connections.Channel]{name: "channel_queue_metrics", objects: (*scrape).channels, whole: allChannels,
 		metrics: trafficMetrics(channelTraffic, "rabbitmq_channel_", deliveryNames)},
 }
 
@@ -204,11 +204,15 @@ func trafficMetrics[T any](of func(*T) *counters.Counts, prefix string, names ma
 	return metrics
 }
 
-func queueTraffic(q *queue) *counters.Counts            { return &q.Traffic }
-func channelTraffic(c *broker.Channel) *counters.Counts { return &c.Traffic }
+func queueTraffic(q *queue) *counters.Counts                 { return &q.Traffic }
+func channelTraffic(c *connections.Channel) *counters.Counts { return &c.Traffic }
 
-func allConnections(s *scrape) broker.Connection { return broker.Connection{Traffic: s.node().traffic} }
-func allChannels(s *scrape) broker.Channel       { return broker.Channel{Traffic: s.node().traffic} }
+func allConnections(s *scrape) connections.Connection {
+	return connections.Connection{Traffic: s.node().traffic}
+}
+func allChannels(s *scrape) connections.Channel {
+	return connections.Channel{Traffic: s.node().traffic}
+}
 
 func allQueues(s *scrape) (all queue) {
 	all.Traffic = s.node().traffic

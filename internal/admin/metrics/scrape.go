@@ -10,6 +10,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/counters"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/broker/alarms"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/drops"
@@ -26,12 +27,12 @@ type scrape struct {
 	nodeState      *node
 	clusterState   *apitypes.ClusterStatus
 	queueList      []object[queue]
-	connectionList []object[broker.Connection]
+	connectionList []object[connections.Connection]
 }
 
 type node struct {
 	alarms.Resources
-	broker.Churn
+	connections.Churn
 	traffic                        counters.Counts
 	activity                       *catalog.Activity
 	loginsAccepted, loginsRefused  uint64
@@ -113,9 +114,9 @@ func (s *scrape) queueTypes() (list []object[struct{}]) {
 	return list
 }
 
-func (s *scrape) connections() []object[broker.Connection] {
+func (s *scrape) connections() []object[connections.Connection] {
 	if s.connectionList == nil {
-		for _, session := range s.broker.Sessions() {
+		for _, session := range s.broker.Connections().List() {
 			if s.lists(session.Vhost) {
 				c := session.Describe()
 				s.connectionList = append(s.connectionList, labelled(c, "connection", c.Name))
@@ -125,7 +126,7 @@ func (s *scrape) connections() []object[broker.Connection] {
 	return s.connectionList
 }
 
-func (s *scrape) channels() (list []object[broker.Channel]) {
+func (s *scrape) channels() (list []object[connections.Channel]) {
 	for _, c := range s.connections() {
 		for _, ch := range c.state.Channels {
 			list = append(list, labelled(ch, "channel", apitypes.ChannelName(c.state.Name, ch.Number)))

@@ -8,7 +8,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
 	"github.com/usagi-mq/usagi/internal/base/listener"
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
@@ -34,13 +34,13 @@ func (l listed) Traffic() counters.Counts {
 	return counts
 }
 
-func (l listed) Unsettled(heldFor time.Duration, visit func(broker.Unsettled)) {
+func (l listed) Unsettled(heldFor time.Duration, visit func(connections.Unsettled)) {
 	l.c.session.VisitUnsettled(heldFor, visit)
 }
 
-func (l listed) Describe() broker.Connection {
+func (l listed) Describe() connections.Connection {
 	c := l.c
-	described := broker.Connection{
+	described := connections.Connection{
 		Name: c.name, Protocol: "AMQP 0-9-1", Mechanism: c.mechanism, Peer: listener.PeerOf(c.socket),
 		Opened: c.opened, ClientProperties: c.clientProperties,
 		Heartbeat: c.heartbeat, FrameMax: c.frameMax, ChannelMax: c.channelMax, Blocked: c.session.IsBlocked(), Traffic: l.Traffic(),
@@ -51,12 +51,12 @@ func (l listed) Describe() broker.Connection {
 	for _, ch := range channels {
 		described.Channels = append(described.Channels, ch.describe())
 	}
-	slices.SortFunc(described.Channels, func(a, b broker.Channel) int { return cmp.Compare(a.Number, b.Number) })
+	slices.SortFunc(described.Channels, func(a, b connections.Channel) int { return cmp.Compare(a.Number, b.Number) })
 	return described
 }
 
-func (ch *channel) describe() broker.Channel {
-	described := broker.Channel{Number: int(ch.id), Consumers: ch.deliveries.DescribeConsumers()}
+func (ch *channel) describe() connections.Channel {
+	described := connections.Channel{Number: int(ch.id), Consumers: ch.deliveries.DescribeConsumers()}
 	ch.out.Lock()
 	defer ch.out.Unlock()
 	described.Confirms, described.Unconfirmed = ch.publishes.Confirms(), ch.publishes.Unconfirmed()

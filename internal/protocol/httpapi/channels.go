@@ -4,13 +4,13 @@ import (
 	"strings"
 
 	"github.com/usagi-mq/usagi/internal/admin/inspect"
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 type channel struct {
 	connection *connection
-	*broker.Channel
+	*connections.Channel
 	meter
 }
 

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 type consumer struct {
-	*broker.Consumer
+	*connections.Consumer
 	channel *channel
 	queue   *catalog.Queue
 }

@@ -20,7 +20,7 @@ func reportStatus(r *request) (any, error) {
 		Maintenance: r.drained(), Alarms: r.alarms(), Listeners: []apitypes.StatusListener{},
 	}
 	s.Memory.Total.Used = resources.Memory
-	s.Totals.Vhosts, s.Totals.Connections = len(r.catalog.Vhosts()), len(r.broker.Sessions())
+	s.Totals.Vhosts, s.Totals.Connections = len(r.catalog.Vhosts()), len(r.broker.Connections().List())
 	for _, q := range r.catalog.Queues() {
 		if !q.Delays {
 			s.Totals.Queues++

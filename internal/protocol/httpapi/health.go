@@ -48,7 +48,7 @@ func checkAliveness(r *request) (any, error) {
 }
 
 func checkConnectionLimit(r *request) (any, error) {
-	if limit := r.broker.Options().MaxConnections; limit > 0 && len(r.broker.Sessions()) >= limit {
+	if limit := r.broker.Options().MaxConnections; limit > 0 && len(r.broker.Connections().List()) >= limit {
 		return r.verdict("node connection limit is reached", object{})
 	}
 	return checkRunning(r)

@@ -6,6 +6,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/base/counters"
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
@@ -112,7 +113,7 @@ func exchangeReading(flows map[inspect.ExchangeName]inspect.Flow, x *catalog.Exc
 }
 
 // churnReading adds that of queues, which every node counts for the whole cluster.
-func churnReading(churn broker.Churn) reading {
+func churnReading(churn connections.Churn) reading {
 	return reading{
 		connectionsOpenedSlot: int64(churn.ConnectionsOpened), connectionsClosedSlot: int64(churn.ConnectionsClosed),
 		channelsOpenedSlot: int64(churn.ChannelsOpened), channelsClosedSlot: int64(churn.ChannelsClosed),

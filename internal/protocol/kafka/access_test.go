@@ -16,8 +16,8 @@ import (
 	sasl "github.com/twmb/franz-go/pkg/sasl/plain"
 	"pgregory.net/rapid"
 
-	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/broker/auth"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -54,7 +54,7 @@ func TestGuestNeedsNoPasswordOnlyWhileItHasTheDefault(t *testing.T) {
 	l := s.dial()
 	must(t, l.logIn("guest\x00guest\x00other"))
 	l.fetch(fetchRequest("t", 0), "0:a")
-	if c := s.broker.Sessions(); !slices.ContainsFunc(c, func(s *broker.Session) bool { return s.Describe().Mechanism == auth.Plain }) {
+	if c := s.broker.Connections().List(); !slices.ContainsFunc(c, func(s *connections.Entry) bool { return s.Describe().Mechanism == auth.Plain }) {
 		t.Errorf("it is not among the connections: %v", c)
 	}
 	must(t, s.broker.Catalog().DeleteUsers([]string{"guest"}, false))

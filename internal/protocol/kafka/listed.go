@@ -8,7 +8,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
 	"github.com/usagi-mq/usagi/internal/base/listener"
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
 
@@ -33,7 +33,7 @@ func (l listed) Close(reason string) { l.c.cancel(errors.New(reason)) }
 func (listed) Review() {}
 
 // Unsettled has nothing to visit, since what is fetched needs no ack.
-func (listed) Unsettled(time.Duration, func(broker.Unsettled)) {}
+func (listed) Unsettled(time.Duration, func(connections.Unsettled)) {}
 
 func (l listed) Traffic() counters.Counts {
 	l.c.mu.Lock()
@@ -41,9 +41,9 @@ func (l listed) Traffic() counters.Counts {
 	return l.c.traffic
 }
 
-func (l listed) Describe() broker.Connection {
+func (l listed) Describe() connections.Connection {
 	c := l.c
-	described := broker.Connection{
+	described := connections.Connection{
 		Name: listener.NameOf(c.socket), Protocol: "Kafka", Peer: listener.PeerOf(c.socket), Opened: c.opened,
 	}
 	c.mu.Lock()

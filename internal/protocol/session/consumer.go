@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/base/bufferquota"
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/protocol/sockio"
 	"github.com/usagi-mq/usagi/internal/state/shard"
@@ -95,16 +95,16 @@ func (d *Deliveries) queueConsumers() []*Consumer {
 }
 
 // DescribeConsumers lists those of queues, by name. Any goroutine may call it, without the output lock.
-func (d *Deliveries) DescribeConsumers() (described []broker.Consumer) {
+func (d *Deliveries) DescribeConsumers() (described []connections.Consumer) {
 	for _, c := range d.queueConsumers() {
 		h := c.handle
 		active, token := h.Active()
-		described = append(described, broker.Consumer{
+		described = append(described, connections.Consumer{
 			Tag: c.Name, Queue: c.Queue, AutoAck: h.AutoAck, Exclusive: h.Exclusive, Prefetch: h.Prefetch, Timeout: h.Timeout,
 			Arguments: c.Arguments, Active: active, RemoteToken: token,
 		})
 	}
-	slices.SortFunc(described, func(a, b broker.Consumer) int { return cmp.Compare(a.Tag, b.Tag) })
+	slices.SortFunc(described, func(a, b connections.Consumer) int { return cmp.Compare(a.Tag, b.Tag) })
 	return described
 }
 

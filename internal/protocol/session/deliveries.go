@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
@@ -151,12 +151,12 @@ func (d *Deliveries) Unsettled() int { return d.unsettled.count() }
 
 // VisitUnsettled visits, under the output lock, the deliveries that the client has held for so long or longer.
 // Any goroutine may call it.
-func (s *Session) VisitUnsettled(heldFor time.Duration, visit func(broker.Unsettled)) {
+func (s *Session) VisitUnsettled(heldFor time.Duration, visit func(connections.Unsettled)) {
 	s.out.Lock()
 	defer s.out.Unlock()
 	for _, d := range s.deliveries {
 		d.unsettled.sentBy(time.Since(s.opened)-heldFor, func(u *unsettled) {
-			described := broker.Unsettled{Receipt: u.receipt, Channel: int(d.number), Since: s.opened.Add(u.sent), Redelivered: u.redelivered}
+			described := connections.Unsettled{Receipt: u.receipt, Channel: int(d.number), Since: s.opened.Add(u.sent), Redelivered: u.redelivered}
 			if sink, pushed := u.receipt.Consumer().Sink().(Sink); pushed {
 				described.Consumer = sink.consumer().Name
 			}

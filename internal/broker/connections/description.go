@@ -1,4 +1,4 @@
-package broker
+package connections
 
 import (
 	"math"
@@ -10,8 +10,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// A Link is a door's end of a client's connection. Any goroutine may call its methods.
-type Link interface {
+// A Handle is a protocol's end of a client's connection. Any goroutine may call its methods.
+type Handle interface {
 	// Describe gives the connection as it is now.
 	Describe() Connection
 	// Traffic is the Traffic of Describe, and cheaper.
@@ -77,7 +77,7 @@ type Consumer struct {
 	Prefetch           int
 	Timeout            time.Duration
 	Arguments          fieldtable.Table
-	// Active says that it is not waiting behind a single active one. A Link that cannot tell gives the RemoteToken instead.
+	// Active says that it is not waiting behind a single active one. A Handle that cannot tell gives the RemoteToken instead.
 	Active      bool
 	RemoteToken uint64
 }

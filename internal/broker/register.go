@@ -1,0 +1,60 @@
+package broker
+
+import (
+	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/broker/connections"
+)
+
+// Connections lists the clients that are connected to this node.
+func (b *Broker) Connections() *connections.Registry { return b.connections }
+
+// Totals is [connections.Registry.Totals] with the churn of queues.
+func (b *Broker) Totals() (map[string]counters.Counts, connections.Churn) {
+	totals, churn := b.connections.Totals()
+	activity := b.catalog.Activity()
+	churn.QueuesCreated, churn.QueuesDeleted = activity.QueuesCreated.Load(), activity.QueuesDeleted.Load()
+	return totals, churn
+}
+
+type usageRequest struct{ Vhost, User string }
+
+var usageCall = NewNodeCall("broker.usage", func(b *Broker, r usageRequest) connections.Usage {
+	return b.connections.Usage(r.Vhost, r.User)
+})
+
+func (b *Broker) usageElsewhere(vhost, user string) (sum connections.Usage) {
+	responses, _ := usageCall.AskOthers(b, usageRequest{vhost, user})
+	for _, u := range responses {
+		sum.OfVhost, sum.OfUser, sum.UserChannels = sum.OfVhost+u.OfVhost, sum.OfUser+u.OfUser, sum.UserChannels+u.UserChannels
+	}
+	return sum
+}
+
+// Register lists the client's connection; see [connections.Registry.Add].
+func (c *Client) Register(handle connections.Handle) (err error) {
+	c.entry, err = c.broker.connections.Add(handle, c.Access)
+	return err
+}
+
+// OpenChannel counts a channel of a registered client, unless that would pass a limit.
+func (c *Client) OpenChannel() error {
+	return c.broker.connections.OpenChannel(c.entry, c.broker.options.Name)
+}
+
+// CloseChannel undoes an OpenChannel.
+func (c *Client) CloseChannel() { c.broker.connections.CloseChannel(c.entry) }
+
+// Close deletes the client's exclusive queues, and takes its connection off the list.
+func (c *Client) Close() error {
+	for _, q := range c.ExclusiveQueues() {
+		if q.Settings().DeadLetter != nil {
+			_ = c.broker.deleteUnused(q, false) // which keeps its dead letters; what fails is deleted below
+		}
+	}
+	err := c.Access.Close()
+	if c.entry != nil {
+		c.broker.connections.Remove(c.entry)
+		c.entry = nil
+	}
+	return err
+}
