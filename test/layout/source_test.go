@@ -5,6 +5,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"go/types"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -112,6 +113,23 @@ func TestMethodsThatTestsNameInStringsExist(t *testing.T) {
 		pkg, receiver, name := method[1], method[2], cmp.Or(method[3], `\w+`)
 		if !regexp.MustCompile(`func \(\w+ \*` + receiver + `\) ` + name + `\(`).MatchString(sources[pkg]) {
 			t.Errorf("a test looks for %s, which does not exist", method[0])
+		}
+	}
+}
+
+// Publishing takes a broker.Batch, so a protocol that has none cannot go round admission.
+func TestProtocolsPublishOnlyThroughASession(t *testing.T) {
+	for _, name := range goFiles(t) {
+		dir := filepath.Dir(name)
+		if dir == "internal/protocol/session" || !strings.HasPrefix(dir, "internal/protocol/") && dir != "test/simulation" {
+			continue
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), name, nil, 0)
+		must(t, err)
+		for node := range ast.Preorder(file) {
+			if selector, ok := node.(*ast.SelectorExpr); ok && types.ExprString(selector) == "broker.Batch" {
+				t.Errorf("%s has a batch of its own: use package session", name)
+			}
 		}
 	}
 }

@@ -384,7 +384,7 @@ func partitionsMoveUnderLoadWithTheirOffsetsAndTheirGroups(t *testing.T) {
 
 func aNodeWithNoListenerIsNeitherBrokerNorCoordinator(t *testing.T) {
 	f := newCluster(t)
-	f.grow(t, func(s *testNode) { s.doorless = true })
+	f.grow(t, func(s *testNode) { s.noListener = true })
 	f.topic("t", 3)
 	f.spread("t", noBroker, 0, 1)
 	if brokers := f.metadata("t").Brokers; len(brokers) != 2 {

@@ -67,7 +67,7 @@ func (f *testCluster) grow(t *testing.T, adjustLast ...func(*testNode)) {
 				}
 			}
 			return !slices.ContainsFunc(f.nodes, func(s *testNode) bool {
-				return !s.doorless && seen[s.broker.Cluster().ID()].Attributes[vhostAttribute] == ""
+				return !s.noListener && seen[s.broker.Cluster().ID()].Attributes[vhostAttribute] == ""
 			})
 		})
 	}

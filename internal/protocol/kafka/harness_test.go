@@ -58,7 +58,7 @@ type testNode struct {
 	broker      *broker.Broker
 	kafka, amqp string
 	stop        func()
-	doorless    bool // it has no listener for Kafka
+	noListener  bool // it has no listener for Kafka
 	diskLost    bool
 }
 
@@ -98,7 +98,7 @@ func (s *testNode) open() {
 	forAMQP, s.amqp = listen()
 	ours := NewServer(b, Options{Logger: s.options.Logger, Vhost: "/", HandshakeTimeout: patience})
 	other := amqp091.NewServer(b, amqp091.DefaultOptions(s.options.Logger, "1"))
-	if s.doorless {
+	if s.noListener {
 		must(s, forKafka.Close())
 	} else {
 		ours.Serve(forKafka, "", false)
