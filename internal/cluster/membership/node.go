@@ -179,7 +179,7 @@ func (n *Node) readLayout() error {
 // Replication returns the cluster's part of the Raft host's options.
 func (n *Node) Replication() *raftgroup.Cluster {
 	return &raftgroup.Cluster{
-		Mesh: n.mesh, Carry: n.path(carryFile), Scratch: n.path(scratchDir), Retain: n.options.Retain,
+		Mesh: n.mesh, TailFile: n.path(carryFile), Scratch: n.path(scratchDir), Retain: n.options.Retain,
 		Changed: n.wakeWatcher, Fail: n.options.Fail, Alone: n.identity.Load().Alone, MayLead: n.mayLead,
 	}
 }

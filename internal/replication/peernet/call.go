@@ -7,24 +7,24 @@ import (
 	"sync"
 )
 
-// Call asks a node and waits for the answer, without ever retrying. A handler's refusal comes back
-// as one, and any other error of its as text. This node's own handler is called directly, so
-// neither side may change what it has passed or been given.
-func Call[A, Q any](ctx context.Context, m *Mesh, node uint64, name string, request Q) (answer A, err error) {
+// Call sends a node a request and waits for the response, without ever retrying. A handler's refusal comes back as one, and
+// any other error of its as text. This node's own handler is called directly, so neither side may change what it has passed
+// or received.
+func Call[A, Q any](ctx context.Context, m *Mesh, node uint64, name string, request Q) (response A, err error) {
 	if err := ctx.Err(); err != nil {
-		return answer, err
+		return response, err
 	}
 	if self := m.self(); self.is(node) {
-		return callWithin[A](ctx, m, self, name, request)
+		return callLocal[A](ctx, m, self, name, request)
 	}
-	return callOn[A](ctx, m.lineTo(node), name, request)
+	return callOn[A](ctx, m.callLinkTo(node), name, request)
 }
 
 // CallJoin calls the [HandleJoin] of whichever node is at an address, on a connection of its own.
 func CallJoin[A, Q any](ctx context.Context, m *Mesh, address string, request Q) (A, error) {
 	dialing, cancel := context.WithCancel(ctx)
 	defer cancel()
-	l := newLine()
+	l := newCallLink()
 	m.connect(l, func() (*Link, error) {
 		link, err := m.dial(dialing, address, hello{Purpose: forJoining})
 		if err == nil {
@@ -32,14 +32,14 @@ func CallJoin[A, Q any](ctx context.Context, m *Mesh, address string, request Q)
 		}
 		return link, err
 	})
-	answer, err := callOn[A](ctx, l, joinMethod.name, request)
+	response, err := callOn[A](ctx, l, joinMethod.name, request)
 	if err != nil && ctx.Err() != nil {
 		err = ctx.Err() // rather than the end of the link, which that caused
 	}
-	return answer, err
+	return response, err
 }
 
-func callWithin[A, Q any](caller context.Context, m *Mesh, self Identity, name string, request Q) (none A, err error) {
+func callLocal[A, Q any](caller context.Context, m *Mesh, self Identity, name string, request Q) (none A, err error) {
 	h, err := m.handler(method{forCalls, name})
 	if err != nil {
 		return none, err
@@ -48,16 +48,16 @@ func callWithin[A, Q any](caller context.Context, m *Mesh, self Identity, name s
 	if !ok {
 		return none, fmt.Errorf("method %q is a %T, but was called as a %T", name, h.direct, handle)
 	}
-	if !m.enter() {
+	if !m.beginWork() {
 		return none, unreachable(self.String(), errClosed)
 	}
 	defer m.running.Done()
 	ctx, release := m.untilClosed(caller)
 	defer release()
 	// The errors are those that another node's caller would get.
-	switch answer, err := handle(ctx, self, request); {
+	switch response, err := handle(ctx, self, request); {
 	case err == nil:
-		return answer, nil
+		return response, nil
 	case caller.Err() != nil:
 		return none, caller.Err()
 	case ctx.Err() != nil:
@@ -67,25 +67,25 @@ func callWithin[A, Q any](caller context.Context, m *Mesh, self Identity, name s
 	}
 }
 
-func callOn[A, Q any](ctx context.Context, l *line, name string, request Q) (answer A, err error) {
+func callOn[A, Q any](ctx context.Context, l *callLink, name string, request Q) (response A, err error) {
 	start := binary.AppendUvarint(callHeader(kindRequest, 0), uint64(len(name)))
 	frame, err := encode(append(start, name...), request)
 	if err != nil {
-		return answer, fmt.Errorf("cannot encode a request for %q: %w", name, err)
+		return response, fmt.Errorf("cannot encode a request for %q: %w", name, err)
 	}
 	encoded, err := l.call(ctx, frame)
 	if err != nil {
-		return answer, err
+		return response, err
 	}
-	answer, err = decode[A](encoded)
+	response, err = decode[A](encoded)
 	if err != nil {
-		err = fmt.Errorf("cannot decode the answer of %q: %w", name, err)
+		err = fmt.Errorf("cannot decode the response of %q: %w", name, err)
 	}
-	return answer, err
+	return response, err
 }
 
-// A line is one attempt to have a link for calls, with the calls that wait on it.
-type line struct {
+// A callLink is one attempt to have a link for calls, with the calls that wait on it.
+type callLink struct {
 	up   chan struct{} // closed once link is set
 	link *Link
 	down chan struct{} // closed once err is set
@@ -101,21 +101,21 @@ type reply struct {
 	encoded []byte
 }
 
-func newLine() *line {
-	return &line{up: make(chan struct{}), down: make(chan struct{}), waiting: map[uint64]chan reply{}}
+func newCallLink() *callLink {
+	return &callLink{up: make(chan struct{}), down: make(chan struct{}), waiting: map[uint64]chan reply{}}
 }
 
-// lineTo returns a line that is not known to be broken. Callers that come together share one dial.
-func (m *Mesh) lineTo(node uint64) *line {
+// callLinkTo returns a callLink that is not known to be broken. Callers that come together share one dial.
+func (m *Mesh) callLinkTo(node uint64) *callLink {
 	m.mu.Lock()
-	l := m.lines[node]
+	l := m.callLinks[node]
 	if l != nil && !l.broken() {
 		m.mu.Unlock()
 		return l
 	}
-	l = newLine()
+	l = newCallLink()
 	if _, known := m.peers[node]; known {
-		m.lines[node] = l
+		m.callLinks[node] = l
 	}
 	m.mu.Unlock()
 	m.connect(l, func() (*Link, error) {
@@ -129,13 +129,13 @@ func (m *Mesh) lineTo(node uint64) *line {
 func (m *Mesh) Reaches(node uint64) bool {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	l := m.lines[node]
+	l := m.callLinks[node]
 	return l != nil && isClosed(l.up) && !l.broken()
 }
 
-// connect runs a line in the background.
-func (m *Mesh) connect(l *line, dial func() (*Link, error)) {
-	if !m.enter() {
+// connect dials in the background, and then dispatches the replies until the link ends.
+func (m *Mesh) connect(l *callLink, dial func() (*Link, error)) {
+	if !m.beginWork() {
 		l.err = unreachable("the cluster", errClosed)
 		close(l.down)
 		return
@@ -146,13 +146,13 @@ func (m *Mesh) connect(l *line, dial func() (*Link, error)) {
 		l.link, l.err = dial()
 		if l.err == nil {
 			close(l.up)
-			l.err = l.passReplies()
+			l.err = l.dispatchReplies()
 			l.link.Close()
 		}
 	}()
 }
 
-func (l *line) broken() bool { return isClosed(l.down) || isClosed(l.up) && isClosed(l.link.done) }
+func (l *callLink) broken() bool { return isClosed(l.down) || isClosed(l.up) && isClosed(l.link.done) }
 
 func isClosed(c <-chan struct{}) bool {
 	select {
@@ -163,19 +163,19 @@ func isClosed(c <-chan struct{}) bool {
 	}
 }
 
-func (l *line) passReplies() error {
+func (l *callLink) dispatchReplies() error {
 	for {
 		kind, call, encoded, err := receiveCall(l.link)
 		if err != nil {
 			return err
 		}
-		if waiter := l.withdraw(call); waiter != nil {
+		if waiter := l.takeWaiter(call); waiter != nil {
 			waiter <- reply{kind, encoded}
 		}
 	}
 }
 
-func (l *line) withdraw(call uint64) chan reply {
+func (l *callLink) takeWaiter(call uint64) chan reply {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	waiter := l.waiting[call]
@@ -183,8 +183,8 @@ func (l *line) withdraw(call uint64) chan reply {
 	return waiter
 }
 
-// call numbers a request, sends it and returns the encoded answer.
-func (l *line) call(ctx context.Context, request []byte) ([]byte, error) {
+// call numbers a request, sends it and returns the encoded response.
+func (l *callLink) call(ctx context.Context, request []byte) ([]byte, error) {
 	select {
 	case <-l.up:
 	case <-l.down:
@@ -203,21 +203,21 @@ func (l *line) call(ctx context.Context, request []byte) ([]byte, error) {
 
 	select {
 	case r := <-waiter:
-		return r.open()
+		return r.result()
 	case <-l.down:
 		if len(waiter) > 0 {
-			return (<-waiter).open()
+			return (<-waiter).result()
 		}
 		return nil, l.err
 	case <-ctx.Done():
-		l.withdraw(call)
+		l.takeWaiter(call)
 		l.link.Send(callHeader(kindCancel, call))
 		return nil, ctx.Err()
 	}
 }
 
-func (r reply) open() ([]byte, error) {
-	if r.kind == kindAnswer {
+func (r reply) result() ([]byte, error) {
+	if r.kind == kindResponse {
 		return r.encoded, nil
 	}
 	failed, err := decode[failure](r.encoded)

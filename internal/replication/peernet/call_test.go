@@ -30,7 +30,7 @@ func echoes[T any](w *world, a, b *node, value T) {
 }
 
 func TestACallCarriesItsValues(t *testing.T) {
-	nearAndFar(t, func(w *world, a, b *node) {
+	localAndRemote(t, func(w *world, a, b *node) {
 		w.must(w.greet(a, b.identity.Node))
 		echoes(w, a, b, nothing{})
 		echoes(w, a, b, (*peernet.Identity)(nil))
@@ -39,7 +39,7 @@ func TestACallCarriesItsValues(t *testing.T) {
 }
 
 func TestAHandlersErrorIsARefusalOrText(t *testing.T) {
-	nearAndFar(t, func(w *world, a, b *node) {
+	localAndRemote(t, func(w *world, a, b *node) {
 		peernet.Handle(b.Mesh, "fail", func(_ context.Context, _ peernet.Identity, refuse bool) (nothing, error) {
 			if refuse {
 				return nothing{}, fmt.Errorf("wrapped: %w", refusal.New(refusal.Locked, "queue \xff is locked"))
@@ -106,7 +106,7 @@ func hang(ctx context.Context, a, b *node, meanwhile func()) error {
 }
 
 func TestAHandlerStopsWhenItsCallerGivesUp(t *testing.T) {
-	nearAndFar(t, func(w *world, a, b *node) {
+	localAndRemote(t, func(w *world, a, b *node) {
 		ctx, cancel := context.WithCancel(w.Context())
 		if err := hang(ctx, a, b, cancel); !errors.Is(err, context.Canceled) || errors.Is(err, peernet.ErrUnreachable) {
 			w.Error(err)
@@ -116,7 +116,7 @@ func TestAHandlerStopsWhenItsCallerGivesUp(t *testing.T) {
 }
 
 func TestAHandlerStopsWhenItsMeshCloses(t *testing.T) {
-	nearAndFar(t, func(w *world, a, b *node) {
+	localAndRemote(t, func(w *world, a, b *node) {
 		w.unreachable(hang(w.Context(), a, b, b.Close), peernet.ErrUnreachable)
 		a.Close()
 		w.unreachable(w.greet(a, b.identity.Node), net.ErrClosed)

@@ -9,6 +9,7 @@
 //     whatever the clocks say;
 //   - a link leads to the node that was asked for, in the same cluster. A node of no cluster may
 //     only ask to join;
+//   - both ends have the same protocolVersion;
 //   - frames arrive whole, in order and at most once. Nothing is retried, so a call that fails with
 //     [ErrUnreachable] may or may not have been carried out;
 //   - a link that has heard nothing for two seconds is closed. A slow receiver is not a silent one:
@@ -17,4 +18,8 @@
 // Everything is safe for concurrent use, except that one goroutine receives from a link. A link
 // over the network has a reader and a writer goroutine. No lock that another goroutine may want is
 // held while waiting for the network, so the package runs in a testing/synctest bubble over simnet.
+//
+// Mesh.mu guards the tables of peers, services and links. Link.mu guards one link's queues, and callLink.mu the
+// calls that wait on one. None of the package's locks is taken while another is held, and none is held
+// while a handler, a service or Admit runs.
 package peernet

@@ -22,7 +22,7 @@ func FuzzGreeting(f *testing.F) {
 	}
 	f.Add(sent.Bytes())
 	f.Fuzz(func(t *testing.T, sent []byte) {
-		_, _ = readGreeting[welcome](bytes.NewReader(sent))
+		_, _ = readGreeting[helloReply](bytes.NewReader(sent))
 		h, err := readGreeting[hello](bytes.NewReader(sent))
 		var again bytes.Buffer
 		if err != nil || writeGreeting(&again, h) != nil {
@@ -43,7 +43,7 @@ func frugally(t *testing.T, input []byte, work func()) {
 	runtime.ReadMemStats(&before)
 	work()
 	runtime.ReadMemStats(&after)
-	if taken := after.TotalAlloc - before.TotalAlloc; taken > uint64(2*onTrust+100*len(input)) {
+	if taken := after.TotalAlloc - before.TotalAlloc; taken > uint64(2*maxPrealloc+100*len(input)) {
 		t.Fatalf("%d bytes made it allocate %d", len(input), taken)
 	}
 }
@@ -100,7 +100,7 @@ func FuzzFraming(f *testing.F) {
 }
 
 func TestAFrameThatIsReadInTwoStepsIsWholeOrNotAtAll(t *testing.T) {
-	frame := make([]byte, onTrust+2)
+	frame := make([]byte, maxPrealloc+2)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(frame)
 	sent := appendFrame(nil, frame)
 	for lacking, want := range [][][]byte{{frame}, nil, nil} {
@@ -111,17 +111,17 @@ func TestAFrameThatIsReadInTwoStepsIsWholeOrNotAtAll(t *testing.T) {
 }
 
 func FuzzReply(f *testing.F) {
-	answer, _ := encode(callHeader(kindAnswer, 1), Identity{"c", 1, "n"})
+	response, _ := encode(callHeader(kindResponse, 1), Identity{"c", 1, "n"})
 	refused, _ := encode(callHeader(kindFailure, 1), failure{refusal.Locked, "locked"})
-	f.Add(answer)
+	f.Add(response)
 	f.Add(refused)
-	f.Add(callHeader(kindAnswer, 2))
+	f.Add(callHeader(kindResponse, 2))
 	f.Fuzz(func(t *testing.T, frame []byte) {
-		l, waiter := newLine(), make(chan reply, 1)
+		l, waiter := newCallLink(), make(chan reply, 1)
 		l.link, l.waiting[1] = newLink(nil, Identity{}), waiter
 		l.link.deliver(frame)
 		l.link.end(io.EOF)
-		if end := l.passReplies(); !errors.Is(end, ErrUnreachable) || errors.Is(end, errMalformed) != (len(frame) < callHeaderSize) {
+		if end := l.dispatchReplies(); !errors.Is(end, ErrUnreachable) || errors.Is(end, errMalformed) != (len(frame) < callHeaderSize) {
 			t.Fatalf("the line ends with %v", end)
 		}
 		if ours := len(frame) >= callHeaderSize && binary.BigEndian.Uint64(frame[1:]) == 1; ours != (len(waiter) == 1) {
@@ -133,19 +133,19 @@ func FuzzReply(f *testing.F) {
 		var encoded []byte
 		var failed error
 		frugally(t, frame, func() {
-			encoded, failed = (<-waiter).open()
+			encoded, failed = (<-waiter).result()
 			if failed == nil {
 				_, _ = decode[Identity](encoded)
 			}
 		})
-		if (failed == nil) != (frame[0] == kindAnswer) || errors.Is(failed, ErrUnreachable) {
+		if (failed == nil) != (frame[0] == kindResponse) || errors.Is(failed, ErrUnreachable) {
 			t.Fatalf("a reply of kind %d gives %v", frame[0], failed)
 		}
 		if failed == nil {
 			return
 		}
 		passedOn, _ := encode(nil, failureOf(failed))
-		if _, same := (reply{kindFailure, passedOn}).open(); same == nil || failureOf(same) != failureOf(failed) {
+		if _, same := (reply{kindFailure, passedOn}).result(); same == nil || failureOf(same) != failureOf(failed) {
 			t.Fatalf("%#v is passed on as %#v", failed, same)
 		}
 	})
@@ -169,15 +169,15 @@ func FuzzRequest(f *testing.F) {
 			return true, nil
 		})
 		link, caller := newLink(m, Identity{}), newLink(m, Identity{})
-		link.twin = caller
+		link.otherEnd = caller
 		link.deliver(frame, nil) // the second is malformed, and ends the serving
 		frugally(t, frame, func() {
-			m.answerCalls(link, forJoining)
+			m.serveCalls(link, forJoining)
 			m.running.Wait()
 		})
 		caller.end(io.EOF)
 		kind, call, encoded, err := receiveCall(caller)
-		if err == nil && (frame[0] != kindRequest || call != binary.BigEndian.Uint64(frame[1:])) || (kind == kindAnswer) != (asked != nil) {
+		if err == nil && (frame[0] != kindRequest || call != binary.BigEndian.Uint64(frame[1:])) || (kind == kindResponse) != (asked != nil) {
 			t.Fatalf("call %d has a reply of kind %d, and the handler was given %v", call, kind, asked)
 		}
 		if echo, err := decode[Identity](encoded); asked != nil && echo != *asked {

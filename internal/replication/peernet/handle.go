@@ -13,14 +13,14 @@ import (
 
 // The frames of a link for calls are
 //
-//	request: kind (1) | call (8) | length of the method's name (uvarint) | name | gob
-//	cancel:  kind (1) | call (8)
-//	answer:  kind (1) | call (8) | gob
-//	failure: kind (1) | call (8) | gob
+//	request:  kind (1) | call (8) | length of the method's name (uvarint) | name | gob
+//	cancel:   kind (1) | call (8)
+//	response: kind (1) | call (8) | gob
+//	failure:  kind (1) | call (8) | gob
 const (
 	kindRequest byte = iota + 1
 	kindCancel
-	kindAnswer
+	kindResponse
 	kindFailure
 
 	callHeaderSize = 9
@@ -54,24 +54,24 @@ var joinMethod = method{forJoining, "join"}
 
 type handler struct {
 	direct any // the function as it was given
-	// encoded appends the answer to start.
+	// encoded appends the response to start.
 	encoded func(ctx context.Context, from Identity, request, start []byte) ([]byte, error)
 }
 
-// Handle answers the calls of a method, each on a goroutine of its own. Their ctx ends when the
-// caller gives up, the link breaks or the mesh closes. It comes before Start.
+// Handle serves the calls of a method, each on a goroutine of its own. Their ctx ends when the caller gives up, the link
+// breaks or the mesh closes. Call it before Start.
 func Handle[Q, A any](m *Mesh, name string, handle func(ctx context.Context, from Identity, request Q) (A, error)) {
 	register(m, method{forCalls, name}, handle)
 }
 
-// HandleJoin answers [CallJoin], which is all that a node of no cluster may call.
+// HandleJoin serves [CallJoin], which is all that a node of no cluster may call.
 func HandleJoin[Q, A any](m *Mesh, handle func(ctx context.Context, from Identity, request Q) (A, error)) {
 	register(m, joinMethod, handle)
 }
 
 func register[Q, A any](m *Mesh, method method, handle func(context.Context, Identity, Q) (A, error)) {
-	checkTravels(reflect.TypeFor[Q]())
-	checkTravels(reflect.TypeFor[A]())
+	checkEncodable(reflect.TypeFor[Q]())
+	checkEncodable(reflect.TypeFor[A]())
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.handlers[method] = handler{handle, func(ctx context.Context, from Identity, encoded, start []byte) ([]byte, error) {
@@ -79,13 +79,13 @@ func register[Q, A any](m *Mesh, method method, handle func(context.Context, Ide
 		if err != nil {
 			return nil, fmt.Errorf("cannot decode a request for %q: %w", method.name, err)
 		}
-		answer, err := handle(ctx, from, request)
+		response, err := handle(ctx, from, request)
 		if err != nil {
 			return nil, err
 		}
-		frame, err := encode(start, answer)
+		frame, err := encode(start, response)
 		if err != nil {
-			return nil, fmt.Errorf("cannot encode the answer of %q: %w", method.name, err)
+			return nil, fmt.Errorf("cannot encode the response of %q: %w", method.name, err)
 		}
 		return frame, nil
 	}}
@@ -101,10 +101,10 @@ func (m *Mesh) handler(method method) (handler, error) {
 	return h, nil
 }
 
-// answerCalls serves a link until it ends.
-func (m *Mesh) answerCalls(link *Link, purpose purpose) {
-	// Not the mesh's context: Close must break the link first, lest a handler's "context canceled"
-	// reach the caller as an answer.
+// serveCalls serves a link until it ends.
+func (m *Mesh) serveCalls(link *Link, purpose purpose) {
+	// Not the mesh's context: Close must break the link first, lest a handler's "context canceled" reach the caller as a
+	// response.
 	linkCtx, cancelAll := context.WithCancel(context.Background())
 	defer cancelAll()
 	var underWay sync.Map // a context.CancelFunc for each call
@@ -129,16 +129,16 @@ func (m *Mesh) answerCalls(link *Link, purpose purpose) {
 		m.running.Go(func() {
 			defer cancel()
 			defer underWay.Delete(call)
-			m.answer(ctx, link, call, method{purpose, name}, request)
+			m.serveCall(ctx, link, call, method{purpose, name}, request)
 		})
 	}
 }
 
-func (m *Mesh) answer(ctx context.Context, link *Link, call uint64, method method, request []byte) {
+func (m *Mesh) serveCall(ctx context.Context, link *Link, call uint64, method method, request []byte) {
 	var frame []byte
 	h, err := m.handler(method)
 	if err == nil {
-		frame, err = h.encoded(ctx, link.peer, request, callHeader(kindAnswer, call))
+		frame, err = h.encoded(ctx, link.peer, request, callHeader(kindResponse, call))
 	}
 	if err != nil {
 		frame, err = encode(callHeader(kindFailure, call), failureOf(err))
@@ -150,9 +150,8 @@ func (m *Mesh) answer(ctx context.Context, link *Link, call uint64, method metho
 	link.Send(frame)
 }
 
-// checkTravels panics for a struct that embeds one of an unexported type, whose fields gob would leave
-// behind without a word.
-func checkTravels(t reflect.Type) {
+// checkEncodable panics for a struct that embeds one of an unexported type, whose fields gob would silently leave out.
+func checkEncodable(t reflect.Type) {
 	if t.Kind() != reflect.Struct {
 		return
 	}

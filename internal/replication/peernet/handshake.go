@@ -48,7 +48,7 @@ func (m *Mesh) dial(caller context.Context, address string, h hello) (*Link, err
 	s := &socket{Conn: conn}
 	secured := tls.Client(s, m.credentials.tls)
 	keep := context.AfterFunc(ctx, func() { conn.Close() })
-	peer, err := m.introduce(s, secured, address, h)
+	peer, err := m.dialHandshake(s, secured, address, h)
 	if !keep() || s.failed {
 		conn.Close()
 		if errors.Is(err, io.EOF) {
@@ -63,10 +63,10 @@ func (m *Mesh) dial(caller context.Context, address string, h hello) (*Link, err
 		}
 		return nil, err
 	}
-	return m.link(s, secured, peer, h.Purpose != forJoining)
+	return m.startLink(s, secured, peer, h.Purpose != forJoining)
 }
 
-func (m *Mesh) introduce(s *socket, secured *tls.Conn, address string, h hello) (Identity, error) {
+func (m *Mesh) dialHandshake(s *socket, secured *tls.Conn, address string, h hello) (Identity, error) {
 	switch err := secured.Handshake(); {
 	case s.failed:
 		return Identity{}, err
@@ -79,11 +79,11 @@ func (m *Mesh) introduce(s *socket, secured *tls.Conn, address string, h hello) 
 	if err := writeGreeting(secured, h); err != nil {
 		return Identity{}, err
 	}
-	answer, err := readGreeting[welcome](secured)
-	if err == nil && answer.Refused != nil {
-		err = answer.Refused.err()
+	response, err := readGreeting[helloReply](secured)
+	if err == nil && response.Refused != nil {
+		err = response.Refused.err()
 	}
-	return answer.From, err
+	return response.From, err
 }
 
 func errWrongSecret(address string) error {
@@ -91,21 +91,21 @@ func errWrongSecret(address string) error {
 }
 
 func (m *Mesh) acceptAll() {
-	lobby := newLobby()
+	limiter := newHandshakeLimiter()
 	for {
 		conn, err := m.listener.Accept()
 		if err != nil {
 			if errors.Is(err, net.ErrClosed) {
 				return
 			}
-			m.complaints[cannotAccept].Do(func() { m.logger.Error("cannot accept a connection from a node", "error", err) })
+			m.logLimits[cannotAccept].Do(func() { m.logger.Error("cannot accept a connection from a node", "error", err) })
 			time.Sleep(50 * time.Millisecond)
 			continue
 		}
-		leave := lobby.enter(conn)
+		release := limiter.acquire(conn)
 		m.running.Go(func() {
 			link, serve := m.accept(conn)
-			leave()
+			release()
 			if link != nil {
 				defer link.Close()
 				serve(link)
@@ -114,43 +114,43 @@ func (m *Mesh) acceptAll() {
 	}
 }
 
-// A complaint is a kind of line in the log. Each has its own rate, so that a port scanner cannot
-// hide a node with the wrong secret.
-type complaint int
+// A logKind is a kind of line in the log. Each has its own rate limit, so that a port scanner cannot hide a node with the
+// wrong secret.
+type logKind int
 
 const (
-	cannotAccept complaint = iota
-	stranger
+	cannotAccept logKind = iota
+	notANode
 	wrongSecret
-	wrongProtocol
+	badGreeting
 	wrongVersion
 	wrongNode
-	complaintKinds
+	logKinds
 )
 
-// accept returns the link that a connection becomes and what serves it, or else closes it.
+// accept returns the link that a connection becomes and the function that serves it, or else closes the connection.
 func (m *Mesh) accept(conn net.Conn) (*Link, func(*Link)) {
 	ctx, cancel := context.WithTimeout(m.ctx, acceptTimeout)
 	defer cancel()
 	keep := context.AfterFunc(ctx, func() { conn.Close() })
 	s := &socket{Conn: conn}
 	secured := tls.Server(s, m.credentials.tls)
-	known := m.table() // before Admit is asked, lest a node that is removed just after that keep its link
-	peer, serve := m.receive(s, secured)
+	known := m.peerAddresses() // before Admit is asked, lest a node that is removed just after that keep its link
+	peer, serve := m.acceptHandshake(s, secured)
 	if !keep() || serve == nil {
 		conn.Close()
 		return nil, nil
 	}
 	_, wasPeer := known[peer.Node]
-	link, _ := m.link(s, secured, peer, wasPeer) // the peer sees the connection close
+	link, _ := m.startLink(s, secured, peer, wasPeer) // the peer sees the connection close
 	return link, serve
 }
 
-// receive is the acceptor's half of the handshake. It returns nothing to serve if that fails.
-func (m *Mesh) receive(s *socket, secured *tls.Conn) (Identity, func(*Link)) {
+// acceptHandshake is the acceptor's half of the handshake. If that fails, the function that it returns is nil.
+func (m *Mesh) acceptHandshake(s *socket, secured *tls.Conn) (Identity, func(*Link)) {
 	address := s.RemoteAddr().String()
-	complain := func(kind complaint, reason error) {
-		m.complaints[kind].Do(func() {
+	logRefusal := func(kind logKind, reason error) {
+		m.logLimits[kind].Do(func() {
 			m.logger.Warn("refused a connection to the cluster port", "peer", address, "reason", reason.Error())
 		})
 	}
@@ -158,33 +158,33 @@ func (m *Mesh) receive(s *socket, secured *tls.Conn) (Identity, func(*Link)) {
 	case s.failed: // a health check, or a node that gave up
 		return Identity{}, nil
 	case err != nil || secured.ConnectionState().NegotiatedProtocol != protocolName:
-		complain(stranger, errors.New("it is no usagi node, and this port is only for the nodes of a cluster"))
+		logRefusal(notANode, errors.New("it is no usagi node, and this port is only for the nodes of a cluster"))
 		return Identity{}, nil
 	case !m.credentials.sharedWith(secured.ConnectionState()):
-		complain(wrongSecret, errWrongSecret(address))
+		logRefusal(wrongSecret, errWrongSecret(address))
 		return Identity{}, nil
 	}
 
 	var serve func(*Link)
 	h, err := readGreeting[hello](secured)
-	answer := welcome{From: m.self()}
+	response := helloReply{From: m.self()}
 	if s.failed {
 		return Identity{}, nil
 	} else if m.noteOtherVersion(h.From, address, err) {
-		_ = writeGreeting(secured, answer) // its version tells the peer why
+		_ = writeGreeting(secured, response) // its version tells the peer why
 		return Identity{}, nil
 	} else if err != nil {
-		complain(wrongProtocol, err)
+		logRefusal(badGreeting, err)
 	} else {
-		serve, err = m.judge(h, answer.From)
+		serve, err = m.chooseServer(h, response.From)
 		if err != nil {
-			complain(wrongNode, err)
+			logRefusal(wrongNode, err)
 		}
 	}
 	if err != nil {
-		answer.Refused = new(failureOf(err))
+		response.Refused = new(failureOf(err))
 	}
-	if writeGreeting(secured, answer) != nil {
+	if writeGreeting(secured, response) != nil {
 		serve = nil
 	}
 	return h.From, serve
@@ -196,7 +196,7 @@ func (m *Mesh) noteOtherVersion(peer Identity, address string, err error) bool {
 	if _, is := errors.AsType[versionError](err); !is {
 		return false
 	}
-	m.complaints[wrongVersion].Do(func() {
+	m.logLimits[wrongVersion].Do(func() {
 		m.logger.Error("refused a node of an incompatible release", "node", peer.Name, "peer", address, "reason", err.Error())
 	})
 	m.mu.Lock()
@@ -215,8 +215,8 @@ func (m *Mesh) Incompatible(node uint64) bool {
 	return time.Since(m.incompatible[node]) < incompatibleFor
 }
 
-// judge returns what is to serve the sender of a hello, or why nothing will.
-func (m *Mesh) judge(h hello, self Identity) (func(*Link), error) {
+// chooseServer returns the function that is to serve the sender of a hello, or the reason to refuse it.
+func (m *Mesh) chooseServer(h hello, self Identity) (func(*Link), error) {
 	if err := h.check(self); err != nil {
 		return nil, err
 	}
@@ -228,5 +228,5 @@ func (m *Mesh) judge(h hello, self Identity) (func(*Link), error) {
 	if h.Purpose == forService {
 		return m.service(h.Service)
 	}
-	return func(link *Link) { m.answerCalls(link, h.Purpose) }, nil
+	return func(link *Link) { m.serveCalls(link, h.Purpose) }, nil
 }

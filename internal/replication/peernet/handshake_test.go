@@ -22,9 +22,9 @@ func otherNumber(_ *peernet.Options, i *peernet.Identity)  { i.Node = 9 }
 
 func (w *world) join(from *node, address string) error {
 	w.Helper()
-	answer, err := peernet.CallJoin[string](w.Context(), from.Mesh, address, "welcome")
-	if err == nil && answer != "welcome "+from.identity.Name {
-		w.Fatalf("the answer is %q", answer)
+	response, err := peernet.CallJoin[string](w.Context(), from.Mesh, address, "welcome")
+	if err == nil && response != "welcome "+from.identity.Name {
+		w.Fatalf("the answer is %q", response)
 	}
 	return err
 }
@@ -261,7 +261,7 @@ func TestNothingIsAcceptedBeforeStart(t *testing.T) {
 }
 
 // Only so many handshakes are under way, so the oldest make way.
-func TestStrangersWhoStallKeepNoNodeOut(t *testing.T) {
+func TestPeersThatStallInTheHandshakeKeepNoNodeOut(t *testing.T) {
 	simulated(t, func(w *world) {
 		a, b := w.start(1), w.start(2)
 		oldest, began := w.connect(b), time.Now()

@@ -48,7 +48,7 @@ const (
 	forJoining
 )
 
-// Inside TLS the caller sends a hello and the acceptor a welcome, each as
+// Inside TLS the caller sends a hello and the acceptor a helloReply, each as
 //
 //	protocolVersion (2) | length (2) | gob
 //
@@ -60,12 +60,12 @@ type hello struct {
 	Service string
 }
 
-type welcome struct {
+type helloReply struct {
 	From    Identity
 	Refused *failure
 }
 
-func writeGreeting[T hello | welcome](w io.Writer, greeting T) error {
+func writeGreeting[T hello | helloReply](w io.Writer, greeting T) error {
 	encoded, err := encode(make([]byte, 4), greeting)
 	if err != nil {
 		return err
@@ -81,7 +81,7 @@ func writeGreeting[T hello | welcome](w io.Writer, greeting T) error {
 }
 
 // readGreeting returns what it can decode of another version's greeting, with a versionError.
-func readGreeting[T hello | welcome](r io.Reader) (greeting T, err error) {
+func readGreeting[T hello | helloReply](r io.Reader) (greeting T, err error) {
 	var header [4]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return greeting, err

@@ -10,27 +10,27 @@ import (
 const (
 	// MaxFrame is the size of the largest frame. Sending a larger one breaks the link.
 	MaxFrame = 1 << 30
-	// maxUnreceived is how far a link reads ahead of Receive, give or take one frame.
-	maxUnreceived = 1 << 20
+	// maxReadAhead is how many bytes a link reads ahead of Receive, give or take one frame.
+	maxReadAhead = 1 << 20
 	// frameCost is counted for each such frame besides its bytes, so that empty ones are bounded too.
 	frameCost = 32
 )
 
 // A Link carries frames both ways between two nodes, or within one.
 type Link struct {
-	mesh   *Mesh
-	peer   Identity
-	done   chan struct{}
-	stream *stream // nil within a node
-	twin   *Link   // the other end, within a node
+	mesh     *Mesh
+	peer     Identity
+	done     chan struct{}
+	stream   *stream // nil within a node
+	otherEnd *Link   // set only within a node
 
-	mu         sync.Mutex
-	changed    sync.Cond // of inbox or err
-	inbox      [][]byte
-	inboxBytes int
-	outbox     [][]byte
-	unwritten  int   // bytes in the outbox or in the writer's hands
-	err        error // why the link ended
+	mu            sync.Mutex
+	changed       sync.Cond // of received or err
+	received      [][]byte
+	receivedBytes int
+	sendQueue     [][]byte
+	unwritten     int   // bytes in sendQueue, or being written
+	err           error // why the link ended
 }
 
 func newLink(m *Mesh, peer Identity) *Link {
@@ -58,15 +58,15 @@ func (l *Link) Send(frames ...[]byte) {
 	}
 	l.mu.Lock()
 	open := l.err == nil
-	if open && l.twin == nil {
-		l.outbox = append(l.outbox, frames...)
+	if open && l.otherEnd == nil {
+		l.sendQueue = append(l.sendQueue, frames...)
 		l.unwritten += size
 	}
 	l.mu.Unlock()
 	switch {
 	case !open:
-	case l.twin != nil:
-		l.twin.deliver(frames...)
+	case l.otherEnd != nil:
+		l.otherEnd.deliver(frames...)
 	default:
 		l.stream.wakeWriter()
 	}
@@ -78,10 +78,10 @@ func errTooLarge(size int) error {
 
 // Queued returns how many bytes of frames have yet to be written or, within a node, to be received.
 func (l *Link) Queued() int {
-	if l.twin != nil {
-		l.twin.mu.Lock()
-		defer l.twin.mu.Unlock()
-		return l.twin.inboxBytes
+	if l.otherEnd != nil {
+		l.otherEnd.mu.Lock()
+		defer l.otherEnd.mu.Unlock()
+		return l.otherEnd.receivedBytes
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -93,17 +93,17 @@ func (l *Link) Queued() int {
 func (l *Link) Receive() ([]byte, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for len(l.inbox) == 0 {
+	for len(l.received) == 0 {
 		if l.err != nil {
 			return nil, l.err
 		}
 		l.changed.Wait()
 	}
-	frame := l.inbox[0]
-	l.inbox[0] = nil
-	l.inbox = l.inbox[1:]
-	l.inboxBytes -= len(frame)
-	if l.unreceived() < maxUnreceived/2 {
+	frame := l.received[0]
+	l.received[0] = nil
+	l.received = l.received[1:]
+	l.receivedBytes -= len(frame)
+	if l.readAhead() < maxReadAhead/2 {
 		l.changed.Broadcast()
 	}
 	return frame, nil
@@ -113,10 +113,10 @@ func (l *Link) Receive() ([]byte, error) {
 // before still reaches the peer, if the peer takes it within two seconds.
 func (l *Link) Close() {
 	first := l.end(net.ErrClosed)
-	l.dropInbox()
+	l.dropReceived()
 	switch {
 	case !first:
-	case l.twin != nil:
+	case l.otherEnd != nil:
 		l.abort(net.ErrClosed)
 	default:
 		l.stream.linger()
@@ -126,9 +126,9 @@ func (l *Link) Close() {
 // abort ends the link at once, whatever is unsent.
 func (l *Link) abort(cause error) {
 	l.end(cause)
-	if l.twin != nil {
-		l.twin.end(io.EOF)
-		l.mesh.forget(l, l.twin)
+	if l.otherEnd != nil {
+		l.otherEnd.end(io.EOF)
+		l.mesh.forget(l, l.otherEnd)
 	} else {
 		l.stream.hangUp()
 	}
@@ -146,19 +146,19 @@ func (l *Link) end(cause error) (first bool) {
 	return true
 }
 
-func (l *Link) dropInbox() {
+func (l *Link) dropReceived() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.inbox, l.inboxBytes = nil, 0
+	l.received, l.receivedBytes = nil, 0
 }
 
-func (l *Link) unreceived() int { return l.inboxBytes + frameCost*len(l.inbox) }
+func (l *Link) readAhead() int { return l.receivedBytes + frameCost*len(l.received) }
 
 // awaitRoom waits until another frame may be read, and reports whether anybody wants it.
 func (l *Link) awaitRoom() (wanted bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.err == nil && l.unreceived() >= maxUnreceived {
+	for l.err == nil && l.readAhead() >= maxReadAhead {
 		l.changed.Wait()
 	}
 	return l.err == nil
@@ -169,18 +169,18 @@ func (l *Link) deliver(frames ...[]byte) {
 	defer l.mu.Unlock()
 	if l.err == nil {
 		for _, frame := range frames {
-			l.inbox = append(l.inbox, frame)
-			l.inboxBytes += len(frame)
+			l.received = append(l.received, frame)
+			l.receivedBytes += len(frame)
 		}
 		l.changed.Broadcast()
 	}
 }
 
-// takeOutbox swaps the outbox for an empty one. No frame follows those of a link that has ended.
-func (l *Link) takeOutbox(empty [][]byte) (frames [][]byte, ended bool) {
+// takeSendQueue swaps the queue for an empty one. No frame follows those of a link that has ended.
+func (l *Link) takeSendQueue(empty [][]byte) (frames [][]byte, ended bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	frames, l.outbox = l.outbox, empty
+	frames, l.sendQueue = l.sendQueue, empty
 	return frames, l.err != nil
 }
 
@@ -190,8 +190,8 @@ func (l *Link) wrote(bytes int) {
 	l.unwritten -= bytes
 }
 
-func (l *Link) dropOutbox() {
+func (l *Link) dropSendQueue() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.outbox, l.unwritten = nil, 0
+	l.sendQueue, l.unwritten = nil, 0
 }

@@ -29,7 +29,7 @@ func TestFramesArriveWholeAndInOrder(t *testing.T) {
 	for i := range 500 {
 		sizes = append(sizes, i*7)
 	}
-	nearAndFar(t, func(w *world, a, b *node) {
+	localAndRemote(t, func(w *world, a, b *node) {
 		near, far := w.link(a, b)
 		if near.Peer() != b.identity || far.Peer() != a.identity {
 			w.Errorf("the link is between %v and %v", far.Peer(), near.Peer())
@@ -48,7 +48,7 @@ func TestFramesArriveWholeAndInOrder(t *testing.T) {
 
 func TestFramesThatAreSentTogetherStayTogether(t *testing.T) {
 	const senders, pairs = 4, 5000
-	nearAndFar(t, func(w *world, a, b *node) {
+	localAndRemote(t, func(w *world, a, b *node) {
 		near, far := w.link(a, b)
 		for sender := range byte(senders) {
 			go func() {
@@ -66,7 +66,7 @@ func TestFramesThatAreSentTogetherStayTogether(t *testing.T) {
 }
 
 func TestWhatAServiceSentBeforeItReturnedArrives(t *testing.T) {
-	nearAndFar(t, func(w *world, a, b *node) {
+	localAndRemote(t, func(w *world, a, b *node) {
 		b.Serve("brief", func(l *peernet.Link) {
 			l.Send(noise(2 << 20))
 			l.Close()
@@ -256,7 +256,7 @@ func TestLinksWithANodeThatLeavesTheTableEnd(t *testing.T) {
 
 func TestNothingIsReadableOnTheWire(t *testing.T) {
 	everywhere(t, func(w *world) {
-		var wire journal
+		var wire logBuffer
 		record := func(p []byte) { _, _ = wire.Write(p) }
 		const word = "confidential"
 		a := w.start(1, tap{read: record, wrote: record}.install, func(_ *peernet.Options, i *peernet.Identity) { i.Name = word })

@@ -23,8 +23,8 @@ type Options struct {
 	Address string
 	Secret  []byte
 	Logger  *slog.Logger // nothing is logged if nil
-	// Admit is asked about each member of the same cluster that connects. Its error is sent to that
-	// peer, whose Open or Call returns it. It may be nil.
+	// Admit is asked about each member of the same cluster that connects. Its error is sent to that peer, whose Open or Call
+	// returns it. It may be nil.
 	Admit func(Identity) error
 }
 
@@ -40,18 +40,18 @@ type Mesh struct {
 	credentials *credentials
 	admit       func(Identity) error
 	logger      *slog.Logger
-	complaints  [complaintKinds]rate.Sometimes
+	logLimits   [logKinds]rate.Sometimes
 	ctx         context.Context // cancelled, under mu, by Close
 	cancel      context.CancelFunc
 	running     sync.WaitGroup
 
-	mu       sync.RWMutex
-	identity Identity
-	peers    map[uint64]string
-	services map[string]func(*Link)
-	handlers map[method]handler
-	links    map[*Link]struct{}
-	lines    map[uint64]*line
+	mu        sync.RWMutex
+	identity  Identity
+	peers     map[uint64]string
+	services  map[string]func(*Link)
+	handlers  map[method]handler
+	links     map[*Link]struct{}
+	callLinks map[uint64]*callLink
 	// incompatible has when each peer was last refused for its protocol version.
 	incompatible map[uint64]time.Time
 }
@@ -65,15 +65,15 @@ func Listen(options Options) (*Mesh, error) {
 	m := &Mesh{
 		network: cmp.Or(options.Network, TCP), credentials: credentials, admit: options.Admit,
 		logger:   cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
-		services: map[string]func(*Link){}, handlers: map[method]handler{}, links: map[*Link]struct{}{}, lines: map[uint64]*line{},
+		services: map[string]func(*Link){}, handlers: map[method]handler{}, links: map[*Link]struct{}{}, callLinks: map[uint64]*callLink{},
 		incompatible: map[uint64]time.Time{},
 	}
 	m.listener, err = m.network.Listen(options.Address)
 	if err != nil {
 		return nil, err
 	}
-	for kind := range m.complaints {
-		m.complaints[kind].Interval = 10 * time.Second
+	for kind := range m.logLimits {
+		m.logLimits[kind].Interval = 10 * time.Second
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	return m, nil
@@ -101,11 +101,11 @@ func (m *Mesh) SetPeers(peers map[uint64]string) {
 	var broken []*Link
 	for link := range m.links {
 		_, was := m.peers[link.peer.Node]
-		if _, is := peers[link.peer.Node]; was && !is && link.twin == nil {
+		if _, is := peers[link.peer.Node]; was && !is && link.otherEnd == nil {
 			broken = append(broken, link)
 		}
 	}
-	maps.DeleteFunc(m.lines, func(node uint64, _ *line) bool { _, is := peers[node]; return !is })
+	maps.DeleteFunc(m.callLinks, func(node uint64, _ *callLink) bool { _, is := peers[node]; return !is })
 	m.peers = maps.Clone(peers)
 	m.mu.Unlock()
 	for _, link := range broken {
@@ -113,15 +113,15 @@ func (m *Mesh) SetPeers(peers map[uint64]string) {
 	}
 }
 
-// table returns the peers' addresses, which are replaced but never changed.
-func (m *Mesh) table() map[uint64]string {
+// peerAddresses returns a map that is replaced but never changed.
+func (m *Mesh) peerAddresses() map[uint64]string {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	return m.peers
 }
 
-// Serve gives each link that is opened to a service to serve, on a goroutine of its own, and closes
-// the link when that returns. It comes before Start.
+// Serve passes each link that is opened to a service to serve, on a goroutine of its own, and closes the link when that
+// returns. Call it before Start.
 func (m *Mesh) Serve(service string, serve func(*Link)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -153,7 +153,7 @@ func (m *Mesh) Open(ctx context.Context, node uint64, service string) (*Link, er
 		return nil, err
 	}
 	if self := m.self(); self.is(node) {
-		return m.openWithin(self, service)
+		return m.openLocal(self, service)
 	}
 	return m.dialPeer(ctx, hello{Expects: node, Service: service})
 }
@@ -161,35 +161,35 @@ func (m *Mesh) Open(ctx context.Context, node uint64, service string) (*Link, er
 func (i Identity) is(node uint64) bool { return node != 0 && node == i.Node }
 
 func (m *Mesh) dialPeer(ctx context.Context, h hello) (*Link, error) {
-	address, known := m.table()[h.Expects]
+	address, known := m.peerAddresses()[h.Expects]
 	if !known {
 		return nil, unreachable(fmt.Sprintf("node %d", h.Expects), errNotPeer)
 	}
 	return m.dial(ctx, address, h)
 }
 
-func (m *Mesh) openWithin(self Identity, service string) (*Link, error) {
+func (m *Mesh) openLocal(self Identity, service string) (*Link, error) {
 	serve, err := m.service(service)
 	if err != nil {
 		return nil, err
 	}
-	near, far := newLink(m, self), newLink(m, self)
-	near.twin, far.twin = far, near
+	opened, served := newLink(m, self), newLink(m, self)
+	opened.otherEnd, served.otherEnd = served, opened
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.ctx.Err() != nil {
 		return nil, unreachable(self.String(), errClosed)
 	}
-	m.links[near], m.links[far] = struct{}{}, struct{}{}
+	m.links[opened], m.links[served] = struct{}{}, struct{}{}
 	m.running.Go(func() {
-		defer far.Close()
-		serve(far)
+		defer served.Close()
+		serve(served)
 	})
-	return near, nil
+	return opened, nil
 }
 
-// link starts a link on a connection whose handshake is over, or else closes the connection.
-func (m *Mesh) link(s *socket, secured *tls.Conn, peer Identity, mustBePeer bool) (*Link, error) {
+// startLink starts a link on a connection whose handshake is over, or else closes the connection.
+func (m *Mesh) startLink(s *socket, secured *tls.Conn, peer Identity, mustBePeer bool) (*Link, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var cause error
@@ -222,8 +222,8 @@ func (m *Mesh) forget(links ...*Link) {
 	}
 }
 
-// enter counts work that Close must wait for, unless it is too late to begin any.
-func (m *Mesh) enter() bool {
+// beginWork adds one to m.running, which Close waits for. It reports false if the mesh is closed.
+func (m *Mesh) beginWork() bool {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	if m.ctx.Err() != nil {
@@ -237,7 +237,7 @@ func (m *Mesh) enter() bool {
 func (m *Mesh) untilClosed(parent context.Context) (_ context.Context, release func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 	stop := context.AfterFunc(m.ctx, func() { cancel(errClosed) })
-	if m.ctx.Err() != nil { // then that runs only a little later
+	if m.ctx.Err() != nil { // AfterFunc would cancel it only a little later
 		cancel(errClosed)
 	}
 	return ctx, func() {
@@ -257,7 +257,7 @@ func (m *Mesh) Close() {
 	m.listener.Close()
 	for link := range links {
 		link.abort(errClosed)
-		link.dropInbox()
+		link.dropReceived()
 	}
 	m.running.Wait()
 }

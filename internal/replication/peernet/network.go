@@ -24,8 +24,8 @@ func (tcp) Dial(ctx context.Context, address string) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", address)
 }
 
-// ErrUnreachable is wrapped, with the cause, by every failure of the network, by the end of a
-// link, and by the refusal of another protocol version. It is never wrapped by what a peer answered, nor by the end of the caller's own context.
+// ErrUnreachable is wrapped, with the cause, by every failure of the network, by the end of a link, and by the refusal of
+// another protocol version. It is never wrapped by a peer's response, nor by the end of the caller's own context.
 var ErrUnreachable = errors.New("unreachable")
 
 func unreachable(who string, cause error) error {

@@ -16,14 +16,14 @@ const (
 	// protocolName tells a cluster port from any other that speaks TLS.
 	protocolName = "usagi-cluster"
 
-	// Whoever connects sees the public key, and can then try secrets at home: each try must be dear.
-	// Nodes that differ in either of these have different keys.
+	// Whoever connects sees the public key, and can then guess secrets offline, so each guess must be costly. Nodes that
+	// differ in either of these have different keys.
 	keySalt   = "usagi cluster key 1"
 	keyRounds = 600_000
 )
 
-// credentials are what a secret gives. All nodes have the same key, so a peer that signs the
-// handshake with it holds the secret. Nothing else in the certificate is looked at.
+// credentials are derived from the secret. All nodes have the same key, so a peer that signs the handshake with it holds the
+// secret. Nothing else in the certificate is looked at.
 type credentials struct {
 	public ed25519.PublicKey
 	tls    *tls.Config

@@ -14,16 +14,16 @@ import (
 const (
 	pingEvery  = 500 * time.Millisecond
 	maxSilence = 2 * time.Second
-	// lastLook is the end of maxSilence, which is waited for in a read of its own.
-	lastLook = 100 * time.Millisecond
+	// finalWait is the last part of maxSilence, which is waited for in a read of its own.
+	finalWait = 100 * time.Millisecond
 	// writeSize is how much is gathered for one write.
 	writeSize = 256 << 10
 )
 
 var errSilent = fmt.Errorf("nothing came from it for %v: %w", maxSilence, os.ErrDeadlineExceeded)
 
-// A socket lies under TLS. Once its link is up it times reads, and keeps what TLS writes until
-// flush. So many records share a write, and TLS never waits for the network with its writer's lock held.
+// A socket is the connection under TLS. Once its link is up it times reads, and buffers what TLS writes until flush. So many
+// records share a write, and TLS never waits for the network with its writer's lock held.
 type socket struct {
 	net.Conn
 	linked bool // the handshake is over
@@ -41,7 +41,7 @@ func (s *socket) Read(p []byte) (int, error) {
 	}
 	// A deadline that passed while this process was paused fails a read though bytes are waiting.
 	// So the peer is silent only if a further, short read also fails, and does so on time.
-	for wait := maxSilence - lastLook; ; wait = lastLook {
+	for wait := maxSilence - finalWait; ; wait = finalWait {
 		began := time.Now()
 		if err := s.SetReadDeadline(began.Add(wait)); err != nil {
 			return 0, err
@@ -50,7 +50,7 @@ func (s *socket) Read(p []byte) (int, error) {
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}
-		if wait == lastLook && time.Since(began) < 2*lastLook {
+		if wait == finalWait && time.Since(began) < 2*finalWait {
 			return 0, errSilent
 		}
 	}
@@ -71,7 +71,7 @@ func (s *socket) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// flush writes what has been kept, if that is at least so many bytes.
+// flush writes what has been buffered, if that is at least so many bytes.
 func (s *socket) flush(atLeast int) error {
 	s.mu.Lock()
 	records := s.records

@@ -27,8 +27,8 @@ const (
 const (
 	// recordSize is the most that one TLS record holds.
 	recordSize = 16 << 10
-	// onTrust is as much as is allocated for a frame's length alone. Few frames are larger.
-	onTrust = 16 << 20
+	// maxPrealloc is the most that is allocated for a frame before any of its bytes have come. Few frames are larger.
+	maxPrealloc = 16 << 20
 )
 
 // A stream moves a link's frames over a connection. Its TLS is never closed, only its socket:
@@ -39,9 +39,9 @@ type stream struct {
 	tls    *tls.Conn
 	wake   chan struct{}
 
-	mu       sync.Mutex
-	hungUp   bool
-	lingered *time.Timer
+	mu          sync.Mutex
+	hungUp      bool
+	lingerTimer *time.Timer
 }
 
 func (s *stream) wakeWriter() {
@@ -54,7 +54,7 @@ func (s *stream) linger() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.hungUp {
-		s.lingered = time.AfterFunc(maxSilence, s.hangUp)
+		s.lingerTimer = time.AfterFunc(maxSilence, s.hangUp)
 		s.wakeWriter()
 	}
 }
@@ -62,8 +62,8 @@ func (s *stream) linger() {
 func (s *stream) hangUp() {
 	s.mu.Lock()
 	s.hungUp = true
-	if s.lingered != nil {
-		s.lingered.Stop()
+	if s.lingerTimer != nil {
+		s.lingerTimer.Stop()
 	}
 	s.mu.Unlock()
 	s.socket.Close()
@@ -80,7 +80,7 @@ func (s *stream) run() {
 	})
 	s.link.abort(readFrames(s.tls, s.link))
 	writer.Wait()
-	s.link.dropOutbox()
+	s.link.dropSendQueue()
 }
 
 // readFrames returns why no more come.
@@ -88,7 +88,7 @@ func readFrames(in io.Reader, to *Link) error {
 	var header [4]byte
 	for {
 		if _, err := io.ReadFull(in, header[:]); err != nil {
-			return cutShort(err)
+			return unexpectedEOF(err)
 		}
 		var err error
 		switch length := binary.BigEndian.Uint32(header[:]); {
@@ -107,13 +107,13 @@ func readFrames(in io.Reader, to *Link) error {
 			_, err = io.CopyN(io.Discard, in, int64(length))
 		}
 		if err != nil {
-			return cutShort(err)
+			return unexpectedEOF(err)
 		}
 	}
 }
 
 func readFrame(in io.Reader, length int) ([]byte, error) {
-	start := make([]byte, min(length, onTrust))
+	start := make([]byte, min(length, maxPrealloc))
 	if _, err := io.ReadFull(in, start); err != nil || length == len(start) {
 		return start, err
 	}
@@ -122,8 +122,8 @@ func readFrame(in io.Reader, length int) ([]byte, error) {
 	return frame, err
 }
 
-// cutShort keeps io.EOF for a peer that said goodbye.
-func cutShort(err error) error {
+// unexpectedEOF leaves io.EOF to mean that the peer said goodbye.
+func unexpectedEOF(err error) error {
 	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}
@@ -132,7 +132,7 @@ func cutShort(err error) error {
 
 func (s *stream) write() error {
 	// A bufio.Writer keeps its first error for Flush.
-	out := bufio.NewWriterSize(sealer{s}, recordSize)
+	out := bufio.NewWriterSize(recordWriter{s}, recordSize)
 	var header [4]byte
 	mark := func(length uint32) {
 		binary.BigEndian.PutUint32(header[:], length)
@@ -147,7 +147,7 @@ func (s *stream) write() error {
 		case <-idle.C:
 			mark(markPing)
 		}
-		frames, ended = s.link.takeOutbox(frames[:0])
+		frames, ended = s.link.takeSendQueue(frames[:0])
 		taken := 0
 		for i, frame := range frames {
 			mark(uint32(len(frame)))
@@ -173,10 +173,10 @@ func (s *stream) write() error {
 	return nil
 }
 
-// A sealer encrypts a record at a time, and writes whenever enough have gathered.
-type sealer struct{ *stream }
+// A recordWriter encrypts one TLS record at a time, and writes whenever enough have gathered.
+type recordWriter struct{ *stream }
 
-func (s sealer) Write(p []byte) (int, error) {
+func (s recordWriter) Write(p []byte) (int, error) {
 	for record := range slices.Chunk(p, recordSize) {
 		if _, err := s.tls.Write(record); err != nil {
 			return 0, err

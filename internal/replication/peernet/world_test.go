@@ -34,7 +34,7 @@ type world struct {
 type node struct {
 	*peernet.Mesh
 	identity peernet.Identity
-	log      journal
+	log      logBuffer
 	accepted chan *peernet.Link // by the service "hold"
 }
 
@@ -47,8 +47,8 @@ func everywhere(t *testing.T, test func(w *world)) {
 	t.Run("loopback", func(t *testing.T) { test(&world{t, nil, map[uint64]*node{}}) })
 }
 
-// nearAndFar has node 1 test both itself and node 2.
-func nearAndFar(t *testing.T, test func(w *world, a, b *node)) {
+// localAndRemote has node 1 test both itself and node 2.
+func localAndRemote(t *testing.T, test func(w *world, a, b *node)) {
 	t.Run("own", func(t *testing.T) { simulated(t, func(w *world) { a := w.start(1); test(w, a, a) }) })
 	everywhere(t, func(w *world) { test(w, w.start(1), w.start(2)) })
 }
@@ -106,9 +106,9 @@ func (w *world) link(a, b *node) (near, far *peernet.Link) {
 
 func (w *world) greet(from *node, to uint64) error {
 	w.Helper()
-	answer, err := peernet.Call[string](w.Context(), from.Mesh, to, "greet", "hello")
-	if err == nil && answer != "hello "+from.identity.Name {
-		w.Fatalf("the answer is %q", answer)
+	response, err := peernet.Call[string](w.Context(), from.Mesh, to, "greet", "hello")
+	if err == nil && response != "hello "+from.identity.Name {
+		w.Fatalf("the answer is %q", response)
 	}
 	return err
 }
@@ -158,18 +158,18 @@ func (w *world) logged(n *node, words string) {
 	}
 }
 
-type journal struct {
+type logBuffer struct {
 	mu   sync.Mutex
 	text bytes.Buffer
 }
 
-func (j *journal) Write(p []byte) (int, error) {
+func (j *logBuffer) Write(p []byte) (int, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.text.Write(p)
 }
 
-func (j *journal) String() string {
+func (j *logBuffer) String() string {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.text.String()

@@ -27,7 +27,7 @@ func (h *Host) Uncheckpointed() int64 { return h.written.Load() }
 // SealedLog is the bytes of the log's files that a checkpoint would release.
 func (h *Host) SealedLog() int64 { return h.log.Sealed() }
 
-// ManifestBytes is what the last checkpoint's manifests weighed.
+// ManifestBytes is the size of the states that the last checkpoint saved.
 func (h *Host) ManifestBytes() int64 { return h.manifestBytes.Load() }
 
 // LargestManifest is the bytes of the largest so far. A checkpoint needs room for a second copy of one at a time.
@@ -39,16 +39,16 @@ func (h *Host) noteManifest(state []byte) {
 
 // Checkpoint saves every machine and releases the log that they no longer need.
 func (h *Host) Checkpoint() error {
-	h.files.Lock()
-	defer h.files.Unlock()
+	h.filesMu.Lock()
+	defer h.filesMu.Unlock()
 	// Read first: every state saved below includes at least what was applied by now.
-	h.turn.Lock()
-	mark, written, groups, carry := h.mark.Load(), h.written.Load(), h.groups, h.carry()
+	h.mu.Lock()
+	mark, written, groups, tail := h.mark.Load(), h.written.Load(), h.groups, h.encodeTailLocked()
 	least := make([]uint64, len(groups))
 	for i, g := range groups {
 		least[i] = g.applied.Index
 	}
-	h.turn.Unlock()
+	h.mu.Unlock()
 	var total int64
 	var noRoom error
 	for i, g := range groups {
@@ -69,8 +69,8 @@ func (h *Host) Checkpoint() error {
 	if noRoom != nil {
 		return noRoom
 	}
-	if carry != nil {
-		if err := vfs.WriteAtomic(h.options.FS, h.cluster.Carry, carryFormat.Seal(carry)); err != nil {
+	if tail != nil {
+		if err := vfs.WriteAtomic(h.options.FS, h.cluster.TailFile, tailFormat.Seal(tail)); err != nil {
 			return err
 		}
 	}
@@ -86,37 +86,37 @@ func (g *group) manifestOf(applied Position, members Members, state []byte) []by
 	return m.encode()
 }
 
-// carry gives the records that no manifest stands for: votes, and entries that are not yet applied.
-// A lone node has none that matter. It needs the turn.
-func (h *Host) carry() []byte {
+// encodeTailLocked encodes the records that no manifest covers: votes, and entries that are not yet applied. It returns nil
+// on a lone node, which has none that matter.
+func (h *Host) encodeTailLocked() []byte {
 	if h.cluster == nil {
 		return nil
 	}
-	carry := carryFormat.AppendHeader(nil)
+	tail := tailFormat.AppendHeader(nil)
 	for _, g := range h.groups {
 		for i := g.applied.Index + 1; i <= g.last(); i++ {
 			e := g.at(i).entry
 			head := appendEntryHead(nil, g.key(), e)
-			carry = append(append(record.AppendUint(carry, uint64(len(head)+len(e.Data))), head...), e.Data...)
+			tail = append(append(record.AppendUint(tail, uint64(len(head)+len(e.Data))), head...), e.Data...)
 		}
-		carry = record.AppendBytes(carry, appendHardState(nil, g.key(), hardState{term: g.hard.term, vote: g.hard.vote}))
+		tail = record.AppendBytes(tail, appendHardState(nil, g.key(), hardState{term: g.hard.term, vote: g.hard.vote}))
 	}
-	return carry
+	return tail
 }
 
-func (h *Host) replayCarry() error {
+func (h *Host) replayTail() error {
 	if h.cluster == nil {
 		return nil
 	}
-	return readCarry(h.options.FS, h.cluster.Carry, h.replay)
+	return readTail(h.options.FS, h.cluster.TailFile, h.replay)
 }
 
-func readCarry(files vfs.FS, path string, replay func(payload []byte) error) error {
+func readTail(files vfs.FS, path string, replay func(payload []byte) error) error {
 	data, err := vfs.ReadFile(files, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err == nil {
-		data, err = carryFormat.Unseal(path, data)
+		data, err = tailFormat.Unseal(path, data)
 	}
 	for records := record.NewReader(data); err == nil && records.Len() > 0; {
 		err = replay(records.Bytes())
@@ -124,5 +124,5 @@ func readCarry(files vfs.FS, path string, replay func(payload []byte) error) err
 	return err
 }
 
-// Trim gives back the log's spare files. It is for a node that has gone quiet.
+// Trim deletes the log's spare files. It is for a node that has gone quiet.
 func (h *Host) Trim() error { return h.log.Trim() }

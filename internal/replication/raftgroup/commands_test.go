@@ -269,8 +269,8 @@ func (c *call) disk() {
 }
 
 func (c *call) headroom() {
-	n, room := c.node(), raftgroup.Headroom{Memory: c.size("memory", 1<<30), Disk: c.size("disk", 1<<30), Short: c.text("short") == "yes"}
-	c.locked(func() { n.headroom = room })
+	n, headroom := c.node(), raftgroup.Headroom{Memory: c.size("memory", 1<<30), Disk: c.size("disk", 1<<30), Short: c.text("short") == "yes"}
+	c.locked(func() { n.headroom = headroom })
 }
 
 func (c *call) mayLead() {

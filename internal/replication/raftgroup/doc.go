@@ -1,5 +1,5 @@
-// Package raftgroup drives the Raft groups of a node over their one write-ahead log. It alone
-// imports Raft.
+// Package raftgroup drives the Raft groups of a node over their one write-ahead log. It alone imports Raft.
+// What it promises is stated by the scripts in testdata.
 //
 // One goroutine, the commit loop, takes each machine's proposals, writes them, syncs once for all
 // groups, and applies what is then committed. Whatever arrives during a sync shares the next, so
@@ -9,12 +9,23 @@
 // A checkpoint saves each machine's state in its group's manifest, after which the log before it
 // can go. It runs beside the commit loop, on its caller's goroutine.
 //
-// In a cluster the host also exchanges Raft's messages (peers.go), brings each group that it leads
-// to the members that are wished for (steer.go), keeps the entries that a follower still lacks
-// (journal.go, pace.go), and copies a whole state where those are gone (offer.go, fetch.go).
+// In a cluster the host also exchanges Raft's messages (transport.go), tells machines when they lead
+// (leadership.go), brings each group that it leads to its target members (reconfigure.go), keeps the entries
+// that a follower still lacks (retainedlog.go, followers.go), and copies a whole state where those are gone
+// (snapshot_send.go, snapshot_fetch.go).
 //
 // A stopped node's files are read, past any damage, by [Examine].
 //
-// The host's turn guards every group. It is held while a machine applies, so a machine must not call
-// the host but to wake it, and it is not held during a sync.
+// # Locks
+//
+// In the order in which they are taken:
+//
+//  1. Host.filesMu keeps checkpoints, the opening and installing of snapshots, and the end of Remove apart.
+//     The commit loop never takes it. A machine's Checkpoint and Pin are called with it alone.
+//  2. Host.mu guards every group and the transport. The commit loop releases it for a sync of the log, but holds it
+//     while it spills entries or installs a snapshot. Proposals, Apply, Lead, Follow and Replace are called with
+//     it, and Follow on any goroutine. So they must not call the host, except Wake and WakeSoon, which take no lock.
+//  3. outgoingSnapshots.mu, with which a Snapshot's Release is called.
+//  4. The machines' own locks. A machine must not hold one while it calls the host, again except to wake it.
+//  5. group.mu, which lets a checkpoint read a group's vote and members without Host.mu.
 package raftgroup

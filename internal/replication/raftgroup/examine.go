@@ -13,7 +13,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/wal"
 )
 
-// Readable are what can be read of a stopped node's replica.
+// Readable is what can be read of a stopped node's replica.
 type Readable struct {
 	// State is that of its manifest. If Fault says what is wrong with that, it is all that the file has.
 	State []byte
@@ -28,63 +28,63 @@ type Step struct {
 	Damage *Damage
 }
 
-// A Damage is damage that has taken entries of a group, or may have.
+// A Damage is a fault in the log that has destroyed entries of a group, or may have.
 type Damage struct {
 	Cause error
-	// Known says that it took just one entry, whose data is Suspect. Guessed is as in [wal.Damage].
+	// Known says that it destroyed just one entry, whose data is Suspect. Guessed is as in [wal.Damage].
 	Known, Guessed bool
 	Suspect        []byte
 }
 
-// An examinee gathers one group's entries.
-type examinee struct {
+// A groupScan gathers one group's entries.
+type groupScan struct {
 	Group
 	Readable
 	applied uint64
-	slots   []found
+	slots   []scannedEntry
 	last    uint64    // the index of the latest entry in the log, sound or not; zero before the first
-	unknown []*Damage // what has come since, and could be any group's
+	unknown []*Damage // damage that has come since that entry, and could be any group's
 }
 
-type found struct {
+type scannedEntry struct {
 	Position
 	data   []byte
 	known  *Damage
 	before []*Damage
 }
 
-type examination struct {
-	groups []*examinee
+type scan struct {
+	groups []*groupScan
 	damage []error
 }
 
-// Examine reads the manifests of some groups, their log and any carry, past all damage, and changes nothing. It
-// lists the damage in the log and the carry, whether or not any group needed that part. The groups need no machines.
-func Examine(files vfs.FS, logDir, carry string, groups []Group) (_ []Readable, damage []error, err error) {
-	x, used := examination{}, false
+// Examine reads the manifests of some groups, their log and any tail file, past all damage, and changes nothing. It lists
+// the damage in the log and the tail file, whether or not any group needed that part. The groups need no machines.
+func Examine(files vfs.FS, logDir, tail string, groups []Group) (_ []Readable, damage []error, err error) {
+	x, used := scan{}, false
 	for _, g := range groups {
-		e := &examinee{Group: g}
+		e := &groupScan{Group: g}
 		if err := e.readManifest(files); err != nil {
 			return nil, nil, err
 		}
 		x.groups, used = append(x.groups, e), used || e.applied > origin.Index
 	}
-	if err := x.readCarry(files, carry); err != nil {
+	if err := x.readTail(files, tail); err != nil {
 		return nil, nil, err
 	}
-	if found, err := wal.Examine(files, logDir, x.take, x.breached); err != nil {
+	if found, err := wal.Examine(files, logDir, x.readRecord, x.noteDamage); err != nil {
 		return nil, nil, err
 	} else if !found && used && len(x.damage) == 0 {
-		x.breached(wal.Damage{Cause: fmt.Errorf("the log in %s is %w", logDir, record.ErrMissing)})
+		x.noteDamage(wal.Damage{Cause: fmt.Errorf("the log in %s is %w", logDir, record.ErrMissing)})
 	}
-	remains := make([]Readable, len(groups))
+	readable := make([]Readable, len(groups))
 	for i, e := range x.groups {
-		remains[i] = x.conclude(e)
+		readable[i] = x.result(e)
 	}
-	return remains, x.damage, nil
+	return readable, x.damage, nil
 }
 
-func (e *examinee) readManifest(files vfs.FS) (err error) {
+func (e *groupScan) readManifest(files vfs.FS) (err error) {
 	var m *manifest
 	e.State, err = vfs.ReadFile(files, e.Manifest)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -100,23 +100,23 @@ func (e *examinee) readManifest(files vfs.FS) (err error) {
 	return err
 }
 
-func (x *examination) readCarry(files vfs.FS, path string) error {
-	err := readCarry(files, path, x.take)
+func (x *scan) readTail(files vfs.FS, path string) error {
+	err := readTail(files, path, x.readRecord)
 	if vfs.IsUnreadable(err) || record.IsDamage(err) {
-		x.breached(wal.Damage{Cause: err})
+		x.noteDamage(wal.Damage{Cause: err})
 		return nil
 	}
 	return err
 }
 
-func (x *examination) find(key uint64) *examinee {
-	if i := slices.IndexFunc(x.groups, func(e *examinee) bool { return e.key() == key }); i >= 0 {
+func (x *scan) find(key uint64) *groupScan {
+	if i := slices.IndexFunc(x.groups, func(e *groupScan) bool { return e.key() == key }); i >= 0 {
 		return x.groups[i]
 	}
 	return nil
 }
 
-func (x *examination) take(payload []byte) error {
+func (x *scan) readRecord(payload []byte) error {
 	fields := record.NewReader(payload)
 	e, kind := x.find(fields.Uint()), fields.UpTo(255)
 	switch {
@@ -132,11 +132,11 @@ func (x *examination) take(payload []byte) error {
 	return fields.Done()
 }
 
-// add takes an entry in place of any that it has overruled.
-func (e *examinee) add(entry *raftpb.Entry, known *Damage) {
-	f := found{Position{entry.GetIndex(), entry.GetTerm()}, entry.Data, known, e.unknown}
+// add appends an entry in place of any of earlier terms that it has overwritten.
+func (e *groupScan) add(entry *raftpb.Entry, known *Damage) {
+	f := scannedEntry{Position{entry.GetIndex(), entry.GetTerm()}, entry.Data, known, e.unknown}
 	for n := len(e.slots); n > 0 && e.slots[n-1].Index >= f.Index; n-- {
-		if e.slots[n-1].Term >= f.Term { // the carry has it too, and more
+		if e.slots[n-1].Term >= f.Term { // the tail file had it too, and those after it
 			e.last = f.Index
 			return
 		}
@@ -151,14 +151,14 @@ func (e *examinee) add(entry *raftpb.Entry, known *Damage) {
 	}
 }
 
-// breached believes the head of a damaged record only if it has been guessed, or is just what should have come next.
-func (x *examination) breached(b wal.Damage) {
+// noteDamage believes the head of a damaged record only if it has been guessed, or is just what should have come next.
+func (x *scan) noteDamage(b wal.Damage) {
 	x.damage = append(x.damage, b.Cause)
 	if b.Harmless {
 		return
 	}
 	fields := record.NewReader(b.Payload)
-	switch e, kind := x.find(fields.Uint()), fields.UpTo(255); { // no payload gives no kind
+	switch e, kind := x.find(fields.Uint()), fields.UpTo(255); { // without a payload the kind is zero
 	case e == nil:
 	case kind == kindHardState:
 		readHardState(&fields)
@@ -177,9 +177,9 @@ func (x *examination) breached(b wal.Damage) {
 	}
 }
 
-func (x *examination) conclude(e *examinee) Readable {
-	lose := func(breaches ...*Damage) {
-		for _, b := range breaches {
+func (x *scan) result(e *groupScan) Readable {
+	lose := func(damage ...*Damage) {
+		for _, b := range damage {
 			e.Steps = append(e.Steps, Step{Damage: b})
 		}
 	}

@@ -21,8 +21,9 @@ const (
 	kindReset
 )
 
-// A carry is a file header, such records, each behind its length, and a CRC-32C of all before.
-var carryFormat = record.Format{Magic: "usagicar", Version: 2}
+// The tail file, which is named "carry", is a file header, such records, each behind its length, and a CRC-32C of all
+// before.
+var tailFormat = record.Format{Magic: "usagicar", Version: 2}
 
 func appendReset(b []byte, group, index uint64) []byte {
 	return record.AppendUints(b, group, kindReset, index)

@@ -20,34 +20,34 @@ type Group struct {
 	Self     ID
 	Manifest string // the path of its checkpoint
 	Machine  Machine
-	// Founders are the voters with which a new group begins, the first to lead it. Any other replica
-	// begins with nothing, and is sent a snapshot.
+	// Founders are the voters with which a new group begins; the first is meant to lead it. Any other replica begins with
+	// nothing, and is sent a snapshot.
 	Founders []ID
 }
 
-// key marks the replica's records in the log, where those of an earlier generation may linger.
+// key identifies the replica's records in the log, which may still have those of an earlier generation.
 func (g *Group) key() uint64 { return g.Self.Generation()<<nodeBits | g.Shard }
 
-// A group is guarded by the host's turn.
+// A group is a running replica. Host.mu guards it.
 type group struct {
 	Group
-	journal
+	retainedLog
 	node    *raft.RawNode
 	applied Position
 	gap     error // see replayEntry
 	removed bool
 
-	proposed []Proposal // in this term, and not yet applied; with their data only if Raft has a standIn
-	ready    raft.Ready
-	hasReady bool
-	unlogged bool // hard has changed since it was last written
+	proposed     []Proposal // in this term, and not yet applied; with their data only if Raft was given the placeholder
+	ready        raft.Ready
+	hasReady     bool
+	hardUnlogged bool // hard has changed since it was last written
 
 	leadership
-	incoming *incoming
+	incoming *incomingSnapshot
 
-	mu   sync.Mutex // as well, for changing these two
-	hard hardState
-	eras []era
+	mu             sync.Mutex // is held, besides Host.mu, to change the two below; either lock is enough to read them
+	hard           hardState
+	configurations []configuration
 }
 
 // start hands what was replayed to Raft.
@@ -58,7 +58,7 @@ func (g *group) start() (err error) {
 		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, PreVote: true, CheckQuorum: true,
 		DisableProposalForwarding: true, StepDownOnRemoval: true,
 		MaxSizePerMsg: 1 << 20, MaxCommittedSizePerReady: 64 << 20, MaxInflightMsgs: 1024, MaxInflightBytes: maxLag,
-		// What is news, the host logs in its own words.
+		// The host logs what matters in its own words.
 		Logger: &raft.DefaultLogger{Logger: log.New(io.Discard, "", 0)},
 	})
 	if voters := g.members().Voters; err == nil && len(voters) == 1 && voters[0] == g.Self {
@@ -67,21 +67,21 @@ func (g *group) start() (err error) {
 	return err
 }
 
-// InitialState is for [raft.Storage].
+// InitialState implements [raft.Storage].
 func (g *group) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
 	hard := &raftpb.HardState{Term: new(g.hard.term), Vote: new(g.hard.vote), Commit: new(g.hard.commit)}
 	return hard, g.members().snapshotAt(g.applied).Metadata.ConfState, nil
 }
 
-// Snapshot is for [raft.Storage]. It has no data: it only tells a follower to fetch some.
+// Snapshot implements [raft.Storage]. It has no data: it only tells a follower to fetch some.
 func (g *group) Snapshot() (*raftpb.Snapshot, error) { return g.members().snapshotAt(g.applied), nil }
 
-// standIn is what Raft is given for a proposal's data on a lone node. It would copy the data, and has nobody to send that to.
-var standIn = []byte{0}
+// placeholder stands for a proposal's data on a lone node. Raft would copy the real data, and has nobody to send it to.
+var placeholder = []byte{0}
 
 func (g *group) propose(proposals []Proposal, lone bool) error {
 	for _, p := range proposals {
-		data := standIn
+		data := placeholder
 		if !lone {
 			data, p.Data = p.Data, nil
 		}
@@ -93,7 +93,7 @@ func (g *group) propose(proposals []Proposal, lone bool) error {
 	return nil
 }
 
-// dataOf is the data of an entry that follows i others that were proposed and are not yet applied.
+// dataOf returns the data of an entry that is the i-th of g.proposed, in place of any placeholder.
 func (g *group) dataOf(e *raftpb.Entry, i int) []byte {
 	if i < len(g.proposed) && g.proposed[i].Data != nil {
 		return g.proposed[i].Data
@@ -101,17 +101,17 @@ func (g *group) dataOf(e *raftpb.Entry, i int) []byte {
 	return e.Data
 }
 
-// write appends the Ready's part for the disk. It returns the bytes of entries.
+// write appends to the log what the Ready wants stored. It returns the bytes of entries.
 func (g *group) write(to *wal.Log) (written int) {
 	var scratch [64]byte
 	if hard := g.ready.HardState; !raft.IsEmptyHardState(hard) {
 		g.mu.Lock()
 		g.hard = hardState{hard.GetTerm(), hard.GetVote(), hard.GetCommit()}
 		if g.ready.Snapshot != nil {
-			g.hard.commit = g.applied.Index // it is not the entries in this log that are committed
+			g.hard.commit = g.applied.Index // the snapshot is committed, but the logged entries below its index may not be
 		}
 		g.mu.Unlock()
-		g.unlogged = true
+		g.hardUnlogged = true
 	}
 	if g.ready.Snapshot != nil {
 		to.Append(appendReset(scratch[:0], g.key(), g.ready.Snapshot.Metadata.GetIndex()), nil)
@@ -130,14 +130,14 @@ func (g *group) write(to *wal.Log) (written int) {
 		to.Append(head, data)
 		written += len(head) + len(data)
 	}
-	if g.unlogged {
+	if g.hardUnlogged {
 		to.Append(appendHardState(scratch[:0], g.key(), g.hard), nil)
-		g.unlogged = false
+		g.hardUnlogged = false
 	}
 	return written
 }
 
-// applyCommitted applies the Ready's entries, or before its sync only those that an earlier one covered.
+// applyCommitted applies the Ready's committed entries. Before its sync it applies only those that are on disk already.
 func (g *group) applyCommitted(synced bool) error {
 	r := &g.ready
 	for ; len(r.CommittedEntries) > 0; r.CommittedEntries = r.CommittedEntries[1:] {
@@ -198,7 +198,7 @@ func (g *group) changeMembers(e *raftpb.Entry) error {
 	if err := proto.Unmarshal(e.Data, change); err != nil {
 		return err
 	}
-	g.beginEra(e.GetIndex(), g.members().after(change))
+	g.setMembers(e.GetIndex(), g.members().after(change))
 	if g.node != nil {
 		g.node.ApplyConfChange(change)
 	}

@@ -17,15 +17,16 @@ import (
 )
 
 const (
-	// laziness is how long a proposal that nobody waits for may look for a sync to share.
-	laziness = 5 * time.Millisecond
-	// idleAfter is the quiet time after which the log notes how far it was synced.
+	// lazyDelay is how long a proposal that nobody waits for may be held, in the hope of sharing a sync.
+	lazyDelay = 5 * time.Millisecond
+	// idleAfter is the quiet time after which the log records how far it has been synced.
 	idleAfter  = 100 * time.Millisecond
 	retryEvery = 100 * time.Millisecond
 	// smallRound is the size below which a sync costs about the same, however little it has to write.
 	smallRound = 64 << 10
 
-	// A leader is heard from every heartbeatTicks, and is given up on after one to two times electionTicks.
+	// A leader sends a heartbeat every heartbeatTicks. A follower that hears none for one to two times electionTicks stands
+	// for election.
 	tickEvery      = 100 * time.Millisecond
 	heartbeatTicks = 2
 	electionTicks  = 8
@@ -39,26 +40,26 @@ type Options struct {
 	// CheckpointEvery is the growth of the log, in bytes, at which a checkpoint falls due.
 	CheckpointEvery int64
 	Logger          *slog.Logger
-	// Stalled is told when the log cannot be written for lack of space or descriptors. The host
-	// keeps trying for as long as it returns true.
+	// Stalled is called when the log cannot be written for lack of space or descriptors. The host keeps trying for as long
+	// as it returns true.
 	Stalled func(error) bool
 
-	// Cluster is nil for a node that is in none.
+	// Cluster is nil for a lone node.
 	Cluster *Cluster
 }
 
-// Cluster is what a Host needs in one.
+// Cluster has the options that a Host needs only in a cluster.
 type Cluster struct {
 	Mesh *peernet.Mesh
-	// Carry is the path of the file that has what the log must not forget when it is cut.
-	Carry string
+	// TailFile is where a checkpoint saves the log's tail: the votes, and the entries that are not yet applied.
+	TailFile string
 	// Scratch is a directory that is emptied before every start.
 	Scratch string
 	// Retain is how many bytes of entries each group keeps for a replica that is away.
 	Retain int64
-	// Headroom is asked in every round, and must not block.
+	// Headroom is called in every round, under the host's lock. It must not block.
 	Headroom func() Headroom
-	// MayLead says whether the machine of a group that has elected this node can take the lead yet. It must not block.
+	// MayLead says whether the machine of a group that has elected this node can start to lead. It is called like Headroom.
 	MayLead func(shard uint64) bool
 	// Changed is signalled, without waiting, when a group has a new leader or new members.
 	Changed chan<- struct{}
@@ -74,35 +75,35 @@ type Host struct {
 	cluster *Cluster
 	log     *wal.Log
 
-	files  gate // is held, before the turn, while manifests are written or replaced
-	turn   sync.Mutex
-	groups []*group // never changed in place
-	peers  peers
-	offers offers
+	filesMu   chanMutex // is held while manifests are written or replaced; it is taken before mu
+	mu        sync.Mutex
+	groups    []*group // replaced but never changed in place, so a copy of the slice outlasts mu
+	transport transport
+	outgoing  outgoingSnapshots
 
 	wake      chan struct{}
 	lazy      *time.Timer
 	lazyArmed atomic.Bool
 	due       chan struct{}
 
-	mark            atomic.Uint64 // everything in the log up to this mark is applied, or in a journal
+	mark            atomic.Uint64 // every entry in the log up to this mark is applied, or in a retainedLog
 	written         atomic.Int64  // bytes logged since the last checkpoint began
 	manifestBytes   atomic.Int64  // bytes that the last checkpoint wrote
 	largestManifest atomic.Int64  // of any that has been read or written
 }
 
-// A gate is a mutex that may be held across a wait, even in a simulation's virtual time.
-type gate chan struct{}
+// A chanMutex may be held across a wait. A goroutine that waits for a sync.Mutex would stop a simulation's virtual clock.
+type chanMutex chan struct{}
 
-func (g gate) Lock()   { g <- struct{}{} }
-func (g gate) Unlock() { <-g }
+func (m chanMutex) Lock()   { m <- struct{}{} }
+func (m chanMutex) Unlock() { <-m }
 
-// NewHost returns a host for machines to wake. Recover comes next.
+// NewHost returns a host with no groups, so that machines can be built around its Wake. Call Recover next, and then Run.
 func NewHost(options Options) *Host {
-	h := &Host{options: options, cluster: options.Cluster, files: make(gate, 1), wake: make(chan struct{}, 1), due: make(chan struct{}, 1)}
-	h.lazy = time.AfterFunc(laziness, h.Wake)
+	h := &Host{options: options, cluster: options.Cluster, filesMu: make(chanMutex, 1), wake: make(chan struct{}, 1), due: make(chan struct{}, 1)}
+	h.lazy = time.AfterFunc(lazyDelay, h.Wake)
 	if h.cluster != nil {
-		h.servePeers()
+		h.serveRaft()
 		h.serveSnapshots()
 	}
 	return h
@@ -114,28 +115,28 @@ func (h *Host) Wake() { notify.Signal(h.wake) }
 // WakeSoon says that a machine has proposals that nobody is waiting for.
 func (h *Host) WakeSoon() {
 	if !h.lazyArmed.Load() && !h.lazyArmed.Swap(true) {
-		h.lazy.Reset(laziness)
+		h.lazy.Reset(lazyDelay)
 	}
 }
 
-// find needs the turn.
-func (h *Host) find(shard uint64) *group {
+// findLocked returns the node's replica of a shard, or nil.
+func (h *Host) findLocked(shard uint64) *group {
 	if i := slices.IndexFunc(h.groups, func(g *group) bool { return g.Shard == shard }); i >= 0 {
 		return h.groups[i]
 	}
 	return nil
 }
 
-// Run is the commit loop. Once stop is closed it commits what is left, if it needs nobody else for
-// that, and returns. An error means that the log can no longer be trusted, and the node must stop.
+// Run is the commit loop. Once stop is closed it commits what is left, as far as that needs no other node, and returns. An
+// error means that the log can no longer be trusted, and the node must stop.
 func (h *Host) Run(stop <-chan struct{}) error {
 	idle := time.NewTimer(idleAfter)
 	defer idle.Stop()
 	var ticks <-chan time.Time
 	if h.cluster != nil {
 		ticks = time.Tick(tickEvery)
-		h.enterCluster()
-		defer h.leaveCluster()
+		h.startTransport()
+		defer h.stopTransport()
 	}
 	var proposals []Proposal
 	var logged uint64 // by the last round
@@ -160,7 +161,7 @@ func (h *Host) Run(stop <-chan struct{}) error {
 			h.lazyArmed.Store(false)
 		}
 		mark := h.mark.Load()
-		if err := h.round(&proposals, stop); err != nil {
+		if err := h.runRound(&proposals, stop); err != nil {
 			return err
 		}
 		logged = h.mark.Load() - mark
@@ -171,9 +172,9 @@ func (h *Host) Run(stop <-chan struct{}) error {
 	return nil
 }
 
-func (h *Host) round(scratch *[]Proposal, stop <-chan struct{}) error {
-	h.turn.Lock()
-	defer h.turn.Unlock()
+func (h *Host) runRound(scratch *[]Proposal, stop <-chan struct{}) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	for _, g := range h.groups {
 		if h.cluster != nil && !h.mayPropose(g) {
 			continue
@@ -184,17 +185,17 @@ func (h *Host) round(scratch *[]Proposal, stop <-chan struct{}) error {
 		}
 		clear(*scratch)
 	}
-	return h.commit(stop)
+	return h.commitLocked(stop)
 }
 
-// commit steps every group until Raft has no more for it to do. It needs the turn.
-func (h *Host) commit(stop <-chan struct{}) error {
+// commitLocked steps every group until Raft has no more for it to do. It unlocks h.mu during each sync.
+func (h *Host) commitLocked(stop <-chan struct{}) error {
 	for passes := 0; ; passes++ {
-		if h.cluster != nil && passes == 2 && h.peers.running { // others may keep it busy for ever
+		if h.cluster != nil && passes == 2 && h.transport.running { // other nodes could keep it busy for ever, and new proposals and ticks would starve
 			h.Wake()
 			break
 		}
-		if busy, err := h.pass(stop); err != nil {
+		if busy, err := h.processReady(stop); err != nil {
 			return err
 		} else if !busy {
 			break
@@ -207,8 +208,8 @@ func (h *Host) commit(stop <-chan struct{}) error {
 	return nil
 }
 
-// pass takes each group through one Ready.
-func (h *Host) pass(stop <-chan struct{}) (busy bool, err error) {
+// processReady takes each group through one of Raft's Ready batches, with one sync for them all.
+func (h *Host) processReady(stop <-chan struct{}) (busy bool, err error) {
 	groups, mustSync, written := h.groups, false, 0
 	for _, g := range groups {
 		g.hasReady = g.node.HasReady()
@@ -241,17 +242,17 @@ func (h *Host) pass(stop <-chan struct{}) (busy bool, err error) {
 		if h.cluster != nil {
 			h.afterSync(g)
 		} else {
-			g.forget(g.applied.Index)
+			g.dropUpTo(g.applied.Index)
 		}
 		g.ready, g.hasReady = raft.Ready{}, false
 	}
 	return busy, nil
 }
 
-// sync lets go of the turn meanwhile.
+// sync unlocks h.mu while it waits for the disk, and for as long as that is full.
 func (h *Host) sync(stop <-chan struct{}) error {
-	h.turn.Unlock()
-	defer h.turn.Lock()
+	h.mu.Unlock()
+	defer h.mu.Lock()
 	for {
 		err := h.log.Sync()
 		if !vfs.IsTransient(err) || !h.options.Stalled(err) {
@@ -268,9 +269,9 @@ func (h *Host) sync(stop <-chan struct{}) error {
 // Close closes the log, after Run has returned.
 func (h *Host) Close() error {
 	h.lazy.Stop()
-	h.offers.expire(true)
+	h.outgoing.expire(true)
 	for _, g := range h.groups {
-		g.attic.clear()
+		g.spilled.clear()
 	}
 	if h.log == nil {
 		return nil

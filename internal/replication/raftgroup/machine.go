@@ -2,7 +2,7 @@ package raftgroup
 
 // Machine is the state of one group.
 type Machine interface {
-	// Restore loads the state of the last checkpoint, which includes the entry at. It is called first, and once.
+	// Restore loads the state of the last checkpoint, whose last entry is at. It is called first, and once.
 	Restore(at Position, state []byte) error
 	// Proposals appends, in order, the batches that wait to be committed.
 	Proposals(to []Proposal) []Proposal
@@ -16,14 +16,15 @@ type Machine interface {
 // Replicated is what every Machine must be in a cluster.
 type Replicated interface {
 	Machine
-	// Lead says that it has applied all that any earlier leader committed. Only from now on is it asked
-	// for proposals.
+	// Lead says that this node leads, and that the machine has applied all that any earlier leader committed. It is asked
+	// for proposals only between Lead and Follow.
 	Lead()
 	// Follow undoes Lead. Proposals that have not been applied may yet be, but without their contexts.
 	Follow()
-	// Pin gives its present state, and keeps the files that this names until the snapshot is released.
+	// Pin returns the machine's present state, and keeps the files that this names until the snapshot is released.
 	Pin() (*Snapshot, error)
-	// Replace takes another replica's state for its own, whose files moveIn puts beside the manifest.
+	// Replace discards the machine's state for another replica's. It must call moveIn, which puts that one's files beside
+	// the manifest.
 	Replace(at Position, state []byte, moveIn func() error) error
 }
 
@@ -43,7 +44,7 @@ type Save func(applied Position, state []byte) error
 
 // Proposal is a batch of records to commit as a whole.
 type Proposal struct {
-	// Data must not change in a cluster. On a lone node the Entry has these very bytes, which are then the machine's again.
+	// Data must never change in a cluster. On a lone node the Entry has these very bytes, which the machine may then reuse.
 	Data    []byte
 	Context any // comes back in the Entry
 }

@@ -18,10 +18,10 @@ const (
 	First ID = 1
 )
 
-// NewID puts the two together.
+// NewID returns the ID of a node's replica of some generation.
 func NewID(node, generation uint64) ID { return ID(generation<<nodeBits | node) }
 
-// Node is the one that holds the replica.
+// Node returns the number of the node that holds the replica.
 func (id ID) Node() uint64 { return uint64(id) & MaxNode }
 
 // Generation is zero for a node's catalog, and for the shard that a first node brought with it.
@@ -30,7 +30,7 @@ func (id ID) Generation() uint64 { return uint64(id) >> nodeBits }
 // Members are a group's replicas. The lists are never changed in place.
 type Members struct{ Voters, Learners []ID }
 
-// Has says whether a replica is of either kind.
+// Has says whether a replica is a voter or a learner.
 func (m Members) Has(id ID) bool {
 	return slices.Contains(m.Voters, id) || slices.Contains(m.Learners, id)
 }
@@ -61,27 +61,27 @@ func (m Members) snapshotAt(at Position) *raftpb.Snapshot {
 	return &raftpb.Snapshot{Metadata: &raftpb.SnapshotMetadata{Index: new(at.Index), Term: new(at.Term), ConfState: state}}
 }
 
-// An era is a group's members from some entry on.
-type era struct {
+// A configuration is a group's members from some index on.
+type configuration struct {
 	from uint64
 	Members
 }
 
-func (g *group) members() Members { return g.eras[len(g.eras)-1].Members }
+func (g *group) members() Members { return g.configurations[len(g.configurations)-1].Members }
 
-// membersAt is for a state that was captured a while ago. It needs no turn.
+// membersAt returns the members as of an applied index, for a state that was captured then. It does not need Host.mu.
 func (g *group) membersAt(index uint64) Members {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	i := len(g.eras) - 1
-	for i > 0 && g.eras[i].from > index {
+	i := len(g.configurations) - 1
+	for i > 0 && g.configurations[i].from > index {
 		i--
 	}
-	return g.eras[i].Members
+	return g.configurations[i].Members
 }
 
-func (g *group) beginEra(from uint64, members Members) {
+func (g *group) setMembers(from uint64, members Members) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.eras = append(g.eras, era{from, members})
+	g.configurations = append(g.configurations, configuration{from, members})
 }

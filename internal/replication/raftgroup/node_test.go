@@ -228,10 +228,10 @@ func (p *process) joinMesh(alone bool) *raftgroup.Cluster {
 	}
 	p.mesh.SetPeers(peers)
 	return &raftgroup.Cluster{
-		Mesh: p.mesh, Carry: tailFile, Scratch: scratchDir, Retain: p.retain, Changed: make(chan struct{}, 1), Fail: p.fail, Alone: alone,
-		Headroom: func() (room raftgroup.Headroom) {
-			p.locked(func() { room = p.headroom })
-			return room
+		Mesh: p.mesh, TailFile: tailFile, Scratch: scratchDir, Retain: p.retain, Changed: make(chan struct{}, 1), Fail: p.fail, Alone: alone,
+		Headroom: func() (headroom raftgroup.Headroom) {
+			p.locked(func() { headroom = p.headroom })
+			return headroom
 		},
 		MayLead: func(uint64) (may bool) {
 			p.locked(func() { may = p.mayLead })

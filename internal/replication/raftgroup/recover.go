@@ -20,8 +20,8 @@ var origin = Position{Index: 1, Term: 1}
 // Recover restores each group from its manifest and replays the log. When it returns, a machine whose
 // group has no other voter has applied everything that was ever committed.
 func (h *Host) Recover(groups ...Group) error {
-	h.turn.Lock()
-	defer h.turn.Unlock()
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	segments, err := h.options.FS.List(h.options.LogDir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -33,7 +33,7 @@ func (h *Host) Recover(groups ...Group) error {
 		}
 		h.groups = append(h.groups, g)
 	}
-	if err := h.replayCarry(); err != nil {
+	if err := h.replayTail(); err != nil {
 		return err
 	}
 	options := wal.Options{SegmentSize: h.options.SegmentSize, Logger: h.options.Logger}
@@ -52,9 +52,9 @@ func (h *Host) Recover(groups ...Group) error {
 			return err
 		}
 	}
-	impatient := make(chan struct{})
-	close(impatient) // a node that cannot write its log should say so rather than hang
-	return h.commit(impatient)
+	noRetry := make(chan struct{})
+	close(noRetry) // a node that cannot write its log should say so rather than hang
+	return h.commitLocked(noRetry)
 }
 
 // Prepare writes the manifest of a new replica.
@@ -99,10 +99,10 @@ func (h *Host) restore(described Group, haveLog bool) (*group, error) {
 		return nil, fmt.Errorf("restoring %s: %w", described.Manifest, err)
 	}
 	h.noteManifest(m.state)
-	g := &group{Group: described, applied: m.applied, hard: m.hard, eras: []era{{0, m.members}}}
-	g.attic.fs = h.options.FS
+	g := &group{Group: described, applied: m.applied, hard: m.hard, configurations: []configuration{{0, m.members}}}
+	g.spilled.fs = h.options.FS
 	if h.cluster != nil {
-		g.attic.stem = filepath.Join(h.cluster.Scratch, fmt.Sprint(g.key()))
+		g.spilled.pathPrefix = filepath.Join(h.cluster.Scratch, fmt.Sprint(g.key()))
 	}
 	g.reset(m.applied)
 	return g, nil
@@ -114,7 +114,7 @@ func (h *Host) replay(payload []byte) error {
 	key, kind := fields.Uint(), fields.UpTo(255)
 	i := slices.IndexFunc(h.groups, func(g *group) bool { return g.key() == key })
 	if i < 0 && h.cluster != nil {
-		return nil // the node has given that replica up
+		return nil // the node no longer has that replica
 	} else if i < 0 {
 		return fmt.Errorf("the log in %s has records of shard %d, which this node does not have", h.options.LogDir, key&MaxNode)
 	}
@@ -131,7 +131,7 @@ func (h *Host) replay(payload []byte) error {
 	case kindReset:
 		if index := fields.Uint(); fields.Done() == nil {
 			if index <= g.applied.Index { // or else the snapshot was never installed
-				g.cut(g.applied.Index)
+				g.truncateAfter(g.applied.Index)
 				g.gap = nil
 			}
 			return nil
@@ -142,12 +142,12 @@ func (h *Host) replay(payload []byte) error {
 	return record.ErrMalformed
 }
 
-// replayEntry takes an entry in place of any at or after its index. The log may begin amid entries
-// that a later leader replaced, so a gap is a fault only if nothing comes to close it.
+// replayEntry adds an entry in place of any at or after its index. The log may begin amid entries that a later leader
+// replaced, so a gap is a fault only if nothing comes to close it.
 func (g *group) replayEntry(e *raftpb.Entry) {
 	switch index := e.GetIndex(); {
 	case index <= g.applied.Index:
-		g.cut(g.applied.Index)
+		g.truncateAfter(g.applied.Index)
 		g.gap = nil
 	case index <= g.last()+1:
 		g.add(e)
@@ -173,16 +173,16 @@ func (h *Host) replayHardState(g *group, hard hardState) error {
 		}
 	}
 	if h.cluster == nil {
-		g.forget(g.applied.Index)
+		g.dropUpTo(g.applied.Index)
 	} else {
-		g.forget(g.within(g.applied.Index, maxResident)) // a follower may be a little behind
+		g.dropUpTo(g.oldestWithin(g.applied.Index, maxInMemory)) // a follower may be a little behind
 	}
 	return nil
 }
 
 // standAlone makes the replica its group's only member, and voids the changes that were under way.
 func (g *group) standAlone() {
-	g.beginEra(g.applied.Index, Members{Voters: []ID{g.Self}})
+	g.setMembers(g.applied.Index, Members{Voters: []ID{g.Self}})
 	for i := g.applied.Index + 1; i <= g.last(); i++ {
 		if s := g.at(i); s.kind != raftpb.EntryNormal {
 			s.entry = &raftpb.Entry{Index: new(i), Term: new(s.term)}

@@ -8,65 +8,65 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// boxSize is how much of an attic is given back at once.
-const boxSize = 128 << 20
+// spillFileSize is the size at which another file is begun. Disk is freed a file at a time.
+const spillFileSize = 128 << 20
 
-// An attic is a long run of bytes in scratch files, which are neither synced nor read after a restart.
-type attic struct {
-	fs    vfs.FS
-	stem  string // of the files' paths
-	boxes []box
+// A spillLog is a long run of bytes in scratch files, which are neither synced nor read after a restart.
+type spillLog struct {
+	fs         vfs.FS
+	pathPrefix string
+	files      []spillFile
 }
 
-type box struct {
+type spillFile struct {
 	vfs.File
 	from, to int64
 }
 
-func (a *attic) path(from int64) string { return fmt.Sprintf("%s-%x.entries", a.stem, from) }
+func (s *spillLog) path(from int64) string { return fmt.Sprintf("%s-%x.entries", s.pathPrefix, from) }
 
 // put adds data at an offset that follows all earlier ones.
-func (a *attic) put(offset int64, data []byte) error {
+func (s *spillLog) put(offset int64, data []byte) error {
 	if len(data) == 0 {
 		return nil
 	}
-	if n := len(a.boxes); n == 0 || offset-a.boxes[n-1].from >= boxSize {
-		file, err := a.fs.Create(a.path(offset))
+	if n := len(s.files); n == 0 || offset-s.files[n-1].from >= spillFileSize {
+		file, err := s.fs.Create(s.path(offset))
 		if err != nil {
 			return err
 		}
-		a.boxes = append(a.boxes, box{File: file, from: offset})
+		s.files = append(s.files, spillFile{File: file, from: offset})
 	}
-	b := &a.boxes[len(a.boxes)-1]
-	_, err := b.WriteAt(data, offset-b.from)
-	b.to = offset + int64(len(data))
+	f := &s.files[len(s.files)-1]
+	_, err := f.WriteAt(data, offset-f.from)
+	f.to = offset + int64(len(data))
 	return err
 }
 
-func (a *attic) get(offset int64, data []byte) error {
+func (s *spillLog) get(offset int64, data []byte) error {
 	if len(data) == 0 {
 		return nil
 	}
-	i := sort.Search(len(a.boxes), func(i int) bool { return a.boxes[i].to > offset })
-	if i == len(a.boxes) {
+	i := sort.Search(len(s.files), func(i int) bool { return s.files[i].to > offset })
+	if i == len(s.files) {
 		return fs.ErrNotExist
 	}
-	if n, err := a.boxes[i].ReadAt(data, offset-a.boxes[i].from); n < len(data) {
+	if n, err := s.files[i].ReadAt(data, offset-s.files[i].from); n < len(data) {
 		return err
 	}
 	return nil
 }
 
-// discard gives back the files that hold nothing from an offset on.
-func (a *attic) discard(before int64) {
-	for len(a.boxes) > 0 && a.boxes[0].to <= before {
-		_, _ = a.boxes[0].Close(), a.fs.Remove(a.path(a.boxes[0].from)) // the next start removes what is left
-		a.boxes = a.boxes[1:]
+// discard deletes the files that hold nothing from an offset on.
+func (s *spillLog) discard(before int64) {
+	for len(s.files) > 0 && s.files[0].to <= before {
+		_, _ = s.files[0].Close(), s.fs.Remove(s.path(s.files[0].from)) // the next start removes what is left
+		s.files = s.files[1:]
 	}
 }
 
-func (a *attic) clear() {
-	if n := len(a.boxes); n > 0 {
-		a.discard(a.boxes[n-1].to)
+func (s *spillLog) clear() {
+	if n := len(s.files); n > 0 {
+		s.discard(s.files[n-1].to)
 	}
 }

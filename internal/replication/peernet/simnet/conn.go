@@ -175,7 +175,7 @@ func (c *conn) receive(s segment) {
 	}
 }
 
-// vanish is fail with the loss of what this end has sent.
+// vanish ends this end like fail, and also loses what it has sent and is still in flight.
 func (c *conn) vanish(cause error) {
 	c.inFlight, c.inFlightBytes = nil, 0
 	c.fail(cause)

@@ -113,11 +113,11 @@ func (h *host) connect(to addr) (net.Conn, error) {
 	if l == nil {
 		return nil, failed("dial", to, syscall.ECONNREFUSED)
 	}
-	near, far := newConn(h, h.pickPort()), newConn(l.host, to.port)
-	near.peer, far.peer = far, near
-	l.backlog = append(l.backlog, far)
+	dialed, accepted := newConn(h, h.pickPort()), newConn(l.host, to.port)
+	dialed.peer, accepted.peer = accepted, dialed
+	l.backlog = append(l.backlog, accepted)
 	l.changed.Broadcast()
-	return near, nil
+	return dialed, nil
 }
 
 type listener struct {

@@ -135,7 +135,7 @@ func (n *Net) delay(r route) time.Duration {
 	return minDelay + time.Duration(n.delays[r].Int64N(int64(maxDelay-minDelay)))
 }
 
-// wake is for those who signal a waiter without holding the lock.
+// wake returns a function that signals the waiters, for a timer or a context, which do not hold n.mu.
 func (n *Net) wake(waiters *sync.Cond) func() {
 	return func() {
 		n.mu.Lock()

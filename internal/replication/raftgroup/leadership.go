@@ -15,20 +15,21 @@ import (
 // ErrNotLeader is for a request that only a group's leader can serve.
 var ErrNotLeader = errors.New("this node does not lead the shard")
 
-// leadership is what a group has only in a cluster.
+// leadership is the part of a group that is used only in a cluster.
 type leadership struct {
 	leading bool   // its machine has been told to Lead
-	term    uint64 // in which it was
-	known   struct {
-		leader ID
-		eras   int
+	term    uint64 // in which its machine was told to Lead
+	// announced is what Cluster.Changed was last signalled for.
+	announced struct {
+		leader         ID
+		configurations int
 	}
-	ambition int // ticks for which the first founder goes on standing for election
+	campaignTicks int // ticks for which the first founder goes on standing for election
 
-	floor     uint64 // no replica needs the entries up to this
-	followers map[ID]*follower
-	wish      TargetConfig
-	changing  uint64 // the index of a change of members that is under way
+	unneededUpTo  uint64 // no replica needs the entries up to this index; a follower has it from its leader
+	followers     map[ID]*follower
+	target        TargetConfig
+	pendingChange uint64 // the index of a change of members that is under way
 
 	reads    []*read
 	lastRead uint64
@@ -41,36 +42,36 @@ type read struct {
 }
 
 func (h *Host) tick() {
-	h.offers.expire(false)
-	h.turn.Lock()
-	defer h.turn.Unlock()
+	h.outgoing.expire(false)
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	for _, g := range h.groups {
 		if g.incoming.installing() {
 			continue
 		}
-		g.ambition--
-		if g.ambition > 0 && g.known.leader == 0 && g.node.BasicStatus().RaftState != raft.StateCandidate {
+		g.campaignTicks--
+		if g.campaignTicks > 0 && g.announced.leader == 0 && g.node.BasicStatus().RaftState != raft.StateCandidate {
 			_ = g.node.Campaign() // the other founders may not have been ready for the last
 		}
 		g.node.Tick()
 		if g.stillLeads() {
-			g.steer()
+			g.reconfigure()
 		}
 	}
 }
 
-// stillLeads tells the machine if it no longer does.
+// stillLeads reports whether the machine leads. If Raft has lost the lead, it first tells the machine to follow.
 func (g *group) stillLeads() bool {
 	if !g.leading {
 		return false
 	}
 	if status := g.node.BasicStatus(); status.RaftState != raft.StateLeader || status.GetTerm() != g.term {
-		g.resign()
+		g.stepDown()
 	}
 	return g.leading
 }
 
-func (g *group) resign() {
+func (g *group) stepDown() {
 	if !g.leading {
 		return
 	}
@@ -91,9 +92,9 @@ func (h *Host) mayPropose(g *group) bool {
 			h.WakeSoon()
 			return false
 		}
-		g.leading, g.term, g.changing, g.followers = true, status.GetTerm(), 0, nil
+		g.leading, g.term, g.pendingChange, g.followers = true, status.GetTerm(), 0, nil
 		for _, id := range slices.Concat(g.members().Voters, g.members().Learners) {
-			g.follower(id).heard = time.Now() // or it would be given up on before it could speak
+			g.follower(id).lastHeard = time.Now() // or it would count as away before it could reply
 		}
 		h.options.Logger.Info("took the lead of a shard", "shard", g.Shard, "term", g.term)
 		g.Machine.(Replicated).Lead()
@@ -122,12 +123,12 @@ func (h *Host) afterSync(g *group) {
 	}
 	h.retain(g)
 
-	leader := g.known.leader
+	leader := g.announced.leader
 	if soft := g.ready.SoftState; soft != nil {
 		leader = ID(soft.Lead)
 	}
-	if leader != g.known.leader || len(g.eras) != g.known.eras {
-		g.known.leader, g.known.eras = leader, len(g.eras)
+	if leader != g.announced.leader || len(g.configurations) != g.announced.configurations {
+		g.announced.leader, g.announced.configurations = leader, len(g.configurations)
 		notify.Signal(h.cluster.Changed)
 	}
 	if leader == g.Self && !g.leading || g.incoming.installing() {
@@ -139,15 +140,15 @@ func (h *Host) afterSync(g *group) {
 // and it has applied all that was committed by then.
 func (h *Host) ConfirmLeadership(ctx context.Context, shard uint64) error {
 	r := &read{done: make(chan error, 1)}
-	h.turn.Lock()
-	if g := h.find(shard); g == nil || !g.stillLeads() {
+	h.mu.Lock()
+	if g := h.findLocked(shard); g == nil || !g.stillLeads() {
 		r.done <- ErrNotLeader
 	} else {
 		g.lastRead++
 		r.number, g.reads = g.lastRead, append(g.reads, r)
 		g.node.ReadIndex(binary.BigEndian.AppendUint64(nil, r.number))
 	}
-	h.turn.Unlock()
+	h.mu.Unlock()
 	h.Wake()
 	select {
 	case err := <-r.done:

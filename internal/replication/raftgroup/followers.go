@@ -11,21 +11,21 @@ const (
 	// maxLag is the weight of entries by which a follower that answers may fall behind. Proposals then
 	// wait, and so in the end do publishers, although a majority could go faster.
 	maxLag = 16 << 20
-	// maxResident is the weight of applied entries that a group keeps in memory.
-	maxResident = maxLag * 3 / 2
-	// silence is how long it takes for a follower to count as away.
-	silence = electionTicks * tickEvery
+	// maxInMemory is the weight of applied entries that a group keeps in memory.
+	maxInMemory = maxLag * 3 / 2
+	// awayAfter is how long a follower must be silent to count as away.
+	awayAfter = electionTicks * tickEvery
 )
 
 // A follower is what a leader knows of another replica, beyond Raft's Progress.
 type follower struct {
-	heard time.Time
-	// least is the smallest lag that it has had since it was last away, plus one. One that comes back
-	// far behind is only kept from losing ground.
-	least int64
-	// abandoned says that it has been away for more than is retained, and will need a snapshot.
-	abandoned bool
-	invited   time.Time // to fetch one
+	lastHeard time.Time
+	// minLag is the smallest lag that it has had since it was last away, plus one. maxLag counts from there, so one that
+	// comes back far behind is only kept from losing ground.
+	minLag int64
+	// needsSnapshot says that it is further behind than entries are retained for.
+	needsSnapshot    bool
+	snapshotNoticeAt time.Time // when it was last told again to fetch one
 }
 
 func (g *group) follower(id ID) *follower {
@@ -38,9 +38,9 @@ func (g *group) follower(id ID) *follower {
 	return g.followers[id]
 }
 
-func (f *follower) present() bool { return time.Since(f.heard) < silence }
+func (f *follower) present() bool { return time.Since(f.lastHeard) < awayAfter }
 
-// eachFollower is for a leader.
+// eachFollower visits the other members. Only a leader may call it.
 func (g *group) eachFollower(visit func(ID, *follower, *tracker.Progress)) {
 	g.node.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
 		if ID(id) != g.Self {
@@ -51,15 +51,16 @@ func (g *group) eachFollower(visit func(ID, *follower, *tracker.Progress)) {
 
 func (g *group) lag(progress *tracker.Progress) int64 { return g.weight(progress.Match, g.last()) }
 
+// outrunsFollower says that proposals must wait for a follower that is present but too far behind.
 func (g *group) outrunsFollower() (outruns bool) {
 	g.eachFollower(func(_ ID, f *follower, progress *tracker.Progress) {
 		lag := g.lag(progress) + 1
 		switch {
 		case !f.present() || progress.State != tracker.StateReplicate:
-			f.least = 0
-		case f.least == 0 || lag < f.least:
-			f.least = lag
-		case lag > f.least+maxLag:
+			f.minLag = 0
+		case f.minLag == 0 || lag < f.minLag:
+			f.minLag = lag
+		case lag > f.minLag+maxLag:
 			outruns = true
 		}
 	})
@@ -69,34 +70,34 @@ func (g *group) outrunsFollower() (outruns bool) {
 // retain drops the entries that no replica needs, or that have been kept for one for too long.
 // Followers keep what their leader does, since any of them may be the next.
 func (h *Host) retain(g *group) {
-	room := h.cluster.Headroom()
-	total, resident := h.retention(room)
-	applied, needed := g.applied.Index, h.offers.oldest(g)
+	headroom := h.cluster.Headroom()
+	total, inMemory := h.retention(headroom)
+	applied, needed := g.applied.Index, h.outgoing.oldestNeeded(g)
 	if g.leading {
-		g.floor = applied
+		g.unneededUpTo = applied
 		g.eachFollower(func(id ID, f *follower, progress *tracker.Progress) {
 			switch lag := g.weight(progress.Match, applied); {
 			case f.present() && progress.State == tracker.StateReplicate:
-				f.abandoned, needed = false, min(needed, progress.Match)
-			case !f.abandoned && !f.present() && lag > total:
-				f.abandoned = true
+				f.needsSnapshot, needed = false, min(needed, progress.Match)
+			case !f.needsSnapshot && !f.present() && lag > total:
+				f.needsSnapshot = true
 				h.options.Logger.Info("no longer keeping entries for a replica that is away: it will copy the shard",
-					"shard", g.Shard, "node", id.Node(), "short_of_memory_or_disk", room.Short)
+					"shard", g.Shard, "node", id.Node(), "short_of_memory_or_disk", headroom.Short)
 			case lag > h.cluster.Retain:
-				f.abandoned = true
+				f.needsSnapshot = true
 			}
-			if !f.abandoned {
-				g.floor = min(g.floor, progress.Match)
+			if !f.needsSnapshot {
+				g.unneededUpTo = min(g.unneededUpTo, progress.Match)
 			}
 		})
-		g.floor = min(g.floor, needed)
+		g.unneededUpTo = min(g.unneededUpTo, needed)
 	}
-	upTo := min(g.floor, applied)
+	upTo := min(g.unneededUpTo, applied)
 	if most := 2 * total; g.weight(upTo, applied) > most {
-		upTo = g.within(applied, most)
+		upTo = g.oldestWithin(applied, most)
 	}
-	g.forget(min(upTo, needed))
-	// What a follower is about to be sent had better not go by way of the disk.
-	wanted := min(g.weight(min(needed, applied), applied), maxResident, h.cluster.Retain/2)
-	g.lighten(applied, max(resident, wanted))
+	g.dropUpTo(min(upTo, needed))
+	// Entries that a follower is about to be sent stay in memory even if the headroom is less.
+	wanted := min(g.weight(min(needed, applied), applied), maxInMemory, h.cluster.Retain/2)
+	g.spill(applied, max(inMemory, wanted))
 }

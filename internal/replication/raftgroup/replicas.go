@@ -9,20 +9,20 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/clock"
 )
 
-// foundingTicks is how long a new group's first founder has the election to itself, in effect.
+// foundingTicks is how long a new group's first founder keeps standing for election, without waiting for a timeout.
 const foundingTicks = 2 * electionTicks
 
-// Add starts a replica that has just been prepared.
+// Add starts a replica whose manifest [Host.Prepare] has just written.
 func (h *Host) Add(described Group) error {
 	g, err := h.restore(described, true)
 	if err != nil {
 		return err
 	}
 	if len(g.Founders) > 1 && g.Founders[0] == g.Self {
-		g.ambition = foundingTicks
+		g.campaignTicks = foundingTicks
 	}
-	h.turn.Lock()
-	defer h.turn.Unlock()
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	if err := g.start(); err != nil {
 		return err
 	}
@@ -33,41 +33,41 @@ func (h *Host) Add(described Group) error {
 
 // Remove stops the node's replica of a shard, for good. Its files are then the caller's to delete.
 func (h *Host) Remove(shard uint64) {
-	h.turn.Lock()
-	g := h.find(shard)
+	h.mu.Lock()
+	g := h.findLocked(shard)
 	g.removed = true
-	g.resign()
-	g.attic.clear()
+	g.stepDown()
+	g.spilled.clear()
 	h.groups = slices.DeleteFunc(slices.Clone(h.groups), func(other *group) bool { return other == g })
 	fetching := g.incoming
-	h.turn.Unlock()
+	h.mu.Unlock()
 	if fetching != nil {
 		fetching.cancel()
-		<-fetching.over
+		<-fetching.done
 	}
-	h.files.Lock() // a checkpoint may still have it
-	defer h.files.Unlock()
-	h.offers.withdraw(g)
+	h.filesMu.Lock() // a checkpoint may still be writing its manifest
+	defer h.filesMu.Unlock()
+	h.outgoing.releaseGroup(g)
 }
 
 // StandAlone makes the node's replica of a shard its only member, and returns once that leads. The others
 // must be gone for good. It lasts from the next checkpoint on.
 func (h *Host) StandAlone(ctx context.Context, shard uint64) (err error) {
 	for done := false; err == nil; err = ctx.Err() {
-		h.turn.Lock()
-		g := h.find(shard)
-		if !done && !g.hasReady && g.incoming == nil { // not in the midst of a pass
-			g.resign()
+		h.mu.Lock()
+		g := h.findLocked(shard)
+		if !done && !g.hasReady && g.incoming == nil { // not during the sync of one of its Ready batches
+			g.stepDown()
 			g.standAlone()
 			done, err = true, g.start()
 			h.Wake()
 		}
 		leads := done && g.leading
-		h.turn.Unlock()
+		h.mu.Unlock()
 		if leads || err != nil {
 			break
 		}
-		clock.Pause(ctx, laziness)
+		clock.Pause(ctx, lazyDelay)
 	}
 	return err
 }
@@ -76,7 +76,7 @@ func (h *Host) StandAlone(ctx context.Context, shard uint64) (err error) {
 type Status struct {
 	Shard        uint64
 	Self, Leader ID // the latter is zero if it knows of none
-	// Leading says that it leads, and is past its election.
+	// Leading says that its machine has been told to Lead.
 	Leading       bool
 	Term, Applied uint64
 	Last          Position // of its last entry
@@ -97,15 +97,15 @@ type Follower struct {
 
 // Statuses describes the node's replicas.
 func (h *Host) Statuses() (statuses []Status) {
-	h.turn.Lock()
-	defer h.turn.Unlock()
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	for _, g := range h.groups {
 		s := Status{
-			Shard: g.Shard, Self: g.Self, Leader: g.known.leader, Leading: g.stillLeads(),
+			Shard: g.Shard, Self: g.Self, Leader: g.announced.leader, Leading: g.stillLeads(),
 			Term: g.hard.term, Applied: g.applied.Index, Members: g.members(),
 		}
 		s.Last.Index = g.last()
-		s.Last.Term, _ = g.Term(g.last()) // which it has
+		s.Last.Term, _ = g.Term(g.last()) // which cannot fail for the last index
 		if in := g.incoming; in != nil {
 			s.Fetched, s.Fetching = in.fetched.Load(), in.total.Load()
 		}

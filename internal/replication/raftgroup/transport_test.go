@@ -10,7 +10,7 @@ import (
 
 func TestAHugeEntryIsNotSentAgainAtEveryHeartbeat(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var w wire
+		var w peerLink
 		for i, step := range []struct {
 			after       time.Duration
 			term, index uint64
