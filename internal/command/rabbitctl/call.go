@@ -13,6 +13,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
+// An object is the body of a request, or JSON that a verb prints. Replies have types in apitypes.
 type object = map[string]any
 
 // A call is one run of a tool.

@@ -12,32 +12,17 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// A member is one of /api/nodes. It has a version only if it has answered.
-type member struct {
-	Name       string
-	Running    bool
-	Drained    bool `json:"being_drained"`
-	Processors int
-	Version    string `json:"usagi_version"`
-	Partitions []string
-	Listeners  []struct {
-		Port              int
-		Protocol, Purpose string
-		Interface         string `json:"ip_address"`
-	}
-}
-
-func (m *member) maintenance() string {
+func maintenanceOf(m *apitypes.NodeInfo) string {
 	if m.Drained {
 		return "marked for maintenance"
 	}
 	return "not under maintenance"
 }
 
-func (m *member) listeners() []apitypes.StatusListener {
+func listenersOf(m *apitypes.NodeInfo) []apitypes.StatusListener {
 	listeners := []apitypes.StatusListener{}
 	for _, l := range m.Listeners {
-		listeners = append(listeners, apitypes.StatusListener{Node: m.Name, Port: l.Port, Protocol: l.Protocol, Interface: l.Interface, Purpose: l.Purpose})
+		listeners = append(listeners, l.Status())
 	}
 	return listeners
 }
@@ -46,13 +31,13 @@ func (m *member) listeners() []apitypes.StatusListener {
 type roster struct {
 	*apitypes.NodeStatus
 	all, running []string
-	answering    []member
-	flags        []object
+	answering    []*apitypes.NodeInfo
+	flags        []apitypes.Feature
 }
 
 func showCluster(c *call) (err error) {
 	var r roster
-	var members []member
+	var members []*apitypes.NodeInfo
 	r.NodeStatus, err = c.status()
 	if err != nil {
 		return err
@@ -68,7 +53,7 @@ func showCluster(c *call) (err error) {
 		if m.Running {
 			r.running = append(r.running, m.Name)
 		}
-		if m.Version != "" {
+		if m.HasStats() {
 			r.answering = append(r.answering, m)
 		}
 	}
@@ -82,10 +67,10 @@ func showCluster(c *call) (err error) {
 func (r *roster) document() object {
 	listeners, cores, maintenance, versions, partitions := object{}, object{}, object{}, object{}, object{}
 	for _, m := range r.answering {
-		listeners[m.Name], cores[m.Name], maintenance[m.Name] = m.listeners(), m.Processors, m.maintenance()
+		listeners[m.Name], cores[m.Name], maintenance[m.Name] = listenersOf(m), m.Processors, maintenanceOf(m)
 		versions[m.Name] = object{"rabbitmq_name": broker.CompatibleProduct, "rabbitmq_version": r.CompatibleVersion, "usagi_version": m.Version}
-		if len(m.Partitions) > 0 {
-			partitions[m.Name] = m.Partitions
+		if len(m.Unreachable) > 0 {
+			partitions[m.Name] = m.Unreachable
 		}
 	}
 	return object{
@@ -102,14 +87,14 @@ func (r *roster) print(c *call) {
 		total += m.Processors
 		versions = append(versions, sprintf("%s: %s %s on usagi %s", m.Name, broker.CompatibleProduct, r.CompatibleVersion, m.Version))
 		cores = append(cores, sprintf("Node: %s, available CPU cores: %d", m.Name, m.Processors))
-		maintenance = append(maintenance, sprintf("Node: %s, status: %s", m.Name, m.maintenance()))
-		listeners = append(listeners, listenerLines(m.listeners(), "Node: "+m.Name+", interface")...)
-		if len(m.Partitions) > 0 {
-			partitions = append(partitions, sprintf("Node %s cannot communicate with %s", m.Name, strings.Join(m.Partitions, ", ")))
+		maintenance = append(maintenance, sprintf("Node: %s, status: %s", m.Name, maintenanceOf(m)))
+		listeners = append(listeners, listenerLines(listenersOf(m), "Node: "+m.Name+", interface")...)
+		if len(m.Unreachable) > 0 {
+			partitions = append(partitions, sprintf("Node %s cannot communicate with %s", m.Name, strings.Join(m.Unreachable, ", ")))
 		}
 	}
 	for _, flag := range r.flags {
-		flags = append(flags, sprintf("Flag: %s, state: %s", flag["name"], flag["state"]))
+		flags = append(flags, sprintf("Flag: %s, state: %s", flag.Name, flag.State))
 	}
 	c.section("Basics", sprintf("Cluster name: %s\nTotal CPU cores available cluster-wide: %d", r.ClusterName, total))
 	c.section("Cluster Tags")

@@ -5,9 +5,10 @@ import (
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// This file has every table's columns. One that measures Erlang's insides is accepted, and is empty.
+// This file has the tables that the list verbs print, with their columns.
 
 func missingVhost(c *call) error { return noVhost(c.vhost()) }
 
@@ -19,82 +20,109 @@ func emptyVhost(c *call) error {
 	return nil
 }
 
-// inVhost guards against a vhost whose name is also a route's, as /api/queues/detailed is.
-func inVhost(c *call, item object) bool { return item["vhost"] == c.vhost() }
+func policyColumns(p *apitypes.PolicyInfo) []column {
+	return append(plain(&p.Vhost, &p.Name, &p.Pattern, &p.ApplyTo), column{field: &p.Definition, as: asDocument}, column{field: &p.Priority})
+}
 
 var (
-	argumentsColumn = column{name: "arguments", as: asArguments}
-	tagsColumn      = column{name: "tags", as: asAtoms}
-	pidColumn       = column{"pid", "name", asPID}
-
-	vhostList = &listing{path: "vhosts", usual: "name", columns: append(
-		plain("name description default_queue_type tracing protected_from_deletion"),
-		tagsColumn, column{name: "cluster_state", as: asClusterState})}
-
-	userList = &listing{path: "users", columns: []column{{name: "user", from: "name"}, tagsColumn}}
-
-	permissionList          = &listing{path: "vhosts/{vhost}/permissions", missing: missingVhost, columns: plain("user configure write read")}
-	userPermissionList      = &listing{path: "users/{1}/permissions", missing: missingUser, columns: plain("vhost configure write read")}
-	topicPermissionList     = &listing{path: "vhosts/{vhost}/topic-permissions", missing: missingVhost, columns: plain("user exchange write read")}
-	userTopicPermissionList = &listing{
-		path: "users/{1}/topic-permissions", missing: missingUser, columns: plain("vhost exchange write read"), headless: true,
-	}
-
-	policyColumns      = append(plain("vhost name pattern apply-to"), column{name: "definition", as: asDocument}, column{name: "priority"})
-	policyList         = &listing{path: "policies/{vhost}", missing: missingVhost, columns: policyColumns}
-	operatorPolicyList = &listing{path: "operator-policies/{vhost}", missing: missingVhost, columns: policyColumns}
-
-	valueColumn         = column{name: "value", as: asDocument}
-	globalParameterList = &listing{path: "global-parameters", columns: append(plain("name"), valueColumn)}
-	parameterList       = &listing{
-		path: "parameters/" + definitions.LimitsComponent + "/{vhost} parameters/" + definitions.OperatorPolicyComponent + "/{vhost}" +
-			" parameters/" + definitions.ShovelComponent + "/{vhost}",
-		missing: missingVhost, columns: append(plain("component name"), valueColumn),
-	}
-
-	vhostLimitList = &listing{path: "vhost-limits", columns: append(plain("vhost"), column{"limits", "value", asDocument})}
-	userLimitList  = &listing{path: "user-limits", columns: append(plain("user"), column{"limits", "value", asDocument})}
-
-	featureFlagList = &listing{path: "feature-flags", usual: "name state", columns: plain("name state stability provided_by desc doc_url")}
-
-	queueList = &listing{path: "queues/{vhost}", missing: emptyVhost, usual: "name messages", streamed: true,
-		keep: keepQueue, also: "state node", amend: addOnlyMember,
-		columns: slices.Concat(plain(`name type state durable auto_delete exclusive policy operator_policy messages messages_ready
-			messages_unacknowledged messages_delayed messages_parked message_bytes message_bytes_ready message_bytes_unacknowledged
-			consumers exclusive_consumer_tag single_active_consumer_tag delivery_limit`),
-			[]column{
-				argumentsColumn, pidColumn, {"owner_pid", "owner_pid_details.name", asPID}, {name: "effective_policy_definition", as: asDefinition},
-				{name: "leader", from: "node"}, {name: "members", as: asAtoms}, {name: "online", as: asAtoms},
-			},
-			plain(`memory messages_ram messages_ready_ram messages_unacknowledged_ram messages_persistent message_bytes_ram
-			message_bytes_persistent head_message_timestamp disk_reads disk_writes consumer_utilisation consumer_capacity
-			exclusive_consumer_pid`))}
-
-	exchangeList = &listing{path: "exchanges/{vhost}", missing: emptyVhost, usual: "name type", streamed: true,
-		columns: append(plain("name type durable auto_delete internal policy"), argumentsColumn)}
-
-	bindingList = &listing{path: "bindings/{vhost}", missing: emptyVhost, streamed: true, columns: []column{
-		{name: "source_name", from: "source"}, {"source_kind", "source", func(*call, any) any { return "exchange" }},
-		{name: "destination_name", from: "destination"}, {name: "destination_kind", from: "destination_type"},
-		{name: "routing_key"}, argumentsColumn,
+	vhostList = &listing[apitypes.VhostInfo]{path: "vhosts", usual: "name", columns: func(v *apitypes.VhostInfo) []column {
+		return append(plain(&v.Name, &v.Description, &v.QueueType, &v.Tracing, &v.Protected),
+			column{field: &v.Tags, as: asAtoms}, column{field: &v.ClusterState, as: asClusterState})
 	}}
 
-	connectionList = &listing{path: "connections", usual: "user peer_host peer_port state", streamed: true, columns: slices.Concat(
-		plain(`name user vhost state channels port peer_port auth_mechanism timeout frame_max channel_max connected_at recv_oct send_oct
-			ssl ssl_protocol ssl_cipher peer_cert_subject peer_cert_issuer peer_cert_validity`),
-		[]column{
-			pidColumn, {name: "host", as: asAddress}, {name: "peer_host", as: asAddress}, {name: "protocol", as: asProtocol},
-			{name: "client_properties", as: asArguments},
+	userList = &listing[apitypes.UserInfo]{path: "users", columns: func(u *apitypes.UserInfo) []column {
+		return []column{{name: "user", field: &u.Name}, {field: &u.Tags, as: asAtoms}}
+	}}
+
+	permissionList = &listing[apitypes.Permission]{path: "vhosts/{vhost}/permissions", missing: missingVhost,
+		columns: func(p *apitypes.Permission) []column { return plain(&p.User, &p.Configure, &p.Write, &p.Read) }}
+	userPermissionList = &listing[apitypes.Permission]{path: "users/{1}/permissions", missing: missingUser,
+		columns: func(p *apitypes.Permission) []column { return plain(&p.Vhost, &p.Configure, &p.Write, &p.Read) }}
+	topicPermissionList = &listing[apitypes.TopicPermission]{path: "vhosts/{vhost}/topic-permissions", missing: missingVhost,
+		columns: func(p *apitypes.TopicPermission) []column { return plain(&p.User, &p.Exchange, &p.Write, &p.Read) }}
+	userTopicPermissionList = &listing[apitypes.TopicPermission]{path: "users/{1}/topic-permissions", missing: missingUser, headless: true,
+		columns: func(p *apitypes.TopicPermission) []column { return plain(&p.Vhost, &p.Exchange, &p.Write, &p.Read) }}
+
+	policyList         = &listing[apitypes.PolicyInfo]{path: "policies/{vhost}", missing: missingVhost, columns: policyColumns}
+	operatorPolicyList = &listing[apitypes.PolicyInfo]{path: "operator-policies/{vhost}", missing: missingVhost, columns: policyColumns}
+
+	globalParameterList = &listing[apitypes.Parameter]{path: "global-parameters", columns: func(p *apitypes.Parameter) []column {
+		return []column{{field: &p.Name}, {field: &p.Value, as: asDocument}}
+	}}
+	parameterList = &listing[apitypes.Parameter]{
+		path: "parameters/" + definitions.LimitsComponent + "/{vhost} parameters/" + definitions.OperatorPolicyComponent + "/{vhost}" +
+			" parameters/" + definitions.ShovelComponent + "/{vhost}",
+		missing: missingVhost, columns: func(p *apitypes.Parameter) []column {
+			return append(plain(&p.Component, &p.Name), column{field: &p.Value, as: asDocument})
 		},
-		plain("recv_cnt send_cnt send_pend ssl_key_exchange ssl_hash container_id"))}
+	}
 
-	channelList = &listing{path: "channels", usual: "pid user consumer_count messages_unacknowledged", streamed: true, columns: append(
-		plain(`name number user vhost state transactional confirm consumer_count messages_unacknowledged messages_uncommitted
-			acks_uncommitted messages_unconfirmed prefetch_count global_prefetch_count`),
-		pidColumn, column{"connection", "connection_details.name", asPID})}
+	vhostLimitList = &listing[apitypes.LimitsInfo]{path: "vhost-limits", columns: func(l *apitypes.LimitsInfo) []column {
+		return []column{{field: &l.Vhost}, {name: "limits", field: &l.Limits, as: asDocument}}
+	}}
+	userLimitList = &listing[apitypes.LimitsInfo]{path: "user-limits", columns: func(l *apitypes.LimitsInfo) []column {
+		return []column{{field: &l.User}, {name: "limits", field: &l.Limits, as: asDocument}}
+	}}
 
-	consumerList = &listing{path: "consumers/{vhost}", missing: emptyVhost, streamed: true,
+	featureFlagList = &listing[apitypes.Feature]{path: "feature-flags", usual: "name state", columns: func(f *apitypes.Feature) []column {
+		return plain(&f.Name, &f.State, &f.Stability, &f.ProvidedBy, &f.Description, &f.DocURL)
+	}}
+
+	queueList = &listing[apitypes.QueueInfo]{path: "queues/{vhost}", missing: emptyVhost, usual: "name messages", streamed: true,
+		keep: keepQueue, view: viewQueue, also: func(q *apitypes.QueueInfo) []any { return []any{&q.State, &q.Node} },
+		columns: func(q *apitypes.QueueInfo) []column {
+			return slices.Concat(
+				plain(&q.Name, &q.Type, &q.State, &q.Durable, &q.AutoDelete, &q.Exclusive, &q.Policy, &q.OperatorPolicy,
+					&q.Messages, &q.Ready, &q.Unacked, &q.Scheduled, &q.Parked, &q.Bytes, &q.ReadyBytes, &q.UnackedBytes,
+					&q.Consumers, &q.ExclusiveConsumer, &q.SingleActiveConsumer, &q.DeliveryLimit),
+				[]column{
+					{field: &q.Arguments, as: asArguments}, {name: "pid", field: &q.Name, as: asPID}, {name: "owner_pid", field: &q.Owner.Name, as: asPID},
+					{field: &q.EffectivePolicy, as: asDefinition},
+					{name: "leader", field: &q.Node}, {field: &q.Members, as: asAtoms}, {field: &q.Online, as: asAtoms},
+				},
+				blank(`memory messages_ram messages_ready_ram messages_unacknowledged_ram messages_persistent message_bytes_ram
+				message_bytes_persistent head_message_timestamp disk_reads disk_writes consumer_utilisation consumer_capacity
+				exclusive_consumer_pid`))
+		}}
+
+	exchangeList = &listing[apitypes.ExchangeInfo]{path: "exchanges/{vhost}", missing: emptyVhost, usual: "name type", streamed: true,
+		columns: func(x *apitypes.ExchangeInfo) []column {
+			return append(plain(&x.Name, &x.Type, &x.Durable, &x.AutoDelete, &x.Internal, &x.Policy), column{field: &x.Arguments, as: asArguments})
+		}}
+
+	bindingList = &listing[apitypes.BindingInfo]{path: "bindings/{vhost}", missing: emptyVhost, streamed: true,
+		columns: func(b *apitypes.BindingInfo) []column {
+			return []column{
+				{name: "source_name", field: &b.Source}, {name: "source_kind", field: &b.Source, as: func(*call, any) any { return "exchange" }},
+				{name: "destination_name", field: &b.Destination}, {name: "destination_kind", field: &b.DestinationType},
+				{field: &b.Key}, {field: &b.Arguments, as: asArguments},
+			}
+		}}
+
+	connectionList = &listing[apitypes.ConnectionInfo]{path: "connections", usual: "user peer_host peer_port state", streamed: true,
+		columns: func(c *apitypes.ConnectionInfo) []column {
+			return slices.Concat(
+				plain(&c.Name, &c.User, &c.Vhost, &c.State, &c.Channels, &c.Port, &c.PeerPort, &c.Mechanism, &c.Heartbeat, &c.FrameMax, &c.ChannelMax,
+					&c.ConnectedAt, &c.Received, &c.Sent, &c.TLS, &c.TLSVersion, &c.Cipher, &c.CertSubject, &c.CertIssuer, &c.CertValidity),
+				[]column{
+					{name: "pid", field: &c.Name, as: asPID}, {field: &c.Host, as: asAddress}, {field: &c.PeerHost, as: asAddress},
+					{field: &c.Protocol, as: asProtocol}, {field: &c.Properties, as: asArguments},
+				},
+				blank("recv_cnt send_cnt send_pend ssl_key_exchange ssl_hash container_id"))
+		}}
+
+	channelList = &listing[apitypes.ChannelInfo]{path: "channels", usual: "pid user consumer_count messages_unacknowledged", streamed: true,
+		columns: func(ch *apitypes.ChannelInfo) []column {
+			return append(
+				plain(&ch.Name, &ch.Number, &ch.User, &ch.Vhost, &ch.State, &ch.Transactional, &ch.Confirms, &ch.Consumers, &ch.Unacked,
+					&ch.Uncommitted, &ch.UncommittedAcks, &ch.Unconfirmed, &ch.Prefetch, &ch.GlobalPrefetch),
+				column{name: "pid", field: &ch.Name, as: asPID}, column{name: "connection", field: &ch.Connection.Name, as: asPID})
+		}}
+
+	consumerList = &listing[apitypes.ConsumerInfo]{path: "consumers/{vhost}", missing: emptyVhost, streamed: true,
 		usual: "queue_name channel_pid consumer_tag ack_required prefetch_count active arguments",
-		columns: append(plain("consumer_tag ack_required prefetch_count active activity_status"),
-			column{name: "queue_name", from: "queue.name"}, column{"channel_pid", "channel_details.name", asPID}, argumentsColumn)}
+		columns: func(c *apitypes.ConsumerInfo) []column {
+			return append(plain(&c.Tag, &c.AckRequired, &c.Prefetch, &c.Active, &c.Activity), column{name: "queue_name", field: &c.Queue.Name},
+				column{name: "channel_pid", field: &c.Channel.Name, as: asPID}, column{field: &c.Arguments, as: asArguments})
+		}}
 )

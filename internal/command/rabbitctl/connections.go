@@ -1,7 +1,6 @@
 package rabbitctl
 
 import (
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/termsafe"
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // hangUp closes the connections at a path, if they are still open. The reason is the last argument.
@@ -21,14 +21,14 @@ func (c *call) hangUp(path ...string) error {
 
 // closeConnection succeeds for a pid that is no longer there, as RabbitMQ's does.
 func closeConnection(c *call) error {
-	open, err := connectionList.fetch(c, plain("name"))
+	open, err := connectionList.fetch(c)
 	if err != nil {
 		return err
 	}
 	wanted := c.args[0]
 	for _, connection := range open {
-		if name := fmt.Sprint(connection["name"]); name == wanted || asPID(c, name) == wanted {
-			return c.hangUp(name)
+		if connection.Name == wanted || asPID(c, connection.Name) == wanted {
+			return c.hangUp(connection.Name)
 		}
 	}
 	if !strings.HasPrefix(wanted, "<") || !strings.HasSuffix(wanted, ">") {
@@ -46,11 +46,13 @@ func closeAllConnections(c *call) error {
 	default:
 		c.inform("Closing all connections in vhost %s, reason: %s...", c.vhost(), c.args[0])
 	}
-	open, err := connectionList.fetch(c, plain("name"))
+	open, err := connectionList.fetch(c)
 	if err != nil {
 		return err
 	}
-	open = slices.DeleteFunc(open, func(connection object) bool { return !c.on(globalOption) && !inVhost(c, connection) })
+	open = slices.DeleteFunc(open, func(connection *apitypes.ConnectionInfo) bool {
+		return !c.on(globalOption) && connection.Vhost != c.vhost()
+	})
 	if limit := c.number(limitOption); limit > 0 {
 		open = open[:min(limit, int64(len(open)))]
 	}
@@ -58,7 +60,7 @@ func closeAllConnections(c *call) error {
 		if i > 0 {
 			time.Sleep(time.Duration(c.number(delayOption)) * time.Millisecond)
 		}
-		if err := c.hangUp(fmt.Sprint(connection["name"])); err != nil {
+		if err := c.hangUp(connection.Name); err != nil {
 			return err
 		}
 	}

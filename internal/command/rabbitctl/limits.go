@@ -2,6 +2,7 @@ package rabbitctl
 
 import (
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -58,13 +59,13 @@ func listUserLimits(c *call) error {
 
 // showLimits prints the limits of one vhost or user, or else none.
 func (c *call) showLimits(kind, name, none string) error {
-	var found []struct{ Value object }
+	var found []apitypes.LimitsInfo
 	if err := c.get(&found, kind, name); err != nil {
 		return err
 	}
 	var limits any = none
 	if len(found) > 0 {
-		limits = asDocument(c, found[0].Value)
+		limits = asDocument(c, found[0].Limits)
 	}
 	if c.wantsJSON() {
 		return c.printJSON(object{"node": c.nodeName(), "result": "ok", "value": limits})

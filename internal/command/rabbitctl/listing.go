@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -16,20 +17,21 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// A listing is a table made from a list in the API.
-type listing struct {
-	// path is under /api, with placeholders as in a banner. Spaces part several, whose lists are joined.
+// A listing is a table made from one of the API's lists, whose items are of type T.
+type listing[T any] struct {
+	// path is under /api, with placeholders as in a banner. The lists of several, separated by spaces, are joined.
 	path string
-	// missing explains a path that is not found. If it gives nil, the table is empty.
+	// missing explains a path that is not found. If it returns nil, the table is empty.
 	missing func(*call) error
 	// keep, if set, picks the items.
-	keep func(*call, object) bool
-	// amend, if set, adds to each item what the API leaves out.
-	amend func(object)
-	// also names the members that those two read, beside the vhost.
-	also string
+	keep func(*call, *T) bool
+	// view, if set, returns what the columns are read from, in place of the item itself.
+	view func(*T) any
+	// also returns the addresses of the fields that keep and view read, besides the name and the vhost.
+	also func(*T) []any
 
-	columns []column
+	// columns is called with a zero T, whose fields they refer to.
+	columns func(*T) []column
 	// usual names the columns that are shown when none is asked for. If it is empty, all are.
 	usual string
 	// streamed marks the lists that RabbitMQ prints as it goes, which look different when empty.
@@ -39,60 +41,79 @@ type listing struct {
 
 // A column shows one member of each item.
 type column struct {
-	name string
-	from string // the member's path, with dots, if that is not its name
+	name  string // if it is empty, the member's own
+	field any    // the member's address; nil for a column that is always empty
 	// as converts the member, if it is not to be shown as it is.
 	as func(c *call, member any) any
+
+	path string // the member's path in JSON, which allColumns works out
 }
 
-// plain makes columns that show the members of those names.
-func plain(names string) (columns []column) {
+// plain makes columns that show fields as they are, under their names in JSON.
+func plain(fields ...any) (columns []column) {
+	for _, field := range fields {
+		columns = append(columns, column{field: field})
+	}
+	return columns
+}
+
+// blank makes columns for what RabbitMQ measures of Erlang's internals. They are accepted, and are empty.
+func blank(names string) (columns []column) {
 	for name := range strings.FieldsSeq(names) {
 		columns = append(columns, column{name: name})
 	}
 	return columns
 }
 
-func (col column) member() string { return cmp.Or(col.from, col.name) }
-
-// of gives the empty string for what an item lacks, as RabbitMQ does.
+// of returns the empty string for a member that an item lacks, as RabbitMQ does.
 func (col column) of(c *call, item any) any {
-	for name := range strings.SplitSeq(col.member(), ".") {
-		members, _ := item.(object)
-		item = members[name]
-		if item == nil {
-			return ""
-		}
+	switch member := apitypes.ValueAt(item, col.path); {
+	case !member.IsValid() || member.Kind() == reflect.Slice && member.IsNil():
+		return ""
+	case col.as != nil:
+		return col.as(c, member.Interface())
+	case member.Kind() == reflect.String && member.Len() == 0: // even a NullString
+		return ""
+	default:
+		return member.Interface()
 	}
-	if col.as != nil {
-		return col.as(c, item)
-	}
-	return item
 }
 
-func (l *listing) names() (names []string) {
-	for _, col := range l.columns {
+func (l *listing[T]) allColumns() []column {
+	item := new(T)
+	columns := l.columns(item)
+	for i, col := range columns {
+		if col.field != nil {
+			columns[i].path = apitypes.Paths(item, col.field)[0]
+			columns[i].name = cmp.Or(col.name, columns[i].path)
+		}
+	}
+	return columns
+}
+
+func (l *listing[T]) names() (names []string) {
+	for _, col := range l.allColumns() {
 		names = append(names, col.name)
 	}
 	return names
 }
 
 // choose finds the columns that the arguments name, which spaces or commas may separate.
-func (l *listing) choose(c *call) (chosen []column, err error) {
-	asked := l.usual
+func (l *listing[T]) choose(c *call) (chosen []column, err error) {
+	all, asked := l.allColumns(), l.usual
 	if c.verb.parameter(0) == "column" && len(c.args) > 0 {
 		asked = strings.Join(c.args, " ")
 	}
 	if strings.Trim(asked, ", ") == "" {
-		return l.columns, nil
+		return all, nil
 	}
 	var seen, unknown []string
 	for name := range strings.FieldsSeq(strings.ReplaceAll(asked, ",", " ")) {
-		switch i := slices.Index(l.names(), name); {
+		switch i := slices.IndexFunc(all, func(col column) bool { return col.name == name }); {
 		case i < 0:
 			unknown = append(unknown, name)
 		case !slices.Contains(seen, name):
-			seen, chosen = append(seen, name), append(chosen, l.columns[i])
+			seen, chosen = append(seen, name), append(chosen, all[i])
 		}
 	}
 	if unknown != nil {
@@ -101,14 +122,20 @@ func (l *listing) choose(c *call) (chosen []column, err error) {
 	return chosen, nil
 }
 
-// fetch asks only for the members that are shown, and those by which items are picked.
-func (l *listing) fetch(c *call, columns []column) (items []object, err error) {
-	members := strings.Fields("vhost " + l.also)
+// fetch asks only for the name, the vhost, the members of some columns, and those that keep and view read.
+func (l *listing[T]) fetch(c *call, columns ...column) (items []*T, err error) {
+	members := []string{"name", "vhost"}
+	if l.also != nil {
+		item := new(T)
+		members = append(members, apitypes.Paths(item, l.also(item)...)...)
+	}
 	for _, col := range columns {
-		members = append(members, col.member())
+		if col.path != "" {
+			members = append(members, col.path)
+		}
 	}
 	for pattern := range strings.FieldsSeq(l.path) {
-		var more []object
+		var more []*T
 		path := c.pathOf(pattern) + "?columns=" + strings.Join(members, ",")
 		err = c.do(nodeclient.Request{Method: http.MethodGet, Path: path, OnHeader: c.warnOfGaps}, &more)
 		if err != nil {
@@ -119,12 +146,7 @@ func (l *listing) fetch(c *call, columns []column) (items []object, err error) {
 	if nodeclient.IsNotFound(err) && l.missing != nil {
 		err = l.missing(c)
 	}
-	for _, item := range items {
-		if l.amend != nil {
-			l.amend(item)
-		}
-	}
-	return slices.DeleteFunc(items, func(item object) bool { return l.keep != nil && !l.keep(c, item) }), err
+	return slices.DeleteFunc(items, func(item *T) bool { return l.keep != nil && !l.keep(c, item) }), err
 }
 
 // warnOfGaps says on standard error what a list leaves out.
@@ -148,12 +170,12 @@ func (c *call) pathOf(pattern string) string {
 	return nodeclient.Path(segments...)
 }
 
-func (l *listing) print(c *call) error {
+func (l *listing[T]) print(c *call) error {
 	columns, err := l.choose(c)
 	if err != nil {
 		return err
 	}
-	items, err := l.fetch(c, columns)
+	items, err := l.fetch(c, columns...)
 	c.announceUnless(err)
 	if err != nil {
 		return err
@@ -165,8 +187,12 @@ func (l *listing) print(c *call) error {
 	}
 	rows := make([][]any, len(items))
 	for i, item := range items {
+		var shown any = item
+		if l.view != nil {
+			shown = l.view(item)
+		}
 		for _, col := range columns {
-			rows[i] = append(rows[i], col.of(c, item))
+			rows[i] = append(rows[i], col.of(c, shown))
 		}
 	}
 	switch {

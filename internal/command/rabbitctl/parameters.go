@@ -55,12 +55,12 @@ func enableFeatureFlag(c *call) error {
 		return reachNode(c)
 	}
 	c.inform(`Enabling feature flag "%s" ...`, c.args[0])
-	flags, err := featureFlagList.fetch(c, plain("name"))
+	flags, err := featureFlagList.fetch(c)
 	if err != nil {
 		return err
 	}
 	for _, flag := range flags {
-		if flag["name"] == c.args[0] {
+		if flag.Name == c.args[0] {
 			return nil
 		}
 	}

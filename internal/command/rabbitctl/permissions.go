@@ -1,5 +1,7 @@
 package rabbitctl
 
+import "github.com/usagi-mq/usagi/internal/format/apitypes"
+
 func setPermissions(c *call) error {
 	return c.grant("permissions", object{"configure": c.args[1], "write": c.args[2], "read": c.args[3]})
 }
@@ -32,13 +34,13 @@ func setPermissionsGlobally(c *call) error {
 	if err := c.checkGrantee(); err != nil {
 		return err
 	}
-	vhosts, err := vhostList.fetch(c, plain("name"))
+	vhosts, err := vhostList.fetch(c)
 	if err != nil {
 		return err
 	}
-	grants := []object{}
+	grants := []apitypes.Permission{}
 	for _, vhost := range vhosts {
-		grants = append(grants, object{"user": c.args[0], "vhost": vhost["name"], "configure": c.args[1], "write": c.args[2], "read": c.args[3]})
+		grants = append(grants, apitypes.Permission{User: c.args[0], Vhost: vhost.Name, Configure: c.args[1], Write: c.args[2], Read: c.args[3]})
 	}
 	return c.post(object{"permissions": grants}, "definitions")
 }

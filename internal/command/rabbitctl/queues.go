@@ -6,20 +6,26 @@ import (
 	"strings"
 
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// keepQueue takes any that one of the options asks for, or with none of them all.
-func keepQueue(c *call, q object) bool {
+// keepQueue keeps those that any of the options asks for, or all if none is given. It checks the vhost, whose name may
+// also be a route's, as in /api/queues/detailed.
+func keepQueue(c *call, q *apitypes.QueueInfo) bool {
 	online, offline, local := c.on(onlineOption), c.on(offlineOption), c.on(localOption)
-	running := q["state"] == "running"
-	return inVhost(c, q) && (!online && !offline && !local || online && running || offline && !running || local && q["node"] == c.nodeName())
+	running := q.State == apitypes.QueueRunning
+	return q.Vhost == c.vhost() && (!online && !offline && !local || online && running || offline && !running || local && string(q.Node) == c.nodeName())
 }
 
-// addOnlyMember is for a queue that has no replicas.
-func addOnlyMember(q object) {
-	if q["members"] == nil {
-		q["members"] = []any{q["node"]}
+// viewQueue makes a queue's node its only member if it has no replicas, and keeps unknown statistics from showing as zero.
+func viewQueue(q *apitypes.QueueInfo) any {
+	if q.Members == nil {
+		q.Members = []string{string(q.Node)}
 	}
+	if q.State != apitypes.QueueRunning {
+		return &q.QueueDefinition
+	}
+	return q
 }
 
 func purgeQueue(c *call) error {

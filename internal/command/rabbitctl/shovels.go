@@ -1,15 +1,17 @@
 package rabbitctl
 
-import "slices"
+import "github.com/usagi-mq/usagi/internal/format/apitypes"
 
-var shovelList = &listing{path: "shovels", streamed: true, columns: slices.Concat(plain("name pending type state"), []column{
-	{name: "source", from: "src_uri"}, {name: "destination", from: "dest_uri"}, {name: "vhost"}, {name: "termination_reason", from: "reason"},
-	{name: "destination_protocol", from: "dest_protocol"}, {name: "source_protocol", from: "src_protocol"}, {name: "last_changed", from: "timestamp"},
-	{name: "source_queue", from: "src_queue"}, {name: "destination_queue", from: "dest_queue"},
-}, plain("remaining remaining_unacked forwarded"), []column{
-	{name: "source_exchange", from: "src_exchange"}, {name: "source_exchange_key", from: "src_exchange_key"},
-	{name: "destination_exchange", from: "dest_exchange"}, {name: "destination_exchange_key", from: "dest_exchange_key"}, {name: "node"},
-})}
+var shovelList = &listing[apitypes.ShovelInfo]{path: "shovels", streamed: true, columns: func(s *apitypes.ShovelInfo) []column {
+	return append(plain(&s.Name, &s.Pending, &s.Type, &s.State), []column{
+		{name: "source", field: &s.SourceURI}, {name: "destination", field: &s.DestinationURI}, {field: &s.Vhost}, {name: "termination_reason", field: &s.Reason},
+		{name: "destination_protocol", field: &s.DestinationProtocol}, {name: "source_protocol", field: &s.SourceProtocol}, {name: "last_changed", field: &s.Since},
+		{name: "source_queue", field: &s.SourceQueue}, {name: "destination_queue", field: &s.DestinationQueue},
+		{field: &s.Remaining}, {field: &s.RemainingUnacked}, {field: &s.Forwarded},
+		{name: "source_exchange", field: &s.SourceExchange}, {name: "source_exchange_key", field: &s.SourceKey},
+		{name: "destination_exchange", field: &s.DestinationExchange}, {name: "destination_exchange_key", field: &s.DestinationKey}, {field: &s.Node},
+	}...)
+}}
 
 // changeShovel sends a DELETE to a shovel's path, or to one below it.
 func changeShovel(below ...string) func(*call) error {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/usagi-mq/usagi/internal/base/termsafe"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // This file shows the API's values as rabbitmqctl does, which is as Erlang's terms.
@@ -27,11 +28,7 @@ func (t twofold) MarshalJSON() ([]byte, error) { return json.Marshal(t.inJSON) }
 
 // asAtoms shows a list of words as [a, b].
 func asAtoms(_ *call, member any) any {
-	items, _ := member.([]any)
-	words := make([]string, len(items))
-	for i, item := range items {
-		words[i] = fmt.Sprint(item)
-	}
+	words := member.([]string)
 	return twofold{"[" + strings.Join(words, ", ") + "]", words}
 }
 
@@ -43,7 +40,7 @@ func asDocument(_ *call, member any) any {
 
 // asArguments shows an AMQP table as [{"name",value}], and in JSON as [[name, type, value]].
 func asArguments(_ *call, member any) any {
-	text, _, inJSON := typed(member)
+	text, _, inJSON := typed(object(member.(apitypes.Table)))
 	return twofold{text, inJSON}
 }
 
@@ -76,8 +73,7 @@ func typed(value any) (text, kind string, inJSON any) {
 }
 
 // pairs shows an object as [{name, value}], with the name in the given format.
-func pairs(member any, nameFormat string) twofold {
-	members, _ := member.(object)
+func pairs[V any](members map[string]V, nameFormat string) twofold {
 	texts, items := []string{}, []any{}
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		texts, items = append(texts, fmt.Sprintf("{"+nameFormat+", %v}", name, members[name])), append(items, []any{name, members[name]})
@@ -85,15 +81,17 @@ func pairs(member any, nameFormat string) twofold {
 	return twofold{"[" + strings.Join(texts, ", ") + "]", items}
 }
 
-func asDefinition(_ *call, member any) any { return pairs(member, "<<%q>>") }
+func asDefinition(_ *call, member any) any { return pairs(member.(apitypes.Table), "<<%q>>") }
 
-func asClusterState(_ *call, member any) any { return twofold{pairs(member, "%s").text, member} }
+func asClusterState(_ *call, member any) any {
+	return twofold{pairs(member.(map[string]string), "%s").text, member}
+}
 
 // asAddress is a list of numbers in JSON: four bytes, or eight groups.
 func asAddress(_ *call, member any) any {
 	address, err := netip.ParseAddr(fmt.Sprint(member))
 	if err != nil {
-		return member
+		return fmt.Sprint(member)
 	}
 	bytes, width := address.AsSlice(), 1
 	if address.Is6() {
@@ -116,6 +114,9 @@ func asProtocol(_ *call, member any) any {
 // asPID makes up a process id from a name. Scripts pass one from list_connections to
 // close_connection, and rely on its having no spaces.
 func asPID(c *call, name any) any {
+	if name == "" {
+		return ""
+	}
 	hash := fnv.New64a()
 	fmt.Fprint(hash, name)
 	return fmt.Sprintf("<%s.%d.%d.0>", c.nodeName(), hash.Sum64()>>32, uint32(hash.Sum64()))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/textfile"
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -61,8 +62,8 @@ func credential(password string) object {
 
 // hasUser reads the whole list, since /api/users/NAME is another route for some names.
 func (c *call) hasUser(name string) (bool, error) {
-	users, err := userList.fetch(c, plain("name"))
-	return slices.ContainsFunc(users, func(user object) bool { return user["name"] == name }), err
+	users, err := userList.fetch(c)
+	return slices.ContainsFunc(users, func(user *apitypes.UserInfo) bool { return user.Name == name }), err
 }
 
 // changeUser changes the user that the first argument names.

@@ -23,7 +23,10 @@ type verb struct {
 
 	// A verb has one of these.
 	run  func(*call) error
-	list *listing
+	list interface {
+		names() []string // of its columns
+		print(*call) error
+	}
 }
 
 // A topic is a heading in the help.

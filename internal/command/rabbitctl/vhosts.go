@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // metadata is what the options say of a vhost.
@@ -53,11 +54,11 @@ func protectVhost(protected bool) func(*call) error {
 
 // changeVhost sends the description and the tags again, since a PUT would clear them.
 func (c *call) changeVhost(changes object) error {
-	var old object
+	var old apitypes.VhostInfo
 	if err := c.get(&old, "vhosts", c.args[0]); err != nil {
 		return explain(err, noVhost(c.args[0]))
 	}
-	body := object{"description": old["description"], "tags": old["tags"]}
+	body := object{"description": old.Description, "tags": old.Tags}
 	maps.Copy(body, changes)
 	return c.put(body, "vhosts", c.args[0])
 }

@@ -45,7 +45,8 @@ func indirect(value reflect.Value) reflect.Value {
 // Lookup returns the member of a struct or a map that has the given name in JSON, and whether JSON leaves it out when
 // it is zero. The member is invalid if there is none.
 func Lookup(object reflect.Value, name string) (member reflect.Value, omitZero bool) {
-	switch object = indirect(object); {
+	object = indirect(object)
+	switch {
 	case object.Kind() == reflect.Map:
 		return object.MapIndex(reflect.ValueOf(name)), false
 	case object.Kind() != reflect.Struct:

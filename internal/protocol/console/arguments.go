@@ -3,11 +3,13 @@ package console
 import (
 	"encoding/json"
 	"strings"
+
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 const argumentsHelp = "One name = value on each line, or a JSON object. Put quotes round a number that is meant as text."
 
-func argumentsBox(name, label, example string, values object) *input {
+func argumentsBox(name, label, example string, values apitypes.Table) *input {
 	var lines strings.Builder
 	for _, c := range entriesOf(values) {
 		lines.WriteString(c.Label + " = " + c.Text + "\n")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"strconv"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -12,59 +13,52 @@ import (
 
 // This file shows where a queue is in a cluster, and keeps one that no node serves from looking empty.
 
-// isAway says that the API has no figures for a queue.
-func isAway(q object) bool { return awayWords[q.text("state")] != "" }
+// isAway says that the API has no statistics for a queue in this state.
+func isAway(state string) bool { return awayWords[state] != "" }
 
-var awayWords = map[string]string{"minority": "no quorum", "moving": "moving", "down": "unavailable"}
+var awayWords = map[string]string{apitypes.QueueNoQuorum: "no quorum", apitypes.QueueRelocating: "moving", apitypes.QueueDown: "unavailable"}
 
-// figureOf keeps a field from showing the missing figure of a queue that is away as zero.
-func figureOf(f field) field {
-	show := f.show
-	f.show = func(q object) cell {
-		if isAway(q) {
-			return cell{}
+// unlessAway keeps a field from showing an unknown statistic as zero.
+func (f field) unlessAway(state *string) field {
+	return f.amended(func(c *cell) {
+		if isAway(*state) {
+			*c = cell{}
 		}
-		return show(q)
-	}
-	return f
+	})
 }
 
-// markedAway adds to a queue's name why it has no figures.
-func markedAway(f field) field {
-	show := f.show
-	f.show = func(q object) cell {
-		c := show(q)
-		if isAway(q) {
-			c.Marks = []mark{{awayWords[q.text("state")], cmp.Or(when(q.text("state") == "moving", "warning"), "critical")}}
+// markedIfAway adds to a queue's name why it has no statistics.
+func (f field) markedIfAway(state *string) field {
+	return f.amended(func(c *cell) {
+		if isAway(*state) {
+			c.Marks = []mark{{awayWords[*state], cmp.Or(when(*state == apitypes.QueueRelocating, "warning"), "critical")}}
 		}
-		return c
-	}
-	return f
+	})
 }
 
 // awayVerdict stands in for the doctor's on the page of a queue that is away.
-func (v *visit) awayVerdict(q object) *verdict {
+func (v *visit) awayVerdict(q *apitypes.QueueInfo) *verdict {
 	f := apitypes.Finding{
 		Severity: apitypes.Critical, Kind: apitypes.Cluster, Problem: "No node within reach serves this queue.",
 		Fix: "Its messages and its figures cannot be seen from here until one does.",
 	}
-	if q.text("state") == "moving" {
+	if q.State == apitypes.QueueRelocating {
 		f.Severity, f.Problem, f.Fix = apitypes.Notice, "This queue is on its way to another shard, and pauses meanwhile.", "Its figures come back when it has arrived."
 	}
 	return &verdict{Findings: []finding{{Finding: f, Address: v.culprit(f)}}}
 }
 
 // placeFacts say where a queue of a cluster is.
-func placeFacts(q object) []cell {
-	if q.member("shard") == nil {
-		return cellsOf(q, textField("Node", "node"))
+func placeFacts(q *apitypes.QueueInfo) []cell {
+	if q.Shard == nil {
+		return cellsOf(textField("Node", &q.Node))
 	}
 	replicas := cell{Label: "Replicas"}
-	for _, name := range q.words("members") {
-		down := !slices.Contains(q.words("online"), name)
+	for _, name := range q.Members {
+		down := !slices.Contains(q.Online, name)
 		replicas.Marks = append(replicas.Marks, mark{name + when(down, " · down"), when(down, "critical")})
 	}
-	return append(cellsOf(q, textField("Shard", "shard"), textField("Leader", "leader")), replicas)
+	return []cell{{Label: "Shard", Text: strconv.Itoa(*q.Shard)}, orDash(cell{Label: "Leader", Text: string(valueOf(q.Leader))}), replicas}
 }
 
 // leftOut qualifies a sum, if some queues or partitions have no part in it.
@@ -77,15 +71,9 @@ func messagesIn(count int, leftOut string) string {
 	return english.Plural(count, "message", "") + when(leftOut != "", " ("+leftOut+")")
 }
 
-// partialField notes under a sum what it leaves out, which a member counts.
-func partialField(f field, member, noun string) field {
-	show := f.show
-	f.show = func(o object) cell {
-		c := show(o)
-		c.Note = leftOut(o.count(member), noun)
-		return c
-	}
-	return f
+// partial notes under a sum how many queues or partitions it leaves out.
+func (f field) partial(unavailable *int, noun string) field {
+	return f.amended(func(c *cell) { c.Note = leftOut(*unavailable, noun) })
 }
 
 // unknownLoss refuses to ask about discarding messages that cannot be counted.

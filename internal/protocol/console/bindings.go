@@ -7,39 +7,40 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-var (
-	destinationField = field{"To", "destination", "name", func(b object) cell {
-		kind := b.text("destination_type")
-		c := linkField("", "destination", kind).show(b)
-		if kind == apitypes.Exchange {
-			c.Badges = []string{kind}
+func sourceField(b *apitypes.BindingInfo) field { return exchangeField("From", &b.Vhost, &b.Source) }
+
+func destinationField(b *apitypes.BindingInfo) field {
+	return field{"To", &b.Destination, "name", func() cell {
+		c := linkCell(b.DestinationType, b.Vhost, b.Destination)
+		if b.DestinationType == apitypes.Exchange {
+			c.Badges = []string{apitypes.Exchange}
 		}
 		return c
 	}}
-)
+}
 
 // bindingListing does not offer to unbind from the default exchange or from a topic's, since both refuse.
-func bindingListing(end field, topic string) listing {
-	unbind := buttonField("Unbind", func(b object) string {
-		return when(b.text("source") != "" && b.text("source") != topic, address("unbind", "vhost", b.text("vhost"), "source", b.text("source"),
-			b.text("destination_type"), b.text("destination"), "key", b.text("properties_key")))
+func bindingListing(otherEnd func(*apitypes.BindingInfo) field, topic string) listing[apitypes.BindingInfo] {
+	b := new(apitypes.BindingInfo)
+	unbind := buttonField("Unbind", func() string {
+		return when(b.Source != "" && b.Source != topic, address("unbind", "vhost", b.Vhost, "source", b.Source, b.DestinationType, b.Destination, "key", b.PropertiesKey))
 	})
-	return listing{
-		also:   "source destination destination_type arguments properties_key",
-		fields: []field{end, codeField("Routing key", "routing_key"), argumentsField("Arguments", "arguments"), unbind},
+	return listing[apitypes.BindingInfo]{
+		row: b, also: []any{&b.Source, &b.Destination, &b.DestinationType, &b.Arguments, &b.PropertiesKey},
+		fields: []field{otherEnd(b), codeField("Routing key", &b.Key), argumentsField("Arguments", &b.Arguments), unbind},
 	}
 }
 
 // bindingsTo lists those that lead to the page's queue or exchange, which may be a partition of a topic.
 func (v *visit) bindingsTo(kind, list, topic string) *table {
-	t := v.table(bindingListing(exchangeField("From", "source"), topic).within("in", "Bindings to it", "No exchange is bound to it."), list)
+	t := bindingListing(sourceField, topic).within("in", "Bindings to it", "No exchange is bound to it.").read(v, list)
 	t.Actions = []link{{Label: "Bind to an exchange", Address: address("bind", "vhost", v.vhost(), kind, v.name())}}
 	return t
 }
 
 // bindingsFrom lists those of the page's exchange, which may be that of a topic.
 func (v *visit) bindingsFrom(list, topic string) *table {
-	t := v.table(bindingListing(destinationField, topic).within("out", "Bindings from it", "Nothing is bound to it, so it has nowhere to send a message."), list)
+	t := bindingListing(destinationField, topic).within("out", "Bindings from it", "Nothing is bound to it, so it has nowhere to send a message.").read(v, list)
 	if topic != "" {
 		t.Actions = []link{{Label: "Grow the topic", Address: v.about("grow-topic")}}
 	} else if v.name() != defaultExchange {
@@ -80,7 +81,7 @@ func bind(v *visit) *view {
 				return "", "", err
 			}
 			return back, "Bound " + quote(destination.Value) + " to " + quote(source.Value) + ".",
-				v.change(http.MethodPost, v.bindingPath(source.Value, kind.Value, destination.Value), object{"routing_key": key.Value, "arguments": values})
+				v.change(http.MethodPost, v.bindingPath(source.Value, kind.Value, destination.Value), jsonBody{"routing_key": key.Value, "arguments": values})
 		},
 	})
 }
@@ -89,11 +90,11 @@ func unbind(v *visit) *view {
 	source := v.query.Get("source")
 	kind, name := v.destination()
 	path := at(v.bindingPath(source, kind, name), v.query.Get("key"))
-	var b object
+	var b apitypes.BindingInfo
 	v.read(path, &b)
 	return v.confirm(removal{
 		verb: "Unbind", done: "Unbound", what: quote(name) + " from " + quote(source), target: path, back: addressOf(kind, v.vhost(), name), hasDryRun: true,
-		consequence: "Messages that match only this binding" + when(b.text("routing_key") != "", ", with the key "+quote(b.text("routing_key"))+",") + " will no longer reach this " + kind + ".",
+		consequence: "Messages that match only this binding" + when(b.Key != "", ", with the key "+quote(b.Key)+",") + " will no longer reach this " + kind + ".",
 	})
 }
 

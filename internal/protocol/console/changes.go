@@ -117,11 +117,9 @@ func tally(changes []apitypes.Change) string {
 }
 
 func (v *visit) tableOfChanges(changes []apitypes.Change) *table {
-	column := func(label, class string, show func(apitypes.Change) cell) field {
-		return field{label, "", class, func(o object) cell { return show(o["change"].(apitypes.Change)) }}
-	}
-	l := listing{key: "changes_", fields: []field{
-		column("What", "name", func(c apitypes.Change) cell {
+	c := new(apitypes.Change)
+	l := listing[apitypes.Change]{row: c, key: "changes_", fields: []field{
+		{"What", nil, "name", func() cell {
 			shown := cell{Text: c.Name, Note: c.Kind + when(c.Vhost != "" && len(v.vhosts) > 1, " in the vhost "+c.Vhost)}
 			for _, a := range changeWords {
 				if a.action == c.Action {
@@ -129,25 +127,21 @@ func (v *visit) tableOfChanges(changes []apitypes.Change) *table {
 				}
 			}
 			return shown
-		}),
-		column("How", "code how", func(c apitypes.Change) cell {
+		}},
+		{"How", nil, "code how", func() cell {
 			shown := cell{Badges: []string{}, Note: strings.Join(c.Notes, " ")}
 			for _, f := range c.Fields {
 				shown.Badges = append(shown.Badges, f.String())
 			}
 			return shown
-		}),
+		}},
 	}}
 	if slices.ContainsFunc(changes, func(c apitypes.Change) bool { return c.Gist() != "" }) {
-		l.fields = append(l.fields, column("Messages", "", func(c apitypes.Change) cell { return cell{Text: c.Gist(), Class: when(c.Gist() != "", "critical")} }))
+		l.fields = append(l.fields, field{"Messages", nil, "", func() cell { return cell{Text: c.Gist(), Class: when(c.Gist() != "", "critical")} }})
 	}
-	rows := make([]object, len(changes))
-	for i, c := range changes {
-		rows[i] = object{"change": c}
-	}
-	part := v.cutting(l)
+	part := v.cutting(l.key)
 	part.size = changesSize
-	return v.lay(l, part, sheet{Items: rows}.cut(part.number, part.size))
+	return l.layOut(v, part, pageOf(changes, part.number, part.size))
 }
 
 // A removal is a DELETE that asks first.

@@ -6,48 +6,49 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-var (
-	prefetchField    = numberField("Prefetch", "prefetch_count", func(n float64) string { return cmp.Or(when(n == 0, "no limit"), formatCount(n)) })
-	unconfirmedField = countField("Unconfirmed", "messages_unconfirmed")
-)
+func prefetchField(prefetch *int) field {
+	return numberField("Prefetch", prefetch, func(n float64) string { return cmp.Or(when(n == 0, "no limit"), formatCount(n)) })
+}
 
-func (v *visit) channelListing() listing {
-	channel := field{"Channel", "client", "name", func(ch object) cell { return v.channelCell(ch, ch.text("vhost")) }}
-	return listing{
-		noun: "channels", empty: "No channel is open.", also: "number node confirm transactional", filterBy: []string{"name", "client", "user"},
+func (v *visit) channelListing() listing[apitypes.ChannelInfo] {
+	ch := new(apitypes.ChannelInfo)
+	channel := field{"Channel", &ch.Client, "name", func() cell { return v.channelCell(ch.ClientIdentity, ch.Client, ch.Number, ch.Vhost) }}
+	return listing[apitypes.ChannelInfo]{
+		row: ch, noun: "channels", empty: "No channel is open.",
+		also: []any{&ch.Number, &ch.Node, &ch.Confirms, &ch.Transactional}, filterBy: []any{&ch.Name, &ch.Client, &ch.User},
 		fields: []field{
-			channel.badged(func(ch object) []string {
-				return []string{when(ch.flag("confirm"), "confirms"), when(ch.flag("transactional"), "transactions")}
+			channel.badged(func() []string {
+				return []string{when(ch.Confirms, "confirms"), when(ch.Transactional, "transactions")}
 			}),
-			textField("User", "user"), countField("Consumers", "consumer_count"), prefetchField, unackedField,
-			unconfirmedField, rateField("In", "publish"), rateField("Out", "deliver_get"),
+			textField("User", &ch.User), countField("Consumers", &ch.Consumers), prefetchField(&ch.Prefetch), countField("Unacked", &ch.Unacked),
+			countField("Unconfirmed", &ch.Unconfirmed), rateField("In", &ch.Stats.PublishDetails), rateField("Out", &ch.Stats.DeliverGetDetails),
 		},
 	}
 }
 
-func (v *visit) channelCell(ch object, vhost string) cell {
-	c := v.clientCell("channel", ch, vhost)
-	c.Text = apitypes.ChannelName(c.Text, ch.count("number"))
+func (v *visit) channelCell(channel apitypes.ClientIdentity, client string, number int, vhost string) cell {
+	c := v.clientCell("channel", channel, client, vhost)
+	c.Text = apitypes.ChannelName(c.Text, number)
 	return c
 }
 
 func listChannels(v *visit) *view {
-	return listView("Channels", v.tableOfClients(v.channelListing(), "channels"))
+	l := v.channelListing()
+	return listView("Channels", readClients(v, l.acrossVhosts(v, &l.row.Vhost)))
 }
 
 func showChannel(v *visit) *view {
-	ch := v.find(apitypes.Channel, v.withHistory(at("channels", v.name()), v.onNode()...))
-	consumers := v.consumersOf(ch, v.name())
+	ch := find[apitypes.ChannelInfo](v, apitypes.Channel, v.withHistory(at("channels", v.name()), v.onNode()...))
+	consumers := v.consumersOf(ch.ConsumerDetails, len(ch.ConsumerDetails), ch.Vhost)
 	consumers.Empty = "This channel has no consumer."
 	return &view{
-		template: "report", Kind: "Channel in the vhost " + ch.text("vhost"), Title: v.channelCell(ch, "").Text, Live: true,
+		template: "report", Kind: "Channel in the vhost " + ch.Vhost, Title: apitypes.ChannelName(ch.Client, ch.Number), Live: true,
 		Body: report{
-			Verdict: v.findingsAbout(apitypes.Channel), Charts: v.charts(ch, ratesPlot), Tables: []*table{consumers},
-			Tiles: cellsOf(ch, unackedField, unconfirmedField, countField("Consumers", "consumer_count"), prefetchField),
-			Panels: []panel{{Title: "Channel", Facts: cellsOf(ch,
-				v.connectionField("Connection", "connection_details"), textField("User", "user"),
-				flagField("Confirms", "confirm"), flagField("Transactions", "transactional"), countField("Uncommitted", "messages_uncommitted"),
-			)}},
+			Verdict: v.findingsAbout(apitypes.Channel), Charts: v.charts(ratesPlot(&ch.Stats.QueueStats)), Tables: []*table{consumers},
+			Tiles: cellsOf(countField("Unacked", &ch.Unacked), countField("Unconfirmed", &ch.Unconfirmed), countField("Consumers", &ch.Consumers), prefetchField(&ch.Prefetch)),
+			Panels: []panel{{Title: "Channel", Facts: append([]cell{v.connectionFact("Connection", ch.Connection, ch.Vhost)}, cellsOf(
+				textField("User", &ch.User), flagField("Confirms", &ch.Confirms), flagField("Transactions", &ch.Transactional), countField("Uncommitted", &ch.Uncommitted),
+			)...)}},
 		},
 	}
 }

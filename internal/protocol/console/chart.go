@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // A chart is drawn in a box of this size, which the browser stretches.
@@ -42,16 +44,22 @@ type plot struct {
 	figures  []figure
 }
 
-type figure struct{ label, member string }
-
-func backlogPlot(within string) plot {
-	return plot{"Backlog", formatCount, false, []figure{{"Ready", within + "messages_ready"}, {"Unacked", within + "messages_unacknowledged"}}}
+type figure struct {
+	label   string
+	value   int64
+	details apitypes.Details
 }
 
-var ratesPlot = plot{"Message rates", formatRate, true, []figure{
-	{"Published", "message_stats.publish"}, {"Delivered", "message_stats.deliver_get"},
-	{"Acked", "message_stats.ack"}, {"Redelivered", "message_stats.redeliver"},
-}}
+func backlogPlot(l *apitypes.Lengths) plot {
+	return plot{"Backlog", formatCount, false, []figure{{"Ready", l.Ready, l.ReadyDetails}, {"Unacked", l.Unacked, l.UnackedDetails}}}
+}
+
+func ratesPlot(s *apitypes.QueueStats) plot {
+	return plot{"Message rates", formatRate, true, []figure{
+		{"Published", s.Publish, s.PublishDetails}, {"Delivered", s.DeliverGet, s.DeliverGetDetails},
+		{"Acked", s.Ack, s.AckDetails}, {"Redelivered", s.Redeliver, s.RedeliverDetails},
+	}}
+}
 
 type charts struct {
 	Periods []link
@@ -84,32 +92,35 @@ type point struct {
 	value float64
 }
 
-func (v *visit) charts(o object, plots ...plot) *charts {
+func (v *visit) charts(plots ...plot) *charts {
 	all := new(charts)
 	for _, p := range periods {
 		all.Periods = append(all.Periods, link{Label: p.label, Address: v.here("period", p.key), Current: p == v.period()})
 	}
 	for _, p := range plots {
-		all.Charts = append(all.Charts, p.draw(o, v.period(), time.Now().UnixMilli()))
+		all.Charts = append(all.Charts, p.draw(v.period(), time.Now().UnixMilli()))
 	}
 	return all
 }
 
 // present is a figure's value, or its rate, as it is now.
-func (p plot) present(o object, f figure) float64 {
-	return o.number(f.member + when(p.counters, "_details.rate"))
+func (p plot) present(f figure) float64 {
+	if p.counters {
+		return f.details.Rate
+	}
+	return float64(f.value)
 }
 
 // points gives a figure's history, newest first, beginning with the present.
-func (p plot) points(o object, f figure, now int64) []point {
+func (p plot) points(f figure, now int64) []point {
 	var samples []point
-	for _, s := range o.list(f.member + "_details.samples") {
-		samples = append(samples, point{int64(s.number("timestamp")), s.number("sample")})
+	for _, s := range valueOf(f.details.History).Samples {
+		samples = append(samples, point{s.Time, float64(s.Value)})
 	}
 	if p.counters {
 		samples = ratesOf(samples)
 	}
-	return append([]point{{now, p.present(o, f)}}, samples...)
+	return append([]point{{now, p.present(f)}}, samples...)
 }
 
 // ratesOf has each interval's at its end, and the oldest's at its beginning too.
@@ -125,11 +136,11 @@ func ratesOf(counts []point) (rates []point) {
 }
 
 // draw stretches what there is over the whole width.
-func (p plot) draw(o object, over period, now int64) chart {
+func (p plot) draw(over period, now int64) chart {
 	var histories [][]point
 	var highest float64
 	for _, f := range p.figures {
-		points := p.points(o, f, now)
+		points := p.points(f, now)
 		for _, at := range points {
 			highest = max(highest, at.value)
 		}
@@ -139,13 +150,13 @@ func (p plot) draw(o object, over period, now int64) chart {
 	top, span := roundUp(highest), float64(max(now-times[len(times)-1].time, 1))
 	xOf := func(at point) float64 { return chartWidth * (1 - float64(max(now-at.time, 0))/span) }
 	c := chart{Title: p.title, Top: p.format(top), Middle: p.format(top / 2), Start: over.label + " ago"}
-	c.explain(o.inner(p.figures[0].member+"_details"), span)
+	c.explain(p.figures[0].details.History, span)
 	for n, at := range times {
 		left, right := (xOf(at)+xOf(times[min(n+1, len(times)-1)]))/2, (xOf(at)+xOf(times[max(n-1, 0)]))/2
 		c.Moments = append(c.Moments, moment{fmt.Sprintf("%.1f", left), fmt.Sprintf("%.1f", right-left), time.UnixMilli(at.time).UTC().Format("15:04:05 MST")})
 	}
 	for i, f := range p.figures {
-		s := series{Label: f.label, Now: p.format(p.present(o, f))}
+		s := series{Label: f.label, Now: p.format(p.present(f))}
 		var corners []string
 		for n, at := range histories[i] {
 			corners = append(corners, fmt.Sprintf("%.1f %.1f", xOf(at), chartHeight*(1-at.value/top)))
@@ -160,20 +171,21 @@ func (p plot) draw(o object, over period, now int64) chart {
 	return c
 }
 
-// explain says what a figure's details tell of the limits of its history, which spans so many milliseconds.
-func (c *chart) explain(details object, span float64) {
+// explain says why a history, which spans so many milliseconds, is shorter or coarser than was asked.
+func (c *chart) explain(history *apitypes.History, span float64) {
+	if history == nil { // the API has no message_stats until something has happened
+		c.Start, c.Note = "", "Nothing has been counted yet."
+		return
+	}
 	const crowded = "since so many queues and clients are busy."
-	switch details.text("shortened_by") {
+	switch history.ShortenedBy {
 	case "start":
 		c.Start, c.Note = formatSpan(span)+" ago", "This is all there is: the history began when this node started."
 	case "memory":
 		c.Start, c.Note = formatSpan(span)+" ago", "No more is kept, "+crowded
 	}
-	if seconds := details.number("interpolated_across"); seconds > 0 {
+	if seconds := float64(history.InterpolatedAcross); seconds > 0 {
 		c.Note = strings.TrimSpace(c.Note + " Samples are up to " + formatSpan(seconds*1000) + " apart, " + crowded)
-	}
-	if details == nil { // the API has no rates until something has happened
-		c.Start, c.Note = "", "Nothing has been counted yet."
 	}
 }
 

@@ -124,7 +124,7 @@ func (v *visit) call(method, target string, body, into any) error {
 	return decode(answer.Bytes(), into)
 }
 
-func (v *visit) change(method, target string, body object) error {
+func (v *visit) change(method, target string, body jsonBody) error {
 	return v.call(method, target, body, nil)
 }
 
@@ -135,26 +135,23 @@ func (v *visit) read(target string, into any) {
 	}
 }
 
-// lookUp gives nil for what does not exist.
-func (v *visit) lookUp(target string) (found object) {
+// lookUp returns nil for what does not exist. It leaves any other failure in the visit.
+func lookUp[T any](v *visit, target string) (found *T) {
 	if err := v.call(http.MethodGet, target, nil, &found); statusOf(err) != http.StatusNotFound {
 		v.fail(err)
 	}
 	return found
 }
 
-// find reads the thing that the page is about, which must exist.
-func (v *visit) find(kind, target string) (found object) {
-	v.findInto(kind, target, &found)
-	return found
-}
-
-func (v *visit) findInto(kind, target string, into any) {
-	err := v.call(http.MethodGet, target, nil, into)
+// find reads the thing that the page is about, which must exist. If it fails the visit, it returns a zero T.
+func find[T any](v *visit, kind, target string) *T {
+	found := new(T)
+	err := v.call(http.MethodGet, target, nil, found)
 	if statusOf(err) == http.StatusNotFound {
 		err = &problem{http.StatusNotFound, fmt.Sprintf("The %s %s does not exist, or no longer does.", kind, quote(v.name()))}
 	}
 	v.fail(err)
+	return found
 }
 
 func statusOf(err error) int {

@@ -21,9 +21,11 @@ var tones = map[string]string{
 
 func showCluster(v *visit) *view {
 	var c apitypes.ClusterStatus
-	var nodes []object
+	var nodes []apitypes.NodeInfo
 	v.read("usagi/cluster", &c)
-	v.read(address("nodes", "columns", "name,mem_used,mem_alarm,disk_free,disk_free_alarm,usagi_version"), &nodes)
+	v.read(address("nodes", "columns", columnsOf(func(n *apitypes.NodeInfo) []any {
+		return []any{&n.Name, &n.Memory, &n.MemoryAlarm, &n.DiskFree, &n.DiskAlarm, &n.Version, &n.CompatibleVersion}
+	})), &nodes)
 	shown := &view{template: "report", Title: "Cluster", Kind: c.Name, Live: true}
 	if v.err != nil {
 		return nil
@@ -89,25 +91,19 @@ func tableWith(title, empty string, rows [][]cell) *table {
 	return t
 }
 
-// orDash shows a cell that has no text as the other tables do.
-func orDash(c cell) cell {
-	return field{label: c.Label, show: func(object) cell { return c }}.of(nil)
-}
-
 func stateCell(state string) cell {
 	return cell{Label: "State", Marks: []mark{{words(state), tones[state]}}}
 }
 
-func nodeTable(c apitypes.ClusterStatus, nodes []object) *table {
+func nodeTable(c apitypes.ClusterStatus, nodes []apitypes.NodeInfo) *table {
 	var rows [][]cell
 	for _, m := range c.Nodes {
-		var figures object
-		if i := slices.IndexFunc(nodes, func(n object) bool { return n.text("name") == m.Name }); i >= 0 {
-			figures = nodes[i]
+		var node apitypes.NodeInfo
+		if i := slices.IndexFunc(nodes, func(n apitypes.NodeInfo) bool { return n.Name == m.Name }); i >= 0 {
+			node = nodes[i]
 		}
-		size := func(label, member, alarm string) cell {
-			text := when(figures.member(member) != nil, formatBytes(figures.number(member)))
-			return orDash(cell{Label: label, Text: text, Class: "number " + when(figures.flag(alarm), "critical")})
+		size := func(label string, bytes int64, alarm bool) cell {
+			return orDash(cell{Label: label, Text: when(node.HasStats(), formatBytes(float64(bytes))), Class: strings.TrimSpace("number " + when(alarm, "critical"))})
 		}
 		state := stateCell(m.State)
 		state.Note = when(m.Since != 0, "for "+formatSince(m.Since))
@@ -130,8 +126,8 @@ func nodeTable(c apitypes.ClusterStatus, nodes []object) *table {
 		}
 		rows = append(rows, append(row,
 			orDash(cell{Label: "Queues", Text: when(!c.CutOff && m.Running(), formatCount(float64(m.Queues))), Class: "number"}),
-			size("Memory", "mem_used", "mem_alarm"), size("Free disk", "disk_free", "disk_free_alarm"),
-			orDash(cell{Label: "Version", Text: figures.text("usagi_version"), Class: "number"}),
+			size("Memory", node.Memory, node.MemoryAlarm), size("Free disk", node.DiskFree, node.DiskAlarm),
+			orDash(cell{Label: "Version", Text: node.Version, Class: "number"}),
 		))
 	}
 	return tableWith("Nodes", "", rows)

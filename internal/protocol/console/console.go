@@ -11,6 +11,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 const defaultSessionTimeout = 8 * time.Hour
@@ -63,7 +65,7 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		serveAsset(w, r, name)
 		return
 	}
-	v := &visit{console: c, w: w, r: r, path: name, query: r.URL.Query(), permitted: map[string]object{}}
+	v := &visit{console: c, w: w, r: r, path: name, query: r.URL.Query(), permitted: map[string]apitypes.Permitted{}}
 	v.respond(v.dispatch())
 }
 

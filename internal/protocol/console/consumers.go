@@ -1,40 +1,47 @@
 package console
 
-import "github.com/dustin/go-humanize/english"
+import (
+	"github.com/dustin/go-humanize/english"
 
-func (v *visit) consumerListing() listing {
-	return listing{
-		noun: "consumers", empty: "No AMQP client is consuming.", also: "queue channel_details ack_required exclusive active",
-		filterBy: []string{"consumer_tag", "queue.name", "channel_details.name", "channel_details.client", "channel_details.user"},
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
+)
+
+func (v *visit) consumerListing() listing[apitypes.ConsumerInfo] {
+	c := new(apitypes.ConsumerInfo)
+	return listing[apitypes.ConsumerInfo]{
+		row: c, noun: "consumers", empty: "No AMQP client is consuming.", also: []any{&c.Queue, &c.Channel, &c.AckRequired, &c.Exclusive, &c.Active},
+		filterBy: []any{&c.Tag, &c.Queue.Name, &c.Channel.Name, &c.Channel.Client, &c.Channel.User},
 		fields: []field{
-			textField("Tag", "consumer_tag").badged(func(c object) []string {
-				return []string{when(!c.flag("ack_required"), "auto-ack"), when(c.flag("exclusive"), "exclusive"), when(!c.flag("active"), "waiting")}
+			textField("Tag", &c.Tag).badged(func() []string {
+				return []string{when(!c.AckRequired, "auto-ack"), when(c.Exclusive, "exclusive"), when(!c.Active, "waiting")}
 			}),
-			{"Queue", "queue.name", "name", func(c object) cell {
-				vhost, name := c.text("queue.vhost"), c.text("queue.name")
-				return cell{Text: name, Address: when(!v.isWithheld(vhost), addressOf("queue", vhost, name))}
+			{"Queue", &c.Queue.Name, "name", func() cell {
+				return cell{Text: c.Queue.Name, Address: when(!v.isWithheld(c.Queue.Vhost), addressOf("queue", c.Queue.Vhost, c.Queue.Name))}
 			}},
-			{"Channel", "channel_details.client", "wide", func(c object) cell { return v.channelCell(c.inner("channel_details"), c.text("queue.vhost")) }},
-			textField("User", "channel_details.user"), prefetchField,
+			{"Channel", &c.Channel.Client, "wide", func() cell {
+				return v.channelCell(c.Channel.ClientIdentity, c.Channel.Client, c.Channel.Number, c.Queue.Vhost)
+			}},
+			textField("User", &c.Channel.User), prefetchField(&c.Prefetch),
 		},
 	}
 }
 
 func listConsumers(v *visit) *view {
-	shown := listView("Consumers", v.table(v.acrossVhosts(v.consumerListing(), "queue.vhost"), v.scoped("consumers")))
+	l := v.consumerListing()
+	shown := listView("Consumers", l.acrossVhosts(v, &l.row.Queue.Vhost).read(v, v.scoped("consumers")))
 	shown.Lead = "Those of AMQP. Groups of Kafka consumers are on their topics’ pages."
 	return shown
 }
 
-// consumersOf has the first of a queue's or a channel's. The filter finds the rest in the whole list.
-func (v *visit) consumersOf(o object, filter string) *table {
-	all, l := o.list("consumer_details"), v.consumerListing()
+// consumersOf shows the first consumers of the page's queue or channel, and links to the rest in the filtered list.
+// counted is how many there should be: a queue's leader counts them, but each is described by the node it is connected to.
+func (v *visit) consumersOf(all []apitypes.ConsumerInfo, counted int, vhost string) *table {
+	l := v.consumerListing()
 	t := l.within("", "Consumers", l.empty).plain(all[:min(len(all), partSize)])
 	if len(all) > partSize {
-		t.Actions = []link{{Label: "All " + english.Plural(len(all), "consumer", ""), Address: address("consumers", "vhost", o.text("vhost"), "filter", filter)}}
+		t.Actions = []link{{Label: "All " + english.Plural(len(all), "consumer", ""), Address: address("consumers", "vhost", vhost, "filter", v.name())}}
 	}
-	// The queue's leader counts them, but each is described by the node that it is connected to.
-	if missing := o.count("consumers") - len(all); missing > 0 && v.clustered {
+	if missing := counted - len(all); missing > 0 && v.clustered {
 		t.Empty, t.Gaps = "There are no consumers that you can see.", "Not examined: "+english.Plural(missing, "consumer", "")+" that no node described."
 	}
 	return t

@@ -86,7 +86,7 @@ func (v *visit) stepsOf(f apitypes.Finding) (steps []link) {
 		case apitypes.Bind:
 			to = address("bind", "vhost", f.Vhost, "source", r.Name, "key", r.Key)
 		case apitypes.AddPolicy:
-			definition := argumentsBox("", "", "", objectOf(r.Definition)).Value
+			definition := argumentsBox("", "", "", decodeTable(r.Definition)).Value
 			to = address("policy", "vhost", f.Vhost, "new-name", r.Name, "pattern", r.Pattern, "definition", definition)
 		case apitypes.EditPolicy:
 			to = addressOf("policy", f.Vhost, r.Name)

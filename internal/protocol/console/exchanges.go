@@ -10,56 +10,50 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-var exchangeListing = listing{
-	noun: "exchanges", empty: "There is no vhost in which you have permissions.", also: "durable auto_delete internal",
-	fields: []field{
-		exchangeField("Name", "name").badged(func(x object) []string { return append(lifetimeBadges(x), when(x.flag("internal"), "internal")) }),
-		textField("Type", "type").linked(func(x object) string {
-			return when(x.text("type") == partitionedType, addressOf("topic", x.text("vhost"), x.text("name")))
-		}),
-		policyField, rateField("In", "publish_in"), rateField("Out", "publish_out"),
-	},
+func exchangeField(label string, vhost, name *string) field {
+	return field{label, name, "name", func() cell { return linkCell("exchange", *vhost, exchangeName(*name)) }}
 }
 
-func exchangeField(label, member string) field {
-	return field{label, member, "name", func(o object) cell {
-		name := exchangeName(o.text(member))
-		return cell{Text: name, Address: addressOf("exchange", o.text("vhost"), name)}
+func dependentListing() listing[apitypes.Dependent] {
+	d := new(apitypes.Dependent)
+	return listing[apitypes.Dependent]{row: d, also: []any{&d.Kind}, fields: []field{
+		{"Name", &d.Name, "name", func() cell { return linkCell(d.Kind, d.Vhost, d.Name) }},
+		textField("Has it as its", &d.As), policyField(&d.Vhost, &d.Policy, nil),
 	}}
 }
 
-var dependentListing = listing{
-	also: "kind",
-	fields: []field{
-		{"Name", "name", "name", func(d object) cell { return linkField("", "name", d.text("kind")).show(d) }},
-		textField("Has it as its", "as"), policyField,
-	},
-}
-
 func listExchanges(v *visit) *view {
-	return v.listGoverned("Exchanges", v.acrossVhosts(exchangeListing, "vhost"),
+	x := new(apitypes.ExchangeInfo)
+	l := listing[apitypes.ExchangeInfo]{
+		row: x, noun: "exchanges", empty: "There is no vhost in which you have permissions.",
+		also: []any{&x.Durable, &x.AutoDelete, &x.Internal}, filterBy: []any{&x.Name, &x.Policy},
+		fields: []field{
+			exchangeField("Name", &x.Vhost, &x.Name).badged(func() []string { return append(lifetimeBadges(x.Durable, x.AutoDelete), when(x.Internal, "internal")) }),
+			textField("Type", &x.Type).linked(func() string { return when(x.Type == partitionedType, addressOf("topic", x.Vhost, x.Name)) }),
+			policyField(&x.Vhost, &x.Policy, nil), rateField("In", &x.Stats.InDetails), rateField("Out", &x.Stats.OutDetails),
+		},
+	}
+	return listGoverned(v, "Exchanges", l.acrossVhosts(v, &x.Vhost),
 		link{Label: "Declare an exchange", Address: address("declare-exchange", "vhost", v.scope()), Class: "primary"})
 }
 
 func (v *visit) exchangePath(name string) string { return at("exchanges", v.vhost(), name) }
 
-var exchangePlot = plot{"Message rates", formatRate, true, []figure{{"In", "message_stats.publish_in"}, {"Out", "message_stats.publish_out"}}}
-
 // exchangeView has the heading that an exchange's pages share.
-func (v *visit) exchangeView(template string, x object) *view {
+func (v *visit) exchangeView(template string, x *apitypes.ExchangeInfo) *view {
 	from := func(page string) string { return address(page, "vhost", v.vhost(), "exchange", v.name()) }
 	shown := &view{
 		template: template, Kind: "Exchange in the vhost " + v.vhost(), Title: v.name(),
 		Tabs: []link{{Label: "Summary", Address: v.about("exchange"), Current: v.path == "exchange"}},
 	}
-	if !x.flag("internal") {
+	if !x.Internal {
 		shown.Actions = []link{{Label: "Publish", Address: from("publish")}}
 	}
-	if x.member("messages_delayed") != nil {
-		shown.Tabs = append(shown.Tabs, link{Label: "Messages", Address: v.about("delayed"), Current: v.path == "delayed", Note: scheduledField.of(x).Text})
+	if x.Delayed != nil {
+		shown.Tabs = append(shown.Tabs, link{Label: "Messages", Address: v.about("delayed"), Current: v.path == "delayed", Note: formatCount(float64(*x.Delayed))})
 	}
 	shown.Tabs = append(shown.Tabs, link{Label: "Explain", Address: from("explain")}, link{Label: "Map", Address: from("map")})
-	if x.text("type") == partitionedType {
+	if x.Type == partitionedType {
 		shown.Lead = "The exchange of a topic. It picks a partition by the routing key. Kafka’s producers pick their own, and are not counted here."
 		shown.Tabs = append(shown.Tabs, link{Label: "Topic", Address: v.about("topic")})
 	}
@@ -73,20 +67,21 @@ func (v *visit) exchangeView(template string, x object) *view {
 
 func showExchange(v *visit) *view {
 	path := v.exchangePath(v.name())
-	x := v.find(apitypes.Exchange, v.withHistory(path))
-	topic := when(x.text("type") == partitionedType, v.name())
-	facts := cellsOf(x, textField("Type", "type"), flagField("Durable", "durable"), flagField("Auto-delete", "auto_delete"), flagField("Internal", "internal"))
+	x := find[apitypes.ExchangeInfo](v, apitypes.Exchange, v.withHistory(path))
+	topic := when(x.Type == partitionedType, v.name())
+	facts := cellsOf(textField("Type", &x.Type), flagField("Durable", &x.Durable), flagField("Auto-delete", &x.AutoDelete), flagField("Internal", &x.Internal))
+	rates := plot{"Message rates", formatRate, true, []figure{{"In", x.Stats.In, x.Stats.InDetails}, {"Out", x.Stats.Out, x.Stats.OutDetails}}}
 	body := report{
-		Verdict: v.findingsAbout(apitypes.Exchange), Charts: v.charts(x, exchangePlot), Tables: []*table{v.bindingsFrom(path+"/bindings/source", topic)},
+		Verdict: v.findingsAbout(apitypes.Exchange), Charts: v.charts(rates), Tables: []*table{v.bindingsFrom(path+"/bindings/source", topic)},
 		Panels: []panel{
-			{Title: "Declared as", Facts: append(facts, entriesOf(x.inner("arguments"))...)},
-			v.policyPanel(x, v.policyOf(x)), v.dropsPanel(apitypes.Exchange),
+			{Title: "Declared as", Facts: append(facts, entriesOf(x.Arguments)...)},
+			v.policyPanel(x.Policy, "", v.definitionOf(x.Policy)), v.dropsPanel(apitypes.Exchange),
 		},
 	}
 	if v.name() != defaultExchange {
 		body.Tables = append(body.Tables, v.bindingsTo(apitypes.Exchange, path+"/bindings/destination", ""))
 	}
-	if dependents := v.table(dependentListing.within("dependents", "What falls back on it", ""), "usagi/"+path+"/dependents"); dependents.Rows != nil {
+	if dependents := dependentListing().within("dependents", "What falls back on it", "").read(v, "usagi/"+path+"/dependents"); dependents.Rows != nil {
 		body.Tables = append(body.Tables, dependents)
 	}
 	shown := v.exchangeView("report", x)
@@ -100,12 +95,12 @@ func declareExchange(v *visit) *view {
 	if v.query.Get("type") == partitionedType {
 		return v.redirect(create)
 	}
-	var summary object
-	v.read(address("overview", "columns", "exchange_types"), &summary)
+	var summary apitypes.Overview
+	v.read(address("overview", "columns", apitypes.Paths(&summary, &summary.ExchangeTypes)[0]), &summary)
 	var types []string
-	for _, t := range summary.list("exchange_types") {
-		if t.text("name") != partitionedType {
-			types = append(types, t.text("name"))
+	for _, t := range summary.ExchangeTypes {
+		if t.Name != partitionedType {
+			types = append(types, t.Name)
 		}
 	}
 	vhost, name, kind := v.vhostChoice(), nameBox("name", "Name", ""), choice("type", "Type", cmp.Or(v.query.Get("type"), "topic"), types...)
@@ -124,7 +119,7 @@ func declareExchange(v *visit) *view {
 			}
 			return addressOf("exchange", vhost.Value, name.Value), "Declared the exchange " + quote(name.Value) + ".", v.change(
 				http.MethodPut, at("exchanges", vhost.Value, name.Value),
-				object{"type": kind.Value, "durable": durable.checked(), "auto_delete": autoDelete.checked(), "internal": internal.checked(), "arguments": values})
+				jsonBody{"type": kind.Value, "durable": durable.checked(), "auto_delete": autoDelete.checked(), "internal": internal.checked(), "arguments": values})
 		},
 	})
 	if shown != nil {
@@ -136,13 +131,13 @@ func declareExchange(v *visit) *view {
 
 func deleteExchange(v *visit) *view {
 	path := v.exchangePath(v.name())
-	x := v.find(apitypes.Exchange, path)
+	x := find[apitypes.ExchangeInfo](v, apitypes.Exchange, path)
 	bindings := v.countOf(path+"/bindings/source") + v.countOf(path+"/bindings/destination")
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the exchange " + quote(v.name()), target: path, hasDryRun: true,
 		back: v.about("exchange"), next: address("exchanges", "vhost", v.scope()),
 		consequence: "This removes " + english.Plural(bindings, "binding", "") +
 			". Messages that have reached a queue stay there. Whoever publishes to it afterwards loses their channel." +
-			when(x.text("type") == partitionedType, " It also ends the topic: Kafka’s clients no longer find it, and its partitions stay as plain streams."),
+			when(x.Type == partitionedType, " It also ends the topic: Kafka’s clients no longer find it, and its partitions stay as plain streams."),
 	})
 }

@@ -103,7 +103,7 @@ func showExplanation(v *visit) *view {
 	}
 	properties, err := messageProperties(body.Headers, body.Properties, false)
 	if err == nil {
-		question := object{"routing_key": body.Key.Value, "properties": properties, "reason": v.query.Get("reason"), "exchange": v.query.Get("exchange")}
+		question := jsonBody{"routing_key": body.Key.Value, "properties": properties, "reason": v.query.Get("reason"), "exchange": v.query.Get("exchange")}
 		err = v.call(http.MethodPost, path, question, &body.Answer)
 	}
 	if err != nil {

@@ -3,6 +3,8 @@ package console
 import (
 	"strings"
 	"testing"
+
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 func TestFormats(t *testing.T) {
@@ -37,9 +39,9 @@ func TestArgumentsHoweverTheyAreTyped(t *testing.T) {
 }
 
 func TestAChartOfACounterShowsItsRate(t *testing.T) {
-	o := objectOf([]byte(`{"n_details":{"rate":30,"samples":[
-		{"timestamp":20000,"sample":200},{"timestamp":15000,"sample":50},{"timestamp":10000,"sample":0},{"timestamp":5000,"sample":900}]}}`))
-	c := plot{"", formatRate, true, []figure{{"N", "n"}}}.draw(o, periods[0], 25000)
+	details := decoded[apitypes.Details](t, `{"rate":30,"samples":[
+		{"timestamp":20000,"sample":200},{"timestamp":15000,"sample":50},{"timestamp":10000,"sample":0},{"timestamp":5000,"sample":900}]}`)
+	c := plot{"", formatRate, true, []figure{{"N", 0, *details}}}.draw(periods[0], 25000)
 	if s := c.Series[0]; c.Top != "30/s" || s.Now != "30/s" || s.Line != "M600.0 0.0L450.0 0.0L300.0 66.7L150.0 100.0L0.0 100.0" || c.Moments[2].Values != "00:00:15 UTC\nN: 10/s" {
 		t.Errorf("got %+v", c)
 	}

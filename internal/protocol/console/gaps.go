@@ -23,12 +23,14 @@ type gaps struct {
 	nodes         []string
 }
 
-// readVhosts finds those that the user knows of, and which of them it may only watch.
+var withheldColumns = columnsOf(func(h *apitypes.VhostDefinition) []any { return []any{&h.Name, &h.ContentsWithheld} })
+
+// readVhosts finds those that the user knows of, and those of them in which the user has no permissions.
 func (v *visit) readVhosts() {
-	for _, item := range v.firstOf("vhosts", maxNames, "columns", "name,contents_withheld").Items {
-		v.vhosts = append(v.vhosts, item.text("name"))
-		if item.flag("contents_withheld") {
-			v.withheld = append(v.withheld, item.text("name"))
+	for _, h := range firstOf[apitypes.VhostDefinition](v, "vhosts", maxNames, "columns", withheldColumns).Items {
+		v.vhosts = append(v.vhosts, h.Name)
+		if h.ContentsWithheld {
+			v.withheld = append(v.withheld, h.Name)
 		}
 	}
 }

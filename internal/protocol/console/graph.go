@@ -37,7 +37,7 @@ type box struct {
 	Focus, Lit, Missing       bool
 	X, Y, Width, Height       int
 
-	subject  object
+	subject  subject
 	bindings int // how many of those from it are accounted for
 	in, out  []*arrow
 	column   int

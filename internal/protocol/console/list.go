@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 const (
@@ -13,21 +15,23 @@ const (
 	partSize = 10
 )
 
-// A listing says how one of the API's lists becomes a table.
-type listing struct {
+// A listing says how a list of items of type T becomes a table.
+type listing[T any] struct {
+	// row is what the fields point into. Each item is copied there in turn.
+	row    *T
 	title  string
 	noun   string // in the plural
 	fields []field
-	// also are the members that the fields use beside their own.
-	also string
+	// also has the addresses of what the fields read, besides their own members and the row's name and vhost.
+	also []any
 	// pairs are more parameters for the API.
 	pairs []string
 	// key begins its parameters in the page's address. The main table of a page has none, and it
 	// alone has a filter.
 	key   string
 	empty string
-	// filterBy are the members that the filter looks at, if not the name alone.
-	filterBy []string
+	// filterBy has the addresses of what the filter looks at, if not the name alone.
+	filterBy []any
 }
 
 // A table is one page of a list.
@@ -54,47 +58,46 @@ type head struct {
 type pager struct{ Range, Previous, Next string }
 
 // within makes a listing one part of a page.
-func (l listing) within(key, title, empty string) listing {
+func (l listing[T]) within(key, title, empty string) listing[T] {
 	l.key, l.title, l.empty = key+"_", title, empty
 	return l
 }
 
-// plain gives a table of things that are at hand, with no sorting or paging.
-func (l listing) plain(items []object) *table {
+// plain makes a table of all the items, with no sorting or paging.
+func (l listing[T]) plain(items []T) *table {
 	t := &table{Title: l.title, Empty: l.empty}
 	for _, f := range l.fields {
 		t.Heads = append(t.Heads, head{link: link{Label: f.label, Class: f.class}})
 	}
 	for _, item := range items {
-		t.Rows = append(t.Rows, cellsOf(item, l.fields...))
+		*l.row = item
+		t.Rows = append(t.Rows, cellsOf(l.fields...))
 	}
 	return t
 }
 
-func (l listing) columns() string {
-	members := strings.Fields("name vhost " + l.also)
+// columns is the API's parameter of that name.
+func (l listing[T]) columns() string {
+	members := slices.Clone(l.also)
 	for _, f := range l.fields {
-		if f.member != "" {
+		if f.member != nil {
 			members = append(members, f.member)
 		}
 	}
-	return strings.Join(members, ",")
+	return "name,vhost," + strings.Join(apitypes.Paths(l.row, members...), ",")
+}
+
+// withPlace inserts a second column that says where each row is, if that is needed.
+func (l listing[T]) withPlace(needed bool, place field) listing[T] {
+	if needed {
+		l.fields = slices.Insert(slices.Clone(l.fields), 1, place.classed("place"))
+	}
+	return l
 }
 
 // acrossVhosts adds a column for the vhost, if the rows may be of several.
-func (v *visit) acrossVhosts(l listing, member string) listing {
-	if v.scope() == "" && len(v.vhosts) > 1 {
-		l.fields = slices.Insert(slices.Clone(l.fields), 1, field{"Vhost", member, "place", textField("", member).show})
-	}
-	return l
-}
-
-// acrossNodes adds a column for the node, in a cluster.
-func (v *visit) acrossNodes(l listing) listing {
-	if v.clustered {
-		l.fields = slices.Insert(slices.Clone(l.fields), 1, field{"Node", "node", "place", textField("", "node").show})
-	}
-	return l
+func (l listing[T]) acrossVhosts(v *visit, vhost *string) listing[T] {
+	return l.withPlace(v.scope() == "" && len(v.vhosts) > 1, textField("Vhost", vhost))
 }
 
 // A cutting is the part of a list that the page's address asks for.
@@ -104,37 +107,37 @@ type cutting struct {
 	number, size int
 }
 
-func (v *visit) cutting(l listing) cutting {
+func (v *visit) cutting(key string) cutting {
 	c := cutting{size: partSize}
-	if l.key == "" {
+	if key == "" {
 		c.size, c.filter = pageSize, strings.TrimSpace(v.query.Get("filter"))
 	}
-	c.by, c.descending = strings.CutPrefix(v.query.Get(l.key+"sort"), "-")
-	c.number, _ = strconv.Atoi(v.query.Get(l.key + "page"))
+	c.by, c.descending = strings.CutPrefix(v.query.Get(key+"sort"), "-")
+	c.number, _ = strconv.Atoi(v.query.Get(key + "page"))
 	return c
 }
 
-// table reads one page of a list of the API's.
-func (v *visit) table(l listing, list string) *table {
-	c := v.cutting(l)
+// read makes a table of one page of one of the API's lists.
+func (l listing[T]) read(v *visit, list string) *table {
+	c := v.cutting(l.key)
 	pairs := append([]string{"columns", l.columns(), "sort", c.by, "sort_reverse", when(c.descending, "true")}, l.pairs...)
-	pairs = append(pairs, "name", c.filter, "filter_by", strings.Join(l.filterBy, ","), "page_size", strconv.Itoa(c.size))
-	return v.lay(l, c, v.sheet(list, pairs, c.number))
+	pairs = append(pairs, "name", c.filter, "filter_by", strings.Join(apitypes.Paths(l.row, l.filterBy...), ","), "page_size", strconv.Itoa(c.size))
+	return l.layOut(v, c, readPageOrLast[T](v, list, pairs, c.number))
 }
 
-// tableOf is table for things that are at hand, and that share their page.
-func (v *visit) tableOf(l listing, items []object) *table {
-	c := v.cutting(l)
-	return v.lay(l, c, sheet{Items: items}.sorted(c.by, c.descending).cut(c.number, c.size))
+// paged is read for items that the console already has. It offers no filter.
+func (l listing[T]) paged(v *visit, items []T) *table {
+	c := v.cutting(l.key)
+	return l.layOut(v, c, pageOf(sortedBy(items, c.by, c.descending), c.number, c.size))
 }
 
-// lay makes a sheet into a table, with links to the other sheets and orders.
-func (v *visit) lay(l listing, c cutting, s sheet) *table {
+// layOut makes a page of a list into a table, with links to the other pages and orders.
+func (l listing[T]) layOut(v *visit, c cutting, s listPage[T]) *table {
 	t := l.plain(s.Items)
 	v.markGaps(t, l.noun, s.gaps)
 	for i, f := range l.fields {
-		if f.member != "" {
-			v.makeSortable(&t.Heads[i], l.key, f, f.member == c.by, c.descending)
+		if f.member != nil {
+			v.makeSortable(&t.Heads[i], l.key, apitypes.Paths(l.row, f.member)[0], c)
 		}
 	}
 	if l.key == "" && s.Total > 0 {
@@ -148,13 +151,13 @@ func (v *visit) lay(l listing, c cutting, s sheet) *table {
 }
 
 // makeSortable links a head to its column's order: the largest first, and then the other way.
-func (v *visit) makeSortable(h *head, key string, f field, current, descending bool) {
-	age := strings.Contains(f.class, "age") // the greatest is the earliest time
-	next := strings.Contains(f.class, "number") && !age
-	if current {
-		next, h.Order = !descending, cmp.Or(when(descending != age, "descending"), "ascending")
+func (v *visit) makeSortable(h *head, key, member string, current cutting) {
+	age := strings.Contains(h.Class, "age") // the greatest is the earliest time
+	next := strings.Contains(h.Class, "number") && !age
+	if current.by == member {
+		next, h.Order = !current.descending, cmp.Or(when(current.descending != age, "descending"), "ascending")
 	}
-	h.Address = v.here(key+"sort", when(next, "-")+f.member, key+"page", "")
+	h.Address = v.here(key+"sort", when(next, "-")+member, key+"page", "")
 }
 
 func (v *visit) pager(key string, number, size, shown int, more bool) pager {

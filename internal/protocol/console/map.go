@@ -47,7 +47,7 @@ func showMap(v *visit) *view {
 	shown := &view{template: "map", vhost: v.vhost(), Kind: "In the vhost " + v.vhost(), Title: "Map", Body: body}
 	if wanted := body.Find.Value; wanted != "" {
 		body.Find.take(wanted)
-		kind := cmp.Or(when(v.lookUp(v.exchangePath(body.Find.Value)) != nil, apitypes.Exchange), apitypes.Queue)
+		kind := cmp.Or(when(lookUp[named](v, v.exchangePath(body.Find.Value)) != nil, apitypes.Exchange), apitypes.Queue)
 		return v.redirect(address("map", "vhost", v.vhost(), kind, body.Find.Value))
 	}
 	start := v.query.Get("exchange") // of a route
@@ -76,22 +76,22 @@ func showMap(v *visit) *view {
 func (s *survey) everything() (p pager) {
 	number, _ := strconv.Atoi(s.query.Get("page"))
 	list := at("exchanges", s.vhost())
-	own := s.sheet(list, []string{"columns", "name", "name", `^(?!amq\.).`, "use_regex", "true", "page_size", strconv.Itoa(mapExchanges)}, number)
+	own := readPageOrLast[named](s.visit, list, []string{"columns", "name", "name", `^(?!amq\.).`, "use_regex", "true", "page_size", strconv.Itoa(mapExchanges)}, number)
 	if own.Pages > 1 {
 		p = s.pager("", own.Page, mapExchanges, len(own.Items), own.Page < own.Pages)
 		p.Range = "Exchanges " + p.Range + " of " + formatCount(float64(own.Matches))
 	}
 	if own.Page <= 1 {
-		builtIn := s.firstOf(list, maxNames, "columns", "name", "name", `^amq\.`, "use_regex", "true").Items
-		own.Items = append(own.Items, slices.DeleteFunc(builtIn, func(x object) bool {
-			return s.countOf(s.exchangePath(x.text("name"))+"/bindings/source") == 0 && s.countOf(s.dependentsPath(x.text("name"))) == 0
+		builtIn := firstOf[named](s.visit, list, maxNames, "columns", "name", "name", `^amq\.`, "use_regex", "true").Items
+		own.Items = append(own.Items, slices.DeleteFunc(builtIn, func(x named) bool {
+			return s.countOf(s.exchangePath(x.Name)+"/bindings/source") == 0 && s.countOf(s.dependentsPath(x.Name)) == 0
 		})...)
 	}
 	for _, x := range own.Items {
-		s.follow(s.box(apitypes.Exchange, x.text("name")), max(fewBindings, manyBindings/len(own.Items)))
+		s.follow(s.box(apitypes.Exchange, x.Name), max(fewBindings, manyBindings/len(own.Items)))
 	}
 	for _, x := range own.Items {
-		s.addDependents(s.box(apitypes.Exchange, x.text("name")), fewBindings)
+		s.addDependents(s.box(apitypes.Exchange, x.Name), fewBindings)
 	}
 	if queues := s.countOf(at("queues", s.vhost())); queues > 0 && s.boxes == nil {
 		s.follow(s.box(apitypes.Exchange, ""), manyBindings)
@@ -108,20 +108,51 @@ func (s *survey) box(kind, name string) *box {
 		return b
 	}
 	b.Address = address("map", "vhost", s.vhost(), kind, b.Name)
-	b.subject = s.lookUp(address(at(kind+"s", s.vhost(), b.Name), "columns", "vhost,type,state,messages,consumers,arguments,policy,effective_policy_definition"))
-	switch {
-	case b.subject == nil:
+	describe := s.describeExchange
+	if kind == apitypes.Queue {
+		describe = s.describeQueue
+	}
+	if !describe(b) {
 		b.Note, b.Missing = "no such "+kind, true
-	case isAway(b.subject):
-		b.Note = awayWords[b.subject.text("state")]
-	case b.subject.text("type") == "stream": // its readers may be Kafka's, which are not counted
-		b.Note = "stream · " + english.Plural(b.subject.count("messages"), "message", "")
-	case kind == apitypes.Queue:
-		b.Note = english.Plural(b.subject.count("messages"), "message", "") + " · " + english.Plural(b.subject.count("consumers"), "consumer", "")
-	default:
-		b.Note = b.subject.text("type") + " exchange"
 	}
 	return b
+}
+
+// A subject is what the map needs to know of a queue or an exchange.
+type subject struct {
+	exchangeType, exchangePolicy string
+	arguments, queuePolicy       apitypes.Table
+}
+
+var (
+	mappedQueueColumns = columnsOf(func(q *apitypes.QueueInfo) []any {
+		return []any{&q.Type, &q.State, &q.Messages, &q.Consumers, &q.Arguments, &q.EffectivePolicy}
+	})
+	mappedExchangeColumns = columnsOf(func(x *apitypes.ExchangeInfo) []any { return []any{&x.Type, &x.Arguments, &x.Policy} })
+)
+
+func (s *survey) describeQueue(b *box) (exists bool) {
+	q := lookUp[apitypes.QueueInfo](s.visit, address(at("queues", s.vhost(), b.Name), "columns", mappedQueueColumns))
+	switch {
+	case q == nil:
+		return false
+	case isAway(q.State):
+		b.Note = awayWords[q.State]
+	case q.Type == "stream": // its readers may be Kafka's, which are not counted
+		b.Note = "stream · " + english.Plural(int(q.Messages), "message", "")
+	default:
+		b.Note = english.Plural(int(q.Messages), "message", "") + " · " + english.Plural(q.Consumers, "consumer", "")
+	}
+	b.subject = subject{arguments: q.Arguments, queuePolicy: q.EffectivePolicy}
+	return true
+}
+
+func (s *survey) describeExchange(b *box) (exists bool) {
+	x := lookUp[apitypes.ExchangeInfo](s.visit, address(s.exchangePath(b.Name), "columns", mappedExchangeColumns))
+	if x != nil {
+		b.Note, b.subject = x.Type+" exchange", subject{exchangeType: x.Type, exchangePolicy: x.Policy, arguments: x.Arguments}
+	}
+	return x != nil
 }
 
 // follow adds the ways out of a box, and of the exchanges that they lead to.
@@ -148,8 +179,8 @@ func (s *survey) follow(from *box, most int) {
 
 // addBindings adds the first of an exchange's to those that it has already, and folds the rest.
 func (s *survey) addBindings(from *box, most int) {
-	found := s.firstOf(s.exchangePath(from.Name)+"/bindings/source", strconv.Itoa(most+1))
-	if from.subject.text("type") == partitionedType { // they are all alike
+	found := firstOf[apitypes.BindingInfo](s.visit, s.exchangePath(from.Name)+"/bindings/source", strconv.Itoa(most+1))
+	if from.subject.exchangeType == partitionedType { // they are all alike
 		if more := found.Total - from.bindings; more > 0 {
 			s.fold(from, english.Plural(more, when(from.bindings > 0, "more ")+"partition", ""), addressOf("topic", s.vhost(), from.Name))
 		}
@@ -159,7 +190,7 @@ func (s *survey) addBindings(from *box, most int) {
 		found.Items = found.Items[:most]
 	}
 	for _, b := range found.Items {
-		s.bind(from, s.box(b.text("destination_type"), b.text("destination")), b.text("routing_key"), b.inner("arguments"))
+		s.bind(from, s.box(b.DestinationType, b.Destination), b.Key, b.Arguments)
 	}
 	if more := found.Total - from.bindings; more > 0 {
 		s.fold(from, english.Plural(more, "more binding", ""), addressOf("exchange", s.vhost(), from.Name))
@@ -168,11 +199,11 @@ func (s *survey) addBindings(from *box, most int) {
 
 // fallback is a queue's dead-letter exchange, or an exchange's alternate.
 func (s *survey) fallback(b *box) (exchange string, has bool) {
-	key, prefix, policy := "dead-letter-exchange", "x-", b.subject.inner("effective_policy_definition")
+	key, prefix, policy := "dead-letter-exchange", "x-", b.subject.queuePolicy
 	if b.Kind == apitypes.Exchange {
-		key, prefix, policy = "alternate-exchange", "", s.policyOf(b.subject)
+		key, prefix, policy = "alternate-exchange", "", s.definitionOf(b.subject.exchangePolicy)
 	}
-	exchange, has = b.subject.inner("arguments")[prefix+key].(string)
+	exchange, has = b.subject.arguments[prefix+key].(string)
 	if !has {
 		exchange, has = policy[key].(string)
 	}
@@ -202,9 +233,9 @@ func (s *survey) followBack(to *box, most int) {
 
 func (s *survey) addBindingsTo(to *box, most int) {
 	list := at(to.Kind+"s", s.vhost(), to.Name) + "/bindings" + when(to.Kind == apitypes.Exchange, "/destination")
-	found := s.firstOf(list, strconv.Itoa(most))
+	found := firstOf[apitypes.BindingInfo](s.visit, list, strconv.Itoa(most))
 	for _, b := range found.Items {
-		s.bind(s.box(apitypes.Exchange, b.text("source")), to, b.text("routing_key"), b.inner("arguments"))
+		s.bind(s.box(apitypes.Exchange, b.Source), to, b.Key, b.Arguments)
 	}
 	if more := found.Total - len(found.Items); more > 0 {
 		s.connect(s.folded(english.Plural(more, "more binding", ""), addressOf(to.Kind, s.vhost(), to.Name)), to, "")
@@ -222,9 +253,9 @@ func (s *survey) addDependents(to *box, most int) {
 	if to.Kind == apitypes.Queue {
 		exchange, key = defaultExchange, to.Name
 	}
-	found := s.firstOf(s.dependentsPath(exchange), strconv.Itoa(most), "routing_key", key)
+	found := firstOf[apitypes.Dependent](s.visit, s.dependentsPath(exchange), strconv.Itoa(most), "routing_key", key)
 	for _, d := range found.Items {
-		s.addFallback(s.box(d.text("kind"), d.text("name")), exchange)
+		s.addFallback(s.box(d.Kind, d.Name), exchange)
 	}
 	if more := found.Total - len(found.Items); more > 0 {
 		s.connect(s.folded(formatCount(float64(more))+" more that fall back on it", when(!to.Missing, addressOf(to.Kind, s.vhost(), to.Name))), to, "").Fallback = true
@@ -234,7 +265,7 @@ func (s *survey) addDependents(to *box, most int) {
 // addFallback draws the way from a queue to its dead-letter exchange, or from an exchange to its alternate.
 func (s *survey) addFallback(from *box, exchange string) {
 	kind, name, label := apitypes.Exchange, exchange, cmp.Or(when(from.Kind == apitypes.Exchange, alternateLabel), "dead letters")
-	key := cmp.Or(from.subject.inner("arguments")["x-dead-letter-routing-key"], from.subject.inner("effective_policy_definition")["dead-letter-routing-key"])
+	key := cmp.Or(from.subject.arguments["x-dead-letter-routing-key"], from.subject.queuePolicy["dead-letter-routing-key"])
 	if from.Kind == apitypes.Queue && exchangeName(exchange) == defaultExchange && textOf(key) != "" { // which names the queue
 		kind, name = apitypes.Queue, textOf(key)
 	}
@@ -242,7 +273,7 @@ func (s *survey) addFallback(from *box, exchange string) {
 }
 
 // bind adds a binding, unless it is there already.
-func (s *survey) bind(from, to *box, key string, arguments object) *arrow {
+func (s *survey) bind(from, to *box, key string, arguments apitypes.Table) *arrow {
 	parts := []string{key}
 	for _, c := range entriesOf(arguments) {
 		parts = append(parts, c.Label+"="+c.Text)
@@ -261,7 +292,7 @@ func (v *visit) mapRoute(hops []hop, route *apitypes.Explanation) *drawing {
 		from := s.box(apitypes.Exchange, h.Exchange)
 		from.Lit, from.bindings = true, h.More
 		for _, b := range h.Matches {
-			s.bind(from, s.box(b.DestinationType, b.Destination), b.Key, objectOf(b.Arguments)).light()
+			s.bind(from, s.box(b.DestinationType, b.Destination), b.Key, decodeTable(b.Arguments)).light()
 		}
 		if h.More > 0 {
 			s.fold(from, formatCount(float64(h.More))+" more that match", addressOf("exchange", v.vhost(), from.Name)).light()
@@ -273,7 +304,7 @@ func (v *visit) mapRoute(hops []hop, route *apitypes.Explanation) *drawing {
 		}
 	}
 	for _, near := range route.Nearest {
-		s.bind(s.box(apitypes.Exchange, near.Source), s.box(near.DestinationType, near.Destination), near.Key, objectOf(near.Arguments)).Near = true
+		s.bind(s.box(apitypes.Exchange, near.Source), s.box(near.DestinationType, near.Destination), near.Key, decodeTable(near.Arguments)).Near = true
 	}
 	for _, h := range hops {
 		if from := s.box(apitypes.Exchange, h.Exchange); h.More == 0 && h.Exchange != "" && len(s.boxes) <= mapBoxes {

@@ -37,25 +37,32 @@ type messagesPage struct {
 
 type messageState struct {
 	state string
+	count int
 	field
 }
 
-var messageStates = []messageState{{apitypes.Ready, readyField}, {apitypes.Scheduled, scheduledField}, {apitypes.Unacked, unackedField}, {apitypes.Parked, parkedField}}
+func messageStates(q *apitypes.QueueInfo) []messageState {
+	f := fieldsOfQueue(q)
+	return []messageState{
+		{apitypes.Ready, int(q.Ready), f.ready}, {apitypes.Scheduled, q.Scheduled, f.scheduled},
+		{apitypes.Unacked, int(q.Unacked), f.unacked}, {apitypes.Parked, q.Parked, f.parked},
+	}
+}
 
 // firstState is the first in which a queue has messages.
-func firstState(q object) string {
-	i := slices.IndexFunc(messageStates, func(s messageState) bool { return q.count(s.member) > 0 })
-	return messageStates[max(i, 0)].state
+func firstState(q *apitypes.QueueInfo) string {
+	states := messageStates(q)
+	return states[max(slices.IndexFunc(states, func(s messageState) bool { return s.count > 0 }), 0)].state
 }
 
 func showMessages(v *visit) *view {
-	q := v.find(apitypes.Queue, v.queuePath())
-	if isAway(q) {
+	q := find[apitypes.QueueInfo](v, apitypes.Queue, v.queuePath())
+	if isAway(q.State) {
 		shown := v.queueView("report", q)
 		shown.Body = report{Verdict: v.awayVerdict(q)}
 		return shown
 	}
-	body, stream := v.peek(v.queuePath(), cmp.Or(v.query.Get("state"), firstState(q))), q.text("type") == "stream"
+	body, stream := v.peek(v.queuePath(), cmp.Or(v.query.Get("state"), firstState(q))), q.Type == "stream"
 	body.States, body.Offsets = v.stateLinks(body, q), stream && body.State == apitypes.Ready
 	body.Consumers = address("consumers", "vhost", v.vhost(), "filter", v.name())
 	if !stream && body.State != apitypes.Unacked { // which are their consumers'
@@ -69,7 +76,7 @@ func showMessages(v *visit) *view {
 // showDelayed has the messages that an x-delayed-message exchange holds.
 func showDelayed(v *visit) *view {
 	path := v.exchangePath(v.name())
-	shown := v.exchangeView("messages", v.find(apitypes.Exchange, path))
+	shown := v.exchangeView("messages", find[apitypes.ExchangeInfo](v, apitypes.Exchange, path))
 	body := v.peek(path, apitypes.Scheduled)
 	v.offerTransfers(body, apitypes.Exchange, slices.DeleteFunc(slices.Clone(transfers), func(t transfer) bool { return !t.Discards }))
 	shown.Body = body
@@ -92,9 +99,8 @@ func (v *visit) peek(holder, state string) *messagesPage {
 		shown := markMessage(m, search)
 		shown.Address = address(v.path, "vhost", v.vhost(), "name", v.name(), "grep", body.Grep, "id", m.ID)
 		if h := m.Holder; h != nil && h.Connection != "" {
-			channel := object{"name": apitypes.ChannelName(h.Connection, h.Channel), "client": cmp.Or(h.Client, apitypes.PeerOf(h.Connection)), "user": h.User}
-			shown.HeldBy = v.clientCell("channel", channel, v.vhost())
-			shown.HeldBy.Text = apitypes.ChannelName(shown.HeldBy.Text, h.Channel)
+			channel := apitypes.ClientIdentity{Name: apitypes.ChannelName(h.Connection, h.Channel), User: h.User}
+			shown.HeldBy = v.channelCell(channel, cmp.Or(h.Client, apitypes.PeerOf(h.Connection)), h.Channel, v.vhost())
 		}
 		body.Shown = append(body.Shown, shown)
 		if body.Alone {
@@ -110,10 +116,10 @@ func (v *visit) peek(holder, state string) *messagesPage {
 }
 
 // stateLinks leaves out a state that few queues have, unless this one has messages in it.
-func (v *visit) stateLinks(body *messagesPage, q object) (links []link) {
-	for _, s := range messageStates {
-		if s.state != apitypes.Parked || s.state == body.State || q.count("messages_parked") > 0 {
-			links = append(links, link{Label: s.label, Note: s.of(q).Text, Current: s.state == body.State, Address: v.here(fromStart(s.state, "offset", "")...)})
+func (v *visit) stateLinks(body *messagesPage, q *apitypes.QueueInfo) (links []link) {
+	for _, s := range messageStates(q) {
+		if s.state != apitypes.Parked || s.state == body.State || q.Parked > 0 {
+			links = append(links, link{Label: s.label, Note: s.cell().Text, Current: s.state == body.State, Address: v.here(fromStart(s.state, "offset", "")...)})
 		}
 	}
 	return links

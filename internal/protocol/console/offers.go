@@ -23,13 +23,21 @@ type demand struct {
 
 // A right is a permission on what one of some parameters names, or on any name if the address has none of them.
 type right struct {
-	permission string
-	namedBy    []string
+	granted func(apitypes.Permitted) bool
+	namedBy []string
 }
 
-func mayConfigure(namedBy ...string) right { return right{"configure", namedBy} }
-func mayWrite(namedBy ...string) right     { return right{"write", namedBy} }
-func mayRead(namedBy ...string) right      { return right{"read", namedBy} }
+func mayConfigure(namedBy ...string) right {
+	return right{func(p apitypes.Permitted) bool { return p.Configure }, namedBy}
+}
+
+func mayWrite(namedBy ...string) right {
+	return right{func(p apitypes.Permitted) bool { return p.Write }, namedBy}
+}
+
+func mayRead(namedBy ...string) right {
+	return right{func(p apitypes.Permitted) bool { return p.Read }, namedBy}
+}
 
 func changing(tag string, rights ...right) demand { return demand{tag, rights, true} }
 
@@ -111,7 +119,7 @@ func (v *visit) hasRight(vhost string, r right, query url.Values) bool {
 		_ = v.call(http.MethodGet, target, nil, &permitted) // a refusal leaves none
 		v.permitted[target] = permitted
 	}
-	return permitted.flag(r.permission)
+	return r.granted(permitted)
 }
 
 // withdrawRefused takes out of a view the links that would be refused, and gives the labels of its main ones.

@@ -2,36 +2,41 @@ package console
 
 import (
 	"net"
+	"strconv"
 	"strings"
+
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // overviewFindings is how many of the doctor's findings lead the overview.
 const overviewFindings = 3
 
 func showOverview(v *visit) *view {
-	var summary object
+	summary := apitypes.Overview{Stats: new(apitypes.ClientStats), Lengths: new(apitypes.Lengths)}
 	var left gaps
 	v.fail(v.readPart(v.withHistory("overview"), &summary, &left))
-	shown := &view{template: "report", Title: "Overview", Kind: summary.text("cluster_name"), Live: true}
+	shown := &view{template: "report", Title: "Overview", Kind: summary.ClusterName, Live: true}
 	if v.scope() != "" {
 		shown.Lead = "The findings and the backlogs are those of the vhost " + quote(v.scope()) + ". The totals and the charts are of all vhosts."
 	}
 	if left.vhosts {
 		shown.Lead = strings.TrimSpace(shown.Lead + " The totals and the charts leave out the vhosts in which you have no permissions.")
 	}
+	totals := summary.Objects
 	body := report{
 		Verdict: v.diagnose().first(overviewFindings, address("doctor", "vhost", v.scope())),
-		Charts:  v.charts(summary, ratesPlot, backlogPlot("queue_totals.")),
-		Tiles:   cellsOf(summary, partialField(countField("Messages", "queue_totals.messages"), "object_totals.unavailable_queues", "queue")),
+		Charts:  v.charts(ratesPlot(&summary.Stats.QueueStats), backlogPlot(summary.Lengths)),
+		Tiles:   cellsOf(countField("Messages", &summary.Lengths.Messages).partial(&totals.UnavailableQueues, "queue")),
 		Tables:  []*table{v.longestQueues()},
 	}
-	for _, total := range []figure{{"Queues", "queues"}, {"Exchanges", "exchanges"}, {"Connections", "connections"}, {"Consumers", "consumers"}} {
-		tile := countField(total.label, "object_totals."+total.member).of(summary)
-		tile.Address, tile.Note = total.member, v.totalNote(total.member, left)
+	for _, tile := range cellsOf(countField("Queues", &totals.Queues), countField("Exchanges", &totals.Exchanges),
+		countField("Connections", &totals.Connections), countField("Consumers", &totals.Consumers)) {
+		list := strings.ToLower(tile.Label)
+		tile.Address, tile.Note = list, v.totalNote(list, left)
 		body.Tiles = append(body.Tiles, tile)
 	}
 	if v.has(monitoring) {
-		body.Panels = v.nodePanels(summary)
+		body.Panels = v.nodePanels(summary.Node)
 	}
 	shown.Body = body
 	return shown
@@ -52,8 +57,10 @@ func (v *visit) totalNote(list string, left gaps) string {
 
 // longestQueues has no streams, since what they keep is no backlog.
 func (v *visit) longestQueues() *table {
-	l := v.acrossVhosts(queueListing, "vhost").within("", "Longest queues", noQueues)
-	longest := v.firstOf(v.scoped("queues"), "5", "columns", l.columns(), "oldest", "true", "no_streams", "true", "sort", "messages", "sort_reverse", "true")
+	q := new(apitypes.QueueInfo)
+	l := queueListing(q).acrossVhosts(v, &q.Vhost).within("", "Longest queues", noQueues)
+	longest := firstOf[apitypes.QueueInfo](v, v.scoped("queues"), "5",
+		"columns", l.columns(), "oldest", "true", "no_streams", "true", "sort", apitypes.Paths(q, &q.Messages)[0], "sort_reverse", "true")
 	t := l.plain(longest.Items)
 	v.markGaps(t, l.noun, longest.gaps)
 	t.Actions = []link{{Label: "All queues", Address: address("queues", "vhost", v.scope(), "sort", "-messages_ready")}}
@@ -69,22 +76,22 @@ func (v *visit) longestQueues() *table {
 	return t
 }
 
-func (v *visit) nodePanels(summary object) []panel {
-	var node object
-	v.read(at("nodes", summary.text("node")), &node)
-	against := func(label, member, limit, alarm, relation string) cell {
+func (v *visit) nodePanels(name string) []panel {
+	var node apitypes.NodeInfo
+	v.read(at("nodes", name), &node)
+	against := func(label string, bytes, limit int64, alarm bool, relation string) cell {
 		return cell{
-			Label: label, Text: formatBytes(node.number(member)), Class: when(node.flag(alarm), "critical"),
-			Note: "publishers wait " + relation + " " + formatBytes(node.number(limit)),
+			Label: label, Text: formatBytes(float64(bytes)), Class: when(alarm, "critical"),
+			Note: "publishers wait " + relation + " " + formatBytes(float64(limit)),
 		}
 	}
 	ports := panel{Title: "Listeners"}
-	for _, l := range node.list("listeners") {
-		ports.Facts = append(ports.Facts, cell{Label: l.text("protocol"), Text: net.JoinHostPort(l.text("ip_address"), l.text("port")), Class: "code"})
+	for _, l := range node.Listeners {
+		ports.Facts = append(ports.Facts, cell{Label: l.Protocol, Text: net.JoinHostPort(l.IP, strconv.Itoa(l.Port)), Class: "code"})
 	}
-	return []panel{{Title: "Node", Facts: append(cellsOf(node, textField("Name", "name"), numberField("Up for", "uptime", formatSpan)),
-		against("Memory", "mem_used", "mem_limit", "mem_alarm", "above"),
-		against("Free disk", "disk_free", "disk_free_limit", "disk_free_alarm", "below"),
-		cell{Label: "Open files", Text: formatCount(node.number("fd_used")) + " of " + formatCount(node.number("fd_total"))},
+	return []panel{{Title: "Node", Facts: append(cellsOf(textField("Name", &node.Name), numberField("Up for", &node.Uptime, formatSpan)),
+		against("Memory", node.Memory, node.MemoryLimit, node.MemoryAlarm, "above"),
+		against("Free disk", node.DiskFree, node.DiskFreeLimit, node.DiskAlarm, "below"),
+		cell{Label: "Open files", Text: formatCount(float64(node.OpenFiles)) + " of " + formatCount(float64(node.MaxOpenFiles))},
 	)}, ports}
 }

@@ -1,9 +1,8 @@
 package console
 
 import (
-	"encoding/json"
-	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -14,15 +13,11 @@ import (
 // showTopic has a topic's groups and partitions, and how far one chosen group has come in each.
 func showTopic(v *visit) *view {
 	t := v.findTopic()
-	totals := object{
-		"partitions": numeral(t.Partitions), "messages": numeral(t.Messages), "bytes": numeral(t.Bytes), "groups": numeral(len(t.Groups)),
-		"unavailable_partitions": numeral(t.Unavailable),
-	}
-	tiles := []field{partitionsField, messagesField, sizeField}
+	tiles := topicFields(t)
 	if !t.GroupsWithheld {
-		tiles = append(tiles, countField("Groups", "groups"))
+		tiles = append(tiles, countField("Groups", new(len(t.Groups))))
 	}
-	body := report{Tiles: cellsOf(totals, tiles...), Tables: []*table{v.groupsOf(t), v.partitionsOf(t)}}
+	body := report{Tiles: cellsOf(tiles...), Tables: []*table{v.groupsOf(t), v.partitionsOf(t)}}
 	if len(t.Details) > 0 {
 		body.Panels = v.retentionPanels(t.Details[0].Stream)
 	}
@@ -45,53 +40,66 @@ func showTopic(v *visit) *view {
 	return shown
 }
 
-// numeral is a number as an object has it.
-func numeral[N int | int64 | uint64](n N) json.Number { return json.Number(fmt.Sprint(n)) }
+// The json tags of these rows are the names by which a page's address sorts them.
+type (
+	groupRow struct {
+		apitypes.Group
+		Partitions int `json:"partitions"` // in which it has an offset
+	}
+	partitionRow struct {
+		Partition int    `json:"partition"`
+		First     uint64 `json:"first"`
+		Next      uint64 `json:"next"`
+		Messages  uint64 `json:"messages"`
+		Bytes     int64  `json:"bytes"`
+		// These are the chosen group's.
+		Offset *int64  `json:"offset"`
+		Lag    *uint64 `json:"lag"`
+
+		stream, state string
+	}
+)
 
 // offsetField has no commas, so that an offset can be copied into a command.
-func offsetField(label, member string) field {
-	f := textField(label, member)
-	f.class = "number"
-	return f
+func offsetField(label string, offset *uint64) field {
+	return field{label, offset, "number", func() cell { return cell{Text: strconv.FormatUint(*offset, 10)} }}
 }
 
-func (v *visit) groupsOf(t apitypes.Topic) *table {
-	var groups []object
+func (v *visit) groupsOf(t *apitypes.Topic) *table {
+	var groups []groupRow
 	for _, g := range t.Groups {
-		groups = append(groups, object{
-			"name": g.Name, "lag": numeral(g.Lag), "lag_without_offset": numeral(g.LagWithoutOffset),
-			"partitions": numeral(len(g.Offsets)), "committed_at": numeral(g.Committed),
-		})
+		groups = append(groups, groupRow{g, len(g.Offsets)})
 	}
-	name := textField("Group", "name").linked(func(g object) string { return v.here("group", g.text("name"), "part_sort", "-lag", "part_page", "") })
-	name.class = "name"
-	known := numberField("Has offsets in", "partitions", func(n float64) string { return formatCount(n) + " of " + english.Plural(t.Partitions, "partition", "") })
-	lag := field{"Lag", "lag", "number", func(g object) cell {
-		c := countField("", "lag").show(g)
-		c.Note = when(g.count("lag_without_offset") > 0, formatCount(g.number("lag_without_offset"))+" where it has no offset")
-		return c
-	}}
+	g := new(groupRow)
+	name := textField("Group", &g.Name).classed("name").linked(func() string { return v.here("group", g.Name, "part_sort", "-lag", "part_page", "") })
+	known := numberField("Has offsets in", &g.Partitions, func(n float64) string { return formatCount(n) + " of " + english.Plural(t.Partitions, "partition", "") })
+	lag := countField("Lag", &g.Lag).amended(func(c *cell) {
+		c.Note = when(g.LagWithoutOffset > 0, formatCount(float64(g.LagWithoutOffset))+" where it has no offset")
+	})
 	empty := "No group of Kafka consumers has committed an offset here."
 	if t.GroupsWithheld {
 		empty = "Its groups are shown only to a user with read permission on the topic."
 	}
-	shown := v.tableOf(listing{fields: []field{name, lag, known, ageField("Since last commit", "committed_at")}}.
-		within("group", "Groups", empty), groups)
+	l := listing[groupRow]{row: g, fields: []field{name, lag, known, ageField("Since last commit", &g.Committed)}}
+	shown := l.within("group", "Groups", empty).paged(v, groups)
 	if !t.GroupsWithheld && (t.Unavailable > 0 || t.GroupsIncomplete) {
 		shown.Empty, shown.Gaps = "There are no groups that you can see.", "Not examined: the offsets and the lag in partitions whose leader did not answer."
 	}
 	return shown
 }
 
-func (v *visit) partitionsOf(t apitypes.Topic) *table {
-	toMessages := func(p object, offset string) string {
-		return address("messages", "vhost", v.vhost(), "name", p.text("stream"), "offset", offset)
+func (v *visit) partitionsOf(t *apitypes.Topic) *table {
+	row := new(partitionRow)
+	toMessages := func(offset string) string {
+		return address("messages", "vhost", v.vhost(), "name", row.stream, "offset", offset)
 	}
-	stream := linkField("Partition", "stream", "queue")
-	stream.member = "partition" // by its name, the tenth would come before the second
-	l := listing{fields: []field{
-		markedAway(stream), figureOf(offsetField("First offset", "first")), figureOf(offsetField("Next offset", "next")),
-		figureOf(messagesField.linked(func(p object) string { return toMessages(p, "") })), figureOf(sizeField),
+	stream := linkField("Partition", "queue", &t.Vhost, &row.stream)
+	stream.member = &row.Partition // by its name, the tenth would come before the second
+	l := listing[partitionRow]{row: row, fields: []field{
+		stream.markedIfAway(&row.state),
+		offsetField("First offset", &row.First).unlessAway(&row.state), offsetField("Next offset", &row.Next).unlessAway(&row.state),
+		countField("Messages", &row.Messages).linked(func() string { return toMessages("") }).unlessAway(&row.state),
+		numberField("Size", &row.Bytes, formatBytes).unlessAway(&row.state),
 	}}.within("part", "Partitions", "No stream is bound to its exchange. Grow it to give it some.")
 
 	offsets := map[int]apitypes.Offset{}
@@ -100,29 +108,29 @@ func (v *visit) partitionsOf(t apitypes.Topic) *table {
 		for _, o := range t.Groups[chosen].Offsets {
 			offsets[o.Partition] = o
 		}
-		lag := field{"Lag", "lag", "number", func(p object) cell {
-			if p["lag"] == nil {
+		offset := func() string { return when(row.Offset != nil, strconv.FormatInt(valueOf(row.Offset), 10)) }
+		lag := field{"Lag", &row.Lag, "number", func() cell {
+			if row.Lag == nil {
 				return cell{}
 			}
-			return countField("", "lag").show(p)
+			return countField("", row.Lag).linked(func() string { return when(*row.Lag > 0, toMessages(offset())) }).show()
 		}}
 		l.title += ", as read by " + quote(t.Groups[chosen].Name)
-		l.fields = append(l.fields, offsetField("Group’s offset", "offset"),
-			lag.linked(func(p object) string { return when(p.number("lag") > 0, toMessages(p, p.text("offset"))) }))
+		l.fields = append(l.fields, field{"Group’s offset", &row.Offset, "number", func() cell { return cell{Text: offset()} }}, lag)
 	}
-	partitions := make([]object, len(t.Details))
+	partitions := make([]partitionRow, len(t.Details))
 	for i, p := range t.Details {
-		partitions[i] = object{
-			"vhost": t.Vhost, "partition": numeral(p.Partition), "stream": p.Stream, "state": when(p.Unavailable, "down"),
-			"first": numeral(p.First), "next": numeral(p.Next), "messages": numeral(p.Messages()), "bytes": numeral(p.Bytes),
+		partitions[i] = partitionRow{
+			Partition: p.Partition, First: p.First, Next: p.Next, Messages: p.Messages(), Bytes: p.Bytes,
+			stream: p.Stream, state: when(p.Unavailable, apitypes.QueueDown),
 		}
 		if o, committed := offsets[p.Partition]; committed {
-			partitions[i]["offset"], partitions[i]["lag"] = numeral(o.Offset), numeral(o.Lag)
+			partitions[i].Offset, partitions[i].Lag = &o.Offset, &o.Lag
 		} else if chosen >= 0 && !p.Unavailable && !t.GroupsIncomplete {
-			partitions[i]["lag"] = numeral(p.Messages())
+			partitions[i].Lag = new(p.Messages())
 		}
 	}
-	shown := v.tableOf(l, partitions)
+	shown := l.paged(v, partitions)
 	if chosen >= 0 {
 		shown.Actions = []link{{Label: "Without the group", Address: v.here("group", "", "part_sort", "", "part_page", "")}}
 	}
@@ -131,10 +139,12 @@ func (v *visit) partitionsOf(t apitypes.Topic) *table {
 
 // retentionPanels take one stream for all, since a topic's are declared alike.
 func (v *visit) retentionPanels(stream string) []panel {
-	q := v.lookUp(address(at("queues", v.vhost(), stream), "columns", "arguments,policy,operator_policy,effective_policy_definition"))
-	arguments := q.inner("arguments")
-	delete(arguments, "x-queue-type")
-	policy := v.policyPanel(q, q.inner("effective_policy_definition"))
+	columns := columnsOf(func(q *apitypes.QueueDefinition) []any {
+		return []any{&q.Arguments, &q.Policy, &q.OperatorPolicy, &q.EffectivePolicy}
+	})
+	q := valueOf(lookUp[apitypes.QueueDefinition](v, address(at("queues", v.vhost(), stream), "columns", columns)))
+	delete(q.Arguments, "x-queue-type")
+	policy := v.policyPanel(string(q.Policy), string(q.OperatorPolicy), q.EffectivePolicy)
 	policy.Title += " of " + quote(stream)
-	return []panel{{Title: "Retention, as declared", Empty: "No limit: every message stays, unless a policy says otherwise.", Facts: entriesOf(arguments)}, policy}
+	return []panel{{Title: "Retention, as declared", Empty: "No limit: every message stays, unless a policy says otherwise.", Facts: entriesOf(q.Arguments)}, policy}
 }

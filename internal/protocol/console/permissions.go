@@ -8,23 +8,29 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// grants lists the permissions of the page's user or vhost: own says which that is, and other what
-// the rows are.
-func (v *visit) grants(path, other, own string) []*table {
-	who := field{map[string]string{"user": "User", "vhost": "Vhost"}[other], other, "name", func(g object) cell {
-		return cell{Text: g.text(other), Address: address(other, "name", g.text(other))}
-	}}
-	button := func(label, page string) field {
-		return buttonField(label, func(g object) string {
-			return address(page, "vhost", g.text("vhost"), "user", g.text("user"), "exchange", g.text("exchange"), "topic", when(g["exchange"] != nil, "true"))
-		})
+// grants lists the permissions of the page's user or vhost. own says which of the two it is.
+func (v *visit) grants(path, own string) []*table {
+	// exchange is nil unless they are topic permissions.
+	fields := func(user, vhost, exchange *string, rest ...field) []field {
+		who := linkField("User", "user", nil, user)
+		if own == "user" {
+			who = linkField("Vhost", "vhost", nil, vhost)
+		}
+		button := func(label, page string) field {
+			return buttonField(label, func() string {
+				return address(page, "vhost", *vhost, "user", *user, "exchange", valueOf(exchange), "topic", when(exchange != nil, "true"))
+			})
+		}
+		return slices.Concat([]field{who}, rest, []field{button("Edit", "grant"), button("Revoke", "revoke")})
 	}
-	rest := []field{codeField("Write", "write"), codeField("Read", "read"), button("Edit", "grant"), button("Revoke", "revoke")}
-	plain := listing{also: "user", fields: slices.Concat([]field{who, codeField("Configure", "configure")}, rest)}
-	topic := listing{also: "user", fields: slices.Concat([]field{who, textField("Exchange", "exchange")}, rest)}
+	p, t := new(apitypes.Permission), new(apitypes.TopicPermission)
+	plain := listing[apitypes.Permission]{row: p, also: []any{&p.User},
+		fields: fields(&p.User, &p.Vhost, nil, codeField("Configure", &p.Configure), codeField("Write", &p.Write), codeField("Read", &p.Read))}
+	topic := listing[apitypes.TopicPermission]{row: t, also: []any{&t.User},
+		fields: fields(&t.User, &t.Vhost, &t.Exchange, textField("Exchange", &t.Exchange), codeField("Write", &t.Write), codeField("Read", &t.Read))}
 	tables := []*table{
-		v.table(plain.within("grants", "Permissions", "There are none. A user needs permissions in a vhost to connect to it."), path+"/permissions"),
-		v.table(topic.within("topics", "Topic permissions", "There are none, so any routing key may be used."), path+"/topic-permissions"),
+		plain.within("grants", "Permissions", "There are none. A user needs permissions in a vhost to connect to it.").read(v, path+"/permissions"),
+		topic.within("topics", "Topic permissions", "There are none, so any routing key may be used.").read(v, path+"/topic-permissions"),
 	}
 	tables[0].Actions = []link{{Label: "Grant permissions", Address: address("grant", own, v.name())}}
 	tables[1].Actions = []link{{Label: "Limit routing keys", Address: address("grant", own, v.name(), "topic", "true")}}
@@ -54,20 +60,20 @@ func (v *visit) grantee() string {
 	return address("vhost", "name", v.vhost())
 }
 
-// oldGrant is the one that the address names, or nil.
-func (v *visit) oldGrant() object {
+// oldGrant returns the patterns of the one that the address names, or nil.
+func (v *visit) oldGrant() *apitypes.Permission {
 	topic := v.query.Has("topic")
 	if v.scope() == "" || !v.query.Has("user") || topic && !v.query.Has("exchange") {
 		return nil
 	}
 	if !topic {
-		return v.lookUp(v.namedGrant())
+		return lookUp[apitypes.Permission](v, v.namedGrant())
 	}
-	var found []object
+	var found []apitypes.TopicPermission
 	if v.call(http.MethodGet, v.namedGrant(), nil, &found) != nil {
 		return nil
 	}
-	return found[0]
+	return &apitypes.Permission{Write: found[0].Write, Read: found[0].Read}
 }
 
 // grant edits the permissions that the address names, whose user and vhost then stay as they are, or else sets any.
@@ -75,17 +81,15 @@ func grant(v *visit) *view {
 	noun, list := v.grantKind()
 	old, topic := v.oldGrant(), v.query.Has("topic")
 	vhost, user, exchange := v.vhostChoice(), nameBox("user", "User", v.query.Get("user"), v.names("users")...), nameBox("exchange", "Topic exchange", v.query.Get("exchange"))
-	pattern := func(name, label, help string) *input {
-		return patternBox(name, label, cmp.Or(when(old == nil, ".*"), old.text(name)), help)
-	}
+	initial := cmp.Or(old, &apitypes.Permission{Configure: ".*", Write: ".*", Read: ".*"})
 	subject, patterns := []*input{user, vhost}, []*input{
-		pattern("configure", "Configure", "The queues and exchanges that they may declare and delete."),
-		pattern("write", "Write", "The exchanges that they may publish to, and the destinations that they may bind."),
-		pattern("read", "Read", "The queues that they may consume, peek at and purge, and the exchanges that they may bind to."),
+		patternBox("configure", "Configure", initial.Configure, "The queues and exchanges that they may declare and delete."),
+		patternBox("write", "Write", initial.Write, "The exchanges that they may publish to, and the destinations that they may bind."),
+		patternBox("read", "Read", initial.Read, "The queues that they may consume, peek at and purge, and the exchanges that they may bind to."),
 	}
 	if topic {
 		subject, patterns = append(subject, exchange), []*input{
-			pattern("write", "Write", "The routing keys with which they may publish."), pattern("read", "Read", "The routing keys with which they may bind."),
+			patternBox("write", "Write", initial.Write, "The routing keys with which they may publish."), patternBox("read", "Read", initial.Read, "The routing keys with which they may bind."),
 		}
 	}
 	whose := func() string {
@@ -102,7 +106,7 @@ func grant(v *visit) *view {
 		return cmp.Or(when(c.Action == apitypes.Alter, "This replaces "), "This adds ") + whose() + "."
 	}
 	return v.offer(v.confirmed(f, "Save", func() (request, error) {
-		body := object{"exchange": exchange.Value}
+		body := jsonBody{"exchange": exchange.Value}
 		for _, in := range patterns {
 			body[in.Name] = in.Value
 		}

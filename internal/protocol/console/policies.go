@@ -4,32 +4,37 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"strconv"
+
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // policyListing is for policies, or for operator policies, which only an administrator may change.
-func (v *visit) policyListing(operator bool) listing {
-	to := func(page string) func(object) string {
-		return func(p object) string {
-			return address(page, "vhost", p.text("vhost"), "name", p.text("name"), "operator", when(operator, "true"))
+func (v *visit) policyListing(operator bool) listing[apitypes.PolicyInfo] {
+	p := new(apitypes.PolicyInfo)
+	to := func(page string) func() string {
+		return func() string {
+			return address(page, "vhost", p.Vhost, "name", p.Name, "operator", when(operator, "true"))
 		}
 	}
-	governed := func(label, list string) field {
-		return countField(label, list).linked(func(p object) string {
-			return when(p.count(list) > 0, governedBy(list, p.text("vhost"), p.text("name"), operator))
-		})
+	governed := func(label, list string, count **int) field {
+		return field{label, count, "number", func() cell {
+			n := valueOf(*count)
+			return cell{Text: formatCount(float64(n)), Faint: n == 0, Address: when(n > 0, governedBy(list, p.Vhost, p.Name, operator))}
+		}}
 	}
 	fields := []field{
-		{"Name", "name", "name", func(p object) cell { return cell{Text: p.text("name"), Address: to("policy")(p)} }},
-		codeField("Pattern", "pattern"), textField("Applies to", "apply-to"), countField("Priority", "priority"), argumentsField("Definition", "definition"),
-		governed("Queues", "queues"),
+		textField("Name", &p.Name).classed("name").linked(to("policy")),
+		codeField("Pattern", &p.Pattern), textField("Applies to", &p.ApplyTo), countField("Priority", &p.Priority), argumentsField("Definition", &p.Definition),
+		governed("Queues", "queues", &p.Queues),
 	}
 	if !operator {
-		fields = append(fields, governed("Exchanges", "exchanges"))
+		fields = append(fields, governed("Exchanges", "exchanges", &p.Exchanges))
 	}
-	return v.acrossVhosts(listing{
-		noun: "policies", also: "definition", empty: "There are no policies. A policy sets limits, retries or dead-lettering on all queues whose names match a pattern.",
-		pairs: []string{"governed", "true"}, fields: append(fields, buttonField("Delete", to("delete-policy"))),
-	}, "vhost")
+	return listing[apitypes.PolicyInfo]{
+		row: p, noun: "policies", empty: "There are no policies. A policy sets limits, retries or dead-lettering on all queues whose names match a pattern.",
+		also: []any{&p.Definition}, pairs: []string{"governed", "true"}, fields: append(fields, buttonField("Delete", to("delete-policy"))),
+	}.acrossVhosts(v, &p.Vhost)
 }
 
 // governedBy is the list of the queues or of the exchanges that a policy governs.
@@ -38,14 +43,14 @@ func governedBy(list, vhost, policy string, operator bool) string {
 }
 
 // listGoverned is a list of queues or of exchanges, which keeps to those of the address's policy if it has one.
-func (v *visit) listGoverned(title string, l listing, actions ...link) *view {
+func listGoverned[T any](v *visit, title string, l listing[T], actions ...link) *view {
 	policy, operator := v.query.Get("policy"), v.query.Get("operator_policy")
-	l.pairs, l.filterBy = append(slices.Clone(l.pairs), "policy", policy, "operator_policy", operator), []string{"name", "policy", "operator_policy"}
+	l.pairs = append(l.pairs, "policy", policy, "operator_policy", operator)
 	governor := when(operator != "", "operator ") + "policy " + quote(cmp.Or(operator, policy))
 	if policy+operator != "" {
 		l.empty = "The " + governor + " governs no " + l.noun + "."
 	}
-	shown := listView(title, v.table(l, v.scoped(l.noun)), actions...)
+	shown := listView(title, l.read(v, v.scoped(l.noun)), actions...)
 	shown.Lead = when(policy+operator != "", "Those that the "+governor+" governs.")
 	body := shown.Body.(report)
 	body.Chips = v.policyChips(l.noun)
@@ -63,10 +68,11 @@ func (v *visit) policyChips(list string) (chips []link) {
 	narrowed := func(pairs ...string) string {
 		return v.here(append([]string{"policy", "", "operator_policy", "", "page", ""}, pairs...)...)
 	}
+	columns := columnsOf(func(p *apitypes.PolicyInfo) []any { return []any{&p.Name, &p.ApplyTo} })
 	for _, operator := range []bool{false, true} {
 		parameter := when(operator, "operator_") + "policy"
-		for _, p := range v.firstOf(v.scoped(when(operator, "operator-")+"policies"), maxNames, "columns", "name,apply-to").Items {
-			name, applyTo := p.text("name"), p.text("apply-to")
+		for _, p := range firstOf[apitypes.PolicyInfo](v, v.scoped(when(operator, "operator-")+"policies"), maxNames, "columns", columns).Items {
+			name, applyTo := p.Name, p.ApplyTo
 			chip := link{Label: when(operator, "operator: ") + shorten(name, 32), Address: narrowed(parameter, name), Current: name == v.query.Get(parameter)}
 			fits := list == "queues" && applyTo != "exchanges" || list == "exchanges" && !operator && (applyTo == "exchanges" || applyTo == "all")
 			if fits && len(chips) < mostChips && !slices.Contains(chips, chip) {
@@ -82,42 +88,47 @@ func (v *visit) policyChips(list string) (chips []link) {
 }
 
 // policyField leads to the page of the policy that governs a queue or an exchange, and names an operator policy beneath.
-var policyField = field{"Policy", "policy", "brief", func(o object) cell {
-	policy, operator := o.text("policy"), o.text("operator_policy")
-	shown := cell{Text: policy, Address: when(policy != "", addressOf("policy", o.text("vhost"), policy)), Note: when(operator != "", "operator: "+operator)}
-	if policy == "" && operator != "" {
-		shown.Badges = []string{}
-	}
-	return shown
-}}
+// operatorPolicy is nil for what can have none.
+func policyField[S ~string](vhost *string, policy, operatorPolicy *S) field {
+	return field{"Policy", policy, "brief", func() cell {
+		shown := linkCell("policy", *vhost, string(*policy))
+		if operator := string(valueOf(operatorPolicy)); operator != "" {
+			shown.Note = "operator: " + operator
+			if *policy == "" {
+				shown.Badges = []string{}
+			}
+		}
+		return shown
+	}}
+}
 
 func listPolicies(v *visit) *view {
-	capped := v.table(v.policyListing(true).within("operator", "Operator policies", "There are none. They set limits that no policy or argument can lift."), v.scoped("operator-policies"))
+	capped := v.policyListing(true).within("operator", "Operator policies", "There are none. They set limits that no policy or argument can lift.").read(v, v.scoped("operator-policies"))
 	shown := listView("Policies", nil, link{Label: "Add a policy", Address: address("policy", "vhost", v.scope()), Class: "primary"})
-	shown.Body = report{Tables: []*table{v.table(v.policyListing(false), v.scoped("policies")), capped}}
+	shown.Body = report{Tables: []*table{v.policyListing(false).read(v, v.scoped("policies")), capped}}
 	capped.Actions = []link{{Label: "Add an operator policy", Address: address("policy", "vhost", v.scope(), "operator", "true")}}
 	return shown
 }
 
-// policyOf gives the definition that governs an exchange, which the API tells only of a queue.
-func (v *visit) policyOf(x object) object {
-	if x.text("policy") == "" {
+// definitionOf reads that of an exchange's policy, in the page's vhost. The API includes it only with a queue.
+func (v *visit) definitionOf(policy string) apitypes.Table {
+	if policy == "" {
 		return nil
 	}
-	alike := v.firstOf(at("policies", x.text("vhost")), maxNames, "name", x.text("policy")).Items
-	if i := slices.IndexFunc(alike, func(p object) bool { return p.text("name") == x.text("policy") }); i >= 0 {
-		return alike[i].inner("definition")
+	alike := firstOf[apitypes.PolicyInfo](v, at("policies", v.vhost()), maxNames, "name", policy).Items
+	if i := slices.IndexFunc(alike, func(p apitypes.PolicyInfo) bool { return p.Name == policy }); i >= 0 {
+		return alike[i].Definition
 	}
 	return nil
 }
 
-func (v *visit) policyPanel(governed, definition object) panel {
+func (v *visit) policyPanel(policy, operatorPolicy string, definition apitypes.Table) panel {
 	p := panel{Title: "Effective policy", Empty: "No policy matches its name."}
-	for _, f := range []field{textField("Policy", "policy"), textField("Operator policy", "operator_policy")} {
-		if c := f.of(governed); !c.Faint {
-			c.Address = address("policies", "vhost", v.vhost(), "filter", when(f.member == "policy", c.Text))
-			p.Facts = append(p.Facts, c)
-		}
+	if policy != "" {
+		p.Facts = append(p.Facts, cell{Label: "Policy", Text: policy, Address: address("policies", "vhost", v.vhost(), "filter", policy)})
+	}
+	if operatorPolicy != "" {
+		p.Facts = append(p.Facts, cell{Label: "Operator policy", Text: operatorPolicy, Address: address("policies", "vhost", v.vhost())})
 	}
 	p.Facts = append(p.Facts, entriesOf(definition)...)
 	return p
@@ -136,27 +147,27 @@ func editPolicy(v *visit) *view {
 	noun, list := v.policyKind()
 	vhost, name := v.vhostChoice(), nameBox("name", "Name", cmp.Or(v.name(), v.query.Get("new-name")))
 	f := form{title: "New " + noun, Inputs: []*input{vhost, name}, Cancel: address("policies", "vhost", v.scope())}
-	var old object
+	old := new(apitypes.PolicyInfo)
 	if v.name() != "" {
-		old, f.title, f.Inputs = v.find(noun, at(list, v.vhost(), v.name())), "Edit the "+noun+" "+quote(v.name()), nil
+		old, f.title, f.Inputs = find[apitypes.PolicyInfo](v, noun, at(list, v.vhost(), v.name())), "Edit the "+noun+" "+quote(v.name()), nil
 	}
-	pattern := patternBox("pattern", "Pattern", old.text("pattern"), "A regular expression, which may match anywhere in a name. For every name, write .*")
+	pattern := patternBox("pattern", "Pattern", old.Pattern, "A regular expression, which may match anywhere in a name. For every name, write .*")
 	pattern.Example, pattern.Required = `^jobs\.`, true
-	if old != nil && pattern.Value == "" { // as a command or a file may have it
+	if v.name() != "" && pattern.Value == "" { // as a command or a file may have it
 		pattern.Value = ".*"
 	}
-	applyTo := choice("apply-to", "Applies to", cmp.Or(old.text("apply-to"), "queues"), "queues", "classic_queues", "quorum_queues", "streams", "exchanges", "all")
-	priority := nameBox("priority", "Priority", cmp.Or(old.text("priority"), "0"))
+	applyTo := choice("apply-to", "Applies to", cmp.Or(old.ApplyTo, "queues"), "queues", "classic_queues", "quorum_queues", "streams", "exchanges", "all")
+	priority := nameBox("priority", "Priority", strconv.FormatInt(old.Priority, 10))
 	priority.Help = "Of the policies that match a name, only the highest applies."
-	definition := argumentsBox("definition", "Definition", "max-length = 100000\ndead-letter-exchange = failed", old.inner("definition"))
+	definition := argumentsBox("definition", "Definition", "max-length = 100000\ndead-letter-exchange = failed", old.Definition)
 	f.Inputs = append(f.Inputs, pattern, applyTo, priority, definition)
 	shown := v.offer(v.confirmed(f, "Save", func() (request, error) {
 		path := at(list, vhost.Value, name.Value)
 		values, err := definition.arguments()
-		body := object{"pattern": pattern.Value, "apply-to": applyTo.Value, "priority": priority.Value, "definition": values}
+		body := jsonBody{"pattern": pattern.Value, "apply-to": applyTo.Value, "priority": priority.Value, "definition": values}
 		return request{http.MethodPut, path, body}, cmp.Or(err, v.checkNew(noun, path))
 	}, func() (string, string) { return f.Cancel, "Saved the " + noun + " " + quote(name.Value) + "." }))
-	if shown != nil && old != nil {
+	if shown != nil && v.name() != "" {
 		shown.Kind = "In the vhost " + v.vhost()
 		shown.Actions = []link{{Label: "Its queues", Address: governedBy("queues", v.vhost(), v.name(), v.query.Has("operator"))}}
 	}
@@ -166,7 +177,7 @@ func editPolicy(v *visit) *view {
 func deletePolicy(v *visit) *view {
 	noun, list := v.policyKind()
 	path := at(list, v.vhost(), v.name())
-	v.find(noun, path)
+	find[apitypes.PolicyInfo](v, noun, path)
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the " + noun + " " + quote(v.name()), target: path, back: address("policies", "vhost", v.scope()), hasDryRun: true,
 		consequence: "What it governs follows the next policy that matches, or none, at once.",

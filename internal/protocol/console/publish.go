@@ -40,7 +40,7 @@ func publish(v *visit) *view {
 				return "", "", err
 			}
 			var outcome apitypes.Publication
-			err = v.call(http.MethodPost, v.exchangePath(exchange.Value)+"/publish", object{
+			err = v.call(http.MethodPost, v.exchangePath(exchange.Value)+"/publish", jsonBody{
 				"routing_key": key.Value, "properties": properties, "payload": payload.Value, "payload_encoding": cmp.Or(when(encoded.checked(), "base64"), "string"),
 			}, &outcome)
 			return back, strings.TrimSpace("Published the message to " + quote(exchange.Value) + ". " + outcome.Note), cmp.Or(withoutReplyCode(err), lossOf(&outcome))

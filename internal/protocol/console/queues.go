@@ -13,67 +13,74 @@ import (
 
 const noQueues = "There are no queues yet. An application declares its own, or you can declare one here."
 
-var (
-	queueTypes = []string{"classic", "quorum", "stream"}
+var queueTypes = []string{"classic", "quorum", "stream"}
 
-	readyField     = figureOf(countField("Ready", "messages_ready"))
-	unackedField   = figureOf(countField("Unacked", "messages_unacknowledged"))
-	scheduledField = figureOf(countField("Scheduled", "messages_delayed"))
-	parkedField    = figureOf(countField("Parked", "messages_parked"))
-	consumersField = figureOf(countField("Consumers", "consumers"))
-	oldestField    = ageField("Oldest", "oldest_ready_at")
+// queueFields are those that several of the pages about queues show.
+type queueFields struct{ ready, unacked, scheduled, parked, consumers, oldest field }
 
-	queueListing = listing{
-		noun: "queues", empty: noQueues, also: "messages_parked type durable exclusive auto_delete topic state", pairs: []string{"oldest", "true"},
+func fieldsOfQueue(q *apitypes.QueueInfo) queueFields {
+	return queueFields{
+		ready: countField("Ready", &q.Ready).unlessAway(&q.State), unacked: countField("Unacked", &q.Unacked).unlessAway(&q.State),
+		scheduled: countField("Scheduled", &q.Scheduled).unlessAway(&q.State), parked: countField("Parked", &q.Parked).unlessAway(&q.State),
+		consumers: countField("Consumers", &q.Consumers).unlessAway(&q.State), oldest: ageField("Oldest", &q.OldestReadyAt),
+	}
+}
+
+func queueListing(q *apitypes.QueueInfo) listing[apitypes.QueueInfo] {
+	f := fieldsOfQueue(q)
+	name := linkField("Name", "queue", &q.Vhost, &q.Name).markedIfAway(&q.State).badged(func() []string {
+		kind := cmp.Or(when(partitionOf(q) != "", "partition"), when(q.Type != "classic", q.Type))
+		badges := []string{kind, when(q.Parked > 0, f.parked.cell().Text+" parked")}
+		if q.Exclusive {
+			return append(badges, "exclusive")
+		}
+		return append(badges, lifetimeBadges(q.Durable, q.AutoDelete)...)
+	})
+	return listing[apitypes.QueueInfo]{
+		row: q, noun: "queues", empty: noQueues, pairs: []string{"oldest", "true"},
+		also: []any{&q.Parked, &q.Type, &q.Durable, &q.Exclusive, &q.AutoDelete, &q.Topic, &q.State},
 		fields: []field{
-			markedAway(linkField("Name", "name", "queue").badged(func(q object) []string {
-				kind := cmp.Or(when(partitionOf(q) != "", "partition"), when(q.text("type") != "classic", q.text("type")))
-				parked := when(q.count("messages_parked") > 0, parkedField.of(q).Text+" parked")
-				return append([]string{kind, parked}, lifetimeBadges(q)...)
-			})),
-			readyField, unackedField, scheduledField, consumersField, oldestField,
-			figureOf(rateField("In", "publish")), figureOf(rateField("Out", "deliver_get")),
+			name, f.ready, f.unacked, f.scheduled, f.consumers, f.oldest,
+			rateField("In", &q.Stats.PublishDetails).unlessAway(&q.State), rateField("Out", &q.Stats.DeliverGetDetails).unlessAway(&q.State),
 		},
 	}
-)
+}
 
 // lifetimeBadges mark a queue or an exchange that may vanish.
-func lifetimeBadges(o object) []string {
-	if o.flag("exclusive") {
-		return []string{"exclusive"}
-	}
-	return []string{when(!o.flag("durable"), "not durable"), when(o.flag("auto_delete"), "auto-delete")}
+func lifetimeBadges(durable, autoDelete bool) []string {
+	return []string{when(!durable, "not durable"), when(autoDelete, "auto-delete")}
 }
 
 // partitionOf names a stream's topic, unless the stream is all of it.
-func partitionOf(q object) string { return when(q.text("topic") != q.text("name"), q.text("topic")) }
+func partitionOf(q *apitypes.QueueInfo) string { return when(q.Topic != q.Name, q.Topic) }
 
 func listQueues(v *visit) *view {
-	l := queueListing
-	l.fields, l.also = append(slices.Clone(l.fields), policyField), l.also+" operator_policy"
-	return v.listGoverned("Queues", v.acrossVhosts(v.acrossNodes(l), "vhost"),
-		link{Label: "Declare a queue", Address: address("declare-queue", "vhost", v.scope()), Class: "primary"})
+	q := new(apitypes.QueueInfo)
+	l := queueListing(q).withPlace(v.clustered, textField("Node", &q.Node)).acrossVhosts(v, &q.Vhost)
+	l.fields, l.also = append(l.fields, policyField(&q.Vhost, &q.Policy, &q.OperatorPolicy)), append(l.also, &q.OperatorPolicy)
+	l.filterBy = []any{&q.Name, &q.Policy, &q.OperatorPolicy}
+	return listGoverned(v, "Queues", l, link{Label: "Declare a queue", Address: address("declare-queue", "vhost", v.scope()), Class: "primary"})
 }
 
 func (v *visit) queuePath() string { return at("queues", v.vhost(), v.name()) }
 
 // queueView has the heading that a queue's pages share.
-func (v *visit) queueView(template string, q object) *view {
-	shown := &view{template: template, Kind: cmp.Or(when(q.text("type") == "stream", "Stream"), "Queue") + " in the vhost " + v.vhost(), Title: v.name()}
+func (v *visit) queueView(template string, q *apitypes.QueueInfo) *view {
+	shown := &view{template: template, Kind: cmp.Or(when(q.Type == "stream", "Stream"), "Queue") + " in the vhost " + v.vhost(), Title: v.name()}
 	shown.Tabs = []link{
 		{Label: "Summary", Address: v.about("queue"), Current: v.path == "queue"},
-		{Label: "Messages", Address: v.about("messages"), Current: v.path == "messages", Note: when(!isAway(q), formatCount(q.number("messages")+q.number("messages_parked")))},
+		{Label: "Messages", Address: v.about("messages"), Current: v.path == "messages", Note: when(!isAway(q.State), formatCount(float64(q.Messages)+float64(q.Parked)))},
 		{Label: "Map", Address: address("map", "vhost", v.vhost(), "queue", v.name())},
 	}
 	shown.Actions = []link{{Label: "Publish", Address: address("publish", "vhost", v.vhost(), "key", v.name())}}
-	if topic := q.text("topic"); topic != "" {
-		shown.Tabs = append(shown.Tabs, link{Label: "Topic", Address: addressOf("topic", v.vhost(), topic)})
+	if q.Topic != "" {
+		shown.Tabs = append(shown.Tabs, link{Label: "Topic", Address: addressOf("topic", v.vhost(), q.Topic)})
 	}
-	if q.flag("exclusive") {
+	if q.Exclusive {
 		shown.Lead, shown.Tabs = "Only the connection that declared it can read, bind or delete it.", slices.Delete(shown.Tabs, 1, 2)
 		return shown
 	}
-	if q.text("type") != "stream" {
+	if q.Type != "stream" {
 		shown.Actions = append(shown.Actions, link{Label: "Purge", Address: v.about("purge-queue"), Class: "wary"})
 	}
 	if topic := partitionOf(q); topic != "" {
@@ -85,33 +92,33 @@ func (v *visit) queueView(template string, q object) *view {
 }
 
 func showQueue(v *visit) *view {
-	q := v.find(apitypes.Queue, v.withHistory(v.queuePath()))
-	tiles := cellsOf(q, readyField, unackedField, scheduledField, consumersField, oldestField, figureOf(numberField("Size", "message_bytes", formatBytes)))
+	q := find[apitypes.QueueInfo](v, apitypes.Queue, v.withHistory(v.queuePath()))
+	f := fieldsOfQueue(q)
+	tiles := cellsOf(f.ready, f.unacked, f.scheduled, f.consumers, f.oldest, numberField("Size", &q.Bytes, formatBytes).unlessAway(&q.State))
 	for i, state := range []string{apitypes.Ready, apitypes.Unacked, apitypes.Scheduled} {
 		tiles[i].Address = address("messages", "vhost", v.vhost(), "name", v.name(), "state", state)
 	}
-	if q.count("messages_parked") > 0 {
-		parked := parkedField.of(q)
+	if q.Parked > 0 {
+		parked := f.parked.cell()
 		parked.Address = address("messages", "vhost", v.vhost(), "name", v.name(), "state", apitypes.Parked)
 		tiles = slices.Insert(tiles, 3, parked)
 	}
-	facts := cellsOf(q, textField("Type", "type"), flagField("Durable", "durable"), flagField("Auto-delete", "auto_delete"))
-	if q.inner("owner_pid_details") != nil {
-		facts = append(facts, v.connectionField("Exclusive to", "owner_pid_details").of(q))
+	facts := cellsOf(textField("Type", &q.Type), flagField("Durable", &q.Durable), flagField("Auto-delete", &q.AutoDelete))
+	if q.Owner.Name != "" {
+		facts = append(facts, v.connectionFact("Exclusive to", q.Owner, q.Vhost))
 	}
-	if q.member("delivery_limit") != nil {
-		facts = append(facts, countField("Delivery limit", "delivery_limit").of(q))
+	if q.DeliveryLimit != nil {
+		facts = append(facts, countField("Delivery limit", q.DeliveryLimit).cell())
 	}
-	arguments := q.inner("arguments")
-	delete(arguments, "x-queue-type")
+	delete(q.Arguments, "x-queue-type")
 
-	consumers := v.consumersOf(q, v.name())
-	if q.text("topic") != "" {
+	consumers := v.consumersOf(q.ConsumerDetails, q.Consumers, q.Vhost)
+	if q.Topic != "" {
 		consumers.Empty = "No AMQP client is consuming. Groups of Kafka consumers are on the topic’s page."
 	}
 
 	bindings := v.bindingsTo(apitypes.Queue, v.queuePath()+"/bindings", partitionOf(q))
-	if q.flag("exclusive") {
+	if q.Exclusive {
 		bindings.dropActions()
 		for i := range tiles {
 			tiles[i].Address = ""
@@ -120,17 +127,17 @@ func showQueue(v *visit) *view {
 
 	shown := v.queueView("report", q)
 	body := report{
-		Verdict: v.findingsAbout(apitypes.Queue), Tiles: tiles, Charts: v.charts(q, backlogPlot(""), ratesPlot),
+		Verdict: v.findingsAbout(apitypes.Queue), Tiles: tiles, Charts: v.charts(backlogPlot(&q.Lengths), ratesPlot(&q.Stats)),
 		Tables: []*table{consumers, bindings},
 		Panels: []panel{
-			{Title: "Declared as", Facts: append(facts, entriesOf(arguments)...)},
-			v.policyPanel(q, q.inner("effective_policy_definition")), v.dropsPanel(apitypes.Queue),
+			{Title: "Declared as", Facts: append(facts, entriesOf(q.Arguments)...)},
+			v.policyPanel(string(q.Policy), string(q.OperatorPolicy), q.EffectivePolicy), v.dropsPanel(apitypes.Queue),
 		},
 	}
 	if v.clustered {
 		body.Panels = append(body.Panels, panel{Title: "In the cluster", Facts: placeFacts(q)})
 	}
-	if isAway(q) {
+	if isAway(q.State) {
 		body.Verdict, body.Charts, consumers.Empty = v.awayVerdict(q), nil, "They are unknown while no node serves the queue."
 	}
 	shown.Live, shown.Body = true, body
@@ -160,18 +167,18 @@ func declareQueue(v *visit) *view {
 				values["x-queue-type"] = []byte(formatJSON(kind.Value))
 			}
 			return addressOf("queue", vhost.Value, name.Value), "Declared the queue " + quote(name.Value) + ".", v.change(
-				http.MethodPut, at("queues", vhost.Value, name.Value), object{"durable": durable.checked(), "auto_delete": autoDelete.checked(), "arguments": values})
+				http.MethodPut, at("queues", vhost.Value, name.Value), jsonBody{"durable": durable.checked(), "auto_delete": autoDelete.checked(), "arguments": values})
 		},
 	})
 }
 
 func purgeQueue(v *visit) *view {
-	q := v.find(apitypes.Queue, v.queuePath())
-	if isAway(q) {
+	q := find[apitypes.QueueInfo](v, apitypes.Queue, v.queuePath())
+	if isAway(q.State) {
 		return v.fail(unknownLoss())
 	}
-	ready, scheduled, unacked := q.count("messages_ready"), q.count("messages_delayed"), q.count("messages_unacknowledged")
-	parked := q.count("messages_parked")
+	ready, scheduled, unacked := int(q.Ready), q.Scheduled, int(q.Unacked)
+	parked := q.Parked
 	return v.confirm(removal{
 		verb: "Purge", done: "Purged", what: "the queue " + quote(v.name()), target: v.queuePath() + "/contents", back: v.about("queue"),
 		discards: ready + scheduled + parked,
@@ -183,11 +190,11 @@ func purgeQueue(v *visit) *view {
 
 // deleteQueue keeps a queue that was empty when it was counted, and is no longer.
 func deleteQueue(v *visit) *view {
-	q := v.find(apitypes.Queue, v.queuePath())
-	if isAway(q) {
+	q := find[apitypes.QueueInfo](v, apitypes.Queue, v.queuePath())
+	if isAway(q.State) {
 		return v.fail(unknownLoss())
 	}
-	messages, consumers := q.count("messages")+q.count("messages_parked"), q.count("consumers")
+	messages, consumers := int(q.Messages)+q.Parked, q.Consumers
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the queue " + quote(v.name()), back: v.about("queue"), next: address("queues", "vhost", v.scope()),
 		target: v.queuePath(), premise: when(consumers > 0, "it has consumers"), guard: when(messages == 0, "?if-empty=true"), hasDryRun: true,

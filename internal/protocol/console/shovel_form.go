@@ -22,10 +22,10 @@ type endForm struct {
 	prefix, role                    string
 	uris, password, kind, name, key *input
 	// masked is the shovel's value as it is shown, and stored has its passwords too, if the user may see them.
-	masked, stored object
+	masked, stored map[string]any
 }
 
-func newEndForm(prefix, role string, masked, stored object, kinds ...string) *endForm {
+func newEndForm(prefix, role string, masked, stored map[string]any, kinds ...string) *endForm {
 	e := &endForm{prefix: prefix, role: role, masked: masked, stored: stored}
 	kind := apitypes.Queue
 	if masked[prefix+"exchange"] != nil {
@@ -39,19 +39,24 @@ func newEndForm(prefix, role string, masked, stored object, kinds ...string) *en
 	}
 	e.password = &input{Kind: passwordInput, Name: prefix + passwordName, Label: role + " password", Help: when(masked != nil, "Leave it empty to keep it.")}
 	e.kind = choice(prefix+"kind", role+" is a", kind, kinds...)
-	e.name = &input{Kind: nameInput, Name: prefix + "name", Label: role + " name", Value: masked.text(prefix + kind)}
+	e.name = &input{Kind: nameInput, Name: prefix + "name", Label: role + " name", Value: textOf(masked[prefix+kind])}
 	if kind == apitypes.Exchange {
 		e.name.Value = exchangeName(e.name.Value)
 	}
-	e.key = &input{Kind: exactInput, Name: prefix + "key", Label: role + " routing key", Value: masked.text(prefix + "exchange-key")}
+	e.key = &input{Kind: exactInput, Name: prefix + "key", Label: role + " routing key", Value: textOf(masked[prefix+"exchange-key"])}
 	return e
 }
 
-func urisOf(value object, prefix string) []string {
+// urisOf reads one URI, or a list of them.
+func urisOf(value map[string]any, prefix string) (uris []string) {
 	if one, isText := value[prefix+"uri"].(string); isText {
 		return []string{one}
 	}
-	return value.words(prefix + "uri")
+	several, _ := value[prefix+"uri"].([]any)
+	for _, uri := range several {
+		uris = append(uris, textOf(uri))
+	}
+	return uris
 }
 
 func (e *endForm) inputs() []*input { return []*input{e.uris, e.password, e.kind, e.name, e.key} }
@@ -62,7 +67,7 @@ func (e *endForm) fields() []string {
 }
 
 // addTo puts the end into the value of a shovel in a vhost.
-func (e *endForm) addTo(value object, vhost string) error {
+func (e *endForm) addTo(value map[string]any, vhost string) error {
 	uris, err := e.readURIs(vhost)
 	value[e.prefix+"uri"] = uris
 	if len(uris) == 1 {
@@ -117,10 +122,11 @@ func (e *endForm) readURIs(vhost string) ([]string, error) {
 func editShovel(v *visit) *view {
 	vhost, name := v.vhostChoice(), nameBox("name", "Name", v.name())
 	f := form{title: "New shovel", Inputs: []*input{vhost, name}, Cancel: address("shovels", "vhost", v.scope())}
-	var masked, stored object
+	var masked, stored map[string]any
 	if v.name() != "" {
-		masked, f.title, f.Inputs = v.find("shovel", at("shovels/vhost", v.vhost(), v.name())).inner("value"), "Edit the shovel "+quote(v.name()), nil
-		stored = v.find("shovel", at("parameters/shovel", v.vhost(), v.name())).inner("value")
+		f.title, f.Inputs = "Edit the shovel "+quote(v.name()), nil
+		masked, _ = find[apitypes.ShovelInfo](v, "shovel", at("shovels/vhost", v.vhost(), v.name())).Value.(map[string]any)
+		stored, _ = find[apitypes.Parameter](v, "shovel", at("parameters/shovel", v.vhost(), v.name())).Value.(map[string]any)
 	}
 	source := newEndForm("src-", "Source", masked, stored, apitypes.Queue, apitypes.Exchange)
 	source.kind.Help, source.key.Help = "A queue’s messages are moved. Those of a stream, which counts as a queue, or of an exchange are copied.", "Only for an exchange: what to bind with."
@@ -135,7 +141,7 @@ func editShovel(v *visit) *view {
 		return "The shovel starts at once, with your permissions at an end that is on this broker."
 	}
 	return v.offer(v.confirmed(f, "Save", func() (request, error) {
-		path, value := at("parameters/shovel", vhost.Value, name.Value), object{}
+		path, value := at("parameters/shovel", vhost.Value, name.Value), map[string]any{}
 		typed, err := others.arguments()
 		for field, text := range typed {
 			value[field] = text
@@ -144,6 +150,6 @@ func editShovel(v *visit) *view {
 			}
 		}
 		err = cmp.Or(err, source.addTo(value, vhost.Value), destination.addTo(value, vhost.Value), v.checkNew("shovel", path))
-		return request{http.MethodPut, path, object{"value": value}}, err
+		return request{http.MethodPut, path, jsonBody{"value": value}}, err
 	}, func() (string, string) { return f.Cancel, "Saved the shovel " + quote(name.Value) + "." }))
 }

@@ -10,77 +10,77 @@ import (
 // watcher stands for either of the tags that may see shovels.
 const watcher = policymaker + " or " + monitoring
 
-// endField shows what a shovel reads or writes, over the broker that has it.
-func endField(label, prefix string) field {
-	return field{label, prefix + "uri", "wide", func(s object) cell {
-		what := cmp.Or(s.text(prefix+"queue"), "as published")
-		if s[prefix+"exchange"] != nil {
-			what = "exchange " + exchangeName(s.text(prefix+"exchange"))
+// endField shows what a shovel reads or writes, above the broker that has it.
+func endField(label string, uri, queue *string, exchange, key **string) field {
+	return field{label, uri, "wide", func() cell {
+		what := cmp.Or(*queue, "as published")
+		if *exchange != nil {
+			what = "exchange " + exchangeName(**exchange)
 		}
-		if key := s.text(prefix + "exchange_key"); key != "" && s[prefix+"queue"] == nil {
-			what += ", key " + key
+		if valueOf(*key) != "" && *queue == "" {
+			what += ", key " + **key
 		}
-		return cell{Text: what, Note: s.text(prefix + "uri")}
+		return cell{Text: what, Note: *uri}
 	}}
 }
 
 // shovelState has the last error beneath it.
-func shovelState(s object) cell {
-	state := mark{s.text("state"), ""}
-	switch hindrance := s.text("blocked_status"); {
-	case state.Text == apitypes.ShovelTerminated:
+func shovelState(s *apitypes.ShovelInfo) cell {
+	state := mark{s.State, ""}
+	switch {
+	case s.State == apitypes.ShovelTerminated:
 		state.Tone = "critical"
-	case hindrance == apitypes.ShovelRunning:
+	case s.Blocked == apitypes.ShovelRunning:
 		state.Tone = "good"
-	case hindrance != "":
+	case s.Blocked != "":
 		state = mark{"held up", "warning"}
 	}
-	c := cell{Marks: []mark{state}, Badges: []string{}, Note: s.text("last_error")}
-	if at := int64(s.number("last_error_at")); at != 0 && s.text("reason") == "" {
-		c.Note = "Last error, " + formatAgo(at) + ": " + c.Note
+	c := cell{Marks: []mark{state}, Badges: []string{}, Note: s.LastError}
+	if s.LastErrorAt != 0 && s.Reason == "" {
+		c.Note = "Last error, " + formatAgo(s.LastErrorAt) + ": " + c.Note
 	}
 	return c
 }
 
-func forwarded(s object) cell {
-	rate := s.number("forwarded_details.rate")
-	return cell{Text: formatRate(rate), Note: formatCount(s.number("forwarded")) + " in all", Faint: rate == 0}
-}
-
-func backlog(s object) cell {
-	if s["backlog"] == nil {
+func shovelBacklog(s *apitypes.ShovelInfo) cell {
+	if s.Backlog == nil {
 		return cell{Text: "unknown", Hint: "Its source does not answer, or is a stream of another broker’s.", Faint: true}
 	}
-	shown := countField("", "backlog").show(s)
-	if dropped := s.number("backlog_dropped"); dropped > 0 {
-		shown.Note, shown.Class, shown.Faint = formatCount(dropped)+" dropped", "critical", false
+	shown := countField("", s.Backlog).show()
+	if s.BacklogDropped > 0 {
+		shown.Note, shown.Class, shown.Faint = formatCount(float64(s.BacklogDropped))+" dropped", "critical", false
 	}
 	return shown
 }
 
 func listShovels(v *visit) *view {
-	to := func(page string) func(object) string {
-		return func(s object) string { return addressOf(page, s.text("vhost"), s.text("name")) }
+	s := new(apitypes.ShovelInfo)
+	to := func(page string) func() string {
+		return func() string { return addressOf(page, s.Vhost, s.Name) }
 	}
-	l := listing{
-		noun: "shovels", empty: "There are no shovels. A shovel moves messages from a queue or an exchange to another, on any broker.", pairs: []string{"backlog", "true"},
-		also: "node backlog_dropped forwarded blocked_status reason last_error last_error_at src_queue src_exchange src_exchange_key dest_queue dest_exchange dest_exchange_key",
+	l := listing[apitypes.ShovelInfo]{
+		row: s, noun: "shovels", empty: "There are no shovels. A shovel moves messages from a queue or an exchange to another, on any broker.", pairs: []string{"backlog", "true"},
+		also: []any{
+			&s.Node, &s.BacklogDropped, &s.Forwarded, &s.Blocked, &s.Reason, &s.LastError, &s.LastErrorAt,
+			&s.SourceQueue, &s.SourceExchange, &s.SourceKey, &s.DestinationQueue, &s.DestinationExchange, &s.DestinationKey,
+		},
 		fields: []field{
-			{"Name", "name", "name", func(s object) cell {
-				return cell{Text: s.text("name"), Note: when(v.clustered && s.text("node") != "", "on "+s.text("node"))}
-			}},
-			{"State", "state", "state", shovelState}, endField("From", "src_"), endField("To", "dest_"),
-			{"Backlog", "backlog", "number", backlog}, {"Forwarded", "forwarded_details.rate", "number", forwarded},
+			{"Name", &s.Name, "name", func() cell { return cell{Text: s.Name, Note: when(v.clustered && s.Node != "", "on "+s.Node)} }},
+			{"State", &s.State, "state", func() cell { return shovelState(s) }},
+			endField("From", &s.SourceURI, &s.SourceQueue, &s.SourceExchange, &s.SourceKey),
+			endField("To", &s.DestinationURI, &s.DestinationQueue, &s.DestinationExchange, &s.DestinationKey),
+			{"Backlog", &s.Backlog, "number", func() cell { return shovelBacklog(s) }},
+			rateField("Forwarded", &s.ForwardedDetails).amended(func(c *cell) { c.Note = formatCount(float64(s.Forwarded)) + " in all" }),
 			buttonField("Edit", to("shovel")), buttonField("Restart", to("restart-shovel")), buttonField("Delete", to("delete-shovel")),
 		},
 	}
-	return listView("Shovels", v.table(v.acrossVhosts(l, "vhost"), v.scoped("shovels")),
+	return listView("Shovels", l.acrossVhosts(v, &s.Vhost).read(v, v.scoped("shovels")),
 		link{Label: "Add a shovel", Address: address("shovel", "vhost", v.scope()), Class: "primary"})
 }
 
 func restartShovel(v *visit) *view {
 	path, back := at("shovels/vhost", v.vhost(), v.name()), address("shovels", "vhost", v.scope())
-	v.find("shovel", path)
+	find[apitypes.ShovelInfo](v, "shovel", path)
 	return v.offer(form{
 		title: "Restart the shovel " + quote(v.name()) + "?", Intro: "It connects again, and goes on from where it was.", Button: "Restart", Cancel: back,
 		submit: func() (string, string, error) {
@@ -91,7 +91,7 @@ func restartShovel(v *visit) *view {
 
 func deleteShovel(v *visit) *view {
 	path := at("shovels/vhost", v.vhost(), v.name())
-	v.find("shovel", path)
+	find[apitypes.ShovelInfo](v, "shovel", path)
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the shovel " + quote(v.name()), target: path, back: address("shovels", "vhost", v.scope()), hasDryRun: true,
 	})

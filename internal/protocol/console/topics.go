@@ -14,25 +14,22 @@ import (
 // partitionedType is that of a topic's exchange.
 const partitionedType = "x-partitioned"
 
-var (
-	partitionsField = countField("Partitions", "partitions")
-	messagesField   = partialField(countField("Messages", "messages"), "unavailable_partitions", "partition")
-	sizeField       = numberField("Size", "bytes", formatBytes)
-
-	topicListing = listing{
-		noun: "topics", also: "plain_stream unavailable_partitions hidden_from_kafka",
-		empty: "There are no topics yet. A topic is a log in partitions, which AMQP’s and Kafka’s clients can both write to and read.",
-		fields: []field{
-			linkField("Name", "name", "topic").badged(func(t object) []string {
-				return []string{when(t.flag("plain_stream"), "plain stream"), when(t.text("hidden_from_kafka") != "", "AMQP only")}
-			}),
-			partitionsField, messagesField, sizeField,
-		},
+func topicFields(t *apitypes.Topic) []field {
+	return []field{
+		countField("Partitions", &t.Partitions), countField("Messages", &t.Messages).partial(&t.Unavailable, "partition"), numberField("Size", &t.Bytes, formatBytes),
 	}
-)
+}
 
 func listTopics(v *visit) *view {
-	shown := listView("Topics", v.table(v.acrossVhosts(topicListing, "vhost"), v.scoped("usagi/topics")),
+	t := new(apitypes.Topic)
+	name := linkField("Name", "topic", &t.Vhost, &t.Name).badged(func() []string {
+		return []string{when(t.Plain, "plain stream"), when(t.HiddenFromKafka != "", "AMQP only")}
+	})
+	l := listing[apitypes.Topic]{
+		row: t, noun: "topics", fields: append([]field{name}, topicFields(t)...), also: []any{&t.Plain, &t.Unavailable, &t.HiddenFromKafka},
+		empty: "There are no topics yet. A topic is a log in partitions, which AMQP’s and Kafka’s clients can both write to and read.",
+	}
+	shown := listView("Topics", l.acrossVhosts(v, &t.Vhost).read(v, v.scoped("usagi/topics")),
 		link{Label: "Create a topic", Address: address("create-topic", "vhost", v.scope()), Class: "primary"})
 	shown.Lead = v.kafkaScope()
 	return shown
@@ -40,17 +37,14 @@ func listTopics(v *visit) *view {
 
 // kafkaScope says which topics Kafka's clients see.
 func (v *visit) kafkaScope() string {
-	var summary object
-	v.read(address("overview", "columns", "kafka_scope"), &summary)
-	return summary.text("kafka_scope")
+	var summary apitypes.Overview
+	v.read(address("overview", "columns", apitypes.Paths(&summary, &summary.KafkaScope)[0]), &summary)
+	return summary.KafkaScope
 }
 
 func (v *visit) topicPath() string { return at("usagi/topics", v.vhost(), v.name()) }
 
-func (v *visit) findTopic() (t apitypes.Topic) {
-	v.findInto("topic", v.topicPath(), &t)
-	return t
-}
+func (v *visit) findTopic() *apitypes.Topic { return find[apitypes.Topic](v, "topic", v.topicPath()) }
 
 func partitionsBox(value, help string) *input {
 	return &input{Kind: nameInput, Name: "partitions", Label: "Partitions", Value: value, Help: help, Required: true}
@@ -82,7 +76,7 @@ func createTopic(v *visit) *view {
 			if err != nil {
 				return "", "", err
 			}
-			arguments := object{}
+			arguments := apitypes.Table{}
 			if age.Value != "" {
 				arguments["x-max-age"] = age.Value
 			}
@@ -93,7 +87,7 @@ func createTopic(v *visit) *view {
 				}
 			}
 			return addressOf("topic", vhost.Value, name.Value), "Created the topic " + quote(name.Value) + ".",
-				v.change(http.MethodPost, at("usagi/topics", vhost.Value, name.Value), object{"partitions": count, "arguments": arguments})
+				v.change(http.MethodPost, at("usagi/topics", vhost.Value, name.Value), jsonBody{"partitions": count, "arguments": arguments})
 		},
 	})
 }
@@ -111,7 +105,7 @@ func growTopic(v *visit) *view {
 				return "", "", err
 			}
 			return v.about("topic"), "The topic " + quote(v.name()) + " now has " + english.Plural(count, "partition", "") + ".",
-				v.change(http.MethodPatch, v.topicPath(), object{"partitions": count})
+				v.change(http.MethodPatch, v.topicPath(), jsonBody{"partitions": count})
 		},
 	})
 }

@@ -31,7 +31,7 @@ func transferMessages(v *visit) *view {
 	if v.query.Get("kind") == apitypes.Exchange {
 		kind, holder, list, chosen.State = apitypes.Exchange, v.exchangePath(v.name()), "delayed", apitypes.Scheduled
 	}
-	v.find(kind, holder)
+	find[named](v, kind, holder)
 	i := slices.IndexFunc(transfers, func(t transfer) bool { return t.route == v.query.Get("do") })
 	if i < 0 {
 		return v.fail(invalid("Messages can be replayed, moved or deleted."))

@@ -7,14 +7,6 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-var userListing = listing{
-	noun: "users", empty: "There are no users.", also: "tags password_hash",
-	fields: []field{
-		linkField("Name", "name", "user").badged(func(u object) []string { return []string{when(u.text("password_hash") == "", "no password")} }),
-		tagsField("Tags", "tags"),
-	},
-}
-
 var userTags = []struct{ name, meaning string }{
 	{"management", "Use this console and the HTTP API, in the vhosts in which they have permissions."},
 	{policymaker, "That, and manage the policies there."},
@@ -23,19 +15,24 @@ var userTags = []struct{ name, meaning string }{
 }
 
 func listUsers(v *visit) *view {
-	return listView("Users", v.table(userListing, "users"), link{Label: "Add a user", Address: "edit-user", Class: "primary"})
+	u := new(apitypes.UserInfo)
+	l := listing[apitypes.UserInfo]{row: u, noun: "users", empty: "There are no users.", also: []any{&u.Tags, &u.PasswordHash}, fields: []field{
+		linkField("Name", "user", nil, &u.Name).badged(func() []string { return []string{when(u.PasswordHash == "", "no password")} }),
+		tagsField("Tags", &u.Tags),
+	}}
+	return listView("Users", l.read(v, "users"), link{Label: "Add a user", Address: "edit-user", Class: "primary"})
 }
 
 func showUser(v *visit) *view {
 	path := at("users", v.name())
-	u := v.find("user", path)
-	facts := append(cellsOf(u, tagsField("Tags", "tags")), cell{Label: "Connections", Text: formatCount(float64(v.countOf(at("connections/username", v.name()))))})
+	u := find[apitypes.UserInfo](v, "user", path)
+	facts := append(cellsOf(tagsField("Tags", &u.Tags)), cell{Label: "Connections", Text: formatCount(float64(v.countOf(at("connections/username", v.name()))))})
 	shown := &view{
 		template: "report", Kind: "User", Title: v.name(),
 		Actions: []link{{Label: "Edit", Address: address("edit-user", "name", v.name())}, {Label: "Delete", Address: address("delete-user", "name", v.name()), Class: "wary"}},
-		Body:    report{Tables: v.grants(path, "vhost", "user"), Panels: []panel{{Title: "Account", Facts: append(facts, entriesOf(u.inner("limits"))...)}}},
+		Body:    report{Tables: v.grants(path, "user"), Panels: []panel{{Title: "Account", Facts: append(facts, entriesOf(u.Limits)...)}}},
 	}
-	if slices.Contains(u.words("tags"), "protected") {
+	if slices.Contains(u.Tags, "protected") {
 		shown.Lead, shown.Actions = "A protected user can be changed only with usagi ctl, on the node’s own machine.", nil
 	} else if v.isLastAdministrator(v.name()) {
 		shown.Lead, shown.Actions = "The last administrator, who keeps that tag and cannot be deleted until there is another.", shown.Actions[:1]
@@ -51,7 +48,7 @@ func editUser(v *visit) *view {
 	f, method := form{title: "New user", Intro: "A user with no tag can use AMQP only.", Inputs: []*input{name}, Cancel: "users"}, http.MethodPost
 	var tags []string
 	if v.name() != "" {
-		tags, password.Help = v.find("user", at("users", v.name())).words("tags"), "Leave it empty to keep it. A new one logs the user out of this console."
+		tags, password.Help = find[apitypes.UserInfo](v, "user", at("users", v.name())).Tags, "Leave it empty to keep it. A new one logs the user out of this console."
 		f, method = form{title: "Edit the user " + quote(v.name()), Cancel: address("user", "name", v.name())}, http.MethodPatch
 	}
 	var boxes []*input
@@ -74,7 +71,7 @@ func editUser(v *visit) *view {
 		return describeTags(name.Value, tags, chosen(), name.Value == v.session.user)
 	}
 	f = v.confirmed(f, "Confirm", func() (request, error) {
-		body := object{"tags": chosen()}
+		body := jsonBody{"tags": chosen()}
 		if password.Value != repeated.Value {
 			return request{}, invalid("The two passwords differ.")
 		}
@@ -111,17 +108,17 @@ func describeTags(user string, before, after []string, own bool) string {
 
 // isLastAdministrator says that the API would refuse to delete a user, or to take their tag.
 func (v *visit) isLastAdministrator(name string) bool {
-	var users []object
-	v.read(address("users", "columns", "name,tags,password_hash"), &users)
-	users = slices.DeleteFunc(users, func(u object) bool {
-		return u.text("password_hash") == "" || !slices.Contains(u.words("tags"), administrator)
+	var users []apitypes.UserInfo
+	v.read(address("users", "columns", columnsOf(func(u *apitypes.UserInfo) []any { return []any{&u.Name, &u.Tags, &u.PasswordHash} })), &users)
+	users = slices.DeleteFunc(users, func(u apitypes.UserInfo) bool {
+		return u.PasswordHash == "" || !slices.Contains(u.Tags, administrator)
 	})
-	return len(users) == 1 && users[0].text("name") == name
+	return len(users) == 1 && users[0].Name == name
 }
 
 func deleteUser(v *visit) *view {
 	path := at("users", v.name())
-	v.find("user", path)
+	find[apitypes.UserInfo](v, "user", path)
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the user " + quote(v.name()), target: path, back: address("user", "name", v.name()), next: "users", hasDryRun: true,
 		consequence: when(v.name() == v.session.user, "That is you: you will be logged out. ") + "Their permissions go too.",

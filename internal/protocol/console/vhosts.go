@@ -6,39 +6,42 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
+
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-var vhostReadyField = partialField(readyField, "unavailable_queues", "queue")
-
-var vhostListing = listing{
-	noun: "vhosts", empty: "There is no vhost that you may see.", also: "tags protected_from_deletion unavailable_queues",
-	fields: []field{
-		linkField("Name", "name", "vhost").badged(func(h object) []string {
-			return append(h.words("tags"), when(h.flag("protected_from_deletion"), "protected"))
-		}),
-		textField("Description", "description"), vhostReadyField, unackedField, rateField("In", "publish"), rateField("Out", "deliver_get"),
-	},
+func vhostLengthFields(h *apitypes.VhostInfo) (ready, unacked field) {
+	return countField("Ready", &h.Ready).partial(&h.UnavailableQueues, "queue"), countField("Unacked", &h.Unacked)
 }
 
 func listVhosts(v *visit) *view {
-	return listView("Vhosts", v.table(vhostListing, "vhosts"), link{Label: "Add a vhost", Address: "edit-vhost", Class: "primary"})
+	h := new(apitypes.VhostInfo)
+	ready, unacked := vhostLengthFields(h)
+	l := listing[apitypes.VhostInfo]{
+		row: h, noun: "vhosts", empty: "There is no vhost that you may see.", also: []any{&h.Tags, &h.Protected, &h.UnavailableQueues},
+		fields: []field{
+			linkField("Name", "vhost", nil, &h.Name).badged(func() []string { return append(h.Tags, when(h.Protected, "protected")) }),
+			textField("Description", &h.Description), ready, unacked, rateField("In", &h.Stats.PublishDetails), rateField("Out", &h.Stats.DeliverGetDetails),
+		},
+	}
+	return listView("Vhosts", l.read(v, "vhosts"), link{Label: "Add a vhost", Address: "edit-vhost", Class: "primary"})
 }
 
 func showVhost(v *visit) *view {
 	path := at("vhosts", v.name())
-	h := v.find("vhost", v.withHistory(path))
+	h := find[apitypes.VhostInfo](v, "vhost", v.withHistory(path))
 	queues := cell{Label: "Queues", Text: formatCount(float64(v.countOf(at("queues", v.name())))), Address: address("queues", "vhost", v.name())}
 	actions := []link{{Label: "Edit", Address: address("edit-vhost", "name", v.name())}}
-	if !h.flag("protected_from_deletion") {
+	if !h.Protected {
 		actions = append(actions, link{Label: "Delete", Address: address("delete-vhost", "name", v.name()), Class: "wary"})
 	}
 	return &view{
-		template: "report", Kind: "Vhost", Title: v.name(), Lead: h.text("description"), Live: true,
+		template: "report", Kind: "Vhost", Title: v.name(), Lead: h.Description, Live: true,
 		Actions: actions,
 		Body: report{
-			Tiles: append(cellsOf(h, vhostReadyField, unackedField), queues), Charts: v.charts(h, backlogPlot(""), ratesPlot), Tables: v.grants(path, "user", "vhost"),
-			Panels: []panel{{Title: "Settings", Facts: cellsOf(h,
-				textField("Default queue type", "default_queue_type"), tagsField("Tags", "tags"), flagField("Protected from deletion", "protected_from_deletion"))}},
+			Tiles: append(cellsOf(vhostLengthFields(h)), queues), Charts: v.charts(backlogPlot(&h.Lengths), ratesPlot(&h.Stats.QueueStats)), Tables: v.grants(path, "vhost"),
+			Panels: []panel{{Title: "Settings", Facts: cellsOf(
+				textField("Default queue type", &h.QueueType), tagsField("Tags", &h.Tags), flagField("Protected from deletion", &h.Protected))}},
 		},
 	}
 }
@@ -47,24 +50,24 @@ func showVhost(v *visit) *view {
 func editVhost(v *visit) *view {
 	name := nameBox("name", "Name", v.name())
 	f := form{title: "New vhost", Intro: "A vhost has queues, exchanges and permissions of its own. You get every permission in it.", Inputs: []*input{name}, Cancel: "vhosts"}
-	var old object
+	old := new(apitypes.VhostInfo)
 	if v.name() != "" {
-		old, f = v.find("vhost", at("vhosts", v.name())), form{title: "Edit the vhost " + quote(v.name()), Cancel: address("vhost", "name", v.name())}
+		old, f = find[apitypes.VhostInfo](v, "vhost", at("vhosts", v.name())), form{title: "Edit the vhost " + quote(v.name()), Cancel: address("vhost", "name", v.name())}
 	}
-	description := &input{Kind: nameInput, Name: "description", Label: "Description", Value: old.text("description")}
-	tags := &input{Kind: nameInput, Name: "tags", Label: "Tags", Value: strings.Join(old.words("tags"), ", "), Help: "Your own, with commas between them."}
+	description := &input{Kind: nameInput, Name: "description", Label: "Description", Value: old.Description}
+	tags := &input{Kind: nameInput, Name: "tags", Label: "Tags", Value: strings.Join(old.Tags, ", "), Help: "Your own, with commas between them."}
 	const unchanged = "the node’s default"
-	queueType := choice("type", "Default queue type", cmp.Or(old.text("default_queue_type"), unchanged), queueTypes...)
-	protected := checkbox("protected", "Protected from deletion", "", old.flag("protected_from_deletion"))
+	queueType := choice("type", "Default queue type", cmp.Or(old.QueueType, unchanged), queueTypes...)
+	protected := checkbox("protected", "Protected from deletion", "", old.Protected)
 	f.Inputs, f.Button = append(f.Inputs, description, tags, queueType, protected), "Save"
 	f.submit = func() (string, string, error) {
 		path := at("vhosts", name.Value)
 		if err := v.checkNew("vhost", path); err != nil {
 			return "", "", err
 		}
-		return address("vhost", "name", name.Value), "Saved the vhost " + quote(name.Value) + ".", v.change(http.MethodPut, path, object{
+		return address("vhost", "name", name.Value), "Saved the vhost " + quote(name.Value) + ".", v.change(http.MethodPut, path, jsonBody{
 			"description": description.Value, "tags": tags.Value, "protected_from_deletion": protected.checked(),
-			"default_queue_type": when(queueType.Value != unchanged && queueType.Value != old.text("default_queue_type"), queueType.Value),
+			"default_queue_type": when(queueType.Value != unchanged && queueType.Value != old.QueueType, queueType.Value),
 		})
 	}
 	return v.offer(f)
@@ -72,7 +75,7 @@ func editVhost(v *visit) *view {
 
 func deleteVhost(v *visit) *view {
 	path := at("vhosts", v.name())
-	v.find("vhost", path)
+	find[apitypes.VhostInfo](v, "vhost", path)
 	connections := v.countOf(path + "/connections")
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the vhost " + quote(v.name()), target: path, back: address("vhost", "name", v.name()), next: "vhosts", hasDryRun: true,

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // A visit is one request for a page.
@@ -23,7 +25,7 @@ type visit struct {
 	// vhosts are those that the user knows of. In those that are withheld too, it has no permissions.
 	vhosts, withheld []string
 	// permitted has what the API has said of the user's permissions, by the address that was asked.
-	permitted map[string]object
+	permitted map[string]apitypes.Permitted
 	// The API's replies say whether the node is in a cluster, and whether any was given while cut off from it.
 	clustered, cutOff bool
 	// draft is a form that was sent with no session, or with an earlier one. It is only shown again.
