@@ -113,10 +113,8 @@ func (c *Client) AwaitQuorum(wait Wait) error {
 }
 
 func (c *Client) outage() error {
-	if c.remote != nil {
-		if err := c.remote.stuck(); refusal.Is(err, refusal.Unavailable) {
-			return err
-		}
+	if err := c.submitter.stuck(); refusal.Is(err, refusal.Unavailable) {
+		return err
 	}
 	return nil
 }

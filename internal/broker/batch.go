@@ -87,14 +87,7 @@ func (c *Client) Settle(batch *Batch, receipt shard.Receipt, outcome shard.Outco
 // published earlier, once Committed has reached the returned sequence. refused is the tokens, sorted, of those
 // that some queue was too full to take. Other nodes' refusals come later: see [Client.Refused].
 func (c *Client) Submit(batch *Batch) (_ PublishSeq, refused []uint64) {
-	if c.remote != nil {
-		c.foldMoves(batch)
-	}
-	for _, p := range batch.parts {
-		if !p.Empty() {
-			refused = append(refused, c.submitPart(p)...)
-		}
-	}
+	refused = c.submitter.submit(batch)
 	if c.router != nil {
 		c.router.Count()
 	}
@@ -107,23 +100,6 @@ func (c *Client) Submit(batch *Batch) (_ PublishSeq, refused []uint64) {
 	}
 	batch.Reset()
 	return c.submitted, slices.Compact(refused)
-}
-
-func (c *Client) submitPart(p *part) (refused []uint64) {
-	weight := p.Weight()
-	var waiting bool
-	if c.remote != nil {
-		refused = c.forward(p)
-	} else {
-		waiting, refused = c.broker.allShards()[p.number].Submit(&p.Batch, c.onCommit)
-		if waiting {
-			c.submitted++
-		}
-	}
-	if weight > 0 {
-		c.broker.alarms.SpendDisk(weight)
-	}
-	return refused
 }
 
 // Commit carries out a batch as a transaction, and resets it. All that it changes durably is one
@@ -139,7 +115,7 @@ func (c *Client) Commit(batch *Batch) (taken bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	taken, err = c.submitWhole(batch)
+	taken, err = c.submitter.submitWhole(batch)
 	if !taken || err != nil {
 		return taken, err
 	}
@@ -150,19 +126,5 @@ func (c *Client) Commit(batch *Batch) (taken bool, err error) {
 		return true, err
 	}
 	c.Submit(batch)
-	if c.remote == nil {
-		return true, nil
-	}
-	return true, c.awaitArrival(c.relocationsSince(epoch))
-}
-
-// submitWhole submits a batch's durable parts, unless a queue is too full for any of its messages.
-// The rest can then no longer be refused, and is left for Submit.
-func (c *Client) submitWhole(batch *Batch) (taken bool, _ error) {
-	if c.remote != nil {
-		return c.forwardWhole(batch)
-	}
-	local, durable := batch.part(catalog.LocalShard), batch.part(dataShard)
-	local.Mode, durable.Mode = shard.Forced, shard.Atomic
-	return !c.broker.local.Refuses(&local.Batch) && c.submitPart(durable) == nil, nil
+	return true, c.submitter.awaitArrival(epoch)
 }

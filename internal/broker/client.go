@@ -30,8 +30,8 @@ type Client struct {
 	committed atomic.Uint64
 	progress  chan struct{}
 	announce  func()
-	onCommit  func(error)
-	remote    *remoteState // nil outside a cluster
+	submitter submitter
+	clustered bool // for what is decided for each message
 }
 
 // Connect opens a vhost for a principal. committed is called, under a shard's lock,
@@ -46,13 +46,7 @@ func (b *Broker) Connect(who catalog.Principal, vhost string, committed func()) 
 
 func (b *Broker) newClient(identity *catalog.Access, committed func()) *Client {
 	c := &Client{Access: identity, broker: b, progress: make(chan struct{}, 1)}
-	if b.cluster != nil {
-		c.remote = new(remoteState)
-	}
-	c.onCommit = func(error) { // a lone node never ceases to lead
-		c.committed.Add(1)
-		c.announce()
-	}
+	c.submitter, c.clustered = b.newSubmitter(c), b.cluster != nil
 	c.announce = func() {
 		committed()
 		notify.Signal(c.progress)
@@ -78,7 +72,7 @@ func (c *Client) DeclareQueue(spec catalog.QueueSpec) (string, shard.Counts, err
 			return q.Name, counts, QueueError(q, err)
 		}
 		// Its deletion began just now. The catalog will let that finish, and make a new one.
-		if c.remote != nil && !clock.Pause(c.broker.ctx, time.Millisecond) { // the deletion may be another node's, so do not spin
+		if !clock.Pause(c.broker.ctx, time.Millisecond) { // the deletion may be another node's, so do not spin
 			return "", shard.Counts{}, shard.ErrStopped
 		}
 	}

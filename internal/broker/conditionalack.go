@@ -100,7 +100,7 @@ func (h *conditionalAcks) takeVerdicts(refused []uint64) []uint64 {
 
 // needRemoteVerdicts says that some verdict may have to come from another node.
 func (h *conditionalAcks) needRemoteVerdicts() bool {
-	return h.client.remote != nil && slices.ContainsFunc(h.open, func(o conditionalAck) bool { return o.deferred })
+	return h.client.clustered && slices.ContainsFunc(h.open, func(o conditionalAck) bool { return o.deferred })
 }
 
 // conclude ends a round. It adds the acks that have waited to the batch, and calls declined for each message whose

@@ -53,7 +53,7 @@ func (c *mover) deadLetter(m *move, reason message.DeathReason) {
 		if !mayWait {
 			return
 		}
-		if taken, _ := c.submitWhole(&c.batch); taken { // a queue that cannot be asked counts as full
+		if taken, _ := c.submitter.submitWhole(&c.batch); taken { // a queue that cannot be asked counts as full
 			c.submitAndThrottle()
 			return
 		}

@@ -14,25 +14,20 @@ import (
 // that is in the queue, and on disk if the queue is durable. batch must be empty, and is left so.
 func (c *Client) CommitDirectly(batch *Batch, q *catalog.Queue, fill func(*shard.Batch)) (taken bool, err error) {
 	defer batch.Reset()
-	if c.remote != nil {
-		if err := c.followRelocations(batch); err != nil {
-			return false, err
-		}
+	if err := c.submitter.begin(batch); err != nil {
+		return false, err
 	}
 	to, epoch := batch.partFor(q), batch.epoch
 	fill(&to.Batch)
 	if !to.durable() {
 		to.tokens = append(to.tokens, 1) // which is refused if the queue's node is lost
 	}
-	taken, err = c.submitWhole(batch)
+	taken, err = c.submitter.submitWhole(batch)
 	if !taken || err != nil {
 		return false, err
 	}
 	c.Submit(batch)
-	if c.remote == nil {
-		return true, c.Await()
-	}
-	err = c.awaitArrival(c.relocationsSince(epoch))
+	err = c.submitter.awaitArrival(epoch)
 	if err == nil && c.Refused() != nil {
 		err = refusal.New(refusal.Unavailable, "its node has gone")
 	}

@@ -56,7 +56,7 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 		}
 		to.Enqueue(m, to.targets, check)
 		to.targets = to.targets[:0]
-		if c.remote != nil && !to.durable() && to.number != c.broker.cluster.LocalShard() {
+		if c.clustered && !to.durable() && to.number != c.broker.local.Number() {
 			to.tokens = append(to.tokens, how.token)
 		}
 	}
@@ -84,7 +84,7 @@ func (b *Broker) LaneFor(settings *backlog.Settings, m *message.Message, priorit
 
 // keeps reports whether a queue would keep a message through a restart. A replicated one keeps them all.
 func (c *Client) keeps(q *catalog.Queue, settings *backlog.Settings, persistent bool) bool {
-	return settings.Quorum || settings.Stream != nil || q.Durable && (persistent || c.remote != nil)
+	return settings.Quorum || settings.Stream != nil || q.Durable && (persistent || c.clustered)
 }
 
 // delay puts a message in the hidden queue of a delaying exchange. It is kept through a restart

@@ -29,8 +29,8 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 		return false, err
 	}
 	if batch.time == 0 || batch.Transaction || c.publisher == 0 {
-		if c.remote != nil && batch.time == 0 {
-			if err := c.followRelocations(batch); err != nil {
+		if batch.time == 0 {
+			if err := c.submitter.begin(batch); err != nil {
 				return false, err
 			}
 		}
@@ -51,7 +51,7 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 	if batch.Transaction || token == shard.Itemized {
 		batch.noteRoute(queues)
 	}
-	replied := len(m.Exchange) == 0 && (c.remote != nil || c.broker.replies.any()) && c.addReplies(batch, m, properties.Headers)
+	replied := len(m.Exchange) == 0 && (c.clustered || c.broker.replies.any()) && c.addReplies(batch, m, properties.Headers)
 	routed = replied || len(queues) > 0
 	if !routed {
 		c.unroutable(batch, m)

@@ -54,10 +54,10 @@ func (r *replies) find(address replyAddress) (deliver func(message.Stored) bool)
 }
 
 // holderOf gives the other member of the cluster that an address names, or zero.
-func (b *Broker) holderOf(address string) (node uint64) {
+func (c *Client) holderOf(address string) (node uint64) {
 	number, _, named := strings.Cut(strings.TrimPrefix(address, replyPrefix), ".")
 	node, _ = strconv.ParseUint(number, 10, 64) // what is no number gives none that a member has
-	if !named || b.cluster == nil || node == b.cluster.ID() || b.cluster.Layout().Member(node) == nil {
+	if cluster := c.broker.cluster; !named || !c.clustered || node == cluster.ID() || cluster.Layout().Member(node) == nil {
 		return 0
 	}
 	return node
@@ -68,7 +68,7 @@ func (b *Broker) holderOf(address string) (node uint64) {
 // keep the message.
 func (c *Client) OpenReplyAddress(deliver func(message.Stored) (hadRoom bool)) (name string, closeAddress func()) {
 	r, prefix := &c.broker.replies, replyPrefix
-	if c.remote != nil {
+	if c.clustered {
 		prefix += strconv.FormatUint(c.broker.cluster.ID(), 10) + "."
 	}
 	address := replyAddress{c.Vhost(), prefix + rand.Text()}
@@ -91,7 +91,7 @@ func (c *Client) OpenReplyAddress(deliver func(message.Stored) (hadRoom bool)) (
 func (c *Client) checkReplyAddress(name string) error {
 	address := replyAddress{c.Vhost(), name}
 	there := name == ReplyQueue || c.broker.replies.find(address) != nil
-	if node := c.broker.holderOf(name); node != 0 {
+	if node := c.holderOf(name); node != 0 {
 		there, _ = addressCall.ask(c.broker, node, address) // if that cannot be reached, neither can its client
 	}
 	if !there {
@@ -110,7 +110,7 @@ func (c *Client) addReplies(batch *Batch, m *message.Message, headers fieldtable
 			return
 		}
 		to := replyAddress{c.Vhost(), string(key)}
-		node := c.broker.holderOf(to.Name)
+		node := c.holderOf(to.Name)
 		if node == 0 && c.broker.replies.find(to) == nil || slices.ContainsFunc(batch.replies[first:], func(r reply) bool { return r.to == to }) {
 			return
 		}

@@ -47,6 +47,7 @@ type topology interface {
 	// deposed, and does not know it yet, has only true records, but may be wrong about where they end.
 	ConfirmLeadership(ctx context.Context, s *shard.Shard) error
 	handleOf(q *catalog.Queue) queueHandle
+	newSubmitter(*Client) submitter
 
 	// InspectSince is [Broker.Inspect] with nothing from before a moment. Queues that are inspected with
 	// the same moment share one call to each leader, so it suits a list.

@@ -21,7 +21,7 @@ func (m *Monitor) ReserveDisk(bytes int) (release func(), ok bool) {
 // SpendDisk notes bytes on their way to the disk, so that a crowd of publishers meets the alarm
 // without waiting for its next check.
 func (m *Monitor) SpendDisk(bytes int) {
-	if spent := 2 * int64(bytes); m.spareDisk.Add(-spent) < 0 && m.current.Load() == nil {
+	if spent := 2 * int64(bytes); spent > 0 && m.spareDisk.Add(-spent) < 0 && m.current.Load() == nil {
 		m.Check()
 	}
 }
