@@ -195,7 +195,7 @@ func (ch *channel) handleClosing(frame amqpwire.Frame) error {
 	switch id, _ := amqpwire.PeekMethod(frame.Payload); id {
 	case amqpwire.IDChannelCloseOk:
 		ch.forget()
-	case amqpwire.IDChannelClose: // it crossed ours, which the client has still to answer
+	case amqpwire.IDChannelClose: // it crossed ours, which the client has still to reply to
 		return ch.reply(ch.id, &amqpwire.ChannelCloseOk{})
 	case amqpwire.IDChannelOpen:
 		return during(id, errSecondOpen)

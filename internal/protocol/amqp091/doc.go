@@ -13,7 +13,7 @@
 // the few fields that other goroutines read. Everything else belongs to the reader.
 //
 // The output lock comes after the shards' locks and after that of the broker's list of connections:
-// package session gives the whole order. Deliver and the Append methods run under a shard's lock or a
+// package session gives the whole order. Deliver and the Append methods may run under a shard's lock or a
 // remote subscription's, and Traffic under the list's. While it holds the output lock, this package
 // calls the broker only through [session.Consumer.Accept], which may take the buffer quota's lock.
 package amqp091

@@ -19,7 +19,7 @@ import (
 )
 
 func TestAConnectionIsClosedWhenItsLoginExpires(t *testing.T) {
-	onStage(t, func(s stage) {
+	withServer(t, func(s testServer) {
 		ours, theirs := net.Pipe()
 		expires := time.Now().Add(time.Minute)
 		s.Adopt(theirs, catalog.Principal{Kind: catalog.KindExternal, Name: "ann", Expires: expires, Permissions: map[string]catalog.Permissions{"/": {}}})
@@ -33,8 +33,8 @@ func TestAConnectionIsClosedWhenItsLoginExpires(t *testing.T) {
 }
 
 func TestALoginMayTakeSeveralSteps(t *testing.T) {
-	must := stage{t: t}.must
-	auth.Mechanisms["TWO-STEP"] = func(e *auth.Exchange, user []byte) ([]byte, auth.Mechanism, error) {
+	must := testServer{t: t}.must
+	auth.Mechanisms["TWO-STEP"] = func(_ *auth.Exchange, user []byte) ([]byte, auth.Mechanism, error) {
 		return []byte("password?"), func(e *auth.Exchange, password []byte) ([]byte, auth.Mechanism, error) {
 			e.User, e.Password = string(user), string(password)
 			return nil, nil, nil

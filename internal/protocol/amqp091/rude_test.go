@@ -18,27 +18,27 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
-// A stage is a server in virtual time, whose clients come by pipes.
-type stage struct {
+// A testServer is a server in virtual time, whose clients come by pipes.
+type testServer struct {
 	*Server
 	t *testing.T
 }
 
-func (s stage) must(err error) {
+func (s testServer) must(err error) {
 	s.t.Helper()
 	if err != nil {
 		s.t.Fatal(err)
 	}
 }
 
-func onStage(t *testing.T, test func(stage)) {
+func withServer(t *testing.T, test func(testServer)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		logger := slog.New(slog.DiscardHandler)
 		b, err := broker.Open(broker.Options{
 			FS: crashfs.New(), DataDir: "/data", Logger: logger, MemoryWatermark: 1 << 40, Sizes: broker.Sizes{Segment: 1 << 20, Reserve: 1},
 		})
-		s := stage{t: t}
+		s := testServer{t: t}
 		s.must(err)
 		defer b.Close()
 		s.Server = NewServer(b, DefaultOptions(logger, "test"))
@@ -47,13 +47,13 @@ func onStage(t *testing.T, test func(stage)) {
 	})
 }
 
-func (s stage) pipe() net.Conn {
+func (s testServer) pipe() net.Conn {
 	ours, theirs := net.Pipe()
 	s.Adopt(theirs, catalog.InternalUser(broker.DefaultUser))
 	return ours
 }
 
-func (s stage) channel() *amqp.Channel {
+func (s testServer) channel() *amqp.Channel {
 	conn, err := amqp.Open(s.pipe(), amqp.Config{SASL: []amqp.Authentication{&amqp.ExternalAuth{}}, Vhost: "/"})
 	s.must(err)
 	ch, err := conn.Channel()
@@ -62,7 +62,7 @@ func (s stage) channel() *amqp.Channel {
 }
 
 // deaf logs in without heartbeats, sends some frames, and reads nothing.
-func (s stage) deaf(frames []byte) net.Conn {
+func (s testServer) deaf(frames []byte) net.Conn {
 	opening := (&amqpwire.ConnectionStartOk{Mechanism: auth.External}).Append([]byte(amqpwire.ProtocolHeader), 0)
 	opening = (&amqpwire.ConnectionOpen{VirtualHost: "/"}).Append((&amqpwire.ConnectionTuneOk{}).Append(opening, 0), 0)
 	socket := s.pipe()
@@ -73,7 +73,7 @@ func (s stage) deaf(frames []byte) net.Conn {
 }
 
 func TestABlockedClientWithoutHeartbeatsIsNoticedWhenItGoes(t *testing.T) {
-	onStage(t, func(s stage) {
+	withServer(t, func(s testServer) {
 		s.broker.Alarms().SetDiskFreeLimit(math.MaxInt64)
 		socket := s.deaf((&amqpwire.BasicPublish{}).Append((&amqpwire.QueueDeclare{Queue: "own", Exclusive: true}).Append(nil, 1), 1))
 		go func() {
@@ -95,20 +95,20 @@ func TestABlockedClientWithoutHeartbeatsIsNoticedWhenItGoes(t *testing.T) {
 }
 
 func TestAClientThatReadsNothingKeepsItsRoomOnlyForAWhile(t *testing.T) {
-	takes := map[amqpwire.Method]func(s stage, queue string) amqp.Delivery{
-		&amqpwire.BasicConsume{Queue: "unread"}: func(s stage, queue string) amqp.Delivery {
+	takes := map[amqpwire.Method]func(s testServer, queue string) amqp.Delivery{
+		&amqpwire.BasicConsume{Queue: "unread"}: func(s testServer, queue string) amqp.Delivery {
 			deliveries, err := s.channel().Consume(queue, "", true, false, false, false, nil)
 			s.must(err)
 			return <-deliveries
 		},
-		&amqpwire.BasicGet{Queue: "unread"}: func(s stage, queue string) amqp.Delivery {
+		&amqpwire.BasicGet{Queue: "unread"}: func(s testServer, queue string) amqp.Delivery {
 			d, _, err := s.channel().Get(queue, true)
 			s.must(err)
 			return d
 		},
 	}
 	for asking, take := range takes {
-		onStage(t, func(s stage) {
+		withServer(t, func(s testServer) {
 			ch := s.channel()
 			for _, queue := range []string{"unread", "read"} {
 				_, err := ch.QueueDeclare(queue, false, false, false, false, nil)
@@ -132,7 +132,7 @@ func TestAClientThatReadsNothingKeepsItsRoomOnlyForAWhile(t *testing.T) {
 }
 
 func TestASmallTransactionDoesNotSufferForAHoard(t *testing.T) {
-	onStage(t, func(s stage) {
+	withServer(t, func(s testServer) {
 		hoarder, err := s.broker.Connect(catalog.InternalUser(broker.DefaultUser), broker.DefaultVhost, func() {})
 		s.must(err)
 		s.must(hoarder.Hold(1<<39, 1<<39))

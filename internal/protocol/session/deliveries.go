@@ -98,8 +98,7 @@ func (d *Deliveries) Get(queue string, autoAck bool, getter Getter) (found bool,
 func (d *Deliveries) Settle(tag uint64, multiple bool, outcome shard.Outcome, tx *Transaction) (known bool) {
 	s := d.session
 	s.out.Lock()
-	defer s.out.Unlock()
-	return d.unsettled.take(tag, multiple, tx != nil, func(u *unsettled) {
+	known = d.unsettled.take(tag, multiple, tx != nil, func(u *unsettled) {
 		if outcome == shard.Acked {
 			d.traffic[counters.Ack]++
 		}
@@ -110,6 +109,8 @@ func (d *Deliveries) Settle(tag uint64, multiple bool, outcome shard.Outcome, tx
 		s.Client().Settle(&s.publisher.batch, u.receipt, outcome)
 		d.returnCreditLocked(u)
 	})
+	s.out.Unlock()
+	return known
 }
 
 // End cancels the consumers, and settles whatever is unsettled with an outcome.

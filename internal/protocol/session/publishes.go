@@ -58,9 +58,7 @@ func (q *Publishes) Hold(in *Incoming, bytes int) error {
 // Abandon forgets an unfinished message.
 func (q *Publishes) Abandon(in *Incoming) {
 	in.begun = false
-	if in.held > 0 {
-		_ = q.Hold(in, 0)
-	}
+	_ = q.Hold(in, 0)
 }
 
 // A token names a publish to the broker: the id of its Publishes, and below that its number.
@@ -84,7 +82,10 @@ func (q *Publishes) Publish(in *Incoming, tx *Transaction, m *message.Message, p
 	if err != nil {
 		return false, err
 	}
-	q.Abandon(in)
+	in.begun = false
+	if in.held > 0 {
+		_ = q.Hold(in, 0)
+	}
 	p.published = true
 	q.count(routed, in.Mandatory)
 	if tx != nil {

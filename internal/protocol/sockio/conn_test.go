@@ -102,7 +102,7 @@ func TestTheReadBufferGrowsWithRealBytesAndShrinksWhenIdle(t *testing.T) {
 		c.Unread = c.Unread[len(frame)-3:]
 		time.AfterFunc(2*bufferIdle, func() { _, _ = client.Write([]byte("!")) })
 		must(t, c.Fill())
-		if string(c.Unread) != "789!" || len(c.buffer) != MinBuffer {
+		if string(c.Unread) != "789!" || len(c.buffer) != minBuffer {
 			t.Errorf("%q is unread, in a buffer of %d", c.Unread, len(c.buffer))
 		}
 	})

@@ -12,7 +12,7 @@ import (
 // under a shard's lock, so the whole process makes one such write in each directEvery at most: a busy
 // node leaves nearly all writing to the writers.
 const (
-	directBytes = MinBuffer
+	directBytes = minBuffer
 	directEvery = 50 * time.Microsecond
 )
 

@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	// MinBuffer and MaxBuffer bound the size of a buffer. A protocol must take something from Unread
-	// before that has MaxBuffer bytes, so it parses a longer frame in pieces.
-	MinBuffer = 4 << 10
-	MaxBuffer = 256 << 10
-	// The read buffer shrinks back to MinBuffer after this long with nothing to read.
+	// minBuffer and maxBuffer bound the size of a buffer. A protocol must take something from Unread
+	// before that has maxBuffer bytes, so it parses a longer frame in pieces.
+	minBuffer = 4 << 10
+	maxBuffer = 256 << 10
+	// The read buffer shrinks back to minBuffer after this long with nothing to read.
 	bufferIdle = time.Second
 )
 
@@ -23,7 +23,7 @@ const (
 func (c *Conn) Fill() error {
 	c.silence.startCounting()
 	defer c.silence.stopCounting()
-	for shrink := len(c.buffer) > MinBuffer || c.filled; ; shrink = false {
+	for shrink := len(c.buffer) > minBuffer || c.filled; ; shrink = false {
 		if shrink || c.hasDeadline {
 			var deadline time.Time
 			if shrink {
@@ -45,8 +45,8 @@ func (c *Conn) Fill() error {
 			return Hangup{err}
 		}
 		c.hasDeadline = true
-		if len(c.Unread) < MinBuffer {
-			c.resizeBuffer(MinBuffer)
+		if len(c.Unread) < minBuffer {
+			c.resizeBuffer(minBuffer)
 		}
 	}
 }
@@ -55,7 +55,7 @@ func (c *Conn) Fill() error {
 // have filled it, never on the size that a frame claims.
 func (c *Conn) ReadMore() error {
 	if c.filled || c.buffer == nil {
-		c.resizeBuffer(min(max(8*len(c.buffer), MinBuffer), MaxBuffer))
+		c.resizeBuffer(min(max(8*len(c.buffer), minBuffer), maxBuffer))
 	}
 	kept := copy(c.buffer, c.Unread)
 	n, err := c.socket.Read(c.buffer[kept:])

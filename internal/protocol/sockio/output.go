@@ -102,9 +102,9 @@ func (o *Output) Send(frames []byte) {
 // addBuffer leaves the earlier bytes where they are.
 func (o *Output) addBuffer(atLeast int) {
 	o.cutTail()
-	buffer := pool.Get(max(atLeast, o.nextCap, MinBuffer))
+	buffer := pool.Get(max(atLeast, o.nextCap, minBuffer))
 	o.pending.buffers = append(o.pending.buffers, buffer)
-	o.tail, o.nextCap = buffer[:0], min(4*cap(buffer), MaxBuffer)
+	o.tail, o.nextCap = buffer[:0], min(4*cap(buffer), maxBuffer)
 }
 
 func (o *Output) cutTail() {

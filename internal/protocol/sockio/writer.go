@@ -78,7 +78,7 @@ func (o *Output) resumeMore() {
 func (o *Output) writeOnce() {
 	o.cutTail()
 	batch, replies, failed := o.pending, o.replies, o.failed
-	o.pending, o.spare, o.tail, o.nextCap = o.spare, chunks{}, nil, min(batch.size, MaxBuffer)
+	o.pending, o.spare, o.tail, o.nextCap = o.spare, chunks{}, nil, min(batch.size, maxBuffer)
 	o.Unlock()
 	var err error
 	if !failed {
