@@ -36,6 +36,10 @@ var common = Commands{
 	"reset":   func(s *Step) { s.net.Reset(s.Words[0], s.Words[1]) }, // reset NODE NODE: breaks their connections
 	"heal":    func(s *Step) { s.net.Heal() },                        // undoes isolate and cut
 
+	// hold-catalog NODE has its catalog fall behind from the next declare on. It must not be the catalog's leader.
+	"hold-catalog":    func(s *Step) { s.Node().catalogHeld.Store(true) },
+	"release-catalog": func(s *Step) { s.Node().catalogHeld.Store(false) },
+
 	"declare":  declare,
 	"delete":   deleteQueue,
 	"relocate": relocate,
@@ -101,9 +105,9 @@ func form(s *Step) {
 	}
 }
 
-// start NODE [join=NODE,...] [name=NAME] [port=PORT] [secret=TEXT] [recover=yes]
+// start NODE [join=NODE,...] [name=NAME] [port=PORT] [advertise=ADDRESS] [secret=TEXT] [recover=yes]
 func start(s *Step) {
-	settings := membership.Settings{Recover: s.Flag("recover")}
+	settings := membership.Settings{Recover: s.Flag("recover"), Advertised: s.Option("advertise")}
 	for name := range strings.FieldsFuncSeq(s.Option("join"), func(r rune) bool { return r == ',' }) {
 		settings.Join = append(settings.Join, name+":1")
 	}

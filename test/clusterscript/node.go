@@ -70,6 +70,8 @@ type Node struct {
 	running   atomic.Bool
 	// nextShard, if not zero, overrides the placement of new durable queues.
 	nextShard atomic.Uint32
+	// catalogHeld keeps the node's catalog from applying a new queue, and so any later change.
+	catalogHeld atomic.Bool
 }
 
 func newNode() *Node {
@@ -87,7 +89,12 @@ func (n *Node) open(c *Cluster, options membership.Options) (err error) {
 	logger, budget := slog.New(slog.DiscardHandler), shard.NewBudget(ample)
 	options.Dir, options.Logger, options.Retain, options.Fail = DataDir, logger, 64<<20, n.end
 	options.Headroom = func() (spare, work int64) { return n.SpareDisk.Load(), n.SpareDisk.Load() }
-	options.Define = func(q *catalog.Queue) shard.Definition { return shard.Definition{Settings: *q.Settings(), Owner: q} }
+	options.Define = func(q *catalog.Queue) shard.Definition {
+		for n.catalogHeld.Load() && clock.Pause(n.Life, 10*time.Millisecond) {
+			continue
+		}
+		return shard.Definition{Settings: *q.Settings(), Owner: q}
+	}
 	options.Lost = func(queues []*catalog.Queue) {
 		for _, q := range queues {
 			c.Event(q.Name, "deleted, since its node is gone")
