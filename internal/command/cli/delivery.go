@@ -32,7 +32,7 @@ func deliveryAsJSON(d *amqpclient.Delivery) ([]byte, error) {
 	return []byte(line + "\n"), err
 }
 
-// plainField gives every value of AMQP a form in JSON, so that no header can jam the consumer. Unlike a value's own
+// plainField converts any AMQP value for JSON, so that no header can jam the consumer. Unlike a value's own
 // JSON, it keeps bytes whole, in base64, and names a float that is no number.
 func plainField(value fieldtable.Value) any {
 	switch value.Type {

@@ -119,10 +119,11 @@ func TestWhatHappensToTheSourceDuringTheRunIsTold(t *testing.T) {
 				return
 			}
 			done = p.Moved
-			if done == 1 {
+			switch done {
+			case 1:
 				from.do(http.MethodDelete, "", "queues", from.vhost, "deleted")
 				from.do(http.MethodDelete, "", "queues", from.vhost, "empty")
-			} else if done == 3 {
+			case 3:
 				from.publish(numbered("log", 0, 4)...)
 			}
 		}
