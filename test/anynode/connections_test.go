@@ -35,7 +35,7 @@ func (m member) consumers() []string {
 	return lines(read[[]consumer](m, "consumers/VHOST"), func(c consumer) string { return fmt.Sprint(c.Channel.Node, ": ", c.Tag, " is ", c.Status) })
 }
 
-func connectionsAreListedAndClosedFromAfar(t *testing.T, nodes trio) {
+func connectionsAreListedAndClosedFromAnyNode(t *testing.T, nodes trio) {
 	closed := map[string]chan *amqp.Error{}
 	for i, n := range nodes {
 		ch := n.connect()

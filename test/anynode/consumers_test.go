@@ -8,8 +8,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// quit has a consumer cancel in the midst of a backlog, and gives the number of messages that it got.
-func (ch channel) quit(deliveries <-chan amqp.Delivery) (got int) {
+// cancelMidway has a consumer cancel in the midst of a backlog, and returns the number of messages that it got.
+func (ch channel) cancelMidway(deliveries <-chan amqp.Delivery) (got int) {
 	receive(ch.t, deliveries)
 	must(ch.t, ch.Cancel("quitter", false))
 	for got = 1; receive(ch.t, deliveries).Body != nil; got++ {
@@ -26,7 +26,7 @@ func theNextActiveConsumerGoesOnInOrder(t *testing.T, nodes trio) {
 		first.declare(n.name, amqp.Table{"x-single-active-consumer": true})
 		quitting, staying := first.consume(n.name, "quitter", true), next.consume(n.name, "stayer", true)
 		go flood(nodes[1].connect(), n.name)
-		for want := first.quit(quitting); want < backlog; want++ {
+		for want := first.cancelMidway(quitting); want < backlog; want++ {
 			if d := receive(t, staying); string(d.Body) != fmt.Sprint(want) || d.Redelivered {
 				t.Fatalf("got %s for %d, redelivered: %v", d.Body, want, d.Redelivered)
 			}
@@ -47,7 +47,7 @@ func onlyARedeliveryComesOutOfOrder(t *testing.T, nodes trio) {
 		quitting, staying := one.consume(n.name, "quitter", true), other.consume(n.name, "stayer", true)
 		go flood(nodes[1].connect(), n.name)
 		latest := -1
-		for range backlog - one.quit(quitting) {
+		for range backlog - one.cancelMidway(quitting) {
 			if d := receive(t, staying); !d.Redelivered {
 				number, _ := strconv.Atoi(string(d.Body))
 				if number <= latest {

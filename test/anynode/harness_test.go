@@ -108,7 +108,7 @@ func startTrio(t *testing.T) (nodes trio) {
 	return nodes
 }
 
-// run gives a subtest a vhost of its own.
+// run runs a subtest in a vhost of its own.
 func (nodes trio) run(name string, test func(*testing.T, trio)) {
 	nodes[0].t.Run(name, func(t *testing.T) {
 		for i := range nodes {
@@ -174,7 +174,7 @@ func (ch channel) consume(queue, tag string, autoAck bool) <-chan amqp.Delivery 
 	return deliveries
 }
 
-// request sends one to the API. VHOST in the path stands for the test's.
+// request calls the HTTP API. VHOST in the path stands for the test's.
 func (m member) request(login, method, path, body string) *http.Response {
 	m.t.Helper()
 	address := fmt.Sprintf("http://%s@%s/api/%s", cmp.Or(login, "guest:guest"), m.address(config.API), strings.ReplaceAll(path, "VHOST", m.vhost))

@@ -94,7 +94,7 @@ func peekShowsEveryState(t *testing.T, nodes trio) {
 	}
 }
 
-func peekGivesAStreamsOffsets(t *testing.T, nodes trio) {
+func peekShowsAStreamsOffsets(t *testing.T, nodes trio) {
 	ch := nodes[0].connect()
 	ch.declare("log", amqp.Table{"x-queue-type": "stream"})
 	ch.put("log", 3)

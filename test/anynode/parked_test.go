@@ -11,8 +11,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// wearOut gives back each of a queue's n messages until it has passed the default delivery limit.
-func (ch channel) wearOut(queue string, n int) {
+// exceedDeliveryLimit requeues each of a queue's n messages until it has passed the default delivery limit.
+func (ch channel) exceedDeliveryLimit(queue string, n int) {
 	for range 21 * n {
 		must(ch.t, ch.take(queue).Reject(true))
 	}
@@ -35,7 +35,7 @@ func theDefaultLimitParks(t *testing.T, nodes trio) {
 	ch.declare("aside", nil)
 	for _, n := range nodes {
 		ch.put("work", 5)
-		ch.wearOut("work", 5)
+		ch.exceedDeliveryLimit("work", 5)
 		n.awaitParked("work", "0", "1", "2", "3", "4")
 		n.holds("work")
 		equal(t, "scheduled", n.peek("work", "state=scheduled").Total, 0)
@@ -74,7 +74,7 @@ func onlyALimitThatWasSetDrops(t *testing.T, nodes trio) {
 	} {
 		ch.declare(queue, quorumWith(arguments))
 		ch.put(queue, 1)
-		ch.wearOut(queue, 1)
+		ch.exceedDeliveryLimit(queue, 1)
 		nodes[1].awaitParked(queue, "0")
 	}
 	equal(t, "drops", read[[]apitypes.Drops](nodes[1], "usagi/drops/VHOST"), []apitypes.Drops{})
@@ -83,7 +83,7 @@ func onlyALimitThatWasSetDrops(t *testing.T, nodes trio) {
 	for i, queue := range []string{"by argument", "by policy"} {
 		ch.declare(queue, quorumWith([]amqp.Table{{"x-delivery-limit": 20}, nil}[i]))
 		ch.put(queue, 1)
-		ch.wearOut(queue, 1)
+		ch.exceedDeliveryLimit(queue, 1)
 		eventually(t, "drops", func() int { return len(read[[]apitypes.Drops](nodes[1], "usagi/drops/VHOST?cause=delivery_limit")) }, i+1)
 		nodes[1].awaitParked(queue)
 	}

@@ -10,8 +10,8 @@ import (
 
 const replyTo = "amq.rabbitmq.reply-to"
 
-// ask gives the address that a server sees in a client's request.
-func ask(client, server channel) (replies <-chan amqp.Delivery, address string) {
+// sendRequest returns the address that a server sees in a client's request.
+func sendRequest(client, server channel) (replies <-chan amqp.Delivery, address string) {
 	client.declare("requests", nil)
 	replies = client.consume(replyTo, "replies", true)
 	must(client.t, client.Publish("", "requests", false, false, amqp.Publishing{ReplyTo: replyTo}))
@@ -28,7 +28,7 @@ func (m member) has(queue string) bool {
 func repliesKeepTheirOrder(t *testing.T, nodes trio) {
 	for _, at := range nodes {
 		server := at.connect()
-		replies, address := ask(nodes[0].connect(), server)
+		replies, address := sendRequest(nodes[0].connect(), server)
 		server.put(address, 500)
 		for i := range 500 {
 			reply := receive(t, replies)
@@ -40,7 +40,7 @@ func repliesKeepTheirOrder(t *testing.T, nodes trio) {
 func anAddressLivesAsLongAsItsConsumer(t *testing.T, nodes trio) {
 	client, server := nodes[0].connect(), nodes[1].connect()
 	returns := server.NotifyReturn(make(chan amqp.Return, 3))
-	_, address := ask(client, server)
+	_, address := sendRequest(client, server)
 	equal(t, "it exists", nodes[1].has(address), true)
 	stranger := nodes[1]
 	stranger.vhost = "%2F"

@@ -14,8 +14,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/drops"
 )
 
-// check comes once the cluster is well again. It empties every queue, and wants each confirmed message to be in
-// exactly one place, or acked, or counted as dropped for a cause that its queue's user asked for.
+// check runs once the cluster is healthy again. It empties every queue, and requires each confirmed message to be in exactly
+// one place, or acked, or counted as dropped for a cause that its queue's user asked for.
 func (tr *traffic) check() {
 	tr.end()
 	time.Sleep(longestDelay)
@@ -49,7 +49,7 @@ func (tr *traffic) check() {
 			tr.checkOrder(f.queue, held[f.queue])
 		}
 	}
-	tr.checkFailures(held[misjudged], parked)
+	tr.checkFailures(held[wronglyFailed], parked)
 	tr.checkCommits(slices.Concat(held["shipped"], held["refunded"]))
 	tr.checkTransactions(held)
 	tr.checkFlags(held["work"])
@@ -63,7 +63,7 @@ func (tr *traffic) check() {
 		len(tr.confirmed["ledger"]), len(tr.confirmed["debit"]), len(held["shipped"]), len(parked), dropped)
 }
 
-// awaitPrepared gives up to a minute and a half to the acks that a commit had prepared when its node died.
+// awaitPrepared waits for up to a minute and a half for the acks that a commit had prepared when its node died.
 func (tr *traffic) awaitPrepared() {
 	b := tr.other().broker()
 	unsettled := func(queue string) bool {
@@ -116,7 +116,7 @@ func (tr *traffic) checkDrops() map[string]int {
 	return asked
 }
 
-// account is given what was found in all the places where a queue's messages may be.
+// account compares a queue's confirmed messages with those found in all the places where they may be.
 func (tr *traffic) account(queue string, confirmed []id, got []delivery, acked map[id]bool, dropped int) {
 	found := map[id]bool{}
 	var altered, repeated, missing []id
@@ -148,7 +148,7 @@ func (tr *traffic) wantNone(ids []id, format string, args ...any) {
 	}
 }
 
-// checkFailures wants no delivery to have counted as failed but those that a consumer gave back.
+// checkFailures requires that only the deliveries that a consumer requeued have counted as failed.
 func (tr *traffic) checkFailures(deadLetters, parked []delivery) {
 	const defaultLimit = 20
 	tr.wantNone(idsOf(deadLetters), "were dead-lettered, though no consumer failed them")
@@ -156,8 +156,8 @@ func (tr *traffic) checkFailures(deadLetters, parked []delivery) {
 	tr.wantNone(early, "were parked before they had been rejected past the limit")
 }
 
-// checkCommits wants a message shipped for each commit-ok, and none for a commit that was refused. One that
-// got no answer may have gone either way.
+// checkCommits requires a published message for each commit-ok, and none for a commit that was refused. One that got no
+// response may have gone either way.
 func (tr *traffic) checkCommits(got []delivery) {
 	shipped := map[id]int{}
 	for _, d := range got {

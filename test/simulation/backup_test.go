@@ -17,22 +17,22 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
-// What is copied is a lone node's data directory, with what had been confirmed before it was begun.
-type copied struct {
+// A restoredBackup is a lone node's data directory, with the messages that were confirmed before the backup began.
+type restoredBackup struct {
 	disk      *crashfs.FS
 	dir       string
 	confirmed map[string][]id
 }
 
-func (tr *traffic) promised() map[string][]id {
+func (tr *traffic) confirmedSoFar() map[string][]id {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	return maps.Clone(tr.confirmed)
 }
 
 // backUp takes a backup through a node, and restores it.
-func (tr *traffic) backUp(ctx context.Context, b *broker.Broker) (c copied, _ error) {
-	c = copied{crashfs.New(), dataDir, tr.promised()}
+func (tr *traffic) backUp(ctx context.Context, b *broker.Broker) (c restoredBackup, _ error) {
+	c = restoredBackup{crashfs.New(), dataDir, tr.confirmedSoFar()}
 	pinned, err := backup.Begin(ctx, b, "test")
 	if err != nil {
 		return c, err
@@ -50,12 +50,12 @@ func (tr *traffic) backUp(ctx context.Context, b *broker.Broker) (c copied, _ er
 }
 
 // verifyAll is for the queues that no consumer has been taking from.
-func (tr *traffic) verifyAll(c copied) {
+func (tr *traffic) verifyAll(c restoredBackup) {
 	tr.verify(c, longestDelay, "ledger", "copy", "stream", "graveyard", "debit", "credit", "later")
 }
 
 // verify starts a node on a copy, and after a while accounts for the messages of some queues.
-func (tr *traffic) verify(c copied, after time.Duration, queues ...string) {
+func (tr *traffic) verify(c restoredBackup, after time.Duration, queues ...string) {
 	b, err := broker.Open(broker.Options{
 		FS: c.disk, DataDir: c.dir, Logger: slog.New(slog.DiscardHandler), Sizes: tiny, MemoryWatermark: math.MaxInt64, DiskFreeLimit: 1,
 	})
@@ -93,10 +93,10 @@ func TestABackupOfABusyClusterIsConsistent(t *testing.T) {
 	simulate(t, 1, 3, func(w *world) {
 		tr := w.startTraffic()
 		defer tr.end()
-		var copies []copied
+		var copies []restoredBackup
 		for round := range uint32(5) {
 			time.Sleep(500 * time.Millisecond)
-			w.must(pick(w, w.up()).moveQueues(1+round%3, 1+(round+1)%3))
+			w.must(pick(w, w.up()).relocateQueues(1+round%3, 1+(round+1)%3))
 			time.Sleep(w.upTo(30 * time.Millisecond))
 			c, err := tr.backUp(w.t.Context(), pick(w, w.up()).broker())
 			w.must(err)
@@ -118,7 +118,7 @@ func TestABackupIsOfOneMomentHoweverFarApartItsShardsArePinned(t *testing.T) {
 		asker := w.other(late, w.leaderOf("debit"))
 		tr := w.newTraffic()
 		for range 6 {
-			tr.play(tr.transact)
+			tr.runClient(tr.transact)
 		}
 		defer tr.end()
 		for wait := time.Duration(0); wait < 14*time.Millisecond; wait += time.Millisecond {
@@ -146,7 +146,7 @@ func TestAMemberCanBeSalvagedAsASingleNode(t *testing.T) {
 	simulate(t, 2, 3, func(w *world) {
 		tr := w.startTraffic()
 		time.Sleep(3 * time.Second)
-		w.must(w.all()[0].moveQueues(1, 2))
+		w.must(w.all()[0].relocateQueues(1, 2))
 		time.Sleep(3 * time.Second)
 		tr.end()
 		time.Sleep(time.Second) // for the followers
@@ -162,7 +162,7 @@ func TestAMemberCanBeSalvagedAsASingleNode(t *testing.T) {
 			if !report.Member || len(report.Touched) > 0 || (len(report.Damage) == 1) != (i == 0) {
 				t.Errorf("%s has %+v", m.name, report)
 			}
-			tr.verifyAll(copied{m.disk, "/saved", tr.promised()})
+			tr.verifyAll(restoredBackup{m.disk, "/saved", tr.confirmedSoFar()})
 		}
 	})
 }

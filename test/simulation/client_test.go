@@ -94,7 +94,7 @@ func (w *world) declare(name string, pairs ...any) {
 	w.must(errors.Join(err, c.close()))
 }
 
-// publish leaves a persistent, mandatory message for the next flush. Outside a transaction it asks for a confirm.
+// publish buffers a persistent, mandatory message for the next flush. Outside a transaction it asks for a confirm.
 func (c *client) publish(exchange, key string, i id, headers ...any) {
 	properties := []byte{0x18, 0, 2, byte(i.number % 4)} // persistent, with a priority
 	if len(headers) > 0 {
@@ -119,7 +119,7 @@ var (
 	errRefused  = errors.New("a message was nacked")
 )
 
-// confirmed counts the publishes that have been answered, unless one was nacked or returned.
+// confirmed counts the publishes that have been confirmed, and fails if one was nacked or returned.
 func (c *client) confirmed() (uint64, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -219,7 +219,7 @@ func (in *inbox) noteCancelled() {
 	in.cancelled = true
 }
 
-// take gives what has come since it was last called.
+// take returns what has come since it was last called.
 func (in *inbox) take() (got []delivery, cancelled bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()

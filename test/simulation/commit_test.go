@@ -64,19 +64,19 @@ func TestCommitsThatAckInManyShardsPassEachMessageOnOnce(t *testing.T) {
 				}
 				for range 10 {
 					time.Sleep(w.upTo(500 * time.Millisecond))
-					switch m := w.other(); w.roll(4) {
+					switch m := w.other(); w.intN(4) {
 					case 0:
 						w.cutOff(m, w.upTo(4*time.Second))
 					case 1:
 						w.net.Reset(m.name, w.other(m).name)
 					case 2:
-						from := w.roll(3)
-						_ = m.moveQueues(uint32(1+from), uint32(1+(from+1+w.roll(2))%3)) // it may have no lease yet
+						from := w.intN(3)
+						_ = m.relocateQueues(uint32(1+from), uint32(1+(from+1+w.intN(2))%3)) // it may have no lease yet
 					default:
 						ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-						_ = m.node().Drain(ctx, m.name, unwatched)
+						_ = m.node().Drain(ctx, m.name, ignoreProgress)
 						cancel()
-						w.must(m.node().Resume(context.Background(), m.name, unwatched))
+						w.must(m.node().Resume(context.Background(), m.name, ignoreProgress))
 					}
 				}
 				w.await("end of the work", func() string {

@@ -121,7 +121,7 @@ func connectAs(s *server, user catalog.Principal) (*client, error) {
 	return c, err
 }
 
-// send leaves a method for the next flush.
+// send buffers a method for the next flush.
 func (c *client) send(m amqpwire.Method) {
 	if m.ID().Class() == amqpwire.IDConnectionOpen.Class() {
 		c.unsent = m.Append(c.unsent, 0)
@@ -159,7 +159,7 @@ func (c *client) call(m amqpwire.Method) error {
 	return err
 }
 
-// close says goodbye, and gives the reason if the connection had ended otherwise.
+// close closes the connection cleanly, and returns the reason if it had ended otherwise.
 func (c *client) close() error {
 	defer c.end(errClosed)
 	return c.call(&amqpwire.ConnectionClose{})
@@ -267,10 +267,10 @@ func (c *client) receive(m amqpwire.Method, properties, body []byte) error {
 	case *amqpwire.BasicReturn:
 		c.returned++
 	case *amqpwire.BasicAck:
-		return c.noteAnswer(m.DeliveryTag, m.Multiple)
+		return c.noteConfirmLocked(m.DeliveryTag, m.Multiple)
 	case *amqpwire.BasicNack:
 		c.refused++
-		return c.noteAnswer(m.DeliveryTag, m.Multiple)
+		return c.noteConfirmLocked(m.DeliveryTag, m.Multiple)
 	case *amqpwire.BasicDeliver:
 		c.inboxes[m.ConsumerTag].add(newDelivery(m, properties, body))
 	case *amqpwire.BasicCancel:
@@ -285,8 +285,8 @@ func (c *client) receive(m amqpwire.Method, properties, body []byte) error {
 	return nil
 }
 
-// noteAnswer needs c.mu.
-func (c *client) noteAnswer(tag uint64, multiple bool) error {
+// noteConfirmLocked records an ack or a nack of publishes. The caller holds c.mu.
+func (c *client) noteConfirmLocked(tag uint64, multiple bool) error {
 	if tag <= c.answered || tag > c.answered+1 && !multiple {
 		return fmt.Errorf("publish %d was answered after %d", tag, c.answered)
 	}

@@ -18,7 +18,7 @@ func (tr *traffic) consuming(c *client, requests []amqpwire.BasicConsume, prefet
 		inboxes[i], err = c.consume(requests[i], prefetch)
 	}
 	for more := true; more && err == nil; {
-		more = tr.goesOn(c, 100*time.Millisecond)
+		more = tr.continueAfterPause(c, 100*time.Millisecond)
 		var got []delivery
 		for _, in := range inboxes {
 			if !more {
@@ -56,11 +56,11 @@ func (tr *traffic) ack(c *client, queue string, got []delivery) {
 	c.settle(got, ack)
 }
 
-// work gives some of its deliveries back.
+// work acks most of its deliveries, and requeues the rest.
 func (tr *traffic) work(c *client) error {
 	return tr.consuming(c, from("work"), 10, func(got []delivery) error {
 		tr.noteFresh(got)
-		if tr.roll(4) == 0 {
+		if tr.intN(4) == 0 {
 			c.settle(got, nack)
 		} else {
 			tr.ack(c, "work", got)
@@ -79,8 +79,8 @@ func (tr *traffic) noteFresh(got []delivery) {
 	}
 }
 
-// hoard always has many deliveries in hand, and acks every one in the end.
-func (tr *traffic) hoard(c *client) error {
+// holdMany always has many deliveries in hand, and acks every one in the end.
+func (tr *traffic) holdMany(c *client) error {
 	return tr.consuming(c, from("careful"), 300, func(got []delivery) error {
 		time.Sleep(tr.upTo(2 * time.Second))
 		tr.ack(c, "careful", got)
@@ -90,12 +90,12 @@ func (tr *traffic) hoard(c *client) error {
 
 var errStale = errors.New("a commit was refused, since a delivery in it had been taken back")
 
-// ship publishes a message for each that it acks, in one transaction. Half of its connections take from two queues.
-func (tr *traffic) ship(c *client) error {
+// ackAndPublish publishes a message for each that it acks, in one transaction. Half of its connections take from two queues.
+func (tr *traffic) ackAndPublish(c *client) error {
 	if err := c.selectTransactions(); err != nil {
 		return err
 	}
-	err := tr.consuming(c, from([]string{"orders", "returns"}[:1+tr.roll(2)]...), 100, func(got []delivery) error {
+	err := tr.consuming(c, from([]string{"orders", "returns"}[:1+tr.intN(2)]...), 100, func(got []delivery) error {
 		for _, d := range got {
 			c.publish("", flowOf(d.queue).next, d.id)
 		}
@@ -115,16 +115,16 @@ func (tr *traffic) ship(c *client) error {
 	return err
 }
 
-// fail gives everything back, to be retried until the delivery limit.
-func (tr *traffic) fail(c *client) error {
+// alwaysRequeue requeues everything, to be retried until the delivery limit.
+func (tr *traffic) alwaysRequeue(c *client) error {
 	return tr.consuming(c, from("ranked"), 3, func(got []delivery) error {
 		c.settle(got, nack)
 		return nil
 	})
 }
 
-// choke rejects everything, in a queue that has only the default delivery limit.
-func (tr *traffic) choke(c *client) error {
+// rejectUntilParked rejects everything, in a queue that has only the default delivery limit.
+func (tr *traffic) rejectUntilParked(c *client) error {
 	return tr.consuming(c, from("poison"), 50, func(got []delivery) error {
 		tr.mu.Lock()
 		for _, d := range got {
@@ -136,10 +136,10 @@ func (tr *traffic) choke(c *client) error {
 	})
 }
 
-// relocate is an operator who keeps moving what has gathered in one queue to another.
-func (tr *traffic) relocate(c *client) error {
+// transferMessages acts as an operator who keeps transferring what has gathered in one queue to another.
+func (tr *traffic) transferMessages(c *client) error {
 	owner, err := asOwner(c.broker)
-	for err == nil && tr.goesOn(c, 2*time.Second) {
+	for err == nil && tr.continueAfterPause(c, 2*time.Second) {
 		var move *transfer.Transfer
 		move, err = transfer.Plan(owner, transfer.Move, "misplaced", apitypes.Selection{All: true, To: "placed"})
 		if err == nil {
@@ -149,10 +149,10 @@ func (tr *traffic) relocate(c *client) error {
 	return err
 }
 
-// follow reads the stream from near the furthest that any has read.
-func (tr *traffic) follow(c *client) error {
+// readStream reads the stream from near the furthest that any has read.
+func (tr *traffic) readStream(c *client) error {
 	tr.mu.Lock()
-	next := max(len(tr.offsets)-tr.roll(100), 0)
+	next := max(len(tr.offsets)-tr.intN(100), 0)
 	tr.mu.Unlock()
 	return tr.consuming(c, []amqpwire.BasicConsume{fromOffset("stream", next)}, 50, func(got []delivery) error {
 		defer c.settle(got, ack)

@@ -9,15 +9,15 @@ import (
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 )
 
-// A pulse publishes one confirmed message after another on one connection.
-type pulse struct {
+// A steadyPublisher publishes one confirmed message after another on one connection.
+type steadyPublisher struct {
 	stop, stopped chan struct{}
 	confirmed     []id
 	longest       time.Duration // that one has taken
 }
 
-func (m *machine) startPulse(queue string, publisher uint32) *pulse {
-	p, c := &pulse{stop: make(chan struct{}), stopped: make(chan struct{})}, m.connect()
+func (m *machine) startSteadyPublisher(queue string, publisher uint32) *steadyPublisher {
+	p, c := &steadyPublisher{stop: make(chan struct{}), stopped: make(chan struct{})}, m.connect()
 	go func() {
 		defer close(p.stopped)
 		for next := (id{publisher, 1}); !closed(p.stop) && !closed(c.broker.Done()); next.number++ {
@@ -35,7 +35,7 @@ func (m *machine) startPulse(queue string, publisher uint32) *pulse {
 	return p
 }
 
-func (p *pulse) end() {
+func (p *steadyPublisher) end() {
 	time.Sleep(200 * time.Millisecond)
 	close(p.stop)
 	<-p.stopped
@@ -51,7 +51,7 @@ func TestConfirmsResumeWhenALeaderDies(t *testing.T) {
 			}
 			queue := []string{"a", "b", "c"}[seed%3]
 			leader := w.leaderOf(queue)
-			p := w.other(leader).startPulse(queue, 1)
+			p := w.other(leader).startSteadyPublisher(queue, 1)
 			leader.powerOff()
 			time.Sleep(4 * time.Second)
 			p.end()
@@ -131,10 +131,10 @@ func TestAMinorityConfirmsNothingAndRejoins(t *testing.T) {
 func TestARollingRestartHoldsNobodyUp(t *testing.T) {
 	simulate(t, 1, 3, func(w *world) {
 		for i, m := range w.all() {
-			var pulses []*pulse
+			var pulses []*steadyPublisher
 			for shard := range 3 {
 				w.declare(fmt.Sprint(i, shard))
-				pulses = append(pulses, w.other(m).startPulse(fmt.Sprint(i, shard), 1))
+				pulses = append(pulses, w.other(m).startSteadyPublisher(fmt.Sprint(i, shard), 1))
 			}
 			m.stop()
 			w.must(m.start())

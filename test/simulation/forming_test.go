@@ -52,7 +52,7 @@ func TestALoneNodeBecomesTheFirstMember(t *testing.T) {
 		w.wantQueue("orders", ids)
 
 		first.adjust = alone
-		w.wantText(first.refusal(), "is a member of a cluster", "--cluster")
+		w.wantText(first.startFailure(), "is a member of a cluster", "--cluster")
 	})
 }
 
@@ -75,14 +75,14 @@ func TestJoinersThatAreRefused(t *testing.T) {
 	simulate(t, 1, 2, func(w *world) {
 		m := w.add()
 		m.adjust = func(o *broker.Options) { o.Cluster.Secret = []byte("some other long secret") }
-		w.wantText(m.refusal(), `node "n3" cannot join`, "secret")
+		w.wantText(m.startFailure(), `node "n3" cannot join`, "secret")
 
 		m = w.add()
 		m.adjust = alone
 		w.must(m.start())
 		m.stop()
 		m.adjust = nil
-		w.wantText(m.refusal(), `node "n4" cannot join`, "data of its own")
+		w.wantText(m.startFailure(), `node "n4" cannot join`, "data of its own")
 
 		if members := w.up()[0].node().Layout().Members; len(members) != 2 {
 			t.Errorf("the members are %+v", members)
@@ -97,7 +97,7 @@ func TestAMemberOfAnotherClusterIsRefused(t *testing.T) {
 		w.must(stranger.start())
 		stranger.stop()
 		stranger.adjust = nil
-		w.wantText(stranger.refusal(), `node "n3" cannot join`, "another cluster")
+		w.wantText(stranger.startFailure(), `node "n3" cannot join`, "another cluster")
 	})
 }
 
@@ -105,7 +105,7 @@ func TestARemovedNodeCannotComeBack(t *testing.T) {
 	simulate(t, 1, 4, func(w *world) {
 		gone := w.named("n2")
 		gone.powerOff()
-		w.must(w.named("n1").node().Remove(w.t.Context(), "n2", false, unwatched))
-		w.wantText(gone.refusal(), "has been removed", "empty data directory")
+		w.must(w.named("n1").node().Remove(w.t.Context(), "n2", false, ignoreProgress))
+		w.wantText(gone.startFailure(), "has been removed", "empty data directory")
 	})
 }

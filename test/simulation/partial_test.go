@@ -7,7 +7,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 )
 
-// cutFromCatalog breaks the link between the catalog's leader and another node, and gives the third.
+// cutFromCatalog breaks the link between the catalog's leader and another node, and returns the third.
 func (w *world) cutFromCatalog() (third *machine) {
 	seer := w.other().node()
 	number, _ := seer.Leader(membership.Catalog)
@@ -20,7 +20,7 @@ func (w *world) cutFromCatalog() (third *machine) {
 
 // Through the third node, the one that is cut off keeps its shards' majorities, and may be elected in others. But it
 // hears of no change of definitions, and so could take nothing that was routed after one.
-func TestALeaderThatCannotReachTheCatalogMakesWay(t *testing.T) {
+func TestALeaderThatCannotReachTheCatalogHandsOver(t *testing.T) {
 	for seed := range uint64(4) {
 		simulate(t, seed, 3, func(w *world) {
 			queues := []string{"a", "b", "c"}

@@ -9,8 +9,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// govern sets the policy of every queue, or with no keys clears it.
-func (m *machine) govern(pairs ...any) error {
+// setPolicy sets the policy of every queue, or with no keys clears it.
+func (m *machine) setPolicy(pairs ...any) error {
 	b := m.broker()
 	return defining(b, func() error {
 		if pairs == nil {
@@ -31,10 +31,10 @@ func TestNoLeaderAppliesAPolicyThatHasBeenCleared(t *testing.T) {
 				w.declare(queue)
 			}
 			n1 := w.named("n1")
-			w.must(n1.govern("max-length", 1))
+			w.must(n1.setPolicy("max-length", 1))
 			time.Sleep(time.Second)
 			w.named("n3").powerOff()
-			w.must(n1.govern())
+			w.must(n1.setPolicy())
 			for queue := range filled {
 				filled[queue] = n1.fill(queue, 1, 5)
 			}
@@ -60,7 +60,7 @@ func TestANewTimeToLiveSparesWhatWaitsThroughAFailoverAndAMove(t *testing.T) {
 		leader := w.leaderOf("q")
 		other := w.other(leader)
 		waiting := other.fill("q", 1, 5)
-		w.must(other.govern("message-ttl", 1))
+		w.must(other.setPolicy("message-ttl", 1))
 		other.fill("q", 2, 3)
 		leader.powerOff()
 		time.Sleep(5 * time.Second)
@@ -68,7 +68,7 @@ func TestANewTimeToLiveSparesWhatWaitsThroughAFailoverAndAMove(t *testing.T) {
 		w.awaitHealth()
 		q := other.broker().Catalog().Queue(broker.DefaultVhost, "q")
 		from := q.Shard()
-		w.must(other.moveQueues(from, from%3+1))
+		w.must(other.relocateQueues(from, from%3+1))
 		w.await("the move", func() string {
 			if q.Shard() == from {
 				return "the queue is where it was"

@@ -9,7 +9,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
-func (tr *traffic) promise(i id, queues ...string) {
+func (tr *traffic) noteConfirmed(i id, queues ...string) {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	for _, queue := range queues {
@@ -30,29 +30,29 @@ func boundTo(exchange string) (queues []string) {
 func (tr *traffic) broadcast(c *client) (err error) {
 	next, promised, queues := id{tr.publishers.Add(1), 1}, uint32(0), boundTo(busy)
 	for more := true; more && err == nil; {
-		for range 1 + tr.roll(4) {
+		for range 1 + tr.intN(4) {
 			c.publish(busy, "", next)
 			next.number++
 		}
 		c.flush()
-		more = tr.goesOn(c, 100*time.Millisecond)
-		if !more || tr.roll(4) == 0 {
+		more = tr.continueAfterPause(c, 100*time.Millisecond)
+		if !more || tr.intN(4) == 0 {
 			err = c.confirm()
 		}
 		for confirmed, _ := c.confirmed(); uint64(promised) < confirmed; promised++ {
-			tr.promise(id{next.publisher, promised + 1}, queues...)
+			tr.noteConfirmed(id{next.publisher, promised + 1}, queues...)
 		}
 	}
 	return err
 }
 
 func (tr *traffic) trickle(c *client) error {
-	for next := (id{tr.publishers.Add(1), 1}); tr.goesOn(c, 400*time.Millisecond); next.number++ {
+	for next := (id{tr.publishers.Add(1), 1}); tr.continueAfterPause(c, 400*time.Millisecond); next.number++ {
 		c.publish(slow, "", next)
 		if err := c.confirm(); err != nil {
 			return err
 		}
-		tr.promise(next, boundTo(slow)...)
+		tr.noteConfirmed(next, boundTo(slow)...)
 	}
 	return nil
 }
@@ -62,9 +62,9 @@ func (tr *traffic) transact(c *client) error {
 	if err := c.selectTransactions(); err != nil {
 		return err
 	}
-	for next := (id{tr.publishers.Add(1), 1}); tr.goesOn(c, 200*time.Millisecond); next.number++ {
+	for next := (id{tr.publishers.Add(1), 1}); tr.continueAfterPause(c, 200*time.Millisecond); next.number++ {
 		c.publish("", "debit", next)
-		if tr.roll(2) == 0 {
+		if tr.intN(2) == 0 {
 			c.flush()
 			time.Sleep(tr.upTo(200 * time.Millisecond))
 		}
@@ -72,7 +72,7 @@ func (tr *traffic) transact(c *client) error {
 		if err := c.commit(); err != nil {
 			return err
 		}
-		tr.promise(next, "debit", "credit")
+		tr.noteConfirmed(next, "debit", "credit")
 	}
 	return nil
 }
@@ -80,21 +80,21 @@ func (tr *traffic) transact(c *client) error {
 const longestDelay = 6 * time.Second
 
 func (tr *traffic) schedule(c *client) error {
-	for next := (id{tr.publishers.Add(1), 1}); tr.goesOn(c, 300*time.Millisecond); next.number++ {
-		c.publish("", "later", next, "x-deliver-after", 1+tr.roll(int(longestDelay.Milliseconds())))
+	for next := (id{tr.publishers.Add(1), 1}); tr.continueAfterPause(c, 300*time.Millisecond); next.number++ {
+		c.publish("", "later", next, "x-deliver-after", 1+tr.intN(int(longestDelay.Milliseconds())))
 		if err := c.confirm(); err != nil {
 			return err
 		}
-		tr.promise(next, "later")
+		tr.noteConfirmed(next, "later")
 	}
 	return nil
 }
 
-// repeat publishes under de-duplication ids that are likely to have been used.
-func (tr *traffic) repeat(c *client) error {
-	for next := (id{tr.publishers.Add(1), 1}); tr.goesOn(c, 300*time.Millisecond); next.number++ {
+// publishDuplicates publishes under de-duplication ids that are likely to have been used.
+func (tr *traffic) publishDuplicates(c *client) error {
+	for next := (id{tr.publishers.Add(1), 1}); tr.continueAfterPause(c, 300*time.Millisecond); next.number++ {
 		tr.mu.Lock()
-		key := tr.roll(len(tr.offered) + 20)
+		key := tr.intN(len(tr.offered) + 20)
 		if tr.offered[key] == nil {
 			tr.offered[key] = map[id]bool{}
 		}
@@ -104,7 +104,7 @@ func (tr *traffic) repeat(c *client) error {
 		if err := c.confirm(); err != nil {
 			return err
 		}
-		tr.promise(next, "unique")
+		tr.noteConfirmed(next, "unique")
 		tr.mu.Lock()
 		tr.offered[key][next] = true
 		tr.mu.Unlock()
@@ -117,7 +117,7 @@ const brief = "brief-" // begins the names of the queues that bindAndUse deletes
 // bindAndUse makes a route on one node, takes it at once on another, and deletes it. The other node's client
 // has connected beforehand, and half of the time has begun a transaction.
 func (tr *traffic) bindAndUse(c *client) error {
-	for tr.goesOn(c, 100*time.Millisecond) {
+	for tr.continueAfterPause(c, 100*time.Millisecond) {
 		if other, err := connect(pick(tr.world, tr.all()).server()); err == nil {
 			err = tr.useNewRoute(c, other)
 			other.end(errClosed)
@@ -135,7 +135,7 @@ func (tr *traffic) useNewRoute(c, other *client) error {
 	if _, err := c.declare(amqpwire.QueueDeclare{Queue: name, Durable: true}); err != nil {
 		return err
 	}
-	if tr.roll(2) == 0 && other.selectTransactions() == nil {
+	if tr.intN(2) == 0 && other.selectTransactions() == nil {
 		other.publish("", name, first)
 		other.flush()
 		finish, want = other.commit, 2

@@ -41,15 +41,15 @@ var registerModel = porcupine.Model{
 func (tr *traffic) startRegister() *register {
 	r := &register{traffic: tr}
 	for range 3 {
-		tr.play(r.use)
+		tr.runClient(r.use)
 	}
 	return r
 }
 
 func (r *register) use(c *client) (err error) {
-	for err == nil && r.goesOn(c, 500*time.Millisecond) {
+	for err == nil && r.continueAfterPause(c, 500*time.Millisecond) {
 		op := porcupine.Operation{Call: r.clock.Add(1), Input: access(0)}
-		if r.roll(3) == 0 {
+		if r.intN(3) == 0 {
 			op.Input = access(op.Call)
 			written := []catalog.Parameter{{Name: "register", Value: strconv.AppendInt(nil, op.Call, 10)}}
 			err = defining(c.broker, func() error { return c.broker.Catalog().Define(catalog.Definitions{Parameters: written}) })

@@ -16,12 +16,12 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
-// promote makes a machine a queue's leader, so that what it holds can be read.
-func (m *machine) promote(queue string) {
+// makeLeaderOf makes a machine a queue's leader, so that what it holds can be read.
+func (m *machine) makeLeaderOf(queue string) {
 	m.t.Helper()
 	for _, other := range m.up() {
 		if other != m {
-			m.must(m.node().Drain(m.t.Context(), other.name, unwatched))
+			m.must(m.node().Drain(m.t.Context(), other.name, ignoreProgress))
 		}
 	}
 	m.want("the leader", m.leaderOf(queue).name, m.name)
@@ -60,7 +60,7 @@ func TestALaggingReplicaResumesItsSnapshot(t *testing.T) {
 		if len(before) < 3 || len(again) == 0 || slices.ContainsFunc(again, func(file string) bool { return slices.Contains(before, file) }) {
 			t.Errorf("it fetched %v, and then %v", before, again)
 		}
-		laggard.promote("orders")
+		laggard.makeLeaderOf("orders")
 		w.wantQueue("orders", ids)
 	})
 }
@@ -102,7 +102,7 @@ func TestADamagedNodeCopiesTheOthers(t *testing.T) {
 			if m.node().ID() == old {
 				t.Errorf("with its %s damaged, it is still node %d", file, old)
 			}
-			m.promote("orders")
+			m.makeLeaderOf("orders")
 			w.wantQueue("orders", ids)
 		})
 	}
@@ -117,7 +117,7 @@ func TestANodeThatHasLostItsIdentityIsRefusedAndKeepsItsData(t *testing.T) {
 		w.must(err)
 		for _, adjust := range []func(*broker.Options){nil, func(o *broker.Options) { o.Cluster.Join = nil }} {
 			m.adjust = adjust
-			w.wantText(m.refusal(), "member is missing", "--join")
+			w.wantText(m.startFailure(), "member is missing", "--join")
 		}
 		after, err := m.disk.List(dataDir)
 		w.must(err)
@@ -132,7 +132,7 @@ func TestALeaderThatMeetsDamageMakesWay(t *testing.T) {
 		ids := leader.fill("orders", 1, 3000)
 		time.Sleep(5 * time.Second)
 		leader.damage(leader.replicaDir("orders"), ".pack", 500)
-		leader.run.Load().doomed.Store(true)
+		leader.process.Load().mayFail.Store(true)
 
 		c := w.other(leader).connect()
 		in, err := c.subscribe("orders")
@@ -142,7 +142,7 @@ func TestALeaderThatMeetsDamageMakesWay(t *testing.T) {
 		if !slices.Equal(idsOf(got[max(len(got)-len(ids), 0):]), ids) || slices.ContainsFunc(got, func(d delivery) bool { return !d.intact }) {
 			t.Errorf("%d of %d messages came, or some were altered", len(got), len(ids))
 		}
-		w.wantText(leader.run.Load().err.Error(), ".pack")
+		w.wantText(leader.process.Load().err.Error(), ".pack")
 		leader.powerOff()
 		w.must(leader.start())
 		w.awaitHealth()
@@ -236,9 +236,9 @@ func TestForcingARemovalSalvagesAShard(t *testing.T) {
 		time.Sleep(time.Second)
 		w.wantText(c.blockedBy(), "has no leader", "majority")
 		operator := w.other().node()
-		w.wantText(operator.Remove(w.t.Context(), lost[0], false, unwatched).Error(), "lost its majority", "force")
+		w.wantText(operator.Remove(w.t.Context(), lost[0], false, ignoreProgress).Error(), "lost its majority", "force")
 		for _, name := range lost {
-			w.must(operator.Remove(w.t.Context(), name, true, unwatched))
+			w.must(operator.Remove(w.t.Context(), name, true, ignoreProgress))
 		}
 		w.awaitHealth()
 		w.must(c.confirm())

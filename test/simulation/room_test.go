@@ -14,7 +14,7 @@ import (
 
 const smallDisk, smallLimit = 8 << 20, 4 << 20
 
-// onSmallDisks gives a test three nodes that would keep more for an absent one than their disks can take.
+// onSmallDisks runs a test on three nodes that would keep more for an absent one than their disks can take.
 func onSmallDisks(t *testing.T, test func(*world)) {
 	simulate(t, 1, 0, func(w *world) {
 		for range 3 {
@@ -36,7 +36,7 @@ func (m *machine) freeDisk() int64 {
 	return free
 }
 
-// leaveFree is another program, which takes the rest of the disk.
+// leaveFree shrinks the disk as if another program had taken the rest of it.
 func (m *machine) leaveFree(bytes int64) { m.resize(m.capacity - m.freeDisk() + bytes) }
 
 // load publishes so many messages of 4 KiB to q.
@@ -83,13 +83,13 @@ func TestEntriesForAnAbsentNodeRaiseNoDiskAlarm(t *testing.T) {
 
 func TestAnAlarmGivesUpTheEntriesForAnAbsentNode(t *testing.T) {
 	for name, raise := range map[string]func(*machine){
-		"disk":   func(m *machine) { m.broker().Alarms().SetDiskFreeLimit(2 * roomy) },
+		"disk":   func(m *machine) { m.broker().Alarms().SetDiskFreeLimit(2 * ampleDisk) },
 		"memory": func(m *machine) { m.broker().Alarms().SetMemoryWatermark(1) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			onSmallDisks(t, func(w *world) {
 				for _, m := range w.all() {
-					m.resize(roomy)
+					m.resize(ampleDisk)
 				}
 				w.declare("q", "x-max-length", 1)
 				leader := w.leaderOf("q")
@@ -133,7 +133,7 @@ func TestDeadLettersGiveWayToAFollowersDiskAndOutliveTheirQueue(t *testing.T) {
 		w.must(full.connect().call(&amqpwire.QueueDelete{Queue: "q"}))
 		leader.powerOff()
 		w.must(leader.start())
-		full.resize(roomy)
+		full.resize(ampleDisk)
 		w.await("dead letters", func() string {
 			if queues := full.broker().Catalog().QueuesIn("/"); len(queues) > 1 {
 				return queues[0].Name + " is still there"
@@ -152,13 +152,13 @@ func TestAMoveWaitsForRoomWhileItsQueueIsServed(t *testing.T) {
 		q := m.broker().Catalog().Queue("/", "q")
 		from := q.Shard()
 		time.Sleep(time.Second)
-		w.must(m.moveQueues(from, from%3+1))
+		w.must(m.relocateQueues(from, from%3+1))
 		time.Sleep(10 * time.Second)
 		if alarm := m.broker().Alarms().Current(); alarm != nil || q.Shard() != from || m.count("q") != 450 {
 			w.t.Fatalf("the queue is in shard %d, and the alarm is %v", q.Shard(), alarm)
 		}
 		for _, m := range w.all() {
-			m.resize(roomy)
+			m.resize(ampleDisk)
 		}
 		time.Sleep(10 * time.Second)
 		w.want("moved", q.Shard() != from, "true")
@@ -170,7 +170,7 @@ func TestAMoveIsUndoneWhenTheDiskFills(t *testing.T) {
 	for _, kind := range []string{"quorum", "stream"} {
 		onSmallDisks(t, func(w *world) {
 			for _, m := range w.all() {
-				m.resize(roomy)
+				m.resize(ampleDisk)
 			}
 			w.declare("q", "x-queue-type", kind)
 			m := w.leaderOf("q")
@@ -183,11 +183,11 @@ func TestAMoveIsUndoneWhenTheDiskFills(t *testing.T) {
 			var reads atomic.Int64
 			m.disk.SetHook(func(op crashfs.Op) error {
 				if op.Kind == crashfs.Read && reads.Add(1) == n/10 {
-					go m.broker().Alarms().SetDiskFreeLimit(2 * roomy)
+					go m.broker().Alarms().SetDiskFreeLimit(2 * ampleDisk)
 				}
 				return nil
 			})
-			w.must(m.moveQueues(from, from%3+1))
+			w.must(m.relocateQueues(from, from%3+1))
 			time.Sleep(10 * time.Second)
 			if taken := before - m.freeDisk(); q.Shard() != from || reads.Load() < n/10 || taken > 1<<20 {
 				w.t.Fatalf("after %d reads the %s is in shard %d, and its copy takes %d bytes", reads.Load(), kind, q.Shard(), taken)

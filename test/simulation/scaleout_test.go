@@ -11,10 +11,10 @@ import (
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 )
 
-func unwatched(membership.Progress) {}
+func ignoreProgress(membership.Progress) {}
 
-// census counts, by node, the replicas of data shards and their leaders, and by shard the queues.
-func (w *world) census() (replicas, leaders map[string]int, queues map[uint32]int) {
+// placementCounts counts, by node, the replicas of data shards and their leaders, and by shard the queues.
+func (w *world) placementCounts() (replicas, leaders map[string]int, queues map[uint32]int) {
 	time.Sleep(time.Second)
 	m := w.other()
 	replicas, leaders, queues = map[string]int{}, map[string]int{}, map[uint32]int{}
@@ -50,9 +50,9 @@ func TestRebalancingSpreadsAnOldLoad(t *testing.T) {
 			w.must(w.add().start())
 		}
 		w.awaitHealth()
-		pulses := map[string]*pulse{}
+		pulses := map[string]*steadyPublisher{}
 		for name := range old {
-			pulses[name] = w.other().startPulse(name, 2)
+			pulses[name] = w.other().startSteadyPublisher(name, 2)
 		}
 		var steps []string
 		w.must(w.other().node().Rebalance(w.t.Context(), func(p membership.Progress) { steps = append(steps, p.Step) }))
@@ -60,7 +60,7 @@ func TestRebalancingSpreadsAnOldLoad(t *testing.T) {
 			p.end()
 		}
 
-		replicas, leaders, queues := w.census()
+		replicas, leaders, queues := w.placementCounts()
 		w.want("steps", slices.Compact(steps), "[shards in place leaders in place queues moved]")
 		w.want("replicas", replicas, "map[n1:3 n2:3 n3:3 n4:3 n5:3]")
 		w.want("leaders", leaders, "map[n1:1 n2:1 n3:1 n4:1 n5:1]")
@@ -78,7 +78,7 @@ func TestAStreamKeepsItsOffsetsThroughMoves(t *testing.T) {
 		ids := m.fill("log", 1, 3000)
 		for publisher := range uint32(4) { // so it also comes back to where it has been
 			from := m.broker().Catalog().Queue("/", "log").Shard()
-			w.must(m.moveQueues(from, from%3+1))
+			w.must(m.relocateQueues(from, from%3+1))
 			ids = append(ids, m.fill("log", 2+publisher, 100)...)
 			time.Sleep(time.Second)
 			got := w.drain("log")
@@ -92,7 +92,7 @@ func TestAStreamKeepsItsOffsetsThroughMoves(t *testing.T) {
 	})
 }
 
-// The first transaction is routed before the moves, and so must follow one of its queues through each shard
+// The first transaction is routed before the relocations, and so must follow one of its queues through each shard
 // that this has left.
 func TestATransactionIsNotOvertakenAsItFollowsAQueue(t *testing.T) {
 	for hops := 1; hops <= 2; hops++ {
@@ -117,7 +117,7 @@ func TestATransactionIsNotOvertakenAsItFollowsAQueue(t *testing.T) {
 				if to == shardOf("debit") {
 					to = to%5 + 1
 				}
-				w.must(m.moveQueues(from, to))
+				w.must(m.relocateQueues(from, to))
 				time.Sleep(time.Second)
 			}
 			w.net.Cut(last.name, w.leaderOf("credit").name)
@@ -136,7 +136,7 @@ func TestNewQueuesSpreadOverTheShards(t *testing.T) {
 		for i := range 8 {
 			w.declare(fmt.Sprint("q", i))
 		}
-		_, leaders, queues := w.census()
+		_, leaders, queues := w.placementCounts()
 		w.want("leaders", leaders, "map[n1:1 n2:1 n3:1 n4:1]")
 		w.want("queues", queues, "map[1:2 2:2 3:2 4:2]")
 	})
@@ -146,18 +146,18 @@ func TestDrainingRemovingAndTheNumberOfReplicas(t *testing.T) {
 	simulate(t, 1, 4, func(w *world) {
 		w.declare("orders")
 		operator := w.named("n4").node()
-		p := w.named("n4").startPulse("orders", 1)
-		w.must(operator.Drain(w.t.Context(), "n1", unwatched))
-		replicas, leaders, _ := w.census()
+		p := w.named("n4").startSteadyPublisher("orders", 1)
+		w.must(operator.Drain(w.t.Context(), "n1", ignoreProgress))
+		replicas, leaders, _ := w.placementCounts()
 		w.want("replicas after a drain", replicas, "map[n2:4 n3:4 n4:4]")
 		w.want("led by the drained node", leaders["n1"], "0")
 
-		w.named("n1").run.Load().doomed.Store(true)
-		w.must(operator.Remove(w.t.Context(), "n1", false, unwatched))
+		w.named("n1").process.Load().mayFail.Store(true)
+		w.must(operator.Remove(w.t.Context(), "n1", false, ignoreProgress))
 		w.want("members", len(operator.Layout().Members), "3")
 		for _, copies := range []int{1, 2, 3} {
-			w.must(operator.SetCopies(w.t.Context(), copies, unwatched))
-			replicas, _, _ = w.census()
+			w.must(operator.SetCopies(w.t.Context(), copies, ignoreProgress))
+			replicas, _, _ = w.placementCounts()
 			w.want("replicas in all", replicas["n2"]+replicas["n3"]+replicas["n4"], fmt.Sprint(4*copies))
 		}
 		p.end()

@@ -18,8 +18,8 @@ const recordsInBatch = 3
 // topicTraffic is an idempotent producer, alone on its partition, and a group that follows it. So a
 // record's offset must be its sequence number, however often it was sent.
 type topicTraffic struct {
-	answered  uint32 // records
-	committed int64  // the group's offset, as last answered
+	acknowledged uint32 // records
+	committed    int64  // the group's offset, as last acknowledged
 }
 
 // produce goes on for as long as its node leads the partition.
@@ -29,11 +29,11 @@ func (tr *traffic) produce(c *client) error {
 		return err
 	}
 	publisher := session.NewPublisher(c.broker, producer)
-	for state := &tr.topic; tr.goesOn(c, 400*time.Millisecond); {
+	for state := &tr.topic; tr.continueAfterPause(c, 400*time.Millisecond); {
 		if err := c.broker.AwaitCatalogBriefly(); err != nil {
 			return err
 		}
-		records := recordsFrom(state.answered)
+		records := recordsFrom(state.acknowledged)
 		admitted, err := publisher.AdmitRecords(len(records), broker.Refuse, c.broker.Done())
 		if err != nil {
 			continue
@@ -53,12 +53,12 @@ func (tr *traffic) produce(c *client) error {
 		} else if err != nil {
 			return err
 		}
-		if outcome.Offset != uint64(state.answered) {
-			return fmt.Errorf("record %d got the offset %d", state.answered, outcome.Offset)
+		if outcome.Offset != uint64(state.acknowledged) {
+			return fmt.Errorf("record %d got the offset %d", state.acknowledged, outcome.Offset)
 		}
-		state.answered += recordsInBatch
+		state.acknowledged += recordsInBatch
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-		mark := shard.CommittedOffset{Stream: partition.ID, Group: "group", Offset: int64(state.answered)}
+		mark := shard.CommittedOffset{Stream: partition.ID, Group: "group", Offset: int64(state.acknowledged)}
 		if c.broker.CommitOffsets(ctx, broker.DefaultVhost, []shard.CommittedOffset{mark})[0] == nil {
 			state.committed = mark.Offset
 		}
@@ -84,13 +84,13 @@ func (tr *traffic) checkTopic() {
 			tr.t.Fatalf("the topic's record %d is %+v", i, d)
 		}
 	}
-	if len(got) < int(tr.topic.answered) {
-		tr.t.Errorf("the topic has %d records, of %d that were answered", len(got), tr.topic.answered)
+	if len(got) < int(tr.topic.acknowledged) {
+		tr.t.Errorf("the topic has %d records, of %d that were answered", len(got), tr.topic.acknowledged)
 	}
 	marks, err := pick(tr.world, tr.up()).broker().CommittedOffsets(tr.t.Context(), broker.DefaultVhost, []string{"group"}, nil)
 	tr.must(err)
 	if tr.topic.committed > 0 && (len(marks) != 1 || marks[0].Offset < tr.topic.committed) {
 		tr.t.Errorf("the group committed %d, and has %+v", tr.topic.committed, marks)
 	}
-	tr.note("%d records were answered", tr.topic.answered)
+	tr.note("%d records were answered", tr.topic.acknowledged)
 }

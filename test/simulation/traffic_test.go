@@ -25,7 +25,7 @@ type traffic struct {
 	acked     map[string]map[id]bool // outside a transaction, so perhaps in vain
 	fresh     map[id]int             // deliveries from "work" that were not marked as redelivered
 	rejected  map[id]int             // from "poison"
-	commits   map[id][]error         // the answers to those that passed it on from "orders" or "returns"
+	commits   map[id][]error         // the results of those that passed it on from "orders" or "returns"
 	offsets   map[uint64]id          // as readers of "stream" saw them
 	offered   map[int]map[id]bool    // to "unique", by de-duplication id; true if confirmed
 
@@ -47,11 +47,11 @@ type flow struct {
 const (
 	busy = "amq.fanout" // about a hundred messages a second
 	slow = "amq.direct" // and five
-	// misjudged has the dead letters of queues whose consumers never fail a delivery.
-	misjudged = "misjudged"
+	// wronglyFailed has the dead letters of queues whose consumers never fail a delivery.
+	wronglyFailed = "misjudged"
 )
 
-var neverFailed = []any{"x-queue-type", "quorum", "x-delivery-limit", 0, "x-dead-letter-exchange", "", "x-dead-letter-routing-key", misjudged}
+var neverFailed = []any{"x-queue-type", "quorum", "x-delivery-limit", 0, "x-dead-letter-exchange", "", "x-dead-letter-routing-key", wronglyFailed}
 
 // Queues that are declared in turn lie in different shards.
 var flows = []flow{
@@ -74,7 +74,7 @@ var flows = []flow{
 	{queue: "capped", exchange: slow, ordered: true, drops: []drops.Cause{drops.Overflow}, arguments: []any{"x-max-length", 20}},
 	{queue: "fleeting", exchange: slow, ordered: true, drops: []drops.Cause{drops.Expired}, arguments: []any{"x-message-ttl", 15_000}},
 	{queue: "poison", exchange: slow, arguments: []any{"x-queue-type", "quorum"}},
-	{queue: misjudged},
+	{queue: wronglyFailed},
 }
 
 // flowOf is the zero flow for a queue that has none.
@@ -113,16 +113,16 @@ func (w *world) startTraffic() *traffic {
 	w.must(defining(c.broker, func() error { return owner.CreateTopic(catalog.TopicSpec{Name: "topic", Partitions: 1}) }))
 	tr := w.newTraffic()
 	for _, role := range []func(*client) error{
-		tr.broadcast, tr.broadcast, tr.trickle, tr.transact, tr.schedule, tr.repeat, tr.bindAndUse, tr.produce,
-		tr.work, tr.work, tr.hoard, tr.hoard, tr.ship, tr.ship, tr.follow, tr.fail, tr.choke, tr.relocate,
+		tr.broadcast, tr.broadcast, tr.trickle, tr.transact, tr.schedule, tr.publishDuplicates, tr.bindAndUse, tr.produce,
+		tr.work, tr.work, tr.holdMany, tr.holdMany, tr.ackAndPublish, tr.ackAndPublish, tr.readStream, tr.alwaysRequeue, tr.rejectUntilParked, tr.transferMessages,
 	} {
-		tr.play(role)
+		tr.runClient(role)
 	}
 	return tr
 }
 
-// play has a client do its part until the traffic is over, on another node whenever one fails it.
-func (tr *traffic) play(role func(*client) error) {
+// runClient runs a client in a role until the traffic is over, on another node whenever one fails it.
+func (tr *traffic) runClient(role func(*client) error) {
 	tr.clients.Go(func() {
 		for ; !tr.over.Load(); time.Sleep(100 * time.Millisecond) {
 			s := pick(tr.world, tr.all()).server()
@@ -133,26 +133,26 @@ func (tr *traffic) play(role func(*client) error) {
 			if err == nil {
 				err = role(c)
 			}
-			if farewell := c.close(); err == nil {
-				err = farewell
+			if closeErr := c.close(); err == nil {
+				err = closeErr
 			}
-			if err != nil && !errors.Is(err, errStale) && !s.excuses(err) {
+			if err != nil && !errors.Is(err, errStale) && !s.explains(err) {
 				tr.t.Errorf("%7.3f  a client of %s was told: %v", time.Since(tr.began).Seconds(), s.broker.Options().Name, err)
 			}
 		}
 	})
 }
 
-// excuses is true of an error that comes of the node's stopping, or of its waiting too long for others.
-func (s *server) excuses(err error) bool {
+// explains says whether an error comes of the node's stopping, or of its waiting too long for others.
+func (s *server) explains(err error) bool {
 	return s.power.Err() != nil || s.closing.Load() || closed(s.broker.Done()) ||
 		closedWith(err, amqpwire.ResourceError) || refusal.Is(err, refusal.Unavailable) || errors.Is(err, shard.ErrStopped)
 }
 
-// goesOn paces a client, and now and then has it move to another node.
-func (tr *traffic) goesOn(c *client, pace time.Duration) bool {
+// continueAfterPause paces a client. It returns false at the end, and now and then to have the client change nodes.
+func (tr *traffic) continueAfterPause(c *client, pace time.Duration) bool {
 	time.Sleep(tr.upTo(pace))
-	return !tr.over.Load() && !closed(c.ended) && tr.roll(200) > 0
+	return !tr.over.Load() && !closed(c.ended) && tr.intN(200) > 0
 }
 
 func (tr *traffic) end() {

@@ -51,8 +51,8 @@ var tiny = broker.Sizes{
 }
 
 const (
-	dataDir = "/data"
-	roomy   = 1 << 40 // the capacity of a new disk
+	dataDir   = "/data"
+	ampleDisk = 1 << 40 // the capacity of a new disk
 )
 
 // A world is some machines and the network between them.
@@ -60,31 +60,31 @@ type world struct {
 	t     *testing.T
 	net   *simnet.Net
 	began time.Time
-	dice
+	random
 
-	mu       sync.Mutex
-	machines []*machine
-	runs     sync.WaitGroup
-	drops    []*drops.Ledger // of every process that has started
+	mu        sync.Mutex
+	machines  []*machine
+	processes sync.WaitGroup
+	drops     []*drops.Ledger // of every process that has started
 }
 
-// dice are for any goroutine.
-type dice struct {
+// random is a seeded source that any goroutine may use.
+type random struct {
 	mu  sync.Mutex
 	rng *rand.Rand
 }
 
-func (d *dice) roll(n int) int {
+func (d *random) intN(n int) int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.rng.IntN(n)
 }
 
-func (d *dice) upTo(longest time.Duration) time.Duration {
-	return time.Duration(d.roll(int(longest/time.Microsecond))) * time.Microsecond
+func (d *random) upTo(longest time.Duration) time.Duration {
+	return time.Duration(d.intN(int(longest/time.Microsecond))) * time.Microsecond
 }
 
-func (d *dice) fork() *rand.Rand { return rand.New(rand.NewPCG(uint64(d.roll(math.MaxInt)), 0)) }
+func (d *random) fork() *rand.Rand { return rand.New(rand.NewPCG(uint64(d.intN(math.MaxInt)), 0)) }
 
 // A machine is started and stopped by one goroutine at a time.
 type machine struct {
@@ -95,23 +95,23 @@ type machine struct {
 	// adjust, if set, changes the options of each start.
 	adjust func(*broker.Options)
 	// watch, if set, is shown each file operation.
-	watch func(crashfs.Op)
-	run   atomic.Pointer[run] // nil while it is off
-	// stalledUntil holds up its log's syncs, and fuse counts the file operations left before its power fails.
-	stalledUntil, fuse atomic.Int64
+	watch   func(crashfs.Op)
+	process atomic.Pointer[process] // nil while it is off
+	// stalledUntil holds up its log's syncs, and opsUntilPowerFails counts the file operations left before its power fails.
+	stalledUntil, opsUntilPowerFails atomic.Int64
 }
 
-// A run is a process.
-type run struct {
+// A process is one run of the broker on a machine.
+type process struct {
 	*server              // nil if it did not start
 	err            error // why it did not, or has stopped
 	ready          chan struct{}
-	over           chan struct{}
+	exited         chan struct{}
 	stop, cutPower context.CancelFunc
-	doomed         atomic.Bool // the test means it to fail
+	mayFail        atomic.Bool // the test means it to fail
 }
 
-// simulate gives a scripted test a cluster of so many nodes.
+// simulate runs a test on a cluster of so many nodes.
 func simulate(t *testing.T, seed uint64, nodes int, test func(*world)) {
 	if testing.Short() {
 		t.Skip("a short run has only a schedule of faults")
@@ -121,8 +121,8 @@ func simulate(t *testing.T, seed uint64, nodes int, test func(*world)) {
 
 func simulateAlways(t *testing.T, seed uint64, nodes int, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{t: t, net: simnet.New(seed), began: time.Now(), dice: dice{rng: rand.New(rand.NewPCG(seed, 1))}}
-		defer w.runs.Wait()
+		w := &world{t: t, net: simnet.New(seed), began: time.Now(), random: random{rng: rand.New(rand.NewPCG(seed, 1))}}
+		defer w.processes.Wait()
 		defer func() {
 			for _, m := range w.all() {
 				m.powerOff()
@@ -153,7 +153,7 @@ func (w *world) note(format string, args ...any) {
 func (w *world) add() *machine {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	m := &machine{world: w, name: fmt.Sprint("n", len(w.machines)+1), disk: crashfs.New(), capacity: roomy}
+	m := &machine{world: w, name: fmt.Sprint("n", len(w.machines)+1), disk: crashfs.New(), capacity: ampleDisk}
 	w.machines = append(w.machines, m)
 	return m
 }
@@ -173,7 +173,7 @@ func (w *world) named(name string) *machine {
 	return w.all()[slices.IndexFunc(w.all(), func(m *machine) bool { return m.name == name })]
 }
 
-func pick[T any](w *world, from []T) T { return from[w.roll(len(from))] }
+func pick[T any](w *world, from []T) T { return from[w.intN(len(from))] }
 
 func closed(c <-chan struct{}) bool {
 	select {
@@ -186,7 +186,7 @@ func closed(c <-chan struct{}) bool {
 
 // server is nil unless the machine serves clients.
 func (m *machine) server() *server {
-	if r := m.run.Load(); r != nil && closed(r.ready) && r.server != nil && !r.doomed.Load() && !closed(r.broker.Done()) {
+	if r := m.process.Load(); r != nil && closed(r.ready) && r.server != nil && !r.mayFail.Load() && !closed(r.broker.Done()) {
 		return r.server
 	}
 	return nil
@@ -204,7 +204,7 @@ func (m *machine) resize(capacity int64) {
 	m.disk.SetCapacity(capacity)
 }
 
-func (m *machine) node() *membership.Node { return m.run.Load().broker.Cluster() }
+func (m *machine) node() *membership.Node { return m.process.Load().broker.Cluster() }
 
 func (m *machine) options() broker.Options {
 	settings := &membership.Settings{Network: m.net.Host(m.name), Address: m.name + ":1", Secret: []byte("a secret of some length")}
@@ -227,23 +227,23 @@ func (m *machine) options() broker.Options {
 }
 
 // boot starts a process, and does not wait for it. One that fails unasked fails the test.
-func (m *machine) boot(doomed bool) *run {
+func (m *machine) boot(mayFail bool) *process {
 	life, stop := context.WithCancel(context.Background())
 	power, cutPower := context.WithCancel(context.Background())
-	r, disk, options := &run{ready: make(chan struct{}), over: make(chan struct{}), stop: stop, cutPower: cutPower}, m.disk, m.options()
-	r.doomed.Store(doomed)
+	r, disk, options := &process{ready: make(chan struct{}), exited: make(chan struct{}), stop: stop, cutPower: cutPower}, m.disk, m.options()
+	r.mayFail.Store(mayFail)
 	options.Discarded = new(drops.Ledger)
 	m.mu.Lock()
 	m.drops = append(m.drops, options.Discarded)
 	m.mu.Unlock()
 	watch := m.watch
-	m.fuse.Store(math.MaxInt64)
+	m.opsUntilPowerFails.Store(math.MaxInt64)
 	disk.SetHook(func(op crashfs.Op) error {
 		if watch != nil {
 			watch(op)
 		}
-		if m.fuse.Add(-1) == 0 {
-			r.doomed.Store(true)
+		if m.opsUntilPowerFails.Add(-1) == 0 {
+			r.mayFail.Store(true)
 			m.net.PowerOff(m.name)
 			disk.Crash(m.fork())
 			r.cutPower()
@@ -253,9 +253,9 @@ func (m *machine) boot(doomed bool) *run {
 		}
 		return nil
 	})
-	m.run.Store(r)
-	m.runs.Go(func() {
-		defer close(r.over)
+	m.process.Store(r)
+	m.processes.Go(func() {
+		defer close(r.exited)
 		b, err := broker.Open(options)
 		if err == nil {
 			r.server = serve(power, b)
@@ -272,7 +272,7 @@ func (m *machine) boot(doomed bool) *run {
 				r.err = nil
 			}
 		}
-		if r.err != nil && !r.doomed.Load() {
+		if r.err != nil && !r.mayFail.Load() {
 			m.t.Errorf("%7.3f  %s failed: %v", time.Since(m.began).Seconds(), m.name, r.err)
 		}
 	})
@@ -305,31 +305,31 @@ func (m *machine) start() error {
 	return nil
 }
 
-// refusal starts a process that is expected not to last, and gives its reason.
-func (m *machine) refusal() string {
+// startFailure starts a process that is expected not to last, and returns its reason.
+func (m *machine) startFailure() string {
 	r := m.boot(true)
 	select {
-	case <-r.over:
+	case <-r.exited:
 	case <-time.After(time.Minute):
 	}
 	defer m.powerOff()
-	if !closed(r.over) {
+	if !closed(r.exited) {
 		return "nothing: it runs"
 	}
 	return fmt.Sprint(r.err)
 }
 
-// stop is a planned one.
+// stop stops the process as an operator would.
 func (m *machine) stop() {
-	r := m.run.Swap(nil)
+	r := m.process.Swap(nil)
 	r.stop()
-	<-r.over
+	<-r.exited
 }
 
 func (m *machine) powerOff() {
-	if r := m.run.Swap(nil); r != nil {
-		r.doomed.Store(true)
-		m.fuse.Store(math.MaxInt64)
+	if r := m.process.Swap(nil); r != nil {
+		r.mayFail.Store(true)
+		m.opsUntilPowerFails.Store(math.MaxInt64)
 		m.net.PowerOff(m.name)
 		m.disk = m.disk.Crash(m.fork())
 		r.cutPower()
@@ -354,7 +354,7 @@ func (w *world) awaitHealth() {
 	w.t.Helper()
 	w.await("health", func() string {
 		for _, m := range w.all() {
-			if m.run.Load() == nil {
+			if m.process.Load() == nil {
 				continue
 			}
 			if m.broker() == nil || !m.node().Leased() {
@@ -399,8 +399,8 @@ func (w *world) other(than ...*machine) *machine {
 	return pick(w, slices.DeleteFunc(w.up(), func(m *machine) bool { return slices.Contains(than, m) }))
 }
 
-// moveQueues begins to move all of a shard's queues, unless some are moving.
-func (m *machine) moveQueues(from, to uint32) error {
+// relocateQueues begins to relocate all of a shard's queues, unless some are being relocated.
+func (m *machine) relocateQueues(from, to uint32) error {
 	b := m.broker()
 	if b == nil {
 		return shard.ErrStopped

@@ -34,7 +34,7 @@ func TestJumpsOfTheClockCostNoLeaseLeaderOrMessage(t *testing.T) {
 	})
 }
 
-// files gives the size of each under a directory that has any bytes.
+// files returns the size of each file under a directory that is not empty.
 func (m *machine) files(dir string, sizes map[string]int) map[string]int {
 	names, _ := m.disk.List(path.Join(dataDir, dir)) // a file has none
 	for _, name := range names {
@@ -72,29 +72,29 @@ func TestAFlippedBitInEachKindOfAMembersFiles(t *testing.T) {
 				w.t.Fatalf("there is no %s", kind)
 			}
 			if kind == "member" {
-				if reason := m.refusal(); !strings.Contains(reason, path.Join(dataDir, kind)) {
+				if reason := m.startFailure(); !strings.Contains(reason, path.Join(dataDir, kind)) {
 					t.Errorf("with its identity damaged: %s", reason)
 				}
 			} else {
 				w.must(m.start())
 				w.awaitHealth()
-				m.promote("orders")
+				m.makeLeaderOf("orders")
 			}
 			w.wantQueue("orders", ids)
 		})
 	}
 }
 
-// A deaf sink takes nothing.
-type deaf struct{}
+// A stalledSink takes nothing.
+type stalledSink struct{}
 
-func (deaf) Started(*shard.Consumer)      {}
-func (deaf) Ready() bool                  { return true }
-func (deaf) Deliver(*shard.Delivery) bool { return false }
-func (deaf) Flush()                       {}
-func (deaf) Cancelled()                   {}
+func (stalledSink) Started(*shard.Consumer)      {}
+func (stalledSink) Ready() bool                  { return true }
+func (stalledSink) Deliver(*shard.Delivery) bool { return false }
+func (stalledSink) Flush()                       {}
+func (stalledSink) Cancelled()                   {}
 
-func TestALeaderLendsOnlySoMuchToConsumersThatTakeNothing(t *testing.T) {
+func TestALeaderSendsOnlySoMuchToConsumersThatTakeNothing(t *testing.T) {
 	simulate(t, 1, 1, func(w *world) {
 		const messages, share = 20, 16 // of a mebibyte each
 		w.declare("bulk")
@@ -109,7 +109,7 @@ func TestALeaderLendsOnlySoMuchToConsumersThatTakeNothing(t *testing.T) {
 		var cancels []func() error
 		crowd := func() {
 			for range messages {
-				cancel, err := owner.Consume("bulk", shard.Subscription{}, deaf{})
+				cancel, err := owner.Consume("bulk", shard.Subscription{}, stalledSink{})
 				w.must(err)
 				cancels = append(cancels, cancel)
 			}
