@@ -170,10 +170,12 @@ func (m *Mesh) acceptHandshake(s *socket, secured *tls.Conn) (Identity, func(*Li
 	response := helloReply{From: m.self()}
 	if s.failed {
 		return Identity{}, nil
-	} else if m.noteOtherVersion(h.From, address, err) {
+	}
+	if m.noteOtherVersion(h.From, address, err) {
 		_ = writeGreeting(secured, response) // its version tells the peer why
 		return Identity{}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		logRefusal(badGreeting, err)
 	} else {
 		serve, err = m.chooseServer(h, response.From)
