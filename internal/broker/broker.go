@@ -30,12 +30,6 @@ const (
 	shardCount = 2 // with catalog.LocalShard
 )
 
-// Clients switch on the server's product and version, so those give the level of compatibility.
-const (
-	CompatibleProduct = "RabbitMQ"
-	CompatibleVersion = "4.2.0"
-)
-
 // What a new node starts with.
 const (
 	DefaultVhost    = "/"

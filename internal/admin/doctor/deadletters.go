@@ -92,7 +92,7 @@ func (e *exam) checkDeadLetterRoute(q *queue, paths map[path]catalog.Trace) {
 			keys = []string{to.Key}
 		}
 		key := cmp.Or(keys...)
-		why, fix := "which leads to no queue for the "+named("key", keys), fmt.Sprintf("Bind a queue to '%s' with that key.", to.Exchange)
+		why, fix := "which leads to no queue for the "+apitypes.Named("key", keys), fmt.Sprintf("Bind a queue to '%s' with that key.", to.Exchange)
 		switch {
 		case to.Exchange == "" && catalog.IsDeclarable(key):
 			fix = fmt.Sprintf("Declare the queue '%s', or correct the dead-letter routing key.", key)

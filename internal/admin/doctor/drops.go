@@ -72,7 +72,7 @@ func (e *exam) discardedLately() []apitypes.Discarded {
 		var places []string
 		for _, kind := range []string{apitypes.Queue, apitypes.Exchange} {
 			if len(names[kind]) > 0 {
-				places = append(places, "the "+named(kind, names[kind]))
+				places = append(places, "the "+apitypes.Named(kind, names[kind]))
 			}
 		}
 		if len(names[""]) > 0 {

@@ -88,7 +88,7 @@ func (e *exam) describeUnroutable(x catalog.Exchange, t *drops.Tally, latest *dr
 	if x.Alternate != "" {
 		otherwise = fmt.Sprintf("have its alternate exchange '%s' take them", x.Alternate)
 	}
-	problem = fmt.Sprintf("%s published to %s reached no queue, lately with the %s.", messages(t.Count), exchangeNamed(x.Name), named("key", keys))
+	problem = fmt.Sprintf("%s published to %s reached no queue, lately with the %s.", messages(t.Count), exchangeNamed(x.Name), apitypes.Named("key", keys))
 	fix = "Bind a queue with that key, correct the publisher, or " + otherwise + "."
 	switch {
 	case x.Name == "" && !catalog.IsDeclarable(key):

@@ -18,7 +18,7 @@ func (e *exam) omissions() []apitypes.Omission {
 		for _, q := range e.away {
 			names = append(names, q.Name)
 		}
-		all = append(all, apitypes.Omission{What: "queues", Text: fmt.Sprintf("No node serves the %s just now.", named("queue", names))})
+		all = append(all, apitypes.Omission{What: "queues", Text: fmt.Sprintf("No node serves the %s just now.", apitypes.Named("queue", names))})
 	}
 	all = append(all, SilentNodes(e.silent, "clients and drops")...)
 	if len(e.Vhosts) > 0 {
@@ -47,7 +47,7 @@ func ClosedVhosts(names []string) []apitypes.Omission {
 	if len(names) == 0 {
 		return nil
 	}
-	return []apitypes.Omission{{What: "vhosts", Text: fmt.Sprintf("You have no permissions in the %s.", named("vhost", names))}}
+	return []apitypes.Omission{{What: "vhosts", Text: fmt.Sprintf("You have no permissions in the %s.", apitypes.Named("vhost", names))}}
 }
 
 func (e *exam) summarise(d *apitypes.Diagnosis) string {
@@ -72,7 +72,7 @@ func (e *exam) summarise(d *apitypes.Diagnosis) string {
 	case e.Kind != "":
 		return fmt.Sprintf("Nothing is wrong with the %s '%s'.", e.Kind, e.Name)
 	case len(e.Vhosts) < len(e.catalog.Vhosts()):
-		return fmt.Sprintf("Nothing is wrong in the %s.", named("vhost", e.Vhosts))
+		return fmt.Sprintf("Nothing is wrong in the %s.", apitypes.Named("vhost", e.Vhosts))
 	default:
 		return "Nothing is wrong."
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/broker/alarms"
 	"github.com/usagi-mq/usagi/internal/broker/connections"
+	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/drops"
@@ -177,7 +178,7 @@ var failedMoveLabels = []struct {
 }
 
 func (s *scrape) build() []object[struct{}] {
-	return []object[struct{}]{labelled(struct{}{}, "go_version", runtime.Version(), "rabbitmq_version", broker.CompatibleVersion, "usagi_version", s.version)}
+	return []object[struct{}]{labelled(struct{}{}, "go_version", runtime.Version(), "rabbitmq_version", config.CompatibleVersion, "usagi_version", s.version)}
 }
 
 func (s *scrape) identity() []object[struct{}] {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
+	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -68,7 +68,7 @@ func (r *roster) document() object {
 	listeners, cores, maintenance, versions, partitions := object{}, object{}, object{}, object{}, object{}
 	for _, m := range r.answering {
 		listeners[m.Name], cores[m.Name], maintenance[m.Name] = listenersOf(m), m.Processors, maintenanceOf(m)
-		versions[m.Name] = object{"rabbitmq_name": broker.CompatibleProduct, "rabbitmq_version": r.CompatibleVersion, "usagi_version": m.Version}
+		versions[m.Name] = object{"rabbitmq_name": config.CompatibleProduct, "rabbitmq_version": r.CompatibleVersion, "usagi_version": m.Version}
 		if len(m.Unreachable) > 0 {
 			partitions[m.Name] = m.Unreachable
 		}
@@ -85,7 +85,7 @@ func (r *roster) print(c *call) {
 	var versions, cores, maintenance, partitions, listeners, flags []string
 	for _, m := range r.answering {
 		total += m.Processors
-		versions = append(versions, sprintf("%s: %s %s on usagi %s", m.Name, broker.CompatibleProduct, r.CompatibleVersion, m.Version))
+		versions = append(versions, sprintf("%s: %s %s on usagi %s", m.Name, config.CompatibleProduct, r.CompatibleVersion, m.Version))
 		cores = append(cores, sprintf("Node: %s, available CPU cores: %d", m.Name, m.Processors))
 		maintenance = append(maintenance, sprintf("Node: %s, status: %s", m.Name, maintenanceOf(m)))
 		listeners = append(listeners, listenerLines(listenersOf(m), "Node: "+m.Name+", interface")...)

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/config"
 )
 
@@ -48,7 +47,7 @@ func listPlugins(c *call) error {
 	names := slices.DeleteFunc(config.BuiltInPlugins(), func(name string) bool {
 		return !matcher.MatchString(name) || c.on(explicitOption) && !c.on(implicitOption) && name != explicitPlugin
 	})
-	const version = broker.CompatibleVersion
+	const version = config.CompatibleVersion
 	if c.wantsJSON() {
 		plugins := []object{}
 		for _, name := range names {

@@ -6,14 +6,13 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 func showVersion(c *call) error {
 	c.answered = true
-	c.println(broker.CompatibleVersion)
+	c.println(config.CompatibleVersion)
 	return nil
 }
 

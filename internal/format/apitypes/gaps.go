@@ -6,6 +6,9 @@ const (
 	WithheldHeader = "Usagi-Withheld"
 	// UnansweredHeader has the nodes that were asked in vain, percent-encoded and separated by commas.
 	UnansweredHeader = "Usagi-Unanswered"
+	// CutOffHeader is on each reply that a cluster's node sends without waiting for an up-to-date catalog. If it is true,
+	// the node was cut off, and replied from what it last knew.
+	CutOffHeader = "Usagi-Cut-Off"
 )
 
 // What a caller may not see.

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"time"
-
-	"github.com/dustin/go-humanize/english"
 )
 
 // Publication is what became of a published message. If it simply entered its queues, only Routed is set, as in
@@ -53,17 +51,4 @@ func (p *Publication) Describe() string {
 		say("It was discarded as a duplicate by %s, where its x-deduplication-header had been seen before.", Listed(Queue, p.Duplicate))
 	}
 	return strings.Join(sentences, " ")
-}
-
-// Listed names some queues or exchanges in a sentence, and only counts those beyond the first few.
-func Listed(kind string, names []string) string {
-	const most = 3
-	quoted := make([]string, 0, most+1)
-	for _, name := range names[:min(len(names), most)] {
-		quoted = append(quoted, "'"+name+"'")
-	}
-	if len(names) > most {
-		quoted = append(quoted, fmt.Sprint(len(names)-most, " more"))
-	}
-	return "the " + english.PluralWord(len(names), kind, "") + " " + english.WordSeries(quoted, "and")
 }

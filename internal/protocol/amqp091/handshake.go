@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/protocol/session"
@@ -25,9 +25,9 @@ func serverProperties(version string) fieldtable.Table {
 	return fieldtable.Table(nil).
 		With("capabilities", fieldtable.Nested(capabilities)).
 		With("platform", fieldtable.Text("usagi "+version+", "+runtime.Version())).
-		With("product", fieldtable.Text(broker.CompatibleProduct)).
+		With("product", fieldtable.Text(config.CompatibleProduct)).
 		With("usagi_version", fieldtable.Text(version)).
-		With("version", fieldtable.Text(broker.CompatibleVersion))
+		With("version", fieldtable.Text(config.CompatibleVersion))
 }
 
 func (c *connection) handshake() error {

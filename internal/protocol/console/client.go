@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 // A reply is what the API has written.
@@ -56,7 +58,7 @@ func (v *visit) send(method, target string, body any, answer *reply) error {
 	}
 	call.RemoteAddr, answer.header = v.r.RemoteAddr, http.Header{}
 	v.api.ServeHTTP(answer, call)
-	if cutOff := answer.header.Get("Usagi-Cut-Off"); cutOff != "" {
+	if cutOff := answer.header.Get(apitypes.CutOffHeader); cutOff != "" {
 		v.clustered, v.cutOff = true, v.cutOff || cutOff == "true"
 	}
 	if answer.status < http.StatusBadRequest {

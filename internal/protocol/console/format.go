@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 
 	"github.com/usagi-mq/usagi/internal/base/termsafe"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 func formatCount(n float64) string { return humanize.Comma(int64(math.Round(n))) }
@@ -89,14 +89,4 @@ func when(condition bool, text string) string {
 	return ""
 }
 
-// firstNames quotes a few, and counts the rest.
-func firstNames(names []string) string {
-	var quoted []string
-	for _, name := range names[:min(len(names), mostNamed)] {
-		quoted = append(quoted, quote(name))
-	}
-	if len(names) > mostNamed {
-		quoted = append(quoted, formatCount(float64(len(names)-mostNamed))+" more")
-	}
-	return english.WordSeries(quoted, "and")
-}
+func firstNames(names []string) string { return apitypes.FirstNames(names, "“", "”") }

@@ -14,9 +14,6 @@ import (
 
 // This file keeps a list that the user sees only part of from looking whole.
 
-// mostNamed is how many vhosts or nodes a sentence names. More are counted.
-const mostNamed = 3
-
 // gaps are what a reply of the API's leaves out.
 type gaps struct {
 	vhosts, users bool
@@ -93,7 +90,7 @@ func (v *visit) describeGaps(g gaps) string {
 
 // namesOf is such as: the nodes “a” and “b”.
 func namesOf(noun string, names ...string) string {
-	if len(names) > mostNamed {
+	if len(names) > apitypes.MostNamed {
 		return english.Plural(len(names), noun, "")
 	}
 	return "the " + english.PluralWord(len(names), noun, "") + " " + firstNames(names)

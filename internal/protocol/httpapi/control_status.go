@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -15,7 +15,7 @@ func reportStatus(r *request) (any, error) {
 	s := apitypes.NodeStatus{
 		Node: node.Name, ClusterName: r.broker.ClusterName(), PID: os.Getpid(), OS: strings.ToUpper(runtime.GOOS[:1]) + runtime.GOOS[1:], Cores: runtime.GOMAXPROCS(0),
 		Uptime: int64(time.Since(r.server.started).Seconds()), DataDir: node.DataDir,
-		CompatibleVersion: broker.CompatibleVersion, Product: "usagi", Version: r.server.options.Version,
+		CompatibleVersion: config.CompatibleVersion, Product: "usagi", Version: r.server.options.Version,
 		MemoryWatermark: resources.MemoryWatermark, DiskFree: resources.DiskFree, DiskFreeLimit: resources.DiskFreeLimit,
 		Maintenance: r.drained(), Alarms: r.alarms(), Listeners: []apitypes.StatusListener{},
 	}

@@ -8,11 +8,8 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
-
-// CutOffHeader is on each reply that a cluster's node gives without waiting to be current. If it is true, the
-// node was cut off, and answered from what it last knew.
-const CutOffHeader = "Usagi-Cut-Off"
 
 // ownAffairs are the beginnings of the routes that a node answers even when it is cut off: those that show an
 // operator what is wrong, and those that act on this node alone.
@@ -39,7 +36,7 @@ func (r *request) inStep(found *route, by door, answer func() (any, error)) (any
 		return answer()
 	}
 	if !found.needsCurrent(by) {
-		r.w.Header().Set(CutOffHeader, strconv.FormatBool(!member.Leased()))
+		r.w.Header().Set(apitypes.CutOffHeader, strconv.FormatBool(!member.Leased()))
 		return answer()
 	}
 	if err := r.awaitCurrent(); err != nil {

@@ -9,8 +9,8 @@ import (
 	"mime/multipart"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
-	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
+	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -30,8 +30,8 @@ func (r *request) define(body *definitions.Entry, d catalog.Definitions) error {
 
 func exportDefinitions(r *request) (any, error) {
 	file := object{
-		"rabbit_version": broker.CompatibleVersion, "rabbitmq_version": broker.CompatibleVersion, "usagi_version": r.server.options.Version,
-		"product_name": broker.CompatibleProduct, "product_version": broker.CompatibleVersion,
+		"rabbit_version": config.CompatibleVersion, "rabbitmq_version": config.CompatibleVersion, "usagi_version": r.server.options.Version,
+		"product_name": config.CompatibleProduct, "product_version": config.CompatibleVersion,
 	}
 	if r.names("vhost") {
 		d := r.catalog.ExportVhost(r.vhost())

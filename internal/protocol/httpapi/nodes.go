@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -26,7 +26,7 @@ func (r *request) describeNode(info *apitypes.NodeInfo, want wanted) any {
 	info.PID, info.Processors, info.Uptime = strconv.Itoa(os.Getpid()), runtime.GOMAXPROCS(0), time.Since(r.server.started).Milliseconds()
 	info.Contexts, info.Listeners, info.Unreachable, info.ClusterLinks = r.contexts(), r.listeners(), r.unreachable(), []string{}
 	info.DataDir, info.RatesMode = r.broker.Options().DataDir, ratesMode
-	info.CompatibleVersion, info.Version = broker.CompatibleVersion, r.server.options.Version
+	info.CompatibleVersion, info.Version = config.CompatibleVersion, r.server.options.Version
 	if want.has(&info.OpenFiles) {
 		open, _ := os.ReadDir("/dev/fd") // if that fails, the member is left out
 		info.OpenFiles = len(open)

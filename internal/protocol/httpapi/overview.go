@@ -2,7 +2,7 @@ package httpapi
 
 import (
 	"github.com/usagi-mq/usagi/internal/admin/inspect"
-	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/routing"
@@ -19,8 +19,8 @@ func overview(r *request) (any, error) {
 		r.noteWithheld(apitypes.OtherUsers)
 	}
 	o := apitypes.Overview{
-		Product: broker.CompatibleProduct, ProductVersion: broker.CompatibleVersion, CompatibleVersion: broker.CompatibleVersion,
-		ManagementVersion: broker.CompatibleVersion, Version: r.server.options.Version,
+		Product: config.CompatibleProduct, ProductVersion: config.CompatibleVersion, CompatibleVersion: config.CompatibleVersion,
+		ManagementVersion: config.CompatibleVersion, Version: r.server.options.Version,
 		ClusterName: r.broker.ClusterName(), QueueType: r.defaultQueueType(), KafkaScope: r.kafkaScope(), RatesMode: ratesMode,
 		StatsDisabled: r.noStats, QueueTotalsEnabled: r.flag("enable_queue_totals"), OperatorPoliciesEnabled: true, Objects: objects,
 	}
@@ -81,7 +81,7 @@ func (r *request) sumVhosts(all *inspect.Traffic) (totals *meter, objects apityp
 	return totals, objects
 }
 
-func showVersion(*request) (any, error) { return broker.CompatibleVersion, nil }
+func showVersion(*request) (any, error) { return config.CompatibleVersion, nil }
 
 // showLoginMethods tells a console to ask for a password.
 func showLoginMethods(*request) (any, error) { return object{"oauth_enabled": false}, nil }
