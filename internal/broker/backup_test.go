@@ -199,9 +199,9 @@ func TestABackupKeepsWhatAQueueKnows(t *testing.T) {
 		if got := r.contents("b"); len(got) != 9 || !got[0].redelivered {
 			t.Errorf("the message that a consumer held came back as %+v", got)
 		}
-		if survey, _ := r.broker.Serving(partition).ListOffsets([]string{"g", "rewound"}, nil); len(survey.Offsets) != 2 ||
-			survey.Offsets[0].Offset != 4 || survey.Offsets[1].Offset != -2 {
-			t.Errorf("the groups are at %+v", survey)
+		if listing, _ := r.broker.Serving(partition).ListOffsets([]string{"g", "rewound"}, nil); len(listing.Offsets) != 2 ||
+			listing.Offsets[0].Offset != 4 || listing.Offsets[1].Offset != -2 {
+			t.Errorf("the groups are at %+v", listing)
 		}
 		if names := r.broker.LedGroupStores()[0].Names(); len(names) > 0 {
 			t.Errorf("the members of %v were restored, and would not go back to their offsets", names)

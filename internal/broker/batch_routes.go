@@ -30,7 +30,7 @@ func (b *Batch) noteRoute(queues []*catalog.Queue) {
 	}
 }
 
-// checkRoutes gives the queues of a transaction that have been deleted. It refuses one that would ack the input of
+// checkRoutes returns the queues of a transaction that have been deleted. It refuses one that would ack the input of
 // some work and lose its output. Queues that are meant to go with their clients, as those for replies are, do not count.
 func (c *Client) checkRoutes(batch *Batch) (deleted []*catalog.Queue, _ error) {
 	for q, r := range batch.routes {

@@ -24,7 +24,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// A lone node has one data shard.
+// A single node has one data shard.
 const (
 	dataShard  = catalog.DataShard
 	shardCount = 2 // with catalog.LocalShard
@@ -41,43 +41,41 @@ const (
 type Broker struct {
 	topology
 	cluster *clusterMember // the topology in a cluster, for code that runs only there, and otherwise nil
+	options Options
+	logger  *slog.Logger
 
-	options     Options
-	logger      *slog.Logger
-	dir         *dataDir
-	host        *raftgroup.Host
-	catalog     *catalog.Catalog
-	local       *shard.Shard
-	budget      *shard.Budget
-	alarms      *alarms.Monitor
-	replies     replies
-	connections *connections.Registry
+	// Storage.
+	dir                      *dataDir
+	host                     *raftgroup.Host
+	catalog                  *catalog.Catalog
+	local                    *shard.Shard // for the queues that are not durable
+	budget                   *shard.Budget
+	alarms                   *alarms.Monitor
+	movesPending, queuesIdle chan struct{}  // see shard.Options
+	warnings                 rate.Sometimes // of writes that have to wait
+
+	// Clients.
 	auth        *auth.Authenticator
-	failedMoves [drops.Causes]atomic.Int64
-	deaths      [message.Retried]atomic.Int64
-
-	shovelReporter atomic.Pointer[func() []apitypes.ShovelStatus]
-
-	damaged bool // see topology.close
-
-	discarded *drops.Ledger
-	restarted time.Time // when it started, if it has the data of an earlier run
-
-	movesPending, queuesIdle chan struct{} // see shard.Options
-
-	warnings    rate.Sometimes
+	connections *connections.Registry
+	replies     replies
 	held        atomic.Int64 // see Client.Hold
 	bufferQuota *bufferquota.Quota
+
+	// For operators.
+	discarded      *drops.Ledger
+	restarted      time.Time // see RestartedAt
+	failedMoves    [drops.Causes]atomic.Int64
+	deaths         [message.Retried]atomic.Int64
+	shovelReporter atomic.Pointer[func() []apitypes.ShovelStatus]
+
+	// Stopping.
 	draining    atomic.Bool
-
-	// ctx ends with errClosed, or with the fault that stops the node.
-	ctx     context.Context
-	stop    context.CancelCauseFunc
-	workers sync.WaitGroup
-	stopped chan struct{} // closed once nothing more will be committed
-
-	// dirHeld ends when Close has given up the data directory.
-	dirHeld     context.Context
+	ctx         context.Context // ends with errClosed, or with the fault that stops the node
+	stop        context.CancelCauseFunc
+	workers     sync.WaitGroup
+	stopped     chan struct{}   // closed once nothing more will be committed
+	damaged     bool            // see topology.close
+	dirHeld     context.Context // ends when Close has given up the data directory
 	dirReleased context.CancelFunc
 }
 
@@ -108,7 +106,7 @@ func (b *Broker) ClusterName() (name string) {
 	return name
 }
 
-// Catalog gives the definitions, for administration.
+// Catalog returns the definitions, for administration.
 func (b *Broker) Catalog() *catalog.Catalog { return b.catalog }
 
 // Context ends when Done is closed.

@@ -53,7 +53,7 @@ func (b *Broker) recoverClusterMember() (err error) {
 	options := b.catalogOptions()
 	options.Cluster = c.Node
 	b.catalog = catalog.New(nil, c.Node, options)
-	c.forwarder = forward.New(c.Node, b.catalog, b.abandoned, b.alarms.MemoryWatermark)
+	c.forwarder = forward.New(c.Node, b.catalog, b.lastConsumerLost, b.alarms.MemoryWatermark)
 	context.AfterFunc(b.ctx, func() {
 		c.forwarder.Interrupt()
 		c.Interrupt()

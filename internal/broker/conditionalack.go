@@ -15,19 +15,20 @@ import (
 //	in two durable shards       the outbox keeps a fallback, by which the message comes back
 //	one of them has no log      the ack waits for the verdict
 
-// A conditionalAck is the move of one message to other queues.
+// A conditionalAck is the ack of a moved message's original, which must not take effect if the message is declined.
 type conditionalAck struct {
 	token   uint64
 	receipt shard.Receipt
-	// to is the part in which it is declinable, for one queue. others are the rest of its queues: it needs no
-	// second try while any of those is left.
+	// to is the part in which one of its new queues may decline it. others are the rest of those queues: it needs no
+	// second try while any of them exists.
 	to     *part
 	others []*catalog.Queue
 
 	deferred bool // its ack waits
 }
 
-// conditionalAcks are those of a client that await their verdicts.
+// conditionalAcks are those of one client that await their verdicts. A verdict is a refused token that is marked with
+// why a queue declined the message; a message that is taken gets none.
 type conditionalAcks struct {
 	client *Client
 	batch  *Batch
@@ -77,7 +78,7 @@ func (h *conditionalAcks) add(o conditionalAck, fallback func() shard.Fallback) 
 	h.open = append(h.open, o)
 }
 
-// cancel forgets the latest handover, whose batch has been refused whole.
+// cancel forgets the latest ack, whose batch has been refused whole.
 func (h *conditionalAcks) cancel(token uint64) {
 	if n := len(h.open); n > 0 && h.open[n-1].token == token {
 		h.open = h.open[:n-1]
@@ -98,14 +99,14 @@ func (h *conditionalAcks) takeVerdicts(refused []uint64) []uint64 {
 	})
 }
 
-// needRemoteVerdicts says that some verdict may have to come from another node.
+// needRemoteVerdicts reports whether some verdict may have to come from another node.
 func (h *conditionalAcks) needRemoteVerdicts() bool {
 	return h.client.clustered && slices.ContainsFunc(h.open, func(o conditionalAck) bool { return o.deferred })
 }
 
 // conclude ends a round. It adds the acks that have waited to the batch, and calls declined for each message whose
-// receipt the caller must settle. With a doubt some verdicts have not come: a durable shard will yet take its
-// messages, but the others may be lost.
+// receipt the caller must settle. If awaitErr is set, some verdicts have not come: a durable shard will yet take
+// its messages, but the others may be lost.
 func (h *conditionalAcks) conclude(awaitErr error, declined func(index int, reason shard.Decline)) {
 	for _, o := range h.open {
 		reason := h.declined[o.token]

@@ -54,7 +54,7 @@ func TestPowerCutsWithTopics(t *testing.T) { cutPower(t, newTopicModel) }
 
 // With expiry, limits, priorities, delays, retries and de-duplication all at work, and policies
 // coming and going, every message still ends up in exactly one place, and none comes early.
-func TestPowerCutsWithEveryFeature(t *testing.T) { cutPower(t, newCensus) }
+func TestPowerCutsWithEveryFeature(t *testing.T) { cutPower(t, newFeatureModel) }
 
 // Without a dead-letter exchange, a message that goes is counted as dropped, and the default delivery limit drops none.
 func TestPowerCutsWithDrops(t *testing.T) { cutPower(t, newDropModel) }
@@ -65,7 +65,7 @@ type workload interface {
 	step() error
 	// inspect is given a broker on a copy of the disk that each cut left.
 	inspect(witness *rig, last bool)
-	// asked says whether a queue's user has asked for its messages to be dropped for a cause.
+	// asked reports whether a queue's user has asked for its messages to be dropped for a cause.
 	asked(queue string, cause drops.Cause) bool
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// What a data directory holds, beside the files of its groups, which package cluster names.
+// What a data directory holds, beside the files of its groups, which package membership names.
 const (
 	reserveFile = "reserve"
 	spillDir    = "spill" // the local shard's packs

@@ -73,19 +73,21 @@ func (c *mover) deadLetter(m *move, reason message.DeathReason) {
 	c.tryLater(m, reason, cause)
 }
 
-// atLeastOnce says that a dead letter is under at-least-once. One that has begun to wait stays so, whatever policy comes next.
+// atLeastOnce reports whether a dead letter must wait for its target rather than be dropped. One that has begun to
+// wait goes on, whatever policy comes next.
 func (m *move) atLeastOnce() bool {
 	return m.extras.DeathReason != 0 || m.Settings.DeadLetter != nil && m.Settings.DeadLetter.AtLeastOnce
 }
 
-// tryLater holds a dead letter. Each try rewrites it, so the more that wait, the longer they do: 10,000 tries a second.
+// tryLater holds a dead letter. Each try rewrites it, so the wait grows with the number that are held, to keep to
+// 10,000 tries a second.
 func (c *mover) tryLater(m *move, reason message.DeathReason, cause drops.Cause) {
 	c.broker.reportWaiting(m.from, cause)
 	m.extras.DeathReason = reason
 	c.hold(m, 1000+int64(m.Held)/10)
 }
 
-// parks says that a message with this fate is kept if it has nowhere to go.
+// parks reports whether a message that dies for a reason is kept in its queue if it has nowhere to go.
 func (m *move) parks(reason message.DeathReason) bool {
 	return reason == message.OverDelivered && m.Settings.Parks
 }

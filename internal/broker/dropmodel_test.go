@@ -162,6 +162,6 @@ func (*model) asked(_ string, cause drops.Cause) bool {
 
 func (*topicModel) asked(string, drops.Cause) bool { return false }
 
-func (*census) asked(queue string, cause drops.Cause) bool {
+func (*featureModel) asked(queue string, cause drops.Cause) bool {
 	return queue == "plain" && cause == drops.Purged || queue == "unique" && (cause == drops.Duplicate || cause == drops.Overflow)
 }

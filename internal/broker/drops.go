@@ -16,7 +16,7 @@ func (b *Broker) RestartedAt() time.Time { return b.restarted }
 
 func (t *shardQueue) place() drops.Place { return drops.Place{Name: t.Name, Exchange: t.Delays} }
 
-// droppedInShard is for [shard.Options].
+// droppedInShard is the Dropped of [shard.Options], and so runs under a shard's lock.
 func (b *Broker) droppedInShard(owner any, cause drops.Cause, n int, sample message.Stored, now int64) {
 	from := owner.(*shardQueue)
 	if sample == nil {
@@ -36,7 +36,8 @@ func (b *Broker) recordDrop(from *shardQueue, cause drops.Cause, n int, now int6
 	b.discarded.Record(from.Vhost, from.place(), cause, n, nil, now)
 }
 
-// recordDiscard counts the message of a move. If that has been routed, it was the last to be.
+// recordDiscard counts the message of a move. If that has been routed, no other may have been since, because the
+// router is asked whether headers played a part.
 func (c *mover) recordDiscard(m *move, cause drops.Cause) {
 	d := drops.Discard{Message: &m.message, DeathReason: cmp.Or(m.DeathReason, m.extras.DeathReason)}
 	if cause == drops.Unroutable || cause == drops.TargetMissing {

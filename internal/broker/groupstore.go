@@ -10,11 +10,11 @@ import (
 // shard, as when the cluster grows, the new coordinator fetches the membership from the old one.
 
 var (
-	readGroupsCall   = shardCall[membershipQuery, map[shard.GroupName][]byte]{"broker.groups.read", readGroupsHere}
-	removeGroupsCall = shardCall[membershipQuery, bool]{"broker.groups.remove", removeGroupsHere}
+	readGroupsCall   = shardCall[groupQuery, map[shard.GroupName][]byte]{"broker.groups.read", readGroupsHere}
+	removeGroupsCall = shardCall[groupQuery, bool]{"broker.groups.remove", removeGroupsHere}
 )
 
-// GroupStore gives those of a shard that this node leads. A lone node has one shard for any number.
+// GroupStore returns the memberships in a shard that this node leads. A single node has one shard for any number.
 func (b *Broker) GroupStore(number uint32) (shard.GroupStore, error) {
 	s, err := b.Replica(number)
 	if err != nil {
@@ -23,7 +23,7 @@ func (b *Broker) GroupStore(number uint32) (shard.GroupStore, error) {
 	return s.GroupStore()
 }
 
-// LedGroupStores gives those of every shard that this node leads.
+// LedGroupStores returns the GroupStore of every shard that this node leads.
 func (b *Broker) LedGroupStores() (led []shard.GroupStore) {
 	for _, s := range b.allShards()[1:] {
 		if m, err := s.GroupStore(); err == nil {
@@ -33,7 +33,7 @@ func (b *Broker) LedGroupStores() (led []shard.GroupStore) {
 	return led
 }
 
-type membershipQuery struct {
+type groupQuery struct {
 	Shard uint32
 	Names []shard.GroupName
 }
@@ -41,20 +41,20 @@ type membershipQuery struct {
 // AdoptGroups looks in a cluster's shards for the groups that have passed to one of them, and removes from
 // the others each that adopt has stored. It asks a shard that has no leader again until its context ends.
 func (b *Broker) AdoptGroups(ctx context.Context, to uint32, names []shard.GroupName, adopt func(shard.GroupName, []byte) error) {
-	queries := map[uint32]membershipQuery{}
+	queries := map[uint32]groupQuery{}
 	for number := uint32(dataShard); number <= b.lastDataShard(); number++ {
 		if number != to {
-			queries[number] = membershipQuery{number, names}
+			queries[number] = groupQuery{number, names}
 		}
 	}
 	for {
-		answers, err := readGroupsCall.askLeaders(ctx, b, queries)
-		adopted := map[uint32]membershipQuery{}
-		for number, found := range answers {
+		responses, err := readGroupsCall.askLeaders(ctx, b, queries)
+		adopted := map[uint32]groupQuery{}
+		for number, found := range responses {
 			delete(queries, number)
 			for name, state := range found {
 				if adopt(name, state) == nil {
-					adopted[number] = membershipQuery{number, append(adopted[number].Names, name)}
+					adopted[number] = groupQuery{number, append(adopted[number].Names, name)}
 				}
 			}
 		}
@@ -66,7 +66,7 @@ func (b *Broker) AdoptGroups(ctx context.Context, to uint32, names []shard.Group
 	}
 }
 
-func readGroupsHere(ctx context.Context, b *Broker, query membershipQuery) (map[shard.GroupName][]byte, error) {
+func readGroupsHere(ctx context.Context, b *Broker, query groupQuery) (map[shard.GroupName][]byte, error) {
 	s, err := b.confirmedReplica(ctx, query.Shard)
 	if err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func readGroupsHere(ctx context.Context, b *Broker, query membershipQuery) (map[
 	return found, nil
 }
 
-func removeGroupsHere(_ context.Context, b *Broker, query membershipQuery) (removed bool, _ error) {
+func removeGroupsHere(_ context.Context, b *Broker, query groupQuery) (removed bool, _ error) {
 	m, err := b.GroupStore(query.Shard)
 	if err != nil {
 		return false, err

@@ -32,7 +32,7 @@ func testOptions(files vfs.FS, sizes broker.Sizes) broker.Options {
 	}
 }
 
-// A user drives a broker as a door would.
+// A user drives a broker as a protocol would.
 type user struct {
 	*broker.Client
 	broker *broker.Broker

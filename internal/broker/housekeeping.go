@@ -21,7 +21,7 @@ const (
 func (b *Broker) runHousekeeping() {
 	ticker := time.NewTicker(b.options.Sizes.Tick)
 	defer ticker.Stop()
-	var pace reclaimState
+	var state reclaimState
 	for b.ctx.Err() == nil {
 		worked, err := b.flushOrCompact()
 		if err == nil {
@@ -31,7 +31,7 @@ func (b *Broker) runHousekeeping() {
 			}
 			select {
 			case <-ticker.C:
-				err = b.reclaim(&pace)
+				err = b.reclaim(&state)
 			case <-more:
 			case <-b.budget.Pressure():
 			case <-b.host.Due():
@@ -42,7 +42,7 @@ func (b *Broker) runHousekeeping() {
 			b.retryWrite(err)
 			select {
 			case <-ticker.C:
-				err = b.reclaim(&pace) // which may free what the next attempt needs
+				err = b.reclaim(&state) // which may free what the next attempt needs
 			case <-b.ctx.Done():
 			}
 		}
@@ -83,14 +83,14 @@ func (b *Broker) flushLargest() error {
 	return slices.MaxFunc(b.allShards(), func(a, b *shard.Shard) int { return a.Dirty() - b.Dirty() }).Flush()
 }
 
-// reclaimState is what tick remembers.
+// reclaimState is what reclaim remembers from one tick to the next.
 type reclaimState struct {
 	logged int64 // Uncheckpointed at the last tick
 	quiet  int   // ticks for which that has not changed
 	waited int64 // ticks for which garbage has been waiting
 }
 
-// reclaim gives back what is no longer needed.
+// reclaim runs at each tick, and frees the disk and memory that are no longer needed.
 func (b *Broker) reclaim(p *reclaimState) error {
 	b.local.Tick()
 	if err := b.local.Sweep(); err != nil {
@@ -147,14 +147,13 @@ func (b *Broker) removeOrphanPacks() error {
 	return nil
 }
 
-// retryWrite is told of a write that failed for lack of disk or descriptors, and says whether to try
-// it again.
+// retryWrite logs a write that failed for lack of disk or descriptors, and reports whether to try it again.
 func (b *Broker) retryWrite(cause error) (retry bool) {
 	b.warnings.Do(func() { b.logger.Warn("cannot write just now; will keep trying", "error", cause) })
 	return !b.draining.Load()
 }
 
-// finalCheckpoint ends a clean stop. It is a courtesy: without room for it, the log still has it all.
+// finalCheckpoint ends a clean stop. It may fail for lack of room, since the log still has everything.
 func (b *Broker) finalCheckpoint() error {
 	err := b.host.Checkpoint()
 	if vfs.IsTransient(err) {

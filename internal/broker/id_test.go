@@ -114,9 +114,9 @@ func TestAConfirmedDeletionTakesWhatHasFallenDueOrBeenRetried(t *testing.T) {
 		for id := range uint64(3) {
 			r.put("q", 1+id, args("x-deliver-after", 5*time.Second), "")
 		}
-		ready := r.rehearse(transfer.Delete, apitypes.Selection{All: true}, 1)
-		one := r.rehearse(transfer.Delete, apitypes.Selection{IDs: r.ids(apitypes.Scheduled)[2:]}, 1)
-		first := r.rehearse(transfer.Delete, apitypes.Selection{All: true, State: apitypes.Scheduled, Limit: 1}, 1)
+		ready := r.dryRun(transfer.Delete, apitypes.Selection{All: true}, 1)
+		one := r.dryRun(transfer.Delete, apitypes.Selection{IDs: r.ids(apitypes.Scheduled)[2:]}, 1)
+		first := r.dryRun(transfer.Delete, apitypes.Selection{All: true, State: apitypes.Scheduled, Limit: 1}, 1)
 		r.giveBack(1, shard.Returned)
 		time.Sleep(6 * time.Second)
 		for _, chosen := range []apitypes.Selection{ready, one, first} {

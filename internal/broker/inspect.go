@@ -12,12 +12,12 @@ import (
 
 // A queue that another node serves can be inspected in four ways, from the cheapest to the surest:
 //
-//	Inspect        a census that may be a moment old     for whoever polls
-//	InspectSince   a census begun after some moment      for a list, whose queues share it
-//	InspectNow     one call about the one queue          for a queue by itself
-//	InspectStreams  a leader that proves that it leads    for offsets, which must never go back
+//	Inspect         statistics that may be a moment old    for whoever polls
+//	InspectSince    statistics fetched after some moment   for a list, whose queues share it
+//	InspectNow      one call about the one queue           for a queue by itself
+//	InspectStreams  a leader that proves that it leads     for offsets, which must never go back
 
-// Inspect describes a queue, unless it has been deleted. What another node serves may be censusLife out of date.
+// Inspect describes a queue, unless it has been deleted. What another node serves may be statsMaxAge out of date.
 func (b *Broker) Inspect(q *catalog.Queue) (state shard.QueueState, found bool) {
 	return b.InspectSince(q, time.Time{})
 }
@@ -63,8 +63,8 @@ func (c *clusterMember) orAway(q *catalog.Queue, state shard.QueueState, found b
 
 var inspectStreamsCall = shardCall[streamQuery, map[uint64]shard.QueueState]{"broker.streams.inspect", inspectStreamsHere}
 
-// InspectStreams gives Inspect for some partitions. Where that may answer from a census of a moment ago, this
-// has all that was confirmed before the call, and waits a little for an election or the end of a move.
+// InspectStreams returns a stand-in for Inspect that covers some partitions, of which any may be nil. It has all that
+// was confirmed before the call, and waits a little for an election or the end of a relocation.
 func (b *Broker) InspectStreams(partitions []*catalog.Queue) func(*catalog.Queue) (shard.QueueState, bool) {
 	ctx, cancel := context.WithTimeout(b.ctx, CallTimeout)
 	defer cancel()
@@ -77,8 +77,8 @@ func (b *Broker) InspectStreams(partitions []*catalog.Queue) func(*catalog.Queue
 		return has || !b.catalog.Has(q)
 	}
 	for missing := slices.DeleteFunc(slices.Clone(partitions), known); len(missing) > 0; {
-		answers, _ := inspectStreamsCall.askLeaders(ctx, b, b.streamQueries(nil, missing)) // the rest stay missing
-		for _, found := range answers {
+		responses, _ := inspectStreamsCall.askLeaders(ctx, b, b.streamQueries(nil, missing)) // the rest stay missing
+		for _, found := range responses {
 			maps.Copy(states, found)
 		}
 		missing = slices.DeleteFunc(missing, known)

@@ -13,7 +13,7 @@ func (c *Client) CheckSize(bytes uint64) error {
 	return nil
 }
 
-// BufferQuota has the room for large requests and answers.
+// BufferQuota is the memory that large requests and responses must reserve.
 func (b *Broker) BufferQuota() *bufferquota.Quota { return b.bufferQuota }
 
 // MeanSize is a guess at what a get from a queue will bring. It is zero for one that another node leads.

@@ -15,7 +15,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// The model is what a client may conclude from the broker's answers. Each step does something at
+// The model is what a client may conclude from the broker's responses. Each step does something at
 // random and checks every delivery against it. An error from a step means that the power is off.
 type model struct {
 	t      *testing.T

@@ -26,7 +26,8 @@ func (b *Broker) FailedMoves(cause drops.Cause) int64 { return b.failedMoves[cau
 // for a reason other than [message.Retried].
 func (b *Broker) Deaths(reason message.DeathReason) int64 { return b.deaths[reason].Load() }
 
-// A shardQueue is a queue as the shards hand it back, with what the courier remembers about it.
+// A shardQueue is the Owner that a shard keeps for each queue, and hands back with its moves and its drops. Only the
+// mover uses its failures.
 type shardQueue struct {
 	*catalog.Queue
 	failures *failureLog

@@ -17,9 +17,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// The mover makes the moves that the shards post: dead letters, retries, and held messages whose
-// time has come. It is a client like any other, on one goroutine. Each move is a publish and an ack
-// in one batch, so it is atomic.
+// The mover executes the shards' pending moves: dead letters, retries, and held messages that have fallen due. It is a
+// client like any other, on one goroutine. Each move is a publish and an ack in one batch, so it is atomic.
 type mover struct {
 	*Client
 	batch   Batch
@@ -30,7 +29,7 @@ type mover struct {
 
 	limits      shard.MoveLimits
 	restPerByte float64 // in nanoseconds; see RoomForMoves
-	interrupted bool    // the rest of the collection is to be given back
+	interrupted bool    // the rest of the pending moves are to be returned to their shard
 	stalled     bool    // some moves wait for room
 	warnings    rate.Sometimes
 
@@ -43,10 +42,10 @@ type mover struct {
 // to the last exchange and queues that it has seen.
 const keptRouters = 16
 
-// A move is a parcel, unpacked.
+// A move is a pending move with its message unpacked.
 type move struct {
 	*shard.PendingMove
-	token      uint64 // see handovers
+	token      uint64 // see conditionalAcks
 	from       *shardQueue
 	message    message.Message
 	extras     message.Extras
@@ -79,7 +78,7 @@ func (b *Broker) runMover() {
 	}
 }
 
-// round moves one collection from each shard. It waits for each to be committed, so that however
+// round takes one batch of moves from each shard. It waits for each to be committed, so that however
 // much is due, publishers find little of it ahead of them in the log.
 func (c *mover) round() (moved bool, err error) {
 	c.stalled = false
@@ -109,7 +108,7 @@ func (c *mover) round() (moved bool, err error) {
 	return moved, nil
 }
 
-// executeAll submits as it goes, and looks at the disk again, since an exchange can multiply what was collected.
+// executeAll submits as it goes, and looks at the disk again, since an exchange can multiply what was taken.
 func (c *mover) executeAll(s *shard.Shard) {
 	c.interrupted = false
 	for i := range c.pending.Moves {
@@ -138,7 +137,7 @@ func (c *mover) submit() {
 	}
 }
 
-// submitAndThrottle is for the midst of a collection. It does not wait for long, since a deletion may wait for the rest.
+// submitAndThrottle is for the midst of a batch of moves. It does not wait for long, since a deletion may wait for the rest.
 func (c *mover) submitAndThrottle() {
 	c.submit()
 	timeout, cancel := context.WithTimeout(c.broker.ctx, c.broker.options.Sizes.Tick)

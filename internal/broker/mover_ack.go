@@ -11,7 +11,7 @@ import (
 
 // A dead letter or a delayed message whose queues are deleted under it is held for a moment, and routed again.
 
-// conclude waits for the verdicts on a collection, and ends the moves that depend on them.
+// conclude waits for the verdicts on a batch of moves, and ends the moves that depend on them.
 func (c *mover) conclude() error {
 	awaitErr := c.Await()
 	for range c.acks.takeVerdicts(c.Refused()) {
@@ -29,7 +29,7 @@ func (c *mover) conclude() error {
 // declinedPause is how many milliseconds a message waits to be routed again, after its queue was deleted under it.
 const declinedPause = 100
 
-// prepareRetry makes a move's message one that the courier will take up where it left off, once it has been held.
+// prepareRetry makes a move's message one that the mover will take up where it left off, once it has been held.
 func (m *move) prepareRetry() {
 	m.extras.DeathReason, m.extras.Returns = cmp.Or(m.DeathReason, m.extras.DeathReason), max(m.Returns, m.extras.Returns)
 }

@@ -20,12 +20,12 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
-// These are about messages that the courier has in hand, or has yet to come for.
+// These are about messages that the mover has in hand, or has yet to come for.
 
-// crowd is more messages than the courier moves in one round.
+// crowd is more messages than the mover moves in one round.
 const crowd = 3000
 
-// govern gives a queue a policy of its own, or with no definition takes it away.
+// govern returns a queue a policy of its own, or with no definition takes it away.
 func (u *user) govern(queue string, definition fieldtable.Table) error {
 	if definition == nil {
 		return u.broker.Catalog().DeletePolicy(broker.DefaultVhost, queue, false)
@@ -158,7 +158,7 @@ func TestMessagesThatAreFallingDueAreCountedAndPurged(t *testing.T) {
 		for id := range uint64(crowd) {
 			r.put("q", id, args("x-deliver-after", time.Second), "")
 		}
-		time.Sleep(time.Second + 8*time.Millisecond) // and so wake with the courier
+		time.Sleep(time.Second + 8*time.Millisecond) // and so wake with the mover
 		for counts := (shard.Counts{}); counts.Ready == 0; {
 			counts = r.declare("q", true)
 			if counts.Ready+counts.Held != crowd {
@@ -226,7 +226,7 @@ func TestDeadLettersThatMayBeRefusedShareTheirSyncs(t *testing.T) {
 		must(t, r.govern("graveyard", args("overflow", "reject-publish")))
 		r.declareWith("q", dying("x-dead-letter-strategy", "at-least-once"))
 		r.fill("", "q", 0, crowd, 8)
-		// A commit takes time, though none for the courier's own work.
+		// A commit takes time, though none for the mover's own work.
 		r.broker.Options().FS.(*crashfs.FS).SetHook(func(crashfs.Op) error {
 			if onStack(phases["commit"]) {
 				time.Sleep(time.Millisecond)
@@ -258,7 +258,7 @@ func TestAQueueCanBeDeletedWhileItsDeadLettersWaitForDisk(t *testing.T) {
 		atOnce := make(chan struct{})
 		close(atOnce)
 		if r.Throttle(atOnce) {
-			t.Fatal("the courier is not held up")
+			t.Fatal("the mover is not held up")
 		}
 		_, err := r.DeleteQueue("q", false, false)
 		must(t, err)

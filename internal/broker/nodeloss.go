@@ -11,12 +11,12 @@ import (
 
 // A queue that is not durable ends with its node, and so does that node's count of drops. Whichever node deletes the
 // queue's definition therefore counts its messages: exactly if it is that node, which is stopping and hands the count
-// to another, and otherwise from the last census that any node took of it.
+// to another, and otherwise from the last statistics that any node fetched of it.
 
-// lastStats are those of another node's local shard that succeeded: the latest, and the last of its run before.
+// lastStats are the statistics of another node's local shard: the latest, and the last from that node's previous run.
 type lastStats [2]*fetchedStats
 
-// keepLast is told of each that succeeds, one at a time for a shard.
+// keepLast is called after each fetch that succeeds, one at a time for a shard.
 func (c *statsCache) keepLast(number uint32, stats *fetchedStats) {
 	if _, local := catalog.NodeOf(number); !local {
 		return
@@ -35,7 +35,7 @@ type lastLength struct {
 	Age      time.Duration
 }
 
-// lastLengthsCall answers by queue, for those of a local shard.
+// lastLengthsCall returns, by queue, what a node last knew of another's local shard.
 var lastLengthsCall = NewNodeCall("broker.lengths", func(b *Broker, number uint32) map[uint64]lastLength {
 	lengths := map[uint64]lastLength{}
 	kept, _ := b.cluster.stats.last.Load(number)
@@ -58,7 +58,8 @@ var lossesCall = NewNodeCall("broker.losses", func(b *Broker, tallies []drops.Ta
 	return true
 })
 
-// countLostWithNode is for [membership.Options]. It returns at once, since the nodes that it asks may not answer.
+// countLostWithNode is the Lost of [membership.Options]. It returns at once, since the nodes that it asks may not
+// respond.
 func (c *clusterMember) countLostWithNode(queues []*catalog.Queue) {
 	if len(queues) == 0 {
 		return

@@ -11,19 +11,19 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// A group's offset in a partition is a bookmark in that partition's shard, and moves with it. So any node
-// reads and sets them by asking the shards' leaders, and asks again while one is being elected or a
+// A group's offset in a partition is stored in that partition's shard, and is relocated with it. So any node
+// reads and commits offsets by asking the shards' leaders, and asks again while one is being elected or a
 // partition is between two shards. When its context ends first, the error is [shard.ErrElsewhere].
 
 var (
 	readOffsetsCall   = shardCall[streamQuery, shard.OffsetListing]{"broker.offsets.read", readOffsetsHere}
-	commitOffsetsCall = shardCall[bookmarkChange, []int]{"broker.offsets.commit", commitOffsetsHere}
+	commitOffsetsCall = shardCall[offsetCommit, []int]{"broker.offsets.commit", commitOffsetsHere}
 )
 
 // HiddenGroupPrefix begins the name of a group that no list shows. Its offsets say how far a stream has been copied.
 const HiddenGroupPrefix = "\x00"
 
-// A CommittedOffset is one of a partition.
+// A CommittedOffset is a group's position in a partition of a topic.
 type CommittedOffset struct {
 	shard.CommittedOffset
 	Topic     string
@@ -36,23 +36,23 @@ type streamQuery struct {
 	Streams []uint64
 }
 
-// CommittedOffsets gives, in no order, those that some groups have in some streams of a vhost. For either, none
-// means all. Any that was set before the call is there. Beside an error it gives those that it could get.
+// CommittedOffsets returns, in no order, the offsets of some groups in some streams of a vhost. For either list, empty
+// means all. Any that was committed before the call is included. With an error it returns those that it could get.
 func (b *Broker) CommittedOffsets(ctx context.Context, vhost string, groups []string, streams []*catalog.Queue) ([]CommittedOffset, error) {
 	found := map[uint32][]CommittedOffset{}
-	for lastMove := b.catalog.LastRelocation(); ; {
+	for lastRelocation := b.catalog.LastRelocation(); ; {
 		queries := b.streamQueries(groups, streams)
 		maps.DeleteFunc(queries, func(number uint32, _ streamQuery) bool { _, has := found[number]; return has })
-		surveys, err := readOffsetsCall.askLeaders(ctx, b, queries)
-		for number, survey := range surveys {
-			if bookmarks, whole := b.sift(vhost, number, survey); whole {
-				found[number] = bookmarks
+		listings, err := readOffsetsCall.askLeaders(ctx, b, queries)
+		for number, listing := range listings {
+			if offsets, whole := b.partitionOffsets(vhost, number, listing); whole {
+				found[number] = offsets
 			} else {
 				err = shard.ErrElsewhere
 			}
 		}
-		if now := b.catalog.LastRelocation(); now != lastMove { // a stream may have slipped between two answers
-			lastMove, found, err = now, map[uint32][]CommittedOffset{}, shard.ErrElsewhere
+		if now := b.catalog.LastRelocation(); now != lastRelocation { // a stream may have slipped between two responses
+			lastRelocation, found, err = now, map[uint32][]CommittedOffset{}, shard.ErrElsewhere
 		}
 		if !errors.Is(err, shard.ErrElsewhere) || !b.awaitNextRound(ctx) {
 			return slices.Concat(slices.Collect(maps.Values(found))...), err
@@ -65,11 +65,11 @@ func (b *Broker) HiddenOffset(ctx context.Context, group string, stream *catalog
 	ctx, cancel := context.WithTimeout(ctx, Failover)
 	defer cancel()
 	for {
-		surveys, err := readOffsetsCall.askLeaders(ctx, b, b.streamQueries([]string{group}, []*catalog.Queue{stream}))
-		for _, survey := range surveys {
-			if len(survey.Offsets) > 0 {
-				return uint64(survey.Offsets[0].Offset), nil
-			} else if len(survey.Away) > 0 {
+		listings, err := readOffsetsCall.askLeaders(ctx, b, b.streamQueries([]string{group}, []*catalog.Queue{stream}))
+		for _, listing := range listings {
+			if len(listing.Offsets) > 0 {
+				return uint64(listing.Offsets[0].Offset), nil
+			} else if len(listing.Away) > 0 {
 				err = shard.ErrElsewhere
 			}
 		}
@@ -93,24 +93,24 @@ func (b *Broker) streamQueries(groups []string, streams []*catalog.Queue) map[ui
 	return queries
 }
 
-// sift keeps the bookmarks of the partitions that the catalog has in a shard, and says whether the shard
-// could answer for all of those.
-func (b *Broker) sift(vhost string, number uint32, survey shard.OffsetListing) (bookmarks []CommittedOffset, whole bool) {
+// partitionOffsets keeps, of a shard's listing, the offsets of the partitions that the catalog has in that shard.
+// whole says that none of those was missing from it.
+func (b *Broker) partitionOffsets(vhost string, number uint32, listing shard.OffsetListing) (offsets []CommittedOffset, whole bool) {
 	held := func(stream uint64) (topic string, partition int, ok bool) {
 		t, n, found := b.catalog.TopicOf(vhost, stream)
 		return t.Name, n, found && t.Partitions[n].Shard() == number
 	}
-	for _, stream := range survey.Away {
+	for _, stream := range listing.Away {
 		if _, _, ok := held(stream); ok {
 			return nil, false
 		}
 	}
-	for _, mark := range survey.Offsets {
-		if topic, partition, ok := held(mark.Stream); ok && !strings.HasPrefix(mark.Group, HiddenGroupPrefix) {
-			bookmarks = append(bookmarks, CommittedOffset{mark, topic, partition})
+	for _, offset := range listing.Offsets {
+		if topic, partition, ok := held(offset.Stream); ok && !strings.HasPrefix(offset.Group, HiddenGroupPrefix) {
+			offsets = append(offsets, CommittedOffset{offset, topic, partition})
 		}
 	}
-	return bookmarks, true
+	return offsets, true
 }
 
 func readOffsetsHere(ctx context.Context, b *Broker, query streamQuery) (shard.OffsetListing, error) {
@@ -121,37 +121,37 @@ func readOffsetsHere(ctx context.Context, b *Broker, query streamQuery) (shard.O
 	return s.ListOffsets(query.Groups, query.Streams)
 }
 
-type bookmarkChange struct {
-	Shard     uint32
-	Bookmarks []shard.CommittedOffset
+type offsetCommit struct {
+	Shard   uint32
+	Offsets []shard.CommittedOffset
 }
 
-// bookmarkVerdicts are what may become of a bookmark. Nodes tell each other the place in this list.
-var bookmarkVerdicts = []error{nil, shard.ErrNoQueue, shard.ErrTooManyOffsets, shard.ErrElsewhere}
+// commitResults are the outcomes of committing one offset. Nodes send each other the index.
+var commitResults = []error{nil, shard.ErrNoQueue, shard.ErrTooManyOffsets, shard.ErrElsewhere}
 
-// CommitOffsets returns once those for a vhost's streams are on disk. It gives an error for each, which is nil
-// if that was set. Those of one shard are one entry of its log.
-func (b *Broker) CommitOffsets(ctx context.Context, vhost string, bookmarks []shard.CommittedOffset) []error {
-	verdicts := slices.Repeat([]error{shard.ErrElsewhere}, len(bookmarks))
+// CommitOffsets returns once some offsets in a vhost's streams are on disk, with an error for each, which is nil if it
+// was committed. Those of one shard are one entry of its log.
+func (b *Broker) CommitOffsets(ctx context.Context, vhost string, offsets []shard.CommittedOffset) []error {
+	verdicts := slices.Repeat([]error{shard.ErrElsewhere}, len(offsets))
 	for {
-		changes, places := map[uint32]bookmarkChange{}, map[uint32][]int{}
-		for i, mark := range bookmarks {
+		changes, places := map[uint32]offsetCommit{}, map[uint32][]int{}
+		for i, offset := range offsets {
 			if !errors.Is(verdicts[i], shard.ErrElsewhere) {
 				continue
 			}
-			if t, n, found := b.catalog.TopicOf(vhost, mark.Stream); found {
+			if t, n, found := b.catalog.TopicOf(vhost, offset.Stream); found {
 				number := t.Partitions[n].Shard()
-				changes[number], places[number] = bookmarkChange{number, append(changes[number].Bookmarks, mark)}, append(places[number], i)
+				changes[number], places[number] = offsetCommit{number, append(changes[number].Offsets, offset)}, append(places[number], i)
 			} else {
 				verdicts[i] = shard.ErrNoQueue
 			}
 		}
-		answers, err := commitOffsetsCall.askLeaders(ctx, b, changes)
+		responses, err := commitOffsetsCall.askLeaders(ctx, b, changes)
 		for number, places := range places {
 			for k, i := range places {
 				verdicts[i] = err
-				if answers[number] != nil {
-					verdicts[i] = bookmarkVerdicts[answers[number][k]]
+				if responses[number] != nil {
+					verdicts[i] = commitResults[responses[number][k]]
 				}
 			}
 		}
@@ -161,14 +161,14 @@ func (b *Broker) CommitOffsets(ctx context.Context, vhost string, bookmarks []sh
 	}
 }
 
-func commitOffsetsHere(_ context.Context, b *Broker, change bookmarkChange) (verdicts []int, _ error) {
+func commitOffsetsHere(_ context.Context, b *Broker, change offsetCommit) (verdicts []int, _ error) {
 	s, err := b.Replica(change.Shard)
 	if err != nil {
 		return nil, err
 	}
-	refusals, err := s.CommitOffsets(change.Bookmarks)
+	refusals, err := s.CommitOffsets(change.Offsets)
 	for _, refused := range refusals {
-		verdicts = append(verdicts, slices.Index(bookmarkVerdicts, refused))
+		verdicts = append(verdicts, slices.Index(commitResults, refused))
 	}
 	return verdicts, err
 }

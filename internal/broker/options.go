@@ -61,7 +61,7 @@ type Options struct {
 	Sizes Sizes
 }
 
-// Sizes set the rhythm of the storage. Tests shrink them to meet every transition quickly.
+// Sizes decide how often the storage flushes, checkpoints and compacts. Tests shrink them to meet every transition quickly.
 type Sizes struct {
 	Segment    int64         // a file of the log
 	Checkpoint int64         // the growth of the log between checkpoints, and so what a restart replays

@@ -7,7 +7,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// Produce adds a copy of some records to a batch, for a partition of a topic that WriteTopic gave.
+// Produce adds a copy of some records to a batch, for a partition of a topic that WriteTopic returned.
 // outcome is set by the time that the batch's sequence is committed.
 func (c *Client) Produce(batch *Batch, t catalog.Topic, partition *catalog.Queue, records kafkabatch.Batch, outcome *shard.Appended) {
 	m := message.Message{Format: message.KafkaBatch, Body: records}

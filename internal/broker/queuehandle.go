@@ -5,7 +5,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// A queueHandle reaches a queue's messages and consumers, on this node or through the relay.
+// A queueHandle reaches a queue's messages and consumers, on this node or through the forwarder.
 type queueHandle interface {
 	Counts() (shard.Counts, error)
 	Purge() (int, error)
@@ -37,7 +37,7 @@ func (n localHandle) Consume(subscription shard.Subscription, sink shard.Sink) (
 	return consumer.Cancel, err
 }
 
-// closeQueue begins a deletion. It is for the catalog to call.
+// closeQueue begins a deletion. The catalog calls it under its mutation mutex.
 func (b *Broker) closeQueue(q *catalog.Queue, ifUnused, ifEmpty bool) (messages int, _ error) {
 	closed, err := b.handleOf(q).Close(ifUnused, ifEmpty)
 	if err != nil {
@@ -54,6 +54,6 @@ func (b *Broker) keepDeadLetters(q *catalog.Queue, closed shard.Closed) {
 	}
 }
 
-// finishMoves sees a queue's dead letters off before it is deleted. That may take long, so it is
-// done before the catalog is locked. Whatever makes it fail, the deletion meets as well.
+// finishMoves waits for a queue's dead letters to leave before it is deleted. That may take long, so it is done before
+// the catalog is locked. Its error is ignored, since the deletion will meet the same.
 func (b *Broker) finishMoves(q *catalog.Queue) { _ = b.handleOf(q).FinishMoves() }

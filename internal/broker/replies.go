@@ -53,10 +53,10 @@ func (r *replies) find(address replyAddress) (deliver func(message.Stored) bool)
 	return r.addresses[address]
 }
 
-// holderOf gives the other member of the cluster that an address names, or zero.
-func (c *Client) holderOf(address string) (node uint64) {
+// nodeOfAddress returns the other member of the cluster that a reply address names, or zero.
+func (c *Client) nodeOfAddress(address string) (node uint64) {
 	number, _, named := strings.Cut(strings.TrimPrefix(address, replyPrefix), ".")
-	node, _ = strconv.ParseUint(number, 10, 64) // what is no number gives none that a member has
+	node, _ = strconv.ParseUint(number, 10, 64) // on an error it is no member's number
 	if cluster := c.broker.cluster; !named || !c.clustered || node == cluster.ID() || cluster.Layout().Member(node) == nil {
 		return 0
 	}
@@ -91,7 +91,7 @@ func (c *Client) OpenReplyAddress(deliver func(message.Stored) (hadRoom bool)) (
 func (c *Client) checkReplyAddress(name string) error {
 	address := replyAddress{c.Vhost(), name}
 	there := name == ReplyQueue || c.broker.replies.find(address) != nil
-	if node := c.holderOf(name); node != 0 {
+	if node := c.nodeOfAddress(name); node != 0 {
 		there, _ = addressCall.ask(c.broker, node, address) // if that cannot be reached, neither can its client
 	}
 	if !there {
@@ -110,7 +110,7 @@ func (c *Client) addReplies(batch *Batch, m *message.Message, headers fieldtable
 			return
 		}
 		to := replyAddress{c.Vhost(), string(key)}
-		node := c.holderOf(to.Name)
+		node := c.nodeOfAddress(to.Name)
 		if node == 0 && c.broker.replies.find(to) == nil || slices.ContainsFunc(batch.replies[first:], func(r reply) bool { return r.to == to }) {
 			return
 		}
@@ -142,7 +142,8 @@ func (b *Broker) sendReply(r reply) {
 	}
 }
 
-// dropReply puts one whose client has gone down to the default exchange, like any other that it cannot route.
+// dropReply counts a reply that was not delivered. If its client has gone, that is as unroutable at the default
+// exchange.
 func (b *Broker) dropReply(r reply, cause drops.Cause) {
 	m, place := r.message.Message(), drops.Place{Name: ReplyQueue}
 	if cause == drops.Unroutable {

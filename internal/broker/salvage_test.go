@@ -28,7 +28,7 @@ import (
 
 var harms = flag.Int("salvage.harms", 12, "ways to damage each file")
 
-// stoppedSite has messages both in packs and only in the log, as after a crash. It gives the files by their paths.
+// stoppedSite has messages both in packs and only in the log, as after a crash. It returns the files by their paths.
 func stoppedSite(t *testing.T) (*site, map[string][]byte) {
 	disk, sizes := crashfs.New(), tiny
 	sizes.Checkpoint, sizes.Flush, sizes.Segment, sizes.Tick = 1<<30, 1<<30, 4<<10, time.Hour

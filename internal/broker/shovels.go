@@ -8,7 +8,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// SetShovelReporter says what describes all the shovels, as far as this node knows them. The broker only carries that.
+// SetShovelReporter sets the function that describes all the shovels, as far as this node knows them. The broker only
+// passes that on to the operators' tools and to other nodes.
 func (b *Broker) SetShovelReporter(report func() []apitypes.ShovelStatus) {
 	b.shovelReporter.Store(&report)
 }

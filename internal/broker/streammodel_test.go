@@ -40,7 +40,7 @@ func (m *model) retain(q *modelQueue) error {
 	return err
 }
 
-// read gives what a consumer of a stream is sent before everything comes to rest.
+// read returns what a consumer of a stream is sent before everything comes to rest.
 func (u *user) read(stream string, cursor shard.Cursor, room int) ([]delivery, error) {
 	in := &inbox{room: room, full: make(chan struct{})}
 	cancel, err := u.Consume(stream, shard.Subscription{Cursor: &cursor, AutoAck: true}, in)

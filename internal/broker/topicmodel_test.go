@@ -34,7 +34,7 @@ type topicModel struct {
 	// unanswered are sent again after a cut, as a producer would.
 	unanswered []*sentBatch
 	// The group's offset is one of these: the last that was answered, or one sent since.
-	bookmarks []int64
+	committed []int64
 }
 
 type sentBatch struct {
@@ -44,7 +44,7 @@ type sentBatch struct {
 }
 
 func newTopicModel(t *testing.T, rng *rand.Rand) workload {
-	return &topicModel{t: t, rng: rng, ids: map[uint64]uint64{}, offsets: map[uint64]uint64{}, bookmarks: []int64{-1}}
+	return &topicModel{t: t, rng: rng, ids: map[uint64]uint64{}, offsets: map[uint64]uint64{}, committed: []int64{-1}}
 }
 
 func (m *topicModel) learn(offset, id uint64) {
@@ -126,18 +126,18 @@ func (m *topicModel) step() error {
 	case roll < 80:
 		return m.read(m.user, m.bounds.First+m.rng.Uint64N(m.bounds.Next-m.bounds.First+1), 1+m.rng.IntN(80))
 	case roll < 86:
-		m.bookmarks = append(m.bookmarks, int64(m.bounds.Next))
+		m.committed = append(m.committed, int64(m.bounds.Next))
 		if _, err := m.user.broker.Serving(q).CommitOffsets([]shard.CommittedOffset{{Stream: q.ID, Group: "g", Offset: int64(m.bounds.Next)}}); err != nil {
 			return err
 		}
-		m.bookmarks = m.bookmarks[len(m.bookmarks)-1:]
+		m.committed = m.committed[len(m.committed)-1:]
 	default:
 		time.Sleep(time.Duration(m.rng.IntN(4)) * tiny.Tick)
 	}
 	return m.user.broker.Context().Err()
 }
 
-// read takes some messages from an offset on, through both doors.
+// read takes some messages from an offset on, through both protocols.
 func (m *topicModel) read(u *user, from uint64, room int) error {
 	pushed, err := u.read("t-0", shard.Cursor{Start: shard.AtOffset, Offset: from}, room)
 	if err != nil {
@@ -197,13 +197,13 @@ func (m *topicModel) inspect(witness *rig, _ bool) {
 	}
 	must(m.t, m.read(witness.user, 0, math.MaxInt))
 	offset := int64(-1)
-	survey, err := witness.broker.Serving(q).ListOffsets([]string{"g"}, nil)
+	listing, err := witness.broker.Serving(q).ListOffsets([]string{"g"}, nil)
 	must(m.t, err)
-	for _, b := range survey.Offsets {
+	for _, b := range listing.Offsets {
 		offset = b.Offset
 	}
-	if !slices.Contains(m.bookmarks, offset) {
-		m.t.Fatalf("the group's offset is %d, want one of %v", offset, m.bookmarks)
+	if !slices.Contains(m.committed, offset) {
+		m.t.Fatalf("the group's offset is %d, want one of %v", offset, m.committed)
 	}
-	m.bookmarks = []int64{offset}
+	m.committed = []int64{offset}
 }

@@ -41,8 +41,8 @@ func (r *rig) transfer(action transfer.Action, chosen apitypes.Selection) apityp
 	return r.run(r.plan(action, chosen))
 }
 
-// rehearse returns the selection that confirms a dry run.
-func (r *rig) rehearse(action transfer.Action, chosen apitypes.Selection, want int) apitypes.Selection {
+// dryRun returns the selection that confirms a dry run.
+func (r *rig) dryRun(action transfer.Action, chosen apitypes.Selection, want int) apitypes.Selection {
 	r.t.Helper()
 	chosen.DryRun = true
 	report := r.transfer(action, chosen)
@@ -220,7 +220,7 @@ func TestAConfirmedTransferLeavesWhatConsumersHaveGivenBack(t *testing.T) {
 			held, err := r.take("q", 220, shard.Subscription{})
 			must(t, err)
 			chosen := apitypes.Selection{All: true, To: map[transfer.Action]string{transfer.Move: "graveyard"}[action]}
-			chosen = r.rehearse(action, chosen, 2)
+			chosen = r.dryRun(action, chosen, 2)
 			for _, d := range held {
 				r.Settle(&r.batch, d.receipt, shard.Returned)
 			}
@@ -242,7 +242,7 @@ func TestAConfirmedTransferLeavesWhatItsDryRunHadNoRoomFor(t *testing.T) {
 		r.declare("q", true)
 		r.fill("", "q", 0, 10, 20)
 		must(t, r.govern("graveyard", args("max-length", 3)))
-		chosen := r.rehearse(transfer.Move, apitypes.Selection{All: true, To: "graveyard"}, 3)
+		chosen := r.dryRun(transfer.Move, apitypes.Selection{All: true, To: "graveyard"}, 3)
 		must(t, r.govern("graveyard", nil))
 		r.drain("q", 0, 1)
 		if report := r.transfer(transfer.Move, chosen); report.Count != 2 || !slices.Equal(report.Skipped, []apitypes.Share{{Reason: "no longer waiting in the queue", Count: 1}}) {
@@ -263,8 +263,8 @@ func TestADryRunFollowsScheduledMessagesFromLaneToLane(t *testing.T) {
 		}
 		page, err := inspect.Peek(r.Client, "q", inspect.PeekQuery{State: apitypes.Scheduled, Limit: 1})
 		must(t, err)
-		one := r.rehearse(transfer.Delete, apitypes.Selection{IDs: []string{page.Messages[0].ID}}, 1)
-		some := r.rehearse(transfer.Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "graveyard", Limit: 40}, 40)
+		one := r.dryRun(transfer.Delete, apitypes.Selection{IDs: []string{page.Messages[0].ID}}, 1)
+		some := r.dryRun(transfer.Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "graveyard", Limit: 40}, 40)
 		r.Settle(&r.batch, retried.receipt, shard.Returned)
 		r.put("q", 50, args("x-deliver-after", 10*time.Minute), "")
 
@@ -310,7 +310,7 @@ func TestATransferIsRefusedIfItsDryRunIsUnknown(t *testing.T) {
 	withGraveyard(t, func(t *testing.T, r *rig) {
 		r.declare("q", true)
 		r.fill("", "q", 0, 3, 20)
-		chosen := r.rehearse(transfer.Delete, apitypes.Selection{All: true}, 3)
+		chosen := r.dryRun(transfer.Delete, apitypes.Selection{All: true}, 3)
 		refused := func(why string, chosen apitypes.Selection) {
 			if _, err := transfer.Plan(r.Client, transfer.Delete, "q", chosen); !refusal.Is(err, refusal.Precondition) {
 				t.Errorf("%s, it gives %v", why, err)

@@ -40,7 +40,7 @@ func (r *rig) heldLanes(queue string) int {
 	return len(lanes)
 }
 
-// crowdLanes gives the node many lanes.
+// crowdLanes returns the node many lanes.
 func (r *rig) crowdLanes() {
 	r.declare("ballast", true)
 	for i := range 70 {
@@ -134,7 +134,7 @@ func TestUnsortedMessagesCanBeChosenPutBackAndPurged(t *testing.T) {
 		for id := range uint64(40) {
 			r.put("q", id, args("x-deliver-after", time.Duration(10+id)*time.Second), "")
 		}
-		chosen := r.rehearse(transfer.Delete, apitypes.Selection{All: true, State: apitypes.Scheduled, Limit: 10}, 10)
+		chosen := r.dryRun(transfer.Delete, apitypes.Selection{All: true, State: apitypes.Scheduled, Limit: 10}, 10)
 		r.beginDeletion("closed")
 		r.transfer(transfer.Move, apitypes.Selection{All: true, State: apitypes.Scheduled, To: "closed"})
 		time.Sleep(9 * time.Second) // by when some are in buckets

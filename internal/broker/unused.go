@@ -45,8 +45,8 @@ func (b *Broker) lastConsumerLeft(q *catalog.Queue) error {
 	return err
 }
 
-// abandoned is told of a queue whose last consumer was lost with its link.
-func (b *Broker) abandoned(owner any) {
+// lastConsumerLost is called for a queue whose last consumer was lost with its link.
+func (b *Broker) lastConsumerLost(owner any) {
 	if q := owner.(*shardQueue).Queue; q.AutoDelete {
 		go b.deleteUnlessConsumersReturn(q)
 	}
@@ -69,7 +69,7 @@ func (b *Broker) deleteUnused(q *catalog.Queue, ifEmpty bool) error {
 	})
 }
 
-// deleteIdle deletes the queues that x-expires has caught up with, until the broker stops.
+// deleteIdle deletes the queues that have been unused for their x-expires, until the broker stops.
 func (b *Broker) deleteIdle() {
 	for {
 		select {

@@ -14,7 +14,7 @@ import (
 // closeWait is how long a node waits for the connections that it has closed to be gone.
 const closeWait = time.Second
 
-// A ClusterConnection is a session of any node, as it was when that node was asked.
+// A ClusterConnection is a connection to any node, as it was when that node was asked.
 type ClusterConnection struct {
 	connections.Connection
 	Node, User, Vhost string
@@ -25,7 +25,8 @@ type ClusterConnection struct {
 	Held    []HeldDeliveries
 }
 
-// A HeldDeliveries is the deliveries from one queue that one consumer, or one channel's gets, have long left unsettled.
+// HeldDeliveries counts the deliveries from one queue that one consumer, or one channel's gets, have long left
+// unsettled.
 type HeldDeliveries struct {
 	Holder
 	Count int64
@@ -34,54 +35,54 @@ type HeldDeliveries struct {
 	Busy bool
 }
 
-// Holder has no Tag after a get.
+// A Holder is a consumer or, with no Tag, a channel that uses get.
 type Holder struct {
 	Queue   uint64
 	Channel int
 	Tag     string
 }
 
-// ConnectionQuery says which sessions are wanted. What is left empty fits any.
+// ConnectionQuery says which connections are wanted. A field that is left empty matches any.
 type ConnectionQuery struct {
 	Vhost, User, Name string
-	// HeldFor, if it is set, asks for their Held, and says how long is long.
+	// HeldFor, if it is set, asks for Held, with the deliveries that have been unsettled for at least so long.
 	HeldFor time.Duration
 }
 
-type dismissal struct {
+type closeRequest struct {
 	Tokens map[uint64]bool
 	Reason string
 }
 
 var (
-	presenceCall  = broker.NewNodeCall("inspect.presences", ownPresences)
-	dismissalCall = broker.NewNodeCall("inspect.dismiss", dismissOwn)
+	connectionsCall = broker.NewNodeCall("inspect.connections", ownConnections)
+	closeCall       = broker.NewNodeCall("inspect.close", closeOwnConnections)
 )
 
 // Connections describes those of every node that responds, oldest first, and names the nodes that do not.
 func Connections(b *broker.Broker, wanted ConnectionQuery) (found []ClusterConnection, unanswered []string) {
-	answers, unanswered := presenceCall.AskAll(b, wanted)
-	found = slices.Concat(answers...)
+	responses, unanswered := connectionsCall.AskAll(b, wanted)
+	found = slices.Concat(responses...)
 	slices.SortStableFunc(found, func(a, b ClusterConnection) int { return a.Opened.Compare(b.Opened) })
 	for _, p := range found {
 		for _, ch := range p.Channels {
 			for i := range ch.Consumers {
-				findTurn(b, p.Vhost, &ch.Consumers[i])
+				markIfActive(b, p.Vhost, &ch.Consumers[i])
 			}
 		}
 	}
 	return found, unanswered
 }
 
-// findTurn takes from the census what only the leader of a consumer's queue knows.
-func findTurn(b *broker.Broker, vhost string, c *connections.Consumer) {
+// markIfActive finds out whether a consumer is the single active one, which only its queue's leader knows.
+func markIfActive(b *broker.Broker, vhost string, c *connections.Consumer) {
 	if q := b.Catalog().Queue(vhost, c.Queue); q != nil && !c.Active && c.RemoteToken != 0 {
 		state, _ := b.Inspect(q)
 		c.Active = state.ActiveRemote == c.RemoteToken
 	}
 }
 
-func ownPresences(b *broker.Broker, wanted ConnectionQuery) (found []ClusterConnection) {
+func ownConnections(b *broker.Broker, wanted ConnectionQuery) (found []ClusterConnection) {
 	fits := func(wanted, value string) bool { return wanted == "" || wanted == value }
 	for _, s := range b.Connections().List() {
 		if !fits(wanted.Vhost, s.Vhost) || !fits(wanted.User, s.User) {
@@ -89,7 +90,7 @@ func ownPresences(b *broker.Broker, wanted ConnectionQuery) (found []ClusterConn
 		}
 		p := ClusterConnection{Connection: s.Describe(), Node: b.Options().Name, User: s.User, Vhost: s.Vhost, Token: s.Token(), Alarmed: b.Alarms().Current() != nil || b.CheckLease() != nil}
 		if wanted.HeldFor > 0 {
-			p.Held = holdings(s, wanted.HeldFor)
+			p.Held = heldDeliveries(s, wanted.HeldFor)
 		}
 		if fits(wanted.Name, p.Name) {
 			found = append(found, p)
@@ -98,7 +99,7 @@ func ownPresences(b *broker.Broker, wanted ConnectionQuery) (found []ClusterConn
 	return found
 }
 
-func holdings(s *connections.Entry, heldFor time.Duration) (held []HeldDeliveries) {
+func heldDeliveries(s *connections.Entry, heldFor time.Duration) (held []HeldDeliveries) {
 	var consumers []*shard.Consumer
 	places, at := map[Holder]int{}, 0
 	s.Unsettled(heldFor, func(u connections.Unsettled) {
@@ -125,11 +126,11 @@ func holdings(s *connections.Entry, heldFor time.Duration) (held []HeldDeliverie
 // CloseConnections closes the connections that have those tokens, on whichever nodes, and waits a moment for them to be gone.
 func CloseConnections(b *broker.Broker, tokens map[uint64]bool, reason string) {
 	if len(tokens) > 0 {
-		dismissalCall.AskAll(b, dismissal{tokens, reason})
+		closeCall.AskAll(b, closeRequest{tokens, reason})
 	}
 }
 
-func dismissOwn(b *broker.Broker, d dismissal) (gone bool) {
+func closeOwnConnections(b *broker.Broker, d closeRequest) (gone bool) {
 	closing := slices.DeleteFunc(b.Connections().List(), func(s *connections.Entry) bool { return !d.Tokens[s.Token()] })
 	for _, s := range closing {
 		s.Close(d.Reason)

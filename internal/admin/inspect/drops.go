@@ -19,7 +19,7 @@ type DropFilter struct {
 	// Name counts only if Named is set, since the default exchange's is empty.
 	Name  string
 	Named bool
-	// NoSamples leaves those out.
+	// NoSamples leaves out each tally's Recent.
 	NoSamples bool
 }
 
@@ -35,10 +35,10 @@ var dropsCall = broker.NewNodeCall("inspect.drops", func(b *broker.Broker, f Dro
 	return b.Discarded().Tallies(f.Vhosts, f.fits)
 })
 
-// Discards sums the tallies of every node that answers, the latest first, and names the nodes that do not.
+// Discards sums the tallies of every node that responds, the latest first, and names the nodes that do not.
 func Discards(b *broker.Broker, wanted DropFilter) (tallies []drops.Tally, silent []string) {
-	ofNodes, silent := dropsCall.AskAll(b, wanted)
-	return drops.Merge(ofNodes), silent
+	byNode, silent := dropsCall.AskAll(b, wanted)
+	return drops.Merge(byNode), silent
 }
 
 // A restart is when a node last started with data from an earlier run. It is zero if it has not.
@@ -49,7 +49,7 @@ type restart struct {
 
 var restartCall = broker.NewNodeCall("inspect.restart", func(b *broker.Broker, _ bool) restart { return restart{b.Options().Name, b.RestartedAt()} })
 
-// Restarts tells of the nodes whose counts of drops began afresh after some moment.
+// Restarts describes the gaps in the counts of drops that are due to nodes which restarted after some moment.
 func Restarts(b *broker.Broker, after time.Time) []apitypes.Omission {
 	restarts, _ := restartCall.AskAll(b, true)
 	restarts = slices.DeleteFunc(restarts, func(r restart) bool { return !r.Time.After(after) })

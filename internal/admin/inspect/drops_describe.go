@@ -12,7 +12,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/drops"
 )
 
-// DescribeDrops gives tallies as an answer, for a user who has some rights.
+// DescribeDrops puts tallies in the API's form, with no more than a user's rights allow.
 func DescribeDrops(b *broker.Broker, tallies []drops.Tally, rights *catalog.Rights) []apitypes.Drops {
 	var numbers []uint32
 	for i := range tallies {
@@ -39,7 +39,7 @@ func DescribeDrops(b *broker.Broker, tallies []drops.Tally, rights *catalog.Righ
 	return described
 }
 
-// ProbeOf gives the probe that repeats the step at which a sample was discarded: from the exchange that had no route
+// ProbeOf returns the probe that repeats the step at which a sample was discarded: from the exchange that had no route
 // for it, or out of the queue that it died in. There is none if routing played no part, or the queue is gone.
 func ProbeOf(b *broker.Broker, t *drops.Tally, s *drops.Sample) (p catalog.Probe, found bool) {
 	p = catalog.Probe{Vhost: t.Vhost, Exchange: t.Name, Key: string(s.Key), Headers: s.Headers(), Properties: s.Properties}
@@ -53,8 +53,8 @@ func ProbeOf(b *broker.Broker, t *drops.Tally, s *drops.Sample) (p catalog.Probe
 	return p, p.DiesIn != nil
 }
 
-// DescribeProbe gives [ProbeOf] as an answer, or nil. Headers may hold secrets, so it has them only where an
-// exchange on the way reads them, and is withheld then from a user who may not read the message.
+// DescribeProbe returns [ProbeOf] in the API's form, or nil. Headers may hold secrets, so it includes them only where
+// an exchange on the way reads them, and is then withheld from a user who may not read the message.
 func DescribeProbe(b *broker.Broker, t *drops.Tally, s *drops.Sample, rights *catalog.Rights) (described *apitypes.Probe, withheld bool) {
 	p, found := ProbeOf(b, t, s)
 	if !found {
@@ -100,7 +100,7 @@ func only(all fieldtable.Table, names ...string) (some fieldtable.Table) {
 	return some
 }
 
-// survivesJSON says that no binding could tell some headers from what they become by way of JSON.
+// survivesJSON reports whether some headers would match the same bindings after a trip through JSON.
 func survivesJSON(headers fieldtable.Table) bool {
 	var back fieldtable.Table
 	text, err := json.Marshal(headers)

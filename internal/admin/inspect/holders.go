@@ -10,25 +10,26 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// A hold is what a connection knows of a delivery that it has not settled.
-type hold struct {
+// A heldDelivery is what a connection knows of a delivery that it has not settled.
+type heldDelivery struct {
 	apitypes.Holder
-	Index       int // among the spots that were asked about
+	Index       int // among the locations that were asked about
 	Returns     int
 	Redelivered bool
 }
 
-type holdsRequest struct {
-	Vhost string
-	Queue uint64
-	Spots []shard.Location
+type holdersRequest struct {
+	Vhost     string
+	Queue     uint64
+	Locations []shard.Location
 }
 
-var holdsCall = broker.NewNodeCall("inspect.holds", ownHolds)
+var holdersCall = broker.NewNodeCall("inspect.holds", ownHeldDeliveries)
 
-// findHolders leaves out the messages that have none, since those are on their way out of the queue.
-func findHolders(b *broker.Broker, q *catalog.Queue, page *draft) {
-	responses, _ := holdsCall.AskAll(b, holdsRequest{q.Vhost, q.ID, page.Spots})
+// findHolders says who holds each unacked message of a page. It leaves out those that nobody does, since they are on
+// their way out of the queue.
+func findHolders(b *broker.Broker, q *catalog.Queue, page *leaderPage) {
+	responses, _ := holdersCall.AskAll(b, holdersRequest{q.Vhost, q.ID, page.Locations})
 	for _, h := range slices.Concat(responses...) {
 		// After a change of leader, a client may still have a delivery that has since been made again.
 		if m := &page.Messages[h.Index]; m.Holder == nil || h.Since >= m.Holder.Since {
@@ -38,10 +39,10 @@ func findHolders(b *broker.Broker, q *catalog.Queue, page *draft) {
 	page.Messages = slices.DeleteFunc(page.Messages, func(m apitypes.Message) bool { return m.Holder == nil })
 }
 
-func ownHolds(b *broker.Broker, r holdsRequest) (holds []hold) {
-	indexes := make(map[shard.Location]int, len(r.Spots))
-	for i, spot := range r.Spots {
-		indexes[spot] = i
+func ownHeldDeliveries(b *broker.Broker, r holdersRequest) (holds []heldDelivery) {
+	indexes := make(map[shard.Location]int, len(r.Locations))
+	for i, location := range r.Locations {
+		indexes[location] = i
 	}
 	for _, s := range b.Connections().List() {
 		if s.Vhost != r.Vhost {
@@ -49,10 +50,10 @@ func ownHolds(b *broker.Broker, r holdsRequest) (holds []hold) {
 		}
 		first := len(holds)
 		s.Unsettled(0, func(u connections.Unsettled) {
-			if queue, spot := u.Receipt.Location(); queue == r.Queue {
-				if i, wanted := indexes[spot]; wanted {
+			if queue, location := u.Receipt.Location(); queue == r.Queue {
+				if i, wanted := indexes[location]; wanted {
 					holder := apitypes.Holder{User: s.User, Channel: u.Channel, Consumer: u.Consumer, Since: u.Since.UnixMilli()}
-					holds = append(holds, hold{holder, i, u.Receipt.Returns(), u.Redelivered})
+					holds = append(holds, heldDelivery{holder, i, u.Receipt.Returns(), u.Redelivered})
 				}
 			}
 		})

@@ -24,8 +24,8 @@ func ServeNodeDescription(b *broker.Broker, describe func(query string) ([]byte,
 	}
 }
 
-// DescribeNodes asks those of the other running nodes that are wanted, all at once. It has one for each of the
-// outline's Nodes, which is nil unless that node has answered in time.
+// DescribeNodes asks the other running nodes that are wanted, all at once. It returns a description for each of the
+// outline's Nodes, which is nil unless that node has responded in time.
 func DescribeNodes(ctx context.Context, b *broker.Broker, o *Outline, query string, wanted func(name string) bool) [][]byte {
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
@@ -34,7 +34,7 @@ func DescribeNodes(ctx context.Context, b *broker.Broker, o *Outline, query stri
 	for i, m := range o.Nodes {
 		if m.Name != o.Node && m.Running() && wanted(m.Name) {
 			asking.Go(func() {
-				descriptions[i], _ = peernet.Call[[]byte](ctx, b.Cluster().Mesh(), o.numbers[i], describeMethod, query)
+				descriptions[i], _ = peernet.Call[[]byte](ctx, b.Cluster().Mesh(), o.nodeIDs[i], describeMethod, query)
 			})
 		}
 	}

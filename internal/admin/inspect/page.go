@@ -22,9 +22,9 @@ const findTime = 5 * time.Second
 
 // A pageRequest is a [PeekQuery] that has been checked.
 type pageRequest struct {
-	Standing    shard.MessageState
+	State       shard.MessageState
 	From, Until *shard.Location
-	// Only, if set, asks for that message alone: among the taken ones if the standing is Taken, and else among all others.
+	// Only, if set, asks for that message alone: among the taken ones if State is Taken, and else among all others.
 	Only            *wantedID
 	Grep            string
 	Limit, Truncate int
@@ -36,38 +36,38 @@ type wantedID struct {
 	Arrived int64
 }
 
-// A draft is a page as the queue's leader can give it. Who published its messages and who holds them is
-// known only to those clients' nodes.
-type draft struct {
+// A leaderPage is a page as far as the queue's leader knows it. Who published its messages and who holds them is known
+// only to those clients' nodes.
+type leaderPage struct {
 	apitypes.Page
 	// These have an entry for each message.
-	Spots      []shard.Location
+	Locations  []shard.Location
 	Publishers []uint32
 }
 
 // GobEncode uses JSON, which keeps an offset of zero from becoming none.
-func (d draft) GobEncode() ([]byte, error) { return json.Marshal(d) }
+func (d leaderPage) GobEncode() ([]byte, error) { return json.Marshal(d) }
 
 // GobDecode undoes GobEncode.
-func (d *draft) GobDecode(encoded []byte) error { return json.Unmarshal(encoded, d) }
+func (d *leaderPage) GobDecode(encoded []byte) error { return json.Unmarshal(encoded, d) }
 
-var pageCall = broker.NewQueueCall("inspect.page", draftPage)
+var pageCall = broker.NewQueueCall("inspect.page", readLeaderPage)
 
-func draftPage(s *shard.Shard, queue uint64, r pageRequest) (_ draft, err error) {
+func readLeaderPage(s *shard.Shard, queue uint64, r pageRequest) (_ leaderPage, err error) {
 	if r.Until != nil {
 		r.From, err = startOfPageUntil(s, queue, &r)
 		if err != nil {
-			return draft{}, err
+			return leaderPage{}, err
 		}
 	}
-	browser, err := s.Browse(queue, r.Standing, r.From)
+	browser, err := s.Browse(queue, r.State, r.From)
 	if err != nil {
-		return draft{}, err
+		return leaderPage{}, err
 	}
 	defer browser.Close()
-	page := draft{Page: apitypes.Page{Total: browser.Total, Messages: []apitypes.Message{}}}
+	page := leaderPage{Page: apitypes.Page{Total: browser.Total, Messages: []apitypes.Message{}}}
 	switch {
-	case browser.Stream && r.Standing == shard.Taken:
+	case browser.Stream && r.State == shard.Taken:
 		if page.Total > 0 {
 			page.Note = "A stream keeps a message whether or not it is acked, so these are among its ready ones. It counts each consumer's delivery, and cannot list them."
 		}
@@ -82,7 +82,7 @@ func draftPage(s *shard.Shard, queue uint64, r pageRequest) (_ draft, err error)
 }
 
 // fillLater is fill for a page that need not be the first.
-func (d *draft) fillLater(s *shard.Shard, queue uint64, browser *shard.Browser, r *pageRequest) error {
+func (d *leaderPage) fillLater(s *shard.Shard, queue uint64, browser *shard.Browser, r *pageRequest) error {
 	if r.Until != nil {
 		browser.EndAt(*r.Until)
 	}
@@ -90,31 +90,31 @@ func (d *draft) fillLater(s *shard.Shard, queue uint64, browser *shard.Browser, 
 		return err
 	}
 	if r.Until != nil && d.Next == "" {
-		d.Next = placeOf(*r.Until)
+		d.Next = formatLocation(*r.Until)
 	}
-	preceded, err := anyBefore(s, queue, r.Standing, *r.From)
+	preceded, err := anyBefore(s, queue, r.State, *r.From)
 	if preceded {
-		d.Previous = placeOf(*r.From)
+		d.Previous = formatLocation(*r.From)
 	}
 	return err
 }
 
-func (d *draft) add(seen *shard.BrowsedMessage, inStream bool, r *pageRequest, grep Search) *apitypes.Message {
-	standing := seen.State()
-	if r.Standing == shard.Taken {
-		standing = shard.Taken
+func (d *leaderPage) add(seen *shard.BrowsedMessage, inStream bool, r *pageRequest, grep Search) *apitypes.Message {
+	state := seen.State()
+	if r.State == shard.Taken {
+		state = shard.Taken
 	}
-	m := describeMessage(seen, states[standing], inStream, r.Truncate)
+	m := describeMessage(seen, states[state], inStream, r.Truncate)
 	if r.Grep != "" {
 		m.Matches = grep.matches(seen.Message)
 	}
 	d.Messages = append(d.Messages, m)
-	d.Spots, d.Publishers = append(d.Spots, seen.Location), append(d.Publishers, seen.Message.Message().Publisher)
+	d.Locations, d.Publishers = append(d.Locations, seen.Location), append(d.Publishers, seen.Message.Message().Publisher)
 	d.Scanned++
 	return &d.Messages[len(d.Messages)-1]
 }
 
-func (d *draft) fill(browser *shard.Browser, r *pageRequest) (err error) {
+func (d *leaderPage) fill(browser *shard.Browser, r *pageRequest) (err error) {
 	grep := newSearch(r.Grep)
 	var block []shard.BrowsedMessage
 	var weight int
@@ -128,14 +128,14 @@ func (d *draft) fill(browser *shard.Browser, r *pageRequest) (err error) {
 			case !grep.Finds(seen.Message):
 				d.Scanned++
 			case len(d.Messages) == r.Limit || weight >= pageBytes:
-				d.Next = placeOf(seen.Location)
+				d.Next = formatLocation(seen.Location)
 			default:
 				m := d.add(seen, browser.Stream, r, grep)
 				weight += len(m.Payload) + 2*len(m.Properties)
 			}
 		}
 		if rest, unread := browser.Rest(); unread && d.Next == "" && time.Since(began) >= pageTime {
-			d.Next = placeOf(rest)
+			d.Next = formatLocation(rest)
 		}
 	}
 	return nil
@@ -148,12 +148,12 @@ type blockReader interface {
 }
 
 // find adds the message that a request asks for alone. If time runs out first, it sets Next.
-func (d *draft) find(s *shard.Shard, queue uint64, inStream bool, r *pageRequest) (err error) {
+func (d *leaderPage) find(s *shard.Shard, queue uint64, inStream bool, r *pageRequest) (err error) {
 	var reader blockReader
 	id := message.LocalID{Arrived: r.Only.Arrived, Lane: r.Only.Lane, Position: r.Only.Position}
 	atOffset := inStream && id.Lane == 0
 	switch {
-	case r.Standing == shard.Taken:
+	case r.State == shard.Taken:
 		reader, err = s.Browse(queue, shard.Taken, nil)
 	case atOffset:
 		reader, err = s.Browse(queue, shard.Ready, &r.Only.Location)

@@ -7,10 +7,10 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// startOfPageUntil reads backwards for where a page must begin to be full at its Until. If time runs out it gives
-// the place that it has reached. It gives nil if the first page will do.
+// startOfPageUntil reads backwards for where a page must begin to be full at its Until. If time runs out it returns
+// the location that it has reached. It returns nil if the first page will do.
 func startOfPageUntil(s *shard.Shard, queue uint64, r *pageRequest) (*shard.Location, error) {
-	earlier, err := s.Browse(queue, r.Standing, nil)
+	earlier, err := s.Browse(queue, r.State, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -41,9 +41,9 @@ func startOfPageUntil(s *shard.Shard, queue uint64, r *pageRequest) (*shard.Loca
 	}
 }
 
-// anyBefore says whether some message of a standing lies before a spot.
-func anyBefore(s *shard.Shard, queue uint64, standing shard.MessageState, end shard.Location) (found bool, _ error) {
-	earlier, err := s.Browse(queue, standing, nil)
+// anyBefore reports whether some message in a state lies before a location.
+func anyBefore(s *shard.Shard, queue uint64, state shard.MessageState, end shard.Location) (found bool, _ error) {
+	earlier, err := s.Browse(queue, state, nil)
 	if err != nil {
 		return false, err
 	}

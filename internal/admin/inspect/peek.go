@@ -49,12 +49,12 @@ func ParseID(text string) (message.LocalID, error) {
 	return id, nil
 }
 
-// placeOf gives a spot as a page's Next and Previous do.
-func placeOf(spot shard.Location) string {
-	return message.LocalID{Lane: spot.Lane, Position: spot.Position}.String()
+// formatLocation returns the text for a page's Next or Previous.
+func formatLocation(location shard.Location) string {
+	return message.LocalID{Lane: location.Lane, Position: location.Position}.String()
 }
 
-func parsePlace(text string) (*shard.Location, error) {
+func parseLocation(text string) (*shard.Location, error) {
 	id, valid := message.ParseID(text)
 	if !valid {
 		return nil, refusal.New(refusal.Precondition, "'%.64s' is not a place in a queue, as a page of messages gives them", text)
@@ -88,18 +88,18 @@ func peek(c *broker.Client, q *catalog.Queue, g PeekQuery) (*apitypes.Page, erro
 	if g.ID != "" {
 		return peekAt(c, q, g)
 	}
-	standing, err := ParseState(g.State)
+	state, err := ParseState(g.State)
 	if err != nil {
 		return nil, err
 	}
-	r := pageRequest{Standing: standing, Grep: g.Grep, Limit: g.Limit, Truncate: g.Truncate}
+	r := pageRequest{State: state, Grep: g.Grep, Limit: g.Limit, Truncate: g.Truncate}
 	switch {
 	case g.Until != "" && (g.After != "" || g.Offset != nil):
 		return nil, refusal.New(refusal.Precondition, "a page may be asked for by where it begins or by where it ends, but not by both")
 	case g.Until != "":
-		r.Until, err = parsePlace(g.Until)
+		r.Until, err = parseLocation(g.Until)
 	case g.After != "":
-		r.From, err = parsePlace(g.After)
+		r.From, err = parseLocation(g.After)
 	case g.Offset != nil && q.Settings().Stream == nil:
 		return nil, refusal.New(refusal.Precondition, "%s is no stream, and so has no offsets", q)
 	case g.Offset != nil:
@@ -117,8 +117,8 @@ func peekAt(c *broker.Client, q *catalog.Queue, g PeekQuery) (*apitypes.Page, er
 		return nil, err
 	}
 	wanted := wantedID{shard.Location{Lane: id.Lane, Position: id.Position}, id.Arrived}
-	for _, standing := range []shard.MessageState{shard.Taken, wanted.State()} {
-		page, err := readPage(c.Broker(), q, pageRequest{Standing: standing, Only: &wanted, Grep: g.Grep, Limit: g.Limit, Truncate: g.Truncate})
+	for _, state := range []shard.MessageState{shard.Taken, wanted.State()} {
+		page, err := readPage(c.Broker(), q, pageRequest{State: state, Only: &wanted, Grep: g.Grep, Limit: g.Limit, Truncate: g.Truncate})
 		if err != nil || len(page.Messages) > 0 {
 			return page, err
 		}
@@ -142,7 +142,7 @@ func readPage(b *broker.Broker, q *catalog.Queue, r pageRequest) (*apitypes.Page
 	for i, number := range page.Publishers {
 		page.Messages[i].Publisher = publishers.find(q.Vhost, number)
 	}
-	if r.Standing == shard.Taken && len(page.Messages) > 0 {
+	if r.State == shard.Taken && len(page.Messages) > 0 {
 		findHolders(b, q, &page)
 	}
 	return &page.Page, nil

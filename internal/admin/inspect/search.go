@@ -98,7 +98,7 @@ func (s Search) inValue(v fieldtable.Value) bool {
 // maxMatches bounds the parts of one message whose matches are shown.
 const maxMatches = 16
 
-// matches gives the first match in each part of a message for which Finds is true.
+// matches returns the first match in each part of a message for which Finds is true.
 func (s Search) matches(stored message.Stored) (found []apitypes.Match) {
 	add := func(in string, name, text []byte, spans iter.Seq2[int, int]) {
 		for from, to := range spans {

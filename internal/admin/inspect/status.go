@@ -11,7 +11,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// ClusterStatus describes the cluster, or a lone node. It asks no other node, and so never waits.
+// ClusterStatus describes the cluster, or a single node. It asks no other node, and so never waits.
 func ClusterStatus(b *broker.Broker) apitypes.ClusterStatus {
 	status := NewOutline(b)
 	for _, q := range b.Catalog().Queues() {
@@ -40,7 +40,7 @@ type Outline struct {
 	// Isolated says that the node has been cut off for longer than an election takes.
 	Isolated bool
 
-	numbers []uint64 // of the Nodes
+	nodeIDs []uint64 // of the Nodes
 }
 
 // NewOutline is ClusterStatus without looking at the queues.
@@ -57,7 +57,7 @@ func NewOutline(b *broker.Broker) *Outline {
 		o.Nodes = append(o.Nodes, self)
 		return o
 	}
-	s := surveyor{b.Cluster().Status(), b.Cluster()}
+	s := clusterView{b.Cluster().Status(), b.Cluster()}
 	o.Clustered, o.CutOff, o.Isolated, o.KnownAt, o.Replicas = true, s.cutOff(), s.Lapse > broker.Failover, millisOf(s.Viewed), s.Copies
 	for number := range s.Shards {
 		o.Shards = append(o.Shards, s.shard(uint32(number)))
@@ -67,12 +67,12 @@ func NewOutline(b *broker.Broker) *Outline {
 		members = append(slices.Clip(members), membership.Member{ID: b.Cluster().ID(), Name: o.Node, Address: s.Own.Address, State: membership.Active})
 	}
 	for _, m := range members {
-		o.Nodes, o.numbers = append(o.Nodes, s.member(m, o.Shards)), append(o.numbers, m.ID)
+		o.Nodes, o.nodeIDs = append(o.Nodes, s.member(m, o.Shards)), append(o.nodeIDs, m.ID)
 	}
 	return o
 }
 
-// Member gives nil if no node has that name.
+// Member returns nil if no node has that name.
 func (o *Outline) Member(name string) *apitypes.Member {
 	if i := slices.IndexFunc(o.Nodes, func(m apitypes.Member) bool { return m.Name == name }); i >= 0 {
 		return &o.Nodes[i]
@@ -97,7 +97,7 @@ func (o *Outline) server(q *catalog.Queue) *apitypes.Member {
 		return &o.Nodes[0]
 	}
 	node, local := catalog.NodeOf(q.Shard())
-	if i := slices.Index(o.numbers, node); local && i >= 0 {
+	if i := slices.Index(o.nodeIDs, node); local && i >= 0 {
 		return &o.Nodes[i]
 	}
 	return nil
@@ -109,23 +109,23 @@ type QueueLocation struct {
 	Node string
 	// Members have a copy of it, and those Online are running.
 	Members, Online []string
-	// Shard is nil on a lone node, and for a queue that is not durable.
+	// Shard is nil on a single node, and for a queue that is not durable.
 	Shard *apitypes.Shard
 }
 
 // Locate finds a queue.
 func (o *Outline) Locate(q *catalog.Queue) QueueLocation {
-	site := QueueLocation{Shard: o.shard(q), Members: []string{}, Online: []string{}}
+	location := QueueLocation{Shard: o.shard(q), Members: []string{}, Online: []string{}}
 	if server := o.server(q); server != nil {
-		site.Node = server.Name
+		location.Node = server.Name
 	}
 	for _, m := range o.Nodes {
-		if m.Name == site.Node || site.Shard != nil && slices.Contains(m.Holds, site.Shard.Number) {
-			site.Members = append(site.Members, m.Name)
+		if m.Name == location.Node || location.Shard != nil && slices.Contains(m.Holds, location.Shard.Number) {
+			location.Members = append(location.Members, m.Name)
 			if m.Running() {
-				site.Online = append(site.Online, m.Name)
+				location.Online = append(location.Online, m.Name)
 			}
 		}
 	}
-	return site
+	return location
 }

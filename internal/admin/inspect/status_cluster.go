@@ -12,15 +12,15 @@ import (
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 )
 
-// A surveyor puts what a node knows into an operator's terms.
-type surveyor struct {
+// A clusterView turns what one node knows of its cluster into the API's terms.
+type clusterView struct {
 	membership.Status
 	node *membership.Node
 }
 
-func (s surveyor) cutOff() bool { return s.Lapse >= 0 }
+func (s clusterView) cutOff() bool { return s.Lapse >= 0 }
 
-func (s surveyor) member(m membership.Member, shards []apitypes.Shard) apitypes.Member {
+func (s clusterView) member(m membership.Member, shards []apitypes.Shard) apitypes.Member {
 	described := apitypes.Member{Name: m.Name, Address: m.Address, Standing: string(m.State), Leads: []int{}, Holds: []int{}}
 	switch seen := s.View[m.ID]; {
 	case s.cutOff() && m.ID == s.node.ID():
@@ -51,7 +51,7 @@ func (s surveyor) member(m membership.Member, shards []apitypes.Shard) apitypes.
 	return described
 }
 
-func (s surveyor) shard(number uint32) apitypes.Shard {
+func (s clusterView) shard(number uint32) apitypes.Shard {
 	described, voters := apitypes.Shard{Number: int(number), State: apitypes.Unknown}, s.Voters(number)
 	var current, up int // of the voters
 	for _, id := range slices.Concat(s.Shards[number].Replicas, s.Shards[number].Leaving) {
@@ -87,7 +87,7 @@ func (s surveyor) shard(number uint32) apitypes.Shard {
 	return described
 }
 
-func (s surveyor) replica(number uint32, id raftgroup.ID) apitypes.Replica {
+func (s clusterView) replica(number uint32, id raftgroup.ID) apitypes.Replica {
 	seen := s.View[id.Node()]
 	if s.cutOff() {
 		seen = (membership.LastReport{})
@@ -104,7 +104,7 @@ func (s surveyor) replica(number uint32, id raftgroup.ID) apitypes.Replica {
 	var follower raftgroup.Follower
 	if i := slices.IndexFunc(leader.Followers, func(f raftgroup.Follower) bool { return f.ID == id }); i >= 0 {
 		follower = leader.Followers[i]
-		// A new leader knows nothing of a replica that is away, whose own last word is then the better guide.
+		// A new leader knows nothing of a replica that is away, whose own last report is then the better guide.
 		described.Lag = min(follower.Behind, leader.Applied-min(own.Applied, leader.Applied))
 	}
 	switch {

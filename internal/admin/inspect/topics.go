@@ -11,8 +11,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// DescribeTopic gives a topic's totals and, if asked, its partitions and its groups. A partition whose leader
-// does not answer is marked, and counts for nothing.
+// DescribeTopic returns a topic's totals and, if asked, its partitions and its groups. A partition whose leader
+// does not respond is marked, and counts for nothing.
 func DescribeTopic(b *broker.Broker, t catalog.Topic, inFull bool) apitypes.Topic {
 	described := apitypes.Topic{Vhost: t.Vhost, Name: t.Name, Plain: t.Plain, Partitions: len(t.Partitions)}
 	inspect := b.Inspect
@@ -42,8 +42,8 @@ func DescribeTopic(b *broker.Broker, t catalog.Topic, inFull bool) apitypes.Topi
 	if inFull && len(reached) > 0 {
 		ctx, cancel := context.WithTimeout(b.Context(), broker.CallTimeout)
 		defer cancel()
-		bookmarks, err := b.CommittedOffsets(ctx, t.Vhost, nil, reached)
-		described.Groups, described.GroupsIncomplete = describeGroups(bookmarks, details), err != nil
+		offsets, err := b.CommittedOffsets(ctx, t.Vhost, nil, reached)
+		described.Groups, described.GroupsIncomplete = describeGroups(offsets, details), err != nil
 		if err == nil { // or else a missing offset may only be unknown
 			addLagWithoutOffset(described.Groups, details)
 		}
@@ -73,17 +73,17 @@ func addLagWithoutOffset(groups []apitypes.Group, partitions []apitypes.Partitio
 	}
 }
 
-func describeGroups(bookmarks []broker.CommittedOffset, partitions []apitypes.Partition) []apitypes.Group {
+func describeGroups(offsets []broker.CommittedOffset, partitions []apitypes.Partition) []apitypes.Group {
 	groups := map[string]apitypes.Group{}
-	slices.SortFunc(bookmarks, func(a, b broker.CommittedOffset) int { return a.Partition - b.Partition })
-	for _, mark := range bookmarks {
-		if mark.Partition >= len(partitions) { // its plain stream has become part of a topic meanwhile
+	slices.SortFunc(offsets, func(a, b broker.CommittedOffset) int { return a.Partition - b.Partition })
+	for _, offset := range offsets {
+		if offset.Partition >= len(partitions) { // its plain stream has become part of a topic meanwhile
 			continue
 		}
-		g, lag := groups[mark.Group], lagOf(mark.Offset, partitions[mark.Partition])
-		groups[mark.Group] = apitypes.Group{
-			Name: mark.Group, Lag: g.Lag + lag, Committed: max(g.Committed, mark.Time),
-			Offsets: append(g.Offsets, apitypes.Offset{Partition: mark.Partition, Offset: mark.Offset, Lag: lag}),
+		g, lag := groups[offset.Group], lagOf(offset.Offset, partitions[offset.Partition])
+		groups[offset.Group] = apitypes.Group{
+			Name: offset.Group, Lag: g.Lag + lag, Committed: max(g.Committed, offset.Time),
+			Offsets: append(g.Offsets, apitypes.Offset{Partition: offset.Partition, Offset: offset.Offset, Lag: lag}),
 		}
 	}
 	return slices.SortedFunc(maps.Values(groups), func(a, b apitypes.Group) int { return strings.Compare(a.Name, b.Name) })

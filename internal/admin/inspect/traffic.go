@@ -11,7 +11,7 @@ import (
 
 // Traffic is what the clients of some nodes have done.
 type Traffic struct {
-	// Vhosts and Churn are as [broker.Broker.Totals] gives them.
+	// Vhosts and Churn are as [broker.Broker.Totals] returns them.
 	Vhosts map[string]counters.Counts
 	Churn  connections.Churn
 	// Users have what each has open.
@@ -54,8 +54,8 @@ type trafficReport struct {
 
 var trafficCall = broker.NewNodeCall("inspect.traffic", ownTraffic)
 
-// TrafficSums keeps the nodes' last reports, so that no sum falls when a node stops, or leaps when one
-// answers again.
+// TrafficSums keeps the nodes' last reports, so that no sum falls when a node stops, or leaps when one responds again.
+// The zero value is ready for use.
 type TrafficSums struct {
 	mu     sync.Mutex
 	latest map[uint64]*trafficReport
@@ -77,9 +77,9 @@ func (h *TrafficSums) Sum(b *broker.Broker, detail Detail) Traffic {
 		}
 	}
 	for _, r := range reports {
-		h.note(r, detail)
-		for user, load := range r.Users {
-			sum.Users[user] = connections.OpenCounts{sum.Users[user].Connections + load.Connections, sum.Users[user].Channels + load.Channels}
+		h.record(r, detail)
+		for user, open := range r.Users {
+			sum.Users[user] = connections.OpenCounts{sum.Users[user].Connections + open.Connections, sum.Users[user].Channels + open.Channels}
 		}
 	}
 	sum.addTotals(&h.ended)
@@ -97,7 +97,7 @@ func (h *TrafficSums) Sum(b *broker.Broker, detail Detail) Traffic {
 	return sum
 }
 
-func (h *TrafficSums) note(r trafficReport, detail Detail) {
+func (h *TrafficSums) record(r trafficReport, detail Detail) {
 	switch old := h.latest[r.Node]; {
 	case h.latest == nil:
 		h.latest = map[uint64]*trafficReport{}
@@ -140,15 +140,15 @@ func ownTraffic(b *broker.Broker, detail Detail) (r trafficReport) {
 	r.Vhosts, r.Churn = b.Totals()
 	r.Users = b.Connections().OpenByUser()
 	if detail >= ByExchange {
-		r.Exchanges = flows(b)
+		r.Exchanges = exchangeFlows(b)
 	}
 	if detail >= ByChannel {
-		r.Channels = strands(b)
+		r.Channels = channelTraffic(b)
 	}
 	return r
 }
 
-func flows(b *broker.Broker) map[ExchangeName]Flow {
+func exchangeFlows(b *broker.Broker) map[ExchangeName]Flow {
 	flows := map[ExchangeName]Flow{}
 	for _, v := range b.Catalog().Vhosts() {
 		for _, x := range b.Catalog().ExchangesIn(v.Name) {
@@ -160,16 +160,16 @@ func flows(b *broker.Broker) map[ExchangeName]Flow {
 	return flows
 }
 
-func strands(b *broker.Broker) map[ChannelID]counters.Counts {
-	strands := map[ChannelID]counters.Counts{}
+func channelTraffic(b *broker.Broker) map[ChannelID]counters.Counts {
+	channels := map[ChannelID]counters.Counts{}
 	for _, s := range b.Connections().List() {
 		connection, token := s.Describe(), s.Token()
-		strands[ChannelID{Token: token}] = connection.Traffic
+		channels[ChannelID{Token: token}] = connection.Traffic
 		for _, ch := range connection.Channels {
 			if ch.Traffic != (counters.Counts{}) {
-				strands[ChannelID{token, ch.Number}] = ch.Traffic
+				channels[ChannelID{token, ch.Number}] = ch.Traffic
 			}
 		}
 	}
-	return strands
+	return channels
 }

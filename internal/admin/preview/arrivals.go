@@ -18,11 +18,11 @@ import (
 
 // This file follows the messages that a dry run would set moving, as far as the next queue.
 
-// So many kinds of message are routed for one queue: fewer, once a preview's patience has run out.
+// So many kinds of message are routed for one queue: fewer, once readTimeout has passed.
 const maxSamples, fewSamples = 1000, 4
 
-// briefLife is a time to live, in milliseconds, that leaves nobody the time to start a consumer.
-const briefLife = 60_000
+// briefTTL is a time to live, in milliseconds, that leaves nobody the time to start a consumer.
+const briefTTL = 60_000
 
 // A deadLetterRoute is where some of a queue's messages would go.
 type deadLetterRoute struct {
@@ -35,7 +35,7 @@ type deadLetterRoute struct {
 func (c *lossCount) routeDeadLetters(change *apitypes.Change, q *catalog.Queue, count int) {
 	routes, sampled := c.sampleRoutes(q, count)
 	change.Estimated = change.Estimated || sampled != count
-	lost, waits := count, c.outlookOf(q).settings.DeadLetter.AtLeastOnce
+	lost, waits := count, c.effectOn(q).settings.DeadLetter.AtLeastOnce
 	for _, r := range routes {
 		if len(r.targets) == 0 {
 			continue
@@ -43,7 +43,7 @@ func (c *lossCount) routeDeadLetters(change *apitypes.Change, q *catalog.Queue, 
 		share := r.count * count / sampled
 		lost, change.DeadLettered = lost-share, change.DeadLettered+share
 		for _, target := range r.targets {
-			o := c.outlookOf(target)
+			o := c.effectOn(target)
 			o.receive(share, r.meanSize)
 			if !waits {
 				o.deadLetters += share
@@ -64,16 +64,16 @@ func (c *lossCount) routeDeadLetters(change *apitypes.Change, q *catalog.Queue, 
 	}
 }
 
-// sampleRoutes gives routes that stand for some of those messages, and for all if it could read them in time.
+// sampleRoutes returns routes that stand for some of those messages, and for all if it could read them in time.
 func (c *lossCount) sampleRoutes(q *catalog.Queue, count int) (routes []deadLetterRoute, sampled int) {
-	to := c.outlookOf(q).settings.DeadLetter
+	to := c.effectOn(q).settings.DeadLetter
 	targets, byProperties := c.deadLetterTargets(q, shard.Sample{})
-	sizeMatters := slices.ContainsFunc(targets, func(t *catalog.Queue) bool { return c.outlookOf(t).settings.MaxBytes != backlog.Unlimited })
+	sizeMatters := slices.ContainsFunc(targets, func(t *catalog.Queue) bool { return c.effectOn(t).settings.MaxBytes != backlog.Unlimited })
 	if to.HasKey && !byProperties && !sizeMatters {
 		return []deadLetterRoute{{targets, count, c.meanSize(q)}}, count
 	}
 	for _, byProperties := range []bool{false, true} {
-		query := shard.HeadsQuery{Count: count, ByProperties: byProperties, MaxSamples: maxSamples, Timeout: c.patience()}
+		query := shard.HeadsQuery{Count: count, ByProperties: byProperties, MaxSamples: maxSamples, Timeout: c.timeLeft()}
 		if query.Timeout <= 0 {
 			query.MaxSamples = fewSamples
 		}
@@ -99,10 +99,10 @@ func (c *lossCount) deadLetterTargets(q *catalog.Queue, s shard.Sample) (targets
 	if len(s.BCC) > 0 {
 		probe.Headers = probe.Headers.With("BCC", fieldtable.Value{Type: fieldtable.TypeArray, Data: s.BCC})
 	}
-	return c.Catalog().Targets(probe, c.outlookOf(q).settings.DeadLetter)
+	return c.Catalog().Targets(probe, c.effectOn(q).settings.DeadLetter)
 }
 
-func (o *outlook) receive(count int, meanSize int64) {
+func (o *queueEffect) receive(count int, meanSize int64) {
 	o.arriving, o.arrivingBytes = o.arriving+count, o.arrivingBytes+int64(count)*meanSize
 }
 
@@ -135,8 +135,8 @@ func overflowOf(s *backlog.Settings, present int, presentBytes int64, arriving i
 
 // countPushedOut covers the queues that have no room for all that would arrive.
 func (c *lossCount) countPushedOut() {
-	for _, q := range slices.SortedFunc(maps.Keys(c.outlooks), func(a, b *catalog.Queue) int { return cmp.Compare(a.ID, b.ID) }) {
-		o := c.outlooks[q]
+	for _, q := range slices.SortedFunc(maps.Keys(c.effects), func(a, b *catalog.Queue) int { return cmp.Compare(a.ID, b.ID) }) {
+		o := c.effects[q]
 		if o.arriving == 0 && !o.unknownArrivals || o.deleted || o.settings.Stream != nil {
 			continue
 		}
@@ -152,9 +152,9 @@ func (c *lossCount) countPushedOut() {
 	}
 }
 
-func (c *lossCount) pushedOut(q *catalog.Queue, o *outlook) (loss apitypes.Loss, note string) {
+func (c *lossCount) pushedOut(q *catalog.Queue, o *queueEffect) (loss apitypes.Loss, note string) {
 	s := o.settings
-	limited, brief := s.MaxLength != backlog.Unlimited || s.MaxBytes != backlog.Unlimited, uint64(s.MessageTTL) <= briefLife
+	limited, brief := s.MaxLength != backlog.Unlimited || s.MaxBytes != backlog.Unlimited, uint64(s.MessageTTL) <= briefTTL
 	if !limited && !brief {
 		return loss, ""
 	}
@@ -185,8 +185,8 @@ func (c *lossCount) pushedOut(q *catalog.Queue, o *outlook) (loss apitypes.Loss,
 	return loss, fmt.Sprintf("Its length limit leaves no room for all of the %d that would arrive.", o.arriving)
 }
 
-// keepsDeadLetters says that what a queue has no room for may reach another.
-func (c *lossCount) keepsDeadLetters(q *catalog.Queue, o *outlook) bool {
+// keepsDeadLetters reports whether what a queue has no room for may reach another.
+func (c *lossCount) keepsDeadLetters(q *catalog.Queue, o *queueEffect) bool {
 	to := o.settings.DeadLetter
 	if to == nil || o.settings.RejectPublish && !o.settings.DeadLetterRejected {
 		return false

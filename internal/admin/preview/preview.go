@@ -12,8 +12,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// previewPatience is how long one preview may spend on reading backlogs.
-const previewPatience = time.Second
+// readTimeout is how long one preview may spend on reading backlogs.
+const readTimeout = time.Second
 
 var (
 	excessCall = broker.NewQueueCall("preview.excess", (*shard.Shard).Excess)
@@ -30,12 +30,12 @@ type lossCount struct {
 	preview *catalog.Preview
 	began   time.Time
 	changes []apitypes.Change
-	// outlooks are of the queues that are changed, or get messages.
-	outlooks map[*catalog.Queue]*outlook
+	// effects are on the queues that are changed, or get messages.
+	effects map[*catalog.Queue]*queueEffect
 }
 
-// An outlook is what a dry run means for one queue.
-type outlook struct {
+// A queueEffect is what a dry run means for one queue.
+type queueEffect struct {
 	settings *backlog.Settings
 	change   int // its place among the changes, or -1
 	deleted  bool
@@ -47,9 +47,9 @@ type outlook struct {
 	unknownArrivals       bool
 }
 
-// CountLosses gives the changes of a dry run, each with the messages that it would cost.
+// CountLosses returns the changes of a dry run, each with the messages that it would cost.
 func CountLosses(b *broker.Broker, preview *catalog.Preview) []apitypes.Change {
-	c := lossCount{Broker: b, preview: preview, began: time.Now(), changes: []apitypes.Change{}, outlooks: map[*catalog.Queue]*outlook{}}
+	c := lossCount{Broker: b, preview: preview, began: time.Now(), changes: []apitypes.Change{}, effects: map[*catalog.Queue]*queueEffect{}}
 	for _, e := range preview.Effects {
 		change := e.Change
 		if e.Queue != nil {
@@ -63,17 +63,17 @@ func CountLosses(b *broker.Broker, preview *catalog.Preview) []apitypes.Change {
 	return c.changes
 }
 
-func (c *lossCount) outlookOf(q *catalog.Queue) *outlook {
-	if c.outlooks[q] == nil {
-		c.outlooks[q] = &outlook{settings: q.Settings(), change: -1}
+func (c *lossCount) effectOn(q *catalog.Queue) *queueEffect {
+	if c.effects[q] == nil {
+		c.effects[q] = &queueEffect{settings: q.Settings(), change: -1}
 	}
-	return c.outlooks[q]
+	return c.effects[q]
 }
 
-func (c *lossCount) patience() time.Duration { return previewPatience - time.Since(c.began) }
+func (c *lossCount) timeLeft() time.Duration { return readTimeout - time.Since(c.began) }
 
 func (c *lossCount) count(change *apitypes.Change, e catalog.Effect) {
-	o := c.outlookOf(e.Queue)
+	o := c.effectOn(e.Queue)
 	switch e.Loss {
 	case catalog.PushedOut:
 		o.lostConsumers += e.Arrivals.LostConsumers
@@ -102,7 +102,7 @@ func (c *lossCount) count(change *apitypes.Change, e catalog.Effect) {
 	}
 }
 
-// tightens says whether new settings may take messages that the old ones let be.
+// tightens reports whether new settings may take messages that the old ones let be.
 func tightens(before, after *backlog.Settings) bool {
 	lower := func(before, after int64) bool { return uint64(after) < uint64(before) } // Unlimited is the highest
 	if before.Stream != nil && after.Stream != nil {
@@ -113,7 +113,7 @@ func tightens(before, after *backlog.Settings) bool {
 }
 
 func (c *lossCount) countUnderSettings(change *apitypes.Change, q *catalog.Queue, state shard.QueueState) {
-	o := c.outlookOf(q)
+	o := c.effectOn(q)
 	after := o.settings
 	if after.Expires != backlog.Unlimited && after.Expires != q.Settings().Expires && state.Consumers == 0 && after.Stream == nil {
 		change.Discarded, o.deleted = state.Length(), true
@@ -135,9 +135,9 @@ func (c *lossCount) countUnderSettings(change *apitypes.Change, q *catalog.Queue
 }
 
 func (c *lossCount) countExcess(change *apitypes.Change, q *catalog.Queue) {
-	o := c.outlookOf(q)
+	o := c.effectOn(q)
 	after := o.settings
-	excess, err := excessCall.Ask(c.Broker, q, shard.ExcessQuery{Settings: *after, Timeout: c.patience()})
+	excess, err := excessCall.Ask(c.Broker, q, shard.ExcessQuery{Settings: *after, Timeout: c.timeLeft()})
 	o.excess, change.Estimated = excess.Count, excess.Estimated
 	switch {
 	case errors.Is(err, shard.ErrNoQueue):

@@ -25,7 +25,7 @@ const (
 		"Streams may have other offsets, and have lost those of their groups."
 	lostRestOfPack = "The messages in the rest of that pack are lost, and cannot be counted without the manifest."
 	lostMessages   = "The messages in the damaged blocks are lost."
-	lostShipments  = "Messages that were on their way to another shard may be lost."
+	lostInOutbox   = "Messages that were on their way to another shard may be lost."
 	lostEntry      = "One write is lost, with the messages that were in it."
 	lostEntries    = "Whatever was written there is lost, and can be counted only in part."
 	afterLoss      = "Later messages are kept even if they were acked. Streams that lost any have lower offsets from there on, " +
@@ -44,8 +44,8 @@ func newFindings() findings {
 	return findings{damage: map[string]*apitypes.Damage{}, seen: map[string]bool{}, touched: map[uint64]*apitypes.Touched{}, gaps: map[uint64]int{}}
 }
 
-// note records a fault with any effect. It gives true, for whoever keeps a flag of that.
-func (f *findings) note(cause error, effect string) bool {
+// record adds a fault, with its effect if it has one. It always returns true, so that a caller can set a flag with it.
+func (f *findings) record(cause error, effect string) bool {
 	file := cause.Error()
 	if damage, is := errors.AsType[*record.DamageError](cause); is {
 		file = damage.Path
@@ -71,28 +71,28 @@ func (f *findings) touch(queue uint64) *apitypes.Touched {
 	return f.touched[queue]
 }
 
-// noteEntry says whether it could count the messages that a shard has lost with part of the log.
-func (f *findings) noteEntry(b *raftgroup.Damage) (counted bool) {
-	defer f.note(b.Cause, afterLoss)
+// recordLogDamage reports whether it could count the messages that a shard has lost with part of the log.
+func (f *findings) recordLogDamage(b *raftgroup.Damage) (counted bool) {
+	defer f.record(b.Cause, afterLoss)
 	for id, n := range shard.CountInDamagedEntry(b.Suspect) {
 		f.touch(id).Lost += n
 	}
 	if b.Guessed {
-		f.note(b.Cause, lostEntry)
+		f.record(b.Cause, lostEntry)
 	} else {
-		f.note(b.Cause, lostEntries)
+		f.record(b.Cause, lostEntries)
 	}
 	return b.Guessed
 }
 
-func (f *findings) noteLoss(l backlog.Loss) error {
+func (f *findings) recordLoss(l backlog.Loss) error {
 	switch {
 	case l.Messages == 0:
-		f.note(l.Cause, "")
+		f.record(l.Cause, "")
 	case shard.IsOutbox(l.Queue):
-		f.note(l.Cause, lostShipments)
+		f.record(l.Cause, lostInOutbox)
 	default:
-		f.note(l.Cause, lostMessages)
+		f.record(l.Cause, lostMessages)
 		t := f.touch(l.Queue)
 		t.Lost += l.Messages
 		if l.Offsets.To > 0 {
@@ -122,7 +122,7 @@ func (in *inspection) report(member bool) apitypes.Check {
 	kept := map[uint64]int{}
 	for _, s := range in.shards {
 		for id, n := range s.Messages() {
-			kept[id] = max(kept[id], n) // a queue that was moving may be in two
+			kept[id] = max(kept[id], n) // a queue that was being relocated may be in two
 		}
 	}
 	queues := in.catalog.Queues()
@@ -132,7 +132,7 @@ func (in *inspection) report(member bool) apitypes.Check {
 			r.Elsewhere++
 		}
 		if t := in.touched[q.ID]; t != nil {
-			t.Vhost, t.Name, t.Delays, t.Kept, t.Offsets = q.Vhost, q.Name, q.Delays, kept[q.ID], joined(t.Offsets)
+			t.Vhost, t.Name, t.Delays, t.Kept, t.Offsets = q.Vhost, q.Name, q.Delays, kept[q.ID], mergeRuns(t.Offsets)
 			r.Touched = append(r.Touched, *t)
 		}
 	}
@@ -145,7 +145,7 @@ func (in *inspection) report(member bool) apitypes.Check {
 	return r
 }
 
-func joined(runs [][2]uint64) (all [][2]uint64) {
+func mergeRuns(runs [][2]uint64) (all [][2]uint64) {
 	slices.SortFunc(runs, func(a, b [2]uint64) int { return cmp.Compare(a[0], b[0]) })
 	for _, run := range runs {
 		if n := len(all); n > 0 && all[n-1][1]+1 == run[0] {

@@ -20,14 +20,14 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// orphanage is the vhost for queues whose definitions are lost.
-const orphanage = "/"
+// orphanVhost is the vhost for queues whose definitions are lost.
+const orphanVhost = "/"
 
 // Options say what to check. Only FS and Dir are required.
 type Options struct {
 	FS  vfs.FS
 	Dir string
-	// SalvageInto is an empty or new directory, to be made a lone node's with all that is sound.
+	// SalvageInto is an empty or new directory, to be made a single node's with all that is sound.
 	SalvageInto string
 	// Progress is told of the bytes that have been read, and of about how many there are. Its error ends the check.
 	Progress func(done, total int64) error
@@ -37,16 +37,16 @@ type inspection struct {
 	Options
 	findings
 	catalog *catalog.Catalog
-	// doubted says that the catalog may lack a queue which had not been deleted.
-	doubted bool
-	queues  map[uint64]shard.Definition
-	shards  map[uint32]*shard.Offline
+	// catalogDamaged says that the catalog may lack a queue which had not been deleted.
+	catalogDamaged bool
+	queues         map[uint64]shard.Definition
+	shards         map[uint32]*shard.Offline
 }
 
-// Run gives an error only if it could not finish. Damage is in its report.
+// Run returns an error only if it could not finish. Damage is in its report.
 func Run(o Options) (report apitypes.Check, _ error) {
-	held, err := membership.ReadLocalReplicas(o.FS, o.Dir)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(held.Groups) == 0 {
+	replicas, err := membership.ReadLocalReplicas(o.FS, o.Dir)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(replicas.Groups) == 0 {
 		return report, fmt.Errorf("%s is not a node's data directory", o.Dir)
 	} else if err != nil {
 		return report, err
@@ -62,45 +62,45 @@ func Run(o Options) (report apitypes.Check, _ error) {
 			s.Close()
 		}
 	}()
-	if err := in.recover(held); err != nil {
+	if err := in.recover(replicas); err != nil {
 		return report, err
 	}
 	if err := in.copy(); err != nil {
 		return report, err
 	}
-	return in.report(held.Member), nil
+	return in.report(replicas.Member), nil
 }
 
-func (in *inspection) recover(held membership.LocalReplicas) error {
-	if held.Fault != nil {
-		in.note(held.Fault, lostIdentity)
+func (in *inspection) recover(replicas membership.LocalReplicas) error {
+	if replicas.Fault != nil {
+		in.record(replicas.Fault, lostIdentity)
 	}
-	remains, damage, err := raftgroup.Examine(in.FS, held.Log, held.Carry, held.Groups)
+	readable, damage, err := raftgroup.Examine(in.FS, replicas.Log, replicas.Carry, replicas.Groups)
 	if err != nil {
 		return err
 	}
 	for _, cause := range damage {
-		in.note(cause, "")
+		in.record(cause, "")
 	}
-	for i, g := range held.Groups {
+	for i, g := range replicas.Groups {
 		if g.Shard == membership.Catalog {
-			err = in.recoverCatalog(remains[i])
+			err = in.recoverCatalog(readable[i])
 		} else {
-			err = in.recoverShard(g, remains[i])
+			err = in.recoverShard(g, readable[i])
 		}
-		remains[i] = (raftgroup.Readable{})
+		readable[i] = (raftgroup.Readable{})
 		if err != nil {
 			return fmt.Errorf("recovering %s: %w", filepath.Dir(g.Manifest), err)
 		}
 	}
-	in.seeToOrphans()
+	in.handleOrphans()
 	return nil
 }
 
 func (in *inspection) recoverCatalog(r raftgroup.Readable) (err error) {
-	in.doubted = r.Fault != nil
-	if in.doubted {
-		in.note(r.Fault, lostCatalog)
+	in.catalogDamaged = r.Fault != nil
+	if in.catalogDamaged {
+		in.record(r.Fault, lostCatalog)
 		in.catalog.RecoverRecords(r.State)
 	} else {
 		err = in.catalog.Apply(r.State)
@@ -109,10 +109,10 @@ func (in *inspection) recoverCatalog(r raftgroup.Readable) (err error) {
 		switch {
 		case err != nil:
 		case step.Damage != nil && step.Damage.Known:
-			in.doubted = in.note(step.Damage.Cause, lostDefinitions)
+			in.catalogDamaged = in.record(step.Damage.Cause, lostDefinitions)
 		case step.Damage != nil:
-			in.doubted = in.note(step.Damage.Cause, perhapsDefinitions)
-		case in.doubted:
+			in.catalogDamaged = in.record(step.Damage.Cause, perhapsDefinitions)
+		case in.catalogDamaged:
 			err = in.catalog.ApplyAfterLoss(step.Data)
 		default:
 			err = in.catalog.Apply(step.Data)
@@ -134,9 +134,9 @@ func (in *inspection) recoverShard(g raftgroup.Group, r raftgroup.Readable) erro
 	in.shards[uint32(g.Shard)] = s
 	var harm apitypes.Touched
 	if r.Fault != nil {
-		harm.Repeats = in.note(r.Fault, lostManifest)
+		harm.Repeats = in.record(r.Fault, lostManifest)
 		err = s.Rebuild(in.queues, func(cause error) error {
-			harm.Uncertain = in.note(cause, lostRestOfPack)
+			harm.Uncertain = in.record(cause, lostRestOfPack)
 			return unlessDamage(cause)
 		})
 	}
@@ -148,7 +148,7 @@ func (in *inspection) recoverShard(g raftgroup.Group, r raftgroup.Readable) erro
 			continue
 		}
 		s.MarkLogGap(in.queues)
-		harm.Repeats, harm.Uncertain = true, !in.noteEntry(step.Damage) || harm.Uncertain
+		harm.Repeats, harm.Uncertain = true, !in.recordLogDamage(step.Damage) || harm.Uncertain
 	}
 	messages := s.Messages()
 	for _, q := range in.catalog.Queues() {
@@ -165,8 +165,8 @@ func (in *inspection) recoverShard(g raftgroup.Group, r raftgroup.Readable) erro
 	return err
 }
 
-// seeToOrphans deals with the backlogs that the catalog does not have, or has as another kind of queue.
-func (in *inspection) seeToOrphans() {
+// handleOrphans deals with the backlogs that the catalog does not have, or has as another kind of queue.
+func (in *inspection) handleOrphans() {
 	defined := map[uint64]*catalog.Queue{}
 	for _, q := range in.catalog.Queues() {
 		defined[q.ID] = q
@@ -175,8 +175,8 @@ func (in *inspection) seeToOrphans() {
 		for id, n := range s.Messages() {
 			switch definition, known := in.queues[id]; {
 			case known && (n == 0 || s.IsStream(id) == (definition.Stream != nil)):
-			case in.doubted && n > 0:
-				in.catalog.Adopt(orphanage, id, s.IsStream(id), defined[id])
+			case in.catalogDamaged && n > 0:
+				in.catalog.Adopt(orphanVhost, id, s.IsStream(id), defined[id])
 				in.touch(id).Renamed = true
 			default:
 				s.Drop(id)
@@ -205,7 +205,7 @@ func (in *inspection) copy() error {
 func (in *inspection) writeBackup(out io.Writer) error {
 	var shares []backup.Share
 	var after uint64
-	progress := &meter{show: in.Progress}
+	progress := &progressWriter{show: in.Progress}
 	for _, number := range slices.Sorted(maps.Keys(in.shards)) {
 		shares = append(shares, backup.Share{Number: number, Recoveries: membership.RecoveriesOf(in.catalog, number), After: after})
 		packs, bytes := in.shards[number].DiskUsage()
@@ -213,7 +213,7 @@ func (in *inspection) writeBackup(out io.Writer) error {
 	}
 	return backup.Write(out, backup.About{}, in.catalog.Snapshot(), func(out io.Writer) error {
 		for _, share := range shares {
-			if err := share.Write(io.MultiWriter(progress, out), in.shards[share.Number], in.noteLoss); err != nil {
+			if err := share.Write(io.MultiWriter(progress, out), in.shards[share.Number], in.recordLoss); err != nil {
 				return err
 			}
 		}
@@ -221,12 +221,12 @@ func (in *inspection) writeBackup(out io.Writer) error {
 	})
 }
 
-type meter struct {
+type progressWriter struct {
 	done, total int64
 	show        func(done, total int64) error
 }
 
-func (m *meter) Write(b []byte) (int, error) {
+func (m *progressWriter) Write(b []byte) (int, error) {
 	m.done += int64(len(b))
 	if m.show != nil {
 		return len(b), m.show(m.done, max(m.done, m.total))

@@ -12,16 +12,16 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// Only a queue's leader can withdraw its messages, so any other node hands a transfer over, on a link of its
-// own. The first frame to the leader is a mandate, and any other asks it to stop. Those that come back are
-// bulletins. Both are JSON.
+// Only a queue's leader can withdraw its messages, so any other node delegates a transfer to it, on a link of its
+// own. The first frame to the leader is a request, and any other asks it to stop. Each that comes back is a
+// progressFrame. Both are JSON.
 const transferService = "transfer"
 
 // PeerCalls are what a node must serve for the transfers that begin on others.
 var PeerCalls = []broker.PeerCall{broker.NewPeerService(transferService, serveTransfer)}
 
-// A mandate is carried out with its user's permissions, as they are from block to block.
-type mandate struct {
+// A request is carried out with its user's permissions, as they are from block to block.
+type request struct {
 	Principal catalog.Principal
 	Vhost     string
 	Queue     []byte // its name, which may not be text
@@ -31,7 +31,7 @@ type mandate struct {
 	Chosen    apitypes.Selection
 }
 
-type bulletin struct {
+type progressFrame struct {
 	Report apitypes.Transfer
 	// Elsewhere says that nothing was begun, since the node does not serve the queue.
 	Elsewhere bool
@@ -41,17 +41,17 @@ type bulletin struct {
 
 // delegate is Run for a queue that another node serves.
 func (t *Transfer) delegate(ctx context.Context, progress func(apitypes.Transfer)) (apitypes.Transfer, error) {
-	b, last := t.Broker(), bulletin{Report: t.summary()}
+	b, last := t.Broker(), progressFrame{Report: t.summary()}
 	err := b.AtLeader(t.from, func(lasts context.Context, node uint64) error {
 		link, err := b.Cluster().Mesh().Open(lasts, node, transferService)
 		if err != nil {
 			return shard.ErrElsewhere
 		}
 		defer link.Close()
-		broker.SendJSON(link, mandate{t.Principal(), t.Vhost(), []byte(t.from.Name), t.from.Delays, b.Catalog().Revision(), t.action, t.chosen})
+		broker.SendJSON(link, request{t.Principal(), t.Vhost(), []byte(t.from.Name), t.from.Delays, b.Catalog().Revision(), t.action, t.chosen})
 		defer context.AfterFunc(ctx, func() { link.Send([]byte("stop")) })()
 		for {
-			var next bulletin
+			var next progressFrame
 			switch err := broker.ReceiveJSON(link, &next); {
 			case err != nil:
 				return refusal.New(refusal.Unavailable, "node %s was lost while at work on it, so more messages may have gone than are counted",
@@ -68,7 +68,7 @@ func (t *Transfer) delegate(ctx context.Context, progress func(apitypes.Transfer
 	})
 	switch {
 	case err != nil:
-		return concluded(last.Report, broker.QueueError(t.from, err))
+		return finished(last.Report, broker.QueueError(t.from, err))
 	case last.Refusal != 0:
 		return last.Report, refusal.New(last.Refusal, "%s", last.Report.Error)
 	case last.Report.Error != "":
@@ -79,7 +79,7 @@ func (t *Transfer) delegate(ctx context.Context, progress func(apitypes.Transfer
 
 // serveTransfer is the leader's end. The transfer stops if the link breaks.
 func serveTransfer(b *broker.Broker, link *peernet.Link) {
-	var m mandate
+	var m request
 	if broker.ReceiveJSON(link, &m) != nil {
 		return
 	}
@@ -93,14 +93,14 @@ func serveTransfer(b *broker.Broker, link *peernet.Link) {
 	t, err := planFor(ctx, b, &m)
 	switch {
 	case errors.Is(err, shard.ErrElsewhere):
-		broker.SendJSON(link, bulletin{Elsewhere: true})
+		broker.SendJSON(link, progressFrame{Elsewhere: true})
 		return
 	case err != nil:
-		report, err = concluded(report, err)
+		report, err = finished(report, err)
 	default:
-		report, err = t.Run(ctx, func(so apitypes.Transfer) { broker.SendJSON(link, bulletin{Report: so}) })
+		report, err = t.Run(ctx, func(soFar apitypes.Transfer) { broker.SendJSON(link, progressFrame{Report: soFar}) })
 	}
-	last := bulletin{Report: report}
+	last := progressFrame{Report: report}
 	if refused, is := errors.AsType[*refusal.Error](err); is {
 		last.Refusal = refused.Kind
 	} else if err != nil && b.Context().Err() != nil {
@@ -109,7 +109,7 @@ func serveTransfer(b *broker.Broker, link *peernet.Link) {
 	broker.SendJSON(link, last)
 }
 
-func planFor(ctx context.Context, b *broker.Broker, m *mandate) (*Transfer, error) {
+func planFor(ctx context.Context, b *broker.Broker, m *request) (*Transfer, error) {
 	if b.CatchUp(ctx, m.Revision) != nil {
 		return nil, shard.ErrElsewhere
 	}

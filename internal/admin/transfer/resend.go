@@ -20,22 +20,22 @@ type destination struct {
 	queue   *catalog.Queue
 	refusal error
 	checked bool
-	// declined lasts for the rest of the transfer, so that no message overtakes one that was turned away.
+	// declined lasts for the rest of the transfer, so that no message overtakes one that was declined.
 	declined shard.Decline
 
 	count int
 	bytes int64
-	// before is what waited in a queue with limits when it was last looked at, less what had been sent by then.
+	// before is what waited in a queue with limits when it was last measured, less what had been sent by then.
 	before *shard.Counts
 }
 
-// look notes how full the queue is.
-func (d *destination) look(b *broker.Broker) {
+// measure finds out how full the queue is.
+func (d *destination) measure(b *broker.Broker) {
 	state, _ := b.InspectNow(d.queue)
 	d.before = &shard.Counts{Ready: state.Ready + state.Held - d.count, Bytes: state.Bytes - d.bytes}
 }
 
-// fits says whether there would be room for one more message, if none had left since the last look.
+// fits reports whether there would be room for one more message, if none had left since it was measured.
 func (d *destination) fits(seen *shard.BrowsedMessage) bool {
 	if d.before == nil {
 		return true
@@ -52,7 +52,7 @@ func (t *Transfer) findTarget(name string) (*catalog.Queue, error) {
 	case q == nil:
 		return nil, refusal.New(refusal.NotFound, "no queue '%s' in vhost '%s'", name, t.Vhost())
 	case q == t.from && t.action == Move:
-		return nil, whereTheyAre(q)
+		return nil, errSameQueue(q)
 	default:
 		if _, local := catalog.NodeOf(q.Shard()); local { // no outbox keeps messages for it until its node is back
 			if state, _ := t.Broker().InspectNow(q); state.Away {
@@ -63,11 +63,11 @@ func (t *Transfer) findTarget(name string) (*catalog.Queue, error) {
 	}
 }
 
-func whereTheyAre(q *catalog.Queue) error {
+func errSameQueue(q *catalog.Queue) error {
 	return refusal.New(refusal.Precondition, "%s is where they are already", q)
 }
 
-// destinationOf gives nil for a deletion. If the message must stay, it counts it as skipped.
+// destinationOf returns nil for a deletion. If the message must stay, it counts it as skipped.
 func (t *Transfer) destinationOf(seen *shard.BrowsedMessage) (_ *destination, ok bool) {
 	name := t.chosen.To
 	switch {
@@ -83,7 +83,7 @@ func (t *Transfer) destinationOf(seen *shard.BrowsedMessage) (_ *destination, ok
 		_, properties, _ := seen.Message.Parts()
 		name = message.LastDeath(message.Headers(properties)).Queue
 		if name == t.from.Name {
-			t.skip(name, whereTheyAre(t.from).Error(), 1)
+			t.skip(name, errSameQueue(t.from).Error(), 1)
 			return nil, false
 		}
 	}
@@ -96,7 +96,7 @@ func (t *Transfer) destinationOf(seen *shard.BrowsedMessage) (_ *destination, ok
 		t.checkDestination(d)
 	}
 	if d.declined != 0 {
-		t.turnAway(d, d.declined, 1)
+		t.skipDeclined(d, d.declined, 1)
 	} else if d.refusal != nil {
 		t.skip(name, d.refusal.Error(), 1)
 	}
@@ -113,8 +113,8 @@ func (t *Transfer) checkDestination(d *destination) {
 	}
 }
 
-// turnAway counts messages that stay because their destination has declined them.
-func (t *Transfer) turnAway(d *destination, reason shard.Decline, n int) {
+// skipDeclined counts messages that stay because their destination has declined them.
+func (t *Transfer) skipDeclined(d *destination, reason shard.Decline, n int) {
 	d.declined = reason
 	why := [...]string{shard.Deleted: "has been deleted", shard.Full: "is full", shard.Relocating: "is changing its shard: try again"}
 	t.skip(d.name, fmt.Sprintf("%s %s", d.queue, why[reason]), n)
@@ -126,7 +126,7 @@ func (t *Transfer) countReturned() {
 		for _, d := range t.destinations {
 			if d.queue != nil && d.queue.ID == returned.Queue {
 				t.report.Count, d.count = t.report.Count-n, d.count-n
-				t.turnAway(d, returned.Reason, n)
+				t.skipDeclined(d, returned.Reason, n)
 			}
 		}
 	}
@@ -145,22 +145,22 @@ func bodySize(seen *shard.BrowsedMessage) int {
 	return len(body)
 }
 
-// lookAt makes sure that fits knows how full some destinations are.
-func (t *Transfer) lookAt(to []*destination) {
+// measure makes sure that each of some destinations that has limits has been measured.
+func (t *Transfer) measure(to []*destination) {
 	for _, d := range to {
 		if d != nil && d.before == nil && broker.Limited(d.queue.Settings()) && t.await() == nil {
-			d.look(t.Broker())
+			d.measure(t.Broker())
 		}
 	}
 }
 
-// rehearse counts what carry would do, if no consumer made room meanwhile.
-func (t *Transfer) rehearse(going []shard.BrowsedMessage, to []*destination) {
-	t.lookAt(to)
+// countDryRun counts what execute would do, if no consumer made room meanwhile.
+func (t *Transfer) countDryRun(going []shard.BrowsedMessage, to []*destination) {
+	t.measure(to)
 	t.dryRun.Count(going, func(i int) bool {
 		d := to[i]
 		if d != nil && (d.declined != 0 || !d.fits(&going[i])) {
-			t.turnAway(d, shard.Full, 1)
+			t.skipDeclined(d, shard.Full, 1)
 			return false
 		}
 		t.count(d, 1, &going[i])
@@ -175,17 +175,17 @@ type withdrawal struct {
 	to      *destination
 }
 
-// carry takes messages out of the queue and puts each in its destination.
-func (t *Transfer) carry(going []shard.BrowsedMessage, to []*destination) error {
+// execute takes messages out of the queue and puts each in its destination.
+func (t *Transfer) execute(going []shard.BrowsedMessage, to []*destination) error {
 	if len(going) == 0 {
 		return nil
 	}
-	release, err := t.makeRoom(going)
+	release, err := t.admit(going)
 	if err != nil {
 		return err
 	}
 	defer release()
-	t.lookAt(to)
+	t.measure(to)
 	receipts, missed := t.scan.Withdraw(going)
 	t.skipGone(missed)
 	withdrawn := t.withdrawn[:0]
@@ -203,7 +203,7 @@ func (t *Transfer) carry(going []shard.BrowsedMessage, to []*destination) error 
 		}
 	}
 	t.withdrawn = withdrawn
-	t.deliver(withdrawn)
+	t.resendAll(withdrawn)
 	t.Submit(&t.batch)
 	if t.action != Delete && !t.Throttle(t.Broker().Done()) { // a deletion may be what frees the disk
 		return shard.ErrStopped
@@ -211,7 +211,7 @@ func (t *Transfer) carry(going []shard.BrowsedMessage, to []*destination) error 
 	return nil
 }
 
-func (t *Transfer) makeRoom(going []shard.BrowsedMessage) (release func(), err error) {
+func (t *Transfer) admit(going []shard.BrowsedMessage) (release func(), err error) {
 	weight := 0
 	for i := range going {
 		weight += len(going[i].Message)
@@ -226,10 +226,10 @@ func (t *Transfer) makeRoom(going []shard.BrowsedMessage) (release func(), err e
 // may free only once they, and then its delivery mark, are on disk.
 const fruitlessOffers = 3
 
-// deliver offers messages for as long as consumers make room, and puts back the rest: a transfer never makes a
+// resendAll offers messages for as long as consumers make room, and puts back the rest: a transfer never makes a
 // queue drop its head.
-func (t *Transfer) deliver(withdrawn []withdrawal) {
-	for fruitless := 0; len(withdrawn) > 0 && fruitless < fruitlessOffers && t.doubt == nil; {
+func (t *Transfer) resendAll(withdrawn []withdrawal) {
+	for fruitless := 0; len(withdrawn) > 0 && fruitless < fruitlessOffers && t.awaitErr == nil; {
 		offered := len(withdrawn)
 		withdrawn = t.offer(withdrawn)
 		fruitless++
@@ -240,7 +240,7 @@ func (t *Transfer) deliver(withdrawn []withdrawal) {
 		for _, w := range withdrawn {
 			w.to.before, full = nil, append(full, w.to)
 		}
-		t.lookAt(full)
+		t.measure(full)
 	}
 	for _, w := range withdrawn {
 		t.putBack(w, shard.Full)
@@ -249,7 +249,7 @@ func (t *Transfer) deliver(withdrawn []withdrawal) {
 
 func (t *Transfer) putBack(w withdrawal, reason shard.Decline) {
 	t.Settle(&t.batch, w.receipt, shard.Untouched)
-	t.turnAway(w.to, cmp.Or(w.to.declined, reason), 1)
+	t.skipDeclined(w.to, cmp.Or(w.to.declined, reason), 1)
 }
 
 // offer sends those that seem to fit, and returns those that found no room.
@@ -271,7 +271,7 @@ func (t *Transfer) offer(withdrawn []withdrawal) (left []withdrawal) {
 		verdicts[i] = reason
 		t.count(withdrawn[i].to, -1, withdrawn[i].BrowsedMessage)
 	})
-	t.doubt = cmp.Or(t.doubt, err)
+	t.awaitErr = cmp.Or(t.awaitErr, err)
 	for i, w := range withdrawn {
 		if verdicts[i] == shard.Full && w.to.declined == 0 {
 			left = append(left, w)

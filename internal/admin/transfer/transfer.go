@@ -38,10 +38,8 @@ const (
 	reportEvery = 100 * time.Millisecond
 )
 
-// A Transfer replays, moves or deletes some of a queue's messages, a block at a time. It is a client
-// like the courier: each message is published and acked in one batch, so a crash leaves it in one
-// queue or the other. It keeps to those that were there at its start, so it ends even if what it
-// replays keeps dying.
+// A Transfer replays, moves or deletes some of a queue's messages, a block at a time. It keeps to those that were
+// there at its start, so it ends even if what it replays keeps dying.
 type Transfer struct {
 	*broker.Client
 	action Action
@@ -58,8 +56,8 @@ type Transfer struct {
 	unchosen     int // left out by grep or time
 	batch        broker.Batch
 	resender     broker.Resender
-	// doubt is why some of what has been counted may not have happened.
-	doubt error
+	// awaitErr is set once a wait for the shards has failed, so that some of what is counted may not have happened.
+	awaitErr error
 
 	// Scratch.
 	going     []shard.BrowsedMessage
@@ -68,7 +66,7 @@ type Transfer struct {
 	extras    message.Extras
 }
 
-// Plan checks a transfer, and changes nothing. Unless it gives an error, Run must follow.
+// Plan checks a transfer, and changes nothing. Unless it returns an error, Run must follow.
 func Plan(c *broker.Client, action Action, queue string, chosen apitypes.Selection) (*Transfer, error) {
 	from, err := c.ReadQueue(queue)
 	if err != nil {
@@ -162,7 +160,7 @@ func (t *Transfer) parseIDs() error {
 	return nil
 }
 
-// confirms says that the transfer keeps to what a dry run has counted.
+// confirms reports whether the transfer keeps to what a dry run has counted.
 func (t *Transfer) confirms() bool { return t.chosen.Before != 0 && !t.chosen.DryRun }
 
 func (t *Transfer) beginScan() (err error) {
@@ -170,16 +168,16 @@ func (t *Transfer) beginScan() (err error) {
 	if s == nil {
 		return shard.ErrElsewhere
 	}
-	standing, _ := inspect.ParseState(t.chosen.State)
+	state, _ := inspect.ParseState(t.chosen.State)
 	ids := slices.Compact(slices.Sorted(slices.Values(t.chosen.IDs)))
-	choice := fmt.Sprintf("%d %q %q", standing, t.chosen.Grep, ids)
+	choice := fmt.Sprintf("%d %q %q", state, t.chosen.Grep, ids)
 	switch {
 	case t.confirms():
 		t.scan, err = s.ScanCounted(t.from.ID, t.chosen.Before, choice)
 	case t.ids != nil:
 		t.scan, err = s.ScanIDs(t.from.ID, t.ids)
 	default:
-		t.scan, err = s.ScanAll(t.from.ID, standing)
+		t.scan, err = s.ScanAll(t.from.ID, state)
 	}
 	if errors.Is(err, shard.ErrNoDryRun) {
 		return refusal.New(refusal.Precondition, "no dry run of these messages that started at %d is known, so nothing was done: "+
@@ -206,10 +204,10 @@ func (t *Transfer) Run(ctx context.Context, progress func(apitypes.Transfer)) (a
 	var err error
 	var block []shard.BrowsedMessage
 	certain, reported := t.summary(), time.Now()
-	for more := true; more && err == nil && !t.satisfied(0); {
+	for more := true; more && err == nil && !t.limitReached(0); {
 		block, more, err = t.scan.Next(block[:0])
 		if err == nil {
-			err = cmp.Or(t.handle(block), t.doubt, ctx.Err())
+			err = cmp.Or(t.handle(block), t.awaitErr, ctx.Err())
 		}
 		if err == nil && time.Since(reported) >= reportEvery {
 			err = t.await()
@@ -220,25 +218,25 @@ func (t *Transfer) Run(ctx context.Context, progress func(apitypes.Transfer)) (a
 			reported = time.Now()
 		}
 	}
-	if err == nil && !t.satisfied(0) && (t.ids != nil || t.confirms()) {
-		t.skipUnmet()
+	if err == nil && !t.limitReached(0) && (t.ids != nil || t.confirms()) {
+		t.skipMissing()
 	}
 	if t.await() == nil {
 		certain = t.summary()
 	}
-	return concluded(certain, broker.QueueError(t.from, cmp.Or(err, t.doubt)))
+	return finished(certain, broker.QueueError(t.from, cmp.Or(err, t.awaitErr)))
 }
 
-// skipUnmet accounts for those of a known set of messages that were not found.
-func (t *Transfer) skipUnmet() {
-	unmet := t.report.Total - t.report.Count - t.unchosen
+// skipMissing accounts for the messages that were named by id or by a dry run, and were not found.
+func (t *Transfer) skipMissing() {
+	missing := t.report.Total - t.report.Count - t.unchosen
 	for _, n := range t.skipped {
-		unmet -= n
+		missing -= n
 	}
-	t.skipGone(unmet)
+	t.skipGone(missing)
 }
 
-func concluded(report apitypes.Transfer, err error) (apitypes.Transfer, error) {
+func finished(report apitypes.Transfer, err error) (apitypes.Transfer, error) {
 	report.Done = true
 	if err != nil {
 		report.Error = err.Error()
@@ -248,15 +246,15 @@ func concluded(report apitypes.Transfer, err error) (apitypes.Transfer, error) {
 
 // await returns once all that is counted is on disk and in its queues.
 func (t *Transfer) await() error {
-	if t.doubt == nil {
-		t.doubt = cmp.Or(t.Await(), t.Sync())
+	if t.awaitErr == nil {
+		t.awaitErr = cmp.Or(t.Await(), t.Sync())
 		t.countReturned()
 	}
-	return t.doubt
+	return t.awaitErr
 }
 
-// satisfied says whether the limit would be reached with so many more.
-func (t *Transfer) satisfied(more int) bool {
+// limitReached reports whether the limit would be reached with so many more.
+func (t *Transfer) limitReached(more int) bool {
 	return t.chosen.Limit > 0 && t.report.Count+more >= t.chosen.Limit
 }
 
@@ -269,9 +267,9 @@ func (t *Transfer) handle(block []shard.BrowsedMessage) error {
 	for _, d := range t.destinations {
 		d.checked = false
 	}
-	for len(block) > 0 && !t.satisfied(0) {
+	for len(block) > 0 && !t.limitReached(0) {
 		going, to := t.going[:0], t.to[:0]
-		for ; len(block) > 0 && !t.satisfied(len(going)); block = block[1:] {
+		for ; len(block) > 0 && !t.limitReached(len(going)); block = block[1:] {
 			t.report.Scanned++
 			if !t.chooses(&block[0]) {
 				continue
@@ -282,8 +280,8 @@ func (t *Transfer) handle(block []shard.BrowsedMessage) error {
 		}
 		t.going, t.to = going, to
 		if t.chosen.DryRun {
-			t.rehearse(going, to)
-		} else if err := t.carry(going, to); err != nil {
+			t.countDryRun(going, to)
+		} else if err := t.execute(going, to); err != nil {
 			return err
 		}
 	}

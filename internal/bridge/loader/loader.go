@@ -140,15 +140,15 @@ func (l *Loader) copy(ctx context.Context, messages []message.Portable) error {
 	if err != nil || len(messages) == 0 {
 		return err
 	}
-	mark := shard.CommittedOffset{Stream: id, Group: l.group, Offset: int64(messages[len(messages)-1].Offset + 1), Time: clock.Now()}
-	lastMove := l.broker.Catalog().LastRelocation()
+	offset := shard.CommittedOffset{Stream: id, Group: l.group, Offset: int64(messages[len(messages)-1].Offset + 1), Time: clock.Now()}
+	lastRelocation := l.broker.Catalog().LastRelocation()
 	_, err = l.client.CommitDirectly(&l.batch, l.queue, func(to *shard.Batch) {
 		to.StartAt(id, messages[0].Offset)
-		to.CommitOffset(mark)
+		to.CommitOffset(offset)
 		l.add(to, messages)
 	})
-	if err == nil && l.broker.Catalog().LastRelocation() != lastMove { // a stream's old shard passes on messages, and no bookmarks
-		_, err = l.client.CommitDirectly(&l.batch, l.queue, func(to *shard.Batch) { to.CommitOffset(mark) })
+	if err == nil && l.broker.Catalog().LastRelocation() != lastRelocation { // a stream's old shard passes on messages, but no committed offsets
+		_, err = l.client.CommitDirectly(&l.batch, l.queue, func(to *shard.Batch) { to.CommitOffset(offset) })
 	}
 	return err
 }

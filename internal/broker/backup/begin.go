@@ -22,10 +22,10 @@ import (
 // throughout, and the copying that follows holds up nobody.
 
 // The steps that each shard is taken through. All finish one before any begins the next.
-type backupStep uint8
+type step uint8
 
 const (
-	holdStep backupStep = iota
+	holdStep step = iota
 	pinStep
 	resumeStep
 	sendStep
@@ -36,13 +36,13 @@ const longestHold = membership.LeaderTimeout
 
 const retryEvery = 250 * time.Millisecond
 
-type backupOrder struct {
-	Step backupStep
+type stepRequest struct {
+	Step step
 	Share
 }
 
-// A stock is what a shard has been pinned with.
-type stock struct {
+// pinned describes what a shard had when it was pinned.
+type pinned struct {
 	Packs    int
 	Bytes    int64
 	Messages map[uint64]int
@@ -50,9 +50,9 @@ type stock struct {
 	Revision uint64
 }
 
-// A donor is a shard's leader, here or on another node. Only the last step writes to out.
-type donor interface {
-	obey(ctx context.Context, o backupOrder, out io.Writer) (stock, error)
+// A source is a shard's leader, here or on another node. Only the last step writes to out.
+type source interface {
+	do(ctx context.Context, o stepRequest, out io.Writer) (pinned, error)
 	close()
 }
 
@@ -60,7 +60,7 @@ type donor interface {
 type Backup struct {
 	about   About
 	catalog []byte
-	donors  []donor
+	sources []source
 	shares  []Share
 }
 
@@ -88,7 +88,7 @@ func Begin(ctx context.Context, b *broker.Broker, version string) (*Backup, erro
 	}
 }
 
-// pin says which shard it failed on.
+// pin takes every shard through the steps before sendStep. With an error it returns the shard that failed.
 func (k *Backup) pin(ctx context.Context, b *broker.Broker) (failed uint32, err error) {
 	k.shares = []Share{{Number: catalog.DataShard}}
 	if b.Cluster() != nil {
@@ -98,22 +98,22 @@ func (k *Backup) pin(ctx context.Context, b *broker.Broker) (failed uint32, err 
 		}
 	}
 	for _, share := range k.shares {
-		d, err := findDonor(ctx, b, share.Number)
+		d, err := findSource(ctx, b, share.Number)
 		if err != nil {
 			return share.Number, err
 		}
-		k.donors = append(k.donors, d)
+		k.sources = append(k.sources, d)
 	}
 	k.about.Taken = time.Now().UnixMilli()
-	var stocks []stock
+	var pins []pinned
 	for step := range sendStep {
-		stocks, failed, err = k.takeStep(ctx, step)
+		pins, failed, err = k.takeStep(ctx, step)
 		if err != nil {
 			return failed, err
 		}
 	}
-	all := stock{Messages: map[uint64]int{}}
-	for i, s := range stocks {
+	all := pinned{Messages: map[uint64]int{}}
+	for i, s := range pins {
 		k.shares[i].After = uint64(all.Packs)
 		all.Packs, all.Bytes, all.Revision = all.Packs+s.Packs, all.Bytes+s.Bytes, max(all.Revision, s.Revision)
 		maps.Copy(all.Messages, s.Messages)
@@ -126,14 +126,14 @@ func (k *Backup) pin(ctx context.Context, b *broker.Broker) (failed uint32, err 
 	return 0, nil
 }
 
-func (k *Backup) takeStep(ctx context.Context, step backupStep) (stocks []stock, failed uint32, err error) {
+func (k *Backup) takeStep(ctx context.Context, step step) (pins []pinned, failed uint32, err error) {
 	ctx, cancel := context.WithTimeout(ctx, longestHold)
 	defer cancel()
-	stocks = make([]stock, len(k.donors))
-	faults := make([]error, len(k.donors))
+	pins = make([]pinned, len(k.sources))
+	faults := make([]error, len(k.sources))
 	var steps sync.WaitGroup
-	for i, d := range k.donors {
-		steps.Go(func() { stocks[i], faults[i] = d.obey(ctx, backupOrder{step, k.shares[i]}, nil) })
+	for i, d := range k.sources {
+		steps.Go(func() { pins[i], faults[i] = d.do(ctx, stepRequest{step, k.shares[i]}, nil) })
 	}
 	steps.Wait()
 	for i, fault := range faults {
@@ -141,14 +141,14 @@ func (k *Backup) takeStep(ctx context.Context, step backupStep) (stocks []stock,
 			return nil, k.shares[i].Number, fault
 		}
 	}
-	return stocks, 0, nil
+	return pins, 0, nil
 }
 
 // Write may be called once.
 func (k *Backup) Write(ctx context.Context, out io.Writer) error {
 	return Write(out, k.about, k.catalog, func(out io.Writer) error {
-		for i, d := range k.donors {
-			if _, err := d.obey(ctx, backupOrder{sendStep, k.shares[i]}, out); errors.Is(err, shard.ErrElsewhere) {
+		for i, d := range k.sources {
+			if _, err := d.do(ctx, stepRequest{sendStep, k.shares[i]}, out); errors.Is(err, shard.ErrElsewhere) {
 				return fmt.Errorf("the node that was sending shard %d has been lost, or no longer has it: try again", k.shares[i].Number)
 			} else if err != nil {
 				return err
@@ -161,7 +161,7 @@ func (k *Backup) Write(ctx context.Context, out io.Writer) error {
 
 // Close lets the packs go.
 func (k *Backup) Close() {
-	for _, d := range k.donors {
+	for _, d := range k.sources {
 		d.close()
 	}
 }

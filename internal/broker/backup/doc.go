@@ -1,5 +1,5 @@
-// Package backup writes and reads the file that holds a copy of a node or a cluster, and makes a data directory
-// of one. Which moment it is a copy of is the broker's business.
+// Package backup takes a copy of a running node or cluster at one moment (begin.go), writes and reads the file that
+// holds it, and makes a data directory from that file. A [Backup] belongs to one goroutine.
 //
 // A backup has the catalog's snapshot and, for each shard, a state as in a manifest and the packs that this names.
 // The packs are made afresh, of the messages that are still wanted. So it has no format of its own but the one

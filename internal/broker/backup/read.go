@@ -15,8 +15,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// Verify reads a backup to its end, and describes it. Errors call it by a name. begun, unless it is nil, is given
-// the description before that has been verified.
+// Verify reads a backup to its end, and describes it. name is for error messages. begun, unless it is nil, is called
+// with the description before that has been verified.
 func Verify(in io.Reader, name string, begun func(About)) (About, error) {
 	r := reader{name: name, begun: begun}
 	err := r.read(in)
@@ -35,8 +35,8 @@ type reader struct {
 
 	offset   int64
 	lastPack uint64
-	section  *[]byte        // takes the pieces, unless
-	pack     io.WriteCloser // does
+	section  *[]byte // takes the pieces while there is no pack
+	pack     io.WriteCloser
 }
 
 func (r *reader) read(from io.Reader) (err error) {
@@ -95,8 +95,8 @@ func (r *reader) altered(how string) error {
 	return fmt.Errorf("%s has been altered or damaged, within its first %d bytes: %s", r.name, r.offset, how)
 }
 
-func (r *reader) finish(raw *bufio.Reader, sound bool) error {
-	if !sound {
+func (r *reader) finish(raw *bufio.Reader, intact bool) error {
+	if !intact {
 		return fmt.Errorf("%s has been altered or damaged: it fails its checksum", r.name)
 	}
 	_, err := raw.ReadByte()

@@ -15,8 +15,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// Restore makes an empty directory that of a lone node with all that a backup has, or else leaves it as it was. The
-// description that it gives counts what is there now.
+// Restore turns an empty directory into the data directory of a single node with all that a backup has. If it fails it
+// leaves the directory as it was. The counts in the description are of what was restored.
 func Restore(files vfs.FS, dir string, in io.Reader, name string) (about About, _ error) {
 	definitions, messages := membership.LoneGroup(dir, membership.Catalog), membership.LoneGroup(dir, catalog.DataShard)
 	packs := filepath.Dir(messages.Manifest)
@@ -49,7 +49,7 @@ func Restore(files vfs.FS, dir string, in io.Reader, name string) (about About, 
 	return r.about, err
 }
 
-// Queues gives the durable ones of a started catalog.
+// Queues returns the durable queues of a started catalog.
 func Queues(c *catalog.Catalog) map[uint64]shard.Definition {
 	queues := map[uint64]shard.Definition{}
 	for _, q := range c.Queues() {

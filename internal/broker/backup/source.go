@@ -15,8 +15,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// A shard's leader takes a backup's orders on a link of its own, as JSON. It answers each with any records, an
-// empty frame and a backupReply. For each record it is sent an empty frame, and it never runs far ahead of those.
+// A shard's leader gets each stepRequest on a link of its own, as JSON. It responds with any records, an
+// empty frame and a stepResponse. For each record it is sent an empty frame, and it never runs far ahead of those.
 const (
 	backupService = "backup"
 	backupWindow  = 16
@@ -25,16 +25,16 @@ const (
 // PeerCalls are what a node must serve for the backups that are taken on others.
 var PeerCalls = []broker.PeerCall{broker.NewPeerService(backupService, serveBackup)}
 
-type backupReply struct {
-	Stock     stock
+type stepResponse struct {
+	Pinned    pinned
 	Elsewhere bool
 	Error     string
 }
 
-func findDonor(ctx context.Context, b *broker.Broker, number uint32) (donor, error) {
+func findSource(ctx context.Context, b *broker.Broker, number uint32) (source, error) {
 	if b.Cluster() == nil {
 		s, err := b.Replica(number)
-		return &nearDonor{broker: b, shard: s}, err
+		return &localSource{broker: b, shard: s}, err
 	}
 	node, _ := b.Cluster().Leader(number)
 	if node == 0 {
@@ -48,14 +48,14 @@ func findDonor(ctx context.Context, b *broker.Broker, number uint32) (donor, err
 	} else if err != nil {
 		return nil, fmt.Errorf("node %s cannot take part in a backup: %w", b.Cluster().Layout().NameOf(node), err)
 	}
-	return farDonor{link}, nil
+	return remoteSource{link}, nil
 }
 
-type farDonor struct{ link *peernet.Link }
+type remoteSource struct{ link *peernet.Link }
 
-func (d farDonor) close() { d.link.Close() }
+func (d remoteSource) close() { d.link.Close() }
 
-func (d farDonor) obey(ctx context.Context, o backupOrder, out io.Writer) (stock, error) {
+func (d remoteSource) do(ctx context.Context, o stepRequest, out io.Writer) (pinned, error) {
 	defer context.AfterFunc(ctx, d.close)()
 	broker.SendJSON(d.link, o)
 	for {
@@ -64,45 +64,45 @@ func (d farDonor) obey(ctx context.Context, o backupOrder, out io.Writer) (stock
 			break
 		}
 		if _, err := out.Write(frame); err != nil {
-			return stock{}, err
+			return pinned{}, err
 		}
 		d.link.Send(nil)
 	}
-	var reply backupReply
-	if broker.ReceiveJSON(d.link, &reply) != nil || reply.Elsewhere {
-		return stock{}, shard.ErrElsewhere
-	} else if reply.Error != "" {
-		return stock{}, errors.New(reply.Error)
+	var response stepResponse
+	if broker.ReceiveJSON(d.link, &response) != nil || response.Elsewhere {
+		return pinned{}, shard.ErrElsewhere
+	} else if response.Error != "" {
+		return pinned{}, errors.New(response.Error)
 	}
-	return reply.Stock, nil
+	return response.Pinned, nil
 }
 
 // serveBackup is the leader's end.
 func serveBackup(b *broker.Broker, link *peernet.Link) {
-	d := &nearDonor{broker: b}
+	d := &localSource{broker: b}
 	defer d.close()
 	for step := holdStep; step <= sendStep; step++ {
-		var o backupOrder
+		var o stepRequest
 		if broker.ReceiveJSON(link, &o) != nil || o.Step != step {
 			return
 		}
 		if step == holdStep {
 			d.shard = b.Cluster().Shard(o.Number)
 		}
-		var reply backupReply
+		var response stepResponse
 		err, out := shard.ErrElsewhere, &pacedLink{link: link}
 		if d.shard != nil {
 			ctx, cancel := context.WithTimeout(b.Context(), longestHold)
-			reply.Stock, err = d.obey(ctx, o, out)
+			response.Pinned, err = d.do(ctx, o, out)
 			cancel()
 		}
-		reply.Elsewhere = errors.Is(err, shard.ErrElsewhere) || errors.Is(err, shard.ErrStopped)
+		response.Elsewhere = errors.Is(err, shard.ErrElsewhere) || errors.Is(err, shard.ErrStopped)
 		if err != nil {
-			reply.Error = err.Error()
+			response.Error = err.Error()
 		}
 		link.Send(nil)
 		// What a link has not sent soon after it is closed is dropped.
-		broker.SendJSON(link, reply)
+		broker.SendJSON(link, response)
 		if out.await(0) != nil || err != nil {
 			return
 		}
@@ -127,58 +127,58 @@ func (p *pacedLink) await(ahead int) (err error) {
 	return err
 }
 
-// A nearDonor is a shard that this node leads.
-type nearDonor struct {
-	broker  *broker.Broker
-	shard   *shard.Shard
-	tenure  <-chan struct{}
-	resume  func() (inTime bool)
-	frozen  *shard.Offline
-	release func()
+// A localSource is a shard that this node leads.
+type localSource struct {
+	broker     *broker.Broker
+	shard      *shard.Shard
+	leadership <-chan struct{}
+	resume     func() (inTime bool)
+	frozen     *shard.Offline
+	release    func()
 }
 
-func (d *nearDonor) obey(ctx context.Context, o backupOrder, out io.Writer) (s stock, err error) {
+func (d *localSource) do(ctx context.Context, o stepRequest, out io.Writer) (s pinned, err error) {
 	switch o.Step {
 	case holdStep:
 		resume := d.shard.HoldOutboxes()
 		timer := time.AfterFunc(longestHold, resume)
-		d.tenure, d.resume = d.shard.LeadershipEnded(), func() (inTime bool) {
+		d.leadership, d.resume = d.shard.LeadershipEnded(), func() (inTime bool) {
 			inTime = timer.Stop()
 			if inTime {
 				resume()
 			}
 			return inTime
 		}
-		err = d.leads(ctx)
+		err = d.checkLeadership(ctx)
 	case pinStep:
 		err = d.shard.Sync()
 		if err == nil { // for the acks that it has had
 			d.frozen, d.release, err = d.shard.Freeze()
 		}
 	case resumeStep:
-		err = d.leads(ctx)
+		err = d.checkLeadership(ctx)
 		if !d.resume() {
 			err = shard.ErrElsewhere
 		}
-		s = stock{Messages: d.frozen.Messages(), Revision: d.broker.Catalog().Revision()}
+		s = pinned{Messages: d.frozen.Messages(), Revision: d.broker.Catalog().Revision()}
 		s.Packs, s.Bytes = d.frozen.DiskUsage()
 	case sendStep:
-		err = o.Write(out, d.frozen, func(l backlog.Loss) error { return d.blame(l.Cause) })
+		err = o.Write(out, d.frozen, func(l backlog.Loss) error { return d.explainLoss(l.Cause) })
 	}
 	return s, err
 }
 
-// leads proves that it has done so ever since the hold began.
-func (d *nearDonor) leads(ctx context.Context) error {
-	if c := d.broker.Cluster(); c != nil && (c.ConfirmLeadership(ctx, d.shard.Number()) != nil || d.tenure == nil || d.tenure != d.shard.LeadershipEnded()) {
+// checkLeadership fails unless this node has led the shard ever since the hold began.
+func (d *localSource) checkLeadership(ctx context.Context) error {
+	if c := d.broker.Cluster(); c != nil && (c.ConfirmLeadership(ctx, d.shard.Number()) != nil || d.leadership == nil || d.leadership != d.shard.LeadershipEnded()) {
 		return shard.ErrElsewhere
 	}
 	return nil
 }
 
-// blame knows that a replica which has ceased to lead may have been given other files.
-func (d *nearDonor) blame(cause error) error {
-	if d.tenure != d.shard.LeadershipEnded() {
+// explainLoss does not blame damage if the replica has ceased to lead, since its files may then have been replaced.
+func (d *localSource) explainLoss(cause error) error {
+	if d.leadership != d.shard.LeadershipEnded() {
 		return shard.ErrElsewhere
 	} else if record.IsDamage(cause) {
 		return fmt.Errorf("on node %s, %w; stop it and run 'usagi check'", d.broker.Options().Name, cause)
@@ -186,7 +186,7 @@ func (d *nearDonor) blame(cause error) error {
 	return cause
 }
 
-func (d *nearDonor) close() {
+func (d *localSource) close() {
 	if d.resume != nil {
 		d.resume()
 	}

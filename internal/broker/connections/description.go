@@ -12,7 +12,7 @@ import (
 
 // A Handle is a protocol's end of a client's connection. Any goroutine may call its methods.
 type Handle interface {
-	// Describe gives the connection as it is now.
+	// Describe returns the connection as it is now.
 	Describe() Connection
 	// Traffic is the Traffic of Describe, and cheaper.
 	Traffic() counters.Counts

@@ -13,7 +13,7 @@ import (
 
 // These bounds are for each vhost, so that one tenant cannot push out another's.
 const (
-	// maxTallies is of a place and a cause each. Beyond it, the stalest loses its place.
+	// maxTallies bounds the pairs of a place and a cause. Beyond it, the stalest is added to a Forgotten sum.
 	maxTallies = 20_000
 	// A tally keeps maxSamples while there are few, and then its share of sampleBudget.
 	maxSamples   = 20
@@ -50,7 +50,7 @@ type Ledger struct {
 	totals [Causes]atomic.Int64
 }
 
-type book struct {
+type vhostLedger struct {
 	mu        sync.Mutex
 	tallies   *simplelru.LRU[key, *Tally]
 	latest    *Tally // drops come in runs
@@ -63,10 +63,10 @@ type key struct {
 	cause Cause
 }
 
-func (l *Ledger) book(vhost string) *book {
+func (l *Ledger) ofVhost(vhost string) *vhostLedger {
 	found, ok := l.vhosts.Load(vhost)
 	if !ok {
-		b := new(book)
+		b := new(vhostLedger)
 		b.tallies, _ = simplelru.NewLRU(maxTallies, func(_ key, t *Tally) { // it fails only for a size of zero
 			sum := &b.forgotten[t.Cause]
 			sum.Vhost, sum.Forgotten, sum.Cause = vhost, true, t.Cause
@@ -74,24 +74,24 @@ func (l *Ledger) book(vhost string) *book {
 		})
 		found, _ = l.vhosts.LoadOrStore(vhost, b)
 	}
-	return found.(*book)
+	return found.(*vhostLedger)
 }
 
 // Record counts n messages that were discarded just now. m, unless it is nil, is a sample of them.
 func (l *Ledger) Record(vhost string, place Place, cause Cause, n int, m *message.Message, now int64) {
 	if n > 0 {
-		l.note(vhost, place, cause, n, Discard{Message: m}, now)
+		l.record(vhost, place, cause, n, Discard{Message: m}, now)
 	}
 }
 
 // RecordDiscard is Record for one message of which more is known.
 func (l *Ledger) RecordDiscard(vhost string, place Place, cause Cause, d Discard, now int64) {
-	l.note(vhost, place, cause, 1, d, now)
+	l.record(vhost, place, cause, 1, d, now)
 }
 
-func (l *Ledger) note(vhost string, place Place, cause Cause, n int, d Discard, now int64) {
+func (l *Ledger) record(vhost string, place Place, cause Cause, n int, d Discard, now int64) {
 	l.totals[cause].Add(int64(n))
-	b := l.book(vhost)
+	b := l.ofVhost(vhost)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	t := b.tallyLocked(vhost, place, cause)
@@ -103,13 +103,13 @@ func (l *Ledger) note(vhost string, place Place, cause Cause, n int, d Discard, 
 	most := min(max(sampleBudget/tallies, 1), maxSamples)
 	s := t.sampleFor(d, most)
 	s.order = t.Count
-	b.scratch = s.take(d, now, min(propertyBudget/(tallies*most), maxProperties), b.scratch)
+	b.scratch = s.update(d, now, min(propertyBudget/(tallies*most), maxProperties), b.scratch)
 }
 
 // Add takes in a tally that has no samples, even if it counts no message.
 func (l *Ledger) Add(t *Tally) {
 	l.totals[t.Cause].Add(t.Count)
-	b := l.book(t.Vhost)
+	b := l.ofVhost(t.Vhost)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.tallyLocked(t.Vhost, t.Place, t.Cause).add(t)
@@ -119,7 +119,7 @@ func (t *Tally) add(other *Tally) {
 	t.Count, t.Last, t.Estimated = t.Count+other.Count, max(t.Last, other.Last), t.Estimated || other.Estimated
 }
 
-func (b *book) tallyLocked(vhost string, place Place, cause Cause) *Tally {
+func (b *vhostLedger) tallyLocked(vhost string, place Place, cause Cause) *Tally {
 	if t := b.latest; t != nil && t.Cause == cause && t.Place == place {
 		return t
 	}
@@ -135,7 +135,8 @@ func (b *book) tallyLocked(vhost string, place Place, cause Cause) *Tally {
 // Total counts the drops of a cause in all vhosts, past and present.
 func (l *Ledger) Total(cause Cause) int64 { return l.totals[cause].Load() }
 
-// Tallies gives copies of those that are wanted in some vhosts, the latest first. wanted must be quick.
+// Tallies returns copies of the wanted tallies in some vhosts, the latest first. wanted runs under the vhost's lock,
+// and must be quick.
 func (l *Ledger) Tallies(vhosts []string, wanted func(*Tally) bool) []Tally {
 	return l.collect(vhosts, wanted, true)
 }
@@ -148,17 +149,17 @@ func (l *Ledger) Counts(vhosts []string, wanted func(*Tally) bool) []Tally {
 func (l *Ledger) collect(vhosts []string, wanted func(*Tally) bool, withSamples bool) (found []Tally) {
 	for _, vhost := range vhosts {
 		if b, ok := l.vhosts.Load(vhost); ok {
-			found = b.(*book).appendTallies(found, wanted, withSamples)
+			found = b.(*vhostLedger).appendTallies(found, wanted, withSamples)
 		}
 	}
 	for i := range found {
-		slices.SortFunc(found[i].Recent, worthierFirst)
+		slices.SortFunc(found[i].Recent, latestOfEachKeyFirst)
 	}
 	slices.SortStableFunc(found, latestFirst)
 	return found
 }
 
-func (b *book) appendTallies(found []Tally, wanted func(*Tally) bool, withSamples bool) []Tally {
+func (b *vhostLedger) appendTallies(found []Tally, wanted func(*Tally) bool, withSamples bool) []Tally {
 	b.mu.Lock()
 	tallies := b.tallies.Values()
 	for _, sum := range &b.forgotten {

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Merge adds up what [Ledger.Tallies] gave on several nodes, and keeps its order.
+// Merge adds up what [Ledger.Tallies] returned on several nodes, and keeps its order.
 func Merge(ofNodes [][]Tally) (merged []Tally) {
 	if len(ofNodes) == 1 {
 		return ofNodes[0]
@@ -24,7 +24,7 @@ func Merge(ofNodes [][]Tally) (merged []Tally) {
 			continue
 		}
 		merged[i].add(&t)
-		merged[i].Recent = arranged(slices.Concat(merged[i].Recent, t.Recent))
+		merged[i].Recent = mergeSamples(slices.Concat(merged[i].Recent, t.Recent))
 	}
 	slices.SortStableFunc(merged, latestFirst)
 	return merged

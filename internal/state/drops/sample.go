@@ -40,7 +40,7 @@ type Sample struct {
 	superseded bool
 }
 
-// Headers gives those that count when the message is routed again.
+// Headers returns the headers that count when the message is routed again.
 func (s *Sample) Headers() fieldtable.Table {
 	headers := message.Headers(s.Properties)
 	if s.SoleKey {
@@ -52,7 +52,7 @@ func (s *Sample) Headers() fieldtable.Table {
 	return headers
 }
 
-// IsReply says that the message was for one client alone. Only the broker gives out names that begin with "amq.".
+// IsReply reports whether the message was for one client alone. Only the broker gives out names that begin with "amq.".
 func (s *Sample) IsReply() bool { return isReply(s.Exchange, s.Key) }
 
 func isReply(exchange, key []byte) bool {
@@ -67,11 +67,11 @@ func (s *Sample) hasHeadersOf(properties []byte) bool {
 	return bytes.Equal(message.Headers(s.Properties), message.Headers(properties))
 }
 
-// sampleFor gives the sample that is like a message, or else an empty one, among at most so many. A key that has
+// sampleFor returns the sample that is like a message, or else an empty one, among at most so many. A key that has
 // several makes room before one that has only one, so a busy key hides no other. Replies count as one key.
 func (t *Tally) sampleFor(d Discard, most int) *Sample {
 	if len(t.Recent) > most {
-		slices.SortFunc(t.Recent, worthierFirst)
+		slices.SortFunc(t.Recent, latestOfEachKeyFirst)
 		t.Recent = slices.Clone(t.Recent[:most])
 	}
 	var like *Sample
@@ -105,8 +105,8 @@ func laterFirst(a, b Sample) int {
 	return cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(b.order, a.order))
 }
 
-// worthierFirst puts the latest sample of each key before all others, and otherwise the later first.
-func worthierFirst(a, b Sample) int {
+// latestOfEachKeyFirst puts the latest sample of each key before all others, and otherwise the later first.
+func latestOfEachKeyFirst(a, b Sample) int {
 	switch {
 	case a.superseded == b.superseded:
 		return laterFirst(a, b)
@@ -116,9 +116,9 @@ func worthierFirst(a, b Sample) int {
 	return -1
 }
 
-// take makes a message the latest of the sample, in the buffers that it has. Of its properties it keeps about
-// room bytes. scratch is a buffer for that, which it returns.
-func (s *Sample) take(d Discard, now int64, room int, scratch fieldtable.Table) fieldtable.Table {
+// update makes a message the latest of the sample, reusing its buffers. It keeps about room bytes of the properties.
+// scratch is a buffer for cutting those, which it returns.
+func (s *Sample) update(d Discard, now int64, room int, scratch fieldtable.Table) fieldtable.Table {
 	s.Time, s.Publisher, s.DeathReason, s.ByHeaders = now, d.Publisher, d.DeathReason, d.ByHeaders
 	s.Count, s.superseded = s.Count+1, false
 	s.Exchange, s.Key = append(s.Exchange[:0], d.Exchange...), append(s.Key[:0], d.Key...)
@@ -141,8 +141,8 @@ func (s *Sample) take(d Discard, now int64, room int, scratch fieldtable.Table) 
 	return scratch
 }
 
-// arranged adds up the samples that are alike, and gives the worthiest first.
-func arranged(samples []Sample) (kept []Sample) {
+// mergeSamples adds up the samples that are alike, and sorts them by latestOfEachKeyFirst.
+func mergeSamples(samples []Sample) (kept []Sample) {
 	slices.SortStableFunc(samples, laterFirst)
 	for _, s := range samples {
 		alike := slices.IndexFunc(kept, func(k Sample) bool {
@@ -155,6 +155,6 @@ func arranged(samples []Sample) (kept []Sample) {
 		s.superseded = slices.ContainsFunc(kept, func(k Sample) bool { return k.hasKey(s.Exchange, s.Key) || k.IsReply() && s.IsReply() })
 		kept = append(kept, s)
 	}
-	slices.SortStableFunc(kept, worthierFirst)
+	slices.SortStableFunc(kept, latestOfEachKeyFirst)
 	return kept[:min(len(kept), maxSamples)]
 }

@@ -16,18 +16,18 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// A census follows each message through queues that use every feature. All of them dead-letter
+// A featureModel follows each message through queues that use every feature. All of them dead-letter
 // into a graveyard, so a message can leave only by the client's ack or purge. Each delivery is
 // checked against what the client knows, and in the end every message must be accounted for.
-type census struct {
+type featureModel struct {
 	t    *testing.T
 	rng  *rand.Rand
 	user *user
 
-	souls       []*soul // by id
-	held        []heldSoul
-	batched     []*soul
-	unconfirmed []*soul
+	messages    []*trackedMessage // by id
+	held        []heldMessage
+	batched     []*trackedMessage
+	unconfirmed []*trackedMessage
 	unsynced    []func()
 	doubtfulTxs [][]txClaim
 }
@@ -41,7 +41,7 @@ const (
 	yes
 )
 
-type soul struct {
+type trackedMessage struct {
 	id         uint64
 	queue      string
 	size       int
@@ -59,8 +59,8 @@ type soul struct {
 	sights   int
 }
 
-type heldSoul struct {
-	*soul
+type heldMessage struct {
+	*trackedMessage
 	receipt shard.Receipt
 	dead    bool
 }
@@ -116,9 +116,9 @@ var censusQueues = []catalog.QueueSpec{
 	{Name: chronicle, Arguments: streamArgs()},
 }
 
-// censusPolicies come and go. The drained queue has a graveyard only while it has a policy, so the
+// modelPolicies come and go. The drained queue has a graveyard only while it has a policy, so the
 // client neither rejects its messages nor lets them expire.
-var censusPolicies = map[string][]fieldtable.Table{
+var modelPolicies = map[string][]fieldtable.Table{
 	"governed": {
 		nil,
 		args("message-ttl", queueTTL),
@@ -135,11 +135,11 @@ const chronicle = "chronicle"
 
 var toNarrowGraveyard = catalog.Binding{Source: "amq.fanout", Destination: "narrow-graveyard"}
 
-func newCensus(t *testing.T, rng *rand.Rand) workload { return &census{t: t, rng: rng} }
+func newFeatureModel(t *testing.T, rng *rand.Rand) workload { return &featureModel{t: t, rng: rng} }
 
-func (c *census) resume(u *user) error {
+func (c *featureModel) resume(u *user) error {
 	c.user, c.held, c.batched, c.unconfirmed, c.unsynced = u, nil, nil, nil, nil
-	for _, s := range c.souls {
+	for _, s := range c.messages {
 		s.holding = false
 		if !s.persistent {
 			s.exists = no
@@ -160,7 +160,7 @@ func (c *census) resume(u *user) error {
 	return err
 }
 
-func (c *census) step() error {
+func (c *featureModel) step() error {
 	source := censusQueues[2+c.rng.IntN(len(censusQueues)-2)].Name
 	switch roll := c.rng.IntN(100); {
 	case roll < 30:
@@ -193,9 +193,9 @@ func (c *census) step() error {
 }
 
 // govern changes a queue's policy a few times in a row, while the last one's work is under way.
-func (c *census) govern(queue string) error {
+func (c *featureModel) govern(queue string) error {
 	for range 1 + c.rng.IntN(3) {
-		choices := censusPolicies[queue]
+		choices := modelPolicies[queue]
 		if err := c.user.govern(queue, choices[c.rng.IntN(len(choices))]); err != nil && !refusal.Is(err, refusal.NotFound) {
 			return err
 		}
@@ -203,11 +203,11 @@ func (c *census) govern(queue string) error {
 	return nil
 }
 
-func (c *census) publish(queue string, mayBeTransient bool) {
+func (c *featureModel) publish(queue string, mayBeTransient bool) {
 	for range 1 + c.rng.IntN(6) {
-		s := &soul{id: uint64(len(c.souls)), queue: queue, size: 8 + c.rng.IntN([]int{30, 300, 900}[c.rng.IntN(3)]), exists: maybe}
+		s := &trackedMessage{id: uint64(len(c.messages)), queue: queue, size: 8 + c.rng.IntN([]int{30, 300, 900}[c.rng.IntN(3)]), exists: maybe}
 		s.persistent = !mayBeTransient || queue == "retrying" || queue == "unique" || queue == "recorded" || queue == chronicle || c.rng.IntN(5) > 0
-		c.souls = append(c.souls, s)
+		c.messages = append(c.messages, s)
 		delay := time.Duration(1+c.rng.IntN([]int{50, 50, 5000, 300_000}[c.rng.IntN(4)])) * time.Millisecond
 		exchange := ""
 		switch roll := c.rng.IntN(8); {
@@ -223,7 +223,7 @@ func (c *census) publish(queue string, mayBeTransient bool) {
 	}
 }
 
-func (c *census) send(exchange string, s *soul) {
+func (c *featureModel) send(exchange string, s *trackedMessage) {
 	// Headers, delivery mode, priority and perhaps an expiration.
 	raw := []byte{0x18, 0, 1, byte(c.rng.IntN(7))}
 	if s.persistent && (s.queue != "unique" || c.rng.IntN(2) == 0) { // one with an id is kept in either mode
@@ -251,8 +251,8 @@ func (c *census) send(exchange string, s *soul) {
 
 // republish does what a publisher does after a lost confirm. The queue must end up with one copy,
 // whether the first arrived or not, and with none if that has been acked.
-func (c *census) republish() error {
-	for _, s := range c.souls[max(len(c.souls)-300, 0):] {
+func (c *featureModel) republish() error {
+	for _, s := range c.messages[max(len(c.messages)-300, 0):] {
 		if s.queue == "unique" && s.persistent && !s.refused && c.rng.IntN(4) == 0 {
 			c.send("", s)
 		}
@@ -260,14 +260,14 @@ func (c *census) republish() error {
 	c.batched = nil
 	_, refused := c.user.Submit(&c.user.batch)
 	for _, id := range refused {
-		if c.souls[id].exists == yes {
+		if c.messages[id].exists == yes {
 			c.t.Fatalf("message %d is in the queue, but its duplicate was refused rather than dropped", id)
 		}
 	}
 	return c.user.Await()
 }
 
-func (c *census) submit() {
+func (c *featureModel) submit() {
 	_, refused := c.user.Submit(&c.user.batch)
 	for _, s := range c.batched {
 		s.refused = slices.Contains(refused, s.id)
@@ -283,7 +283,7 @@ func (c *census) submit() {
 	c.batched = nil
 }
 
-func (c *census) confirm() error {
+func (c *featureModel) confirm() error {
 	if err := c.user.flush(); err != nil {
 		return err
 	}
@@ -294,7 +294,7 @@ func (c *census) confirm() error {
 	return nil
 }
 
-func (c *census) sync() error {
+func (c *featureModel) sync() error {
 	if err := c.user.Sync(); err != nil {
 		return err
 	}
@@ -302,14 +302,14 @@ func (c *census) sync() error {
 	return nil
 }
 
-func (c *census) believe() {
+func (c *featureModel) believe() {
 	for _, f := range c.unsynced {
 		f()
 	}
 	c.unsynced = nil
 }
 
-func (c *census) consume(queue string) error {
+func (c *featureModel) consume(queue string) error {
 	if err := c.confirm(); err != nil {
 		return err
 	}
@@ -327,8 +327,8 @@ func (c *census) consume(queue string) error {
 	return err
 }
 
-func (c *census) see(queue string, d delivery) {
-	s, now := c.souls[d.id], time.Now()
+func (c *featureModel) see(queue string, d delivery) {
+	s, now := c.messages[d.id], time.Now()
 	dead := queue != s.queue
 	var fault string
 	switch {
@@ -359,14 +359,14 @@ func (c *census) see(queue string, d delivery) {
 		s.buried = yes
 	}
 	s.sights++
-	c.held = append(c.held, heldSoul{s, d.receipt, dead})
+	c.held = append(c.held, heldMessage{s, d.receipt, dead})
 }
 
 // settle adds the ends of most deliveries to the batch. It returns what would show that the acks
 // and rejections took effect.
-func (c *census) settle() (claims []txClaim) {
-	c.held = slices.DeleteFunc(c.held, func(h heldSoul) bool {
-		s, sights := h.soul, h.sights
+func (c *featureModel) settle() (claims []txClaim) {
+	c.held = slices.DeleteFunc(c.held, func(h heldMessage) bool {
+		s, sights := h.trackedMessage, h.sights
 		outcome := []shard.Outcome{shard.Acked, shard.Acked, shard.Rejected, shard.Returned, shard.Failed}[c.rng.IntN(5)]
 		if c.rng.IntN(5) == 0 || (h.dead || s.queue == "drained") && outcome == shard.Rejected {
 			return false
@@ -398,7 +398,7 @@ func (c *census) settle() (claims []txClaim) {
 	return claims
 }
 
-func (c *census) transact() error {
+func (c *featureModel) transact() error {
 	if err := c.confirm(); err != nil {
 		return err
 	}
@@ -421,7 +421,7 @@ func (c *census) transact() error {
 	return nil
 }
 
-func (c *census) purge() error {
+func (c *featureModel) purge() error {
 	if len(c.doubtfulTxs) > 0 {
 		return nil // it would hide their outcome
 	}
@@ -432,7 +432,7 @@ func (c *census) purge() error {
 		return err
 	}
 	_, err := c.user.Purge("plain")
-	for _, s := range c.souls {
+	for _, s := range c.messages {
 		if s.queue == "plain" && s.exists != no && !s.holding && s.buried != yes {
 			s.exists = maybe
 			if err == nil && s.buried == no {
@@ -444,7 +444,7 @@ func (c *census) purge() error {
 }
 
 // inspect, after the last cut, waits for all that is held, empties every queue and takes the count.
-func (c *census) inspect(witness *rig, last bool) {
+func (c *featureModel) inspect(witness *rig, last bool) {
 	if !last {
 		return
 	}
@@ -466,7 +466,7 @@ func (c *census) inspect(witness *rig, last bool) {
 			}
 			remaining += counts.Ready + counts.Held
 		}
-		if slices.ContainsFunc(c.souls, func(s *soul) bool { return time.Since(s.due) < 3*time.Second }) {
+		if slices.ContainsFunc(c.messages, func(s *trackedMessage) bool { return time.Since(s.due) < 3*time.Second }) {
 			remaining++
 		}
 	}
@@ -475,7 +475,7 @@ func (c *census) inspect(witness *rig, last bool) {
 	for _, d := range recorded {
 		c.see(chronicle, d)
 	}
-	for _, s := range c.souls {
+	for _, s := range c.messages {
 		if s.exists == yes && !s.holding {
 			c.t.Fatalf("message %d of %s was lost: %+v", s.id, s.queue, s)
 		}
