@@ -8,21 +8,21 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// A tag is what a route demands of its caller.
+// A tag is the user tag that a route requires of its caller.
 type tag uint8
 
 const (
 	anyone     tag = iota // no login at all
 	management            // any of the four tags
-	// onlooker is management, but one who has monitoring needs no permissions in the path's vhost.
-	onlooker
+	// observer is management, except that a caller with monitoring needs no permissions in the path's vhost.
+	observer
 	policymaker
 	monitoring
 	administrator
 )
 
-// demands gives the user tags that meet each demand, and RabbitMQ's words for those who have none.
-var demands = [...]struct {
+// requirements lists, for each required tag, the user tags that satisfy it, and RabbitMQ's refusal for a user with none.
+var requirements = [...]struct {
 	metBy   []string
 	refusal string
 }{
@@ -37,7 +37,7 @@ const notYours = "User not authorised to access object"
 // A caller is who sent a request.
 type caller struct{ catalog.Principal }
 
-func (c caller) has(needed tag) bool { return c.HasAnyTag(demands[needed].metBy...) }
+func (c caller) has(needed tag) bool { return c.HasAnyTag(requirements[needed].metBy...) }
 
 func (r *request) logIn() (err error) {
 	if r.consoleLogin != nil {
@@ -65,12 +65,12 @@ func (r *request) authorise(needed tag) error {
 	case needed == anyone:
 		return nil
 	case !r.caller.has(management):
-		return r.refuse(demands[management].refusal)
-	case needed > onlooker && !r.caller.has(needed):
-		return r.refuse(demands[needed].refusal)
-	case r.names("node") && r.outline().Member(r.PathValue("node")) == nil:
+		return r.refuse(requirements[management].refusal)
+	case needed > observer && !r.caller.has(needed):
+		return r.refuse(requirements[needed].refusal)
+	case r.hasWildcard("node") && r.outline().Member(r.PathValue("node")) == nil:
 		return errNotFound
-	case !r.names("vhost"):
+	case !r.hasWildcard("vhost"):
 		return nil
 	}
 	switch _, found := r.catalog.Vhost(r.vhost()); {
@@ -78,7 +78,7 @@ func (r *request) authorise(needed tag) error {
 		return refusal.New(refusal.NotFound, "vhost_not_found")
 	case !found:
 		return errNotFound
-	case r.mayEnter(r.vhost()), needed == onlooker && r.caller.has(monitoring):
+	case r.mayEnter(r.vhost()), needed == observer && r.caller.has(monitoring):
 		return nil
 	case needed == policymaker:
 		return r.refuse(notYours)
@@ -99,7 +99,7 @@ func (r *request) refuse(reason string) error {
 	return &failure{http.StatusUnauthorized, "not_authorised", reason}
 }
 
-// logRefusal gives the pattern and not the path, which may hold a password.
+// logRefusal logs the route's pattern and not the path, which may hold a password.
 func (r *request) logRefusal(cause string) {
 	r.server.logRefusal(r.RemoteAddr, r.Method+" "+r.Pattern, cause)
 }

@@ -209,7 +209,7 @@ func TestGuestLogsInFromLoopbackOnly(t *testing.T) {
 	far.as("user").call("GET whoami").has(`{"name":"user","tags":["management"]}`)
 }
 
-func TestTheDoorsThatAskForNoLogin(t *testing.T) {
+func TestTheListenersThatAskForNoLogin(t *testing.T) {
 	s := start(t, func(_ *broker.Options, o *Options) { o.PathPrefix = "mq/" }).as("")
 	owner, scraper := s.through(s.server.ServeOwner), s.through(s.server.ServeMetrics)
 	owner.prepare("PUT vhosts/v", "PUT queues/v/q")

@@ -7,7 +7,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/broker/backup"
 )
 
-// sendBackup can tell of a failure only within the backup, once that has begun.
+// sendBackup streams a backup. Once that has begun, a failure can be reported only within the stream.
 func sendBackup(r *request) (any, error) {
 	r.w.Header().Set("Content-Type", "application/octet-stream")
 	r.w.Header().Set("Cache-Control", "no-store")
@@ -23,7 +23,7 @@ func sendBackup(r *request) (any, error) {
 	if err := pinned.Write(r.Context(), pacedWriter{r.w}); err != nil {
 		r.server.logger.Warn("a backup was not finished", "user", r.caller.Name, "error", err)
 		_ = http.NewResponseController(r.w).Flush()
-		panic(http.ErrAbortHandler) // so that a client which does not read it knows as well
+		panic(http.ErrAbortHandler) // so that even a client which does not parse the backup sees a failure
 	}
 	r.server.logger.Info("sent a backup", "user", r.caller.Name, "took", time.Since(began).Round(time.Millisecond))
 	return written{}, nil

@@ -27,7 +27,7 @@ func describeBinding(b binding, info *apitypes.BindingInfo, want wanted) any {
 	return info
 }
 
-// propertiesKey tells a binding from the others between the same two ends.
+// propertiesKey distinguishes a binding from the others between the same source and destination.
 func propertiesKey(b catalog.Binding) string {
 	key := strings.ReplaceAll(url.QueryEscape(b.Key), "~", "%7E")
 	if len(b.Arguments) > 0 {
@@ -49,8 +49,8 @@ func describeBindings(vhost string, found []catalog.Binding) items {
 	return describeEach(appendBindings(nil, vhost, found), describeBinding)
 }
 
-// implicit gives the bindings from the default exchange, which the catalog does not keep.
-func implicit(queues ...*catalog.Queue) (bindings []catalog.Binding) {
+// defaultBindings returns the queues' bindings from the default exchange, which the catalog does not store.
+func defaultBindings(queues ...*catalog.Queue) (bindings []catalog.Binding) {
 	for _, q := range queues {
 		if q != nil {
 			bindings = append(bindings, catalog.Binding{Destination: q.Name, Key: q.Name})
@@ -62,7 +62,7 @@ func implicit(queues ...*catalog.Queue) (bindings []catalog.Binding) {
 func listBindings(r *request) (any, error) {
 	var all []binding
 	for _, vhost := range r.vhosts() {
-		all = appendBindings(all, vhost, append(implicit(r.catalog.QueuesIn(vhost)...), r.catalog.BindingsIn(vhost)...))
+		all = appendBindings(all, vhost, append(defaultBindings(r.catalog.QueuesIn(vhost)...), r.catalog.BindingsIn(vhost)...))
 	}
 	return r.list(describeEach(all, describeBinding))
 }
@@ -71,26 +71,26 @@ func listBindingsFrom(r *request) (any, error) {
 	if source := r.exchangeName("exchange"); source != "" {
 		return r.list(describeBindings(r.vhost(), r.catalog.BindingsFrom(r.vhost(), source)))
 	}
-	return r.list(describeBindings(r.vhost(), implicit(r.catalog.QueuesIn(r.vhost())...)))
+	return r.list(describeBindings(r.vhost(), defaultBindings(r.catalog.QueuesIn(r.vhost())...)))
 }
 
-// ends gives the binding that the path names, as far as it does. It has a {queue} or an {exchange}.
-func (r *request) ends() catalog.Binding {
-	if r.names("queue") {
+// bindingInPath returns the source and the destination that the path names. The destination is a {queue} or an {exchange}.
+func (r *request) bindingInPath() catalog.Binding {
+	if r.hasWildcard("queue") {
 		return catalog.Binding{Source: r.exchangeName("source"), Destination: r.PathValue("queue")}
 	}
 	return catalog.Binding{Source: r.exchangeName("source"), Destination: r.exchangeName("exchange"), ToExchange: true}
 }
 
-// bindings gives those to the path's destination that fit its {source} and {properties}, if it has them.
+// bindings returns those to the path's destination that match its {source} and {properties}, if it has them.
 func (r *request) bindings() []catalog.Binding {
-	ends := r.ends()
+	ends := r.bindingInPath()
 	found := r.catalog.BindingsTo(r.vhost(), ends.Destination, ends.ToExchange)
 	if !ends.ToExchange {
-		found = append(implicit(r.queue()), found...)
+		found = append(defaultBindings(r.queue()), found...)
 	}
-	found = slices.DeleteFunc(found, func(b catalog.Binding) bool { return r.names("source") && b.Source != ends.Source })
-	if !r.names("properties") {
+	found = slices.DeleteFunc(found, func(b catalog.Binding) bool { return r.hasWildcard("source") && b.Source != ends.Source })
+	if !r.hasWildcard("properties") {
 		return found
 	}
 	return slices.DeleteFunc(found, func(b catalog.Binding) bool { return propertiesKey(b) != r.PathValue("properties") })
@@ -109,7 +109,7 @@ func addBinding(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	ends := r.ends()
+	ends := r.bindingInPath()
 	b := body.Binding(ends.Source, ends.Destination, ends.ToExchange)
 	if err := body.Err(); err != nil {
 		return nil, err

@@ -30,7 +30,7 @@ func (ch *channel) describe(info *apitypes.ChannelInfo, want wanted) any {
 		info.Connection = c.details()
 	}
 	fillMessageStats(&ch.meter, &info.Stats, want, (*meter).fillClientStats)
-	if want.has(&info.ConsumerDetails) && ch.request.names("channel") {
+	if want.has(&info.ConsumerDetails) && ch.request.hasWildcard("channel") {
 		info.ConsumerDetails = consumerDetails(consumersOf(ch))
 	}
 	return info

@@ -21,7 +21,7 @@ var clusterRoutes = []route{
 	{"PUT", "/api/usagi/cluster/replicas", administrator, setReplicas},
 }
 
-// outline is the same throughout a request.
+// outline returns the cluster's members and shards, read once for the request.
 func (r *request) outline() *inspect.Outline {
 	if r.outlined == nil {
 		r.outlined = inspect.NewOutline(r.broker)
@@ -70,8 +70,8 @@ func setReplicas(r *request) (any, error) {
 	})
 }
 
-// operate answers when the operation has finished. With ?progress=true it sends a report a line, from when
-// the operation has been accepted.
+// operate runs an operation on the cluster, and replies when it has finished. With ?progress=true it sends one report per
+// line, from when the operation has been accepted.
 func (r *request) operate(what string, run operation) (any, error) {
 	for name := range r.query {
 		if _, err := strconv.ParseBool(r.query.Get(name)); err != nil || name != "progress" && (name != "force" || r.Method != "DELETE") {
@@ -79,7 +79,7 @@ func (r *request) operate(what string, run operation) (any, error) {
 		}
 	}
 	if r.broker.Cluster() == nil {
-		return nil, badRequest("node '%s' is in no cluster: to found one, start it with --cluster and --cluster-secret-file", r.node())
+		return nil, badRequest("node '%s' is in no cluster: to found one, start it with --cluster and --cluster-secret-file", r.nodeName())
 	}
 	var last apitypes.Progress
 	var send func(any)
@@ -118,7 +118,7 @@ func (r *request) logged(ctx context.Context, what string, run operation, progre
 	return err
 }
 
-// beginRebalance is RabbitMQ's route, which does not wait. A lone node has nothing to spread.
+// beginRebalance is RabbitMQ's route, which does not wait. A single node has nothing to rebalance.
 func beginRebalance(r *request) (any, error) {
 	if s := r.server; r.broker.Cluster() != nil && s.rebalancing.CompareAndSwap(false, true) {
 		s.running.Go(func() {

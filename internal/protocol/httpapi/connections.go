@@ -75,7 +75,7 @@ func hostAndPort(addr *net.TCPAddr) (apitypes.NullString, *int) {
 	return apitypes.NullString(addr.IP.String()), &addr.Port
 }
 
-// client is what people know a connection by: the name that its client gave it, or else the client's address.
+// client returns what people know a connection by: the name that its client chose, or else the client's address.
 func (c *connection) client() string {
 	return cmp.Or(strings.TrimSpace(c.ClientName()), apitypes.PeerOf(c.Name))
 }
@@ -90,15 +90,15 @@ func (c *connection) state() string {
 	return "running"
 }
 
-// connectionsOf describes those of every node, by vhost and name.
+// connectionsOf asks every node for its matching connections, and sorts them by vhost and name.
 func (r *request) connectionsOf(wanted inspect.ConnectionQuery) []*connection {
-	presences, unanswered := inspect.Connections(r.broker, wanted)
-	if wanted.Name == "" || presences == nil { // or else the one that is wanted has been found
+	connections, unanswered := inspect.Connections(r.broker, wanted)
+	if wanted.Name == "" || connections == nil { // or else the one that is wanted has been found
 		r.noteUnanswered(unanswered)
 	}
-	found := make([]*connection, len(presences))
-	for i := range presences {
-		p := &presences[i]
+	found := make([]*connection, len(connections))
+	for i := range connections {
+		p := &connections[i]
 		found[i] = &connection{p, r.meterOf(inspect.ChannelID{Token: p.Token}, readingOf(&p.Traffic))}
 	}
 	slices.SortFunc(found, func(a, b *connection) int {
@@ -107,7 +107,7 @@ func (r *request) connectionsOf(wanted inspect.ConnectionQuery) []*connection {
 	return found
 }
 
-// allConnections asks once for the request. It keeps to the path's {vhost}, if there is one.
+// allConnections returns those in the path's {vhost}, or all if it has none. It asks the nodes once per request.
 func (r *request) allConnections() []*connection {
 	if r.connections == nil {
 		r.connections = r.connectionsOf(inspect.ConnectionQuery{Vhost: r.vhost()})
@@ -130,32 +130,32 @@ func (r *request) mayHandle(user string) bool {
 	return user == r.caller.Name || r.caller.has(administrator) || r.Method != http.MethodDelete && r.caller.has(monitoring)
 }
 
-// onNamedNode heeds a node in the query, since two nodes can have the same name for a connection.
+// onNamedNode applies the query's parameter node, since two nodes can have the same name for a connection.
 func (r *request) onNamedNode(c *connection) bool {
 	return !r.query.Has("node") || r.query.Get("node") == c.Node
 }
 
-// namedConnections gives those that fit the path's {vhost}, {user} or {connection} and the query's vhost and
-// node, and that the caller may handle.
+// namedConnections returns those that match the path's {vhost}, {user} or {connection} and the query's vhost and node, and
+// that the caller may handle.
 func (r *request) namedConnections() (found []*connection, err error) {
-	if r.names("user") && !r.mayHandle(r.PathValue("user")) {
+	if r.hasWildcard("user") && !r.mayHandle(r.PathValue("user")) {
 		return nil, r.refuse(notYours)
 	}
-	if !r.caller.has(monitoring) && !r.names("user") && !r.names("connection") {
+	if !r.caller.has(monitoring) && !r.hasWildcard("user") && !r.hasWildcard("connection") {
 		r.noteWithheld(apitypes.OtherUsers)
 	}
 	vhost := cmp.Or(r.vhost(), r.query.Get("vhost"))
 	for _, c := range r.connectionsOf(inspect.ConnectionQuery{Vhost: vhost, User: r.PathValue("user"), Name: r.PathValue("connection")}) {
 		switch {
-		case !r.fits("vhost", c.Vhost) || !r.fits("user", c.User) || !r.fits("connection", c.Name):
+		case !r.pathAllows("vhost", c.Vhost) || !r.pathAllows("user", c.User) || !r.pathAllows("connection", c.Name):
 		case !r.onNamedNode(c):
 		case r.mayHandle(c.User):
 			found = append(found, c)
-		case r.names("connection"):
+		case r.hasWildcard("connection"):
 			return nil, r.refuse(notYours)
 		}
 	}
-	if found == nil && r.names("connection") {
+	if found == nil && r.hasWildcard("connection") {
 		return nil, errNotFound
 	}
 	return found, nil
@@ -179,9 +179,9 @@ func showConnection(r *request) (any, error) {
 
 func closeConnections(r *request) (any, error) {
 	found, err := r.namedConnections()
-	if r.names("connection") && len(found) > 1 {
+	if r.hasWildcard("connection") && len(found) > 1 {
 		return nil, &failure{http.StatusConflict, "conflict", "several nodes have a connection of that name: choose one with ?node="}
 	}
-	r.changer().dismiss(found)
+	r.changer().disconnect(found)
 	return noContent, err
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/broker/auth"
 )
 
-// Mount gives the console every path of the public door but /api and /metrics, without the path
-// prefix. It must come before Serve.
+// Mount routes to the console every path of the public listeners except /api and /metrics, with the path prefix removed. Call
+// it before Serve.
 func (s *Server) Mount(console http.Handler) { s.console = console }
 
 // servePage passes a request on to the console, and says whether it was the console's.
@@ -36,9 +36,9 @@ type pageWriter struct{ pacedWriter }
 
 func (w pageWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-// LogIn checks the password of somebody at an address, and gives the API as that user, with no path
-// prefix. The handler looks at the user afresh for each request, and answers 401 once they are gone
-// or have another password, or if they may not come from the request's address.
+// LogIn checks the password of somebody at an address, and returns the API as that user, with no path prefix. The handler
+// checks the user again for each request, and responds with 401 once they are gone or have another password, or if they may
+// not connect from the request's address.
 func (s *Server) LogIn(name, password, peer string) (_ http.Handler, accepted bool) {
 	who, err := s.broker.Auth().LogIn(auth.Credentials{User: name, Password: password, Address: peer})
 	if err != nil {
@@ -48,13 +48,13 @@ func (s *Server) LogIn(name, password, peer string) (_ http.Handler, accepted bo
 	return http.HandlerFunc(func(w http.ResponseWriter, raw *http.Request) {
 		r := newRequest(s, inProcess{w}, raw)
 		r.consoleLogin = &who
-		r.reply(r.dispatch(consoleDoor))
+		r.reply(r.dispatch(viaConsole))
 	}), true
 }
 
-// hidingNoName leaves out each route that ends in a word where another takes a name, as
-// /api/queues/detailed does, so that the console reaches a vhost or a user of any name.
-func (routes router) hidingNoName() router {
+// withoutShadowing leaves out each route that ends in a fixed word where another takes a name, as /api/queues/detailed does,
+// so that the console can reach a vhost or a user of any name.
+func (routes router) withoutShadowing() router {
 	return slices.DeleteFunc(slices.Clone(routes), func(r splitRoute) bool {
 		last := len(r.segments) - 1
 		return r.segments[last][0] != '{' && slices.ContainsFunc(routes, func(other splitRoute) bool {
@@ -64,7 +64,7 @@ func (routes router) hidingNoName() router {
 	})
 }
 
-// inProcess answers a request that came by no socket, and whose body therefore cannot stall.
+// inProcess is the response writer of a request that came by no socket, and whose body therefore cannot stall.
 type inProcess struct{ http.ResponseWriter }
 
 func (inProcess) SetReadDeadline(time.Time) error { return nil }

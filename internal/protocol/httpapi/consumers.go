@@ -73,7 +73,7 @@ func (r *request) consumersByQueue() map[*catalog.Queue][]consumer {
 func listConsumers(r *request) (any, error) {
 	r.noteUnwatched()
 	found := slices.DeleteFunc(slices.Clone(r.allConnections()), func(c *connection) bool {
-		return !r.fits("vhost", c.Vhost) || !r.mayWatch(c.Vhost)
+		return !r.pathAllows("vhost", c.Vhost) || !r.mayWatch(c.Vhost)
 	})
 	return r.list(describeEach(consumersOf(channelsOf(found)...), consumer.describe))
 }

@@ -21,7 +21,7 @@ var controlRoutes = []route{
 	{"PUT", "/api/usagi/disk-free-limit", administrator, setThreshold("disk free limit", 1e6, (*alarms.Monitor).SetDiskFreeLimit)},
 	{"POST", "/api/usagi/authenticate", administrator, tryPassword},
 	{"POST", "/api/usagi/users/{name}", administrator, addUser},
-	{"PATCH", "/api/usagi/users/{name}", administrator, amendUser},
+	{"PATCH", "/api/usagi/users/{name}", administrator, patchUser},
 	{"DELETE", "/api/usagi/queues/{vhost}/{queue}", administrator, deleteAndCount},
 	{"GET", "/api/usagi/backup", administrator, sendBackup},
 	{"POST", "/api/usagi/shutdown", administrator, shutDown},
@@ -57,7 +57,7 @@ func setThreshold(name string, mostRelative float64, set func(*alarms.Monitor, i
 	}
 }
 
-// tryPassword answers 200 either way, since a 401 would speak of the caller's own login.
+// tryPassword responds with 200 either way, since a 401 would mean that the caller's own login had failed.
 func tryPassword(r *request) (any, error) {
 	body, err := r.body()
 	if err != nil {
@@ -72,7 +72,7 @@ func tryPassword(r *request) (any, error) {
 	return object{"authenticated": refused == nil}, nil
 }
 
-// addUser gives 409 for a user who exists, whose password and tags RabbitMQ's PUT would replace.
+// addUser responds with 409 for a user who exists. RabbitMQ's PUT would replace their password and tags.
 func addUser(r *request) (any, error) {
 	body, err := r.body()
 	if err != nil {
@@ -87,9 +87,9 @@ func addUser(r *request) (any, error) {
 	return status(http.StatusCreated), err
 }
 
-// amendUser changes only what the body has. RabbitMQ's PUT would add a user who is missing, and
-// clear a password that is left out.
-func amendUser(r *request) (any, error) {
+// patchUser changes only what the body has. RabbitMQ's PUT would add a user who is missing, and clear a password that is left
+// out.
+func patchUser(r *request) (any, error) {
 	name := r.PathValue("name")
 	body, err := r.body()
 	if err := cmp.Or(err, r.checkUnprotected(name)); err != nil {

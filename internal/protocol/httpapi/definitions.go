@@ -14,12 +14,13 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// administration gives the definitions of the path's {vhost} and {user}, or all if it has neither.
-func (r *request) administration() catalog.Definitions {
+// scopedDefinitions returns the users, permissions, policies and parameters of the path's {vhost} and {user}, or all if it has
+// neither.
+func (r *request) scopedDefinitions() catalog.Definitions {
 	return r.catalog.Administration(catalog.Scope{Vhost: r.vhost(), User: r.PathValue("user")})
 }
 
-// define puts what was read from a body in the catalog, unless the body was at fault.
+// define stores what was read from a body in the catalog, unless the body was invalid.
 func (r *request) define(body *definitions.Entry, d catalog.Definitions) error {
 	if err := body.Err(); err != nil {
 		return err
@@ -33,7 +34,7 @@ func exportDefinitions(r *request) (any, error) {
 		"rabbit_version": config.CompatibleVersion, "rabbitmq_version": config.CompatibleVersion, "usagi_version": r.server.options.Version,
 		"product_name": config.CompatibleProduct, "product_version": config.CompatibleVersion,
 	}
-	if r.names("vhost") {
+	if r.hasWildcard("vhost") {
 		d := r.catalog.ExportVhost(r.vhost())
 		if d.Vhosts == nil {
 			return nil, errNotFound
@@ -71,7 +72,8 @@ func (r *request) uploadedDefinitions() (catalog.Definitions, error) {
 	return definitions.Decode(text, r.vhost())
 }
 
-// remarkOnPolicies says what an import would not show in its answer, which as RabbitMQ's has no body.
+// remarkOnPolicies says where a file's policies would not apply. An import cannot, since its response has no body, as in
+// RabbitMQ.
 func remarkOnPolicies(r *request) (any, error) {
 	d, err := r.uploadedDefinitions()
 	if err != nil {
@@ -89,7 +91,7 @@ func importDefinitions(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.sign(&d)
+	r.setDefiner(&d)
 	d.KeepAdministrator = r.keepsAdministrator()
 	// Whatever an entry is refused for, it is the file that is wrong.
 	err = r.changer().Define(d)

@@ -8,7 +8,7 @@ var dependentRoutes = []route{
 	{"GET", "/api/usagi/exchanges/{vhost}/{exchange}/dependents", management, listDependents},
 }
 
-// listDependents answers for an exchange that does not exist too, since queues and exchanges may name one.
+// listDependents works for an exchange that does not exist too, since queues and exchanges may name one.
 func listDependents(r *request) (any, error) {
 	var found []apitypes.Dependent
 	for _, d := range r.catalog.DependentsOf(r.vhost(), r.exchangeName("exchange")) {

@@ -7,7 +7,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-func TestAnAnswerSaysWhatItLeavesOutAndNamesOnlyWhatTheCallerMaySee(t *testing.T) {
+func TestAReplySaysWhatItLeavesOutAndNamesOnlyWhatTheCallerMaySee(t *testing.T) {
 	s := start(t)
 	s.prepare("PUT vhosts/secret")
 	watcher, member := s.addUser("watcher", "monitoring"), s.addUser("member", "management", "%2F")

@@ -50,7 +50,7 @@ func listExchanges(r *request) (any, error) {
 	for _, vhost := range r.vhosts() {
 		found = append(found, r.catalog.ExchangesIn(vhost)...)
 	}
-	return r.list(r.describeExchanges(slices.DeleteFunc(found, func(x catalog.Exchange) bool { return !r.asksFor(x.EffectivePolicy) })...))
+	return r.list(r.describeExchanges(slices.DeleteFunc(found, func(x catalog.Exchange) bool { return !r.matchesPolicyFilter(x.EffectivePolicy) })...))
 }
 
 // exchangeName reads a path value in which amq.default stands for the exchange with no name.

@@ -8,7 +8,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// Lists have RabbitMQ's shapes, in which there is no place to say what they leave out. Headers say it.
+// RabbitMQ's lists have no place to say what they leave out, so headers say it.
 
 // noteWithheld says that the reply leaves out apitypes.OtherVhosts or apitypes.OtherUsers.
 func (r *request) noteWithheld(what string) {
@@ -17,7 +17,7 @@ func (r *request) noteWithheld(what string) {
 	}
 }
 
-// noteUnanswered says that the reply lacks what only those nodes know.
+// noteUnanswered says that the reply lacks what only those nodes know, since they did not respond.
 func (r *request) noteUnanswered(nodes []string) {
 	var escaped []string
 	for _, node := range nodes {
@@ -28,10 +28,10 @@ func (r *request) noteUnanswered(nodes []string) {
 	}
 }
 
-// noteUnwatched is for a list of what a caller with monitoring may see in every vhost.
+// noteUnwatched says that the reply leaves out some vhosts, if there are any that the caller may not watch.
 func (r *request) noteUnwatched() {
 	for _, v := range r.catalog.Vhosts() {
-		if !r.names("vhost") && !r.mayWatch(v.Name) {
+		if !r.hasWildcard("vhost") && !r.mayWatch(v.Name) {
 			r.noteWithheld(apitypes.OtherVhosts)
 			return
 		}

@@ -114,7 +114,7 @@ func (s site) with(namesAndValues ...string) site {
 	return s
 }
 
-// addUser gives the user every permission in some vhosts.
+// addUser grants the user every permission in some vhosts.
 func (s site) addUser(name, tags string, vhosts ...string) site {
 	s.Helper()
 	s.call(`PUT users/` + name + ` {"password":"` + name + `","tags":"` + tags + `"}`).is(201)
@@ -203,7 +203,7 @@ func (a reply) says(part string) reply {
 	return a
 }
 
-// has wants some JSON, in whose objects the answer may have more members.
+// has wants some JSON, in whose objects the reply may have more members.
 func (a reply) has(wanted string) reply {
 	a.Helper()
 	if !covers(parse(a, a.text), parse(a, wanted)) {

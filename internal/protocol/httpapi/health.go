@@ -11,8 +11,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/config"
 )
 
-// verdict answers a health check, with its findings: 200, or 503 if there is a reason to fail.
-func (r *request) verdict(reason string, findings object) (any, error) {
+// checkResult replies to a health check with its findings: 200, or 503 if there is a reason to fail.
+func (r *request) checkResult(reason string, findings object) (any, error) {
 	if !r.running() {
 		reason = "the node is stopping"
 	}
@@ -35,11 +35,11 @@ func (r *request) running() bool {
 	return false
 }
 
-// checkRunning stands for the checks on parts that RabbitMQ can lose one at a time: a vhost, or the
-// metadata. A node of usagi has them for as long as it runs.
-func checkRunning(r *request) (any, error) { return r.verdict("", object{}) }
+// checkRunning stands in for the checks on parts that RabbitMQ can lose one at a time: a vhost, or the metadata. A node of
+// usagi has them for as long as it runs.
+func checkRunning(r *request) (any, error) { return r.checkResult("", object{}) }
 
-// checkAliveness is that the caller can open the vhost, as it has been since RabbitMQ 4.1.
+// checkAliveness checks only that the caller can open the vhost, as RabbitMQ has done since 4.1.
 func checkAliveness(r *request) (any, error) {
 	if err := r.asClient(func(c *broker.Client) error { return c.CheckAccess() }); err != nil {
 		return nil, err
@@ -49,7 +49,7 @@ func checkAliveness(r *request) (any, error) {
 
 func checkConnectionLimit(r *request) (any, error) {
 	if limit := r.broker.Options().MaxConnections; limit > 0 && len(r.broker.Connections().List()) >= limit {
-		return r.verdict("node connection limit is reached", object{})
+		return r.checkResult("node connection limit is reached", object{})
 	}
 	return checkRunning(r)
 }
@@ -64,9 +64,9 @@ func checkPort(r *request) (any, error) {
 		ports = append(ports, l.Port)
 	}
 	if !slices.Contains(ports, wanted) {
-		return r.verdict("No active listener", object{"missing": wanted, "ports": ports})
+		return r.checkResult("No active listener", object{"missing": wanted, "ports": ports})
 	}
-	return r.verdict("", object{"port": wanted})
+	return r.checkResult("", object{"port": wanted})
 }
 
 func checkProtocols(r *request) (any, error) {
@@ -83,10 +83,10 @@ func checkProtocols(r *request) (any, error) {
 		}
 	}
 	if missing == nil {
-		return r.verdict("", findings)
+		return r.checkResult("", findings)
 	}
 	findings["missing"] = missing
-	return r.verdict("No active listener", findings)
+	return r.checkResult("No active listener", findings)
 }
 
 var daysIn = map[string]int{"days": 1, "weeks": 7, "months": 30, "years": 365}
@@ -105,11 +105,11 @@ func checkCertificates(r *request) (any, error) {
 	for _, l := range r.server.options.Listeners {
 		if dates := l.expiringBefore(deadline); dates != nil {
 			ip, port := l.address()
-			expired = append(expired, object{"node": r.node(), "protocol": l.protocol(), "interface": ip, "port": port, "certfile_expires_on": dates})
+			expired = append(expired, object{"node": r.nodeName(), "protocol": l.protocol(), "interface": ip, "port": port, "certfile_expires_on": dates})
 		}
 	}
 	if expired == nil {
 		return checkRunning(r)
 	}
-	return r.verdict("Certificates expiring", object{"expired": expired})
+	return r.checkResult("Certificates expiring", object{"expired": expired})
 }

@@ -14,10 +14,10 @@ import (
 
 const cutOff = "the node is " + membership.CutOff
 
-// checkInService outlasts an election, lest a load balancer drop every node when one fails.
+// checkInService keeps passing during an election, so that a load balancer does not drop every node when one fails.
 func checkInService(r *request) (any, error) {
 	if r.outline().Isolated {
-		return r.verdict(cutOff, object{})
+		return r.checkResult(cutOff, object{})
 	}
 	return checkRunning(r)
 }
@@ -31,7 +31,7 @@ func checkReady(r *request) (any, error) {
 
 func checkMember(r *request) (any, error) {
 	if m := r.outline().Member(r.PathValue("node")); !m.Running() {
-		return r.verdict("the node is "+m.State, object{})
+		return r.checkResult("the node is "+m.State, object{})
 	}
 	return checkRunning(r)
 }
@@ -48,9 +48,9 @@ func (r *request) alarms() []apitypes.StatusAlarm {
 		}
 	}
 	own := r.broker.Alarms().Resources()
-	raise(r.node(), own.MemoryAlarm, own.DiskAlarm)
+	raise(r.nodeName(), own.MemoryAlarm, own.DiskAlarm)
 	for _, m := range r.outline().Nodes {
-		if m.Name != r.node() {
+		if m.Name != r.nodeName() {
 			raise(m.Name, strings.Contains(m.Alarm, "memory"), strings.Contains(m.Alarm, "disk"))
 		}
 	}
@@ -61,7 +61,7 @@ func checkAlarms(r *request) (any, error) {
 	local := strings.HasSuffix(r.Pattern, "local-alarms")
 	var alarms []object
 	for _, alarm := range r.alarms() {
-		if !local || alarm.Node == r.node() {
+		if !local || alarm.Node == r.nodeName() {
 			alarms = append(alarms, object{"node": alarm.Node, "resource": alarm.Resource})
 		}
 	}
@@ -69,11 +69,11 @@ func checkAlarms(r *request) (any, error) {
 	case local && alarms == nil:
 		return checkRunning(r)
 	case local:
-		return r.verdict("There are alarms in effect on the node", object{"alarms": alarms})
+		return r.checkResult("There are alarms in effect on the node", object{"alarms": alarms})
 	case alarms == nil:
 		return checkInService(r)
 	}
-	return r.verdict("There are alarms in effect in the cluster", object{"alarms": alarms})
+	return r.checkResult("There are alarms in effect in the cluster", object{"alarms": alarms})
 }
 
 // checkQuorum fails if some shard would stop with this node, or if that cannot be known.
@@ -81,14 +81,14 @@ func checkQuorum(r *request) (any, error) {
 	o := r.outline()
 	switch {
 	case len(o.Nodes) == 1:
-		return r.verdict("", object{"reason": "single node cluster"})
+		return r.checkResult("", object{"reason": "single node cluster"})
 	case o.CutOff:
-		return r.verdict(cutOff, object{})
+		return r.checkResult(cutOff, object{})
 	}
 	var shards []int
 	for _, s := range o.Shards {
 		needed := func(replica apitypes.Replica) bool {
-			return replica.Node == r.node() && replica.Voter && (replica.Current() || s.Leader == "")
+			return replica.Node == r.nodeName() && replica.Voter && (replica.Current() || s.Leader == "")
 		}
 		if s.Spare == 0 && slices.ContainsFunc(s.Replicas, needed) {
 			shards = append(shards, s.Number)
@@ -97,7 +97,7 @@ func checkQuorum(r *request) (any, error) {
 	if shards == nil {
 		return checkRunning(r)
 	}
-	return r.verdict("There are quorum queues that would lose their quorum if the target node is shut down",
+	return r.checkResult("There are quorum queues that would lose their quorum if the target node is shut down",
 		object{"shards": shards, "queues": r.queuesIn(shards, func(string) bool { return true })})
 }
 
@@ -108,7 +108,7 @@ func checkLeaders(r *request) (any, error) {
 		return nil, err
 	}
 	if r.outline().CutOff {
-		return r.verdict(cutOff, object{})
+		return r.checkResult(cutOff, object{})
 	}
 	var shards []int
 	for _, s := range r.outline().Shards {
@@ -128,13 +128,13 @@ func checkLeaders(r *request) (any, error) {
 	case queues == nil:
 		return checkRunning(r)
 	}
-	return r.verdict("Detected quorum queues without an elected leader", object{"queues": queues})
+	return r.checkResult("Detected quorum queues without an elected leader", object{"queues": queues})
 }
 
-// queuesIn lists those that the caller may know of.
+// queuesIn lists the matching queues of some shards, in the vhosts that the caller may watch.
 func (r *request) queuesIn(shards []int, fits func(name string) bool) (queues []object) {
 	for _, v := range r.catalog.Vhosts() {
-		if shards == nil || !r.fits("vhost", v.Name) || !r.mayWatch(v.Name) {
+		if shards == nil || !r.pathAllows("vhost", v.Name) || !r.mayWatch(v.Name) {
 			continue
 		}
 		for _, q := range r.catalog.QueuesIn(v.Name) {

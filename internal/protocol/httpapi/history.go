@@ -18,17 +18,17 @@ const (
 	hour   = 60 * minute
 
 	samplePeriod = 5 * second
-	// historyBudget is the bytes for the past of all of a history's subjects. A busy queue's day takes about 6 KB.
+	// historyBudget bounds the bytes of all samples in one history. A day of a busy queue takes about 6 KB.
 	historyBudget = 16 << 20
 )
 
 // A tier says how far apart the samples are that are kept up to some age.
 type tier struct{ age, step int64 }
 
-// retention is what a subject keeps while there is room.
+// retention is what a subject keeps while the history is within its budget.
 var retention = []tier{{10 * minute, samplePeriod}, {hour, minute}, {24 * hour, 30 * minute}}
 
-// retentions are tried in turn until a subject's samples fit its share. Detail goes before length does.
+// retentions are tried in turn until a subject's samples fit its share of the budget. Resolution is given up before length.
 var retentions = [][]tier{
 	retention,
 	{{10 * minute, 10 * second}, {hour, minute}, {24 * hour, 30 * minute}},
@@ -40,7 +40,7 @@ var retentions = [][]tier{
 	nil,
 }
 
-// A reading is one subject's figures. Most subjects use the slots of their kinds of traffic.
+// A reading is one subject's figures at one time. For most subjects, a slot's index is a counters.Kind or one of those below.
 type reading [slots]int64
 
 const (
@@ -78,16 +78,16 @@ type history struct {
 	budget                int   // historyBudget, if zero
 }
 
-// record notes a round of readings, and forgets the subjects that are not among them.
+// record stores a round of readings, and forgets the subjects that are not among them.
 func (h *history) record(now int64, readings iter.Seq2[any, reading]) {
 	h.mu.Lock()
 	if h.series == nil || now <= h.last { // or the clock was set back
 		h.series, h.first, h.last = map[any]*series{}, now, now
 	}
 	h.mu.Unlock()
-	// The lock is free while a subject is read. Until the round is whole, nobody asks for its time.
+	// h.mu is not held while a subject is read. That is safe, since nobody asks for this round's time until h.last has it.
 	for subject, value := range readings {
-		h.note(subject, sample{now, value})
+		h.addSample(subject, sample{now, value})
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -104,7 +104,8 @@ func (h *history) record(now int64, readings iter.Seq2[any, reading]) {
 	}
 }
 
-// share is the most bytes that a subject may keep, so that the longest series give way first.
+// share returns the most bytes that a subject may keep, chosen so that the longest series are thinned first. The caller holds
+// h.mu.
 func (h *history) share() int {
 	sizes, total := make([]int, 0, len(h.series)), 0
 	for _, s := range h.series {
@@ -123,7 +124,7 @@ func (h *history) share() int {
 	return math.MaxInt
 }
 
-func (h *history) note(subject any, latest sample) {
+func (h *history) addSample(subject any, latest sample) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	s := h.series[subject]
@@ -137,28 +138,28 @@ func (h *history) note(subject any, latest sample) {
 	s.add(latest)
 }
 
-// latest gives the sums of the last two rounds, or the same twice if only one is known.
+// latest returns the subjects' sums in the last two rounds, or the same twice if there has been only one.
 func (h *history) latest(subjects []any) (before, last sample) {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	before.time, last.time = h.previous, h.last
 	for _, subject := range subjects {
 		if s := h.series[subject]; s != nil {
-			before.add(s.lately(before.time))
-			last.add(s.lately(last.time))
+			before.add(s.recentAt(before.time))
+			last.add(s.recentAt(last.time))
 		}
 	}
 	return before, last
 }
 
-// lastReading stands in for that of a subject which cannot be read just now.
+// lastReading returns the last known reading of a subject, for use while it cannot be read.
 func (h *history) lastReading(subject any) reading {
 	_, last := h.latest([]any{subject})
 	return last.reading
 }
 
-// A recollection is the past of a sum of subjects.
-type recollection struct {
+// A window is the sum of some subjects over a span of time.
+type window struct {
 	samples []sample // newest first
 	// shortenedBy is set if they do not reach back as far as was asked.
 	shortenedBy string
@@ -166,14 +167,14 @@ type recollection struct {
 	widestGap int64
 }
 
-// These are why a recollection may be short.
+// The reasons why a window may be shorter than was asked.
 const (
 	byStart  = "start"
 	byMemory = "memory"
 )
 
-// over gives the sums at each step of a span, as far back as they are known.
-func (h *history) over(subjects []any, wanted span) (r recollection) {
+// over returns the subjects' sums at each step of a span, as far back as they are known.
+func (h *history) over(subjects []any, wanted span) (r window) {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	var all []timeline

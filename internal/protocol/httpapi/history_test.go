@@ -105,7 +105,7 @@ func TestAFittedSpanHasAllThatThereIs(t *testing.T) {
 	}
 }
 
-func TestASeriesGivesBackWhatItWasGiven(t *testing.T) {
+func TestASeriesReturnsWhatWasAdded(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	s, given := series{latest: sample{time: epoch}}, []sample{}
 	for round := range int64(500) {
@@ -132,7 +132,7 @@ func TestRatesAndSamples(t *testing.T) {
 	server := &Server{broker: s.broker, routes: s.server.routes}
 	get := func(path string) reply {
 		recorder := httptest.NewRecorder()
-		server.handle(recorder, httptest.NewRequest("GET", "/api/"+path, nil), ownersDoor)
+		server.handle(recorder, httptest.NewRequest("GET", "/api/"+path, nil), viaOwnerSocket)
 		return reply{t, recorder.Result(), path, recorder.Body.String()}
 	}
 	server.sample(epoch)

@@ -10,8 +10,8 @@ import (
 
 func listVhostLimits(r *request) (any, error) {
 	var found []apitypes.LimitsInfo
-	for _, l := range r.administration().VhostLimits {
-		if r.fits("vhost", l.Name) && r.mayWatch(l.Name) {
+	for _, l := range r.scopedDefinitions().VhostLimits {
+		if r.pathAllows("vhost", l.Name) && r.mayWatch(l.Name) {
 			found = append(found, apitypes.LimitsInfo{Vhost: l.Name, Limits: l.Limits})
 		}
 	}
@@ -19,12 +19,12 @@ func listVhostLimits(r *request) (any, error) {
 }
 
 func listUserLimits(r *request) (any, error) {
-	if r.names("user") && !r.mayHandle(r.PathValue("user")) {
+	if r.hasWildcard("user") && !r.mayHandle(r.PathValue("user")) {
 		return nil, r.refuse(notYours)
 	}
 	var found []apitypes.LimitsInfo
 	for _, l := range r.catalog.Accounts(r.PathValue("user")).UserLimits {
-		if r.fits("user", l.Name) && r.mayHandle(l.Name) {
+		if r.pathAllows("user", l.Name) && r.mayHandle(l.Name) {
 			found = append(found, apitypes.LimitsInfo{User: l.Name, Limits: l.Limits})
 		}
 	}
@@ -42,7 +42,7 @@ func changeLimit(r *request) (any, error) {
 		body.Require("value")
 		limits[r.PathValue("name")] = body.Int("value")
 	}
-	if r.names("vhost") {
+	if r.hasWildcard("vhost") {
 		return noContent, validated(r.define(body, catalog.Definitions{VhostLimits: []catalog.LimitsOf{{Name: r.vhost(), Limits: limits}}}))
 	}
 	err = r.define(body, catalog.Definitions{UserLimits: []catalog.LimitsOf{{Name: r.PathValue("user"), Limits: limits}}})

@@ -18,9 +18,9 @@ import (
 const (
 	defaultPageSize = 100
 	maxPageSize     = 500
-	// filterTime is what a regular expression may take, for all names together.
+	// filterTime is how long a regular expression may take, for all names together.
 	filterTime = time.Second
-	// maxFilterMembers is how many a filter may look at.
+	// maxFilterMembers is how many members of each entry a filter may look at.
 	maxFilterMembers = 16
 )
 
@@ -104,7 +104,7 @@ func (r *request) filtered(all items, indexes []int) (_ []int, err error) {
 	return kept, nil
 }
 
-// matcherOf takes a caller's regular expression, which has filterTime from now on.
+// matcherOf compiles a caller's regular expression. All of its matches together must finish within filterTime from now.
 func matcherOf(what, expression string, options regexp2.RegexOptions) (func(string) (bool, error), error) {
 	pattern, err := regexp2.Compile(expression, regexp2.RE2|options)
 	if err != nil {
@@ -142,7 +142,7 @@ func (r *request) sorted(all items, indexes []int) []int {
 // matching keeps the definitions whose members equal the path's wildcards of the same name, as {vhost} and {user} in
 // /api/permissions/{vhost}/{user}. It leaves out those of vhosts that the caller may not enter.
 func matching[T any](r *request, all []T) (kept []T) {
-	wildcards := slices.DeleteFunc([]string{"vhost", "user", "name", "component", "exchange"}, func(name string) bool { return !r.names(name) })
+	wildcards := slices.DeleteFunc([]string{"vhost", "user", "name", "component", "exchange"}, func(name string) bool { return !r.hasWildcard(name) })
 	for i := range all {
 		differs := func(name string) bool { return apitypes.SortKeyAt(&all[i], name).Text != r.PathValue(name) }
 		switch vhost := apitypes.SortKeyAt(&all[i], "vhost").Text; {

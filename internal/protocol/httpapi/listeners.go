@@ -33,7 +33,7 @@ func (r *request) listeners() []apitypes.Listener {
 	listeners := []apitypes.Listener{}
 	for _, l := range r.server.options.Listeners {
 		ip, port := l.address()
-		listeners = append(listeners, apitypes.Listener{Node: r.node(), Protocol: l.protocol(), IP: ip, Port: port, TLS: l.TLS, Purpose: l.purpose()})
+		listeners = append(listeners, apitypes.Listener{Node: r.nodeName(), Protocol: l.protocol(), IP: ip, Port: port, TLS: l.TLS, Purpose: l.purpose()})
 	}
 	return listeners
 }
@@ -45,7 +45,7 @@ func (r *request) contexts() []apitypes.WebContext {
 		if l.Protocol == config.API {
 			ip, port := l.address()
 			contexts = append(contexts, apitypes.WebContext{
-				Node: r.node(), Description: "RabbitMQ Management", Path: cmp.Or(r.server.options.PathPrefix, "/"), IP: ip, Port: strconv.Itoa(port),
+				Node: r.nodeName(), Description: "RabbitMQ Management", Path: cmp.Or(r.server.options.PathPrefix, "/"), IP: ip, Port: strconv.Itoa(port),
 			})
 		}
 	}

@@ -30,14 +30,14 @@ func checkDefinitions(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	objections, rehearsal := []apitypes.Objection{}, r.catalog.NewImportCheck()
+	objections, check := []apitypes.Objection{}, r.catalog.NewImportCheck()
 	err = definitions.DecodeApart(text, func(list string, index int, d catalog.Definitions, fault error) {
 		var o apitypes.Objection
 		if fault != nil {
 			o.Refusal = fault.Error()
 		} else {
-			r.sign(&d)
-			o = rehearsal.Try(d)
+			r.setDefiner(&d)
+			o = check.Try(d)
 		}
 		o.List, o.Index = list, index
 		if o.Refusal != "" || o.UnknownKeys != nil || o.Inert != nil {
@@ -97,7 +97,7 @@ func rehashMessages(r *request) (any, error) {
 	})
 }
 
-// oneLoadAtATime bounds memory however many loads come, and lets a stream know a repeat.
+// oneLoadAtATime bounds memory however many loads arrive at once, and lets a stream recognise a repeated one.
 func (r *request) oneLoadAtATime(do func() (any, error)) (any, error) {
 	select {
 	case r.server.loading <- struct{}{}:

@@ -16,7 +16,7 @@ func (r *request) askNodes(query string, chosen func(name string) bool) (nodes [
 	for i, description := range inspect.DescribeNodes(r.Context(), r.broker, o, query, chosen) {
 		switch m := o.Nodes[i]; {
 		case !chosen(m.Name):
-		case m.Name == r.node():
+		case m.Name == r.nodeName():
 			nodes = append(nodes, nil)
 		default:
 			remote := &apitypes.NodeInfo{NodeIdentity: apitypes.NodeIdentity{Name: m.Name, Type: nodeType, Running: m.Running(), Drained: m.Standing != apitypes.Active}}
@@ -41,8 +41,8 @@ func (r *request) describeNodes(chosen func(name string) bool) items {
 
 func everyNode(string) bool { return true }
 
-// profile is this node's part in another's describeNodes.
-func (s *Server) profile(query string) ([]byte, error) {
+// describeForPeer returns this node's description in JSON, for another node's askNodes.
+func (s *Server) describeForPeer(query string) ([]byte, error) {
 	r := &request{Request: &http.Request{URL: &url.URL{RawQuery: query}}, server: s, broker: s.broker, catalog: s.broker.Catalog()}
 	if err := r.readURL(); err != nil {
 		return nil, err

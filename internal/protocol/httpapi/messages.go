@@ -55,7 +55,7 @@ func publish(r *request) (any, error) {
 	return outcome, err
 }
 
-// readEnvelope gives a message's routing key, and its properties as on the wire.
+// readEnvelope returns a message's routing key, and its properties in AMQP's encoding.
 func readEnvelope(body *definitions.Entry) (key string, properties []byte) {
 	key = body.Text("routing_key")
 	if len(key) > math.MaxUint8 {
@@ -85,7 +85,7 @@ func asChannelError(err error) error {
 	return err
 }
 
-// ackModes count no return, since whoever requeues here has only looked.
+// ackModes requeue without raising a message's delivery count, since whoever requeues here has only looked at it.
 var ackModes = map[string]shard.Outcome{
 	"ack_requeue_true": shard.Released, "ack_requeue_false": shard.Acked,
 	"reject_requeue_true": shard.Released, "reject_requeue_false": shard.Rejected,
@@ -153,7 +153,7 @@ func getMessages(r *request) (any, error) {
 		if err := c.CheckRead(q.Name); err != nil || count == 0 {
 			return err
 		}
-		if err := r.expectMessages(q, 1, truncate); err != nil { // after the first it can end early
+		if err := r.reserveForMessages(q, 1, truncate); err != nil { // after the first it can end early
 			return err
 		}
 		return c.Fetch(q.Name, outcome, func(d *shard.Delivery, remaining int) bool {
@@ -163,10 +163,10 @@ func getMessages(r *request) (any, error) {
 				size: len(d.Body), remaining: remaining, earlier: d.Earlier, redelivered: d.Redelivered,
 			})
 			weight += len(d.Properties) + len(payload)
-			return int64(len(taken)) < min(count, maxFetched) && weight < maxFetchedBytes && r.hasRoomFor(weight)
+			return int64(len(taken)) < min(count, maxFetched) && weight < maxFetchedBytes && r.canHold(weight)
 		})
 	})
-	r.weighReply(weight)
+	r.resizeReservation(weight)
 	for _, f := range taken {
 		f.asText = encoding == "auto" && utf8.Valid(f.payload)
 	}

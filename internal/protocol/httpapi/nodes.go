@@ -13,7 +13,7 @@ import (
 
 // describeNode describes this node.
 func (r *request) describeNode(info *apitypes.NodeInfo, want wanted) any {
-	info.NodeIdentity = apitypes.NodeIdentity{Name: r.node(), Type: nodeType, Running: r.running(), Drained: r.drained()}
+	info.NodeIdentity = apitypes.NodeIdentity{Name: r.nodeName(), Type: nodeType, Running: r.running(), Drained: r.drained()}
 	if r.noStats {
 		return &info.NodeIdentity
 	}
@@ -41,9 +41,9 @@ func (r *request) describeNode(info *apitypes.NodeInfo, want wanted) any {
 // RabbitMQ has other values for these. usagi has only one.
 const nodeType, ratesMode = "disc", "basic"
 
-func (r *request) node() string { return r.broker.Options().Name }
+func (r *request) nodeName() string { return r.broker.Options().Name }
 
-func (r *request) drained() bool { return r.outline().Member(r.node()).Standing != apitypes.Active }
+func (r *request) drained() bool { return r.outline().Member(r.nodeName()).Standing != apitypes.Active }
 
 // unreachable names the members that a node which is cut off cannot reach.
 func (r *request) unreachable() []string {

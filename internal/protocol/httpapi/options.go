@@ -23,7 +23,7 @@ const (
 	maxConnections = 1024
 
 	headerTimeout = 10 * time.Second
-	// stallTimeout is how long a client may take over each stallUnit of a body or of a reply.
+	// stallTimeout is how long a client may take to send or to read each stallUnit bytes of a body or a reply.
 	stallTimeout = 30 * time.Second
 	stallUnit    = 64 << 10
 	idleTimeout  = 2 * time.Minute
@@ -66,6 +66,6 @@ type Listener struct {
 	Protocol *config.Protocol
 	Addr     net.Addr
 	TLS      bool
-	// Certificates, if set, gives those that it presents now, for the check of their expiry.
+	// Certificates, if set, returns those that the listener currently presents, for the check of their expiry.
 	Certificates func() []*x509.Certificate
 }

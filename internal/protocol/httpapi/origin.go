@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// sameOrigin knows a browser's request from another site by the headers that no page can forge.
+// sameOrigin recognises a browser's request from another site by the headers that no page can forge.
 var sameOrigin = http.NewCrossOriginProtection()
 
 // checkOrigin tells a browser what another site's page may do, and refuses it the rest. A browser

@@ -9,7 +9,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// overview sums the vhosts that the caller may watch. Only one who has monitoring sees the node.
+// overview sums the vhosts that the caller may watch. Only a caller with monitoring sees the node.
 func overview(r *request) (any, error) {
 	all := r.server.traffic.Sum(r.broker, inspect.ByVhost)
 	totals, objects := r.sumVhosts(&all)
@@ -32,7 +32,7 @@ func overview(r *request) (any, error) {
 	}
 	o.Retention.Basic, o.Retention.Detailed = o.Retention.Global, []int64{}
 	if r.caller.has(monitoring) {
-		o.Node = r.node()
+		o.Node = r.nodeName()
 	}
 	if r.noStats {
 		return r.show(&o)

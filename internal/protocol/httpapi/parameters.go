@@ -9,21 +9,20 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// parameters has the policies only if the path asks for their component.
+// parameters includes the policies only if the path asks for their component.
 func (r *request) parameters() items {
 	components := []string{definitions.OperatorPolicyComponent, definitions.LimitsComponent, definitions.ShovelComponent}
-	if r.names("component") {
+	if r.hasWildcard("component") {
 		components = []string{r.PathValue("component")}
 	}
-	return itemsOf(matching(r, definitions.Parameters(r.maskShovels(r.administration()), components...)))
+	return itemsOf(matching(r, definitions.Parameters(r.maskShovels(r.scopedDefinitions()), components...)))
 }
 
 func listParameters(r *request) (any, error) { return r.list(r.parameters()) }
 
 func showParameter(r *request) (any, error) { return r.showFirst(r.parameters()) }
 
-// checkComponent keeps a policymaker from lifting, by this way round, what only an administrator
-// can set.
+// checkComponent keeps a policymaker from changing, as a parameter, what only an administrator may set.
 func (r *request) checkComponent() error {
 	switch r.PathValue("component") {
 	case definitions.OperatorPolicyComponent, definitions.LimitsComponent:
@@ -39,9 +38,9 @@ func putParameter(r *request) (any, error) {
 	}
 	var d catalog.Definitions
 	body.AddParameter(&d, r.PathValue("component"), r.vhost(), r.PathValue("name"))
-	r.sign(&d)
+	r.setDefiner(&d)
 	if body.Err() == nil {
-		if err := r.vetShovels(d); err != nil {
+		if err := r.checkShovels(d); err != nil {
 			return nil, validated(err)
 		}
 	}
@@ -49,7 +48,7 @@ func putParameter(r *request) (any, error) {
 	return afterPut(existed), validated(r.define(body, d))
 }
 
-// validated begins the refusal of a parameter's value as RabbitMQ does, since clients match on that.
+// validated prefixes the refusal of a parameter's value as RabbitMQ does, since clients match on that text.
 func validated(err error) error {
 	if refusal.Is(err, refusal.Precondition) {
 		return badRequest("Validation failed\n\n%v\n", err)
@@ -74,14 +73,14 @@ func deleteParameter(r *request) (any, error) {
 }
 
 func (r *request) globalParameters() items {
-	return itemsOf(matching(r, definitions.Each(r.administration().Parameters, definitions.GlobalParameter)))
+	return itemsOf(matching(r, definitions.Each(r.scopedDefinitions().Parameters, definitions.GlobalParameter)))
 }
 
 func listGlobalParameters(r *request) (any, error) { return r.list(r.globalParameters()) }
 
 func showGlobalParameter(r *request) (any, error) { return r.showFirst(r.globalParameters()) }
 
-// checkGlobal keeps the cluster's name for administrators, as /api/cluster-name does.
+// checkGlobal lets only administrators change the cluster's name, as /api/cluster-name does.
 func (r *request) checkGlobal() error {
 	if r.PathValue("name") == broker.ClusterNameParameter {
 		return r.authorise(administrator)

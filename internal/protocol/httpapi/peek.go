@@ -32,11 +32,11 @@ func peek(r *request) (any, error) {
 		limit = 1
 	}
 	q, name, look := r.queue(), r.PathValue("queue"), inspect.Peek
-	if r.names("exchange") {
+	if r.hasWildcard("exchange") {
 		x, _ := r.exchange()
 		q, name, look = x.Delayed, r.exchangeName("exchange"), inspect.PeekDelayed
 	}
-	if err := r.expectMessages(q, int64(limit), int64(truncate)); err != nil {
+	if err := r.reserveForMessages(q, int64(limit), int64(truncate)); err != nil {
 		return nil, err
 	}
 	var text encoded // which may be much larger than the page
@@ -47,6 +47,6 @@ func peek(r *request) (any, error) {
 		}
 		return err
 	})
-	r.weighReply(len(text))
+	r.resizeReservation(len(text))
 	return text, err
 }

@@ -7,16 +7,16 @@ import (
 )
 
 func (r *request) grants() items {
-	return itemsOf(matching(r, definitions.Each(r.administration().Grants, definitions.Grant)))
+	return itemsOf(matching(r, definitions.Each(r.scopedDefinitions().Grants, definitions.Grant)))
 }
 
 func (r *request) topicGrants() items {
-	return itemsOf(matching(r, definitions.Each(r.administration().TopicGrants, definitions.TopicGrant)))
+	return itemsOf(matching(r, definitions.Each(r.scopedDefinitions().TopicGrants, definitions.TopicGrant)))
 }
 
 // listOfUser is list, unless the path has a {user} who does not exist.
 func (r *request) listOfUser(all items) (any, error) {
-	if _, found := r.catalog.User(r.PathValue("user")); !found && r.names("user") {
+	if _, found := r.catalog.User(r.PathValue("user")); !found && r.hasWildcard("user") {
 		return nil, errNotFound
 	}
 	return r.list(all)
@@ -28,7 +28,7 @@ func showPermissions(r *request) (any, error) { return r.showFirst(r.grants()) }
 
 func listTopicPermissions(r *request) (any, error) { return r.listOfUser(r.topicGrants()) }
 
-// showTopicPermissions gives a list, since a user may have them for several exchanges.
+// showTopicPermissions replies with a list, since a user may have them for several exchanges.
 func showTopicPermissions(r *request) (any, error) {
 	found := r.topicGrants()
 	if found.count == 0 {
@@ -51,7 +51,7 @@ func putTopicPermissions(r *request) (any, error) {
 	})
 }
 
-// putGrant has the vhost as {place}, since RabbitMQ's status for one that is missing is 400 here.
+// putGrant serves routes that call the vhost {place}, so that a missing one gets RabbitMQ's 400 and not the usual 404.
 func (r *request) putGrant(add func(d *catalog.Definitions, body *definitions.Entry, vhost, user string) (existed bool)) (any, error) {
 	body, err := r.body()
 	if err != nil {
@@ -77,7 +77,7 @@ func deleteTopicPermissions(r *request) (any, error) {
 	if r.topicGrants().count == 0 {
 		return nil, errNotFound
 	}
-	if r.names("exchange") {
+	if r.hasWildcard("exchange") {
 		return afterDelete(r.catalog.ClearTopicPermissions(r.PathValue("user"), r.vhost(), r.PathValue("exchange")))
 	}
 	return afterDelete(r.catalog.ClearTopicPermissions(r.PathValue("user"), r.vhost()))

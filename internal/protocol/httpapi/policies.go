@@ -8,42 +8,42 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// The same handlers serve policies and operator policies.
+// byOperator says whether the route is for operator policies, which share their handlers with the other policies.
 func (r *request) byOperator() bool { return strings.Contains(r.Pattern, "/operator-policies") }
 
 func (r *request) policies() []apitypes.PolicyInfo {
-	return matching(r, definitions.Policies(r.administration(), r.byOperator()))
+	return matching(r, definitions.Policies(r.scopedDefinitions(), r.byOperator()))
 }
 
-// listPolicies counts what each one governs, if it is asked to.
+// listPolicies also counts the queues and exchanges that each policy applies to, with ?governed=true.
 func listPolicies(r *request) (any, error) {
 	policies := r.policies()
 	if r.flag("governed") {
 		queues, exchanges := r.countGoverned()
 		for i, p := range policies {
-			name := governor{p.Vhost, p.Name}
+			name := policyID{p.Vhost, p.Name}
 			policies[i].Queues, policies[i].Exchanges = new(queues[name]), new(exchanges[name])
 		}
 	}
 	return r.list(itemsOf(policies))
 }
 
-type governor struct{ vhost, policy string }
+type policyID struct{ vhost, policy string }
 
-func (r *request) countGoverned() (queues, exchanges map[governor]int) {
-	queues, exchanges = map[governor]int{}, map[governor]int{}
-	governorOf := func(vhost string, g catalog.EffectivePolicy) governor {
+func (r *request) countGoverned() (queues, exchanges map[policyID]int) {
+	queues, exchanges = map[policyID]int{}, map[policyID]int{}
+	idOf := func(vhost string, g catalog.EffectivePolicy) policyID {
 		if r.byOperator() {
-			return governor{vhost, g.OperatorPolicy}
+			return policyID{vhost, g.OperatorPolicy}
 		}
-		return governor{vhost, g.Policy}
+		return policyID{vhost, g.Policy}
 	}
 	for _, vhost := range r.vhosts() {
 		for _, q := range r.catalog.QueuesIn(vhost) {
-			queues[governorOf(vhost, q.EffectivePolicy())]++
+			queues[idOf(vhost, q.EffectivePolicy())]++
 		}
 		for _, x := range r.catalog.ExchangesIn(vhost) {
-			exchanges[governorOf(vhost, x.EffectivePolicy)]++
+			exchanges[idOf(vhost, x.EffectivePolicy)]++
 		}
 	}
 	return queues, exchanges
@@ -64,8 +64,8 @@ func deletePolicy(r *request) (any, error) {
 	return afterDelete(r.changer().DeletePolicy(r.vhost(), r.PathValue("name"), r.byOperator()))
 }
 
-// asksFor applies the parameters policy and operator_policy of a list. An empty one asks for what has none.
-func (r *request) asksFor(g catalog.EffectivePolicy) bool {
+// matchesPolicyFilter applies a list's parameters policy and operator_policy. An empty value asks for what has no such policy.
+func (r *request) matchesPolicyFilter(g catalog.EffectivePolicy) bool {
 	fits := func(parameter, name string) bool { return !r.query.Has(parameter) || r.query.Get(parameter) == name }
 	return fits("policy", g.Policy) && fits("operator_policy", g.OperatorPolicy)
 }

@@ -26,7 +26,7 @@ var previewRoutes = []route{
 	{"PUT", "/api/usagi/preview/permissions/{place}/{user}", administrator, previewOf(putPermissions)},
 	{"PUT", "/api/usagi/preview/topic-permissions/{place}/{user}", administrator, previewOf(putTopicPermissions)},
 	{"POST", "/api/usagi/preview/usagi/users/{name}", administrator, previewOf(addUser)},
-	{"PATCH", "/api/usagi/preview/usagi/users/{name}", administrator, previewOf(amendUser)},
+	{"PATCH", "/api/usagi/preview/usagi/users/{name}", administrator, previewOf(patchUser)},
 	{"DELETE", "/api/usagi/preview/users/{name}", administrator, previewOf(deleteUser)},
 	{"DELETE", "/api/usagi/preview/permissions/{vhost}/{user}", administrator, previewOf(deletePermissions)},
 	{"DELETE", "/api/usagi/preview/connections/{connection}", management, previewOf(closeConnections)},
@@ -37,7 +37,7 @@ var previewRoutes = []route{
 	{"DELETE", "/api/usagi/preview/bindings/{vhost}/e/{source}/e/{exchange}/{properties}", management, previewOf(deleteBinding)},
 }
 
-// A changer is what the handlers of those routes act on.
+// A changer is what the handlers of those routes act on: a realRun or a dryRun.
 type changer interface {
 	Define(catalog.Definitions) error
 	DeletePolicy(vhost, name string, operator bool) error
@@ -45,7 +45,7 @@ type changer interface {
 	DeleteVhost(name string) error
 	DeleteUsers(names []string, keepAdministrator bool) error
 	ClearPermissions(user, vhost string) error
-	dismiss([]*connection)
+	disconnect([]*connection)
 	deleteQueue(by *broker.Client, name string) (messages int, err error)
 	deleteExchange(by *broker.Client, name string) error
 	unbind(by *broker.Client, b catalog.Binding) error
@@ -71,7 +71,7 @@ func (run realRun) deleteExchange(by *broker.Client, name string) error {
 	return by.DeleteExchange(name, run.r.flag("if-unused"))
 }
 
-func (run realRun) dismiss(connections []*connection) {
+func (run realRun) disconnect(connections []*connection) {
 	tokens := map[uint64]bool{}
 	for _, c := range connections {
 		tokens[c.Token] = true
@@ -81,7 +81,7 @@ func (run realRun) dismiss(connections []*connection) {
 
 func (realRun) unbind(by *broker.Client, b catalog.Binding) error { return by.Unbind(b) }
 
-// A dryRun adds to the catalog's preview what that does not know of: shovels and clients.
+// A dryRun adds to the catalog's preview what the catalog does not know of: shovels and clients.
 type dryRun struct {
 	*catalog.Preview
 	r *request

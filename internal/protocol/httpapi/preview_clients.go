@@ -15,7 +15,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// Some queues end with their clients. This file adds those to a dry run that closes connections, or takes away the right to read.
+// Some queues end with their clients. This file adds those to a dry run that closes connections or revokes read permission.
 
 func (run dryRun) DeleteUsers(names []string, keepAdministrator bool) error {
 	if err := run.Preview.DeleteUsers(names, keepAdministrator); err != nil {
@@ -27,11 +27,11 @@ func (run dryRun) DeleteUsers(names []string, keepAdministrator bool) error {
 			closing = append(closing, c)
 		}
 	}
-	run.dismiss(closing)
+	run.disconnect(closing)
 	return nil
 }
 
-func (run dryRun) dismiss(connections []*connection) {
+func (run dryRun) disconnect(connections []*connection) {
 	closing, vhosts := map[uint64]bool{}, map[string]bool{}
 	for _, c := range connections {
 		closing[c.Token], vhosts[c.Vhost] = true, true
@@ -55,7 +55,7 @@ func (run dryRun) dismiss(connections []*connection) {
 	}
 }
 
-// addRevokedConsumers covers the channels that are closed because a consumer of theirs may no longer read.
+// addRevokedConsumers adds the channels that are closed because one of their consumers may no longer read.
 func (run dryRun) addRevokedConsumers() {
 	revoked := map[inspect.ChannelID]bool{}
 	for _, c := range consumersOf(channelsOf(run.r.allConnections())...) {
@@ -74,8 +74,8 @@ func (run dryRun) addRevokedConsumers() {
 	}
 }
 
-// closeChannels covers the auto-delete queues whose consumers are all on channels that are closed, and the messages
-// that those channels give back.
+// closeChannels adds the auto-delete queues whose consumers are all on channels that are closed, and the messages that those
+// channels requeue.
 func (run dryRun) closeChannels(closes func(connection uint64, channel int) bool) {
 	byQueue, lost := run.r.consumersByQueue(), map[*catalog.Queue]int{}
 	for q, consumers := range byQueue {

@@ -48,12 +48,12 @@ func (run dryRun) describeShovel(e catalog.Effect, s catalog.Shovel) apitypes.Ch
 		change.Notes = append(change.Notes, run.describeOldSource(old))
 	}
 	spec, _ := definitions.ParseShovel(s.Value) // it has been checked
-	goesOn := replaces && !e.NewSource
-	arrivals := run.arrivalsOf(spec, old, goesOn)
+	continues := replaces && !e.NewSource
+	arrivals := run.arrivalsOf(spec, old, continues)
 	if arrivals.From != nil {
 		change.Notes = append(change.Notes, fmt.Sprintf("It takes %s out of the queue '%s' at once.", english.Plural(arrivals.Count, "message", ""), arrivals.From.Name))
 	}
-	remote := !spec.Source.URIs[0].Local() && (spec.Source.Queue != "" || goesOn)
+	remote := !spec.Source.URIs[0].Local() && (spec.Source.Queue != "" || continues)
 	targets := run.targetsOf(spec.Destination)
 	for _, target := range targets {
 		if remote || arrivals.From != nil {
@@ -71,10 +71,11 @@ func (run dryRun) describeShovel(e catalog.Effect, s catalog.Shovel) apitypes.Ch
 	return change
 }
 
-// arrivalsOf counts what a shovel would take at once from a queue of this broker's. One that goes on from an old one has its messages too.
-func (run dryRun) arrivalsOf(spec definitions.Shovel, old catalog.Shovel, goesOn bool) (arrivals catalog.Arrivals) {
+// arrivalsOf counts what a shovel would take at once from a queue of this broker. If it continues from an old shovel, it also
+// gets that one's unacked messages.
+func (run dryRun) arrivalsOf(spec definitions.Shovel, old catalog.Shovel, continues bool) (arrivals catalog.Arrivals) {
 	uri := spec.Source.URIs[0]
-	if !uri.Local() || spec.Source.Queue == "" && !goesOn {
+	if !uri.Local() || spec.Source.Queue == "" && !continues {
 		return arrivals
 	}
 	q := run.r.catalog.Queue(uri.Vhost, cmp.Or(spec.Source.Queue, old.OwnQueue()))
@@ -83,7 +84,7 @@ func (run dryRun) arrivalsOf(spec definitions.Shovel, old catalog.Shovel, goesOn
 	}
 	state, _ := run.r.broker.InspectNow(q)
 	arrivals = catalog.Arrivals{Count: state.Ready, From: q}
-	if goesOn {
+	if continues {
 		arrivals.Count += state.Unacked
 	}
 	if spec.DeleteAfter >= 0 {
@@ -105,7 +106,7 @@ func (run dryRun) describeOldSource(old catalog.Shovel) string {
 	return fmt.Sprintf("It has another source. %s is not forwarded, and stays in the queue '%s'.", waiting, old.OwnQueue())
 }
 
-// targetsOf gives the queues of this broker that a destination leads to, as far as that does not depend on the message.
+// targetsOf returns the queues of this broker that a destination leads to, as far as that does not depend on the message.
 func (run dryRun) targetsOf(to definitions.End) []*catalog.Queue {
 	probe := catalog.Probe{Vhost: to.URIs[0].Vhost, Key: to.Queue}
 	if to.Exchange != nil {
@@ -158,7 +159,7 @@ func (run dryRun) DeleteVhost(name string) error {
 	return nil
 }
 
-// addShovelsLeftBehind names those whose definer is deleted, or the queue or the exchange at a local end.
+// addShovelsLeftBehind adds the shovels that lose the user who defined them, or the queue or the exchange at a local endpoint.
 func (run dryRun) addShovelsLeftBehind() {
 	if !slices.ContainsFunc(run.Effects, func(e catalog.Effect) bool { return e.Action == apitypes.Remove }) {
 		return

@@ -15,16 +15,16 @@ import (
 type queue struct {
 	*catalog.Queue
 	meter
-	held, parked                    int
-	bytes, waitingBytes, takenBytes int64
+	scheduled, parked               int
+	bytes, readyBytes, unackedBytes int64
 	consumers                       int32
-	away                            bool // so that its figures are unknown
+	unavailable                     bool // no node serves it, so its statistics are unknown
 }
 
 func (q *queue) describe(info *apitypes.QueueInfo, want wanted) any {
 	q.define(&info.QueueDefinition, want)
 	r := q.request
-	if q.away || r.noStats && !r.flag("enable_queue_totals") {
+	if q.unavailable || r.noStats && !r.flag("enable_queue_totals") {
 		return &info.QueueDefinition
 	}
 	q.fillLengths(&info.Lengths, want)
@@ -34,17 +34,17 @@ func (q *queue) describe(info *apitypes.QueueInfo, want wanted) any {
 			*apitypes.MessageCounts
 		}{&info.QueueDefinition, &info.MessageCounts}
 	}
-	info.Scheduled, info.Parked, info.Consumers = q.held, q.parked, int(q.consumers)
-	info.Bytes, info.ReadyBytes, info.UnackedBytes = q.bytes, q.waitingBytes, q.takenBytes
+	info.Scheduled, info.Parked, info.Consumers = q.scheduled, q.parked, int(q.consumers)
+	info.Bytes, info.ReadyBytes, info.UnackedBytes = q.bytes, q.readyBytes, q.unackedBytes
 	fillMessageStats(&q.meter, &info.Stats, want, (*meter).fillQueueStats)
-	if info.Ready > 0 && want.has(&info.OldestReadyAt) && (r.names("queue") || r.flag("oldest")) {
+	if info.Ready > 0 && want.has(&info.OldestReadyAt) && (r.hasWildcard("queue") || r.flag("oldest")) {
 		info.OldestReadyAt = inspect.Oldest(r.broker, q.Queue)
 	}
 	if want.has(&info.ExclusiveConsumer, &info.SingleActiveConsumer) {
 		info.ExclusiveConsumer = q.firstTag(func(c consumer) bool { return c.Exclusive })
 		info.SingleActiveConsumer = q.firstTag(func(c consumer) bool { return c.Active && q.Settings().SingleActiveConsumer })
 	}
-	if want.has(&info.ConsumerDetails) && r.names("queue") {
+	if want.has(&info.ConsumerDetails) && r.hasWildcard("queue") {
 		info.ConsumerDetails = consumerDetails(q.subscribers())
 	}
 	return info
@@ -90,7 +90,7 @@ func (q *queue) define(d *apitypes.QueueDefinition, want wanted) {
 func (q *queue) location() inspect.QueueLocation { return q.request.outline().Locate(q.Queue) }
 
 func (q *queue) state() string {
-	if !q.away {
+	if !q.unavailable {
 		return apitypes.QueueRunning
 	}
 	switch s := q.location().Shard; {
@@ -126,11 +126,11 @@ func (r *request) describeQueues(found ...*catalog.Queue) items {
 	for _, q := range found {
 		switch state, exists := inspect(q); {
 		case state.Away:
-			queues = append(queues, &queue{Queue: q, meter: meter{request: r}, away: true})
+			queues = append(queues, &queue{Queue: q, meter: meter{request: r}, unavailable: true})
 		case exists:
 			queues = append(queues, &queue{
-				Queue: q, meter: r.meterOf(q, queueReading(&state)), held: state.Held, parked: state.Parked, consumers: int32(state.Consumers),
-				bytes: state.Bytes + state.UnackedBytes, waitingBytes: state.Bytes, takenBytes: state.UnsettledBytes(),
+				Queue: q, meter: r.meterOf(q, queueReading(&state)), scheduled: state.Held, parked: state.Parked, consumers: int32(state.Consumers),
+				bytes: state.Bytes + state.UnackedBytes, readyBytes: state.Bytes, unackedBytes: state.UnsettledBytes(),
 			})
 		}
 	}
@@ -145,7 +145,7 @@ func listQueues(r *request) (any, error) {
 	if r.flag("no_streams") {
 		found = slices.DeleteFunc(found, func(q *catalog.Queue) bool { return q.Type() == catalog.Stream })
 	}
-	found = slices.DeleteFunc(found, func(q *catalog.Queue) bool { return !r.asksFor(q.EffectivePolicy()) })
+	found = slices.DeleteFunc(found, func(q *catalog.Queue) bool { return !r.matchesPolicyFilter(q.EffectivePolicy()) })
 	return r.list(r.describeQueues(found...))
 }
 

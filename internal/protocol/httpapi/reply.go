@@ -16,7 +16,7 @@ import (
 type (
 	// A status is a reply with no body.
 	status int
-	// written says that the handler has answered by itself.
+	// written says that the handler has sent the response itself.
 	written struct{}
 )
 
@@ -83,7 +83,7 @@ func (r *request) failureOf(err error) failure {
 }
 
 func (r *request) reply(result any, err error) {
-	defer r.replyClaim.Release()
+	defer r.replyReservation.Release()
 	if err != nil {
 		f := r.failureOf(err)
 		r.send(f.status, object{"error": f.code, "reason": f.reason})
@@ -105,14 +105,14 @@ func (r *request) send(code int, value any) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Cache-Control", "no-cache")
 	r.w.WriteHeader(code)
-	e := encoder{out: bufio.NewWriter(pacedWriter{claimedReply{r.w, r.replyClaim}})}
+	e := encoder{out: bufio.NewWriter(pacedWriter{reservedReply{r.w, r.replyReservation}})}
 	e.encode(value)
 	if e.err != nil || e.out.Flush() != nil {
 		panic(http.ErrAbortHandler) // so that half a reply is not taken for the whole
 	}
 }
 
-// sendLines begins a reply of one JSON value a line. If the client goes, the request's context says so.
+// sendLines begins a reply of one JSON value per line. If the client disconnects, the request's context is cancelled.
 func (r *request) sendLines() (send func(any)) {
 	r.w.Header().Set("Content-Type", "application/x-ndjson")
 	r.w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -123,7 +123,7 @@ func (r *request) sendLines() (send func(any)) {
 	}
 }
 
-// A pacedWriter gives up on a client that has stopped reading.
+// A pacedWriter fails when its client has stopped reading.
 type pacedWriter struct{ http.ResponseWriter }
 
 func (w pacedWriter) Write(text []byte) (total int, err error) {

@@ -23,7 +23,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// A request is one call, with all that a handler needs to answer it.
+// A request is one call of the API, with all that a handler needs.
 type request struct {
 	*http.Request
 	w       http.ResponseWriter
@@ -36,7 +36,7 @@ type request struct {
 	// consoleLogin is set if the request comes from the console, for a user who has logged in there.
 	consoleLogin *catalog.Principal
 
-	replyClaim *bufferquota.Reservation // for one that has many bytes of messages
+	replyReservation *bufferquota.Reservation // for a reply that holds many bytes of messages
 
 	query   url.Values
 	columns columns
@@ -47,7 +47,7 @@ type request struct {
 	connections []*connection
 	owners      map[uint64]*connection
 	consumers   map[*catalog.Queue][]consumer
-	samples     recalled
+	samples     cachedWindow
 	outlined    *inspect.Outline
 }
 
@@ -67,12 +67,12 @@ func (r *request) readURL() (err error) {
 	if err != nil {
 		return badRequest("the query is malformed: %v", err)
 	}
-	for _, guard := range []string{"if-empty", "if-unused"} { // taken for false, one would cost messages
+	for _, guard := range []string{"if-empty", "if-unused"} { // a typo that was read as false could cost messages
 		if _, err := strconv.ParseBool(r.query.Get(guard)); err != nil && r.query.Has(guard) {
 			return badRequest("%s must be true or false", guard)
 		}
 	}
-	for name := range r.query { // passed over, it would make a real change of what was meant as none
+	for name := range r.query { // if it were ignored, an intended dry run would be a real change
 		if r.Method != http.MethodGet && strings.EqualFold(withoutSeparators.Replace(name), "dryrun") {
 			return badRequest("%s is no parameter: for a dry run, put usagi/preview/ before the path, or dry_run in the body of a replay, a move or a deletion", name)
 		}
@@ -85,12 +85,14 @@ var withoutSeparators = strings.NewReplacer("_", "", "-", "")
 
 func (r *request) vhost() string { return r.PathValue("vhost") }
 
-// names says whether the route's pattern has a wildcard.
-func (r *request) names(wildcard string) bool { return strings.Contains(r.Pattern, "{"+wildcard+"}") }
+// hasWildcard says whether the route's pattern has a wildcard.
+func (r *request) hasWildcard(wildcard string) bool {
+	return strings.Contains(r.Pattern, "{"+wildcard+"}")
+}
 
-// fits says whether the path has that value for a wildcard, or has no such wildcard.
-func (r *request) fits(wildcard, value string) bool {
-	return !r.names(wildcard) || r.PathValue(wildcard) == value
+// pathAllows says whether the path has that value for a wildcard, or has no such wildcard.
+func (r *request) pathAllows(wildcard, value string) bool {
+	return !r.hasWildcard(wildcard) || r.PathValue(wildcard) == value
 }
 
 func (r *request) flag(parameter string) bool {
@@ -146,7 +148,7 @@ func (r *request) readInto(text *bytes.Buffer, limit int64) ([]byte, error) {
 			return text.Bytes(), control.SetReadDeadline(time.Time{})
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return nil, &failure{http.StatusRequestTimeout, "request_timeout", "the body came too slowly"}
-		case errors.As(err, new(*http.MaxBytesError)) || errors.Is(err, errNoRoom):
+		case errors.As(err, new(*http.MaxBytesError)) || errors.Is(err, errNoMemory):
 			return nil, err
 		case err != nil:
 			return nil, badRequest("the body could not be read: %v", err)

@@ -161,7 +161,7 @@ func TestASlowClientIsDropped(t *testing.T) {
 			return ours
 		}
 		for _, c := range []struct {
-			sent, answer string
+			sent, handle string
 			after        time.Duration
 		}{
 			{"GET /api/whoami HTTP/1.1\r\n", "", headerTimeout},
@@ -170,7 +170,7 @@ func TestASlowClientIsDropped(t *testing.T) {
 		} {
 			began := time.Now()
 			got, _ := io.ReadAll(send(c.sent))
-			if took := time.Since(began); !strings.HasPrefix(string(got), c.answer) || took < c.after || took > c.after+time.Second {
+			if took := time.Since(began); !strings.HasPrefix(string(got), c.handle) || took < c.after || took > c.after+time.Second {
 				t.Errorf("%q: got %q, and the end after %v", c.sent, got, took)
 			}
 		}
@@ -183,7 +183,7 @@ func TestASlowClientIsDropped(t *testing.T) {
 }
 
 func TestAListenerTakesOnlySoManyConnections(t *testing.T) {
-	track := start(t).server.limitConnections(publicDoor)
+	track := start(t).server.limitConnections(viaPublicPort)
 	t.Cleanup(func() {
 		for range maxConnections { // which count for the whole process
 			track(nil, http.StateClosed)

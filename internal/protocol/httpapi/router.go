@@ -12,7 +12,7 @@ import (
 type route struct {
 	method, pattern string
 	needs           tag
-	// handle gives a value to send as JSON, a status, or a [written].
+	// handle returns a value to send as JSON, a status, or a [written].
 	handle func(*request) (any, error)
 }
 
@@ -36,7 +36,7 @@ func split(path string) []string {
 	return strings.Split(strings.TrimSuffix(strings.TrimPrefix(path, "/"), "/"), "/")
 }
 
-// find sets the request's path values if it has a route. allowed is the methods that the path takes.
+// find returns the request's route, if there is one, and sets its path values. allowed lists the methods that the path takes.
 func (routes router) find(r *http.Request, escapedPath string) (found *route, allowed []string) {
 	segments := split(escapedPath)
 	for i, segment := range segments {

@@ -3,7 +3,7 @@ package httpapi
 import "slices"
 
 // allRoutes is the API. Where two patterns fit a path, the first wins.
-var allRoutes = slices.Concat(routes, previewRoutes, permittedRoutes, controlRoutes, inquiryRoutes, topicRoutes, dependentRoutes, clusterRoutes, shovelRoutes, loadRoutes)
+var allRoutes = slices.Concat(routes, previewRoutes, permittedRoutes, controlRoutes, diagnosticRoutes, topicRoutes, dependentRoutes, clusterRoutes, shovelRoutes, loadRoutes)
 
 // routes are those of RabbitMQ's management plugin, and the tunnel. The other tables lie beside their handlers.
 var routes = []route{
@@ -40,7 +40,7 @@ var routes = []route{
 	{"GET", "/api/channels", management, listChannels},
 	{"GET", "/api/channels/{channel}", management, showChannel},
 	{"GET", "/api/consumers", management, listConsumers},
-	{"GET", "/api/consumers/{vhost}", onlooker, listConsumers},
+	{"GET", "/api/consumers/{vhost}", observer, listConsumers},
 
 	{"GET", "/api/exchanges", management, listExchanges},
 	{"GET", "/api/exchanges/{vhost}", management, listExchanges},
@@ -79,7 +79,7 @@ var routes = []route{
 	{"DELETE", "/api/vhosts/{vhost}", administrator, deleteVhost},
 	{"POST", "/api/vhosts/{vhost}/deletion/protection", administrator, protectVhost},
 	{"DELETE", "/api/vhosts/{vhost}/deletion/protection", administrator, protectVhost},
-	{"POST", "/api/vhosts/{vhost}/start/{node}", administrator, alreadySo},
+	{"POST", "/api/vhosts/{vhost}/start/{node}", administrator, startVhost},
 
 	{"GET", "/api/users", administrator, listUsers},
 	{"GET", "/api/users/without-permissions", administrator, listUsersWithoutPermissions},
@@ -105,7 +105,7 @@ var routes = []route{
 	{"DELETE", "/api/topic-permissions/{vhost}/{user}/{exchange}", administrator, deleteTopicPermissions},
 
 	{"GET", "/api/vhost-limits", management, listVhostLimits},
-	{"GET", "/api/vhost-limits/{vhost}", onlooker, listVhostLimits},
+	{"GET", "/api/vhost-limits/{vhost}", observer, listVhostLimits},
 	{"PUT", "/api/vhost-limits/{vhost}/{name}", administrator, changeLimit},
 	{"DELETE", "/api/vhost-limits/{vhost}/{name}", administrator, changeLimit},
 	{"GET", "/api/user-limits", management, listUserLimits},
@@ -154,8 +154,8 @@ var routes = []route{
 	{"GET", "/api/health/checks/node-is-quorum-critical", management, checkQuorum},
 	{"GET", "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts", management, checkLeaders},
 	{"GET", "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/{pattern}", management, checkLeaders},
-	{"GET", "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}", onlooker, checkLeaders},
-	{"GET", "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{pattern}", onlooker, checkLeaders},
+	{"GET", "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}", observer, checkLeaders},
+	{"GET", "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{pattern}", observer, checkLeaders},
 	{"GET", "/api/health/checks/is-in-service", anyone, checkInService},
 	{"GET", "/api/health/checks/reached-target-cluster-size", anyone, checkRunning},
 	{"GET", "/api/health/checks/below-node-connection-limit", anyone, checkConnectionLimit},

@@ -131,7 +131,7 @@ func TestBindings(t *testing.T) {
 	s.call("POST bindings/%2F/e/amq.direct/q/missing").is(404).says("no queue 'missing'")
 }
 
-func TestAMessageKeepsItsPropertiesThroughBothDoors(t *testing.T) {
+func TestAMessageKeepsItsPropertiesThroughBothProtocols(t *testing.T) {
 	const properties = `{"content_type":"a","content_encoding":"b","headers":{"h":[1,{"i":1.5}]},"delivery_mode":2,"priority":3,"correlation_id":"c",
 		"reply_to":"d","expiration":"600000","message_id":"e","timestamp":1700000000,"type":"f","user_id":"guest","app_id":"g","cluster_id":""}`
 	s := start(t)

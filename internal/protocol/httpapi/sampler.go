@@ -11,8 +11,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// The subjects of the histories are these, a vhost's name, a *catalog.Queue, a
-// *catalog.ExchangeTraffic, and a inspect.ChannelID.
+// The subjects of the histories are these, a vhost's name, a *catalog.Queue, a *catalog.ExchangeTraffic and an
+// inspect.ChannelID.
 type (
 	nodeSubject    struct{}
 	clusterSubject struct{}
@@ -61,8 +61,8 @@ func (s *Server) sample(now int64) {
 				yield(x.Traffic, exchangeReading(all.Exchanges, &x))
 			}
 		}
-		for strand, counts := range all.Channels {
-			yield(strand, readingOf(&counts))
+		for channel, counts := range all.Channels {
+			yield(channel, readingOf(&counts))
 		}
 	})
 	s.totals.record(now, func(yield func(any, reading) bool) {
@@ -74,7 +74,7 @@ func (s *Server) sample(now int64) {
 	})
 }
 
-// readVhosts sums the traffic and the queues of every vhost, and shows each queue to visit.
+// readVhosts sums the traffic and the queue lengths of every vhost, and calls visit for each queue.
 func readVhosts(b *broker.Broker, all *inspect.Traffic, visit func(*catalog.Queue, *shard.QueueState)) map[string]*reading {
 	vhosts := map[string]*reading{}
 	for name, counts := range all.Vhosts {
@@ -112,7 +112,7 @@ func exchangeReading(flows map[inspect.ExchangeName]inspect.Flow, x *catalog.Exc
 	return reading{counters.Publish: int64(flow.In), counters.Deliver: int64(flow.Out)}
 }
 
-// churnReading adds that of queues, which every node counts for the whole cluster.
+// churnReading includes the churn of queues, which every node counts for the whole cluster.
 func churnReading(churn connections.Churn) reading {
 	return reading{
 		connectionsOpenedSlot: int64(churn.ConnectionsOpened), connectionsClosedSlot: int64(churn.ConnectionsClosed),

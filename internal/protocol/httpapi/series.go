@@ -20,8 +20,8 @@ type series struct {
 	seen int64
 }
 
-// A stretch is a sample, and the time until which it held.
-type stretch struct {
+// An interval is a sample, and the time until which its reading stayed the same.
+type interval struct {
 	sample
 	until int64
 }
@@ -34,14 +34,15 @@ func (s *series) add(next sample) {
 		s.latest = next
 	default:
 		if s.previous.time != 0 {
-			s.past = appendStretch(s.past, stretch{s.previous, s.latest.time})
+			s.past = appendInterval(s.past, interval{s.previous, s.latest.time})
 		}
 		s.previous, s.latest = s.latest, next
 	}
 }
 
-// lately is for the times of the last two rounds. While a third is being noted, the first of them may be in the past.
-func (s *series) lately(time int64) *reading {
+// recentAt returns the reading at the time of one of the last two rounds. While a third is being recorded, the older of the
+// two may already be in s.past.
+func (s *series) recentAt(time int64) *reading {
 	switch {
 	case time >= s.latest.time:
 		return &s.latest.reading
@@ -52,7 +53,7 @@ func (s *series) lately(time int64) *reading {
 	return &value
 }
 
-func appendStretch(packed []byte, s stretch) []byte {
+func appendInterval(packed []byte, s interval) []byte {
 	var used uint64
 	for slot, n := range s.reading {
 		if n != 0 {
@@ -73,7 +74,7 @@ func appendStretch(packed []byte, s stretch) []byte {
 	return packed
 }
 
-// varints is what is left to read of a packed stretch.
+// varints is what is left to read of a packed interval.
 type varints []byte
 
 func (v *varints) next() int64 {
@@ -82,7 +83,7 @@ func (v *varints) next() int64 {
 	return int64(n)
 }
 
-// firstPacked gives the times of the first stretch, its slots, and how many bytes it takes.
+// firstPacked returns the times of the first interval, its packed slots, and how many bytes it takes.
 func firstPacked(packed []byte) (time, until int64, rest varints, size int) {
 	size = 1 + int(packed[0])
 	rest = packed[1:size]
@@ -91,8 +92,8 @@ func firstPacked(packed []byte) (time, until int64, rest varints, size int) {
 	return time, until, rest, size
 }
 
-// thin keeps the samples that held at a step of a retention, and the last one before those, from which its
-// beginning is interpolated.
+// thin keeps only the samples that were in force at a step of the tiers, and the last one before the oldest tier, from which
+// the window's beginning is interpolated.
 func (s *series) thin(now int64, tiers []tier) {
 	kept := s.past[:0]
 	for at := 0; at < len(s.past) && tiers != nil; {
@@ -111,7 +112,7 @@ func (s *series) thin(now int64, tiers []tier) {
 	}
 }
 
-// stepAt gives the last tier's step for any age past that.
+// stepAt returns the step of the tier for an age, or of the last tier for any greater age.
 func stepAt(tiers []tier, age int64) int64 {
 	for len(tiers) > 1 && age > tiers[0].age {
 		tiers = tiers[1:]
@@ -120,12 +121,12 @@ func stepAt(tiers []tier, age int64) int64 {
 }
 
 // A timeline is a series unpacked, oldest first.
-type timeline []stretch
+type timeline []interval
 
 func (s *series) timeline() (t timeline) {
 	for packed := s.past; len(packed) > 0; {
 		time, until, rest, size := firstPacked(packed)
-		next, used := stretch{sample{time: time}, until}, rest.next()
+		next, used := interval{sample{time: time}, until}, rest.next()
 		for slot := range next.reading {
 			if used&(1<<slot) != 0 {
 				next.reading[slot] = rest.next()
@@ -134,12 +135,12 @@ func (s *series) timeline() (t timeline) {
 		t, packed = append(t, next), packed[size:]
 	}
 	if s.previous.time != 0 {
-		t = append(t, stretch{s.previous, s.latest.time})
+		t = append(t, interval{s.previous, s.latest.time})
 	}
-	return append(t, stretch{s.latest, math.MaxInt64})
+	return append(t, interval{s.latest, math.MaxInt64})
 }
 
-// at gives the reading at a time. If that has been thinned away, it interpolates across a gap, so that a count
+// at returns the reading at a time. If that sample has been thinned away, it interpolates across the gap, so that a count
 // rises at its mean rate and not in leaps.
 func (t timeline) at(time int64) (value reading, gap int64) {
 	after := max(sort.Search(len(t), func(i int) bool { return t[i].time > time }), 1)

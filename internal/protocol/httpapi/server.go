@@ -29,10 +29,10 @@ type Server struct {
 	routes  router
 	metrics http.Handler
 	console http.Handler
-	// consoleRoutes are the routes that hide no name.
+	// consoleRoutes are the routes that shadow no name.
 	consoleRoutes router
 	started       time.Time
-	// The node and the vhosts have a history apart, so that many busy queues do not shorten it.
+	// totals has the node and the vhosts, apart from the other objects, so that many busy queues do not shorten their history.
 	totals, objects history
 	traffic         inspect.TrafficSums
 
@@ -42,18 +42,18 @@ type Server struct {
 	rebalancing atomic.Bool   // see beginRebalance
 	loading     chan struct{} // see loadMessages
 
-	mu    sync.Mutex
-	ports []*http.Server
+	mu      sync.Mutex
+	servers []*http.Server
 }
 
-// A door is the kind of listener by which a request came.
-type door uint8
+// A listenerKind says how a request came.
+type listenerKind uint8
 
 const (
-	publicDoor  door = iota
-	ownersDoor       // needs no login, since only the owner can open it
-	metricsDoor      // needs no login, and leads only to the metrics
-	consoleDoor      // no listener: the console, for a user who has logged in
+	viaPublicPort  listenerKind = iota
+	viaOwnerSocket              // needs no login, since only the owner can open it
+	viaMetricsPort              // needs no login, and leads only to the metrics
+	viaConsole                  // no listener: the console, for a user who has logged in
 )
 
 // NewServer returns a server that has no listener yet.
@@ -64,24 +64,24 @@ func NewServer(b *broker.Broker, options Options) *Server {
 		options.PathPrefix = "/" + options.PathPrefix
 	}
 	s := &Server{broker: b, options: options, logger: options.Logger, routes: newRouter(allRoutes), started: time.Now()}
-	s.consoleRoutes, s.loading = s.routes.hidingNoName(), make(chan struct{}, 1)
+	s.consoleRoutes, s.loading = s.routes.withoutShadowing(), make(chan struct{}, 1)
 	s.metrics = metrics.Handler(b, metrics.Options{Version: options.Version, PerObject: options.MetricsPerObject})
 	s.closing, s.stop = context.WithCancel(context.Background())
 	s.running.Go(s.sampleUntilClosed)
-	inspect.ServeNodeDescription(b, s.profile)
+	inspect.ServeNodeDescription(b, s.describeForPeer)
 	return s
 }
 
 // Serve accepts clients, who must log in, from a listener until Close.
-func (s *Server) Serve(listener net.Listener) { s.serve(listener, publicDoor) }
+func (s *Server) Serve(listener net.Listener) { s.serve(listener, viaPublicPort) }
 
 // ServeOwner is Serve for the data directory's socket. Whoever can open it acts as catalog.Owner.
-func (s *Server) ServeOwner(listener net.Listener) { s.serve(listener, ownersDoor) }
+func (s *Server) ServeOwner(listener net.Listener) { s.serve(listener, viaOwnerSocket) }
 
 // ServeMetrics is Serve for a port that has only the metrics, and asks for no login.
-func (s *Server) ServeMetrics(listener net.Listener) { s.serve(listener, metricsDoor) }
+func (s *Server) ServeMetrics(listener net.Listener) { s.serve(listener, viaMetricsPort) }
 
-func (s *Server) serve(listener net.Listener, by door) {
+func (s *Server) serve(listener net.Listener, by listenerKind) {
 	port := &http.Server{
 		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.handle(w, r, by) }),
 		BaseContext:       func(net.Listener) context.Context { return s.closing },
@@ -91,7 +91,7 @@ func (s *Server) serve(listener net.Listener, by door) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ports = append(s.ports, port)
+	s.servers = append(s.servers, port)
 	s.running.Go(func() {
 		if err := port.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			s.logger.Error("no longer accepting HTTP clients", "address", listener.Addr(), "error", err)
@@ -99,22 +99,22 @@ func (s *Server) serve(listener net.Listener, by door) {
 	})
 }
 
-// limitConnections closes those that come while a listener has all that it may, or the doors have all the
-// descriptors that they may. The owner can come in even then.
-func (s *Server) limitConnections(by door) func(net.Conn, http.ConnState) {
+// limitConnections closes new connections while the listener has maxConnections, or the node's listeners have used up their
+// quota of file descriptors. The owner's socket is exempt from that quota.
+func (s *Server) limitConnections(by listenerKind) func(net.Conn, http.ConnState) {
 	var open atomic.Int64
 	quota := listener.NewDescriptorQuota(s.logger, s.broker.Cluster() != nil)
-	complaints := rate.Sometimes{Interval: 10 * time.Second}
+	warnings := rate.Sometimes{Interval: 10 * time.Second}
 	return func(socket net.Conn, state http.ConnState) {
 		switch state {
 		case http.StateClosed, http.StateHijacked:
 			open.Add(-1)
 			quota.Leave()
 		case http.StateNew:
-			fits := quota.Enter(socket) || by == ownersDoor
+			fits := quota.Enter(socket) || by == viaOwnerSocket
 			if open.Add(1) > maxConnections {
 				fits = false
-				complaints.Do(func() {
+				warnings.Do(func() {
 					s.logger.Warn("turning HTTP connections away", "peer", socket.RemoteAddr(), "limit", maxConnections)
 				})
 			}
@@ -131,13 +131,13 @@ func (s *Server) limitConnections(by door) func(net.Conn, http.ConnState) {
 func (s *Server) Close() (err error) {
 	s.stop()
 	s.mu.Lock()
-	ports := s.ports
-	s.ports = nil
+	ports := s.servers
+	s.servers = nil
 	s.mu.Unlock()
-	patience, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	for _, port := range ports {
-		if port.Shutdown(patience) != nil {
+		if port.Shutdown(ctx) != nil {
 			err = errors.Join(err, port.Close())
 		}
 	}
@@ -145,20 +145,20 @@ func (s *Server) Close() (err error) {
 	return err
 }
 
-func (s *Server) handle(w http.ResponseWriter, raw *http.Request, by door) {
+func (s *Server) handle(w http.ResponseWriter, raw *http.Request, by listenerKind) {
 	r := newRequest(s, w, raw.WithContext(raw.Context())) // a copy, since the server looks at the type of its own one's body
-	body := &claimingBody{ReadCloser: r.Body, request: r}
+	body := &reservingBody{ReadCloser: r.Body, request: r}
 	r.Body = body
-	defer func() { body.claim.Release() }()
-	if by != publicDoor || !r.servePage() {
+	defer func() { body.reservation.Release() }()
+	if by != viaPublicPort || !r.servePage() {
 		r.reply(r.dispatch(by))
 	}
 }
 
-func (r *request) dispatch(by door) (any, error) {
+func (r *request) dispatch(by listenerKind) (any, error) {
 	// EscapedPath alone would turn %2F into a slash if any other byte were left unescaped.
 	path := cmp.Or(r.URL.RawPath, r.URL.EscapedPath())
-	if by == publicDoor {
+	if by == viaPublicPort {
 		var prefixed bool
 		path, prefixed = strings.CutPrefix(path, r.server.options.PathPrefix+"/")
 		if !prefixed {
@@ -166,11 +166,11 @@ func (r *request) dispatch(by door) (any, error) {
 		}
 	}
 	routes := r.server.routes
-	if by == consoleDoor {
+	if by == viaConsole {
 		routes = r.server.consoleRoutes
 	}
 	found, allowed := routes.find(r.Request, path)
-	if allowed == nil || by == metricsDoor && !strings.HasPrefix(path, "/metrics") {
+	if allowed == nil || by == viaMetricsPort && !strings.HasPrefix(path, "/metrics") {
 		return nil, errNotFound
 	}
 	if err := r.checkOrigin(allowed); err != nil {
@@ -183,12 +183,12 @@ func (r *request) dispatch(by door) (any, error) {
 		}
 		return nil, &failure{http.StatusMethodNotAllowed, "method_not_allowed", "this path takes " + strings.Join(allowed, ", ")}
 	}
-	return r.inStep(found, by, func() (any, error) { return r.follow(found, by) })
+	return r.consistently(found, by, func() (any, error) { return r.serveRoute(found, by) })
 }
 
-// follow takes a request along its route, if its caller may go there.
-func (r *request) follow(found *route, by door) (any, error) {
-	if by == ownersDoor || by == metricsDoor {
+// serveRoute logs the caller in, authorises them, and runs the route's handler.
+func (r *request) serveRoute(found *route, by listenerKind) (any, error) {
+	if by == viaOwnerSocket || by == viaMetricsPort {
 		r.caller.Principal = catalog.Owner
 	} else if found.needs != anyone {
 		if err := r.logIn(); err != nil {

@@ -19,8 +19,8 @@ import (
 // shovelRoutes are those of RabbitMQ's shovel management plugin. A shovel is defined as a parameter.
 var shovelRoutes = []route{
 	{"GET", "/api/shovels", management, listShovels},
-	{"GET", "/api/shovels/{vhost}", onlooker, listShovels},
-	{"GET", "/api/shovels/vhost/{vhost}/{name}", onlooker, showShovel},
+	{"GET", "/api/shovels/{vhost}", observer, listShovels},
+	{"GET", "/api/shovels/vhost/{vhost}/{name}", observer, showShovel},
 	{"DELETE", "/api/shovels/vhost/{vhost}/{name}", policymaker, deleteShovel},
 	{"DELETE", "/api/shovels/vhost/{vhost}/{name}/restart", policymaker, restartShovel},
 }
@@ -29,10 +29,10 @@ func (c caller) seesShovels() bool { return c.has(monitoring) || c.has(policymak
 
 func (r *request) shovels() (found []apitypes.ShovelInfo, _ error) {
 	if !r.caller.seesShovels() {
-		return nil, r.refuse(demands[monitoring].refusal)
+		return nil, r.refuse(requirements[monitoring].refusal)
 	}
 	for _, s := range r.broker.Shovels() {
-		if r.fits("vhost", s.Vhost) && r.fits("name", s.Name) && r.mayWatch(s.Vhost) {
+		if r.pathAllows("vhost", s.Vhost) && r.pathAllows("name", s.Name) && r.mayWatch(s.Vhost) {
 			found = append(found, describeShovel(s))
 		}
 	}
@@ -87,7 +87,7 @@ func listShovels(r *request) (any, error) {
 	}))
 }
 
-// A list waits so long in all for other brokers to count their queues, and takes a count of this age.
+// A list waits this long in all for other brokers to count their queues, and accepts a count of this age.
 const (
 	listedBacklogTimeout = 500 * time.Millisecond
 	listedBacklogAge     = 2 * time.Second
@@ -116,7 +116,7 @@ func (r *request) exactBacklog(s catalog.Shovel) (backlog int, known bool) {
 	return 0, false
 }
 
-// addDropped says how many messages a local source has discarded that were waiting for a shovel.
+// addDropped adds how many messages that were waiting for each shovel its local source has discarded.
 func (r *request) addDropped(shovels []apitypes.ShovelInfo) {
 	var vhosts []string
 	for _, v := range r.catalog.Vhosts() {
@@ -139,7 +139,7 @@ func (r *request) addDropped(shovels []apitypes.ShovelInfo) {
 	}
 }
 
-// showShovel gives the status, as RabbitMQ once did, with the parameter, as it does now.
+// showShovel replies with both the status, as older RabbitMQ does, and the parameter, as newer RabbitMQ does.
 func showShovel(r *request) (any, error) {
 	shovels, err := r.shovels()
 	s, found := r.catalog.Shovel(r.vhost(), r.PathValue("name"))
@@ -162,14 +162,14 @@ func restartShovel(r *request) (any, error) {
 	return afterDelete(r.catalog.RestartShovel(r.vhost(), r.PathValue("name")))
 }
 
-// sign makes the caller the definer of the shovels. Those may log in as a user who is kept to this machine only if the
-// caller is on it, and is such a user or could become one.
-func (r *request) sign(d *catalog.Definitions) {
+// setDefiner records the caller as the one who defined the shovels. Those may log in as a loopback-only user only if the
+// caller is on this machine, and is such a user or an administrator.
+func (r *request) setDefiner(d *catalog.Definitions) {
 	privileged := r.caller.has(administrator) || slices.Contains(r.broker.Options().LoopbackUsers, r.caller.Name)
 	d.DefinedBy(r.caller.Principal, r.caller.IsOwner() || privileged && listener.IsLoopback(r.RemoteAddr))
 }
 
-func (r *request) vetShovels(d catalog.Definitions) error {
+func (r *request) checkShovels(d catalog.Definitions) error {
 	for _, s := range d.Shovels {
 		if err := shovel.CheckPermissions(r.broker, s); err != nil {
 			return err
@@ -178,7 +178,7 @@ func (r *request) vetShovels(d catalog.Definitions) error {
 	return nil
 }
 
-// maskShovels keeps their passwords from all but an administrator, who can export them, and the one who gave them.
+// maskShovels hides their passwords from all but an administrator, who can export them, and the user who supplied them.
 func (r *request) maskShovels(d catalog.Definitions) catalog.Definitions {
 	for i, s := range d.Shovels {
 		if !s.Definer.Is(r.caller.Principal) && !r.caller.has(administrator) {

@@ -9,11 +9,11 @@ const (
 	fittedSamples = 120
 )
 
-// A span is how much history a caller wants, and how fine, in milliseconds.
+// A span is how much history a caller wants, and at what resolution, in milliseconds.
 type span struct {
 	age, step int64
-	// fitted asks for all that there is within the age, from its first moment to its last, in whatever steps suit that.
-	// Its step is the longest that they may be.
+	// fitted asks for all that there is within the age, from its first moment to its last, in steps that suit its length. step
+	// is then the longest step allowed.
 	fitted bool
 }
 
@@ -40,8 +40,8 @@ func (r *request) readSpans() error {
 	return nil
 }
 
-// times lists, newest first, those of the span within a history that runs from begin to end. As in RabbitMQ they
-// are whole multiples of the step, but a fitted span has both of its ends too.
+// times returns the span's sample times, newest first, within a history that runs from begin to end. As in RabbitMQ they are
+// whole multiples of the step, but a fitted span has both of its ends too.
 func (s span) times(begin, end int64) (times []int64) {
 	if !s.fitted {
 		end -= end % s.step

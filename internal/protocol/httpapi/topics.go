@@ -76,7 +76,7 @@ func showTopic(r *request) (any, error) {
 	return described, nil
 }
 
-// changeTopic takes "partitions", and perhaps other fields.
+// changeTopic makes a handler whose body has "partitions", and may have the other given fields.
 func changeTopic(change func(*broker.Client, catalog.TopicSpec) error, done status, fields ...string) func(*request) (any, error) {
 	fields = append(fields, "partitions")
 	return func(r *request) (any, error) {

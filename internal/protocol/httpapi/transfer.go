@@ -8,7 +8,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// transfer replays, moves or deletes messages. With ?progress=true it sends a report a line.
+// serveTransfer makes the handler that replays, moves or deletes messages. With ?progress=true it sends one report per line.
 func serveTransfer(action transfer.Action) func(*request) (any, error) {
 	return func(r *request) (reply any, err error) {
 		chosen, err := r.selection()
@@ -27,7 +27,7 @@ func serveTransfer(action transfer.Action) func(*request) (any, error) {
 }
 
 func (r *request) planTransfer(c *broker.Client, action transfer.Action, chosen apitypes.Selection) (*transfer.Transfer, error) {
-	if r.names(apitypes.Exchange) {
+	if r.hasWildcard(apitypes.Exchange) {
 		return transfer.PlanDelayedDeletion(c, r.exchangeName(apitypes.Exchange), chosen)
 	}
 	return transfer.Plan(c, action, r.PathValue(apitypes.Queue), chosen)
@@ -67,7 +67,7 @@ func (r *request) runTransfer(action transfer.Action, t *transfer.Transfer) (any
 	report, err := t.Run(r.Context(), show)
 	if !report.DryRun {
 		kind := apitypes.Queue
-		if r.names(apitypes.Exchange) {
+		if r.hasWildcard(apitypes.Exchange) {
 			kind = apitypes.Exchange
 		}
 		r.server.logger.Info("messages transferred by an operator", "action", string(action), "vhost", r.vhost(), kind, r.PathValue(kind),

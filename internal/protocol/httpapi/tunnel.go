@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// tunnel hands the socket to the AMQP door, so that a command needs only one address and one login.
-// The client must wait for the 101 before it speaks AMQP.
+// tunnel hands the socket to the AMQP server, so that a command needs only one address and one login. The client must wait for
+// the 101 before it speaks AMQP.
 func tunnel(r *request) (any, error) {
 	if r.server.options.Tunnel == nil {
 		return nil, errNotFound

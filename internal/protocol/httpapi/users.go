@@ -21,7 +21,7 @@ func listUsers(r *request) (any, error) { return r.list(r.users()) }
 func showUser(r *request) (any, error) { return r.showFirst(r.users()) }
 
 func listUsersWithoutPermissions(r *request) (any, error) {
-	d, permitted := r.administration(), map[string]bool{}
+	d, permitted := r.scopedDefinitions(), map[string]bool{}
 	for _, g := range d.Grants {
 		permitted[g.User] = true
 	}
@@ -29,7 +29,7 @@ func listUsersWithoutPermissions(r *request) (any, error) {
 	return r.list(itemsOf(definitions.Users(d)))
 }
 
-// checkUnprotected keeps the users that have the tag "protected" for the owner to change.
+// checkUnprotected lets only the owner change a user who has the tag "protected".
 func (r *request) checkUnprotected(name string) error {
 	if u, _ := r.catalog.User(name); slices.Contains(u.Tags, "protected") && !r.caller.IsOwner() {
 		return badRequest("Protected users cannot be modified via the HTTP API")
@@ -37,7 +37,8 @@ func (r *request) checkUnprotected(name string) error {
 	return nil
 }
 
-// keepsAdministrator is true of all but the owner, who needs none to come back in.
+// keepsAdministrator says whether a change must leave an administrator. The owner's need not, since the owner can always get
+// back in.
 func (r *request) keepsAdministrator() bool { return !r.caller.IsOwner() }
 
 func putUser(r *request) (any, error) {

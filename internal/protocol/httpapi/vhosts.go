@@ -16,7 +16,7 @@ import (
 type vhost struct {
 	catalog.Vhost
 	meter
-	away int // queues, which its figures leave out
+	unavailable int // queues that no node serves, which its statistics leave out
 }
 
 func (v *vhost) describe(info *apitypes.VhostInfo, want wanted) any {
@@ -31,7 +31,7 @@ func (v *vhost) describe(info *apitypes.VhostInfo, want wanted) any {
 	if v.request.noStats {
 		return &info.VhostDefinition
 	}
-	info.UnavailableQueues = v.away
+	info.UnavailableQueues = v.unavailable
 	v.fillLengths(&info.Lengths, want)
 	v.fillByteStats(&info.ByteStats, want)
 	fillMessageStats(&v.meter, &info.Stats, want, (*meter).fillClientStats)
@@ -44,23 +44,23 @@ func (r *request) defaultQueueType() string {
 
 func (r *request) describeVhosts(found ...catalog.Vhost) items {
 	var vhosts []*vhost
-	away := map[string]int{}
+	unavailable := map[string]int{}
 	readings := readVhosts(r.broker, new(r.server.traffic.Sum(r.broker, inspect.ByVhost)), func(q *catalog.Queue, state *shard.QueueState) {
 		if state.Away {
-			away[q.Vhost]++
+			unavailable[q.Vhost]++
 		}
 	})
 	for _, v := range found {
 		v.Metadata.QueueType = cmp.Or(v.Metadata.QueueType, r.defaultQueueType())
 		totals := meter{r, &r.server.totals, []any{v.Name}, *cmp.Or(readings[v.Name], new(reading))}
-		vhosts = append(vhosts, &vhost{v, totals, away[v.Name]})
+		vhosts = append(vhosts, &vhost{v, totals, unavailable[v.Name]})
 	}
 	return describeEach(vhosts, (*vhost).describe)
 }
 
-// vhosts names the one in the path, or else all in which the caller may see things.
+// vhosts returns the name of the one in the path, or else of all that the caller may enter.
 func (r *request) vhosts() (names []string) {
-	if r.names("vhost") {
+	if r.hasWildcard("vhost") {
 		return []string{r.vhost()}
 	}
 	for _, v := range r.catalog.Vhosts() {
@@ -124,5 +124,5 @@ func protectVhost(r *request) (any, error) {
 	return noContent, r.catalog.Define(catalog.Definitions{Vhosts: []catalog.Vhost{v}})
 }
 
-// alreadySo answers a request to start a vhost, which cannot stop.
-func alreadySo(*request) (any, error) { return noContent, nil }
+// startVhost has nothing to do, since a vhost cannot stop.
+func startVhost(*request) (any, error) { return noContent, nil }

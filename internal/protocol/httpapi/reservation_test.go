@@ -74,7 +74,7 @@ func TestABodyThatStallsMakesWayForAnother(t *testing.T) {
 	})
 }
 
-func TestALargeMessageWaitsForRoom(t *testing.T) {
+func TestALargeMessageWaitsForAReservation(t *testing.T) {
 	const (
 		watermark = 1 << 40
 		get, peek = "POST /api/queues/%2F/q/get", "GET /api/usagi/queues/%2F/q/messages"
@@ -83,15 +83,15 @@ func TestALargeMessageWaitsForRoom(t *testing.T) {
 	overPipes(t, watermark, func(s pipedSite) {
 		s.expect("PUT /api/queues/%2F/q", "", 201, 0)
 		s.expect("POST /api/exchanges/%2F/amq.default/publish",
-			`{"routing_key":"q","properties":{},"payload_encoding":"string","payload":"`+strings.Repeat("x", unclaimedBytes)+`"}`, 200, 0)
-		hoard := s.broker.BufferQuota().Try(replyGuess, bufferquota.Holder{Timeout: math.MaxInt64})
+			`{"routing_key":"q","properties":{},"payload_encoding":"string","payload":"`+strings.Repeat("x", unreservedBytes)+`"}`, 200, 0)
+		large := s.broker.BufferQuota().Try(replyGuess, bufferquota.Holder{Timeout: math.MaxInt64})
 		for request, body := range map[string]string{get: options + "}", peek + "?truncate=9999999": ""} {
-			hoard.Resize(watermark / 4)
+			large.Resize(watermark / 4)
 			s.expect(request, body, 503, stallTimeout)
 			s.expect(get, options+`,"truncate":9}`, 200, 0)
 			s.expect(peek, "", 200, 0)
 
-			hoard.Resize(watermark/4 - 1) // which leaves room for one
+			large.Resize(watermark/4 - 1) // which leaves room for one
 			stalled := s.begin(request, len(body), body)
 			_, err := stalled.Read(make([]byte, 1))
 			must(s, err)
@@ -120,7 +120,7 @@ func TestALongPayloadIsEncodedAsAShortOneIs(t *testing.T) {
 func TestAGetEndsEarlyWhileMemoryIsShort(t *testing.T) {
 	s := start(t)
 	s.prepare(`PUT queues/%2F/q {"durable":true}`)
-	half := strings.Repeat("x", unclaimedBytes/2)
+	half := strings.Repeat("x", unreservedBytes/2)
 	s.publish("q", half, half, half)
 	brings := func(want int) {
 		t.Helper()
@@ -128,10 +128,10 @@ func TestAGetEndsEarlyWhileMemoryIsShort(t *testing.T) {
 			t.Errorf("%d messages came, not %d", got, want)
 		}
 	}
-	hoard := s.broker.BufferQuota().Try(replyGuess, bufferquota.Holder{Timeout: math.MaxInt64})
-	hoard.Resize(math.MaxInt64 / 2)
+	large := s.broker.BufferQuota().Try(replyGuess, bufferquota.Holder{Timeout: math.MaxInt64})
+	large.Resize(math.MaxInt64 / 2)
 	brings(2)
-	hoard.Release()
+	large.Release()
 	brings(3)
 }
 
@@ -152,7 +152,7 @@ func TestHTTPCountsAgainstTheDescriptorsAndTheOwnerStillComesIn(t *testing.T) {
 	for quota.Enter(theirs) {
 		taken++
 	}
-	for by, admitted := range map[door]bool{publicDoor: false, metricsDoor: false, ownersDoor: true} {
+	for by, admitted := range map[listenerKind]bool{viaPublicPort: false, viaMetricsPort: false, viaOwnerSocket: true} {
 		ours, theirs := net.Pipe()
 		track := s.server.limitConnections(by)
 		track(theirs, http.StateNew)

@@ -224,7 +224,7 @@ func TestPeekPagesSearchesAndCuts(t *testing.T) {
 	s.call("GET usagi/queues/%2F/q/messages?id=1-0-0").is(404).says("no longer")
 }
 
-func TestAnswersKeepToTheCallersRights(t *testing.T) {
+func TestRepliesKeepToTheCallersRights(t *testing.T) {
 	s := start(t)
 	s.prepare("PUT vhosts/other", `PUT queues/other/secret {"arguments":{"x-dead-letter-exchange":"absent"}}`,
 		`POST exchanges/other/amq.direct/publish {"routing_key":"k","properties":{},"payload":"","payload_encoding":"string"}`)

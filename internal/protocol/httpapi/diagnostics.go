@@ -17,14 +17,15 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/drops"
 )
 
-// inquiryRoutes answer "what is wrong?" and "where did my message go?".
-var inquiryRoutes = []route{
+// diagnosticRoutes serve the questions "what is wrong?" and "where did my message go?", and the transfers that follow from
+// them.
+var diagnosticRoutes = []route{
 	{"POST", "/api/usagi/explain/{vhost}/{exchange}", management, explain},
 	{"POST", "/api/usagi/queues/{vhost}/{queue}/explain", management, explain},
 	{"GET", "/api/usagi/drops", management, listDrops},
 	{"GET", "/api/usagi/drops/{vhost}", management, listDrops},
-	{"GET", "/api/usagi/doctor", management, examine},
-	{"GET", "/api/usagi/doctor/{vhost}", management, examine},
+	{"GET", "/api/usagi/doctor", management, showDiagnosis},
+	{"GET", "/api/usagi/doctor/{vhost}", management, showDiagnosis},
 	{"GET", "/api/usagi/queues/{vhost}/{queue}/messages", management, peek},
 	{"GET", "/api/usagi/exchanges/{vhost}/{exchange}/messages", management, peek},
 	{"POST", "/api/usagi/queues/{vhost}/{queue}/replay", management, serveTransfer(transfer.Replay)},
@@ -33,7 +34,7 @@ var inquiryRoutes = []route{
 	{"POST", "/api/usagi/exchanges/{vhost}/{exchange}/delete", management, serveTransfer(transfer.Delete)},
 }
 
-// explain is for a message that is published to the path's exchange, or that dies in its queue.
+// explain traces a message that is published to the path's {exchange}, or that is dead-lettered by its {queue}.
 func explain(r *request) (any, error) {
 	body, err := r.body()
 	if err != nil {
@@ -45,16 +46,16 @@ func explain(r *request) (any, error) {
 		return nil, err
 	}
 	probe := catalog.Probe{Vhost: r.vhost(), Key: key, Headers: message.Headers(properties), Properties: properties}
-	if r.names("exchange") {
+	if r.hasWildcard("exchange") {
 		probe.Exchange = r.exchangeName("exchange")
 		return r.catalog.Explain(probe)
 	}
-	fates := []message.DeathReason{message.Rejected, message.Expired, message.Overflowed, message.OverDelivered}
-	i := slices.IndexFunc(fates, func(f message.DeathReason) bool { return f.String() == reason })
+	reasons := []message.DeathReason{message.Rejected, message.Expired, message.Overflowed, message.OverDelivered}
+	i := slices.IndexFunc(reasons, func(f message.DeathReason) bool { return f.String() == reason })
 	if i < 0 {
 		return nil, badRequest("reason must be rejected, expired, maxlen or delivery_limit")
 	}
-	probe.Exchange, probe.DiesIn, probe.DeathReason = publishedTo, r.queue(), fates[i]
+	probe.Exchange, probe.DiesIn, probe.DeathReason = publishedTo, r.queue(), reasons[i]
 	if probe.DiesIn == nil {
 		return nil, refusal.New(refusal.NotFound, "no queue '%s' in vhost '%s'", r.PathValue("queue"), r.vhost())
 	}
@@ -84,7 +85,7 @@ func listDrops(r *request) (any, error) {
 	return apitypes.DropReport{Drops: described, Unexamined: append([]apitypes.Omission{}, omissions...)}, nil
 }
 
-func examine(r *request) (any, error) {
+func showDiagnosis(r *request) (any, error) {
 	const day = 24 * 60 * 60
 	seconds, err := r.number("patience", 0, 1, day)
 	kind, name := r.query.Get("kind"), r.query.Get("name")
@@ -104,9 +105,10 @@ func examine(r *request) (any, error) {
 	})
 }
 
-// closedVhosts tells of those that an answer for all vhosts leaves out. One who may not watch them is not told whether there are any.
+// closedVhosts describes the vhosts that a reply for all vhosts leaves out. A caller without monitoring is not told whether
+// there are any.
 func (r *request) closedVhosts() []apitypes.Omission {
-	if r.names("vhost") {
+	if r.hasWildcard("vhost") {
 		return nil
 	}
 	if !r.caller.has(monitoring) {

@@ -7,7 +7,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// A group is figures whose history one pair of parameters asks for: its name with _age and _incr.
+// A group is the figures whose history one pair of parameters asks for: the group's name with _age and _incr.
 type group uint8
 
 const (
@@ -119,7 +119,7 @@ func fillMessageStats[S comparable](m *meter, stats *S, want wanted, fill func(*
 
 // historyOf returns a figure's past, over the span that the request has for its group.
 func (m *meter) historyOf(f figure, g group) *apitypes.History {
-	asked, past := m.request.spans[g], m.recall(g)
+	asked, past := m.request.spans[g], m.windowOf(g)
 	h := &apitypes.History{Samples: make([]apitypes.Sample, len(past.samples))}
 	var sum float64
 	for i := range past.samples {
@@ -136,21 +136,22 @@ func (m *meter) historyOf(f figure, g group) *apitypes.History {
 	return h
 }
 
-// recall returns only the present for a history that is too young to have any step.
-func (m *meter) recall(g group) *recollection {
+// windowOf returns the samples that the request asks for in a group. A history that is too young to have any has just the
+// present.
+func (m *meter) windowOf(g group) *window {
 	// The figures of one object and group are filled in together, so the request need only cache the last.
 	memo := &m.request.samples
 	if memo.meter != m || memo.group != g {
-		*memo = recalled{m, g, m.history.over(m.subjects, m.request.spans[g])}
+		*memo = cachedWindow{m, g, m.history.over(m.subjects, m.request.spans[g])}
 		if memo.samples == nil || memo.samples[0].time == 0 {
 			memo.samples = []sample{{time.Now().UnixMilli(), m.now}}
 		}
 	}
-	return &memo.recollection
+	return &memo.window
 }
 
-type recalled struct {
+type cachedWindow struct {
 	meter *meter
 	group group
-	recollection
+	window
 }
