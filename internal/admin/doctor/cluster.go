@@ -10,7 +10,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// These checks read only e.cluster, which is zero for a lone node.
+// These checks read only e.cluster, which is zero for a single node.
 
 func (e *exam) reportCluster(severity, problem, fix string) {
 	e.report(severity, "", apitypes.Cluster, e.cluster.Name, func() (string, string) { return problem, fix })
@@ -78,7 +78,7 @@ func (e *exam) othersAlarms() {
 	}
 }
 
-// nodesDown takes one that was drained first for planned maintenance, unless a shard still needs it.
+// nodesDown gives only a notice for a node that was drained first and holds no replica, as for planned maintenance.
 func (e *exam) nodesDown() {
 	for _, m := range e.cluster.Nodes {
 		if m.State != apitypes.Down {
@@ -97,7 +97,7 @@ func (e *exam) nodesDown() {
 	}
 }
 
-// noSpare is a notice where the cluster is too small, or is set, to have any.
+// noSpare gives only a notice where the cluster has too few nodes or replicas ever to have a failure to spare.
 func (e *exam) noSpare() {
 	var weakened, small []string
 	for _, s := range e.cluster.Shards {
@@ -122,7 +122,7 @@ func (e *exam) noSpare() {
 	}
 }
 
-// laggingReplicas is a notice for a new replica, which has to start from nothing.
+// laggingReplicas gives only a notice for a new replica, which has to start from nothing.
 func (e *exam) laggingReplicas() {
 	for _, s := range e.cluster.Shards {
 		for _, r := range s.Replicas {

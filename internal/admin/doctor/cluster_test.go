@@ -73,7 +73,7 @@ func TestWhatIsFoundInACluster(t *testing.T) {
 		}
 		var found []string
 		for _, f := range e.found {
-			problem, _ := f.words()
+			problem, _ := f.describe()
 			found = append(found, f.severity+": "+problem)
 		}
 		if got := strings.Join(found, "\n"); got != want {

@@ -7,19 +7,19 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// forgotten is how many times the patience a busy consumer may keep one message. Until then the
+// busyFactor is how many times Scope.Patience a consumer that settles other messages may keep one. Until then the
 // message may only be waiting its turn among those that were prefetched.
-const forgotten = 10
+const busyFactor = 10
 
 func (e *exam) stuckConsumers() {
 	queues := map[uint64]*queue{}
 	for _, q := range e.queues {
 		queues[q.ID] = q
 	}
-	for _, s := range e.sessions {
+	for _, s := range e.connections {
 		for _, h := range s.Held {
 			q := queues[h.Queue]
-			if q == nil || h.Busy && h.Age < forgotten*e.Patience || !e.coversConsumer(&s, h.Channel, q.Name) {
+			if q == nil || h.Busy && h.Age < busyFactor*e.Patience || !e.coversConsumer(&s, h.Channel, q.Name) {
 				continue
 			}
 			e.reportRelated(apitypes.Warning, q.Vhost, apitypes.Queue, q.Name, func() (string, string) {
@@ -37,7 +37,7 @@ func (e *exam) stuckConsumers() {
 }
 
 func (e *exam) unboundedConsumers() {
-	for _, s := range e.sessions {
+	for _, s := range e.connections {
 		for _, ch := range s.Channels {
 			for _, c := range ch.Consumers {
 				if c.AutoAck || c.Prefetch > 0 || ch.GlobalPrefetch > 0 || !e.coversConsumer(&s, ch.Number, c.Queue) {

@@ -16,13 +16,13 @@ func (e *exam) missingDeadLetterExchanges() {
 			continue
 		}
 		e.reportQueue(apitypes.Critical, q, func() (string, string) {
-			return fmt.Sprintf("Queue '%s' sends its dead letters to the exchange '%s', which does not exist. %s", q.Name, to.Exchange, e.fateOf(q)),
+			return fmt.Sprintf("Queue '%s' sends its dead letters to the exchange '%s', which does not exist. %s", q.Name, to.Exchange, e.describeOutcome(q)),
 				e.declareOrCorrect(reference{q.Vhost, to.Exchange, "x-dead-letter-exchange", q.Arguments, q.EffectivePolicy()}, "")
 		})
 	}
 }
 
-func (e *exam) fateOf(q *queue) string {
+func (e *exam) describeOutcome(q *queue) string {
 	if q.Settings().DeadLetter.AtLeastOnce {
 		return "They wait in the queue meanwhile."
 	}
@@ -32,12 +32,12 @@ func (e *exam) fateOf(q *queue) string {
 	return "They would be lost."
 }
 
-// A path is where a key leads from an exchange. Thousands of queues may share one for their dead letters.
-type path struct{ vhost, exchange, key string }
+// A deadLetterPath is where a key leads from an exchange. Thousands of queues may share one for their dead letters.
+type deadLetterPath struct{ vhost, exchange, key string }
 
-// lostDeadLetters is for those that have no way out although no exchange is missing.
+// lostDeadLetters finds the dead letters that reach no queue although no exchange is missing.
 func (e *exam) lostDeadLetters() {
-	paths := map[path]catalog.Trace{}
+	paths := map[deadLetterPath]catalog.Trace{}
 	for _, q := range e.queues {
 		to, overDelivered := q.Settings().DeadLetter, e.dropsOf(q, drops.DeliveryLimit)
 		if to == nil && e.recent(overDelivered) {
@@ -69,17 +69,17 @@ func (e *exam) checkCycle(q *queue) (found bool) {
 	return true
 }
 
-func (e *exam) checkDeadLetterRoute(q *queue, paths map[path]catalog.Trace) {
+func (e *exam) checkDeadLetterRoute(q *queue, paths map[deadLetterPath]catalog.Trace) {
 	to, t := q.Settings().DeadLetter, e.dropsOf(q, drops.TargetMissing)
 	x, _ := e.catalog.Exchange(q.Vhost, to.Exchange)
 	unbound, lost := x.Name != "" && x.Bindings == 0 && x.Alternate == "", e.firstLost(t)
 	certain := unbound
 	if to.HasKey && !certain {
-		way := path{q.Vhost, to.Exchange, to.Key}
-		trace, known := paths[way]
+		path := deadLetterPath{q.Vhost, to.Exchange, to.Key}
+		trace, known := paths[path]
 		if !known {
 			trace = e.catalog.Trace(catalog.Probe{Vhost: q.Vhost, Exchange: to.Exchange, Key: to.Key})
-			paths[way] = trace
+			paths[path] = trace
 		}
 		certain = !trace.Reaches && !trace.DependsOnProperties
 	}
@@ -111,6 +111,6 @@ func (e *exam) checkDeadLetterRoute(q *queue, paths map[path]catalog.Trace) {
 			fix = e.nearest(t, lost) + fix
 			e.offerExplanation(t, lost)
 		}
-		return fmt.Sprintf("Queue '%s' sends its dead letters to %s, %s. %s", q.Name, exchangeNamed(to.Exchange), why, e.fateOf(q)), fix
+		return fmt.Sprintf("Queue '%s' sends its dead letters to %s, %s. %s", q.Name, exchangeNamed(to.Exchange), why, e.describeOutcome(q)), fix
 	})
 }

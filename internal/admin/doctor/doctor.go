@@ -48,8 +48,8 @@ var checks = []struct {
 }
 
 const (
-	// lately is for how long something that has happened counts as wrong now.
-	lately = 5 * time.Minute
+	// recently is for how long something that has happened still counts as wrong.
+	recently = 5 * time.Minute
 	// DefaultPatience is Scope.Patience unless that is set.
 	DefaultPatience = time.Minute
 	// mostShown is for each check, so that one fault in 10,000 queues does not bury the others.
@@ -84,11 +84,11 @@ type exam struct {
 	rights  *catalog.Rights
 	now     time.Time
 
-	cluster   apitypes.ClusterStatus
-	queues    []*queue
-	exchanges []catalog.Exchange
-	sessions  []inspect.ClusterConnection
-	drops     [drops.Causes]map[place]*drops.Tally
+	cluster     apitypes.ClusterStatus
+	queues      []*queue
+	exchanges   []catalog.Exchange
+	connections []inspect.ClusterConnection
+	drops       [drops.Causes]map[place]*drops.Tally
 	// away are the queues that no node serves, and silent the nodes that did not answer.
 	away   []*catalog.Queue
 	silent []string
@@ -106,7 +106,7 @@ type queue struct {
 type finding struct {
 	severity          string
 	vhost, kind, name string
-	words             func() (problem, fix string)
+	describe          func() (problem, fix string)
 }
 
 // Examine runs every check. It refuses a scope whose object it knows nothing of.
@@ -119,7 +119,7 @@ func Examine(b *broker.Broker, scope Scope) (apitypes.Diagnosis, error) {
 		slices.SortStableFunc(e.found, func(a, b finding) int { return compareSeverities(a.severity, b.severity) })
 		for _, f := range e.found[:min(len(e.found), mostShown)] {
 			e.remedies = nil
-			problem, fix := f.words()
+			problem, fix := f.describe()
 			diagnosis.Healthy = diagnosis.Healthy && f.severity == apitypes.Notice
 			diagnosis.Findings = append(diagnosis.Findings, apitypes.Finding{
 				Check: check.name, Severity: f.severity, Vhost: f.vhost, Kind: f.kind, Name: f.name, Problem: problem, Fix: fix, Remedies: e.remedies,
@@ -167,8 +167,8 @@ func newExam(b *broker.Broker, scope Scope) *exam {
 	if len(scope.Vhosts) == 1 {
 		wanted.Vhost = scope.Vhosts[0]
 	}
-	e.sessions, _ = inspect.Connections(b, wanted)
-	e.sessions = slices.DeleteFunc(e.sessions, func(s inspect.ClusterConnection) bool { return !covered[s.Vhost] })
+	e.connections, _ = inspect.Connections(b, wanted)
+	e.connections = slices.DeleteFunc(e.connections, func(s inspect.ClusterConnection) bool { return !covered[s.Vhost] })
 	return e
 }
 
@@ -181,12 +181,13 @@ func (e *exam) inspect(q *catalog.Queue) {
 	}
 }
 
-// covers says whether findings about an object are wanted.
+// covers reports whether findings about an object are wanted.
 func (e *exam) covers(kind, name string) bool {
 	return e.Kind == "" || e.Kind == kind && e.Name == name
 }
 
-// coversConsumer says whether findings about a consumer are, which concern its queue, its channel and its connection.
+// coversConsumer reports whether findings about a consumer are wanted. They concern its queue, its channel and its
+// connection.
 func (e *exam) coversConsumer(s *inspect.ClusterConnection, channel int, queue string) bool {
 	return e.covers(apitypes.Queue, queue) || e.covers(apitypes.Connection, s.Name) || e.covers(apitypes.Channel, apitypes.ChannelName(s.Name, channel))
 }
@@ -198,7 +199,7 @@ func (e *exam) hasObject() bool {
 	case apitypes.Exchange:
 		return len(e.exchanges) > 0
 	case apitypes.Connection, apitypes.Channel:
-		return slices.ContainsFunc(e.sessions, func(s inspect.ClusterConnection) bool {
+		return slices.ContainsFunc(e.connections, func(s inspect.ClusterConnection) bool {
 			return e.covers(apitypes.Connection, s.Name) ||
 				slices.ContainsFunc(s.Channels, func(ch connections.Channel) bool { return e.coversConsumer(&s, ch.Number, "") })
 		})
@@ -206,23 +207,23 @@ func (e *exam) hasObject() bool {
 	return true
 }
 
-// report passes over a finding about another object than the scope's.
-func (e *exam) report(severity, vhost, kind, name string, words func() (problem, fix string)) {
+// report skips a finding about another object than the scope's.
+func (e *exam) report(severity, vhost, kind, name string, describe func() (problem, fix string)) {
 	if e.covers(kind, name) {
-		e.reportRelated(severity, vhost, kind, name, words)
+		e.reportRelated(severity, vhost, kind, name, describe)
 	}
 }
 
 // reportRelated is for a finding that the caller knows to concern the scope's object, although it may name another.
-func (e *exam) reportRelated(severity, vhost, kind, name string, words func() (problem, fix string)) {
-	e.found = append(e.found, finding{severity, vhost, kind, name, words})
+func (e *exam) reportRelated(severity, vhost, kind, name string, describe func() (problem, fix string)) {
+	e.found = append(e.found, finding{severity, vhost, kind, name, describe})
 }
 
-func (e *exam) reportQueue(severity string, q *queue, words func() (problem, fix string)) {
-	e.report(severity, q.Vhost, apitypes.Queue, q.Name, words)
+func (e *exam) reportQueue(severity string, q *queue, describe func() (problem, fix string)) {
+	e.report(severity, q.Vhost, apitypes.Queue, q.Name, describe)
 }
 
-// within says whether a time, in Unix milliseconds, is at most so long ago.
+// within reports whether a time, in Unix milliseconds, is at most so long ago.
 func (e *exam) within(span time.Duration, millis int64) bool {
 	return millis != 0 && e.now.Sub(time.UnixMilli(millis)) <= span
 }

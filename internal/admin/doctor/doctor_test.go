@@ -49,10 +49,10 @@ func open(t *testing.T, run func(*ward)) {
 	})
 	w.must(err)
 	defer func() { w.must(w.broker.Close()) }()
-	door := amqp091.NewServer(w.broker, amqp091.DefaultOptions(logger, "1"))
-	defer door.Close()
+	server := amqp091.NewServer(w.broker, amqp091.DefaultOptions(logger, "1"))
+	defer server.Close()
 	ours, theirs := net.Pipe()
-	door.Adopt(theirs, catalog.InternalUser("guest"))
+	server.Adopt(theirs, catalog.InternalUser("guest"))
 	conn, err := amqp.Open(ours, amqp.Config{Vhost: "/", SASL: []amqp.Authentication{&amqp.ExternalAuth{}}})
 	w.must(err)
 	defer conn.Close()
@@ -104,8 +104,8 @@ func (w *ward) finds(wanted ...string) apitypes.Diagnosis {
 	d, err := Examine(w.broker, w.scope)
 	w.must(err)
 	if !slices.EqualFunc(d.Findings, wanted, func(f apitypes.Finding, want string) bool {
-		subject, words, _ := strings.Cut(want, ": ")
-		return subject == f.Check+" "+f.Name && strings.Contains(f.Problem+" "+f.Fix, words) && strings.Contains(f.Problem, f.Name) && f.Fix != ""
+		subject, describe, _ := strings.Cut(want, ": ")
+		return subject == f.Check+" "+f.Name && strings.Contains(f.Problem+" "+f.Fix, describe) && strings.Contains(f.Problem, f.Name) && f.Fix != ""
 	}) {
 		w.Errorf("it finds %+v, want %q", d.Findings, wanted)
 	}
@@ -145,7 +145,7 @@ func TestDeadLettersWithNoWayOut(t *testing.T) {
 		w.send("", "c")
 		w.must((<-w.consume("c", 1)).Reject(true))
 		w.finds("dead_letters_lost a: Declare the queue 'absent'", "dead_letters_lost b: cycle", "dead_letters_lost c: delivery limit")
-		time.Sleep(lately)
+		time.Sleep(recently)
 		w.finds("dead_letters_lost a")
 	})
 }
@@ -159,7 +159,7 @@ func TestUnroutableTrafficIsFoundUntilItStopsOrIsBound(t *testing.T) {
 		w.finds("unroutable_traffic : The nearest queue is 'q'", "unroutable_traffic amq.topic: word 1 is 'orders', where 'order' is wanted")
 		w.must(w.QueueBind("q", "orders.*", "amq.topic", false, nil))
 		w.finds("unroutable_traffic : 'qq'")
-		time.Sleep(lately)
+		time.Sleep(recently)
 		w.finds()
 	})
 }
@@ -182,7 +182,7 @@ func TestAQueueIsUnattendedOnlyWhileItGrows(t *testing.T) {
 		_, _, err := w.Get("polled", true)
 		w.must(err)
 		w.finds("no_consumer jobs", "no_consumer roomy")
-		time.Sleep(lately)
+		time.Sleep(recently)
 		w.finds()
 	})
 }
@@ -209,7 +209,7 @@ func TestASlowConsumerIsNotStuckUntilItForgetsAMessage(t *testing.T) {
 		for range 30 {
 			w.must((<-hung).Ack(false))
 		}
-		work(2 * forgotten)
+		work(2 * busyFactor)
 		w.finds("stuck_consumer slow")
 	})
 }

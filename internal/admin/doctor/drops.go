@@ -18,7 +18,7 @@ import (
 
 type place struct{ vhost, kind, name string }
 
-// readDrops fetches the samples only of the causes that routing explains, and that have struck lately.
+// readDrops fetches the samples only of the causes that routing explains, and that have occurred recently.
 func (e *exam) readDrops() {
 	for cause := range drops.Causes {
 		e.drops[cause] = map[place]*drops.Tally{}
@@ -47,7 +47,7 @@ func (e *exam) dropsOf(q *queue, cause drops.Cause) *drops.Tally {
 	return e.drops[cause][place{q.Vhost, apitypes.Queue, q.Name}]
 }
 
-func (e *exam) recent(t *drops.Tally) bool { return t != nil && e.within(lately, t.Last) }
+func (e *exam) recent(t *drops.Tally) bool { return t != nil && e.within(recently, t.Last) }
 
 // recentDrops are in the order of their names, which stays the same from one examination to the next.
 func (e *exam) recentDrops(cause drops.Cause) []*drops.Tally {
@@ -86,8 +86,8 @@ func (e *exam) discardedLately() []apitypes.Discarded {
 
 func (e *exam) ago(millis int64) string { return apitypes.Span(time.UnixMilli(millis), e.now) + " ago" }
 
-// toll is a count of drops, and when the last was.
-func (e *exam) toll(t *drops.Tally) string {
+// countAndTime is a count of drops, and when the last was.
+func (e *exam) countAndTime(t *drops.Tally) string {
 	return fmt.Sprintf("%s, the last %s", messages(t.Count), e.ago(t.Last))
 }
 
@@ -105,14 +105,14 @@ func (e *exam) rejectedMessages() {
 			e.reportQueue(q.severityOfLoss(), q, func() (string, string) {
 				e.offerDeadLetterQueue(q)
 				e.offerDrops(t)
-				return fmt.Sprintf("Queue '%s' loses what its consumers reject, since it has no dead-letter exchange: %s.", q.Name, e.toll(t)),
+				return fmt.Sprintf("Queue '%s' loses what its consumers reject, since it has no dead-letter exchange: %s.", q.Name, e.countAndTime(t)),
 					"Give it a dead-letter-exchange by a policy, so that such messages are kept. If they are meant to go, have the consumer ack them."
 			})
 		}
 	}
 }
 
-// overflows takes an overflow of drop-head that is spelt out for a sign that the loss is meant.
+// overflows takes an explicit overflow of drop-head as a sign that the loss is intended.
 func (e *exam) overflows() {
 	for _, q := range e.queues {
 		t, s := e.dropsOf(q, drops.Overflow), q.Settings()
@@ -128,7 +128,7 @@ func (e *exam) overflows() {
 			if s.RejectPublish {
 				e.offerEditOfPolicy(q.EffectivePolicy().Policy, false)
 				e.offerDrops(t)
-				return fmt.Sprintf("Queue '%s' refuses what comes while it is full: %s. Only a publisher that uses confirms is told.", q.Name, e.toll(t)),
+				return fmt.Sprintf("Queue '%s' refuses what comes while it is full: %s. Only a publisher that uses confirms is told.", q.Name, e.countAndTime(t)),
 					"Add consumers, or raise its limit. With the overflow reject-publish-dlx and a dead-letter-exchange, such messages are kept."
 			}
 			e.offerDeadLetterQueue(q)
@@ -137,28 +137,28 @@ func (e *exam) overflows() {
 			if severity != apitypes.Notice {
 				fix += " If they are meant to go, set its overflow to drop-head, and this is only a notice."
 			}
-			return fmt.Sprintf("Queue '%s' loses its oldest messages while it is full, since it has no dead-letter exchange: %s.", q.Name, e.toll(t)), fix
+			return fmt.Sprintf("Queue '%s' loses its oldest messages while it is full, since it has no dead-letter exchange: %s.", q.Name, e.countAndTime(t)), fix
 		})
 	}
 	for _, t := range e.recentDrops(drops.Overflow) {
 		if t.Name == broker.ReplyQueue {
 			e.report(apitypes.Warning, t.Vhost, apitypes.Queue, t.Name, func() (string, string) {
 				e.offerDrops(t)
-				return fmt.Sprintf("Replies by way of '%s' are lost, since they come faster than they can be sent on: %s.", t.Name, e.toll(t)),
+				return fmt.Sprintf("Replies by way of '%s' are lost, since they come faster than they can be sent on: %s.", t.Name, e.countAndTime(t)),
 					"Have each caller read its replies as they come, or give it a reply queue of its own."
 			})
 		}
 	}
 }
 
-// hasSetting says whether an argument or a policy gives the queue a value for a policy's key.
+// hasSetting reports whether an argument or a policy gives the queue a value for a policy's key.
 func (q *queue) hasSetting(key string) bool {
 	_, own := q.Arguments.Get("x-" + key)
 	_, imposed := q.EffectivePolicy().Definition.Get(key)
 	return own || imposed
 }
 
-// lostWithNodes is a notice for a queue that is not known to have held anything, or that was a client's own.
+// lostWithNodes gives only a notice for a queue that is not known to have held anything, or that was a client's own.
 func (e *exam) lostWithNodes() {
 	for _, t := range e.recentDrops(drops.NodeLost) {
 		if t.Forgotten {

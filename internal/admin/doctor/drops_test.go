@@ -48,7 +48,7 @@ func TestNoCauseOfDropsLeavesTheAllClear(t *testing.T) {
 			if len(d.Discarded) != 1 || !strings.Contains(d.Discarded[0].Text, "'gone'") || strings.Contains(d.Summary, "Nothing is wrong") {
 				t.Errorf("after %v it says %+v", cause, d)
 			}
-			time.Sleep(lately + time.Second)
+			time.Sleep(recently + time.Second)
 		}
 	})
 }
@@ -76,7 +76,7 @@ func TestRejectsAndOverflowsAreFaultsUnlessPlainlyMeant(t *testing.T) {
 		w.send("", "strict")
 		w.concludes(w.finds(append([]string{"rejected_messages jobs: 1 message, the last", "overflow capped: oldest", "overflow strict: refuses"}, meant...)...),
 			false, "3 things are wrong.")
-		time.Sleep(lately)
+		time.Sleep(recently)
 		w.concludes(w.finds(), true, "Nothing is wrong.")
 	})
 }

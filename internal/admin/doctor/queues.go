@@ -11,7 +11,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// justNow takes the place of lately for a redelivery and for a get, since a loop or a client that polls repeats them often.
+// justNow takes the place of recently for a redelivery and for a get, since a loop or a client that polls repeats them often.
 const justNow = time.Minute
 
 func (e *exam) parkedMessages() {
@@ -56,14 +56,14 @@ func (e *exam) redeliveryLoops() {
 	}
 }
 
-// unattendedQueues passes over those that empty or bound themselves, such as a queue in which messages
+// unattendedQueues skips those that empty or bound themselves, such as a queue in which messages
 // wait for their time to live.
 func (e *exam) unattendedQueues() {
 	for _, q := range e.queues {
 		s := q.Settings()
 		waits := s.DeadLetter != nil && (s.MessageTTL != backlog.Unlimited || q.Expiring)
 		if q.Consumers > 0 || q.Ready == 0 || s.Stream != nil || waits || q.dropsHead() ||
-			!e.within(lately, q.Arrived) || e.within(justNow, q.Fetched) {
+			!e.within(recently, q.Arrived) || e.within(justNow, q.Fetched) {
 			continue
 		}
 		e.reportQueue(apitypes.Warning, q, func() (string, string) {
@@ -77,18 +77,18 @@ func (e *exam) unattendedQueues() {
 	}
 }
 
-// dropsHead says that one more message like those that are ready would push out another.
+// dropsHead reports whether one more message like those that are ready would push out another.
 func (q *queue) dropsHead() bool {
 	s, ready := q.Settings(), int64(q.Ready)
 	return !s.RejectPublish && (s.MaxLength != backlog.Unlimited && ready >= s.MaxLength ||
 		s.MaxBytes != backlog.Unlimited && q.Bytes+q.Bytes/ready > s.MaxBytes)
 }
 
-// downgradedMessages passes over the queues that end with their client, which nobody expects to last.
+// downgradedMessages skips the queues that end with their client, which nobody expects to last.
 func (e *exam) downgradedMessages() {
 	for _, q := range e.queues {
 		holds := q.Downgraded != 0 && q.Ready+q.Held+q.Unacked > 0
-		if (holds || e.within(lately, q.Downgraded)) && !q.AutoDelete && !q.IsExclusive() {
+		if (holds || e.within(recently, q.Downgraded)) && !q.AutoDelete && !q.IsExclusive() {
 			e.reportQueue(apitypes.Warning, q, func() (string, string) {
 				return fmt.Sprintf("Queue '%s' is not durable, but is sent persistent messages: a restart will lose them, although they were confirmed.", q.Name),
 					"Delete the queue once it is empty and declare it as durable, or publish its messages as transient."

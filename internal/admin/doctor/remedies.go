@@ -11,7 +11,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/drops"
 )
 
-// These are called by a finding's words. All but offer itself pass over a remedy that the user may not take.
+// These are called by a finding's describe. All but offer itself skip a remedy that the user may not take.
 
 func (e *exam) offer(r apitypes.Remedy) { e.remedies = append(e.remedies, r) }
 
@@ -22,7 +22,7 @@ func (e *exam) offerExchange(vhost, name string) {
 	}
 }
 
-// offerRoute is a binding for a key, which at the default exchange is a queue of that name.
+// offerRoute offers a binding for a key or, at the default exchange, a queue of that name.
 func (e *exam) offerRoute(vhost, exchange, key string) {
 	if exchange == "" && e.rights.MayDeclare(vhost, apitypes.Queue, key) {
 		e.offer(apitypes.Remedy{Action: apitypes.DeclareQueue, Text: "Declare the queue", Name: key})
@@ -47,7 +47,8 @@ func (e *exam) offerDrops(t *drops.Tally) {
 	e.offer(apitypes.Remedy{Action: apitypes.ListDrops, Text: "See the drops", Cause: t.Cause.String()})
 }
 
-// offerEditOfPolicy does nothing for an empty name. An operator policy takes the tag that Users does.
+// offerEditOfPolicy does nothing for an empty name. An operator policy is offered only to an administrator, for whom
+// Scope.Users is set.
 func (e *exam) offerEditOfPolicy(name string, operator bool) {
 	remedy, may := apitypes.Remedy{Action: apitypes.EditPolicy, Text: "Edit the policy '" + name + "'", Name: name}, e.Policymaker
 	if operator {

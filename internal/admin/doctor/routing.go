@@ -124,10 +124,11 @@ func (e *exam) lostKeys(t *drops.Tally) (keys []string) {
 	return keys
 }
 
-// setLateRepliesAside takes them out of the default exchange's samples. A caller that gives up and leaves is no fault.
+// setLateRepliesAside takes the replies to clients that have gone out of the default exchange's samples. A caller that
+// gives up and leaves is no fault.
 func (e *exam) setLateRepliesAside(t *drops.Tally) {
 	isReply := func(s drops.Sample) bool { return s.IsReply() }
-	if i := slices.IndexFunc(t.Recent, isReply); i >= 0 && e.within(lately, t.Recent[i].Time) {
+	if i := slices.IndexFunc(t.Recent, isReply); i >= 0 && e.within(recently, t.Recent[i].Time) {
 		key := t.Recent[i].Key
 		e.report(apitypes.Notice, t.Vhost, apitypes.Exchange, "", func() (string, string) {
 			return fmt.Sprintf("A reply to '%s' reached no queue: the client that asked had gone.", key),
@@ -165,19 +166,20 @@ func (e *exam) traceOf(t *drops.Tally, s *drops.Sample) catalog.Trace {
 	return catalog.Trace{}
 }
 
-// stillLost yields the recent samples that would reach no queue even now. So a finding goes as soon as it is mended.
+// stillLost yields the recent samples that would reach no queue even now. So a finding goes as soon as its cause is fixed.
 // The tally may be nil.
 func (e *exam) stillLost(t *drops.Tally) iter.Seq[*drops.Sample] {
 	return func(yield func(*drops.Sample) bool) {
 		for i := 0; t != nil && i < len(t.Recent); i++ {
-			if s := &t.Recent[i]; e.within(lately, s.Time) && !e.traceOf(t, s).Reaches && !yield(s) {
+			if s := &t.Recent[i]; e.within(recently, s.Time) && !e.traceOf(t, s).Reaches && !yield(s) {
 				return
 			}
 		}
 	}
 }
 
-// firstLost is nil if there is none. It spares the other samples of the thousands of findings that are not shown.
+// firstLost returns the first of stillLost, or nil. That saves tracing the other samples of the thousands of findings
+// that are not shown.
 func (e *exam) firstLost(t *drops.Tally) *drops.Sample {
 	for s := range e.stillLost(t) {
 		return s

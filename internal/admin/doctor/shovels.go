@@ -30,7 +30,7 @@ func (e *exam) troubledShovels() {
 				"Mend that, or define the shovel again with 'usagi ctl set_parameter shovel'. It tries again by itself, unless its reconnect-delay is 0.")
 		case s.Hindrance != "":
 			report(apitypes.Warning, "It is held up by its "+s.Reason, "Make room at the destination. The shovel then goes on by itself, and loses nothing.")
-		case e.within(lately, s.LastErrorAt):
+		case e.within(recently, s.LastErrorAt):
 			report(apitypes.Notice, "It has got over its last error: "+s.LastError, "If that recurs, look at the other broker and the network.")
 		}
 	}

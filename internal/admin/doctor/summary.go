@@ -22,7 +22,7 @@ func (e *exam) omissions() []apitypes.Omission {
 	}
 	all = append(all, SilentNodes(e.silent, "clients and drops")...)
 	if len(e.Vhosts) > 0 {
-		all = append(all, inspect.Restarts(e.broker, e.now.Add(-lately))...)
+		all = append(all, inspect.Restarts(e.broker, e.now.Add(-recently))...)
 	}
 	if !e.Shovels && e.Kind == "" {
 		all = append(all, apitypes.Omission{What: "shovels", Text: "Shovels need the tag monitoring or policymaker."})
@@ -33,7 +33,7 @@ func (e *exam) omissions() []apitypes.Omission {
 	return all
 }
 
-// SilentNodes is the omission of what only some nodes know, if there are any that did not answer.
+// SilentNodes says that some nodes did not respond, and what is therefore missing. It is nil for no names.
 func SilentNodes(names []string, what string) []apitypes.Omission {
 	if len(names) == 0 {
 		return nil
@@ -42,7 +42,7 @@ func SilentNodes(names []string, what string) []apitypes.Omission {
 	return []apitypes.Omission{{What: "nodes", Text: fmt.Sprintf("The %s did not answer, so %s %s are left out.", nodesNamed(names), whose, what)}}
 }
 
-// ClosedVhosts is the omission of those in which the user has no permissions, if there are any.
+// ClosedVhosts says that some vhosts were left out because the user has no permissions there. It is nil for no names.
 func ClosedVhosts(names []string) []apitypes.Omission {
 	if len(names) == 0 {
 		return nil

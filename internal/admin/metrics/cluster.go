@@ -7,9 +7,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// clusterFamilies are absent from a lone node. One that is cut off gives only what it is sure of.
+// clusterFamilies are absent from a single node. One that is cut off gives only what it is sure of.
 var clusterFamilies = []source{
-	family[apitypes.ClusterStatus]{objects: (*scrape).membership, apart: true, metrics: []metric[apitypes.ClusterStatus]{
+	family[apitypes.ClusterStatus]{objects: (*scrape).membership, keepLabels: true, metrics: []metric[apitypes.ClusterStatus]{
 		{"usagi_cluster_leased", "1 while the node is in touch with the cluster's majority.",
 			func(c *apitypes.ClusterStatus) float64 { return oneIf(!c.CutOff) }},
 		{"usagi_cluster_members", "Nodes in the cluster.",
@@ -21,11 +21,11 @@ var clusterFamilies = []source{
 		{"usagi_cluster_queues_moving", "Queues on their way to another shard.",
 			func(c *apitypes.ClusterStatus) float64 { return float64(len(c.Moving)) }},
 	}},
-	family[apitypes.Member]{objects: (*scrape).members, apart: true, metrics: []metric[apitypes.Member]{
+	family[apitypes.Member]{objects: (*scrape).members, keepLabels: true, metrics: []metric[apitypes.Member]{
 		{"usagi_cluster_member_up", "1 for each node that is running, as far as this one knows.",
 			func(m *apitypes.Member) float64 { return oneIf(m.Running()) }},
 	}},
-	family[shardView]{objects: (*scrape).shards, apart: true, metrics: []metric[shardView]{
+	family[shardView]{objects: (*scrape).shards, keepLabels: true, metrics: []metric[shardView]{
 		{"usagi_shard_leader", "1 on the node that leads the shard.",
 			func(s *shardView) float64 { return oneIf(s.Leader == s.from) }},
 		{"usagi_shard_quorum", "1 while the shard has a leader and a majority.",
@@ -35,7 +35,7 @@ var clusterFamilies = []source{
 		{"usagi_shard_queues", "Queues in the shard.",
 			func(s *shardView) float64 { return float64(s.Queues) }},
 	}},
-	family[apitypes.Replica]{objects: (*scrape).replicas, apart: true, metrics: []metric[apitypes.Replica]{
+	family[apitypes.Replica]{objects: (*scrape).replicas, keepLabels: true, metrics: []metric[apitypes.Replica]{
 		{"usagi_replica_in_step", "1 while the replica has next to all that its shard has confirmed.",
 			func(r *apitypes.Replica) float64 { return oneIf(r.Current()) }},
 		{"usagi_replica_lag_entries", "Committed entries of the log that the replica lacks.",
@@ -51,7 +51,7 @@ type shardView struct {
 	from string
 }
 
-// cluster is zero for a lone node.
+// cluster is zero for a single node.
 func (s *scrape) cluster() *apitypes.ClusterStatus {
 	if s.clusterState == nil {
 		s.clusterState = new(apitypes.ClusterStatus)

@@ -80,7 +80,7 @@ var nodeFamilies = []source{
 		{"rabbitmq_alarms_free_disk_space_watermark", "1 while the disk alarm is up.",
 			func(n *node) float64 { return oneIf(n.DiskAlarm) }},
 	}},
-	family[node]{objects: theNode("protocol", "amqp091"), apart: true, metrics: append(
+	family[node]{objects: theNode("protocol", "amqp091"), keepLabels: true, metrics: append(
 		trafficMetrics(func(n *node) *counters.Counts { return &n.traffic }, "rabbitmq_global_messages_", map[counters.Kind]string{
 			counters.Publish: "received", counters.Confirm: "confirmed", counters.Return: "unroutable_returned", counters.Drop: "unroutable_dropped",
 			counters.Deliver: "delivered_consume_manual_ack", counters.DeliverNoAck: "delivered_consume_auto_ack",
@@ -96,10 +96,10 @@ var nodeFamilies = []source{
 		}...,
 	)},
 	deaths(message.Rejected), deaths(message.Expired), deaths(message.Overflowed), deaths(message.OverDelivered),
-	family[int64]{objects: (*scrape).failedMoves, apart: true, metrics: []metric[int64]{
+	family[int64]{objects: (*scrape).failedMoves, keepLabels: true, metrics: []metric[int64]{
 		{"usagi_messages_dropped_total", "Dead letters and delayed messages that reached no queue.", asFloat},
 	}},
-	family[int64]{objects: (*scrape).discards, apart: true, metrics: []metric[int64]{
+	family[int64]{objects: (*scrape).discards, keepLabels: true, metrics: []metric[int64]{
 		{"usagi_messages_discarded_total", "Messages discarded, for any cause.", asFloat},
 	}},
 	family[string]{name: "vhost_status", objects: (*scrape).vhostNames, unsummed: true, metrics: []metric[string]{
@@ -132,7 +132,7 @@ var queueFamilies = []source{
 		{"rabbitmq_queue_messages_bytes", "Bytes in the bodies of all messages.",
 			func(q *queue) float64 { return float64(q.Bytes + q.UnackedBytes) }},
 	}},
-	family[queue]{name: "queue_delivery_metrics", objects: (*scrape).queues, whole: allQueues, metrics: slices.Concat(
+	family[queue]{name: "queue_delivery_metrics", objects: (*scrape).queues, total: allQueues, metrics: slices.Concat(
 		trafficMetrics(queueTraffic, "rabbitmq_queue_", deliveryNames),
 		trafficMetrics(queueTraffic, "rabbitmq_queue_", map[counters.Kind]string{counters.Publish: "messages_published"}),
 	)},
@@ -152,7 +152,7 @@ var queueFamilies = []source{
 }
 
 var clientFamilies = []source{
-	family[connections.Connection]{name: "connection_coarse_metrics", objects: (*scrape).connections, whole: allConnections, metrics: trafficMetrics(
+	family[connections.Connection]{name: "connection_coarse_metrics", objects: (*scrape).connections, total: allConnections, metrics: trafficMetrics(
 		func(c *connections.Connection) *counters.Counts { return &c.Traffic }, "rabbitmq_connection_",
 		map[counters.Kind]string{counters.BytesIn: "incoming_bytes", counters.BytesOut: "outgoing_bytes"},
 	)},
@@ -172,12 +172,12 @@ var clientFamilies = []source{
 		{"rabbitmq_channel_prefetch", "The prefetch that the channel's consumers share.",
 			func(c *connections.Channel) float64 { return float64(c.GlobalPrefetch) }},
 	}},
-	family[connections.Channel]{name: "channel_exchange_metrics", objects: (*scrape).channels, whole: allChannels, metrics: trafficMetrics(
+	family[connections.Channel]{name: "channel_exchange_metrics", objects: (*scrape).channels, total: allChannels, metrics: trafficMetrics(
 		channelTraffic, "rabbitmq_channel_messages_", map[counters.Kind]string{
 			counters.Publish: "published", counters.Confirm: "confirmed", counters.Return: "unroutable_returned", counters.Drop: "unroutable_dropped",
 		},
 	)},
-	family[connections.Channel]{name: "channel_queue_metrics", objects: (*scrape).channels, whole: allChannels,
+	family[connections.Channel]{name: "channel_queue_metrics", objects: (*scrape).channels, total: allChannels,
 		metrics: trafficMetrics(channelTraffic, "rabbitmq_channel_", deliveryNames)},
 }
 
@@ -220,16 +220,16 @@ func allQueues(s *scrape) (all queue) {
 	return all
 }
 
-func deaths(fate message.DeathReason) source {
-	name := "rabbitmq_global_messages_dead_lettered_" + fate.String() + "_total"
+func deaths(reason message.DeathReason) source {
+	name := "rabbitmq_global_messages_dead_lettered_" + reason.String() + "_total"
 	return family[int64]{
-		objects: func(s *scrape) []object[int64] { return []object[int64]{{state: s.broker.Deaths(fate)}} },
+		objects: func(s *scrape) []object[int64] { return []object[int64]{{state: s.broker.Deaths(reason)}} },
 		metrics: []metric[int64]{{name, "Messages dead-lettered for this reason.", asFloat}},
 	}
 }
 
 func info(objects func(*scrape) []object[struct{}], name, help string) source {
-	return family[struct{}]{objects: objects, apart: true, metrics: []metric[struct{}]{{name, help, one[struct{}]}}}
+	return family[struct{}]{objects: objects, keepLabels: true, metrics: []metric[struct{}]{{name, help, one[struct{}]}}}
 }
 
 func asFloat(n *int64) float64 { return float64(*n) }

@@ -14,9 +14,9 @@ type family[T any] struct {
 	metrics []metric[T]
 
 	// The aggregated endpoint sums over the objects, unless one of these says otherwise.
-	apart    bool            // they are few, and always keep their labels
-	unsummed bool            // a sum would mean nothing
-	whole    func(*scrape) T // stands for all that there have ever been, so that no counter falls
+	keepLabels bool            // they are few, and always keep their labels
+	unsummed   bool            // a sum would mean nothing
+	total      func(*scrape) T // replaces the sum, and includes objects that are gone, so that no counter falls
 }
 
 type object[T any] struct {
@@ -30,7 +30,7 @@ type metric[T any] struct {
 	read       func(*T) float64
 }
 
-// A source is a family of any kind.
+// A source is a family, whatever the type of its objects.
 type source interface {
 	familyName() string
 	appendTo(all []*dto.MetricFamily, s *scrape) []*dto.MetricFamily
@@ -39,13 +39,13 @@ type source interface {
 func (f family[T]) familyName() string { return f.name }
 
 func (f family[T]) appendTo(all []*dto.MetricFamily, s *scrape) []*dto.MetricFamily {
-	summed := s.endpoint == aggregated && !f.apart
+	summed := s.endpoint == aggregated && !f.keepLabels
 	var objects []object[T]
 	switch {
 	case summed && f.unsummed:
 		return all
-	case summed && f.whole != nil:
-		objects = []object[T]{{state: f.whole(s)}}
+	case summed && f.total != nil:
+		objects = []object[T]{{state: f.total(s)}}
 	default:
 		objects = f.objects(s)
 	}

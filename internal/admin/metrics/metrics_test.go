@@ -45,9 +45,9 @@ func start(t *testing.T) *fixture {
 	b := open(t)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	door := amqp091.NewServer(b, amqp091.DefaultOptions(b.Options().Logger, "1.2.3"))
-	door.Serve(listener)
-	t.Cleanup(func() { must(t, door.Close()) })
+	server := amqp091.NewServer(b, amqp091.DefaultOptions(b.Options().Logger, "1.2.3"))
+	server.Serve(listener)
+	t.Cleanup(func() { must(t, server.Close()) })
 	f := &fixture{T: t, broker: b, url: "amqp://guest:guest@" + listener.Addr().String()}
 	conn, err := amqp.Dial(f.url)
 	must(t, err)

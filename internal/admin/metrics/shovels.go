@@ -4,7 +4,7 @@ import "github.com/usagi-mq/usagi/internal/format/apitypes"
 
 // shovelFamilies have the shovels of this node, so that a sum over a cluster counts each once.
 var shovelFamilies = []source{
-	family[apitypes.ShovelStatus]{objects: (*scrape).shovels, apart: true, metrics: []metric[apitypes.ShovelStatus]{
+	family[apitypes.ShovelStatus]{objects: (*scrape).shovels, keepLabels: true, metrics: []metric[apitypes.ShovelStatus]{
 		{"usagi_shovel_up", "1 while the shovel is connected at both ends, and nothing holds it up.",
 			func(s *apitypes.ShovelStatus) float64 {
 				return oneIf(s.State == apitypes.ShovelRunning && s.Hindrance == "")
