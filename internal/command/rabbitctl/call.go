@@ -30,15 +30,15 @@ type call struct {
 	args   []string
 
 	// These are set when they are first needed.
-	node   *nodeclient.API
-	cancel context.CancelFunc
-	known  *apitypes.NodeStatus
+	node         *nodeclient.API
+	cancel       context.CancelFunc
+	cachedStatus *apitypes.NodeStatus
 
-	// troubled says that the node has been silent or would not give its status, and so is not asked
-	// again just for its name.
-	troubled bool
+	// unresponsive says that the node has been unreachable or has refused its status, and so is not asked again just for its
+	// name.
+	unresponsive bool
 
-	announced, answered bool
+	announced, printed bool
 }
 
 func (c *call) given(o *option) bool { return c.flags.Changed(o.name) }
@@ -47,7 +47,7 @@ func (c *call) value(o *option) string { return c.flags.Lookup(o.name).Value.Str
 
 func (c *call) on(o *option) bool { return c.value(o) == "true" }
 
-// number is for an option whose value has been checked to be whole.
+// number returns the value of an option that has been checked to be a whole number.
 func (c *call) number(o *option) int64 {
 	n, _ := strconv.ParseInt(c.value(o), 10, 64)
 	return n
@@ -59,5 +59,5 @@ func (c *call) timeout() time.Duration {
 	if timeout, err := parseTimeout(c.value(timeoutOption)); err == nil {
 		return timeout
 	}
-	return c.verb.patience()
+	return c.verb.timeoutOrDefault()
 }

@@ -11,15 +11,15 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// passes makes a check that only a node that does not answer can fail.
-func passes(verdict string) func(*call) error {
+// passIfReachable makes a check that fails only if the node does not respond.
+func passIfReachable(verdict string) func(*call) error {
 	return func(c *call) error {
 		s, err := c.status()
 		c.announce()
 		if err != nil {
 			return err
 		}
-		return c.answer("%s", strings.ReplaceAll(verdict, "{node}", s.Node))
+		return c.printResult("%s", strings.ReplaceAll(verdict, "{node}", s.Node))
 	}
 }
 
@@ -49,7 +49,7 @@ func checkAlarms(local, fatal bool) func(*call) error {
 		case c.wantsJSON() && !fatal:
 			return c.printJSON(object{"alarms": alarms, "node": s.Node, "result": "ok"})
 		case len(alarms) == 0:
-			return c.answer("Node %s reported no %s", s.Node, kind)
+			return c.printResult("Node %s reported no %s", s.Node, kind)
 		case fatal:
 			return &failure{exitUnavailable, asError, strings.Join(alarmLines(alarms), "\n")}
 		}
@@ -81,7 +81,7 @@ func checkPorts(c *call) error {
 		conn.Close()
 		ports = append(ports, l.Port)
 	}
-	return c.answer("Successfully connected to ports %s on node %s (using node hostname resolution)", listOfPorts(ports), s.Node)
+	return c.printResult("Successfully connected to ports %s on node %s (using node hostname resolution)", listOfPorts(ports), s.Node)
 }
 
 func listOfPorts(ports []int) string {
@@ -109,7 +109,7 @@ func checkPortListener(c *call) error {
 		return failBare(exitUnavailable, "No listener for port %d is active on node %s. Found listeners that use the following ports: %s",
 			port, s.Node, listOfPorts(ports))
 	}
-	return c.answer("A listener for port %d is running on node %s.", port, s.Node)
+	return c.printResult("A listener for port %d is running on node %s.", port, s.Node)
 }
 
 func checkProtocolListener(c *call) error {
@@ -127,13 +127,13 @@ func checkProtocolListener(c *call) error {
 		return fail(exitUnavailable, "No listener for protocol %s is active on node %s. Found listeners for the following protocols: %s",
 			wanted, s.Node, strings.Join(slices.Compact(protocols), ", "))
 	}
-	return c.answer("A listener for protocol %s is running on node %s.", wanted, s.Node)
+	return c.printResult("A listener for protocol %s is running on node %s.", wanted, s.Node)
 }
 
 const running = "RabbitMQ on node {node} is fully booted and running"
 
 var (
-	ping         = passes("Ping succeeded")
-	checkRunning = passes(running)
-	checkVhosts  = passes("Node {node} reported all vhosts as running")
+	ping         = passIfReachable("Ping succeeded")
+	checkRunning = passIfReachable(running)
+	checkVhosts  = passIfReachable("Node {node} reported all vhosts as running")
 )

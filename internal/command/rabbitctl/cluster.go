@@ -27,16 +27,16 @@ func listenersOf(m *apitypes.NodeInfo) []apitypes.StatusListener {
 	return listeners
 }
 
-// A roster is the cluster in rabbitmqctl's terms.
-type roster struct {
+// A clusterReport is the cluster in rabbitmqctl's terms.
+type clusterReport struct {
 	*apitypes.NodeStatus
 	all, running []string
-	answering    []*apitypes.NodeInfo
+	responding   []*apitypes.NodeInfo
 	flags        []apitypes.Feature
 }
 
 func showCluster(c *call) (err error) {
-	var r roster
+	var r clusterReport
 	var members []*apitypes.NodeInfo
 	r.NodeStatus, err = c.status()
 	if err != nil {
@@ -54,7 +54,7 @@ func showCluster(c *call) (err error) {
 			r.running = append(r.running, m.Name)
 		}
 		if m.HasStats() {
-			r.answering = append(r.answering, m)
+			r.responding = append(r.responding, m)
 		}
 	}
 	if c.wantsJSON() {
@@ -64,9 +64,9 @@ func showCluster(c *call) (err error) {
 	return nil
 }
 
-func (r *roster) document() object {
+func (r *clusterReport) document() object {
 	listeners, cores, maintenance, versions, partitions := object{}, object{}, object{}, object{}, object{}
-	for _, m := range r.answering {
+	for _, m := range r.responding {
 		listeners[m.Name], cores[m.Name], maintenance[m.Name] = listenersOf(m), m.Processors, maintenanceOf(m)
 		versions[m.Name] = object{"rabbitmq_name": config.CompatibleProduct, "rabbitmq_version": r.CompatibleVersion, "usagi_version": m.Version}
 		if len(m.Unreachable) > 0 {
@@ -80,10 +80,10 @@ func (r *roster) document() object {
 	}
 }
 
-func (r *roster) print(c *call) {
+func (r *clusterReport) print(c *call) {
 	var total int
 	var versions, cores, maintenance, partitions, listeners, flags []string
-	for _, m := range r.answering {
+	for _, m := range r.responding {
 		total += m.Processors
 		versions = append(versions, sprintf("%s: %s %s on usagi %s", m.Name, config.CompatibleProduct, r.CompatibleVersion, m.Version))
 		cores = append(cores, sprintf("Node: %s, available CPU cores: %d", m.Name, m.Processors))
@@ -116,7 +116,7 @@ func nameLines(names []string) (lines []string) {
 	return lines
 }
 
-// until asks again and again, for as long as the verb's timeout allows.
+// until polls a condition, for as long as the verb's timeout allows.
 func until(met func() (bool, error)) error {
 	for {
 		if done, err := met(); done || err != nil {
@@ -162,7 +162,7 @@ func checkQuorum(c *call) error {
 	if err := c.quorumCheck(); err != nil {
 		return err
 	}
-	return c.answer("Node %s reported no queues/streams with minimum quorum", c.nodeName())
+	return c.printResult("Node %s reported no queues/streams with minimum quorum", c.nodeName())
 }
 
 func awaitQuorum(c *call) error {

@@ -25,7 +25,7 @@ func policyColumns(p *apitypes.PolicyInfo) []column {
 }
 
 var (
-	vhostList = &listing[apitypes.VhostInfo]{path: "vhosts", usual: "name", columns: func(v *apitypes.VhostInfo) []column {
+	vhostList = &listing[apitypes.VhostInfo]{path: "vhosts", defaults: "name", columns: func(v *apitypes.VhostInfo) []column {
 		return append(plain(&v.Name, &v.Description, &v.QueueType, &v.Tracing, &v.Protected),
 			column{field: &v.Tags, as: asAtoms}, column{field: &v.ClusterState, as: asClusterState})
 	}}
@@ -64,11 +64,11 @@ var (
 		return []column{{field: &l.User}, {name: "limits", field: &l.Limits, as: asDocument}}
 	}}
 
-	featureFlagList = &listing[apitypes.Feature]{path: "feature-flags", usual: "name state", columns: func(f *apitypes.Feature) []column {
+	featureFlagList = &listing[apitypes.Feature]{path: "feature-flags", defaults: "name state", columns: func(f *apitypes.Feature) []column {
 		return plain(&f.Name, &f.State, &f.Stability, &f.ProvidedBy, &f.Description, &f.DocURL)
 	}}
 
-	queueList = &listing[apitypes.QueueInfo]{path: "queues/{vhost}", missing: emptyVhost, usual: "name messages", streamed: true,
+	queueList = &listing[apitypes.QueueInfo]{path: "queues/{vhost}", missing: emptyVhost, defaults: "name messages", streamed: true,
 		keep: keepQueue, view: viewQueue, also: func(q *apitypes.QueueInfo) []any { return []any{&q.State, &q.Node} },
 		columns: func(q *apitypes.QueueInfo) []column {
 			return slices.Concat(
@@ -85,7 +85,7 @@ var (
 				exclusive_consumer_pid`))
 		}}
 
-	exchangeList = &listing[apitypes.ExchangeInfo]{path: "exchanges/{vhost}", missing: emptyVhost, usual: "name type", streamed: true,
+	exchangeList = &listing[apitypes.ExchangeInfo]{path: "exchanges/{vhost}", missing: emptyVhost, defaults: "name type", streamed: true,
 		columns: func(x *apitypes.ExchangeInfo) []column {
 			return append(plain(&x.Name, &x.Type, &x.Durable, &x.AutoDelete, &x.Internal, &x.Policy), column{field: &x.Arguments, as: asArguments})
 		}}
@@ -99,7 +99,7 @@ var (
 			}
 		}}
 
-	connectionList = &listing[apitypes.ConnectionInfo]{path: "connections", usual: "user peer_host peer_port state", streamed: true,
+	connectionList = &listing[apitypes.ConnectionInfo]{path: "connections", defaults: "user peer_host peer_port state", streamed: true,
 		columns: func(c *apitypes.ConnectionInfo) []column {
 			return slices.Concat(
 				plain(&c.Name, &c.User, &c.Vhost, &c.State, &c.Channels, &c.Port, &c.PeerPort, &c.Mechanism, &c.Heartbeat, &c.FrameMax, &c.ChannelMax,
@@ -111,7 +111,7 @@ var (
 				blank("recv_cnt send_cnt send_pend ssl_key_exchange ssl_hash container_id"))
 		}}
 
-	channelList = &listing[apitypes.ChannelInfo]{path: "channels", usual: "pid user consumer_count messages_unacknowledged", streamed: true,
+	channelList = &listing[apitypes.ChannelInfo]{path: "channels", defaults: "pid user consumer_count messages_unacknowledged", streamed: true,
 		columns: func(ch *apitypes.ChannelInfo) []column {
 			return append(
 				plain(&ch.Name, &ch.Number, &ch.User, &ch.Vhost, &ch.State, &ch.Transactional, &ch.Confirms, &ch.Consumers, &ch.Unacked,
@@ -120,7 +120,7 @@ var (
 		}}
 
 	consumerList = &listing[apitypes.ConsumerInfo]{path: "consumers/{vhost}", missing: emptyVhost, streamed: true,
-		usual: "queue_name channel_pid consumer_tag ack_required prefetch_count active arguments",
+		defaults: "queue_name channel_pid consumer_tag ack_required prefetch_count active arguments",
 		columns: func(c *apitypes.ConsumerInfo) []column {
 			return append(plain(&c.Tag, &c.AckRequired, &c.Prefetch, &c.Active, &c.Activity), column{name: "queue_name", field: &c.Queue.Name},
 				column{name: "channel_pid", field: &c.Channel.Name, as: asPID}, column{field: &c.Arguments, as: asArguments})

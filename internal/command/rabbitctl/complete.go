@@ -11,8 +11,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/config"
 )
 
-// Complete gives what may follow the words of a command line, each perhaps with a tab and a
-// description. files says that it is a path, which the shell completes by itself.
+// Complete returns what may follow the words of a command line, each perhaps with a tab and a description. files says that it
+// is a path, which the shell completes by itself.
 func (t *Tool) Complete(ctx context.Context, words []string, begun string) (candidates []string, files bool) {
 	c := t.newCall(ctx)
 	var wanted string
@@ -51,7 +51,7 @@ func (c *call) optionNames() (names []string) {
 	return names
 }
 
-// namesOf gives the values of a parameter of that name.
+// namesOf returns the values of a parameter of that name.
 func (c *call) namesOf(parameter string) (names []string) {
 	switch parameter {
 	case "command":

@@ -11,9 +11,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// hangUp closes the connections at a path, if they are still open. The reason is the last argument.
-func (c *call) hangUp(path ...string) error {
-	return explain(c.do(nodeclient.Request{
+// closeAt closes the connections at a path, if they are still open. The reason is the verb's last argument.
+func (c *call) closeAt(path ...string) error {
+	return ifNotFound(c.do(nodeclient.Request{
 		Method: http.MethodDelete, Path: nodeclient.Path(append([]string{"connections"}, path...)...),
 		Header: http.Header{"X-Reason": {termsafe.Line(c.args[len(c.args)-1])}},
 	}, nil), nil)
@@ -28,7 +28,7 @@ func closeConnection(c *call) error {
 	wanted := c.args[0]
 	for _, connection := range open {
 		if connection.Name == wanted || asPID(c, connection.Name) == wanted {
-			return c.hangUp(connection.Name)
+			return c.closeAt(connection.Name)
 		}
 	}
 	if !strings.HasPrefix(wanted, "<") || !strings.HasSuffix(wanted, ">") {
@@ -60,11 +60,11 @@ func closeAllConnections(c *call) error {
 		if i > 0 {
 			time.Sleep(time.Duration(c.number(delayOption)) * time.Millisecond)
 		}
-		if err := c.hangUp(connection.Name); err != nil {
+		if err := c.closeAt(connection.Name); err != nil {
 			return err
 		}
 	}
-	return c.answer("Closed %d connections", len(open))
+	return c.printResult("Closed %d connections", len(open))
 }
 
-func closeUserConnections(c *call) error { return c.hangUp("username", c.args[0]) }
+func closeUserConnections(c *call) error { return c.closeAt("username", c.args[0]) }

@@ -2,6 +2,7 @@
 // rabbitmq-diagnostics and rabbitmq-plugins. Scripts match on their words, columns and exit codes,
 // so those are RabbitMQ's, quirks and all, unless that would hide a failure or print a password.
 //
-// A verb is one entry in the table of verbs.go. The checks of its arguments, its help and its
-// completion all follow from that entry. Whatever is printed goes through package printable.
+// A verb is one entry in the table of verbs.go. The checks of its arguments, its help and its completion all follow from that
+// entry. A list verb's columns (columns.go) point at fields of the types in apitypes. Whatever is printed goes through package
+// termsafe. All state belongs to one call, on one goroutine.
 package rabbitctl

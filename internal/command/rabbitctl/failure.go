@@ -65,7 +65,7 @@ var (
 
 func noVhost(name string) error { return failBare(exitData, "Virtual host '%s' does not exist", name) }
 
-// noUserTerm is how the verbs that have no words for it say that a user is missing.
+// noUserTerm is the Erlang term with which some of RabbitMQ's verbs say that a user is missing.
 func noUserTerm(name string) error { return fail(exitUnavailable, `{:no_such_user, "%s"}`, name) }
 
 func (c *call) timedOut() error {
@@ -73,7 +73,7 @@ func (c *call) timedOut() error {
 }
 
 func (c *call) failureOf(err error) error {
-	const invalid = "Validation failed\n\n" // whose newlines, unlike a name's, are meant
+	const invalid = "Validation failed\n\n" // its newlines are printed as they are, unlike those in a name
 	refused, isRefusal := errors.AsType[*nodeclient.Refusal](err)
 	switch {
 	case errors.As(err, new(*failure)):
@@ -90,7 +90,7 @@ func (c *call) failureOf(err error) error {
 	return fail(exitUnavailable, "%v", err)
 }
 
-// report prints an error, and gives its exit code.
+// report prints an error, and returns its exit code.
 func (c *call) report(err error) int {
 	c.out.Flush()
 	f, _ := errors.AsType[*failure](c.failureOf(err))

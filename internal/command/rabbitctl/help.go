@@ -11,8 +11,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
 )
 
-// lacking are the verbs of RabbitMQ's tools that usagi does not have, so that none is taken for a typo.
-var lacking = strings.Fields(`activate_free_disk_space_monitoring autocomplete certificates change_cluster_node_type
+// unsupportedVerbs are those of RabbitMQ's tools that usagi does not have, so that none is taken for a typo.
+var unsupportedVerbs = strings.Fields(`activate_free_disk_space_monitoring autocomplete certificates change_cluster_node_type
 	check_certificate_expiration check_if_any_deprecated_features_are_used cipher_suites command_line_arguments consume_event_stream
 	deactivate_free_disk_space_monitoring decode decrypt_conf_value directories discover_peers encode encrypt_conf_value
 	environment erlang_cookie_hash erlang_cookie_sources erlang_version eval eval_file exec federation_status force_boot force_gc
@@ -29,8 +29,8 @@ const (
 	howToRecover = "Nodes start in any order, and go on once most are up. If most are lost for good, see 'usagi cluster recover --help'."
 )
 
-// waysOut are for those of the lacking verbs with which a script would form or mend a cluster.
-var waysOut = map[string]string{
+// alternatives say what to do instead of the unsupported verbs with which a script would form or repair a cluster.
+var alternatives = map[string]string{
 	"join_cluster": howToJoin, "stop_app": howToJoin, "reset": howToReset, "force_reset": howToReset,
 	"force_boot": howToRecover, "force_standalone_khepri_boot": howToRecover,
 	"change_cluster_node_type": "Every node keeps its data on disk.",
@@ -39,10 +39,10 @@ var waysOut = map[string]string{
 }
 
 func (t *Tool) unknown(name string) error {
-	if way, has := waysOut[name]; has {
+	if way, has := alternatives[name]; has {
 		return failBare(exitUsage, "Command '%s' is one of RabbitMQ's that usagi does not have. See '%s help'.\n%s", name, t.name, way)
 	}
-	if slices.Contains(lacking, name) {
+	if slices.Contains(unsupportedVerbs, name) {
 		return failBare(exitUsage, "Command '%s' is one of RabbitMQ's that usagi does not have. See '%s help'.", name, t.name)
 	}
 	hint, least := fmt.Sprintf("See '%s help'.", t.name), 4
@@ -56,7 +56,7 @@ func (t *Tool) unknown(name string) error {
 }
 
 func help(c *call) error {
-	c.answered = true
+	c.printed = true
 	var v *verb
 	if len(c.args) > 0 {
 		v = c.tool.find(c.args[0])
@@ -85,9 +85,9 @@ func (t *Tool) usage(v *verb) string {
 		return text.String()
 	}
 	fmt.Fprintf(&text, "\nUsage\n\n%s [<option>...] <command> [<argument>...]\n", t.name)
-	for _, topic := range t.topics {
-		fmt.Fprintf(&text, "\n%s:\n\n", topic.title)
-		for _, v := range topic.verbs {
+	for _, section := range t.sections {
+		fmt.Fprintf(&text, "\n%s:\n\n", section.title)
+		for _, v := range section.verbs {
 			fmt.Fprintf(&text, "   %-35s%s\n", v.name(), v.about)
 		}
 	}

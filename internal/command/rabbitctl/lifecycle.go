@@ -43,7 +43,7 @@ func isStarting(err error) bool {
 	return isDown(err) || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
 }
 
-// wait does not read the file, which usagi does not write: it asks the node.
+// wait does not read the pid file, which usagi does not write: it asks the node.
 func wait(c *call) error {
 	if len(c.args) == 0 && !c.given(pidOption) {
 		return misuse("No pid or pidfile specified")
@@ -56,8 +56,8 @@ func wait(c *call) error {
 	} else if err != nil {
 		return err
 	}
-	c.inform("pid is %d", c.known.PID)
-	c.inform("Applications 'rabbit_and_plugins' are running on node '%s'", c.known.Node)
+	c.inform("pid is %d", c.cachedStatus.PID)
+	c.inform("Applications 'rabbit_and_plugins' are running on node '%s'", c.cachedStatus.Node)
 	return nil
 }
 
@@ -74,7 +74,7 @@ func shutDown(c *call) error {
 	if err := c.halt(); err != nil {
 		return err
 	}
-	return c.answer("RabbitMQ node %s running at PID %d successfully shut down", s.Node, s.PID)
+	return c.printResult("RabbitMQ node %s running at PID %d successfully shut down", s.Node, s.PID)
 }
 
 func stop(c *call) error {
@@ -82,14 +82,14 @@ func stop(c *call) error {
 	c.announce()
 	switch {
 	case isDown(err) && c.on(idempotentOption):
-		return c.answer("Node %s is no longer running", c.nodeName())
+		return c.printResult("Node %s is no longer running", c.nodeName())
 	case err != nil:
 		return err
 	}
 	return c.halt()
 }
 
-// halt returns when the node has given up its ports and its data directory.
+// halt stops the node, and returns when it has released its ports and its data directory.
 func (c *call) halt() error {
 	return c.do(nodeclient.Request{Method: http.MethodPost, Path: nodeclient.Path("usagi", "shutdown") + "?wait=true"}, nil)
 }

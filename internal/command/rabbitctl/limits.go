@@ -11,7 +11,7 @@ func setVhostLimits(c *call) error {
 }
 
 func clearVhostLimits(c *call) error {
-	return explain(c.delete("parameters", definitions.LimitsComponent, c.vhost(), "limits"), errNoParameter)
+	return ifNotFound(c.delete("parameters", definitions.LimitsComponent, c.vhost(), "limits"), errNoParameter)
 }
 
 func listVhostLimits(c *call) error {
@@ -20,11 +20,11 @@ func listVhostLimits(c *call) error {
 		return vhostLimitList.print(c)
 	}
 	c.inform(`Listing limits for vhost "%s" ...`, c.vhost())
-	return explain(c.showLimits("vhost-limits", c.vhost(), ""), noVhost(c.vhost()))
+	return ifNotFound(c.showLimits("vhost-limits", c.vhost(), ""), noVhost(c.vhost()))
 }
 
 func setUserLimits(c *call) error {
-	limits, err := document(c.args[1])
+	limits, err := parseJSON(c.args[1])
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func clearUserLimits(c *call) error {
 	}
 	for _, limit := range limits {
 		if err := c.delete("user-limits", c.args[0], limit); err != nil {
-			return explain(err, noUserTerm(c.args[0]))
+			return ifNotFound(err, noUserTerm(c.args[0]))
 		}
 	}
 	return nil
@@ -54,7 +54,7 @@ func listUserLimits(c *call) error {
 	}
 	name := c.value(userOption)
 	c.inform(`Listing limits for user "%s" ...`, name)
-	return explain(c.showLimits("user-limits", name, "{}"), noUserTerm(name))
+	return ifNotFound(c.showLimits("user-limits", name, "{}"), noUserTerm(name))
 }
 
 // showLimits prints the limits of one vhost or user, or else none.
@@ -70,5 +70,5 @@ func (c *call) showLimits(kind, name, none string) error {
 	if c.wantsJSON() {
 		return c.printJSON(object{"node": c.nodeName(), "result": "ok", "value": limits})
 	}
-	return c.answer("%s", limits)
+	return c.printResult("%s", limits)
 }

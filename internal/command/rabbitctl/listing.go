@@ -32,8 +32,8 @@ type listing[T any] struct {
 
 	// columns is called with a zero T, whose fields they refer to.
 	columns func(*T) []column
-	// usual names the columns that are shown when none is asked for. If it is empty, all are.
-	usual string
+	// defaults names the columns that are shown when none is asked for. If it is empty, all are.
+	defaults string
 	// streamed marks the lists that RabbitMQ prints as it goes, which look different when empty.
 	streamed bool
 	headless bool
@@ -100,7 +100,7 @@ func (l *listing[T]) names() (names []string) {
 
 // choose finds the columns that the arguments name, which spaces or commas may separate.
 func (l *listing[T]) choose(c *call) (chosen []column, err error) {
-	all, asked := l.allColumns(), l.usual
+	all, asked := l.allColumns(), l.defaults
 	if c.verb.parameter(0) == "column" && len(c.args) > 0 {
 		asked = strings.Join(c.args, " ")
 	}
@@ -180,7 +180,7 @@ func (l *listing[T]) print(c *call) error {
 	if err != nil {
 		return err
 	}
-	c.answered = true
+	c.printed = true
 	var header []string
 	for _, col := range columns {
 		header = append(header, col.name)

@@ -41,8 +41,8 @@ func (c *call) inform(format string, args ...any) {
 	}
 }
 
-// answer prints the result of a verb.
-func (c *call) answer(format string, args ...any) error {
+// printResult prints the result of a verb.
+func (c *call) printResult(format string, args ...any) error {
 	if c.wantsJSON() {
 		return c.printJSON(object{"message": fmt.Sprintf(format, args...), "node": c.nodeName(), "result": "ok"})
 	}
@@ -52,7 +52,7 @@ func (c *call) answer(format string, args ...any) error {
 
 func (c *call) printJSON(value any) error {
 	text, err := termsafe.JSON(value)
-	c.answered = true
+	c.printed = true
 	if err == nil {
 		fmt.Fprintln(c.out, text)
 	}
@@ -76,7 +76,7 @@ func (c *call) announce() {
 	}
 }
 
-// announceUnless leaves the banner out if the verb never began.
+// announceUnless prints the banner, unless err says that the verb never began.
 func (c *call) announceUnless(err error) {
 	if f, ok := errors.AsType[*failure](err); (!ok || f.style != asUsage) && !errors.As(err, new(*nodeclient.Unreachable)) {
 		c.announce()

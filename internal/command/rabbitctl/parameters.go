@@ -2,8 +2,8 @@ package rabbitctl
 
 import "encoding/json"
 
-// document checks an argument that holds JSON.
-func document(text string) (parsed json.RawMessage, err error) {
+// parseJSON checks an argument that holds JSON.
+func parseJSON(text string) (parsed json.RawMessage, err error) {
 	if err := json.Unmarshal([]byte(text), &parsed); err != nil {
 		return nil, fail(exitUnavailable, "Could not parse JSON document: %v", err)
 	}
@@ -12,25 +12,25 @@ func document(text string) (parsed json.RawMessage, err error) {
 
 func setPolicy(kind string) func(*call) error {
 	return func(c *call) error {
-		definition, err := document(c.args[2])
+		definition, err := parseJSON(c.args[2])
 		if err != nil {
 			return err
 		}
 		policy := object{"pattern": c.args[1], "definition": definition, "priority": c.number(priorityOption), "apply-to": c.value(applyToOption)}
-		return explain(c.put(policy, kind, c.vhost(), c.args[0]), noVhost(c.vhost()))
+		return ifNotFound(c.put(policy, kind, c.vhost(), c.args[0]), noVhost(c.vhost()))
 	}
 }
 
 func clearPolicy(kind string) func(*call) error {
-	return func(c *call) error { return explain(c.delete(kind, c.vhost(), c.args[0]), errNoParameter) }
+	return func(c *call) error { return ifNotFound(c.delete(kind, c.vhost(), c.args[0]), errNoParameter) }
 }
 
 func (c *call) putValue(text string, path ...string) error {
-	value, err := document(text)
+	value, err := parseJSON(text)
 	if err != nil {
 		return err
 	}
-	return explain(c.put(object{"value": value}, path...), noVhost(c.vhost()))
+	return ifNotFound(c.put(object{"value": value}, path...), noVhost(c.vhost()))
 }
 
 func setParameter(c *call) error {
@@ -38,13 +38,13 @@ func setParameter(c *call) error {
 }
 
 func clearParameter(c *call) error {
-	return explain(c.delete("parameters", c.args[0], c.vhost(), c.args[1]), errNoParameter)
+	return ifNotFound(c.delete("parameters", c.args[0], c.vhost(), c.args[1]), errNoParameter)
 }
 
 func setGlobalParameter(c *call) error { return c.putValue(c.args[1], "global-parameters", c.args[0]) }
 
 func clearGlobalParameter(c *call) error {
-	return explain(c.delete("global-parameters", c.args[0]), errNoParameter)
+	return ifNotFound(c.delete("global-parameters", c.args[0]), errNoParameter)
 }
 
 func setClusterName(c *call) error { return c.put(object{"name": c.args[0]}, "cluster-name") }

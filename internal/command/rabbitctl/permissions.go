@@ -16,7 +16,7 @@ func (c *call) grant(kind string, body object) error {
 		return err
 	}
 	if err := c.get(nil, "vhost-limits", c.vhost()); err != nil { // the cheapest route that needs the vhost
-		return explain(err, fail(exitUnavailable, "Virtual host %s does not exist", c.vhost()))
+		return ifNotFound(err, fail(exitUnavailable, "Virtual host %s does not exist", c.vhost()))
 	}
 	return c.put(body, kind, c.vhost(), c.args[0])
 }
@@ -46,7 +46,7 @@ func setPermissionsGlobally(c *call) error {
 }
 
 func clearPermissions(c *call) error {
-	return explain(c.delete("permissions", c.vhost(), c.args[0]), nil)
+	return ifNotFound(c.delete("permissions", c.vhost(), c.args[0]), nil)
 }
 
 func clearTopicPermissions(c *call) error {
@@ -55,5 +55,5 @@ func clearTopicPermissions(c *call) error {
 	} else {
 		c.inform(`Clearing topic permissions on "%s" for user "%s" in vhost "%s" ...`, c.args[1], c.args[0], c.vhost())
 	}
-	return explain(c.delete(append([]string{"topic-permissions", c.vhost()}, c.args...)...), nil)
+	return ifNotFound(c.delete(append([]string{"topic-permissions", c.vhost()}, c.args...)...), nil)
 }

@@ -24,8 +24,8 @@ var (
 	anyPlugins = append([]*option{allOption}, anyState...)
 )
 
-var pluginTopics = []topic{
-	helpTopic,
+var pluginSections = []section{
+	helpSection,
 	{"Plugins", []verb{
 		{usage: "list [<pattern>]", about: "List the plugins whose work usagi does", run: listPlugins, options: []*option{
 			minimalOption, {name: "verbose", short: "v", about: "has no effect"},
@@ -82,7 +82,7 @@ func pluginState(name string) (mark, word string) {
 	return "e", "implicit"
 }
 
-// plugins sorts those that the arguments name, or with --all every one.
+// plugins divides those that the arguments name, or with --all every one, by whether usagi has them.
 func (c *call) plugins() (builtIn, lacked []string) {
 	if c.on(allOption) {
 		return config.BuiltInPlugins(), nil
@@ -128,7 +128,7 @@ func arePluginsEnabled(c *call) error {
 	return nil
 }
 
-// disablePlugins does not pretend: whoever disables a plugin may count on its port being closed. Those for shovels
+// disablePlugins fails for a built-in plugin, since whoever disables one may count on its port being closed. Those for shovels
 // open none, and do nothing until a shovel is defined.
 func disablePlugins(c *call) error {
 	builtIn, _ := c.plugins()

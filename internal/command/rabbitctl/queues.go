@@ -29,13 +29,13 @@ func viewQueue(q *apitypes.QueueInfo) any {
 }
 
 func purgeQueue(c *call) error {
-	return explain(c.delete("queues", c.vhost(), c.args[0], "contents"), failBare(exitData, "Object (queue, stream, exchange, etc) was not found"))
+	return ifNotFound(c.delete("queues", c.vhost(), c.args[0], "contents"), failBare(exitData, "Object (queue, stream, exchange, etc) was not found"))
 }
 
 func deleteQueue(c *call) error {
 	missing := fail(exitUsage, "No such queue was found")
 	if c.isDryRun() {
-		return explain(c.delete("queues", c.vhost(), c.args[0]), missing)
+		return ifNotFound(c.delete("queues", c.vhost(), c.args[0]), missing)
 	}
 	var conditions []string
 	if c.on(ifEmptyOption) {
@@ -48,7 +48,7 @@ func deleteQueue(c *call) error {
 	query := fmt.Sprintf("?if-empty=%t&if-unused=%t", c.on(ifEmptyOption), c.on(ifUnusedOption))
 	var deleted struct{ Messages int }
 	if err := c.do(nodeclient.Request{Method: http.MethodDelete, Path: nodeclient.Path("usagi", "queues", c.vhost(), c.args[0]) + query}, &deleted); err != nil {
-		return explain(err, missing)
+		return ifNotFound(err, missing)
 	}
-	return c.answer("Queue was successfully deleted with %d ready messages", deleted.Messages)
+	return c.printResult("Queue was successfully deleted with %d ready messages", deleted.Messages)
 }

@@ -17,6 +17,6 @@ var shovelList = &listing[apitypes.ShovelInfo]{path: "shovels", streamed: true, 
 func changeShovel(below ...string) func(*call) error {
 	return func(c *call) error {
 		missing := fail(exitUnavailable, "Shovel with the given name was not found in virtual host '%s'", c.vhost())
-		return explain(c.delete(append([]string{"shovels", "vhost", c.vhost(), c.args[0]}, below...)...), missing)
+		return ifNotFound(c.delete(append([]string{"shovels", "vhost", c.vhost(), c.args[0]}, below...)...), missing)
 	}
 }

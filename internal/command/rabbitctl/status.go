@@ -11,7 +11,7 @@ import (
 )
 
 func showVersion(c *call) error {
-	c.answered = true
+	c.printed = true
 	c.println(config.CompatibleVersion)
 	return nil
 }
@@ -21,7 +21,7 @@ func showServerVersion(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.answer("%s", s.CompatibleVersion)
+	return c.printResult("%s", s.CompatibleVersion)
 }
 
 // section prints a heading and its lines, which must be printable.
@@ -30,10 +30,10 @@ func (c *call) section(title string, lines ...string) {
 		lines = []string{"(none)"}
 	}
 	c.announce()
-	if c.answered {
+	if c.printed {
 		c.println("")
 	}
-	c.answered = true
+	c.printed = true
 	fmt.Fprintf(c.out, "%s\n\n%s\n", title, strings.Join(lines, "\n"))
 }
 

@@ -16,20 +16,20 @@ import (
 
 // This file shows the API's values as rabbitmqctl does, which is as Erlang's terms.
 
-// A twofold value has one form in a table and another in JSON.
-type twofold struct {
+// An erlangTerm is a value that has one form in a table and another in JSON.
+type erlangTerm struct {
 	text   string
 	inJSON any
 }
 
-func (t twofold) String() string { return t.text }
+func (t erlangTerm) String() string { return t.text }
 
-func (t twofold) MarshalJSON() ([]byte, error) { return json.Marshal(t.inJSON) }
+func (t erlangTerm) MarshalJSON() ([]byte, error) { return json.Marshal(t.inJSON) }
 
 // asAtoms shows a list of words as [a, b].
 func asAtoms(_ *call, member any) any {
 	words := member.([]string)
-	return twofold{"[" + strings.Join(words, ", ") + "]", words}
+	return erlangTerm{"[" + strings.Join(words, ", ") + "]", words}
 }
 
 // asDocument shows JSON as a string that holds it.
@@ -40,11 +40,11 @@ func asDocument(_ *call, member any) any {
 
 // asArguments shows an AMQP table as [{"name",value}], and in JSON as [[name, type, value]].
 func asArguments(_ *call, member any) any {
-	text, _, inJSON := typed(object(member.(apitypes.Table)))
-	return twofold{text, inJSON}
+	text, _, inJSON := formatArgument(object(member.(apitypes.Table)))
+	return erlangTerm{text, inJSON}
 }
 
-func typed(value any) (text, kind string, inJSON any) {
+func formatArgument(value any) (text, kind string, inJSON any) {
 	texts, items := []string{}, []any{}
 	switch value := value.(type) {
 	case string:
@@ -58,13 +58,13 @@ func typed(value any) (text, kind string, inJSON any) {
 		return value.String(), "long", value
 	case []any:
 		for _, item := range value {
-			text, kind, inJSON := typed(item)
+			text, kind, inJSON := formatArgument(item)
 			texts, items = append(texts, text), append(items, []any{kind, inJSON})
 		}
 		return "[" + strings.Join(texts, ",") + "]", "array", items
 	case object:
 		for _, name := range slices.Sorted(maps.Keys(value)) {
-			text, kind, inJSON := typed(value[name])
+			text, kind, inJSON := formatArgument(value[name])
 			texts, items = append(texts, fmt.Sprintf("{%q,%s}", name, text)), append(items, []any{name, kind, inJSON})
 		}
 		return "[" + strings.Join(texts, ",") + "]", "table", items
@@ -73,18 +73,18 @@ func typed(value any) (text, kind string, inJSON any) {
 }
 
 // pairs shows an object as [{name, value}], with the name in the given format.
-func pairs[V any](members map[string]V, nameFormat string) twofold {
+func pairs[V any](members map[string]V, nameFormat string) erlangTerm {
 	texts, items := []string{}, []any{}
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		texts, items = append(texts, fmt.Sprintf("{"+nameFormat+", %v}", name, members[name])), append(items, []any{name, members[name]})
 	}
-	return twofold{"[" + strings.Join(texts, ", ") + "]", items}
+	return erlangTerm{"[" + strings.Join(texts, ", ") + "]", items}
 }
 
 func asDefinition(_ *call, member any) any { return pairs(member.(apitypes.Table), "<<%q>>") }
 
 func asClusterState(_ *call, member any) any {
-	return twofold{pairs(member.(map[string]string), "%s").text, member}
+	return erlangTerm{pairs(member.(map[string]string), "%s").text, member}
 }
 
 // asAddress is a list of numbers in JSON: four bytes, or eight groups.
@@ -101,12 +101,12 @@ func asAddress(_ *call, member any) any {
 	for i, b := range bytes {
 		numbers[i/width] = numbers[i/width]<<8 | int(b)
 	}
-	return twofold{address.String(), numbers}
+	return erlangTerm{address.String(), numbers}
 }
 
 func asProtocol(_ *call, member any) any {
 	if member == "AMQP 0-9-1" {
-		return twofold{"{0,9,1}", []int{0, 9, 1}}
+		return erlangTerm{"{0,9,1}", []int{0, 9, 1}}
 	}
 	return member
 }

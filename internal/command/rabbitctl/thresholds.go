@@ -6,7 +6,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/config"
 )
 
-// setting gives the last argument, and says whether the keyword came before it.
+// setting returns the last argument, and says whether the keyword came before it.
 func (c *call) setting(keyword string) (value string, keyed bool, err error) {
 	keyed = c.args[0] == keyword
 	switch {

@@ -11,15 +11,15 @@ import (
 
 // Tool is a program with verbs.
 type Tool struct {
-	name   string
-	topics []topic
+	name     string
+	sections []section
 }
 
 // Control is rabbitmqctl and rabbitmq-diagnostics in one, under the name by which it was called.
-func Control(name string) *Tool { return &Tool{name, controlTopics} }
+func Control(name string) *Tool { return &Tool{name, controlSections} }
 
 // Plugins is rabbitmq-plugins.
-func Plugins(name string) *Tool { return &Tool{name, pluginTopics} }
+func Plugins(name string) *Tool { return &Tool{name, pluginSections} }
 
 // Run carries out a command line, and returns the exit code.
 func (t *Tool) Run(ctx context.Context, args []string, in io.Reader, out, errs io.Writer) int {
@@ -39,9 +39,9 @@ func (t *Tool) Run(ctx context.Context, args []string, in io.Reader, out, errs i
 
 func (t *Tool) verbs() iter.Seq[*verb] {
 	return func(yield func(*verb) bool) {
-		for _, topic := range t.topics {
-			for i := range topic.verbs {
-				if !yield(&topic.verbs[i]) {
+		for _, section := range t.sections {
+			for i := range section.verbs {
+				if !yield(&section.verbs[i]) {
 					return
 				}
 			}
@@ -113,7 +113,7 @@ func (c *call) perform() error {
 		return c.verb.list.print(c)
 	}
 	err := c.verb.run(c)
-	if err == nil && c.wantsJSON() && !c.answered {
+	if err == nil && c.wantsJSON() && !c.printed {
 		err = c.printJSON(object{"node": c.nodeName(), "result": "ok"})
 	}
 	c.announceUnless(err)

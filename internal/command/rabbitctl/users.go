@@ -68,7 +68,7 @@ func (c *call) hasUser(name string) (bool, error) {
 
 // changeUser changes the user that the first argument names.
 func (c *call) changeUser(changes object, missing error) error {
-	return explain(c.change(http.MethodPatch, changes, "usagi", "users", c.args[0]), missing)
+	return ifNotFound(c.change(http.MethodPatch, changes, "usagi", "users", c.args[0]), missing)
 }
 
 func noUser(name string) error { return fail(exitNoUser, `User "%s" does not exist`, name) }
@@ -106,7 +106,7 @@ func addUser(c *call) error {
 	return nil
 }
 
-func deleteUser(c *call) error { return explain(c.delete("users", c.args[0]), nil) }
+func deleteUser(c *call) error { return ifNotFound(c.delete("users", c.args[0]), nil) }
 
 func changePassword(c *call) error {
 	password, err := c.password(1)
@@ -135,7 +135,7 @@ func authenticateUser(c *call) error {
 	case !reply.Authenticated:
 		return fail(exitData, "Error: failed to authenticate user \"%s\"\nuser '%[1]s' - invalid credentials", c.args[0])
 	}
-	return c.answer("Success")
+	return c.printResult("Success")
 }
 
 func hashPassword(c *call) error {
@@ -146,5 +146,5 @@ func hashPassword(c *call) error {
 	if password == "" {
 		return badArgument("password cannot be an empty string")
 	}
-	return c.answer("%s", catalog.PortableHash(password))
+	return c.printResult("%s", catalog.PortableHash(password))
 }

@@ -29,8 +29,8 @@ type verb struct {
 	}
 }
 
-// A topic is a heading in the help.
-type topic struct {
+// A section is a heading in the help, with its verbs.
+type section struct {
 	title string
 	verbs []verb
 }
@@ -39,7 +39,7 @@ func (v *verb) name() string { return strings.Fields(v.usage)[0] }
 
 func (v *verb) parameters() []string { return strings.Fields(v.usage)[1:] }
 
-// parameter gives the bare name of the i-th argument, or "" if there can be none.
+// parameter returns the bare name of the i-th argument, or "" if there can be none.
 func (v *verb) parameter(i int) string {
 	parameters := v.parameters()
 	if strings.HasSuffix(v.usage, "...]") {
@@ -67,4 +67,4 @@ func (v *verb) takes(o *option) bool {
 
 func (v *verb) hasSecret() bool { return strings.Contains(v.usage, "<password>") }
 
-func (v *verb) patience() time.Duration { return cmp.Or(v.timeout, defaultTimeout) }
+func (v *verb) timeoutOrDefault() time.Duration { return cmp.Or(v.timeout, defaultTimeout) }

@@ -38,13 +38,13 @@ var (
 	previewOptions  = []*option{dryRunOption}
 )
 
-var helpTopic = topic{"Help", []verb{
+var helpSection = section{"Help", []verb{
 	{usage: "help [<command>]", about: "Show the commands, or how to use one", run: help},
 	{usage: "version", about: "Show the version of RabbitMQ that usagi stands in for", run: showVersion},
 }}
 
-var controlTopics = []topic{
-	helpTopic,
+var controlSections = []section{
+	helpSection,
 	{"Node", []verb{
 		{usage: "status", about: "Show the node's version, alarms, memory, disk and listeners", options: []*option{unitOption},
 			banner: "Status of node {node} ...", run: showStatus},

@@ -10,7 +10,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// metadata is what the options say of a vhost.
+// metadata returns the members of a vhost that the options set.
 func (c *call) metadata() object {
 	changes := object{}
 	for o, member := range map[*option]string{descriptionOption: "description", tagsOption: "tags", queueTypeOption: "default_queue_type"} {
@@ -36,7 +36,7 @@ func deleteVhost(c *call) error {
 	if refused, ok := errors.AsType[*nodeclient.Refusal](err); ok && refused.Status == http.StatusPreconditionFailed {
 		return fail(exitData, "Cannot delete this virtual host: it is protected from deletion. To lift the protection, inspect and update its metadata")
 	}
-	return explain(err, noVhost(c.args[0]))
+	return ifNotFound(err, noVhost(c.args[0]))
 }
 
 func updateVhost(c *call) error {
@@ -56,7 +56,7 @@ func protectVhost(protected bool) func(*call) error {
 func (c *call) changeVhost(changes object) error {
 	var old apitypes.VhostInfo
 	if err := c.get(&old, "vhosts", c.args[0]); err != nil {
-		return explain(err, noVhost(c.args[0]))
+		return ifNotFound(err, noVhost(c.args[0]))
 	}
 	body := object{"description": old.Description, "tags": old.Tags}
 	maps.Copy(body, changes)

@@ -3,12 +3,12 @@ package apitypes
 // Check is what was found in a stopped node's files.
 type Check struct {
 	Damage []Damage `json:"damage"`
-	// Touched are the queues that the damage concerns.
+	// Touched are the queues that the damage affects.
 	Touched []Touched `json:"touched"`
-	// Queues and Messages count what is sound, in all.
+	// Queues and Messages count all that is undamaged.
 	Queues   int `json:"queues"`
 	Messages int `json:"messages"`
-	// Member says that the node is a cluster's. Elsewhere counts the queues of shards that it has no replica of.
+	// Member says that the node belongs to a cluster. Elsewhere counts the queues of shards that it has no replica of.
 	Member    bool `json:"member"`
 	Elsewhere int  `json:"elsewhere"`
 }

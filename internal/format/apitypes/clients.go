@@ -5,13 +5,13 @@ import (
 	"strings"
 )
 
-// PeerOf is the client's end of a connection's name.
+// PeerOf returns the client's address from a connection's name.
 func PeerOf(connection string) string {
 	peer, _, _ := strings.Cut(connection, " -> ")
 	return peer
 }
 
-// ChannelName is that of a connection's channel, as in RabbitMQ.
+// ChannelName returns the name of a connection's channel, as RabbitMQ forms it.
 func ChannelName(connection string, number int) string {
 	return fmt.Sprintf("%s (%d)", connection, number)
 }

@@ -3,7 +3,7 @@ package apitypes
 // ClusterStatus is what one node knows of its cluster.
 type ClusterStatus struct {
 	Name string `json:"name"`
-	// Node is the one that answers.
+	// Node is the one that responds.
 	Node string `json:"node"`
 	// Clustered is false for a lone node, which is then the only member, and has no shards to show.
 	Clustered bool `json:"clustered"`
@@ -38,7 +38,7 @@ const (
 	Unreachable = "unreachable"
 )
 
-// The standings of a Member, which are what an operator wants of it.
+// The values of Member.Standing, which say what an operator wants of the node.
 const (
 	Active  = "active"
 	Drained = "drained"
@@ -55,7 +55,7 @@ type Member struct {
 	Since int64 `json:"since"`
 	// Incompatible says that it is Down or Unreachable only because it runs a release with another cluster protocol.
 	Incompatible bool `json:"incompatible,omitempty"`
-	// Alarm is the shortage for which it blocks the publishers of every node.
+	// Alarm is the resource that it is short of, for which it blocks the publishers of every node.
 	Alarm string `json:"alarm,omitempty"`
 	// Leads and Holds are numbers of shards.
 	Leads []int `json:"leads"`
@@ -85,7 +85,7 @@ type Shard struct {
 	Spare    int       `json:"spare"`
 	Queues   int       `json:"queues"`
 	Replicas []Replica `json:"replicas"`
-	// Awaits says what keeps it from having the replicas and the leader that it should.
+	// Awaits says what it is waiting for before it has the replicas and the leader that it should.
 	Awaits string `json:"awaits,omitempty"`
 }
 
@@ -116,10 +116,10 @@ type Replica struct {
 	Index uint64 `json:"index"`
 }
 
-// Current says that the replica has next to all that its shard has confirmed.
+// Current says that the replica has all, or nearly all, that its shard has confirmed.
 func (r Replica) Current() bool { return r.State == Leader || r.State == InStep }
 
-// Move is a queue on its way from one shard to another.
+// Move is a queue that is being relocated from one shard to another.
 type Move struct {
 	Vhost string `json:"vhost"`
 	Queue string `json:"queue"`

@@ -36,7 +36,7 @@ func (r Replica) Condition() string {
 	return words
 }
 
-// Summary is a sentence on the worst that is the matter with a cluster, or on what it can bear.
+// Summary is a sentence on the cluster's worst problem, or else on how many failures it can survive.
 func (c ClusterStatus) Summary() string {
 	var stopped []string
 	spare := len(c.Nodes)

@@ -13,8 +13,8 @@ const (
 type Diagnosis struct {
 	// Healthy says that there is nothing worse than a Notice, in what was examined.
 	Healthy bool `json:"healthy"`
-	// Summary gives the outcome in a sentence or two. It says that nothing is wrong only if nothing was left
-	// unexamined, and no message was discarded lately.
+	// Summary has the outcome in a sentence or two. It says that nothing is wrong only if nothing was left unexamined, and no
+	// message was discarded lately.
 	Summary string `json:"summary"`
 	// Findings are the worst first.
 	Findings []Finding `json:"findings"`
@@ -31,7 +31,7 @@ type Discarded struct {
 	Text string `json:"text"`
 }
 
-// Omission is something that an answer does not cover. It names only what the user may see.
+// Omission is something that a reply does not cover. It names only what the user may see.
 type Omission struct {
 	// What is one of vhosts, queues, nodes, before_restart, users and shovels.
 	What string `json:"what"`

@@ -38,7 +38,7 @@ type Drop struct {
 	Publisher *Publisher `json:"publisher,omitempty"`
 	// Count is how many there have been. It starts afresh once other keys have taken the sample's place.
 	Count int64 `json:"count"`
-	// Explain is the question that shows why it was discarded, if routing can. It is Withheld if the route depends on
+	// Explain is the probe that shows why it was discarded, if routing is the cause. It is Withheld if the route depends on
 	// headers, and the user may not read the message.
 	Explain  *Probe `json:"explain,omitempty"`
 	Withheld bool   `json:"explain_withheld,omitempty"`

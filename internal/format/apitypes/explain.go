@@ -24,7 +24,7 @@ type Explanation struct {
 
 	Exchange string `json:"exchange"`
 	Key      string `json:"routing_key"`
-	// Summary gives the outcome in one sentence.
+	// Summary has the outcome in one sentence.
 	Summary string `json:"summary"`
 	// Hops are the exchanges that it would pass, beginning with its own.
 	Hops []Hop `json:"hops"`
@@ -64,16 +64,16 @@ type Binding struct {
 // NearMiss is a binding that does not match, and why.
 type NearMiss struct {
 	Binding
-	// Word and BindingWord count from 1 the words, between dots, at which the message's key and the
-	// binding's part. Either is one past the last word if that key has ended. Both are zero if it is
-	// the headers that fail.
+	// Word and BindingWord are the positions, counted from 1 between dots, of the first words at which the message's key and
+	// the binding's differ. Either is one past the last word if that key has ended. Both are zero if it is the headers that do
+	// not match.
 	Word        int `json:"word,omitempty"`
 	BindingWord int `json:"binding_word,omitempty"`
 	// Reason says the same in words.
 	Reason string `json:"reason"`
 }
 
-// The kinds of object that an answer can name.
+// The kinds of object that a reply can name.
 const (
 	Queue      = "queue"
 	Exchange   = "exchange"

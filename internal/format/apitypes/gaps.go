@@ -4,7 +4,7 @@ package apitypes
 const (
 	// WithheldHeader has OtherVhosts or OtherUsers. It comes twice for both.
 	WithheldHeader = "Usagi-Withheld"
-	// UnansweredHeader has the nodes that were asked in vain, percent-encoded and separated by commas.
+	// UnansweredHeader has the nodes that did not respond, percent-encoded and separated by commas.
 	UnansweredHeader = "Usagi-Unanswered"
 	// CutOffHeader is on each reply that a cluster's node sends without waiting for an up-to-date catalog. If it is true,
 	// the node was cut off, and replied from what it last knew.

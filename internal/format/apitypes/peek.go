@@ -27,13 +27,13 @@ type Page struct {
 	// Next is where to go on, or empty at the end. A search gives up after a second, so a page may
 	// have a Next and yet few messages, or none.
 	Next string `json:"next,omitempty"`
-	// Previous is where the page begins, if any message lies before that. The page before is the one until there.
+	// Previous is where the page begins, if any message lies before that. Pass it as until to get the page before.
 	Previous string `json:"previous,omitempty"`
 	// Note says why messages that Total counts are not listed.
 	Note string `json:"note,omitempty"`
 }
 
-// Message is a message where it lies.
+// Message is a message as it is in its queue.
 type Message struct {
 	// ID names it for as long as it is in its queue, whatever its state. In a stream it changes once, if it was scheduled.
 	ID    string `json:"id"`
@@ -49,7 +49,7 @@ type Message struct {
 	// Persistent says that it would outlive a restart.
 	Persistent  bool `json:"persistent"`
 	Redelivered bool `json:"redelivered"`
-	// Returns is how often consumers have given it back.
+	// Returns is how often consumers have requeued it.
 	Returns int `json:"returns"`
 	// Due and HeldFor say until when a scheduled message waits, and why: "delay", "retry", or
 	// "dead_letter" for one that its dead-letter exchange cannot take yet.
@@ -59,8 +59,8 @@ type Message struct {
 	// Death is set for a dead letter, which a replay would send back.
 	Death *Death `json:"death,omitempty"`
 
-	// Properties are as the API's get gives them. Readable has the same for people, with the headers
-	// last and times written out.
+	// Properties are in the form of the API's get. Readable has the same for people, with the headers last and times written
+	// out.
 	Properties json.RawMessage `json:"properties"`
 	Readable   []Field         `json:"readable_properties"`
 
@@ -144,7 +144,7 @@ const (
 // maxDepth keeps indentation from making a body many times longer than it is.
 const maxDepth = 32
 
-// Body gives the payload for people to read: JSON indented, other text as it is, and the rest in hex.
+// Body returns the payload for people to read: JSON indented, other text as it is, and the rest in hex.
 func (m *Message) Body() (text, form string) {
 	if m.Encoding == "base64" {
 		raw, _ := base64.StdEncoding.DecodeString(m.Payload)

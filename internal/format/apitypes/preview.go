@@ -10,7 +10,7 @@ import (
 
 // Preview is what a request would do, as its dry run has found. What it would leave as it is has no Change.
 type Preview struct {
-	// Summary gives the Loss in one sentence.
+	// Summary has the Loss in one sentence.
 	Summary string `json:"summary"`
 	Loss
 	// Changes that cost messages come first.
@@ -67,7 +67,7 @@ type Loss struct {
 	DeadLettered int `json:"dead_lettered"`
 	// AtRisk may be lost, depending on their routes or on how quick their consumers are.
 	AtRisk int `json:"at_risk,omitempty"`
-	// Estimated says that a count goes by a sample of some backlog, or by the mean size of its messages.
+	// Estimated says that a count is extrapolated from a sample of some backlog, or from the mean size of its messages.
 	Estimated bool `json:"estimated,omitempty"`
 	// Uncounted is the number of queues that are out of reach, and may lose messages too.
 	Uncounted int `json:"uncounted_queues,omitempty"`

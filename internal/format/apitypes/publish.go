@@ -6,10 +6,10 @@ import (
 	"time"
 )
 
-// Publication is what became of a published message. If it simply entered its queues, only Routed is set, as in
-// RabbitMQ's answer.
+// Publication is what became of a published message. If it simply entered its queues, only Routed is set, as in RabbitMQ's
+// response.
 type Publication struct {
-	// Routed says that some binding led it on, whatever happened to it there.
+	// Routed says that some binding matched, whatever happened to the message afterwards.
 	Routed bool `json:"routed"`
 	// Queued are the queues that took it, and Duplicate those that discarded it, having seen its x-deduplication-header.
 	Queued    []string `json:"queued_in,omitempty"`
@@ -30,7 +30,7 @@ func (p *Publication) Discarded() bool {
 	return len(p.Duplicate) > 0 && len(p.Queued)+len(p.Delayed) == 0
 }
 
-// Describe gives the sentences for a Note.
+// Describe returns the sentences for a Note.
 func (p *Publication) Describe() string {
 	var sentences []string
 	say := func(format string, args ...any) { sentences = append(sentences, fmt.Sprintf(format, args...)) }

@@ -35,7 +35,7 @@ func NewSearch(text string) Search {
 // In says whether a text has exactly what is looked for.
 func (s Search) In(text []byte) bool { return bytes.Contains(text, s.text) }
 
-// Spans gives where each exact match in a text begins and ends.
+// Spans returns where each exact match in a text begins and ends.
 func (s Search) Spans(text []byte) iter.Seq2[int, int] {
 	return func(yield func(from, to int) bool) {
 		for end := 0; len(s.text) > 0; {
@@ -119,7 +119,7 @@ func (c *jsonCursor) betweenTokens() bool {
 	return !c.quoted && (separates(c.index-1) || separates(c.index))
 }
 
-// match gives the end of a text, if that begins here.
+// match returns the end of a text, if that begins here.
 func (c *jsonCursor) match(text []byte) (end jsonCursor, matches bool) {
 	end = *c
 	for len(text) > 0 {

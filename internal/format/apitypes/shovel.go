@@ -19,7 +19,7 @@ type ShovelStatus struct {
 	Definer     string // empty for the owner of the data directory
 	// Node is empty while no node has it.
 	Node string
-	// Fields say what it connects, by the names in its definition.
+	// Fields describe its two endpoints, by the names in its definition.
 	Fields map[string]string
 
 	State, Hindrance string

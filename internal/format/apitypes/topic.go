@@ -18,7 +18,7 @@ type Topic struct {
 	Groups  []Group     `json:"groups,omitempty"`
 	// GroupsWithheld says that Groups is left out because the user may not read the topic.
 	GroupsWithheld bool `json:"groups_withheld,omitempty"`
-	// GroupsIncomplete says that some leader did not give its offsets, so that groups or part of their lag may be missing.
+	// GroupsIncomplete says that some leader did not send its offsets, so that groups or part of their lag may be missing.
 	GroupsIncomplete bool `json:"groups_incomplete,omitempty"`
 }
 

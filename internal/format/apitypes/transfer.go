@@ -1,7 +1,7 @@
 package apitypes
 
-// Selection chooses messages of a queue to replay, move or delete, or of a delaying exchange to delete. They must meet
-// all of it. Unacked messages are their consumers', and are never chosen.
+// Selection chooses messages of a queue to replay, move or delete, or of a delaying exchange to delete. They must meet all of
+// its conditions. Unacked messages belong to their consumers, and are never chosen.
 type Selection struct {
 	// All must be set if neither IDs nor Grep is, so that a forgotten field does not mean everything.
 	All  bool     `json:"all,omitempty"`
@@ -11,8 +11,8 @@ type Selection struct {
 	State string `json:"state,omitempty"`
 	// Limit, if not zero, is the most to transfer.
 	Limit int `json:"limit,omitempty"`
-	// Before, if not zero, is the Started of a dry run with the same IDs, Grep and State, and keeps to the messages
-	// that it counted. In a dry run it is any time, and leaves out those that arrived later.
+	// Before, if not zero, is the Started of a dry run with the same IDs, Grep and State, and limits the transfer to the
+	// messages that it counted. In a dry run it may be any time, and leaves out those that arrived later.
 	Before int64 `json:"before,omitempty"`
 
 	// To is the queue to move them to.

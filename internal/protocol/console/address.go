@@ -19,13 +19,13 @@ type link struct {
 	Current        bool
 }
 
-// address adds pairs of a name and a value to a path, but for the values that are empty.
-func address(path string, pairs ...string) string { return join(path, changed(nil, pairs)) }
+// address adds a query to a path, from pairs of a name and a value. It leaves out the values that are empty.
+func address(path string, pairs ...string) string { return join(path, withParameters(nil, pairs)) }
 
-// addressOf is a page about something in a vhost.
+// addressOf returns the address of a page about something in a vhost.
 func addressOf(page, vhost, name string) string { return address(page, "vhost", vhost, "name", name) }
 
-func changed(query url.Values, pairs []string) url.Values {
+func withParameters(query url.Values, pairs []string) url.Values {
 	result := url.Values{}
 	maps.Copy(result, query)
 	for i := 0; i < len(pairs); i += 2 {
@@ -41,21 +41,21 @@ func join(path string, query url.Values) string {
 	return strings.TrimSuffix(cmp.Or(path, "./")+"?"+query.Encode(), "?")
 }
 
-// here is the page's own address, with some parameters changed.
-func (v *visit) here(pairs ...string) string { return join(v.path, changed(v.query, pairs)) }
+// here returns the page's own address, with some parameters changed.
+func (v *visit) here(pairs ...string) string { return join(v.path, withParameters(v.query, pairs)) }
 
-// about is another page about the same thing.
+// about returns the address of another page about the same queue, exchange or topic.
 func (v *visit) about(page string) string { return addressOf(page, v.vhost(), v.name()) }
 
-// kept is the value of a search form's keptField: the query, with some parameters changed.
-func (v *visit) kept(pairs ...string) string { return changed(v.query, pairs).Encode() }
+// kept returns the value for a search form's keptField: the query, with some parameters changed.
+func (v *visit) kept(pairs ...string) string { return withParameters(v.query, pairs).Encode() }
 
-// searched is the address that a search form has asked for.
+// searched returns the address that a search form has asked for.
 func (v *visit) searched() string {
 	query, _ := url.ParseQuery(v.query.Get(keptField))
 	for name, values := range v.query {
 		if len(values) == 1 {
-			values[0] = original(values[0], query.Get(name))
+			values[0] = unescaped(values[0], query.Get(name))
 		}
 		query[name] = values
 	}
@@ -63,8 +63,8 @@ func (v *visit) searched() string {
 	return join(v.path, query)
 }
 
-// at is a path of the API, with some names after it.
-func at(path string, names ...string) string {
+// apiPath appends some names to a path of the API, each escaped as one segment.
+func apiPath(path string, names ...string) string {
 	for _, name := range names {
 		path += "/" + url.PathEscape(name)
 	}

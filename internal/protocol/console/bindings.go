@@ -56,14 +56,14 @@ func (v *visit) destination() (kind, name string) {
 }
 
 func (v *visit) bindingPath(source, kind, destination string) string {
-	return at("bindings", v.vhost(), "e", source, cmp.Or(when(kind == apitypes.Exchange, "e"), "q"), destination)
+	return apiPath("bindings", v.vhost(), "e", source, cmp.Or(when(kind == apitypes.Exchange, "e"), "q"), destination)
 }
 
 func bind(v *visit) *view {
 	givenKind, givenName := v.destination()
-	source := nameBox("source", "From the exchange", v.query.Get("source"), v.names(at("exchanges", v.vhost()))...)
+	source := nameBox("source", "From the exchange", v.query.Get("source"), v.names(apiPath("exchanges", v.vhost()))...)
 	kind := choice("kind", "To a", givenKind, apitypes.Queue, apitypes.Exchange)
-	destination := nameBox("destination", "Named", givenName, v.names(at("queues", v.vhost()))...)
+	destination := nameBox("destination", "Named", givenName, v.names(apiPath("queues", v.vhost()))...)
 	key := &input{Kind: exactInput, Name: "key", Label: "Routing key", Help: "On a topic exchange, * stands for one word and # for any number of them."}
 	arguments := argumentsBox("arguments", "Arguments", "x-match = all\nformat = pdf", nil)
 	back := address("map", "vhost", v.vhost())
@@ -72,7 +72,7 @@ func bind(v *visit) *view {
 	} else if source.Value != "" {
 		back = addressOf("exchange", v.vhost(), source.Value)
 	}
-	return v.offer(form{
+	return v.showForm(form{
 		title: "Add a binding", Intro: "Both ends are in the vhost " + quote(v.vhost()) + ".", Button: "Bind", Cancel: back,
 		Inputs: []*input{source, kind, destination, key, arguments},
 		submit: func() (string, string, error) {
@@ -89,7 +89,7 @@ func bind(v *visit) *view {
 func unbind(v *visit) *view {
 	source := v.query.Get("source")
 	kind, name := v.destination()
-	path := at(v.bindingPath(source, kind, name), v.query.Get("key"))
+	path := apiPath(v.bindingPath(source, kind, name), v.query.Get("key"))
 	var b apitypes.BindingInfo
 	v.read(path, &b)
 	return v.confirm(removal{
@@ -98,7 +98,7 @@ func unbind(v *visit) *view {
 	})
 }
 
-// dropActions leaves a table of bindings only to be read.
+// dropActions makes a table of bindings read-only.
 func (t *table) dropActions() {
 	t.Actions, t.Heads = nil, t.Heads[:len(t.Heads)-1]
 	for i, row := range t.Rows {

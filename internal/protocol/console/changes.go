@@ -17,13 +17,14 @@ import (
 // changesSize is how many changes a preview shows at a time.
 const changesSize = 20
 
-// A request is one for the API that has a dry run there.
+// A request is a change that the API can also do as a dry run.
 type request struct {
 	method, target string
 	body           any
 }
 
-// confirmed makes a form preview the request that its inputs come to, and send the same one once that is confirmed.
+// confirmed makes a form preview the request that compose builds from its inputs, and send the same one once the user has
+// confirmed.
 func (v *visit) confirmed(f form, button string, compose func() (request, error), afterwards func() (next, notice string)) form {
 	f.Button = cmp.Or(f.Button, "Preview")
 	f.preview = func() (*preview, error) {
@@ -33,8 +34,8 @@ func (v *visit) confirmed(f form, button string, compose func() (request, error)
 		}
 		found, err := v.dryRun(r)
 		p := v.previewOf(found, button)
-		if f.gist != nil && len(found.Changes) == 1 && found.Loss == (apitypes.Loss{}) {
-			p.Figure = f.gist(found.Changes[0])
+		if f.headline != nil && len(found.Changes) == 1 && found.Loss == (apitypes.Loss{}) {
+			p.Figure = f.headline(found.Changes[0])
 		}
 		return p, err
 	}
@@ -64,12 +65,12 @@ func (v *visit) previewOf(found apitypes.Preview, button string) *preview {
 		return p
 	}
 	for _, c := range found.Changes {
-		passing := slices.Contains([]string{apitypes.Queue, apitypes.Connection, "consumer"}, c.Kind) && c.Uncounted == 0
-		p.effects = append(p.effects, effect{digest(fmt.Sprintf("%q %q %q %q %q %d", c.Action, c.Kind, c.Vhost, c.Name, c.Fields, c.Uncounted)), c.Messages(), c.Discarded, passing})
+		transient := slices.Contains([]string{apitypes.Queue, apitypes.Connection, "consumer"}, c.Kind) && c.Uncounted == 0
+		p.effects = append(p.effects, effect{digest(fmt.Sprintf("%q %q %q %q %q %d", c.Action, c.Kind, c.Vhost, c.Name, c.Fields, c.Uncounted)), c.Messages(), c.Discarded, transient})
 	}
 	p.Changes = v.tableOfChanges(found.Changes)
 	if len(found.Changes) > 1 {
-		p.Lines = []string{tally(found.Changes)}
+		p.Lines = []string{summarise(found.Changes)}
 	}
 	if slices.ContainsFunc(found.Changes, func(c apitypes.Change) bool {
 		return c.Kind == apitypes.User && c.Name == v.session.user && c.Notes != nil
@@ -88,8 +89,8 @@ var changeWords = []struct{ action, verb, badge, tone string }{
 	{apitypes.Close, "closes", "closed", "warning"}, {apitypes.Skip, "passes over", "passed over", ""}, {apitypes.Affect, "affects", "affected", "warning"},
 }
 
-// tally is such as: It adds 1 policy; it changes 3 queues and 1 exchange.
-func tally(changes []apitypes.Change) string {
+// summarise counts the changes in a sentence, such as: It adds 1 policy; it changes 3 queues and 1 exchange.
+func summarise(changes []apitypes.Change) string {
 	var clauses []string
 	for _, a := range changeWords {
 		var kinds []string
@@ -139,12 +140,12 @@ func (v *visit) tableOfChanges(changes []apitypes.Change) *table {
 	if slices.ContainsFunc(changes, func(c apitypes.Change) bool { return c.Gist() != "" }) {
 		l.fields = append(l.fields, field{"Messages", nil, "", func() cell { return cell{Text: c.Gist(), Class: when(c.Gist() != "", "critical")} }})
 	}
-	part := v.cutting(l.key)
+	part := v.listQuery(l.key)
 	part.size = changesSize
 	return l.layOut(v, part, pageOf(changes, part.number, part.size))
 }
 
-// A removal is a DELETE that asks first.
+// A removal is a DELETE that asks for confirmation first.
 type removal struct {
 	verb, what  string // "Delete", and "queue “jobs”"
 	consequence string
@@ -154,14 +155,14 @@ type removal struct {
 	target    string // in the API
 	// premise is anything else in the consequence that must still be true when it is confirmed.
 	premise string
-	// guard is a condition for the request itself, such as if-empty.
+	// guard is a query that makes the request itself conditional, such as ?if-empty=true.
 	guard      string
 	back, next string
 	done       string
 }
 
 func (v *visit) confirm(r removal) *view {
-	return v.offer(form{
+	return v.showForm(form{
 		title: r.verb + " " + r.what + "?", Cancel: r.back, preview: func() (*preview, error) { return v.previewRemoval(r) },
 		submit: func() (string, string, error) {
 			return cmp.Or(r.next, r.back), r.done + " " + r.what + ".", v.change(http.MethodDelete, r.target+r.guard, nil)

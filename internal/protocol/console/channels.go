@@ -38,7 +38,7 @@ func listChannels(v *visit) *view {
 }
 
 func showChannel(v *visit) *view {
-	ch := find[apitypes.ChannelInfo](v, apitypes.Channel, v.withHistory(at("channels", v.name()), v.onNode()...))
+	ch := find[apitypes.ChannelInfo](v, apitypes.Channel, v.withHistory(apiPath("channels", v.name()), v.onNode()...))
 	consumers := v.consumersOf(ch.ConsumerDetails, len(ch.ConsumerDetails), ch.Vhost)
 	consumers.Empty = "This channel has no consumer."
 	return &view{

@@ -81,7 +81,7 @@ type series struct {
 	Line, Area string // SVG paths
 }
 
-// A moment is a strip of a chart, which tells its values to a pointer.
+// A moment is a vertical strip of a chart, which shows its values on hover.
 type moment struct {
 	X, Width string
 	Values   string
@@ -103,7 +103,7 @@ func (v *visit) charts(plots ...plot) *charts {
 	return all
 }
 
-// present is a figure's value, or its rate, as it is now.
+// present returns a figure's current value, or its current rate.
 func (p plot) present(f figure) float64 {
 	if p.counters {
 		return f.details.Rate
@@ -111,7 +111,7 @@ func (p plot) present(f figure) float64 {
 	return float64(f.value)
 }
 
-// points gives a figure's history, newest first, beginning with the present.
+// points returns a figure's history, newest first, beginning with the present.
 func (p plot) points(f figure, now int64) []point {
 	var samples []point
 	for _, s := range valueOf(f.details.History).Samples {
@@ -123,7 +123,7 @@ func (p plot) points(f figure, now int64) []point {
 	return append([]point{{now, p.present(f)}}, samples...)
 }
 
-// ratesOf has each interval's at its end, and the oldest's at its beginning too.
+// ratesOf turns counts into rates. Each interval's rate is placed at its end, and the oldest's at its beginning too.
 func ratesOf(counts []point) (rates []point) {
 	for i := 1; i < len(counts); i++ {
 		later, earlier := counts[i-1], counts[i]
@@ -135,7 +135,7 @@ func ratesOf(counts []point) (rates []point) {
 	return append(rates, point{counts[len(counts)-1].time, rates[len(rates)-1].value})
 }
 
-// draw stretches what there is over the whole width.
+// draw stretches the history that there is over the chart's whole width.
 func (p plot) draw(over period, now int64) chart {
 	var histories [][]point
 	var highest float64
@@ -189,7 +189,7 @@ func (c *chart) explain(history *apitypes.History, span float64) {
 	}
 }
 
-// roundUp gives the top of a scale: a round number, whose half is round and whole too.
+// roundUp returns the top of a scale: a round number, whose half is round and whole too.
 func roundUp(highest float64) float64 {
 	for magnitude := math.Pow(10, math.Floor(math.Log10(max(highest, 1)))); ; magnitude *= 10 {
 		for _, factor := range []float64{1, 2, 3, 4, 6, 8} {

@@ -28,7 +28,7 @@ func launch(t *testing.T) context.Context {
 	}
 	must(t, err)
 	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
-		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(patience),
+		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(timeout),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 	})
@@ -40,7 +40,7 @@ func launch(t *testing.T) context.Context {
 	return browser
 }
 
-// open gives a tab in which guest has logged in to a site.
+// open returns a tab in which guest has logged in to a site.
 func (s site) open(browser context.Context) tab {
 	ctx, closeTab := chromedp.NewContext(browser)
 	messages, heard := chromedp.Console(ctx), make(chan []string, 1)
@@ -74,7 +74,7 @@ func (s site) open(browser context.Context) tab {
 
 func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, timeout)
 	defer cancel()
 	must(b, chromedp.Do(ctx, steps...))
 }
@@ -109,7 +109,7 @@ func (b tab) press(label string) {
 	b.load(chromedp.Click(chromedp.JSPath(fmt.Sprintf(`[...document.querySelectorAll("main a, main button")].find((e) => e.textContent.startsWith(%q))`, label))))
 }
 
-// eval gives the value of some JavaScript as text.
+// eval returns the value of some JavaScript as text.
 func (b tab) eval(expression string) (value string) {
 	b.Helper()
 	b.do(chromedp.Func(func(ctx context.Context, _ *chromedp.Target) (err error) {

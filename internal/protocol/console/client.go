@@ -20,12 +20,12 @@ type reply struct {
 	status int
 	// flushed, if set, is called with each part of a reply that comes in parts.
 	flushed func()
-	// passOn, if set, gives the writer that takes the reply in place of the buffer, unless that is a refusal.
+	// passOn, if set, returns the writer that takes the reply in place of the buffer, unless the reply is a refusal.
 	passOn func() io.Writer
 }
 
-// A file is a request's body that is sent as it is.
-type file string
+// A rawBody is a request's body that is sent as it is.
+type rawBody string
 
 func (r *reply) Write(part []byte) (int, error) {
 	if r.passOn != nil && r.status < http.StatusBadRequest {
@@ -43,8 +43,8 @@ func (r *reply) Flush() {
 	}
 }
 
-// send makes a request of the API as the session's user, and gives its refusal as a problem.
-func (v *visit) send(method, target string, body any, answer *reply) error {
+// send makes a request of the API as the session's user, and returns a refusal as a problem.
+func (v *visit) send(method, target string, body any, response *reply) error {
 	if path, _, _ := strings.Cut(target, "?"); strings.Contains(path+"/", "//") { // it might fit a wider route
 		return invalid("A name is missing.")
 	}
@@ -56,26 +56,26 @@ func (v *visit) send(method, target string, body any, answer *reply) error {
 	if err != nil {
 		return err
 	}
-	call.RemoteAddr, answer.header = v.r.RemoteAddr, http.Header{}
-	v.api.ServeHTTP(answer, call)
-	if cutOff := answer.header.Get(apitypes.CutOffHeader); cutOff != "" {
+	call.RemoteAddr, response.header = v.r.RemoteAddr, http.Header{}
+	v.api.ServeHTTP(response, call)
+	if cutOff := response.header.Get(apitypes.CutOffHeader); cutOff != "" {
 		v.clustered, v.cutOff = true, v.cutOff || cutOff == "true"
 	}
-	if answer.status < http.StatusBadRequest {
+	if response.status < http.StatusBadRequest {
 		return nil
 	}
 	var refusal struct{ Reason string }
-	if err := json.Unmarshal(answer.Bytes(), &refusal); err != nil {
+	if err := json.Unmarshal(response.Bytes(), &refusal); err != nil {
 		return err
 	}
-	if answer.status == http.StatusUnauthorized { // to a browser, that would ask for another login
-		answer.status = http.StatusForbidden
+	if response.status == http.StatusUnauthorized { // to a browser, that would ask for another login
+		response.status = http.StatusForbidden
 	}
-	return &problem{answer.status, inWords(refusal.Reason)}
+	return &problem{response.status, inWords(refusal.Reason)}
 }
 
 func encode(body any) ([]byte, error) {
-	if content, isFile := body.(file); isFile {
+	if content, isFile := body.(rawBody); isFile {
 		return []byte(content), nil
 	}
 	return json.Marshal(body)
@@ -102,7 +102,7 @@ var (
 	startsWithWord = regexp.MustCompile(`^[a-z]+ `)
 )
 
-// plainReasons put into words those that the API gives as RabbitMQ does.
+// plainReasons replace the terse ones that the API copies from RabbitMQ.
 var plainReasons = map[string]string{
 	"Not Found":               "It does not exist, or no longer does.",
 	"exchange_not_found":      "There is no such exchange.",
@@ -119,18 +119,18 @@ var plainReasons = map[string]string{
 
 // call decodes the reply into a value, unless that is nil.
 func (v *visit) call(method, target string, body, into any) error {
-	var answer reply
-	if err := v.send(method, target, body, &answer); err != nil || into == nil {
+	var response reply
+	if err := v.send(method, target, body, &response); err != nil || into == nil {
 		return err
 	}
-	return decode(answer.Bytes(), into)
+	return decode(response.Bytes(), into)
 }
 
 func (v *visit) change(method, target string, body jsonBody) error {
 	return v.call(method, target, body, nil)
 }
 
-// read leaves a failure in the visit.
+// read decodes the reply to a GET. It records a failure in the visit, and does nothing after one.
 func (v *visit) read(target string, into any) {
 	if v.err == nil {
 		v.err = v.call(http.MethodGet, target, nil, into)

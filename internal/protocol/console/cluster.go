@@ -80,7 +80,7 @@ func clusterTiles(c apitypes.ClusterStatus) []cell {
 	}
 }
 
-// tableWith takes its heads from the first row.
+// tableWith takes its column headings from the labels of the first row.
 func tableWith(title, empty string, rows [][]cell) *table {
 	t := &table{Title: title, Empty: empty, Rows: rows}
 	for _, row := range rows[:min(len(rows), 1)] {

@@ -12,7 +12,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// startMember also gives a way to stop the node before the test ends.
+// startMember also returns a way to stop the node before the test ends.
 func startMember(t *testing.T, name string, join ...string) (_ site, stop func()) {
 	settings, err := config.Load(config.Machine{Getenv: func(string) string { return "" }}, config.Flags{
 		DataDir: t.TempDir(), Listen: config.Addresses{config.AMQP: "none", config.API: "127.0.0.1:0"}, Name: name,

@@ -46,7 +46,7 @@ func (v *visit) connectionFact(label string, c apitypes.ConnectionDetails, vhost
 	return field{label, nil, "name", func() cell { return v.clientCell("connection", c.ClientIdentity, c.Client, vhost) }}.cell()
 }
 
-// clientTitle says within a sentence whose a connection is.
+// clientTitle describes a connection's client, for use within a sentence.
 func clientTitle(c *apitypes.ConnectionInfo) string {
 	peer := apitypes.PeerOf(c.Name)
 	return when(c.Client != peer, "of "+quote(c.Client)+" ") + "from " + peer
@@ -58,7 +58,7 @@ func readClients[T any](v *visit, l listing[T]) *table {
 	if v.isWithheld(v.scope()) { // the vhost's own list would be refused
 		l.pairs = []string{"vhost", v.scope()}
 	} else if v.scope() != "" {
-		list = at("vhosts", v.scope(), list)
+		list = apiPath("vhosts", v.scope(), list)
 	}
 	return l.read(v, list)
 }
@@ -86,7 +86,7 @@ func listConnections(v *visit) *view {
 }
 
 func showConnection(v *visit) *view {
-	path := at("connections", v.name())
+	path := apiPath("connections", v.name())
 	c := find[apitypes.ConnectionInfo](v, apitypes.Connection, v.withHistory(path, v.onNode()...))
 	facts := cellsOf(codeField("Name", &c.Name), textField("User", &c.User), textField("Protocol", &c.Protocol), textField("Login", &c.Mechanism))
 	if v.clustered {
@@ -122,13 +122,13 @@ func showConnection(v *visit) *view {
 	return shown
 }
 
-// aboutConnection is another page about the same one.
+// aboutConnection returns the address of another page about the same connection.
 func (v *visit) aboutConnection(page string) string {
 	return address(page, append(v.onNode(), "vhost", v.scope(), "name", v.name())...)
 }
 
 func closeConnection(v *visit) *view {
-	path := address(at("connections", v.name()), v.onNode()...)
+	path := address(apiPath("connections", v.name()), v.onNode()...)
 	c := find[apitypes.ConnectionInfo](v, apitypes.Connection, path)
 	if !v.mayClose(c) {
 		return v.fail(&problem{http.StatusForbidden, "Only an administrator may close another user’s connection."})

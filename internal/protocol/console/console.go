@@ -23,7 +23,7 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 
 // Options configure a Console. LogIn and Logger are required.
 type Options struct {
-	// LogIn checks the password of somebody at an address, and gives the HTTP API as that user.
+	// LogIn checks the password of somebody at an address, and returns the HTTP API as that user.
 	LogIn   func(name, password, peer string) (api http.Handler, accepted bool)
 	Logger  *slog.Logger
 	Version string
@@ -46,10 +46,10 @@ func New(options Options) *Console {
 	return &Console{options: options, sessions: sessions{lifetime: cmp.Or(options.SessionTimeout, defaultSessionTimeout)}}
 }
 
-// Close stops the transfers that are under way, and gives a way to wait for them.
+// Close stops the transfers that are under way, and returns a function that waits for them to end.
 func (c *Console) Close() (wait func()) { return c.jobs.close() }
 
-// sameOrigin guards the login as well, which has no session and so no token.
+// sameOrigin is needed besides the sessions' tokens, since the login form has no session yet.
 var sameOrigin = http.NewCrossOriginProtection()
 
 func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -69,7 +69,7 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	v.respond(v.dispatch())
 }
 
-// dispatch gives nil if it has failed or redirected.
+// dispatch runs the page's function. It returns nil if it has failed or redirected.
 func (v *visit) dispatch() *view {
 	page, known := pages[v.path]
 	switch {
@@ -110,7 +110,7 @@ func (v *visit) dispatch() *view {
 	return v.once(page.show)
 }
 
-// readForm gives a file that was chosen as the value of its field.
+// readForm parses a posted form. The content of an uploaded file becomes the value of its field.
 func (v *visit) readForm() error {
 	err := v.r.ParseForm()
 	if err == nil {

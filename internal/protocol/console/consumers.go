@@ -37,8 +37,8 @@ func listConsumers(v *visit) *view {
 // counted is how many there should be: a queue's leader counts them, but each is described by the node it is connected to.
 func (v *visit) consumersOf(all []apitypes.ConsumerInfo, counted int, vhost string) *table {
 	l := v.consumerListing()
-	t := l.within("", "Consumers", l.empty).plain(all[:min(len(all), partSize)])
-	if len(all) > partSize {
+	t := l.within("", "Consumers", l.empty).plain(all[:min(len(all), smallPageSize)])
+	if len(all) > smallPageSize {
 		t.Actions = []link{{Label: "All " + english.Plural(len(all), "consumer", ""), Address: address("consumers", "vhost", vhost, "filter", v.name())}}
 	}
 	if missing := counted - len(all); missing > 0 && v.clustered {

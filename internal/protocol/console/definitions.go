@@ -18,12 +18,12 @@ func importDefinitions(v *visit) *view {
 		title: "Definitions", Inputs: []*input{upload, into}, Cancel: address("./", "vhost", v.scope()),
 		Intro: "An import adds what is new, and replaces users, permissions, policies and shovels of the same names. It deletes nothing, and all of it takes effect or none.",
 	}
-	shown := v.offer(v.confirmed(f, "Import", func() (request, error) {
+	shown := v.showForm(v.confirmed(f, "Import", func() (request, error) {
 		target := "definitions"
 		if into.Value != asNamed {
-			target = at(target, into.Value)
+			target = apiPath(target, into.Value)
 		}
-		return request{http.MethodPost, target, file(upload.Value)}, nil
+		return request{http.MethodPost, target, rawBody(upload.Value)}, nil
 	}, func() (string, string) {
 		return address("definitions", "vhost", v.scope()), "Imported the definitions."
 	}))

@@ -14,7 +14,7 @@ const fromDoctorName = "from-doctor"
 
 // A verdict is the doctor's findings, or the first of them.
 type verdict struct {
-	// Healthy has the Summary shown, since no finding speaks for it.
+	// Healthy makes the page show the Summary, since there is no problem to show.
 	Healthy    bool
 	Summary    string
 	Findings   []finding
@@ -23,7 +23,7 @@ type verdict struct {
 	Unexamined []apitypes.Omission
 }
 
-// AllClear says that there is nothing to qualify the Summary.
+// AllClear says that nothing was discarded or left unexamined.
 func (all *verdict) AllClear() bool { return len(all.Discarded)+len(all.Unexamined) == 0 }
 
 type finding struct {
@@ -47,7 +47,7 @@ func (v *visit) diagnose() *verdict {
 	v.read(v.scoped("usagi/doctor"), &diagnosis)
 	all := &verdict{Healthy: diagnosis.Healthy, Summary: diagnosis.Summary, Unexamined: diagnosis.Unexamined}
 	for _, f := range diagnosis.Findings {
-		all.Findings = append(all.Findings, finding{f, v.culprit(f), v.stepsOf(f)})
+		all.Findings = append(all.Findings, finding{f, v.addressAtFault(f), v.stepsOf(f)})
 	}
 	for _, d := range diagnosis.Discarded {
 		all.Discarded = append(all.Discarded, link{Label: words(d.Cause), Note: d.Text, Address: address("drops", "vhost", v.scope(), "cause", d.Cause)})
@@ -55,7 +55,7 @@ func (v *visit) diagnose() *verdict {
 	return all
 }
 
-func (v *visit) culprit(f apitypes.Finding) string {
+func (v *visit) addressAtFault(f apitypes.Finding) string {
 	if f.Check == "lost_with_node" || f.Name == "amq.rabbitmq.reply-to" { // neither has a page
 		return ""
 	}
@@ -74,7 +74,7 @@ func (v *visit) culprit(f apitypes.Finding) string {
 	return ""
 }
 
-// stepsOf leads to the page for each remedy, with its form filled in.
+// stepsOf links to the page for each remedy, with its form filled in.
 func (v *visit) stepsOf(f apitypes.Finding) (steps []link) {
 	for _, r := range f.Remedies {
 		var to string
@@ -105,14 +105,14 @@ func (v *visit) stepsOf(f apitypes.Finding) (steps []link) {
 		default:
 			continue
 		}
-		if v.offers(to) { // a node that is cut off changes nothing
+		if v.mayOpen(to) { // a node that is cut off changes nothing
 			steps = append(steps, link{Label: r.Text, Address: to})
 		}
 	}
 	return steps
 }
 
-// first folds all but some findings into a link.
+// first keeps the first few findings, and replaces the rest with a link.
 func (all *verdict) first(most int, rest string) *verdict {
 	if len(all.Findings) > most {
 		var left int
@@ -130,11 +130,11 @@ func (all *verdict) first(most int, rest string) *verdict {
 	return all
 }
 
-// findingsAbout gives those that concern the page's object, or nil if none does.
+// findingsAbout returns those that concern the page's object, or nil if none does.
 func (v *visit) findingsAbout(kind string) *verdict {
 	path := "usagi/doctor"
 	if kind == apitypes.Queue || kind == apitypes.Exchange {
-		path = at(path, v.vhost())
+		path = apiPath(path, v.vhost())
 	}
 	var diagnosis apitypes.Diagnosis
 	err := v.call(http.MethodGet, join(path, url.Values{"kind": {kind}, "name": {v.name()}}), nil, &diagnosis)
@@ -146,7 +146,7 @@ func (v *visit) findingsAbout(kind string) *verdict {
 	}
 	all := new(verdict)
 	for _, f := range diagnosis.Findings {
-		all.Findings = append(all.Findings, finding{f, when(f.Kind != kind, v.culprit(f)), v.stepsOf(f)})
+		all.Findings = append(all.Findings, finding{f, when(f.Kind != kind, v.addressAtFault(f)), v.stepsOf(f)})
 	}
 	return all
 }

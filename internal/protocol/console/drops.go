@@ -78,9 +78,9 @@ func showDrops(v *visit) *view {
 	return shown
 }
 
-// drops keeps to the page's object, if it is given that object's kind.
+// drops reads a page of drops. With a kind, it reads only those of the page's queue or exchange.
 func (v *visit) drops(path, cause, kind string, offset, limit int) (found apitypes.DropReport) {
-	query := changed(nil, []string{"cause", cause, "kind", kind, "offset", strconv.Itoa(offset), "limit", strconv.Itoa(limit), "unexamined", "true"})
+	query := withParameters(nil, []string{"cause", cause, "kind", kind, "offset", strconv.Itoa(offset), "limit", strconv.Itoa(limit), "unexamined", "true"})
 	if kind != "" {
 		query.Set("name", when(v.name() != defaultExchange, v.name()))
 	}
@@ -90,7 +90,7 @@ func (v *visit) drops(path, cause, kind string, offset, limit int) (found apityp
 
 func (v *visit) dropsPanel(kind string) panel {
 	p := panel{Title: "Drops", Empty: "No message has been discarded here since the node started."}
-	found := v.drops(at("usagi/drops", v.vhost()), "", kind, 0, int(drops.Causes))
+	found := v.drops(apiPath("usagi/drops", v.vhost()), "", kind, 0, int(drops.Causes))
 	if slices.ContainsFunc(found.Unexamined, func(o apitypes.Omission) bool { return o.What == "nodes" }) {
 		p.Empty = "No message has been discarded here by the nodes that answer. Some do not."
 	}

@@ -37,7 +37,7 @@ func listExchanges(v *visit) *view {
 		link{Label: "Declare an exchange", Address: address("declare-exchange", "vhost", v.scope()), Class: "primary"})
 }
 
-func (v *visit) exchangePath(name string) string { return at("exchanges", v.vhost(), name) }
+func (v *visit) exchangePath(name string) string { return apiPath("exchanges", v.vhost(), name) }
 
 // exchangeView has the heading that an exchange's pages share.
 func (v *visit) exchangeView(template string, x *apitypes.ExchangeInfo) *view {
@@ -109,7 +109,7 @@ func declareExchange(v *visit) *view {
 	autoDelete := checkbox("auto_delete", "Auto-delete", "It is deleted with its last binding.", false)
 	internal := checkbox("internal", "Internal", "Only other exchanges can send to it.", false)
 	arguments := argumentsBox("arguments", "Arguments", "alternate-exchange = unrouted", nil)
-	shown := v.offer(form{
+	shown := v.showForm(form{
 		title: "Declare an exchange", Button: "Declare", Cancel: address("exchanges", "vhost", v.scope()),
 		Inputs: []*input{vhost, name, kind, durable, autoDelete, internal, arguments},
 		submit: func() (string, string, error) {
@@ -118,7 +118,7 @@ func declareExchange(v *visit) *view {
 				return "", "", err
 			}
 			return addressOf("exchange", vhost.Value, name.Value), "Declared the exchange " + quote(name.Value) + ".", v.change(
-				http.MethodPut, at("exchanges", vhost.Value, name.Value),
+				http.MethodPut, apiPath("exchanges", vhost.Value, name.Value),
 				jsonBody{"type": kind.Value, "durable": durable.checked(), "auto_delete": autoDelete.checked(), "internal": internal.checked(), "arguments": values})
 		},
 	})

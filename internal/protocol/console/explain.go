@@ -17,14 +17,14 @@ type explainPage struct {
 	// Start is the exchange that the message is published to, or else the queue that it dies in, for a Reason.
 	Start, Reason, Key, Headers, Properties *input
 	Refusal                                 string
-	// Partial says that it stands for a discarded message, and lacks some of its headers.
+	// Partial says that the form was filled in from a discarded message, and lacks some of its headers.
 	Partial bool
 
-	Answer  *apitypes.Explanation
-	Hops    []hop
-	Misses  []miss
-	Map     *drawing
-	Publish string
+	Explanation *apitypes.Explanation
+	Hops        []hop
+	Misses      []miss
+	Map         *drawing
+	Publish     string
 }
 
 type hop struct {
@@ -33,13 +33,13 @@ type hop struct {
 	Topic string // its address, if the exchange is a topic's
 }
 
-// A miss has both keys, each cut at the word where they part.
+// A miss has the message's key and the binding's, each cut at the word where they first differ.
 type miss struct {
 	apitypes.NearMiss
 	Sent, Bound cutKey
 }
 
-// A cutKey has Ended if the word is one past its last.
+// A cutKey is a routing key split around one word. Ended says that the word would be one past its last.
 type cutKey struct {
 	Before, Word, After string
 	Cut, Ended          bool
@@ -60,28 +60,28 @@ func cutAt(key string, word int) cutKey {
 func explanationAddress(vhost string, p *apitypes.Probe) string {
 	others := maps.Clone(p.Properties)
 	delete(others, "headers")
-	query := changed(nil, []string{
+	query := withParameters(nil, []string{
 		"vhost", vhost, "exchange", cmp.Or(p.Exchange, when(p.DeadLetterOf == "", defaultExchange)), "queue", p.DeadLetterOf, "reason", p.Reason, "key", p.Key,
 		"headers", string(p.Properties["headers"]), "properties", when(len(others) > 0, formatJSON(others)), "partial", when(p.Partial, "true"),
 	})
 	return join("explain", query)
 }
 
-// explainForm asks about a dead letter if the message dies, and gives the path that answers.
+// explainForm builds the form, for a dead letter if dies is set, and returns the API's path that explains it.
 func (v *visit) explainForm(dies bool) (body *explainPage, path string) {
 	body = &explainPage{Vhost: v.vhost(), Kept: v.kept("vhost", v.vhost(), "partial", ""), Partial: v.query.Has("partial")}
 	body.Start, body.Key, body.Headers = v.routeInputs("")
 	body.Properties = argumentsBox("properties", "Other properties", "message_id = 4711", nil)
 	body.Properties.take(v.query.Get("properties"))
 	if dies {
-		body.Start = nameBox("queue", "Queue that it dies in", v.query.Get("queue"), v.names(at("queues", v.vhost()))...)
+		body.Start = nameBox("queue", "Queue that it dies in", v.query.Get("queue"), v.names(apiPath("queues", v.vhost()))...)
 		body.Reason = choice("reason", "Reason", cmp.Or(v.query.Get("reason"), "rejected"), "rejected", "expired", "maxlen", "delivery_limit")
 	}
 	body.Start.take(body.Start.Value)
 	if dies {
-		return body, at("usagi/queues", v.vhost(), body.Start.Value, "explain")
+		return body, apiPath("usagi/queues", v.vhost(), body.Start.Value, "explain")
 	}
-	return body, at("usagi/explain", v.vhost(), body.Start.Value)
+	return body, apiPath("usagi/explain", v.vhost(), body.Start.Value)
 }
 
 func showExplanation(v *visit) *view {
@@ -104,23 +104,23 @@ func showExplanation(v *visit) *view {
 	properties, err := messageProperties(body.Headers, body.Properties, false)
 	if err == nil {
 		question := jsonBody{"routing_key": body.Key.Value, "properties": properties, "reason": v.query.Get("reason"), "exchange": v.query.Get("exchange")}
-		err = v.call(http.MethodPost, path, question, &body.Answer)
+		err = v.call(http.MethodPost, path, question, &body.Explanation)
 	}
 	if err != nil {
 		body.Refusal, shown.status = err.Error(), statusOf(err)
 		return shown
 	}
-	for _, h := range body.Answer.Hops {
+	for _, h := range body.Explanation.Hops {
 		more := max(len(h.Matches)-maxListed, 0)
 		h.Matches = h.Matches[:len(h.Matches)-more]
 		body.Hops = append(body.Hops, hop{h, more, when(h.Type == partitionedType, addressOf("topic", v.vhost(), h.Exchange))})
 	}
-	for _, near := range body.Answer.Nearest {
-		body.Misses = append(body.Misses, miss{near, cutAt(body.Answer.Key, near.Word), cutAt(near.Key, near.BindingWord)})
+	for _, near := range body.Explanation.Nearest {
+		body.Misses = append(body.Misses, miss{near, cutAt(body.Explanation.Key, near.Word), cutAt(near.Key, near.BindingWord)})
 	}
 	if len(body.Hops) > 0 {
 		publish := join("publish", v.query)
-		body.Map, body.Publish = v.mapRoute(body.Hops, body.Answer), when(!dies && v.offers(publish), publish)
+		body.Map, body.Publish = v.mapRoute(body.Hops, body.Explanation), when(!dies && v.mayOpen(publish), publish)
 	}
 	return shown
 }

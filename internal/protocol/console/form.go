@@ -13,8 +13,8 @@ import (
 
 // A form asks for something, or only for a confirmation.
 //
-// Every post is answered with a redirect, to the next page or back to the form, so that neither Reload nor Back
-// sends it again. What was typed waits meanwhile in a submission.
+// Every post gets a redirect, to the next page or back to the form, so that neither Reload nor Back sends it again. What was
+// typed waits meanwhile in a submission.
 type form struct {
 	title string
 	salt  string // of its digest, which covers passwords
@@ -23,23 +23,24 @@ type form struct {
 	Inputs []*input
 	Button string
 	Cancel string
-	// preview, if set, is a dry run of submit, which must then be confirmed (preview.go). It may give nil for a change that needs none.
+	// preview, if set, is a dry run of submit, which must then be confirmed (preview.go). It may return nil for a change that
+	// needs no confirmation.
 	preview func() (*preview, error)
-	// gist, if set, heads the preview of a request if that makes one change, and costs no message.
-	gist func(apitypes.Change) string
+	// headline, if set, heads the preview of a request that makes one change and costs no message.
+	headline func(apitypes.Change) string
 	// previewFirst shows the preview without being asked, if no input is missing.
 	previewFirst bool
-	// submit gives the page to go on to, and what to say there.
+	// submit makes the change, and returns the page to go on to and the notice to show there.
 	submit func() (next, notice string, err error)
 }
 
 // formPage is what the template shows of a form.
 type formPage struct {
 	*form
-	Action, Ticket   string
+	Action, Nonce    string
 	Refusal, Warning string
 	Preview          *preview
-	// Shown describes the Preview, so that a confirmation can be held to it.
+	// Shown encodes the Preview, so that a confirmation can be checked against what the user saw.
 	Shown string
 	// Asked says that the user has asked for the Preview, which therefore takes the focus.
 	Asked bool
@@ -50,8 +51,8 @@ func (f *form) Uploads() bool {
 	return slices.ContainsFunc(f.Inputs, func(in *input) bool { return in.Kind == fileInput })
 }
 
-// offer shows a form or, if it has been sent, acts on it.
-func (v *visit) offer(f form) *view {
+// showForm shows a form or, if it has been posted, acts on it.
+func (v *visit) showForm(f form) *view {
 	if v.err != nil {
 		return nil
 	}
@@ -60,7 +61,7 @@ func (v *visit) offer(f form) *view {
 	if v.posted() {
 		return v.redirect(v.receive(&f, earlier))
 	}
-	page := &formPage{form: &f, Action: v.here(), Ticket: rand.Text()}
+	page := &formPage{form: &f, Action: v.here(), Nonce: rand.Text()}
 	shown := &view{template: "form", Title: f.title, Body: page}
 	var err error
 	switch {
@@ -90,7 +91,7 @@ func (v *visit) offer(f form) *view {
 	return shown
 }
 
-// receive acts on a posted form, and gives the address to go on to.
+// receive acts on a posted form, and returns the address to go on to.
 func (v *visit) receive(f *form, earlier outcome) string {
 	sent, typed := v.submission, v.r.PostForm
 	for _, in := range f.Inputs {
@@ -148,7 +149,7 @@ func (f *form) checkComplete() error {
 	return nil
 }
 
-// checkNew keeps a form that adds something, and so has no name in its address, from replacing one.
+// checkNew keeps a form that adds something, and so has no name in its address, from replacing an existing one.
 func (v *visit) checkNew(noun, target string) error {
 	if v.name() == "" && v.call(http.MethodGet, target, nil, nil) == nil {
 		return invalid("That name is taken by another %s.", noun)

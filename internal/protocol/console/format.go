@@ -26,7 +26,7 @@ func formatRate(perSecond float64) string {
 	return formatCount(perSecond) + "/s"
 }
 
-// formatSpan gives milliseconds in their largest unit, and in the next too while that matters.
+// formatSpan returns milliseconds in their largest unit, and in the next too while that matters.
 func formatSpan(millis float64) string {
 	units := []struct {
 		name    string
@@ -81,7 +81,7 @@ func shorten(name string, most int) string {
 
 func words(phrase string) string { return strings.ReplaceAll(phrase, "_", " ") }
 
-// when gives a text, or nothing.
+// when returns a text, or nothing.
 func when(condition bool, text string) string {
 	if condition {
 		return text

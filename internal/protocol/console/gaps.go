@@ -41,8 +41,8 @@ func (v *visit) ownVhosts() []string { return slices.DeleteFunc(slices.Clone(v.v
 // seesNoVhost says that the user may see no queue or exchange within the page's scope.
 func (v *visit) seesNoVhost() bool { return v.isWithheld(v.scope()) || len(v.ownVhosts()) == 0 }
 
-// readPart is call for a GET that may give only part of what there is. A list that is refused because of the
-// chosen vhost is all gap.
+// readPart is call for a GET whose reply may leave things out, which it records in g. A list that is refused because of the
+// chosen vhost counts as empty, with that vhost left out.
 func (v *visit) readPart(target string, into any, g *gaps) error {
 	var got reply
 	switch err := v.send(http.MethodGet, target, nil, &got); {
@@ -61,13 +61,13 @@ func (v *visit) readPart(target string, into any, g *gaps) error {
 	return decode(got.Bytes(), into)
 }
 
-// scopeIsIn tells a list of the chosen vhost's from one that may be refused for want of a tag.
+// scopeIsIn says whether a target names the chosen vhost. Any other may have been refused for want of a tag.
 func (v *visit) scopeIsIn(target string) bool {
 	path, _, _ := strings.Cut(target, "?")
 	return slices.Contains(strings.Split(path, "/")[1:], url.PathEscape(v.scope()))
 }
 
-// describeGaps gives a sentence, or nothing if there are none.
+// describeGaps returns a sentence, or nothing if there are none.
 func (v *visit) describeGaps(g gaps) string {
 	var parts []string
 	switch {
@@ -96,7 +96,7 @@ func namesOf(noun string, names ...string) string {
 	return "the " + english.PluralWord(len(names), noun, "") + " " + firstNames(names)
 }
 
-// markGaps says above a table what it leaves out, and takes back the claim that there is nothing.
+// markGaps says above a table what it leaves out, and keeps an empty one from saying that there is nothing.
 func (v *visit) markGaps(t *table, noun string, g gaps) {
 	t.Gaps = v.describeGaps(g)
 	if t.Gaps != "" {

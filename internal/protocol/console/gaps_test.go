@@ -94,7 +94,7 @@ func TestClientsAreFoundAndSortedByTheirNames(t *testing.T) {
 	s.holds("consumers?page=1&name=zip&filter_by=channel_details.client", `"client":"zipper"`, `"filtered_count":1`)
 }
 
-func TestListsNameTheNodesThatDidNotAnswer(t *testing.T) {
+func TestListsNameTheNodesThatDidNotRespond(t *testing.T) {
 	if testing.Short() {
 		t.Skip("a cluster takes seconds to form")
 	}

@@ -21,7 +21,7 @@ const (
 
 const (
 	foldKind = "fold"
-	// longestCaption is in letters. A pointer is told the whole.
+	// longestCaption is in letters. The whole text is shown on hover.
 	longestCaption = 30
 )
 
@@ -60,7 +60,7 @@ type arrow struct {
 	X, Y                int // of its head
 
 	from, to *box
-	closes   bool // a cycle, and so points back
+	closes   bool // it closes a cycle, and so points back
 }
 
 // A drawing is a graph with a place for everything.
@@ -115,7 +115,7 @@ func (g *graph) fold(from *box, label, address string) *arrow {
 }
 
 // draw lays the graph out from left to right, as a forest: each box gets rows of its own, within
-// those of the first box that leads to it, so that no two overlap. It gives nil for an empty graph.
+// those of the first box that leads to it, so that no two overlap. It returns nil for an empty graph.
 func (g *graph) draw() *drawing {
 	if g.boxes == nil {
 		return nil

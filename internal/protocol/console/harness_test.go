@@ -21,8 +21,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// patience is long, since it is spent only on a failure.
-const patience = time.Minute
+// timeout is long, since it is spent only on a failure.
+const timeout = time.Minute
 
 var quiet = slog.New(slog.DiscardHandler)
 
@@ -35,7 +35,7 @@ func must(t testing.TB, err error) {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("it never came about that %s", what)
 		}
@@ -68,7 +68,7 @@ func start(t testing.TB, adjust ...func(*config.HTTP)) site {
 	return site{t, n, "http://" + forHTTP.String() + settings.HTTP.PathPrefix + "/", forAMQP.String()}
 }
 
-// api takes "METHOD PATH BODY" as guest, and gives the last answer. Each call must succeed.
+// api takes "METHOD PATH BODY" as guest, and returns the last reply. Each call must succeed.
 func (s site) api(lines ...string) (text string) {
 	s.Helper()
 	for _, line := range lines {
@@ -88,7 +88,7 @@ func (s site) ask(line string) page {
 	return s.stranger().with("Authorization", "Basic Z3Vlc3Q6Z3Vlc3Q=").send(method, "api/"+path, body)
 }
 
-// holds wants the API's answer to a GET to have some text.
+// holds wants the API's reply to a GET to have some text.
 func (s site) holds(path string, parts ...string) {
 	s.Helper()
 	text := s.api("GET " + path)
@@ -111,7 +111,7 @@ func (s site) length(queue string) int {
 	return q.Messages
 }
 
-// addUser gives the user the same pattern for all three permissions in the vhost "/".
+// addUser grants the user the same pattern for all three permissions in the vhost "/".
 func (s site) addUser(name, tags, pattern string) {
 	s.Helper()
 	s.api(fmt.Sprintf(`PUT users/%s {"password":%[1]q,"tags":%q}`, name, tags),

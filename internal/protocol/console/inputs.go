@@ -19,7 +19,7 @@ const (
 	fileInput     = "file" // its value is what the file holds
 )
 
-// An input has its first value until the form is sent, and then what was typed.
+// An input is one control of a form. Its Value is the initial one until the form is posted, and then what was typed.
 type input struct {
 	Kind, Name, Label string
 	Value             string
@@ -27,7 +27,7 @@ type input struct {
 	Required          bool
 	// Options are those of a choice, and suggestions for a name.
 	Options []string
-	// Retained says that a password or a file has been sent before, and stands unless another is.
+	// Retained says that a password or a file has been sent before, and is used unless another is sent.
 	Retained bool
 }
 
@@ -51,7 +51,7 @@ func (in *input) take(typed string) {
 		in.Value = strings.ReplaceAll(typed, "\r\n", "\n") // a browser sends every line break so
 	case nameInput, choiceInput, exactInput:
 		known := append([]string{in.Value}, in.Options...)
-		in.Value = original(typed, known...)
+		in.Value = unescaped(typed, known...)
 		if in.Kind == nameInput && !slices.Contains(known, in.Value) {
 			in.Value = strings.TrimSpace(typed)
 		}
@@ -60,8 +60,8 @@ func (in *input) take(typed string) {
 	}
 }
 
-// original undoes the escapes with which a field showed a name.
-func original(typed string, shown ...string) string {
+// unescaped returns the name that a field showed, with escapes, as the typed text. If there is none, it returns that text.
+func unescaped(typed string, shown ...string) string {
 	for _, name := range shown {
 		if termsafe.Line(name) == typed {
 			return name

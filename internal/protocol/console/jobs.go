@@ -179,7 +179,7 @@ func (v *visit) follow(j *job) iter.Seq[*jobReport] {
 	}
 }
 
-// runningJobs lead back to the user's transfers that are under way.
+// runningJobs links to the user's transfers that are under way.
 func (v *visit) runningJobs() (links []link) {
 	for _, j := range v.console.jobs.of(v.session.user) {
 		if report := j.latest.Load(); !report.Done {

@@ -11,8 +11,8 @@ import (
 
 const (
 	pageSize = 50
-	// partSize is for a table that shares its page with other things.
-	partSize = 10
+	// smallPageSize is for a table that shares its page with other things.
+	smallPageSize = 10
 )
 
 // A listing says how a list of items of type T becomes a table.
@@ -24,10 +24,10 @@ type listing[T any] struct {
 	fields []field
 	// also has the addresses of what the fields read, besides their own members and the row's name and vhost.
 	also []any
-	// pairs are more parameters for the API.
+	// pairs are more parameters for the API, as names and values in turn.
 	pairs []string
-	// key begins its parameters in the page's address. The main table of a page has none, and it
-	// alone has a filter.
+	// key is the prefix of its parameters in the page's address. The main table of a page has none, and only that has a
+	// filter.
 	key   string
 	empty string
 	// filterBy has the addresses of what the filter looks at, if not the name alone.
@@ -44,7 +44,7 @@ type table struct {
 	Pager        pager
 	// Gaps says what the rows leave out.
 	Gaps string
-	// noVhost says that they leave out every vhost, so that nothing can be added either.
+	// noVhost says that the user may see no vhost at all, so that nothing can be added either.
 	noVhost bool
 }
 
@@ -100,15 +100,15 @@ func (l listing[T]) acrossVhosts(v *visit, vhost *string) listing[T] {
 	return l.withPlace(v.scope() == "" && len(v.vhosts) > 1, textField("Vhost", vhost))
 }
 
-// A cutting is the part of a list that the page's address asks for.
-type cutting struct {
+// A listQuery is the filter, the order and the page of a list, as the page's address asks for them.
+type listQuery struct {
 	filter, by   string
 	descending   bool
 	number, size int
 }
 
-func (v *visit) cutting(key string) cutting {
-	c := cutting{size: partSize}
+func (v *visit) listQuery(key string) listQuery {
+	c := listQuery{size: smallPageSize}
 	if key == "" {
 		c.size, c.filter = pageSize, strings.TrimSpace(v.query.Get("filter"))
 	}
@@ -119,7 +119,7 @@ func (v *visit) cutting(key string) cutting {
 
 // read makes a table of one page of one of the API's lists.
 func (l listing[T]) read(v *visit, list string) *table {
-	c := v.cutting(l.key)
+	c := v.listQuery(l.key)
 	pairs := append([]string{"columns", l.columns(), "sort", c.by, "sort_reverse", when(c.descending, "true")}, l.pairs...)
 	pairs = append(pairs, "name", c.filter, "filter_by", strings.Join(apitypes.Paths(l.row, l.filterBy...), ","), "page_size", strconv.Itoa(c.size))
 	return l.layOut(v, c, readPageOrLast[T](v, list, pairs, c.number))
@@ -127,12 +127,12 @@ func (l listing[T]) read(v *visit, list string) *table {
 
 // paged is read for items that the console already has. It offers no filter.
 func (l listing[T]) paged(v *visit, items []T) *table {
-	c := v.cutting(l.key)
+	c := v.listQuery(l.key)
 	return l.layOut(v, c, pageOf(sortedBy(items, c.by, c.descending), c.number, c.size))
 }
 
 // layOut makes a page of a list into a table, with links to the other pages and orders.
-func (l listing[T]) layOut(v *visit, c cutting, s listPage[T]) *table {
+func (l listing[T]) layOut(v *visit, c listQuery, s listPage[T]) *table {
 	t := l.plain(s.Items)
 	v.markGaps(t, l.noun, s.gaps)
 	for i, f := range l.fields {
@@ -150,8 +150,8 @@ func (l listing[T]) layOut(v *visit, c cutting, s listPage[T]) *table {
 	return t
 }
 
-// makeSortable links a head to its column's order: the largest first, and then the other way.
-func (v *visit) makeSortable(h *head, key, member string, current cutting) {
+// makeSortable links a heading to its column's order. Numbers and ages go largest first, and a second click reverses that.
+func (v *visit) makeSortable(h *head, key, member string, current listQuery) {
 	age := strings.Contains(h.Class, "age") // the greatest is the earliest time
 	next := strings.Contains(h.Class, "number") && !age
 	if current.by == member {

@@ -17,7 +17,7 @@ type listPage[T any] struct {
 	gaps gaps
 }
 
-// readPage leaves a failure in the visit.
+// readPage records a failure in the visit, and does nothing after one.
 func readPage[T any](v *visit, target string) (p listPage[T]) {
 	if v.err == nil {
 		v.err = v.readPart(target, &p.ListPage, &p.gaps)

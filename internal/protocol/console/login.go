@@ -12,7 +12,7 @@ import (
 
 const (
 	loginPage = "login"
-	// maxLoginForm bounds what a stranger can make the node read.
+	// maxLoginForm bounds what the node reads from somebody who has not logged in.
 	maxLoginForm = 64 << 10
 
 	// The name of each field for a password, which no page sends back, ends in one of these.
@@ -31,7 +31,7 @@ func logIn(v *visit) *view {
 	if !v.posted() {
 		return shown
 	}
-	if err := v.readStrangersForm(); err != nil {
+	if err := v.readAnonymousForm(); err != nil {
 		return v.fail(err)
 	}
 	form.Name, form.Draft, shown.status = v.r.PostForm.Get("username"), v.r.PostForm.Get("draft"), http.StatusForbidden
@@ -67,7 +67,7 @@ func ownAddress(given string) string {
 // askForLogin carries a form that was sent too late through the login, if it is small enough.
 func (v *visit) askForLogin() *view {
 	to := address(loginPage, "next", when(v.here() != "./", v.here()))
-	if !v.posted() || v.path == "logout" || v.readStrangersForm() != nil {
+	if !v.posted() || v.path == "logout" || v.readAnonymousForm() != nil {
 		return v.redirect(to)
 	}
 	maps.DeleteFunc(v.r.PostForm, func(name string, _ []string) bool {
@@ -79,7 +79,7 @@ func (v *visit) askForLogin() *view {
 	}}
 }
 
-func (v *visit) readStrangersForm() error {
+func (v *visit) readAnonymousForm() error {
 	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, maxLoginForm)
 	return v.readForm()
 }
@@ -112,9 +112,9 @@ func (v *visit) identify(api http.Handler) bool {
 	return err == nil
 }
 
-// has says whether to offer what needs a tag.
+// has says whether the user has a tag, or one that includes it.
 func (v *visit) has(tag string) bool {
-	if tag == watcher {
+	if tag == shovelViewer {
 		return v.has(policymaker) || v.has(monitoring)
 	}
 	return tag == "" || slices.Contains(v.tags, tag) || slices.Contains(v.tags, administrator)
@@ -140,7 +140,7 @@ func (v *visit) sessionID() string {
 	return ""
 }
 
-// setCookie is lax, so that a link in an alert or a chat opens its page. No GET changes anything.
+// setCookie uses SameSite=Lax, so that a link in an alert or a chat opens its page. No GET changes anything.
 func (v *visit) setCookie(id string, seconds int) {
 	http.SetCookie(v.w, &http.Cookie{
 		Name: v.cookieName(), Value: id, MaxAge: seconds, Path: (&url.URL{Path: v.console.options.PathPrefix + "/"}).EscapedPath(),

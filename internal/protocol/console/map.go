@@ -27,23 +27,23 @@ type mapPage struct {
 	Kept  string
 }
 
-// A survey puts part of a vhost into a graph.
-type survey struct {
+// A mapBuilder reads part of a vhost into a graph.
+type mapBuilder struct {
 	*visit
 	graph
 	followed, followedBack map[*box]bool // the boxes whose ways out, and whose ways in, have been added
 }
 
-func (v *visit) survey() *survey {
-	return &survey{visit: v, followed: map[*box]bool{}, followedBack: map[*box]bool{}}
+func (v *visit) newMapBuilder() *mapBuilder {
+	return &mapBuilder{visit: v, followed: map[*box]bool{}, followedBack: map[*box]bool{}}
 }
 
 func showMap(v *visit) *view {
 	if v.seesNoVhost() {
 		return v.withoutVhost("Map", "queues or exchanges")
 	}
-	s, body := v.survey(), &mapPage{Vhost: v.vhost(), Kept: changed(nil, []string{"vhost", v.vhost()}).Encode()}
-	body.Find = nameBox("find", "Queue or exchange", v.query.Get("find"), slices.Concat(v.names(at("exchanges", v.vhost())), v.names(at("queues", v.vhost())))...)
+	s, body := v.newMapBuilder(), &mapPage{Vhost: v.vhost(), Kept: withParameters(nil, []string{"vhost", v.vhost()}).Encode()}
+	body.Find = nameBox("find", "Queue or exchange", v.query.Get("find"), slices.Concat(v.names(apiPath("exchanges", v.vhost())), v.names(apiPath("queues", v.vhost())))...)
 	shown := &view{template: "map", vhost: v.vhost(), Kind: "In the vhost " + v.vhost(), Title: "Map", Body: body}
 	if wanted := body.Find.Value; wanted != "" {
 		body.Find.take(wanted)
@@ -72,10 +72,10 @@ func showMap(v *visit) *view {
 	return shown
 }
 
-// everything maps one page of the exchanges, but for those of every vhost's that nothing uses.
-func (s *survey) everything() (p pager) {
+// everything maps one page of the exchanges. It leaves out the built-in ones that nothing uses.
+func (s *mapBuilder) everything() (p pager) {
 	number, _ := strconv.Atoi(s.query.Get("page"))
-	list := at("exchanges", s.vhost())
+	list := apiPath("exchanges", s.vhost())
 	own := readPageOrLast[named](s.visit, list, []string{"columns", "name", "name", `^(?!amq\.).`, "use_regex", "true", "page_size", strconv.Itoa(mapExchanges)}, number)
 	if own.Pages > 1 {
 		p = s.pager("", own.Page, mapExchanges, len(own.Items), own.Page < own.Pages)
@@ -93,7 +93,7 @@ func (s *survey) everything() (p pager) {
 	for _, x := range own.Items {
 		s.addDependents(s.box(apitypes.Exchange, x.Name), fewBindings)
 	}
-	if queues := s.countOf(at("queues", s.vhost())); queues > 0 && s.boxes == nil {
+	if queues := s.countOf(apiPath("queues", s.vhost())); queues > 0 && s.boxes == nil {
 		s.follow(s.box(apitypes.Exchange, ""), manyBindings)
 	} else if queues > 0 && own.Page <= 1 {
 		s.fold(s.box(apitypes.Exchange, ""), "every queue, by its name", address("queues", "vhost", s.vhost()))
@@ -101,8 +101,8 @@ func (s *survey) everything() (p pager) {
 	return p
 }
 
-// box gives that of a queue or an exchange, and reads what it says when it is first met.
-func (s *survey) box(kind, name string) *box {
+// box returns the box of a queue or an exchange. It reads the object from the API when it first adds the box.
+func (s *mapBuilder) box(kind, name string) *box {
 	b, added := s.add(kind, exchangeName(name))
 	if !added {
 		return b
@@ -131,13 +131,13 @@ var (
 	mappedExchangeColumns = columnsOf(func(x *apitypes.ExchangeInfo) []any { return []any{&x.Type, &x.Arguments, &x.Policy} })
 )
 
-func (s *survey) describeQueue(b *box) (exists bool) {
-	q := lookUp[apitypes.QueueInfo](s.visit, address(at("queues", s.vhost(), b.Name), "columns", mappedQueueColumns))
+func (s *mapBuilder) describeQueue(b *box) (exists bool) {
+	q := lookUp[apitypes.QueueInfo](s.visit, address(apiPath("queues", s.vhost(), b.Name), "columns", mappedQueueColumns))
 	switch {
 	case q == nil:
 		return false
-	case isAway(q.State):
-		b.Note = awayWords[q.State]
+	case isUnavailable(q.State):
+		b.Note = unavailableWords[q.State]
 	case q.Type == "stream": // its readers may be Kafka's, which are not counted
 		b.Note = "stream · " + english.Plural(int(q.Messages), "message", "")
 	default:
@@ -147,7 +147,7 @@ func (s *survey) describeQueue(b *box) (exists bool) {
 	return true
 }
 
-func (s *survey) describeExchange(b *box) (exists bool) {
+func (s *mapBuilder) describeExchange(b *box) (exists bool) {
 	x := lookUp[apitypes.ExchangeInfo](s.visit, address(s.exchangePath(b.Name), "columns", mappedExchangeColumns))
 	if x != nil {
 		b.Note, b.subject = x.Type+" exchange", subject{exchangeType: x.Type, exchangePolicy: x.Policy, arguments: x.Arguments}
@@ -156,7 +156,7 @@ func (s *survey) describeExchange(b *box) (exists bool) {
 }
 
 // follow adds the ways out of a box, and of the exchanges that they lead to.
-func (s *survey) follow(from *box, most int) {
+func (s *mapBuilder) follow(from *box, most int) {
 	if s.followed[from] || from.Missing {
 		return
 	}
@@ -178,7 +178,7 @@ func (s *survey) follow(from *box, most int) {
 }
 
 // addBindings adds the first of an exchange's to those that it has already, and folds the rest.
-func (s *survey) addBindings(from *box, most int) {
+func (s *mapBuilder) addBindings(from *box, most int) {
 	found := firstOf[apitypes.BindingInfo](s.visit, s.exchangePath(from.Name)+"/bindings/source", strconv.Itoa(most+1))
 	if from.subject.exchangeType == partitionedType { // they are all alike
 		if more := found.Total - from.bindings; more > 0 {
@@ -197,8 +197,8 @@ func (s *survey) addBindings(from *box, most int) {
 	}
 }
 
-// fallback is a queue's dead-letter exchange, or an exchange's alternate.
-func (s *survey) fallback(b *box) (exchange string, has bool) {
+// fallback returns a queue's dead-letter exchange, or an exchange's alternate exchange.
+func (s *mapBuilder) fallback(b *box) (exchange string, has bool) {
 	key, prefix, policy := "dead-letter-exchange", "x-", b.subject.queuePolicy
 	if b.Kind == apitypes.Exchange {
 		key, prefix, policy = "alternate-exchange", "", s.definitionOf(b.subject.exchangePolicy)
@@ -213,7 +213,7 @@ func (s *survey) fallback(b *box) (exchange string, has bool) {
 const alternateLabel = "if nothing matches"
 
 // followBack adds the bindings that lead to a box, what falls back on it, and the same for where those come from.
-func (s *survey) followBack(to *box, most int) {
+func (s *mapBuilder) followBack(to *box, most int) {
 	if s.followedBack[to] {
 		return
 	}
@@ -231,8 +231,8 @@ func (s *survey) followBack(to *box, most int) {
 	}
 }
 
-func (s *survey) addBindingsTo(to *box, most int) {
-	list := at(to.Kind+"s", s.vhost(), to.Name) + "/bindings" + when(to.Kind == apitypes.Exchange, "/destination")
+func (s *mapBuilder) addBindingsTo(to *box, most int) {
+	list := apiPath(to.Kind+"s", s.vhost(), to.Name) + "/bindings" + when(to.Kind == apitypes.Exchange, "/destination")
 	found := firstOf[apitypes.BindingInfo](s.visit, list, strconv.Itoa(most))
 	for _, b := range found.Items {
 		s.bind(s.box(apitypes.Exchange, b.Source), to, b.Key, b.Arguments)
@@ -242,13 +242,13 @@ func (s *survey) addBindingsTo(to *box, most int) {
 	}
 }
 
-func (s *survey) dependentsPath(exchange string) string {
-	return at("usagi/exchanges", s.vhost(), exchange, "dependents")
+func (s *mapBuilder) dependentsPath(exchange string) string {
+	return apiPath("usagi/exchanges", s.vhost(), exchange, "dependents")
 }
 
 // addDependents adds the queues whose dead-letter exchange a box is, and the exchanges whose alternate it is. For a queue
 // they are those that send it their dead letters by the default exchange.
-func (s *survey) addDependents(to *box, most int) {
+func (s *mapBuilder) addDependents(to *box, most int) {
 	exchange, key := to.Name, ""
 	if to.Kind == apitypes.Queue {
 		exchange, key = defaultExchange, to.Name
@@ -263,7 +263,7 @@ func (s *survey) addDependents(to *box, most int) {
 }
 
 // addFallback draws the way from a queue to its dead-letter exchange, or from an exchange to its alternate.
-func (s *survey) addFallback(from *box, exchange string) {
+func (s *mapBuilder) addFallback(from *box, exchange string) {
 	kind, name, label := apitypes.Exchange, exchange, cmp.Or(when(from.Kind == apitypes.Exchange, alternateLabel), "dead letters")
 	key := cmp.Or(from.subject.arguments["x-dead-letter-routing-key"], from.subject.queuePolicy["dead-letter-routing-key"])
 	if from.Kind == apitypes.Queue && exchangeName(exchange) == defaultExchange && textOf(key) != "" { // which names the queue
@@ -273,7 +273,7 @@ func (s *survey) addFallback(from *box, exchange string) {
 }
 
 // bind adds a binding, unless it is there already.
-func (s *survey) bind(from, to *box, key string, arguments apitypes.Table) *arrow {
+func (s *mapBuilder) bind(from, to *box, key string, arguments apitypes.Table) *arrow {
 	parts := []string{key}
 	for _, c := range entriesOf(arguments) {
 		parts = append(parts, c.Label+"="+c.Text)
@@ -286,7 +286,7 @@ func (s *survey) bind(from, to *box, key string, arguments apitypes.Table) *arro
 
 // mapRoute lights up where a message would go, among a few of the ways that it would not.
 func (v *visit) mapRoute(hops []hop, route *apitypes.Explanation) *drawing {
-	s := v.survey()
+	s := v.newMapBuilder()
 	hops = hops[:min(len(hops), mapBoxes)]
 	for _, h := range hops {
 		from := s.box(apitypes.Exchange, h.Exchange)

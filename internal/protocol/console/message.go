@@ -14,7 +14,7 @@ type message struct {
 
 	Text, MarkedKey, MarkedExchange markedText
 	Fields                          []messageField
-	// Found takes the place of the body's beginning in a list, unless the search has matched only the key.
+	// Found is shown in a list instead of the body's beginning, unless the search has matched only the key.
 	Found *apitypes.Match
 	// Beyond is a match in the body that Text does not show.
 	Beyond *apitypes.Match

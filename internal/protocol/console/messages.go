@@ -25,7 +25,7 @@ type messagesPage struct {
 	Shown   []message
 	// Alone says that the page is about one message.
 	Alone bool
-	// Kept and Chosen are the keptField of the search, and of the form that chooses messages.
+	// Kept and Chosen are the values of keptField in the search form, and in the form that chooses messages.
 	Kept, Chosen            string
 	First, Earlier, Further string
 	// Consumers is where to see who holds the messages that the page cannot list.
@@ -57,15 +57,15 @@ func firstState(q *apitypes.QueueInfo) string {
 
 func showMessages(v *visit) *view {
 	q := find[apitypes.QueueInfo](v, apitypes.Queue, v.queuePath())
-	if isAway(q.State) {
+	if isUnavailable(q.State) {
 		shown := v.queueView("report", q)
-		shown.Body = report{Verdict: v.awayVerdict(q)}
+		shown.Body = report{Verdict: v.unavailableVerdict(q)}
 		return shown
 	}
 	body, stream := v.peek(v.queuePath(), cmp.Or(v.query.Get("state"), firstState(q))), q.Type == "stream"
 	body.States, body.Offsets = v.stateLinks(body, q), stream && body.State == apitypes.Ready
 	body.Consumers = address("consumers", "vhost", v.vhost(), "filter", v.name())
-	if !stream && body.State != apitypes.Unacked { // which are their consumers'
+	if !stream && body.State != apitypes.Unacked { // which belong to their consumers
 		v.offerTransfers(body, "", transfers)
 	}
 	shown := v.queueView("messages", q)
@@ -125,13 +125,14 @@ func (v *visit) stateLinks(body *messagesPage, q *apitypes.QueueInfo) (links []l
 	return links
 }
 
-// offerTransfers has each lead back to this list, with its search and its place in it.
+// offerTransfers adds links to the transfers that the user may do. Each leads back to this list, with its search and its
+// position.
 func (v *visit) offerTransfers(body *messagesPage, kind string, offered []transfer) {
 	common := []string{"vhost", v.vhost(), "name", v.name(), "kind", kind, "back", v.kept("state", body.State, "id", "")}
-	body.Chosen = changed(nil, common).Encode()
+	body.Chosen = withParameters(nil, common).Encode()
 	for _, t := range offered {
 		all := address("transfer", slices.Concat(common, []string{"do", t.route, "state", body.State, "grep", body.Grep, "all", "true"})...)
-		if v.offers(all) {
+		if v.mayOpen(all) {
 			body.Transfers = append(body.Transfers, link{Label: t.Verb, Note: t.route, Class: when(t.Discards, "wary"), Address: all})
 		}
 	}

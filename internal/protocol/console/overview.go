@@ -78,7 +78,7 @@ func (v *visit) longestQueues() *table {
 
 func (v *visit) nodePanels(name string) []panel {
 	var node apitypes.NodeInfo
-	v.read(at("nodes", name), &node)
+	v.read(apiPath("nodes", name), &node)
 	against := func(label string, bytes, limit int64, alarm bool, relation string) cell {
 		return cell{
 			Label: label, Text: formatBytes(float64(bytes)), Class: when(alarm, "critical"),

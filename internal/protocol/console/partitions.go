@@ -96,10 +96,10 @@ func (v *visit) partitionsOf(t *apitypes.Topic) *table {
 	stream := linkField("Partition", "queue", &t.Vhost, &row.stream)
 	stream.member = &row.Partition // by its name, the tenth would come before the second
 	l := listing[partitionRow]{row: row, fields: []field{
-		stream.markedIfAway(&row.state),
-		offsetField("First offset", &row.First).unlessAway(&row.state), offsetField("Next offset", &row.Next).unlessAway(&row.state),
-		countField("Messages", &row.Messages).linked(func() string { return toMessages("") }).unlessAway(&row.state),
-		numberField("Size", &row.Bytes, formatBytes).unlessAway(&row.state),
+		stream.markedIfUnavailable(&row.state),
+		offsetField("First offset", &row.First).unlessUnavailable(&row.state), offsetField("Next offset", &row.Next).unlessUnavailable(&row.state),
+		countField("Messages", &row.Messages).linked(func() string { return toMessages("") }).unlessUnavailable(&row.state),
+		numberField("Size", &row.Bytes, formatBytes).unlessUnavailable(&row.state),
 	}}.within("part", "Partitions", "No stream is bound to its exchange. Grow it to give it some.")
 
 	offsets := map[int]apitypes.Offset{}
@@ -142,7 +142,7 @@ func (v *visit) retentionPanels(stream string) []panel {
 	columns := columnsOf(func(q *apitypes.QueueDefinition) []any {
 		return []any{&q.Arguments, &q.Policy, &q.OperatorPolicy, &q.EffectivePolicy}
 	})
-	q := valueOf(lookUp[apitypes.QueueDefinition](v, address(at("queues", v.vhost(), stream), "columns", columns)))
+	q := valueOf(lookUp[apitypes.QueueDefinition](v, address(apiPath("queues", v.vhost(), stream), "columns", columns)))
 	delete(q.Arguments, "x-queue-type")
 	policy := v.policyPanel(string(q.Policy), string(q.OperatorPolicy), q.EffectivePolicy)
 	policy.Title += " of " + quote(stream)

@@ -46,9 +46,9 @@ func (v *visit) grantKind() (noun, list string) {
 // namedGrant is the path of the one that the address names.
 func (v *visit) namedGrant() string {
 	_, list := v.grantKind()
-	path := at(list, v.scope(), v.query.Get("user"))
+	path := apiPath(list, v.scope(), v.query.Get("user"))
 	if v.query.Has("topic") {
-		return at(path, v.query.Get("exchange"))
+		return apiPath(path, v.query.Get("exchange"))
 	}
 	return path
 }
@@ -102,15 +102,15 @@ func grant(v *visit) *view {
 	if old != nil {
 		f.title, f.Inputs = "Edit "+whose(), patterns
 	}
-	f.gist = func(c apitypes.Change) string {
+	f.headline = func(c apitypes.Change) string {
 		return cmp.Or(when(c.Action == apitypes.Alter, "This replaces "), "This adds ") + whose() + "."
 	}
-	return v.offer(v.confirmed(f, "Save", func() (request, error) {
+	return v.showForm(v.confirmed(f, "Save", func() (request, error) {
 		body := jsonBody{"exchange": exchange.Value}
 		for _, in := range patterns {
 			body[in.Name] = in.Value
 		}
-		return request{http.MethodPut, at(list, vhost.Value, user.Value), body}, nil
+		return request{http.MethodPut, apiPath(list, vhost.Value, user.Value), body}, nil
 	}, func() (string, string) { return v.grantee(), "Set " + whose() + "." }))
 }
 

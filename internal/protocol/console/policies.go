@@ -42,7 +42,7 @@ func governedBy(list, vhost, policy string, operator bool) string {
 	return address(list, "vhost", vhost, when(operator, "operator_")+"policy", policy)
 }
 
-// listGoverned is a list of queues or of exchanges, which keeps to those of the address's policy if it has one.
+// listGoverned shows a list of queues or of exchanges, narrowed to those of a policy if the address names one.
 func listGoverned[T any](v *visit, title string, l listing[T], actions ...link) *view {
 	policy, operator := v.query.Get("policy"), v.query.Get("operator_policy")
 	l.pairs = append(l.pairs, "policy", policy, "operator_policy", operator)
@@ -58,7 +58,7 @@ func listGoverned[T any](v *visit, title string, l listing[T], actions ...link) 
 	return shown
 }
 
-// mostChips is how many policies a list offers to be narrowed to. The list of policies leads to the others.
+// mostChips is how many policies a list offers as filters. The page of policies links to the others.
 const mostChips = 12
 
 func (v *visit) policyChips(list string) (chips []link) {
@@ -115,7 +115,7 @@ func (v *visit) definitionOf(policy string) apitypes.Table {
 	if policy == "" {
 		return nil
 	}
-	alike := firstOf[apitypes.PolicyInfo](v, at("policies", v.vhost()), maxNames, "name", policy).Items
+	alike := firstOf[apitypes.PolicyInfo](v, apiPath("policies", v.vhost()), maxNames, "name", policy).Items
 	if i := slices.IndexFunc(alike, func(p apitypes.PolicyInfo) bool { return p.Name == policy }); i >= 0 {
 		return alike[i].Definition
 	}
@@ -149,7 +149,7 @@ func editPolicy(v *visit) *view {
 	f := form{title: "New " + noun, Inputs: []*input{vhost, name}, Cancel: address("policies", "vhost", v.scope())}
 	old := new(apitypes.PolicyInfo)
 	if v.name() != "" {
-		old, f.title, f.Inputs = find[apitypes.PolicyInfo](v, noun, at(list, v.vhost(), v.name())), "Edit the "+noun+" "+quote(v.name()), nil
+		old, f.title, f.Inputs = find[apitypes.PolicyInfo](v, noun, apiPath(list, v.vhost(), v.name())), "Edit the "+noun+" "+quote(v.name()), nil
 	}
 	pattern := patternBox("pattern", "Pattern", old.Pattern, "A regular expression, which may match anywhere in a name. For every name, write .*")
 	pattern.Example, pattern.Required = `^jobs\.`, true
@@ -161,8 +161,8 @@ func editPolicy(v *visit) *view {
 	priority.Help = "Of the policies that match a name, only the highest applies."
 	definition := argumentsBox("definition", "Definition", "max-length = 100000\ndead-letter-exchange = failed", old.Definition)
 	f.Inputs = append(f.Inputs, pattern, applyTo, priority, definition)
-	shown := v.offer(v.confirmed(f, "Save", func() (request, error) {
-		path := at(list, vhost.Value, name.Value)
+	shown := v.showForm(v.confirmed(f, "Save", func() (request, error) {
+		path := apiPath(list, vhost.Value, name.Value)
 		values, err := definition.arguments()
 		body := jsonBody{"pattern": pattern.Value, "apply-to": applyTo.Value, "priority": priority.Value, "definition": values}
 		return request{http.MethodPut, path, body}, cmp.Or(err, v.checkNew(noun, path))
@@ -176,7 +176,7 @@ func editPolicy(v *visit) *view {
 
 func deletePolicy(v *visit) *view {
 	noun, list := v.policyKind()
-	path := at(list, v.vhost(), v.name())
+	path := apiPath(list, v.vhost(), v.name())
 	find[apitypes.PolicyInfo](v, noun, path)
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the " + noun + " " + quote(v.name()), target: path, back: address("policies", "vhost", v.scope()), hasDryRun: true,

@@ -25,7 +25,7 @@ const changedMeanwhile = "Nothing was changed, since this would now do more than
 
 // A preview is what a dry run has found.
 type preview struct {
-	// Figure is the gist, and Lines are the sentences after it.
+	// Figure is the headline, and Lines are the sentences after it.
 	Figure  string
 	Lines   []string
 	Shares  []cell
@@ -35,21 +35,21 @@ type preview struct {
 	Danger bool
 
 	effects []effect
-	// dryRun, if set, names one that the API remembers, and keeps to by itself.
+	// dryRun, if set, identifies a dry run that the API remembers. The API then keeps the change within it by itself.
 	dryRun string
 }
 
-// An effect is one thing that a preview shows, by a digest of all that is said of it but the number of its messages.
+// An effect is one change that a preview shows. Its digest covers all that is said of it except the number of messages.
 type effect struct {
 	digest string
 	// messages are all that it takes or puts at risk, and discarded are among them.
 	messages, discarded int
-	// passing says that such things come and go by themselves, as queues and connections do.
-	passing bool
+	// transient says that such things come and go by themselves, as queues and connections do.
+	transient bool
 }
 
-// isWithin says that a preview has the effects that were shown, and loses no more messages to any. If the user has
-// said to go ahead regardless, the numbers may have grown, and passing things that lose nothing may have come or gone.
+// isWithin says that a preview has the effects that were shown, and loses no more messages to any. If the user has said to go
+// ahead regardless, the numbers may have grown, and transient things that lose nothing may have come or gone.
 func (p *preview) isWithin(shown url.Values, regardless bool) bool {
 	limits := map[string]effect{}
 	for entry := range strings.SplitSeq(shown.Get("effects"), ",") {
@@ -65,7 +65,7 @@ func (p *preview) isWithin(shown url.Values, regardless bool) bool {
 		fits := wasShown && e.messages <= limit.messages && e.discarded <= limit.discarded
 		if regardless {
 			worse := e.discarded > limit.discarded && e.messages-e.discarded < limit.messages-limit.discarded // as when a route has gone
-			fits = wasShown && !worse || e.passing && e.messages == 0
+			fits = wasShown && !worse || e.transient && e.messages == 0
 		}
 		if !fits {
 			return false

@@ -12,7 +12,7 @@ import (
 
 // routeInputs are what decides where a message goes. They begin as the address has them.
 func (v *visit) routeInputs(usualExchange string) (exchange, key, headers *input) {
-	exchange = nameBox("exchange", "Exchange", cmp.Or(v.query.Get("exchange"), usualExchange), v.names(at("exchanges", v.vhost()))...)
+	exchange = nameBox("exchange", "Exchange", cmp.Or(v.query.Get("exchange"), usualExchange), v.names(apiPath("exchanges", v.vhost()))...)
 	key = &input{Kind: exactInput, Name: "key", Label: "Routing key", Value: v.query.Get("key"), Example: "order.created.eu"}
 	headers = argumentsBox("headers", "Headers", "tenant = acme", nil)
 	headers.take(v.query.Get("headers"))
@@ -31,7 +31,7 @@ func publish(v *visit) *view {
 	if !v.query.Has("exchange") && key.Value != "" {
 		back = addressOf("queue", v.vhost(), key.Value)
 	}
-	shown := v.offer(form{
+	shown := v.showForm(form{
 		title: "Publish a message", Intro: "It is a real message, in the vhost " + quote(v.vhost()) + ": consumers will get it.", Button: "Publish", Cancel: back,
 		Inputs: []*input{exchange, key, payload, encoded, persistent, headers, others},
 		submit: func() (string, string, error) {

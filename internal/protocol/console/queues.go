@@ -20,15 +20,15 @@ type queueFields struct{ ready, unacked, scheduled, parked, consumers, oldest fi
 
 func fieldsOfQueue(q *apitypes.QueueInfo) queueFields {
 	return queueFields{
-		ready: countField("Ready", &q.Ready).unlessAway(&q.State), unacked: countField("Unacked", &q.Unacked).unlessAway(&q.State),
-		scheduled: countField("Scheduled", &q.Scheduled).unlessAway(&q.State), parked: countField("Parked", &q.Parked).unlessAway(&q.State),
-		consumers: countField("Consumers", &q.Consumers).unlessAway(&q.State), oldest: ageField("Oldest", &q.OldestReadyAt),
+		ready: countField("Ready", &q.Ready).unlessUnavailable(&q.State), unacked: countField("Unacked", &q.Unacked).unlessUnavailable(&q.State),
+		scheduled: countField("Scheduled", &q.Scheduled).unlessUnavailable(&q.State), parked: countField("Parked", &q.Parked).unlessUnavailable(&q.State),
+		consumers: countField("Consumers", &q.Consumers).unlessUnavailable(&q.State), oldest: ageField("Oldest", &q.OldestReadyAt),
 	}
 }
 
 func queueListing(q *apitypes.QueueInfo) listing[apitypes.QueueInfo] {
 	f := fieldsOfQueue(q)
-	name := linkField("Name", "queue", &q.Vhost, &q.Name).markedIfAway(&q.State).badged(func() []string {
+	name := linkField("Name", "queue", &q.Vhost, &q.Name).markedIfUnavailable(&q.State).badged(func() []string {
 		kind := cmp.Or(when(partitionOf(q) != "", "partition"), when(q.Type != "classic", q.Type))
 		badges := []string{kind, when(q.Parked > 0, f.parked.cell().Text+" parked")}
 		if q.Exclusive {
@@ -41,7 +41,7 @@ func queueListing(q *apitypes.QueueInfo) listing[apitypes.QueueInfo] {
 		also: []any{&q.Parked, &q.Type, &q.Durable, &q.Exclusive, &q.AutoDelete, &q.Topic, &q.State},
 		fields: []field{
 			name, f.ready, f.unacked, f.scheduled, f.consumers, f.oldest,
-			rateField("In", &q.Stats.PublishDetails).unlessAway(&q.State), rateField("Out", &q.Stats.DeliverGetDetails).unlessAway(&q.State),
+			rateField("In", &q.Stats.PublishDetails).unlessUnavailable(&q.State), rateField("Out", &q.Stats.DeliverGetDetails).unlessUnavailable(&q.State),
 		},
 	}
 }
@@ -62,14 +62,14 @@ func listQueues(v *visit) *view {
 	return listGoverned(v, "Queues", l, link{Label: "Declare a queue", Address: address("declare-queue", "vhost", v.scope()), Class: "primary"})
 }
 
-func (v *visit) queuePath() string { return at("queues", v.vhost(), v.name()) }
+func (v *visit) queuePath() string { return apiPath("queues", v.vhost(), v.name()) }
 
 // queueView has the heading that a queue's pages share.
 func (v *visit) queueView(template string, q *apitypes.QueueInfo) *view {
 	shown := &view{template: template, Kind: cmp.Or(when(q.Type == "stream", "Stream"), "Queue") + " in the vhost " + v.vhost(), Title: v.name()}
 	shown.Tabs = []link{
 		{Label: "Summary", Address: v.about("queue"), Current: v.path == "queue"},
-		{Label: "Messages", Address: v.about("messages"), Current: v.path == "messages", Note: when(!isAway(q.State), formatCount(float64(q.Messages)+float64(q.Parked)))},
+		{Label: "Messages", Address: v.about("messages"), Current: v.path == "messages", Note: when(!isUnavailable(q.State), formatCount(float64(q.Messages)+float64(q.Parked)))},
 		{Label: "Map", Address: address("map", "vhost", v.vhost(), "queue", v.name())},
 	}
 	shown.Actions = []link{{Label: "Publish", Address: address("publish", "vhost", v.vhost(), "key", v.name())}}
@@ -94,7 +94,7 @@ func (v *visit) queueView(template string, q *apitypes.QueueInfo) *view {
 func showQueue(v *visit) *view {
 	q := find[apitypes.QueueInfo](v, apitypes.Queue, v.withHistory(v.queuePath()))
 	f := fieldsOfQueue(q)
-	tiles := cellsOf(f.ready, f.unacked, f.scheduled, f.consumers, f.oldest, numberField("Size", &q.Bytes, formatBytes).unlessAway(&q.State))
+	tiles := cellsOf(f.ready, f.unacked, f.scheduled, f.consumers, f.oldest, numberField("Size", &q.Bytes, formatBytes).unlessUnavailable(&q.State))
 	for i, state := range []string{apitypes.Ready, apitypes.Unacked, apitypes.Scheduled} {
 		tiles[i].Address = address("messages", "vhost", v.vhost(), "name", v.name(), "state", state)
 	}
@@ -137,8 +137,8 @@ func showQueue(v *visit) *view {
 	if v.clustered {
 		body.Panels = append(body.Panels, panel{Title: "In the cluster", Facts: placeFacts(q)})
 	}
-	if isAway(q.State) {
-		body.Verdict, body.Charts, consumers.Empty = v.awayVerdict(q), nil, "They are unknown while no node serves the queue."
+	if isUnavailable(q.State) {
+		body.Verdict, body.Charts, consumers.Empty = v.unavailableVerdict(q), nil, "They are unknown while no node serves the queue."
 	}
 	shown.Live, shown.Body = true, body
 	return shown
@@ -151,7 +151,7 @@ func declareQueue(v *visit) *view {
 	durable := checkbox("durable", "Durable", "It outlives a restart, and so do its persistent messages.", true)
 	autoDelete := checkbox("auto_delete", "Auto-delete", "It is deleted when its last consumer leaves.", false)
 	arguments := argumentsBox("arguments", "Arguments", "x-message-ttl = 60000\nx-dead-letter-exchange = failed", nil)
-	return v.offer(form{
+	return v.showForm(form{
 		title: "Declare a queue", Button: "Declare", Cancel: address("queues", "vhost", v.scope()),
 		Inputs: []*input{vhost, name, kind, durable, autoDelete, arguments},
 		submit: func() (string, string, error) {
@@ -167,14 +167,14 @@ func declareQueue(v *visit) *view {
 				values["x-queue-type"] = []byte(formatJSON(kind.Value))
 			}
 			return addressOf("queue", vhost.Value, name.Value), "Declared the queue " + quote(name.Value) + ".", v.change(
-				http.MethodPut, at("queues", vhost.Value, name.Value), jsonBody{"durable": durable.checked(), "auto_delete": autoDelete.checked(), "arguments": values})
+				http.MethodPut, apiPath("queues", vhost.Value, name.Value), jsonBody{"durable": durable.checked(), "auto_delete": autoDelete.checked(), "arguments": values})
 		},
 	})
 }
 
 func purgeQueue(v *visit) *view {
 	q := find[apitypes.QueueInfo](v, apitypes.Queue, v.queuePath())
-	if isAway(q.State) {
+	if isUnavailable(q.State) {
 		return v.fail(unknownLoss())
 	}
 	ready, scheduled, unacked := int(q.Ready), q.Scheduled, int(q.Unacked)
@@ -188,10 +188,10 @@ func purgeQueue(v *visit) *view {
 	})
 }
 
-// deleteQueue keeps a queue that was empty when it was counted, and is no longer.
+// deleteQueue sends if-empty for a queue that was empty when the user confirmed, so that later arrivals are not lost.
 func deleteQueue(v *visit) *view {
 	q := find[apitypes.QueueInfo](v, apitypes.Queue, v.queuePath())
-	if isAway(q.State) {
+	if isUnavailable(q.State) {
 		return v.fail(unknownLoss())
 	}
 	messages, consumers := int(q.Messages)+q.Parked, q.Consumers

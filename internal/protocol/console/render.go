@@ -24,7 +24,7 @@ type view struct {
 	status   int
 	// streamed says that the template takes its time, so that what it writes is sent at once.
 	streamed bool
-	// vhost is for a page that has taken one although none was chosen.
+	// vhost is set by a page that needs a vhost, and has picked one because the user chose none.
 	vhost string
 
 	Kind, Title, Lead string
@@ -58,7 +58,7 @@ type frame struct {
 	CutOff              bool
 	Running             []link // the user's transfers that are under way
 	Menu                []menuGroup
-	// Withdrawn names the page's actions that the user may not use, and Offers tells of any address.
+	// Withdrawn names the page's actions that the user may not use. Offers says whether the user may use an address.
 	Withdrawn string
 	Offers    func(address string) bool
 	Scope     string
@@ -134,7 +134,7 @@ type problemPage struct {
 // problemView drops a vhost that is closed to the user, or every link on the page would be refused too.
 func (v *visit) problemView() *view {
 	status, body := statusOf(v.err), problemPage{v.err.Error(), link{Label: "the overview", Address: "./"}}
-	if v.session != nil && v.scope() != "" && v.call(http.MethodGet, at("usagi/permitted", v.scope()), nil, nil) != nil {
+	if v.session != nil && v.scope() != "" && v.call(http.MethodGet, apiPath("usagi/permitted", v.scope()), nil, nil) != nil {
 		if !v.isWithheld(v.scope()) { // where the clients can still be seen, the cause may be another
 			body.Reason = "You have no permissions in the vhost " + quote(v.scope()) + ", or it no longer exists."
 		}
@@ -142,7 +142,7 @@ func (v *visit) problemView() *view {
 	}
 	for _, group := range menu {
 		for _, e := range group.entries {
-			if to := address(e.Page, "vhost", v.scope()); e.Page == v.section && v.session != nil && v.offers(to) && to != join(v.path, v.r.URL.Query()) {
+			if to := address(e.Page, "vhost", v.scope()); e.Page == v.section && v.session != nil && v.mayOpen(to) && to != join(v.path, v.r.URL.Query()) {
 				body.Back = link{Label: e.Label, Address: to}
 			}
 		}
@@ -159,8 +159,8 @@ func (v *visit) frame(shown *view) frame {
 	if v.r.Header.Get(refreshHeader) == "" {
 		f.Notice = *cmp.Or(v.session.notice.Swap(nil), new(string))
 	}
-	f.Offers = v.offers
-	if withdrawn := v.withdrawRefused(shown); !v.cutOff {
+	f.Offers = v.mayOpen
+	if withdrawn := v.removeRefused(shown); !v.cutOff {
 		f.Withdrawn = strings.Join(withdrawn, ", ")
 	}
 	if v.path != "progress" {
@@ -169,7 +169,7 @@ func (v *visit) frame(shown *view) frame {
 	for _, group := range menu {
 		shown := menuGroup{Title: group.title}
 		for _, e := range group.entries {
-			if v.offers(e.Page) {
+			if v.mayOpen(e.Page) {
 				shown.Entries = append(shown.Entries, menuEntry{e, address(e.Page, "vhost", v.scope()), e.Page == v.section})
 			}
 		}

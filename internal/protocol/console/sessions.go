@@ -51,7 +51,7 @@ func (all *sessions) start(user string, api http.Handler) *session {
 	return s
 }
 
-// makeRoom ends the oldest of the sessions that count, if they are at their limit.
+// makeRoom ends the oldest of the sessions that count, if they are at their limit. The caller holds all.mu.
 func (all *sessions) makeRoom(limit int, counts func(*session) bool) {
 	var oldest *session
 	for _, s := range all.byID {

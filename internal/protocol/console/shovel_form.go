@@ -90,7 +90,7 @@ func (e *endForm) addTo(value map[string]any, vhost string) error {
 	return err
 }
 
-// readURIs gives a URI that was left as it was shown its stored password, and all of them one that was typed.
+// readURIs restores the stored password of a URI that was left as it was shown. A typed password goes into all of them.
 func (e *endForm) readURIs(vhost string) ([]string, error) {
 	uris := strings.Fields(cmp.Or(e.uris.Value, "amqp:///"+url.PathEscape(vhost)))
 	for i, text := range uris {
@@ -125,8 +125,8 @@ func editShovel(v *visit) *view {
 	var masked, stored map[string]any
 	if v.name() != "" {
 		f.title, f.Inputs = "Edit the shovel "+quote(v.name()), nil
-		masked, _ = find[apitypes.ShovelInfo](v, "shovel", at("shovels/vhost", v.vhost(), v.name())).Value.(map[string]any)
-		stored, _ = find[apitypes.Parameter](v, "shovel", at("parameters/shovel", v.vhost(), v.name())).Value.(map[string]any)
+		masked, _ = find[apitypes.ShovelInfo](v, "shovel", apiPath("shovels/vhost", v.vhost(), v.name())).Value.(map[string]any)
+		stored, _ = find[apitypes.Parameter](v, "shovel", apiPath("parameters/shovel", v.vhost(), v.name())).Value.(map[string]any)
 	}
 	source := newEndForm("src-", "Source", masked, stored, apitypes.Queue, apitypes.Exchange)
 	source.kind.Help, source.key.Help = "A queue’s messages are moved. Those of a stream, which counts as a queue, or of an exchange are copied.", "Only for an exchange: what to bind with."
@@ -137,11 +137,11 @@ func editShovel(v *visit) *view {
 	maps.DeleteFunc(rest, func(field string, _ any) bool { return slices.Contains(own, field) })
 	others := argumentsBox("others", "Other fields", "src-prefetch-count = 100\nsrc-delete-after = queue-length", rest)
 	f.Inputs = slices.Concat(f.Inputs, source.inputs(), destination.inputs(), []*input{others})
-	f.gist = func(apitypes.Change) string {
+	f.headline = func(apitypes.Change) string {
 		return "The shovel starts at once, with your permissions at an end that is on this broker."
 	}
-	return v.offer(v.confirmed(f, "Save", func() (request, error) {
-		path, value := at("parameters/shovel", vhost.Value, name.Value), map[string]any{}
+	return v.showForm(v.confirmed(f, "Save", func() (request, error) {
+		path, value := apiPath("parameters/shovel", vhost.Value, name.Value), map[string]any{}
 		typed, err := others.arguments()
 		for field, text := range typed {
 			value[field] = text

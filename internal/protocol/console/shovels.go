@@ -7,8 +7,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// watcher stands for either of the tags that may see shovels.
-const watcher = policymaker + " or " + monitoring
+// shovelViewer stands for either of the tags that may see shovels.
+const shovelViewer = policymaker + " or " + monitoring
 
 // endField shows what a shovel reads or writes, above the broker that has it.
 func endField(label string, uri, queue *string, exchange, key **string) field {
@@ -79,9 +79,9 @@ func listShovels(v *visit) *view {
 }
 
 func restartShovel(v *visit) *view {
-	path, back := at("shovels/vhost", v.vhost(), v.name()), address("shovels", "vhost", v.scope())
+	path, back := apiPath("shovels/vhost", v.vhost(), v.name()), address("shovels", "vhost", v.scope())
 	find[apitypes.ShovelInfo](v, "shovel", path)
-	return v.offer(form{
+	return v.showForm(form{
 		title: "Restart the shovel " + quote(v.name()) + "?", Intro: "It connects again, and goes on from where it was.", Button: "Restart", Cancel: back,
 		submit: func() (string, string, error) {
 			return back, "Restarted the shovel " + quote(v.name()) + ".", v.change(http.MethodDelete, path+"/restart", nil)
@@ -90,7 +90,7 @@ func restartShovel(v *visit) *view {
 }
 
 func deleteShovel(v *visit) *view {
-	path := at("shovels/vhost", v.vhost(), v.name())
+	path := apiPath("shovels/vhost", v.vhost(), v.name())
 	find[apitypes.ShovelInfo](v, "shovel", path)
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the shovel " + quote(v.name()), target: path, back: address("shovels", "vhost", v.scope()), hasDryRun: true,

@@ -28,7 +28,7 @@ type submission struct {
 	// acting is held while a post is acted on, so that its repeat waits for the outcome.
 	acting sync.Mutex
 
-	// The lock of the submissions guards these.
+	// submissions.mu guards these.
 	outcome
 	bytes int
 }
@@ -55,8 +55,8 @@ func digest(parts ...string) string {
 	return fmt.Sprintf("%.12x", hash.Sum(nil))
 }
 
-// once runs a page's function for a post, unless that very post has been carried out already. Each page that is
-// sent has another ticket in its form, so only a double click or a resent request is the same.
+// once runs a page's function for a post, unless that very post has been carried out already. Each page that is sent has a new
+// nonce in its form, so only a double click or a resent request is the same.
 func (v *visit) once(show func(*visit) *view) *view {
 	all := &v.console.submissions
 	v.submission = all.enter(v.session, digest(v.session.id, v.here(), v.r.PostForm.Encode()))
@@ -81,7 +81,7 @@ func (s *submissions) enter(by *session, id string) *submission {
 	return fresh
 }
 
-// find gives the zero outcome for a submission that is unknown, or another session's.
+// find returns the zero outcome for a submission that is unknown, or another session's.
 func (s *submissions) find(by *session, id string) outcome {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -122,7 +122,7 @@ func (s *submissions) finish(result outcome, sent *submission, previewed string)
 	}
 }
 
-// trimLocked always keeps the newest.
+// trimLocked forgets the submissions that are past a limit, but always keeps the newest.
 func (s *submissions) trimLocked(latest *session) {
 	var kept []*submission
 	var bytes, own int

@@ -42,7 +42,7 @@ func (v *visit) kafkaScope() string {
 	return summary.KafkaScope
 }
 
-func (v *visit) topicPath() string { return at("usagi/topics", v.vhost(), v.name()) }
+func (v *visit) topicPath() string { return apiPath("usagi/topics", v.vhost(), v.name()) }
 
 func (v *visit) findTopic() *apitypes.Topic { return find[apitypes.Topic](v, "topic", v.topicPath()) }
 
@@ -68,7 +68,7 @@ func createTopic(v *visit) *view {
 		Help: "Such as 30m, 12h or 7D. The units are s, m (minutes), h, D, M (months) and Y.",
 	}
 	size := &input{Kind: nameInput, Name: "max_bytes", Label: "Keep of each partition", Example: "everything", Help: "The newest so much, such as 500MB or 10GiB."}
-	return v.offer(form{
+	return v.showForm(form{
 		title: "Create a topic", Intro: "This makes a stream for each partition, and an exchange that picks one by the routing key.",
 		Button: "Create", Cancel: address("topics", "vhost", v.scope()), Inputs: []*input{vhost, name, partitions, age, size},
 		submit: func() (string, string, error) {
@@ -87,7 +87,7 @@ func createTopic(v *visit) *view {
 				}
 			}
 			return addressOf("topic", vhost.Value, name.Value), "Created the topic " + quote(name.Value) + ".",
-				v.change(http.MethodPost, at("usagi/topics", vhost.Value, name.Value), jsonBody{"partitions": count, "arguments": arguments})
+				v.change(http.MethodPost, apiPath("usagi/topics", vhost.Value, name.Value), jsonBody{"partitions": count, "arguments": arguments})
 		},
 	})
 }
@@ -95,7 +95,7 @@ func createTopic(v *visit) *view {
 func growTopic(v *visit) *view {
 	t := v.findTopic()
 	partitions := partitionsBox("", "How many in all: more than "+strconv.Itoa(t.Partitions)+".")
-	return v.offer(form{
+	return v.showForm(form{
 		title: "Grow the topic " + quote(v.name()), Button: "Grow", Cancel: v.about("topic"), Inputs: []*input{partitions},
 		Intro: "It has " + english.Plural(t.Partitions, "partition", "") + ". With more, most keys go to another one, so a key’s next messages may be read before " +
 			"its earlier ones, which stay where they are. This cannot be undone.",

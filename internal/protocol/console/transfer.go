@@ -41,11 +41,11 @@ func transferMessages(v *visit) *view {
 		return v.fail(invalid("No message was chosen. Go back, and tick the ones to %s.", t.route))
 	}
 	place := "the " + kind + " " + quote(v.name()) + " in the vhost " + v.vhost()
-	work := &job{transfer: t, title: t.Verb + " " + describe(chosen), place: place, target: at("usagi/"+holder, t.route), back: v.messagesAgain(list, chosen)}
+	work := &job{transfer: t, title: t.Verb + " " + describe(chosen), place: place, target: apiPath("usagi/"+holder, t.route), back: v.messagesAgain(list, chosen)}
 	f := form{title: work.title, Button: "Preview", Cancel: work.back, previewFirst: true}
 	to, limit := nameBox("to", "To the queue", ""), &input{Kind: nameInput, Name: "limit", Label: "At most", Example: "all"}
 	if t.route == "move" {
-		to.Options = slices.DeleteFunc(v.names(at("queues", v.vhost())), func(name string) bool { return name == v.name() })
+		to.Options = slices.DeleteFunc(v.names(apiPath("queues", v.vhost())), func(name string) bool { return name == v.name() })
 		f.Inputs = append(f.Inputs, to)
 	}
 	if chosen.All {
@@ -72,7 +72,7 @@ func transferMessages(v *visit) *view {
 		id, err := v.startJob(work, chosen)
 		return address("progress", "job", id), "", err
 	}
-	shown := v.offer(f)
+	shown := v.showForm(f)
 	if shown != nil {
 		shown.Kind, shown.Lead = "In "+place, t.Meaning
 	}

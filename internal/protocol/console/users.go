@@ -24,9 +24,9 @@ func listUsers(v *visit) *view {
 }
 
 func showUser(v *visit) *view {
-	path := at("users", v.name())
+	path := apiPath("users", v.name())
 	u := find[apitypes.UserInfo](v, "user", path)
-	facts := append(cellsOf(tagsField("Tags", &u.Tags)), cell{Label: "Connections", Text: formatCount(float64(v.countOf(at("connections/username", v.name()))))})
+	facts := append(cellsOf(tagsField("Tags", &u.Tags)), cell{Label: "Connections", Text: formatCount(float64(v.countOf(apiPath("connections/username", v.name()))))})
 	shown := &view{
 		template: "report", Kind: "User", Title: v.name(),
 		Actions: []link{{Label: "Edit", Address: address("edit-user", "name", v.name())}, {Label: "Delete", Address: address("delete-user", "name", v.name()), Class: "wary"}},
@@ -48,7 +48,7 @@ func editUser(v *visit) *view {
 	f, method := form{title: "New user", Intro: "A user with no tag can use AMQP only.", Inputs: []*input{name}, Cancel: "users"}, http.MethodPost
 	var tags []string
 	if v.name() != "" {
-		tags, password.Help = find[apitypes.UserInfo](v, "user", at("users", v.name())).Tags, "Leave it empty to keep it. A new one logs the user out of this console."
+		tags, password.Help = find[apitypes.UserInfo](v, "user", apiPath("users", v.name())).Tags, "Leave it empty to keep it. A new one logs the user out of this console."
 		f, method = form{title: "Edit the user " + quote(v.name()), Cancel: address("user", "name", v.name())}, http.MethodPatch
 	}
 	var boxes []*input
@@ -67,7 +67,7 @@ func editUser(v *visit) *view {
 		}
 		return all
 	}
-	f.gist = func(apitypes.Change) string {
+	f.headline = func(apitypes.Change) string {
 		return describeTags(name.Value, tags, chosen(), name.Value == v.session.user)
 	}
 	f = v.confirmed(f, "Confirm", func() (request, error) {
@@ -78,7 +78,7 @@ func editUser(v *visit) *view {
 		if password.Value != "" {
 			body["password"] = password.Value
 		}
-		return request{method, at("usagi/users", name.Value), body}, nil
+		return request{method, apiPath("usagi/users", name.Value), body}, nil
 	}, func() (string, string) {
 		next := address("user", "name", name.Value)
 		if name.Value == v.session.user && !slices.Contains(chosen(), administrator) {
@@ -93,7 +93,7 @@ func editUser(v *visit) *view {
 		}
 		return previewAny()
 	}
-	return v.offer(f)
+	return v.showForm(f)
 }
 
 func describeTags(user string, before, after []string, own bool) string {
@@ -117,7 +117,7 @@ func (v *visit) isLastAdministrator(name string) bool {
 }
 
 func deleteUser(v *visit) *view {
-	path := at("users", v.name())
+	path := apiPath("users", v.name())
 	find[apitypes.UserInfo](v, "user", path)
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the user " + quote(v.name()), target: path, back: address("user", "name", v.name()), next: "users", hasDryRun: true,

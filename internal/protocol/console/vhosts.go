@@ -28,9 +28,9 @@ func listVhosts(v *visit) *view {
 }
 
 func showVhost(v *visit) *view {
-	path := at("vhosts", v.name())
+	path := apiPath("vhosts", v.name())
 	h := find[apitypes.VhostInfo](v, "vhost", v.withHistory(path))
-	queues := cell{Label: "Queues", Text: formatCount(float64(v.countOf(at("queues", v.name())))), Address: address("queues", "vhost", v.name())}
+	queues := cell{Label: "Queues", Text: formatCount(float64(v.countOf(apiPath("queues", v.name())))), Address: address("queues", "vhost", v.name())}
 	actions := []link{{Label: "Edit", Address: address("edit-vhost", "name", v.name())}}
 	if !h.Protected {
 		actions = append(actions, link{Label: "Delete", Address: address("delete-vhost", "name", v.name()), Class: "wary"})
@@ -52,7 +52,7 @@ func editVhost(v *visit) *view {
 	f := form{title: "New vhost", Intro: "A vhost has queues, exchanges and permissions of its own. You get every permission in it.", Inputs: []*input{name}, Cancel: "vhosts"}
 	old := new(apitypes.VhostInfo)
 	if v.name() != "" {
-		old, f = find[apitypes.VhostInfo](v, "vhost", at("vhosts", v.name())), form{title: "Edit the vhost " + quote(v.name()), Cancel: address("vhost", "name", v.name())}
+		old, f = find[apitypes.VhostInfo](v, "vhost", apiPath("vhosts", v.name())), form{title: "Edit the vhost " + quote(v.name()), Cancel: address("vhost", "name", v.name())}
 	}
 	description := &input{Kind: nameInput, Name: "description", Label: "Description", Value: old.Description}
 	tags := &input{Kind: nameInput, Name: "tags", Label: "Tags", Value: strings.Join(old.Tags, ", "), Help: "Your own, with commas between them."}
@@ -61,7 +61,7 @@ func editVhost(v *visit) *view {
 	protected := checkbox("protected", "Protected from deletion", "", old.Protected)
 	f.Inputs, f.Button = append(f.Inputs, description, tags, queueType, protected), "Save"
 	f.submit = func() (string, string, error) {
-		path := at("vhosts", name.Value)
+		path := apiPath("vhosts", name.Value)
 		if err := v.checkNew("vhost", path); err != nil {
 			return "", "", err
 		}
@@ -70,11 +70,11 @@ func editVhost(v *visit) *view {
 			"default_queue_type": when(queueType.Value != unchanged && queueType.Value != old.QueueType, queueType.Value),
 		})
 	}
-	return v.offer(f)
+	return v.showForm(f)
 }
 
 func deleteVhost(v *visit) *view {
-	path := at("vhosts", v.name())
+	path := apiPath("vhosts", v.name())
 	find[apitypes.VhostInfo](v, "vhost", path)
 	connections := v.countOf(path + "/connections")
 	return v.confirm(removal{

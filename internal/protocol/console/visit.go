@@ -22,18 +22,19 @@ type visit struct {
 	session *session
 	api     http.Handler
 	tags    []string
-	// vhosts are those that the user knows of. In those that are withheld too, it has no permissions.
+	// vhosts are those that the user knows of. withheld are those among them in which the user has no permissions.
 	vhosts, withheld []string
 	// permitted has what the API has said of the user's permissions, by the address that was asked.
 	permitted map[string]apitypes.Permitted
-	// The API's replies say whether the node is in a cluster, and whether any was given while cut off from it.
+	// clustered and cutOff come from the API's replies: the node is in a cluster, and it sent some reply while cut off from
+	// that.
 	clustered, cutOff bool
 	// draft is a form that was sent with no session, or with an earlier one. It is only shown again.
 	draft url.Values
 	// submission is the form that is being posted.
 	submission *submission
 
-	// err is the first failure. Reads after it give nothing, and it is shown in place of the page.
+	// err is the first failure. Reads after it return nothing, and it is shown in place of the page.
 	err error
 }
 
@@ -65,10 +66,10 @@ func (v *visit) posted() bool { return v.r.Method == http.MethodPost && v.draft 
 // name is that of the thing that the page is about.
 func (v *visit) name() string { return v.query.Get("name") }
 
-// scope is the vhost that the page keeps to, or empty for all.
+// scope is the vhost that the page is limited to, or empty for all.
 func (v *visit) scope() string { return v.query.Get("vhost") }
 
-// vhost is the scope of a page that needs one: the likeliest, if none was chosen.
+// vhost is the scope of a page that needs one. If none was chosen, it is "/" or else the user's first.
 func (v *visit) vhost() string {
 	own := v.ownVhosts()
 	if len(own) == 0 || slices.Contains(own, "/") {
@@ -82,5 +83,5 @@ func (v *visit) scoped(list string) string {
 	if v.scope() == "" {
 		return list
 	}
-	return at(list, v.scope())
+	return apiPath(list, v.scope())
 }

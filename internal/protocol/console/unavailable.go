@@ -11,33 +11,33 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// This file shows where a queue is in a cluster, and keeps one that no node serves from looking empty.
+// This file shows where a queue is in a cluster, and keeps a queue that no node serves from looking empty.
 
-// isAway says that the API has no statistics for a queue in this state.
-func isAway(state string) bool { return awayWords[state] != "" }
+// isUnavailable says that no node serves a queue in this state, so that the API has no statistics for it.
+func isUnavailable(state string) bool { return unavailableWords[state] != "" }
 
-var awayWords = map[string]string{apitypes.QueueNoQuorum: "no quorum", apitypes.QueueRelocating: "moving", apitypes.QueueDown: "unavailable"}
+var unavailableWords = map[string]string{apitypes.QueueNoQuorum: "no quorum", apitypes.QueueRelocating: "moving", apitypes.QueueDown: "unavailable"}
 
-// unlessAway keeps a field from showing an unknown statistic as zero.
-func (f field) unlessAway(state *string) field {
+// unlessUnavailable keeps a field from showing an unknown statistic as zero.
+func (f field) unlessUnavailable(state *string) field {
 	return f.amended(func(c *cell) {
-		if isAway(*state) {
+		if isUnavailable(*state) {
 			*c = cell{}
 		}
 	})
 }
 
-// markedIfAway adds to a queue's name why it has no statistics.
-func (f field) markedIfAway(state *string) field {
+// markedIfUnavailable adds to a queue's name why it has no statistics.
+func (f field) markedIfUnavailable(state *string) field {
 	return f.amended(func(c *cell) {
-		if isAway(*state) {
-			c.Marks = []mark{{awayWords[*state], cmp.Or(when(*state == apitypes.QueueRelocating, "warning"), "critical")}}
+		if isUnavailable(*state) {
+			c.Marks = []mark{{unavailableWords[*state], cmp.Or(when(*state == apitypes.QueueRelocating, "warning"), "critical")}}
 		}
 	})
 }
 
-// awayVerdict stands in for the doctor's on the page of a queue that is away.
-func (v *visit) awayVerdict(q *apitypes.QueueInfo) *verdict {
+// unavailableVerdict takes the place of the doctor's findings on the page of a queue that no node serves.
+func (v *visit) unavailableVerdict(q *apitypes.QueueInfo) *verdict {
 	f := apitypes.Finding{
 		Severity: apitypes.Critical, Kind: apitypes.Cluster, Problem: "No node within reach serves this queue.",
 		Fix: "Its messages and its figures cannot be seen from here until one does.",
@@ -45,7 +45,7 @@ func (v *visit) awayVerdict(q *apitypes.QueueInfo) *verdict {
 	if q.State == apitypes.QueueRelocating {
 		f.Severity, f.Problem, f.Fix = apitypes.Notice, "This queue is on its way to another shard, and pauses meanwhile.", "Its figures come back when it has arrived."
 	}
-	return &verdict{Findings: []finding{{Finding: f, Address: v.culprit(f)}}}
+	return &verdict{Findings: []finding{{Finding: f, Address: v.addressAtFault(f)}}}
 }
 
 // placeFacts say where a queue of a cluster is.
@@ -61,7 +61,7 @@ func placeFacts(q *apitypes.QueueInfo) []cell {
 	return []cell{{Label: "Shard", Text: strconv.Itoa(*q.Shard)}, orDash(cell{Label: "Leader", Text: string(valueOf(q.Leader))}), replicas}
 }
 
-// leftOut qualifies a sum, if some queues or partitions have no part in it.
+// leftOut says how many unavailable queues or partitions a sum leaves out, or nothing if there are none.
 func leftOut(count int, noun string) string {
 	return when(count > 0, "not counting "+english.Plural(count, "unavailable "+noun, ""))
 }
@@ -76,7 +76,7 @@ func (f field) partial(unavailable *int, noun string) field {
 	return f.amended(func(c *cell) { c.Note = leftOut(*unavailable, noun) })
 }
 
-// unknownLoss refuses to ask about discarding messages that cannot be counted.
+// unknownLoss is the refusal to offer discarding messages that cannot be counted.
 func unknownLoss() error {
 	return &problem{http.StatusServiceUnavailable, "No node serves this queue just now, so its messages cannot be counted. Nothing was changed."}
 }

@@ -12,8 +12,8 @@ import (
 
 // The API decides what a user may do. This file only keeps the console from offering what that would refuse.
 
-// A demand is what a page asks of its user.
-type demand struct {
+// A requirement is what a page requires of its user.
+type requirement struct {
 	tag string
 	// rights are permissions in the address's vhost.
 	rights []right
@@ -21,7 +21,8 @@ type demand struct {
 	changes bool
 }
 
-// A right is a permission on what one of some parameters names, or on any name if the address has none of them.
+// A right is a permission on the object that one of the parameters in namedBy names, or on any name if the address has none of
+// them.
 type right struct {
 	granted func(apitypes.Permitted) bool
 	namedBy []string
@@ -39,11 +40,11 @@ func mayRead(namedBy ...string) right {
 	return right{func(p apitypes.Permitted) bool { return p.Read }, namedBy}
 }
 
-func changing(tag string, rights ...right) demand { return demand{tag, rights, true} }
+func changing(tag string, rights ...right) requirement { return requirement{tag, rights, true} }
 
-// demands leaves out the pages that are for everybody.
-var demands = map[string]demand{
-	"cluster": {tag: monitoring}, "shovels": {tag: watcher},
+// requirements leaves out the pages that are for everybody.
+var requirements = map[string]requirement{
+	"cluster": {tag: monitoring}, "shovels": {tag: shovelViewer},
 	"vhosts": {tag: administrator}, "vhost": {tag: administrator}, "users": {tag: administrator}, "user": {tag: administrator},
 	"definitions": {tag: administrator}, "backup": {tag: administrator},
 	"messages": {rights: []right{mayRead("name")}}, "delayed": {rights: []right{mayRead("name")}},
@@ -63,9 +64,9 @@ var demands = map[string]demand{
 	"grant": changing(administrator), "revoke": changing(administrator), "export": changing(administrator), "download-backup": changing(administrator),
 }
 
-// demandOf allows for the parameters that ask for more.
-func demandOf(page string, query url.Values) demand {
-	d := demands[page]
+// requirementOf returns a page's requirement, raised by any parameters that need more.
+func requirementOf(page string, query url.Values) requirement {
+	d := requirements[page]
 	switch {
 	case query.Has("operator") && d.tag == policymaker:
 		d.tag = administrator
@@ -81,20 +82,20 @@ func demandOf(page string, query url.Values) demand {
 
 // checkTag refuses a page for which the user lacks the tag.
 func (v *visit) checkTag() error {
-	if tag := demandOf(v.path, changed(v.query, nil)).tag; !v.has(tag) {
+	if tag := requirementOf(v.path, withParameters(v.query, nil)).tag; !v.has(tag) {
 		return &problem{http.StatusForbidden, "This page needs the tag " + tag + ". An administrator can give it to you."}
 	}
 	return nil
 }
 
-// offers says whether the user may use the page at an address.
-func (v *visit) offers(address string) bool {
+// mayOpen says whether the user may use the page at an address.
+func (v *visit) mayOpen(address string) bool {
 	page, rest, _ := strings.Cut(address, "?")
-	if _, demanding := demands[page]; !demanding {
+	if _, restricted := requirements[page]; !restricted {
 		return true
 	}
 	query, _ := url.ParseQuery(rest) // it is one of the console's own
-	d := demandOf(page, query)
+	d := requirementOf(page, query)
 	if !v.has(d.tag) || d.changes && v.cutOff {
 		return false
 	}
@@ -113,7 +114,7 @@ func (v *visit) hasRight(vhost string, r right, query url.Values) bool {
 	for _, parameter := range r.namedBy {
 		name = cmp.Or(name, query.Get(parameter))
 	}
-	target := address(at("usagi/permitted", vhost), "name", name)
+	target := address(apiPath("usagi/permitted", vhost), "name", name)
 	permitted, known := v.permitted[target]
 	if !known {
 		_ = v.call(http.MethodGet, target, nil, &permitted) // a refusal leaves none
@@ -122,9 +123,10 @@ func (v *visit) hasRight(vhost string, r right, query url.Values) bool {
 	return r.granted(permitted)
 }
 
-// withdrawRefused takes out of a view the links that would be refused, and gives the labels of its main ones.
-func (v *visit) withdrawRefused(shown *view) (withdrawn []string) {
-	refused := func(l link) bool { return !v.offers(l.Address) }
+// removeRefused takes out of a view the links that would be refused, and returns the labels of the tabs and actions among
+// them.
+func (v *visit) removeRefused(shown *view) (withdrawn []string) {
+	refused := func(l link) bool { return !v.mayOpen(l.Address) }
 	for _, l := range slices.Concat(shown.Tabs, shown.Actions) {
 		if refused(l) {
 			withdrawn = append(withdrawn, l.Label)
@@ -148,7 +150,7 @@ func (v *visit) withdrawRefused(shown *view) (withdrawn []string) {
 func (v *visit) unlinkRefused(cells []cell) {
 	for i := range cells {
 		switch c := &cells[i]; {
-		case v.offers(c.Address):
+		case v.mayOpen(c.Address):
 		case c.Class == "act":
 			c.Text, c.Address = "", ""
 		default:

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// marked gives the text of what a pattern finds in a page.
+// marked returns the text of what a pattern finds in a page.
 func (p page) marked(pattern string) string {
 	var found []string
 	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(p.html, -1) {

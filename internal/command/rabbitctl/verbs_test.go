@@ -252,7 +252,7 @@ func TestEveryVerbIsTestedAndDocumented(t *testing.T) {
 		if !strings.Contains(manual, "`"+v.name()+"`") {
 			t.Errorf("the manual lacks %s", v.name())
 		}
-		if slices.Contains(lacking, v.name()) {
+		if slices.Contains(unsupportedVerbs, v.name()) {
 			t.Errorf("%s is said to be lacking", v.name())
 		}
 		expect(t, "\nUsage\n\nrabbitmqctl [<option>...] "+v.usage+"\n⋮\n", v.name(), "--help")

@@ -39,25 +39,25 @@ func (c *call) send(r nodeclient.Request, reply any) error {
 		return err
 	}
 	err := c.node.Do(c.ctx, r, reply)
-	c.troubled = c.troubled || errors.As(err, new(*nodeclient.Unreachable))
+	c.unresponsive = c.unresponsive || errors.As(err, new(*nodeclient.Unreachable))
 	return err
 }
 
-// status asks the node only once, and refuses one that is not the one of --node.
+// status asks the node only once, and fails if it is not the one that --node names.
 func (c *call) status() (*apitypes.NodeStatus, error) {
-	if c.known != nil {
-		return c.known, nil
+	if c.cachedStatus != nil {
+		return c.cachedStatus, nil
 	}
 	var s apitypes.NodeStatus
 	if err := c.send(nodeclient.Request{Method: http.MethodGet, Path: nodeclient.Path("usagi", "status")}, &s); err != nil {
-		return nil, explain(err, fail(exitUnavailable, "%s is not a usagi node, or the URL has the wrong path", c.node))
+		return nil, ifNotFound(err, fail(exitUnavailable, "%s is not a usagi node, or the URL has the wrong path", c.node))
 	}
 	if wanted := c.value(nodeOption); wanted != "" && !sameNode(wanted, s.Node) {
 		return nil, failBare(exitUnavailable, "Error: unable to perform an operation on node '%s': the node at %s is %s. "+
 			"Reach another with --url or --data-dir", wanted, c.node, s.Node)
 	}
-	c.known = &s
-	return c.known, nil
+	c.cachedStatus = &s
+	return c.cachedStatus, nil
 }
 
 // sameNode lets a script leave out the host or its domain, or call it localhost.
@@ -73,13 +73,13 @@ func shortName(host string) string {
 	return short
 }
 
-// nodeName falls back on the name that a node here would have.
+// nodeName asks the node for its name, and falls back on the name that it would have by default.
 func (c *call) nodeName() string {
-	if c.known == nil && !c.troubled {
-		c.troubled = reachNode(c) != nil
+	if c.cachedStatus == nil && !c.unresponsive {
+		c.unresponsive = reachNode(c) != nil
 	}
-	if c.known != nil {
-		return c.known.Node
+	if c.cachedStatus != nil {
+		return c.cachedStatus.Node
 	}
 	if wanted := c.value(nodeOption); wanted != "" {
 		return wanted
@@ -91,7 +91,7 @@ func (c *call) nodeName() string {
 	return "rabbit@" + shortName(host)
 }
 
-// do is send, to the right node.
+// do is send, after checking that the node is the one that --node names.
 func (c *call) do(r nodeclient.Request, reply any) error {
 	if c.given(nodeOption) {
 		if _, err := c.status(); err != nil {
@@ -105,8 +105,8 @@ func (c *call) get(reply any, path ...string) error {
 	return c.do(nodeclient.Request{Method: http.MethodGet, Path: nodeclient.Path(path...)}, reply)
 }
 
-// explain replaces the API's bare "not found" with what it means here, which may be nothing.
-func explain(err, missing error) error {
+// ifNotFound replaces the API's bare "not found" with the error missing, which may be nil.
+func ifNotFound(err, missing error) error {
 	if nodeclient.IsNotFound(err) {
 		return missing
 	}
