@@ -72,9 +72,10 @@ func leaders(s *script.Step) {
 				led = append(led, shardName(number))
 			}
 		}
-		if only == "" {
+		switch only {
+		case "":
 			s.Printf("%s leads %d", m.Name, len(led))
-		} else if only == m.Name {
+		case m.Name:
 			s.Printf("%s leads %s", m.Name, cmp.Or(strings.Join(led, ", "), "nothing"))
 		}
 	}
@@ -146,18 +147,10 @@ func confirmLeadership(s *script.Step) {
 
 type progress = func(membership.Progress)
 
-// operate runs an operator's command on the node that the first word names. With progress=yes, each new reason
-// for which it waits is an event.
+// operate runs an operator's command on the node that the first word names.
 func operate(s *script.Step, do func(context.Context, *script.Node, progress) error) {
-	n, show, last := s.Node(), s.Flag("progress"), ""
-	s.Go(func() (string, error) {
-		return "done", do(n.Life, n, func(p membership.Progress) {
-			if show && p.Waiting != "" && p.Waiting != last {
-				s.Event(s.String(), "%s", p.Waiting)
-			}
-			last = p.Waiting
-		})
-	})
+	n := s.Node()
+	s.Go(func() (string, error) { return "done", do(n.Life, n, func(membership.Progress) {}) })
 }
 
 // drain NODE MEMBER
