@@ -115,7 +115,7 @@ func live(t *testing.T, rng *rand.Rand, w workload, disk *crashfs.FS) (_ *cut, p
 	b, err := broker.Open(testOptions(disk, tiny))
 	if err == nil {
 		closeBroker := sync.OnceValue(b.Close)
-		defer closeBroker() // should a check fail
+		defer func() { _ = closeBroker() }() // should a check fail
 		defer checkDrops(t, w, b)
 		var u *user
 		u, err = connect(b)

@@ -180,13 +180,13 @@ func TestNothingPersistentIsConfirmedOrDeliveredBeforeTheSync(t *testing.T) {
 			return nil
 		})
 		must(t, r.publish("", "mixed", bodyOf(0, 8), true))
-		ticket, _ := r.Submit(&r.batch)
+		seq, _ := r.Submit(&r.batch)
 		must(t, r.publish("", "mixed", bodyOf(1, 8), false))
 		r.Submit(&r.batch)
 		must(t, r.publish("", "other", bodyOf(2, 8), false))
 		r.Submit(&r.batch)
 		synctest.Wait()
-		if r.Committed() >= ticket {
+		if r.Committed() >= seq {
 			t.Error("a message was confirmed before its sync")
 		}
 		if ready := r.declare("mixed", true).Ready; ready != 0 {

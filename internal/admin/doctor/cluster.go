@@ -29,11 +29,12 @@ func (e *exam) cutOff() {
 	var since int64
 	var lost, incompatible []string
 	for _, m := range e.cluster.Nodes {
-		if m.State == apitypes.CutOff {
+		switch {
+		case m.State == apitypes.CutOff:
 			since = m.Since
-		} else if m.Incompatible {
+		case m.Incompatible:
 			incompatible = append(incompatible, m.Name)
-		} else if !m.Running() {
+		case !m.Running():
 			lost = append(lost, m.Name)
 		}
 	}

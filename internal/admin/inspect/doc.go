@@ -5,4 +5,5 @@
 // known to one node each, so all nodes are asked, and those that do not respond are left out or named.
 //
 // Its functions are safe for concurrent use. Only a [TrafficSums] has state, under its own mutex.
+// The tests of peeking are in package broker, whose crash tests use it too.
 package inspect

@@ -79,7 +79,9 @@ func (h *TrafficSums) Sum(b *broker.Broker, detail Detail) Traffic {
 	for _, r := range reports {
 		h.record(r, detail)
 		for user, open := range r.Users {
-			sum.Users[user] = connections.OpenCounts{sum.Users[user].Connections + open.Connections, sum.Users[user].Channels + open.Channels}
+			open.Connections += sum.Users[user].Connections
+			open.Channels += sum.Users[user].Channels
+			sum.Users[user] = open
 		}
 	}
 	sum.addTotals(&h.ended)

@@ -42,8 +42,8 @@ type progressFrame struct {
 // delegate is Run for a queue that another node serves.
 func (t *Transfer) delegate(ctx context.Context, progress func(apitypes.Transfer)) (apitypes.Transfer, error) {
 	b, last := t.Broker(), progressFrame{Report: t.summary()}
-	err := b.AtLeader(t.from, func(lasts context.Context, node uint64) error {
-		link, err := b.Cluster().Mesh().Open(lasts, node, transferService)
+	err := b.AtLeader(t.from, func(leading context.Context, node uint64) error {
+		link, err := b.Cluster().Mesh().Open(leading, node, transferService)
 		if err != nil {
 			return shard.ErrElsewhere
 		}
@@ -79,8 +79,8 @@ func (t *Transfer) delegate(ctx context.Context, progress func(apitypes.Transfer
 
 // serveTransfer is the leader's end. The transfer stops if the link breaks.
 func serveTransfer(b *broker.Broker, link *peernet.Link) {
-	var m request
-	if broker.ReceiveJSON(link, &m) != nil {
+	var r request
+	if broker.ReceiveJSON(link, &r) != nil {
 		return
 	}
 	ctx, stop := context.WithCancel(b.Context())
@@ -89,8 +89,8 @@ func serveTransfer(b *broker.Broker, link *peernet.Link) {
 		_, _ = link.Receive()
 		stop()
 	}()
-	report := apitypes.Transfer{DryRun: m.Chosen.DryRun, Targets: []apitypes.Share{}, Skipped: []apitypes.Share{}}
-	t, err := planFor(ctx, b, &m)
+	report := apitypes.Transfer{DryRun: r.Chosen.DryRun, Targets: []apitypes.Share{}, Skipped: []apitypes.Share{}}
+	t, err := planFor(ctx, b, &r)
 	switch {
 	case errors.Is(err, shard.ErrElsewhere):
 		broker.SendJSON(link, progressFrame{Elsewhere: true})
@@ -109,19 +109,19 @@ func serveTransfer(b *broker.Broker, link *peernet.Link) {
 	broker.SendJSON(link, last)
 }
 
-func planFor(ctx context.Context, b *broker.Broker, m *request) (*Transfer, error) {
-	if b.CatchUp(ctx, m.Revision) != nil {
+func planFor(ctx context.Context, b *broker.Broker, r *request) (*Transfer, error) {
+	if b.CatchUp(ctx, r.Revision) != nil {
 		return nil, shard.ErrElsewhere
 	}
-	c, err := b.Connect(m.Principal, m.Vhost, func() {})
+	c, err := b.Connect(r.Principal, r.Vhost, func() {})
 	if err != nil {
 		return nil, err
 	}
 	var t *Transfer
-	if m.Delays {
-		t, err = PlanDelayedDeletion(c, string(m.Queue), m.Chosen)
+	if r.Delays {
+		t, err = PlanDelayedDeletion(c, string(r.Queue), r.Chosen)
 	} else {
-		t, err = Plan(c, m.Action, string(m.Queue), m.Chosen)
+		t, err = Plan(c, r.Action, string(r.Queue), r.Chosen)
 	}
 	if err == nil && t.scan == nil {
 		err = shard.ErrElsewhere

@@ -4,5 +4,5 @@
 // never makes a queue drop its head. Whatever a report counts is on disk. In a cluster the work is done by the
 // queue's leader, to which any other node delegates it (delegate.go).
 //
-// A [Transfer] and its client belong to one goroutine.
+// A [Transfer] and its client belong to one goroutine. The tests are in package broker, whose crash tests use it too.
 package transfer
