@@ -5,7 +5,7 @@ type ClusterStatus struct {
 	Name string `json:"name"`
 	// Node is the one that responds.
 	Node string `json:"node"`
-	// Clustered is false for a lone node, which is then the only member, and has no shards to show.
+	// Clustered is false for a single node, which is then the only member, and has no shards to show.
 	Clustered bool `json:"clustered"`
 	// CutOff says that the node is out of touch with the majority. The members and the places of the replicas
 	// are then as they were at KnownAt, and all that may have changed since is Unknown.

@@ -3,7 +3,7 @@ package apitypes
 import "encoding/json"
 
 // Probe is a message to explain, which is published to Exchange. If DeadLetterOf is set, it is followed from when it
-// dies in that queue, for a Reason as x-death gives it.
+// dies in that queue, for a Reason as x-death names it.
 type Probe struct {
 	Exchange     string `json:"exchange"`
 	DeadLetterOf string `json:"dead_letter_of,omitempty"`

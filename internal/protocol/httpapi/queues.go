@@ -51,16 +51,21 @@ func (q *queue) describe(info *apitypes.QueueInfo, want wanted) any {
 }
 
 func (q *queue) define(d *apitypes.QueueDefinition, want wanted) {
-	policy := q.EffectivePolicy()
-	d.Name, d.Vhost, d.Type, d.State = q.Name, q.Vhost, q.Type(), q.state()
+	d.Name, d.Vhost, d.State = q.Name, q.Vhost, q.state()
 	d.Durable, d.AutoDelete, d.Exclusive = q.Durable, q.AutoDelete, q.Owner() != nil
-	d.Policy, d.OperatorPolicy = apitypes.NullString(policy.Policy), apitypes.NullString(policy.OperatorPolicy)
+	if want.has(&d.Type) {
+		d.Type = q.Type()
+	}
 	if want.has(&d.Arguments) {
 		d.Arguments = apitypes.TableOf(q.Arguments)
-		d.Arguments["x-queue-type"] = d.Type
+		d.Arguments["x-queue-type"] = q.Type()
+	}
+	if want.has(&d.Policy, &d.OperatorPolicy) {
+		policy := q.EffectivePolicy()
+		d.Policy, d.OperatorPolicy = apitypes.NullString(policy.Policy), apitypes.NullString(policy.OperatorPolicy)
 	}
 	if want.has(&d.EffectivePolicy) {
-		d.EffectivePolicy = apitypes.TableOf(policy.Definition)
+		d.EffectivePolicy = apitypes.TableOf(q.EffectivePolicy().Definition)
 	}
 	if want.has(&d.Node, &d.Shard, &d.Leader, &d.Members, &d.Online) {
 		location := q.location()
@@ -68,7 +73,7 @@ func (q *queue) define(d *apitypes.QueueDefinition, want wanted) {
 		if location.Shard != nil {
 			d.Shard = &location.Shard.Number
 		}
-		if location.Shard != nil || d.Type != catalog.Classic {
+		if location.Shard != nil || q.Type() != catalog.Classic {
 			d.Leader, d.Members, d.Online = &d.Node, location.Members, location.Online
 		}
 	}
@@ -80,7 +85,7 @@ func (q *queue) define(d *apitypes.QueueDefinition, want wanted) {
 			d.Owner = c.details()
 		}
 	}
-	if d.Type == catalog.Stream && want.has(&d.Topic) {
+	if want.has(&d.Topic) && q.Type() == catalog.Stream {
 		if t, _, found := q.request.catalog.TopicOf(q.Vhost, q.ID); found {
 			d.Topic = t.Name
 		}
