@@ -131,7 +131,7 @@ var limitKeys = []key{
 	{name: "disk_free_limit.relative", about: "the same as a multiple of memory, which loses",
 		set: into(fraction(1000), func(d *draft) **Amount { return &d.diskFree.relative })},
 	{name: "total_memory_available_override_value", usual: "the machine's, or the container's", about: "the memory that those two go by",
-		set: into(size, func(d *draft) *int64 { return &d.TotalMemory })},
+		set: into(ParseSize, func(d *draft) *int64 { return &d.TotalMemory })},
 }
 
 func header(name string) setter {
@@ -170,7 +170,7 @@ var httpKeys = []key{
 	{name: "management.cors.max_age", usual: "1800", about: "the seconds for which a browser may remember that",
 		set: into(seconds, func(d *draft) *time.Duration { return &d.HTTP.CORSMaxAge })},
 	{name: "management.http.max_body_size", usual: "20MiB", about: "the largest request, but for an import of definitions",
-		set: into(size, func(d *draft) *int64 { return &d.HTTP.MaxBody })},
+		set: into(ParseSize, func(d *draft) *int64 { return &d.HTTP.MaxBody })},
 	{name: "management.login_session_timeout", usual: "480", about: "the minutes for which a login to the [console](console.md) lasts, up to a year",
 		set: into(minutes, func(d *draft) *time.Duration { return &d.HTTP.SessionTimeout })},
 	{name: "management.hsts.policy", about: "the header `Strict-Transport-Security`", set: header("Strict-Transport-Security")},

@@ -141,12 +141,12 @@ func TestSizes(t *testing.T) {
 		"0": 0, "50000000": 5e7, "2GB": 2e9, "2G": 2e9, "2gb": 2e9, "2 GB": 2e9, "2\u00a0GB": 2e9, "1.5GB": 15e8,
 		"2GiB": 2 << 30, "2Gi": 2 << 30, "2kiB": 2048, "1TB": 1e12,
 	} {
-		if got, err := size(text); got != want || err != nil {
+		if got, err := ParseSize(text); got != want || err != nil {
 			t.Errorf("%q is %d, %v", text, got, err)
 		}
 	}
 	for _, text := range []string{"", "1,5GB", "50,000", "50.000", "-1", "2GBs", "GB", "99999EB", "60%"} {
-		if got, err := size(text); err == nil {
+		if got, err := ParseSize(text); err == nil {
 			t.Errorf("%q is %d", text, got)
 		}
 	}

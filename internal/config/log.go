@@ -49,7 +49,7 @@ var logKeys = []key{
 	{name: "log.file.level", usual: "`log.default.level`", about: "the least that is logged there",
 		set: into(level, func(d *draft) **slog.Level { return &d.log.fileLevel })},
 	{name: "log.file.rotation.size", about: "the size, rounded up to whole MiB, at which a new file is begun",
-		set: into(size, func(d *draft) *int64 { return &d.Log.RotateAt })},
+		set: into(ParseSize, func(d *draft) *int64 { return &d.Log.RotateAt })},
 	{name: "log.file.rotation.count", usual: "all", about: "how many old files are kept",
 		set: into(convert(integer(0, math.MaxInt32), func(n int) int { return max(n, 1) }), func(d *draft) *int { return &d.Log.Keep })},
 }

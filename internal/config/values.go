@@ -13,6 +13,7 @@ import (
 
 	"github.com/dlclark/regexp2/v2"
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 )
 
 // A reader turns a value into a T. Its error may quote the value, so a secret has its own.
@@ -79,10 +80,7 @@ func oneOf(words ...string) reader[string] {
 		if i := slices.IndexFunc(words, func(word string) bool { return strings.EqualFold(word, s) }); i >= 0 {
 			return words[i], nil
 		}
-		if last := len(words) - 1; last > 0 {
-			return "", isNot(s, strings.Join(words[:last], ", ")+" or "+words[last])
-		}
-		return "", isNot(s, words[0])
+		return "", isNot(s, english.WordSeries(words, "or"))
 	}
 }
 
@@ -145,8 +143,8 @@ func fraction(most float64) reader[*Amount] {
 // sizeForm has no commas, nor a fraction of a byte: both may be separators of thousands.
 var sizeForm = regexp.MustCompile(`^(\d+|\d+(\.\d+)?\pZ?[a-zA-Z]+)$`)
 
-// size reads 2GB as 2×10⁹ bytes, and 2GiB as 2×2³⁰.
-func size(s string) (int64, error) {
+// ParseSize reads 2GB as 2×10⁹ bytes, and 2GiB as 2×2³⁰. Commands use it too, so that they agree with the file.
+func ParseSize(s string) (int64, error) {
 	n, err := humanize.ParseBytes(s)
 	if err != nil || !sizeForm.MatchString(s) || n > math.MaxInt64/2 {
 		return 0, isNot(s, "a size, such as 50000000, 50MB or 2GiB")
@@ -156,11 +154,11 @@ func size(s string) (int64, error) {
 
 // SizeLimit reads a size that is a limit. It refuses 0, which may be meant as no limit.
 func SizeLimit(s string) (bytes int64, ok bool) {
-	bytes, err := size(s)
+	bytes, err := ParseSize(s)
 	return bytes, err == nil && bytes > 0
 }
 
-var absolute = convert(size, func(n int64) *Amount { return &Amount{Bytes: n} })
+var absolute = convert(ParseSize, func(n int64) *Amount { return &Amount{Bytes: n} })
 
 var decimalUnit = regexp.MustCompile(`(?i)([kmg])b$`)
 
@@ -168,7 +166,7 @@ var decimalUnit = regexp.MustCompile(`(?i)([kmg])b$`)
 // a size counts 1KB as 1,024 bytes, as frame_max does in RabbitMQ.
 func bounded(least, most int64, at func(*draft) *int) setter {
 	return func(d *draft, e entry) error {
-		n, err := size(decimalUnit.ReplaceAllString(e.value, "${1}iB"))
+		n, err := ParseSize(decimalUnit.ReplaceAllString(e.value, "${1}iB"))
 		switch {
 		case err != nil || n != 0 && n < least:
 			return isNot(e.value, fmt.Sprintf("a size of at least %d bytes", least))
@@ -191,6 +189,3 @@ func unenforceable(advice string, harmless ...string) setter {
 		return errors.New("this restricts access in a way that usagi cannot enforce: " + advice)
 	}
 }
-
-// ParseSize reads a size as rabbitmq.conf does, so that a command agrees with the file.
-func ParseSize(text string) (int64, error) { return size(text) }

@@ -39,17 +39,17 @@ func open(settings config.Config, options Options) (*broker.Broker, error) {
 	}
 	b, err := broker.Open(core)
 	if _, seeding := errors.AsType[broker.SeedError](err); seeding {
-		return nil, boot.blame(err)
+		return nil, boot.addOrigin(err)
 	} else if err != nil {
 		return nil, err
 	}
 	err = b.WhenCatalogReady(func() error {
-		if boot != nil && settings.SkipUnchanged && !holds(b, boot.fingerprint) {
+		if boot != nil && settings.SkipUnchanged && !hasParameter(b, boot.fingerprint) {
 			if err := b.Catalog().Define(boot.Definitions); err != nil {
-				return boot.blame(err)
+				return boot.addOrigin(err)
 			}
 		}
-		if name := textParameter(broker.ClusterNameParameter, settings.ClusterName); settings.ClusterName != "" && !holds(b, name) {
+		if name := textParameter(broker.ClusterNameParameter, settings.ClusterName); settings.ClusterName != "" && !hasParameter(b, name) {
 			if err := b.Catalog().Define(catalog.Definitions{Parameters: []catalog.Parameter{name}}); err != nil {
 				return fmt.Errorf("cannot set cluster_name: %w", err)
 			}
@@ -77,14 +77,14 @@ func coreOptions(settings config.Config, options Options) broker.Options {
 	}
 	return broker.Options{
 		FS: options.FS, DataDir: settings.DataDir, Logger: options.Logger, Name: settings.Name, Cluster: member, PeerCalls: admin.PeerCalls,
-		Seed: new(founding(settings.Seed)), LoopbackUsers: settings.LoopbackUsers, LoginBackends: options.LoginBackends, Hashing: settings.Hashing,
+		Seed: new(initialDefinitions(settings.Seed)), LoopbackUsers: settings.LoopbackUsers, LoginBackends: options.LoginBackends, Hashing: settings.Hashing,
 		QueueType: settings.QueueType, ConsumerTimeout: settings.ConsumerTimeout,
 		MaxMessageSize: settings.MaxMessageSize, MaxConnections: settings.MaxConnections, MaxChannels: settings.MaxChannels,
 		TotalMemory: memory, MemoryWatermark: threshold(settings.MemoryWatermark), DiskFreeLimit: threshold(settings.DiskFreeLimit),
 	}
 }
 
-func founding(seed config.Seed) catalog.Definitions {
+func initialDefinitions(seed config.Seed) catalog.Definitions {
 	d := catalog.InitialDefinitions(cmp.Or(seed.Vhost, broker.DefaultVhost), cmp.Or(seed.User, broker.DefaultUser), cmp.Or(seed.Password, broker.DefaultPassword))
 	if seed.Tags != nil {
 		d.Users[0].Tags = seed.Tags
@@ -99,7 +99,7 @@ func textParameter(name, text string) catalog.Parameter {
 	return catalog.Parameter{Name: name, Value: value}
 }
 
-func holds(b *broker.Broker, p catalog.Parameter) bool {
+func hasParameter(b *broker.Broker, p catalog.Parameter) bool {
 	value, _ := b.Catalog().Parameter(p.Name)
 	return bytes.Equal(value, p.Value)
 }

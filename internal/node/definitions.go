@@ -5,7 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
+	"hash"
 	"os"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
@@ -48,13 +48,13 @@ func readDefinitions(path string) (*bootDefinitions, error) {
 	return all, nil
 }
 
-func (all *bootDefinitions) read(name string, digest io.Writer) error {
-	file, err := os.Open(name)
+func (all *bootDefinitions) read(name string, digest hash.Hash) error {
+	saved, err := os.ReadFile(name)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	d, err := definitions.Read(io.TeeReader(file, digest))
+	digest.Write(saved)
+	d, err := definitions.Decode(saved, "")
 	all.Vhosts, all.Users = append(all.Vhosts, d.Vhosts...), append(all.Users, d.Users...)
 	all.VhostLimits, all.UserLimits = append(all.VhostLimits, d.VhostLimits...), append(all.UserLimits, d.UserLimits...)
 	all.Grants, all.TopicGrants = append(all.Grants, d.Grants...), append(all.TopicGrants, d.TopicGrants...)
@@ -64,8 +64,8 @@ func (all *bootDefinitions) read(name string, digest io.Writer) error {
 	return err
 }
 
-// blame adds the name of the file or setting to an error with which the catalog refused definitions at a start.
-func (all *bootDefinitions) blame(err error) error {
+// addOrigin adds the name of the file or setting to an error with which the catalog refused definitions at a start.
+func (all *bootDefinitions) addOrigin(err error) error {
 	switch _, refused := errors.AsType[*refusal.Error](err); {
 	case !refused:
 		return err

@@ -4,8 +4,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
+	"strings"
 	"syscall"
 
 	"github.com/usagi-mq/usagi/internal/config"
@@ -64,7 +66,7 @@ func (n *Node) describe() (described []httpapi.Listener) {
 	return described
 }
 
-// Addr gives the first listener of a protocol, or nil, and whether it has TLS.
+// Addr returns the first listener of a protocol, or nil, and whether it has TLS.
 func (n *Node) Addr(protocol *config.Protocol) (_ *net.TCPAddr, secure bool) {
 	for _, l := range n.listeners {
 		if l.protocol == protocol {
@@ -72,4 +74,23 @@ func (n *Node) Addr(protocol *config.Protocol) (_ *net.TCPAddr, secure bool) {
 		}
 	}
 	return nil, false
+}
+
+// warnOfLoopbackName warns if the cluster address has a host name that resolves to loopback here, where other machines
+// cannot reach it. localhost and 127.0.0.1 get no warning, since they are chosen on purpose. resolve is net.ResolveTCPAddr,
+// which picks the same address as a listener.
+func warnOfLoopbackName(address string, resolve func(network, address string) (*net.TCPAddr, error), logger *slog.Logger) {
+	host, port, _ := net.SplitHostPort(address)
+	if _, err := netip.ParseAddr(host); host == "" || err == nil || isLocalhost(host) {
+		return
+	}
+	if bound, err := resolve("tcp", address); err == nil && bound.IP.IsLoopback() { // listening reports a failure
+		logger.Warn("no other machine can reach this node, since the name in --cluster stands for loopback here, as a rule by a line in /etc/hosts",
+			"name", host, "address", bound.IP.String(),
+			"remedy", fmt.Sprintf("give --cluster :%s or this machine's IP address, and the name as --cluster-advertised", port))
+	}
+}
+
+func isLocalhost(host string) bool {
+	return strings.HasSuffix("."+strings.ToLower(strings.TrimSuffix(host, ".")), ".localhost")
 }

@@ -41,7 +41,7 @@ type Node struct {
 // Start recovers the data in the directory and returns once clients can connect.
 func Start(settings config.Config, options Options) (_ *Node, err error) {
 	n := &Node{logger: options.Logger, done: make(chan struct{})}
-	report(settings, n.logger)
+	logSettings(settings, n.logger)
 	warnOfLoopbackName(settings.Cluster.Address, net.ResolveTCPAddr, n.logger) // before a wait for the other nodes
 	n.certificates, err = loadCertificates(settings.Listeners, n.logger)
 	if err != nil {
@@ -66,8 +66,8 @@ func Start(settings config.Config, options Options) (_ *Node, err error) {
 	return n, nil
 }
 
-// report logs where the settings came from, and which of them do less than they say.
-func report(settings config.Config, logger *slog.Logger) {
+// logSettings logs where the settings came from, and which of them do less than they say.
+func logSettings(settings config.Config, logger *slog.Logger) {
 	for _, file := range settings.Files {
 		logger.Info("settings read", "file", file)
 	}

@@ -42,7 +42,7 @@ func (f pemFiles) parse(s *config.TLS) (chain []*x509.Certificate, key crypto.Pr
 			return nil, nil, nil, fmt.Errorf("%s: %w", s.CAFile, err)
 		}
 	}
-	block, err := clearKey(f.key, s.Password)
+	block, err := decryptKey(f.key, s.Password)
 	if err != nil {
 		return nil, nil, nil, fmt.Errorf("%s: %w", s.KeyFile, err)
 	}
@@ -50,7 +50,7 @@ func (f pemFiles) parse(s *config.TLS) (chain []*x509.Certificate, key crypto.Pr
 	if err != nil {
 		return nil, nil, nil, fmt.Errorf("%s and %s: %w", s.CertFile, s.KeyFile, err)
 	}
-	return complete(chain, authorities), pair.PrivateKey, authorities, nil
+	return completeChain(chain, authorities), pair.PrivateKey, authorities, nil
 }
 
 // readKeyPair reads a certificate that the node presents as a client.
@@ -101,10 +101,10 @@ func parseCertificates(text string) (certificates []*x509.Certificate, err error
 	return certificates, nil
 }
 
-// clearKey finds a private key, and decrypts it if need be.
+// decryptKey finds a private key, and decrypts it if need be.
 //
 //nolint:staticcheck // OpenSSL's older encryption is weak, but keys that have it are in use.
-func clearKey(text, password string) (*pem.Block, error) {
+func decryptKey(text, password string) (*pem.Block, error) {
 	blocks := blocksOf(text)
 	i := slices.IndexFunc(blocks, func(b *pem.Block) bool { return strings.HasSuffix(b.Type, "PRIVATE KEY") })
 	if i < 0 {
@@ -133,8 +133,8 @@ func clearKey(text, password string) (*pem.Block, error) {
 	return &pem.Block{Type: "PRIVATE KEY", Bytes: der}, nil
 }
 
-// complete adds the intermediates that a chain lacks from among the CAs, as Erlang does.
-func complete(chain, authorities []*x509.Certificate) []*x509.Certificate {
+// completeChain adds the intermediates that a chain lacks from among the CAs, as Erlang does.
+func completeChain(chain, authorities []*x509.Certificate) []*x509.Certificate {
 	for {
 		last := chain[len(chain)-1]
 		i := slices.IndexFunc(authorities, func(a *x509.Certificate) bool {

@@ -7,8 +7,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// busyFactor is how many times Scope.Patience a consumer that settles other messages may keep one. Until then the
-// message may only be waiting its turn among those that were prefetched.
+// busyFactor multiplies Scope.Patience for a consumer that is settling other messages, since the one that it holds may
+// only be waiting its turn among those that were prefetched.
 const busyFactor = 10
 
 func (e *exam) stuckConsumers() {

@@ -2,6 +2,6 @@
 //
 // Each kind of fault is one entry of the table in doctor.go. A check reads what the broker counts
 // anyway, so an examination costs nothing until it is asked for, and changes nothing.
-// What it could not examine it says, and it claims nothing about that.
+// It lists what it could not examine, and claims nothing about that.
 // The package has no state.
 package doctor

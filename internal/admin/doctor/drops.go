@@ -42,7 +42,7 @@ func (e *exam) fetchDrops(wanted inspect.DropFilter) {
 	e.silent = slices.Compact(slices.Sorted(slices.Values(append(e.silent, silent...))))
 }
 
-// dropsOf is nil if the queue has had none for that cause.
+// dropsOf returns nil if the queue has dropped no message for that cause.
 func (e *exam) dropsOf(q *queue, cause drops.Cause) *drops.Tally {
 	return e.drops[cause][place{q.Vhost, apitypes.Queue, q.Name}]
 }

@@ -7,15 +7,14 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-func (e *exam) shovelsInScope() []apitypes.ShovelStatus {
-	if !e.Shovels {
-		return nil
-	}
-	return slices.DeleteFunc(e.broker.Shovels(), func(s apitypes.ShovelStatus) bool { return !slices.Contains(e.Vhosts, s.Vhost) })
-}
-
 func (e *exam) troubledShovels() {
-	for _, s := range e.shovelsInScope() {
+	if !e.Shovels {
+		return
+	}
+	for _, s := range e.broker.Shovels() {
+		if !slices.Contains(e.Vhosts, s.Vhost) {
+			continue
+		}
 		report := func(severity, problem, fix string) {
 			e.report(severity, s.Vhost, apitypes.Shovel, s.Name, func() (string, string) {
 				if e.Policymaker && severity == apitypes.Critical {

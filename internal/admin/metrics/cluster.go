@@ -7,7 +7,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// clusterFamilies are absent from a single node. One that is cut off gives only what it is sure of.
+// clusterFamilies are absent from a single node. One that is cut off reports only what it is sure of.
 var clusterFamilies = []source{
 	family[apitypes.ClusterStatus]{objects: (*scrape).membership, keepLabels: true, metrics: []metric[apitypes.ClusterStatus]{
 		{"usagi_cluster_leased", "1 while the node is in touch with the cluster's majority.",

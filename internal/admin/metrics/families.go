@@ -7,6 +7,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
 	"github.com/usagi-mq/usagi/internal/broker/connections"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
@@ -179,6 +180,20 @@ var clientFamilies = []source{
 	)},
 	family[connections.Channel]{name: "channel_queue_metrics", objects: (*scrape).channels, total: allChannels,
 		metrics: trafficMetrics(channelTraffic, "rabbitmq_channel_", deliveryNames)},
+}
+
+// shovelFamilies have the shovels of this node, so that a sum over a cluster counts each once.
+var shovelFamilies = []source{
+	family[apitypes.ShovelStatus]{objects: (*scrape).shovels, keepLabels: true, metrics: []metric[apitypes.ShovelStatus]{
+		{"usagi_shovel_up", "1 while the shovel is connected at both ends, and nothing holds it up.",
+			func(s *apitypes.ShovelStatus) float64 {
+				return oneIf(s.State == apitypes.ShovelRunning && s.Hindrance == "")
+			}},
+		{"usagi_shovel_forwarded_total", "Messages that the shovel's destination has confirmed.",
+			func(s *apitypes.ShovelStatus) float64 { return float64(s.Forwarded) }},
+		{"usagi_shovel_pending", "Messages that the shovel has taken, and its destination has not yet confirmed.",
+			func(s *apitypes.ShovelStatus) float64 { return float64(s.Pending) }},
+	}},
 }
 
 // deliveryNames are the same for a queue and for a channel.

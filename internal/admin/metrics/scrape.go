@@ -154,6 +154,13 @@ func (s *scrape) exchanges() (list []object[catalog.Exchange]) {
 	return list
 }
 
+func (s *scrape) shovels() (list []object[apitypes.ShovelStatus]) {
+	for _, shovel := range s.broker.OwnShovels() {
+		list = append(list, labelled(shovel, "shovel", shovel.Name, "vhost", shovel.Vhost))
+	}
+	return list
+}
+
 func (s *scrape) failedMoves() (list []object[int64]) {
 	for _, f := range failedMoveLabels {
 		list = append(list, labelled(s.broker.FailedMoves(f.cause), "cause", f.label))

@@ -18,11 +18,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// A Loader puts messages that waited in another broker straight into a queue. They have been routed,
-// delayed and admitted there, so here they are not: no header has any effect, none is taken for a
-// duplicate, max_message_size does not apply, and a queue that rejects publishes takes them past its
-// limit. It checks no permissions.
-// A stream may have only one at work at a time.
+// A Loader fills one queue. Its messages have been routed, delayed and admitted in the other broker, so here they are
+// not: no header has any effect, none is taken for a duplicate, max_message_size does not apply, and a queue that
+// rejects publishes takes them past its limit. It checks no permissions. A stream may have only one at work at a time.
 type Loader struct {
 	broker *broker.Broker
 	client *broker.Client
@@ -106,7 +104,7 @@ func (l *Loader) Load(ctx context.Context, messages []message.Portable) (apitype
 	return d, err
 }
 
-// fill offers fewer at a time whenever the queue is too full.
+// fill enqueues the first so many messages as fit. It halves its batch whenever the queue is too full for that.
 func (l *Loader) fill(messages []message.Portable) (loaded int, _ error) {
 	for n := len(messages); n > 0; n = min(n, len(messages)-loaded) {
 		taken, err := l.client.CommitDirectly(&l.batch, l.queue, func(to *shard.Batch) { l.add(to, messages[loaded:loaded+n]) })
@@ -122,7 +120,7 @@ func (l *Loader) fill(messages []message.Portable) (loaded int, _ error) {
 	return loaded, nil
 }
 
-// copy passes over what the stream has been given before.
+// copy appends to a stream, and skips the messages that an earlier load has brought.
 func (l *Loader) copy(ctx context.Context, messages []message.Portable) error {
 	for i, m := range messages {
 		if i > 0 && m.Offset <= messages[i-1].Offset || m.Offset >= math.MaxInt64/2 {

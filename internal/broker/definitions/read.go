@@ -2,21 +2,12 @@ package definitions
 
 import (
 	"cmp"
-	"io"
 	"slices"
+	"strings"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
-
-// Read reads a file of definitions, as RabbitMQ or usagi exports them.
-func Read(file io.Reader) (catalog.Definitions, error) {
-	text, err := io.ReadAll(file)
-	if err != nil {
-		return catalog.Definitions{}, err
-	}
-	return Decode(text, "")
-}
 
 // A section is one of the lists in a file.
 type section struct {
@@ -70,8 +61,8 @@ var sections = []section{
 	}},
 }
 
-// Decode is Read for a file in memory. If a vhost is given, only what can be in one is read, and all
-// of it goes there.
+// Decode reads a file of definitions, as RabbitMQ or usagi exports them. If a vhost is given, only what can be in one
+// is read, and all of it goes there.
 func Decode(saved []byte, vhost string) (d catalog.Definitions, err error) {
 	text, err := decodeText(saved)
 	if err != nil {
@@ -115,3 +106,31 @@ func Decode(saved []byte, vhost string) (d catalog.Definitions, err error) {
 	}
 	return d, nil
 }
+
+// DecodeApart reads a file as Decode does, but each entry by itself, so that a fault in one hides none in
+// another. It visits them in the order in which they depend on each other.
+func DecodeApart(saved []byte, visit func(list string, index int, d catalog.Definitions, fault error)) error {
+	file, err := Parse(saved)
+	if err != nil {
+		return err
+	}
+	from := exporterOf(file)
+	for _, s := range sections {
+		for i, e := range file.Entries(s.name) {
+			var d catalog.Definitions
+			e.err, e.path = new(error), ""
+			e.Require(s.required...)
+			if s.ofVhost {
+				e.Require("vhost")
+			}
+			s.add(&d, e, e.Text("vhost"))
+			from.implyReach(d.Policies)
+			visit(s.name, i, d, e.Err())
+		}
+	}
+	return file.Err()
+}
+
+// IsRabbitMQ3 says whether an export's rabbit_version is from before 4.0, which gave quorum queues a default
+// delivery limit and priorities.
+func IsRabbitMQ3(version string) bool { return strings.HasPrefix(version, "3.") }

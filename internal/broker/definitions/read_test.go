@@ -24,7 +24,7 @@ const clean = `{
 }`
 
 func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
-	wanted, err := Read(strings.NewReader(clean))
+	wanted, err := Decode([]byte(clean), "")
 	if err != nil || wanted.Users[0].Credential.Algorithm != catalog.MD5 || wanted.Policies[0].Priority != 20 || wanted.Queues[0].Vhost != "開発" {
 		t.Fatalf("got %+v, %v", wanted, err)
 	}
@@ -48,14 +48,14 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"metadata at the top":  changed(`"metadata": {`, `"default_queue_type": "undefined", `, `]}}]`, `]}]`),
 		"a cluster's id":       changed(`[{"name": "g"`, `[{"name": "internal_cluster_id", "value": "x"}, {"name": "g"`),
 	} {
-		if got, err := Read(strings.NewReader(saved)); err != nil || !reflect.DeepEqual(got, wanted) || saved == clean {
+		if got, err := Decode([]byte(saved), ""); err != nil || !reflect.DeepEqual(got, wanted) || saved == clean {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
 }
 
 func TestLimitsAsRabbitmqctlExportsThem(t *testing.T) {
-	d, err := Read(strings.NewReader(`{"vhosts":[{"name":"v","limits":[["max-connections",30],["max-queues",7]]},{"name":"w","limits":[]}]}`))
+	d, err := Decode([]byte(`{"vhosts":[{"name":"v","limits":[["max-connections",30],["max-queues",7]]},{"name":"w","limits":[]}]}`), "")
 	if wanted := []catalog.LimitsOf{{Name: "v", Limits: catalog.Limits{"max-connections": 30, "max-queues": 7}}}; err != nil || !reflect.DeepEqual(d.VhostLimits, wanted) {
 		t.Errorf("got %v, %v", d.VhostLimits, err)
 	}
@@ -80,7 +80,7 @@ func TestAFaultIsNamedWithItsPlace(t *testing.T) {
 		`{"bindings":[{"vhost":"/","source":"a","destination":"b","destination_type":"q"}]}`: "bindings[0].destination_type must be queue or exchange",
 		`{"users":` + strings.Repeat("[", maxDepth):                                          "line 1, column 109: the JSON is nested more than 100",
 	} {
-		if _, err := Read(strings.NewReader(saved)); !refusal.Is(err, refusal.Precondition) || !strings.Contains(err.Error(), wanted) {
+		if _, err := Decode([]byte(saved), ""); !refusal.Is(err, refusal.Precondition) || !strings.Contains(err.Error(), wanted) {
 			t.Errorf("%q: got %v, want %s", saved, err, wanted)
 		}
 	}
@@ -101,7 +101,7 @@ func TestAFileHasRabbitMQsShape(t *testing.T) {
 		"queues": [{"name": "q", "vhost": "v", "durable": false, "auto_delete": true, "arguments": {}}],
 		"exchanges": [{"name": "x", "vhost": "v", "type": "topic", "durable": true, "auto_delete": false, "internal": true, "arguments": {"a": "b"}}],
 		"bindings": [{"source": "x", "vhost": "v", "destination": "x", "destination_type": "exchange", "routing_key": "k", "arguments": {}}]}`
-	d, err := Read(strings.NewReader(file))
+	d, err := Decode([]byte(file), "")
 	written, writeErr := json.Marshal(File(d))
 	var got, wanted any
 	if err := errors.Join(err, writeErr, json.Unmarshal(written, &got), json.Unmarshal([]byte(file), &wanted)); err != nil || !reflect.DeepEqual(got, wanted) {

@@ -25,12 +25,12 @@ type producer struct {
 	amqpclient.Confirms
 	batch    uint64          // the most messages in one send
 	window   uint64          // the most unconfirmed messages; zero for no confirms
-	inFlight *inFlightWindow // nil for a fill
+	inFlight *inFlightWindow // nil if nothing consumes meanwhile
 }
 
-func newProducer(s sender, l load, f *inFlightWindow) *producer {
+func newProducer(s sender, l load, inFlight *inFlightWindow) *producer {
 	const framing = 100 // about, for each message
-	return &producer{sender: s, batch: uint64(batchBytes / (l.size + framing)), window: l.unconfirmed, inFlight: f}
+	return &producer{sender: s, batch: uint64(batchBytes / (l.size + framing)), window: l.unconfirmed, inFlight: inFlight}
 }
 
 // A publishGoal is reached when both its time has passed and its messages have been sent.

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
@@ -120,12 +121,8 @@ func (run *scenarioRun) poll(limit time.Duration, try func() error) error {
 }
 
 func (run *scenarioRun) sleep(d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-run.ctx.Done():
-		return context.Cause(run.ctx)
-	}
+	clock.Pause(run.ctx, d)
+	return context.Cause(run.ctx)
 }
 
 // connect opens a socket that closes with ctx.

@@ -59,33 +59,23 @@ func Scenarios() []Scenario {
 	return []Scenario{{
 		Name: "transient", About: "non-durable queue, 1 producer, 1 consumer, auto-ack, 16 B",
 		unit: messageRate, sizes: timed,
-		measure: func(run *scenarioRun) (float64, error) {
-			return run.pairRate(directTopology(transientQueue, 1), load{size: 16}, rawClient)
-		},
+		measure: oneQueuePair(transientQueue, load{size: 16}, rawClient),
 	}, {
 		Name: "transient-1k", About: "the same, 1 KiB",
 		unit: messageRate, sizes: timed,
-		measure: func(run *scenarioRun) (float64, error) {
-			return run.pairRate(directTopology(transientQueue, 1), load{size: 1024}, rawClient)
-		},
+		measure: oneQueuePair(transientQueue, load{size: 1024}, rawClient),
 	}, {
 		Name: "durable", About: "quorum queue, 1 KiB, 1,000 unconfirmed, prefetch 1,000, ack per 100",
 		unit: messageRate, sizes: timed,
-		measure: func(run *scenarioRun) (float64, error) {
-			return run.pairRate(directTopology(quorumQueue, 1), durableLoad, rawClient)
-		},
+		measure: oneQueuePair(quorumQueue, durableLoad, rawClient),
 	}, {
 		Name: "stream", About: "the same on a stream", OnlyByName: true,
 		unit: messageRate, sizes: timed,
-		measure: func(run *scenarioRun) (float64, error) {
-			return run.pairRate(directTopology(streamQueue, 1), durableLoad, rawClient)
-		},
+		measure: oneQueuePair(streamQueue, durableLoad, rawClient),
 	}, {
 		Name: "stock", About: "as durable, through amqp091-go",
 		unit: messageRate, sizes: timed,
-		measure: func(run *scenarioRun) (float64, error) {
-			return run.pairRate(directTopology(quorumQueue, 1), durableLoad, libraryClient)
-		},
+		measure: oneQueuePair(quorumQueue, durableLoad, libraryClient),
 	}, {
 		Name: "confirm1", About: "quorum queue, one unconfirmed 1 KiB message at a time",
 		unit: messageRate, sizes: timed,
@@ -156,6 +146,11 @@ func Scenarios() []Scenario {
 		unit: milliseconds, sizes: Sizes{Messages: 10_000_000, Stretch: DefaultStretch},
 		measure: (*scenarioRun).lateness, withPeak: true,
 	}}
+}
+
+// oneQueuePair measures the rate of one producer and one consumer through a single queue.
+func oneQueuePair(kind queueKind, l load, open client) func(*scenarioRun) (float64, error) {
+	return func(run *scenarioRun) (float64, error) { return run.pairRate(directTopology(kind, 1), l, open) }
 }
 
 // scale applies to a scenario's defaults those of asked that it uses, and names the ones that differ.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/spf13/cobra"
@@ -69,7 +68,7 @@ func (f *checkFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	if err != nil {
 		return err
 	}
-	err = printReply(cmd, &queryFlags{asJSON: f.asJSON}, report, f.show)
+	err = printReply(cmd, f.asJSON, report, f.show)
 	if err == nil && len(report.Damage) > 0 && f.SalvageInto == "" {
 		return exitCode(1)
 	}
@@ -92,7 +91,7 @@ func (f *checkFlags) show(out printer, r apitypes.Check) {
 		if i >= shownQueues && t.Lost == 0 && !t.Renamed {
 			continue
 		}
-		rows = append(rows, table.Row{termsafe.Line(t.Vhost), termsafe.Line(t.Name), humanize.Comma(int64(t.Lost)), humanize.Comma(int64(t.Kept)), remarks(t)})
+		rows = append(rows, table.Row{termsafe.Line(t.Vhost), termsafe.Line(t.Name), comma(t.Lost), comma(t.Kept), remarks(t)})
 	}
 	if rows != nil {
 		out.table(table.Row{"Vhost", "Queue", "Lost", "Kept", "Remarks"}, rows)

@@ -80,8 +80,8 @@ func clusterRequest(segments ...string) nodeclient.Request {
 }
 
 type clusterFlags struct {
-	queryFlags
-	force bool
+	target nodeclient.Target
+	force  bool
 }
 
 func clusterCommand() *cobra.Command {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"os/signal"
 	"strconv"
 	"syscall"
@@ -82,7 +81,7 @@ func (f *consumeFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	signal.Ignore(syscall.SIGPIPE) // it would end the process before the last acks
-	ctx, stopSignals := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stopSignals := interruptible(cmd)
 	defer stopSignals()
 	c := consumer{conn: conn, count: f.count, prefetch: f.prefetch, idle: f.idle, out: newOutput(cmd.OutOrStdout()), format: f.format(cmd)}
 	return c.consume(ctx, args[0], startAt(f.offset))

@@ -58,7 +58,7 @@ func (f *dropsFlags) run(cmd *cobra.Command, _ []string) error {
 		notes = printer{cmd.ErrOrStderr(), new(error)}
 	}
 	showOmissions(notes, "Not counted:", report.Unexamined)
-	return printReply(cmd, &f.queryFlags, report.Drops, func(out printer, all []apitypes.Drops) {
+	return printReply(cmd, f.asJSON, report.Drops, func(out printer, all []apitypes.Drops) {
 		if len(all) == 0 && len(report.Unexamined) > 0 {
 			out.line("No such message is among those that were counted.")
 		} else if len(all) == 0 {

@@ -12,7 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/spf13/cobra"
@@ -20,6 +19,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/termsafe"
 	"github.com/usagi-mq/usagi/internal/command/migrate"
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
@@ -97,19 +97,14 @@ func (f *migrateFlags) run(cmd *cobra.Command, _ []string) error {
 	if report == nil {
 		return err
 	}
-	out := newPrinter(cmd)
-	if f.asJSON {
-		out.json(report, "\n")
-	} else {
-		showMigration(out, report)
-	}
+	printErr := printReply(cmd, f.asJSON, report, showMigration)
 	switch unfinished := report.Unfinished(); {
 	case err != nil && !f.DryRun && !errors.Is(err, migrate.ErrUnsupported):
 		return fmt.Errorf("it ended early: %w. Run it again to go on", err)
 	case err == nil && !f.DryRun && unfinished > 0:
 		return fmt.Errorf("not everything has moved from %s: mend what stands in the way, and run it again", english.Plural(unfinished, "queue", "queues"))
 	}
-	return cmp.Or(err, *out.err)
+	return cmp.Or(err, printErr)
 }
 
 // A migrationMeter draws a bar on a terminal, and elsewhere writes a line now and then.
@@ -142,8 +137,6 @@ func (m *migrationMeter) show(p migrate.Progress) {
 		m.lastPrinted = time.Now()
 	}
 }
-
-func comma(n int) string { return humanize.Comma(int64(n)) }
 
 func showMigration(out printer, r *migrate.Report) {
 	added, replaced, moved, left := "Added", "Replaced", "Moved", "Left"
@@ -189,7 +182,7 @@ func showMigration(out printer, r *migrate.Report) {
 	}
 }
 
-func (out printer) remarks(title string, remarks []migrate.Remark) {
+func (out printer) remarks(title string, remarks []apitypes.Remark) {
 	if len(remarks) > 0 {
 		out.line("")
 		out.line("%s:", title)

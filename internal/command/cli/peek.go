@@ -135,7 +135,7 @@ func (p *peeker) browse(state string) error {
 			return err
 		}
 		if first && page.Total > 0 && p.id == "" {
-			p.totals = append(p.totals, strings.TrimSpace(humanize.Comma(int64(page.Total))+" "+state))
+			p.totals = append(p.totals, strings.TrimSpace(comma(page.Total)+" "+state))
 		}
 		if page.Note != "" {
 			p.note = "The " + state + " are not shown. " + page.Note

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -67,12 +68,10 @@ func confirmDeletion(cmd *cobra.Command, what string) error {
 	return nil
 }
 
-func exchangeName(name string) string {
-	if name == "" {
-		return "amq.default"
-	}
-	return name
-}
+// exchangeName is the name by which the HTTP API, and people, know an exchange.
+func exchangeName(name string) string { return cmp.Or(name, "amq.default") }
+
+func comma(n int) string { return humanize.Comma(int64(n)) }
 
 func formatTime(millis int64) string { return time.UnixMilli(millis).Format(time.DateTime) }
 

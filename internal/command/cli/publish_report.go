@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -45,7 +44,7 @@ func (f *publishFlags) wantsReport(p *publisher) bool {
 // failure, so that a script may repeat a publish of which it is unsure.
 func (f *publishFlags) publishAndReport(cmd *cobra.Command, node *nodeclient.API, p *publisher, bodies iter.Seq[body]) error {
 	report := printer{cmd.ErrOrStderr(), new(error)}
-	request := nodeclient.Request{Method: http.MethodPost, Path: nodeclient.Path("exchanges", f.vhost, cmp.Or(p.exchange, "amq.default"), "publish")}
+	request := nodeclient.Request{Method: http.MethodPost, Path: nodeclient.Path("exchanges", f.vhost, exchangeName(p.exchange), "publish")}
 	for b := range bodies {
 		if b.err != nil {
 			return atLine(b.line, b.err)

@@ -40,7 +40,7 @@ func fetchAndPrint[T any](cmd *cobra.Command, f *queryFlags, r nodeclient.Reques
 	if err := f.call(cmd, r, &reply); err != nil {
 		return reply, err
 	}
-	return reply, printReply(cmd, f, reply, show)
+	return reply, printReply(cmd, f.asJSON, reply, show)
 }
 
 func (f *queryFlags) call(cmd *cobra.Command, r nodeclient.Request, reply any) error {
@@ -52,9 +52,9 @@ func (f *queryFlags) call(cmd *cobra.Command, r nodeclient.Request, reply any) e
 	return f.reword(node.Do(cmd.Context(), r, reply))
 }
 
-func printReply[T any](cmd *cobra.Command, f *queryFlags, reply T, show func(printer, T)) error {
+func printReply[T any](cmd *cobra.Command, asJSON bool, reply T, show func(printer, T)) error {
 	out := newPrinter(cmd)
-	if f.asJSON {
+	if asJSON {
 		out.json(reply, "\n")
 	} else {
 		show(out, reply)

@@ -13,7 +13,6 @@ import (
 	"syscall"
 	"unicode/utf8"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
@@ -129,7 +128,7 @@ func (f *transferFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := printReply(cmd, &f.queryFlags, report, f.show); err != nil {
+	if err := printReply(cmd, f.asJSON, report, f.show); err != nil {
 		return err
 	}
 	if report.Error != "" {
@@ -191,7 +190,7 @@ func (f *transferFlags) show(out printer, report apitypes.Transfer) {
 	}
 	out.line("%s %s.", did, english.Plural(report.Count, "message", "messages"))
 	for _, share := range report.Targets {
-		out.line("  %s to queue %s", humanize.Comma(int64(share.Count)), share.Queue)
+		out.line("  %s to queue %s", comma(share.Count), share.Queue)
 	}
 	for _, share := range report.Skipped {
 		out.line("%s %s: %s.", left, english.Plural(share.Count, "message", "messages"), share.Reason)

@@ -62,8 +62,8 @@ func (m *migration) listDelayed(ctx context.Context) ([]listing, error) {
 // over AMQP, which would lengthen its life.
 func (m *migration) recount(ctx context.Context, listings map[[2]string]listing) error {
 	for _, q := range m.queues {
-		if conn, found := listings[q.key()]; found && !q.isStream() {
-			q.Left = int(conn.Ready)
+		if l, found := listings[q.key()]; found && !q.isStream() {
+			q.Left = l.Ready.n
 		}
 	}
 	return m.forEachVhost(ctx, func(q *queue) bool {
@@ -125,24 +125,24 @@ func (q *queue) explainDeletion() {
 }
 
 func (q *queue) explainHeld(l listing) {
-	q.held = max(l.Messages.n-int(l.Ready), 0) + int(l.Parked)
+	q.held = max(l.Messages.n-l.Ready.n, 0) + l.Parked.n
 	var reason string
 	switch {
 	case slices.Contains([]string{"down", "minority", "crashed", "stopped"}, l.State):
 		reason = fmt.Sprintf("its state at the source is '%s'", l.State)
 	case !l.Messages.given:
 		reason = "the source's HTTP API does not say how many it has that are not ready"
-	case l.Unacked > 0 && q.held > 0: // a stream of usagi's has its unacked messages among the ready ones
+	case l.Unacked.n > 0 && q.held > 0: // a stream of usagi's has its unacked messages among the ready ones
 		reason = "some are held there by clients that have not acked them: stop those"
 	case l.Delayed.n > 0:
 		reason = "some wait there for a delay: run again once they are due"
-	case l.Parked > 0:
+	case l.Parked.n > 0:
 		reason = "some are parked there: replay them"
 	case q.held > 0: // a quorum queue counts these among its messages, and no figure that is always there counts them alone
 		reason = "some are at-least-once dead letters, which it keeps until their target has taken them: " +
 			"see that this exists there and has room, and run again after RabbitMQ's next try, which may take minutes"
-	case q.Left == 0 && l.Ready > 0: // over AMQP a quorum queue is counted as empty if it is slow to reply
-		q.held, reason = int(l.Ready), "the source's HTTP API still counts some"
+	case q.Left == 0 && l.Ready.n > 0: // over AMQP a quorum queue is counted as empty if it is slow to reply
+		q.held, reason = l.Ready.n, "the source's HTTP API still counts some"
 	}
 	q.heldBecause = reason
 }

@@ -70,33 +70,33 @@ func (b *batch) flush(ctx context.Context) {
 	if b.err != nil || len(items) == 0 {
 		return
 	}
-	shares, stop := b.splitByQueue(ctx, items)
-	for _, s := range shares {
+	parts, stop := b.splitByQueue(ctx, items)
+	for _, p := range parts {
 		if b.err == nil {
-			b.err = b.send(ctx, s)
+			b.err = b.send(ctx, p)
 		}
 	}
 	b.err = cmp.Or(b.err, stop)
 }
 
-func (b *batch) send(ctx context.Context, s part) error {
-	state, err := b.load(ctx, b.queue.Vhost, s.queue, loadOf(s.items))
+func (b *batch) send(ctx context.Context, p part) error {
+	state, err := b.load(ctx, b.queue.Vhost, p.queue, loadOf(p.items))
 	if err == nil {
-		for _, i := range s.items[:state.Loaded] {
+		for _, i := range p.items[:state.Loaded] {
 			i.Portable, i.stored = message.Portable{}, true
 		}
 		b.advance(b.queue, state.Loaded)
-		if state.Loaded < len(s.items) {
+		if state.Loaded < len(p.items) {
 			err = errFull
 		}
-		if s.queue == b.queue.Name {
+		if p.queue == b.queue.Name {
 			b.state = state
 		} else {
 			b.queue.Rehashed += state.Loaded
 		}
 	}
-	if s.queue != b.queue.Name {
-		return aboutOtherQueue(s.queue, err)
+	if p.queue != b.queue.Name {
+		return aboutOtherQueue(p.queue, err)
 	}
 	return err
 }

@@ -22,7 +22,7 @@ const (
 // A queueError keeps one queue or vhost from being moved, while the migration goes on with the rest.
 type queueError string
 
-func (o queueError) Error() string { return string(o) }
+func (e queueError) Error() string { return string(e) }
 
 // isQueueError is also true when the source has closed the channel.
 func isQueueError(err error) bool {
@@ -35,7 +35,7 @@ type connection struct {
 	vhost, cluster string
 
 	prefetch  int
-	consumers int // so far
+	consumers int // how many there have been, which keeps their tags apart
 }
 
 type delivery = amqpclient.Delivery
@@ -70,14 +70,11 @@ func (s *source) explainRefusal(err error) error {
 		return fmt.Errorf("%s: %w", s.address, err)
 	case errors.Is(err, amqpclient.ErrLoginRefused):
 		return fmt.Errorf("%s refused the login of user %q", s.address, s.login.Username)
-	case closed: // in reply to connection.checkTarget
+	case closed: // in reply to connection.open
 		return queueError("the source says " + exception.Text)
 	}
 	return err
 }
-
-// close lets the source take the last acks first.
-func (conn *connection) close() { conn.Close(closeTimeout) }
 
 func (conn *connection) openChannel() error {
 	if !conn.ChannelIsOpen() {

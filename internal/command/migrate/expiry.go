@@ -2,12 +2,10 @@ package migrate
 
 import (
 	"context"
-	"net/http"
 	"sync"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/clock"
-	"github.com/usagi-mq/usagi/internal/command/nodeclient"
 )
 
 // keepInUse keeps queues with x-expires from being deleted at the node, along with the moved messages, before any
@@ -26,7 +24,7 @@ func (m *migration) keepInUse(ctx context.Context) (stop func()) {
 		users.Go(func() {
 			for more := true; more; more = clock.Pause(ctx, every) {
 				for _, path := range alike {
-					_ = m.node.Do(ctx, nodeclient.Request{Method: http.MethodGet, Path: path}, nil) // the move itself reports a node that is down
+					_ = m.node.Get(ctx, path, nil) // the move itself reports a node that is down
 				}
 			}
 		})

@@ -31,7 +31,7 @@ func (m *migration) findMissingFeatures(ctx context.Context) error {
 	var overview struct {
 		Listeners []struct {
 			Protocol string
-			Port     lenientInt
+			Port     optionalInt
 		}
 	}
 	var connections []struct {
@@ -61,7 +61,7 @@ func (m *migration) findMissingFeatures(ctx context.Context) error {
 	}
 	for _, l := range overview.Listeners {
 		if !hasListener(l.Protocol) {
-			m.missing.add("Listeners of other protocols", fmt.Sprintf("%s on port %d", l.Protocol, l.Port))
+			m.missing.add("Listeners of other protocols", fmt.Sprintf("%s on port %d", l.Protocol, l.Port.n))
 		}
 	}
 	for _, c := range connections {

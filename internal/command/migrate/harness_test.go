@@ -14,6 +14,7 @@ import (
 
 	"github.com/usagi-mq/usagi"
 	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
+	"github.com/usagi-mq/usagi/internal/broker/definitions"
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
@@ -180,7 +181,7 @@ func (s *site) drain(name string) (messages []message.Portable) {
 // followLog has a new consumer wait at the beginning of the stream "log".
 func (s *site) followLog() (next func(n int) []message.Portable) {
 	conn := s.connect()
-	_, err := conn.subscribe("log", 60_000, fieldtable.Table{}.With(streamOffset, fieldtable.Text("first")))
+	_, err := conn.subscribe("log", 60_000, fieldtable.Table{}.With(definitions.StreamOffset, fieldtable.Text("first")))
 	must(s.t, err)
 	return func(n int) (messages []message.Portable) {
 		for range n {

@@ -22,22 +22,13 @@ type listing struct {
 	Policy                   lenientString
 	// Messages is all that it has, in whatever state, but for those that usagi has parked.
 	Messages optionalInt
-	Ready    lenientInt  `json:"messages_ready"`
-	Unacked  lenientInt  `json:"messages_unacknowledged"`
+	Ready    optionalInt `json:"messages_ready"`
+	Unacked  optionalInt `json:"messages_unacknowledged"`
 	Delayed  optionalInt `json:"messages_delayed"`
-	Parked   lenientInt  `json:"messages_parked"`
+	Parked   optionalInt `json:"messages_parked"`
 }
 
-// A lenientInt is zero where RabbitMQ has a word in place of a number, as for a queue that is down.
-type lenientInt int
-
-func (f *lenientInt) UnmarshalJSON(text []byte) error {
-	n, _ := json.Number(text).Int64()
-	*f = lenientInt(n)
-	return nil
-}
-
-// An optionalInt is a number whose absence must not be taken for zero.
+// An optionalInt is zero, and not given, if it is absent or if RabbitMQ has a word in its place, as for a queue that is down.
 type optionalInt struct {
 	n     int
 	given bool
@@ -97,7 +88,7 @@ func (m *migration) list(ctx context.Context, what, columns string) (all []listi
 
 func newQueue(l listing) *queue {
 	return &queue{
-		Queue:   Queue{Vhost: l.Vhost, Name: l.Name, Type: cmp.Or(l.Type, "classic"), Left: int(l.Ready)},
+		Queue:   Queue{Vhost: l.Vhost, Name: l.Name, Type: cmp.Or(l.Type, "classic"), Left: l.Ready.n},
 		listing: l, deliveryLimit: unlimited, ttl: unlimited, expires: unlimited, maxBytes: unlimited,
 	}
 }

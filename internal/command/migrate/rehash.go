@@ -64,8 +64,8 @@ func (b *batch) splitByQueue(ctx context.Context, items []*item) (parts []part, 
 			}
 			places[name], parts = len(parts), append(parts, part{queue: name})
 		}
-		s := &parts[places[name]]
-		s.items = append(s.items, i)
+		p := &parts[places[name]]
+		p.items = append(p.items, i)
 	}
 	return parts, nil
 }

@@ -14,11 +14,11 @@ type Report struct {
 	Batch       int     `json:"batch"`
 	Definitions []Tally `json:"definitions"`
 	// Refused are the definitions that the node cannot take. They stop a run that is not told to skip them.
-	Refused []Remark `json:"refused"`
+	Refused []apitypes.Remark `json:"refused"`
 	// Missing is whatever else is in use at the source, and would have no effect here.
-	Missing []Remark `json:"lacks"`
-	Notes   []Remark `json:"notes"`
-	Queues  []*Queue `json:"queues"`
+	Missing []apitypes.Remark `json:"lacks"`
+	Notes   []apitypes.Remark `json:"notes"`
+	Queues  []*Queue          `json:"queues"`
 }
 
 // Tally says what becomes of the source's definitions of one kind.
@@ -31,12 +31,9 @@ type Tally struct {
 	LeftOut int `json:"left_out"`
 }
 
-// A Remark is one thing that is true of some subjects.
-type Remark = apitypes.Remark
-
 // remarks gathers subjects under their texts, in the order in which those first came.
 type remarks struct {
-	list   []Remark
+	list   []apitypes.Remark
 	places map[string]int
 }
 
@@ -46,17 +43,17 @@ func (r *remarks) add(text string, subjects ...string) {
 		if r.places == nil {
 			r.places = map[string]int{}
 		}
-		i, r.places[text], r.list = len(r.list), len(r.list), append(r.list, Remark{Text: text})
+		i, r.places[text], r.list = len(r.list), len(r.list), append(r.list, apitypes.Remark{Text: text})
 	}
 	r.list[i].Subjects = append(r.list[i].Subjects, subjects...)
 }
 
-func (r *remarks) all() []Remark {
+func (r *remarks) all() []apitypes.Remark {
 	for i := range r.list {
 		slices.Sort(r.list[i].Subjects)
 		r.list[i].Subjects = slices.Compact(r.list[i].Subjects)
 	}
-	return append([]Remark{}, r.list...)
+	return append([]apitypes.Remark{}, r.list...)
 }
 
 // Queue is the counts for one queue or stream, or for a delayed exchange that is not known to be empty.
@@ -76,7 +73,7 @@ type Queue struct {
 }
 
 // Problems groups the queues that are not finished by their reasons.
-func (r *Report) Problems() []Remark {
+func (r *Report) Problems() []apitypes.Remark {
 	var reasons remarks
 	for _, q := range r.Queues {
 		noun := "queue"

@@ -40,7 +40,7 @@ func TestAMessageThatCanGoNeitherOnNorBackIsSavedForTheNextRun(t *testing.T) {
 }
 
 func TestOnlyWhatWouldBeDroppedOrOvertakenIsSaved(t *testing.T) {
-	m := &migration{Options: Options{SaveDir: t.TempDir()}, source: new(source), queues: []*queue{newQueue(listing{Name: "q", Ready: 4})}}
+	m := &migration{Options: Options{SaveDir: t.TempDir()}, source: new(source), queues: []*queue{newQueue(listing{Name: "q", Ready: optionalInt{4, true}})}}
 	c, messages := batch{migration: m, queue: m.queues[0]}, numbered("q", 0, 5)
 	for n, p := range messages {
 		c.items = append(c.items, &item{Portable: p, stored: n == 1, lastDelivery: n == 2})

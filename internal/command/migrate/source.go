@@ -116,7 +116,7 @@ func (s *source) close() {
 
 func (s *source) disconnect() {
 	if s.conn != nil {
-		s.conn.close()
+		s.conn.Close(closeTimeout) // which lets the source take the last acks first
 		s.conn = nil
 	}
 }

@@ -9,15 +9,13 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
+	"github.com/usagi-mq/usagi/internal/broker/definitions"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
-const (
-	streamOffset = "x-stream-offset"
-	// emptyAfter is how long a stream that is counted as empty has to show that it is not. RabbitMQ's count lags.
-	emptyAfter = time.Second
-)
+// emptyAfter is how long a stream that is counted as empty has to show that it is not. RabbitMQ's count lags.
+const emptyAfter = time.Second
 
 // copyStream copies from where the node says that the last run stopped, to where the stream ends when the copy begins.
 func (m *migration) copyStream(ctx context.Context, conn *connection, q *queue) error {
@@ -33,7 +31,7 @@ func (m *migration) copyStream(ctx context.Context, conn *connection, q *queue) 
 		return err
 	}
 	m.warn(q.String(), state)
-	if _, err := conn.subscribe(q.Name, m.Batch, fieldtable.Table{}.With(streamOffset, fieldtable.Int64(int64(state.CopiedBelow)))); err != nil {
+	if _, err := conn.subscribe(q.Name, m.Batch, fieldtable.Table{}.With(definitions.StreamOffset, fieldtable.Int64(int64(state.CopiedBelow)))); err != nil {
 		return err
 	}
 	b := streamBatch{batch: batch{migration: m, queue: q, state: state}}
@@ -105,19 +103,19 @@ func takeOffset(d *delivery) error {
 	if err := d.Check(); err != nil {
 		return queueError("the next message cannot come: " + err.Error())
 	}
-	value, _ := message.Headers(d.Properties).Get(streamOffset)
+	value, _ := message.Headers(d.Properties).Get(definitions.StreamOffset)
 	offset, given := value.Int()
 	if !given {
 		return queueError("the source gives no offsets")
 	}
-	d.Offset, d.Properties = uint64(offset), message.WithoutHeader(d.Properties, streamOffset)
+	d.Offset, d.Properties = uint64(offset), message.WithoutHeader(d.Properties, definitions.StreamOffset)
 	return nil
 }
 
 // findEnd returns the offset after a stream's last message, or zero if it has none, and sets q.Left to the number from
 // an offset on. RabbitMQ's "last" is a whole chunk, all of which it sends before it replies to a cancel.
 func (conn *connection) findEnd(q *queue, from uint64) (end uint64, _ error) {
-	tag, err := conn.subscribe(q.Name, math.MaxUint16, fieldtable.Table{}.With(streamOffset, fieldtable.Text("last")))
+	tag, err := conn.subscribe(q.Name, math.MaxUint16, fieldtable.Table{}.With(definitions.StreamOffset, fieldtable.Text("last")))
 	if err != nil {
 		return 0, err
 	}
