@@ -14,6 +14,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/usagi-mq/usagi/internal/base/notify"
 )
 
 const (
@@ -60,7 +62,7 @@ type share struct {
 	divisor      int64 // of the watermark
 	used         int64
 	reservations map[*Reservation]struct{}
-	freed        chan struct{} // nil unless somebody waits
+	freed        notify.Event
 }
 
 // New allows ordinary reservations an eighth of the memory watermark, and huge ones a quarter.
@@ -122,10 +124,7 @@ func (q *Quota) try(bytes int, h Holder) (_ *Reservation, freed <-chan struct{})
 			r.holder.Evict()
 		}
 	}
-	if s.freed == nil {
-		s.freed = make(chan struct{})
-	}
-	return nil, s.freed
+	return nil, s.freed.Next()
 }
 
 // Progressed says that the client has sent or read some more.
@@ -145,9 +144,8 @@ func (r *Reservation) Resize(bytes int) {
 	r.quota.mu.Lock()
 	defer r.quota.mu.Unlock()
 	s := r.share
-	if bytes < r.bytes && s.freed != nil {
-		close(s.freed)
-		s.freed = nil
+	if bytes < r.bytes {
+		s.freed.Broadcast()
 	}
 	s.used, r.bytes = s.used+int64(bytes-r.bytes), bytes
 	if bytes == 0 {

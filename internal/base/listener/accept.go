@@ -18,7 +18,7 @@ type Connection interface {
 	Shutdown()
 }
 
-// Acceptor has some listeners, and the connections that came by them.
+// An Acceptor accepts connections from some listeners, and serves each until it ends or the Acceptor is closed.
 type Acceptor struct {
 	logger   *slog.Logger
 	quota    *DescriptorQuota
@@ -30,7 +30,7 @@ type Acceptor struct {
 	connections map[Connection]struct{} // nil once closed
 }
 
-// NewAcceptor returns one that has no listener yet.
+// NewAcceptor returns an Acceptor with no listener yet. A clustered node keeps more descriptors from its clients.
 func NewAcceptor(logger *slog.Logger, clustered bool) *Acceptor {
 	return &Acceptor{logger: logger, quota: NewDescriptorQuota(logger, clustered), warnings: rate.Sometimes{Interval: 10 * time.Second}, connections: map[Connection]struct{}{}}
 }

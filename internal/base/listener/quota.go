@@ -34,7 +34,7 @@ type DescriptorQuota struct {
 	warnings rate.Sometimes
 }
 
-// NewDescriptorQuota goes by the limit of this moment.
+// NewDescriptorQuota sizes a quota by the process's present limit on open files.
 func NewDescriptorQuota(logger *slog.Logger, clustered bool) *DescriptorQuota {
 	all, spare := Descriptors(), spareAlone
 	if clustered {
@@ -55,5 +55,5 @@ func (q *DescriptorQuota) Enter(socket net.Conn) bool {
 	return false
 }
 
-// Leave follows every Enter.
+// Leave stops counting a socket. Call it once after every Enter, even one that returned false.
 func (*DescriptorQuota) Leave() { open.Add(-1) }

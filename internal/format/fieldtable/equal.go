@@ -2,6 +2,7 @@ package fieldtable
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"math"
 	"slices"
@@ -92,12 +93,7 @@ func appendCanonicalFields(key []byte, t Table) []byte {
 		at += size
 	}
 	nameAt := func(at int) []byte { return t[at+1:][:t[at]] }
-	slices.SortFunc(starts, func(a, b int) int {
-		if order := bytes.Compare(nameAt(a), nameAt(b)); order != 0 {
-			return order
-		}
-		return a - b
-	})
+	slices.SortFunc(starts, func(a, b int) int { return cmp.Or(bytes.Compare(nameAt(a), nameAt(b)), a-b) })
 	for _, at := range starts {
 		name, value, _ := t[at:].next()
 		key = append(append(appendCanonical(key, value), byte(len(name))), name...)

@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 )
 
-// lastSecond ends the year 9999. A timestamp beyond it is in some other unit, and is left a number.
-const lastSecond = 253402300799
+// LastSecond ends the year 9999. A timestamp beyond it is in some other unit than AMQP's seconds.
+const LastSecond = 253402300799
 
 // Readable returns the value for people: a time in RFC 3339, bytes that are not text in hex, and a
 // table or an array on one line. It escapes nothing in a string.
@@ -23,7 +23,7 @@ func (v Value) Readable() string {
 
 // ReadableTime returns Unix milliseconds as Readable does a timestamp.
 func ReadableTime(millis int64) string {
-	if millis < 0 || millis/1000 > lastSecond {
+	if millis < 0 || millis/1000 > LastSecond {
 		return strconv.FormatInt(millis, 10)
 	}
 	return time.UnixMilli(millis).UTC().Format(time.RFC3339Nano)
@@ -50,7 +50,7 @@ func (v Value) writeReadable(out *strings.Builder) {
 			separator = ", "
 		}
 		out.WriteByte(']')
-	case v.Type == TypeTimestamp && binary.BigEndian.Uint64(v.Data) <= lastSecond:
+	case v.Type == TypeTimestamp && binary.BigEndian.Uint64(v.Data) <= LastSecond:
 		out.WriteString(ReadableTime(1000 * int64(binary.BigEndian.Uint64(v.Data))))
 	case v.Type != TypeText && v.Type != TypeBytes:
 		text, _ := v.MarshalJSON() // every value has a form in JSON

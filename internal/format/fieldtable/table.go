@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
+	"unicode/utf8"
 )
 
 // MaxDepth is how deep tables and arrays may nest. The outermost table is at depth one.
@@ -156,3 +158,21 @@ func appendField[T string | []byte](t Table, name T, value Value) Table {
 
 // Append adds a field at the end, in place, even if another has the same name. The name has at most 255 bytes.
 func (t Table) Append(name []byte, value Value) Table { return appendField(t, name, value) }
+
+// AppendShortstr appends text behind a one-byte length, cut between characters if it does not fit.
+func AppendShortstr(buf []byte, text string) []byte {
+	text = ClipShortstr(text)
+	return append(append(buf, byte(len(text))), text...)
+}
+
+// ClipShortstr cuts text to fit a shortstr. Clients decode those as UTF-8, and some fail on half a character.
+func ClipShortstr(text string) string {
+	if len(text) <= math.MaxUint8 {
+		return text
+	}
+	end := math.MaxUint8
+	for end > math.MaxUint8-(utf8.UTFMax-1) && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end]
+}

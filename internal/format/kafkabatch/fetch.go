@@ -41,7 +41,7 @@ func (w *Writer) Bytes() []byte {
 	return w.buf
 }
 
-// Release returns up the records.
+// Release returns the records' buffer to the pool.
 func (w *Writer) Release() {
 	release(w.buf)
 	w.buf = nil

@@ -3,6 +3,7 @@ package kafkabatch
 import (
 	"bytes"
 	"math"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -126,10 +127,7 @@ func (r *record) takeFields(table fieldtable.Table, buf []byte) {
 
 // unwrap undoes AppendWrapped, and returns any other header unchanged.
 func unwrap(name []byte, value fieldtable.Value) ([]byte, fieldtable.Value) {
-	var items []fieldtable.Value
-	for item := range value.Items() {
-		items = append(items, item)
-	}
+	items := slices.Collect(value.Items())
 	if len(items) != 2 || items[0].IsVoid() {
 		return name, value
 	}

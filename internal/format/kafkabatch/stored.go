@@ -3,6 +3,7 @@ package kafkabatch
 import (
 	"math"
 
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
@@ -40,9 +41,6 @@ func Gap(offsets uint64, time int64) message.Stored {
 // IsGap says whether Gap made a stored message.
 func IsGap(m message.Stored) bool { return len(Of(m)) == headerSize }
 
-// lastSecond ends the year 9999. A timestamp beyond it is in some other unit than AMQP's.
-const lastSecond = 253402300799
-
 // Stamp is the latest of a stored message's timestamps, as a Kafka client would see them. For one
 // that came over AMQP that is its timestamp property, or else the time at which it arrived. A header may
 // give the time in milliseconds, unless the property has since been changed.
@@ -56,7 +54,7 @@ func Stamp(m message.Stored) int64 {
 	if millis, isNumber := exact.Int(); isNumber && (given == nil || int64(be.Uint64(given)) == millis/1000) {
 		return max(millis, -1)
 	}
-	if given != nil && be.Uint64(given) <= lastSecond {
+	if given != nil && be.Uint64(given) <= fieldtable.LastSecond {
 		return 1000 * int64(be.Uint64(given))
 	}
 	return m.Time()

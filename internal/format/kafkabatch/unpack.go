@@ -5,7 +5,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
-// An Unpacker gives a stored batch's records as messages, one at a time.
+// An Unpacker yields a stored batch's records as messages, one at a time.
 type Unpacker struct {
 	records reader
 	left    int

@@ -28,12 +28,12 @@ func (s *Store) setReadToEnd(e *extent, readToEnd bool) {
 // than blocks fit, each of the others keeps an equal share of the remaining space, for the messages that its reader
 // wants next. Evicting whole blocks would cost a disk read for every message.
 func (s *Store) trimCache() {
-	for s.cached > s.cacheSize && s.cache.Front().Value.(*extent).readToEnd {
+	for s.cached > s.options.CacheSize && s.cache.Front().Value.(*extent).readToEnd {
 		s.unload(s.cache.Front().Value.(*extent))
 	}
 	newest := s.cache.Back()
-	share := (s.cacheSize - cachedSize(newest.Value.(*extent).block)) / max(s.cache.Len()-1, 1)
-	for next := newest.Prev(); next != nil && s.cached > s.cacheSize && share >= minShare; {
+	share := (s.options.CacheSize - cachedSize(newest.Value.(*extent).block)) / max(s.cache.Len()-1, 1)
+	for next := newest.Prev(); next != nil && s.cached > s.options.CacheSize && share >= minShare; {
 		e := next.Value.(*extent)
 		next = next.Prev()
 		if cachedSize(e.block) > share {
@@ -45,7 +45,7 @@ func (s *Store) trimCache() {
 			}
 		}
 	}
-	for s.cached > s.cacheSize && s.cache.Len() > 1 {
+	for s.cached > s.options.CacheSize && s.cache.Len() > 1 {
 		s.unload(s.cache.Front().Value.(*extent))
 	}
 }

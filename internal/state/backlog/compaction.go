@@ -26,7 +26,7 @@ func (s *Store) Age() {
 	s.ageCache()
 	for _, file := range s.files {
 		needed := file.live + int64(file.extents)*blockFraming
-		if file.extents > 0 && needed < (file.size-int64(s.blockSize))/2 {
+		if file.extents > 0 && needed < (file.size-int64(s.options.BlockSize))/2 {
 			file.sparseFor++
 		}
 	}
@@ -34,7 +34,7 @@ func (s *Store) Age() {
 
 // PlanCompaction returns the next step of compaction that needs at most room bytes of disk, or an empty job.
 func (s *Store) PlanCompaction(room int64) *PackJob {
-	job, most := &PackJob{store: s}, int64(blocksPerJob*s.blockSize)
+	job, most := &PackJob{store: s}, int64(blocksPerJob*s.options.BlockSize)
 	s.planSurvivors(job, most, room)
 	if job.Empty() && room > most { // a merge frees no disk
 		s.planMerges(job)
@@ -81,7 +81,7 @@ func (s *Store) planSurvivors(job *PackJob, enough, room int64) {
 
 // planMerges plans to merge the small extents of fragmented queues.
 func (s *Store) planMerges(job *PackJob) {
-	room := int64(blocksPerJob * s.blockSize)
+	room := int64(blocksPerJob * s.options.BlockSize)
 	for q := range s.fragmented {
 		if room <= 0 {
 			return
@@ -99,7 +99,7 @@ func (s *Store) planMerges(job *PackJob) {
 // fits says whether a run of extents, with so many live bytes, can become one.
 func (q *Queue) fits(run []*extent, weight int64) bool {
 	first, last := run[0], run[len(run)-1]
-	return weight <= int64(q.store.blockSize) && last.end()-first.first <= maxPositions &&
+	return weight <= int64(q.store.options.BlockSize) && last.end()-first.first <= maxPositions &&
 		(!q.IsStream() || q.withinLimits(weight, first.newest, last.newest))
 }
 

@@ -12,11 +12,11 @@ const maxPositions = 4096
 // An extent is a run of a queue's positions whose messages share a block.
 type extent struct {
 	first     uint64
-	count     int32 // positions
-	live      int32 // positions that were removed, or never used
-	stored    int32 // messages in the block
-	weight    int32 // their bytes
-	dead      bitmap
+	count     int32  // positions
+	live      int32  // positions that are not dead
+	stored    int32  // messages in the block
+	weight    int32  // their bytes
+	dead      bitmap // positions that were removed, or never used
 	transient bitmap // positions that do not survive a restart
 	streamIndex
 

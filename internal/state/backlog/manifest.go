@@ -161,7 +161,7 @@ func (s *Store) restorePack(fields *record.Reader) error {
 	if err := fields.Done(); err != nil {
 		return err
 	}
-	if s.readOnly {
+	if s.options.ReadOnly {
 		s.files[id] = &packFile{id: id, size: size}
 		return nil
 	}

@@ -101,7 +101,7 @@ func (j *PackJob) isCold() bool {
 			}
 		}
 	}
-	return streamed > all/2 && streamed >= coldBlocks*int64(j.store.blockSize)
+	return streamed > all/2 && streamed >= coldBlocks*int64(j.store.options.BlockSize)
 }
 
 const coldBlocks = 8

@@ -14,7 +14,7 @@ func TestOnlyALargeJobThatIsMostlyOfStreamsIsCold(t *testing.T) {
 		{20 * block, 20 * block, false},
 		{0, 20 * block, false},
 	} {
-		job := PackJob{store: &Store{blockSize: block}, parts: []part{
+		job := PackJob{store: &Store{options: Options{BlockSize: block}}, parts: []part{
 			{sources: []extentCopy{{planned: extent{weight: c.ofStreams, streamIndex: streamIndex{newest: 1}}}}},
 			{sources: []extentCopy{{planned: extent{weight: c.ofQueues}}}},
 		}}

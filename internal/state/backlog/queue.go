@@ -90,7 +90,7 @@ func (q *Queue) Append(message []byte, shared *pack.Shared, transient bool) {
 		e.block.Append(message)
 	}
 	q.store.dirty += e.block.Memory() - before
-	if transient && q.store.durable {
+	if transient && q.store.options.Durable {
 		e.transient.add(int(e.count), int(e.count)+1)
 	}
 	e.count++
@@ -106,7 +106,7 @@ func (q *Queue) tail(size int, shared bool) *extent {
 	room := size
 	if n := len(q.extents); n > 0 && !q.extents[n-1].sealed {
 		last := q.extents[n-1]
-		if q.next-last.first < maxPositions && int(last.weight)+size <= q.store.blockSize {
+		if q.next-last.first < maxPositions && int(last.weight)+size <= q.store.options.BlockSize {
 			return last
 		}
 		last.sealed = true
@@ -115,7 +115,7 @@ func (q *Queue) tail(size int, shared bool) *extent {
 	if shared {
 		room = 0
 	}
-	e := &extent{first: q.next, block: pack.NewBlock(min(room, max(size, q.store.blockSize)))}
+	e := &extent{first: q.next, block: pack.NewBlock(min(room, max(size, q.store.options.BlockSize)))}
 	q.extents = append(q.extents, e)
 	q.store.dirty += e.block.Memory()
 	return e
@@ -141,7 +141,7 @@ func (q *Queue) read(e *extent, item *Item) {
 }
 
 func (q *Queue) isTransient(e *extent, position uint64) bool {
-	return !q.store.durable || e.transient.has(int(position-e.first))
+	return !q.store.options.Durable || e.transient.has(int(position-e.first))
 }
 
 // Holds says whether there is a message at a position.

@@ -23,11 +23,8 @@ type Options struct {
 
 // Store is the queues of a shard, with the packs and the memory that they share.
 type Store struct {
-	dir       *pack.Dir
-	durable   bool
-	readOnly  bool
-	blockSize int
-	cacheSize int
+	dir     *pack.Dir
+	options Options
 
 	queues     map[Key]*Queue
 	files      map[uint64]*packFile
@@ -51,12 +48,9 @@ type packFile struct {
 // Open returns an empty store on a directory. Until Restore says otherwise, packs that are
 // already there are garbage.
 func Open(fs vfs.FS, path string, options Options) (_ *Store, err error) {
-	s := &Store{
-		durable: options.Durable, readOnly: options.ReadOnly, blockSize: options.BlockSize, cacheSize: options.CacheSize,
-		queues: map[Key]*Queue{}, files: map[uint64]*packFile{}, fragmented: map[*Queue]struct{}{},
-	}
+	s := &Store{options: options, queues: map[Key]*Queue{}, files: map[uint64]*packFile{}, fragmented: map[*Queue]struct{}{}}
 	var ids []uint64
-	if s.readOnly {
+	if s.options.ReadOnly {
 		s.dir = pack.ReadOnly(fs, path)
 	} else {
 		s.dir, ids, err = pack.OpenDir(fs, path, options.Durable)

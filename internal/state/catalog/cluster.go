@@ -135,12 +135,6 @@ func (c *Catalog) applyWithEffects(changes []change, revision uint64) {
 
 // noteEffects rebuilds from a change what the node that planned it put in its plan. The caller holds the state lock.
 func (c *Catalog) noteEffects(ch change, p *plan) {
-	find := func(name string) *vhost {
-		if v := c.state.vhosts[name]; v != nil {
-			return v
-		}
-		return new(vhost)
-	}
 	switch ch := ch.(type) {
 	case *addQueue:
 		q := ch.queue
@@ -155,15 +149,15 @@ func (c *Catalog) noteEffects(ch change, p *plan) {
 			p.created = append(p.created, ch.delayed)
 		}
 	case *deleteQueue:
-		if q := find(ch.vhost).queues[ch.name]; q != nil {
+		if q := c.state.vhostOrEmpty(ch.vhost).queues[ch.name]; q != nil {
 			p.dropped = append(p.dropped, q)
 		}
 	case *deleteExchange:
-		if x := find(ch.vhost).exchanges[ch.name]; x != nil && x.delayed != nil {
+		if x := c.state.vhostOrEmpty(ch.vhost).exchanges[ch.name]; x != nil && x.delayed != nil {
 			p.dropped = append(p.dropped, x.delayed)
 		}
 	case *deleteVhost:
-		p.dropped, p.accessChanged = find(ch.name).appendQueues(p.dropped), true
+		p.dropped, p.accessChanged = c.state.vhostOrEmpty(ch.name).appendQueues(p.dropped), true
 	case *putPolicy:
 		p.notePolicy(ch.policy.Vhost, ch.policy.Name)
 	case *deletePolicy:

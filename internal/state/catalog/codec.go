@@ -15,7 +15,7 @@ func encode(changes []change) []byte {
 	var c codec
 	for _, ch := range changes {
 		var start int
-		c.out, start = record.Begin(c.out, ch.kind())
+		c.out, start = record.Begin(c.out, kindOf(ch))
 		ch.fields(&c)
 		c.out = record.End(c.out, start)
 	}
@@ -78,12 +78,17 @@ func (c *codec) flags(fields ...*bool) {
 	}
 }
 
-func (c *codec) list(field *[]string) {
+// count writes the length of a list, or reads it and makes the list that long. The caller goes on with its items.
+func count[S ~[]E, E any](c *codec, list *S) {
 	if c.in != nil {
-		*field = append([]string(nil), make([]string, c.in.Count())...) // nil if it is empty
+		*list = append(S(nil), make(S, c.in.Count())...) // nil if it is empty
 	} else {
-		c.out = record.AppendUint(c.out, uint64(len(*field)))
+		c.out = record.AppendUint(c.out, uint64(len(*list)))
 	}
+}
+
+func (c *codec) list(field *[]string) {
+	count(c, field)
 	for i := range *field {
 		c.texts(&(*field)[i])
 	}
@@ -111,10 +116,9 @@ func (c *codec) signed(field *int64) {
 
 func (c *codec) limits(field *Limits) {
 	names := slices.Sorted(maps.Keys(*field))
+	count(c, &names)
 	if c.in != nil {
-		names, *field = make([]string, c.in.Count()), Limits{}
-	} else {
-		c.out = record.AppendUint(c.out, uint64(len(names)))
+		*field = Limits{}
 	}
 	for _, name := range names {
 		value := (*field)[name]

@@ -83,7 +83,7 @@ func attributesOf[T any](thing *T, list func(*T) attributes) attributes {
 	return list(thing)
 }
 
-// vhostOrEmpty returns an empty vhost in place of one that the plan has yet to add.
+// vhostOrEmpty returns an empty vhost in place of one that does not exist, as when a plan has yet to add it.
 func (s *state) vhostOrEmpty(name string) *vhost { return cmp.Or(s.vhosts[name], &vhost{name: name}) }
 
 func (s *state) effectsOfPut(ch change) []Effect {
@@ -244,17 +244,8 @@ func (p *plan) emptied() (emptied []*exchange) {
 // effectsOnDelayed describes the delaying exchanges that stay, but whose messages might have needed a binding that is deleted.
 func (p *plan) effectsOnDelayed(emptied []*exchange) (effects []Effect) {
 	upstream := map[*exchange]bool{}
-	var climb func(*exchange)
-	climb = func(x *exchange) {
-		if !upstream[x] {
-			upstream[x] = true
-			for _, b := range x.incoming {
-				climb(b.source)
-			}
-		}
-	}
 	for x := range p.unbound {
-		climb(x)
+		x.addUpstream(upstream)
 	}
 	for _, x := range slices.SortedFunc(maps.Keys(upstream), byExchangeName) {
 		if x.delayed == nil || p.deleted[x] {
@@ -268,6 +259,16 @@ func (p *plan) effectsOnDelayed(emptied []*exchange) (effects []Effect) {
 		effects = append(effects, Effect{Change: change, Queue: x.delayed, Loss: loss})
 	}
 	return effects
+}
+
+// addUpstream adds the exchange to a set, with all from which bindings lead to it. The caller holds the state lock.
+func (x *exchange) addUpstream(found map[*exchange]bool) {
+	if !found[x] {
+		found[x] = true
+		for _, b := range x.incoming {
+			b.source.addUpstream(found)
+		}
+	}
 }
 
 func byExchangeName(a, b *exchange) int { return strings.Compare(a.Name, b.Name) }

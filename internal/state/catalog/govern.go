@@ -143,21 +143,17 @@ func findHidden(matching []*policy, kind string, g EffectivePolicy) *HiddenPolic
 }
 
 // keysBeyond lists the keys that the policy would set on a kind of object, and that a definition lacks.
-func (p *policy) keysBeyond(definition fieldtable.Table, kind string) (keys []string) {
-	for key := range p.definitionFor(kind).All() {
-		if _, set := definition.Get(string(key)); set {
-			continue
+func (p *policy) keysBeyond(definition fieldtable.Table, kind string) []string {
+	return namesWhere(p.definitionFor(kind), func(key string) bool {
+		if _, set := definition.Get(key); set {
+			return false
 		}
-		acts := string(key) == alternateExchange
-		if kind != toExchanges {
-			a := argumentFor(string(key))
-			acts = a != nil && a.set != nil && a.suits.fits(kind == Stream)
+		if kind == toExchanges {
+			return key == alternateExchange
 		}
-		if acts {
-			keys = append(keys, string(key))
-		}
-	}
-	return keys
+		a := argumentFor(key)
+		return a != nil && a.set != nil && a.suits.fits(kind == Stream)
+	})
 }
 
 // takesPolicies is false for the queues that the broker keeps for itself.

@@ -28,7 +28,7 @@ var (
 type hashQueue struct {
 	mu      sync.Mutex
 	waiting []*attempt
-	working bool   // a goroutine is running work
+	working bool   // a goroutine is calling hashNext
 	turns   uint64 // counts the hashes
 }
 
@@ -49,7 +49,10 @@ type attempt struct {
 func (q *hashQueue) check(s secret, password, host string) error {
 	a := q.add(s, password, host)
 	if q.startWorking() {
-		go q.work()
+		go func() {
+			for q.hashNext() {
+			}
+		}()
 	}
 	return <-a.result
 }
@@ -71,11 +74,6 @@ func (q *hashQueue) startWorking() bool {
 	wasIdle := !q.working
 	q.working = true
 	return wasIdle
-}
-
-func (q *hashQueue) work() {
-	for q.hashNext() {
-	}
 }
 
 // hashNext hashes the attempt whose turn it is, and resolves every attempt that the result decides. It returns false if none

@@ -54,13 +54,11 @@ func argumentFor(policyKey string) *queueArgument {
 }
 
 // InertKeys lists the keys of the definition that are accepted, but have no effect.
-func (p Policy) InertKeys() (keys []string) {
-	for key := range p.Definition.All() {
-		if a := argumentFor(string(key)); a != nil && a.set == nil || slices.Contains(retiredKeys, string(key)) {
-			keys = append(keys, string(key))
-		}
-	}
-	return keys
+func (p Policy) InertKeys() []string {
+	return namesWhere(p.Definition, func(key string) bool {
+		a := argumentFor(key)
+		return a != nil && a.set == nil || slices.Contains(retiredKeys, key)
+	})
 }
 
 func (p Policy) kind() string {

@@ -60,8 +60,8 @@ func (c *Catalog) follow(p Probe, onMatch func(x *exchange, keys [][]byte, heade
 
 // A Trace is a summary of an explanation, and costs no more than routing does.
 type Trace struct {
-	// Reaches says that the probe reaches some queue, and Cycles that it is kept from one to cut a cycle.
-	Reaches, Cycles bool
+	// Reaches says that the probe reaches some queue.
+	Reaches bool
 	// ReadsProperties says that it passes an exchange that matches by headers or other properties, and
 	// DependsOnProperties that such a one has bindings.
 	ReadsProperties, DependsOnProperties bool
@@ -91,11 +91,11 @@ func (c *Catalog) trace(p Probe, to *backlog.DeadLetter) (_ []*Queue, t Trace) {
 		}
 		p = p.deadLetter(to)
 	}
-	queues, cycles, _ := c.follow(p, func(x *exchange, _ [][]byte, _ fieldtable.Table, _ int64) {
+	queues, _, _ := c.follow(p, func(x *exchange, _ [][]byte, _ fieldtable.Table, _ int64) {
 		if x != nil && x.kind.ReadsProperties {
 			t.ReadsProperties, t.DependsOnProperties = true, t.DependsOnProperties || len(x.outgoing) > 0
 		}
 	})
-	t.Reaches, t.Cycles = len(queues) > 0, len(cycles) > 0
+	t.Reaches = len(queues) > 0
 	return queues, t
 }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"math"
+	"reflect"
 
 	"github.com/usagi-mq/usagi/internal/format/record"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
@@ -60,11 +61,11 @@ import (
 //
 // This format is on disk. A kind never changes its number or its fields; add a new kind instead.
 type change interface {
-	kind() record.Kind
 	fields(*codec)
 	apply(*state)
 }
 
+// kinds makes an empty change for each number, to be read into.
 var kinds = [...]func() change{
 	1:  func() change { return new(markSeeded) },
 	2:  func() change { return new(reserveQueueIDs) },
@@ -171,61 +172,37 @@ type (
 	}
 )
 
-func (*markSeeded) kind() record.Kind            { return 1 }
-func (*reserveQueueIDs) kind() record.Kind       { return 2 }
-func (*addVhost) kind() record.Kind              { return 3 }
-func (*deleteVhost) kind() record.Kind           { return 4 }
-func (*putUser) kind() record.Kind               { return 5 }
-func (*deleteUser) kind() record.Kind            { return 6 }
-func (*setPermissions) kind() record.Kind        { return 7 }
-func (*clearPermissions) kind() record.Kind      { return 8 }
-func (*deleteExchange) kind() record.Kind        { return 10 }
-func (*deleteQueue) kind() record.Kind           { return 12 }
-func (*addBinding) kind() record.Kind            { return 13 }
-func (*deleteBinding) kind() record.Kind         { return 14 }
-func (*describeVhost) kind() record.Kind         { return 15 }
-func (*limitVhost) kind() record.Kind            { return 16 }
-func (*limitUser) kind() record.Kind             { return 17 }
-func (*setTopicPermissions) kind() record.Kind   { return 18 }
-func (*clearTopicPermissions) kind() record.Kind { return 19 }
-func (*deletePolicy) kind() record.Kind          { return 21 }
-func (*putParameter) kind() record.Kind          { return 22 }
-func (*deleteParameter) kind() record.Kind       { return 23 }
-func (*putLayout) kind() record.Kind             { return 24 }
-func (*placeQueue) kind() record.Kind            { return 25 }
-func (*stamp) kind() record.Kind                 { return 28 }
-func (*putShovel) kind() record.Kind             { return 29 }
-func (*deleteShovel) kind() record.Kind          { return 30 }
-func (*advanceShovel) kind() record.Kind         { return 31 }
-func (*setPastTTLs) kind() record.Kind           { return 32 }
-
-func (ch *putPolicy) kind() record.Kind {
-	if ch.policy.Reach.isZero() {
-		return 20
+// firstKinds has the lowest number in kinds for each type of change.
+var firstKinds = func() map[reflect.Type]record.Kind {
+	first := map[reflect.Type]record.Kind{}
+	for kind := len(kinds) - 1; kind > 0; kind-- {
+		first[reflect.TypeOf(kinds[kind]())] = record.Kind(kind)
 	}
-	return 33
-}
+	return first
+}()
 
-func (ch *addExchange) kind() record.Kind {
-	if ch.Durable {
-		return 9
+// kindOf returns the number under which a change is stored. Three types have a second one.
+func kindOf(ch change) record.Kind {
+	switch ch := ch.(type) {
+	case *addQueue:
+		if !ch.queue.Durable {
+			return 26
+		}
+	case *addExchange:
+		if !ch.Durable {
+			return 27
+		}
+	case *putPolicy:
+		if !ch.policy.Reach.isZero() {
+			return 33
+		}
 	}
-	return 27
-}
-
-func (ch *addQueue) kind() record.Kind {
-	if ch.queue.Durable {
-		return 11
-	}
-	return 26
+	return firstKinds[reflect.TypeOf(ch)]
 }
 
 func (ch *putLayout) fields(c *codec) { c.texts(&ch.layout) }
 
-func (ch *stamp) fields(c *codec) {
-	number(c, &ch.revision, math.MaxUint64)
-	number(c, &ch.nonce, math.MaxUint64)
-}
+func (ch *stamp) fields(c *codec) { c.numbers(&ch.revision, &ch.nonce) }
 
 func (ch *placeQueue) fields(c *codec) {
 	c.texts(&ch.vhost, &ch.name)
@@ -287,11 +264,7 @@ func (ch *putPolicy) fields(c *codec) {
 func (ch *setPastTTLs) fields(c *codec) {
 	c.texts(&ch.vhost, &ch.name)
 	number(c, &ch.id, math.MaxInt64)
-	if c.in != nil {
-		ch.past = make(backlog.PastTTLs, c.in.Count())
-	} else {
-		c.out = record.AppendUint(c.out, uint64(len(ch.past)))
-	}
+	count(c, &ch.past)
 	for i := range ch.past {
 		c.signed(&ch.past[i].Until)
 		c.signed(&ch.past[i].TTL)
@@ -352,8 +325,7 @@ func (ch *addQueue) fields(c *codec) {
 	c.flags(&q.AutoDelete)
 	c.table(&q.Arguments)
 	if !q.Durable {
-		number(c, &q.boot, math.MaxUint64)
-		number(c, &q.ownerToken, math.MaxUint64)
+		c.numbers(&q.boot, &q.ownerToken)
 	}
 }
 

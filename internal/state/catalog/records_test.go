@@ -67,7 +67,7 @@ var golden = []struct {
 func TestRecordFormat(t *testing.T) {
 	pinned := map[record.Kind]bool{}
 	for _, g := range golden {
-		pinned[g.change.kind()] = true
+		pinned[kindOf(g.change)] = true
 		if got := encode([]change{g.change}); string(got) != g.bytes {
 			t.Errorf("%T is written as %q, want %q", g.change, got, g.bytes)
 		}
@@ -101,7 +101,7 @@ func TestUnreadableBatchChangesNothing(t *testing.T) {
 	}
 }
 
-func clusterOnly(ch change) bool { return ch.kind() >= 24 && ch.kind() <= 28 }
+func clusterOnly(ch change) bool { return kindOf(ch) >= 24 && kindOf(ch) <= 28 }
 
 func FuzzApply(f *testing.F) {
 	var batch []byte

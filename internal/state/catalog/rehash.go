@@ -13,8 +13,12 @@ import (
 // consistent-hash exchange that chooses otherwise here. There are several if that choice is an exchange that leads to several.
 // It reads no bodies.
 func (c *Catalog) Rehash(q *Queue, messages []message.Portable) [][]*Queue {
-	var upstream map[*exchange]bool
-	c.read(func() { upstream = q.upstream() })
+	upstream := map[*exchange]bool{}
+	c.read(func() {
+		for _, b := range q.incoming {
+			b.source.addUpstream(upstream)
+		}
+	})
 	targets := make([][]*Queue, len(messages))
 	for i, m := range messages {
 		probe := Probe{Vhost: q.Vhost, Exchange: string(m.Exchange), Key: string(m.Key), Headers: message.Headers(m.Properties), Properties: m.Properties}
@@ -42,15 +46,4 @@ func (c *Catalog) divert(p Probe, q *Queue, upstream map[*exchange]bool) []*Queu
 	reached, _, _ = c.follow(p, func(*exchange, [][]byte, fieldtable.Table, int64) {})
 	slices.SortFunc(reached, byID)
 	return slices.Compact(reached)
-}
-
-// upstream returns the exchanges from which bindings lead to the queue. The caller holds the state lock.
-func (q *Queue) upstream() map[*exchange]bool {
-	found := map[*exchange]bool{}
-	for next := slices.Clone(q.incoming); len(next) > 0; next = next[1:] {
-		if x := next[0].source; !found[x] {
-			found[x], next = true, append(next, x.incoming...)
-		}
-	}
-	return found
 }

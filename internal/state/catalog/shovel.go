@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -119,9 +120,7 @@ func (c *Catalog) Shovel(vhostName, name string) (s Shovel, found bool) {
 func (c *Catalog) Shovels() (all []Shovel) {
 	c.read(func() {
 		for _, v := range c.state.vhosts {
-			for _, s := range v.shovels {
-				all = append(all, s)
-			}
+			all = slices.AppendSeq(all, maps.Values(v.shovels))
 		}
 	})
 	return all

@@ -2,7 +2,7 @@ package catalog
 
 import "github.com/usagi-mq/usagi/internal/state/routing"
 
-// state is all the definitions, durable or not. Only the apply methods in this file change it.
+// state is all the definitions, durable or not. Only the changes' apply methods, all in this file, change it.
 //
 // They cannot fail, so that a batch is never half applied: a change whose subject is missing, or that adds what is already
 // there, does nothing. A durable object replaces a non-durable one of the same name, so that the outcome is the same as in a
@@ -137,6 +137,17 @@ func (ch *putPolicy) apply(s *state) {
 func (ch *setPastTTLs) apply(s *state) {
 	if v := s.vhosts[ch.vhost]; v != nil && v.queues[ch.name] != nil && v.queues[ch.name].ID == ch.id {
 		v.queues[ch.name].pastTTLs.Store(&ch.past)
+	}
+}
+
+func (ch *placeQueue) apply(s *state) {
+	q := s.queue(ch.vhost, ch.name, ch.id)
+	if q == nil {
+		return
+	}
+	if next, old := ch.Placement, q.Placement(); next.Shard != old.Shard || next.To != old.To || next.Relocation != old.Relocation {
+		next.since, next.before, ch.relocated, ch.from = s.revision, q.placement.Load(), q, old.Shard
+		q.placement.Store(&next)
 	}
 }
 

@@ -1,6 +1,7 @@
 package drops
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -46,7 +47,7 @@ type Tally struct {
 
 // Ledger has the tallies of a node. The zero Ledger is empty.
 type Ledger struct {
-	vhosts sync.Map // of *book, by name
+	vhosts sync.Map // of *vhostLedger, by name
 	totals [Causes]atomic.Int64
 }
 
@@ -199,3 +200,30 @@ func (l *Ledger) Keep(exists func(vhost string) bool) {
 		}
 	}
 }
+
+// Merge adds up what [Ledger.Tallies] returned on several nodes, and keeps its order.
+func Merge(ofNodes [][]Tally) (merged []Tally) {
+	if len(ofNodes) == 1 {
+		return ofNodes[0]
+	}
+	type identity struct {
+		vhost string
+		key
+		forgotten bool
+	}
+	indexes := map[identity]int{}
+	for _, t := range slices.Concat(ofNodes...) {
+		id := identity{t.Vhost, key{t.Place, t.Cause}, t.Forgotten}
+		i, known := indexes[id]
+		if !known {
+			indexes[id], merged = len(merged), append(merged, t)
+			continue
+		}
+		merged[i].add(&t)
+		merged[i].Recent = mergeSamples(slices.Concat(merged[i].Recent, t.Recent))
+	}
+	slices.SortStableFunc(merged, latestFirst)
+	return merged
+}
+
+func latestFirst(a, b Tally) int { return cmp.Compare(b.Last, a.Last) }

@@ -56,3 +56,45 @@ func (l *list[D, V]) remove(b *Binding[D]) {
 }
 
 func (l *list[D, V]) empty() bool { return len(l.values) == 0 }
+
+// fanout matches every binding.
+type fanout[D any] struct{ bound list[D, D] }
+
+func newFanout[D any]() Matcher[D] { return new(fanout[D]) }
+
+func (f *fanout[D]) Bind(b *Binding[D]) { f.bound.add(b, b.Destination) }
+
+func (f *fanout[D]) Unbind(b *Binding[D]) { f.bound.remove(b) }
+
+func (f *fanout[D]) Match(found []D, _ []byte, _ fieldtable.Table, _ *Scratch[D]) []D {
+	return append(found, f.bound.values...)
+}
+
+// direct matches the bindings whose key is the message's.
+type direct[D any] map[string]*list[D, D]
+
+func newDirect[D any]() Matcher[D] { return direct[D]{} }
+
+func (d direct[D]) Bind(b *Binding[D]) {
+	bound := d[b.Key]
+	if bound == nil {
+		bound = new(list[D, D])
+		d[b.Key] = bound
+	}
+	bound.add(b, b.Destination)
+}
+
+func (d direct[D]) Unbind(b *Binding[D]) {
+	bound := d[b.Key]
+	bound.remove(b)
+	if bound.empty() {
+		delete(d, b.Key)
+	}
+}
+
+func (d direct[D]) Match(found []D, key []byte, _ fieldtable.Table, _ *Scratch[D]) []D {
+	if bound := d[string(key)]; bound != nil {
+		return append(found, bound.values...)
+	}
+	return found
+}

@@ -165,6 +165,7 @@ func (q *liveQueue) exceeds(t tally) bool {
 	return t.count > int(limit(q.MaxLength)) || t.bytes > limit(q.MaxBytes)
 }
 
+// limit turns a setting into a bound to compare with: Unlimited becomes the largest number.
 func limit(setting int64) int64 {
 	if setting == backlog.Unlimited {
 		return math.MaxInt64

@@ -223,7 +223,7 @@ func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {
 		}
 		s.retire(l)
 		if l.Key.Queue >= firstOutbox {
-			s.outboxProgress.broadcast()
+			s.outboxProgress.Broadcast()
 		}
 	case kindRetire:
 		l.retiring = false

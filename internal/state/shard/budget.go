@@ -11,9 +11,9 @@ import (
 // publishers wait for the disk.
 type Budget struct {
 	flushAt     int64
-	dirty       gauge // in queues, and in no pack
-	uncommitted gauge // on their way to the log
-	packed      atomic.Int64
+	dirty       gauge         // in queues, and in no pack
+	uncommitted gauge         // on their way to the log
+	packed      atomic.Int64  // the bytes of the packs written since the start, less those removed
 	crowded     chan struct{} // see unsorted.go
 	crowding    sync.Once
 	pressure    chan struct{}
@@ -64,7 +64,7 @@ type gauge struct {
 	used  atomic.Int64
 
 	mu   sync.Mutex
-	room event // used falls within limit
+	room notify.Event // used falls within limit
 }
 
 func (g *gauge) full() bool { return g.used.Load() > g.limit }
@@ -73,7 +73,7 @@ func (g *gauge) add(n int) {
 	if now := g.used.Add(int64(n)); now <= g.limit && now-int64(n) > g.limit {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		g.room.broadcast()
+		g.room.Broadcast()
 	}
 }
 
@@ -86,7 +86,7 @@ func (g *gauge) wait(cancel <-chan struct{}) bool {
 		g.mu.Unlock()
 		return true
 	}
-	room := g.room.next()
+	room := g.room.Next()
 	g.mu.Unlock()
 	select {
 	case <-room:

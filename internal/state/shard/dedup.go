@@ -87,14 +87,6 @@ func (s *Shard) applyDedup(q *liveQueue, fields *record.Reader) error {
 	return fields.Done()
 }
 
-// appendDedupWindow encodes the window for a manifest.
-func (q *liveQueue) appendDedupWindow(image []byte) []byte {
-	for entry := range q.dedup.logged {
-		image = appendDedup(image, q.id, entry)
-	}
-	return image
-}
-
 // logged iterates over the entries that are in the log, oldest first. The window may be nil.
 func (w *dedupWindow) logged(yield func(dedupEntry) bool) {
 	for i := 0; w != nil && i < len(w.entries); i++ {

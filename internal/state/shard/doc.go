@@ -36,7 +36,8 @@
 //  3. The lock under which the catalog's log entries are applied, or else Shard.diskMu, which Apply takes to flush.
 //  4. Shard.mu. A running node never holds those of two shards.
 //  5. Whatever a callback takes: a connection's output lock and then the buffer quota's, a link's, the drop ledger's.
-//     Also the [Directory]'s and the [Budget]'s, under which nothing else is taken.
+//     Also the [Directory]'s, the [Budget]'s and that of the packs' descriptors, and the lock of the shard's own group
+//     in raftgroup, which saving a checkpoint takes under Shard.diskMu.
 //
 // The callbacks that run under Shard.mu are a [Sink]'s methods, Options.Dropped and Fail, and the functions passed to
 // Submit, Accept, Get and DryRun.Count. They must not block, though a sink may try a non-blocking write to its socket, and

@@ -100,14 +100,6 @@ func appendGroupMembers(batch []byte, name GroupName, state []byte) []byte {
 	return record.End(record.AppendBytes(record.AppendBytes(record.AppendBytes(batch, name.Vhost), name.Group), state), start)
 }
 
-// appendAllGroupMembers encodes every group for a manifest.
-func (s *Shard) appendAllGroupMembers(image []byte) []byte {
-	for name, state := range s.groupMembers.applied {
-		image = appendGroupMembers(image, name, state)
-	}
-	return image
-}
-
 func (s *Shard) applyGroupMembers(fields *record.Reader) error {
 	if s.groupMembers.applied == nil {
 		s.groupMembers.applied = map[GroupName][]byte{}

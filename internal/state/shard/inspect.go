@@ -21,8 +21,6 @@ type QueueState struct {
 	StreamUnacked      int
 	StreamUnackedBytes int64
 	Traffic            counters.Counts
-	// Starved says that messages are ready, and no consumer has credit for one.
-	Starved bool
 	// Expiring says that some ready message may have a time to live of its own.
 	Expiring bool
 	// Away says that the other fields are unknown, since the queue's shard has no leader or the queue is relocating.
@@ -111,8 +109,7 @@ func (s *Shard) IsUnchanged(states map[uint64]QueueState) bool {
 
 func (q *liveQueue) state() QueueState {
 	state := QueueState{
-		Counts: q.counts(), Unacked: q.unacked.count, UnackedBytes: q.unacked.bytes, Traffic: q.traffic,
-		Starved: q.ready.count > 0 && len(q.rotation) == 0, Symptoms: q.symptoms,
+		Counts: q.counts(), Unacked: q.unacked.count, UnackedBytes: q.unacked.bytes, Traffic: q.traffic, Symptoms: q.symptoms,
 		Expiring: slices.ContainsFunc(q.lanes, func(l *lane) bool { return l.Expiring }),
 	}
 	if q.moves.stalled { // dead letters that wait for disk space

@@ -61,7 +61,7 @@ func (s *Shard) Follow() {
 	s.groupMembers.proposed = nil
 	s.records, s.removals = nil, removals{}
 	s.abandonProposals()
-	s.outboxProgress.broadcast()
+	s.outboxProgress.Broadcast()
 }
 
 // Reconcile creates, redefines or drops a queue so that it agrees with the directory.

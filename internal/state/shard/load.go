@@ -9,7 +9,7 @@ import (
 type loads struct {
 	wanted   []blockWaiter
 	deferred []blockWaiter // could not be read for lack of descriptors; Tick tries again
-	loader   bool
+	loader   bool          // the loader is running
 }
 
 // A blockWaiter is a queue, or a consumer of a stream.

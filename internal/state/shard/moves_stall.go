@@ -49,11 +49,8 @@ type stalls struct {
 }
 
 func (s *Shard) stallMoves(q *liveQueue) {
-	if s.stalls.queues == nil {
-		s.stalls.queues = map[*liveQueue]struct{}{}
-	}
 	s.stalls.queues[q] = struct{}{}
-	q.moves.progress.broadcast()
+	q.moves.progress.Broadcast()
 }
 
 // retryStalls has the mover look at each stalled queue again.
@@ -73,7 +70,7 @@ func (s *Shard) ReturnMoves(moves []PendingMove) {
 		q := r.lane.owner
 		q.mover.unsettled--
 		q.takenByBroker--
-		q.moves.progress.broadcast()
+		q.moves.progress.Broadcast()
 		switch {
 		case q.closed:
 			continue

@@ -1,6 +1,10 @@
 package shard
 
-import "time"
+import (
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/base/notify"
+)
 
 // moveProgress lets a purge or a deletion wait for the moves that have begun. A message that is being moved is in no
 // lane, so a purge would miss it and a deletion would lose it. Counting is enough, because the mover ends a queue's
@@ -16,8 +20,8 @@ type moveProgress struct {
 	stalled       bool // the first of queuedMoves
 	stalledLevels [levels]bool
 
-	waiters  int   // callers of awaitMoves; held messages are not taken while there are any
-	progress event // a move has ended or stalled
+	waiters  int          // callers of awaitMoves; held messages are not taken while there are any
+	progress notify.Event // a move has ended or stalled
 }
 
 // moveTimeout is how long a purge or a deletion waits for a mover that is itself waiting for a flush.
@@ -26,7 +30,7 @@ const moveTimeout = 5 * time.Second
 // end notes that the mover has settled a receipt, and adds to pending what must be counted until its batch is applied.
 func (m *moveProgress) end(r *Receipt, pending []pendingCount) []pendingCount {
 	m.ended++
-	m.progress.broadcast()
+	m.progress.Broadcast()
 	if r.countsAsHeld {
 		return addPending(pending, &m.countedAsHeld, tally{1, int64(r.size)})
 	}
@@ -77,7 +81,7 @@ func (s *Shard) awaitMoves(q *liveQueue) error {
 }
 
 func (s *Shard) awaitProgress(m *moveProgress) (stuck bool, err error) {
-	progress := m.progress.next()
+	progress := m.progress.Next()
 	s.unlock()
 	defer s.lock()
 	select {

@@ -193,7 +193,7 @@ func (s *Shard) AwaitOutboxes(ctx context.Context, shards ...uint32) error {
 	defer s.unlock()
 	for _, to := range shards {
 		for end := s.lane(outboxFor(to)).Next(); s.started && s.lane(outboxFor(to)).Front().Position < end; {
-			progress := s.outboxProgress.next()
+			progress := s.outboxProgress.Next()
 			s.unlock()
 			select {
 			case <-progress:

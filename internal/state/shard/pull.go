@@ -31,9 +31,6 @@ func (s *Shard) stream(id uint64) (*lane, error) {
 	return q.streamLane(), nil
 }
 
-// Number returns the shard's number in the catalog.
-func (s *Shard) Number() uint32 { return s.options.Number }
-
 // Bounds returns a stream's range of offsets.
 func (s *Shard) Bounds(id uint64) (Bounds, error) {
 	s.lock()

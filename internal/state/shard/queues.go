@@ -158,7 +158,7 @@ func (q *leaderState) queuedDeadLetters() (n int) {
 func (s *Shard) closeQueue(q *liveQueue) {
 	q.abandoned += q.queuedDeadLetters()
 	q.closed, q.maintained, q.queuedMoves = true, false, nil
-	q.moves.progress.broadcast()
+	q.moves.progress.Broadcast()
 	q.wakePullers()
 	s.setTimer(q, 0)
 	for q.consumers != nil {

@@ -15,13 +15,19 @@ func (s *Shard) capture() *backlog.Image {
 	var own []byte
 	for _, q := range s.queues {
 		q.expireDedup(s.now())
-		own = q.appendStreamState(q.appendDedupWindow(own))
+		own = q.appendOwnState(own)
 	}
-	return s.store.Capture(s.appendSources(s.appendRelocations(s.appendAllGroupMembers(own))))
+	for name, state := range s.groupMembers.applied {
+		own = appendGroupMembers(own, name, state)
+	}
+	return s.store.Capture(s.appendSources(s.appendRelocations(own)))
 }
 
-// appendStreamState encodes a stream's producers and committed offsets.
-func (q *liveQueue) appendStreamState(image []byte) []byte {
+// appendOwnState encodes what a queue has besides its backlogs: de-duplication ids, producers and committed offsets.
+func (q *liveQueue) appendOwnState(image []byte) []byte {
+	for entry := range q.dedup.logged {
+		image = appendDedup(image, q.id, entry)
+	}
 	image = q.appendProducers(image)
 	for _, b := range q.offsets {
 		image = appendOffset(image, b)

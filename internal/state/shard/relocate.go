@@ -80,9 +80,9 @@ type relocator struct {
 	*Shard
 	id      uint64
 	state   relocationState
-	sealed  *liveQueue
-	waiting bool
-	refusal error // from mayCopy
+	sealed  *liveQueue // the queue that it has sealed, if any
+	waiting bool       // the last step waited for messages that the broker has taken
+	refusal error      // from mayCopy
 
 	leastLeft       uint64 // the fewest positions that have been left in this stage
 	roundsSinceGain int    // since leastLeft last fell
@@ -152,7 +152,7 @@ func (r *relocator) copyRest(q *liveQueue) error {
 		r.sealed, q.sealed = q, true
 		r.sealedQueues++
 	} else if r.sealed == q && left == 0 {
-		r.proposeForward(r.state.to, q.appendStreamState(q.appendDedupWindow(nil)))
+		r.proposeForward(r.state.to, q.appendOwnState(nil))
 		r.enter(relocated)
 		q.pausing = false
 		return nil

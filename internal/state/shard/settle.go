@@ -66,7 +66,8 @@ func (s *Shard) applyOutcome(r *Receipt, outcome Outcome) {
 		r.redelivered = true
 		putBack(r)
 	case prepared:
-		s.prepare(r)
+		s.annotate(r, message.Prepared) // so that it stays prepared through a change of leader
+		s.keepPrepared(*r)
 	default:
 		s.requeueOrMove(*r, outcome)
 	}
@@ -133,6 +134,7 @@ func (s *Shard) removeMessage(r *Receipt) {
 	}
 }
 
+// finishRemovals carries out, or proposes, the removals that removeMessage has gathered.
 func (s *Shard) finishRemovals() {
 	run := &s.removals
 	if run.lane == nil {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
@@ -87,7 +88,7 @@ type Shard struct {
 	sources         map[uint64]*source   // the senders of forwarded batches
 	remoteConsumers map[uint64]*Consumer // by token
 	outboxes        map[uint32]struct{}  // by the shard that they are for
-	outboxProgress  event                // batches have left an outbox
+	outboxProgress  notify.Event         // batches have left an outbox
 	outboxHolds     int                  // callers of HoldOutboxes
 	sealedQueues    int                  // how many have sealed set
 	lastRepair      int64                // when repairQueues last ran
@@ -122,7 +123,7 @@ func New(options Options) (*Shard, error) {
 		return nil, err
 	}
 	return &Shard{
-		options: options, store: store, timers: newTimers(),
+		options: options, store: store, timers: newTimers(), stalls: stalls{queues: map[*liveQueue]struct{}{}},
 		queues: map[uint64]*liveQueue{}, streamsByGroup: map[string]map[uint64]struct{}{},
 		sources: map[uint64]*source{}, remoteConsumers: map[uint64]*Consumer{}, outboxes: map[uint32]struct{}{},
 	}, nil
@@ -152,6 +153,9 @@ func (s *Shard) Close() {
 	}
 	s.store.Close()
 }
+
+// Number returns the shard's number in the catalog.
+func (s *Shard) Number() uint32 { return s.options.Number }
 
 func (s *Shard) durable() bool { return s.options.Log != nil }
 

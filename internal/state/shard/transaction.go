@@ -101,12 +101,7 @@ func (s *Shard) isStream(id uint64) bool {
 	return q != nil && q.Stream != nil
 }
 
-// prepare sets a taken message aside, in a way that survives a change of leader.
-func (s *Shard) prepare(r *Receipt) {
-	s.annotate(r, message.Prepared)
-	s.keepPrepared(*r)
-}
-
+// keepPrepared sets a taken message aside until its outcome comes, or preparedTimeout passes.
 func (s *Shard) keepPrepared(r Receipt) {
 	q := r.lane.owner
 	q.takenByBroker++ // keeps the queue from relocating, which would change the message's position

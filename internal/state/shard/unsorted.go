@@ -219,7 +219,10 @@ func (s *Shard) choose(u *unsorted) (read int, err error) {
 		})
 		if err != nil {
 			u.earliest = 0
-			return read, ignoreIfClosed(l.owner, err)
+			if l.owner.closed {
+				return read, nil
+			}
+			return read, err
 		}
 	}
 	if overfull {
@@ -234,13 +237,6 @@ func (s *Shard) choose(u *unsorted) (read int, err error) {
 		u.earliest = min(u.earliest, rest[0].due>>finest<<finest)
 	}
 	return read, nil
-}
-
-func ignoreIfClosed(q *liveQueue, err error) error {
-	if q.closed {
-		return nil
-	}
-	return err
 }
 
 // earliestOf returns the messages that are to leave next, out of some that are sorted by their finest buckets. Overdue

@@ -34,6 +34,7 @@ func (scan *Scan) Withdraw(chosen []BrowsedMessage) (_ []Receipt, missed int) {
 	return receipts, missed
 }
 
+// putBack makes a taken message ready again as it was, without counting a return.
 func putBack(r *Receipt) {
 	l := r.lane
 	l.PutBack(r.position, r.returns, r.redelivered)

@@ -12,9 +12,7 @@ const direct = unix.O_DIRECT
 // blockSize is the unit of the block counts, which on Linux is the fragment size.
 func blockSize(stat *unix.Statfs_t) int64 { return int64(stat.Frsize) } //nolint:unconvert // 32 bits on some architectures
 
-func (f *osFile) syncData() error {
-	return f.call(unix.Fdatasync)
-}
+func (f *osFile) syncData() error { return f.call(unix.Fdatasync) }
 
 func (f *osFile) Allocate(size int64) error {
 	if size == 0 {

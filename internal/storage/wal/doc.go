@@ -28,6 +28,6 @@
 // # Goroutines
 //
 // One goroutine, the writer, calls Append, Sync, Mark, Idle and Close. Any other may call Release,
-// Trim and Size. The log's own goroutine prepares the next segment. The writer waits for no lock
+// Trim, Size and Sealed. The log's own goroutine prepares the next segment. The writer waits for no lock
 // that is held across I/O.
 package wal

@@ -122,7 +122,7 @@ func (s storedSegment) read(fs vfs.FS, successor *storedSegment, visit func([]by
 		return t, err
 	}
 	defer file.Close()
-	t = (tail{end: headerSize, synced: s.synced})
+	t = tail{end: headerSize, synced: s.synced}
 	if successor != nil {
 		t, err = s.replay(file, t, successor.previousEnd, visit)
 		t.synced = max(t.synced, successor.previousEnd)

@@ -5,6 +5,7 @@
 package clock
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 )
@@ -22,3 +23,19 @@ func Until(millis int64) time.Duration { return time.Until(time.UnixMilli(millis
 
 // Jump sets the wall clock forward or back, for the whole process. It is for tests.
 func Jump(by time.Duration) { shift.Add(by.Milliseconds()) }
+
+// Pause waits for length, and returns false if ctx ends first.
+func Pause(ctx context.Context, length time.Duration) bool {
+	select {
+	case <-time.After(length):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// UntilTick is the time to the next multiple of a period that is at least half a period away. Recurring tasks that
+// wait for it wake together, which matters because waking costs an idle node more than any of the tasks.
+func UntilTick(period time.Duration) time.Duration {
+	return period/2 + period - time.Duration(time.Now().Add(period/2).UnixNano())%period
+}
