@@ -30,7 +30,7 @@ func (e *exam) parkedMessages() {
 func (e *exam) orphanedKeptQueues() {
 	for _, q := range e.queues {
 		owns := func(s catalog.Shovel) bool {
-			return s.Vhost == q.Vhost && s.KeptQueue() == q.Name || s.OwnQueue() == q.Name
+			return s.Vhost == q.Vhost && s.SpoolQueue() == q.Name || s.OwnQueue() == q.Name
 		}
 		unbound := q.IsShovels() && q.Consumers == 0 && len(e.catalog.BindingsTo(q.Vhost, q.Name, false)) == 0
 		if (q.IsKept() || unbound) && q.Ready > 0 && !slices.ContainsFunc(e.catalog.Shovels(), owns) {

@@ -284,7 +284,7 @@ func (s *source) settle(count int) {
 	s.held = s.held[count:]
 	if s.fromSpool {
 		s.updateWindow(func(*window) []amqpwire.Method {
-			return []amqpwire.Method{&amqpwire.BasicGet{Queue: r.shovel.KeptQueue()}}
+			return []amqpwire.Method{&amqpwire.BasicGet{Queue: r.shovel.SpoolQueue()}}
 		})
 	}
 }

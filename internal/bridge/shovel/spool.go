@@ -34,10 +34,10 @@ func (s *source) spoolFirst(ctx context.Context) bool {
 	r, msg := s.runner, s.held[0]
 	if err := r.spool(ctx, []message.Portable{msg.Portable}); err != nil {
 		msg.spoolFailed = true
-		r.logger.Warn("a refused message, whose source counts its deliveries, could not be kept here", "queue", r.shovel.KeptQueue(), "cause", err.Error())
+		r.logger.Warn("a refused message, whose source counts its deliveries, could not be kept here", "queue", r.shovel.SpoolQueue(), "cause", err.Error())
 		return false
 	}
-	r.logger.Warn("a refused message, whose source counts its deliveries, is kept here until the destination takes it", "queue", r.shovel.KeptQueue())
+	r.logger.Warn("a refused message, whose source counts its deliveries, is kept here until the destination takes it", "queue", r.shovel.SpoolQueue())
 	s.ackSpooled()
 	s.held = nil
 	return true
@@ -64,10 +64,10 @@ func (s *source) spoolAll() {
 	defer cancel()
 	if err := r.spool(ctx, messages); err != nil {
 		r.logger.Warn("a shovel's messages go back to a source that counts their deliveries, since they could not be kept here",
-			"queue", r.shovel.KeptQueue(), "cause", err.Error())
+			"queue", r.shovel.SpoolQueue(), "cause", err.Error())
 		return
 	}
-	r.logger.Info("a shovel's messages are kept here until it goes on", "queue", r.shovel.KeptQueue(), "messages", len(messages))
+	r.logger.Info("a shovel's messages are kept here until it goes on", "queue", r.shovel.SpoolQueue(), "messages", len(messages))
 	s.ackSpooled()
 }
 
@@ -98,7 +98,7 @@ func (s *source) ackSpooled() {
 // spoolAppeared says that the shovel's previous runner, on another node, has spooled messages since this session began.
 func (s *source) spoolAppeared() bool {
 	r := s.runner
-	return s.countsReturns() && r.supervisor.catalog.Queue(r.shovel.Vhost, r.shovel.KeptQueue()) != nil
+	return s.countsReturns() && r.supervisor.catalog.Queue(r.shovel.Vhost, r.shovel.SpoolQueue()) != nil
 }
 
 func (r *runner) spool(ctx context.Context, messages []message.Portable) error {
@@ -107,14 +107,14 @@ func (r *runner) spool(ctx context.Context, messages []message.Portable) error {
 		return err
 	}
 	defer c.Close()
-	if err := c.CheckRead(r.shovel.KeptQueue()); err != nil { // or it could not forward them
+	if err := c.CheckRead(r.shovel.SpoolQueue()); err != nil { // or it could not forward them
 		return err
 	}
-	spec := catalog.QueueSpec{Name: r.shovel.KeptQueue(), Durable: true, Arguments: classic}
+	spec := catalog.QueueSpec{Name: r.shovel.SpoolQueue(), Durable: true, Arguments: classic}
 	if err := r.supervisor.catalog.Define(catalog.Definitions{Queues: []catalog.In[catalog.QueueSpec]{{Vhost: r.shovel.Vhost, Spec: spec}}}); err != nil {
 		return err
 	}
-	loader, err := loader.New(r.supervisor.broker, r.shovel.Vhost, r.shovel.KeptQueue(), "")
+	loader, err := loader.New(r.supervisor.broker, r.shovel.Vhost, r.shovel.SpoolQueue(), "")
 	if err != nil {
 		return err
 	}
@@ -124,7 +124,7 @@ func (r *runner) spool(ctx context.Context, messages []message.Portable) error {
 
 // hasSpooled says whether the spool has a message, and deletes a spool that has none.
 func (r *runner) hasSpooled() (bool, error) {
-	q := r.supervisor.catalog.Queue(r.shovel.Vhost, r.shovel.KeptQueue())
+	q := r.supervisor.catalog.Queue(r.shovel.Vhost, r.shovel.SpoolQueue())
 	if q == nil || r.spec.Source.Queue == "" {
 		return false, nil
 	}
@@ -136,12 +136,12 @@ func (r *runner) hasSpooled() (bool, error) {
 		return false, err
 	}
 	defer c.Close()
-	_, err = c.DeleteQueue(r.shovel.KeptQueue(), false, true)
+	_, err = c.DeleteQueue(r.shovel.SpoolQueue(), false, true)
 	return false, err
 }
 
 func (r *runner) openSpool(ctx context.Context, end context.CancelCauseFunc) (*source, error) {
-	ep := &endpoint{role: fmt.Sprintf("its queue '%s' at", r.shovel.KeptQueue()), uri: definitions.LocalURI(r.shovel.Vhost)}
+	ep := &endpoint{role: fmt.Sprintf("its queue '%s' at", r.shovel.SpoolQueue()), uri: definitions.LocalURI(r.shovel.Vhost)}
 	if err := r.open(ctx, ep); err != nil {
 		return nil, ep.wrap(err)
 	}
@@ -152,7 +152,7 @@ func (r *runner) openSpool(ctx context.Context, end context.CancelCauseFunc) (*s
 
 // getSpooled takes the first message of a session from the spool. Each confirm then asks for the next.
 func (s *source) getSpooled() error {
-	m, err := call[amqpwire.Method](s.endpoint, &amqpwire.BasicGet{Queue: s.runner.shovel.KeptQueue()})
+	m, err := call[amqpwire.Method](s.endpoint, &amqpwire.BasicGet{Queue: s.runner.shovel.SpoolQueue()})
 	if err != nil {
 		return err
 	}

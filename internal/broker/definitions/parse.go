@@ -77,8 +77,8 @@ func faultAt(text []byte, offset int, cause string) error {
 	return refusal.New(refusal.Precondition, "line %d, column %d: %s", line, column, cause)
 }
 
-// ParseFew is Parse for an object that may have only about most values. It counts them before they take any memory.
-func ParseFew(saved []byte, most int) (*Entry, error) {
+// ParseLimited is Parse for an object that may have only about most values. It counts them before they take any memory.
+func ParseLimited(saved []byte, most int) (*Entry, error) {
 	text, err := decodeText(saved)
 	if err != nil {
 		return nil, err

@@ -107,9 +107,9 @@ func Decode(saved []byte, vhost string) (d catalog.Definitions, err error) {
 	return d, nil
 }
 
-// DecodeApart reads a file as Decode does, but each entry by itself, so that a fault in one hides none in
+// DecodeEach reads a file as Decode does, but each entry by itself, so that a fault in one hides none in
 // another. It visits them in the order in which they depend on each other.
-func DecodeApart(saved []byte, visit func(list string, index int, d catalog.Definitions, fault error)) error {
+func DecodeEach(saved []byte, visit func(list string, index int, d catalog.Definitions, fault error)) error {
 	file, err := Parse(saved)
 	if err != nil {
 		return err

@@ -27,7 +27,7 @@ func addPolicyScopes(export map[string]any) {
 	}
 	text, _ := json.Marshal(policies) // it came from JSON
 	// The node names whatever is at fault.
-	_ = definitions.DecodeApart(text, func(list string, index int, d catalog.Definitions, fault error) {
+	_ = definitions.DecodeEach(text, func(list string, index int, d catalog.Definitions, fault error) {
 		if fault == nil && len(d.Policies) > 0 {
 			reach, _ := json.Marshal(definitions.ReachFields(d.Policies[0])) // neither step can fail
 			_ = json.Unmarshal(reach, new(entryOf(export[list].([]any)[index])))

@@ -60,9 +60,9 @@ var (
 // Count is the number of records, and so of offsets.
 func (b Batch) Count() int { return int(int32(be.Uint32(b[countAt:]))) }
 
-// Claims estimates the number of records in a damaged batch: the count in its header if two fields there agree, and else
+// EstimateCount estimates the number of records in a damaged batch: the count in its header if two fields there agree, and else
 // one.
-func Claims(damaged []byte) int {
+func EstimateCount(damaged []byte) int {
 	if len(damaged) < headerSize || Batch(damaged).Count() != int(be.Uint32(damaged[lastDeltaAt:]))+1 {
 		return 1
 	}

@@ -122,7 +122,7 @@ func (w *Writer) addRecord(r *record) (fitted bool) {
 // recordOf converts a message that came over AMQP.
 func (w *Writer) recordOf(m message.Stored) record {
 	route, properties, body := m.Parts()
-	r := record{time: Stamp(m), value: body}
+	r := record{time: LatestTimestamp(m), value: body}
 	if key := route[2+int(route[0]):]; len(key) > 0 {
 		r.key = key
 	}

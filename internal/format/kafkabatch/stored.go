@@ -16,8 +16,8 @@ func Of(m message.Stored) Batch {
 	return body
 }
 
-// Sound says that a stored message is well formed enough for Span and Stamp to read.
-func Sound(m message.Stored) bool {
+// WellFormed says that a stored message is well formed enough for Span and LatestTimestamp to read.
+func WellFormed(m message.Stored) bool {
 	return m.Whole() && (!m.IsBatch() || len(Of(m)) >= headerSize)
 }
 
@@ -41,10 +41,10 @@ func Gap(offsets uint64, time int64) message.Stored {
 // IsGap says whether Gap made a stored message.
 func IsGap(m message.Stored) bool { return len(Of(m)) == headerSize }
 
-// Stamp is the latest of a stored message's timestamps, as a Kafka client would see them. For one
+// LatestTimestamp is the latest of a stored message's timestamps, as a Kafka client would see them. For one
 // that came over AMQP that is its timestamp property, or else the time at which it arrived. A header may
 // give the time in milliseconds, unless the property has since been changed.
-func Stamp(m message.Stored) int64 {
+func LatestTimestamp(m message.Stored) int64 {
 	_, properties, body := m.Parts()
 	if m.IsBatch() {
 		return Batch(body).latestTime()
@@ -64,7 +64,7 @@ func Stamp(m message.Stored) int64 {
 // must be one.
 func FirstFrom(m message.Stored, time int64) (index uint64, stamp int64, err error) {
 	if !m.IsBatch() {
-		return 0, Stamp(m), nil
+		return 0, LatestTimestamp(m), nil
 	}
 	records, err := Of(m).open()
 	defer records.close()

@@ -23,9 +23,9 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // Checksum extends a CRC-32C, which starts at zero, over data.
 func Checksum(sum uint32, data []byte) uint32 { return crc32.Update(sum, castagnoli, data) }
 
-// Guess repairs data in place if changing a single byte gives it the right checksum, and says whether it did. Worse damage
+// RepairByte repairs data in place if changing a single byte gives it the right checksum, and says whether it did. Worse damage
 // passes that test by chance about once in 2^24 bytes of data, so the result is only a guess.
-func Guess(data []byte, right uint32) bool {
+func RepairByte(data []byte, right uint32) bool {
 	var byTop [256]byte
 	for i, entry := range castagnoli {
 		byTop[entry>>24] = byte(i)

@@ -31,7 +31,7 @@ func checkDefinitions(r *request) (any, error) {
 		return nil, err
 	}
 	objections, check := []apitypes.Objection{}, r.catalog.NewImportCheck()
-	err = definitions.DecodeApart(text, func(list string, index int, d catalog.Definitions, fault error) {
+	err = definitions.DecodeEach(text, func(list string, index int, d catalog.Definitions, fault error) {
 		var o apitypes.Objection
 		if fault != nil {
 			o.Refusal = fault.Error()

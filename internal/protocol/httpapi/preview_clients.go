@@ -49,7 +49,7 @@ func (run dryRun) disconnect(connections []*connection) {
 	for _, vhost := range slices.Sorted(maps.Keys(vhosts)) {
 		for _, q := range run.r.catalog.QueuesIn(vhost) {
 			if q.Owner() != nil && closing[cmp.Or(q.OwnerToken(), q.Owner().Token())] {
-				run.Abandon(q, "It is exclusive to a connection that is closed.")
+				run.AddAbandoned(q, "It is exclusive to a connection that is closed.")
 			}
 		}
 	}
@@ -87,7 +87,7 @@ func (run dryRun) closeChannels(closes func(connection uint64, channel int) bool
 	}
 	for _, q := range slices.SortedFunc(maps.Keys(lost), func(a, b *catalog.Queue) int { return cmp.Compare(a.ID, b.ID) }) {
 		if q.AutoDelete && lost[q] == len(byQueue[q]) {
-			run.Abandon(q, "It is auto-delete, and loses its last consumer.")
+			run.AddAbandoned(q, "It is auto-delete, and loses its last consumer.")
 		}
 	}
 	returned := map[uint64]int{}
@@ -104,7 +104,7 @@ func (run dryRun) closeChannels(closes func(connection uint64, channel int) bool
 	for vhost := range vhosts {
 		for _, q := range run.r.catalog.QueuesIn(vhost) {
 			if returned[q.ID] > 0 {
-				run.Feed(q, catalog.Arrivals{Count: returned[q.ID], From: q, LostConsumers: lost[q]})
+				run.AddArrivals(q, catalog.Arrivals{Count: returned[q.ID], From: q, LostConsumers: lost[q]})
 			}
 		}
 	}

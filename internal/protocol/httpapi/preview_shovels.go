@@ -57,7 +57,7 @@ func (run dryRun) describeShovel(e catalog.Effect, s catalog.Shovel) apitypes.Ch
 	targets := run.targetsOf(spec.Destination)
 	for _, target := range targets {
 		if remote || arrivals.From != nil {
-			run.Feed(target, arrivals)
+			run.AddArrivals(target, arrivals)
 		}
 	}
 	if spec.DropUnroutable && spec.Destination.Queue == "" {
@@ -176,7 +176,7 @@ func (run dryRun) addShovelsLeftBehind() {
 			continue
 		}
 		if s.Definer.Exists && deleted[[3]string{apitypes.User, "", s.Definer.Name}] {
-			run.Affect(apitypes.Shovel, s.Vhost, s.Name, "It stops until somebody else saves it, since it runs as the user who did.")
+			run.AddAffected(apitypes.Shovel, s.Vhost, s.Name, "It stops until somebody else saves it, since it runs as the user who did.")
 		}
 		for i, end := range spec.Ends() {
 			kind, name := apitypes.Queue, end.Queue
@@ -184,7 +184,7 @@ func (run dryRun) addShovelsLeftBehind() {
 				kind, name = apitypes.Exchange, *end.Exchange
 			}
 			if uri := end.URIs[0]; uri.Local() && deleted[[3]string{kind, uri.Vhost, name}] {
-				run.Affect(apitypes.Shovel, s.Vhost, s.Name, fmt.Sprintf("Its %s is the %s '%s'.", [...]string{"source", "destination"}[i], kind, name))
+				run.AddAffected(apitypes.Shovel, s.Vhost, s.Name, fmt.Sprintf("Its %s is the %s '%s'.", [...]string{"source", "destination"}[i], kind, name))
 			}
 		}
 	}

@@ -130,7 +130,7 @@ func (r *request) body() (*definitions.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return definitions.ParseFew(text, maxValues)
+	return definitions.ParseLimited(text, maxValues)
 }
 
 func (r *request) read(limit int64) ([]byte, error) { return r.readInto(new(bytes.Buffer), limit) }

@@ -48,7 +48,7 @@ func AsSingleNode(snapshot []byte) (*Catalog, error) {
 // RecoverRecords applies whatever still reads as a record in a sealed file that has a damaged snapshot in it.
 func (c *Catalog) RecoverRecords(damaged []byte) {
 	if end := len(damaged) - 4; end > 0 {
-		record.Guess(damaged[:end], binary.LittleEndian.Uint32(damaged[end:]))
+		record.RepairByte(damaged[:end], binary.LittleEndian.Uint32(damaged[end:]))
 	}
 	ids := map[uint64]bool{}
 	for len(damaged) > 0 {

@@ -21,7 +21,7 @@ type Preview struct {
 	catalog *Catalog
 	// grants would replace those of their users. One that is cleared allows nothing.
 	grants map[[2]string]*grant // by user and vhost
-	// abandoned are the queues that have been given to Abandon.
+	// abandoned are the queues that have been given to AddAbandoned.
 	abandoned map[*Queue]bool
 	// byDefaultExchange caches the deadLetterSources of each vhost.
 	byDefaultExchange map[string]map[string][]string
@@ -114,8 +114,8 @@ func (v *Preview) RevokesRead(user string, q *Queue) bool {
 	return next != nil && !g.permits(next.patterns[read], read, q.resource())
 }
 
-// Abandon adds a queue that would be deleted because its clients are closed, with a sentence that says so.
-func (v *Preview) Abandon(q *Queue, why string) {
+// AddAbandoned adds a queue that would be deleted because its clients are closed, with a sentence that says so.
+func (v *Preview) AddAbandoned(q *Queue, why string) {
 	if v.abandoned[q] {
 		return
 	}
@@ -134,7 +134,7 @@ func (v *Preview) Abandon(q *Queue, why string) {
 	}
 }
 
-// Undeclared returns a queue as it would be if it were declared now, for Feed.
+// Undeclared returns a queue as it would be if it were declared now, for AddArrivals.
 func (v *Preview) Undeclared(vhost, name string, arguments fieldtable.Table) *Queue {
 	found, _ := v.catalog.Vhost(vhost)
 	spec := QueueSpec{Name: name, Durable: true, Arguments: arguments}
@@ -143,8 +143,8 @@ func (v *Preview) Undeclared(vhost, name string, arguments fieldtable.Table) *Qu
 	return q
 }
 
-// Feed adds messages that would come to a queue. They show as a change only if the queue has no room for them.
-func (v *Preview) Feed(q *Queue, arrivals Arrivals) {
+// AddArrivals adds messages that would come to a queue. They show as a change only if the queue has no room for them.
+func (v *Preview) AddArrivals(q *Queue, arrivals Arrivals) {
 	v.Effects = append(v.Effects, Effect{Change: apitypes.Change{Action: apitypes.Affect}, Queue: q, Loss: PushedOut, Arrivals: arrivals})
 }
 

@@ -16,7 +16,7 @@ func (v *Preview) addDependents(x *exchange, outcome string) {
 		if d.IsExchange {
 			kind, note = apitypes.Exchange, "Its alternate exchange '%s' %s, so what it cannot route is dropped or returned."
 		}
-		v.Affect(kind, x.vhost, d.Name, fmt.Sprintf(note, x.Name, outcome))
+		v.AddAffected(kind, x.vhost, d.Name, fmt.Sprintf(note, x.Name, outcome))
 	}
 }
 
@@ -31,7 +31,7 @@ func (v *Preview) addDeadLetterSources(p *plan) {
 			v.byDefaultExchange[gone.vhost] = v.catalog.deadLetterSources(gone.vhost)
 		}
 		for _, source := range v.byDefaultExchange[gone.vhost][gone.name] {
-			v.Affect(apitypes.Queue, gone.vhost, source, fmt.Sprintf("Its dead letters go to the queue '%s', so they can reach none.", gone.name))
+			v.AddAffected(apitypes.Queue, gone.vhost, source, fmt.Sprintf("Its dead letters go to the queue '%s', so they can reach none.", gone.name))
 		}
 	}
 }
@@ -47,7 +47,7 @@ func (c *Catalog) deadLetterSources(vhost string) map[string][]string {
 	return sources
 }
 
-// Affect adds an object that is not changed itself, with a note on what the change means for it.
-func (v *Preview) Affect(kind, vhost, name, note string) {
+// AddAffected adds an object that is not changed itself, with a note on what the change means for it.
+func (v *Preview) AddAffected(kind, vhost, name, note string) {
 	v.Effects = append(v.Effects, Effect{Change: apitypes.Change{Action: apitypes.Affect, Kind: kind, Vhost: vhost, Name: name, Notes: []string{note}}})
 }

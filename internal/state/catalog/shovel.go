@@ -234,15 +234,15 @@ func (c *Catalog) SaveProgress(shovels ...Shovel) error {
 
 const keptPrefix = ReservedPrefix + "kept."
 
-// KeptQueue names the queue for messages that the shovel has taken from its source, and can neither requeue nor publish.
-func (s *Shovel) KeptQueue() string {
+// SpoolQueue names the queue for messages that the shovel has taken from its source, and can neither requeue nor publish.
+func (s *Shovel) SpoolQueue() string {
 	return fmt.Sprintf("%s%.48s.%016x", keptPrefix, s.Name, s.Lineage)
 }
 
 // OwnQueue names the queue at the source in which an exchange's messages wait for the shovel, however long that is stopped.
 func (s *Shovel) OwnQueue() string { return fmt.Sprintf("shovel.%.48s.%016x", s.Name, s.Lineage) }
 
-// IsKept says that the queue is, or was, some shovel's KeptQueue.
+// IsKept says that the queue is, or was, some shovel's SpoolQueue.
 func (q *Queue) IsKept() bool { return strings.HasPrefix(q.Name, keptPrefix) }
 
 var ownQueueName = regexp.MustCompile(`(?s)^shovel\..*\.[0-9a-f]{16}$`)

@@ -142,7 +142,7 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool)
 		}
 		switch {
 		case l.IsStream():
-			if !kafkabatch.Sound(stored) {
+			if !kafkabatch.WellFormed(stored) {
 				return record.ErrMalformed
 			}
 			l.appendToStream(stored, shared)

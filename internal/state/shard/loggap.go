@@ -41,7 +41,7 @@ func (o *Offline) Rebuild(queues map[uint64]Definition, damaged func(error) erro
 			}
 			return limits
 		},
-		Measure: func(m message.Stored) (uint64, int64) { return kafkabatch.Span(m), kafkabatch.Stamp(m) },
+		Measure: func(m message.Stored) (uint64, int64) { return kafkabatch.Span(m), kafkabatch.LatestTimestamp(m) },
 		Damaged: damaged,
 	})
 	s.findLanes()
@@ -125,7 +125,7 @@ func CountInDamagedEntry(entry []byte) map[uint64]int {
 		if stored := fields.Take(fields.Len()); len(stored)-size < message.MinOverhead {
 			return record.ErrMalformed
 		} else if kind == kindAppend {
-			n = kafkabatch.Claims(stored[len(stored)-size:])
+			n = kafkabatch.EstimateCount(stored[len(stored)-size:])
 		}
 		for _, id := range queues {
 			messages[id] += n

@@ -70,7 +70,7 @@ func (s *Shard) applyAppend(fields *record.Reader, keepFrom int) error {
 	if err != nil {
 		return err
 	}
-	if !kafkabatch.Sound(stored) || !stored.IsBatch() {
+	if !kafkabatch.WellFormed(stored) || !stored.IsBatch() {
 		return record.ErrMalformed
 	}
 	outcome := Appended{Err: ErrNoQueue}

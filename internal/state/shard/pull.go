@@ -174,7 +174,7 @@ func (s *Shard) FindStamp(id uint64, time int64) (offset uint64, stamp int64, fo
 		}
 		var fault error
 		_, err = s.Read(id, within.From, func(at uint64, m message.Stored) bool {
-			found = kafkabatch.Stamp(m) >= time
+			found = kafkabatch.LatestTimestamp(m) >= time
 			if found {
 				offset, stamp, fault = kafkabatch.FirstFrom(m, time)
 				offset += at

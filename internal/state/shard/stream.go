@@ -24,7 +24,7 @@ func (s *Shard) proposeExtentLimits(q *liveQueue) {
 // appendToStream adds a message to a stream, and puts the consumers that were waiting for one back in the rotation.
 func (l *lane) appendToStream(stored message.Stored, shared *pack.Shared) {
 	q := l.owner
-	l.Record(stored, shared, kafkabatch.Span(stored), stored.Time(), kafkabatch.Stamp(stored))
+	l.Record(stored, shared, kafkabatch.Span(stored), stored.Time(), kafkabatch.LatestTimestamp(stored))
 	q.wakePullers()
 	for c := q.caughtUp.first(); c != nil; c = q.caughtUp.first() {
 		q.caughtUp.remove(c)

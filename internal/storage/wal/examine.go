@@ -106,7 +106,7 @@ func (s storedSegment) assessDamage(t tail, damaged []byte) Damage {
 	head, payload := bytes.Clone(damaged[:frameSize]), damaged[frameSize:]
 	if f, sound := decodeFrame(head, s.salt, t.end); sound {
 		if int(f.length) == len(payload) {
-			b.Payload, b.Guessed = payload, record.Guess(payload, f.checksum)
+			b.Payload, b.Guessed = payload, record.RepairByte(payload, f.checksum)
 		}
 		return b
 	}
