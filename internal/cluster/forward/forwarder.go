@@ -48,7 +48,7 @@ func (f *Forwarder) Sender(number uint32) *Sender {
 	s := f.senders[number]
 	if s == nil {
 		// The top bit keeps the source apart from those of the shards' outboxes.
-		s = &Sender{forwarder: f, shard: number, source: rand.Uint64() | 1<<63, lostAt: time.Now(), linked: make(chan struct{})}
+		s = &Sender{forwarder: f, shard: number, source: rand.Uint64() | 1<<63, lostAt: time.Now()}
 		f.senders[number] = s
 		if f.life.Err() == nil {
 			f.workers.Go(s.run)

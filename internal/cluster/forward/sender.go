@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/format/record"
 	"github.com/usagi-mq/usagi/internal/replication/peernet"
@@ -30,14 +31,14 @@ type Sender struct {
 	source    uint64 // random; with a batch's number it makes the batch sequence
 
 	mu     sync.Mutex
-	leader *leaderLink   // nil while there is no link
-	lostAt time.Time     // when the last link ended
-	linked chan struct{} // closed when the next link is up
+	leader *leaderLink  // nil while there is no link
+	lostAt time.Time    // when the last link ended
+	linked notify.Event // a link is up
 
 	confirmed   uint64         // the number of the last batch that was confirmed or given up
 	unconfirmed []pendingBatch // numbered from confirmed+1
 	bytes       int
-	progress    chan struct{} // closed at the next confirm; nil unless somebody waits for that
+	progress    notify.Event // a batch is confirmed
 }
 
 type pendingBatch struct {
@@ -79,10 +80,7 @@ func (s *Sender) removeOldestLocked(n int) {
 	}
 	clear(s.unconfirmed[:n])
 	s.unconfirmed, s.confirmed = s.unconfirmed[n:], s.confirmed+uint64(n)
-	if s.progress != nil {
-		close(s.progress)
-		s.progress = nil
-	}
+	s.progress.Broadcast()
 }
 
 func (s *Sender) handleConfirm(fields *record.Reader) {
@@ -158,10 +156,7 @@ func (s *Sender) progressUnless(enough func() bool) <-chan struct{} {
 	if enough() {
 		return nil
 	}
-	if s.progress == nil {
-		s.progress = make(chan struct{})
-	}
-	return s.progress
+	return s.progress.Next()
 }
 
 // Stuck returns an error if a batch is unconfirmed and no longer worth waiting for: the node has stopped, or the shard has had
@@ -184,7 +179,7 @@ func (s *Sender) Stuck(number uint64) error {
 func (s *Sender) currentLink() (*leaderLink, <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.leader, s.linked
+	return s.leader, s.linked.Next()
 }
 
 // run keeps a link to the shard's leader. It retries, since a newly elected node refuses links until it has caught up.
@@ -237,8 +232,7 @@ func (s *Sender) serve(ctx context.Context, link *peernet.Link) {
 	for i := range s.unconfirmed {
 		s.transmitLocked(s.confirmed + 1 + uint64(i))
 	}
-	close(s.linked)
-	s.linked = make(chan struct{})
+	s.linked.Broadcast()
 	s.mu.Unlock()
 
 	l.read()

@@ -18,7 +18,7 @@ type catalogMachine struct {
 	started  bool
 	pending  []raftgroup.Proposal
 	queued   []raftgroup.Entry
-	advanced chan struct{} // closed when the catalog next changes; nil unless somebody waits for that
+	advanced notify.Event // the catalog has changed
 
 	applyMu        sync.Mutex // keeps a snapshot and its position together
 	applied, saved raftgroup.Position
@@ -89,10 +89,7 @@ func (m *catalogMachine) catchUpThen(do func() error) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.revision.Store(m.catalog.Applied())
-	if m.advanced != nil {
-		close(m.advanced)
-		m.advanced = nil
-	}
+	m.advanced.Broadcast()
 	return err
 }
 
@@ -100,10 +97,7 @@ func (m *catalogMachine) catchUpThen(do func() error) error {
 func (n *Node) AwaitRevision(ctx context.Context, revision uint64) error {
 	for m := n.machine; n.revision.Load() < revision; {
 		m.mu.Lock()
-		if m.advanced == nil {
-			m.advanced = make(chan struct{})
-		}
-		advanced := m.advanced
+		advanced := m.advanced.Next()
 		m.mu.Unlock()
 		if n.revision.Load() >= revision {
 			break

@@ -72,7 +72,7 @@ func (n *Node) CheckLease() (renewed <-chan struct{}) {
 	if n.Leased() {
 		return nil
 	}
-	return n.renewed
+	return n.renewed.Next()
 }
 
 func (n *Node) awaitLease(longestLapse time.Duration) error {
@@ -150,8 +150,7 @@ func (n *Node) renew(ctx context.Context, from uint64) (granted bool) {
 		n.leasedUntil.Store(int64(asked.Sub(n.openedAt) + leaseHeld))
 	}
 	if n.Leased() { // a grant that took too long to arrive has run out already
-		close(n.renewed)
-		n.renewed = make(chan struct{})
+		n.renewed.Broadcast()
 	}
 	n.mu.Unlock()
 	if regained {

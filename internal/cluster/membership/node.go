@@ -92,7 +92,7 @@ type Node struct {
 	view     View
 	viewedAt time.Time
 	leaders  map[uint32]*leaderTerm
-	renewed  chan struct{} // closed when the lease is next renewed
+	renewed  notify.Event // the lease has been renewed
 }
 
 type storedLayout struct {
@@ -104,7 +104,7 @@ type storedLayout struct {
 func Open(options Options) (_ *Node, err error) {
 	n := &Node{
 		options: options, boot: rand.Uint64() | 1, openedAt: time.Now(), warnings: rate.Sometimes{Interval: 10 * time.Second},
-		leaders: map[uint32]*leaderTerm{}, renewed: make(chan struct{}),
+		leaders: map[uint32]*leaderTerm{},
 	}
 	n.machine = &catalogMachine{Node: n}
 	for _, c := range []*chan struct{}{
