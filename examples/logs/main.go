@@ -41,7 +41,7 @@ func main() {
 func run(url, kafka string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	login, err := amqp.ParseURI(url) // both doors have the same users
+	login, err := amqp.ParseURI(url) // both protocols have the same users
 	if err != nil {
 		return err
 	}

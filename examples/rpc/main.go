@@ -95,18 +95,18 @@ func newClient(conn *amqp.Connection) (*client, error) {
 	return &client{ch: ch, replies: replies}, err
 }
 
-func (c *client) call(word string, patience time.Duration) (string, error) {
+func (c *client) call(word string, limit time.Duration) (string, error) {
 	c.calls++
 	id := strconv.Itoa(c.calls)
 	if err := c.ch.Publish("", "shout", false, false, amqp.Publishing{
 		ReplyTo:       replyTo,
 		CorrelationId: id,
-		Expiration:    strconv.FormatInt(patience.Milliseconds(), 10), // no server starts on it once we have given up
+		Expiration:    strconv.FormatInt(limit.Milliseconds(), 10), // no server starts on it once we have given up
 		Body:          []byte(word),
 	}); err != nil {
 		return "", err
 	}
-	timeout := time.After(patience)
+	timeout := time.After(limit)
 	for {
 		select {
 		case reply, open := <-c.replies:
@@ -117,7 +117,7 @@ func (c *client) call(word string, patience time.Duration) (string, error) {
 				return string(reply.Body), nil
 			}
 		case <-timeout:
-			return "", fmt.Errorf("no reply within %v", patience)
+			return "", fmt.Errorf("no reply within %v", limit)
 		}
 	}
 }

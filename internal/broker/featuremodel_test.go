@@ -98,7 +98,7 @@ func dying(pairs ...any) fieldtable.Table {
 	return args(append([]any{"x-dead-letter-exchange", "", "x-dead-letter-routing-key", "graveyard"}, pairs...)...)
 }
 
-var censusQueues = []catalog.QueueSpec{
+var modelQueues = []catalog.QueueSpec{
 	{Name: "graveyard", Arguments: args("x-max-priority", 2)},
 	{Name: "narrow-graveyard", Arguments: args("x-max-length", 5, "x-overflow", "reject-publish")},
 	{Name: "plain", Arguments: dying()},
@@ -148,7 +148,7 @@ func (c *featureModel) resume(u *user) error {
 	err := u.DeclareExchange(catalog.ExchangeSpec{
 		Name: "later", Type: "x-delayed-message", Durable: true, Arguments: args("x-delayed-type", "direct"),
 	})
-	for _, spec := range censusQueues {
+	for _, spec := range modelQueues {
 		spec.Durable = true
 		if err == nil {
 			_, _, err = u.DeclareQueue(spec)
@@ -161,7 +161,7 @@ func (c *featureModel) resume(u *user) error {
 }
 
 func (c *featureModel) step() error {
-	source := censusQueues[2+c.rng.IntN(len(censusQueues)-2)].Name
+	source := modelQueues[2+c.rng.IntN(len(modelQueues)-2)].Name
 	switch roll := c.rng.IntN(100); {
 	case roll < 30:
 		c.publish(source, true)
@@ -170,7 +170,7 @@ func (c *featureModel) step() error {
 	case roll < 36:
 		return c.confirm()
 	case roll < 62:
-		return c.consume(censusQueues[c.rng.IntN(len(censusQueues)-1)].Name)
+		return c.consume(modelQueues[c.rng.IntN(len(modelQueues)-1)].Name)
 	case roll < 76:
 		c.settle()
 		c.submit()
@@ -452,7 +452,7 @@ func (c *featureModel) inspect(witness *rig, last bool) {
 	must(c.t, witness.Bind(toNarrowGraveyard))
 	for remaining, deadline := 1, time.Now().Add(time.Hour); remaining > 0; time.Sleep(2 * time.Second) {
 		remaining = 0
-		for _, spec := range censusQueues[:len(censusQueues)-1] {
+		for _, spec := range modelQueues[:len(modelQueues)-1] {
 			for d, found, err := witness.get(spec.Name, true); found; d, found, err = witness.get(spec.Name, true) {
 				must(c.t, err)
 				c.see(spec.Name, d)

@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	anyPort  = "127.0.0.1:0"
-	patience = 30 * time.Second
+	anyPort   = "127.0.0.1:0"
+	waitLimit = 30 * time.Second
 )
 
 func must(t *testing.T, err error) {
@@ -48,7 +48,7 @@ func fails(t *testing.T, err error, words string) {
 
 func eventually[T any](t *testing.T, what string, get func() T, want T) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); ; time.Sleep(10 * time.Millisecond) {
 		if got := get(); reflect.DeepEqual(got, want) {
 			return
 		} else if time.Now().After(deadline) {
@@ -61,7 +61,7 @@ func receive[T any](t *testing.T, from <-chan T) (got T) {
 	t.Helper()
 	select {
 	case got = <-from:
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		t.Fatal("nothing came")
 	}
 	return got

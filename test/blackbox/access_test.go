@@ -121,7 +121,7 @@ func (c *channel) furnish() {
 	must(c.t, errors.Join(errOf(c.QueueDelete("new", false, false, false)), c.ExchangeDelete("new", false, false)))
 }
 
-func TestEveryPermissionAgainstEveryOperationAtBothDoors(t *testing.T) {
+func TestEveryPermissionAgainstEveryOperationOverBothProtocols(t *testing.T) {
 	each(t, map[string]string{"configure": "configure", "write": "write", "read": "read"}, func(t *testing.T, lacking string) {
 		n := newTenant(t)
 		owner := brokerURI(t)

@@ -16,8 +16,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// patience is how long to wait for something that must happen. Only a failing test waits it out.
-const patience = 15 * time.Second
+// waitLimit is how long to wait for something that must happen. Only a failing test waits it out.
+const waitLimit = 15 * time.Second
 
 var (
 	brokerURL = os.Getenv("USAGI_TEST_URL")
@@ -55,7 +55,7 @@ func brokerURI(t *testing.T) amqp.URI {
 func dialTCP(t *testing.T) net.Conn {
 	t.Helper()
 	uri := brokerURI(t)
-	conn, err := net.DialTimeout("tcp", net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port)), patience)
+	conn, err := net.DialTimeout("tcp", net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port)), waitLimit)
 	must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return conn
@@ -115,7 +115,7 @@ func equal[T any](t *testing.T, what string, got, want T) {
 func eventually[T any](t *testing.T, what string, read func() T, want T) {
 	t.Helper()
 	got := read()
-	for end := time.Now().Add(patience); !reflect.DeepEqual(got, want) && time.Now().Before(end); got = read() {
+	for end := time.Now().Add(waitLimit); !reflect.DeepEqual(got, want) && time.Now().Before(end); got = read() {
 		time.Sleep(2 * time.Millisecond)
 	}
 	equal(t, what, got, want)
@@ -129,8 +129,8 @@ func receive[T any](t *testing.T, what string, from <-chan T) T {
 			t.Fatalf("the channel closed before %s came", what)
 		}
 		return value
-	case <-time.After(patience):
-		t.Fatalf("waited %v for %s", patience, what)
+	case <-time.After(waitLimit):
+		t.Fatalf("waited %v for %s", waitLimit, what)
 		panic("unreachable")
 	}
 }

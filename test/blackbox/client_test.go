@@ -56,7 +56,7 @@ func connectTo(t *testing.T, url string) (*channel, error) {
 	t.Helper()
 	tcp := dialTCP(t)
 	// The library waits for ever on a broker that does not answer.
-	watchdog := time.AfterFunc(4*patience, func() { tcp.Close() })
+	watchdog := time.AfterFunc(4*waitLimit, func() { tcp.Close() })
 	t.Cleanup(func() { watchdog.Stop() })
 	conn, err := amqp.DialConfig(url, amqp.Config{Dial: func(string, string) (net.Conn, error) { return tcp, nil }})
 	if err != nil {

@@ -76,7 +76,7 @@ func TestDeadLetterKeepsAllButItsExpiration(t *testing.T) {
 
 func TestMultipleNackDeadLettersInOrder(t *testing.T) {
 	eachKind(t, nil, func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k, "acked a b c purged")
+		queue, dead := ch.withDeadLetters(k, "acked a b c purged")
 		mourner := connect(t).consumeAutoAck(dead)
 		ch.hold(queue, "acked a b c")
 		ch.purge(queue)
@@ -90,7 +90,7 @@ func TestMultipleNackDeadLettersInOrder(t *testing.T) {
 
 func TestRejectDeadLettersOnlyAtCommit(t *testing.T) {
 	eachKind(t, nil, func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k, "job")
+		queue, dead := ch.withDeadLetters(k, "job")
 		tx := ch.transactional()
 		tx.discard(queue, "job")
 		must(t, tx.TxRollback())
@@ -189,7 +189,7 @@ func TestOverflowIntoItselfEnds(t *testing.T) {
 
 func TestDeadLetterObeysItsNewQueue(t *testing.T) {
 	eachKind(t, nil, func(t *testing.T, ch *channel, k kind) {
-		second, third := ch.mortal(durable.with(maxPriority, 9).with("x-max-length", 1), "resident")
+		second, third := ch.withDeadLetters(durable.with(maxPriority, 9).with("x-max-length", 1), "resident")
 		first := ch.queue(k.dyingInto(second), "")
 		ch.send(first, expiring(ranked("urgent", 9), 0))
 		equal(t, "deaths", deaths(ch.get(third)), []death{{second, "maxlen", 1}, {first, "expired", 1}})

@@ -22,7 +22,7 @@ func identified(body string, id any) amqp.Publishing {
 
 func TestDuplicateIsConfirmedAndDropped(t *testing.T) {
 	eachKind(t, noDeduplication, func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.deduplicating(), "anonymous anonymous")
+		queue, dead := ch.withDeadLetters(k.deduplicating(), "anonymous anonymous")
 		ch.send(queue, identified("first", "a"), identified("again", "a"), identified("other", "b"))
 		ch.expectQueue(queue, "anonymous anonymous first other")
 		ch.send(queue, identified("consumed", "a"))

@@ -171,7 +171,7 @@ func TestDelayedMessageIsRoutedAtOnceToEachQueue(t *testing.T) {
 
 func TestTTLStartsWhenTheMessageIsDue(t *testing.T) {
 	eachKind(t, noDelay, func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.withTime(messageTTL, 2*brief), "")
+		queue, dead := ch.withDeadLetters(k.withTime(messageTTL, 2*brief), "")
 		for ttl, message := range map[time.Duration]amqp.Publishing{2 * brief: persistent("m"), brief: expiring(persistent("m"), brief)} {
 			start := thisMillisecond()
 			ch.send(queue, delayed(message, brief))
@@ -183,7 +183,7 @@ func TestTTLStartsWhenTheMessageIsDue(t *testing.T) {
 
 func TestMessageIsDelayedOnlyOnce(t *testing.T) {
 	eachKind(t, noDelay, func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k, "")
+		queue, dead := ch.withDeadLetters(k, "")
 		ch.send(queue, delayed(persistent("job"), brief))
 		must(t, ch.get(queue).Reject(true))
 		ch.put(queue, "behind")
@@ -222,7 +222,7 @@ func TestHeldMessagesCountTowardsRejectPublish(t *testing.T) {
 
 func TestDueMessagePushesOutTheHead(t *testing.T) {
 	eachKind(t, noDelay, func(_ *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.with("x-max-length", 1), "old")
+		queue, dead := ch.withDeadLetters(k.with("x-max-length", 1), "old")
 		ch.send(queue, delayed(persistent("due"), brief))
 		ch.expectQueue(dead, "old")
 		ch.expectQueue(queue, "due")

@@ -97,7 +97,7 @@ func TestDeletedExchangeDropsWhatItHolds(t *testing.T) {
 func TestDueMessageMeetsItsQueuesRules(t *testing.T) {
 	eachKind(t, onAll(needsPlugin), func(t *testing.T, ch *channel, k kind) {
 		exchange := ch.delayedExchange("fanout")
-		queue, dead := ch.mortal(k, "")
+		queue, dead := ch.withDeadLetters(k, "")
 		must(t, ch.QueueBind(queue, "", exchange, false, nil))
 		start := thisMillisecond()
 		ch.publish(exchange, "", expiring(postponed("job", brief), brief))

@@ -63,8 +63,8 @@ func (c *channel) declare(queue string, k kind) {
 	must(c.t, err)
 }
 
-// mortal declares a queue that is given the bodies, and another for its dead letters.
-func (c *channel) mortal(k kind, bodies string) (queue, dead string) {
+// withDeadLetters declares a queue that is given the bodies, and another for its dead letters.
+func (c *channel) withDeadLetters(k kind, bodies string) (queue, dead string) {
 	c.t.Helper()
 	dead = c.queue(durable, "")
 	return c.queue(k.dyingInto(dead), bodies), dead

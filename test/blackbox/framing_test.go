@@ -176,7 +176,7 @@ func TestMalformedFrameClosesOnlyItsConnection(t *testing.T) {
 
 func TestLargestMessage(t *testing.T) {
 	if testing.Short() {
-		t.Skip("under the race detector, it stalls the tests beside it for longer than their patience")
+		t.Skip("under the race detector, it stalls the tests beside it for longer than they wait")
 	}
 	t.Parallel()
 	onlyUsagi(t, "RabbitMQ 4 stops at 16 MiB")

@@ -11,7 +11,7 @@ var overshoots = onQuorum("RabbitMQ's quorum queues refuse only once they are ov
 
 func TestDropHeadKeepsTheNewest(t *testing.T) {
 	eachKind(t, nil, func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.with("x-max-length", 2), "a b c d e")
+		queue, dead := ch.withDeadLetters(k.with("x-max-length", 2), "a b c d e")
 		ch.expectQueue(queue, "d e")
 		equal(t, "deaths", deaths(ch.get(dead)), []death{{queue, "maxlen", 1}})
 		ch.expectQueue(dead, "b c")
@@ -20,7 +20,7 @@ func TestDropHeadKeepsTheNewest(t *testing.T) {
 
 func TestByteLimitCountsBodiesAlone(t *testing.T) {
 	eachKind(t, nil, func(_ *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.with("x-max-length-bytes", 6).with("x-max-length", 3), "aa bb")
+		queue, dead := ch.withDeadLetters(k.with("x-max-length-bytes", 6).with("x-max-length", 3), "aa bb")
 		ch.send(queue, carrying(persistent("cc"), "note", "far longer than the limit"))
 		ch.expectQueue(dead, "")
 		ch.put(queue, "ddd")
@@ -36,7 +36,7 @@ func TestLimitsSpareUnacknowledgedMessagesUntilTheyReturn(t *testing.T) {
 	for _, limit := range []string{"x-max-length", "x-max-length-bytes"} {
 		t.Run(limit, func(t *testing.T) {
 			eachKind(t, nil, func(t *testing.T, ch *channel, k kind) {
-				queue, dead := ch.mortal(k.with(limit, 2), "a")
+				queue, dead := ch.withDeadLetters(k.with(limit, 2), "a")
 				held := ch.get(queue)
 				ch.put(queue, "b c")
 				ch.expectQueue(dead, "")
@@ -50,7 +50,7 @@ func TestLimitsSpareUnacknowledgedMessagesUntilTheyReturn(t *testing.T) {
 
 func TestZeroLengthServesOnlyAWaitingConsumer(t *testing.T) {
 	eachKind(t, nil, func(_ *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.with("x-max-length", 0), "unawaited")
+		queue, dead := ch.withDeadLetters(k.with("x-max-length", 0), "unawaited")
 		worker := ch.consume(queue, nil)
 		ch.put(queue, "awaited")
 		worker.expect("awaited")
@@ -60,7 +60,7 @@ func TestZeroLengthServesOnlyAWaitingConsumer(t *testing.T) {
 
 func TestRejectPublishUntilThereIsRoom(t *testing.T) {
 	eachKind(t, overshoots, func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.refusingPast(2), "a b")
+		queue, dead := ch.withDeadLetters(k.refusingPast(2), "a b")
 		ch.expectNack("", queue, persistent("refused"))
 		held := ch.get(queue)
 		ch.put(queue, "c")
@@ -87,7 +87,7 @@ func TestRejectPublishByBytesStillTakesWhatFits(t *testing.T) {
 
 func TestRejectPublishDLXDeadLettersTheNewcomer(t *testing.T) {
 	eachKind(t, onQuorum("RabbitMQ's quorum queues drop the head"), func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.with("x-max-length", 1).with("x-overflow", "reject-publish-dlx"), "kept")
+		queue, dead := ch.withDeadLetters(k.with("x-max-length", 1).with("x-overflow", "reject-publish-dlx"), "kept")
 		mourner := ch.consumeAutoAck(dead)
 		ch.expectNack("", queue, persistent("refused"))
 		equal(t, "deaths", deaths(mourner.expect("refused")), []death{{queue, "maxlen", 1}})
@@ -153,7 +153,7 @@ func TestAcksAndNacksComeInPublishOrder(t *testing.T) {
 
 func TestRefusedTransactionHasNoEffect(t *testing.T) {
 	eachKind(t, onAll("RabbitMQ commits the part that fits"), func(t *testing.T, ch *channel, k kind) {
-		inbox, dead := ch.mortal(durable, "acked rejected")
+		inbox, dead := ch.withDeadLetters(durable, "acked rejected")
 		ledger, small, tx := ch.queue(durable, ""), ch.queue(k.refusingPast(2), "old"), ch.transactional()
 		must(t, tx.get(inbox).Ack(false))
 		tx.discard(inbox, "rejected")

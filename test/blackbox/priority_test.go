@@ -87,7 +87,7 @@ func TestRequeuedMessageKeepsItsPlaceInItsPriority(t *testing.T) {
 
 func TestOverflowDropsWhatWouldBeDeliveredNext(t *testing.T) {
 	eachKind(t, noLevels, func(_ *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.with(maxPriority, 9).with("x-max-length", 2), "")
+		queue, dead := ch.withDeadLetters(k.with(maxPriority, 9).with("x-max-length", 2), "")
 		ch.send(queue, ranked("three", 3), ranked("seven", 7), ranked("four", 4), ranked("zero", 0))
 		ch.expectQueue(dead, "seven four")
 		ch.expectQueue(queue, "three zero")
@@ -96,7 +96,7 @@ func TestOverflowDropsWhatWouldBeDeliveredNext(t *testing.T) {
 
 func TestTTLIsCheckedAtTheHeadOfEveryPriority(t *testing.T) {
 	eachKind(t, onAll("RabbitMQ looks only at the next message to be delivered"), func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.with(maxPriority, 9), "")
+		queue, dead := ch.withDeadLetters(k.with(maxPriority, 9), "")
 		ch.send(queue, ranked("lasting", 5))
 		for _, level := range []uint8{1, 9} {
 			start := thisMillisecond()
@@ -110,7 +110,7 @@ func TestTTLIsCheckedAtTheHeadOfEveryPriority(t *testing.T) {
 
 func TestExpiredMessageOfALowerPriorityIsNeverDelivered(t *testing.T) {
 	eachKind(t, noLevels, func(_ *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.with(maxPriority, 9), "")
+		queue, dead := ch.withDeadLetters(k.with(maxPriority, 9), "")
 		ch.send(queue, ranked("high", 9), expiring(ranked("stale", 5), time.Millisecond), ranked("low", 1))
 		time.Sleep(brief)
 		ch.consume(queue, nil).expect("high low")

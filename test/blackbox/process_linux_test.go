@@ -19,7 +19,7 @@ import (
 )
 
 // clusterPatience allows for elections on a busy machine.
-const clusterPatience = 4 * patience
+const clusterPatience = 4 * waitLimit
 
 // A process is a node of a cluster.
 type process struct {

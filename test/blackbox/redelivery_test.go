@@ -40,7 +40,7 @@ func expectReturns(t *testing.T, delivery amqp.Delivery, count int) {
 
 func TestEveryReturnCountsOnceTowardsTheLimit(t *testing.T) {
 	eachKind(t, noLimit, func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.with(deliveryLimit, len(returns)-1), "")
+		queue, dead := ch.withDeadLetters(k.with(deliveryLimit, len(returns)-1), "")
 		ch.send(queue, carrying(persistent("poison"), "tenant", "acme"))
 		count := 0
 		for _, way := range []string{"close", "nack", "drop", "reject", "recover"} {
@@ -95,7 +95,7 @@ func TestOnlyQuorumQueuesHaveADefaultLimit(t *testing.T) {
 		"classic":   {durable, false, "job'", ""},
 	}, func(t *testing.T, want outcome) {
 		ch := connect(t)
-		queue, dead := ch.mortal(want.kind, "job")
+		queue, dead := ch.withDeadLetters(want.kind, "job")
 		for count := range 21 {
 			job := ch.get(queue)
 			if want.counted {

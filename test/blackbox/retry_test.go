@@ -17,7 +17,7 @@ var noRetry = onAll("RabbitMQ 4.2 requeues at once")
 func TestRetryBacksOffUntilTheLimit(t *testing.T) {
 	eachKind(t, noRetry, func(t *testing.T, ch *channel, k kind) {
 		const step, limit = brief / 3, 3
-		queue, dead := ch.mortal(k.withTime(retryMin, step).with(deliveryLimit, limit), "")
+		queue, dead := ch.withDeadLetters(k.withTime(retryMin, step).with(deliveryLimit, limit), "")
 		worker := ch.consume(queue, nil)
 		ch.send(queue, carrying(persistent("job"), "tenant", "acme"))
 		job := worker.expect("job")
@@ -64,7 +64,7 @@ func TestRetryTypeChoosesWhichReturnsWait(t *testing.T) {
 func TestEveryReturnLengthensTheWaitUpToTheMaximum(t *testing.T) {
 	eachKind(t, noRetry, func(t *testing.T, ch *channel, k kind) {
 		k = k.with(retryType, "returned").withTime(retryMin, brief).withTime(retryMax, 2*brief).with(deliveryLimit, -1)
-		const rejects = int(2 * patience / brief) // without the maximum, the wait would outlast the test
+		const rejects = int(2 * waitLimit / brief) // without the maximum, the wait would outlast the test
 		worker := ch.consume(ch.queue(k, "job"), nil)
 		for range rejects {
 			must(t, worker.next().Reject(true))
@@ -78,7 +78,7 @@ func TestEveryReturnLengthensTheWaitUpToTheMaximum(t *testing.T) {
 
 func TestWaitingRetryHoldsUpNothing(t *testing.T) {
 	eachKind(t, noRetry, func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.withTime(retryMin, distant), "waiting rejected")
+		queue, dead := ch.withDeadLetters(k.withTime(retryMin, distant), "waiting rejected")
 		ch.prefetch(1)
 		worker := ch.consume(queue, nil)
 		must(t, worker.expect("waiting").Nack(false, true))
@@ -91,7 +91,7 @@ func TestWaitingRetryHoldsUpNothing(t *testing.T) {
 
 func TestLastAttemptIsDeadLetteredWithoutWaiting(t *testing.T) {
 	eachKind(t, noRetry, func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.withTime(retryMin, distant).with(deliveryLimit, 0), "job")
+		queue, dead := ch.withDeadLetters(k.withTime(retryMin, distant).with(deliveryLimit, 0), "job")
 		must(t, ch.get(queue).Nack(false, true))
 		ch.expectQueue(dead, "job")
 	})
@@ -129,7 +129,7 @@ func TestRetryWaitsFromTheCommit(t *testing.T) {
 
 func TestMessageThatExpiresWhileItWaitsIsNotRetried(t *testing.T) {
 	eachKind(t, noRetry, func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.withTime(retryMin, 2*brief), "")
+		queue, dead := ch.withDeadLetters(k.withTime(retryMin, 2*brief), "")
 		worker := ch.consume(queue, nil)
 		ch.send(queue, expiring(persistent("job"), brief))
 		must(t, worker.expect("job").Nack(false, true))

@@ -102,7 +102,7 @@ func headerProperties(headers fieldtable.Table) []byte {
 // write sends frames in one piece.
 func (s *socket) write(frames ...[]byte) {
 	s.t.Helper()
-	must(s.t, s.tcp.SetWriteDeadline(time.Now().Add(patience)))
+	must(s.t, s.tcp.SetWriteDeadline(time.Now().Add(waitLimit)))
 	_, err := s.tcp.Write(slices.Concat(frames...))
 	must(s.t, err)
 }
@@ -138,7 +138,7 @@ func (s *socket) message(channel uint16, key string, properties, body []byte) []
 
 func (s *socket) readFrame() amqpwire.Frame {
 	s.t.Helper()
-	must(s.t, s.tcp.SetReadDeadline(time.Now().Add(patience)))
+	must(s.t, s.tcp.SetReadDeadline(time.Now().Add(waitLimit)))
 	var buf []byte
 	for {
 		f, size, err := amqpwire.ParseFrame(buf, s.frameMax)
@@ -230,7 +230,7 @@ func (s *socket) expectCloseAmong(codes ...amqpwire.Code) {
 // untilHangUp wants the broker to hang up, and returns what it sent first.
 func (s *socket) untilHangUp() []byte {
 	s.t.Helper()
-	must(s.t, s.tcp.SetReadDeadline(time.Now().Add(patience)))
+	must(s.t, s.tcp.SetReadDeadline(time.Now().Add(waitLimit)))
 	sent, err := io.ReadAll(s.in)
 	if !errors.Is(err, syscall.ECONNRESET) {
 		must(s.t, err)

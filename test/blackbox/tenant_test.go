@@ -16,7 +16,7 @@ import (
 
 type object = map[string]any
 
-var apiClient = &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+var apiClient = &http.Client{Timeout: waitLimit, Transport: &http.Transport{DisableKeepAlives: true}}
 
 func request(t *testing.T, as *url.Userinfo, method, path string, body any) (status int, answer string) {
 	t.Helper()

@@ -10,7 +10,7 @@ const messageTTL = "x-message-ttl"
 func TestShorterOfTheTwoTTLsApplies(t *testing.T) {
 	eachKind(t, nil, func(t *testing.T, ch *channel, k kind) {
 		for _, ttl := range [][2]time.Duration{{brief, distant}, {distant, brief}} {
-			queue, dead := ch.mortal(k.withTime(messageTTL, ttl[0]), "")
+			queue, dead := ch.withDeadLetters(k.withTime(messageTTL, ttl[0]), "")
 			mourner, start := ch.consumeAutoAck(dead), thisMillisecond()
 			ch.send(queue, expiring(persistent("stale"), ttl[1]))
 			equal(t, "deaths", deaths(mourner.expect("stale")), []death{{queue, "expired", 1}})
@@ -22,7 +22,7 @@ func TestShorterOfTheTwoTTLsApplies(t *testing.T) {
 
 func TestEachMessageExpiresInItsOwnTime(t *testing.T) {
 	eachKind(t, nil, func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.withTime(messageTTL, brief), "")
+		queue, dead := ch.withDeadLetters(k.withTime(messageTTL, brief), "")
 		mourner := ch.consumeAutoAck(dead)
 		for range 2 { // the second round finds a queue whose timer has run out
 			ch.put(queue, "first")
@@ -42,7 +42,7 @@ func TestTimerFollowsTheHead(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachKind(t, nil, func(_ *testing.T, ch *channel, k kind) {
-				queue, dead := ch.mortal(k, "")
+				queue, dead := ch.withDeadLetters(k, "")
 				ch.send(queue, expiring(persistent("head"), distant), expiring(persistent("stale"), brief), persistent("tail"))
 				behead(ch, queue)
 				ch.expectQueue(dead, "stale")
@@ -54,7 +54,7 @@ func TestTimerFollowsTheHead(t *testing.T) {
 
 func TestTimerFollowsAHeadThatOverflows(t *testing.T) {
 	eachKind(t, nil, func(_ *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.with("x-max-length", 2), "")
+		queue, dead := ch.withDeadLetters(k.with("x-max-length", 2), "")
 		ch.send(queue, expiring(persistent("head"), distant), expiring(persistent("stale"), brief), persistent("tail"))
 		ch.expectQueue(dead, "head stale")
 		ch.expectQueue(queue, "tail")
@@ -63,7 +63,7 @@ func TestTimerFollowsAHeadThatOverflows(t *testing.T) {
 
 func TestTimerIsSetAgainAfterAPurge(t *testing.T) {
 	eachKind(t, nil, func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k, "")
+		queue, dead := ch.withDeadLetters(k, "")
 		ch.send(queue, expiring(persistent("purged"), distant))
 		equal(t, "messages purged", ch.purge(queue), 1)
 		ch.send(queue, expiring(persistent("stale"), brief))
@@ -73,7 +73,7 @@ func TestTimerIsSetAgainAfterAPurge(t *testing.T) {
 
 func TestMessageThatExpiredBehindTheHeadIsNeverDelivered(t *testing.T) {
 	eachKind(t, nil, func(_ *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k, "head")
+		queue, dead := ch.withDeadLetters(k, "head")
 		ch.send(queue, expiring(persistent("stale"), time.Millisecond), persistent("tail"))
 		time.Sleep(brief)
 		ch.expectReady(queue, 3)
@@ -84,7 +84,7 @@ func TestMessageThatExpiredBehindTheHeadIsNeverDelivered(t *testing.T) {
 
 func TestZeroTTLIsNowOrNever(t *testing.T) {
 	eachKind(t, nil, func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k.with(messageTTL, 0), "unawaited")
+		queue, dead := ch.withDeadLetters(k.with(messageTTL, 0), "unawaited")
 		ch.expectQueue(dead, "unawaited")
 		ch.prefetch(1)
 		worker := ch.consume(queue, nil)
@@ -98,7 +98,7 @@ func TestZeroTTLIsNowOrNever(t *testing.T) {
 
 func TestUnacknowledgedMessageExpiresOnlyOnItsReturn(t *testing.T) {
 	eachKind(t, nil, func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k, "")
+		queue, dead := ch.withDeadLetters(k, "")
 		worker := ch.consume(queue, nil)
 		ch.send(queue, expiring(persistent("slow"), brief))
 		slow := worker.expect("slow")
@@ -113,7 +113,7 @@ func TestUnacknowledgedMessageExpiresOnlyOnItsReturn(t *testing.T) {
 
 func TestRequeueSetsTheTimer(t *testing.T) {
 	eachKind(t, nil, func(t *testing.T, ch *channel, k kind) {
-		queue, dead := ch.mortal(k, "")
+		queue, dead := ch.withDeadLetters(k, "")
 		worker, start := ch.consume(queue, nil), thisMillisecond()
 		ch.send(queue, expiring(persistent("returned"), 2*brief))
 		returned := worker.expect("returned")
@@ -150,7 +150,7 @@ func (c *channel) awaitDeletion(queue string) {
 func TestUnusedQueueExpiresWithoutDeadLetters(t *testing.T) {
 	eachKind(t, nil, func(t *testing.T, ch *channel, k kind) {
 		start := thisMillisecond()
-		queue, dead := ch.mortal(k.withTime("x-expires", brief), "")
+		queue, dead := ch.withDeadLetters(k.withTime("x-expires", brief), "")
 		ch.awaitDeletion(queue)
 		notBefore(t, "deletion", start.Add(brief))
 		equal(t, "queue exists", ch.hasQueue(queue), false)

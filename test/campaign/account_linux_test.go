@@ -14,13 +14,13 @@ const unasked = "%q dropped %d messages for a cause that nobody asked for: %s"
 // account waits until each confirmed message has been received, parked, or dropped for the cause that its flow asked for.
 func (tr *traffic) account(a *tally) {
 	tr.t.Helper()
-	for end := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+	for end := time.Now().Add(waitLimit); ; time.Sleep(50 * time.Millisecond) {
 		fault := tr.imbalance(a)
 		if fault == "" {
 			return
 		}
 		if time.Now().After(end) {
-			tr.t.Fatalf("after %v, %s %s", patience, a.name, fault)
+			tr.t.Fatalf("after %v, %s %s", waitLimit, a.name, fault)
 		}
 	}
 }

@@ -9,17 +9,17 @@ import (
 
 var descriptors = flag.Int("descriptors", 0, "run TestClientsCannotTakeEveryDescriptor under this limit on open files, from 256 to 512")
 
-// Every door is crowded at once, while a backlog makes the storage open file after file.
+// Every listener is crowded at once, while a backlog makes the storage open file after file.
 func TestClientsCannotTakeEveryDescriptor(t *testing.T) {
 	if *descriptors == 0 {
 		t.Skip("needs -descriptors")
 	}
 	n := &node{t: t, binary: build(t), descriptors: *descriptors, config: "handshake_timeout = 600000\n"}
-	plain, secure := n.withEveryDoor()
+	plain, secure := n.withEveryListener()
 	backlog(0, 0)(n)
 	ch, tr := n.channel(), startTraffic(n, goodFlows...)
 	must(t, ch.Confirm(false))
-	stop := manner{clients: 4 * *descriptors, act: func(d *doors, i int) *caller {
+	stop := manner{clients: 4 * *descriptors, act: func(d *endpoints, i int) *caller {
 		return d.bare([]string{d.amqp, d.kafka, d.http, d.cluster}[i%4])
 	}}.begin(plain, secure)
 	await(t, "clients are turned away", func() bool { return strings.Contains(n.log(), "turning connections away") })
@@ -31,7 +31,7 @@ func TestClientsCannotTakeEveryDescriptor(t *testing.T) {
 	select {
 	case err := <-sent:
 		must(t, err)
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		t.Error("the backlog was not confirmed")
 	}
 	must(t, n.command("ctl", "list_queues"))

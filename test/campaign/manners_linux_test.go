@@ -26,7 +26,7 @@ type manner struct {
 	prepare func(*node)
 	// storm has each client hang up and begin again. Others stay connected once they have acted.
 	storm bool
-	act   func(d *doors, client int) *caller
+	act   func(d *endpoints, client int) *caller
 }
 
 const bait = "bait" // the queue or topic that they use
@@ -34,94 +34,94 @@ const bait = "bait" // the queue or topic that they use
 var manners = []manner{
 	{name: "AMQP/never reads small messages", clients: 200, prepare: backlog(5000, 20<<10), act: consumeBait},
 	{name: "AMQP/never reads huge messages", clients: 40, prepare: backlog(40, 16*mib), act: consumeBait},
-	{name: "AMQP/never reads what it gets", clients: 40, prepare: backlog(40, 16*mib), act: func(d *doors, _ int) *caller {
+	{name: "AMQP/never reads what it gets", clients: 40, prepare: backlog(40, 16*mib), act: func(d *endpoints, _ int) *caller {
 		return d.session().send((&amqpwire.BasicGet{Queue: bait}).Append(nil, 1))
 	}},
-	{name: "AMQP/never reads returns", clients: 60, act: func(d *doors, _ int) *caller {
+	{name: "AMQP/never reads returns", clients: 60, act: func(d *endpoints, _ int) *caller {
 		return d.session().repeat(1000, publication(&amqpwire.BasicPublish{RoutingKey: "nowhere", Mandatory: true}, 100<<10), hundredKiB())
 	}},
-	{name: "AMQP/never acks", clients: 20, prepare: backlog(300_000, 16), act: func(d *doors, i int) *caller { return consumeBait(d, i).drain() }},
-	{name: "AMQP/never finishes a message", clients: 40, act: func(d *doors, _ int) *caller {
+	{name: "AMQP/never acks", clients: 20, prepare: backlog(300_000, 16), act: func(d *endpoints, i int) *caller { return consumeBait(d, i).drain() }},
+	{name: "AMQP/never finishes a message", clients: 40, act: func(d *endpoints, _ int) *caller {
 		return d.session().send(publication(&amqpwire.BasicPublish{}, 128*mib)).repeat(160, hundredKiB())
 	}},
-	{name: "AMQP/never commits", clients: 40, prepare: backlog(0, 0), act: func(d *doors, _ int) *caller {
+	{name: "AMQP/never commits", clients: 40, prepare: backlog(0, 0), act: func(d *endpoints, _ int) *caller {
 		return d.session().ask(1, &amqpwire.TxSelect{}).repeat(160, publication(&amqpwire.BasicPublish{RoutingKey: bait}, 100<<10), hundredKiB())
 	}},
-	{name: "AMQP/opens every channel", clients: 60, act: func(d *doors, _ int) *caller {
+	{name: "AMQP/opens every channel", clients: 60, act: func(d *endpoints, _ int) *caller {
 		var frames []byte
 		for id := range uint16(2046) {
 			frames = (&amqpwire.ChannelOpen{}).Append(frames, id+2)
 		}
 		return d.session().send(frames)
 	}},
-	{name: "AMQP/nests", clients: 4, storm: true, act: func(d *doors, _ int) *caller {
+	{name: "AMQP/nests", clients: 4, storm: true, act: func(d *endpoints, _ int) *caller {
 		return d.session().ask(1, &amqpwire.QueueDeclare{Arguments: nestedTable()})
 	}},
-	{name: "AMQP/stalls", clients: 1000, act: func(d *doors, i int) *caller {
+	{name: "AMQP/stalls", clients: 1000, act: func(d *endpoints, i int) *caller {
 		return d.stall(d.amqp, amqpwire.ProtocolHeader+"\x01\x00\x00\x00\x00\x1f\x00", i)
 	}},
-	{name: "AMQP/storms", clients: 16, storm: true, act: func(d *doors, _ int) *caller { return d.session().ask(1, &amqpwire.QueueDeclare{Exclusive: true}) }},
+	{name: "AMQP/storms", clients: 16, storm: true, act: func(d *endpoints, _ int) *caller { return d.session().ask(1, &amqpwire.QueueDeclare{Exclusive: true}) }},
 
-	{name: "Kafka/never reads", clients: 60, prepare: topic(20), act: func(d *doors, _ int) *caller {
+	{name: "Kafka/never reads", clients: 60, prepare: topic(20), act: func(d *endpoints, _ int) *caller {
 		return d.dial(d.kafka).repeat(3, kafkaFrame(&kmsg.FetchRequest{MaxBytes: 100 * mib, Topics: []kmsg.FetchRequestTopic{
 			{Topic: bait, Partitions: []kmsg.FetchRequestTopicPartition{{PartitionMaxBytes: 100 * mib}}},
 		}}, 4))
 	}},
-	{name: "Kafka/only claims", clients: 500, act: func(d *doors, i int) *caller {
+	{name: "Kafka/only claims", clients: 500, act: func(d *endpoints, i int) *caller {
 		return d.dial(d.kafka).send(claim([]kmsg.Key{kmsg.Produce, kmsg.Metadata}[i%2], 2*mib))
 	}},
-	{name: "Kafka/never finishes a request", clients: 8, act: func(d *doors, _ int) *caller {
+	{name: "Kafka/never finishes a request", clients: 8, act: func(d *endpoints, _ int) *caller {
 		return d.dial(d.kafka).send(claim(kmsg.Produce, 100*mib)).repeat(600, hundredKiB())
 	}},
-	{name: "Kafka/lists without end", clients: 12, storm: true, act: func(d *doors, _ int) *caller {
+	{name: "Kafka/lists without end", clients: 12, storm: true, act: func(d *endpoints, _ int) *caller {
 		c := d.dial(d.kafka).send(longList())
 		c.read(4)
 		return c
 	}},
-	{name: "Kafka/inflates", clients: 8, storm: true, prepare: topic(0), act: func(d *doors, _ int) *caller {
+	{name: "Kafka/inflates", clients: 8, storm: true, prepare: topic(0), act: func(d *endpoints, _ int) *caller {
 		c := d.dial(d.kafka).send(swollenBatch())
 		c.read(4)
 		return c
 	}},
-	{name: "Kafka/stalls", clients: 1000, act: func(d *doors, i int) *caller { return d.stall(d.kafka, string(claim(kmsg.ApiVersions, 64<<10)), i) }},
-	{name: "Kafka/storms", clients: 16, storm: true, act: func(d *doors, _ int) *caller {
+	{name: "Kafka/stalls", clients: 1000, act: func(d *endpoints, i int) *caller { return d.stall(d.kafka, string(claim(kmsg.ApiVersions, 64<<10)), i) }},
+	{name: "Kafka/storms", clients: 16, storm: true, act: func(d *endpoints, _ int) *caller {
 		c := d.dial(d.kafka).send(kafkaFrame(&kmsg.MetadataRequest{}, 1))
 		c.read(4)
 		return c
 	}},
 
-	{name: "HTTP/never reads a get", clients: 12, prepare: backlog(800, mib/2), act: func(d *doors, _ int) *caller {
+	{name: "HTTP/never reads a get", clients: 12, prepare: backlog(800, mib/2), act: func(d *endpoints, _ int) *caller {
 		return d.post("/api/queues/%2F/bait/get", []byte(`{"count": 10000, "ackmode": "ack_requeue_true", "encoding": "base64"}`))
 	}},
-	{name: "HTTP/never reads a backup", clients: 40, prepare: backlog(200, mib/2), act: func(d *doors, _ int) *caller {
+	{name: "HTTP/never reads a backup", clients: 40, prepare: backlog(200, mib/2), act: func(d *endpoints, _ int) *caller {
 		return d.dial(d.http).send(head("GET", "/api/usagi/backup", 0, ""))
 	}},
-	{name: "HTTP/never reads a tunnel", clients: 40, prepare: backlog(40, 16*mib), act: func(d *doors, _ int) *caller {
+	{name: "HTTP/never reads a tunnel", clients: 40, prepare: backlog(40, 16*mib), act: func(d *endpoints, _ int) *caller {
 		return d.tunnel().ask(1, &amqpwire.BasicConsume{Queue: bait})
 	}},
-	{name: "HTTP/never finishes a body", clients: 25, act: func(d *doors, _ int) *caller {
+	{name: "HTTP/never finishes a body", clients: 25, act: func(d *endpoints, _ int) *caller {
 		return d.dial(d.http).send(head("PUT", "/api/queues/%2F/bait", 20*mib, "")).repeat(190, hundredKiB())
 	}},
-	{name: "HTTP/never finishes a load", clients: 20, prepare: backlog(0, 0), act: func(d *doors, _ int) *caller {
+	{name: "HTTP/never finishes a load", clients: 20, prepare: backlog(0, 0), act: func(d *endpoints, _ int) *caller {
 		return d.dial(d.http).send(head("POST", "/api/usagi/queues/%2F/bait/load", 129*mib, "")).repeat(1200, hundredKiB())
 	}},
-	{name: "HTTP/sends huge JSON", clients: 6, storm: true, act: func(d *doors, i int) *caller {
+	{name: "HTTP/sends huge JSON", clients: 6, storm: true, act: func(d *endpoints, i int) *caller {
 		return answered(d.post([]string{"/api/exchanges/%2F/amq.direct/publish", "/api/definitions"}[i%2], hugeJSON()))
 	}},
-	{name: "HTTP/nests", clients: 6, storm: true, act: func(d *doors, _ int) *caller { return answered(d.post("/api/definitions", nestedJSON())) }},
-	{name: "HTTP/sends huge forms", clients: 20, storm: true, act: func(d *doors, _ int) *caller { return answered(d.postForm(hugeForm())) }},
-	{name: "HTTP/stalls", clients: 1500, act: func(d *doors, i int) *caller {
+	{name: "HTTP/nests", clients: 6, storm: true, act: func(d *endpoints, _ int) *caller { return answered(d.post("/api/definitions", nestedJSON())) }},
+	{name: "HTTP/sends huge forms", clients: 20, storm: true, act: func(d *endpoints, _ int) *caller { return answered(d.postForm(hugeForm())) }},
+	{name: "HTTP/stalls", clients: 1500, act: func(d *endpoints, i int) *caller {
 		return d.stall(d.http, "GET / HTTP/1.1\r\nX: "+strings.Repeat("x", 30<<10), i)
 	}},
-	{name: "HTTP/storms", clients: 16, storm: true, act: func(d *doors, i int) *caller {
+	{name: "HTTP/storms", clients: 16, storm: true, act: func(d *endpoints, i int) *caller {
 		if i%2 == 0 {
 			return d.tunnel()
 		}
 		return answered(d.dial(d.http).send(head("GET", "/api/overview", 0, "")))
 	}},
 
-	{name: "cluster/stalls", clients: 1000, act: func(d *doors, _ int) *caller { return d.bare(d.cluster).send([]byte(tlsRecord)) }},
-	{name: "cluster/storms", clients: 16, storm: true, act: func(d *doors, _ int) *caller {
+	{name: "cluster/stalls", clients: 1000, act: func(d *endpoints, _ int) *caller { return d.bare(d.cluster).send([]byte(tlsRecord)) }},
+	{name: "cluster/storms", clients: 16, storm: true, act: func(d *endpoints, _ int) *caller {
 		c := d.dial(d.cluster)
 		if c.err == nil {
 			c.send(hundredKiB()).drain()
@@ -135,7 +135,7 @@ var manners = []manner{
 const tlsRecord = "\x16\x03\x01\x40\x00"
 
 // stall says nothing, or breaks off within the handshake of TLS, or within that of the protocol.
-func (d *doors) stall(address, beginning string, client int) *caller {
+func (d *endpoints) stall(address, beginning string, client int) *caller {
 	switch {
 	case client%3 == 0:
 		return d.bare(address)
@@ -150,7 +150,7 @@ func answered(c *caller) *caller {
 	return c
 }
 
-func consumeBait(d *doors, _ int) *caller {
+func consumeBait(d *endpoints, _ int) *caller {
 	return d.session().ask(1, &amqpwire.BasicConsume{Queue: bait})
 }
 
@@ -188,7 +188,7 @@ func topic(records int) func(*node) {
 }
 
 var (
-	// hundredKiB is a body frame of AMQP, and mere bulk at the other doors.
+	// hundredKiB is a body frame of AMQP, and mere bulk at the other listeners.
 	hundredKiB = sync.OnceValue(func() []byte { return amqpwire.AppendBody(nil, 1, make([]byte, 100<<10), 128<<10) })
 	hugeForm   = sync.OnceValue(func() []byte { return []byte("name=" + strings.Repeat("x", 19*mib)) })
 	nestedJSON = sync.OnceValue(func() []byte { return bytes.Repeat([]byte(`{"a":[`), 3*mib) })

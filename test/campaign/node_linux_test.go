@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	mib      = 1 << 20
-	patience = time.Minute
+	mib       = 1 << 20
+	waitLimit = time.Minute
 )
 
 func must(t *testing.T, err error) {
@@ -36,9 +36,9 @@ func must(t *testing.T, err error) {
 
 func await(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for end := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
+	for end := time.Now().Add(waitLimit); !holds(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(end) {
-			t.Fatalf("waited %v until %s", patience, what)
+			t.Fatalf("waited %v until %s", waitLimit, what)
 		}
 	}
 }
@@ -99,8 +99,8 @@ func (n *node) start() *node {
 	line, _ := bufio.NewReader(out).ReadString('\n') // it is empty if the start fails
 	n.cmd, n.ended = cmd, ended
 	go func() { _ = cmd.Wait(); close(ended) }() // stop looks at how it ended
-	for door, address := range map[string]*string{"AMQP": &n.amqp, "HTTP": &n.http, "Kafka": &n.kafka} {
-		found := regexp.MustCompile(door + ` on ([^, ]+)`).FindStringSubmatch(line)
+	for protocol, address := range map[string]*string{"AMQP": &n.amqp, "HTTP": &n.http, "Kafka": &n.kafka} {
+		found := regexp.MustCompile(protocol + ` on ([^, ]+)`).FindStringSubmatch(line)
 		if found == nil {
 			n.t.Fatalf("the node printed %q", line)
 		}
@@ -166,7 +166,7 @@ func (n *node) channel() *amqp.Channel {
 	return ch
 }
 
-var web = &http.Client{Timeout: patience, Transport: &http.Transport{}}
+var web = &http.Client{Timeout: waitLimit, Transport: &http.Transport{}}
 
 type object = map[string]any
 

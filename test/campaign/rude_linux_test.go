@@ -33,7 +33,7 @@ func TestRudeClients(t *testing.T) {
 	for _, m := range manners {
 		t.Run(m.name, func(t *testing.T) {
 			n := &node{t: t, binary: binary, config: watermark}
-			plain, secure := n.withEveryDoor()
+			plain, secure := n.withEveryListener()
 			if m.prepare != nil {
 				m.prepare(n)
 			}
@@ -70,7 +70,7 @@ func TestRudeClients(t *testing.T) {
 }
 
 // begin sets the clients going. stop says how many acts met no error.
-func (m manner) begin(by ...*doors) (stop func() int64) {
+func (m manner) begin(by ...*endpoints) (stop func() int64) {
 	var clients sync.WaitGroup
 	var acts atomic.Int64
 	var over atomic.Bool

@@ -310,8 +310,8 @@ func (tr *traffic) finish() {
 	go func() { tr.senders.Wait(); close(stopped) }()
 	select {
 	case <-stopped:
-	case <-time.After(patience):
-		tr.t.Fatalf("a publisher still waits after %v", patience)
+	case <-time.After(waitLimit):
+		tr.t.Fatalf("a publisher still waits after %v", waitLimit)
 	}
 	var total int
 	for _, a := range tr.tallies {

@@ -21,7 +21,7 @@ import java.util.concurrent.TimeUnit;
 
 /** Carries real traffic through a broker with the Java client, and exits non-zero on a wrong result. */
 public final class JavaTraffic {
-    private static final int PATIENCE_MS = 20_000;
+    private static final int TIMEOUT_MS = 20_000;
     private static final BasicProperties PERSISTENT = MessageProperties.PERSISTENT_BASIC;
     private static final String REPLY_TO = "amq.rabbitmq.reply-to";
 
@@ -44,7 +44,7 @@ public final class JavaTraffic {
         }
         // Reconnecting would hide a connection that the broker dropped.
         factory.setAutomaticRecoveryEnabled(false);
-        factory.setChannelRpcTimeout(PATIENCE_MS);
+        factory.setChannelRpcTimeout(TIMEOUT_MS);
 
         run(factory, "quorum hello world", JavaTraffic::quorumHelloWorld);
         run(factory, "confirms", JavaTraffic::confirms);
@@ -79,7 +79,7 @@ public final class JavaTraffic {
             channel.basicPublish("", queue, true, PERSISTENT, bytes("order " + n));
         }
         channel.basicPublish("", queue + ".absent", true, null, bytes("stray"));
-        channel.waitForConfirmsOrDie(PATIENCE_MS);
+        channel.waitForConfirmsOrDie(TIMEOUT_MS);
         expect("returned", returned, List.of("stray"));
 
         channel.basicQos(100);
@@ -100,7 +100,7 @@ public final class JavaTraffic {
         for (String key : List.of("eu.fr.paid", "us.ny.paid", "eu.paid", "refunded", "eu.fr.refunded")) {
             channel.basicPublish(queue, key, null, bytes(key));
         }
-        channel.waitForConfirmsOrDie(PATIENCE_MS);
+        channel.waitForConfirmsOrDie(TIMEOUT_MS);
         expect("matching keys", drain(channel, queue), List.of("eu.fr.paid", "refunded", "eu.fr.refunded"));
     }
 
@@ -148,9 +148,9 @@ public final class JavaTraffic {
     }
 
     private static Delivery next(BlockingQueue<Delivery> inbox) throws InterruptedException {
-        Delivery delivery = inbox.poll(PATIENCE_MS, TimeUnit.MILLISECONDS);
+        Delivery delivery = inbox.poll(TIMEOUT_MS, TimeUnit.MILLISECONDS);
         if (delivery == null) {
-            throw new AssertionError("no delivery within " + PATIENCE_MS + " ms");
+            throw new AssertionError("no delivery within " + TIMEOUT_MS + " ms");
         }
         return delivery;
     }

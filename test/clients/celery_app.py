@@ -21,7 +21,7 @@ from celery import Celery, Task
 from celery.result import AsyncResult
 from kombu import Exchange, Queue
 
-PATIENCE = 60  # seconds to wait for the worker or a result
+TIMEOUT = 60  # seconds to wait for the worker or a result
 COUNTDOWN = 0.5
 
 # The worker inherits the name, so that runs which share a broker do not share queues.
@@ -58,23 +58,23 @@ def expect(what: str, got: object, want: object) -> None:
 
 
 def failure(result: AsyncResult) -> type:
-    return type(result.get(PATIENCE, propagate=False))
+    return type(result.get(TIMEOUT, propagate=False))
 
 
 def results() -> None:
     halves = [divide.delay(n, 2) for n in range(50)]
-    expect("halves", [half.get(PATIENCE) for half in halves], [n / 2 for n in range(50)])
+    expect("halves", [half.get(TIMEOUT) for half in halves], [n / 2 for n in range(50)])
     expect("failure", failure(divide.delay(1, 0)), ZeroDivisionError)
 
 
 def retries() -> None:
-    expect("retries before success", flaky.delay(2).get(PATIENCE), 2)
+    expect("retries before success", flaky.delay(2).get(TIMEOUT), 2)
     expect("failure after the last retry", failure(flaky.delay(3)), TimeoutError)
 
 
 def countdowns() -> None:
     due = time.time() + COUNTDOWN
-    expect("ran when due", clock.apply_async(countdown=COUNTDOWN).get(PATIENCE) >= due, True)
+    expect("ran when due", clock.apply_async(countdown=COUNTDOWN).get(TIMEOUT) >= due, True)
 
 
 def priorities() -> None:
@@ -85,13 +85,13 @@ def priorities() -> None:
             for level in (3, 0, 9, 1, 7, 5)
         }
     app.control.add_consumer(RANKED.name, destination=[WORKER])
-    ran = {level: result.get(PATIENCE) for level, result in sent.items()}
+    ran = {level: result.get(TIMEOUT) for level, result in sent.items()}
     expect("order of running", sorted(ran, key=ran.__getitem__), [9, 7, 5, 3, 1, 0])
 
 
 def inspect_ping() -> None:
-    ping = celery("inspect", "ping", "--json", "--destination", WORKER, "--timeout", str(PATIENCE))
-    answer = subprocess.run(ping, stdout=subprocess.PIPE, text=True, timeout=2 * PATIENCE, check=True).stdout
+    ping = celery("inspect", "ping", "--json", "--destination", WORKER, "--timeout", str(TIMEOUT))
+    answer = subprocess.run(ping, stdout=subprocess.PIPE, text=True, timeout=2 * TIMEOUT, check=True).stdout
     expect("answer", json.loads(answer), {WORKER: {"ok": "pong"}})
 
 
@@ -112,7 +112,7 @@ def worker() -> Iterator[None]:
         try:
             yield
             process.terminate()
-            expect("worker's exit status", process.wait(PATIENCE), 0)
+            expect("worker's exit status", process.wait(TIMEOUT), 0)
         except BaseException:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)  # the group has its pool too

@@ -13,7 +13,7 @@ from pika.adapters.blocking_connection import BlockingChannel
 from pika.exceptions import UnroutableError
 from pika.spec import Basic, BasicProperties
 
-PATIENCE = 20  # seconds to wait for a delivery
+TIMEOUT = 20  # seconds to wait for a delivery
 PERSISTENT = BasicProperties(delivery_mode=2)
 REPLY_TO = "amq.rabbitmq.reply-to"
 
@@ -26,7 +26,7 @@ def expect(what: str, got: object, want: object) -> None:
 def receive(channel: BlockingChannel, queue: str, count: int) -> list[bytes]:
     """Consumes and acknowledges count messages, or as many as come in time."""
     bodies: list[bytes] = []
-    for method, _, body in channel.consume(queue, inactivity_timeout=PATIENCE):
+    for method, _, body in channel.consume(queue, inactivity_timeout=TIMEOUT):
         if method is None:
             break
         bodies.append(body)
@@ -101,7 +101,7 @@ def direct_reply_to(channel: BlockingChannel, queue: str) -> None:
 
     channel.basic_consume(REPLY_TO, collect, auto_ack=True)
     channel.basic_publish("", queue, b"ping", BasicProperties(reply_to=REPLY_TO, correlation_id="call-1"))
-    channel.connection.call_later(PATIENCE, channel.stop_consuming)
+    channel.connection.call_later(TIMEOUT, channel.stop_consuming)
     channel.start_consuming()
     expect("replies", replies, [("call-1", b"PING")])
 

@@ -66,7 +66,7 @@ func usagiCluster(t *testing.T) *broker {
 		}
 		return len(c.Layout().Members) < len(nodes)
 	}
-	for deadline := time.Now().Add(patience); slices.ContainsFunc(nodes[:], forming); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); slices.ContainsFunc(nodes[:], forming); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("the cluster has not formed")
 		}

@@ -31,7 +31,7 @@ var knowns = []known{
 	{words: "the cause of an invalid argument", blur: cut(`(invalid (?:type '\w+' for )?arg '[^']*' .*?in vhost '[^']*').*(" ClassID)`)},
 	{words: "a quorum queue's count of consumers", blur: func(in situation, line string) string {
 		for name, q := range in.queues {
-			if q.isQuorum() && (q.lent || q.has("x-single-active-consumer")) && strings.Contains(line, `"`+name+`"`) {
+			if q.isQuorum() && (q.delivered || q.has("x-single-active-consumer")) && strings.Contains(line, `"`+name+`"`) {
 				return consumerCount.ReplaceAllString(line, "")
 			}
 		}

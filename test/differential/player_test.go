@@ -81,7 +81,7 @@ func (ch *channelState) hold(tag uint64, from *queueState) {
 type queueState struct {
 	*amqpwire.QueueDeclare
 	connection int
-	lent       bool // a get or a cancelled consumer may hold a delivery of it
+	delivered  bool // a get or a cancelled consumer may hold a delivery of it
 	ranked     bool // it has had a consumer with a priority
 }
 
@@ -109,7 +109,7 @@ func (q *queueState) isQuorum() bool { return q.argument("x-queue-type") == "quo
 // newPlayer removes what an earlier script has left.
 func newPlayer(t *testing.T, b *broker) *player {
 	p := &player{broker: b, t: t, queues: map[string]*queueState{}}
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitLimit)
 	for _, name := range slices.Concat(queues, exchanges, oddNames) {
 		if strings.HasPrefix(name, "diff.") && !strings.Contains(name, "\n") {
 			for p.ask(&amqpwire.QueueDelete{Queue: name}).ID() != amqpwire.IDQueueDeleteOk { // it is exclusive, and its connection is going
@@ -262,7 +262,7 @@ func (p *player) play(s step) {
 	socket.write(frames)
 	if cancel, ok := s.method.(*amqpwire.BasicCancel); ok && ch.consumers[cancel.ConsumerTag] != nil {
 		if q := p.queues[ch.consumers[cancel.ConsumerTag].Queue]; q != nil {
-			q.lent = true
+			q.delivered = true
 		}
 	}
 	p.sharing = p.sharing || s.method.ID() == amqpwire.IDTxCommit && len(ch.uncommitted) > 0
@@ -280,7 +280,7 @@ func (p *player) play(s step) {
 	case *amqpwire.BasicGet:
 		q := p.situation(s).queue(m.Queue)
 		if q != nil {
-			q.lent = true
+			q.delivered = true
 		}
 		if got, ok := reply.(*amqpwire.BasicGetOk); ok && !m.NoAck {
 			ch.hold(got.DeliveryTag, q)

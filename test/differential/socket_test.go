@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	patience = time.Minute
-	frameMax = 128 << 10
+	waitLimit = time.Minute
+	frameMax  = 128 << 10
 )
 
 func must(t *testing.T, err error) {
@@ -34,7 +34,7 @@ type socket struct {
 }
 
 func dial(t *testing.T, uri amqp.URI) *socket {
-	tcp, err := net.DialTimeout("tcp", net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port)), patience)
+	tcp, err := net.DialTimeout("tcp", net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port)), waitLimit)
 	must(t, err)
 	s := &socket{t, tcp, bufio.NewReader(tcp)}
 	s.write([]byte(amqpwire.ProtocolHeader))
@@ -65,7 +65,7 @@ func (s *socket) expect(id amqpwire.MethodID) {
 }
 
 func (s *socket) frame() amqpwire.Frame {
-	must(s.t, s.tcp.SetReadDeadline(time.Now().Add(patience)))
+	must(s.t, s.tcp.SetReadDeadline(time.Now().Add(waitLimit)))
 	var buf []byte
 	for {
 		f, size, err := amqpwire.ParseFrame(buf, frameMax)

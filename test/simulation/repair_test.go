@@ -36,13 +36,13 @@ func TestALaggingReplicaResumesItsSnapshot(t *testing.T) {
 		ids := leader.fill("orders", 1, 20_000)
 		time.Sleep(5 * time.Second)
 
-		var mended atomic.Bool
+		var repaired atomic.Bool
 		var before, again []string
 		laggard.watch = func(op crashfs.Op) {
 			if op.Kind != crashfs.Rename || !strings.Contains(op.Path, "incoming") || !strings.HasSuffix(op.Path, ".pack") {
 				return
 			}
-			if mended.Load() {
+			if repaired.Load() {
 				again = append(again, op.Path)
 			} else {
 				before = append(before, op.Path)
@@ -54,7 +54,7 @@ func TestALaggingReplicaResumesItsSnapshot(t *testing.T) {
 		}
 		laggard.boot(false)
 		time.Sleep(5 * time.Second)
-		mended.Store(true)
+		repaired.Store(true)
 		w.net.Heal()
 		w.awaitHealth()
 		if len(before) < 3 || len(again) == 0 || slices.ContainsFunc(again, func(file string) bool { return slices.Contains(before, file) }) {

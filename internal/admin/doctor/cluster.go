@@ -49,7 +49,7 @@ func (e *exam) cutOff() {
 		return
 	}
 	e.reportNode(apitypes.Critical, e.cluster.Node, problem+" It cannot reach "+nodesNamed(lost)+".",
-		"Start the nodes that are down, or mend the network: it rejoins by itself. If most nodes are lost for good, see 'usagi cluster recover --help'.")
+		"Start the nodes that are down, or fix the network: it rejoins by itself. If most nodes are lost for good, see 'usagi cluster recover --help'.")
 }
 
 func (e *exam) lostQuorums() {

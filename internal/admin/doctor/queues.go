@@ -70,7 +70,7 @@ func (e *exam) unattendedQueues() {
 			fix := "Start its consumer. If nobody needs these messages, unbind or delete the queue, or bound it with a max-length policy."
 			e.offerPeek(q, apitypes.Ready, "See the messages")
 			if q.DeadLetters {
-				fix = "They are dead letters: see why they died with 'usagi peek', mend that, and send them back with 'usagi replay'."
+				fix = "They are dead letters: see why they died with 'usagi peek', fix that, and send them back with 'usagi replay'."
 			}
 			return fmt.Sprintf("Queue '%s' is growing and has no consumer: it has %s ready.", q.Name, messages(int64(q.Ready))), fix
 		})

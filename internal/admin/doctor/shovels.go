@@ -26,7 +26,7 @@ func (e *exam) troubledShovels() {
 		switch {
 		case s.State == apitypes.ShovelTerminated:
 			report(apitypes.Critical, "Its last error: "+s.Reason,
-				"Mend that, or define the shovel again with 'usagi ctl set_parameter shovel'. It tries again by itself, unless its reconnect-delay is 0.")
+				"Fix that, or define the shovel again with 'usagi ctl set_parameter shovel'. It tries again by itself, unless its reconnect-delay is 0.")
 		case s.Hindrance != "":
 			report(apitypes.Warning, "It is held up by its "+s.Reason, "Make room at the destination. The shovel then goes on by itself, and loses nothing.")
 		case e.within(recently, s.LastErrorAt):

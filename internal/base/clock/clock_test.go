@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-func TestChoresMeetOnTheGrid(t *testing.T) {
+func TestRecurringTasksWakeTogether(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { // whose clock begins on a whole second
 		const ms = time.Millisecond
 		began := time.Now()

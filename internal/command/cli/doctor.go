@@ -14,7 +14,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-const doctorHelp = `Say what is wrong now, and how to mend it. It also says where messages were discarded lately, and what it
+const doctorHelp = `Say what is wrong now, and how to fix it. It also says where messages were discarded lately, and what it
 could not examine.
 
 It exits with 1 if it finds anything worse than a notice, or cannot ask.`

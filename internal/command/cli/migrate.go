@@ -102,7 +102,7 @@ func (f *migrateFlags) run(cmd *cobra.Command, _ []string) error {
 	case err != nil && !f.DryRun && !errors.Is(err, migrate.ErrUnsupported):
 		return fmt.Errorf("it ended early: %w. Run it again to go on", err)
 	case err == nil && !f.DryRun && unfinished > 0:
-		return fmt.Errorf("not everything has moved from %s: mend what stands in the way, and run it again", english.Plural(unfinished, "queue", "queues"))
+		return fmt.Errorf("not everything has moved from %s: fix what stands in the way, and run it again", english.Plural(unfinished, "queue", "queues"))
 	}
 	return cmp.Or(err, printErr)
 }

@@ -35,7 +35,7 @@ type finding struct {
 func showDoctor(v *visit) *view {
 	return &view{
 		template: "report", Title: "Doctor", Live: true, Body: report{Verdict: v.diagnose()},
-		Lead: "What is wrong now, the worst first, and how to mend it.",
+		Lead: "What is wrong now, the worst first, and how to fix it.",
 	}
 }
 

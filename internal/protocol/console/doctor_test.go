@@ -80,7 +80,7 @@ func TestFindingsLeadToTheirPages(t *testing.T) {
 
 func TestTheDoctorsButtonsInChromium(t *testing.T) {
 	browser := launch(t)
-	t.Run("a missing exchange", func(t *testing.T) { mendAMissingExchange(start(t).open(browser)) })
+	t.Run("a missing exchange", func(t *testing.T) { fixAMissingExchange(start(t).open(browser)) })
 	t.Run("a full queue, in a cluster", func(t *testing.T) {
 		s, _ := startMember(t, "n1")
 		first := s.node.Broker().Cluster().Mesh().Addr()
@@ -102,7 +102,7 @@ func TestTheDoctorsButtonsInChromium(t *testing.T) {
 	})
 }
 
-func mendAMissingExchange(b tab) {
+func fixAMissingExchange(b tab) {
 	b.api(`PUT queues/%2F/dead {}`, `PUT queues/%2F/jobs {"arguments":{"x-dead-letter-exchange":"failed jobs"}}`)
 	b.visit("doctor")
 	b.press("Declare the exchange")

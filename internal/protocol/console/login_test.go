@@ -99,9 +99,9 @@ func TestTwoNodesOnOneHostKeepTheirSessions(t *testing.T) {
 
 // The requests are handed to the console, since a test sends nothing from another machine.
 func TestTheCookieAndTheLoopbackRule(t *testing.T) {
-	door := httpapi.NewServer(start(t).node.Broker(), httpapi.Options{Logger: quiet})
-	defer door.Close()
-	pages := console.New(console.Options{LogIn: door.LogIn, Logger: quiet, PathPrefix: "/mq", SessionTimeout: time.Minute})
+	api := httpapi.NewServer(start(t).node.Broker(), httpapi.Options{Logger: quiet})
+	defer api.Close()
+	pages := console.New(console.Options{LogIn: api.LogIn, Logger: quiet, PathPrefix: "/mq", SessionTimeout: time.Minute})
 	from := func(peer, method, path, cookie string) *httptest.ResponseRecorder {
 		r, w := httptest.NewRequest(method, "https://localhost:15671"+path, strings.NewReader("username=guest&password=guest")), httptest.NewRecorder()
 		r.RemoteAddr, r.Header = peer, http.Header{"Content-Type": {"application/x-www-form-urlencoded"}, "Cookie": {cookie}}

@@ -84,18 +84,18 @@ func start(t testing.TB, adjust ...func(*broker.Options, *Options)) site {
 	}
 	b, err := broker.Open(core)
 	must(t, err)
-	door := amqp091.NewServer(b, amqp091.DefaultOptions(logger, options.Version))
-	options.Tunnel = door.Adopt
+	amqpServer := amqp091.NewServer(b, amqp091.DefaultOptions(logger, options.Version))
+	options.Tunnel = amqpServer.Adopt
 	s := site{
 		TB: t, broker: b, server: NewServer(b, options), client: &http.Client{Transport: new(http.Transport)}, log: log,
 		address: forHTTP.Addr().String(), amqp: forAMQP.Addr().String(), user: "guest",
 	}
-	door.Serve(forAMQP)
+	amqpServer.Serve(forAMQP)
 	s.server.Serve(forHTTP)
 	t.Cleanup(func() {
 		s.client.CloseIdleConnections()
 		must(t, s.server.Close())
-		must(t, door.Close())
+		must(t, amqpServer.Close())
 		must(t, b.Close())
 	})
 	return s

@@ -232,9 +232,9 @@ func TestAConnectionShowsItsCertificate(t *testing.T) {
 	signed, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	must(t, err)
 	both := &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{signed}, PrivateKey: private}}, ClientAuth: tls.RequireAnyClientCert, InsecureSkipVerify: true}
-	listener, door := listen(t), amqp091.NewServer(s.broker, amqp091.DefaultOptions(s.server.logger, ""))
-	door.Serve(tls.NewListener(listener, both))
-	defer door.Close()
+	listener, amqpServer := listen(t), amqp091.NewServer(s.broker, amqp091.DefaultOptions(s.server.logger, ""))
+	amqpServer.Serve(tls.NewListener(listener, both))
+	defer amqpServer.Close()
 	conn, err := amqp.DialTLS("amqps://"+listener.Addr().String(), both)
 	must(t, err)
 	defer conn.Close()

@@ -70,9 +70,9 @@ func (n *node) Commit(batch []byte) (err error) {
 	n.batches = append(n.batches, batch)
 	var applying sync.WaitGroup
 	applying.Go(func() {
-		lent := slices.Clone(batch)
-		err = n.Apply(lent)
-		clear(lent)
+		scratch := slices.Clone(batch)
+		err = n.Apply(scratch)
+		clear(scratch)
 	})
 	applying.Wait()
 	return err

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import confluent_kafka
 import kafka
 
-from records import PARTITIONS, PATIENCE, Log, Placed, Record, once_each, wait_until
+from records import PARTITIONS, TIMEOUT, Log, Placed, Record, once_each, wait_until
 
 Login = tuple[str, str]
 
@@ -56,7 +56,7 @@ def librdkafka_settings(address: str, login: Login | None) -> dict[str, str]:
 
 # It lingers so that a batch has enough records to be worth compressing.
 LIBRDKAFKA_PRODUCER = {"partitioner": "murmur2_random", "enable.idempotence": "true", "linger.ms": "50",
-                       "message.timeout.ms": str(1000 * PATIENCE)}
+                       "message.timeout.ms": str(1000 * TIMEOUT)}
 LIBRDKAFKA_CONSUMER = {"auto.offset.reset": "earliest", "check.crcs": "true", "fetch.wait.max.ms": "20",
                        "heartbeat.interval.ms": "100"}
 
@@ -75,7 +75,7 @@ class Kcat:
         command = self.command(LIBRDKAFKA_PRODUCER | {"compression.codec": compression}, "-P", "-t", topic, "-K:",
                                *(f"-H{name}={value.decode()}" for name, value in headers))
         lines = b"".join(record.key + b":" + record.value + b"\n" for record in records)
-        subprocess.run(command, input=lines, check=True, timeout=PATIENCE)
+        subprocess.run(command, input=lines, check=True, timeout=TIMEOUT)
 
     @contextmanager
     def consume(self, topic: str, group: str | None = None) -> Iterator[Reader]:
@@ -104,7 +104,7 @@ class Kcat:
                 try:
                     yield reader
                     kcat.terminate()
-                    assert kcat.wait(PATIENCE) == 0
+                    assert kcat.wait(TIMEOUT) == 0
                 finally:
                     kcat.kill()
         for outcome in outcomes:
@@ -121,12 +121,12 @@ class Confluent:
 
     def produce(self, topic: str, records: list[Record], compression: str = "none") -> None:
         producer = confluent_kafka.Producer(self.settings() | LIBRDKAFKA_PRODUCER | {"compression.codec": compression})
-        producer.list_topics(topic, PATIENCE)  # or else it may take a second to ask
+        producer.list_topics(topic, TIMEOUT)  # or else it may take a second to ask
         errors = []
         for r in records:
             producer.produce(topic, r.value, r.key, headers=list(r.headers), timestamp=r.millis or 0,
                              on_delivery=lambda error, _: errors.append(error))
-        producer.flush(PATIENCE)
+        producer.flush(TIMEOUT)
         assert errors == [None] * len(records)
 
     def consume(self, topic: str, group: str | None = None) -> AbstractContextManager[Reader]:
@@ -165,9 +165,9 @@ class KafkaPython:
         codec = None if compression == "none" else compression
         with closing(kafka.KafkaProducer(**self.settings(), compression_type=codec, linger_ms=1000)) as producer:
             sent = [producer.send(topic, r.value, r.key, list(r.headers), timestamp_ms=r.millis) for r in records]
-            producer.flush(PATIENCE)
+            producer.flush(TIMEOUT)
             for outcome in sent:
-                outcome.get(PATIENCE)
+                outcome.get(TIMEOUT)
 
     def consume(self, topic: str, group: str | None = None) -> AbstractContextManager[Reader]:
         def work(reader: Reader, stop: threading.Event) -> None:

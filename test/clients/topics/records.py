@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from kafka.partitioner.default import murmur2
 
 PARTITIONS = 4
-PATIENCE = 20  # seconds to wait for anything
+TIMEOUT = 20  # seconds to wait for anything
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def once_each(received: list[Placed]) -> Log:
 
 
 def wait_until(what: str, holds: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not holds():
         assert time.monotonic() < deadline, f"waited in vain until {what}"
         time.sleep(0.01)

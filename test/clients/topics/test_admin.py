@@ -10,12 +10,12 @@ import pytest
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from clients import Confluent, KafkaPython, read
-from records import PATIENCE, orders, wait_until
+from records import TIMEOUT, orders, wait_until
 
 
 def outcome(futures: dict[Any, Future[Any]]) -> Any:
     (future,) = futures.values()
-    return future.result(PATIENCE)
+    return future.result(TIMEOUT)
 
 
 def refusal(futures: dict[Any, Future[Any]]) -> int:
@@ -37,7 +37,7 @@ def test_confluent_manages_a_topic(address: str, name: str) -> None:
     assert (configs["retention.ms"].value, configs["retention.bytes"].value) == ("3600000", "-1")
     outcome(admin.create_partitions([confluent.NewPartitions(name, 5)]))
     assert refusal(admin.create_partitions([confluent.NewPartitions(name, 3)])) == KafkaError.INVALID_PARTITIONS
-    assert sorted(admin.list_topics(timeout=PATIENCE).topics[name].partitions) == [0, 1, 2, 3, 4]
+    assert sorted(admin.list_topics(timeout=TIMEOUT).topics[name].partitions) == [0, 1, 2, 3, 4]
     outcome(admin.delete_topics([name]))
     assert refusal(admin.delete_topics([name])) == KafkaError.UNKNOWN_TOPIC_OR_PART
 
@@ -62,7 +62,7 @@ def test_a_group_is_listed_and_deleted_once_empty(
     client.produce(topic, orders(range(10)))
     with client.consume(topic, group=topic) as member:
         wait_until("it had read", lambda: len(member.received) == 10)
-        (group,) = confluent.AdminClient(Confluent(address).settings()).list_groups(topic, PATIENCE)
+        (group,) = confluent.AdminClient(Confluent(address).settings()).list_groups(topic, TIMEOUT)
         assert (group.state, group.protocol, len(group.members)) == ("Stable", "range", 1)
         assert admin.delete_consumer_groups([topic]) == [(topic, kafka.errors.NonEmptyGroupError)]
     assert (topic, "consumer") in admin.list_consumer_groups()
@@ -74,6 +74,6 @@ def test_a_group_is_listed_and_deleted_once_empty(
 def test_a_transactional_producer_is_stopped(address: str) -> None:
     producer = Producer(Confluent(address).settings() | {"transactional.id": "payments"})
     with pytest.raises(KafkaException) as raised:
-        producer.init_transactions(PATIENCE)
+        producer.init_transactions(TIMEOUT)
     error = raised.value.args[0]
     assert (error.code(), error.fatal()) == (KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, True)

@@ -8,7 +8,7 @@ from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.admin import KafkaAdminClient
 from pika.adapters.blocking_connection import BlockingChannel
 
-from amqp_door import publish
+from amqp_client import publish
 from clients import Client, Confluent, KafkaPython, Kcat, Reader, read
 from records import PARTITIONS, log_of, once_each, orders, wait_until
 

@@ -8,7 +8,7 @@ import pika
 import pytest
 
 from clients import Confluent, KafkaPython, Kcat, Login, read
-from records import PATIENCE, log_of, orders
+from records import TIMEOUT, log_of, orders
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def test_a_client_logs_in(kind: type[Kcat | Confluent | KafkaPython], login: Log
 
 def test_a_wrong_password_is_refused_even_on_loopback(login: Login, address: str) -> None:
     wrong = (login[0], login[1] + "?")
-    with subprocess.Popen(Kcat(address, wrong).command({}, "-L", "-m", str(PATIENCE)), stderr=subprocess.PIPE) as kcat:
+    with subprocess.Popen(Kcat(address, wrong).command({}, "-L", "-m", str(TIMEOUT)), stderr=subprocess.PIPE) as kcat:
         assert kcat.stderr and any(b"the login was refused" in line for line in kcat.stderr)
         kcat.kill()  # it would go on trying
     with pytest.raises(kafka.errors.NoBrokersAvailable):

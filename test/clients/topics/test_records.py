@@ -1,4 +1,4 @@
-"""Producing and fetching, through both doors."""
+"""Producing and fetching, over both protocols."""
 
 from contextlib import closing
 from dataclasses import replace
@@ -9,7 +9,7 @@ from kafka.protocol.fetch import FetchRequest
 from kafka.record import MemoryRecords
 from pika.adapters.blocking_connection import BlockingChannel
 
-from amqp_door import publish, replay
+from amqp_client import publish, replay
 from clients import Client, Confluent, KafkaPython, read
 from records import PARTITIONS, Log, log_of, orders, wait_until
 

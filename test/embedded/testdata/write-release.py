@@ -47,8 +47,8 @@ class Node:
 
     def __init__(self, data: pathlib.Path, ready: str) -> None:
         self.data = data
-        self.amqp, self.http, self.kafka = (re.findall(door + r" on ([\d.:]+)", ready)[0]
-                                            for door in ("AMQP", "HTTP", "Kafka"))
+        self.amqp, self.http, self.kafka = (re.findall(protocol + r" on ([\d.:]+)", ready)[0]
+                                            for protocol in ("AMQP", "HTTP", "Kafka"))
         self.channel = pika.BlockingConnection(pika.URLParameters(f"amqp://{self.amqp}")).channel()
         self.channel.confirm_delivery()
 
@@ -70,7 +70,7 @@ def serving(site: pathlib.Path, count: int, ending: signal.Signals) -> Iterator[
         try:
             for n in range(1, count + 1):
                 flags = ["--data-dir", f"{site}/{n}", "--config", "/dev/null", "--name", f"node@{n}"]
-                flags += [f"--{door}=127.0.0.1:0" for door in ("amqp", "http", "kafka")]
+                flags += [f"--{protocol}=127.0.0.1:0" for protocol in ("amqp", "http", "kafka")]
                 if count > 1:
                     flags += ["--cluster", f"127.83.0.{n}:25683", "--cluster-secret-file", secret.name]
                 if n > 1:

@@ -5,7 +5,7 @@ import itertools
 from pika.adapters.blocking_connection import BlockingChannel
 from pika.spec import BasicProperties
 
-from records import PATIENCE, Log, Record
+from records import TIMEOUT, Log, Record
 
 
 def publish(channel: BlockingChannel, exchange: str, records: list[Record]) -> None:
@@ -21,7 +21,7 @@ def replay(channel: BlockingChannel, topic: str, like: Log) -> Log:
     channel.basic_qos(prefetch_count=1000)
     for partition in {partition for partition, _ in like}:
         deliveries = channel.consume(f"{topic}-{partition}", arguments={"x-stream-offset": "first"},
-                                     inactivity_timeout=PATIENCE)
+                                     inactivity_timeout=TIMEOUT)
         for method, properties, body in itertools.islice(deliveries, sum(p == partition for p, _ in like)):
             assert method, f"partition {partition} has too few messages"
             offset = properties.headers.pop("x-stream-offset")

@@ -24,18 +24,18 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
-// doors are the addresses of a node, for clients that speak its protocols by hand.
-type doors struct {
+// endpoints are the addresses of a node, for clients that speak its protocols by hand.
+type endpoints struct {
 	amqp, kafka, http, cluster string
-	tls                        *tls.Config // nil for the doors without
+	tls                        *tls.Config // nil for the listeners without
 
 	mu   sync.Mutex
 	open []net.Conn
 	over bool
 }
 
-// withEveryDoor starts a cluster of one, and gives its doors without TLS and with.
-func (n *node) withEveryDoor() (plain, secure *doors) {
+// withEveryListener starts a cluster of one, and gives its listeners without TLS and with.
+func (n *node) withEveryListener() (plain, secure *endpoints) {
 	t := n.t
 	t.Helper()
 	public, private, err := ed25519.GenerateKey(nil)
@@ -51,14 +51,14 @@ func (n *node) withEveryDoor() (plain, secure *doors) {
 	must(t, os.WriteFile(secret, []byte("the secret of a cluster of one node"), 0o600))
 
 	free := freeAddresses(t, 4)
-	secure = &doors{amqp: free[0], kafka: free[1], http: free[2], cluster: free[3], tls: &tls.Config{ServerName: "localhost", RootCAs: x509.NewCertPool()}}
+	secure = &endpoints{amqp: free[0], kafka: free[1], http: free[2], cluster: free[3], tls: &tls.Config{ServerName: "localhost", RootCAs: x509.NewCertPool()}}
 	secure.tls.RootCAs.AppendCertsFromPEM(text)
 	_, port, _ := net.SplitHostPort(secure.http)
 	n.config += fmt.Sprintf("listeners.ssl.1 = %s\nkafka.listeners.ssl.1 = %s\nmanagement.ssl.ip = 127.0.0.1\nmanagement.ssl.port = %s\n", secure.amqp, secure.kafka, port) +
 		fmt.Sprintf("ssl_options.certfile = %s\nmanagement.ssl.certfile = %[1]s\n", file)
 	n.flags = []string{"--cluster", secure.cluster, "--cluster-secret-file", secret}
 	n.start()
-	plain = &doors{amqp: n.amqp, kafka: n.kafka, http: n.http, cluster: secure.cluster}
+	plain = &endpoints{amqp: n.amqp, kafka: n.kafka, http: n.http, cluster: secure.cluster}
 	t.Cleanup(func() { plain.hangUp(); secure.hangUp() })
 	return plain, secure
 }
@@ -75,7 +75,7 @@ func freeAddresses(t *testing.T, count int) (addresses []string) {
 }
 
 // hangUp closes every socket, and each that is opened later.
-func (d *doors) hangUp() {
+func (d *endpoints) hangUp() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, socket := range d.open {
@@ -91,8 +91,8 @@ type caller struct {
 	err    error
 }
 
-func (d *doors) bare(address string) *caller {
-	socket, err := net.DialTimeout("tcp", address, patience)
+func (d *endpoints) bare(address string) *caller {
+	socket, err := net.DialTimeout("tcp", address, waitLimit)
 	if err != nil {
 		return &caller{err: err}
 	}
@@ -108,7 +108,7 @@ func (d *doors) bare(address string) *caller {
 	return &caller{socket: socket, in: bufio.NewReader(socket)}
 }
 
-func (d *doors) dial(address string) *caller {
+func (d *endpoints) dial(address string) *caller {
 	c := d.bare(address)
 	if c.err == nil && d.tls != nil {
 		c.socket = tls.Client(c.socket, d.tls)
@@ -174,9 +174,9 @@ func (c *caller) logIn(mechanism string) *caller {
 		ask(1, &amqpwire.ChannelOpen{})
 }
 
-func (d *doors) session() *caller { return d.dial(d.amqp).logIn("PLAIN") }
+func (d *endpoints) session() *caller { return d.dial(d.amqp).logIn("PLAIN") }
 
-func (d *doors) tunnel() *caller {
+func (d *endpoints) tunnel() *caller {
 	c := d.dial(d.http).send(head("GET", "/api/usagi/amqp", 0, "Upgrade: amqp\r\n"))
 	c.reply()
 	return c.logIn("EXTERNAL")
@@ -198,12 +198,12 @@ func (c *caller) reply() *http.Response {
 	return &http.Response{}
 }
 
-func (d *doors) post(path string, content []byte) *caller {
+func (d *endpoints) post(path string, content []byte) *caller {
 	return d.dial(d.http).send(head("POST", path, len(content), ""), content)
 }
 
 // postForm logs in to the console, and sends it a form.
-func (d *doors) postForm(content []byte) *caller {
+func (d *endpoints) postForm(content []byte) *caller {
 	const login = "username=guest&password=guest"
 	headers := "Content-Type: application/x-www-form-urlencoded\r\n"
 	c := d.dial(d.http).send(head("POST", "/login", len(login), headers), []byte(login))
