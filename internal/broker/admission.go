@@ -31,8 +31,8 @@ type Obstacle struct {
 	// Cleared is closed when the obstacle has gone. If it is nil, only polling Gone will tell.
 	Cleared <-chan struct{}
 
-	retry  func() bool
-	broker *Broker
+	retry  func() bool // checks again, and with NoDiskSpace makes the reservation
+	broker *Broker     // with NoLease, for Refuse
 }
 
 // Gone reports whether the publisher may go on. It must not be called again once it has said so.
@@ -103,8 +103,8 @@ func (b *Broker) Admit(bytes int, wait Wait) (release func(), err error) {
 	return b.AwaitDiskSpace(bytes, wait)
 }
 
-// AwaitQuorum returns at once, unless something that the client has submitted has waited for a shard's
-// leader for longer than a failover takes.
+// AwaitQuorum waits if something that the client has submitted has been without a shard's leader for longer
+// than a failover takes.
 func (c *Client) AwaitQuorum(wait Wait) error {
 	if outage := c.outage(); outage != nil {
 		return wait(&Obstacle{Kind: NoQuorum, Reason: outage.Error(), retry: func() bool { return c.outage() == nil }})

@@ -39,7 +39,7 @@ type Authenticator struct {
 	accepted, refused atomic.Uint64
 }
 
-// New returns an Authenticator that waits for nothing once ctx has ended.
+// New returns an Authenticator. The end of ctx cuts short its delays and its backends' requests.
 func New(ctx context.Context, o Options) *Authenticator {
 	return &Authenticator{ctx: ctx, catalog: o.Catalog, loopbackUsers: o.LoopbackUsers, backends: chain(o)}
 }
@@ -60,7 +60,8 @@ func (a *Authenticator) LogIn(c Credentials) (catalog.Principal, error) {
 }
 
 func (a *Authenticator) decide(c Credentials) (catalog.Principal, error) {
-	// The first check spares the backends. The second is for one that finds another name, as in a token.
+	// The address is checked twice: first so that no backend is asked in vain, and then for the name that the
+	// backend returns, which may be another, as with a token.
 	if err := a.checkAddress(c.User, c.Address); err != nil {
 		return catalog.Principal{}, err
 	}

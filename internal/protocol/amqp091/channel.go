@@ -177,7 +177,7 @@ func (ch *channel) closeByClient() error {
 
 // fail closes the channel over an error. The connection lives on.
 func (ch *channel) fail(e *exception) error {
-	ch.server.logger.Warn("channel closed with an error", "peer", ch.peer(), "channel", ch.id, "cause", e.cause())
+	ch.server.options.Logger.Warn("channel closed with an error", "peer", ch.peer(), "channel", ch.id, "cause", e.cause())
 	// What was published before the error is still confirmed.
 	if err := errors.Join(ch.session.Barrier(), ch.shutDown(ch.abandoned(e))); err != nil {
 		return err
@@ -205,7 +205,8 @@ func (ch *channel) handleClosing(frame amqpwire.Frame) error {
 
 // shutDown abandons whatever the channel had begun, and requeues what it had not settled.
 func (ch *channel) shutDown(outcome shard.Outcome) error {
-	ch.dropIncoming()
+	_ = ch.publishes.Hold(&ch.incoming.Incoming, 0) // a decrease is never refused
+	ch.incoming = incoming{}
 	if ch.tx != nil {
 		ch.abandonTransaction()
 	}

@@ -56,7 +56,7 @@ func (c *connection) awaitCloseOk() {
 
 // log writes the one line that a connection's end gets.
 func (c *connection) log(reason error) {
-	logger := c.server.logger
+	logger := c.server.options.Logger
 	gone, hungUp := errors.AsType[sockio.Hangup](reason)
 	switch {
 	case errors.Is(reason, errClosedByClient) || isForced(reason):

@@ -33,7 +33,7 @@ type connection struct {
 	hearsCancel, hearsBlocked bool           // it understands basic.cancel and connection.blocked
 	countsReturns             bool           // see outcome.go
 	frameMax, channelMax      int
-	growth                    int // by which a frame that it sends may pass frameMax
+	growth                    int // how far the client's frames may exceed frameMax; see grownProperties
 	heartbeat                 time.Duration
 	mechanism                 string
 	clientProperties          fieldtable.Table
@@ -42,7 +42,7 @@ type connection struct {
 
 	// The reader changes these under the output lock, so that others can read them.
 	channels map[uint16]*channel
-	past     counters.Counts // of its closed channels
+	past     counters.Counts // the traffic of its closed channels
 }
 
 var heartbeatFrame = amqpwire.AppendHeartbeat(nil)

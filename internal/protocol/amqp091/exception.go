@@ -51,7 +51,7 @@ func asException(err error) *exception {
 	return &exception{code: amqpwire.InternalError, text: "see the broker's log", secret: err.Error()}
 }
 
-// during records which method an error came from.
+// during returns err as an exception that names the method which caused it. A hangup or a forced close is left as it is.
 func during(method amqpwire.MethodID, err error) error {
 	if err == nil || sockio.IsHangup(err) || isForced(err) {
 		return err
@@ -81,6 +81,7 @@ func (e *exception) replyText() string {
 	return text
 }
 
+// cause is the text for the log.
 func (e *exception) cause() string {
 	if e.secret != "" {
 		return e.code.String() + " - " + e.secret

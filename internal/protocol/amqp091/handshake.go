@@ -50,7 +50,7 @@ func (c *connection) handshake() error {
 		return err
 	}
 	c.session, err = session.Open(c.server.broker, c.conn, c, session.Options{
-		Principal: who, Vhost: open.VirtualHost, Logger: c.server.logger, Peer: c.peer(), Warnings: &c.server.warnings,
+		Principal: who, Vhost: open.VirtualHost, Logger: c.server.options.Logger, Peer: c.peer(), Warnings: &c.server.warnings,
 	})
 	if err == nil {
 		c.client = c.session.Client()
@@ -60,7 +60,7 @@ func (c *connection) handshake() error {
 		return during(amqpwire.IDConnectionOpen, err)
 	}
 	c.send(&amqpwire.ConnectionOpenOk{})
-	c.server.logger.Info("connection opened", "peer", c.peer(), "user", who.Name, "vhost", open.VirtualHost)
+	c.server.options.Logger.Info("connection opened", "peer", c.peer(), "user", who.Name, "vhost", open.VirtualHost)
 	return nil
 }
 

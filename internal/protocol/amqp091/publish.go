@@ -105,11 +105,6 @@ func (ch *channel) contentBody(piece []byte) error {
 	return ch.publish(in.body)
 }
 
-func (ch *channel) dropIncoming() {
-	ch.publishes.Abandon(&ch.incoming.Incoming)
-	ch.incoming.reset()
-}
-
 func (in *incoming) reset() {
 	in.expects = 0
 	if in.body != nil || cap(in.head) > smallHead {
@@ -164,7 +159,7 @@ func (ch *channel) selectConfirms() error {
 	return nil
 }
 
-// AppendAck does without appendMethod, which would allocate.
+// AppendAck encodes the method itself, because appendMethod would allocate.
 func (ch *channel) AppendAck(first, last uint64) {
 	ack := amqpwire.BasicAck{DeliveryTag: last, Multiple: last > first}
 	ch.out.ExtendWithReply(ack.Append(ch.out.Reserve(methodRoom), ch.id))

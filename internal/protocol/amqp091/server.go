@@ -2,7 +2,6 @@ package amqp091
 
 import (
 	"fmt"
-	"log/slog"
 	"net"
 	"sync/atomic"
 	"time"
@@ -19,7 +18,6 @@ import (
 type Server struct {
 	broker     *broker.Broker
 	options    Options
-	logger     *slog.Logger
 	properties fieldtable.Table
 	warnings   rate.Sometimes
 	acceptor   *listener.Acceptor
@@ -29,7 +27,7 @@ type Server struct {
 // NewServer returns a server that has no listener yet.
 func NewServer(b *broker.Broker, options Options) *Server {
 	return &Server{
-		broker: b, options: options, logger: options.Logger, properties: serverProperties(options.Version),
+		broker: b, options: options, properties: serverProperties(options.Version),
 		warnings: rate.Sometimes{Interval: 10 * time.Second}, acceptor: listener.NewAcceptor(options.Logger, b.Cluster() != nil),
 	}
 }

@@ -48,7 +48,7 @@ func (s *Server) announce(listener net.Addr, advertised string, secure bool) {
 	host, port, _ := net.SplitHostPort(advertised)
 	ownHost, ownPort, _ := net.SplitHostPort(listener.String())
 	if net.ParseIP(ownHost).IsUnspecified() {
-		ownHost = "" // it is the one at which the other nodes reach this
+		ownHost = "" // the other nodes fill in the host by which they reach this one
 	}
 	address := net.JoinHostPort(cmp.Or(host, ownHost), cmp.Or(port, ownPort))
 	if _, known := s.announced.LoadOrStore(addressAttribute(secure), address); !known {
@@ -85,18 +85,18 @@ type replicaSet struct {
 var loneReplicas = replicaSet{leader: loneBroker, replicas: []int32{loneBroker}, inSync: []int32{loneBroker}}
 
 func (c *connection) listBrokers() *brokerList {
-	r, node := &brokerList{server: c.server, controller: loneBroker}, c.broker.Cluster()
+	l, node := &brokerList{server: c.server, controller: loneBroker}, c.broker.Cluster()
 	if node == nil {
 		host, port := c.address()
-		r.brokers, r.clusterID = []brokerAddress{{loneBroker, port, host}}, c.broker.ClusterName()
-		return r
+		l.brokers, l.clusterID = []brokerAddress{{loneBroker, port, host}}, c.broker.ClusterName()
+		return l
 	}
-	r.layout, r.seen, r.replicaSets = node.Layout(), node.View(), map[uint32]replicaSet{}
+	l.layout, l.seen, l.replicaSets = node.Layout(), node.View(), map[uint32]replicaSet{}
 	// Any broker will do for a controller. Every node names the oldest that is up.
-	r.clusterID, r.controller = r.layout.Cluster, brokerID(node.ID())
+	l.clusterID, l.controller = l.layout.Cluster, brokerID(node.ID())
 	attribute := addressAttribute(listener.PeerOf(c.socket).TLS != nil)
-	for _, m := range r.layout.Members {
-		seen := r.seen[m.ID]
+	for _, m := range l.layout.Members {
+		seen := l.seen[m.ID]
 		address := seen.Attributes[attribute]
 		if m.ID == node.ID() { // its own report may not have come back yet
 			own, _ := c.server.announced.Load(attribute)
@@ -110,58 +110,58 @@ func (c *connection) listBrokers() *brokerList {
 		}
 		memberHost, _, _ := net.SplitHostPort(m.Address)
 		number, _ := strconv.ParseUint(port, 10, 16) // its settings have been checked
-		r.brokers = append(r.brokers, brokerAddress{brokerID(m.ID), int32(number), cmp.Or(host, memberHost)})
+		l.brokers = append(l.brokers, brokerAddress{brokerID(m.ID), int32(number), cmp.Or(host, memberHost)})
 		if seen.Up() {
-			r.controller = min(r.controller, brokerID(m.ID))
+			l.controller = min(l.controller, brokerID(m.ID))
 		}
 	}
-	return r
+	return l
 }
 
-func (r *brokerList) find(id int32) (_ brokerAddress, listed bool) {
-	if i := slices.IndexFunc(r.brokers, func(p brokerAddress) bool { return p.id == id }); i >= 0 {
-		return r.brokers[i], true
+func (l *brokerList) find(id int32) (_ brokerAddress, listed bool) {
+	if i := slices.IndexFunc(l.brokers, func(p brokerAddress) bool { return p.id == id }); i >= 0 {
+		return l.brokers[i], true
 	}
 	return brokerAddress{id: noBroker, port: -1}, false
 }
 
-func (r *brokerList) replicasOf(shard uint32) replicaSet {
-	if r.layout == nil {
+func (l *brokerList) replicasOf(shard uint32) replicaSet {
+	if l.layout == nil {
 		return loneReplicas
 	}
-	if _, known := r.replicaSets[shard]; !known {
-		r.replicaSets[shard] = r.findReplicas(shard)
+	if _, known := l.replicaSets[shard]; !known {
+		l.replicaSets[shard] = l.findReplicas(shard)
 	}
-	return r.replicaSets[shard]
+	return l.replicaSets[shard]
 }
 
-func (r *brokerList) findReplicas(shard uint32) replicaSet {
-	leader, _ := r.server.broker.Cluster().Leader(shard)
-	status, _ := r.seen.Leader(shard)
-	if int(shard) >= len(r.layout.Shards) { // it was added just now
+func (l *brokerList) findReplicas(shard uint32) replicaSet {
+	leader, _ := l.server.broker.Cluster().Leader(shard)
+	status, _ := l.seen.Leader(shard)
+	if int(shard) >= len(l.layout.Shards) { // it was added just now
 		return replicaSet{leader: noBroker, err: kerr.LeaderNotAvailable}
 	}
-	c, kept := replicaSet{leader: brokerID(leader)}, r.layout.Shards[shard]
+	set, kept := replicaSet{leader: brokerID(leader)}, l.layout.Shards[shard]
 	for _, id := range slices.Concat(kept.Replicas, kept.Leaving) {
 		node := id.Node()
 		inStep := func(f raftgroup.Follower) bool { return f.ID == id && f.InStep }
-		c.replicas = append(c.replicas, brokerID(node))
-		if _, listed := r.find(brokerID(node)); !listed && !r.seen[node].Up() {
-			c.offline = append(c.offline, brokerID(node))
+		set.replicas = append(set.replicas, brokerID(node))
+		if _, listed := l.find(brokerID(node)); !listed && !l.seen[node].Up() {
+			set.offline = append(set.offline, brokerID(node))
 		} else if node == leader || id == status.Self || slices.ContainsFunc(status.Followers, inStep) {
-			c.inSync = append(c.inSync, brokerID(node))
+			set.inSync = append(set.inSync, brokerID(node))
 		}
 	}
-	if _, listed := r.find(c.leader); !listed {
-		c.leader, c.err = noBroker, kerr.LeaderNotAvailable
-		if m := r.layout.Member(leader); m != nil && r.seen[leader].Up() {
-			r.server.warnings.Do(func() {
-				r.server.options.Logger.Warn("Kafka's clients cannot reach the partitions that a node leads: give it the same kinds of "+
+	if _, listed := l.find(set.leader); !listed {
+		set.leader, set.err = noBroker, kerr.LeaderNotAvailable
+		if m := l.layout.Member(leader); m != nil && l.seen[leader].Up() {
+			l.server.warnings.Do(func() {
+				l.server.options.Logger.Warn("Kafka's clients cannot reach the partitions that a node leads: give it the same kinds of "+
 					"Kafka listener and the same kafka.vhost as this one, or drain it", "node", m.Name)
 			})
 		}
 	}
-	return c
+	return set
 }
 
 // copies is how many replicas every partition has.

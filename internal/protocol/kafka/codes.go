@@ -35,7 +35,7 @@ var refusals = map[refusal.Kind]*kerr.Error{
 	refusal.Unavailable:  kerr.RequestTimedOut,
 }
 
-// codeOf is zero for no error.
+// codeOf returns Kafka's code for an error, or zero for nil.
 func codeOf(err error) int16 {
 	if err == nil {
 		return 0

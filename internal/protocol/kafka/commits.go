@@ -29,29 +29,29 @@ type commit struct {
 	codes   []*int16 // where the response has the outcome of each
 }
 
-func (m *commit) add(t topic, partition int32, b shard.CommittedOffset, code *int16) {
+func (changes *commit) add(t topic, partition int32, offset shard.CommittedOffset, code *int16) {
 	q, err := t.partition(partition)
-	if err == nil && len(b.Metadata) > maxMetadata {
+	if err == nil && len(offset.Metadata) > maxMetadata {
 		err = kerr.OffsetMetadataTooLarge
 	}
 	*code = codeOf(err)
 	if err == nil {
-		b.Stream = q.ID
-		m.offsets, m.codes = append(m.offsets, b), append(m.codes, code)
+		offset.Stream = q.ID
+		changes.offsets, changes.codes = append(changes.offsets, offset), append(changes.codes, code)
 	}
 }
 
 // save returns once the changes are on disk.
-func (c *connection) save(m *commit) {
+func (c *connection) save(changes *commit) {
 	ctx, cancel := context.WithTimeout(c.ctx, offsetsTimeout)
 	defer cancel()
-	for i, err := range c.broker.CommitOffsets(ctx, c.client.Vhost(), m.offsets) {
-		*m.codes[i] = cmp.Or(*m.codes[i], codeOf(ofCoordinator(err)))
+	for i, err := range c.broker.CommitOffsets(ctx, c.client.Vhost(), changes.offsets) {
+		*changes.codes[i] = cmp.Or(*changes.codes[i], codeOf(ofCoordinator(err)))
 	}
 }
 
 func (c *connection) commitOffsets(r *kmsg.OffsetCommitRequest, reply *kmsg.OffsetCommitResponse) {
-	var m commit
+	var changes commit
 	checkCoordinator := c.loadGroup
 	if r.MemberID == "" { // its group has no members as a rule, and each commit would look for them in every shard
 		checkCoordinator = c.server.coordinates
@@ -59,19 +59,19 @@ func (c *connection) commitOffsets(r *kmsg.OffsetCommitRequest, reply *kmsg.Offs
 	refused := cmp.Or(checkGroupName(r.Group), checkCoordinator(r.Group),
 		c.server.groups.MayCommit(r.Group, group.Identity{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, r.Generation))
 	for _, wanted := range r.Topics {
-		t, told := c.find(c.client.ReadTopic, wanted.Topic, wanted.TopicID), add(&reply.Topics)
-		t.err, told.Topic, told.TopicID = cmp.Or(t.err, refused), wanted.Topic, wanted.TopicID
-		told.Partitions = make([]kmsg.OffsetCommitResponseTopicPartition, len(wanted.Partitions))
+		t, result := c.find(c.client.ReadTopic, wanted.Topic, wanted.TopicID), add(&reply.Topics)
+		t.err, result.Topic, result.TopicID = cmp.Or(t.err, refused), wanted.Topic, wanted.TopicID
+		result.Partitions = make([]kmsg.OffsetCommitResponseTopicPartition, len(wanted.Partitions))
 		for i, p := range wanted.Partitions {
-			told.Partitions[i].Partition = p.Partition
-			m.add(t, p.Partition, shard.CommittedOffset{Group: r.Group, Offset: p.Offset, Metadata: orEmpty(p.Metadata)}, &told.Partitions[i].ErrorCode)
+			result.Partitions[i].Partition = p.Partition
+			changes.add(t, p.Partition, shard.CommittedOffset{Group: r.Group, Offset: p.Offset, Metadata: orEmpty(p.Metadata)}, &result.Partitions[i].ErrorCode)
 		}
 	}
-	c.save(&m)
+	c.save(&changes)
 }
 
 func (c *connection) deleteOffsets(r *kmsg.OffsetDeleteRequest, reply *kmsg.OffsetDeleteResponse) {
-	var m commit
+	var changes commit
 	// Permission is asked for each topic below.
 	if _, _, err := c.lookUp(c.offsetsOfOwnGroups([]string{r.Group}), r.Group); err != nil && !errors.Is(err, kerr.GroupAuthorizationFailed) {
 		reply.ErrorCode = codeOf(err)
@@ -79,17 +79,17 @@ func (c *connection) deleteOffsets(r *kmsg.OffsetDeleteRequest, reply *kmsg.Offs
 	}
 	inUse := c.server.groups.Topics(r.Group)
 	for _, wanted := range r.Topics {
-		t, told := c.find(c.client.ReadTopic, wanted.Topic, topicID{}), add(&reply.Topics)
+		t, result := c.find(c.client.ReadTopic, wanted.Topic, topicID{}), add(&reply.Topics)
 		if _, used := slices.BinarySearch(inUse, wanted.Topic); used && t.err == nil {
 			t.err = kerr.GroupSubscribedToTopic
 		}
-		told.Topic, told.Partitions = wanted.Topic, make([]kmsg.OffsetDeleteResponseTopicPartition, len(wanted.Partitions))
+		result.Topic, result.Partitions = wanted.Topic, make([]kmsg.OffsetDeleteResponseTopicPartition, len(wanted.Partitions))
 		for i, p := range wanted.Partitions {
-			told.Partitions[i].Partition = p.Partition
-			m.add(t, p.Partition, shard.CommittedOffset{Group: r.Group}.Removal(), &told.Partitions[i].ErrorCode)
+			result.Partitions[i].Partition = p.Partition
+			changes.add(t, p.Partition, shard.CommittedOffset{Group: r.Group}.Removal(), &result.Partitions[i].ErrorCode)
 		}
 	}
-	c.save(&m)
+	c.save(&changes)
 }
 
 // offsets are a group's in the server's vhost, by topic and partition.
@@ -104,18 +104,18 @@ func (c *connection) offsetsOf(groups ...string) (map[string]offsets, error) {
 	return c.offsetsIn(ctx, nil, groups...)
 }
 
-// offsetsIn is offsetsOf for some partitions only, unless that is nil.
+// offsetsIn is offsetsOf for some partitions only. Nil stands for all of them.
 func (c *connection) offsetsIn(ctx context.Context, partitions []*catalog.Queue, groups ...string) (map[string]offsets, error) {
 	committed, err := c.broker.CommittedOffsets(ctx, c.client.Vhost(), groups, partitions)
 	found := map[string]offsets{}
-	for _, b := range committed {
-		if found[b.Group] == nil {
-			found[b.Group] = offsets{}
+	for _, offset := range committed {
+		if found[offset.Group] == nil {
+			found[offset.Group] = offsets{}
 		}
-		if found[b.Group][b.Topic] == nil {
-			found[b.Group][b.Topic] = map[int32]shard.CommittedOffset{}
+		if found[offset.Group][offset.Topic] == nil {
+			found[offset.Group][offset.Topic] = map[int32]shard.CommittedOffset{}
 		}
-		found[b.Group][b.Topic][int32(b.Partition)] = b.CommittedOffset
+		found[offset.Group][offset.Topic][int32(offset.Partition)] = offset.CommittedOffset
 	}
 	return found, ofCoordinator(err)
 }
@@ -125,8 +125,8 @@ func (c *connection) fetchOffsets(r *kmsg.OffsetFetchRequest, reply *kmsg.Offset
 	ctx, cancel := context.WithTimeout(c.ctx, offsetsTimeout)
 	defer cancel()
 	for _, wanted := range distinct(r.Groups, func(g kmsg.OffsetFetchRequestGroup) string { return g.Group }) {
-		told, err := c.describeOffsets(ctx, wanted.Group, wanted.Topics)
-		reply.Groups = append(reply.Groups, kmsg.OffsetFetchResponseGroup{Group: wanted.Group, Topics: told, ErrorCode: codeOf(err)})
+		result, err := c.describeOffsets(ctx, wanted.Group, wanted.Topics)
+		reply.Groups = append(reply.Groups, kmsg.OffsetFetchResponseGroup{Group: wanted.Group, Topics: result, ErrorCode: codeOf(err)})
 	}
 	if r.Version >= manyGroups {
 		return
@@ -142,15 +142,15 @@ func (c *connection) fetchOffsets(r *kmsg.OffsetFetchRequest, reply *kmsg.Offset
 	topics, err := c.describeOffsets(ctx, r.Group, wanted)
 	reply.ErrorCode = codeOf(err)
 	for _, t := range topics {
-		told := add(&reply.Topics)
-		told.Topic = t.Topic
+		result := add(&reply.Topics)
+		result.Topic = t.Topic
 		for _, p := range t.Partitions {
-			told.Partitions = append(told.Partitions, kmsg.OffsetFetchResponseTopicPartition(p))
+			result.Partitions = append(result.Partitions, kmsg.OffsetFetchResponseTopicPartition(p))
 		}
 	}
 }
 
-// wantedOffsets asks only the shards that have the wanted partitions, unless that is nil.
+// wantedOffsets returns a group's offsets from the shards that have the wanted partitions, or for nil from all shards.
 func (c *connection) wantedOffsets(ctx context.Context, group string, wanted []kmsg.OffsetFetchRequestGroupTopic) (offsets, error) {
 	var partitions []*catalog.Queue
 	for _, w := range wanted {
@@ -173,7 +173,7 @@ func (c *connection) wantedOffsets(ctx context.Context, group string, wanted []k
 
 // describeOffsets takes a nil wanted for every topic that the client may read. As in Kafka, a partition that does not exist
 // has no offset and is no error. The group's error is each partition's too, where the oldest clients look.
-func (c *connection) describeOffsets(ctx context.Context, name string, wanted []kmsg.OffsetFetchRequestGroupTopic) (told []kmsg.OffsetFetchResponseGroupTopic, _ error) {
+func (c *connection) describeOffsets(ctx context.Context, name string, wanted []kmsg.OffsetFetchRequestGroupTopic) (result []kmsg.OffsetFetchResponseGroupTopic, _ error) {
 	committed, failure := c.wantedOffsets(ctx, name, wanted)
 	if wanted == nil {
 		for _, name := range committed.topics() {
@@ -187,15 +187,15 @@ func (c *connection) describeOffsets(ctx context.Context, name string, wanted []
 		if err == nil && !c.client.MayReadTopic(name) {
 			err = kerr.TopicAuthorizationFailed
 		}
-		reply := add(&told)
+		reply := add(&result)
 		reply.Topic, reply.TopicID = t.Topic, t.TopicID
 		for _, partition := range distinct(t.Partitions, itself) {
 			p := add(&reply.Partitions)
 			p.Partition, p.Offset, p.Metadata, p.ErrorCode = partition, -1, new(""), codeOf(cmp.Or(failure, err))
-			if b, found := committed[name][partition]; found && err == nil {
-				p.Offset, p.Metadata = b.Offset, &b.Metadata
+			if offset, found := committed[name][partition]; found && err == nil {
+				p.Offset, p.Metadata = offset.Offset, &offset.Metadata
 			}
 		}
 	}
-	return told, failure
+	return result, failure
 }

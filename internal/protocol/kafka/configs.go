@@ -34,7 +34,7 @@ func wholeSeconds(millis int64) fieldtable.Value {
 // fixedConfigs are the configs that can have only one value.
 var fixedConfigs = [][2]string{{"cleanup.policy", "delete"}, {"compression.type", "producer"}, {"message.timestamp.type", "CreateTime"}}
 
-// minInSync is always a majority of the copies, which meets a wish for that or fewer.
+// minInSync names a config whose value is always a majority of the copies. A client may ask for that or fewer.
 const minInSync = "min.insync.replicas"
 
 func majorityOf(copies int) int { return copies/2 + 1 }
@@ -85,7 +85,7 @@ type setting struct {
 	source      kmsg.ConfigSource
 }
 
-// settingsOf returns those of a topic's first partition, policies included.
+// settingsOf returns a topic's configs, which are those of its first partition, policies included.
 func settingsOf(t catalog.Topic, copies int) (settings []setting) {
 	if q := cmp.Or(t.Partitions...); q != nil {
 		for _, limit := range limitConfigs {

@@ -59,9 +59,9 @@ type connection struct {
 	committed     chan struct{}
 	abandoned     chan struct{} // closed when there is no more time for their responses
 
+	blocked atomic.Bool // a produce request is waiting for admission
 	mu      sync.Mutex
 	info    clientInfo
-	blocked bool
 	traffic counters.Counts
 }
 
@@ -129,7 +129,7 @@ func (c *connection) bareSocket() net.Conn {
 	return c.socket
 }
 
-// run serves a client that has logged in, and returns why that is over.
+// run serves a client that has logged in, and returns the error that ended its reading.
 func (c *connection) run() error {
 	var others sync.WaitGroup
 	var unread error
@@ -138,29 +138,29 @@ func (c *connection) run() error {
 		defer close(frames)
 		defer c.hangUp()
 		for unread == nil {
-			var a rawRequest
-			a, unread = c.read()
+			var raw rawRequest
+			raw, unread = c.read()
 			if unread == nil {
-				frames <- a
+				frames <- raw
 			}
 		}
 	})
 	others.Go(c.respondToProduces)
-	for a := range frames {
+	for raw := range frames {
 		if c.ctx.Err() == nil {
-			if err := c.handle(a); err != nil {
+			if err := c.handle(raw); err != nil {
 				c.cancel(err)
 			}
 		}
-		a.reservation.Release()
+		raw.reservation.Release()
 	}
 	close(c.pending)
 	others.Wait()
 	return unread
 }
 
-func (c *connection) handle(a rawRequest) error {
-	r, err := decode(a.frame)
+func (c *connection) handle(raw rawRequest) error {
+	r, err := decode(raw.frame)
 	if err != nil {
 		return err
 	}
@@ -175,11 +175,11 @@ func (c *connection) handle(a rawRequest) error {
 		return errLoginNeeded
 	}
 	if produce, ok := r.Request.(*kmsg.ProduceRequest); ok {
-		defer release(a.frame)
+		defer release(raw.frame)
 		return c.produce(r.correlation, produce)
 	}
 	if r.kind == kinds[kmsg.JoinGroup] || r.kind == kinds[kmsg.SyncGroup] {
-		a.reservation.Release() // these wait for the other members, who may need the room; groups have a limit of their own
+		raw.reservation.Release() // these wait for the other members, who may need the room; groups have a limit of their own
 	}
 	c.responding.Wait()
 	return c.send(r.correlation, r.kind.handle(c, r.Request))

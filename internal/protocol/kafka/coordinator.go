@@ -61,7 +61,7 @@ func (c *connection) findCoordinator(r *kmsg.FindCoordinatorRequest, reply *kmsg
 	}
 }
 
-func (r *brokerList) coordinator(kind int8, group string) (_ brokerAddress, err error) {
+func (l *brokerList) coordinator(kind int8, group string) (_ brokerAddress, err error) {
 	const ofGroup, ofTransaction = 0, 1
 	id := int32(noBroker)
 	switch {
@@ -69,13 +69,13 @@ func (r *brokerList) coordinator(kind int8, group string) (_ brokerAddress, err 
 		err = errTransactions
 	case kind != ofGroup:
 		err = refuse(kerr.InvalidRequest, "usagi coordinates only groups of consumers")
-	case r.layout == nil:
+	case l.layout == nil:
 		id = loneBroker
 	default:
-		node, _ := r.server.coordinatorOf(group)
+		node, _ := l.server.coordinatorOf(group)
 		id = brokerID(node)
 	}
-	found, listed := r.find(id)
+	found, listed := l.find(id)
 	if !listed {
 		err = cmp.Or[error](err, kerr.CoordinatorNotAvailable)
 	}

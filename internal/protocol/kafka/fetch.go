@@ -19,7 +19,7 @@ import (
 const (
 	// maxFetched bounds a response, whatever the client allows, but for its first batch.
 	maxFetched = 8 << 20
-	// smallFetch takes its place while memory is short.
+	// smallFetch is the bound while memory is short.
 	smallFetch = 256 << 10
 	// maxWait bounds a long poll.
 	maxWait = 30 * time.Second
@@ -39,7 +39,7 @@ type fetchResponse struct {
 	ready bool
 }
 
-// A partitionFetch is one partition's part of it.
+// A partitionFetch is one partition's part of a fetchResponse.
 type partitionFetch struct {
 	kafkabatch.Writer
 	shard     *shard.Shard
@@ -52,14 +52,14 @@ type partitionFetch struct {
 // fetch keeps no sessions, which clients take to mean that each request must list all its partitions.
 func (c *connection) fetch(request kmsg.Request) kmsg.Response {
 	r := request.(*kmsg.FetchRequest)
-	h := &fetchResponse{FetchResponse: r.ResponseKind().(*kmsg.FetchResponse), room: min(int(r.MaxBytes), maxFetched)}
+	f := &fetchResponse{FetchResponse: r.ResponseKind().(*kmsg.FetchResponse), room: min(int(r.MaxBytes), maxFetched)}
 	if r.SessionID != 0 && r.SessionEpoch > 0 {
-		h.ErrorCode = kerr.FetchSessionIDNotFound.Code
-		return h
+		f.ErrorCode = kerr.FetchSessionIDNotFound.Code
+		return f
 	}
 	names := make([]string, 0, len(r.Topics))
 	for _, wanted := range r.Topics {
-		t, reply := c.find(c.client.ReadTopic, wanted.Topic, wanted.TopicID), add(&h.Topics)
+		t, reply := c.find(c.client.ReadTopic, wanted.Topic, wanted.TopicID), add(&f.Topics)
 		reply.Topic, reply.TopicID, names = wanted.Topic, wanted.TopicID, append(names, t.Name)
 		for _, partition := range wanted.Partitions {
 			add(&reply.Partitions).Partition = partition.Partition
@@ -69,33 +69,33 @@ func (c *connection) fetch(request kmsg.Request) kmsg.Response {
 				allowance: int(partition.PartitionMaxBytes),
 			}
 			if q, s, err := c.ledPartition(t, partition.Partition); err != nil {
-				p.err, h.ready = err, true
+				p.err, f.ready = err, true
 			} else {
 				p.shard, p.stream = s, q.ID
 			}
-			h.parts = append(h.parts, p)
+			f.parts = append(f.parts, p)
 		}
 	}
 	ctx, cancel := context.WithTimeout(c.hungUp, min(time.Duration(r.MaxWaitMillis)*time.Millisecond, maxWait))
 	defer cancel()
-	for c.readWithinQuota(h); !h.ready && h.bytes < int(r.MinBytes) && ctx.Err() == nil; c.readWithinQuota(h) {
-		shard.AwaitGrowth(ctx, h.ends())
+	for c.readWithinQuota(f); !f.ready && f.bytes < int(r.MinBytes) && ctx.Err() == nil; c.readWithinQuota(f) {
+		shard.AwaitGrowth(ctx, f.ends())
 		if c.isLoginNeeded() || !c.mayReadAll(names) {
 			break // its next request is refused
 		}
 	}
-	if h.recheckOutOfRange(c.leadershipChecker()) {
-		c.readWithinQuota(h)
+	if f.recheckOutOfRange(c.leadershipChecker()) {
+		c.readWithinQuota(f)
 	}
-	c.count(counters.DeliverNoAck, h.finish())
-	return h
+	c.count(counters.DeliverNoAck, f.finish())
+	return f
 }
 
-func (h *fetchResponse) ends() map[*shard.Shard]map[uint64]uint64 {
+func (f *fetchResponse) ends() map[*shard.Shard]map[uint64]uint64 {
 	ends := map[*shard.Shard]map[uint64]uint64{}
-	for _, p := range h.parts {
+	for _, p := range f.parts {
 		if ends[p.shard] == nil {
-			ends[p.shard] = make(map[uint64]uint64, len(h.parts))
+			ends[p.shard] = make(map[uint64]uint64, len(f.parts))
 		}
 		ends[p.shard][p.stream] = p.bounds.Next
 	}
@@ -104,8 +104,8 @@ func (h *fetchResponse) ends() map[*shard.Shard]map[uint64]uint64 {
 
 // recheckOutOfRange confirms the leadership behind each error that an offset is past the end, on which a client would give
 // up its place: a later leader may have written that offset. It reports whether any partition must be read again.
-func (h *fetchResponse) recheckOutOfRange(confirm func(*shard.Shard) error) (again bool) {
-	for _, p := range h.parts {
+func (f *fetchResponse) recheckOutOfRange(confirm func(*shard.Shard) error) (again bool) {
+	for _, p := range f.parts {
 		if errors.Is(p.err, shard.ErrOutOfRange) && p.Next > p.bounds.Next {
 			p.err, again = confirm(p.shard), true
 		}
@@ -114,33 +114,33 @@ func (h *fetchResponse) recheckOutOfRange(confirm func(*shard.Shard) error) (aga
 }
 
 // readWithinQuota reads as much as it can reserve memory for. The bytes count twice, since the frame copies them.
-func (c *connection) readWithinQuota(h *fetchResponse) {
-	reservation := c.broker.BufferQuota().Try(2*max(h.room, smallFetch), c.holder())
+func (c *connection) readWithinQuota(f *fetchResponse) {
+	reservation := c.broker.BufferQuota().Try(2*max(f.room, smallFetch), c.holder())
 	if reservation == nil {
-		h.room = min(h.room, smallFetch)
+		f.room = min(f.room, smallFetch)
 		reservation, _ = c.broker.BufferQuota().Await(c.ctx, 2*smallFetch, c.holder()) // it fails only as the connection ends
 	}
-	before := h.bytes
-	h.readPartitions()
-	if h.bytes <= bufferquota.Small || h.bytes == before {
+	before := f.bytes
+	f.readPartitions()
+	if f.bytes <= bufferquota.Small || f.bytes == before {
 		reservation.Release()
 		return
 	}
-	reservation.Resize(2 * (h.bytes - before))
-	h.reservations = append(h.reservations, reservation)
+	reservation.Resize(2 * (f.bytes - before))
+	f.reservations = append(f.reservations, reservation)
 }
 
 // readPartitions adds what has come since it last ran.
-func (h *fetchResponse) readPartitions() {
-	for _, p := range h.parts {
+func (f *fetchResponse) readPartitions() {
+	for _, p := range f.parts {
 		if p.err != nil {
 			continue
 		}
 		before := p.Len()
-		p.Limit, p.AtLeastOne = min(p.allowance, before+h.room), h.bytes == 0
+		p.Limit, p.AtLeastOne = min(p.allowance, before+f.room), f.bytes == 0
 		if p.Limit <= before && !p.AtLeastOne {
 			p.bounds, p.err = p.shard.Bounds(p.stream)
-			h.ready = true
+			f.ready = true
 			continue
 		}
 		fitted, fault := true, error(nil)
@@ -149,17 +149,17 @@ func (h *fetchResponse) readPartitions() {
 			return fitted
 		})
 		p.err = cmp.Or(p.err, fault)
-		h.bytes, h.room, h.ready = h.bytes+p.Len()-before, h.room-(p.Len()-before), h.ready || !fitted || p.err != nil
+		f.bytes, f.room, f.ready = f.bytes+p.Len()-before, f.room-(p.Len()-before), f.ready || !fitted || p.err != nil
 		if !fitted && p.Limit < p.allowance {
-			h.room = 0 // which spares the other partitions a read for nothing
+			f.room = 0 // which spares the other partitions a read for nothing
 		}
 	}
 }
 
 // finish fills in the response, and returns how many records it has.
-func (h *fetchResponse) finish() (records int) {
-	parts := h.parts
-	for _, t := range h.Topics {
+func (f *fetchResponse) finish() (records int) {
+	parts := f.parts
+	for _, t := range f.Topics {
 		for i := range t.Partitions {
 			reply, p := &t.Partitions[i], parts[0]
 			parts = parts[1:]
@@ -179,16 +179,16 @@ func (h *fetchResponse) finish() (records int) {
 	return records
 }
 
-func (h *fetchResponse) size() int { return h.bytes + 64*(len(h.Topics)+len(h.parts)) }
+func (f *fetchResponse) size() int { return f.bytes + 64*(len(f.Topics)+len(f.parts)) }
 
-func (h *fetchResponse) releaseReservations() {
-	for _, reservation := range h.reservations {
+func (f *fetchResponse) releaseReservations() {
+	for _, reservation := range f.reservations {
 		reservation.Release()
 	}
 }
 
-func (h *fetchResponse) release() {
-	for _, p := range h.parts {
+func (f *fetchResponse) release() {
+	for _, p := range f.parts {
 		p.Release()
 	}
 }

@@ -29,7 +29,7 @@ const (
 	// maxListed is for the topics and the partitions of one produce request, for the same reason.
 	maxListed = 200_000
 
-	// These are how many times its size a request takes by the time that it is carried out.
+	// The memory that a request needs by the time that it is carried out, as a multiple of its size.
 	produceCost, requestCost = 2, 16
 
 	// pooled is the largest request whose buffer is used again.
@@ -60,42 +60,42 @@ func (c *connection) holder() bufferquota.Holder {
 }
 
 // read returns the next request. Its reservation is to be released, and so is the frame of a produce.
-func (c *connection) read() (a rawRequest, err error) {
+func (c *connection) read() (raw rawRequest, err error) {
 	size, key, err := c.peek()
 	limit, cost := maxRequest, requestCost
 	switch {
 	case err != nil:
-		return a, err
+		return raw, err
 	case c.client == nil:
 		limit = maxBeforeLogin
 	case key == kmsg.Produce:
 		limit, cost = maxProduce, produceCost
 	}
 	if size > limit {
-		return a, fmt.Errorf("a request claims %d bytes, and the limit is %d", size, limit)
+		return raw, fmt.Errorf("a request claims %d bytes, and the limit is %d", size, limit)
 	}
 	_, _ = c.in.Discard(4) // they have been peeked at
 	c.count(counters.BytesIn, 4+size)
 	_, err = c.in.Peek(min(size, c.in.Size()))
 	if err == nil && size > bufferquota.Small { // a size alone, with no bytes behind it, reserves nothing
-		a.reservation, err = c.broker.BufferQuota().Await(c.ctx, cost*size, c.holder())
+		raw.reservation, err = c.broker.BufferQuota().Await(c.ctx, cost*size, c.holder())
 	}
 	switch {
 	case err != nil:
-		return a, err
+		return raw, err
 	case key == kmsg.Produce && size <= pooled:
-		a.frame = pool.Get(size)
+		raw.frame = pool.Get(size)
 	default:
-		a.frame = make([]byte, size)
+		raw.frame = make([]byte, size)
 	}
-	for part := range slices.Chunk(a.frame, ioStep) {
+	for part := range slices.Chunk(raw.frame, ioStep) {
 		if _, err := io.ReadFull(c.in, part); err != nil {
-			a.reservation.Release()
+			raw.reservation.Release()
 			return rawRequest{}, err
 		}
-		a.reservation.Progressed()
+		raw.reservation.Progressed()
 	}
-	return a, nil
+	return raw, nil
 }
 
 func release(buf []byte) {
@@ -113,7 +113,7 @@ type request struct {
 
 var errMalformed = errors.New("a request is malformed")
 
-// decode refuses what Kafka too meets only by hanging up, since the response's form is unknown.
+// decode parses a request. An error closes the connection, as in Kafka, since the form of the response is unknown.
 func decode(frame []byte) (r request, _ error) {
 	fields := kbin.Reader{Src: frame}
 	key, version := kmsg.Key(fields.Int16()), fields.Int16()
@@ -205,7 +205,7 @@ func (c *connection) send(correlation int32, response kmsg.Response) error {
 	return c.write(frame, held...)
 }
 
-// write fills in the length of a frame, for which there is room at its start.
+// write sends a frame, after filling in its first four bytes with its length. It tells held of its progress.
 func (c *connection) write(frame []byte, held ...*bufferquota.Reservation) error {
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
 	c.count(counters.BytesOut, len(frame))

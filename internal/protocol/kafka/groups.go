@@ -24,7 +24,7 @@ type groupOffsets struct {
 	err       error
 }
 
-// offsetsOfOwnGroups leaves out the groups that another node coordinates.
+// offsetsOfOwnGroups returns the offsets of those named groups that this node coordinates, and fetches their members.
 func (c *connection) offsetsOfOwnGroups(names []string) (r groupOffsets) {
 	if own := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return c.server.coordinates(name) != nil }); len(own) > 0 {
 		c.fetchMembers(own...)
@@ -75,16 +75,16 @@ func (c *connection) describeGroups(r *kmsg.DescribeGroupsRequest, reply *kmsg.D
 	known := c.offsetsOfOwnGroups(names)
 	for _, name := range names {
 		g, committed, err := c.lookUp(known, name)
-		told := add(&reply.Groups)
+		result := add(&reply.Groups)
 		if r.IncludeAuthorizedOperations && g.State != "" {
-			told.AuthorizedOperations = c.groupOperations(committed)
+			result.AuthorizedOperations = c.groupOperations(committed)
 		}
-		told.Group, told.State, told.ProtocolType, told.Protocol = name, g.State, g.Type, g.Protocol
+		result.Group, result.State, result.ProtocolType, result.Protocol = name, g.State, g.Type, g.Protocol
 		if g.State != deadGroup || r.Version >= deadIsError {
-			told.ErrorCode = codeOf(err)
+			result.ErrorCode = codeOf(err)
 		}
 		for _, m := range g.Members {
-			told.Members = append(told.Members, kmsg.DescribeGroupsResponseGroupMember{
+			result.Members = append(result.Members, kmsg.DescribeGroupsResponseGroupMember{
 				MemberID: m.Member, InstanceID: unlessEmpty(m.Instance), ClientID: m.Client, ClientHost: m.Host,
 				ProtocolMetadata: m.Metadata, MemberAssignment: m.Assignment,
 			})
@@ -93,7 +93,7 @@ func (c *connection) describeGroups(r *kmsg.DescribeGroupsRequest, reply *kmsg.D
 }
 
 func (c *connection) deleteGroups(r *kmsg.DeleteGroupsRequest, reply *kmsg.DeleteGroupsResponse) {
-	var m commit
+	var changes commit
 	names := distinct(r.Groups, itself)
 	known := c.offsetsOfOwnGroups(names)
 	reply.Groups = make([]kmsg.DeleteGroupsResponseGroup, len(names))
@@ -111,10 +111,10 @@ func (c *connection) deleteGroups(r *kmsg.DeleteGroupsRequest, reply *kmsg.Delet
 			continue
 		}
 		for _, partitions := range committed {
-			for _, b := range partitions {
-				m.offsets, m.codes = append(m.offsets, b.Removal()), append(m.codes, &reply.Groups[i].ErrorCode)
+			for _, offset := range partitions {
+				changes.offsets, changes.codes = append(changes.offsets, offset.Removal()), append(changes.codes, &reply.Groups[i].ErrorCode)
 			}
 		}
 	}
-	c.save(&m)
+	c.save(&changes)
 }

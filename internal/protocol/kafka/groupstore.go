@@ -53,7 +53,7 @@ func (g groupStore) Sync() error {
 	return ofCoordinator(err)
 }
 
-// loadGroup refuses a group that is not this node's, and otherwise has its members here if it has any.
+// loadGroup refuses a group that another node coordinates, and otherwise fetches any members that another shard stores.
 func (c *connection) loadGroup(name string) error {
 	err := c.server.coordinates(name)
 	if err == nil {

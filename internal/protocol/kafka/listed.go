@@ -48,7 +48,7 @@ func (l listed) Describe() connections.Connection {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	described.Mechanism, described.Blocked, described.Traffic = c.info.mechanism, c.blocked, c.traffic
+	described.Mechanism, described.Blocked, described.Traffic = c.info.mechanism, c.blocked.Load(), c.traffic
 	for _, p := range [][2]string{{"connection_name", c.info.id}, {"product", c.info.product}, {"version", c.info.version}} {
 		if p[1] != "" {
 			described.ClientProperties = described.ClientProperties.With(p[0], fieldtable.Text(p[1]))

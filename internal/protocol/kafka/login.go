@@ -66,14 +66,14 @@ func (c *connection) awaitLogin() error {
 			_, err := c.continueSASL(nil)
 			return err
 		}
-		a, err := c.read() // which is too small to need a reservation
+		raw, err := c.read() // which is too small to need a reservation
 		switch {
 		case err != nil:
 		case !c.bare:
-			err = c.handle(a)
+			err = c.handle(raw)
 		default:
 			var challenge []byte
-			challenge, err = c.continueSASL(a.frame)
+			challenge, err = c.continueSASL(raw.frame)
 			if err == nil {
 				err = c.write(append(binary.BigEndian.AppendUint32(nil, uint32(len(challenge))), challenge...))
 			}
@@ -131,9 +131,7 @@ func (c *connection) continueSASL(response []byte) (challenge []byte, _ error) {
 }
 
 func (c *connection) openVhost(who catalog.Principal) error {
-	client, err := c.broker.Connect(who, c.server.options.Vhost, func() {
-		notify.Signal(c.committed)
-	})
+	client, err := c.broker.Connect(who, c.server.options.Vhost, func() { notify.Signal(c.committed) })
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func (c *connection) nameOf(name string, id topicID) (string, error) {
 	return t.Name, nil
 }
 
-// A topic is one that a request names, or the reason why it cannot have that.
+// A topic is the result of looking up one that a request names: the topic, or why the client cannot use it.
 type topic struct {
 	catalog.Topic
 	err error
@@ -53,16 +53,16 @@ func (c *connection) find(use func(string) (catalog.Topic, error), name string, 
 }
 
 func (t topic) partition(n int32) (*catalog.Queue, error) {
-	if t.err == nil && (n < 0 || int(n) >= len(t.Partitions) || t.Partitions[n] == nil) {
-		return nil, refusal.New(refusal.NotFound, "topic '%s' has no partition %d", t.Name, n)
-	}
-	if t.err != nil {
+	switch {
+	case t.err != nil:
 		return nil, t.err
+	case n < 0 || int(n) >= len(t.Partitions) || t.Partitions[n] == nil:
+		return nil, refusal.New(refusal.NotFound, "topic '%s' has no partition %d", t.Name, n)
 	}
 	return t.Partitions[n], nil
 }
 
-// ledPartition is partition for a request that only its leader can serve, and returns its shard too.
+// ledPartition returns a partition and its shard, and refuses one that this node does not lead.
 func (c *connection) ledPartition(t topic, n int32) (*catalog.Queue, *shard.Shard, error) {
 	q, err := t.partition(n)
 	if err != nil {
@@ -120,15 +120,15 @@ func (c *connection) metadata(r *kmsg.MetadataRequest, reply *kmsg.MetadataRespo
 
 // describeTopic reports no leader epochs. Clients use them to find out that a new leader has cut the log, and
 // none ever cuts what could have been fetched.
-func (r *brokerList) describeTopic(described *kmsg.MetadataResponseTopic, t catalog.Topic) {
+func (l *brokerList) describeTopic(described *kmsg.MetadataResponseTopic, t catalog.Topic) {
 	described.Topic, described.TopicID = &t.Name, idOf(t)
 	for n, q := range t.Partitions {
-		p, c := add(&described.Partitions), replicaSet{leader: noBroker, err: kerr.LeaderNotAvailable}
+		p, set := add(&described.Partitions), replicaSet{leader: noBroker, err: kerr.LeaderNotAvailable}
 		if q != nil {
-			c = r.replicasOf(q.Shard())
+			set = l.replicasOf(q.Shard())
 		}
-		p.Partition, p.ErrorCode = int32(n), codeOf(c.err)
-		p.Leader, p.Replicas, p.ISR, p.OfflineReplicas = c.leader, c.replicas, c.inSync, c.offline
+		p.Partition, p.ErrorCode = int32(n), codeOf(set.err)
+		p.Leader, p.Replicas, p.ISR, p.OfflineReplicas = set.leader, set.replicas, set.inSync, set.offline
 	}
 }
 

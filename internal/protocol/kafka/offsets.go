@@ -6,7 +6,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// What a client may give in place of a time. Any other negative one asks about tiers of storage, and
+// What a client may give in place of a time. Any other negative time asks about tiers of storage, and
 // finds nothing.
 const (
 	latest        = -1

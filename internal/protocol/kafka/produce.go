@@ -17,7 +17,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
-// The versions of a produce request from which it has these.
+// The first versions of a produce request that have record batches, zstd, and topics named by id.
 const (
 	produceBatches = 3
 	produceZstd    = 7
@@ -34,7 +34,7 @@ func (c *connection) initProducer(r *kmsg.InitProducerIDRequest, reply *kmsg.Ini
 	reply.ProducerID = rand.Int64()
 }
 
-// pendingProduce is a request whose answer waits for the disk.
+// pendingProduce is a request whose response waits for the disk.
 type pendingProduce struct {
 	correlation int32
 	reply       *kmsg.ProduceResponse
@@ -54,7 +54,7 @@ func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
 			weight += len(partition.Records)
 		}
 	}
-	p.outcomes = make([]shard.Appended, 0, partitions) // they must not move
+	p.outcomes = make([]shard.Appended, 0, partitions) // the shards keep pointers into it, so it must never grow
 	admitted, refused := c.admit(r, weight)
 	if refused == nil {
 		defer admitted.Close()
@@ -156,16 +156,10 @@ func (c *connection) admit(r *kmsg.ProduceRequest, weight int) (session.Records,
 		if r.Acks == 0 {
 			ctx = c.ctx // it cannot be told, so it is made to wait
 		}
-		c.setBlocked(true)
-		defer c.setBlocked(false)
+		c.blocked.Store(true)
+		defer c.blocked.Store(false)
 		return session.AwaitUntil(ctx, c.broker, o)
 	}, c.ctx.Done())
-}
-
-func (c *connection) setBlocked(blocked bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.blocked = blocked
 }
 
 func (c *connection) respondToProduces() {

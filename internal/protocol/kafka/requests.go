@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// A kind is a request that the server takes, in every version from 0 to newest.
+// A kind is a type of request that the server takes, in every version from 0 to newest.
 type kind struct {
 	newest int16
 	handle func(*connection, kmsg.Request) kmsg.Response
@@ -19,38 +19,38 @@ var kinds map[kmsg.Key]*kind
 
 func init() {
 	kinds = map[kmsg.Key]*kind{
-		kmsg.ApiVersions:      fills(4, (*connection).listVersions),
-		kmsg.SASLHandshake:    fills(1, (*connection).chooseMechanism),
-		kmsg.SASLAuthenticate: fills(2, (*connection).authenticate),
+		kmsg.ApiVersions:      handledBy(4, (*connection).listVersions),
+		kmsg.SASLHandshake:    handledBy(1, (*connection).chooseMechanism),
+		kmsg.SASLAuthenticate: handledBy(2, (*connection).authenticate),
 
-		kmsg.Metadata:        fills(13, (*connection).metadata),
-		kmsg.DescribeCluster: fills(2, (*connection).describeCluster),
-		kmsg.InitProducerID:  fills(5, (*connection).initProducer),
+		kmsg.Metadata:        handledBy(13, (*connection).metadata),
+		kmsg.DescribeCluster: handledBy(2, (*connection).describeCluster),
+		kmsg.InitProducerID:  handledBy(5, (*connection).initProducer),
 		kmsg.Produce:         {newest: 13}, // its response comes later, so it is handled apart
 		kmsg.Fetch:           {18, (*connection).fetch},
-		kmsg.ListOffsets:     fills(11, (*connection).listOffsets),
+		kmsg.ListOffsets:     handledBy(11, (*connection).listOffsets),
 
-		kmsg.CreateTopics:     fills(7, (*connection).createTopics),
-		kmsg.CreatePartitions: fills(3, (*connection).createPartitions),
-		kmsg.DeleteTopics:     fills(6, (*connection).deleteTopics),
-		kmsg.DescribeConfigs:  fills(4, (*connection).describeConfigs),
+		kmsg.CreateTopics:     handledBy(7, (*connection).createTopics),
+		kmsg.CreatePartitions: handledBy(3, (*connection).createPartitions),
+		kmsg.DeleteTopics:     handledBy(6, (*connection).deleteTopics),
+		kmsg.DescribeConfigs:  handledBy(4, (*connection).describeConfigs),
 
-		kmsg.FindCoordinator: fills(6, (*connection).findCoordinator),
-		kmsg.JoinGroup:       fills(9, (*connection).joinGroup),
-		kmsg.SyncGroup:       fills(5, (*connection).syncGroup),
-		kmsg.Heartbeat:       fills(4, (*connection).heartbeat),
-		kmsg.LeaveGroup:      fills(5, (*connection).leaveGroup),
-		kmsg.OffsetCommit:    fills(10, (*connection).commitOffsets),
-		kmsg.OffsetFetch:     fills(10, (*connection).fetchOffsets),
-		kmsg.OffsetDelete:    fills(0, (*connection).deleteOffsets),
-		kmsg.ListGroups:      fills(5, (*connection).listGroups),
-		kmsg.DescribeGroups:  fills(6, (*connection).describeGroups),
-		kmsg.DeleteGroups:    fills(2, (*connection).deleteGroups),
+		kmsg.FindCoordinator: handledBy(6, (*connection).findCoordinator),
+		kmsg.JoinGroup:       handledBy(9, (*connection).joinGroup),
+		kmsg.SyncGroup:       handledBy(5, (*connection).syncGroup),
+		kmsg.Heartbeat:       handledBy(4, (*connection).heartbeat),
+		kmsg.LeaveGroup:      handledBy(5, (*connection).leaveGroup),
+		kmsg.OffsetCommit:    handledBy(10, (*connection).commitOffsets),
+		kmsg.OffsetFetch:     handledBy(10, (*connection).fetchOffsets),
+		kmsg.OffsetDelete:    handledBy(0, (*connection).deleteOffsets),
+		kmsg.ListGroups:      handledBy(5, (*connection).listGroups),
+		kmsg.DescribeGroups:  handledBy(6, (*connection).describeGroups),
+		kmsg.DeleteGroups:    handledBy(2, (*connection).deleteGroups),
 	}
 }
 
-// fills makes a kind of a function that fills in a response.
-func fills[Request kmsg.Request, Response kmsg.Response](newest int16, fill func(*connection, Request, Response)) *kind {
+// handledBy returns the kind whose empty response is filled in by a function.
+func handledBy[Request kmsg.Request, Response kmsg.Response](newest int16, fill func(*connection, Request, Response)) *kind {
 	return &kind{newest, func(c *connection, r kmsg.Request) kmsg.Response {
 		response := r.ResponseKind()
 		fill(c, r.(Request), response.(Response))

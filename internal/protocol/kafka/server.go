@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -77,15 +78,9 @@ func (s *Server) Close() error {
 func (c *connection) address() (host string, port int32) {
 	host, number, _ := net.SplitHostPort(c.advertised)
 	ownHost, ownNumber, _ := net.SplitHostPort(c.socket.LocalAddr().String())
-	if state := listener.PeerOf(c.socket).TLS; host == "" && state != nil {
-		host = state.ServerName // which the certificate is for
+	if state := listener.PeerOf(c.socket).TLS; state != nil {
+		host = cmp.Or(host, state.ServerName) // which the certificate is for
 	}
-	if host == "" {
-		host = ownHost
-	}
-	if number == "" {
-		number = ownNumber
-	}
-	n, _ := strconv.ParseUint(number, 10, 16) // the settings have been checked
-	return host, int32(n)
+	n, _ := strconv.ParseUint(cmp.Or(number, ownNumber), 10, 16) // the settings have been checked
+	return cmp.Or(host, ownHost), int32(n)
 }

@@ -47,7 +47,7 @@ func (c *connection) afterPropagation(outcome error) error {
 	return cmp.Or(c.broker.AwaitPropagation(), outcome)
 }
 
-// specOf takes a replication factor for the least that the client wants, since all partitions have the same.
+// specOf reads a request for a topic. It treats the replication factor as a minimum, since all partitions have the same.
 func (c *connection) specOf(wanted kmsg.CreateTopicsRequestTopic, copies int) (spec catalog.TopicSpec, err error) {
 	spec.Name, spec.Partitions = wanted.Topic, int(wanted.NumPartitions)
 	if spec.Partitions == brokersChoice {

@@ -16,7 +16,7 @@ type Confirmer interface {
 	AppendNack(number uint64)
 }
 
-// A confirm is due, for the publishes up to a number, once a publish sequence is committed.
+// A confirm waits for seq to be committed, and then covers the publishes up to the number upTo.
 type confirm struct {
 	seq       broker.PublishSeq
 	publishes *Publishes
@@ -37,7 +37,7 @@ func (q *Publishes) StartConfirms(confirmer Confirmer) {
 // Confirms reports whether StartConfirms has been called. Any other goroutine than the reader needs the output lock.
 func (q *Publishes) Confirms() bool { return q.confirmer != nil }
 
-// Close frees the id. It follows a [Session.Barrier], so that no confirm is still to come.
+// Close lets another Publishes have its id. It follows a [Session.Barrier], so that no confirm is still to come.
 func (q *Publishes) Close() {
 	q.session.out.Lock()
 	defer q.session.out.Unlock()
@@ -60,7 +60,7 @@ func (s *Session) confirmAt(seq broker.PublishSeq, refused []uint64) {
 	s.sendConfirmsLocked() // it may be committed already, or have needed no commit
 }
 
-// recordRefusedLocked ignores repeats, since several queues may refuse one message.
+// recordRefusedLocked marks publishes to be nacked. It ignores repeats, since several queues may refuse one message.
 func (s *Session) recordRefusedLocked(tokens []uint64) {
 	for _, token := range tokens {
 		if q, number := s.confirming[uint16(token>>numberBits)], token&(1<<numberBits-1); q != nil {
@@ -84,6 +84,7 @@ func (s *Session) sendConfirmsLocked() {
 	s.recordRefusedLocked(s.Client().Refused())
 	for ; due < len(s.confirms) && s.confirms[due].seq <= committed; due++ {
 		q, upTo := s.confirms[due].publishes, s.confirms[due].upTo
+		// In order, since clients take an ack of several publishes to cover even one that was nacked ahead of it.
 		for ; len(q.refused) > 0 && q.refused[0] <= upTo; q.refused = q.refused[1:] {
 			q.confirmable = q.refused[0] - 1
 			q.ackLocked()

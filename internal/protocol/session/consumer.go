@@ -89,12 +89,12 @@ func (d *Deliveries) listConsumers() []*Consumer {
 	return slices.Collect(maps.Values(d.consumers))
 }
 
-// queueConsumers leaves out a consumer of direct replies.
+// queueConsumers is listConsumers without a consumer of direct replies.
 func (d *Deliveries) queueConsumers() []*Consumer {
 	return slices.DeleteFunc(d.listConsumers(), func(c *Consumer) bool { return c.handle == nil })
 }
 
-// DescribeConsumers lists those of queues, by name. Any goroutine may call it, without the output lock.
+// DescribeConsumers lists the consumers of queues, sorted by name. Any goroutine may call it, without the output lock.
 func (d *Deliveries) DescribeConsumers() (described []connections.Consumer) {
 	for _, c := range d.queueConsumers() {
 		h := c.handle
@@ -111,7 +111,8 @@ func (d *Deliveries) DescribeConsumers() (described []connections.Consumer) {
 // Accept returns the tag of a delivery that is about to be appended to the output. If there is no room or no credit
 // for it, it returns zero, and the consumer is resumed when there is. The output lock must be held.
 func (c *Consumer) Accept(m *shard.Delivery) (tag uint64) {
-	if !c.hasRoomLocked() {
+	if c.mustWaitLocked() {
+		c.waitLocked()
 		return 0
 	}
 	if s := c.deliveries.session; len(m.Body) >= bufferquota.Bulk && !s.reserveLocked(len(m.Body)) {
@@ -121,19 +122,21 @@ func (c *Consumer) Accept(m *shard.Delivery) (tag uint64) {
 	return c.deliveries.recordLocked(m, true, c.autoAck)
 }
 
-// hasRoomLocked reports whether there is room and credit for a delivery, and if not, has the consumer wait for it.
-func (c *Consumer) hasRoomLocked() bool {
-	switch d := c.deliveries; {
-	case d.ending:
+// mustWaitLocked is apart from waitLocked so that the compiler inlines it.
+func (c *Consumer) mustWaitLocked() bool {
+	return c.deliveries.ending || c.out.Full() || !c.autoAck && c.deliveries.credit.exhausted()
+}
+
+// waitLocked has the consumer resumed when there is room in the output, or else when there is credit.
+func (c *Consumer) waitLocked() {
+	switch {
+	case c.deliveries.ending:
 	case c.out.Full():
 		c.out.Stalled.Join(&c.waiter)
 		c.out.Flush()
-	case !c.autoAck && d.credit.exhausted():
-		d.credit.waiting.Join(&c.waiter)
 	default:
-		return true
+		c.deliveries.credit.waiting.Join(&c.waiter)
 	}
-	return false
 }
 
 // Started implements [shard.Sink].
@@ -152,7 +155,11 @@ func (c *Consumer) Started(handle *shard.Consumer) {
 func (c *Consumer) Ready() bool {
 	c.out.Lock()
 	defer c.out.Unlock()
-	return c.hasRoomLocked()
+	if c.mustWaitLocked() {
+		c.waitLocked()
+		return false
+	}
+	return true
 }
 
 // Cancelled implements [shard.Sink].

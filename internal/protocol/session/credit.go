@@ -12,7 +12,7 @@ import (
 type credit struct {
 	limit, used int
 	waiting     sockio.WaitList
-	relieved    bool // it is in the session's relieved
+	resumeDue   bool // its Deliveries is in the session's toResume
 }
 
 func (c *credit) exhausted() bool { return c.limit > 0 && c.used >= c.limit }
@@ -49,7 +49,7 @@ func (c *Consumer) Credit() int {
 	return max(shared.limit-shared.used, 0)
 }
 
-// returnCreditLocked is for a delivery that has been settled.
+// returnCreditLocked frees the credit that a settled delivery used.
 func (d *Deliveries) returnCreditLocked(u *unsettled) {
 	if u.pushed {
 		d.credit.used--
@@ -57,11 +57,12 @@ func (d *Deliveries) returnCreditLocked(u *unsettled) {
 	}
 }
 
-// resumeAfterSubmitLocked does not resume consumers at once, because what was requeued must first be back in its place.
+// resumeAfterSubmitLocked has the next submit resume the consumers that wait for credit. Not sooner, because what
+// was requeued must first be back in its place.
 func (d *Deliveries) resumeAfterSubmitLocked() {
-	if d.credit.waiting.Len() > 0 && !d.credit.relieved {
-		d.credit.relieved = true
-		d.session.relieved = append(d.session.relieved, d)
+	if d.credit.waiting.Len() > 0 && !d.credit.resumeDue {
+		d.credit.resumeDue = true
+		d.session.toResume = append(d.session.toResume, d)
 	}
 }
 
@@ -70,6 +71,6 @@ func (d *Deliveries) resumeWaiting() {
 	out := d.session.out
 	out.Lock()
 	defer out.Unlock()
-	d.credit.relieved = false
+	d.credit.resumeDue = false
 	d.credit.waiting.Resume(out, math.MaxInt, func() bool { return !d.credit.exhausted() })
 }

@@ -17,10 +17,10 @@ type largeDeliveries struct {
 
 type reservation struct {
 	*bufferquota.Reservation
-	until uint64 // the output's BytesWritten at which it has been written, but for small frames before it
+	until uint64 // it is released when the output's BytesWritten reaches this, which leaves out small frames ahead of it
 }
 
-// reserveLocked finds room for so many bytes that are about to be appended to the output.
+// reserveLocked tries to reserve memory for bytes that are about to be appended to the output.
 func (s *Session) reserveLocked(bytes int) bool {
 	s.releaseWrittenLocked()
 	granted := s.publisher.broker.BufferQuota().Try(bytes, s.holder())
@@ -40,7 +40,8 @@ func (s *Session) holder() bufferquota.Holder {
 	return bufferquota.Holder{Timeout: bufferquota.BulkTimeout, Evict: func() { s.conn.Interrupt(sockio.Hangup{Cause: bufferquota.ErrEvicted}) }}
 }
 
-// keepUntilWrittenLocked starts the reviews, and has a reservation, unless it is nil, released once so many more bytes are written.
+// keepUntilWrittenLocked has a reservation released once so many more bytes are written. Even for a nil one it
+// starts reviewLarge, which resumes whoever was refused.
 func (s *Session) keepUntilWrittenLocked(granted *bufferquota.Reservation, bytes int) {
 	l := &s.large
 	if l.review == nil {
@@ -64,7 +65,8 @@ func (s *Session) releaseWrittenLocked() {
 	}
 }
 
-// reviewLarge runs for as long as there is a reservation or a consumer waits for one, even after the connection's end.
+// reviewLarge releases what has been written, and resumes the waiting consumers. It repeats for as long as there is
+// either a reservation or a waiter, even after the connection's end.
 func (s *Session) reviewLarge() {
 	s.out.Lock()
 	defer s.out.Unlock()

@@ -12,7 +12,7 @@ import (
 type unsettled struct {
 	tag     uint64
 	receipt shard.Receipt
-	// sent is counted from the session's opening, and timeout, if it has one, from then.
+	// sent is counted from the session's opening, and timeout from sent. A timeout of zero is none.
 	sent, timeout     time.Duration
 	pushed            bool // to a consumer, and so uses credit
 	redelivered, gone bool
@@ -25,8 +25,8 @@ func (u *unsettled) deadline() time.Duration { return u.sent + u.timeout }
 // operation is cheap on average even while one old delivery stays.
 type ledger struct {
 	entries []unsettled
-	first   int // entries before this are gone
-	gone    int
+	first   int   // entries before this are gone
+	gone    int   // counts the gaps
 	staged  []int // the indexes of those that an open transaction has taken
 }
 

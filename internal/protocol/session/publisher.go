@@ -17,19 +17,19 @@ type Publisher struct {
 	client *broker.Client
 	batch  broker.Batch
 
-	smallBelow int      // a body of this size or more may be too large, or need disk space
-	leased     bool     // the lease has been checked since the client was last read
-	published  bool     // since it was last throttled
-	reserved   []func() // each releases some disk space
-	held       int      // bytes of unfinished messages and open transactions
+	leased    bool     // the lease has been checked since the client was last read
+	published bool     // the client has published since it was last throttled
+	reserved  []func() // each releases some disk space
+	held      int      // bytes of unfinished messages and open transactions
 }
 
 // NewPublisher is for a protocol that has no [Session].
 func NewPublisher(b *broker.Broker, client *broker.Client) *Publisher {
-	return &Publisher{broker: b, client: client, smallBelow: min(broker.LargeWrite, b.Options().MaxMessageSize+1)}
+	return &Publisher{broker: b, client: client}
 }
 
-// awaitNode is steps 1 and 2 of admission. Whoever is finishing a message or a transaction has passed the alarms already.
+// awaitNode waits for the lease, and for any alarm to clear. Whoever is finishing a message or a transaction has
+// passed the alarms already.
 func (p *Publisher) awaitNode(finishing bool, wait broker.Wait) (err error) {
 	if finishing {
 		err = p.broker.AwaitLease(wait)
@@ -40,7 +40,7 @@ func (p *Publisher) awaitNode(finishing bool, wait broker.Wait) (err error) {
 	return err
 }
 
-// reserveDisk is step 4. The space is kept until releaseDisk.
+// reserveDisk waits for the space that a large write needs, and keeps it until releaseDisk.
 func (p *Publisher) reserveDisk(bytes int, wait broker.Wait) error {
 	if bytes < broker.LargeWrite {
 		return nil
@@ -59,7 +59,8 @@ func (p *Publisher) releaseDisk() {
 	p.reserved = nil
 }
 
-// admit is steps 1 to 4 for a message that has arrived whole. The disk space for a transaction is found at its commit.
+// admit checks the lease, the alarms, the size and the disk space, for a message that has arrived whole. begun says that
+// it has been through [Publishes.Begin]. The disk space for a transaction is reserved at its commit.
 func (p *Publisher) admit(bodySize int, begun bool, tx *Transaction, wait broker.Wait) error {
 	if !begun || !p.leased {
 		if err := p.awaitNode(begun || tx.hasBegun(), wait); err != nil {
@@ -72,7 +73,8 @@ func (p *Publisher) admit(bodySize int, begun bool, tx *Transaction, wait broker
 	return p.reserveDisk(bodySize, wait)
 }
 
-// hold is step 5. It sets what one unfinished message or one transaction ties up, and never refuses a decrease.
+// hold sets account, the memory that one unfinished message or one transaction ties up. It refuses an increase
+// that passes the connection's limit or the node's, and never a decrease.
 func (p *Publisher) hold(account *int, bytes int) error {
 	more := bytes - *account
 	*account = bytes
@@ -105,7 +107,7 @@ func Send(b *broker.Broker, client *broker.Client, m *message.Message) (nothing 
 	return client.SubmitItemized(&p.batch, m, routed)
 }
 
-// finish follows a request's last submit, and is step 6.
+// finish follows a request's last submit. It releases the disk space, and waits if the disks have fallen behind.
 func (p *Publisher) finish(cancel <-chan struct{}) {
 	p.releaseDisk()
 	p.client.Throttle(cancel)

@@ -181,7 +181,7 @@ func TestMemoryThatASessionHeldIsFreedWithIt(t *testing.T) {
 		n.refuses(first.publishes.Hold(&Incoming{}, 1<<39), refusal.Precondition, "this connection's open transactions")
 		var in Incoming
 		n.refuses(second.publishes.Hold(&in, 2<<20), refusal.Precondition, "half of the memory watermark")
-		second.publishes.Abandon(&in)
+		_ = second.publishes.Hold(&in, 0)
 		first.close()
 		n.must(second.publishes.Hold(&in, 2<<20))
 	})

@@ -2,22 +2,24 @@ package session
 
 import (
 	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/message"
 )
 
 // Publishes are the messages of a session that its protocol numbers together: those of a channel, of a link,
 // or of the whole connection. Its methods are the reader's, unless they say otherwise.
 type Publishes struct {
-	session *Session
-	id      uint16
-	traffic *counters.Counts
+	session    *Session
+	id         uint16
+	traffic    *counters.Counts
+	smallBelow uint64 // a body of this size or more may be too large, or need disk space
 
 	confirmer Confirmer                                     // nil without confirms; set under the output lock
-	numbered  uint64                                        // since confirms began
+	numbered  uint64                                        // the number of the last publish; they count from StartConfirms
 	uncounted struct{ publishes, returned, dropped uint64 } // since the last submit
 
 	// Guarded by the output lock.
-	submitted, confirmable, confirmed uint64
+	submitted, confirmable, confirmed uint64   // the last number that has reached each stage
 	refused                           []uint64 // the numbers that are to be nacked, in order
 }
 
@@ -32,7 +34,8 @@ type Incoming struct {
 
 // NewPublishes takes an id that no other of the session's has, and the counts to add to, which the output lock guards.
 func (s *Session) NewPublishes(id uint16, traffic *counters.Counts) *Publishes {
-	return &Publishes{session: s, id: id, traffic: traffic}
+	smallBelow := min(broker.LargeWrite, s.publisher.broker.Options().MaxMessageSize+1)
+	return &Publishes{session: s, id: id, traffic: traffic, smallBelow: uint64(smallBelow)}
 }
 
 // Begin blocks during an alarm, before the rest of a message is read. tx is nil outside a transaction.
@@ -48,17 +51,16 @@ func (q *Publishes) Begin(in *Incoming, tx *Transaction) error {
 }
 
 // CheckSize refuses a body that is declared to be too large.
-func (q *Publishes) CheckSize(bytes uint64) error { return q.session.publisher.client.CheckSize(bytes) }
-
-// Hold sets the memory that an unfinished message ties up, until Publish or Abandon.
-func (q *Publishes) Hold(in *Incoming, bytes int) error {
-	return q.session.publisher.hold(&in.held, bytes)
+func (q *Publishes) CheckSize(bytes uint64) error {
+	if bytes < q.smallBelow {
+		return nil
+	}
+	return q.session.publisher.client.CheckSize(bytes)
 }
 
-// Abandon forgets an unfinished message.
-func (q *Publishes) Abandon(in *Incoming) {
-	in.begun = false
-	_ = q.Hold(in, 0)
+// Hold sets the memory that an unfinished message ties up, until Publish. Set it to zero for one that is abandoned.
+func (q *Publishes) Hold(in *Incoming, bytes int) error {
+	return q.session.publisher.hold(&in.held, bytes)
 }
 
 // A token names a publish to the broker: the id of its Publishes, and below that its number.
@@ -69,7 +71,7 @@ const numberBits = 48
 func (q *Publishes) Publish(in *Incoming, tx *Transaction, m *message.Message, properties *message.Properties) (routed bool, err error) {
 	s := q.session
 	p := &s.publisher
-	if !in.begun || !p.leased || len(m.Body) >= p.smallBelow {
+	if !in.begun || !p.leased || uint64(len(m.Body)) >= q.smallBelow {
 		if err := p.admit(len(m.Body), in.begun, tx, s.block); err != nil {
 			return false, err
 		}
@@ -112,7 +114,7 @@ func (q *Publishes) count(routed, mandatory bool) {
 	}
 }
 
-// shareCountsLocked lets other goroutines see what count has counted.
+// shareCountsLocked adds the reader's own counts to those that other goroutines see, so that a publish needs no lock.
 func (q *Publishes) shareCountsLocked() {
 	q.traffic[counters.Publish] += q.uncounted.publishes
 	q.traffic[counters.Return] += q.uncounted.returned

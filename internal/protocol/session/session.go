@@ -22,9 +22,9 @@ type Protocol interface {
 	// Blocked and Unblocked tell the client that it must wait to publish, if the protocol has a way to.
 	Blocked(reason string)
 	Unblocked()
-	// TimedOut must end some deliveries, because one has not been settled within its timeout.
+	// TimedOut must call d.End, because a delivery has not been settled within its timeout.
 	TimedOut(d *Deliveries, timeout time.Duration) error
-	// Forbidden must end them because one of their consumers may no longer read its queue.
+	// Forbidden must call d.End, because one of its consumers may no longer read its queue.
 	Forbidden(d *Deliveries, refused error) error
 }
 
@@ -53,8 +53,8 @@ type Session struct {
 	reviewDue atomic.Bool // its consumers' permissions are to be checked again
 
 	publishing []*Publishes  // those with messages in the batch
-	relieved   []*Deliveries // those whose waiting consumers are to be resumed after the next submit
-	delivered  bool          // by some Deliveries that has ended
+	toResume   []*Deliveries // those whose waiting consumers are to be resumed after the next submit
+	delivered  bool          // some Deliveries that has ended had sent a message, so Close must sync
 
 	// Guarded by the output lock. Only the reader changes the first two.
 	deliveries []*Deliveries
@@ -101,11 +101,11 @@ func (s *Session) Submit() {
 	if len(s.publishing) > 0 {
 		s.confirmAt(seq, refused)
 	}
-	for i, d := range s.relieved {
+	for i, d := range s.toResume {
 		d.resumeWaiting()
-		s.relieved[i] = nil
+		s.toResume[i] = nil
 	}
-	s.relieved = s.relieved[:0]
+	s.toResume = s.toResume[:0]
 }
 
 // BatchIsFull reports that CatchUp is due after a publish, even though frames remain.
@@ -144,7 +144,7 @@ func (s *Session) Close(outcome shard.Outcome) error {
 		err = errors.Join(err, s.Client().Sync())
 	}
 	s.publisher.releaseDisk()
-	_ = s.publisher.hold(new(s.publisher.held), 0)
+	_ = s.publisher.hold(new(s.publisher.held), 0) // every account at once
 	s.stopTimeouts()
 	return errors.Join(err, s.Client().Close())
 }

@@ -5,7 +5,7 @@ import "time"
 const (
 	// minRecheck keeps a client whose acks are all just in time from having its ledgers searched without pause.
 	minRecheck = 100 * time.Millisecond
-	// A second look that comes later than this after the first shows that the reader was held up again.
+	// maxRecheck is the most that may pass between endOverdue's two looks. More shows that the reader was held up again.
 	maxRecheck = time.Second
 )
 
@@ -16,7 +16,7 @@ type timeouts struct {
 	next  time.Duration // from the session's opening; zero if the timer is not set
 }
 
-// checkAtLocked has the ledgers looked at by a deadline.
+// checkAtLocked wakes the reader for endOverdue at a deadline, unless the timer is set for sooner.
 func (s *Session) checkAtLocked(deadline time.Duration) {
 	t := &s.timeouts
 	if t.next != 0 && t.next <= deadline {

@@ -17,12 +17,12 @@ type Transaction struct {
 	held       int
 }
 
-// NewTransaction is for settling these deliveries, which can have one transaction only.
+// NewTransaction returns one that can settle these deliveries. A Deliveries may have only one.
 func (d *Deliveries) NewTransaction() *Transaction {
 	return &Transaction{deliveries: d, batch: broker.Batch{Transaction: true}}
 }
 
-// hasBegun is false of a nil Transaction.
+// hasBegun reports whether a transaction, which may be nil, holds any message.
 func (t *Transaction) hasBegun() bool { return t != nil && t.held > 0 }
 
 // HoldMore accounts for bytes that the protocol keeps until the transaction ends.
@@ -62,7 +62,7 @@ func (t *Transaction) Commit() error {
 	if err != nil {
 		return err
 	}
-	t.Rollback() // of nothing
+	t.Rollback() // nothing is left to undo: this only begins the next transaction
 	s.publisher.published = true
 	return nil
 }

@@ -6,6 +6,8 @@ import (
 	"net"
 	"sync/atomic"
 	"time"
+
+	pool "github.com/libp2p/go-buffer-pool"
 )
 
 // A Conn is a client's socket with its buffers. Its methods are the reader's, unless they say otherwise.
@@ -25,8 +27,12 @@ type Conn struct {
 	hasDeadline bool   // the socket may have a read deadline
 	bytesRead   atomic.Uint64
 
-	silence    silence
-	heartbeats *time.Timer // guarded by the output lock; nil unless they are running
+	// silentTicks counts the half intervals for which the reader has been awaitingClient in vain. While
+	// the reader is busy or blocked, the client's silence proves nothing and is not counted. Only the
+	// client can reset the count: the reader may break off its wait any number of times.
+	silentTicks    atomic.Int32
+	awaitingClient atomic.Bool
+	heartbeats     *time.Timer // guarded by the output lock; nil unless they are running
 }
 
 // New takes over a socket. heartbeat is a frame that the client accepts at any time, and ignores.
@@ -34,11 +40,11 @@ func New(socket net.Conn, heartbeat []byte) *Conn {
 	c := &Conn{socket: socket}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.Output.conn, c.Output.heartbeat = c, heartbeat
-	c.Output.direct.open(socket)
+	c.Output.enableDirectWrites(socket)
 	return c
 }
 
-// A Hangup ends a connection with no last words, because nobody is there to read them.
+// A Hangup is a reason to close a connection without sending a closing frame, because nobody is there to read one.
 type Hangup struct{ Cause error }
 
 func (h Hangup) Error() string { return h.Cause.Error() }
@@ -96,5 +102,6 @@ func (c *Conn) Close(reason error, release func() Farewell) {
 	}
 	c.Output.flushUntil(func() bool { return !c.Output.writing }, nil) // the deadline ends the writer
 	c.socket.Close()
-	c.releaseBuffer()
+	pool.Put(c.buffer)
+	c.buffer, c.Unread = nil, nil
 }

@@ -232,6 +232,20 @@ func TestAProbeNoticesThatAClientWhichIsNotReadHasGone(t *testing.T) {
 	})
 }
 
+func TestTheEndOfAProbeStopsOnlyItsOwnHeartbeats(t *testing.T) {
+	overPipe(t, func(t *testing.T, c *Conn, client net.Conn) {
+		c.Probe()()
+		if got := readFor(client, time.Minute); got != "" {
+			t.Errorf("with no heartbeats agreed, got %q", got)
+		}
+		c.StartHeartbeats(time.Minute)
+		c.Probe()()
+		if got := readFor(client, 61*time.Second); got != "♥♥" {
+			t.Errorf("with heartbeats agreed, got %q", got)
+		}
+	})
+}
+
 func TestTheOrderOfClosing(t *testing.T) {
 	overPipe(t, func(t *testing.T, c *Conn, client net.Conn) {
 		c.StartHeartbeats(2 * time.Second)

@@ -26,13 +26,25 @@ func mayWriteDirectly() bool {
 	return int64(now) >= next && nextDirect.CompareAndSwap(next, int64(now+directEvery))
 }
 
-// writeDirectly tries a direct write, and reports whether that has left the writer nothing to do.
+// enableDirectWrites does so only for plain TCP: a write through TLS or a WebSocket could block.
+func (o *Output) enableDirectWrites(socket net.Conn) {
+	if tcp, plain := socket.(*net.TCPConn); plain {
+		o.raw, _ = tcp.SyscallConn() // which fails only on a nil socket
+		o.writeTail = func(fd uintptr) bool {
+			n, _ := syscall.Write(int(fd), o.tail) // the writer will meet any error again, and report it
+			o.tail = o.tail[max(n, 0):]
+			return true
+		}
+	}
+}
+
+// writeDirectly writes what the socket takes without blocking, and reports whether that was the whole output.
 func (o *Output) writeDirectly() bool {
-	if o.pending.size > 0 || o.failed || o.Stalled.Len() > 0 {
+	size := len(o.tail)
+	if o.raw == nil || o.failed || o.pending.size > 0 || size > directBytes || o.Stalled.Len() > 0 || !mayWriteDirectly() {
 		return false
 	}
-	size := len(o.tail)
-	o.tail = o.direct.write(o.tail)
+	_ = o.raw.Write(o.writeTail) // the writer will meet any error again
 	o.written += uint64(size - len(o.tail))
 	if len(o.tail) > 0 {
 		return false
@@ -40,33 +52,4 @@ func (o *Output) writeDirectly() bool {
 	o.pending, o.tail, o.nextCap = o.pending.emptied(), nil, 0
 	o.replies, o.wrote = 0, o.wrote || size > len(o.heartbeat)
 	return true
-}
-
-// A directWriter writes what a socket takes without blocking. The output lock guards it.
-type directWriter struct {
-	socket  syscall.RawConn // nil for one that cannot be written so, as with TLS
-	data    []byte
-	attempt func(fd uintptr) (done bool) // made once, since it escapes
-}
-
-func (w *directWriter) open(socket net.Conn) {
-	if tcp, plain := socket.(*net.TCPConn); plain {
-		w.socket, _ = tcp.SyscallConn() // which fails only on a nil socket
-		w.attempt = func(fd uintptr) bool {
-			n, _ := syscall.Write(int(fd), w.data) // the writer will meet any error again, and report it
-			w.data = w.data[max(n, 0):]
-			return true
-		}
-	}
-}
-
-// write returns the part of data that is left to the writer.
-func (w *directWriter) write(data []byte) (rest []byte) {
-	if w.socket == nil || len(data) > directBytes || !mayWriteDirectly() {
-		return data
-	}
-	w.data = data
-	_ = w.socket.Write(w.attempt) // as above
-	rest, w.data = w.data, nil
-	return rest
 }

@@ -21,8 +21,8 @@ const (
 // Fill waits for the client, and adds what it sends to Unread. It also returns after Wake, and with
 // the reason after Interrupt. A failed read is a [Hangup].
 func (c *Conn) Fill() error {
-	c.silence.startCounting()
-	defer c.silence.stopCounting()
+	c.awaitingClient.Store(true)
+	defer c.awaitingClient.Store(false)
 	for shrink := len(c.buffer) > minBuffer || c.filled; ; shrink = false {
 		if shrink || c.hasDeadline {
 			var deadline time.Time
@@ -38,7 +38,7 @@ func (c *Conn) Fill() error {
 		}
 		err := c.ReadMore()
 		if err == nil {
-			c.silence.reset()
+			c.silentTicks.Store(0)
 			return nil
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
@@ -51,7 +51,8 @@ func (c *Conn) Fill() error {
 	}
 }
 
-// ReadMore is the bare read of Fill, for use in a [Farewell]. The buffer grows only when real bytes
+// ReadMore reads once, and unlike Fill ignores Wake and Interrupt, as a [Farewell] must.
+// The buffer grows only when real bytes
 // have filled it, never on the size that a frame claims.
 func (c *Conn) ReadMore() error {
 	if c.filled || c.buffer == nil {
@@ -77,9 +78,4 @@ func (c *Conn) resizeBuffer(size int) {
 		pool.Put(c.buffer)
 		c.buffer = buffer
 	}
-}
-
-func (c *Conn) releaseBuffer() {
-	pool.Put(c.buffer)
-	c.buffer, c.Unread = nil, nil
 }

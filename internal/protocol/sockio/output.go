@@ -3,6 +3,7 @@ package sockio
 import (
 	"net"
 	"sync"
+	"syscall"
 
 	pool "github.com/libp2p/go-buffer-pool"
 )
@@ -25,18 +26,19 @@ type Output struct {
 
 	conn      *Conn
 	heartbeat []byte
-	direct    directWriter
+	raw       syscall.RawConn              // nil if the socket takes no direct writes
+	writeTail func(fd uintptr) (done bool) // for raw.Write; made once, since it escapes
 
 	tail    []byte // frames are appended here
 	pending chunks // what comes before tail
 	spare   chunks // the emptied lists of the last write
-	nextCap int    // for the next buffer
+	nextCap int    // the least size of the next buffer
 	replies int    // bytes of replies that are not yet written, or are being written
 	written uint64
 
 	writing bool          // the writer is running
-	wrote   bool          // more than a heartbeat, since the last one was due
-	failed  bool          // a write has, and all further output is dropped
+	wrote   bool          // something besides a heartbeat has been written since the last tick
+	failed  bool          // a write has failed, and all further output is dropped
 	drained chan struct{} // closed after the next write, for a reader that waits
 }
 
@@ -99,7 +101,7 @@ func (o *Output) Send(frames []byte) {
 	o.Flush()
 }
 
-// addBuffer leaves the earlier bytes where they are.
+// addBuffer begins a new tail, so that the earlier bytes need not be copied.
 func (o *Output) addBuffer(atLeast int) {
 	o.cutTail()
 	buffer := pool.Get(max(atLeast, o.nextCap, minBuffer))
@@ -107,6 +109,7 @@ func (o *Output) addBuffer(atLeast int) {
 	o.tail, o.nextCap = buffer[:0], min(4*cap(buffer), maxBuffer)
 }
 
+// cutTail moves the frames in tail to pending. The rest of its buffer stays as the tail.
 func (o *Output) cutTail() {
 	if len(o.tail) > 0 {
 		o.pending.add(o.tail)

@@ -18,7 +18,7 @@ type Waiter struct {
 // Len is the number of waiters.
 func (l *WaitList) Len() int { return l.waiters.Len() }
 
-// Join lets a waiter that is in the list already keep its place.
+// Join moves a waiter to the end of the list. One that is in this list already keeps its place.
 func (l *WaitList) Join(w *Waiter) {
 	if w.list != l {
 		w.Leave()

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// So many stalled consumers are resumed after each write, or after each resumeEvery if they have nothing to
-// write. Otherwise all would be resumed while their queue reads a block, only to be passed over again.
+// At most resumeAtOnce stalled consumers are resumed after each write, or after each resumeEvery if they have nothing
+// to write. Otherwise all would be resumed while their queue reads a block, only to be passed over again.
 const (
 	resumeAtOnce = 256
 	resumeEvery  = time.Millisecond
@@ -17,8 +17,8 @@ const (
 // count: a client may well finish a long write before it reads them.
 func (c *Conn) FlushReplies() error {
 	// Its heartbeats go unread meanwhile, so it shows that it is alive by reading.
-	c.silence.startCounting()
-	defer c.silence.stopCounting()
+	c.awaitingClient.Store(true)
+	defer c.awaitingClient.Store(false)
 	if !c.Output.flushUntil(func() bool { return c.Output.replies <= replyWindow }, c.ctx.Done()) {
 		return context.Cause(c.ctx)
 	}
@@ -64,11 +64,11 @@ func (o *Output) runWriter() {
 	o.writing = false
 	o.signalDrained()
 	if o.Stalled.Len() > 0 && !o.failed {
-		time.AfterFunc(resumeEvery, o.resumeMore)
+		time.AfterFunc(resumeEvery, o.restartWriter)
 	}
 }
 
-func (o *Output) resumeMore() {
+func (o *Output) restartWriter() {
 	o.Lock()
 	defer o.Unlock()
 	o.startWriter()
@@ -114,7 +114,7 @@ func (c *Conn) transmit(pieces net.Buffers, long bool) error {
 		}
 		pieces = pieces[n:]
 		if long {
-			c.silence.reset()
+			c.silentTicks.Store(0)
 		}
 	}
 	return nil
@@ -122,7 +122,7 @@ func (c *Conn) transmit(pieces net.Buffers, long bool) error {
 
 func (o *Output) signalDrained() {
 	if o.drained != nil {
-		o.conn.silence.reset() // the reader is waiting for the client to read, and it has
+		o.conn.silentTicks.Store(0) // the reader is waiting for the client to read, and it has
 		close(o.drained)
 		o.drained = nil
 	}

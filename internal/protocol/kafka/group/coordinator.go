@@ -73,7 +73,7 @@ type Coordinator struct {
 
 	mu     sync.Mutex
 	groups map[string]*group
-	weight int
+	weight int // the memory that all members take, which budget bounds
 }
 
 // NewCoordinator returns one that loads groups as they are asked for. storeOf is called under its lock, and
@@ -89,13 +89,13 @@ type outcome[T any] struct {
 }
 
 // Join returns once the next generation has begun, or at once if the request changes nothing.
-func (c *Coordinator) Join(ctx context.Context, name string, a JoinRequest) (Joined, error) {
-	refused := Joined{Generation: -1, Member: a.Member}
-	if a.SessionTimeout < minSessionTimeout || a.SessionTimeout > MaxSessionTimeout {
+func (c *Coordinator) Join(ctx context.Context, name string, r JoinRequest) (Joined, error) {
+	refused := Joined{Generation: -1, Member: r.Member}
+	if r.SessionTimeout < minSessionTimeout || r.SessionTimeout > MaxSessionTimeout {
 		return refused, kerr.InvalidSessionTimeout
 	}
-	if a.RebalanceTimeout <= 0 { // its version of the request has no such field
-		a.RebalanceTimeout = a.SessionTimeout
+	if r.RebalanceTimeout <= 0 { // its version of the request has no such field
+		r.RebalanceTimeout = r.SessionTimeout
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -104,7 +104,7 @@ func (c *Coordinator) Join(ctx context.Context, name string, a JoinRequest) (Joi
 		return refused, err
 	}
 	done := make(chan outcome[Joined], 1)
-	m, err := g.join(a, done)
+	m, err := g.join(r, done)
 	if err != nil {
 		return refused, err
 	}
@@ -114,7 +114,7 @@ func (c *Coordinator) Join(ctx context.Context, name string, a JoinRequest) (Joi
 	}
 	if m.joining == done { // it has hung up
 		m.joining = nil
-		if a.Member == "" {
+		if r.Member == "" {
 			g.remove(m) // it does not know its name, so it would come back as another
 		} else {
 			g.keepAlive(m)
@@ -148,8 +148,8 @@ func (c *Coordinator) Sync(ctx context.Context, name string, who Identity, gener
 	return synced, err
 }
 
-// await releases the coordinator's lock meanwhile. A member is told nothing that a crash could take back
-// from the store.
+// await waits, without the coordinator's lock, for an outcome and then for the store to sync. So a member is told
+// nothing that a crash could take back.
 func await[T any](ctx context.Context, g *group, done <-chan outcome[T]) (none T, _ error) {
 	g.mu.Unlock()
 	defer g.mu.Lock()
@@ -167,7 +167,7 @@ func await[T any](ctx context.Context, g *group, done <-chan outcome[T]) (none T
 	}
 }
 
-// current finds a member that is of the present generation, and takes that for a sign of life.
+// current finds a member of the present generation, and restarts its session timeout.
 func (c *Coordinator) current(name string, who Identity, generation int32) (*group, *member, error) {
 	g, err := c.lookUp(name)
 	if err != nil {
@@ -226,7 +226,7 @@ func (c *Coordinator) Leave(name string, who Identity) error {
 	return err
 }
 
-// HasMembers is false too for a group that is another's.
+// HasMembers reports whether a group has members, and is coordinated here.
 func (c *Coordinator) HasMembers(name string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -43,33 +43,33 @@ func newGroup(c *Coordinator, name string, store Store) *group {
 	}
 }
 
-func (g *group) join(a JoinRequest, done chan outcome[Joined]) (*member, error) {
-	m, err := g.instances[a.Instance], error(nil)
-	if a.Member != "" {
-		m, err = g.find(a.Identity)
+func (g *group) join(r JoinRequest, done chan outcome[Joined]) (*member, error) {
+	m, err := g.instances[r.Instance], error(nil)
+	if r.Member != "" {
+		m, err = g.find(r.Identity)
 	}
-	err = cmp.Or(err, g.check(&a, m))
+	err = cmp.Or(err, g.check(&r, m))
 	if err != nil {
 		return nil, err
 	}
 	known, leader := m != nil, g.leader
-	unchanged := known && slices.EqualFunc(m.Protocols, a.Protocols, func(a, b Protocol) bool {
+	unchanged := known && slices.EqualFunc(m.Protocols, r.Protocols, func(a, b Protocol) bool {
 		return a.Name == b.Name && bytes.Equal(a.Metadata, b.Metadata)
 	})
-	restarted, formerName := known && a.Member == "", ""
+	restarted, formerName := known && r.Member == "", ""
 	if restarted {
 		// What it says of the partitions that it had is bound to differ.
-		unchanged, formerName = slices.Equal(m.Topics, a.Topics) && slices.ContainsFunc(a.Protocols, g.isChosen), m.Member
+		unchanged, formerName = slices.Equal(m.Topics, r.Topics) && slices.ContainsFunc(r.Protocols, g.isChosen), m.Member
 	}
-	m = g.addMember(m, a)
+	m = g.addMember(m, r)
 	switch {
 	case restarted && unchanged && g.state == stable:
 		g.save()
 		joined := g.joinResponse(m)
 		// A leader must not make assignments that nobody would hear of. It should know that it leads, since it
 		// is the one to watch for new partitions; failing that, it is told of itself by its former name.
-		joined.SkipAssignment = m == leader && a.CanSkipAssignment
-		if m == leader && !a.CanSkipAssignment {
+		joined.SkipAssignment = m == leader && r.CanSkipAssignment
+		if m == leader && !r.CanSkipAssignment {
 			joined.Leader, joined.Members = formerName, nil
 		}
 		done <- outcome[Joined]{value: joined}
@@ -87,17 +87,17 @@ func (g *group) join(a JoinRequest, done chan outcome[Joined]) (*member, error) 
 func (g *group) isChosen(p Protocol) bool { return p.Name == g.protocol }
 
 // check requires a joining member to have a protocol in common with all the others. old is the same member, if it is one already.
-func (g *group) check(a *JoinRequest, old *member) error {
+func (g *group) check(r *JoinRequest, old *member) error {
 	others, own := len(g.members), tally{}
 	if old != nil {
 		others--
 		own.add(old.protocolNames(), 1)
 	}
-	shared := slices.ContainsFunc(a.Protocols, func(p Protocol) bool { return g.protocols[p.Name]-own[p.Name] == others })
+	shared := slices.ContainsFunc(r.Protocols, func(p Protocol) bool { return g.protocols[p.Name]-own[p.Name] == others })
 	switch {
-	case a.Type == "" || !shared || others > 0 && a.Type != g.kind:
+	case r.Type == "" || !shared || others > 0 && r.Type != g.kind:
 		return kerr.InconsistentGroupProtocol
-	case g.weight+a.weight() > budget:
+	case g.weight+r.weight() > budget:
 		return kerr.GroupMaxSizeReached
 	}
 	return nil

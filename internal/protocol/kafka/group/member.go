@@ -21,17 +21,17 @@ type member struct {
 	syncing chan outcome[Synced]
 }
 
-func (a *JoinRequest) weight() int {
+func (r *JoinRequest) weight() int {
 	const fixed, perItem = 1 << 10, 64
-	weight := fixed + len(a.Instance) + len(a.Client) + len(a.Type)
-	for _, p := range a.Protocols {
+	weight := fixed + len(r.Instance) + len(r.Client) + len(r.Type)
+	for _, p := range r.Protocols {
 		weight += perItem + len(p.Name) + 2*len(p.Metadata) // with the topics, which come from that
 	}
-	return weight + perItem*len(a.Topics)
+	return weight + perItem*len(r.Topics)
 }
 
-func (a *JoinRequest) protocolNames() (names []string) {
-	for _, p := range a.Protocols {
+func (r *JoinRequest) protocolNames() (names []string) {
+	for _, p := range r.Protocols {
 		names = append(names, p.Name)
 	}
 	slices.Sort(names)
@@ -50,24 +50,24 @@ func (g *group) find(who Identity) (*member, error) {
 }
 
 // addMember adds whoever asks to join, in place of m unless that is nil.
-func (g *group) addMember(m *member, a JoinRequest) *member {
+func (g *group) addMember(m *member, r JoinRequest) *member {
 	switch {
 	case m == nil:
 		g.arrivals++
 		m = &member{arrival: g.arrivals}
-	case a.Member == "":
+	case r.Member == "":
 		g.detach(m, kerr.FencedInstanceID)
 	default:
-		a.Instance = m.Instance
+		r.Instance = m.Instance
 		g.detach(m, kerr.RebalanceInProgress)
 	}
-	if a.Member == "" {
-		a.Member = fmt.Sprintf("%.128s-%s", a.Client, rand.Text())
+	if r.Member == "" {
+		r.Member = fmt.Sprintf("%.128s-%s", r.Client, rand.Text())
 	}
-	m.JoinRequest, g.kind, g.groups[g.name] = a, a.Type, g
-	g.members[a.Member] = m
-	if a.Instance != "" {
-		g.instances[a.Instance] = m
+	m.JoinRequest, g.kind, g.groups[g.name] = r, r.Type, g
+	g.members[r.Member] = m
+	if r.Instance != "" {
+		g.instances[r.Instance] = m
 	}
 	g.count(m, 1)
 	return m
@@ -148,23 +148,23 @@ func (t tally) add(names []string, n int) {
 // A lockedTimer is set, stopped and run under a lock, and so never runs after it is stopped.
 type lockedTimer struct{ timer *time.Timer }
 
-func (a *lockedTimer) set(mu *sync.Mutex, after time.Duration, run func()) {
-	a.stop()
+func (t *lockedTimer) set(mu *sync.Mutex, after time.Duration, run func()) {
+	t.stop()
 	var timer *time.Timer
 	timer = time.AfterFunc(after, func() {
 		mu.Lock()
 		defer mu.Unlock()
-		if a.timer == timer {
-			a.timer = nil
+		if t.timer == timer {
+			t.timer = nil
 			run()
 		}
 	})
-	a.timer = timer
+	t.timer = timer
 }
 
-func (a *lockedTimer) stop() {
-	if a.timer != nil {
-		a.timer.Stop()
-		a.timer = nil
+func (t *lockedTimer) stop() {
+	if t.timer != nil {
+		t.timer.Stop()
+		t.timer = nil
 	}
 }

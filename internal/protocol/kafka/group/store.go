@@ -129,18 +129,18 @@ func (g *group) restore(state []byte) error {
 	return nil
 }
 
-func readMember(fields *record.Reader, kind string) (a JoinRequest, assignment []byte) {
+func readMember(fields *record.Reader, kind string) (r JoinRequest, assignment []byte) {
 	duration := func() time.Duration { return time.Duration(fields.UpTo(math.MaxInt32)) * time.Millisecond }
-	a = JoinRequest{
+	r = JoinRequest{
 		Identity: Identity{fields.Text(), fields.Text()}, Client: fields.Text(), Host: fields.Text(), Type: kind,
 		SessionTimeout: duration(), RebalanceTimeout: duration(),
 	}
 	assignment = fields.Bytes()
 	for range fields.Count() {
-		a.Topics = append(a.Topics, fields.Text())
+		r.Topics = append(r.Topics, fields.Text())
 	}
 	for range fields.Count() {
-		a.Protocols = append(a.Protocols, Protocol{fields.Text(), bytes.Clone(fields.Bytes())})
+		r.Protocols = append(r.Protocols, Protocol{fields.Text(), bytes.Clone(fields.Bytes())})
 	}
-	return a, assignment
+	return r, assignment
 }
