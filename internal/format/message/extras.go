@@ -111,7 +111,8 @@ func (s Stored) readExtras() (e Extras, publisher uint32) {
 		if tagSize < 0 {
 			break
 		}
-		value, size := fields[tagSize:], 0
+		value := fields[tagSize:]
+		var size int
 		switch {
 		case kind == protowire.VarintType:
 			var n uint64
