@@ -67,6 +67,7 @@ func (l *ledger) take(tag uint64, multiple, stage bool, visit func(*unsettled)) 
 	return true
 }
 
+// find returns the index of an unsettled delivery, or -1.
 func (l *ledger) find(tag uint64) int {
 	live := l.entries[l.first:]
 	if len(live) == 0 || tag < live[0].tag {
@@ -107,11 +108,16 @@ func (l *ledger) sentBy(time time.Duration, visit func(*unsettled)) {
 	}
 }
 
+// compact closes the gaps once they are half of the list, unless a transaction holds indexes into it.
 func (l *ledger) compact() {
 	if 2*l.gone < len(l.entries) || len(l.staged) > 0 {
 		return
 	}
-	l.entries, l.first, l.gone = slices.DeleteFunc(l.entries, func(u unsettled) bool { return u.gone }), 0, 0
+	l.entries = slices.Delete(l.entries, 0, l.first)
+	if l.gone > l.first { // some were settled out of turn
+		l.entries = slices.DeleteFunc(l.entries, func(u unsettled) bool { return u.gone })
+	}
+	l.first, l.gone = 0, 0
 	if len(l.entries) == 0 && cap(l.entries) > 4096 {
 		l.entries = nil
 	}
