@@ -96,7 +96,7 @@ func form(s *Step) {
 	for i := range count {
 		name := fmt.Sprint("n", i+1)
 		ready := s.boot(name, name, settings)
-		time.Sleep(3 * time.Second)
+		time.Sleep(3*time.Second + 13*time.Millisecond) // nodes whose Raft ticks coincide would often split the vote
 		if len(ready) == 0 {
 			s.Fatalf("%s is not ready", name)
 		}
