@@ -25,10 +25,10 @@ func ClusterStatus(b *broker.Broker) apitypes.ClusterStatus {
 			s.Queues++
 		}
 		if p := q.Placement(); p.To != 0 {
-			status.Moving = append(status.Moving, apitypes.Move{Vhost: q.Vhost, Queue: q.Name, From: int(p.Shard), To: int(p.To)})
+			status.Moving = append(status.Moving, apitypes.Relocation{Vhost: q.Vhost, Queue: q.Name, From: int(p.Shard), To: int(p.To)})
 		}
 	}
-	slices.SortFunc(status.Moving, func(a, b apitypes.Move) int {
+	slices.SortFunc(status.Moving, func(a, b apitypes.Relocation) int {
 		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Queue, b.Queue))
 	})
 	return status.ClusterStatus
@@ -47,7 +47,7 @@ type Outline struct {
 func NewOutline(b *broker.Broker) *Outline {
 	o := &Outline{ClusterStatus: apitypes.ClusterStatus{
 		Name: b.ClusterName(), Node: b.Options().Name, KnownAt: time.Now().UnixMilli(), Replicas: 1,
-		Nodes: []apitypes.Member{}, Shards: []apitypes.Shard{}, Moving: []apitypes.Move{},
+		Nodes: []apitypes.Member{}, Shards: []apitypes.Shard{}, Moving: []apitypes.Relocation{},
 	}}
 	if b.Cluster() == nil {
 		self := apitypes.Member{Name: o.Node, Standing: apitypes.Active, State: apitypes.Up, Leads: []int{}, Holds: []int{}}

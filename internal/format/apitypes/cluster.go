@@ -12,10 +12,10 @@ type ClusterStatus struct {
 	CutOff  bool  `json:"cut_off"`
 	KnownAt int64 `json:"known_at"`
 	// Replicas is how many each data shard is to have, if there are so many nodes.
-	Replicas int      `json:"replicas"`
-	Nodes    []Member `json:"nodes"`  // oldest first
-	Shards   []Shard  `json:"shards"` // by number; the first has the definitions
-	Moving   []Move   `json:"moving"`
+	Replicas int          `json:"replicas"`
+	Nodes    []Member     `json:"nodes"`  // oldest first
+	Shards   []Shard      `json:"shards"` // by number; the first has the definitions
+	Moving   []Relocation `json:"moving"`
 }
 
 // Running counts the nodes that are known to be at work.
@@ -119,8 +119,8 @@ type Replica struct {
 // Current says that the replica has all, or nearly all, that its shard has confirmed.
 func (r Replica) Current() bool { return r.State == Leader || r.State == InStep }
 
-// Move is a queue that is being relocated from one shard to another.
-type Move struct {
+// Relocation is a queue that is being relocated from one shard to another.
+type Relocation struct {
 	Vhost string `json:"vhost"`
 	Queue string `json:"queue"`
 	From  int    `json:"from"`
