@@ -6,6 +6,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
@@ -31,7 +32,7 @@ type consumer struct {
 func (q Queue) Consume(subscription shard.Subscription, sink shard.Sink) (cancel func() (last bool), _ error) {
 	c := &consumer{queue: q, sink: sink, subscription: subscription}
 	c.life, c.end = context.WithCancel(q.forwarder.life)
-	if err := q.retry(c.subscribe); err != nil {
+	if err := q.forwarder.retry(q.forwarder.life, membership.LeaderTimeout, q.locate, c.subscribe); err != nil {
 		c.end()
 		return nil, err
 	}

@@ -19,10 +19,6 @@ type leaderLink struct {
 	subscriptions map[uint64]*remoteSubscription
 }
 
-func newLeaderLink(s *Sender, link *peernet.Link) *leaderLink {
-	return &leaderLink{sender: s, link: link, waiting: map[uint64]chan record.Reader{}, subscriptions: map[uint64]*remoteSubscription{}}
-}
-
 // read handles the leader's frames until the link ends.
 func (l *leaderLink) read() {
 	for {

@@ -57,13 +57,9 @@ func (q Queue) locate() (uint32, error) {
 	return q.Shard(), nil
 }
 
-func (q Queue) retry(attempt func(*leaderLink) error) error {
-	return q.forwarder.retry(q.forwarder.life, membership.LeaderTimeout, q.locate, attempt)
-}
-
-func (q Queue) call(r request) (result record.Reader, err error) {
-	r.queue = q.ID
-	err = q.retry(func(l *leaderLink) (err error) {
+// call makes a request of the shard that locate names.
+func (f *Forwarder) call(locate func() (uint32, error), r request) (result record.Reader, err error) {
+	err = f.retry(f.life, membership.LeaderTimeout, locate, func(l *leaderLink) (err error) {
 		result, err = l.call(r)
 		return err
 	})
@@ -72,31 +68,31 @@ func (q Queue) call(r request) (result record.Reader, err error) {
 
 // Counts describes the queue, and counts as a use of it.
 func (q Queue) Counts() (shard.Counts, error) {
-	result, err := q.call(request{operation: opCount})
+	result, err := q.forwarder.call(q.locate, request{operation: opCount, queue: q.ID})
 	return shard.Counts{Ready: int(result.Uint()), Held: int(result.Uint()), Consumers: int(result.Uint()), Bytes: int64(result.Uint())}, err
 }
 
 // Purge durably removes the messages that no consumer holds.
 func (q Queue) Purge() (int, error) {
-	result, err := q.call(request{operation: opPurge})
+	result, err := q.forwarder.call(q.locate, request{operation: opPurge, queue: q.ID})
 	return int(result.Uint()), err
 }
 
 // Close begins a deletion.
 func (q Queue) Close(ifUnused, ifEmpty bool) (shard.Closed, error) {
-	result, err := q.call(request{operation: opClose, first: flag(ifUnused), second: flag(ifEmpty)})
+	result, err := q.forwarder.call(q.locate, request{operation: opClose, queue: q.ID, first: flag(ifUnused), second: flag(ifEmpty)})
 	return shard.Closed{Messages: int(result.Uint()), Remnant: result.Uint() == 1}, err
 }
 
 // FinishMoves returns once the queue's pending moves, such as dead letters, have arrived.
 func (q Queue) FinishMoves() error {
-	_, err := q.call(request{operation: opFinishMoves})
+	_, err := q.forwarder.call(q.locate, request{operation: opFinishMoves, queue: q.ID})
 	return err
 }
 
 // Get takes the first ready message.
 func (q Queue) Get(autoAck bool, deliver func(d *shard.Delivery, remaining int)) (found bool, err error) {
-	err = q.retry(func(l *leaderLink) error {
+	err = q.forwarder.retry(q.forwarder.life, membership.LeaderTimeout, q.locate, func(l *leaderLink) error {
 		token := newToken()
 		result, err := l.call(request{operation: opGet, queue: q.ID, first: token, second: flag(autoAck)})
 		found = err == nil && result.Len() > 0
@@ -120,23 +116,16 @@ func (q Queue) Get(autoAck bool, deliver func(d *shard.Delivery, remaining int))
 // newToken returns a random token. Its top bit is set, which keeps it apart from the ids of requests.
 func newToken() uint64 { return rand.Uint64() | 1<<63 }
 
-func (s *Sender) call(r request) (result record.Reader, err error) {
-	here := func() (uint32, error) { return s.shard, nil }
-	err = s.forwarder.retry(s.forwarder.life, membership.LeaderTimeout, here, func(l *leaderLink) (err error) {
-		result, err = l.call(r)
-		return err
-	})
-	return result, err
-}
+func (s *Sender) locate() (uint32, error) { return s.shard, nil }
 
 // Refuses says whether a queue would refuse any message of a batch now.
 func (s *Sender) Refuses(b *shard.Batch) (bool, error) {
-	result, err := s.call(request{operation: opRefuses, data: b.Guards()})
+	result, err := s.forwarder.call(s.locate, request{operation: opRefuses, data: b.Guards()})
 	return result.Bool(), err
 }
 
 // AwaitOutboxes returns once all that the shard has committed to its outboxes has been committed by the shards that it is for.
 func (s *Sender) AwaitOutboxes() error {
-	_, err := s.call(request{operation: opAwaitOutboxes})
+	_, err := s.forwarder.call(s.locate, request{operation: opAwaitOutboxes})
 	return err
 }

@@ -226,7 +226,7 @@ func (s *Sender) dial(ctx context.Context, leader uint64) *peernet.Link {
 func (s *Sender) serve(ctx context.Context, link *peernet.Link) {
 	defer context.AfterFunc(ctx, link.Close)()
 	defer context.AfterFunc(s.forwarder.life, link.Close)()
-	l := newLeaderLink(s, link)
+	l := &leaderLink{sender: s, link: link, waiting: map[uint64]chan record.Reader{}, subscriptions: map[uint64]*remoteSubscription{}}
 	s.mu.Lock()
 	s.leader = l
 	for i := range s.unconfirmed {

@@ -3,6 +3,7 @@ package membership
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
@@ -148,7 +149,17 @@ func (m *catalogMachine) Replace(at raftgroup.Position, state []byte, moveIn fun
 	})
 }
 
-func (m *catalogMachine) Lead() { m.becomeLeader() }
+// Lead starts from the last leader's view, so that no node looks down only because it has not reported yet.
+func (m *catalogMachine) Lead() {
+	state := &leaderState{since: time.Now(), changeLock: make(chan struct{}, 1), reports: map[uint64]receivedReport{}, queuesDeleted: map[uint64]bool{}}
+	state.life, state.end = context.WithCancel(m.life)
+	m.Node.mu.Lock()
+	for node, s := range m.view {
+		state.reports[node] = receivedReport{s.Report, m.viewedAt.Add(-s.Silence)}
+	}
+	m.Node.mu.Unlock()
+	m.leaderState.Store(state)
+}
 
 func (m *catalogMachine) Follow() {
 	m.leaderState.Swap(nil).end()

@@ -36,18 +36,6 @@ type receivedReport struct {
 
 var errNotCatalogLeader = refusal.New(refusal.Unavailable, "the node does not lead the catalog")
 
-// becomeLeader starts from the last leader's view, so that no node looks down only because it has not reported yet.
-func (n *Node) becomeLeader() {
-	state := &leaderState{since: time.Now(), changeLock: make(chan struct{}, 1), reports: map[uint64]receivedReport{}, queuesDeleted: map[uint64]bool{}}
-	state.life, state.end = context.WithCancel(n.life)
-	n.mu.Lock()
-	for node, s := range n.view {
-		state.reports[node] = receivedReport{s.Report, n.viewedAt.Add(-s.Silence)}
-	}
-	n.mu.Unlock()
-	n.leaderState.Store(state)
-}
-
 // asLeader returns the leader state, and a context that also ends when this node stops leading the catalog.
 func (n *Node) asLeader(ctx context.Context) (_ *leaderState, _ context.Context, cancel func(), _ error) {
 	state := n.leaderState.Load()

@@ -56,10 +56,7 @@ func (n *Node) lapse() time.Duration {
 }
 
 // AwaitCatalog returns nil once the node has a lease, or an error once it has had none for LeaderTimeout.
-func (n *Node) AwaitCatalog() error { return n.awaitLease(LeaderTimeout) }
-
-// AwaitCatalogWithin is AwaitCatalog with another limit on the time without a lease.
-func (n *Node) AwaitCatalogWithin(lapse time.Duration) error { return n.awaitLease(lapse) }
+func (n *Node) AwaitCatalog() error { return n.AwaitCatalogWithin(LeaderTimeout) }
 
 // CheckLease returns nil if the node has a lease, and else a channel that is closed when it is given the next.
 // That lease covers every change that was finished before the call.
@@ -75,7 +72,8 @@ func (n *Node) CheckLease() (renewed <-chan struct{}) {
 	return n.renewed.Next()
 }
 
-func (n *Node) awaitLease(longestLapse time.Duration) error {
+// AwaitCatalogWithin is AwaitCatalog with another limit on the time without a lease.
+func (n *Node) AwaitCatalogWithin(longestLapse time.Duration) error {
 	for renewed := n.CheckLease(); renewed != nil; renewed = n.CheckLease() {
 		select {
 		case <-renewed:

@@ -28,7 +28,7 @@ func (n *Node) AwaitReady() error {
 			return err
 		}
 	}
-	if n.awaitLease(n.lapse()+leaseWait) != nil {
+	if n.AwaitCatalogWithin(n.lapse()+leaseWait) != nil {
 		return context.Cause(n.life)
 	}
 	n.poll(catchUpWait, func() bool { return n.orphansDeleted.Load() && n.replicasCaughtUp() })
@@ -38,7 +38,7 @@ func (n *Node) AwaitReady() error {
 // foundCluster writes the layout of a cluster of which this node is the only member.
 func (n *Node) foundCluster(id *identity) error {
 	self := Member{ID: id.Node, Name: id.Name, Address: n.refreshReport().Address, State: Active}
-	if err := n.awaitLease(n.lapse() + LeaderTimeout); err != nil {
+	if err := n.AwaitCatalogWithin(n.lapse() + LeaderTimeout); err != nil {
 		return err
 	}
 	l, err := n.changeLayout(func(l *Layout) error {

@@ -104,7 +104,7 @@ type storedLayout struct {
 func Open(options Options) (_ *Node, err error) {
 	n := &Node{
 		options: options, boot: rand.Uint64() | 1, openedAt: time.Now(), warnings: rate.Sometimes{Interval: 10 * time.Second},
-		leaders: map[uint32]*leaderTerm{},
+		leaders: map[uint32]*leaderTerm{}, queues: queues{relocating: map[uint64]*catalog.Queue{}},
 	}
 	n.machine = &catalogMachine{Node: n}
 	for _, c := range []*chan struct{}{

@@ -89,9 +89,6 @@ func (n *Node) notifyShards(q *catalog.Queue, relocating bool) {
 	defer n.relocatingMu.Unlock()
 	delete(n.relocating, q.ID)
 	if relocating {
-		if n.relocating == nil {
-			n.relocating = map[uint64]*catalog.Queue{}
-		}
 		n.relocating[q.ID] = q
 		notify.Signal(n.wakeRelocator)
 	}

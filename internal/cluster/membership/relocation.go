@@ -1,7 +1,6 @@
 package membership
 
 import (
-	"context"
 	"errors"
 	"math/rand/v2"
 	"sync"
@@ -72,7 +71,7 @@ func (n *Node) runRelocator() {
 			return p
 		})
 		if noRoom.Load() {
-			awaitRoom(n.life)
+			clock.Pause(n.life, rand.N(2*roomRetry)) // at random, so that shards whose copies do not fit together take turns
 		}
 		if clock.Pause(n.life, pollEvery) {
 			notify.Signal(n.wakeRelocator)
@@ -99,6 +98,3 @@ func (n *Node) relocate(s *shard.Shard, q *catalog.Queue, p catalog.Placement, s
 	_ = s.CancelRelocation(q.ID) // or else the next try does it
 	return err
 }
-
-// awaitRoom waits for a random time, so that relocations from several shards that do not fit together take turns.
-func awaitRoom(ctx context.Context) { clock.Pause(ctx, rand.N(2*roomRetry)) }
