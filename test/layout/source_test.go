@@ -99,17 +99,17 @@ func TestTheHeadersOfIfAndSwitchHaveNoEffects(t *testing.T) {
 func TestMethodsThatTestsNameInStringsExist(t *testing.T) {
 	named := regexp.MustCompile(`"([a-z0-9]+)\.\(\*(\w+)\)(?:\.(\w+))?"`)
 	sources := map[string]string{} // by package
-	var tests string
+	var tests strings.Builder
 	for _, name := range goFiles(t) {
 		text, err := os.ReadFile(name)
 		must(t, err)
 		if strings.HasSuffix(name, "_test.go") {
-			tests += string(text)
+			tests.Write(text)
 		} else {
 			sources[filepath.Base(filepath.Dir(name))] += string(text)
 		}
 	}
-	for _, method := range named.FindAllStringSubmatch(tests, -1) {
+	for _, method := range named.FindAllStringSubmatch(tests.String(), -1) {
 		pkg, receiver, name := method[1], method[2], cmp.Or(method[3], `\w+`)
 		if !regexp.MustCompile(`func \(\w+ \*` + receiver + `\) ` + name + `\(`).MatchString(sources[pkg]) {
 			t.Errorf("a test looks for %s, which does not exist", method[0])

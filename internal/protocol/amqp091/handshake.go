@@ -54,7 +54,7 @@ func (c *connection) handshake() error {
 	})
 	if err == nil {
 		c.client = c.session.Client()
-		err = c.client.Register(listed{c})
+		err = c.session.Register(listed{c})
 	}
 	if err != nil {
 		return during(amqpwire.IDConnectionOpen, err)

@@ -122,7 +122,7 @@ func (ch *channel) publish(body []byte) error {
 		}
 		m.Properties = message.WithReplyTo(m.Properties, ch.deliveries.ReplyAddress())
 	}
-	routed, err := ch.publishes.Publish(&in.Incoming, ch.tx, &m, &in.properties)
+	routed, err := ch.publishes.PublishParsed(&in.Incoming, ch.tx, &m, &in.properties)
 	if err != nil {
 		return err
 	}

@@ -94,8 +94,8 @@ func (d *Deliveries) queueConsumers() []*Consumer {
 	return slices.DeleteFunc(d.listConsumers(), func(c *Consumer) bool { return c.handle == nil })
 }
 
-// DescribeConsumers lists the consumers of queues, sorted by name. Any goroutine may call it, without the output lock.
-func (d *Deliveries) DescribeConsumers() (described []connections.Consumer) {
+// describeConsumers lists the consumers of queues, sorted by name. Any goroutine may call it, without the output lock.
+func (d *Deliveries) describeConsumers() (described []connections.Consumer) {
 	for _, c := range d.queueConsumers() {
 		h := c.handle
 		active, token := h.Active()

@@ -150,9 +150,9 @@ func (d *Deliveries) Sync() error {
 // Unsettled counts the deliveries that await an ack, or its commit. Any goroutine may call it, with the output lock.
 func (d *Deliveries) Unsettled() int { return d.unsettled.count() }
 
-// VisitUnsettled visits, under the output lock, the deliveries that the client has held for so long or longer.
+// visitUnsettled visits, under the output lock, the deliveries that the client has held for so long or longer.
 // Any goroutine may call it.
-func (s *Session) VisitUnsettled(heldFor time.Duration, visit func(connections.Unsettled)) {
+func (s *Session) visitUnsettled(heldFor time.Duration, visit func(connections.Unsettled)) {
 	s.out.Lock()
 	defer s.out.Unlock()
 	for _, d := range s.deliveries {

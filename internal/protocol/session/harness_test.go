@@ -163,7 +163,7 @@ func padded(name string, size int) string { return name + strings.Repeat(".", si
 
 // publish is that of a protocol which calls nothing before Publish.
 func (c *client) publish(tx *Transaction, queue, body string) error {
-	_, err := c.publishes.Publish(&Incoming{}, tx, messageFor(queue, body), &message.Properties{Persistent: true})
+	_, err := c.publishes.Publish(tx, messageFor(queue, body))
 	return err
 }
 

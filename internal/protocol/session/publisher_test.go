@@ -15,6 +15,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 func (n *node) raiseAlarm() { n.Alarms().SetDiskFreeLimit(math.MaxInt64) }
@@ -167,7 +168,7 @@ func TestDiskSpaceIsReleasedWhenALargeMessageCannotBeRouted(t *testing.T) {
 		n.leaveDisk(3 << 20)
 		m := messageFor("q", padded("m", 1<<20))
 		m.Exchange = []byte("missing")
-		_, err := c.publishes.Publish(&Incoming{}, nil, m, &message.Properties{})
+		_, err := c.publishes.PublishParsed(&Incoming{}, nil, m, &message.Properties{})
 		n.refuses(err, refusal.NotFound, "no exchange")
 		c.Submit()
 		_, err = Send(n.Broker, c.Client(), messageFor("q", padded("m", 1<<20)))
@@ -194,11 +195,31 @@ func TestAPublishAllocatesNothing(t *testing.T) {
 		var in Incoming
 		publish := func() {
 			n.must(c.publishes.Begin(&in, nil))
-			_, err := c.publishes.Publish(&in, nil, m, properties)
+			_, err := c.publishes.PublishParsed(&in, nil, m, properties)
 			n.must(err)
 		}
 		if allocations := testing.AllocsPerRun(1000, publish); allocations > 0 { // the batch's growth rounds down to none
 			t.Errorf("a publish makes %v allocations", allocations)
+		}
+	})
+}
+
+func TestOnlyPropertiesThatConsumersCanReadAreStored(t *testing.T) {
+	onNode(t, func(n *node) {
+		c := n.connect()
+		c.declare("q", nil)
+		if _, err := c.publishes.Publish(nil, &message.Message{Key: []byte("q"), Properties: []byte{0x10}}); !refusal.Is(err, refusal.Precondition) {
+			t.Errorf("properties that are cut short gave %v", err)
+		}
+		_, err := c.publishes.Publish(nil, &message.Message{Key: []byte("q")})
+		n.must(errors.Join(err, c.Barrier()))
+		found, err := c.Client().Get("q", true, func(d *shard.Delivery, remaining int) {
+			if err := new(message.Properties).Parse(d.Properties); err != nil || remaining != 0 {
+				t.Errorf("a message that had none is delivered with %q (%v), before %d more", d.Properties, err, remaining)
+			}
+		})
+		if !found || err != nil {
+			t.Errorf("found: %v, %v", found, err)
 		}
 	})
 }

@@ -2,6 +2,7 @@ package session
 
 import (
 	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/message"
 )
@@ -40,7 +41,7 @@ func (s *Session) NewPublishes(id uint16, traffic *counters.Counts) *Publishes {
 
 // Begin blocks during an alarm, before the rest of a message is read. tx is nil outside a transaction.
 //
-// Begin, CheckSize and Hold are for a message that arrives in pieces. Publish is safe without them.
+// Begin, CheckSize and Hold are for a message that arrives in pieces, and ends with PublishParsed.
 func (q *Publishes) Begin(in *Incoming, tx *Transaction) error {
 	p := &q.session.publisher
 	in.begun = true
@@ -58,7 +59,7 @@ func (q *Publishes) CheckSize(bytes uint64) error {
 	return q.session.publisher.client.CheckSize(bytes)
 }
 
-// Hold sets the memory that an unfinished message ties up, until Publish. Set it to zero for one that is abandoned.
+// Hold sets the memory that an unfinished message ties up, until PublishParsed. Set it to zero for one that is abandoned.
 func (q *Publishes) Hold(in *Incoming, bytes int) error {
 	return q.session.publisher.hold(&in.held, bytes)
 }
@@ -66,9 +67,30 @@ func (q *Publishes) Hold(in *Incoming, bytes int) error {
 // A token names a publish to the broker: the id of its Publishes, and below that its number.
 const numberBits = 48
 
-// Publish admits and routes a message, adds a copy to the session's batch or to a transaction, and reports
-// whether it has anywhere to go. Its confirm comes no sooner than the next submit.
-func (q *Publishes) Publish(in *Incoming, tx *Transaction, m *message.Message, properties *message.Properties) (routed bool, err error) {
+// Publish admits and routes a message, adds a copy to the session's batch or, unless tx is nil, to a transaction, and
+// reports whether it has anywhere to go. Its confirm comes no sooner than the next submit. A message without Properties
+// is transient; [message.AppendPersistent] makes those of a persistent one.
+func (q *Publishes) Publish(tx *Transaction, m *message.Message) (routed bool, err error) {
+	if q.session.BatchIsFull() {
+		if err := q.session.CatchUp(); err != nil {
+			return false, err
+		}
+	}
+	if len(m.Properties) == 0 {
+		m.Properties = noProperties
+	}
+	var properties message.Properties
+	if err := properties.Parse(m.Properties); err != nil {
+		return false, refusal.New(refusal.Precondition, "%v", err)
+	}
+	return q.PublishParsed(&Incoming{}, tx, m, &properties)
+}
+
+var noProperties = []byte{0, 0} // only the flags
+
+// PublishParsed is Publish for a protocol that has parsed m.Properties already, and may have called Begin. The caller
+// must then see to [Session.BatchIsFull].
+func (q *Publishes) PublishParsed(in *Incoming, tx *Transaction, m *message.Message, properties *message.Properties) (routed bool, err error) {
 	s := q.session
 	p := &s.publisher
 	if !in.begun || !p.leased || uint64(len(m.Body)) >= q.smallBelow {

@@ -66,6 +66,9 @@ type Session struct {
 
 // Open connects a client that has logged in. Unless it fails, Close must follow.
 func Open(b *broker.Broker, conn *sockio.Conn, protocol Protocol, options Options) (*Session, error) {
+	if err := b.AwaitCatalog(); err != nil {
+		return nil, err
+	}
 	s := &Session{conn: conn, out: &conn.Output, protocol: protocol, options: options, opened: time.Now()}
 	client, err := b.Connect(options.Principal, options.Vhost, s.sendConfirms)
 	if err != nil {
@@ -75,7 +78,7 @@ func Open(b *broker.Broker, conn *sockio.Conn, protocol Protocol, options Option
 	return s, nil
 }
 
-// Client is for what the session does not do: registering the connection, and declaring and deleting things.
+// Client is for what the session does not do: declaring, binding and deleting. Call the broker's AwaitCatalog first.
 func (s *Session) Client() *broker.Client { return s.publisher.client }
 
 // Read is called when the input holds no whole frame. It does what has fallen due, catches up, and waits for
@@ -108,7 +111,7 @@ func (s *Session) Submit() {
 	s.toResume = s.toResume[:0]
 }
 
-// BatchIsFull reports that CatchUp is due after a publish, even though frames remain.
+// BatchIsFull reports that CatchUp is due after PublishParsed, even though frames remain.
 func (s *Session) BatchIsFull() bool { return s.publisher.batch.Weight() >= broker.LargeWrite }
 
 // CatchUp submits, and waits if the disks, a shard's replicas or the client itself have fallen behind. Not

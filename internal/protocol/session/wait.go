@@ -68,9 +68,6 @@ func (s *Session) block(o *broker.Obstacle) error {
 	return nil
 }
 
-// IsBlocked reports whether the client is waiting to publish. Any goroutine may call it.
-func (s *Session) IsBlocked() bool { return s.blocked.Load() }
-
 // HeldUpLately reports that the broker has just been paused, or has had the client blocked. What the client did
 // meanwhile is only now being read.
 func (s *Session) HeldUpLately() bool {

@@ -75,6 +75,9 @@ func (c *Conn) Wake() {
 // Woken reports whether Wake has been called since it was last asked.
 func (c *Conn) Woken() bool { return c.woken.Swap(false) }
 
+// Socket is for asking about addresses and certificates. Any goroutine may call it.
+func (c *Conn) Socket() net.Conn { return c.socket }
+
 // A Farewell is the last exchange with a client. The zero Farewell closes the socket at once.
 type Farewell struct {
 	// Frames are written after whatever is still in the output.
