@@ -18,7 +18,7 @@ type catalogLog struct {
 	pending   []raftgroup.Proposal
 
 	applying       sync.Mutex // keeps a snapshot and its position together
-	applied, saved raftgroup.Position
+	applied, saved raftgroup.EntryID
 }
 
 func (d *catalogLog) Commit(batch []byte) error {
@@ -42,7 +42,7 @@ func (d *catalogLog) Proposals(to []raftgroup.Proposal) []raftgroup.Proposal {
 	return to
 }
 
-func (d *catalogLog) Restore(at raftgroup.Position, snapshot []byte) error {
+func (d *catalogLog) Restore(at raftgroup.EntryID, snapshot []byte) error {
 	d.applied, d.saved = at, at
 	return d.catalog.Apply(snapshot)
 }
@@ -53,7 +53,7 @@ func (d *catalogLog) Apply(entry raftgroup.Entry) error {
 	if err := d.catalog.Apply(entry.Data); err != nil {
 		return err
 	}
-	d.applied = entry.Position
+	d.applied = entry.EntryID
 	if applied, ours := entry.Context.(chan struct{}); ours {
 		close(applied)
 	}

@@ -59,7 +59,7 @@ func (r *Resender) Add(index int, m Resend, fallback func() shard.Fallback) {
 	target := shard.Target{
 		Key:        backlog.Key{Queue: q.ID, Lane: c.broker.LaneFor(settings, m.Message, m.Properties.Priority)},
 		Persistent: c.keeps(q, settings, m.WasPersistent || m.Properties.Persistent),
-		Admission:  shard.Admission{Guarded: true, Gentle: true, Declinable: true},
+		GuardFlags: shard.GuardFlags{Guarded: true, NeverEvicts: true, Declinable: true},
 		Downgraded: m.Properties.Persistent && !q.Durable,
 	}
 	to.Enqueue(m.Message, []shard.Target{target}, shard.Check{Token: token})

@@ -98,7 +98,7 @@ func (c *Client) delay(batch *Batch, q *catalog.Queue, m message.Message, delay 
 	to, declinable := batch.partFor(q), q == how.declinable
 	target := shard.Target{
 		Key: backlog.Key{Queue: q.ID, Lane: c.broker.budget.HeldLane(extras.Due, m.Time)}, Persistent: q.Durable,
-		Admission: shard.Admission{Guarded: declinable, Declinable: declinable},
+		GuardFlags: shard.GuardFlags{Guarded: declinable, Declinable: declinable},
 	}
 	to.Enqueue(&m, []shard.Target{target}, shard.Check{Token: how.token})
 	return to

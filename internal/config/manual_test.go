@@ -14,6 +14,7 @@ var update = flag.Bool("update", false, "write the tables of keys into the manua
 
 func TestTheManualListsTheKeys(t *testing.T) {
 	table := regexp.MustCompile(`(?m)^\| Key \| Default \| Meaning \|\n(\|.*\n)*`)
+	listed := map[string]bool{}
 	for page, groups := range map[string][][]key{
 		"../../docs/configuration.md": {slices.Concat(amqpKeys, managementKeys, prometheusKeys), accessKeys, limitKeys, httpKeys, logKeys},
 		"../../docs/tls.md":           {amqpTLSKeys, certificateKeys},
@@ -30,6 +31,7 @@ func TestTheManualListsTheKeys(t *testing.T) {
 			rows.WriteString("| Key | Default | Meaning |\n| --- | --- | --- |\n")
 			for _, k := range groups[0] {
 				if k.about != "" {
+					listed[k.name] = true
 					fmt.Fprintf(&rows, "| `%s` | %s | %s |\n", k.name, k.usual, k.about)
 				}
 			}
@@ -40,6 +42,11 @@ func TestTheManualListsTheKeys(t *testing.T) {
 			must(t, os.WriteFile(page, []byte(want), 0o644))
 		} else if want != string(text) {
 			t.Errorf("%s is out of step: run go test ./internal/config -update", page)
+		}
+	}
+	for _, k := range keys {
+		if k.about != "" && !listed[k.name] {
+			t.Errorf("%s is in none of the tables above", k.name)
 		}
 	}
 }

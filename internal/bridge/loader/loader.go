@@ -154,7 +154,7 @@ func (l *Loader) copy(ctx context.Context, messages []message.Portable) error {
 func (l *Loader) add(to *shard.Batch, messages []message.Portable) {
 	settings, now := l.queue.Settings(), clock.Now()
 	dropsHead := broker.Limited(settings) && !settings.RejectPublish
-	targets := []shard.Target{{Persistent: l.queue.Durable, Admission: shard.Admission{Guarded: dropsHead, Gentle: dropsHead}}}
+	targets := []shard.Target{{Persistent: l.queue.Durable, GuardFlags: shard.GuardFlags{Guarded: dropsHead, NeverEvicts: dropsHead}}}
 	var properties message.Properties
 	for _, p := range messages {
 		_ = properties.Parse(p.Properties) // ParseLoad has checked them

@@ -147,8 +147,8 @@ func (s *source) consume(arguments fieldtable.Table) error {
 		arguments = arguments.With(consumerTimeout, fieldtable.Int64(math.MaxUint32))
 	}
 	s.window = window{
-		consume:  amqpwire.BasicConsume{Queue: s.queue.Queue, ConsumerTag: fmt.Sprintf("shovel.%.48s", r.shovel.Name), Arguments: arguments},
-		cautious: s.countsReturns(), maxPrefetch: uint64(r.spec.Prefetch),
+		consume:      amqpwire.BasicConsume{Queue: s.queue.Queue, ConsumerTag: fmt.Sprintf("shovel.%.48s", r.shovel.Name), Arguments: arguments},
+		limitReturns: s.countsReturns(), maxPrefetch: uint64(r.spec.Prefetch),
 	}
 	if !s.stream {
 		s.window.goal = r.currentProgress().Left

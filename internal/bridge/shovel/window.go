@@ -7,7 +7,7 @@ import (
 )
 
 // RabbitMQ's quorum queues count every delivery that is requeued, whatever the reason, and drop a message at their limit.
-// AMQP does not tell what type a queue is. So with any queue that is not usagi's a window is cautious:
+// AMQP does not tell what type a queue is. So with any queue that is not usagi's a window limits how often messages are returned:
 //
 //   - It takes one message, and more only once the destination has confirmed that. A shovel that starts again and again
 //     at a message which is refused so leaves the others alone.
@@ -18,17 +18,17 @@ import (
 const (
 	// aloneAfterReturns is how often a message must have been requeued to be taken alone.
 	aloneAfterReturns = 2
-	// cautiousBytes leaves room for messages to be larger than those so far.
-	cautiousBytes = maxHeldBytes / 2
+	// limitedBytes leaves room for messages to be larger than those so far.
+	limitedBytes = maxHeldBytes / 2
 )
 
 // A window decides how many deliveries the source may send, and when they are acked. It does no I/O: each method
 // returns the AMQP methods to send, whose replies do not matter. Delivery tags count from 1, so they are counts too.
 type window struct {
-	consume     amqpwire.BasicConsume // whose tag begins that of each consumer
-	cautious    bool
-	maxPrefetch uint64 // the shovel's prefetch
-	goal        uint64 // the last delivery that is wanted, or zero for no end
+	consume      amqpwire.BasicConsume // whose tag begins that of each consumer
+	limitReturns bool
+	maxPrefetch  uint64 // the shovel's prefetch
+	goal         uint64 // the last delivery that is wanted, or zero for no end
 
 	size      uint64 // the prefetch of the present consumer
 	consumer  string // its tag, or empty once it is cancelled
@@ -36,14 +36,14 @@ type window struct {
 
 	received, confirmed, acked uint64
 	bytes                      int64  // of all that are confirmed
-	lastTick                   uint64 // what had been received by then
+	receivedAtTick             uint64 // received, as of the last tick
 	draining                   bool   // nothing is acked until it closes, so that no more comes
 	transactional              bool
 	staged                     uint64 // the last that is acked in the open transaction, or zero
 }
 
 func (w *window) open() []amqpwire.Method {
-	if w.cautious {
+	if w.limitReturns {
 		return w.subscribe(1)
 	}
 	return w.subscribe(w.wanted())
@@ -87,8 +87,8 @@ func (w *window) confirm(tag uint64, bytes, returns int64) []amqpwire.Method {
 	if w.draining {
 		return nil
 	}
-	if w.cautious && w.full() && returns < aloneAfterReturns {
-		size := min(w.wanted(), uint64(cautiousBytes/max(w.bytes/int64(tag), 1)))
+	if w.limitReturns && w.full() && returns < aloneAfterReturns {
+		size := min(w.wanted(), uint64(limitedBytes/max(w.bytes/int64(tag), 1)))
 		switch {
 		case size < 2*w.size:
 		case tag < w.received: // an ack would make room
@@ -122,13 +122,13 @@ func (w *window) ack(tag uint64) (methods []amqpwire.Method) {
 
 // tick deals with what has gone without an ack since the last tick.
 func (w *window) tick() (methods []amqpwire.Method) {
-	overdue := w.acked < w.lastTick
-	w.lastTick = w.received
+	overdue := w.acked < w.receivedAtTick
+	w.receivedAtTick = w.received
 	switch {
 	case !overdue || w.draining:
-	case w.confirmed == w.received: // the rest of a count may be long in coming
+	case w.confirmed == w.received: // acks wait for a whole batch, but no more deliveries may come to fill it
 		return w.ack(w.confirmed)
-	case w.cautious && w.staged < w.received:
+	case w.limitReturns && w.staged < w.received:
 		if !w.transactional {
 			methods = append(methods, &amqpwire.TxSelect{})
 		}

@@ -32,16 +32,16 @@ func TestAWindowFollowsItsScript(t *testing.T) {
 	}{
 		"usagi is taken at full speed": {window{maxPrefetch: 10}, `
 			open: qos 10, consume; receive 10; tick; tick; confirm 4: ack 4; close: cancel`},
-		"one goes first": {window{maxPrefetch: 10, cautious: true}, `
+		"one goes first": {window{maxPrefetch: 10, limitReturns: true}, `
 			open: qos 1, consume; receive 1; confirm 1: qos 10, consume, cancel, ack 1; receive 11; confirm 5: ack 5`},
-		"the worn go alone": {window{maxPrefetch: 10, cautious: true}, `
+		"the worn go alone": {window{maxPrefetch: 10, limitReturns: true}, `
 			open: qos 1, consume; receive 1; confirm 1 0 2: ack 1; receive 2; confirm 2 0 1: qos 10, consume, cancel, ack 2`},
-		"it grows as far as memory allows, and only while it is full": {window{maxPrefetch: 10, cautious: true}, `
+		"it grows as far as memory allows, and only while it is full": {window{maxPrefetch: 10, limitReturns: true}, `
 			open: qos 1, consume; receive 1; confirm 1 4000000: qos 2, consume, cancel, ack 1; receive 2; confirm 2: ack 2
 			receive 4; confirm 3; confirm 4: qos 8, consume, cancel, ack 4`},
-		"what is held for long is acked in a transaction": {window{maxPrefetch: 1, cautious: true}, `
+		"what is held for long is acked in a transaction": {window{maxPrefetch: 1, limitReturns: true}, `
 			open: qos 1, consume; receive 1; tick; tick: select, ack 1; tick; confirm 1: commit; receive 2; confirm 2: ack 2, commit`},
-		"only what is confirmed is committed": {window{maxPrefetch: 9, cautious: true}, `
+		"only what is confirmed is committed": {window{maxPrefetch: 9, limitReturns: true}, `
 			open: qos 1, consume; receive 1; confirm 1: qos 9, consume, cancel, ack 1; receive 5; tick; tick: select, ack 5
 			confirm 3; receive 6; tick: ack 6; confirm 5; close: cancel, rollback, ack 5, commit`},
 		"nothing is acked as it drains": {window{maxPrefetch: 10, draining: true}, `

@@ -15,7 +15,7 @@ import (
 // messages may grow, and whatever consumers free is its to use again. As that runs out, the moves that are furthest
 // from a consumer stop first. Nothing that can wait takes the last of the reserve, which is for checkpoints and acks.
 
-// The shares of the reserve's size, by what they divide it.
+// Each of these is a divisor of the reserve's size: 4 means a quarter of it.
 const (
 	// allowanceShare is for dead letters. Held messages may use as much again.
 	allowanceShare = 4
@@ -63,7 +63,7 @@ func (m *Monitor) reserveCountedAsFree() int64 {
 	if m.reserveFits {
 		return 0
 	}
-	return min(m.options.FS.Held(), m.diskLimit)
+	return min(m.options.FS.Size(), m.diskLimit)
 }
 
 // measureRoomLocked takes the free bytes, less those that are about to be written.
@@ -71,7 +71,7 @@ func (m *Monitor) measureRoomLocked(usable int64) {
 	reserve := m.options.Reserve
 	free := usable + m.reserveCountedAsFree()
 	r := room{short: free < min(m.diskLimit, DefaultDiskFreeLimit), stages: shard.Stages, spare: free - m.diskLimit}
-	last := usable + m.options.FS.Held() - reserve/untouchedShare - m.manifest
+	last := usable + m.options.FS.Size() - reserve/untouchedShare - m.manifest
 	r.work = max(last, r.spare)
 
 	if !r.short || !m.own.short {
@@ -107,7 +107,7 @@ func stagesIn(bytes, each int64) int {
 func (m *Monitor) KeepReserve(manifest int64) error {
 	m.mu.Lock()
 	m.manifest = manifest
-	size, held := m.options.Reserve+manifest, m.options.FS.Held()
+	size, held := m.options.Reserve+manifest, m.options.FS.Size()
 	m.checkDiskLocked()
 	m.reserveFits = m.reserveFits || m.own.spare-m.reserveCountedAsFree() >= size-held
 	if !m.reserveFits && !m.disk {
@@ -142,7 +142,8 @@ func (m *Monitor) Compact(s *shard.Shard) (worked bool, err error) {
 	return s.Compact(r.work)
 }
 
-// RoomForCopies returns the bytes that the relocation of a queue may use: until the alarm, and for a while.
+// RoomForCopies returns the disk space that the relocation of a queue may use, on the node that has least: spare is the
+// bytes before its alarm, and work is the bytes for a step that frees them again.
 func (m *Monitor) RoomForCopies() (spare, work int64) {
 	least, _ := m.leastRoom()
 	return least.spare, least.work

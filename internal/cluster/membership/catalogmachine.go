@@ -22,7 +22,7 @@ type catalogMachine struct {
 	advanced notify.Event // the catalog has changed
 
 	applyMu        sync.Mutex // keeps a snapshot and its position together
-	applied, saved raftgroup.Position
+	applied, saved raftgroup.EntryID
 }
 
 func (m *catalogMachine) propose(batch []byte) {
@@ -39,7 +39,7 @@ func (m *catalogMachine) Proposals(to []raftgroup.Proposal) []raftgroup.Proposal
 	return to
 }
 
-func (m *catalogMachine) Restore(at raftgroup.Position, snapshot []byte) error {
+func (m *catalogMachine) Restore(at raftgroup.EntryID, snapshot []byte) error {
 	m.applied, m.saved = at, at
 	return m.catalog.Apply(snapshot)
 }
@@ -80,7 +80,7 @@ func (m *catalogMachine) catchUpThen(do func() error) error {
 			return err
 		}
 		m.mu.Lock()
-		m.queued[0], m.queued, m.applied = raftgroup.Entry{}, m.queued[1:], entry.Position
+		m.queued[0], m.queued, m.applied = raftgroup.Entry{}, m.queued[1:], entry.EntryID
 		m.mu.Unlock()
 	}
 	if err := do(); err != nil || m.catalog.Applied() == revision {
@@ -113,7 +113,7 @@ func (n *Node) AwaitRevision(ctx context.Context, revision uint64) error {
 }
 
 func (m *catalogMachine) Checkpoint(save raftgroup.Save) error {
-	var applied raftgroup.Position
+	var applied raftgroup.EntryID
 	var snapshot []byte
 	err := m.catchUpThen(func() error {
 		applied = m.applied
@@ -139,7 +139,7 @@ func (m *catalogMachine) Pin() (*raftgroup.Snapshot, error) {
 	})
 }
 
-func (m *catalogMachine) Replace(at raftgroup.Position, state []byte, moveIn func() error) error {
+func (m *catalogMachine) Replace(at raftgroup.EntryID, state []byte, moveIn func() error) error {
 	if err := moveIn(); err != nil {
 		return err
 	}

@@ -39,8 +39,8 @@ type renewal struct {
 	PeersVersion uint64 // that of the sender's peer list
 }
 
-// A grant is the response to a renewal. It is a lease only if it has a View, and then only once its Revision has been applied.
-type grant struct {
+// A renewalResponse is the response to a renewal. It is a lease only if it has a View, and then only once its Revision has been applied.
+type renewalResponse struct {
 	Peers                peerList // if it is newer than the sender's
 	View                 View
 	Revision, Propagated uint64
@@ -116,7 +116,7 @@ func (n *Node) renew(ctx context.Context, from uint64) (granted bool) {
 	defer cancel()
 	n.renewing <- struct{}{}
 	request := renewal{n.refreshReport(), n.identity.Load().Peers.Version}
-	g, err := peernet.Call[grant](ctx, n.mesh, from, renewMethod, request)
+	g, err := peernet.Call[renewalResponse](ctx, n.mesh, from, renewMethod, request)
 	<-n.renewing
 	switch {
 	case refusal.Is(err, refusal.NotFound):
@@ -147,7 +147,7 @@ func (n *Node) renew(ctx context.Context, from uint64) (granted bool) {
 	if !n.report.Stopped {
 		n.leasedUntil.Store(int64(asked.Sub(n.openedAt) + leaseHeld))
 	}
-	if n.Leased() { // a grant that took too long to arrive has run out already
+	if n.Leased() { // a lease that took too long to arrive has run out already
 		n.renewed.Broadcast()
 	}
 	n.mu.Unlock()
@@ -172,7 +172,7 @@ func (n *Node) handShardsTo(node uint64) {
 
 // serveRenewal grants a lease if this node leads the catalog. It records the lease before it reads the revision, so any change
 // either is in that revision or waits for the holder.
-func (n *Node) serveRenewal(ctx context.Context, from peernet.Identity, r renewal) (g grant, _ error) {
+func (n *Node) serveRenewal(ctx context.Context, from peernet.Identity, r renewal) (g renewalResponse, _ error) {
 	members := n.identity.Load().Peers
 	if members.Version > r.PeersVersion {
 		g.Peers = members

@@ -87,7 +87,7 @@ func (l *Layout) lostMajority(number uint32, view View) bool {
 
 // bestSurvivor returns the replica with the most recent log among those of a shard that are up, or zero.
 func (l *Layout) bestSurvivor(number uint32, view View) (best raftgroup.ID) {
-	var most raftgroup.Position
+	var most raftgroup.EntryID
 	for _, m := range l.Members {
 		s, ok := view[m.ID].Replica(number)
 		if ok && view[m.ID].Up() && s.Self == l.Shards[number].On(m.ID) && (s.Last.Term > most.Term || s.Last.Term == most.Term && s.Last.Index > most.Index) {

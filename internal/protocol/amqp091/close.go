@@ -9,27 +9,27 @@ import (
 )
 
 func (c *connection) close(reason error) {
-	c.conn.Close(reason, func() sockio.Farewell {
+	c.conn.Close(reason, func() sockio.CloseHandshake {
 		if c.session != nil {
 			if err := c.session.Close(c.abandoned(reason)); err != nil && errors.Is(reason, errClosedByClient) {
 				reason = err // close-ok would promise that everything is on disk
 			}
 		}
 		c.log(reason)
-		return c.farewell(reason)
+		return c.closeHandshake(reason)
 	})
 }
 
-func (c *connection) farewell(reason error) sockio.Farewell {
+func (c *connection) closeHandshake(reason error) sockio.CloseHandshake {
 	switch {
 	case errors.Is(reason, errClosedByClient):
-		return sockio.Farewell{Frames: (&amqpwire.ConnectionCloseOk{}).Append(nil, 0), Timeout: closeOkTimeout}
+		return sockio.CloseHandshake{Frames: (&amqpwire.ConnectionCloseOk{}).Append(nil, 0), Timeout: closeOkTimeout}
 	case sockio.IsHangup(reason) || !c.greeted:
-		return sockio.Farewell{}
+		return sockio.CloseHandshake{}
 	}
 	e := asException(reason)
 	m := &amqpwire.ConnectionClose{ReplyCode: e.code, ReplyText: e.replyText(), ClassID: e.method.Class(), MethodID: e.method.Index()}
-	return sockio.Farewell{Frames: m.Append(nil, 0), Timeout: closeTimeout, AwaitReply: c.awaitCloseOk}
+	return sockio.CloseHandshake{Frames: m.Append(nil, 0), Timeout: closeTimeout, AwaitReply: c.awaitCloseOk}
 }
 
 // awaitCloseOk drops what the client had in flight.

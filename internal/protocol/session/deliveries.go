@@ -25,7 +25,7 @@ type Deliveries struct {
 	consumers map[string]*Consumer
 	ending    bool // its consumers are about to be cancelled, and take nothing more
 	lastTag   uint64
-	unsettled ledger
+	unsettled unsettledList
 	credit    credit
 }
 

@@ -64,14 +64,14 @@ func (c *connection) Shutdown() { c.Disconnect("the node is stopping") }
 
 func (c *connection) Serve() {
 	reason := c.run()
-	c.conn.Close(reason, func() sockio.Farewell {
+	c.conn.Close(reason, func() sockio.CloseHandshake {
 		if c.session != nil {
 			_ = c.session.Close(shard.Failed) // this protocol promises nothing about the last acks
 		}
 		if sockio.IsHangup(reason) {
-			return sockio.Farewell{}
+			return sockio.CloseHandshake{}
 		}
-		return sockio.Farewell{Frames: fmt.Appendf(nil, "ERROR %q\n", reason), Timeout: time.Second}
+		return sockio.CloseHandshake{Frames: fmt.Appendf(nil, "ERROR %q\n", reason), Timeout: time.Second}
 	})
 }
 

@@ -83,9 +83,9 @@ func (n *node) connect() *client {
 	n.must(err)
 	c.publishes, c.deliveries = c.NewPublishes(0, &c.traffic), c.NewDeliveries(0, &c.traffic)
 	c.close = sync.OnceFunc(func() {
-		conn.Close(nil, func() sockio.Farewell {
+		conn.Close(nil, func() sockio.CloseHandshake {
 			n.must(c.Close(shard.Released))
-			return sockio.Farewell{}
+			return sockio.CloseHandshake{}
 		})
 	})
 	n.clients = append(n.clients, c)

@@ -29,8 +29,8 @@ type Incoming struct {
 	// Mandatory says that the protocol tells the client if the message goes nowhere.
 	Mandatory bool
 
-	begun bool
-	held  int
+	begun    bool
+	reserved int
 }
 
 // NewPublishes takes an id that no other of the session's has, and the counts to add to, which the output lock guards.
@@ -61,7 +61,7 @@ func (q *Publishes) CheckSize(bytes uint64) error {
 
 // Hold sets the memory that an unfinished message ties up, until PublishParsed. Set it to zero for one that is abandoned.
 func (q *Publishes) Hold(in *Incoming, bytes int) error {
-	return q.session.publisher.hold(&in.held, bytes)
+	return q.session.publisher.hold(&in.reserved, bytes)
 }
 
 // A token names a publish to the broker: the id of its Publishes, and below that its number.
@@ -107,7 +107,7 @@ func (q *Publishes) PublishParsed(in *Incoming, tx *Transaction, m *message.Mess
 		return false, err
 	}
 	in.begun = false
-	if in.held > 0 {
+	if in.reserved > 0 {
 		_ = q.Hold(in, 0)
 	}
 	p.published = true

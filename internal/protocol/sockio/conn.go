@@ -78,8 +78,8 @@ func (c *Conn) Woken() bool { return c.woken.Swap(false) }
 // Socket is for asking about addresses and certificates. Any goroutine may call it.
 func (c *Conn) Socket() net.Conn { return c.socket }
 
-// A Farewell is the last exchange with a client. The zero Farewell closes the socket at once.
-type Farewell struct {
+// A CloseHandshake is the last exchange with a client. The zero CloseHandshake closes the socket at once.
+type CloseHandshake struct {
 	// Frames are written after whatever is still in the output.
 	Frames []byte
 	// Timeout is how long the client has to read all that, and to reply.
@@ -89,19 +89,19 @@ type Farewell struct {
 	AwaitReply func()
 }
 
-// Close ends the connection. release frees what the client held, and then chooses the farewell: in that
+// Close ends the connection. release frees what the client held, and then chooses the handshake: in that
 // order, so that a client which reconnects at once finds everything back in place. Heartbeats go on
 // while release runs, since it may wait for the disk.
-func (c *Conn) Close(reason error, release func() Farewell) {
+func (c *Conn) Close(reason error, release func() CloseHandshake) {
 	c.cancel(reason)
-	farewell := release()
+	handshake := release()
 	c.stopHeartbeats()
-	if len(farewell.Frames) > 0 {
-		c.Output.Send(farewell.Frames)
+	if len(handshake.Frames) > 0 {
+		c.Output.Send(handshake.Frames)
 	}
-	_ = c.socket.SetDeadline(time.Now().Add(farewell.Timeout)) // it fails only on a closed socket
-	if farewell.AwaitReply != nil {
-		farewell.AwaitReply()
+	_ = c.socket.SetDeadline(time.Now().Add(handshake.Timeout)) // it fails only on a closed socket
+	if handshake.AwaitReply != nil {
+		handshake.AwaitReply()
 	}
 	c.Output.flushUntil(func() bool { return !c.Output.writing }, nil) // the deadline ends the writer
 	c.socket.Close()

@@ -28,7 +28,7 @@ func overPipe(t *testing.T, test func(t *testing.T, c *Conn, client net.Conn)) {
 	synctest.Test(t, func(t *testing.T) {
 		ours, theirs := net.Pipe()
 		c := New(ours, []byte(heartbeat))
-		defer c.Close(nil, func() Farewell { return Farewell{} })
+		defer c.Close(nil, func() CloseHandshake { return CloseHandshake{} })
 		test(t, c, theirs)
 	})
 }
@@ -79,7 +79,7 @@ func TestBytesArriveInOrderHoweverTheyWereAdded(t *testing.T) {
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
-		c.Close(nil, func() Farewell { return Farewell{Timeout: time.Minute} })
+		c.Close(nil, func() CloseHandshake { return CloseHandshake{Timeout: time.Minute} })
 	}()
 	got, err := io.ReadAll(client)
 	must(t, err)
@@ -253,10 +253,10 @@ func TestTheOrderOfClosing(t *testing.T) {
 		go func() { got <- readFor(client, time.Hour) }()
 		time.AfterFunc(10*time.Second, func() { _, _ = client.Write([]byte("ok")) })
 		var reply string
-		c.Close(io.EOF, func() Farewell {
+		c.Close(io.EOF, func() CloseHandshake {
 			time.Sleep(1500 * time.Millisecond)
 			push(&c.Output, []byte(context.Cause(c.Context()).Error()))
-			return Farewell{Frames: []byte(", bye"), Timeout: time.Minute, AwaitReply: func() {
+			return CloseHandshake{Frames: []byte(", bye"), Timeout: time.Minute, AwaitReply: func() {
 				must(t, c.ReadMore())
 				reply = string(c.Unread)
 			}}
@@ -270,7 +270,7 @@ func TestTheOrderOfClosing(t *testing.T) {
 func TestClosingWaitsForAClientOnlyUntilTheTimeout(t *testing.T) {
 	overPipe(t, func(t *testing.T, c *Conn, client net.Conn) {
 		began := time.Now()
-		c.Close(nil, func() Farewell { return Farewell{Frames: []byte("bye"), Timeout: time.Minute} })
+		c.Close(nil, func() CloseHandshake { return CloseHandshake{Frames: []byte("bye"), Timeout: time.Minute} })
 		if _, err := client.Read(make([]byte, 1)); time.Since(began) != time.Minute || !errors.Is(err, io.EOF) {
 			t.Errorf("after %v the client's read returned %v", time.Since(began), err)
 		}

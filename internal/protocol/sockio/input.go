@@ -51,7 +51,7 @@ func (c *Conn) Fill() error {
 	}
 }
 
-// ReadMore reads once, and unlike Fill ignores Wake and Interrupt, as a [Farewell] must.
+// ReadMore reads once, and unlike Fill ignores Wake and Interrupt, as a [CloseHandshake] must.
 // The buffer grows only when real bytes
 // have filled it, never on the size that a frame claims.
 func (c *Conn) ReadMore() error {

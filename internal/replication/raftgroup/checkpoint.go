@@ -52,7 +52,7 @@ func (h *Host) Checkpoint() error {
 	var total int64
 	var noRoom error
 	for i, g := range groups {
-		err := g.Machine.Checkpoint(func(applied Position, state []byte) error {
+		err := g.Machine.Checkpoint(func(applied EntryID, state []byte) error {
 			if applied.Index < least[i] { // the log that it lacks is about to go
 				return fmt.Errorf("%s would go back from entry %d to %d", g.Manifest, least[i], applied.Index)
 			}
@@ -79,7 +79,7 @@ func (h *Host) Checkpoint() error {
 	return h.log.Release(mark)
 }
 
-func (g *group) manifestOf(applied Position, members Members, state []byte) []byte {
+func (g *group) manifestOf(applied EntryID, members Members, state []byte) []byte {
 	g.mu.Lock()
 	m := manifest{group: g.key(), applied: applied, hard: g.hard, members: members, state: state}
 	g.mu.Unlock()

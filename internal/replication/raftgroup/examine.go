@@ -47,7 +47,7 @@ type groupScan struct {
 }
 
 type scannedEntry struct {
-	Position
+	EntryID
 	data   []byte
 	known  *Damage
 	before []*Damage
@@ -134,7 +134,7 @@ func (x *scan) readRecord(payload []byte) error {
 
 // add appends an entry in place of any of earlier terms that it has overwritten.
 func (e *groupScan) add(entry *raftpb.Entry, known *Damage) {
-	f := scannedEntry{Position{entry.GetIndex(), entry.GetTerm()}, entry.Data, known, e.unknown}
+	f := scannedEntry{EntryID{entry.GetIndex(), entry.GetTerm()}, entry.Data, known, e.unknown}
 	for n := len(e.slots); n > 0 && e.slots[n-1].Index >= f.Index; n-- {
 		if e.slots[n-1].Term >= f.Term { // the tail file had it too, and those after it
 			e.last = f.Index

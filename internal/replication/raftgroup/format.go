@@ -60,7 +60,7 @@ func readHardState(fields *record.Reader) hardState {
 // The members are the voters and then, if there are learners, a zero and those.
 type manifest struct {
 	group   uint64
-	applied Position
+	applied EntryID
 	hard    hardState // its commit is the applied index
 	members Members
 	state   []byte
@@ -87,7 +87,7 @@ func decodeManifest(path string, group uint64, b []byte) (*manifest, error) {
 		return nil, err
 	}
 	fields := record.NewReader(b)
-	m := &manifest{group: fields.Uint(), applied: Position{fields.Uint(), fields.Uint()}}
+	m := &manifest{group: fields.Uint(), applied: EntryID{fields.Uint(), fields.Uint()}}
 	m.hard = hardState{fields.Uint(), fields.Uint(), m.applied.Index}
 	list := &m.members.Voters
 	for range fields.Count() {

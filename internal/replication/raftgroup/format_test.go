@@ -8,7 +8,7 @@ import (
 )
 
 func FuzzManifest(f *testing.F) {
-	sealed := (&manifest{group: 1, applied: Position{5, 2}, members: Members{Voters: []ID{1, 2}, Learners: []ID{3}}, state: []byte("state")}).encode()
+	sealed := (&manifest{group: 1, applied: EntryID{5, 2}, members: Members{Voters: []ID{1, 2}, Learners: []ID{3}}, state: []byte("state")}).encode()
 	f.Add(sealed[record.FileHeaderSize : len(sealed)-4])
 	f.Fuzz(func(t *testing.T, content []byte) {
 		m, err := decodeManifest("it", 1, manifestFormat.Seal(append(manifestFormat.AppendHeader(nil), content...)))

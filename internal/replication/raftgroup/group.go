@@ -33,7 +33,7 @@ type group struct {
 	Group
 	retainedLog
 	node    *raft.RawNode
-	applied Position
+	applied EntryID
 	gap     error // see replayEntry
 	removed bool
 
@@ -170,7 +170,7 @@ func (g *group) finish() error {
 }
 
 func (g *group) apply(e *raftpb.Entry) (err error) {
-	entry := Entry{Position: Position{e.GetIndex(), e.GetTerm()}}
+	entry := Entry{EntryID: EntryID{e.GetIndex(), e.GetTerm()}}
 	if changesMembers(e) {
 		err = g.changeMembers(e)
 	} else {
@@ -187,7 +187,7 @@ func (g *group) apply(e *raftpb.Entry) (err error) {
 	if err != nil {
 		return fmt.Errorf("applying entry %d to %s: %w", entry.Index, g.Manifest, err)
 	}
-	g.applied = entry.Position
+	g.applied = entry.EntryID
 	return nil
 }
 

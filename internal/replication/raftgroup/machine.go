@@ -3,7 +3,7 @@ package raftgroup
 // Machine is the state of one group.
 type Machine interface {
 	// Restore loads the state of the last checkpoint, whose last entry is at. It is called first, and once.
-	Restore(at Position, state []byte) error
+	Restore(at EntryID, state []byte) error
 	// Proposals appends, in order, the batches that wait to be committed.
 	Proposals(to []Proposal) []Proposal
 	// Apply takes the next committed entry. An error stops the node.
@@ -25,12 +25,12 @@ type Replicated interface {
 	Pin() (*Snapshot, error)
 	// Replace discards the machine's state for another replica's. It must call moveIn, which puts that one's files beside
 	// the manifest.
-	Replace(at Position, state []byte, moveIn func() error) error
+	Replace(at EntryID, state []byte, moveIn func() error) error
 }
 
 // Snapshot is a machine's state for another replica.
 type Snapshot struct {
-	Applied Position
+	Applied EntryID
 	State   []byte
 	// Files lie beside the manifest, and never change.
 	Files []string
@@ -40,7 +40,7 @@ type Snapshot struct {
 }
 
 // Save makes a machine's state durable.
-type Save func(applied Position, state []byte) error
+type Save func(applied EntryID, state []byte) error
 
 // Proposal is a batch of records to commit as a whole.
 type Proposal struct {
@@ -49,12 +49,12 @@ type Proposal struct {
 	Context any // comes back in the Entry
 }
 
-// Position names an entry of a group's log.
-type Position struct{ Index, Term uint64 }
+// EntryID names an entry of a group's log.
+type EntryID struct{ Index, Term uint64 }
 
 // Entry is a committed batch. Raft's own entries have no Data.
 type Entry struct {
-	Position
+	EntryID
 	Data    []byte // may be kept
 	Context any    // nil unless this process proposed it, and still leads
 }

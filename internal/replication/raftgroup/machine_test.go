@@ -21,7 +21,7 @@ type machine struct {
 	*process
 	shard uint64
 
-	applied raftgroup.Position
+	applied raftgroup.EntryID
 	saved   uint64 // the index of the last checkpoint; guarded by the host
 	words   []string
 	queued  []raftgroup.Proposal
@@ -53,18 +53,18 @@ func (m *machine) emitLocked(verb string, words ...string) {
 	m.process.emitLocked(verb, words...)
 }
 
-func (m *machine) Restore(at raftgroup.Position, state []byte) error {
+func (m *machine) Restore(at raftgroup.EntryID, state []byte) error {
 	return m.load("restores", at, state)
 }
 
-func (m *machine) Replace(at raftgroup.Position, state []byte, moveIn func() error) error {
+func (m *machine) Replace(at raftgroup.EntryID, state []byte, moveIn func() error) error {
 	if err := moveIn(); err != nil {
 		return err
 	}
 	return m.load("installs a snapshot of", at, state)
 }
 
-func (m *machine) load(verb string, at raftgroup.Position, state []byte) error {
+func (m *machine) load(verb string, at raftgroup.EntryID, state []byte) error {
 	words := strings.Fields(string(state))
 	for _, word := range words {
 		if isFile(word) {
@@ -121,7 +121,7 @@ func (m *machine) Apply(e raftgroup.Entry) error {
 	if e.Index != m.applied.Index+1 {
 		m.violateLocked("applies entry %d after %d", e.Index, m.applied.Index)
 	}
-	m.applied = e.Position
+	m.applied = e.EntryID
 	entries, this := m.historyOf(m.shard).entries, committed{e.Term, word, record.Checksum(0, e.Data)}
 	if other, known := entries[e.Index]; known && other != this {
 		m.violateLocked("applies %v as entry %d, where others had %v", this, e.Index, other)
@@ -142,7 +142,7 @@ func (m *machine) Apply(e raftgroup.Entry) error {
 	return nil
 }
 
-func (m *machine) capture() (raftgroup.Position, []string) {
+func (m *machine) capture() (raftgroup.EntryID, []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.applied, slices.Clone(m.words)

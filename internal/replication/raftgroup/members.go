@@ -50,7 +50,7 @@ func (m Members) after(change *raftpb.ConfChange) Members {
 	return m
 }
 
-func (m Members) snapshotAt(at Position) *raftpb.Snapshot {
+func (m Members) snapshotAt(at EntryID) *raftpb.Snapshot {
 	state := new(raftpb.ConfState)
 	for _, id := range m.Voters {
 		state.Voters = append(state.Voters, uint64(id))

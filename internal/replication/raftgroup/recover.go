@@ -15,7 +15,7 @@ import (
 )
 
 // origin is where the log of a new group begins.
-var origin = Position{Index: 1, Term: 1}
+var origin = EntryID{Index: 1, Term: 1}
 
 // Recover restores each group from its manifest and replays the log. When it returns, a machine whose
 // group has no other voter has applied everything that was ever committed.

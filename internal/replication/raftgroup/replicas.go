@@ -79,7 +79,7 @@ type Status struct {
 	// Leading says that its machine has been told to Lead.
 	Leading       bool
 	Term, Applied uint64
-	Last          Position // of its last entry
+	Last          EntryID // of its last entry
 	Members
 	// Followers are known only to a leader.
 	Followers []Follower

@@ -22,7 +22,7 @@ const (
 // The write-ahead log is never read for them, and so can be cut at every checkpoint. The oldest applied entries are spilled
 // to scratch files.
 type retainedLog struct {
-	base          Position // of the entry before the first
+	base          EntryID // of the entry before the first
 	baseEnd       int64
 	slots         []slot
 	firstInMemory uint64 // the index of the first entry that is not spilled
@@ -37,7 +37,7 @@ type slot struct {
 	checksum uint32
 }
 
-func (l *retainedLog) reset(base Position) {
+func (l *retainedLog) reset(base EntryID) {
 	l.spilled.clear()
 	l.base, l.baseEnd, l.slots, l.firstInMemory = base, 0, nil, base.Index+1
 }
@@ -87,7 +87,7 @@ func (l *retainedLog) dropUpTo(upTo uint64) {
 	default:
 		l.slots = left
 	}
-	l.base, l.baseEnd, l.firstInMemory = Position{upTo, last.term}, last.end, max(l.firstInMemory, upTo+1)
+	l.base, l.baseEnd, l.firstInMemory = EntryID{upTo, last.term}, last.end, max(l.firstInMemory, upTo+1)
 	l.spilled.discard(l.baseEnd)
 }
 

@@ -36,7 +36,7 @@ type snapshotRequest struct {
 type snapshotInfo struct {
 	// Source is the same for two snapshots only if files of the same name have the same bytes.
 	Source  string
-	Applied Position
+	Applied EntryID
 	Members Members
 	State   []byte
 	Files   []snapshotFile
@@ -49,7 +49,7 @@ type snapshotFile struct {
 
 type chunkRequest struct {
 	Snapshot snapshotRequest
-	Applied  Position
+	Applied  EntryID
 	File     string
 	Offset   int64
 }

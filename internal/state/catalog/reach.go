@@ -126,9 +126,9 @@ func (p Policy) OwnReach() *Reach { return &Reach{PassesOver: rule(unsuitedHere)
 
 // reachAfter returns the reach of a policy that replaces old, which may be nil.
 //
-// Changing a value, or setting a policy again as scripts do, must bring no other queue under it. Nor may the file that is
-// loaded at every start, when after an upgrade it meets policies that were stored with no reach. And an edit makes a policy
-// pass over another type of queue only because of a key that it adds.
+// A policy keeps its reach when only a value changes, or when it is set again as scripts do. It also keeps it when the
+// definitions file is loaded at a start (atStart) over a policy that an earlier release stored without one. An edit makes
+// a policy pass over another type of queue only because of a key that it adds.
 func (p Policy) reachAfter(old *policy, atStart bool) *Reach {
 	alike := old != nil && old.ApplyTo == p.ApplyTo && maps.Equal(keySet(old.Definition), keySet(p.Definition))
 	switch {

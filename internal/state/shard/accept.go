@@ -83,7 +83,7 @@ func (s *Shard) Accept(seq BatchSeq, forwarded ForwardedBatch, done func(refused
 	if v.refused != nil {
 		*b = Batch{}
 	} else {
-		v = s.admit(b)
+		v = s.checkGuards(b)
 		s.settle(s.resolveRemote(remote), &v)
 	}
 	s.finishRemovals()

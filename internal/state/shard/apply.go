@@ -36,7 +36,7 @@ func (s *Shard) Apply(entry raftgroup.Entry) error {
 		s.appends = p.appends
 	}
 	err := s.apply(entry.Data, !ours || !p.pooled)
-	s.applied, s.appends = entry.Position, nil
+	s.applied, s.appends = entry.EntryID, nil
 	if ours && err == nil {
 		s.complete(p)
 	}
@@ -172,8 +172,8 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool)
 		}
 		if q.serving && !l.held() && !l.retried() {
 			q.traffic[counters.Publish]++
-			if arrived := stored.Time(); arrived != q.symptoms.Arrived {
-				q.symptoms.Arrived, q.symptoms.DeadLetters = arrived, stored.Died()
+			if arrived := stored.Time(); arrived != q.recent.Arrived {
+				q.recent.Arrived, q.recent.DeadLetters = arrived, stored.Died()
 			}
 		}
 		s.wake(q)

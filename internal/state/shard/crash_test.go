@@ -22,7 +22,7 @@ func plainSettings() backlog.Settings {
 func startFrom(t *testing.T, disk vfs.FS, image []byte, settings backlog.Settings) *Shard {
 	s := newDurable(t, disk)
 	t.Cleanup(s.Close)
-	if err := s.Restore(raftgroup.Position{}, image); err != nil {
+	if err := s.Restore(raftgroup.EntryID{}, image); err != nil {
 		t.Fatal(err)
 	}
 	s.Start(map[uint64]Definition{queueID: {Settings: settings}})
@@ -32,7 +32,7 @@ func startFrom(t *testing.T, disk vfs.FS, image []byte, settings backlog.Setting
 
 func commit(t *testing.T, s *Shard) {
 	for _, p := range s.Proposals(nil) {
-		entry := raftgroup.Entry{Position: raftgroup.Position{Index: s.applied.Index + 1}, Data: p.Data, Context: p.Context}
+		entry := raftgroup.Entry{EntryID: raftgroup.EntryID{Index: s.applied.Index + 1}, Data: p.Data, Context: p.Context}
 		if err := s.Apply(entry); err != nil {
 			t.Fatal(err)
 		}
@@ -41,7 +41,7 @@ func commit(t *testing.T, s *Shard) {
 
 func publish(s *Shard, body string, id *DedupID) (waiting bool) {
 	var b Batch
-	target := Target{Key: backlog.Key{Queue: queueID}, Persistent: true, Admission: Admission{Guarded: id != nil}}
+	target := Target{Key: backlog.Key{Queue: queueID}, Persistent: true, GuardFlags: GuardFlags{Guarded: id != nil}}
 	b.Enqueue(&message.Message{Properties: []byte{0, 0}, Body: []byte(body)}, []Target{target}, Check{ID: id})
 	waiting, _ = s.Submit(&b, func(error) {})
 	return waiting
@@ -114,13 +114,13 @@ func TestARejectionOutlivesACrashThatComesBeforeItsMove(t *testing.T) {
 
 // A replica without a leader applies nothing after its start, and may still have to save its state.
 func TestARestoredShardKnowsItsPlaceInTheLog(t *testing.T) {
-	s, at := newDurable(t, crashfs.New()), raftgroup.Position{Index: 70, Term: 3}
+	s, at := newDurable(t, crashfs.New()), raftgroup.EntryID{Index: 70, Term: 3}
 	defer s.Close()
-	var saved raftgroup.Position
+	var saved raftgroup.EntryID
 	err := s.Restore(at, nil)
 	s.Quiesce()
 	if err == nil {
-		err = s.Checkpoint(func(applied raftgroup.Position, _ []byte) error {
+		err = s.Checkpoint(func(applied raftgroup.EntryID, _ []byte) error {
 			saved = applied
 			return nil
 		})

@@ -6,10 +6,10 @@ import "slices"
 // That queue declines the message if it has been deleted meanwhile. Otherwise it counts the message from admission on,
 // so that a deletion sees it. A declined message stays with the caller, or comes back from the outbox (fallback.go).
 
-// Decline is why a queue did not take a message that was [Admission.Declinable].
+// Decline is why a queue did not take a message that was [GuardFlags.Declinable].
 type Decline uint8
 
-// The reasons. The last two are only for a message that is [Admission.Gentle].
+// The reasons. The last two are only for a message that is [GuardFlags.NeverEvicts].
 const (
 	Deleted Decline = iota + 1
 	Full
@@ -45,7 +45,7 @@ func declines(q *liveQueue, g *guard) Decline {
 	switch {
 	case q == nil || q.closed:
 		return Deleted
-	case !g.target.Gentle:
+	case !g.target.NeverEvicts:
 		return 0
 	case q.relocation.stage == relocated, !q.serving && (limit(q.MaxLength) != never || limit(q.MaxBytes) != never):
 		return Relocating

@@ -7,7 +7,7 @@
 // livequeue.go says which state is which.
 //
 // A queue is made of lanes: one backlog for each priority, and others for messages that are held until they are due
-// (lanes.go, schedule.go). Refusal and de-duplication act before the log (admit.go). Expiry and length limits act on the
+// (lanes.go, schedule.go). Refusal and de-duplication act before the log (guards.go). Expiry and length limits act on the
 // lanes' heads (maintenance.go). Dead letters, retries and messages that fall due are handed to the broker's mover
 // (moves.go). A stream (stream.go) is read by cursors (cursor.go) or pulled from (pull.go), and may keep Kafka's
 // producers, committed offsets and group members (producers.go, offsets.go, groupstore.go).

@@ -23,7 +23,7 @@ func TestARestorePutsBackWhatWasOnItsWayToADeletedQueue(t *testing.T) {
 		"another is left":  {false, []uint64{source, other}, map[uint64]int{source: 0, other: 0}},
 	} {
 		var from, to Batch
-		declinable := Target{Key: backlog.Key{Queue: target}, Persistent: true, Admission: Admission{Guarded: true, Gentle: true, Declinable: true}}
+		declinable := Target{Key: backlog.Key{Queue: target}, Persistent: true, GuardFlags: GuardFlags{Guarded: true, NeverEvicts: true, Declinable: true}}
 		head := message.Message{Properties: []byte{0, 0}}
 		to.Enqueue(&message.Message{Properties: head.Properties, Body: []byte("m")}, []Target{declinable}, Check{Token: 9})
 		from.AddFallback(2, &Fallback{Token: 9, To: backlog.Key{Queue: source, Lane: 1}, Head: head.Append(nil), Others: []uint64{other}})

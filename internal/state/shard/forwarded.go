@@ -15,7 +15,7 @@ import (
 //	revision of the catalog | mode | weight | n | n targets | n | n guards | n | n settlements | records ...
 //
 //	target      queue | lane | downgraded
-//	guard       queue | lane | persistent | 1 if gentle + 2 if declinable | record | offset | size | token | 0, or 16 and an id
+//	guard       queue | lane | persistent | 1 if it never evicts + 2 if declinable | record | offset | size | token | 0, or 16 and an id
 //	settlement  token, or 0 if it is prepared | queue | lane | position | size of the body | outcome
 type ForwardedBatch []byte
 
@@ -61,13 +61,13 @@ func (b *Batch) Encode(revision uint64) ForwardedBatch {
 }
 
 const (
-	gentleBit = 1 << iota
+	neverEvictsBit = 1 << iota
 	declinableBit
 )
 
-func (a Admission) bits() (bits uint64) {
-	if a.Gentle {
-		bits |= gentleBit
+func (a GuardFlags) bits() (bits uint64) {
+	if a.NeverEvicts {
+		bits |= neverEvictsBit
 	}
 	if a.Declinable {
 		bits |= declinableBit
@@ -75,8 +75,8 @@ func (a Admission) bits() (bits uint64) {
 	return bits
 }
 
-func guardedAs(bits int) Admission {
-	return Admission{Guarded: true, Gentle: bits&gentleBit != 0, Declinable: bits&declinableBit != 0}
+func guardedAs(bits int) GuardFlags {
+	return GuardFlags{Guarded: true, NeverEvicts: bits&neverEvictsBit != 0, Declinable: bits&declinableBit != 0}
 }
 
 // Revision returns the catalog revision that was passed to Encode.
@@ -96,7 +96,7 @@ func (s ForwardedBatch) unpack() (b *Batch, remote []remoteSettlement, _ error) 
 	}
 	for range fields.Count() {
 		g := guard{
-			target: Target{Key: key(), Persistent: fields.Bool(), Admission: guardedAs(fields.UpTo(gentleBit | declinableBit))},
+			target: Target{Key: key(), Persistent: fields.Bool(), GuardFlags: guardedAs(fields.UpTo(neverEvictsBit | declinableBit))},
 			record: fields.UpTo(math.MaxInt), offset: fields.UpTo(math.MaxInt), size: fields.UpTo(math.MaxInt32), token: fields.Uint(),
 		}
 		g.hasID = copy(g.id[:], fields.Bytes()) > 0

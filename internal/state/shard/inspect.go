@@ -29,7 +29,7 @@ type QueueState struct {
 	ActiveRemote uint64
 	// A stream has the offsets from FirstOffset up to, but without, NextOffset. All count as ready.
 	FirstOffset, NextOffset uint64
-	Symptoms
+	RecentEvents
 }
 
 // Length counts every message of the queue once, whatever its state.
@@ -41,9 +41,9 @@ func (s *QueueState) Unsettled() int { return s.Unacked + s.StreamUnacked }
 // UnsettledBytes is the size of the bodies of the deliveries that Unsettled counts.
 func (s *QueueState) UnsettledBytes() int64 { return s.UnackedBytes + s.StreamUnackedBytes }
 
-// Symptoms are when things last happened to a queue that may be signs of trouble, in Unix
+// RecentEvents are when things last happened to a queue that may be signs of trouble, in Unix
 // milliseconds, or zero if they have not since the node started.
-type Symptoms struct {
+type RecentEvents struct {
 	Arrived int64 // a message came
 	// DeadLetters says that the last one to come was a dead letter.
 	DeadLetters bool
@@ -109,7 +109,7 @@ func (s *Shard) IsUnchanged(states map[uint64]QueueState) bool {
 
 func (q *liveQueue) state() QueueState {
 	state := QueueState{
-		Counts: q.counts(), Unacked: q.unacked.count, UnackedBytes: q.unacked.bytes, Traffic: q.traffic, Symptoms: q.symptoms,
+		Counts: q.counts(), Unacked: q.unacked.count, UnackedBytes: q.unacked.bytes, Traffic: q.traffic, RecentEvents: q.recent,
 		Expiring: slices.ContainsFunc(q.lanes, func(l *lane) bool { return l.Expiring }),
 	}
 	if q.moves.stalled { // dead letters that wait for disk space

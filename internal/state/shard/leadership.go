@@ -122,7 +122,7 @@ func (s *Shard) dropLeaderState(q *liveQueue) *liveQueue {
 		dormant.addDedupEntry(entry)
 	}
 	s.queues[q.id], s.lastLookup = dormant, nil
-	q.deposed, q.serving = true, false
+	q.replaced, q.serving = true, false
 	s.closeQueue(q)
 	if s.started {
 		maps.DeleteFunc(s.remoteConsumers, func(_ uint64, c *Consumer) bool { return c.queue == q })
@@ -148,7 +148,7 @@ func (s *Shard) find(id uint64) (*liveQueue, error) {
 
 // closedError is the error for using a closed queue.
 func (q *liveQueue) closedError() error {
-	if q.deposed {
+	if q.replaced {
 		return ErrElsewhere
 	}
 	return ErrNoQueue

@@ -11,8 +11,8 @@ import (
 type liveQueue struct {
 	id uint64
 	*Definition
-	closed  bool // deleted or replaced; records for it may still be on their way through the log
-	deposed bool // replaced by dropLeaderState
+	closed   bool // deleted or replaced; records for it may still be on their way through the log
+	replaced bool // replaced by dropLeaderState
 
 	replicatedState
 	leaderState
@@ -45,23 +45,23 @@ type leaderState struct {
 	sealed     bool // a relocation is copying its last messages, so Accept refuses new ones
 
 	// Whether it is in one of the shard's lists.
-	woken       bool // Shard.woken
-	loading     bool // Shard.wanted or Shard.deferred
-	awaitsMover bool // Shard.awaitingMover
-	idle        bool // Shard.idle
+	woken       bool // to be dispatched when the lock is released (Shard.woken)
+	loading     bool // waits for a block from disk (Shard.wanted or Shard.deferred)
+	awaitsMover bool // has pending moves (Shard.awaitingMover)
+	idle        bool // has outlasted its x-expires (Shard.idle)
 
 	ready      tally // in the ready lanes
 	parked     tally // in ParkedLane
 	admitted   tally // admitted under a length limit, and not yet applied
 	unacked    tally // delivered, and not yet settled
 	traffic    counters.Counts
-	symptoms   Symptoms
+	recent     RecentEvents
 	highStreak int // how many messages in a row have left from above the lowest priority
 
 	consumers *btree.BTreeG[*Consumer] // the first is the one to make active; nil if there is none
 	rotation  rotation                 // the consumers that can take a message now
 	active    *Consumer                // under x-single-active-consumer
-	unread    *lane                    // the lane whose head the loader is to read from disk
+	unread    *lane                    // the lane whose head the block reader is to read from disk
 	used      int64                    // when a client last used it, on the monotonic clock; for x-expires
 	timer     int64                    // when it next needs maintenance, or zero
 

@@ -5,11 +5,11 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// loads lists who waits for a block from disk. One goroutine, the loader, serves them in order and then exits.
+// loads lists who waits for a block from disk. One goroutine, the block reader, serves them in order and then exits.
 type loads struct {
 	wanted   []blockWaiter
 	deferred []blockWaiter // could not be read for lack of descriptors; Tick tries again
-	loader   bool          // the loader is running
+	reading  bool          // the block reader is running
 }
 
 // A blockWaiter is a queue, or a consumer of a stream.
@@ -35,9 +35,9 @@ func (s *Shard) queueLoad(b blockWaiter) {
 		return
 	}
 	s.wanted = append(s.wanted, b)
-	if !s.loader {
-		s.loader = true
-		s.loaders.Go(s.runLoads)
+	if !s.reading {
+		s.reading = true
+		s.blockReaders.Go(s.runLoads)
 	}
 }
 
@@ -54,7 +54,7 @@ func (s *Shard) runLoads() {
 		b.loadEnded(s)
 		s.dispatchWoken() // before the next load can evict this one
 	}
-	s.loader = false
+	s.reading = false
 }
 
 func (q *liveQueue) loadBlock(s *Shard) error {

@@ -54,7 +54,7 @@ func Merge(files vfs.FS, dir string, parts []Part, wanted map[uint64]Definition)
 	for _, p := range parts {
 		joined = m.appendOwned(joined, p.State, p.Number, backlog.QueueOfRecord)
 	}
-	if err := m.Restore(raftgroup.Position{}, joined); err != nil {
+	if err := m.Restore(raftgroup.EntryID{}, joined); err != nil {
 		return nil, nil, err
 	}
 	for id, definition := range wanted {
@@ -185,9 +185,9 @@ func (m *merger) takeBatch(b *Batch, remote []remoteSettlement, to uint32) (refu
 	defer m.unlock()
 	b.Mode = Forced
 	for i := range b.guards {
-		b.guards[i].target.Gentle = false // no queue is counted yet
+		b.guards[i].target.NeverEvicts = false // no queue is counted yet
 	}
-	v := m.admit(b) // to find duplicates and deleted queues
+	v := m.checkGuards(b) // to find duplicates and deleted queues
 	records := append(m.appendOwned(nil, b.records, to, queueOfForwardedRecord), m.records...)
 	m.records = nil
 	for _, c := range remote {

@@ -167,7 +167,7 @@ func (s *Shard) TakeMoves(into *MoveBatch, limits MoveLimits) (err error) {
 	}
 	into.Stalled = len(s.stalls.queues) > 0
 	// Its node may have ceased to lead during a read.
-	into.Moves = slices.DeleteFunc(into.Moves, func(p PendingMove) bool { return p.Receipt.consumer.queue.deposed })
+	into.Moves = slices.DeleteFunc(into.Moves, func(p PendingMove) bool { return p.Receipt.consumer.queue.replaced })
 	return err
 }
 

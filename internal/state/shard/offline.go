@@ -35,7 +35,7 @@ func OpenOffline(files vfs.FS, dir string, state []byte) (*Offline, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Offline{shard: s}, s.Restore(raftgroup.Position{}, state)
+	return &Offline{shard: s}, s.Restore(raftgroup.EntryID{}, state)
 }
 
 // Close closes its files.

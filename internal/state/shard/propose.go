@@ -156,7 +156,7 @@ func (s *Shard) Sync() error {
 func (s *Shard) syncLocked(q *liveQueue) error {
 	err := s.unlockAndSync()
 	s.lock()
-	if q.deposed {
+	if q.replaced {
 		return ErrElsewhere
 	}
 	return err

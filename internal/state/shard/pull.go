@@ -68,7 +68,7 @@ func (s *Shard) Read(id, offset uint64, visit func(offset uint64, m message.Stor
 		}
 		peek.Close()
 		s.lock()
-		if l.owner.deposed { // a snapshot may have replaced its files meanwhile
+		if l.owner.replaced { // a snapshot may have replaced its files meanwhile
 			return bounds, ErrElsewhere
 		} else if err != nil {
 			err = s.checkReadError(peek, err)

@@ -165,7 +165,7 @@ func (s *Shard) closeQueue(q *liveQueue) {
 		c, _ := q.consumers.Min()
 		q.removeConsumer(c)
 		s.forgetRemoteIfDone(c)
-		if q.deposed {
+		if q.replaced {
 			c.sink.(RemoteSink).Evicted()
 		} else {
 			c.sink.Cancelled()

@@ -82,16 +82,16 @@ const (
 type Target struct {
 	backlog.Key
 	Persistent bool // the message is to outlive a restart there
-	Admission
+	GuardFlags
 	// Downgraded says that the publisher asked for Persistent, which the queue cannot give.
 	Downgraded bool
 }
 
-// Admission says what a queue may do with a message instead of taking it.
-type Admission struct {
+// GuardFlags says what a queue may do with a message instead of taking it.
+type GuardFlags struct {
 	Guarded bool // the queue may refuse the message, or drop it as a duplicate
-	// Gentle says that a full queue refuses the message, even if it would normally drop its head. It needs Guarded.
-	Gentle bool
+	// NeverEvicts says that a full queue refuses the message, even if it would normally drop its head. It needs Guarded.
+	NeverEvicts bool
 	// Declinable says that the broker is moving the message, and keeps it if refused (decline.go). It needs Guarded.
 	Declinable bool
 }

@@ -56,7 +56,7 @@ func sampleLog() (log []byte) {
 }
 
 func checkpoint(t testing.TB, s *Shard) (image []byte) {
-	if err := s.Checkpoint(func(_ raftgroup.Position, state []byte) error { image = state; return nil }); err != nil {
+	if err := s.Checkpoint(func(_ raftgroup.EntryID, state []byte) error { image = state; return nil }); err != nil {
 		t.Fatal(err)
 	}
 	return image
@@ -99,11 +99,11 @@ func FuzzApply(f *testing.F) {
 	f.Fuzz(func(t *testing.T, batch []byte) {
 		disk := crashfs.New()
 		s := newDurable(t, disk)
-		if s.Apply(raftgroup.Entry{Position: raftgroup.Position{Index: 2}, Data: batch}) != nil {
+		if s.Apply(raftgroup.Entry{EntryID: raftgroup.EntryID{Index: 2}, Data: batch}) != nil {
 			return
 		}
 		image := checkpoint(t, s)
-		if restored := newDurable(t, disk); restored.Restore(raftgroup.Position{}, image) != nil || len(restored.queues) != len(s.queues) {
+		if restored := newDurable(t, disk); restored.Restore(raftgroup.EntryID{}, image) != nil || len(restored.queues) != len(s.queues) {
 			t.Fatalf("%d queues were saved as %x, and %d restored", len(s.queues), image, len(restored.queues))
 		}
 	})
@@ -113,14 +113,14 @@ func FuzzApply(f *testing.F) {
 func FuzzRestore(f *testing.F) {
 	disk := crashfs.New()
 	s := newDurable(f, disk)
-	if err := s.Apply(raftgroup.Entry{Position: raftgroup.Position{Index: 2}, Data: sampleLog()}); err != nil {
+	if err := s.Apply(raftgroup.Entry{EntryID: raftgroup.EntryID{Index: 2}, Data: sampleLog()}); err != nil {
 		f.Fatal(err)
 	}
 	f.Add(checkpoint(f, s))
 	f.Fuzz(func(t *testing.T, image []byte) {
 		s := newDurable(t, disk)
 		defer s.Close()
-		if s.Restore(raftgroup.Position{}, image) != nil {
+		if s.Restore(raftgroup.EntryID{}, image) != nil {
 			return
 		}
 		s.Start(nil)

@@ -36,7 +36,7 @@ func (q *liveQueue) appendOwnState(image []byte) []byte {
 }
 
 // Restore loads a checkpoint.
-func (s *Shard) Restore(at raftgroup.Position, image []byte) error {
+func (s *Shard) Restore(at raftgroup.EntryID, image []byte) error {
 	s.lock()
 	defer s.unlock()
 	s.applied, s.saved = at, at

@@ -54,7 +54,7 @@ func (b *Batch) extract(id uint64) *Batch {
 			if g.hasID {
 				check.ID = &g.id
 			}
-			taken.Enqueue(&m, []Target{{Key: key, Persistent: true, Admission: Admission{Guarded: g.hasID}}}, check)
+			taken.Enqueue(&m, []Target{{Key: key, Persistent: true, GuardFlags: GuardFlags{Guarded: g.hasID}}}, check)
 		}
 	}
 	return taken

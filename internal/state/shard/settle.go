@@ -89,7 +89,7 @@ func (s *Shard) requeueOrMove(r Receipt, outcome Outcome) {
 	case outcome == Rejected:
 		reason = message.Rejected
 	case int64(r.returns) > limit(q.DeliveryLimit):
-		reason, q.symptoms.Looped = message.OverDelivered, 0 // the loop has ended
+		reason, q.recent.Looped = message.OverDelivered, 0 // the loop has ended
 	case outcome == Failed && q.Retry.Failed, outcome == Returned && q.Retry.Returned:
 		reason = message.Retried
 	}
@@ -97,7 +97,7 @@ func (s *Shard) requeueOrMove(r Receipt, outcome Outcome) {
 		l.Requeue(r.position, r.returns)
 		l.count(1, int(r.size), r.transient)
 		if r.returns >= loopReturns {
-			q.symptoms.Looped, q.symptoms.Returns = s.now(), int(r.returns)
+			q.recent.Looped, q.recent.Returns = s.now(), int(r.returns)
 		}
 	} else if !s.moveOrDrop(&r, reason) {
 		return

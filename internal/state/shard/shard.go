@@ -62,9 +62,9 @@ type Options struct {
 
 // Shard holds queues.
 type Shard struct {
-	options Options
-	loaders sync.WaitGroup
-	diskMu  sync.Mutex // held while packs are written or removed; taken before mu
+	options      Options
+	blockReaders sync.WaitGroup
+	diskMu       sync.Mutex // held while packs are written or removed; taken before mu
 
 	mu             sync.Mutex
 	store          *backlog.Store
@@ -73,10 +73,10 @@ type Shard struct {
 	lastLookup     *liveQueue                     // caches lookup
 	started        bool                           // recovery is over and, if it is replicated, it leads
 	closed         bool
-	applied        raftgroup.Position
-	saved          raftgroup.Position // where the last checkpoint was taken
-	consumerSeq    uint64             // the last Consumer.seq given out
-	chargedDirty   int                // the unflushed bytes that the budget has been told of
+	applied        raftgroup.EntryID
+	saved          raftgroup.EntryID // where the last checkpoint was taken
+	consumerSeq    uint64            // the last Consumer.seq given out
+	chargedDirty   int               // the unflushed bytes that the budget has been told of
 
 	retiredPosition uint64 // see retire
 	prepared        preparations
@@ -141,7 +141,7 @@ func (s *Shard) Close() {
 		s.timers.timer.Stop()
 	}
 	s.unlock()
-	s.loaders.Wait()
+	s.blockReaders.Wait()
 	s.diskMu.Lock()
 	defer s.diskMu.Unlock()
 	s.lock()

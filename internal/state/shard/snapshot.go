@@ -58,7 +58,7 @@ func (s *Shard) Freeze() (_ *Offline, release func(), _ error) {
 }
 
 // Replace replaces a follower's state with another replica's. moveIn puts that replica's packs in place.
-func (s *Shard) Replace(at raftgroup.Position, state []byte, moveIn func() error) (err error) {
+func (s *Shard) Replace(at raftgroup.EntryID, state []byte, moveIn func() error) (err error) {
 	s.diskMu.Lock()
 	defer s.diskMu.Unlock()
 	s.lock()

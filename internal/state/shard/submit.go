@@ -21,7 +21,7 @@ func (s *Shard) Submit(b *Batch, done func(error)) (waiting bool, refused []uint
 	s.lock()
 	defer s.unlock()
 	// A move from an earlier leadership must fail: its message is ready again, and would end up in two places.
-	if s.replicated() && (!s.started || b.Settles() && b.settlements[0].consumer.queue.deposed) {
+	if s.replicated() && (!s.started || b.Settles() && b.settlements[0].consumer.queue.replaced) {
 		abandon(b.appends, done)
 		return true, nil
 	}
@@ -33,7 +33,7 @@ func (s *Shard) Submit(b *Batch, done func(error)) (waiting bool, refused []uint
 				return false, refused
 			}
 		}
-		v = s.admit(b)
+		v = s.checkGuards(b)
 	}
 	s.settle(b.settlements, &v)
 	s.finishRemovals()
@@ -59,7 +59,7 @@ func (s *Shard) listTargetLanes(b *Batch) (awaited bool) {
 			s.targetLanes = append(s.targetLanes, l)
 			awaited = awaited || l.lastProposal > s.committed
 			if t.Downgraded {
-				l.owner.symptoms.Downgraded = s.now()
+				l.owner.recent.Downgraded = s.now()
 			}
 		}
 	}

@@ -17,7 +17,7 @@ const reserveSteps = 64
 type Reserve struct {
 	FS
 	dir, path string
-	held      atomic.Int64 // the size of the file
+	size      atomic.Int64 // the size of the file
 
 	mu     sync.Mutex // guards the file
 	wanted int64
@@ -33,26 +33,26 @@ func OpenReserve(files FS, dir, path string) (*Reserve, error) {
 		return nil, err
 	}
 	r.wanted, err = file.Size()
-	r.held.Store(r.wanted)
+	r.size.Store(r.wanted)
 	return r, errors.Join(err, file.Close())
 }
 
-// Held is the number of bytes in reserve. FreeSpace does not count them.
-func (r *Reserve) Held() int64 { return r.held.Load() }
+// Size is the number of bytes in reserve. FreeSpace does not count them.
+func (r *Reserve) Size() int64 { return r.size.Load() }
 
 // Keep sets the size of the reserve. It takes as much of that as is free now, and the rest as files are removed.
 func (r *Reserve) Keep(size int64) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.wanted = size
-	if size < r.Held() {
+	if size < r.Size() {
 		return r.resizeLocked(size)
 	}
 	return r.refillLocked()
 }
 
 func (r *Reserve) refillLocked() error {
-	held := r.Held()
+	held := r.Size()
 	if held >= r.wanted {
 		return nil
 	}
@@ -68,24 +68,24 @@ func (r *Reserve) refillLocked() error {
 
 func (r *Reserve) resizeLocked(size int64) error {
 	open := r.FS.OpenWrite
-	if r.Held() == 0 {
+	if r.Size() == 0 {
 		open = r.FS.Create
 	}
 	file, err := open(r.path)
 	if errors.Is(err, fs.ErrNotExist) { // an operator has deleted it to make room
-		r.held.Store(0)
+		r.size.Store(0)
 		return nil
 	} else if err != nil {
 		return err
 	}
-	if size > r.Held() {
+	if size > r.Size() {
 		err = file.Allocate(size)
 	} else {
 		err = file.Truncate(size)
 	}
 	// An allocation that fails may have come part of the way.
 	if held, unknown := file.Size(); unknown == nil {
-		r.held.Store(held)
+		r.size.Store(held)
 	}
 	return errors.Join(err, file.Close())
 }
@@ -98,8 +98,8 @@ func (r *Reserve) retry(bytes int64, operation func() error) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for isFull(err) && r.Held() > 0 {
-		if r.resizeLocked(max(0, r.Held()-max(bytes, r.wanted/reserveSteps, 1))) != nil {
+	for isFull(err) && r.Size() > 0 {
+		if r.resizeLocked(max(0, r.Size()-max(bytes, r.wanted/reserveSteps, 1))) != nil {
 			break
 		}
 		err = operation()

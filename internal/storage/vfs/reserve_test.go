@@ -17,8 +17,8 @@ func TestAReserveIsKeptAcrossProcesses(t *testing.T) {
 			must(t, first.Keep(size))
 			second, err := vfs.OpenReserve(disk, dir, dir+"/reserve")
 			must(t, err)
-			if first.Held() != size || second.Held() != size {
-				t.Errorf("%d and then %d bytes are held, want %d", first.Held(), second.Held(), size)
+			if first.Size() != size || second.Size() != size {
+				t.Errorf("%d and then %d bytes are held, want %d", first.Size(), second.Size(), size)
 			}
 		}
 	})
@@ -32,8 +32,8 @@ func TestAReserveLeavesNothingForOthersToTake(t *testing.T) {
 	must(t, err)
 	expect := func(held int64) {
 		t.Helper()
-		if free, err := disk.FreeSpace("/d"); err != nil || free != 0 || reserve.Held() != held {
-			t.Fatalf("%d bytes are free and %d held (%v), want 0 and %d", free, reserve.Held(), err, held)
+		if free, err := disk.FreeSpace("/d"); err != nil || free != 0 || reserve.Size() != held {
+			t.Fatalf("%d bytes are free and %d held (%v), want 0 and %d", free, reserve.Size(), err, held)
 		}
 	}
 	must(t, reserve.Keep(10_000))

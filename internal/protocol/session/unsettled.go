@@ -20,25 +20,25 @@ type unsettled struct {
 
 func (u *unsettled) deadline() time.Duration { return u.sent + u.timeout }
 
-// A ledger holds unsettled deliveries in the order of their tags. One that is settled
+// A unsettledList holds unsettled deliveries in the order of their tags. One that is settled
 // out of turn leaves a gap, and the gaps are closed when they are half of the list, so every
 // operation is cheap on average even while one old delivery stays.
-type ledger struct {
+type unsettledList struct {
 	entries []unsettled
 	first   int   // entries before this are gone
 	gone    int   // counts the gaps
 	staged  []int // the indexes of those that an open transaction has taken
 }
 
-func (l *ledger) add(u unsettled) { l.entries = append(l.entries, u) }
+func (l *unsettledList) add(u unsettled) { l.entries = append(l.entries, u) }
 
 // count includes those that are staged.
-func (l *ledger) count() int { return len(l.entries) - l.gone + len(l.staged) }
+func (l *unsettledList) count() int { return len(l.entries) - l.gone + len(l.staged) }
 
 // take removes a delivery, with multiple all earlier ones too, and passes each to visit. It does
-// nothing and returns false if the tag is not in the ledger. With multiple, zero stands for all.
+// nothing and returns false if the tag is not in the list. With multiple, zero stands for all.
 // With stage, the removal can be undone until commit.
-func (l *ledger) take(tag uint64, multiple, stage bool, visit func(*unsettled)) bool {
+func (l *unsettledList) take(tag uint64, multiple, stage bool, visit func(*unsettled)) bool {
 	last := len(l.entries) - 1
 	if tag != 0 || !multiple {
 		last = l.find(tag)
@@ -68,7 +68,7 @@ func (l *ledger) take(tag uint64, multiple, stage bool, visit func(*unsettled)) 
 }
 
 // find returns the index of an unsettled delivery, or -1.
-func (l *ledger) find(tag uint64) int {
+func (l *unsettledList) find(tag uint64) int {
 	live := l.entries[l.first:]
 	if len(live) == 0 || tag < live[0].tag {
 		return -1
@@ -85,7 +85,7 @@ func (l *ledger) find(tag uint64) int {
 }
 
 // firstDue returns the delivery with the earliest deadline, or nil.
-func (l *ledger) firstDue() (first *unsettled) {
+func (l *unsettledList) firstDue() (first *unsettled) {
 	for i := l.first; i < len(l.entries); i++ {
 		if u := &l.entries[i]; !u.gone && u.timeout > 0 && (first == nil || u.deadline() < first.deadline()) {
 			first = u
@@ -95,7 +95,7 @@ func (l *ledger) firstDue() (first *unsettled) {
 }
 
 // sentBy visits the deliveries sent up to a time, including those that an open transaction has taken.
-func (l *ledger) sentBy(time time.Duration, visit func(*unsettled)) {
+func (l *unsettledList) sentBy(time time.Duration, visit func(*unsettled)) {
 	for _, i := range l.staged {
 		if u := &l.entries[i]; u.sent <= time {
 			visit(u)
@@ -109,7 +109,7 @@ func (l *ledger) sentBy(time time.Duration, visit func(*unsettled)) {
 }
 
 // compact closes the gaps once they are half of the list, unless a transaction holds indexes into it.
-func (l *ledger) compact() {
+func (l *unsettledList) compact() {
 	if 2*l.gone < len(l.entries) || len(l.staged) > 0 {
 		return
 	}
@@ -124,7 +124,7 @@ func (l *ledger) compact() {
 }
 
 // commit passes each staged delivery to visit, and forgets it.
-func (l *ledger) commit(visit func(*unsettled)) {
+func (l *unsettledList) commit(visit func(*unsettled)) {
 	for _, i := range l.staged {
 		visit(&l.entries[i])
 	}
@@ -133,7 +133,7 @@ func (l *ledger) commit(visit func(*unsettled)) {
 }
 
 // rollBack makes the staged deliveries unsettled again.
-func (l *ledger) rollBack() {
+func (l *unsettledList) rollBack() {
 	for _, i := range l.staged {
 		l.entries[i].gone, l.first = false, min(l.first, i)
 	}

@@ -9,7 +9,7 @@ import (
 func TestLedgerAgreesWithAList(t *testing.T) {
 	for seed := range uint64(200) {
 		rng := rand.New(rand.NewPCG(seed, 0))
-		var l ledger
+		var l unsettledList
 		var model []uint64
 		var last uint64
 		for range 300 {

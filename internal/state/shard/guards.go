@@ -54,8 +54,8 @@ func (v *verdict) countAdmitted(q *liveQueue, t tally) {
 	q.admitted.add(t.count, t.bytes)
 }
 
-// admit decides each guard of a batch, and marks refused and duplicate messages in the batch's records.
-func (s *Shard) admit(b *Batch) (v verdict) {
+// checkGuards decides each guard of a batch, and marks refused and duplicate messages in the batch's records.
+func (s *Shard) checkGuards(b *Batch) (v verdict) {
 	if s.replicated() {
 		s.redirectDeduplicated(b)
 	}
@@ -84,7 +84,7 @@ func (s *Shard) admit(b *Batch) (v verdict) {
 			b.targets = append(b.targets, Target{Key: backlog.Key{Queue: q.id, Lane: refusedLane}})
 			continue
 		}
-		if q.RejectPublish || g.target.Gentle || g.target.Declinable {
+		if q.RejectPublish || g.target.NeverEvicts || g.target.Declinable {
 			v.countAdmitted(q, tally{1, int64(g.size)})
 		}
 		if g.hasID && q.Deduplication != nil {
@@ -125,7 +125,7 @@ func (s *Shard) wouldRefuse(b *Batch) []uint64 {
 		if g.target.Declinable && declines(q, g) != 0 {
 			return []uint64{g.token}
 		}
-		if q == nil || q.closed || !q.RejectPublish && !g.target.Gentle || s.findOriginal(q, g) != nil || repeated[sighted{q, g.id}] && g.hasID {
+		if q == nil || q.closed || !q.RejectPublish && !g.target.NeverEvicts || s.findOriginal(q, g) != nil || repeated[sighted{q, g.id}] && g.hasID {
 			continue
 		}
 		// If the queue drops its head, consumers' credit is not room: their sockets may not take that much.
