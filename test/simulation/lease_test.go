@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -102,5 +103,22 @@ func TestNobodyLogsInByStaleUsers(t *testing.T) {
 		time.AfterFunc(time.Second, w.net.Heal)
 		_, err := connectAs(lonely.server(), catalog.InternalUser("latecomer"))
 		w.must(err)
+	})
+}
+
+func TestACommitThatIsNotConfirmedSaysThatItMayTakeEffect(t *testing.T) {
+	simulate(t, 1, 3, func(w *world) {
+		w.declare("orders")
+		c := w.named("n3").connect()
+		w.must(c.selectTransactions())
+		c.publish("", "orders", id{1, 1})
+		c.flush()
+		time.Sleep(time.Second)
+
+		w.net.Isolate("n3")
+		if err := c.commit(); !closedWith(err, amqpwire.ResourceError) || !strings.Contains(err.Error(), "may yet take effect") {
+			t.Errorf("the commit ended with %v", err)
+		}
+		w.net.Heal()
 	})
 }

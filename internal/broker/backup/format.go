@@ -21,7 +21,7 @@ const (
 	kindEnd
 )
 
-var format = record.Format{Magic: "usagibak", Version: 2}
+var format = record.Format{Magic: "usagibak", Version: 3}
 
 const (
 	pieceSize = 256 << 10

@@ -18,7 +18,10 @@ type body struct {
 	err  error
 }
 
-var errTooLarge = fmt.Errorf("a message can have at most %d bytes", broker.LargestMessage)
+var (
+	errTooLarge = fmt.Errorf("a message can have at most %d bytes", broker.LargestMessage)
+	errUTF16    = errors.New("the input is UTF-16, which cannot be cut into lines without changing its bytes: save it as UTF-8")
+)
 
 func readWhole(input io.Reader) iter.Seq[body] {
 	return func(yield func(body) bool) {
@@ -37,6 +40,10 @@ func readLines(input io.Reader) iter.Seq[body] {
 		lines, number := bufio.NewScanner(input), 1
 		for lines.Buffer(nil, broker.LargestMessage+len("\r\n")); lines.Scan() && lines.Err() == nil; number++ {
 			line := lines.Bytes()
+			if number == 1 && looksLikeUTF16(line) {
+				yield(body{line: number, err: errUTF16})
+				return
+			}
 			if len(line) > 0 && !yield(body{data: bytes.Clone(line), line: number}) {
 				return
 			}
@@ -47,4 +54,9 @@ func readLines(input io.Reader) iter.Seq[body] {
 			yield(body{line: number, err: err})
 		}
 	}
+}
+
+// looksLikeUTF16 asks for a zero byte beside the mark, since a binary body may begin like one.
+func looksLikeUTF16(line []byte) bool {
+	return (bytes.HasPrefix(line, []byte("\xff\xfe")) || bytes.HasPrefix(line, []byte("\xfe\xff"))) && bytes.Contains(line, []byte{0})
 }

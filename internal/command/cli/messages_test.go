@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -304,6 +305,14 @@ func TestLinksAnswerAsRabbitMQsTools(t *testing.T) {
 		output, _ := cmd.CombinedOutput()
 		if got := fmt.Sprintf("%d %s", cmd.ProcessState.ExitCode(), output); !strings.HasPrefix(got, want) || want == "0 " && got != want {
 			t.Errorf("%s gives %q, not %q", line, got, want)
+		}
+	}
+}
+
+func TestLinesInUTF16AreRefused(t *testing.T) {
+	for _, input := range []string{"\xff\xfea\x00\n\x00b\x00", "\xfe\xff\x00a\x00\n\x00b"} {
+		if got := slices.Collect(readLines(strings.NewReader(input))); len(got) != 1 || !errors.Is(got[0].err, errUTF16) {
+			t.Errorf("%q is read as %+v", input, got)
 		}
 	}
 }

@@ -59,6 +59,9 @@ func (t *Transaction) Commit() error {
 	s.out.Lock()
 	d.unsettled.commit(d.returnCreditLocked) // they are the shard's now, whatever became of it
 	s.out.Unlock()
+	if refusal.Is(err, refusal.Unavailable) {
+		return refusal.New(refusal.Unavailable, "the commit may yet take effect, but is not confirmed: %v", err)
+	}
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func fileNumbers(names []string, suffix string) []uint64 {
 }
 
 var (
-	format = record.Format{Magic: "usagiwal", Version: 2}
+	format = record.Format{Magic: "usagiwal", Version: 3}
 	le     = binary.LittleEndian
 )
 

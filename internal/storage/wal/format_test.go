@@ -14,7 +14,7 @@ import (
 )
 
 // golden is version 1 of the format: a Sync of "one" and "", a Sync of "three", and an Idle.
-// Logs like it are on people's disks, so it must never change. Version 2 has the same layout.
+// Logs like it are on people's disks, so it must never change. Later versions have the same layout.
 const golden = `
 	757361676977616c 01000000 fe280ac7
 	2a00000000000000 efcdab8967452301 a00f000000000000 9000000000000000 017fe36f
@@ -49,7 +49,7 @@ func TestFormatIsPinned(t *testing.T) {
 	must(t, l.Close())
 	got, err := vfs.ReadFile(fs, path)
 	must(t, err)
-	if want := "usagiwal\x02\x00\x00\x00\xc7\xa1\x28\xa5" + string(goldenBytes(t)[16:]); string(got) != want {
+	if want := "usagiwal\x03\x00\x00\x00\x7f\x0b\x6d\x78" + string(goldenBytes(t)[16:]); string(got) != want {
 		t.Errorf("wrote:\n%s", hex.Dump(got))
 	}
 }
