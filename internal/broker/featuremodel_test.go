@@ -30,6 +30,10 @@ type featureModel struct {
 	unconfirmed []*trackedMessage
 	unsynced    []func()
 	doubtfulTxs [][]txClaim
+
+	// Each change of a queue's time to live takes a millisecond of its own, and later messages are dated after it. In virtual
+	// time several changes come at one instant, so that date can be ahead of the clock.
+	governedUntil int64
 }
 
 // A belief is how sure the client is of something that a crash may have undone.
@@ -196,6 +200,9 @@ func (c *featureModel) step() error {
 func (c *featureModel) govern(queue string) error {
 	for range 1 + c.rng.IntN(3) {
 		choices := modelPolicies[queue]
+		if queue == "governed" {
+			c.governedUntil = max(time.Now().UnixMilli(), c.governedUntil) + 1
+		}
 		if err := c.user.govern(queue, choices[c.rng.IntN(len(choices))]); err != nil && !refusal.Is(err, refusal.NotFound) {
 			return err
 		}
@@ -240,6 +247,9 @@ func (c *featureModel) send(exchange string, s *trackedMessage) {
 	}
 	if ttl >= 0 && s.due.IsZero() && s.queue != chronicle {
 		s.expires = time.Now().Add(ttl + time.Millisecond)
+		if ahead := time.Until(time.UnixMilli(c.governedUntil)); s.queue == "governed" && ahead > 0 {
+			s.expires = s.expires.Add(ahead)
+		}
 	}
 	m := message.Message{Exchange: []byte(exchange), Key: []byte(s.queue), Properties: message.WithHeaders(raw, s.headers), Body: bodyOf(s.id, s.size)}
 	var properties message.Properties
