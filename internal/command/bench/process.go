@@ -111,6 +111,22 @@ func (p *process) processorTimes() (map[string]time.Duration, error) {
 	return used, err
 }
 
+// processorTimesDuring is what each of the group's processes uses while work runs.
+func (p *process) processorTimesDuring(work func() error) (map[string]time.Duration, error) {
+	before, err := p.processorTimes()
+	if err != nil {
+		return nil, err
+	}
+	if err := work(); err != nil {
+		return nil, err
+	}
+	used, err := p.processorTimes()
+	for dir := range used {
+		used[dir] -= before[dir]
+	}
+	return used, err
+}
+
 // Fields of /proc/PID/status.
 const (
 	residentNow  = "VmRSS"

@@ -60,6 +60,37 @@ func TestProcessorTimeIsCountedForEachProcess(t *testing.T) {
 	wantError(t, p.stop(), "")
 }
 
+func TestProcessorTimeIsSummedOverTheGroupAndOnlyDuringTheWork(t *testing.T) {
+	dir := t.TempDir()
+	p, err := startProcess("while :; do :; done & while :; do :; done", dir, filepath.Join(dir, "output"), func(err error) { t.Error(err) })
+	if err != nil {
+		t.Fatal(err)
+	}
+	awaitBoth := func(least time.Duration) (sum time.Duration) {
+		eventually(t, "both processes have worked", func() bool {
+			used, _ := p.processorTimes()
+			times := slices.Sorted(maps.Values(used))
+			if len(times) != 2 {
+				return false
+			}
+			sum = times[0] + times[1]
+			return times[0] >= least
+		})
+		return sum
+	}
+	earlier := awaitBoth(30 * time.Millisecond)
+	var begun, ended time.Duration
+	total, err := (&scenarioRun{process: p}).processorTimeDuring(func() error {
+		begun = awaitBoth(0)
+		ended = awaitBoth(begun + 20*time.Millisecond)
+		return nil
+	})
+	if later := awaitBoth(0); err != nil || total < ended-begun || total > later-earlier {
+		t.Errorf("the group used %v, which is not from %v to %v: %v", total, ended-begun, later-earlier, err)
+	}
+	wantError(t, p.stop(), "")
+}
+
 // runStarted runs a scenario with --start, and checks that no directory is left.
 func runStarted(ctx context.Context, t *testing.T, command string, occupied bool) error {
 	t.Helper()

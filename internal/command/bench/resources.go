@@ -1,9 +1,6 @@
 package bench
 
-import (
-	"errors"
-	"time"
-)
+import "time"
 
 const (
 	kib = 1 << 10
@@ -72,15 +69,21 @@ func (run *scenarioRun) idleProcessor() (float64, error) {
 	if err := run.sleep(run.Duration); err != nil {
 		return 0, err
 	}
-	before, err := run.process.processorTimes()
 	began := time.Now()
-	if err := errors.Join(err, run.sleep(run.Duration)); err != nil {
-		return 0, err
-	}
-	after, err := run.process.processorTimes()
+	used, err := run.process.processorTimesDuring(func() error { return run.sleep(run.Duration) })
 	var most time.Duration
-	for process, used := range after {
-		most = max(most, used-before[process])
+	for _, one := range used {
+		most = max(most, one)
 	}
 	return 100 * most.Seconds() / time.Since(began).Seconds(), err
+}
+
+// processorTimeDuring is what all of the broker's processes, and so all of a cluster's nodes, use while work runs. The
+// kernel reports each process's time in steps of 10 ms.
+func (run *scenarioRun) processorTimeDuring(work func() error) (total time.Duration, _ error) {
+	used, err := run.process.processorTimesDuring(work)
+	for _, one := range used {
+		total += one
+	}
+	return total, err
 }
