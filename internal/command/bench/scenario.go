@@ -56,7 +56,7 @@ var (
 
 // Scenarios lists them all, in the order in which "all" runs them.
 func Scenarios() []Scenario {
-	return []Scenario{{
+	return append([]Scenario{{
 		Name: "transient", About: "non-durable queue, 1 producer, 1 consumer, auto-ack, 16 B",
 		unit: messageRate, sizes: timed,
 		measure: oneQueuePair(transientQueue, load{size: 16}, rawClient),
@@ -145,7 +145,7 @@ func Scenarios() []Scenario {
 		NeedsStart: true, OnlyByName: true,
 		unit: milliseconds, sizes: Sizes{Messages: 10_000_000, Stretch: DefaultStretch},
 		measure: (*scenarioRun).lateness, withPeak: true,
-	}}
+	}}, definitionScenarios()...)
 }
 
 // oneQueuePair measures the rate of one producer and one consumer through a single queue.

@@ -75,7 +75,7 @@ func benchCommand() *cobra.Command {
 	flags.IntVar(&plan.Sizes.Messages, "messages", 0, "`N` messages in backlog, recover, memory-backlog and delayed")
 	flags.IntVar(&plan.Sizes.Queues, "queues", 0, "`N` queues in manyqueues, memory-queues and idle-queues")
 	flags.IntVar(&plan.Sizes.Bindings, "bindings", 0, "`N` bindings in topic, with only the keys that they match")
-	flags.IntVar(&plan.Sizes.Connections, "connections", 0, "`N` connections in memory-connections")
+	flags.IntVar(&plan.Sizes.Connections, "connections", 0, "`N` connections in memory-connections, churn-* and storm")
 	flags.BoolVar(&asJSON, "json", false, "print JSON, with the figure of every run")
 	return cmd
 }
