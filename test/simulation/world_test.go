@@ -290,7 +290,7 @@ func inCommitLoop() (in bool) {
 		if strings.Contains(frame.Function, "wal.(*supply)") {
 			return false
 		}
-		in = in || strings.HasSuffix(frame.Function, "raftgroup.(*Host).sync")
+		in = in || strings.HasSuffix(frame.Function, "wal.(*Log).commit")
 	}
 	return in
 }

@@ -118,7 +118,7 @@ func (n *Node) reconcileReplica(number uint32, s *Shard) error {
 
 func (n *Node) openReplica(number uint32, self raftgroup.ID, founders []raftgroup.ID) (raftgroup.Group, error) {
 	dir := ReplicaDir(number, self)
-	g := raftgroup.Group{Shard: uint64(number), Self: self, Manifest: n.path(dir, Manifest), Machine: n.machine}
+	g := raftgroup.Group{Shard: uint64(number), Self: self, Manifest: n.path(dir, Manifest), Machine: n.machine, Urgent: number == Catalog}
 	if slices.Contains(founders, self) {
 		g.Founders = founders
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 
+	"go.etcd.io/raft/v3/raftpb"
+
 	"github.com/usagi-mq/usagi/internal/format/record"
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
@@ -43,7 +45,7 @@ func (h *Host) Checkpoint() error {
 	defer h.filesMu.Unlock()
 	// Read first: every state saved below includes at least what was applied by now.
 	h.mu.Lock()
-	mark, written, groups, tail := h.mark.Load(), h.written.Load(), h.groups, h.encodeTailLocked()
+	mark, written, groups, tail := h.mark.Load(), h.written.Load(), h.groups, h.captureTailLocked()
 	least := make([]uint64, len(groups))
 	for i, g := range groups {
 		least[i] = g.applied.Index
@@ -69,8 +71,8 @@ func (h *Host) Checkpoint() error {
 	if noRoom != nil {
 		return noRoom
 	}
-	if tail != nil {
-		if err := vfs.WriteAtomic(h.options.FS, h.cluster.TailFile, tailFormat.Seal(tail)); err != nil {
+	if h.cluster != nil { // a lone node has no tail that matters
+		if err := vfs.WriteAtomic(h.options.FS, h.cluster.TailFile, encodeTail(tail)); err != nil {
 			return err
 		}
 	}
@@ -86,22 +88,34 @@ func (g *group) manifestOf(applied EntryID, members Members, state []byte) []byt
 	return m.encode()
 }
 
-// encodeTailLocked encodes the records that no manifest covers: votes, and entries that are not yet applied. It returns nil
-// on a lone node, which has none that matter.
-func (h *Host) encodeTailLocked() []byte {
-	if h.cluster == nil {
-		return nil
-	}
-	tail := tailFormat.AppendHeader(nil)
+// A groupTail is what no manifest covers: a group's vote, and its entries that are not yet applied.
+type groupTail struct {
+	key     uint64
+	entries []*raftpb.Entry
+	hard    hardState
+}
+
+func (h *Host) captureTailLocked() (tails []groupTail) {
 	for _, g := range h.groups {
+		tail := groupTail{key: g.key(), hard: hardState{term: g.hard.term, vote: g.hard.vote}}
 		for i := g.applied.Index + 1; i <= g.last(); i++ {
-			e := g.at(i).entry
-			head := appendEntryHead(nil, g.key(), e)
-			tail = append(append(record.AppendUint(tail, uint64(len(head)+len(e.Data))), head...), e.Data...)
+			tail.entries = append(tail.entries, g.at(i).entry)
 		}
-		tail = record.AppendBytes(tail, appendHardState(nil, g.key(), hardState{term: g.hard.term, vote: g.hard.vote}))
+		tails = append(tails, tail)
 	}
-	return tail
+	return tails
+}
+
+func encodeTail(tails []groupTail) []byte {
+	file := tailFormat.AppendHeader(nil)
+	for _, tail := range tails {
+		for _, e := range tail.entries {
+			head := appendEntryHead(nil, tail.key, e)
+			file = append(append(record.AppendUint(file, uint64(len(head)+len(e.Data))), head...), e.Data...)
+		}
+		file = record.AppendBytes(file, appendHardState(nil, tail.key, tail.hard))
+	}
+	return tailFormat.Seal(file)
 }
 
 func (h *Host) replayTail() error {

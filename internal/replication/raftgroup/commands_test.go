@@ -43,6 +43,7 @@ var commands = map[string]func(*call){
 	"stop":     (*call).stop,     // NODE...
 	"crash":    (*call).crash,    // NODE... [before=(OPERATION,FILE)]: cuts the power, now or just before that
 	"disk":     (*call).disk,     // NODE stalls|fills|fails|recovers
+	"machine":  (*call).machine,  // NODE stalls|recovers: in applying the shard's entries
 	"headroom": (*call).headroom, // NODE [memory=SIZE] [disk=SIZE] [short=yes]
 	"may-lead": (*call).mayLead,  // NODE yes|no
 	"damage":   (*call).damage,   // NODE FILE [at=TEXT]: flips a bit in a file, or in one of a directory's that has the text
@@ -266,6 +267,11 @@ func (c *call) disk() {
 			p.failSyncs, p.full = false, false
 		},
 	}))
+}
+
+func (c *call) machine() {
+	m := c.process().machines[c.shard]
+	c.locked(choice(c, map[string]func(){"stalls": func() { m.stalled = make(chan struct{}) }, "recovers": m.unstallLocked}))
 }
 
 func (c *call) headroom() {

@@ -48,8 +48,9 @@ func TestAFaultBeforeAnyDiskOperationLosesNothing(t *testing.T) {
 		},
 	} {
 		for fault, strike := range map[string]func(*process){
-			"power cut": (*process).cutPowerLocked,
-			"full disk": func(p *process) { p.disk.SetCapacity(0) },
+			"power cut":      (*process).cutPowerLocked,
+			"full disk":      func(p *process) { p.disk.SetCapacity(0) },
+			"no descriptors": func(p *process) { p.noDescriptors = 2 },
 		} {
 			t.Run(name+"/"+fault, func(t *testing.T) {
 				for at, struck := 1, true; struck; at += stride {
@@ -65,7 +66,7 @@ func TestAFaultBeforeAnyDiskOperationLosesNothing(t *testing.T) {
 							}
 						})
 						w.runWithoutFailure(c.during)
-						w.locked(func() { struck, p.beforeDisk = left <= 0, nil })
+						w.locked(func() { struck, p.beforeDisk, p.noDescriptors = left <= 0, nil, 0 })
 						w.runWithoutFailure("disk n3 recovers\nwait 3s\ncrash n1 n3\nstart n1 n2 n3\nelect n3")
 						w.wantAgreement("n3")
 					})

@@ -67,13 +67,13 @@ func (g *group) outrunsFollower() (outruns bool) {
 	return outruns
 }
 
-// retain drops the entries that no replica needs, or that have been kept for one for too long.
-// Followers keep what their leader does, since any of them may be the next.
-func (h *Host) retain(g *group) {
+// retainLocked drops the entries that no replica needs, or that have been kept for one for too long.
+// Followers keep what their leader does, since any of them may be the next. It releases Host.mu while it spills.
+func (h *Host) retainLocked(g *group) {
 	headroom := h.cluster.Headroom()
 	total, inMemory := h.retention(headroom)
 	applied, needed := g.applied.Index, h.outgoing.oldestNeeded(g)
-	if g.leading {
+	if g.leads() {
 		g.unneededUpTo = applied
 		g.eachFollower(func(id ID, f *follower, progress *tracker.Progress) {
 			switch lag := g.weight(progress.Match, applied); {
@@ -99,5 +99,5 @@ func (h *Host) retain(g *group) {
 	g.dropUpTo(min(upTo, needed))
 	// Entries that a follower is about to be sent stay in memory even if the headroom is less.
 	wanted := min(g.weight(min(needed, applied), applied), maxInMemory, h.cluster.Retain/2)
-	g.spill(applied, max(inMemory, wanted))
+	g.spill(applied, max(inMemory, wanted), &h.mu)
 }

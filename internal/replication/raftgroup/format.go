@@ -33,12 +33,14 @@ func appendEntryHead(b []byte, group uint64, e *raftpb.Entry) []byte {
 	return record.AppendUints(b, group, kindEntry, e.GetTerm(), e.GetIndex(), uint64(e.GetType()))
 }
 
+func readEntryHead(fields *record.Reader) *raftpb.Entry {
+	return &raftpb.Entry{Term: new(fields.Uint()), Index: new(fields.Uint()), Type: raftpb.EntryType(fields.UpTo(int(raftpb.EntryConfChangeV2))).Enum()}
+}
+
 func readEntry(fields *record.Reader) *raftpb.Entry {
-	return &raftpb.Entry{
-		Term: new(fields.Uint()), Index: new(fields.Uint()),
-		Type: raftpb.EntryType(fields.UpTo(int(raftpb.EntryConfChangeV2))).Enum(),
-		Data: fields.Take(fields.Len()),
-	}
+	e := readEntryHead(fields)
+	e.Data = fields.Take(fields.Len())
+	return e
 }
 
 // hardState is what Raft must not forget.

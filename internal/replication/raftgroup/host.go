@@ -1,14 +1,12 @@
 package raftgroup
 
 import (
+	"context"
 	"log/slog"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"go.etcd.io/raft/v3"
 
 	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/replication/peernet"
@@ -19,11 +17,6 @@ import (
 const (
 	// lazyDelay is how long a proposal that nobody waits for may be held, in the hope of sharing a sync.
 	lazyDelay = 5 * time.Millisecond
-	// idleAfter is the quiet time after which the log records how far it has been synced.
-	idleAfter  = 100 * time.Millisecond
-	retryEvery = 100 * time.Millisecond
-	// smallRound is the size below which a sync costs about the same, however little it has to write.
-	smallRound = 64 << 10
 
 	// A leader sends a heartbeat every heartbeatTicks. A follower that hears none for one to two times electionTicks stands
 	// for election.
@@ -57,7 +50,7 @@ type Cluster struct {
 	Scratch string
 	// Retain is how many bytes of entries each group keeps for a replica that is away.
 	Retain int64
-	// Headroom is called in every round, under the host's lock. It must not block.
+	// Headroom is called whenever entries have been applied, under the host's lock. It must not block.
 	Headroom func() Headroom
 	// MayLead says whether the machine of a group that has elected this node can start to lead. It is called like Headroom.
 	MayLead func(shard uint64) bool
@@ -80,6 +73,20 @@ type Host struct {
 	groups    []*group // replaced but never changed in place, so a copy of the slice outlasts mu
 	transport transport
 	outgoing  outgoingSnapshots
+	progress  notify.Event // entries have been synced or applied
+
+	// The workers are the goroutines beside the commit loop. Only a cluster has any, and only while that runs.
+	running bool
+	workers sync.WaitGroup
+	life    context.Context
+	end     context.CancelFunc
+	failed  chan error // from an applier
+
+	syncing stopwatch
+	full    atomic.Bool // the log waits for space or descriptors
+
+	proposals []Proposal // the commit loop's scratch, like the next
+	writers   []*group
 
 	wake      chan struct{}
 	lazy      *time.Timer
@@ -100,7 +107,11 @@ func (m chanMutex) Unlock() { <-m }
 
 // NewHost returns a host with no groups, so that machines can be built around its Wake. Call Recover next, and then Run.
 func NewHost(options Options) *Host {
-	h := &Host{options: options, cluster: options.Cluster, filesMu: make(chanMutex, 1), wake: make(chan struct{}, 1), due: make(chan struct{}, 1)}
+	h := &Host{
+		options: options, cluster: options.Cluster, filesMu: make(chanMutex, 1),
+		wake: make(chan struct{}, 1), due: make(chan struct{}, 1), failed: make(chan error, 1),
+	}
+	h.life, h.end = context.WithCancel(context.Background())
 	h.lazy = time.AfterFunc(lazyDelay, h.Wake)
 	if h.cluster != nil {
 		h.serveRaft()
@@ -127,148 +138,61 @@ func (h *Host) findLocked(shard uint64) *group {
 	return nil
 }
 
-// Run is the commit loop. Once stop is closed it commits what is left, as far as that needs no other node, and returns. An
-// error means that the log can no longer be trusted, and the node must stop.
-func (h *Host) Run(stop <-chan struct{}) error {
-	idle := time.NewTimer(idleAfter)
-	defer idle.Stop()
-	var ticks <-chan time.Time
-	if h.cluster != nil {
-		ticks = time.Tick(tickEvery)
-		h.startTransport()
-		defer h.stopTransport()
-	}
-	var proposals []Proposal
-	var logged uint64 // by the last round
-	for stopping := false; !stopping; {
-		select {
-		case <-h.wake:
-			if logged < smallRound {
-				runtime.Gosched() // so that whoever is about to propose shares this sync
-			}
-		case <-ticks:
-			h.tick()
-		case <-stop:
-			stopping = true
-		case <-idle.C:
-			if err := h.log.Idle(); err != nil && !vfs.IsTransient(err) {
-				return err
-			}
-			continue
-		}
-		if h.lazyArmed.Load() {
-			h.lazy.Stop()
-			h.lazyArmed.Store(false)
-		}
-		mark := h.mark.Load()
-		if err := h.runRound(&proposals, stop); err != nil {
-			return err
-		}
-		logged = h.mark.Load() - mark
-		if logged > 0 {
-			idle.Reset(idleAfter)
-		}
-	}
-	return nil
-}
-
-func (h *Host) runRound(scratch *[]Proposal, stop <-chan struct{}) error {
+func (h *Host) find(shard uint64) *group {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	return h.findLocked(shard)
+}
+
+func (h *Host) currentGroups() []*group {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.groups
+}
+
+// startWorkers starts what runs beside the commit loop in a cluster.
+func (h *Host) startWorkers() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.running = true
+	h.workers.Go(h.runTicks)
 	for _, g := range h.groups {
-		if h.cluster != nil && !h.mayPropose(g) {
-			continue
-		}
-		*scratch = g.Machine.Proposals((*scratch)[:0])
-		if err := g.propose(*scratch, h.cluster == nil); err != nil {
-			return err
-		}
-		clear(*scratch)
+		h.startGroupLocked(g)
 	}
-	return h.commitLocked(stop)
 }
 
-// commitLocked steps every group until Raft has no more for it to do. It unlocks h.mu during each sync.
-func (h *Host) commitLocked(stop <-chan struct{}) error {
-	for passes := 0; ; passes++ {
-		if h.cluster != nil && passes == 2 && h.transport.running { // other nodes could keep it busy for ever, and new proposals and ticks would starve
-			h.Wake()
-			break
-		}
-		if busy, err := h.processReady(stop); err != nil {
-			return err
-		} else if !busy {
-			break
-		}
+func (h *Host) startGroupLocked(g *group) {
+	h.advanceLocked(g)
+	if h.running {
+		h.workers.Go(func() { h.runApplier(h.life, g) })
 	}
-	h.mark.Store(h.log.Mark())
-	if h.CheckpointIsDue() {
-		notify.Signal(h.due)
-	}
-	return nil
 }
 
-// processReady takes each group through one of Raft's Ready batches, with one sync for them all.
-func (h *Host) processReady(stop <-chan struct{}) (busy bool, err error) {
-	groups, mustSync, written := h.groups, false, 0
-	for _, g := range groups {
-		g.hasReady = g.node.HasReady()
-		if !g.hasReady {
-			continue
-		}
-		g.ready = g.node.Ready()
-		if h.cluster != nil {
-			h.beforeSync(g)
-		}
-		written += g.write(h.log)
-		busy, mustSync = true, mustSync || g.ready.MustSync
-		if err := g.applyCommitted(false); err != nil {
-			return busy, err
-		}
-	}
-	if mustSync {
-		if err := h.sync(stop); err != nil {
-			return busy, err
-		}
-		h.written.Add(int64(written))
-	}
-	for _, g := range groups {
-		if !g.hasReady || g.removed {
-			continue
-		}
-		if err := g.finish(); err != nil {
-			return busy, err
-		}
-		if h.cluster != nil {
-			h.afterSync(g)
-		} else {
-			g.dropUpTo(g.applied.Index)
-		}
-		g.ready, g.hasReady = raft.Ready{}, false
-	}
-	return busy, nil
-}
-
-// sync unlocks h.mu while it waits for the disk, and for as long as that is full.
-func (h *Host) sync(stop <-chan struct{}) error {
+// stopWorkers waits for them to end, and then makes every machine follow.
+func (h *Host) stopWorkers() {
+	h.mu.Lock()
+	h.running = false
+	h.end()
 	h.mu.Unlock()
-	defer h.mu.Lock()
-	for {
-		err := h.log.Sync()
-		if !vfs.IsTransient(err) || !h.options.Stalled(err) {
-			return err
-		}
-		select {
-		case <-time.After(retryEvery):
-		case <-stop:
-			return err
-		}
+	h.workers.Wait()
+	for _, g := range h.currentGroups() {
+		h.withMachine(g, g.stepDown)
 	}
+}
+
+// withMachine runs change with the group's machineMu and Host.mu.
+func (h *Host) withMachine(g *group, change func()) {
+	g.machineMu.Lock()
+	defer g.machineMu.Unlock()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	change()
 }
 
 // Close closes the log, after Run has returned.
 func (h *Host) Close() error {
 	h.lazy.Stop()
+	h.end()
 	h.outgoing.expire(true)
 	for _, g := range h.groups {
 		g.spilled.clear()

@@ -17,8 +17,9 @@ var ErrNotLeader = errors.New("this node does not lead the shard")
 
 // leadership is the part of a group that is used only in a cluster.
 type leadership struct {
-	leading bool   // its machine has been told to Lead
-	term    uint64 // in which its machine was told to Lead
+	leading  bool   // its machine has been told to Lead
+	term     uint64 // in which its machine was told to Lead
+	heldBack bool   // its proposals wait for a follower, or for a transfer of the lead
 	// announced is what Cluster.Changed was last signalled for.
 	announced struct {
 		leader         ID
@@ -41,12 +42,25 @@ type read struct {
 	done          chan error
 }
 
+func (h *Host) runTicks() {
+	for ticks := time.Tick(tickEvery); ; {
+		select {
+		case <-ticks:
+			h.tick()
+		case <-h.life.Done():
+			return
+		}
+	}
+}
+
 func (h *Host) tick() {
 	h.outgoing.expire(false)
+	h.syncing.tick()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, g := range h.groups {
-		if g.incoming.installing() {
+		g.applying.tick()
+		if g.incoming.installing() || h.stuck(g) {
 			continue
 		}
 		g.campaignTicks--
@@ -54,85 +68,112 @@ func (h *Host) tick() {
 			_ = g.node.Campaign() // the other founders may not have been ready for the last
 		}
 		g.node.Tick()
-		if g.stillLeads() {
+		if g.leads() {
 			g.reconfigure()
 		}
+		h.advanceLocked(g)
+		h.resumeProposalsLocked(g)
+		g.wakeApplier() // to let go of entries that the followers have got since
 	}
 }
 
-// stillLeads reports whether the machine leads. If Raft has lost the lead, it first tells the machine to follow.
-func (g *group) stillLeads() bool {
+// leads says that the machine has been told to Lead, and that Raft still leads in the same term.
+func (g *group) leads() bool {
 	if !g.leading {
 		return false
 	}
-	if status := g.node.BasicStatus(); status.RaftState != raft.StateLeader || status.GetTerm() != g.term {
+	status := g.node.BasicStatus()
+	return status.RaftState == raft.StateLeader && status.GetTerm() == g.term
+}
+
+// followIfDeposed needs the group's machineMu and Host.mu, like the next two.
+func (g *group) followIfDeposed() {
+	if !g.leads() {
 		g.stepDown()
 	}
-	return g.leading
 }
 
 func (g *group) stepDown() {
-	if !g.leading {
-		return
+	if g.leading {
+		g.leading, g.proposed = false, nil
+		g.finishReads()
+		g.Machine.(Replicated).Follow()
 	}
-	g.leading, g.proposed = false, nil
-	for _, r := range g.reads {
-		r.done <- ErrNotLeader
-	}
-	g.reads = nil
-	g.Machine.(Replicated).Follow()
 }
 
-// mayPropose tells a machine to lead once it may, and says whether its proposals are wanted now.
-func (h *Host) mayPropose(g *group) bool {
-	g.concludeFetch()
+// leadIfElectedLocked tells the machine to lead once it has applied an entry of this leader's term. It says whether that
+// waits only for [Cluster.MayLead].
+func (h *Host) leadIfElectedLocked(g *group) (waits bool) {
 	status := g.node.BasicStatus()
-	if !g.stillLeads() && status.RaftState == raft.StateLeader && g.applied.Term == status.GetTerm() {
-		if !h.cluster.MayLead(g.Shard) {
-			h.WakeSoon()
-			return false
-		}
-		g.leading, g.term, g.pendingChange, g.followers = true, status.GetTerm(), 0, nil
-		for _, id := range slices.Concat(g.members().Voters, g.members().Learners) {
-			g.follower(id).lastHeard = time.Now() // or it would count as away before it could reply
-		}
-		h.options.Logger.Info("took the lead of a shard", "shard", g.Shard, "term", g.term)
-		g.Machine.(Replicated).Lead()
-		notify.Signal(h.cluster.Changed)
+	if g.leading || status.RaftState != raft.StateLeader || g.applied.Term != status.GetTerm() {
+		return false
 	}
-	return g.leading && status.LeadTransferee == 0 && !g.outrunsFollower()
+	if !h.cluster.MayLead(g.Shard) {
+		return true
+	}
+	g.leading, g.term, g.pendingChange, g.followers = true, status.GetTerm(), 0, nil
+	for _, id := range slices.Concat(g.members().Voters, g.members().Learners) {
+		g.follower(id).lastHeard = time.Now() // or it would count as away before it could reply
+	}
+	h.options.Logger.Info("took the lead of a shard", "shard", g.Shard, "term", g.term)
+	g.Machine.(Replicated).Lead()
+	notify.Signal(h.cluster.Changed)
+	h.Wake()
+	return false
 }
 
-func (h *Host) beforeSync(g *group) {
-	g.stillLeads() // before another leader's entries are applied
-	h.send(g, false)
+// mayProposeLocked says whether a machine's proposals are wanted now.
+func (h *Host) mayProposeLocked(g *group) bool {
+	if h.cluster == nil {
+		return g.node.BasicStatus().RaftState == raft.StateLeader
+	}
+	leads := g.leads()
+	g.heldBack = leads && (g.node.BasicStatus().LeadTransferee != 0 || g.outrunsFollower())
+	return leads && !g.heldBack
 }
 
-func (h *Host) afterSync(g *group) {
-	h.send(g, true)
-	for _, state := range g.ready.ReadStates {
+// resumeProposalsLocked has the commit loop look again at a group whose proposals it has held back.
+func (h *Host) resumeProposalsLocked(g *group) {
+	if g.heldBack {
+		h.Wake()
+	}
+}
+
+// noteLeadershipLocked passes on what a Ready says about who leads.
+func (h *Host) noteLeadershipLocked(g *group, ready *raft.Ready) {
+	for _, state := range ready.ReadStates {
 		for _, r := range g.reads {
 			if r.index == 0 && r.number <= binary.BigEndian.Uint64(state.RequestCtx) {
 				r.index = state.Index
 			}
 		}
 	}
-	for len(g.reads) > 0 && g.reads[0].index != 0 && g.reads[0].index <= g.applied.Index {
-		g.reads[0].done <- nil
-		g.reads = g.reads[1:]
+	g.finishReads()
+	if ready.SoftState != nil {
+		h.announceLocked(g, ID(ready.SoftState.Lead))
+		g.wakeApplier()
 	}
-	h.retain(g)
+}
 
-	leader := g.announced.leader
-	if soft := g.ready.SoftState; soft != nil {
-		leader = ID(soft.Lead)
-	}
+// announceLocked signals [Cluster.Changed] if the leader or the members are new.
+func (h *Host) announceLocked(g *group, leader ID) {
 	if leader != g.announced.leader || len(g.configurations) != g.announced.configurations {
 		g.announced.leader, g.announced.configurations = leader, len(g.configurations)
 		notify.Signal(h.cluster.Changed)
 	}
-	if leader == g.Self && !g.leading || g.incoming.installing() {
-		h.Wake()
+}
+
+// finishReads answers the reads that need wait no longer.
+func (g *group) finishReads() {
+	for ; len(g.reads) > 0; g.reads = g.reads[1:] {
+		switch r := g.reads[0]; {
+		case !g.leads():
+			r.done <- ErrNotLeader
+		case r.index != 0 && r.index <= g.applied.Index:
+			r.done <- nil
+		default:
+			return
+		}
 	}
 }
 
@@ -141,15 +182,15 @@ func (h *Host) afterSync(g *group) {
 func (h *Host) ConfirmLeadership(ctx context.Context, shard uint64) error {
 	r := &read{done: make(chan error, 1)}
 	h.mu.Lock()
-	if g := h.findLocked(shard); g == nil || !g.stillLeads() {
+	if g := h.findLocked(shard); g == nil || !g.leads() {
 		r.done <- ErrNotLeader
 	} else {
 		g.lastRead++
 		r.number, g.reads = g.lastRead, append(g.reads, r)
 		g.node.ReadIndex(binary.BigEndian.AppendUint64(nil, r.number))
+		h.advanceLocked(g)
 	}
 	h.mu.Unlock()
-	h.Wake()
 	select {
 	case err := <-r.done:
 		return err

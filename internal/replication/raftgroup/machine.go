@@ -24,7 +24,7 @@ type Replicated interface {
 	// Pin returns the machine's present state, and keeps the files that this names until the snapshot is released.
 	Pin() (*Snapshot, error)
 	// Replace discards the machine's state for another replica's. It must call moveIn, which puts that one's files beside
-	// the manifest.
+	// the manifest. If it fails for lack of space or descriptors it is called again.
 	Replace(at EntryID, state []byte, moveIn func() error) error
 }
 

@@ -19,7 +19,8 @@ import (
 // The world's mu guards it.
 type machine struct {
 	*process
-	shard uint64
+	stalled chan struct{} // Apply waits until it is closed
+	shard   uint64
 
 	applied raftgroup.EntryID
 	saved   uint64 // the index of the last checkpoint; guarded by the host
@@ -47,10 +48,11 @@ func wordOf(data []byte) string {
 func (m *machine) path(name string) string { return path.Join(dirOf(m.shard), name) }
 
 func (m *machine) emitLocked(verb string, words ...string) {
-	if m.shard != 1 {
-		verb = fmt.Sprint("shard ", m.shard, " ", verb)
+	if m.shard == 1 {
+		m.process.emitLocked(verb, words...)
+	} else {
+		m.emitForLocked(m.shard, fmt.Sprint("shard ", m.shard, " ", verb), words)
 	}
-	m.process.emitLocked(verb, words...)
 }
 
 func (m *machine) Restore(at raftgroup.EntryID, state []byte) error {
@@ -106,7 +108,19 @@ func (m *machine) Proposals(to []raftgroup.Proposal) []raftgroup.Proposal {
 	return to
 }
 
+func (m *machine) unstallLocked() {
+	if m.stalled != nil {
+		close(m.stalled)
+		m.stalled = nil
+	}
+}
+
 func (m *machine) Apply(e raftgroup.Entry) error {
+	var stalled chan struct{}
+	m.locked(func() { stalled = m.stalled })
+	if stalled != nil {
+		<-stalled
+	}
 	word := wordOf(e.Data)
 	if isFile(word) {
 		if err := vfs.WriteAtomic(m.disk, m.path(word), padded(word, fileSize)); err != nil {

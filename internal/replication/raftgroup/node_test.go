@@ -48,6 +48,7 @@ type world struct {
 type event struct {
 	node, verb string
 	words      []string
+	otherShard uint64 // zero for shard 1 and the node itself; shards apply their entries in no common order
 }
 
 func inWorld(t *testing.T, seed uint64, test func(*world)) {
@@ -121,17 +122,20 @@ type process struct {
 	stopping chan struct{}
 	ended    chan struct{} // is closed when Run returns
 
-	crashed    bool
-	failed     bool
-	stalled    chan struct{} // syncs of the log wait until it is closed
-	failSyncs  bool
-	full       bool
-	beforeDisk func(crashfs.Op) // runs under the world's mu
+	crashed       bool
+	failed        bool
+	stalled       chan struct{} // syncs of the log wait until it is closed
+	failSyncs     bool
+	noDescriptors int // so many operations that need one are still to fail
+	full          bool
+	beforeDisk    func(crashfs.Op) // runs under the world's mu
 }
 
-func (p *process) emitLocked(verb string, words ...string) {
+func (p *process) emitLocked(verb string, words ...string) { p.emitForLocked(0, verb, words) }
+
+func (p *process) emitForLocked(otherShard uint64, verb string, words []string) {
 	if !p.crashed {
-		p.events = append(p.events, event{p.name, verb, slices.Clone(words)})
+		p.events = append(p.events, event{p.name, verb, slices.Clone(words), otherShard})
 	}
 }
 
@@ -266,6 +270,9 @@ func (p *process) hook(op crashfs.Op) (err error) {
 	p.locked(func() {
 		if p.beforeDisk != nil && !p.crashed {
 			p.beforeDisk(op)
+		}
+		if p.noDescriptors > 0 && (op.Kind == crashfs.Create || op.Kind == crashfs.Open) {
+			p.noDescriptors, err = p.noDescriptors-1, syscall.EMFILE
 		}
 		if op.Kind == crashfs.Sync && strings.HasPrefix(op.Path, logDir) {
 			stalled = p.stalled

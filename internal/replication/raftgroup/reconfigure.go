@@ -25,9 +25,9 @@ func (h *Host) SetTarget(shard uint64, target TargetConfig) {
 	defer h.mu.Unlock()
 	if g := h.findLocked(shard); g != nil {
 		g.target = target
-		if g.stillLeads() {
+		if g.leads() {
 			g.reconfigure()
-			h.Wake()
+			h.advanceLocked(g)
 		}
 	}
 }
@@ -44,7 +44,7 @@ func (h *Host) TransferLeadership(shard, node uint64) error {
 	for _, id := range g.inStep() {
 		if id.Node() == node && id != g.Self {
 			g.node.TransferLeader(uint64(id))
-			h.Wake()
+			h.advanceLocked(g)
 		}
 	}
 	return nil

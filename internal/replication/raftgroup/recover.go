@@ -20,6 +20,29 @@ var origin = EntryID{Index: 1, Term: 1}
 // Recover restores each group from its manifest and replays the log. When it returns, a machine whose
 // group has no other voter has applied everything that was ever committed.
 func (h *Host) Recover(groups ...Group) error {
+	if err := h.replayAll(groups); err != nil {
+		return err
+	}
+	noRetry := make(chan struct{})
+	close(noRetry) // a node that cannot write its log should say so rather than hang
+	for h.hasWork() {
+		if err := h.commitAndApply(noRetry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h *Host) hasWork() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.ContainsFunc(h.groups, func(g *group) bool { return !g.idle() })
+}
+
+// idle says that the group has nothing to write or to apply.
+func (g *group) idle() bool { return !g.queued.needed && !g.writing.needed && len(g.committed) == 0 }
+
+func (h *Host) replayAll(groups []Group) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	segments, err := h.options.FS.List(h.options.LogDir)
@@ -51,10 +74,10 @@ func (h *Host) Recover(groups ...Group) error {
 		if err := g.start(); err != nil {
 			return err
 		}
+		h.advanceLocked(g)
 	}
-	noRetry := make(chan struct{})
-	close(noRetry) // a node that cannot write its log should say so rather than hang
-	return h.commitLocked(noRetry)
+	h.mark.Store(h.log.Mark())
+	return nil
 }
 
 // Prepare writes the manifest of a new replica.
@@ -99,7 +122,10 @@ func (h *Host) restore(described Group, haveLog bool) (*group, error) {
 		return nil, fmt.Errorf("restoring %s: %w", described.Manifest, err)
 	}
 	h.noteManifest(m.state)
-	g := &group{Group: described, applied: m.applied, hard: m.hard, configurations: []configuration{{0, m.members}}}
+	g := &group{
+		Group: described, applied: m.applied, hard: m.hard, configurations: []configuration{{0, m.members}},
+		applierWake: make(chan struct{}, 1), machineMu: make(chanMutex, 1),
+	}
 	g.spilled.fs = h.options.FS
 	if h.cluster != nil {
 		g.spilled.pathPrefix = filepath.Join(h.cluster.Scratch, fmt.Sprint(g.key()))
@@ -168,9 +194,14 @@ func (h *Host) replayHardState(g *group, hard hardState) error {
 		g.hard.term, g.hard.vote = hard.term, hard.vote
 	}
 	for g.applied.Index < min(hard.commit, g.last()) {
-		if err := g.apply(g.at(g.applied.Index + 1).entry); err != nil {
+		entry, err := g.entryFor(g.at(g.applied.Index + 1).entry)
+		if err == nil {
+			err = g.apply(entry)
+		}
+		if err != nil {
 			return err
 		}
+		g.applied = entry.EntryID
 	}
 	if h.cluster == nil {
 		g.dropUpTo(g.applied.Index)

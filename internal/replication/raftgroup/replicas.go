@@ -27,20 +27,22 @@ func (h *Host) Add(described Group) error {
 		return err
 	}
 	h.groups = append(slices.Clip(h.groups), g)
-	h.Wake()
+	h.startGroupLocked(g)
 	return nil
 }
 
 // Remove stops the node's replica of a shard, for good. Its files are then the caller's to delete.
 func (h *Host) Remove(shard uint64) {
-	h.mu.Lock()
-	g := h.findLocked(shard)
-	g.removed = true
-	g.stepDown()
-	g.spilled.clear()
-	h.groups = slices.DeleteFunc(slices.Clone(h.groups), func(other *group) bool { return other == g })
-	fetching := g.incoming
-	h.mu.Unlock()
+	g := h.find(shard)
+	var fetching *incomingSnapshot
+	h.withMachine(g, func() {
+		g.removed, fetching = true, g.incoming
+		g.stepDown()
+		g.spilled.clear()
+		h.groups = slices.DeleteFunc(slices.Clone(h.groups), func(other *group) bool { return other == g })
+		h.progress.Broadcast()
+	})
+	g.wakeApplier()
 	if fetching != nil {
 		fetching.cancel()
 		<-fetching.done
@@ -53,17 +55,20 @@ func (h *Host) Remove(shard uint64) {
 // StandAlone makes the node's replica of a shard its only member, and returns once that leads. The others
 // must be gone for good. It lasts from the next checkpoint on.
 func (h *Host) StandAlone(ctx context.Context, shard uint64) (err error) {
+	g := h.find(shard)
 	for done := false; err == nil; err = ctx.Err() {
-		h.mu.Lock()
-		g := h.findLocked(shard)
-		if !done && !g.hasReady && g.incoming == nil { // not during the sync of one of its Ready batches
-			g.stepDown()
-			g.standAlone()
-			done, err = true, g.start()
-			h.Wake()
-		}
-		leads := done && g.leading
-		h.mu.Unlock()
+		var leads bool
+		h.withMachine(g, func() {
+			if !done && g.idle() && g.incoming == nil {
+				g.stepDown()
+				g.standAlone()
+				done, err = true, g.start()
+				if err == nil {
+					h.advanceLocked(g)
+				}
+			}
+			leads = done && g.leading
+		})
 		if leads || err != nil {
 			break
 		}
@@ -101,7 +106,7 @@ func (h *Host) Statuses() (statuses []Status) {
 	defer h.mu.Unlock()
 	for _, g := range h.groups {
 		s := Status{
-			Shard: g.Shard, Self: g.Self, Leader: g.announced.leader, Leading: g.stillLeads(),
+			Shard: g.Shard, Self: g.Self, Leader: g.announced.leader, Leading: g.leads(),
 			Term: g.hard.term, Applied: g.applied.Index, Members: g.members(),
 		}
 		s.Last.Index = g.last()

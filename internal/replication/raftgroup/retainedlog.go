@@ -2,6 +2,7 @@ package raftgroup
 
 import (
 	"sort"
+	"sync"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -91,15 +92,21 @@ func (l *retainedLog) dropUpTo(upTo uint64) {
 	l.spilled.discard(l.baseEnd)
 }
 
-// spill moves the oldest entries to scratch files, until the applied ones in memory weigh no more than most.
-func (l *retainedLog) spill(applied uint64, most int64) {
+// spill moves the oldest entries to scratch files, until the applied ones in memory weigh no more than most. While it writes it
+// releases the log's lock; entries may be read and added meanwhile, but not dropped.
+func (l *retainedLog) spill(applied uint64, most int64, lock sync.Locker) {
 	for ; l.weight(l.firstInMemory-1, applied) > most; l.firstInMemory++ {
-		s := l.at(l.firstInMemory)
-		if l.spilled.put(l.end(l.firstInMemory-1), s.entry.Data) != nil {
+		data := l.at(l.firstInMemory).entry.Data
+		err := l.spilled.put(l.end(l.firstInMemory-1), data, lock)
+		if err != nil {
 			l.dropUpTo(applied) // whoever lacks them gets a snapshot
 			return
 		}
-		s.checksum, s.entry = record.Checksum(0, s.entry.Data), nil
+		lock.Unlock()
+		checksum := record.Checksum(0, data)
+		lock.Lock()
+		s := l.at(l.firstInMemory)
+		s.checksum, s.entry = checksum, nil
 	}
 }
 

@@ -81,7 +81,9 @@ func (w *world) advance(by time.Duration) {
 func (w *world) report() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	slices.SortStableFunc(w.events, func(a, b event) int { return cmp.Compare(a.node, b.node) })
+	slices.SortStableFunc(w.events, func(a, b event) int {
+		return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.otherShard, b.otherShard))
+	})
 	var merged []event
 	for _, e := range w.events {
 		if n := len(merged) - 1; n >= 0 && merged[n].node == e.node && merged[n].verb == e.verb && e.words != nil {
@@ -194,7 +196,7 @@ func choice[T any](c *call, choices map[string]T) T {
 }
 
 func (n *node) say(verb string, words ...string) {
-	n.locked(func() { n.events = append(n.events, event{n.name, verb, words}) })
+	n.locked(func() { n.events = append(n.events, event{node: n.name, verb: verb, words: words}) })
 }
 
 func (n *node) sayIfRefused(err error) {

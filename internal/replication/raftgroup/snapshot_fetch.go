@@ -47,10 +47,10 @@ func (h *Host) beginFetchLocked(g *group, notice *raftpb.Message) {
 	if g.incoming != nil {
 		return
 	}
-	ctx, cancel := context.WithCancel(h.transport.ctx)
+	ctx, cancel := context.WithCancel(h.life)
 	in := &incomingSnapshot{cancel: cancel, done: make(chan struct{})}
 	g.incoming = in
-	h.transport.workers.Go(func() {
+	h.workers.Go(func() {
 		defer close(in.done)
 		defer cancel()
 		from := ID(notice.GetFrom()).Node()
@@ -168,6 +168,10 @@ func (h *Host) submitSnapshot(ctx context.Context, g *group, info *snapshotInfo,
 	defer h.filesMu.Unlock()
 	h.outgoing.releaseGroup(g)
 	h.mu.Lock()
+	if g.removed {
+		h.mu.Unlock()
+		return
+	}
 	in := g.incoming
 	in.info, in.processed = info, make(chan struct{})
 	if status := g.node.BasicStatus(); status.Lead != 0 && ID(status.Lead) != g.Self && status.GetTerm() > m.GetTerm() {
@@ -175,39 +179,55 @@ func (h *Host) submitSnapshot(ctx context.Context, g *group, info *snapshotInfo,
 	}
 	m.Snapshot = info.Members.snapshotAt(info.Applied)
 	_ = g.node.Step(m) // it refuses only responses
+	h.advanceLocked(g)
+	if g.queued.snapshot == nil {
+		g.concludeFetch()
+	}
 	h.mu.Unlock()
-	h.Wake()
 	select {
 	case <-in.processed:
 	case <-ctx.Done():
 	}
 }
 
-// concludeFetch lets submitSnapshot return, once Raft has no more to do because of the snapshot.
+// concludeFetch lets submitSnapshot return, once the snapshot is installed or Raft has declined it.
 func (g *group) concludeFetch() {
-	if g.incoming.installing() && !g.node.HasReady() {
-		close(g.incoming.processed)
-		g.incoming = nil
-	}
+	close(g.incoming.processed)
+	g.incoming = nil
 }
 
 // install makes the snapshot the replica's state. The commit loop calls it, while submitSnapshot holds Host.filesMu.
-func (g *group) install() error {
-	files, info := g.spilled.fs, g.incoming.info
-	dir := filepath.Join(filepath.Dir(g.Manifest), incomingDir)
-	if err := files.Rename(filepath.Join(dir, draftFile), filepath.Join(dir, filepath.Base(g.Manifest))); err != nil {
-		return err
+func (h *Host) install(g *group, stop <-chan struct{}) error {
+	g.machineMu.Lock()
+	defer g.machineMu.Unlock()
+	h.mu.Lock()
+	info, removed := g.incoming.info, g.removed
+	g.stepDown()
+	h.mu.Unlock()
+	if removed {
+		return nil
 	}
-	if err := files.SyncDir(dir); err != nil {
-		return err
+
+	files, dir := h.options.FS, filepath.Join(filepath.Dir(g.Manifest), incomingDir)
+	moveIn := func() error { return FinishInstalling(files, g.Manifest) }
+	for _, step := range []func() error{
+		func() error {
+			return files.Rename(filepath.Join(dir, draftFile), filepath.Join(dir, filepath.Base(g.Manifest)))
+		},
+		func() error { return files.SyncDir(dir) },
+		func() error { return g.Machine.(Replicated).Replace(info.Applied, info.State, moveIn) },
+	} {
+		if err := h.retryWhileFull(stop, step); err != nil {
+			return fmt.Errorf("installing a snapshot in %s: %w", g.Manifest, err)
+		}
 	}
-	err := g.Machine.(Replicated).Replace(info.Applied, info.State, func() error { return FinishInstalling(files, g.Manifest) })
-	if err != nil {
-		return fmt.Errorf("installing a snapshot in %s: %w", g.Manifest, err)
-	}
-	g.applied = info.Applied
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	g.applied, g.committed = info.Applied, nil
 	g.reset(info.Applied)
 	g.setMembers(info.Applied.Index, info.Members)
+	h.reportAppliedLocked(g)
 	return nil
 }
 

@@ -79,7 +79,7 @@ func (h *Host) openSnapshot(_ context.Context, _ peernet.Identity, r snapshotReq
 	defer h.filesMu.Unlock()
 	h.mu.Lock()
 	g := h.findLocked(r.Shard)
-	if g == nil || !h.transport.running {
+	if g == nil || !h.running {
 		h.mu.Unlock()
 		return reply, errSnapshotReleased
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"sort"
+	"sync"
 
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
@@ -25,21 +26,25 @@ type spillFile struct {
 
 func (s *spillLog) path(from int64) string { return fmt.Sprintf("%s-%x.entries", s.pathPrefix, from) }
 
-// put adds data at an offset that follows all earlier ones.
-func (s *spillLog) put(offset int64, data []byte) error {
+// put adds data at an offset that follows all earlier ones. It releases lock while it waits for the disk.
+func (s *spillLog) put(offset int64, data []byte, lock sync.Locker) (err error) {
 	if len(data) == 0 {
 		return nil
 	}
 	if n := len(s.files); n == 0 || offset-s.files[n-1].from >= spillFileSize {
+		lock.Unlock()
 		file, err := s.fs.Create(s.path(offset))
+		lock.Lock()
 		if err != nil {
 			return err
 		}
 		s.files = append(s.files, spillFile{File: file, from: offset})
 	}
 	f := &s.files[len(s.files)-1]
-	_, err := f.WriteAt(data, offset-f.from)
 	f.to = offset + int64(len(data))
+	lock.Unlock()
+	defer lock.Lock()
+	_, err = f.WriteAt(data, offset-f.from)
 	return err
 }
 

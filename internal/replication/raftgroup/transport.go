@@ -1,39 +1,41 @@
 package raftgroup
 
 import (
-	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/format/record"
 	"github.com/usagi-mq/usagi/internal/replication/peernet"
 )
 
-// Raft's messages go one way along a link, each in a frame:
-//
-//	shard | index up to which no replica needs entries | the message, in Raft's own encoding
+// Raft's messages go one way along a link, each in an [envelope].
 //
 // Entries have a link to themselves, so that a huge one holds up no heartbeat. Raft copes with any
 // message being lost, so one that cannot go at once is dropped.
 const (
 	raftService = "raft"
 	maxQueued   = 4 * maxLag
+	maxBacklog  = 2 * maxLag
 	hugeEntry   = maxLag / 2
 	repeatAfter = 5 * time.Second
 )
 
 // transport has the links on which this node sends Raft's messages. Host.mu guards it.
 type transport struct {
-	running bool
-	links   map[linkKey]*peerLink
-	ctx     context.Context
-	cancel  context.CancelFunc
-	workers sync.WaitGroup
+	links map[linkKey]*peerLink
+	// notices are appends without entries that have been held back, each with its group. As a rule one only tells of a commit,
+	// which the next entries will do for nothing.
+	notices      map[noticeKey]*raftpb.Message
+	noticesTimer *time.Timer
+	noticesDue   bool // the timer is set
+}
+
+type noticeKey struct {
+	group *group
+	to    uint64
 }
 
 type linkKey struct {
@@ -43,7 +45,7 @@ type linkKey struct {
 
 type peerLink struct {
 	link    *peernet.Link // nil while it is being dialled
-	waiting [][]byte      // frames to send once it is up
+	waiting [][][]byte    // the frames of messages to send once it is up
 	// lastHuge is the latest message with a huge entry.
 	lastHuge   appendID
 	lastHugeAt time.Time
@@ -52,28 +54,39 @@ type peerLink struct {
 type appendID struct{ shard, to, term, index uint64 }
 
 func (h *Host) serveRaft() {
-	h.transport.links = map[linkKey]*peerLink{}
-	h.transport.ctx, h.transport.cancel = context.WithCancel(context.Background())
+	h.transport = transport{links: map[linkKey]*peerLink{}, notices: map[noticeKey]*raftpb.Message{}, noticesTimer: time.AfterFunc(lazyDelay, h.sendNotices)}
 	h.cluster.Mesh.Serve(raftService, func(link *peernet.Link) {
 		for {
-			frame, err := link.Receive()
-			fields, m := record.NewReader(frame), new(raftpb.Message)
-			shard, unneededUpTo := fields.Uint(), fields.Uint()
-			if err != nil || proto.Unmarshal(fields.Take(fields.Len()), m) != nil {
+			e, err := receiveEnvelope(link)
+			if err != nil {
 				return
 			}
-			h.receive(shard, unneededUpTo, m)
-			h.Wake()
+			for wait := h.receive(e); wait != nil; wait = h.receive(e) {
+				select {
+				case <-wait:
+				case <-link.Done():
+					return
+				}
+			}
 		}
 	})
 }
 
-func (h *Host) receive(shard, unneededUpTo uint64, m *raftpb.Message) {
+// backlog is the weight of the entries that the replica has taken and could have applied, were its disk and machine faster.
+func (g *group) backlog() int64 {
+	return g.queued.weight + g.writing.weight + g.weight(g.applied.Index, g.hard.commit)
+}
+
+// receive gives Raft a message. If the replica has too many entries already, it returns an event to try again after.
+func (h *Host) receive(e envelope) (wait <-chan struct{}) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	g := h.findLocked(shard)
-	if !h.transport.running || g == nil || ID(m.GetTo()) != g.Self || g.incoming.installing() {
-		return
+	g, m := h.findLocked(e.shard), e.Message
+	if !h.running || g == nil || ID(m.GetTo()) != g.Self || g.incoming.installing() {
+		return nil
+	}
+	if len(m.Entries) > 0 && g.backlog() > maxBacklog {
+		return h.progress.Next()
 	}
 	switch m.GetType() {
 	case raftpb.MsgSnap:
@@ -81,46 +94,70 @@ func (h *Host) receive(shard, unneededUpTo uint64, m *raftpb.Message) {
 		// this replica has installed a snapshot, and on an idle shard would never learn it otherwise.
 		if m.Snapshot.GetMetadata().GetIndex() > g.applied.Index {
 			h.beginFetchLocked(g, m)
-			return
+			return nil
 		}
 	case raftpb.MsgHeartbeat:
 		if m.GetCommit() > g.last() {
 			h.cluster.Fail(fmt.Errorf("%s had promised to keep entries up to %d, and those after %d are %w", g.Manifest, m.GetCommit(), g.last(), record.ErrMissing))
-			return
+			return nil
 		}
-		g.unneededUpTo = unneededUpTo
+		g.unneededUpTo = e.unneededUpTo
 	case raftpb.MsgApp:
-		g.unneededUpTo = unneededUpTo
+		g.unneededUpTo = e.unneededUpTo
 	case raftpb.MsgAppResp, raftpb.MsgHeartbeatResp:
-		g.follower(ID(m.GetFrom())).lastHeard = time.Now()
+		if !e.stalled {
+			g.follower(ID(m.GetFrom())).lastHeard = time.Now()
+		}
 	}
 	_ = g.node.Step(m) // it refuses only a response from a replica that is no longer a member
+	h.advanceLocked(g)
+	h.resumeProposalsLocked(g)
+	return nil
 }
 
-// send passes on those of a Ready's messages that may go before its sync, or else the others. A leader
-// writes its entries while its followers do, and counts itself only afterwards.
-func (h *Host) send(g *group, synced bool) {
-	for _, m := range g.ready.Messages {
-		carriesEntries := m.GetType() == raftpb.MsgApp
-		if early := g.leading && (carriesEntries || m.GetType() == raftpb.MsgHeartbeat); early == synced {
-			continue
+// sendLocked sends a message to another replica, unless it can wait for one that would make it needless.
+func (h *Host) sendLocked(g *group, m *raftpb.Message) {
+	t := &h.transport
+	if m.GetType() == raftpb.MsgApp {
+		key := noticeKey{g, m.GetTo()}
+		if len(m.Entries) == 0 && !g.Urgent {
+			t.notices[key] = m
+			if !t.noticesDue {
+				t.noticesDue = true
+				t.noticesTimer.Reset(lazyDelay)
+			}
+			return
 		}
-		l := h.linkTo(linkKey{ID(m.GetTo()).Node(), carriesEntries})
-		if l == nil || !l.accepts(m) {
-			g.node.ReportUnreachable(m.GetTo())
-		} else if !l.repeats(g.Shard, m) {
-			frame, _ := proto.MarshalOptions{}.MarshalAppend(record.AppendUints(nil, g.Shard, g.unneededUpTo), m) // it has no field that can be invalid
-			l.send(frame)
-		}
+		delete(t.notices, key)
+	}
+	h.transmitLocked(g, m)
+}
+
+func (h *Host) sendNotices() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for key, m := range h.transport.notices {
+		h.transmitLocked(key.group, m)
+	}
+	clear(h.transport.notices)
+	h.transport.noticesDue = false
+}
+
+func (h *Host) transmitLocked(g *group, m *raftpb.Message) {
+	l := h.linkTo(linkKey{ID(m.GetTo()).Node(), m.GetType() == raftpb.MsgApp})
+	if l == nil || !l.accepts(m) || h.stuck(g) {
+		g.node.ReportUnreachable(m.GetTo())
+	} else if !l.repeats(g.Shard, m) {
+		l.send(envelope{g.Shard, g.unneededUpTo, h.stalled(g), m}.frames())
 	}
 }
 
 // linkTo returns a link, and begins to dial it if need be. It returns nil while the commit loop is not running.
 func (h *Host) linkTo(to linkKey) *peerLink {
-	if h.transport.links[to] == nil && h.transport.running {
+	if h.transport.links[to] == nil && h.running {
 		l := new(peerLink)
 		h.transport.links[to] = l
-		h.transport.workers.Go(func() { h.runLink(to, l) })
+		h.workers.Go(func() { h.runLink(to, l) })
 	}
 	return h.transport.links[to]
 }
@@ -135,7 +172,7 @@ func (l *peerLink) accepts(m *raftpb.Message) bool {
 }
 
 // repeats says that a message has a huge entry which has lately been sent to the same replica. Raft resends that at every
-// heartbeat until it is acknowledged, and the copying would hold up the heartbeats themselves.
+// heartbeat until it is acknowledged, and each copy would keep the link busy for longer than that.
 func (l *peerLink) repeats(shard uint64, m *raftpb.Message) bool {
 	if len(m.Entries) == 0 || len(m.Entries[0].Data) < hugeEntry {
 		return false
@@ -148,52 +185,33 @@ func (l *peerLink) repeats(shard uint64, m *raftpb.Message) bool {
 	return false
 }
 
-func (l *peerLink) send(frame []byte) {
+func (l *peerLink) send(frames [][]byte) {
 	if l.link == nil {
-		l.waiting = append(l.waiting, frame)
+		l.waiting = append(l.waiting, frames)
 	} else {
-		l.link.Send(frame)
+		l.link.Send(frames...)
 	}
 }
 
 // runLink dials, and forgets the link when it ends or the dial fails. The next message then makes another.
 func (h *Host) runLink(to linkKey, l *peerLink) {
-	link, err := h.cluster.Mesh.Open(h.transport.ctx, to.node, raftService)
+	link, err := h.cluster.Mesh.Open(h.life, to.node, raftService)
 	if err == nil {
 		h.mu.Lock()
-		for _, frame := range l.waiting {
-			link.Send(frame)
+		for _, frames := range l.waiting {
+			link.Send(frames...)
 		}
 		l.link, l.waiting = link, nil
 		h.mu.Unlock()
 		select {
 		case <-link.Done():
-		case <-h.transport.ctx.Done():
+		case <-h.life.Done():
 			link.Close()
 		}
 	} else {
-		clock.Pause(h.transport.ctx, tickEvery)
+		clock.Pause(h.life, tickEvery)
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.transport.links, to)
-}
-
-func (h *Host) startTransport() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.transport.running = true
-	h.Wake()
-}
-
-// stopTransport makes every machine follow, and waits for the links and the fetches of snapshots to end.
-func (h *Host) stopTransport() {
-	h.mu.Lock()
-	h.transport.running = false
-	h.transport.cancel()
-	for _, g := range h.groups {
-		g.stepDown()
-	}
-	h.mu.Unlock()
-	h.transport.workers.Wait()
 }

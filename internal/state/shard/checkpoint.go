@@ -29,7 +29,7 @@ func (s *Shard) Compact(room int64) (worked bool, err error) {
 	s.diskMu.Lock()
 	defer s.diskMu.Unlock()
 	s.lock()
-	if s.closed {
+	if s.closed || s.partial {
 		s.unlock()
 		return false, nil
 	}

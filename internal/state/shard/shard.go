@@ -73,6 +73,7 @@ type Shard struct {
 	lastLookup     *liveQueue                     // caches lookup
 	started        bool                           // recovery is over and, if it is replicated, it leads
 	closed         bool
+	partial        bool // Replace has failed, and is to be called again
 	applied        raftgroup.EntryID
 	saved          raftgroup.EntryID // where the last checkpoint was taken
 	consumerSeq    uint64            // the last Consumer.seq given out

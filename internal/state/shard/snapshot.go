@@ -16,6 +16,9 @@ func (s *Shard) Pin() (*raftgroup.Snapshot, error) {
 	if s.closed {
 		s.unlock()
 		return nil, ErrStopped
+	} else if s.partial {
+		s.unlock()
+		return nil, ErrElsewhere
 	}
 	store, applied := s.store, s.applied
 	image := s.capture()
@@ -69,6 +72,11 @@ func (s *Shard) Replace(at raftgroup.EntryID, state []byte, moveIn func() error)
 	s.groupMembers = groupMembers{}
 	s.store.Close()
 	s.unlock()
+	defer func() {
+		s.lock()
+		defer s.unlock()
+		s.partial = err != nil
+	}()
 
 	var store *backlog.Store
 	err = moveIn()
