@@ -54,6 +54,11 @@ type Done func(refused []uint64, lost bool)
 func (s *Sender) Send(b *shard.Batch, done Done) (number uint64) {
 	batch := b.Encode(s.forwarder.catalog.Revision())
 	b.Reset()
+	return s.SendEncoded(batch, done)
+}
+
+// SendEncoded is Send for a caller that may need the batch again when done is called. Nobody changes its bytes.
+func (s *Sender) SendEncoded(batch shard.ForwardedBatch, done Done) (number uint64) {
 	s.mu.Lock()
 	s.unconfirmed, s.bytes = append(s.unconfirmed, pendingBatch{batch, done}), s.bytes+len(batch)
 	number = s.confirmed + uint64(len(s.unconfirmed))
