@@ -63,9 +63,13 @@ func (c *Client) DeclareQueue(spec catalog.QueueSpec) (string, shard.Counts, err
 		return spec.Name, shard.Counts{Consumers: 1}, c.checkReplyAddress(spec.Name)
 	}
 	for {
+		commits := c.Commits()
 		q, err := c.Access.DeclareQueue(spec)
 		if err != nil {
 			return "", shard.Counts{}, err
+		}
+		if c.Commits() > commits { // it is new, so its leader need not be asked
+			return q.Name, shard.Counts{}, nil
 		}
 		counts, err := c.broker.handleOf(q).Counts()
 		if !errors.Is(err, shard.ErrNoQueue) || spec.Passive {
@@ -83,11 +87,19 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int,
 	if q, err := c.Access.DeclareQueue(catalog.QueueSpec{Name: name, Passive: true}); err == nil {
 		c.broker.finishMoves(q)
 	}
-	err = c.Access.DeleteQueue(name, func(q *catalog.Queue) (err error) {
-		messages, err = c.broker.closeQueue(q, ifUnused, ifEmpty)
-		return QueueError(q, err)
-	})
-	return messages, err
+	for {
+		var closeErr error
+		err = c.Access.DeleteQueue(name, func(q *catalog.Queue) error {
+			messages, closeErr = c.broker.closeQueue(q, ifUnused, ifEmpty)
+			return QueueError(q, closeErr)
+		})
+		if !errors.Is(closeErr, shard.ErrNoQueue) {
+			return messages, err
+		}
+		if !clock.Pause(c.broker.ctx, time.Millisecond) { // for another node's deletion to reach this one
+			return 0, shard.ErrStopped
+		}
+	}
 }
 
 // Purge removes the messages that wait in a queue, and returns how many there were.

@@ -13,7 +13,7 @@
 //
 // The Broker has no lock of its own. Locks are taken in this order, and any may be skipped:
 //
-//  1. The catalog's mutation mutex, under which queues are closed and connections are reviewed.
+//  1. The catalog's mutation mutex, under which queues may be closed and connections reviewed.
 //  2. A shard's lock; or the mutex of the connections' registry, of the alarms, or of a replySender. None of these is
 //     taken under another.
 //  3. A connection's output lock, which a delivery, a confirm and a sum of traffic take.

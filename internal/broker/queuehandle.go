@@ -37,7 +37,7 @@ func (n localHandle) Consume(subscription shard.Subscription, sink shard.Sink) (
 	return consumer.Cancel, err
 }
 
-// closeQueue begins a deletion. The catalog calls it under its mutation mutex.
+// closeQueue begins a deletion. The catalog calls it for one deletion of a queue at a time.
 func (b *Broker) closeQueue(q *catalog.Queue, ifUnused, ifEmpty bool) (messages int, _ error) {
 	closed, err := b.handleOf(q).Close(ifUnused, ifEmpty)
 	if err != nil {
@@ -55,5 +55,5 @@ func (b *Broker) keepDeadLetters(q *catalog.Queue, closed shard.Closed) {
 }
 
 // finishMoves waits for a queue's dead letters to leave before it is deleted. That may take long, so it is done before
-// the catalog is locked. Its error is ignored, since the deletion will meet the same.
+// the deletion begins. Its error is ignored, since the deletion will meet the same.
 func (b *Broker) finishMoves(q *catalog.Queue) { _ = b.handleOf(q).FinishMoves() }

@@ -82,7 +82,10 @@ func newNode() *Node {
 }
 
 // Place lets a script choose the shard of a new queue.
-func (n *Node) Place(durable bool) uint32 { return cmp.Or(n.nextShard.Load(), n.Node.Place(durable)) }
+func (n *Node) Place(durable, oneOfSeveral bool) (number uint32, done func()) {
+	number, done = n.Node.Place(durable, oneOfSeveral)
+	return cmp.Or(n.nextShard.Load(), number), done
+}
 
 // open starts the node. close must follow, whether or not it fails.
 func (n *Node) open(c *Cluster, options membership.Options) (err error) {

@@ -17,7 +17,6 @@ type catalogMachine struct {
 
 	mu       sync.Mutex
 	started  bool
-	pending  []raftgroup.Proposal
 	queued   []raftgroup.Entry
 	advanced notify.Event // the catalog has changed
 
@@ -25,17 +24,13 @@ type catalogMachine struct {
 	applied, saved raftgroup.EntryID
 }
 
-func (m *catalogMachine) propose(batch []byte) {
-	m.mu.Lock()
-	m.pending = append(m.pending, raftgroup.Proposal{Data: batch})
-	m.mu.Unlock()
-	m.host.Wake()
-}
-
+// Proposals makes one entry of all that has been admitted since the last, which need not have been committed.
 func (m *catalogMachine) Proposals(to []raftgroup.Proposal) []raftgroup.Proposal {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	to, m.pending = append(to, m.pending...), nil
+	if sequencer := m.leaderState.Load().sequencer.Load(); sequencer != nil {
+		if entry := sequencer.NextEntry(); entry != nil {
+			to = append(to, raftgroup.Proposal{Data: entry})
+		}
+	}
 	return to
 }
 
@@ -151,7 +146,7 @@ func (m *catalogMachine) Replace(at raftgroup.EntryID, state []byte, moveIn func
 
 // Lead starts from the last leader's view, so that no node looks down only because it has not reported yet.
 func (m *catalogMachine) Lead() {
-	state := &leaderState{since: time.Now(), changeLock: make(chan struct{}, 1), reports: map[uint64]receivedReport{}, queuesDeleted: map[uint64]bool{}}
+	state := &leaderState{since: time.Now(), turn: make(chan struct{}, 1), reports: map[uint64]receivedReport{}, queuesDeleted: map[uint64]bool{}}
 	state.life, state.end = context.WithCancel(m.life)
 	m.Node.mu.Lock()
 	for node, s := range m.view {
@@ -161,9 +156,4 @@ func (m *catalogMachine) Lead() {
 	m.leaderState.Store(state)
 }
 
-func (m *catalogMachine) Follow() {
-	m.leaderState.Swap(nil).end()
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.pending = nil
-}
+func (m *catalogMachine) Follow() { m.leaderState.Swap(nil).end() }

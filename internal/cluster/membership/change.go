@@ -2,79 +2,159 @@ package membership
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/format/record"
 	"github.com/usagi-mq/usagi/internal/replication/peernet"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// This file implements [catalog.Cluster], by which any node changes the catalog through its leader. The node takes the
-// leader's change lock, plans the change on its own copy, and has the leader commit it, which releases the lock.
+// This file implements [catalog.Cluster], by which any node changes the catalog through its leader. The node plans changes on
+// its own copy, and sends the leader as many as are waiting in one call. For a broad change it first takes the turn, which the
+// change's call gives back. The leader's side is in sequence.go.
 
 const (
 	reserveMethod = "catalog.reserve"
 	commitMethod  = "catalog.commit"
 	awaitMethod   = "catalog.await"
-	// changeLockTimeout frees the change lock if its holder has died.
-	changeLockTimeout = 2 * time.Second
+	// turnTimeout frees the turn if its holder has died.
+	turnTimeout = 2 * time.Second
+	// commitsInFlight is how many calls with proposals a node makes at a time. More would only make each carry fewer.
+	commitsInFlight = 4
+	// fullCommit is the size in bytes at which a call takes no more proposals.
+	fullCommit = 1 << 20
 )
 
-// A commitRequest has the leader commit Batch, if there is one, and release the change lock, if LockToken holds it. The
-// response comes once every holder of a lease has Revision.
+// A commitRequest offers the leader some proposals, and gives back the turn if it has its token. The response is a revision that
+// has decided them all, is no older than Seen, and has reached every holder of a lease.
 type commitRequest struct {
-	LockToken, Revision uint64
-	Batch               []byte
+	TurnToken, Seen uint64
+	Proposals       [][]byte
 }
 
-// Reserve takes the change lock, and waits until this node has every earlier change. The catalog calls it for one change at a
-// time.
+func (c commitRequest) AppendBinary(b []byte) ([]byte, error) {
+	b = record.AppendUints(b, c.TurnToken, c.Seen)
+	for _, p := range c.Proposals {
+		b = record.AppendBytes(b, p)
+	}
+	return b, nil
+}
+
+func (c *commitRequest) UnmarshalBinary(encoded []byte) error {
+	in := record.NewReader(encoded)
+	c.TurnToken, c.Seen = in.Uint(), in.Uint()
+	for in.Len() > 0 {
+		c.Proposals = append(c.Proposals, in.Bytes())
+	}
+	return in.Done()
+}
+
+// proposer is the part of a Node that gathers its proposals into calls.
+type proposer struct {
+	turnToken uint64        // while this node holds the turn; guarded by the catalog
+	commits   chan struct{} // has an element for each call that is in flight
+
+	gatheringMu sync.Mutex
+	gathering   *pendingCommit // the call that still takes proposals, or nil
+}
+
+type pendingCommit struct {
+	request commitRequest
+	size    int
+	done    chan struct{} // closed once err is set
+	err     error
+}
+
+// Reserve takes the turn, and waits until this node has every earlier change.
 func (n *Node) Reserve() (release func(), err error) {
 	if err := n.AwaitCatalog(); err != nil {
 		return func() {}, err
 	}
 	ctx, cancel := context.WithTimeout(n.life, LeaderTimeout)
 	defer cancel()
-	n.lockToken = rand.Uint64() | 1
-	revision, err := callLeader[uint64](ctx, n, Catalog, reserveMethod, n.lockToken)
+	n.turnToken = rand.Uint64() | 1
+	revision, err := callLeader[uint64](ctx, n, Catalog, reserveMethod, n.turnToken)
 	if err == nil {
 		err = n.AwaitRevision(ctx, revision)
 	}
 	return func() {
-		if leader, termLife := n.Leader(Catalog); n.lockToken != 0 && leader != 0 {
-			ctx, cancel := context.WithTimeout(termLife, changeLockTimeout) // by when the lock has expired anyway
+		token := n.takeTurnToken()
+		if leader, termLife := n.Leader(Catalog); token != 0 && leader != 0 {
+			ctx, cancel := context.WithTimeout(termLife, turnTimeout) // by when the turn has run out anyway
 			defer cancel()
-			_, _ = peernet.Call[bool](ctx, n.mesh, leader, commitMethod, commitRequest{LockToken: n.lockToken})
+			_, _ = peernet.Call[uint64](ctx, n.mesh, leader, commitMethod, commitRequest{TurnToken: token})
 		}
 	}, n.explainChangeError(err)
 }
 
-// Propose commits a batch after Reserve, and returns once every holder of a lease has the revision.
-func (n *Node) Propose(batch []byte, revision uint64) error {
-	token := n.lockToken
-	n.lockToken = 0
-	return n.requestCommit(commitRequest{token, revision, batch})
+func (n *Node) takeTurnToken() (token uint64) {
+	token, n.turnToken = n.turnToken, 0
+	return token
+}
+
+// Propose adds a proposal to the next call. The first of that call's proposers makes it, when it waits.
+func (n *Node) Propose(p *catalog.Proposal) (wait func() error) {
+	encoded := p.Encode()
+	if token := n.takeTurnToken(); token != 0 { // the calls in flight may be waiting for this turn to end
+		return func() error { return n.commitAlone(commitRequest{TurnToken: token, Proposals: [][]byte{encoded}}) }
+	}
+	n.gatheringMu.Lock()
+	defer n.gatheringMu.Unlock()
+	c := n.gathering
+	first := c == nil || c.size >= fullCommit
+	if first {
+		c = &pendingCommit{done: make(chan struct{})}
+		n.gathering = c
+	}
+	c.request.Proposals, c.size = append(c.request.Proposals, encoded), c.size+len(encoded)
+	return func() error {
+		if first {
+			c.err = n.commitGathered(c)
+			close(c.done)
+		}
+		<-c.done
+		return c.err
+	}
+}
+
+func (n *Node) commitGathered(c *pendingCommit) error {
+	ctx, cancel := context.WithTimeout(n.life, LeaderTimeout)
+	defer cancel()
+	n.commits <- struct{}{} // those in flight began earlier, and so end within the timeout
+	defer func() { <-n.commits }()
+	runtime.Gosched() // so that whoever is about to propose shares this call
+	n.gatheringMu.Lock()
+	if n.gathering == c {
+		n.gathering = nil
+	}
+	n.gatheringMu.Unlock()
+	return n.commit(ctx, c.request)
 }
 
 // AwaitPropagation returns once every holder of a lease has all that this node has seen of the catalog. It is for a request
 // that found its work already done, by another request that may not have finished yet.
 func (n *Node) AwaitPropagation() error {
 	if revision := n.catalog.Revision(); revision > n.propagated.Load() {
-		return n.requestCommit(commitRequest{Revision: revision})
+		return n.commitAlone(commitRequest{Seen: revision})
 	}
 	return nil
 }
 
-func (n *Node) requestCommit(c commitRequest) error {
+func (n *Node) commitAlone(c commitRequest) error {
 	ctx, cancel := context.WithTimeout(n.life, LeaderTimeout)
 	defer cancel()
-	_, err := callLeader[bool](ctx, n, Catalog, commitMethod, c)
+	return n.commit(ctx, c)
+}
+
+func (n *Node) commit(ctx context.Context, c commitRequest) error {
+	revision, err := callLeader[uint64](ctx, n, Catalog, commitMethod, c)
 	if err == nil {
-		n.notePropagated(c.Revision)
-		err = n.AwaitRevision(ctx, c.Revision)
+		n.notePropagated(revision)
+		err = n.AwaitRevision(ctx, revision)
 	}
 	return n.explainChangeError(err)
 }
@@ -99,90 +179,4 @@ func (n *Node) changeLayout(revise func(*Layout) error) (l *Layout, _ error) {
 		return l.encode(), nil
 	})
 	return l, err
-}
-
-// The rest runs on the catalog's leader, but for serveAwait, which that calls on the other nodes.
-
-// serveReserve takes the change lock for a token, and returns the revision on which the change is to be planned.
-func (n *Node) serveReserve(ctx context.Context, _ peernet.Identity, token uint64) (revision uint64, _ error) {
-	state, ctx, cancel, err := n.asLeader(ctx)
-	if err != nil {
-		return 0, err
-	}
-	defer cancel()
-	select {
-	case state.changeLock <- struct{}{}:
-	case <-ctx.Done():
-		return 0, errNotCatalogLeader
-	}
-	state.mu.Lock()
-	state.lockToken = token
-	state.mu.Unlock()
-	time.AfterFunc(changeLockTimeout, func() { state.unlockChanges(token) })
-	if err := n.machine.catchUp(); err != nil {
-		return 0, err
-	}
-	firstNew := n.Layout().LastNode + 1
-	state.mu.Lock()
-	defer state.mu.Unlock()
-	state.firstNewNode = cmp.Or(state.firstNewNode, firstNew)
-	return n.revision.Load(), nil
-}
-
-func (state *leaderState) unlockChanges(token uint64) {
-	state.mu.Lock()
-	defer state.mu.Unlock()
-	if token != 0 && state.lockToken == token {
-		state.lockToken = 0
-		<-state.changeLock
-	}
-}
-
-func (n *Node) serveCommit(ctx context.Context, _ peernet.Identity, c commitRequest) (bool, error) {
-	state, ctx, cancel, err := n.asLeader(ctx)
-	if err != nil {
-		return false, err
-	}
-	defer cancel()
-	if c.Batch != nil && n.revision.Load() < c.Revision {
-		n.machine.propose(c.Batch)
-	}
-	err = n.AwaitRevision(ctx, c.Revision)
-	state.unlockChanges(c.LockToken)
-	if err == nil {
-		n.awaitLeaseHolders(ctx, state, c.Revision)
-	}
-	if ctx.Err() != nil || state.life.Err() != nil {
-		return false, errNotCatalogLeader
-	}
-	state.mu.Lock()
-	defer state.mu.Unlock()
-	state.propagated = max(state.propagated, c.Revision)
-	return true, nil
-}
-
-// awaitLeaseHolders waits for each node to apply a revision, or for the lease that it has now to run out.
-func (n *Node) awaitLeaseHolders(ctx context.Context, state *leaderState, revision uint64) {
-	var holders sync.WaitGroup
-	for _, m := range n.Layout().Members {
-		end := state.leaseEnd(m.ID)
-		if m.ID == n.id || revision == 0 || !time.Now().Before(end) {
-			continue
-		}
-		holders.Go(func() {
-			ctx, cancel := context.WithDeadline(ctx, end)
-			defer cancel()
-			for ctx.Err() == nil {
-				if _, err := peernet.Call[bool](ctx, n.mesh, m.ID, awaitMethod, revision); err == nil {
-					return
-				}
-				clock.Pause(ctx, retryEvery)
-			}
-		})
-	}
-	holders.Wait()
-}
-
-func (n *Node) serveAwait(ctx context.Context, _ peernet.Identity, revision uint64) (bool, error) {
-	return true, n.AwaitRevision(ctx, revision)
 }

@@ -7,7 +7,7 @@
 // result (operate.go, rebalance.go).
 //
 // A node routes by its own copy of the catalog, and may do so only while it holds a lease from the catalog's leader
-// (lease.go). A change is finished once every node has applied it or lost its lease (change.go). So a finished declare
+// (lease.go). A change is finished once every node has applied it or lost its lease (change.go, sequence.go). So a finished declare
 // holds on every node, and a node that is cut off soon knows it. Leases are measured on monotonic clocks, which must run
 // at about the same rate; no message's safety depends on them.
 //
@@ -18,7 +18,8 @@
 //     for the host;
 //   - Node.renewing, held during a call for a lease. The host's lock and Node.mu are taken under it;
 //   - Node.identityMu, held while the identity file is written and the mesh is given its peers;
-//   - Node.mu, leaderState.mu, catalogMachine.mu and queues.relocatingMu, under which no other of the broker's is taken.
+//   - queues.placingMu, under which the directory is read;
+//   - Node.mu, leaderState.mu, catalogMachine.mu, proposer.gatheringMu and queues.relocatingMu, under which no other of the broker's is taken.
 //
 // The scripts in testdata show all of this from outside.
 package membership

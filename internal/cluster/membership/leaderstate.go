@@ -4,9 +4,11 @@ import (
 	"context"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // leaderState is what a node keeps while it leads the catalog. None of it is stored or handed over.
@@ -15,11 +17,13 @@ type leaderState struct {
 	life  context.Context
 	end   context.CancelFunc
 
-	// changeLock is held for the node that is planning a change.
-	changeLock chan struct{}
+	// turn is held for the node that is planning a broad change, and briefly for each call's proposals.
+	turn      chan struct{}
+	sequencer atomic.Pointer[catalog.Sequencer] // nil until the first change
 
 	mu            sync.Mutex
-	lockToken     uint64 // that of the change lock's holder, or zero
+	turnToken     uint64      // that of the node for which the turn is held, or zero
+	propagation   propagation // the latest to begin
 	reports       map[uint64]receivedReport
 	queuesDeleted map[uint64]bool // the nodes whose non-durable queues have been deleted since their last renewal
 	propagated    uint64          // no holder of a lease has an older revision

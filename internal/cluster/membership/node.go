@@ -65,6 +65,7 @@ type Node struct {
 	catalog  *catalog.Catalog
 	machine  *catalogMachine
 	queues
+	proposer
 
 	life     context.Context
 	end      context.CancelFunc
@@ -83,7 +84,6 @@ type Node struct {
 	leasedUntil    atomic.Int64  // a duration since openedAt
 	revision       atomic.Uint64 // the catalog's latest that has had all its effects here
 	propagated     atomic.Uint64 // a revision that every holder of a lease is known to have
-	lockToken      uint64        // for the change lock, while this node holds it; guarded by the catalog
 	renewing       chan struct{} // a mutex, which keeps reports in order
 	orphansDeleted atomic.Bool   // the non-durable queues of the node's earlier run are gone
 
@@ -104,8 +104,9 @@ type storedLayout struct {
 func Open(options Options) (_ *Node, err error) {
 	n := &Node{
 		options: options, boot: rand.Uint64() | 1, openedAt: time.Now(), warnings: rate.Sometimes{Interval: 10 * time.Second},
-		leaders: map[uint32]*leaderTerm{}, queues: queues{relocating: map[uint64]*catalog.Queue{}},
+		leaders: map[uint32]*leaderTerm{}, queues: queues{relocating: map[uint64]*catalog.Queue{}, placing: map[uint32]int{}},
 	}
+	n.commits = make(chan struct{}, commitsInFlight)
 	n.machine = &catalogMachine{Node: n}
 	for _, c := range []*chan struct{}{
 		&n.wakeWatcher, &n.wakeRenewer, &n.wakeReconciler, &n.wakeController, &n.wakeCleaner, &n.wakeRelocator, &n.wakeOutboxes,

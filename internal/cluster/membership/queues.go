@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -16,7 +17,10 @@ import (
 type queues struct {
 	local     *shard.Shard
 	directory shard.Directory
-	placed    uint64 // counts the durable queues that this node has placed; guarded by the catalog
+
+	placingMu sync.Mutex
+	placing   map[uint32]int // for each shard, the queues that this node has placed there and that do not exist yet
+	dealt     uint64         // counts the queues that this node has dealt out in turn
 
 	diskWarnings rate.Sometimes
 
@@ -27,24 +31,50 @@ type queues struct {
 // LocalShard is the number of the shard that holds this node's non-durable queues.
 func (n *Node) LocalShard() uint32 { return catalog.LocalShardOf(n.id) }
 
-// Place chooses the shard of a new queue. Durable ones go in turn to the shards that have a leader.
-func (n *Node) Place(durable bool) uint32 {
+// Place chooses the shard of a new queue. Durable ones that are made together, such as a topic's partitions, go to the shards in
+// turn. One alone goes to a shard that this node leads, which spares its client a hop, unless that shard has over a quarter more
+// queues than the emptiest. Then it goes to that one.
+func (n *Node) Place(durable, oneOfSeveral bool) (number uint32, done func()) {
 	if !durable {
-		return n.LocalShard()
+		return n.LocalShard(), func() {}
 	}
-	var all, led []uint32
+	usable, own := n.shardsForNewQueues()
+	n.placingMu.Lock()
+	defer n.placingMu.Unlock()
+	load := func(number uint32) int { return n.directory.Count(number) + n.placing[number] }
+	byLoad := func(a, b uint32) int { return cmp.Compare(load(a), load(b)) }
+	number = slices.MinFunc(usable, byLoad)
+	if oneOfSeveral {
+		n.dealt++
+		number = usable[(n.dealt+n.id)%uint64(len(usable))]
+	} else if least := load(number); len(own) > 0 && load(slices.MinFunc(own, byLoad)) <= least+least/4 {
+		number = slices.MinFunc(own, byLoad)
+	}
+	n.placing[number]++
+	return number, func() {
+		n.placingMu.Lock()
+		defer n.placingMu.Unlock()
+		n.placing[number]--
+	}
+}
+
+// shardsForNewQueues lists the data shards that have a leader, or all if none has, and those that this node leads.
+func (n *Node) shardsForNewQueues() (usable, own []uint32) {
+	var all []uint32
 	view := n.View()
 	for number := uint32(1); int(number) < len(n.Layout().Shards); number++ {
-		if _, ok := view.Leader(number); ok {
-			led = append(led, number)
-		}
 		all = append(all, number)
+		if leader, ok := view.Leader(number); ok {
+			usable = append(usable, number)
+			if leader.Self.Node() == n.id {
+				own = append(own, number)
+			}
+		}
 	}
-	n.placed++
-	if len(led) == 0 {
-		led = all
+	if len(usable) == 0 {
+		return all, nil
 	}
-	return led[(n.placed+n.id)%uint64(len(led))]
+	return usable, own
 }
 
 // Create tells the shards of a new queue. With Update and Drop it implements [catalog.Queues].

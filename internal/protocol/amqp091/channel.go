@@ -87,8 +87,9 @@ func (ch *channel) call(payload []byte) error {
 			return err
 		}
 	}
+	commits := ch.client.Commits()
 	reply, noWait, err := ch.perform(m)
-	if err == nil && defines {
+	if err == nil && defines && ch.client.Commits() == commits {
 		err = ch.server.broker.AwaitPropagation()
 	}
 	switch {

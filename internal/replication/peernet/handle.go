@@ -13,10 +13,12 @@ import (
 
 // The frames of a link for calls are
 //
-//	request:  kind (1) | call (8) | length of the method's name (uvarint) | name | gob
+//	request:  kind (1) | call (8) | length of the method's name (uvarint) | name | value
 //	cancel:   kind (1) | call (8)
-//	response: kind (1) | call (8) | gob
-//	failure:  kind (1) | call (8) | gob
+//	response: kind (1) | call (8) | value
+//	failure:  kind (1) | call (8) | value
+//
+// where a value is as in encoding.go.
 const (
 	kindRequest byte = iota + 1
 	kindCancel

@@ -14,6 +14,7 @@ type Access struct {
 	permissionChecker
 	exclusive map[*Queue]struct{} // the queues that it owns; guarded by the state lock
 	token     uint64
+	commits   uint64
 }
 
 // Connect opens a vhost for a principal who has permissions in it.
@@ -28,7 +29,9 @@ func (c *Catalog) Connect(who Principal, vhost string) (a *Access, err error) {
 		case v.grantOf(who) == nil:
 			err = refusal.New(refusal.NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, who.Name)
 		default:
-			a = &Access{permissionChecker{catalog: c, who: who, vhost: v}, map[*Queue]struct{}{}, rand.Uint64() | 1}
+			a = &Access{
+				permissionChecker: permissionChecker{catalog: c, who: who, vhost: v}, exclusive: map[*Queue]struct{}{}, token: rand.Uint64() | 1,
+			}
 		}
 	})
 	return a, err
@@ -82,7 +85,7 @@ func (a *Access) CheckWrite(queue string) error { return a.check(write, a.vhost.
 // Close deletes the client's exclusive queues.
 func (a *Access) Close() error {
 	defer a.catalog.owners.Delete(a.token)
-	return a.catalog.mutate(func(p *plan) error {
+	return a.mutate(func(p *plan) error {
 		for q := range a.exclusive {
 			p.deleteQueue(q)
 		}

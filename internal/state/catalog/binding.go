@@ -106,7 +106,7 @@ func (v *vhost) findBinding(b Binding) *binding {
 // Bind adds a binding, unless it exists.
 func (a *Access) Bind(b Binding) error {
 	b.Arguments = cloneTable(b.Arguments)
-	return a.changeBinding(&b, a.catalog.mutate, func(p *plan) error {
+	return a.changeBinding(&b, a.mutate, func(p *plan) error {
 		if err := checkLength("binding key", b.Key, maxName); err != nil {
 			return err
 		}
@@ -123,7 +123,7 @@ func (a *Access) Bind(b Binding) error {
 }
 
 // Unbind removes a binding, if it exists.
-func (a *Access) Unbind(b Binding) error { return a.unbind(b, a.catalog.mutate) }
+func (a *Access) Unbind(b Binding) error { return a.unbind(b, a.mutate) }
 
 func (a *Access) unbind(b Binding, run planRunner) error {
 	return a.changeBinding(&b, run, func(p *plan) error {

@@ -4,16 +4,11 @@ import (
 	"bytes"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/usagi-mq/usagi/internal/base/notify"
 )
-
-// Log makes changes durable.
-type Log interface {
-	// Commit returns after the batch is synced and the catalog's Apply has run on it.
-	Commit(batch []byte) error
-}
 
 // Queues keeps the messages of the queues that the catalog defines. Its methods are called while a change is under way (see
 // the package's comment on locks), so they may read the catalog but must not change it. A replay calls none.
@@ -47,16 +42,15 @@ type Options struct {
 
 // Catalog holds a node's definitions. It is safe for concurrent use.
 type Catalog struct {
-	log     Log
-	queues  Queues
-	logger  *slog.Logger
-	options Options
+	committer committer
+	queues    Queues
+	logger    *slog.Logger
+	options   Options
 
-	mutation chan struct{} // the mutation mutex, as a channel, so that a goroutine that waits for it counts as idle in testing/synctest
-	issuedID uint64        // the last queue id handed out, durable or not; guarded by the mutation mutex
-	// proposed is the batch that this node is committing. Apply uses its changes as they are, rather than decoding copies, so
-	// that a queue is one pointer from Create to Drop.
-	proposed atomic.Pointer[proposal]
+	mutation  chan struct{} // the mutation mutex, as a channel, so that a goroutine that waits for it counts as idle in testing/synctest
+	turnBase  uint64        // the revision at which the turn was taken; guarded by the mutation mutex
+	loneEntry atomic.Pointer[loneEntry]
+	deletions sync.Map // for each *Queue that this node is deleting, a channel that is closed when that is over
 
 	lock    stripedLock
 	state   state         // guarded by lock
@@ -68,15 +62,12 @@ type Catalog struct {
 	clusterState
 }
 
-type proposal struct {
-	batch   []byte
-	changes []change
-	applied atomic.Bool
-}
-
 // New returns an empty catalog. Apply a snapshot and the log's batches to it, and then Start it.
 func New(log Log, queues Queues, options Options) *Catalog {
-	c := &Catalog{log: log, queues: queues, logger: options.Logger, options: options, mutation: make(chan struct{}, 1)}
+	c := &Catalog{committer: options.Cluster, queues: queues, logger: options.Logger, options: options, mutation: make(chan struct{}, 1)}
+	if options.Cluster == nil {
+		c.committer = newLoneCommitter(c, log)
+	}
 	c.shovelsChanged = make(chan struct{}, 1)
 	c.remoteOwner = &Access{exclusive: map[*Queue]struct{}{}}
 	c.state.vhosts, c.state.users, c.state.parameters = map[string]*vhost{}, map[string]*user{}, map[string]string{}
@@ -94,24 +85,24 @@ func (c *Catalog) Start() {
 
 // Apply carries out a committed batch, and keeps no reference to it. If any of its records cannot
 // be read, nothing changes.
-func (c *Catalog) Apply(batch []byte) (err error) {
-	p := c.proposed.Load()
-	if p == nil || !bytes.Equal(p.batch, batch) {
-		p = new(proposal)
-		p.changes, err = decode(batch)
-		if err != nil || len(p.changes) == 0 {
-			return err
-		}
+func (c *Catalog) Apply(batch []byte) error {
+	if own := c.loneEntry.Load(); own != nil && bytes.Equal(own.batch, batch) {
+		c.apply(own.changes)
+		return nil
 	}
-	if mark, stamped := p.changes[0].(*stamp); stamped { // an entry of a cluster's log
+	changes, err := decode(batch)
+	if err != nil || len(changes) == 0 {
+		return err
+	}
+	if mark, stamped := changes[0].(*stamp); stamped { // an entry of a cluster's log
 		if mark.revision == c.Applied()+1 {
-			p.applied.Store(true)
-			c.applyWithEffects(p.changes, mark.revision)
+			c.noteOutcomes(changes)
+			c.applyWithEffects(changes, mark.revision)
 		}
-	} else if mark, stamped := p.changes[len(p.changes)-1].(*stamp); stamped { // its snapshot
-		c.applyWithEffects(p.changes, mark.revision)
+	} else if mark, stamped := changes[len(changes)-1].(*stamp); stamped { // its snapshot
+		c.applyWithEffects(changes, mark.revision)
 	} else {
-		c.apply(p.changes)
+		c.apply(changes)
 	}
 	return nil
 }

@@ -11,8 +11,10 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/routing"
 )
 
-func encode(changes []change) []byte {
-	var c codec
+func encode(changes []change) []byte { return appendChanges(nil, changes...) }
+
+func appendChanges(batch []byte, changes ...change) []byte {
+	c := codec{out: batch}
 	for _, ch := range changes {
 		var start int
 		c.out, start = record.Begin(c.out, kindOf(ch))
@@ -24,12 +26,14 @@ func encode(changes []change) []byte {
 
 func decode(batch []byte) ([]change, error) {
 	var changes []change
+	var c codec
 	err := record.Each(batch, func(kind record.Kind, in *record.Reader) error {
 		if int(kind) >= len(kinds) || kinds[kind] == nil {
 			return record.UnknownKind(kind)
 		}
 		ch := kinds[kind]()
-		ch.fields(&codec{in: in})
+		c.in = in
+		ch.fields(&c)
 		if err := in.Done(); err != nil {
 			return fmt.Errorf("catalog record of kind %d: %w", kind, err)
 		}

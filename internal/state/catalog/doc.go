@@ -7,11 +7,14 @@
 //
 // # Changes
 //
-// An operation validates its request and plans a list of changes (plan.go). The durable ones go to the Log as one
-// atomic batch, and take effect when the log hands them to Apply, as they do in a replay; nothing else changes durable
-// state. The others are applied straight after. Whatever depends on non-durable state, such as whether an auto-delete
+// An operation validates its request and plans a list of changes (plan.go) on the state as it is. The plan goes to a [Sequencer]
+// (commit.go), which gathers many into one entry of the log, and turns away one that conflicts with a change that its planner
+// had not seen (footprint.go). That one is planned again. Changes take effect when the log hands their entry to Apply, as they
+// do in a replay.
+//
+// A lone node logs only the durable changes (lone.go). Whatever depends on non-durable state, such as whether an auto-delete
 // exchange has lost its last binding, is decided by the plan, so that Apply yields the same durable state on every run.
-// A binding is durable when both of its ends are. In a cluster every change is logged, and each node runs its effects
+// A binding is durable when both of its ends are. A cluster logs every change, and each node runs its side effects
 // as it applies it (cluster.go). A [Preview] describes a plan rather than committing it.
 //
 // # Where things are
@@ -28,14 +31,15 @@
 //
 // They are taken in this order:
 //
-//  1. The mutation mutex, from the making of a plan until it has been applied, and so across a disk sync. A client's
-//     declare or bind that changes nothing does not take it, unless it redeclares a queue that is being deleted.
-//  2. In a cluster, the node's turn to change the catalog ([Cluster.Reserve]).
-//  3. The locks that the broker takes in [Queues], in [Options.AccessChanged] and in a deletion's closeQueue.
-//  4. The state lock, only to read or write memory. It has stripes so that readers do not contend, and must not be
-//     taken twice. No pattern is evaluated and no password is hashed under it.
+//  1. A queue's deletion (deletion.go), from the closing of its backlog until the change is finished.
+//  2. The mutation mutex. A broad change holds it from the making of its plan until it is finished, and so across a disk sync.
+//     Any other holds it only while it hands its plan over, and one that changes nothing does not take it.
+//  3. In a cluster, the node's turn to change the catalog, which only a holder of the mutation mutex takes.
+//  4. The locks that the broker takes in [Queues], in [Options.AccessChanged] and in a deletion's closeQueue.
+//  5. The state lock, only to read or write memory. It has stripes so that readers do not contend, and must not be
+//     taken twice. No pattern is evaluated and no password is hashed under it. A Sequencer's lock is at this level too.
 //
-// Apply runs on the log's goroutine, and never takes the mutation mutex, whose holder may be waiting for it. On a lone
-// node that holder calls Queues and AccessChanged. In a cluster Apply calls them, since the change may be another node's.
+// Apply runs on the log's goroutine, and never takes the mutation mutex, whose holder may be waiting for it. Queues and
+// AccessChanged are called for one entry at a time: on a lone node by one of its planners, and in a cluster by Apply.
 // No other lock is taken together with hashQueue.mu. An Access, a Router and a [Rights] each belong to one goroutine at a time.
 package catalog

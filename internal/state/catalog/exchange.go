@@ -101,7 +101,7 @@ func checkNewExchange(subject resource, spec ExchangeSpec) error {
 
 func (a *Access) createExchange(subject resource, spec ExchangeSpec) error {
 	var existing *exchange
-	err := a.catalog.mutate(func(p *plan) error {
+	err := a.mutate(func(p *plan) error {
 		existing = a.vhost.exchanges[spec.Name]
 		if existing != nil {
 			return existing.checkEquivalent(subject, spec)
@@ -157,7 +157,7 @@ func (a *Access) checkForwarding(subject resource, arguments fieldtable.Table, n
 // DeleteExchange deletes an exchange, if there is one, and its bindings. With ifUnused it refuses
 // one that is the source of any.
 func (a *Access) DeleteExchange(name string, ifUnused bool) error {
-	return a.deleteExchange(name, ifUnused, a.catalog.mutate)
+	return a.deleteExchange(name, ifUnused, a.mutate)
 }
 
 func (a *Access) deleteExchange(name string, ifUnused bool, run planRunner) error {

@@ -184,6 +184,18 @@ func (q *Queue) loggedPastTTLs() backlog.PastTTLs {
 // policyNames are the names of the policies that a plan sets or deletes in one vhost.
 type policyNames map[string]bool
 
+type policiesByVhost map[string]policyNames
+
+func (m *policiesByVhost) add(vhost, policy string) {
+	if *m == nil {
+		*m = policiesByVhost{}
+	}
+	if (*m)[vhost] == nil {
+		(*m)[vhost] = policyNames{}
+	}
+	(*m)[vhost][policy] = true
+}
+
 // touches reports whether a change of policies may change which ones govern an object. fresh has those that were set.
 func (c *Catalog) touches(revised policyNames, fresh *policySet, g EffectivePolicy, name, kind string) bool {
 	return revised[g.Policy] || revised[g.OperatorPolicy] || g.Hidden != nil && revised[g.Hidden.Name] ||

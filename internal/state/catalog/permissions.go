@@ -63,7 +63,6 @@ func (c *Catalog) planPermissions(p *plan, user, vhost string, ch change) error 
 		return noVhost(refusal.NotFound, vhost)
 	}
 	p.add(true, ch)
-	p.accessChanged = true
 	return nil
 }
 

@@ -135,6 +135,6 @@ func (c *Catalog) planDeletePolicy(p *plan, vhost, name string, operator bool) e
 		return resource{Policy{Operator: operator}.kind(), vhost, name}.notFound()
 	}
 	p.add(true, &deletePolicy{vhost, name, operator})
-	p.notePolicy(vhost, name)
+	p.changedPolicies.add(vhost, name)
 	return nil
 }

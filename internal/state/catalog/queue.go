@@ -42,7 +42,7 @@ type Queue struct {
 	config        atomic.Pointer[queueConfig]
 	owner         *Access     // of an exclusive queue
 	closing       atomic.Bool // a deletion has begun
-	leavesRemnant bool        // guarded by the mutation mutex
+	leavesRemnant bool        // belongs to the deletion that is under way
 
 	// Guarded by the state lock.
 	incoming  []*binding
@@ -98,8 +98,6 @@ func (a *Access) DeclareQueue(spec QueueSpec) (*Queue, error) {
 		return nil, err
 	}
 	a.catalog.read(func() { spec = spec.withType(cmp.Or(a.vhost.metadata.QueueType, a.catalog.options.QueueType)) })
-	// Consumers hear of a deletion before it is committed, and many redeclare at once. They must
-	// wait and get a new queue, not be told that the old one is still there.
 	if q := a.findQueue(spec.Name); q != nil && !q.closing.Load() {
 		return a.redeclare(q, spec)
 	}
@@ -107,12 +105,7 @@ func (a *Access) DeclareQueue(spec QueueSpec) (*Queue, error) {
 	if err := cmp.Or(a.checkForwarding(subject, spec.Arguments, deadLetterExchange), checkNewQueue(subject, spec, serverNamed)); err != nil {
 		return nil, err
 	}
-	var q *Queue
-	err := a.catalog.exclusively(func() (err error) {
-		q, err = a.createQueue(spec)
-		return err
-	})
-	return q, err
+	return a.createQueue(spec)
 }
 
 // withType adds the default type to a declare that names none, if the queue can be of that type. It then adds the arguments
@@ -185,29 +178,46 @@ func (q *Queue) checkEquivalent(spec QueueSpec) error {
 	)
 }
 
-// createQueue is called under the mutation mutex.
+// createQueue makes a queue, unless another request does so first.
 func (a *Access) createQueue(spec QueueSpec) (*Queue, error) {
 	c := a.catalog
-	if q := a.findQueue(spec.Name); q != nil {
-		return a.redeclare(q, spec)
+	for {
+		var existing *Queue
+		applied, err := c.mutateConcurrently(func(p *plan) error {
+			existing = a.vhost.queues[spec.Name]
+			if existing != nil {
+				return nil
+			}
+			return a.planQueue(p, spec)
+		})
+		if err := a.countCommit(applied, err); err != nil {
+			return nil, err
+		}
+		if existing == nil {
+			q := createdBy(applied[0])
+			c.warnOfMisspellings(q.resource(), q.Misspellings())
+			return q, nil
+		}
+		if !existing.closing.Load() {
+			return a.redeclare(existing, spec)
+		}
+		// Consumers hear of a deletion before it is committed, and many redeclare at once. They must wait and get a new queue,
+		// not be told that the old one is still there.
+		c.awaitDeletion(existing)
 	}
+}
 
-	q := newQueue(a.vhost.name, spec)
+func (a *Access) planQueue(p *plan, spec QueueSpec) error {
+	v := a.vhost
+	q := newQueue(v.name, spec)
 	if spec.Exclusive {
 		q.owner = a
 	}
-	p, err := c.plan(func(p *plan) error {
-		p.addQueue(q)
-		return cmp.Or(a.checkVhost(), a.vhost.limits.checkQueues(q, len(a.vhost.queues)))
-	})
-	if err != nil {
-		return nil, err
+	p.addQueue(q)
+	if room := v.limits[MaxQueues] - int64(len(v.queues)); room > 0 {
+		p.maxQueueID = a.catalog.state.highestQueueID() + uint64(room)
 	}
-	if err := c.commit(p); err != nil {
-		return nil, err
-	}
-	c.warnOfMisspellings(q.resource(), q.Misspellings())
-	return q, nil
+	return cmp.Or(a.checkVhost(), v.limits.checkQueues(q, len(v.queues)))
 }
 
 // ReadQueue finds a queue for the client to get from, consume from or purge.
@@ -245,78 +255,4 @@ func (a *Access) checkOwner(q *Queue) error {
 func (q *Queue) locked() error {
 	return refusal.New(refusal.Locked, "cannot obtain exclusive access to locked %s. It could be originally declared "+
 		"on another connection or the exclusive property value does not match that of the original declaration.", q)
-}
-
-// DeleteQueue deletes a queue, if there is one, and its bindings. First it calls closeQueue, under the mutation mutex; if that
-// fails, the queue stays and the error is returned.
-func (a *Access) DeleteQueue(name string, closeQueue func(*Queue) error) error {
-	name = withoutLineBreaks(name)
-	if q, err := a.queueToDelete(name); q == nil {
-		return err
-	}
-	return a.catalog.exclusively(func() error { return a.deleteQueue(name, closeQueue) })
-}
-
-// queueToDelete returns nil if there is no such queue, or nil and an error if the client may not delete it.
-func (a *Access) queueToDelete(name string) (*Queue, error) {
-	if err := a.check(configure, a.vhost.queueNamed(name)); err != nil {
-		return nil, err
-	}
-	return a.deletableQueue(name)
-}
-
-// deletableQueue is queueToDelete without the check of permissions, so that it may run under the mutation mutex.
-func (a *Access) deletableQueue(name string) (*Queue, error) {
-	q := a.findQueue(name)
-	err := a.checkOwner(q)
-	if q != nil && err == nil {
-		a.catalog.read(func() { err = checkNotPartition(q) })
-	}
-	if err != nil {
-		return nil, err
-	}
-	return q, nil
-}
-
-func (a *Access) deleteQueue(name string, closeQueue func(*Queue) error) error {
-	q, err := a.deletableQueue(name)
-	if q == nil {
-		return err
-	}
-	failure := a.catalog.deleteQueue(q, func(q *Queue) bool {
-		err = closeQueue(q)
-		return err == nil
-	})
-	return cmp.Or(err, failure)
-}
-
-// DeleteQueueIf deletes q for the broker itself, as when an auto-delete queue loses its last consumer. Unless q is gone
-// already it calls closeQueue, under the mutation mutex, to decide.
-func (c *Catalog) DeleteQueueIf(q *Queue, closeQueue func(*Queue) bool) error {
-	return c.exclusively(func() error { return c.deleteQueue(q, closeQueue) })
-}
-
-// deleteQueue is called under the mutation mutex.
-func (c *Catalog) deleteQueue(q *Queue, closeQueue func(*Queue) bool) error {
-	var p plan
-	c.read(func() {
-		if v := c.state.vhosts[q.Vhost]; v != nil && v.queues[q.Name] == q {
-			p.deleteQueue(q)
-		}
-	})
-	q.closing.Store(true)
-	if p.empty() {
-		return nil
-	}
-	q.leavesRemnant = false
-	if !closeQueue(q) {
-		q.closing.Store(false)
-		return nil
-	}
-	if q.leavesRemnant {
-		p.leaveRemnant(q)
-	}
-	err := c.commit(&p)
-	q.closing.Store(err == nil)
-	return err
 }

@@ -47,7 +47,7 @@ import (
 //	25 placeQueue        vhost, name, id#, shard#, the shard that it is going to# or 0, relocation#
 //	26 addQueue          of a non-durable one: as 11, then its node's boot#, its owner's token# or 0
 //	27 addExchange       of a non-durable one: as 9
-//	28 stamp             revision#, a random number#; first in an entry, and last in a snapshot
+//	28 stamp             revision#, a random number#; before each plan's changes in an entry, and last in a snapshot
 //
 // A lone node has these too:
 //

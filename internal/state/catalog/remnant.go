@@ -68,14 +68,4 @@ func (p *plan) leaveRemnant(q *Queue) {
 		p.add(true, placementOf(remnant, placement))
 	}
 	p.dropped = slices.DeleteFunc(p.dropped, func(dropped *Queue) bool { return dropped == q })
-	p.remnant = remnant
-}
-
-// spareRemnants takes out of p.dropped the queues whose backlogs pass to a remnant.
-func (p *plan) spareRemnants() {
-	for _, q := range p.created {
-		if q.isRemnant() {
-			p.dropped = slices.DeleteFunc(p.dropped, func(dropped *Queue) bool { return dropped.ID == q.ID })
-		}
-	}
 }

@@ -214,7 +214,7 @@ func (c *Catalog) AssignShovel(read Shovel, node uint64) error {
 
 // SaveProgress stores the progress of some shovels, as one entry of the log. It skips whatever a newer definition has reset.
 func (c *Catalog) SaveProgress(shovels ...Shovel) error {
-	return c.mutate(func(p *plan) error {
+	_, err := c.mutateConcurrently(func(p *plan) error {
 		for _, s := range shovels {
 			stored, found := c.state.shovel(s.Vhost, s.Name)
 			progress := stored.Progress
@@ -230,6 +230,7 @@ func (c *Catalog) SaveProgress(shovels ...Shovel) error {
 		}
 		return nil
 	})
+	return err
 }
 
 const keptPrefix = ReservedPrefix + "kept."

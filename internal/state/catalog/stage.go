@@ -168,7 +168,6 @@ func (s *stage) grant(user, vhost string, ch change) error {
 	_, noUser := s.user(user)
 	_, noVhost := s.vhost(vhost)
 	s.plan.add(true, ch)
-	s.plan.accessChanged = true
 	return cmp.Or(noUser, noVhost)
 }
 
@@ -179,7 +178,7 @@ func (s *stage) addPolicy(p Policy, atStart bool) error {
 	}
 	p.Definition, p.Reach = cloneTable(p.Definition), p.reachAfter(v.current.policies.named[policyName{p.Name, p.Operator}], atStart)
 	s.plan.add(true, &putPolicy{policy: p})
-	s.plan.notePolicy(p.Vhost, p.Name)
+	s.plan.changedPolicies.add(p.Vhost, p.Name)
 	return nil
 }
 

@@ -13,6 +13,7 @@ type state struct {
 	parameters     map[string]string
 	seeded         bool
 	lastQueueID    uint64 // the highest that a logged queue ever had
+	lastLocalID    uint64 // the highest that any other has had; not durable
 	lastExchangeID uint64 // not durable
 	revision       uint64 // this and layout are only in a cluster
 	layout         []byte
@@ -181,10 +182,16 @@ func (ch *advanceShovel) apply(s *state) {
 }
 
 func (s *state) reserveID(q *Queue) {
-	if q != nil && q.shard != LocalShard {
+	switch {
+	case q == nil:
+	case q.shard == LocalShard:
+		s.lastLocalID = max(s.lastLocalID, q.ID)
+	default:
 		s.lastQueueID = max(s.lastQueueID, q.ID)
 	}
 }
+
+func (s *state) highestQueueID() uint64 { return max(s.lastQueueID, s.lastLocalID) }
 
 func (ch *addExchange) apply(s *state) {
 	s.reserveID(ch.delayed)

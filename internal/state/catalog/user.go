@@ -71,7 +71,6 @@ func (c *Catalog) planDeleteUsers(p *plan, names []string, keepAdministrator boo
 			deleted[name] = new(user)
 		}
 	}
-	p.accessChanged = true
 	if keepAdministrator {
 		return c.state.checkAdministratorStays(deleted)
 	}

@@ -80,7 +80,7 @@ func (c *Catalog) planDeleteVhost(p *plan, name string) error {
 		return refusal.New(refusal.Precondition, "vhost '%s' is protected from deletion", name)
 	}
 	p.add(true, &deleteVhost{name})
-	p.dropped, p.accessChanged = v.appendQueues(nil), true
+	p.dropped = v.appendQueues(nil)
 	return nil
 }
 

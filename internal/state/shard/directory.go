@@ -8,6 +8,7 @@ import "sync"
 type Directory struct {
 	mu       sync.RWMutex
 	listings map[uint64]listing
+	counts   map[uint32]int // of the listings in each shard
 	last     uint64
 }
 
@@ -21,8 +22,10 @@ func (d *Directory) Put(id uint64, shard uint32, definition Definition) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.listings == nil {
-		d.listings = map[uint64]listing{}
+		d.listings, d.counts = map[uint64]listing{}, map[uint32]int{}
 	}
+	d.deleteLocked(id)
+	d.counts[shard]++
 	d.listings[id], d.last = listing{&definition, shard}, max(d.last, id)
 }
 
@@ -30,7 +33,21 @@ func (d *Directory) Put(id uint64, shard uint32, definition Definition) {
 func (d *Directory) Delete(id uint64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	delete(d.listings, id)
+	d.deleteLocked(id)
+}
+
+func (d *Directory) deleteLocked(id uint64) {
+	if l, listed := d.listings[id]; listed {
+		d.counts[l.shard]--
+		delete(d.listings, id)
+	}
+}
+
+// Count returns how many queues are listed in a shard.
+func (d *Directory) Count(shard uint32) int {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.counts[shard]
 }
 
 // Owner returns a queue's Definition.Owner, or nil if it is not listed.
