@@ -79,6 +79,7 @@ func (h *Host) retainLocked(g *group) {
 			switch lag := g.weight(progress.Match, applied); {
 			case f.present() && progress.State == tracker.StateReplicate:
 				f.needsSnapshot, needed = false, min(needed, progress.Match)
+				h.outgoing.releaseInstalled(snapshotRequest{g.Shard, id}, progress.Match)
 			case !f.needsSnapshot && !f.present() && lag > total:
 				f.needsSnapshot = true
 				h.options.Logger.Info("no longer keeping entries for a replica that is away: it will copy the shard",

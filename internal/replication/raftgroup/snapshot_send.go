@@ -180,6 +180,13 @@ func (s *outgoingSnapshots) expire(all bool) {
 	})
 }
 
+// releaseInstalled releases a replica's snapshot once it has the log up to match, so that no entries are kept for that.
+func (s *outgoingSnapshots) releaseInstalled(r snapshotRequest, match uint64) {
+	s.releaseIf(func(key snapshotRequest, o *outgoingSnapshot) bool {
+		return key == r && o.pinned != nil && o.pinned.Applied.Index <= match
+	})
+}
+
 // releaseGroup is for a group whose files are about to go.
 func (s *outgoingSnapshots) releaseGroup(g *group) {
 	s.releaseIf(func(_ snapshotRequest, o *outgoingSnapshot) bool { return o.group == g })
