@@ -178,3 +178,6 @@ func (c *Conn) Write(frames []byte) error {
 func (c *Conn) lost(cause error) error {
 	return fmt.Errorf("the connection to %s was lost: %w", c.peer, cause)
 }
+
+// FrameMax is the size of the largest frame that may be sent.
+func (c *Conn) FrameMax() int { return c.frameMax }

@@ -8,7 +8,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"sync"
 )
 
 // A body is:
@@ -22,14 +21,7 @@ const (
 	idSize       = 8
 	sequenceBits = 48
 	offsetBits   = 12
-	largestBody  = 1024
 )
-
-var noise = sync.OnceValue(func() []byte {
-	b := make([]byte, 1<<offsetBits+largestBody)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(b) // never fails
-	return b
-})
 
 // bodies makes the bodies of one size.
 type bodies struct {
@@ -37,7 +29,11 @@ type bodies struct {
 	noise []byte
 }
 
-func newBodies(size int) bodies { return bodies{size: size, noise: noise()} }
+func newBodies(size int) bodies {
+	noise := make([]byte, 1<<offsetBits+size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // never fails
+	return bodies{size: size, noise: noise}
+}
 
 func (b *bodies) filler(id uint64) []byte {
 	const scatter = 0x9e3779b97f4a7c15 // 2^64 over the golden ratio

@@ -32,6 +32,7 @@ type consumer struct {
 	timeout  time.Duration // of each read
 	checker  *checker
 	acking   bool
+	ackEvery int
 	channels []subscription
 	acks     []byte
 	awaited  amqpwire.MethodID // the reply that may come between deliveries
@@ -48,7 +49,7 @@ type subscription struct {
 }
 
 func newConsumer(c *amqpclient.Conn, check *checker, first, end int) *consumer {
-	r := &consumer{conn: c, timeout: stallTimeout, checker: check, acking: check.topology.durable()}
+	r := &consumer{conn: c, timeout: stallTimeout, checker: check, acking: check.topology.durable(), ackEvery: ackEvery}
 	for queue := first; queue < end; queue++ {
 		r.channels = append(r.channels, subscription{queue: queue, expects: amqpwire.FrameMethod})
 	}
@@ -152,7 +153,7 @@ func (r *consumer) handleFrame(frame amqpwire.Frame) error {
 	s.expects = amqpwire.FrameMethod
 	if r.acking {
 		s.unacked++
-		if s.unacked == ackEvery {
+		if s.unacked == r.ackEvery {
 			r.ack(index)
 		}
 	}

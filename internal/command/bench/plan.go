@@ -20,13 +20,16 @@ type Plan struct {
 	Scenarios []string // names, or "all"
 	URLs      []string // one broker, or two to compare
 	Starts    []string // none, or for each broker the shell command that runs it in the foreground
-	Runs      int
-	Sizes     Sizes
+	// DeclarePorts has none, or for each broker the port of another of its nodes, through which queues are to be declared.
+	DeclarePorts []int
+	Runs         int
+	Sizes        Sizes
 }
 
 type broker struct {
-	uri   amqp.URI
-	start string
+	uri         amqp.URI
+	start       string
+	declarePort int
 }
 
 // address also names the broker in output, where its URL would give the password away.
@@ -129,6 +132,8 @@ func (p Plan) brokers() ([]broker, error) {
 		return nil, fmt.Errorf("give --amqp URL once, or twice to compare two brokers, not %d times", len(p.URLs))
 	case len(p.Starts) > 0 && len(p.Starts) != len(p.URLs):
 		return nil, fmt.Errorf("there are %d of --amqp and %d of --start: give each broker a command, or none", len(p.URLs), len(p.Starts))
+	case len(p.DeclarePorts) > 0 && len(p.DeclarePorts) != len(p.URLs):
+		return nil, fmt.Errorf("there are %d of --amqp and %d of --declare-port: give each broker one, or none", len(p.URLs), len(p.DeclarePorts))
 	case slices.ContainsFunc(p.Starts, func(command string) bool { return strings.TrimSpace(command) == "" }):
 		return nil, errors.New("--start is empty: give it a command that runs the broker in the foreground")
 	case len(p.Starts) > 0 && runtime.GOOS != "linux":
@@ -145,7 +150,10 @@ func (p Plan) brokers() ([]broker, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--amqp takes amqp://USER:PASSWORD@HOST:PORT/VHOST: %w", err)
 		}
-		brokers[i].uri = uri
+		brokers[i].uri, brokers[i].declarePort = uri, uri.Port
+		if len(p.DeclarePorts) > 0 {
+			brokers[i].declarePort = p.DeclarePorts[i]
+		}
 		if len(p.Starts) > 0 {
 			brokers[i].start = p.Starts[i]
 		}

@@ -30,7 +30,7 @@ type producer struct {
 
 func newProducer(s sender, l load, inFlight *inFlightWindow) *producer {
 	const framing = 100 // about, for each message
-	return &producer{sender: s, batch: uint64(batchBytes / (l.size + framing)), window: l.unconfirmed, inFlight: inFlight}
+	return &producer{sender: s, batch: uint64(max(batchBytes/(l.size+framing), 1)), window: l.unconfirmed, inFlight: inFlight}
 }
 
 // A publishGoal is reached when both its time has passed and its messages have been sent.

@@ -177,7 +177,9 @@ func (run *scenarioRun) withConnection(ctx context.Context, channels int, use fu
 }
 
 func (run *scenarioRun) declare(objects *topology) error {
-	return run.withConnection(run.ctx, declareChannels, func(c *amqpclient.Conn) error {
+	declarer := *run
+	declarer.broker.uri.Port = run.broker.declarePort
+	return declarer.withConnection(run.ctx, declareChannels, func(c *amqpclient.Conn) error {
 		run.topology = objects // before the first of them exists, so that a part is deleted too
 		return objects.declare(c)
 	})

@@ -95,7 +95,7 @@ func Scenarios() []Scenario {
 			rate, err := run.pairRate(fanoutTopology(quorumQueue, fanoutQueues), durableLoad, rawClient)
 			return rate * fanoutQueues, err
 		},
-	}, {
+	}, largeScenario(1), largeScenario(10), {
 		Name: "topic", About: "10,000 wildcard bindings, 100 queues, 100,000 keys, transient 16 B",
 		unit: messageRate, sizes: Sizes{Duration: DefaultDuration, Bindings: topicBindings},
 		measure: func(run *scenarioRun) (float64, error) {

@@ -69,6 +69,7 @@ func benchCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.StringArrayVar(&plan.URLs, "amqp", nil, "a broker's `URL`; give two to compare them")
 	flags.StringArrayVar(&plan.Starts, "start", nil, "shell `COMMAND` that runs a broker; one for each --amqp, in order")
+	flags.IntSliceVar(&plan.DeclarePorts, "declare-port", nil, "declare queues through the node on this `PORT`, so that it leads them; one for each --amqp")
 	flags.IntVar(&plan.Runs, "runs", 3, "take the median of `N` runs")
 	flags.DurationVar(&plan.Sizes.Duration, "duration", bench.DefaultDuration, "`TIME` to measure, after a fifth as long to warm up, or to let memory settle")
 	flags.DurationVar(&plan.Sizes.Stretch, "stretch", bench.DefaultStretch, "`TIME` for which delayed watches messages fall due")
