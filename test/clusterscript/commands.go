@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,6 +36,11 @@ var common = Commands{
 	"cut":     func(s *Step) { s.net.Cut(s.Words[0], s.Words[1]) },   // cut FROM TO: stalls one direction
 	"reset":   func(s *Step) { s.net.Reset(s.Words[0], s.Words[1]) }, // reset NODE NODE: breaks their connections
 	"heal":    func(s *Step) { s.net.Heal() },                        // undoes isolate and cut
+	"traffic": traffic,
+
+	"hold-log":    holdLog,
+	"release-log": func(s *Step) { s.machine(s.Words[0]).disk.SetHook(nil) },
+	"flush":       func(s *Step) { s.Must(s.Node().Shard(s.Queue(s.Words[1]).Shard()).Flush()) }, // flush NODE QUEUE: its replica goes to disk
 
 	// hold-catalog NODE has its catalog fall behind from the next declare on. It must not be the catalog's leader.
 	"hold-catalog":    func(s *Step) { s.Node().catalogHeld.Store(true) },
@@ -303,4 +309,21 @@ func contents(s *Step) {
 		return
 	}
 	s.Printf("%s: no node serves it", q.Name)
+}
+
+// traffic NODE... shows the whole MiB that have been sent to each since it was last shown.
+func traffic(s *Step) {
+	for _, name := range s.Words {
+		s.Printf("%s was sent %d MiB", name, s.net.TakeSentTo(name)>>20)
+	}
+}
+
+// hold-log NODE has each sync of its commit loop take a second, until release-log NODE.
+func holdLog(s *Step) {
+	s.machine(s.Words[0]).disk.SetHook(func(op crashfs.Op) error {
+		if op.Kind == crashfs.Sync && bytes.Contains(debug.Stack(), []byte("wal.(*Log).commit")) {
+			time.Sleep(time.Second)
+		}
+		return nil
+	})
 }

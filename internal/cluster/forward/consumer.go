@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
@@ -54,6 +55,7 @@ func (c *consumer) subscribe(l *leaderLink) error {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	remote.since = raftgroup.EntryID{Index: result.Uint(), Term: result.Uint()}
 	if offset, seeking := result.Uint(), result.Bool(); c.queue.Settings().Stream != nil && !seeking {
 		var cursor shard.Cursor
 		if c.subscription.Cursor != nil {

@@ -14,13 +14,14 @@
 //   - a remote subscription lasts as long as its link (remotesubscription.go, and remotesink.go on the leader). What it
 //     has not settled by then is requeued, and its consumer subscribes again by itself (consumer.go), so a client sees
 //     only a pause and redeliveries;
+//   - a node with a replica of the shard is not sent a message's bytes again to deliver them (byposition.go);
 //   - memory is bounded: publishers wait while a sender has sendWindow bytes unconfirmed, and a consumer is sent no
 //     more than deliveryWindow bytes beyond what its sink has taken.
 //
 // Everything is safe for concurrent use. Each sender has a goroutine that dials and reads its link, each receiver has
 // one that reads its frames, and each request runs in its own on the leader. Locks nest only in these two ways:
 //
-//	consumer.mu, then Sender.mu or the locks of the consumer's sink
+//	consumer.mu, then Sender.mu, or else the lock of the node's replica and the locks of the consumer's sink
 //	the shard's lock, then receiver.mu
 //
 // A sink's methods run under consumer.mu, as they would under a shard's lock, so they must not block or call their

@@ -3,6 +3,7 @@ package forward
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -16,7 +17,8 @@ import (
 //	open      shard | source
 //	batch     number | highest number confirmed, and then a frame that is the forwarded batch
 //	request   id | operation | revision of the catalog | queue | two arguments | bytes ...
-//	credit    token | bytes taken since the last credit | total of deliveries allowed, which is none at first
+//	credit    token | bytes taken since the last credit | total of deliveries allowed, which is none at first |
+//	          whether they may be by position
 //
 // and from it:
 //
@@ -51,11 +53,12 @@ const (
 	opClose                              // if unused, if empty; returns messages | whether a remnant is left
 	opFinishMoves                        //
 	opGet                                // token, auto-ack; returns nothing, or remaining | delivery
-	opConsume                            // token, and the subscription in JSON; returns a stream cursor's offset | whether it seeks a time
+	opConsume                            // token, and the subscription in JSON; returns index and term applied | a stream cursor's offset | whether it seeks a time
 	opCancel                             // token; returns whether it was the last consumer
 	opRefuses                            // a forwarded batch; returns whether a queue would refuse any of it
 	opAwaitOutboxes                      //
 	opHalt                               // token; no delivery follows the reply
+	opFillIn                             // token, and deliveries; returns them with whole messages
 )
 
 type request struct {
@@ -101,25 +104,65 @@ func readError(fields *record.Reader) error {
 	return errors.New(string(fields.Take(fields.Len())))
 }
 
-// A delivery is
+// A wireDelivery is a delivery in a frame:
 //
-//	lane | position | returns | earlier | timeout | redelivered | in a stream | route | properties | body
+//	lane | position | returns | earlier | timeout | redelivered | form | route | properties | body
 //
-// with the last three behind their lengths.
-func appendDelivery(b []byte, d *shard.Delivery) []byte {
-	location := d.Location()
-	b = record.AppendUints(b, location.Lane, location.Position, uint64(d.Receipt.Returns()), uint64(d.Earlier), uint64(d.Timeout.Milliseconds()),
-		flag(d.Redelivered), flag(d.InStream))
-	return record.AppendBytes(record.AppendBytes(record.AppendBytes(b, d.Route), d.Properties), d.Body)
+// The last three are behind their lengths. In the form byPosition, the size of the body takes their place.
+type wireDelivery struct {
+	at                      shard.Location
+	returns, earlier        int
+	timeout                 time.Duration
+	redelivered             bool
+	form                    form
+	size                    int
+	route, properties, body []byte
 }
 
-// readDelivery fills in all of d but its Time.
-func readDelivery(fields *record.Reader, proxy *shard.Consumer, d *shard.Delivery) {
-	location, returns := shard.Location{Lane: fields.Uint(), Position: fields.Uint()}, int(fields.Uint())
-	d.Earlier, d.Timeout = int(fields.Uint()), time.Duration(fields.Uint())*time.Millisecond
-	d.Redelivered, d.InStream, d.Offset = fields.Bool(), fields.Bool(), location.Position
-	d.Route, d.Properties, d.Body = fields.Bytes(), fields.Bytes(), fields.Bytes()
-	d.Receipt = proxy.ProxyReceipt(location, len(d.Body), returns)
+type form uint64
+
+const (
+	wholeMessage form = iota
+	fromStream
+	byPosition
+)
+
+func toWire(d *shard.Delivery) wireDelivery {
+	w := wireDelivery{
+		at: d.Location(), returns: d.Receipt.Returns(), earlier: d.Earlier, timeout: d.Timeout, redelivered: d.Redelivered,
+		size: len(d.Body), route: d.Route, properties: d.Properties, body: d.Body,
+	}
+	if d.InStream {
+		w.form = fromStream
+	}
+	return w
+}
+
+func (w *wireDelivery) append(b []byte) []byte {
+	b = record.AppendUints(b, w.at.Lane, w.at.Position, uint64(w.returns), uint64(w.earlier), uint64(w.timeout.Milliseconds()), flag(w.redelivered), uint64(w.form))
+	if w.form == byPosition {
+		return record.AppendUint(b, uint64(w.size))
+	}
+	return record.AppendBytes(record.AppendBytes(record.AppendBytes(b, w.route), w.properties), w.body)
+}
+
+func (w *wireDelivery) read(fields *record.Reader) {
+	w.at, w.returns = shard.Location{Lane: fields.Uint(), Position: fields.Uint()}, int(fields.Uint())
+	w.earlier, w.timeout = int(fields.Uint()), time.Duration(fields.Uint())*time.Millisecond
+	w.redelivered, w.form = fields.Bool(), form(fields.UpTo(int(byPosition)))
+	if w.form == byPosition {
+		w.route, w.properties, w.body, w.size = nil, nil, nil, fields.UpTo(math.MaxInt32)
+	} else {
+		w.route, w.properties, w.body = fields.Bytes(), fields.Bytes(), fields.Bytes()
+		w.size = len(w.body)
+	}
+}
+
+// describe fills in all of d but its Time.
+func (w *wireDelivery) describe(proxy *shard.Consumer, d *shard.Delivery) {
+	d.Earlier, d.Timeout, d.Redelivered, d.InStream, d.Offset = w.earlier, w.timeout, w.redelivered, w.form == fromStream, w.at.Position
+	d.Route, d.Properties, d.Body = w.route, w.properties, w.body
+	d.Receipt = proxy.ProxyReceipt(w.at, w.size, w.returns)
 }
 
 // cost is how many bytes a delivery counts for against deliveryWindow.

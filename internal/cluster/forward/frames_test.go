@@ -11,8 +11,8 @@ import (
 func FuzzFrames(f *testing.F) {
 	f.Add((&request{operation: opConsume, queue: 300, data: []byte("{}")}).frame(1)[1:])
 	f.Add(replyFrame(1, nil, shard.ErrNoQueue)[2:])
-	proxy := shard.Proxy(1, 2, shard.Subscription{}, nil, nil)
-	f.Add(appendDelivery(nil, &shard.Delivery{Receipt: proxy.ProxyReceipt(shard.Location{}, 4, 1), Route: []byte("\x00\x01k"), Properties: []byte{0, 0}, Body: []byte("body")}))
+	f.Add((&wireDelivery{returns: 1, route: []byte("\x00\x01k"), properties: []byte{0, 0}, body: []byte("body")}).append(nil))
+	f.Add((&wireDelivery{at: shard.Location{Lane: 2, Position: 300}, form: byPosition, size: 1024}).append(nil))
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		fields := record.NewReader(frame)
 		id, r := readRequest(&fields)
@@ -28,12 +28,12 @@ func FuzzFrames(f *testing.F) {
 			t.Fatalf("%v comes back as %v", code, same)
 		}
 
-		var d, same shard.Delivery
+		var d, same wireDelivery
 		fields = record.NewReader(frame)
-		readDelivery(&fields, proxy, &d)
-		again = record.NewReader(appendDelivery(nil, &d))
-		readDelivery(&again, proxy, &same)
-		if again.Done() != nil || same.Location() != d.Location() || cost(&same) != cost(&d) || cost(&d) > 32+len(frame) {
+		d.read(&fields)
+		again = record.NewReader(d.append(nil))
+		same.read(&again)
+		if again.Done() != nil || same.at != d.at || same.size != d.size || len(d.route)+len(d.properties)+len(d.body) > len(frame) {
 			t.Fatalf("%+v comes back as %+v", d, same)
 		}
 	})

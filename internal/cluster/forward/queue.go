@@ -101,7 +101,9 @@ func (q Queue) Get(autoAck bool, deliver func(d *shard.Delivery, remaining int))
 		}
 		proxy := shard.Proxy(l.sender.shard, q.ID, shard.Subscription{AutoAck: autoAck, Remote: shard.RemoteSubscription{Token: token}}, nil, nil)
 		remaining, d := int(result.Uint()), shard.Delivery{Time: time.Now()}
-		readDelivery(&result, proxy, &d)
+		var wire wireDelivery
+		wire.read(&result)
+		wire.describe(proxy, &d)
 		deliver(&d, remaining)
 		if autoAck {
 			var ack shard.Batch

@@ -101,7 +101,7 @@ func (r *receiver) handleFrame(source uint64) error {
 		})
 	case kindCredit:
 		if sink := r.sink(fields.Uint()); sink != nil {
-			sink.addCredit(int64(fields.Uint()), fields.Uint())
+			sink.addCredit(int64(fields.Uint()), fields.Uint(), fields.Bool())
 		}
 	case kindRequest:
 		id, req := readRequest(&fields)
@@ -142,7 +142,8 @@ func (r *receiver) perform(req request) (result []byte, err error) {
 		return nil, s.FinishMoves(req.queue)
 	case opGet:
 		_, err = s.GetRemote(req.queue, req.second == 1, shard.RemoteSubscription{Token: req.first, Link: r.id}, func(d *shard.Delivery, remaining int) {
-			result = appendDelivery(frameOf(uint64(remaining)), d)
+			wire := toWire(d)
+			result = wire.append(frameOf(uint64(remaining)))
 		})
 		if err == nil && result == nil {
 			err = r.node.ConfirmLeadership(r.linkLife, s.Number())
@@ -156,7 +157,9 @@ func (r *receiver) perform(req request) (result []byte, err error) {
 		asked.Remote = shard.RemoteSubscription{Token: req.first, Link: r.id}
 		sink := &remoteSink{receiver: r, token: req.first}
 		_, err := s.Consume(req.queue, asked.subscription(), sink)
-		return sink.cursor, err
+		return sink.started, err
+	case opFillIn:
+		return r.fillInForConsumer(req)
 	case opHalt:
 		if sink := r.sink(req.first); sink != nil {
 			sink.halt()

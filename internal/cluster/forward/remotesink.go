@@ -14,10 +14,11 @@ type remoteSink struct {
 	receiver *receiver
 	token    uint64
 	consumer *shard.Consumer
-	cursor   []byte // the result of opConsume
+	started  []byte // the result of opConsume
 
 	sent, taken atomic.Int64  // bytes sent, and bytes that the consumer's own sink has taken
 	allowed     atomic.Uint64 // the total of deliveries that may be sent
+	byPosition  atomic.Bool   // the consumer's node has a replica that keeps up
 	stalled     atomic.Bool
 	retrying    atomic.Bool // reserve has set a timer to resume the consumer
 
@@ -28,9 +29,9 @@ type remoteSink struct {
 }
 
 func (s *remoteSink) Started(c *shard.Consumer) {
-	s.consumer = c
+	s.consumer, s.started = c, frameOf(c.Since.Index, c.Since.Term)
 	if c.Cursor != nil {
-		s.cursor = frameOf(c.Cursor.Offset, flag(c.Cursor.Time != 0))
+		s.started = record.AppendUints(s.started, c.Cursor.Offset, flag(c.Cursor.Time != 0))
 	}
 	s.receiver.mu.Lock()
 	defer s.receiver.mu.Unlock()
@@ -49,7 +50,8 @@ func (s *remoteSink) Ready() bool {
 	return s.hasRoom() // credit may have come just before
 }
 
-func (s *remoteSink) addCredit(bytes int64, allowed uint64) {
+func (s *remoteSink) addCredit(bytes int64, allowed uint64, byPosition bool) {
+	s.byPosition.Store(byPosition)
 	s.taken.Add(bytes)
 	s.allowed.Store(allowed)
 	if s.stalled.Swap(false) {
@@ -64,13 +66,19 @@ func (s *remoteSink) halt() {
 }
 
 func (s *remoteSink) Deliver(d *shard.Delivery) bool {
-	if !s.Ready() || len(d.Body) >= bufferquota.Bulk && !s.reserve(cost(d)) {
+	if !s.Ready() {
+		return false
+	}
+	wire, room := toWire(d), cost(d)
+	if room >= leastByPosition && len(s.frame)+room > wholeBytes && s.byPosition.Load() && d.HasFixedPosition() {
+		wire.form, room = byPosition, 0
+	} else if len(d.Body) >= bufferquota.Bulk && !s.reserve(room) {
 		return false
 	}
 	if s.frame == nil {
-		s.frame = record.AppendUints(make([]byte, 0, max(cost(d)+32, min(s.lastFrame, deliveryWindow))), kindDeliver, s.token)
+		s.frame = record.AppendUints(make([]byte, 0, max(room+32, min(s.lastFrame, deliveryWindow))), kindDeliver, s.token)
 	}
-	s.frame = appendDelivery(s.frame, d)
+	s.frame = wire.append(s.frame)
 	s.sent.Add(int64(cost(d)))
 	s.deliveries++
 	return true

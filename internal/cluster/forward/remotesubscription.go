@@ -5,7 +5,9 @@ import (
 	"math"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
@@ -23,6 +25,14 @@ type remoteSubscription struct {
 	bytes   int             // that the sink has taken since the last credit frame
 	// deliveries is how many the sink has taken in all, and allowed the total in the last credit frame.
 	deliveries, allowed uint64
+
+	// See byposition.go.
+	since        raftgroup.EntryID
+	byPosition   bool // as the last credit frame had it
+	resolving    bool
+	unresolvable bool // the subscription is about to end
+	missedAt     time.Time
+	distrust     time.Duration
 }
 
 func (r *remoteSubscription) receive(deliveries record.Reader) {
@@ -47,7 +57,7 @@ func (c *consumer) pumpLocked() {
 	if r == nil || c.life.Err() != nil {
 		return
 	}
-	if !errors.Is(r.ended, shard.ErrElsewhere) && !c.stalled && len(r.waiting) > 0 {
+	if !errors.Is(r.ended, shard.ErrElsewhere) && !c.stalled && !r.resolving && !r.unresolvable && len(r.waiting) > 0 {
 		r.deliverLocked()
 	}
 	switch {
@@ -64,11 +74,37 @@ func (c *consumer) pumpLocked() {
 }
 
 func (r *remoteSubscription) deliverLocked() {
+	c := r.consumer
+	c.delivery.Time = time.Now()
+	at, missing := r.deliverWaiting(func(shard.Location) message.Stored { return nil })
+	if replica := r.replica(); missing && replica.Shard != nil {
+		replica.Read(func(find func(shard.Location) message.Stored) { at, missing = r.deliverWaiting(find) })
+	}
+	if missing {
+		r.resolveLocked(at)
+	}
+	c.delivery = shard.Delivery{}
+	c.sink.Flush()
+	if !c.acks.Empty() {
+		r.leader.sender.Send(&c.acks, nil)
+	}
+}
+
+// deliverWaiting offers the sink the waiting deliveries, until it is full or one is by a position at which find has nothing.
+func (r *remoteSubscription) deliverWaiting(find func(shard.Location) message.Stored) (at shard.Location, missing bool) {
 	c, d := r.consumer, &r.delivery
-	d.Time = time.Now()
+	var wire wireDelivery
 	for len(r.waiting) > 0 {
 		rest := r.waiting[0]
-		readDelivery(&rest, c.proxy, d)
+		wire.read(&rest)
+		if wire.form == byPosition {
+			stored := find(wire.at)
+			if stored == nil {
+				return wire.at, true
+			}
+			wire.route, wire.properties, wire.body = stored.Parts()
+		}
+		wire.describe(c.proxy, d)
 		if !c.sink.Deliver(d) {
 			c.stalled = true
 			break
@@ -85,11 +121,7 @@ func (r *remoteSubscription) deliverLocked() {
 			r.waiting[0], r.waiting = record.Reader{}, r.waiting[1:]
 		}
 	}
-	*d = shard.Delivery{}
-	c.sink.Flush()
-	if !c.acks.Empty() {
-		r.leader.sender.Send(&c.acks, nil)
-	}
+	return at, false
 }
 
 // sendCreditLocked tells the leader how much more it may send, if that has changed enough.
@@ -100,9 +132,9 @@ func (r *remoteSubscription) sendCreditLocked() {
 			allowed = r.deliveries + uint64(room)
 		}
 	}
-	if r.bytes >= deliveryWindow/4 || allowed != r.allowed {
-		r.leader.link.Send(frameOf(kindCredit, r.token, uint64(r.bytes), allowed))
-		r.bytes, r.allowed = 0, allowed
+	if trusted := r.trustsReplica(); r.bytes >= deliveryWindow/4 || allowed != r.allowed || trusted != r.byPosition {
+		r.leader.link.Send(frameOf(kindCredit, r.token, uint64(r.bytes), allowed, flag(trusted)))
+		r.bytes, r.allowed, r.byPosition = 0, allowed, trusted
 	}
 }
 
@@ -119,9 +151,11 @@ func (r *remoteSubscription) close() (last bool) {
 func (r *remoteSubscription) returnUndelivered() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	var wire wireDelivery
 	for _, rest := range r.waiting {
 		for rest.Len() > 0 {
-			readDelivery(&rest, r.proxy, &r.delivery)
+			wire.read(&rest)
+			wire.describe(r.proxy, &r.delivery)
 			r.acks.Settle(r.delivery.Receipt, shard.Untouched)
 		}
 	}

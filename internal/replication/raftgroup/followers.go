@@ -19,7 +19,8 @@ const (
 
 // A follower is what a leader knows of another replica, beyond Raft's Progress.
 type follower struct {
-	lastHeard time.Time
+	lastHeard  time.Time
+	toldCommit uint64 // the commit index of the last append that it was sent
 	// minLag is the smallest lag that it has had since it was last away, plus one. maxLag counts from there, so one that
 	// comes back far behind is only kept from losing ground.
 	minLag int64

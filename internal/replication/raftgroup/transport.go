@@ -20,7 +20,9 @@ const (
 	maxQueued   = 4 * maxLag
 	maxBacklog  = 2 * maxLag
 	hugeEntry   = maxLag / 2
-	repeatAfter = 5 * time.Second
+	// promptCommit is the weight of committed entries that a follower is told of at once: deliveries from its replica may be waiting.
+	promptCommit = 16 << 10
+	repeatAfter  = 5 * time.Second
 )
 
 // transport has the links on which this node sends Raft's messages. Host.mu guards it.
@@ -119,8 +121,8 @@ func (h *Host) receive(e envelope) (wait <-chan struct{}) {
 func (h *Host) sendLocked(g *group, m *raftpb.Message) {
 	t := &h.transport
 	if m.GetType() == raftpb.MsgApp {
-		key := noticeKey{g, m.GetTo()}
-		if len(m.Entries) == 0 && !g.Urgent {
+		key, f := noticeKey{g, m.GetTo()}, g.follower(ID(m.GetTo()))
+		if len(m.Entries) == 0 && !g.Urgent && g.weight(f.toldCommit, m.GetCommit()) < promptCommit {
 			t.notices[key] = m
 			if !t.noticesDue {
 				t.noticesDue = true
@@ -129,6 +131,7 @@ func (h *Host) sendLocked(g *group, m *raftpb.Message) {
 			return
 		}
 		delete(t.notices, key)
+		f.toldCommit = m.GetCommit()
 	}
 	h.transmitLocked(g, m)
 }

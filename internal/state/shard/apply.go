@@ -37,6 +37,7 @@ func (s *Shard) Apply(entry raftgroup.Entry) error {
 	}
 	err := s.apply(entry.Data, !ours || !p.pooled)
 	s.applied, s.appends = entry.EntryID, nil
+	s.applies.Broadcast()
 	if ours && err == nil {
 		s.complete(p)
 	}

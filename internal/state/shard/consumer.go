@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/google/btree"
+
+	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 )
 
 // Sink is where a consumer's messages go. Its methods run under the shard's lock.
@@ -68,6 +70,9 @@ type Subscription struct {
 // Consumer is a subscription to a queue.
 type Consumer struct {
 	Subscription
+	// Since is the last entry that the shard had applied when the subscription began.
+	Since raftgroup.EntryID
+
 	shard *Shard
 	queue *liveQueue
 	sink  Sink
@@ -102,7 +107,7 @@ func (s *Shard) Consume(id uint64, subscription Subscription, sink Sink) (*Consu
 		return nil, ErrExclusive
 	}
 	s.consumerSeq++
-	c := &Consumer{Subscription: subscription, shard: s, queue: q, sink: sink, seq: s.consumerSeq}
+	c := &Consumer{Subscription: subscription, Since: s.applied, shard: s, queue: q, sink: sink, seq: s.consumerSeq}
 	if q.consumers == nil {
 		q.consumers = btree.NewWithFreeListG(16, precedes, consumerNodes)
 	}

@@ -89,6 +89,7 @@ type Shard struct {
 	sources         map[uint64]*source   // the senders of forwarded batches
 	remoteConsumers map[uint64]*Consumer // by token
 	outboxes        map[uint32]struct{}  // by the shard that they are for
+	applies         notify.Event         // an entry has been applied
 	outboxProgress  notify.Event         // batches have left an outbox
 	outboxHolds     int                  // callers of HoldOutboxes
 	sealedQueues    int                  // how many have sealed set

@@ -89,6 +89,7 @@ func (c *conn) Write(p []byte) (written int, err error) {
 		if size := min(len(p)-written, window-c.inFlightBytes-c.peer.arrived.Len()); size > 0 {
 			c.send(segment{data: bytes.Clone(p[written:][:size])})
 			written += size
+			n.sentTo[c.peer.host.name] += size
 		}
 		if written == len(p) {
 			return written, nil

@@ -29,16 +29,25 @@ type Net struct {
 	isolated map[string]bool
 	delays   map[route]*rand.Rand
 	conns    map[*conn]struct{} // both ends, until both are gone
+	sentTo   map[string]int     // bytes, by host
 }
 
 // New returns a network with no hosts.
 func New(seed uint64) *Net {
 	n := &Net{
 		seed: seed, hosts: map[string]*host{}, cut: map[route]bool{}, isolated: map[string]bool{},
-		delays: map[route]*rand.Rand{}, conns: map[*conn]struct{}{},
+		delays: map[route]*rand.Rand{}, conns: map[*conn]struct{}{}, sentTo: map[string]int{},
 	}
 	n.changed.L = &n.mu
 	return n
+}
+
+// TakeSentTo returns how many bytes have been sent to a host since it was last asked.
+func (n *Net) TakeSentTo(name string) int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	defer delete(n.sentTo, name)
+	return n.sentTo[name]
 }
 
 // Host returns the network as a host sees it, and boots that host if it is not on. Its addresses
