@@ -35,7 +35,8 @@ func (b *Broker) recoverClusterMember() (err error) {
 	o, c := &b.options, &clusterMember{broker: b}
 	c.Node, err = membership.Open(membership.Options{
 		Settings: *o.Cluster, FS: b.dir.fs, Dir: o.DataDir, Logger: b.logger, Name: o.Name, Retain: o.Sizes.Retain,
-		OpenShard: b.openShard, Define: definitionOf, Headroom: b.alarms.RoomForCopies, Lost: c.countLostWithNode, Fail: b.stop,
+		OpenShard: b.openShard, Define: definitionOf, Headroom: b.alarms.RoomForCopies, AdmitCopy: b.alarms.AdmitCopy,
+		Lost: c.countLostWithNode, Fail: b.stop,
 	})
 	if err != nil {
 		return err

@@ -26,6 +26,8 @@ type clusterSubmitter struct {
 	completed []bool     // for each sequence after the committed one
 	refused   []uint64
 	fault     error // ErrElsewhere, if this node ceased to lead before a direct submission was committed
+	resends   resends
+	restUntil time.Time // see restFor
 }
 
 func (c *clusterMember) newSubmitter(client *Client) submitter {
@@ -37,7 +39,7 @@ type shardUse struct {
 	number uint32
 	sender *forward.Sender
 	last   uint64 // its latest forwarded batch
-	// published says that some message of the client's has gone there, by whatever way.
+	// published says that it may have passed on some message of the client's, rather than give it back.
 	published bool
 	// These are cleared once the client has waited for them.
 	direct    bool // it has submitted to the shard itself
@@ -56,11 +58,11 @@ func (s *clusterSubmitter) stuck() (err error) {
 	for _, u := range s.used {
 		err = cmp.Or(err, u.sender.Stuck(u.last))
 	}
-	return err
+	return cmp.Or(err, s.stuckResending())
 }
 
 func (s *clusterSubmitter) throttle(cancel <-chan struct{}) bool {
-	return !slices.ContainsFunc(s.used, func(u shardUse) bool { return !u.sender.Throttle(u.last, cancel) })
+	return !slices.ContainsFunc(s.used, func(u shardUse) bool { return !u.sender.Throttle(u.last, cancel) }) && s.yieldToRelocations(cancel)
 }
 
 func (s *clusterSubmitter) takeRefused() (tokens []uint64) {
@@ -135,6 +137,11 @@ func (s *clusterSubmitter) submitPart(p *part) (refused []uint64) {
 		return refused
 	}
 	u := s.use(p.number)
+	// The mover has no epoch. It must not wait for the catalog, since a change of that may be waiting for the mover.
+	if s.epoch != 0 && p.durable() && !p.Local() && p.Weight() > 0 {
+		s.forwardReturnable(u, p)
+		return nil
+	}
 	u.published = u.published || p.Weight() > 0
 	if p.Local() {
 		u.direct = true
@@ -160,6 +167,9 @@ func (s *clusterSubmitter) submitDirectly(p *part) (refused []uint64) {
 		p.Abandon()
 		s.completeSeq(seq, nil, shard.ErrElsewhere)
 		return nil
+	}
+	if !p.Settles() { // the mover must not rest, since it works for all queues
+		s.restFor(replica.Pace(&p.Batch))
 	}
 	waiting, refused := replica.Submit(&p.Batch, func(err error) { s.completeSeq(seq, nil, err) })
 	if !waiting {

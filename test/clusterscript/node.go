@@ -92,6 +92,7 @@ func (n *Node) open(c *Cluster, options membership.Options) (err error) {
 	logger, budget := slog.New(slog.DiscardHandler), shard.NewBudget(ample)
 	options.Dir, options.Logger, options.Retain, options.Fail = DataDir, logger, 64<<20, n.end
 	options.Headroom = func() (spare, work int64) { return n.SpareDisk.Load(), n.SpareDisk.Load() }
+	options.AdmitCopy = func(int) bool { return true }
 	options.Define = func(q *catalog.Queue) shard.Definition {
 		for n.catalogHeld.Load() && clock.Pause(n.Life, 10*time.Millisecond) {
 			continue

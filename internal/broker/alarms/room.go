@@ -149,6 +149,13 @@ func (m *Monitor) RoomForCopies() (spare, work int64) {
 	return least.spare, least.work
 }
 
+// AdmitCopy notes that the relocation of a queue is about to write so many bytes, in each of two shards, and says whether a
+// publisher could.
+func (m *Monitor) AdmitCopy(bytes int) bool {
+	m.SpendDisk(2 * bytes)
+	return m.Current() == nil
+}
+
 // ReplicaRoom limits the entries that are kept for absent replicas. They are given up a little before the disk alarm,
 // so that they never raise it.
 func (m *Monitor) ReplicaRoom() raftgroup.Headroom {

@@ -50,6 +50,8 @@ type Options struct {
 	Define func(*catalog.Queue) shard.Definition
 	// Headroom returns the least free disk that any node has: above its alarm, and for brief work below the alarm.
 	Headroom func() (spare, work int64)
+	// AdmitCopy is told the bytes of each step of a relocation. It returns false while any node has an alarm.
+	AdmitCopy func(bytes int) bool
 	// Lost is called with the non-durable queues that this node has deleted because their own node stopped. It must not block.
 	Lost func([]*catalog.Queue)
 	// Fail reports a fault that the node cannot outlive, and must stop the node.

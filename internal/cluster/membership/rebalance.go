@@ -13,8 +13,8 @@ import (
 
 const (
 	handOverMethod = "shard.handover"
-	// relocationsAtOnce is how many queues are relocated together. They all go the same way, since two shards that each wait
-	// for a queue to arrive in the other would wait for ever.
+	// relocationsAtOnce is how many queues are relocated together. They all go the same way, so that one leader knows how much disk
+	// their copies will take.
 	relocationsAtOnce = 64
 )
 

@@ -55,12 +55,7 @@ func (s *Store) Capture(own []byte) *Image {
 		if q.skew > 0 {
 			image = record.AppendNumbers(image, kindSkew, q.Queue, q.Lane, q.frontSkew, q.skew)
 		}
-		if q.notes != nil {
-			q.notes.Ascend(func(note Note) bool {
-				notes = AppendNote(notes, kindNote, q.Key, note)
-				return true
-			})
-		}
+		notes = q.AppendNotes(notes, kindNote)
 		for _, e := range q.extents {
 			if e.file != nil {
 				image = appendExtent(image, q, e, e.location())

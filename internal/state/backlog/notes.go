@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/google/btree"
+
+	"github.com/usagi-mq/usagi/internal/format/record"
 )
 
 // A Note is what must survive a restart about a rejected or returned message. It lasts until the message is removed.
@@ -40,18 +42,15 @@ func (q *Queue) forgetNotes(r Range) {
 	}
 }
 
-// NotesFrom returns the notes from a position to the end of the extent after that position's.
-func (q *Queue) NotesFrom(position uint64) map[uint64]Note {
-	i := q.search(position)
-	if q.notes == nil || i == len(q.extents) {
-		return nil
+// AppendNotes appends a record of a kind for each note.
+func (q *Queue) AppendNotes(b []byte, kind record.Kind) []byte {
+	if q.notes != nil {
+		q.notes.Ascend(func(note Note) bool {
+			b = AppendNote(b, kind, q.Key, note)
+			return true
+		})
 	}
-	notes := map[uint64]Note{}
-	q.notes.AscendRange(Note{Position: position}, Note{Position: q.extents[min(i+1, len(q.extents)-1)].end()}, func(note Note) bool {
-		notes[note.Position] = note
-		return true
-	})
-	return notes
+	return b
 }
 
 // ResetCursor forgets what has been taken, as after a replay. Rewind must follow before anything is taken again.

@@ -25,6 +25,22 @@ func (q *Queue) PlanPeek(r Range, taken bool) *Peek {
 	} else {
 		r.From = q.firstReady(r.From)
 	}
+	return q.planPeek(r, func(ready bool) bool { return ready != taken })
+}
+
+// PlanCopy plans to read all the messages, ready or taken, of the first extent that has any from a position on. It returns nil
+// if there is no such extent.
+func (q *Queue) PlanCopy(from uint64) *Peek {
+	for {
+		peek := q.planPeek(Range{from, q.next}, func(bool) bool { return true })
+		if peek == nil || len(peek.Items) > 0 {
+			return peek
+		}
+		from = peek.Next
+	}
+}
+
+func (q *Queue) planPeek(r Range, wanted func(ready bool) bool) *Peek {
 	i := q.search(r.From)
 	if i == len(q.extents) || max(r.From, q.extents[i].first) >= r.To {
 		return nil
@@ -33,7 +49,7 @@ func (q *Queue) PlanPeek(r Range, taken bool) *Peek {
 	peek := &Peek{Next: min(e.end(), r.To), load: BlockLoad{store: q.store, extent: e, span: e.span(q)}}
 	var item Item
 	for position := max(r.From, e.first); position < peek.Next; position++ {
-		if !e.dead.has(int(position-e.first)) && q.isReady(position, &item) != taken {
+		if !e.dead.has(int(position-e.first)) && wanted(q.isReady(position, &item)) {
 			item.Transient = q.isTransient(e, position)
 			peek.Items = append(peek.Items, item)
 		}

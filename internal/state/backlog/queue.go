@@ -158,12 +158,32 @@ func (q *Queue) Stored() (n int) {
 	return n
 }
 
-// WeightFrom estimates the stored bytes of the messages from a position on.
-func (q *Queue) WeightFrom(position uint64) (bytes int64) {
+// WeightFrom estimates the stored bytes of the messages from a position on. It stops counting once they are more than enough.
+func (q *Queue) WeightFrom(position uint64, enough int64) (bytes int64) {
 	for _, e := range q.extents[q.search(position):] {
-		bytes += e.liveWeight()
+		if bytes > enough {
+			break
+		}
+		bytes += e.liveWeight() * int64(e.end()-max(position, e.first)) / int64(e.count)
 	}
 	return bytes
+}
+
+// Live lists the positions that hold a message.
+func (q *Queue) Live() (live []Range) {
+	for _, e := range q.extents {
+		position := e.first
+		for ; position < e.end() && e.live < e.count; position++ {
+			if !e.dead.has(int(position - e.first)) {
+				live = Extend(live, position)
+			}
+		}
+		if position < e.end() {
+			live = Extend(live, position)
+			live[len(live)-1].To = e.end()
+		}
+	}
+	return live
 }
 
 // liveExtent returns the extent of a live message, or nil.

@@ -3,7 +3,6 @@ package shard
 import (
 	"errors"
 	"maps"
-	"slices"
 
 	"github.com/usagi-mq/usagi/internal/format/record"
 )
@@ -15,7 +14,7 @@ import (
 // The reasons for which a forwarded batch is not accepted, and should be sent again.
 var (
 	ErrOutOfOrder = errors.New("an earlier batch has not come")
-	ErrSealed     = errors.New("a queue is about to arrive in another shard")
+	ErrSealed     = errors.New("a queue is just changing its shard")
 )
 
 // sourceLife is how long a silent source is remembered, in milliseconds.
@@ -43,7 +42,7 @@ func (s *Shard) source(id uint64) *source {
 }
 
 // Accept is Submit for a forwarded batch. Unless it returns an error, done is called once, under the lock. For one
-// source these calls come in order.
+// source these calls come in order. For a returnable batch it is given what ReadReply reads.
 func (s *Shard) Accept(seq BatchSeq, forwarded ForwardedBatch, done func(refused []uint64, err error)) error {
 	b, remote, err := forwarded.unpack()
 	if err != nil {
@@ -65,7 +64,7 @@ func (s *Shard) Accept(seq BatchSeq, forwarded ForwardedBatch, done func(refused
 	case seq.Number < next:
 		s.await(reply)
 		return nil
-	case s.sealedQueues > 0 && slices.ContainsFunc(b.targets, func(t Target) bool { q := s.lookup(t.Queue); return q != nil && q.sealed }):
+	case s.meetsSeal(b), from.applied < from.proposed && s.meetsArrival(b):
 		return ErrSealed
 	}
 	from.proposed = seq.Number
@@ -75,16 +74,27 @@ func (s *Shard) Accept(seq BatchSeq, forwarded ForwardedBatch, done func(refused
 	if strict {
 		b.Mode = Atomic
 	}
-	if b.Mode == Atomic && !s.canSettleRemote(remote, strict) {
-		v.refused = []uint64{NotHeld}
-	} else if b.Mode == Atomic && len(b.guards) > 0 {
+	returnable, answer := b.Returnable, Reply{}
+	if returnable {
+		answer.Returned, answer.Wait = s.returned(b, forwarded.Revision()), s.pace(b)
+	}
+	switch {
+	case b.Mode != Atomic:
+		b.giveBack(answer.Returned)
+	case !s.canSettleRemote(remote, strict):
+		v.refused, answer.Returned = []uint64{NotHeld}, nil
+	case answer.Returned == nil && len(b.guards) > 0:
 		v.refused = s.wouldRefuse(b)
 	}
-	if v.refused != nil {
+	if v.refused != nil || b.Mode == Atomic && answer.Returned != nil {
 		*b = Batch{}
 	} else {
 		v = s.checkGuards(b)
 		s.settle(s.resolveRemote(remote), &v)
+	}
+	if returnable {
+		answer.Refused = v.refused
+		v.refused = answer.numbers()
 	}
 	s.finishRemovals()
 	s.listTargetLanes(b)

@@ -69,7 +69,8 @@ func (s *Shard) apply(batch []byte, immutable bool) error {
 			err = s.applyEnqueue(&fields, keepFrom, kind == kindImport)
 		case kindCreate, kindDrop, kindDropCopy:
 			err = s.applyToQueue(kind, &fields)
-		case kindRemove, kindAdvance, kindMark, kindNote, kindExtentLimits, kindTrim, kindRetire, kindCopied, kindImportNote, kindStreamStart:
+		case kindRemove, kindAdvance, kindMark, kindNote, kindExtentLimits, kindTrim, kindRetire, kindCopied, kindImportNote, kindStreamStart,
+			kindImportAt:
 			err = s.applyToLane(kind, &fields)
 		case kindDedup:
 			err = s.applyDedup(s.lookup(fields.Uint()), &fields)
@@ -85,6 +86,8 @@ func (s *Shard) apply(batch []byte, immutable bool) error {
 			err = s.applyRelocateOut(s.lookup(fields.Uint()), &fields)
 		case kindRelocateIn:
 			err = s.applyRelocateIn(s.ensure(fields.Uint()), &fields)
+		case kindLaneStates:
+			err = s.applyLaneStates(s.lookup(fields.Uint()), &fields)
 		case kindProducer:
 			err = s.ensure(fields.Uint()).restoreProducer(&fields)
 		default:
@@ -233,6 +236,8 @@ func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {
 		}
 	case kindCopied:
 		l.copied = fields.Uint()
+	case kindImportAt:
+		s.applyImportAt(l, fields.Uint())
 	case kindImportNote:
 		l.applyImportNote(fields)
 	case kindStreamStart:

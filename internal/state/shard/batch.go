@@ -22,6 +22,8 @@ const (
 // A Batch collects one client's publishes and settlements for a shard, without its lock. The zero Batch is empty.
 type Batch struct {
 	Mode Mode
+	// Returnable says that a forwarded batch is answered with a [Reply], which may give messages back.
+	Returnable bool
 
 	records    []byte
 	unpooled   bool     // records is not from the pool, so the log may keep it

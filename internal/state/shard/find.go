@@ -79,7 +79,7 @@ func (f *finder) widen() error {
 
 // exhaustsLane says that no missing message can lie beyond the block last read, which saves reading a whole backlog for
 // one that has been consumed. Only a message that began as a held one can join the ordinary ready ones later. Any other
-// has a new position there only if its queue has relocated, and then lies before all messages without a stored id.
+// has a new position there only if format version 1 relocated it, and then lies before all messages without a stored id.
 func (f *finder) exhaustsLane() bool {
 	if l := f.scan.lane; !f.widened || l.held() || l.retried() {
 		return false

@@ -12,7 +12,7 @@ import (
 // A ForwardedBatch is a batch on its way to a shard that another node may lead. It is an on-disk format,
 // since outboxes hold it. Fields are varints:
 //
-//	revision of the catalog | mode | weight | n | n targets | n | n guards | n | n settlements | records ...
+//	revision of the catalog | mode + 4 if returnable | weight | n | n targets | n | n guards | n | n settlements | records ...
 //
 //	target      queue | lane | downgraded
 //	guard       queue | lane | persistent | 1 if it never evicts + 2 if declinable | record | offset | size | token | 0, or 16 and an id
@@ -31,7 +31,7 @@ type remoteSettlement struct {
 // applied the catalog up to revision.
 func (b *Batch) Encode(revision uint64) ForwardedBatch {
 	out := make([]byte, 0, 32+12*len(b.targets)+48*len(b.guards)+24*len(b.settlements)+len(b.records))
-	out = record.AppendUints(out, revision, uint64(b.Mode), uint64(b.weight), uint64(len(b.targets)))
+	out = record.AppendUints(out, revision, b.modeBits(), uint64(b.weight), uint64(len(b.targets)))
 	for _, t := range b.targets {
 		out = record.AppendBool(record.AppendUints(out, t.Queue, t.Lane), t.Downgraded)
 	}
@@ -58,6 +58,15 @@ func (b *Batch) Encode(revision uint64) ForwardedBatch {
 		out = record.AppendUints(out, token, r.consumer.queue.id, uint64(r.proxyLane), r.position, uint64(r.size), uint64(r.outcome))
 	}
 	return append(out, b.records...)
+}
+
+const returnableBit = 4
+
+func (b *Batch) modeBits() uint64 {
+	if b.Returnable {
+		return uint64(b.Mode) | returnableBit
+	}
+	return uint64(b.Mode)
 }
 
 const (
@@ -89,7 +98,8 @@ func (s ForwardedBatch) Revision() uint64 {
 func (s ForwardedBatch) unpack() (b *Batch, remote []remoteSettlement, _ error) {
 	fields := record.NewReader(s)
 	fields.Uint()
-	b = &Batch{Mode: Mode(fields.UpTo(int(Strict))), weight: fields.UpTo(math.MaxInt)}
+	mode := fields.UpTo(int(Strict) | returnableBit)
+	b = &Batch{Mode: Mode(mode &^ returnableBit), Returnable: mode&returnableBit != 0, weight: fields.UpTo(math.MaxInt)}
 	key := func() backlog.Key { return backlog.Key{Queue: fields.Uint(), Lane: fields.Uint()} }
 	for range fields.Count() {
 		b.targets = append(b.targets, Target{Key: key(), Downgraded: fields.Bool()})
@@ -134,8 +144,19 @@ func (b *Batch) Abandon() {
 	b.Reset()
 }
 
-// RefusesForwarded is Refuses for a forwarded batch.
+// RefusesForwarded is Refuses for a forwarded batch. It returns ErrNoQueue if a queue that might refuse has left.
 func (s *Shard) RefusesForwarded(forwarded ForwardedBatch) (bool, error) {
 	b, _, err := forwarded.unpack()
-	return err == nil && s.Refuses(b), err
+	if err != nil {
+		return false, err
+	}
+	s.lock()
+	defer s.unlock()
+	switch {
+	case slices.ContainsFunc(b.guards, func(g guard) bool { return s.isSealed(g.target.Queue) }):
+		return false, ErrElsewhere
+	case s.departedLimits(b) != nil:
+		return false, ErrNoQueue
+	}
+	return s.wouldRefuse(b) != nil, nil
 }

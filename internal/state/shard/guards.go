@@ -20,6 +20,8 @@ type guard struct {
 	ack    int // one more than the index of the settlement that goes with it; see AckUnlessDeclined
 }
 
+func (g *guard) isLimitedBy(q *liveQueue) bool { return q.RejectPublish || g.target.NeverEvicts }
+
 // A verdict is the outcome of admitting a batch.
 type verdict struct {
 	refused  []uint64
@@ -57,7 +59,7 @@ func (v *verdict) countAdmitted(q *liveQueue, t tally) {
 // checkGuards decides each guard of a batch, and marks refused and duplicate messages in the batch's records.
 func (s *Shard) checkGuards(b *Batch) (v verdict) {
 	if s.replicated() {
-		s.redirectDeduplicated(b)
+		s.redirectGuarded(b)
 	}
 	for i := range b.guards {
 		g := &b.guards[i]
@@ -125,11 +127,12 @@ func (s *Shard) wouldRefuse(b *Batch) []uint64 {
 		if g.target.Declinable && declines(q, g) != 0 {
 			return []uint64{g.token}
 		}
-		if q == nil || q.closed || !q.RejectPublish && !g.target.NeverEvicts || s.findOriginal(q, g) != nil || repeated[sighted{q, g.id}] && g.hasID {
+		if q == nil || q.closed || !g.isLimitedBy(q) || s.findOriginal(q, g) != nil || repeated[sighted{q, g.id}] && g.hasID {
 			continue
 		}
-		// If the queue drops its head, consumers' credit is not room: their sockets may not take that much.
-		if !q.hasRoom(g.size) || q.dropsHead() && q.exceeds(q.lengthWith(g.size)) {
+		// A queue that cannot be asked counts as full. If it drops its head, consumers' credit is not room: their sockets may
+		// not take that much.
+		if q.hasLeft() || !q.hasRoom(g.size) || q.dropsHead() && q.exceeds(q.lengthWith(g.size)) {
 			return []uint64{g.token}
 		}
 		trial.countAdmitted(q, tally{1, int64(g.size)})

@@ -87,7 +87,7 @@ func (s *Shard) reconcile(id uint64) {
 		s.redefine(q, listed.Definition)
 	case !q.serving:
 		q.Definition = listed.Definition
-		if s.started && q.relocation.servesHere() && !q.pausing && !q.closed {
+		if s.started && q.relocation.servesHere() && !s.isSealed(id) && !q.closed {
 			s.rewind(q)
 			s.define(q, listed.Definition)
 		}

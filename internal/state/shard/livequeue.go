@@ -41,8 +41,6 @@ type leaderState struct {
 	maintained bool // it needs runMaintenance after every event
 	exclusive  bool // its one consumer is exclusive
 	yielding   bool // the active consumer is to be replaced once it has settled everything
-	pausing    bool // a relocation has stopped serving it, which the log may not say yet
-	sealed     bool // a relocation is copying its last messages, so Accept refuses new ones
 
 	// Whether it is in one of the shard's lists.
 	woken       bool // to be dispatched when the lock is released (Shard.woken)

@@ -130,9 +130,14 @@ func (s *Shard) visitBlock(l *lane, from uint64, visit func(*backlog.Item)) (mor
 	if peek == nil {
 		return false, nil
 	}
+	return true, s.visitPeek(l, peek, visit)
+}
+
+// visitPeek reads and visits a lane's peek, and releases the lock meanwhile. It visits nothing if the peek is outdated.
+func (s *Shard) visitPeek(l *lane, peek *backlog.Peek, visit func(*backlog.Item)) error {
 	defer peek.Close()
 	s.unlock()
-	err = peek.Run()
+	err := peek.Run()
 	if err == nil {
 		for i := range peek.Items {
 			visit(&peek.Items[i])
@@ -140,11 +145,11 @@ func (s *Shard) visitBlock(l *lane, from uint64, visit func(*backlog.Item)) (mor
 	}
 	s.lock()
 	if l.owner.closed {
-		return false, l.owner.closedError()
+		return l.owner.closedError()
 	} else if err != nil {
-		err = s.checkReadError(peek, err)
+		return s.checkReadError(peek, err)
 	}
-	return true, err
+	return nil
 }
 
 // Delivered durably removes a chunk from its outbox, and puts back the messages that were declined. If the chunk is
@@ -192,21 +197,26 @@ func (s *Shard) AwaitOutboxes(ctx context.Context, shards ...uint32) error {
 	s.lock()
 	defer s.unlock()
 	for _, to := range shards {
-		for end := s.lane(outboxFor(to)).Next(); s.started && s.lane(outboxFor(to)).Front().Position < end; {
-			progress := s.outboxProgress.Next()
-			s.unlock()
-			select {
-			case <-progress:
-			case <-ctx.Done():
-			}
-			s.lock()
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
+		if err := s.awaitOutbox(ctx, to, s.lane(outboxFor(to)).Next()); err != nil {
+			return err
 		}
 	}
 	if !s.started {
 		return ErrElsewhere
 	}
 	return nil
+}
+
+// awaitOutbox returns once an outbox has nothing below a position, or the shard does not lead. It releases the lock meanwhile.
+func (s *Shard) awaitOutbox(ctx context.Context, to uint32, end uint64) error {
+	for s.started && s.lane(outboxFor(to)).Front().Position < end && ctx.Err() == nil {
+		progress := s.outboxProgress.Next()
+		s.unlock()
+		select {
+		case <-progress:
+		case <-ctx.Done():
+		}
+		s.lock()
+	}
+	return ctx.Err()
 }

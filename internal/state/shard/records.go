@@ -34,10 +34,12 @@ import (
 //	copied           queue | lane | position           in the manifest too
 //	relocate in      queue | number | 0 | 0 | whether there is more to come
 //	import           as enqueue, for a queue that is arriving
-//	import note      as note, but for the message just imported, which may have been delivered
+//	import at        queue | lane | position           of the next import; a lane that is past it starts again
+//	lane states      queue | (lane | copied | mark | bytes | n | n of (gap | count)) ...      its runs of live positions
+//	import note      as note, but for the message just imported, which may have been delivered; format version 1 only
 //	stream start     queue | lane | position | skew    an arriving stream has nothing before that
-//	drop copy        queue                             an arriving queue is emptied, since its relocation is cancelled
-//	relocation       as relocate out, with the flag of relocate in                 in the manifest only
+//	drop copy        queue                             an arriving queue is emptied, since its relocation begins or is cancelled
+//	relocation       as relocate out, with the flag of relocate in | the number that it arrived by, if any      in the manifest only
 const (
 	kindCreate record.Kind = iota + 1
 	kindDrop
@@ -62,6 +64,8 @@ const (
 	kindCopied      record.Kind = 20
 	kindRelocation  record.Kind = 21
 	kindStreamStart record.Kind = 22
+	kindImportAt    record.Kind = 23
+	kindLaneStates  record.Kind = 24
 
 	kindNegativeOffset record.Kind = 26
 	kindGroupMembers   record.Kind = 27

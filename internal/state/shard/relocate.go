@@ -2,65 +2,84 @@ package shard
 
 import (
 	"context"
-	"math"
+	"errors"
+	"slices"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/format/record"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
 const (
-	// nearlyCopied is the number of positions left at which it costs little to block clients while they are copied.
-	nearlyCopied = 1024
-	// maxRoundsWithoutGain is how many rounds a copy may fail to gain on the publishers before it blocks them anyway.
-	maxRoundsWithoutGain = 16
+	// chunkShare divides the bytes at which the budget asks for a flush, for the size of a chunk of a copy.
+	chunkShare = 8
+	// chunksAtOnce is how many chunks a shard's relocations may be copying, so that they crowd out nobody.
+	chunksAtOnce = 2
+	// pruneEvery is after how many chunks the copy is rid of the messages that have been removed here.
+	pruneEvery = 256
+	// budgetRecheck is how often a copy that waits for the budget asks whether it should be given up.
+	budgetRecheck = time.Second
+	// longestYield bounds the wait of a chunk for other queues' handovers, whose new shard may have no leader.
+	longestYield = 500 * time.Millisecond
 )
 
-// Relocate takes a queue to another shard, or resumes where an earlier leader stopped. When it returns nil the queue is
-// served there. number rises with each relocation. mayCopy is called before each step; its error ends the call.
-func (s *Shard) Relocate(ctx context.Context, id uint64, to uint32, number uint64, mayCopy func() error) error {
-	r := relocator{Shard: s, id: id, state: relocationState{number: number, to: to}, leastLeft: math.MaxUint64}
-	defer r.unseal()
+func (b *Budget) copyChunk() int64 { return b.flushAt / chunkShare }
+
+// A departure is one call of Relocate.
+type departure struct {
+	*Shard
+	id    uint64
+	state relocationState
+	// sealed says that the queue is dormant, and that batches for it wait; see handOver.
+	sealed bool
+	// handingOver says that it has been sealed, and counts in Shard.handovers until it has arrived.
+	handingOver bool
+	pace        pace
+	chunks      int
+}
+
+// Relocate takes a queue to another shard, or resumes where an earlier call stopped, on whichever replica. When it returns
+// nil the queue is served there. number rises with each relocation. mayCopy is called before each step, with the bytes that
+// it may write; its error ends the call. There must be one call at a time for a queue.
+func (s *Shard) Relocate(ctx context.Context, id uint64, to uint32, number uint64, mayCopy func(bytes int) error) error {
+	d := &departure{Shard: s, id: id, state: relocationState{number: number, to: to}}
+	s.lock()
+	s.departures[id] = d
+	s.unlock()
+	defer d.end()
+	// A backup relies on the other shard's having begun before the queue leaves, even if that step was another leader's.
+	if err := s.AwaitOutboxes(ctx, to); err != nil {
+		return err
+	}
 	for {
-		r.refusal = mayCopy()
-		s.lock()
-		done, err := r.step()
-		if synced := s.unlockAndSync(); err == nil {
-			err = synced
-		}
-		if err == nil {
-			err = s.AwaitOutboxes(ctx, to)
-		}
-		if done || err != nil {
+		if done, err := d.step(ctx, mayCopy); done || err != nil {
 			return err
-		}
-		if r.waiting {
-			time.Sleep(time.Millisecond)
 		}
 	}
 }
 
-// CancelRelocation undoes Relocate, unless the queue has already left. The queue is served here again, the other shard
-// drops its partial copy, and the next Relocate starts afresh.
+func (d *departure) end() {
+	d.lock()
+	defer d.unlock()
+	delete(d.departures, d.id)
+	if d.handingOver {
+		d.handovers--
+		d.handoverProgress.Broadcast()
+	}
+}
+
+// CancelRelocation undoes Relocate, unless the queue has already left. The other shard drops its partial copy, and the next
+// Relocate starts afresh.
 func (s *Shard) CancelRelocation(id uint64) error {
 	s.lock()
 	defer s.unlock()
 	q := s.queues[id]
-	if !s.started || q == nil || q.relocation.stage != copying && q.relocation.stage != paused {
+	if !s.started || q == nil || q.relocation.stage == notRelocating || q.relocation.stage == relocated {
 		return nil
-	}
-	for _, l := range q.allLanes() {
-		s.records = record.AppendNumbers(s.records, kindCopied, id, l.Lane, 0)
 	}
 	s.proposeForward(q.relocation.to, record.AppendNumbers(nil, kindDropCopy, id))
 	s.records = appendRelocation(s.records, kindRelocateOut, id, relocationState{number: q.relocation.number})
-	if err := s.syncLocked(q); err != nil {
-		return err
-	}
-	q.pausing = false
-	s.reconcile(id)
-	return nil
+	return s.syncLocked(q)
 }
 
 // Uncopied is about how many bytes of a queue Relocate has yet to copy.
@@ -68,145 +87,199 @@ func (s *Shard) Uncopied(id uint64) (bytes int64) {
 	s.lock()
 	defer s.unlock()
 	if q := s.queues[id]; q != nil {
-		for _, l := range q.allLanes() {
-			bytes += l.WeightFrom(l.copied)
+		return q.uncopiedBytes(never)
+	}
+	return 0
+}
+
+// step takes the relocation one step on, and returns once the other shard has committed that. A full chunk is left on its
+// way, so that the next is read meanwhile.
+func (d *departure) step(ctx context.Context, mayCopy func(bytes int) error) (done bool, err error) {
+	began, chunk := time.Now(), d.options.Budget.copyChunk()
+	d.lock()
+	q, err := d.queue()
+	var bytes int64
+	if err == nil {
+		done, bytes = d.hasLeft(q), min(q.uncopiedBytes(chunk), chunk)
+	}
+	d.unlock()
+	if done || err != nil {
+		return done, err
+	}
+	if err := d.awaitAdmission(ctx, int(bytes), mayCopy); err != nil {
+		return false, err
+	}
+	if err := d.copies.Acquire(ctx, bytes); err != nil {
+		return false, err
+	}
+	defer d.copies.Release(bytes)
+
+	d.lock()
+	if bytes == chunk {
+		d.yield()
+	}
+	earlier := d.lane(outboxFor(d.state.to)).Next()
+	copied, err := d.advance()
+	if synced := d.unlockAndSync(); err == nil {
+		err = synced
+	}
+	if err != nil {
+		return false, err
+	}
+	if copied < chunk { // it has caught up, and may be waiting for messages that the broker has taken
+		time.Sleep(time.Millisecond)
+		return false, d.AwaitOutboxes(ctx, d.state.to)
+	}
+	d.lock()
+	defer d.unlock()
+	err = d.awaitOutbox(ctx, d.state.to, earlier)
+	d.pace.measure(copied, time.Since(began))
+	return false, err
+}
+
+// awaitAdmission holds the copy back as a publisher would be.
+func (d *departure) awaitAdmission(ctx context.Context, bytes int, mayCopy func(bytes int) error) error {
+	for ctx.Err() == nil {
+		if err := mayCopy(bytes); err != nil {
+			return err
+		}
+		recheck, cancel := context.WithTimeout(ctx, budgetRecheck)
+		admitted := d.options.Budget.Wait(recheck.Done())
+		cancel()
+		if admitted {
+			return nil
 		}
 	}
-	return bytes
+	return ctx.Err()
 }
 
-// A relocator is the state of one call of Relocate.
-type relocator struct {
-	*Shard
-	id      uint64
-	state   relocationState
-	sealed  *liveQueue // the queue that it has sealed, if any
-	waiting bool       // the last step waited for messages that the broker has taken
-	refusal error      // from mayCopy
-
-	leastLeft       uint64 // the fewest positions that have been left in this stage
-	roundsSinceGain int    // since leastLeft last fell
-}
-
-// step proposes the next thing to do. All that it proposed before has been applied.
-func (r *relocator) step() (done bool, err error) {
-	q := r.queues[r.id]
-	r.waiting = false
-	switch {
-	case !r.started || q != nil && (q.relocation.number > r.state.number || q.relocation.arriving):
-		return false, ErrElsewhere
-	case q == nil || q.closed:
-		return false, ErrNoQueue
-	case r.refusal != nil && (q.relocation.number < r.state.number || q.relocation.stage != relocated):
-		return false, r.refusal
-	case q.relocation.number < r.state.number, q.relocation.stage == notRelocating:
-		r.begin(q)
-	case q.relocation.stage == copying:
-		return false, r.copyWhileServing(q)
-	case q.relocation.stage == paused:
-		return false, r.copyRest(q)
+// yield keeps further chunks out of the way of the queues that are being handed over, whose clients wait. It releases the lock.
+func (d *departure) yield() {
+	giveUp := time.After(longestYield)
+	for d.handovers > 0 {
+		ended := d.handoverProgress.Next()
+		d.unlock()
+		select {
+		case <-ended:
+			d.lock()
+		case <-giveUp:
+			d.lock()
+			return
+		}
 	}
-	return q.relocation.number == r.state.number && q.relocation.stage == relocated, nil
 }
 
-func (r *relocator) enter(next stage) {
-	r.state.stage, r.leastLeft = next, math.MaxUint64
-	r.records = appendRelocation(r.records, kindRelocateOut, r.id, r.state)
+func (d *departure) queue() (*liveQueue, error) {
+	q := d.queues[d.id]
+	switch {
+	case !d.started || q != nil && (q.relocation.number > d.state.number || q.relocation.arriving):
+		return nil, ErrElsewhere
+	case q == nil || q.closed:
+		return nil, ErrNoQueue
+	}
+	return q, nil
 }
 
-func (r *relocator) begin(q *liveQueue) {
-	opening := appendRelocation(nil, kindRelocateIn, q.id, relocationState{number: r.state.number, arriving: true})
+func (d *departure) hasLeft(q *liveQueue) bool {
+	return q.relocation.number == d.state.number && q.relocation.stage == relocated
+}
+
+// advance proposes the next thing to do, and returns how many bytes of messages that copies.
+func (d *departure) advance() (copied int64, _ error) {
+	q, err := d.queue()
+	if err != nil || d.hasLeft(q) {
+		return 0, err
+	}
+	switch chunk := d.options.Budget.copyChunk(); {
+	case q.relocation.number < d.state.number || q.relocation.stage != copying:
+		d.begin(q)
+		return 0, nil
+	case q.takenByBroker == 0 && q.uncopiedBytes(chunk) <= chunk: // the mover must be able to ack what it has taken
+		return 0, d.handOver(q)
+	}
+	d.chunks++
+	if d.chunks%pruneEvery == 0 {
+		d.proposeForward(d.state.to, q.appendLaneStates(nil))
+	}
+	return d.copyChunk(q)
+}
+
+func (d *departure) enter(next stage) {
+	d.state.stage = next
+	d.records = appendRelocation(d.records, kindRelocateOut, d.id, d.state)
+}
+
+func (d *departure) begin(q *liveQueue) {
+	opening := appendRelocation(nil, kindRelocateIn, q.id, relocationState{number: d.state.number, arriving: true})
+	opening = record.AppendNumbers(opening, kindDropCopy, q.id)
 	if q.Stream != nil {
 		opening = backlog.AppendExtentLimits(opening, kindExtentLimits, q.streamLane().Key, q.Stream.ExtentLimits())
 	}
-	r.proposeForward(r.state.to, opening)
-	r.enter(copying)
+	d.proposeForward(d.state.to, opening)
+	d.enter(copying)
 }
 
-// shouldStopWaiting says that few positions are left to copy, or that their number has stopped falling.
-func (r *relocator) shouldStopWaiting(left uint64) bool {
-	r.roundsSinceGain++
-	if left < r.leastLeft {
-		r.leastLeft, r.roundsSinceGain = left, 0
+// handOver seals the queue, puts the rest of it in the outbox, and logs that it has left. A batch for a sealed queue holds
+// up all that its node sends to this shard, so this waits for a few of the shard's own commits, and never for the other shard.
+// The seal is not logged: if it ends early, or with the leadership, the queue is served here again.
+func (d *departure) handOver(served *liveQueue) error {
+	d.proposeGathered()
+	for _, l := range served.lanes {
+		if !l.IsStream() { // nothing more is delivered here, so the mark can be exact
+			d.proposeMark(l, l.Taken())
+		}
 	}
-	return left <= nearlyCopied || r.roundsSinceGain >= maxRoundsWithoutGain
-}
-
-func (r *relocator) copyWhileServing(q *liveQueue) error {
-	if l := q.streamLane(); q.Stream != nil && !r.shouldStopWaiting(l.Next()-l.copied) {
-		return r.copy([]*lane{l})
-	}
-	r.waiting = q.takenByBroker > 0
-	if !r.waiting { // the mover must be able to ack what it has taken
-		r.proposeGathered()
-		r.dropLeaderState(q).pausing = true
-		r.enter(paused)
+	q := d.dropLeaderState(served)
+	d.sealed, d.handingOver = true, true
+	d.handovers++
+	defer func() {
+		d.sealed = false
+		d.handoverProgress.Broadcast()
+		d.reconcile(d.id)
+	}()
+	for applied := false; !d.hasLeft(q); applied = true {
+		var err error
+		if applied && q.uncopied() == 0 {
+			d.proposeForward(d.state.to, q.appendOwnState(q.appendNotes(q.appendLaneStates(nil))))
+			d.enter(relocated)
+		} else {
+			_, err = d.copyChunk(q)
+		}
+		if err := errors.Join(err, d.syncLocked(q)); err != nil {
+			return err
+		}
+		if q.closed {
+			return q.closedError()
+		}
 	}
 	return nil
 }
 
-func (r *relocator) copyRest(q *liveQueue) error {
-	left := q.uncopied()
-	if r.sealed != q && r.shouldStopWaiting(left) {
-		r.unsealLocked()
-		r.sealed, q.sealed = q, true
-		r.sealedQueues++
-	} else if r.sealed == q && left == 0 {
-		r.proposeForward(r.state.to, q.appendOwnState(nil))
-		r.enter(relocated)
-		q.pausing = false
-		return nil
-	}
-	return r.copy(q.allLanes())
+func (s *Shard) isSealed(id uint64) bool {
+	d := s.departures[id]
+	return d != nil && d.sealed
 }
 
-// copy forwards one outbox chunk of the messages that have not been copied yet.
-func (r *relocator) copy(lanes []*lane) error {
-	var copies, progress, named []byte
-	for _, l := range lanes {
-		next, keepsPositions := l.copied, l.IsStream()
-		for len(copies) < outboxChunkBytes && next < l.Next() {
-			if front := l.Front(); l.IsStream() && next < front.Position {
-				copies, next = record.AppendNumbers(copies, kindStreamStart, r.id, l.Lane, front.Position, front.Skew()), front.Position
-			}
-			mark, notes, end := l.Mark, l.NotesFrom(next), l.Next()
-			more, err := r.visitBlock(l, next, func(item *backlog.Item) {
-				stored := message.Stored(item.Message)
-				if !keepsPositions {
-					named = stored.AppendWithID(named[:0], stored.IDAt(l.Lane, item.Position))
-					stored = named
-				}
-				copies, next = appendCopy(copies, kindImport, l.Key, stored), item.Position+1
-				if note, noted := notes[item.Position]; noted || item.Position < mark {
-					copies = backlog.AppendNote(copies, kindImportNote, l.Key, note)
-				}
-			})
-			if err != nil {
-				return err
-			} else if !more {
-				next = end
-			}
-		}
-		if next != l.copied {
-			progress = record.AppendNumbers(progress, kindCopied, r.id, l.Lane, next)
-		}
-	}
-	r.records = append(r.records, progress...)
-	if len(copies) > 0 {
-		r.proposeForward(r.state.to, copies)
-	}
-	return nil
+// meetsSeal says whether a batch has a message for a sealed queue.
+func (s *Shard) meetsSeal(b *Batch) bool {
+	return len(s.departures) > 0 && b.hasTarget(s.isSealed)
 }
 
-func (r *relocator) unseal() {
-	r.lock()
-	defer r.unlock()
-	r.unsealLocked()
+// meetsArrival says whether a batch has a guard for an arriving queue, whose length and de-duplication ids may be in the
+// batches just before it.
+func (s *Shard) meetsArrival(b *Batch) bool {
+	return slices.ContainsFunc(b.guards, func(g guard) bool {
+		q := s.lookup(g.target.Queue)
+		return q != nil && q.relocation.arriving
+	})
 }
 
-func (r *relocator) unsealLocked() {
-	if r.sealed != nil {
-		r.sealed.sealed, r.sealed = false, nil
-		r.sealedQueues--
+// awaitUnsealed returns once none of a batch's queues is sealed. It releases the lock meanwhile.
+func (s *Shard) awaitUnsealed(b *Batch) {
+	for s.meetsSeal(b) {
+		unsealed := s.handoverProgress.Next()
+		s.unlock()
+		<-unsealed
+		s.lock()
 	}
 }

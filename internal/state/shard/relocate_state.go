@@ -3,7 +3,6 @@ package shard
 import (
 	"math"
 
-	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/format/record"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
@@ -11,34 +10,48 @@ import (
 // relocationState says how far a queue has come in relocating. Everything goes through the outbox, so each step is
 // taken exactly once, whoever leads either shard. relocate.go drives the steps.
 //
-// While copying, a stream's messages are copied and it stays in use. Then the queue is paused: it is dormant, but still
-// stores what is published. When all is copied it is relocated, and the other shard starts serving it. What remains
-// here forwards whatever still comes for it, for as long as the queue exists.
+// While it is copied the queue stays in use (relocate_copy.go). When little is left it is sealed, the rest is copied, and it
+// is relocated: the other shard starts serving it. What remains here gives back or passes on whatever still comes for it
+// (redirect.go), for as long as the queue exists.
 type relocationState struct {
-	number   uint64 // the catalog's number for its latest relocation, to or from here
-	to       uint32
-	stage    stage
-	arriving bool
+	number    uint64 // the catalog's number for its latest relocation, to or from here
+	to        uint32
+	stage     stage
+	arriving  bool
+	arrivedBy uint64 // the number of the relocation that last brought it here
 }
 
 type stage uint8
 
+// The stages are stored. Format version 1 copied a queue to other positions, and only while it was dormant. A relocation that
+// it left in one of its two stages begins again.
 const (
 	notRelocating stage = iota
-	copying
-	paused
+	copyingV1
+	pausedV1
 	relocated
+	copying
 )
 
-func (t relocationState) servesHere() bool { return t.stage < paused && !t.arriving }
+func (t relocationState) servesHere() bool {
+	return t.stage != pausedV1 && t.stage != relocated && !t.arriving
+}
 
 func appendRelocation(b []byte, kind record.Kind, id uint64, t relocationState) []byte {
 	start := len(b)
-	return record.End(record.AppendBool(record.AppendNumbers(b, kind, id, t.number, uint64(t.to), uint64(t.stage)), t.arriving), start)
+	b = record.AppendBool(record.AppendNumbers(b, kind, id, t.number, uint64(t.to), uint64(t.stage)), t.arriving)
+	if t.arrivedBy != 0 {
+		b = record.AppendUint(b, t.arrivedBy)
+	}
+	return record.End(b, start)
 }
 
 func readRelocation(fields *record.Reader) relocationState {
-	return relocationState{fields.Uint(), uint32(fields.UpTo(math.MaxUint32)), stage(fields.UpTo(int(relocated))), fields.Bool()}
+	t := relocationState{number: fields.Uint(), to: uint32(fields.UpTo(math.MaxUint32)), stage: stage(fields.UpTo(int(copying))), arriving: fields.Bool()}
+	if fields.Len() > 0 {
+		t.arrivedBy = fields.Uint()
+	}
+	return t
 }
 
 // appendRelocations encodes the queues' relocation states for a manifest.
@@ -58,8 +71,20 @@ func (s *Shard) appendRelocations(image []byte) []byte {
 }
 
 func (s *Shard) applyRelocateOut(q *liveQueue, fields *record.Reader) error {
-	switch next := readRelocation(fields); {
-	case q == nil:
+	next := readRelocation(fields)
+	if q == nil {
+		return fields.Done()
+	}
+	next.arrivedBy = q.relocation.arrivedBy
+	switch {
+	case next.stage == notRelocating, next.stage == copying:
+		q.relocation = next
+		for _, l := range q.allLanes() {
+			l.copied = 0
+		}
+		if s.replicated() && !q.serving {
+			s.reconcile(q.id)
+		}
 	case next.stage != relocated:
 		q.relocation = next
 	case q.uncopied() == 0: // or else more has come since this was proposed
@@ -77,8 +102,15 @@ func (q *replicatedState) uncopied() (positions uint64) {
 	return positions
 }
 
-// dropCopy empties a queue that has relocated, or whose arrival is cancelled. Positions are not reused, so that if the
-// queue comes back no late ack hits another message. A stream starts afresh, to keep its offsets.
+// uncopiedBytes estimates what is left to copy, and stops counting once that is more than enough.
+func (q *replicatedState) uncopiedBytes(enough int64) (bytes int64) {
+	for _, l := range q.allLanes() {
+		bytes += l.WeightFrom(l.copied, enough-bytes)
+	}
+	return bytes
+}
+
+// dropCopy empties a queue that has relocated, or is to arrive afresh. A stream starts again, to keep its offsets.
 func (s *Shard) dropCopy(q *liveQueue) {
 	for _, l := range q.allLanes() {
 		l.Remove(backlog.Range{To: l.Next()})
@@ -86,11 +118,14 @@ func (s *Shard) dropCopy(q *liveQueue) {
 		if l.held() {
 			s.dropLane(l)
 		} else if l.IsStream() {
-			s.store.Drop(l.Queue)
-			q.lanes = q.lanes[:len(q.lanes)-1]
-			s.newLane(q, 0)
+			s.resetLane(l)
 		}
 	}
+	s.dropOwnState(q)
+}
+
+// dropOwnState drops what appendOwnState encodes.
+func (s *Shard) dropOwnState(q *liveQueue) {
 	for group := range q.offsets {
 		s.removeOffset(q, group)
 	}
@@ -104,24 +139,8 @@ func (s *Shard) applyRelocateIn(q *liveQueue, fields *record.Reader) error {
 	if next := readRelocation(fields); next.arriving {
 		q.relocation.number, q.relocation.arriving = next.number, true // the stage stays, so what it still forwards comes back in order
 	} else {
-		q.relocation = next
+		q.relocation, q.relocation.arrivedBy = next, next.number
 		s.reconcile(q.id)
 	}
 	return fields.Done()
-}
-
-func appendCopy(b []byte, kind record.Kind, key backlog.Key, stored message.Stored) []byte {
-	_, _, body := stored.Parts()
-	b, start := record.Begin(b, kind)
-	b = appendTarget(record.AppendUint(b, 1), key, true)
-	return record.End(append(record.AppendUint(b, uint64(len(body))), stored...), start)
-}
-
-// applyImportNote marks the message that has just been imported as possibly delivered, and restores its note.
-func (l *lane) applyImportNote(fields *record.Reader) {
-	note := backlog.ReadNote(fields)
-	note.Position, l.Mark = l.Next()-1, l.Next()
-	if note.Returns > 0 || note.DeathReason != 0 {
-		l.Annotate(note)
-	}
 }

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
@@ -92,8 +94,13 @@ type Shard struct {
 	applies         notify.Event         // an entry has been applied
 	outboxProgress  notify.Event         // batches have left an outbox
 	outboxHolds     int                  // callers of HoldOutboxes
-	sealedQueues    int                  // how many have sealed set
 	lastRepair      int64                // when repairQueues last ran
+
+	// Relocations.
+	departures       map[uint64]*departure // the calls of Relocate, by queue
+	copies           *semaphore.Weighted   // the bytes that they are copying
+	handovers        int                   // how many of them have sealed their queues, which have yet to arrive
+	handoverProgress notify.Event          // one has ended its seal, or its queue has arrived
 
 	proposals
 	loads
@@ -128,6 +135,7 @@ func New(options Options) (*Shard, error) {
 		options: options, store: store, timers: newTimers(), stalls: stalls{queues: map[*liveQueue]struct{}{}},
 		queues: map[uint64]*liveQueue{}, streamsByGroup: map[string]map[uint64]struct{}{},
 		sources: map[uint64]*source{}, remoteConsumers: map[uint64]*Consumer{}, outboxes: map[uint32]struct{}{},
+		departures: map[uint64]*departure{}, copies: semaphore.NewWeighted(chunksAtOnce * options.Budget.copyChunk()),
 	}, nil
 }
 

@@ -20,6 +20,7 @@ func (s *Shard) Submit(b *Batch, done func(error)) (waiting bool, refused []uint
 
 	s.lock()
 	defer s.unlock()
+	s.awaitUnsealed(b)
 	// A move from an earlier leadership must fail: its message is ready again, and would end up in two places.
 	if s.replicated() && (!s.started || b.Settles() && b.settlements[0].consumer.queue.replaced) {
 		abandon(b.appends, done)
