@@ -55,6 +55,7 @@ func (tr *traffic) check() {
 	tr.checkFlags(held["work"])
 	tr.checkOffsets(held["stream"])
 	tr.checkDuplicates(idsOf(held["unique"]))
+	tr.checkLimit(held["full"])
 	tr.checkTopic()
 	if len(tr.confirmed["ledger"]) == 0 || len(tr.confirmed["debit"]) == 0 || len(held["shipped"]) == 0 || len(tr.acked["careful"]) == 0 {
 		tr.t.Error("too little was confirmed to prove anything")

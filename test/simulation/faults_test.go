@@ -65,7 +65,7 @@ func (s *faultInjector) faults() []func() {
 	return []func(){
 		s.isolate, s.cutOneWay, s.reset, s.pause, s.stallDisk, s.powerOffOne, s.schedulePowerFailure, s.schedulePowerFailure, s.powerOffAll, s.restart,
 		s.heal, s.heal, s.heal, s.heal, s.grow, s.shrink, s.rebalance, s.relocateAShardsQueues, s.relocateAShardsQueues, s.drainAndResume, s.wipe, s.backUp,
-		s.pause, s.fillDisk, s.fillDisk, s.raiseAlarm,
+		s.pause, s.fillDisk, s.fillDisk, s.raiseAlarm, s.disturbAMove, s.disturbAMove,
 	}
 }
 

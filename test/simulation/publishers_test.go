@@ -150,7 +150,7 @@ func (tr *traffic) useNewRoute(c, other *client) error {
 		return fmt.Errorf("%s was bound, but on %s %w", name, other.broker.Options().Name, failure)
 	}
 	ready, err := c.count(name)
-	if err == nil && failure == nil && ready != want && c.broker.Catalog().Queue("/", name).Placement().Relocation == 0 {
+	if err == nil && failure == nil && ready != want && (want == 1 || c.broker.Catalog().Queue("/", name).Placement().Relocation == 0) {
 		err = fmt.Errorf("%s has %d messages after %d were confirmed", name, ready, want)
 	}
 	return cmp.Or(err, c.call(&amqpwire.QueueDelete{Queue: name}))

@@ -74,6 +74,7 @@ var flows = []flow{
 	{queue: "capped", exchange: slow, ordered: true, drops: []drops.Cause{drops.Overflow}, arguments: []any{"x-max-length", 20}},
 	{queue: "fleeting", exchange: slow, ordered: true, drops: []drops.Cause{drops.Expired}, arguments: []any{"x-message-ttl", 15_000}},
 	{queue: "poison", exchange: slow, arguments: []any{"x-queue-type", "quorum"}},
+	{queue: "full", ordered: true, drops: []drops.Cause{drops.Overflow}, arguments: []any{"x-max-length", fullLength, "x-overflow", "reject-publish"}},
 	{queue: wronglyFailed},
 }
 
@@ -113,7 +114,7 @@ func (w *world) startTraffic() *traffic {
 	w.must(defining(c.broker, func() error { return owner.CreateTopic(catalog.TopicSpec{Name: "topic", Partitions: 1}) }))
 	tr := w.newTraffic()
 	for _, role := range []func(*client) error{
-		tr.broadcast, tr.broadcast, tr.trickle, tr.transact, tr.schedule, tr.publishDuplicates, tr.bindAndUse, tr.produce,
+		tr.broadcast, tr.broadcast, tr.trickle, tr.transact, tr.schedule, tr.publishDuplicates, tr.bindAndUse, tr.produce, tr.overfill,
 		tr.work, tr.work, tr.holdMany, tr.holdMany, tr.ackAndPublish, tr.ackAndPublish, tr.readStream, tr.alwaysRequeue, tr.rejectUntilParked, tr.transferMessages,
 	} {
 		tr.runClient(role)
