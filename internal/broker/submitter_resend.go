@@ -35,8 +35,8 @@ type resends struct {
 
 // forwardReturnable sends a durable shard a part with messages.
 func (s *clusterSubmitter) forwardReturnable(u *shardUse, p *part) {
-	seq, number, batch := s.nextSeq(), p.number, s.encodeReturnable(&p.Batch)
-	p.Reset()
+	p.Returnable = true
+	seq, number, batch := s.nextSeq(), p.number, p.EncodeAndReset(s.client.broker.catalog.Revision())
 	u.last = u.sender.SendEncoded(batch, func(numbers []uint64, _ bool) {
 		reply := s.readReply(numbers)
 		if reply.Returned == nil {

@@ -52,12 +52,11 @@ type Done func(refused []uint64, lost bool)
 
 // Send forwards a batch, resets it, and returns its number. done may be nil.
 func (s *Sender) Send(b *shard.Batch, done Done) (number uint64) {
-	batch := b.Encode(s.forwarder.catalog.Revision())
-	b.Reset()
-	return s.SendEncoded(batch, done)
+	return s.SendEncoded(b.EncodeAndReset(s.forwarder.catalog.Revision()), done)
 }
 
-// SendEncoded is Send for a caller that may need the batch again when done is called. Nobody changes its bytes.
+// SendEncoded is Send for a caller that may need the batch again when done is called. Nobody changes its bytes, but its spare
+// capacity is the leader's to use.
 func (s *Sender) SendEncoded(batch shard.ForwardedBatch, done Done) (number uint64) {
 	s.mu.Lock()
 	s.unconfirmed, s.bytes = append(s.unconfirmed, pendingBatch{batch, done}), s.bytes+len(batch)
@@ -75,7 +74,9 @@ func (s *Sender) SendEncoded(batch shard.ForwardedBatch, done Done) (number uint
 
 // transmitLocked puts an unconfirmed batch on the link. The caller holds the sender's mu.
 func (s *Sender) transmitLocked(number uint64) {
-	s.leader.link.Send(frameOf(kindBatch, number, s.confirmed), s.unconfirmed[number-s.confirmed-1].batch)
+	pending := &s.unconfirmed[number-s.confirmed-1]
+	s.leader.link.Send(frameOf(kindBatch, number, s.confirmed), pending.batch)
+	pending.batch = slices.Clip(pending.batch) // if this node leads, its log may now hold the spare capacity
 }
 
 // removeOldestLocked forgets the n oldest unconfirmed batches. The caller holds the sender's mu.

@@ -3,6 +3,7 @@ package membership
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -68,7 +69,7 @@ func (n *Node) serveOutbox(ctx context.Context, _ peernet.Identity, c shard.Outb
 			refused[i] = tokens
 			outcomes <- err
 		}
-		if err := n.Accept(ctx, s, c.Seq, batch, done); err != nil {
+		if err := n.Accept(ctx, s, c.Seq, slices.Clip(batch), done); err != nil {
 			return nil, err
 		}
 		c.Seq.Number++

@@ -15,6 +15,7 @@ type Message struct {
 	Exchange, Key []byte // as published, so at most 255 bytes each
 	Properties    []byte // raw, beginning with the flags
 	Body          []byte
+	Buffer        *Buffer // that Body lies in; may be nil
 	Extras        *Extras // may be nil
 	// Publisher, unless it is zero, is a number by which the running node knows who sent it. It is
 	// stored with the extras.
@@ -76,7 +77,10 @@ func (m *Message) Size() int {
 
 // Append appends the stored form. It is well formed for any message: a time out of range becomes
 // the nearest one in range, and a name is cut at 255 bytes.
-func (m *Message) Append(buf []byte) []byte {
+func (m *Message) Append(buf []byte) []byte { return append(m.AppendHead(buf), m.Body...) }
+
+// AppendHead appends all of the stored form but the body.
+func (m *Message) AppendHead(buf []byte) []byte {
 	exchange, key := short(m.Exchange), short(m.Key)
 	time := uint64(min(max(m.Time, 0), maxTime))
 	// The flags, the time and the length that follows them make one word.
@@ -94,8 +98,7 @@ func (m *Message) Append(buf []byte) []byte {
 	}
 	buf = append(buf, exchange...)
 	buf = append(append(buf, byte(len(key))), key...)
-	buf = append(binary.AppendUvarint(buf, uint64(len(m.Properties))), m.Properties...)
-	return append(buf, m.Body...)
+	return append(binary.AppendUvarint(buf, uint64(len(m.Properties))), m.Properties...)
 }
 
 func short(name []byte) []byte { return name[:min(len(name), math.MaxUint8)] }

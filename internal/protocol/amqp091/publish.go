@@ -7,6 +7,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/protocol/session"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // smallHead is the size up to which a channel keeps the buffer for a message's head, and does not account for it.
@@ -21,7 +22,8 @@ type incoming struct {
 	exchangeEnd, keyEnd int
 	properties          message.Properties
 	size                int
-	body                []byte // so far; unused if it all comes in one frame
+	body                *message.Buffer // nil if it all comes in one frame
+	room                int             // for the body, in that
 }
 
 func (ch *channel) beginPublish(payload []byte) error {
@@ -84,25 +86,44 @@ func badHeader(payload []byte, err error) error {
 
 func (ch *channel) contentBody(piece []byte) error {
 	in := &ch.incoming
-	arrived := len(in.body) + len(piece)
-	switch {
-	case arrived > in.size:
+	if in.body == nil {
+		if len(piece) == in.size {
+			return ch.publish(piece)
+		}
+		in.body = new(message.Buffer)
+	}
+	arrived := len(in.body.Body()) + len(piece)
+	if arrived > in.size {
 		return raise(amqpwire.UnexpectedFrame, "the body is longer than the %d bytes that its header declared", in.size)
-	case len(piece) == in.size:
-		return ch.publish(piece)
-	case arrived > cap(in.body):
-		// Room is made for a multiple of what has come, never for what was merely declared.
-		room := min(4*arrived, in.size)
-		if err := ch.publishes.Hold(&in.Incoming, cap(in.head)+room); err != nil {
+	}
+	if arrived > in.room {
+		if err := ch.growBody(arrived); err != nil {
 			return err
 		}
-		in.body = append(make([]byte, 0, room), in.body...)
 	}
-	in.body = append(in.body, piece...)
+	in.body.Append(piece)
 	if arrived < in.size {
 		return nil
 	}
-	return ch.publish(in.body)
+	return ch.publish(in.body.Body())
+}
+
+// growBody makes room for a multiple of what has come, never for what was merely declared. The last step is the longest, so that
+// little of a large body is copied twice.
+func (ch *channel) growBody(arrived int) error {
+	in, front, back := &ch.incoming, 0, 0
+	in.room = 4 * arrived
+	if 16*arrived >= in.size {
+		in.room = in.size
+	}
+	if in.room == in.size && in.size >= shard.LargeMessage {
+		front, back = shard.BufferFront+len(in.head), shard.BufferBack
+	}
+	if err := ch.publishes.Hold(&in.Incoming, cap(in.head)+front+in.room); err != nil {
+		return err
+	}
+	in.body.Grow(front, in.room, back)
+	return nil
 }
 
 func (in *incoming) reset() {
@@ -116,6 +137,7 @@ func (ch *channel) publish(body []byte) error {
 	in := &ch.incoming
 	var m message.Message // a literal would be built elsewhere, and copied
 	m.Exchange, m.Key, m.Properties, m.Body = in.head[:in.exchangeEnd], in.head[in.exchangeEnd:in.keyEnd], in.head[in.keyEnd:], body
+	m.Buffer = in.body
 	if string(in.properties.ReplyTo) == broker.ReplyQueue {
 		if ch.deliveries.ReplyAddress() == "" {
 			return raise(amqpwire.PreconditionFailed, "fast reply consumer does not exist")

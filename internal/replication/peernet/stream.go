@@ -113,14 +113,17 @@ func readFrames(in io.Reader, to *Link) error {
 }
 
 func readFrame(in io.Reader, length int) ([]byte, error) {
-	start := make([]byte, min(length, maxPrealloc))
+	start := newFrame(min(length, maxPrealloc))
 	if _, err := io.ReadFull(in, start); err != nil || length == len(start) {
 		return start, err
 	}
-	frame := make([]byte, length)
+	frame := newFrame(length)
 	_, err := io.ReadFull(in, frame[copy(frame, start):])
 	return frame, err
 }
+
+// newFrame gives a large frame spare capacity, so that its receiver can add a little without copying it.
+func newFrame(length int) []byte { return make([]byte, length, length+min(length/recordSize, 4)*64) }
 
 // unexpectedEOF leaves io.EOF to mean that the peer said goodbye.
 func unexpectedEOF(err error) error {

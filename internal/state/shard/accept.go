@@ -41,8 +41,10 @@ func (s *Shard) source(id uint64) *source {
 	return s.sources[id]
 }
 
-// Accept is Submit for a forwarded batch. Unless it returns an error, done is called once, under the lock. For one
-// source these calls come in order. For a returnable batch it is given what ReadReply reads.
+// Accept is Submit for a forwarded batch, whose spare capacity it may use, so as to log its bytes without a copy.
+//
+// Unless it returns an error, done is called once, under the lock. For one source these calls come in order. For a
+// returnable batch it is given what ReadReply reads.
 func (s *Shard) Accept(seq BatchSeq, forwarded ForwardedBatch, done func(refused []uint64, err error)) error {
 	b, remote, err := forwarded.unpack()
 	if err != nil {

@@ -26,6 +26,7 @@ type Batch struct {
 	Returnable bool
 
 	records    []byte
+	front      []byte   // unused bytes that lie just before records, in the same buffer
 	unpooled   bool     // records is not from the pool, so the log may keep it
 	targets    []Target // of its messages, without immediate repeats
 	guards     []guard
@@ -60,22 +61,22 @@ type Check struct {
 	ID    *DedupID // for de-duplication, or nil
 }
 
-// Enqueue adds a copy of a message, for the given lanes.
+// Enqueue adds a copy of a message, for the given lanes. It may take the message's buffer.
 func (b *Batch) Enqueue(m *message.Message, targets []Target, check Check) {
-	size := m.Size()
-	if size < soleMessage || len(b.records) > 0 {
-		b.reserve(size + 20*len(targets) + 32)
-	} else {
-		b.unpooled = true // appending the body makes room for it, without first clearing that
-	}
-	start := len(b.records)
-	b.records = appendEnqueue(b.records, m, targets, func(t Target, offset int) {
+	size, start := m.Size(), len(b.records)
+	placed := func(t Target, offset int) {
 		g := guard{target: t, record: start, offset: offset, size: len(m.Body), token: check.Token, hasID: check.ID != nil}
 		if g.hasID {
 			g.id = *check.ID
 		}
 		b.guards = append(b.guards, g)
-	})
+	}
+	if size < soleMessage || start > 0 {
+		b.reserve(size + 20*len(targets) + 32)
+		b.records = appendEnqueue(b.records, m, targets, placed)
+	} else {
+		b.beginWith(appendEnqueueHead(nil, m, targets, placed), m)
+	}
 	if size >= sharedMessage {
 		b.weight += size + messageCost*len(targets)
 	} else {
@@ -87,13 +88,25 @@ func (b *Batch) Enqueue(m *message.Message, targets []Target, check Check) {
 	}
 }
 
+// beginWith makes a large message the first record, if it can in the buffer in which its body arrived.
+func (b *Batch) beginWith(head []byte, m *message.Message) {
+	buffer := m.TakeBuffer()
+	if start := len(buffer) - len(m.Body) - len(head); start >= 0 {
+		copy(buffer[start:], head)
+		b.front, b.records = buffer[:start], buffer[start:]
+	} else {
+		b.records = append(head, m.Body...) // which makes room for it without first clearing that
+	}
+	b.records, b.unpooled = record.End(b.records, 0), true
+}
+
 func (b *Batch) reserve(more int) {
 	size := len(b.records) + more
 	if size <= cap(b.records) {
 		return
 	}
 	old, wasUnpooled := b.records, b.unpooled
-	b.unpooled = size > pooledBatch
+	b.front, b.unpooled = nil, size > pooledBatch
 	if !b.unpooled {
 		b.records = pool.Get(min(max(size, 8*cap(old), 4<<10), pooledBatch))[:0]
 	} else {
@@ -143,8 +156,13 @@ func (b *Batch) Reset() {
 	*b = Batch{targets: b.targets[:0], guards: b.guards[:0], settlements: b.settlements[:0]}
 }
 
-// entrySlack is room in an entry for the settlements that join it.
-const entrySlack = 256
+const (
+	// entrySlack is room in an entry for the settlements that join it.
+	entrySlack = 256
+	// BufferFront and BufferBack are the room that a [message.Buffer] should have before its body, besides that for the route and
+	// the properties, and after it.
+	BufferFront, BufferBack = 2 << 10, entrySlack
+)
 
 // entry returns the batch's records, or nil if they are too few to be a log entry by themselves. With toKeep, which a
 // cluster needs, the result is not a pooled buffer.

@@ -30,7 +30,23 @@ type remoteSettlement struct {
 // Encode packs a batch for forwarding. Its receipts must all be from a [Proxy]. The receiving node waits until it has
 // applied the catalog up to revision.
 func (b *Batch) Encode(revision uint64) ForwardedBatch {
-	out := make([]byte, 0, 32+12*len(b.targets)+48*len(b.guards)+24*len(b.settlements)+len(b.records))
+	return append(b.encodeHead(revision), b.records...)
+}
+
+// EncodeAndReset is Encode and then Reset, but does not copy a large message.
+func (b *Batch) EncodeAndReset(revision uint64) ForwardedBatch {
+	defer b.Reset()
+	head := b.encodeHead(revision)
+	if start := len(b.front) - len(head); start >= 0 && &b.front[:len(b.front)+1][len(b.front)] == &b.records[0] {
+		copy(b.front[start:], head)
+		return b.front[start : len(b.front)+len(b.records)]
+	}
+	return append(head, b.records...)
+}
+
+// encodeHead encodes all but the records.
+func (b *Batch) encodeHead(revision uint64) []byte {
+	out := make([]byte, 0, 32+12*len(b.targets)+48*len(b.guards)+24*len(b.settlements))
 	out = record.AppendUints(out, revision, b.modeBits(), uint64(b.weight), uint64(len(b.targets)))
 	for _, t := range b.targets {
 		out = record.AppendBool(record.AppendUints(out, t.Queue, t.Lane), t.Downgraded)
@@ -57,7 +73,7 @@ func (b *Batch) Encode(revision uint64) ForwardedBatch {
 		}
 		out = record.AppendUints(out, token, r.consumer.queue.id, uint64(r.proxyLane), r.position, uint64(r.size), uint64(r.outcome))
 	}
-	return append(out, b.records...)
+	return out
 }
 
 const returnableBit = 4
@@ -94,7 +110,10 @@ func (s ForwardedBatch) Revision() uint64 {
 	return fields.Uint()
 }
 
-// unpack decodes the batch. The result must not be reset, since its records may point into s.
+// leastSlack is room for the record of a batch's source.
+const leastSlack = 48
+
+// unpack decodes the batch. The result must not be reset, since its records may point into s, with its spare capacity.
 func (s ForwardedBatch) unpack() (b *Batch, remote []remoteSettlement, _ error) {
 	fields := record.NewReader(s)
 	fields.Uint()
@@ -118,8 +137,10 @@ func (s ForwardedBatch) unpack() (b *Batch, remote []remoteSettlement, _ error) 
 	}
 	b.records = fields.Take(fields.Len())
 	b.unpooled = len(b.records) >= ownEntry
-	if b.unpooled || len(b.guards) > 0 { // verdicts are written into them
-		b.records = slices.Grow(slices.Clip(b.records), entrySlack)
+	if len(b.guards) > 0 { // verdicts are written into them
+		b.records = slices.Grow(b.records, entrySlack)
+	} else if b.unpooled {
+		b.records = slices.Grow(s[len(s)-len(b.records):], leastSlack)
 	}
 	return b, remote, fields.Done()
 }

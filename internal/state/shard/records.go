@@ -125,7 +125,12 @@ func readTarget(fields *record.Reader) (key backlog.Key, flags uint64) {
 
 // appendEnqueue appends an enqueue record, and calls placed with the offset of each guarded target's flags.
 func appendEnqueue(b []byte, m *message.Message, targets []Target, placed func(t Target, offset int)) []byte {
-	b, start := record.Begin(b, kindEnqueue)
+	return record.End(append(appendEnqueueHead(b, m, targets, placed), m.Body...), len(b))
+}
+
+// appendEnqueueHead begins an enqueue record, and writes all of it but the message's body.
+func appendEnqueueHead(b []byte, m *message.Message, targets []Target, placed func(t Target, offset int)) []byte {
+	b, _ = record.Begin(b, kindEnqueue)
 	b = record.AppendUint(b, uint64(len(targets)))
 	for _, t := range targets {
 		if t.Guarded {
@@ -133,7 +138,7 @@ func appendEnqueue(b []byte, m *message.Message, targets []Target, placed func(t
 		}
 		b = appendTarget(b, t.Key, t.Persistent)
 	}
-	return record.End(m.Append(record.AppendUint(b, uint64(len(m.Body)))), start)
+	return m.AppendHead(record.AppendUint(b, uint64(len(m.Body))))
 }
 
 // enqueued returns the message within the fields that appendEnqueue wrote.
