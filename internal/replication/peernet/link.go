@@ -14,6 +14,8 @@ const (
 	maxReadAhead = 1 << 20
 	// frameCost is counted for each such frame besides its bytes, so that empty ones are bounded too.
 	frameCost = 32
+	// directBytes is the most that Flush writes itself. It is well below writeSize, at which a write would wait.
+	directBytes = 64 << 10
 )
 
 // A Link carries frames both ways between two nodes, or within one.
@@ -48,12 +50,19 @@ func (l *Link) Done() <-chan struct{} { return l.done }
 // Send queues frames, with no other sender's between them, and never blocks. Nobody may change a frame
 // afterwards, but it may be read and sent again. On a link that has ended it does nothing.
 func (l *Link) Send(frames ...[]byte) {
+	if l.Queue(frames...) {
+		l.stream.wakeWriter()
+	}
+}
+
+// Queue is Send for a caller that will call Flush, if it is told that there is need.
+func (l *Link) Queue(frames ...[]byte) (needsFlush bool) {
 	size := 0
 	for _, frame := range frames {
 		size += len(frame)
 		if len(frame) > MaxFrame {
 			l.abort(errTooLarge(len(frame)))
-			return
+			return false
 		}
 	}
 	l.mu.Lock()
@@ -63,11 +72,16 @@ func (l *Link) Send(frames ...[]byte) {
 		l.unwritten += size
 	}
 	l.mu.Unlock()
-	switch {
-	case !open:
-	case l.otherEnd != nil:
+	if open && l.otherEnd != nil {
 		l.otherEnd.deliver(frames...)
-	default:
+	}
+	return open && l.otherEnd == nil
+}
+
+// Flush has the queued frames written. It writes a few itself, which is quicker than waking another goroutine, but it never waits for
+// the network.
+func (l *Link) Flush() {
+	if !l.stream.writeDirectly() {
 		l.stream.wakeWriter()
 	}
 }
@@ -182,6 +196,17 @@ func (l *Link) takeSendQueue(empty [][]byte) (frames [][]byte, ended bool) {
 	defer l.mu.Unlock()
 	frames, l.sendQueue = l.sendQueue, empty
 	return frames, l.err != nil
+}
+
+// takeShortSendQueue is takeSendQueue, unless the queue is long or the link has ended.
+func (l *Link) takeShortSendQueue(empty [][]byte) (frames [][]byte, taken bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err != nil || l.unwritten+frameCost*len(l.sendQueue) > directBytes {
+		return empty, false
+	}
+	frames, l.sendQueue = l.sendQueue, empty
+	return frames, true
 }
 
 func (l *Link) wrote(bytes int) {

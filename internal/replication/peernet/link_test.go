@@ -46,6 +46,24 @@ func TestFramesArriveWholeAndInOrder(t *testing.T) {
 	})
 }
 
+func TestFlushWaitsForNobodyAndKeepsTheOrder(t *testing.T) {
+	const frames = 2000 // more than the sockets hold, and nobody receives meanwhile
+	frame := func(i int) []byte { return noise(1 + i*37%(30<<10)) }
+	localAndRemote(t, func(w *world, a, b *node) {
+		near, far := w.link(a, b)
+		for i := range frames {
+			if i%10 == 0 {
+				near.Send(frame(i))
+			} else if near.Queue(frame(i)) {
+				near.Flush()
+			}
+		}
+		for i := range frames {
+			w.receives(far, frame(i))
+		}
+	})
+}
+
 func TestFramesThatAreSentTogetherStayTogether(t *testing.T) {
 	const senders, pairs = 4, 5000
 	localAndRemote(t, func(w *world, a, b *node) {

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	pool "github.com/libp2p/go-buffer-pool"
@@ -84,4 +86,34 @@ func (s *socket) flush(atLeast int) error {
 	_, err := s.Conn.Write(records)
 	pool.Put(records)
 	return err
+}
+
+// takesDirectWrites says that the socket is the system's, and that nothing is left over from an earlier write.
+func (s *socket) takesDirectWrites() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, tcp := s.Conn.(*net.TCPConn)
+	return tcp && s.records == nil
+}
+
+// flushWithoutWaiting writes as much as the socket takes at once, and says whether that was all. The next flush meets any error again.
+func (s *socket) flushWithoutWaiting() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	raw, err := s.Conn.(*net.TCPConn).SyscallConn()
+	if err != nil || len(s.records) == 0 {
+		return err == nil
+	}
+	written := 0
+	_ = raw.Write(func(fd uintptr) (done bool) {
+		written, _ = syscall.Write(int(fd), s.records)
+		return true
+	})
+	if written < len(s.records) {
+		s.records = slices.Delete(s.records, 0, max(written, 0))
+		return false
+	}
+	pool.Put(s.records)
+	s.records = nil
+	return true
 }

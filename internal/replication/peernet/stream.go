@@ -39,6 +39,10 @@ type stream struct {
 	tls    *tls.Conn
 	wake   chan struct{}
 
+	writing sync.Mutex    // is held by the writer during a write, and only ever tried by others
+	out     *bufio.Writer // which keeps its first error for Flush
+	frames  [][]byte      // scratch
+
 	mu          sync.Mutex
 	hungUp      bool
 	lingerTimer *time.Timer
@@ -134,46 +138,83 @@ func unexpectedEOF(err error) error {
 }
 
 func (s *stream) write() error {
-	// A bufio.Writer keeps its first error for Flush.
-	out := bufio.NewWriterSize(recordWriter{s}, recordSize)
-	var header [4]byte
-	mark := func(length uint32) {
-		binary.BigEndian.PutUint32(header[:], length)
-		_, _ = out.Write(header[:])
-	}
 	idle := time.NewTimer(clock.UntilTick(pingEvery))
 	defer idle.Stop()
-	var frames [][]byte
-	for ended := false; !ended; idle.Reset(clock.UntilTick(pingEvery)) {
+	for ping := false; ; idle.Reset(clock.UntilTick(pingEvery)) {
 		select {
 		case <-s.wake:
+			ping = false
 		case <-idle.C:
-			mark(markPing)
+			ping = true
 		}
-		frames, ended = s.link.takeSendQueue(frames[:0])
-		taken := 0
-		for i, frame := range frames {
-			mark(uint32(len(frame)))
-			_, _ = out.Write(frame)
-			frames[i] = nil
-			taken += len(frame)
-			if taken >= writeSize {
-				s.link.wrote(taken)
-				taken = 0
-			}
-		}
-		if ended {
-			mark(markGoodbye)
-		}
-		if err := out.Flush(); err != nil {
+		if ended, err := s.writeQueued(ping); ended || err != nil {
 			return err
 		}
-		if err := s.socket.flush(1); err != nil {
-			return err
-		}
-		s.link.wrote(taken)
 	}
-	return nil
+}
+
+func (s *stream) writeQueued(ping bool) (ended bool, _ error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if ping {
+		s.mark(markPing)
+	}
+	s.frames, ended = s.link.takeSendQueue(s.frames[:0])
+	left := s.encodeFrames()
+	if ended {
+		s.mark(markGoodbye)
+	}
+	if err := s.output().Flush(); err != nil {
+		return ended, err
+	}
+	defer s.link.wrote(left)
+	return ended, s.socket.flush(1)
+}
+
+// writeDirectly does the writer's work, if there is little and the socket takes it without waiting. It says whether all is written.
+func (s *stream) writeDirectly() bool {
+	if !s.writing.TryLock() {
+		return false
+	}
+	defer s.writing.Unlock()
+	if !s.socket.takesDirectWrites() {
+		return false
+	}
+	var short bool
+	s.frames, short = s.link.takeShortSendQueue(s.frames[:0])
+	if !short {
+		return false
+	}
+	defer s.link.wrote(s.encodeFrames())
+	return s.output().Flush() == nil && s.socket.flushWithoutWaiting()
+}
+
+func (s *stream) output() *bufio.Writer {
+	if s.out == nil {
+		s.out = bufio.NewWriterSize(recordWriter{s}, recordSize)
+	}
+	return s.out
+}
+
+func (s *stream) mark(length uint32) {
+	out := s.output()
+	_, _ = out.Write(binary.BigEndian.AppendUint32(out.AvailableBuffer(), length))
+}
+
+// encodeFrames passes the frames that were taken to the output. It returns those of their bytes that the link still counts as
+// unwritten.
+func (s *stream) encodeFrames() (left int) {
+	for i, frame := range s.frames {
+		s.mark(uint32(len(frame)))
+		_, _ = s.output().Write(frame)
+		s.frames[i] = nil
+		left += len(frame)
+		if left >= writeSize {
+			s.link.wrote(left)
+			left = 0
+		}
+	}
+	return left
 }
 
 // A recordWriter encrypts one TLS record at a time, and writes whenever enough have gathered.

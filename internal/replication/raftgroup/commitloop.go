@@ -121,8 +121,8 @@ func (h *Host) commit(stop <-chan struct{}) error {
 
 // takeWrites proposes what the machines have, and returns the groups that have something to write.
 func (h *Host) takeWrites() (writers []*group, _ error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	h.lockAndCork()
+	defer h.unlockAndFlush()
 	writers = h.writers[:0]
 	for _, g := range h.groups {
 		if h.mayProposeLocked(g) {
@@ -159,8 +159,8 @@ func (g *group) appendTo(log *wal.Log) (written int) {
 
 // finishWrites tells Raft of a sync.
 func (h *Host) finishWrites(writers []*group) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	h.lockAndCork()
+	defer h.unlockAndFlush()
 	for _, g := range writers {
 		done := g.writing
 		g.writing = write{}

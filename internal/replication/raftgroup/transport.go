@@ -2,6 +2,7 @@ package raftgroup
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
@@ -32,7 +33,10 @@ type transport struct {
 	// which the next entries will do for nothing.
 	notices      map[noticeKey]*raftpb.Message
 	noticesTimer *time.Timer
-	noticesDue   bool // the timer is set
+	// corked says that the commit loop holds Host.mu, and will flush these links once it has released that.
+	corked     bool
+	unflushed  []*peernet.Link
+	noticesDue bool // the timer is set
 }
 
 type noticeKey struct {
@@ -151,7 +155,7 @@ func (h *Host) transmitLocked(g *group, m *raftpb.Message) {
 	if l == nil || !l.accepts(m) || h.stuck(g) {
 		g.node.ReportUnreachable(m.GetTo())
 	} else if !l.repeats(g.Shard, m) {
-		l.send(envelope{g.Shard, g.unneededUpTo, h.stalled(g), m}.frames())
+		h.transport.send(l, envelope{g.Shard, g.unneededUpTo, h.stalled(g), m}.frames())
 	}
 }
 
@@ -188,12 +192,32 @@ func (l *peerLink) repeats(shard uint64, m *raftpb.Message) bool {
 	return false
 }
 
-func (l *peerLink) send(frames [][]byte) {
-	if l.link == nil {
+func (t *transport) send(l *peerLink, frames [][]byte) {
+	switch {
+	case l.link == nil:
 		l.waiting = append(l.waiting, frames)
-	} else {
+	case !t.corked:
 		l.link.Send(frames...)
+	case l.link.Queue(frames...) && !slices.Contains(t.unflushed, l.link):
+		t.unflushed = append(t.unflushed, l.link)
 	}
+}
+
+// lockAndCork is how the commit loop takes Host.mu. What it sends then goes together, in unlockAndFlush. A goroutine that it woke to
+// do that might not run until its sync was over.
+func (h *Host) lockAndCork() {
+	h.mu.Lock()
+	h.transport.corked = true
+}
+
+func (h *Host) unlockAndFlush() {
+	links := h.transport.unflushed
+	h.transport.corked, h.transport.unflushed = false, links[:0]
+	h.mu.Unlock()
+	for _, link := range links {
+		link.Flush()
+	}
+	clear(links)
 }
 
 // runLink dials, and forgets the link when it ends or the dial fails. The next message then makes another.
