@@ -68,6 +68,8 @@ type Broker struct {
 	deaths         [message.Retried]atomic.Int64
 	shovelReporter atomic.Pointer[func() []apitypes.ShovelStatus]
 
+	settingUp atomic.Int64 // what WhenCatalogReady has yet to do
+
 	// Stopping.
 	draining    atomic.Bool
 	ctx         context.Context // ends with errClosed, or with the fault that stops the node

@@ -16,7 +16,7 @@ import (
 )
 
 // Failover is how long a node may be without a lease before publishers are told why they wait.
-const Failover = 3 * time.Second
+const Failover = membership.Failover
 
 // StartedAttribute is the key under which a node tells the others when it started, in Unix milliseconds.
 const StartedAttribute = "started"
@@ -34,7 +34,7 @@ type clusterMember struct {
 func (b *Broker) recoverClusterMember() (err error) {
 	o, c := &b.options, &clusterMember{broker: b}
 	c.Node, err = membership.Open(membership.Options{
-		Settings: *o.Cluster, FS: b.dir.fs, Dir: o.DataDir, Logger: b.logger, Name: o.Name, Retain: o.Sizes.Retain,
+		Settings: *o.Cluster, Starting: o.Starting, FS: b.dir.fs, Dir: o.DataDir, Logger: b.logger, Name: o.Name, Retain: o.Sizes.Retain,
 		OpenShard: b.openShard, Define: definitionOf, Headroom: b.alarms.RoomForCopies, AdmitCopy: b.alarms.AdmitCopy,
 		Lost: c.countLostWithNode, Fail: b.stop,
 	})

@@ -68,6 +68,9 @@ func open(options Options) (b *Broker, err error) {
 	}
 	if err == nil {
 		err = b.run()
+		if givenUp := options.Starting.Err(); givenUp != nil { // a planned stop, which hands over whatever the node has come to lead
+			return b, cmp.Or(b.Close(), givenUp)
+		}
 	}
 	if err != nil {
 		b.stop(err)
@@ -150,6 +153,17 @@ func (b *Broker) seed() error {
 	return b.catalog.Seed(catalog.Definitions{})
 }
 
+// Unready says why the node is not ready, in words that follow "the node is", or else nothing. See [membership.Node.Unready].
+func (b *Broker) Unready() (reason string) {
+	if c := b.Cluster(); c != nil {
+		reason = c.Unready()
+	}
+	if reason == "" && b.settingUp.Load() > 0 {
+		return "putting its settings into effect"
+	}
+	return reason
+}
+
 // WhenCatalogReady does something that needs the catalog: at once if it can, and else in the background when the
 // node has found its cluster, where a failure is only logged.
 func (b *Broker) WhenCatalogReady(do func() error) error {
@@ -158,7 +172,9 @@ func (b *Broker) WhenCatalogReady(do func() error) error {
 			return err
 		}
 	}
+	b.settingUp.Add(1)
 	b.workers.Go(func() {
+		defer b.settingUp.Add(-1)
 		for clock.Pause(b.ctx, pollEvery) {
 			if !b.Leased() {
 				continue

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"os"
 	"strings"
@@ -24,6 +25,8 @@ type Options struct {
 	DataDir string
 	Logger  *slog.Logger
 
+	// Starting ends if the start is to be given up. Open then stops waiting for other nodes, and returns its error.
+	Starting context.Context
 	// Name is the node's: rabbit@ and the host's short name by default, since scripts build it so.
 	Name string
 	// Cluster is nil for a node that is in none.
@@ -83,6 +86,7 @@ const (
 )
 
 func (o Options) withDefaults() Options {
+	o.Starting = cmp.Or(o.Starting, context.Background())
 	if o.Name == "" {
 		host, _ := os.Hostname() // only a label
 		host, _, _ = strings.Cut(host, ".")

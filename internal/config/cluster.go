@@ -17,6 +17,7 @@ import (
 const (
 	clusterPort    = "25672"
 	shortestSecret = 16
+	largestCluster = 1000
 	secretAdvice   = "make one with: openssl rand -hex 32"
 )
 
@@ -28,20 +29,23 @@ type Cluster struct {
 	// bound.
 	Advertised string
 	Secret     []byte
-	// Join has the hosts and ports of some members.
+	// Join has the hosts and ports of some nodes.
 	Join []string
+	// Size is how many nodes found the cluster together, or zero if none has been asked for.
+	Size int
 }
 
 // ClusterFlags are the [Flags] of a cluster. Secret stands in for the text of SecretFile.
 type ClusterFlags struct {
-	Address, Advertised, SecretFile, Secret string
-	Join                                    []string // each may have several, with commas between
+	Address, Advertised, SecretFile, Secret, Size string
+	Join                                          []string // each may have several, with commas between
 }
 
 // clusterDraft keeps the entries unparsed, since each may still be overridden and they are checked together.
 type clusterDraft struct {
-	address, advertised, secretFile entry
-	join                            []entry
+	formationDraft
+	address, advertised, secretFile, secret, size entry
+	join                                          []entry
 }
 
 func storeEntry(at func(*clusterDraft) *entry) setter {
@@ -59,7 +63,9 @@ var clusterKeys = []key{
 		set: storeEntry(func(c *clusterDraft) *entry { return &c.advertised })},
 	{name: "cluster.secret_file", about: "a file with the secret that all nodes share",
 		set: storeEntry(func(c *clusterDraft) *entry { return &c.secretFile })},
-	{name: "cluster.join.*", about: "the `host` or `host:port` of a member, or several with commas between", set: func(d *draft, e entry) error {
+	{name: "cluster.size", about: "how many nodes found the cluster together",
+		set: storeEntry(func(c *clusterDraft) *entry { return &c.size })},
+	{name: "cluster.join.*", about: "the `host` or `host:port` of a node, or several with commas between. A name stands for all of its addresses", set: func(d *draft, e entry) error {
 		d.cluster.join = append(d.cluster.join, e)
 		return nil
 	}},
@@ -82,55 +88,117 @@ func (d *draft) overridden(flag string, values []string, variable string, inFile
 	return inFiles
 }
 
-func (d *draft) finishCluster(flags ClusterFlags) {
-	address := d.overridden("--cluster", []string{flags.Address}, "USAGI_CLUSTER", d.cluster.address)[0]
-	public := d.overridden("--cluster-advertised", []string{flags.Advertised}, "USAGI_CLUSTER_ADVERTISED", d.cluster.advertised)[0]
-	secret := d.overridden("--cluster-secret-file", []string{flags.SecretFile}, "USAGI_CLUSTER_SECRET_FILE", d.cluster.secretFile)[0]
-	join := d.overridden("--join", flags.Join, "USAGI_JOIN", d.cluster.join...)
-	readSecret := d.readSecret
+func (d *draft) finishCluster(m Machine, flags ClusterFlags) {
+	c := &d.cluster
+	c.address = d.overridden("--cluster", []string{flags.Address}, "USAGI_CLUSTER", c.address)[0]
+	c.advertised = d.overridden("--cluster-advertised", []string{flags.Advertised}, "USAGI_CLUSTER_ADVERTISED", c.advertised)[0]
+	c.secretFile = d.overridden("--cluster-secret-file", []string{flags.SecretFile}, "USAGI_CLUSTER_SECRET_FILE", c.secretFile)[0]
+	c.size = d.overridden("--cluster-size", []string{flags.Size}, "USAGI_CLUSTER_SIZE", c.size)[0]
+	c.join = d.overridden("--join", flags.Join, "USAGI_JOIN", c.join...)
 	if flags.Secret != "" {
-		secret = entry{where: "usagi.Config", key: "ClusterSecret", value: flags.Secret}
-		readSecret = func(e entry) ([]byte, error) { return clusterSecret(e.value) }
+		c.secretFile = entry{}
+		c.secret = entry{where: "usagi.Config", key: "ClusterSecret", value: flags.Secret}
 	}
-	if address.value == "" || address.value == None {
-		for _, e := range append([]entry{public, secret}, join...) {
-			if e.key != "" && address.value == None {
-				d.notice(e, "has no effect, since the cluster's address is none")
-			} else if e.key != "" {
-				d.fail(e.errorf("this needs --cluster, the address on which this node listens for the others, such as :%s", clusterPort))
-			}
+	request := c.request()
+	if c.address.value != None && cmp.Or(c.address, request).key != "" {
+		if err := d.readCluster(m, request); err != nil {
+			d.fail(err)
 		}
 		return
 	}
-
-	check := func(e entry, err error) {
-		if err != nil {
-			d.fail(e.errorf("%w", err))
+	for _, e := range append([]entry{c.advertised, c.secretFile, c.secret, c.size, request}, c.join...) {
+		if e.key != "" && c.address.value == None {
+			d.notice(e, "has no effect, since the cluster's address is none")
+		} else if e.key != "" {
+			d.fail(e.errorf("this needs --cluster, the address on which this node listens for the others, such as :%s", clusterPort))
 		}
 	}
-	var err error
-	d.Cluster.Address, err = clusterAddress(address.value)
-	if err == nil {
-		d.Cluster.Advertised, err = clusterAdvertised(public.value, d.Cluster.Address)
-		check(cmp.Or(public, address), err)
-	} else {
-		check(address, err)
+}
+
+// readCluster fills in the Cluster of a node that is to be in one. request is the entry by which RabbitMQ's settings ask for
+// that, if they do. usagi's own settings come before those.
+func (d *draft) readCluster(m Machine, request entry) (err error) {
+	c, cluster := &d.cluster, Cluster{}
+	if size := cmp.Or(c.size, c.sizeHint); size.key != "" {
+		cluster.Size, err = integer(1, largestCluster)(size.value)
+		if err != nil {
+			return size.errorf("%w", err)
+		}
 	}
-	if secret.value == "" {
-		check(address, errors.New("this needs --cluster-secret-file, a file of which every node has a copy; "+secretAdvice))
-	} else {
-		d.Cluster.Secret, err = readSecret(secret)
-		check(secret, err)
+	var found discovery
+	if request.key != "" {
+		found, err = d.discover(cluster.Size)
+		switch {
+		case err == nil:
+			cluster.Size = cmp.Or(cluster.Size, found.size)
+		case len(c.join) > 0 || c.address.key != "" && request == c.sizeHint: // the nodes find each other without it
+			found = discovery{}
+		default:
+			return err
+		}
 	}
-	for _, e := range join {
-		for member := range strings.SplitSeq(e.value, ",") {
-			member, err := nodeAddress(strings.TrimSpace(member), clusterPort)
-			check(e, err)
-			if err == nil && !slices.Contains(d.Cluster.Join, member) {
-				d.Cluster.Join = append(d.Cluster.Join, member)
+
+	address := cmp.Or(c.address, entry{where: request.where, key: request.key, value: d.distributionAddress()})
+	cluster.Address, err = clusterAddress(address.value)
+	if err != nil {
+		return address.errorf("%w", err)
+	}
+	cluster.Advertised, err = clusterAdvertised(c.advertised.value, cluster.Address, found.ownHost)
+	if err != nil {
+		return cmp.Or(c.advertised, address).errorf("%w", err)
+	}
+	cluster.Join, err = d.readJoin(request, found.hosts, cluster.Address)
+	if err != nil {
+		return err
+	}
+	cluster.Secret, err = d.chooseSecret(m, request)
+	if errors.Is(err, errNoCookie) && cluster.Size == 1 && c.address.key == "" && slices.Equal(cluster.Join, []string{cluster.Advertised}) {
+		d.notice(request, "has no effect, since it names no other node, and there is no Erlang cookie")
+		return nil
+	}
+	d.Cluster = cluster
+	return err
+}
+
+// readJoin returns the addresses of --join, or else of the hosts that have been discovered. Those have this node's port.
+func (d *draft) readJoin(request entry, discovered []string, listening string) (addresses []string, _ error) {
+	entries, defaultPort := d.cluster.join, clusterPort
+	if len(entries) == 0 && len(discovered) > 0 {
+		request.value = strings.Join(discovered, ",")
+		entries = []entry{request}
+		_, defaultPort, _ = net.SplitHostPort(listening) // it has been checked
+	}
+	for _, e := range entries {
+		for node := range strings.SplitSeq(e.value, ",") {
+			address, err := nodeAddress(strings.TrimSpace(node), defaultPort)
+			if err != nil {
+				return nil, e.errorf("%w", err)
+			}
+			if !slices.Contains(addresses, address) {
+				addresses = append(addresses, address)
 			}
 		}
 	}
+	return addresses, nil
+}
+
+// chooseSecret falls back on the Erlang cookie only for a cluster that RabbitMQ's settings ask for.
+func (d *draft) chooseSecret(m Machine, request entry) (secret []byte, err error) {
+	c := &d.cluster
+	switch {
+	case c.secret.key != "":
+		secret, err = clusterSecret(c.secret.value)
+	case c.secretFile.key != "":
+		secret, err = d.readSecret(c.secretFile)
+	case request.key != "":
+		return d.readCookie(m, request)
+	default:
+		err = errors.New("this needs --cluster-secret-file, a file of which every node has a copy; " + secretAdvice)
+	}
+	if err != nil {
+		return nil, cmp.Or(c.secret, c.secretFile, c.address).errorf("%w", err)
+	}
+	return secret, nil
 }
 
 // clusterAddress reads an address to listen on, of which either part may be missing.
@@ -164,7 +232,8 @@ func nodeAddress(s, defaultPort string) (string, error) {
 	return net.JoinHostPort(host, number), err
 }
 
-func clusterAdvertised(given, listening string) (string, error) {
+// clusterAdvertised completes the address that is given, or else works one out. ownHost, if it is set, stands in for the host's name.
+func clusterAdvertised(given, listening, ownHost string) (string, error) {
 	host, number, err := net.SplitHostPort(listening)
 	addr, _ := netip.ParseAddr(host) // a name is no wildcard
 	switch {
@@ -172,7 +241,10 @@ func clusterAdvertised(given, listening string) (string, error) {
 		return nodeAddress(given, number)
 	case number == "0":
 		return "", nil
-	case host == "" || addr.IsUnspecified():
+	case host != "" && !addr.IsUnspecified():
+	case ownHost != "":
+		return nodeAddress(ownHost, number)
+	default:
 		host, err = os.Hostname()
 		if err != nil {
 			return "", fmt.Errorf("give --cluster-advertised, since the host's name is not known: %w", err)

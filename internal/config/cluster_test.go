@@ -35,22 +35,22 @@ func TestAClustersFlagsBeatItsVariablesWhichBeatItsKeys(t *testing.T) {
 	same(t, site{}.load(t, Flags{}).Cluster, Cluster{})
 	s := site{
 		"key": aSecret + "1", "variable": aSecret + "2", "flag": aSecret + "3",
-		mainFile: "cluster.listen = 1\ncluster.advertised = key\ncluster.secret_file = key\ncluster.join.1 = a\ncluster.join.2 = b:2, a:25672",
+		mainFile: "cluster.listen = 1\ncluster.advertised = key\ncluster.secret_file = key\ncluster.size = 3\ncluster.join.1 = a\ncluster.join.2 = b:2, a:25672",
 	}
-	same(t, s.load(t, Flags{}).Cluster, Cluster{":1", "key:1", []byte(aSecret + "1"), []string{"a:25672", "b:2"}})
+	same(t, s.load(t, Flags{}).Cluster, Cluster{":1", "key:1", []byte(aSecret + "1"), []string{"a:25672", "b:2"}, 3})
 
 	s["$USAGI_CLUSTER"], s["$USAGI_CLUSTER_ADVERTISED"], s["$USAGI_CLUSTER_SECRET_FILE"] = "2", "variable", "variable"
-	s["rabbitmq/rabbitmq-env.conf"] = "USAGI_JOIN=c,d"
+	s["rabbitmq/rabbitmq-env.conf"] = "USAGI_JOIN=c,d\nUSAGI_CLUSTER_SIZE=4"
 	c := s.load(t, Flags{})
-	same(t, c.Cluster, Cluster{":2", "variable:2", []byte(aSecret + "2"), []string{"c:25672", "d:25672"}})
+	same(t, c.Cluster, Cluster{":2", "variable:2", []byte(aSecret + "2"), []string{"c:25672", "d:25672"}, 4})
 	same(t, noticed(c), []string(nil))
 
-	c = s.load(t, Flags{Cluster: ClusterFlags{Address: "3", Advertised: "flag", SecretFile: "flag", Join: []string{"e,f:6", "::1"}}})
-	same(t, c.Cluster, Cluster{":3", "flag:3", []byte(aSecret + "3"), []string{"e:25672", "f:6", "[::1]:25672"}})
+	c = s.load(t, Flags{Cluster: ClusterFlags{Address: "3", Advertised: "flag", SecretFile: "flag", Size: "5", Join: []string{"e,f:6", "::1"}}})
+	same(t, c.Cluster, Cluster{":3", "flag:3", []byte(aSecret + "3"), []string{"e:25672", "f:6", "[::1]:25672"}, 5})
 
 	c = s.load(t, Flags{Cluster: ClusterFlags{Address: None}})
 	same(t, c.Cluster, Cluster{})
-	same(t, len(c.Notices), 3)
+	same(t, len(c.Notices), 4)
 }
 
 const inCluster = "cluster.listen = 1\ncluster.secret_file = secret\n"
@@ -73,6 +73,10 @@ func TestAClustersMistakesAreNamed(t *testing.T) {
 	site{"$USAGI_JOIN": "a"}.refused(t, "USAGI_JOIN", "needs --cluster,")
 	site{mainFile: "cluster.secret_file = x.pem"}.refused(t, "rabbitmq.conf:1", "needs --cluster,")
 	site{mainFile: "cluster.advertised = a"}.refused(t, "needs --cluster,")
+	site{"$USAGI_CLUSTER_SIZE": "3"}.refused(t, "USAGI_CLUSTER_SIZE", "needs --cluster,")
+	for _, bad := range []string{"0", "-1", "three", "1001"} {
+		site{mainFile: inCluster, "secret": aSecret, "$USAGI_CLUSTER_SIZE": bad}.refused(t, "USAGI_CLUSTER_SIZE:", "1000")
+	}
 	site{mainFile: "cluster.listen = 1"}.refused(t, "needs --cluster-secret-file")
 	site{mainFile: inCluster}.refused(t, "rabbitmq.conf:2", "open secret: no such file")
 	for text, want := range map[string]string{
@@ -101,18 +105,5 @@ func TestASecretThatAllCanReadGivesANotice(t *testing.T) {
 		c, err := Load(m, Flags{})
 		must(t, err)
 		same(t, noticed(c), want)
-	}
-}
-
-func TestRabbitMQsClusterKeysPointToJoin(t *testing.T) {
-	c := loadText(t, `cluster_formation.classic_config.nodes.1 = rabbit@a
-cluster_partition_handling = pause_if_all_down
-cluster_partition_handling.pause_if_all_down.recover = ignore
-cluster_partition_handling.pause_if_all_down.nodes.1 = $(UNSET)`)
-	same(t, len(c.Notices), 4)
-	for _, n := range c.Notices {
-		if !strings.Contains(n.Text, "--join") {
-			t.Errorf("%+v", n)
-		}
 	}
 }

@@ -22,6 +22,9 @@ var (
 		lazy_queue_explicit_gc_run_operation_threshold fhc_read_buffering fhc_write_buffering sample_retention_policies rates_mode`)
 )
 
+// erlangNodesTerm lists the nodes of a cluster. If it names any, the node must not run alone.
+const erlangNodesTerm = "cluster_nodes"
+
 // atoms visits a file's atoms and strings, each with the brackets that are open around it and whether
 // it comes straight after a brace, as a name does. A string is left out of its entry: it may be a secret.
 func atoms(path, text string, visit func(e entry, depth int, isName bool)) {
@@ -68,14 +71,17 @@ func (d *draft) checkErlang(l layout) error {
 
 // checkTerms reads [{application, [{setting, value}]}].
 func (d *draft) checkTerms(path, text string) {
-	var application string
+	var application, setting string
 	var stray bool
 	atoms(path, text, func(e entry, depth int, isName bool) {
 		switch {
 		case isName && depth == 2:
 			application = e.key
 		case isName && depth == 4:
+			setting = e.key
 			d.checkTerm(e, application)
+		case setting == erlangNodesTerm && strings.Contains(e.key, "@"):
+			d.cluster.erlangNodes = entry{where: e.where, key: application + "." + setting}
 		case depth < 4 && !stray:
 			stray = true
 			d.fail(fmt.Errorf("%s: this is not of the form [{application, [{setting, value}]}]", e.where))
@@ -87,6 +93,13 @@ func (d *draft) checkTerms(path, text string) {
 func (d *draft) checkArguments(e entry) {
 	words, found := strings.Fields(e.value), false
 	for i, word := range words {
+		if word == "-setcookie" && i+1 < len(words) {
+			found = true
+			d.cluster.erlangCookie = entry{where: e.where + ": " + e.key, key: word, value: strings.Trim(words[i+1], `'"`)}
+		}
+		if word == erlangNodesTerm && i+1 < len(words) && strings.Contains(words[i+1], "@") {
+			d.cluster.erlangNodes = entry{where: e.where + ": " + e.key, key: word}
+		}
 		if (strings.HasPrefix(word, "-rabbit") || word == "-config" || word == "-ssl") && i+1 < len(words) {
 			found = true
 			d.checkTerm(entry{where: e.where + ": " + e.key, key: words[i+1]}, word[1:])

@@ -25,14 +25,16 @@ type Machine struct {
 	Dirs   []string // of settings; a later one overrides an earlier
 	// Where the data of a packaged node is, and that of this user's.
 	ServiceDataDir, OwnDataDir string
-	UID                        int
+	// RabbitMQHome is where RabbitMQ's packages and images keep the Erlang cookie.
+	RabbitMQHome string
+	UID          int
 }
 
 // ThisMachine is the Machine of this process.
 func ThisMachine() Machine {
 	return Machine{
 		Getenv: os.Getenv, Dirs: []string{"/etc/rabbitmq", "/etc/usagi"},
-		ServiceDataDir: "/var/lib/usagi", OwnDataDir: filepath.Join(xdg.DataHome, "usagi"), UID: os.Geteuid(),
+		ServiceDataDir: "/var/lib/usagi", OwnDataDir: filepath.Join(xdg.DataHome, "usagi"), RabbitMQHome: "/var/lib/rabbitmq", UID: os.Geteuid(),
 	}
 }
 
@@ -104,7 +106,7 @@ func Load(m Machine, flags Flags) (Config, error) {
 	d.Name = cmp.Or(flags.Name, d.Name)
 	d.DataDir = cmp.Or(flags.DataDir, d.dataDir(m))
 	if len(d.errs) == 0 { // or else one mistake would show as several
-		d.finish(flags)
+		d.finish(m, flags)
 	}
 	d.noticeUnusedVariables()
 	if more := len(d.errs) - maxErrors; more > 0 {
@@ -149,10 +151,10 @@ func (d *draft) set(k *key, e entry) {
 	}
 }
 
-func (d *draft) finish(flags Flags) {
+func (d *draft) finish(m Machine, flags Flags) {
 	d.listen(flags)
 	d.finishKafka(flags)
-	d.finishCluster(flags.Cluster)
+	d.finishCluster(m, flags.Cluster)
 	d.finishLog()
 	d.MemoryWatermark = d.choose(d.watermark, "vm_memory_high_watermark")
 	d.DiskFreeLimit = d.choose(d.diskFree, "disk_free_limit")

@@ -19,7 +19,7 @@ func TestTheManualListsTheKeys(t *testing.T) {
 		"../../docs/configuration.md": {slices.Concat(amqpKeys, managementKeys, prometheusKeys), accessKeys, limitKeys, httpKeys, logKeys},
 		"../../docs/tls.md":           {amqpTLSKeys, certificateKeys},
 		"../../docs/kafka.md":         {kafkaKeys},
-		"../../docs/cluster.md":       {clusterKeys},
+		"../../docs/cluster.md":       {clusterKeys, discoveryKeys},
 	} {
 		text, err := os.ReadFile(page)
 		must(t, err)

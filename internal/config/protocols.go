@@ -55,6 +55,8 @@ var (
 		aliases: []string{"prometheus"}, plugins: []string{"rabbitmq_prometheus"},
 		keys: prometheusKeys, listen: (*draft).listenMetrics,
 	}
+	// Clustering is not among the Protocols, since no client speaks it. It is only listed.
+	Clustering = &Protocol{Name: "cluster", Listed: "clustering", Purpose: "inter-node communication"}
 )
 
 func (p *Protocol) String() string { return p.Name }
@@ -75,7 +77,7 @@ func ListedProtocol(name string) string {
 // BuiltInPlugins lists RabbitMQ's plugins whose work usagi does, sorted.
 func BuiltInPlugins() []string {
 	plugins := strings.Fields(`rabbitmq_auth_mechanism_ssl rabbitmq_consistent_hash_exchange rabbitmq_delayed_message_exchange
-		rabbitmq_shovel rabbitmq_shovel_management`)
+		rabbitmq_peer_discovery_common rabbitmq_peer_discovery_k8s rabbitmq_shovel rabbitmq_shovel_management`)
 	for _, p := range Protocols {
 		plugins = append(plugins, p.plugins...)
 	}

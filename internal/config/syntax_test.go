@@ -96,7 +96,7 @@ func FuzzSettings(f *testing.F) {
 		}
 		d.applyEntries()
 		if len(d.errs) == 0 {
-			d.finish(Flags{})
+			d.finish(Machine{Getenv: d.env.process}, Flags{})
 		}
 		for _, err := range d.errs {
 			if !strings.HasPrefix(err.Error(), "f:") {

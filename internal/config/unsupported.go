@@ -34,14 +34,17 @@ var refusedKeys = []key{
 	}},
 }
 
-const useJoin = ", where a node enters a cluster with --join, and a majority carries on through a partition"
+const (
+	needsNoTuning  = ", whose nodes ask no service for each other, and wait for as long as it takes"
+	majorityGoesOn = ", where a majority carries on through a partition"
+)
 
-// formationKeys are how RabbitMQ's nodes find one another, and what they do in a partition.
+// formationKeys are those that discoveryKeys leave of how RabbitMQ's nodes find one another, and what they do in a partition.
 var formationKeys = []key{
-	{name: "cluster_formation.**", instead: useJoin},
-	{name: "cluster_partition_handling", instead: useJoin},
-	{name: "cluster_partition_handling.pause_if_all_down.recover", instead: useJoin},
-	{name: "cluster_partition_handling.pause_if_all_down.nodes.*", instead: useJoin},
+	{name: "cluster_formation.**", instead: needsNoTuning},
+	{name: "cluster_partition_handling", instead: majorityGoesOn},
+	{name: "cluster_partition_handling.pause_if_all_down.recover", instead: majorityGoesOn},
+	{name: "cluster_partition_handling.pause_if_all_down.nodes.*", instead: majorityGoesOn},
 }
 
 // unusedKeys are the rest of those that RabbitMQ 4.2 and its plugins know, with some that 3.x knew.

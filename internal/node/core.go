@@ -17,14 +17,14 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
-// open starts the broker, and puts in its catalog what the settings ask for.
-func open(settings config.Config, options Options) (*broker.Broker, error) {
+// open starts the broker, and puts in its catalog what the settings ask for. waiting is as in [membership.Settings].
+func open(settings config.Config, options Options, waiting func(reason string)) (*broker.Broker, error) {
 	if options.FS == vfs.OS {
 		if err := config.CheckDataDir(settings.DataDir); err != nil {
 			return nil, err
 		}
 	}
-	core := coreOptions(settings, options)
+	core := coreOptions(settings, options, waiting)
 	boot, err := readDefinitions(settings.Definitions)
 	if err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ func open(settings config.Config, options Options) (*broker.Broker, error) {
 	return b, nil
 }
 
-func coreOptions(settings config.Config, options Options) broker.Options {
+func coreOptions(settings config.Config, options Options, waiting func(reason string)) broker.Options {
 	memory := cmp.Or(settings.TotalMemory, int64(broker.UsableMemory()))
 	threshold := func(amount *config.Amount) int64 {
 		if amount == nil {
@@ -73,11 +73,12 @@ func coreOptions(settings config.Config, options Options) broker.Options {
 	}
 	var member *membership.Settings
 	if c := settings.Cluster; c.Address != "" {
-		member = &membership.Settings{Address: c.Address, Advertised: c.Advertised, Secret: c.Secret, Join: c.Join}
+		member = &membership.Settings{Address: c.Address, Advertised: c.Advertised, Secret: c.Secret, Join: c.Join, Size: c.Size, Waiting: waiting}
 	}
 	return broker.Options{
 		FS: options.FS, DataDir: settings.DataDir, Logger: options.Logger, Name: settings.Name, Cluster: member, PeerCalls: admin.PeerCalls,
-		Seed: new(initialDefinitions(settings.Seed)), LoopbackUsers: settings.LoopbackUsers, LoginBackends: options.LoginBackends, Hashing: settings.Hashing,
+		Starting: options.Starting,
+		Seed:     new(initialDefinitions(settings.Seed)), LoopbackUsers: settings.LoopbackUsers, LoginBackends: options.LoginBackends, Hashing: settings.Hashing,
 		QueueType: settings.QueueType, ConsumerTimeout: settings.ConsumerTimeout,
 		MaxMessageSize: settings.MaxMessageSize, MaxConnections: settings.MaxConnections, MaxChannels: settings.MaxChannels,
 		TotalMemory: memory, MemoryWatermark: threshold(settings.MemoryWatermark), DiskFreeLimit: threshold(settings.DiskFreeLimit),

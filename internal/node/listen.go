@@ -23,20 +23,25 @@ type listener struct {
 // listen opens all of the listeners, or none.
 func (n *Node) listen(wanted []config.Listener) error {
 	for _, w := range wanted {
-		socket, err := listen(w)
+		l, err := n.listenFor(w)
 		if err != nil {
 			for _, l := range n.listeners {
 				l.Close()
 			}
 			return err
 		}
-		l := listener{socket, w.Protocol, n.certificates[w.TLS]}
-		if l.certificates != nil {
-			l.Listener = tls.NewListener(socket, &tls.Config{GetConfigForClient: l.certificates.forClient})
-		}
 		n.listeners = append(n.listeners, l)
 	}
 	return nil
+}
+
+func (n *Node) listenFor(wanted config.Listener) (listener, error) {
+	socket, err := listen(wanted)
+	l := listener{socket, wanted.Protocol, n.certificates[wanted.TLS]}
+	if err == nil && l.certificates != nil {
+		l.Listener = tls.NewListener(socket, &tls.Config{GetConfigForClient: l.certificates.forClient})
+	}
+	return l, err
 }
 
 func listen(wanted config.Listener) (net.Listener, error) {
@@ -62,6 +67,10 @@ func (n *Node) describe() (described []httpapi.Listener) {
 			d.Certificates = l.certificates.chain
 		}
 		described = append(described, d)
+	}
+	if c := n.core.Cluster(); c != nil {
+		bound := netip.MustParseAddrPort(c.Mesh().Addr()) // a TCP listener's own
+		described = append(described, httpapi.Listener{Protocol: config.Clustering, Addr: net.TCPAddrFromAddrPort(bound)})
 	}
 	return described
 }

@@ -21,8 +21,11 @@ type Options struct {
 	FS      vfs.FS // of the data directory; the owner's socket needs vfs.OS
 	Logger  *slog.Logger
 	Version string
-	// LoginBackends are as in [broker.Options].
+	// Starting and LoginBackends are as in [broker.Options].
+	Starting      context.Context
 	LoginBackends []auth.Backend
+	// NotReady, if it is set, is told what the log is told about why the node is not ready.
+	NotReady func(reason string)
 }
 
 // Node is a running node.
@@ -31,32 +34,31 @@ type Node struct {
 	logger       *slog.Logger
 	listeners    []listener
 	certificates map[*config.TLS]*certificates
+	wait         wait
 
-	stopping <-chan struct{}
-	stop     context.CancelFunc
-	done     chan struct{}
-	err      error
+	life context.Context
+	stop context.CancelFunc
+	done chan struct{}
+	err  error
 }
 
-// Start recovers the data in the directory and returns once clients can connect.
+// Start recovers the data in the directory and returns once clients can connect. A cluster's node may not be ready by then.
 func Start(settings config.Config, options Options) (_ *Node, err error) {
-	n := &Node{logger: options.Logger, done: make(chan struct{})}
+	n := &Node{logger: options.Logger, wait: wait{options: options}, done: make(chan struct{})}
 	logSettings(settings, n.logger)
 	warnOfLoopbackName(settings.Cluster.Address, net.ResolveTCPAddr, n.logger) // before a wait for the other nodes
 	n.certificates, err = loadCertificates(settings.Listeners, n.logger)
 	if err != nil {
 		return nil, err
 	}
-	n.core, err = open(settings, options)
-	if err != nil {
+	if err := n.openWaiting(settings, options); err != nil {
 		return nil, err
 	}
 	if err := n.listen(settings.Listeners); err != nil {
 		return nil, errors.Join(err, n.core.Close())
 	}
 
-	life, stop := context.WithCancel(context.Background())
-	n.stopping, n.stop = life.Done(), stop
+	n.life, n.stop = context.WithCancel(context.Background())
 	stopServing := n.serve(settings, options)
 	go func() {
 		defer close(n.done)
@@ -91,7 +93,7 @@ func (n *Node) watch() {
 		case <-n.core.Done():
 			n.stop()
 			return
-		case <-n.stopping:
+		case <-n.life.Done():
 			return
 		}
 	}
@@ -108,7 +110,7 @@ func (n *Node) Reload() {
 func (n *Node) Broker() *broker.Broker { return n.core }
 
 // Stopping is closed once the node has begun to stop: on Close, at a command, or on a fault.
-func (n *Node) Stopping() <-chan struct{} { return n.stopping }
+func (n *Node) Stopping() <-chan struct{} { return n.life.Done() }
 
 // Done is closed once the node has stopped.
 func (n *Node) Done() <-chan struct{} { return n.done }

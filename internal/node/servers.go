@@ -26,7 +26,7 @@ func (n *Node) serve(settings config.Config, options Options) (stop func() error
 	shovels := shovel.Start(n.core, shovel.Options{Logger: n.logger, Version: options.Version, Adopt: amqp.Adopt, KeyPair: readKeyPair})
 	api := httpapi.NewServer(n.core, httpapi.Options{
 		Logger: n.logger, Version: options.Version, Listeners: n.describe(), Tunnel: amqp.Adopt, Shutdown: n.stop,
-		KafkaVhost: kafkaOptions(settings, options).Vhost, ShovelBacklog: shovels.Backlog,
+		KafkaVhost: kafkaOptions(settings, options).Vhost, ShovelBacklog: shovels.Backlog, ClusterSize: settings.Cluster.Size,
 		PathPrefix: settings.HTTP.PathPrefix, Headers: settings.HTTP.Headers, MaxBody: settings.HTTP.MaxBody,
 		CORSOrigins: settings.HTTP.CORSOrigins, CORSMaxAge: settings.HTTP.CORSMaxAge, MetricsPerObject: settings.HTTP.MetricsPerObject,
 	})

@@ -91,6 +91,7 @@ func (n *Node) Place(durable, oneOfSeveral bool) (number uint32, done func()) {
 func (n *Node) open(c *Cluster, options membership.Options) (err error) {
 	logger, budget := slog.New(slog.DiscardHandler), shard.NewBudget(ample)
 	options.Dir, options.Logger, options.Retain, options.Fail = DataDir, logger, 64<<20, n.end
+	options.Starting = n.Life
 	options.Headroom = func() (spare, work int64) { return n.SpareDisk.Load(), n.SpareDisk.Load() }
 	options.AdmitCopy = func(int) bool { return true }
 	options.Define = func(q *catalog.Queue) shard.Definition {

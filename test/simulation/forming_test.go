@@ -90,17 +90,6 @@ func TestJoinersThatAreRefused(t *testing.T) {
 	})
 }
 
-func TestAMemberOfAnotherClusterIsRefused(t *testing.T) {
-	simulate(t, 1, 2, func(w *world) {
-		stranger := w.add()
-		stranger.adjust = func(o *broker.Options) { o.Cluster.Join = nil }
-		w.must(stranger.start())
-		stranger.stop()
-		stranger.adjust = nil
-		w.wantText(stranger.startFailure(), `node "n3" cannot join`, "another cluster")
-	})
-}
-
 func TestARemovedNodeCannotComeBack(t *testing.T) {
 	simulate(t, 1, 4, func(w *world) {
 		gone := w.named("n2")

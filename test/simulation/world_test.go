@@ -97,6 +97,7 @@ type machine struct {
 	// watch, if set, is shown each file operation.
 	watch   func(crashfs.Op)
 	process atomic.Pointer[process] // nil while it is off
+	waiting atomic.Pointer[string]  // why it last said that it could not serve, if it is sized
 	// stalledUntil holds up its log's syncs, and opsUntilPowerFails counts the file operations left before its power fails.
 	stalledUntil, opsUntilPowerFails atomic.Int64
 }
@@ -232,7 +233,7 @@ func (m *machine) boot(mayFail bool) *process {
 	power, cutPower := context.WithCancel(context.Background())
 	r, disk, options := &process{ready: make(chan struct{}), exited: make(chan struct{}), stop: stop, cutPower: cutPower}, m.disk, m.options()
 	r.mayFail.Store(mayFail)
-	options.Discarded = new(drops.Ledger)
+	options.Starting, options.Discarded = life, new(drops.Ledger)
 	m.mu.Lock()
 	m.drops = append(m.drops, options.Discarded)
 	m.mu.Unlock()
@@ -260,7 +261,9 @@ func (m *machine) boot(mayFail bool) *process {
 		if err == nil {
 			r.server = serve(power, b)
 		}
-		r.err = err
+		if life.Err() == nil { // or else it was stopped as it started
+			r.err = err
+		}
 		close(r.ready)
 		if err == nil {
 			select {

@@ -22,6 +22,24 @@ func (e *exam) reportNode(severity, name, problem, fix string) {
 
 const upgradeFix = "Stop all nodes, upgrade them to the same release, and start them again. No data is lost."
 
+func (e *exam) calledByAnotherCluster() {
+	if e.cluster.ForeignCallers == nil {
+		return
+	}
+	e.reportNode(apitypes.Critical, e.cluster.Node,
+		fmt.Sprintf("Node '%s' is being called by members of another cluster, at %s, which take its address for one of theirs. So it is not ready.",
+			e.cluster.Node, english.WordSeries(e.cluster.ForeignCallers, "and")),
+		"If it was one of them and has lost its data, it has founded a second cluster: stop it, move its data directory aside, and start it with --join. "+
+			"Otherwise stop those nodes, or run 'usagi cluster remove' there for the member that had this address.")
+}
+
+func (e *exam) awaitingMembers() {
+	if e.cluster.AwaitsMembers {
+		e.reportNode(apitypes.Critical, e.cluster.Node, fmt.Sprintf("Node '%s' is meant to be one of several, but no other has joined it, so its publishers are blocked.", e.cluster.Node),
+			"Start the others, with empty data directories. If it is to stay alone, start it with --cluster-size 1.")
+	}
+}
+
 func (e *exam) cutOff() {
 	if !e.cluster.CutOff {
 		return

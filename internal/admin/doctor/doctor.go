@@ -20,6 +20,8 @@ var checks = []struct {
 	name string
 	run  func(*exam)
 }{
+	{"another_cluster", (*exam).calledByAnotherCluster},
+	{"no_other_member", (*exam).awaitingMembers},
 	{"cut_off", (*exam).cutOff},
 	{"lost_quorum", (*exam).lostQuorums},
 	{"alarm", (*exam).alarms},

@@ -37,8 +37,6 @@ func ClusterStatus(b *broker.Broker) apitypes.ClusterStatus {
 // An Outline is a cluster's status without the counts of queues, and so costs the same however many there are.
 type Outline struct {
 	apitypes.ClusterStatus
-	// Isolated says that the node has been cut off for longer than an election takes.
-	Isolated bool
 
 	nodeIDs []uint64 // of the Nodes
 }
@@ -58,7 +56,11 @@ func NewOutline(b *broker.Broker) *Outline {
 		return o
 	}
 	s := clusterView{b.Cluster().Status(), b.Cluster()}
-	o.Clustered, o.CutOff, o.Isolated, o.KnownAt, o.Replicas = true, s.cutOff(), s.Lapse > broker.Failover, millisOf(s.Viewed), s.Copies
+	o.Clustered, o.CutOff, o.KnownAt, o.Replicas = true, s.cutOff(), millisOf(s.Viewed), s.Copies
+	o.AwaitsMembers = b.Cluster().AwaitsMembers()
+	for _, caller := range b.Cluster().ForeignCallers() {
+		o.ForeignCallers = append(o.ForeignCallers, caller.Address)
+	}
 	for number := range s.Shards {
 		o.Shards = append(o.Shards, s.shard(uint32(number)))
 	}

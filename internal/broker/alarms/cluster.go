@@ -1,6 +1,7 @@
 package alarms
 
 import (
+	"cmp"
 	"fmt"
 	"math/bits"
 
@@ -48,7 +49,7 @@ func (c *cluster) exchange(shortage string, own room) (reason string) {
 	if theirs, node := c.node.Alarm(); shortage == "" && theirs != "" {
 		return theirs + " at " + node
 	}
-	return shortage
+	return cmp.Or(shortage, c.node.MustNotConfirm())
 }
 
 // coarse rounds down to three bits, so that the figure seldom changes.

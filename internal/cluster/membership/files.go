@@ -15,13 +15,14 @@ import (
 
 // The names of the groups' files in a data directory.
 const (
-	LogDir       = "log"
-	Manifest     = "manifest" // in each replica's directory
-	catalogDir   = "catalog"
-	shardPrefix  = "shard-"
-	identityFile = "member"
-	carryFile    = "carry"
-	scratchDir   = "scratch"
+	LogDir        = "log"
+	Manifest      = "manifest" // in each replica's directory
+	catalogDir    = "catalog"
+	shardPrefix   = "shard-"
+	identityFile  = "member"
+	candidateFile = "candidate"
+	carryFile     = "carry"
+	scratchDir    = "scratch"
 )
 
 // ReplicaDir names the directory of a replica. A lone node has the same names as a cluster's first member, so it can become
@@ -74,6 +75,8 @@ func (n *Node) removeLeftovers() error {
 	if err == nil && id.SetAsideIn != "" {
 		err = n.updateIdentity(func(id *identity) { id.SetAsideIn = "" })
 	}
+	// A member that kept its token could take up its number again after losing its identity.
+	err = errors.Join(err, moveOrDelete(n.options.FS, n.path(candidateFile), ""))
 	return errors.Join(err, moveOrDelete(n.options.FS, n.path(scratchDir), ""), n.options.FS.MkdirAll(n.path(scratchDir)))
 }
 

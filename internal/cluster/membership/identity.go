@@ -23,6 +23,8 @@ type identity struct {
 	Peers   peerList `json:"roll"`
 	// Replicas are those that the node holds, by shard.
 	Replicas map[uint32]raftgroup.ID `json:"replicas"`
+	// Founders are set if the node founded its cluster together with others. They have the first numbers, in this order.
+	Founders []founder `json:"founders,omitempty"`
 
 	// Damage is what has been found wrong with the node's data. If it is set, the node joins again as a new member.
 	Damage string `json:"damage,omitempty"`

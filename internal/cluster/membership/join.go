@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -18,15 +19,16 @@ import (
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 )
 
-// joinTimeout is how long a new node waits for a cluster that may be starting at the same time.
-const joinTimeout = 30 * time.Second
+const (
+	joinMethod = "join"
+	// joinTimeout is how long a node that can only join waits for a cluster that may be starting at the same time.
+	joinTimeout = 30 * time.Second
+)
 
 type joinRequest struct {
 	Name, Address string
 	// Damaged is the node's former number, if it is giving up its damaged data.
 	Damaged uint64
-	// Cluster is set by a node that is in one already, and only asks whether this is the same.
-	Cluster string
 }
 
 type joinResponse struct {
@@ -36,14 +38,14 @@ type joinResponse struct {
 }
 
 // loadIdentity reads the node's identity. If there is none, or its data is marked as damaged, it makes a new one.
-func (n *Node) loadIdentity() error {
+func (n *Node) loadIdentity(ctx context.Context) error {
 	id, err := readIdentity(n.options.FS, n.options.Dir)
 	n.identity.Store(&id)
 	switch isNew := errors.Is(err, fs.ErrNotExist); {
 	case isNew && n.options.Recover:
 		return fmt.Errorf("%s is not the data directory of a cluster's node", n.options.Dir)
 	case isNew:
-		return n.createIdentity()
+		return n.createIdentity(ctx)
 	case record.IsDamage(err):
 		return fmt.Errorf("%w; %s", err, startOver)
 	case err != nil:
@@ -51,37 +53,17 @@ func (n *Node) loadIdentity() error {
 	case n.options.Recover:
 		return n.updateIdentity(func(id *identity) { id.Cluster, id.Peers, id.Damage, id.Alone = rand.Text(), peerList{}, "", true })
 	case id.Damage != "":
-		return n.rejoin()
+		return n.rejoin(ctx)
 	}
 	n.mesh.SetPeers(id.Peers.Addresses)
-	return n.checkSameCluster(&id)
-}
-
-// checkSameCluster refuses to start a member if some of its join addresses turn it away, and none accepts it. An address that
-// does not respond proves nothing, since the node's own cluster may be down.
-func (n *Node) checkSameCluster(id *identity) (refused error) {
-	ctx, cancel := context.WithTimeout(n.life, renewEvery)
-	defer cancel()
-	n.mesh.SetIdentity(peernet.Identity{Name: id.Name})
-	for _, address := range n.options.Join {
-		if address == n.report.Address {
-			continue
-		}
-		_, err := peernet.CallJoin[joinResponse](ctx, n.mesh, address, joinRequest{Name: id.Name, Cluster: id.Cluster})
-		if err == nil {
-			return nil
-		} else if !isTemporary(err) {
-			refused = fmt.Errorf("node %q cannot join the cluster at %s: %w", id.Name, address, err)
-		}
-	}
-	return refused
+	return nil
 }
 
 const startOver = "move the node's data directory aside, and start it with an empty one and --join"
 
 // createIdentity founds or joins a cluster. It refuses a member's directory that has lost its identity, and leaves that as it
 // is.
-func (n *Node) createIdentity() error {
+func (n *Node) createIdentity(ctx context.Context) error {
 	held, err := n.groupFiles()
 	alone := []string{LogDir, catalogDir, ReplicaDir(1, raftgroup.First)}
 	switch {
@@ -89,27 +71,42 @@ func (n *Node) createIdentity() error {
 		return err
 	case slices.ContainsFunc(held, func(name string) bool { return !slices.Contains(alone, name) }):
 		return fmt.Errorf("%s is missing, although the data beside it is a cluster member's: %s", n.path(identityFile), startOver)
-	case len(n.options.Join) == 0:
-		return n.updateIdentity(func(id *identity) {
-			*id = identity{Cluster: rand.Text(), Node: raftgroup.First.Node(), Name: n.options.Name}
-			id.Replicas = map[uint32]raftgroup.ID{Catalog: raftgroup.First, 1: raftgroup.First}
-		})
-	case len(held) > 0:
-		return fmt.Errorf("node %q cannot join, since it holds data of its own in %s: give it an empty data directory, "+
-			"or start it without --join, as the first node of a cluster", n.options.Name, n.options.Dir)
+	case n.options.Size == 0 && len(n.options.Join) == 0:
+		return n.becomeFirstMember()
+	case n.options.Size == 0 && len(held) > 0:
+		return n.errHasData()
 	}
 	n.mesh.SetIdentity(peernet.Identity{Name: n.options.Name})
-	return n.join(n.options.Join, joinRequest{Name: n.options.Name, Address: n.report.Address}, "")
+	if err := n.becomeCandidate(len(held) > 0); err != nil {
+		return err
+	}
+	if n.options.Size > 0 {
+		return n.joinOrFound(ctx)
+	}
+	return n.join(ctx, n.options.Join, joinRequest{Name: n.options.Name, Address: n.mesh.Advertised()}, "")
+}
+
+// becomeFirstMember founds a cluster of one, with any data that the node has from running alone.
+func (n *Node) becomeFirstMember() error {
+	return n.updateIdentity(func(id *identity) {
+		*id = identity{Cluster: rand.Text(), Node: raftgroup.First.Node(), Name: n.options.Name}
+		id.Replicas = map[uint32]raftgroup.ID{Catalog: raftgroup.First, 1: raftgroup.First}
+	})
+}
+
+func (n *Node) errHasData() error {
+	return fmt.Errorf("node %q cannot join, since it holds data of its own in %s: give it an empty data directory, "+
+		"or start it without --join, as the first node of a cluster", n.options.Name, n.options.Dir)
 }
 
 // rejoin makes a new member of a node whose data is damaged. It may have lost votes and entries that Raft relies on it to
 // remember, so it must not come back under its old number.
-func (n *Node) rejoin() error {
+func (n *Node) rejoin(ctx context.Context) error {
 	old := n.identity.Load()
 	n.options.Logger.Warn("this node's data is damaged, so it will set that aside and copy the others'", "damage", old.Damage)
 	n.mesh.SetIdentity(peernet.Identity{Name: old.Name})
 	addresses := slices.Concat(slices.Sorted(maps.Values(old.Peers.Addresses)), n.options.Join)
-	err := n.join(addresses, joinRequest{Name: old.Name, Address: n.report.Address, Damaged: old.Node}, fmt.Sprint("damaged-", old.Node))
+	err := n.join(ctx, addresses, joinRequest{Name: old.Name, Address: n.mesh.Advertised(), Damaged: old.Node}, fmt.Sprint("damaged-", old.Node))
 	if err != nil { // an operator may fix the files before the next start
 		return errors.Join(fmt.Errorf("%s; and %w", old.Damage, err), n.updateIdentity(func(id *identity) { id.Damage = "" }))
 	}
@@ -121,43 +118,56 @@ func (n *Node) MarkDamaged(damage error) bool {
 	return len(n.identity.Load().Peers.Addresses) > 1 && n.updateIdentity(func(id *identity) { id.Damage = damage.Error() }) == nil
 }
 
-func (n *Node) join(addresses []string, a joinRequest, aside string) error {
-	addresses = slices.DeleteFunc(slices.Clone(addresses), func(address string) bool { return address == a.Address })
-	if len(addresses) == 0 {
+// join asks at some addresses in turn, for up to joinTimeout.
+func (n *Node) join(starting context.Context, targets []string, a joinRequest, aside string) error {
+	targets = slices.DeleteFunc(slices.Clone(targets), func(target string) bool { return target == a.Address })
+	if len(targets) == 0 {
 		return fmt.Errorf("node %q can only join another node, but %s is its own address", a.Name, a.Address)
 	}
-	ctx, cancel := context.WithTimeout(n.life, joinTimeout)
+	ctx, cancel := context.WithTimeout(starting, joinTimeout)
 	defer cancel()
 	var cause error
 	for attempt := 0; ctx.Err() == nil; attempt++ {
-		response, err := peernet.CallJoin[joinResponse](ctx, n.mesh, addresses[attempt%len(addresses)], a)
-		switch {
-		case err == nil:
-			n.options.Logger.Info("joined the cluster", "as", response.Member.Name)
-			return n.updateIdentity(func(id *identity) {
-				*id = identity{Cluster: response.Cluster, Node: response.Member.ID, Name: response.Member.Name, Peers: response.Peers, SetAsideIn: aside}
-				id.Replicas = map[uint32]raftgroup.ID{Catalog: raftgroup.NewID(id.Node, 0)}
-			})
-		case !isTemporary(err):
-			return fmt.Errorf("node %q cannot join the cluster: %w", a.Name, err)
-		case cause == nil:
-			n.options.Logger.Warn("cannot join the cluster just now; will keep trying", "cause", err.Error())
-			fallthrough
-		case ctx.Err() == nil:
-			cause = err
+		addresses, temporary := n.resolve(ctx, targets[attempt%len(targets)])
+		for _, address := range addresses {
+			var err error
+			temporary, err = n.askToJoin(ctx, address, a, aside)
+			if temporary == nil {
+				return err
+			}
+		}
+		if cause == nil || ctx.Err() == nil {
+			cause = temporary
+		}
+		if ctx.Err() == nil {
+			n.reportWaiting(fmt.Sprint("a cluster to join: ", cause))
 		}
 		clock.Pause(ctx, renewEvery)
 	}
-	return fmt.Errorf("node %q could not join the cluster within %v: %w", a.Name, joinTimeout, cause)
+	return cmp.Or(starting.Err(), fmt.Errorf("node %q could not join the cluster within %v: %w", a.Name, joinTimeout, cause))
+}
+
+// askToJoin makes the node a member by way of the one at an address. A failure that may pass is returned as temporary.
+func (n *Node) askToJoin(ctx context.Context, address string, a joinRequest, aside string) (temporary, _ error) {
+	response, err := peernet.CallJoin[joinResponse](ctx, n.mesh, address, joinMethod, a)
+	if err != nil && isTemporary(err) {
+		return err, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("node %q cannot join the cluster: %w", a.Name, err)
+	}
+	n.options.Logger.Info("joined the cluster", "as", response.Member.Name)
+	return nil, n.updateIdentity(func(id *identity) {
+		*id = identity{Cluster: response.Cluster, Node: response.Member.ID, Name: response.Member.Name, Peers: response.Peers, SetAsideIn: aside}
+		id.Replicas = map[uint32]raftgroup.ID{Catalog: raftgroup.NewID(id.Node, 0)}
+	})
 }
 
 // serveJoin handles a request to join. Any member can.
 func (n *Node) serveJoin(_ context.Context, _ peernet.Identity, a joinRequest) (response joinResponse, err error) {
-	if a.Cluster != "" {
-		if a.Cluster != n.identity.Load().Cluster {
-			n.options.Logger.Warn("refused a member of another cluster", "node", a.Name)
-			err = refusal.New(refusal.Denied, "it is a member of another cluster: start it without --join to stay there, or with an empty data directory")
-		}
+	if n.identity.Load().Node == 0 {
+		return response, refusal.New(refusal.Unavailable, "the node at %s is in no cluster either; to found one together, give all nodes --cluster-size", n.mesh.Advertised())
+	}
+	if err := n.checkJoinable(); err != nil {
 		return response, err
 	}
 	if err := n.AwaitCatalog(); err != nil {
@@ -202,18 +212,23 @@ func (l *Layout) addMember(cluster string, a joinRequest, view View) (Member, er
 		l.removeMember(old.ID)
 	}
 	l.removeMember(a.Damaged)
+	return l.appendMember(a.Name, a.Address), nil
+}
+
+// appendMember gives a node the next number, and a name that no member has.
+func (l *Layout) appendMember(name, address string) Member {
 	l.LastNode++
-	m := Member{ID: l.LastNode, Name: a.Name, Address: a.Address, State: Active}
+	m := Member{ID: l.LastNode, Name: name, Address: address, State: Active}
 	// Nodes on one machine have one name by default.
 	for i := 2; l.named(m.Name) != nil; i++ {
-		if prefix, host, found := strings.Cut(a.Name, "@"); found {
+		if prefix, host, found := strings.Cut(name, "@"); found {
 			m.Name = fmt.Sprint(prefix, i, "@", host)
 		} else {
 			m.Name = fmt.Sprint(prefix, "-", i)
 		}
 	}
 	l.Members = append(l.Members, m)
-	return m, nil
+	return m
 }
 
 // admit turns away a node that has been removed. No other refusal that a renewal can meet is NotFound, so renew knows it by

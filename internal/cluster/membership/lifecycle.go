@@ -1,8 +1,11 @@
 package membership
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/clock"
@@ -13,26 +16,51 @@ import (
 
 const (
 	// A node that starts waits for a lease for up to leaseWait, in case the others are running. If it gets one, it waits for
-	// up to catchUpWait for its replicas to catch up, so that an operator may then stop the next node.
+	// up to catchUpWait for its replicas to catch up. After that it lets clients and operators in, ready or not.
 	leaseWait       = 3 * time.Second
 	catchUpWait     = 10 * time.Second
 	handOverTimeout = 3 * time.Second
 	pollEvery       = 20 * time.Millisecond
 )
 
-// AwaitReady returns once the node is ready for clients, or has waited long enough for the others.
+// AwaitReady returns once the node is ready, or has waited long enough for the others. It may then be asked what it is that
+// holds it up: see [Node.Unready].
 func (n *Node) AwaitReady() error {
-	id := n.identity.Load()
-	if id.Alone || id.Node == raftgroup.First.Node() && n.Layout().Cluster == "" {
+	id, began := n.identity.Load(), time.Now()
+	ctx, cancel := untilEither(n.options.Starting, n.life)
+	defer cancel()
+	if id.Founders != nil && !id.Alone {
+		n.awaitFoundingLayout(ctx, id.Founders)
+	} else if id.Alone || id.Node == raftgroup.First.Node() && n.Layout().Cluster == "" {
 		if err := n.foundCluster(id); err != nil {
 			return err
 		}
 	}
-	if n.AwaitCatalogWithin(n.lapse()+leaseWait) != nil {
-		return context.Cause(n.life)
+	if n.onlyMemberEver() && !strings.HasSuffix(n.options.Address, ":0") { // it may be a wiped member, whose address others know
+		clock.Pause(ctx, listenFor-time.Since(began))
 	}
-	n.poll(catchUpWait, func() bool { return n.orphansDeleted.Load() && n.replicasCaughtUp() })
-	return nil
+	if pollWithin(ctx, leaseWait, n.Leased) {
+		n.caughtUp.Store(pollWithin(ctx, catchUpWait, func() bool { return n.lacking() == "" }))
+	}
+	return cmp.Or(n.options.Starting.Err(), context.Cause(n.life))
+}
+
+// awaitFoundingLayout returns once a cluster that was founded by several nodes has a layout, without which a lease is of no use.
+// Whichever founder leads the catalog writes it.
+func (n *Node) awaitFoundingLayout(ctx context.Context, founders []founder) {
+	began := time.Now()
+	for n.identity.Load().Peers.Version == 0 && clock.Pause(ctx, pollEvery) {
+		if n.leaderState.Load() != nil && n.Leased() {
+			_, _ = n.changeLayout(func(l *Layout) error { // what fails is tried again
+				if l.Cluster == "" {
+					*l = *foundingLayout(founders)
+				}
+				return nil
+			})
+		} else if time.Since(began) > leaseWait {
+			n.reportWaiting(fmt.Sprintf("a majority of the %d nodes with which it has founded a cluster", len(founders)))
+		}
+	}
 }
 
 // foundCluster writes the layout of a cluster of which this node is the only member.
@@ -83,32 +111,18 @@ func (l *Layout) recoverShard(number uint32, survivor raftgroup.ID, node uint64)
 	s.Founders = slices.Clone(s.Replicas)
 }
 
-// replicasCaughtUp says whether the node has all the replicas that it should, and each is a voter that keeps up.
-func (n *Node) replicasCaughtUp() bool {
-	l, view := n.Layout(), n.View()
-	if l.Member(n.id) == nil || !view[n.id].Up() || l.needsArranging(view) {
-		return false
-	}
-	for number, s := range l.Shards {
-		leader, ok := view.Leader(uint32(number))
-		if self := s.On(n.id); slices.Contains(s.Replicas, self) && (!ok || !inStep(leader, self)) {
+func (n *Node) poll(longest time.Duration, done func() bool) { pollWithin(n.life, longest, done) }
+
+// pollWithin waits for a condition, and says whether it has been met.
+func pollWithin(ctx context.Context, longest time.Duration, met func() bool) bool {
+	ctx, cancel := context.WithTimeout(ctx, longest)
+	defer cancel()
+	for !met() {
+		if !clock.Pause(ctx, pollEvery) {
 			return false
 		}
 	}
 	return true
-}
-
-func inStep(leader raftgroup.Status, id raftgroup.ID) bool {
-	return slices.Contains(leader.Voters, id) &&
-		(id == leader.Self || slices.ContainsFunc(leader.Followers, func(f raftgroup.Follower) bool { return f.ID == id && f.InStep }))
-}
-
-func (n *Node) poll(longest time.Duration, done func() bool) {
-	ctx, cancel := context.WithTimeout(n.life, longest)
-	defer cancel()
-	for !done() && clock.Pause(ctx, pollEvery) {
-		continue
-	}
 }
 
 // StepDown begins a planned stop: it hands each group that the node leads to another replica, if any can take it.

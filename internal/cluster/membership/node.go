@@ -27,8 +27,14 @@ type Settings struct {
 	// Address is the one to listen on. Advertised, if it is set, is the one that the other nodes dial.
 	Address, Advertised string
 	Secret              []byte
-	// Join has the addresses of some members. A node that is a member already only checks that they are of its cluster.
+	// Join has the addresses of other nodes, and perhaps this one's. A name stands for all of its addresses. A node that is a
+	// member already goes by its own data instead.
 	Join []string
+	// Size, if it is set, is the least number of nodes that found a cluster together, if none of them is in one. Otherwise a new
+	// node joins, or without Join founds a cluster by itself.
+	Size int
+	// Waiting, if it is set, is told again and again why a node that has yet to serve cannot, in words that follow "the node is".
+	Waiting func(reason string)
 	// Recover makes the node the only member of a new cluster, with whatever it has of the old one's data.
 	Recover bool
 }
@@ -36,9 +42,11 @@ type Settings struct {
 // Options configure a Node. All are required.
 type Options struct {
 	Settings
-	FS     vfs.FS
-	Dir    string
-	Logger *slog.Logger
+	// Starting ends if the start is to be given up. Open and AwaitReady then return its error.
+	Starting context.Context
+	FS       vfs.FS
+	Dir      string
+	Logger   *slog.Logger
 	// Name is the name that a new member asks for.
 	Name string
 	// Retain is as in [raftgroup.Cluster].
@@ -78,6 +86,7 @@ type Node struct {
 
 	identityMu  sync.Mutex
 	identity    atomic.Pointer[identity]
+	candidacy   atomic.Pointer[probeResponse] // what it answers until it has an identity
 	layout      atomic.Pointer[storedLayout]
 	shards      atomic.Pointer[map[uint32]*shard.Shard]
 	leaderState atomic.Pointer[leaderState]
@@ -88,6 +97,7 @@ type Node struct {
 	propagated     atomic.Uint64 // a revision that every holder of a lease is known to have
 	renewing       chan struct{} // a mutex, which keeps reports in order
 	orphansDeleted atomic.Bool   // the non-durable queues of the node's earlier run are gone
+	caughtUp       atomic.Bool   // it has lacked nothing at some time since it was last cut off
 
 	mu       sync.Mutex
 	report   Report
@@ -102,8 +112,9 @@ type storedLayout struct {
 	stored string
 }
 
-// Open loads or creates the node's identity, which may mean joining a cluster. Call Recover, Start and AwaitReady next.
+// Open loads or creates the node's identity, which may mean founding or joining a cluster. Call Recover, Start and AwaitReady next.
 func Open(options Options) (_ *Node, err error) {
+	options.Network = cmp.Or(options.Network, peernet.TCP)
 	n := &Node{
 		options: options, boot: rand.Uint64() | 1, openedAt: time.Now(), warnings: rate.Sometimes{Interval: 10 * time.Second},
 		leaders: map[uint32]*leaderTerm{}, queues: queues{relocating: map[uint64]*catalog.Queue{}, placing: map[uint32]int{}},
@@ -119,14 +130,16 @@ func Open(options Options) (_ *Node, err error) {
 	n.layout.Store(&storedLayout{Layout: new(Layout)})
 	n.shards.Store(&map[uint32]*shard.Shard{})
 	n.mesh, err = peernet.Listen(peernet.Options{
-		Network: options.Network, Address: options.Address, Secret: options.Secret, Logger: options.Logger, Admit: n.admit,
+		Network: options.Network, Address: options.Address, Advertised: options.Advertised, Secret: options.Secret,
+		Logger: options.Logger, Admit: n.admit,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for the cluster's nodes: %w", err)
 	}
 	n.life, n.end = context.WithCancel(context.Background())
-	n.report.Address = cmp.Or(options.Advertised, n.mesh.Addr())
-	err = n.loadIdentity()
+	n.report.Address = n.mesh.Advertised()
+	n.registerHandlers()
+	err = n.loadIdentity(options.Starting)
 	if err == nil {
 		err = n.removeLeftovers()
 	}
@@ -137,12 +150,12 @@ func Open(options Options) (_ *Node, err error) {
 	id := n.identity.Load()
 	n.id = id.Node
 	n.mesh.SetIdentity(peernet.Identity{Cluster: id.Cluster, Node: id.Node, Name: id.Name})
-	n.registerHandlers()
 	return n, nil
 }
 
 func (n *Node) registerHandlers() {
-	peernet.HandleJoin(n.mesh, n.serveJoin)
+	peernet.HandleJoin(n.mesh, probeMethod, n.serveProbe)
+	peernet.HandleJoin(n.mesh, joinMethod, n.serveJoin)
 	peernet.Handle(n.mesh, renewMethod, n.serveRenewal)
 	peernet.Handle(n.mesh, reserveMethod, n.serveReserve)
 	peernet.Handle(n.mesh, commitMethod, n.serveCommit)
@@ -198,7 +211,7 @@ func (n *Node) Recover(host *raftgroup.Host, definitions *catalog.Catalog, local
 	var groups []raftgroup.Group
 	id := n.identity.Load()
 	for number, self := range id.Replicas {
-		g, err := n.openReplica(number, self, []raftgroup.ID{raftgroup.First})
+		g, err := n.openReplica(number, self, id.firstVoters(number))
 		if err != nil {
 			return err
 		}

@@ -20,7 +20,7 @@ func TestScripts(t *testing.T) {
 	script.Run(t, func() script.Commands {
 		return script.Commands{
 			"members": members, "replicas": replicas, "leaders": leaders, "queues": queues, "stored": stored,
-			"leases": leases, "await-lease": awaitLease, "confirm-leadership": confirmLeadership,
+			"readiness": readiness, "leases": leases, "await-lease": awaitLease, "confirm-leadership": confirmLeadership,
 			"drain": drain, "resume": resume, "remove": remove, "copies": copies, "rebalance": rebalance,
 			"alarm": alarm, "alarms": alarms, "spare-disk": spareDisk, "damage": damage, "delete-file": deleteFile,
 		}
@@ -127,6 +127,13 @@ func stored(s *script.Step) {
 func leases(s *script.Step) {
 	for _, n := range s.Nodes() {
 		s.Printf("%s %s", n.Name(), n.LeaseState())
+	}
+}
+
+// readiness says which running nodes are ready, and why the others are not.
+func readiness(s *script.Step) {
+	for _, n := range s.Nodes() {
+		s.Printf("%s is %s", n.Name(), cmp.Or(n.Unready(), "ready"))
 	}
 }
 

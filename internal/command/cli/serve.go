@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -71,7 +73,8 @@ password guest, who may connect from loopback only.`,
 	f.StringVar(&flags.Cluster.Address, "cluster", "", "listen for the other nodes of a cluster on `ADDR`, such as :25672 (default none)")
 	f.StringVar(&flags.Cluster.Advertised, "cluster-advertised", "", "have them come to `HOST[:PORT]` (default that address, or the host's name)")
 	f.StringVar(&flags.Cluster.SecretFile, "cluster-secret-file", "", "read the secret that all nodes share from `FILE`")
-	f.StringArrayVar(&flags.Cluster.Join, "join", nil, "join the cluster of the node at `ADDR`; repeat it, or use commas, for several")
+	f.StringArrayVar(&flags.Cluster.Join, "join", nil, "look for the other nodes at `ADDR`; repeat it, or use commas, for several")
+	f.StringVar(&flags.Cluster.Size, "cluster-size", "", "found a cluster once `N` nodes are there, if none of them is in one")
 	f.StringVar(&flags.Name, "name", "", "call this node `NAME` (default rabbit@ and the host's name)")
 	return cmd
 }
@@ -79,6 +82,7 @@ password guest, who may connect from loopback only.`,
 func serve(cmd *cobra.Command, settings config.Config) error {
 	signalled, stopSignals := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
 	defer stopSignals()
+	context.AfterFunc(signalled, stopSignals) // a second signal ends the process at once, which loses nothing that was confirmed
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
@@ -88,17 +92,29 @@ func serve(cmd *cobra.Command, settings config.Config) error {
 		return err
 	}
 	defer log.Release()
-	n, err := node.Start(settings, node.Options{FS: vfs.OS, Logger: log.Logger, Version: usagi.Version})
+	n, err := node.Start(settings, node.Options{
+		FS: vfs.OS, Logger: log.Logger, Version: usagi.Version, Starting: signalled,
+		NotReady: func(reason string) { tellSystemd(log, "STATUS="+strings.ReplaceAll(reason, "\n", " ")) },
+	})
 	if err == nil {
-		fmt.Fprintf(cmd.OutOrStdout(), "usagi is ready: %sdata in %q\n", addresses(n), settings.DataDir)
-		tellSystemd(log, daemon.SdNotifyReady)
+		var announcing sync.WaitGroup
+		announcing.Go(func() {
+			if n.AwaitReady(signalled) {
+				fmt.Fprintf(cmd.OutOrStdout(), "usagi is ready: %sdata in %q\n", addresses(n), settings.DataDir)
+				tellSystemd(log, daemon.SdNotifyReady)
+			}
+		})
 		go limitHeap(signalled, func() int64 { return n.Broker().Alarms().Resources().MemoryWatermark })
 		go collectSooner(signalled, n.Broker().Crowded())
 		reloadUntilStopped(signalled, hangups, n, log)
-		stopSignals() // a second signal ends the process at once, which loses nothing that was confirmed
+		stopSignals()
+		announcing.Wait()
 		log.Info("stopping")
 		tellSystemd(log, daemon.SdNotifyStopping)
 		err = n.Close()
+	} else if errors.Is(err, context.Canceled) {
+		log.Info("stopped before it was ready")
+		return nil
 	}
 	if record.IsDamage(err) {
 		err = fmt.Errorf("%w; 'usagi check' says what that costs, and how to go on", err)

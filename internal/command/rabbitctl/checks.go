@@ -132,8 +132,21 @@ func checkProtocolListener(c *call) error {
 
 const running = "RabbitMQ on node {node} is fully booted and running"
 
-var (
-	ping         = passIfReachable("Ping succeeded")
-	checkRunning = passIfReachable(running)
-	checkVhosts  = passIfReachable("Node {node} reported all vhosts as running")
-)
+var checkVhosts = passIfReachable("Node {node} reported all vhosts as running")
+
+func checkRunning(c *call) error {
+	if err := requireReady(c); err != nil {
+		c.announce()
+		return err
+	}
+	return passIfReachable(running)(c)
+}
+
+// ping passes for a node that is waiting for its cluster too, so that an orchestrator does not take that for dead.
+func ping(c *call) error {
+	const verdict = "Ping succeeded"
+	if err := passIfReachable(verdict)(c); !isNotReady(err) {
+		return err
+	}
+	return c.printResult(verdict)
+}

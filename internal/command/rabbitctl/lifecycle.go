@@ -18,15 +18,25 @@ func reachNode(c *call) error {
 	return err
 }
 
-// awaitStartup cannot tell a node that is recovering from none at all: it listens only when it is
-// ready. If time runs out, the error is why it could not be reached.
+func requireReady(c *call) error {
+	if err := c.get(nil, "health", "checks", "is-in-service"); err != nil {
+		return err
+	}
+	return reachNode(c)
+}
+
+// isNotReady says that the node has answered, and cannot serve yet.
+func isNotReady(err error) bool { return nodeclient.StatusOf(err) == http.StatusServiceUnavailable }
+
+// awaitStartup cannot tell a node that is recovering from none at all, since neither listens. If time runs out, the error is
+// why it could not be reached, or is not ready.
 func awaitStartup(c *call) error {
 	var absent error
 	for {
 		if pid := int(c.number(pidOption)); pid > 0 && errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) {
 			return fail(exitUnavailable, "process_not_running")
 		}
-		switch err := reachNode(c); {
+		switch err := requireReady(c); {
 		case err != nil && c.ctx.Err() != nil:
 			return cmp.Or(absent, err)
 		case !isStarting(err):
@@ -40,7 +50,7 @@ func awaitStartup(c *call) error {
 
 // isStarting allows for a container's proxy, which accepts and hangs up until the node listens.
 func isStarting(err error) bool {
-	return isDown(err) || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
+	return isDown(err) || isNotReady(err) || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
 }
 
 // wait does not read the pid file, which usagi does not write: it asks the node.

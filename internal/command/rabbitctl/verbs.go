@@ -48,7 +48,7 @@ var controlSections = []section{
 	{"Node", []verb{
 		{usage: "status", about: "Show the node's version, alarms, memory, disk and listeners", options: []*option{unitOption},
 			banner: "Status of node {node} ...", run: showStatus},
-		{usage: "await_startup", about: "Wait until the node accepts clients", timeout: 5 * time.Minute, run: awaitStartup},
+		{usage: "await_startup", about: "Wait until the node is ready", timeout: 5 * time.Minute, run: awaitStartup},
 		{usage: "wait [<pid_file>]", about: "Wait until the node accepts clients; the file need not exist", options: []*option{pidOption},
 			timeout: 10 * time.Second, run: wait},
 		{usage: "start_app", about: "Succeed if the node runs, since it has no state in between", banner: "Starting node {node} ...", run: reachNode},
@@ -76,7 +76,7 @@ var controlSections = []section{
 	{"Health checks", []verb{
 		{usage: "ping", about: "Fail unless the node answers", run: ping,
 			banner: "Will ping {node}. This only checks if the OS process is running and registered with epmd. Timeout: {timeout-ms} ms."},
-		{usage: "check_running", about: "Fail unless the node accepts clients", banner: "Checking if RabbitMQ is running on node {node} ...", run: checkRunning},
+		{usage: "check_running", about: "Fail unless the node is ready", banner: "Checking if RabbitMQ is running on node {node} ...", run: checkRunning},
 		{usage: "is_running", about: "Say that the node accepts clients", banner: "Asking node {node} for its status ...", run: isRunning},
 		{usage: "node_health_check", about: "The old name of check_running", run: checkRunning},
 		{usage: "check_local_alarms", about: "Fail if memory or disk is short on this node", run: checkAlarms(true, true),

@@ -11,6 +11,10 @@ type ClusterStatus struct {
 	// are then as they were at KnownAt, and all that may have changed since is Unknown.
 	CutOff  bool  `json:"cut_off"`
 	KnownAt int64 `json:"known_at"`
+	// ForeignCallers are the addresses of another cluster's members that take this node for one of theirs.
+	ForeignCallers []string `json:"foreign_callers,omitempty"`
+	// AwaitsMembers says that it has been given a size of more than one, and that no other node has ever joined it.
+	AwaitsMembers bool `json:"awaits_members,omitempty"`
 	// Replicas is how many each data shard is to have, if there are so many nodes.
 	Replicas int          `json:"replicas"`
 	Nodes    []Member     `json:"nodes"`  // oldest first

@@ -14,19 +14,27 @@ import (
 
 const cutOff = "the node is " + membership.CutOff
 
-// checkInService keeps passing during an election, so that a load balancer does not drop every node when one fails.
+// checkInService fails unless the node is ready.
 func checkInService(r *request) (any, error) {
-	if r.outline().Isolated {
-		return r.checkResult(cutOff, object{})
+	if reason := r.broker.Unready(); reason != "" {
+		return r.checkResult("the node is "+reason, object{})
 	}
 	return checkRunning(r)
 }
 
 func checkReady(r *request) (any, error) {
-	if r.outline().Isolated {
-		return checkInService(r)
+	if reason := r.broker.Unready(); reason != "" {
+		return r.checkResult("the node is "+reason, object{})
 	}
 	return checkConnectionLimit(r)
+}
+
+// checkClusterSize counts members whether or not they are up, as RabbitMQ does.
+func checkClusterSize(r *request) (any, error) {
+	if members, size := len(r.outline().Nodes), r.server.options.ClusterSize; members < size {
+		return r.checkResult(fmt.Sprintf("target cluster size not reached: %d of %d nodes are members", members, size), object{})
+	}
+	return checkRunning(r)
 }
 
 func checkMember(r *request) (any, error) {

@@ -37,6 +37,8 @@ type Options struct {
 	Version string // usagi's own
 	// Listeners are all of the node's, for the overview and the health checks.
 	Listeners []Listener
+	// ClusterSize is the number of nodes that the cluster is to have, if one has been asked for.
+	ClusterSize int
 	// KafkaVhost is the one whose topics Kafka's clients see, if some listener is theirs.
 	KafkaVhost string
 	// Tunnel takes over a socket on which a user who has logged in here now speaks AMQP.

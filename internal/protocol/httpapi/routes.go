@@ -157,7 +157,7 @@ var routes = []route{
 	{"GET", "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}", observer, checkLeaders},
 	{"GET", "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{pattern}", observer, checkLeaders},
 	{"GET", "/api/health/checks/is-in-service", anyone, checkInService},
-	{"GET", "/api/health/checks/reached-target-cluster-size", anyone, checkRunning},
+	{"GET", "/api/health/checks/reached-target-cluster-size", anyone, checkClusterSize},
 	{"GET", "/api/health/checks/below-node-connection-limit", anyone, checkConnectionLimit},
 	{"GET", "/api/health/checks/ready-to-serve-clients", anyone, checkReady},
 }

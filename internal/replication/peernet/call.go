@@ -20,8 +20,8 @@ func Call[A, Q any](ctx context.Context, m *Mesh, node uint64, name string, requ
 	return callOn[A](ctx, m.callLinkTo(node), name, request)
 }
 
-// CallJoin calls the [HandleJoin] of whichever node is at an address, on a connection of its own.
-func CallJoin[A, Q any](ctx context.Context, m *Mesh, address string, request Q) (A, error) {
+// CallJoin calls a method of [HandleJoin] on whichever node is at an address, on a connection of its own.
+func CallJoin[A, Q any](ctx context.Context, m *Mesh, address, name string, request Q) (A, error) {
 	dialing, cancel := context.WithCancel(ctx)
 	defer cancel()
 	l := newCallLink()
@@ -32,7 +32,7 @@ func CallJoin[A, Q any](ctx context.Context, m *Mesh, address string, request Q)
 		}
 		return link, err
 	})
-	response, err := callOn[A](ctx, l, joinMethod.name, request)
+	response, err := callOn[A](ctx, l, name, request)
 	if err != nil && ctx.Err() != nil {
 		err = ctx.Err() // rather than the end of the link, which that caused
 	}

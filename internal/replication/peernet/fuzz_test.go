@@ -160,7 +160,7 @@ func FuzzRequest(f *testing.F) {
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		m := &Mesh{handlers: map[method]handler{}}
 		var asked *Identity
-		HandleJoin(m, func(_ context.Context, _, request Identity) (Identity, error) {
+		HandleJoin(m, "join", func(_ context.Context, _, request Identity) (Identity, error) {
 			asked = &request
 			return request, nil
 		})

@@ -52,8 +52,6 @@ type method struct {
 	name    string
 }
 
-var joinMethod = method{forJoining, "join"}
-
 type handler struct {
 	direct any // the function as it was given
 	// encoded appends the response to start.
@@ -67,8 +65,8 @@ func Handle[Q, A any](m *Mesh, name string, handle func(ctx context.Context, fro
 }
 
 // HandleJoin serves [CallJoin], which is all that a node of no cluster may call.
-func HandleJoin[Q, A any](m *Mesh, handle func(ctx context.Context, from Identity, request Q) (A, error)) {
-	register(m, joinMethod, handle)
+func HandleJoin[Q, A any](m *Mesh, name string, handle func(ctx context.Context, from Identity, request Q) (A, error)) {
+	register(m, method{forJoining, name}, handle)
 }
 
 func register[Q, A any](m *Mesh, method method, handle func(context.Context, Identity, Q) (A, error)) {

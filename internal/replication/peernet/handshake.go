@@ -75,7 +75,7 @@ func (m *Mesh) dialHandshake(s *socket, secured *tls.Conn, address string, h hel
 	case !m.credentials.sharedWith(secured.ConnectionState()):
 		return Identity{}, errWrongSecret(address)
 	}
-	h.From = m.self()
+	h.From, h.Address = m.self(), m.advertised
 	if err := writeGreeting(secured, h); err != nil {
 		return Identity{}, err
 	}
@@ -136,7 +136,7 @@ func (m *Mesh) accept(conn net.Conn) (*Link, func(*Link)) {
 	s := &socket{Conn: conn}
 	secured := tls.Server(s, m.credentials.tls)
 	known := m.peerAddresses() // before Admit is asked, lest a node that is removed just after that keep its link
-	peer, serve := m.acceptHandshake(s, secured)
+	peer, serve := m.acceptHandshake(ctx, s, secured)
 	if !keep() || serve == nil {
 		conn.Close()
 		return nil, nil
@@ -147,7 +147,7 @@ func (m *Mesh) accept(conn net.Conn) (*Link, func(*Link)) {
 }
 
 // acceptHandshake is the acceptor's half of the handshake. If that fails, the function that it returns is nil.
-func (m *Mesh) acceptHandshake(s *socket, secured *tls.Conn) (Identity, func(*Link)) {
+func (m *Mesh) acceptHandshake(ctx context.Context, s *socket, secured *tls.Conn) (Identity, func(*Link)) {
 	address := s.RemoteAddr().String()
 	logRefusal := func(kind logKind, reason error) {
 		m.logLimits[kind].Do(func() {
@@ -168,7 +168,7 @@ func (m *Mesh) acceptHandshake(s *socket, secured *tls.Conn) (Identity, func(*Li
 	var serve func(*Link)
 	h, err := readGreeting[hello](secured)
 	response := helloReply{From: m.self()}
-	if s.failed {
+	if s.failed || response.From.Cluster != "" && !m.awaitStart(ctx) {
 		return Identity{}, nil
 	}
 	if m.noteOtherVersion(h.From, address, err) {
@@ -178,6 +178,7 @@ func (m *Mesh) acceptHandshake(s *socket, secured *tls.Conn) (Identity, func(*Li
 	if err != nil {
 		logRefusal(badGreeting, err)
 	} else {
+		m.noteCaller(h)
 		serve, err = m.chooseServer(h, response.From)
 		if err != nil {
 			logRefusal(wrongNode, err)
@@ -222,7 +223,7 @@ func (m *Mesh) chooseServer(h hello, self Identity) (func(*Link), error) {
 	if err := h.check(self); err != nil {
 		return nil, err
 	}
-	if m.admit != nil && h.From.Cluster != "" && h.From.Cluster == self.Cluster {
+	if m.admit != nil && h.From.isOf(self.Cluster) {
 		if err := m.admit(h.From); err != nil {
 			return nil, err
 		}

@@ -22,7 +22,7 @@ func otherNumber(_ *peernet.Options, i *peernet.Identity)  { i.Node = 9 }
 
 func (w *world) join(from *node, address string) error {
 	w.Helper()
-	response, err := peernet.CallJoin[string](w.Context(), from.Mesh, address, "welcome")
+	response, err := peernet.CallJoin[string](w.Context(), from.Mesh, address, "join", "welcome")
 	if err == nil && response != "welcome "+from.identity.Name {
 		w.Fatalf("the answer is %q", response)
 	}

@@ -55,6 +55,7 @@ const (
 // The first two fields, and From in the gob, must stay as they are in every version.
 type hello struct {
 	From    Identity
+	Address string // the one that the caller advertises
 	Expects uint64 // not known when joining
 	Purpose purpose
 	Service string

@@ -20,9 +20,10 @@ import (
 // Options say how a node takes part in a cluster.
 type Options struct {
 	Network Network // TCP if nil
-	Address string
-	Secret  []byte
-	Logger  *slog.Logger // nothing is logged if nil
+	// Address is the one to listen on. Advertised, if it is set, is the one that the other nodes dial.
+	Address, Advertised string
+	Secret              []byte
+	Logger              *slog.Logger // nothing is logged if nil
 	// Admit is asked about each member of the same cluster that connects. Its error is sent to that peer, whose Open or Call
 	// returns it. It may be nil.
 	Admit func(Identity) error
@@ -37,6 +38,7 @@ var (
 type Mesh struct {
 	network     Network
 	listener    net.Listener
+	advertised  string
 	credentials *credentials
 	admit       func(Identity) error
 	logger      *slog.Logger
@@ -44,6 +46,8 @@ type Mesh struct {
 	ctx         context.Context // cancelled, under mu, by Close
 	cancel      context.CancelFunc
 	running     sync.WaitGroup
+	accepting   sync.Once
+	started     chan struct{} // closed by Start
 
 	mu        sync.RWMutex
 	identity  Identity
@@ -54,9 +58,10 @@ type Mesh struct {
 	callLinks map[uint64]*callLink
 	// incompatible has when each peer was last refused for its protocol version.
 	incompatible map[uint64]time.Time
+	callers      map[Caller]time.Time
 }
 
-// Listen binds the cluster port. Nothing is accepted on it before Start.
+// Listen binds the cluster port. Nothing is accepted on it before Start or StartJoining.
 func Listen(options Options) (*Mesh, error) {
 	credentials, err := credentialsOf(options.Secret)
 	if err != nil {
@@ -66,12 +71,13 @@ func Listen(options Options) (*Mesh, error) {
 		network: cmp.Or(options.Network, TCP), credentials: credentials, admit: options.Admit,
 		logger:   cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		services: map[string]func(*Link){}, handlers: map[method]handler{}, links: map[*Link]struct{}{}, callLinks: map[uint64]*callLink{},
-		incompatible: map[uint64]time.Time{},
+		incompatible: map[uint64]time.Time{}, callers: map[Caller]time.Time{}, started: make(chan struct{}),
 	}
 	m.listener, err = m.network.Listen(options.Address)
 	if err != nil {
 		return nil, err
 	}
+	m.advertised = cmp.Or(options.Advertised, m.Addr())
 	for kind := range m.logLimits {
 		m.logLimits[kind].Interval = 10 * time.Second
 	}
@@ -81,6 +87,9 @@ func Listen(options Options) (*Mesh, error) {
 
 // Addr returns the address as it was bound.
 func (m *Mesh) Addr() string { return m.listener.Addr().String() }
+
+// Advertised returns the address that the other nodes dial.
+func (m *Mesh) Advertised() string { return m.advertised }
 
 // SetIdentity says who this node is on the links that are made from now on.
 func (m *Mesh) SetIdentity(identity Identity) {
@@ -137,12 +146,27 @@ func (m *Mesh) service(name string) (func(*Link), error) {
 	return nil, refusal.New(refusal.Unsupported, "%v has no service %q", m.identity, name)
 }
 
-// Start begins to accept connections.
-func (m *Mesh) Start() {
+// StartJoining begins to accept connections for a node of no cluster. Once the node has been given one, they wait for Start.
+func (m *Mesh) StartJoining() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.ctx.Err() == nil {
-		m.running.Go(m.acceptAll)
+		m.accepting.Do(func() { m.running.Go(m.acceptAll) })
+	}
+}
+
+// Start begins to accept connections of every kind.
+func (m *Mesh) Start() {
+	close(m.started)
+	m.StartJoining()
+}
+
+func (m *Mesh) awaitStart(ctx context.Context) (started bool) {
+	select {
+	case <-m.started:
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }
 

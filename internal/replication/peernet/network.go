@@ -11,6 +11,8 @@ import (
 type Network interface {
 	Listen(address string) (net.Listener, error)
 	Dial(ctx context.Context, address string) (net.Conn, error)
+	// LookupHost returns at least one host to dial for a name, or else an error.
+	LookupHost(ctx context.Context, name string) ([]string, error)
 }
 
 // TCP is the machine's network.
@@ -22,6 +24,10 @@ func (tcp) Listen(address string) (net.Listener, error) { return net.Listen("tcp
 
 func (tcp) Dial(ctx context.Context, address string) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
+func (tcp) LookupHost(ctx context.Context, name string) ([]string, error) {
+	return net.DefaultResolver.LookupHost(ctx, name)
 }
 
 // ErrUnreachable is wrapped, with the cause, by every failure of the network, by the end of a link, and by the refusal of

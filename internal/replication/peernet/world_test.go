@@ -84,7 +84,7 @@ func (w *world) start(id uint64, changes ...change) *node {
 		return word + " " + from.Name, nil
 	}
 	peernet.Handle(n.Mesh, "greet", greet)
-	peernet.HandleJoin(n.Mesh, greet)
+	peernet.HandleJoin(n.Mesh, "join", greet)
 	n.Start()
 	w.nodes[id] = n
 	peers := map[uint64]string{}

@@ -56,6 +56,19 @@ func (h *host) pickPort() int {
 	}
 }
 
+// LookupHost takes a name that has not been set for a host's own.
+func (h *host) LookupHost(_ context.Context, name string) ([]string, error) {
+	h.net.mu.Lock()
+	defer h.net.mu.Unlock()
+	switch hosts, set := h.net.names[name]; {
+	case !set:
+		return []string{name}, nil
+	case len(hosts) > 0:
+		return hosts, nil
+	}
+	return nil, &net.DNSError{Err: "no such host", Name: name, IsNotFound: true}
+}
+
 // Listen takes the host's own name or none, and picks a port for 0.
 func (h *host) Listen(address string) (net.Listener, error) {
 	at, err := parse(address)

@@ -27,6 +27,7 @@ type Net struct {
 	hosts    map[string]*host // those that are on
 	cut      map[route]bool
 	isolated map[string]bool
+	names    map[string][]string
 	delays   map[route]*rand.Rand
 	conns    map[*conn]struct{} // both ends, until both are gone
 	sentTo   map[string]int     // bytes, by host
@@ -36,7 +37,7 @@ type Net struct {
 func New(seed uint64) *Net {
 	n := &Net{
 		seed: seed, hosts: map[string]*host{}, cut: map[route]bool{}, isolated: map[string]bool{},
-		delays: map[route]*rand.Rand{}, conns: map[*conn]struct{}{}, sentTo: map[string]int{},
+		names: map[string][]string{}, delays: map[route]*rand.Rand{}, conns: map[*conn]struct{}{}, sentTo: map[string]int{},
 	}
 	n.changed.L = &n.mu
 	return n
@@ -48,6 +49,13 @@ func (n *Net) TakeSentTo(name string) int {
 	defer n.mu.Unlock()
 	defer delete(n.sentTo, name)
 	return n.sentTo[name]
+}
+
+// SetName has a name stand for some hosts, as in DNS. Only LookupHost knows it.
+func (n *Net) SetName(name string, hosts ...string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.names[name] = hosts
 }
 
 // Host returns the network as a host sees it, and boots that host if it is not on. Its addresses
