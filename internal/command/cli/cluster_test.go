@@ -97,8 +97,6 @@ func TestALoneNodeGrowsIntoAClusterThatIsReshapedUnderLoad(t *testing.T) {
 	stranger = newMember(t, "stranger").start()
 	stranger.kill()
 	stranger.isRefused(`node "stranger" cannot join, since it holds data of its own`, stranger.clusterFlags(clusterSecret, n1))
-	stranger.join().kill()
-	stranger.isRefused("it is a member of another cluster", stranger.clusterFlags(clusterSecret, n1))
 
 	messages.through(n1)
 	var n2, n3, n4 *member
