@@ -15,7 +15,7 @@ const (
 	// listenFor is how long it may take the members of a cluster to call an address that has come back to life.
 	listenFor = 1500 * time.Millisecond
 
-	calledByAnother = "being called by members of another cluster"
+	calledByAnother = "called by members of another cluster"
 )
 
 // Unready says why the node is not ready, in words that follow "the node is", or else nothing. A node is ready once it can
@@ -49,7 +49,7 @@ func (n *Node) MustNotConfirm() (reason string) {
 	case len(n.ForeignCallers()) > 0:
 		return calledByAnother
 	case n.AwaitsMembers():
-		return fmt.Sprintf("waiting for the rest of its %d nodes to join", n.options.Size)
+		return fmt.Sprintf("the only one of its %d nodes so far", n.options.Size)
 	}
 	return ""
 }
