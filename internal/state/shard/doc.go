@@ -32,7 +32,7 @@
 // Locks are taken in this order, and any may be skipped:
 //
 //  1. The catalog's mutation mutex. Its holder waits for the commit loop, which therefore never takes it.
-//  2. The commit loop's two locks in raftgroup.Host: that of the manifest files, and then that of the groups.
+//  2. The locks of raftgroup, or else that of a consumer of another node's queue, which reads this replica (replica.go).
 //  3. The lock under which the catalog's log entries are applied, or else Shard.diskMu, which Apply takes to flush.
 //  4. Shard.mu. A running node never holds those of two shards.
 //  5. Whatever a callback takes: a connection's output lock and then the buffer quota's, a link's, the drop ledger's.
