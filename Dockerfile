@@ -16,5 +16,5 @@ USER 999
 ENV USAGI_DATA_DIR=/var/lib/usagi
 VOLUME /var/lib/usagi
 EXPOSE 5672 15672
-HEALTHCHECK --interval=10s CMD ["usagi", "ctl", "-q", "ping"]
+HEALTHCHECK --interval=10s CMD ["usagi", "ctl", "-q", "check_running"]
 CMD ["usagi", "serve"]

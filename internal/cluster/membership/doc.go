@@ -1,6 +1,8 @@
 // Package membership makes a node one of several. It owns the node's identity, its replicas of the catalog and of the
 // data shards, and its knowledge of which node leads each. Consensus itself is in package raftgroup.
 //
+// A node that is in no cluster joins one (join.go), or founds one with others (founding.go). ready.go says when it may be relied on.
+//
 // A [Layout], stored in the catalog, says what the cluster should look like. The catalog's leader keeps it in line with
 // the members and their reports (leaderstate.go, arrange.go), and each node brings its own replicas into line with it
 // (reconciler.go). An operator's command only changes the layout or the placements of queues, and then waits for the

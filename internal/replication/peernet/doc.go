@@ -8,7 +8,7 @@
 //   - only holders of the cluster's secret get past the TLS handshake, or can read what follows it,
 //     whatever the clocks say;
 //   - a link leads to the node that was asked for, in the same cluster. A node of no cluster may
-//     only ask to join;
+//     only ask to join. Whoever calls from outside the cluster is listed by [Mesh.Callers];
 //   - both ends have the same protocolVersion;
 //   - frames arrive whole, in order and at most once. Nothing is retried, so a call that fails with
 //     [ErrUnreachable] may or may not have been carried out;
