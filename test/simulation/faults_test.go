@@ -29,7 +29,10 @@ func TestFaults(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+n; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
-			simulateAlways(t, uint64(seed), 3, func(w *world) {
+			simulateAlways(t, uint64(seed), 3*(seed%2), func(w *world) {
+				if len(w.all()) == 0 { // the others begin with one node, which two join
+					w.foundAmidFaults()
+				}
 				tr := w.startTraffic()
 				defer tr.end()
 				r, s := tr.startRegister(), &faultInjector{world: w, traffic: tr, members: w.all()}
@@ -65,7 +68,7 @@ func (s *faultInjector) faults() []func() {
 	return []func(){
 		s.isolate, s.cutOneWay, s.reset, s.pause, s.stallDisk, s.powerOffOne, s.schedulePowerFailure, s.schedulePowerFailure, s.powerOffAll, s.restart,
 		s.heal, s.heal, s.heal, s.heal, s.grow, s.shrink, s.rebalance, s.relocateAShardsQueues, s.relocateAShardsQueues, s.drainAndResume, s.wipe, s.backUp,
-		s.pause, s.fillDisk, s.fillDisk, s.raiseAlarm, s.disturbAMove, s.disturbAMove,
+		s.pause, s.fillDisk, s.fillDisk, s.raiseAlarm, s.disturbAMove, s.disturbAMove, s.wipeAmidFaults,
 	}
 }
 
