@@ -64,8 +64,7 @@ func (n *Node) joinOrFound(ctx context.Context) error {
 	var heardOf []founder
 	var waited string
 	for attempt := 0; ; attempt++ {
-		r := round{own: *n.candidacy.Load(), required: slices.Clone(n.options.Join)}
-		r.known = slices.Concat(r.own.Proposal, heardOf)
+		r := round{own: *n.candidacy.Load(), required: slices.Clone(n.options.Join), heardOf: heardOf}
 		for _, caller := range n.mesh.Callers() { // they may be members, or candidates that know only of this one
 			r.required = append(r.required, caller.Address)
 		}
@@ -78,7 +77,7 @@ func (n *Node) joinOrFound(ctx context.Context) error {
 		if len(members) > 0 {
 			waiting, err = n.joinMembers(ctx, members, attempt)
 		} else {
-			heardOf = r.heardOf()
+			heardOf = r.mentioned()
 			waiting, err = n.tryToFound(&r, listened)
 		}
 		if err != nil || n.identity.Load().Node != 0 {
@@ -118,29 +117,20 @@ func (n *Node) joinMembers(ctx context.Context, members []answer, attempt int) (
 	return "", err
 }
 
-// tryToFound takes the step that a round without members allows. If that is not the last, it says what it waits for.
+// tryToFound takes the step that a round without members calls for. If that is to wait, it says for what.
 func (n *Node) tryToFound(r *round, listened bool) (waiting string, _ error) {
-	founders, waiting := r.propose()
-	if founders == nil {
-		return waiting, nil
-	}
-	withData := slices.DeleteFunc(slices.Clone(founders), func(f founder) bool { return !f.HasData })
-	switch dissenter := r.dissenter(founders); {
-	case len(withData) > 1 && r.own.Self.HasData:
-		return "", fmt.Errorf("the nodes at %s and %s have each run alone, and their data cannot be merged: keep the data directory of one node, "+
-			"and give the others empty ones; or run this one alone again, with --cluster none", withData[0].Address, withData[1].Address)
-	case !slices.Equal(founders, r.own.Proposal):
-		return "", n.storeProposal(founders)
-	case dissenter != "":
-		return fmt.Sprintf("%s to find the same %d nodes: its log says what it lacks", dissenter, len(founders)), nil
-	case !listened:
-		return "", nil
-	case r.own.Self.HasData || len(founders) == 1:
+	switch d := r.decide(); {
+	case d.step == toPropose:
+		return "", n.storeProposal(d.founders)
+	case d.step == toFoundAlone && listened:
 		return "", n.becomeFirstMember()
-	case len(withData) > 0:
-		return withData[0].Address + ", which has run alone, to found the cluster with its data", nil
+	case d.step == toFound && listened:
+		return "", n.becomeFounder(d.founders)
+	case d.step == toStop:
+		return "", errors.New(d.why)
+	default:
+		return d.why, nil
 	}
-	return "", n.becomeFounder(founders)
 }
 
 func (n *Node) becomeFounder(founders []founder) error {

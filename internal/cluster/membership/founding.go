@@ -44,16 +44,20 @@ func numberOf(token string, founders []founder) uint64 {
 // A round is what a candidate has heard from its targets, none of which is a member.
 type round struct {
 	own probeResponse
-	// required are the targets that must answer, and known the candidates that must, at their own addresses or any other.
+	// required are the targets that must answer.
 	required []string
-	known    []founder
-	answers  []answer
+	// heardOf are the candidates that the last round mentioned.
+	heardOf []founder
+	answers []answer
 }
+
+// known are the candidates that must answer, at their own addresses or any other.
+func (r *round) known() []founder { return slices.Concat(r.own.Proposal, r.heardOf) }
 
 // targets are the addresses to probe.
 func (r *round) targets() []string {
 	targets := slices.Clone(r.required)
-	for _, f := range r.known {
+	for _, f := range r.known() {
 		targets = append(targets, f.Address)
 	}
 	slices.Sort(targets)
@@ -72,16 +76,53 @@ func (r *round) candidates() map[string]probeResponse {
 	return candidates
 }
 
-// heardOf lists the candidates that the next round must hear from. It is how nodes whose targets differ come to agree.
-func (r *round) heardOf() (known []founder) {
+// mentioned lists the candidates that the next round must hear from. It is how nodes whose targets differ come to agree.
+func (r *round) mentioned() (known []founder) {
 	for _, c := range r.candidates() {
 		known = append(append(known, c.Self), c.Proposal...)
 	}
 	return known
 }
 
-// propose returns the founders that this round calls for, or else what there is to wait for.
-func (r *round) propose() (founders []founder, waiting string) {
+type step int
+
+const (
+	toWait step = iota
+	toPropose
+	toFound
+	toFoundAlone // as the first member, which the others join
+	toStop
+)
+
+type decision struct {
+	step     step
+	founders []founder
+	why      string // what it is to wait for, or why it is to stop
+}
+
+func (r *round) decide() decision {
+	founders, waiting := r.founders()
+	withData := slices.DeleteFunc(slices.Clone(founders), func(f founder) bool { return !f.HasData })
+	switch dissenter := r.dissenter(founders); {
+	case founders == nil:
+		return decision{why: waiting}
+	case len(withData) > 1 && r.own.Self.HasData:
+		return decision{step: toStop, why: fmt.Sprintf("the nodes at %s and %s have each run alone, and their data cannot be merged: keep the data directory "+
+			"of one node, and give the others empty ones; or run this one alone again, with --cluster none", withData[0].Address, withData[1].Address)}
+	case !slices.Equal(founders, r.own.Proposal):
+		return decision{step: toPropose, founders: founders}
+	case dissenter != "":
+		return decision{why: fmt.Sprintf("%s to find the same %d nodes: its log says what it lacks", dissenter, len(founders))}
+	case r.own.Self.HasData || len(founders) == 1:
+		return decision{step: toFoundAlone}
+	case len(withData) > 0:
+		return decision{why: withData[0].Address + ", which has run alone, to found the cluster with its data"}
+	}
+	return decision{step: toFound, founders: founders}
+}
+
+// founders returns those that this round calls for, or else what there is to wait for.
+func (r *round) founders() (founders []founder, waiting string) {
 	candidates, size, asker := r.candidates(), r.own.Size, ""
 	var remarks string
 	for _, c := range slices.SortedFunc(maps.Values(candidates), func(a, b probeResponse) int { return compareFounders(a.Self, b.Self) }) {
@@ -121,7 +162,7 @@ func (r *round) silent(candidates map[string]probeResponse) (remarks []string) {
 		case a == nil:
 		case slices.Contains(r.required, target):
 			remarks = append(remarks, fmt.Sprintf("; %s: %v", target, a.err))
-		case slices.ContainsFunc(r.known, missing):
+		case slices.ContainsFunc(r.known(), missing):
 			remarks = append(remarks, fmt.Sprintf("; %s, which may have founded one as it went away: %v", target, a.err))
 		}
 	}
