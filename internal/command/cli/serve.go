@@ -112,7 +112,7 @@ func serve(cmd *cobra.Command, settings config.Config) error {
 		log.Info("stopping")
 		tellSystemd(log, daemon.SdNotifyStopping)
 		err = n.Close()
-	} else if errors.Is(err, context.Canceled) {
+	} else if signalled.Err() != nil && errors.Is(err, context.Canceled) {
 		log.Info("stopped before it was ready")
 		return nil
 	}
