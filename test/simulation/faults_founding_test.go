@@ -53,8 +53,8 @@ func (s *faultInjector) wipeAmidFaults() {
 }
 
 // disturb is a short schedule of faults of the network and the power, at the pace at which nodes find each other.
-func (s *faultInjector) disturb(steps int, more ...func()) {
-	faults := append(more, s.bootOne, s.bootOne, s.heal, s.heal, s.isolate, s.cutOneWay, s.reset, s.powerOffOne, s.schedulePowerFailure)
+func (s *faultInjector) disturb(steps int, faults ...func()) {
+	faults = append(faults, s.bootOne, s.bootOne, s.heal, s.heal, s.isolate, s.cutOneWay, s.reset, s.powerOffOne, s.schedulePowerFailure)
 	for range steps {
 		pick(s.world, faults)()
 		time.Sleep(s.upTo(time.Second))

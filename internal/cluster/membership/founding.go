@@ -124,10 +124,10 @@ func (r *round) decide() decision {
 // founders returns those that this round calls for, or else what there is to wait for.
 func (r *round) founders() (founders []founder, waiting string) {
 	candidates, size, asker := r.candidates(), r.own.Size, ""
-	var remarks string
+	var remarks []string
 	for _, c := range slices.SortedFunc(maps.Values(candidates), func(a, b probeResponse) int { return compareFounders(a.Self, b.Self) }) {
 		if c.Size == 0 {
-			remarks += fmt.Sprintf("; %s has no --cluster-size, so it only joins", c.Self.Address)
+			remarks = append(remarks, c.Self.Address+" has no --cluster-size, so it only joins")
 			continue
 		}
 		founders = append(founders, c.Self)
@@ -136,10 +136,11 @@ func (r *round) founders() (founders []founder, waiting string) {
 		}
 	}
 	if asker != "" {
-		remarks += fmt.Sprintf("; it is %s that has the size %d", asker, size)
+		remarks = append(remarks, fmt.Sprintf("it is %s that has the size %d", asker, size))
 	}
 	if silent := r.silent(candidates); silent != nil || len(founders) < size {
-		return nil, fmt.Sprintf("the other nodes, to found a cluster of %d: it has found %d, counting itself", size, len(founders)) + remarks + strings.Join(silent, "")
+		found := fmt.Sprintf("the other nodes, to found a cluster of %d: it has found %d, counting itself", size, len(founders))
+		return nil, strings.Join(slices.Concat([]string{found}, remarks, silent), "; ")
 	}
 	for _, f := range founders {
 		reached := func(a answer) bool { return a.err == nil && a.target == f.Address && a.Self == f }
@@ -161,9 +162,9 @@ func (r *round) silent(candidates map[string]probeResponse) (remarks []string) {
 		switch a := unanswered(target, r.answers); {
 		case a == nil:
 		case slices.Contains(r.required, target):
-			remarks = append(remarks, fmt.Sprintf("; %s: %v", target, a.err))
+			remarks = append(remarks, fmt.Sprintf("%s: %v", target, a.err))
 		case slices.ContainsFunc(r.known(), missing):
-			remarks = append(remarks, fmt.Sprintf("; %s, which may have founded one as it went away: %v", target, a.err))
+			remarks = append(remarks, fmt.Sprintf("%s, which may have founded one as it went away: %v", target, a.err))
 		}
 	}
 	return remarks
