@@ -30,7 +30,7 @@ func buildOwn(b *testing.B) ownBuild {
 	if err != nil {
 		b.Fatal(err)
 	}
-	return ownBuild{binary, broker{uri, fmt.Sprintf(`echo 'max_message_size = 134217728' >"$BENCH_DIR/conf"
+	return ownBuild{binary, broker{uri: uri, declarePort: uri.Port, start: fmt.Sprintf(`echo 'max_message_size = 134217728' >"$BENCH_DIR/conf"
 		exec '%s' serve --data-dir "$BENCH_DIR/data" --config "$BENCH_DIR/conf" --amqp %s --http none`, binary, free.Addr())}}
 }
 
