@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 )
 
@@ -131,5 +132,30 @@ func TestAPreparedMessageOutlastsItsLeaderAndReturnsIfNoCommitComes(t *testing.T
 		w.wantQueue("b", nil)
 		time.Sleep(time.Minute)
 		w.wantQueue("b", b)
+	})
+}
+
+// The node reads the commit as soon as it has its lease back, when no shard has had a leader for long, or can have one yet.
+func TestATransactionThatWasBlockedCommitsWhenTheOthersReturn(t *testing.T) {
+	simulate(t, 1, 3, func(w *world) {
+		w.declare("q")
+		c, others := w.named("n3").connect(), w.all()[:2]
+		w.must(c.selectTransactions())
+		c.publish("", "q", id{1, 1})
+		w.must(c.commit())
+		for _, m := range others {
+			m.powerOff()
+		}
+		time.Sleep(3 * time.Second)
+		c.publish("", "q", id{1, 2})
+		committed := make(chan error)
+		go func() { committed <- c.commit() }()
+		time.Sleep(15 * time.Second)
+		w.want("why it is blocked", c.blockedBy(), membership.CutOff)
+		for _, m := range others {
+			m.boot(false)
+		}
+		w.must(<-committed)
+		w.wantQueue("q", []id{{1, 1}, {1, 2}})
 	})
 }

@@ -166,7 +166,7 @@ func (s *Sender) progressUnless(enough func() bool) <-chan struct{} {
 }
 
 // Stuck returns an error if a batch is unconfirmed and no longer worth waiting for: the node has stopped, or the shard has had
-// no reachable leader for [membership.LeaderTimeout].
+// no reachable leader for [membership.LeaderTimeout], though this node has not just rejoined the majority.
 func (s *Sender) Stuck(number uint64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -175,7 +175,7 @@ func (s *Sender) Stuck(number uint64) error {
 		return nil
 	case s.forwarder.life.Err() != nil:
 		return shard.ErrStopped
-	case s.leader != nil || time.Since(s.lostAt) < membership.LeaderTimeout:
+	case s.leader != nil || time.Since(s.lostAt) < membership.LeaderTimeout || s.forwarder.node.JustRejoined():
 		return nil
 	}
 	return s.forwarder.node.Unserved(s.shard)

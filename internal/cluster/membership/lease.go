@@ -50,6 +50,12 @@ type renewalResponse struct {
 // Leased says whether the node has a lease, and so every change of the catalog that has been finished.
 func (n *Node) Leased() bool { return n.lapse() < 0 }
 
+// JustRejoined says that the node has a lease, but was without one less than LeaderTimeout ago. The shards, which need a
+// leader with a lease, may then be about to have one again.
+func (n *Node) JustRejoined() bool {
+	return n.Leased() && time.Since(n.openedAt)-time.Duration(n.leasedSince.Load()) < LeaderTimeout
+}
+
 // lapse is how long the node has been without a lease. It is negative while it has one.
 func (n *Node) lapse() time.Duration {
 	return time.Since(n.openedAt) - time.Duration(n.leasedUntil.Load())
@@ -143,6 +149,9 @@ func (n *Node) renew(ctx context.Context, from uint64) (granted bool) {
 		return false
 	}
 	regained := !n.Leased()
+	if regained {
+		n.leasedSince.Store(int64(time.Since(n.openedAt)))
+	}
 	n.mu.Lock()
 	if !n.report.Stopped {
 		n.leasedUntil.Store(int64(asked.Sub(n.openedAt) + leaseHeld))

@@ -93,6 +93,7 @@ type Node struct {
 
 	openedAt       time.Time
 	leasedUntil    atomic.Int64  // a duration since openedAt
+	leasedSince    atomic.Int64  // likewise: when it last got a lease after being without
 	revision       atomic.Uint64 // the catalog's latest that has had all its effects here
 	propagated     atomic.Uint64 // a revision that every holder of a lease is known to have
 	renewing       chan struct{} // a mutex, which keeps reports in order
