@@ -2,12 +2,14 @@ package shard
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"math"
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/format/record"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
@@ -67,6 +69,29 @@ type OutboxChunk struct {
 	Batches []ForwardedBatch
 
 	fallbacks []Fallbacks // one for each batch; they are not sent
+}
+
+// AppendBinary encodes the chunk for another node: to | source | number | answered | (length | batch) ...
+func (c *OutboxChunk) AppendBinary(b []byte) ([]byte, error) {
+	size := 0
+	for _, batch := range c.Batches {
+		size += binary.MaxVarintLen32 + len(batch)
+	}
+	b = slices.Grow(record.AppendUints(b, uint64(c.To), c.Seq.Source, c.Seq.Number, c.Seq.Answered), size)
+	for _, batch := range c.Batches {
+		b = record.AppendBytes(b, []byte(batch))
+	}
+	return b, nil
+}
+
+// UnmarshalBinary undoes AppendBinary. The batches point into encoded.
+func (c *OutboxChunk) UnmarshalBinary(encoded []byte) error {
+	fields := record.NewReader(encoded)
+	*c = OutboxChunk{To: uint32(fields.UpTo(math.MaxUint32)), Seq: BatchSeq{fields.Uint(), fields.Uint(), fields.Uint()}}
+	for fields.Len() > 0 {
+		c.Batches = append(c.Batches, fields.Bytes())
+	}
+	return fields.Done()
 }
 
 // Declinable says that a message may be declined, so the sender needs the refused tokens.
