@@ -252,6 +252,66 @@ func TestLimitsHoldWhileAQueueMoves(t *testing.T) {
 	})
 }
 
+// Each commit acks in two shards, and so has one of them set its message aside meanwhile. Some always is.
+func TestAMoveEndsAmidCommitsThatAckInTwoShards(t *testing.T) {
+	simulate(t, 1, 3, func(w *world) {
+		w.declare("anchor")
+		w.declare("q")
+		m := w.other()
+		m.move(1, "anchor")
+		m.move(2, "q")
+		m.fill("anchor", 1, 6000)
+		m.fill("q", 1, 6000)
+		var stop atomic.Bool
+		var workers sync.WaitGroup
+		defer workers.Wait()
+		defer stop.Store(true)
+		for range 32 {
+			workers.Go(func() {
+				for !stop.Load() {
+					if err := m.ackInPairs(&stop, "anchor", "q"); err != nil && !closedWith(err, amqpwire.PreconditionFailed) {
+						t.Error(err)
+						return
+					}
+				}
+			})
+		}
+		m.move(3, "q")
+		if left := m.count("q"); left == 0 || left == 6000 {
+			t.Errorf("the queue arrived with %d messages", left)
+		}
+	})
+}
+
+// ackInPairs acks one message of each of two queues in each transaction.
+func (m *machine) ackInPairs(stop *atomic.Bool, queues ...string) error {
+	c, err := connect(m.server())
+	if err != nil {
+		return err
+	}
+	defer c.end(errClosed)
+	err = c.selectTransactions()
+	inboxes, inHand := make([]*inbox, len(queues)), make([][]delivery, len(queues))
+	for i := 0; i < len(queues) && err == nil; i++ {
+		inboxes[i], err = c.consume(amqpwire.BasicConsume{Queue: queues[i]}, 5)
+	}
+	for err == nil && !stop.Load() {
+		for i, in := range inboxes {
+			got, _ := in.take()
+			inHand[i] = append(inHand[i], got...)
+		}
+		if len(inHand[0]) == 0 || len(inHand[1]) == 0 {
+			time.Sleep(time.Millisecond)
+			continue
+		}
+		c.settle([]delivery{inHand[0][0], inHand[1][0]}, ack)
+		inHand[0], inHand[1] = inHand[0][1:], inHand[1][1:]
+		time.Sleep(m.upTo(10 * time.Millisecond))
+		err = c.commit()
+	}
+	return err
+}
+
 func TestACopyStandsStillUnderAMemoryAlarm(t *testing.T) {
 	simulate(t, 1, 3, func(w *world) {
 		w.declare("q")
