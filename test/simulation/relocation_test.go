@@ -131,6 +131,25 @@ func TestAQueueArrivesAsItWasAtTheEndOfItsCopy(t *testing.T) {
 	})
 }
 
+func TestAnAckFollowsItsQueue(t *testing.T) {
+	simulate(t, 1, 3, func(w *world) {
+		w.declare("q")
+		m := w.other()
+		m.move(1, "q")
+		ids, c := m.fill("q", 1, 5), m.connect()
+		in, err := c.subscribe("q")
+		w.must(err)
+		got := in.gather()
+		w.must(in.cancel())
+		m.move(2, "q")
+		m.move(3, "q")
+		c.settle(got[:3], ack)
+		w.must(c.close())
+		time.Sleep(time.Second)
+		w.wantQueue("q", ids[3:])
+	})
+}
+
 func TestAMoveEndsThoughItsPublisherWouldOutrunIt(t *testing.T) {
 	simulate(t, 1, 3, func(w *world) {
 		w.declare("q")
@@ -260,11 +279,11 @@ func TestAMoveEndsAmidCommitsThatAckInTwoShards(t *testing.T) {
 		m := w.other()
 		m.move(1, "anchor")
 		m.move(2, "q")
-		m.fill("anchor", 1, 6000)
-		m.fill("q", 1, 6000)
+		const n = 4000
+		m.fill("anchor", 1, n)
+		m.fill("q", 1, n)
 		var stop atomic.Bool
 		var workers sync.WaitGroup
-		defer workers.Wait()
 		defer stop.Store(true)
 		for range 32 {
 			workers.Go(func() {
@@ -277,8 +296,11 @@ func TestAMoveEndsAmidCommitsThatAckInTwoShards(t *testing.T) {
 			})
 		}
 		m.move(3, "q")
-		if left := m.count("q"); left == 0 || left == 6000 {
-			t.Errorf("the queue arrived with %d messages", left)
+		stop.Store(true)
+		workers.Wait()
+		time.Sleep(2 * time.Minute) // for any message that is still set aside to come back
+		if left := m.count("q"); left < n/4 || left == n || left != m.count("anchor") {
+			t.Errorf("the queue arrived with %d messages, and the other has %d", left, m.count("anchor"))
 		}
 	})
 }

@@ -66,7 +66,7 @@ func (s *Shard) Accept(seq BatchSeq, forwarded ForwardedBatch, done func(refused
 	case seq.Number < next:
 		s.await(reply)
 		return nil
-	case s.meetsSeal(b), from.applied < from.proposed && s.meetsArrival(b):
+	case s.meetsSeal(b, remote), from.applied < from.proposed && s.meetsArrival(b, remote):
 		return ErrSealed
 	}
 	from.proposed = seq.Number
@@ -92,7 +92,7 @@ func (s *Shard) Accept(seq BatchSeq, forwarded ForwardedBatch, done func(refused
 		*b = Batch{}
 	} else {
 		v = s.checkGuards(b)
-		s.settle(s.resolveRemote(remote), &v)
+		s.settle(s.resolveRemote(s.redirectSettlements(remote)), &v)
 	}
 	if returnable {
 		answer.Refused = v.refused

@@ -71,7 +71,21 @@ func (b *Batch) encodeHead(revision uint64) []byte {
 		if r.prepared {
 			token = 0
 		}
-		out = record.AppendUints(out, token, r.consumer.queue.id, uint64(r.proxyLane), r.position, uint64(r.size), uint64(r.outcome))
+		out = remoteSettlement{token, location{r.consumer.queue.id, Location{uint64(r.proxyLane), r.position}}, r.size, r.outcome}.appendTo(out)
+	}
+	return out
+}
+
+func (r remoteSettlement) appendTo(b []byte) []byte {
+	return record.AppendUints(b, r.token, r.queue, r.Lane, r.Position, uint64(r.size), uint64(r.outcome))
+}
+
+// settlementsBatch encodes a batch of nothing but settlements.
+func settlementsBatch(settlements []remoteSettlement) ForwardedBatch {
+	const revision, weight, targets, guards = 0, 0, 0, 0
+	out := record.AppendUints(nil, revision, uint64(Forced), weight, targets, guards, uint64(len(settlements)))
+	for _, r := range settlements {
+		out = r.appendTo(out)
 	}
 	return out
 }

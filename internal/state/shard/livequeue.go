@@ -71,6 +71,7 @@ type leaderState struct {
 	mover         *Consumer // owns the receipts that TakeMoves hands out
 	moves         moveProgress
 	takenByBroker int // messages that the mover, an operator's transfer or a prepared transaction has taken
+	prepared      int // the last of those, which go along if the queue relocates
 
 	// Operators' scans and dry runs.
 	selections []*selection

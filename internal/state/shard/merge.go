@@ -30,6 +30,8 @@ type merger struct {
 	*Shard
 	parts  map[uint32]*Shard
 	owners map[uint64]uint32 // by queue
+	// outcomes are the settlements in the outboxes. They are applied last, since their messages may be in an outbox too.
+	outcomes []remoteSettlement
 }
 
 // Merge builds the state of a lone node's shard from the wanted queues of the parts, and counts their messages. The
@@ -65,6 +67,11 @@ func Merge(files vfs.FS, dir string, parts []Part, wanted map[uint64]Definition)
 			if err := m.deliver(p, to); err != nil {
 				return nil, nil, err
 			}
+		}
+	}
+	for _, c := range m.outcomes {
+		if err := m.apply(m.outcomeRecord(c), false); err != nil {
+			return nil, nil, err
 		}
 	}
 	image := m.capture()
@@ -191,21 +198,26 @@ func (m *merger) takeBatch(b *Batch, remote []remoteSettlement, to uint32) (refu
 	records := append(m.appendOwned(nil, b.records, to, queueOfForwardedRecord), m.records...)
 	m.records = nil
 	for _, c := range remote {
-		if m.owners[c.queue] == to {
-			records = m.appendOutcome(records, c)
+		if owner, wanted := m.owners[c.queue]; wanted && (owner == to || m.keptPositions(to, c.queue)) {
+			m.outcomes = append(m.outcomes, c)
 		}
 	}
 	return v.refused, m.apply(records, false)
 }
 
-// appendOutcome appends the record for a transaction's ack or rejection.
-func (m *merger) appendOutcome(records []byte, c remoteSettlement) []byte {
+func (m *merger) keptPositions(left uint32, id uint64) bool {
+	part := m.parts[left]
+	return part != nil && part.queues[id] != nil && part.queues[id].relocation.keptPositions
+}
+
+// outcomeRecord returns the record, if any, for a transaction's ack or rejection.
+func (m *merger) outcomeRecord(c remoteSettlement) []byte {
 	switch l := m.lane(backlog.Key{Queue: c.queue, Lane: c.Lane}); {
 	case l.IsStream() || !l.Holds(c.Position):
 	case c.outcome == Acked:
-		return appendRemove(records, l.Key, backlog.Extend(nil, c.Position), int64(c.size))
+		return appendRemove(nil, l.Key, backlog.Extend(nil, c.Position), int64(c.size))
 	case c.outcome == Rejected:
-		return backlog.AppendNote(records, kindNote, l.Key, backlog.Note{Position: c.Position, Returns: 1, DeathReason: uint8(message.Rejected), Size: int(c.size)})
+		return backlog.AppendNote(nil, kindNote, l.Key, backlog.Note{Position: c.Position, Returns: 1, DeathReason: uint8(message.Rejected), Size: int(c.size)})
 	}
-	return records
+	return nil
 }

@@ -39,7 +39,8 @@ import (
 //	import note      as note, but for the message just imported, which may have been delivered; format version 1 only
 //	stream start     queue | lane | position | skew    an arriving stream has nothing before that
 //	drop copy        queue                             an arriving queue is emptied, since its relocation begins or is cancelled
-//	relocation       as relocate out, with the flag of relocate in | the number that it arrived by, if any      in the manifest only
+//	relocation       as relocate out, with the flag of relocate in; then perhaps the number that it arrived by | whether
+//	                 it kept its positions as it left                              in the manifest only
 const (
 	kindCreate record.Kind = iota + 1
 	kindDrop

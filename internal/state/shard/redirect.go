@@ -12,7 +12,7 @@ import (
 // Messages still come for a queue after it has left, from senders that do not know yet. Only its new shard can tell whether it
 // is full, or a message a duplicate. So a publisher, who waits for that verdict, is given its messages back, and sends them
 // there itself. For the others the old shard passes them on through its outbox: with their guards if they have any
-// (redirectGuarded), and otherwise as they are applied.
+// (redirectGuarded), and otherwise as they are applied. It passes on settlements too, since messages keep their positions.
 
 // A Reply is a shard's answer to a [Batch.Returnable] batch.
 type Reply struct {
@@ -93,6 +93,27 @@ func (s *Shard) redirectGuarded(b *Batch) {
 		s.proposeToOutbox(s.lookup(id).relocation.to, passed.Encode(0))
 		passed.Reset()
 	}
+}
+
+// redirectSettlements passes on the acks, the rejections and the outcomes of prepared messages for queues that have left, and
+// returns the other settlements.
+func (s *Shard) redirectSettlements(remote []remoteSettlement) (rest []remoteSettlement) {
+	var passed map[uint32][]remoteSettlement // by shard
+	rest = slices.DeleteFunc(remote, func(r remoteSettlement) bool {
+		q := s.lookup(r.queue)
+		if q == nil || !q.hasLeft() || !q.relocation.keptPositions || q.Stream != nil || r.token != 0 && !r.outcome.removes() {
+			return false
+		}
+		if passed == nil {
+			passed = map[uint32][]remoteSettlement{}
+		}
+		passed[q.relocation.to] = append(passed[q.relocation.to], r)
+		return true
+	})
+	for to, settlements := range passed {
+		s.proposeToOutbox(to, settlementsBatch(settlements))
+	}
+	return rest
 }
 
 // A placedMessage is one message of a batch, for one of its lanes.
@@ -179,7 +200,7 @@ func (b *Batch) GuardedQueues() (queues []uint64) {
 func (b *Batch) Readdress(id uint64, into *Batch) {
 	b.takeOut(id, into)
 	if len(b.targets) == 0 {
-		b.records, b.weight = b.records[:0], 0
+		b.records, b.front, b.weight = b.records[:0], nil, 0
 	}
 }
 

@@ -35,7 +35,7 @@ type departure struct {
 	// handingOver says that it has been sealed, and counts in Shard.handovers until it has arrived.
 	handingOver bool
 	pace        pace
-	chunks      int
+	sincePrune  int64 // the bytes copied
 }
 
 // Relocate takes a queue to another shard, or resumes where an earlier call stopped, on whichever replica. When it returns
@@ -194,14 +194,15 @@ func (d *departure) advance() (copied int64, _ error) {
 	case q.relocation.number < d.state.number || q.relocation.stage != copying:
 		d.begin(q)
 		return 0, nil
-	case q.takenByBroker == 0 && q.uncopiedBytes(chunk) <= chunk: // the mover must be able to ack what it has taken
+	case q.takenByBroker == q.prepared && q.uncopiedBytes(chunk) <= chunk: // the mover must be able to ack what it has taken
 		return 0, d.handOver(q)
-	}
-	d.chunks++
-	if d.chunks%pruneEvery == 0 {
+	case d.sincePrune >= pruneEvery*chunk:
+		d.sincePrune = 0
 		d.proposeForward(d.state.to, q.appendLaneStates(nil))
 	}
-	return d.copyChunk(q)
+	copied, err = d.copyChunk(q)
+	d.sincePrune += copied
+	return copied, err
 }
 
 func (d *departure) enter(next stage) {
@@ -260,23 +261,26 @@ func (s *Shard) isSealed(id uint64) bool {
 	return d != nil && d.sealed
 }
 
-// meetsSeal says whether a batch has a message for a sealed queue.
-func (s *Shard) meetsSeal(b *Batch) bool {
-	return len(s.departures) > 0 && b.hasTarget(s.isSealed)
+// meetsSeal says whether a batch has a message or a settlement for a sealed queue.
+func (s *Shard) meetsSeal(b *Batch, remote []remoteSettlement) bool {
+	return len(s.departures) > 0 &&
+		(b.hasTarget(s.isSealed) || slices.ContainsFunc(remote, func(r remoteSettlement) bool { return s.isSealed(r.queue) }))
 }
 
-// meetsArrival says whether a batch has a guard for an arriving queue, whose length and de-duplication ids may be in the
-// batches just before it.
-func (s *Shard) meetsArrival(b *Batch) bool {
-	return slices.ContainsFunc(b.guards, func(g guard) bool {
-		q := s.lookup(g.target.Queue)
+// meetsArrival says whether a batch has a guard or a settlement for an arriving queue. Those need the queue to be served, which
+// the batches just before it may bring about.
+func (s *Shard) meetsArrival(b *Batch, remote []remoteSettlement) bool {
+	arriving := func(id uint64) bool {
+		q := s.lookup(id)
 		return q != nil && q.relocation.arriving
-	})
+	}
+	return slices.ContainsFunc(b.guards, func(g guard) bool { return arriving(g.target.Queue) }) ||
+		slices.ContainsFunc(remote, func(r remoteSettlement) bool { return arriving(r.queue) })
 }
 
 // awaitUnsealed returns once none of a batch's queues is sealed. It releases the lock meanwhile.
 func (s *Shard) awaitUnsealed(b *Batch) {
-	for s.meetsSeal(b) {
+	for s.meetsSeal(b, nil) {
 		unsealed := s.handoverProgress.Next()
 		s.unlock()
 		<-unsealed

@@ -19,6 +19,8 @@ type relocationState struct {
 	stage     stage
 	arriving  bool
 	arrivedBy uint64 // the number of the relocation that last brought it here
+	// keptPositions says that its messages have the same positions in the shard that it has left for.
+	keptPositions bool
 }
 
 type stage uint8
@@ -40,8 +42,8 @@ func (t relocationState) servesHere() bool {
 func appendRelocation(b []byte, kind record.Kind, id uint64, t relocationState) []byte {
 	start := len(b)
 	b = record.AppendBool(record.AppendNumbers(b, kind, id, t.number, uint64(t.to), uint64(t.stage)), t.arriving)
-	if t.arrivedBy != 0 {
-		b = record.AppendUint(b, t.arrivedBy)
+	if t.arrivedBy != 0 || t.keptPositions {
+		b = record.AppendBool(record.AppendUint(b, t.arrivedBy), t.keptPositions)
 	}
 	return record.End(b, start)
 }
@@ -49,7 +51,7 @@ func appendRelocation(b []byte, kind record.Kind, id uint64, t relocationState) 
 func readRelocation(fields *record.Reader) relocationState {
 	t := relocationState{number: fields.Uint(), to: uint32(fields.UpTo(math.MaxUint32)), stage: stage(fields.UpTo(int(copying))), arriving: fields.Bool()}
 	if fields.Len() > 0 {
-		t.arrivedBy = fields.Uint()
+		t.arrivedBy, t.keptPositions = fields.Uint(), fields.Bool()
 	}
 	return t
 }
@@ -88,6 +90,7 @@ func (s *Shard) applyRelocateOut(q *liveQueue, fields *record.Reader) error {
 	case next.stage != relocated:
 		q.relocation = next
 	case q.uncopied() == 0: // or else more has come since this was proposed
+		next.keptPositions = q.relocation.stage == copying
 		q.relocation = next
 		s.dropCopy(q)
 		s.applyForward(next.to, appendRelocation(nil, kindRelocateIn, q.id, relocationState{number: next.number}))

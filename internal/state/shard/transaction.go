@@ -104,7 +104,8 @@ func (s *Shard) isStream(id uint64) bool {
 // keepPrepared sets a taken message aside until its outcome comes, or preparedTimeout passes.
 func (s *Shard) keepPrepared(r Receipt) {
 	q := r.lane.owner
-	q.takenByBroker++ // keeps the queue from leaving, since the outcome will come here
+	q.takenByBroker++
+	q.prepared++
 	q.unacked.add(1, int64(r.size))
 	if s.prepared.messages == nil {
 		s.prepared.messages = map[location]preparation{}
@@ -124,6 +125,7 @@ func (s *Shard) settlePrepared(at location, outcome Outcome) (found bool) {
 	}
 	q := p.lane.owner
 	q.takenByBroker--
+	q.prepared--
 	q.unacked.add(-1, -int64(p.size))
 	switch outcome {
 	case Acked:
