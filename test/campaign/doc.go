@@ -1,4 +1,4 @@
-// Package campaign holds the long trials of the built binary: a soak, rude clients, and few
-// descriptors. Each runs on Linux, on loopback, and only if its flag is given;
-// docs/limits.md lists the commands.
+// Package campaign holds the long trials of the built binary: a soak, rude clients, few
+// descriptors, and a rebalance. Each runs on Linux, on loopback, and only if its flag is given;
+// docs/limits.md and docs/guarantees.md list the commands.
 package campaign

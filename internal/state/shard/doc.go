@@ -14,7 +14,7 @@
 //
 // In a cluster only the leading replica has consumers and proposes (leadership.go). It takes each batch that another node
 // forwards exactly once (accept.go), delivers to consumers on other nodes (remote.go), and sends other shards their part
-// of a batch, or a whole queue, through an outbox (outbox.go, relocate.go). A backup or a check reads a shard's files
+// of a batch, or a whole queue, through an outbox (outbox.go, relocate.go, redirect.go). A backup or a check reads a shard's files
 // through an [Offline] shard, and [Merge] makes one shard of many.
 //
 // # Promises
