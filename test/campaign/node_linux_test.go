@@ -43,10 +43,10 @@ func await(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func build(t *testing.T, flags ...string) (binary string) {
+func build(t *testing.T) (binary string) {
 	t.Helper()
 	binary = filepath.Join(t.TempDir(), "usagi")
-	if out, err := exec.Command("go", append(append([]string{"build", "-o", binary}, flags...), "../../cmd/usagi")...).CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-o", binary, "../../cmd/usagi").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	return binary

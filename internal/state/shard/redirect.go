@@ -77,7 +77,7 @@ func (s *Shard) redirectGuarded(b *Batch) {
 	for {
 		i := slices.IndexFunc(b.guards, func(g guard) bool {
 			q := s.lookup(g.target.Queue)
-			return q != nil && q.hasLeft() && !(g.target.Declinable && g.target.NeverEvicts)
+			return q != nil && q.hasLeft() && (!g.target.Declinable || !g.target.NeverEvicts)
 		})
 		if i < 0 {
 			return
