@@ -62,17 +62,8 @@ func Merge(files vfs.FS, dir string, parts []Part, wanted map[uint64]Definition)
 	for id, definition := range wanted {
 		m.adopt(id, definition)
 	}
-	for _, p := range parts {
-		for _, to := range slices.Sorted(maps.Keys(m.parts[p.Number].outboxes)) {
-			if err := m.deliver(p, to); err != nil {
-				return nil, nil, err
-			}
-		}
-	}
-	for _, c := range m.outcomes {
-		if err := m.apply(m.outcomeRecord(c), false); err != nil {
-			return nil, nil, err
-		}
+	if err := m.deliverAll(parts); err != nil {
+		return nil, nil, err
 	}
 	image := m.capture()
 	if err := m.run(image.Flush); err != nil {
@@ -141,8 +132,38 @@ func queueOfForwardedRecord(kind record.Kind, fields *record.Reader) (id uint64,
 	return key.Queue, true
 }
 
-// deliver applies an outbox's batches that the receiver had not accepted, and puts back the messages it had declined.
-func (m *merger) deliver(from Part, to uint32) (err error) {
+// deliverAll empties the outboxes. Relocations' copies go first, since they name positions, which nothing else may have taken.
+func (m *merger) deliverAll(parts []Part) error {
+	for _, copies := range []bool{true, false} {
+		for _, p := range parts {
+			for _, to := range slices.Sorted(maps.Keys(m.parts[p.Number].outboxes)) {
+				if err := m.deliver(p, to, copies); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	for _, c := range m.outcomes {
+		if err := m.apply(m.outcomeRecord(c), false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isCopy says whether a batch of an outbox belongs to a relocation's copy. Any other has only enqueues and settlements.
+func (s ForwardedBatch) isCopy() bool {
+	b, _, err := slices.Clip(s).unpack()
+	if err != nil {
+		return false
+	}
+	kind, _, _, err := record.Next(b.records)
+	return err == nil && kind != kindEnqueue
+}
+
+// deliver applies those of an outbox's batches, copies or others, that the receiver had not accepted, and puts back the messages
+// that it had declined.
+func (m *merger) deliver(from Part, to uint32, copies bool) (err error) {
 	sender := m.parts[from.Number]
 	taken := new(source)
 	if receiver := m.parts[to]; receiver != nil {
@@ -156,9 +177,11 @@ func (m *merger) deliver(from Part, to uint32) (err error) {
 		more, err = sender.visitBlock(sender.lane(outboxFor(to)), next, func(item *backlog.Item) {
 			_, fallbacks, body := message.Stored(item.Message).Parts()
 			next = item.Position + 1
-			if next > taken.applied {
+			switch {
+			case ForwardedBatch(body).isCopy() != copies:
+			case next > taken.applied:
 				fault = cmp.Or(fault, m.take(body, fallbacks, to))
-			} else {
+			default:
 				fault = cmp.Or(fault, m.putBack(body, fallbacks, taken.refusals[next]))
 			}
 		})
