@@ -140,10 +140,10 @@ func unexpectedEOF(err error) error {
 func (s *stream) write() error {
 	idle := time.NewTimer(clock.UntilTick(pingEvery))
 	defer idle.Stop()
-	for ping := false; ; idle.Reset(clock.UntilTick(pingEvery)) {
+	for ; ; idle.Reset(clock.UntilTick(pingEvery)) {
+		ping := false
 		select {
 		case <-s.wake:
-			ping = false
 		case <-idle.C:
 			ping = true
 		}

@@ -150,7 +150,7 @@ func (h *Host) noteLeadershipLocked(g *group, ready *raft.Ready) {
 	}
 	g.finishReads()
 	if ready.SoftState != nil {
-		h.announceLocked(g, ID(ready.SoftState.Lead))
+		h.announceLocked(g, ID(ready.Lead))
 		g.wakeApplier()
 	}
 }

@@ -95,7 +95,8 @@ func (b *Batch) beginWith(head []byte, m *message.Message) {
 		copy(buffer[start:], head)
 		b.front, b.records = buffer[:start], buffer[start:]
 	} else {
-		b.records = append(head, m.Body...) // which makes room for it without first clearing that
+		b.records = head
+		b.records = append(b.records, m.Body...) // which makes room for it without first clearing that
 	}
 	b.records, b.unpooled = record.End(b.records, 0), true
 }
@@ -159,9 +160,10 @@ func (b *Batch) Reset() {
 const (
 	// entrySlack is room in an entry for the settlements that join it.
 	entrySlack = 256
-	// BufferFront and BufferBack are the room that a [message.Buffer] should have before its body, besides that for the route and
-	// the properties, and after it.
-	BufferFront, BufferBack = 2 << 10, entrySlack
+	// BufferFront is the room that a [message.Buffer] should have before its body, besides that for the route and the properties.
+	BufferFront = 2 << 10
+	// BufferBack is the room that it should have after its body.
+	BufferBack = entrySlack
 )
 
 // entry returns the batch's records, or nil if they are too few to be a log entry by themselves. With toKeep, which a
