@@ -2,6 +2,8 @@ package broker_test
 
 import (
 	"context"
+	"fmt"
+	"strconv"
 	"testing"
 
 	"github.com/usagi-mq/usagi/internal/admin/inspect"
@@ -70,4 +72,40 @@ func BenchmarkTenMillionBacklog(b *testing.B) {
 			from, to = to, from
 		}
 	})
+}
+
+// BenchmarkChurn has one client declare, bind and delete an exclusive queue, beside others that stay. It involves no socket or sync.
+func BenchmarkChurn(b *testing.B) {
+	for _, others := range []int{0, 100_000} {
+		b.Run(fmt.Sprint(others, " others"), func(b *testing.B) {
+			check := func(err error) {
+				if err != nil {
+					b.Fatal(err)
+				}
+			}
+			options := testOptions(vfs.OS, broker.Sizes{})
+			options.DataDir = b.TempDir()
+			node, err := broker.Open(options)
+			check(err)
+			defer func() { check(node.Close()) }()
+			u, err := connect(node)
+			check(err)
+			made := 0
+			declare := func() string {
+				made++
+				name, _, err := u.DeclareQueue(catalog.QueueSpec{Name: "queue-" + strconv.Itoa(made), Exclusive: true})
+				check(err)
+				check(u.Bind(catalog.Binding{Source: "amq.topic", Destination: name, Key: name}))
+				return name
+			}
+			for range others {
+				declare()
+			}
+			b.ReportAllocs()
+			for b.Loop() {
+				_, err := u.DeleteQueue(declare(), false, false)
+				check(err)
+			}
+		})
+	}
 }

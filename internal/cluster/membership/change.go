@@ -24,7 +24,7 @@ const (
 	// turnTimeout frees the turn if its holder has died.
 	turnTimeout = 2 * time.Second
 	// commitsInFlight is how many calls with proposals a node makes at a time. More would only make each carry fewer.
-	commitsInFlight = 4
+	commitsInFlight = 2
 	// fullCommit is the size in bytes at which a call takes no more proposals.
 	fullCommit = 1 << 20
 )

@@ -162,8 +162,12 @@ const (
 // namedType is the type that x-queue-type asks for, if any. RabbitMQ's definition exports spell the
 // default as "undefined", which is also how a missing value prints.
 func namedType(arguments fieldtable.Table) (name string, given bool) {
-	value, _ := arguments.Get(queueTypeArgument)
-	return value.String(), value.String() != "undefined"
+	value, given := arguments.Get(queueTypeArgument)
+	if !given {
+		return "", false
+	}
+	name = value.String()
+	return name, name != "undefined"
 }
 
 func typeOf(arguments fieldtable.Table) string {

@@ -68,6 +68,7 @@ func New(log Log, queues Queues, options Options) *Catalog {
 	if options.Cluster == nil {
 		c.committer = newLoneCommitter(c, log)
 	}
+	c.lock.stripes = newStripes()
 	c.shovelsChanged = make(chan struct{}, 1)
 	c.remoteOwner = &Access{exclusive: map[*Queue]struct{}{}}
 	c.state.vhosts, c.state.users, c.state.parameters = map[string]*vhost{}, map[string]*user{}, map[string]string{}

@@ -132,9 +132,12 @@ func (x ExchangeSpec) checkEquivalent(subject resource, spec ExchangeSpec) error
 // checkTarget checks an argument that names an exchange for the subject to pass messages to.
 func checkTarget(subject resource, arguments fieldtable.Table, name string) error {
 	value, given := arguments.Get(name)
+	if !given {
+		return nil
+	}
 	_, isText := value.Text()
 	switch problem := checkShortText(value, arguments); {
-	case !given || problem == "":
+	case problem == "":
 		return nil
 	case !isText:
 		return refusal.New(refusal.Precondition, "invalid type '%s' for arg '%s' in %s: %s", value.TypeName(), name, subject, problem)

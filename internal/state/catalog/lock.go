@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 )
@@ -8,14 +9,19 @@ import (
 // stripedLock is a readers-writer lock whose readers do not write to the same memory. A reader
 // takes any one stripe, and a writer takes them all.
 type stripedLock struct {
-	stripes [32]struct {
-		_ [cacheLine]byte
-		sync.RWMutex
-	}
+	stripes []stripe
 	_     [cacheLine]byte
 	picks atomic.Uint32
 	_     [cacheLine]byte
 }
+
+type stripe struct {
+	_ [cacheLine]byte
+	sync.RWMutex
+}
+
+// newStripes returns enough that the readers which run at one time seldom share one, but no more, since each costs every writer.
+func newStripes() []stripe { return make([]stripe, min(4*runtime.GOMAXPROCS(0), 32)) }
 
 // cacheLine allows for processors that fetch 64-byte lines in pairs.
 const cacheLine = 128

@@ -140,8 +140,11 @@ func (a *Access) useTopic(name string, anyOf ...permission) (t Topic, err error)
 
 // checkPartition refuses a binding that would make a topic of anything but its own streams.
 func checkPartition(source ExchangeSpec, b Binding, q *Queue) error {
+	if source.Type != routing.Partitioned {
+		return nil
+	}
 	n, _ := routing.PartitionOf(b.Key)
-	if name := partitionName(source.Name, n); source.Type == routing.Partitioned && (b.ToExchange || q == nil || q.Name != name || q.Type() != Stream) {
+	if name := partitionName(source.Name, n); b.ToExchange || q == nil || q.Name != name || q.Type() != Stream {
 		return refusal.New(refusal.Precondition, "partition %d of topic '%s' can only be a stream called '%s'", n, source.Name, name)
 	}
 	return nil
