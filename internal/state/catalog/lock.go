@@ -10,9 +10,9 @@ import (
 // takes any one stripe, and a writer takes them all.
 type stripedLock struct {
 	stripes []stripe
-	_     [cacheLine]byte
-	picks atomic.Uint32
-	_     [cacheLine]byte
+	_       [cacheLine]byte
+	picks   atomic.Uint32
+	_       [cacheLine]byte
 }
 
 type stripe struct {

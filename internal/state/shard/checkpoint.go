@@ -57,6 +57,7 @@ func (s *Shard) run(job *backlog.PackJob) error {
 func (s *Shard) Tick() (garbage bool) {
 	s.lock()
 	defer s.unlock()
+	s.proposePostponed()
 	s.store.Age()
 	s.retryLoads()
 	s.retryStalls()

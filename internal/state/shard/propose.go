@@ -5,6 +5,7 @@ import (
 
 	pool "github.com/libp2p/go-buffer-pool"
 
+	"github.com/usagi-mq/usagi/internal/format/record"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 )
 
@@ -20,6 +21,7 @@ type proposals struct {
 	committed uint64      // the number of the last proposal applied
 	urgency   urgency     // how soon unlock is to wake the commit loop
 	gathering []byte      // the open proposal's records; the buffer is reused
+	postponed []byte      // see postponeRecord
 	scratch   [64]byte
 }
 
@@ -46,6 +48,7 @@ const (
 
 // propose copies records into the open proposal, all into the same one.
 func (s *Shard) propose(records ...[]byte) {
+	s.proposePostponed()
 	if s.newest == nil || !s.newest.open || len(s.gathering) >= 8*ownEntry {
 		s.proposeEntry(nil)
 		s.newest.open = true
@@ -54,6 +57,26 @@ func (s *Shard) propose(records ...[]byte) {
 		s.gathering = append(s.gathering, some...)
 	}
 	s.urgency = max(s.urgency, background)
+}
+
+// mostPostponed is the size at which postponed records are proposed, so that few dropped queues stay in memory.
+const mostPostponed = 2 << 10
+
+// postponeRecord logs that an empty queue has come or gone, which the catalog would tell the shard again after a crash. The record
+// keeps its place in the log, but waits for another or for the next tick, so that a churn of queues is not replicated twice over.
+func (s *Shard) postponeRecord(kind record.Kind, id uint64) {
+	if len(s.records) > 0 || len(s.postponed) >= mostPostponed {
+		s.records = record.AppendNumbers(s.records, kind, id)
+	} else {
+		s.postponed = record.AppendNumbers(s.postponed, kind, id)
+	}
+}
+
+func (s *Shard) proposePostponed() {
+	if records := s.postponed; records != nil {
+		s.postponed = nil
+		s.propose(records)
+	}
 }
 
 // closeProposal moves the gathered records into the open proposal, if there is one.
@@ -81,6 +104,7 @@ func (s *Shard) proposeGathered() {
 
 // proposeEntry makes a proposal of records that nobody will change again.
 func (s *Shard) proposeEntry(records []byte) {
+	s.proposePostponed()
 	number := s.committed + 1
 	s.closeProposal()
 	if s.newest != nil {
@@ -167,6 +191,7 @@ func (s *Shard) unlockAndSync() error {
 		s.unlock()
 		return ErrElsewhere
 	}
+	s.proposePostponed()
 	s.proposeGathered()
 	if s.newest == nil {
 		s.unlock()

@@ -33,3 +33,35 @@ func TestNoMessageStaysInABufferThatWentBackToThePool(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEmptyQueuesRecordsWaitForAnotherOrATick(t *testing.T) {
+	s := startFrom(t, crashfs.New(), nil, plainSettings())
+	s.Tick()
+	commit(t, s)
+	const passing, used = queueID + 1, queueID + 2
+	s.CreateQueue(passing, Definition{Settings: plainSettings()})
+	s.DropQueue(passing)
+	s.CreateQueue(used, Definition{Settings: plainSettings()})
+	if s.newest != nil {
+		t.Fatal("empty queues have made a proposal of their own")
+	}
+
+	var b Batch
+	b.Enqueue(&message.Message{Properties: []byte{0, 0}}, []Target{{Key: backlog.Key{Queue: used}, Persistent: true}}, Check{})
+	s.Submit(&b, func(error) {})
+	replica := newDurable(t, crashfs.New())
+	for _, p := range s.Proposals(nil) {
+		if err := replica.apply(p.Data, false); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if q := replica.queues[used]; replica.queues[passing] != nil || q == nil || q.lanes[0].Empty() {
+		t.Errorf("the log gives the queues %v", replica.queues)
+	}
+
+	s.DropQueue(queueID)
+	s.Tick()
+	if len(s.Proposals(nil)) != 1 {
+		t.Error("a tick has left a record waiting")
+	}
+}

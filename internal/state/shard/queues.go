@@ -2,6 +2,7 @@ package shard
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/format/record"
@@ -84,7 +85,7 @@ func (s *Shard) createQueue(id uint64, definition Definition) {
 		return
 	}
 	if s.queues[id] == nil && s.durable() {
-		s.records = record.AppendNumbers(s.records, kindCreate, id)
+		s.postponeRecord(kindCreate, id)
 	}
 	s.define(s.ensure(id), &definition)
 }
@@ -189,10 +190,13 @@ func (s *Shard) dropQueue(q *liveQueue) {
 		s.dropped(q, drops.QueueDeleted, state.Ready+state.Held+state.Parked+state.Unacked+q.admitted.count+q.abandoned, nil)
 	}
 	q.serving = false
-	if s.durable() {
-		s.records = record.AppendNumbers(s.records, kindDrop, q.id)
-	} else {
+	switch {
+	case !s.durable():
 		s.applyDrop(q)
+	case slices.ContainsFunc(q.allLanes(), func(l *lane) bool { return !l.Empty() }):
+		s.records = record.AppendNumbers(s.records, kindDrop, q.id)
+	default:
+		s.postponeRecord(kindDrop, q.id)
 	}
 }
 
