@@ -129,13 +129,13 @@ func TestAFailedEntryFailsAllOfItsChanges(t *testing.T) {
 // randomRequest draws from few names, so that requests meet.
 func randomRequest(r *rand.Rand) (string, request) {
 	name, flag := func() string { return []string{"a", "b"}[r.IntN(2)] }, func() bool { return r.IntN(2) == 0 }
-	b := Binding{Source: name(), Destination: name(), ToExchange: flag() && flag(), Key: name()}
+	b := Binding{Source: name(), Destination: name(), ToExchange: r.IntN(4) == 0, Key: name()}
 	switch r.IntN(12) {
 	case 0, 1:
 		spec := QueueSpec{Name: name(), Durable: flag()}
 		return fmt.Sprint("declare queue ", spec), declaring(spec)
 	case 2, 3:
-		spec := ExchangeSpec{Name: name(), Type: "direct", Durable: flag(), AutoDelete: flag() || flag()}
+		spec := ExchangeSpec{Name: name(), Type: "direct", Durable: flag(), AutoDelete: r.IntN(4) > 0}
 		return fmt.Sprint("declare exchange ", spec), func(a *Access) error { return a.DeclareExchange(spec) }
 	case 4:
 		return "delete queue " + b.Destination, deleting(b.Destination)

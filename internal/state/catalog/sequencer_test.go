@@ -35,11 +35,11 @@ func TestEntriesFollowEachOtherBeforeAnyIsApplied(t *testing.T) {
 	for _, entry := range entries {
 		n.ok(n.Apply(entry))
 	}
-	var got string
+	var got []string
 	for _, q := range n.Queues() {
-		got += fmt.Sprint(q.Name, q.ID)
+		got = append(got, fmt.Sprint(q.Name, q.ID))
 	}
-	if got != "c1b2a3" || n.Applied() != base+2 {
+	if fmt.Sprint(got) != "[c1 b2 a3]" || n.Applied() != base+2 {
 		t.Errorf("got %s, after %d revisions", got, n.Applied()-base)
 	}
 	if offer(t, n.NewSequencer(), base+1, "a") {
