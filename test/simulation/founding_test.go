@@ -217,7 +217,12 @@ func TestANodeThatHasRunAloneFoundsTheClusterWithItsData(t *testing.T) {
 		nodes[0].boot(false)
 		second, third := nodes[1].boot(true), nodes[2].boot(true)
 		nodes[0].wantWaiting()
-		w.wantText(fmt.Sprint(second.err, third.err), "have each run alone")
+		stopped := second // whichever first hears of the other
+		if !closed(second.exited) {
+			stopped = third
+		}
+		<-stopped.exited
+		w.wantText(fmt.Sprint(stopped.err), "have each run alone")
 
 		nodes[1].replaceDisk()
 		nodes[2].powerOff()
