@@ -10,6 +10,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/bufferquota"
 	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
@@ -95,15 +96,17 @@ func (stalledSink) Flush()                       {}
 func (stalledSink) Cancelled()                   {}
 
 func TestALeaderSendsOnlySoMuchToConsumersThatTakeNothing(t *testing.T) {
-	simulate(t, 1, 1, func(w *world) {
+	simulate(t, 1, 2, func(w *world) {
 		const messages, share = 20, 16 // of a mebibyte each
-		w.declare("bulk")
-		c := w.leaderOf("bulk").connect()
+		leader := w.up()[0]
+		c := leader.connect()
+		_, err := c.declare(amqpwire.QueueDeclare{Queue: "bulk"}) // no other node has a replica, so it is sent whole messages
+		w.must(err)
 		for range messages {
 			c.publishContent("", "bulk", []byte{0, 0}, make([]byte, bufferquota.Bulk))
 			w.must(c.confirm())
 		}
-		owner, err := asOwner(c.broker)
+		owner, err := asOwner(w.other(leader).connect().broker)
 		w.must(err)
 		c.broker.Alarms().SetMemoryWatermark(8 * share << 20)
 		var cancels []func() error

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/base/bufferquota"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/format/record"
 	"github.com/usagi-mq/usagi/internal/state/shard"
@@ -40,48 +41,71 @@ func (r *remoteSubscription) resolveLocked(at shard.Location) {
 	r.resolving = true
 	replica, deliveries, trusted := r.replica(), r.waiting[0], r.trustsReplica()
 	r.leader.sender.forwarder.spawn(func() {
-		found := trusted && r.findInReplica(replica, at, &deliveries)
-		if !found {
-			r.fetch(&deliveries)
+		var room *bufferquota.Reservation
+		var found bool
+		if trusted {
+			ctx, cancel := context.WithTimeout(r.life, replicaTimeout)
+			found = replica.Await(ctx, at)
+			cancel()
 		}
+		if !found {
+			room = r.reserve(deliveries)
+			found = trusted && fillIn(replica, &deliveries)
+		}
+		resolved := found || r.life.Err() == nil && r.fetch(&deliveries)
+
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if trusted && !found {
 			r.missedAt, r.distrust = time.Now(), min(max(2*r.distrust, shortestDistrust), longestDistrust)
 		}
-		if len(r.waiting) > 0 { // or else the subscription is closed
-			r.waiting[0] = deliveries
+		r.resolving, r.unresolvable, r.room = false, !resolved, room
+		if r.remote != r {
+			r.releaseRoom()
+			return
 		}
-		r.resolving = false
+		r.waiting[0] = deliveries
 		r.pumpLocked()
 	})
 }
 
-// findInReplica waits for the replica to have a message. If that is on disk, it fills in the deliveries from there.
-func (r *remoteSubscription) findInReplica(replica shard.ReplicaReader, at shard.Location, deliveries *record.Reader) bool {
-	ctx, cancel := context.WithTimeout(r.life, replicaTimeout)
-	defer cancel()
-	if replica.Await(ctx, at) {
-		return true
+// reserve waits for room to fill in deliveries, if they are large. As on the leader, a reservation that is evicted is only released.
+func (r *remoteSubscription) reserve(deliveries record.Reader) *bufferquota.Reservation {
+	var d wireDelivery
+	bytes := 0
+	for deliveries.Len() > 0 {
+		d.read(&deliveries)
+		bytes += d.size
 	}
-	whole, found := fillIn(replica, *deliveries)
-	if found {
-		*deliveries = record.NewReader(whole)
+	if bytes < bufferquota.Bulk {
+		return nil
 	}
-	return found
+	evict := func() {
+		go func() {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.releaseRoom()
+		}()
+	}
+	// It fails only once the consumer is cancelled.
+	room, _ := r.leader.sender.forwarder.deliveryQuota.Await(r.life, bytes, bufferquota.Holder{Timeout: bufferquota.BulkTimeout, Evict: evict})
+	return room
+}
+
+// releaseRoom needs the consumer's mu.
+func (r *remoteSubscription) releaseRoom() {
+	r.room.Release()
+	r.room = nil
 }
 
 // fetch has the leader fill in deliveries. If it cannot, the subscription or its link has ended, and they go back to their queue.
-func (r *remoteSubscription) fetch(deliveries *record.Reader) {
+func (r *remoteSubscription) fetch(deliveries *record.Reader) bool {
 	rest := *deliveries
 	whole, err := r.leader.call(request{operation: opFillIn, queue: r.queue.ID, first: r.token, data: rest.Take(rest.Len())})
 	if err == nil {
 		*deliveries = whole
-		return
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.unresolvable = true
+	return err == nil
 }
 
 // fillInForConsumer is the leader's half of fetch.
@@ -90,21 +114,22 @@ func (r *receiver) fillInForConsumer(req request) ([]byte, error) {
 	if sink == nil {
 		return nil, shard.ErrElsewhere
 	}
-	whole, found := fillIn(shard.ReplicaReader{Shard: r.shard, Queue: req.queue, Since: sink.consumer.Since}, record.NewReader(req.data))
-	if !found && r.sink(req.first) != nil { // the disk cannot be read just now
+	deliveries := record.NewReader(req.data)
+	if fillIn(shard.ReplicaReader{Shard: r.shard, Queue: req.queue, Since: sink.consumer.Since}, &deliveries) {
+		return deliveries.Take(deliveries.Len()), nil
+	}
+	if r.sink(req.first) != nil { // the disk cannot be read just now
 		r.link.Close()
 	}
-	if !found {
-		return nil, shard.ErrElsewhere
-	}
-	return whole, nil
+	return nil, shard.ErrElsewhere
 }
 
-// fillIn returns deliveries with whole messages in place of positions.
-func fillIn(replica shard.ReplicaReader, deliveries record.Reader) (whole []byte, found bool) {
+// fillIn puts whole messages in the place of positions, if the replica has them all, in memory or on disk.
+func fillIn(replica shard.ReplicaReader, deliveries *record.Reader) (found bool) {
 	var d wireDelivery
-	for deliveries.Len() > 0 {
-		d.read(&deliveries)
+	var whole []byte
+	for rest := *deliveries; rest.Len() > 0; {
+		d.read(&rest)
 		if d.form != byPosition {
 			whole = d.append(whole)
 			continue
@@ -115,8 +140,9 @@ func fillIn(replica shard.ReplicaReader, deliveries record.Reader) (whole []byte
 			whole = d.append(whole)
 		})
 		if !found {
-			return nil, false
+			return false
 		}
 	}
-	return whole, true
+	*deliveries = record.NewReader(whole)
+	return true
 }

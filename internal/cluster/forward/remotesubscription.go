@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/base/bufferquota"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/format/record"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
@@ -30,7 +31,8 @@ type remoteSubscription struct {
 	since        raftgroup.EntryID
 	byPosition   bool // as the last credit frame had it
 	resolving    bool
-	unresolvable bool // the subscription is about to end
+	unresolvable bool                     // the subscription is about to end
+	room         *bufferquota.Reservation // for the first waiting frame, if that has been filled in
 	missedAt     time.Time
 	distrust     time.Duration
 }
@@ -59,6 +61,9 @@ func (c *consumer) pumpLocked() {
 	}
 	if !errors.Is(r.ended, shard.ErrElsewhere) && !c.stalled && !r.resolving && !r.unresolvable && len(r.waiting) > 0 {
 		r.deliverLocked()
+	}
+	if r.ended != nil {
+		r.releaseRoom()
 	}
 	switch {
 	case errors.Is(r.ended, shard.ErrNoQueue):
@@ -119,6 +124,7 @@ func (r *remoteSubscription) deliverWaiting(find func(shard.Location) message.St
 		r.waiting[0] = rest
 		if rest.Len() == 0 {
 			r.waiting[0], r.waiting = record.Reader{}, r.waiting[1:]
+			r.releaseRoom()
 		}
 	}
 	return at, false
@@ -159,6 +165,7 @@ func (r *remoteSubscription) returnUndelivered() {
 			r.acks.Settle(r.delivery.Receipt, shard.Untouched)
 		}
 	}
+	r.releaseRoom()
 	r.remote, r.waiting, r.delivery = nil, nil, (shard.Delivery{})
 	if !r.acks.Empty() {
 		r.leader.sender.Send(&r.acks, nil)
