@@ -255,6 +255,7 @@ func TestLimitsHoldWhileAQueueMoves(t *testing.T) {
 		}
 		stop.Store(true)
 		clients.Wait()
+		time.Sleep(time.Second) // or the last dead letter could find the room that draining makes
 
 		w.wantQueue("full", held)
 		roomy := idsOf(w.drain("roomy"))
