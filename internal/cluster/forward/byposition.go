@@ -71,12 +71,7 @@ func (r *remoteSubscription) resolveLocked(at shard.Location) {
 
 // reserve waits for room to fill in deliveries, if they are large. As on the leader, a reservation that is evicted is only released.
 func (r *remoteSubscription) reserve(deliveries record.Reader) *bufferquota.Reservation {
-	var d wireDelivery
-	bytes := 0
-	for deliveries.Len() > 0 {
-		d.read(&deliveries)
-		bytes += d.size
-	}
+	bytes := bodyBytes(deliveries)
 	if bytes < bufferquota.Bulk {
 		return nil
 	}
@@ -90,6 +85,15 @@ func (r *remoteSubscription) reserve(deliveries record.Reader) *bufferquota.Rese
 	// It fails only once the consumer is cancelled.
 	room, _ := r.leader.sender.forwarder.deliveryQuota.Await(r.life, bytes, bufferquota.Holder{Timeout: bufferquota.BulkTimeout, Evict: evict})
 	return room
+}
+
+func bodyBytes(deliveries record.Reader) (bytes int) {
+	var d wireDelivery
+	for deliveries.Len() > 0 {
+		d.read(&deliveries)
+		bytes += d.size
+	}
+	return bytes
 }
 
 // releaseRoom needs the consumer's mu.
@@ -127,7 +131,7 @@ func (r *receiver) fillInForConsumer(req request) ([]byte, error) {
 // fillIn puts whole messages in the place of positions, if the replica has them all, in memory or on disk.
 func fillIn(replica shard.ReplicaReader, deliveries *record.Reader) (found bool) {
 	var d wireDelivery
-	var whole []byte
+	whole := make([]byte, 0, bodyBytes(*deliveries)*9/8)
 	for rest := *deliveries; rest.Len() > 0; {
 		d.read(&rest)
 		if d.form != byPosition {

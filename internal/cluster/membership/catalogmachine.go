@@ -10,7 +10,7 @@ import (
 )
 
 // catalogMachine is the state machine of the catalog's Raft group. A change such as a policy over many queues takes a while to
-// apply, and the commit loop must keep sending heartbeats, so Apply only queues entries for another goroutine.
+// apply, for which its replica must not count as stuck, so Apply only queues entries for another goroutine.
 type catalogMachine struct {
 	*Node
 	wake chan struct{}

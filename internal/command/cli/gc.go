@@ -35,16 +35,44 @@ func memoryLimit(watermark, live int64) int64 {
 	return max(watermark/10*9, live+live/2+32<<20)
 }
 
-// collectSooner lets the heap grow by a third between collections, and not double, from when a node is crowded until
-// ctx ends. Its heap is then mostly what its many queues keep, and messages make little garbage. A GOGC still holds.
-func collectSooner(ctx context.Context, crowded <-chan struct{}) {
-	select {
-	case <-crowded:
-	case <-ctx.Done():
+// paceCollector sets how far the heap may grow between collections, until ctx ends. A GOGC holds instead.
+func paceCollector(ctx context.Context, crowded <-chan struct{}) {
+	if os.Getenv("GOGC") != "" {
 		return
 	}
-	if os.Getenv("GOGC") == "" {
-		defer debug.SetGCPercent(debug.SetGCPercent(33))
-		<-ctx.Done()
+	defer debug.SetGCPercent(usualGrowth)
+	samples, ticks := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}, time.Tick(time.Second)
+	var allocated uint64
+	for current, isCrowded := usualGrowth, false; ; {
+		select {
+		case <-ticks:
+		case <-crowded:
+			isCrowded, crowded = true, nil
+		case <-ctx.Done():
+			return
+		}
+		metrics.Read(samples)
+		before := allocated
+		allocated = samples[1].Value.Uint64()
+		if percent := heapGrowth(samples[0].Value.Uint64(), allocated-before, isCrowded); percent != current {
+			debug.SetGCPercent(percent)
+			current = percent
+		}
 	}
+}
+
+const usualGrowth = 100
+
+// heapGrowth is a percentage of the live heap. The heap of a crowded node is mostly what its many queues keep, and messages make
+// little garbage. Replicated and large messages make much, beside a heap that is small, which would be collected dozens of
+// times a second.
+func heapGrowth(live, allocatedInASecond uint64, crowded bool) int {
+	const flood, room, most = 64 << 20, 64 << 20, 800
+	switch {
+	case crowded:
+		return usualGrowth / 3
+	case allocatedInASecond < flood:
+		return usualGrowth
+	}
+	return min(max(int(room/max(live, 1))*100, usualGrowth), most)
 }

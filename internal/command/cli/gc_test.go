@@ -14,3 +14,16 @@ func TestTheCollectorAimsBelowTheWatermarkUnlessThatIsInUse(t *testing.T) {
 		}
 	}
 }
+
+func TestASmallHeapMayGrowFurtherOnlyUnderAFloodOfGarbage(t *testing.T) {
+	const mib = 1 << 20
+	for _, c := range []struct {
+		live, allocated uint64
+		crowded         bool
+		want            int
+	}{{10 * mib, mib, false, 100}, {10 * mib, 200 * mib, false, 600}, {0, 200 * mib, false, 800}, {500 * mib, 200 * mib, false, 100}, {10 * mib, 200 * mib, true, 33}} {
+		if got := heapGrowth(c.live, c.allocated, c.crowded); got != c.want {
+			t.Errorf("%+v gives %d", c, got)
+		}
+	}
+}

@@ -105,7 +105,7 @@ func serve(cmd *cobra.Command, settings config.Config) error {
 			}
 		})
 		go limitHeap(signalled, func() int64 { return n.Broker().Alarms().Resources().MemoryWatermark })
-		go collectSooner(signalled, n.Broker().Crowded())
+		go paceCollector(signalled, n.Broker().Crowded())
 		reloadUntilStopped(signalled, hangups, n, log)
 		stopSignals()
 		announcing.Wait()

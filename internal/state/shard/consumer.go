@@ -85,8 +85,8 @@ type Consumer struct {
 	operator    bool  // it stands for an operator, and owns the receipts of Withdraw
 	lastSettled int64 // when it last settled a delivery
 
-	remoteReceipts map[Location]Receipt // nil unless it is a remote subscription
-	proxy          *proxyState          // nil unless it is a proxy
+	remoteReceipts *remoteReceipts // nil unless it is a remote subscription
+	proxy          *proxyState     // nil unless it is a proxy
 }
 
 // Consume subscribes a sink to a queue.

@@ -30,12 +30,12 @@ type CreditLimited interface {
 
 func (s *Shard) registerRemote(c *Consumer) {
 	if c.Remote.Token != 0 {
-		c.remoteReceipts, s.remoteConsumers[c.Remote.Token] = map[Location]Receipt{}, c
+		c.remoteReceipts, s.remoteConsumers[c.Remote.Token] = new(remoteReceipts), c
 	}
 }
 
 func (s *Shard) forgetRemoteIfDone(c *Consumer) {
-	if c.remoteReceipts != nil && c.seq == 0 && len(c.remoteReceipts) == 0 {
+	if c.remoteReceipts != nil && c.seq == 0 && c.remoteReceipts.len() == 0 {
 		delete(s.remoteConsumers, c.Remote.Token)
 	}
 }
@@ -43,7 +43,7 @@ func (s *Shard) forgetRemoteIfDone(c *Consumer) {
 func (c *Consumer) keepRemoteReceipt(d *Delivery) {
 	r := d.Receipt
 	r.redelivered = d.Redelivered
-	c.remoteReceipts[d.Location()] = r
+	c.remoteReceipts.add(d.Location(), r)
 }
 
 // Location is where the message lies. In a stream its position is the offset.
@@ -64,8 +64,7 @@ func (s *Shard) resolveRemote(remote []remoteSettlement) []settlement {
 			if done.token != 0 || !s.settlePrepared(done.location, done.outcome) {
 				s.settleLate(done)
 			}
-		} else if r, held := c.remoteReceipts[done.Location]; held {
-			delete(c.remoteReceipts, done.Location)
+		} else if r, held := c.remoteReceipts.take(done.Location); held {
 			s.forgetRemoteIfDone(c)
 			// An unseen delivery may have been overtaken meanwhile, and only a redelivery may come out of order.
 			r.redelivered = r.redelivered || done.outcome == Untouched && c.hasCompetitors()
@@ -102,7 +101,7 @@ func (s *Shard) RequeueRemote(link uint64) {
 	var settlements []settlement
 	for token, c := range s.remoteConsumers {
 		if c.Remote.Link == link {
-			for _, r := range c.remoteReceipts {
+			for r := range c.remoteReceipts.all {
 				settlements = append(settlements, settlement{Receipt: r, outcome: Released})
 			}
 			delete(s.remoteConsumers, token)

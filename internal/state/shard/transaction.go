@@ -73,10 +73,8 @@ func (s *Shard) canSettleRemote(remote []remoteSettlement, strict bool) bool {
 			continue
 		}
 		c := s.remoteConsumers[done.token]
-		if c != nil {
-			if _, held := c.remoteReceipts[done.Location]; held {
-				continue
-			}
+		if c != nil && c.remoteReceipts.has(done.Location) {
+			continue
 		}
 		q, err := s.find(done.queue)
 		if errors.Is(err, ErrNoQueue) || s.isStream(done.queue) {
