@@ -1,4 +1,6 @@
-"""Kills a cluster of a usagi binary in the middle of a rebalance, for relocation_test.go: write-relocation.py BINARY OUT.zip
+"""Kills a cluster of a usagi binary in the middle of a rebalance, for relocation_test.go.
+
+    write-relocation.py BINARY OUT.zip
 
 The archive has the three data directories in cluster/1 to 3. It needs Linux and pika.
 """
@@ -42,7 +44,8 @@ def serve(site: pathlib.Path, n: int, servers: contextlib.ExitStack) -> str:
 
 
 def state_of(queue: str, http: str) -> str:
-    request = urllib.request.Request(f"http://{http}/api/queues/%2F/{queue}", headers={"Authorization": "Basic Z3Vlc3Q6Z3Vlc3Q="})
+    login = {"Authorization": "Basic Z3Vlc3Q6Z3Vlc3Q="}
+    request = urllib.request.Request(f"http://{http}/api/queues/%2F/{queue}", headers=login)
     with urllib.request.urlopen(request) as reply:
         return str(json.load(reply)["state"])
 
@@ -69,7 +72,8 @@ def write(site: pathlib.Path, servers: contextlib.ExitStack) -> None:
     publish(UNIQUE, "first", headers={"x-deduplication-header": "a"})
     for n in 2, 3:
         serve(site, n, servers)
-    subprocess.run([binary, "cluster", "replicas", "3", "--data-dir", f"{site}/1"], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([binary, "cluster", "replicas", "3", "--data-dir", f"{site}/1"],
+                   check=True, stdout=subprocess.DEVNULL)
     rebalance = subprocess.Popen([binary, "cluster", "rebalance", "--data-dir", f"{site}/1"], stdout=subprocess.DEVNULL)
     servers.callback(rebalance.kill)
     while state_of(QUEUE, http) != "moving":
