@@ -18,8 +18,6 @@ const (
 	maxSilence = 2 * time.Second
 	// finalWait is the last part of maxSilence, which is waited for in a read of its own.
 	finalWait = 100 * time.Millisecond
-	// deadlineSlack saves a busy link from setting a timer for every read.
-	deadlineSlack = 10 * time.Millisecond
 	// writeSize is how much is gathered for one write.
 	writeSize = 256 << 10
 )
@@ -30,9 +28,8 @@ var errSilent = fmt.Errorf("nothing came from it for %v: %w", maxSilence, os.Err
 // records share a write, and TLS never waits for the network with its writer's lock held.
 type socket struct {
 	net.Conn
-	linked   bool      // the handshake is over
-	failed   bool      // the network failed during the handshake
-	deadline time.Time // of reads, once it is linked
+	linked bool // the handshake is over
+	failed bool // the network failed during the handshake
 
 	mu      sync.Mutex // TLS's reader may write too: an alert
 	records []byte     // from the pool, and nil while idle
@@ -48,11 +45,8 @@ func (s *socket) Read(p []byte) (int, error) {
 	// So the peer is silent only if a further, short read also fails, and does so on time.
 	for wait := maxSilence - finalWait; ; wait = finalWait {
 		began := time.Now()
-		if deadline := began.Add(wait); deadline.Sub(s.deadline).Abs() > deadlineSlack {
-			if err := s.SetReadDeadline(deadline); err != nil {
-				return 0, err
-			}
-			s.deadline = deadline
+		if err := s.SetReadDeadline(began.Add(wait)); err != nil {
+			return 0, err
 		}
 		n, err := s.Conn.Read(p)
 		if !errors.Is(err, os.ErrDeadlineExceeded) {

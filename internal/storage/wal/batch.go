@@ -9,7 +9,7 @@ import (
 const (
 	// noCopyFrom is the length from which data is written from the caller's memory: copying that much costs more than
 	// another system call.
-	noCopyFrom = 64 << 10
+	noCopyFrom = 256 << 10
 	// idleBuffer is the most memory that an idle log holds on to.
 	idleBuffer = 1 << 20
 )
