@@ -157,11 +157,11 @@ func (c *call) transfer() {
 func (c *call) confirmLeadership() {
 	p := c.process()
 	go func() {
+		reply := "has its leadership confirmed"
 		if err := p.host.ConfirmLeadership(c.t.Context(), c.shard); err != nil {
-			p.emit("cannot confirm its leadership: " + err.Error())
-		} else {
-			p.emit("has its leadership confirmed")
+			reply = "cannot confirm its leadership: " + err.Error()
 		}
+		p.locked(func() { p.emitForLocked(replies, reply, nil) })
 	}()
 }
 

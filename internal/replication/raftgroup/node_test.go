@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"path"
 	"runtime/debug"
@@ -48,8 +49,13 @@ type world struct {
 type event struct {
 	node, verb string
 	words      []string
-	otherShard uint64 // zero for shard 1 and the node itself; shards apply their entries in no common order
+	// sequence tells apart a node's events that come in no common order: it is zero for shard 1 and the node itself, the number
+	// of any other shard, or replies.
+	sequence uint64
 }
+
+// replies is the sequence of what callers are told on goroutines of their own.
+const replies = math.MaxUint64
 
 func inWorld(t *testing.T, seed uint64, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
@@ -133,9 +139,9 @@ type process struct {
 
 func (p *process) emitLocked(verb string, words ...string) { p.emitForLocked(0, verb, words) }
 
-func (p *process) emitForLocked(otherShard uint64, verb string, words []string) {
+func (p *process) emitForLocked(sequence uint64, verb string, words []string) {
 	if !p.crashed {
-		p.events = append(p.events, event{p.name, verb, slices.Clone(words), otherShard})
+		p.events = append(p.events, event{p.name, verb, slices.Clone(words), sequence})
 	}
 }
 

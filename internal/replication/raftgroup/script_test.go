@@ -82,7 +82,7 @@ func (w *world) report() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	slices.SortStableFunc(w.events, func(a, b event) int {
-		return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.otherShard, b.otherShard))
+		return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.sequence, b.sequence))
 	})
 	var merged []event
 	for _, e := range w.events {
