@@ -40,6 +40,11 @@ var discoveryKeys = []key{
 		d.cluster.nodes = append(d.cluster.nodes, e)
 		return nil
 	}},
+	{name: "cluster_formation.classic_config.nodes", set: func(d *draft, e entry) error {
+		d.cluster.nodes = nil
+		_, err := oneOf("none")(e.value)
+		return err
+	}},
 	{name: "cluster_formation.dns.hostname", about: "a name that has the addresses of all nodes",
 		set: storeEntry(func(c *clusterDraft) *entry { return &c.dnsName })},
 	{name: "cluster_formation.k8s.ordinal_start", usual: "0", about: "the number of the StatefulSet's first pod",

@@ -88,6 +88,10 @@ func TestSettingsThatAskForAClusterNeverGiveALoneNode(t *testing.T) {
 		byKubernetes + hintOf + "3":                                            "not the name of a StatefulSet's pod",
 		threeByName + "cluster_formation.classic_config.nodes.4 = hare@a":      "on the same host",
 		"cluster_formation.classic_config.nodes.1 = a":                         "is not the name of a node",
+		"cluster_formation.classic_config.node.1 = rabbit@a":                   "did you mean cluster_formation.classic_config.nodes.1",
+		"cluster_formation.classic_config.nodes = rabbit@a,rabbit@b":           "none",
+		"cluster_formation.peer_discovery_backed = k8s":                        "did you mean cluster_formation.peer_discovery_backend",
+		"cluster_formation.target_cluster_size = 3":                            "there is no such key",
 		threeByName + hintOf + "many":                                          sizeHintKey,
 	} {
 		site{mainFile: text, cookie: aSecret, nodeName: "rabbit@10.0.0.1"}.refused(t, "rabbitmq.conf:", fix)
@@ -100,6 +104,7 @@ func TestSettingsThatAskForNoClusterGiveALoneNode(t *testing.T) {
 		{mainFile: "cluster_formation.peer_discovery_backend = classic_config\ncluster_partition_handling = pause_minority\n" + hintOf + "1"},
 		{mainFile: byKubernetes + hintOf + "1", nodeName: "rabbit@mq-server-0.mq-nodes.shop"},
 		{mainFile: threeByName, "$USAGI_CLUSTER": None},
+		{mainFile: "cluster_formation.classic_config.nodes = none\ncluster_formation.node_cleanup.interval = 30\ncluster_formation.node_type = disc"},
 		{"rabbitmq/advanced.config": "[{rabbit, [{cluster_nodes, {[], disc}}]}]."},
 	} {
 		same(t, s.load(t, Flags{}).Cluster, Cluster{})

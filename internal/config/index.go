@@ -28,14 +28,15 @@ type keyIndex map[string][]indexed
 var index = func() keyIndex {
 	all := slices.Concat(keys, refusedKeys, formationKeys)
 	for name := range strings.FieldsSeq(unusedKeys) {
-		for _, name := range expandBraces(name) {
-			all = append(all, key{name: name})
-		}
+		all = append(all, key{name: name})
 	}
 	x := keyIndex{}
-	for i := range all {
-		parts := split(all[i].name)
-		x[parts[0]] = append(x[parts[0]], indexed{&all[i], parts})
+	for _, k := range all {
+		for _, name := range expandBraces(k.name) {
+			named, parts := k, split(name)
+			named.name = name
+			x[parts[0]] = append(x[parts[0]], indexed{&named, parts})
+		}
 	}
 	return x
 }()

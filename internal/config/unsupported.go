@@ -40,8 +40,13 @@ const (
 )
 
 // formationKeys are those that discoveryKeys leave of how RabbitMQ's nodes find one another, and what they do in a partition.
+// They are spelt out so that a misspelt list of nodes stops the start, and does not give a lone node.
 var formationKeys = []key{
-	{name: "cluster_formation.**", instead: needsNoTuning},
+	{name: "cluster_formation.{aws,consul,etcd,k8s,proxy}.**", instead: needsNoTuning},
+	{name: "cluster_formation.{discovery_retry_limit,discovery_retry_interval,internal_lock_retries}", instead: needsNoTuning},
+	{name: "cluster_formation.{lock_retry_limit,lock_retry_timeout,node_type,registration.enabled}", instead: needsNoTuning},
+	{name: "cluster_formation.node_cleanup.{interval,only_log_warning}", instead: needsNoTuning},
+	{name: "cluster_formation.randomized_startup_delay_range.{min,max}", instead: needsNoTuning},
 	{name: "cluster_partition_handling", instead: majorityGoesOn},
 	{name: "cluster_partition_handling.pause_if_all_down.recover", instead: majorityGoesOn},
 	{name: "cluster_partition_handling.pause_if_all_down.nodes.*", instead: majorityGoesOn},
