@@ -180,7 +180,7 @@ func (m *Mesh) acceptHandshake(ctx context.Context, s *socket, secured *tls.Conn
 	} else {
 		m.noteCaller(h)
 		serve, err = m.chooseServer(h, response.From)
-		if err != nil {
+		if err != nil && !refusal.Is(err, refusal.Unavailable) { // as when a founder is called by one that was quicker
 			logRefusal(wrongNode, err)
 		}
 	}

@@ -37,7 +37,6 @@ func TestTheWrongNodeIsRefusedByNameAtBothEnds(t *testing.T) {
 		"different cluster secret":                        {caller: []change{otherSecret}},
 		"is of another cluster":                           {caller: []change{otherCluster}},
 		"may only ask to join":                            {caller: []change{yetToJoin}, mayJoin: true},
-		"which has yet to join":                           {acceptor: []change{yetToJoin}, mayJoin: true},
 		"expected, but its address is answered by node 9": {acceptor: []change{otherNumber}, mayJoin: true},
 	} {
 		t.Run(words, func(t *testing.T) {
@@ -58,6 +57,17 @@ func TestTheWrongNodeIsRefusedByNameAtBothEnds(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestANodeThatHasYetToJoinIsOnlyUnavailable(t *testing.T) {
+	everywhere(t, func(w *world) {
+		a, b := w.start(1), w.start(2, yetToJoin)
+		w.refused(w.greet(a, 2), refusal.Unavailable, "which has yet to join")
+		if log := b.log.String(); log != "" {
+			w.Errorf("it logs %q", log)
+		}
+		w.must(w.join(a, b.Addr()))
+	})
 }
 
 func TestAdmitJudgesMembersButNotJoiners(t *testing.T) {

@@ -108,7 +108,7 @@ func (h hello) check(self Identity) error {
 	case h.From.Cluster == "":
 		return refusal.New(refusal.Denied, "%v is in no cluster, and may only ask to join", h.From)
 	case self.Cluster == "":
-		return refusal.New(refusal.Denied, "node %d was expected, but its address is answered by %v, which has yet to join", h.Expects, self)
+		return refusal.New(refusal.Unavailable, "node %d was expected, but its address is answered by %v, which has yet to join", h.Expects, self)
 	case h.Expects != self.Node:
 		return refusal.New(refusal.Denied, "node %d was expected, but its address is answered by %v", h.Expects, self)
 	}
