@@ -43,10 +43,14 @@ type read struct {
 }
 
 func (h *Host) runTicks() {
-	for ticks := time.Tick(tickEvery); ; {
+	for ticks, last := time.Tick(tickEvery), time.Now(); ; last = time.Now() {
 		select {
 		case <-ticks:
 			h.tick()
+			if gap := time.Since(last); gap > electionTicks*tickEvery {
+				h.options.Logger.Warn("sent no heartbeat for so long that others may have taken this node's leads: "+
+					"it was paused, or short of processor time or memory", "for", gap.Round(time.Millisecond))
+			}
 		case <-h.life.Done():
 			return
 		}
@@ -60,6 +64,7 @@ func (h *Host) tick() {
 	defer h.mu.Unlock()
 	for _, g := range h.groups {
 		g.applying.tick()
+		h.logIfNewlyStuck(g)
 		if g.incoming.installing() || h.stuck(g) {
 			continue
 		}

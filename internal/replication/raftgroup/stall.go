@@ -30,3 +30,10 @@ func (h *Host) waited(g *group, ticks int32) bool {
 
 func (h *Host) stalled(g *group) bool { return h.waited(g, stalledTicks) }
 func (h *Host) stuck(g *group) bool   { return h.waited(g, stuckTicks) }
+
+func (h *Host) logIfNewlyStuck(g *group) {
+	if syncing := h.syncing.ticks.Load(); max(syncing, g.applying.ticks.Load()) == stuckTicks+1 {
+		h.options.Logger.Warn("a replica is stuck, and leaves its shard to the others", "shard", g.Shard,
+			"for", stuckTicks*tickEvery, "in_sync", syncing > stuckTicks)
+	}
+}
