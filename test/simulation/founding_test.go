@@ -150,6 +150,16 @@ func TestANodeThatIsReachedUnderTwoAddressesCountsOnce(t *testing.T) {
 	})
 }
 
+func TestANodeThatKnowsOfTooFewOthersPointsToItsJoinList(t *testing.T) {
+	simulate(t, 1, 0, func(w *world) {
+		nodes := w.addSized(2, 3, "n1", "n2")
+		bootAll(nodes...)
+		nodes[0].wantWaiting("a cluster of 3: it has found 2", "its --join must lead to the rest")
+		w.add().sized(3, "n1").boot(false)
+		w.awaitOneCluster()
+	})
+}
+
 func TestTheLargestSizeHolds(t *testing.T) {
 	simulate(t, 1, 0, func(w *world) {
 		small := w.addSized(2, 2, "n1", "n2", "n3")

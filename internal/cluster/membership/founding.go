@@ -139,6 +139,9 @@ func (r *round) founders() (founders []founder, waiting string) {
 		remarks = append(remarks, fmt.Sprintf("it is %s that has the size %d", asker, size))
 	}
 	if silent := r.silent(candidates); silent != nil || len(founders) < size {
+		if silent == nil && remarks == nil {
+			remarks = append(remarks, "it knows of no more: its --join must lead to the rest, or theirs to it")
+		}
 		found := fmt.Sprintf("the other nodes, to found a cluster of %d: it has found %d, counting itself", size, len(founders))
 		return nil, strings.Join(slices.Concat([]string{found}, remarks, silent), "; ")
 	}
