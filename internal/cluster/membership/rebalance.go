@@ -38,22 +38,31 @@ type handover struct {
 	To    uint64
 }
 
+// spreadLeaders keeps to one plan for as long as the layout and the nodes are the same, since a handover that was asked for by an
+// earlier plan could still take effect after the last had been carried out.
 func (n *Node) spreadLeaders(ctx context.Context, progress func(Progress)) error {
-	var balanced map[uint32]uint64
+	var plan struct {
+		layout  *Layout
+		nodes   []uint64
+		leaders map[uint32]uint64
+	}
 	var asked time.Time
 	defer n.letLeadersReport()
 	return n.watch(ctx, progress, func() Progress {
-		view, again := n.View(), time.Since(asked) >= time.Second
-		if again { // nodes may have come, gone or been drained
-			balanced = n.Layout().balancedLeaders(view)
+		layout, view, again := n.Layout(), n.View(), time.Since(asked) >= time.Second
+		p, nodes := Progress{Step: "leaders in place", Total: len(layout.Shards) - 1}, layout.upMembersIn(Active, view)
+		if layout != plan.layout || !slices.Equal(nodes, plan.nodes) || len(plan.leaders) < p.Total {
+			plan.layout, plan.nodes, plan.leaders = layout, nodes, layout.balancedLeaders(view)
 		}
-		p := Progress{Step: "leaders in place", Total: len(balanced)}
-		for number, node := range balanced {
-			if leader, _ := view.Leader(number); leader.Self.Node() == node || !view[node].Up() {
+		for number := uint32(1); int(number) <= p.Total; number++ {
+			switch leader, led := view.Leader(number); {
+			case !led:
+				p.Waiting = fmt.Sprintf("shard %d has no leader", number)
+			case leader.Self.Node() == plan.leaders[number] || !slices.Contains(nodes, plan.leaders[number]):
 				p.Done++
-			} else if again {
+			case again && len(plan.leaders) == p.Total:
 				asked = time.Now()
-				_, _ = peernet.Call[bool](ctx, n.mesh, leader.Self.Node(), handOverMethod, handover{number, node}) // it will be asked again
+				_, _ = peernet.Call[bool](ctx, n.mesh, leader.Self.Node(), handOverMethod, handover{number, plan.leaders[number]}) // it will be asked again
 			}
 		}
 		return p

@@ -57,7 +57,7 @@ stops. Ask any node but that one.`,
 }, {
 	use: "rebalance", short: "Spread replicas, leaders and queues evenly",
 	long: `Spread the replicas and then the leaders over the active nodes, and then the queues over the shards. A
-queue keeps its order and its offsets, and pauses while it is copied.`,
+queue keeps its order and its offsets, and goes on delivering while it is copied.`,
 	plan: func(*clusterFlags, []string) (nodeclient.Request, string, error) {
 		return clusterRequest("rebalance"), "The cluster is balanced.", nil
 	},
