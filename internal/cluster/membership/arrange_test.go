@@ -106,6 +106,28 @@ func TestNobodyJoinsBeforeTheFounderHasWrittenItsLayout(t *testing.T) {
 	}
 }
 
+func TestARequestToJoinThatComesAgainChangesNothing(t *testing.T) {
+	l, request := layoutOf(t, 3), joinRequest{Name: "n", Address: "2", Token: "first disk"}
+	join := func(r joinRequest) uint64 {
+		t.Helper()
+		m, err := l.addMember(l.Cluster, r, View{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return m.ID
+	}
+	first, before := join(request), string(l.encode())
+	if again := join(request); first != 4 || again != 4 || string(l.encode()) != before {
+		t.Errorf("it is node %d and then %d, in %s", first, again, l.encode())
+	}
+	if wiped := join(joinRequest{Name: "n", Address: "2", Token: "second disk"}); wiped != 5 || len(l.Members) != 3 {
+		t.Errorf("wiped again, it is node %d among %v", wiped, l.Members)
+	}
+	if clone := join(joinRequest{Name: "n", Address: "9", Token: "second disk"}); clone != 6 {
+		t.Errorf("a copy of its directory at another address is node %d", clone)
+	}
+}
+
 func TestANodeThatIsDownKeepsItsReplicas(t *testing.T) {
 	l := layoutOf(t, 5)
 	view := compliantView(l)

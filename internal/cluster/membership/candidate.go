@@ -43,6 +43,9 @@ func (n *Node) becomeCandidate(hasData bool) error {
 	}
 	self := founder{Token: stored.Token, Name: n.options.Name, Address: n.mesh.Advertised(), HasData: hasData}
 	n.candidacy.Store(&probeResponse{Self: self, Size: n.options.Size, Proposal: stored.Proposal})
+	if err := n.storeProposal(stored.Proposal); err != nil { // with the token, which a request to join must keep through a restart
+		return err
+	}
 	n.mesh.StartJoining()
 	return nil
 }
@@ -110,7 +113,7 @@ func (n *Node) joinMembers(ctx context.Context, members []answer, attempt int) (
 		return fmt.Sprintf("one cluster to join, but %s and %s are members of different ones: stop the nodes of the wrong one", members[0].address, members[i].address), nil
 	}
 	address := members[attempt%len(members)].address
-	temporary, err := n.askToJoin(ctx, address, joinRequest{Name: self.Name, Address: self.Address}, "")
+	temporary, err := n.askToJoin(ctx, address, self.joinRequest(), "")
 	if temporary != nil {
 		return fmt.Sprintf("the cluster that it has found to take it in, which needs a majority of the members: %v", temporary), nil
 	}

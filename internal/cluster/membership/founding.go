@@ -191,7 +191,7 @@ func foundingLayout(founders []founder) *Layout {
 	l := &Layout{Cluster: base32.StdEncoding.EncodeToString(sum[:15]), Copies: DefaultCopies, Shards: []Shard{{}}}
 	allUp := View{}
 	for _, f := range founders {
-		allUp[l.appendMember(f.Name, f.Address).ID] = LastReport{Report: Report{Address: f.Address}}
+		allUp[l.appendMember(f.Name, f.Address, "").ID] = LastReport{Report: Report{Address: f.Address}}
 	}
 	l.arrange(allUp)
 	return l

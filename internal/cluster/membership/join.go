@@ -27,8 +27,14 @@ const (
 
 type joinRequest struct {
 	Name, Address string
+	// Token is the same in all of a node's requests, until it has stored the answer to one.
+	Token string
 	// Damaged is the node's former number, if it is giving up its damaged data.
 	Damaged uint64
+}
+
+func (f founder) joinRequest() joinRequest {
+	return joinRequest{Name: f.Name, Address: f.Address, Token: f.Token}
 }
 
 type joinResponse struct {
@@ -83,7 +89,7 @@ func (n *Node) createIdentity(ctx context.Context) error {
 	if n.options.Size > 0 {
 		return n.joinOrFound(ctx)
 	}
-	return n.join(ctx, n.options.Join, joinRequest{Name: n.options.Name, Address: n.mesh.Advertised()}, "")
+	return n.join(ctx, n.options.Join, n.candidacy.Load().Self.joinRequest(), "")
 }
 
 // becomeFirstMember founds a cluster of one, with any data that the node has from running alone.
@@ -106,7 +112,8 @@ func (n *Node) rejoin(ctx context.Context) error {
 	n.options.Logger.Warn("this node's data is damaged, so it will set that aside and copy the others'", "damage", old.Damage)
 	n.mesh.SetIdentity(peernet.Identity{Name: old.Name})
 	addresses := slices.Concat(slices.Sorted(maps.Values(old.Peers.Addresses)), n.options.Join)
-	err := n.join(ctx, addresses, joinRequest{Name: old.Name, Address: n.mesh.Advertised(), Damaged: old.Node}, fmt.Sprint("damaged-", old.Node))
+	aside := fmt.Sprint("damaged-", old.Node)
+	err := n.join(ctx, addresses, joinRequest{Name: old.Name, Address: n.mesh.Advertised(), Token: aside, Damaged: old.Node}, aside)
 	if err != nil { // an operator may fix the files before the next start
 		return errors.Join(fmt.Errorf("%s; and %w", old.Damage, err), n.updateIdentity(func(id *identity) { id.Damage = "" }))
 	}
@@ -197,10 +204,14 @@ func (n *Node) checkReplaceable(node uint64) error {
 	return nil
 }
 
-// addMember adds a member. It replaces any that had the same address and is down, which must have lost its data.
+// addMember adds a member. It replaces any that had the same address and is down, which must have lost its data. But a request
+// that has been granted before changes nothing: one that its sender gave up on may be carried out after a later one.
 func (l *Layout) addMember(cluster string, a joinRequest, view View) (Member, error) {
 	if l.Cluster != cluster { // a founder has its lease before it has written the layout
 		return Member{}, refusal.New(refusal.Unavailable, "the cluster is still being founded")
+	}
+	if same := l.find(func(m Member) bool { return m.Address == a.Address && m.JoinToken == a.Token }); same != nil && a.Token != "" {
+		return *same, nil
 	}
 	if l.LastNode == raftgroup.MaxNode {
 		return Member{}, refusal.New(refusal.Precondition, "the cluster has given out all of its %d numbers for nodes", raftgroup.MaxNode)
@@ -212,13 +223,13 @@ func (l *Layout) addMember(cluster string, a joinRequest, view View) (Member, er
 		l.removeMember(old.ID)
 	}
 	l.removeMember(a.Damaged)
-	return l.appendMember(a.Name, a.Address), nil
+	return l.appendMember(a.Name, a.Address, a.Token), nil
 }
 
 // appendMember gives a node the next number, and a name that no member has.
-func (l *Layout) appendMember(name, address string) Member {
+func (l *Layout) appendMember(name, address, joinToken string) Member {
 	l.LastNode++
-	m := Member{ID: l.LastNode, Name: name, Address: address, State: Active}
+	m := Member{ID: l.LastNode, Name: name, Address: address, State: Active, JoinToken: joinToken}
 	// Nodes on one machine have one name by default.
 	for i := 2; l.named(m.Name) != nil; i++ {
 		if prefix, host, found := strings.Cut(name, "@"); found {

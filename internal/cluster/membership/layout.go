@@ -39,6 +39,8 @@ type Member struct {
 	Name    string      `json:"name"`
 	Address string      `json:"address"`
 	State   MemberState `json:"standing"`
+	// JoinToken is that of the request by which it joined, if it did.
+	JoinToken string `json:"join_token,omitempty"`
 }
 
 // MemberState is what an operator wants of a node.
