@@ -63,6 +63,11 @@ func TestANodeThatHasYetToJoinIsOnlyUnavailable(t *testing.T) {
 	everywhere(t, func(w *world) {
 		a, b := w.start(1), w.start(2, yetToJoin)
 		w.refused(w.greet(a, 2), refusal.Unavailable, "which has yet to join")
+		_, err := a.Open(w.Context(), 2, "hold")
+		w.refused(err, refusal.Unavailable, "which has yet to join")
+		if len(b.accepted) > 0 {
+			w.Error("it was served")
+		}
 		if log := b.log.String(); log != "" {
 			w.Errorf("it logs %q", log)
 		}
