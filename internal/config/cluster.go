@@ -71,30 +71,13 @@ var clusterKeys = []key{
 	}},
 }
 
-// overridden returns the entries of a flag if it has any, or else of a variable, or else of the files.
-func (d *draft) overridden(flag string, values []string, variable string, inFiles ...entry) (entries []entry) {
-	for _, value := range values {
-		if value != "" {
-			entries = append(entries, entry{where: "the flags", key: flag, value: value})
-		}
-	}
-	d.env.used[variable] = true
-	switch e := cmp.Or(d.env.fromProcess(variable), d.env.fromFile(variable)); {
-	case len(entries) > 0:
-		return entries
-	case e.value != "":
-		return []entry{e}
-	}
-	return inFiles
-}
-
 func (d *draft) finishCluster(m Machine, flags ClusterFlags) {
 	c := &d.cluster
-	c.address = d.overridden("--cluster", []string{flags.Address}, "USAGI_CLUSTER", c.address)[0]
-	c.advertised = d.overridden("--cluster-advertised", []string{flags.Advertised}, "USAGI_CLUSTER_ADVERTISED", c.advertised)[0]
-	c.secretFile = d.overridden("--cluster-secret-file", []string{flags.SecretFile}, "USAGI_CLUSTER_SECRET_FILE", c.secretFile)[0]
-	c.size = d.overridden("--cluster-size", []string{flags.Size}, "USAGI_CLUSTER_SIZE", c.size)[0]
-	c.join = d.overridden("--join", flags.Join, "USAGI_JOIN", c.join...)
+	c.address = cmp.Or(d.flag("cluster", flags.Address), c.address)
+	c.advertised = cmp.Or(d.flag("cluster-advertised", flags.Advertised), c.advertised)
+	c.secretFile = cmp.Or(d.flag("cluster-secret-file", flags.SecretFile), c.secretFile)
+	c.size = cmp.Or(d.flag("cluster-size", flags.Size), c.size)
+	c.join = d.repeatedFlag("join", flags.Join, c.join)
 	if flags.Secret != "" {
 		c.secretFile = entry{}
 		c.secret = entry{where: "usagi.Config", key: "ClusterSecret", value: flags.Secret}

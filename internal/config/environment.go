@@ -30,11 +30,13 @@ func (v *environment) find(name string) entry {
 
 func (v *environment) get(name string) string { return v.find(name).value }
 
-// lookup finds a variable by its whole name.
-func (v *environment) lookup(name string) string {
+// findWhole looks for a variable by its whole name.
+func (v *environment) findWhole(name string) entry {
 	v.used[name] = true
-	return cmp.Or(v.process(name), v.file[name].value)
+	return cmp.Or(v.fromProcess(name), v.fromFile(name))
 }
+
+func (v *environment) lookup(name string) string { return v.findWhole(name).value }
 
 func (v *environment) fromProcess(name string) entry {
 	if value := v.process(name); value != "" {
@@ -155,6 +157,9 @@ func (d *draft) applyVariables() {
 		if e := d.env.find(pair[0]); e.value != "" {
 			d.set(index.find(pair[1]), e)
 		}
+	}
+	if e := d.env.findWhole("USAGI_LOOPBACK_USERS"); e.value != "" {
+		d.set(index.find("loopback_users"), e)
 	}
 	d.Name = d.env.get("NODENAME")
 	if d.Name != "" && !strings.Contains(d.Name, "@") {

@@ -66,7 +66,7 @@ func (d *draft) checkErlang(l layout) error {
 			d.checkArguments(e)
 		}
 	}
-	return d.checkPlugins(l)
+	return d.readPlugins(l)
 }
 
 // checkTerms reads [{application, [{setting, value}]}].
@@ -119,38 +119,5 @@ func (d *draft) checkTerm(e entry, application string) {
 		d.notice(e, "has no effect, since usagi applies no Erlang terms")
 	} else {
 		d.fail(e.errorf("usagi applies no Erlang terms, and this one may restrict access: move it to rabbitmq.conf, or remove it"))
-	}
-}
-
-func (d *draft) checkPlugins(l layout) error {
-	if e := d.env.find("ENABLED_PLUGINS"); e.value != "" {
-		for name := range strings.SplitSeq(e.value, ",") {
-			d.checkPlugin(entry{where: e.where, key: trim(name)})
-		}
-		return nil
-	}
-	paths := l.present(pluginsFile)
-	if path := d.env.get("ENABLED_PLUGINS_FILE"); path != "" {
-		paths = ifPresent(path)
-	}
-	for _, path := range paths {
-		text, err := d.read(path)
-		if err != nil {
-			return err
-		}
-		atoms(path, text, func(e entry, _ int, _ bool) { d.checkPlugin(e) })
-	}
-	return nil
-}
-
-// checkPlugin does not refuse an auth backend, since one acts only if auth_backends names it.
-func (d *draft) checkPlugin(e entry) {
-	switch {
-	case e.key == "rabbitmq_trust_store":
-		d.fail(e.errorf("usagi lacks this plugin, which restricts access: " + noTrustStore))
-	case e.key == "rabbitmq_prometheus" && !d.metrics.plain.given() && !d.metrics.secure.given():
-		d.notice(e, "opens no port of its own: set prometheus.tcp.port = 15692, or scrape /metrics on the HTTP port")
-	case e.key != "" && !slices.Contains(BuiltInPlugins(), e.key):
-		d.notice(e, "names a plugin that usagi lacks")
 	}
 }

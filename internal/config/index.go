@@ -96,13 +96,16 @@ func (x keyIndex) find(name string) *key {
 	return nil
 }
 
-// suggest says what to do about an unknown key.
+// suggest says what to do about an unknown key. It names only keys that have an effect.
 func (x keyIndex) suggest(name string) string {
 	parts, name := split(strings.ToLower(name)), strings.ToLower(name)
 	var nearest, longer []string
 	fewest := max(2, len(name)/4)
 	for _, family := range x {
 		for _, k := range family {
+			if k.set == nil {
+				continue
+			}
 			known := strings.Join(k.fill(parts), ".")
 			if k.about != "" && strings.HasPrefix(known, name+".") {
 				longer = append(longer, known)

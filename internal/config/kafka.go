@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"net"
 	"net/netip"
 	"regexp"
@@ -50,11 +49,7 @@ func advertised(s string) (string, error) {
 }
 
 func (d *draft) finishKafka(flags Flags) {
-	if flags.KafkaAdvertised != "" {
-		var err error
-		d.Kafka.Advertised, err = advertised(flags.KafkaAdvertised)
-		if err != nil {
-			d.fail(fmt.Errorf("--kafka-advertised: %w", err))
-		}
+	if e := d.flag("kafka-advertised", flags.KafkaAdvertised); e.value != "" {
+		d.set(index.find("kafka.advertised.tcp"), e)
 	}
 }

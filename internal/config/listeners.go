@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"net"
 	"net/netip"
@@ -133,9 +132,9 @@ var managementKeys = slices.Concat(
 )
 
 var prometheusKeys = slices.Concat(
-	addressKeys("prometheus.tcp", "", "metrics, with no login", func(d *draft) *address { return &d.metrics.plain }),
-	addressKeys("prometheus.ssl", "", "the same with TLS", func(d *draft) *address { return &d.metrics.secure }),
-	[]key{{name: "prometheus.tcp.listener", set: func(d *draft, e entry) (err error) {
+	addressKeys("prometheus.tcp", "15692 if `"+prometheusPlugin+"` is enabled", "metrics, with no login", func(d *draft) *address { return &d.metrics.plain }),
+	addressKeys("prometheus.ssl", "", "the same with TLS, which replaces that unless it is set too", func(d *draft) *address { return &d.metrics.secure }),
+	[]key{{name: "prometheus.tcp.listener", about: "`none` for no metrics without TLS", set: func(d *draft, e entry) (err error) {
 		d.metrics.noPlain = e.value == None
 		if !d.metrics.noPlain {
 			d.metrics.plain, err = readAddress(e)
@@ -176,10 +175,10 @@ func (d *draft) overrideAMQPAddress(host, number entry) {
 // listen works out the listeners. A flag takes the place of those of its protocol that have no TLS.
 func (d *draft) listen(flags Flags) {
 	for _, p := range Protocols {
-		if p.listen == nil {
-			d.listenSockets(p, flags.Listen[p])
+		if flag := d.flag(p.Flag, flags.Listen[p]); p.listen == nil {
+			d.listenSockets(p, flag)
 		} else {
-			p.listen(d, p, flags.Listen[p])
+			p.listen(d, p, flag)
 		}
 	}
 	for _, tls := range []*tlsDraft{&d.sslOptions, &d.legacy.tls, &d.metrics.tls} {
@@ -195,10 +194,10 @@ func (d *draft) noticeDisabled(addresses []address) {
 	}
 }
 
-func (d *draft) listenSockets(p *Protocol, flag string) {
+func (d *draft) listenSockets(p *Protocol, flag entry) {
 	set := d.listenersOf(p.Listed)
 	switch {
-	case flag != "":
+	case flag.value != "":
 		d.addFlag(p, flag)
 	case set.noPlain:
 		d.noticeDisabled(set.plain)
@@ -214,8 +213,13 @@ func (d *draft) listenSockets(p *Protocol, flag string) {
 	}
 }
 
-func (d *draft) listenMetrics(p *Protocol, _ string) {
-	if d.metrics.plain.given() && !d.metrics.noPlain {
+// listenMetrics lets TLS replace the plugin's usual port, on which anybody could read what TLS was meant to protect.
+func (d *draft) listenMetrics(p *Protocol, flag entry) {
+	switch {
+	case flag.value != "":
+		d.addFlag(p, flag)
+	case d.metrics.noPlain:
+	case d.metrics.plain.given() || d.plugins[prometheusPlugin] && !d.metrics.secure.given():
 		d.add(p, "15692", nil, d.metrics.plain)
 	}
 	if d.metrics.secure.given() {
@@ -223,7 +227,7 @@ func (d *draft) listenMetrics(p *Protocol, _ string) {
 	}
 }
 
-func (d *draft) listenHTTP(p *Protocol, flag string) {
+func (d *draft) listenHTTP(p *Protocol, flag entry) {
 	// The older keys stand for whichever of the newer are missing.
 	secure, tls := d.http.secure, &d.http.tls
 	switch legacy := d.legacy.address; {
@@ -239,7 +243,7 @@ func (d *draft) listenHTTP(p *Protocol, flag string) {
 		secure = address{port: "15671", where: tls.where}
 	}
 	switch {
-	case flag != "":
+	case flag.value != "":
 		d.addFlag(p, flag)
 	case d.http.plain.given() || !secure.given():
 		d.add(p, p.defaultPort, nil, d.http.plain)
@@ -259,7 +263,8 @@ func (d *draft) add(protocol *Protocol, defaultPort string, tls *tlsDraft, addre
 	}
 }
 
-func (d *draft) addFlag(protocol *Protocol, addr string) {
+func (d *draft) addFlag(protocol *Protocol, flag entry) {
+	addr := flag.value
 	if addr == None {
 		return
 	}
@@ -267,7 +272,7 @@ func (d *draft) addFlag(protocol *Protocol, addr string) {
 		addr = ":" + addr
 	}
 	if _, _, err := net.SplitHostPort(addr); err != nil {
-		d.fail(fmt.Errorf("--%s takes host:port, a port or none: %w", protocol.Flag, err))
+		d.fail(flag.errorf("%w", isNot(addr, "host:port, a port or none")))
 	}
 	d.Listeners = append(d.Listeners, Listener{Protocol: protocol, Addr: addr})
 }

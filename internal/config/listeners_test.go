@@ -30,6 +30,13 @@ func TestListeners(t *testing.T) {
 		{site{mainFile: "management.listener.port = 1\nmanagement.listener.ip = ::1\nmanagement.listener.ssl = false"}, Flags{Listen: Addresses{AMQP: None}}, "HTTP [::1]:1"},
 		{site{mainFile: "management.listener.ssl = true\nmanagement.listener.ssl_opts.certfile = x.pem"}, Flags{Listen: Addresses{AMQP: None}}, "HTTP :15672 TLS"},
 		{site{mainFile: "prometheus.tcp.port = 1\nprometheus.ssl.port = 2\nprometheus.ssl.certfile = x.pem"}, Flags{Listen: Addresses{AMQP: None, API: None}}, "metrics :1, metrics :2 TLS"},
+		{site{"rabbitmq/enabled_plugins": "[rabbitmq_prometheus]."}, Flags{}, "AMQP :5672, HTTP :15672, metrics :15692"},
+		{site{"$RABBITMQ_ENABLED_PLUGINS": "rabbitmq_prometheus", mainFile: "prometheus.tcp.ip = ::1"}, Flags{}, "AMQP :5672, HTTP :15672, metrics [::1]:15692"},
+		{site{"$RABBITMQ_ENABLED_PLUGINS": "rabbitmq_prometheus", mainFile: "prometheus.tcp.listener = none"}, Flags{}, "AMQP :5672, HTTP :15672"},
+		{site{"$RABBITMQ_ENABLED_PLUGINS": "rabbitmq_prometheus", "$USAGI_METRICS": "none"}, Flags{}, "AMQP :5672, HTTP :15672"},
+		{site{"$RABBITMQ_ENABLED_PLUGINS": "rabbitmq_prometheus", mainFile: "prometheus.ssl.port = 2\nprometheus.ssl.certfile = x.pem"}, Flags{}, "AMQP :5672, HTTP :15672, metrics :2 TLS"},
+		{site{mainFile: "listeners.tcp.1 = 1", "$USAGI_AMQP": "2", "$USAGI_HTTP": "3", "rabbitmq/rabbitmq-env.conf": "USAGI_KAFKA=[::1]:4"},
+			Flags{Listen: Addresses{API: ":5"}}, "AMQP :2, HTTP :5, Kafka [::1]:4"},
 	} {
 		var got []string
 		for _, l := range c.site.load(t, c.flags).Listeners {

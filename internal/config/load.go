@@ -38,16 +38,6 @@ func ThisMachine() Machine {
 	}
 }
 
-// Addresses has one for each protocol to listen on, or None.
-type Addresses map[*Protocol]string
-
-// Flags override everything else, unless they are empty.
-type Flags struct {
-	Config, DataDir, Name, KafkaAdvertised string
-	Listen                                 Addresses
-	Cluster                                ClusterFlags
-}
-
 // A draft is a Config that is being built, with the settings that can only be checked together.
 type draft struct {
 	Config
@@ -55,6 +45,7 @@ type draft struct {
 	entries map[string]numbered // the last for each key
 	count   int
 	errs    []error
+	plugins map[string]bool // the built-in ones that are enabled
 
 	sockets             map[string]*socketListeners
 	sslOptions          tlsDraft // for all of those
@@ -82,6 +73,7 @@ func newDraft(m Machine) *draft {
 		Config:  Config{HTTP: HTTP{CORSMaxAge: 30 * time.Minute}},
 		env:     environment{process: m.Getenv, file: map[string]entry{}, used: map[string]bool{}},
 		entries: map[string]numbered{}, loopback: map[string]bool{"guest": true}, sockets: map[string]*socketListeners{},
+		plugins: map[string]bool{},
 	}
 }
 
@@ -103,7 +95,7 @@ func Load(m Machine, flags Flags) (Config, error) {
 	if err := d.checkErlang(l); err != nil {
 		return Config{}, err
 	}
-	d.Name = cmp.Or(flags.Name, d.Name)
+	d.Name = cmp.Or(d.flag("name", flags.Name).value, d.Name)
 	d.DataDir = cmp.Or(flags.DataDir, d.dataDir(m))
 	if len(d.errs) == 0 { // or else one mistake would show as several
 		d.finish(m, flags)

@@ -153,12 +153,13 @@ func TestSizes(t *testing.T) {
 }
 
 func TestAMistakeStopsTheStartWithItsPlaceAndTheFix(t *testing.T) {
+	site{"$USAGI_HTTP": "localhost"}.refused(t, "USAGI_HTTP", "host:port, a port or none")
 	for line, fix := range map[string]string{
 		"hartbeat = 30":                           "did you mean heartbeat?",
 		"Heartbeat = 30":                          "did you mean heartbeat?",
 		"default_password = s3cret":               "did you mean default_pass?",
 		"listener.tcp.default = 5672":             "did you mean listeners.tcp.default?",
-		"tcp_listen_options.backlg = 1":           "did you mean tcp_listen_options.backlog?",
+		"num_acceptor.tcp = 1":                    "remove the line",
 		"disk_free_limit = 2GB":                   "disk_free_limit.absolute or disk_free_limit.relative",
 		"colour = blue":                           "remove the line",
 		"heartbeat = 30s":                         `"30s" is not a whole number from 0 to 65535`,
@@ -254,6 +255,7 @@ func TestGuestStaysOnLoopbackUntilItIsFreed(t *testing.T) {
 	} {
 		same(t, loadText(t, text).LoopbackUsers, want)
 	}
+	same(t, site{mainFile: "loopback_users.guest = true", "$USAGI_LOOPBACK_USERS": "none"}.load(t, Flags{}).LoopbackUsers, []string{})
 }
 
 func TestWhereTheLogGoes(t *testing.T) {

@@ -13,7 +13,7 @@ type Protocol struct {
 	Listed, ListedTLS, Purpose string
 	// Connections is the protocol that the API shows for its connections, if it lists them.
 	Connections string
-	// Flag, if there is one, is the option of "usagi serve" that sets its listener.
+	// Flag is the option of "usagi serve" that sets its listener.
 	Flag, FlagHelp string
 
 	aliases    []string // other names by which a health check may ask for it without TLS
@@ -23,12 +23,14 @@ type Protocol struct {
 	// defaultPort is listened on if nothing else is set. With none, the protocol is off until it is configured.
 	defaultPort string
 	// listen adds its listeners. If it is nil they are those that keys set through addPlain and addSecure.
-	listen func(d *draft, p *Protocol, flag string)
+	listen func(d *draft, p *Protocol, flag entry)
 }
 
 // Protocols is the table of protocols. Flags, keys, health checks, the API's lists and "usagi migrate" follow from it.
 // Each entry needs a server in node/servers.go.
 var Protocols = []*Protocol{AMQP, API, Kafka, Metrics}
+
+const prometheusPlugin = "rabbitmq_prometheus"
 
 // The protocols.
 var (
@@ -52,7 +54,8 @@ var (
 	}
 	Metrics = &Protocol{
 		Name: "metrics", Listed: "http/prometheus", ListedTLS: "https/prometheus", Purpose: "Prometheus exporter API over HTTP",
-		aliases: []string{"prometheus"}, plugins: []string{"rabbitmq_prometheus"},
+		Flag: "metrics", FlagHelp: "serve metrics with no login on `ADDR`, as host:port, or none (default :15692 if " + prometheusPlugin + " is enabled)",
+		aliases: []string{"prometheus"}, plugins: []string{prometheusPlugin},
 		keys: prometheusKeys, listen: (*draft).listenMetrics,
 	}
 	// Clustering is not among the Protocols, since no client speaks it. It is only listed.

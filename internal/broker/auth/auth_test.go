@@ -115,7 +115,7 @@ func TestEachMechanismLogsInOnceOrSaysWhyNot(t *testing.T) {
 			{External, "", "guest", here, ""},
 			{External, "guest", "", here, "lacks the name"},
 			{External, "", "ann", here, "user 'ann' not found"},
-			{External, "", "guest", elsewhere, "only connect via localhost"},
+			{External, "", "guest", elsewhere, "only connect via localhost; to let clients in from elsewhere, start a new node with RABBITMQ_DEFAULT_USER"},
 			{Anonymous, "", "", here, ""},
 			{"UNKNOWN", "\x00guest\x00guest", "", here, "not well formed"},
 		} {

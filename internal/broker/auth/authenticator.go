@@ -72,11 +72,19 @@ func (a *Authenticator) decide(c Credentials) (catalog.Principal, error) {
 	return p, a.checkAddress(p.Name, c.Address)
 }
 
+// guestAdvice is for the log of a container, which every client reaches from another address.
+const guestAdvice = "; to let clients in from elsewhere, start a new node with RABBITMQ_DEFAULT_USER and RABBITMQ_DEFAULT_PASS set for another user, " +
+	"or add one with rabbitmqctl add_user; on a network that you trust, USAGI_LOOPBACK_USERS=none lets guest in"
+
 func (a *Authenticator) checkAddress(user, address string) error {
-	if !a.allowsAddress(user, address) {
-		return refusal.New(refusal.Denied, "user '%s' can only connect via localhost", user)
+	if a.allowsAddress(user, address) {
+		return nil
 	}
-	return nil
+	var advice string
+	if user == Guest {
+		advice = guestAdvice
+	}
+	return refusal.New(refusal.Denied, "user '%s' can only connect via localhost%s", user, advice)
 }
 
 func (a *Authenticator) allowsAddress(user, address string) bool {

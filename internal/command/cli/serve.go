@@ -6,14 +6,12 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/usagi-mq/usagi"
 	"github.com/usagi-mq/usagi/internal/config"
@@ -23,35 +21,24 @@ import (
 )
 
 func serveCommand() *cobra.Command {
-	var flags config.Flags
+	var readFlags func() (config.Flags, error)
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the broker",
 		Long: `Run the broker until it gets SIGTERM or SIGINT. SIGHUP reloads certificates and
 reopens the log file.
 
-Flags beat the environment (RABBITMQ_DEFAULT_USER and the like), which beats the
-files, in rabbitmq.conf's syntax, in /etc/rabbitmq and /etc/usagi.
+Each flag has a variable, such as USAGI_DATA_DIR for --data-dir. Flags beat the
+environment (those, RABBITMQ_DEFAULT_USER and the like), which beats the files,
+in rabbitmq.conf's syntax, in /etc/rabbitmq and /etc/usagi.
 
 A new data directory starts with the vhost "/" and the user guest, with the
 password guest, who may connect from loopback only.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			// An unset variable in a script must not start a node with other data, or open to all.
-			var empty error
-			cmd.Flags().Visit(func(given *pflag.Flag) {
-				if given.Value.String() == "" {
-					empty = fmt.Errorf("--%s is empty", given.Name)
-				}
-			})
-			if empty != nil {
-				return empty
-			}
-			if slices.Contains(flags.Cluster.Join, "") {
-				return errors.New("--join is empty")
-			}
-			for _, p := range config.Protocols {
-				flags.Listen[p], _ = cmd.Flags().GetString(p.Flag) // it is empty for a protocol that has no flag
+			flags, err := readFlags()
+			if err != nil {
+				return err
 			}
 			settings, err := config.Load(config.ThisMachine(), flags)
 			if err != nil {
@@ -60,22 +47,7 @@ password guest, who may connect from loopback only.`,
 			return serve(cmd, settings)
 		},
 	}
-	f := cmd.Flags()
-	f.StringVar(&flags.DataDir, "data-dir", "", "keep definitions and messages in `DIR` (default "+config.ThisMachine().OwnDataDir+")")
-	f.StringVar(&flags.Config, "config", "", "read settings from `FILE`, or a directory, and not from /etc")
-	flags.Listen = config.Addresses{}
-	for _, p := range config.Protocols {
-		if p.Flag != "" {
-			f.String(p.Flag, "", p.FlagHelp)
-		}
-	}
-	f.StringVar(&flags.KafkaAdvertised, "kafka-advertised", "", "send them on to `HOST[:PORT]` (default the address by which each came)")
-	f.StringVar(&flags.Cluster.Address, "cluster", "", "listen for the other nodes of a cluster on `ADDR`, such as :25672 (default none)")
-	f.StringVar(&flags.Cluster.Advertised, "cluster-advertised", "", "have them come to `HOST[:PORT]` (default that address, or the host's name)")
-	f.StringVar(&flags.Cluster.SecretFile, "cluster-secret-file", "", "read the secret that all nodes share from `FILE`")
-	f.StringArrayVar(&flags.Cluster.Join, "join", nil, "look for the other nodes at `ADDR`; repeat it, or use commas, for several")
-	f.StringVar(&flags.Cluster.Size, "cluster-size", "", "found a cluster once `N` nodes are there, if none of them is in one")
-	f.StringVar(&flags.Name, "name", "", "call this node `NAME` (default rabbit@ and the host's name)")
+	readFlags = addServeFlags(cmd.Flags())
 	return cmd
 }
 
@@ -127,7 +99,7 @@ func serve(cmd *cobra.Command, settings config.Config) error {
 
 func addresses(n *node.Node) (text string) {
 	for _, protocol := range config.Protocols {
-		if addr, _ := n.Addr(protocol); addr != nil && protocol.Flag != "" {
+		if addr, _ := n.Addr(protocol); addr != nil {
 			text += fmt.Sprintf("%s on %s, ", protocol, addr)
 		}
 	}

@@ -33,7 +33,7 @@ type Target struct {
 
 // AddFlags adds the flags that every client command has.
 func (t *Target) AddFlags(flags *pflag.FlagSet) {
-	flags.Var(nonEmptyFlag{&t.DataDir}, "data-dir", "reach the node that runs in `DIR`")
+	flags.Var(nonEmptyFlag{&t.DataDir}, "data-dir", "reach the node that runs in `DIR` (or USAGI_DATA_DIR)")
 	flags.Var(nonEmptyFlag{&t.URL}, "url", "reach the node at `URL`, as http://USER:PASSWORD@HOST:PORT (or USAGI_URL)")
 	flags.Var(nonEmptyFlag{&t.CAFile}, "ca-file", "for https, trust the authorities in `FILE` (or USAGI_CA_FILE)")
 }
